@@ -72,3 +72,20 @@ def test_the_report_fits_a_terminal():
     )
     plan = ft.compile(text, settings=TWO).explain()
     assert max(map(len, plan.to_text(80).splitlines())) <= 80
+
+
+@pytest.mark.parametrize("width", [40, 60, 80, 100, 120])
+def test_a_narrow_terminal_keeps_measured_figures_whole(width):
+    text = "X = rand(rows=200, cols=20, min=1, max=2, seed=1234567)\nprint(sum(cumsum(X)))"
+    table = ft.compile(text, settings=TWO).explain(analyze=True).to_text(width).split("\n\n")[1]
+    assert max(map(len, table.splitlines())) <= width
+    assert "32 kB, 200 x 20, 4,000 nnz" in table
+    assert width < 60 or "actual" in table
+
+
+def test_a_wrong_width_or_assumption_is_a_usage_error():
+    program = ft.compile("print(1)", settings=TWO)
+    with pytest.raises(ft.UsageError, match="width"):
+        program.explain().to_text(0)
+    with pytest.raises(ft.UsageError, match="PLACE:KEY=VALUE"):
+        program.explain(assume=[3])

@@ -10,9 +10,10 @@ from typing import Any, TextIO, get_args
 
 from foretell.api.plan import Plan
 from foretell.api.program import Program
-from foretell.compiler.assumptions import parse_assumption
+from foretell.compiler.assumptions import Assumption, parse_assumption
 from foretell.compiler.forecast import forecast
 from foretell.errors import UsageError
+from foretell.ir.spans import Source
 from foretell.limits import room_to_recurse
 from foretell.ops.values import Value
 from foretell.reports import ExplainType, ProgramView
@@ -33,14 +34,12 @@ def explain(
     if level not in get_args(Level):
         raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
     assumptions = [parse_assumption(x) for x in ([assume] if isinstance(assume, str) else assume)]
-    if learn_from is not None:
-        from foretell.reports.json_reading import learned_assumptions
-
-        assumptions = [*learned_assumptions(os.fspath(learn_from)), *assumptions]
     machine = program._machine
     fragments: list[str] = []
     with room_to_recurse():
         compiled = program._compiled_for(values)
+        if learn_from is not None:
+            assumptions[:0] = _learned(os.fspath(learn_from), compiled.plan.main.span.source)
         expected = forecast(compiled, program._settings, machine, assumptions)
         on_recompile = _fragment_writer(level, fragments.append)
         actual = None
@@ -50,6 +49,19 @@ def explain(
             program._run(values, sys.stderr, (), on_recompile)
         summary = summarize(compiled.plan, expected, machine, actual)
         return Plan(summary, ProgramView(compiled, machine), level, fragments)
+
+
+def _learned(path: str, main: Source) -> list[Assumption]:
+    from foretell.reports.json_reading import learned_assumptions
+
+    learned, present = learned_assumptions(path), {line.strip() for line in main.lines}
+    gone = {x.line or 0 for x in learned if x.file is None and x.code and x.code[0] not in present}
+    for line in sorted(gone):
+        print(
+            f"warning: {path}: its line {line} is not in {main.name}, and is ignored",
+            file=sys.stderr,
+        )
+    return learned
 
 
 def run_for_systemds(program: Program, level: str | None, heavy_hitters: int | None) -> None:

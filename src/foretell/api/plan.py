@@ -6,6 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
+from foretell.errors import UsageError
 from foretell.limits import room_to_recurse
 from foretell.reports import ExplainType, ProgramView, count_distributed_operations, display
 from foretell.reports.summary import summary_text
@@ -37,6 +38,8 @@ class Plan:
 
     def to_text(self, width: int | None = None) -> str:
         """The report at the level that was asked for. The "plan" level is fitted to `width`."""
+        if width is not None and width < 1:
+            raise UsageError(f"the width must be at least 1, not {width}")
         if self._level == "plan":
             return summary_text(self._summary, width)
         with room_to_recurse():

@@ -35,6 +35,8 @@ def explain(request: Request, compiled: Callable[[Request, Machine | None], Prog
         from foretell.reports.json_reading import read_plan
 
         old = read_plan(options.diff)
+    if options.output is not None:
+        _require_writable(options.output)
     program = compiled(request, None)  # a fault in the script does not wait for calibration
     startup = time.process_time()
     if program._machine.origin == "built-in" and request.settings.machine is None:
@@ -54,8 +56,21 @@ def explain(request: Request, compiled: Callable[[Request, Machine | None], Prog
     else:
         with open(options.output, "w", encoding="utf-8") as file:
             print(report, file=file)
-    _check("time", plan.seconds, options.max_seconds, "--max-seconds", duration)
-    _check("peak memory", plan.peak_bytes, options.max_memory, "--max-memory", memory)
+    breaches = [
+        _breach("time", plan.seconds, options.max_seconds, "--max-seconds", duration),
+        _breach("peak memory", plan.peak_bytes, options.max_memory, "--max-memory", memory),
+    ]
+    if any(breaches):
+        raise ScriptError("; ".join(filter(None, breaches)))
+
+
+def _require_writable(path: str) -> None:
+    """Before a run whose measurements would otherwise be lost. An old report is left as it is."""
+    if os.path.isfile(path) or os.path.isdir(path):
+        open(path, "a").close()
+    elif not os.path.lexists(path):
+        open(path, "x").close()
+        os.remove(path)
 
 
 def _calibrated(settings: Settings, will_measure: bool) -> Machine:
@@ -73,10 +88,14 @@ def _formatted(plan: Plan, options: Explanation) -> str:
     return plan.to_text(shutil.get_terminal_size().columns if on_terminal else None)
 
 
-def _check(
+def _breach(
     what: str, figure: float | None, most: float | None, flag: str, unit: Callable[[float], str]
-) -> None:
-    if most is not None and figure is None:
-        raise ScriptError(f"the {what} is unknown, so {flag} cannot hold; settle it with --assume")
-    if most is not None and figure is not None and figure > most:
-        raise ScriptError(f"the forecast {what} of {unit(figure)} is over {flag} of {unit(most)}")
+) -> str | None:
+    if most is None or (figure is not None and figure <= most):
+        return None
+    if figure is None:
+        return f"the {what} is unknown, so {flag} cannot hold (see --assume and --learn-from)"
+    hidden_by_rounding = f", by {unit(figure - most)}" * (unit(figure) == unit(most))
+    return (
+        f"the forecast {what} of {unit(figure)} is over {flag} of {unit(most)}{hidden_by_rounding}"
+    )

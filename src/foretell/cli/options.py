@@ -12,6 +12,8 @@ from foretell.cli.request import Calibration, Explanation, Request, is_option, s
 from foretell.errors import UsageError
 from foretell.settings import FusionMode, Level, Settings
 
+_NUMBER = r"((?:[0-9]{1,30}\.?|[0-9]{0,30}\.[0-9]+)(?:e[0-9]{1,2})?) *"
+_SECONDS_IN = {None: 1, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
 _SYSTEMDS_HELP = """SystemDS's command line works too:
   foretell -f SCRIPT | -s TEXT  [-args VALUE ...] [-nvargs NAME=VALUE ...]
            [-config FILE] [-explain [LEVEL]] [-stats [N]]"""
@@ -34,17 +36,19 @@ def parse_command_line(argv: Sequence[str]) -> Request | Calibration:
         machine=options.machine,
         library=options.library,
     )
-    arguments = script_arguments([*options.named, *options.nvargs, *extra], positional)
+    arguments = script_arguments(
+        [*options.named, *options.nvargs, *extra], positional, options.command
+    )
     request = Request(options.script, arguments, settings)
     if options.command == "run":
         return request
-    if options.diff and (options.format, options.level) != ("text", "plan"):
+    if options.diff is not None and (options.format, options.level) != ("text", "plan"):
         raise UsageError("--diff is a report of its own, with no --format or --level")
     return request._replace(explain=Explanation(*[vars(options)[x] for x in Explanation._fields]))
 
 
 def byte_count(text: str) -> int:
-    match = re.fullmatch(r"([0-9]+\.?[0-9]*(?:e[0-9]{1,2})?) *(?:([kmgtp])(i?))?b?", text.lower())
+    match = re.fullmatch(_NUMBER + "(?:([kmgtp])(i?))?b?", text.lower())
     if match is None:
         raise argparse.ArgumentTypeError(f"{text} is not a size such as 500MB, 2GB or 1.5GiB")
     power = " kmgtp".index(match[2] or " ")
@@ -52,10 +56,10 @@ def byte_count(text: str) -> int:
 
 
 def _seconds(text: str) -> float:
-    match = re.fullmatch(r"([0-9]+\.?[0-9]*) *(s|min|h)?", text)
+    match = re.fullmatch(_NUMBER + "(ms|s|min|h|d)?", text)
     if match is None:
         raise argparse.ArgumentTypeError(f"{text} is not a time such as 90, 15min or 2h")
-    return float(match[1]) * {"min": 60, "h": 3600}.get(match[2], 1)
+    return float(match[1]) * _SECONDS_IN[match[2]]
 
 
 def _split_positional(argv: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -42,13 +42,15 @@ class Calibration(NamedTuple):
     output: str | None
 
 
-def script_arguments(named: Sequence[str], positional: Sequence[str]) -> dict[str, Scalar]:
+def script_arguments(
+    named: Sequence[str], positional: Sequence[str], command: str = "run"
+) -> dict[str, Scalar]:
     arguments = {str(number): argument_value(text) for number, text in enumerate(positional, 1)}
     for word in named:
         match = re.fullmatch(r"([A-Za-z][A-Za-z0-9_]*)=(.*)", word, re.DOTALL)
         if match is None:
             wanted = "a known option" if word.startswith("-") else "of the form NAME=VALUE"
-            raise UsageError(f"{word} is not {wanted}; see foretell run --help")
+            raise UsageError(f"{word} is not {wanted}; see foretell {command} --help")
         arguments[match[1]] = argument_value(match[2])
     return arguments
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from foretell.reports.json_report import Json
-from foretell.reports.units import duration, memory, printable, shortened, table
+from foretell.reports.units import counted, duration, memory, printable, shortened, table
 
 _NOTABLE_RATIO = 1.1
 _LEAST_SHARE = 0.01
@@ -62,16 +62,22 @@ def _rows(old: Json, new: Json) -> list[dict[str, str]]:
             "": " " if both else "+" if key in after else "-",
             "line": printable(f"{os.path.basename(key[0])}:".lstrip(":") + str(line["line"])),
             "code": shortened(printable(line["code"]), _CODE_WIDTH),
-            "time": _change(a["seconds"], b["seconds"], duration)
-            if both
-            else _shown(line["seconds"], duration),
+            "time": _from_to(_time(a), _time(b)) if both else _time(line),
             "memory": _change(a["bytes"], b["bytes"], memory)
             if both
             else _shown(line["bytes"], memory),
             "how": printable(line["how"]),
         }
         weighed.append((abs((a["seconds"] or 0) - (b["seconds"] or 0)), row))
-    return [row for _, row in sorted(weighed, key=lambda pair: -pair[0])[:_MOST_LINES]]
+    rows = [row for _, row in sorted(weighed, key=lambda pair: -pair[0])]
+    if len(rows) > _MOST_LINES:
+        rows[_MOST_LINES:] = [{"code": counted(len(rows) - _MOST_LINES, "other line")}]
+    return rows
+
+
+def _time(line: Json) -> str:
+    per_trip = bool(line.get("per_trip")) and line["seconds"] is not None
+    return _shown(line["seconds"], duration) + "/trip" * per_trip
 
 
 def _differs(a: float | None, b: float | None, least: float) -> bool:
@@ -85,5 +91,8 @@ def _shown(figure: float | None, unit: Callable[[float], str]) -> str:
 
 
 def _change(a: float | None, b: float | None, unit: Callable[[float], str]) -> str:
-    before, after = _shown(a, unit), _shown(b, unit)
+    return _from_to(_shown(a, unit), _shown(b, unit))
+
+
+def _from_to(before: str, after: str) -> str:
     return after if before == after else f"{before} → {after}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import math
+import sys
 from typing import Any
 
 from foretell.compiler.assumptions import Assumption, parse_assumption
@@ -48,24 +48,34 @@ def learned_assumptions(path: str) -> list[Assumption]:
     if "actual" not in document:
         raise UsageError(f"{path} holds no measurements; write it with --analyze --format json")
     _require(document, _NEEDED_TO_LEARN, path, "the plan")
-    return [_learned(fact, document["script"]) for fact in document["actual"]["facts"]]
+    return [_learned(fact, document["script"], path) for fact in document["actual"]["facts"]]
 
 
-def _learned(fact: Json, script: str) -> Assumption:
+def _learned(fact: Json, script: str, path: str) -> Assumption:
     value = fact["value"] if fact["key"] != "trips" else round(fact["value"])
-    checked = parse_assumption(f"{fact['line']}:{fact['key']}={value}")
+    try:
+        checked = parse_assumption(f"{fact['line']}:{fact['key']}={value}")
+    except UsageError:
+        raise _not_a_plan(path, "an entry of facts") from None
+    if "code" in fact:
+        _require(fact, {"code": str, "repeat": int}, path, "an entry of facts")
+        checked = checked._replace(code=(fact["code"], fact["repeat"]))
     # The main script may have another name by now.
     return checked._replace(file=None if fact["file"] == script else fact["file"], learned=True)
+
+
+def _not_a_plan(path: str, name: str) -> UsageError:
+    return UsageError(
+        f"{path} is not a plan from explain --format json: {name} is missing or wrong"
+    )
 
 
 def _require(value: Any, form: Any, path: str, name: str) -> None:
     expected = type(form) if isinstance(form, dict | list) else form
     if not isinstance(value, expected) or (
-        isinstance(value, _NUMBER) and not 0 <= value < math.inf
+        isinstance(value, _NUMBER) and not 0 <= value <= sys.float_info.max
     ):
-        raise UsageError(
-            f"{path} is not a plan from explain --format json: {name} is missing or wrong"
-        )
+        raise _not_a_plan(path, name)
     if isinstance(value, dict):
         for key, inner in form.items():
             _require(value.get(key, ...), inner, path, key)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from foretell.compiler.assumptions import code_at
 from foretell.ir.blocks import If
-from foretell.ir.spans import Span
+from foretell.ir.spans import Source, Span
 from foretell.reports.instructions import opcode_label
 from foretell.reports.summary import place_name
 from foretell.reports.summary_lines import Line, Operation
@@ -119,9 +120,9 @@ def _actual(actual: Measurement) -> Json:
 
 def _facts(actual: Measurement) -> Iterator[Json]:
     """What `--learn-from` reads, in the terms of `--assume`."""
-    totals: dict[tuple[str, int, str], tuple[int, int]] = {}
+    totals: dict[tuple[Source, int, str], tuple[int, int]] = {}
     for (span, _), profile in actual.profiler.blocks.items():
-        key = span.source.name, span.line, "taken" if isinstance(profile.block, If) else "trips"
+        key = span.source, span.line, "taken" if isinstance(profile.block, If) else "trips"
         count, runs = totals.get(key, (0, 0))
         totals[key] = count + profile.count, runs + profile.runs
     facts = {key: count / runs for key, (count, runs) in totals.items()}
@@ -136,6 +137,8 @@ def _facts(actual: Measurement) -> Iterator[Json]:
             sizes = {"rows": shape[0], "cols": shape[1]}
             density = {"sparsity": (operation.nnz or 0) / max(shape[0] * shape[1], 1)}
             for name, value in (sizes | density if operation.nnz is not None else sizes).items():
-                facts.setdefault((span.source.name, span.line, name), value)
-    for (file, line, name), value in facts.items():
-        yield {"file": file, "line": line, "key": name, "value": value}
+                facts.setdefault((span.source, span.line, name), value)
+    for (source, line, name), value in facts.items():
+        code, repeat = code_at(source, line)
+        place = {"file": source.name, "line": line, "code": code, "repeat": repeat}
+        yield place | {"key": name, "value": value}

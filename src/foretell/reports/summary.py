@@ -17,6 +17,8 @@ _LEAST_SHARE = 0.01
 _MOST_NOTES = 5
 _CODE_WIDTH = 44
 _NARROWEST_CODE = 20
+_NARROWEST_HOW = 8
+_FIRST_TO_GO = ("result", "bar", "runs", "calls", "memory")
 _BAR_WIDTH = 6
 _NOTABLE_RANGE = 1.5
 _LABEL_WIDTH = len("assumed  ")
@@ -109,11 +111,43 @@ def _notes(label: str, notes: Sequence[Note], main: Source) -> list[str]:
     return [label.ljust(_LABEL_WIDTH) + line for line in lines]
 
 
+def _laid_out(columns: Sequence[str], rows: Sequence[dict[str, str]], code_width: int) -> list[str]:
+    cut = [row | {"code": shortened(row["code"], code_width)} for row in rows]
+    return table(columns, cut, left={"code", "bar", "result", "how"}, unnamed={"bar"})
+
+
+def _fitted(columns: list[str], rows: Sequence[dict[str, str]], width: int) -> list[str]:
+    """No figure is cut: a result moves below its row, and then whole columns go."""
+
+    def excess(shown: Sequence[str], code_width: int) -> int:
+        return max(0, max(map(len, _laid_out(shown, rows, code_width))) - width)
+
+    figures, dropped = [x for x in columns if x != "how"], []
+    for column in _FIRST_TO_GO:
+        if column in figures and excess(figures, _NARROWEST_CODE):
+            figures.remove(column)
+            dropped.append(column)
+    has_how = not dropped and not excess(figures, _NARROWEST_CODE + _NARROWEST_HOW)
+    shown = figures + ["how"] * has_how
+    cut = max(excess(shown, _CODE_WIDTH) // 2, excess(figures, _CODE_WIDTH))
+    code_width = max(_NARROWEST_CODE, _CODE_WIDTH - cut)
+    while code_width > _NARROWEST_CODE and excess(figures, code_width + _NARROWEST_HOW * has_how):
+        code_width -= 1
+    heading, *body = _laid_out(shown, rows, code_width)
+    lines = [heading]
+    for row, line in zip(rows, body, strict=True):
+        lines.append(line)
+        if "result" in dropped and "result" in row:
+            lines.append(f"{' ' * heading.index('code')}→ {row['result']}")
+    return [shortened(line, width) for line in lines]
+
+
 class _Table:
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
         self._measured = summary.actual is not None
         self._work = sum(map(self._weight, summary.lines))
+        self._trip = sum(x.seconds or 0 for x in summary.lines if x.has("per_trip"))
         actual, startup = summary.actual, summary.forecast.startup
         self._rest = max(0.0, actual.seconds - self._work) if actual else startup.seconds
 
@@ -140,17 +174,9 @@ class _Table:
                 "how",
             ]
 
-        def laid_out(code_width: int) -> list[str]:
-            cut = [row | {"code": shortened(row["code"], code_width)} for row in rows]
-            return table(columns, cut, left={"code", "bar", "result", "how"}, unnamed={"bar"})
-
-        text = laid_out(_CODE_WIDTH)
         if width is None:
-            return "\n".join(text)
-        excess = max(0, max(map(len, text)) - width)
-        return "\n".join(
-            shortened(x, width) for x in laid_out(max(_NARROWEST_CODE, _CODE_WIDTH - excess // 2))
-        )
+            return "\n".join(_laid_out(columns, rows, _CODE_WIDTH))
+        return "\n".join(_fitted(columns, rows, width))
 
     def _weight(self, line: Line) -> float:
         return line.actual.seconds if self._measured else line.seconds or 0
@@ -158,7 +184,9 @@ class _Table:
     def _matters(self, line: Line) -> bool:
         few = len(self._summary.lines) <= _MOST_LINES // 2
         open_question = line.is_missed if self._measured else line.seconds is None
-        return few or open_question or self._weight(line) >= _LEAST_SHARE * self._work
+        # One trip of a loop of unknown length says nothing of its share of the whole.
+        whole = self._trip if line.has("per_trip") and not self._measured else self._work
+        return few or open_question or self._weight(line) >= _LEAST_SHARE * whole
 
     def _row(self, line: Line) -> dict[str, str]:
         largest, runs = line.largest, line.runs

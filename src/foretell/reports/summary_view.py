@@ -45,7 +45,7 @@ def summarize(
         fusion = step.instruction.fusion
         for origin in fusion.origins if fusion else [step.instruction.origin]:
             runs[origin.span] = max(runs[origin.span], step.runs)
-    changes = changes_of(forecast.firings, runs, machine)
+    changes = [_qualified(x, forecast) for x in changes_of(forecast.firings, runs, machine)]
     return Summary(
         main,
         machine,
@@ -57,3 +57,15 @@ def summarize(
         [change for change in changes if not change.span.source.in_library],
         [x._replace(span=lines.shown_at(x.span)) for x in advice_for(forecast, machine)],
     )
+
+
+def _qualified(change: Change, forecast: Forecast) -> Change:
+    """A loop that is marked for compiling may be expected to end before that pays."""
+    if change.rule != "native-loops":
+        return change
+    loop = change.span
+    compiled = (step.instruction.origin.span for step in forecast.steps if step.native)
+    places = (x for span in compiled for x in (span, *[call for _, call in span.calls]))
+    if any(x.source is loop.source and loop.start <= x.start < loop.end for x in places):
+        return change
+    return change._replace(after=f"{change.after}, only if it outlasts the forecast")
