@@ -1,7 +1,8 @@
 """Holds `foretell explain` against what `foretell run` then does, on the programs beside this file.
 
-    python benchmarks/forecast/score.py [PROGRAM ...] [--repeat N]
+    python benchmarks/forecast/score.py [PROGRAM ...] [--set programs|checks] [--repeat N]
 
+The cost rules are fitted on `programs`. Those in `checks` are held out: do not tune on them.
 Error is the factor between forecast and measurement, minus one. The measurement is the median time
 and the highest peak of whole processes, each with no compiled kernels cached.
 """
@@ -18,7 +19,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-PROGRAMS = {path.stem: path for path in sorted(Path(__file__).parent.glob("programs/*.dml"))}
+PROGRAMS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*/*.dml"))}
 # In another process, as a child's peak starts from its parent's.
 MAKE_INPUTS = """
 import sys, numpy as np, scipy.io, scipy.sparse
@@ -67,15 +68,17 @@ def score(name: str, folder: Path, repeat: int) -> tuple[float, float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", nargs="*", default=list(PROGRAMS))
+    parser.add_argument("programs", nargs="*")
+    parser.add_argument("--set", default="checks", choices=("programs", "checks"))
     parser.add_argument("--repeat", default=3, type=int)
     arguments = parser.parse_args()
+    names = arguments.programs or [k for k, x in PROGRAMS.items() if x.parent.name == arguments.set]
     headings = ("forecast s", "actual s", "forecast MB", "bound MB", "actual MB", "explain s")
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-c", MAKE_INPUTS, folder], check=True)
         observe(Path(folder, "cache"), "calibrate")
         print(" " * 18 + "".join(heading.rjust(12) for heading in headings))
-        scores = [score(name, Path(folder), arguments.repeat) for name in arguments.programs]
+        scores = [score(name, Path(folder), arguments.repeat) for name in names]
     times, peaks, bounds = zip(*scores, strict=True)
     print(
         f"time error median {median(times):.0%} worst {max(times):.0%}; "

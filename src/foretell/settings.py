@@ -13,6 +13,8 @@ Level = Literal[
     "plan", "hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile"
 ]
 
+_MOST_THREADS = 4096
+
 
 class Settings(Record):
     """Options for `foretell.compile`. The command line's flags map onto these."""
@@ -41,6 +43,8 @@ class Settings(Record):
             raise UsageError(f"fusion must be auto, always or never, not {self.fusion!r}")
         if self.threads is not None and self.threads < 1:
             raise UsageError(f"threads must be at least 1, not {self.threads}")
+        if self.threads is not None and self.threads > _MOST_THREADS:
+            raise UsageError(f"threads must be at most {_MOST_THREADS:,}")
         if self.memory is not None and self.memory <= 0:
             raise UsageError(f"memory must be more than 0 bytes, not {self.memory}")
         names = [self.disable] if isinstance(self.disable, str) else self.disable

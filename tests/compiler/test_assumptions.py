@@ -101,7 +101,7 @@ def test_a_matrix_that_grows_evenly_is_followed():
     text = "A = rand(rows=1e5, cols=1)\nfor (i in 1:999) A = cbind(A, A[, i] + 1)\nprint(sum(A))"
     result = foreseen(text)
     assert result.peak_bytes == pytest.approx(1.6e9, rel=0.1)
-    assert result.peak_bytes_bound is None
+    assert 1.6e9 < result.peak_bytes_bound < 2e9
     assert foreseen("A = rand()\nfor (i in 1:20) A = rbind(A, A)\nprint(sum(A))").seconds is None
 
 

@@ -63,3 +63,45 @@ def test_metadata_alone_is_enough(tmp_path):
     plan = ft.compile("print(sum(read($f)))", args={"f": tmp_path / "big.csv"}).explain()
     assert 1e12 <= plan.peak_bytes < 1.5e12
     assert plan.seconds > 60
+
+
+@pytest.mark.parametrize(
+    "loop",
+    ["for (i in 1:100) {", "i = 0\nwhile (i < 100 & sum(Q) > 0) { i = i + 1;"],
+)
+def test_a_matrix_that_grows_for_a_limited_time_has_a_bound(loop):
+    plan = plan_of("Q = rand(rows=1e6, cols=1)\n" + loop + " Q = cbind(Q, rowSums(Q)) }\nprint(Q)")
+    assert 2 * 100 * 8e6 < plan.peak_bytes <= plan.peak_bytes_bound < 1.5 * plan.peak_bytes
+
+
+def test_growth_with_no_limit_has_no_bound():
+    text = "Q = rand(rows=1e6, cols=1)\nwhile (sum(Q) < 1e9) Q = cbind(Q, rowSums(Q))\nprint(Q)"
+    assert plan_of(text).peak_bytes_bound is None
+
+
+def test_a_sparse_random_matrix_is_not_bounded_as_if_dense():
+    plan = plan_of("X = rand(rows=1e6, cols=1e6, sparsity=1e-4)\nprint(max(rowSums(X)))")
+    assert 1.2e9 < plan.peak_bytes <= plan.peak_bytes_bound < 1.5 * plan.peak_bytes
+
+
+def test_matrices_derived_from_one_sparse_matrix_share_its_entries():
+    made = (
+        "R = rand(rows=1e6, cols=1e6, sparsity=1e-4)\nS = rand(rows=1e6, cols=1e6, sparsity=1e-4)\n"
+    )
+    same, other = (
+        plan_of(made + f"print(R ^ 2 - {x})\nprint(R)\nprint(S)", fusion="never") for x in "RS"
+    )
+    assert other.peak_bytes - same.peak_bytes > 1.2e9
+
+
+def test_the_lines_of_a_recursion_are_not_counted():
+    function = (
+        "f = function(int n) return (int r) {\nif (n < 2) r = 1 else r = f(n - 1) + f(n - 2)\n}\n"
+    )
+    lines = json.loads(plan_of(function + "print(f(time() %% 9))").to_json())["lines"]
+    assert [(x["runs"], x["seconds"]) for x in lines if x["line"] == 2] == [(None, None)]
+
+
+def test_trips_that_follow_from_a_bound_are_a_limit():
+    text = "K = removeEmpty(target=X, margin='rows')\nfor (i in 1:nrow(K)) print(sum(K * i))"
+    assert "≤ 1,250,000" in str(plan_of(GIGABYTE + text))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 
-from foretell.compiler.assumed_sizes import Sizer, describe_assumption, resized
+from foretell.compiler.assumed_sizes import AT_ITS_BOUND, Sizer, describe_assumption, resized
 from foretell.compiler.assumptions import Assumptions
 from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock, Block, Body, For, If, Trips, While, all_blocks
@@ -20,6 +21,7 @@ from foretell.optimizer.sizes.trips import while_trips
 
 _TRIPS_TRIED = 3
 _DEEPEST_TRIAL = 2
+_MOST_HOPS_UNROLLED = 12_000
 
 
 class AssumedFlow(Copies):
@@ -27,13 +29,14 @@ class AssumedFlow(Copies):
         self, program: Program, sizer: Sizer, given: Assumptions, progress: float | None
     ) -> None:
         """`progress` is how far through its loop a growing matrix is taken to be, from 0 to 1;
-        with None, its size stays unknown."""
+        with None, it gets a range that is certain to hold all its sizes."""
         super().__init__(program, FileSizes())
         self.sizer = sizer
         self.given = given
         self.progress = progress
         self.has_growth = False
         self.trials = 0
+        self.hops_to_unroll = _MOST_HOPS_UNROLLED
 
     def walker(self, variables: Variables, certain: bool) -> Walker:
         return _AssumingWalker(self, variables)
@@ -74,7 +77,10 @@ class _AssumingWalker(Walker):
 
     def _for(self, loop: For) -> For:
         counted = self._range(loop)
-        loop = loop.replace(trips=self._trips(loop, Trips(counted.trips) if counted else Trips()))
+        # The compiler could not count them, so they follow from a size that was assumed.
+        at_a_limit = any(text.endswith(AT_ITS_BOUND) for _, text in self._flow.sizer.notes)
+        inferred = Trips(counted.trips, at_a_limit) if counted else Trips()
+        loop = loop.replace(trips=self._trips(loop, inferred))
         return super()._for(loop).replace(trips=loop.trips)
 
     def _range(self, loop: For) -> LoopRange | None:
@@ -96,8 +102,14 @@ class _AssumingWalker(Walker):
     def _settle(self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables) -> list[Body]:
         assert isinstance(loop, For | While)
         trips, progress = loop.trips.times, self._flow.progress
-        if not trips or progress is None:
+        if not trips:
             return super()._settle(loop, bodies, each_trip)
+        if progress is None:
+            # A trip to spare, as a counter with a fractional step may round its way into one more.
+            ranges = self._ranges(loop, bodies, each_trip, trips + isinstance(loop, While))
+            walked = super()._settle(loop, bodies, each_trip | ranges)
+            self._variables.update(ranges)
+            return walked
         growing = self._growing(loop, bodies, each_trip)
         done = max(1, round(progress * (trips - 1))) if trips > 1 else 0
         during = {name: _after(done, *sizes) for name, sizes in growing.items()}
@@ -116,6 +128,28 @@ class _AssumingWalker(Walker):
         self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables
     ) -> dict[str, list[Info]]:
         """The matrices whose size each trip changes alike: at entry, and after a few trips."""
+        sizes = self._tried(loop, bodies, each_trip, _TRIPS_TRIED)
+        return {name: seen for name, seen in sizes.items() if _grows_evenly(seen)}
+
+    def _ranges(
+        self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables, trips: int
+    ) -> Variables:
+        """What holds of each growing matrix in all trips, if they are few enough to walk."""
+        blocks = (x for x in all_blocks((loop,)) if isinstance(x, BasicBlock))
+        hops = trips * sum(len(block.hops) for block in blocks)
+        if hops > self._flow.hops_to_unroll:
+            return {}
+        self._flow.hops_to_unroll -= hops
+        sizes = self._tried(loop, bodies, each_trip, trips)
+        self._flow.hops_to_unroll += hops * (not sizes)
+        if sizes:
+            self._loop_heads.pop(loop, None)
+        return {name: reduce(Info.join, seen) for name, seen in sizes.items()}
+
+    def _tried(
+        self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables, trips: int
+    ) -> dict[str, list[Info]]:
+        """The matrices that the compiler could not size, at entry and after each trip."""
         names = set(_unsized_variables(loop)) & loop.usage.reads & loop.usage.writes
         sizes = {x: [self._variables[x]] for x in names if self._variables.get(x, UNKNOWN).shape}
         if not sizes or self._flow.trials >= _DEEPEST_TRIAL:
@@ -124,7 +158,7 @@ class _AssumingWalker(Walker):
         notes = dict(self._flow.sizer.notes)
         self._forget_scalars(loop.usage.writes)
         self._flow.trials += 1
-        for _ in range(_TRIPS_TRIED):
+        for _ in range(trips):
             self._loop_heads = {}
             self._variables.update(each_trip)
             for body in bodies:
@@ -136,7 +170,7 @@ class _AssumingWalker(Walker):
         self._flow.sizer.notes = notes
         self._loop_heads = heads
         self._restore(before)
-        return {name: seen for name, seen in sizes.items() if _grows_evenly(seen)}
+        return sizes
 
     def _forget_scalars(self, names: Iterable[str]) -> None:
         """So that the first trips show nothing that the later ones might not do."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from typing import TYPE_CHECKING
 
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
 
 Notes = dict[tuple[Span, str], None]
 
+AT_ITS_BOUND = "is as large as it can be"
 _EXTENT_OPERANDS = {"<matrix>": (1, 2), "matrix": (1, 2), "rand": (0, 1)}
+_RAND_SPARSITY = 4
 
 
 class Sizer:
-    """Adds only what is certain: the limits that the lengths of files set."""
+    """Adds only what can be relied on: limits from the lengths of files, and from chance."""
 
     def __init__(self) -> None:
         self.notes: Notes = {}
@@ -33,6 +36,8 @@ class Sizer:
         if hop.op in _EXTENT_OPERANDS and info.is_matrix and not info.is_bounded:
             rows, cols = (_extent(hop.inputs[at]) for at in _EXTENT_OPERANDS[hop.op])
             return _narrowed(resized(info, rows, cols), info)
+        if hop.op == "rand" and info.sparse and hop.inputs[_RAND_SPARSITY].info.value:
+            return info._replace(nnz=info.nnz.meet(_drawn(info.cells * info.density)))
         sample = self._sample(hop) if hop.op == "read" and info.shape is None else None
         return info if sample is None else _narrowed(sample.limit, info)
 
@@ -72,7 +77,7 @@ class AssumingSizer(Sizer):
         if info.has_cells and info.shape is None and info.is_bounded:
             info = resized(info, Size.of(info.max_rows), Size.of(info.max_cols))
             if hop.op != VARIABLE:
-                self._note(hop, f"{hop.span.text()} is as large as it can be")
+                self._note(hop, f"{hop.span.text()} {AT_ITS_BOUND}")
         if "sparsity" in stated and info.is_matrix:
             info = _with_density(info, stated["sparsity"].value, is_new=_picks_its_format(hop))
         for assumption in stated.values():
@@ -130,6 +135,11 @@ def resized(info: Info, rows: Size, cols: Size) -> Info:
     if info.shape is None and sized.shape and sized.density < info.density:
         return created_info(rows, cols, nnz=sized.nnz, density=sized.density)
     return sized
+
+
+def _drawn(mean: float) -> Size:
+    """Of a binomial count. By Bernstein's inequality, more has a chance below 1e-30."""
+    return Size(0, math.ceil(mean + 12 * math.sqrt(mean) + 50))
 
 
 def _extent(count: Hop) -> Size:

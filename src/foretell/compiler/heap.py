@@ -9,6 +9,7 @@ from foretell.ir.spans import Span
 from foretell.ops.work import Library
 
 _SMALLEST_MAPPED_BYTES = 2**17
+_NOTABLE_RISE = 1.02
 
 
 class Buffer:
@@ -37,7 +38,15 @@ class Heap:
         self.loaded: set[Library] = set()
         self.peak = 0.0
         self.peak_in_use = 0.0
+        self.peak_with_holes = 0.0
+        """If the pool never shrinks."""
         self.peak_span: Span | None = None
+        """Where memory last rose notably on its way to the peak."""
+        self._at_peak_span = 0.0
+        self._middling = self._most_middling = 0.0
+
+    def _is_middling(self, size: float) -> bool:
+        return size <= self._machine.recycled_bytes
 
     def load(self, libraries: Iterable[Library]) -> None:
         for library in set(libraries) - self.loaded:
@@ -55,6 +64,7 @@ class Heap:
         if buffer.references == 1:
             buffer.is_recycled = buffer.size <= self._largest_recycled
             self.in_use += buffer.resident
+            self._middling += buffer.size * self._is_middling(buffer.size)
             self.idle = max(0.0, self.idle - buffer.resident * buffer.is_recycled)
 
     def release(self, buffer: Buffer) -> None:
@@ -62,6 +72,7 @@ class Heap:
         if buffer.references:
             return
         self.in_use -= buffer.resident
+        self._middling -= buffer.size * self._is_middling(buffer.size)
         if buffer.is_recycled:
             self.idle = min(self.idle + buffer.resident, 2 * self._largest_recycled)
         elif buffer.size <= self._machine.recycled_bytes:
@@ -79,5 +90,12 @@ class Heap:
             else scratch + self.idle
         )
         if self.in_use + scratch > self.peak_in_use:
-            self.peak_in_use, self.peak_span = self.in_use + scratch, span
+            self.peak_in_use = self.in_use + scratch
+            if self.peak_in_use > _NOTABLE_RISE * self._at_peak_span:
+                self._at_peak_span, self.peak_span = self.peak_in_use, span
+        self._most_middling = max(
+            self._most_middling, self._middling + scratch * self._is_middling(scratch)
+        )
+        unused = self._most_middling - self._middling - scratch * self._is_middling(scratch)
+        self.peak_with_holes = max(self.peak_with_holes, self.in_use + scratch + unused)
         self.peak = max(self.peak, self.fixed + self.in_use + extra)

@@ -30,7 +30,7 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
     if any(info.kind is Kind.FRAME for info in (*results, *compiled.inputs.values())):
         return None  # its strings may have any length
     # A file that is expected to be dense may turn out to be mostly zeros.
-    in_doubt = any(x.opcode == "read" and _may_turn_sparse(x.results[0].info) for x in steps)
+    in_doubt = any(map(_may_read_sparse, steps))
     at_worst = partial(_at_worst, in_doubt=in_doubt)
     heap = Footprint(
         plan, compiled.inputs, machine, workers=lambda _: machine.threads, at_worst=at_worst
@@ -41,12 +41,14 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
         heap.load([Library.SPARSE, Library.RANDOM])
     if any(isinstance(x, CodeBlock) and x.recompile for x in compiled.plan.blocks()):
         heap.load([Library.KERNEL_COMPILER])
-    # The allocator may keep freed blocks of middling size, in holes that nothing else fits.
+    # Small blocks may split a hole in the allocator's pool, so that a middling one no longer fits.
     middling = max((x.bytes for x in results if x.bytes <= machine.recycled_bytes), default=0)
-    idle = min(_POOLS_OF_IDLE_MEMORY * middling, heap.peak_in_use)
+    values = min(
+        heap.peak_with_holes + middling, heap.peak_in_use + _POOLS_OF_IDLE_MEMORY * middling
+    )
     fixed = (machine.interpreter.bytes + heap.fixed) * _MARGIN_ON_LIBRARIES
     fixed += machine.threads * _BYTES_FOR_A_THREAD + len(steps) * _BYTES_FOR_AN_INSTRUCTION
-    modelled = fixed + heap.peak_in_use * _MARGIN_ON_VALUES + idle
+    modelled = fixed + values * _MARGIN_ON_VALUES
     return max(modelled, (machine.interpreter.bytes + heap.peak) * _MARGIN_ON_VALUES)
 
 
@@ -57,8 +59,8 @@ def _at_worst(instruction: Instruction, in_doubt: bool) -> tuple[Instruction, fl
     worst = instruction._replace(
         operands=largest(instruction.operands), results=largest(instruction.results)
     )
-    if instruction.opcode == "read" and _may_turn_sparse(read := worst.results[0].info):
-        return worst, _COPIES_TO_TURN_SPARSE * read.bytes
+    if _may_read_sparse(worst):
+        return worst, _COPIES_TO_TURN_SPARSE * worst.results[0].info.bytes
     if instruction.fusion is None:
         return worst, 0.0
     # A kernel that meets the other format falls back on operators, each with its own result.
@@ -70,6 +72,13 @@ def _at_worst(instruction: Instruction, in_doubt: bool) -> tuple[Instruction, fl
     operators = sum(bool(node.inputs) for node in instruction.fusion.cplan.nodes)
     held = min(operators - 1, _MOST_TEMPORARIES)
     return worst, held * max(cells, default=0) * CELL_BYTES
+
+
+def _may_read_sparse(step: Instruction) -> bool:
+    """An .npy file stays dense."""
+    if step.opcode != "read" or step.operands[1].info.value == "npy":
+        return False
+    return _may_turn_sparse(step.results[0].info)
 
 
 def _may_turn_sparse(info: Info) -> bool:

@@ -79,7 +79,10 @@ def limiting_plan(compiled: Compiled) -> Program:
 
 def _is_settled(compiled: Compiled) -> bool:
     return all(
-        hop.op != "read" and hop.info.is_bounded and (hop.info.shape or not hop.info.has_cells)
+        hop.op != "read"
+        and not (hop.op == "rand" and hop.info.sparse)
+        and hop.info.is_bounded
+        and (hop.info.shape or not hop.info.has_cells)
         for block in compiled.blocks
         for hop in block.hops
     )

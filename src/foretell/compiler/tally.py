@@ -103,6 +103,14 @@ class Tally:
         made.seconds, made.low, made.high, made.is_complete = self.seconds, self.low, None, False
         return made
 
+    def uncounted(self) -> Tally:
+        """For steps of which nobody knows how often they run."""
+        made = Tally()
+        for step in self.steps.values():
+            made._count(step._replace(runs=0, seconds=None, at_most=False))
+        made.high, made.is_complete = None, False
+        return made
+
     def times(self) -> Times:
         runs: defaultdict[Place, float] = defaultdict(float)
         for (place, _), count in self._line_runs.items():

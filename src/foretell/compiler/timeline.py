@@ -40,6 +40,7 @@ class Timeline:
         self._copying = copying
         self._workers = workers
         self._functions: dict[str, Tally | None] = {}
+        self._recursive: set[Span] = set()
         self._counters: dict[str, range] = {}
         self._runs = 1.0
         self._in_native_loop = False
@@ -180,10 +181,13 @@ class Timeline:
             self._functions[call.function] = None
             outer = self._in_native_loop, self._counters
             self._in_native_loop, self._counters = False, {}
-            self._functions[call.function] = self._body(function.body)
+            body = self._body(function.body)
+            recurses = function.span in self._recursive
+            self._functions[call.function] = body.uncounted() if recurses else body
             self._in_native_loop, self._counters = outer
         tally = self._functions[call.function]
         if tally is None:
+            self._recursive.add(function.span)
             self.unknowns[call.span, f"how deep {function.name} recurses"] = None
             tally = Tally()
             tally.high, tally.is_complete = None, False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foretell.cost.machine import Machine
-from foretell.ir.info import Element, Info, Kind
+from foretell.ir.info import CELL_BYTES, Element, Info, Kind
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.operator import Operator
 from foretell.plan import native
@@ -18,6 +18,7 @@ _SCALAR_COMPILE_SECONDS = 2e-4
 _MATRIX_SECONDS = 2e-9
 _MATRIX_COMPILE_SECONDS = 1.5e-3
 _COMPILE_SECONDS_PER_FLOP = 1e-4
+_SPEED_OF_THE_NEAREST_CACHE = 3
 _KINDS = (Kind.SCALAR, Kind.MATRIX, Kind.NOTHING, Kind.UNKNOWN)
 
 
@@ -58,7 +59,9 @@ def native_cost(
     if cells > native.MOST_CELLS:
         return None
     compiling = _MATRIX_COMPILE_SECONDS + _COMPILE_SECONDS_PER_FLOP * min(flops, 100)
-    return NativeCost(_MATRIX_SECONDS + work / rate, compiling)
+    traffic = sum(x.rows.low * x.cols.low for x in matrices) * CELL_BYTES
+    moving = traffic / (machine.cache_bandwidth * _SPEED_OF_THE_NEAREST_CACHE)
+    return NativeCost(_MATRIX_SECONDS + max(work / rate, moving), compiling)
 
 
 def _cells_multiplied(factors: Sequence[Info]) -> int:

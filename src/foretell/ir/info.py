@@ -36,7 +36,7 @@ _SPARSE_INDEX_BYTES = 4
 
 
 class Info(NamedTuple):
-    """All fields but `density` and `sparse` are certain. Those two may guide cost, and no more."""
+    """All fields are certain but `density`, `sparse` and `pattern`, which only guide cost."""
 
     kind: Kind
     element: Element = Element.UNKNOWN
@@ -54,6 +54,8 @@ class Info(NamedTuple):
     """The entries of a list, or the results of an operator that has several, if known."""
     numeric: bool = False
     """For a scalar whose element is unknown: it is no string."""
+    pattern: int | None = None
+    """Sparse matrices with the same one are expected to have their entries in the same places."""
 
     @property
     def is_matrix(self) -> bool:
@@ -135,6 +137,7 @@ class Info(NamedTuple):
             self.sparse and other.sparse,
             items=items,
             numeric=element is Element.UNKNOWN and self.is_number and other.is_number,
+            pattern=self.pattern if self.pattern == other.pattern else None,
         )
 
     def widen(self, other: Info) -> Info:

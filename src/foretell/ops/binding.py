@@ -143,6 +143,7 @@ def _side_by_side(*operands: Info) -> Partition | None:
 
 CBIND = Operator(
     name="cbind",
+    fills_dense=True,
     aliases=("append",),
     parameters=(Parameter("x"),),
     variadic=True,
@@ -155,6 +156,7 @@ CBIND = Operator(
 )
 RBIND = Operator(
     name="rbind",
+    fills_dense=True,
     parameters=(Parameter("x"),),
     variadic=True,
     rule=lambda *operands: _rule(_ROWS, operands),

@@ -132,8 +132,9 @@ def cellwise(
         if result.sparse:
             # What zeros give is worked out, and scanned, for each cell of a dense operand.
             beside = max((x.cells for x in operands if not x.sparse), default=0)
-            merges = len({x.density for x in (result, *operands) if x.sparse}) > 1
-            steps = entries * (_SPARSE_STEPS * (3 if merges else 1) + flops / 2)
+            thin = [x for x in (result, *operands) if x.sparse]
+            merges = len({x.density if x.pattern is None else x.pattern for x in thin}) > 1
+            steps = entries * (_SPARSE_STEPS * (5 if merges else 1) + flops / 2)
             steps += beside * (flops + 2) / _CELLS_IN_A_STEP
             scratch = result.bytes * (1.8 if merges else 0.3) + beside * CELL_BYTES
             return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=1.5 * result.bytes)

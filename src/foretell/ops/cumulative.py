@@ -66,6 +66,7 @@ def _running(name: str, fold: Fold, opcode: str, *, by_row: bool = False) -> Ope
         kernel=kernel,
         in_place=in_place,
         cost=_cost,
+        fills_dense=True,
         shown_as=(f"u({opcode})", opcode),
         **details,
     )

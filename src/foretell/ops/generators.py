@@ -215,6 +215,7 @@ def _seq(first: float, last: float, step: float | None) -> Dense:
 
 SEQ = Operator(
     name="seq",
+    fills_dense=True,
     parameters=(
         Parameter("from", NUMBER),
         Parameter("to", NUMBER),

@@ -27,6 +27,7 @@ def _cost(result: Info, matrix: Info) -> Work:
 
 GRAM = Operator(
     name="<gram>",
+    fills_dense=True,
     internal=True,
     parameters=(Parameter("x", MATRIX),),
     rule=lambda matrix: products.LEFT_TRANSPOSED.rule(matrix, matrix),

@@ -70,6 +70,7 @@ SOLVE = Operator(
 )
 INVERSE = Operator(
     name="inv",
+    fills_dense=True,
     aliases=("inverse",),
     parameters=(_A,),
     rule=lambda matrix: _square("inv", matrix),

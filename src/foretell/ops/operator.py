@@ -98,6 +98,8 @@ class Operator(Builtin):
     """The kernel for when the first operand is a dense matrix that nothing else refers to."""
     needs_context: bool = False
     """The kernel takes a Context before its operands."""
+    fills_dense: bool = False
+    """From dense operands it is certain to make a new dense matrix, and to write every page."""
     sized_by_data: bool = False
     """The result's shape may depend on cell values, so what follows is planned after it runs."""
     isolated: bool = False

@@ -28,5 +28,6 @@ PLUS_DIAGONAL = Operator(
     rule=lambda matrix, column: matrix_info(matrix.rows, matrix.cols),
     kernel=_plus_diagonal,
     cost=_cost,
+    fills_dense=True,
     shown_as=("b(+diag)", "+diag"),
 )

@@ -44,7 +44,7 @@ def _cost(result: Info, left: Info, right: Info) -> Work:
     products *= math.prod(x.density for x in (left, right) if x.sparse)
     copy = result.bytes if right.sparse else 0
     if left.sparse and right.sparse:
-        return Work(26 * products, traffic, right.bytes, Pace.IRREGULAR, rare_scratch=copy)
+        return Work(36 * products, traffic, right.bytes, Pace.IRREGULAR, rare_scratch=copy)
     return Work(products, traffic, copy, Pace.IRREGULAR)
 
 

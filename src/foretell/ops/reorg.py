@@ -62,6 +62,7 @@ TRANSPOSE = Operator(
 
 REV = Operator(
     name="rev",
+    fills_dense=True,
     parameters=_X,
     rule=lambda x: x,
     kernel=lambda x: settle(x[np.arange(x.shape[0])[::-1]] if is_sparse(x) else x[::-1]),

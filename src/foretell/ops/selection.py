@@ -70,12 +70,13 @@ def _order_cost(result: Info, target: Info, by: Info, _: Info, index_return: Inf
     if target.max_cols == 1 and index_return.value is False:
         return Work(1.5 * _comparisons(rows), traffic, rare_scratch=result.bytes)
     key = rows * CELL_BYTES
-    steps, scratch = 3.2 * by.cells * _comparisons(rows), (by.cells + 1.5) * key
+    steps, scratch = 5 * by.cells * _comparisons(rows), (by.cells + 1.5) * key
     return Work(steps, traffic + scratch, scratch, Pace.IRREGULAR, rare_scratch=2 * key)
 
 
 ORDER = Operator(
     name="order",
+    fills_dense=True,
     parameters=(
         Parameter("target", MATRIX),
         Parameter("by", NUMERIC, 1),

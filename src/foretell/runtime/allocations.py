@@ -14,7 +14,6 @@ from foretell.plan.instructions import Instruction
 LARGE_BYTES = 2**24
 """Less than this is not worth a look at the budget."""
 
-_KEEPING_DENSE = frozenset({"<gram>", "cbind", "rbind", "rev", "order", "seq", "cumsum", "inv"})
 _SIZED_BY_NUMBERS = ("rand", "seq", "matrix", "<matrix>")
 _LONGEST_SMALL_SIDE = 4096
 _RAND_SPARSITY = 4
@@ -83,7 +82,7 @@ def over_budget(needed: float, held: float, budget: float) -> str:
 
 def _fills_dense(instruction: Instruction) -> bool:
     name, operands = instruction.opcode, instruction.operands
-    if instruction.fusion is not None or name in _KEEPING_DENSE:
+    if instruction.fusion is not None or catalog.operator(name).fills_dense:
         return True
     if name == "rand":
         sparsity = operands[_RAND_SPARSITY].info.value

@@ -47,7 +47,10 @@ class FileSizes:
         if operands not in self.facts:
             self.facts[operands] = FileFact(operands, _peek(operands))
         info = self.facts[operands].info
-        return hop if info is None else Hop(hop.op, _with_format(hop), hop.origin, info, info)
+        if info is None:
+            return hop
+        own = info._replace(pattern=hop.span.focus) if info.sparse else info
+        return Hop(hop.op, _with_format(hop), hop.origin, own, info)
 
     def _may_be_written(self, path: str) -> bool:
         # By prefix, to cover a part of a folder and a file's metadata.

@@ -7,16 +7,17 @@ from collections.abc import Callable, Mapping
 from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock
-from foretell.ir.hops import DEFINED, LITERAL, VARIABLE, Hop
+from foretell.ir.hops import DEFINED, LEAVES, LITERAL, VARIABLE, Hop
 from foretell.ir.info import ANY_NUMBER, BOOLEAN, INTEGER, UNKNOWN, Element, Info, matrix_info
 from foretell.ir.spans import Origin
 from foretell.ops.diagnosis import located
+from foretell.ops.fusion_roles import Cell
 from foretell.optimizer.sizes.affine import range_size
 
 
 def make(op: str, inputs: tuple[Hop, ...], origin: Origin) -> Hop:
     """A new hop with its info, for rewrites. Its operands must be valid."""
-    return Hop(op, inputs, origin, _info_of(op, inputs))
+    return Hop(op, inputs, origin, _with_pattern(_info_of(op, inputs), op, inputs, origin))
 
 
 def _info_of(op: str, inputs: tuple[Hop, ...]) -> Info:
@@ -31,6 +32,18 @@ def _info_of(op: str, inputs: tuple[Hop, ...]) -> Info:
     if op in ("%%", "%/%") and info == ANY_NUMBER and inputs[1].info.value:
         return INTEGER if all(x.info.element is Element.INT64 for x in inputs) else info
     return info
+
+
+def _with_pattern(info: Info, op: str, inputs: tuple[Hop, ...], origin: Origin) -> Info:
+    """`mask(R) * F - R` has no more entries than `R`, which no rule sees from the densities."""
+    if not info.sparse or op in LEAVES:
+        return info
+    thin = [x.info for x in inputs if x.info.sparse]
+    is_shared = len({x.pattern for x in thin}) == 1 and thin[0].pattern is not None
+    if not (is_shared and isinstance(catalog.operator(op).fusion, Cell)):
+        return info._replace(pattern=origin.span.focus)
+    density = min(info.density, max(x.density for x in thin))
+    return info._replace(pattern=thin[0].pattern, density=density)
 
 
 def infer_block(
@@ -62,6 +75,7 @@ def infer_block(
                     on_error(located(error, hop.origin, [x.info for x in hop.inputs]))
                 info = UNKNOWN
         info = info if refine is None else refine(hop, info)
+        info = _with_pattern(info, hop.op, hop.inputs, hop.origin)
         inferred = Hop(hop.op, hop.inputs, hop.origin, info, hop.payload)
         return inferred if after is None else after(inferred)
 

@@ -45,7 +45,7 @@ class Copies:
         self.functions: dict[str, Function] = dict(program.functions)
         self._made: dict[object, _Copy] = {}
         self._left: dict[str, int] = {}
-        self._active: list[str] = []
+        self._active: list[tuple[str, tuple[Info, ...]]] = []
 
     def propagate(self, inputs: Mapping[str, Info]) -> Program:
         body = self.walker(dict(inputs), certain=True).body(self._main.body)
@@ -61,20 +61,26 @@ class Copies:
             self.files.written |= {None}
             return _Copy(key, unknown)
         signature = (key, arguments, self.files.written)
-        if signature not in self._made and (key in self._active or not self._may_copy(key)):
-            signature = (key, tuple(map(_type_only, arguments)), self.files.written)
+        if signature not in self._made and (key in dict(self._active) or not self._may_copy(key)):
+            signature = (key, self._generalized(key, arguments), self.files.written)
             certain = False
         if signature not in self._made:
             copy_key = f"{key}#{len(self._made) + 1}"
             self._made[signature] = _Copy(copy_key, unknown)  # what a recursive call sees
             variables = dict(zip(function.parameters, signature[1], strict=True))
             walker = self.walker(variables, certain)
-            self._active.append(key)
+            self._active.append((key, signature[1]))
             self.functions[copy_key] = function._replace(body=walker.body(function.body))
             self._active.pop()
             results = tuple(variables.get(name, UNKNOWN) for name in function.results)
             self._made[signature] = _Copy(copy_key, results, walker.certain or not certain)
         return self._made[signature]
+
+    def _generalized(self, key: str, arguments: tuple[Info, ...]) -> tuple[Info, ...]:
+        """Only their types, but for the matrices that a recursion passes on unchanged."""
+        pairs = zip(arguments, dict(self._active).get(key, arguments), strict=True)
+        recurses = key in dict(self._active)
+        return tuple(x if recurses and x.has_cells and x == y else _type_only(x) for x, y in pairs)
 
     def _may_copy(self, key: str) -> bool:
         if key not in self._left:
