@@ -56,6 +56,8 @@ class Footprint:
         self.heap = Heap(machine)
         self.copying: set[int] = set()
         """The ids of the instructions that find the operand to overwrite shared."""
+        self.resident: dict[int, float] = {}
+        """By the id of an instruction or a block, the most that is held while it runs."""
         values: _Values = {}
         for name, info in inputs.items():
             for owner in (name, f"the caller's {name}"):
@@ -76,7 +78,9 @@ class Footprint:
 
     def _reach(self, scratch: float, block: Block | Instruction) -> None:
         self._high_water = max(self._high_water, self.heap.in_use + scratch)
-        self.heap.reach(scratch, block.span if isinstance(block, Block) else block.origin.span)
+        span = block.span if isinstance(block, Block) else block.origin.span
+        resident = self.heap.reach(scratch, span)
+        self.resident[id(block)] = max(resident, self.resident.get(id(block), 0.0))
 
     def _rise(self, walk: Callable[[], None]) -> float:
         """How far above the present the memory in use gets during `walk`."""

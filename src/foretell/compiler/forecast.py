@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -54,6 +54,11 @@ class Forecast(NamedTuple):
     firings: Sequence[Firing]
     """The compiler's, and then those of the blocks that will be recompiled."""
     steps: Sequence[Step]
+    plan: Program
+    """The one that is expected to run, which `steps` are instructions of."""
+    copying: Container[int]
+    resident: Mapping[int, float]
+    """These two as in `Footprint`, the second without the interpreter."""
 
 
 def forecast(
@@ -67,6 +72,7 @@ def forecast(
     rehearsal = expected_plan(compiled, context, given, MIDWAY)
     given.require_all_matched()
     timeline, footprint = _simulated(rehearsal.plan, compiled, machine)
+    copying, resident = footprint.copying, footprint.resident
     if rehearsal.has_growth:
         ended = expected_plan(compiled, context._replace(firings=[]), given, AT_THE_END).plan
         last = _simulated(ended, compiled, machine)[1]
@@ -96,6 +102,9 @@ def forecast(
         peak_span=heap.peak_span if has_peak else None,
         firings=context.firings,
         steps=steps,
+        plan=rehearsal.plan,
+        copying=copying,
+        resident=resident,
     )
 
 

@@ -82,8 +82,8 @@ class Heap:
         self.in_use += buffer.size - buffer.resident
         buffer.resident = buffer.size
 
-    def reach(self, scratch: float, span: Span) -> None:
-        """Scratch is mostly several smaller blocks, which idle memory can serve."""
+    def reach(self, scratch: float, span: Span) -> float:
+        """Gives the resident bytes. Scratch is mostly several smaller blocks, which idle memory can serve."""
         extra = (
             max(scratch, self.idle)
             if scratch <= 2 * self._largest_recycled
@@ -98,4 +98,6 @@ class Heap:
         )
         unused = self._most_middling - self._middling - scratch * self._is_middling(scratch)
         self.peak_with_holes = max(self.peak_with_holes, self.in_use + scratch + unused)
-        self.peak = max(self.peak, self.fixed + self.in_use + extra)
+        resident = self.fixed + self.in_use + extra
+        self.peak = max(self.peak, resident)
+        return resident

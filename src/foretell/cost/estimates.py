@@ -29,6 +29,10 @@ class Estimate(NamedTuple):
     """The result is zeros, whose pages take no memory until they are written."""
     rare_scratch: float = 0.0
     kept: float = 0.0
+    flops: float = 0.0
+    traffic: float = 0.0
+    memory_seconds: float = 0.0
+    """The share of `seconds` that goes to waiting for memory."""
 
 
 def operator_estimate(
@@ -67,6 +71,9 @@ def operator_estimate(
         untouched,
         work.rare_scratch,
         work.kept,
+        work.flops,
+        work.bytes,
+        fresh + busy * memory / ((compute + memory) or 1),
     )
 
 
@@ -81,7 +88,10 @@ def kernel_estimate(
     if cplan.sparse:
         from foretell.cost.sparse_kernels import sparse_kernel_seconds
 
-        return Estimate(*sparse_kernel_seconds(machine, cplan, results, operands))
+        seconds, scratch, flops = sparse_kernel_seconds(machine, cplan, results, operands)
+        traffic = sum(value.bytes for value in (*results, *operands))
+        waiting = min(seconds, traffic / machine.bandwidth(traffic, threaded=True))
+        return Estimate(seconds, scratch, flops=flops, traffic=traffic, memory_seconds=waiting)
     layouts = [node.layout for node in cplan.operands]
     scanned = operands[layouts.index(Layout.ROWS)]
     rows = scanned.cells if is_cellwise(cplan) else scanned.max_rows
@@ -98,7 +108,14 @@ def kernel_estimate(
     made = [result.bytes for at, result in enumerate(results) if at not in reusing]
     fresh = _fresh_page_seconds(machine, [*made, scratch]) / threads
     seconds = machine.kernel_call_seconds + overlapped(compute, memory) + fresh
-    return Estimate(seconds, scratch, memory_bound=memory > max(compute, seconds / 3))
+    return Estimate(
+        seconds,
+        scratch,
+        memory_bound=memory > max(compute, seconds / 3),
+        flops=rows * flops_per_row(cplan),
+        traffic=traffic,
+        memory_seconds=fresh + overlapped(compute, memory) * memory / ((compute + memory) or 1),
+    )
 
 
 def compile_seconds(machine: Machine, cplan: CPlan) -> float:

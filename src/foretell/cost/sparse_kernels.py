@@ -24,8 +24,8 @@ _STEPS_TO_SAMPLE_AN_ENTRY = 4
 
 def sparse_kernel_seconds(
     machine: Machine, cplan: CPlan, results: Sequence[Info], operands: Sequence[Info]
-) -> tuple[float, float]:
-    """Seconds, and bytes of scratch."""
+) -> tuple[float, float, float]:
+    """Seconds, bytes of scratch, and flops."""
     driver = operands[DRIVER]
     rows, columns, entries = driver.max_rows, driver.max_cols, driver.stored_cells
     flops = steps = 0.0
@@ -59,4 +59,4 @@ def sparse_kernel_seconds(
     alone = 2 * scratch / machine.thread_bandwidth
     alone += sampled * _STEPS_TO_SAMPLE_AN_ENTRY / machine.rate(Pace.IRREGULAR)
     seconds = _CALLS_IN_A_LAUNCH * machine.kernel_call_seconds + overlapped(compute, memory) + alone
-    return seconds, scratch + 2 * sampled * CELL_BYTES
+    return seconds, scratch + 2 * sampled * CELL_BYTES, flops + steps

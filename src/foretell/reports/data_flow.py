@@ -2,134 +2,140 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from foretell.reports.views import FunctionView, OperandView, ProgramBlockView, nested
+from foretell.ir.blocks import Body, Call, For, If, While
+from foretell.ir.program import Function
+from foretell.plan.instructions import CodeBlock, Place
+from foretell.plan.native import changed_by
+
+
+class Site(NamedTuple):
+    """An instruction."""
+
+    block: CodeBlock
+    position: int
 
 
 class Assignment(NamedTuple):
     """A variable gets a value that no instruction computes, such as a literal."""
 
-    block: ProgramBlockView
+    block: CodeBlock
     variable: str
 
 
-class Entry(NamedTuple):
-    function: FunctionView
+class Border(NamedTuple):
+    """Where a function takes its parameters, or gives its results."""
 
-
-class Exit(NamedTuple):
-    function: FunctionView
-    is_exit: bool = True
-    """Tuples compare by their fields, and an Exit must differ from its Entry."""
+    function: str | None
+    """Its key; None for the main program."""
+    is_exit: bool = False
 
 
 class Edge(NamedTuple):
-    """Its ends are instructions, control blocks, or one of the three above."""
+    """Its ends are control blocks, or one of the three above."""
 
     producer: Hashable
+    result: int
     consumer: Hashable
+    operand: int
     variable: str | None
     """None within a block."""
+
+
+class _Result(NamedTuple):
+    step: Hashable
+    position: int = 0
 
 
 class _Choice:
     """A value that comes from one of several paths. A loop's is completed after its body."""
 
-    def __init__(self, *options: Hashable) -> None:
+    def __init__(self, *options: _Result | _Choice | None) -> None:
         self.options = list(options)
 
 
-_Variables = dict[str, Hashable]
+_Variables = dict[str, _Result | _Choice]
 
 
-def data_edges(function: FunctionView) -> list[Edge]:
-    flow = _Flow()
-    variables: _Variables = dict.fromkeys(function.parameters, Entry(function))
-    flow.body(function.program_blocks, variables)
-    flow.read(function.results, Exit(function), variables)
-    edges = (x._replace(producer=step) for x in flow.edges for step in _steps(x.producer))
+def data_edges(function: Function, key: str | None) -> list[Edge]:
+    flow, variables = _Flow(), _results_of(Border(key), function.parameters)
+    flow.body(function.body, variables)
+    flow.read(function.results, Border(key, is_exit=True), variables)
+    edges = (Edge(*x, *read[1:]) for read in flow.reads for x in _origins(read[0]))
     return list(dict.fromkeys(edges))
+
+
+def _results_of(step: Hashable, names: Sequence[str]) -> _Variables:
+    return {name: _Result(step, position) for position, name in enumerate(names)}
 
 
 class _Flow:
     def __init__(self) -> None:
-        self.edges: list[Edge] = []
+        self.reads: list[tuple[_Result | _Choice, Hashable, int, str | None]] = []
 
     def read(self, names: Sequence[str], step: Hashable, variables: _Variables) -> None:
-        self.edges += [Edge(variables[name], step, name) for name in names if name in variables]
+        self.reads += [(variables[x], step, at, x) for at, x in enumerate(names) if x in variables]
 
-    def body(self, blocks: Sequence[ProgramBlockView], variables: _Variables) -> None:
+    def body(self, blocks: Body, variables: _Variables) -> None:
         for block in blocks:
-            if block.kind == "GENERIC":
+            if isinstance(block, CodeBlock):
                 self._basic(block, variables)
-            elif block.kind == "FCALL":
-                self.read(block.reads, block, variables)
-                variables |= dict.fromkeys(block.writes, block)
-            elif block.kind == "IF":
+            elif isinstance(block, Call):
+                self.read(block.arguments, block, variables)
+                variables |= _results_of(block, block.results)
+            elif isinstance(block, If):
                 self._branch(block, variables)
-            else:
+            elif isinstance(block, For | While):
                 self._loop(block, variables)
 
-    def _basic(self, block: ProgramBlockView, variables: _Variables) -> None:
+    def _basic(self, block: CodeBlock, variables: _Variables) -> None:
         registers: _Variables = {}
-        for instruction in block.instructions:
-            for operand in instruction.inputs:
-                if operand.kind == "register":
-                    self.edges.append(Edge(registers[operand.name], instruction, None))
-                else:
-                    self.read([operand.name], instruction, variables)
-            registers |= {x.name: instruction for x in instruction.outputs}
+        for position, instruction in enumerate(block.instructions):
+            site = Site(block, position)
+            for at, operand in enumerate(instruction.operands):
+                if operand.place is Place.REGISTER:
+                    self.reads.append((registers[operand.name], site, at, None))
+                elif operand.name in variables:
+                    self.reads.append((variables[operand.name], site, at, operand.name))
+            registers |= _results_of(site, [x.name for x in instruction.results])
+        sources = {Place.VARIABLE: variables, Place.REGISTER: registers}
         variables |= {
-            name: _producer(operand, registers, variables) or Assignment(block, name)
-            for name, operand in block.stores
+            name: sources.get(x.place, {}).get(x.name) or _Result(Assignment(block, name))
+            for name, x in block.stores
         }
 
-    def _branch(self, branch: ProgramBlockView, variables: _Variables) -> None:
-        self.read(branch.reads, branch, variables)
+    def _branch(self, branch: If, variables: _Variables) -> None:
+        self.read([branch.condition], branch, variables)
         taken = dict(variables)
-        self.body(branch.body, taken)
+        self.body(branch.then, taken)
         self.body(branch.otherwise, variables)
         for name, step in taken.items():
             if variables.get(name) is not step:
                 variables[name] = _Choice(step, variables.get(name))
 
-    def _loop(self, loop: ProgramBlockView, variables: _Variables) -> None:
-        if loop.kind != "WHILE":
-            self.read(loop.reads, loop, variables)
-        carried = {name: _Choice(variables.get(name)) for name in _written(loop)}
+    def _loop(self, loop: For | While, variables: _Variables) -> None:
+        if isinstance(loop, For):
+            self.read(loop.bounds, loop, variables)
+        carried = {name: _Choice(variables.get(name)) for name in sorted(changed_by(loop))}
         variables |= carried
-        self.body(loop.test, variables)
-        if loop.kind == "WHILE":
-            self.read(loop.reads, loop, variables)
-        inside = variables | dict.fromkeys(loop.writes, loop)
+        if isinstance(loop, While):
+            self.body(loop.test, variables)
+            self.read([loop.condition], loop, variables)
+        inside = variables | _results_of(loop, [loop.counter] if isinstance(loop, For) else [])
         self.body(loop.body, inside)
         for name, choice in carried.items():
             choice.options.append(inside[name])
 
 
-def _producer(
-    operand: OperandView, registers: Mapping[str, Hashable], variables: Mapping[str, Hashable]
-) -> Hashable:
-    if operand.kind == "variable":
-        return variables.get(operand.name)
-    return registers.get(operand.name) if operand.kind == "register" else None
-
-
-def _written(loop: ProgramBlockView) -> Iterator[str]:
-    for block in nested([loop]):
-        yield from block.writes
-        yield from (name for name, _ in block.stores)
-
-
-def _steps(producer: Hashable) -> Iterator[Hashable]:
-    pending, seen = [producer], set()
+def _origins(value: _Result | _Choice) -> Iterator[_Result]:
+    pending: list[_Result | _Choice | None] = [value]
+    seen: set[_Choice] = set()
     while pending:
         step = pending.pop()
-        if not isinstance(step, _Choice):
-            if step is not None:
-                yield step
-        elif step not in seen:
+        if isinstance(step, _Result):
+            yield step
+        elif step is not None and step not in seen:
             seen.add(step)
             pending += reversed(step.options)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
+from foretell.ir.blocks import Call
+from foretell.ir.program import Function
 from foretell.limits import room_to_recurse
-from foretell.reports.data_flow import Assignment, Edge, Entry, Exit, data_edges
+from foretell.reports.data_flow import Assignment, Border, Edge, Site, data_edges
 from foretell.reports.labels import literal_text
 from foretell.reports.program_view import HasView, ProgramView, view_of
 from foretell.reports.structure import line_range
@@ -30,21 +33,25 @@ def dot_report(view: ProgramView | HasView, seconds: Mapping[int, float] | None 
         seconds: By instruction id. The more an instruction takes, the redder its node.
     """
     program = view_of(view)
-    graph = _Graph(seconds or {})
+    plan = program._compiled.plan
+    graph = _Graph(seconds or {}, dict(zip(program.runtime.blocks, plan.blocks(), strict=True)))
     with room_to_recurse():
-        graph.function(program.main, is_main=True)
-        for function in program.functions.values():
-            graph.function(function, is_main=False)
-    for block in program.runtime.blocks:
-        if block.function is not None:
-            graph.call(block, program.functions[block.function])
+        graph.function(program.main, plan.main, None)
+        for view_of_it, key in zip(program.functions.values(), plan.functions, strict=True):
+            graph.function(view_of_it, plan.functions[key], key)
+    for block in plan.blocks():
+        if isinstance(block, Call):
+            graph.call(block)
     title = f'label={_quoted(program.main.name)}; labelloc="t";'
     lines = [*_DEFAULTS, title, *graph.nodes, *graph.edges]
     return "\n".join(["digraph plan {", *(f"  {line}" for line in lines), "}"])
 
 
 class _Graph:
-    def __init__(self, seconds: Mapping[int, float]) -> None:
+    def __init__(
+        self, seconds: Mapping[int, float], blocks: Mapping[ProgramBlockView, Any]
+    ) -> None:
+        self._blocks = blocks
         self.nodes: list[str] = []
         self.edges: list[str] = []
         self._seconds = seconds
@@ -54,45 +61,54 @@ class _Graph:
         self._depth = 0
         self._clusters = 0
 
-    def function(self, function: FunctionView, *, is_main: bool) -> None:
+    def function(self, function: FunctionView, lowered: Function, key: str | None) -> None:
+        is_main = key is None
         self._open("MAIN PROGRAM" if is_main else f"FUNCTION {function.name}")
         if function.parameters or not is_main:
             name = "inputs " if is_main else function.name
-            self._control(Entry(function), f"{name}({', '.join(function.parameters)})")
+            self._control(Border(key), f"{name}({', '.join(function.parameters)})")
         self._body(function.program_blocks)
         if function.results:
-            self._control(Exit(function), f"return {', '.join(function.results)}")
+            self._control(Border(key, is_exit=True), f"return {', '.join(function.results)}")
         self._close()
-        for edge in data_edges(function):
+        for edge in dict.fromkeys(
+            x._replace(result=0, operand=0) for x in data_edges(lowered, key)
+        ):
             if edge.producer in self._names:
                 self._data_edge(edge)
 
-    def call(self, block: ProgramBlockView, function: FunctionView) -> None:
-        self._edge(block, Entry(function), ['style="dotted"'])
+    def call(self, block: Call) -> None:
+        self._edge(block, Border(block.function), ['style="dotted"'])
 
     def _body(self, blocks: Sequence[ProgramBlockView]) -> None:
         for block in blocks:
             if block.kind == "GENERIC":
                 self._basic(block)
             elif block.kind == "FCALL":
-                self._control(block, f"call {block.function}", str(block.source))
+                self._control(self._blocks[block], f"call {block.function}", str(block.source))
             else:
                 self._branch_or_loop(block)
 
     def _basic(self, block: ProgramBlockView) -> None:
-        for instruction in block.instructions:
-            self._instruction(instruction)
+        for position, instruction in enumerate(block.instructions):
+            self._instruction(Site(self._blocks[block], position), instruction)
         for name, operand in block.stores:
             # Literal bounds are plain from the loop's own node.
             if operand.kind == "literal" and not name.startswith("_bound"):
                 label = f"{name} = {literal_text(operand.literal)}"
-                self._node(Assignment(block, name), [label], ['shape="plaintext"', "height=0.2"])
+                self._node(
+                    Assignment(self._blocks[block], name),
+                    [label],
+                    ['shape="plaintext"', "height=0.2"],
+                )
 
     def _branch_or_loop(self, block: ProgramBlockView) -> None:
         native = f", native={block.native}" * bool(block.native)
         self._open(f"{block.kind} {line_range(block.source)}{native}")
         self._body(block.test)
-        self._control(block, f"{block.kind.lower()} ({block.predicate or block.reads[0]})")
+        self._control(
+            self._blocks[block], f"{block.kind.lower()} ({block.predicate or block.reads[0]})"
+        )
         if block.kind != "IF":
             self._body(block.body)
         else:
@@ -103,7 +119,7 @@ class _Graph:
                     self._close()
         self._close()
 
-    def _instruction(self, instruction: InstructionView) -> None:
+    def _instruction(self, site: Site, instruction: InstructionView) -> None:
         kernel = f" {instruction.cplan.template.lower()}" if instruction.cplan else ""
         label = [
             f"({instruction.id}) {instruction.opcode}{kernel}",
@@ -115,7 +131,7 @@ class _Graph:
             label.append(duration(seconds))
             share = seconds / self._most_seconds if seconds > 0 else 0
             attributes.append(f'fillcolor="{_heat(share)}"')
-        self._node(instruction, label, attributes, name=f"i{instruction.id}")
+        self._node(site, label, attributes, name=f"i{instruction.id}")
 
     def _control(self, step: Hashable, *label: str) -> None:
         self._node(step, label, ['style="rounded,filled"', f'fillcolor="{_CONTROL_COLOUR}"'])
