@@ -5,12 +5,17 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from foretell.errors import UsageError
 from foretell.limits import room_to_recurse
 from foretell.reports import ExplainType, ProgramView, count_distributed_operations, display
 from foretell.reports.summary import summary_text
 from foretell.reports.summary_view import Summary
+
+if TYPE_CHECKING:
+    from foretell.costgraph import CostGraph
+    from foretell.reports.plan_graph import PlanGraph
 
 
 class Plan:
@@ -66,6 +71,28 @@ class Plan:
                 seconds[operation.instruction.id] += spent or 0
         with room_to_recurse():
             return dot_report(self._view, seconds)
+
+    def cost_graph(self) -> CostGraph:
+        """As TensorFlow's `CostGraphDef`: measured if the plan was analysed, and else forecast."""
+        return self._graph().recording.graph
+
+    def to_html(self) -> str:
+        """The visual report, as one page that works offline."""
+        from foretell.reports.html import plan_page
+
+        return plan_page(self._summary, self._graph())
+
+    def to_trace(self) -> str:
+        """Trace events, for Perfetto."""
+        from foretell.reports.trace import trace_json
+
+        return trace_json(self._graph().recording)
+
+    def _graph(self) -> PlanGraph:
+        from foretell.reports.plan_graph import plan_graph
+
+        with room_to_recurse():
+            return plan_graph(self._summary)
 
     def __repr__(self) -> str:
         return self.to_text()

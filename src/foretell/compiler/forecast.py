@@ -18,6 +18,7 @@ from foretell.cost.estimates import compile_seconds, instruction_estimate
 from foretell.cost.libraries import libraries_for
 from foretell.cost.machine import Machine, Startup
 from foretell.ir.blocks import Block, For, While
+from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.ops.work import Library
@@ -56,6 +57,7 @@ class Forecast(NamedTuple):
     steps: Sequence[Step]
     plan: Program
     """The one that is expected to run, which `steps` are instructions of."""
+    inputs: Mapping[str, Info]
     copying: Container[int]
     resident: Mapping[int, float]
     """These two as in `Footprint`, the second without the interpreter."""
@@ -103,6 +105,7 @@ def forecast(
         firings=context.firings,
         steps=steps,
         plan=rehearsal.plan,
+        inputs=compiled.inputs,
         copying=copying,
         resident=resident,
     )

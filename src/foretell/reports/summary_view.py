@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from foretell.compiler.forecast import Forecast
@@ -33,6 +34,8 @@ class Summary(NamedTuple):
     unknowns: list[Note]
     changes: list[Change]
     advice: list[Advice]
+    shown_at: Callable[[Span], Span]
+    """The user's own line for a place that may lie in a library."""
 
 
 def summarize(
@@ -56,6 +59,7 @@ def summarize(
         list(forecast.unknowns),
         [change for change in changes if not change.span.source.in_library],
         [x._replace(span=lines.shown_at(x.span)) for x in advice_for(forecast, machine)],
+        lines.shown_at,
     )
 
 

@@ -1,0 +1,264 @@
+"""A plan as a cost graph: a node for each instruction, with its time over all its runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from foretell.cost.estimates import Estimate, instruction_estimate, reused_operands
+from foretell.costgraph.model import (
+    AggregatedCost,
+    CostGraph,
+    DataType,
+    Execution,
+    InputInfo,
+    Node,
+    OutputInfo,
+    Recording,
+    Shape,
+)
+from foretell.ir.blocks import Block, For
+from foretell.ir.info import INTEGER, Element, Info
+from foretell.ir.spans import Source
+from foretell.plan.instructions import Instruction
+from foretell.reports.instructions import opcode_label
+from foretell.reports.plan_outline import Entry, Outline, keyword
+from foretell.reports.plan_timing import Timing, add_measurements, forecast_timings
+from foretell.reports.summary_view import Summary
+
+LOCAL_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
+
+_MICROSECONDS = 1e6
+_LARGEST_INT64 = 2**63 - 1
+_LARGEST_FLOAT = 3.4e38
+_START_UP = 0
+_TYPES = {
+    Element.FP64: DataType.DOUBLE,
+    Element.INT64: DataType.INT64,
+    Element.BOOLEAN: DataType.BOOL,
+    Element.STRING: DataType.STRING,
+}
+
+
+class PlanStep(NamedTuple):
+    """What a node stands for."""
+
+    source: Source
+    line: int
+    """The user's own, for a step in a library. 0 for start-up and inputs."""
+    code: str
+    scope: tuple[str, ...]
+    """The functions, loops and branches around it, and then its line."""
+    runs: float
+    seconds: float | None
+    actual_seconds: float | None
+    actual_calls: int | None
+
+
+class PlanGraph(NamedTuple):
+    recording: Recording
+    """Its costs are measured, if there is a measurement. The first node is start-up."""
+    steps: list[PlanStep]
+    memory: list[tuple[float, float]]
+    """The forecast resident bytes from each time on. A loop shows as one trip, stretched."""
+    starts_at: float
+
+
+def plan_graph(summary: Summary) -> PlanGraph:
+    return _Builder(summary).graph()
+
+
+class _Builder:
+    """A step's id is its position in the outline plus one, as start-up comes first."""
+
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+        self._forecast = summary.forecast
+        self._outline = Outline(summary.forecast.plan)
+        self._entries = list(self._outline.entries)
+        self._timings = forecast_timings(self._entries, summary.forecast)
+        if summary.actual:
+            add_measurements(self._entries, self._timings, summary.actual.profiler)
+        self._names: Counter[str] = Counter()
+        self._flops = self._traffic = 0.0
+
+    def graph(self) -> PlanGraph:
+        nodes, steps, ops = [], [], {}
+        start_up, first_step = self._start_up()
+        for position, (entry, timing) in enumerate(zip(self._entries, self._timings, strict=True)):
+            steps.append(self._step(entry, timing))
+            ops[position + 1] = _label(entry)
+            nodes.append(self._node(position, "/".join([*steps[-1].scope, _name(entry)])))
+        for before, after in self._outline.predecessors():
+            nodes[after].control_input.append(before + 1)
+        for position in self._outline.outputs():
+            nodes[position].is_final = True
+        nodes.insert(_START_UP, start_up)
+        graph = CostGraph(nodes, self._aggregated())
+        recording = Recording(
+            graph,
+            ops={_START_UP: "start-up", **ops},
+            executions=_one_after_another(nodes),
+            file=self._summary.main.name,
+        )
+        starts_at = self._forecast.startup.seconds
+        return PlanGraph(recording, [first_step, *steps], self._memory(), starts_at)
+
+    def _start_up(self) -> tuple[Node, PlanStep]:
+        expected, actual = self._forecast.startup, self._summary.actual
+        measured = actual and max(0, actual.seconds - sum(x.actual_seconds for x in self._timings))
+        node = Node(
+            name="start-up",
+            device=LOCAL_DEVICE,
+            id=_START_UP,
+            compute_cost=_whole(
+                (expected.seconds if measured is None else measured) * _MICROSECONDS
+            ),
+            persistent_memory_size=_whole(expected.bytes),
+        )
+        node.compute_time = node.compute_cost
+        calls = 1 if actual else None
+        return node, PlanStep(
+            self._summary.main, 0, "start-up", (), 1, expected.seconds, measured, calls
+        )
+
+    def _step(self, entry: Entry, timing: Timing) -> PlanStep:
+        span, scope = self._summary.shown_at(entry.span), entry.scope
+        if isinstance(entry.subject, Instruction):
+            inlined = [f"{name}()" for name, _ in reversed(entry.span.calls)]
+            scope = (*scope, *inlined, f"line {entry.span.line}")
+        is_input, is_measured = isinstance(entry.subject, str), self._summary.actual is not None
+        return PlanStep(
+            span.source,
+            0 if is_input else span.line,
+            str(entry.subject) if is_input else entry.span.text(80),
+            scope,
+            timing.runs,
+            timing.seconds,
+            timing.actual_seconds if is_measured else None,
+            timing.actual_calls if is_measured else None,
+        )
+
+    def _node(self, position: int, name: str) -> Node:
+        entry, timing = self._entries[position], self._timings[position]
+        inputs = self._outline.inputs(position)
+        self._names[name] += 1
+        seconds = timing.actual_seconds if self._summary.actual else timing.seconds or 0
+        node = Node(
+            name=name if self._names[name] == 1 else f"{name} ({self._names[name]})",
+            device=LOCAL_DEVICE,
+            id=position + 1,
+            input_info=[InputInfo(at + 1, port) for _, (at, port) in inputs],
+            compute_cost=_whole(seconds * _MICROSECONDS),
+        )
+        # What reads only values from before its loop or branch must still wait for that.
+        gate = -1 if entry.parent is None else entry.parent
+        if not any(gate <= at < position for _, (at, _) in inputs):
+            node.control_input.append(gate + 1)
+        if isinstance(entry.subject, Instruction):
+            self._describe(node, entry, timing, [operand for operand, _ in inputs])
+        elif isinstance(entry.subject, For):
+            node.output_info = [_output(INTEGER)]
+        elif isinstance(entry.subject, str):
+            node.output_info = [_output(self._forecast.inputs[entry.subject])]
+            node.is_final = True  # the caller holds it
+        node.compute_time = node.compute_cost - node.memory_time
+        return node
+
+    def _describe(self, node: Node, entry: Entry, timing: Timing, operands: list[int]) -> None:
+        instruction = entry.subject
+        assert isinstance(instruction, Instruction)
+        overwrites = id(instruction) not in self._forecast.copying
+        estimate = instruction_estimate(self._summary.machine, instruction, overwrites=overwrites)
+        node.output_info = [_output(x.info) for x in instruction.results]
+        is_measured = self._summary.actual is not None
+        if not (timing.runs or timing.actual_calls or timing.seconds is None):
+            for output in node.output_info:  # as TensorFlow marks a branch that was not taken
+                output.size = -1
+            return
+        seen = timing.profile
+        if seen and seen.shape and len(node.output_info) == 1:
+            node.output_info[0].size, node.output_info[0].shape = seen.bytes, Shape.of(*seen.shape)
+        elif entry.replanned or any(_is_guessed(x.info) for x in instruction.results):
+            node.inaccurate = not (is_measured and instruction.results[0].info.is_scalar)
+        node.inaccurate |= not is_measured and (timing.assumed or timing.seconds is None)
+        if estimate is None:
+            return
+        for result, operand in _aliases(instruction, estimate, overwrites).items():
+            if operand in operands:
+                node.output_info[result].alias_input_port = operands.index(operand)
+        node.temporary_memory_size = _whole(estimate.scratch)
+        node.memory_time = _whole(node.compute_cost * estimate.memory_seconds / estimate.seconds)
+        runs = timing.actual_calls or timing.runs
+        self._flops += runs * estimate.flops
+        self._traffic += runs * estimate.traffic
+
+    def _aggregated(self) -> list[AggregatedCost]:
+        actual = self._summary.actual
+        seconds = actual.seconds if actual else self._forecast.seconds
+        if seconds is None:
+            return []
+        totals = {"seconds": seconds, "flops": self._flops, "bytes": self._traffic}
+        return [AggregatedCost(min(x, _LARGEST_FLOAT), name) for name, x in totals.items()]
+
+    def _memory(self) -> list[tuple[float, float]]:
+        forecast, base = self._forecast, self._summary.machine.interpreter.bytes
+        if forecast.peak_bytes is None:
+            return []
+        clock, curve = forecast.startup.seconds, [(0.0, base)]
+        for entry, timing in zip(self._entries, self._timings, strict=True):
+            if (held := forecast.resident.get(id(entry.subject))) is not None:
+                curve.append((clock, base + held))
+            clock += timing.seconds or 0
+        return [*curve, (clock, curve[-1][1])]
+
+
+def _label(entry: Entry) -> str:
+    subject = entry.subject
+    if isinstance(subject, Instruction):
+        return opcode_label(subject.opcode)
+    return keyword(subject) if isinstance(subject, Block) else "input"
+
+
+def _name(entry: Entry) -> str:
+    """A slash would start a further scope."""
+    label = entry.subject if isinstance(entry.subject, str) else _label(entry)
+    return label.replace("/", "÷")
+
+
+def _aliases(instruction: Instruction, estimate: Estimate, overwrites: bool) -> dict[int, int]:
+    """By result, the operand whose memory it takes or shares."""
+    names = [operand.name for operand in instruction.operands]
+    reused = reused_operands(instruction) if overwrites else {}
+    if reused or estimate.allocates or not instruction.results[0].info.has_cells:
+        return {result: names.index(name) for result, name in reused.items()}
+    matrices = [at for at, operand in enumerate(instruction.operands) if operand.info.has_cells]
+    return {0: matrices[0]} if matrices else {}
+
+
+def _is_guessed(info: Info) -> bool:
+    return not info.is_bounded or (info.sparse and info.nnz.exact is None)
+
+
+def _output(info: Info) -> OutputInfo:
+    dtype = _TYPES.get(info.element, DataType.VARIANT)
+    if info.has_cells:
+        shape = Shape.of(
+            *[-1 if x.high is None else _whole(x.high) for x in (info.rows, info.cols)]
+        )
+    else:
+        shape = Shape(unknown_rank=not (info.is_scalar or info.is_absent))
+    size = DataType.element_size(dtype) or 0 if info.is_scalar else info.bytes
+    return OutputInfo(_whole(size) if info.is_bounded else -1, shape=shape, dtype=dtype)
+
+
+def _one_after_another(nodes: list[Node]) -> list[Execution]:
+    clock, executions = 0, []
+    for index, node in enumerate(nodes):
+        executions.append(Execution(index, node.device, clock, node.compute_cost))
+        clock += node.compute_cost
+    return executions
+
+
+def _whole(figure: float) -> int:
+    return min(round(figure), _LARGEST_INT64)
