@@ -9,21 +9,14 @@ from foretell.ir.blocks import Call
 from foretell.ir.program import Function
 from foretell.limits import room_to_recurse
 from foretell.reports.data_flow import Assignment, Border, Edge, Site, data_edges
+from foretell.reports.graphviz import DEFAULTS, heat, quoted
 from foretell.reports.labels import literal_text
 from foretell.reports.program_view import HasView, ProgramView, view_of
 from foretell.reports.structure import line_range
-from foretell.reports.units import duration, printable
+from foretell.reports.units import duration
 from foretell.reports.views import FunctionView, InstructionView, ProgramBlockView
 
-_DEFAULTS = (
-    'graph [fontname="Helvetica", fontsize=11, labeljust="l", style="rounded", color="gray55",'
-    " ranksep=0.3, newrank=true];",
-    'node [fontname="Helvetica", fontsize=10, shape="box", style="filled", fillcolor="white"];',
-    'edge [fontname="Helvetica", fontsize=9, color="gray35", arrowsize=0.7];',
-)
 _CONTROL_COLOUR = "#e3edf8"
-_HOTTEST = (244, 109, 67)
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
 def dot_report(view: ProgramView | HasView, seconds: Mapping[int, float] | None = None) -> str:
@@ -42,8 +35,8 @@ def dot_report(view: ProgramView | HasView, seconds: Mapping[int, float] | None 
     for block in plan.blocks():
         if isinstance(block, Call):
             graph.call(block)
-    title = f'label={_quoted(program.main.name)}; labelloc="t";'
-    lines = [*_DEFAULTS, title, *graph.nodes, *graph.edges]
+    title = f'label={quoted(program.main.name)}; labelloc="t";'
+    lines = [*DEFAULTS, title, *graph.nodes, *graph.edges]
     return "\n".join(["digraph plan {", *(f"  {line}" for line in lines), "}"])
 
 
@@ -130,7 +123,7 @@ class _Graph:
         if (seconds := self._seconds.get(instruction.id)) is not None:
             label.append(duration(seconds))
             share = seconds / self._most_seconds if seconds > 0 else 0
-            attributes.append(f'fillcolor="{_heat(share)}"')
+            attributes.append(f'fillcolor="{heat(share)}"')
         self._node(site, label, attributes, name=f"i{instruction.id}")
 
     def _control(self, step: Hashable, *label: str) -> None:
@@ -141,12 +134,12 @@ class _Graph:
     ) -> None:
         self._positions[step] = len(self.nodes)
         self._names[step] = name or f"n{len(self.nodes)}"
-        listed = ", ".join([f"label={_quoted(*filter(None, label))}", *attributes])
+        listed = ", ".join([f"label={quoted(*filter(None, label))}", *attributes])
         self._add(f"{self._names[step]} [{listed}];")
 
     def _data_edge(self, edge: Edge) -> None:
         is_named = edge.variable is not None and not edge.variable.startswith("_")
-        attributes = [f"label={_quoted(f' {edge.variable}')}"] * is_named
+        attributes = [f"label={quoted(f' {edge.variable}')}"] * is_named
         if self._positions[edge.producer] >= self._positions[edge.consumer]:
             # To a loop's next trip. Drawn in reverse, so that the layout follows the program.
             self._edge(edge.consumer, edge.producer, [*attributes, 'style="dashed"', 'dir="back"'])
@@ -161,7 +154,7 @@ class _Graph:
         self._clusters += 1
         self._add(f"subgraph cluster_{self._clusters} {{")
         self._depth += 1
-        self._add(f"label={_quoted(label)};")
+        self._add(f"label={quoted(label)};")
 
     def _close(self) -> None:
         self._depth -= 1
@@ -169,12 +162,3 @@ class _Graph:
 
     def _add(self, line: str) -> None:
         self.nodes.append("  " * self._depth + line)
-
-
-def _heat(share: float) -> str:
-    return "#" + "".join(f"{round(255 - share * (255 - part)):02x}" for part in _HOTTEST)
-
-
-def _quoted(*lines: str) -> str:
-    """Graphviz acts on backslashes and on HTML entities, even between quotes."""
-    return '"' + "\\n".join(printable(line).translate(_ESCAPES) for line in lines) + '"'
