@@ -12,7 +12,7 @@ from operator import add
 from foretell.costgraph.figures import Figures, figures_of
 from foretell.costgraph.memory import DeviceMemory, device_memory
 from foretell.costgraph.model import CostGraph, Execution, Recording
-from foretell.costgraph.paths import earliest_starts, longest_path, tails
+from foretell.costgraph.paths import Progress, earliest_starts, longest_path, tails
 from foretell.costgraph.structure import Structure
 
 
@@ -107,14 +107,20 @@ class Analysis:
         """Bytes by (from, to). A tensor counts once for each device that it goes to."""
         structure, devices = self.structure, self.structure.devices
         moved: dict[tuple[int, int, str], int] = {}
+        by_channel: dict[tuple[int, int, str], int] = {}
         for edge in structure.edges:
             if edge.kind == "control" or structure.is_channel(edge.target):
                 continue
-            is_relayed = edge.kind == "transfer" or structure.is_channel(edge.source)
+            is_channel = structure.is_channel(edge.source)
+            is_relayed = is_channel or edge.kind == "transfer"
             for sent in structure.data_inputs(edge.source) if is_relayed else (edge,):
                 origin, destination = devices[sent.source], devices[edge.target]
                 if origin != destination and origin and destination:
-                    moved[sent.source, sent.port, destination] = sent.bytes
+                    route = by_channel if is_channel else moved
+                    route[sent.source, sent.port, destination] = sent.bytes
+        # An analytical Send names port 0 whichever it sends, so consumers are the better witness.
+        direct = {(source, destination) for source, _, destination in moved}
+        moved |= {key: size for key, size in by_channel.items() if (key[0], key[2]) not in direct}
         pairs: Counter[tuple[str, str]] = Counter()
         for (source, _, destination), size in moved.items():
             pairs[devices[source], destination] += size
@@ -146,16 +152,16 @@ class Analysis:
         if self.costs_are_recorded:
             return self.recording.executions
         structure, executions = self.structure, []
-        ends, free = [0] * len(self.nodes), Counter[str]()
-        for node in structure.ordered_by(self.earliest_start):
+        progress, free = Progress(structure), Counter[str]()
+        for node in structure.ordered_by(self.earliest_start, whole_loops=True):
             device, cost = structure.devices[node], self.costs[node]
             start = max(
-                (ends[x.source] for x in structure.inputs[node] if not x.is_back), default=0
+                (progress.ready(x) for x in structure.inputs[node] if not x.is_back), default=0
             )
             if cost:
                 start = max(start, free[device])
                 free[device] = start + cost
-            ends[node] = start + cost
+            progress.finish(node, start + cost)
             if cost or not structure.is_channel(node):
                 executions.append(Execution(node, device, start, cost))
         return executions

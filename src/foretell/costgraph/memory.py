@@ -117,19 +117,21 @@ class _Lifetimes:
         structure = self._structure
         record = structure.nodes[node]
         unclaimed = record.persistent_memory_size or record.device_persistent_memory_size
-        kept = self._new(node, -1, unclaimed, "persistent") if unclaimed > 0 else None
+        # Each read of a variable reports the same weights, and may call them persistent too.
+        is_read = reads_variable(structure, node)
+        kept = None if unclaimed <= 0 or is_read else self._new(node, -1, unclaimed, "persistent")
         for port, size in enumerate(structure.sizes[node]):
             buffer = None
-            if aliased_input(structure, node, port):
+            if is_read:
+                if inputs[0] not in self._weights:
+                    self._weights[inputs[0]] = self._new(node, port, size, "persistent")
+                buffer = self._weights[inputs[0]]
+                buffer.bytes = max(buffer.bytes, size, unclaimed)
+            elif aliased_input(structure, node, port):
                 buffer = inputs[max(record.output_info[port].alias_input_port, 0)]
             elif kept and (size == unclaimed or (size < unclaimed and not inputs)):
                 # A constant reports its bytes twice.
                 buffer, unclaimed = kept, unclaimed - size
-            elif reads_variable(structure, node):
-                if inputs[0] not in self._weights:
-                    self._weights[inputs[0]] = self._new(node, port, size, "persistent")
-                buffer = self._weights[inputs[0]]
-                buffer.bytes = max(buffer.bytes, size)
             buffer = buffer or self._new(node, port, size, "output")
             if not inputs and self._is_feed(node):
                 buffer.first = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from foretell.costgraph.structure import Structure
+from foretell.costgraph.structure import Edge, Structure
 
 
 def earliest_starts(
@@ -47,3 +47,21 @@ def longest_path(structure: Structure, costs: Sequence[int], starts: Sequence[in
             )
         )
     return path[::-1]
+
+
+class Progress:
+    """When the nodes of a simulated run end. What leaves a loop is ready once all of it has run."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.ends = [0] * len(structure.nodes)
+        self._structure = structure
+        self._loop_ends = [0] * len(structure.cycles)
+
+    def finish(self, node: int, end: int) -> None:
+        self.ends[node] = end
+        if (cycle := self._structure.cycle_of.get(node)) is not None:
+            self._loop_ends[cycle] = max(self._loop_ends[cycle], end)
+
+    def ready(self, edge: Edge) -> int:
+        cycle = self._structure.loop_left_by(edge)
+        return self.ends[edge.source] if cycle is None else self._loop_ends[cycle]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from foretell.costgraph.aliases import aliased_input, is_variable
 from foretell.costgraph.analysis import Analysis, analyze
 from foretell.costgraph.model import CostGraph, Execution, Recording
+from foretell.costgraph.paths import Progress
 from foretell.costgraph.structure import Edge, Structure
 from foretell.errors import UsageError
 
@@ -139,11 +140,11 @@ class _Planner:
             for edge in structure.inputs[node]:
                 if not edge.is_back:
                     ranks[edge.source] = max(ranks[edge.source], ranks[node] + self._delay(edge))
-        self.order = structure.ordered_by([-rank for rank in ranks])
+        self.order = structure.ordered_by([-rank for rank in ranks], whole_loops=True)
 
     def place(self, devices: int) -> tuple[list[int], list[int]]:
         """Each node's device, and when it ends."""
-        placement, ends = [0] * len(self._costs), [0] * len(self._costs)
+        placement, progress = [0] * len(self._costs), Progress(self._structure)
         free, homes = [0] * devices, dict[int, int]()
         for node in self.order:
             # When the inputs from each device are ready there, and when anywhere else.
@@ -151,7 +152,7 @@ class _Planner:
             elsewhere: dict[int, int] = {}
             for edge in self._structure.inputs[node]:
                 if not edge.is_back:
-                    origin, end = placement[edge.source], ends[edge.source]
+                    origin, end = placement[edge.source], progress.ready(edge)
                     there[origin] = max(there.get(origin, 0), end)
                     elsewhere[origin] = max(elsewhere.get(origin, 0), end + self._delay(edge))
             latest = sorted(elsewhere, key=elsewhere.__getitem__)[-2:]
@@ -163,10 +164,10 @@ class _Planner:
                 options.append((start, device not in there, device))
             start, _, device = min(options)
             placement[node] = homes[self._groups[node]] = device
-            ends[node] = start + cost
+            progress.finish(node, start + cost)
             if cost:
-                free[device] = ends[node]
-        return placement, ends
+                free[device] = start + cost
+        return placement, progress.ends
 
     def _delay(self, edge: Edge) -> int:
         """What the edge takes if it crosses devices. Past the total work, more changes nothing."""

@@ -55,19 +55,36 @@ class Structure:
 
     def is_channel_end(self, node: int) -> bool:
         """Whether it is the Recv of an analytical graph: a dead end that repeats bytes."""
-        return any(self.is_channel(edge.source) for edge in self.inputs[node][:1])
+        inputs = self.inputs[node]
+        return len(inputs) == 1 and not self.outputs[node] and self.is_channel(inputs[0].source)
 
-    def ordered_by(self, priorities: Sequence[float]) -> list[int]:
-        """A topological order: of the nodes that are ready, the lowest priority goes first."""
+    def loop_left_by(self, edge: Edge) -> int | None:
+        """The index in `cycles` of the loop that the edge leads out of, if any."""
+        cycle = self.cycle_of.get(edge.source)
+        return None if cycle == self.cycle_of.get(edge.target) else cycle
+
+    def ordered_by(self, priorities: Sequence[float], *, whole_loops: bool = False) -> list[int]:
+        """A topological order: of the nodes that are ready, the lowest priority goes first.
+
+        Args:
+            whole_loops: What reads from a loop comes after all of that loop.
+        """
         waiting = [0] * len(self.nodes)
         for edge in self.edges:
             waiting[edge.target] += not edge.is_back
         ready = sorted((priorities[node], node) for node, count in enumerate(waiting) if not count)
-        order = []
+        order, to_run = [], list(map(len, self.cycles))
         while ready:
             _, node = heapq.heappop(ready)
             order.append(node)
-            for edge in self.outputs[node]:
+            released = self.outputs[node]
+            if whole_loops and (cycle := self.cycle_of.get(node)) is not None:
+                released = [edge for edge in released if self.loop_left_by(edge) is None]
+                to_run[cycle] -= 1
+                if not to_run[cycle]:
+                    edges = (edge for member in self.cycles[cycle] for edge in self.outputs[member])
+                    released += [edge for edge in edges if self.loop_left_by(edge) is not None]
+            for edge in released:
                 if not edge.is_back:
                     waiting[edge.target] -= 1
                     if not waiting[edge.target]:

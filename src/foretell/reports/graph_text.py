@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 import textwrap
 from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import takewhile
 
 from foretell.costgraph.analysis import Analysis, analyze
 from foretell.costgraph.difference import Difference, NodeChange
@@ -86,7 +86,7 @@ def _time(microseconds: int) -> str:
 
 
 def _signed(change: int, show: Callable[[int], str]) -> str:
-    return ("-" if change < 0 else "+") + show(abs(change))
+    return "+" * (change > 0) + "-" * (change < 0) + show(abs(change))
 
 
 def _change_row(change: NodeChange) -> dict[str, str]:
@@ -184,8 +184,9 @@ def _short_names(analysis: Analysis) -> dict[str, str]:
     devices = analysis.time_by_device
     if len(devices) < 2:
         return {}
-    prefix = os.path.commonprefix([device for device in devices if device])
-    return {device: device[prefix.rfind("/") + 1 :] or "no device" for device in devices}
+    parts = zip(*(device.split("/")[:-1] for device in devices if device), strict=False)
+    shared = len(list(takewhile(lambda part: len(set(part)) == 1, parts)))
+    return {device: device.split("/", shared)[-1] or "no device" for device in devices}
 
 
 def _listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
@@ -227,8 +228,8 @@ def _assumptions(analysis: Analysis) -> Iterable[str]:
         yield f"times are compute_cost{in_loops}"
     if figures.has_cycle:
         yield (
-            "loops are cut at their back edges, so later work need not wait for a loop's body: "
-            "the critical path and a schedule may be shorter than any real run"
+            "loops are cut at their back edges, so the critical path need not lead from a loop's "
+            "body to later work, and may be shorter than any real run"
         )
     if figures.inaccurate_nodes:
         yield f"the cost of {counted(figures.inaccurate_nodes, 'node')} is marked as inaccurate"
