@@ -1,0 +1,60 @@
+"""Joins the template, styles, scripts and a report's data into one file."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import html
+import json
+from importlib import resources
+from string import Template
+from typing import Any
+
+Json = dict[str, Any]
+
+# They share one scope, and each uses at load only what those before it define.
+_SCRIPTS = (
+    "dom",
+    "model",
+    "layout",
+    "viewport",
+    "drawing",
+    "graph",
+    "listing",
+    "details",
+    "charts",
+    "main",
+)
+
+
+def page(data: Json) -> str:
+    style, dagre = _read("assets/page.css"), _read("vendor/dagre.min.js")
+    script = '"use strict";\n' + "\n".join(_read(f"assets/{name}.js") for name in _SCRIPTS)
+    policy = (
+        f"default-src 'none'; script-src {_digest(dagre)} {_digest(script)}; "
+        f"style-src {_digest(style)}; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    # With no "<" in it, the data can neither end its element nor open a comment.
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return Template(_read("assets/page.html")).substitute(
+        policy=policy,
+        title=html.escape(data["title"]),
+        style=style,
+        licence=html.escape(_read("vendor/dagre.LICENSE")),
+        data=text,
+        dagre=dagre,
+        script=script,
+    )
+
+
+def figure(label: str, value: str, note: str = "", *, warns: bool = False) -> Json:
+    """One of the large figures that head the page."""
+    return {"label": label, "value": value, "note": note, "warns": warns}
+
+
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,54 @@
+"""A plan's source, with the text report's figures beside each line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foretell.ir.spans import Source
+from foretell.reports import summary as wording
+from foretell.reports.html.page import Json
+from foretell.reports.plan_graph import PlanStep
+from foretell.reports.summary_lines import Line
+from foretell.reports.summary_view import Summary
+from foretell.reports.units import shortened
+
+Place = tuple[Source, int]
+
+_MOST_LINES = 2000
+_LONGEST_LINE = 400
+
+
+def source_rows(summary: Summary, steps: Sequence[PlanStep]) -> dict[Place, Json]:
+    """Start-up is line 0 of the main file. Of a very long file, only the costliest lines show."""
+    table, main = wording._Table(summary), summary.main
+    lines = {(line.source, line.number): line for line in summary.lines}
+    start_up, cells = steps[0], table._startup()
+    weight = start_up.actual_seconds if summary.actual else start_up.seconds
+    figures = {"place": "start-up", "seconds": start_up.seconds, "weight": weight or 0}
+    rows: dict[Place, Json] = {(main, 0): {**cells, **figures}}
+    for source in dict.fromkeys([main, *(source for source, _ in lines)]):
+        numbers: Sequence[int] = range(1, len(source.lines) + bool(source.lines[-1]))
+        heading = None if source is main else source.name
+        if len(numbers) > _MOST_LINES or source.in_library:
+            own = [line for line in summary.lines if line.source is source]
+            own.sort(key=table._weight, reverse=True)
+            numbers = sorted(line.number for line in own[:_MOST_LINES])
+            heading = (
+                f"{source.name}: the {len(numbers):,} costliest of {len(source.lines):,} lines"
+            )
+        for number in numbers:
+            line = lines.get((source, number))
+            rows[source, number] = (_figures(table, line) if line else {}) | {
+                "line": str(number),
+                "code": shortened(source.lines[number - 1].rstrip(), _LONGEST_LINE),
+                "place": "line " * (source is main) + wording._line_number(source, number, main),
+                "heading": heading,
+            }
+            heading = None
+    return rows
+
+
+def _figures(table: wording._Table, line: Line) -> Json:
+    cells: Json = dict(table._row(line))
+    is_missed = cells.get("actual", "").startswith("!")
+    return cells | {"seconds": line.seconds, "weight": table._weight(line), "missed": is_missed}
