@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from foretell.api.program import Program
 from foretell.cli.options import parse_command_line
-from foretell.cli.request import Calibration, Request
+from foretell.cli.request import Calibration, Graphing, Request
 from foretell.cost.machine import Machine
 from foretell.dml.sources import read_source, text_source
 from foretell.errors import ForetellError, UsageError
@@ -38,7 +38,7 @@ def run_command(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parse(argv: Sequence[str]) -> Request | Calibration | None:
+def _parse(argv: Sequence[str]) -> Request | Calibration | Graphing | None:
     first = argv[0] if argv else "--help"
     if first == "-help":
         return parse_command_line(["--help"])
@@ -49,8 +49,12 @@ def _parse(argv: Sequence[str]) -> Request | Calibration | None:
     return parse_command_line(argv)
 
 
-def _execute(request: Request | Calibration) -> None:
-    if isinstance(request, Calibration) or request.explain is not None:
+def _execute(request: Request | Calibration | Graphing) -> None:
+    if isinstance(request, Graphing):
+        from foretell.cli.graphing import graph
+
+        graph(request)
+    elif isinstance(request, Calibration) or request.explain is not None:
         from foretell.cli import explaining
 
         if isinstance(request, Calibration):

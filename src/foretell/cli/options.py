@@ -8,24 +8,35 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args
 
-from foretell.cli.request import Calibration, Explanation, Request, is_option, script_arguments
+from foretell.cli.request import (
+    Calibration,
+    Explanation,
+    Graphing,
+    Request,
+    is_option,
+    script_arguments,
+)
 from foretell.errors import UsageError
 from foretell.settings import FusionMode, Level, Settings
 
 _NUMBER = r"((?:[0-9]{1,30}\.?|[0-9]{0,30}\.[0-9]+)(?:e[0-9]{1,2})?) *"
-_SECONDS_IN = {None: 1, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
+_SECONDS_IN = {None: 1, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
+_FORMATS = ("text", "json", "html", "dot", "trace", "pb", "pbtxt", "pbjson")
 _SYSTEMDS_HELP = """SystemDS's command line works too:
   foretell -f SCRIPT | -s TEXT  [-args VALUE ...] [-nvargs NAME=VALUE ...]
            [-config FILE] [-explain [LEVEL]] [-stats [N]]"""
 
 
-def parse_command_line(argv: Sequence[str]) -> Request | Calibration:
+def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
     rest, positional = _split_positional(argv)
     parser = _parser(rest[0] if rest else "")
     options, extra = parser.parse_known_args(rest)
     if options.command == "calibrate":
         parser.parse_args(argv)
         return Calibration(options.threads, options.output)
+    if options.command == "graph":
+        parser.parse_args(argv)
+        return Graphing(*[vars(options)[x] for x in Graphing._fields])
     settings = Settings(
         optimize=not options.no_optimize,
         fusion=options.fusion,
@@ -56,10 +67,29 @@ def byte_count(text: str) -> int:
 
 
 def _seconds(text: str) -> float:
-    match = re.fullmatch(_NUMBER + "(ms|s|min|h|d)?", text)
+    match = re.fullmatch(_NUMBER + "(us|ms|s|min|h|d)?", text)
     if match is None:
         raise argparse.ArgumentTypeError(f"{text} is not a time such as 90, 15min or 2h")
     return float(match[1]) * _SECONDS_IN[match[2]]
+
+
+def _speed(text: str) -> int:
+    """Networks are sold in bits a second, and buses in bytes."""
+    match = re.fullmatch(r"(.*?)(?:(bps|bit(?:/s)?|b/s|(?<=[kKMGT])b)|Bps|/s)?", text, re.DOTALL)
+    assert match is not None
+    try:
+        speed = byte_count(match[1]) // (8 if match[2] else 1)
+    except argparse.ArgumentTypeError:
+        speed = 0
+    if speed == 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a speed such as 10GB/s or 25Gbit/s")
+    return speed
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", text) or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number from 1 up")
+    return int(text)
 
 
 def _split_positional(argv: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -99,6 +129,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
             "say what a run would do, without running",
             [_script_options, _explain_options],
         ),
+        ("graph", "analyse, draw or convert a TensorFlow cost graph", [_graph_options]),
         ("calibrate", "measure this machine, for the forecast", [_calibrate_options]),
     ):
         subparser = commands.add_parser(name, help=purpose)
@@ -125,7 +156,7 @@ def _script_options(add: Callable[..., object]) -> None:
 def _explain_options(add: Callable[..., object]) -> None:
     levels = get_args(Level)
     add("--level", metavar="LEVEL", choices=levels, default="plan", help=", ".join(levels))
-    add("--format", choices=("text", "json", "dot"), default="text")
+    add("--format", choices=_FORMATS, default="text")
     add("-o", dest="output", metavar="FILE", help="write the report to a file")
     add("--analyze", action="store_true", help="run the script, and show forecast beside fact")
     add("--assume", metavar="PLACE:KEY=VALUE", action="append", default=[], help="as 14:trips=200")
@@ -133,6 +164,19 @@ def _explain_options(add: Callable[..., object]) -> None:
     add("--diff", metavar="JSON", help="show what has changed since an earlier plan")
     add("--max-seconds", metavar="TIME", type=_seconds, help="fail if the forecast is longer")
     add("--max-memory", metavar="SIZE", type=byte_count, help="fail if the forecast is larger")
+
+
+def _graph_options(add: Callable[..., object]) -> None:
+    add("file", metavar="FILE", help="a CostGraphDef, RunMetadata, event file or log folder, or -")
+    add("--format", choices=_FORMATS, default="text")
+    add("-o", dest="output", metavar="FILE", help="write the report to a file")
+    add("--tag", help="which run of an event file; by default the last")
+    add("--top", metavar="N", type=_count, default=10, help="how many nodes each list shows")
+    add("--diff", metavar="OTHER", help="show what has changed since an earlier graph")
+    add("--devices", metavar="N", type=_count, help="simulate a schedule on this many devices")
+    add("--link-speed", metavar="SPEED", type=_speed, help="between them, as 10GB/s or 25Gbit/s")
+    add("--latency", metavar="TIME", type=_seconds, help="of each transfer, such as 5us")
+    add("--memory", metavar="SIZE", type=byte_count, help="the budget to draw in the HTML report")
 
 
 def _calibrate_options(add: Callable[..., object]) -> None:

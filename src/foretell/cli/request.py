@@ -42,6 +42,21 @@ class Calibration(NamedTuple):
     output: str | None
 
 
+class Graphing(NamedTuple):
+    file: str
+    format: str
+    output: str | None
+    tag: str | None
+    diff: str | None
+    devices: int | None
+    link_speed: int | None
+    """In bytes a second."""
+    latency: float | None
+    """In seconds."""
+    top: int
+    memory: int | None
+
+
 def script_arguments(
     named: Sequence[str], positional: Sequence[str], command: str = "run"
 ) -> dict[str, Scalar]:

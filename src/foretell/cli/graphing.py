@@ -1,0 +1,112 @@
+"""The command `graph`."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+
+from foretell.cli.request import Graphing
+from foretell.costgraph import Recording, Schedule, difference, read, read_all, schedule
+from foretell.costgraph.advice import HOW_TO_RECORD
+from foretell.costgraph.reading import listed
+from foretell.costgraph.writing import FORMATS, write_atomically
+from foretell.errors import ScriptError, UsageError
+from foretell.reports.graph_dot import graph_dot
+from foretell.reports.graph_json import difference_json, graph_json
+from foretell.reports.graph_text import difference_text, graph_text
+
+
+def graph(request: Graphing) -> None:
+    on_terminal = request.output is None and sys.stdout.isatty()
+    _check(request, on_terminal)
+    recordings = (
+        read_all(request.file) if request.tag is None else [read(request.file, request.tag)]
+    )
+    if complaint := _lack_of_graph(recordings):
+        if request.format != "json" or request.diff is not None:
+            raise ScriptError(complaint)
+        print(f"foretell: warning: {complaint}", file=sys.stderr)
+    width = shutil.get_terminal_size().columns if on_terminal else None
+    if request.format in FORMATS:
+        report: str | bytes = _converted(recordings[-1], request)
+    elif request.diff is not None:
+        report = _compared(request.diff, recordings[-1], request, width)
+    else:
+        report = _report(recordings, request, width)
+    if request.output is not None:
+        data = report if isinstance(report, bytes) else f"{report}\n".encode()
+        write_atomically(request.output, data)
+    elif request.format == "text":
+        print(report)
+    else:  # these formats are UTF-8, whatever the locale
+        sys.stdout.buffer.write(report if isinstance(report, bytes) else f"{report}\n".encode())
+        sys.stdout.buffer.flush()
+
+
+def _check(request: Graphing, on_terminal: bool) -> None:
+    if request.format == "pb" and on_terminal:
+        raise UsageError("--format pb is binary: give -o FILE, or use pbtxt")
+    if request.diff is not None and (request.format not in ("text", "json") or request.devices):
+        raise UsageError("--diff is a report of its own, as text or JSON, with no --devices")
+    if request.file == request.diff == "-":
+        raise UsageError("only one of the two graphs can come from standard input")
+    if request.devices is None and (request.link_speed, request.latency) != (None, None):
+        raise UsageError("--link-speed and --latency go with --devices")
+    if request.devices is not None and request.link_speed is None:
+        raise UsageError("--devices needs --link-speed, such as 10GB/s or 25Gbit/s")
+    if request.devices is not None and request.format not in ("text", "json", *FORMATS):
+        raise UsageError(f"--format {request.format} does not show the schedule of --devices")
+    if request.memory is not None and request.format != "html":
+        raise UsageError("--memory is the budget that --format html draws")
+
+
+def _lack_of_graph(recordings: list[Recording]) -> str | None:
+    last = recordings[-1]
+    if last.graph.nodes or last.graph.costs:
+        return None
+    lack = "is empty, and so holds" if last.message == "CostGraphDef" else "holds"
+    said = f"{last.file} {lack} no cost graph" + f" under the tag {last.tag!r}" * bool(last.tag)
+    if others := [x.tag for x in recordings if x.tag is not None and x.graph.nodes]:
+        return f"{said}; choose with --tag from {listed(others)}"
+    return f"{said}. {HOW_TO_RECORD}"
+
+
+def _simulated(recording: Recording, request: Graphing) -> Schedule | None:
+    if request.devices is None or request.link_speed is None:
+        return None
+    return schedule(recording, request.devices, request.link_speed, (request.latency or 0) * 1e6)
+
+
+def _converted(recording: Recording, request: Graphing) -> bytes:
+    simulated = _simulated(recording, request)
+    return (simulated.placed_graph() if simulated else recording.graph).to_bytes(request.format)
+
+
+def _compared(other: str, recording: Recording, request: Graphing, width: int | None) -> str:
+    old = read(other)
+    if complaint := _lack_of_graph([old]):
+        raise ScriptError(complaint)
+    changes = difference(old, recording)
+    if request.format == "json":
+        return json.dumps(difference_json(changes), indent=1)
+    return difference_text(changes, top=request.top, width=width)
+
+
+def _report(recordings: list[Recording], request: Graphing, width: int | None) -> str:
+    recording = recordings[-1]
+    simulated = _simulated(recording, request)
+    match request.format:
+        case "json":
+            return json.dumps(graph_json(recordings, simulated), indent=1)
+        case "dot":
+            return graph_dot(recording)
+        case "html":
+            from foretell.reports.html import graph_page
+
+            return graph_page(recording, budget=request.memory)
+        case "trace":
+            from foretell.reports.trace import trace_json
+
+            return trace_json(recording)
+    return graph_text(recording, top=request.top, schedule=simulated, width=width)

@@ -1,0 +1,171 @@
+"""Reads cost graphs. The kind and the encoding of a file are told from what it holds."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from foretell.costgraph import advice, binary, events, textual
+from foretell.costgraph.model import Recording
+from foretell.costgraph.runs import recording_of
+from foretell.costgraph.schema import Proto
+from foretell.errors import ScriptError, suggestion
+
+_GZIP = b"\x1f\x8b"
+_HEAD_BYTES = 64
+_CHUNK_BYTES = 2**24
+_TAGS_SHOWN = 10
+
+
+class _Run(NamedTuple):
+    tag: str | None
+    message: Proto
+
+
+def read(path: str | os.PathLike[str], tag: str | None = None) -> Recording:
+    """Read a file, a folder of event files, or "-". Of several runs, `tag` or else the last."""
+    file = _display_name(path)
+    runs = _runs_at(path)
+    return _recording(deque(runs if tag is None else _tagged(runs, tag, file), 1)[0], file)
+
+
+def read_all(path: str | os.PathLike[str]) -> list[Recording]:
+    """As `read`, but every run in the order written. There is at least one."""
+    return [_recording(run, _display_name(path)) for run in _runs_at(path)]
+
+
+def parse(data: bytes | str, file: str = "<data>") -> Recording:
+    """As `read`, from memory."""
+    stream = io.BytesIO(data.encode(errors="surrogatepass") if isinstance(data, str) else data)
+    runs = _at_least_one(_runs_in(io.BufferedReader(stream), file), file)
+    return _recording(deque(runs, 1)[0], file)
+
+
+def listed(tags: list[str]) -> str:
+    unique = [*dict.fromkeys(tags)]
+    earlier = len(unique) - _TAGS_SHOWN
+    return ", ".join(map(repr, unique[-_TAGS_SHOWN:])) + f" and {earlier} earlier" * (earlier > 0)
+
+
+def _display_name(path: str | os.PathLike[str]) -> str:
+    return "<stdin>" if path == "-" else os.fspath(path)
+
+
+def _recording(run: _Run, file: str) -> Recording:
+    recording = recording_of(run.message, file)
+    if run.tag is not None:
+        recording.message, recording.tag = "Event records", run.tag
+    return recording
+
+
+def _tagged(runs: Iterator[_Run], tag: str, file: str) -> Iterator[_Run]:
+    tags = []
+    for run in runs:
+        if run.tag is None:
+            raise ScriptError(f"{file} has no tags, as it is not an event file")
+        tags.append(run.tag)
+        if run.tag == tag:
+            yield run
+    if tag not in tags:
+        raise ScriptError(f"{file} has no tag {tag!r}, only {listed(tags)}{suggestion(tag, tags)}")
+
+
+def _at_least_one(runs: Iterator[_Run], file: str) -> Iterator[_Run]:
+    first = next(runs, None)
+    if first is None:
+        raise ScriptError(
+            f"{file} holds events, but no RunMetadata and so no cost graph. {advice.HOW_TO_RECORD}"
+            "\nFileWriter.add_run_metadata(metadata, tag) puts that in an event file."
+        )
+    yield first
+    yield from runs
+
+
+def _runs_at(path: str | os.PathLike[str]) -> Iterator[_Run]:
+    file = _display_name(path)
+    try:
+        if path == "-":
+            with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
+                yield from _at_least_one(_runs_in(stream, file), file)
+        elif os.path.isdir(path):
+            yield from _at_least_one(_runs_below(Path(path)), file)
+        else:
+            with open(path, "rb") as stream:
+                yield from _at_least_one(_runs_in(stream, file), file)
+    except OSError as error:
+        raise ScriptError(f"{error.filename or file}: {error.strerror or error}") from None
+
+
+def _runs_below(folder: Path) -> Iterator[_Run]:
+    """As TensorBoard does. A file's name starts with the time, so the latest comes last."""
+    files = [path for path in folder.rglob("*tfevents*") if path.is_file()]
+    if not files and any(folder.glob("saved_model.pb*")):
+        raise advice.model_without_costs(str(folder), advice.SAVED_MODEL)
+    if not files:
+        raise ScriptError(f"{folder} is a folder with no event files (*tfevents*) in it")
+    for path in sorted(files, key=lambda path: (path.name, path)):
+        with path.open("rb") as stream:
+            for tag, message in _runs_in(stream, str(path)):
+                if tag is not None:  # a writer that has not flushed leaves an empty file
+                    yield _Run("/".join([*path.parent.relative_to(folder).parts, tag]), message)
+
+
+def _runs_in(raw: io.BufferedIOBase, file: str) -> Iterator[_Run]:
+    try:
+        head, stream = _peeked(raw)
+        if head.startswith(_GZIP) and not events.is_event_file(head):
+            head, stream = _peeked(gzip.GzipFile(fileobj=stream))
+        if events.is_event_file(head):
+            yield from map(_Run._make, events.tagged_runs(stream, file))
+        else:
+            binary.reject_other_formats(head, file)
+            yield _Run(None, _message(_whole(stream, file), file))
+    except EOFError:
+        raise ScriptError(f"{file} is truncated: its gzip stream ends early") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise ScriptError(f"{file} is a damaged gzip file: {error}") from None
+
+
+def _message(data: bytes, file: str) -> Proto:
+    # Binary first, since it can start like text, with a line feed and a brace.
+    message = binary.parse_binary(data)
+    if message is not None:
+        return message
+    text = textual.decoded(data, file)
+    if text is None:
+        raise binary.diagnosis(data, file)
+    return textual.parse_textual(text, file)
+
+
+def _whole(stream: io.BufferedIOBase, file: str) -> bytes:
+    data = io.BytesIO()
+    while chunk := stream.read(_CHUNK_BYTES):
+        data.write(chunk)
+        if data.tell() > events.MESSAGE_BYTES:
+            raise ScriptError(f"{file} is over 2 GiB, the most that a protobuf message can be")
+    return data.getvalue()
+
+
+def _peeked(stream: io.BufferedIOBase) -> tuple[bytes, io.BufferedIOBase]:
+    """The first bytes, and a stream that still has them. A pipe can neither seek nor be relied
+    on to have that many ready for `peek`."""
+    head = stream.read(_HEAD_BYTES)
+    return head, io.BufferedReader(_Rejoined(head, stream))
+
+
+class _Rejoined(io.RawIOBase):
+    def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or self._rest.readinto(buffer)

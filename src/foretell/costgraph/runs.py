@@ -1,0 +1,87 @@
+"""Joins what a `RunMetadata` says of op types, executions and transfers to its cost graph."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from foretell.costgraph.messages import from_message
+from foretell.costgraph.model import Execution, Node, Recording
+from foretell.costgraph.schema import Proto
+
+_LABEL = re.compile(r" = ([\w>]+)\(")  # in "[memory note] name = Op(inputs)"
+_RENDEZVOUS = ("tensor_name", "send_device", "recv_device")
+
+
+def recording_of(message: Proto, file: str) -> Recording:
+    if message.DESCRIPTOR.name == "CostGraphDef":
+        return Recording(from_message(message), file=file)
+    recording = Recording(from_message(message.cost_graph), "RunMetadata", file=file)
+    names = _Names(recording.graph.nodes)
+    _add_partitions(recording, message.partition_graphs, names)
+    _add_executions(recording, message.step_stats, names)
+    return recording
+
+
+class _Names:
+    """Finds a node by its name, and by its device too where the name recurs."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self._only: dict[str, int | None] = {}
+        self._on_device: dict[tuple[str, str], int] = {}
+        # _SOURCE and _SINK have no device, but they open a partition whose other nodes do.
+        device = ""
+        for index in reversed(range(len(nodes))):
+            name = nodes[index].name
+            device = nodes[index].device or device
+            self._only[name] = None if name in self._only else index
+            self._on_device[name, _canonical(device)] = index
+
+    def find(self, name: str, device: str) -> int | None:
+        index = self._only.get(name)
+        return self._on_device.get((name, _canonical(device))) if index is None else index
+
+
+def _canonical(device: str) -> str:
+    """One spelling for /device:CPU:0 and /cpu:0."""
+    return device.lower().replace("/device:", "/")
+
+
+def _add_partitions(recording: Recording, partitions: Proto, names: _Names) -> None:
+    sends: dict[tuple[bytes, ...], int] = {}
+    receivers: dict[tuple[bytes, ...], list[int]] = defaultdict(list)
+    for partition in partitions:
+        for node in partition.node:
+            index = names.find(node.name, node.device)
+            if index is None:
+                continue
+            recording.ops[index] = node.op
+            if node.op in ("_Send", "_HostSend"):
+                sends[_rendezvous(node)] = index
+            elif node.op in ("_Recv", "_HostRecv"):
+                receivers[_rendezvous(node)].append(index)
+    # If the partitions leave out a Send, the pairs are better found by name.
+    nodes = recording.graph.nodes
+    if partitions and all(i in recording.ops for i, node in enumerate(nodes) if node.is_final):
+        pairs = [(send, to) for key, send in sends.items() for to in receivers[key]]
+        recording.transfers = sorted(pairs)
+
+
+def _rendezvous(node: Proto) -> tuple[bytes, ...]:
+    return tuple(node.attr[key].s for key in _RENDEZVOUS)
+
+
+def _add_executions(recording: Recording, step_stats: Proto, names: _Names) -> None:
+    for stats in step_stats.dev_stats:
+        device = stats.device
+        if "/stream:" in device or device.endswith("/memcpy"):
+            continue  # a GPU's streams repeat the ops that its device has listed
+        for run in stats.node_stats:
+            index = names.find(run.node_name, device)
+            if index is None:
+                continue
+            recording.executions.append(
+                Execution(index, device, run.all_start_micros, run.op_end_rel_micros, run.thread_id)
+            )
+            if index not in recording.ops and (label := _LABEL.search(run.timeline_label)):
+                recording.ops[index] = label[1]

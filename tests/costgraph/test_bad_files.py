@@ -1,0 +1,131 @@
+import gzip
+import os
+import random
+
+import pytest
+
+from foretell.costgraph import CostGraph
+from foretell.errors import ForetellError
+from tests.support.graph_files import (
+    chain,
+    event_file,
+    every_field,
+    execution,
+    field,
+    node_def,
+    record,
+    run_metadata,
+)
+
+GRAPH = chain(1, 2, 3)
+EVENTS = event_file(step=GRAPH)
+MODEL = node_def("x", "Placeholder", dtype="f") + node_def("y", "Relu")
+RUN_TEXT = f"""step_stats {{ dev_stats {{ device: "d" node_stats {{ node_name: "first" }} }} }}
+partition_graphs {{ node {{ name: "first" op: "_Send" attr {{ key: "T" value {{ i: 1 }} }} }} }}
+cost_graph {{
+{every_field().to_text()}}}"""
+RUN_JSON = f"""{{"stepStats": {{"devStats": [{{"device": "d", "threadNames": {{"1": "a"}}}}]}},
+"partitionGraphs": [{{"node": [{{"name": "first", "attr": {{"T": {{"s": "YQ=="}}}}}}]}}],
+"costGraph": {every_field().to_json()}}}"""
+
+
+def flipped(data, at):
+    return data[:at] + bytes([data[at] ^ 0xFF]) + data[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (GRAPH.to_bytes()[:-3], "truncated.* runs to byte"),
+        (run_metadata(GRAPH)[:-3], "truncated"),
+        (GRAPH.to_text()[:-9], "truncated"),
+        (GRAPH.to_json()[:-30], "truncated"),
+        (gzip.compress(GRAPH.to_bytes())[:-9], "truncated: its gzip stream"),
+        (flipped(gzip.compress(GRAPH.to_bytes()), -6), "damaged gzip"),
+        (EVENTS[:-1], "truncated within the record at byte 40"),
+        (EVENTS[:45], "truncated within the record at byte 40"),
+        (flipped(EVENTS, 0), "length of the record at byte 0 fails its checksum"),
+        (flipped(EVENTS, 60), "record at byte 40 fails its checksum"),
+        (flipped(GRAPH.to_bytes(), 4), "damaged.* at byte 0"),
+        (event_file(), "no RunMetadata(?s:.*)build_cost_model"),
+        (record(b"\xff\xff"), "TFRecord"),
+        (MODEL, "a GraphDef(?s:.*)build_cost_model"),
+        (field(1, field(1, "x"), field(2, "NoOp")) + field(4, field(1, 27)), "a GraphDef"),
+        ('node { name: "x" op: "Relu" }', "a GraphDef"),
+        ('{"node": [{"name": "x", "op": "Relu"}]}', "a GraphDef"),
+        (field(2, MODEL), "a MetaGraphDef"),
+        (field(1, 1) + field(2, field(2, MODEL)), "a SavedModel"),
+        ("saved_model_schema_version: 1\nmeta_graphs {}", "a SavedModel"),
+        (field(1, field(1, "/cpu:0"), execution("x", 10**15, 1)), "a StepStats"),
+        ('{"schema_version": 1, "forecast": {}}', "explain --format pb"),
+        ('{"traceEvents": []}', "a Chrome trace"),
+        ('{"node": [{"\\ud800": 1}]}', "surrogate"),
+        ("[1, 2]", "a JSON list"),
+        ('{"node": ' + "[" * 100_000, "nested too deeply"),
+        ('{"node": [], "node": []}', "'node' occurs twice"),
+        ('{"node": [{}, {"id": "x"}]}', "<data>:1:16: .*'x'"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "a PNG image"),
+        ("<!doctype html>", "HTML"),
+        ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (bytes(100), "unknown kind"),
+        (b'node {\n name: "gr\xf6\xdfe" }', "line 2 is not valid UTF-8"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_the_message_names_the_cause(data, cause):
+    with pytest.raises(ForetellError, match=cause):
+        CostGraph.parse(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong"),
+    [
+        (GRAPH.to_text(), "compute_cost", "compute_cots"),
+        (GRAPH.to_json(), "computeCost", "computeCots"),
+        (RUN_TEXT, "memory_time", "memory_tim"),
+        (RUN_TEXT, "node_name", "node_nam"),
+        (RUN_TEXT, "cost_graph", "cost_grahp"),
+        (RUN_JSON, "memoryTime", "memoryTim"),
+        (RUN_JSON, "costGraph", "costGrahp"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_typo_is_an_error_with_its_line(text, right, wrong):
+    assert CostGraph.parse(text).nodes
+    with pytest.raises(ForetellError, match=f"no field {wrong}; did you mean") as caught:
+        CostGraph.parse(text.replace(right, wrong, 1))
+    assert caught.value.location.line == text[: text.index(right)].count("\n") + 1
+
+
+def mutated(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.randint(1, 3)):
+        at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
+        words = [b"{", b"}", b"[", b'"', b"\\", b"null", b"1e999", b"9" * 30, b"-", b"\\ud800"]
+        pieces = [b"", rng.randbytes(1), rng.choice(words), data[other : other + 20]]
+        data[at : at + rng.choice([0, 1, 1, 4, 20])] = rng.choice(pieces)
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("original", "wrap"),
+    [
+        *[(every_field().to_bytes(x), bytes) for x in ("pb", "pbtxt", "pbjson")],
+        *[(x, bytes) for x in (run_metadata(GRAPH), RUN_TEXT.encode(), RUN_JSON.encode(), EVENTS)],
+        (gzip.compress(EVENTS, mtime=0), bytes),
+        (field(8, field(1, "tag"), field(2, run_metadata(GRAPH))), record),
+    ],
+    ids=["pb", "pbtxt", "pbjson", "run", "run text", "run json", "events", "gzip", "event"],
+)
+@pytest.mark.filterwarnings("ignore:invalid (octal )?escape")
+def test_mutated_files_are_read_or_refused(original, wrap):
+    rng, refused = random.Random(1), 0
+    for _ in range(int(os.environ.get("MUTATIONS", 150))):
+        try:
+            graph = CostGraph.parse(wrap(mutated(original, rng)))
+        except ForetellError as error:
+            refused += "<data>" in str(error)
+        else:
+            data = graph.to_bytes()
+            assert CostGraph.parse(data).to_bytes() == data
+    assert refused > 0
