@@ -88,6 +88,17 @@ class Plan:
 
         return trace_json(self._graph().recording)
 
+    def _formatted(self, format_name: str) -> str | bytes:
+        printers = {
+            "text": self.to_text,
+            "json": self.to_json,
+            "dot": self.to_dot,
+            "html": self.to_html,
+            "trace": self.to_trace,
+        }
+        printer = printers.get(format_name)
+        return printer() if printer else self.cost_graph().to_bytes(format_name)
+
     def _graph(self) -> PlanGraph:
         from foretell.reports.plan_graph import plan_graph
 

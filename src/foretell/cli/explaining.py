@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from foretell.api.plan import Plan
 from foretell.api.program import Program
+from foretell.cli.output import deliver, refuse_binary_on_terminal
 from foretell.cli.request import Calibration, Explanation, Request
 from foretell.cost.machine import Machine
 from foretell.cost.profiles import machine_for, save_profile
@@ -30,6 +31,7 @@ def calibrate_machine(request: Calibration) -> None:
 def explain(request: Request, compiled: Callable[[Request, Machine | None], Program]) -> None:
     options = request.explain
     assert options is not None
+    refuse_binary_on_terminal(options.format, options.output)
     old = None
     if options.diff is not None:
         from foretell.reports.json_reading import read_plan
@@ -51,11 +53,7 @@ def explain(request: Request, compiled: Callable[[Request, Machine | None], Prog
         from foretell.reports.diff import diff_text
 
         report = diff_text(old, json.loads(plan.to_json()))
-    if options.output is None:
-        print(report)
-    else:
-        with open(options.output, "w", encoding="utf-8") as file:
-            print(report, file=file)
+    deliver(report, options.format, options.output)
     breaches = [
         _breach("time", plan.seconds, options.max_seconds, "--max-seconds", duration),
         _breach("peak memory", plan.peak_bytes, options.max_memory, "--max-memory", memory),
@@ -81,9 +79,9 @@ def _calibrated(settings: Settings, will_measure: bool) -> Machine:
     return machine_for(settings, may_calibrate=not will_measure)
 
 
-def _formatted(plan: Plan, options: Explanation) -> str:
+def _formatted(plan: Plan, options: Explanation) -> str | bytes:
     if options.format != "text":
-        return plan.to_json() if options.format == "json" else plan.to_dot()
+        return plan._formatted(options.format)
     on_terminal = options.output is None and sys.stdout.isatty()
     return plan.to_text(shutil.get_terminal_size().columns if on_terminal else None)
 

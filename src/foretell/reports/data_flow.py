@@ -63,7 +63,11 @@ def data_edges(function: Function, key: str | None) -> list[Edge]:
     flow, variables = _Flow(), _results_of(Border(key), function.parameters)
     flow.body(function.body, variables)
     flow.read(function.results, Border(key, is_exit=True), variables)
-    edges = (Edge(*x, *read[1:]) for read in flow.reads for x in _origins(read[0]))
+    edges = (
+        Edge(producer, result, consumer, operand, variable)
+        for value, consumer, operand, variable in flow.reads
+        for producer, result in _origins(value)
+    )
     return list(dict.fromkeys(edges))
 
 

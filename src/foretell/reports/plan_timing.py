@@ -38,24 +38,28 @@ def forecast_timings(entries: Sequence[Entry], forecast: Forecast) -> list[Timin
 
 
 def add_measurements(entries: list[Entry], timings: list[Timing], profiler: Profiler) -> None:
-    """What ran and was not planned, as after a recompilation, gets an entry at the end."""
+    """What ran and was not planned, and replaces nothing that was, gets an entry at the end."""
     places: defaultdict[object, list[Timing]] = defaultdict(list)
+    last_at: dict[Span, Timing] = {}
     for (subject, span, *_), timing in zip(entries, timings, strict=True):
         if isinstance(subject, Instruction):
             places[span, subject.opcode].append(timing)
+            last_at[span] = timing
         elif isinstance(subject, Block):
             places[span, type(subject)].append(timing)
 
     def spread(
         key: tuple[Span, object], subject: Instruction | Block, calls: int, seconds: float
     ) -> None:
-        if key not in places:
+        if key not in places and key[0] in last_at:  # recompiled, as into a kernel
+            places[key].append(last_at[key[0]])
+        elif key not in places:
             entries.append(Entry(subject, key[0], ("not forecast",), None, replanned=True))
             timings.append(Timing())
             places[key].append(timings[-1])
         # The profiler does not tell the copies of a function apart.
         weights = [x.runs for x in places[key]]
-        weights = weights if any(weights) else [1] + [0] * (len(weights) - 1)
+        weights = weights if any(weights) else [1.0] + [0.0] * (len(weights) - 1)
         for timing, weight in zip(places[key], weights, strict=True):
             timing.actual_calls += round(calls * weight / sum(weights))
             timing.actual_seconds += seconds * weight / sum(weights)
