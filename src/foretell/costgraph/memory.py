@@ -80,6 +80,7 @@ class _Lifetimes:
             self._steps[node] = step
         spans = ([self._steps[node] for node in cycle] for cycle in structure.cycles)
         self._loops = [(min(steps), max(steps)) for steps in spans]
+        self._inside = {node: self._loops[cycle] for node, cycle in structure.cycle_of.items()}
         self._outputs: dict[tuple[int, int], Buffer] = {}
         self._copies: dict[tuple[int, int, str], Buffer] = {}
         self._carried: dict[tuple[int, int], Buffer] = {}
@@ -94,15 +95,13 @@ class _Lifetimes:
     def _run(self, node: int) -> None:
         structure, step = self._structure, self._steps[node]
         record, edges = structure.nodes[node], structure.data_inputs(node)
-        inputs = [None if edge.is_back else self._read(edge) for edge in edges]
-        loop_start, last_use = 0, step
+        loop_start, loop_end = self._loop_around(node)
+        inputs = [None if edge.is_back else self._read(edge, loop_start) for edge in edges]
         if node in structure.cycle_of:
-            loop_start, last_use = self._loops[structure.cycle_of[node]]
             self._carry(edges, inputs, loop_start)
         for buffer in filter(None, inputs):
             # What a loop reads from outside, it reads again on every trip.
-            is_invariant = buffer.first < loop_start
-            until = last_use if is_invariant else step
+            until = loop_end if buffer.first < loop_start else step
             buffer.last = max(buffer.last, self._end if self._is_fetch(node) else until)
         if structure.is_channel(node):
             return
@@ -112,6 +111,15 @@ class _Lifetimes:
         if temporary > 0:
             self._new(node, -1, temporary, "temporary")
         self._write(node, inputs)
+
+    def _loop_around(self, node: int) -> tuple[int, int]:
+        """First and last step. A node off the cycle is inside if it hangs off a running loop."""
+        step = self._steps[node]
+        if self._inside and node not in self._inside:
+            loops = (self._inside.get(edge.source) for edge in self._structure.inputs[node])
+            if running := [loop for loop in loops if loop and loop[1] > step]:
+                self._inside[node] = max(running, key=lambda loop: loop[1])
+        return self._inside.get(node, (0, step))
 
     def _write(self, node: int, inputs: Sequence[Buffer | None]) -> None:
         structure = self._structure
@@ -138,7 +146,7 @@ class _Lifetimes:
             buffer.last = max(buffer.last, self._end if record.is_final else self._steps[node])
             self._outputs[node, port] = buffer
 
-    def _read(self, edge: Edge) -> Buffer | None:
+    def _read(self, edge: Edge, loop_start: int) -> Buffer | None:
         structure = self._structure
         buffer = self._outputs.get((edge.source, edge.port))
         device = structure.devices[edge.target]
@@ -148,11 +156,8 @@ class _Lifetimes:
             return buffer
         key = (edge.source, edge.port, device)
         if key not in self._copies:
-            step = self._steps[edge.target]
-            if edge.target in structure.cycle_of:
-                # An invariant crosses once, ahead of the loop.
-                start = self._loops[structure.cycle_of[edge.target]][0]
-                step = start - 1 if buffer.first < start else step
+            # An invariant crosses once, ahead of the loop.
+            step = loop_start - 1 if buffer.first < loop_start else self._steps[edge.target]
             buffer.last = max(buffer.last, step)
             copy = Buffer(edge.source, edge.port, edge.bytes, "copy", device, step, step)
             self.buffers.append(copy)
