@@ -60,6 +60,7 @@ def flipped(data, at):
         ('{"schema_version": 1, "forecast": {}}', "explain --format pb"),
         ('{"traceEvents": []}', "a Chrome trace"),
         ('{"node": [{"\\ud800": 1}]}', "surrogate"),
+        ("X = rand(rows=2, cols=2)", "this text is not a CostGraphDef"),
         ("[1, 2]", "a JSON list"),
         ('{"node": ' + "[" * 100_000, "nested too deeply"),
         ('{"node": [], "node": []}', "'node' occurs twice"),

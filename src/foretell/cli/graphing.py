@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import sys
 
@@ -20,9 +21,7 @@ from foretell.reports.graph_text import difference_text, graph_text
 def graph(request: Graphing) -> None:
     on_terminal = request.output is None and sys.stdout.isatty()
     _check(request, on_terminal)
-    recordings = (
-        read_all(request.file) if request.tag is None else [read(request.file, request.tag)]
-    )
+    recordings = _recordings(request)
     if complaint := _lack_of_graph(recordings):
         if request.format != "json" or request.diff is not None:
             raise ScriptError(complaint)
@@ -59,6 +58,17 @@ def _check(request: Graphing, on_terminal: bool) -> None:
         raise UsageError(f"--format {request.format} does not show the schedule of --devices")
     if request.memory is not None and request.format != "html":
         raise UsageError("--memory is the budget that --format html draws")
+
+
+def _recordings(request: Graphing) -> list[Recording]:
+    """The one to report comes last. A log may have thousands, so the others only if needed."""
+    if request.tag is not None:
+        return [read(request.file, request.tag)]
+    if request.format != "json" and (os.path.isfile(request.file) or os.path.isdir(request.file)):
+        last = read(request.file)
+        if last.graph.nodes or last.tag is None:
+            return [last]
+    return read_all(request.file)
 
 
 def _lack_of_graph(recordings: list[Recording]) -> str | None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
@@ -23,6 +25,19 @@ _FIGURES = Node.__match_args__[Node.__match_args__.index("compute_cost") :]
 _figures = attrgetter(*_FIGURES)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The collector would scan a large graph again and again while it is built."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def from_message(message: Proto) -> CostGraph:
     graph = CostGraph(
         [_node(node) for node in message.node],

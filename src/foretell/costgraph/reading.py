@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import io
 import os
-import sys
 import zlib
 from collections import deque
 from collections.abc import Iterator
@@ -92,7 +91,7 @@ def _runs_at(path: str | os.PathLike[str]) -> Iterator[_Run]:
     file = _display_name(path)
     try:
         if path == "-":
-            with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
+            with open(0, "rb", closefd=False) as stream:
                 yield from _at_least_one(_runs_in(stream, file), file)
         elif os.path.isdir(path):
             yield from _at_least_one(_runs_below(Path(path)), file)

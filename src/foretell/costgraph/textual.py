@@ -18,6 +18,7 @@ _SNIFFED = 512
 _STRING_OR_COMMENT = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|#.*"""
 _BRACKETS = re.compile(_STRING_OR_COMMENT + r"|([{<\[])|([}>\]])")
 _FIELD = re.compile(r"(?:[\s,;]|#.*)*+(\w+)")
+_KNOWN_FIELD = re.compile(r"\b(node|cost|dev_stats|\w+_graphs?)\s*:?\s*[{<\[]")
 _JSON_TOKEN = re.compile(r"[^\s,:]")
 _MODEL_NODE = re.compile(r"""node\s*:?\s*\{\s*name\s*:\s*"[^"\n]*"\s*op\s*:""")
 _NO_SUCH_FIELD = re.compile(r'Message type "([\w.]+)" has no field named "([^"]*)"')
@@ -121,6 +122,8 @@ def _text_error(error: Exception, text: str, start: int, file: str) -> ScriptErr
     unclosed = sum(bool(match[1]) - bool(match[2]) for match in _BRACKETS.finditer(text))
     if unclosed > 0 and line > text.rstrip().count("\n"):
         reason = "the file ends before every bracket is closed: it is truncated, or a } is missing"
+    if not _KNOWN_FIELD.search(text):
+        reason = "this text is not a CostGraphDef or a RunMetadata"
     return _located(_reworded(reason), text, file, line, column)
 
 
