@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 
 from foretell.costgraph.analysis import Analysis, analyze
-from foretell.ir.spans import Source
 from foretell.reports import summary as wording
 from foretell.reports.html.columns import MICROSECONDS, graph_columns, memory_chart
 from foretell.reports.html.folding import folding_tree
@@ -19,16 +19,18 @@ from foretell.reports.units import counted, duration, memory, printable, shorten
 
 _MOST_NOTES = 50
 _LONGEST_LABEL = 120
+_BLOCK = re.compile(r"\w+ at (line \d+)")
 
 
 def plan_page(summary: Summary, plan_graph: PlanGraph) -> str:
     analysis, steps = analyze(plan_graph.recording), plan_graph.steps
-    rows = source_rows(summary, steps)
+    rows = source_rows(summary)
     positions = {place: position for position, place in enumerate(rows)}
-    data = graph_columns(analysis, _memory(plan_graph, analysis))
+    data = graph_columns(analysis, _memory(summary, plan_graph, analysis))
     data["nodes"] |= {
         "seconds": [step.seconds for step in steps],
         "runs": [step.runs for step in steps],
+        "per_trip": _per_trip(summary, steps),
         "line": [positions.get((step.source, step.line)) for step in steps],
     }
     if summary.actual:
@@ -50,7 +52,8 @@ def plan_page(summary: Summary, plan_graph: PlanGraph) -> str:
             "captions": {
                 "memory": f"forecast, against a budget of {memory(machine.budget())}",
                 "timeline": f"{basis}, with all runs of an operator drawn as one"
-                + "; unknown times are left out" * (not summary.actual and _is_open(summary)),
+                + ", one trip of an open loop, and no unknown time"
+                * (not summary.actual and _is_open(summary)),
             },
         }
     )
@@ -60,9 +63,24 @@ def _is_open(summary: Summary) -> bool:
     return summary.forecast.seconds is None
 
 
+def _per_trip(summary: Summary, steps: list[PlanStep]) -> list[int]:
+    """Whether each step lies in a loop of unknown length, and so is timed for one trip."""
+    loops = {f"line {x.open_loop.line}" for x in summary.forecast.steps if x.open_loop}
+    places = {(x.source, x.number) for x in summary.lines if x.has("per_trip")}
+    return [
+        int(
+            ((step.source, step.line) in places or not step.seconds)
+            and any(x[1] in loops for x in map(_BLOCK.fullmatch, step.scope) if x)
+        )
+        for step in steps
+    ]
+
+
 def _path(step: PlanStep) -> list[str]:
     """A line of the user's is known by its text, and a library's only by its number."""
     scope = list(step.scope)
+    if scope and (block := _BLOCK.fullmatch(scope[-1])):
+        scope.append(block[1])  # the head of a loop or branch joins its test
     if scope[-1:] == [f"line {step.line}"]:
         text = step.source.lines[step.line - 1].strip()
         if step.code[:8] in text:
@@ -76,13 +94,14 @@ def _joined(outer: str, inner: str) -> str:
     return f"{outer.removeprefix('line ')}: {inner}"
 
 
-def _memory(plan_graph: PlanGraph, analysis: Analysis) -> list[Json]:
+def _memory(summary: Summary, plan_graph: PlanGraph, analysis: Analysis) -> list[Json]:
     """The forecast curve, moved to the timeline's clock, which may be a measured one."""
     if not plan_graph.memory:
         return []
     clock = list(accumulate((step.seconds or 0.0 for step in plan_graph.steps), initial=0.0))
     times = [time / MICROSECONDS for time in accumulate(analysis.costs, initial=0)]
-    return [memory_chart("the process", retimed(plan_graph.memory, clock, times))]
+    chart = memory_chart("the process", retimed(plan_graph.memory, clock, times))
+    return [chart | {"peak": max(chart["peak"], summary.forecast.peak_bytes or 0)}]
 
 
 def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
@@ -119,7 +138,7 @@ def _against(actual: float, expected: float | None) -> str:
     return f"{abs(actual / expected - 1):.0%} {side} the forecast"
 
 
-def _notes(summary: Summary, positions: dict[tuple[Source, int], int]) -> Iterator[Json]:
+def _notes(summary: Summary, positions: dict[Place, int]) -> Iterator[Json]:
     kinds = {
         "advice": [(advice.span, advice.text) for advice in summary.advice],
         "unknown": summary.unknowns,

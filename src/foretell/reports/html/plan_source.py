@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from foretell.ir.spans import Source
 from foretell.reports import summary as wording
 from foretell.reports.html.page import Json
-from foretell.reports.plan_graph import PlanStep
 from foretell.reports.summary_lines import Line
 from foretell.reports.summary_view import Summary
-from foretell.reports.units import shortened
+from foretell.reports.units import duration, shortened
 
 Place = tuple[Source, int]
 
@@ -18,14 +17,12 @@ _MOST_LINES = 2000
 _LONGEST_LINE = 400
 
 
-def source_rows(summary: Summary, steps: Sequence[PlanStep]) -> dict[Place, Json]:
+def source_rows(summary: Summary) -> dict[Place, Json]:
     """Start-up is line 0 of the main file. Of a very long file, only the costliest lines show."""
     table, main = wording._Table(summary), summary.main
     lines = {(line.source, line.number): line for line in summary.lines}
-    start_up, cells = steps[0], table._startup()
-    weight = start_up.actual_seconds if summary.actual else start_up.seconds
-    figures = {"place": "start-up", "seconds": start_up.seconds, "weight": weight or 0}
-    rows: dict[Place, Json] = {(main, 0): {**cells, **figures}}
+    start_up = {"place": "start-up", "seconds": summary.forecast.startup.seconds}
+    rows: dict[Place, Json] = {(main, 0): {**table._startup(), **start_up, "weight": table._rest}}
     for source in dict.fromkeys([main, *(source for source, _ in lines)]):
         numbers: Sequence[int] = range(1, len(source.lines) + bool(source.lines[-1]))
         heading = None if source is main else source.name
@@ -51,4 +48,6 @@ def source_rows(summary: Summary, steps: Sequence[PlanStep]) -> dict[Place, Json
 def _figures(table: wording._Table, line: Line) -> Json:
     cells: Json = dict(table._row(line))
     is_missed = cells.get("actual", "").startswith("!")
+    if line.has("per_trip") and line.seconds is not None:
+        cells["time"] = f"{duration(line.seconds)}/trip"  # a narrow page hides the runs
     return cells | {"seconds": line.seconds, "weight": table._weight(line), "missed": is_missed}

@@ -1,7 +1,7 @@
 // Memory over time, and the timeline. They share one time axis, which the timeline zooms.
 
 const MARGIN = { left: 58, right: 14 };
-const MEMORY_HEIGHT = data.memory.length > 1 ? 84 : 124;
+const MEMORY_HEIGHT = data.memory.length > 1 ? 84 : nodes.actual ? 190 : 124;
 const LANE = 16;
 const endTime = data.end || 1e-6;
 let period = [0, endTime];
@@ -40,13 +40,16 @@ function memoryChart({ name, points, peak, alive }) {
     ],
   );
   const onclick = () => select(alive, `Alive at the peak of ${name}`, "memory", null);
-  const button = alive.length && html("button", { type: "button", class: "chip", onclick }, "what is alive");
+  const button =
+    alive.length && html("button", { type: "button", class: "chip", onclick }, "what is alive");
   return html("figure", {}, html("figcaption", {}, label, button), chart);
 }
 
 function drawMemory() {
   const charts = data.memory.map(memoryChart);
-  byId("memory").replaceChildren(...(charts.length ? charts : [html("p", { class: "hint" }, "Not known.")]));
+  byId("memory").replaceChildren(
+    ...(charts.length ? charts : [html("p", { class: "hint" }, "Not known.")]),
+  );
 }
 
 // Every span, in order of time, as {node, start, end, y}.
@@ -73,7 +76,10 @@ function drawTimeline() {
     const pixel = `${kind} ${y} ${Math.round(left)}`;
     if (width < 1 && taken.has(pixel)) continue;
     taken.add(pixel);
-    paths.set(kind, `${paths.get(kind) ?? ""}M${left} ${y}v${LANE}h${Math.max(width - 0.5, 0.7)}v-${LANE}z`);
+    paths.set(
+      kind,
+      `${paths.get(kind) ?? ""}M${left} ${y}v${LANE}h${Math.max(width - 0.5, 0.7)}v-${LANE}z`,
+    );
     if (width < 60) continue;
     const name = shortened(labels[node], Math.floor((width - 8) / GLYPH));
     names.push(svg("text", { class: `name ${kind}`, x: left + 4, y: y + 12 }, name));
@@ -86,7 +92,9 @@ function drawTimeline() {
   byId("timeline").replaceChildren(
     ...axis,
     ...trackLabels.map(([name, y]) => svg("text", { x: MARGIN.left, y }, name)),
-    ...[...paths.keys()].sort().map((kind) => svg("path", { class: `span ${kind}`, d: paths.get(kind) })),
+    ...[...paths.keys()]
+      .sort()
+      .map((kind) => svg("path", { class: `span ${kind}`, d: paths.get(kind) })),
     ...names,
   );
 }

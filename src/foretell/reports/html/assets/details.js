@@ -2,11 +2,16 @@
 
 const MOST_NEIGHBOURS = 6;
 
-function nodeButtons(members, figure = (node) => duration(timeOf(node)), values = spent) {
-  const buttons = heaviest(members, MOST_NEIGHBOURS, values).map((node) =>
+function nodeButtons(members, figure = timeOf) {
+  const buttons = heaviest(members, MOST_NEIGHBOURS).map((node) =>
     html(
       "button",
-      { type: "button", class: "chip", title: titleOf(node), onclick: () => selectItem(node, "chip") },
+      {
+        type: "button",
+        class: "chip",
+        title: titleOf(node),
+        onclick: () => selectItem(node, "chip"),
+      },
       shortened(titleOf(node), 36),
       html("small", {}, figure(node)),
     ),
@@ -22,10 +27,10 @@ function neighbours(near, far, node) {
 
 function timeFacts(members) {
   const sum = (values) => members.reduce((total, node) => total + values[node], 0);
-  const expected = duration(sum(unknown) ? null : sum(forecast));
+  const expected = forecastText(sum(forecast), members.length, sum(unknown), sum(perTrip));
   const shared = (text) => `${text} (${percent(sum(spent) / (spent[root] || 1))})`;
   if (nodes.actual) return { forecast: expected, actual: shared(duration(sum(spent))) };
-  return { time: sum(unknown) ? "unknown" : shared(expected) };
+  return { time: hasTotal ? shared(expected) : expected };
 }
 
 function nodeFacts(node) {
@@ -35,7 +40,9 @@ function nodeFacts(node) {
     at: data.source?.[nodes.line[node]]?.place,
     runs: count(nodes.runs, 2),
     calls: count(nodes.calls, 2),
-    output: [data.shapes[nodes.shape[node]], largest[node] && memory(largest[node])].filter(Boolean).join(", "),
+    output: [data.shapes[nodes.shape[node]], largest[node] && memory(largest[node])]
+      .filter(Boolean)
+      .join(", "),
     scratch: nodes.scratch[node] && memory(nodes.scratch[node]),
     device: data.devices[nodes.device[node]],
     slack: onPath[node] ? "none: on the critical path" : duration(nodes.slack[node]),
@@ -49,8 +56,10 @@ function groupFacts(members) {
   const line = nodes.line?.[members[0]];
   return {
     "largest output": memory(bytes),
-    nodes: whole(members.length) + (critical ? `, ${whole(critical)} on the critical path` : ""),
-    how: data.source && members.every((node) => nodes.line[node] === line) && data.source[line]?.how,
+    nodes: whole(members.length),
+    "on the critical path": critical && whole(critical),
+    how:
+      data.source && members.every((node) => nodes.line[node] === line) && data.source[line]?.how,
   };
 }
 
@@ -63,12 +72,18 @@ function factList(facts, kind) {
 function detailsOf({ members, title, item }) {
   if (!members.length) {
     const hint = `Select a ${data.source ? "line" : "row"} or a node`;
-    return [html("h3", { class: "hint" }, hint), factList({ costliest: nodeButtons(everyNode) }, "links")];
+    return [
+      html("h3", { class: "hint" }, hint),
+      factList({ costliest: nodeButtons(everyNode) }, "links"),
+    ];
   }
   const single = item !== null && !isGroup(item);
   const facts = { ...timeFacts(members), ...(single ? nodeFacts(item) : groupFacts(members)) };
   const links = single
-    ? { from: neighbours(edges.target, edges.source, item), to: neighbours(edges.source, edges.target, item) }
+    ? {
+        from: neighbours(edges.target, edges.source, item),
+        to: neighbours(edges.source, edges.target, item),
+      }
     : { costliest: nodeButtons(members) };
   return [html("h3", {}, title), factList(facts, "facts"), factList(links, "links")];
 }

@@ -5,7 +5,8 @@ const byId = (id) => document.getElementById(id);
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "width%") element.style.width = `${value}%`; // the policy bars style attributes
+    else if (name === "width%")
+      element.style.width = `${value}%`; // the policy bars style attributes
     else if (value != null) element.setAttribute(name, value);
   }
   for (const child of children.flat()) if (child) element.append(child);
@@ -29,7 +30,6 @@ const clamped = (x, low, high) => Math.max(low, Math.min(high, x));
 
 // The same units as the text report's.
 function duration(seconds) {
-  if (seconds == null) return "?";
   if (seconds === 0) return "0";
   if (seconds >= 7200) return `${rounded(seconds / 3600)} h`;
   if (seconds >= 120) return `${rounded(seconds / 60)} min`;
@@ -55,8 +55,8 @@ function ticks(low, high, count) {
 const heatLevel = (share) => [0.002, 0.01, 0.05, 0.15, 0.4].filter((x) => share >= x).length;
 
 function bar(share, kind = "") {
-  const width = share > 0.002 ? clamped(100 * share, 2, 100) : 0;
-  return html("div", { class: `bar ${kind}`, "width%": width });
+  const width = share > 0.002 ? Math.min(100 * share, 100) : 0;
+  return html("div", { class: width ? `bar ${kind}` : "bar none", "width%": width });
 }
 
 // Unlike scrollIntoView, this leaves the page, and a notebook around it, where they are.

@@ -27,8 +27,10 @@ function itemElement({ item, x, y, width, height }) {
   const kinds = [open ? "frame" : "card", `heat${heatLevel(shareOf(heatValues, item))}`];
   if (onPath[item] && !open) kinds.push("critical");
   const sign = isGroup(item) && svg("text", { class: "sign", x: 8, y: 15 }, open ? "−" : "+");
-  const time = duration(timeOf(item));
-  const size = isGroup(item) ? counted(sizes[item], "node") : largest[item] && memory(largest[item]);
+  const time = timeOf(item);
+  const size = isGroup(item)
+    ? counted(sizes[item], "node")
+    : largest[item] && memory(largest[item]);
   const figures = open
     ? svg("text", { class: "figures end", x: width - 8, y: 15 }, time)
     : svg("text", { class: "figures", x: sign ? 22 : 9, y: 29 }, size ? `${time} · ${size}` : time);
@@ -72,7 +74,9 @@ function drawGraph() {
   const hidden = drawGroup(root, 0, 0);
   if (!nodeCount) scene.append(svg("text", { class: "empty" }, "This graph has no nodes."));
   scene.append(ties);
-  byId("keys").textContent = hidden ? `${counted(hidden, "light link")} not drawn · ${keyHelp}` : keyHelp;
+  byId("keys").textContent = hidden
+    ? `${counted(hidden, "light link")} not drawn · ${keyHelp}`
+    : keyHelp;
   markSelection();
 }
 

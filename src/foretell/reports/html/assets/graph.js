@@ -102,7 +102,9 @@ function startSearch() {
 }
 
 function startControls() {
-  const heats = nodes.actual ? { "Actual time": spent, "Forecast time": forecast } : { Time: spent };
+  const heats = nodes.actual
+    ? { "Actual time": spent, "Forecast time": forecast }
+    : { Time: spent };
   heats.Memory = largest;
   byId("heat").append(...Object.keys(heats).map((name) => html("option", {}, name)));
   byId("heat").onchange = (event) => {
@@ -122,7 +124,7 @@ function startControls() {
 // A plan opens on the loops that hold most of its time. Any graph opens on more than a box or two.
 function unfoldAtFirst() {
   let shown = children[root].length;
-  for (let group = root; ; ) {
+  for (let group = root; ;) {
     [group] = heaviest(children[group].filter(isGroup), 1);
     if (group === undefined) return;
     const dominates = data.source && shareOf(spent, group) > 0.5 && children[group].some(isGroup);
@@ -151,5 +153,5 @@ function startGraph() {
   drawGraph();
   const scale = scaleToFit(layoutOf(root));
   if (scale > 0.65 || !nodeCount) fit();
-  else centreOn(drawn.get(heaviest(cards(), 1)[0]), READABLE_SCALE);
+  else centreInFrame(drawn.get(heaviest(cards(), 1)[0]), READABLE_SCALE);
 }

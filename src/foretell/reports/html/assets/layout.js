@@ -3,7 +3,7 @@
 
 const CARD_HEIGHT = 36;
 const GLYPH = 6.65; // the width of a character of an 11px monospace font
-const LONGEST_LABEL = 34;
+const LONGEST_LABEL = 30;
 const FRAME = { top: 30, side: 12 };
 const MOST_LINKS = 70; // dagre's time grows fast with edges, and more are unreadable anyway
 const GAP = 12;
@@ -43,7 +43,7 @@ function linksWithin(group) {
     const key = `${from} ${to}`;
     if (!links.has(key)) links.set(key, { from, to, kind, bytes: 0, count: 0, critical: false });
     const link = links.get(key);
-    if (link.kind === "control") link.kind = kind;
+    if (link.kind !== "data" && kind !== "control") link.kind = kind;
     link.bytes += edges.bytes[edge];
     link.count += 1;
     link.critical ||= nextOnPath.get(source) === target;
@@ -53,24 +53,34 @@ function linksWithin(group) {
 
 function boxOf(item) {
   const label = GLYPH * cardLabel(item).length + (isGroup(item) ? 34 : 20);
-  if (!unfolded.has(item)) return { item, width: Math.max(label, isGroup(item) ? 140 : 112), height: CARD_HEIGHT };
+  if (!unfolded.has(item))
+    return { item, width: Math.max(label, isGroup(item) ? 140 : 112), height: CARD_HEIGHT };
   const inner = layoutOf(item);
   const width = Math.max(inner.width + 2 * FRAME.side, label + 70);
   return { item, width, height: inner.height + FRAME.top + FRAME.side };
 }
 
+// Left to itself, dagre would break a loop anywhere, and not where its next trip starts.
+const downwards = ({ from, to, kind }) => (kind === "back" ? [to, from] : [from, to]).map(String);
+
 function ranked(boxes, links) {
   if (!links.length) return { width: 0, height: 0 };
   const graph = new dagre.graphlib.Graph();
-  graph.setGraph({ nodesep: GAP, edgesep: 5, ranksep: 24, ranker: "tight-tree" });
+  graph.setGraph({ nodesep: GAP, edgesep: 5, ranksep: 24 });
   for (const box of boxes) graph.setNode(String(box.item), box);
-  for (const link of links) graph.setEdge(String(link.from), String(link.to), {});
+  for (const link of links) graph.setEdge(...downwards(link), {});
   dagre.layout(graph);
   const rankHeights = new Map();
   for (const { y, height } of boxes) rankHeights.set(y, Math.max(height, rankHeights.get(y) ?? 0));
   for (const link of links) {
-    const ends = [String(link.from), String(link.to)];
-    link.route = route(...ends.map((end) => graph.node(end)), graph.edge(...ends).points, rankHeights);
+    const points = [...graph.edge(...downwards(link)).points];
+    if (link.kind === "back") points.reverse();
+    link.route = route(
+      graph.node(String(link.from)),
+      graph.node(String(link.to)),
+      points,
+      rankHeights,
+    );
   }
   return graph.graph();
 }
@@ -81,12 +91,15 @@ function route(from, to, points, rankHeights) {
   const half = Math.sign(to.y - from.y) / 2;
   const reach = (y) => half * rankHeights.get(y);
   const passed = points.slice(1, -1).filter(({ y }) => rankHeights.has(y));
-  const port = (box, { x }) => box.x + clamped((x - box.x) / 3, 14 - box.width / 2, box.width / 2 - 14);
-  return [
+  const port = (box, { x }) =>
+    box.x + clamped((x - box.x) / 3, 14 - box.width / 2, box.width / 2 - 14);
+  const stretches = [
     [port(from, passed[0] ?? to), from.y + half * from.height, from.y + reach(from.y)],
     ...passed.map(({ x, y }) => [x, y - reach(y), y + reach(y)]),
     [port(to, passed.at(-1) ?? from), to.y - reach(to.y) - 10 * half, to.y - half * to.height],
   ];
+  // A link that goes up may share its place with one that comes down.
+  return half > 0 ? stretches : stretches.map(([x, ...ys]) => [x + 3, ...ys]);
 }
 
 // Children with no link would make one endless rank, so they go in rows below the rest.
@@ -112,8 +125,14 @@ function layoutOf(group) {
     const links = all.slice(0, MOST_LINKS);
     const linked = new Set(links.flatMap((link) => [link.from, link.to]));
     const boxes = children[group].map(boxOf);
-    const above = ranked(boxes.filter((box) => linked.has(box.item)), links);
-    const extent = shelved(boxes.filter((box) => !linked.has(box.item)), above);
+    const above = ranked(
+      boxes.filter((box) => linked.has(box.item)),
+      links,
+    );
+    const extent = shelved(
+      boxes.filter((box) => !linked.has(box.item)),
+      above,
+    );
     layouts.set(group, { ...extent, boxes, links, omitted: all.length - links.length });
   }
   return layouts.get(group);

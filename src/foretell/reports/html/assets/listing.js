@@ -2,7 +2,9 @@
 // A table is {columns, rows}; a row is {cells, members, title, share, item}.
 
 const MOST_RANKED = 100;
-const TOKENS = /(#.*)|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b(for|parfor|while|if|else|function|return|in)\b/g;
+const SHORT_SOURCE = 16;
+const TOKENS =
+  /(#.*)|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b(for|parfor|while|if|else|function|return|in)\b/g;
 
 function highlighted(code) {
   const parts = [];
@@ -22,7 +24,15 @@ const selectLine = (line, origin) => select(membersOfLine[line], lineTitle(line)
 
 function sourceTable() {
   const total = data.source.reduce((sum, line) => sum + (line.weight ?? 0), 0) || 1;
-  const columns = ["line", "code", "runs", "time", ...(nodes.actual ? ["actual"] : []), "bar", "memory"];
+  const columns = [
+    "line",
+    "code",
+    "runs",
+    "time",
+    ...(nodes.actual ? ["actual"] : []),
+    "bar",
+    "memory",
+  ];
   const rows = data.source.map((line, i) => ({
     cells: { ...line, code: highlighted(line.code) },
     heading: line.heading,
@@ -34,14 +44,27 @@ function sourceTable() {
 }
 
 function rankedRow(name, members, seconds, bytes, more) {
-  const share = (seconds ?? 0) / (spent[root] || 1);
-  const cells = { name, time: duration(seconds), share: percent(share), memory: memory(bytes) };
-  return { cells: { ...cells, nodes: whole(members.length), ...more }, members, share, title: name };
+  const share = seconds / (spent[root] || 1);
+  const cells = {
+    name,
+    time: duration(seconds),
+    share: hasTotal && percent(share),
+    memory: memory(bytes),
+  };
+  return {
+    cells: { ...cells, nodes: whole(members.length), ...more },
+    members,
+    share,
+    title: name,
+  };
 }
 
 function itemTable(items, nameOf, second) {
   const rows = heaviest(items, MOST_RANKED).map((item) => ({
-    ...rankedRow(nameOf(item), nodesIn(item), timeOf(item), largest[item], { op: nodes.op[item] }),
+    ...rankedRow(nameOf(item), nodesIn(item), spent[item], largest[item], {
+      op: nodes.op[item],
+      time: timeOf(item),
+    }),
     item,
   }));
   return { columns: ["name", ...second, "time", "bar", "share", "memory"], rows };
@@ -62,6 +85,8 @@ function opTable() {
 function tables() {
   const hasOps = nodes.op.some(Boolean);
   const nodeTable = () => itemTable(everyNode, titleOf, hasOps ? ["op"] : []);
+  if (data.source?.length <= SHORT_SOURCE)
+    return { "Source and operators": () => [sourceTable(), nodeTable()] };
   if (data.source) return { Source: sourceTable, Operators: nodeTable };
   const scopes = new Map(data.tree.scopes);
   return {
@@ -86,13 +111,22 @@ function rowElement(row, columns, scale) {
   return [html("tr", {}, html("th", { colspan: columns.length }, row.heading)), element];
 }
 
-function showTable({ columns, rows }) {
-  shownRows = [];
+function tableElement({ columns, rows }) {
   const scale = rows.reduce((most, row) => Math.max(most, row.share), 0) || 1;
-  const names = { bar: " ", ...(nodes.actual && data.source && columns[0] === "line" && { time: "forecast" }) };
+  const names = { bar: " ", time: columns.includes("actual") ? "forecast" : "time" };
   const head = columns.map((x) => html("th", { class: `of-${x}`, scope: "col" }, names[x] ?? x));
-  const body = html("tbody", {}, rows.flatMap((row) => rowElement(row, columns, scale)));
-  byId("rows").replaceChildren(html("table", { role: "grid" }, html("thead", {}, html("tr", {}, head)), body));
+  const body = html(
+    "tbody",
+    {},
+    rows.flatMap((row) => rowElement(row, columns, scale)),
+  );
+  return html("table", { role: "grid" }, html("thead", {}, html("tr", {}, head)), body);
+}
+
+function showTables(shown) {
+  shownRows = [];
+  byId("rows").replaceChildren(...[shown].flat().map(tableElement));
+  byId("rows").scrollTop = 0;
   markRows();
 }
 
@@ -123,7 +157,7 @@ function startListing() {
   const tabs = Object.entries(tables()).map(([name, table]) => {
     const onclick = (event) => {
       for (const tab of tabs) tab.setAttribute("aria-pressed", tab === event.target);
-      showTable(table());
+      showTables(table());
     };
     return html("button", { type: "button", class: "tab", onclick }, name);
   });

@@ -18,7 +18,11 @@ function showSummary() {
 
 function lineButton(line, text) {
   if (!membersOfLine?.[line]?.length) return html("span", {}, text);
-  return html("button", { type: "button", class: "place", onclick: () => selectLine(line, "note") }, text);
+  return html(
+    "button",
+    { type: "button", class: "place", onclick: () => selectLine(line, "note") },
+    text,
+  );
 }
 
 function showNotes() {
@@ -61,7 +65,9 @@ function startKeys() {
   });
 }
 
-document.querySelector("main").classList.toggle("stacked", !data.source || !(nodes.actual || data.notes.length));
+document
+  .querySelector("main")
+  .classList.toggle("stacked", !data.source || !(nodes.actual || data.notes.length));
 showSummary();
 showNotes();
 showComparison();

@@ -32,7 +32,7 @@ function gathered(values, combine = (a, b) => a + b) {
 
 function nodesIn(item) {
   const found = [];
-  for (const pending = [item]; pending.length; ) {
+  for (const pending = [item]; pending.length;) {
     const next = pending.pop();
     if (isGroup(next)) pending.push(...children[next]);
     else found.push(next);
@@ -53,7 +53,20 @@ const forecast = gathered(nodes.seconds);
 const spent = nodes.actual ? gathered(nodes.actual) : forecast;
 const largest = gathered(nodes.bytes, Math.max);
 
-const timeOf = (item) => (spent === forecast && unknown[item] ? null : spent[item]);
+const perTrip = gathered(nodes.per_trip ?? []);
+
+// One trip of a loop of unknown length must not read as the loop's whole time.
+function forecastText(seconds, count, unknownCount, perTripCount) {
+  if (unknownCount) return "?";
+  if (!perTripCount) return duration(seconds);
+  return perTripCount === count ? `${duration(seconds)}/trip` : `≥ ${duration(seconds)}`;
+}
+
+const timeOf = (item) =>
+  nodes.actual
+    ? duration(spent[item])
+    : forecastText(spent[item], sizes[item], unknown[item], perTrip[item]);
+const hasTotal = Boolean(nodes.actual) || !(unknown[root] || perTrip[root]);
 const shareOf = (values, item) => values[item] / (values[root] || 1);
 const titleOf = (item) => (isGroup(item) || data.source ? labels[item] : nodes.name[item]);
 

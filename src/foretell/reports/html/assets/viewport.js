@@ -3,7 +3,7 @@
 const canvas = byId("canvas");
 const scene = byId("scene");
 const view = { x: 0, y: 0, scale: 1 };
-const READABLE_SCALE = 0.85;
+const READABLE_SCALE = 0.8;
 
 function moveView(x, y, scale = view.scale) {
   Object.assign(view, { x, y, scale });
@@ -37,6 +37,13 @@ function fit() {
   centreOn({ x: width / 2, y: height / 2 }, scaleToFit({ width, height }));
 }
 
+// Centres on a card, or on the frame around it along each axis on which that fits.
+function centreInFrame(box, scale) {
+  const frame = drawn.get(parents[box.item]) ?? box;
+  const x = frame.width * scale <= canvas.clientWidth ? frame.x : box.x;
+  centreOn({ x, y: frame.height * scale <= canvas.clientHeight ? frame.y : box.y }, scale);
+}
+
 function bringIntoView(box) {
   const scale = Math.max(0.4, Math.min(Math.max(view.scale, READABLE_SCALE), scaleToFit(box)));
   const inside = (centre, extent, shift, room) =>
@@ -45,7 +52,7 @@ function bringIntoView(box) {
     scale === view.scale &&
     inside(box.x, box.width, view.x, canvas.clientWidth) &&
     inside(box.y, box.height, view.y, canvas.clientHeight);
-  if (!shown) centreOn(box, scale);
+  if (!shown) centreInFrame(box, scale);
 }
 
 function startViewport() {
