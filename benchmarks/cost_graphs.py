@@ -1,5 +1,6 @@
 """Time to read and analyse binary cost graphs, at two sizes ten times apart."""
 
+import gc
 import random
 import tempfile
 import time
@@ -12,7 +13,6 @@ from foretell.costgraph.writing import write
 from foretell.reports.graph_json import graph_json
 
 SIZES = (10_000, 100_000)
-REPEATS = 2
 # The ids that node `at` of `count` reads.
 SHAPES = {
     "chain": lambda at, count, rng: [at - 1] * (at > 0),
@@ -50,6 +50,7 @@ def observe(path):
 
 
 def main():
+    gc.set_threshold(200_000)  # as the command line does
     print(f"{'shape':6} {'nodes':>8} {'read':>8} {'analyse':>8} {'schedule':>8} {'growth':>7}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.pb")
@@ -57,7 +58,7 @@ def main():
             smallest = None
             for count in SIZES:
                 write(generated(inputs, count), path)
-                seconds = min((observe(path) for _ in range(REPEATS)), key=sum)
+                seconds = observe(path)
                 smallest = smallest or sum(seconds)
                 figures = " ".join(f"{part:6.2f} s" for part in seconds)
                 print(f"{name:6} {count:8,} {figures} {sum(seconds) / smallest:6.1f}x", flush=True)
