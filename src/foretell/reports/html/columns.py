@@ -20,7 +20,7 @@ _USUAL_PARTS = re.compile(r"/job:localhost/replica:0/task:0/|/job:|replica:0/|de
 
 
 def device_name(device: str) -> str:
-    return _USUAL_PARTS.sub("", device) or "no device"
+    return _USUAL_PARTS.sub("", device).lstrip("/") or "no device"
 
 
 def graph_columns(analysis: Analysis, memory: list[Json]) -> Json:

@@ -22,7 +22,7 @@ function nodeButtons(members, figure = timeOf) {
 
 function neighbours(near, far, node) {
   const found = far.filter((_, edge) => near[edge] === node);
-  return nodeButtons([...new Set(found)], (x) => memory(largest[x]));
+  return nodeButtons([...new Set(found)], (x) => largest[x] && memory(largest[x]));
 }
 
 function timeFacts(members) {
@@ -55,7 +55,7 @@ function groupFacts(members) {
   const bytes = members.reduce((most, node) => Math.max(most, largest[node]), 0);
   const line = nodes.line?.[members[0]];
   return {
-    "largest output": memory(bytes),
+    "largest output": bytes && memory(bytes),
     nodes: whole(members.length),
     "on the critical path": critical && whole(critical),
     how:

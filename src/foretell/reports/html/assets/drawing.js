@@ -75,7 +75,7 @@ function drawGraph() {
   if (!nodeCount) scene.append(svg("text", { class: "empty" }, "This graph has no nodes."));
   scene.append(ties);
   byId("keys").textContent = hidden
-    ? `${counted(hidden, "light link")} not drawn · ${keyHelp}`
+    ? `${counted(hidden, "minor link")} not drawn · ${keyHelp}`
     : keyHelp;
   markSelection();
 }

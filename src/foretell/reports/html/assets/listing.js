@@ -49,7 +49,7 @@ function rankedRow(name, members, seconds, bytes, more) {
     name,
     time: duration(seconds),
     share: hasTotal && percent(share),
-    memory: memory(bytes),
+    memory: bytes && memory(bytes),
   };
   return {
     cells: { ...cells, nodes: whole(members.length), ...more },
