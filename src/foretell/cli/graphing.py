@@ -7,11 +7,12 @@ import os
 import shutil
 import sys
 
+from foretell.cli.output import deliver, refuse_binary_on_terminal
 from foretell.cli.request import Graphing
 from foretell.costgraph import Recording, Schedule, difference, read, read_all, schedule
 from foretell.costgraph.advice import HOW_TO_RECORD
 from foretell.costgraph.reading import listed
-from foretell.costgraph.writing import FORMATS, write_atomically
+from foretell.costgraph.writing import FORMATS
 from foretell.errors import ScriptError, UsageError
 from foretell.reports.graph_dot import graph_dot
 from foretell.reports.graph_json import difference_json, graph_json
@@ -20,7 +21,7 @@ from foretell.reports.graph_text import difference_text, graph_text
 
 def graph(request: Graphing) -> None:
     on_terminal = request.output is None and sys.stdout.isatty()
-    _check(request, on_terminal)
+    _check(request)
     recordings = _recordings(request)
     if complaint := _lack_of_graph(recordings):
         if request.format != "json" or request.diff is not None:
@@ -33,19 +34,11 @@ def graph(request: Graphing) -> None:
         report = _compared(request.diff, recordings[-1], request, width)
     else:
         report = _report(recordings, request, width)
-    if request.output is not None:
-        data = report if isinstance(report, bytes) else f"{report}\n".encode()
-        write_atomically(request.output, data)
-    elif request.format == "text":
-        print(report)
-    else:  # these formats are UTF-8, whatever the locale
-        sys.stdout.buffer.write(report if isinstance(report, bytes) else f"{report}\n".encode())
-        sys.stdout.buffer.flush()
+    deliver(report, request.format, request.output)
 
 
-def _check(request: Graphing, on_terminal: bool) -> None:
-    if request.format == "pb" and on_terminal:
-        raise UsageError("--format pb is binary: give -o FILE, or use pbtxt")
+def _check(request: Graphing) -> None:
+    refuse_binary_on_terminal(request.format, request.output)
     if request.diff is not None and (request.format not in ("text", "json") or request.devices):
         raise UsageError("--diff is a report of its own, as text or JSON, with no --devices")
     if request.file == request.diff == "-":

@@ -83,7 +83,7 @@ class Heap:
         buffer.resident = buffer.size
 
     def reach(self, scratch: float, span: Span) -> float:
-        """Gives the resident bytes. Scratch is mostly several smaller blocks, which idle memory can serve."""
+        """Gives the resident bytes. Scratch is mostly small blocks, which idle memory can serve."""
         extra = (
             max(scratch, self.idle)
             if scratch <= 2 * self._largest_recycled

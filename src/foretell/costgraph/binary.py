@@ -87,7 +87,7 @@ def fits(graph: Proto) -> bool:
     return not has_unknown_fields(graph) or not any(
         field.field_number in part.DESCRIPTOR.fields_by_number
         for part in parts(graph)
-        for field in UnknownFieldSet(part)
+        for field in UnknownFieldSet(part)  # type: ignore[attr-defined]
     )
 
 

@@ -224,7 +224,10 @@ def _assumptions(analysis: Analysis) -> Iterable[str]:
             f"{_time(max(figures.critical_path_us or 0, 0))}"
         )
     else:
-        in_loops = ", which in a loop TensorFlow gives for one trip" * figures.has_cycle
+        in_loops = (
+            ", which in a loop is one trip from TensorFlow, and all from foretell"
+            * figures.has_cycle
+        )
         yield f"times are compute_cost{in_loops}"
     if figures.has_cycle:
         yield (
