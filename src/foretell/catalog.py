@@ -30,6 +30,8 @@ _FAMILIES = (
     "ops.cumulative",
     "ops.statistics",
     "ops.linalg",
+    "ops.numpy_cells",
+    "ops.numpy_indexing",
     "ops.distributions",
     "ops.fourier",
     "ops.einsum",

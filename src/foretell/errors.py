@@ -75,6 +75,22 @@ class UsageError(ForetellError):
     """Wrong settings or arguments to foretell itself."""
 
 
+class ShapeError(ScriptError, ValueError):
+    """Arrays whose shapes do not fit together."""
+
+
+class IndexingError(ScriptError, IndexError):
+    """An index that is out of bounds, or of the wrong kind."""
+
+
+class UnsupportedError(UsageError, TypeError):
+    """Something that NumPy can do and foretell cannot, or that neither can do with these dtypes."""
+
+
+class NoValueError(UsageError, TypeError):
+    """The value of a placeholder was asked for, or of an argument of a function being traced."""
+
+
 class InternalError(ForetellError):
     """A fault in foretell."""
 

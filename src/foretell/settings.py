@@ -50,6 +50,12 @@ class Settings(Record):
         names = [self.disable] if isinstance(self.disable, str) else self.disable
         object.__setattr__(self, "disable", frozenset(names))
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Settings) and vars(self) == vars(other))
+
+    def __hash__(self) -> int:
+        return hash((self.optimize, self.fusion, self.threads, self.memory))
+
     def __repr__(self) -> str:
         changed = [f"{name}={x!r}" for name, x in vars(self).items() if x != self._defaults[name]]
         return f"Settings({', '.join(sorted(changed))})"

@@ -54,6 +54,10 @@ def to_value(name: str, value: Any) -> Value:
 
 
 def to_python(outputs: Mapping[str, Value], inputs: Iterable[Value]) -> dict[str, Any]:
+    return dict(zip(outputs, unshared(outputs.values(), inputs), strict=True))
+
+
+def unshared(outputs: Iterable[Value], inputs: Iterable[Value]) -> list[Any]:
     """The outputs, sharing no memory with the inputs or with each other."""
     handed_out = [buffer for value in inputs if is_matrix(value) for buffer in _buffers(value)]
 
@@ -70,7 +74,7 @@ def to_python(outputs: Mapping[str, Value], inputs: Iterable[Value]) -> dict[str
         handed_out.extend(_buffers(value))
         return value
 
-    return {name: convert(value) for name, value in outputs.items()}
+    return [convert(value) for value in outputs]
 
 
 def _buffers(matrix: Value) -> list[Any]:

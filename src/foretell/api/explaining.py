@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
 from typing import Any, TextIO, get_args
 
+from foretell.api.executable import Executable
 from foretell.api.plan import Plan
 from foretell.api.program import Program
 from foretell.compiler.assumptions import Assumption, parse_assumption
 from foretell.compiler.forecast import forecast
+from foretell.cost.machine import Machine
 from foretell.errors import UsageError
+from foretell.ir.info import Info
 from foretell.ir.spans import Source
 from foretell.limits import room_to_recurse
 from foretell.ops.values import Value
@@ -24,9 +27,10 @@ from foretell.settings import Level
 
 
 def explain(
-    program: Program,
+    program: Executable,
     level: str,
-    values: Mapping[str, Value],
+    infos: Sequence[Info],
+    values: Sequence[Value],
     analyze: bool,
     assume: Iterable[str],
     learn_from: str | os.PathLike[str] | None,
@@ -34,21 +38,30 @@ def explain(
     if level not in get_args(Level):
         raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
     assumptions = [parse_assumption(x) for x in ([assume] if isinstance(assume, str) else assume)]
-    machine = program._machine
+    machine = _after_start_up(program.machine) if program.in_process else program.machine
     fragments: list[str] = []
     with room_to_recurse():
-        compiled = program._compiled_for(values)
+        compiled = program.compiled_for(infos)
         if learn_from is not None:
             assumptions[:0] = _learned(os.fspath(learn_from), compiled.plan.main.span.source)
-        expected = forecast(compiled, program._settings, machine, assumptions)
+        expected = forecast(compiled, program.settings, machine, assumptions)
         on_recompile = _fragment_writer(level, fragments.append)
         actual = None
         if analyze:
-            actual = _measured(program, values, sys.stderr, on_recompile)
+            actual = _measured(program, infos, values, sys.stderr, on_recompile)
         elif on_recompile is not None:
-            program._run(values, sys.stderr, (), on_recompile)
+            program.run(infos, values, sys.stderr, (), on_recompile)
         summary = summarize(compiled.plan, expected, machine, actual)
         return Plan(summary, ProgramView(compiled, machine), level, fragments)
+
+
+def _after_start_up(machine: Machine) -> Machine:
+    """What this process has loaded takes memory still, but no more time."""
+    loaded = {"interpreter": "sys", "dense_library": "numpy", "sparse_library": "scipy.sparse"}
+    loaded |= {"file_library": "pyarrow.csv", "kernel_compiler": "llvmlite.binding"}
+    for name in (name for name, module in loaded.items() if module in sys.modules):
+        machine = machine._replace(**{name: getattr(machine, name)._replace(seconds=0.0)})
+    return machine
 
 
 def _learned(path: str, main: Source) -> list[Assumption]:
@@ -66,16 +79,17 @@ def _learned(path: str, main: Source) -> list[Assumption]:
 
 def run_for_systemds(program: Program, level: str | None, heavy_hitters: int | None) -> None:
     """As SystemDS does: plans, the script's output and statistics, all on standard output."""
-    on_recompile = None
+    executable, on_recompile = program._executable, None
     if level is not None:
         from foretell.reports import display
 
         print(display(program, ExplainType(level)))
         on_recompile = _fragment_writer(level, print)
     if heavy_hitters is None:
-        program._run({}, sys.stdout, (), on_recompile)
+        executable.run((), (), sys.stdout, (), on_recompile)
         return
-    actual, compiling = _measured(program, {}, sys.stdout, on_recompile), program._setup_seconds
+    actual = _measured(executable, (), (), sys.stdout, on_recompile)
+    compiling = executable.setup_seconds
     print(statistics_report(actual.profiler, compiling, actual.seconds - compiling, heavy_hitters))
 
 
@@ -88,14 +102,15 @@ def _fragment_writer(level: str, write: Callable[[str], None]) -> Callable[[Any]
 
 
 def _measured(
-    program: Program,
-    values: Mapping[str, Value],
+    program: Executable,
+    infos: Sequence[Info],
+    values: Sequence[Value],
     output: TextIO,
     on_recompile: Callable[[Any], None] | None,
 ) -> Measurement:
     profiler, start = Profiler(), perf_counter()
-    program._run(values, output, [profiler], on_recompile)
-    return Measurement(program._setup_seconds + perf_counter() - start, _peak_bytes(), profiler)
+    program.run(infos, values, output, [profiler], on_recompile)
+    return Measurement(program.setup_seconds + perf_counter() - start, _peak_bytes(), profiler)
 
 
 def _peak_bytes() -> int | None:

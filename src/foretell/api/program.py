@@ -5,17 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from _thread import allocate_lock
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 from foretell.api.exchange import to_python, to_scalar, to_value
-from foretell.backends.local import LocalBackend
-from foretell.compiler.admission import admit
-from foretell.compiler.pipeline import Compiled, check_disabled_names, compile_program
-from foretell.compiler.recompiler import Recompiler
+from foretell.api.executable import Executable
 from foretell.cost.machine import Machine
-from foretell.cost.profiles import machine_for
 from foretell.dml.sources import read_source, text_source
 from foretell.dml.translate import Translator
 from foretell.errors import UsageError, suggestion
@@ -24,15 +20,11 @@ from foretell.ir.info import Info, constant
 from foretell.ir.spans import Source
 from foretell.limits import room_to_recurse
 from foretell.ops.values import Value, describe, is_scalar
-from foretell.runtime.observers import Observer, SizeVerifier
-from foretell.runtime.run_context import RunContext
 from foretell.settings import Settings
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
     from foretell.reports import ProgramView
-
-_MOST_COMPILED = 16
 
 
 def compile(
@@ -78,24 +70,22 @@ class Program:
         machine: Machine | None = None,
     ) -> None:
         start = perf_counter()
-        check_disabled_names(settings)
-        self._settings = settings
-        self._machine = machine or machine_for(settings, may_calibrate=False)
         self._inputs = dict(inputs)
         self._lock = allocate_lock()
-        self._compiled: dict[tuple[Info, ...], Compiled] = {}
         with room_to_recurse():
             self._translator = Translator(source, arguments, settings.library)
-            self._program = self._translator.script(list(inputs), outputs)
-            self._compiled_for(self._values({}))
-        self._setup_seconds = perf_counter() - start
+            program = self._translator.script(list(inputs), outputs)
+        self._executable = Executable(program, settings, machine, self._translate_call)
+        self._executable.compiled_for(_infos(self._values({})))
+        self._executable.setup_seconds = perf_counter() - start
 
     def run(self, /, **inputs: Any) -> dict[str, Any]:
         """Run it, with these inputs in place of those it was compiled with, and give its outputs.
 
         The script prints to `sys.stdout`. Inputs of other sizes get a plan of their own.
         """
-        return self._run(self._values(inputs), sys.stdout)
+        values = self._values(inputs)
+        return to_python(self._executable.run(_infos(values), values, sys.stdout), values)
 
     def explain(
         self,
@@ -117,57 +107,28 @@ class Program:
             assume: What cannot be known, such as "14:trips=200" or "X:rows=1e6".
             learn_from: The JSON of an earlier plan with `analyze`, to assume what happened then.
         """
-        from foretell.api.explaining import explain
-
-        return explain(self, level, self._values(inputs or {}), analyze, assume, learn_from)
+        values = self._values(inputs or {})
+        return self._executable.explain(
+            level, _infos(values), values, analyze=analyze, assume=assume, learn_from=learn_from
+        )
 
     @property
     def view(self) -> ProgramView:
         """The compiled program, read-only, for the functions of `foretell.reports`."""
         from foretell.reports import ProgramView
 
-        with room_to_recurse():
-            return ProgramView(self._compiled_for(self._values({})), self._machine)
+        compiled = self._executable.compiled_for(_infos(self._values({})))
+        return ProgramView(compiled, self._executable.machine)
 
-    def _run(
-        self,
-        values: Mapping[str, Value],
-        output: TextIO,
-        observers: Sequence[Observer] = (),
-        on_recompile: Callable[[Any], None] | None = None,
-    ) -> dict[str, Any]:
-        settings, machine = self._settings, self._machine
-        with room_to_recurse():
-            compiled = self._compiled_for(values)
-            admit(compiled, machine)
-            recompiler = Recompiler(
-                compiled,
-                settings,
-                machine,
-                self._translate_call,
-                on_recompile=on_recompile,
-            )
-            observers = [*observers, *[SizeVerifier()] * settings.verify]
-            context = RunContext(settings, recompiler, LocalBackend, output, sys.stderr, observers)
-            return to_python(context.run(compiled.plan, values), values.values())
-
-    def _values(self, given: Mapping[str, Any]) -> dict[str, Value]:
+    def _values(self, given: Mapping[str, Any]) -> list[Value]:
         for name in given.keys() - self._inputs.keys():
             raise UsageError(f"the program has no input {name}{suggestion(name, self._inputs)}")
-        return {name: to_value(name, given.get(name, x)) for name, x in self._inputs.items()}
-
-    def _compiled_for(self, values: Mapping[str, Value]) -> Compiled:
-        infos = {name: constant(x) if is_scalar(x) else describe(x) for name, x in values.items()}
-        key = tuple(infos.values())
-        with self._lock:
-            compiled = self._compiled.pop(key, None)
-            if compiled is None or not all(fact.still_holds() for fact in compiled.files):
-                compiled = compile_program(self._program, infos, self._settings, self._machine)
-            self._compiled[key] = compiled
-            if len(self._compiled) > _MOST_COMPILED:
-                del self._compiled[next(iter(self._compiled))]
-        return compiled
+        return [to_value(name, given.get(name, x)) for name, x in self._inputs.items()]
 
     def _translate_call(self, scope: str, name: str, labels: Sequence[str | None]) -> ir.Program:
         with self._lock:
             return self._translator.call_by_name(scope, name, labels)
+
+
+def _infos(values: Sequence[Value]) -> list[Info]:
+    return [constant(x) if is_scalar(x) else describe(x) for x in values]

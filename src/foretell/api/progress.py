@@ -48,7 +48,7 @@ class _Bar:
     def __init__(self, program: Program, terminal: TextIO) -> None:
         self._program = program
         self._terminal = terminal
-        self._start = perf_counter() - program._setup_seconds
+        self._start = perf_counter() - program._executable.setup_seconds
         self._ended = Event()
         self._shown = False
         self.lock = Lock()

@@ -41,9 +41,9 @@ def explain(request: Request, compiled: Callable[[Request, Machine | None], Prog
         _require_writable(options.output)
     program = compiled(request, None)  # a fault in the script does not wait for calibration
     startup = time.process_time()
-    if program._machine.origin == "built-in" and request.settings.machine is None:
+    if program._executable.machine.origin == "built-in" and request.settings.machine is None:
         program = compiled(request, _calibrated(request.settings, options.analyze))
-    program._setup_seconds = startup  # the interpreter's start is part of a run
+    program._executable.setup_seconds = startup  # the interpreter's start is part of a run
     plan = program.explain(
         options.level, analyze=options.analyze, assume=options.assume, learn_from=options.learn_from
     )

@@ -26,6 +26,11 @@ class Source:
     def line_starts(self) -> list[int]:
         return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
 
+    def extend(self, text: str) -> None:
+        self.text += text
+        for cached in ("lines", "line_starts"):
+            vars(self).pop(cached, None)
+
     def line_at(self, offset: int) -> int:
         return bisect_right(self.line_starts, offset)
 

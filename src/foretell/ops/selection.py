@@ -18,7 +18,7 @@ from foretell.ops.values import Dense, Matrix, Value, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work
 
 
-def _take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
+def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
     if is_sparse(matrix):
         return settle(matrix[:, positions] if axis else matrix[positions])
     return np.take(matrix, positions, axis)
@@ -62,7 +62,7 @@ def _order(target: Matrix, by: Value, decreasing: bool, index_return: bool) -> M
     keys = dense(target[:, columns]).T[::-1]
     # Reversing before and after the sort keeps equal rows in their order.
     permutation = rows - 1 - np.lexsort(keys[:, ::-1])[::-1] if decreasing else np.lexsort(keys)
-    return dense(permutation[:, None] + 1.0) if index_return else _take(target, permutation, 0)
+    return dense(permutation[:, None] + 1.0) if index_return else take(target, permutation, 0)
 
 
 def _order_cost(result: Info, target: Info, by: Info, _: Info, index_return: Info) -> Work:
@@ -143,7 +143,7 @@ def _remove_empty(target: Matrix, margin: str, select: Matrix | None, empty_retu
         shape = list(target.shape)
         shape[axis] = int(empty_return)
         return np.zeros(shape)
-    return target if len(kept) == length else _take(target, kept, axis)
+    return target if len(kept) == length else take(target, kept, axis)
 
 
 def _remove_empty_cost(result: Info, target: Info, margin: Info, select: Info, _: Info) -> Work:

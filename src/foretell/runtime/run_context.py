@@ -36,19 +36,24 @@ class RunContext:
         self._output = output
         self._warnings = warnings
         self._observers = observers
+        self._main: tuple[Executor, bool] | None = None
         self._warned: set[str] = set()
         self._linked: dict[object, tuple[Program, Executor]] = {}
 
     def run(self, plan: Program, inputs: Mapping[str, Value]) -> dict[str, Value]:
         variables = dict(inputs)
         with ExitStack() as stack:
-            if uses_arrays(plan):
+            if self._main is None:  # kept, for a program that is run again
+                executor = Executor(plan, self._recompiler, self, self._backend, self._observers)
+                self._main = executor, uses_arrays(plan)
+            executor, has_arrays = self._main
+            if has_arrays:
                 stack.enter_context(np.errstate(all="ignore"))
                 if self.settings.threads is not None:
                     from threadpoolctl import threadpool_limits
 
                     stack.enter_context(threadpool_limits(self.settings.threads))
-            Executor(plan, self._recompiler, self, self._backend, self._observers).run(variables)
+            executor.run(variables)
         return _outputs(plan, variables)
 
     def print(self, text: str) -> None:

@@ -12,7 +12,7 @@ from foretell.backends.llvm.lanes import Lanes, Mask
 from foretell.backends.llvm.libm import or_libm, through_libm
 from foretell.backends.llvm.power import power
 
-_INTRINSICS = frozenset({"fabs", "floor", "ceil", "trunc", "sqrt", "copysign"})
+_INTRINSICS = frozenset({"fabs", "floor", "ceil", "trunc", "rint", "sqrt", "copysign"})
 _EXACT_QUOTIENTS_BELOW = 2.0**52
 
 

@@ -1,0 +1,120 @@
+"""A translated program, with its plans for each set of input sizes. Both front ends use it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import allocate_lock
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TextIO
+
+from foretell.backends.local import LocalBackend
+from foretell.compiler.admission import admit
+from foretell.compiler.pipeline import Compiled, check_disabled_names, compile_program
+from foretell.compiler.recompiler import CallTranslator, Recompiler
+from foretell.cost.machine import Machine
+from foretell.cost.profiles import machine_for
+from foretell.errors import InternalError
+from foretell.ir.info import Info
+from foretell.ir.program import Program
+from foretell.limits import room_to_recurse
+from foretell.ops.values import Value
+from foretell.runtime.observers import Observer, SizeVerifier
+from foretell.runtime.run_context import RunContext
+from foretell.settings import Settings
+
+if TYPE_CHECKING:
+    from foretell.api.plan import Plan
+    from foretell.api.prepared import Prepared
+
+_MOST_COMPILED = 16
+
+
+def _no_calls(*_: object) -> Program:
+    raise InternalError("this program has no functions to call by name")
+
+
+class Executable:
+    """Infos and values are in the order of the program's inputs, and results of its outputs."""
+
+    def __init__(
+        self,
+        program: Program,
+        settings: Settings,
+        machine: Machine | None = None,
+        translate_call: CallTranslator = _no_calls,
+        *,
+        in_process: bool = False,
+    ) -> None:
+        """With `in_process`, a forecast is for a call, in a process that has NumPy loaded."""
+        check_disabled_names(settings)
+        self.program = program
+        self.settings = settings
+        self.machine = machine or machine_for(settings, may_calibrate=False)
+        self.in_process = in_process
+        self.setup_seconds = 0.0
+        """Spent before the run, and counted in a measurement of it."""
+        self._translate_call = translate_call
+        self._lock = allocate_lock()
+        self._compiled: dict[tuple[Info, ...], Compiled] = {}
+
+    def compiled_for(self, infos: Sequence[Info]) -> Compiled:
+        key = tuple(infos)
+        with self._lock, room_to_recurse():
+            compiled = self._compiled.pop(key, None)
+            if compiled is None or not all(fact.still_holds() for fact in compiled.files):
+                inputs = dict(zip(self.program.main.parameters, infos, strict=True))
+                compiled = compile_program(self.program, inputs, self.settings, self.machine)
+            self._compiled[key] = compiled
+            if len(self._compiled) > _MOST_COMPILED:
+                del self._compiled[next(iter(self._compiled))]
+        return compiled
+
+    def context_for(
+        self,
+        compiled: Compiled,
+        output: TextIO,
+        observers: Sequence[Observer] = (),
+        on_recompile: Callable[[Any], None] | None = None,
+    ) -> RunContext:
+        settings, machine = self.settings, self.machine
+        admit(compiled, machine)
+        recompiler = Recompiler(
+            compiled, settings, machine, self._translate_call, on_recompile=on_recompile
+        )
+        observers = [*observers, *[SizeVerifier()] * settings.verify]
+        return RunContext(settings, recompiler, LocalBackend, output, sys.stderr, observers)
+
+    def run(
+        self,
+        infos: Sequence[Info],
+        values: Sequence[Value],
+        output: TextIO,
+        observers: Sequence[Observer] = (),
+        on_recompile: Callable[[Any], None] | None = None,
+    ) -> Mapping[str, Value]:
+        compiled = self.compiled_for(infos)
+        with room_to_recurse():
+            context = self.context_for(compiled, output, observers, on_recompile)
+            inputs = dict(zip(self.program.main.parameters, values, strict=True))
+            return context.run(compiled.plan, inputs)
+
+    def prepared(self, infos: Sequence[Info]) -> Prepared:
+        from foretell.api.prepared import Prepared
+
+        return Prepared(self, infos)
+
+    def explain(
+        self,
+        level: str,
+        infos: Sequence[Info],
+        values: Sequence[Value],
+        *,
+        analyze: bool = False,
+        assume: Iterable[str] = (),
+        learn_from: str | os.PathLike[str] | None = None,
+    ) -> Plan:
+        """`values` matter only if the program is run."""
+        from foretell.api.explaining import explain
+
+        return explain(self, level, infos, values, analyze, assume, learn_from)

@@ -1,0 +1,1 @@
+"""The NumPy-style front end: lazy arrays, `jit` and control flow, built straight into the IR."""

@@ -1,0 +1,143 @@
+"""From the user's values to terms, and from results back to NumPy's types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from foretell.api.exchange import to_value
+from foretell.arrays.nodes import data, number, transposed
+from foretell.arrays.terms import (
+    BOOL,
+    EXACT_INTEGERS,
+    FLOAT,
+    INT,
+    Line,
+    Term,
+    require_dimensions,
+    unsupported,
+)
+from foretell.lazy import sp
+from foretell.ops.storage import dense
+from foretell.ops.values import Value
+
+PYTHON_NUMBERS = {bool: BOOL, int: INT, float: FLOAT}
+_LARGEST_COPIED_BYTES = 2**20
+_KIND_NAMES = {"c": "complex numbers", "U": "strings", "S": "strings", "M": "dates", "m": "times"}
+
+
+def term_of(value: Any) -> Term:
+    """An operand. A small NumPy array is copied, so that the user may go on to reuse it."""
+    if type(value) is Term:
+        return value
+    if (held := getattr(value, "_foretell_term", None)) is not None:
+        term: Term = held
+        return term
+    if type(value) in PYTHON_NUMBERS:
+        return _number(value, PYTHON_NUMBERS[type(value)])._replace(weak=type(value) is not bool)
+    if isinstance(value, list | tuple) and _holds_lazy(value):
+        return _stacked(value)
+    array = as_numpy(value)
+    is_small = isinstance(array, np.ndarray) and array.nbytes <= _LARGEST_COPIED_BYTES
+    return shared_term(array.copy() if is_small else array)
+
+
+def _holds_lazy(value: Any) -> bool:
+    if isinstance(value, list | tuple) and type(value) is not Term:
+        return any(map(_holds_lazy, value))
+    return type(value) is Term or hasattr(value, "_foretell_term")
+
+
+def _stacked(values: Any) -> Term:
+    from foretell.arrays.functions import implementation_of
+
+    stacked: Term = implementation_of(np.stack)(values)
+    return stacked
+
+
+def shared_term(array: Any) -> Term:
+    """Of what `as_numpy` gave. It shares the memory of float64 in row or column order."""
+    if array.ndim == 0:
+        return _number(array.item(), array.dtype)
+    value, is_flipped = stored(array)
+    made = transposed(data(value)) if is_flipped else data(value)
+    is_sparse = not isinstance(array, np.ndarray) and array.ndim == 2
+    return Term(made, tuple(map(int, array.shape)), array.dtype, sparse=is_sparse)
+
+
+def stored(array: Any) -> tuple[Value, bool]:
+    """The runtime's value for an array, and whether that is its transpose."""
+    if isinstance(array, np.ndarray):
+        is_flipped = array.flags.f_contiguous and not array.flags.c_contiguous
+        is_flipped &= array.dtype == FLOAT
+    else:
+        is_flipped = array.format == "csc"
+    return to_value("the array", array.T if is_flipped else array), is_flipped
+
+
+def as_numpy(value: Any) -> Any:
+    """A NumPy or SciPy array whose values float64 can hold."""
+    if np.ma.isMaskedArray(value):
+        raise unsupported("masked arrays", "fill the masked cells with .filled(np.nan)")
+    array = value if hasattr(value, "tocsr") else _plain(value)
+    require_dimensions(array.ndim)
+    require_real(array.dtype)
+    cells = array if isinstance(array, np.ndarray) else array.tocsr().data
+    if array.dtype.kind in "iu" and array.dtype.itemsize == INT.itemsize and cells.size:
+        require_exact(max(-int(cells.min()), int(cells.max())))
+    return array
+
+
+def _plain(value: Any) -> Any:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise unsupported("ragged arrays", str(error)) from None
+    if array.dtype.kind != "O":
+        return array
+    # Tables with columns of several types, and with missing values, come as objects.
+    if hasattr(value, "isna"):
+        array = np.where(np.asarray(value.isna()), np.nan, array)
+    for cell in array.flat:
+        if isinstance(cell, int):
+            require_exact(cell)
+        elif not isinstance(cell, float | np.number | np.bool_) and not (
+            array.ndim and cell is None
+        ):
+            raise unsupported(f"values of type {type(cell).__name__} in an array")
+    return array.astype(FLOAT)
+
+
+def require_real(dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "biuf" or dtype.itemsize > FLOAT.itemsize:
+        raise unsupported(_KIND_NAMES.get(dtype.kind, f"the dtype {dtype}"))
+
+
+def require_exact(integer: int) -> None:
+    if abs(integer) > EXACT_INTEGERS:
+        raise unsupported("integers beyond 2^53", "it computes in float64, which would round them")
+
+
+def _number(value: float, dtype: np.dtype[Any]) -> Term:
+    if dtype.kind == "f":
+        return Term(number(value), (), dtype)
+    require_exact(whole := int(value))
+    return Term(number(value), (), dtype, limits=(whole, whole), line=Line(None, 0, whole))
+
+
+def to_numpy(value: Value, ndim: int, dtype: np.dtype[Any], sparse: bool) -> Any:
+    """It may share the value's memory."""
+    if ndim == 0:
+        return dtype.type(value) if dtype == FLOAT else _cast(np.array(value), dtype)[()]
+    if sparse:
+        return _cast(sp.csr_array(value), dtype)
+    array = dense(value)
+    return _cast(array.reshape(-1) if ndim == 1 else array, dtype)
+
+
+def _cast(array: Any, dtype: np.dtype[Any]) -> Any:
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)

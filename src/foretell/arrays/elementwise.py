@@ -1,0 +1,298 @@
+"""NumPy's ufuncs as cellwise operators, with NumPy's broadcasting and dtypes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from foretell.arrays.conversion import require_real, term_of
+from foretell.arrays.nodes import NUMBER, Node, node
+from foretell.arrays.sites import here
+from foretell.arrays.terms import (
+    BOOL,
+    EXACT_INTEGERS,
+    Line,
+    Shape,
+    Term,
+    broadcast_shape,
+    exact,
+    scalar,
+    shape_text,
+    unsupported,
+)
+from foretell.errors import ShapeError, UnsupportedError
+
+Form = str | Callable[..., Node]
+Bounds = tuple[int, int]
+
+_BEYOND = 2 * EXACT_INTEGERS
+
+
+def _ignoring_nan(extreme: str) -> Form:
+    def form(x: Node, y: Node) -> Node:
+        either = node("ifelse", node("is.nan", y), x, node(extreme, x, y))
+        return node("ifelse", node("is.nan", x), y, either)
+
+    return form
+
+
+def _log_add_exp(x: Node, y: Node) -> Node:
+    gap = node("ifelse", node("==", x, y), 0.0, node("<minus>", node("abs", node("-", x, y))))
+    return node("+", node("pmax", x, y), node("<log1p>", node("exp", gap)))
+
+
+def _expit(x: Node) -> Node:
+    return node("/", 1.0, node("+", 1.0, node("exp", node("<minus>", x))))
+
+
+_FORMS: dict[str, Form] = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "negative": "<minus>",
+    "power": "^",
+    "float_power": "^",
+    "square": "<square>",
+    "fmod": "%%",
+    "remainder": "<mod>",
+    "floor_divide": "<floordiv>",
+    "absolute": "abs",
+    "fabs": "abs",
+    "minimum": "pmin",
+    "maximum": "pmax",
+    "isnan": "is.nan",
+    "isinf": "is.infinite",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "equal": "==",
+    "not_equal": "!=",
+    "logical_not": "!",
+    "logical_xor": "xor",
+    "logical_and": "&",
+    "logical_or": "|",
+    "bitwise_xor": "bitwXor",
+    "bitwise_and": "bitwAnd",
+    "bitwise_or": "bitwOr",
+    **{
+        x: x
+        for x in [
+            "sqrt",
+            "exp",
+            "log",
+            "sin",
+            "cos",
+            "tan",
+            "sinh",
+            "cosh",
+            "tanh",
+            "floor",
+            "ceil",
+            "sign",
+        ]
+    },
+    **{f"arc{x}": f"a{x}" for x in ("sin", "cos", "tan")},
+    **{
+        x: f"<{x}>"
+        for x in [
+            "rint",
+            "trunc",
+            "log1p",
+            "expm1",
+            "log2",
+            "log10",
+            "exp2",
+            "cbrt",
+            "hypot",
+            "erf",
+            "erfc",
+        ]
+    },
+    **{f"arc{x}": f"<a{x}>" for x in ("sinh", "cosh", "tanh", "tan2")},
+    **dict.fromkeys(("positive", "conjugate"), lambda x: x),
+    **dict.fromkeys(("deg2rad", "radians"), lambda x: node("*", x, math.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), lambda x: node("*", x, 180 / math.pi)),
+    "reciprocal": lambda x: node("/", 1.0, x),
+    "isfinite": lambda x: node("<", node("abs", x), math.inf),
+    "fmin": _ignoring_nan("pmin"),
+    "fmax": _ignoring_nan("pmax"),
+    "logaddexp": _log_add_exp,
+    "expit": _expit,
+}
+_ON_BOOLEANS: dict[str, Form] = {
+    **dict.fromkeys(("add", "bitwise_or"), "|"),
+    **dict.fromkeys(("multiply", "bitwise_and"), "&"),
+    "bitwise_xor": "xor",
+    "invert": "!",
+}
+
+
+def _zero_for_zero_divisor(op: str) -> Form:
+    return lambda x, y: node("ifelse", node("==", y, 0), 0.0, node(op, x, y))
+
+
+_ON_INTEGERS: dict[str, Form | None] = {
+    "remainder": _zero_for_zero_divisor("<mod>"),
+    "floor_divide": _zero_for_zero_divisor("<floordiv>"),
+    "fmod": _zero_for_zero_divisor("%%"),
+    "power": lambda x, y: node("^", x, node("<natural>", y)),
+    "invert": lambda x: node("-", -1, x),
+    "reciprocal": None,
+}
+
+
+def apply(ufunc: Any, *operands: Any) -> Term:
+    name, terms = ufunc.__name__, [term_of(x) for x in operands]
+    if name not in _FORMS and name not in _ON_BOOLEANS:
+        raise unsupported(f"np.{name}")
+    dtype = _result_dtype(ufunc, terms)
+    special = _ON_BOOLEANS if dtype == BOOL else _ON_INTEGERS if dtype.kind in "iu" else {}
+    form = special.get(name, _FORMS.get(name))
+    if form is None:
+        raise unsupported(f"np.{name} of integers")
+    if name == "power" and dtype.kind in "iu" and terms[1].bounds[0] >= 0:
+        form = "^"
+    result = cellwise(form, terms, dtype)
+    result = result._replace(sparse=_stays_sparse(ufunc, terms, result.shape))
+    return _integral(name, terms, result) if dtype.kind in "iu" else result
+
+
+def cellwise(form: Form, terms: Sequence[Term], dtype: np.dtype[Any]) -> Term:
+    """An integer result still needs `exact` or `scalar`."""
+    shape = broadcast_shape(*[x.shape for x in terms])
+    is_row = len(shape) == 1 and all(x.is_row for x in terms if x.shape)
+    as_rows = is_row or len(shape) == 2
+    operands = [x.node if not x.shape else x.row() if as_rows else x.column() for x in terms]
+    made = node(form, *operands) if isinstance(form, str) else form(*operands)
+    return Term(made, shape, dtype, is_row, weak=dtype != BOOL and all(x.weak for x in terms))
+
+
+def promoted(*terms: Term) -> np.dtype[Any]:
+    return np.result_type(*[x.dtype.type(0).item() if x.weak else x.dtype for x in terms])
+
+
+def where(condition: Any, yes: Any, no: Any) -> Term:
+    terms = [term_of(x) for x in (condition, yes, no)]
+    dtype = promoted(*terms[1:])
+    result = cellwise("ifelse", terms, dtype)._replace(weak=False)
+    if dtype.kind not in "iu":
+        return result
+    ends = [end for term in terms[1:] for end in term.bounds]
+    return exact(result, min(ends), max(ends), "where")
+
+
+def cast(term: Term, dtype: Any) -> Term:
+    require_real(dtype := np.dtype(dtype))
+    if dtype == term.dtype:
+        return term._replace(weak=False)
+    value = term.node
+    if dtype == BOOL:
+        value = node("!=", value, 0)
+    elif dtype.kind == "f" and not term.shape:
+        value = node("as.double", value)
+    elif dtype.kind != "f" and term.dtype.kind == "f":
+        value = node("<trunc>", value)
+    made = Term(value, term.shape, dtype, term.is_row, term.sparse)
+    if dtype.kind not in "iu":
+        return made
+    return exact(made, *((-_BEYOND, _BEYOND) if term.dtype.kind == "f" else term.bounds), "astype")
+
+
+def broadcast_to(term: Term, shape: Shape, lengths: Sequence[Node]) -> Term:
+    """`lengths` are those of `shape`, which may be known only to the run."""
+    if term.shape == shape and None not in shape:
+        return term
+    widened = broadcast_shape(term.shape, shape)
+    if len(widened) > len(shape) or any(
+        y == 1 != (x or 1) for x, y in zip(widened, shape, strict=True)
+    ):
+        shapes = f"from shape {shape_text(term.shape)} into shape {shape_text(shape)}"
+        raise here(ShapeError(f"could not broadcast {shapes}"))
+    if not shape:
+        return term
+    sides: list[Node | int] = [*lengths, 1]
+    del sides[2:]
+    if not term.shape:
+        return term.moved(node("<matrix>", term.node, *sides), shape)
+    zeros = Term(node("<matrix>", 0.0, *sides), shape)
+    return term.moved(cellwise("+", [zeros, term], term.dtype).node, shape)
+
+
+def _result_dtype(ufunc: Any, terms: Sequence[Term]) -> np.dtype[Any]:
+    given = [(float if x.dtype.kind == "f" else int) if x.weak else x.dtype for x in terms]
+    if all(x.weak for x in terms):
+        given = [x.dtype for x in terms]
+    try:
+        *_, result = ufunc.resolve_dtypes((*given, None))
+    except TypeError as error:
+        raise here(UnsupportedError(str(error))) from None
+    for term in terms if result.kind in "iu" else ():
+        least, most = term.bounds
+        if term.weak and least == most and not np.iinfo(result).min <= most <= np.iinfo(result).max:
+            raise here(UnsupportedError(f"Python integer {most} out of bounds for {result}"))
+    dtype: np.dtype[Any] = result
+    return dtype
+
+
+def _stays_sparse(ufunc: Any, terms: Sequence[Term], shape: Shape) -> bool:
+    """As in SciPy: where the zeros of the sparse operands stay zeros."""
+    thin = [x.sparse and x.shape == shape for x in terms]
+    if not any(thin) or ufunc is np.multiply:
+        return any(thin)
+    if ufunc is np.divide:
+        return thin[0] and not thin[1]
+    if any(x.shape and not is_thin for x, is_thin in zip(terms, thin, strict=True)):
+        return False
+    cells = [x.node.payload if x.node.op == NUMBER else x.dtype.type(not x.shape) for x in terms]
+    with np.errstate(all="ignore"):
+        return bool(ufunc(*cells) == 0)
+
+
+def _integral(name: str, terms: Sequence[Term], result: Term) -> Term:
+    least, most = _bounds(name, *[x.bounds for x in terms])
+    is_plain = not result.shape and all(x.dtype == np.int64 == result.dtype for x in terms)
+    if is_plain and name in ("add", "subtract", "multiply", "negative"):
+        # The IR's own integers are exact, and it can follow them into indices.
+        return result._replace(limits=(least, most), line=_line(name, terms))
+    if not result.shape and max(-least, most) <= 1:
+        return scalar(result.node, result.dtype)._replace(weak=result.weak)
+    return exact(result, least, most, name)
+
+
+def _bounds(name: str, x: Bounds, y: Bounds = (0, 0)) -> Bounds:
+    largest = max(map(abs, x))
+    if name in ("add", "subtract", "multiply"):
+        ends = [int(getattr(a, f"__{name[:3]}__")(b)) for a, b in product(x, y)]
+        return max(min(ends), -_BEYOND), min(max(ends), _BEYOND)
+    if name in ("negative", "invert"):
+        return -x[1] - (name == "invert"), -x[0] - (name == "invert")
+    if name == "remainder":
+        return min(0, y[0] + 1), max(0, y[1] - 1)
+    if name in ("square", "power"):
+        largest = min(
+            max(largest, 1) ** (2 if name == "square" else max(0, min(y[1], 55))), _BEYOND
+        )
+    elif name.startswith("bitwise"):
+        largest = 2 ** max(largest, *map(abs, y)).bit_length() - (min(*x, *y) >= 0)
+    elif name != "floor_divide":
+        largest = max(largest, *map(abs, y))
+    return 0 if name in ("absolute", "square") or min(*x, *y) >= 0 else -largest, largest
+
+
+def _line(name: str, terms: Sequence[Term]) -> Line | None:
+    if name == "negative":
+        return None
+    a, b = (x.line or Line(x.node, 1, 0) for x in terms)
+    if name == "multiply":
+        a, b = (a, b) if b.variable is None else (b, a)
+        return None if b.variable else Line(a.variable, a.slope * b.offset, a.offset * b.offset)
+    if a.variable and b.variable and a.variable is not b.variable:
+        return None
+    sign = 1 if name == "add" else -1
+    return Line(a.variable or b.variable, a.slope + sign * b.slope, a.offset + sign * b.offset)

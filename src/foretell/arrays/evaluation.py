@@ -1,0 +1,125 @@
+"""Computes and explains nodes, through a cache of plans by structure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from foretell.api.exchange import unshared
+from foretell.api.executable import Executable
+from foretell.arrays.graph import Graph, general_info
+from foretell.arrays.history import still_needed, worth_keeping
+from foretell.arrays.nodes import CARRIED, CONTROL, Node
+from foretell.arrays.sites import current_site, here
+from foretell.arrays.translation import translate
+from foretell.errors import NoValueError
+from foretell.ops.values import Value
+from foretell.settings import Settings
+
+if TYPE_CHECKING:
+    from foretell.api.plan import Plan
+
+_MOST_PLANS = 256
+
+
+class _Entry:
+    """A plan whose numbers are constants, except those that were once seen to differ."""
+
+    def __init__(self, graph: Graph, varying: frozenset[int], settings: Settings) -> None:
+        self.varying = varying
+        self.constants = [repr(x.payload) for x in graph.numbers]
+        self.codes = [x.site for x in graph.order]  # the key has their ids, so they must stay
+        values = self.values(graph)
+        names = {node: f"input{at}" for at, node in enumerate(values, 1)}
+        program = translate(graph, names, "compute", current_site())
+        self.run = Executable(program, settings).prepared([*map(general_info, values.values())])
+
+    def values(self, graph: Graph) -> dict[Node, Value]:
+        numbers = [graph.numbers[at] for at in sorted(self.varying)]
+        numbers += graph.parameters
+        return graph.values | {x: getattr(x.payload, "number", x.payload) for x in numbers}
+
+
+_entries: dict[object, _Entry] = {}
+
+
+def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False) -> list[Value]:
+    """The values share no memory with each other, with an input or with anything that is kept."""
+    graph = Graph(roots)
+    _require_values(graph)
+    is_traced = bool(graph.parameters)
+    kept = [] if is_traced else still_needed(graph) if cutting else worth_keeping(graph)
+    if further := [x for x in kept if x not in roots]:
+        graph = Graph([*roots, *further])
+    entry = _entry(graph, settings)
+    inputs = list(entry.values(graph).values())
+    results = dict(zip(graph.roots, entry.run(*inputs), strict=True))
+    for node in graph.order:
+        node.seen = True
+    for node in kept:
+        node.become(results[node])
+    if cutting:
+        return []
+    return unshared([results[x] for x in roots], [*inputs, *[results[x] for x in kept]])
+
+
+def _entry(graph: Graph, settings: Settings) -> _Entry:
+    """Threads that race here only compile twice."""
+    key = graph.key(), settings
+    entry = _entries.pop(key, None)
+    if entry is None:
+        entry = _Entry(graph, frozenset(), settings)
+    else:
+        pairs = enumerate(zip(graph.numbers, entry.constants, strict=True))
+        differing = {at for at, (x, old) in pairs if repr(x.payload) != old}
+        if not differing <= entry.varying:
+            entry = _Entry(graph, entry.varying | differing, settings)
+    _entries[key] = entry
+    for stale in list(_entries)[:-_MOST_PLANS] if len(_entries) > _MOST_PLANS else ():
+        _entries.pop(stale, None)
+    return entry
+
+
+def is_computable(graph: Graph) -> bool:
+    return not (graph.parameters or _is_inside_a_loop(graph))
+
+
+def _is_inside_a_loop(graph: Graph) -> bool:
+    bound = {x for node in graph.order if node.op == CONTROL for x in node.payload.carried}
+    return any(node.op == CARRIED and node not in bound for node in graph.order)
+
+
+def lacks_values(graph: Graph) -> bool:
+    return _is_inside_a_loop(graph) or any(x.payload.number is None for x in graph.parameters)
+
+
+def _require_values(graph: Graph) -> None:
+    """A traced function may look at its scalar arguments. Its trace then holds for those only."""
+    lacking = [x.payload for x in graph.parameters if x.payload.number is None]
+    if lacking and lacking[0].name is None:
+        raise here(NoValueError("this depends on a placeholder, so it can only be explained"))
+    if lacking or _is_inside_a_loop(graph):
+        source = f"the argument {lacking[0].name}" if lacking else "the state of a loop"
+        raise here(NoValueError(f"this depends on {source}, {_WHILE_TRACING}"))
+    for node in graph.parameters:
+        node.payload.was_looked_at = True
+
+
+_WHILE_TRACING = (
+    "which has no value while the function is traced; use ft.cond or np.where for an `if`, "
+    "ft.while_loop for a `while`, and ft.asarray(np.zeros(...)) for an array to assign into"
+)
+
+
+def explain(
+    graph: Graph, settings: Settings, level: str, name: str = "compute", **options: Any
+) -> Plan:
+    """`options` are those of `Program.explain`."""
+    if options.get("analyze") or "recompile" in level or _is_inside_a_loop(graph):
+        _require_values(graph)
+    names = {node: f"input{at}" for at, node in enumerate([*graph.values, *graph.parameters], 1)}
+    infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
+    values = [*graph.values.values(), *[x.payload.number for x in graph.parameters]]
+    site = next((x.site for x in reversed(graph.order) if x.site), None) or current_site()
+    executable = Executable(translate(graph, names, name, site), settings, in_process=True)
+    return executable.explain(level, infos, values, **options)

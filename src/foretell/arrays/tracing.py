@@ -1,0 +1,118 @@
+"""Runs a Python function on arrays that have no values, to learn what it computes."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foretell.arrays import trees
+from foretell.arrays.array import Array
+from foretell.arrays.conversion import as_numpy, require_exact, stored, term_of
+from foretell.arrays.graph import Graph, general_info, size_key
+from foretell.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, transposed
+from foretell.arrays.sites import here
+from foretell.arrays.terms import Term
+from foretell.errors import UsageError
+from foretell.ops.values import Value, is_scalar
+
+
+class Argument(NamedTuple):
+    """An array or a number that was passed. Anything else is fixed in a trace."""
+
+    value: Value
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    weak: bool = False
+    is_flipped: bool = False
+    sparse: bool = False
+
+    @property
+    def key(self) -> object:
+        return size_key(self.value), *self[1:]
+
+
+def argument_of(leaf: Any) -> Argument | None:
+    if type(leaf) in (int, float):
+        require_exact(leaf if type(leaf) is int else 0)
+        return Argument(leaf, (), np.dtype(type(leaf)), weak=True)
+    if type(leaf) is not complex and not (hasattr(leaf, "__array__") or hasattr(leaf, "tocsr")):
+        return None
+    array = as_numpy(leaf)
+    if not array.ndim:
+        return Argument(array.item(), (), array.dtype)
+    value, is_flipped = stored(array)
+    is_sparse = not isinstance(array, np.ndarray) and array.ndim == 2
+    return Argument(value, array.shape, array.dtype, False, is_flipped, is_sparse)
+
+
+class Trace:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        layout: trees.Layout,
+        leaves: Sequence[Any],
+        arguments: Sequence[Argument | None],
+    ) -> None:
+        """`layout` is that of the pair of positional and keyword arguments."""
+        names = _names(function, layout, len(leaves))
+        self.parameters = {
+            at: Node(PARAMETER, (), _parameter(names[at], x)) for at, x in enumerate(arguments) if x
+        }
+        with opened(scope := Scope()):
+            given = [
+                Array(_term(self.parameters[at], x)) if x else _own(leaves[at])
+                for at, x in enumerate(arguments)
+            ]
+            args, kwargs = trees.rebuilt(layout, iter(given))
+            self.layout, results = trees.flatten(function(*args, **kwargs))
+            self.results = [term_of(x) if _is_array(x) else _Fixed(x) for x in results]
+        scope.is_open = False
+        self.terms = [x for x in self.results if isinstance(x, Term)]
+        self.graph = Graph([x.node for x in self.terms])
+
+    @property
+    def looked_at(self) -> tuple[int, ...]:
+        """The positions of the numbers that Python itself used, as in `range(n)` or `if n > 0`."""
+        return tuple(at for at, x in self.parameters.items() if x.payload.was_looked_at)
+
+    def require_no_other_parameters(self) -> None:
+        if not set(self.graph.parameters) <= set(self.parameters.values()):
+            raise here(UsageError("the function uses a placeholder that is not an argument"))
+
+
+class _Fixed(NamedTuple):
+    value: Any
+
+
+def _own(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, Array) else leaf
+
+
+def _is_array(result: Any) -> bool:
+    return isinstance(result, Array | np.ndarray) or hasattr(result, "tocsr")
+
+
+def _parameter(name: str, argument: Argument) -> Parameter:
+    value = argument.value
+    return Parameter(name, general_info(value), value if is_scalar(value) else None)
+
+
+def _term(node: Node, argument: Argument) -> Term:
+    node = transposed(node) if argument.is_flipped else node
+    return Term(node, argument.shape, argument.dtype, sparse=argument.sparse, weak=argument.weak)
+
+
+def _names(function: Callable[..., Any], layout: trees.Layout, count: int) -> list[str]:
+    """For each leaf, the parameter that it was passed as, or in."""
+    names = [f"argument{at}" for at in range(1, count + 1)]
+    args, kwargs = trees.rebuilt(layout, iter(range(count)))
+    with suppress(TypeError, ValueError):
+        for name, tree in inspect.signature(function).bind(*args, **kwargs).arguments.items():
+            _, positions = trees.flatten(tree)
+            for number, at in enumerate(positions):
+                names[at] = f"{name}[{number}]" if len(positions) > 1 else name
+    return names

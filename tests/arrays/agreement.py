@@ -1,0 +1,41 @@
+"""Holds a function of lazy arrays against the same function of NumPy arrays."""
+
+import numpy as np
+import scipy.sparse as sp
+
+import foretell as ft
+
+SETTINGS = [
+    ft.Settings(optimize=False, verify=True),
+    ft.Settings(verify=True),
+    ft.Settings(fusion="always", verify=True),
+]
+
+
+def assert_like(actual, expected, tolerance=1e-10):
+    if isinstance(expected, tuple | list):
+        for pair in zip(actual, expected, strict=True):
+            assert_like(*pair, tolerance)
+        return
+    assert sp.issparse(actual) == sp.issparse(expected)
+    actual, expected = (
+        x.toarray() if sp.issparse(x) else np.asarray(x) for x in (actual, expected)
+    )
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if expected.dtype.kind == "f":
+        tolerance = max(tolerance, 100 * np.finfo(expected.dtype).eps)
+        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+    else:
+        np.testing.assert_array_equal(actual, expected)
+
+
+def agrees(function, *arrays):
+    """Lazily under each of the settings, and through `jit`. The inputs must stay as they are."""
+    before = [x.copy() for x in arrays]
+    with np.errstate(all="ignore"):
+        expected = function(*[x.copy() for x in arrays])
+    for settings in SETTINGS:
+        (actual,) = ft.compute(function(*map(ft.asarray, arrays)), settings=settings)
+        assert_like(actual, expected)
+    assert_like(ft.jit(function, settings=SETTINGS[1])(*arrays), expected)
+    assert_like(arrays, before, 0)

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import foretell as ft
+from foretell.api import executable
+from foretell.arrays.graph import Graph
+from foretell.arrays.history import DEEPEST_HISTORY
+from tests.arrays.agreement import assert_like
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.normal(size=(60, 4)), RNG.normal(size=60)
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    made, real = [], executable.compile_program
+    monkeypatch.setattr(executable, "compile_program", lambda *x: made.append(x) or real(*x))
+    return made
+
+
+def descend(x, trips, watch):
+    w, losses = np.zeros(4), []
+    for i in range(trips):
+        rows = slice(i % 6 * 10, i % 6 * 10 + 10)
+        residual = x[rows] @ w - Y[rows]
+        w = w - 0.05 / (1 + i) * (x[rows].T @ residual)
+        if watch:
+            losses.append(float(residual @ residual))
+    return w, losses
+
+
+@pytest.mark.parametrize("watch", [True, False])
+def test_a_python_loop_neither_recompiles_nor_grows(compilations, watch):
+    w, losses = descend(ft.asarray(X), 600, watch)
+    assert len(compilations) <= 8
+    assert len(Graph([w._foretell_term.node]).order) < 10 * DEEPEST_HISTORY
+    assert_like([w.compute(), losses], descend(X, 600, watch))
+
+
+def test_an_array_that_is_held_is_not_computed_unasked():
+    tall = ft.asarray(np.ones((10**5, 2)))
+    product = tall @ tall.T + 1  # 80 GB
+    assert [product[i, i].compute() for i in range(4)] == [3] * 4
+
+
+@pytest.mark.parametrize(
+    "array", [X.copy(), np.asfortranarray(X), sp.csr_array(X), sp.csc_array(X)]
+)
+def test_asarray_shares_memory(array):
+    lazy = ft.asarray(array)[3, 2] * 1
+    array[3, 2] = 9
+    assert lazy.compute() == 9
+
+
+def test_a_small_operand_is_taken_as_it_is_then():
+    buffer, total = np.zeros(3), ft.asarray(np.zeros(3))
+    for i in range(4):
+        buffer[:] = i
+        total = total + buffer
+    assert_like(total.compute(), np.full(3, 6.0))
+
+
+def test_results_share_memory_with_nothing():
+    x = ft.asarray(X)
+    doubled = x * 2
+    results = [*ft.compute(x, x[:50], doubled, doubled, doubled[1:]), doubled.compute(), X]
+    assert not any(np.shares_memory(a, b) for i, a in enumerate(results) for b in results[:i])
+
+
+def test_a_plan_shows_the_python_line_and_needs_no_data():
+    x = ft.placeholder((10**8, 500), sparsity=0.01)
+    gradient = x.T @ np.tanh(x @ np.ones(500))
+    plan = gradient.explain()
+    assert "gradient = x.T @ np.tanh" in str(plan)
+    assert __file__ in str(plan)
+    assert 6e9 < plan.peak_bytes < 10e9
+    with pytest.raises(ft.NoValueError, match="placeholder"):
+        gradient.compute()
+
+
+def test_files_are_read_and_written(tmp_path):
+    path = tmp_path / "x.csv"
+    for scale in (1, 2):
+        ft.write(ft.asarray(X[: 30 * scale]) * scale, path)
+        assert_like((ft.read(path)[:, 1:] + 1).compute(), X[: 30 * scale, 1:] * scale + 1)
+    with pytest.raises(ft.ScriptError, match="no such file"):
+        ft.read(tmp_path / "y.csv")
