@@ -4,6 +4,7 @@ import pytest
 import foretell as ft
 from foretell import costgraph
 from foretell.cli.commands import run_command
+from foretell.reports.summary_wording import Rows
 
 X = "X = rand(rows=1250000, cols=100)\n"
 LOOP = X + "v = matrix(1, 100, 1)\nfor (i in 1:50) v = t(X) %*% (X %*% v) / i\nprint(sum(v))"
@@ -108,3 +109,56 @@ def test_the_command_line_writes_a_graph_that_it_can_read(form, tmp_path, capsys
     assert named(costgraph.read(saved).graph, "line 1/rand").output_info[0].size == 10**9
     assert run_command(["graph", str(saved)]) == 0
     assert "line 3/spoof" in capsys.readouterr().out
+
+
+def test_the_time_between_the_steps_of_an_ordinary_loop_counts_as_start_up():
+    text = LOOP.replace("1250000", "200")
+    plan = ft.compile(text, settings=ft.Settings(disable="native-loops")).explain(analyze=True)
+    start_up, *steps = plan._graph().steps
+    (head,) = [x for x in steps if x.joins_line]
+    assert (head.actual_seconds, head.actual_calls) == (0, 1)
+    assert start_up.actual_seconds == pytest.approx(Rows(plan._summary).rest)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "print(1)", LOOP, X + "for (i in 1:9) X = cbind(X, rev(X[, 1]))\nprint(X)"]
+)
+def test_the_memory_curve_reaches_the_forecast_peak(text):
+    plan = plan_of(text)
+    assert max(level for _, level in plan._graph().memory) == plan.peak_bytes
+
+
+def test_only_the_steps_of_an_open_loop_are_per_trip():
+    text = X + "while (sum(X) > 1) {\nif (max(X) > 2) X = rev(X)\nX = X / 2\n}; print(X)"
+    steps = plan_of(text)._graph().steps
+    assert {x.per_trip for x in steps if "while at line 2" in x.scope} == {True}
+    assert {x.per_trip for x in steps if "while at line 2" not in x.scope} == {False}
+
+
+def test_a_later_call_in_a_loop_is_shown_with_its_own_line():
+    function = "f = function(matrix[double] A) return (matrix[double] B) { B = rev(A) }\n"
+    text = function + X + "X = f(X)\nfor (i in 1:3) {\nX = f(X)\n}\nprint(X)"
+    steps = plan_of(text, disable="inlining")._graph().steps
+    assert [(x.line, x.joins_line) for x in steps if x.joins_line] == [(4, 4), (5, 5)]
+
+
+def test_the_memory_curve_peaks_where_the_most_is_resident():
+    text = "print(sum(rev(rand(rows=999, cols=99))))\n"
+    text += "s = 0\nfor (k in 1:3e7) s = s + k %% 7\nprint(s)"
+    levels = [level for _, level in plan_of(text)._graph().memory]
+    assert min(levels[levels.index(max(levels)) :]) > 0.9 * max(levels)
+
+
+def test_a_loop_on_one_line_is_labelled_once():
+    page = plan_of(LOOP).to_html()
+    assert "3: for (i in 1:50)" in page
+    assert "for at line 3: 3" not in page
+
+
+def test_a_measured_row_shows_no_forecast_that_was_never_made():
+    function = "g = function(matrix[double] A) return (matrix[double] B) { B = A * 2 }\n"
+    text = function + "Y = eval('g', list(rand(rows=5, cols=5)))\nprint(as.frame(Y))"
+    summary = ft.compile(text).explain(analyze=True)._summary
+    inside, _, last = map(Rows(summary).row, summary.lines[:3])
+    assert (inside["time"], inside["calls"]) == ("", "1")
+    assert (last["time"], last["how"]) == ("?", "")

@@ -9,9 +9,9 @@ from foretell.compiler.assumptions import code_at
 from foretell.ir.blocks import If
 from foretell.ir.spans import Source, Span
 from foretell.reports.instructions import opcode_label
-from foretell.reports.summary import place_name
 from foretell.reports.summary_lines import Line, Operation
 from foretell.reports.summary_view import Measurement, Note, Summary
+from foretell.reports.summary_wording import place_name
 from foretell.runtime.profiler import OperationProfile
 
 SCHEMA_VERSION = 1

@@ -17,7 +17,7 @@ from foretell.costgraph.model import (
     Recording,
     Shape,
 )
-from foretell.ir.blocks import Block, For
+from foretell.ir.blocks import Block, Call, For
 from foretell.ir.info import INTEGER, Element, Info
 from foretell.ir.spans import Source
 from foretell.plan.instructions import Instruction
@@ -53,6 +53,10 @@ class PlanStep(NamedTuple):
     seconds: float | None
     actual_seconds: float | None
     actual_calls: int | None
+    per_trip: bool = False
+    """It lies in a loop of unknown length, so `runs` and `seconds` are those of one trip."""
+    joins_line: int | None = None
+    """For the head of a loop or branch, or a later call: the line that its scope leaves out."""
 
 
 class PlanGraph(NamedTuple):
@@ -80,6 +84,7 @@ class _Builder:
         if summary.actual:
             add_measurements(self._entries, self._timings, summary.actual.profiler)
         self._names: Counter[str] = Counter()
+        self._called: set[str] = set()
         self._flops = self._traffic = 0.0
 
     def graph(self) -> PlanGraph:
@@ -127,6 +132,10 @@ class _Builder:
         if isinstance(entry.subject, Instruction):
             inlined = [f"{name}()" for name, _ in reversed(entry.span.calls)]
             scope = (*scope, *inlined, f"line {entry.span.line}")
+        joins_line = entry.span.line if isinstance(entry.subject, Block) else None
+        if isinstance(entry.subject, Call) and entry.subject.function not in self._called:
+            self._called.add(entry.subject.function)
+            joins_line = None  # it heads the function's own scope
         is_input, is_measured = isinstance(entry.subject, str), self._summary.actual is not None
         return PlanStep(
             span.source,
@@ -137,6 +146,8 @@ class _Builder:
             timing.seconds,
             timing.actual_seconds if is_measured else None,
             timing.actual_calls if is_measured else None,
+            timing.per_trip,
+            joins_line,
         )
 
     def _node(self, position: int, name: str) -> Node:
@@ -208,8 +219,11 @@ class _Builder:
         clock, curve = forecast.startup.seconds, [(0.0, base)]
         for entry, timing in zip(self._entries, self._timings, strict=True):
             if (held := forecast.resident.get(id(entry.subject))) is not None:
-                curve.append((clock, base + held))
+                curve.append((clock, min(base + held, forecast.peak_bytes)))
             clock += timing.seconds or 0
+        # The peak also counts compiled kernels, and the last trip of a loop in which values grow.
+        top = max(range(len(curve)), key=lambda at: curve[at][1])
+        curve[top] = curve[top][0], forecast.peak_bytes
         return [*curve, (clock, curve[-1][1])]
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from foretell.compiler.forecast import Forecast
-from foretell.ir.blocks import Block
+from foretell.ir.blocks import Block, For, While
 from foretell.ir.spans import Span
 from foretell.plan.instructions import Instruction
 from foretell.reports.plan_outline import Entry
@@ -19,6 +19,8 @@ class Timing:
         self.seconds: float | None = 0.0
         self.assumed = False
         """Its number of runs is a limit, or that of one trip."""
+        self.per_trip = False
+        """It lies in a loop of unknown length, and so is timed for one trip."""
         self.actual_seconds = 0.0
         self.actual_calls = 0
         self.profile: OperationProfile | None = None
@@ -34,6 +36,12 @@ def forecast_timings(entries: Sequence[Entry], forecast: Forecast) -> list[Timin
         is_known = step.seconds is not None and timing.seconds is not None
         timing.seconds = (step.seconds or 0) + (timing.seconds or 0) if is_known else None
         timing.assumed |= step.at_most or step.open_loop is not None
+        timing.per_trip |= step.open_loop is not None
+    open_loops = {step.open_loop for step in forecast.steps}
+    for entry, timing in zip(entries, timings, strict=True):
+        if not timing.runs:  # a head, or a step that is not expected to run
+            timing.per_trip |= isinstance(entry.subject, For | While) and entry.span in open_loops
+            timing.per_trip |= entry.parent is not None and timings[entry.parent].per_trip
     return timings
 
 
@@ -69,4 +77,6 @@ def add_measurements(entries: list[Entry], timings: list[Timing], profiler: Prof
         if len(places[key]) == 1:
             places[key][0].profile = profile
     for place, block in profiler.blocks.items():
-        spread(place, block.block, block.runs, block.own_seconds)
+        # An ordinary block's own time is mostly compilation, which counts as start-up.
+        if block.natively or place in places:
+            spread(place, block.block, block.runs, block.own_seconds * block.natively)

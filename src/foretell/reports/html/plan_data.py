@@ -2,48 +2,50 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import accumulate
 
 from foretell.costgraph.analysis import Analysis, analyze
-from foretell.reports import summary as wording
 from foretell.reports.html.columns import MICROSECONDS, graph_columns, memory_chart
 from foretell.reports.html.folding import folding_tree
 from foretell.reports.html.page import Json, figure, page
 from foretell.reports.html.plan_source import Place, source_rows
 from foretell.reports.plan_graph import PlanGraph, PlanStep
 from foretell.reports.summary_view import Summary
+from foretell.reports.summary_wording import (
+    forecast_time,
+    machine_name,
+    notable_changes,
+    place_name,
+)
 from foretell.reports.trace import retimed
-from foretell.reports.units import counted, duration, memory, printable, shortened
+from foretell.reports.units import duration, memory, printable, shortened
 
 _MOST_NOTES = 50
 _LONGEST_LABEL = 120
-_BLOCK = re.compile(r"\w+ at (line \d+)")
 
 
 def plan_page(summary: Summary, plan_graph: PlanGraph) -> str:
     analysis, steps = analyze(plan_graph.recording), plan_graph.steps
     rows = source_rows(summary)
     positions = {place: position for position, place in enumerate(rows)}
-    data = graph_columns(analysis, _memory(summary, plan_graph, analysis))
+    data = graph_columns(analysis, _memory(plan_graph, analysis))
     data["nodes"] |= {
         "seconds": [step.seconds for step in steps],
         "runs": [step.runs for step in steps],
-        "per_trip": _per_trip(summary, steps),
+        "per_trip": [int(step.per_trip) for step in steps],
         "line": [positions.get((step.source, step.line)) for step in steps],
     }
     if summary.actual:
         data["nodes"]["actual"] = [step.actual_seconds or 0 for step in steps]
         data["nodes"]["calls"] = [step.actual_calls or 0 for step in steps]
     machine = summary.machine
-    profile = {"built-in": "built-in profile", "calibrated": "this machine"}.get(machine.origin)
     basis = "measured" if summary.actual else "forecast"
     return page(
         data
         | {
             "title": printable(summary.main.name),
-            "context": f"{profile or machine.origin}, {counted(machine.threads, 'thread')}",
+            "context": machine_name(machine),
             "figures": list(_figures(summary, rows)),
             "notes": list(_notes(summary, positions)),
             "tree": folding_tree(map(_path, steps), _joined),
@@ -63,24 +65,11 @@ def _is_open(summary: Summary) -> bool:
     return summary.forecast.seconds is None
 
 
-def _per_trip(summary: Summary, steps: list[PlanStep]) -> list[int]:
-    """Whether each step lies in a loop of unknown length, and so is timed for one trip."""
-    loops = {f"line {x.open_loop.line}" for x in summary.forecast.steps if x.open_loop}
-    places = {(x.source, x.number) for x in summary.lines if x.has("per_trip")}
-    return [
-        int(
-            ((step.source, step.line) in places or not step.seconds)
-            and any(x[1] in loops for x in map(_BLOCK.fullmatch, step.scope) if x)
-        )
-        for step in steps
-    ]
-
-
 def _path(step: PlanStep) -> list[str]:
     """A line of the user's is known by its text, and a library's only by its number."""
     scope = list(step.scope)
-    if scope and (block := _BLOCK.fullmatch(scope[-1])):
-        scope.append(block[1])  # the head of a loop or branch joins its test
+    if step.joins_line is not None:
+        scope.append(f"line {step.joins_line}")
     if scope[-1:] == [f"line {step.line}"]:
         text = step.source.lines[step.line - 1].strip()
         if step.code[:8] in text:
@@ -91,22 +80,23 @@ def _path(step: PlanStep) -> list[str]:
 def _joined(outer: str, inner: str) -> str:
     if outer[:1].isdigit():
         return outer
+    if outer.endswith(f" at line {inner.partition(':')[0]}"):  # a loop or branch on one line
+        return inner
     return f"{outer.removeprefix('line ')}: {inner}"
 
 
-def _memory(summary: Summary, plan_graph: PlanGraph, analysis: Analysis) -> list[Json]:
+def _memory(plan_graph: PlanGraph, analysis: Analysis) -> list[Json]:
     """The forecast curve, moved to the timeline's clock, which may be a measured one."""
     if not plan_graph.memory:
         return []
     clock = list(accumulate((step.seconds or 0.0 for step in plan_graph.steps), initial=0.0))
     times = [time / MICROSECONDS for time in accumulate(analysis.costs, initial=0)]
-    chart = memory_chart("the process", retimed(plan_graph.memory, clock, times))
-    return [chart | {"peak": max(chart["peak"], summary.forecast.peak_bytes or 0)}]
+    return [memory_chart("the process", retimed(plan_graph.memory, clock, times))]
 
 
 def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
     forecast, actual, budget = summary.forecast, summary.actual, summary.machine.budget()
-    time = wording._time(summary)
+    time = forecast_time(summary)
     if _is_open(summary):
         yield figure("Forecast time", time, "no total is known")
     else:
@@ -143,10 +133,10 @@ def _notes(summary: Summary, positions: dict[Place, int]) -> Iterator[Json]:
         "advice": [(advice.span, advice.text) for advice in summary.advice],
         "unknown": summary.unknowns,
         "assumed": summary.assumptions,
-        "changed": wording._changes(summary),
+        "changed": notable_changes(summary),
     }
     for label, notes in kinds.items():
-        distinct = {(wording.place_name(x, summary.main), text): x for x, text in notes}
+        distinct = {(place_name(x, summary.main), text): x for x, text in notes}
         for (place, text), span in list(distinct.items())[:_MOST_NOTES]:
             shown = summary.shown_at(span)
             line = positions.get((shown.source, shown.line))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from foretell.ir.spans import Source
-from foretell.reports import summary as wording
 from foretell.reports.html.page import Json
 from foretell.reports.summary_lines import Line
 from foretell.reports.summary_view import Summary
+from foretell.reports.summary_wording import Rows, line_label
 from foretell.reports.units import duration, shortened
 
 Place = tuple[Source, int]
@@ -19,16 +19,16 @@ _LONGEST_LINE = 400
 
 def source_rows(summary: Summary) -> dict[Place, Json]:
     """Start-up is line 0 of the main file. Of a very long file, only the costliest lines show."""
-    table, main = wording._Table(summary), summary.main
+    table, main = Rows(summary), summary.main
     lines = {(line.source, line.number): line for line in summary.lines}
     start_up = {"place": "start-up", "seconds": summary.forecast.startup.seconds}
-    rows: dict[Place, Json] = {(main, 0): {**table._startup(), **start_up, "weight": table._rest}}
+    rows: dict[Place, Json] = {(main, 0): {**table.start_up(), **start_up, "weight": table.rest}}
     for source in dict.fromkeys([main, *(source for source, _ in lines)]):
         numbers: Sequence[int] = range(1, len(source.lines) + bool(source.lines[-1]))
         heading = None if source is main else source.name
         if len(numbers) > _MOST_LINES or source.in_library:
             own = [line for line in summary.lines if line.source is source]
-            own.sort(key=table._weight, reverse=True)
+            own.sort(key=table.weight, reverse=True)
             numbers = sorted(line.number for line in own[:_MOST_LINES])
             heading = (
                 f"{source.name}: the {len(numbers):,} costliest of {len(source.lines):,} lines"
@@ -38,16 +38,16 @@ def source_rows(summary: Summary) -> dict[Place, Json]:
             rows[source, number] = (_figures(table, line) if line else {}) | {
                 "line": str(number),
                 "code": shortened(source.lines[number - 1].rstrip(), _LONGEST_LINE),
-                "place": "line " * (source is main) + wording._line_number(source, number, main),
+                "place": "line " * (source is main) + line_label(source, number, main),
                 "heading": heading,
             }
             heading = None
     return rows
 
 
-def _figures(table: wording._Table, line: Line) -> Json:
-    cells: Json = dict(table._row(line))
+def _figures(table: Rows, line: Line) -> Json:
+    cells: Json = dict(table.row(line))
     is_missed = cells.get("actual", "").startswith("!")
     if line.has("per_trip") and line.seconds is not None:
         cells["time"] = f"{duration(line.seconds)}/trip"  # a narrow page hides the runs
-    return cells | {"seconds": line.seconds, "weight": table._weight(line), "missed": is_missed}
+    return cells | {"seconds": line.seconds, "weight": table.weight(line), "missed": is_missed}
