@@ -1,4 +1,9 @@
-"""EXPLAIN for array programs: forecast time and memory, then run on fused kernels."""
+"""EXPLAIN for array programs: forecast time and memory, then run on fused kernels.
+
+`jit` compiles a function of NumPy arrays, `asarray` makes a lazy array, `compile` takes DML, and
+`library` holds algorithms. Each has an `explain`, which gives a `Plan`. `reports` shows compiled
+programs in detail, and `costgraph` reads and analyses TensorFlow's cost graphs.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +14,19 @@ from foretell.errors import (
     NoValueError,
     ScriptError,
     ShapeError,
+    UnknownFunctionError,
     UnsupportedError,
     UsageError,
 )
 
 if TYPE_CHECKING:
+    from foretell import costgraph, library, reports
     from foretell.api.plan import Plan
     from foretell.api.program import Program, compile
     from foretell.arrays.array import Array
     from foretell.arrays.control import cond, fori_loop, while_loop
-    from foretell.arrays.creation import asarray, compute, placeholder, read, write
+    from foretell.arrays.creation import asarray, compute, explain, placeholder
+    from foretell.arrays.files import read, write
     from foretell.arrays.jit import jit
     from foretell.settings import Settings
 
@@ -33,16 +41,21 @@ __all__ = [
     "ScriptError",
     "Settings",
     "ShapeError",
+    "UnknownFunctionError",
     "UnsupportedError",
     "UsageError",
     "asarray",
     "compile",
     "compute",
     "cond",
+    "costgraph",
+    "explain",
     "fori_loop",
     "jit",
+    "library",
     "placeholder",
     "read",
+    "reports",
     "while_loop",
     "write",
 ]
@@ -53,8 +66,9 @@ _HOMES = {
     "asarray": "arrays.creation",
     "compute": "arrays.creation",
     "placeholder": "arrays.creation",
-    "read": "arrays.creation",
-    "write": "arrays.creation",
+    "explain": "arrays.creation",
+    "read": "arrays.files",
+    "write": "arrays.files",
     "cond": "arrays.control",
     "fori_loop": "arrays.control",
     "while_loop": "arrays.control",
@@ -67,10 +81,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'foretell' has no attribute {name!r}")
     from importlib import import_module
 
+    if name not in _HOMES:
+        return import_module(f"foretell.{name}")
     globals()[name] = getattr(import_module(f"foretell.{_HOMES[name]}"), name)
     return globals()[name]
 

@@ -91,6 +91,10 @@ class NoValueError(UsageError, TypeError):
     """The value of a placeholder was asked for, or of an argument of a function being traced."""
 
 
+class UnknownFunctionError(UsageError, AttributeError):
+    """A name that `foretell.library` does not have."""
+
+
 class InternalError(ForetellError):
     """A fault in foretell."""
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 import os
-from typing import Literal, get_args
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from foretell.errors import UsageError
+from foretell.errors import UsageError, suggestion
 from foretell.records import Record
 
 FusionMode = Literal["auto", "always", "never"]
@@ -13,11 +16,34 @@ Level = Literal[
     "plan", "hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile"
 ]
 
+NUMBER_PATTERN = r"((?:[0-9]{1,30}\.?|[0-9]{0,30}\.[0-9]+)(?:e[0-9]{1,2})?) *"
 _MOST_THREADS = 4096
 
 
+def byte_count(size: float | str) -> int:
+    """Of a number, or of text such as 500MB or 1.5GiB."""
+    if not isinstance(size, str):
+        return int(size)
+    match = re.fullmatch(NUMBER_PATTERN + "(?:([kmgtp])(i?))?b?", size.lower())
+    if match is None:
+        raise UsageError(f"{size} is not a size such as 500MB, 2GB or 1.5GiB")
+    power = " kmgtp".index(match[2] or " ")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+_CONVERSIONS: dict[str, Callable[[Any], object]] = {
+    "threads": operator.index,
+    "memory": byte_count,
+    "machine": os.fspath,
+    "library": os.fspath,
+}
+
+
 class Settings(Record):
-    """Options for `foretell.compile`. The command line's flags map onto these."""
+    """How to compile and run. The command line's flags map onto these fields.
+
+    `Settings(threads=2, memory="2GB")` makes one, and `replace` gives a changed copy.
+    """
 
     optimize: bool = True
     """False runs each operator through its reference kernel, as written."""
@@ -30,7 +56,7 @@ class Settings(Record):
     threads: int | None = None
     """By default, one for each CPU that the process may use."""
     memory: int | None = None
-    """The budget in bytes. By default, what the process may use."""
+    """The budget in bytes, or given as "2GB". By default, what the process may use."""
     machine: str | None = None
     """The path of a machine profile, to plan for that machine and not for this one."""
     library: str | None = None
@@ -38,7 +64,29 @@ class Settings(Record):
     verify: bool = False
     """Check the IR after each pass and each inferred size against the real value. Slow."""
 
+    if TYPE_CHECKING:  # more is accepted than is stored
+
+        def __init__(
+            self,
+            *,
+            optimize: bool = ...,
+            fusion: FusionMode = ...,
+            strict_math: bool = ...,
+            disable: str | Iterable[str] = ...,
+            threads: int | None = ...,
+            memory: float | str | None = ...,
+            machine: str | os.PathLike[str] | None = ...,
+            library: str | os.PathLike[str] | None = ...,
+            verify: bool = ...,
+        ) -> None: ...
+
     def __post_init__(self) -> None:
+        for name, convert in _CONVERSIONS.items():
+            if (given := vars(self)[name]) is not None:
+                try:
+                    vars(self)[name] = convert(given)
+                except (TypeError, ValueError, OverflowError):
+                    raise UsageError(f"{name} cannot be {given!r}") from None
         if self.fusion not in get_args(FusionMode):
             raise UsageError(f"fusion must be auto, always or never, not {self.fusion!r}")
         if self.threads is not None and self.threads < 1:
@@ -62,8 +110,24 @@ class Settings(Record):
 
     @property
     def thread_count(self) -> int:
+        """`threads`, or the number that its default stands for."""
         if self.threads is not None:
             return self.threads
         if hasattr(os, "sched_getaffinity"):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
+
+
+def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
+    """For a function that takes `settings=`, and the fields of that as keywords."""
+    if settings is not None and not isinstance(settings, Settings):
+        raise UsageError(f"settings must be a Settings, not {type(settings).__name__}")
+    for name in sorted(changes.keys() - Settings._fields):
+        raise UsageError(
+            f"there is no option or setting {name}{suggestion(name, Settings._fields)}"
+        )
+    settings = settings or _DEFAULTS
+    return settings.replace(**changes) if changes else settings
+
+
+_DEFAULTS = Settings()

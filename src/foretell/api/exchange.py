@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from foretell.api.tables import to_pandas
 from foretell.errors import UsageError
 from foretell.ir.info import Scalar
 from foretell.lazy import np, sp
@@ -28,11 +29,9 @@ def to_scalar(name: str, value: Any) -> Scalar:
 
 
 def to_value(name: str, value: Any) -> Value:
-    """An input in the form that kernels take, copied only where its layout requires."""
+    """A scalar or a matrix in the form that kernels take, copied only where its layout requires."""
     if is_scalar(value) or getattr(value, "ndim", None) == 0:
         return to_scalar(name, value)
-    if is_frame(value):
-        return value
     sparse = hasattr(value, "tocsr")
     try:
         array = value if sparse else np.asarray(value)
@@ -53,8 +52,25 @@ def to_value(name: str, value: Any) -> Value:
     return matrix
 
 
-def to_python(outputs: Mapping[str, Value], inputs: Iterable[Value]) -> dict[str, Any]:
-    return dict(zip(outputs, unshared(outputs.values(), inputs), strict=True))
+def to_python(
+    outputs: Mapping[str, Value], inputs: Iterable[Value], *, keep_arrow: bool = False
+) -> dict[str, Any]:
+    """Frames become pandas DataFrames, unless `keep_arrow`."""
+    plain = unshared(outputs.values(), _leaves(inputs))
+    return dict(zip(outputs, plain if keep_arrow else _with_pandas(plain), strict=True))
+
+
+def _leaves(values: Iterable[Value]) -> Iterator[Value]:
+    for value in values:
+        yield from _leaves(value.items) if isinstance(value, ListValue) else [value]
+
+
+def _with_pandas(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_pandas(x) for name, x in value.items()}
+    if isinstance(value, list):
+        return [*map(_with_pandas, value)]
+    return to_pandas(value) if is_frame(value) else value
 
 
 def unshared(outputs: Iterable[Value], inputs: Iterable[Value]) -> list[Any]:

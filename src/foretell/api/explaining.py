@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
 from typing import Any, TextIO, get_args
 
-from foretell.api.executable import Executable
+from foretell.api.calibrating import calibrated
+from foretell.api.executable import Executable, _no_calls
 from foretell.api.plan import Plan
 from foretell.api.program import Program
 from foretell.compiler.assumptions import Assumption, parse_assumption
@@ -20,6 +21,7 @@ from foretell.ir.spans import Source
 from foretell.limits import room_to_recurse
 from foretell.ops.values import Value
 from foretell.reports import ExplainType, ProgramView
+from foretell.reports.python_wording import for_python, with_keywords
 from foretell.reports.statistics import statistics_report
 from foretell.reports.summary_view import Measurement, summarize
 from foretell.runtime.profiler import Profiler
@@ -38,20 +40,33 @@ def explain(
     if level not in get_args(Level):
         raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
     assumptions = [parse_assumption(x) for x in ([assume] if isinstance(assume, str) else assume)]
+    if program.in_process:
+        program = calibrated(program)
     machine = _after_start_up(program.machine) if program.in_process else program.machine
     fragments: list[str] = []
     with room_to_recurse():
+        start = perf_counter()
         compiled = program.compiled_for(infos)
+        planning = perf_counter() - start
         if learn_from is not None:
             assumptions[:0] = _learned(os.fspath(learn_from), compiled.plan.main.span.source)
-        expected = forecast(compiled, program.settings, machine, assumptions)
+        try:
+            expected = forecast(compiled, program.settings, machine, assumptions)
+        except UsageError as error:
+            if program.in_process:
+                raise UsageError(with_keywords(error.message), error.location) from None
+            raise
         on_recompile = _fragment_writer(level, fragments.append)
         actual = None
         if analyze:
             actual = _measured(program, infos, values, sys.stderr, on_recompile)
+            # A forecast counts the planning, which a first call would have had to do.
+            actual = actual._replace(seconds=actual.seconds + planning * program.in_process)
         elif on_recompile is not None:
             program.run(infos, values, sys.stderr, (), on_recompile)
         summary = summarize(compiled.plan, expected, machine, actual)
+        if program.in_process:
+            summary = for_python(summary, is_numpy=program._translate_call is _no_calls)
         return Plan(summary, ProgramView(compiled, machine), level, fragments)
 
 

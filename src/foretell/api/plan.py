@@ -1,8 +1,9 @@
-"""What `Program.explain` returns."""
+"""What `explain` returns."""
 
 from __future__ import annotations
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -18,12 +19,21 @@ if TYPE_CHECKING:
     from foretell.reports.plan_graph import PlanGraph
 
 
+_FORMAT_BY_ENDING = {
+    ".trace.json": "trace",
+    ".trace": "trace",
+    ".txt": "text",
+    **{f".{name}": name for name in ("json", "html", "dot", "pb", "pbtxt", "pbjson")},
+}
+
+
 class Plan:
-    """A forecast, and a report that `str` gives as text.
+    """A forecast, and a report that `str` gives as text and a notebook shows as a page.
 
     Attributes:
-        seconds: The expected wall time of a whole `foretell run` process, or None if unknown.
-        peak_bytes: Its expected peak resident memory, or None if unknown.
+        seconds: The expected wall time of the call in this process, or None if unknown.
+        peak_bytes: The expected peak resident memory of a process that holds only the inputs
+            and makes that call, or None if unknown.
         peak_bytes_bound: A peak that it will not exceed, or None if there is no bound.
     """
 
@@ -87,6 +97,40 @@ class Plan:
         from foretell.reports.trace import trace_json
 
         return trace_json(self._graph().recording)
+
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write the report. The file is replaced whole or not at all.
+
+        Args:
+            path: Its ending chooses the format: .txt, .json, .html, .dot, .trace.json (or .trace),
+                or for the cost graph .pb, .pbtxt or .pbjson.
+            format: For any other name: "text", "json", "html", "dot", "trace", "pb" and so on.
+        """
+        from foretell.costgraph.writing import write_atomically
+
+        name, formats = os.fspath(path), dict.fromkeys(_FORMAT_BY_ENDING.values())
+        if format is None:
+            by_ending = (x for end, x in _FORMAT_BY_ENDING.items() if name.lower().endswith(end))
+            if (format := next(by_ending, None)) is None:
+                endings = ", ".join(_FORMAT_BY_ENDING)
+                raise UsageError(f"{name} must end in one of {endings}, or be given a format")
+        if format not in formats:
+            raise UsageError(f"the format must be one of {', '.join(formats)}, not {format!r}")
+        report = self._formatted(format)
+        data = report if isinstance(report, bytes) else f"{report}\n".encode(errors="replace")
+        write_atomically(name, data)
+
+    def _repr_html_(self) -> str | None:
+        """The frame keeps the page's scripts and styles out of the notebook's own."""
+        from html import escape
+
+        if self._level != "plan":
+            return None
+        page = escape(self.to_html())
+        return (
+            f'<iframe sandbox="allow-scripts" title="foretell plan" srcdoc="{page}"'
+            ' style="width: 100%; height: 640px; border: 0; resize: vertical"></iframe>'
+        )
 
     def _formatted(self, format_name: str) -> str | bytes:
         printers = {

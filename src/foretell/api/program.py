@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import os
 import sys
-from _thread import allocate_lock
 from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from foretell.api.exchange import to_python, to_scalar, to_value
+from foretell.api.exchange import to_python, to_scalar
 from foretell.api.executable import Executable
+from foretell.api.inputs import Kinds, Specializer, info_of, input_info, readings, to_input
+from foretell.api.tables import prefers_arrow
+from foretell.compiler.recompiler import CallTranslator
 from foretell.cost.machine import Machine
 from foretell.dml.sources import read_source, text_source
 from foretell.dml.translate import Translator
-from foretell.errors import UsageError, suggestion
+from foretell.errors import ScriptError, UsageError, suggestion
+from foretell.forks import new_lock
 from foretell.ir import program as ir
-from foretell.ir.info import Info, constant
+from foretell.ir.info import Info
 from foretell.ir.spans import Source
 from foretell.limits import room_to_recurse
-from foretell.ops.values import Value, describe, is_scalar
-from foretell.settings import Settings
+from foretell.ops.values import Value
+from foretell.settings import Settings, configured
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
@@ -34,6 +37,7 @@ def compile(
     inputs: Mapping[str, Any] | None = None,
     outputs: Iterable[str] = (),
     settings: Settings | None = None,
+    **changes: Any,
 ) -> Program:
     """Compile DML, and raise ScriptError for any fault that is certain before it runs.
 
@@ -41,9 +45,11 @@ def compile(
         script: DML text, or the path of a file. A string is a path if it is one line that ends
             in ".dml".
         args: Values for `$name`, or as a list, for `$1`, `$2` and so on.
-        inputs: Variables that have a value when the script starts: scalars, NumPy arrays (one
-            dimension makes a column) or SciPy sparse matrices. They are never modified.
+        inputs: Variables that have a value when the script starts: scalars, NumPy, SciPy or lazy
+            arrays (one dimension makes a column), pandas or Arrow tables, lists and dicts. They
+            are never modified. A placeholder stands for an input that `run` will be given.
         outputs: The variables that `Program.run` returns.
+        settings: How to compile and run. Its fields are keywords too, as in `threads=1`.
     """
     if not isinstance(script, str) or (script.endswith(".dml") and "\n" not in script):
         source = read_source(script)
@@ -54,11 +60,12 @@ def compile(
     named = args.items() if isinstance(args, Mapping) else enumerate(args or (), 1)
     arguments = {str(name): to_scalar(f"${name}", value) for name, value in named}
     names = [outputs] if isinstance(outputs, str) else list(outputs)
-    return Program(source, arguments, inputs or {}, names, settings or Settings())
+    settings = configured(settings, changes)
+    return Program(source, arguments, inputs or {}, names, settings, in_process=True)
 
 
 class Program:
-    """A compiled script. Make one with `foretell.compile`."""
+    """A compiled script, to explain and run many times. Make one with `foretell.compile`."""
 
     def __init__(
         self,
@@ -68,24 +75,34 @@ class Program:
         outputs: Sequence[str],
         settings: Settings,
         machine: Machine | None = None,
+        *,
+        in_process: bool = False,
     ) -> None:
         start = perf_counter()
         self._inputs = dict(inputs)
-        self._lock = allocate_lock()
         with room_to_recurse():
-            self._translator = Translator(source, arguments, settings.library)
-            program = self._translator.script(list(inputs), outputs)
-        self._executable = Executable(program, settings, machine, self._translate_call)
-        self._executable.compiled_for(_infos(self._values({})))
-        self._executable.setup_seconds = perf_counter() - start
+            translator = Translator(source, arguments, settings.library)
+            program = translator.script(list(inputs), outputs)
+        self._executable = Executable(
+            program, settings, machine, eval_translator(translator), in_process=in_process
+        )
+        self._kinds: Kinds = {}
+        self._settle_kinds()
+        self._specializer = Specializer(self._infos({}))
+        if not in_process:
+            self._executable.setup_seconds = perf_counter() - start
 
     def run(self, /, **inputs: Any) -> dict[str, Any]:
         """Run it, with these inputs in place of those it was compiled with, and give its outputs.
 
-        The script prints to `sys.stdout`. Inputs of other sizes get a plan of their own.
+        The script prints to `sys.stdout`. Inputs of other sizes get a plan of their own, and a
+        scalar that changes is passed at run time from then on. Matrices come back with two
+        dimensions, and frames as pandas DataFrames, or as Arrow tables if such were given.
         """
         values = self._values(inputs)
-        return to_python(self._executable.run(_infos(values), values, sys.stdout), values)
+        outputs = self._executable.run(self._specializer.infos_for(values), values, sys.stdout)
+        keep_arrow = prefers_arrow(self._given(inputs).values())
+        return to_python(outputs, values, keep_arrow=keep_arrow)
 
     def explain(
         self,
@@ -95,6 +112,8 @@ class Program:
         analyze: bool = False,
         assume: Iterable[str] = (),
         learn_from: str | os.PathLike[str] | None = None,
+        settings: Settings | None = None,
+        **changes: Any,
     ) -> Plan:
         """Say what `run` would do. Only `analyze` and the recompile levels run the script, writes
         and all, and they send what it prints to `sys.stderr`.
@@ -102,14 +121,17 @@ class Program:
         Args:
             level: What `str` of the result shows: "plan", "hops", "runtime", "codegen",
                 "recompile_hops", "recompile_runtime" or "codegen_recompile".
-            inputs: As for `run`.
+            inputs: As for `run`. They may be placeholders.
             analyze: Measure a run, and set that beside the forecast.
             assume: What cannot be known, such as "14:trips=200" or "X:rows=1e6".
             learn_from: The JSON of an earlier plan with `analyze`, to assume what happened then.
+            settings: For this forecast only. Its fields are keywords too, as in `memory="8GB"`.
         """
-        values = self._values(inputs or {})
-        return self._executable.explain(
-            level, _infos(values), values, analyze=analyze, assume=assume, learn_from=learn_from
+        inputs = inputs or {}
+        values = self._values(inputs) if analyze or "recompile" in level else []
+        infos = [*map(info_of, values)] if values else self._infos(inputs)
+        return self._planned_with(settings, changes).explain(
+            level, infos, values, analyze=analyze, assume=assume, learn_from=learn_from
         )
 
     @property
@@ -117,18 +139,53 @@ class Program:
         """The compiled program, read-only, for the functions of `foretell.reports`."""
         from foretell.reports import ProgramView
 
-        compiled = self._executable.compiled_for(_infos(self._values({})))
-        return ProgramView(compiled, self._executable.machine)
+        return ProgramView(self._executable.compiled_for(self._infos({})), self._executable.machine)
 
-    def _values(self, given: Mapping[str, Any]) -> list[Value]:
+    def _planned_with(self, settings: Settings | None, changes: Mapping[str, Any]) -> Executable:
+        if self._executable.in_process:
+            from foretell.api.calibrating import calibrated
+
+            self._executable = calibrated(self._executable)
+        own = self._executable
+        wanted = configured(settings or own.settings, changes)
+        if wanted == own.settings:
+            return own
+        if wanted.library != own.settings.library:
+            raise UsageError("the library of a program is settled when it is compiled")
+        return Executable(own.program, wanted, None, own._translate_call, in_process=True)
+
+    def _settle_kinds(self) -> None:
+        """A table of numbers, or a list of them, is whatever lets the script compile."""
+        faults: list[ScriptError] = []
+        for kinds in readings(self._inputs):
+            self._kinds = kinds
+            try:
+                self._executable.compiled_for(self._infos({}))
+            except ScriptError as error:
+                faults.append(error)
+            else:
+                return
+        # The reading that got furthest is likeliest to be what was meant.
+        raise max(faults, key=lambda fault: fault.location.line if fault.location else 0)
+
+    def _given(self, given: Mapping[str, Any]) -> dict[str, Any]:
         for name in given.keys() - self._inputs.keys():
             raise UsageError(f"the program has no input {name}{suggestion(name, self._inputs)}")
-        return [to_value(name, given.get(name, x)) for name, x in self._inputs.items()]
+        return self._inputs | dict(given)
 
-    def _translate_call(self, scope: str, name: str, labels: Sequence[str | None]) -> ir.Program:
-        with self._lock:
-            return self._translator.call_by_name(scope, name, labels)
+    def _values(self, given: Mapping[str, Any]) -> list[Value]:
+        return [to_input(k, x, self._kinds.get(k)) for k, x in self._given(given).items()]
+
+    def _infos(self, given: Mapping[str, Any]) -> list[Info]:
+        return [input_info(k, x, self._kinds.get(k)) for k, x in self._given(given).items()]
 
 
-def _infos(values: Sequence[Value]) -> list[Info]:
-    return [constant(x) if is_scalar(x) else describe(x) for x in values]
+def eval_translator(translator: Translator) -> CallTranslator:
+    """For `eval`, which several threads may reach at once."""
+    lock = new_lock()
+
+    def translate(scope: str, name: str, labels: Sequence[str | None]) -> ir.Program:
+        with lock:
+            return translator.call_by_name(scope, name, labels)
+
+    return translate

@@ -38,6 +38,8 @@ class Change(NamedTuple):
     after: str
     seconds_saved: float | None
     """Over the whole run; None if unknown."""
+    is_dml: bool = False
+    """`after` is code, and not a description."""
 
 
 def changes_of(
@@ -57,7 +59,9 @@ def changes_of(
         else:
             continue
         if after.replace(" ", "") != span.text(_WIDTH).replace(" ", ""):
-            found[name, span] = Change(name, span, span.text(_WIDTH), after, saved)
+            found[name, span] = Change(
+                name, span, span.text(_WIDTH), after, saved, name not in _AFTER_A_PASS
+            )
     return sorted(found.values(), key=lambda change: -(change.seconds_saved or 0))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from foretell.ir.spans import Source
+from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Note, Summary
 from foretell.reports.summary_wording import (
     MOST_LINES,
@@ -28,10 +28,10 @@ _LABEL_WIDTH = len("assumed  ")
 def summary_text(summary: Summary, width: int | None = None) -> str:
     """Without a `width`, no line is cut or wrapped."""
     notes = [
-        *_notes("assumed", summary.assumptions, summary.main),
-        *_notes("unknown", summary.unknowns, summary.main),
-        *_notes("changed", notable_changes(summary), summary.main),
-        *_notes("advice", [(x.span, x.text) for x in summary.advice], summary.main),
+        *_notes("assumed", summary.assumptions, summary),
+        *_notes("unknown", summary.unknowns, summary),
+        *_notes("changed", notable_changes(summary), summary),
+        *_notes("advice", [(x.span, x.text) for x in summary.advice], summary),
     ]
     parts = [
         _wrapped(_headlines(summary), width, 2),
@@ -52,19 +52,24 @@ def _headlines(summary: Summary) -> list[str]:
     peak = "unknown memory" if forecast.peak_bytes is None else memory(forecast.peak_bytes)
     where = machine_name(machine)
     lines = [
-        f"{printable(summary.main.name)} ({where}): about {forecast_time(summary)}, "
+        f"{printable(source_name(summary.main))} ({where}): about {forecast_time(summary)}, "
         f"{peak} at peak (budget {memory(machine.budget())}), all local"
     ]
     if actual is not None:
         measured = "" if actual.peak_bytes is None else f", {memory(actual.peak_bytes)} at peak"
+        if summary.is_from_python and actual.peak_bytes is not None:
+            measured += " (of the whole process so far)"
         lines.append(f"measured: {duration(actual.seconds)}{measured}")
     return lines
 
 
-def _notes(label: str, notes: Sequence[Note], main: Source) -> list[str]:
+def _notes(label: str, notes: Sequence[Note], summary: Summary) -> list[str]:
+    main = summary.main
     lines = list(dict.fromkeys(f"{place_name(x, main)}: {printable(text)}" for x, text in notes))
     if len(lines) > _MOST_NOTES:
-        lines[_MOST_NOTES - 1 :] = [f"{len(lines) - _MOST_NOTES + 1} more, with --format json"]
+        lines[_MOST_NOTES - 1 :] = [
+            f"{len(lines) - _MOST_NOTES + 1} more, with {summary.json_hint}"
+        ]
     return [label.ljust(_LABEL_WIDTH) + line for line in lines]
 
 

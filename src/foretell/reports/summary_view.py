@@ -36,6 +36,13 @@ class Summary(NamedTuple):
     advice: list[Advice]
     shown_at: Callable[[Span], Span]
     """The user's own line for a place that may lie in a library."""
+    is_from_python: bool = False
+    """It is of one call, in a process that does other things too."""
+
+    @property
+    def json_hint(self) -> str:
+        """How the reader asks for all the notes."""
+        return "to_json()" if self.is_from_python else "--format json"
 
 
 def summarize(

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from foretell.cost.machine import Machine
 from foretell.ir.spans import Source, Span
+from foretell.reports.source_names import source_name
 from foretell.reports.summary_lines import Line
 from foretell.reports.summary_view import Note, Summary
 from foretell.reports.units import counted, duration, memory, printable
@@ -24,7 +25,9 @@ def place_name(span: Span, main: Source) -> str:
 
 
 def line_label(source: Source, line: int, main: Source) -> str:
-    return str(line) if source is main else f"{printable(os.path.basename(source.name))}:{line}"
+    if source is main:
+        return str(line)
+    return f"{printable(os.path.basename(source_name(source)))}:{line}"
 
 
 def machine_name(machine: Machine) -> str:
@@ -94,7 +97,7 @@ class Rows:
         per_trip = "/trip" * line.has("per_trip")
         row = {
             "line": line_label(line.source, line.number, self._summary.main),
-            "code": printable(line.code),
+            "code": printable(line.code) or "(no source)",
             "runs": "" if runs is None else f"{'≤ ' * line.has('at_most')}{runs:,.0f}{per_trip}",
             "time": "?" if line.seconds is None else duration(line.seconds) + per_trip * (not runs),
             "bar": self._bar(self.weight(line)),

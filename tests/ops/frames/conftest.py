@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 
 import foretell
@@ -15,6 +16,7 @@ def result(request):
     """The value of R after a script, which may use the frame F and the named inputs."""
 
     def run(script, **inputs):
+        inputs["arrow"] = pa.table({"a": [""]})  # so that frames come back as Arrow tables
         settings = Settings(verify=True, optimize=request.param)
         program = foretell.compile(PLANTS + script, inputs=inputs, outputs=["R"], settings=settings)
         return program.run(**inputs)["R"]

@@ -11,6 +11,7 @@ from foretell.reports.html.folding import folding_tree
 from foretell.reports.html.page import Json, figure, page
 from foretell.reports.html.plan_source import Place, source_rows
 from foretell.reports.plan_graph import PlanGraph, PlanStep
+from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Summary
 from foretell.reports.summary_wording import (
     forecast_time,
@@ -44,7 +45,7 @@ def plan_page(summary: Summary, plan_graph: PlanGraph) -> str:
     return page(
         data
         | {
-            "title": printable(summary.main.name),
+            "title": printable(source_name(summary.main)),
             "context": machine_name(machine),
             "figures": list(_figures(summary, rows)),
             "notes": list(_notes(summary, positions)),
@@ -101,7 +102,8 @@ def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
         yield figure("Forecast time", time, "no total is known")
     else:
         expected, _, spread = time.partition(" (")
-        yield figure("Forecast time", f"about {expected}", spread[:-1] or "the whole process")
+        whole = "this call" if summary.is_from_python else "the whole process"
+        yield figure("Forecast time", f"about {expected}", spread[:-1] or whole)
     peak = forecast.peak_bytes
     is_over = peak is not None and peak > budget
     note = f"{'over the ' * is_over}budget {memory(budget)}"
@@ -111,6 +113,7 @@ def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
         yield figure("Measured time", duration(actual.seconds), note)
         if actual.peak_bytes is not None:
             note = _against(actual.peak_bytes, peak)
+            note = "the whole process so far" if summary.is_from_python else note
             yield figure("Measured peak", memory(actual.peak_bytes), note)
     total = sum(row.get("weight", 0) for row in rows.values())
     if total and (actual or not _is_open(summary)):
@@ -144,5 +147,5 @@ def _notes(summary: Summary, positions: dict[Place, int]) -> Iterator[Json]:
         if len(distinct) > _MOST_NOTES:
             yield {
                 "label": label,
-                "text": f"{len(distinct) - _MOST_NOTES} more, with --format json",
+                "text": f"{len(distinct) - _MOST_NOTES} more, with {summary.json_hint}",
             }

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from foretell.ir.spans import Source
 from foretell.reports.html.page import Json
+from foretell.reports.source_names import source_name
 from foretell.reports.summary_lines import Line
 from foretell.reports.summary_view import Summary
 from foretell.reports.summary_wording import Rows, line_label
@@ -25,13 +26,14 @@ def source_rows(summary: Summary) -> dict[Place, Json]:
     rows: dict[Place, Json] = {(main, 0): {**table.start_up(), **start_up, "weight": table.rest}}
     for source in dict.fromkeys([main, *(source for source, _ in lines)]):
         numbers: Sequence[int] = range(1, len(source.lines) + bool(source.lines[-1]))
-        heading = None if source is main else source.name
+        heading = None if source is main else source_name(source)
         if len(numbers) > _MOST_LINES or source.in_library:
             own = [line for line in summary.lines if line.source is source]
             own.sort(key=table.weight, reverse=True)
             numbers = sorted(line.number for line in own[:_MOST_LINES])
             heading = (
-                f"{source.name}: the {len(numbers):,} costliest of {len(source.lines):,} lines"
+                f"{source_name(source)}: the {len(numbers):,} costliest "
+                f"of {len(source.lines):,} lines"
             )
         for number in numbers:
             line = lines.get((source, number))

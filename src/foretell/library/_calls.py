@@ -1,0 +1,71 @@
+"""A program that passes its inputs to one library function. No DML text is made."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foretell.api.executable import Executable
+from foretell.api.program import eval_translator
+from foretell.dml.modules import UserFunction
+from foretell.dml.sources import text_source
+from foretell.dml.syntax import (
+    Assignment,
+    Call,
+    FunctionDefinition,
+    Literal,
+    Name,
+    Operation,
+    Target,
+    assign,
+    if_exists,
+)
+from foretell.dml.translate import Translator
+from foretell.errors import UsageError
+from foretell.ir.spans import Source, Span
+from foretell.limits import room_to_recurse
+from foretell.settings import Settings
+
+
+def span_showing(text: str) -> Span:
+    return Span(Source("<call>", text), 0, len(text), 0)
+
+
+def _empty_script(settings: Settings) -> Translator:
+    return Translator(text_source("<call>", ""), {}, settings.library)
+
+
+def definition_of(name: str, settings: Settings) -> FunctionDefinition:
+    modules = _empty_script(settings).modules
+    with room_to_recurse():
+        found = modules.resolve(modules.main, name, span_showing(name))
+    if not isinstance(found, UserFunction):
+        raise UsageError(f"{name} is built into DML; call it through ft.compile")
+    return found.definition
+
+
+def call_of(
+    name: str, definition: FunctionDefinition, given: Sequence[str], span: Span, settings: Settings
+) -> Executable:
+    """Its inputs are the parameters `given`. Each output is a list of one result, or of none if
+    the function did not assign it."""
+    arguments = tuple(Name(span_showing(x), x) for x in given)
+    call = Call(span, name, arguments, arguments)
+    # As library code, so that the gathering of results does not count as runs of the user's line.
+    inner = span_showing(name)._replace(calls=((name, span),))
+    inner.source.in_library = True
+    results = [Name(inner, f"_result_{x.variable.name}") for x in definition.results]
+    outputs = [Name(inner, f"_output_{x.variable.name}") for x in definition.results]
+
+    translator = _empty_script(settings)
+    statements = translator.modules.main.script.statements
+    statements.append(Assignment(span, tuple(Target(x, None) for x in results), call))
+    unnamed = Literal(inner, None)
+    for result, output in zip(results, outputs, strict=True):
+        filled = assign(output, Operation(inner, "<list>", (unnamed, result)))
+        statements.append(assign(output, Operation(inner, "<list>", (unnamed,))))
+        statements.append(if_exists(result, filled))
+    with room_to_recurse():
+        program = translator.script(given, [x.name for x in outputs])
+    whole = Span(span.source, 0, len(span.source.text), span.focus)
+    program = program._replace(main=program.main._replace(span=whole))
+    return Executable(program, settings, None, eval_translator(translator), in_process=True)
