@@ -12,6 +12,13 @@ from foretell.backends.llvm import jit
 from tests.support.operators import as_dense
 from tests.support.programs import ProgramMaker
 
+_PLANS_ON_BLOCKS = [
+    {"fusion": "always"},
+    {"fusion": "never"},
+    {"optimize": False},
+    {"verify": False},
+]
+
 
 def results(maker, text, inputs, **settings):
     settings = ft.Settings(**{"verify": True, "strict_math": maker.special_values, **settings})
@@ -32,6 +39,7 @@ def test_every_plan_agrees_with_the_dense_reference(sparse, special_values, seed
         {"fusion": "always", "threads": 1 + seed % 2, "verify": seed % 3 == 0},
         {"fusion": "never"},
         {"optimize": False},
+        {"execution": "streamed", "block_rows": 1 + seed % 5, **_PLANS_ON_BLOCKS[seed % 4]},
     ]
     for settings in plans:
         with pytest.MonkeyPatch.context() as patch:

@@ -38,6 +38,7 @@ _FAMILIES = (
     "ops.neural.operators",
     "ops.frames.operators",
     "ops.transforms.operators",
+    "ops.placing",
     "ops.unsupported",
 )
 

@@ -12,12 +12,14 @@ from foretell.errors import UsageError, suggestion
 from foretell.records import Record
 
 FusionMode = Literal["auto", "always", "never"]
+Execution = Literal["local", "hybrid", "distributed", "streamed"]
 Level = Literal[
     "plan", "hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile"
 ]
 
 NUMBER_PATTERN = r"((?:[0-9]{1,30}\.?|[0-9]{0,30}\.[0-9]+)(?:e[0-9]{1,2})?) *"
 _MOST_THREADS = 4096
+_MOST_OF_ANYTHING = 10**9
 
 
 def byte_count(size: float | str) -> int:
@@ -33,6 +35,8 @@ def byte_count(size: float | str) -> int:
 
 _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "threads": operator.index,
+    "workers": operator.index,
+    "block_rows": operator.index,
     "memory": byte_count,
     "machine": os.fspath,
     "library": os.fspath,
@@ -61,6 +65,15 @@ class Settings(Record):
     """The path of a machine profile, to plan for that machine and not for this one."""
     library: str | None = None
     """A folder of DML functions, or "systemds", to search before foretell's own library."""
+    execution: Execution = "hybrid"
+    """With "hybrid", each operator runs where it fits and costs least. "local" uses no cluster.
+    "distributed" and "streamed" run all that they can on blocks, on the cluster or from disk."""
+    cluster: Any = None
+    """A Dask scheduler's address, a `dask.distributed.Client`, or "local" for new processes."""
+    workers: int | None = None
+    """How many a local cluster gets, or a forecast assumes."""
+    block_rows: int | None = None
+    """By default, blocks are as tall as the budget allows."""
     verify: bool = False
     """Check the IR after each pass and each inferred size against the real value. Slow."""
 
@@ -77,6 +90,10 @@ class Settings(Record):
             memory: float | str | None = ...,
             machine: str | os.PathLike[str] | None = ...,
             library: str | os.PathLike[str] | None = ...,
+            execution: Execution = ...,
+            cluster: Any = ...,
+            workers: int | None = ...,
+            block_rows: int | None = ...,
             verify: bool = ...,
         ) -> None: ...
 
@@ -95,6 +112,12 @@ class Settings(Record):
             raise UsageError(f"threads must be at most {_MOST_THREADS:,}")
         if self.memory is not None and self.memory <= 0:
             raise UsageError(f"memory must be more than 0 bytes, not {self.memory}")
+        if self.execution not in get_args(Execution):
+            modes = ", ".join(get_args(Execution))
+            raise UsageError(f"execution must be one of {modes}, not {self.execution!r}")
+        for name in ("workers", "block_rows"):
+            if (count := getattr(self, name)) is not None and not 1 <= count <= _MOST_OF_ANYTHING:
+                raise UsageError(f"{name} must be from 1 to {_MOST_OF_ANYTHING:,}, not {count}")
         names = [self.disable] if isinstance(self.disable, str) else self.disable
         object.__setattr__(self, "disable", frozenset(names))
 
@@ -107,6 +130,15 @@ class Settings(Record):
     def __repr__(self) -> str:
         changed = [f"{name}={x!r}" for name, x in vars(self).items() if x != self._defaults[name]]
         return f"Settings({', '.join(sorted(changed))})"
+
+    @property
+    def forces_blocks(self) -> bool:
+        return self.execution in ("distributed", "streamed")
+
+    @property
+    def uses_cluster(self) -> bool:
+        is_offered = self.execution == "hybrid" and self.cluster is not None
+        return is_offered or self.execution == "distributed"
 
     @property
     def thread_count(self) -> int:

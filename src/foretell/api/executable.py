@@ -6,12 +6,14 @@ import os
 import sys
 from _thread import allocate_lock
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TextIO
 
 from foretell.backends.local import LocalBackend
 from foretell.compiler.admission import admit
 from foretell.compiler.pipeline import Compiled, check_disabled_names, compile_program
 from foretell.compiler.recompiler import CallTranslator, Recompiler
+from foretell.compiler.resources import MachineResources
 from foretell.cost.machine import Machine
 from foretell.cost.profiles import machine_for
 from foretell.errors import InternalError
@@ -51,6 +53,11 @@ class Executable:
         self.program = program
         self.settings = settings
         self.machine = machine or machine_for(settings, may_calibrate=False)
+        if settings.fusion == "auto" and self.machine.memory is not None:
+            from foretell.cost.capacity import affords_compiler
+
+            if not affords_compiler(self.machine):
+                self.settings = settings.replace(fusion="never")
         self.in_process = in_process
         self.setup_seconds = 0.0
         """Spent before the run, and counted in a measurement of it."""
@@ -83,7 +90,15 @@ class Executable:
             compiled, settings, machine, self._translate_call, on_recompile=on_recompile
         )
         observers = [*observers, *[SizeVerifier()] * settings.verify]
-        return RunContext(settings, recompiler, LocalBackend, output, sys.stderr, observers)
+        return RunContext(
+            settings,
+            recompiler,
+            LocalBackend,
+            partial(MachineResources, machine),
+            output,
+            sys.stderr,
+            observers,
+        )
 
     def run(
         self,

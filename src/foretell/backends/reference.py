@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from foretell import catalog
+from foretell.ir.info import Info, constant
 from foretell.lazy import np
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
@@ -32,3 +33,13 @@ def evaluate(cplan: CPlan, operands: Sequence[Value], context: Context) -> tuple
                 if last_reader[source] == at and source not in cplan.outputs:
                     del values[source]
     return tuple(values[at] for at in cplan.outputs)
+
+
+def result_infos(cplan: CPlan, operands: Sequence[Info]) -> list[Info]:
+    unread, infos = iter(operands), list[Info]()
+    for node in cplan.nodes:
+        if node.op in (INPUT, CONSTANT):
+            infos.append(next(unread) if node.op == INPUT else constant(float(node.value)))
+        else:
+            infos.append(catalog.operator(node.op).infer([infos[at] for at in node.inputs]))
+    return [infos[at] for at in cplan.outputs]

@@ -17,7 +17,7 @@ from foretell.cli.request import (
     script_arguments,
 )
 from foretell.errors import UsageError
-from foretell.settings import FusionMode, Level, Settings
+from foretell.settings import Execution, FusionMode, Level, Settings
 
 _NUMBER = r"((?:[0-9]{1,30}\.?|[0-9]{0,30}\.[0-9]+)(?:e[0-9]{1,2})?) *"
 _SECONDS_IN = {None: 1, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
@@ -46,6 +46,10 @@ def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
         memory=options.memory,
         machine=options.machine,
         library=options.library,
+        execution=options.execution,
+        cluster=options.cluster,
+        workers=options.workers,
+        block_rows=options.block_rows,
     )
     arguments = script_arguments(
         [*options.named, *options.nvargs, *extra], positional, options.command
@@ -146,6 +150,11 @@ def _script_options(add: Callable[..., object]) -> None:
     add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
     add("--memory", metavar="SIZE", type=byte_count, help="the budget, such as 2GB")
     add("--machine", metavar="PROFILE", help="plan for the machine that this file describes")
+    modes = get_args(Execution)
+    add("--exec", dest="execution", choices=modes, default="hybrid", help="where operators run")
+    add("--cluster", metavar="ADDRESS", help="a Dask scheduler, or local for new processes")
+    add("--workers", metavar="N", type=int, help="of a local cluster, or to plan for")
+    add("--block-rows", metavar="N", type=int, help="by default, as the budget allows")
     add("--library", metavar="systemds|DIR", help="where to look for functions first")
     add("--no-optimize", action="store_true", help="run each operator as written")
     add("--strict-math", action="store_true", help="keep the order of arithmetic, and NaN and Inf")

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from foretell.cli.request import Request, is_option, script_arguments
 from foretell.errors import UsageError, suggestion
-from foretell.settings import Level, Settings
+from foretell.settings import Execution, Level, Settings
 
 _MANY = sys.maxsize
 # The fewest and the most values of each flag.
@@ -29,6 +29,11 @@ _IGNORED = {
 _SERVERS = dict.fromkeys(["-w", "-python", "-fedMonitoring"], (0, 1))
 _FLAGS = _HONOURED | _IGNORED | _SERVERS
 _LEVELS = [level for level in get_args(Level) if level != "plan"]
+_EXECUTIONS: dict[str, Execution] = {
+    "hybrid": "hybrid",
+    "singlenode": "local",
+    "spark": "distributed",
+}
 _DEFAULT_CONFIG = "SystemDS-config.xml"
 _DEFAULT_HEAVY_HITTERS = 10
 
@@ -45,8 +50,7 @@ def parse_systemds_line(argv: Sequence[str]) -> Request | None:
     for flag in flags:
         if flag in _IGNORED:
             _warn(f"{flag} has no effect in foretell")
-    if _choice(flags, "-exec", ["hybrid", "singlenode", "spark"]) == "spark":
-        _warn("-exec spark has no effect in foretell; everything runs on this machine")
+    execution = _EXECUTIONS[_choice(flags, "-exec", list(_EXECUTIONS)) or "hybrid"]
 
     level = _choice(flags, "-explain", _LEVELS) or ("runtime" if "-explain" in flags else None)
     count = (flags.get("-stats") or [str(_DEFAULT_HEAVY_HITTERS)])[0]
@@ -56,7 +60,7 @@ def parse_systemds_line(argv: Sequence[str]) -> Request | None:
     return Request(
         (flags.get("-f") or flags["-s"])[0],
         script_arguments(flags.get("-nvargs", []), flags.get("-args", [])),
-        Settings(**_configured(config)) if config else Settings(),
+        Settings(execution=execution, **(_configured(config) if config else {})),
         inline="-s" in flags,
         systemds_level=level,
         heavy_hitters=int(count) if "-stats" in flags else None,
@@ -106,6 +110,8 @@ def _configured(path: str) -> dict[str, Any]:
         settings["optimize"] = False
     if found.pop("cp.parallel.ops", None) == "false":
         settings["threads"] = 1
+    if found.get("defaultblocksize", "").isdecimal():
+        settings["block_rows"] = int(found.pop("defaultblocksize"))
     if found:
         _warn(f"{path}: no effect in foretell: {', '.join(f'sysds.{key}' for key in found)}")
     return settings

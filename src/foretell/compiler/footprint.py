@@ -15,6 +15,7 @@ from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.ops.work import Library
 from foretell.plan.instructions import CodeBlock, Instruction
+from foretell.plan.placement import Home
 
 _Held = tuple[Buffer, ...]
 _Values = dict[str, _Held]
@@ -134,6 +135,8 @@ class Footprint:
         for at, result in enumerate(instruction.results):
             if at in reused:
                 self.heap.touch(reused[at][0])
+            if instruction.placement and instruction.placement.homes[at] is not Home.LOCAL:
+                continue
             buffers = reused.get(at) or self._result(instruction, result.info, estimate, values)
             self._hold(values, result.name, buffers)
         self.heap.keep("files", estimate.kept)

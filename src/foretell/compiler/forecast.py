@@ -14,6 +14,7 @@ from foretell.compiler.pipeline import Compiled
 from foretell.compiler.rehearsal import AT_THE_END, MIDWAY, Rehearsal, expected_plan
 from foretell.compiler.tally import Step, Times
 from foretell.compiler.timeline import Timeline
+from foretell.cost.cluster import BYTES_FOR_DASK
 from foretell.cost.estimates import compile_seconds, instruction_estimate
 from foretell.cost.libraries import libraries_for
 from foretell.cost.machine import Machine, Startup
@@ -24,6 +25,7 @@ from foretell.ir.spans import Span
 from foretell.ops.work import Library
 from foretell.optimizer.driver import Firing, PassContext
 from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Home
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.settings import Settings
 
@@ -86,7 +88,10 @@ def forecast(
     kernels = len({x.fusion.cplan for x in instructions if x.fusion is not None})
     startup = _startup(compiled, rehearsal, instructions, timeline.native_loops, machine)
     peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
-    bound = memory_bound(compiled, machine)
+    sites = {x.placement.site for x in instructions if x.placement}
+    peak += BYTES_FOR_DASK * (Home.CLUSTER in sites)
+    # With blocks, it is the runtime that holds to the budget.
+    bound = machine.budget() if sites else memory_bound(compiled, machine)
     has_peak = math.isfinite(peak)
     return Forecast(
         seconds=startup.seconds + tally.seconds if tally.is_complete else None,
@@ -168,4 +173,8 @@ def _startup(
         assert loop.native is not None
         # Unless its trips are known to pay, a loop runs in the ordinary way until they have.
         seconds += loop.native.compiling + loop.native.due * isinstance(loop, While)
+    if machine.cluster and any(
+        x.placement and x.placement.site is Home.CLUSTER for x in instructions
+    ):
+        loaded.append(Startup(machine.cluster.connect_seconds, BYTES_FOR_DASK))
     return Startup(seconds + sum(x.seconds for x in loaded), sum(x.bytes for x in loaded))

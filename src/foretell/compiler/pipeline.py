@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from foretell.compiler.lowering import BlockIds, lower, numbered
 from foretell.compiler.open_sizes import open_sizes
+from foretell.compiler.placement.need import placed
 from foretell.cost.machine import Machine
 from foretell.errors import UsageError, suggestion
 from foretell.ir.blocks import BasicBlock
@@ -108,7 +109,7 @@ def compile_program(
             return lower(block, ids=ids[block], overwrites=False)
         return lower(block, open_sizes(blocks[number], number), ids=ids[block])
 
-    plan = optimized.map_basic_blocks(lowered)
+    plan = placed(optimized.map_basic_blocks(lowered), inputs, settings, machine)
     facts = list(files.facts.values())
     return Compiled(inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids))
 

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from foretell.compiler.lowering import BlockIds, lower, numbered
 from foretell.compiler.pipeline import Compiled, compile_program, optimize_block
+from foretell.compiler.placement.need import placed
 from foretell.compiler.plan_cache import Cause, PlanCache
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import BasicBlock, For
+from foretell.ir.hops import VARIABLE
 from foretell.ir.info import UNKNOWN
-from foretell.ir.program import Program
+from foretell.ir.program import Function, Program
 from foretell.ir.spans import Source
 from foretell.optimizer.driver import PassContext
 from foretell.plan.instructions import CodeBlock
@@ -67,10 +69,19 @@ class Recompiler:
     def _compile_block(self, number: int, block: BasicBlock, cause: Cause) -> CodeBlock:
         hops = optimize_block(block, PassContext(self._settings, self._machine, []))
         ids = numbered(hops, self._free_ids, self._planned_ids[number])
-        code = lower(hops, ids=ids)
+        code = self._placed(hops, lower(hops, ids=ids), cause)
         if self._on_recompile:
             self._on_recompile(RecompileEvent(hops, code, cause, ids, self._compiled, self._script))
         return code
+
+    def _placed(self, hops: BasicBlock, code: CodeBlock, cause: Cause) -> CodeBlock:
+        inputs = {hop.payload: hop.info for hop in hops.hops if hop.op == VARIABLE}
+        outputs = tuple({*inputs, *hops.assigned} - hops.dead)
+        alone = Program(Function("", tuple(inputs), outputs, (code,), code.span), {})
+        remote = cause.in_blocks & inputs.keys()
+        (block,) = placed(alone, inputs, self._settings, self._machine, remote).main.body
+        assert isinstance(block, CodeBlock)
+        return block
 
     @cached_property
     def _planned_ids(self) -> list[BlockIds]:

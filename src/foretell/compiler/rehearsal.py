@@ -10,6 +10,7 @@ from foretell.compiler.assumed_sizes import AssumingSizer, Notes, Sizer
 from foretell.compiler.assumptions import Assumptions
 from foretell.compiler.lowering import BlockIds, lower, numbered
 from foretell.compiler.pipeline import Compiled, optimize_block
+from foretell.compiler.placement.need import placed
 from foretell.compiler.plan_cache import is_trivial
 from foretell.ir.blocks import BasicBlock, Block
 from foretell.ir.program import Program
@@ -60,7 +61,10 @@ def expected_plan(
         ids = numbered(hops, free_ids, block.ids)
         return lower(hops, keys, ids=ids, overwrites=context.settings.optimize)
 
-    return Rehearsal(program.map_basic_blocks(plan), flow.sizer.notes, replanned, flow.has_growth)
+    whole = placed(
+        program.map_basic_blocks(plan), compiled.inputs, context.settings, context.machine
+    )
+    return Rehearsal(whole, flow.sizer.notes, replanned, flow.has_growth)
 
 
 def limiting_plan(compiled: Compiled) -> Program:
@@ -99,7 +103,7 @@ def _unlowered(compiled: Compiled) -> Program:
             return [block]
         general, ids = generals[block]
         fields = {name: getattr(general, name) for name in BasicBlock._fields}
-        return [_Planned(**fields, general=general, code=block, ids=ids)]
+        return [_Planned(**fields, general=general, code=block.unplaced or block, ids=ids)]
 
     return compiled.plan.map_blocks(unlowered)
 

@@ -15,6 +15,7 @@ from foretell.ops.operator import Operator
 from foretell.ops.work import Library, Pace
 from foretell.plan.cplan import CPlan, Layout
 from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Home
 
 _FEWEST_ROWS_FOR_A_THREAD = 12
 
@@ -124,6 +125,8 @@ def compile_seconds(machine: Machine, cplan: CPlan) -> float:
 
 def reused_operands(instruction: Instruction) -> dict[int, str]:
     """By the position of a result, the operand whose memory it takes unless that is shared."""
+    if instruction.placement and instruction.placement.site is not Home.LOCAL:
+        return {}
     if instruction.fusion is None:
         return {0: instruction.operands[0].name} if instruction.in_place else {}
     spent = {
@@ -143,6 +146,22 @@ def instruction_estimate(
     machine: Machine, instruction: Instruction, *, overwrites: bool = True
 ) -> Estimate | None:
     """None where a size is unknown. `overwrites` is False if its operands are shared."""
+    alone, placement = _in_this_process(machine, instruction, overwrites), instruction.placement
+    if alone is None or placement is None:
+        return alone
+    placed = alone._replace(
+        seconds=placement.seconds,
+        scratch=placement.driver_bytes,
+        memory_seconds=min(alone.memory_seconds, placement.seconds),
+    )
+    if placement.site is Home.LOCAL:
+        return placed
+    return placed._replace(allocates=True, untouched=False, rare_scratch=0.0, memory_bound=False)
+
+
+def _in_this_process(
+    machine: Machine, instruction: Instruction, overwrites: bool
+) -> Estimate | None:
     results = [result.info for result in instruction.results]
     operands = [operand.info for operand in instruction.operands]
     if instruction.fusion is not None:

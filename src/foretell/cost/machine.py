@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from foretell.cost.cluster import Cluster
 from foretell.ops.work import Library, Pace
 from foretell.runtime.resources import usable_bytes
 
+_SHARE_CACHING_FILES = 0.7
 _MOST_THREADS = {Pace.BLAS: 256, Pace.LAPACK: 32, Pace.PARSE: 8, Pace.FORMAT: 8, Pace.RANDOM: 64}
 
 
@@ -68,6 +70,11 @@ class Machine(NamedTuple):
     """Beyond the file library: Arrow loads pandas, where that is installed."""
     kernel_compiler: Startup = Startup(0.09, 73e6)
 
+    disk_bandwidth: float = 5e8
+    """For what the system has not cached. It is not calibrated."""
+    installed_memory: float | None = None
+    """The system caches files in what processes leave of it. None for this machine's."""
+    cluster: Cluster | None = None
     memory: float | None = None
     """The budget in bytes; None for whatever this process may use."""
     origin: str = "built-in"
@@ -75,6 +82,9 @@ class Machine(NamedTuple):
 
     def budget(self) -> float:
         return usable_bytes() if self.memory is None else self.memory
+
+    def file_cache(self) -> float:
+        return _SHARE_CACHING_FILES * (self.installed_memory or usable_bytes())
 
     def shared_by(self, workers: int) -> Machine:
         """As each of that many workers finds it."""

@@ -221,6 +221,13 @@ def sample(*operands: Info) -> Sample | None:
     return sample_file(*call) if call else None
 
 
+def expected(*operands: Info) -> Info:
+    """What a read is likely to give."""
+    certain = peek(*operands)
+    sampled = None if certain.shape else sample(*operands)
+    return certain if sampled is None else sampled.expected
+
+
 def stored_format(*operands: Info) -> str | None:
     """The format that a read would find, if that can be told."""
     from foretell.io.reading import peek_format

@@ -144,6 +144,7 @@ def _side_by_side(*operands: Info) -> Partition | None:
 CBIND = Operator(
     name="cbind",
     fills_dense=True,
+    moves_entries=True,
     aliases=("append",),
     parameters=(Parameter("x"),),
     variadic=True,
@@ -157,6 +158,7 @@ CBIND = Operator(
 RBIND = Operator(
     name="rbind",
     fills_dense=True,
+    moves_entries=True,
     parameters=(Parameter("x"),),
     variadic=True,
     rule=lambda *operands: _rule(_ROWS, operands),

@@ -25,7 +25,7 @@ from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import ANY, MATRIX, NUMBER, TEXT, OperandError, Parameter
 from foretell.ops.scalar_math import to_integer
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Matrix, Value, is_frame, is_matrix, is_scalar
+from foretell.ops.values import ListValue, Matrix, Value, is_blocked, is_frame, is_matrix, is_scalar
 from foretell.ops.work import Pace, Work, no_work
 
 
@@ -83,7 +83,7 @@ def _as_matrix_rule(value: Info) -> Info:
 
 
 def _as_matrix(value: Value) -> Matrix:
-    if is_matrix(value):
+    if is_matrix(value) or is_blocked(value):
         return value
     if is_frame(value):
         from foretell.ops.frames.columns import as_matrix
@@ -109,7 +109,9 @@ AS_SCALAR = _cast(
     "castdts",
     aliases=("castAsScalar",),
 )
-AS_MATRIX = _cast("as.matrix", _as_matrix_rule, _as_matrix, "castdtm", cost=_as_matrix_cost)
+AS_MATRIX = _cast(
+    "as.matrix", _as_matrix_rule, _as_matrix, "castdtm", cost=_as_matrix_cost, moves_entries=True
+)
 
 
 # Between types of scalar
@@ -226,6 +228,7 @@ AS_DECLARED = Operator(
     parameters=(Parameter("x", ANY), Parameter("type", TEXT), Parameter("role", TEXT)),
     rule=_declared_rule,
     kernel=_as_declared,
+    ignores_cells=True,
     cost=no_work,
     shown_as=("u(declared)", "declared"),
 )
@@ -236,7 +239,12 @@ def _widened_rule(value: Info) -> Info:
 
 
 WIDEN = _cast(
-    "<widen>", _widened_rule, lambda x: float(x) if type(x) is int else x, "widen", internal=True
+    "<widen>",
+    _widened_rule,
+    lambda x: float(x) if type(x) is int else x,
+    "widen",
+    internal=True,
+    ignores_cells=True,
 )
 """For a result that is declared as a double."""
 
@@ -255,7 +263,7 @@ def _size(name: str, of: Callable[[Size, Size], Size]) -> Operator:
         rows, cols = (len(value.items), 1) if isinstance(value, ListValue) else value.shape
         return of(Size.of(int(rows)), Size.of(int(cols))).low
 
-    return _cast(name, rule, kernel, name)
+    return _cast(name, rule, kernel, name, ignores_cells=True)
 
 
 NROW = _size("nrow", lambda rows, cols: rows)

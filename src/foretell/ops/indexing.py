@@ -81,6 +81,7 @@ SELECT = Operator(
     partition=_select_partition,
     self_checking=True,
     shown_as=("rix", "rightIndex"),
+    moves_entries=True,
     frame_form="indexing.SELECT",
 )
 
@@ -213,6 +214,7 @@ ASSIGN = Operator(
     cost=_assign_cost,
     self_checking=True,
     shown_as=("lix", "leftIndex"),
+    moves_entries=True,
     frame_form="indexing.ASSIGN",
 )
 

@@ -100,6 +100,10 @@ class Operator(Builtin):
     """The kernel takes a Context before its operands."""
     fills_dense: bool = False
     """From dense operands it is certain to make a new dense matrix, and to write every page."""
+    ignores_cells: bool = False
+    """It only passes matrices on or asks their size, so they may lie anywhere."""
+    moves_entries: bool = False
+    """The same, but only if the first operand is a list."""
     sized_by_data: bool = False
     """The result's shape may depend on cell values, so what follows is planned after it runs."""
     isolated: bool = False
@@ -138,6 +142,11 @@ class Operator(Builtin):
         if operands[0].kind is Kind.UNKNOWN:
             return None
         return self.on_frames if operands[0].kind is Kind.FRAME else self
+
+    def is_indifferent(self, first: Kind, operands: int) -> bool:
+        """Whether it leaves all cells alone. A variadic one joins those of a lone list."""
+        joins_cells = self.variadic and operands == 1
+        return self.ignores_cells or (self.moves_entries and first is Kind.LIST and not joins_cells)
 
     def admit(self, operands: Sequence[Info]) -> list[Info]:
         if (form := self._form_for(operands)) is not self:
@@ -183,10 +192,10 @@ class Operator(Builtin):
 
         def checked(*operands: Value) -> Value:
             self.rule(*self.admit([describe(operand) for operand in operands]))
-            return kernel(*leading, *[self._convert(at, x) for at, x in enumerate(operands)])
+            return kernel(*leading, *[self.converted(at, x) for at, x in enumerate(operands)])
 
         return checked
 
-    def _convert(self, position: int, operand: Value) -> Value:
+    def converted(self, position: int, operand: Value) -> Value:
         convert = self.parameter_at(position).accepts.convert
         return convert(operand) if convert and is_scalar(operand) else operand

@@ -70,6 +70,11 @@ def is_frame(value: Value) -> bool:
     return type(value).__name__ == "Table"
 
 
+def is_blocked(value: Value) -> bool:
+    """A matrix outside this process. The runtime hands none to a kernel that reads cells."""
+    return type(value).__name__ == "Blocked"
+
+
 def is_matrix(value: Value) -> bool:
     return not is_scalar(value) and (is_sparse(value) or is_dense(value))
 
@@ -102,6 +107,9 @@ def describe(value: Value, depth: int = 0) -> Info:
         return list_info(tuple([describe(item, depth + 1) for item in value.items]))
     if isinstance(value, tuple):
         return results_info(*map(describe, value))
+    if is_blocked(value):
+        info: Info = value.info
+        return info
     rows, cols = map(int, value.shape)
     if is_frame(value):
         return frame_info(rows, cols)

@@ -11,6 +11,7 @@ from foretell.ir.info import Info, Scalar
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
 from foretell.plan.cplan import Fusion
+from foretell.plan.placement import Placement
 
 
 class Place(Enum):
@@ -47,6 +48,7 @@ class Instruction(NamedTuple):
     fusion: Fusion | None = None
     id: int = 0
     """That of its hop. After recompilation, that of the hop in the first plan that it replaces."""
+    placement: Placement | None = None
 
 
 class Recompilation(NamedTuple):
@@ -66,6 +68,8 @@ class CodeBlock(Block):
     stores: tuple[tuple[str, Operand], ...]
     """The variables that it sets when it ends."""
     recompile: Recompilation | None = None
+    unplaced: CodeBlock | None = None
+    """The block as it was before placement, if that changed it."""
 
     @property
     def operands(self) -> list[Operand]:

@@ -109,12 +109,13 @@ class BasicBlockViewer:
         return (*dict.fromkeys(views.values()), *writes)
 
     def _instruction(self, instruction: Instruction) -> InstructionView:
+        placement = instruction.placement
         touched = (*instruction.operands, *instruction.results)
         large = {x.name for x in touched if not (x.info.is_scalar or x.info.is_absent)}
         return InstructionView(
             id=instruction.id,
-            backend=_LOCAL,
-            opcode=opcode_label(instruction.opcode),
+            backend=placement.site.value if placement else _LOCAL,
+            opcode=(placement and placement.strategy) or opcode_label(instruction.opcode),
             inputs=tuple(map(_operand, instruction.operands, _options(instruction))),
             outputs=tuple(_operand(x) for x in instruction.results if not x.info.is_absent),
             releases=tuple(name for name in instruction.releases if name in large),

@@ -2,55 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from typing import NamedTuple
 
 from foretell import catalog
+from foretell.ir.info import Kind
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.storage import stays_sparse
-from foretell.ops.values import Value, describe, is_sparse
 from foretell.plan.instructions import Instruction
 
-LARGE_BYTES = 2**24
+NOTABLE_BYTES = 2**21
 """Less than this is not worth a look at the budget."""
 
-_SIZED_BY_NUMBERS = ("rand", "seq", "matrix", "<matrix>")
-_LONGEST_SMALL_SIDE = 4096
 _RAND_SPARSITY = 4
+_SHAPED_BY_OPERANDS = ("<index>", "<view>", "<assign>")
 
 
-Measure = Callable[[Sequence[Value]], float]
-"""From an instruction's operands, the bytes that it must add to the process; 0 if few."""
+class Need(NamedTuple):
+    """The bytes that an instruction adds to the process while it runs."""
+
+    expected: float
+    certain: float
 
 
-def allocation_measure(instruction: Instruction) -> Measure | None:
-    """None for all that are small, or that may reuse an operand.
-
-    A block whose sizes are open is recompiled, so its plan knows each large result but those
-    that a number computed within the block asks for.
-    """
-    size = dense_bytes(instruction)
-    if size >= LARGE_BYTES and not may_reuse_memory(instruction):
-        return lambda operands: 0.0 if any(map(is_sparse, operands)) else size
-    if instruction.opcode in _SIZED_BY_NUMBERS and instruction.results[0].info.shape is None:
-        return partial(_requested_bytes, instruction)
-    return None
-
-
-def _requested_bytes(instruction: Instruction, operands: Sequence[Value]) -> float:
-    if not any(type(x) in (int, float) and abs(x) > _LONGEST_SMALL_SIDE for x in operands):
-        return 0.0
-    infos = [describe(operand) for operand in operands]
-    result = catalog.operator(instruction.opcode).infer(infos)
-    size = dense_bytes(
-        instruction._replace(
-            operands=tuple(
-                x._replace(info=y) for x, y in zip(instruction.operands, infos, strict=True)
-            ),
-            results=(instruction.results[0]._replace(info=result),),
-        )
+def may_be_large(instruction: Instruction) -> bool:
+    """A block whose sizes are open is recompiled, so its plan knows most large results."""
+    if any(x.info.is_matrix and x.info.bytes >= NOTABLE_BYTES for x in instruction.results):
+        return True
+    if instruction.fusion is not None:
+        return False
+    if instruction.opcode in _SHAPED_BY_OPERANDS or is_indifferent(instruction):
+        return False
+    is_open = any(x.info.is_matrix and not x.info.is_bounded for x in instruction.results)
+    has_scratch = any(
+        x.info.is_matrix and x.info.bytes >= NOTABLE_BYTES for x in instruction.operands
     )
-    return size if size >= LARGE_BYTES else 0.0
+    return (
+        is_open or (has_scratch and instruction.opcode != "<cell>") or instruction.opcode == "read"
+    )
+
+
+def is_indifferent(instruction: Instruction, first: Kind | None = None) -> bool:
+    """To where its operands lie. `first` is the kind of the first, if the plan does not know it."""
+    if instruction.fusion is not None or not instruction.operands:
+        return False
+    kind = first or instruction.operands[0].info.kind
+    return catalog.operator(instruction.opcode).is_indifferent(kind, len(instruction.operands))
 
 
 def dense_bytes(instruction: Instruction) -> float:
@@ -76,7 +72,7 @@ def over_budget(needed: float, held: float, budget: float) -> str:
     beside = f", beside {_size(held)} already in use" if held >= needed / 100 else ""
     return (
         f"out of memory: this needs {_size(needed)}{beside}, and the budget is {_size(budget)}; "
-        "--memory sets the budget"
+        "it cannot be split into blocks that fit, and --memory sets the budget"
     )
 
 

@@ -7,8 +7,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from foretell.ir.blocks import Block, For, While
 from foretell.ops.loops import LoopRange
-from foretell.ops.values import Value
+from foretell.ops.operator import Kernel
+from foretell.ops.values import Matrix, Value
 from foretell.plan.cplan import CPlan
+from foretell.plan.instructions import Instruction
+from foretell.runtime.allocations import Need
 
 FusedKernel = Callable[..., tuple[Value, ...]]
 """Takes a CPlan's operands, dense or sparse, and returns its outputs."""
@@ -39,6 +42,36 @@ class NativeLoop(Protocol):
     def __call__(
         self, variables: dict[str, Value], counted: LoopRange | None, trip: int
     ) -> Outcome: ...
+
+
+class Blocks(Protocol):
+    """Runs instructions on matrices that lie in blocks, on disk or on a cluster."""
+
+    def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None: ...
+
+    def spilled(self, matrix: Matrix) -> Value: ...
+
+
+class Resources(Protocol):
+    """All in bytes."""
+
+    @property
+    def budget(self) -> float: ...
+
+    @property
+    def task_bytes(self) -> float:
+        """What this process usually holds while it streams."""
+
+    def reserve(self) -> float:
+        """To leave free, for libraries that are yet to load and for what no estimate covers."""
+
+    def others_bytes(self) -> float:
+        """What the process holds before a run that the budget does not count."""
+
+    def need_of(self, instruction: Instruction) -> Callable[[Sequence[Value]], Need]:
+        """From its operands, were it to run in this process."""
+
+    def blocks(self) -> Blocks: ...
 
 
 class Backend(Protocol):

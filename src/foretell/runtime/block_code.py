@@ -6,6 +6,7 @@ The source holds only generated names: literals, variable names and kernels come
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -13,12 +14,17 @@ from foretell.ops.operator import Kernel
 from foretell.ops.values import Value
 from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.buffers import is_exclusive
+from foretell.runtime.guard import Guard
 from foretell.runtime.observers import Observer
 
 Variables = dict[str, Value]
 Step = Callable[[Variables], object]
 
+callers: ContextVar[tuple[Variables, ...]] = ContextVar("callers", default=())
+"""The variables of the functions that wait for this one, outermost first."""
+
 _SITES = "__sites__"
+_REGISTERS = "registers"
 
 
 class Site(NamedTuple):
@@ -38,8 +44,10 @@ def generate(
     kernel_for: Callable[[Instruction], Kernel],
     overwriting_kernel_for: Callable[[Instruction], Kernel | None],
     observers: Sequence[Observer],
+    guard: Guard | None = None,
 ) -> Step:
-    writer = _Writer(block)
+    """With a guard, registers lie in a dict, where it can spill them."""
+    writer = _Writer(block, guard)
     for instruction in block.instructions:
         writer.instruction(
             instruction, kernel_for(instruction), overwriting_kernel_for(instruction), observers
@@ -53,14 +61,23 @@ def failure_in(trace: TracebackType | None) -> Failure | None:
         frame = trace.tb_frame
         if site := frame.f_globals.get(_SITES, {}).get(trace.tb_lineno):
             scope = frame.f_globals | dict(frame.f_locals)
-            return Failure(site.subject, [scope[name] for name in site.operands])
+            return Failure(site.subject, [_value_of(name, scope) for name in site.operands])
         trace = trace.tb_next
     return None
 
 
+def _value_of(name: str, scope: dict[str, Any]) -> Value:
+    return scope[name] if name in scope else scope[_REGISTERS][_key_in(name)]
+
+
+def _key_in(register: str) -> str:
+    return register.split("'")[1]
+
+
 class _Writer:
-    def __init__(self, block: CodeBlock) -> None:
+    def __init__(self, block: CodeBlock, guard: Guard | None) -> None:
         self._block = block
+        self._guard = guard
         self._lines = ["def block(variables):"]
         self._sites: dict[int, Site] = {}
         self._globals: dict[str, Any] = {_SITES: self._sites, "is_exclusive": is_exclusive}
@@ -68,6 +85,9 @@ class _Writer:
         self._spare: list[str] = []
         self._leaving = block.dead.union(name for name, _ in block.stores)
         self._taken: set[str] = set()
+        if guard is not None:
+            self._emit(f"{_REGISTERS} = {{}}")
+            self._emit(f"frames = *{self._global(callers.get)}(), variables, {_REGISTERS}")
         operands = [x for instruction in block.instructions for x in instruction.operands]
         for operand in (*operands, *[operand for _, operand in block.stores]):
             if operand.place is Place.DEFINED:
@@ -87,6 +107,9 @@ class _Writer:
         callee = self._global(kernel)
         if overwriting is not None:
             callee = f"({self._global(overwriting)} if is_exclusive({operands[0]}) else {callee})"
+        if ready := self._guard and self._guard.ready_for(instruction, kernel):
+            keys = self._global([_key_in(x) for x in operands])
+            callee = f"({self._global(ready)}(frames, {keys}) or {callee})"
         unpacks = instruction.fusion is not None or len(results) > 1
         call = f"{', '.join(results)}{',' * unpacks} = {callee}({', '.join(operands)})"
         self._emit(call, Site(instruction, operands))
@@ -112,7 +135,10 @@ class _Writer:
 
     def _read(self, operand: Operand) -> str:
         if operand.place is Place.LITERAL:
-            return self._global(operand.value)
+            name = self._global(operand.value)
+            if self._guard is not None:
+                self._emit(f"{self._register(name)} = {name}")
+            return self._register(name)
         if (operand.place, operand.name) not in self._locals:
             name, local = self._global(operand.name), self._new_local(operand)
             if operand.place is Place.DEFINED:
@@ -125,9 +151,12 @@ class _Writer:
         return self._locals[operand.place, operand.name]
 
     def _new_local(self, value: Operand) -> str:
-        local = self._spare.pop() if self._spare else f"r{len(self._locals)}"
+        local = self._spare.pop() if self._spare else self._register(f"r{len(self._locals)}")
         self._locals[value.place, value.name] = local
         return local
+
+    def _register(self, name: str) -> str:
+        return name if self._guard is None else f"{_REGISTERS}['{name}']"
 
     def _global(self, value: object) -> str:
         name = f"g{len(self._globals)}"

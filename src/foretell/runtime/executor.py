@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import TYPE_CHECKING, Protocol
-from weakref import WeakKeyDictionary
 
 from foretell import limits
 from foretell.errors import ForetellError, ScriptError
@@ -17,8 +15,9 @@ from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.plan.instructions import CodeBlock
 from foretell.runtime.backend import Backend
-from foretell.runtime.block_code import Step, Variables, generate
+from foretell.runtime.block_code import Step, Variables, callers, generate
 from foretell.runtime.failures import explained
+from foretell.runtime.guard import Guard, collected, holds_blocks, matrix_variables
 from foretell.runtime.kernels import kernel_for, overwriting_kernel_for
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import IterationCost, worker_count
@@ -32,7 +31,9 @@ BlockPlans = Callable[[Mapping[str, Value]], CodeBlock]
 CountingStep = Callable[[Variables], int]
 """Gives a loop's trips, or whether a condition was true."""
 
-_call_depth = ContextVar("call_depth", default=0)
+
+_MOST_FUNCTIONS = 64
+"""Of one block, for as many sets of sizes."""
 
 
 class Recompiler(Protocol):
@@ -54,12 +55,14 @@ class Executor:
         recompiler: Recompiler,
         context: Context,
         backend: Backend,
+        guard: Guard,
         observers: Sequence[Observer] = (),
     ) -> None:
         self._plan = plan
         self._recompiler = recompiler
         self._context = context
         self._backend = backend
+        self._guard = guard
         self._observers = observers
         self._runs_natively = not any(observer.watches_native_loops for observer in observers)
         self._steps: dict[Block, Step] = {}
@@ -109,24 +112,35 @@ class Executor:
 
     def _code(self, block: CodeBlock) -> Step:
         function: Step | None = None
+        guard = self._guard
 
         def run(variables: Variables) -> None:
             nonlocal function
             if function is None:  # much of a library function never runs
-                function = self._generate(block)
-            function(variables)
+                function = self._generate(block, guard=guard if guard.watches(block) else None)
+            if guard.has_blocks and meets_blocks(variables):
+                guarded()(variables)
+            else:
+                function(variables)
 
+        def meets_blocks(variables: Variables) -> bool:
+            return any(holds_blocks(variables.get(name)) for name in names())
+
+        names = cache(lambda: () if guard.watches(block) else matrix_variables(block))
+        guarded = cache(lambda: self._generate(block, guard=guard))
         return run
 
     def _replanned(self, block: CodeBlock) -> Step:
         plan_for = self._recompiler.plans_for(block)
-        functions: WeakKeyDictionary[CodeBlock, Step] = WeakKeyDictionary()
+        functions: dict[CodeBlock, Step] = {}
 
         def run(variables: Variables) -> None:
             plan = plan_for(variables)
             function = functions.get(plan)
             if function is None:
-                function = functions[plan] = self._generate(plan)
+                if len(functions) >= _MOST_FUNCTIONS:
+                    functions.clear()
+                function = functions[plan] = self._code(plan)
             function(variables)
 
         return run
@@ -188,7 +202,7 @@ class Executor:
         def run(variables: Variables) -> int:
             counted = _range_of(loop, variables)
             workers = loop.parallel and worker_count(loop, counted, variables, cost, self._context)
-            if workers and workers > 1:
+            if workers and workers > 1 and not self._guard.has_blocks:
                 from foretell.runtime.parfor import run_in_parallel
 
                 run_in_parallel(loop, counted, body, variables, workers, self._context)
@@ -220,7 +234,7 @@ class Executor:
             if call.function not in self._bodies:
                 self._bodies[call.function] = self._body(function.body)
             frame = {parameter: variables.pop(argument) for parameter, argument in arguments}
-            _enter(function, call, self._bodies[call.function], frame)
+            _enter(function, call, self._bodies[call.function], frame, variables)
             for target, result in results:
                 if result in frame and target not in call.dead:
                     variables[target] = frame[result]
@@ -232,24 +246,26 @@ class Executor:
 
 def _range_of(loop: For, variables: Variables) -> LoopRange:
     try:
-        return loop_range(*[variables.pop(bound) for bound in loop.bounds])
+        return loop_range(*[collected(variables.pop(bound)) for bound in loop.bounds])
     except ScriptError as error:
         raise ScriptError(error.message, loop.span.location()) from None
 
 
-def _enter(function: Function, call: Call, body: Step, frame: Variables) -> None:
-    depth = _call_depth.get()
-    if depth >= limits.CALL_DEPTH:
-        message = f"calls are nested more than {depth:,} deep; does {function.name} ever stop?"
+def _enter(function: Function, call: Call, body: Step, frame: Variables, caller: Variables) -> None:
+    waiting = callers.get()
+    if len(waiting) >= limits.CALL_DEPTH:
+        message = (
+            f"calls are nested more than {len(waiting):,} deep; does {function.name} ever stop?"
+        )
         raise ScriptError(message, call.span.location())
-    _call_depth.set(depth + 1)
+    callers.set((*waiting, caller))
     try:
         _located(body, frame)
     except ForetellError as error:
         error.calls.append((function.name, call.span.location()))
         raise error.with_traceback(None) from error.__cause__
     finally:
-        _call_depth.set(depth)
+        callers.set(waiting)
 
 
 def _located(body: Step, variables: Variables) -> None:

@@ -10,16 +10,17 @@ from foretell.ir.info import Info, Kind
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.values import Value, describe
 from foretell.plan.instructions import Instruction
-from foretell.runtime.allocations import Measure, allocation_measure, over_budget
+from foretell.plan.placement import Home
 from foretell.runtime.backend import Backend, FusedKernel, OverwritingKernel
 from foretell.runtime.buffers import exclusive_arguments
-from foretell.runtime.resources import resident_bytes, usable_bytes
 
 
 def kernel_for(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
-    kernel = _plain_kernel(instruction, context, backend)
-    measure = allocation_measure(instruction)
-    return kernel if measure is None else _within_budget(measure, kernel, context)
+    if instruction.placement is None or instruction.placement.site is Home.LOCAL:
+        return _plain_kernel(instruction, context, backend)
+    # It is needed only if the plan turns out to be wrong.
+    kernel = cache(lambda: _plain_kernel(instruction, context, backend))
+    return lambda *operands: kernel()(*operands)
 
 
 def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
@@ -33,7 +34,7 @@ def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) 
             return special
     trusted = context.settings.optimize and instruction.operands
     kernel = operator.bind(context, instruction.operands[0].info.kind if trusted else Kind.UNKNOWN)
-    return _keeping(instruction.results[0].info, kernel) if instruction.promised else kernel
+    return keeping_promise(instruction.results[0].info, kernel) if instruction.promised else kernel
 
 
 def overwriting_kernel_for(instruction: Instruction, context: Context) -> Kernel | None:
@@ -54,18 +55,7 @@ def _reusing_operands(instruction: Instruction, kernel: FusedKernel) -> Kernel:
     return lambda *operands: kernel.overwriting(operands, exclusive_arguments(operands, released))
 
 
-def _within_budget(measure: Measure, kernel: Kernel, context: Context) -> Kernel:
-    budget = cache(lambda: context.settings.memory or usable_bytes())
-
-    def checked(*operands: Value) -> Value:
-        if (needed := measure(operands)) and (held := resident_bytes()) + needed > budget():
-            raise ScriptError(over_budget(needed, held, budget()))
-        return kernel(*operands)
-
-    return checked
-
-
-def _keeping(promise: Info, kernel: Kernel) -> Kernel:
+def keeping_promise(promise: Info, kernel: Kernel) -> Kernel:
     def checked(*operands: Value) -> Value:
         result = kernel(*operands)
         actual = describe(result)

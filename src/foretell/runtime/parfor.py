@@ -19,6 +19,7 @@ from foretell.ops.storage import dense
 from foretell.ops.values import ListValue, Value
 from foretell.runtime.block_code import Step, Variables
 from foretell.runtime.failures import explained
+from foretell.runtime.guard import collected
 from foretell.runtime.parfor_plan import held_output
 
 _TASKS_PER_WORKER = 16
@@ -83,7 +84,7 @@ def run_in_parallel(
 
     add = catalog.operator("+").bind(context)
     for name in loop.outputs:
-        parts = [frame.pop(name) for frame in frames]
+        parts = [collected(frame.pop(name)) for frame in frames]
         if name in summed:
             for part in parts:
                 variables[name] = add(variables[name], part)

@@ -49,6 +49,7 @@ def worker_count(
     if (
         workers < 2
         or doubt
+        or context.settings.forces_blocks
         or held_output.get() is not None
         or not loop.outputs <= results.keys()
         or not all(map(_can_merge, results.values()))

@@ -13,8 +13,9 @@ from foretell.lazy import np
 from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value
 from foretell.plan.instructions import instructions_of
-from foretell.runtime.backend import Backend
+from foretell.runtime.backend import Backend, Resources
 from foretell.runtime.executor import Executor, Recompiler
+from foretell.runtime.guard import Guard
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings
@@ -26,6 +27,7 @@ class RunContext:
         settings: Settings,
         recompiler: Recompiler,
         make_backend: Callable[[Context], Backend],
+        make_resources: Callable[[Context], Resources],
         output: TextIO,
         warnings: TextIO,
         observers: Sequence[Observer] = (),
@@ -33,6 +35,7 @@ class RunContext:
         self.settings = settings
         self._recompiler = recompiler
         self._backend = make_backend(self)
+        self._guard = Guard(settings, make_resources(self))
         self._output = output
         self._warnings = warnings
         self._observers = observers
@@ -44,7 +47,9 @@ class RunContext:
         variables = dict(inputs)
         with ExitStack() as stack:
             if self._main is None:  # kept, for a program that is run again
-                executor = Executor(plan, self._recompiler, self, self._backend, self._observers)
+                executor = Executor(
+                    plan, self._recompiler, self, self._backend, self._guard, self._observers
+                )
                 self._main = executor, uses_arrays(plan)
             executor, has_arrays = self._main
             if has_arrays:
@@ -53,8 +58,10 @@ class RunContext:
                     from threadpoolctl import threadpool_limits
 
                     stack.enter_context(threadpool_limits(self.settings.threads))
+                self._guard.begin(list(inputs.values()))
             executor.run(variables)
-        return _outputs(plan, variables)
+            outputs = _outputs(plan, variables)
+            return {name: self._guard.delivered(x, [outputs]) for name, x in outputs.items()}
 
     def print(self, text: str) -> None:
         held = held_output.get()
@@ -73,7 +80,9 @@ class RunContext:
         try:
             if (scope, name, labels) not in self._linked:
                 plan, recompiler = self._recompiler.link(scope, name, labels)
-                executor = Executor(plan, recompiler, self, self._backend, self._observers)
+                executor = Executor(
+                    plan, recompiler, self, self._backend, self._guard, self._observers
+                )
                 self._linked[scope, name, labels] = plan, executor
             plan, executor = self._linked[scope, name, labels]
             variables = dict(zip(plan.main.parameters, arguments.items, strict=True))

@@ -1,0 +1,1 @@
+"""Operators and kernels on blocks of rows, written once for every store."""

@@ -1,0 +1,103 @@
+"""Runs one instruction on blocks, in whichever way its real operands allow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from threading import Lock
+
+from foretell import catalog
+from foretell.backends.blockwise.storage import checkpointed
+from foretell.backends.blockwise.strategy import Job, Operation, Strategy, strategies
+from foretell.backends.reference import result_infos
+from foretell.backends.streaming import StreamingStore
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.store import Capacity, Store
+from foretell.ir.info import Info, Kind
+from foretell.ops.operator import Context, Kernel
+from foretell.ops.values import Matrix, Value, describe, is_matrix
+from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Home
+
+_DEEPEST_PIPELINE = 24
+
+
+class Engine:
+    """Its cluster is reached only when an instruction first needs it."""
+
+    def __init__(
+        self, context: Context, on_disk: Capacity, connect: Callable[[], Store] | None
+    ) -> None:
+        self._context = context
+        self._disk = StreamingStore(context, on_disk)
+        self._connect = connect
+        self._cluster: Store | None = None
+        self._lock = Lock()
+
+    @property
+    def store(self) -> Store:
+        with self._lock:
+            if self._connect is not None and self._cluster is None:
+                self._cluster = self._connect()
+        return self._cluster or self._disk
+
+    def spilled(self, matrix: Matrix) -> Value:
+        kept = Blocked.of(self._disk, matrix).kept()
+        kept.was_spilled = True
+        return kept
+
+    def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None:
+        """None if it has no form that fits. Operands that the operator refuses are an error."""
+        operation = operation_of(instruction, [describe(x) for x in operands])
+        offered = strategies(operation)
+        fitting = [x for x in offered if x.fits(operation, self.store.capacity)]
+        planned = instruction.placement and instruction.placement.strategy
+        strategy = min(fitting, key=lambda x: x.name != planned, default=None)
+        return strategy and partial(self._run, instruction, operation, strategy)
+
+    def _run(
+        self, instruction: Instruction, operation: Operation, strategy: Strategy, *operands: Value
+    ) -> Value:
+        store = self.store
+        given = [
+            self._operand(store, *x, strategy) for x in zip(operands, strategy.split, strict=True)
+        ]
+        if instruction.fusion is None:
+            operator = catalog.operator(instruction.opcode)
+            given = [operator.converted(at, x) for at, x in enumerate(given)]
+        results = strategy.run(Job(operation, store, self._context), *given)
+        placed = [self._placed(x, at, instruction) for at, x in enumerate(results)]
+        return tuple(placed) if instruction.fusion or len(placed) > 1 else placed[0]
+
+    def _operand(self, store: Store, value: Value, is_split: bool, strategy: Strategy) -> Value:
+        if not is_split:
+            return value.collected() if isinstance(value, Blocked) else value
+        matrix = Blocked.of(store, value)
+        is_read_again = strategy.passes > 1 and (store.is_remote or not is_matrix(value))
+        return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix
+
+    def _placed(self, result: Value, position: int, instruction: Instruction) -> Value:
+        placement = instruction.placement
+        if not isinstance(result, Blocked):
+            return result
+        if placement is not None and placement.homes[position] is not Home.LOCAL:
+            return result if placement.defers else checkpointed(result)
+        is_small = result.info.bytes <= self._disk.capacity.block_bytes
+        if (placement and placement.collects) or (
+            is_small and not self._context.settings.forces_blocks
+        ):
+            return result.collected()
+        return checkpointed(result)
+
+
+def operation_of(instruction: Instruction, operands: Sequence[Info]) -> Operation:
+    if instruction.fusion is not None:
+        cplan = instruction.fusion.cplan
+        return Operation(instruction.opcode, operands, result_infos(cplan, operands), cplan)
+    result = catalog.operator(instruction.opcode).infer(operands)
+    if instruction.opcode == "read":
+        from foretell.io.operators import expected
+
+        result = expected(*operands)
+    results = result.items if result.kind is Kind.RESULTS and result.items else (result,)
+    return Operation(instruction.opcode, operands, results)

@@ -1,0 +1,89 @@
+"""Ranges of rows and columns, to read and to assign."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
+from foretell.blocked.matrix import Blocked, joined
+from foretell.blocked.recipes import Call, Recipe, compact
+from foretell.ir.info import Info, matrix_info
+from foretell.ops.index_ranges import axis_slice
+from foretell.ops.indexing import ASSIGN, SELECT, VIEW
+from foretell.ops.values import Matrix, Value, is_scalar
+
+_RANGES = (False,) * 4
+
+
+def _columns(block: Matrix, first: Value, last: Value, may_have_gaps: bool) -> Matrix:
+    return (VIEW if may_have_gaps else SELECT).kernel(compact(block), None, None, first, last)
+
+
+def selected(matrix: Blocked, *ranges: Value, may_have_gaps: bool = False) -> Blocked:
+    """The ranges are DML's. Nothing is copied until the result is read."""
+    rows, cols = axis_slice(*ranges[:2], matrix.shape[0]), axis_slice(*ranges[2:], matrix.shape[1])
+    height, width = rows.stop - rows.start, cols.stop - cols.start
+    is_as_wide = width == matrix.shape[1]
+
+    def block(start: int, stop: int) -> Recipe:
+        whole = matrix.rows(rows.start + start, rows.start + stop)
+        return whole if is_as_wide else Call(_columns, whole, *ranges[2:], may_have_gaps)
+
+    inner = [x - rows.start for x in matrix.cuts if rows.start < x < rows.stop]
+    is_cheap = may_have_gaps or 2 * width >= matrix.shape[1]
+    return Blocked(
+        matrix.store,
+        matrix_info(
+            height, width, density=matrix.info.density, sparse=matrix.info.sparse and width > 1
+        ),
+        block,
+        sources=[matrix],
+        cuts=[0, *inner, height] if matrix.cuts else (),
+        is_stored=matrix.is_stored and (is_as_wide or may_have_gaps),
+        is_cheap=is_cheap and (matrix.is_stored or matrix.is_cheap),
+    )
+
+
+@offers("<index>", "<view>")
+def select(operation: Operation) -> Iterator[Strategy]:
+    def run(_: Job, matrix: Blocked, *ranges: Value) -> list[Value]:
+        return [selected(matrix, *ranges, may_have_gaps=operation.opcode == "<view>")]
+
+    matrix, result = operation.operands[0], operation.results[0]
+    is_cheap = operation.opcode == "<view>" or 2 * result.max_cols >= matrix.max_cols
+    share = result.max_rows / matrix.max_rows
+    yield Strategy("", (True, *_RANGES), (True,), run, defers=True, is_cheap=is_cheap, passes=share)
+
+
+@offers("<cell>")
+def cell(_: Operation) -> Iterator[Strategy]:
+    def run(_: Job, matrix: Blocked, row: Value, col: Value) -> list[Value]:
+        return [float(selected(matrix, row, None, col, None).collected()[0, 0]) + 0.0]
+
+    yield Strategy("", (True, False, False), (False,), run, passes=0)
+
+
+def _assigned(block: Matrix, new: Value, first: Value, last: Value) -> Matrix:
+    return ASSIGN.kernel(compact(block), compact(new), None, None, first, last)
+
+
+@offers("<assign>", "<surround>")
+def assign(operation: Operation) -> Iterator[Strategy]:
+    def run(job: Job, matrix: Blocked, new: Value, *ranges: Value) -> list[Value]:
+        rows = axis_slice(*ranges[:2], matrix.shape[0])
+
+        def block(start: int, stop: int) -> Recipe:
+            first, last = max(start, rows.start), min(stop, rows.stop)
+            if first >= last:
+                return matrix.rows(start, stop)
+            cells = new if is_scalar(new) else new.rows(first - rows.start, last - rows.start)
+            changed = Call(_assigned, matrix.rows(first, last), cells, *ranges[2:])
+            above = [matrix.rows(start, first)] if start < first else []
+            return joined([*above, changed, *([matrix.rows(last, stop)] if last < stop else [])])
+
+        info: Info = job.operation.results[0]
+        sources = [x for x in (matrix, new) if isinstance(x, Blocked)]
+        return [Blocked(job.store, info, block, sources=sources, cuts=matrix.cuts)]
+
+    split = (True, operation.operands[1].is_matrix, *_RANGES)
+    yield Strategy("", split, (True,), run, defers=True)

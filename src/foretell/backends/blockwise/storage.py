@@ -1,0 +1,21 @@
+"""Strategies that only change where a matrix lies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
+from foretell.blocked.matrix import Blocked
+
+
+def checkpointed(matrix: Blocked) -> Blocked:
+    room = matrix.store.capacity.cache_bytes
+    return matrix if matrix.is_cheap and matrix.info.bytes > room else matrix.kept()
+
+
+@offers("<reblock>", "<checkpoint>")
+def keeping(operation: Operation) -> Iterator[Strategy]:
+    def run(_: Job, matrix: Blocked) -> list[Blocked]:
+        return [checkpointed(matrix)]
+
+    yield Strategy("", (True,), (True,), run, work=0)

@@ -1,0 +1,116 @@
+"""A way to run an instruction on blocks, as the planner weighs it and the runtime follows it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple, TypeVar
+
+from foretell.blocked.store import Capacity, Store
+from foretell.ir.info import Info
+from foretell.ops.operator import Context
+from foretell.ops.values import Value
+from foretell.plan.cplan import CPlan
+
+_FAMILIES = ("by_partition", "indexing", "files", "storage")
+_SHARE_FOR_WHOLE_VALUES = 0.5
+_COPIES_OF_A_TOTAL = 3
+_COPIES_OF_A_ROW = 4
+
+
+class Operation(NamedTuple):
+    """In a run its infos come from the operands, and so have exact shapes and scalars' values.
+    In a plan, shapes are exact but a scalar's value may be unknown."""
+
+    opcode: str
+    operands: Sequence[Info]
+    results: Sequence[Info]
+    cplan: CPlan | None = None
+
+
+class Job(NamedTuple):
+    operation: Operation
+    store: Store
+    context: Context
+
+
+class Strategy(NamedTuple):
+    name: str
+    """SystemDS's opcode for it, or "" for the operator's own."""
+    split: tuple[bool, ...]
+    """For each operand, whether it is read in blocks. `run` gets those as Blocked, and the rest
+    as ordinary values."""
+    stacked: tuple[bool, ...]
+    """For each result, whether it comes in blocks."""
+    run: Callable[..., Sequence[Value]]
+    """Takes a Job and the operands, and gives the results. A stacked one may be an ordinary value
+    after all, as it must be if it is empty."""
+    defers: bool = False
+    """It runs no task: its result's rows are computed when they are read."""
+    work: float = 1.0
+    """As a multiple of the operator's own."""
+    is_cheap: bool = False
+    """From stored operands, its deferred result costs less to compute again than to put on disk."""
+    passes: float = 1.0
+    """How often the split operands are read. For more than once, they are stored first."""
+    shuffled: float = 0.0
+    """Bytes that are stored for a while, and that pass between workers."""
+
+    def fits(self, operation: Operation, capacity: Capacity) -> bool:
+        pairs = [
+            *zip(operation.operands, self.split, strict=True),
+            *zip(operation.results, self.stacked, strict=True),
+        ]
+        rows = sum(x.bytes / max(1, x.max_rows) for x, in_blocks in pairs if in_blocks)
+        room = capacity.task_bytes * _SHARE_FOR_WHOLE_VALUES
+        return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * rows) <= room
+
+    def whole_bytes(self, operation: Operation) -> float:
+        """What a task holds beside its blocks."""
+        shared = sum(x.bytes for x, y in zip(operation.operands, self.split, strict=True) if not y)
+        totals = sum(x.bytes for x, y in zip(operation.results, self.stacked, strict=True) if not y)
+        return shared + _COPIES_OF_A_TOTAL * totals
+
+
+Offer = Callable[[Operation], Iterable[Strategy]]
+_Offer = TypeVar("_Offer", bound=Offer)
+
+ANY_OPERATOR = "*any*"
+_offers: dict[str, list[Offer]] = {}
+
+
+def offers(*opcodes: str) -> Callable[[_Offer], _Offer]:
+    """Registers a function that yields the strategies that apply to an operation."""
+
+    def register(offer: _Offer) -> _Offer:
+        for opcode in opcodes:
+            _offers.setdefault(opcode, []).append(offer)
+        return offer
+
+    return register
+
+
+@cache
+def _load_families() -> None:
+    for family in _FAMILIES:
+        import_module(f"{__package__}.{family}")
+
+
+def strategies(operation: Operation) -> list[Strategy]:
+    """The one from the partition rule comes last, and yields to another of its name.
+
+    Only matrices with cells have blocks.
+    """
+    _load_families()
+    values = (*operation.operands, *operation.results)
+    is_plain = all(x.is_matrix or x.is_scalar or x.is_absent for x in values)
+    if not (is_plain or operation.opcode == "read"):
+        return []
+    if any(x.is_matrix and 0 in (x.rows.high, x.cols.high) for x in values):
+        return []
+    found = (*_offers.get(operation.opcode, ()), *_offers[ANY_OPERATOR])
+    by_name: dict[str, Strategy] = {}
+    for strategy in (x for offer in found for x in offer(operation)):
+        by_name.setdefault(strategy.name, strategy)
+    return list(by_name.values())

@@ -1,0 +1,43 @@
+"""The store of one machine: tasks run one after another, and kept blocks lie on disk.
+
+The system's page cache holds as much of them as it has room for, outside the budget.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from foretell import catalog
+from foretell.blocked.recipes import Recipe, compact, evaluate
+from foretell.blocked.scratch import OnDisk, ScratchFile
+from foretell.blocked.store import GATHER, KEEP, Capacity, Piece
+from foretell.ops.operator import Context
+
+
+class StreamingStore:
+    is_remote = False
+
+    def __init__(self, context: Context, capacity: Capacity) -> None:
+        self._context = context
+        self.capacity = capacity
+
+    def run(self, tasks: Sequence[Recipe], outputs: Sequence[str]) -> list[Any]:
+        files = [ScratchFile() for _ in outputs]
+        results: list[Any] = [[] if x in (KEEP, GATHER) else None for x in outputs]
+        for task in tasks:
+            self._take(evaluate(task, self._context, OnDisk.rows), outputs, files, results)
+        return results
+
+    def _take(
+        self, values: Any, outputs: Sequence[str], files: list[ScratchFile], results: list[Any]
+    ) -> None:
+        for at, (value, output) in enumerate(zip(values, outputs, strict=True)):
+            if output == KEEP:
+                results[at].append(Piece.of(files[at].add(value), value))
+            elif output == GATHER:
+                results[at].append(compact(value))
+            elif results[at] is None:
+                results[at] = compact(value)
+            else:
+                results[at] = catalog.operator(output).bind(self._context)(results[at], value)

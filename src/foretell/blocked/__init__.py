@@ -1,0 +1,1 @@
+"""Matrices that lie outside this process's memory, as blocks of rows."""

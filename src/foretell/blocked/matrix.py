@@ -1,0 +1,139 @@
+"""A matrix of which any range of rows can be had, and that is never in memory as a whole."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from foretell.blocked.recipes import Call, Recipe, Slice, Stored, compact, one_result, stacked
+from foretell.blocked.store import GATHER, KEEP, Piece, Store
+from foretell.ir.info import Info, matrix_info
+from foretell.lazy import np, sp
+from foretell.ops.storage import dense, stays_sparse
+from foretell.ops.values import Matrix, describe
+
+_SLACK_IN_A_BLOCK = 1.5
+"""A stored block may be so much larger than is wanted before it is cut."""
+
+
+class Blocked:
+    """Unless it `is_stored`, its rows are computed anew each time that they are needed."""
+
+    def __init__(
+        self,
+        store: Store,
+        info: Info,
+        rows: Callable[[int, int], Recipe],
+        *,
+        sources: Sequence[Blocked] = (),
+        cuts: Sequence[int] | None = None,
+        is_stored: bool = False,
+        is_cheap: bool = False,
+    ) -> None:
+        """`rows` takes a range that is not empty. `sources` are the matrices that it reads, and
+        `cuts` the rows at which stored blocks start, and then the height: by default, a source's.
+        """
+        assert info.shape is not None
+        self.store = store
+        self.shape = info.shape
+        self.info = matrix_info(*info.shape, density=info.density, sparse=info.sparse)
+        self.rows = rows
+        self.is_stored = is_stored
+        self.is_cheap = is_cheap
+        """Such as a file: it is worth keeping in the workers' memory, but not on a disk."""
+        self.row_bytes: float = max([row_bytes(info), *[x.row_bytes for x in sources]])
+        """Of the widest matrix that is made on the way to it."""
+        self.depth: int = 0 if is_stored else 1 + max((x.depth for x in sources), default=0)
+        self.cuts = _leading_cuts(sources, self.shape[0]) if cuts is None else cuts
+        self.was_spilled = False
+
+    @staticmethod
+    def of_pieces(store: Store, pieces: Sequence[Piece]) -> Blocked:
+        """Pieces with no rows are left out, but there must be one with some."""
+        pieces = [x for x in pieces if x.shape[0]]
+        cuts, cols = list(accumulate((x.shape[0] for x in pieces), initial=0)), pieces[0].shape[1]
+        entries = sum(
+            x.shape[0] * cols if x.sparse_entries is None else x.sparse_entries for x in pieces
+        )
+        density = entries / max(1, cuts[-1] * cols)
+        info = matrix_info(cuts[-1], cols, density=density, sparse=stays_sparse(density))
+        handles = [x.handle for x in pieces]
+
+        def rows(start: int, stop: int) -> Recipe:
+            return joined([Stored(handles[at], x) for at, x in overlaps(cuts, start, stop)])
+
+        return Blocked(store, info, rows, cuts=cuts, is_stored=True)
+
+    @staticmethod
+    def of(store: Store, matrix: Blocked | Matrix) -> Blocked:
+        """A matrix in this process stays there until its rows are needed."""
+        if isinstance(matrix, Blocked):
+            return matrix if matrix.store is store else Blocked.of(store, matrix.collected())
+        return Blocked(store, describe(matrix), lambda a, b: Slice(matrix, slice(a, b)))
+
+    def ranges(self) -> list[range]:
+        return ranges_for([self])
+
+    def kept(self) -> Blocked:
+        """Computed once, and stored."""
+        if self.is_stored:
+            return self
+        (pieces,) = self.store.run(self._tasks(self.ranges()), [KEEP])
+        return Blocked.of_pieces(self.store, pieces)
+
+    def blocks(self) -> Iterator[Matrix]:
+        """In order, with only a few in this process at a time."""
+        ranges, batch = self.ranges(), self.store.capacity.slots
+        for first in range(0, len(ranges), batch):
+            yield from self.store.run(self._tasks(ranges[first : first + batch]), [GATHER])[0]
+
+    def collected(self) -> Matrix:
+        """As a new matrix in this process."""
+        if self.info.sparse:
+            return stacked(sp.csr_array((0, self.shape[1])), *map(sp.csr_array, self.blocks()))
+        whole, done = np.empty(self.shape), 0
+        for block in self.blocks():
+            whole[done : done + block.shape[0]] = dense(block)
+            done += block.shape[0]
+        return whole
+
+    def _tasks(self, ranges: Sequence[range]) -> list[Recipe]:
+        return [Call(one_result, Call(compact, self.rows(x.start, x.stop))) for x in ranges]
+
+
+def row_bytes(info: Info) -> float:
+    return info.bytes / max(1, info.max_rows) if info.is_matrix else 0.0
+
+
+def joined(parts: Sequence[Recipe]) -> Recipe:
+    return parts[0] if len(parts) == 1 else Call(stacked, *parts)
+
+
+def overlaps(cuts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, slice]]:
+    """The blocks that a range of rows meets, each with its own rows that lie in the range."""
+    for at in range(bisect_right(cuts, start) - 1, bisect_left(cuts, stop)):
+        yield at, slice(max(start, cuts[at]) - cuts[at], min(stop, cuts[at + 1]) - cuts[at])
+
+
+def ranges_for(matrices: Sequence[Blocked], widest_result: float = 0.0) -> list[range]:
+    """For tasks over the same rows of each. They keep to stored blocks, so that those stay put."""
+    height, capacity = matrices[0].shape[0], matrices[0].store.capacity
+    most = capacity.rows_in_a_block(height, max(widest_result, *[x.row_bytes for x in matrices]))
+    return cut_up(_leading_cuts(matrices, height) or (0, height), most, capacity.block_rows is None)
+
+
+def cut_up(cuts: Sequence[int], most_rows: int, has_slack: bool = False) -> list[range]:
+    ranges = []
+    for start, stop in pairwise(cuts):
+        is_near = has_slack and len(cuts) > 2 and stop - start <= _SLACK_IN_A_BLOCK * most_rows
+        count = 1 if is_near else -(-(stop - start) // most_rows)
+        ends = (start + (stop - start) * at // count for at in range(count + 1))
+        ranges += [range(*pair) for pair in pairwise(ends)]
+    return ranges
+
+
+def _leading_cuts(matrices: Sequence[Any], height: int) -> Sequence[int]:
+    aligned = [x for x in matrices if x.cuts and x.shape[0] == height]
+    return max(aligned, key=lambda x: x.row_bytes).cuts if aligned else ()

@@ -1,0 +1,111 @@
+"""How to get one block. A store evaluates a recipe where the data lies, so each can be pickled.
+
+Anything that is not one of these classes stands for itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from typing import Any, TypeAlias
+
+from foretell.lazy import np, sp
+from foretell.ops.operator import Context
+from foretell.ops.storage import dense, settle
+from foretell.ops.values import Matrix, Value, is_dense, is_sparse
+
+Recipe: TypeAlias = Any
+
+
+class Given(Enum):
+    CONTEXT = "the Context of the process that evaluates the recipe"
+
+
+class Call:
+    """Its function must be importable, and may change none of its arguments."""
+
+    def __init__(self, function: Callable[..., Value], *arguments: Recipe) -> None:
+        self.function = function
+        self.arguments = arguments
+
+
+class Fold:
+    """Joins its parts from the left, with only one of them in memory at a time."""
+
+    def __init__(self, function: Callable[[Value, Value], Value], parts: Sequence[Recipe]) -> None:
+        self.function = function
+        self.arguments = parts
+
+
+class Stored:
+    """Some rows of a block that a store keeps."""
+
+    def __init__(self, handle: Any, rows: slice) -> None:
+        self.handle = handle
+        self.rows = rows
+
+
+class Shared:
+    """A value that many tasks need, so that a store may send it once."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+
+class Slice:
+    """Rows of a matrix in this process. Only those travel."""
+
+    def __init__(self, matrix: Matrix, rows: slice) -> None:
+        self.matrix = matrix
+        self.rows = rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shared, (self.matrix[self.rows],)
+
+
+Fetch = Callable[[Any, slice], Matrix]
+
+
+def evaluate(recipe: Recipe, context: Context, fetch: Fetch) -> Value:
+    match recipe:
+        case Call():
+            return recipe.function(*[evaluate(x, context, fetch) for x in recipe.arguments])
+        case Fold():
+            total = evaluate(recipe.arguments[0], context, fetch)
+            for part in recipe.arguments[1:]:
+                total = recipe.function(total, evaluate(part, context, fetch))
+            return total
+        case Stored():
+            return fetch(recipe.handle, recipe.rows)
+        case Shared():
+            return recipe.value
+        case Slice():
+            return recipe.matrix[recipe.rows]
+    return context if recipe is Given.CONTEXT else recipe
+
+
+def leaves(recipe: Recipe) -> Iterator[Recipe]:
+    pending = [recipe]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Call | Fold):
+            pending += part.arguments
+        else:
+            yield part
+
+
+def one_result(value: Value) -> tuple[Value]:
+    return (value,)
+
+
+def stacked(*blocks: Matrix) -> Matrix:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(is_sparse, blocks)):
+        return settle(sp.vstack([sp.csr_array(x) for x in blocks], format="csr"))
+    return np.concatenate(blocks)
+
+
+def compact(value: Value) -> Value:
+    """A kernel's result may be a view with gaps, which only another kernel can read."""
+    return dense(value) if is_dense(value) else value

@@ -1,0 +1,89 @@
+"""Blocks on the local disk. The files have no names, so none is left behind, come what may."""
+
+from __future__ import annotations
+
+import mmap
+import tempfile
+import weakref
+from threading import Lock
+from typing import Any, NamedTuple
+
+from foretell.errors import ScriptError
+from foretell.lazy import np, sp
+from foretell.ops.values import Matrix, is_sparse
+
+_ALIGNMENT = 64
+_SMALLEST_MAPPED_BYTES = 2**16
+_AT_ONCE = getattr(mmap, "MAP_POPULATE", 0)
+
+
+def mapped(descriptor: int, offset: int, dtype: Any, count: int) -> Any:
+    """A read-only array over part of a file. It is resident only for as long as it lives."""
+    size = count * np.dtype(dtype).itemsize
+    if not size:
+        return np.empty(0, dtype)
+    lead = offset % mmap.ALLOCATIONGRANULARITY
+    how: dict[str, int] = {"access": mmap.ACCESS_READ}
+    if _AT_ONCE:  # several times quicker than a fault for each page
+        how = {"flags": mmap.MAP_SHARED | _AT_ONCE, "prot": mmap.PROT_READ}
+    pages = mmap.mmap(descriptor, lead + size, offset=offset - lead, **how)
+    array = np.frombuffer(pages, dtype, count, lead)
+    # Each mapping holds a descriptor, so many small ones must not outlive their use.
+    return array.copy() if size < _SMALLEST_MAPPED_BYTES else array
+
+
+class ScratchFile:
+    """Its space is freed when the last block in it goes."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self._folder = folder
+        self._lock = Lock()
+        self._file: Any = None
+        self._size = 0
+
+    def add(self, block: Matrix) -> OnDisk:
+        parts = (block.indptr, block.indices, block.data) if is_sparse(block) else (block,)
+        try:
+            return OnDisk(self, block.shape, [(self._append(x), x.dtype) for x in parts])
+        except OSError as error:
+            raise ScriptError(
+                f"cannot keep a block in {self._folder or tempfile.gettempdir()}: "
+                f"{error.strerror or error}; make room there, or set TMPDIR to another folder"
+            ) from None
+
+    def _append(self, array: Any) -> int:
+        left = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        with self._lock:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(  # noqa: SIM115
+                    buffering=0, prefix="foretell-", dir=self._folder
+                )
+                weakref.finalize(self, self._file.close)
+            offset = self._file.seek(self._size + -self._size % _ALIGNMENT)
+            self._size = offset + len(left)
+            while left:
+                left = left[self._file.write(left) :]
+        return int(offset)
+
+    def read(self, part: tuple[int, Any], start: int, stop: int) -> Any:
+        offset, dtype = part
+        return mapped(self._file.fileno(), offset + start * dtype.itemsize, dtype, stop - start)
+
+
+class OnDisk(NamedTuple):
+    file: ScratchFile
+    shape: tuple[int, int]
+    parts: list[tuple[int, Any]]
+    """The offset and dtype of the cells, or of the three arrays of CSR."""
+
+    def rows(self, rows: slice) -> Matrix:
+        (start, stop, _), cols = rows.indices(self.shape[0]), self.shape[1]
+        if len(self.parts) == 1:
+            cells = self.file.read(self.parts[0], start * cols, stop * cols)
+            return cells.reshape(stop - start, cols)
+        starts = self.file.read(self.parts[0], start, stop + 1)
+        first, last = int(starts[0]), int(starts[-1])
+        indices, values = (self.file.read(x, first, last) for x in self.parts[1:])
+        block = sp.csr_array((values, indices, starts - first), shape=(stop - start, cols))
+        block.has_canonical_format = True
+        return block

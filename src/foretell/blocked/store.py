@@ -1,0 +1,62 @@
+"""What a transport offers: somewhere to run tasks, and to keep their results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from foretell.blocked.recipes import Recipe
+from foretell.ops.values import Matrix, is_sparse
+
+KEEP = "<keep>"
+GATHER = "<gather>"
+
+BLOCKS_IN_A_TASK = 8
+"""A task has room for so many of the usual size: operands, results, scratch and stray copies."""
+
+
+class Piece(NamedTuple):
+    """A block that was kept. The store lets it go once nothing refers to the handle."""
+
+    handle: Any
+    shape: tuple[int, int]
+    sparse_entries: int | None
+    """None if it is dense."""
+
+    @staticmethod
+    def of(handle: Any, block: Matrix) -> Piece:
+        shape = int(block.shape[0]), int(block.shape[1])
+        return Piece(handle, shape, int(block.nnz) if is_sparse(block) else None)
+
+
+class Capacity(NamedTuple):
+    task_bytes: float
+    """The most that one task may hold."""
+    block_bytes: float
+    block_rows: int | None = None
+    """The user's own choice, which overrides `block_bytes`."""
+    slots: int = 1
+    """Tasks that run at once."""
+    cache_bytes: float = 0.0
+    """Kept blocks beyond this lie on disk."""
+
+    def rows_in_a_block(self, rows: int, row_bytes: float) -> int:
+        fitting = int(self.block_bytes / max(row_bytes, 1.0))
+        return self.block_rows or max(1, min(fitting, -(-rows // self.slots)))
+
+
+class Store(Protocol):
+    @property
+    def capacity(self) -> Capacity: ...
+
+    @property
+    def is_remote(self) -> bool:
+        """Its tasks run in other processes."""
+
+    def run(self, tasks: Sequence[Recipe], outputs: Sequence[str]) -> list[Any]:
+        """Each task gives a tuple with an entry for each output, and this a result for each.
+
+        For KEEP that is a list of Pieces, and for GATHER a list of the values. Any other output
+        names the operator that combines the tasks' values, in their order, into one.
+        The first task to fail has its error raised.
+        """

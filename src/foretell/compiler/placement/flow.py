@@ -1,0 +1,180 @@
+"""A runtime program as one list of steps over numbered matrices, in the order in which they run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from itertools import chain, repeat
+from typing import NamedTuple
+
+from foretell.ir.blocks import Body, Call, For, If, While
+from foretell.ir.info import Info
+from foretell.ir.program import Program
+from foretell.optimizer.frequencies import GUESSED_TRIPS
+from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
+from foretell.plan.native import changed_by
+from foretell.runtime.allocations import is_indifferent
+
+_MOST_RUNS = 1e15
+_Names = dict[str, int]
+
+
+class Step(NamedTuple):
+    instruction: Instruction
+    runs: float
+    operands: tuple[int | None, ...]
+    results: tuple[int | None, ...]
+    """None for what is not a matrix."""
+
+
+class Join(NamedTuple):
+    """Two matrices take the place of one variable, in turn or by a branch, so should lie alike."""
+
+    values: tuple[int, int]
+    runs: float
+
+
+class Flow:
+    def __init__(self, plan: Program, inputs: Mapping[str, Info], remote: Collection[str]) -> None:
+        """`remote` names the inputs that are in blocks. A function is walked at its first call."""
+        self.events: list[Step | Join] = []
+        self.infos: list[Info] = []
+        self.born: list[int] = []
+        self.last_read: list[int] = []
+        """By matrix, the position of the event after which it takes no more memory."""
+        self.last_named: list[int] = []
+        self.reads: Counter[int] = Counter()
+        self.stored: set[int] = set()
+        """Those that outlive their block."""
+        self._plan = plan
+        self._results: dict[str, list[Info | None]] = {}
+        self._loops: list[tuple[int, set[int]]] = []
+        self._viewed: dict[int, int] = {}
+        names = {name: self._new(info) for name, info in inputs.items() if info.is_matrix}
+        self.remote_inputs = frozenset(names[x] for x in remote if x in names)
+        self.stored.update(names.values())
+        self._body(plan.main.body, names, 1.0)
+        self.outputs = {names[x] for x in plan.main.results if x in names}
+        for value in self.outputs:
+            self._read(value)
+
+    def _new(self, info: Info) -> int:
+        self.infos.append(info)
+        for positions in (self.born, self.last_read, self.last_named):
+            positions.append(len(self.events))
+        return len(self.infos) - 1
+
+    def _read(self, value: int) -> None:
+        self.last_read[value] = self.last_named[value] = len(self.events)
+        for start, outer in self._loops:
+            if self.born[value] < start:
+                outer.add(value)
+        if value in self._viewed:
+            self._read(self._viewed[value])
+
+    def _body(self, body: Body, names: _Names, runs: float) -> None:
+        for block in body:
+            if isinstance(block, CodeBlock):
+                self._code(block, names, runs)
+            elif isinstance(block, Call):
+                self._call(block, names, runs)
+            elif isinstance(block, If):
+                self._branch(block, names, runs)
+            elif isinstance(block, For | While):
+                self._loop(block, names, runs)
+
+    def _code(self, block: CodeBlock, names: _Names, runs: float) -> None:
+        registers: dict[str, int | None] = {}
+
+        def value_of(operand: Operand) -> int | None:
+            if operand.place is not Place.VARIABLE:
+                return registers.get(operand.name) if operand.place is Place.REGISTER else None
+            if operand.name not in names and operand.info.is_matrix:
+                names[operand.name] = self._new(operand.info)
+                self.stored.add(names[operand.name])
+            return names.get(operand.name)
+
+        for instruction in block.instructions:
+            operands = tuple(map(value_of, instruction.operands))
+            for value in operands:
+                if value is not None:
+                    self._read(value)
+                    self.reads[value] += 1
+            if is_indifferent(instruction):
+                is_same = instruction.results[0].info == instruction.operands[0].info
+                registers[instruction.results[0].name] = operands[0] if is_same else None
+                self.stored.update(
+                    x
+                    for x in operands
+                    if x is not None and not instruction.results[0].info.is_scalar
+                )
+                continue
+            results = tuple(
+                self._new(x.info) if x.info.is_matrix else None for x in instruction.results
+            )
+            registers.update(zip([x.name for x in instruction.results], results, strict=True))
+            if (
+                instruction.opcode == "<view>"
+                and results[0] is not None
+                and operands[0] is not None
+            ):
+                self._viewed[results[0]] = operands[0]
+                self.stored.add(operands[0])
+            self.events.append(Step(instruction, runs, operands, results))
+        for name, value in [(name, value_of(x)) for name, x in block.stores]:
+            _bind(names, name, value)
+            self.stored.update([] if value is None else [value])
+
+    def _call(self, call: Call, names: _Names, runs: float) -> None:
+        function = self._plan.functions[call.function]
+        passed = zip(function.parameters, call.arguments, strict=True)
+        inner = {name: names.pop(argument) for name, argument in passed if argument in names}
+        if call.function in self._results:
+            for value in inner.values():
+                self._read(value)
+            results = [None if x is None else self._new(x) for x in self._results[call.function]]
+        else:
+            self._results[call.function] = []
+            self._body(function.body, inner, runs)
+            results = [inner.get(name) for name in function.results]
+            self._results[call.function] = [None if x is None else self.infos[x] for x in results]
+        for name, result in zip(call.results, chain(results, repeat(None)), strict=False):
+            _bind(names, name, result)
+
+    def _branch(self, branch: If, names: _Names, runs: float) -> None:
+        if branch.known is not None:
+            self._body(branch.then if branch.known else branch.otherwise, names, runs)
+            return
+        taken = dict(names)
+        self._body(branch.then, taken, runs / 2)
+        self._body(branch.otherwise, names, runs / 2)
+        for name, value in taken.items():
+            if name not in branch.dead:
+                self._join(names.setdefault(name, value), value, runs / 2)
+
+    def _loop(self, loop: For | While, names: _Names, runs: float) -> None:
+        trips = GUESSED_TRIPS if loop.trips.times is None else max(1, loop.trips.times)
+        changed, runs = changed_by(loop), min(runs * trips, _MOST_RUNS)
+        carried = {name: value for name, value in names.items() if name in changed}
+        self._loops.append((len(self.events), outer := set[int]()))
+        for body in loop.bodies:
+            self._body(body, names, runs)
+        self._loops.pop()
+        for value in outer - set(carried.values()):  # the next trip needs it too
+            self._read(value)
+        for name, first in carried.items():
+            if first in outer and name in names:
+                self._read(names[name])
+                self._join(first, names[name], runs)
+
+    def _join(self, first: int, second: int, runs: float) -> None:
+        if first != second:
+            self.last_named[first] = self.last_named[second] = len(self.events)
+            self.events.append(Join((first, second), runs))
+
+
+def _bind(names: _Names, name: str, value: int | None) -> None:
+    if value is None:
+        names.pop(name, None)
+    else:
+        names[name] = value

@@ -1,0 +1,42 @@
+"""Tells, cheaply, the plans that need no placement: nearly all of those on one machine."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from foretell.cost.machine import Machine
+from foretell.ir.info import Info
+from foretell.ir.program import Program
+from foretell.plan.instructions import instructions_of
+from foretell.runtime.allocations import NOTABLE_BYTES
+from foretell.settings import Settings
+
+_MOST_SCRATCH_FOR_A_BYTE = 8
+
+
+def placed(
+    plan: Program,
+    inputs: Mapping[str, Info],
+    settings: Settings,
+    machine: Machine,
+    remote: Collection[str] = (),
+) -> Program:
+    if not (remote or settings.forces_blocks or _may_gain(plan, inputs, machine)):
+        return plan
+    from foretell.compiler.placement.placing import place
+
+    return place(plan, inputs, settings, machine, remote)
+
+
+def _may_gain(plan: Program, inputs: Mapping[str, Info], machine: Machine) -> bool:
+    results = [x.info for step in instructions_of(plan) for x in step.results]
+    total = sum(x.bytes for x in (*results, *inputs.values()) if x.is_matrix)
+    if total < NOTABLE_BYTES or machine.cluster is not None:
+        return total >= NOTABLE_BYTES
+    from foretell.cost.capacity import room
+
+    if total * _MOST_SCRATCH_FOR_A_BYTE <= (free := room(machine)):
+        return False
+    from foretell.compiler.footprint import Footprint
+
+    return Footprint(plan, inputs, machine).heap.peak_in_use > free

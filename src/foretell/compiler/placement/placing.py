@@ -1,0 +1,164 @@
+"""The pass itself: from a runtime program to one whose instructions say where they run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from foretell.compiler.placement.flow import Flow, Step
+from foretell.compiler.placement.options import Option, Options
+from foretell.compiler.placement.pricing import Price, Pricing
+from foretell.compiler.placement.search import Choice, Search
+from foretell.cost.capacity import room
+from foretell.cost.machine import Machine
+from foretell.ir.blocks import Block, For, While, all_blocks
+from foretell.ir.info import Info
+from foretell.ir.program import Program
+from foretell.plan.instructions import CodeBlock, Instruction
+from foretell.plan.placement import Candidate, Home, Placement, Reason
+from foretell.settings import Settings
+
+
+def place(
+    plan: Program,
+    inputs: Mapping[str, Info],
+    settings: Settings,
+    machine: Machine,
+    remote: Collection[str] = (),
+) -> Program:
+    """`remote` names the inputs that are in blocks."""
+    flow, pricing, free = Flow(plan, inputs, remote), Pricing(machine, settings), room(machine)
+    options = [
+        Options(x, flow, pricing, machine, free)
+        if isinstance(x, Step) and _has_matrices(x)
+        else None
+        for x in flow.events
+    ]
+    choice = Search(flow, options, pricing, free, settings.forces_blocks).best().last
+    placer, chosen = _Placer(pricing, free, settings.forces_blocks), {}
+    while choice is not None:
+        chosen[id(choice.options.step.instruction)] = choice
+        choice = choice.earlier
+
+    def placed(block: Block) -> list[Block]:
+        if isinstance(block, For | While) and block.native and _is_placed(block):
+            return [block.replace(native=None)]
+        if not isinstance(block, CodeBlock):
+            return [block]
+        made = [
+            step
+            for x in block.instructions
+            for step in (placer.instructions(chosen[id(x)]) if id(x) in chosen else [x])
+        ]
+        is_changed = any(x.placement for x in made)
+        return [block.replace(instructions=tuple(made), unplaced=block) if is_changed else block]
+
+    return plan.map_blocks(placed)
+
+
+def _has_matrices(step: Step) -> bool:
+    return any(x is not None for x in (*step.operands, *step.results))
+
+
+def _is_placed(loop: Block) -> bool:
+    return any(isinstance(x, CodeBlock) and x.unplaced for x in all_blocks((loop,)))
+
+
+class _Placer:
+    def __init__(self, pricing: Pricing, room: float, forced: bool) -> None:
+        self._site = pricing.site
+        self._room = room
+        self._forced = forced
+
+    def instructions(self, choice: Choice) -> Iterator[Instruction]:
+        """The instruction, and then a reblock or a checkpoint for each result that needs one."""
+        option, instruction = choice.option, choice.options.step.instruction
+        if not (option.strategy or any(option.remote) or any(choice.in_blocks)):
+            yield instruction
+            return
+        placement = self._placement(choice)
+        drafts = [
+            x._replace(name=f"{x.name}_") if keeping else x
+            for x, keeping in zip(instruction.results, option.keeping, strict=True)
+        ]
+        later = {
+            x.name
+            for x, keeping in zip(instruction.results, option.keeping, strict=True)
+            if keeping
+        }
+        yield instruction._replace(
+            results=tuple(drafts),
+            releases=tuple(x for x in instruction.releases if x not in later),
+            in_place=instruction.in_place and option.strategy is None,
+            placement=placement,
+        )
+        for draft, result, price in zip(drafts, instruction.results, option.keeping, strict=True):
+            if price is not None:
+                reason = placement.reason if option.strategy else self._reason_to_move()
+                kept = Placement(self._site, "", (self._site,), reason, price.seconds)
+                yield Instruction(
+                    "<checkpoint>" if option.strategy else "<reblock>",
+                    (draft,),
+                    (result,),
+                    instruction.origin,
+                    releases=(draft.name, *[result.name] * (result.name in instruction.releases)),
+                    id=instruction.id,
+                    placement=kept._replace(
+                        driver_bytes=option.scratch * bool(option.strategy),
+                        moved_bytes=price.moved,
+                        tasks=price.tasks,
+                    ),
+                )
+
+    def _reason_to_move(self) -> Reason:
+        return Reason.MEMORY if self._site is Home.DISK else Reason.COST
+
+    def _placement(self, choice: Choice) -> Placement:
+        option, strategy = choice.option, choice.option.strategy
+        offered = choice.options.given(choice.in_blocks)
+        needed = choice.held + offered[0].added
+        return Placement(
+            site=self._site if strategy else Home.LOCAL,
+            strategy=strategy.name if strategy else "",
+            homes=self._homes(option) if strategy else (Home.LOCAL,) * len(option.remote),
+            reason=self._reason(choice, needed),
+            seconds=option.price.seconds,
+            driver_bytes=option.scratch,
+            moved_bytes=option.price.moved,
+            tasks=option.price.tasks,
+            defers=bool(strategy and strategy.defers),
+            collects=bool(strategy and option.remote != strategy.stacked),
+            needed_bytes=needed,
+            candidates=tuple(self._candidate(choice, x) for x in offered),
+        )
+
+    def _homes(self, option: Option) -> tuple[Home, ...]:
+        return tuple(self._site if x else Home.LOCAL for x in option.remote)
+
+    def _reason(self, choice: Choice, needed: float) -> Reason:
+        if choice.option.strategy is None:
+            return Reason.COST if choice.options.strategies else Reason.NO_FORM
+        if self._forced:
+            return Reason.FORCED
+        if needed > self._room:
+            return Reason.MEMORY
+        return Reason.INPUT if any(choice.in_blocks) else self._reason_to_move()
+
+    def _candidate(self, choice: Choice, option: Option) -> Candidate:
+        runs, price = choice.options.step.runs, option.total
+        rejection = None
+        if option is not choice.option:
+            rejection = _rejection(price, choice, choice.held + option.added > self._room)
+        return Candidate(
+            self._site if option.strategy else Home.LOCAL,
+            option.strategy.name if option.strategy else "",
+            self._homes(option),
+            price.compute * runs,
+            price.transfer * runs,
+            "the mode is forced" if rejection and self._forced else rejection,
+        )
+
+
+def _rejection(price: Price, choice: Choice, is_too_large: bool) -> str:
+    if is_too_large:
+        return "over the budget"
+    return "costs more" if price.seconds >= choice.option.total.seconds else "worse for later steps"

@@ -1,0 +1,149 @@
+"""What each way to run a step costs, given which of its operands are in blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foretell.backends.blockwise.strategy import Operation, Strategy
+from foretell.blocked.matrix import row_bytes
+from foretell.blocked.store import BLOCKS_IN_A_TASK
+from foretell.cost.capacity import cluster_capacity, disk_capacity
+from foretell.cost.estimates import instruction_estimate
+from foretell.cost.machine import Machine
+from foretell.ir.info import Info
+from foretell.ops.work import Pace
+from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Home
+from foretell.settings import Settings
+
+_CALLS_IN_A_STREAMED_TASK = 4
+_SPEED_OF_A_MAPPING = 3
+"""Against a read, which copies."""
+_TASKS_TO_KEEP_A_BLOCK = 2
+_SHARE_OF_BLOCKS_HELD = 0.5
+
+
+class Price(NamedTuple):
+    compute: float = 0.0
+    transfer: float = 0.0
+    moved: float = 0.0
+    tasks: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.compute + self.transfer
+
+    def plus(self, *others: Price) -> Price:
+        return Price(*map(sum, zip(self, *others, strict=True)))
+
+
+class Pricing:
+    """For the one store of a run: the cluster if there is one, and else the disk."""
+
+    def __init__(self, machine: Machine, settings: Settings) -> None:
+        self._machine = machine
+        self._cluster = cluster = machine.cluster
+        self.site = Home.CLUSTER if cluster else Home.DISK
+        worker = machine
+        if cluster is None:
+            self.capacity = disk_capacity(machine, settings)
+        else:
+            self.capacity = cluster_capacity(machine, cluster, settings)
+            worker = machine.shared_by(cluster.workers) if cluster.shares_machine else machine
+            worker = worker._replace(threads=cluster.threads)
+        is_recycled = self.capacity.block_bytes <= machine.recycled_bytes
+        self._worker = worker._replace(recycled_bytes=math.inf) if is_recycled else worker
+        self.start_seconds = cluster.connect_seconds if cluster else 0.0
+
+    def blocks(self, *infos: Info) -> int:
+        rows = max((x.max_rows for x in infos), default=1)
+        widest = max((row_bytes(x) for x in infos), default=0)
+        return max(1, -(-rows // self.capacity.rows_in_a_block(rows, widest)))
+
+    def driver_bytes(
+        self, strategy: Strategy | None, operation: Operation, largest: float
+    ) -> float:
+        """What this process holds while blocks pass through it, or results come back."""
+        whole = strategy.whole_bytes(operation) if strategy else 0.0
+        block = min(self.capacity.block_bytes, largest)
+        if self._cluster is None:
+            return whole + block * BLOCKS_IN_A_TASK * _SHARE_OF_BLOCKS_HELD
+        return whole if strategy else min(largest, block * self.capacity.slots)
+
+    def collecting(self, info: Info) -> Price:
+        if self._cluster is None:
+            copying = Price(info.bytes / self._machine.fresh_page_bandwidth)
+            return copying.plus(self.reading(info), self._tasks(self.blocks(info)))
+        rounds = -(-self.blocks(info) // self.capacity.slots)
+        return self._sending(info.bytes).plus(
+            self._tasks(self.blocks(info), rounds), self.reading(info)
+        )
+
+    def scattering(self, info: Info) -> Price:
+        return self._sending(info.bytes).plus(self.keeping(info), self._tasks(self.blocks(info)))
+
+    def reading(self, info: Info, passes: float = 1.0) -> Price:
+        """A matrix that is stored, or that lies in its file."""
+        size = passes * info.bytes * (info.bytes > self.capacity.cache_bytes)
+        return self._on_disk(size, self._machine.rate(Pace.READ) * _SPEED_OF_A_MAPPING)
+
+    def keeping(self, info: Info) -> Price:
+        size = max(0.0, info.bytes - self.capacity.cache_bytes)
+        further = self.blocks(info) * (_TASKS_TO_KEEP_A_BLOCK - 1) * bool(self._cluster)
+        return self._on_disk(size, self._machine.rate(Pace.WRITE)).plus(self._tasks(further, 0))
+
+    def checkpoint(self, info: Info) -> Price:
+        return self.keeping(info).plus(self._tasks(self.blocks(info)))
+
+    def running(self, instruction: Instruction, operation: Operation, strategy: Strategy) -> Price:
+        """All but what depends on where its operands and its stacked results lie."""
+        estimate = instruction_estimate(self._worker, instruction, overwrites=False)
+        pairs = (
+            *zip(operation.operands, strategy.split, strict=True),
+            *zip(operation.results, strategy.stacked, strict=True),
+        )
+        blocks = self.blocks(*[x for x, in_blocks in pairs if in_blocks])
+        workers = min(self._cluster.workers, blocks) if self._cluster else 1
+        price = Price(strategy.work * (estimate.seconds if estimate else 0.0) / workers)
+        if not strategy.defers:
+            passes = math.ceil(strategy.passes)
+            price = price.plus(self._tasks(blocks * passes, min(passes, 2)))
+        if strategy.shuffled:
+            exchange = self._sending(strategy.shuffled, workers)
+            price = price.plus(
+                exchange, self._on_disk(strategy.shuffled, self._machine.rate(Pace.WRITE))
+            )
+        shared = _bytes_of(operation.operands, strategy.split)
+        totals = _bytes_of(operation.results, strategy.stacked)
+        combining = Price(3 * totals * blocks / workers / self._machine.thread_bandwidth)
+        return price.plus(combining, self._sending(shared * workers + totals * workers))
+
+    def slicing(self, info: Info) -> Price:
+        """A matrix of this process that tasks read in blocks."""
+        return self._sending(info.bytes)
+
+    def _tasks(self, count: int, rounds: int = 1) -> Price:
+        if self._cluster is None:
+            return Price(
+                count * _CALLS_IN_A_STREAMED_TASK * self._machine.checked_call_seconds, tasks=count
+            )
+        seconds = count * self._cluster.task_seconds + rounds * self._cluster.round_trip_seconds
+        return Price(transfer=seconds, tasks=count)
+
+    def _sending(self, size: float, links: int = 1) -> Price:
+        if self._cluster is None:
+            return Price()
+        return Price(transfer=size / self._cluster.network_bandwidth / links, moved=size)
+
+    def _on_disk(self, size: float, cached_rate: float) -> Price:
+        """What the system cannot cache goes at the speed of the disk itself."""
+        cluster, machine = self._cluster, self._machine
+        disks = 1 if cluster is None or cluster.shares_machine else cluster.workers
+        rate = machine.disk_bandwidth if size / disks > machine.file_cache() else cached_rate
+        return Price(transfer=size / rate / disks, moved=0.0 if cluster else size)
+
+
+def _bytes_of(infos: Sequence[Info], in_blocks: Sequence[bool]) -> float:
+    return sum(x.bytes for x, is_split in zip(infos, in_blocks, strict=True) if not is_split)

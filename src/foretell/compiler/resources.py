@@ -1,0 +1,128 @@
+"""What the runtime's guard asks of the cost model and of the back ends."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from foretell.cost.estimates import instruction_estimate
+from foretell.cost.machine import Machine
+from foretell.errors import ScriptError
+from foretell.ir.info import Info
+from foretell.ops.operator import Context
+from foretell.ops.values import Value, describe, is_sparse
+from foretell.plan.instructions import Instruction
+from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
+from foretell.runtime.backend import Blocks
+from foretell.runtime.resources import resident_bytes, usable_bytes
+
+_MARGIN = 0.03
+_LONGEST_SMALL_SIDE = 256
+
+
+class MachineResources:
+    def __init__(self, machine: Machine, context: Context) -> None:
+        self._machine = machine
+        self._context = context
+
+    @cached_property
+    def budget(self) -> float:
+        return self._context.settings.memory or usable_bytes()
+
+    @cached_property
+    def _here(self) -> Machine:
+        """A profile of another machine may guide the plan, but this one has to run it."""
+        return self._machine._replace(memory=self.budget)
+
+    @cached_property
+    def task_bytes(self) -> float:
+        from foretell.blocked.store import BLOCKS_IN_A_TASK
+        from foretell.cost.capacity import disk_capacity
+
+        return disk_capacity(self._here, self._context.settings).block_bytes * BLOCKS_IN_A_TASK
+
+    def reserve(self) -> float:
+        from foretell.cost.capacity import affords_compiler
+
+        settings = self._context.settings
+        may_compile = (
+            settings.optimize and settings.fusion != "never" and affords_compiler(self._here)
+        )
+        is_pending = may_compile and "llvmlite.binding" not in sys.modules
+        return self.budget * _MARGIN + self._machine.kernel_compiler.bytes * is_pending
+
+    def others_bytes(self) -> float:
+        """A caller in Python may hold far more than the budget that it gives to one run."""
+        if self._context.settings.memory is None:
+            return 0.0
+        from foretell.cost.capacity import library_bytes
+
+        own = library_bytes(self._machine, 0)
+        own += self._machine.kernel_compiler.bytes * ("llvmlite.binding" in sys.modules)
+        return max(0.0, resident_bytes() - own)
+
+    def blocks(self) -> Blocks:
+        from foretell.backends.blockwise.engine import Engine
+        from foretell.blocked.store import Store
+        from foretell.cost.capacity import cluster_capacity, disk_capacity
+
+        settings, machine = self._context.settings, self._here
+
+        def connect() -> Store:
+            from foretell.backends.dask import connect
+
+            assert machine.cluster is not None
+            return connect(self._context, cluster_capacity(machine, machine.cluster, settings))
+
+        has_cluster = machine.cluster is not None and settings.uses_cluster
+        return Engine(
+            self._context, disk_capacity(machine, settings), connect if has_cluster else None
+        )
+
+    def need_of(self, instruction: Instruction) -> Callable[[Sequence[Value]], Need]:
+        values = (*instruction.operands, *instruction.results)
+        is_sized = all(x.info.shape or x.info.is_scalar or x.info.is_absent for x in values)
+        planned = self._need(instruction) if is_sized and instruction.opcode != "read" else None
+
+        def need(operands: Sequence[Value]) -> Need:
+            if planned is not None:
+                return Need(planned.expected, 0.0) if any(map(is_sparse, operands)) else planned
+            infos = [describe(x) for x in operands]
+            if instruction.opcode != "read" and all(map(_is_small, infos)):
+                return Need(0.0, 0.0)
+            return self._need(_with_infos(instruction, infos))
+
+        return need
+
+    def _need(self, instruction: Instruction) -> Need:
+        try:
+            estimate = instruction_estimate(self._machine, instruction._replace(placement=None))
+        except ScriptError:  # which the kernel raises too
+            estimate = None
+        if estimate is None:
+            return Need(0.0, 0.0)
+        is_new = estimate.allocates and not may_reuse_memory(instruction)
+        results = sum(x.info.bytes for x in instruction.results) * is_new
+        expected = results + estimate.scratch + estimate.kept
+        return Need(expected, dense_bytes(instruction) * is_new)
+
+
+def _is_small(info: Info) -> bool:
+    if info.is_scalar:
+        return type(info.value) not in (int, float) or abs(info.value) <= _LONGEST_SMALL_SIDE
+    return max(info.max_rows, info.max_cols) <= _LONGEST_SMALL_SIDE
+
+
+def _with_infos(instruction: Instruction, infos: Sequence[Info]) -> Instruction:
+    from foretell.backends.blockwise.engine import operation_of
+
+    results = operation_of(instruction, infos).results
+    return instruction._replace(
+        operands=tuple(
+            x._replace(info=y) for x, y in zip(instruction.operands, infos, strict=True)
+        ),
+        results=tuple(
+            x._replace(info=y) for x, y in zip(instruction.results, results, strict=False)
+        ),
+    )

@@ -1,0 +1,57 @@
+"""How much of a budget is left for values, and how large their blocks may be."""
+
+from __future__ import annotations
+
+from foretell.blocked.store import BLOCKS_IN_A_TASK, Capacity
+from foretell.cost.cluster import BYTES_FOR_DASK, Cluster
+from foretell.cost.machine import Machine
+from foretell.settings import Settings
+
+_BYTES_FOR_A_THREAD = 4e6
+_USABLE_SHARE = 0.9
+"""Of what the libraries leave. The allocator wastes the rest."""
+_LEAST_ROOM = 8e6
+_LEAST_ROOM_BESIDE_THE_COMPILER = 48e6
+_LARGEST_STREAMED_BLOCK = 24e6
+"""Up to this size the allocator reuses memory, and no page needs to be faulted in."""
+_LARGEST_REMOTE_BLOCK = 128e6
+_SHARE_OF_A_WORKER = 0.7
+"""Dask pauses a worker at 0.8 of its limit."""
+_SHARE_FOR_TASKS = 0.5
+
+
+def library_bytes(machine: Machine, threads: int) -> float:
+    """Without the kernel compiler."""
+    parts = (machine.interpreter, machine.dense_library, machine.sparse_library)
+    fixed = sum(x.bytes for x in (*parts, machine.random_library))
+    return fixed + threads * _BYTES_FOR_A_THREAD
+
+
+def affords_compiler(machine: Machine) -> bool:
+    loaded = library_bytes(machine, machine.threads) + machine.kernel_compiler.bytes
+    return machine.memory is None or machine.memory - loaded >= _LEAST_ROOM_BESIDE_THE_COMPILER
+
+
+def room(machine: Machine) -> float:
+    """For this process's values and scratch."""
+    loaded = library_bytes(machine, machine.threads)
+    loaded += machine.kernel_compiler.bytes * affords_compiler(machine)
+    loaded += BYTES_FOR_DASK * (machine.cluster is not None)
+    return max(_LEAST_ROOM, (machine.budget() - loaded) * _USABLE_SHARE)
+
+
+def disk_capacity(machine: Machine, settings: Settings) -> Capacity:
+    task = room(machine) * _SHARE_FOR_TASKS
+    block = min(task / BLOCKS_IN_A_TASK, _LARGEST_STREAMED_BLOCK)
+    return Capacity(task, block, settings.block_rows)
+
+
+def cluster_capacity(machine: Machine, cluster: Cluster, settings: Settings) -> Capacity:
+    loaded = library_bytes(machine, cluster.threads) + machine.kernel_compiler.bytes
+    free = max(_LEAST_ROOM, cluster.memory * _SHARE_OF_A_WORKER - loaded - BYTES_FOR_DASK)
+    task = free * _SHARE_FOR_TASKS / cluster.threads
+    # The driver takes a block from each worker at a time.
+    slots = cluster.workers * cluster.threads
+    block = min(task / BLOCKS_IN_A_TASK, _LARGEST_REMOTE_BLOCK)
+    cache = (free - cluster.threads * BLOCKS_IN_A_TASK * block) * cluster.workers
+    return Capacity(task, block, settings.block_rows, slots, cache)

@@ -1,0 +1,26 @@
+"""Instructions that change where a matrix lies, and not its value. Placement inserts them."""
+
+from __future__ import annotations
+
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import ANY, Parameter
+from foretell.ops.work import no_work
+
+
+def _moving(name: str, opcode: str) -> Operator:
+    return Operator(
+        name=name,
+        internal=True,
+        parameters=(Parameter("x", ANY),),
+        rule=lambda matrix: matrix,
+        kernel=lambda matrix: matrix,
+        cost=no_work,
+        self_checking=True,
+        shown_as=(f"u({opcode})", opcode),
+    )
+
+
+REBLOCK = _moving("<reblock>", "rblk")
+"""Cuts a matrix of this process into blocks, on disk or on the workers."""
+CHECKPOINT = _moving("<checkpoint>", "chkpoint")
+"""Computes the blocks of a pipeline, and keeps them."""

@@ -1,0 +1,61 @@
+"""Where an instruction runs, where its results lie, and why."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class Home(Enum):
+    """The values are SystemDS's names for the back ends."""
+
+    LOCAL = "CP"
+    DISK = "OOC"
+    CLUSTER = "SPARK"
+
+
+class Reason(Enum):
+    FORCED = "forced"
+    MEMORY = "memory"
+    """It would not fit in this process."""
+    INPUT = "input"
+    """An operand is there already."""
+    COST = "cost"
+    NO_FORM = "no form"
+    """It runs in this process, since it cannot run on blocks."""
+
+
+class Candidate(NamedTuple):
+    """An entry of the memo table: one way to run an instruction, after those chosen before it."""
+
+    site: Home
+    strategy: str
+    homes: tuple[Home, ...]
+    compute_seconds: float
+    transfer_seconds: float
+    """These two are for all its runs."""
+    rejection: str | None = None
+
+
+class Placement(NamedTuple):
+    """An instruction with none runs in this process, on values that are expected there."""
+
+    site: Home
+    strategy: str
+    homes: tuple[Home, ...]
+    """Of its results."""
+    reason: Reason
+    seconds: float = 0.0
+    """For one run, transfers included."""
+    driver_bytes: float = 0.0
+    """What this process holds while it runs, beside its values that lie there."""
+    moved_bytes: float = 0.0
+    """Over the network, or to and from the disk."""
+    tasks: int = 0
+    defers: bool = False
+    """Its result is computed by the instruction that reads it, which may be a checkpoint."""
+    collects: bool = False
+    """Its blocks are gathered in this process."""
+    needed_bytes: float = 0.0
+    """What it would take to run in this process."""
+    candidates: tuple[Candidate, ...] = ()

@@ -1,0 +1,154 @@
+"""Keeps a run within its budget, whatever the plan expected.
+
+Before an instruction that is large, or that meets blocks, it settles where that runs. The plan's
+choice stands if it can. Otherwise other values are spilled, or the instruction runs on blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from foretell.errors import ScriptError
+from foretell.ir.info import Kind
+from foretell.ops.operator import Kernel
+from foretell.ops.values import ListValue, Value, describe, is_blocked
+from foretell.plan.instructions import CodeBlock, Instruction, Place
+from foretell.plan.placement import Home
+from foretell.runtime.allocations import (
+    NOTABLE_BYTES,
+    Need,
+    is_indifferent,
+    may_be_large,
+    over_budget,
+)
+from foretell.runtime.backend import Blocks, Resources
+from foretell.runtime.kernels import keeping_promise
+from foretell.runtime.spilling import Frames, Memory, matrices_in, owner, replace_everywhere
+from foretell.settings import Settings
+
+Ready = Callable[[Frames, Sequence[str]], Kernel | None]
+"""Takes the frames, and the keys of an instruction's operands in the last of them. It gives the
+kernel to call in place of the usual one, if any."""
+
+
+class Guard:
+    def __init__(self, settings: Settings, resources: Resources) -> None:
+        self._settings = settings
+        self._resources = resources
+        self.has_blocks = False
+        """Until then, a block of small instructions needs no look at its variables."""
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        self.has_blocks = True
+        return self._resources.blocks()
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self._resources, lambda matrix: self._blocks.spilled(matrix))
+
+    def begin(self, inputs: Sequence[Value]) -> None:
+        self.memory.given = {id(owner(x)) for value in inputs for x in matrices_in(value)}
+        self.memory.others_bytes = self._resources.others_bytes()
+
+    def watches(self, block: CodeBlock) -> bool:
+        forced = self._settings.forces_blocks
+        return any(
+            x.placement or may_be_large(x) or (forced and _may_have_matrices(x))
+            for x in block.instructions
+        )
+
+    def ready_for(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
+        if not _may_have_matrices(instruction) or is_indifferent(instruction):
+            return None
+        placement = instruction.placement
+        is_remote = placement.site is not Home.LOCAL if placement else self._settings.forces_blocks
+        is_large = may_be_large(instruction)
+        takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
+        need_of = self._resources.need_of(instruction)
+
+        def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
+            registers = frames[-1]
+            has_blocks = self.has_blocks and any(holds_blocks(registers[x]) for x in keys)
+            if keys and type(registers[keys[0]]) is ListValue and takes_lists_anywhere:
+                return None
+            if not (is_remote or is_large or has_blocks):
+                return None
+            is_unplanned = has_blocks and placement is None and not self._came_back(frames, keys)
+            operands = [registers[x] for x in keys]
+            if (is_remote or is_unplanned) and (
+                remote := self._on_blocks(instruction, frames, operands)
+            ):
+                return remote
+            need = need_of(operands)
+            fetched = sum(describe(x).bytes for x in operands if holds_blocks(x))
+            need = Need(need.expected + fetched, need.certain + fetched)
+            if need.expected >= NOTABLE_BYTES and not self.memory.made_room(
+                need.expected, frames, operands
+            ):
+                if remote := self._on_blocks(instruction, frames, operands):
+                    return remote
+                self._require_room(need.certain, frames, operands)
+            return (lambda *x: kernel(*map(collected, x))) if fetched or has_blocks else None
+
+        return ready
+
+    def _on_blocks(
+        self, instruction: Instruction, frames: Frames, operands: Sequence[Value]
+    ) -> Kernel | None:
+        kernel = self._blocks.kernel_for(instruction, operands)
+        if kernel is None:
+            return None
+        planned = instruction.placement.driver_bytes if instruction.placement else None
+        self.memory.made_room(planned or self._resources.task_bytes, frames, operands)
+        return (
+            keeping_promise(instruction.results[0].info, kernel) if instruction.promised else kernel
+        )
+
+    def _came_back(self, frames: Frames, keys: Sequence[str]) -> bool:
+        """Brings back the operands that were spilled, if all that are in blocks were, and fit."""
+        operands = [frames[-1][x] for x in keys]
+        spilled = {id(x): x for x in operands if holds_blocks(x)}
+        if not all(is_blocked(x) and x.was_spilled for x in spilled.values()):
+            return False
+        if not self.memory.made_room(sum(x.info.bytes for x in spilled.values()), frames, operands):
+            return False
+        for value in spilled.values():
+            replace_everywhere(frames, value, value.collected())
+        return True
+
+    def _require_room(self, needed: float, frames: Frames, operands: Sequence[Value]) -> None:
+        self.memory.spill(needed, frames, operands)
+        if needed and (held := self.memory.held()) + needed > self._resources.budget:
+            raise ScriptError(over_budget(needed, held, self._resources.budget))
+
+    def delivered(self, value: Value, frames: Frames) -> Value:
+        """An output of the program, in this process."""
+        if not (self.has_blocks and holds_blocks(value)):
+            return value
+        self._require_room(describe(value).bytes, frames, list(frames[-1].values()))
+        return collected(value)
+
+
+def _may_have_matrices(instruction: Instruction) -> bool:
+    values = (*instruction.operands, *instruction.results)
+    return not all(x.info.is_scalar or x.info.is_absent for x in values)
+
+
+def matrix_variables(block: CodeBlock) -> tuple[str, ...]:
+    operands = (x for instruction in block.instructions for x in instruction.operands)
+    return tuple(
+        {x.name: None for x in operands if x.place is Place.VARIABLE and not x.info.is_scalar}
+    )
+
+
+def holds_blocks(value: Any) -> bool:
+    return any(map(holds_blocks, value.items)) if type(value) is ListValue else is_blocked(value)
+
+
+def collected(value: Value) -> Value:
+    if type(value) is ListValue and holds_blocks(value):
+        return ListValue(tuple(map(collected, value.items)), value.names)
+    return value.collected() if is_blocked(value) else value

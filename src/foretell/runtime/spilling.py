@@ -1,0 +1,92 @@
+"""Makes room in this process, by moving live matrices to disk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from foretell.ops.values import ListValue, Matrix, Value, describe, is_dense, is_matrix
+from foretell.runtime.allocations import NOTABLE_BYTES
+from foretell.runtime.backend import Resources
+from foretell.runtime.parfor_plan import held_output
+from foretell.runtime.resources import resident_bytes
+
+Frames = Sequence[dict[Any, Value]]
+"""The variables of each function that is running, outermost first, and then a block's registers."""
+
+
+class Memory:
+    def __init__(self, resources: Resources, to_disk: Callable[[Matrix], Value]) -> None:
+        self._resources = resources
+        self._to_disk = to_disk
+        self.given: set[int] = set()
+        """The ids of the run's inputs, which the caller holds on to."""
+        self.others_bytes = 0.0
+        """What the process held before the run, and the budget does not count."""
+
+    def held(self) -> float:
+        return resident_bytes() - self.others_bytes
+
+    def made_room(self, needed: float, frames: Frames, spared: Sequence[Value]) -> bool:
+        """It spills nothing if that would not be enough."""
+        if self._shortfall(needed) <= 0:
+            return True
+        _return_free_memory()
+        spillable = sum(describe(x).bytes for x in self._spillable(frames, spared))
+        return self._shortfall(needed) <= spillable and self.spill(needed, frames, spared)
+
+    def spill(self, needed: float, frames: Frames, spared: Sequence[Value]) -> bool:
+        waiting = self._spillable(frames, spared)
+        while waiting and self._shortfall(needed) > 0:
+            replace_everywhere(frames, waiting[-1], self._to_disk(waiting[-1]))
+            waiting.pop()
+            _return_free_memory()
+        return self._shortfall(needed) <= 0
+
+    def _shortfall(self, needed: float) -> float:
+        return self.held() + needed + self._resources.reserve() - self._resources.budget
+
+    def _spillable(self, frames: Frames, spared: Sequence[Value]) -> list[Matrix]:
+        """The largest comes last. The workers of a parfor share their values, so they have none."""
+        if held_output.get() is not None:
+            return []
+        pinned = self.given | {id(owner(x)) for value in spared for x in matrices_in(value)}
+        found = {
+            id(x): x for frame in frames for value in frame.values() for x in matrices_in(value)
+        }
+        large = [x for x in found.values() if describe(x).bytes >= NOTABLE_BYTES]
+        free = [x for x in large if id(owner(x)) not in pinned]
+        return sorted(free, key=lambda x: describe(x).bytes)
+
+
+def owner(matrix: Matrix) -> object:
+    return matrix.base if is_dense(matrix) and matrix.base is not None else matrix
+
+
+def matrices_in(value: Value) -> Iterator[Matrix]:
+    if type(value) is ListValue:
+        for item in value.items:
+            yield from matrices_in(item)
+    elif value is not None and is_matrix(value):
+        yield value
+
+
+def replace_everywhere(frames: Frames, old: Value, new: Value) -> None:
+    def replaced(value: Value) -> Value:
+        if type(value) is not ListValue:
+            return new if value is old else value
+        items = tuple(map(replaced, value.items))
+        is_same = all(a is b for a, b in zip(items, value.items, strict=True))
+        return value if is_same else ListValue(items, value.names)
+
+    for frame in frames:
+        frame.update({name: replaced(value) for name, value in frame.items()})
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what was freed, which would count as resident."""
+    import ctypes
+
+    with suppress(OSError, AttributeError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
