@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 
 from foretell.errors import ScriptError
+from foretell.io import paths
 from foretell.io.metadata import AUTHOR, metadata_path
 from foretell.io.options import Options
 from foretell.io.source import Source, quoted
@@ -24,10 +24,10 @@ def entry_names(value: ListValue) -> list[str]:
 
 
 def read_list(source: Source, read_entry: Callable[[str, Options], Value]) -> ListValue:
-    if not os.path.isdir(source.path):
+    if not paths.is_folder(source.path):
         raise source.fault("expected a list, which is a folder, but found a file")
     files: dict[int, str] = {}
-    for file in os.listdir(source.path):
+    for file in paths.names_in(source.path):
         if file.startswith((".", "_")) or file.endswith(".mtd"):
             continue
         position, underscore, _ = file.partition("_")
@@ -41,9 +41,9 @@ def read_list(source: Source, read_entry: Callable[[str, Options], Value]) -> Li
     for at in range(len(files)):
         if at not in files:
             raise source.fault(f"the entry whose name starts with {at}_ is missing")
-        path = os.path.join(source.path, files[at])
+        path = paths.inside(source.path, files[at])
         # Only its own .mtd tells a scalar from a matrix, and Matrix Market has none.
-        if not os.path.exists(metadata_path(path)) and source.options.format != "mm":
+        if not paths.exists(metadata_path(path)) and source.options.format != "mm":
             raise source.fault(f"{metadata_path(files[at])} is missing")
         items.append(read_entry(path, Options()))
         names.append(files[at].partition("_")[2])

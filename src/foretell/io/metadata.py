@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from foretell.errors import ScriptError
+from foretell.io import paths
 from foretell.io.options import Options, parse_options
 
 AUTHOR = "foretell"
@@ -23,10 +24,10 @@ def metadata_path(path: str) -> str:
 def load_metadata(path: str) -> Options:
     """What the `.mtd` of `path` says; nothing if there is none."""
     name = metadata_path(path)
-    if not os.path.isfile(name):
-        return Options()
     try:
-        with open(name, "rb") as stream:
+        if not paths.is_file(name):
+            return Options()
+        with paths.open_file(name) as stream:
             content = stream.read(_LARGEST_FILE)
         # SystemDS accepts a comma before the closing brace, so people's files have them.
         entries = json.loads(re.sub(rb",(?=\s*\}\s*\Z)", b"", content))

@@ -18,6 +18,7 @@ from foretell.ops.values import ListValue, Value
 from foretell.ops.work import Library, Pace, Work
 
 if TYPE_CHECKING:
+    from foretell.blocked.store import Store
     from foretell.io.sampling import Sample
 
 _STRINGS = Accepts("a list of strings", frozenset({Kind.LIST, Kind.SCALAR}))
@@ -93,10 +94,14 @@ def _read_rule(path: Info, *operands: Info) -> Info:
 
 
 def _read(context: Context, path: str, *values: Value) -> Value:
+    return read_in_blocks(context, None, path, *values)
+
+
+def read_in_blocks(context: Context, store: Store | None, path: str, *values: Value) -> Value:
     from foretell.io.reading import read_value
 
     options = _options(_READ_OPTIONS, values)
-    return read_value(path, options, context.warn, context.settings.thread_count)
+    return read_value(path, options, context.warn, context.settings.thread_count, store)
 
 
 def _write_rule(value: Info, path: Info, *operands: Info) -> Info:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.store import Store
 from foretell.errors import ScriptError
-from foretell.io import lists, scalars
+from foretell.io import lists, paths, scalars
+from foretell.io.blockwise.tasks import non_zeros_of
 from foretell.io.detection import detect_format
 from foretell.io.expectation import stated_info, with_header
 from foretell.io.formats import Format, format_by_magic
@@ -20,7 +22,14 @@ from foretell.ir.info import UNKNOWN, Info, Kind
 from foretell.ops.values import Value
 
 
-def read_value(path: str, arguments: Options, warn: Callable[[str], None], threads: int) -> Value:
+def read_value(
+    path: str,
+    arguments: Options,
+    warn: Callable[[str], None],
+    threads: int,
+    store: Store | None = None,
+) -> Value:
+    """Given a store, a matrix comes in blocks, unless it is empty or comes from a pipe."""
     source = Source(path, combine(arguments, load_metadata(path)), warn, threads)
     try:
         source.require_existence()
@@ -28,7 +37,7 @@ def read_value(path: str, arguments: Options, warn: Callable[[str], None], threa
             return scalars.read_scalar(source)
         if source.options.kind is Kind.LIST:
             return lists.read_list(source, lambda name, x: read_value(name, x, warn, threads))
-        return _read_cells(source)
+        return _read_cells(source, store)
     except OSError as error:
         raise ScriptError(f"cannot read {path}: {error.strerror or error}") from None
     except MemoryError:
@@ -79,10 +88,12 @@ def _expected(source: Source, file_format: Format) -> Info:
     return with_header(stated, file_format.module.read_header(source), source.options)
 
 
-def _read_cells(source: Source) -> Value:
+def _read_cells(source: Source, store: Store | None) -> Value:
     file_format = _actual_format(source)
     module, expected = file_format.module, _expected(source, file_format)
-    if expected.is_matrix:
+    if expected.is_matrix and store and source.is_on_disk and hasattr(module, "read_blocks"):
+        value = module.read_blocks(source, store)
+    elif expected.is_matrix:
         value = in_preferred_storage(module.read_matrix(source))
     elif hasattr(module, "read_frame"):
         value = with_schema(module.read_frame(source), source)
@@ -104,7 +115,8 @@ def _check_claims(source: Source, expected: Info, value: Value) -> None:
                 _contradiction(source, field, f"{size.low:,} {noun}, found {found:,}")
             )
     counted = expected.is_matrix and options.nnz is not None
-    if counted and (found := count_non_zeros(value)) != options.nnz:
+    count = non_zeros_of if isinstance(value, Blocked) else count_non_zeros
+    if counted and (found := count(value)) != options.nnz:
         detail = f"{options.nnz:,} non-zeros, found {found:,}"
         source.warn(f"{source.path}: {_contradiction(source, 'nnz', detail)}")
 
@@ -112,6 +124,6 @@ def _check_claims(source: Source, expected: Info, value: Value) -> None:
 def _contradiction(source: Source, field: str, detail: str) -> str:
     hint = ""
     if field in source.options.stored:
-        what = "a part is missing" if os.path.isdir(source.path) else "the file is cut short"
+        what = "a part is missing" if paths.is_folder(source.path) else "the file is cut short"
         hint = f"; either {what} or the .mtd is out of date"
     return f"{source.who_says(field)} says {detail}{hint}"

@@ -101,7 +101,7 @@ def _spread_pieces(part: Part) -> tuple[list[bytes], float]:
     """Pieces from all along a file, and their share of it. Wide rows get longer pieces."""
     size, length = part.stored_bytes, _PROBE_BYTES
     with part.open() as stream:
-        length = max(length, 4 * len(stream.readline(_MOST_UNPACKED_BYTES // 4)))
+        length = max(length, 4 * len(stream.read(_MOST_UNPACKED_BYTES // 4).partition(b"\n")[0]))
         stream.seek(0)
         if size <= _PROBES * length:
             return [stream.read(size)], 1.0
@@ -113,7 +113,7 @@ def _spread_pieces(part: Part) -> tuple[list[bytes], float]:
 
 
 def _unpacked_start(part: Part) -> tuple[list[bytes], float]:
-    with open(part.name, "rb") as stream:
+    with part.open_raw() as stream:
         packed = stream.read(_PROBES * _PROBE_BYTES)
     unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
     text = unpacker.decompress(packed, _MOST_UNPACKED_BYTES)

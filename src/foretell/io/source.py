@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from foretell.errors import ScriptError, suggestion
+from foretell.io import paths
 from foretell.io.metadata import metadata_path
 from foretell.io.options import Options
 
@@ -20,30 +21,55 @@ _HEAD_BYTES = 4096
 
 
 class Part:
-    """One file. It can be opened any number of times, even if it is a pipe."""
+    """One file. It can be opened any number of times, even if it is a pipe, and by a worker."""
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self._location = paths.absolute(name)
         self._piped: bytes | None = None
-        if not os.path.isfile(name):
-            with open(name, "rb") as pipe:
+        self._is_away = False
+        self._version = paths.version(name) if paths.is_file(name) else (None,)
+        if self._version[0] is None:  # a server too may not say how much it will send
+            with paths.open_file(name) as pipe:
                 self._piped = pipe.read()
 
-    def _open_raw(self) -> BinaryIO:
-        return open(self.name, "rb") if self._piped is None else io.BytesIO(self._piped)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "head": self.head, "_is_away": True}
+
+    def open_raw(self) -> BinaryIO:
+        if self._piped is not None:
+            return io.BytesIO(self._piped)
+        try:
+            if self._is_away or paths.is_url(self.name):
+                self.require_unchanged(self._location)
+            return paths.open_file(self._location)
+        except OSError as error:
+            if not self._is_away:
+                raise
+            raise ScriptError(
+                f"a worker cannot read {self._location}: {error.strerror or 'no such file'}; "
+                "each worker must see the file at that path"
+            ) from None
+
+    def require_unchanged(self, file: str | int) -> None:
+        if paths.version(file) != self._version:
+            raise self.fault(
+                "the file changed while its rows were still needed; write to another path"
+                + ", and let each worker see the same file, not a copy" * self._is_away
+            )
 
     @cached_property
     def is_gzipped(self) -> bool:
-        with self._open_raw() as stream:
+        with self.open_raw() as stream:
             return stream.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
 
-    @cached_property
+    @property
     def stored_bytes(self) -> int:
-        return os.path.getsize(self.name) if self._piped is None else len(self._piped)
+        return int(self._version[0]) if self._piped is None else len(self._piped)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with self._open_raw() as stream:
+        with self.open_raw() as stream:
             if not self.is_gzipped:
                 yield stream
                 return
@@ -68,6 +94,10 @@ class Part:
         return ScriptError(f"{self.place(line)}: {message}")
 
 
+def _ignore(warning: str) -> None:
+    pass
+
+
 class Source:
     """All that a reader is given."""
 
@@ -75,7 +105,7 @@ class Source:
         self,
         path: str,
         options: Options,
-        warn: Callable[[str], None] = lambda text: None,
+        warn: Callable[[str], None] = _ignore,
         threads: int = 1,
     ) -> None:
         self.path = path
@@ -83,25 +113,31 @@ class Source:
         self.warn = warn
         self.threads = threads
 
+    def for_tasks(self, threads: int = 1) -> Source:
+        """A copy that can be pickled. It has no parts, and keeps its warnings to itself."""
+        copy = Source(self.path, self.options, threads=threads)
+        copy.expected_bytes = self.expected_bytes
+        return copy
+
     @property
     def is_on_disk(self) -> bool:
         """Whether looking into it is possible, and takes nothing from a later reader."""
-        return os.path.isfile(self.path) or os.path.isdir(self.path)
+        return paths.is_file(self.path) or paths.is_folder(self.path)
 
     @cached_property
     def parts(self) -> list[Part]:
         """At least one. Empty files are left out of a folder that has others."""
-        if not os.path.isdir(self.path):
+        if not paths.is_folder(self.path):
             self.require_existence()
             return [Part(self.path)]
         names = [
-            os.path.join(self.path, name)
-            for name in sorted(os.listdir(self.path), key=_numbers_in_order)
+            paths.inside(self.path, name)
+            for name in sorted(paths.names_in(self.path), key=_numbers_in_order)
             if not name.startswith(("_", ".")) and not name.endswith(".mtd")
         ]
         if not names:
             raise self.fault("the folder holds no parts")
-        if stray := next((name for name in names if not os.path.isfile(name)), None):
+        if stray := next((name for name in names if not paths.is_file(name)), None):
             raise self.fault(f"expected a folder of part files, but {stray} is not a file")
         parts = [Part(name) for name in names]
         return [part for part in parts if part.stored_bytes] or parts[:1]
@@ -112,19 +148,17 @@ class Source:
             raise self.fault(f"expected one file, found a folder of {len(self.parts)}")
         return self.parts[0]
 
-    @property
+    @cached_property
     def expected_bytes(self) -> int:
         """Roughly how much there is to parse."""
         return sum(x.stored_bytes * (_USUAL_GZIP_RATIO if x.is_gzipped else 1) for x in self.parts)
 
     def require_existence(self) -> None:
-        if os.path.exists(self.path):
+        if paths.exists(self.path):
             return
         folder, name = os.path.split(self.path)
         hint = ""
-        if "://" in self.path:
-            hint = "; only local paths can be read"
-        elif os.path.isdir(folder or "."):
+        if not paths.is_url(self.path) and os.path.isdir(folder or "."):
             siblings = [x for x in os.listdir(folder or ".")[:1000] if not x.endswith(".mtd")]
             hint = suggestion(name, siblings)
         raise ScriptError(f"cannot read {self.path}: no such file{hint}")

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from tokenize import TokenError
 from typing import Any, NamedTuple
 
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call
+from foretell.blocked.store import Store
+from foretell.io.blockwise.held import HeldFile
 from foretell.io.matrices import require_room, row_ranges
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source
@@ -55,13 +60,17 @@ def array_values(source: Source, stream: Any, header: ArrayHeader) -> Any:
     room, filled = values.ravel(order="K").view(np.uint8).data, 0
     while count := stream.readinto(room[filled : filled + _BYTES_PER_READ]):
         filled += count
-    found = filled + len(stream.read(1))
-    if found != len(room):
-        raise source.fault(
-            f"the header promises {rows:,} x {cols:,} cells in {len(room):,} bytes, "
-            f"found {'more' if found > len(room) else f'{found:,}'}"
-        )
+    check_length(source, header, filled + len(stream.read(1)))
     return values
+
+
+def check_length(source: Source, header: ArrayHeader, found: int) -> None:
+    rows, cols = matrix_shape(header)
+    if found != (promised := rows * cols * header.dtype.itemsize):
+        raise source.fault(
+            f"the header promises {rows:,} x {cols:,} cells in {promised:,} bytes, "
+            f"found {'more' if found > promised else f'{found:,}'}"
+        )
 
 
 def array_as_matrix(source: Source, stream: Any) -> Dense:
@@ -80,6 +89,33 @@ def read_header(source: Source) -> Info:
 def read_matrix(source: Source) -> Matrix:
     with source.only_part.open() as stream:
         return array_as_matrix(source, stream)
+
+
+def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
+    """The rows stay in the file, unless it is compressed."""
+    part = source.only_part
+    with part.open() as stream:
+        header, offset = array_header(source, stream), stream.tell()
+    shape = matrix_shape(header)
+    if part.is_gzipped or 0 in shape:
+        return read_matrix(source)
+    check_length(source, header, part.stored_bytes - offset)
+    rows = partial(Call, _rows_in_place, HeldFile(part), offset, header)
+    return Blocked(store, matrix_info(*shape), rows, is_cheap=True)
+
+
+def _rows_in_place(
+    file: HeldFile, offset: int, header: ArrayHeader, start: int, stop: int
+) -> Dense:
+    (rows, cols), width = matrix_shape(header), header.dtype.itemsize
+    if header.is_column_major:
+        tops = range(offset + start * width, offset + rows * cols * width, rows * width)
+        block = file.arrays(header.dtype, tops, stop - start).T
+    else:
+        first = offset + start * cols * width
+        block = file.arrays(header.dtype, range(first, first + 1), (stop - start) * cols)
+    with np.errstate(all="ignore"):
+        return np.require(dense(block), requirements="A").reshape(-1, cols)
 
 
 def write_matrix(matrix: Matrix, sink: Sink) -> Entries:

@@ -1,0 +1,1 @@
+"""What the formats share when they read or write a matrix a block at a time."""

@@ -1,0 +1,96 @@
+"""Runs the tasks of a reader, so that they report what one pass through the file would."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, Generic, TypeVar
+
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call, Recipe, Stored, one_result
+from foretell.blocked.store import GATHER, KEEP, Piece, Store
+from foretell.errors import ScriptError
+from foretell.io.matrices import count_non_zeros
+from foretell.lazy import np, sp
+from foretell.ops.storage import dense, prefers_sparse
+from foretell.ops.values import Matrix
+
+Item = TypeVar("Item")
+
+
+def run_in_order(store: Store, tasks: Sequence[Call]) -> tuple[list[Piece], list[Any]]:
+    """Each task gives a block to keep and a note. Of several faults, the first is raised."""
+    if not tasks:
+        return [], []
+    if store.is_remote:
+        tasks = [Call(_fault_as_note, x.function, *x.arguments) for x in tasks]
+    pieces, notes = store.run(tasks, [KEEP, GATHER])
+    for note in notes:
+        if isinstance(note, ScriptError):
+            raise note
+    return pieces, notes
+
+
+def _fault_as_note(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except ScriptError as error:
+        return np.zeros((0, 0)), ScriptError(error.message)
+
+
+def gathered(store: Store, tasks: Sequence[Recipe]) -> list[Any]:
+    return store.run([Call(one_result, x) for x in tasks], [GATHER])[0] if tasks else []
+
+
+def whole(piece: Piece) -> Stored:
+    return Stored(piece.handle, slice(0, piece.shape[0]))
+
+
+def matrix_of(store: Store, pieces: Sequence[Piece], cols: int) -> Blocked | Matrix:
+    rows = sum(x.shape[0] for x in pieces)
+    return Blocked.of_pieces(store, pieces) if rows and cols else np.zeros((rows, cols))
+
+
+def stored_as_part(block: Matrix, all_rows: int) -> Matrix:
+    """Dense or sparse, as suits a matrix of `all_rows` such rows."""
+    nnz = count_non_zeros(block) * all_rows / max(1, block.shape[0])
+    return sp.csr_array(block) if prefers_sparse(all_rows, block.shape[1], nnz) else dense(block)
+
+
+def non_zeros_of(matrix: Blocked) -> int:
+    tasks = [Call(count_non_zeros, matrix.rows(x.start, x.stop)) for x in matrix.ranges()]
+    return sum(gathered(matrix.store, tasks))
+
+
+def runs(weights: Iterable[float], most: float) -> Iterator[slice]:
+    """Cuts a sequence where a run would weigh too much. An item is never cut."""
+    start, stop, total = 0, 0, 0.0
+    for weight in weights:
+        if stop > start and total + weight > most:
+            yield slice(start, stop)
+            start, total = stop, 0.0
+        stop, total = stop + 1, total + weight
+    if stop > start:
+        yield slice(start, stop)
+
+
+class Resumable(Generic[Item]):
+    """Items that can be had only from the start, as from gzip.
+
+    In one process each task goes on from where the last stopped. A worker starts anew.
+    """
+
+    def __init__(self, produce: Callable[..., Iterator[Item]], *arguments: Any) -> None:
+        self._call = (produce, *arguments)
+        self._parked: dict[int, Iterator[Item]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Resumable, self._call
+
+    def items(self, start: int, stop: int | None) -> Iterator[Item]:
+        """With no stop it runs to the end, where the producer makes its last checks."""
+        produce, *arguments = self._call
+        rest = self._parked.pop(start, None) or islice(produce(*arguments), start, None)
+        yield from islice(rest, None if stop is None else stop - start)
+        if stop is not None:
+            self._parked[stop] = rest

@@ -1,0 +1,98 @@
+"""Looks at a local path, or through fsspec at a URL such as s3://bucket/key."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, cast
+
+from foretell.errors import ForetellError, ScriptError
+
+_URL = re.compile(r"(?:\w+::)*[A-Za-z][\w+.-]+://")
+_VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "LastModified", "created")
+
+
+def is_url(path: str) -> bool:
+    return bool(_URL.match(path))
+
+
+def absolute(path: str) -> str:
+    """Not tidied, since `link/..` is not where it seems to be."""
+    return path if is_url(path) or os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+@contextmanager
+def file_system(url: str) -> Iterator[tuple[Any, str]]:
+    """fsspec's file system, and its name for the URL. Whatever that raises becomes an OSError."""
+    try:
+        import fsspec
+    except ImportError:
+        raise ScriptError(f"cannot open {url}: a URL needs fsspec; pip install fsspec") from None
+    try:
+        system, name = fsspec.core.url_to_fs(url)
+    except Exception as error:  # an unknown protocol, or which package to install
+        raise ScriptError(f"cannot open {url}: {error}") from None
+    with _as_os_errors():
+        system.invalidate_cache()  # another process may have written there
+        yield system, name
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError, ForetellError):
+        raise
+    except Exception as error:  # each protocol's package has classes of its own
+        raise OSError(str(error) or type(error).__name__) from None
+
+
+def _details(url: str) -> dict[str, Any]:
+    with file_system(url) as (system, name):
+        try:
+            return dict(system.info(name))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+
+
+def exists(path: str) -> bool:
+    return bool(_details(path)) if is_url(path) else os.path.exists(path)
+
+
+def is_file(path: str) -> bool:
+    return _details(path).get("type") == "file" if is_url(path) else os.path.isfile(path)
+
+
+def is_folder(path: str) -> bool:
+    return _details(path).get("type") == "directory" if is_url(path) else os.path.isdir(path)
+
+
+def names_in(folder: str) -> list[str]:
+    if not is_url(folder):
+        return os.listdir(folder)
+    with file_system(folder) as (system, name):
+        found = [x.rstrip("/") for x in system.ls(name, detail=False)]
+        return [x.rpartition("/")[2] for x in found if x != name.rstrip("/")]
+
+
+def inside(folder: str, name: str) -> str:
+    return f"{folder.rstrip('/')}/{name}" if is_url(folder) else os.path.join(folder, name)
+
+
+def version(file: str | int) -> tuple[Any, ...]:
+    """Of a path or a descriptor: its size, and then whatever else shows a change."""
+    if isinstance(file, str) and is_url(file):
+        if not (details := _details(file)):
+            raise FileNotFoundError(file)
+        return tuple(map(details.get, _VERSION_KEYS))
+    status = os.stat(file)
+    return status.st_size, status.st_mtime_ns
+
+
+def open_file(path: str, mode: str = "rb") -> BinaryIO:
+    if not is_url(path):
+        return cast(BinaryIO, open(path, mode))
+    with file_system(path) as (system, name):
+        return cast(BinaryIO, system.open(name, mode.replace("x", "w")))
