@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from foretell.errors import UsageError
 from foretell.limits import room_to_recurse
-from foretell.reports import ExplainType, ProgramView, count_distributed_operations, display
+from foretell.reports import ExplainType, ProgramView, display
 from foretell.reports.summary import summary_text
 from foretell.reports.summary_view import Summary
 
@@ -67,8 +67,7 @@ class Plan:
         """By the schema in `foretell/reports/json_plan.schema.json`."""
         from foretell.reports.json_report import plan_json
 
-        counts = count_distributed_operations(self._view)._asdict()
-        return json.dumps(plan_json(self._summary, counts), indent=1, allow_nan=False)
+        return json.dumps(plan_json(self._summary), indent=1, allow_nan=False)
 
     def to_dot(self) -> str:
         """For Graphviz, coloured by measured time if there is one, and else by the forecast."""

@@ -59,3 +59,5 @@ class Placement(NamedTuple):
     needed_bytes: float = 0.0
     """What it would take to run in this process."""
     candidates: tuple[Candidate, ...] = ()
+    split: tuple[bool, ...] = ()
+    """For each operand, whether it is read in blocks. Empty in this process."""

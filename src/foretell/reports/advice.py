@@ -12,6 +12,7 @@ from foretell.cost.machine import Machine
 from foretell.ir.info import constant
 from foretell.ir.spans import Source, Span
 from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Reason
 from foretell.reports.units import duration, memory
 
 _NOTABLE_SHARE = 0.15
@@ -34,6 +35,7 @@ def advice_for(forecast: Forecast, machine: Machine) -> list[Advice]:
     found = [*_over_budget(forecast, machine), *_declined(forecast, notable)]
     for step in forecast.steps:
         found += _densifying(step.instruction)
+        found += _collecting(step.instruction, machine)
         found += _copying(step.instruction, step.runs, step.seconds, notable)
         if step.seconds is not None and step.seconds >= notable:
             found += _parsing(step.instruction, step.runs, step.seconds / total, machine)
@@ -44,7 +46,24 @@ def _over_budget(forecast: Forecast, machine: Machine) -> Iterator[Advice]:
     peak, budget = forecast.peak_bytes, machine.budget()
     if peak is not None and peak > budget and forecast.peak_span is not None:
         text = f"the peak of {memory(peak)} comes here, and is over the budget of {memory(budget)}"
-        yield Advice("over-budget", forecast.peak_span, text)
+        there = [x for x in forecast.instructions if x.origin.span == forecast.peak_span]
+        causes = [cause for x in there if (cause := _obstacle(x, machine))]
+        yield Advice("over-budget", forecast.peak_span, "; ".join([text, *causes[:1]]))
+
+
+def _collecting(instruction: Instruction, machine: Machine) -> Iterator[Advice]:
+    placement = instruction.placement
+    if placement is None or placement.reason is not Reason.NO_FORM:
+        return
+    if placement.needed_bytes >= _NOTABLE_BYTES and (cause := _obstacle(instruction, machine)):
+        span, size = instruction.origin.span, memory(placement.needed_bytes)
+        yield Advice("no-form", span, f"{span.text()} takes {size} in this process; {cause}")
+
+
+def _obstacle(instruction: Instruction, machine: Machine) -> str | None:
+    from foretell.compiler.placement.obstacles import obstacle
+
+    return obstacle(instruction, machine)
 
 
 def _densifying(instruction: Instruction) -> Iterator[Advice]:
@@ -82,6 +101,7 @@ def _parsing(
 ) -> Iterator[Advice]:
     if instruction.opcode != "read":
         return
+    instruction = instruction._replace(placement=None)  # whose seconds are those of the text
     path, *options = instruction.operands
     binary = [
         x._replace(info=constant("npy")) if x.info.value in _TEXT_FORMATS else x for x in options

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,7 +16,7 @@ from foretell.ir.spans import Source, Span
 from foretell.ops.parameters import REQUIRED, Parameter
 from foretell.plan.cplan import CONSTANT, INPUT, CPlan
 from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
-from foretell.reports.instructions import opcode_label
+from foretell.reports.instructions import is_checkpoint, is_reblock, physical_label
 from foretell.reports.labels import literal_text, operator_label
 from foretell.reports.views import (
     CNodeView,
@@ -50,7 +51,10 @@ class BasicBlockViewer:
     ) -> tuple[StatementBlockView, ProgramBlockView]:
         source, recompile = self.source(span), code.recompile is not None
         instructions = tuple(map(self._instruction, code.instructions))
-        hops = self._hops(block, ids, {x.id: x.cplan for x in instructions})
+        by_hop: defaultdict[int, list[InstructionView]] = defaultdict(list)
+        for instruction in instructions:  # a reblock or a checkpoint follows, under the same id
+            by_hop[instruction.id].append(instruction)
+        hops = self._hops(block, ids, by_hop)
         read = {x for hop in hops for x in hop.inputs}
         roots = tuple(hop for hop in hops if hop not in read)
         stores = tuple((name, _operand(operand)) for name, operand in code.stores)
@@ -68,7 +72,7 @@ class BasicBlockViewer:
         )
 
     def _hops(
-        self, block: BasicBlock, ids: BlockIds, cplans: dict[int, CPlanView | None]
+        self, block: BasicBlock, ids: BlockIds, by_hop: dict[int, list[InstructionView]]
     ) -> tuple[HopView, ...]:
         views: dict[Hop, HopView] = {}
         for hop in block.hops:
@@ -79,6 +83,7 @@ class BasicBlockViewer:
                 continue
             info = hop.info.items[0] if _has_one_result(hop.info) and hop.info.items else hop.info
             operands = [_bytes(x.info) for x in dict.fromkeys(hop.inputs) if hop.op != RESULT]
+            own = by_hop.get(ids.hops[hop], [])
             views[hop] = HopView(
                 id=ids.hops[hop],
                 op=_hop_label(hop),
@@ -87,9 +92,10 @@ class BasicBlockViewer:
                 input_bytes=total(operands),
                 scratch_bytes=_scratch(hop),
                 output_bytes=_bytes(info),
-                backend=_LOCAL,
+                backend=own[0].backend if own else _LOCAL,
                 source=self.source(hop.span),
-                cplan=cplans.get(ids.hops[hop]),
+                cplan=own[0].cplan if own else None,
+                flow=_flow(own),
             )
         writes = [
             HopView(
@@ -115,13 +121,14 @@ class BasicBlockViewer:
         return InstructionView(
             id=instruction.id,
             backend=placement.site.value if placement else _LOCAL,
-            opcode=(placement and placement.strategy) or opcode_label(instruction.opcode),
+            opcode=physical_label(instruction),
             inputs=tuple(map(_operand, instruction.operands, _options(instruction))),
             outputs=tuple(_operand(x) for x in instruction.results if not x.info.is_absent),
             releases=tuple(name for name in instruction.releases if name in large),
             in_place=instruction.in_place,
             source=self.source(instruction.origin.span),
             cplan=self._cplan(instruction),
+            reason=placement.reason.value if placement else None,
         )
 
     def _cplan(self, instruction: Instruction) -> CPlanView | None:
@@ -166,6 +173,11 @@ def value_view(info: Info) -> ValueView:
 def total(sizes: Sequence[float | None]) -> float | None:
     """None if any size is unknown."""
     return None if None in sizes else sum(filter(None, sizes))
+
+
+def _flow(instructions: Sequence[InstructionView]) -> tuple[str, ...]:
+    tests = {"rblk": is_reblock, "chkpt": is_checkpoint}
+    return tuple(name for name, test in tests.items() if any(test(x.opcode) for x in instructions))
 
 
 def _bytes(info: Info) -> float | None:

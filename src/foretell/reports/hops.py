@@ -25,7 +25,8 @@ def hop_line(hop: HopView) -> str:
     parts = [hop.input_bytes, hop.scratch_bytes, hop.output_bytes]
     need = "?" if None in parts else mebibytes(total(parts))
     memory = f"[{','.join(map(mebibytes, parts))} -> {need}MB]"
-    line = f"({hop.id}) {hop.op}{inputs} {_sizes(hop.value)} {memory}, {hop.backend}"
+    flow = f" [{','.join(hop.flow)}]" * bool(hop.flow)
+    line = f"({hop.id}) {hop.op}{inputs} {_sizes(hop.value)} {memory}{flow}, {hop.backend}"
     if hop.op.startswith("TWrite"):
         return line  # variables change when their block ends, and not at any one line
     code = f": {hop.source.code}" * (not hop.op.startswith("TRead"))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from foretell import catalog
 from foretell.ir.hops import FUSED
+from foretell.plan.instructions import Instruction
+from foretell.reports.explain_types import ExplainCounts
 from foretell.reports.labels import literal_text
 from foretell.reports.lines import Line
 from foretell.reports.structure import block_lines
@@ -18,6 +21,35 @@ def opcode_label(opcode: str) -> str:
         return "spoof"
     shown_as = catalog.operator(opcode).shown_as
     return shown_as[1] if shown_as else opcode
+
+
+def physical_label(instruction: Instruction) -> str:
+    """Its strategy on blocks, if that has a name."""
+    placement = instruction.placement
+    return (placement and placement.strategy) or opcode_label(instruction.opcode)
+
+
+def is_reblock(label: str) -> bool:
+    return label.endswith("rblk")
+
+
+def is_checkpoint(label: str) -> bool:
+    return label == "chkpoint"
+
+
+def counts_of(instructions: Iterable[tuple[str, str]]) -> ExplainCounts:
+    """Each is given by its back end and label. What is streamed runs on this machine."""
+    listed = list(instructions)
+    backends = Counter(backend for backend, _ in listed)
+    remote = [label for backend, label in listed if backend == "SPARK"]
+    return ExplainCounts(
+        local=backends["CP"] + backends["OOC"],
+        distributed=len(remote),
+        federated=backends["FED"],
+        gpu=backends["GPU"],
+        reblocks=sum(map(is_reblock, remote)),
+        checkpoints=sum(map(is_checkpoint, remote)),
+    )
 
 
 def program_block_lines(blocks: Sequence[ProgramBlockView]) -> Iterator[Line]:
@@ -50,7 +82,8 @@ def instruction_line(instruction: InstructionView) -> str:
         elif operand.kind != "omitted":
             fields.append(f"{operand.keyword}={_operand(operand)}")
     fields += [*map(_operand, instruction.outputs), *["inplace"] * instruction.in_place]
-    return f"{' '.join(fields)}  # ({instruction.id}) {instruction.source}"
+    reason = f" [{instruction.reason}]" * bool(instruction.reason)
+    return f"{' '.join(fields)}  # ({instruction.id}) {instruction.source}{reason}"
 
 
 def _operand(operand: OperandView) -> str:

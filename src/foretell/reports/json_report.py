@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from foretell.compiler.assumptions import code_at
+from foretell.cost.cluster import Cluster
 from foretell.ir.blocks import If
 from foretell.ir.spans import Source, Span
-from foretell.reports.instructions import opcode_label
+from foretell.plan.instructions import instructions_of
+from foretell.plan.placement import Home
+from foretell.reports.instructions import counts_of, opcode_label, physical_label
+from foretell.reports.placement_wording import moved_and_tasks
 from foretell.reports.summary_lines import Line, Operation
 from foretell.reports.summary_view import Measurement, Note, Summary
 from foretell.reports.summary_wording import place_name
@@ -16,11 +20,18 @@ from foretell.runtime.profiler import OperationProfile
 
 SCHEMA_VERSION = 1
 
+_SITES = {Home.LOCAL: "local", Home.DISK: "streamed", Home.CLUSTER: "distributed"}
+
 Json = dict[str, Any]
 
 
-def plan_json(summary: Summary, counts: Json) -> Json:
+def plan_json(summary: Summary) -> Json:
     forecast, machine = summary.forecast, summary.machine
+    moved, tasks = moved_and_tasks(summary)
+    counts = counts_of(
+        ((x.placement.site if x.placement else Home.LOCAL).value, physical_label(x))
+        for x in instructions_of(forecast.plan)
+    )
 
     def sentences(notes: list[Note]) -> list[str]:
         return list(dict.fromkeys(f"{place_name(x, summary.main)}: {text}" for x, text in notes))
@@ -32,6 +43,7 @@ def plan_json(summary: Summary, counts: Json) -> Json:
             "profile": machine.origin,
             "threads": machine.threads,
             "budget_bytes": _whole(machine.budget()),
+            "cluster": machine.cluster and _cluster(machine.cluster),
         },
         "forecast": {
             "seconds": forecast.seconds,
@@ -42,8 +54,10 @@ def plan_json(summary: Summary, counts: Json) -> Json:
             "peak_bytes": _whole(forecast.peak_bytes),
             "peak_bytes_bound": _whole(forecast.peak_bytes_bound),
             "startup_seconds": forecast.startup.seconds,
+            "moved_bytes": round(moved),
+            "tasks": round(tasks),
         },
-        "counts": counts,
+        "counts": counts._asdict(),
         "lines": [_line(line, summary.actual is not None) for line in summary.lines],
         "changes": [
             _place(x.span)
@@ -62,6 +76,36 @@ def plan_json(summary: Summary, counts: Json) -> Json:
 
 def _whole(size: float | None) -> int | None:
     return None if size is None else round(size)
+
+
+def _cluster(cluster: Cluster) -> Json:
+    sizes = {"threads": cluster.threads, "budget_bytes": round(cluster.memory)}
+    return {"workers": cluster.workers, **sizes}
+
+
+def _placement(operation: Operation) -> Json | None:
+    if (placement := operation.instruction.placement) is None:
+        return None
+    return {
+        "site": _SITES[placement.site],
+        "strategy": placement.strategy,
+        "reason": placement.reason.value,
+        "needed_bytes": round(placement.needed_bytes),
+        "moved_bytes": round(operation.moved_bytes),
+        "tasks": round(operation.tasks),
+        "deferred": placement.defers,
+        "candidates": [
+            {
+                "site": _SITES[x.site],
+                "strategy": x.strategy,
+                "results": [_SITES[home] for home in x.homes],
+                "compute_seconds": x.compute_seconds,
+                "transfer_seconds": x.transfer_seconds,
+                "rejection": x.rejection,
+            }
+            for x in placement.candidates
+        ],
+    }
 
 
 def _place(span: Span) -> Json:
@@ -100,6 +144,7 @@ def _operator(operation: Operation) -> Json:
         "cols": result.cols.high if result.has_cells else None,
         "sparse": result.sparse,
         "bytes": _whole(result.bytes) if result.is_bounded else None,
+        "placement": _placement(operation),
     }
     if actual is None:
         return entry

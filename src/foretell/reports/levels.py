@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from foretell.errors import UsageError, suggestion
 from foretell.reports.explain_types import ExplainCounts, ExplainType
 from foretell.reports.hops import hop_lines, mebibytes, statement_block_lines
-from foretell.reports.instructions import instruction_line, program_block_lines
+from foretell.reports.instructions import counts_of, instruction_line, program_block_lines
 from foretell.reports.kernels import cnode_lines, cplan_lines, generated_code
 from foretell.reports.lines import Line, rendered
 from foretell.reports.program_view import HasView, ProgramView, view_of
@@ -100,16 +99,19 @@ def explain_memory_budget(
     program: ProgramView | HasView, counts: ExplainCounts | None = None
 ) -> str:
     """The header line for memory. With `counts`, it says if no cluster is needed."""
-    local = mebibytes(view_of(program).memory_budget)
-    return f"# Memory Budget local/remote = {local}MB/?MB/?MB/?MB{_remote_note(counts)}"
+    view = view_of(program)
+    remote = [*map(mebibytes, view.remote_budget or ())] or ["?"] * 3
+    figures = "/".join(f"{x}MB" for x in (mebibytes(view.memory_budget), *remote))
+    return f"# Memory Budget local/remote = {figures}{_remote_note(counts)}"
 
 
 def explain_degree_of_parallelism(
     program: ProgramView | HasView, counts: ExplainCounts | None = None
 ) -> str:
     """The header line for threads. With `counts`, it says if no cluster is needed."""
-    local = view_of(program).threads
-    return f"# Degree of Parallelism (vcores) local/remote = {local}/?{_remote_note(counts)}"
+    view = view_of(program)
+    figures = f"{view.threads}/{view.remote_threads or '?'}"
+    return f"# Degree of Parallelism (vcores) local/remote = {figures}{_remote_note(counts)}"
 
 
 def count_distributed_operations(
@@ -117,8 +119,7 @@ def count_distributed_operations(
 ) -> ExplainCounts:
     """The instructions of each back end, across all functions and branches."""
     runtime = program if isinstance(program, RuntimeProgramView) else view_of(program).runtime
-    backends = Counter(instruction.backend for instruction in runtime.instructions)
-    return ExplainCounts(backends["CP"], backends["SPARK"], backends["FED"], backends["GPU"])
+    return counts_of((x.backend, x.opcode) for x in runtime.instructions)
 
 
 def _remote_note(counts: ExplainCounts | None) -> str:

@@ -5,39 +5,33 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from foretell.cost.estimates import Estimate, instruction_estimate, reused_operands
+from foretell.cost.estimates import instruction_estimate
 from foretell.costgraph.model import (
     AggregatedCost,
     CostGraph,
-    DataType,
     Execution,
     InputInfo,
     Node,
-    OutputInfo,
     Recording,
     Shape,
 )
 from foretell.ir.blocks import Block, Call, For
-from foretell.ir.info import INTEGER, Element, Info
+from foretell.ir.info import INTEGER
 from foretell.ir.spans import Source
 from foretell.plan.instructions import Instruction
-from foretell.reports.instructions import opcode_label
+from foretell.plan.placement import Home
+from foretell.reports.instructions import physical_label
+from foretell.reports.node_outputs import aliases, is_guessed, output_of, whole
 from foretell.reports.plan_outline import Entry, Outline, keyword
 from foretell.reports.plan_timing import Timing, add_measurements, forecast_timings
 from foretell.reports.summary_view import Summary
+from foretell.reports.worker_graph import WorkerGraph
 
 LOCAL_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 _MICROSECONDS = 1e6
-_LARGEST_INT64 = 2**63 - 1
 _LARGEST_FLOAT = 3.4e38
 _START_UP = 0
-_TYPES = {
-    Element.FP64: DataType.DOUBLE,
-    Element.INT64: DataType.INT64,
-    Element.BOOLEAN: DataType.BOOL,
-    Element.STRING: DataType.STRING,
-}
 
 
 class PlanStep(NamedTuple):
@@ -99,15 +93,34 @@ class _Builder:
         for position in self._outline.outputs():
             nodes[position].is_final = True
         nodes.insert(_START_UP, start_up)
-        graph = CostGraph(nodes, self._aggregated())
+        steps, ops = [first_step, *steps], {_START_UP: "start-up", **ops}
+        if (spread := self._on_workers(nodes)) is not None:
+            nodes, own = spread.nodes, set(spread.own)
+            ops = {at: ops[origin] for at, origin in enumerate(spread.origins)}
+            steps = [
+                steps[origin] if at in own else _untimed(steps[origin])
+                for at, origin in enumerate(spread.origins)
+            ]
         recording = Recording(
-            graph,
-            ops={_START_UP: "start-up", **ops},
+            CostGraph(nodes, self._aggregated()),
+            ops=ops,
             executions=_one_after_another(nodes),
             file=self._summary.main.name,
         )
         starts_at = self._forecast.startup.seconds
-        return PlanGraph(recording, [first_step, *steps], self._memory(), starts_at)
+        return PlanGraph(recording, steps, self._memory(), starts_at)
+
+    def _on_workers(self, nodes: list[Node]) -> WorkerGraph | None:
+        placements, split = {}, {}
+        for position, entry in enumerate(self._entries):
+            placement = entry.subject.placement if isinstance(entry.subject, Instruction) else None
+            if placement is not None and placement.site is Home.CLUSTER:
+                placements[position + 1] = placement
+                split[position + 1] = [
+                    placement.split[x] for x, _ in self._outline.inputs(position)
+                ]
+        cluster = self._summary.machine.cluster
+        return WorkerGraph(nodes, placements, split, cluster.workers) if cluster and split else None
 
     def _start_up(self) -> tuple[Node, PlanStep]:
         expected, actual = self._forecast.startup, self._summary.actual
@@ -116,10 +129,10 @@ class _Builder:
             name="start-up",
             device=LOCAL_DEVICE,
             id=_START_UP,
-            compute_cost=_whole(
+            compute_cost=whole(
                 (expected.seconds if measured is None else measured) * _MICROSECONDS
             ),
-            persistent_memory_size=_whole(expected.bytes),
+            persistent_memory_size=whole(expected.bytes),
         )
         node.compute_time = node.compute_cost
         calls = 1 if actual else None
@@ -160,7 +173,7 @@ class _Builder:
             device=LOCAL_DEVICE,
             id=position + 1,
             input_info=[InputInfo(at + 1, port) for _, (at, port) in inputs],
-            compute_cost=_whole(seconds * _MICROSECONDS),
+            compute_cost=whole(seconds * _MICROSECONDS),
         )
         # What reads only values from before its loop or branch must still wait for that.
         gate = -1 if entry.parent is None else entry.parent
@@ -169,9 +182,9 @@ class _Builder:
         if isinstance(entry.subject, Instruction):
             self._describe(node, entry, timing, [operand for operand, _ in inputs])
         elif isinstance(entry.subject, For):
-            node.output_info = [_output(INTEGER)]
+            node.output_info = [output_of(INTEGER)]
         elif isinstance(entry.subject, str):
-            node.output_info = [_output(self._forecast.inputs[entry.subject])]
+            node.output_info = [output_of(self._forecast.inputs[entry.subject])]
             node.is_final = True  # the caller holds it
         node.compute_time = node.compute_cost - node.memory_time
         return node
@@ -181,7 +194,7 @@ class _Builder:
         assert isinstance(instruction, Instruction)
         overwrites = id(instruction) not in self._forecast.copying
         estimate = instruction_estimate(self._summary.machine, instruction, overwrites=overwrites)
-        node.output_info = [_output(x.info) for x in instruction.results]
+        node.output_info = [output_of(x.info) for x in instruction.results]
         is_measured = self._summary.actual is not None
         if not (timing.runs or timing.actual_calls or timing.seconds is None):
             for output in node.output_info:  # as TensorFlow marks a branch that was not taken
@@ -190,16 +203,16 @@ class _Builder:
         seen = timing.profile
         if seen and seen.shape and len(node.output_info) == 1:
             node.output_info[0].size, node.output_info[0].shape = seen.bytes, Shape.of(*seen.shape)
-        elif entry.replanned or any(_is_guessed(x.info) for x in instruction.results):
+        elif entry.replanned or any(is_guessed(x.info) for x in instruction.results):
             node.inaccurate = not (is_measured and instruction.results[0].info.is_scalar)
         node.inaccurate |= not is_measured and (timing.assumed or timing.seconds is None)
         if estimate is None:
             return
-        for result, operand in _aliases(instruction, estimate, overwrites).items():
+        for result, operand in aliases(instruction, estimate, overwrites).items():
             if operand in operands:
                 node.output_info[result].alias_input_port = operands.index(operand)
-        node.temporary_memory_size = _whole(estimate.scratch)
-        node.memory_time = _whole(node.compute_cost * estimate.memory_seconds / estimate.seconds)
+        node.temporary_memory_size = whole(estimate.scratch)
+        node.memory_time = whole(node.compute_cost * estimate.memory_seconds / estimate.seconds)
         runs = timing.actual_calls or timing.runs
         self._flops += runs * estimate.flops
         self._traffic += runs * estimate.traffic
@@ -227,10 +240,15 @@ class _Builder:
         return [*curve, (clock, curve[-1][1])]
 
 
+def _untimed(step: PlanStep) -> PlanStep:
+    """For a worker's share of a step, whose time is counted once, at the driver's node."""
+    return step._replace(seconds=0.0, actual_seconds=step.actual_seconds and 0.0)
+
+
 def _label(entry: Entry) -> str:
     subject = entry.subject
     if isinstance(subject, Instruction):
-        return opcode_label(subject.opcode)
+        return physical_label(subject)
     return keyword(subject) if isinstance(subject, Block) else "input"
 
 
@@ -240,39 +258,14 @@ def _name(entry: Entry) -> str:
     return label.replace("/", "÷")
 
 
-def _aliases(instruction: Instruction, estimate: Estimate, overwrites: bool) -> dict[int, int]:
-    """By result, the operand whose memory it takes or shares."""
-    names = [operand.name for operand in instruction.operands]
-    reused = reused_operands(instruction) if overwrites else {}
-    if reused or estimate.allocates or not instruction.results[0].info.has_cells:
-        return {result: names.index(name) for result, name in reused.items()}
-    matrices = [at for at, operand in enumerate(instruction.operands) if operand.info.has_cells]
-    return {0: matrices[0]} if matrices else {}
-
-
-def _is_guessed(info: Info) -> bool:
-    return not info.is_bounded or (info.sparse and info.nnz.exact is None)
-
-
-def _output(info: Info) -> OutputInfo:
-    dtype = _TYPES.get(info.element, DataType.VARIANT)
-    if info.has_cells:
-        shape = Shape.of(
-            *[-1 if x.high is None else _whole(x.high) for x in (info.rows, info.cols)]
-        )
-    else:
-        shape = Shape(unknown_rank=not (info.is_scalar or info.is_absent))
-    size = DataType.element_size(dtype) or 0 if info.is_scalar else info.bytes
-    return OutputInfo(_whole(size) if info.is_bounded else -1, shape=shape, dtype=dtype)
-
-
 def _one_after_another(nodes: list[Node]) -> list[Execution]:
-    clock, executions = 0, []
+    """The workers run side by side, and the driver's next node waits for them."""
+    clock, waited, executions = 0, 0, []
     for index, node in enumerate(nodes):
+        clock += waited * (node.device == LOCAL_DEVICE)
         executions.append(Execution(index, node.device, clock, node.compute_cost))
-        clock += node.compute_cost
+        if node.device == LOCAL_DEVICE:
+            clock, waited = clock + node.compute_cost, 0
+        else:
+            waited = node.compute_cost
     return executions
-
-
-def _whole(figure: float) -> int:
-    return min(round(figure), _LARGEST_INT64)

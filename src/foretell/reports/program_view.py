@@ -28,6 +28,7 @@ from foretell.reports.views import (
     StatementBlockView,
     nested,
 )
+from foretell.settings import Settings
 
 _BodyViews = tuple[tuple[StatementBlockView, ...], tuple[ProgramBlockView, ...]]
 
@@ -74,6 +75,22 @@ class ProgramView:
     def memory_budget(self) -> float:
         """In bytes."""
         return self._machine.budget()
+
+    @property
+    def remote_threads(self) -> int | None:
+        """Of all workers together. None without a cluster."""
+        cluster = self._machine.cluster
+        return cluster and cluster.workers * cluster.threads
+
+    @property
+    def remote_budget(self) -> tuple[float, float, float] | None:
+        """Bytes for the blocks that workers keep, of all their memory, and for one task."""
+        if (cluster := self._machine.cluster) is None:
+            return None
+        from foretell.cost.capacity import cluster_capacity
+
+        capacity = cluster_capacity(self._machine, cluster, Settings())
+        return max(0.0, capacity.cache_bytes), cluster.workers * cluster.memory, capacity.task_bytes
 
     @cached_property
     def _runtime(self) -> RuntimeProgramView:

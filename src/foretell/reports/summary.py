@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from foretell.reports.placement_wording import placement_notes, store_description, where_it_runs
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Note, Summary
 from foretell.reports.summary_wording import (
@@ -28,6 +29,7 @@ _LABEL_WIDTH = len("assumed  ")
 def summary_text(summary: Summary, width: int | None = None) -> str:
     """Without a `width`, no line is cut or wrapped."""
     notes = [
+        *_notes("placed", placement_notes(summary), summary),
         *_notes("assumed", summary.assumptions, summary),
         *_notes("unknown", summary.unknowns, summary),
         *_notes("changed", notable_changes(summary), summary),
@@ -53,7 +55,8 @@ def _headlines(summary: Summary) -> list[str]:
     where = machine_name(machine)
     lines = [
         f"{printable(source_name(summary.main))} ({where}): about {forecast_time(summary)}, "
-        f"{peak} at peak (budget {memory(machine.budget())}), all local"
+        f"{peak} at peak (budget {memory(machine.budget())}), {where_it_runs(summary)}",
+        *filter(None, [store_description(summary)]),
     ]
     if actual is not None:
         measured = "" if actual.peak_bytes is None else f", {memory(actual.peak_bytes)} at peak"

@@ -1,4 +1,4 @@
-"""Forecast and measurement, gathered by source line. A library function counts as its call."""
+"""The forecast and the measurement of one source line."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from foretell.backends.cplan_shapes import is_cellwise
-from foretell.compiler.forecast import Forecast
-from foretell.ir.blocks import Block, Call, all_blocks
 from foretell.ir.info import Info
-from foretell.ir.program import Function, Program, callees
-from foretell.ir.spans import Source, Span
-from foretell.plan.instructions import CodeBlock, Instruction
+from foretell.ir.spans import Span
+from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Home, Reason
+from foretell.reports.instructions import physical_label
 from foretell.reports.units import counted
-from foretell.runtime.profiler import OperationProfile, Profiler
+from foretell.runtime.profiler import OperationProfile
 
 _MISS_FACTOR = 3
 _LEAST_MISS_SECONDS = 0.05
+_MOVES = ("<reblock>", "<checkpoint>")
 
 
 class Operation:
     def __init__(self, instruction: Instruction) -> None:
         self.instruction = instruction
-        self.runs = 0.0
+        self.runs = self.moved_bytes = self.tasks = 0.0
         self.seconds: float | None = 0.0
         self.at_most = self.per_trip = self.memory_bound = self.native = False
         self.actual: OperationProfile | None = None
@@ -31,6 +31,18 @@ class Operation:
     @property
     def result(self) -> Info:
         return max((x.info for x in self.instruction.results), key=_by_size)
+
+    @property
+    def site(self) -> Home:
+        placement = self.instruction.placement
+        return placement.site if placement else Home.LOCAL
+
+    @property
+    def home(self) -> Home:
+        """Of `result`."""
+        placement, results = self.instruction.placement, self.instruction.results
+        position = [x.info for x in results].index(self.result)
+        return placement.homes[position] if placement else Home.LOCAL
 
 
 class Actual(NamedTuple):
@@ -40,8 +52,11 @@ class Actual(NamedTuple):
 
 
 class Line:
-    def __init__(self, span: Span) -> None:
+    def __init__(self, span: Span, workers: int = 0) -> None:
         self.source, self.number = span.source, span.line
+        self._workers = workers
+        self.may_miss = True
+        """False if its work is measured at other lines, and their forecast holds in total."""
         self.operations: dict[tuple[Span, str], Operation] = {}
         self.native_trips = 0
         self.native_seconds = 0.0
@@ -66,7 +81,8 @@ class Line:
     def _count(self, count_of: Callable[[Operation], float]) -> float:
         """A rewrite may use an operator twice for one expression, so the least count is its own."""
         by_expression: dict[Span, float] = {}
-        for operation in filter(count_of, self._own):
+        own = [x for x in self._own if x.instruction.opcode not in _MOVES]
+        for operation in filter(count_of, own):
             span = operation.instruction.origin.span
             by_expression[span] = min(by_expression.get(span, math.inf), count_of(operation))
         by_copy: dict[object, float] = {}
@@ -88,6 +104,47 @@ class Line:
         return max(results, key=_by_size, default=None)
 
     @property
+    def home(self) -> Home:
+        """Of `largest`."""
+        largest = self.largest
+        homes = [x.home for x in self.operations.values() if x.runs and x.result == largest]
+        return homes[0] if homes else Home.LOCAL
+
+    @property
+    def moved_bytes(self) -> float:
+        return sum(x.moved_bytes for x in self.operations.values())
+
+    @property
+    def tasks(self) -> float:
+        return sum(x.tasks for x in self.operations.values())
+
+    @property
+    def decisive(self) -> Operation | None:
+        """The one whose placement says most about the line's."""
+
+        def weight(operation: Operation) -> tuple[bool, bool, float]:
+            placement = operation.instruction.placement
+            assert placement is not None
+            is_remote = placement.site is not Home.LOCAL
+            return is_remote, placement.reason is not Reason.INPUT, placement.needed_bytes
+
+        placed = [x for x in self.operations.values() if x.instruction.placement]
+        return max(placed, key=weight, default=None)
+
+    def site_name(self, site: Home) -> str:
+        names = {Home.LOCAL: "local", Home.DISK: "streamed"}
+        return names.get(site) or f"on {counted(self._workers, 'worker')}"
+
+    @property
+    def where(self) -> str:
+        """With the strategies. Empty if it all runs in this process."""
+        remote = [x for x in self.operations.values() if x.site is not Home.LOCAL]
+        names = dict.fromkeys(filter(None, (strategy_label(x.instruction) for x in remote)))
+        if not remote:
+            return ""
+        return self.site_name(remote[0].site) + f" ({', '.join(names)})" * bool(names)
+
+    @property
     def actual(self) -> Actual:
         profiles = [x.actual for x in self.operations.values() if x.actual]
         calls = int(self._count(lambda x: x.actual.calls if x.actual else 0))
@@ -98,13 +155,16 @@ class Line:
     @property
     def is_missed(self) -> bool:
         """Whether the forecast was far off."""
-        if self.seconds is None or self.has("per_trip"):
+        if self.seconds is None or self.has("per_trip") or not self.may_miss:
             return False
-        low, high = sorted((self.seconds, self.actual.seconds))
-        return high > _MISS_FACTOR * low and high - low > _LEAST_MISS_SECONDS
+        return is_far_off(self.seconds, self.actual.seconds)
 
     @property
     def how(self) -> str:
+        return ", ".join(filter(None, [self.where, self._method]))
+
+    @property
+    def _method(self) -> str:
         if (
             any(span.source.in_library for span, _ in self.operations)
             and not self.source.in_library
@@ -144,75 +204,17 @@ class Line:
                 yield text + joined * bool(others)
 
 
+def strategy_label(instruction: Instruction) -> str:
+    """Empty for an operator that simply runs on each block."""
+    placement = instruction.placement
+    is_named = instruction.opcode in (*_MOVES, "<gram>") or (placement and placement.strategy)
+    return physical_label(instruction) if is_named else ""
+
+
+def is_far_off(forecast: float, measured: float) -> bool:
+    low, high = sorted((forecast, measured))
+    return high > _MISS_FACTOR * low and high - low > _LEAST_MISS_SECONDS
+
+
 def _by_size(info: Info) -> tuple[bool, float]:
     return not info.is_bounded, info.bytes
-
-
-class Lines:
-    def __init__(self, plan: Program, forecast: Forecast, profiler: Profiler | None) -> None:
-        self._library_calls = _library_calls(plan)
-        self._lines: dict[tuple[Source, int], Line] = {}
-        # A native loop can be timed only as a whole, so its lines are gathered at its head.
-        self._heads: dict[Span, Span] = {}
-        native = [x for x in profiler.blocks.values() if x.natively] if profiler else []
-        for profile in sorted(native, key=lambda x: x.block.span.start - x.block.span.end):
-            span = profile.block.span
-            if span not in self._heads:
-                self._heads |= dict.fromkeys(_spans_in(profile.block), span)
-                self._line(span).native_trips += profile.count
-            self._line(self._heads[span]).native_seconds += profile.own_seconds
-        for step in forecast.steps:
-            operation = self._operation(step.instruction)
-            operation.runs += step.runs
-            known = step.seconds is not None and operation.seconds is not None
-            operation.seconds = (step.seconds or 0) + (operation.seconds or 0) if known else None
-            operation.at_most |= step.at_most
-            operation.per_trip |= step.open_loop is not None
-            operation.memory_bound |= step.memory_bound
-            operation.native |= step.native
-        for measured in profiler.operations.values() if profiler else ():
-            self._operation(measured.instruction).actual = measured
-
-    def in_order(self, main: Source) -> list[Line]:
-        lines = self._lines.values()
-        return sorted(lines, key=lambda x: (x.source is not main, x.source.name, x.number))
-
-    def shown_at(self, span: Span) -> Span:
-        """The user's own line for a place that may lie in a library."""
-        for candidate in (span, *[call for _, call in span.calls]):
-            if not candidate.source.in_library:
-                return candidate
-        outermost = span.calls[-1][1] if span.calls else span
-        return self._library_calls.get(outermost.source, span)
-
-    def _line(self, span: Span) -> Line:
-        span = self.shown_at(span)
-        return self._lines.setdefault((span.source, span.line), Line(span))
-
-    def _operation(self, instruction: Instruction) -> Operation:
-        span = instruction.origin.span
-        operations = self._line(self._heads.get(span, span)).operations
-        return operations.setdefault((span, instruction.opcode), Operation(instruction))
-
-
-def _spans_in(loop: Block) -> Iterator[Span]:
-    for block in all_blocks((loop,)):
-        yield block.span
-        if isinstance(block, CodeBlock):
-            yield from (instruction.origin.span for instruction in block.instructions)
-
-
-def _library_calls(plan: Program) -> dict[Source, Span]:
-    """For each library file, the first of the user's calls that reaches it."""
-    calls: dict[Source, Span] = {}
-    seen: set[str] = set()
-    for block in plan.blocks():
-        if isinstance(block, Call) and not block.span.source.in_library:
-            pending = [block.function]
-            while pending:
-                function: Function = plan.functions[key := pending.pop()]
-                if key not in seen and function.span.source.in_library:
-                    seen.add(key)
-                    calls.setdefault(function.span.source, block.span)
-                    pending += callees(function)
-    return calls

@@ -12,7 +12,8 @@ from foretell.ir.program import Program
 from foretell.ir.spans import Source, Span
 from foretell.reports.advice import Advice, advice_for
 from foretell.reports.changes import Change, changes_of
-from foretell.reports.summary_lines import Line, Lines
+from foretell.reports.line_gathering import Lines
+from foretell.reports.summary_lines import Line
 from foretell.runtime.profiler import Profiler
 
 Note = tuple[Span, str]
@@ -49,7 +50,8 @@ def summarize(
     plan: Program, forecast: Forecast, machine: Machine, actual: Measurement | None
 ) -> Summary:
     main = plan.main.span.source
-    lines = Lines(plan, forecast, actual.profiler if actual else None)
+    workers = machine.cluster.workers if machine.cluster else 0
+    lines = Lines(plan, forecast, actual.profiler if actual else None, workers)
     runs: defaultdict[Span, float] = defaultdict(float)
     for step in forecast.steps:
         fusion = step.instruction.fusion

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from foretell.cost.machine import Machine
 from foretell.ir.spans import Source, Span
+from foretell.plan.placement import Home
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_lines import Line
 from foretell.reports.summary_view import Note, Summary
@@ -18,6 +19,7 @@ MOST_LINES = 15
 _LEAST_SHARE = 0.01
 _BAR_WIDTH = 6
 _NOTABLE_RANGE = 1.5
+_HOMES = {Home.DISK: " streamed", Home.CLUSTER: " on workers"}
 
 
 def place_name(span: Span, main: Source) -> str:
@@ -105,6 +107,7 @@ class Rows:
         }
         if largest is not None and (largest.has_cells or not largest.is_bounded):
             row["memory"] = memory(largest.bytes) if largest.is_bounded else "?"
+            row["memory"] += _HOMES.get(line.home, "")
         if self._measured:
             calls, seconds, result = line.actual
             row["calls"] = f"{calls:,}" * bool(calls)

@@ -110,6 +110,8 @@ class HopView(Record):
     source: SourceView
     """For a `TWrite`, that of the value written."""
     cplan: CPlanView | None = None
+    flow: tuple[str, ...] = ()
+    """With "rblk" if its result is cut into blocks, and "chkpt" if those are kept."""
 
     def __repr__(self) -> str:
         return f"<Hop ({self.id}) {self.op} at {self.source}>"
@@ -130,6 +132,8 @@ class InstructionView(Record):
     """It may overwrite its first input."""
     source: SourceView
     cplan: CPlanView | None
+    reason: str | None = None
+    """Why it runs where it does: "memory", "input", "cost", "forced" or "no form"."""
 
     def __repr__(self) -> str:
         return f"<Instruction ({self.id}) {self.opcode} at {self.source}>"

@@ -68,11 +68,11 @@ def may_reuse_memory(instruction: Instruction) -> bool:
     )
 
 
-def over_budget(needed: float, held: float, budget: float) -> str:
+def over_budget(needed: float, held: float, budget: float, cause: str) -> str:
     beside = f", beside {_size(held)} already in use" if held >= needed / 100 else ""
     return (
         f"out of memory: this needs {_size(needed)}{beside}, and the budget is {_size(budget)}; "
-        "it cannot be split into blocks that fit, and --memory sets the budget"
+        f"{cause}; --memory sets the budget"
     )
 
 

@@ -28,6 +28,9 @@ from foretell.runtime.kernels import keeping_promise
 from foretell.runtime.spilling import Frames, Memory, matrices_in, owner, replace_everywhere
 from foretell.settings import Settings
 
+_NO_FORM = "it has no form on blocks that fits"
+_IS_AN_OUTPUT = "an output is returned whole, though write() could put it in a file"
+
 Ready = Callable[[Frames, Sequence[str]], Kernel | None]
 """Takes the frames, and the keys of an instruction's operands in the last of them. It gives the
 kernel to call in place of the usual one, if any."""
@@ -90,7 +93,7 @@ class Guard:
             ):
                 if remote := self._on_blocks(instruction, frames, operands):
                     return remote
-                self._require_room(need.certain, frames, operands)
+                self._require_room(need.certain, frames, operands, _NO_FORM)
             return (lambda *x: kernel(*map(collected, x))) if fetched or has_blocks else None
 
         return ready
@@ -119,16 +122,18 @@ class Guard:
             replace_everywhere(frames, value, value.collected())
         return True
 
-    def _require_room(self, needed: float, frames: Frames, operands: Sequence[Value]) -> None:
+    def _require_room(
+        self, needed: float, frames: Frames, operands: Sequence[Value], cause: str
+    ) -> None:
         self.memory.spill(needed, frames, operands)
         if needed and (held := self.memory.held()) + needed > self._resources.budget:
-            raise ScriptError(over_budget(needed, held, self._resources.budget))
+            raise ScriptError(over_budget(needed, held, self._resources.budget, cause))
 
     def delivered(self, value: Value, frames: Frames) -> Value:
         """An output of the program, in this process."""
         if not (self.has_blocks and holds_blocks(value)):
             return value
-        self._require_room(describe(value).bytes, frames, list(frames[-1].values()))
+        self._require_room(describe(value).bytes, frames, list(frames[-1].values()), _IS_AN_OUTPUT)
         return collected(value)
 
 

@@ -13,6 +13,7 @@ from foretell.cost.estimates import instruction_estimate, reused_operands
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
+from foretell.plan.instructions import Instruction
 
 _SMALLEST_SPILLED_SHARE = 0.02
 _MOST_RESULTS_WEIGHED = 3
@@ -46,15 +47,10 @@ class Options:
         self._pricing = pricing
         self._room = room
         instruction = step.instruction
-        self.operation = Operation(
-            instruction.opcode,
-            [x.info for x in instruction.operands],
-            [x.info for x in instruction.results],
-            instruction.fusion and instruction.fusion.cplan,
-        )
+        self.operation = operation_for(instruction)
         self._estimate = instruction_estimate(machine, instruction)
         self._known: dict[tuple[bool, ...], list[Option]] = {}
-        self.offered = _offered(self.operation)
+        self.offered = offered_for(self.operation)
         self.strategies = [x for x in self.offered if x.fits(self.operation, pricing.capacity)]
 
     def given(self, in_blocks: tuple[bool, ...]) -> list[Option]:
@@ -144,7 +140,16 @@ class Options:
         return list({value: info for value, info, is_chosen in pairs if is_chosen}.values())
 
 
-def _offered(operation: Operation) -> list[Strategy]:
+def operation_for(instruction: Instruction) -> Operation:
+    return Operation(
+        instruction.opcode,
+        [x.info for x in instruction.operands],
+        [x.info for x in instruction.results],
+        instruction.fusion and instruction.fusion.cplan,
+    )
+
+
+def offered_for(operation: Operation) -> list[Strategy]:
     if not all(x.shape or not x.has_cells for x in operation.operands):
         return []
     try:

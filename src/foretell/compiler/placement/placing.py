@@ -106,6 +106,7 @@ class _Placer:
                         driver_bytes=option.scratch * bool(option.strategy),
                         moved_bytes=price.moved,
                         tasks=price.tasks,
+                        split=(True,),
                     ),
                 )
 
@@ -129,6 +130,7 @@ class _Placer:
             collects=bool(strategy and option.remote != strategy.stacked),
             needed_bytes=needed,
             candidates=tuple(self._candidate(choice, x) for x in offered),
+            split=strategy.split if strategy else (),
         )
 
     def _homes(self, option: Option) -> tuple[Home, ...]:

@@ -117,7 +117,7 @@ class Search:
         return {x: paths[x] for x in (*cheapest[: MOST_STATES // 2], *lightest[: MOST_STATES // 2])}
 
     def _ended(self, state: State, path: Path) -> Path:
-        """Of what is left for later, a large matrix is better off in blocks, and a small one not."""
+        """Of what is left for later, only a large matrix is better off in blocks."""
         flow, seconds = self._flow, path.seconds
         for value in flow.outputs:
             is_large = self._sizes[value] > self._room / 4

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import accumulate
 
-from foretell.costgraph.analysis import Analysis, analyze
+from foretell.costgraph.analysis import analyze
 from foretell.reports.html.columns import MICROSECONDS, graph_columns, memory_chart
 from foretell.reports.html.folding import folding_tree
 from foretell.reports.html.page import Json, figure, page
 from foretell.reports.html.plan_source import Place, source_rows
+from foretell.reports.placement_wording import placement_notes, store_description, where_it_runs
 from foretell.reports.plan_graph import PlanGraph, PlanStep
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Summary
@@ -30,7 +31,7 @@ def plan_page(summary: Summary, plan_graph: PlanGraph) -> str:
     analysis, steps = analyze(plan_graph.recording), plan_graph.steps
     rows = source_rows(summary)
     positions = {place: position for position, place in enumerate(rows)}
-    data = graph_columns(analysis, _memory(plan_graph, analysis))
+    data = graph_columns(analysis, _memory(plan_graph))
     data["nodes"] |= {
         "seconds": [step.seconds for step in steps],
         "runs": [step.runs for step in steps],
@@ -86,12 +87,14 @@ def _joined(outer: str, inner: str) -> str:
     return f"{outer.removeprefix('line ')}: {inner}"
 
 
-def _memory(plan_graph: PlanGraph, analysis: Analysis) -> list[Json]:
+def _memory(plan_graph: PlanGraph) -> list[Json]:
     """The forecast curve, moved to the timeline's clock, which may be a measured one."""
     if not plan_graph.memory:
         return []
     clock = list(accumulate((step.seconds or 0.0 for step in plan_graph.steps), initial=0.0))
-    times = [time / MICROSECONDS for time in accumulate(analysis.costs, initial=0)]
+    executions = plan_graph.recording.executions
+    end = executions[-1].start_us + executions[-1].duration_us
+    times = [time / MICROSECONDS for time in (*[x.start_us for x in executions], end)]
     return [memory_chart("the process", retimed(plan_graph.memory, clock, times))]
 
 
@@ -108,6 +111,8 @@ def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
     is_over = peak is not None and peak > budget
     note = f"{'over the ' * is_over}budget {memory(budget)}"
     yield figure("Forecast peak", "unknown" if peak is None else memory(peak), note, warns=is_over)
+    if (store := store_description(summary)) is not None:
+        yield figure("Runs", where_it_runs(summary), store)
     if actual:
         note = _against(actual.seconds, forecast.seconds)
         yield figure("Measured time", duration(actual.seconds), note)
@@ -134,6 +139,7 @@ def _against(actual: float, expected: float | None) -> str:
 def _notes(summary: Summary, positions: dict[Place, int]) -> Iterator[Json]:
     kinds = {
         "advice": [(advice.span, advice.text) for advice in summary.advice],
+        "placed": placement_notes(summary),
         "unknown": summary.unknowns,
         "assumed": summary.assumptions,
         "changed": notable_changes(summary),

@@ -1,0 +1,22 @@
+"""Why an instruction cannot run on blocks, for errors and advice."""
+
+from __future__ import annotations
+
+from foretell.compiler.placement.options import offered_for, operation_for
+from foretell.compiler.placement.pricing import Pricing
+from foretell.cost.machine import Machine
+from foretell.plan.instructions import Instruction
+from foretell.settings import Settings
+
+
+def obstacle(instruction: Instruction, machine: Machine) -> str | None:
+    """None if it can, or if only the run will tell."""
+    operation = operation_for(instruction)
+    if not all(x.shape or not x.has_cells for x in operation.operands):
+        return None
+    if not (offered := offered_for(operation)):
+        return "it has no form on blocks"
+    capacity = Pricing(machine, Settings()).capacity
+    if any(x.fits(operation, capacity) for x in offered):
+        return None
+    return "on blocks, a row or a value that every block needs would still be too large"

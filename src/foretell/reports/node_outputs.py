@@ -1,0 +1,48 @@
+"""The results of an instruction, as the outputs of a cost graph's node."""
+
+from __future__ import annotations
+
+from foretell.cost.estimates import Estimate, reused_operands
+from foretell.costgraph.model import (
+    DataType,
+    OutputInfo,
+    Shape,
+)
+from foretell.ir.info import Element, Info
+from foretell.plan.instructions import Instruction
+
+_LARGEST_INT64 = 2**63 - 1
+_TYPES = {
+    Element.FP64: DataType.DOUBLE,
+    Element.INT64: DataType.INT64,
+    Element.BOOLEAN: DataType.BOOL,
+    Element.STRING: DataType.STRING,
+}
+
+
+def aliases(instruction: Instruction, estimate: Estimate, overwrites: bool) -> dict[int, int]:
+    """By result, the operand whose memory it takes or shares."""
+    names = [operand.name for operand in instruction.operands]
+    reused = reused_operands(instruction) if overwrites else {}
+    if reused or estimate.allocates or not instruction.results[0].info.has_cells:
+        return {result: names.index(name) for result, name in reused.items()}
+    matrices = [at for at, operand in enumerate(instruction.operands) if operand.info.has_cells]
+    return {0: matrices[0]} if matrices else {}
+
+
+def is_guessed(info: Info) -> bool:
+    return not info.is_bounded or (info.sparse and info.nnz.exact is None)
+
+
+def output_of(info: Info) -> OutputInfo:
+    dtype = _TYPES.get(info.element, DataType.VARIANT)
+    if info.has_cells:
+        shape = Shape.of(*[-1 if x.high is None else whole(x.high) for x in (info.rows, info.cols)])
+    else:
+        shape = Shape(unknown_rank=not (info.is_scalar or info.is_absent))
+    size = DataType.element_size(dtype) or 0 if info.is_scalar else info.bytes
+    return OutputInfo(whole(size) if info.is_bounded else -1, shape=shape, dtype=dtype)
+
+
+def whole(figure: float) -> int:
+    return min(round(figure), _LARGEST_INT64)

@@ -1,0 +1,79 @@
+"""Where a plan runs and why, in the words of the default report."""
+
+from __future__ import annotations
+
+from foretell.cost.capacity import room
+from foretell.cost.machine import Machine
+from foretell.plan.placement import Home, Placement, Reason
+from foretell.reports.instructions import is_reblock
+from foretell.reports.summary_lines import Line
+from foretell.reports.summary_view import Note, Summary
+from foretell.reports.units import counted, memory
+
+
+def sites_of(summary: Summary) -> set[Home]:
+    return {x.placement.site for x in summary.forecast.instructions if x.placement} - {Home.LOCAL}
+
+
+def where_it_runs(summary: Summary) -> str:
+    sites, cluster = sites_of(summary), summary.machine.cluster
+    if cluster and Home.CLUSTER in sites:
+        return f"here and on {counted(cluster.workers, 'worker')}"
+    return "streamed in blocks" if sites else "all local"
+
+
+def moved_and_tasks(summary: Summary) -> tuple[float, float]:
+    lines = summary.lines
+    return sum(x.moved_bytes for x in lines), sum(x.tasks for x in lines)
+
+
+def store_description(summary: Summary) -> str | None:
+    """The remote budget and parallelism, and what passes through the cluster or the disk."""
+    cluster, (moved, tasks) = summary.machine.cluster, moved_and_tasks(summary)
+    per_trip = any(x.has("per_trip") and x.tasks for x in summary.lines)
+    work = counted(round(tasks), "task") + " (counting one trip of an open loop)" * per_trip
+    if cluster is None:
+        return f"disk: {work}, {memory(moved)} read and written" if sites_of(summary) else None
+    size = (
+        f"cluster: {counted(cluster.workers, 'worker')}, each with "
+        f"{counted(cluster.threads, 'thread')} and {memory(cluster.memory)}"
+    )
+    if not sites_of(summary):
+        return f"{size}; unused, as no step would gain"
+    return f"{size}; {work}, {memory(moved)} over the network"
+
+
+def placement_notes(summary: Summary) -> list[Note]:
+    """One for each line that is not simply local. Reads come first, and then by their time."""
+    chosen = [
+        (line, step.instruction.origin.span, step.instruction.placement)
+        for line in summary.lines
+        if (step := line.decisive) is not None and step.instruction.placement is not None
+    ]
+    chosen.sort(key=lambda x: (not is_reblock(x[2].strategy), -(x[0].seconds or 0)))
+    return [
+        (summary.shown_at(span), _note(line, placement, summary.machine))
+        for line, span, placement in chosen
+    ]
+
+
+def _note(line: Line, placement: Placement, machine: Machine) -> str:
+    where = line.site_name(placement.site)
+    figures = [
+        counted(round(line.tasks), "task") * bool(line.tasks),
+        f"moves {memory(line.moved_bytes)}" * bool(line.moved_bytes),
+    ]
+    cost = ", ".join(filter(None, figures))
+    return f"{where}, as {_reason(placement, machine)}" + f"; {cost}" * bool(cost)
+
+
+def _reason(placement: Placement, machine: Machine) -> str:
+    if placement.reason is Reason.MEMORY and placement.needed_bytes > (free := room(machine)):
+        return f"it needs {memory(placement.needed_bytes)} and the budget leaves {memory(free)}"
+    return {
+        Reason.FORCED: "the mode is forced",
+        Reason.MEMORY: "other steps need the memory",
+        Reason.INPUT: "its input is in blocks",
+        Reason.COST: "that is faster",
+        Reason.NO_FORM: "it cannot run on blocks",
+    }[placement.reason]
