@@ -18,3 +18,13 @@ def _temporary_cache(tmp_path_factory):
         patch.setenv("FORETELL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         save_profile(Machine(threads=2))  # so that no test calibrates by accident
         yield
+
+
+@pytest.fixture(scope="session")
+def cluster(_temporary_cache):
+    """The address of a scheduler with two worker processes, of one thread and 2 GB each."""
+    from foretell.backends.dask.local import LocalCluster
+
+    running = LocalCluster(workers=2, threads=1, memory=2_000_000_000)
+    yield running.address
+    running.close()

@@ -11,7 +11,7 @@ from foretell.blocked.recipes import Call, Recipe, Slice, Stored, compact, one_r
 from foretell.blocked.store import GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
-from foretell.ops.storage import dense, stays_sparse
+from foretell.ops.storage import dense, settle, stays_sparse
 from foretell.ops.values import Matrix, describe
 
 _SLACK_IN_A_BLOCK = 1.5
@@ -31,6 +31,7 @@ class Blocked:
         cuts: Sequence[int] | None = None,
         is_stored: bool = False,
         is_cheap: bool = False,
+        transpose_of: Blocked | None = None,
     ) -> None:
         """`rows` takes a range that is not empty. `sources` are the matrices that it reads, and
         `cuts` the rows at which stored blocks start, and then the height: by default, a source's.
@@ -48,23 +49,26 @@ class Blocked:
         self.depth: int = 0 if is_stored else 1 + max((x.depth for x in sources), default=0)
         self.cuts = _leading_cuts(sources, self.shape[0]) if cuts is None else cuts
         self.was_spilled = False
+        self.transpose_of = transpose_of
+        """If it has one, the first call of `rows` starts a shuffle."""
+        self.pieces: Sequence[Piece] = ()
+        """Its stored blocks, if they are all that it consists of."""
 
     @staticmethod
     def of_pieces(store: Store, pieces: Sequence[Piece]) -> Blocked:
         """Pieces with no rows are left out, but there must be one with some."""
         pieces = [x for x in pieces if x.shape[0]]
         cuts, cols = list(accumulate((x.shape[0] for x in pieces), initial=0)), pieces[0].shape[1]
-        entries = sum(
-            x.shape[0] * cols if x.sparse_entries is None else x.sparse_entries for x in pieces
-        )
-        density = entries / max(1, cuts[-1] * cols)
+        density = sum(x.stored_cells for x in pieces) / max(1, cuts[-1] * cols)
         info = matrix_info(cuts[-1], cols, density=density, sparse=stays_sparse(density))
         handles = [x.handle for x in pieces]
 
         def rows(start: int, stop: int) -> Recipe:
             return joined([Stored(handles[at], x) for at, x in overlaps(cuts, start, stop)])
 
-        return Blocked(store, info, rows, cuts=cuts, is_stored=True)
+        matrix = Blocked(store, info, rows, cuts=cuts, is_stored=True)
+        matrix.pieces = pieces
+        return matrix
 
     @staticmethod
     def of(store: Store, matrix: Blocked | Matrix) -> Blocked:
@@ -85,17 +89,21 @@ class Blocked:
 
     def blocks(self) -> Iterator[Matrix]:
         """In order, with only a few in this process at a time."""
-        ranges, batch = self.ranges(), self.store.capacity.slots
+        ranges, batch = self.ranges(), self.store.capacity.batch
         for first in range(0, len(ranges), batch):
             yield from self.store.run(self._tasks(ranges[first : first + batch]), [GATHER])[0]
 
     def collected(self) -> Matrix:
         """As a new matrix in this process."""
+        source = self.transpose_of or self
+        if self.info.sparse and source is not self:
+            return settle(source.collected().T)
         if self.info.sparse:
             return stacked(sp.csr_array((0, self.shape[1])), *map(sp.csr_array, self.blocks()))
         whole, done = np.empty(self.shape), 0
-        for block in self.blocks():
-            whole[done : done + block.shape[0]] = dense(block)
+        filled = whole if source is self else whole.T
+        for block in source.blocks():
+            filled[done : done + block.shape[0]] = dense(block)
             done += block.shape[0]
         return whole
 

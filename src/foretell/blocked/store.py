@@ -23,6 +23,10 @@ class Piece(NamedTuple):
     sparse_entries: int | None
     """None if it is dense."""
 
+    @property
+    def stored_cells(self) -> int:
+        return self.shape[0] * self.shape[1] if self.sparse_entries is None else self.sparse_entries
+
     @staticmethod
     def of(handle: Any, block: Matrix) -> Piece:
         shape = int(block.shape[0]), int(block.shape[1])
@@ -39,6 +43,12 @@ class Capacity(NamedTuple):
     """Tasks that run at once."""
     cache_bytes: float = 0.0
     """Kept blocks beyond this lie on disk."""
+    workers: int = 1
+    """The processes that share the slots and the cache."""
+    worker_bytes: float = 0.0
+    """The limit of each, if they are remote."""
+    batch: int = 1
+    """Blocks that the driver may take at a time."""
 
     def rows_in_a_block(self, rows: int, row_bytes: float) -> int:
         fitting = int(self.block_bytes / max(row_bytes, 1.0))

@@ -18,6 +18,8 @@ _LARGEST_REMOTE_BLOCK = 128e6
 _SHARE_OF_A_WORKER = 0.7
 """Dask pauses a worker at 0.8 of its limit."""
 _SHARE_FOR_TASKS = 0.5
+_COPIES_OF_AN_ARRIVING_BLOCK = 3
+_ROUNDS_IN_A_BATCH = 8
 
 
 def library_bytes(machine: Machine, threads: int) -> float:
@@ -50,8 +52,12 @@ def cluster_capacity(machine: Machine, cluster: Cluster, settings: Settings) -> 
     loaded = library_bytes(machine, cluster.threads) + machine.kernel_compiler.bytes
     free = max(_LEAST_ROOM, cluster.memory * _SHARE_OF_A_WORKER - loaded - BYTES_FOR_DASK)
     task = free * _SHARE_FOR_TASKS / cluster.threads
-    # The driver takes a block from each worker at a time.
     slots = cluster.workers * cluster.threads
     block = min(task / BLOCKS_IN_A_TASK, _LARGEST_REMOTE_BLOCK)
+    for_blocks = room(machine) * _SHARE_FOR_TASKS / _COPIES_OF_AN_ARRIVING_BLOCK
+    block = min(block, for_blocks)
+    batch = max(1, min(int(for_blocks / block), slots * _ROUNDS_IN_A_BATCH))
     cache = (free - cluster.threads * BLOCKS_IN_A_TASK * block) * cluster.workers
-    return Capacity(task, block, settings.block_rows, slots, cache)
+    return Capacity(
+        task, block, settings.block_rows, slots, cache, cluster.workers, cluster.memory, batch
+    )

@@ -1,0 +1,74 @@
+"""Reaches the cluster that the settings name. Connections are kept until the process ends."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+from contextlib import suppress
+from typing import Any
+
+import dask.config
+from dask.utils import parse_timedelta
+from distributed import Client
+
+from foretell.backends.dask.link import Link
+from foretell.errors import ScriptError, UsageError
+from foretell.forks import new_lock
+
+_TIMEOUT = "distributed.comm.timeouts.connect"
+_PATIENCE_SECONDS = 5.0
+_CLOSING_SECONDS = 2
+_BATCHING_SECONDS = 0.0005
+"""Dask would hold a graph back for 10 ms after the release of the last one's futures."""
+
+_lock = new_lock()
+_links: dict[tuple[int, str], Link] = {}
+
+
+def link_for(cluster: Any) -> Link:
+    if isinstance(cluster, Client):
+        if cluster.asynchronous:
+            raise UsageError("cluster cannot be an asynchronous Client")
+        if cluster.status != "running":
+            raise ScriptError("the Client that was given as the cluster is closed")
+        return Link(cluster, _patience())
+    if not isinstance(cluster, str):
+        raise UsageError(f'cluster must be an address, a Client or "local", not {cluster!r}')
+    key = os.getpid(), cluster
+    with _lock:
+        if key not in _links or not _links[key].is_open:
+            _links[key] = Link(_client(cluster), _patience())
+        return _links[key]
+
+
+def _patience() -> float:
+    """Dask's own default is for clusters that are still starting. A user's choice stands."""
+    chosen = dask.config.get(_TIMEOUT)
+    is_default = chosen == dask.config.get(
+        _TIMEOUT, config=dask.config.merge(*dask.config.defaults)
+    )
+    return _PATIENCE_SECONDS if is_default else float(parse_timedelta(chosen))
+
+
+def _client(address: str) -> Any:
+    # What goes wrong is raised, so the client's own account of it would only repeat that.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
+    try:
+        client: Any = Client(  # type: ignore[no-untyped-call]
+            address, timeout=_patience(), set_as_default=False, name="foretell"
+        )
+    except Exception as error:
+        reason = error.__cause__ or error
+        raise ScriptError(
+            f"cannot reach a Dask scheduler at {address}: {str(reason) or 'it does not answer'}"
+        ) from None
+    client.scheduler_comm.interval = _BATCHING_SECONDS
+    atexit.register(_close, client, os.getpid())
+    return client
+
+
+def _close(client: Any, owner: int) -> None:
+    if os.getpid() == owner:
+        with suppress(Exception):
+            client.close(timeout=_CLOSING_SECONDS)

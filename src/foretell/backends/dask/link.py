@@ -1,0 +1,127 @@
+"""A client of a cluster that never waits for ever, and that says what went wrong."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import socket
+import time
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any, TypeVar
+
+from distributed import KilledWorker
+
+from foretell.backends.dask import Survey
+from foretell.backends.dask.entry import version
+from foretell.errors import ScriptError
+
+_POLLING_SECONDS = 0.5
+_PAUSE_FOR_FIRST_WORKERS = 0.05
+_LOST = (OSError, asyncio.CancelledError, concurrent.futures.CancelledError)
+
+_T = TypeVar("_T")
+
+
+class Link:
+    def __init__(self, client: Any, patience: float) -> None:
+        """`patience` is how many seconds the cluster may be without workers."""
+        self.client = client
+        self._patience = patience
+        self._name = f"the cluster at {client.scheduler.address}"
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.client.status == "running")
+
+    def submit(self, graph: Mapping[Any, Any], keys: list[Any]) -> list[Any]:
+        if not self.is_open:
+            raise self._lost()
+        return list(self.client.get(graph, keys, sync=False))
+
+    def wait(self, work: Coroutine[Any, Any, _T]) -> _T:
+        """Runs it on the client's loop, where the client's methods give awaitables."""
+        try:
+            return self._watched(work)
+        except KilledWorker:
+            raise ScriptError(
+                f"workers of {self._name} died each time that they ran one task; "
+                "they may have too little memory"
+            ) from None
+        except (ImportError, AttributeError):
+            self.check_workers()  # one may have joined since the last look
+            raise
+
+    def _watched(self, work: Coroutine[Any, Any, _T]) -> _T:
+        pending = self._started(work)
+        count, staffed = None, time.monotonic()
+        try:
+            while concurrent.futures.wait([pending], _POLLING_SECONDS).not_done:
+                if not self.is_open:
+                    raise self._lost()
+                # A busy scheduler may be slow to answer, which says nothing of its workers.
+                if count is None or not count.done() or count.result():
+                    staffed = time.monotonic()
+                elif time.monotonic() - staffed > self._patience:
+                    raise ScriptError(f"{self._name} has no workers")
+                if count is None or count.done():
+                    count = self._started(self._worker_count())
+                    concurrent.futures.wait([count, pending], _POLLING_SECONDS, "FIRST_COMPLETED")
+            return pending.result()
+        except _LOST:
+            raise self._lost() from None
+        finally:
+            pending.cancel()
+
+    def _started(self, work: Coroutine[Any, Any, _T]) -> concurrent.futures.Future[_T]:
+        return asyncio.run_coroutine_threadsafe(work, self.client.loop.asyncio_loop)
+
+    async def _worker_count(self) -> int:
+        return len(await self.client.nthreads())
+
+    def _lost(self) -> ScriptError:
+        return ScriptError(f"the connection to {self._name} was lost")
+
+    def check_workers(self) -> Sequence[Any]:
+        """Gives each one's threads, memory and host."""
+
+        def look(dask_worker: Any) -> Any:  # nested, and so sent as code
+            import importlib.metadata
+            import importlib.util
+            import socket
+
+            from distributed.system import MEMORY_LIMIT
+
+            found = None
+            if importlib.util.find_spec("foretell"):
+                found = next(
+                    (x.version for x in importlib.metadata.distributions(name="foretell")),
+                    "unknown",
+                )
+            memory = dask_worker.memory_manager.memory_limit
+            return found, dask_worker.state.nthreads, memory, MEMORY_LIMIT, socket.gethostname()
+
+        async def ask() -> Any:
+            deadline = time.monotonic() + self._patience
+            while not (answers := await self.client.run(look, on_error="ignore")):
+                if time.monotonic() > deadline:
+                    break
+                await asyncio.sleep(_PAUSE_FOR_FIRST_WORKERS)
+            return answers
+
+        answers = self._watched(ask())
+        if not answers:
+            raise ScriptError(f"{self._name} has no workers")
+        for address, (found, *_) in sorted(answers.items()):
+            if found != version():
+                has = f"has foretell {found}" if found else "does not have foretell"
+                raise ScriptError(
+                    f"the worker at {address} {has}; install foretell {version()} on every worker"
+                ) from None
+        return [x[1:] for x in answers.values()]
+
+    def survey(self) -> Survey:
+        workers = self.check_workers()
+        hosts = [host for *_, host in workers]
+        memory = min(limit or whole / hosts.count(host) for _, limit, whole, host in workers)
+        is_here = set(hosts) == {socket.gethostname()}
+        return Survey(len(workers), min(x[0] for x in workers), memory, is_here)
