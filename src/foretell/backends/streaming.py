@@ -5,7 +5,8 @@ The system's page cache holds as much of them as it has room for, outside the bu
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell import catalog
@@ -14,6 +15,8 @@ from foretell.blocked.scratch import OnDisk, ScratchFile
 from foretell.blocked.store import GATHER, KEEP, Capacity, Piece
 from foretell.ops.operator import Context
 
+_LARGEST_SHARED_FILE = 2**25
+
 
 class StreamingStore:
     is_remote = False
@@ -21,9 +24,18 @@ class StreamingStore:
     def __init__(self, context: Context, capacity: Capacity) -> None:
         self._context = context
         self.capacity = capacity
+        self._latest: Callable[[], ScratchFile | None] = lambda: None
+
+    def _open_file(self) -> ScratchFile:
+        """Small results share one, or a loop that keeps many would run out of descriptors."""
+        file = self._latest()
+        if file is None or file.size > _LARGEST_SHARED_FILE:
+            file = ScratchFile()
+            self._latest = weakref.ref(file)
+        return file
 
     def run(self, tasks: Sequence[Recipe], outputs: Sequence[str]) -> list[Any]:
-        files = [ScratchFile() for _ in outputs]
+        files = [self._open_file()] * len(outputs)
         results: list[Any] = [[] if x in (KEEP, GATHER) else None for x in outputs]
         for task in tasks:
             self._take(evaluate(task, self._context, OnDisk.rows), outputs, files, results)

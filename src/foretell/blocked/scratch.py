@@ -39,7 +39,7 @@ class ScratchFile:
         self._folder = folder
         self._lock = Lock()
         self._file: Any = None
-        self._size = 0
+        self.size = 0
 
     def add(self, block: Matrix) -> OnDisk:
         parts = (block.indptr, block.indices, block.data) if is_sparse(block) else (block,)
@@ -59,8 +59,8 @@ class ScratchFile:
                     buffering=0, prefix="foretell-", dir=self._folder
                 )
                 weakref.finalize(self, self._file.close)
-            offset = self._file.seek(self._size + -self._size % _ALIGNMENT)
-            self._size = offset + len(left)
+            offset = self._file.seek(self.size + -self.size % _ALIGNMENT)
+            self.size = offset + len(left)
             while left:
                 left = left[self._file.write(left) :]
         return int(offset)

@@ -51,10 +51,21 @@ def _fill_rule(number: Info, rows: Info, cols: Info) -> Info:
     return matrix_info(height, width, nnz=0, density=0.0, sparse=sparse)
 
 
-def _fill(number: float, rows: int, cols: int) -> Matrix:
+def _fill_block(block: range, rows: int, number: float, _: int, cols: int, *__: Value) -> Matrix:
+    """In the format of the whole."""
+    shape = len(block), cols
     if number != 0:
-        return np.full((rows, cols), number)
-    return sp.csr_array((rows, cols)) if _zeros_are_sparse(rows, cols) else np.zeros((rows, cols))
+        return np.full(shape, float(number))
+    return sp.csr_array(shape) if _zeros_are_sparse(rows, cols) else np.zeros(shape)
+
+
+def _fill(number: float, rows: int, cols: int) -> Matrix:
+    return _fill_block(range(rows), rows, number, rows, cols)
+
+
+def _fill_partition(*operands: Info) -> Partition | None:
+    whole = (False,) * len(operands)
+    return Partition(whole, block_kernel=_fill_block) if operands[0].is_number else None
 
 
 def _fill_cost(result: Info, *_: Info) -> Work:
@@ -68,10 +79,7 @@ FILL = Operator(
     rule=_fill_rule,
     kernel=_fill,
     cost=_fill_cost,
-    partition=lambda *_: Partition(
-        (False,) * 3,
-        block_kernel=lambda block, _, number, __, cols: _fill(number, len(block), cols),
-    ),
+    partition=_fill_partition,
     shown_as=("dg(rand)", "rand"),
 )
 
@@ -152,6 +160,7 @@ RESHAPE = Operator(
     rule=_matrix_rule,
     kernel=_matrix,
     cost=_matrix_cost,
+    partition=_fill_partition,
     shown_as=("r(rshape)", "rshape"),
 )
 

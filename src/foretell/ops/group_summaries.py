@@ -11,7 +11,7 @@ from foretell.ops.storage import prefers_sparse, row_of_each_entry, settle
 from foretell.ops.values import Matrix, is_sparse
 
 
-class _Slots(NamedTuple):
+class Slots(NamedTuple):
     """Stored cells, each assigned to a slot: the cell of the result for its group and column."""
 
     values: Any
@@ -35,17 +35,18 @@ class _Slots(NamedTuple):
     def unstored_zeros(self) -> Any:
         return self.members - np.bincount(self.slot, minlength=len(self.mass))
 
-    def central_sums(self, order: int) -> Any:
-        zeros = self.unstored_zeros()
-        means = self.per_mass(self.sums(self.values))
-        # Taking out the mean's rounding error makes the spread of a constant group exactly zero.
-        correction = self.per_mass(self.sums(self.values - means[self.slot]) - zeros * means)
-        means += correction
-        deviations = self.values - means[self.slot]
-        powers = deviations * deviations
+    def deviation_sums(self, means: Any, order: int) -> Any:
+        zeros, deviations = self.unstored_zeros(), self.values - means[self.slot]
+        powers = deviations * deviations if order > 1 else deviations
         for _ in range(order - 2):
             powers *= deviations
         return self.sums(powers) + np.where(zeros > 0, zeros * (-means) ** order, 0.0)
+
+    def central_sums(self, order: int) -> Any:
+        means = self.per_mass(self.sums(self.values))
+        # Taking out the mean's rounding error makes the spread of a constant group exactly zero.
+        means += self.per_mass(self.deviation_sums(means, 1))
+        return self.deviation_sums(means, order)
 
     def extremes(self, fold: Fold) -> Any:
         meets_zero = (self.unstored_zeros() > 0) | (self.members == 0)
@@ -54,7 +55,7 @@ class _Slots(NamedTuple):
         return extremes
 
 
-SUMMARIES: dict[str, Callable[[_Slots, int], Any]] = {
+SUMMARIES: dict[str, Callable[[Slots, int], Any]] = {
     "count": lambda slots, _: slots.mass,
     "sum": lambda slots, _: slots.sums(slots.values),
     "mean": lambda slots, _: slots.per_mass(slots.sums(slots.values)),
@@ -65,10 +66,8 @@ SUMMARIES: dict[str, Callable[[_Slots, int], Any]] = {
 }
 
 
-def summarize(
-    summary: str, target: Matrix, group_of_row: Any, groups: int, weights: Any, order: int
-) -> Matrix:
-    """A row for each group, of zeros if it has no members. Weights need a dense column."""
+def _by_group(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> Slots:
+    """With members and mass still for each group, and not for each slot."""
     cols = int(target.shape[1])
     members = np.bincount(group_of_row, minlength=groups).astype(np.float64)
     mass = members
@@ -79,12 +78,26 @@ def summarize(
         values, slot = target.data, group_of_row[row_of_each_entry(target)] * cols + target.indices
     else:
         values, slot = target.ravel(), (group_of_row[:, None] * cols + np.arange(cols)).ravel()
+    return Slots(values, weights, slot, members, mass)
 
+
+def dense_slots(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> Slots:
+    """One for each cell of the result."""
+    slots, cols = _by_group(target, group_of_row, groups, weights), target.shape[1]
+    return slots._replace(members=np.repeat(slots.members, cols), mass=np.repeat(slots.mass, cols))
+
+
+def summarize(
+    summary: str, target: Matrix, group_of_row: Any, groups: int, weights: Any, order: int
+) -> Matrix:
+    """A row for each group, of zeros if it has no members. Weights need a dense column."""
+    cols = int(target.shape[1])
     # Any summary of zeros but their count is zero, so only slots with an entry need exist.
     if is_sparse(target) and summary != "count" and prefers_sparse(groups, cols, target.nnz):
+        values, _, slot, members, mass = _by_group(target, group_of_row, groups, weights)
         filled, slot = np.unique(slot, return_inverse=True)
         group, col = np.divmod(filled, cols)
-        cells = SUMMARIES[summary](_Slots(values, None, slot, members[group], mass[group]), order)
+        cells = SUMMARIES[summary](Slots(values, None, slot, members[group], mass[group]), order)
         return settle(sp.coo_array((cells, (group, col)), shape=(groups, cols)))
-    slots = _Slots(values, weights, slot, np.repeat(members, cols), np.repeat(mass, cols))
+    slots = dense_slots(target, group_of_row, groups, weights)
     return SUMMARIES[summary](slots, order).reshape(groups, cols)

@@ -40,7 +40,7 @@ def _extent(size: Info) -> Size:
     return Size.of(size.value) if _is_given(size.value) else UNKNOWN_SIZE
 
 
-def _survey(
+def survey(
     owner: str, labels: Dense, position: int, size: int | None, first_row: int
 ) -> tuple[int, Any]:
     """The size that the labels index, and a mask of those that fit it, or True if all do."""
@@ -93,8 +93,8 @@ def _table(
     a, b, weights = [
         np.full((1, 1), x + 0.0) if is_scalar(x) else dense(x) for x in (a, b, weights)
     ]
-    rows, row_fits = _survey("table", a, 0, odim1, first_row)
-    cols, col_fits = _survey("table", b, 1, odim2, first_row)
+    rows, row_fits = survey("table", a, 0, odim1, first_row)
+    cols, col_fits = survey("table", b, 1, odim2, first_row)
     missing = np.isnan(weights).ravel()
     kept = row_fits & col_fits & (~missing if missing.any() else True)
     a, b, weights = np.broadcast_arrays(a.ravel(), b.ravel(), weights.ravel())
@@ -151,7 +151,7 @@ TABLE = Operator(
     shown_as=("t(ctable)", "ctable"),
 )
 
-_ORDERS = {spelling: order for order in (2, 3, 4) for spelling in (order, str(order))}
+ORDERS = {spelling: order for order in (2, 3, 4) for spelling in (order, str(order))}
 
 
 def _check_summary(fn: Info, order: Info) -> None:
@@ -163,7 +163,7 @@ def _check_summary(fn: Info, order: Info) -> None:
     if fn.value.lower() == "centralmoment":
         if order.is_absent:
             raise OperandError("aggregate needs an order of 2, 3 or 4 for a central moment")
-        if order.value is not None and order.value not in _ORDERS:
+        if order.value is not None and order.value not in ORDERS:
             raise OperandError("aggregate needs an order of 2, 3 or 4, but got {5}")
 
 
@@ -187,6 +187,11 @@ def _aggregate_rule(
     return matrix_info(_extent(ngroups), cols)
 
 
+def survey_groups(labels: Dense, size: int | None, first_row: int) -> tuple[int, Any]:
+    refuse_cells("aggregate needs labels of 1 or more", labels, np.isnan(labels), 1, first_row)
+    return survey("aggregate", labels, 1, size, first_row)
+
+
 def _aggregate(
     target: Matrix,
     groups: Matrix,
@@ -197,8 +202,7 @@ def _aggregate(
     first_row: int = 0,
 ) -> Matrix:
     labels = dense(groups)
-    refuse_cells("aggregate needs labels of 1 or more", labels, np.isnan(labels), 1, first_row)
-    count, kept = _survey("aggregate", labels, 1, ngroups, first_row)
+    count, kept = survey_groups(labels, ngroups, first_row)
     if weights is not None or target.shape[0] != len(labels):
         target = dense(target).reshape(len(labels), 1)
     labels, weights = labels.ravel(), None if weights is None else dense(weights).ravel()
@@ -206,7 +210,7 @@ def _aggregate(
         target, labels = target[kept], labels[kept]
         weights = None if weights is None else weights[kept]
     group_of_row = _indices(labels, np.intp)
-    return summarize(fn.lower(), target, group_of_row, count, weights, _ORDERS.get(order, 2))
+    return summarize(fn.lower(), target, group_of_row, count, weights, ORDERS.get(order, 2))
 
 
 def _aggregate_cost(result: Info, target: Info, groups: Info, fn: Info, *_: Info) -> Work:

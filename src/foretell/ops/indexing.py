@@ -166,7 +166,7 @@ def _assign_in_place(target: Dense, new: Value, *ranges: Value) -> Dense:
     return target
 
 
-def _assign_to_sparse(target: Sparse, new: Value, *ranges: Value) -> Matrix:
+def assign_to_sparse(target: Sparse, new: Value, *ranges: Value) -> Matrix:
     rows, cols = _block(target, new, *ranges)
     at_row, at_col = row_of_each_entry(target), target.indices
     kept = (
@@ -192,7 +192,7 @@ def _assign(target: Value, new: Value, *ranges: Value) -> Value:
     if not is_sparse(target):
         return _assign_in_place(target.copy(), new, *ranges)
     if int(target.shape[0]) * int(target.shape[1]) > _MOST_CELLS_DENSIFIED:
-        return _assign_to_sparse(target, new, *ranges)
+        return assign_to_sparse(target, new, *ranges)
     return _assign_in_place(dense(target), new, *ranges)
 
 

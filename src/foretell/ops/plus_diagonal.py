@@ -6,14 +6,16 @@ from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
+from foretell.ops.partition import Partition
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
 from foretell.ops.work import Work
 
 
-def _plus_diagonal(matrix: Matrix, column: Matrix) -> Dense:
+def _plus_diagonal(matrix: Matrix, column: Matrix, first_row: int = 0) -> Dense:
     result = dense(matrix).copy()
-    result[np.diag_indices(len(result))] += dense(column).ravel()
+    rows = np.arange(len(result))
+    result[rows, rows + first_row] += dense(column).ravel()
     return result
 
 
@@ -28,6 +30,10 @@ PLUS_DIAGONAL = Operator(
     rule=lambda matrix, column: matrix_info(matrix.rows, matrix.cols),
     kernel=_plus_diagonal,
     cost=_cost,
+    partition=lambda *_: Partition(
+        (True, True),
+        block_kernel=lambda rows, _, *block: _plus_diagonal(block[0], block[1], rows.start),
+    ),
     fills_dense=True,
     shown_as=("b(+diag)", "+diag"),
 )

@@ -123,6 +123,12 @@ def variances(matrix: Matrix, axis: Axis) -> Any:
     """The corrected two-pass algorithm, which gives exactly zero for a constant line."""
     length = line_length(matrix, axis)
     means = fold_lines(SUM, matrix, axis) / length
+    return variances_from(*deviation_sums(matrix, axis, means), length)
+
+
+def deviation_sums(matrix: Matrix, axis: Axis, means: Any) -> tuple[Any, Any]:
+    """Of the deviations from the means, and of their squares."""
+    length = line_length(matrix, axis)
     if is_sparse(matrix):
         deviations = matrix.data - spread_to_entries(means, matrix, axis)
         from_zeros = (length - entry_counts(matrix, axis)) * means
@@ -134,6 +140,10 @@ def variances(matrix: Matrix, axis: Axis) -> Any:
         drift = fold_lines(SUM, deviations, axis)
         deviations *= deviations
         squares = fold_lines(SUM, deviations, axis)
+    return drift, squares
+
+
+def variances_from(drift: Any, squares: Any, length: int) -> Any:
     return np.maximum(squares - drift * (drift / length), 0.0) / max(length - 1, 1)
 
 

@@ -120,7 +120,7 @@ def _remove_empty_rule(target: Info, margin: Info, select: Info, empty_return: I
     return result._replace(density=min(1.0, target.density * crowding), sparse=target.sparse)
 
 
-def _occupied(matrix: Matrix, axis: int) -> Any:
+def occupied(matrix: Matrix, axis: int) -> Any:
     if not is_sparse(matrix):
         return np.flatnonzero((matrix != 0).any(axis=1 - axis))
     if axis == 0:
@@ -138,7 +138,7 @@ def selected_positions(select: Matrix, length: int, margin: str) -> Any:
 def _remove_empty(target: Matrix, margin: str, select: Matrix | None, empty_return: bool) -> Matrix:
     axis = _MARGINS.index(margin)
     length = target.shape[axis]
-    kept = _occupied(target, axis) if select is None else selected_positions(select, length, margin)
+    kept = occupied(target, axis) if select is None else selected_positions(select, length, margin)
     if len(kept) == 0:
         shape = list(target.shape)
         shape[axis] = int(empty_return)

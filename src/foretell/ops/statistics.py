@@ -38,7 +38,7 @@ def _vectors_rule(name: str) -> Callable[..., Info]:
 # Moments
 
 
-class _Weighting:
+class Weighting:
     def __init__(self, weights: Matrix | None, x: Matrix) -> None:
         self._weights = None if weights is None else dense(weights).ravel()
         self.total = float(math.prod(x.shape) if self._weights is None else self._weights.sum())
@@ -76,7 +76,7 @@ def _moment_rule(x: Info, order: Info, weights: Info) -> Info:
 
 
 def _moment(x: Matrix, order: int, weights: Matrix | None) -> float:
-    weighting = _Weighting(weights, x)
+    weighting = Weighting(weights, x)
     deviations = weighting.centred(x)
     powers = deviations * deviations
     for _ in range(order - 2):
@@ -85,7 +85,7 @@ def _moment(x: Matrix, order: int, weights: Matrix | None) -> float:
 
 
 def _covariance(x: Matrix, y: Matrix, weights: Matrix | None) -> float:
-    weighting = _Weighting(weights, x)
+    weighting = Weighting(weights, x)
     if weighting.total == 0:
         return math.nan
     products = weighting.centred(x)
@@ -98,7 +98,7 @@ WEIGHTED_MEAN = Operator(
     internal=True,
     parameters=(_X, Parameter("weights", MATRIX)),
     rule=_vectors_rule("a weighted mean"),
-    kernel=lambda x, weights: _Weighting(weights, x).mean(dense(x).ravel()),
+    kernel=lambda x, weights: Weighting(weights, x).mean(dense(x).ravel()),
     cost=_moments_cost(2, copies=0),
     shown_as=("t(cm)", "cm"),
 )

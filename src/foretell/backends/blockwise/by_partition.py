@@ -7,15 +7,16 @@ from typing import Any
 
 from foretell import catalog
 from foretell.backends.blockwise.strategy import ANY_OPERATOR, Job, Operation, Strategy, offers
-from foretell.backends.cplan_partition import cplan_partition
+from foretell.backends.blockwise.tasks import of_pieces
+from foretell.backends.cplan_partition import across_rows, cplan_partition
 from foretell.backends.local import LocalBackend
 from foretell.blocked.matrix import Blocked, ranges_for, row_bytes
 from foretell.blocked.recipes import Call, Given, Recipe, Shared, compact
 from foretell.blocked.store import KEEP
-from foretell.lazy import np
 from foretell.ops.fusion_roles import Product
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.partition import STACK, Partition
+from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.values import Value, is_dense, is_matrix
 from foretell.plan.cplan import INPUT, CPlan, Layout
 
@@ -25,6 +26,7 @@ class Step:
 
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
+        self._across = across_rows(operation.cplan) if operation.cplan else ()
         self._ready: dict[tuple[int, ...], tuple[Kernel, Partition]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -33,6 +35,8 @@ class Step:
     def results(self, context: Context, rows: range, height: int, *operands: Value) -> Any:
         if self._operation.cplan is None:
             operands = _converted(self._operation.opcode, operands)
+        elif self._operation.cplan.sparse:
+            operands = self._turned([compact(x) for x in operands], 0)
         strides = tuple(map(_stride, operands))
         if strides not in self._ready:
             self._ready[strides] = _prepared(self._operation, strides, context)
@@ -41,7 +45,11 @@ class Step:
             made = kernel(*operands)
         else:
             made = partition.block_kernel(rows, height, *operands)
-        return made if type(made) is tuple else (made,)
+        return self._turned(made, len(operands)) if type(made) is tuple else (made,)
+
+    def _turned(self, values: Sequence[Value], first: int) -> tuple[Value, ...]:
+        numbered = enumerate(values, first)
+        return tuple([TRANSPOSE.kernel(x) if at in self._across else x for at, x in numbered])
 
     def result(self, *arguments: Any) -> Value:
         return self.results(*arguments)[0]
@@ -79,7 +87,7 @@ def _prepared(
 
 def _partition(operation: Operation) -> Partition | None:
     if operation.cplan is not None:
-        return None if operation.cplan.sparse else cplan_partition(operation.cplan, tuple)
+        return cplan_partition(operation.cplan, tuple)
     operator = catalog.operator(operation.opcode)
     return operator.partition(*operator.admit(operation.operands))
 
@@ -94,6 +102,8 @@ def _height(operation: Operation, partition: Partition) -> int | None:
 def by_partition(operation: Operation) -> Iterator[Strategy]:
     if not any(x.is_matrix for x in (*operation.operands, *operation.results)):
         return
+    across = across_rows(operation.cplan) if operation.cplan else ()
+    operation = _with_turned(operation, across)
     partition = _partition(operation)
     height = partition and _height(operation, partition)
     if partition is None or not height:
@@ -109,9 +119,11 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
     defers = bool(is_map and is_safe and operation.results[0].shape)
 
     def run(job: Job, *operands: Value) -> Sequence[Value]:
-        return _mapped(job, partition, height, operands, defers)
+        return _mapped(job._replace(operation=operation), partition, height, operands, defers)
 
-    yield Strategy(_name(operation, stacked), partition.split, stacked, run, defers)
+    yield Strategy(
+        _name(operation, stacked), partition.split, stacked, run, defers, by_columns=across
+    )
 
 
 def _name(operation: Operation, stacked: tuple[bool, ...]) -> str:
@@ -120,6 +132,12 @@ def _name(operation: Operation, stacked: tuple[bool, ...]) -> str:
     if isinstance(catalog.operator(operation.opcode).fusion, Product):
         return "mapmm" if stacked[0] else "cpmm"
     return ""
+
+
+def _with_turned(operation: Operation, positions: Sequence[int]) -> Operation:
+    values, count = enumerate((*operation.operands, *operation.results)), len(operation.operands)
+    infos = [TRANSPOSE.rule(x) if at in positions else x for at, x in values]
+    return operation._replace(operands=infos[:count], results=infos[count:])
 
 
 def _is_chain(cplan: CPlan) -> bool:
@@ -148,10 +166,4 @@ def _mapped(
     widest = max(row_bytes(x) * (y == KEEP) for x, y in zip(results, outputs, strict=True))
     tasks = [task(step.results, x.start, x.stop) for x in ranges_for(sources, widest)]
     made = job.store.run(tasks, outputs)
-    return [of_pieces(job, x) if y == KEEP else x for x, y in zip(made, outputs, strict=True)]
-
-
-def of_pieces(job: Job, pieces: Sequence[Any]) -> Value:
-    """A stacked result, which may have turned out empty."""
-    rows, cols = sum(x.shape[0] for x in pieces), pieces[0].shape[1]
-    return Blocked.of_pieces(job.store, pieces) if rows and cols else np.zeros((rows, cols))
+    return [of_pieces(job.store, x) if y == KEEP else x for x, y in zip(made, outputs, strict=True)]

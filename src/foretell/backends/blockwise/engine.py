@@ -8,13 +8,15 @@ from threading import Lock
 
 from foretell import catalog
 from foretell.backends.blockwise.storage import checkpointed
-from foretell.backends.blockwise.strategy import Job, Operation, Strategy, strategies
+from foretell.backends.blockwise.strategy import Job, Operation, Strategy, fitting, strategies
+from foretell.backends.blockwise.transposes import transposed, turned
 from foretell.backends.reference import result_infos
 from foretell.backends.streaming import StreamingStore
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Capacity, Store
 from foretell.ir.info import Info, Kind
 from foretell.ops.operator import Context, Kernel
+from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.values import Matrix, Value, describe, is_matrix
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
@@ -49,32 +51,23 @@ class Engine:
     def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None:
         """None if it has no form that fits. Operands that the operator refuses are an error."""
         operation = operation_of(instruction, [describe(x) for x in operands])
-        offered = strategies(operation)
-        fitting = [x for x in offered if x.fits(operation, self.store.capacity)]
+        operation = operation._replace(turned=turned_among(operands))
         planned = instruction.placement and instruction.placement.strategy
-        strategy = min(fitting, key=lambda x: x.name != planned, default=None)
+
+        def burden(x: Strategy) -> tuple[float, ...]:
+            across = bool(x.goes_across(operation))
+            return across, x.name != planned, x.passes, x.shuffled, x.whole_bytes(operation)
+
+        usable = fitting(strategies(operation), operation, self.store.capacity)
+        strategy = min(usable, key=burden, default=None)
         return strategy and partial(self._run, instruction, operation, strategy)
 
     def _run(
         self, instruction: Instruction, operation: Operation, strategy: Strategy, *operands: Value
     ) -> Value:
-        store = self.store
-        given = [
-            self._operand(store, *x, strategy) for x in zip(operands, strategy.split, strict=True)
-        ]
-        if instruction.fusion is None:
-            operator = catalog.operator(instruction.opcode)
-            given = [operator.converted(at, x) for at, x in enumerate(given)]
-        results = strategy.run(Job(operation, store, self._context), *given)
+        results = follow(strategy, Job(operation, self.store, self._context), operands)
         placed = [self._placed(x, at, instruction) for at, x in enumerate(results)]
         return tuple(placed) if instruction.fusion or len(placed) > 1 else placed[0]
-
-    def _operand(self, store: Store, value: Value, is_split: bool, strategy: Strategy) -> Value:
-        if not is_split:
-            return value.collected() if isinstance(value, Blocked) else value
-        matrix = Blocked.of(store, value)
-        is_read_again = strategy.passes > 1 and (store.is_remote or not is_matrix(value))
-        return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix
 
     def _placed(self, result: Value, position: int, instruction: Instruction) -> Value:
         placement = instruction.placement
@@ -88,6 +81,36 @@ class Engine:
         ):
             return result.collected()
         return checkpointed(result)
+
+
+def turned_among(operands: Sequence[Value]) -> tuple[int, ...]:
+    return tuple(at for at, x in enumerate(operands) if isinstance(x, Blocked) and x.transpose_of)
+
+
+def follow(strategy: Strategy, job: Job, operands: Sequence[Value]) -> list[Value]:
+    """The results, from operands that may lie anywhere."""
+    given = [_operand(job.store, x, at, strategy) for at, x in enumerate(operands)]
+    if job.operation.cplan is None:
+        operator = catalog.operator(job.operation.opcode)
+        given = [operator.converted(at, x) for at, x in enumerate(given)]
+    results = enumerate(strategy.run(job, *given), len(given))
+    return [_transposed(x) if at in strategy.by_columns else x for at, x in results]
+
+
+def _transposed(matrix: Blocked | Matrix) -> Value:
+    return transposed(matrix) if isinstance(matrix, Blocked) else TRANSPOSE.kernel(matrix)
+
+
+def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> Value:
+    by_columns = position in strategy.by_columns
+    if not strategy.split[position]:
+        whole = value.collected() if isinstance(value, Blocked) else value
+        return _transposed(whole) if by_columns else whole
+    matrix = turned(store, value) if by_columns else Blocked.of(store, value)
+    if matrix.transpose_of is not None:  # which is stored when it is first read
+        return matrix
+    is_read_again = strategy.passes > 1 and (store.is_remote or not is_matrix(value))
+    return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix
 
 
 def operation_of(instruction: Instruction, operands: Sequence[Info]) -> Operation:

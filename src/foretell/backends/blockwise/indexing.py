@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
-from foretell.blocked.matrix import Blocked, joined
+from foretell.backends.blockwise.tasks import run_each
+from foretell.blocked.matrix import Blocked, joined, overlaps
 from foretell.blocked.recipes import Call, Recipe, compact
+from foretell.blocked.store import KEEP
 from foretell.ir.info import Info, matrix_info
 from foretell.ops.index_ranges import axis_slice
-from foretell.ops.indexing import ASSIGN, SELECT, VIEW
-from foretell.ops.values import Matrix, Value, is_scalar
+from foretell.ops.indexing import ASSIGN, SELECT, VIEW, assign_to_sparse
+from foretell.ops.values import Matrix, Value, is_scalar, is_sparse
 
 _RANGES = (False,) * 4
 
@@ -54,17 +56,42 @@ def select(operation: Operation) -> Iterator[Strategy]:
     share = result.max_rows / matrix.max_rows
     yield Strategy("", (True, *_RANGES), (True,), run, defers=True, is_cheap=is_cheap, passes=share)
 
+    def from_source(_: Job, source: Blocked, *ranges: Value) -> list[Value]:
+        return [selected(source, *ranges[2:], *ranges[:2])]
+
+    if 0 in operation.turned:
+        split, share = (True, *_RANGES), result.max_cols / matrix.max_cols
+        yield Strategy(
+            "by-columns", split, (True,), from_source, True, passes=share, by_columns=(0, 5)
+        )
+
 
 @offers("<cell>")
 def cell(_: Operation) -> Iterator[Strategy]:
     def run(_: Job, matrix: Blocked, row: Value, col: Value) -> list[Value]:
+        if matrix.transpose_of is not None:
+            matrix, row, col = matrix.transpose_of, col, row
         return [float(selected(matrix, row, None, col, None).collected()[0, 0]) + 0.0]
 
-    yield Strategy("", (True, False, False), (False,), run, passes=0)
+    yield Strategy("", (True, False, False), (False,), run, passes=0, reads_either_way=True)
 
 
-def _assigned(block: Matrix, new: Value, first: Value, last: Value) -> Matrix:
-    return ASSIGN.kernel(compact(block), compact(new), None, None, first, last)
+def _assigned(block: Matrix, new: Value, first: Value, last: Value, stays_sparse: bool) -> Matrix:
+    # Left to itself, the kernel would take the block for a matrix that is small enough to be dense.
+    kernel = assign_to_sparse if stays_sparse and is_sparse(block) else ASSIGN.kernel
+    return kernel(compact(block), compact(new), None, None, first, last)
+
+
+def _patched(old: Blocked, new: Blocked, rows: slice) -> Blocked:
+    """Where few of the stored blocks change, the rest are shared."""
+    touched = [at for at, _ in overlaps(old.cuts, rows.start, rows.stop)] if old.pieces else []
+    if not touched or 2 * len(touched) > len(old.pieces):
+        return new
+    top, bottom = old.cuts[touched[0]], old.cuts[touched[-1] + 1]
+    changed = [x for x in new.ranges() if top <= x.start < bottom]
+    made = run_each(old.store, [Call(compact, new.rows(x.start, x.stop)) for x in changed], KEEP)
+    pieces = [*old.pieces[: touched[0]], *made, *old.pieces[touched[-1] + 1 :]]
+    return Blocked.of_pieces(old.store, pieces)
 
 
 @offers("<assign>", "<surround>")
@@ -77,13 +104,14 @@ def assign(operation: Operation) -> Iterator[Strategy]:
             if first >= last:
                 return matrix.rows(start, stop)
             cells = new if is_scalar(new) else new.rows(first - rows.start, last - rows.start)
-            changed = Call(_assigned, matrix.rows(first, last), cells, *ranges[2:])
+            changed = Call(_assigned, matrix.rows(first, last), cells, *ranges[2:], info.sparse)
             above = [matrix.rows(start, first)] if start < first else []
             return joined([*above, changed, *([matrix.rows(last, stop)] if last < stop else [])])
 
         info: Info = job.operation.results[0]
         sources = [x for x in (matrix, new) if isinstance(x, Blocked)]
-        return [Blocked(job.store, info, block, sources=sources, cuts=matrix.cuts)]
+        result = Blocked(job.store, info, block, sources=sources, cuts=matrix.cuts)
+        return [_patched(matrix, result, rows)]
 
     split = (True, operation.operands[1].is_matrix, *_RANGES)
     yield Strategy("", split, (True,), run, defers=True)

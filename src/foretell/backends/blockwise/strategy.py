@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib import import_module
@@ -13,7 +14,10 @@ from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.plan.cplan import CPlan
 
-_FAMILIES = ("by_partition", "indexing", "files", "storage")
+_FAMILIES = (
+    *("by_partition", "cumulative", "files", "grouping", "indexing", "mirrors"),
+    *("moments", "products", "reorg", "selection", "storage"),
+)
 _SHARE_FOR_WHOLE_VALUES = 0.5
 _COPIES_OF_A_TOTAL = 3
 _COPIES_OF_A_ROW = 4
@@ -27,6 +31,8 @@ class Operation(NamedTuple):
     operands: Sequence[Info]
     results: Sequence[Info]
     cplan: CPlan | None = None
+    turned: tuple[int, ...] = ()
+    """The operands that are transposes which were put off, and so lie in blocks of columns."""
 
 
 class Job(NamedTuple):
@@ -56,13 +62,40 @@ class Strategy(NamedTuple):
     """How often the split operands are read. For more than once, they are stored first."""
     shuffled: float = 0.0
     """Bytes that are stored for a while, and that pass between workers."""
+    by_columns: tuple[int, ...] = ()
+    """Positions among the operands and then the results. `run` gets and gives those transposed."""
+    repeated_for: float = 0.0
+    """Its passes are made once for each block that so many bytes fill, which each worker sees."""
+    reads_either_way: bool = False
+    """It takes a turned operand as it lies."""
+
+    def on(self, operation: Operation, capacity: Capacity) -> Strategy:
+        """With the passes and the shuffles that follow from the store and the operands."""
+        repeats = max(1, math.ceil(self.repeated_for / capacity.block_bytes))
+        # `t` has paid for the shuffle of a turned operand.
+        turning = [
+            x.bytes
+            for at, x in enumerate(operation.operands)
+            if self.split[at] and at in self.by_columns and at not in operation.turned
+        ]
+        replicated = self.repeated_for * min(repeats, capacity.slots)
+        shuffled = self.shuffled + sum(turning) + replicated
+        return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
+
+    def goes_across(self, operation: Operation) -> list[int]:
+        """The turned operands that it makes into rows."""
+        across = [at for at in operation.turned if self.split[at] and at not in self.by_columns]
+        return [] if self.reads_either_way else across
 
     def fits(self, operation: Operation, capacity: Capacity) -> bool:
-        pairs = [
-            *zip(operation.operands, self.split, strict=True),
-            *zip(operation.results, self.stacked, strict=True),
-        ]
-        rows = sum(x.bytes / max(1, x.max_rows) for x, in_blocks in pairs if in_blocks)
+        values, rows = (*operation.operands, *operation.results), 0.0
+        for at, in_blocks in enumerate((*self.split, *self.stacked)):
+            # A shuffle holds lines of both kinds: as the operand lies, and as it is read.
+            by_columns = {at in operation.turned} if at < len(self.split) else set()
+            if not self.reads_either_way:
+                by_columns.add(at in self.by_columns)
+            lines = [values[at].max_cols if x else values[at].max_rows for x in by_columns]
+            rows += in_blocks * values[at].bytes / max(1, min(lines, default=1))
         room = capacity.task_bytes * _SHARE_FOR_WHOLE_VALUES
         return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * rows) <= room
 
@@ -107,10 +140,17 @@ def strategies(operation: Operation) -> list[Strategy]:
     is_plain = all(x.is_matrix or x.is_scalar or x.is_absent for x in values)
     if not (is_plain or operation.opcode == "read"):
         return []
-    if any(x.is_matrix and 0 in (x.rows.high, x.cols.high) for x in values):
+    cut_up = operation.results if operation.opcode == "rbind" else values
+    if any(x.is_matrix and 0 in (x.rows.high, x.cols.high) for x in cut_up):
         return []
     found = (*_offers.get(operation.opcode, ()), *_offers[ANY_OPERATOR])
     by_name: dict[str, Strategy] = {}
     for strategy in (x for offer in found for x in offer(operation)):
         by_name.setdefault(strategy.name, strategy)
     return list(by_name.values())
+
+
+def fitting(
+    offered: Iterable[Strategy], operation: Operation, capacity: Capacity
+) -> list[Strategy]:
+    return [x.on(operation, capacity) for x in offered if x.fits(operation, capacity)]

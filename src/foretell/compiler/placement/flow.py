@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from itertools import chain, repeat
 from typing import NamedTuple
@@ -44,8 +44,11 @@ class Flow:
         """By matrix, the position of the event after which it takes no more memory."""
         self.last_named: list[int] = []
         self.reads: Counter[int] = Counter()
+        self.runs_of_readers: defaultdict[int, float] = defaultdict(float)
         self.stored: set[int] = set()
         """Those that outlive their block."""
+        self.turned: set[int] = set()
+        """Transposes, which on blocks are put off."""
         self._plan = plan
         self._results: dict[str, list[Info | None]] = {}
         self._loops: list[tuple[int, set[int]]] = []
@@ -109,6 +112,8 @@ class Flow:
                     if x is not None and not instruction.results[0].info.is_scalar
                 )
                 continue
+            for value in {x for x in operands if x is not None}:
+                self.runs_of_readers[value] += runs
             results = tuple(
                 self._new(x.info) if x.info.is_matrix else None for x in instruction.results
             )
@@ -120,6 +125,8 @@ class Flow:
             ):
                 self._viewed[results[0]] = operands[0]
                 self.stored.add(operands[0])
+            if instruction.opcode == "t" and operands[0] not in self.turned:
+                self.turned.update(x for x in results if x is not None)
             self.events.append(Step(instruction, runs, operands, results))
         for name, value in [(name, value_of(x)) for name, x in block.stores]:
             _bind(names, name, value)

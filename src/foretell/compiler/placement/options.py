@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from foretell.backends.blockwise.strategy import Operation, Strategy, strategies
+from foretell.backends.blockwise.strategy import Operation, Strategy, fitting, strategies
 from foretell.compiler.placement.flow import Flow, Step
 from foretell.compiler.placement.pricing import Price, Pricing
 from foretell.cost.estimates import instruction_estimate, reused_operands
@@ -14,9 +14,12 @@ from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Home
 
 _SMALLEST_SPILLED_SHARE = 0.02
 _MOST_RESULTS_WEIGHED = 3
+_HANDICAP_OF_STREAMING = 1.1
+"""So that a step streams for want of memory, and never for speed."""
 
 
 class Option(NamedTuple):
@@ -32,10 +35,16 @@ class Option(NamedTuple):
     """Bytes in this process beside its operands and results that lie there."""
     added: float
     """Those, and the results that need new memory there."""
+    least_seconds: float = 0.0
 
     @property
     def total(self) -> Price:
         return self.price.plus(*filter(None, self.keeping))
+
+    @property
+    def weight(self) -> float:
+        """The seconds that the search counts for one run."""
+        return max(self.total.seconds, self.least_seconds)
 
 
 class Options:
@@ -47,11 +56,12 @@ class Options:
         self._pricing = pricing
         self._room = room
         instruction = step.instruction
-        self.operation = operation_for(instruction)
+        turned = tuple(at for at, x in enumerate(step.operands) if x in flow.turned)
+        self.operation = operation_for(instruction)._replace(turned=turned)
         self._estimate = instruction_estimate(machine, instruction)
         self._known: dict[tuple[bool, ...], list[Option]] = {}
         self.offered = offered_for(self.operation)
-        self.strategies = [x for x in self.offered if x.fits(self.operation, pricing.capacity)]
+        self.strategies = fitting(self.offered, self.operation, pricing.capacity)
 
     def given(self, in_blocks: tuple[bool, ...]) -> list[Option]:
         """`in_blocks` tells where each operand lies. The first is wholly in this process."""
@@ -104,6 +114,8 @@ class Options:
         reading = Price().plus(*[pricing.reading(x, strategy.passes) for x in read])
         largest = max(x.bytes for x in (*operation.operands, *operation.results))
         scratch = pricing.driver_bytes(strategy, operation, largest)
+        alone = self._estimate.seconds if self._estimate else 0.0
+        least = alone * _HANDICAP_OF_STREAMING * (pricing.site is Home.DISK)
         for remote in _choices(strategy.stacked, every=True):
             extra, keeping, local = Price(), [], 0.0
             for at, (info, stacked) in enumerate(
@@ -116,9 +128,15 @@ class Options:
                     extra = extra.plus(pricing.collecting(info))
                     local += info.bytes
             is_idle = strategy.defers and all(remote) and not any(keeping)
-            own = Price() if is_idle and is_put_off else price.plus(reading, extra)
+            own = self._put_off(price) if is_idle and is_put_off else price.plus(reading, extra)
             held = 0.0 if is_idle else scratch
-            yield Option(strategy, remote, own, tuple(keeping), held, held + local)
+            yield Option(strategy, remote, own, tuple(keeping), held, held + local, least)
+
+    def _put_off(self, price: Price) -> Price:
+        """Each reader computes the result again, and pays for reading and for the tasks itself."""
+        value = self.step.results[0]
+        again = 0.0 if value is None else self._flow.runs_of_readers[value] / self.step.runs
+        return Price(price.compute * again)
 
     def _checkpoint(self, strategy: Strategy, position: int) -> Price | None:
         """None where the result is stored already, or goes straight into its only reader."""

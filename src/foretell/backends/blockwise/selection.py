@@ -1,0 +1,90 @@
+"""`removeEmpty`, and the corner of a matrix that is shown as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from foretell.backends.blockwise.indexing import selected
+from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
+from foretell.backends.blockwise.tasks import block_calls, of_pieces, rows_of, run_each
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call, Recipe, Shared
+from foretell.blocked.store import KEEP
+from foretell.ir.info import matrix_info
+from foretell.lazy import np
+from foretell.ops.output import PRINT, TO_STRING
+from foretell.ops.selection import REMOVE_EMPTY, occupied, selected_positions, take
+from foretell.ops.storage import dense
+from foretell.ops.value_text import TextStyle
+from foretell.ops.values import Matrix, Value
+
+
+def _kept_rows(_: range, block: Matrix, select: Matrix | None) -> Matrix:
+    return REMOVE_EMPTY.kernel(block, "rows", select, False)
+
+
+def _without_rows(job: Job, matrix: Blocked, _: str, select: Any, padded: bool) -> list[Value]:
+    if select is not None and not isinstance(select, Blocked):
+        selected_positions(select, matrix.shape[0], "rows")  # refuses one that goes past the end
+        select = Blocked.of(job.store, dense(select).reshape(-1, 1))
+    tasks = block_calls(_kept_rows, matrix, select)
+    result = of_pieces(job.store, run_each(job.store, tasks, KEEP))
+    return [result if result.shape[0] else np.zeros((int(padded), matrix.shape[1]))]
+
+
+def _used_columns(_: range, block: Matrix) -> Matrix:
+    used = np.zeros((1, block.shape[1]))
+    used[0, occupied(block, 1)] = 1
+    return used
+
+
+def _without_columns(job: Job, matrix: Blocked, _: str, select: Any, padded: bool) -> list[Value]:
+    (height, width), info = matrix.shape, matrix.info
+    crowds = select is None
+    if crowds:
+        select = run_each(job.store, block_calls(_used_columns, matrix), "+")
+    kept = selected_positions(select, width, "cols")
+    if len(kept) in (0, width):
+        return [matrix if len(kept) else np.zeros((height, int(padded)))]
+    shared = Shared(kept)
+
+    def rows(start: int, stop: int) -> Recipe:
+        return Call(take, rows_of(matrix, range(start, stop)), shared, 1)
+
+    density = info.density * (width / len(kept) if crowds else 1)
+    narrower = matrix_info(height, len(kept), density=density, sparse=info.sparse)
+    return [Blocked(job.store, narrower, rows, sources=[matrix])]
+
+
+@offers("removeEmpty")
+def remove_empty(operation: Operation) -> Iterator[Strategy]:
+    matrix, margin, select, _ = operation.operands
+    if margin.value == "rows":
+        is_aligned = select.is_matrix and select.shape == (matrix.max_rows, 1)
+        yield Strategy("", (True, False, is_aligned, False), (True,), _without_rows)
+    elif margin.value == "cols":
+        split, passes = (True, False, False, False), 1 + select.is_absent
+        yield Strategy("", split, (True,), _without_columns, passes=passes)
+
+
+def _corner(matrix: Value, rows: int, cols: int) -> Value:
+    if not isinstance(matrix, Blocked):
+        return matrix
+    if matrix.transpose_of is not None:
+        return dense(_corner(matrix.transpose_of, cols, rows).T)
+    height, width = (max(1, min(x)) for x in zip((rows, cols), matrix.shape, strict=True))
+    return selected(matrix, 1, height, 1, width).collected()
+
+
+@offers("print", "toString")
+def shown(operation: Operation) -> Iterator[Strategy]:
+    def run(job: Job, *operands: Value) -> list[Value]:
+        if operation.opcode == "toString":
+            return [TO_STRING.kernel(_corner(*operands[:3]), *operands[1:])]
+        style = TextStyle()
+        return [PRINT.kernel(job.context, *[_corner(x, style.rows, style.cols) for x in operands])]
+
+    split = tuple(x.is_matrix for x in operation.operands)
+    if any(split):
+        yield Strategy("", split, (False,), run, passes=0, reads_either_way=True)

@@ -1,0 +1,58 @@
+"""The shapes of work that strategies share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from foretell.blocked.matrix import Blocked, cut_up, ranges_for
+from foretell.blocked.recipes import Call, Recipe, Shared, compact, one_result
+from foretell.blocked.store import KEEP, Piece, Store
+from foretell.lazy import np
+from foretell.ops.values import Matrix, Value, is_matrix
+
+_FEWEST_COARSE_RANGES = 4
+
+
+def rows_of(matrix: Blocked, rows: range) -> Recipe:
+    """As any kernel may read them."""
+    return Call(compact, matrix.rows(rows.start, rows.stop))
+
+
+def block_calls(
+    function: Callable[..., Value], *operands: Any, widest: float = 0.0
+) -> list[Recipe]:
+    """A call for each block. It gets the block's range, and its own rows of each Blocked."""
+    whole = [Shared(x) if is_matrix(x) else x for x in operands]
+    return [
+        Call(function, rows, *[rows_of(x, rows) if isinstance(x, Blocked) else x for x in whole])
+        for rows in ranges_for([x for x in operands if isinstance(x, Blocked)], widest)
+    ]
+
+
+def run_each(store: Store, recipes: Sequence[Recipe], output: str) -> Any:
+    """For recipes with one result each."""
+    return store.run([Call(one_result, x) for x in recipes], [output])[0]
+
+
+def of_pieces(store: Store, pieces: Sequence[Piece]) -> Value:
+    """A stacked result, which may have turned out empty."""
+    rows, cols = sum(x.shape[0] for x in pieces), pieces[0].shape[1]
+    return Blocked.of_pieces(store, pieces) if rows and cols else np.zeros((rows, cols))
+
+
+def coarse_ranges(store: Store, height: int, row_bytes: float) -> list[range]:
+    """For work that pairs each range with each block: a few, unless memory needs more."""
+    capacity = store.capacity
+    most = int(capacity.block_bytes / max(row_bytes, 1.0))
+    if capacity.block_rows:
+        most = max(capacity.block_rows, min(most, -(-height // _FEWEST_COARSE_RANGES)))
+    return cut_up((0, height), max(1, most))
+
+
+def in_bands(store: Store, height: int, row_bytes: float, band: Callable[[range], Matrix]) -> Value:
+    """A total that may be too large for one task. This process holds one band of it at a time."""
+    bands = coarse_ranges(store, height, row_bytes)
+    if len(bands) == 1:
+        return band(bands[0])
+    return of_pieces(store, [run_each(store, [Shared(band(x))], KEEP)[0] for x in bands])

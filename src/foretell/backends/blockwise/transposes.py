@@ -1,0 +1,114 @@
+"""A transpose is put off. Readers that go by columns take its source, and any other shuffles it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import pairwise
+from threading import Lock
+from typing import NamedTuple
+
+from foretell.backends.blockwise.tasks import rows_of, run_each
+from foretell.blocked.matrix import Blocked, cut_up, row_bytes
+from foretell.blocked.recipes import Call, Recipe, Slice, Stored
+from foretell.blocked.store import KEEP, Piece, Store
+from foretell.ir.info import CELL_BYTES
+from foretell.ops.binding import CBIND
+from foretell.ops.reorg import TRANSPOSE
+from foretell.ops.values import Matrix, Value, describe
+
+_FAN = 16
+"""The most pieces that a task takes or makes. Rounds keep their number near that of the blocks."""
+
+
+def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
+    """The transpose, without moving anything yet."""
+    if isinstance(matrix, Blocked):
+        return transposed(Blocked.of(store, matrix))
+
+    def columns(start: int, stop: int) -> Recipe:
+        return Call(TRANSPOSE.kernel, Slice(matrix, (slice(None), slice(start, stop))))
+
+    return Blocked(store, TRANSPOSE.rule(describe(matrix)), columns)
+
+
+def transposed(source: Blocked) -> Blocked:
+    if source.transpose_of is not None:
+        return source.transpose_of
+    info, lock = TRANSPOSE.rule(source.info), Lock()
+    most = source.store.capacity.rows_in_a_block(source.shape[1], row_bytes(info))
+    cuts = [0, *[x.stop for x in cut_up((0, source.shape[1]), most)]]
+    shuffle = cache(lambda: _shuffled(source, cuts))
+
+    def rows(start: int, stop: int) -> Recipe:
+        with lock:
+            return shuffle().rows(start, stop)
+
+    return Blocked(source.store, info, rows, cuts=cuts, transpose_of=source)
+
+
+class _Band(NamedTuple):
+    """Rows of the result, from the first of its cuts to the last, as pieces side by side."""
+
+    cuts: Sequence[int]
+    pieces: list[Piece]
+
+
+def _cut(edges: Sequence[int], *side_by_side: Matrix) -> tuple[Value, ...]:
+    whole = CBIND.kernel(*side_by_side) if len(side_by_side) > 1 else side_by_side[0]
+    if len(edges) == 2:
+        return (whole,)
+    # A view would keep the whole alive, and a store could not tell its true size.
+    return tuple([whole[start:stop].copy() for start, stop in pairwise(edges)])
+
+
+def _shuffled(source: Blocked, cuts: Sequence[int]) -> Blocked:
+    store = source.store
+    blocks = [[Call(TRANSPOSE.kernel, rows_of(source, x))] for x in source.ranges()]
+    bands = _round(store, [(cuts, blocks)])
+    while any(len(x.cuts) > 2 or len(x.pieces) > 1 for x in bands):
+        bands = _round(store, [(x.cuts, list(_groups(store, x.pieces))) for x in bands])
+    return Blocked.of_pieces(store, [x.pieces[0] for x in bands])
+
+
+def _round(store: Store, work: Sequence[tuple[Sequence[int], list[list[Recipe]]]]) -> list[_Band]:
+    """Joins each group of each band, and cuts it into narrower bands."""
+    fan = min(_FAN, max(len(cuts) - 1 for cuts, _ in work))
+    marks = [[(len(cuts) - 1) * at // fan for at in range(fan + 1)] for cuts, _ in work]
+    tasks = [
+        Call(_cut, tuple(cuts[at] - cuts[0] for at in own), *group)
+        for (cuts, groups), own in zip(work, marks, strict=True)
+        for group in groups
+    ]
+    made, bands, done = store.run(tasks, [KEEP] * fan), [], 0
+    if store.is_remote and fan > 1:
+        made = _apart(store, made)
+    for (cuts, groups), own in zip(work, marks, strict=True):
+        for pieces, (first, last) in zip(made, pairwise(own), strict=True):
+            if first < last:
+                bands.append(_Band(cuts[first : last + 1], pieces[done : done + len(groups)]))
+        done += len(groups)
+    return bands
+
+
+def _whole(piece: Piece) -> Recipe:
+    return Stored(piece.handle, slice(0, piece.shape[0]))
+
+
+def _apart(store: Store, outputs: list[list[Piece]]) -> list[list[Piece]]:
+    """The results of one task travel together, and a reader is to fetch only its own."""
+    copies = iter(run_each(store, [_whole(x) for y in outputs for x in y if x.shape[0]], KEEP))
+    return [[next(copies) if x.shape[0] else x for x in pieces] for pieces in outputs]
+
+
+def _groups(store: Store, pieces: Sequence[Piece]) -> Iterator[list[Recipe]]:
+    """Each of about a block's size, but of at least two pieces, so that the rounds end."""
+    group, size = list[Recipe](), 0.0
+    for piece in pieces:
+        own = CELL_BYTES * piece.stored_cells
+        if len(group) == _FAN or (len(group) > 1 and size + own > store.capacity.block_bytes):
+            yield group
+            group, size = [], 0.0
+        group.append(_whole(piece))
+        size += own
+    yield group
