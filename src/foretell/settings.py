@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from foretell.cgroups import cpu_limit
 from foretell.errors import UsageError, suggestion
 from foretell.records import Record
 
@@ -145,9 +146,14 @@ class Settings(Record):
         """`threads`, or the number that its default stands for."""
         if self.threads is not None:
             return self.threads
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return min(visible_cpus(), cpu_limit() or _MOST_THREADS)
+
+
+def visible_cpus() -> int:
+    """Those that the process may run on. A quota may keep it from using them all."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:

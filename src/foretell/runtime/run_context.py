@@ -18,7 +18,7 @@ from foretell.runtime.executor import Executor, Recompiler
 from foretell.runtime.guard import Guard
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import held_output
-from foretell.settings import Settings
+from foretell.settings import Settings, visible_cpus
 
 
 class RunContext:
@@ -54,10 +54,10 @@ class RunContext:
             executor, has_arrays = self._main
             if has_arrays:
                 stack.enter_context(np.errstate(all="ignore"))
-                if self.settings.threads is not None:
+                if self.settings.threads or self.settings.thread_count < visible_cpus():
                     from threadpoolctl import threadpool_limits
 
-                    stack.enter_context(threadpool_limits(self.settings.threads))
+                    stack.enter_context(threadpool_limits(self.settings.thread_count))
                 self._guard.begin(list(inputs.values()))
             executor.run(variables)
             outputs = _outputs(plan, variables)

@@ -1,0 +1,45 @@
+"""The limits that a container or a batch scheduler sets, by cgroups of version 1 or 2."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+
+def memory_limit(root: str = "/") -> int | None:
+    """In bytes."""
+    files = [
+        *_files(root, "", "memory.max"),
+        *_files(root, "memory", "memory.limit_in_bytes"),
+    ]
+    return min((x[0] for x in map(_numbers, files) if x), default=None)
+
+
+@cache
+def cpu_limit(root: str = "/") -> int | None:
+    """The quota of processor time, in whole CPUs and rounded up."""
+    quotas = [*map(_numbers, _files(root, "", "cpu.max"))]
+    for prefix in _files(root, "cpu", "cpu.cfs_"):
+        quotas.append(_numbers(f"{prefix}quota_us") + _numbers(f"{prefix}period_us"))
+    return min((-(-x[0] // x[1]) for x in quotas if len(x) == 2 and min(x) > 0), default=None)
+
+
+def _files(root: str, controller: str, name: str) -> Iterator[str]:
+    """In this process's group and each above it, as a limit may be set on any of them."""
+    groups: dict[str, str] = {}
+    with suppress(OSError, ValueError), open(os.path.join(root, "proc/self/cgroup"), "rb") as lines:
+        for line in lines:
+            _, controllers, path = os.fsdecode(line).rstrip("\n").split(":", 2)
+            groups.update(dict.fromkeys(controllers.split(","), path))
+    levels = [level for level in groups.get(controller, "").split("/") if level]
+    for depth in range(len(levels) + 1):
+        yield os.path.join(root, "sys/fs/cgroup", controller, *levels[:depth], name)
+
+
+def _numbers(path: str) -> list[int]:
+    """None at all if the file is missing, or says "max"."""
+    with suppress(OSError, ValueError), open(path, "rb") as file:
+        return [int(word) for word in file.read().split()]
+    return []
