@@ -4,49 +4,56 @@ import pytest
 import foretell as ft
 from foretell.compiler.admission import admit
 from foretell.cost.machine import Machine
-from foretell.runtime.resources import resident_bytes
-from tests.support.scripts import compiled
+from tests.support.placed import planned
 
+SQUARE = "X = rand(rows=12000, cols=12000)\n"
 X = "X = rand(rows=1250000, cols=100)\n"
 
 
 def admitted(text, gigabytes):
-    admit(compiled(text, settings=ft.Settings()), Machine(2, memory=gigabytes * 1e9))
+    machine = Machine(2, memory=gigabytes * 1e9)
+    return admit(planned(text, machine), machine) is None
 
 
 @pytest.mark.parametrize(
-    ("text", "line"),
+    ("text", "line", "cause"),
     [
-        (X + "print(toString(cbind(X, X)))", 2),
-        (X + "for (i in 1:3) {\nprint(toString(rev(X)))\n}", 3),
-        (X + "Y = rand(rows=1250000, cols=100)\nprint(sum(X * Y))", 2),
+        (SQUARE + "print(max(inv(X)))", 2, "it has no form on blocks;"),
+        (SQUARE + "for (i in 1:3) {\nprint(max(cholesky(X + i)))\n}", 3, "it has no form on"),
+        ("print(max(rand(rows=2, cols=1e8)))", 1, "a row or a value that every block needs"),
     ],
 )
-def test_what_cannot_fit_is_refused(text, line):
-    with pytest.raises(ft.ScriptError, match=r"needs \d.0 GB.*budget is 1.5 GB") as refusal:
-        admitted(text, 1.5)
+def test_what_fits_neither_whole_nor_in_blocks_is_refused(text, line, cause):
+    with pytest.raises(ft.ScriptError, match=r"needs \d.\d GB.*budget is 1.0 GB") as refusal:
+        admitted(text, 1)
     assert refusal.value.location.line == line
-    admitted(text, 3.5)
+    assert cause in refusal.value.message
+    assert admitted(text, 8)
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        X + "if (time() < 0) print(toString(cbind(X, X)))",
-        X + "Y = X\nwhile (FALSE) {}\nprint(sum(exp(X) * Y))",
-        X + "print(toString(exp(X)))",
+        X + "Y = rand(rows=1250000, cols=100)\nprint(sum(X * Y))",
+        X + "print(sum(cbind(X, X) ^ 3))",
+        SQUARE + "if (time() < 0) print(max(inv(X)))",
         X + "print(toString(removeEmpty(target=X, margin='rows')))\nprint(sum(X))",
         "print(toString(matrix(0, 1e10, 1)))",
         "print(toString(rand(rows=1e5, cols=1e5, sparsity=1 / time())))",
     ],
 )
-def test_what_might_fit_is_let_through(text):
-    admitted(text, 1.5)
+def test_what_streams_or_might_fit_is_let_through(text):
+    assert admitted(text, 1.1)
+
+
+def test_the_refusal_comes_before_any_output(capsys):
+    with pytest.raises(ft.ScriptError, match="no form on blocks"):
+        ft.compile("print('start')\n" + SQUARE + "print(max(inv(X)))", memory="1GB").run()
+    assert not capsys.readouterr().out
 
 
 def test_a_size_that_only_the_run_knows_is_checked_then():
-    text = "n = as.integer(sum(N))\nprint(sum(rand(rows=n, cols=1000)))"
-    settings = ft.Settings(memory=int(resident_bytes()) + 10**9)
-    with pytest.raises(ft.ScriptError, match=r"needs 8\.0 GB") as refusal:
-        ft.compile(text, inputs={"N": np.full((1, 1), 1e6)}, settings=settings).run()
+    text = "n = as.integer(sum(N))\nprint(max(rand(rows=2, cols=n)))"
+    with pytest.raises(ft.ScriptError, match=r"needs 16\.0 GB.*no form on blocks that") as refusal:
+        ft.compile(text, inputs={"N": np.full((1, 1), 1e9)}, memory="1GB").run()
     assert refusal.value.location.line == 2

@@ -8,7 +8,7 @@ from foretell.lazy import np
 from foretell.ops import casts
 from foretell.ops.operator import Context, Effect, Operator
 from foretell.ops.parameters import ANY, LIST, TEXT, WHOLE, Accepts, OperandError, Parameter
-from foretell.ops.values import ListValue, Value, list_info
+from foretell.ops.values import ListValue, Value, is_blocked, list_info
 from foretell.ops.work import no_work
 
 
@@ -108,7 +108,8 @@ def _eval(context: Context, name: str, arguments: ListValue, scope: str) -> Valu
     first = results.items[0] if results.items else None
     if first is None:
         return np.zeros((0, 0))
-    return first if isinstance(first, str | ListValue) else casts.AS_MATRIX.kernel(first)
+    is_ready = isinstance(first, str | ListValue) or is_blocked(first)
+    return first if is_ready else casts.AS_MATRIX.kernel(first)
 
 
 EVAL, EVAL_LIST = (
@@ -123,6 +124,7 @@ EVAL, EVAL_LIST = (
         needs_context=True,
         sized_by_data=True,
         isolated=True,
+        ignores_cells=True,
         shown_as=(f"m({name.strip('<>')})", name.strip("<>")),
     )
     for name, kernel in (("<eval>", _eval), ("<evalList>", _eval_list))

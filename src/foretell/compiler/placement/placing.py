@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from foretell.compiler.placement.flow import Flow, Step
 from foretell.compiler.placement.options import Option, Options
-from foretell.compiler.placement.pricing import Price, Pricing
+from foretell.compiler.placement.pricing import Pricing
 from foretell.compiler.placement.search import Choice, Search
 from foretell.cost.capacity import room
 from foretell.cost.machine import Machine
@@ -149,7 +149,7 @@ class _Placer:
         runs, price = choice.options.step.runs, option.total
         rejection = None
         if option is not choice.option:
-            rejection = _rejection(price, choice, choice.held + option.added > self._room)
+            rejection = _rejection(option, choice, choice.held + option.added > self._room)
         return Candidate(
             self._site if option.strategy else Home.LOCAL,
             option.strategy.name if option.strategy else "",
@@ -160,7 +160,7 @@ class _Placer:
         )
 
 
-def _rejection(price: Price, choice: Choice, is_too_large: bool) -> str:
+def _rejection(option: Option, choice: Choice, is_too_large: bool) -> str:
     if is_too_large:
         return "over the budget"
-    return "costs more" if price.seconds >= choice.option.total.seconds else "worse for later steps"
+    return "costs more" if option.weight >= choice.option.weight else "worse for later steps"

@@ -98,7 +98,7 @@ class Search:
             remote = {
                 x for x, y in zip(event.results, option.remote, strict=True) if y and x is not None
             }
-            seconds = path.seconds + option.total.seconds * event.runs
+            seconds = path.seconds + option.weight * event.runs
             if option.strategy or remote:
                 seconds += self._pricing.start_seconds * (_STARTED not in state)
                 remote.add(_STARTED)
