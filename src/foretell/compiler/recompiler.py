@@ -60,6 +60,10 @@ class Recompiler:
         self._free_ids: Iterator[int] = caller._free_ids if caller else count(compiled.free_id)
         self._script: Source = caller._script if caller else compiled.plan.main.span.source
 
+    @property
+    def compiled(self) -> Compiled:
+        return self._compiled
+
     def plans_for(self, block: CodeBlock) -> BlockPlans:
         assert block.recompile is not None
         general = self._compiled.blocks[block.recompile.block]

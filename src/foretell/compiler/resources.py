@@ -5,17 +5,22 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
+from foretell.ir.blocks import For
 from foretell.ir.info import Info
 from foretell.ops.operator import Context
 from foretell.ops.values import Value, describe, is_sparse
 from foretell.plan.instructions import Instruction
 from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
-from foretell.runtime.backend import Blocks
+from foretell.runtime.backend import Blocks, RemoteLoop
 from foretell.runtime.resources import resident_bytes, usable_bytes
+
+if TYPE_CHECKING:
+    from foretell.blocked.store import Capacity, Store
 
 _MARGIN = 0.03
 _LONGEST_SMALL_SIDE = 256
@@ -25,6 +30,7 @@ class MachineResources:
     def __init__(self, machine: Machine, context: Context) -> None:
         self._machine = machine
         self._context = context
+        self._inputs: Sequence[Value] = ()
 
     @cached_property
     def budget(self) -> float:
@@ -64,21 +70,42 @@ class MachineResources:
 
     def blocks(self) -> Blocks:
         from foretell.backends.blockwise.engine import Engine
-        from foretell.blocked.store import Store
-        from foretell.cost.capacity import cluster_capacity, disk_capacity
+        from foretell.cost.capacity import disk_capacity
 
-        settings, machine = self._context.settings, self._here
+        on_disk = disk_capacity(self._here, self._context.settings)
+        return Engine(self._context, on_disk, (lambda: self._store) if self._has_cluster else None)
 
-        def connect() -> Store:
-            from foretell.backends.dask import connect
+    def hold(self, inputs: Sequence[Value]) -> None:
+        self._inputs = inputs
 
-            assert machine.cluster is not None
-            return connect(self._context, cluster_capacity(machine, machine.cluster, settings))
+    def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
+        if not self._has_cluster:
+            return None
+        from foretell.compiler import loop_sites
+        from foretell.compiler.recompiler import Recompiler
 
-        has_cluster = machine.cluster is not None and settings.uses_cluster
-        return Engine(
-            self._context, disk_capacity(machine, settings), connect if has_cluster else None
+        assert isinstance(recompiler, Recompiler)
+        compiled, capacity = recompiler.compiled, self._cluster_capacity
+        return loop_sites.RemoteLoop(
+            loop, compiled, self._here, capacity, lambda: self._store, self._context
         )
+
+    @property
+    def _has_cluster(self) -> bool:
+        return self._machine.cluster is not None and self._context.settings.uses_cluster
+
+    @property
+    def _cluster_capacity(self) -> Capacity:
+        from foretell.cost.capacity import cluster_capacity
+
+        assert self._machine.cluster is not None
+        return cluster_capacity(self._here, self._machine.cluster, self._context.settings)
+
+    @cached_property
+    def _store(self) -> Store:
+        from foretell.backends.dask import connect
+
+        return connect(self._context, self._cluster_capacity, lambda: self._inputs)
 
     def need_of(self, instruction: Instruction) -> Callable[[Sequence[Value]], Need]:
         values = (*instruction.operands, *instruction.results)

@@ -12,6 +12,7 @@ from foretell.ops.values import Matrix, Value
 from foretell.plan.cplan import CPlan
 from foretell.plan.instructions import Instruction
 from foretell.runtime.allocations import Need
+from foretell.runtime.parfor_plan import IterationCost
 
 FusedKernel = Callable[..., tuple[Value, ...]]
 """Takes a CPlan's operands, dense or sparse, and returns its outputs."""
@@ -52,6 +53,10 @@ class Blocks(Protocol):
     def spilled(self, matrix: Matrix) -> Value: ...
 
 
+RemoteLoop = Callable[[LoopRange, dict[str, Value], Callable[[], IterationCost | None], int], bool]
+"""Runs a parfor on the cluster and says so, if that beats the given number of threads here."""
+
+
 class Resources(Protocol):
     """All in bytes."""
 
@@ -72,6 +77,11 @@ class Resources(Protocol):
         """From its operands, were it to run in this process."""
 
     def blocks(self) -> Blocks: ...
+
+    def hold(self, inputs: Sequence[Value]) -> None:
+        """These matrices stay as they are until the next call."""
+
+    def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None: ...
 
 
 class Backend(Protocol):

@@ -20,7 +20,7 @@ from foretell.runtime.failures import explained
 from foretell.runtime.guard import Guard, collected, holds_blocks, matrix_variables
 from foretell.runtime.kernels import kernel_for, overwriting_kernel_for
 from foretell.runtime.observers import Observer
-from foretell.runtime.parfor_plan import IterationCost, worker_count
+from foretell.runtime.parfor_plan import IterationCost, may_be_split, worker_count
 
 if TYPE_CHECKING:
     from foretell.runtime.tiers import TieredLoop
@@ -198,11 +198,22 @@ class Executor:
         tiered = self._tiered(loop) if loop.native and self._runs_natively else None
 
         cost = cache(lambda: self._recompiler.iteration_cost(loop))
+        remote = cache(lambda: self._guard.remote_loop(loop, self._recompiler))
+
+        def ran_remotely(counted: LoopRange, variables: Variables, threads: int) -> bool:
+            run_there = may_be_split(loop, counted, variables) and remote()
+            try:
+                return bool(run_there and run_there(counted, variables, cost, threads))
+            except ScriptError as error:
+                error.location = error.location or loop.span.location()
+                raise
 
         def run(variables: Variables) -> int:
             counted = _range_of(loop, variables)
             workers = loop.parallel and worker_count(loop, counted, variables, cost, self._context)
-            if workers and workers > 1 and not self._guard.has_blocks:
+            if workers and ran_remotely(counted, variables, workers):
+                pass
+            elif workers and workers > 1 and not self._guard.has_blocks:
                 from foretell.runtime.parfor import run_in_parallel
 
                 run_in_parallel(loop, counted, body, variables, workers, self._context)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from foretell.errors import ScriptError
+from foretell.ir.blocks import For
 from foretell.ir.info import Kind
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Value, describe, is_blocked
@@ -23,7 +24,7 @@ from foretell.runtime.allocations import (
     may_be_large,
     over_budget,
 )
-from foretell.runtime.backend import Blocks, Resources
+from foretell.runtime.backend import Blocks, RemoteLoop, Resources
 from foretell.runtime.kernels import keeping_promise
 from foretell.runtime.spilling import Frames, Memory, matrices_in, owner, replace_everywhere
 from foretell.settings import Settings
@@ -55,6 +56,11 @@ class Guard:
     def begin(self, inputs: Sequence[Value]) -> None:
         self.memory.given = {id(owner(x)) for value in inputs for x in matrices_in(value)}
         self.memory.others_bytes = self._resources.others_bytes()
+        if self._settings.uses_cluster:
+            self._resources.hold([x for value in inputs for x in matrices_in(value)])
+
+    def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
+        return self._resources.remote_loop(loop, recompiler)
 
     def watches(self, block: CodeBlock) -> bool:
         forced = self._settings.forces_blocks

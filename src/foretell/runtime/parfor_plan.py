@@ -10,7 +10,7 @@ from foretell.errors import ScriptError
 from foretell.ir.blocks import For
 from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Context
-from foretell.ops.values import ListValue, Value, describe, is_dense, is_scalar
+from foretell.ops.values import ListValue, Value, describe, is_blocked, is_dense, is_scalar
 from foretell.runtime.resources import available_bytes
 
 held_output: ContextVar[list[str] | None] = ContextVar("held_output", default=None)
@@ -41,18 +41,16 @@ def worker_count(
     context: Context,
 ) -> int:
     assert loop.parallel is not None
-    merged, summed, _, checked, doubt, most = loop.parallel
-    results = {name: variables[name] for name in (*merged, *summed) if name in variables}
-    if checked:
+    results = _results(loop, variables)
+    if loop.parallel.checked:
         _check(loop, results, context)
+    most = loop.parallel.most_workers
     workers = min(context.settings.thread_count, counted.trips, most or counted.trips)
     if (
         workers < 2
-        or doubt
         or context.settings.forces_blocks
-        or held_output.get() is not None
-        or not loop.outputs <= results.keys()
-        or not all(map(_can_merge, results.values()))
+        or not may_be_split(loop, counted, variables)
+        or any(map(is_blocked, results.values()))
     ):
         return 1
 
@@ -68,8 +66,28 @@ def worker_count(
     return int(max(1, min(workers, available_bytes(context.settings.memory) // max(each, 1))))
 
 
+def may_be_split(loop: For, counted: LoopRange, variables: Mapping[str, Value]) -> bool:
+    assert loop.parallel is not None
+    results = _results(loop, variables)
+    return (
+        min(counted.trips, loop.parallel.most_workers or counted.trips) > 1
+        and not loop.parallel.in_order_because
+        and held_output.get() is None
+        and loop.outputs <= results.keys()
+        and all(map(_can_merge, results.values()))
+    )
+
+
+def _results(loop: For, variables: Mapping[str, Value]) -> dict[str, Value]:
+    assert loop.parallel is not None
+    names = (*loop.parallel.merged, *loop.parallel.summed)
+    return {name: variables[name] for name in names if name in variables}
+
+
 def _can_merge(value: Value) -> bool:
-    return not is_scalar(value) and (isinstance(value, ListValue) or is_dense(value))
+    if is_scalar(value):
+        return False
+    return isinstance(value, ListValue) or is_dense(value) or is_blocked(value)
 
 
 def _check(loop: For, results: Mapping[str, Value], context: Context) -> None:

@@ -82,7 +82,9 @@ class DaskStore:
         self.capacity = capacity
         self._link = link
         self._context = context
-        self._settings = pickle.dumps(context.settings.replace(cluster=None, execution="local"))
+        memory = int(capacity.worker_bytes) or None
+        there = context.settings.replace(cluster=None, execution="local", memory=memory)
+        self._settings = pickle.dumps(there)
         self._room = capacity.cache_bytes / capacity.workers
         self._current_inputs = inputs
         self._inputs: Sequence[Matrix] = ()

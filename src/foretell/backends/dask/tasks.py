@@ -21,6 +21,7 @@ from foretell.blocked.recipes import compact, evaluate
 from foretell.blocked.store import GATHER, KEEP
 from foretell.errors import ForetellError, InternalError
 from foretell.ops.values import ListValue, Matrix, Value, is_dense, is_sparse
+from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings
 
 _FAILED_RUNS_REMEMBERED = 64
@@ -71,8 +72,10 @@ class WorkerContext:
     def warn(self, text: str) -> None:
         _warnings.get([]).append(text)
 
-    def print(self, text: str) -> NoReturn:
-        raise InternalError("a task on a worker tried to print")
+    def print(self, text: str) -> None:
+        held = held_output.get()
+        assert held is not None, "only the iterations of a parfor print"
+        held.append(text)
 
     def call(self, scope: str, name: str, arguments: ListValue) -> NoReturn:
         raise InternalError(f"a task on a worker tried to call {name}")

@@ -1,0 +1,190 @@
+"""Runs the iterations of a parfor on the workers of a cluster, each with the whole of its data."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from foretell import catalog
+from foretell.backends.local import LocalBackend
+from foretell.blocked.recipes import Call, Given, Recipe, Shared
+from foretell.blocked.store import GATHER, Store
+from foretell.compiler.pipeline import Compiled
+from foretell.compiler.recompiler import Recompiler
+from foretell.cost.machine import Machine
+from foretell.errors import ForetellError, InternalError
+from foretell.ir import blocks
+from foretell.ir.hops import VARIABLE
+from foretell.ir.program import Function, Program
+from foretell.limits import room_to_recurse
+from foretell.ops.lists import EVAL, EVAL_LIST
+from foretell.ops.loops import LoopRange
+from foretell.ops.operator import Context
+from foretell.ops.storage import dense
+from foretell.ops.values import ListValue, Value, describe, is_matrix, is_scalar
+from foretell.plan.instructions import CodeBlock, Place, instructions_of
+from foretell.runtime.block_code import Variables
+from foretell.runtime.executor import Executor
+from foretell.runtime.guard import Guard, collected
+from foretell.runtime.parfor_plan import held_output
+
+_STAYS_HERE = frozenset({EVAL.name, EVAL_LIST.name, "read", "write", "time"})
+"""They need this process's sources, files or clock."""
+_TASKS_IN_A_SLOT = 4
+
+
+class Shipment(NamedTuple):
+    """A loop's body, ready to be sent."""
+
+    loop: blocks.For
+    payload: bytes
+    reads: frozenset[str]
+
+    def variable_bytes(self, variables: Variables) -> float:
+        return sum(describe(variables[x]).bytes for x in self.reads & variables.keys())
+
+
+def shipment(loop: blocks.For, compiled: Compiled, machine: Machine) -> Shipment | None:
+    """`machine` is one slot of a worker. None if the body cannot leave this process."""
+    functions: dict[str, Function] = {}
+    pending = [loop.body]
+    while pending:
+        for block in blocks.all_blocks(pending.pop()):
+            if isinstance(block, blocks.Call) and block.function not in functions:
+                functions[block.function] = compiled.plan.functions[block.function]
+                pending.append(functions[block.function].body)
+    plan = Program(Function("", (), (), loop.body, loop.span), functions)
+    plan = plan.map_blocks(lambda x: [x.unplaced or x if isinstance(x, CodeBlock) else x])
+    if any(x.opcode in _STAYS_HERE for x in instructions_of(plan)):
+        return None
+    try:
+        payload = pickle.dumps((plan, compiled._replace(files=[], firings=[]), machine))
+    except (RecursionError, pickle.PicklingError, TypeError, AttributeError):
+        return None
+    reads = {y for x in blocks.all_blocks(plan.main.body) for y in _reads(x, compiled)}
+    return Shipment(loop, payload, frozenset(reads | loop.outputs))
+
+
+def _reads(block: blocks.Block, compiled: Compiled) -> Iterator[str]:
+    if isinstance(block, CodeBlock):
+        yield from (x.name for x in block.operands if x.place is Place.VARIABLE)
+        if block.recompile is not None:
+            hops = compiled.blocks[block.recompile.block].hops
+            yield from (x.payload for x in hops if x.op == VARIABLE)
+    elif isinstance(block, blocks.Call):
+        yield from block.arguments
+    elif isinstance(block, blocks.For):
+        yield from block.bounds
+
+
+def task_count(trips: int, slots: int, most_workers: int | None) -> int:
+    is_limited = most_workers is not None and most_workers < slots
+    return min(trips, most_workers if most_workers and is_limited else slots * _TASKS_IN_A_SLOT)
+
+
+def run_on(
+    store: Store, sent: Shipment, counted: LoopRange, variables: Variables, context: Context
+) -> None:
+    """Output and errors come in the order of the iterations."""
+    loop = sent.loop
+    assert loop.parallel is not None
+    given = {x: collected(y) for x, y in variables.items() if x in sent.reads or is_scalar(y)}
+    summed = [x for x in loop.parallel.summed if x in loop.outputs]
+    merged = sorted(loop.outputs.difference(summed))
+    count = task_count(counted.trips, store.capacity.slots, loop.parallel.most_workers)
+    ends = pairwise(counted.trips * at // count for at in range(count + 1))
+    body = Shared(np.frombuffer(sent.payload, np.uint8).reshape(1, -1))
+    common = (Given.CONTEXT, body, loop.counter, counted, merged, summed, tuple(given))
+    values = [_shared(x) for x in given.values()]
+    tasks = [Call(_iterations, trips, *common, *values) for trips in ends]
+    reports, *totals = store.run(tasks, [GATHER, *["+"] * len(summed)])
+
+    for lines, error, _ in reports:
+        for line in lines:
+            context.print(line)
+        if error is not None:
+            raise error
+    for name, total in zip(summed, totals, strict=True):
+        variables[name] = catalog.operator("+").bind(context)(given[name], total)
+    for at, name in enumerate(merged):
+        variables[name] = _changed(given[name], [changes[at] for *_, changes in reports])
+
+
+def _shared(value: Value) -> Recipe:
+    if isinstance(value, ListValue):
+        return Call(_listed, value.names, *map(_shared, value.items))
+    return Shared(value) if is_matrix(value) else value
+
+
+def _listed(names: Any, *items: Value) -> ListValue:
+    return ListValue(items, names)
+
+
+def _changes(original: Value, copy: Value) -> tuple[Any, Any]:
+    """The positions of the cells or entries that differ, and their new values."""
+    if isinstance(original, ListValue):
+        changed = [at for at, x in enumerate(original.items) if copy.items[at] is not x]
+        return changed, [collected(copy.items[at]) for at in changed]
+    cells = dense(collected(copy)).reshape(-1)
+    # By bits, so that NaN equals itself.
+    positions = np.flatnonzero(cells.view(np.int64) != dense(original).reshape(-1).view(np.int64))
+    return positions, cells[positions]
+
+
+def _changed(original: Value, changes: Sequence[tuple[Any, Any]]) -> Value:
+    if isinstance(original, ListValue):
+        new = {at: x for change in changes for at, x in zip(*change, strict=True)}
+        items = (new.get(at, x) for at, x in enumerate(original.items))
+        return ListValue(tuple(items), original.names)
+    matrix = dense(original).copy()
+    for positions, cells in changes:
+        matrix.reshape(-1)[positions] = cells
+    return matrix
+
+
+def _iterations(
+    trips: tuple[int, int],
+    context: Context,
+    body: Any,
+    counter: str,
+    counted: LoopRange,
+    merged: Sequence[str],
+    summed: Sequence[str],
+    names: Sequence[str],
+    *values: Value,
+) -> tuple[Value, ...]:
+    given = dict(zip(names, values, strict=True))
+    frame = given | {x: np.zeros(given[x].shape) for x in summed}
+    lines: list[str] = []
+    token = held_output.set(lines)
+    try:
+        with room_to_recurse():
+            run = _body(body.tobytes(), context)
+            for value in counted.values(*trips):
+                frame[counter] = value
+                run(frame)
+    except ForetellError as error:
+        return (lines, error.with_traceback(None), ()), *[0.0] * len(summed)
+    finally:
+        held_output.reset(token)
+    changes = [_changes(given[x], frame[x]) for x in merged]
+    return (lines, None, changes), *[collected(frame[x]) for x in summed]
+
+
+@lru_cache(maxsize=4)
+def _body(payload: bytes, context: Context) -> Callable[[Variables], None]:
+    from foretell.compiler.resources import MachineResources
+
+    plan, compiled, machine = pickle.loads(payload)
+    recompiler = Recompiler(compiled, context.settings, machine, _no_eval)
+    guard = Guard(context.settings, MachineResources(machine, context))
+    return Executor(plan, recompiler, context, LocalBackend(context), guard).run
+
+
+def _no_eval(*_: object) -> NoReturn:
+    raise InternalError("a parfor on a worker reached eval")

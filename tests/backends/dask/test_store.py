@@ -1,0 +1,127 @@
+"""The store's contract, on real workers."""
+
+import gc
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from distributed import Client
+
+import foretell as ft
+from foretell.backends.dask import connect, survey
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call, Given, Shared
+from foretell.blocked.store import GATHER, KEEP, Capacity
+
+CELLS = np.random.default_rng(0).random((2000, 50))
+
+
+@pytest.fixture(scope="module")
+def client(cluster):
+    with Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def store_of(client, cache_bytes=1e9, warn=None, inputs=tuple):
+    context = SimpleNamespace(settings=ft.Settings(cluster=client), warn=warn)
+    return connect(context, Capacity(1e8, 1e7, 170, 2, cache_bytes, 2, 2e9, 4), inputs)
+
+
+def sent_keys(client):
+    return client.run_on_scheduler(
+        lambda dask_scheduler: {x for x in dask_scheduler.tasks if x[0].startswith("sent")}
+    )
+
+
+def test_a_survey_finds_the_workers(cluster):
+    assert survey(ft.Settings(cluster=cluster)) == (2, 1, 2e9, True)
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 1e9])
+@pytest.mark.parametrize("matrix", [CELLS, sp.csr_array(CELLS * (CELLS < 0.1))], ids=["d", "s"])
+def test_kept_blocks_come_back_and_can_move(matrix, cache_bytes, client):
+    kept = Blocked.of(store_of(client, cache_bytes), matrix).kept()
+    assert (kept.collected() != matrix).sum() == 0
+    (whole,) = kept.store.run([Call(lambda x: (x,), kept.rows(3, 1999))], [GATHER])[0]
+    assert (whole != matrix[3:1999]).sum() == 0
+
+
+@pytest.mark.parametrize("count", [1, 2, 31])
+def test_outputs_of_all_kinds_keep_their_order(count, client):
+    def task(at):
+        return np.full((at + 1, 2), 1.0), at, f"{at} "
+
+    tasks = [Call(task, at) for at in range(count)]
+    pieces, gathered, joined = store_of(client).run(tasks, [KEEP, GATHER, "+"])
+    assert [x.shape for x in pieces] == [(at + 1, 2) for at in range(count)]
+    assert gathered == list(range(count))
+    assert joined.split() == list(map(str, range(count)))
+
+
+def test_blocks_do_not_travel_for_their_sizes_or_totals(client):
+    def received():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
+
+    before = received()
+    tasks = [Call(lambda: (np.ones((1000, 250)), 1.0)) for _ in range(12)]
+    assert store_of(client, 0).run(tasks, [KEEP, "+"])[1] == 12
+    assert received() - before < 1e6
+
+
+def test_warnings_and_the_first_error_reach_the_driver(client):
+    def task(context, at):
+        context.warn(f"from {at}")
+        time.sleep(0.2 * (at == 1))
+        if at:
+            raise ft.ShapeError(f"block {at}")
+        return (np.float64(1) / 0,)
+
+    warned = []
+    tasks = [Call(task, Given.CONTEXT, at) for at in range(9)]
+    with pytest.raises(ft.ShapeError, match="block 1"):
+        store_of(client, warn=warned.append).run(tasks, ["+"])
+    assert warned[0] == "from 0"
+
+
+def test_a_shared_value_and_an_input_are_sent_once(client):
+    inputs = [CELLS.copy()]
+    store, before = store_of(client, inputs=lambda: inputs), sent_keys(client)
+
+    def total():
+        tasks = [Call(lambda x: (float(x.sum()),), Shared(inputs[0])) for _ in range(6)]
+        return store.run(tasks, ["+"])[0]
+
+    assert total() == total() == pytest.approx(6 * CELLS.sum())
+    assert len(sent_keys(client) - before) == 1
+    inputs = [inputs[0]]  # another run, before which the caller changed it
+    inputs[0][:] = 1
+    assert total() == 6 * CELLS.size
+
+
+def test_a_program_sees_changes_to_its_input(client):
+    text = "s = 0; for (i in 1:3) s = s + sum(X * i + s * 0)"
+    options = {"inputs": {"X": CELLS}, "outputs": ["s"], "execution": "distributed", "cluster": client}
+    program, cells = ft.compile(text, **options), CELLS.copy()
+    for _ in range(2):
+        assert program.run(X=cells)["s"] == pytest.approx(6 * cells.sum())
+        cells += 1
+
+
+def test_workers_let_go_of_blocks(client):
+    kept = Blocked.of(store_of(client), CELLS).kept()
+    keys = {x.handle.future.key for x in kept.pieces}
+
+    def held():
+        return keys & {key for some in client.has_what().values() for key in some}
+
+    assert held() == keys
+    del kept
+    gc.collect()
+    deadline = time.monotonic() + 30
+    while held() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not held()

@@ -1,0 +1,46 @@
+"""A file four times --memory gives the answer from memory, with each process within it."""
+
+import sys
+from subprocess import PIPE
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.runtime.test_budget import KMEANS, RIDGE
+from tests.support.processes import foretell
+
+BUDGET = 400_000_000
+
+
+def peak_bytes(process):
+    with open(f"/proc/{process.pid}/status") as status:
+        return next(int(x.split()[1]) * 1024 for x in status if x.startswith("VmHWM"))
+
+
+@pytest.fixture
+def data(tmp_path):
+    path = tmp_path / "data.npy"
+    cells = np.lib.format.open_memmap(path, "w+", shape=(4 * BUDGET // 800, 100))
+    np.random.default_rng(0).random(out=cells)
+    del cells
+    yield path
+    path.unlink()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_ridge_and_kmeans_stay_within_the_budget(data, spawn, tmp_path):
+    script = tmp_path / "job.dml"
+    script.write_text(RIDGE + KMEANS)
+    expected = foretell("run", script, f"data={data}").numbers
+    # It lingers, so that the peaks can be read while the processes live.
+    script.write_text(RIDGE + KMEANS + "while (time() > 0) { }")
+    flags = ["--exec", "distributed", "--workers", 2, "--memory", BUDGET]
+    driver = spawn("-u", "-m", "foretell", "run", script, f"data={data}", *flags, stdout=PIPE)
+    printed = [float(driver.stdout.readline()) for _ in expected]
+    processes = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+    peaks = [peak_bytes(x) for x in processes]
+    print("peaks of the driver, the scheduler and the workers:", peaks)
+    assert printed == pytest.approx(expected, rel=1e-8)
+    assert len(peaks) == 4
+    assert max(peaks) <= BUDGET
