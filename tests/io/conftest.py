@@ -1,6 +1,8 @@
 import pytest
 
 from foretell.io.text import fields, lines, output
+from tests.io.blocks import TINY, on_disk
+from tests.support.operators import RecordingContext
 
 
 @pytest.fixture(params=["small", "large"])
@@ -10,3 +12,16 @@ def either_size(request, monkeypatch):
         monkeypatch.setattr(fields, "ARROW_FROM_BYTES", 0)
         monkeypatch.setattr(output, "ARROW_FROM_CELLS", 0)
         monkeypatch.setattr(lines, "CHUNK_BYTES", 61)
+
+
+@pytest.fixture
+def workers(cluster):
+    from foretell.backends.dask import connect
+
+    capacity = TINY._replace(slots=2, workers=2, cache_bytes=1e9, worker_bytes=2e9, batch=8)
+    return connect(RecordingContext(cluster=cluster), capacity)
+
+
+@pytest.fixture(params=["disk", "workers"])
+def store(request):
+    return on_disk() if request.param == "disk" else request.getfixturevalue("workers")

@@ -171,5 +171,5 @@ def test_whole_chunks_and_single_fields_read_alike(file, monkeypatch):
         options = chance.choice([{}, {"fill": True}, {"naStrings": ["1", "NA"]}, {"sep": sep}])
         quick = outcome(path, options)
         with monkeypatch.context() as patch:
-            patch.setattr(csv_matrix._Parser, "_split", lambda *_: None)
+            patch.setattr(csv_matrix.Parser, "_split", lambda *_: None)
             assert outcome(path, options) == quick, (rows, options)

@@ -67,7 +67,7 @@ class Replacement(ExitStack):
         parent = os.path.dirname(target)
         os.makedirs(parent, exist_ok=True)
         folder = tempfile.mkdtemp(prefix=".foretell-", dir=parent)
-        self.callback(shutil.rmtree, folder, ignore_errors=True)
+        self.callback(_discard, folder)
         return os.path.join(folder, "new")
 
     def commit(self, metadata: bytes | None) -> None:
@@ -93,6 +93,14 @@ class Replacement(ExitStack):
         if metadata is not None:
             for name, draft in drafts.items():
                 os.replace(draft, name)
+
+
+def _discard(folder: str) -> None:
+    """Renamed first, so that no worker can add a part while it is emptied."""
+    with suppress(OSError):
+        os.rename(folder, folder + ".old")
+        folder += ".old"
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _remove_checksum(path: str) -> None:

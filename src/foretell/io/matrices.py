@@ -103,11 +103,21 @@ def as_indexes(numbers: Any) -> Any:
 
 
 def matrix_of_cells(
-    source: Source, cells: Cells, rows: int, cols: int, *, add_repeats: bool = False
+    source: Source,
+    cells: Cells,
+    rows: int,
+    cols: int,
+    *,
+    add_repeats: bool = False,
+    first_row: int = 0,
+    sparse: bool | None = None,
 ) -> Matrix:
-    """The indexes must be in range. A cell given twice is an error, unless repeats add up."""
+    """The indexes must be in range. A cell given twice is an error, unless repeats add up.
+
+    A block of a larger matrix has a `first_row`, for messages, and is `sparse` if that is.
+    """
     count = len(cells.values)
-    if prefers_sparse(rows, cols, count):
+    if prefers_sparse(rows, cols, count) if sparse is None else sparse:
         require_room(source, rows, cols, 0)
         matrix = sp.csr_array((cells.values, (cells.rows, cells.cols)), shape=(rows, cols))
         matrix.sum_duplicates()
@@ -125,7 +135,7 @@ def matrix_of_cells(
             np.add.at(matrix.reshape(-1), places, cells.values)
     if distinct != count:
         row, col = _first_repeat(cells)
-        message = f"row {row + 1}, column {col + 1} is given more than once"
+        message = f"row {first_row + row + 1}, column {col + 1} is given more than once"
         if not add_repeats:
             raise source.fault(message)
         source.warn(f"{source.path}: {message}; the values of such cells are added")

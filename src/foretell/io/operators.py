@@ -152,7 +152,7 @@ def _read_cost(result: Info, path: Info, format_name: Info, *_: Info) -> Work:
 
 
 def _write_cost(result: Info, value: Info, path: Info, format_name: Info, *_: Info) -> Work:
-    file_format = format_to_write(str(format_name.value or "").lower(), path.value or "")
+    file_format = written_format(value, path, format_name)
     return _transfer(value, file_format, reads=False)._replace(allocates=False)
 
 
@@ -239,3 +239,8 @@ def stored_format(*operands: Info) -> str | None:
 
     call = _constant_call(operands)
     return peek_format(*call) if call else None
+
+
+def written_format(value: Info, path: Info, format_name: Info, *_: Info) -> Format:
+    """The format that a write would use, as far as that can be told."""
+    return format_to_write(str(format_name.value or "").lower(), str(path.value or ""))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -95,4 +96,69 @@ def open_file(path: str, mode: str = "rb") -> BinaryIO:
     if not is_url(path):
         return cast(BinaryIO, open(path, mode))
     with file_system(path) as (system, name):
-        return cast(BinaryIO, system.open(name, mode.replace("x", "w")))
+        if mode != "rb":
+            return cast(BinaryIO, _RemoteFile(system.open(name, "wb"), writes=True))
+        return io.BufferedReader(_RemoteFile(system.open(name, mode), writes=False))
+
+
+class _RemoteFile(io.RawIOBase):
+    """Raises only OSError, and keeps its own position: memory:// gives all readers one object."""
+
+    def __init__(self, file: Any, *, writes: bool) -> None:
+        self._file, self._writes, self._position = file, writes, 0
+
+    def readable(self) -> bool:
+        return not self._writes
+
+    seekable = readable
+
+    def writable(self) -> bool:
+        return self._writes
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with _as_os_errors():
+            if whence == os.SEEK_END:
+                offset += self._file.seek(0, os.SEEK_END)
+            self._position = offset + self._position * (whence == os.SEEK_CUR)
+        return self._position
+
+    def readinto(self, room: Any) -> int:
+        with _as_os_errors():
+            if self._file.tell() != self._position:
+                self._file.seek(self._position)
+            content = self._file.read(len(room))
+        room[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+    def write(self, data: Any) -> int:
+        content = bytes(data)
+        with _as_os_errors():
+            self._file.write(content)
+        self._position += len(content)
+        return len(content)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with _as_os_errors():
+                self._file.__exit__(None, None, None)  # for some, only this ends an upload
+
+
+def make_folder(path: str) -> None:
+    if is_url(path):
+        with file_system(path) as (system, name):
+            system.makedirs(name, exist_ok=True)
+    else:
+        os.mkdir(path)
+
+
+def remove(path: str) -> None:
+    if is_url(path):
+        with file_system(path) as (system, name):
+            system.rm_file(name)  # `rm` would take the name for a pattern
+    else:
+        os.remove(path)

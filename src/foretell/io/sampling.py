@@ -21,6 +21,7 @@ _PROBES = 8
 _PROBE_BYTES = 2**15
 _MOST_UNPACKED_BYTES = 2**22
 _MOST_FIELDS_PARSED = 20_000
+_PLACE = re.compile(r"\s*(\d{1,15})\s+(\d{1,15})\s")
 _ZERO = re.compile(r'\s*"?[-+]?0*[.,]?0*(?:[eE][-+]?\d+)?"?\s*')
 
 
@@ -69,9 +70,12 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
 def _triples(source: Source, lines: _Lines) -> Sample | None:
     rows, cols = source.options.rows, source.options.cols
     if not (rows and cols):
-        return None
-    expected = created_info(rows, cols, density=min(1.0, lines.in_all / (rows * cols)))
-    return Sample(expected, created_info(rows, cols))
+        places = [x for line in lines.seen if (x := _PLACE.match(line))]
+        if not places:
+            return None
+        rows, cols = rows or max(int(x[1]) for x in places), cols or max(int(x[2]) for x in places)
+    expected = created_info(rows, cols, density=min(1.0, lines.in_all / max(1, rows * cols)))
+    return Sample(expected, created_info(source.options.rows, source.options.cols))
 
 
 def _labelled_rows(source: Source, lines: _Lines) -> Sample | None:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import BinaryIO, cast
 
+from foretell.blocked.matrix import Blocked
 from foretell.errors import ScriptError
-from foretell.io import lists, scalars
+from foretell.io import lists, paths, scalars
+from foretell.io.blockwise.parts import write_by_workers
 from foretell.io.destination import Replacement, open_if_stream
 from foretell.io.formats import Format, format_to_write
-from foretell.io.matrices import count_non_zeros
 from foretell.io.metadata import metadata_bytes, metadata_path
 from foretell.io.options import Options
+from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
+from foretell.io.upload import Upload
 from foretell.ops.frame_schema import type_names
 from foretell.ops.values import ListValue, Value, is_frame, is_scalar
 
@@ -22,15 +25,16 @@ _GZIP_LEVEL = 1  # several times quicker than the default, for a tenth more byte
 
 
 def write_value(value: Value, path: str, options: Options, threads: int) -> None:
-    if not path or "\0" in path or "://" in path:
-        raise ScriptError(f"cannot write {path!r}: expected a local path")
+    if not path or "\0" in path:
+        raise ScriptError(f"cannot write {path!r}: expected a path")
     writer = _Writer(path, options, threads)
     try:
-        if stream := open_if_stream(path):
+        if stream := not paths.is_url(path) and open_if_stream(path):
             with stream:
                 writer.to_stream(value, stream, gzipped=_is_gzip_name(path))
             return
-        with Replacement(path) as replacement:
+        replacement = Upload(path) if paths.is_url(path) else Replacement(path)
+        with replacement:
             entries = writer.to_path(value, replacement.draft, gzipped=_is_gzip_name(path))
             describes_itself = not (writer.format.needs_metadata or options.description)
             if describes_itself and entries["data_type"] in ("matrix", "frame"):
@@ -51,14 +55,21 @@ class _Writer:
         self.format: Format = format_to_write(options.format, path)
 
     def to_path(self, value: Value, path: str, *, gzipped: bool = False) -> Entries:
+        if isinstance(value, Blocked) and value.store.is_remote:
+            write_rows = getattr(self.format.module, "write_rows", None)
+            join = partial(self.to_path, gzipped=gzipped)
+            return write_by_workers(value, self.path, path, self.options, write_rows, join)
         if not isinstance(value, ListValue):
-            with open(path, "xb") as stream:
+            with paths.open_file(path, "wb") as stream:  # a worker may have to start again
                 return self.to_stream(value, stream, gzipped=gzipped)
-        os.mkdir(path)
+        paths.make_folder(path)
         for name, item in zip(lists.entry_names(value), value.items, strict=True):
-            entry = os.path.join(path, name)
-            content = metadata_bytes(self.to_path(item, entry))
-            with open(metadata_path(entry), "xb") as stream:
+            entry = paths.inside(path, name)
+            # Workers would leave their parts inside the list's folder.
+            content = metadata_bytes(
+                self.to_path(Rows.of(item) if isinstance(item, Blocked) else item, entry)
+            )
+            with paths.open_file(metadata_path(entry), "xb") as stream:
                 stream.write(content)
         sizes = {"rows": len(value.items), "cols": 1}
         return {"data_type": "list", "value_type": "unknown", **sizes, "format": self.format.name}
@@ -76,10 +87,11 @@ class _Writer:
         module = self.format.module
         rows, cols = map(int, value.shape)
         common = {"rows": rows, "cols": cols, "format": self.format.name}
-        if not is_frame(value):
+        if isinstance(value, Rows | Blocked) or not is_frame(value):
+            matrix = value if isinstance(value, Rows) else Rows.of(value)
             kind = {"data_type": "matrix", "value_type": "double"}
-            own = module.write_matrix(value, sink)
-            return {**kind, **common, "nnz": count_non_zeros(value), **own}
+            own = module.write_matrix(matrix, sink)
+            return {**kind, **common, "nnz": matrix.nnz, **own}
         if not hasattr(module, "write_frame"):
             raise ScriptError(
                 f'cannot write a frame to {self.path}: format "{self.format.name}" holds only '

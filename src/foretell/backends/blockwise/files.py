@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
-from foretell.io.operators import read_in_blocks, stored_format
+from foretell.io.operators import WRITE, read_in_blocks, stored_format, written_format
 from foretell.ops.values import Value
 
 
@@ -22,3 +22,14 @@ def reading(operation: Operation) -> Iterator[Strategy]:
         yield Strategy("rblk", split, (True,), run, defers=True, work=0, is_cheap=True)
     else:
         yield Strategy("csvrblk" if name == "csv" else "rblk", split, (True,), run)
+
+
+@offers("write")
+def writing(operation: Operation) -> Iterator[Strategy]:
+    def run(job: Job, *operands: Value) -> list[Value]:
+        return [WRITE.bind(job.context)(*operands)]
+
+    if operation.operands[0].is_matrix:
+        split = (True, *[False] * (len(operation.operands) - 1))
+        passes = written_format(*operation.operands).passes_to_write
+        yield Strategy("", split, (False,) * len(operation.results), run, passes=passes)

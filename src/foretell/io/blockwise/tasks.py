@@ -11,11 +11,14 @@ from foretell.blocked.recipes import Call, Recipe, Stored, one_result
 from foretell.blocked.store import GATHER, KEEP, Piece, Store
 from foretell.errors import ScriptError
 from foretell.io.matrices import count_non_zeros
+from foretell.io.source import Source
 from foretell.lazy import np, sp
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Matrix
 
 Item = TypeVar("Item")
+
+_TASKS_IF_FORCED = 6
 
 
 def run_in_order(store: Store, tasks: Sequence[Call]) -> tuple[list[Piece], list[Any]]:
@@ -62,6 +65,18 @@ def non_zeros_of(matrix: Blocked) -> int:
     return sum(gathered(matrix.store, tasks))
 
 
+def share_of(store: Store, total_bytes: float) -> float:
+    """What one task takes. Where the user asks for blocks, even a small file is cut up."""
+    capacity = store.capacity
+    fewest = max(capacity.slots, _TASKS_IF_FORCED if capacity.block_rows else 1)
+    return min(capacity.block_bytes, total_bytes / fewest + 1)
+
+
+def task_source(source: Source, store: Store) -> Source:
+    """A worker's threads are busy with other tasks."""
+    return source.for_tasks(1 if store.is_remote else source.threads)
+
+
 def runs(weights: Iterable[float], most: float) -> Iterator[slice]:
     """Cuts a sequence where a run would weigh too much. An item is never cut."""
     start, stop, total = 0, 0, 0.0
@@ -87,10 +102,9 @@ class Resumable(Generic[Item]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Resumable, self._call
 
-    def items(self, start: int, stop: int | None) -> Iterator[Item]:
-        """With no stop it runs to the end, where the producer makes its last checks."""
+    def items(self, start: int, stop: int, *, is_last: bool = False) -> Iterator[Item]:
         produce, *arguments = self._call
         rest = self._parked.pop(start, None) or islice(produce(*arguments), start, None)
-        yield from islice(rest, None if stop is None else stop - start)
-        if stop is not None:
+        yield from rest if is_last else islice(rest, stop - start)
+        if not is_last:
             self._parked[stop] = rest

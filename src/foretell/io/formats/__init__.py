@@ -1,10 +1,12 @@
 """The table of file formats. Each is a module here, which loads on first use and defines:
 
     read_matrix(source) -> matrix
-    write_matrix(matrix, sink) -> its entries for the `.mtd`
+    write_matrix(rows, sink) -> its entries for the `.mtd`
 
 and, if it can:
 
+    read_blocks(source, store) -> Blocked    by default, the matrix is read whole
+    write_rows(block, first_row, sink)   if each block's bytes stand alone: see `Rows.write`
     read_frame(source) -> frame          by default, the matrix as FP64 columns
     write_frame(frame, sink) -> entries
     read_header(source) -> Info          what the start of the file makes certain
@@ -29,6 +31,7 @@ class Format(NamedTuple):
     """For text: how many numbers are spelled out for each cell that is stored."""
     stores_zeros: bool = False
     needs_metadata: bool = True
+    passes_to_write: int = 1
 
     @property
     def module(self) -> Any:
@@ -38,11 +41,19 @@ class Format(NamedTuple):
 FORMATS = (
     Format("csv", "csv", (".csv", ".tsv", ".tab"), numbers_per_cell=1, stores_zeros=True),
     Format("text", "ijv", (".ijv",), numbers_per_cell=3),
-    Format("mm", "matrix_market", (".mtx", ".mm"), b"%%matrixmarket", 3, needs_metadata=False),
+    Format(
+        "mm",
+        "matrix_market",
+        (".mtx", ".mm"),
+        b"%%matrixmarket",
+        3,
+        needs_metadata=False,
+        passes_to_write=2,
+    ),
     Format("libsvm", "libsvm", (".libsvm", ".svm"), numbers_per_cell=2),
     Format("binary", "binary", (".bin",), b"seq\x06"),
     Format("npy", "npy", (".npy",), b"\x93numpy", stores_zeros=True, needs_metadata=False),
-    Format("npz", "npz", (".npz",), b"pk\x03\x04", needs_metadata=False),
+    Format("npz", "npz", (".npz",), b"pk\x03\x04", needs_metadata=False, passes_to_write=4),
     Format(
         "parquet", "parquet", (".parquet",), b"par1\x15", stores_zeros=True, needs_metadata=False
     ),

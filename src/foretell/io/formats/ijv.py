@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import re
 
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call
+from foretell.blocked.store import Store
 from foretell.errors import ScriptError
 from foretell.io.arrow import pa, pc
+from foretell.io.blockwise.listing import (
+    BYTES_FOR_A_CELL,
+    Listing,
+)
+from foretell.io.blockwise.tasks import task_source
 from foretell.io.frames import require_frame_room, spell_column, stated_types
-from foretell.io.matrices import count_non_zeros, matrix_of_cells
+from foretell.io.matrices import Cells, matrix_of_cells
 from foretell.io.options import LARGEST_COUNT
+from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source, quoted
 from foretell.io.text.lines import decoded_text, source_chunks
+from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import bad_index, read_triples, write_triples
 from foretell.lazy import np
 from foretell.ops.frame_schema import default_names, type_names
@@ -42,12 +52,25 @@ def read_matrix(source: Source) -> Matrix:
     return matrix_of_cells(source, cells, *_shape(source, last_row, last_col))
 
 
-def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
-    if count_non_zeros(matrix):
-        write_triples(matrix, sink)
-    else:
+def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
+    shared = task_source(source, store)
+    spans = spans_of(source, store, per_line=BYTES_FOR_A_CELL)
+    listing = Listing(store, [Call(_span_cells, shared, span) for span in spans])
+    return listing.matrix(source, *_shape(source, listing.last_row + 1, listing.last_col + 1))
+
+
+def _span_cells(source: Source, span: Span) -> Cells:
+    return read_triples(source, span.chunks(), (source.options.rows, source.options.cols))
+
+
+def write_matrix(matrix: Rows, sink: Sink) -> Entries:
+    matrix.write(write_rows, sink)
+    if not matrix.nnz:
         sink.stream.write(_NO_CELLS)
     return {}
+
+
+write_rows = write_triples
 
 
 def read_frame(source: Source) -> Value:

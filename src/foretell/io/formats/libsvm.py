@@ -3,23 +3,39 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+from foretell.blocked.matrix import Blocked, cut_up
+from foretell.blocked.recipes import Call
+from foretell.blocked.store import Store
 from foretell.errors import ScriptError
+from foretell.io.blockwise.listing import (
+    BYTES_FOR_A_CELL,
+    Assembly,
+    table_of,
+)
+from foretell.io.blockwise.tasks import matrix_of, run_in_order, task_source, whole
 from foretell.io.matrices import Cells, as_indexes, join_cells, matrix_of_cells, non_zero_cells
 from foretell.io.options import Options
+from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source, quoted
 from foretell.io.text.fields import parse_chunks, split_words
 from foretell.io.text.lines import Chunk, source_chunks
 from foretell.io.text.output import DOUBLE, INDEX, Numbers, write_numbers
+from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import bad_index, fault_at, first_bad_index, require_numbers
+from foretell.ir.info import CELL_BYTES
 from foretell.ir.sizes import Size
 from foretell.lazy import np
-from foretell.ops.storage import dense
+from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix
 
 _COLON = ord(":")
+_BYTES_FOR_A_CHARACTER = 4  # a cell takes about six at the least
 
 
 class _Rows(NamedTuple):
@@ -40,20 +56,63 @@ def stated_cols(options: Options) -> Size:
 
 
 def read_matrix(source: Source) -> Matrix:
-    options = source.options
+    cells, rows, last_feature = _parsed(source, source_chunks(source))
+    cols = _width(source, rows, last_feature)
+    cells = cells._replace(cols=cells.cols.astype(as_indexes(np.array(cols)).dtype, copy=False))
+    cells.cols[len(cells.cols) - rows :] = cols - 1
+    return matrix_of_cells(source, cells, rows, cols)
+
+
+def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Cells, int, int]:
+    """The cells, which end with the labels in column -1; the row count; the last feature."""
     pieces, labels, rows = [], [np.zeros(0)], 0
-    for block in parse_chunks(source, source_chunks(source), lambda *x: _parse(options, *x)):
+    for block in parse_chunks(source, chunks, partial(_parse, source.options)):
         pieces.append(block.features._replace(rows=as_indexes(block.features.rows + rows)))
         labels.append(block.labels)
         rows += len(block.labels)
+    last_feature = max((int(piece.cols.max(initial=-1)) for piece in pieces), default=-1)
+    pieces.append(
+        Cells(as_indexes(np.arange(rows)), np.full(rows, -1, np.int32), np.concatenate(labels))
+    )
+    return join_cells(pieces), rows, last_feature
+
+
+def _width(source: Source, rows: int, last_feature: int) -> int:
+    options = source.options
     if not rows and options.rows is None:
         raise source.fault("expected lines of `label index:value`, found none")
-    cols = max((int(piece.cols.max(initial=-1)) for piece in pieces), default=-1) + 2
-    if options.cols is not None:
-        cols = max(cols, stated_cols(options).low)
-    last_column = as_indexes(np.full(rows, cols - 1))
-    pieces.append(Cells(as_indexes(np.arange(rows)), last_column, np.concatenate(labels)))
-    return matrix_of_cells(source, join_cells(pieces), rows, cols)
+    return max(last_feature + 2, 0 if options.cols is None else stated_cols(options).low)
+
+
+def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
+    shared = task_source(source, store)
+    spans = spans_of(source, store, per_line=BYTES_FOR_A_CELL, per_byte=_BYTES_FOR_A_CHARACTER)
+    tables, notes = run_in_order(store, [Call(_span_table, shared, span) for span in spans])
+    tops = list(accumulate((rows for rows, _ in notes), initial=0))
+    cols = _width(source, tops[-1], max((last for _, last in notes), default=-1))
+    is_sparse = prefers_sparse(tops[-1], cols, sum(x.shape[0] for x in tables))
+    assembly = Assembly(shared, cols, is_sparse)
+    most = max(1, int(store.capacity.block_bytes / CELL_BYTES / (1 if is_sparse else cols)))
+    tasks = [
+        Call(_block, assembly, whole(table), top, rows)
+        for table, (top, bottom) in zip(tables, pairwise(tops), strict=True)
+        if bottom > top
+        for rows in cut_up((top, bottom), most)
+    ]
+    return matrix_of(store, run_in_order(store, tasks)[0], cols)
+
+
+def _span_table(source: Source, span: Span) -> tuple[Dense, tuple[int, int]]:
+    cells, rows, last_feature = _parsed(source, span.chunks())
+    return table_of(cells), (rows, last_feature)
+
+
+def _block(assembly: Assembly, table: Dense, top: int, rows: range) -> tuple[Matrix, list[str]]:
+    start, stop = np.searchsorted(table[:, 0], [rows.start - top, rows.stop - top])
+    own = table[start:stop].copy()
+    own[:, 0] += top
+    own[own[:, 1] < 0, 1] = assembly.cols - 1
+    return assembly.block(rows, own)
 
 
 def _in_standard_form(text: bytes, options: Options) -> bytes:
@@ -96,8 +155,18 @@ def _parse(options: Options, chunk: Chunk, with_arrow: bool) -> _Rows:
     return _Rows(numbers[starts], features)
 
 
-def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
-    sep, index_sep = sink.options.sep or " ", sink.options.index_sep or ":"
+def write_matrix(matrix: Rows, sink: Sink) -> Entries:
+    matrix.write(write_rows, sink)
+    sep, index_sep = _separators(sink)
+    return {"cols": matrix.shape[1] - 1, "sep": sep, "indSep": index_sep}
+
+
+def _separators(sink: Sink) -> tuple[str, str]:
+    return sink.options.sep or " ", sink.options.index_sep or ":"
+
+
+def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
+    sep, index_sep = _separators(sink)
     features = int(matrix.shape[1]) - 1
     if features < 0:
         raise ScriptError(f"cannot write {sink.path}: LIBSVM needs a last column for the label")
@@ -119,4 +188,3 @@ def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
         return Numbers(numbers, styles, endings, (sep, index_sep, "\n"))
 
     write_numbers(matrix, sink, lay_out, with_zeros=False)
-    return {"cols": features, "sep": sep, "indSep": index_sep}

@@ -4,15 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from foretell.io.matrices import Cells, count_non_zeros, matrix_of_cells
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call
+from foretell.blocked.store import Store
+from foretell.io.blockwise.listing import (
+    BYTES_FOR_A_CELL,
+    Listing,
+    column_by_column,
+    in_full_columns,
+)
+from foretell.io.blockwise.tasks import run_in_order, task_source
+from foretell.io.matrices import Cells, join_cells, matrix_of_cells
 from foretell.io.options import LARGEST_COUNT
+from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source, quoted
 from foretell.io.text.fields import parse_chunks
 from foretell.io.text.lines import Chunk, part_chunks
+from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import lines_of_numbers, read_triples, write_triples
 from foretell.ir.info import Info, matrix_info
 from foretell.ir.sizes import Size
@@ -93,32 +106,41 @@ def read_matrix(source: Source) -> Matrix:
     cells = read_triples(source, _body(source, header), shape, has_values=header.has_values)
     _check_count(source, header, len(cells.values))
     if header.mirror_sign:
-        rows, cols, values = cells
-        if (rows > cols).any() and (rows < cols).any():
-            _refuse_both_halves(source, cells)
-        off = rows != cols
-        cells = Cells(
-            np.concatenate([rows, cols[off]]),
-            np.concatenate([cols, rows[off]]),
-            np.concatenate([values, header.mirror_sign * values[off]]),
-        )
+        cells = _without_marks(source, _with_mirrors(header, cells))
     return matrix_of_cells(source, cells, *shape, add_repeats=True)
 
 
-def _refuse_both_halves(source: Source, cells: Cells) -> None:
-    """Mirroring a cell that is there already would double it."""
-    pairs = np.column_stack([cells.rows, cells.cols])
-    lower, upper = pairs[cells.rows > cells.cols], pairs[cells.rows < cells.cols]
-    halves = [np.unique(half, axis=0) for half in (lower, upper[:, ::-1])]
-    if len(np.unique(np.concatenate(halves), axis=0)) < sum(map(len, halves)):
-        raise source.fault("its header says symmetric, but it lists a cell and also its mirror")
+def _with_mirrors(header: _Header, cells: Cells) -> Cells:
+    """A mirror image is marked by the complement of its column."""
+    if not header.mirror_sign:
+        return cells
+    rows, cols, values = cells
+    off = rows != cols
+    return join_cells([cells, Cells(cols[off], ~rows[off], header.mirror_sign * values[off])])
 
 
-def _read_array(source: Source, header: _Header) -> Dense:
+def _without_marks(source: Source, cells: Cells) -> Cells:
+    """Mirroring a cell that is there already would double it, so that is refused."""
+    is_image = cells.cols < 0
+    rows, cols = cells.rows, np.where(is_image, ~cells.cols, cells.cols)
+    is_lower = rows > cols
+    sides = [is_lower & is_image, is_lower & ~is_image]
+    if all(x.any() for x in sides):
+        halves = [np.unique(np.column_stack([rows[x], cols[x]]), axis=0) for x in sides]
+        if len(np.unique(np.concatenate(halves), axis=0)) < sum(map(len, halves)):
+            raise source.fault("its header says symmetric, but it lists a cell and also its mirror")
+    return cells._replace(cols=cols)
+
+
+def _array_values(source: Source, chunks: Iterator[Chunk]) -> Dense:
     def parse(chunk: Chunk, with_arrow: bool) -> Dense:
         return lines_of_numbers(chunk, 1, with_arrow)[0].flatten()
 
-    values = np.concatenate([np.zeros(0), *parse_chunks(source, _body(source, header), parse)])
+    return np.concatenate([np.zeros(0), *parse_chunks(source, chunks, parse)])
+
+
+def _read_array(source: Source, header: _Header) -> Dense:
+    values = _array_values(source, _body(source, header))
     _check_count(source, header, len(values))
     if not header.mirror_sign:
         return dense(values.reshape(header.cols, header.rows).T)
@@ -129,9 +151,48 @@ def _read_array(source: Source, header: _Header) -> Dense:
     return matrix
 
 
-def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
+def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
+    header, shared = _header(source), task_source(source, store)
+    spans = spans_of(source, store, per_line=BYTES_FOR_A_CELL * (1 + abs(header.mirror_sign)))
+    if header.is_array:
+        pieces, _ = run_in_order(store, [Call(_span_values, shared, header, x) for x in spans])
+        _check_count(source, header, sum(x.shape[0] for x in pieces))
+        if not header.entries:
+            return np.zeros((header.rows, header.cols))
+        listing = column_by_column(Blocked.of_pieces(store, pieces), partial(_placed, header))
+    else:
+        listing = Listing(store, [Call(_span_cells, shared, header, x) for x in spans])
+        _check_count(source, header, listing.count)
+    prepare = _without_marks if header.mirror_sign else None
+    return listing.matrix(source, header.rows, header.cols, add_repeats=True, prepare=prepare)
+
+
+def _span_cells(source: Source, header: _Header, span: Span) -> Cells:
+    chunks, shape = span.chunks(header.last_line), (header.rows, header.cols)
+    return _with_mirrors(header, read_triples(source, chunks, shape, has_values=header.has_values))
+
+
+def _span_values(source: Source, header: _Header, span: Span) -> tuple[Dense, None]:
+    return _array_values(source, span.chunks(header.last_line)).reshape(-1, 1), None
+
+
+def _placed(header: _Header, values: Dense, first: int) -> Cells:
+    if not header.mirror_sign:
+        return in_full_columns(header.rows, values, first)
+    # Each column runs from the diagonal, or from just under it, to the last row.
+    ends = np.cumsum(np.arange(header.rows - (header.mirror_sign < 0), 0, -1))
+    positions = np.arange(first, first + len(values))
+    cols = np.searchsorted(ends, positions, side="right")
+    rows = header.rows - (ends[cols] - positions)
+    return _with_mirrors(header, Cells(rows, cols, values.reshape(-1)))
+
+
+def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     rows, cols = matrix.shape
-    sizes = f"{rows} {cols} {count_non_zeros(matrix)}"
+    sizes = f"{rows} {cols} {matrix.nnz}"
     sink.stream.write(f"%%MatrixMarket matrix coordinate real general\n{sizes}\n".encode())
-    write_triples(matrix, sink)
+    matrix.write(write_rows, sink)
     return {}
+
+
+write_rows = write_triples

@@ -12,6 +12,7 @@ from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
 from foretell.io.blockwise.held import HeldFile
 from foretell.io.matrices import require_room, row_ranges
+from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
@@ -97,8 +98,12 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     with part.open() as stream:
         header, offset = array_header(source, stream), stream.tell()
     shape = matrix_shape(header)
-    if part.is_gzipped or 0 in shape:
+    if 0 in shape:
         return read_matrix(source)
+    if part.is_gzipped:
+        from foretell.io.formats.npy_stream import streamed_array
+
+        return streamed_array(source, store, part.open)
     check_length(source, header, part.stored_bytes - offset)
     rows = partial(Call, _rows_in_place, HeldFile(part), offset, header)
     return Blocked(store, matrix_info(*shape), rows, is_cheap=True)
@@ -118,10 +123,13 @@ def _rows_in_place(
         return np.require(dense(block), requirements="A").reshape(-1, cols)
 
 
-def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
-    shape = tuple(map(int, matrix.shape))
-    header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": shape}
+def write_matrix(matrix: Rows, sink: Sink) -> Entries:
+    header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": matrix.shape}
     np.lib.format.write_array_header_1_0(sink.stream, header)
+    matrix.write(write_rows, sink)
+    return {}
+
+
+def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
     for rows in row_ranges(matrix, with_zeros=True):
         sink.stream.write((dense(matrix[rows]) + 0.0).reshape(-1).data)
-    return {}

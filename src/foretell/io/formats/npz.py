@@ -5,24 +5,33 @@ SciPy's own loader trusts the indexes, and its C code would then write out of bo
 
 from __future__ import annotations
 
-import io
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call
+from foretell.blocked.store import Store
+from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
+from foretell.io.blockwise.tasks import Resumable, share_of
 from foretell.io.formats.npy import array_as_matrix, array_header, array_values, matrix_shape
-from foretell.io.matrices import require_room
+from foretell.io.formats.npy_stream import streamed_array, stretch, stretches
+from foretell.io.formats.npz_output import write_matrix
+from foretell.io.matrices import Cells, require_room
 from foretell.io.options import LARGEST_COUNT
-from foretell.io.sink import Entries, Sink
-from foretell.io.source import Source
+from foretell.io.source import Part, Source
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np, sp
 from foretell.ops.storage import settle
 from foretell.ops.values import Matrix
 
+__all__ = ["read_blocks", "read_header", "read_matrix", "write_matrix"]
+
+_INDEXES = {"csr": ("indices",), "csc": ("indices",), "coo": ("row", "col")}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
 
 
@@ -54,9 +63,9 @@ class _Archive:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[_Archive]:
+def _opened(source: Source, part: Part | None = None) -> Iterator[_Archive]:
     try:
-        with source.only_part.open() as stream, zipfile.ZipFile(stream) as files:
+        with (part or source.only_part).open() as stream, zipfile.ZipFile(stream) as files:
             yield _Archive(source, files)
     except _DAMAGE as error:
         raise source.fault(f"the .npz file is cut short or damaged: {error!s:.120}") from None
@@ -94,8 +103,63 @@ def read_matrix(source: Source) -> Matrix:
         return settle(matrix)
 
 
-def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
-    archive = io.BytesIO()  # a zip is written by seeking back, which the sink may not allow
-    sp.save_npz(archive, sp.csr_array(matrix), compressed=False)
-    sink.stream.write(archive.getbuffer())
-    return {}
+@contextmanager
+def _member(source: Source, part: Part, name: str) -> Iterator[Any]:
+    with _opened(source, part) as archive, archive.files.open(name) as stream:
+        yield stream
+
+
+def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
+    shared = source.for_tasks()
+    member = partial(_member, shared, source.only_part)
+    with _opened(source) as archive:
+        if not archive.is_sparse:
+            if 0 in archive.shape_of(archive.names[0]):
+                return read_matrix(source)
+            return streamed_array(source, store, partial(member, archive.names[0]))
+        shape, (count, width) = archive.sparse_shape(), archive.shape_of("data.npy")
+        layout = archive.array("format", "SU").astype(str).item()
+        names = _INDEXES.get(layout, ())
+        is_plain = all(
+            f"{x}.npy" in archive.names and archive.shape_of(f"{x}.npy") == (count, width)
+            for x in names
+        )
+        starts = archive.array("indptr") if layout in ("csr", "csc") else None
+    axis = int(layout == "csc")
+    if starts is not None:
+        is_plain &= starts.shape == (shape[axis] + 1,) and (starts[0], starts[-1]) == (0, count)
+        is_plain = is_plain and not (starts[1:] < starts[:-1]).any()
+    if not (names and is_plain and count and width == 1):
+        return read_matrix(source)  # which knows the rare forms, and says what is damaged
+    step = max(1, int(share_of(store, count * BYTES_FOR_A_CELL) / BYTES_FOR_A_CELL))
+    vectors = [
+        Resumable(stretches, shared, partial(member, f"{name}.npy"), kinds, step)
+        for name, kinds in (*[(x, "iu") for x in names], ("data", "biuf"))
+    ]
+    tasks = []
+    for at, first in enumerate(range(0, count, step)):
+        lines = None if starts is None else _lines_of(starts, first, min(first + step, count))
+        tasks.append(Call(_cells, shared, shape, vectors, at, lines, axis))
+    return Listing(store, tasks).matrix(shared, *shape, add_repeats=True)
+
+
+def _lines_of(starts: Any, first: int, stop: int) -> tuple[int, Any]:
+    """The row or column of entry `first`, and how many of these entries it and the next have."""
+    low, high = np.searchsorted(starts, [first, stop - 1], side="right") - 1
+    return int(low), np.diff(np.clip(starts[low : high + 2].astype(np.int64), first, stop))
+
+
+def _cells(
+    source: Source,
+    shape: tuple[int, int],
+    vectors: list[Resumable[Any]],
+    at: int,
+    lines: tuple[int, Any] | None,
+    axis: int,
+) -> Cells:
+    *places, values = [stretch(x, at) for x in vectors]
+    if lines is not None:
+        places.insert(axis, np.repeat(np.arange(len(lines[1])) + lines[0], lines[1]))
+    if not all(0 <= x.min() <= x.max() < size for x, size in zip(places, shape, strict=True)):
+        raise source.fault("the .npz file is cut short or damaged: an index is out of range")
+    return Cells(places[0], places[1], values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from foretell.errors import ScriptError
@@ -38,7 +38,7 @@ class Chunk(NamedTuple):
         return Chunk(self.part, self.first_line + count, self.line_count - count, rest)
 
 
-def _encoding_of(part: Part, stated: str | None) -> str:
+def encoding_of(part: Part, stated: str | None) -> str:
     marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if part.head.startswith(mark))
     encoding = stated or next(marked, None)
     if encoding is None and b"\0" in part.head[:4]:
@@ -56,7 +56,7 @@ def _not_text(part: Part, encoding: str, line: int | None) -> ScriptError:
 
 def utf8_blocks(part: Part, stated_encoding: str | None) -> Iterator[bytes]:
     """The file's bytes with no byte order mark. Bytes taken to be UTF-8 are not checked."""
-    encoding = _encoding_of(part, stated_encoding)
+    encoding = encoding_of(part, stated_encoding)
     with part.open() as stream:
         blocks: Iterator[bytes] = iter(lambda: stream.read(CHUNK_BYTES), b"")
         if encoding != "utf-8":
@@ -76,7 +76,7 @@ def decoded_text(part: Part, stated_encoding: str | None) -> str:
         raise _not_text(part, "utf-8", content.count(b"\n", 0, error.start) + 1) from None
 
 
-def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
+def whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
     unfinished: list[bytes | memoryview] = []
     for block in blocks:
         # A carriage return at the very end may be half of a line end.
@@ -89,17 +89,31 @@ def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
         yield last + b"\n"
 
 
+def with_line_feeds(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+
+
+def numbered_chunks(part: Part, texts: Iterable[bytes], line: int) -> Iterator[Chunk]:
+    keep_scratch_memory()
+    for text in map(with_line_feeds, texts):
+        count = count_lines(text)
+        yield Chunk(part, line, count, text)
+        line += count
+
+
+def after_lines(chunks: Iterable[Chunk], skip: int) -> Iterator[Chunk]:
+    for chunk in chunks:
+        if chunk.first_line + chunk.line_count > skip + 1:
+            yield chunk.without_lines(max(skip + 1 - chunk.first_line, 0))
+
+
 def part_chunks(part: Part, encoding: str | None, skip: int = 0) -> Iterator[Chunk]:
     """Chunks that are not empty, from after the first `skip` lines."""
-    keep_scratch_memory()
-    line = 1
-    for text in _whole_lines(utf8_blocks(part, encoding)):
-        if b"\r" in text:
-            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-        if line + count > skip + 1:
-            yield Chunk(part, line, count, text).without_lines(max(skip + 1 - line, 0))
-        line += count
+    return after_lines(numbered_chunks(part, whole_lines(utf8_blocks(part, encoding)), 1), skip)
 
 
 def source_chunks(source: Source) -> Iterator[Chunk]:

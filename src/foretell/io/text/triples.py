@@ -86,10 +86,10 @@ def read_triples(
     return join_cells(list(parse_chunks(source, chunks, parse)))
 
 
-def write_triples(matrix: Matrix, sink: Sink) -> None:
+def write_triples(matrix: Matrix, top: int, sink: Sink) -> None:
     def lay_out(block: Matrix, first_row: int) -> Numbers:
         rows, cols, values = non_zero_cells(block)
-        table = np.column_stack([rows + (first_row + 1.0), cols + 1.0, values])
+        table = np.column_stack([rows + (top + first_row + 1.0), cols + 1.0, values])
         styles = np.tile(np.array([INDEX, INDEX, DOUBLE], np.int8), len(values))
         ends_line = np.tile(np.array([0, 0, 1], np.int8), len(values))
         return Numbers(table.reshape(-1), styles, ends_line, (" ", "\n"))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
-from foretell.io.formats.binary.sequence_file import Classes, Cursor, read_records, write_records
+from foretell.io.formats.binary.sequence_file import Classes, Cursor, part_records, write_records
 from foretell.io.matrices import (
     Cells,
     as_indexes,
@@ -18,8 +18,9 @@ from foretell.io.matrices import (
     zeros,
 )
 from foretell.io.options import LARGEST_COUNT
+from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
-from foretell.io.source import Source
+from foretell.io.source import Part, Source
 from foretell.lazy import np
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix, is_sparse
@@ -37,35 +38,48 @@ _INDEX_VALUE = [("index", ">i4"), ("value", ">f8")]
 Pair = tuple[int, int]
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     place: Pair
     """In the grid, from 1."""
     shape: Pair
     kind: int
     body: Cursor
 
+    @property
+    def is_empty(self) -> bool:
+        return self.kind == _EMPTY
 
-def _blocks(source: Source) -> Iterator[_Block]:
-    seen: set[Pair] = set()
-    for record in read_records(source, _CLASSES):
+
+def part_blocks(part: Part) -> Iterator[Block]:
+    for record in part_records(part, _CLASSES):
         i, j, rows, cols, kind = record.numbers("qqiiB")
         if min(i, j) < 1 or min(rows, cols) < 0 or kind > _DENSE:
             raise record.fault(
                 f"expected a matrix block, found one of kind {kind}, {rows} x {cols}, at ({i}, {j})"
             )
-        if (i, j) in seen:
-            raise record.fault(f"block ({i}, {j}) is given more than once")
-        seen.add((i, j))
-        yield _Block((i, j), (rows, cols), kind, record)
+        yield Block((i, j), (rows, cols), kind, record)
 
 
-def _grid(source: Source) -> tuple[Pair, Pair]:
+def without_repeats(blocks: Iterable[Block]) -> Iterator[Block]:
+    seen: set[Pair] = set()
+    for block in blocks:
+        if block.place in seen:
+            raise block.body.fault(f"block {block.place} is given more than once")
+        seen.add(block.place)
+        yield block
+
+
+def _blocks(source: Source) -> Iterator[Block]:
+    return without_repeats(block for part in source.parts for block in part_blocks(part))
+
+
+def grid(source: Source, blocks: Iterable[Block]) -> tuple[Pair, Pair]:
     """The matrix's shape and that of a full block. If not stated, they take a pass of their own."""
     options = source.options
     edges = options.rows_in_block or _BLOCK_EDGE, options.cols_in_block or _BLOCK_EDGE
     if options.rows is not None and options.cols is not None:
         return (options.rows, options.cols), edges
-    shapes = {block.place: block.shape for block in _blocks(source)}
+    shapes = {block.place: block.shape for block in blocks}
     last = max(shapes, default=(1, 1))
     if len(shapes) != last[0] * last[1] or (1, 1) not in shapes:
         raise source.fault("some blocks are missing, so its size is unknown; pass rows and cols")
@@ -77,22 +91,17 @@ def _grid(source: Source) -> tuple[Pair, Pair]:
 
 
 def read_matrix(source: Source) -> Matrix:
-    shape, edges = _grid(source)
+    shape, edges = grid(source, _blocks(source))
     # A dense cell takes 8 bytes in the file and a sparse one 12, which gives an estimate.
     nnz = source.expected_bytes / 12 if source.options.nnz is None else source.options.nnz
     whole = None if prefers_sparse(*shape, nnz) else zeros(source, *shape)
     pieces = []
     for block in _blocks(source):
-        top, left = _corner(source, block, shape, edges)
-        if block.kind == _EMPTY:
-            block.body.finish()
+        top, left = corner(source, block, shape, edges)
+        if (content := content_of(block)) is None:
             continue
-        content = _dense_body(block) if block.kind == _DENSE else _listed_body(block)
-        block.body.finish()
         if whole is None:
-            rows, cols, values = content if isinstance(content, Cells) else non_zero_cells(content)
-            places = [as_indexes(x.astype(np.int64) + at) for x, at in ((rows, top), (cols, left))]
-            pieces.append(Cells(places[0], places[1], values.astype(np.float64)))
+            pieces.append(placed_cells(content, top, left))
         elif isinstance(content, Cells):
             whole[top:, left:][content.rows, content.cols] = content.values
         else:
@@ -100,7 +109,20 @@ def read_matrix(source: Source) -> Matrix:
     return matrix_of_cells(source, join_cells(pieces), *shape) if whole is None else whole
 
 
-def _corner(source: Source, block: _Block, shape: Pair, edges: Pair) -> Pair:
+def content_of(block: Block) -> Dense | Cells | None:
+    read = _dense_body if block.kind == _DENSE else _listed_body
+    content = None if block.is_empty else read(block)
+    block.body.finish()
+    return content
+
+
+def placed_cells(content: Dense | Cells, top: int, left: int) -> Cells:
+    rows, cols, values = content if isinstance(content, Cells) else non_zero_cells(content)
+    places = [as_indexes(x.astype(np.int64) + at) for x, at in ((rows, top), (cols, left))]
+    return Cells(places[0], places[1], values.astype(np.float64))
+
+
+def corner(source: Source, block: Block, shape: Pair, edges: Pair) -> Pair:
     top, left = [(block.place[axis] - 1) * edges[axis] for axis in (0, 1)]
     expected = min(edges[0], shape[0] - top), min(edges[1], shape[1] - left)
     if block.shape != expected and (0 not in shape or block.kind != _EMPTY):
@@ -114,12 +136,12 @@ def _corner(source: Source, block: _Block, shape: Pair, edges: Pair) -> Pair:
     return top, left
 
 
-def _dense_body(block: _Block) -> Dense:
+def _dense_body(block: Block) -> Dense:
     values: Dense = block.body.array(">f8", block.shape[0] * block.shape[1])
     return values.reshape(block.shape)
 
 
-def _listed_body(block: _Block) -> Cells:
+def _listed_body(block: Block) -> Cells:
     body, (rows, cols) = block.body, block.shape
     (count,) = body.numbers("q" if block.kind == _SPARSE and rows * cols >= 2**31 else "i")
     if block.kind == _SPARSE:
@@ -151,7 +173,7 @@ def _sparse_rows(body: Cursor, rows: int, count: int) -> Cells:
     return Cells(np.repeat(np.arange(rows), words[length_at]), entries["index"], entries["value"])
 
 
-def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
+def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     edge = sink.options.rows_in_block or sink.options.cols_in_block or _BLOCK_EDGE
     if edge > _LARGEST_EDGE or sink.options.cols_in_block not in (None, edge):
         raise ScriptError(
@@ -161,11 +183,10 @@ def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
     return {"rows_in_block": edge, "cols_in_block": edge}
 
 
-def _records(matrix: Matrix, edge: int) -> Iterator[tuple[bytes, bytes]]:
+def _records(matrix: Rows, edge: int) -> Iterator[tuple[bytes, bytes]]:
     """Empty blocks are written too, since SystemDS on Spark relies on them."""
-    rows, cols = matrix.shape
-    for i, top in enumerate(range(0, max(rows, 1), edge), 1):
-        band = matrix[top : top + edge]
+    cols = matrix.shape[1]
+    for i, band in enumerate(matrix.bands(edge), 1):
         bodies = _sparse_band(band, edge) if is_sparse(band) else _dense_band(band, edge)
         for j, (kind, body) in enumerate(bodies, 1):
             shape = band.shape[0], min(edge, cols - (j - 1) * edge)

@@ -81,30 +81,32 @@ def read_file_header(part: Part) -> tuple[Classes, bytes, int]:
 def read_records(source: Source, classes: Classes) -> Iterator[Cursor]:
     """Each holds a key and then its value."""
     for part in source.parts:
-        found, sync, offset = read_file_header(part)
-        # The package was renamed along with the project.
-        if found.value.rpartition(b".")[2] != classes.value.rpartition(b".")[2]:
-            expected = classes.value.rpartition(b".")[2].decode()
-            raise part.fault(f"expected records of {expected}, found {quoted(found.value, 80)}")
-        with part.open() as stream:
-            stream.read(offset)
-            while start := stream.read(4):
-                if start == _SYNC_FOLLOWS:
-                    if stream.read(_SYNC_BYTES) != sync:
-                        raise Cursor(part, offset, b"").fault("the sync marker is damaged")
-                    offset += 4 + _SYNC_BYTES
-                    continue
-                length, _ = Cursor(part, offset, start + stream.read(4)).numbers("ii")
-                record = Cursor(part, offset + 8, _read_at_most(stream, length))
-                if record.left != length:
-                    raise record.fault(
-                        f"expected a block of {length:,} bytes, found {record.left:,}"
-                    )
-                yield record
-                offset += 8 + length
+        yield from part_records(part, classes)
 
 
-def _read_at_most(stream: BinaryIO, count: int) -> bytes:
+def part_records(part: Part, classes: Classes) -> Iterator[Cursor]:
+    found, sync, offset = read_file_header(part)
+    # The package was renamed along with the project.
+    if found.value.rpartition(b".")[2] != classes.value.rpartition(b".")[2]:
+        expected = classes.value.rpartition(b".")[2].decode()
+        raise part.fault(f"expected records of {expected}, found {quoted(found.value, 80)}")
+    with part.open() as stream:
+        stream.read(offset)
+        while start := stream.read(4):
+            if start == _SYNC_FOLLOWS:
+                if stream.read(_SYNC_BYTES) != sync:
+                    raise Cursor(part, offset, b"").fault("the sync marker is damaged")
+                offset += 4 + _SYNC_BYTES
+                continue
+            length, _ = Cursor(part, offset, start + stream.read(4)).numbers("ii")
+            record = Cursor(part, offset + 8, read_at_most(stream, length))
+            if record.left != length:
+                raise record.fault(f"expected a block of {length:,} bytes, found {record.left:,}")
+            yield record
+            offset += 8 + length
+
+
+def read_at_most(stream: BinaryIO, count: int) -> bytes:
     """In steps, so that a damaged length allocates no more than the file holds."""
     pieces = []
     while count > 0 and (piece := stream.read(min(count, _LARGEST_READ))):

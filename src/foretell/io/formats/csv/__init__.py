@@ -1,7 +1,8 @@
 """Delimited text, as programs and people save it."""
 
+from foretell.io.formats.csv.blocks import read_blocks
 from foretell.io.formats.csv.frame import read_frame
 from foretell.io.formats.csv.matrix import read_matrix
-from foretell.io.formats.csv.output import write_frame, write_matrix
+from foretell.io.formats.csv.output import write_frame, write_matrix, write_rows
 
-__all__ = ["read_frame", "read_matrix", "write_frame", "write_matrix"]
+__all__ = ["read_blocks", "read_frame", "read_matrix", "write_frame", "write_matrix", "write_rows"]

@@ -57,28 +57,38 @@ def read_matrix(source: Source) -> Matrix:
 
 
 def row_blocks(source: Source, layout: Layout, line_count: int) -> Iterator[Dense]:
-    parser = _Parser(source, layout, line_count)
+    parser = Parser(source, layout, line_count)
     reported: set[str] = set()
     for block in parse_chunks(source, _data_chunks(source, layout), parser.parse):
-        for guess, place in block.guesses.items():
-            if guess not in reported:
-                reported.add(guess)
-                source.warn(f"{place}: {guess}")
+        report(source, block.guesses, reported)
         yield block.values
+
+
+def report(source: Source, guesses: dict[str, str], reported: set[str]) -> None:
+    for guess, place in guesses.items():
+        if guess not in reported:
+            reported.add(guess)
+            source.warn(f"{place}: {guess}")
 
 
 def _data_chunks(source: Source, layout: Layout) -> Iterator[Chunk]:
     first, *others = source.parts
     yield from part_chunks(first, source.options.encoding, layout.skip)
-    header = f"{layout.header}\n".encode()
     for part in others:
-        for chunk in part_chunks(part, source.options.encoding):
-            repeats = layout.header and chunk.first_line == 1 and chunk.text.startswith(header)
-            if (rest := chunk.without_lines(1) if repeats else chunk).line_count:
-                yield rest
+        yield from without_header(part_chunks(part, source.options.encoding), layout)
 
 
-class _Parser:
+def repeats_header(chunk: Chunk, layout: Layout) -> bool:
+    is_first = bool(layout.header) and chunk.first_line == 1
+    return is_first and chunk.text.startswith(f"{layout.header}\n".encode())
+
+
+def without_header(chunks: Iterator[Chunk], layout: Layout) -> Iterator[Chunk]:
+    rests = (x.without_lines(1) if repeats_header(x, layout) else x for x in chunks)
+    return (x for x in rests if x.line_count)
+
+
+class Parser:
     """Takes a chunk all at once if it can, and otherwise field by field, with the same result."""
 
     def __init__(self, source: Source, layout: Layout, line_count: int) -> None:

@@ -9,6 +9,7 @@ from foretell.errors import ScriptError
 from foretell.io.arrow import bytes_of, joined, pa, pc, string
 from foretell.io.formats.csv.notes import note_lines
 from foretell.io.frames import spell_column
+from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.text.output import BLANK, DOUBLE, INDEX, Numbers, write_numbers
 from foretell.lazy import np
@@ -27,7 +28,16 @@ def _separator(sink: Sink) -> str:
     return sep
 
 
-def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
+def write_matrix(matrix: Rows, sink: Sink) -> Entries:
+    sep, cols = _separator(sink), matrix.shape[1]
+    has_header = bool(sink.options.header and cols)
+    if has_header:
+        sink.stream.write((sep.join(default_names(cols)) + "\n").encode())
+    matrix.write(write_rows, sink)
+    return {"header": has_header, "sep": sep}
+
+
+def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
     sep, (rows, cols) = _separator(sink), matrix.shape
     zero_style = BLANK if sink.options.sparse else INDEX
 
@@ -37,14 +47,10 @@ def write_matrix(matrix: Matrix, sink: Sink) -> Entries:
         ends_line[cols - 1 :: cols] = 1
         return Numbers(values, np.where(values == 0, zero_style, DOUBLE), ends_line, (sep, "\n"))
 
-    has_header = bool(sink.options.header and cols)
-    if has_header:
-        sink.stream.write((sep.join(default_names(cols)) + "\n").encode())
     if cols:
         write_numbers(matrix, sink, lay_out, with_zeros=True)
     else:
         sink.stream.write(b"\n" * rows)
-    return {"header": has_header, "sep": sep}
 
 
 def write_frame(frame: Value, sink: Sink) -> Entries:

@@ -1,0 +1,65 @@
+"""A matrix as a writer sees it: blocks of rows, in order, as often as it asks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import stacked
+from foretell.io.matrices import count_non_zeros
+from foretell.io.sink import Sink
+from foretell.ops.values import Matrix
+
+RowWriter = Callable[[Matrix, int, Sink], None]
+"""Takes a block and the index of its first row."""
+
+
+class Rows:
+    def __init__(
+        self, shape: tuple[int, int], blocks: Callable[[], Iterable[Matrix]], nnz: int | None = None
+    ) -> None:
+        self.shape = shape
+        self._blocks = blocks
+        self._nnz = nnz
+
+    @staticmethod
+    def of(matrix: Blocked | Matrix) -> Rows:
+        if isinstance(matrix, Blocked):
+            return Rows(matrix.shape, matrix.blocks)
+        return Rows((int(matrix.shape[0]), int(matrix.shape[1])), lambda: [matrix])
+
+    def blocks(self) -> Iterator[Matrix]:
+        nnz = 0
+        for block in self._blocks():
+            nnz += count_non_zeros(block) if self._nnz is None else 0
+            yield block
+        self._nnz = nnz if self._nnz is None else self._nnz
+
+    @property
+    def nnz(self) -> int:
+        """It takes a pass, unless there has been one."""
+        if self._nnz is None:
+            self._nnz = sum(map(count_non_zeros, self._blocks()))
+        return self._nnz
+
+    def bands(self, height: int) -> Iterator[Matrix]:
+        """Blocks of this height, but for the last. A matrix with no rows is one band."""
+        held: list[Matrix] = []
+        rows = 0
+        for block in self.blocks():
+            start = 0
+            while start < block.shape[0] or not (self.shape[0] or held):
+                held.append(block[start : start + height - rows])
+                start, rows = start + held[-1].shape[0], rows + held[-1].shape[0]
+                if rows == height:
+                    band, held, rows = stacked(*held), [], 0
+                    yield band
+        if held:
+            yield stacked(*held)
+
+    def write(self, write_rows: RowWriter, sink: Sink) -> None:
+        """`write_rows` must be the format's function of that name, as workers may have run it."""
+        first_row = 0
+        for block in self.blocks():
+            write_rows(block, first_row, sink)
+            first_row += block.shape[0]

@@ -1,0 +1,34 @@
+"""Files of four times --memory are read and written within it."""
+
+import numpy as np
+import pytest
+
+from tests.support.processes import foretell
+
+BUDGET = 200_000_000
+ROWS, COLS = 1_000_000, 100
+
+
+def run(tmp_path, text):
+    (tmp_path / "job.dml").write_text(text)
+    done = foretell("run", "job.dml", "--memory", BUDGET, cwd=tmp_path)
+    assert done.status == 0, done.errors
+    assert done.peak_bytes <= BUDGET
+    return done.numbers
+
+
+def test_a_csv_file_with_no_metadata(tmp_path):
+    cells = np.random.default_rng(0).integers(0, 10, (1000, COLS))
+    text = "".join(",".join(map(str, row)) + "\n" for row in cells.tolist())
+    (path := tmp_path / "x.csv").write_text(text * (ROWS // len(cells)))
+    printed = run(tmp_path, 'X = read("x.csv")\nprint(nrow(X))\nprint(sum(X ^ 2))')
+    path.unlink()
+    assert printed == [ROWS, (cells**2).sum() * ROWS / len(cells)]
+
+
+def test_a_large_write(tmp_path):
+    text = f'X = rand(rows={ROWS}, cols={COLS}, seed=1)\nwrite(X, "x.npy")\nprint(sum(X))'
+    printed = run(tmp_path, text)
+    written = np.load(tmp_path / "x.npy", mmap_mode="r").sum()
+    (tmp_path / "x.npy").unlink()
+    assert printed == [pytest.approx(written, rel=1e-10)]
