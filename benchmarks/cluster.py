@@ -152,7 +152,9 @@ def speed(client, folder, options):
                 best[at] = min(best[at], (seconds, *used))
         (ours, our_tasks, our_cpu), (theirs, their_tasks, their_cpu) = best[0], min(best[1:])
         figures = f"{ours:.2f} s | {our_tasks} | {theirs:.2f} s | {their_tasks}"
-        print(f"| {name} | {figures} | {theirs / ours:.1f} | {their_cpu / our_cpu:.1f} |", flush=True)
+        print(
+            f"| {name} | {figures} | {theirs / ours:.1f} | {their_cpu / our_cpu:.1f} |", flush=True
+        )
 
 
 def overhead(client, *_):

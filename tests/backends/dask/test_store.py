@@ -104,7 +104,12 @@ def test_a_shared_value_and_an_input_are_sent_once(client):
 
 def test_a_program_sees_changes_to_its_input(client):
     text = "s = 0; for (i in 1:3) s = s + sum(X * i + s * 0)"
-    options = {"inputs": {"X": CELLS}, "outputs": ["s"], "execution": "distributed", "cluster": client}
+    options = {
+        "inputs": {"X": CELLS},
+        "outputs": ["s"],
+        "execution": "distributed",
+        "cluster": client,
+    }
     program, cells = ft.compile(text, **options), CELLS.copy()
     for _ in range(2):
         assert program.run(X=cells)["s"] == pytest.approx(6 * cells.sum())

@@ -18,6 +18,8 @@ from foretell.forks import new_lock
 
 _TIMEOUT = "distributed.comm.timeouts.connect"
 _PATIENCE_SECONDS = 5.0
+_LOCAL_PATIENCE_SECONDS = 60.0
+"""Our own scheduler is known to be there, and replaces its workers."""
 _CLOSING_SECONDS = 2
 _BATCHING_SECONDS = 0.0005
 """Dask would hold a graph back for 10 ms after the release of the last one's futures."""
@@ -26,7 +28,7 @@ _lock = new_lock()
 _links: dict[tuple[int, str], Link] = {}
 
 
-def link_for(cluster: Any) -> Link:
+def link_for(cluster: Any, is_local: bool = False) -> Link:
     if isinstance(cluster, Client):
         if cluster.asynchronous:
             raise UsageError("cluster cannot be an asynchronous Client")
@@ -38,7 +40,8 @@ def link_for(cluster: Any) -> Link:
     key = os.getpid(), cluster
     with _lock:
         if key not in _links or not _links[key].is_open:
-            _links[key] = Link(_client(cluster), _patience())
+            patience = _LOCAL_PATIENCE_SECONDS if is_local else _patience()
+            _links[key] = Link(_client(cluster, patience), patience)
         return _links[key]
 
 
@@ -51,13 +54,11 @@ def _patience() -> float:
     return _PATIENCE_SECONDS if is_default else float(parse_timedelta(chosen))
 
 
-def _client(address: str) -> Any:
+def _client(address: str, patience: float) -> Any:
     # What goes wrong is raised, so the client's own account of it would only repeat that.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
     try:
-        client: Any = Client(  # type: ignore[no-untyped-call]
-            address, timeout=_patience(), set_as_default=False, name="foretell"
-        )
+        client: Any = Client(address, timeout=patience, set_as_default=False, name="foretell")
     except Exception as error:
         reason = error.__cause__ or error
         raise ScriptError(

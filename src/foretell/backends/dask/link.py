@@ -59,13 +59,13 @@ class Link:
                 if not self.is_open:
                     raise self._lost()
                 # A busy scheduler may be slow to answer, which says nothing of its workers.
-                if count is None or not count.done() or count.result():
+                if count is not None and not count.done():
+                    continue
+                if count is None or count.result():
                     staffed = time.monotonic()
                 elif time.monotonic() - staffed > self._patience:
                     raise ScriptError(f"{self._name} has no workers")
-                if count is None or count.done():
-                    count = self._started(self._worker_count())
-                    concurrent.futures.wait([count, pending], _POLLING_SECONDS, "FIRST_COMPLETED")
+                count = self._started(self._worker_count())
             return pending.result()
         except _LOST:
             raise self._lost() from None

@@ -45,7 +45,7 @@ def _options() -> dict[str, Any]:
     from distributed import Security
 
     dask.config.set(_CONFIGURATION)
-    is_secure = Security().require_encryption  # type: ignore[no-untyped-call]
+    is_secure = Security().require_encryption
     protocol = "tls" if is_secure else "tcp"
     return {"host": _HOST, "protocol": protocol, "dashboard_address": f"{_HOST}:0"}
 
