@@ -1,4 +1,4 @@
-"""Placement in each report, for a terabyte that is not there and a cluster that is only described."""
+"""Placement in each report, for a terabyte and a cluster that are only described."""
 
 import json
 import re
@@ -117,7 +117,8 @@ def test_a_matrix_of_the_driver_is_sent_in_shares():
 def test_more_workers_are_faster_and_dask_is_not_loaded():
     code = (
         "import sys, foretell as ft\n"
-        f"plans = [ft.compile({SCRIPT!r}, machine='m.json', workers=n).explain() for n in (4, 40)]\n"
+        f"text = {SCRIPT!r}\n"
+        "plans = [ft.compile(text, machine='m.json', workers=n).explain() for n in (4, 40)]\n"
         "assert plans[0].seconds > 1.5 * plans[1].seconds\n"
         "assert not {'dask', 'distributed'} & sys.modules.keys()"
     )
@@ -136,3 +137,13 @@ def test_a_deferred_line_is_no_miss():
     lines = json.loads(plan.to_json())["lines"]
     assert [x["actual"]["calls"] for x in lines] == [1, 1, 1]
     assert not any(x["actual"]["missed"] for x in lines[:2])
+
+
+def test_analyze_measures_remote_work(cluster):
+    text = "X = rand(rows=400, cols=10, seed=1)\nprint(max(t(X) %*% X))"
+    plan = ft.compile(text, cluster=cluster, execution="distributed").explain(analyze=True)
+    operators = json.loads(plan.to_json())["lines"][1]["operators"]
+    (product,) = [x for x in operators if x["opcode"] == "tsmm"]
+    assert product["placement"]["site"] == "distributed"
+    assert (product["actual"]["calls"], product["actual"]["rows"]) == (1, 10)
+    assert len({x.device for x in plan.cost_graph().nodes}) == 3

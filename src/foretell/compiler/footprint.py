@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 
 from foretell.compiler.heap import Buffer, Heap
 from foretell.cost.estimates import Estimate, instruction_estimate, reused_operands
-from foretell.cost.libraries import libraries_for
+from foretell.cost.libraries import is_on_workers, libraries_here
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.info import Info
@@ -105,7 +105,7 @@ class Footprint:
 
     def _code(self, block: CodeBlock, values: _Values) -> None:
         # Kernels are compiled before their block starts.
-        if any(instruction.fusion for instruction in block.instructions):
+        if any(x.fusion and not is_on_workers(x) for x in block.instructions):
             self.heap.load([Library.KERNEL_COMPILER])
         for instruction in block.instructions:
             self._instruction(instruction, values)
@@ -128,7 +128,7 @@ class Footprint:
         is_refused = len(reused) < len(reused_operands(instruction))
         (self.copying.add if is_refused else self.copying.discard)(id(planned))
         estimate = instruction_estimate(self._machine, instruction, overwrites=not is_refused)
-        self.heap.load(libraries_for(instruction, estimate))
+        self.heap.load(libraries_here(instruction, estimate))
         if estimate is None:
             self._reach(math.inf, instruction)
             return

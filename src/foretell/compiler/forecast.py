@@ -16,7 +16,7 @@ from foretell.compiler.tally import Step, Times
 from foretell.compiler.timeline import Timeline
 from foretell.cost.cluster import BYTES_FOR_DASK
 from foretell.cost.estimates import compile_seconds, instruction_estimate
-from foretell.cost.libraries import libraries_for
+from foretell.cost.libraries import libraries_for, libraries_here
 from foretell.cost.machine import Machine, Startup
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
@@ -157,9 +157,13 @@ def _startup(
     machine: Machine,
 ) -> Startup:
     libraries = {Library.KERNEL_COMPILER} if native_loops else set()
+    here = set(libraries)
     for instruction in instructions:
-        libraries |= libraries_for(instruction, instruction_estimate(machine, instruction))
-    loaded = [machine.interpreter, *map(machine.startup, sorted(libraries, key=str))]
+        estimate = instruction_estimate(machine, instruction)
+        libraries |= libraries_for(instruction, estimate)
+        here |= libraries_here(instruction, estimate)
+    loaded = [machine.interpreter, *map(machine.startup, sorted(here, key=str))]
+    loaded += [Startup(machine.startup(x).seconds, 0.0) for x in sorted(libraries - here, key=str)]
 
     sources = {block.span.source for block in compiled.blocks}
     sources.update(instruction.origin.span.source for instruction in instructions)

@@ -6,6 +6,7 @@ from foretell.cost.estimates import Estimate
 from foretell.ir.info import Kind
 from foretell.ops.work import Library
 from foretell.plan.instructions import Instruction
+from foretell.plan.placement import Home
 
 
 def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Library]:
@@ -20,3 +21,13 @@ def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Li
     if instruction.fusion is not None:
         needed.add(Library.KERNEL_COMPILER)
     return needed
+
+
+def is_on_workers(instruction: Instruction) -> bool:
+    return instruction.placement is not None and instruction.placement.site is Home.CLUSTER
+
+
+def libraries_here(instruction: Instruction, estimate: Estimate | None) -> set[Library]:
+    """Those that this process loads. Workers compile their own kernels."""
+    libraries = set(libraries_for(instruction, estimate))
+    return libraries - {Library.KERNEL_COMPILER} if is_on_workers(instruction) else libraries

@@ -55,7 +55,8 @@ def _collecting(instruction: Instruction, machine: Machine) -> Iterator[Advice]:
     placement = instruction.placement
     if placement is None or placement.reason is not Reason.NO_FORM:
         return
-    if placement.needed_bytes >= _NOTABLE_BYTES and (cause := _obstacle(instruction, machine)):
+    is_notable = _NOTABLE_BYTES <= placement.needed_bytes <= machine.budget()  # or it is the peak
+    if is_notable and (cause := _obstacle(instruction, machine)):
         span, size = instruction.origin.span, memory(placement.needed_bytes)
         yield Advice("no-form", span, f"{span.text()} takes {size} in this process; {cause}")
 

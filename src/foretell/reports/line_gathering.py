@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from foretell.compiler.forecast import Forecast
+from foretell.cost.cluster import Cluster
 from foretell.ir.blocks import Block, Call, all_blocks
 from foretell.ir.program import Function, Program, callees
 from foretell.ir.spans import Source, Span
@@ -15,9 +16,9 @@ from foretell.runtime.profiler import Profiler
 
 class Lines:
     def __init__(
-        self, plan: Program, forecast: Forecast, profiler: Profiler | None, workers: int
+        self, plan: Program, forecast: Forecast, profiler: Profiler | None, cluster: Cluster | None
     ) -> None:
-        self._workers = workers
+        self._workers = cluster.workers if cluster else 0
         self._library_calls = _library_calls(plan)
         self._lines: dict[tuple[Source, int], Line] = {}
         # A native loop can be timed only as a whole, so its lines are gathered at its head.
@@ -43,16 +44,8 @@ class Lines:
                 operation.tasks += placement.tasks * step.runs
         for measured in profiler.operations.values() if profiler else ():
             self._operation(measured.instruction).actual = measured
-        if profiler and any(x.placement and x.placement.defers for x in forecast.instructions):
-            self._judge_together([x for x in self._lines.values() if x.decisive])
-
-    def _judge_together(self, lines: list[Line]) -> None:
-        """A deferred operator is forecast at its own line, and measured at its reader's."""
-        is_off = is_far_off(
-            sum(x.seconds or 0 for x in lines), sum(x.actual.seconds for x in lines)
-        )
-        for line in lines:
-            line.may_miss = is_off and bool(line.tasks)
+        if profiler and (placed := [x for x in self._lines.values() if x.decisive]):
+            _judge_together(placed, cluster.connect_seconds if cluster else 0.0)
 
     def in_order(self, main: Source) -> list[Line]:
         lines = self._lines.values()
@@ -74,6 +67,14 @@ class Lines:
         span = instruction.origin.span
         operations = self._line(self._heads.get(span, span)).operations
         return operations.setdefault((span, instruction.opcode), Operation(instruction))
+
+
+def _judge_together(lines: list[Line], connecting: float) -> None:
+    """A deferred operator is measured at its reader's line, and connecting at the first one."""
+    expected = connecting + sum(x.seconds or 0 for x in lines)
+    is_off = is_far_off(expected, sum(x.actual.seconds for x in lines))
+    for line in lines:
+        line.may_miss = is_off and bool(line.tasks)
 
 
 def _spans_in(loop: Block) -> Iterator[Span]:

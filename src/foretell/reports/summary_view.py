@@ -50,8 +50,7 @@ def summarize(
     plan: Program, forecast: Forecast, machine: Machine, actual: Measurement | None
 ) -> Summary:
     main = plan.main.span.source
-    workers = machine.cluster.workers if machine.cluster else 0
-    lines = Lines(plan, forecast, actual.profiler if actual else None, workers)
+    lines = Lines(plan, forecast, actual.profiler if actual else None, machine.cluster)
     runs: defaultdict[Span, float] = defaultdict(float)
     for step in forecast.steps:
         fusion = step.instruction.fusion

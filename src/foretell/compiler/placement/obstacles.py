@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.compiler.placement.options import offered_for, operation_for
+from foretell.compiler.placement.options import has_open_sizes, offered_for, operation_for
 from foretell.compiler.placement.pricing import Pricing
 from foretell.cost.machine import Machine
 from foretell.plan.instructions import Instruction
@@ -12,7 +12,7 @@ from foretell.settings import Settings
 def obstacle(instruction: Instruction, machine: Machine) -> str | None:
     """None if it can, or if only the run will tell."""
     operation = operation_for(instruction)
-    if not all(x.shape or not x.has_cells for x in operation.operands):
+    if has_open_sizes(operation):
         return None
     if not (offered := offered_for(operation)):
         return "it has no form on blocks"

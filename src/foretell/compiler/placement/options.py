@@ -60,15 +60,29 @@ class Options:
         self.operation = operation_for(instruction)._replace(turned=turned)
         self._estimate = instruction_estimate(machine, instruction)
         self._known: dict[tuple[bool, ...], list[Option]] = {}
+        self.is_open = has_open_sizes(self.operation)
+        """It is placed when its block is recompiled, or else as it runs."""
         self.offered = offered_for(self.operation)
         self.strategies = fitting(self.offered, self.operation, pricing.capacity)
 
     def given(self, in_blocks: tuple[bool, ...]) -> list[Option]:
         """`in_blocks` tells where each operand lies. The first is wholly in this process."""
+        if self.is_open and any(in_blocks):
+            return [self._following()]
         if in_blocks not in self._known:
             remote = (y for x in self.strategies for y in self._remote(x, in_blocks))
             self._known[in_blocks] = [*self._local(in_blocks), *remote]
         return self._known[in_blocks]
+
+    def _following(self) -> Option:
+        """The runtime takes it to its operands, and brings back only a small result."""
+        remote = tuple(
+            x.is_matrix and (not x.is_bounded or x.bytes > self._pricing.capacity.block_bytes)
+            for x in self.operation.results
+        )
+        price = Price(self._estimate.seconds if self._estimate else 0.0)
+        least = price.seconds * _HANDICAP_OF_STREAMING
+        return Option(None, remote, price, (None,) * len(remote), 0.0, 0.0, least)
 
     def _local(self, in_blocks: tuple[bool, ...]) -> Iterator[Option]:
         pricing, estimate, results = self._pricing, self._estimate, self.operation.results
@@ -167,8 +181,12 @@ def operation_for(instruction: Instruction) -> Operation:
     )
 
 
+def has_open_sizes(operation: Operation) -> bool:
+    return not all(x.shape or not x.has_cells for x in operation.operands)
+
+
 def offered_for(operation: Operation) -> list[Strategy]:
-    if not all(x.shape or not x.has_cells for x in operation.operands):
+    if has_open_sizes(operation):
         return []
     try:
         return strategies(operation)

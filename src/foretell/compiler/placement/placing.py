@@ -72,7 +72,8 @@ class _Placer:
     def instructions(self, choice: Choice) -> Iterator[Instruction]:
         """The instruction, and then a reblock or a checkpoint for each result that needs one."""
         option, instruction = choice.option, choice.options.step.instruction
-        if not (option.strategy or any(option.remote) or any(choice.in_blocks)):
+        is_local = not (option.strategy or any(option.remote) or any(choice.in_blocks))
+        if is_local or (choice.options.is_open and any(choice.in_blocks)):
             yield instruction
             return
         placement = self._placement(choice)
