@@ -53,9 +53,9 @@ class Shared:
 
 
 class Slice:
-    """Rows of a matrix in this process, or rows and columns. Only those travel."""
+    """Rows of a matrix in this process. Only those travel."""
 
-    def __init__(self, matrix: Matrix, rows: slice | tuple[slice, slice]) -> None:
+    def __init__(self, matrix: Matrix, rows: slice) -> None:
         self.matrix = matrix
         self.rows = rows
 

@@ -49,6 +49,18 @@ def test_readers_of_a_transpose_need_no_shuffle(monkeypatch):
         assert_same(actual[name], expected)
 
 
+def test_a_transposed_vector_does_not_turn_a_large_matrix(monkeypatch):
+    shuffled, shuffle = [], transposes._shuffled
+    monkeypatch.setattr(
+        transposes, "_shuffled", lambda *x: shuffled.append(x[0].shape) or shuffle(*x)
+    )
+    inputs = {"X": np.ones((20, 4)), "v": np.arange(20.0)[None, :]}
+    settings = ft.Settings(execution="streamed", block_rows=3, optimize=False)
+    program = ft.compile("s = sum((X + 1) * t(v))", inputs=inputs, outputs=["s"], settings=settings)
+    assert program.run()["s"] == 8 * 190
+    assert (20, 4) not in shuffled
+
+
 def test_assigning_a_row_rewrites_one_block():
     store, cells = WatchedStore(8 * 40), np.zeros((100, 4))
     matrix = Blocked.of(store, cells.copy()).kept()

@@ -55,8 +55,9 @@ class Engine:
         planned = instruction.placement and instruction.placement.strategy
 
         def burden(x: Strategy) -> tuple[float, ...]:
-            across = bool(x.goes_across(operation))
-            return across, x.name != planned, x.passes, x.shuffled, x.whole_bytes(operation)
+            """The plan stands, unless it would start a shuffle that another way avoids."""
+            moved = x.bytes_across(operation) + x.shuffled * (x.name != planned)
+            return moved, x.name != planned, x.passes, x.whole_bytes(operation)
 
         usable = fitting(strategies(operation), operation, self.store.capacity)
         strategy = min(usable, key=burden, default=None)
@@ -107,9 +108,8 @@ def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> V
         whole = value.collected() if isinstance(value, Blocked) else value
         return _transposed(whole) if by_columns else whole
     matrix = turned(store, value) if by_columns else Blocked.of(store, value)
-    if matrix.transpose_of is not None:  # which is stored when it is first read
-        return matrix
     is_read_again = strategy.passes > 1 and (store.is_remote or not is_matrix(value))
+    is_read_again &= matrix.transpose_of is None  # whose shuffle stores it
     return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix
 
 

@@ -146,4 +146,5 @@ def aggregate(operation: Operation) -> Iterator[Strategy]:
     split, height = tuple(x.is_matrix for x in operands), operands[1].max_rows
     rows = tuple(at for at, x in enumerate(operands) if x.is_matrix and x.max_rows != height)
     passes = 2 if operands[2].value in ("count", "sum", "mean", "min", "max") else 4
-    yield Strategy("groupedagg-sized", split, (True,), _aggregate, passes=passes, by_columns=rows)
+    plain = Strategy("groupedagg-sized", split, (True,), _aggregate, passes=passes, by_columns=rows)
+    yield plain._replace(repeated_for=_COPIES_OF_A_BAND * operation.results[0].bytes)

@@ -23,7 +23,8 @@ def _columns(block: Matrix, first: Value, last: Value, may_have_gaps: bool) -> M
 
 def selected(matrix: Blocked, *ranges: Value, may_have_gaps: bool = False) -> Blocked:
     """The ranges are DML's. Nothing is copied until the result is read."""
-    rows, cols = axis_slice(*ranges[:2], matrix.shape[0]), axis_slice(*ranges[2:], matrix.shape[1])
+    rows = axis_slice(ranges[0], ranges[1], matrix.shape[0])
+    cols = axis_slice(ranges[2], ranges[3], matrix.shape[1])
     height, width = rows.stop - rows.start, cols.stop - cols.start
     is_as_wide = width == matrix.shape[1]
 
@@ -97,7 +98,7 @@ def _patched(old: Blocked, new: Blocked, rows: slice) -> Blocked:
 @offers("<assign>", "<surround>")
 def assign(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, matrix: Blocked, new: Value, *ranges: Value) -> list[Value]:
-        rows = axis_slice(*ranges[:2], matrix.shape[0])
+        rows = axis_slice(ranges[0], ranges[1], matrix.shape[0])
 
         def block(start: int, stop: int) -> Recipe:
             first, last = max(start, rows.start), min(stop, rows.stop)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
@@ -92,7 +92,11 @@ def _covariance(job: Job, x: Blocked, y: Blocked, weights: Blocked | None) -> li
     return [products / (total - 1 or 1) + 0.0 if total else math.nan]
 
 
-_OF_VECTORS = {"<weighted mean>": (_mean, 1), "moment": (_moment, 3), "cov": (_covariance, 3)}
+_OF_VECTORS: dict[str, tuple[Callable[..., list[Value]], int]] = {
+    "<weighted mean>": (_mean, 1),
+    "moment": (_moment, 3),
+    "cov": (_covariance, 3),
+}
 
 
 @offers(*_OF_VECTORS)

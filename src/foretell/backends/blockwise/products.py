@@ -7,6 +7,7 @@ from itertools import product
 
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blockwise.tasks import (
+    applied,
     block_calls,
     coarse_ranges,
     in_bands,
@@ -14,24 +15,23 @@ from foretell.backends.blockwise.tasks import (
     run_each,
 )
 from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
-from foretell.blocked.recipes import Call, Given, Recipe, Shared, Stored, compact
+from foretell.blocked.recipes import Given, Recipe, Shared, Stored, compact
 from foretell.blocked.store import KEEP
 from foretell.ir.info import matrix_info
-from foretell.ops.binding import CBIND
 from foretell.ops.operator import Context
-from foretell.ops.products import LEFT_TRANSPOSED, PRODUCT, RIGHT_TRANSPOSED
+from foretell.ops.products import LEFT_TRANSPOSED
 from foretell.ops.storage import stays_sparse
 from foretell.ops.values import Matrix, Value
 
 
 def _mapped(job: Job, tall: Blocked, small: Matrix, is_transposed: bool) -> list[Value]:
-    kernel = (RIGHT_TRANSPOSED if is_transposed else PRODUCT).kernel
+    opcode = "%*%t" if is_transposed else "%*%"
     result, shared = job.operation.results[0], Shared(compact(small))
     width = small.shape[0 if is_transposed else 1]
     info = matrix_info(tall.shape[0], width, density=result.density, sparse=result.sparse)
 
     def rows(start: int, stop: int) -> Recipe:
-        return Call(kernel, Given.CONTEXT, rows_of(tall, range(start, stop)), shared)
+        return applied(opcode, rows_of(tall, range(start, stop)), shared)
 
     return [Blocked(job.store, info, rows, sources=[tall])]
 
@@ -60,15 +60,12 @@ def _tiled(job: Job, left: Blocked, right: Blocked) -> list[Value]:
     store, result = job.store, job.operation.results[0]
     down = coarse_ranges(store, left.shape[0], max(left.row_bytes, row_bytes(result)))
     across = coarse_ranges(store, right.shape[0], right.row_bytes)
-    tasks = [
-        Call(RIGHT_TRANSPOSED.kernel, Given.CONTEXT, rows_of(left, x), rows_of(right, y))
-        for x, y in product(down, across)
-    ]
+    tasks = [applied("%*%t", rows_of(left, x), rows_of(right, y)) for x, y in product(down, across)]
     tiles, cuts = run_each(store, tasks, KEEP), [0, *[x.stop for x in down]]
 
     def band(at: int, own: slice) -> Recipe:
         beside = tiles[at * len(across) : (at + 1) * len(across)]
-        return Call(CBIND.kernel, *[Stored(x.handle, own) for x in beside])
+        return applied("cbind", *[Stored(x.handle, own) for x in beside])
 
     def rows(start: int, stop: int) -> Recipe:
         return joined([band(*x) for x in overlaps(cuts, start, stop)])

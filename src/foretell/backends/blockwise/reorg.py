@@ -7,12 +7,11 @@ from itertools import accumulate
 
 from foretell.backends.blockwise.indexing import selected
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
-from foretell.backends.blockwise.tasks import rows_of
+from foretell.backends.blockwise.tasks import applied, rows_of
 from foretell.blocked.matrix import Blocked, joined, overlaps
 from foretell.blocked.recipes import Call, Recipe
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
-from foretell.ops.reorg import REV
 from foretell.ops.storage import dense, row_of_each_entry, settle
 from foretell.ops.values import Matrix, Value, is_sparse
 
@@ -56,7 +55,7 @@ def rev(_: Operation) -> Iterator[Strategy]:
         height = matrix.shape[0]
 
         def rows(start: int, stop: int) -> Recipe:
-            return Call(REV.kernel, rows_of(matrix, range(height - stop, height - start)))
+            return applied("rev", rows_of(matrix, range(height - stop, height - start)))
 
         cuts = [height - x for x in reversed(matrix.cuts)]
         return [Blocked(job.store, matrix.info, rows, sources=[matrix], cuts=cuts)]

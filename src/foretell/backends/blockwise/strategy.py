@@ -82,10 +82,10 @@ class Strategy(NamedTuple):
         shuffled = self.shuffled + sum(turning) + replicated
         return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
 
-    def goes_across(self, operation: Operation) -> list[int]:
-        """The turned operands that it makes into rows."""
+    def bytes_across(self, operation: Operation) -> float:
+        """Of the turned operands that it makes into rows."""
         across = [at for at in operation.turned if self.split[at] and at not in self.by_columns]
-        return [] if self.reads_either_way else across
+        return 0.0 if self.reads_either_way else sum(operation.operands[at].bytes for at in across)
 
     def fits(self, operation: Operation, capacity: Capacity) -> bool:
         values, rows = (*operation.operands, *operation.results), 0.0
@@ -153,4 +153,7 @@ def strategies(operation: Operation) -> list[Strategy]:
 def fitting(
     offered: Iterable[Strategy], operation: Operation, capacity: Capacity
 ) -> list[Strategy]:
-    return [x.on(operation, capacity) for x in offered if x.fits(operation, capacity)]
+    usable = [x for x in offered if x.fits(operation, capacity)]
+    # With nothing to repeat for, a strategy is only a detour to a plainer one.
+    plain = [x for x in usable if not 0 < x.repeated_for <= capacity.block_bytes]
+    return [x.on(operation, capacity) for x in plain or usable]

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from foretell import catalog
 from foretell.blocked.matrix import Blocked, cut_up, ranges_for
-from foretell.blocked.recipes import Call, Recipe, Shared, compact, one_result
+from foretell.blocked.recipes import Call, Given, Recipe, Shared, compact, one_result
 from foretell.blocked.store import KEEP, Piece, Store
 from foretell.lazy import np
+from foretell.ops.operator import Context
 from foretell.ops.values import Matrix, Value, is_matrix
 
 _FEWEST_COARSE_RANGES = 4
@@ -17,6 +19,16 @@ _FEWEST_COARSE_RANGES = 4
 def rows_of(matrix: Blocked, rows: range) -> Recipe:
     """As any kernel may read them."""
     return Call(compact, matrix.rows(rows.start, rows.stop))
+
+
+def _apply(context: Context, opcode: str, *operands: Value) -> Value:
+    operator = catalog.operator(opcode)
+    return operator.kernel(*[context] * operator.needs_context, *operands)
+
+
+def applied(opcode: str, *operands: Recipe) -> Recipe:
+    """By name, since few kernels can be pickled."""
+    return Call(_apply, Given.CONTEXT, opcode, *operands)
 
 
 def block_calls(

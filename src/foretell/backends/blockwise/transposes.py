@@ -8,13 +8,14 @@ from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
 
-from foretell.backends.blockwise.tasks import rows_of, run_each
+from foretell.backends.blockwise.tasks import applied, rows_of, run_each
 from foretell.blocked.matrix import Blocked, cut_up, row_bytes
 from foretell.blocked.recipes import Call, Recipe, Slice, Stored
 from foretell.blocked.store import KEEP, Piece, Store
 from foretell.ir.info import CELL_BYTES
 from foretell.ops.binding import CBIND
 from foretell.ops.reorg import TRANSPOSE
+from foretell.ops.storage import settle
 from foretell.ops.values import Matrix, Value, describe
 
 _FAN = 16
@@ -25,9 +26,10 @@ def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
     """The transpose, without moving anything yet."""
     if isinstance(matrix, Blocked):
         return transposed(Blocked.of(store, matrix))
+    view = matrix.T
 
     def columns(start: int, stop: int) -> Recipe:
-        return Call(TRANSPOSE.kernel, Slice(matrix, (slice(None), slice(start, stop))))
+        return Call(settle, Slice(view, slice(start, stop)))
 
     return Blocked(store, TRANSPOSE.rule(describe(matrix)), columns)
 
@@ -44,7 +46,9 @@ def transposed(source: Blocked) -> Blocked:
         with lock:
             return shuffle().rows(start, stop)
 
-    return Blocked(source.store, info, rows, cuts=cuts, transpose_of=source)
+    result = Blocked(source.store, info, rows, cuts=cuts, transpose_of=source)
+    result.depth += source.depth
+    return result
 
 
 class _Band(NamedTuple):
@@ -64,7 +68,7 @@ def _cut(edges: Sequence[int], *side_by_side: Matrix) -> tuple[Value, ...]:
 
 def _shuffled(source: Blocked, cuts: Sequence[int]) -> Blocked:
     store = source.store
-    blocks = [[Call(TRANSPOSE.kernel, rows_of(source, x))] for x in source.ranges()]
+    blocks = [[applied("t", rows_of(source, x))] for x in source.ranges()]
     bands = _round(store, [(cuts, blocks)])
     while any(len(x.cuts) > 2 or len(x.pieces) > 1 for x in bands):
         bands = _round(store, [(x.cuts, list(_groups(store, x.pieces))) for x in bands])
