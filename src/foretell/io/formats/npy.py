@@ -12,6 +12,7 @@ from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
 from foretell.io.blockwise.held import HeldFile
 from foretell.io.matrices import require_room, row_ranges
+from foretell.io.paths import is_url
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source
@@ -106,7 +107,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
         return streamed_array(source, store, part.open)
     check_length(source, header, part.stored_bytes - offset)
     rows = partial(Call, _rows_in_place, HeldFile(part), offset, header)
-    return Blocked(store, matrix_info(*shape), rows, is_cheap=True)
+    return Blocked(store, matrix_info(*shape), rows, is_cheap=not is_url(source.path))
 
 
 def _rows_in_place(
