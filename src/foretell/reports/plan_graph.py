@@ -9,7 +9,6 @@ from foretell.cost.estimates import instruction_estimate
 from foretell.costgraph.model import (
     AggregatedCost,
     CostGraph,
-    Execution,
     InputInfo,
     Node,
     Recording,
@@ -25,9 +24,7 @@ from foretell.reports.node_outputs import aliases, is_guessed, output_of, whole
 from foretell.reports.plan_outline import Entry, Outline, keyword
 from foretell.reports.plan_timing import Timing, add_measurements, forecast_timings
 from foretell.reports.summary_view import Summary
-from foretell.reports.worker_graph import WorkerGraph
-
-LOCAL_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
+from foretell.reports.worker_graph import LOCAL_DEVICE, WorkerGraph, one_after_another
 
 _MICROSECONDS = 1e6
 _LARGEST_FLOAT = 3.4e38
@@ -104,7 +101,7 @@ class _Builder:
         recording = Recording(
             CostGraph(nodes, self._aggregated()),
             ops=ops,
-            executions=_one_after_another(nodes),
+            executions=one_after_another(nodes),
             file=self._summary.main.name,
         )
         starts_at = self._forecast.startup.seconds
@@ -256,16 +253,3 @@ def _name(entry: Entry) -> str:
     """A slash would start a further scope."""
     label = entry.subject if isinstance(entry.subject, str) else _label(entry)
     return label.replace("/", "÷")
-
-
-def _one_after_another(nodes: list[Node]) -> list[Execution]:
-    """The workers run side by side, and the driver's next node waits for them."""
-    clock, waited, executions = 0, 0, []
-    for index, node in enumerate(nodes):
-        clock += waited * (node.device == LOCAL_DEVICE)
-        executions.append(Execution(index, node.device, clock, node.compute_cost))
-        if node.device == LOCAL_DEVICE:
-            clock, waited = clock + node.compute_cost, 0
-        else:
-            waited = node.compute_cost
-    return executions

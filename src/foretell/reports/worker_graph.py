@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from foretell.costgraph.model import InputInfo, Node, OutputInfo, Shape
+from foretell.costgraph.model import Execution, InputInfo, Node, OutputInfo, Shape
 from foretell.plan.placement import Home, Placement
 
+LOCAL_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 MOST_DEVICES = 64
 """In a larger cluster, each device stands for several workers."""
 
@@ -149,3 +150,16 @@ class WorkerGraph:
 
 def _ports(node: Node) -> list[_Port]:
     return [(x.preceding_node, x.preceding_port) for x in node.input_info]
+
+
+def one_after_another(nodes: list[Node]) -> list[Execution]:
+    """The workers run side by side, and the driver's next node waits for them."""
+    clock, waited, executions = 0, 0, []
+    for index, node in enumerate(nodes):
+        clock += waited * (node.device == LOCAL_DEVICE)
+        executions.append(Execution(index, node.device, clock, node.compute_cost))
+        if node.device == LOCAL_DEVICE:
+            clock, waited = clock + node.compute_cost, 0
+        else:
+            waited = node.compute_cost
+    return executions
