@@ -37,7 +37,7 @@ def test_a_rewrite_is_shown_in_the_users_names_with_its_gain():
             "R = matrix(0, 1, 999)\nfor (i in 1:9000) R = rbind(R, R[1, ] + i)\nprint(R)",
             "line 2: R is copied on each of 9,000 runs; make it full size once",
         ),
-        ("X = rand(rows=1e7, cols=1e6)\nprint(X)", "is over the budget"),
+        ("X = rand(rows=1e6, cols=1e6)\nprint(inv(X))", "is over the budget"),
     ],
 )
 def test_advice(text, words):
