@@ -61,7 +61,8 @@ def test_metadata_alone_is_enough(tmp_path):
     sizes = {"data_type": "matrix", "format": "csv", "rows": 10**9, "cols": 125}
     (tmp_path / "big.csv.mtd").write_text(json.dumps(sizes))
     plan = ft.compile("print(sum(read($f)))", args={"f": tmp_path / "big.csv"}).explain()
-    assert 1e12 <= plan.peak_bytes < 1.5e12
+    assert plan.peak_bytes < 1e9  # it is streamed
+    assert "1.0 TB streamed" in str(plan)
     assert plan.seconds > 60
 
 
