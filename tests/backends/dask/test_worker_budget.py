@@ -8,7 +8,6 @@ import psutil
 import pytest
 
 from tests.runtime.test_budget import KMEANS, RIDGE
-from tests.support.processes import foretell
 
 BUDGET = 400_000_000
 
@@ -16,6 +15,18 @@ BUDGET = 400_000_000
 def peak_bytes(process):
     with open(f"/proc/{process.pid}/status") as status:
         return next(int(x.split()[1]) * 1024 for x in status if x.startswith("VmHWM"))
+
+
+def by_numpy(cells):
+    gram = cells.T @ cells
+    weights = np.linalg.solve(gram[1:, 1:] + 0.1 * np.eye(len(gram) - 1), gram[1:, 0])
+    residuals = cells @ np.append(-1, weights)
+    centres = cells[:5]
+    for _ in range(3):
+        distances = (centres**2).sum(axis=1) - cells @ (2 * centres.T)
+        members = distances <= distances.min(axis=1, keepdims=True)
+        centres = members.T.astype(float) @ cells / members.sum(axis=0)[:, None]
+    return [weights.sum(), residuals @ residuals, centres.sum()]
 
 
 @pytest.fixture
@@ -31,8 +42,7 @@ def data(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_ridge_and_kmeans_stay_within_the_budget(data, spawn, tmp_path):
     script = tmp_path / "job.dml"
-    script.write_text(RIDGE + KMEANS)
-    expected = foretell("run", script, f"data={data}").numbers
+    expected = by_numpy(np.load(data, mmap_mode="r"))
     # It lingers, so that the peaks can be read while the processes live.
     script.write_text(RIDGE + KMEANS + "while (time() > 0) { }")
     flags = ["--exec", "distributed", "--workers", 2, "--memory", BUDGET]
