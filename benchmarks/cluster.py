@@ -136,7 +136,8 @@ def speed(client, folder, options):
     print("| | foretell | tasks | dask.array | tasks | ratio | ratio of CPU time |")
     print("|---" * 7 + "|")
     for name, (text, peer) in WORK.items():
-        settings = {"execution": "distributed", "cluster": client}
+        # X cannot fit on the driver. Forcing would also send each small vector to the workers.
+        settings = {"cluster": client, "memory": options.rows * COLS * 8}
         program = ft.compile(script(folder, text), outputs=["w"], **settings)
         sides = [lambda program=program: program.run()["w"]]
         for size in PEER_BLOCK_BYTES:
