@@ -32,6 +32,8 @@ _FAMILIES = (
     "ops.linalg",
     "ops.numpy_cells",
     "ops.numpy_indexing",
+    "ops.numpy_order",
+    "ops.numpy_linalg",
     "ops.distributions",
     "ops.fourier",
     "ops.einsum",

@@ -74,7 +74,7 @@ class Array(NumPyMethods):
     def _overwrite(self, term: Term) -> None:
         """As in NumPy, the array that this one is a view of changes too."""
         if self._view is None:
-            self._replace_term(term)
+            self._replace_term(term._replace(by_column=self._term.by_column))
         else:
             base = self._view.base
             base._overwrite(self._view.write(base._foretell_term, term))
@@ -132,7 +132,7 @@ class Array(NumPyMethods):
         return Array(cast(self._foretell_term, dtype))
 
     def copy(self, order: str = "C") -> Array:
-        return Array(self._foretell_term._replace())
+        return Array(self._foretell_term._replace(by_column=order == "F"))
 
     def toarray(self) -> Array:
         """The same values, to come back from `compute` as a NumPy array."""
@@ -166,6 +166,8 @@ class Array(NumPyMethods):
         return protocols.call_function(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if protocols.is_probed_by_scipy():
+            return np.array(None, dtype)
         return np.asarray(self.toarray().compute(), dtype)
 
     def __len__(self) -> int:

@@ -63,7 +63,9 @@ def shared_term(array: Any) -> Term:
     value, is_flipped = stored(array)
     made = transposed(data(value)) if is_flipped else data(value)
     is_sparse = not isinstance(array, np.ndarray) and array.ndim == 2
-    return Term(made, tuple(map(int, array.shape)), array.dtype, sparse=is_sparse)
+    by_column = isinstance(array, np.ndarray) and np.isfortran(array)
+    shape = tuple(map(int, array.shape))
+    return Term(made, shape, array.dtype, sparse=is_sparse, by_column=by_column)
 
 
 def stored(array: Any) -> tuple[Value, bool]:

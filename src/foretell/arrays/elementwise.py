@@ -20,6 +20,7 @@ from foretell.arrays.terms import (
     Term,
     broadcast_shape,
     exact,
+    require_fitting,
     scalar,
     shape_text,
     unsupported,
@@ -170,7 +171,9 @@ def cellwise(form: Form, terms: Sequence[Term], dtype: np.dtype[Any]) -> Term:
     as_rows = is_row or len(shape) == 2
     operands = [x.node if not x.shape else x.row() if as_rows else x.column() for x in terms]
     made = node(form, *operands) if isinstance(form, str) else form(*operands)
-    return Term(made, shape, dtype, is_row, weak=dtype != BOOL and all(x.weak for x in terms))
+    weak = dtype != BOOL and all(x.weak for x in terms)
+    by_column = len(shape) == 2 and {x.by_column for x in terms if x.shape == shape} == {True}
+    return Term(made, shape, dtype, is_row, weak=weak, by_column=by_column)
 
 
 def promoted(*terms: Term) -> np.dtype[Any]:
@@ -221,7 +224,11 @@ def broadcast_to(term: Term, shape: Shape, lengths: Sequence[Node]) -> Term:
     if not term.shape:
         return term.moved(node("<matrix>", term.node, *sides), shape)
     zeros = Term(node("<matrix>", 0.0, *sides), shape)
-    return term.moved(cellwise("+", [zeros, term], term.dtype).node, shape)
+    filled = cellwise("+", [zeros, term], term.dtype).node
+    if None in (*shape, *term.shape):  # a length of 1 would give way to the term's
+        fits = node("==", node("length", filled), node("*", *sides))
+        filled = node("<provided>", filled, fits, "could not broadcast the value into that shape")
+    return term.moved(filled, shape)
 
 
 def _result_dtype(ufunc: Any, terms: Sequence[Term]) -> np.dtype[Any]:
@@ -232,10 +239,8 @@ def _result_dtype(ufunc: Any, terms: Sequence[Term]) -> np.dtype[Any]:
         *_, result = ufunc.resolve_dtypes((*given, None))
     except TypeError as error:
         raise here(UnsupportedError(str(error))) from None
-    for term in terms if result.kind in "iu" else ():
-        least, most = term.bounds
-        if term.weak and least == most and not np.iinfo(result).min <= most <= np.iinfo(result).max:
-            raise here(UnsupportedError(f"Python integer {most} out of bounds for {result}"))
+    for term in terms:
+        require_fitting(term, result)
     dtype: np.dtype[Any] = result
     return dtype
 
@@ -250,6 +255,7 @@ def _stays_sparse(ufunc: Any, terms: Sequence[Term], shape: Shape) -> bool:
     if any(x.shape and not is_thin for x, is_thin in zip(terms, thin, strict=True)):
         return False
     cells = [x.node.payload if x.node.op == NUMBER else x.dtype.type(not x.shape) for x in terms]
+    cells = [cell if x.weak else x.dtype.type(cell) for x, cell in zip(terms, cells, strict=True)]
     with np.errstate(all="ignore"):
         return bool(ufunc(*cells) == 0)
 

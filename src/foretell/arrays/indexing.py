@@ -15,6 +15,7 @@ from foretell.arrays.terms import (
     Term,
     broadcast_shape,
     require_dimensions,
+    require_fitting,
     unsupported,
 )
 
@@ -25,7 +26,7 @@ _MARGINS = ("rows", "cols")
 def select(target: Term, key: Key) -> Term:
     picked = _selected(target, key.selectors) if target.shape else target
     if not key.new_axes:
-        return picked
+        return picked._replace(by_column=True) if target.by_column and key.is_basic else picked
     if not key.is_basic and picked.ndim > 1:
         require_dimensions(picked.ndim + len(key.new_axes))
     shape = list(picked.shape)
@@ -63,7 +64,8 @@ def _selected(target: Term, selectors: list[Selector]) -> Term:
 
 
 def assign(target: Term, key: Key, value: Any) -> Term:
-    new, selectors = cast(term_of(value), target.dtype), key.selectors
+    require_fitting(given := term_of(value), target.dtype)
+    new, selectors = cast(given, target.dtype), key.selectors
     if not target.shape:
         return new if not new.shape else select(new, Key([_WHOLE] * new.ndim, []))
     region = select(target, key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ def _as_method(function: Callable[..., Any]) -> Callable[..., Array]:
 
 class NumPyMethods(NDArrayOperatorsMixin):
     __slots__ = ()
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `frame + x` is left to us
 
     all, any = _as_method(np.all), _as_method(np.any)
     sum, prod = _as_method(np.sum), _as_method(np.prod)
@@ -35,6 +37,10 @@ class NumPyMethods(NDArrayOperatorsMixin):
     argsort, nonzero = _as_method(np.argsort), _as_method(np.nonzero)
     take, repeat = _as_method(np.take), _as_method(np.repeat)
     conj, multiply = _as_method(np.conjugate), _as_method(np.multiply)
+    swapaxes, searchsorted = _as_method(np.swapaxes), _as_method(np.searchsorted)
+    maximum, minimum = _as_method(np.maximum), _as_method(np.minimum)
+    power, count_nonzero = _as_method(np.power), _as_method(np.count_nonzero)
+    real, imag = property(_as_method(np.real)), property(_as_method(np.imag))
 
     @property
     def T(self: Any) -> Array:
@@ -51,3 +57,20 @@ class NumPyMethods(NDArrayOperatorsMixin):
     def flatten(self: Any, order: str = "C") -> Array:
         flat: Array = self.ravel(order).copy()
         return flat
+
+    def sort(self: Any, axis: int = -1, kind: Any = None) -> None:
+        self[...] = np.sort(self, operator.index(axis), kind)
+
+    def fill(self: Any, value: Any) -> None:
+        self[...] = value
+
+    def __mul__(self: Any, other: Any) -> Any:
+        return self @ other if _means_a_product(self, other) else super().__mul__(other)
+
+    def __rmul__(self: Any, other: Any) -> Any:
+        return np.matmul(other, self) if _means_a_product(self, other) else super().__rmul__(other)
+
+
+def _means_a_product(array: Any, other: Any) -> bool:
+    """As `*` does for `np.matrix` and for SciPy's matrices, unlike its arrays."""
+    return hasattr(type(other), "getH") and array.ndim > 0

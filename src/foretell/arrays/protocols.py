@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -31,14 +32,18 @@ _REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("logical_or", "reduce"): np.any,
     ("add", "accumulate"): np.cumsum,
     ("multiply", "accumulate"): np.cumprod,
+    ("minimum", "accumulate"): np.minimum.accumulate,
+    ("maximum", "accumulate"): np.maximum.accumulate,
 }
-_BINARY_OP = dis.opmap["BINARY_OP"]
+_BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     (out, *_) = options.pop("out", (None,))
     if (reduction := _REDUCTIONS.get((ufunc.__name__, method))) is not None:
         return call_function(reduction, inputs, {"axis": 0, **options, "out": out})
+    if ufunc is np.vecdot:
+        return call_function(ufunc, inputs, {**options, "out": out})
     dtype = options.pop("dtype", None)
     if options or method not in ("__call__", "outer"):
         what = f"the argument {next(iter(options))} of " if method == "__call__" else ""
@@ -50,6 +55,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         if terms[0].ndim == terms[1].ndim == 1:
             terms[0] = terms[0].moved(terms[0].column(), (*terms[0].shape, 1))
     if ufunc.signature or ufunc.nout > 1:
+        if ufunc.nout > 1 and out is not None:
+            raise unsupported(f"the argument out of np.{ufunc.__name__}")
         return _delivered(implementation_of(ufunc)(*terms), out, inputs)
     return _delivered(elementwise.apply(ufunc, *terms), out, inputs)
 
@@ -59,12 +66,17 @@ def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
 
     implementation, options = implementation_of(function), dict(kwargs)
     out = options.pop("out", None)
+    if options.get("device") in (None, "cpu"):  # NumPy passes it along with `like=`
+        options.pop("device", None)
     try:
         _signature(implementation).bind(*args, **options)
     except TypeError as error:
         raise unsupported(f"this call of np.{function.__name__}", str(error)) from None
     result = implementation(*args, **options)
-    if (inverse := inverse_of(function)) and args and isinstance(args[0], Array) and out is None:
+    may_be_view = args and isinstance(args[0], Array) and out is None and type(result) is Term
+    if may_be_view and (
+        inverse := inverse_of(function, term_of(args[0]), result, *args[1:], **options)
+    ):
 
         def read(base: Term) -> Term:
             term: Term = implementation(base, *args[1:], **options)
@@ -105,6 +117,13 @@ def _delivered(result: Any, out: Array | Any, inputs: tuple[Any, ...]) -> Any:
     else:
         out[...] = np.asarray(wrapped(result))
     return out
+
+
+def is_probed_by_scipy() -> bool:
+    """In `S @ x`, SciPy asks `x` for its values, and gives way only if it gets an opaque object."""
+    frame, user = sys._getframe(2), caller()
+    is_scipy = str(frame.f_globals.get("__name__")).startswith("scipy.sparse")
+    return is_scipy and user.f_code.co_code[user.f_lasti] in (_BINARY_OP, _COMPARE_OP)
 
 
 def _is_augmented_assignment(out: Any, inputs: tuple[Any, ...]) -> bool:

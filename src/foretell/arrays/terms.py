@@ -43,6 +43,8 @@ class Term(NamedTuple):
     limits: tuple[int, int] | None = None
     """What an integer is known to lie between."""
     line: Line | None = None
+    by_column: bool = False
+    """NumPy would hold it in column order, which decides whether reshaping it gives a view."""
 
     @property
     def ndim(self) -> int:
@@ -135,3 +137,11 @@ def unsupported(what: str, instead: str = "") -> UnsupportedError:
 def require_dimensions(count: int) -> None:
     if count > 2:
         raise unsupported(f"arrays of {count} dimensions", "it has up to two")
+
+
+def require_fitting(term: Term, dtype: np.dtype[Any]) -> None:
+    """NumPy does not wrap a Python integer round."""
+    if term.weak and term.limits and dtype.kind in "iu":
+        least, most = term.limits
+        if least == most and not np.iinfo(dtype).min <= most <= np.iinfo(dtype).max:
+            raise here(UnsupportedError(f"Python integer {most} out of bounds for {dtype}"))

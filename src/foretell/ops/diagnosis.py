@@ -28,7 +28,8 @@ def located(error: ForetellError, origin: Origin, operands: Sequence[Info]) -> F
                 origin.operands[at] if at < len(origin.operands) else None, operands[at]
             )
 
-        error = ScriptError(re.sub(r"\{(\d+)\}", name, error.message))
+        kind = ScriptError if type(error) is OperandError else type(error)
+        error = kind(re.sub(r"\{(\d+)\}", name, error.message))
     error.location = origin.span.location()
     return error
 

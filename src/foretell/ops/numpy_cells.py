@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from foretell.errors import ScriptError
+from foretell.errors import ScriptError, ShapeError
 from foretell.ir.info import Info
 from foretell.lazy import np, special
 from foretell.ops.cellwise_family import cellwise, on_doubles
 from foretell.ops.fusion_roles import Cell, CellMath, Lanes
 from foretell.ops.operator import Operator
-from foretell.ops.parameters import NUMERIC, TEXT, Parameter
+from foretell.ops.parameters import FLAG, NUMERIC, TEXT, Parameter
 from foretell.ops.partition import by_aligned_rows
 from foretell.ops.values import Value, is_sparse
-from foretell.ops.work import Work
+from foretell.ops.work import Work, no_work
 
 _EXACT_INTEGERS = 2**53
 _FLOPS_IN_LIBM = 300
@@ -127,6 +127,11 @@ def _require_natural(value: Value) -> None:
         raise ScriptError("integers to negative integer powers are not allowed")
 
 
+def _unfolded(value: Info, *_: Info) -> Info:
+    """If a constant came straight through, the check would never run."""
+    return value._replace(value=None)
+
+
 def _check(name: str, require: Callable[..., None], *others: Parameter) -> Operator:
     """It gives its first operand."""
 
@@ -141,7 +146,7 @@ def _check(name: str, require: Callable[..., None], *others: Parameter) -> Opera
         name=f"<{name}>",
         internal=True,
         parameters=(Parameter("x", NUMERIC), *others),
-        rule=lambda value, *_: value,
+        rule=_unfolded,
         kernel=kernel,
         cost=cost,
         partition=by_aligned_rows,
@@ -160,3 +165,22 @@ EXACT_SUM = _check(
     _FUNCTION,
 )
 NATURAL = _check("natural", _require_natural)
+
+
+def _provided(value: Value, holds: bool, message: str) -> Value:
+    if not holds:
+        raise ShapeError(message)
+    return value
+
+
+# For what NumPy requires of lengths that only the run knows.
+PROVIDED = Operator(
+    name="<provided>",
+    internal=True,
+    parameters=(Parameter("x", NUMERIC), Parameter("holds", FLAG), Parameter("message", TEXT)),
+    rule=_unfolded,
+    kernel=_provided,
+    cost=no_work,
+    partition=by_aligned_rows,
+    shown_as=("u(provided)", "provided"),
+)

@@ -24,7 +24,9 @@ _LARGEST_SIDE_WITHOUT_SCIPY = 400
 
 
 def _singular(owner: str) -> OperandError:
-    return OperandError(f"{owner} needs independent columns, but {{0}} is singular")
+    from foretell.ops.linalg_error import LinearAlgebraError
+
+    return LinearAlgebraError(f"{owner} needs independent columns, but {{0}} is singular")
 
 
 def _solve_square(matrix: Matrix, right: Dense) -> Dense:

@@ -12,22 +12,28 @@ from typing import Any, TypeVar
 
 from foretell.arrays.terms import Term, unsupported
 
-_FAMILIES = ("products", "shapes")
+_FAMILIES = (
+    "products", "reductions", "shapes", "filling", "joining", "selecting", "linalg", "norms",
+    "diagonals", "statistics", "ordering", "contractions",
+)  # fmt: skip
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _implementations: dict[object, Callable[..., Any]] = {}
-_inverses: dict[object, Callable[..., Term]] = {}
+_views: dict[object, tuple[Callable[..., Term], Callable[..., bool] | None]] = {}
 
 
 def implements(
-    *functions: object, inverse: Callable[..., Term] | None = None
+    *functions: object,
+    inverse: Callable[..., Term] | None = None,
+    copies: Callable[..., bool] | None = None,
 ) -> Callable[[_Function], _Function]:
     """`inverse` is for a function that gives a view. It takes the operand, the view's new value and
-    the other arguments, and gives the operand's new value."""
+    the other arguments, and gives the operand's new value. `copies` takes the same, and says
+    whether NumPy would give a copy after all."""
 
     def register(implementation: _Function) -> _Function:
         _implementations.update(dict.fromkeys(functions, implementation))
-        _inverses.update(dict.fromkeys(functions, inverse) if inverse else {})
+        _views.update(dict.fromkeys(functions, (inverse, copies)) if inverse else {})
         return implementation
 
     return register
@@ -45,5 +51,7 @@ def implementation_of(function: Any) -> Callable[..., Any]:
     return _implementations[function]
 
 
-def inverse_of(function: object) -> Callable[..., Term] | None:
-    return _inverses.get(function)
+def inverse_of(function: object, *args: Any, **options: Any) -> Callable[..., Term] | None:
+    """The arguments are those that the inverse takes."""
+    inverse, copies = _views.get(function, (None, None))
+    return None if copies and copies(*args, **options) else inverse

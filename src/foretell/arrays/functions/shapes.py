@@ -1,27 +1,195 @@
-"""Functions that move cells without computing on them."""
+"""Functions that give the same cells another shape. Most of them give views."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from foretell.arrays import elementwise
 from foretell.arrays.conversion import term_of
-from foretell.arrays.functions import implements
+from foretell.arrays.functions import axes, implementation_of, implements
+from foretell.arrays.functions.axes import along, array_of, fault, known, lengths, rearranged
 from foretell.arrays.nodes import transposed
-from foretell.arrays.sites import here
-from foretell.arrays.terms import Term
-from foretell.errors import ShapeError
+from foretell.arrays.terms import Term, require_dimensions, shape_text, unsupported
+from foretell.ir.hops import LITERAL
 
 
-def _transposed_back(_: Term, view: Term, axes: Any = None) -> Term:
-    return transpose(view, axes)
+def _again(function: object) -> Callable[..., Term]:
+    """The inverse of a function that undoes itself."""
+    return lambda _, view, *args, **options: implementation_of(function)(view, *args, **options)
 
 
-@implements(np.transpose, inverse=_transposed_back)
+@implements(np.transpose, inverse=_again(np.transpose))
 def transpose(a: Any, axes: Any = None) -> Term:
-    term = term_of(a)
-    order = range(term.ndim)[::-1] if axes is None else [x + term.ndim * (x < 0) for x in axes]
+    term = array_of(a)
+    given = (axes,) if isinstance(axes, int) else axes
+    order = range(term.ndim)[::-1] if given is None else [x + term.ndim * (x < 0) for x in given]
     if sorted(order) != list(range(term.ndim)):
-        raise here(ShapeError(f"the axes {axes} do not match an array of {term.ndim} dimensions"))
-    return term.moved(transposed(term.node), term.shape[::-1]) if [*order] == [1, 0] else term
+        raise fault(f"the axes {axes} do not match an array of {term.ndim} dimensions")
+    if [*order] != [1, 0]:
+        return term
+    flipped = term.moved(transposed(term.node), term.shape[::-1])
+    return flipped._replace(by_column=not term.by_column)
+
+
+@implements(np.swapaxes, inverse=_again(np.swapaxes))
+def swapaxes(a: Any, axis1: int, axis2: int) -> Term:
+    term = array_of(a)
+    first, second = (axes.one_axis(x, term.ndim) for x in (axis1, axis2))
+    return term if first == second else transpose(term)
+
+
+def _is_by_row(order: str) -> bool:
+    if order not in ("C", "F"):
+        raise unsupported(f"order={order!r}", "say 'C' or 'F'")
+    return order == "C"
+
+
+def _shaped_back(base: Term, view: Term, *_: Any, order: str = "C", **__: Any) -> Term:
+    return rearranged(view, lengths(base), by_row=order == "C")._replace(sparse=base.sparse)
+
+
+def _is_scattered(base: Term, order: str) -> bool:
+    """Whether NumPy's cells would not follow each other in that order, to judge by its making."""
+    op, inputs = base.node.op, base.node.inputs
+    if base.ndim == 2 and 1 not in base.shape and base.by_column == (order == "C"):
+        return True
+    cuts_rows = op == "<index>" and inputs and inputs[3].op != LITERAL
+    return op == "<slice>" or bool(cuts_rows and not base.is_row and base.shape[:1] != (1,))
+
+
+def _reshape_copies(base: Term, view: Term, _: Any = None, order: str = "C", **__: Any) -> bool:
+    long_sides = [[x for x in term.shape if x != 1] for term in (base, view)]
+    return len(long_sides[0]) == 2 and long_sides[0] != long_sides[1] and _is_scattered(base, order)
+
+
+@implements(
+    np.reshape,
+    inverse=lambda base, view, shape, order="C": _shaped_back(base, view, order=order),
+    copies=_reshape_copies,
+)
+def reshape(a: Any, shape: Any, order: str = "C") -> Term:
+    term, sides = array_of(a), axes.requested_lengths(shape)
+    asked, count = tuple(map(known, sides)), axes.cell_count(term)
+    message = f"cannot reshape an array of shape {shape_text(term.shape)} into {shape_text(asked)}"
+    free = [at for at, x in enumerate(asked) if x is not None and x < 0]
+    if len(free) > 1:
+        raise fault("can only specify one unknown dimension")
+    if free:
+        rest = axes.product_of([x for at, x in enumerate(sides) if at != free[0]])
+        term = axes.provided(term, rest, ">", 0, message)
+        cells, others = known(count), known(rest)
+        if others == 1:
+            sides[free[0]] = count
+            return rearranged(term, sides, by_row=_is_by_row(order))
+        if cells is None or others is None:
+            sides[free[0]] = elementwise.apply(np.floor_divide, count, rest)
+        else:
+            sides[free[0]] = term_of(cells // others)
+    term = axes.provided(term, count, "==", axes.product_of(sides), message)
+    return rearranged(term, sides, by_row=_is_by_row(order))
+
+
+@implements(
+    np.ravel,
+    inverse=lambda base, view, order="C": _shaped_back(base, view, order=order),
+    copies=lambda base, _, order="C": _is_scattered(base, order),
+)
+def ravel(a: Any, order: str = "C") -> Term:
+    return reshape(a, -1, order)
+
+
+@implements(np.squeeze, inverse=_shaped_back)
+def squeeze(a: Any, axis: Any = None) -> Term:
+    term = array_of(a)
+    if axis is None and None in term.shape:
+        raise unsupported("squeeze where a length depends on data", "name the axis")
+    if not term.shape and axis in (0, -1):
+        return term
+    chosen = axes.some_axes(axis, term.ndim)
+    dropped = [at for at in chosen if axis is not None or term.shape[at] == 1]
+    for at in dropped:
+        message = "cannot select an axis to squeeze out which has size not equal to one"
+        term = axes.provided(term, axes.length(term, at), "==", 1, message)
+    return rearranged(term, [x for at, x in enumerate(lengths(term)) if at not in dropped])
+
+
+@implements(np.expand_dims, inverse=_shaped_back)
+def expand_dims(a: Any, axis: Any) -> Term:
+    term = array_of(a)
+    ndim = term.ndim + (len(axis) if axes.is_sequence(axis) else 1)
+    added, old = axes.some_axes(axis, ndim), iter(lengths(term))
+    require_dimensions(ndim)
+    return rearranged(term, [term_of(1) if at in added else next(old) for at in range(ndim)])
+
+
+def _at_least(ndim: int, arrays: tuple[Any, ...]) -> Any:
+    terms = [array_of(x) for x in arrays]
+    raised = [expand_dims(x, tuple(range(ndim - x.ndim))) if x.ndim < ndim else x for x in terms]
+    return raised[0] if len(raised) == 1 else tuple(raised)
+
+
+@implements(np.atleast_1d, inverse=_shaped_back)
+def atleast_1d(*arys: Any) -> Any:
+    return _at_least(1, arys)
+
+
+@implements(np.atleast_2d, inverse=_shaped_back)
+def atleast_2d(*arys: Any) -> Any:
+    return _at_least(2, arys)
+
+
+@implements(np.flip, inverse=_again(np.flip))
+def flip(m: Any, axis: Any = None) -> Term:
+    term = array_of(m)
+    for at in axes.some_axes(axis, term.ndim):
+        term = along(term, at, slice(None, None, -1))
+    return term
+
+
+@implements(np.flipud, inverse=_again(np.flipud))
+def flipud(m: Any) -> Term:
+    return flip(m, 0)
+
+
+@implements(np.fliplr, inverse=_again(np.fliplr))
+def fliplr(m: Any) -> Term:
+    return flip(m, 1)
+
+
+@implements(np.real, inverse=lambda _, view: view)
+def real(val: Any) -> Term:
+    return term_of(val)
+
+
+@implements(np.copy)
+def copy(a: Any, order: str = "K") -> Term:
+    term = array_of(a)
+    return term._replace(by_column=order == "F" or (order != "C" and term.by_column))
+
+
+@implements(np.shape)
+def shape_of(a: Any) -> Any:
+    return a.shape
+
+
+@implements(np.ndim)
+def ndim_of(a: Any) -> Any:
+    return a.ndim
+
+
+@implements(np.size)
+def size_of(a: Any, axis: Any = None) -> Any:
+    return a.size if axis is None else a.shape[axis]
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    def stand_in(given: Any) -> Any:
+        if not hasattr(given, "_foretell_term"):
+            return given
+        return given.dtype.type(0).item() if term_of(given).weak else given.dtype
+
+    return np.result_type(*map(stand_in, arrays_and_dtypes))
