@@ -21,6 +21,7 @@ _FAMILIES = (
     "ops.generators",
     "ops.gram",
     "ops.plus_diagonal",
+    "ops.product_diagonal",
     "ops.reorg",
     "ops.random",
     "ops.lists",

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import sys
-from _thread import allocate_lock
-from collections.abc import Iterator
-from contextlib import contextmanager
+
+from foretell.forks import NO_FORK, new_lock
 
 SOURCE_BYTES = 16 * 2**20
 NESTING = 500
@@ -13,18 +12,35 @@ NESTING = 500
 CALL_DEPTH = 5_000
 
 _PYTHON_FRAMES = 200_000
-_lock = allocate_lock()
-_outer_limits: list[int] = []
 
 
-@contextmanager
-def room_to_recurse() -> Iterator[None]:
-    """Lift Python's recursion limit above ours, until the last thread that needs it leaves."""
-    with _lock:
-        _outer_limits.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_outer_limits[0], _PYTHON_FRAMES))
-    try:
-        yield
-    finally:
-        with _lock:
-            sys.setrecursionlimit(_outer_limits.pop())
+class _RoomToRecurse:
+    """A class, as a generator would take twice as long, on every call of a program."""
+
+    def __init__(self) -> None:
+        self._lock = new_lock()
+        self._outer_limits: list[int] = []
+
+    def __enter__(self) -> None:
+        NO_FORK.__enter__()
+        with self._lock:
+            self._outer_limits.append(sys.getrecursionlimit())
+            sys.setrecursionlimit(max(self._outer_limits[0], _PYTHON_FRAMES))
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            with self._lock:
+                sys.setrecursionlimit(self._outer_limits.pop())
+        finally:
+            NO_FORK.__exit__()
+
+
+_ROOM = _RoomToRecurse()
+
+
+def room_to_recurse() -> _RoomToRecurse:
+    """Lift Python's recursion limit above ours, until the last thread that needs it leaves.
+
+    All compiling and running happens in here, so this is also what a fork waits for.
+    """
+    return _ROOM

@@ -15,7 +15,9 @@ X, Y = RNG.normal(size=(60, 4)), RNG.normal(size=60)
 @pytest.fixture
 def compilations(monkeypatch):
     made, real = [], executable.compile_program
-    monkeypatch.setattr(executable, "compile_program", lambda *x: made.append(x) or real(*x))
+    monkeypatch.setattr(
+        executable, "compile_program", lambda *x, **options: made.append(x) or real(*x, **options)
+    )
     return made
 
 

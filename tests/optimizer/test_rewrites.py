@@ -20,6 +20,7 @@ INPUTS = {
     "X": _random.normal(size=(40, 3)),
     "v": _random.normal(size=(40, 1)),
     "S": sp.random_array((40, 40), density=0.05, format="csr", rng=_random),
+    "W": _random.normal(size=(300, 300)),
 }
 PRELUDE = """
 k = as.integer(sum(v != 0) / 10)
@@ -59,6 +60,10 @@ CASES = {
     "transpose-into-product": (
         ["r = t(X) %*% A", "r = A %*% t(S)", "r = t(X) %*% t(A)"],
         ["r = A %*% t(A[1, ])"],
+    ),
+    "transpose-into-sum": (
+        ["r = rowSums(W * t(W + 1))", "r = sum(t(W) * W)"],
+        ["r = rowSums(A * t(B))", "r = rowSums(W * t(W)) + t(W)", "r = sum(W * t(W[, 1]))"],
     ),
     "diagonal-as-scaling": (
         ["r = diag(v) %*% X", "r = A %*% diag(v)"],

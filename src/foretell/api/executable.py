@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from _thread import allocate_lock
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -15,6 +14,7 @@ from foretell.compiler.recompiler import CallTranslator, Recompiler
 from foretell.cost.machine import Machine
 from foretell.cost.profiles import machine_for
 from foretell.errors import InternalError
+from foretell.forks import new_lock
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.limits import room_to_recurse
@@ -55,16 +55,19 @@ class Executable:
         self.setup_seconds = 0.0
         """Spent before the run, and counted in a measurement of it."""
         self._translate_call = translate_call
-        self._lock = allocate_lock()
-        self._compiled: dict[tuple[Info, ...], Compiled] = {}
+        self._lock = new_lock()
+        self._compiled: dict[tuple[object, ...], Compiled] = {}
 
-    def compiled_for(self, infos: Sequence[Info]) -> Compiled:
-        key = tuple(infos)
-        with self._lock, room_to_recurse():
+    def compiled_for(self, infos: Sequence[Info], runs: int = 1) -> Compiled:
+        """`runs` is how often the program is expected to run."""
+        key = runs, *infos
+        with room_to_recurse(), self._lock:
             compiled = self._compiled.pop(key, None)
             if compiled is None or not all(fact.still_holds() for fact in compiled.files):
                 inputs = dict(zip(self.program.main.parameters, infos, strict=True))
-                compiled = compile_program(self.program, inputs, self.settings, self.machine)
+                compiled = compile_program(
+                    self.program, inputs, self.settings, self.machine, runs=runs
+                )
             self._compiled[key] = compiled
             if len(self._compiled) > _MOST_COMPILED:
                 del self._compiled[next(iter(self._compiled))]

@@ -1,32 +1,129 @@
-"""A program that is made ready once and called many times, on inputs of the same sizes."""
+"""A program that is made ready once and called many times, on inputs of the same sizes.
+
+It is planned for one call, and again as its calls add up. No choice here rests on the clock.
+"""
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from foretell.api.executable import Executable
+from foretell.api.repetition import call_seconds, native_price, replanning_seconds
+from foretell.compiler.pipeline import compile_program
 from foretell.ir.info import Info
+from foretell.lazy import np
 from foretell.limits import room_to_recurse
-from foretell.ops.values import Value
+from foretell.ops.values import Value, is_dense
+from foretell.plan.instructions import instructions_of
+
+if TYPE_CHECKING:
+    from foretell.backends.llvm.loops.whole_program import NativeProgram
+
+_SECONDS_BEFORE_REVIEW = 0.1
+_SECONDS_AT_LAST_REVIEW = 30.0
+_GROWTH_BETWEEN_REVIEWS = 4
+_MOST_SECONDS_TO_COMPILE_AT_ONCE = 0.5
+_MOST_SIDE_EXITS = 32
 
 
 class Prepared:
+    """Threads may share it. If they race, a call goes uncounted or a plan is made twice."""
+
     def __init__(self, executable: Executable, infos: Sequence[Info]) -> None:
         self._executable = executable
         self._infos = infos
-        self._prepare()
+        self.native: NativeProgram | None = None
+        """The whole program as one function, once that has come to pay."""
+        self.expected_calls = 1
+        """What the present plan assumes."""
+        self._calls = self._side_exits = 0
+        self._next_review: float = 2
+        self._next_plan = self._native_due = math.inf
+        self._call_seconds: float | None = None
+        self._plan()
+        if executable.settings.fusion == "always":
+            self.expect_many_calls()
 
-    def _prepare(self) -> None:
-        compiled = self._executable.compiled_for(self._infos)
-        with room_to_recurse():
-            self._state = compiled, self._executable.context_for(compiled, sys.stdout)
+    def __call__(self, *values: Value) -> Sequence[Value]:
+        native = self.native
+        results = native(*values) if native and all(map(_fits, values, self._infos)) else None
+        return results or self.without_native_code(*values)
 
-    def __call__(self, *values: Value) -> list[Value]:
-        if not all(fact.still_holds() for fact in self._state[0].files):
-            self._prepare()
-        compiled, context = self._state
-        main = compiled.plan.main
+    def without_native_code(self, *values: Value) -> Sequence[Value]:
+        had_native_code = self.native is not None
         with room_to_recurse():
+            self._calls += 1
+            if self._calls >= self._next_review:
+                self._review()
+            if not all(fact.still_holds() for fact in self._state[0].files):
+                self._plan()
+            compiled, context = self._state
+            main = compiled.plan.main
             outputs = context.run(compiled.plan, dict(zip(main.parameters, values, strict=True)))
+        self._side_exits += had_native_code  # a call that failed is no reason to give it up
+        if self._side_exits > _MOST_SIDE_EXITS:
+            self.native = None
         return [outputs[name] for name in main.results]
+
+    def expect_many_calls(self) -> None:
+        """Compile a small program now, and not when its calls have shown that to pay."""
+        with room_to_recurse():
+            self._price()
+            seconds = self._native_price and self._native_price.compile_seconds
+            if seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE:
+                self._compile_natively()
+
+    def _plan(self) -> None:
+        executable = self._executable
+        with room_to_recurse():
+            compiled = executable.compiled_for(self._infos, self.expected_calls)
+            self._state = compiled, executable.context_for(compiled, sys.stdout)
+
+    def _price(self) -> None:
+        if self._call_seconds is not None:
+            return
+        compiled, executable = self._state[0], self._executable
+        machine, settings = executable.machine, executable.settings
+        self._native_price = price = native_price(compiled, settings, machine)
+        if price:
+            starting = price.compile_seconds + machine.kernel_compiler.seconds
+            self._native_due = starting / price.gain
+        self._call_seconds = seconds = call_seconds(compiled, machine)
+        if settings.optimize and settings.fusion == "auto":
+            self._next_plan = (_SECONDS_BEFORE_REVIEW + replanning_seconds(compiled)) / seconds
+
+    def _review(self) -> None:
+        self._price()
+        if self._calls >= self._native_due:
+            self._compile_natively()
+        if self._calls >= self._next_plan and self.native is None and self._call_seconds:
+            # What has been called this often is likely to be called more often still.
+            self.expected_calls = _GROWTH_BETWEEN_REVIEWS * self._calls
+            is_last = self._calls * self._call_seconds > _SECONDS_AT_LAST_REVIEW
+            self._next_plan = math.inf if is_last else self.expected_calls
+            self._plan()
+        self._next_review = min(self._next_plan, self._native_due)
+
+    def _compile_natively(self) -> None:
+        from foretell.backends.llvm.loops.whole_program import compile_whole
+
+        self._native_due = math.inf
+        compiled, executable = self._state[0], self._executable
+        if any(step.fusion for step in instructions_of(compiled.plan)):
+            unfused = executable.settings.replace(fusion="never")
+            compiled = compile_program(
+                executable.program, compiled.inputs, unfused, executable.machine
+            )
+        self.native = compile_whole(compiled.plan.main, self._infos)
+
+
+def _fits(value: Value, info: Info) -> bool:
+    """Native code reads memory unchecked."""
+    if not info.is_matrix:
+        return True
+    if not (is_dense(value) and value.shape == info.shape and value.dtype == np.float64):
+        return False
+    return bool(value.flags.c_contiguous and value.flags.aligned)

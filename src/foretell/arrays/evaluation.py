@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from foretell.api.exchange import unshared
-from foretell.api.executable import Executable
 from foretell.arrays.graph import Graph, general_info
 from foretell.arrays.history import still_needed, worth_keeping
 from foretell.arrays.nodes import CARRIED, CONTROL, Node
-from foretell.arrays.sites import current_site, here
-from foretell.arrays.translation import translate
+from foretell.arrays.sites import Site, current_site, here
 from foretell.errors import NoValueError
+from foretell.forks import NO_FORK
 from foretell.ops.values import Value
 from foretell.settings import Settings
 
 if TYPE_CHECKING:
+    from foretell.api.executable import Executable
     from foretell.api.plan import Plan
 
 _MOST_PLANS = 256
+_uses = count()
 
 
 class _Entry:
@@ -27,17 +29,28 @@ class _Entry:
 
     def __init__(self, graph: Graph, varying: frozenset[int], settings: Settings) -> None:
         self.varying = varying
+        self.last_use = next(_uses)
         self.constants = [repr(x.payload) for x in graph.numbers]
         self.codes = [x.site for x in graph.order]  # the key has their ids, so they must stay
         values = self.values(graph)
         names = {node: f"input{at}" for at, node in enumerate(values, 1)}
-        program = translate(graph, names, "compute", current_site())
-        self.run = Executable(program, settings).prepared([*map(general_info, values.values())])
+        executable = _executable(graph, names, "compute", current_site(), settings)
+        self.run = executable.prepared([*map(general_info, values.values())])
 
     def values(self, graph: Graph) -> dict[Node, Value]:
         numbers = [graph.numbers[at] for at in sorted(self.varying)]
         numbers += graph.parameters
         return graph.values | {x: getattr(x.payload, "number", x.payload) for x in numbers}
+
+
+def _executable(
+    graph: Graph, names: dict[Node, str], name: str, site: Site, settings: Settings
+) -> Executable:
+    with NO_FORK:  # the compiler is slow to import, so it waits until here
+        from foretell.api.executable import Executable
+        from foretell.arrays.translation import translate
+
+        return Executable(translate(graph, names, name, site), settings, in_process=True)
 
 
 _entries: dict[object, _Entry] = {}
@@ -66,17 +79,16 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
 def _entry(graph: Graph, settings: Settings) -> _Entry:
     """Threads that race here only compile twice."""
     key = graph.key(), settings
-    entry = _entries.pop(key, None)
-    if entry is None:
-        entry = _Entry(graph, frozenset(), settings)
-    else:
+    entry, varying = _entries.get(key), frozenset[int]()
+    if entry is not None:
         pairs = enumerate(zip(graph.numbers, entry.constants, strict=True))
-        differing = {at for at, (x, old) in pairs if repr(x.payload) != old}
-        if not differing <= entry.varying:
-            entry = _Entry(graph, entry.varying | differing, settings)
-    _entries[key] = entry
-    for stale in list(_entries)[:-_MOST_PLANS] if len(_entries) > _MOST_PLANS else ():
-        _entries.pop(stale, None)
+        varying = entry.varying.union([at for at, (x, old) in pairs if repr(x.payload) != old])
+    if entry is None or varying != entry.varying:
+        entry = _entries[key] = _Entry(graph, varying, settings)
+        by_last_use = sorted(_entries.copy().items(), key=lambda pair: pair[1].last_use)
+        for stale, _ in by_last_use[:-_MOST_PLANS]:
+            _entries.pop(stale, None)
+    entry.last_use = next(_uses)
     return entry
 
 
@@ -121,5 +133,5 @@ def explain(
     infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
     values = [*graph.values.values(), *[x.payload.number for x in graph.parameters]]
     site = next((x.site for x in reversed(graph.order) if x.site), None) or current_site()
-    executable = Executable(translate(graph, names, name, site), settings, in_process=True)
+    executable = _executable(graph, names, name, site, settings)
     return executable.explain(level, infos, values, **options)

@@ -8,50 +8,26 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, overload
 
-from foretell.api.exchange import unshared
-from foretell.api.executable import Executable
 from foretell.arrays import evaluation, trees
 from foretell.arrays.array import DEFAULT_SETTINGS, Array
-from foretell.arrays.conversion import term_of, to_numpy
-from foretell.arrays.graph import Graph, general_info
-from foretell.arrays.nodes import Scope, in_a_scope, opened
-from foretell.arrays.sites import current_site, here
-from foretell.arrays.terms import Term
+from foretell.arrays.conversion import term_of
+from foretell.arrays.dispatch import MISS, Shortcut, shortcut_for
+from foretell.arrays.graph import Graph
+from foretell.arrays.nodes import Scope, current_scope, opened
+from foretell.arrays.sites import here
 from foretell.arrays.tracing import Argument, Trace, argument_of
-from foretell.arrays.translation import translate
 from foretell.errors import UsageError
+from foretell.forks import NO_FORK
 from foretell.settings import Settings
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
+    from foretell.arrays.versions import Version
 
 _MOST_VERSIONS = 128
-
-
-class _Version:
-    def __init__(self, trace: Trace, name: str, settings: Settings) -> None:
-        trace.require_no_other_parameters()
-        graph = trace.graph
-        self._layout = trace.layout
-        # Without their nodes, which are no longer needed.
-        self._results = [(x.ndim, x.dtype, x.sparse) for x in trace.terms]
-        self._fixed = {at: x.value for at, x in enumerate(trace.results) if not isinstance(x, Term)}
-        used = {at: x for at, x in trace.parameters.items() if x in graph.parameters}
-        self._positions = list(used)
-        self._captured = list(graph.values.values())
-        names = {x: x.payload.name for x in used.values()}
-        names |= {x: f"captured{at}" for at, x in enumerate(graph.values, 1)}
-        infos = [*[x.payload.info for x in used.values()], *map(general_info, self._captured)]
-        site = next((x.site for x in reversed(graph.order) if x.site), None) or current_site()
-        self._run = Executable(translate(graph, names, name, site), settings).prepared(infos)
-
-    def __call__(self, arguments: Sequence[Any]) -> Any:
-        inputs = [*[arguments[at].value for at in self._positions], *self._captured]
-        values = unshared(self._run(*inputs), inputs)
-        results = [to_numpy(x, *form) for x, form in zip(values, self._results, strict=True)]
-        for at, value in self._fixed.items():
-            results.insert(at, value)
-        return trees.rebuilt(self._layout, iter(results))
+_MOST_SHORTCUTS = 4
+_VERSIONS_COMPILED_AT_ONCE = 8
+"""A function that keeps meeting new shapes may be called only once with each."""
 
 
 class Jitted:
@@ -62,27 +38,52 @@ class Jitted:
         self._function = function
         self._name = getattr(function, "__name__", type(function).__name__)
         self._settings = settings
-        self._versions: dict[object, _Version] = {}
+        self._versions: dict[object, tuple[Version, dict[object, Shortcut | None]]] = {}
+        self._shortcuts: tuple[Shortcut, ...] = ()
+        self._traces = 0
         self._looked_at: tuple[int, ...] = ()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        layout, leaves = trees.flatten((args, kwargs))
-        if in_a_scope() or any(isinstance(x, Array) for x in leaves):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if current_scope() is None:
+            for shortcut in self._shortcuts:
+                if (result := shortcut(args, kwargs)) is not MISS:
+                    return result
+        with NO_FORK:  # tracing imports modules
+            return self._call(*trees.flatten((args, kwargs)))
+
+    def _call(self, layout: trees.Layout, leaves: Sequence[Any]) -> Any:
+        if current_scope() is not None or any(isinstance(x, Array) for x in leaves):
             return self._lazily(layout, leaves)
         arguments = [argument_of(x) for x in leaves]
         try:
-            version = self._versions.get(self._key(layout, leaves, arguments))
+            known = self._versions.get(self._key(layout, leaves, arguments))
         except TypeError as error:
             message = f"an argument of {self._name} is neither an array nor hashable: {error}"
             raise here(UsageError(message)) from None
-        if version is None:
-            trace = Trace(self._function, layout, leaves, arguments)
-            self._looked_at = tuple(sorted({*self._looked_at, *trace.looked_at}))
-            version = _Version(trace, self._name, self._settings)
-            if len(self._versions) >= _MOST_VERSIONS:
-                self._versions = {}
-            self._versions[self._key(layout, leaves, arguments, trace.looked_at)] = version
-        return version(arguments)
+        version, shortcuts = known or self._traced(layout, leaves, arguments)
+        types = tuple(map(type, leaves))
+        if types not in shortcuts:
+            shortcuts[types] = shortcut_for(version, layout, leaves, arguments)
+        if shortcut := shortcuts[types]:
+            others = [x for x in self._shortcuts if x is not shortcut]
+            self._shortcuts = shortcut, *others[: _MOST_SHORTCUTS - 1]
+        return version(*[x.value for at in version.positions if (x := arguments[at])])
+
+    def _traced(
+        self, layout: trees.Layout, leaves: Sequence[Any], arguments: Sequence[Argument | None]
+    ) -> tuple[Version, dict[object, Shortcut | None]]:
+        from foretell.arrays.versions import Version  # with the compiler, which is slow to import
+
+        trace = Trace(self._function, layout, leaves, arguments)
+        self._looked_at = tuple(sorted({*self._looked_at, *trace.looked_at}))
+        version = Version(trace, self._name, self._settings)
+        self._traces += 1
+        if self._traces <= _VERSIONS_COMPILED_AT_ONCE:
+            version.run.expect_many_calls()
+        if len(self._versions) >= _MOST_VERSIONS:
+            self._versions = {}
+        key = self._key(layout, leaves, arguments, trace.looked_at)
+        return self._versions.setdefault(key, (version, {}))
 
     def _key(
         self,

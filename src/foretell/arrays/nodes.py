@@ -62,6 +62,7 @@ class Control(NamedTuple):
 
 
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+current_scope = _scope.get
 
 
 class Node:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
+from functools import cache
 from itertools import islice
 from types import CodeType, FrameType
 from typing import TypeVar
@@ -21,9 +22,14 @@ _Error = TypeVar("_Error", bound=ForetellError)
 
 def caller() -> FrameType:
     frame = sys._getframe(1)
-    while frame.f_back and f"{frame.f_globals.get('__name__')}.".startswith(_PASSED_OVER):
-        frame = frame.f_back
+    while _is_passed_over(frame.f_globals.get("__name__")) and (outer := frame.f_back):
+        frame = outer
     return frame
+
+
+@cache
+def _is_passed_over(module: str | None) -> bool:
+    return f"{module}.".startswith(_PASSED_OVER)
 
 
 def current_site() -> Site:

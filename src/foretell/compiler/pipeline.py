@@ -88,10 +88,11 @@ def compile_program(
     settings: Settings,
     machine: Machine,
     *,
+    runs: int = 1,
     trust_files: bool = True,
     free_ids: Iterator[int] | None = None,
 ) -> Compiled:
-    context = PassContext(settings, machine, [])
+    context = PassContext(settings, machine, [], runs)
     files = FileSizes(trusted=trust_files)
     program = run_passes(program, [INLINING], context)
     general = run_passes(propagate_sizes(program, inputs, files), PROGRAM_PASSES, context)

@@ -21,12 +21,23 @@ _SEVERE_CANCELLATION = 1e13
 _SMALLEST_PIVOT = 1e-11
 """SystemDS refuses any smaller pivot, and library scripts rely on its accepting the others."""
 _LARGEST_SIDE_WITHOUT_SCIPY = 400
+_CELLS_IN_A_STRIP = 2**15
+_FEW_COLUMNS = 8
 
 
 def _singular(owner: str) -> OperandError:
     from foretell.ops.linalg_error import LinearAlgebraError
 
     return LinearAlgebraError(f"{owner} needs independent columns, but {{0}} is singular")
+
+
+def _largest_terms(matrix: Matrix, sizes: Dense) -> Any:
+    """By strips that stay in the cache, where copying the matrix would be most of the work."""
+    if is_sparse(matrix) or matrix.size <= _CELLS_IN_A_STRIP or sizes.shape[1] > _FEW_COLUMNS:
+        return (abs(matrix) @ sizes).max(axis=0)
+    height = max(1, _CELLS_IN_A_STRIP // len(matrix))
+    strips = (matrix[top : top + height] for top in range(0, len(matrix), height))
+    return np.concatenate([abs(strip) @ sizes for strip in strips]).max(axis=0)
 
 
 def _solve_square(matrix: Matrix, right: Dense) -> Dense:
@@ -42,7 +53,7 @@ def _solve_square(matrix: Matrix, right: Dense) -> Dense:
             solution = np.linalg.solve(matrix, sides)
     except (np.linalg.LinAlgError, RuntimeError):
         raise _singular("solve") from None
-    terms = (abs(matrix) @ abs(solution)).max(axis=0)
+    terms = _largest_terms(matrix, abs(solution))
     totals = abs(sides).max(axis=0)
     has_tiny_pivot = abs(solution[:, -1]).max() * _SMALLEST_PIVOT > totals[-1]
     if (terms > _TOTAL_CANCELLATION * totals)[:-1].any() or (

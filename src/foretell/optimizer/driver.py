@@ -34,6 +34,8 @@ class PassContext(NamedTuple):
     settings: Settings
     machine: Machine
     firings: list[Firing]
+    runs: int = 1
+    """How often the whole program is expected to run."""
 
     def record(
         self, name: str, span: Span, declined: str | None = None, saving: float | None = None

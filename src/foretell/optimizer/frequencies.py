@@ -12,7 +12,7 @@ GUESSED_TRIPS = 20
 _MOST_RUNS = 1e15
 
 
-def _annotate(program: Program, _: PassContext) -> Program:
+def _annotate(program: Program, context: PassContext) -> Program:
     calls: defaultdict[str, float] = defaultdict(float)
     called_in_open_loop: set[str] = set()
 
@@ -33,7 +33,7 @@ def _annotate(program: Program, _: PassContext) -> Program:
             runs = min(runs * trips, _MOST_RUNS)
         return block.with_bodies(*[body(inner, runs, guessed) for inner in block.bodies])
 
-    main = program.main._replace(body=body(program.main.body, 1.0, False))
+    main = program.main._replace(body=body(program.main.body, float(context.runs), False))
     functions = {
         key: function._replace(body=body(function.body, calls[key], key in called_in_open_loop))
         for key, function in program.pruned().functions.items()  # callers first

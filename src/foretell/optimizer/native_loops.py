@@ -22,16 +22,16 @@ _SCALAR_CALLS_PER_OPERATOR = 2
 _NOT_WORTH_COMPILING = "compiling would cost more than it saves"
 
 
-class _Price(NamedTuple):
+class Price(NamedTuple):
     gain: float = 0.0
     """Seconds saved each time that the code runs."""
     compile_seconds: float = 0.0
     guessed: bool = False
     """The gain rests on trips or sizes that are unknown."""
 
-    def plus(self, other: _Price) -> _Price:
+    def plus(self, other: Price) -> Price:
         compiling = self.compile_seconds + other.compile_seconds
-        return _Price(self.gain + other.gain, compiling, self.guessed or other.guessed)
+        return Price(self.gain + other.gain, compiling, self.guessed or other.guessed)
 
 
 def run(program: Program, context: PassContext) -> Program:
@@ -39,15 +39,22 @@ def run(program: Program, context: PassContext) -> Program:
     if context.settings.fusion == "never" or context.settings.verify:
         return program
     marker = _Marker(context)
-    main = program.main._replace(body=marker.body(program.main.body, 1))
+    main = program.main._replace(body=marker.body(program.main.body, context.runs))
     functions = program.functions.items()
     return Program(main, {key: f._replace(body=marker.body(f.body, None)) for key, f in functions})
+
+
+def price_as_a_whole(body: Body, context: PassContext) -> Price | None:
+    """Of a program's body as one native function; None if it cannot be one."""
+    prices = [_Marker(context).price(block) for block in body]
+    total = _total(prices).plus(Price(0.0, COMPILE_SECONDS))
+    return None if None in prices or total.compile_seconds > _MOST_COMPILE_SECONDS else total
 
 
 class _Marker:
     def __init__(self, context: PassContext) -> None:
         self._context = context
-        self._prices: dict[Block, _Price | None] = {}
+        self._prices: dict[Block, Price | None] = {}
 
     def body(self, body: Body, runs: int | None, inside: bool = False) -> Body:
         """`runs` is None if unknown. A loop `inside` a native one is compiled by itself only if
@@ -55,7 +62,7 @@ class _Marker:
         return tuple([self._block(block, runs, inside) for block in body])
 
     def _block(self, block: Block, runs: int | None, inside: bool) -> Block:
-        inside = inside and self._price(block) is not None  # or else it is a side exit
+        inside = inside and self.price(block) is not None  # or else it is a side exit
         if isinstance(block, BasicBlock):
             return block.replace(native=True) if inside else block
         if not isinstance(block, For | While):
@@ -84,22 +91,22 @@ class _Marker:
         at_once = always or (pays and not inside)
         return Native(max(price.gain, _BLOCK_SECONDS), compiling, 0.0 if at_once else starting)
 
-    def _trip_price(self, loop: For | While) -> _Price | None:
-        prices = [self._price(block) for body in loop.bodies for block in body]
+    def _trip_price(self, loop: For | While) -> Price | None:
+        prices = [self.price(block) for body in loop.bodies for block in body]
         return None if None in prices else _total(prices)
 
-    def _price(self, block: Block) -> _Price | None:
+    def price(self, block: Block) -> Price | None:
         """None if the block cannot run natively."""
         if block not in self._prices:
             self._prices[block] = self._new_price(block)
         return self._prices[block]
 
-    def _new_price(self, block: Block) -> _Price | None:
+    def _new_price(self, block: Block) -> Price | None:
         if isinstance(block, BasicBlock):
             return self._straight_price(block)
         if isinstance(block, If):
             # What cannot run natively in a branch is a side exit, in the hope that it is rare.
-            arms = [[self._price(inner) for inner in body] for body in block.bodies]
+            arms = [[self.price(inner) for inner in body] for body in block.bodies]
             if all(None in arm for arm in arms):
                 return None
             both = _total([price for arm in arms if None not in arm for price in arm])
@@ -108,11 +115,11 @@ class _Marker:
             trip, trips = self._trip_price(block), block.trips.times
             guessed = trips is None or block.trips.is_limit
             count = min(trips or GUESSED_TRIPS, GUESSED_TRIPS) if guessed else trips or 0
-            return trip and _Price(trip.gain * count, trip.compile_seconds, trip.guessed or guessed)
+            return trip and Price(trip.gain * count, trip.compile_seconds, trip.guessed or guessed)
         return None
 
-    def _straight_price(self, block: BasicBlock) -> _Price | None:
-        machine, total = self._context.machine, _Price(_BLOCK_SECONDS)
+    def _straight_price(self, block: BasicBlock) -> Price | None:
+        machine, total = self._context.machine, Price(_BLOCK_SECONDS)
         for hop in block.hops:
             if hop.op in LEAVES:
                 continue
@@ -128,12 +135,12 @@ class _Marker:
             else:
                 ordinary = machine.matrix_call_seconds + cost.seconds
             unsized = hop.op not in INDEXING and not all(x.shape for x in matrices)
-            total = total.plus(_Price(ordinary - cost.seconds, cost.compile_seconds, unsized))
+            total = total.plus(Price(ordinary - cost.seconds, cost.compile_seconds, unsized))
         return total
 
 
-def _total(prices: list[_Price | None]) -> _Price:
-    total = _Price()
+def _total(prices: list[Price | None]) -> Price:
+    total = Price()
     for price in filter(None, prices):
         total = total.plus(price)
     return total

@@ -24,7 +24,7 @@ OTHER_OPERATORS = frozenset().union(
     ("cumsum", "cumprod", "cummin", "cummax", "rowIndexMax", "rowIndexMin", "<outer>"),
     ("var", "rowVars", "colVars", "sd", "rowSds", "colSds"),
     ("as.matrix", "as.scalar", "as.double", "as.integer", "as.logical"),
-    ("<condition>", "<number>", "<widen>", "<declared>"),
+    ("<condition>", "<number>", "<widen>", "<declared>", "<exact>"),
     ("bitwAnd", "bitwOr", "bitwXor", "bitwShiftL", "bitwShiftR"),
 )
 """With these three sets, native code knows every operator that has a fusion role."""

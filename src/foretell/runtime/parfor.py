@@ -9,7 +9,6 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from foretell import catalog
 from foretell.ir.blocks import For
@@ -17,6 +16,7 @@ from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
 from foretell.ops.values import ListValue, Value
+from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.runtime.block_code import Step, Variables
 from foretell.runtime.failures import explained
 from foretell.runtime.parfor_plan import held_output
@@ -68,7 +68,7 @@ def run_in_parallel(
     summed = [name for name in loop.parallel.summed if name in loop.outputs]
     frames = [variables | {x: np.zeros_like(variables[x]) for x in summed} for _ in range(workers)]
     threads = [Thread(target=copy_context().run, args=(work, x), daemon=True) for x in frames]
-    with threadpool_limits(max(1, context.settings.thread_count // workers)):
+    with BLAS_THREADS.at_most(max(1, context.settings.thread_count // workers)):
         try:
             for thread in threads:
                 thread.start()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import TextIO
 
 from foretell.errors import ForetellError, ScriptError
@@ -14,6 +13,7 @@ from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value
 from foretell.plan.instructions import instructions_of
 from foretell.runtime.backend import Backend
+from foretell.runtime.block_code import Step
 from foretell.runtime.executor import Executor, Recompiler
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import held_output
@@ -36,25 +36,27 @@ class RunContext:
         self._output = output
         self._warnings = warnings
         self._observers = observers
-        self._main: tuple[Executor, bool] | None = None
+        self._main: Step | None = None
         self._warned: set[str] = set()
         self._linked: dict[object, tuple[Program, Executor]] = {}
 
     def run(self, plan: Program, inputs: Mapping[str, Value]) -> dict[str, Value]:
         variables = dict(inputs)
-        with ExitStack() as stack:
-            if self._main is None:  # kept, for a program that is run again
-                executor = Executor(plan, self._recompiler, self, self._backend, self._observers)
-                self._main = executor, uses_arrays(plan)
-            executor, has_arrays = self._main
-            if has_arrays:
-                stack.enter_context(np.errstate(all="ignore"))
-                if self.settings.threads is not None:
-                    from threadpoolctl import threadpool_limits
-
-                    stack.enter_context(threadpool_limits(self.settings.threads))
-            executor.run(variables)
+        if self._main is None:  # kept, for a program that is run again
+            executor = Executor(plan, self._recompiler, self, self._backend, self._observers)
+            self._main = (
+                self._with_library_state(executor.run) if uses_arrays(plan) else executor.run
+            )
+        self._main(variables)
         return _outputs(plan, variables)
+
+    def _with_library_state(self, run: Step) -> Step:
+        run = np.errstate(all="ignore")(run)
+        if self.settings.threads is None:
+            return run
+        from foretell.runtime.blas_threads import BLAS_THREADS
+
+        return BLAS_THREADS.at_most(self.settings.threads)(run)
 
     def print(self, text: str) -> None:
         held = held_output.get()

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import sys
-import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,6 +11,7 @@ from typing import Any
 from foretell.backends.llvm import object_cache
 from foretell.backends.llvm.assembly import LIBM_PREFIX, Source
 from foretell.errors import InternalError
+from foretell.forks import new_awaited_lock
 
 NativeFunction = Callable[[bytes, int], None]
 """Takes two pointers and releases the GIL. Its machine code lives as long as it does."""
@@ -24,13 +23,7 @@ _CODEGEN_LEVEL = 2
 _IMPLIED_FUNCTIONS = ("floor", "ceil", "trunc", "fma")
 
 # A target machine serves one thread at a time, and a child must not inherit it half used.
-_compiling = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
-    )
+_compiling = new_awaited_lock()
 
 
 def vector_width() -> int:

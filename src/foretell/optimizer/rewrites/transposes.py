@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from foretell.ir.hops import Hop
 from foretell.optimizer.rewrites.rule import Site, is_product, is_transpose, rule
+from foretell.plan.native import MOST_CELLS
 
 _OTHER_AXIS = {
     f"{axis}{name}": f"{other}{name}"
@@ -60,7 +61,22 @@ def transpose_into_product(site: Site, left: Hop, right: Hop) -> Hop | None:
     return None
 
 
-FLAG_RULES = (symmetric_product, transpose_into_product)
+@rule("transpose-into-sum", "rowSums", "sum", reassociates=True)
+def transpose_into_sum(site: Site, cells: Hop) -> Hop | None:
+    """rowSums(A * t(B)) reads a large dense B where it lies. A small one is left to be fused."""
+    shape = cells.info.shape
+    if cells.op != "*" or not shape or min(shape) == 1 or cells.info.cells <= MOST_CELLS:
+        return None
+    if site.is_shared(cells) or any(x.info.shape != shape or x.info.sparse for x in cells.inputs):
+        return None
+    for plain, flipped in (cells.inputs, cells.inputs[::-1]):
+        if is_transpose(flipped) and not site.is_shared(flipped):
+            sums = site("<product-diagonal>", plain, flipped.inputs[0])
+            return site("sum", sums) if site.hop.op == "sum" else sums
+    return None
+
+
+FLAG_RULES = (symmetric_product, transpose_into_product, transpose_into_sum)
 FLAGGED = ("t%*%", "%*%t", "<gram>")
 
 

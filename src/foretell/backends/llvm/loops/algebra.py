@@ -116,13 +116,13 @@ def _gauss_jordan(code: LoopCode, matrix: Matrix, right: Matrix | None) -> tuple
         solution = table.window(code, 0, 2 * side.most, code.agreed(side, right.rows), extra)
         store(code, solution, right)
 
-    size, pivots = _magnitude(code, given), buffer(code, side, ONE)
+    size, pivots = magnitude(code, given), buffer(code, side, ONE)
     code.in_steps(side, 1, lambda step, _: _eliminate(code, table, step, pivots))
     code.work += side.most**2 * padded
-    condition = code.value(f"fmul double {size}, {_magnitude(code, inverse)}")
+    condition = code.value(f"fmul double {size}, {magnitude(code, inverse)}")
     code.guard(numbers.is_below(code, condition, _LARGEST_CONDITION))
     if right is not None:
-        code.guard(numbers.is_below(code, _magnitude(code, solution), float("inf")))
+        code.guard(numbers.is_below(code, magnitude(code, solution), float("inf")))
     return solution, pivots
 
 
@@ -131,7 +131,7 @@ def diagonal(code: LoopCode, square: View) -> View:
     return square._replace(rows=code.agreed(square.rows, square.cols), cols=ONE, row_stride=stride)
 
 
-def _magnitude(code: LoopCode, matrix: View) -> str:
+def magnitude(code: LoopCode, matrix: View) -> str:
     sizes = Formula(lambda m, x: m.call("fabs", x), (matrix,), matrix.rows, matrix.cols)
     total = total_along(code, Axis.ALL, sizes)
     assert isinstance(total, Number)

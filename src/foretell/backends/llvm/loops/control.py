@@ -27,6 +27,7 @@ from foretell.plan.native import changed_by
 
 _FUEL = "<fuel>"
 """The work that may still be done before signals are checked."""
+_FULL_TANK = {_FUEL: Binding(numbers.constant(FULL_TANK))}
 
 Learned = dict[tuple[Block, str], Form]
 
@@ -43,22 +44,31 @@ def generate(
     may_guess: bool = True,
 ) -> NativeSource | None:
     """`entry` describes the variables that the loop uses, with scalars' values as samples."""
+
+    def write(learned: Learned) -> NativeSource:
+        code = LoopCode(width, may_guess)
+        return NestWriter(loop, learned, code, Border(code, loop)).write(entry, counted)
+
+    return until_settled(write)
+
+
+def until_settled(write: Callable[[Learned], NativeSource]) -> NativeSource | None:
     learned: Learned = {}
     while True:
         try:
-            return _NestWriter(loop, learned, LoopCode(width, may_guess)).write(entry, counted)
+            return write(learned)
         except _WidenedError:
             continue
         except UnsupportedError:
             return None
 
 
-class _NestWriter:
-    def __init__(self, root: For | While, learned: Learned, code: LoopCode) -> None:
+class NestWriter:
+    def __init__(self, root: For | While, learned: Learned, code: LoopCode, border: Border) -> None:
         self._root = root
         self._learned = learned
         self._code = code
-        self._border = Border(code, root)
+        self._border = border
         self._open_branches = 0
 
     def write(self, entry: Mapping[str, Info], counted: LoopRange | None) -> NativeSource:
@@ -70,12 +80,18 @@ class _NestWriter:
         # One function then serves the first entry and those after a side exit.
         heads = {name: form for (loop, name), form in self._learned.items() if loop is self._root}
         either = {name for name, form in heads.items() if form.content is Type.EITHER}
-        bindings = border.enter(entry, either) | {_FUEL: Binding(numbers.constant(FULL_TANK))}
-        after = self._loop(self._root, bindings, counting, start)
+        bindings = border.enter(entry, either) | _FULL_TANK
+        return self._finish(self._loop(self._root, bindings, counting, start))
+
+    def write_once(self, bindings: Bindings) -> NativeSource:
+        """The root's body, with no loop around it."""
+        return self._finish(self._body(self._root.body, bindings | _FULL_TANK))
+
+    def _finish(self, after: Bindings | None) -> NativeSource:
         if after is None:
             raise UnsupportedError
-        border.leave(None, after)
-        return border.finish()
+        self._border.leave(None, after)
+        return self._border.finish()
 
     # Blocks. Each gives the bindings after it, or None if every path through it has left.
 

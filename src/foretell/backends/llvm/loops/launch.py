@@ -33,7 +33,7 @@ from foretell.runtime.buffers import is_exclusive
 
 # This kind of call keeps the GIL, and raises an exception that the function leaves set.
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-_PYTHON_ADDRESSES = [
+PYTHON_ADDRESSES = [
     ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value for name in PYTHON_FUNCTIONS
 ]
 _MOST_LOOPS_CACHED = 128
@@ -77,9 +77,9 @@ class Launcher:
         self._absent = [name for name in names if name not in native.given]
         self._counter_type = counted and type(counted.first)
         self._function = _compiled(native.source)
-        self._inputs = _packing(native.input_types)
-        self._outputs = [_packing(way_out.types) for way_out in native.exits]
-        slots = max(packing.size for packing in (self._inputs, *self._outputs)) // 8
+        self._inputs = packing(native.input_types)
+        self._outputs = [packing(way_out.types) for way_out in native.exits]
+        slots = max(x.size for x in (self._inputs, *self._outputs)) // 8
         self._frame_type = ctypes.c_int64 * slots
 
     def accepts(self, variables: Mapping[str, Value], counted: LoopRange | None) -> bool:
@@ -107,7 +107,7 @@ class Launcher:
         self, variables: dict[str, Value], counted: LoopRange | None, trip: int
     ) -> Outcome:
         native = self._native
-        inputs: list[Any] = [*_PYTHON_ADDRESSES, *((*counted, trip) if counted else ())]
+        inputs: list[Any] = [*PYTHON_ADDRESSES, *((*counted, trip) if counted else ())]
         for name, content in native.given.items():
             if isinstance(content, Home):
                 if name in native.changed:
@@ -149,7 +149,7 @@ class Launcher:
             variables[name] = memory[start : start + rows * cols].reshape(rows, cols).copy()
 
 
-def _packing(types: tuple[str, ...]) -> struct.Struct:
+def packing(types: tuple[str, ...]) -> struct.Struct:
     return struct.Struct("=" + "".join(SLOT_FORMATS[kind] for kind in types))
 
 

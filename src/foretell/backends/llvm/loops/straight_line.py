@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell import catalog
-from foretell.backends.llvm.loops import indexing, matrices, numbers, scalars
+from foretell.backends.llvm.loops import algebra, indexing, matrices, numbers, scalars
 from foretell.backends.llvm.loops.bindings import Binding, Bindings, Home, Homes
 from foretell.backends.llvm.loops.code import FALSE, ONE, LoopCode, UnsupportedError
 from foretell.backends.llvm.loops.matrices import Value
 from foretell.backends.llvm.loops.numbers import Number, Type
-from foretell.backends.llvm.loops.sweeps import copied, store
+from foretell.backends.llvm.loops.sweeps import copied, in_memory, store
 from foretell.backends.llvm.loops.views import Formula, Matrix, View, can_overwrite, reads
 from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
 
 _ASSIGN = "<assign>"
 _DECLARED = "<declared>"
+_EXACT = "<exact>"
+_EXACT_INTEGERS = 2**53
 _CASTS = {"double": "as.double", "integer": "as.integer", "boolean": "as.logical"}
 
 _Key = tuple[Place, str]
@@ -52,6 +54,8 @@ class BlockWriter:
         code = self._code
         if step.opcode == _DECLARED:
             result = _declared(code, self._read(step.operands[0]), step.operands[1].value)
+        elif step.opcode == _EXACT:
+            result = _exact(code, self._read(step.operands[0]))
         else:
             operands = [None if x.info.is_absent else self._read(x) for x in step.operands]
             given = [x for x in operands if isinstance(x, Number)]
@@ -173,6 +177,17 @@ def _declared(code: LoopCode, value: Value, type_name: object) -> Value:
         raise UnsupportedError
     declared: Value = _pinned(code, value)
     return declared
+
+
+def _exact(code: LoopCode, value: Value) -> Value:
+    """No cell is larger than the sum of all. A doubtful case is left to the reference kernel."""
+    if isinstance(value, Number):
+        size = numbers.double(code, value)
+    else:
+        value = in_memory(code, _pinned(code, value))
+        size = algebra.magnitude(code, value)
+    code.guard(numbers.is_below(code, size, _EXACT_INTEGERS))
+    return value
 
 
 def _writes_last(instructions: Sequence[Instruction]) -> list[Instruction]:
