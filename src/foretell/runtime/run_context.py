@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import TextIO
 
 from foretell.errors import ForetellError, ScriptError
@@ -14,6 +13,7 @@ from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value
 from foretell.plan.instructions import instructions_of
 from foretell.runtime.backend import Backend, Resources
+from foretell.runtime.block_code import Step
 from foretell.runtime.executor import Executor, Recompiler
 from foretell.runtime.guard import Guard
 from foretell.runtime.observers import Observer
@@ -39,29 +39,36 @@ class RunContext:
         self._output = output
         self._warnings = warnings
         self._observers = observers
-        self._main: tuple[Executor, bool] | None = None
+        self._main: Step | None = None
         self._warned: set[str] = set()
         self._linked: dict[object, tuple[Program, Executor]] = {}
 
     def run(self, plan: Program, inputs: Mapping[str, Value]) -> dict[str, Value]:
         variables = dict(inputs)
-        with ExitStack() as stack:
-            if self._main is None:  # kept, for a program that is run again
-                executor = Executor(
-                    plan, self._recompiler, self, self._backend, self._guard, self._observers
-                )
-                self._main = executor, uses_arrays(plan)
-            executor, has_arrays = self._main
-            if has_arrays:
-                stack.enter_context(np.errstate(all="ignore"))
-                if self.settings.threads or self.settings.thread_count < visible_cpus():
-                    from threadpoolctl import threadpool_limits
+        if self._main is None:  # kept, for a program that is run again
+            executor = Executor(
+                plan, self._recompiler, self, self._backend, self._guard, self._observers
+            )
 
-                    stack.enter_context(threadpool_limits(self.settings.thread_count))
-                self._guard.begin(list(inputs.values()))
-            executor.run(variables)
-            outputs = _outputs(plan, variables)
-            return {name: self._guard.delivered(x, [outputs]) for name, x in outputs.items()}
+            def on_arrays(variables: dict[str, Value]) -> None:
+                self._guard.begin(list(variables.values()))
+                executor.run(variables)
+                outputs = _outputs(plan, variables)
+                variables.update(
+                    {name: self._guard.delivered(x, [outputs]) for name, x in outputs.items()}
+                )
+
+            self._main = self._with_library_state(on_arrays) if uses_arrays(plan) else executor.run
+        self._main(variables)
+        return _outputs(plan, variables)
+
+    def _with_library_state(self, run: Step) -> Step:
+        run = np.errstate(all="ignore")(run)
+        if self.settings.threads is None and self.settings.thread_count >= visible_cpus():
+            return run
+        from foretell.runtime.blas_threads import BLAS_THREADS
+
+        return BLAS_THREADS.at_most(self.settings.thread_count)(run)
 
     def print(self, text: str) -> None:
         held = held_output.get()
