@@ -1,5 +1,6 @@
 """What generated programs do not reach: plans, other libraries' habits, errors and views."""
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +88,32 @@ def test_a_scipy_matrix_on_the_left_stays_lazy(kind):
     assert_like((matrix @ ft.asarray(V)).compute(), matrix @ V)
     product, expected = (matrix * ft.asarray(B)).compute(), matrix * B
     assert_like(sp.csr_array(product), sp.csr_array(expected))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("kind", [sp.csr_matrix, sp.csc_matrix, np.matrix])
+@pytest.mark.parametrize(
+    "function", [lambda m, b: m * b, lambda m, b: b * (2 * m).T, lambda m, b: m[:, :] ** 2]
+)
+def test_a_star_that_would_change_its_meaning_under_jit_is_refused(kind, function):
+    with pytest.raises(ft.UnsupportedError, match="matrix classes"):
+        ft.jit(function)(kind(A), B)
+
+
+def test_a_matrix_class_still_scales_and_multiplies_by_name():
+    function = ft.jit(lambda m, b: (2 * m).multiply(b).sum() + (m @ b).sum(), threads=1)
+    assert function(sp.csr_matrix(A), B) == pytest.approx((2 * A * B).sum() + (A @ B).sum())
+
+
+def test_settings_may_be_keywords():
+    assert "budget 8.0 GB" in str(ft.jit(lambda x: x + 1).explain(A, memory="8GB"))
+    assert_like((ft.asarray(A) + 1).compute(threads=1), A + 1)
+
+
+def test_a_url_is_read_lazily():
+    with fsspec.open("memory://lazy.csv", "w") as stream:
+        stream.write("1,2\n3,4\n")
+    assert ft.read("memory://lazy.csv").sum().compute() == 10
 
 
 def test_a_pandas_object_on_the_left_stays_lazy():

@@ -19,7 +19,7 @@ from foretell.arrays.methods import NumPyMethods
 from foretell.arrays.sites import here
 from foretell.arrays.terms import INT, Term, shape_text
 from foretell.errors import ShapeError, UnsupportedError
-from foretell.settings import Settings
+from foretell.settings import Settings, configured
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
@@ -105,9 +105,9 @@ class Array(NumPyMethods):
     def size(self) -> Any:
         return prod(self.shape)
 
-    def compute(self, *, settings: Settings | None = None) -> Any:
+    def compute(self, *, settings: Settings | None = None, **changes: Any) -> Any:
         """The value, as a new NumPy array or scalar, or as a SciPy array if it is sparse."""
-        return computed([self._foretell_term], settings)[0]
+        return computed([self._foretell_term], configured(settings, changes))[0]
 
     def explain(
         self,
@@ -117,11 +117,12 @@ class Array(NumPyMethods):
         assume: Iterable[str] = (),
         learn_from: str | os.PathLike[str] | None = None,
         settings: Settings | None = None,
+        **changes: Any,
     ) -> Plan:
         """Say what `compute` would do. The arguments are those of `Program.explain`."""
         return evaluation.explain(
             Graph([self._foretell_term.node]),
-            settings or DEFAULT_SETTINGS,
+            configured(settings, changes),
             level,
             analyze=analyze,
             assume=assume,

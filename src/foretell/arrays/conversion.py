@@ -15,6 +15,7 @@ from foretell.arrays.terms import (
     INT,
     Line,
     Term,
+    is_matrix_class,
     require_dimensions,
     unsupported,
 )
@@ -40,7 +41,8 @@ def term_of(value: Any) -> Term:
         return _stacked(value)
     array = as_numpy(value)
     is_small = isinstance(array, np.ndarray) and array.nbytes <= _LARGEST_COPIED_BYTES
-    return shared_term(array.copy() if is_small else array)
+    term = shared_term(array.copy() if is_small else array)
+    return term._replace(star_is_product=True) if is_matrix_class(value) else term
 
 
 def _holds_lazy(value: Any) -> bool:
@@ -65,7 +67,8 @@ def shared_term(array: Any) -> Term:
     is_sparse = not isinstance(array, np.ndarray) and array.ndim == 2
     by_column = isinstance(array, np.ndarray) and np.isfortran(array)
     shape = tuple(map(int, array.shape))
-    return Term(made, shape, array.dtype, sparse=is_sparse, by_column=by_column)
+    term = Term(made, shape, array.dtype, sparse=is_sparse, by_column=by_column)
+    return term._replace(star_is_product=True) if is_matrix_class(array) else term
 
 
 def stored(array: Any) -> tuple[Value, bool]:

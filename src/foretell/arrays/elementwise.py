@@ -161,6 +161,8 @@ def apply(ufunc: Any, *operands: Any) -> Term:
         form = "^"
     result = cellwise(form, terms, dtype)
     result = result._replace(sparse=_stays_sparse(ufunc, terms, result.shape))
+    if any(x.star_is_product for x in terms):
+        result = result._replace(star_is_product=True)
     return _integral(name, terms, result) if dtype.kind in "iu" else result
 
 

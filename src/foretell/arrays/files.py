@@ -16,6 +16,7 @@ from foretell.arrays.nodes import node
 from foretell.arrays.sites import here
 from foretell.arrays.terms import FLOAT, Term, unsupported
 from foretell.errors import ScriptError, UsageError, suggestion
+from foretell.io import paths
 from foretell.io.destination import Replacement
 from foretell.io.formats import format_to_write
 from foretell.io.formats.npy import ArrayHeader, array_header
@@ -34,22 +35,23 @@ def read(path: str | os.PathLike[str], **options: Any) -> Array:
     file keeps its dimensions and dtype, and any other gives two dimensions of float64. A .mtd file
     with no data beside it is enough for `explain`.
     """
-    operands = _operands(READ, [os.path.abspath(path)], {"data_type": "matrix", **options})
+    path = os.fspath(path)
+    operands = _operands(READ, [paths.absolute(path)], {"data_type": "matrix", **options})
     infos = [constant(x) for x in operands]
     try:
         READ.infer(infos)
         info: Info = peek(*infos)
     except ScriptError as error:
         raise here(error) from None
-    if not (os.path.exists(path) or info.shape):
-        raise here(ScriptError(f"cannot read {os.fspath(path)}: there is no such file"))
+    if not (paths.exists(path) or info.shape):
+        raise here(ScriptError(f"cannot read {path}: there is no such file"))
     if not info.is_matrix:
         raise unsupported(f"a {info.kind.value} as an array")
     cols = info.cols.exact
     if cols is None and (sampled := sample(*infos)):
         cols = sampled.limit.cols.exact
     matrix = Array(Term(node("read", *operands), (info.rows.exact, cols), sparse=info.sparse))
-    is_npy = os.path.isfile(path) and stored_format(*infos) == "npy"
+    is_npy = paths.is_file(path) and stored_format(*infos) == "npy"
     return _as_stored(operands[0], matrix) if is_npy else matrix
 
 
@@ -91,7 +93,7 @@ def _as_stored(path: str, matrix: Array) -> Array:
     """With the dimensions and the dtype of a .npy file."""
     shape, _, dtype = _npy_header(path)
     if dtype.kind in "iu" and dtype.itemsize == FLOAT.itemsize and 0 not in shape:
-        with suppress(ValueError):  # a compressed file cannot be mapped
+        with suppress(ValueError, OSError):  # a compressed or remote file cannot be mapped
             cells = np.load(path, mmap_mode="r")
             require_exact(max(-int(cells.min()), int(cells.max())))
     if not shape:

@@ -9,7 +9,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, overload
 
 from foretell.arrays import evaluation, trees
-from foretell.arrays.array import DEFAULT_SETTINGS, Array
+from foretell.arrays.array import Array
 from foretell.arrays.conversion import term_of
 from foretell.arrays.dispatch import MISS, Shortcut, shortcut_for
 from foretell.arrays.graph import Graph
@@ -18,7 +18,7 @@ from foretell.arrays.sites import here
 from foretell.arrays.tracing import Argument, Trace, argument_of
 from foretell.errors import UsageError
 from foretell.forks import NO_FORK
-from foretell.settings import Settings
+from foretell.settings import Settings, configured
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
@@ -117,13 +117,16 @@ class Jitted:
         """Say what a call would do. Placeholders may stand for arrays.
 
         The options are those of `Program.explain`, and `settings` replaces those given to `jit`.
+        Its fields are keywords too, unless the function has a parameter of that name.
         """
+        own = getattr(getattr(self._function, "__code__", None), "co_varnames", ())
+        changes = {x: kwargs.pop(x) for x in Settings._fields.intersection(kwargs).difference(own)}
         layout, leaves = trees.flatten((args, kwargs))
         with opened(Scope()):  # in which no history is cut, so nothing runs
             _, results = trees.flatten(self._lazily(layout, leaves))
         return evaluation.explain(
             Graph([term_of(x).node for x in results if isinstance(x, Array)]),
-            settings or self._settings,
+            configured(settings or self._settings, changes),
             level,
             self._name,
             analyze=analyze,
@@ -144,10 +147,16 @@ def _has_dimensions(leaf: Any) -> bool:
 
 
 @overload
-def jit(function: Callable[..., Any], *, settings: Settings | None = None) -> Jitted: ...
+def jit(
+    function: Callable[..., Any], *, settings: Settings | None = None, **changes: Any
+) -> Jitted: ...
 @overload
-def jit(*, settings: Settings | None = None) -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(function: Callable[..., Any] | None = None, *, settings: Settings | None = None) -> Any:
+def jit(
+    *, settings: Settings | None = None, **changes: Any
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    function: Callable[..., Any] | None = None, *, settings: Settings | None = None, **changes: Any
+) -> Any:
     """Compile a function of NumPy arrays. It takes and returns NumPy and SciPy values.
 
     The Python code runs once for each set of shapes and dtypes, so its side effects and the globals
@@ -156,5 +165,5 @@ def jit(function: Callable[..., Any] | None = None, *, settings: Settings | None
     function returns lazy arrays.
     """
     if function is None:
-        return partial(jit, settings=settings)
-    return Jitted(function, settings or DEFAULT_SETTINGS)
+        return partial(jit, settings=settings, **changes)
+    return Jitted(function, configured(settings, changes))

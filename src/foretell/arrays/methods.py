@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from foretell.arrays.terms import is_matrix_class, unsupported
+
 if TYPE_CHECKING:
     from foretell.arrays.array import Array
+
+_MATRIX_CLASSES = "values from np.matrix or from SciPy's matrix classes"
 
 
 def _as_method(function: Callable[..., Any]) -> Callable[..., Array]:
@@ -70,7 +74,25 @@ class NumPyMethods(NDArrayOperatorsMixin):
     def __rmul__(self: Any, other: Any) -> Any:
         return np.matmul(other, self) if _means_a_product(self, other) else super().__rmul__(other)
 
+    def __imul__(self: Any, other: Any) -> Any:
+        _refuse_ambiguous_star(self, other)
+        return super().__imul__(other)
+
+    def __pow__(self: Any, other: Any) -> Any:
+        if self._foretell_term.star_is_product:
+            raise unsupported(f"** on {_MATRIX_CLASSES}", "write .power(n), or products with @")
+        return super().__pow__(other)
+
 
 def _means_a_product(array: Any, other: Any) -> bool:
-    """As `*` does for `np.matrix` and for SciPy's matrices, unlike its arrays."""
-    return hasattr(type(other), "getH") and array.ndim > 0
+    if is_matrix_class(other) and array.ndim > 0:
+        return True
+    _refuse_ambiguous_star(array, other)
+    return False
+
+
+def _refuse_ambiguous_star(array: Any, other: Any) -> None:
+    theirs = getattr(other, "_foretell_term", None)
+    is_ambiguous = array._foretell_term.star_is_product or (theirs and theirs.star_is_product)
+    if is_ambiguous and array.ndim and np.ndim(other):
+        raise unsupported(f"* on {_MATRIX_CLASSES}", "write @ or .multiply() to say which is meant")

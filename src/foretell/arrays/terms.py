@@ -45,6 +45,8 @@ class Term(NamedTuple):
     line: Line | None = None
     by_column: bool = False
     """NumPy would hold it in column order, which decides whether reshaping it gives a view."""
+    star_is_product: bool = False
+    """It comes from an `np.matrix` or a SciPy matrix, for which `*` and `**` are not cellwise."""
 
     @property
     def ndim(self) -> int:
@@ -83,7 +85,8 @@ class Term(NamedTuple):
         if not shape:
             return scalar(node("as.scalar", to), self.dtype)._replace(limits=self.limits)
         keeps_sparse = self.sparse and len(shape) == 2
-        return Term(to, shape, self.dtype, is_row, keeps_sparse, limits=self.limits)
+        made = Term(to, shape, self.dtype, is_row, keeps_sparse, limits=self.limits)
+        return made._replace(star_is_product=True) if self.star_is_product else made
 
 
 def scalar(value: Node, dtype: np.dtype[Any]) -> Term:
@@ -132,6 +135,11 @@ def differ(a: int | None, b: int | None) -> bool:
 
 def unsupported(what: str, instead: str = "") -> UnsupportedError:
     return here(UnsupportedError(f"foretell does not support {what}{instead and '; '}{instead}"))
+
+
+def is_matrix_class(value: object) -> bool:
+    """`np.matrix` and SciPy's matrices, unlike its arrays."""
+    return hasattr(type(value), "getH")
 
 
 def require_dimensions(count: int) -> None:

@@ -15,7 +15,7 @@ from foretell.arrays.conversion import as_numpy, require_exact, stored, term_of
 from foretell.arrays.graph import Graph, general_info, size_key
 from foretell.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, transposed
 from foretell.arrays.sites import here
-from foretell.arrays.terms import Term
+from foretell.arrays.terms import Term, is_matrix_class
 from foretell.errors import UsageError
 from foretell.ops.values import Value, is_scalar
 
@@ -29,6 +29,7 @@ class Argument(NamedTuple):
     weak: bool = False
     is_flipped: bool = False
     sparse: bool = False
+    star_is_product: bool = False
 
     @property
     def key(self) -> object:
@@ -46,7 +47,9 @@ def argument_of(leaf: Any) -> Argument | None:
         return Argument(array.item(), (), array.dtype)
     value, is_flipped = stored(array)
     is_sparse = not isinstance(array, np.ndarray) and array.ndim == 2
-    return Argument(value, array.shape, array.dtype, False, is_flipped, is_sparse)
+    return Argument(
+        value, array.shape, array.dtype, False, is_flipped, is_sparse, is_matrix_class(leaf)
+    )
 
 
 class Trace:
@@ -103,7 +106,8 @@ def _parameter(name: str, argument: Argument) -> Parameter:
 
 def _term(node: Node, argument: Argument) -> Term:
     node = transposed(node) if argument.is_flipped else node
-    return Term(node, argument.shape, argument.dtype, sparse=argument.sparse, weak=argument.weak)
+    term = Term(node, argument.shape, argument.dtype, sparse=argument.sparse, weak=argument.weak)
+    return term._replace(star_is_product=argument.star_is_product)
 
 
 def _names(function: Callable[..., Any], layout: trees.Layout, count: int) -> list[str]:

@@ -17,9 +17,9 @@ from foretell.cli.request import (
     script_arguments,
 )
 from foretell.errors import UsageError
-from foretell.settings import Execution, FusionMode, Level, Settings
+from foretell.settings import NUMBER_PATTERN, Execution, FusionMode, Level, Settings
+from foretell.settings import byte_count as bytes_in
 
-_NUMBER = r"((?:[0-9]{1,30}\.?|[0-9]{0,30}\.[0-9]+)(?:e[0-9]{1,2})?) *"
 _SECONDS_IN = {None: 1, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
 _FORMATS = ("text", "json", "html", "dot", "trace", "pb", "pbtxt", "pbjson")
 _SYSTEMDS_HELP = """SystemDS's command line works too:
@@ -63,15 +63,14 @@ def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
 
 
 def byte_count(text: str) -> int:
-    match = re.fullmatch(_NUMBER + "(?:([kmgtp])(i?))?b?", text.lower())
-    if match is None:
-        raise argparse.ArgumentTypeError(f"{text} is not a size such as 500MB, 2GB or 1.5GiB")
-    power = " kmgtp".index(match[2] or " ")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    try:
+        return bytes_in(text)
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(error.message) from None
 
 
 def _seconds(text: str) -> float:
-    match = re.fullmatch(_NUMBER + "(us|ms|s|min|h|d)?", text)
+    match = re.fullmatch(NUMBER_PATTERN + "(us|ms|s|min|h|d)?", text)
     if match is None:
         raise argparse.ArgumentTypeError(f"{text} is not a time such as 90, 15min or 2h")
     return float(match[1]) * _SECONDS_IN[match[2]]
