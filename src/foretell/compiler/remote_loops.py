@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
@@ -164,6 +164,7 @@ def _iterations(
     token = held_output.set(lines)
     try:
         with room_to_recurse():
+            assert isinstance(context, Hashable)
             run = _body(body.tobytes(), context)
             for value in counted.values(*trips):
                 frame[counter] = value
