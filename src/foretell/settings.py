@@ -133,15 +133,6 @@ class Settings(Record):
         return f"Settings({', '.join(sorted(changed))})"
 
     @property
-    def forces_blocks(self) -> bool:
-        return self.execution in ("distributed", "streamed")
-
-    @property
-    def uses_cluster(self) -> bool:
-        is_offered = self.execution == "hybrid" and self.cluster is not None
-        return is_offered or self.execution == "distributed"
-
-    @property
     def thread_count(self) -> int:
         """`threads`, or the number that its default stands for."""
         if self.threads is not None:
@@ -154,6 +145,15 @@ def visible_cpus() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def forces_blocks(settings: Settings) -> bool:
+    return settings.execution in ("distributed", "streamed")
+
+
+def uses_cluster(settings: Settings) -> bool:
+    is_offered = settings.execution == "hybrid" and settings.cluster is not None
+    return is_offered or settings.execution == "distributed"
 
 
 def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:

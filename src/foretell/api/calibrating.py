@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from foretell.api.executable import Executable
-from foretell.cost.profiles import _stored_profile, machine_for
+from foretell.cost.profiles import machine_for, stored_profile
 from foretell.forks import new_lock
 from foretell.runtime.resources import cache_folder
 
@@ -21,14 +21,14 @@ def calibrated(program: Executable) -> Executable:
     if program.settings.machine is not None or program.machine.origin != "built-in":
         return program
     with _lock:
-        if cache_folder() not in _tried and _stored_profile() is None:
+        if cache_folder() not in _tried and stored_profile() is None:
             _tried.add(cache_folder())
             _calibrate()
     machine = machine_for(program.settings, may_calibrate=False)
     if machine.origin == "built-in":
         return program
     return Executable(
-        program.program, program.settings, machine, program._translate_call, in_process=True
+        program.program, program.settings, machine, program.translate_call, in_process=True
     )
 
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _MOST_COMPILED = 16
 
 
-def _no_calls(*_: object) -> Program:
+def no_calls(*_: object) -> Program:
     raise InternalError("this program has no functions to call by name")
 
 
@@ -44,7 +44,7 @@ class Executable:
         program: Program,
         settings: Settings,
         machine: Machine | None = None,
-        translate_call: CallTranslator = _no_calls,
+        translate_call: CallTranslator = no_calls,
         *,
         in_process: bool = False,
     ) -> None:
@@ -61,7 +61,7 @@ class Executable:
         self.in_process = in_process
         self.setup_seconds = 0.0
         """Spent before the run, and counted in a measurement of it."""
-        self._translate_call = translate_call
+        self.translate_call = translate_call
         self._lock = new_lock()
         self._compiled: dict[tuple[object, ...], Compiled] = {}
 
@@ -90,7 +90,7 @@ class Executable:
         settings, machine = self.settings, self.machine
         admit(compiled, machine)
         recompiler = Recompiler(
-            compiled, settings, machine, self._translate_call, on_recompile=on_recompile
+            compiled, settings, machine, self.translate_call, on_recompile=on_recompile
         )
         observers = [*observers, *[SizeVerifier()] * settings.verify]
         return RunContext(

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any, TextIO, get_args
 
 from foretell.api.calibrating import calibrated
-from foretell.api.executable import Executable, _no_calls
+from foretell.api.executable import Executable, no_calls
 from foretell.api.plan import Plan
 from foretell.api.program import Program
 from foretell.compiler.assumptions import Assumption, parse_assumption
@@ -66,7 +66,7 @@ def explain(
             program.run(infos, values, sys.stderr, (), on_recompile)
         summary = summarize(compiled.plan, expected, machine, actual)
         if program.in_process:
-            summary = for_python(summary, is_numpy=program._translate_call is _no_calls)
+            summary = for_python(summary, is_numpy=program.translate_call is no_calls)
         return Plan(summary, ProgramView(compiled, machine), level, fragments)
 
 

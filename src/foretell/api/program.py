@@ -152,7 +152,7 @@ class Program:
             return own
         if wanted.library != own.settings.library:
             raise UsageError("the library of a program is settled when it is compiled")
-        return Executable(own.program, wanted, None, own._translate_call, in_process=True)
+        return Executable(own.program, wanted, None, own.translate_call, in_process=True)
 
     def _settle_kinds(self) -> None:
         """A table of numbers, or a list of them, is whatever lets the script compile."""

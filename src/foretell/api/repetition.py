@@ -10,7 +10,7 @@ from foretell.optimizer.deferred import NATIVE_LOOPS
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.native_loops import Price, price_as_a_whole
 from foretell.plan.instructions import CodeBlock
-from foretell.settings import Settings
+from foretell.settings import Settings, forces_blocks
 
 CALL_SECONDS = 2e-5
 """To enter the executor and to hand its results out."""
@@ -38,7 +38,7 @@ def native_price(compiled: Compiled, settings: Settings, machine: Machine) -> Pr
     """None if the program cannot be one native function, or would be slower as one."""
     if not settings.optimize or settings.verify or settings.fusion == "never":
         return None
-    if NATIVE_LOOPS.name in settings.disable or compiled.files:
+    if NATIVE_LOOPS.name in settings.disable or compiled.files or forces_blocks(settings):
         return None
     unfused = iter(compiled.blocks)
     general = {x: next(unfused) for x in compiled.hops.blocks() if isinstance(x, BasicBlock)}

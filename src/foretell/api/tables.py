@@ -137,10 +137,10 @@ def to_frame(name: str, value: Any) -> Any:
 
 
 def _held_as(arrow_type: Any) -> Any:
-    from foretell.io.formats.parquet import _frame_type
+    from foretell.io.formats.parquet import frame_type
 
     # A category is held as its labels.
-    return _frame_type(arrow_type.value_type if hasattr(arrow_type, "index_type") else arrow_type)
+    return frame_type(arrow_type.value_type if hasattr(arrow_type, "index_type") else arrow_type)
 
 
 def to_pandas(frame: Any) -> Any:

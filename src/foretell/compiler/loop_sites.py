@@ -15,6 +15,7 @@ from foretell.ops.operator import Context
 from foretell.runtime.block_code import Variables
 from foretell.runtime.guard import holds_blocks
 from foretell.runtime.parfor_plan import IterationCost
+from foretell.settings import forces_blocks
 
 _COPIES_OF_THE_VARIABLES = 3
 """As they were, as the iterations change them, and the changes."""
@@ -52,7 +53,7 @@ class RemoteLoop:
         threads: int,
     ) -> bool:
         """Whether it ran the loop, which would else get so many threads here."""
-        is_forced = self._context.settings.forces_blocks
+        is_forced = forces_blocks(self._context.settings)
         gain = 0.0 if is_forced else self._gain(counted, cost(), threads)
         if not (is_forced or gain > 0) or (sent := self._shipment()) is None:
             return False

@@ -18,6 +18,7 @@ from foretell.plan.instructions import Instruction
 from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
 from foretell.runtime.backend import Blocks, RemoteLoop
 from foretell.runtime.resources import resident_bytes, usable_bytes
+from foretell.settings import uses_cluster
 
 if TYPE_CHECKING:
     from foretell.blocked.store import Capacity, Store
@@ -92,7 +93,7 @@ class MachineResources:
 
     @property
     def _has_cluster(self) -> bool:
-        return self._machine.cluster is not None and self._context.settings.uses_cluster
+        return self._machine.cluster is not None and uses_cluster(self._context.settings)
 
     @property
     def _cluster_capacity(self) -> Capacity:

@@ -27,7 +27,7 @@ from foretell.runtime.allocations import (
 from foretell.runtime.backend import Blocks, RemoteLoop, Resources
 from foretell.runtime.kernels import keeping_promise
 from foretell.runtime.spilling import Frames, Memory, matrices_in, owner, replace_everywhere
-from foretell.settings import Settings
+from foretell.settings import Settings, forces_blocks, uses_cluster
 
 _NO_FORM = "it has no form on blocks that fits"
 _IS_AN_OUTPUT = "an output is returned whole, though write() could put it in a file"
@@ -56,14 +56,14 @@ class Guard:
     def begin(self, inputs: Sequence[Value]) -> None:
         self.memory.given = {id(owner(x)) for value in inputs for x in matrices_in(value)}
         self.memory.others_bytes = self._resources.others_bytes()
-        if self._settings.uses_cluster:
+        if uses_cluster(self._settings):
             self._resources.hold([x for value in inputs for x in matrices_in(value)])
 
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
         return self._resources.remote_loop(loop, recompiler)
 
     def watches(self, block: CodeBlock) -> bool:
-        forced = self._settings.forces_blocks
+        forced = forces_blocks(self._settings)
         return any(
             x.placement or may_be_large(x) or (forced and _may_have_matrices(x))
             for x in block.instructions
@@ -73,7 +73,7 @@ class Guard:
         if not _may_have_matrices(instruction) or is_indifferent(instruction):
             return None
         placement = instruction.placement
-        is_remote = placement.site is not Home.LOCAL if placement else self._settings.forces_blocks
+        is_remote = placement.site is not Home.LOCAL if placement else forces_blocks(self._settings)
         is_large = may_be_large(instruction)
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
         need_of = self._resources.need_of(instruction)

@@ -12,6 +12,7 @@ from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value, describe, is_blocked, is_dense, is_scalar
 from foretell.runtime.resources import available_bytes
+from foretell.settings import forces_blocks
 
 held_output: ContextVar[list[str] | None] = ContextVar("held_output", default=None)
 """In a worker, the lines that wait for earlier iterations to finish."""
@@ -48,7 +49,7 @@ def worker_count(
     workers = min(context.settings.thread_count, counted.trips, most or counted.trips)
     if (
         workers < 2
-        or context.settings.forces_blocks
+        or forces_blocks(context.settings)
         or not may_be_split(loop, counted, variables)
         or any(map(is_blocked, results.values()))
     ):

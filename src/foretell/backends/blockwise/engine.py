@@ -20,6 +20,7 @@ from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.values import Matrix, Value, describe, is_matrix
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
+from foretell.settings import forces_blocks
 
 _DEEPEST_PIPELINE = 24
 
@@ -78,7 +79,7 @@ class Engine:
             return result if placement.defers else checkpointed(result)
         is_small = result.info.bytes <= self._disk.capacity.block_bytes
         if (placement and placement.collects) or (
-            is_small and not self._context.settings.forces_blocks
+            is_small and not forces_blocks(self._context.settings)
         ):
             return result.collected()
         return checkpointed(result)

@@ -9,7 +9,7 @@ from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.plan.instructions import instructions_of
 from foretell.runtime.allocations import NOTABLE_BYTES
-from foretell.settings import Settings
+from foretell.settings import Settings, forces_blocks
 
 _MOST_SCRATCH_FOR_A_BYTE = 8
 
@@ -21,7 +21,7 @@ def placed(
     machine: Machine,
     remote: Collection[str] = (),
 ) -> Program:
-    if not (remote or settings.forces_blocks or _may_gain(plan, inputs, machine)):
+    if not (remote or forces_blocks(settings) or _may_gain(plan, inputs, machine)):
         return plan
     from foretell.compiler.placement.placing import place
 

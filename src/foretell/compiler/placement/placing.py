@@ -15,7 +15,7 @@ from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.plan.instructions import CodeBlock, Instruction
 from foretell.plan.placement import Candidate, Home, Placement, Reason
-from foretell.settings import Settings
+from foretell.settings import Settings, forces_blocks
 
 
 def place(
@@ -33,8 +33,8 @@ def place(
         else None
         for x in flow.events
     ]
-    choice = Search(flow, options, pricing, free, settings.forces_blocks).best().last
-    placer, chosen = _Placer(pricing, free, settings.forces_blocks), {}
+    choice = Search(flow, options, pricing, free, forces_blocks(settings)).best().last
+    placer, chosen = _Placer(pricing, free, forces_blocks(settings)), {}
     while choice is not None:
         chosen[id(choice.options.step.instruction)] = choice
         choice = choice.earlier

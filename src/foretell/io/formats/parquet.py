@@ -165,7 +165,7 @@ def _block(
     return stored_as_part(dense(block), all_rows), None
 
 
-def _frame_type(stored: Any) -> Any:
+def frame_type(stored: Any) -> Any:
     """The nearest type that a frame may hold. Dates and the like become strings."""
     if stored in (pa.float32(), pa.bool_()):
         return stored
@@ -182,7 +182,7 @@ def read_frame(source: Source) -> Value:
     for at, field in enumerate(fields):
         try:
             column = pa.chunked_array([batch.column(at) for batch in batches], field.type)
-            columns.append(pc.cast(column, _frame_type(field.type)))
+            columns.append(pc.cast(column, frame_type(field.type)))
         except pa.ArrowException as error:
             raise source.fault(f'a frame cannot hold column "{field.name}": {error}') from None
     return pa.Table.from_arrays(columns, filled_names(field.name for field in fields))
