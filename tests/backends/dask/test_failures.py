@@ -163,7 +163,7 @@ def test_nothing_outlives_the_driver(how, spawn, tmp_path):
     assert len(children) == 2
     assert {y.laddr.ip for x in children for y in x.net_connections()} == {"127.0.0.1"}
     driver.send_signal(how)
-    assert "Traceback" not in driver.communicate()[1]
+    assert "Traceback" not in driver.communicate(timeout=120)[1]
     assert driver.returncode == (130 if how == signal.SIGINT else -how)
     deadline = time.monotonic() + 30 * (how == signal.SIGKILL)
     while any(map(is_alive, children)) and time.monotonic() < deadline:
