@@ -24,7 +24,7 @@ def machine(may_calibrate=False, **settings):
 
 def test_a_named_profile_brings_its_threads_and_memory(tmp_path):
     path = save_profile(OTHER, str(tmp_path / "big.json"))
-    assert machine(machine=path) == OTHER._replace(origin="big.json")
+    assert machine(machine=path) == OTHER._replace(origin="big.json", installed_memory=5e11)
     limited = machine(machine=path, threads=3, memory=10**9)
     assert (limited.threads, limited.budget()) == (3, 10**9)
 
