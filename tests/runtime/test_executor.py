@@ -57,7 +57,7 @@ def test_observers_see_each_instruction():
 
     plan = compiled("for (i in 1:2) r = i * 3", ["r"]).plan
     context = RunContext(
-        OPTIMIZED, None, lambda _: None, io.StringIO(), io.StringIO(), [Observer()]
+        OPTIMIZED, None, lambda _: None, lambda _: None, io.StringIO(), io.StringIO(), [Observer()]
     )
     assert context.run(plan, {}) == {"r": 6}
     assert seen == ["loop", ("*", 1, 3), 3, ("*", 2, 3), 6, "2 trips"]
@@ -73,9 +73,9 @@ def test_users_text_stays_text_in_generated_code():
 
 
 def test_running_out_of_memory_names_the_line_and_the_size():
-    error = failure("\nX = matrix(1, 2e7, 2e7)\nprint(X)")
+    error = failure("\nprint(inv(matrix(1, 2e7, 2e7)))")
     assert (error.location.line, error.message[:13]) == (2, "out of memory")
-    assert "3,200.0 TB" in error.message
+    assert "6,400.0 TB" in error.message  # the matrix and its inverse
 
 
 def test_programs_with_different_settings_run_in_threads():

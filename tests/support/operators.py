@@ -130,6 +130,9 @@ def _check_partition(operator, kernel, operands, infos, result):
     parts = [partition.run_block(kernel, rows, total, operands) for rows in blocks]
     (combine,) = partition.combine
     if combine == "rbind":
+        if is_sparse(result) and result.shape[0] * result.shape[1] > 10**8:
+            assert (sp.vstack(parts) != result).nnz == 0  # too large to compare as dense
+            return
         joined = np.vstack([as_dense(part) for part in parts])
     else:
         joined = reduce(catalog.operator(combine).bind(RecordingContext()), parts)

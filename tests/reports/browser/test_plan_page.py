@@ -87,7 +87,7 @@ def test_what_is_unknown_is_not_shown_as_a_total(visit):
 
 
 def test_a_peak_over_the_budget_is_marked(visit):
-    page = visit(page_of("print(cumsum(rand(rows=1e6, cols=100)))", memory=500e6))
+    page = visit(page_of("print(order(target=rand(rows=1e6, cols=100)))", memory=500e6))
     expect(page.locator("#figures .warns")).to_contain_text("over the budget 500 MB")
     expect(page.locator("text.budget")).to_have_text("budget 500 MB")
 
