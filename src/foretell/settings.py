@@ -164,8 +164,8 @@ def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Setting
         raise UsageError(
             f"there is no option or setting {name}{suggestion(name, Settings._fields)}"
         )
-    settings = settings or _DEFAULTS
+    settings = settings or DEFAULT_SETTINGS
     return settings.replace(**changes) if changes else settings
 
 
-_DEFAULTS = Settings()
+DEFAULT_SETTINGS = Settings()

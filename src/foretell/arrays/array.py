@@ -19,12 +19,10 @@ from foretell.arrays.methods import NumPyMethods
 from foretell.arrays.sites import here
 from foretell.arrays.terms import INT, Term, shape_text
 from foretell.errors import ShapeError, UnsupportedError
-from foretell.settings import Settings, configured
+from foretell.settings import DEFAULT_SETTINGS, Settings, configured
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
-
-DEFAULT_SETTINGS = Settings()
 
 
 class View(NamedTuple):

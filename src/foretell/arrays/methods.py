@@ -25,6 +25,9 @@ def _as_method(function: Callable[..., Any]) -> Callable[..., Array]:
     return method
 
 
+_transpose, _reshape = _as_method(np.transpose), _as_method(np.reshape)
+
+
 class NumPyMethods(NDArrayOperatorsMixin):
     __slots__ = ()
     __pandas_priority__ = 5000  # above a DataFrame's, so that `frame + x` is left to us
@@ -48,15 +51,15 @@ class NumPyMethods(NDArrayOperatorsMixin):
 
     @property
     def T(self: Any) -> Array:
-        return _as_method(np.transpose)(self)
+        return _transpose(self)
 
     mT = T
 
     def transpose(self: Any, *axes: Any) -> Array:
-        return _as_method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
+        return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def reshape(self: Any, *shape: Any, order: str = "C") -> Array:
-        return _as_method(np.reshape)(self, shape[0] if len(shape) == 1 else shape, order=order)
+        return _reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
 
     def flatten(self: Any, order: str = "C") -> Array:
         flat: Array = self.ravel(order).copy()
