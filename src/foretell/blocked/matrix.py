@@ -12,13 +12,13 @@ from foretell.blocked.store import GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
 from foretell.ops.storage import dense, settle, stays_sparse
-from foretell.ops.values import Matrix, describe
+from foretell.ops.values import Elsewhere, Matrix, describe
 
 _SLACK_IN_A_BLOCK = 1.5
 """A stored block may be so much larger than is wanted before it is cut."""
 
 
-class Blocked:
+class Blocked(Elsewhere):
     """Unless it `is_stored`, its rows are computed anew each time that they are needed."""
 
     def __init__(
@@ -38,6 +38,7 @@ class Blocked:
         """
         assert info.shape is not None
         self.store = store
+        self.backend = "SPARK" if store.is_remote else "OOC"
         self.shape = info.shape
         self.info = matrix_info(*info.shape, density=info.density, sparse=info.sparse)
         self.rows = rows

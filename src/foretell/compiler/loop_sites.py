@@ -13,7 +13,7 @@ from foretell.ir.blocks import For
 from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.runtime.block_code import Variables
-from foretell.runtime.guard import holds_blocks
+from foretell.runtime.guard import lies_elsewhere
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.settings import forces_blocks
 
@@ -62,7 +62,7 @@ class RemoteLoop:
             return False
         if not is_forced:  # when it is, even a small matrix lies in blocks
             sending = size * (1 + self._cluster.workers) / self._cluster.network_bandwidth
-            if sending > gain or any(holds_blocks(variables.get(x)) for x in sent.reads):
+            if sending > gain or any(lies_elsewhere(variables.get(x)) for x in sent.reads):
                 return False
         run_on(self._store(), sent, counted, variables, self._context)
         self._start_seconds = 0.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from types import MappingProxyType
 from typing import NamedTuple
 
 from foretell.cost.estimates import instruction_estimate
@@ -11,9 +12,10 @@ from foretell.cost.machine import Machine
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import VARIABLE
 from foretell.ir.info import Info, matrix_info
-from foretell.ops.values import ListValue, Value, describe, is_blocked
+from foretell.ops.values import ListValue, Value, describe, is_elsewhere
 from foretell.optimizer.sizes.inference import infer_block
 from foretell.plan.instructions import CodeBlock, Recompilation
+from foretell.plan.placement import Home
 from foretell.settings import Settings
 
 _SECONDS_PER_HOP = 1e-4
@@ -39,7 +41,7 @@ class Cause(NamedTuple):
     """If its loop outlasted the guess, how often it has run; else 0."""
     expected_runs: float
     """What the new plan assumes."""
-    in_blocks: frozenset[str] = frozenset()
+    remote: Mapping[str, Home] = MappingProxyType({})
     """The variables that lie outside this process."""
 
 
@@ -75,7 +77,7 @@ class PlanCache:
         self._settings = settings
         self._machine = machine
         self._entries: dict[object, _Entry] = {}
-        self._in_blocks: frozenset[str] = frozenset()
+        self._remote: dict[str, Home] = {}
         self._made = 0
         self._last_seconds = 0.0
         self._last_cells = 0
@@ -88,7 +90,7 @@ class PlanCache:
             return self._generic.plan  # which reports the missing variable
         entry = self._entries.get(key)
         if entry is None or entry.runs >= entry.review_at - 1:
-            self._in_blocks = frozenset(x for x, value in variables.items() if is_blocked(value))
+            self._remote = {k: Home(x.backend) for k, x in variables.items() if is_elsewhere(x)}
         if entry is None:
             if len(self._entries) >= _MOST_PLANS:
                 self._entries = {}  # not one by one, as the workers of a parfor share it
@@ -124,7 +126,7 @@ class PlanCache:
         block = infer_block(self._block, infos).replace(runs=expected_runs)
         last, self._last_infos = self._last_infos, dict(infos)
         changes = tuple(SizeChange(x, last[x], now) for x, now in infos.items() if now != last[x])
-        plan = self._compile_block(block, Cause(changes, runs, expected_runs, self._in_blocks))
+        plan = self._compile_block(block, Cause(changes, runs, expected_runs, self._remote))
         entry = _Entry(plan, self._machine, expected_runs, runs)
         self._last_seconds = entry.seconds
         self._last_cells = sum(info.cells for info in infos.values())

@@ -82,7 +82,7 @@ class Recompiler:
         inputs = {hop.payload: hop.info for hop in hops.hops if hop.op == VARIABLE}
         outputs = tuple({*inputs, *hops.assigned} - hops.dead)
         alone = Program(Function("", tuple(inputs), outputs, (code,), code.span), {})
-        remote = cause.in_blocks & inputs.keys()
+        remote = {name: home for name, home in cause.remote.items() if name in inputs}
         (block,) = placed(alone, inputs, self._settings, self._machine, remote).main.body
         assert isinstance(block, CodeBlock)
         return block

@@ -25,7 +25,15 @@ from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import ANY, MATRIX, NUMBER, TEXT, OperandError, Parameter
 from foretell.ops.scalar_math import to_integer
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Matrix, Value, is_blocked, is_frame, is_matrix, is_scalar
+from foretell.ops.values import (
+    ListValue,
+    Matrix,
+    Value,
+    is_elsewhere,
+    is_frame,
+    is_matrix,
+    is_scalar,
+)
 from foretell.ops.work import Pace, Work, no_work
 
 
@@ -83,7 +91,7 @@ def _as_matrix_rule(value: Info) -> Info:
 
 
 def _as_matrix(value: Value) -> Matrix:
-    if is_matrix(value) or is_blocked(value):
+    if is_matrix(value) or is_elsewhere(value):
         return value
     if is_frame(value):
         from foretell.ops.frames.columns import as_matrix

@@ -49,6 +49,18 @@ class ListValue:
         self.names = names
 
 
+class Elsewhere:
+    """A matrix outside this process. The runtime hands none to a kernel that reads cells."""
+
+    info: Info
+    shape: tuple[int, int]
+    backend: str
+    """Where it lies, as the value of a `Home`."""
+
+    def collected(self) -> Matrix:
+        raise NotImplementedError
+
+
 def is_scalar(value: Value) -> bool:
     return type(value) in ELEMENT_OF
 
@@ -70,8 +82,11 @@ def is_frame(value: Value) -> bool:
     return type(value).__name__ == "Table"
 
 
+def is_elsewhere(value: Value) -> bool:
+    return isinstance(value, Elsewhere)
+
+
 def is_blocked(value: Value) -> bool:
-    """A matrix outside this process. The runtime hands none to a kernel that reads cells."""
     return type(value).__name__ == "Blocked"
 
 
@@ -107,9 +122,8 @@ def describe(value: Value, depth: int = 0) -> Info:
         return list_info(tuple([describe(item, depth + 1) for item in value.items]))
     if isinstance(value, tuple):
         return results_info(*map(describe, value))
-    if is_blocked(value):
-        info: Info = value.info
-        return info
+    if isinstance(value, Elsewhere):
+        return value.info
     rows, cols = map(int, value.shape)
     if is_frame(value):
         return frame_info(rows, cols)

@@ -12,6 +12,7 @@ class Home(Enum):
     LOCAL = "CP"
     DISK = "OOC"
     CLUSTER = "SPARK"
+    GPU = "GPU"
 
 
 class Reason(Enum):

@@ -17,7 +17,7 @@ from foretell.plan.instructions import CodeBlock
 from foretell.runtime.backend import Backend
 from foretell.runtime.block_code import Step, Variables, callers, generate
 from foretell.runtime.failures import explained
-from foretell.runtime.guard import Guard, collected, holds_blocks, matrix_variables
+from foretell.runtime.guard import Guard, collected, lies_elsewhere, matrix_variables
 from foretell.runtime.kernels import kernel_for, overwriting_kernel_for
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import IterationCost, may_be_split, worker_count
@@ -118,13 +118,13 @@ class Executor:
             nonlocal function
             if function is None:  # much of a library function never runs
                 function = self._generate(block, guard=guard if guard.watches(block) else None)
-            if guard.has_blocks and meets_blocks(variables):
+            if guard.is_dispersed and meets_blocks(variables):
                 guarded()(variables)
             else:
                 function(variables)
 
         def meets_blocks(variables: Variables) -> bool:
-            return any(holds_blocks(variables.get(name)) for name in names())
+            return any(lies_elsewhere(variables.get(name)) for name in names())
 
         names = cache(lambda: () if guard.watches(block) else matrix_variables(block))
         guarded = cache(lambda: self._generate(block, guard=guard))
@@ -213,7 +213,7 @@ class Executor:
             workers = loop.parallel and worker_count(loop, counted, variables, cost, self._context)
             if workers and ran_remotely(counted, variables, workers):
                 pass
-            elif workers and workers > 1 and not self._guard.has_blocks:
+            elif workers and workers > 1 and not self._guard.is_dispersed:
                 from foretell.runtime.parfor import run_in_parallel
 
                 run_in_parallel(loop, counted, body, variables, workers, self._context)

@@ -14,7 +14,7 @@ from foretell.errors import ScriptError
 from foretell.ir.blocks import For
 from foretell.ir.info import Kind
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Value, describe, is_blocked
+from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere
 from foretell.plan.instructions import CodeBlock, Instruction, Place
 from foretell.plan.placement import Home
 from foretell.runtime.allocations import (
@@ -41,12 +41,12 @@ class Guard:
     def __init__(self, settings: Settings, resources: Resources) -> None:
         self._settings = settings
         self._resources = resources
-        self.has_blocks = False
-        """Until then, a block of small instructions needs no look at its variables."""
+        self.is_dispersed = False
+        """Values may lie elsewhere. Until then, a block of small instructions is not watched."""
 
     @cached_property
     def _blocks(self) -> Blocks:
-        self.has_blocks = True
+        self.is_dispersed = True
         return self._resources.blocks()
 
     @cached_property
@@ -80,19 +80,19 @@ class Guard:
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
             registers = frames[-1]
-            has_blocks = self.has_blocks and any(holds_blocks(registers[x]) for x in keys)
+            is_away = self.is_dispersed and any(lies_elsewhere(registers[x]) for x in keys)
             if keys and type(registers[keys[0]]) is ListValue and takes_lists_anywhere:
                 return None
-            if not (is_remote or is_large or has_blocks):
+            if not (is_remote or is_large or is_away):
                 return None
-            is_unplanned = has_blocks and placement is None and not self._came_back(frames, keys)
+            is_unplanned = is_away and placement is None and not self._came_back(frames, keys)
             operands = [registers[x] for x in keys]
             if (is_remote or is_unplanned) and (
                 remote := self._on_blocks(instruction, frames, operands)
             ):
                 return remote
             need = need_of(operands)
-            fetched = sum(describe(x).bytes for x in operands if holds_blocks(x))
+            fetched = sum(describe(x).bytes for x in operands if lies_elsewhere(x))
             need = Need(need.expected + fetched, need.certain + fetched)
             if need.expected >= NOTABLE_BYTES and not self.memory.made_room(
                 need.expected, frames, operands
@@ -100,7 +100,7 @@ class Guard:
                 if remote := self._on_blocks(instruction, frames, operands):
                     return remote
                 self._require_room(need.certain, frames, operands, _NO_FORM)
-            return (lambda *x: kernel(*map(collected, x))) if fetched or has_blocks else None
+            return (lambda *x: kernel(*map(collected, x))) if fetched or is_away else None
 
         return ready
 
@@ -119,7 +119,7 @@ class Guard:
     def _came_back(self, frames: Frames, keys: Sequence[str]) -> bool:
         """Brings back the operands that were spilled, if all that are in blocks were, and fit."""
         operands = [frames[-1][x] for x in keys]
-        spilled = {id(x): x for x in operands if holds_blocks(x)}
+        spilled = {id(x): x for x in operands if lies_elsewhere(x)}
         if not all(is_blocked(x) and x.was_spilled for x in spilled.values()):
             return False
         if not self.memory.made_room(sum(x.info.bytes for x in spilled.values()), frames, operands):
@@ -137,7 +137,7 @@ class Guard:
 
     def delivered(self, value: Value, frames: Frames) -> Value:
         """An output of the program, in this process."""
-        if not (self.has_blocks and holds_blocks(value)):
+        if not (self.is_dispersed and lies_elsewhere(value)):
             return value
         self._require_room(describe(value).bytes, frames, list(frames[-1].values()), _IS_AN_OUTPUT)
         return collected(value)
@@ -155,11 +155,13 @@ def matrix_variables(block: CodeBlock) -> tuple[str, ...]:
     )
 
 
-def holds_blocks(value: Any) -> bool:
-    return any(map(holds_blocks, value.items)) if type(value) is ListValue else is_blocked(value)
+def lies_elsewhere(value: Any) -> bool:
+    return (
+        any(map(lies_elsewhere, value.items)) if type(value) is ListValue else is_elsewhere(value)
+    )
 
 
 def collected(value: Value) -> Value:
-    if type(value) is ListValue and holds_blocks(value):
+    if type(value) is ListValue and lies_elsewhere(value):
         return ListValue(tuple(map(collected, value.items)), value.names)
-    return value.collected() if is_blocked(value) else value
+    return value.collected() if is_elsewhere(value) else value

@@ -10,7 +10,7 @@ from foretell.errors import ScriptError
 from foretell.ir.blocks import For
 from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Context
-from foretell.ops.values import ListValue, Value, describe, is_blocked, is_dense, is_scalar
+from foretell.ops.values import ListValue, Value, describe, is_dense, is_elsewhere, is_scalar
 from foretell.runtime.resources import available_bytes
 from foretell.settings import forces_blocks
 
@@ -51,7 +51,7 @@ def worker_count(
         workers < 2
         or forces_blocks(context.settings)
         or not may_be_split(loop, counted, variables)
-        or any(map(is_blocked, results.values()))
+        or any(map(is_elsewhere, results.values()))
     ):
         return 1
 
@@ -88,7 +88,7 @@ def _results(loop: For, variables: Mapping[str, Value]) -> dict[str, Value]:
 def _can_merge(value: Value) -> bool:
     if is_scalar(value):
         return False
-    return isinstance(value, ListValue) or is_dense(value) or is_blocked(value)
+    return isinstance(value, ListValue) or is_dense(value) or is_elsewhere(value)
 
 
 def _check(loop: For, results: Mapping[str, Value], context: Context) -> None:

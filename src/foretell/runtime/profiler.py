@@ -9,7 +9,7 @@ from time import perf_counter
 from foretell.ir.blocks import Block
 from foretell.ir.spans import Span
 from foretell.lazy import np
-from foretell.ops.values import Value, is_blocked, is_dense, is_sparse
+from foretell.ops.values import Value, is_dense, is_elsewhere, is_sparse
 from foretell.plan.instructions import Instruction
 
 _MOST_CELLS_COUNTED = 2**15
@@ -36,7 +36,7 @@ class OperationProfile:
             self.nnz, self.nnz_sampled = int(result.nnz), False
             self.bytes = result.data.nbytes + result.indices.nbytes + result.indptr.nbytes
             return
-        self.bytes = round(result.info.bytes) if is_blocked(result) else result.nbytes
+        self.bytes = round(result.info.bytes) if is_elsewhere(result) else result.nbytes
         if is_dense(result):
             # An odd stride, so that a sample does not keep to the same columns.
             sample = result.reshape(-1)[:: result.size // _MOST_CELLS_COUNTED | 1]

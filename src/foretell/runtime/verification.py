@@ -8,8 +8,8 @@ from foretell.ops.values import (
     ListValue,
     Value,
     describe,
-    is_blocked,
     is_dense,
+    is_elsewhere,
     is_matrix,
     is_sparse,
 )
@@ -34,7 +34,7 @@ def contradiction(info: Info, value: Value) -> str | None:
         return f"{value!r}, inferred to be {info.value!r}"
     if info.rows.differs(actual.rows) or info.cols.differs(actual.cols):
         return f"{actual}, inferred to be {info}"
-    if info.is_matrix and not is_blocked(value):
+    if info.is_matrix and not is_elsewhere(value):
         nnz = int(value.nnz if is_sparse(value) else np.count_nonzero(value))
         if not info.nnz.allows(nnz):
             return f"{nnz} non-zeros, inferred to be {info.nnz}"

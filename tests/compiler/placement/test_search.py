@@ -6,11 +6,10 @@ import pytest
 
 import foretell as ft
 from foretell.compiler.placement.flow import Flow, Step
-from foretell.compiler.placement.options import Options
-from foretell.compiler.placement.pricing import Pricing
+from foretell.compiler.placement.options import Venues
 from foretell.compiler.placement.search import Search
-from foretell.cost.capacity import room
 from foretell.cost.machine import Machine
+from foretell.plan.placement import Home
 from tests.support.placed import SMALL, WITH_CLUSTER, planned
 
 FORMS = [
@@ -32,20 +31,24 @@ def generated(seed):
     return "\n".join([*lines, f"print(max(V{count}))"])
 
 
-def outcomes(flow, options, pricing, free, at=0, remote=frozenset(), started=False):
+def outcomes(flow, options, venues, at=0, away=None, started=False):
     """The shortfall and the seconds of every way to run the events from `at` on."""
     if at == len(options):
         yield 0.0, 0.0
         return
-    step = flow.events[at]
+    if options[at] is None:
+        yield from outcomes(flow, options, venues, at + 1, away, started)
+        return
+    step, away = flow.events[at], away or {}
     alive = [x for x in range(len(flow.infos)) if flow.born[x] < at <= flow.last_read[x]]
-    held = sum(flow.infos[x].bytes for x in alive if x not in remote)
-    for option in options[at].given(tuple(x in remote for x in step.operands)):
-        moved = {x for x, there in zip(step.results, option.remote, strict=True) if there}
+    held = sum(flow.infos[x].bytes for x in alive if x not in away)
+    for option in options[at].given(tuple(away.get(x, Home.LOCAL) for x in step.operands)):
+        pairs = zip(step.results, option.homes, strict=True)
+        moved = {x: home for x, home in pairs if home is not Home.LOCAL}
         reaches = bool(option.strategy or moved)
-        seconds = option.weight + pricing.start_seconds * (reaches and not started)
-        over = max(0.0, held + option.added - free) if option.added else 0.0
-        rest = outcomes(flow, options, pricing, free, at + 1, remote | moved, started or reaches)
+        seconds = option.weight + venues.blocks.start_seconds * (reaches and not started)
+        over = max(0.0, held + option.added - venues.room) if option.added else 0.0
+        rest = outcomes(flow, options, venues, at + 1, away | moved, started or reaches)
         yield from ((over + more, seconds + longer) for more, longer in rest)
 
 
@@ -53,8 +56,7 @@ def outcomes(flow, options, pricing, free, at=0, remote=frozenset(), started=Fal
 @pytest.mark.parametrize("seed", range(12))
 def test_the_search_is_exact(seed, machine):
     plan = planned(generated(seed), Machine(2, memory=1e15), fusion="never").plan
-    flow, pricing, free = Flow(plan, {}, ()), Pricing(machine, ft.Settings()), room(machine)
+    flow, venues = Flow(plan, {}, {}), Venues(machine, ft.Settings())
     assert all(isinstance(x, Step) for x in flow.events)
-    options = [Options(x, flow, pricing, machine, free) for x in flow.events]
-    found = Search(flow, options, pricing, free, forced=False).best()
-    assert found[:2] == pytest.approx(min(outcomes(flow, options, pricing, free)))
+    search = Search(flow, venues)
+    assert search.best()[:2] == pytest.approx(min(outcomes(flow, search.options, venues)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from foretell.ir.program import Program
 from foretell.optimizer.frequencies import GUESSED_TRIPS
 from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.plan.native import changed_by
+from foretell.plan.placement import Home
 from foretell.runtime.allocations import is_indifferent
 
 _MOST_RUNS = 1e15
@@ -26,6 +27,10 @@ class Step(NamedTuple):
     results: tuple[int | None, ...]
     """None for what is not a matrix."""
 
+    @property
+    def has_matrices(self) -> bool:
+        return any(x is not None for x in (*self.operands, *self.results))
+
 
 class Join(NamedTuple):
     """Two matrices take the place of one variable, in turn or by a branch, so should lie alike."""
@@ -35,8 +40,10 @@ class Join(NamedTuple):
 
 
 class Flow:
-    def __init__(self, plan: Program, inputs: Mapping[str, Info], remote: Collection[str]) -> None:
-        """`remote` names the inputs that are in blocks. A function is walked at its first call."""
+    def __init__(
+        self, plan: Program, inputs: Mapping[str, Info], remote: Mapping[str, Home]
+    ) -> None:
+        """`remote` has the inputs that lie elsewhere. A function is walked at its first call."""
         self.events: list[Step | Join] = []
         self.infos: list[Info] = []
         self.born: list[int] = []
@@ -54,7 +61,7 @@ class Flow:
         self._loops: list[tuple[int, set[int]]] = []
         self._viewed: dict[int, int] = {}
         names = {name: self._new(info) for name, info in inputs.items() if info.is_matrix}
-        self.remote_inputs = frozenset(names[x] for x in remote if x in names)
+        self.remote_inputs = {names[x]: home for x, home in remote.items() if x in names}
         self.stored.update(names.values())
         self._body(plan.main.body, names, 1.0)
         self.outputs = {names[x] for x in plan.main.results if x in names}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from types import MappingProxyType
 
 from foretell.cost.machine import Machine
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.plan.instructions import instructions_of
+from foretell.plan.placement import Home
 from foretell.runtime.allocations import NOTABLE_BYTES
 from foretell.settings import Settings, forces_blocks
 
@@ -19,7 +21,7 @@ def placed(
     inputs: Mapping[str, Info],
     settings: Settings,
     machine: Machine,
-    remote: Collection[str] = (),
+    remote: Mapping[str, Home] = MappingProxyType({}),
 ) -> Program:
     if not (remote or forces_blocks(settings) or _may_gain(plan, inputs, machine)):
         return plan

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from foretell.compiler.placement.options import has_open_sizes, offered_for, operation_for
+from foretell.compiler.placement.on_blocks import offered_for
 from foretell.compiler.placement.pricing import Pricing
+from foretell.compiler.placement.venue import has_open_sizes, operation_for
 from foretell.cost.machine import Machine
 from foretell.plan.instructions import Instruction
 from foretell.settings import Settings

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from foretell.compiler.placement.flow import Flow, Step
-from foretell.compiler.placement.options import Option, Options
-from foretell.compiler.placement.pricing import Pricing
+from foretell.compiler.placement.flow import Flow
+from foretell.compiler.placement.options import Venues
 from foretell.compiler.placement.search import Choice, Search
-from foretell.cost.capacity import room
+from foretell.compiler.placement.venue import Option
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import Block, For, While, all_blocks
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.plan.instructions import CodeBlock, Instruction
 from foretell.plan.placement import Candidate, Home, Placement, Reason
-from foretell.settings import Settings, forces_blocks
+from foretell.settings import Settings
 
 
 def place(
@@ -23,18 +22,12 @@ def place(
     inputs: Mapping[str, Info],
     settings: Settings,
     machine: Machine,
-    remote: Collection[str] = (),
+    remote: Mapping[str, Home],
 ) -> Program:
-    """`remote` names the inputs that are in blocks."""
-    flow, pricing, free = Flow(plan, inputs, remote), Pricing(machine, settings), room(machine)
-    options = [
-        Options(x, flow, pricing, machine, free)
-        if isinstance(x, Step) and _has_matrices(x)
-        else None
-        for x in flow.events
-    ]
-    choice = Search(flow, options, pricing, free, forces_blocks(settings)).best().last
-    placer, chosen = _Placer(pricing, free, forces_blocks(settings)), {}
+    """`remote` has the inputs that lie outside this process."""
+    venues = Venues(machine, settings)
+    choice = Search(Flow(plan, inputs, remote), venues).best().last
+    placer, chosen = _Placer(venues), {}
     while choice is not None:
         chosen[id(choice.options.step.instruction)] = choice
         choice = choice.earlier
@@ -55,25 +48,21 @@ def place(
     return plan.map_blocks(placed)
 
 
-def _has_matrices(step: Step) -> bool:
-    return any(x is not None for x in (*step.operands, *step.results))
-
-
 def _is_placed(loop: Block) -> bool:
     return any(isinstance(x, CodeBlock) and x.unplaced for x in all_blocks((loop,)))
 
 
 class _Placer:
-    def __init__(self, pricing: Pricing, room: float, forced: bool) -> None:
-        self._site = pricing.site
-        self._room = room
-        self._forced = forced
+    def __init__(self, venues: Venues) -> None:
+        self._site = venues.blocks.home
+        self._room = venues.room
+        self._forced = venues.forced
 
     def instructions(self, choice: Choice) -> Iterator[Instruction]:
         """The instruction, and then a reblock or a checkpoint for each result that needs one."""
         option, instruction = choice.option, choice.options.step.instruction
-        is_local = not (option.strategy or any(option.remote) or any(choice.in_blocks))
-        if is_local or (choice.options.is_open and any(choice.in_blocks)):
+        is_local = {option.site, *option.homes, *choice.homes} == {Home.LOCAL}
+        if is_local or (choice.options.is_open and self._site in choice.homes):
             yield instruction
             return
         placement = self._placement(choice)
@@ -89,7 +78,7 @@ class _Placer:
         yield instruction._replace(
             results=tuple(drafts),
             releases=tuple(x for x in instruction.releases if x not in later),
-            in_place=instruction.in_place and option.strategy is None,
+            in_place=instruction.in_place and option.site is Home.LOCAL,
             placement=placement,
         )
         for draft, result, price in zip(drafts, instruction.results, option.keeping, strict=True):
@@ -116,35 +105,33 @@ class _Placer:
 
     def _placement(self, choice: Choice) -> Placement:
         option, strategy = choice.option, choice.option.strategy
-        offered = choice.options.given(choice.in_blocks)
+        offered = choice.options.given(choice.homes)
         needed = choice.held + offered[0].added
         return Placement(
-            site=self._site if strategy else Home.LOCAL,
-            strategy=strategy.name if strategy else "",
-            homes=self._homes(option) if strategy else (Home.LOCAL,) * len(option.remote),
+            site=option.site,
+            strategy=option.name,
+            homes=(Home.LOCAL,) * len(option.homes) if option.site is Home.LOCAL else option.homes,
             reason=self._reason(choice, needed),
             seconds=option.price.seconds,
             driver_bytes=option.scratch,
             moved_bytes=option.price.moved,
             tasks=option.price.tasks,
             defers=bool(strategy and strategy.defers),
-            collects=bool(strategy and option.remote != strategy.stacked),
+            collects=option.collects,
             needed_bytes=needed,
             candidates=tuple(self._candidate(choice, x) for x in offered),
             split=strategy.split if strategy else (),
         )
 
-    def _homes(self, option: Option) -> tuple[Home, ...]:
-        return tuple(self._site if x else Home.LOCAL for x in option.remote)
-
     def _reason(self, choice: Choice, needed: float) -> Reason:
-        if choice.option.strategy is None:
-            return Reason.COST if choice.options.strategies else Reason.NO_FORM
-        if self._forced:
+        site = choice.option.site
+        if site is Home.LOCAL:
+            return Reason.COST if choice.options.answers else Reason.NO_FORM
+        if site in self._forced:
             return Reason.FORCED
         if needed > self._room:
             return Reason.MEMORY
-        return Reason.INPUT if any(choice.in_blocks) else self._reason_to_move()
+        return Reason.INPUT if site in choice.homes else self._reason_to_move()
 
     def _candidate(self, choice: Choice, option: Option) -> Candidate:
         runs, price = choice.options.step.runs, option.total
@@ -152,12 +139,12 @@ class _Placer:
         if option is not choice.option:
             rejection = _rejection(option, choice, choice.held + option.added > self._room)
         return Candidate(
-            self._site if option.strategy else Home.LOCAL,
-            option.strategy.name if option.strategy else "",
-            self._homes(option),
+            option.site,
+            option.name,
+            option.homes,
             price.compute * runs,
             price.transfer * runs,
-            "the mode is forced" if rejection and self._forced else rejection,
+            option.rejection or ("the mode is forced" if rejection and self._forced else rejection),
         )
 
 

@@ -62,15 +62,12 @@ class Pricing:
         widest = max((row_bytes(x) for x in infos), default=0)
         return max(1, -(-rows // self.capacity.rows_in_a_block(rows, widest)))
 
-    def driver_bytes(
-        self, strategy: Strategy | None, operation: Operation, largest: float
-    ) -> float:
+    def driver_bytes(self, whole: float, largest: float, *, collects: bool = False) -> float:
         """What this process holds while blocks pass through it, or results come back."""
-        whole = strategy.whole_bytes(operation) if strategy else 0.0
         block = min(self.capacity.block_bytes, largest)
         if self._cluster is None:
             return whole + block * BLOCKS_IN_A_TASK * _SHARE_OF_BLOCKS_HELD
-        return whole if strategy else min(largest, block * self.capacity.slots)
+        return min(largest, block * self.capacity.slots) if collects else whole
 
     def collecting(self, info: Info) -> Price:
         if self._cluster is None:

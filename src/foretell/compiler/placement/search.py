@@ -1,7 +1,7 @@
 """The cheapest options for a whole flow, by dynamic programming.
 
-After each event, the memo holds the best way to each state: the set of live matrices that are in
-blocks. That is exact as long as the states are few enough to keep them all.
+After each event, the memo holds the best way to each state: where the live matrices lie. That is
+exact as long as the states are few enough to keep them all.
 """
 
 from __future__ import annotations
@@ -11,20 +11,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from foretell.compiler.placement.flow import Flow, Join, Step
-from foretell.compiler.placement.options import Option, Options
-from foretell.compiler.placement.pricing import Pricing
+from foretell.compiler.placement.options import Options, Venues
+from foretell.compiler.placement.state import State
+from foretell.compiler.placement.venue import Homes, Option
+from foretell.plan.placement import Home
 
 MOST_STATES = 64
-_STARTED = -1
-"""In a state: the cluster has been reached."""
-
-State = frozenset[int]
 
 
 class Choice(NamedTuple):
     options: Options
     option: Option
-    in_blocks: tuple[bool, ...]
+    homes: Homes
     """Of the operands."""
     held: float
     """Bytes of matrices in this process before it runs."""
@@ -39,72 +37,77 @@ class Path(NamedTuple):
 
 
 class Search:
-    def __init__(
-        self,
-        flow: Flow,
-        options: Sequence[Options | None],
-        pricing: Pricing,
-        room: float,
-        forced: bool,
-    ) -> None:
-        """`options` has an entry for each event. If `forced`, whatever can run on blocks does."""
+    def __init__(self, flow: Flow, venues: Venues) -> None:
         self._flow = flow
-        self._options = options
-        self._pricing = pricing
-        self._room = room
-        self._forced = forced
+        self._venues = venues
         self._sizes = [info.bytes for info in flow.infos]
+        self.options = [
+            Options(x, flow, venues) if isinstance(x, Step) and x.has_matrices else None
+            for x in flow.events
+        ]
 
     def best(self) -> Path:
         flow = self._flow
         born, gone = _by_position(flow.born), _by_position(flow.last_read)
         forgotten = _by_position(flow.last_named)
-        start = flow.remote_inputs | ({_STARTED} if flow.remote_inputs else set())
-        paths, live = {frozenset(start): Path(0.0, 0.0, None)}, set[int]()
-        for position, (event, options) in enumerate(zip(flow.events, self._options, strict=True)):
+        paths, live = {self._start(): Path(0.0, 0.0, None)}, set[int]()
+        for position, (event, options) in enumerate(zip(flow.events, self.options, strict=True)):
             made = set(event.results) if isinstance(event, Step) else set()
             live |= born[position] - made
             following: dict[State, Path] = {}
             total = sum(self._sizes[x] for x in live)
             for state, path in paths.items():
-                held = total - sum(self._sizes[x] for x in state if x in live)
+                held = total - sum(self._sizes[x] for x, _ in state.away if x in live)
                 for after, longer in self._extended(event, options, state, path, held):
-                    after -= forgotten[position]
+                    after = after.without(forgotten[position])
                     if after not in following or longer[:2] < following[after][:2]:
                         following[after] = longer
             live = (live | born[position]) - gone[position]
             paths = self._pruned(following)
         return min((self._ended(*x) for x in paths.items()), key=lambda path: path[:2])
 
+    def _start(self) -> State:
+        """A matrix that was spilled counts as lying in the run's store of blocks."""
+        away = frozenset(
+            (value, home if home in self._venues.at else self._venues.blocks.home)
+            for value, home in self._flow.remote_inputs.items()
+        )
+        return State(away, frozenset(home for _, home in away))
+
     def _extended(
         self, event: Step | Join, options: Options | None, state: State, path: Path, held: float
     ) -> Iterator[tuple[State, Path]]:
         if isinstance(event, Join):
-            first, second = event.values
-            differ = (first in state) != (second in state)
-            moving = self._pricing.scattering(self._flow.infos[second]).seconds if differ else 0.0
-            yield state, path._replace(seconds=path.seconds + moving * event.runs)
+            moving = self._joining(event, state) * event.runs
+            yield state, path._replace(seconds=path.seconds + moving)
             return
         if options is None:
             yield state, path
             return
-        in_blocks = tuple(x in state for x in event.operands)
-        offered = options.given(in_blocks)
-        if self._forced:
-            offered = [
-                x for x in offered if x.strategy and x.remote == x.strategy.stacked
-            ] or offered[:1]
-        for option in offered:
-            remote = {
-                x for x, y in zip(event.results, option.remote, strict=True) if y and x is not None
-            }
-            seconds = path.seconds + option.weight * event.runs
-            if option.strategy or remote:
-                seconds += self._pricing.start_seconds * (_STARTED not in state)
-                remote.add(_STARTED)
-            over = max(0.0, held + option.added - self._room) if option.added else 0.0
-            choice = Choice(options, option, in_blocks, held, path.last)
-            yield state | remote, Path(path.shortfall + over, seconds, choice)
+        away = dict(state.away)
+        homes = tuple(Home.LOCAL if x is None else away.get(x, Home.LOCAL) for x in event.operands)
+        for option in self._allowed(options.given(homes)):
+            seconds = path.seconds + option.weight * event.runs + option.once_seconds
+            after = state.with_results(event.results, option.homes)
+            if starting := {option.site, *option.homes} - state.started - {Home.LOCAL}:
+                seconds += sum(self._venues.at[x].start_seconds for x in starting)
+                after = after._replace(started=state.started | starting)
+            over = max(0.0, held + option.added - self._venues.room) if option.added else 0.0
+            choice = Choice(options, option, homes, held, path.last)
+            yield after, Path(path.shortfall + over, seconds, choice)
+
+    def _allowed(self, offered: list[Option]) -> list[Option]:
+        allowed = [x for x in offered if x.rejection is None] or offered[:1]
+        for home in self._venues.forced:
+            if there := [x for x in allowed if x.site is home and not x.collects]:
+                return there
+        return allowed[:1] if self._venues.forced else allowed
+
+    def _joining(self, join: Join, state: State) -> float:
+        first, second = map(state.sides_of, join.values)
+        info = self._flow.infos[join.values[1]]
+        homes = (first ^ second) - {Home.LOCAL}
+        return sum(self._venues.at[x].scattering(info).seconds for x in homes)
 
     def _pruned(self, paths: dict[State, Path]) -> dict[State, Path]:
         """Those that hold least in this process may be the only ones to get through later."""
@@ -112,17 +115,18 @@ class Search:
             return paths
         cheapest = sorted(paths, key=lambda x: paths[x][:2])
         lightest = sorted(
-            cheapest, key=lambda x: (paths[x].shortfall, -sum(self._sizes[y] for y in x if y >= 0))
+            cheapest, key=lambda x: (paths[x].shortfall, -sum(self._sizes[y] for y, _ in x.away))
         )
         return {x: paths[x] for x in (*cheapest[: MOST_STATES // 2], *lightest[: MOST_STATES // 2])}
 
     def _ended(self, state: State, path: Path) -> Path:
-        """Of what is left for later, only a large matrix is better off in blocks."""
-        flow, seconds = self._flow, path.seconds
+        """Of what is left for later, only a large matrix is better off elsewhere."""
+        flow, seconds, away = self._flow, path.seconds, dict(state.away)
         for value in flow.outputs:
-            is_large = self._sizes[value] > self._room / 4
-            if (value in state) != is_large:
-                seconds += self._pricing.collecting(flow.infos[value]).seconds
+            is_large = self._sizes[value] > self._venues.room / 4
+            if (value in away) != is_large:
+                venue = self._venues.at[away.get(value, self._venues.blocks.home)]
+                seconds += venue.collecting(flow.infos[value]).seconds
         return path._replace(seconds=seconds)
 
 

@@ -1,0 +1,149 @@
+"""The venue of the run's one store of blocks: the cluster if there is one, and else the disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+
+from foretell.backends.blockwise.strategy import Operation, Strategy, fitting, strategies
+from foretell.compiler.placement.flow import Flow
+from foretell.compiler.placement.pricing import Price, Pricing
+from foretell.compiler.placement.venue import Answer, Homes, Option, Question, has_open_sizes
+from foretell.errors import ScriptError
+from foretell.ir.info import Info
+from foretell.plan.placement import Home
+
+_SMALLEST_SPILLED_SHARE = 0.02
+_MOST_RESULTS_WEIGHED = 3
+_HANDICAP_OF_STREAMING = 1.1
+"""So that a step streams for want of memory, and never for speed."""
+
+
+class BlockVenue:
+    def __init__(self, pricing: Pricing, room: float) -> None:
+        self._pricing = pricing
+        self._room = room
+        self.home = pricing.site
+        self.start_seconds = pricing.start_seconds
+        self.collecting = pricing.collecting
+        self.scattering = pricing.scattering
+
+    def buffer_bytes(self, info: Info) -> float:
+        return self._pricing.driver_bytes(0.0, info.bytes, collects=True)
+
+    def answer(self, question: Question) -> Answer | None:
+        operation = question.operation
+        usable = fitting(offered_for(operation), operation, self._pricing.capacity)
+        return partial(self._options, question, usable) if usable else None
+
+    def following(self, question: Question) -> Option:
+        """With open sizes, the runtime goes to the operands, and fetches only a small result."""
+        most = self._pricing.capacity.block_bytes
+        remote = [
+            x.is_matrix and (not x.is_bounded or x.bytes > most) for x in question.operation.results
+        ]
+        price = Price(question.estimate.seconds if question.estimate else 0.0)
+        least = price.seconds * _HANDICAP_OF_STREAMING
+        return Option(
+            Home.LOCAL, self._homes(remote), price, (None,) * len(remote), least_seconds=least
+        )
+
+    def with_reblocks(self, question: Question, local: Option) -> Iterator[Option]:
+        """An option in this process, and the same with results that are then moved to blocks."""
+        results, capacity = question.operation.results, self._pricing.capacity
+        least = min(self._room * _SMALLEST_SPILLED_SHARE, 1e5 if capacity.slots > 1 else self._room)
+        movable = [
+            value is not None and x.shape is not None and x.bytes >= least
+            for value, x in zip(question.step.results, results, strict=True)
+        ]
+        for remote in _choices(movable):
+            pairs = zip(results, remote, strict=True)
+            keeping = tuple(self.scattering(x) if y else None for x, y in pairs)
+            yield local._replace(homes=self._homes(remote), keeping=keeping)
+
+    def _homes(self, remote: Sequence[bool]) -> Homes:
+        return tuple(self.home if x else Home.LOCAL for x in remote)
+
+    def _options(
+        self, question: Question, usable: Sequence[Strategy], homes: Homes
+    ) -> Iterator[Option]:
+        if {*homes} <= {Home.LOCAL, self.home}:
+            for strategy in usable:
+                yield from self._by(strategy, question, [x is self.home for x in homes])
+
+    def _by(
+        self, strategy: Strategy, question: Question, in_blocks: Sequence[bool]
+    ) -> Iterator[Option]:
+        pricing, (step, flow, operation, estimate) = self._pricing, question
+        price = pricing.running(step.instruction, operation, strategy)
+        pairs = list(zip(in_blocks, strategy.split, strict=True))
+        fetched = question.distinct(there and not split for there, split in pairs)
+        sent = question.distinct(split and not there for there, split in pairs)
+        read = question.distinct(
+            all(x) and not _is_piped(flow, y) for x, y in zip(pairs, step.operands, strict=True)
+        )
+        is_put_off = strategy.is_cheap and not _is_piped(flow, step.results[0])
+        price = price.plus(*map(pricing.collecting, fetched), *map(pricing.slicing, sent))
+        reading = Price().plus(*[pricing.reading(x, strategy.passes) for x in read])
+        largest = max(x.bytes for x in (*operation.operands, *operation.results))
+        scratch = pricing.driver_bytes(strategy.whole_bytes(operation), largest)
+        alone = estimate.seconds if estimate else 0.0
+        least = alone * _HANDICAP_OF_STREAMING * (self.home is Home.DISK)
+        for remote in _choices(strategy.stacked)[::-1]:
+            extra, keeping, local = Price(), [], 0.0
+            for at, (info, stacked) in enumerate(
+                zip(operation.results, strategy.stacked, strict=True)
+            ):
+                keeping.append(self._checkpoint(strategy, question, at) if remote[at] else None)
+                if stacked and not strategy.defers:
+                    extra = extra.plus(pricing.keeping(info))
+                if stacked and not remote[at]:
+                    extra = extra.plus(pricing.collecting(info))
+                    local += info.bytes
+            is_idle = strategy.defers and all(remote) and not any(keeping)
+            is_free = is_idle and is_put_off
+            own = _put_off(question, price) if is_free else price.plus(reading, extra)
+            held, homes = 0.0 if is_idle else scratch, self._homes(remote)
+            yield Option(self.home, homes, own, tuple(keeping), held, held + local, least, strategy)
+
+    def _checkpoint(self, strategy: Strategy, question: Question, position: int) -> Price | None:
+        """None where the result is stored already, or goes straight into its only reader."""
+        step, flow, operation, _ = question
+        if not strategy.defers or _is_piped(flow, step.results[position]):
+            return None
+        result = operation.results[position]
+        is_cheap = strategy.is_cheap and not any(_is_piped(flow, x) for x in step.operands)
+        if is_cheap and (
+            result.bytes > self._pricing.capacity.cache_bytes or operation.opcode == "<view>"
+        ):
+            return None
+        return self._pricing.checkpoint(result)
+
+
+def _put_off(question: Question, price: Price) -> Price:
+    """Each reader computes the result again, and pays for reading and for the tasks itself."""
+    step = question.step
+    value = step.results[0]
+    again = 0.0 if value is None else question.flow.runs_of_readers[value] / step.runs
+    return Price(price.compute * again)
+
+
+def _is_piped(flow: Flow, value: int | None) -> bool:
+    return value is not None and flow.reads[value] <= 1 and value not in flow.stored
+
+
+def offered_for(operation: Operation) -> list[Strategy]:
+    if has_open_sizes(operation):
+        return []
+    try:
+        return strategies(operation)
+    except ScriptError:  # in a branch that fails if it is ever taken
+        return []
+
+
+def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
+    """Which results end up in blocks, from none of them to all that can."""
+    if sum(free) > _MOST_RESULTS_WEIGHED:
+        return [(False,) * len(free), tuple(free)]
+    return list(product(*[(False, True) if x else (False,) for x in free]))
