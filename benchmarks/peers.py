@@ -1,26 +1,32 @@
 """The workloads as a competent NumPy/SciPy user and a competent JAX user would write them.
 
-Usage: peers.py numpy|jax WORKLOAD. Prints `result` and `seconds` like the DML scripts do,
-or exits with 3 where a JAX user would turn to SciPy or plain Python instead.
-JAX compiles each function once, inside the timed region.
+Usage: peers.py numpy|jax|cupy WORKLOAD [SCALE RUNS]. Prints `result` and `seconds` like the DML
+scripts do, or exits with 3 where a JAX user would turn to SciPy or plain Python instead.
+JAX compiles each function once, inside the first timed region. SCALE multiplies the dense rows.
 """
 
+import importlib
 import sys
 import time
 
 import numpy as np
 
 SYSTEM, WORKLOAD = sys.argv[1:3]
+SCALE, RUNS = map(int, sys.argv[3:] or (1, 1))
 if SYSTEM == "jax":
     import jax
     import jax.numpy as xp
 
     jax.config.update("jax_enable_x64", True)
-    jit = jax.jit
+    compiled = {}
+
+    def jit(function):
+        return compiled.setdefault(function.__code__, jax.jit(function))
+
     if WORKLOAD in ("outer_loss", "pagerank", "poisson_nmf", "scalar_loop"):
         sys.exit(3)
 else:
-    xp = np
+    xp = importlib.import_module(SYSTEM)
 
     def jit(function):
         return function
@@ -29,8 +35,7 @@ else:
 def dense(n, m, salt):
     r = (np.arange(1.0, n + 1) * 7919 + salt * 611) % 1000003
     c = (np.arange(1.0, m + 1) ** 2 * 104729 + salt * 977) % 999983 + 1
-    cells = (np.outer(r, c).astype(np.int64) % 10007 + 0.5) / 10007 - 0.5
-    return xp.asarray(cells)
+    return (xp.outer(xp.asarray(r), xp.asarray(c)).astype(np.int64) % 10007 + 0.5) / 10007 - 0.5
 
 
 def sparse(n, m, k):
@@ -56,21 +61,21 @@ def sampled(X, U, V):
 
 
 def cell_sum():
-    X, Y, Z = (dense(20000, 500, s) for s in (1, 2, 3))
+    X, Y, Z = (dense(SCALE * 20000, 500, s) for s in (1, 2, 3))
     yield X, Y, Z
     step = jit(lambda X, Y, Z, c: xp.sum(abs(X + c) * Y * (Z + 1)))
     yield sum(step(X, Y, Z, i / 100) for i in range(1, 61))
 
 
 def cell_logloss():
-    X, Y = (dense(20000, 500, s) for s in (1, 2))
+    X, Y = (dense(SCALE * 20000, 500, s) for s in (1, 2))
     yield X, Y
     step = jit(lambda X, Y, c: xp.sum(xp.log(1 + xp.exp(-(X + c) * Y))))
     yield sum(step(X, Y, i / 100) for i in range(1, 26))
 
 
 def multi_agg():
-    X, Y = (dense(20000, 500, s) for s in (1, 2))
+    X, Y = (dense(SCALE * 20000, 500, s) for s in (1, 2))
     yield X, Y
 
     @jit
@@ -82,7 +87,7 @@ def multi_agg():
 
 
 def row_softmax():
-    X = dense(200000, 50, 1)
+    X = dense(SCALE * 200000, 50, 1)
     yield X
 
     @jit
@@ -101,8 +106,8 @@ def outer_loss():
 
 
 def linreg_cg():
-    X = (dense(200000, 100, 1) + 0.1 * dense(200000, 1, 4)) * xp.arange(1, 101) / 50
-    y = (X @ dense(100, 1, 2) + dense(200000, 1, 3)).ravel()
+    X = (dense(SCALE * 200000, 100, 1) + 0.1 * dense(SCALE * 200000, 1, 4)) * xp.arange(1, 101) / 50
+    y = (X @ dense(100, 1, 2) + dense(SCALE * 200000, 1, 3)).ravel()
     yield X, y
 
     @jit
@@ -120,7 +125,7 @@ def linreg_cg():
 
 
 def linreg_direct():
-    X, y = dense(40000, 800, 1), dense(40000, 1, 2).ravel()
+    X, y = dense(SCALE * 40000, 800, 1), dense(SCALE * 40000, 1, 2).ravel()
     yield X, y
 
     @jit
@@ -128,12 +133,14 @@ def linreg_direct():
         w = xp.linalg.solve(X.T @ X + ridge * xp.eye(800), y @ X)
         return w @ w
 
-    yield sum(step(X[i - 1 : 39996 + i], y[i - 1 : 39996 + i], float(i)) for i in range(1, 5))
+    yield sum(
+        step(X[i - 1 : len(X) - 4 + i], y[i - 1 : len(X) - 4 + i], float(i)) for i in range(1, 5)
+    )
 
 
 def svm():
-    X = dense(2000000, 10, 1)
-    y = (2.0 * (X @ dense(10, 1, 2) + 0.1 * dense(2000000, 1, 3) > 0) - 1).ravel()
+    X = dense(SCALE * 2000000, 10, 1)
+    y = (2.0 * (X @ dense(10, 1, 2) + 0.1 * dense(SCALE * 2000000, 1, 3) > 0) - 1).ravel()
     yield X, y
 
     @jit
@@ -148,7 +155,7 @@ def svm():
 
 
 def multinomial():
-    X = dense(200000, 50, 1)
+    X = dense(SCALE * 200000, 50, 1)
     Y = xp.eye(5)[4 - (X @ dense(50, 5, 2))[:, ::-1].argmax(1)]
     yield X, Y
 
@@ -166,7 +173,7 @@ def multinomial():
 
 
 def kmeans():
-    X = dense(400000, 20, 1)
+    X = dense(SCALE * 400000, 20, 1)
     C = X[:10] + 0.01 * xp.sin(dense(10, 20, 2))
     yield X, C
 
@@ -246,10 +253,13 @@ def main(workloads):
     inputs = next(steps)
     if SYSTEM == "jax":
         jax.block_until_ready(inputs)
+    elif SYSTEM == "cupy":
+        xp.cuda.Device().synchronize()
     start = time.perf_counter()
     print("result", float(next(steps)))
     print("seconds", time.perf_counter() - start)
 
 
 if __name__ == "__main__":
-    main(globals())
+    for _ in range(RUNS):
+        main(globals())

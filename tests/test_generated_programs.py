@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import foretell as ft
 from foretell.backends.llvm import jit
+from tests.support.gpus import needs_gpu
 from tests.support.operators import as_dense
 from tests.support.programs import ProgramMaker
 
@@ -84,3 +85,13 @@ def test_distributed_plans_agree(cluster, sparse, special_values, seed):
     plan = {"execution": "distributed", "cluster": cluster, "block_rows": 3 + seed % 5}
     plans = [plan | _PLANS_ON_BLOCKS[seed % 4]]
     assert_plans_agree(seed, plans, sparse=sparse, special_values=special_values)
+
+
+@needs_gpu
+@each_kind
+@given(seed=st.integers(0, 2**32))
+def test_plans_on_a_gpu_agree(sparse, special_values, seed):
+    plan = {"gpu": "force", **_PLANS_ON_BLOCKS[seed % 4]}
+    if seed % 3 == 0:  # so that some steps run on the CPU, and matrices go to and fro
+        plan["gpu_memory"] = 512 * (1 + seed % 7)
+    assert_plans_agree(seed, [plan], sparse=sparse, special_values=special_values)

@@ -14,6 +14,7 @@ from foretell.records import Record
 
 FusionMode = Literal["auto", "always", "never"]
 Execution = Literal["local", "hybrid", "distributed", "streamed"]
+GpuChoice = Literal["force", "a100", "h100", "l4", "rtx4090", "t4"]
 Level = Literal[
     "plan", "hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile"
 ]
@@ -39,6 +40,7 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "workers": operator.index,
     "block_rows": operator.index,
     "memory": byte_count,
+    "gpu_memory": byte_count,
     "machine": os.fspath,
     "library": os.fspath,
 }
@@ -75,6 +77,11 @@ class Settings(Record):
     """How many a local cluster gets, or a forecast assumes."""
     block_rows: int | None = None
     """By default, blocks are as tall as the budget allows."""
+    gpu: bool | GpuChoice = False
+    """True uses the GPU for the steps that gain, and "force" for all that it can run. The name of
+    a card plans for that one, from its data sheet."""
+    gpu_memory: int | None = None
+    """The budget for matrices on the GPU. By default, what the card has."""
     verify: bool = False
     """Check the IR after each pass and each inferred size against the real value. Slow."""
 
@@ -95,6 +102,8 @@ class Settings(Record):
             cluster: Any = ...,
             workers: int | None = ...,
             block_rows: int | None = ...,
+            gpu: bool | GpuChoice = ...,
+            gpu_memory: float | str | None = ...,
             verify: bool = ...,
         ) -> None: ...
 
@@ -111,8 +120,12 @@ class Settings(Record):
             raise UsageError(f"threads must be at least 1, not {self.threads}")
         if self.threads is not None and self.threads > _MOST_THREADS:
             raise UsageError(f"threads must be at most {_MOST_THREADS:,}")
-        if self.memory is not None and self.memory <= 0:
-            raise UsageError(f"memory must be more than 0 bytes, not {self.memory}")
+        for name in ("memory", "gpu_memory"):
+            if (size := getattr(self, name)) is not None and size <= 0:
+                raise UsageError(f"{name} must be more than 0 bytes, not {size}")
+        if type(self.gpu) is not bool and self.gpu not in get_args(GpuChoice):
+            choices = ", ".join(get_args(GpuChoice))
+            raise UsageError(f"gpu must be True, False or one of {choices}, not {self.gpu!r}")
         if self.execution not in get_args(Execution):
             modes = ", ".join(get_args(Execution))
             raise UsageError(f"execution must be one of {modes}, not {self.execution!r}")

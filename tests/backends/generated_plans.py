@@ -27,14 +27,14 @@ _HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 17, 63, 130, 1001, 5003]
 
 
 class GeneratedPlan:
-    def __init__(self, seed, template, size):
+    def __init__(self, seed, template, size, widths=None, heights=_HEIGHTS):
         self._random = random.Random(seed)
         self._cells = np.random.default_rng(seed)
         self._plan = Plan(template)
         self._is_cell = template is not Template.ROW
-        self._height = self._random.choice(_HEIGHTS)
+        self._height = self._random.choice(heights)
         self._columns = self._random.choice([1, 3, 41]) if self._is_cell else 1
-        widths = self._random.choice([_WIDTHS, _WIDTHS[:8]])
+        widths = widths or self._random.choice([_WIDTHS, _WIDTHS[:8]])
         self._widths = [1] if self._is_cell else [1, *self._random.sample(widths, 2)]
         self._specials = self._random.choice([0, 0, 1, 3])
         self._bounds = {}

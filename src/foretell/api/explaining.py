@@ -13,7 +13,7 @@ from foretell.api.executable import Executable, no_calls
 from foretell.api.plan import Plan
 from foretell.api.program import Program
 from foretell.compiler.assumptions import Assumption, parse_assumption
-from foretell.compiler.forecast import forecast
+from foretell.compiler.forecast import Forecast, forecast
 from foretell.cost.machine import Machine
 from foretell.errors import UsageError
 from foretell.ir.info import Info
@@ -65,9 +65,21 @@ def explain(
         elif on_recompile is not None:
             program.run(infos, values, sys.stderr, (), on_recompile)
         summary = summarize(compiled.plan, expected, machine, actual)
+        if machine.gpu is not None:
+            summary = summary._replace(
+                without_gpu=_without_gpu(program, machine, infos, assumptions)
+            )
         if program.in_process:
             summary = for_python(summary, is_numpy=program.translate_call is no_calls)
         return Plan(summary, ProgramView(compiled, machine), level, fragments)
+
+
+def _without_gpu(
+    program: Executable, machine: Machine, infos: Sequence[Info], assumptions: list[Assumption]
+) -> Forecast:
+    settings, machine = program.settings.replace(gpu=False), machine._replace(gpu=None)
+    compiled = Executable(program.program, settings, machine).compiled_for(infos)
+    return forecast(compiled, settings, machine, assumptions)
 
 
 def _after_start_up(machine: Machine) -> Machine:
@@ -76,6 +88,8 @@ def _after_start_up(machine: Machine) -> Machine:
     loaded |= {"file_library": "pyarrow.csv", "kernel_compiler": "llvmlite.binding"}
     for name in (name for name, module in loaded.items() if module in sys.modules):
         machine = machine._replace(**{name: getattr(machine, name)._replace(seconds=0.0)})
+    if machine.gpu is not None and "cupy" in sys.modules:
+        machine = machine._replace(gpu=machine.gpu._replace(start_seconds=0.0))
     return machine
 
 

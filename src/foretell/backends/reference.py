@@ -36,10 +36,15 @@ def evaluate(cplan: CPlan, operands: Sequence[Value], context: Context) -> tuple
 
 
 def result_infos(cplan: CPlan, operands: Sequence[Info]) -> list[Info]:
+    infos = node_infos(cplan, operands)
+    return [infos[at] for at in cplan.outputs]
+
+
+def node_infos(cplan: CPlan, operands: Sequence[Info]) -> list[Info]:
     unread, infos = iter(operands), list[Info]()
     for node in cplan.nodes:
         if node.op in (INPUT, CONSTANT):
             infos.append(next(unread) if node.op == INPUT else constant(float(node.value)))
         else:
             infos.append(catalog.operator(node.op).infer([infos[at] for at in node.inputs]))
-    return [infos[at] for at in cplan.outputs]
+    return infos

@@ -24,8 +24,9 @@ from foretell.settings import Settings
 def calibrate_machine(request: Calibration) -> None:
     from foretell.cost.calibration import calibrate
 
-    machine = calibrate(Settings(threads=request.threads).thread_count)
-    print(f"wrote the profile of this machine to {save_profile(machine, request.output)}")
+    machine = calibrate(Settings(threads=request.threads).thread_count, with_gpu=True)
+    subject = f"this machine and its {machine.gpu.name}" if machine.gpu else "this machine"
+    print(f"wrote the profile of {subject} to {save_profile(machine, request.output)}")
 
 
 def explain(request: Request, compiled: Callable[[Request, Machine | None], Program]) -> None:
@@ -75,6 +76,7 @@ def _calibrated(settings: Settings, will_measure: bool) -> Machine:
     if will_measure:
         # In a process of its own, so that its memory and imports do not count as the script's.
         argv = [sys.executable, "-m", "foretell", "explain", os.devnull]
+        argv += ["--gpu"] * bool(settings.gpu)
         subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
     return machine_for(settings, may_calibrate=not will_measure)
 

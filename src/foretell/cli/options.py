@@ -17,7 +17,7 @@ from foretell.cli.request import (
     script_arguments,
 )
 from foretell.errors import UsageError
-from foretell.settings import NUMBER_PATTERN, Execution, FusionMode, Level, Settings
+from foretell.settings import NUMBER_PATTERN, Execution, FusionMode, GpuChoice, Level, Settings
 from foretell.settings import byte_count as bytes_in
 
 _SECONDS_IN = {None: 1, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
@@ -30,7 +30,7 @@ _SYSTEMDS_HELP = """SystemDS's command line works too:
 def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
     rest, positional = _split_positional(argv)
     parser = _parser(rest[0] if rest else "")
-    options, extra = parser.parse_known_args(rest)
+    options, extra = parser.parse_known_args(_with_gpu_settled(rest))
     if options.command == "calibrate":
         parser.parse_args(argv)
         return Calibration(options.threads, options.output)
@@ -50,6 +50,8 @@ def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
         cluster=options.cluster,
         workers=options.workers,
         block_rows=options.block_rows,
+        gpu=options.gpu or options.gpu == "" or options.gpu_memory is not None,
+        gpu_memory=options.gpu_memory,
     )
     arguments = script_arguments(
         [*options.named, *options.nvargs, *extra], positional, options.command
@@ -109,6 +111,14 @@ def _split_positional(argv: Sequence[str]) -> tuple[list[str], list[str]]:
     return rest, values
 
 
+def _with_gpu_settled(argv: Sequence[str]) -> list[str]:
+    """--gpu may stand alone, so it must not take a script, or NAME=VALUE, for its value."""
+    return [
+        "--gpu=" if word == "--gpu" and not following.isalnum() else word
+        for word, following in zip(argv, [*argv[1:], ""], strict=False)
+    ]
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # With no width given, argparse imports shutil to ask the terminal, for each argument.
@@ -154,6 +164,9 @@ def _script_options(add: Callable[..., object]) -> None:
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler, or local for new processes")
     add("--workers", metavar="N", type=int, help="of a local cluster, or to plan for")
     add("--block-rows", metavar="N", type=int, help="by default, as the budget allows")
+    cards = "|".join(get_args(GpuChoice))
+    add("--gpu", metavar=cards, nargs="?", help="use a GPU where it gains; or always; or that card")
+    add("--gpu-memory", metavar="SIZE", type=byte_count, help="the budget on the GPU")
     add("--library", metavar="systemds|DIR", help="where to look for functions first")
     add("--no-optimize", action="store_true", help="run each operator as written")
     add("--strict-math", action="store_true", help="keep the order of arithmetic, and NaN and Inf")

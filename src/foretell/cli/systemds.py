@@ -16,12 +16,12 @@ _MANY = sys.maxsize
 _HONOURED = {
     **dict.fromkeys(["-f", "-s", "-config", "-exec"], (1, 1)),
     **dict.fromkeys(["-args", "-nvargs"], (0, _MANY)),
-    **dict.fromkeys(["-explain", "-stats"], (0, 1)),
+    **dict.fromkeys(["-explain", "-stats", "-gpu"], (0, 1)),
     "-clean": (0, 0),
 }
 _IGNORED = {
     **dict.fromkeys(["-seed", "-fedMonitoringAddress", "-monitorId"], (1, 1)),
-    **dict.fromkeys(["-gpu", "-fedStats", "-oocStats", "-oocLogEvents"], (0, 1)),
+    **dict.fromkeys(["-fedStats", "-oocStats", "-oocLogEvents"], (0, 1)),
     **dict.fromkeys(["-lineage", "-federatedCompilation", "-ngrams"], (0, _MANY)),
     **dict.fromkeys(["-mem", "-debug", "-ooc", "-sparseIntermediate"], (0, 0)),
     **dict.fromkeys(["-noFedRuntimeConversion", "-checkPrivacy"], (0, 0)),
@@ -51,6 +51,7 @@ def parse_systemds_line(argv: Sequence[str]) -> Request | None:
         if flag in _IGNORED:
             _warn(f"{flag} has no effect in foretell")
     execution = _EXECUTIONS[_choice(flags, "-exec", list(_EXECUTIONS)) or "hybrid"]
+    gpu: Any = _choice(flags, "-gpu", ["force"]) or "-gpu" in flags
 
     level = _choice(flags, "-explain", _LEVELS) or ("runtime" if "-explain" in flags else None)
     count = (flags.get("-stats") or [str(_DEFAULT_HEAVY_HITTERS)])[0]
@@ -60,7 +61,7 @@ def parse_systemds_line(argv: Sequence[str]) -> Request | None:
     return Request(
         (flags.get("-f") or flags["-s"])[0],
         script_arguments(flags.get("-nvargs", []), flags.get("-args", [])),
-        Settings(execution=execution, **(_configured(config) if config else {})),
+        Settings(execution=execution, gpu=gpu, **(_configured(config) if config else {})),
         inline="-s" in flags,
         systemds_level=level,
         heavy_hitters=int(count) if "-stats" in flags else None,

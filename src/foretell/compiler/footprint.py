@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 
 from foretell.compiler.heap import Buffer, Heap
 from foretell.cost.estimates import Estimate, instruction_estimate, reused_operands
-from foretell.cost.libraries import is_on_workers, libraries_here
+from foretell.cost.libraries import is_on_gpu, is_on_workers, libraries_here
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.info import Info
@@ -105,7 +105,7 @@ class Footprint:
 
     def _code(self, block: CodeBlock, values: _Values) -> None:
         # Kernels are compiled before their block starts.
-        if any(x.fusion and not is_on_workers(x) for x in block.instructions):
+        if any(x.fusion and not (is_on_workers(x) or is_on_gpu(x)) for x in block.instructions):
             self.heap.load([Library.KERNEL_COMPILER])
         for instruction in block.instructions:
             self._instruction(instruction, values)
@@ -139,8 +139,11 @@ class Footprint:
                 continue
             buffers = reused.get(at) or self._result(instruction, result.info, estimate, values)
             self._hold(values, result.name, buffers)
+            if instruction.opcode == "<download>":  # the copy lasts as long as the matrix
+                self._hold(values, instruction.operands[0].name, buffers)
         self.heap.keep("files", estimate.kept)
-        self._note_blas(instruction)
+        if not is_on_gpu(instruction):
+            self._note_blas(instruction)
         self._reach(
             estimate.scratch + more + estimate.rare_scratch * bool(self._at_worst), instruction
         )

@@ -16,7 +16,7 @@ from foretell.compiler.tally import Step, Times
 from foretell.compiler.timeline import Timeline
 from foretell.cost.cluster import BYTES_FOR_DASK
 from foretell.cost.estimates import compile_seconds, instruction_estimate
-from foretell.cost.libraries import libraries_for, libraries_here
+from foretell.cost.libraries import is_on_gpu, libraries_for, libraries_here
 from foretell.cost.machine import Machine, Startup
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
@@ -63,6 +63,7 @@ class Forecast(NamedTuple):
     copying: Container[int]
     resident: Mapping[int, float]
     """These two as in `Footprint`, the second without the interpreter."""
+    gpu_peak_bytes: float = 0.0
 
 
 def forecast(
@@ -89,9 +90,12 @@ def forecast(
     startup = _startup(compiled, rehearsal, instructions, timeline.native_loops, machine)
     peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
     sites = {x.placement.site for x in instructions if x.placement}
-    peak += BYTES_FOR_DASK * (Home.CLUSTER in sites)
-    # With blocks, it is the runtime that holds to the budget.
-    bound = machine.budget() if sites else memory_bound(compiled, machine)
+    peak += BYTES_FOR_DASK * (Home.CLUSTER in sites) + (
+        machine.gpu.host_bytes if machine.gpu else 0
+    )
+    on_gpu = [x.placement.gpu_bytes for x in instructions if x.placement and is_on_gpu(x)]
+    # With values elsewhere, it is the runtime that holds to the budget.
+    bound = machine.budget() if sites or machine.gpu else memory_bound(compiled, machine)
     has_peak = math.isfinite(peak)
     return Forecast(
         seconds=startup.seconds + tally.seconds if tally.is_complete else None,
@@ -113,6 +117,7 @@ def forecast(
         inputs=compiled.inputs,
         copying=copying,
         resident=resident,
+        gpu_peak_bytes=max(on_gpu, default=0.0),
     )
 
 
@@ -138,7 +143,7 @@ def _worker_count(plan: Program, loop: For, machine: Machine) -> int:
     assert loop.parallel is not None
     trips = loop.trips.times or machine.threads
     most = min(machine.threads, trips, loop.parallel.most_workers or trips)
-    if most < 2 or loop.parallel.in_order_because:
+    if most < 2 or loop.parallel.in_order_because or machine.gpu:
         return 1
     plan = plan._replace(main=plan.main._replace(body=loop.body))
     times = Timeline(plan, machine).times.values()
@@ -171,7 +176,7 @@ def _startup(
     parsed = sum(len(source.text) for source in sources) / _CHARACTERS_IN_A_HOP
     seconds = (hops + parsed) * machine.planning_seconds
 
-    cplans = {x.fusion.cplan: None for x in instructions if x.fusion is not None}
+    cplans = {x.fusion.cplan: None for x in instructions if x.fusion and not is_on_gpu(x)}
     seconds += sum(compile_seconds(machine, cplan) for cplan in cplans)
     for loop in native_loops:
         assert loop.native is not None
@@ -181,4 +186,11 @@ def _startup(
         x.placement and x.placement.site is Home.CLUSTER for x in instructions
     ):
         loaded.append(Startup(machine.cluster.connect_seconds, BYTES_FOR_DASK))
+    if machine.gpu is not None:
+        from foretell.compiler.placement.venue import operation_for
+        from foretell.cost.gpu_estimates import compiling_seconds
+
+        operations = [operation_for(x) for x in instructions if is_on_gpu(x)]
+        starting = machine.gpu.start_seconds + compiling_seconds(machine.gpu, operations)
+        loaded.append(Startup(starting, machine.gpu.host_bytes))
     return Startup(seconds + sum(x.seconds for x in loaded), sum(x.bytes for x in loaded))

@@ -110,7 +110,7 @@ def compile_program(
             return lower(block, ids=ids[block], overwrites=False)
         return lower(block, open_sizes(blocks[number], number), ids=ids[block])
 
-    plan = placed(optimized.map_basic_blocks(lowered), inputs, settings, machine)
+    plan = placed(optimized.map_basic_blocks(lowered), inputs, settings, machine, runs=runs)
     facts = list(files.facts.values())
     return Compiled(inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids))
 

@@ -12,13 +12,14 @@ from foretell.compiler.pipeline import Compiled, compile_program, optimize_block
 from foretell.compiler.placement.need import placed
 from foretell.compiler.plan_cache import Cause, PlanCache
 from foretell.cost.machine import Machine
-from foretell.ir.blocks import BasicBlock, For
+from foretell.ir.blocks import BasicBlock, For, While
 from foretell.ir.hops import VARIABLE
 from foretell.ir.info import UNKNOWN
 from foretell.ir.program import Function, Program
 from foretell.ir.spans import Source
 from foretell.optimizer.driver import PassContext
 from foretell.plan.instructions import CodeBlock
+from foretell.plan.native import changed_by
 from foretell.runtime.executor import BlockPlans
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.settings import Settings
@@ -83,9 +84,17 @@ class Recompiler:
         outputs = tuple({*inputs, *hops.assigned} - hops.dead)
         alone = Program(Function("", tuple(inputs), outputs, (code,), code.span), {})
         remote = {name: home for name, home in cause.remote.items() if name in inputs}
-        (block,) = placed(alone, inputs, self._settings, self._machine, remote).main.body
+        steady = {x for x in inputs if x in hops.assigned or x not in self._changing} - hops.dead
+        context = self._settings, self._machine, remote, cause.expected_runs, steady
+        (block,) = placed(alone, inputs, *context).main.body
         assert isinstance(block, CodeBlock)
         return block
+
+    @cached_property
+    def _changing(self) -> set[str]:
+        """The variables that some loop assigns."""
+        loops = (x for x in self._compiled.plan.blocks() if isinstance(x, For | While))
+        return {name for loop in loops for name in changed_by(loop)} if self._machine.gpu else set()
 
     @cached_property
     def _planned_ids(self) -> list[BlockIds]:

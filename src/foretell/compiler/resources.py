@@ -16,7 +16,7 @@ from foretell.ops.operator import Context
 from foretell.ops.values import Value, describe, is_sparse
 from foretell.plan.instructions import Instruction
 from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
-from foretell.runtime.backend import Blocks, RemoteLoop
+from foretell.runtime.backend import Blocks, Device, RemoteLoop
 from foretell.runtime.resources import resident_bytes, usable_bytes
 from foretell.settings import uses_cluster
 
@@ -75,6 +75,11 @@ class MachineResources:
 
         on_disk = disk_capacity(self._here, self._context.settings)
         return Engine(self._context, on_disk, (lambda: self._store) if self._has_cluster else None)
+
+    def device(self) -> Device:
+        from foretell.backends.cuda.engine import Engine
+
+        return Engine(self._context.settings)
 
     def hold(self, inputs: Sequence[Value]) -> None:
         self._inputs = inputs

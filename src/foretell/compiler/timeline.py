@@ -48,7 +48,9 @@ class Timeline:
         self.unknowns: dict[tuple[Span, str], None] = {}
         self.native_loops: list[For | While] = []
         """The outermost of those that are expected to be compiled."""
+        self._once = Tally()
         self.tally = self._body(plan.main.body)
+        self.tally.add(self._once, again=False)
 
     @property
     def times(self) -> Times:
@@ -64,7 +66,10 @@ class Timeline:
                 calls = _CALLS_IN_A_BLOCK + _CALLS_TO_FIND_A_PLAN * bool(block.recompile)
                 entering = calls * self._machine.scalar_call_seconds
                 for at, instruction in enumerate(block.instructions):
-                    own.add_step(self._step(instruction, 0 if at else entering))
+                    is_once = instruction.placement and instruction.placement.is_once
+                    (self._once if is_once else own).add_step(
+                        self._step(instruction, 0 if at else entering)
+                    )
             elif isinstance(block, Call):
                 nested.add(self._call(block), again=True)
             elif isinstance(block, If):

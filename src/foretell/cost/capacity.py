@@ -39,6 +39,7 @@ def room(machine: Machine) -> float:
     loaded = library_bytes(machine, machine.threads)
     loaded += machine.kernel_compiler.bytes * affords_compiler(machine)
     loaded += BYTES_FOR_DASK * (machine.cluster is not None)
+    loaded += machine.gpu.host_bytes if machine.gpu else 0.0
     return max(_LEAST_ROOM, (machine.budget() - loaded) * _USABLE_SHARE)
 
 

@@ -10,7 +10,7 @@ from foretell.plan.placement import Home
 
 
 def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Library]:
-    needed = set(estimate.loads if estimate else ())
+    needed = set(estimate.loads if estimate and not is_on_gpu(instruction) else ())
     for value in (*instruction.operands, *instruction.results):
         if value.info.kind not in (Kind.SCALAR, Kind.NOTHING):
             needed.add(Library.DENSE)
@@ -18,13 +18,17 @@ def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Li
             needed.update((Library.SPARSE, Library.RANDOM))  # SciPy loads all of NumPy
         if value.info.kind is Kind.FRAME:
             needed.update((Library.FILES, Library.TEXT_WRITER))
-    if instruction.fusion is not None:
+    if instruction.fusion is not None and not is_on_gpu(instruction):
         needed.add(Library.KERNEL_COMPILER)
     return needed
 
 
 def is_on_workers(instruction: Instruction) -> bool:
     return instruction.placement is not None and instruction.placement.site is Home.CLUSTER
+
+
+def is_on_gpu(instruction: Instruction) -> bool:
+    return instruction.placement is not None and instruction.placement.site is Home.GPU
 
 
 def libraries_here(instruction: Instruction, estimate: Estimate | None) -> set[Library]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from foretell.cost.cluster import Cluster
+from foretell.cost.gpu import Gpu
 from foretell.ops.work import Library, Pace
 from foretell.runtime.resources import usable_bytes
 
@@ -75,6 +76,7 @@ class Machine(NamedTuple):
     installed_memory: float | None = None
     """The system caches files in what processes leave of it. None for this machine's."""
     cluster: Cluster | None = None
+    gpu: Gpu | None = None
     memory: float | None = None
     """The budget in bytes; None for whatever this process may use."""
     origin: str = "built-in"

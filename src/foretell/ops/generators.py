@@ -28,7 +28,15 @@ from foretell.ops.storage import dense, row_of_each_entry, settle
 from foretell.ops.values import Dense, ListValue, Matrix, Value, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work, no_work
 
-__all__ = ["OUTER", "OUTER_CALL", "OUTER_CHECK", "PPRED", "PPRED_CALL", "sequence_length"]
+__all__ = [
+    "OUTER",
+    "OUTER_CALL",
+    "OUTER_CHECK",
+    "PPRED",
+    "PPRED_CALL",
+    "sequence_length",
+    "step_between",
+]
 
 # A matrix of zeros is usually filled in afterwards, and its dense pages cost nothing until then.
 _FEWEST_CELLS_FOR_SPARSE_ZEROS = 2**25
@@ -177,13 +185,13 @@ MATRIX_CALL = Macro(name="matrix", parameters=RESHAPE.parameters, expand=_expand
 # seq
 
 
-def _step_between(first: float, last: float, step: float | None) -> float:
+def step_between(first: float, last: float, step: float | None) -> float:
     return (1.0 if first <= last else -1.0) if step is None else step
 
 
 def sequence_length(first: float, last: float, step: float | None) -> int:
     """How many numbers `seq` gives."""
-    step = _step_between(first, last, step)
+    step = step_between(first, last, step)
     if not all(map(math.isfinite, (first, last, step))):
         raise ScriptError(f"seq needs finite numbers, but got {first}, {last} and {step}")
     if first == last:
@@ -211,7 +219,7 @@ def _seq_rule(first: Info, last: Info, step: Info) -> Info:
 
 def _seq_block(block: range, _: int, first: float, last: float, step: float | None) -> Dense:
     numbers = np.arange(block.start, block.stop, dtype=np.float64).reshape(-1, 1)
-    if (step := _step_between(first, last, step)) != 1:
+    if (step := step_between(first, last, step)) != 1:
         numbers *= step
     numbers += first
     return numbers

@@ -24,3 +24,6 @@ REBLOCK = _moving("<reblock>", "rblk")
 """Cuts a matrix of this process into blocks, on disk or on the workers."""
 CHECKPOINT = _moving("<checkpoint>", "chkpoint")
 """Computes the blocks of a pipeline, and keeps them."""
+UPLOAD = _moving("<upload>", "h2d")
+DOWNLOAD = _moving("<download>", "d2h")
+"""These two copy a matrix to and from the GPU, unless it is there already."""

@@ -61,6 +61,13 @@ class Elsewhere:
         raise NotImplementedError
 
 
+class Mirrored(Elsewhere):
+    """One on the GPU. Either copy may be missing, but not both."""
+
+    here: Matrix | None
+    there: Any
+
+
 def is_scalar(value: Value) -> bool:
     return type(value) in ELEMENT_OF
 

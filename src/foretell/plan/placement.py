@@ -15,6 +15,9 @@ class Home(Enum):
     GPU = "GPU"
 
 
+IN_BLOCKS = (Home.DISK, Home.CLUSTER)
+
+
 class Reason(Enum):
     FORCED = "forced"
     MEMORY = "memory"
@@ -24,6 +27,9 @@ class Reason(Enum):
     COST = "cost"
     NO_FORM = "no form"
     """It runs in this process, since it cannot run on blocks."""
+    NO_GPU_FORM = "no gpu form"
+    GPU_MEMORY = "gpu memory"
+    """It would not fit on the GPU."""
 
 
 class Candidate(NamedTuple):
@@ -51,7 +57,7 @@ class Placement(NamedTuple):
     driver_bytes: float = 0.0
     """What this process holds while it runs, beside its values that lie there."""
     moved_bytes: float = 0.0
-    """Over the network, or to and from the disk."""
+    """Over the network, or to and from the disk or the GPU."""
     tasks: int = 0
     defers: bool = False
     """Its result is computed by the instruction that reads it, which may be a checkpoint."""
@@ -62,3 +68,7 @@ class Placement(NamedTuple):
     candidates: tuple[Candidate, ...] = ()
     split: tuple[bool, ...] = ()
     """For each operand, whether it is read in blocks. Empty in this process."""
+    gpu_bytes: float = 0.0
+    """What the GPU holds while it runs there, or would hold."""
+    is_once: bool = False
+    """For a move: only its first run finds anything to do."""

@@ -8,6 +8,7 @@ from functools import partial
 
 from foretell import catalog
 from foretell.compiler.lowering import RESULT, BlockIds
+from foretell.cost.libraries import is_on_gpu
 from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import DEFINED, FUSED, LEAVES, LITERAL, VARIABLE, Hop
@@ -161,6 +162,7 @@ class BasicBlockViewer:
             outputs=tuple(nodes[at] for at in cplan.outputs),
             source=self.source(instruction.origin.span),
             llvm_ir=partial(_kernel_source, cplan),
+            cuda_source=partial(_cuda_source, cplan) if is_on_gpu(instruction) else None,
         )
 
 
@@ -226,6 +228,12 @@ def _operand(operand: Operand, option: Parameter | None = None) -> OperandView:
     if operand.place is Place.LITERAL and operand.value in (None, option and option.default):
         return OperandView("omitted", "", value, operand.value, keyword)
     return OperandView(operand.place.value, operand.name, value, operand.value, keyword)
+
+
+def _cuda_source(cplan: CPlan) -> str:
+    from foretell.backends.cuda.stages import stage_sources
+
+    return "\n".join(stage_sources(cplan))
 
 
 def _kernel_source(cplan: CPlan) -> str:

@@ -75,7 +75,7 @@ def block_contents(block: ProgramBlockView) -> Iterator[str]:
 def instruction_line(instruction: InstructionView) -> str:
     fields = [instruction.backend, instruction.opcode]
     if instruction.cplan:
-        fields += ["LLVM", instruction.cplan.name]
+        fields += ["CUDA" if instruction.backend == "GPU" else "LLVM", instruction.cplan.name]
     for operand in instruction.inputs:
         if operand.keyword is None:
             fields.append(_operand(operand))

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from foretell.compiler.assumptions import code_at
+from foretell.compiler.forecast import Forecast
 from foretell.cost.cluster import Cluster
+from foretell.cost.gpu import Gpu
 from foretell.ir.blocks import If
 from foretell.ir.spans import Source, Span
 from foretell.plan.instructions import instructions_of
 from foretell.plan.placement import Home
+from foretell.reports.gpu_wording import moved_to_and_from_gpu
 from foretell.reports.instructions import counts_of, opcode_label, physical_label
 from foretell.reports.placement_wording import moved_and_tasks
 from foretell.reports.summary_lines import Line, Operation
@@ -20,7 +23,7 @@ from foretell.runtime.profiler import OperationProfile
 
 SCHEMA_VERSION = 1
 
-_SITES = {Home.LOCAL: "local", Home.DISK: "streamed", Home.CLUSTER: "distributed"}
+_SITES = {Home.LOCAL: "local", Home.DISK: "streamed", Home.CLUSTER: "distributed", Home.GPU: "gpu"}
 
 Json = dict[str, Any]
 
@@ -44,6 +47,7 @@ def plan_json(summary: Summary) -> Json:
             "threads": machine.threads,
             "budget_bytes": _whole(machine.budget()),
             "cluster": machine.cluster and _cluster(machine.cluster),
+            "gpu": machine.gpu and _gpu(machine.gpu),
         },
         "forecast": {
             "seconds": forecast.seconds,
@@ -56,6 +60,7 @@ def plan_json(summary: Summary) -> Json:
             "startup_seconds": forecast.startup.seconds,
             "moved_bytes": round(moved),
             "tasks": round(tasks),
+            "gpu": summary.without_gpu and _on_gpu(summary, summary.without_gpu),
         },
         "counts": counts._asdict(),
         "lines": [_line(line, summary.actual is not None) for line in summary.lines],
@@ -81,6 +86,18 @@ def _whole(size: float | None) -> int | None:
 def _cluster(cluster: Cluster) -> Json:
     sizes = {"threads": cluster.threads, "budget_bytes": round(cluster.memory)}
     return {"workers": cluster.workers, **sizes}
+
+
+def _gpu(gpu: Gpu) -> Json:
+    return {"name": gpu.name, "figures": gpu.origin, "budget_bytes": round(gpu.room())}
+
+
+def _on_gpu(summary: Summary, without: Forecast) -> Json:
+    return {
+        "peak_bytes": round(summary.forecast.gpu_peak_bytes),
+        "moved_bytes": round(moved_to_and_from_gpu(summary)),
+        "seconds_without": without.seconds,
+    }
 
 
 def _placement(operation: Operation) -> Json | None:
@@ -148,7 +165,8 @@ def _operator(operation: Operation) -> Json:
     }
     if actual is None:
         return entry
-    return entry | {"actual": {"calls": actual.calls, "seconds": actual.seconds, **_result(actual)}}
+    times = {"seconds": actual.seconds, "gpu_seconds": actual.gpu_seconds}
+    return entry | {"actual": {"calls": actual.calls, **times, **_result(actual)}}
 
 
 def _result(profile: OperationProfile | None) -> Json:
@@ -160,7 +178,13 @@ def _result(profile: OperationProfile | None) -> Json:
 
 
 def _actual(actual: Measurement) -> Json:
-    return {"seconds": actual.seconds, "peak_bytes": actual.peak_bytes, "facts": [*_facts(actual)]}
+    return {
+        "seconds": actual.seconds,
+        "peak_bytes": actual.peak_bytes,
+        "gpu_seconds": actual.profiler.gpu_seconds,
+        "gpu_peak_bytes": actual.profiler.gpu_peak_bytes,
+        "facts": [*_facts(actual)],
+    }
 
 
 def _facts(actual: Measurement) -> Iterator[Json]:

@@ -1,4 +1,4 @@
-"""The `codegen` level: each kernel as a CPlan and as LLVM IR, and each native loop."""
+"""The `codegen` level: each kernel as a CPlan and as LLVM IR or CUDA C, and each native loop."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def generated_code(blocks: Sequence[ProgramBlockView]) -> list[str]:
         for instruction in block.instructions:
             if instruction.cplan:
                 uses.setdefault(instruction.cplan.name, []).append(instruction.cplan)
-    sections = [f"{rendered(cplan_lines(x))}\n{x[0].llvm_ir().strip()}" for x in uses.values()]
+    sections = [f"{rendered(cplan_lines(x))}\n{_code_of(x)}" for x in uses.values()]
     inside: set[ProgramBlockView] = set()
     for block in blocks:
         if block.llvm_ir and block not in inside:
@@ -26,6 +26,12 @@ def generated_code(blocks: Sequence[ProgramBlockView]) -> list[str]:
             title = f"NATIVE LOOP [{block.source.file}:{block.source.line}]"
             sections.append(f"{rendered([_RULE, (0, title), _RULE])}\n{code.strip()}")
     return sections
+
+
+def _code_of(uses: Sequence[CPlanView]) -> str:
+    """For each processor that runs it."""
+    writers = {x.cuda_source is None: x.cuda_source or x.llvm_ir for x in uses}
+    return "\n".join(write().strip() for write in writers.values())
 
 
 def cplan_lines(uses: Sequence[CPlanView]) -> Iterator[Line]:

@@ -10,6 +10,7 @@ from foretell.ir.blocks import Block, Call, all_blocks
 from foretell.ir.program import Function, Program, callees
 from foretell.ir.spans import Source, Span
 from foretell.plan.instructions import CodeBlock, Instruction
+from foretell.plan.placement import IN_BLOCKS
 from foretell.reports.summary_lines import Line, Operation, is_far_off
 from foretell.runtime.profiler import Profiler
 
@@ -44,7 +45,7 @@ class Lines:
                 operation.tasks += placement.tasks * step.runs
         for measured in profiler.operations.values() if profiler else ():
             self._operation(measured.instruction).actual = measured
-        if profiler and (placed := [x for x in self._lines.values() if x.decisive]):
+        if profiler and (placed := [x for x in self._lines.values() if x.tasks or _is_deferred(x)]):
             _judge_together(placed, cluster.connect_seconds if cluster else 0.0)
 
     def in_order(self, main: Source) -> list[Line]:
@@ -67,6 +68,10 @@ class Lines:
         span = instruction.origin.span
         operations = self._line(self._heads.get(span, span)).operations
         return operations.setdefault((span, instruction.opcode), Operation(instruction))
+
+
+def _is_deferred(line: Line) -> bool:
+    return any(x.site in IN_BLOCKS for x in line.operations.values())
 
 
 def _judge_together(lines: list[Line], connecting: float) -> None:

@@ -17,28 +17,34 @@ def sites_of(summary: Summary) -> set[Home]:
 
 def where_it_runs(summary: Summary) -> str:
     sites, cluster = sites_of(summary), summary.machine.cluster
+    if sites == {Home.GPU}:
+        return "here and on the GPU"
+    also = ", and on the GPU" * (Home.GPU in sites)
     if cluster and Home.CLUSTER in sites:
-        return f"here and on {counted(cluster.workers, 'worker')}"
-    return "streamed in blocks" if sites else "all local"
+        return f"here and on {counted(cluster.workers, 'worker')}{also}"
+    return f"streamed in blocks{also}" if sites else "all local"
 
 
 def moved_and_tasks(summary: Summary) -> tuple[float, float]:
-    lines = summary.lines
-    return sum(x.moved_bytes for x in lines), sum(x.tasks for x in lines)
+    steps = [
+        x for line in summary.lines for x in line.operations.values() if x.site is not Home.GPU
+    ]
+    return sum(x.moved_bytes for x in steps), sum(x.tasks for x in steps)
 
 
 def store_description(summary: Summary) -> str | None:
     """The remote budget and parallelism, and what passes through the cluster or the disk."""
     cluster, (moved, tasks) = summary.machine.cluster, moved_and_tasks(summary)
+    is_used = bool(sites_of(summary) - {Home.GPU})
     per_trip = any(x.has("per_trip") and x.tasks for x in summary.lines)
     work = counted(round(tasks), "task") + " (counting one trip of an open loop)" * per_trip
     if cluster is None:
-        return f"disk: {work}, {memory(moved)} read and written" if sites_of(summary) else None
+        return f"disk: {work}, {memory(moved)} read and written" if is_used else None
     size = (
         f"cluster: {counted(cluster.workers, 'worker')}, each with "
         f"{counted(cluster.threads, 'thread')} and {memory(cluster.memory)}"
     )
-    if not sites_of(summary):
+    if not is_used:
         return f"{size}; unused, as no step would gain"
     return f"{size}; {work}, {memory(moved)} over the network"
 
@@ -76,4 +82,6 @@ def _reason(placement: Placement, machine: Machine) -> str:
         Reason.INPUT: "its input is in blocks",
         Reason.COST: "that is faster",
         Reason.NO_FORM: "it cannot run on blocks",
+        Reason.NO_GPU_FORM: "it has no form on the GPU",
+        Reason.GPU_MEMORY: f"it would need {memory(placement.gpu_bytes)} on the GPU",
     }[placement.reason]

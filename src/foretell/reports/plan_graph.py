@@ -6,6 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from foretell.cost.estimates import instruction_estimate
+from foretell.cost.libraries import is_on_gpu
 from foretell.costgraph.model import (
     AggregatedCost,
     CostGraph,
@@ -24,7 +25,7 @@ from foretell.reports.node_outputs import aliases, is_guessed, output_of, whole
 from foretell.reports.plan_outline import Entry, Outline, keyword
 from foretell.reports.plan_timing import Timing, add_measurements, forecast_timings
 from foretell.reports.summary_view import Summary
-from foretell.reports.worker_graph import LOCAL_DEVICE, WorkerGraph, one_after_another
+from foretell.reports.worker_graph import GPU_DEVICE, LOCAL_DEVICE, WorkerGraph, one_after_another
 
 _MICROSECONDS = 1e6
 _LARGEST_FLOAT = 3.4e38
@@ -189,6 +190,8 @@ class _Builder:
     def _describe(self, node: Node, entry: Entry, timing: Timing, operands: list[int]) -> None:
         instruction = entry.subject
         assert isinstance(instruction, Instruction)
+        if is_on_gpu(instruction) and instruction.opcode != "<download>":
+            node.device = GPU_DEVICE
         overwrites = id(instruction) not in self._forecast.copying
         estimate = instruction_estimate(self._summary.machine, instruction, overwrites=overwrites)
         node.output_info = [output_of(x.info) for x in instruction.results]

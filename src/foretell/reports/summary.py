@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from foretell.reports.gpu_wording import gpu_description, measured_on_gpu
 from foretell.reports.placement_wording import placement_notes, store_description, where_it_runs
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Note, Summary
@@ -56,13 +57,13 @@ def _headlines(summary: Summary) -> list[str]:
     lines = [
         f"{printable(source_name(summary.main))} ({where}): about {forecast_time(summary)}, "
         f"{peak} at peak (budget {memory(machine.budget())}), {where_it_runs(summary)}",
-        *filter(None, [store_description(summary)]),
+        *filter(None, [store_description(summary), gpu_description(summary)]),
     ]
     if actual is not None:
         measured = "" if actual.peak_bytes is None else f", {memory(actual.peak_bytes)} at peak"
         if summary.is_from_python and actual.peak_bytes is not None:
             measured += " (of the whole process so far)"
-        lines.append(f"measured: {duration(actual.seconds)}{measured}")
+        lines.append(f"measured: {duration(actual.seconds)}{measured}{measured_on_gpu(summary)}")
     return lines
 
 

@@ -17,7 +17,7 @@ from foretell.runtime.profiler import OperationProfile
 
 _MISS_FACTOR = 3
 _LEAST_MISS_SECONDS = 0.05
-_MOVES = ("<reblock>", "<checkpoint>")
+_MOVES = ("<reblock>", "<checkpoint>", "<upload>", "<download>")
 
 
 class Operation:
@@ -129,10 +129,11 @@ class Line:
             return is_remote, placement.reason is not Reason.INPUT, placement.needed_bytes
 
         placed = [x for x in self.operations.values() if x.instruction.placement]
+        placed = [x for x in placed if x.instruction.opcode not in ("<upload>", "<download>")]
         return max(placed, key=weight, default=None)
 
     def site_name(self, site: Home) -> str:
-        names = {Home.LOCAL: "local", Home.DISK: "streamed"}
+        names = {Home.LOCAL: "local", Home.DISK: "streamed", Home.GPU: "on the GPU"}
         return names.get(site) or f"on {counted(self._workers, 'worker')}"
 
     @property
@@ -142,6 +143,8 @@ class Line:
         names = dict.fromkeys(filter(None, (strategy_label(x.instruction) for x in remote)))
         if not remote:
             return ""
+        if all(x.instruction.opcode == "<download>" for x in remote):
+            return "from the GPU"
         return self.site_name(remote[0].site) + f" ({', '.join(names)})" * bool(names)
 
     @property

@@ -39,6 +39,8 @@ class Summary(NamedTuple):
     """The user's own line for a place that may lie in a library."""
     is_from_python: bool = False
     """It is of one call, in a process that does other things too."""
+    without_gpu: Forecast | None = None
+    """Of the same program, if this one may use a GPU."""
 
     @property
     def json_hint(self) -> str:

@@ -91,6 +91,8 @@ class CPlanView(Record):
     outputs: tuple[CNodeView, ...]
     source: SourceView
     llvm_ir: Callable[[], str]
+    cuda_source: Callable[[], str] | None = None
+    """If it runs on the GPU at this place."""
 
     def __repr__(self) -> str:
         return f"<CPlan {self.name} {self.template} at {self.source}>"

@@ -9,6 +9,7 @@ from foretell.costgraph.model import Execution, InputInfo, Node, OutputInfo, Sha
 from foretell.plan.placement import Home, Placement
 
 LOCAL_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
+GPU_DEVICE = "/job:localhost/replica:0/task:0/device:GPU:0"
 MOST_DEVICES = 64
 """In a larger cluster, each device stands for several workers."""
 
@@ -156,9 +157,10 @@ def one_after_another(nodes: list[Node]) -> list[Execution]:
     """The workers run side by side, and the driver's next node waits for them."""
     clock, waited, executions = 0, 0, []
     for index, node in enumerate(nodes):
-        clock += waited * (node.device == LOCAL_DEVICE)
+        is_here = node.device in (LOCAL_DEVICE, GPU_DEVICE)
+        clock += waited * is_here
         executions.append(Execution(index, node.device, clock, node.compute_cost))
-        if node.device == LOCAL_DEVICE:
+        if is_here:
             clock, waited = clock + node.compute_cost, 0
         else:
             waited = node.compute_cost

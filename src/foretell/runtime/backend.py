@@ -45,12 +45,34 @@ class NativeLoop(Protocol):
     ) -> Outcome: ...
 
 
+TieredRun = Callable[[dict[str, Value], LoopRange | None], int]
+"""Runs a loop that may become native, and gives its trips."""
+
+
 class Blocks(Protocol):
     """Runs instructions on matrices that lie in blocks, on disk or on a cluster."""
 
     def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None: ...
 
     def spilled(self, matrix: Matrix) -> Value: ...
+
+
+class Device(Protocol):
+    """Runs instructions on the GPU."""
+
+    def forms_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], Kernel | None]:
+        """From the real operands, to a kernel that gives NotImplemented if the CPU must run it."""
+
+    def mirrored(self, matrix: Matrix) -> Value:
+        """It is sent when a kernel first needs it."""
+
+    def uploaded(self, value: Value) -> Value:
+        """The same value, sent now if it is mirrored and there is room."""
+
+    def wait(self) -> None: ...
+
+    def release(self) -> None:
+        """Gives back the memory that no matrix holds."""
 
 
 RemoteLoop = Callable[[LoopRange, dict[str, Value], Callable[[], IterationCost | None], int], bool]
@@ -77,6 +99,8 @@ class Resources(Protocol):
         """From its operands, were it to run in this process."""
 
     def blocks(self) -> Blocks: ...
+
+    def device(self) -> Device: ...
 
     def hold(self, inputs: Sequence[Value]) -> None:
         """These matrices stay as they are until the next call."""

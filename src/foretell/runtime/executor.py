@@ -14,7 +14,7 @@ from foretell.ops.loops import LoopRange, loop_range
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.plan.instructions import CodeBlock
-from foretell.runtime.backend import Backend
+from foretell.runtime.backend import Backend, TieredRun
 from foretell.runtime.block_code import Step, Variables, callers, generate
 from foretell.runtime.failures import explained
 from foretell.runtime.guard import Guard, collected, lies_elsewhere, matrix_variables
@@ -174,12 +174,12 @@ class Executor:
 
     def _while(self, loop: While) -> CountingStep:
         condition, test, body = loop.condition, self._body(loop.test), self._body(loop.body)
-        tiered = self._tiered(loop) if loop.native and self._runs_natively else None
+        tiered = self._tiered_run(loop)
 
         def run(variables: Variables) -> int:
             trips = 0
             if tiered:
-                trips = tiered.run(variables, None)
+                trips = tiered(variables, None)
             else:
                 test(variables)
                 while variables[condition]:
@@ -195,7 +195,7 @@ class Executor:
     def _for(self, loop: For) -> CountingStep:
         counter, body = loop.counter, self._body(loop.body)
         dead = (counter, *loop.dead)
-        tiered = self._tiered(loop) if loop.native and self._runs_natively else None
+        tiered = self._tiered_run(loop)
 
         cost = cache(lambda: self._recompiler.iteration_cost(loop))
         remote = cache(lambda: self._guard.remote_loop(loop, self._recompiler))
@@ -218,7 +218,7 @@ class Executor:
 
                 run_in_parallel(loop, counted, body, variables, workers, self._context)
             elif tiered:
-                tiered.run(variables, counted)
+                tiered(variables, counted)
             else:
                 for value in counted.values():
                     variables[counter] = value
@@ -228,6 +228,11 @@ class Executor:
             return counted.trips
 
         return run
+
+    def _tiered_run(self, loop: For | While) -> TieredRun | None:
+        if not (loop.native and self._runs_natively):
+            return None
+        return self._guard.around_native(loop, self._tiered(loop).run)
 
     def _tiered(self, loop: For | While) -> TieredLoop:
         from foretell.runtime.tiers import TieredLoop

@@ -6,17 +6,17 @@ choice stands if it can. Otherwise other values are spilled, or the instruction 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from foretell.errors import ScriptError
-from foretell.ir.blocks import For
+from foretell.ir.blocks import For, While
 from foretell.ir.info import Kind
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere
 from foretell.plan.instructions import CodeBlock, Instruction, Place
-from foretell.plan.placement import Home
+from foretell.plan.placement import IN_BLOCKS
 from foretell.runtime.allocations import (
     NOTABLE_BYTES,
     Need,
@@ -24,25 +24,32 @@ from foretell.runtime.allocations import (
     may_be_large,
     over_budget,
 )
-from foretell.runtime.backend import Blocks, RemoteLoop, Resources
+from foretell.runtime.backend import Blocks, RemoteLoop, Resources, TieredRun
 from foretell.runtime.kernels import keeping_promise
-from foretell.runtime.spilling import Frames, Memory, matrices_in, owner, replace_everywhere
+from foretell.runtime.spilling import Frames, Memory, Ready, matrices_in, owner, replace_everywhere
 from foretell.settings import Settings, forces_blocks, uses_cluster
 
-_NO_FORM = "it has no form on blocks that fits"
-_IS_AN_OUTPUT = "an output is returned whole, though write() could put it in a file"
+if TYPE_CHECKING:
+    from foretell.runtime.offloading import Offloader
 
-Ready = Callable[[Frames, Sequence[str]], Kernel | None]
-"""Takes the frames, and the keys of an instruction's operands in the last of them. It gives the
-kernel to call in place of the usual one, if any."""
+_NO_FORM = "it has no form on blocks that fits"
+_COMES_FROM_THE_GPU = "it runs on the CPU, and its operands are on the GPU"
+_IS_AN_OUTPUT = "an output is returned whole, though write() could put it in a file"
 
 
 class Guard:
     def __init__(self, settings: Settings, resources: Resources) -> None:
         self._settings = settings
         self._resources = resources
-        self.is_dispersed = False
+        self.is_dispersed = bool(settings.gpu)
         """Values may lie elsewhere. Until then, a block of small instructions is not watched."""
+        self._offloader = self._on_gpu() if settings.gpu else None
+
+    def _on_gpu(self) -> Offloader:
+        from foretell.runtime.offloading import Offloader
+
+        make_room = partial(self._require_room, cause=_COMES_FROM_THE_GPU)
+        return Offloader(self._resources.device(), self._settings.gpu == "force", make_room)
 
     @cached_property
     def _blocks(self) -> Blocks:
@@ -59,21 +66,35 @@ class Guard:
         if uses_cluster(self._settings):
             self._resources.hold([x for value in inputs for x in matrices_in(value)])
 
+    def end(self) -> None:
+        if self._offloader is not None:
+            self._offloader.device.release()
+
+    def around_native(self, loop: For | While, run: TieredRun) -> TieredRun:
+        return self._offloader.lending_to(loop, run) if self._offloader else run
+
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
         return self._resources.remote_loop(loop, recompiler)
 
     def watches(self, block: CodeBlock) -> bool:
         forced = forces_blocks(self._settings)
         return any(
-            x.placement or may_be_large(x) or (forced and _may_have_matrices(x))
+            x.placement
+            or may_be_large(x)
+            or (forced and _may_have_matrices(x))
+            or (self._offloader is not None and self._offloader.watches(x))
             for x in block.instructions
         )
 
     def ready_for(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
+        ready = self._within_budget(instruction, kernel)
+        return self._offloader.ready_for(instruction, kernel, ready) if self._offloader else ready
+
+    def _within_budget(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
         if not _may_have_matrices(instruction) or is_indifferent(instruction):
             return None
         placement = instruction.placement
-        is_remote = placement.site is not Home.LOCAL if placement else forces_blocks(self._settings)
+        is_remote = placement.site in IN_BLOCKS if placement else forces_blocks(self._settings)
         is_large = may_be_large(instruction)
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
         need_of = self._resources.need_of(instruction)

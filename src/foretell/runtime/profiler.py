@@ -26,6 +26,8 @@ class OperationProfile:
         self.nnz: int | None = None
         self.nnz_sampled = False
         self.bytes = 0
+        self.gpu_seconds = 0.0
+        """Between two events on the device."""
 
     def note(self, result: Value) -> None:
         shape = getattr(result, "shape", None)
@@ -61,6 +63,21 @@ class _Timers(local):
         self.nested = [0.0]
 
 
+class _DeviceClock(local):
+    """Where the GPU's engine leaves an instruction's time, while a profiler waits for that."""
+
+    is_on = False
+    seconds = 0.0
+    held = 0
+
+    def add(self, seconds: float, held: int) -> None:
+        self.seconds += seconds
+        self.held = held
+
+
+device_clock = _DeviceClock()
+
+
 class Profiler:
     """Times are busy times, so those of a parfor's workers add up to more than the wall time."""
 
@@ -69,14 +86,23 @@ class Profiler:
     def __init__(self) -> None:
         self.operations: dict[tuple[Span, str], OperationProfile] = {}
         self.blocks: dict[tuple[Span, type], BlockProfile] = {}
+        self.gpu_peak_bytes = 0
+        """The most that matrices took between instructions."""
         self._timers = _Timers()
         self._lock = Lock()
 
+    @property
+    def gpu_seconds(self) -> float:
+        return sum(x.gpu_seconds for x in self.operations.values())
+
     def before(self, instruction: Instruction, operands: Sequence[Value]) -> None:
+        device_clock.is_on = True
         self._start()
 
     def after(self, instruction: Instruction, results: Sequence[Value]) -> None:
         seconds = self._stop()
+        on_gpu, held = device_clock.seconds, device_clock.held
+        device_clock.is_on, device_clock.seconds, device_clock.held = False, 0.0, 0
         key = instruction.origin.span, instruction.opcode
         with self._lock:
             profile = self.operations.get(key)
@@ -84,6 +110,8 @@ class Profiler:
                 profile = self.operations[key] = OperationProfile(instruction)
             profile.calls += 1
             profile.seconds += seconds
+            profile.gpu_seconds += on_gpu
+            self.gpu_peak_bytes = max(self.gpu_peak_bytes, held)
             for result in results:
                 profile.note(result)
 

@@ -57,6 +57,7 @@ class RunContext:
                 variables.update(
                     {name: self._guard.delivered(x, [outputs]) for name, x in outputs.items()}
                 )
+                self._guard.end()
 
             self._main = self._with_library_state(on_arrays) if uses_arrays(plan) else executor.run
         self._main(variables)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Matrix, Value, describe, is_dense, is_matrix
 from foretell.runtime.allocations import NOTABLE_BYTES
 from foretell.runtime.backend import Resources
@@ -14,6 +15,10 @@ from foretell.runtime.resources import resident_bytes
 
 Frames = Sequence[dict[Any, Value]]
 """The variables of each function that is running, outermost first, and then a block's registers."""
+
+Ready = Callable[[Frames, Sequence[str]], Kernel | None]
+"""Takes the frames, and the keys of an instruction's operands in the last of them. It gives the
+kernel to call in place of the usual one, if any."""
 
 
 class Memory:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class Step(NamedTuple):
     operands: tuple[int | None, ...]
     results: tuple[int | None, ...]
     """None for what is not a matrix."""
+    carried: frozenset[int] = frozenset()
+    """The matrices that the loops around it replace in each trip, as they were on entry."""
 
     @property
     def has_matrices(self) -> bool:
@@ -37,15 +39,36 @@ class Join(NamedTuple):
 
     values: tuple[int, int]
     runs: float
+    ends_a_trip: bool = False
+
+
+class Repeats(NamedTuple):
+    """For a program that is called many times, or a block of a loop that is planned by itself."""
+
+    runs: float = 1.0
+    steady: Collection[str] = ()
+    """The inputs that are the same in each run, or that it replaces itself."""
+    delivers: bool = True
+    """Its outputs go to a caller."""
+
+
+ONCE = Repeats()
 
 
 class Flow:
     def __init__(
-        self, plan: Program, inputs: Mapping[str, Info], remote: Mapping[str, Home]
+        self,
+        plan: Program,
+        inputs: Mapping[str, Info],
+        remote: Mapping[str, Home],
+        repeats: Repeats = ONCE,
     ) -> None:
         """`remote` has the inputs that lie elsewhere. A function is walked at its first call."""
         self.events: list[Step | Join] = []
         self.infos: list[Info] = []
+        self.repeats = repeats
+        self.made: list[float] = []
+        """By matrix, how often it is made."""
         self.born: list[int] = []
         self.last_read: list[int] = []
         """By matrix, the position of the event after which it takes no more memory."""
@@ -59,17 +82,26 @@ class Flow:
         self._plan = plan
         self._results: dict[str, list[Info | None]] = {}
         self._loops: list[tuple[int, set[int]]] = []
-        self._viewed: dict[int, int] = {}
-        names = {name: self._new(info) for name, info in inputs.items() if info.is_matrix}
+        self.viewed: dict[int, int] = {}
+        names = {
+            name: self._new(info, 1.0 if name in repeats.steady else repeats.runs)
+            for name, info in inputs.items()
+            if info.is_matrix
+        }
+        steady = {name: value for name, value in names.items() if name in repeats.steady}
+        self._carried = frozenset(steady.values())
         self.remote_inputs = {names[x]: home for x, home in remote.items() if x in names}
         self.stored.update(names.values())
-        self._body(plan.main.body, names, 1.0)
+        self._body(plan.main.body, names, repeats.runs)
+        for name, first in steady.items():
+            self._join(Join((first, names.get(name, first)), repeats.runs, ends_a_trip=True))
         self.outputs = {names[x] for x in plan.main.results if x in names}
         for value in self.outputs:
             self._read(value)
 
-    def _new(self, info: Info) -> int:
+    def _new(self, info: Info, runs: float) -> int:
         self.infos.append(info)
+        self.made.append(runs)
         for positions in (self.born, self.last_read, self.last_named):
             positions.append(len(self.events))
         return len(self.infos) - 1
@@ -79,8 +111,8 @@ class Flow:
         for start, outer in self._loops:
             if self.born[value] < start:
                 outer.add(value)
-        if value in self._viewed:
-            self._read(self._viewed[value])
+        if value in self.viewed:
+            self._read(self.viewed[value])
 
     def _body(self, body: Body, names: _Names, runs: float) -> None:
         for block in body:
@@ -100,7 +132,7 @@ class Flow:
             if operand.place is not Place.VARIABLE:
                 return registers.get(operand.name) if operand.place is Place.REGISTER else None
             if operand.name not in names and operand.info.is_matrix:
-                names[operand.name] = self._new(operand.info)
+                names[operand.name] = self._new(operand.info, runs)
                 self.stored.add(names[operand.name])
             return names.get(operand.name)
 
@@ -122,7 +154,7 @@ class Flow:
             for value in {x for x in operands if x is not None}:
                 self.runs_of_readers[value] += runs
             results = tuple(
-                self._new(x.info) if x.info.is_matrix else None for x in instruction.results
+                self._new(x.info, runs) if x.info.is_matrix else None for x in instruction.results
             )
             registers.update(zip([x.name for x in instruction.results], results, strict=True))
             if (
@@ -130,11 +162,11 @@ class Flow:
                 and results[0] is not None
                 and operands[0] is not None
             ):
-                self._viewed[results[0]] = operands[0]
+                self.viewed[results[0]] = operands[0]
                 self.stored.add(operands[0])
             if instruction.opcode == "t" and operands[0] not in self.turned:
                 self.turned.update(x for x in results if x is not None)
-            self.events.append(Step(instruction, runs, operands, results))
+            self.events.append(Step(instruction, runs, operands, results, self._carried))
         for name, value in [(name, value_of(x)) for name, x in block.stores]:
             _bind(names, name, value)
             self.stored.update([] if value is None else [value])
@@ -146,7 +178,9 @@ class Flow:
         if call.function in self._results:
             for value in inner.values():
                 self._read(value)
-            results = [None if x is None else self._new(x) for x in self._results[call.function]]
+            results = [
+                None if x is None else self._new(x, runs) for x in self._results[call.function]
+            ]
         else:
             self._results[call.function] = []
             self._body(function.body, inner, runs)
@@ -164,27 +198,30 @@ class Flow:
         self._body(branch.otherwise, names, runs / 2)
         for name, value in taken.items():
             if name not in branch.dead:
-                self._join(names.setdefault(name, value), value, runs / 2)
+                self._join(Join((names.setdefault(name, value), value), runs / 2))
 
     def _loop(self, loop: For | While, names: _Names, runs: float) -> None:
         trips = GUESSED_TRIPS if loop.trips.times is None else max(1, loop.trips.times)
         changed, runs = changed_by(loop), min(runs * trips, _MOST_RUNS)
         carried = {name: value for name, value in names.items() if name in changed}
         self._loops.append((len(self.events), outer := set[int]()))
+        around, self._carried = self._carried, self._carried.union(carried.values())
         for body in loop.bodies:
             self._body(body, names, runs)
+        self._carried = around
         self._loops.pop()
         for value in outer - set(carried.values()):  # the next trip needs it too
             self._read(value)
         for name, first in carried.items():
             if first in outer and name in names:
                 self._read(names[name])
-                self._join(first, names[name], runs)
+                self._join(Join((first, names[name]), runs, ends_a_trip=True))
 
-    def _join(self, first: int, second: int, runs: float) -> None:
+    def _join(self, join: Join) -> None:
+        first, second = join.values
         if first != second:
             self.last_named[first] = self.last_named[second] = len(self.events)
-            self.events.append(Join((first, second), runs))
+            self.events.append(join)
 
 
 def _bind(names: _Names, name: str, value: int | None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 
 from foretell.cost.machine import Machine
@@ -22,18 +22,25 @@ def placed(
     settings: Settings,
     machine: Machine,
     remote: Mapping[str, Home] = MappingProxyType({}),
+    runs: float = 1.0,
+    steady: Collection[str] | None = None,
 ) -> Program:
-    if not (remote or forces_blocks(settings) or _may_gain(plan, inputs, machine)):
+    """`steady` is given for a block that is planned by itself: see `Repeats`."""
+    is_forced = forces_blocks(settings) or settings.gpu == "force"
+    if not (remote or is_forced or _may_gain(plan, inputs, machine)):
         return plan
+    from foretell.compiler.placement.flow import ONCE, Repeats
     from foretell.compiler.placement.placing import place
 
-    return place(plan, inputs, settings, machine, remote)
+    # Only a GPU keeps copies from one run to the next.
+    repeats = Repeats(max(runs, 1.0), steady or (), steady is None) if machine.gpu else ONCE
+    return place(plan, inputs, settings, machine, remote, repeats)
 
 
 def _may_gain(plan: Program, inputs: Mapping[str, Info], machine: Machine) -> bool:
     results = [x.info for step in instructions_of(plan) for x in step.results]
     total = sum(x.bytes for x in (*results, *inputs.values()) if x.is_matrix)
-    if total < NOTABLE_BYTES or machine.cluster is not None:
+    if total < NOTABLE_BYTES or machine.cluster or machine.gpu:
         return total >= NOTABLE_BYTES
     from foretell.cost.capacity import room
 

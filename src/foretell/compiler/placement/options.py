@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from foretell.compiler.placement.flow import Flow, Step
 from foretell.compiler.placement.on_blocks import BlockVenue
@@ -21,6 +22,9 @@ from foretell.cost.machine import Machine
 from foretell.plan.placement import Home
 from foretell.settings import Settings, forces_blocks
 
+if TYPE_CHECKING:
+    from foretell.compiler.placement.on_gpu import GpuVenue
+
 
 class Venues:
     """All that a run may use besides this process."""
@@ -33,6 +37,12 @@ class Venues:
         self.at: dict[Home, Venue] = {self.blocks.home: self.blocks}
         self.forced = [self.blocks.home] * forces_blocks(settings)
         """Whatever can run at one of these does, at the first that it can."""
+        self.gpu: GpuVenue | None = None
+        if machine.gpu is not None:
+            from foretell.compiler.placement import on_gpu
+
+            self.gpu = self.at[Home.GPU] = on_gpu.GpuVenue(machine.gpu, settings.strict_math)
+            self.forced += [Home.GPU] * (settings.gpu == "force")
 
 
 class Options:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from foretell.compiler.placement.flow import Flow
+from foretell.compiler.placement.flow import Flow, Repeats
 from foretell.compiler.placement.options import Venues
-from foretell.compiler.placement.search import Choice, Search
-from foretell.compiler.placement.venue import Option
+from foretell.compiler.placement.search import Choice, Search, Way
+from foretell.compiler.placement.transfers import with_transfers
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import Block, For, While, all_blocks
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.plan.instructions import CodeBlock, Instruction
 from foretell.plan.placement import Candidate, Home, Placement, Reason
+from foretell.runtime.allocations import NOTABLE_BYTES
 from foretell.settings import Settings
 
 
@@ -23,19 +24,24 @@ def place(
     settings: Settings,
     machine: Machine,
     remote: Mapping[str, Home],
+    repeats: Repeats,
 ) -> Program:
     """`remote` has the inputs that lie outside this process."""
     venues = Venues(machine, settings)
-    choice = Search(Flow(plan, inputs, remote), venues).best().last
+    choice = Search(Flow(plan, inputs, remote, repeats), venues).best().last
     placer, chosen = _Placer(venues), {}
     while choice is not None:
         chosen[id(choice.options.step.instruction)] = choice
         choice = choice.earlier
 
+    # A native loop fetches from the GPU what it reads, before it starts.
+    loops = [x for x in plan.blocks() if isinstance(x, For | While) and x.native]
+    untouched = {y for x in loops if _stays_here(x, chosen) for y in all_blocks((x,))}
+
     def placed(block: Block) -> list[Block]:
         if isinstance(block, For | While) and block.native and _is_placed(block):
             return [block.replace(native=None)]
-        if not isinstance(block, CodeBlock):
+        if not isinstance(block, CodeBlock) or block in untouched:
             return [block]
         made = [
             step
@@ -48,6 +54,17 @@ def place(
     return plan.map_blocks(placed)
 
 
+def _stays_here(loop: Block, chosen: Mapping[int, Choice]) -> bool:
+    blocks = (x for x in all_blocks((loop,)) if isinstance(x, CodeBlock))
+    choices = (chosen[id(x)] for block in blocks for x in block.instructions if id(x) in chosen)
+    return all(map(_is_local, choices))
+
+
+def _is_local(choice: Choice) -> bool:
+    option = choice.way.option
+    return {option.site, *option.homes, *({*choice.homes} - {Home.GPU})} == {Home.LOCAL}
+
+
 def _is_placed(loop: Block) -> bool:
     return any(isinstance(x, CodeBlock) and x.unplaced for x in all_blocks((loop,)))
 
@@ -57,12 +74,15 @@ class _Placer:
         self._site = venues.blocks.home
         self._room = venues.room
         self._forced = venues.forced
+        self._has_gpu = venues.gpu is not None
 
     def instructions(self, choice: Choice) -> Iterator[Instruction]:
-        """The instruction, and then a reblock or a checkpoint for each result that needs one."""
-        option, instruction = choice.option, choice.options.step.instruction
-        is_local = {option.site, *option.homes, *choice.homes} == {Home.LOCAL}
-        if is_local or (choice.options.is_open and self._site in choice.homes):
+        """Its transfers, the instruction, and any reblocks or checkpoints of its results."""
+        option = choice.way.option
+        transfers, instruction = with_transfers(choice.options.step, choice.way.moves)
+        yield from transfers
+        is_plain = _is_local(choice) and not (transfers or self._passes_over_gpu(choice))
+        if is_plain or (choice.options.is_open and self._site in choice.homes):
             yield instruction
             return
         placement = self._placement(choice)
@@ -100,13 +120,18 @@ class _Placer:
                     ),
                 )
 
+    def _passes_over_gpu(self, choice: Choice) -> bool:
+        """Whether a step in this process is large enough for a user to ask why it is."""
+        instruction = choice.options.step.instruction
+        sizes = [x.info.bytes for x in (*instruction.operands, *instruction.results)]
+        return self._has_gpu and not choice.options.is_open and max(sizes) >= NOTABLE_BYTES
+
     def _reason_to_move(self) -> Reason:
         return Reason.MEMORY if self._site is Home.DISK else Reason.COST
 
     def _placement(self, choice: Choice) -> Placement:
-        option, strategy = choice.option, choice.option.strategy
-        offered = choice.options.given(choice.homes)
-        needed = choice.held + offered[0].added
+        option, strategy = choice.way.option, choice.way.option.strategy
+        needed = choice.held + choice.offered[0].option.added
         return Placement(
             site=option.site,
             strategy=option.name,
@@ -119,36 +144,47 @@ class _Placer:
             defers=bool(strategy and strategy.defers),
             collects=option.collects,
             needed_bytes=needed,
-            candidates=tuple(self._candidate(choice, x) for x in offered),
+            candidates=tuple(self._candidate(choice, x) for x in choice.offered),
             split=strategy.split if strategy else (),
+            gpu_bytes=max(x.gpu_bytes for x in choice.offered),
         )
 
     def _reason(self, choice: Choice, needed: float) -> Reason:
-        site = choice.option.site
+        site = choice.way.option.site
+        if site is Home.LOCAL and self._has_gpu and _is_local(choice):
+            if Home.GPU not in choice.options.answers:
+                return Reason.NO_GPU_FORM
+            is_barred = any(x.option.rejection for x in choice.offered if x.gpu_bytes)
+            return Reason.GPU_MEMORY if is_barred else Reason.COST
         if site is Home.LOCAL:
             return Reason.COST if choice.options.answers else Reason.NO_FORM
         if site in self._forced:
             return Reason.FORCED
+        if site is Home.GPU:
+            return Reason.COST
         if needed > self._room:
             return Reason.MEMORY
         return Reason.INPUT if site in choice.homes else self._reason_to_move()
 
-    def _candidate(self, choice: Choice, option: Option) -> Candidate:
-        runs, price = choice.options.step.runs, option.total
+    def _candidate(self, choice: Choice, way: Way) -> Candidate:
+        option, runs, price = way.option, choice.options.step.runs, way.option.total
         rejection = None
-        if option is not choice.option:
-            rejection = _rejection(option, choice, choice.held + option.added > self._room)
+        if way is not choice.way:
+            rejection = _rejection(way, choice, choice.held + option.added > self._room)
         return Candidate(
             option.site,
             option.name,
             option.homes,
-            price.compute * runs,
-            price.transfer * runs,
+            price.compute * runs + option.once_seconds,
+            price.transfer * runs + way.moving_seconds,
             option.rejection or ("the mode is forced" if rejection and self._forced else rejection),
         )
 
 
-def _rejection(option: Option, choice: Choice, is_too_large: bool) -> str:
+def _rejection(way: Way, choice: Choice, is_too_large: bool) -> str:
     if is_too_large:
         return "over the budget"
-    return "costs more" if option.weight >= choice.option.weight else "worse for later steps"
+    runs = choice.options.step.runs
+    return (
+        "costs more" if way.seconds(runs) >= choice.way.seconds(runs) else "worse for later steps"
+    )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from foretell.compiler.placement.flow import Flow, Join, Step
 from foretell.compiler.placement.options import Options, Venues
@@ -16,12 +16,35 @@ from foretell.compiler.placement.state import State
 from foretell.compiler.placement.venue import Homes, Option
 from foretell.plan.placement import Home
 
+if TYPE_CHECKING:
+    from foretell.compiler.placement.on_gpu import Move, Traffic
+
 MOST_STATES = 64
+TOO_LARGE_FOR_THE_GPU = "over the GPU's budget"
+
+
+class Way(NamedTuple):
+    """An option, with what it takes from where the operands lie at that point."""
+
+    option: Option
+    moves: Sequence[Move] = ()
+    gpu_bytes: float = 0.0
+
+    def seconds(self, runs: float) -> float:
+        return self.option.weight * runs + self.option.once_seconds + self.moving_seconds
+
+    @property
+    def moving_seconds(self) -> float:
+        return sum(x.price.seconds * x.runs for x in self.moves)
+
+    def moved_to(self, side: Home) -> float:
+        return sum(x.price.moved for x in self.moves if x.to is side)
 
 
 class Choice(NamedTuple):
     options: Options
-    option: Option
+    way: Way
+    offered: Sequence[Way]
     homes: Homes
     """Of the operands."""
     held: float
@@ -41,6 +64,12 @@ class Search:
         self._flow = flow
         self._venues = venues
         self._sizes = [info.bytes for info in flow.infos]
+        self._live: set[int] = set()
+        self._traffic: Traffic | None = None
+        if venues.gpu is not None:
+            from foretell.compiler.placement import on_gpu
+
+            self._traffic = on_gpu.Traffic(flow, venues.gpu)
         self.options = [
             Options(x, flow, venues) if isinstance(x, Step) and x.has_matrices else None
             for x in flow.events
@@ -53,7 +82,7 @@ class Search:
         paths, live = {self._start(): Path(0.0, 0.0, None)}, set[int]()
         for position, (event, options) in enumerate(zip(flow.events, self.options, strict=True)):
             made = set(event.results) if isinstance(event, Step) else set()
-            live |= born[position] - made
+            self._live = live = live | (born[position] - made)
             following: dict[State, Path] = {}
             total = sum(self._sizes[x] for x in live)
             for state, path in paths.items():
@@ -86,28 +115,47 @@ class Search:
             return
         away = dict(state.away)
         homes = tuple(Home.LOCAL if x is None else away.get(x, Home.LOCAL) for x in event.operands)
-        for option in self._allowed(options.given(homes)):
-            seconds = path.seconds + option.weight * event.runs + option.once_seconds
-            after = state.with_results(event.results, option.homes)
+        offered = self._ways(options, state, homes)
+        for way in self._allowed(offered):
+            option, after = way.option, state
+            seconds = path.seconds + way.seconds(event.runs)
+            if self._traffic is not None and not options.is_open:
+                after = self._traffic.after(state, event, option.site, way.moves)
+            after = after.with_results(event.results, option.homes)
             if starting := {option.site, *option.homes} - state.started - {Home.LOCAL}:
                 seconds += sum(self._venues.at[x].start_seconds for x in starting)
                 after = after._replace(started=state.started | starting)
-            over = max(0.0, held + option.added - self._venues.room) if option.added else 0.0
-            choice = Choice(options, option, homes, held, path.last)
+            added = option.added + way.moved_to(Home.LOCAL)
+            over = max(0.0, held + added - self._venues.room) if added else 0.0
+            choice = Choice(options, way, offered, homes, held, path.last)
             yield after, Path(path.shortfall + over, seconds, choice)
 
-    def _allowed(self, offered: list[Option]) -> list[Option]:
-        allowed = [x for x in offered if x.rejection is None] or offered[:1]
+    def _ways(self, options: Options, state: State, homes: Homes) -> list[Way]:
+        offered = options.given(tuple(Home.LOCAL if x is Home.GPU else x for x in homes))
+        if self._traffic is None or self._venues.gpu is None or options.is_open:
+            return [Way(option) for option in offered]
+        ways = [Way(x, self._traffic.moves(state, options.step, x.site)) for x in offered]
+        for at, way in enumerate(ways):
+            if way.option.site is Home.GPU:
+                needed = way.option.added_on_gpu + way.moved_to(Home.GPU)
+                needed += self._traffic.held(state, self._live)
+                rejection = TOO_LARGE_FOR_THE_GPU if needed > self._venues.gpu.room else None
+                ways[at] = Way(way.option._replace(rejection=rejection), way.moves, needed)
+        return ways
+
+    def _allowed(self, offered: list[Way]) -> list[Way]:
+        allowed = [x for x in offered if x.option.rejection is None] or offered[:1]
         for home in self._venues.forced:
-            if there := [x for x in allowed if x.site is home and not x.collects]:
+            if there := [x for x in allowed if x.option.site is home and not x.option.collects]:
                 return there
         return allowed[:1] if self._venues.forced else allowed
 
     def _joining(self, join: Join, state: State) -> float:
         first, second = map(state.sides_of, join.values)
         info = self._flow.infos[join.values[1]]
-        homes = (first ^ second) - {Home.LOCAL}
-        return sum(self._venues.at[x].scattering(info).seconds for x in homes)
+        homes = (first ^ second) - {Home.LOCAL, Home.GPU}
+        seconds = sum(self._venues.at[x].scattering(info).seconds for x in homes)
+        return seconds + (self._traffic.joining(join, state) if self._traffic else 0.0)
 
     def _pruned(self, paths: dict[State, Path]) -> dict[State, Path]:
         """Those that hold least in this process may be the only ones to get through later."""
@@ -124,7 +172,10 @@ class Search:
         flow, seconds, away = self._flow, path.seconds, dict(state.away)
         for value in flow.outputs:
             is_large = self._sizes[value] > self._venues.room / 4
-            if (value in away) != is_large:
+            if away.get(value) is Home.GPU:
+                fetching = self._venues.at[Home.GPU].collecting(flow.infos[value])
+                seconds += fetching.seconds * flow.repeats.runs * flow.repeats.delivers
+            elif (value in away) != is_large:
                 venue = self._venues.at[away.get(value, self._venues.blocks.home)]
                 seconds += venue.collecting(flow.infos[value]).seconds
         return path._replace(seconds=seconds)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from foretell import catalog
 from foretell.backends.cplan_shapes import is_cellwise
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
+from foretell.ops.fusion_roles import Cell
 from foretell.optimizer.fusion.candidates import Candidate, is_matrix_product, keeps_one_shape
 from foretell.optimizer.fusion.construction import FusedGroup, construct
 from foretell.optimizer.fusion.grouping import MOST_OPERATORS, groups
@@ -110,6 +112,8 @@ class BlockKernels:
         source = self.groups[maker]
         stored = [x for x in source.outputs if x is not hop]
         repeated = self._behind([hop], set(source.members).difference(stored))
+        if self._pricing.may_use_gpu and not all(map(_rounds_alike, repeated)):
+            return {}  # or `D == rowMins(D)` might compare two roundings of D
         changed = {maker: self._rebuilt(self._behind(stored, set(source.members)), stored)}
         for at in {at for user in self._users[hop] for at in holders[user]} - {maker}:
             reader = self.groups[at]
@@ -144,3 +148,10 @@ class BlockKernels:
         return sum(
             self._pricing.fused(x) + self._pricing.compiling(x) for x in kernels if x.outputs
         )
+
+
+def _rounds_alike(hop: Hop) -> bool:
+    from foretell.backends.cuda.cell_math import rounds_alike
+
+    role = catalog.operator(hop.op).fusion
+    return isinstance(role, Cell) and rounds_alike(role, len(hop.inputs))

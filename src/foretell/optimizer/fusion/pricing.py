@@ -17,6 +17,7 @@ class Pricing:
     def __init__(self, machine: Machine, runs: float, *, charges_compiling: bool = True) -> None:
         self._machine = machine
         self._runs = runs
+        self.may_use_gpu = machine.gpu is not None
         self._seconds: dict[Hop, float] = {}
         self._charges_compiling = charges_compiling
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from foretell.costgraph.analysis import analyze
+from foretell.reports.gpu_wording import gpu_description
 from foretell.reports.html.columns import MICROSECONDS, graph_columns, memory_chart
 from foretell.reports.html.folding import folding_tree
 from foretell.reports.html.page import Json, figure, page
@@ -113,6 +114,8 @@ def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
     yield figure("Forecast peak", "unknown" if peak is None else memory(peak), note, warns=is_over)
     if (store := store_description(summary)) is not None:
         yield figure("Runs", where_it_runs(summary), store)
+    if (gpu := gpu_description(summary)) is not None:
+        yield figure("GPU", memory(summary.forecast.gpu_peak_bytes), gpu.removeprefix("gpu: "))
     if actual:
         note = _against(actual.seconds, forecast.seconds)
         yield figure("Measured time", duration(actual.seconds), note)

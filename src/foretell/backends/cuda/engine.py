@@ -1,0 +1,134 @@
+"""Runs instructions on the GPU, within a budget of its memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from threading import Lock
+from weakref import WeakSet
+
+from foretell import catalog
+from foretell.backends.blockwise.engine import operation_of
+from foretell.backends.cuda.forms import Run, form_for
+from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp, require_gpu
+from foretell.backends.cuda.matrix import OnDevice, is_dense
+from foretell.errors import ScriptError
+from foretell.ops.values import Matrix, Value, describe, is_scalar
+from foretell.plan.instructions import Instruction
+from foretell.runtime.profiler import device_clock
+from foretell.settings import Settings
+
+_MOST_FORMS = 32
+_MILLISECOND = 1e-3
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        require_gpu()
+        self._strict_math = settings.strict_math
+        self._pool = cp.cuda.MemoryPool()
+        self._pool.set_limit(size=settings.gpu_memory or 0)
+        self._residents: WeakSet[OnDevice] = WeakSet()
+        self._lock = Lock()
+
+    def mirrored(self, matrix: Matrix) -> OnDevice:
+        return OnDevice(here=matrix)
+
+    def forms_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], Run | None]:
+        if not (instruction.fusion or catalog.operator(instruction.opcode).fusion):
+            return partial(self._kernel, instruction)
+        known: dict[object, Run | None] = {}
+
+        def by_shapes(operands: Sequence[Value]) -> Run | None:
+            key = tuple(map(_signature, operands))
+            if key not in known:
+                if len(known) >= _MOST_FORMS:
+                    known.clear()
+                known[key] = self._kernel(instruction, operands)
+            return known[key]
+
+        return by_shapes
+
+    def _kernel(self, instruction: Instruction, operands: Sequence[Value]) -> Run | None:
+        try:
+            operation = operation_of(instruction, [describe(x) for x in operands])
+        except ScriptError:  # which the CPU's kernel words
+            return None
+        run = form_for(operation, strict_math=self._strict_math)
+        if run is None:
+            return None
+        operator = None if instruction.fusion else catalog.operator(instruction.opcode)
+
+        def on_device(*given: Value) -> Value:
+            values = [self._there(x) for x in given]
+            if operator and not operator.self_checking:
+                values = [operator.converted(at, x) for at, x in enumerate(values)]
+            if operator is None:
+                return tuple(map(self._wrapped, run(*values)))
+            return self._wrapped(run(*values), is_view=operator.name == "<view>")
+
+        return partial(self._attempt, on_device)
+
+    def uploaded(self, matrix: Value) -> Value:
+        if isinstance(matrix, OnDevice) and matrix.there is None and matrix.info.cells:
+            self._attempt(self._there, matrix)
+        return matrix
+
+    def _there(self, value: Value) -> DeviceValue:
+        if not isinstance(value, OnDevice):
+            return value
+        if value.there is None:
+            self._note(value)
+        return value.on_device()
+
+    def _wrapped(self, result: DeviceValue, *, is_view: bool = False) -> Value:
+        if is_scalar(result):
+            return result
+        made = OnDevice(
+            there=cp.ascontiguousarray(result) if is_dense(result) and not is_view else result
+        )
+        self._note(made)
+        return made
+
+    def _note(self, resident: OnDevice) -> None:
+        with self._lock:
+            self._residents.add(resident)
+
+    def _attempt(self, run: Run, *operands: Value) -> Value:
+        while True:
+            try:
+                with cp.cuda.using_allocator(self._pool.malloc):
+                    return self._timed(run, operands) if device_clock.is_on else run(*operands)
+            except DeclinedError:
+                return NotImplemented
+            except cp.cuda.memory.OutOfMemoryError:
+                pass  # so that the traceback lets go of what the attempt had made
+            except (cp.cuda.runtime.CUDARuntimeError, cp.cuda.driver.CUDADriverError) as error:
+                raise ScriptError(f"the GPU failed: {error}") from None
+            with self._lock:
+                idle = [x for x in self._residents if x.there is not None and x not in operands]
+            if not idle:
+                return NotImplemented
+            max(idle, key=lambda x: (x.here is not None, x.info.bytes)).evict()
+
+    def _timed(self, run: Run, operands: Sequence[Value]) -> Value:
+        start, end = cp.cuda.Event(), cp.cuda.Event()
+        start.record()
+        result = run(*operands)
+        end.record()
+        end.synchronize()
+        seconds = cp.cuda.get_elapsed_time(start, end) * _MILLISECOND
+        device_clock.add(seconds, self._pool.used_bytes())
+        return result
+
+    def wait(self) -> None:
+        cp.cuda.get_current_stream().synchronize()
+
+    def release(self) -> None:
+        self._pool.free_all_blocks()
+
+
+def _signature(value: Value) -> object:
+    if isinstance(value, OnDevice):
+        return value.shape, value.info.sparse
+    return type(value), getattr(value, "shape", None)

@@ -1,0 +1,76 @@
+"""Which operations have a form on the GPU. The planner and the runtime both ask here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple, TypeVar
+
+from foretell.backends.blockwise.strategy import Operation
+from foretell.backends.cuda.library import DeviceValue
+from foretell.ir.hops import FUSED
+from foretell.ir.info import Element
+
+_FAMILIES = ("fused", "generators", "linalg", "reorg")
+_MOST_SPARSE_ENTRIES = 2**31 - 1
+
+Run = Callable[..., DeviceValue]
+"""Takes and gives values on the device. It may assume that the operator's rule accepted them."""
+Offer = Callable[[Operation], Run | None]
+_Function = TypeVar("_Function", bound=Callable[..., DeviceValue])
+
+ANY_OPERATOR = "*any*"
+
+
+class _Entry(NamedTuple):
+    offer: Offer
+    takes_sparse: bool
+
+
+_offers: dict[str, _Entry] = {}
+
+
+def offers(*opcodes: str, sparse: bool = False) -> Callable[[_Function], _Function]:
+    """Registers a function that gives the form for an operation, if it has one."""
+
+    def register(offer: _Function) -> _Function:
+        _offers.update(dict.fromkeys(opcodes, _Entry(offer, sparse)))
+        return offer
+
+    return register
+
+
+def form_of(*opcodes: str, sparse: bool = False) -> Callable[[_Function], _Function]:
+    """Registers a form that always applies."""
+
+    def register(run: _Function) -> _Function:
+        offers(*opcodes, sparse=sparse)(lambda _: run)
+        return run
+
+    return register
+
+
+@cache
+def _load_families() -> None:
+    for family in _FAMILIES:
+        import_module(f"{__package__}.{family}")
+
+
+def form_for(operation: Operation, *, strict_math: bool = False) -> Run | None:
+    """In a plan, shapes must be exact, but a scalar's value may be unknown."""
+    _load_families()
+    values = (*operation.operands, *operation.results)
+    matrices = [x for x in values if x.is_matrix]
+    if not matrices or not all(x.shape and x.cells for x in matrices):
+        return None
+    if not all(x.is_matrix or x.is_scalar or x.is_absent for x in values):
+        return None
+    if operation.opcode != "rand" and any(x.element is Element.STRING for x in values):
+        return None
+    entry = _offers.get(FUSED if operation.cplan else operation.opcode, _offers[ANY_OPERATOR])
+    if sparse := [x for x in matrices if x.sparse]:
+        longest = max(max(x.stored_cells, x.max_rows, x.max_cols) for x in sparse)
+        if strict_math or not entry.takes_sparse or longest > _MOST_SPARSE_ENTRIES:
+            return None
+    return entry.offer(operation)

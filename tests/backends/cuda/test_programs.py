@@ -1,0 +1,171 @@
+"""Whole programs on a real GPU, and what `--gpu` says where there is none."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import foretell as ft
+from foretell.cost.gpu_probe import calibrated_gpu
+from tests.support.gpus import needs_gpu
+from tests.support.operators import as_dense
+
+CHANCE = np.random.default_rng(1)
+INPUTS = {
+    "X": CHANCE.random((40_000, 12)),
+    "A": CHANCE.random((30, 30)) + 30 * np.eye(30),
+    "S": sp.random_array((2000, 300), density=0.01, format="csr", rng=CHANCE),
+}
+ON_THE_GPU = [
+    "t(X) %*% X",
+    "X %*% A[1:12, 1:5]",
+    "t(X) %*% X[, 3]",
+    "A %*% t(A[1:7, ])",
+    "solve(A, A[, 1:2] + 1)",
+    "inv(A)",
+    "cholesky(A + t(A))",
+    "S %*% X[1:300, 1]",
+    "S %*% X[1:300, ]",
+    "t(S) %*% X[1:2000, ]",
+    "t(X[1:2000, 1]) %*% S",
+    "t(S) %*% S",
+    "rowMeans(t(X)) + rowMins(t(X))",
+    "rowIndexMax(round(3 * X)) - rowIndexMin(X / (X > 0.3) * (X > 0.3))",
+    "cbind(rbind(A, rev(A)), cumsum(X[1:60, ]))",
+    "matrix(A, 10, 90, byrow=FALSE) + matrix(A, 10, 90)",
+    "A + diag(diag(A))",
+    "diag(A %*% t(A + 1))",
+    "seq(10, 1, -0.5) * as.scalar(A[2, 3])",
+]
+EXACTLY = ["rand(rows=301, cols=703, seed=7)", "rand(rows=3, cols=3, min=-2, max=5, seed=-9)"]
+DESCENT = """
+w = matrix(0, ncol(X), 1)
+for (i in 1:2000) w = w - (t(X) %*% (X %*% w - 1)) / nrow(X) / 10
+R = w
+"""
+
+
+def program(text, **settings):
+    used = {name: x for name, x in INPUTS.items() if name in text}
+    return ft.compile(text, inputs=used, outputs=["R"], **settings)
+
+
+def result(text, **settings):
+    return as_dense(program(text, **settings).run()["R"])
+
+
+def measured(text, **settings):
+    return json.loads(program(text, **settings).explain(analyze=True).to_json())
+
+
+def operators(plan):
+    return [x for line in plan["lines"] for x in line["operators"]]
+
+
+@needs_gpu
+@pytest.mark.parametrize("fusion", ["never", "always"])
+@pytest.mark.parametrize("expression", ON_THE_GPU + EXACTLY)
+def test_each_form_runs_there_and_gives_the_reference_result(expression, fusion):
+    text, tolerance = f"R = {expression}", 1e-11 * (expression not in EXACTLY)
+    actual = result(text, gpu="force", fusion=fusion, verify=True)
+    np.testing.assert_allclose(actual, result(text, optimize=False), tolerance, tolerance / 100)
+    steps = [x for x in operators(measured(text, gpu="force", fusion=fusion)) if x["rows"]]
+    assert all(x["actual"]["gpu_seconds"] for x in steps if x["opcode"] != "h2d")
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "text",
+    [
+        "R = solve(t(A[1:5, ]) %*% A[1:5, ], A[, 1])",
+        "R = inv(cbind(A[, 1:29], A[, 1]))",
+        "R = cholesky(A)",
+        "R = cholesky(-A - t(A))",
+        "R = A[as.scalar(A[1, 1]) + 5, ]",
+    ],
+)
+def test_errors_are_those_of_the_cpu(text):
+    with pytest.raises(ft.ScriptError) as expected:
+        result(text)
+    with pytest.raises(ft.ScriptError) as actual:
+        result(text, gpu="force")
+    assert str(actual.value) == str(expected.value)
+
+
+@needs_gpu
+def test_a_loop_sends_its_data_once():
+    plan = measured(DESCENT, gpu=True)
+    assert plan["counts"]["gpu"] > 0
+    assert plan["actual"]["gpu_peak_bytes"] == pytest.approx(INPUTS["X"].nbytes, rel=0.1)
+    assert 0 < plan["actual"]["gpu_seconds"] < plan["actual"]["seconds"]
+    np.testing.assert_allclose(result(DESCENT, gpu=True), result(DESCENT), rtol=1e-9)
+
+
+@needs_gpu
+def test_the_budget_holds_where_the_plan_cannot_know_the_sizes():
+    text = """
+    L = list()
+    Y = removeEmpty(target=X, margin="rows")
+    for (i in 1:6) L = append(L, Y + i)
+    R = Y
+    for (i in 1:6) R = R * as.matrix(L[i])
+    """
+    budget = 3.5 * INPUTS["X"].nbytes
+    assert 0 < measured(text, gpu="force", gpu_memory=budget)["actual"]["gpu_peak_bytes"] <= budget
+    np.testing.assert_array_equal(result(text, gpu="force", gpu_memory=budget), result(text))
+
+
+@needs_gpu
+def test_a_change_on_one_side_is_not_lost_on_the_other():
+    text = """
+    B = A + 0; C = B; R = B
+    for (i in 1:30) {
+      R = R + B %*% C
+      B = order(target=B, by=i)
+      B[i, i] = i
+    }
+    """
+    for settings in ({}, {"gpu_memory": 20_000}):
+        actual = result(text, gpu="force", **settings)
+        np.testing.assert_allclose(actual, result(text, optimize=False), rtol=1e-12)
+
+
+@needs_gpu
+def test_jit_sees_inputs_that_changed_and_serves_threads():
+    norm = ft.jit(lambda x: np.sqrt((x * x).sum(axis=1)), gpu="force")
+
+    def check(seed):
+        x = np.random.default_rng(seed).random((500, 7))
+        for _ in range(20):
+            x += 1
+            np.testing.assert_allclose(norm(x), np.linalg.norm(x, axis=1), rtol=1e-14)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, range(4)))
+
+
+@needs_gpu
+def test_calibration_measures_the_card():
+    gpu = calibrated_gpu()
+    assert gpu.origin == "calibrated"
+    assert gpu.bandwidth > gpu.upload_bandwidth > 0
+
+
+def test_a_run_with_no_device_says_why_and_explain_still_works(tmp_path):
+    script = tmp_path / "a.dml"
+    script.write_text('print("started")\nprint(sum(rand(rows=10, cols=10)))')
+
+    def foretell(*words):
+        env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        argv = [sys.executable, "-m", "foretell", *words]
+        return subprocess.run(argv, env=env, capture_output=True, text=True, check=False)
+
+    for done in (foretell("run", "--gpu", script), foretell("-f", script, "-gpu", "force")):
+        assert (done.returncode, done.stdout) == (1, "")
+        assert done.stderr.startswith("foretell: error: cannot run on a GPU: ")
+    assert "data-sheet figures" in foretell("explain", script, "--gpu").stdout
