@@ -11,7 +11,7 @@ from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.ir.info import constant
 from foretell.ir.spans import Source, Span
-from foretell.plan.instructions import Instruction
+from foretell.plan.instructions import Instruction, Place
 from foretell.plan.placement import Reason
 from foretell.reports.units import duration, memory
 
@@ -87,7 +87,7 @@ def _copying(
     span, first = instruction.origin.span, next(iter(instruction.operands), None)
     name = next((x.text() for x in instruction.origin.operands if x), "the matrix")
     copies = f"{name} is copied on each of {runs:,.0f} runs"
-    if first is None or not first.info.is_matrix:
+    if first is None or not first.info.is_matrix or first.place is not Place.VARIABLE:
         return
     if instruction.opcode in ("cbind", "rbind", "append") and first.name in instruction.releases:
         yield Advice("copies", span, f"{copies}; make it full size once, and assign into it")

@@ -52,7 +52,7 @@ def test_one_quick_pass_does_not_pay_for_the_transfer():
     plan = steps(FROM_THE_CPU + "print(sum(X))", fusion="always")
     assert {site(x) for x in plan} == {Home.LOCAL}
     (total,) = [x.placement for x in plan if x.fusion]
-    here, there = total.candidates
+    here, there = (x for x in total.candidates if x.site is not Home.DISK)
     assert (here.rejection, there.rejection) == (None, "costs more")
     assert there.compute_seconds < here.compute_seconds < there.transfer_seconds
 
