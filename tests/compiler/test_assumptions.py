@@ -128,3 +128,10 @@ def test_an_overwrite_of_a_shared_matrix_is_a_copy():
 def test_zeros_take_no_memory_until_they_are_written():
     result = foreseen("Z = matrix(0, 1e8, 1)\nwhile (FALSE) {}\nprint(toString(Z))")
     assert result.peak_bytes < 1e8 < 8e8 < result.peak_bytes_bound
+
+
+@pytest.mark.parametrize("top", ["", "A title\n", "sep=;\n"])
+def test_a_sampled_frame_has_the_columns_that_a_read_finds(tmp_path, top):
+    (tmp_path / "a.csv").write_text(top + 'a;"b;c";15\n' * 9)
+    result = foreseen(f'print(toString(read("{tmp_path / "a.csv"}", data_type="frame")))')
+    assert result.instructions[0].results[0].info.max_cols == 3

@@ -8,6 +8,7 @@ from foretell.errors import ScriptError
 from foretell.ops.frame_schema import arrow_type, type_name, type_names
 from tests.io.files import read, read_with_warnings, saved, write
 from tests.support.operators import matrix
+from tests.support.scripts import failure
 
 FRAME = pa.table(
     {
@@ -147,3 +148,11 @@ def test_parquet_from_other_programs(tmp_path):
     assert rows_of(read(tmp_path / "t")) == [["2020-01-02", "x", 3]]
     with pytest.raises(ScriptError, match='expected numbers in column "day"'):
         read(tmp_path / "t", data_type="matrix")
+
+
+@pytest.mark.parametrize("use", ["as.matrix(F)", 'transformapply(target=F, spec="{}", meta=F)'])
+@pytest.mark.parametrize(("cell", "hint"), [("NA", 'naStrings=["NA"]'), ("1,5", 'decimal=","')])
+def test_text_that_read_could_have_made_a_number_names_the_option(tmp_path, use, cell, hint):
+    (tmp_path / "a.csv").write_text(f"1;2\n3;{cell}\n")
+    text = f'F = read("{tmp_path / "a.csv"}", data_type="frame", sep=";")\nprint(sum({use}))'
+    assert hint in failure(text).message

@@ -12,7 +12,6 @@ from foretell.io.matrices import require_room
 from foretell.io.source import Source, quoted
 from foretell.io.text.output import spell_doubles
 from foretell.io.text.spellings import (
-    NA_SPELLINGS,
     parse_boolean,
     parse_number,
     parse_whole,
@@ -20,6 +19,7 @@ from foretell.io.text.spellings import (
 from foretell.ir.info import CELL_BYTES, Scalar
 from foretell.lazy import np
 from foretell.ops.frame_schema import arrow_type, default_names, notes_of, type_name, with_notes
+from foretell.ops.number_text import NA_SPELLINGS
 from foretell.ops.storage import dense
 from foretell.ops.values import Matrix, Value
 

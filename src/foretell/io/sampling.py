@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 import zlib
 from contextlib import suppress
@@ -37,7 +36,7 @@ class _Lines(NamedTuple):
 
 
 def sample_file(path: str, arguments: Options) -> Sample | None:
-    with suppress(ScriptError, OSError, ValueError, zlib.error, csv.Error):
+    with suppress(ScriptError, OSError, ValueError, zlib.error):
         source = Source(path, combine(arguments, load_metadata(path)))
         if source.is_on_disk and source.options.kind not in (Kind.SCALAR, Kind.LIST):
             sampler = _SAMPLERS.get(detect_format(source).name)
@@ -50,7 +49,9 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
 
     options = source.options
     if options.kind is Kind.FRAME:
-        cols = len(next(csv.reader(lines.seen, delimiter=(options.sep or ",")[0]), []))
+        from foretell.io.formats.csv.frame import likely_width
+
+        cols = likely_width(source, lines.seen)
         rows = max(0, lines.in_all - bool(options.header) - (options.skip or 0))
         expected = Info(Kind.FRAME, rows=Size.of(rows), cols=Size.of(cols))
         return Sample(expected, Info(Kind.FRAME))

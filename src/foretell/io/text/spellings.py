@@ -7,11 +7,6 @@ import re
 from foretell.ir.info import Scalar
 from foretell.ops.number_text import format_scalar, parse_integer
 
-NA_SPELLINGS = frozenset(
-    {"NA", "N/A", "n/a", "na", "N.A.", "n.a.", "#N/A", "<NA>", "NULL", "null", "None", "?", "\\N"}
-)
-"""Read as missing, with a warning, unless `naStrings` is given."""
-
 _PLAIN = re.compile(
     r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE
 )

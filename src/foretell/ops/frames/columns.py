@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -10,7 +11,7 @@ from foretell.errors import ScriptError
 from foretell.ir.info import Scalar
 from foretell.lazy import np, pa, pc
 from foretell.ops.frame_schema import arrow_type, default_names, type_name
-from foretell.ops.number_text import format_double, parse_double, parse_integer
+from foretell.ops.number_text import NA_SPELLINGS, format_double, parse_double, parse_integer
 from foretell.ops.values import Dense
 
 Frame: TypeAlias = Any
@@ -24,6 +25,7 @@ _NOT_FINITE = frozenset(
     sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")
 )
 _LONGEST_QUOTE = 40
+_WITH_COMMA = re.compile(r"[+-]?[0-9][0-9.]*,[0-9][0-9,.]*")
 
 
 def make_frame(columns: Sequence[Column], rows: int, names: Sequence[str] | None = None) -> Frame:
@@ -155,9 +157,18 @@ def converted(column: Column, column_type: str, name: str = "") -> Column:
             shown = quoted(value) if isinstance(value, str) else value
             wanted = "a number" if column_type.startswith("FP") else f"of type {column_type}"
             place = f" in column {name}" if name else ""
-            raise ScriptError(f"the value {shown}{place} is not {wanted}") from None
+            raise ScriptError(f"the value {shown}{place} is not {wanted}{_hint(value)}") from None
 
     return map_distinct(column, convert, column_type)
+
+
+def _hint(value: Scalar) -> str:
+    """A frame holds text as it was written, unless `read` is told more."""
+    if value in NA_SPELLINGS:
+        return f'; if it marks a missing value, read the file with naStrings=["{value}"]'
+    if isinstance(value, str) and _WITH_COMMA.fullmatch(value):
+        return '; read the file with a schema, and with decimal="," if that is its decimal mark'
+    return ""
 
 
 def as_doubles(column: Column, name: str = "") -> Dense:

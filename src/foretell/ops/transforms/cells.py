@@ -30,6 +30,8 @@ def prepared(column: Column, treatment: Treatment) -> Column:
     try:
         return pa.array(as_doubles(column, treatment.name))
     except ScriptError as error:
+        if not error.message.endswith("is not a number"):  # it has a likelier cure
+            raise
         raise ScriptError(f"{error.message}; if it is a category, recode the column") from None
 
 

@@ -22,9 +22,10 @@ from foretell.io.formats.csv.records import (
 from foretell.io.frames import parse_cell, require_frame_room, stated_types, with_schema
 from foretell.io.source import Part, Source
 from foretell.io.text.lines import decoded_text
-from foretell.io.text.spellings import NA_SPELLINGS, parse_number
+from foretell.io.text.spellings import parse_number
 from foretell.lazy import np
 from foretell.ops.frame_schema import ColumnNotes, default_names, filled_names, with_notes
+from foretell.ops.number_text import NA_SPELLINGS
 from foretell.ops.values import Value
 
 _SAMPLE_LINES = 64
@@ -113,7 +114,14 @@ def _usual_width(sample: Sequence[Record]) -> tuple[int, float]:
     return width, widths[width] / max(widths.total(), 1)
 
 
-def _guess_separator(source: Source, lines: Sequence[str]) -> str:
+def likely_width(source: Source, lines: Sequence[str]) -> int:
+    """From the first lines of a file, for a forecast."""
+    lines = lines[source.options.skip or 0 :][:_SAMPLE_LINES]
+    sep = source.options.sep or declared_separator(lines) or _likely_separator(source, lines)
+    return _usual_width(list(records(lines, sep)))[0]
+
+
+def _likely_separator(source: Source, lines: Sequence[str]) -> str:
     lines = [line for line in lines if not NOTE_LABEL.match(line)]
 
     def fit(sep: str) -> float:
@@ -121,7 +129,11 @@ def _guess_separator(source: Source, lines: Sequence[str]) -> str:
         expected = source.options.cols
         return share if (width > 1 if expected is None else width == expected) else 0
 
-    sep = max(_SEPARATORS, key=fit)
+    return max(_SEPARATORS, key=fit)
+
+
+def _guess_separator(source: Source, lines: Sequence[str]) -> str:
+    sep = _likely_separator(source, lines)
     if sep != ",":
         shown = "\\t" if sep == "\t" else sep
         source.warn(f'{source.path}: split at "{shown}"; pass sep="{shown}" to say so')

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from foretell.io.formats.csv.records import Record, declared_separator, line_span, records
 from foretell.io.source import Source, quoted
 from foretell.io.text.lines import part_chunks
-from foretell.io.text.spellings import NA_SPELLINGS, parse_grouped, parse_number
+from foretell.io.text.spellings import parse_grouped, parse_number
+from foretell.ops.number_text import NA_SPELLINGS
 
 _MOST_SAMPLE_LINES = 64
 _FEWEST_SAMPLE_LINES = 8

@@ -25,8 +25,9 @@ from foretell.io.matrices import stack_rows
 from foretell.io.source import Source, quoted
 from foretell.io.text.fields import NEWLINE, Fields, parse_chunks, split_at, split_words
 from foretell.io.text.lines import Chunk, part_chunks
-from foretell.io.text.spellings import NA_SPELLINGS, parse_grouped, parse_number
+from foretell.io.text.spellings import parse_grouped, parse_number
 from foretell.lazy import np
+from foretell.ops.number_text import NA_SPELLINGS
 from foretell.ops.values import Dense, Matrix
 
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
