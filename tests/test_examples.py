@@ -1,0 +1,58 @@
+"""The commands in examples/README.md, as written."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+COMMANDS = re.findall(r"\| `(.*)` \|", (EXAMPLES / "README.md").read_text())
+
+
+@pytest.fixture
+def shell(tmp_path):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+    def run(command):
+        done = subprocess.run(
+            command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True, check=False
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    return run
+
+
+def command_for(name):
+    (command,) = [x for x in COMMANDS if name in x]
+    return command
+
+
+def test_a_job_is_sized_from_metadata_and_its_script_runs(shell, tmp_path):
+    request = shell(command_for("request.py"))
+    assert 100 < int(re.search(r"--mem=(\d+)M", request)[1]) <= 64_000
+    features = np.random.default_rng(0).random((500, 3))
+    np.savetxt(
+        tmp_path / "few.csv", np.column_stack([features, features @ [1, 2, 3] + 4]), "%.17g", ","
+    )
+    shell("python examples/batch_job/request.py few.csv | sh")
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "weights.csv"), [1, 2, 3, 4], rtol=1e-5)
+
+
+def test_the_slow_line_is_shown_and_mended(shell):
+    before, _, after = (
+        shell(command_for("slow_line.py")).partition("centred = X")[2].partition("\n\n")
+    )
+    assert re.search(r"np.linalg.svd.*1,200 x 1,200", before)
+    assert "diagonal-of-product" in after
+    assert "1,200 x 1,200" not in after
+
+
+def test_a_model_is_trained_on_a_messy_file_and_scores_new_rows(shell):
+    assert shell(command_for("train.dml")) == "trained on 200 flats, with 9 features\n"
+    assert shell(command_for("score.dml")) == "mean error 39.0 on a mean rent of 1153.0\n"
