@@ -49,11 +49,11 @@ class Launcher:
         wanted = -(-height * columns // tiling.rows_in_a_block)
         blocks = min(wanted, max(1, self._blocks // tiling.tiles))
         if self._finish is None:
-            self._fused((blocks, tiling.tiles), (THREADS,), arguments)
+            self._fused((blocks, tiling.tiles), (THREADS,), (*arguments,))
             return tuple([results[at] for at in self._cplan.outputs])
         count = blocks * tiling.parts_in_a_block
         parts, totals = cp.empty(self._partial_cells * count), cp.empty(self._cells)
-        self._fused((blocks, tiling.tiles), (THREADS,), [*arguments, parts])
+        self._fused((blocks, tiling.tiles), (THREADS,), (*arguments, parts))
         grid = min(self._cells, self._blocks)
         self._finish((grid,), (THREADS,), (rows, np.int64(count), parts, totals))
         results |= self._taken_apart(totals)
