@@ -10,7 +10,10 @@ def main() -> int:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Importing and compiling make many objects and little garbage.
     gc.set_threshold(200_000)
-    from foretell.cli.commands import run_command
+    try:
+        from foretell.cli.commands import run_command
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
 
     status = run_command()
     gc.freeze()  # spares the collections at exit
