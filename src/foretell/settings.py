@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from foretell.cgroups import cpu_limit
@@ -179,6 +179,14 @@ def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Setting
         )
     settings = settings or DEFAULT_SETTINGS
     return settings.replace(**changes) if changes else settings
+
+
+def split_settings(
+    settings: Settings, keywords: Mapping[str, Any], own: Container[str]
+) -> tuple[Settings, dict[str, Any]]:
+    """For keywords that are passed on to a function. Its `own` parameters come before fields."""
+    changes = {k: x for k, x in keywords.items() if k in Settings._fields and k not in own}
+    return configured(settings, changes), {k: x for k, x in keywords.items() if k not in changes}
 
 
 DEFAULT_SETTINGS = Settings()

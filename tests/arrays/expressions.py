@@ -114,10 +114,11 @@ def assigned(x, key, value):
 
 
 def through(x, view, value):
+    """Dense, as a slice of a sparse array is a copy."""
     x = (
         np.copy(np.atleast_1d(x), order="C")
         if isinstance(x, np.ndarray)
-        else np.atleast_1d(x).copy()
+        else np.atleast_1d(x.toarray() if hasattr(x, "toarray") else x).copy()
     )
     view(x)[...] = value
     return x

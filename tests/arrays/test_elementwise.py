@@ -87,3 +87,33 @@ def test_a_shape_error_is_raised_at_its_line():
         __file__,
         "a + np.ones(3)",
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_astype_rounds_at_once(dtype):
+    def narrowed(x):
+        return x.astype(dtype).astype(float), x.astype(dtype) == x, x[0].astype(dtype) - x[0]
+
+    agrees(narrowed, np.array([0.1, 0.5, -1 / 3, 0, 1e-50, np.nan]))
+
+
+def test_a_python_integer_of_any_size_may_meet_floats():
+    def function(x):
+        changed = x.copy()
+        changed[0] = 10**20
+        return x / 10**18, x < 2**64, np.where(x > 0, x, -(10**20)), x[: 2**63 - 1], changed
+
+    agrees(function, np.array([1.5, -2]))
+    with pytest.raises(ft.UnsupportedError, match=r"beyond 2\^53"):
+        ft.asarray([1, 2]) + 2**60
+
+
+def test_a_list_of_floats_and_large_integers_is_rounded_as_by_numpy():
+    mixed = [0.5, 2**53 + 1, -(2**62) - 1]
+    assert ft.asarray(mixed).tolist() == np.asarray(mixed).tolist()
+    with pytest.raises(ft.UnsupportedError, match=r"beyond 2\^53"):
+        ft.asarray(mixed[1:])
+
+
+def test_a_python_integer_to_a_negative_power_is_a_float():
+    assert ft.jit(lambda n: n**-2)(4) == 1 / 16

@@ -1,3 +1,7 @@
+import gc
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -88,3 +92,64 @@ def test_files_are_read_and_written(tmp_path):
         assert_like((ft.read(path)[:, 1:] + 1).compute(), X[: 30 * scale, 1:] * scale + 1)
     with pytest.raises(ft.ScriptError, match="no such file"):
         ft.read(tmp_path / "y.csv")
+
+
+def test_a_large_operand_that_was_filled_again_is_an_error():
+    buffer = np.zeros(200_000)
+    total = ft.asarray(buffer.copy()) + buffer
+    assert total.sum().compute() == 0
+    buffer[:] = 1
+    with pytest.raises(ft.UsageError, match="operand was changed"):
+        total.compute()
+
+
+def test_slices_of_one_matrix_are_told_apart():
+    parts = [ft.asarray(X[at : at + 2]) for at in (0, 2, 2, 4, 0)]
+    assert len(Graph([x._foretell_term.node for x in parts]).values) == 3
+    assert_like(ft.compute(*parts), [X[at : at + 2] for at in (0, 2, 2, 4, 0)])
+
+
+def test_a_pickle_holds_the_value():
+    arrays = ft.asarray(X) > 0, ft.asarray(sp.csr_array(X)) * 2, ft.asarray(Y).sum()
+    assert_like(ft.compute(*pickle.loads(pickle.dumps(arrays))), ft.compute(*arrays))
+
+
+def test_a_method_of_numpys_that_is_missing_says_so():
+    lazy = ft.asarray(X)
+    assert not hasattr(lazy, "flat")
+    with pytest.raises(ft.ForetellError, match=r"does not support \.view; call \.compute"):
+        lazy.view()
+
+
+def fresh_expression(_):
+    (ft.asarray(np.ones((60, 60))) @ Y)[3].compute()
+
+
+def watched_step(w):
+    w = (w - 0.001 * np.tanh(w))[::-1]
+    float(w.sum())
+    return w
+
+
+def assignment(w):
+    w[1:] += 0.001
+    return w
+
+
+@pytest.mark.parametrize("trip", [fresh_expression, watched_step, assignment])
+def test_memory_stays_flat_over_many_trips(trip):
+    """Each trip makes arrays of 30 kB and several objects, so keeping either would show."""
+    w, held = ft.asarray(np.ones(3600)), []
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            for _ in range(300):
+                w = trip(w)
+            if w is not None:
+                w.sum().compute()
+            gc.collect()
+            held.append((tracemalloc.get_traced_memory()[0], len(gc.get_objects())))
+    finally:
+        tracemalloc.stop()
+    assert held[2][0] - held[1][0] < 300 * 1000
+    assert held[2][1] - held[1][1] < 300 * 5

@@ -90,16 +90,6 @@ def test_a_scipy_matrix_on_the_left_stays_lazy(kind):
     assert_like(sp.csr_array(product), sp.csr_array(expected))
 
 
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-@pytest.mark.parametrize("kind", [sp.csr_matrix, sp.csc_matrix, np.matrix])
-@pytest.mark.parametrize(
-    "function", [lambda m, b: m * b, lambda m, b: b * (2 * m).T, lambda m, b: m[:, :] ** 2]
-)
-def test_a_star_that_would_change_its_meaning_under_jit_is_refused(kind, function):
-    with pytest.raises(ft.UnsupportedError, match="matrix classes"):
-        ft.jit(function)(kind(A), B)
-
-
 def test_a_matrix_class_still_scales_and_multiplies_by_name():
     function = ft.jit(lambda m, b: (2 * m).multiply(b).sum() + (m @ b).sum(), threads=1)
     assert function(sp.csr_matrix(A), B) == pytest.approx((2 * A * B).sum() + (A @ B).sum())

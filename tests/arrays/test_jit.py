@@ -1,3 +1,7 @@
+import functools
+import itertools
+import types
+
 import numpy as np
 import pytest
 
@@ -70,3 +74,86 @@ def test_results_are_never_reused():
 def test_a_branch_on_data_says_what_to_use():
     with pytest.raises(ft.NoValueError, match=r"argument a.*ft\.cond"):
         ft.jit(lambda a: a if a[0, 0] > 0 else -a)(X)
+
+
+def test_a_method_sees_the_present_attributes_of_its_object():
+    class Model:
+        def __init__(self):
+            self.layers, self.scale, self.traces = [{"w": np.ones(2)}], 1.0, itertools.count()
+
+        @ft.jit
+        def predict(self, x):
+            next(self.traces)
+            return x * self.layers[0]["w"] * self.scale
+
+    model, seen = Model(), []
+    for change in ("pass", "pass", "model.scale = 3.0", "model.layers[0]['w'] *= 2", "pass"):
+        exec(change)
+        seen.append(model.predict(np.ones(2))[0])
+    assert seen == [1, 1, 3, 6, 6]
+    assert next(model.traces) == 3
+
+
+def test_an_objects_generator_gives_new_numbers_at_each_call():
+    class Noise:
+        def __init__(self):
+            self.rng = np.random.default_rng(0)
+
+    noisy, ours, theirs = ft.jit(lambda noise, x: x + noise.rng.random(2)), Noise(), Noise()
+    for _ in range(3):
+        np.testing.assert_allclose(noisy(ours, np.zeros(2)), theirs.rng.random(2))
+
+
+def update_in_place(w):
+    w -= 1
+
+
+def update_entries(x):
+    totals = [np.zeros(3), np.zeros(3)]
+    for total in totals:
+        total += x
+    return totals
+
+
+def update_a_view(x):
+    whole = np.zeros(6)
+    half = whole[:3]
+    half += x
+    return whole + x[0]
+
+
+def refill_a_buffer(x):
+    buffer = np.zeros(200_000)
+    total = x[0] + buffer
+    buffer += 1
+    return total + buffer
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (update_in_place, "changing an argument in place"),
+        (update_entries, "under another name"),
+        (update_a_view, "under another name"),
+        (refill_a_buffer, r"(?s)operand was changed.*total = x\[0\] \+ buffer"),
+        (lambda x: types.SimpleNamespace(x=x), "a result of type SimpleNamespace"),
+        (lambda x: np.array([x[0], x[1]]), r"np.stack for np.array"),
+    ],
+)
+def test_what_a_trace_would_get_wrong_is_refused(function, words):
+    with pytest.raises(ft.UsageError, match=words):
+        ft.jit(function)(np.ones(3))
+
+
+def test_a_generator_is_refused_as_an_argument():
+    with pytest.raises(ft.UnsupportedError, match="random generator"):
+        ft.jit(lambda x, rng: x + rng.random())(1.0, np.random.default_rng())
+
+
+def test_explain_leaves_a_function_its_own_keywords():
+    def function(scale, x, threads):
+        memory = x * scale * threads
+        return memory + 1
+
+    plan = ft.jit(functools.partial(function, 2)).explain(np.ones(3), threads=0.5, memory="8GB")
+    assert "budget 8.0 GB" in str(plan)

@@ -80,3 +80,12 @@ def test_systemds_functions_are_there_with_the_extra():
     assert "License" not in ft.library.normalize.__doc__
     scaled, *_ = ft.library.normalize(X)
     np.testing.assert_allclose(scaled, (X - X.min(axis=0)) / np.ptp(X, axis=0))
+
+
+def test_a_function_of_the_jar_loads_unless_its_file_does_not_define_it():
+    pytest.importorskip("systemds")
+    assert "X_train" in inspect.signature(ft.library.sherlock).parameters
+    with pytest.raises(ft.ScriptError, match=r"postprocessing\.dml, which SystemDS's package"):
+        ft.library.deepWalk(np.ones((3, 3)), 1, 2, 1, 2)
+    with pytest.raises(AttributeError, match="defines no function xdummy1"):
+        ft.library.xdummy1  # noqa: B018

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product, starmap
 from typing import Any
 
 from foretell.api.tables import to_pandas
@@ -43,7 +44,8 @@ def to_value(name: str, value: Any) -> Value:
     array = array.reshape(-1, 1) if array.ndim == 1 else array
     if not sparse:
         # A view, so that the caller's array is never taken for one that may be overwritten.
-        return np.require(array, np.float64, ["C", "A", "E"]).view()
+        cells = np.asarray(array, np.float64, "C")
+        return cells.view() if cells.flags.aligned else cells.copy()
     matrix = sp.csr_array(array, dtype=np.float64)
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()
@@ -75,22 +77,24 @@ def _with_pandas(value: Any) -> Any:
 
 def unshared(outputs: Iterable[Value], inputs: Iterable[Value]) -> list[Any]:
     """The outputs, sharing no memory with the inputs or with each other."""
+    outputs = list(outputs)
+    if all(map(is_scalar, outputs)):
+        return outputs
     handed_out = [buffer for value in inputs if is_matrix(value) for buffer in _buffers(value)]
+    return [_apart_from(handed_out, value) for value in outputs]
 
-    def convert(value: Value) -> Any:
-        if isinstance(value, ListValue):
-            items = [convert(item) for item in value.items]
-            return dict(zip(value.names, items, strict=True)) if value.names else items
-        if not is_matrix(value):
-            return value
-        if any(
-            np.may_share_memory(mine, other) for mine in _buffers(value) for other in handed_out
-        ):
-            value = value.copy()
-        handed_out.extend(_buffers(value))
+
+def _apart_from(handed_out: list[Any], value: Value) -> Any:
+    if isinstance(value, ListValue):
+        items = [_apart_from(handed_out, item) for item in value.items]
+        return dict(zip(value.names, items, strict=True)) if value.names else items
+    if not is_matrix(value):
         return value
-
-    return [convert(value) for value in outputs]
+    buffers = _buffers(value)
+    if any(starmap(np.may_share_memory, product(buffers, handed_out))):
+        return value.copy()
+    handed_out += buffers
+    return value
 
 
 def _buffers(matrix: Value) -> list[Any]:

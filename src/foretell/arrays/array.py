@@ -4,78 +4,42 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foretell.arrays import cutting, evaluation, indexing, protocols
-from foretell.arrays.conversion import to_numpy
-from foretell.arrays.elementwise import cast
+from foretell.arrays import evaluation, indexing, layouts, matrix_classes, protocols
+from foretell.arrays.conversion import input_term, to_numpy
+from foretell.arrays.elementwise import converted
 from foretell.arrays.graph import Graph
-from foretell.arrays.index_keys import parse_key
+from foretell.arrays.index_keys import Key, Window, parse_key
 from foretell.arrays.methods import NumPyMethods
 from foretell.arrays.sites import here
 from foretell.arrays.terms import INT, Term, shape_text
-from foretell.errors import ShapeError, UnsupportedError
+from foretell.arrays.views import Holder
+from foretell.errors import NoValueError, ShapeError, UnsupportedError
 from foretell.settings import DEFAULT_SETTINGS, Settings, configured
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
 
-
-class View(NamedTuple):
-    base: Array
-    read: Callable[[Term], Term]
-    write: Callable[[Term, Term], Term]
-    """Takes the base and the view's new value, and gives the base's."""
+_ASKED_BY_A_LIBRARY = (
+    "\n  Here a library asked for the values. Leave out np.asarray(x), and write np.stack for "
+    "np.array([x, y]), np.hstack for np.c_ and np.r_, and ft.asarray(table)[x] for table[x]."
+)
 
 
-class Array(NumPyMethods):
+class Array(Holder, NumPyMethods):
     """An array of up to two dimensions that is computed only when its value is needed.
 
     It works with NumPy's operators and functions. Make one with `asarray`, `read` or `placeholder`.
     """
 
-    __slots__ = ("_derived_from", "_term", "_view")
+    __slots__ = ()
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
-
-    def __init__(self, term: Term, view: View | None = None) -> None:
-        self._view = view
-        self._derived_from = view and view.base._foretell_term
-        self._hold(term)
-        cutting.limit_history(term.node, DEFAULT_SETTINGS)
-
-    def _hold(self, term: Term) -> None:
-        self._term = term
-        term.node.holders += 1
-        term.node.is_array = True
-
-    def __del__(self) -> None:
-        if hasattr(self, "_term"):
-            self._term.node.holders -= 1
-
-    @property
-    def _foretell_term(self) -> Term:
-        if self._view and (base := self._view.base._foretell_term) is not self._derived_from:
-            self._derived_from = base
-            self._replace_term(self._view.read(base))
-        return self._term
-
-    def _replace_term(self, term: Term) -> None:
-        self._term.node.holders -= 1
-        self._hold(term)
-        cutting.limit_history(term.node, DEFAULT_SETTINGS)
-
-    def _overwrite(self, term: Term) -> None:
-        """As in NumPy, the array that this one is a view of changes too."""
-        if self._view is None:
-            self._replace_term(term._replace(by_column=self._term.by_column))
-        else:
-            base = self._view.base
-            base._overwrite(self._view.write(base._foretell_term, term))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -103,6 +67,15 @@ class Array(NumPyMethods):
     def size(self) -> Any:
         return prod(self.shape)
 
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Any:
+        """Of the dense result."""
+        return self.size * self.itemsize
+
     def compute(self, *, settings: Settings | None = None, **changes: Any) -> Any:
         """The value, as a new NumPy array or scalar, or as a SciPy array if it is sparse."""
         return computed([self._foretell_term], configured(settings, changes))[0]
@@ -128,35 +101,41 @@ class Array(NumPyMethods):
         )
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
-        return Array(cast(self._foretell_term, dtype))
+        term = self._foretell_term
+        if not copy and term.shape and term.dtype == dtype:
+            return self
+        return _copied(converted(term, dtype), term, "K")
 
     def copy(self, order: str = "C") -> Array:
-        return Array(self._foretell_term._replace(by_column=order == "F"))
+        return _copied(term := self._foretell_term, term, order)
 
     def toarray(self) -> Array:
         """The same values, to come back from `compute` as a NumPy array."""
-        return Array(self._foretell_term._replace(sparse=False))
+        term = self._foretell_term._replace(sparse=False, is_matrix_class=False)
+        return Array(term._replace(strides=layouts.packed(term.shape, None)))
 
     def item(self) -> Any:
-        return np.asarray(self).item()
+        return self._dense().item()
 
     def tolist(self) -> Any:
-        return np.asarray(self).tolist()
+        return self._dense().tolist()
 
     def __getitem__(self, index: Any) -> Array:
         term = self._foretell_term
-        key = parse_key(term, index)
+        key = _key(term, index)
         picked = indexing.select(term, key)
-        if not (key.is_basic and picked.shape):
+        is_array = picked.shape or index is ... or (type(index) is tuple and _has_dots(index))
+        if not (is_array and key.is_basic) or term.sparse:
+            if picked.is_matrix_class and picked.ndim == 1:
+                raise matrix_classes.refused("an index that gives one dimension")
             return Array(picked)
-        return Array(
-            picked,
-            View(self, lambda x: indexing.select(x, key), lambda x, y: indexing.assign(x, key, y)),
+        return self._view(
+            picked, lambda x: indexing.select(x, key), lambda x, y: indexing.assign(x, key, y)
         )
 
     def __setitem__(self, index: Any, value: Any) -> None:
         term = self._foretell_term
-        self._overwrite(indexing.assign(term, parse_key(term, index), value))
+        self._overwrite(indexing.assign(term, _key(term, index), value))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)
@@ -167,7 +146,13 @@ class Array(NumPyMethods):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if protocols.is_probed_by_scipy():
             return np.array(None, dtype)
-        return np.asarray(self.toarray().compute(), dtype)
+        try:
+            return np.asarray(self._dense(), dtype)
+        except NoValueError as error:
+            raise NoValueError(error.message + _ASKED_BY_A_LIBRARY, error.location) from None
+
+    def _dense(self) -> Any:
+        return computed([self._foretell_term._replace(sparse=False)])[0]
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -180,7 +165,7 @@ class Array(NumPyMethods):
     def __bool__(self) -> bool:
         if any(length not in (1, None) for length in self._term.shape):
             raise here(ShapeError("the truth of an array is ambiguous; use .any() or .all()"))
-        return bool(np.asarray(self))
+        return bool(self._dense())
 
     def __float__(self) -> float:
         return float(self.item())
@@ -200,15 +185,42 @@ class Array(NumPyMethods):
         return format(self.compute(), specification) if specification else repr(self)
 
     def __copy__(self) -> Array:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, _: object) -> Array:
-        return self.copy()
+        return self.copy("K")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the value, as the places in this process's code mean nothing elsewhere."""
+        return _restored, (self.compute(), self._term.is_matrix_class)
 
     def __repr__(self) -> str:
         term = self._term
         sparse = ", sparse" * term.sparse
         return f"<foretell.Array shape={shape_text(term.shape)}, dtype={term.dtype}{sparse}>"
+
+
+def _restored(value: Any, is_matrix_class: bool) -> Array:
+    return Array(input_term(value)._replace(is_matrix_class=is_matrix_class))
+
+
+def _copied(term: Term, original: Term, order: str) -> Array:
+    strides = layouts.following(term.shape, [original]) if order == "K" else None
+    if order in ("C", "F"):
+        strides = layouts.packed(term.shape, order)
+    return Array(term._replace(strides=strides, is_matrix_class=original.is_matrix_class))
+
+
+def _has_dots(index: tuple[Any, ...]) -> bool:
+    return type(...) in map(type, index)
+
+
+def _key(term: Term, index: Any) -> Key:
+    key = parse_key(term, index)
+    if not term.is_matrix_class or all(type(x) is Window and x.drops_axis for x in key.selectors):
+        return key
+    kept = [x._replace(drops_axis=False) if type(x) is Window else x for x in key.selectors]
+    return Key(kept, key.new_axes)
 
 
 def computed(terms: list[Term], settings: Settings | None = None) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foretell.arrays import trees
+from foretell.arrays import layouts, trees
 from foretell.arrays.array import Array
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast, promoted
@@ -104,7 +104,9 @@ def _settled(
 def _joined(a: Term, b: Term) -> Term:
     shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
     weak, sparse = a.weak and b.weak, a.sparse and b.sparse
-    return Term(Node(CARRIED), shape, promoted(a, b), sparse=sparse, weak=weak)
+    joined = Term(Node(CARRIED), shape, promoted(a, b), sparse=sparse, weak=weak)
+    is_matrix_class = a.is_matrix_class or b.is_matrix_class
+    return joined._replace(strides=layouts.packed(shape, None), is_matrix_class=is_matrix_class)
 
 
 def _as(term: Term, wanted: Term) -> Node:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from foretell.api.exchange import to_value
+from foretell.arrays import layouts
+from foretell.arrays.matrix_classes import is_matrix_class
 from foretell.arrays.nodes import data, number, transposed
+from foretell.arrays.operands import Watch, require_up_to_date
 from foretell.arrays.terms import (
     BOOL,
     EXACT_INTEGERS,
     FLOAT,
     INT,
+    PACKED,
     Line,
     Term,
-    is_matrix_class,
     require_dimensions,
     unsupported,
 )
@@ -24,7 +28,7 @@ from foretell.ops.storage import dense
 from foretell.ops.values import Value
 
 PYTHON_NUMBERS = {bool: BOOL, int: INT, float: FLOAT}
-_LARGEST_COPIED_BYTES = 2**20
+MOST_COPIED_CELLS = 2**17
 _KIND_NAMES = {"c": "complex numbers", "U": "strings", "S": "strings", "M": "dates", "m": "times"}
 
 
@@ -36,13 +40,22 @@ def term_of(value: Any) -> Term:
         term: Term = held
         return term
     if type(value) in PYTHON_NUMBERS:
-        return _number(value, PYTHON_NUMBERS[type(value)])._replace(weak=type(value) is not bool)
+        return _number(value, PYTHON_NUMBERS[type(value)], weak=type(value) is not bool)
     if isinstance(value, list | tuple) and _holds_lazy(value):
         return _stacked(value)
-    array = as_numpy(value)
-    is_small = isinstance(array, np.ndarray) and array.nbytes <= _LARGEST_COPIED_BYTES
-    term = shared_term(array.copy() if is_small else array)
-    return term._replace(star_is_product=True) if is_matrix_class(value) else term
+    require_up_to_date(value)
+    return input_term(value, is_operand=True)
+
+
+def beside_floats(operands: Sequence[Any]) -> list[Term]:
+    """NumPy rounds a Python integer that meets floats, so it may be of any size."""
+    large = [type(x) is int and abs(x) > EXACT_INTEGERS for x in operands]
+    if True not in large:
+        return [*map(term_of, operands)]
+    terms = [None if is_large else term_of(x) for x, is_large in zip(operands, large, strict=True)]
+    has_floats = any(x and x.dtype.kind == "f" for x in terms)
+    pairs = zip(operands, terms, strict=True)
+    return [term or term_of(float(x) if has_floats else x) for x, term in pairs]
 
 
 def _holds_lazy(value: Any) -> bool:
@@ -58,17 +71,26 @@ def _stacked(values: Any) -> Term:
     return stacked
 
 
-def shared_term(array: Any) -> Term:
-    """Of what `as_numpy` gave. It shares the memory of float64 in row or column order."""
+def input_term(given: Any, *, is_operand: bool = False) -> Term:
+    """It shares the memory of float64 in row or column order, except a small operand's."""
+    array = as_numpy(given)
     if array.ndim == 0:
         return _number(array.item(), array.dtype)
-    value, is_flipped = stored(array)
-    made = transposed(data(value)) if is_flipped else data(value)
-    is_sparse = not isinstance(array, np.ndarray) and array.ndim == 2
-    by_column = isinstance(array, np.ndarray) and np.isfortran(array)
-    shape = tuple(map(int, array.shape))
-    term = Term(made, shape, array.dtype, sparse=is_sparse, by_column=by_column)
-    return term._replace(star_is_product=True) if is_matrix_class(array) else term
+    is_dense = type(array) is np.ndarray
+    strides = layouts.of_input(array) if is_dense else PACKED
+    is_copied = is_operand and array.size <= MOST_COPIED_CELLS
+    value, is_flipped = stored(array.copy() if is_copied else array)
+    leaf = data(value)
+    if is_operand and not is_copied:
+        leaf.payload = Watch(value)
+    return Term(
+        transposed(leaf) if is_flipped else leaf,
+        array.shape if is_dense else tuple(map(int, array.shape)),
+        array.dtype,
+        sparse=not is_dense and array.ndim == 2,
+        strides=strides,
+        is_matrix_class=type(given) is not np.ndarray and is_matrix_class(given),
+    )
 
 
 def stored(array: Any) -> tuple[Value, bool]:
@@ -83,7 +105,9 @@ def stored(array: Any) -> tuple[Value, bool]:
 
 def as_numpy(value: Any) -> Any:
     """A NumPy or SciPy array whose values float64 can hold."""
-    if np.ma.isMaskedArray(value):
+    if type(value) is np.ndarray and value.dtype is FLOAT and value.ndim <= 2:
+        return value
+    if isinstance(value, np.ndarray) and hasattr(value, "filled"):
         raise unsupported("masked arrays", "fill the masked cells with .filled(np.nan)")
     array = value if hasattr(value, "tocsr") else _plain(value)
     require_dimensions(array.ndim)
@@ -124,11 +148,12 @@ def require_exact(integer: int) -> None:
         raise unsupported("integers beyond 2^53", "it computes in float64, which would round them")
 
 
-def _number(value: float, dtype: np.dtype[Any]) -> Term:
+def _number(value: float, dtype: np.dtype[Any], *, weak: bool = False) -> Term:
     if dtype.kind == "f":
-        return Term(number(value), (), dtype)
+        return Term(number(value), (), dtype, weak=weak)
     require_exact(whole := int(value))
-    return Term(number(value), (), dtype, limits=(whole, whole), line=Line(None, 0, whole))
+    limits, line = (whole, whole), Line(None, 0, whole)
+    return Term(number(value), (), dtype, weak=weak, limits=limits, line=line)
 
 
 def to_numpy(value: Value, ndim: int, dtype: np.dtype[Any], sparse: bool) -> Any:
@@ -144,5 +169,7 @@ def to_numpy(value: Value, ndim: int, dtype: np.dtype[Any], sparse: bool) -> Any
 def _cast(array: Any, dtype: np.dtype[Any]) -> Any:
     if array.dtype == dtype:
         return array
-    with np.errstate(all="ignore"):
+    if dtype.kind != "f":
+        return array.astype(dtype)
+    with np.errstate(all="ignore"):  # it may overflow
         return array.astype(dtype)

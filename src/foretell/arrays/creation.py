@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,7 @@ import numpy as np
 from foretell.api import tables
 from foretell.arrays import evaluation, trees
 from foretell.arrays.array import Array, computed
-from foretell.arrays.conversion import as_numpy, require_real, shared_term, term_of
-from foretell.arrays.elementwise import cast
+from foretell.arrays.conversion import input_term, require_real, term_of
 from foretell.arrays.graph import Graph
 from foretell.arrays.nodes import PARAMETER, Node, Parameter
 from foretell.arrays.sites import here
@@ -34,14 +34,14 @@ def asarray(a: Any, dtype: Any = None) -> Array:
     columns must be numeric, and its missing values become NaN.
     """
     if isinstance(a, Array):
-        return a if dtype is None else a.astype(dtype)
-    if tables.is_tabular(a):
+        return a if dtype is None else a.astype(dtype, copy=False)
+    if type(a) is not np.ndarray and tables.is_tabular(a):
         try:
             a = tables.to_cells("the table", a)
         except UnsupportedError as error:
             raise here(error) from None
-    term = term_of(a) if isinstance(a, list | tuple) else shared_term(as_numpy(a))
-    return Array(term if dtype is None else cast(term, dtype))
+    array = Array(term_of(a) if isinstance(a, (list, tuple)) else input_term(a))
+    return array if dtype is None else array.astype(dtype, copy=False)
 
 
 def placeholder(shape: Any, dtype: Any = float, *, sparsity: float | None = None) -> Array:
@@ -53,8 +53,8 @@ def placeholder(shape: Any, dtype: Any = float, *, sparsity: float | None = None
     lengths = tuple(map(_length, shape if isinstance(shape, tuple | list) else (shape,)))
     require_dimensions(len(lengths))
     require_real(dtype := np.dtype(dtype))
-    if sparsity is not None and not 0 <= sparsity <= 1:
-        raise here(UsageError(f"sparsity must be between 0 and 1, not {sparsity}"))
+    if sparsity is not None and not (isinstance(sparsity, Real) and 0 <= float(sparsity) <= 1):
+        raise here(UsageError(f"sparsity must be between 0 and 1, not {sparsity!r}"))
     is_sparse = len(lengths) == 2 and sparsity is not None and sparsity < 1
     rows, cols = (*lengths, 1, 1)[:2]
     info = matrix_info(rows, cols, density=sparsity if is_sparse else None, sparse=is_sparse)
@@ -95,8 +95,6 @@ def explain(
 ) -> Plan:
     """Say what `compute` would do for these arrays. The options are those of `Program.explain`."""
     roots = [term_of(x).node for x in trees.flatten(arrays)[1] if isinstance(x, Array)]
-    if not roots:
-        raise here(UsageError("there is no lazy array to explain; make one with ft.asarray"))
     options = {"analyze": analyze, "assume": assume, "learn_from": learn_from}
     return evaluation.explain(
         Graph(roots), configured(settings, changes), level, "compute", **options

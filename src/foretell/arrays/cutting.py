@@ -9,19 +9,19 @@ from foretell.arrays.graph import Graph
 from foretell.arrays.history import DEEPEST_HISTORY
 from foretell.arrays.nodes import ABSTRACT, Node, in_a_scope
 from foretell.arrays.sites import Site
-from foretell.settings import Settings
+from foretell.settings import DEFAULT_SETTINGS
 
 _last_cut: ContextVar[Site | None] = ContextVar("last_cut", default=None)
 
 
-def limit_history(node: Node, settings: Settings) -> None:
+def limit_history(node: Node) -> None:
     """It waits for the place of the last cut, so that each stretch has the same plan."""
     if node.depth < DEEPEST_HISTORY or in_a_scope():
         return
     is_due = _last_cut.get() in (None, node.site) or node.depth >= 2 * DEEPEST_HISTORY
     if is_due and _true_depth(node) >= DEEPEST_HISTORY:
         _last_cut.set(node.site)
-        evaluate([node], settings, cutting=True)
+        evaluate([node], DEFAULT_SETTINGS, cutting=True)
 
 
 def _true_depth(root: Node) -> int:

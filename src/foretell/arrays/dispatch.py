@@ -7,12 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
+from math import hypot, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from foretell.api.exchange import to_value
 from foretell.arrays.conversion import to_numpy
-from foretell.arrays.terms import EXACT_INTEGERS, FLOAT, INT
+from foretell.arrays.graph import size_key
+from foretell.arrays.objects import state_of
+from foretell.arrays.terms import EXACT_INTEGERS, FLOAT, INT, PACKED
 from foretell.arrays.tracing import Argument
 from foretell.arrays.trees import Layout
 
@@ -24,6 +28,7 @@ Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 """Takes the positional and the keyword arguments. Gives MISS for a call of another kind."""
 
 _COMPARED_BY_VALUE = (str, bytes)
+_MOST_CELLS_LISTED = 128
 _DEEPEST_RESULT = 50
 """Python's parser limits the nesting of brackets."""
 
@@ -33,8 +38,9 @@ def shortcut_for(
     layout: Layout,
     leaves: Sequence[Any],
     arguments: Sequence[Argument | None],
+    states: Sequence[object],
 ) -> Shortcut | None:
-    """None for arguments that take more than a glance, such as sparse matrices and tables."""
+    """None for arguments that take more than a glance, such as tables."""
     writer = _Writer()
     assert layout is not None
     names = [
@@ -42,7 +48,9 @@ def shortcut_for(
     ]
     for at, (name, leaf, argument) in enumerate(zip(names, leaves, arguments, strict=True)):
         if argument is None:
-            writer.fixed(name, leaf)
+            writer.fixed(name, leaf, states[at])
+        elif argument.sparse and leaf.format == "csr" and leaf.dtype == FLOAT:
+            writer.sparse(name, leaf, argument)
         elif not _is_plain(leaf, argument):
             return None
         elif argument.shape:
@@ -90,12 +98,25 @@ class _Writer:
         self._lines.append(f"{', '.join(entries)}, = {name}{'.values()' * (kind is dict)}")
         return [x for pair in zip(entries, layouts, strict=True) for x in self.open(*pair)]
 
-    def fixed(self, name: str, leaf: Any) -> None:
+    def fixed(self, name: str, leaf: Any, state: object) -> None:
         known = self._global(leaf)
         if type(leaf) in _COMPARED_BY_VALUE:
             self._miss_if(f"type({name}) is not {self._global(type(leaf))} or {name} != {known}")
         else:
             self._miss_if(f"{name} is not {known} or hash({name}) != {hash(leaf)}")
+            if not (state is None or leaf is None or type(leaf) is bool):
+                self._miss_if(f"{self._global(state_of)}({name}) != {self._global(state)}")
+
+    def sparse(self, name: str, leaf: Any, argument: Argument) -> None:
+        self._miss_if(
+            f"type({name}) is not {self._global(type(leaf))} or {name}.dtype != FLOAT "
+            f"or {name}.shape != {self._global(argument.shape)}"
+        )
+        self._conversions += [
+            f"{name} = {self._global(to_value)}('the array', {name})",
+            f"if {self._global(size_key)}({name}) != {self._global(size_key(argument.value))}:",
+            " return MISS",
+        ]
 
     def number(self, name: str, leaf: Any, *, is_fixed: bool) -> None:
         self._miss_if(f"type({name}) is not {self._global(type(leaf))}")
@@ -111,25 +132,30 @@ class _Writer:
 
     def array(self, name: str, argument: Argument) -> None:
         dtype = argument.dtype
+        layouts: dict[object, str] = {
+            PACKED: "not flags.c_contiguous",
+            None: "flags.c_contiguous or flags.f_contiguous",
+        }
         self._miss_if(
             f"type({name}) is not ndarray or {name}.shape != {self._global(argument.shape)} "
             f"or {name}.dtype != {self._global(dtype)}"
         )
-        if dtype != FLOAT:
-            self._conversions.append(f"{name} = {name}.astype(FLOAT, 'C')")
+        self._lines.append(f"flags = {name}.flags")
+        self._miss_if(layouts.get(argument.strides, "not flags.f_contiguous"))
+        if dtype != FLOAT or argument.strides is None:
             if dtype.kind in "iu" and dtype.itemsize == INT.itemsize:
-                # No cell is larger than the norm, which is much quicker to find than a maximum.
-                squares = f"{self._global(np.vdot)}({name}, {name})"
-                self._conversions.append(f"if {squares} >= {EXACT_INTEGERS**2 / 4}: return MISS")
-        elif argument.is_flipped:
-            self._miss_if(f"not ((flags := {name}.flags).f_contiguous and flags.aligned)")
-            self._conversions.append(f"{name} = {name}.T")
+                self._conversions.append(f"if {self._is_inexact(name, argument)}: return MISS")
+            self._conversions.append(f"{name} = {name}.astype(FLOAT, 'C')")
         else:
-            self._conversions += [
-                f"if not ((flags := {name}.flags).c_contiguous and flags.aligned):",
-                " if flags.f_contiguous: return MISS",
-                f" {name} = {name}.copy()",
-            ]
+            self._miss_if("not flags.aligned")
+            self._conversions += [f"{name} = {name}.T"] * argument.is_flipped
+
+    def _is_inexact(self, name: str, argument: Argument) -> str:
+        """Whether it may hold integers beyond 2^53. A reduction by NumPy takes 2 µs to start."""
+        if prod(argument.shape) > _MOST_CELLS_LISTED:
+            return f"{name}.max() > {EXACT_INTEGERS} or {name}.min() < {-EXACT_INTEGERS}"
+        cells = f"{name}{'.ravel()' * (len(argument.shape) > 1)}.tolist()"
+        return f"{self._global(hypot)}(*{cells}) >= {float(EXACT_INTEGERS // 2)}"
 
     def finish(self, version: Version, used: Sequence[str]) -> Shortcut:
         inputs = ", ".join([*used, *map(self._global, version.captured)])
@@ -148,6 +174,10 @@ class _Writer:
         return shortcut
 
     def _result(self, value: str, ndim: int, dtype: np.dtype[Any], sparse: bool) -> str:
+        if dtype.kind != "f" and not sparse:  # native code has shown that it fits
+            if not ndim:
+                return f"{self._global(dtype.type)}({value})"
+            return f"{value}{'.ravel()' * (ndim == 1)}.astype({self._global(dtype)})"
         if dtype != FLOAT or sparse:
             return f"{self._global(to_numpy)}({value}, {ndim}, {self._global(dtype)}, {sparse})"
         return (f"{self._global(np.float64)}({value})", f"{value}.ravel()", value)[ndim]

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from foretell.arrays.conversion import require_real, term_of
+from foretell.arrays import layouts
+from foretell.arrays.conversion import beside_floats, require_real, term_of
 from foretell.arrays.nodes import NUMBER, Node, node
 from foretell.arrays.sites import here
 from foretell.arrays.terms import (
@@ -152,6 +153,8 @@ def apply(ufunc: Any, *operands: Any) -> Term:
     name, terms = ufunc.__name__, [term_of(x) for x in operands]
     if name not in _FORMS and name not in _ON_BOOLEANS:
         raise unsupported(f"np.{name}")
+    if name == "power" and all(x.weak for x in terms) and (terms[1].limits or (0, 0))[1] < 0:
+        return apply(np.float_power, *terms)  # as Python does
     dtype = _result_dtype(ufunc, terms)
     special = _ON_BOOLEANS if dtype == BOOL else _ON_INTEGERS if dtype.kind in "iu" else {}
     form = special.get(name, _FORMS.get(name))
@@ -160,9 +163,8 @@ def apply(ufunc: Any, *operands: Any) -> Term:
     if name == "power" and dtype.kind in "iu" and terms[1].bounds[0] >= 0:
         form = "^"
     result = cellwise(form, terms, dtype)
-    result = result._replace(sparse=_stays_sparse(ufunc, terms, result.shape))
-    if any(x.star_is_product for x in terms):
-        result = result._replace(star_is_product=True)
+    if _stays_sparse(ufunc, terms, result.shape):
+        result = result._replace(sparse=True)
     return _integral(name, terms, result) if dtype.kind in "iu" else result
 
 
@@ -174,8 +176,7 @@ def cellwise(form: Form, terms: Sequence[Term], dtype: np.dtype[Any]) -> Term:
     operands = [x.node if not x.shape else x.row() if as_rows else x.column() for x in terms]
     made = node(form, *operands) if isinstance(form, str) else form(*operands)
     weak = dtype != BOOL and all(x.weak for x in terms)
-    by_column = len(shape) == 2 and {x.by_column for x in terms if x.shape == shape} == {True}
-    return Term(made, shape, dtype, is_row, weak=weak, by_column=by_column)
+    return Term(made, shape, dtype, is_row, weak=weak, strides=layouts.following(shape, terms))
 
 
 def promoted(*terms: Term) -> np.dtype[Any]:
@@ -183,7 +184,7 @@ def promoted(*terms: Term) -> np.dtype[Any]:
 
 
 def where(condition: Any, yes: Any, no: Any) -> Term:
-    terms = [term_of(x) for x in (condition, yes, no)]
+    terms = [term_of(condition), *beside_floats((yes, no))]
     dtype = promoted(*terms[1:])
     result = cellwise("ifelse", terms, dtype)._replace(weak=False)
     if dtype.kind not in "iu":
@@ -207,6 +208,14 @@ def cast(term: Term, dtype: Any) -> Term:
     if dtype.kind not in "iu":
         return made
     return exact(made, *((-_BEYOND, _BEYOND) if term.dtype.kind == "f" else term.bounds), "astype")
+
+
+def converted(term: Term, dtype: Any) -> Term:
+    """A cast that the user asked for, which rounds to a narrower float then and there."""
+    made = cast(term, dtype)
+    if made.dtype in (np.float32, np.float16) and not np.can_cast(term.dtype, made.dtype):
+        made = made._replace(node=node(f"<{made.dtype.name}>", made.node))
+    return made
 
 
 def broadcast_to(term: Term, shape: Shape, lengths: Sequence[Node]) -> Term:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from foretell.api.exchange import unshared
 from foretell.arrays.graph import Graph, general_info
 from foretell.arrays.history import still_needed, worth_keeping
-from foretell.arrays.nodes import CARRIED, CONTROL, Node
+from foretell.arrays.nodes import ABSTRACT, CARRIED, CONTROL, Node
 from foretell.arrays.sites import Site, current_site, here
-from foretell.errors import NoValueError
+from foretell.errors import NoValueError, UsageError
 from foretell.forks import NO_FORK
 from foretell.ops.values import Value
 from foretell.settings import Settings
@@ -30,7 +30,7 @@ class _Entry:
     def __init__(self, graph: Graph, varying: frozenset[int], settings: Settings) -> None:
         self.varying = varying
         self.last_use = next(_uses)
-        self.constants = [repr(x.payload) for x in graph.numbers]
+        self.constants = _constants(graph)
         self.codes = [x.site for x in graph.order]  # the key has their ids, so they must stay
         values = self.values(graph)
         names = {node: f"input{at}" for at, node in enumerate(values, 1)}
@@ -38,9 +38,15 @@ class _Entry:
         self.run = executable.prepared([*map(general_info, values.values())])
 
     def values(self, graph: Graph) -> dict[Node, Value]:
+        if not (self.varying or graph.parameters):
+            return graph.values
         numbers = [graph.numbers[at] for at in sorted(self.varying)]
         numbers += graph.parameters
         return graph.values | {x: getattr(x.payload, "number", x.payload) for x in numbers}
+
+
+def _constants(graph: Graph) -> list[str]:
+    return [repr(x.payload) for x in graph.numbers]
 
 
 def _executable(
@@ -60,29 +66,31 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
     """The values share no memory with each other, with an input or with anything that is kept."""
     graph = Graph(roots)
     _require_values(graph)
-    is_traced = bool(graph.parameters)
-    kept = [] if is_traced else still_needed(graph) if cutting else worth_keeping(graph)
-    if further := [x for x in kept if x not in roots]:
+    graph.require_unchanged_operands()
+    kept = [] if graph.parameters else still_needed(graph) if cutting else worth_keeping(graph)
+    if kept and (further := [x for x in kept if x not in roots]):
         graph = Graph([*roots, *further])
     entry = _entry(graph, settings)
-    inputs = list(entry.values(graph).values())
-    results = dict(zip(graph.roots, entry.run(*inputs), strict=True))
+    inputs = [*entry.values(graph).values()]
+    results = entry.run(*inputs)
     for node in graph.order:
         node.seen = True
-    for node in kept:
-        node.become(results[node])
-    if cutting:
-        return []
-    return unshared([results[x] for x in roots], [*inputs, *[results[x] for x in kept]])
+    if kept:
+        by_node = dict(zip(graph.roots, results, strict=True))
+        for node in kept:
+            node.become(by_node[node])
+            inputs.append(by_node[node])
+    return [] if cutting else unshared(results[: len(roots)], inputs)
 
 
 def _entry(graph: Graph, settings: Settings) -> _Entry:
     """Threads that race here only compile twice."""
     key = graph.key(), settings
-    entry, varying = _entries.get(key), frozenset[int]()
-    if entry is not None:
-        pairs = enumerate(zip(graph.numbers, entry.constants, strict=True))
-        varying = entry.varying.union([at for at, (x, old) in pairs if repr(x.payload) != old])
+    entry = _entries.get(key)
+    varying = entry.varying if entry else frozenset()
+    if entry and (constants := _constants(graph)) != entry.constants:
+        pairs = enumerate(zip(constants, entry.constants, strict=True))
+        varying = varying.union([at for at, (new, old) in pairs if new != old])
     if entry is None or varying != entry.varying:
         entry = _entries[key] = _Entry(graph, varying, settings)
         by_last_use = sorted(_entries.copy().items(), key=lambda pair: pair[1].last_use)
@@ -107,6 +115,8 @@ def lacks_values(graph: Graph) -> bool:
 
 def _require_values(graph: Graph) -> None:
     """A traced function may look at its scalar arguments. Its trace then holds for those only."""
+    if not any(x.depth == ABSTRACT for x in graph.roots):
+        return
     lacking = [x.payload for x in graph.parameters if x.payload.number is None]
     if lacking and lacking[0].name is None:
         raise here(NoValueError("this depends on a placeholder, so it can only be explained"))
@@ -127,7 +137,9 @@ def explain(
     graph: Graph, settings: Settings, level: str, name: str = "compute", **options: Any
 ) -> Plan:
     """`options` are those of `Program.explain`."""
-    if options.get("analyze") or "recompile" in level or _is_inside_a_loop(graph):
+    if not graph.roots:
+        raise here(UsageError("there is no lazy array to explain; make one with ft.asarray"))
+    if options.get("analyze") or "recompile" in str(level) or _is_inside_a_loop(graph):
         _require_values(graph)
     names = {node: f"input{at}" for at, node in enumerate([*graph.values, *graph.parameters], 1)}
     infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]

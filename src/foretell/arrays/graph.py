@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from foretell.arrays.nodes import CONTROL, NUMBER, PARAMETER, Control, Node
+from foretell.arrays.nodes import CONTROL, DATA, NUMBER, PARAMETER, Control, Node
+from foretell.arrays.operands import Watch
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import ELEMENT_OF, Info, Kind, matrix_info
 from foretell.ops.values import Value, is_scalar, is_sparse
+
+_CONSTANTS = frozenset((LITERAL, NUMBER))
 
 
 class Graph:
@@ -24,72 +27,98 @@ class Graph:
         self.aliases: dict[Node, Node] = {}
         self.numbers: list[Node] = []
         self.parameters: list[Node] = []
+        self.watches: list[Watch] = []
+        self.has_been_seen = False
+        """Some operator in it has been part of a computation."""
         self._positions: dict[Node, int] = {}
         self._by_memory: dict[object, Node] = {}
         self._structure: list[object] = []
-        for root in roots:
-            self._walk(root)
+        self._walk()
 
     def key(self) -> object:
-        return tuple(self._structure), tuple([self._positions[root] for root in self.roots])
+        return tuple(self._structure), tuple(map(self._positions.__getitem__, self.roots))
+
+    def require_unchanged_operands(self) -> None:
+        for watch in self.watches:
+            watch.require_unchanged()
 
     def needs(self, node: Node) -> tuple[Node, ...]:
         inputs = self.inputs.get(node, ())
-        if node.op != CONTROL:
+        if node.op != CONTROL or node not in self.inputs:
             return inputs
         control: Control = node.payload
         return (*inputs, *control.carried, *[x for body in control.regions for x in body.results])
 
-    def _walk(self, root: Node) -> None:
-        pending = [root]
+    def _walk(self) -> None:
+        """In one function, as it runs at every `compute`."""
+        order, positions, structure = self.order, self._positions, self._structure
+        pending: list[Node | tuple[Node, tuple[Node, ...]]] = [*reversed(self.roots)]
         while pending:
-            node = pending[-1]
-            if node in self._positions:
-                pending.pop()
-            elif node in self.inputs:
-                self._place(pending.pop())
+            node = pending.pop()
+            form: object
+            if isinstance(node, tuple):  # all that it needs has been placed
+                node, needed = node
+                site = node.site
+                detail = node.payload if node.payload is None else self._detail(node)
+                operands = tuple(map(positions.__getitem__, needed))
+                form = node.op, detail, operands, site and (id(site[0]), site[1])
+                self.has_been_seen |= node.seen
+            elif node in positions:
+                continue
             else:
-                inputs = node.inputs
+                inputs, op = node.inputs, node.op
                 if (value := node.value) is not None:
-                    self._leaf(pending.pop(), value)
+                    if self._is_alias(node, value):
+                        continue
+                    self.values[node], form = value, size_key(value)
+                    self.has_been_seen |= node.seen and node.site is not None
+                elif op in _CONSTANTS:
+                    self.inputs[node] = ()
+                    if op == NUMBER:
+                        self.numbers.append(node)
+                    # A literal's text tells 1 from 1.0 and True.
+                    form = (NUMBER, type(node.payload)) if op == NUMBER else repr(node.payload)
                 else:
                     self.inputs[node] = inputs
-                    pending += reversed(self.needs(node))
+                    needed = self.needs(node) if op == CONTROL else inputs
+                    pending.append((node, needed))
+                    pending += needed[::-1]
+                    continue
+            positions[node] = len(order)
+            order.append(node)
+            structure.append(form)
 
-    def _leaf(self, node: Node, value: Value) -> None:
-        first = self._by_memory.setdefault(_memory_of(value) or node, node)
+    def _detail(self, node: Node) -> object:
+        if node.op == PARAMETER:
+            self.parameters.append(node)
+            return node.payload.info
+        if node.op == CONTROL:
+            return node.payload.keyword, len(node.payload.carried)
+        return node.payload
+
+    def _is_alias(self, node: Node, value: Value) -> bool:
+        if is_scalar(value):
+            return False
+        if node.op == DATA and node.payload:
+            self.watches.append(node.payload)
+        key = value.shape, _owner_of(value)
+        first = self._by_memory.setdefault(key, node)
+        if first is not node and (addresses := _addresses(value)) != _addresses(self.values[first]):
+            first = self._by_memory.setdefault((key, *addresses), node)
         if first is not node:
             self.aliases[node], self._positions[node] = first, self._positions[first]
-            return
-        self.values[node] = value
-        self._add(node, size_key(value))
-
-    def _place(self, node: Node) -> None:
-        detail: object = node.payload
-        if node.op == NUMBER:
-            self.numbers.append(node)
-            detail = type(detail)
-        elif node.op == LITERAL:
-            detail = repr(detail)  # which tells 1 from 1.0 and True
-        elif node.op == PARAMETER:
-            self.parameters.append(node)
-            detail = node.payload.info
-        elif node.op == CONTROL:
-            detail = node.payload.keyword, len(node.payload.carried)
-        needed = tuple([self._positions[x] for x in self.needs(node)])
-        self._add(node, (node.op, detail, needed, node.site and (id(node.site[0]), node.site[1])))
-
-    def _add(self, node: Node, structure: object) -> None:
-        self._positions[node] = len(self.order)
-        self.order.append(node)
-        self._structure.append(structure)
+        return first is not node
 
 
-def _memory_of(value: Any) -> object:
-    if is_scalar(value):
-        return None
-    parts = (value.data, value.indices, value.indptr) if is_sparse(value) else (value,)
-    return value.shape, *[x.__array_interface__["data"][0] for x in parts]
+def _owner_of(matrix: Any) -> int:
+    """Much quicker to find than an address."""
+    cells = matrix.data if is_sparse(matrix) else matrix
+    return id(cells if cells.base is None else cells.base)
+
+
+def _addresses(matrix: Any) -> list[int]:
+    parts = (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,)
+    return [x.__array_interface__["data"][0] for x in parts]
 
 
 def size_key(value: Value) -> object:

@@ -18,6 +18,8 @@ DEEPEST_HISTORY = 150
 def worth_keeping(graph: Graph) -> list[Node]:
     """Of those still needed, the new nodes that follow from one that was made at the same place in
     the code and has been computed. A file that is read a second time is kept too."""
+    if not graph.has_been_seen:
+        return []
     bits: dict[object, int] = {}
     computed_at: dict[Node, int] = {}
     repeats = set()

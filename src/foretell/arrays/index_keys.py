@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,20 @@ import numpy as np
 from foretell.arrays.conversion import term_of
 from foretell.arrays.nodes import Node, node, number
 from foretell.arrays.sites import here
-from foretell.arrays.terms import BOOL, INT, Line, Term, differ, shape_text, unsupported
+from foretell.arrays.terms import (
+    BOOL,
+    EXACT_INTEGERS,
+    INT,
+    Line,
+    Shape,
+    Term,
+    differ,
+    shape_text,
+    unsupported,
+)
 from foretell.errors import IndexingError
+
+_ALL = slice(None)
 
 
 class Window(NamedTuple):
@@ -27,6 +40,7 @@ class Stride(NamedTuple):
 
     ends: tuple[Node | None, Node | None, Node | None]
     length: int | None
+    step: int | None = None
 
 
 Selector = Window | Stride | Term
@@ -41,11 +55,14 @@ class Key(NamedTuple):
 
     @property
     def is_basic(self) -> bool:
-        return not any(isinstance(x, Term) for x in self.selectors)
+        return Term not in map(type, self.selectors)
 
 
 def parse_key(target: Term, key: Any) -> Key:
-    parts = [_part(x) for x in (key if type(key) is tuple else (key,))]
+    given = key if type(key) is tuple else (key,)
+    if len(given) <= len(target.shape) and (plain := _plain_key(given, target.shape)):
+        return plain
+    parts = [_part(x) for x in given]
     used = sum(_axes_used(x) for x in parts)
     if used > target.ndim:
         raise _fault(f"too many indices: the array is {target.ndim}-dimensional, but got {used}")
@@ -63,6 +80,19 @@ def parse_key(target: Term, key: Any) -> Key:
             parsed.selectors.append(_selector(part, target, axis))
         axis += _axes_used(part)
     return parsed
+
+
+def _plain_key(parts: tuple[Any, ...], shape: Shape) -> Key | None:
+    """The commonest kind needs no terms: integers that are in bounds, and `:`."""
+    selectors: list[Selector] = []
+    for part, size in zip_longest(parts, shape, fillvalue=_ALL):
+        if type(part) is int and type(size) is int and -size <= part < size:
+            selectors.append(Window(number(part % size + 1), None, 1, True))
+        elif type(part) is slice and part.start is part.stop is part.step is None:
+            selectors.append(Window(length=size if isinstance(size, int) else None))
+        else:
+            return None
+    return Key(selectors, [])
 
 
 def _part(given: Any) -> Any:
@@ -118,6 +148,7 @@ def _sliced(part: slice, size: int | None) -> Selector:
         raise _fault("slice step cannot be zero")
     is_known = all(x is None or y is not None for x, y in zip(ends, known, strict=True))
     general = Stride((start and start.node, stop and stop.node, step and step.node), None)
+    general = general._replace(step=1 if step is None else known[2])
     if is_known and known[0] in (None, 0) and stop is None and known[2] in (None, 1):
         return Window(length=size)
     if size is None:
@@ -139,6 +170,8 @@ def _sliced(part: slice, size: int | None) -> Selector:
 
 
 def _end(given: Any) -> Term | None:
+    if type(given) is int:  # an end may lie far beyond the array, as sys.maxsize does
+        given = max(-EXACT_INTEGERS, min(given, EXACT_INTEGERS))
     term = None if given is None else term_of(given)
     if term is not None and (term.shape or term.dtype.kind not in "iu"):
         raise _fault("slice indices must be integers or None")

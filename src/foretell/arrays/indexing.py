@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.arrays.conversion import term_of
+from foretell.arrays import layouts
+from foretell.arrays.conversion import beside_floats
 from foretell.arrays.elementwise import broadcast_to, cast, cellwise
 from foretell.arrays.index_keys import Key, Selector, Stride, Window
 from foretell.arrays.nodes import Node, node
 from foretell.arrays.terms import (
     BOOL,
     INT,
+    PACKED,
     Shape,
+    Strides,
     Term,
     broadcast_shape,
     require_dimensions,
@@ -25,13 +28,40 @@ _MARGINS = ("rows", "cols")
 
 def select(target: Term, key: Key) -> Term:
     picked = _selected(target, key.selectors) if target.shape else target
-    if not key.new_axes:
-        return picked._replace(by_column=True) if target.by_column and key.is_basic else picked
+    if key.new_axes:
+        picked = _with_new_axes(picked, key)
+    if not picked.shape:
+        return picked
+    strides = _view_strides(target, key) if key.is_basic else _copy_strides(target, key, picked)
+    return picked._replace(strides=strides, is_matrix_class=target.is_matrix_class)
+
+
+def _view_strides(target: Term, key: Key) -> Strides:
+    steps = [x.step if isinstance(x, Stride) else 1 for x in key.selectors]
+    if (before := layouts.strides_of(target)) is None or None in steps:
+        return None
+    axes = zip(key.selectors, before, steps, strict=True)
+    return tuple(_with_ones([x * (step or 1) for kind, x, step in axes if not _drops(kind)], key))
+
+
+def _copy_strides(target: Term, key: Key, picked: Term) -> Strides:
+    if not layouts.is_plane(picked.shape):
+        return PACKED
+    takes_rows = target.ndim == 2 and type(key.selectors[1]) is not Term
+    is_plain = takes_rows and not _drops(key.selectors[1]) and layouts.order_of(target) == "C"
+    return PACKED if is_plain else None
+
+
+def _with_ones(entries: list[Any], key: Key) -> list[Any]:
+    for count in reversed(key.new_axes):
+        entries.insert(sum(not _drops(x) for x in key.selectors[:count]), 1)
+    return entries
+
+
+def _with_new_axes(picked: Term, key: Key) -> Term:
     if not key.is_basic and picked.ndim > 1:
         require_dimensions(picked.ndim + len(key.new_axes))
-    shape = list(picked.shape)
-    for count in reversed(key.new_axes):
-        shape.insert(sum(not _drops(x) for x in key.selectors[:count]), 1)
+    shape = _with_ones(list(picked.shape), key)
     require_dimensions(len(shape))
     is_row = len(shape) == 2 and shape[0] == 1
     return picked.moved(picked.row() if is_row else picked.column(), tuple(shape))
@@ -43,7 +73,9 @@ def _selected(target: Term, selectors: list[Selector]) -> Term:
         assert isinstance(mask, Term)
         cells, flags = (_flattened(x) for x in (target, mask))
         return target.moved(node("removeEmpty", cells, "rows", flags, False), (_count(mask),))
-    pair = _both_axes(target, selectors)
+    pair = rows_at, cols_at = _both_axes(target, selectors)
+    if type(rows_at) is type(cols_at) is Window:
+        return _in_windows(target, rows_at, cols_at)
     arrays = [x for x in pair if isinstance(x, Term)]
     if len(arrays) == 2 or any(x.ndim == 2 for x in arrays):
         rows, cols, shape = _coordinates(target, pair)
@@ -63,8 +95,16 @@ def _selected(target: Term, selectors: list[Selector]) -> Term:
     return target.moved(matrix, shape, is_row=len(shape) == 1 and _drops(pair[0]))
 
 
+def _in_windows(target: Term, rows: Any, cols: Any) -> Term:
+    matrix = target.node
+    if rows.first or cols.first:
+        matrix = node("<index>", matrix, rows.first, rows.last, cols.first, cols.last)
+    shape = (rows.length,) * (not rows.drops_axis) + (cols.length,) * (not cols.drops_axis)
+    return target.moved(matrix, shape, is_row=rows.drops_axis and not cols.drops_axis)
+
+
 def assign(target: Term, key: Key, value: Any) -> Term:
-    require_fitting(given := term_of(value), target.dtype)
+    require_fitting(given := beside_floats((value, target))[0], target.dtype)
     new, selectors = cast(given, target.dtype), key.selectors
     if not target.shape:
         return new if not new.shape else select(new, Key([_WHOLE] * new.ndim, []))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import TYPE_CHECKING, Any, overload
@@ -14,11 +15,12 @@ from foretell.arrays.conversion import term_of
 from foretell.arrays.dispatch import MISS, Shortcut, shortcut_for
 from foretell.arrays.graph import Graph
 from foretell.arrays.nodes import Scope, current_scope, opened
+from foretell.arrays.objects import refuse_generators, state_of
 from foretell.arrays.sites import here
 from foretell.arrays.tracing import Argument, Trace, argument_of
 from foretell.errors import UsageError
 from foretell.forks import NO_FORK
-from foretell.settings import Settings, configured
+from foretell.settings import Settings, configured, split_settings
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
@@ -56,24 +58,31 @@ class Jitted:
             return self._lazily(layout, leaves)
         arguments = [argument_of(x) for x in leaves]
         try:
-            known = self._versions.get(self._key(layout, leaves, arguments))
+            states = _states(leaves, arguments)
+            known = self._versions.get((self._key(layout, leaves, arguments), states))
         except TypeError as error:
             message = f"an argument of {self._name} is neither an array nor hashable: {error}"
             raise here(UsageError(message)) from None
-        version, shortcuts = known or self._traced(layout, leaves, arguments)
+        version, shortcuts = known or self._traced(layout, leaves, arguments, states)
         types = tuple(map(type, leaves))
         if types not in shortcuts:
-            shortcuts[types] = shortcut_for(version, layout, leaves, arguments)
+            shortcuts[types] = shortcut_for(version, layout, leaves, arguments, states)
         if shortcut := shortcuts[types]:
             others = [x for x in self._shortcuts if x is not shortcut]
             self._shortcuts = shortcut, *others[: _MOST_SHORTCUTS - 1]
         return version(*[x.value for at in version.positions if (x := arguments[at])])
 
     def _traced(
-        self, layout: trees.Layout, leaves: Sequence[Any], arguments: Sequence[Argument | None]
+        self,
+        layout: trees.Layout,
+        leaves: Sequence[Any],
+        arguments: Sequence[Argument | None],
+        states: object,
     ) -> tuple[Version, dict[object, Shortcut | None]]:
         from foretell.arrays.versions import Version  # with the compiler, which is slow to import
 
+        for leaf in leaves:
+            refuse_generators(leaf)
         trace = Trace(self._function, layout, leaves, arguments)
         self._looked_at = tuple(sorted({*self._looked_at, *trace.looked_at}))
         version = Version(trace, self._name, self._settings)
@@ -82,7 +91,7 @@ class Jitted:
             version.run.expect_many_calls()
         if len(self._versions) >= _MOST_VERSIONS:
             self._versions = {}
-        key = self._key(layout, leaves, arguments, trace.looked_at)
+        key = self._key(layout, leaves, arguments, trace.looked_at), states
         return self._versions.setdefault(key, (version, {}))
 
     def _key(
@@ -100,7 +109,7 @@ class Jitted:
 
     def _lazily(self, layout: trees.Layout, leaves: Sequence[Any]) -> Any:
         """As part of the caller's plan."""
-        lazy = (Array(term_of(x)._replace()) if _has_dimensions(x) else x for x in leaves)
+        lazy = (Array(term_of(x)) if _has_dimensions(x) else x for x in leaves)
         args, kwargs = trees.rebuilt(layout, lazy)
         return self._function(*args, **kwargs)
 
@@ -119,14 +128,14 @@ class Jitted:
         The options are those of `Program.explain`, and `settings` replaces those given to `jit`.
         Its fields are keywords too, unless the function has a parameter of that name.
         """
-        own = getattr(getattr(self._function, "__code__", None), "co_varnames", ())
-        changes = {x: kwargs.pop(x) for x in Settings._fields.intersection(kwargs).difference(own)}
+        own = _parameter_names(self._function)
+        settings, kwargs = split_settings(settings or self._settings, kwargs, own)
         layout, leaves = trees.flatten((args, kwargs))
         with opened(Scope()):  # in which no history is cut, so nothing runs
             _, results = trees.flatten(self._lazily(layout, leaves))
         return evaluation.explain(
-            Graph([term_of(x).node for x in results if isinstance(x, Array)]),
-            configured(settings or self._settings, changes),
+            Graph([term_of(x).node for x in results if _has_dimensions(x)]),
+            settings,
             level,
             self._name,
             analyze=analyze,
@@ -140,6 +149,17 @@ class Jitted:
     def __reduce__(self) -> str:
         name: str = self.__qualname__  # type: ignore[attr-defined]
         return name
+
+
+def _states(leaves: Sequence[Any], arguments: Sequence[Argument | None]) -> tuple[object, ...]:
+    return tuple([None if x else state_of(leaf) for leaf, x in zip(leaves, arguments, strict=True)])
+
+
+def _parameter_names(function: Callable[..., Any]) -> Container[str]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return ()
 
 
 def _has_dimensions(leaf: Any) -> bool:
@@ -166,4 +186,6 @@ def jit(
     """
     if function is None:
         return partial(jit, settings=settings, **changes)
+    if not callable(function):
+        raise here(UsageError(f"jit needs a function, not {type(function).__name__}"))
     return Jitted(function, configured(settings, changes))

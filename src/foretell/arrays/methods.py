@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from foretell.arrays.terms import is_matrix_class, unsupported
+from foretell.arrays.matrix_classes import is_matrix_class, refused
+from foretell.arrays.sites import here
+from foretell.errors import UnknownFunctionError
 
 if TYPE_CHECKING:
     from foretell.arrays.array import Array
 
-_MATRIX_CLASSES = "values from np.matrix or from SciPy's matrix classes"
+_SPARSE_ONLY = frozenset({"A", "A1", "I", "nnz", "todense", "tocsc", "tocoo", "indices", "indptr"})
 
 
 def _as_method(function: Callable[..., Any]) -> Callable[..., Array]:
@@ -26,6 +28,7 @@ def _as_method(function: Callable[..., Any]) -> Callable[..., Array]:
 
 
 _transpose, _reshape = _as_method(np.transpose), _as_method(np.reshape)
+_ravel = _as_method(np.ravel)
 
 
 class NumPyMethods(NDArrayOperatorsMixin):
@@ -40,10 +43,9 @@ class NumPyMethods(NDArrayOperatorsMixin):
     cumsum, cumprod = _as_method(np.cumsum), _as_method(np.cumprod)
     dot, trace, diagonal = _as_method(np.dot), _as_method(np.trace), _as_method(np.diagonal)
     clip, round = _as_method(np.clip), _as_method(np.round)
-    ravel, squeeze = _as_method(np.ravel), _as_method(np.squeeze)
+    squeeze, multiply = _as_method(np.squeeze), _as_method(np.multiply)
     argsort, nonzero = _as_method(np.argsort), _as_method(np.nonzero)
     take, repeat = _as_method(np.take), _as_method(np.repeat)
-    conj, multiply = _as_method(np.conjugate), _as_method(np.multiply)
     swapaxes, searchsorted = _as_method(np.swapaxes), _as_method(np.searchsorted)
     maximum, minimum = _as_method(np.maximum), _as_method(np.minimum)
     power, count_nonzero = _as_method(np.power), _as_method(np.count_nonzero)
@@ -60,6 +62,16 @@ class NumPyMethods(NDArrayOperatorsMixin):
 
     def reshape(self: Any, *shape: Any, order: str = "C") -> Array:
         return _reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
+
+    def conj(self: Any) -> Array:
+        same: Array = self.copy() if self._term.sparse or not self.ndim else self
+        return same
+
+    conjugate = conj
+
+    def ravel(self: Any, order: str = "C") -> Array:
+        is_row = is_matrix_class(self)
+        return _reshape(self, (1, -1), order=order) if is_row else _ravel(self, order)
 
     def flatten(self: Any, order: str = "C") -> Array:
         flat: Array = self.ravel(order).copy()
@@ -82,20 +94,35 @@ class NumPyMethods(NDArrayOperatorsMixin):
         return super().__imul__(other)
 
     def __pow__(self: Any, other: Any) -> Any:
-        if self._foretell_term.star_is_product:
-            raise unsupported(f"** on {_MATRIX_CLASSES}", "write .power(n), or products with @")
+        _refuse_ambiguous_power(self)
         return super().__pow__(other)
+
+    def __ipow__(self: Any, other: Any) -> Any:
+        _refuse_ambiguous_power(self)
+        return super().__ipow__(other)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("_") or not (hasattr(np.ndarray, name) or name in _SPARSE_ONLY):
+                raise AttributeError(f"'Array' object has no attribute {name!r}", name=name)
+            message = f"foretell does not support .{name}; call .compute() first"
+            raise here(UnknownFunctionError(message))
 
 
 def _means_a_product(array: Any, other: Any) -> bool:
-    if is_matrix_class(other) and array.ndim > 0:
+    """Only beside a real matrix is it certain. A lazy one may have been wrapped as an array."""
+    if not isinstance(other, NumPyMethods) and is_matrix_class(other) and array.ndim > 0:
         return True
     _refuse_ambiguous_star(array, other)
     return False
 
 
 def _refuse_ambiguous_star(array: Any, other: Any) -> None:
-    theirs = getattr(other, "_foretell_term", None)
-    is_ambiguous = array._foretell_term.star_is_product or (theirs and theirs.star_is_product)
-    if is_ambiguous and array.ndim and np.ndim(other):
-        raise unsupported(f"* on {_MATRIX_CLASSES}", "write @ or .multiply() to say which is meant")
+    if (is_matrix_class(array) or is_matrix_class(other)) and array.ndim and np.ndim(other):
+        raise refused("*", "write @ or .multiply() to say which is meant")
+
+
+def _refuse_ambiguous_power(array: Any) -> None:
+    if is_matrix_class(array):
+        raise refused("**", "write .power(n), or products with @")

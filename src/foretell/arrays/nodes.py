@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
+from weakref import ref
 
 from foretell.arrays.sites import Site, current_site, here
 from foretell.errors import UsageError
@@ -18,11 +19,13 @@ from foretell.ops.values import Value
 
 # Nodes that are not operators, and what each keeps in `Node.payload`. LITERAL is one too.
 NUMBER = "<soft number>"  # a constant, until the same structure turns up with another
-DATA = "<data>"  # nothing; it has a value
+DATA = "<data>"  # a Watch, or nothing; it has a value
 PARAMETER = "<parameter>"  # a Parameter
 CARRIED = "<carried>"  # nothing; a loop sets it
 CONTROL = "<control>"  # a Control
 OUTCOME = "<outcome>"  # the position of one of a Control's results
+_PLACELESS = frozenset((LITERAL, NUMBER, DATA))
+_VALUELESS = frozenset((PARAMETER, CARRIED))
 
 ABSTRACT = -1
 """The depth of a node that depends on something with no value."""
@@ -32,6 +35,11 @@ class Scope:
     """The body of a loop or a branch, while its Python function runs."""
 
     is_open = True
+
+    def __init__(self) -> None:
+        outer = _scope.get()
+        self.outdated: list[ref[Any]] = outer.outdated if outer else []
+        """The NumPy arrays that `a += x` would have changed, had `x` had a value."""
 
 
 class Parameter:
@@ -76,9 +84,10 @@ class Node:
         self.inputs = inputs
         self.payload = payload
         self.value: Value | None = None
-        self.site: Site | None = None if op in (LITERAL, NUMBER, DATA) else current_site()
-        self.scope = _scope.get() if self.site else None
-        self.depth = ABSTRACT if op in (PARAMETER, CARRIED) else 0
+        self.site: Site | None = None
+        self.scope: Scope | None = None
+        if op not in _PLACELESS:
+            self.site, self.scope = current_site(), _scope.get()
         self.holders = 0
         """The number of arrays that stand for it, which the user may use again."""
         self.is_array = False
@@ -86,12 +95,16 @@ class Node:
         self.uses = 0
         self.seen = False
         """It has been part of a computation."""
+        deepest, is_abstract = -1, op in _VALUELESS
         for operand in inputs:
             if operand.scope is not None and not operand.scope.is_open:
                 raise here(UsageError(_ESCAPED))
             operand.uses += 1
-            is_abstract = ABSTRACT in (self.depth, operand.depth)
-            self.depth = ABSTRACT if is_abstract else max(self.depth, operand.depth + 1)
+            if operand.depth == ABSTRACT:
+                is_abstract = True
+            elif operand.depth > deepest:
+                deepest = operand.depth
+        self.depth: int = ABSTRACT if is_abstract else deepest + 1
 
     def become(self, value: Value) -> None:
         """Forget the history. Other threads read `inputs` first, and `value` second."""
@@ -104,7 +117,14 @@ _ESCAPED = "this array was made inside a loop's body or a branch; return it from
 
 def node(op: str, *operands: Node | Scalar | None) -> Node:
     """An operator of the IR, given all its operands. Plain values are fixed in the plan."""
-    return Node(op, tuple([x if type(x) is Node else Node(LITERAL, (), x) for x in operands]))
+    return Node(op, tuple([x if type(x) is Node else _literal(x) for x in operands]))
+
+
+def _literal(value: Any) -> Node:
+    return _ABSENT if value is None else Node(LITERAL, (), value)
+
+
+_ABSENT = Node(LITERAL)
 
 
 def number(value: float) -> Node:

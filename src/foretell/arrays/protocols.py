@@ -5,19 +5,21 @@ from __future__ import annotations
 import dis
 import inspect
 import sys
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foretell.arrays import elementwise
-from foretell.arrays.conversion import term_of
+from foretell.arrays import elementwise, layouts
+from foretell.arrays.conversion import beside_floats, term_of
 from foretell.arrays.evaluation import lacks_values
-from foretell.arrays.functions import implementation_of, inverse_of
+from foretell.arrays.functions import Viewing, implementation_of, viewing_of
 from foretell.arrays.graph import Graph
+from foretell.arrays.matrix_classes import FOLDS, classed, is_matrix_class
+from foretell.arrays.operands import mark_outdated
 from foretell.arrays.sites import caller, here
-from foretell.arrays.terms import Term, unsupported
+from foretell.arrays.terms import PACKED, Term, unsupported
 from foretell.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ _REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("minimum", "accumulate"): np.minimum.accumulate,
     ("maximum", "accumulate"): np.maximum.accumulate,
 }
+_IN_ANY_ORDER = frozenset({np.cov, np.corrcoef, np.quantile, np.percentile, np.tensordot, np.pad})
 _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 
@@ -48,7 +51,9 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     if options or method not in ("__call__", "outer"):
         what = f"the argument {next(iter(options))} of " if method == "__call__" else ""
         raise unsupported(f"{what}np.{ufunc.__name__}{f'.{method}' * (not what)}")
-    terms = [term_of(x) if dtype is None else elementwise.cast(term_of(x), dtype) for x in inputs]
+    terms = beside_floats(inputs)
+    if dtype is not None:
+        terms = [elementwise.converted(x, dtype) for x in terms]
     if method == "outer":
         if terms[0].ndim + terms[1].ndim > 2:
             raise unsupported(f"arrays of {terms[0].ndim + terms[1].ndim} dimensions")
@@ -57,13 +62,15 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     if ufunc.signature or ufunc.nout > 1:
         if ufunc.nout > 1 and out is not None:
             raise unsupported(f"the argument out of np.{ufunc.__name__}")
-        return _delivered(implementation_of(ufunc)(*terms), out, inputs)
-    return _delivered(elementwise.apply(ufunc, *terms), out, inputs)
+        result = implementation_of(ufunc)(*terms)
+    else:
+        result = elementwise.apply(ufunc, *terms)
+    if True in map(is_matrix_class, inputs):
+        result = _each(partial(classed, ufunc, inputs), result)
+    return _delivered(result, out, inputs)
 
 
 def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    from foretell.arrays.array import Array, View
-
     implementation, options = implementation_of(function), dict(kwargs)
     out = options.pop("out", None)
     if options.get("device") in (None, "cpu"):  # NumPy passes it along with `like=`
@@ -72,31 +79,93 @@ def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
         _signature(implementation).bind(*args, **options)
     except TypeError as error:
         raise unsupported(f"this call of np.{function.__name__}", str(error)) from None
-    result = implementation(*args, **options)
-    may_be_view = args and isinstance(args[0], Array) and out is None and type(result) is Term
-    if may_be_view and (
-        inverse := inverse_of(function, term_of(args[0]), result, *args[1:], **options)
-    ):
+    operands = _operands([*args, *options.values()])
+    viewing = viewing_of(function)
 
-        def read(base: Term) -> Term:
-            term: Term = implementation(base, *args[1:], **options)
-            return term
+    def result_for(*given: Any) -> Any:
+        result = implementation(*given, **options)
+        if viewing is None:
+            result = _each(partial(_laid_out, function, operands), result)
+        if not any(map(is_matrix_class, operands)):
+            return result
+        if function in FOLDS and result.ndim == 1:
+            result = implementation(*given, **{**options, "keepdims": True})
+        return _each(partial(classed, function, operands), result)
 
-        return Array(result, View(args[0], read, lambda x, y: inverse(x, y, *args[1:], **options)))
-    return _delivered(result, out, ())
+    result = result_for(*args)
+    base = args[viewing.position] if viewing and len(args) > viewing.position else None
+    if not (viewing and hasattr(base, "_view") and out is None and type(result) is Term):
+        return _delivered(result, out, ())
+    return _viewed(viewing, base, result, result_for, args[1:], options)
+
+
+def _viewed(
+    viewing: Viewing,
+    base: Any,
+    result: Term,
+    result_for: Callable[..., Term],
+    others: Sequence[Any],
+    options: dict[str, Any],
+) -> Any:
+    term = term_of(base)
+    is_copy = viewing.copies(term, result, *others, **options)
+    if is_copy or (term.sparse and not result.sparse):
+        return wrapped(result)
+    if is_copy is None or term.sparse:
+        return base._view_or_copy(result)
+    return base._view(
+        result,
+        lambda x: result_for(x, *others),
+        lambda x, y: viewing.inverse(x, y, *others, **options),
+    )
+
+
+def _operands(arguments: Iterable[Any]) -> list[Any]:
+    """With those in lists, as `concatenate` and `block` take them."""
+    return [
+        x for given in arguments
+        for x in (_operands(given) if type(given) in (list, tuple) else (given,))
+    ]  # fmt: skip
+
+
+def _laid_out(function: object, operands: Sequence[Any], result: Term) -> Term:
+    """A new array is in row order, if no argument has or asks for another."""
+    is_plain = not layouts.is_plane(result.shape) or (
+        function not in _IN_ANY_ORDER and all(map(_is_in_row_order, operands))
+    )
+    strides = PACKED if is_plain else None
+    return result if result.strides == strides else result._replace(strides=strides)
+
+
+def _is_in_row_order(operand: Any) -> bool:
+    if (term := getattr(operand, "_term", None)) is not None:
+        return not layouts.is_plane(term.shape) or layouts.order_of(term) == "C"
+    if isinstance(operand, np.ndarray):
+        return operand.ndim < 2 or operand.flags.c_contiguous
+    return operand != "F" if isinstance(operand, str) else getattr(operand, "ndim", 0) < 2
 
 
 _signature = cache(inspect.signature)
 
 
-def wrapped(result: Any) -> Any:
+def _each(change: Callable[[Term], Any], result: Any) -> Any:
+    if type(result) is Term:
+        return change(result)
+    if not isinstance(result, tuple | list):
+        return result
+    entries = [_each(change, x) for x in result]
+    return type(result)(*entries) if hasattr(result, "_fields") else type(result)(entries)
+
+
+@cache
+def _array_class() -> type[Array]:
     from foretell.arrays.array import Array
 
-    if type(result) is Term:
-        return Array(result)
-    if isinstance(result, tuple) and hasattr(result, "_fields"):
-        return type(result)(*map(wrapped, result))
-    return type(result)(map(wrapped, result)) if isinstance(result, tuple | list) else result
+    return Array
+
+
+def wrapped(result: Any) -> Any:
+    return _each(_array_class(), result)
 
 
 def _delivered(result: Any, out: Array | Any, inputs: tuple[Any, ...]) -> Any:
@@ -113,6 +182,7 @@ def _delivered(result: Any, out: Array | Any, inputs: tuple[Any, ...]) -> Any:
             elementwise.broadcast_to(elementwise.cast(result, out.dtype), target.shape, lengths)
         )
     elif _is_augmented_assignment(out, inputs) and lacks_values(Graph([result.node])):
+        mark_outdated(out)
         return wrapped(elementwise.cast(result, out.dtype))  # `w -= step`, after `w = np.zeros(n)`
     else:
         out[...] = np.asarray(wrapped(result))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import linecache
 import sys
-from functools import cache
 from itertools import islice
 from types import CodeType, FrameType
 from typing import TypeVar
@@ -20,20 +19,25 @@ _BYTES_IN_AN_INSTRUCTION = 2
 _Error = TypeVar("_Error", bound=ForetellError)
 
 
-def caller() -> FrameType:
-    frame = sys._getframe(1)
-    while _is_passed_over(frame.f_globals.get("__name__")) and (outer := frame.f_back):
+class _PassedOver(dict[object, bool]):
+    """By a module's name."""
+
+    def __missing__(self, module: object) -> bool:
+        return self.setdefault(module, f"{module}.".startswith(_PASSED_OVER))
+
+
+_is_passed_over = _PassedOver()
+
+
+def caller(known_frames: int = 1) -> FrameType:
+    frame = sys._getframe(known_frames)
+    while _is_passed_over[frame.f_globals.get("__name__")] and (outer := frame.f_back):
         frame = outer
     return frame
 
 
-@cache
-def _is_passed_over(module: str | None) -> bool:
-    return f"{module}.".startswith(_PASSED_OVER)
-
-
 def current_site() -> Site:
-    frame = caller()
+    frame = caller(2)
     return frame.f_code, frame.f_lasti
 
 

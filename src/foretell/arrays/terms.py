@@ -12,7 +12,11 @@ from foretell.errors import ShapeError, UnsupportedError
 
 Shape = tuple[int | None, ...]
 """None is a length that depends on data."""
+Strides = tuple[int, ...] | None
+"""In cells. None if they cannot be told."""
 
+PACKED = ()
+"""The strides of an array with no gaps, in row order."""
 EXACT_INTEGERS = 2**53
 FLOAT = np.dtype(np.float64)
 INT = np.dtype(np.int64)
@@ -43,10 +47,10 @@ class Term(NamedTuple):
     limits: tuple[int, int] | None = None
     """What an integer is known to lie between."""
     line: Line | None = None
-    by_column: bool = False
-    """NumPy would hold it in column order, which decides whether reshaping it gives a view."""
-    star_is_product: bool = False
-    """It comes from an `np.matrix` or a SciPy matrix, for which `*` and `**` are not cellwise."""
+    strides: Strides = PACKED
+    """Those that NumPy would give it."""
+    is_matrix_class: bool = False
+    """It would be an `np.matrix` or a SciPy matrix, and not an array."""
 
     @property
     def ndim(self) -> int:
@@ -83,14 +87,18 @@ class Term(NamedTuple):
     def moved(self, to: Node, shape: Shape, *, is_row: bool = False) -> Term:
         """Some of the same values, elsewhere. A matrix of one cell gives a scalar."""
         if not shape:
-            return scalar(node("as.scalar", to), self.dtype)._replace(limits=self.limits)
+            cell = node("as.scalar", to)
+            return Term(_as_dtype(cell, self.dtype), (), self.dtype, limits=self.limits)
         keeps_sparse = self.sparse and len(shape) == 2
-        made = Term(to, shape, self.dtype, is_row, keeps_sparse, limits=self.limits)
-        return made._replace(star_is_product=True) if self.star_is_product else made
+        return Term(to, shape, self.dtype, is_row, keeps_sparse, limits=self.limits)
+
+
+def _as_dtype(value: Node, dtype: np.dtype[Any]) -> Node:
+    return node("as.integer", value) if dtype.kind in "iu" else value
 
 
 def scalar(value: Node, dtype: np.dtype[Any]) -> Term:
-    return Term(node("as.integer", value) if dtype.kind in "iu" else value, (), dtype)
+    return Term(_as_dtype(value, dtype), (), dtype)
 
 
 def exact(result: Term, least: int, most: int, name: str) -> Term:
@@ -135,11 +143,6 @@ def differ(a: int | None, b: int | None) -> bool:
 
 def unsupported(what: str, instead: str = "") -> UnsupportedError:
     return here(UnsupportedError(f"foretell does not support {what}{instead and '; '}{instead}"))
-
-
-def is_matrix_class(value: object) -> bool:
-    """`np.matrix` and SciPy's matrices, unlike its arrays."""
-    return hasattr(type(value), "getH")
 
 
 def require_dimensions(count: int) -> None:

@@ -5,19 +5,25 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from enum import Enum
+from numbers import Number
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from foretell.arrays import trees
+from foretell.arrays import layouts, trees
 from foretell.arrays.array import Array
 from foretell.arrays.conversion import as_numpy, require_exact, stored, term_of
 from foretell.arrays.graph import Graph, general_info, size_key
+from foretell.arrays.matrix_classes import is_matrix_class
 from foretell.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, transposed
 from foretell.arrays.sites import here
-from foretell.arrays.terms import Term, is_matrix_class
+from foretell.arrays.terms import PACKED, Strides, Term, unsupported
 from foretell.errors import UsageError
 from foretell.ops.values import Value, is_scalar
+
+_PLAIN_RESULTS = (NoneType, Number, str, bytes, range, Enum, type, np.generic, np.dtype)
 
 
 class Argument(NamedTuple):
@@ -29,7 +35,8 @@ class Argument(NamedTuple):
     weak: bool = False
     is_flipped: bool = False
     sparse: bool = False
-    star_is_product: bool = False
+    strides: Strides = PACKED
+    is_matrix_class: bool = False
 
     @property
     def key(self) -> object:
@@ -46,9 +53,18 @@ def argument_of(leaf: Any) -> Argument | None:
     if not array.ndim:
         return Argument(array.item(), (), array.dtype)
     value, is_flipped = stored(array)
-    is_sparse = not isinstance(array, np.ndarray) and array.ndim == 2
+    is_dense = isinstance(array, np.ndarray)
+    is_sparse = not is_dense and array.ndim == 2
+    strides = layouts.of_input(array) if is_dense else PACKED
     return Argument(
-        value, array.shape, array.dtype, False, is_flipped, is_sparse, is_matrix_class(leaf)
+        value,
+        array.shape,
+        array.dtype,
+        False,
+        is_flipped,
+        is_sparse,
+        strides,
+        is_matrix_class(leaf),
     )
 
 
@@ -67,15 +83,19 @@ class Trace:
         }
         with opened(scope := Scope()):
             given = [
-                Array(_term(self.parameters[at], x)) if x else _own(leaves[at])
+                Array(_term(self.parameters[at], x)) if x else leaves[at]
                 for at, x in enumerate(arguments)
             ]
             args, kwargs = trees.rebuilt(layout, iter(given))
+            before = [x._term for x in given if isinstance(x, Array)]
             self.layout, results = trees.flatten(function(*args, **kwargs))
-            self.results = [term_of(x) if _is_array(x) else _Fixed(x) for x in results]
+            self.results = [term_of(x) if _is_array(x) else _fixed(x, leaves) for x in results]
         scope.is_open = False
         self.terms = [x for x in self.results if isinstance(x, Term)]
+        if not self.terms and before != [x._term for x in given if isinstance(x, Array)]:
+            raise unsupported("changing an argument in place", "return its new value")
         self.graph = Graph([x.node for x in self.terms])
+        self.graph.require_unchanged_operands()
 
     @property
     def looked_at(self) -> tuple[int, ...]:
@@ -91,8 +111,12 @@ class _Fixed(NamedTuple):
     value: Any
 
 
-def _own(leaf: Any) -> Any:
-    return leaf.copy() if isinstance(leaf, Array) else leaf
+def _fixed(result: Any, leaves: Sequence[Any]) -> _Fixed:
+    """Every call gives this same object, so it must not hide an array that has no value."""
+    if not (isinstance(result, _PLAIN_RESULTS) or any(result is x for x in leaves)):
+        kind = type(result).__name__
+        raise unsupported(f"a result of type {kind}", "return tuples, named tuples, lists or dicts")
+    return _Fixed(result)
 
 
 def _is_array(result: Any) -> bool:
@@ -107,7 +131,7 @@ def _parameter(name: str, argument: Argument) -> Parameter:
 def _term(node: Node, argument: Argument) -> Term:
     node = transposed(node) if argument.is_flipped else node
     term = Term(node, argument.shape, argument.dtype, sparse=argument.sparse, weak=argument.weak)
-    return term._replace(star_is_product=argument.star_is_product)
+    return term._replace(strides=argument.strides, is_matrix_class=argument.is_matrix_class)
 
 
 def _names(function: Callable[..., Any], layout: trees.Layout, count: int) -> list[str]:

@@ -24,6 +24,8 @@ class Module:
         self.library = library
         self.name = script.source.name
         self.namespaces: dict[str, Module] = {}
+        self.missing: dict[str, str] = {}
+        """The paths that a library's file sources and the library lacks, by namespace."""
 
 
 class UserFunction(NamedTuple):
@@ -89,6 +91,8 @@ class Modules:
 
     def _unknown(self, module: Module, name: str) -> str:
         namespace, _, bare = name.rpartition("::")
+        if path := module.missing.get(namespace):
+            return f"{bare} is in {path}, which SystemDS's package leaves out"
         if namespace:
             if (owner := self._namespace(module, namespace)) is None:
                 hint = suggestion(namespace, module.namespaces)
@@ -97,6 +101,8 @@ class Modules:
         for alias, other in module.namespaces.items():
             if name in other.script.functions:
                 return f"there is no function {name}; did you mean {alias}::{name}?"
+        if any(name in library.names() for library in self._libraries):
+            return f"the library's file {name}.dml defines no function {name}"
         from foretell.dml.habits import function_hint
 
         if hint := function_hint(name):
@@ -117,13 +123,16 @@ class Modules:
             source.in_library = library is not None
             module = self._loaded[identity] = Module(parse(source), library)
             for statement in module.script.imports:
-                imported = self._load(*self._locate(module, statement))
+                if (found := self._locate(module, statement)) is None:
+                    module.missing[statement.namespace] = statement.path
+                    continue
+                imported = self._load(*found)
                 if module.namespaces.setdefault(statement.namespace, imported) is not imported:
                     message = f"another file is already sourced as {statement.namespace}"
                     raise ScriptError(message, statement.span.location())
         return self._loaded[identity]
 
-    def _locate(self, importer: Module, statement: Import) -> tuple[Source, Library | None]:
+    def _locate(self, importer: Module, statement: Import) -> tuple[Source, Library | None] | None:
         """From the working folder, as in SystemDS; failing that, the importer's, or a library."""
         path = statement.path
         if importer.library and (source := importer.library.sourced_file(path)):
@@ -137,6 +146,8 @@ class Modules:
         for library in self._libraries:
             if source := library.sourced_file(path):
                 return source, library
+        if isinstance(importer.library, SystemdsLibrary):
+            return None  # the jar leaves some files out, which few of its functions call
         hint = self._install_hint() if path.startswith(("nn/", "scripts/")) else ""
         message = f"cannot find {path} from {os.getcwd()}{hint}"
         raise ScriptError(message, statement.span.location())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.arrays.sites import here
 from foretell.dml.libraries import INSTALL_HINT, SystemdsLibrary, search_path
-from foretell.errors import UnknownFunctionError, suggestion
+from foretell.errors import ScriptError, UnknownFunctionError, suggestion
 from foretell.library._function import LibraryFunction
 from foretell.settings import Settings
 
@@ -23,7 +23,13 @@ class Library:
             lacks_jar = any(isinstance(x, SystemdsLibrary) and x.jar is None for x in self._path)
             hint = suggestion(name, dir(self)) + f" ({INSTALL_HINT})" * lacks_jar
             raise here(UnknownFunctionError(f"the library has no function {name}{hint}"))
-        function = LibraryFunction(name, self._settings)
+        try:
+            function = LibraryFunction(name, self._settings)
+        except ScriptError as error:  # as an AttributeError, it lets `help` list the others
+            message = f"cannot load the library's {name}: {error.message}"
+            is_in_its_file = error.location is not None and error.location.in_library
+            failure = UnknownFunctionError(message, error.location)
+            raise (failure if is_in_its_file else here(failure)) from None
         setattr(self, name, function)
         return function
 

@@ -21,7 +21,7 @@ from foretell.ir.info import Kind
 from foretell.library._calls import call_of, definition_of, span_showing
 from foretell.library._description import docstring_of, python_name, signature_of
 from foretell.ops.values import Value
-from foretell.settings import Settings, configured
+from foretell.settings import Settings, split_settings
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
@@ -75,8 +75,7 @@ class LibraryFunction:
 
         The options are those of `Program.explain`.
         """
-        fields = (kwargs.keys() & Settings._fields) - self._kinds.keys()
-        settings = configured(settings or self._settings, {x: kwargs.pop(x) for x in fields})
+        settings, kwargs = split_settings(settings or self._settings, kwargs, self._kinds)
         with self._errors_at(current_site()):
             given = self._bound(args, kwargs)
             values = self._values(given) if analyze or "recompile" in level else []

@@ -20,7 +20,7 @@ _EXACT_INTEGERS = 2**53
 _FLOPS_IN_LIBM = 300
 
 
-def _function(name: str, arrays: Callable[..., Any], cell: Cell, **details: Any) -> Operator:
+def _function(name: str, arrays: Callable[..., Any], cell: Cell | None, **details: Any) -> Operator:
     def on_numbers(*numbers: float) -> float:
         with np.errstate(all="ignore"):
             return float(arrays(*numbers))
@@ -67,6 +67,13 @@ ERFC = _function(
     Cell(lambda m, x: m.call("erfc", x), _FLOPS_IN_LIBM),
     flops=50,
 )
+
+
+def _rounded_to(dtype: str) -> Operator:
+    return _function(dtype, lambda x: np.asarray(x).astype(dtype), None, flops=2)
+
+
+FLOAT32, FLOAT16 = _rounded_to("float32"), _rounded_to("float16")
 
 
 def _log1p_lanes(m: CellMath, x: Lanes) -> Lanes:

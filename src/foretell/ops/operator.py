@@ -14,7 +14,7 @@ from foretell.ir.info import UNKNOWN, Info, Kind, Scalar, constant
 from foretell.ops.fusion_roles import FusionRole
 from foretell.ops.parameters import Parameter
 from foretell.ops.partition import PartitionRule, unsplittable
-from foretell.ops.values import ListValue, Value, describe, is_frame, is_scalar
+from foretell.ops.values import ListValue, Value, describe, is_dense, is_frame, is_scalar
 from foretell.ops.work import CostRule
 from foretell.records import Record
 from foretell.settings import Settings
@@ -77,6 +77,19 @@ class Macro(Builtin):
 
     expand: Callable[..., Hop]
     """Takes a Builder and then a hop for each parameter. Sizes and types are not yet known."""
+
+
+def _outline(operands: Sequence[Value]) -> list[object] | None:
+    """All that a rule can see of dense matrices and scalars, so that it need not run again."""
+    outline: list[object] = []
+    for x in operands:
+        if x is None or is_scalar(x):
+            outline.append(x if type(x) is str else [repr(x)])  # tells 1 from 1.0 and True
+        elif is_dense(x):
+            outline.append(x.shape)
+        else:
+            return None
+    return outline
 
 
 class Operator(Builtin):
@@ -190,8 +203,14 @@ class Operator(Builtin):
         if self.self_checking:
             return (lambda *operands: kernel(context, *operands)) if leading else kernel
 
+        accepted: object = None
+
         def checked(*operands: Value) -> Value:
-            self.rule(*self.admit([describe(operand) for operand in operands]))
+            nonlocal accepted
+            outline = self.effect is Effect.NONE and _outline(operands)
+            if not outline or outline != accepted:
+                self.rule(*self.admit([describe(operand) for operand in operands]))
+                accepted = outline
             return kernel(*leading, *[self.converted(at, x) for at, x in enumerate(operands)])
 
         return checked

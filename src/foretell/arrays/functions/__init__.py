@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from foretell.arrays.terms import Term, unsupported
 
@@ -18,22 +18,30 @@ _FAMILIES = (
 )  # fmt: skip
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+
+class Viewing(NamedTuple):
+    """Of a function that may give a view. Both take the operand, the view and the other
+    arguments."""
+
+    inverse: Callable[..., Term]
+    """It gives the operand's new value, for the view's."""
+    copies: Callable[..., bool | None] = lambda *_, **__: False
+    """Whether NumPy would give a copy after all. None if that cannot be told."""
+    position: int = 0
+    """Of the operand. Only the first can be tracked, so any other needs `copies`."""
+
+
 _implementations: dict[object, Callable[..., Any]] = {}
-_views: dict[object, tuple[Callable[..., Term], Callable[..., bool] | None]] = {}
+_viewings: dict[object, Viewing] = {}
+viewing_of = _viewings.get
 
 
-def implements(
-    *functions: object,
-    inverse: Callable[..., Term] | None = None,
-    copies: Callable[..., bool] | None = None,
-) -> Callable[[_Function], _Function]:
-    """`inverse` is for a function that gives a view. It takes the operand, the view's new value and
-    the other arguments, and gives the operand's new value. `copies` takes the same, and says
-    whether NumPy would give a copy after all."""
+def implements(*functions: object, view: Viewing | None = None) -> Callable[[_Function], _Function]:
+    """A function with a `view` gives its result NumPy's strides itself."""
 
     def register(implementation: _Function) -> _Function:
         _implementations.update(dict.fromkeys(functions, implementation))
-        _views.update(dict.fromkeys(functions, (inverse, copies)) if inverse else {})
+        _viewings.update(dict.fromkeys(functions, view) if view else {})
         return implementation
 
     return register
@@ -49,9 +57,3 @@ def implementation_of(function: Any) -> Callable[..., Any]:
         name = f"{module.replace('numpy', 'np')}.{function.__name__}"
         raise unsupported(name, "call .compute() on its operands to hand them to NumPy")
     return _implementations[function]
-
-
-def inverse_of(function: object, *args: Any, **options: Any) -> Callable[..., Term] | None:
-    """The arguments are those that the inverse takes."""
-    inverse, copies = _views.get(function, (None, None))
-    return None if copies and copies(*args, **options) else inverse

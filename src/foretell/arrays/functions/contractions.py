@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foretell.arrays.elementwise import apply, cast, promoted
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import Viewing, axes, implements
 from foretell.arrays.functions.axes import array_of, as_column, as_row, fault, flat, lengths
 from foretell.arrays.functions.diagonals import diagonal
 from foretell.arrays.functions.joining import repeat, tile
 from foretell.arrays.functions.products import dot, matmul
 from foretell.arrays.functions.reductions import total
 from foretell.arrays.functions.shapes import expand_dims, transpose
-from foretell.arrays.terms import Term, require_dimensions, unsupported
+from foretell.arrays.terms import Term, differ, require_dimensions, unsupported
+from foretell.arrays.views import read_only
 
 
 @implements(np.inner)
@@ -111,7 +112,13 @@ def _labelled(labels: str, term: Term) -> _Labelled:
     return _Labelled(labels[0], diagonal(square))
 
 
-@implements(np.einsum)
+def _einsum_copies(base: Term, result: Term, *operands: Any, **_: Any) -> bool | None:
+    """One operand may come back as a view, unless it is summed."""
+    is_diagonal = base.ndim == 2 and result.ndim == 1 and not differ(*base.shape)
+    return None if len(operands) == 1 and (result.ndim == base.ndim or is_diagonal) else True
+
+
+@implements(np.einsum, view=Viewing(read_only, _einsum_copies, position=1))
 def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Term:
     if not isinstance(subscripts, str) or "." in subscripts:
         raise unsupported("np.einsum with '...' or with lists for subscripts")
@@ -130,7 +137,7 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Term:
         at = max(range(len(pending)), key=lambda x: len({*pending[x].labels} & {*result.labels}))
         other = pending.pop(at)
         result = _contracted(result, other, output + "".join(x.labels for x in pending))
-    return result.summed(output).laid_out(output)
+    return result.summed(output).laid_out(output)._replace(strides=None)
 
 
 @implements(np.tensordot)

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from foretell.arrays import layouts
 from foretell.arrays.elementwise import apply, where
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import Viewing, axes, implements
 from foretell.arrays.functions.axes import along, array_of, fault, length, positions
 from foretell.arrays.functions.filling import broadcast_to
 from foretell.arrays.functions.joining import pad
 from foretell.arrays.functions.reductions import total
 from foretell.arrays.nodes import node
 from foretell.arrays.terms import Term
+from foretell.arrays.views import read_only
 
 
 def _square_from(a: Any, offset: int, axis1: int, axis2: int) -> Term:
@@ -35,10 +37,12 @@ def _shorter(term: Term) -> Term:
     return apply(np.minimum, *axes.lengths(term))
 
 
-@implements(np.diagonal)
+@implements(np.diagonal, view=Viewing(read_only))
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Term:
     square = _square_from(a, offset, axis1, axis2)
-    return square.moved(node("diag", square.node), square.shape[:1])
+    cells = square.moved(node("diag", square.node), square.shape[:1])
+    strides = layouts.strides_of(array_of(a))
+    return cells._replace(strides=strides and (sum(strides),))
 
 
 @implements(np.trace)
@@ -49,7 +53,7 @@ def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
     return Term(node("trace", square.node), (), square.dtype)
 
 
-@implements(np.diag)
+@implements(np.diag, view=Viewing(read_only, lambda base, *_, **__: base.ndim == 1))
 def diag(v: Any, k: int = 0) -> Term:
     if (term := array_of(v)).ndim != 1:
         return diagonal(term, k)

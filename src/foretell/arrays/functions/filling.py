@@ -10,19 +10,21 @@ import numpy as np
 from foretell.arrays import elementwise
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import Viewing, axes, implements
 from foretell.arrays.functions.axes import array_of, fault, known
 from foretell.arrays.nodes import node
 from foretell.arrays.terms import FLOAT, INT, Term
+from foretell.arrays.views import read_only
 
 
-@implements(np.broadcast_to)
+@implements(np.broadcast_to, view=Viewing(read_only))
 def broadcast_to(array: Any, shape: Any) -> Term:
     sides = axes.requested_lengths(shape)
     wanted = tuple(map(known, sides))
     if any(x is not None and x < 0 for x in wanted):
         raise fault("negative dimensions are not allowed")
-    return elementwise.broadcast_to(array_of(array), wanted, [x.node for x in sides])
+    widened = elementwise.broadcast_to(array_of(array), wanted, [x.node for x in sides])
+    return widened._replace(strides=None)
 
 
 @implements(np.full)
@@ -32,7 +34,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Te
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Term:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> Term:
     term = array_of(a)
     sides = axes.lengths(term) if shape is None else shape
     return full(sides, fill_value, term.dtype if dtype is None else dtype)
@@ -42,7 +46,7 @@ def _register_constant(value: int, *functions: tuple[object, object]) -> None:
     def new(shape: Any, dtype: Any = None, order: str = "C") -> Term:
         return full(shape, value, FLOAT if dtype is None else dtype)
 
-    def like(a: Any, dtype: Any = None, *, shape: Any = None) -> Term:
+    def like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Term:
         return full_like(a, value, dtype, shape=shape)
 
     for pair in functions:
@@ -62,7 +66,7 @@ def imag(val: Any) -> Term:
 
 @implements(np.array, np.asarray)
 def array(a: Any, dtype: Any = None) -> Term:
-    return array_of(a) if dtype is None else cast(array_of(a), dtype)
+    return array_of(a) if dtype is None else elementwise.converted(array_of(a), dtype)
 
 
 @implements(np.eye)

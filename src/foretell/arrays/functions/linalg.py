@@ -9,7 +9,7 @@ import numpy as np
 
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import Viewing, axes, implements
 from foretell.arrays.functions.axes import array_of, floating, length
 from foretell.arrays.functions.filling import eye
 from foretell.arrays.functions.products import matmul
@@ -104,7 +104,7 @@ def slogdet(a: Any) -> SlogdetResult:
     return SlogdetResult(*_results(node("<slogdet>", matrix.node), matrix.dtype, (), ()))
 
 
-@implements(np.linalg.matrix_power)
+@implements(np.linalg.matrix_power, view=Viewing(lambda _, x, n: x, lambda _, __, n: n != 1))
 def matrix_power(a: Any, n: int) -> Term:
     base, left = _matrix(array_of(a), square=True), abs(power := operator.index(n))
     if not power:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from foretell.arrays import elementwise
+from foretell.arrays import elementwise, layouts
 from foretell.arrays.conversion import term_of
-from foretell.arrays.functions import axes, implementation_of, implements
+from foretell.arrays.functions import Viewing, axes, implementation_of, implements
 from foretell.arrays.functions.axes import along, array_of, fault, known, lengths, rearranged
 from foretell.arrays.nodes import transposed
-from foretell.arrays.terms import Term, require_dimensions, shape_text, unsupported
-from foretell.ir.hops import LITERAL
+from foretell.arrays.terms import PACKED, Term, require_dimensions, shape_text, unsupported
 
 
 def _again(function: object) -> Callable[..., Term]:
@@ -21,7 +20,7 @@ def _again(function: object) -> Callable[..., Term]:
     return lambda _, view, *args, **options: implementation_of(function)(view, *args, **options)
 
 
-@implements(np.transpose, inverse=_again(np.transpose))
+@implements(np.transpose, view=Viewing(_again(np.transpose)))
 def transpose(a: Any, axes: Any = None) -> Term:
     term = array_of(a)
     given = (axes,) if isinstance(axes, int) else axes
@@ -31,10 +30,16 @@ def transpose(a: Any, axes: Any = None) -> Term:
     if [*order] != [1, 0]:
         return term
     flipped = term.moved(transposed(term.node), term.shape[::-1])
-    return flipped._replace(by_column=not term.by_column)
+    strides = layouts.strides_of(term)
+    return flipped._replace(strides=strides and strides[::-1])
 
 
-@implements(np.swapaxes, inverse=_again(np.swapaxes))
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, view=Viewing(_again(np.transpose)))
+def matrix_transpose(x: Any) -> Term:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.swapaxes, view=Viewing(_again(np.swapaxes)))
 def swapaxes(a: Any, axis1: int, axis2: int) -> Term:
     term = array_of(a)
     first, second = (axes.one_axis(x, term.ndim) for x in (axis1, axis2))
@@ -51,25 +56,24 @@ def _shaped_back(base: Term, view: Term, *_: Any, order: str = "C", **__: Any) -
     return rearranged(view, lengths(base), by_row=order == "C")._replace(sparse=base.sparse)
 
 
-def _is_scattered(base: Term, order: str) -> bool:
-    """Whether NumPy's cells would not follow each other in that order, to judge by its making."""
-    op, inputs = base.node.op, base.node.inputs
-    if base.ndim == 2 and 1 not in base.shape and base.by_column == (order == "C"):
-        return True
-    cuts_rows = op == "<index>" and inputs and inputs[3].op != LITERAL
-    return op == "<slice>" or bool(cuts_rows and not base.is_row and base.shape[:1] != (1,))
+def _reshaped(term: Term, sides: Sequence[Term], order: str = "C") -> Term:
+    made = rearranged(term, sides, by_row=_is_by_row(order))
+    return made._replace(strides=layouts.reshaped(term, made.shape, order).strides)
 
 
-def _reshape_copies(base: Term, view: Term, _: Any = None, order: str = "C", **__: Any) -> bool:
-    long_sides = [[x for x in term.shape if x != 1] for term in (base, view)]
-    return len(long_sides[0]) == 2 and long_sides[0] != long_sides[1] and _is_scattered(base, order)
+def _reshape_copies(base: Term, view: Term, shape: Any, order: str = "C") -> bool | None:
+    return layouts.reshaped(base, view.shape, order).is_copy
 
 
-@implements(
-    np.reshape,
-    inverse=lambda base, view, shape, order="C": _shaped_back(base, view, order=order),
-    copies=_reshape_copies,
-)
+def _ravel_copies(base: Term, view: Term, order: str = "C") -> bool | None:
+    return layouts.reshaped(base, view.shape, order, needs_packed=True).is_copy
+
+
+def _reshape_back(base: Term, view: Term, shape: Any, order: str = "C") -> Term:
+    return _shaped_back(base, view, order=order)
+
+
+@implements(np.reshape, view=Viewing(_reshape_back, _reshape_copies))
 def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     term, sides = array_of(a), axes.requested_lengths(shape)
     asked, count = tuple(map(known, sides)), axes.cell_count(term)
@@ -83,25 +87,24 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Term:
         cells, others = known(count), known(rest)
         if others == 1:
             sides[free[0]] = count
-            return rearranged(term, sides, by_row=_is_by_row(order))
+            return _reshaped(term, sides, order)
         if cells is None or others is None:
             sides[free[0]] = elementwise.apply(np.floor_divide, count, rest)
         else:
             sides[free[0]] = term_of(cells // others)
     term = axes.provided(term, count, "==", axes.product_of(sides), message)
-    return rearranged(term, sides, by_row=_is_by_row(order))
+    return _reshaped(term, sides, order)
 
 
 @implements(
     np.ravel,
-    inverse=lambda base, view, order="C": _shaped_back(base, view, order=order),
-    copies=lambda base, _, order="C": _is_scattered(base, order),
+    view=Viewing(lambda x, view, order="C": _shaped_back(x, view, order=order), _ravel_copies),
 )
 def ravel(a: Any, order: str = "C") -> Term:
-    return reshape(a, -1, order)
+    return reshape(a, -1, order)._replace(strides=PACKED)
 
 
-@implements(np.squeeze, inverse=_shaped_back)
+@implements(np.squeeze, view=Viewing(_shaped_back))
 def squeeze(a: Any, axis: Any = None) -> Term:
     term = array_of(a)
     if axis is None and None in term.shape:
@@ -113,35 +116,36 @@ def squeeze(a: Any, axis: Any = None) -> Term:
     for at in dropped:
         message = "cannot select an axis to squeeze out which has size not equal to one"
         term = axes.provided(term, axes.length(term, at), "==", 1, message)
-    return rearranged(term, [x for at, x in enumerate(lengths(term)) if at not in dropped])
+    return _reshaped(term, [x for at, x in enumerate(lengths(term)) if at not in dropped])
 
 
-@implements(np.expand_dims, inverse=_shaped_back)
+@implements(np.expand_dims, view=Viewing(_shaped_back))
 def expand_dims(a: Any, axis: Any) -> Term:
     term = array_of(a)
     ndim = term.ndim + (len(axis) if axes.is_sequence(axis) else 1)
     added, old = axes.some_axes(axis, ndim), iter(lengths(term))
     require_dimensions(ndim)
-    return rearranged(term, [term_of(1) if at in added else next(old) for at in range(ndim)])
+    return _reshaped(term, [term_of(1) if at in added else next(old) for at in range(ndim)])
 
 
 def _at_least(ndim: int, arrays: tuple[Any, ...]) -> Any:
-    terms = [array_of(x) for x in arrays]
-    raised = [expand_dims(x, tuple(range(ndim - x.ndim))) if x.ndim < ndim else x for x in terms]
-    return raised[0] if len(raised) == 1 else tuple(raised)
+    if len(arrays) != 1:  # one by one, so that each is a view
+        return tuple(map((np.atleast_1d, np.atleast_2d)[ndim - 1], arrays))
+    term = array_of(arrays[0])
+    return expand_dims(term, tuple(range(ndim - term.ndim))) if term.ndim < ndim else term
 
 
-@implements(np.atleast_1d, inverse=_shaped_back)
+@implements(np.atleast_1d, view=Viewing(_shaped_back))
 def atleast_1d(*arys: Any) -> Any:
     return _at_least(1, arys)
 
 
-@implements(np.atleast_2d, inverse=_shaped_back)
+@implements(np.atleast_2d, view=Viewing(_shaped_back))
 def atleast_2d(*arys: Any) -> Any:
     return _at_least(2, arys)
 
 
-@implements(np.flip, inverse=_again(np.flip))
+@implements(np.flip, view=Viewing(_again(np.flip)))
 def flip(m: Any, axis: Any = None) -> Term:
     term = array_of(m)
     for at in axes.some_axes(axis, term.ndim):
@@ -149,25 +153,24 @@ def flip(m: Any, axis: Any = None) -> Term:
     return term
 
 
-@implements(np.flipud, inverse=_again(np.flipud))
+@implements(np.flipud, view=Viewing(_again(np.flipud)))
 def flipud(m: Any) -> Term:
     return flip(m, 0)
 
 
-@implements(np.fliplr, inverse=_again(np.fliplr))
+@implements(np.fliplr, view=Viewing(_again(np.fliplr)))
 def fliplr(m: Any) -> Term:
     return flip(m, 1)
 
 
-@implements(np.real, inverse=lambda _, view: view)
+@implements(np.real, view=Viewing(lambda _, view: view))
 def real(val: Any) -> Term:
     return term_of(val)
 
 
 @implements(np.copy)
 def copy(a: Any, order: str = "K") -> Term:
-    term = array_of(a)
-    return term._replace(by_column=order == "F" or (order != "C" and term.by_column))
+    return array_of(a)
 
 
 @implements(np.shape)

@@ -9,7 +9,7 @@ import numpy as np
 
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast, where
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import Viewing, axes, implements
 from foretell.arrays.functions.axes import along, array_of, cell_count, fault, floating, some_axes
 from foretell.arrays.functions.diagonals import diagonal
 from foretell.arrays.functions.joining import concatenate
@@ -156,7 +156,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Term:
     return clip(scaled, -1, 1)
 
 
-@implements(np.diff)
+@implements(np.diff, view=Viewing(lambda _, x, *__, **___: x, lambda _, __, n=1, axis=-1: n != 0))
 def diff(a: Any, n: int = 1, axis: int = -1) -> Term:
     term = array_of(a)
     if n < 0:
