@@ -171,6 +171,8 @@ def uses_cluster(settings: Settings) -> bool:
 
 def configured(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
     """For a function that takes `settings=`, and the fields of that as keywords."""
+    if settings is None and not changes:
+        return DEFAULT_SETTINGS
     if settings is not None and not isinstance(settings, Settings):
         raise UsageError(f"settings must be a Settings, not {type(settings).__name__}")
     for name in sorted(changes.keys() - Settings._fields):

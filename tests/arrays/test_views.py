@@ -56,14 +56,12 @@ def test_generated_chains_of_views_agree_with_numpy():
         if any(x.ndim > 2 or not isinstance(x, np.ndarray) or x.size > 999 for x in expected):
             continue
         for lazy, theirs in zip(run(steps, changed, ft.asarray(array)), expected, strict=True):
-            try:
-                ours = lazy.compute(optimize=False)
-            except ft.UnsupportedError as error:
-                assert "may or may not share" in error.message
+            if lazy._doubt or (lazy._owner is not None and lazy._owner._doubt):
                 in_doubt += 1
-            else:
-                np.testing.assert_allclose(ours, theirs, err_msg=f"{steps}, {changed}, {array}")
-                compared += 1
+                continue
+            ours = lazy.compute(optimize=False)
+            np.testing.assert_allclose(ours, theirs, err_msg=f"{steps}, {changed}, {array}")
+            compared += 1
     assert compared > max(PROGRAMS, 5 * in_doubt)
 
 

@@ -35,6 +35,7 @@ class Prepared:
     def __init__(self, executable: Executable, infos: Sequence[Info]) -> None:
         self._executable = executable
         self._infos = infos
+        self._shapes = [x.shape or () if x.is_matrix else None for x in infos]
         self.native: NativeProgram | None = None
         """The whole program as one function, once that has come to pay."""
         self.expected_calls = 1
@@ -49,7 +50,7 @@ class Prepared:
 
     def __call__(self, *values: Value) -> Sequence[Value]:
         native = self.native
-        results = native(*values) if native and all(map(_fits, values, self._infos)) else None
+        results = native(*values) if native and all(map(_fits, values, self._shapes)) else None
         return results or self.without_native_code(*values)
 
     def without_native_code(self, *values: Value) -> Sequence[Value]:
@@ -58,7 +59,8 @@ class Prepared:
             self._calls += 1
             if self._calls >= self._next_review:
                 self._review()
-            if not all(fact.still_holds() for fact in self._state[0].files):
+            files = self._state[0].files
+            if files and not all(fact.still_holds() for fact in files):
                 self._plan()
             compiled, context = self._state
             main = compiled.plan.main
@@ -89,8 +91,8 @@ class Prepared:
         machine, settings = executable.machine, executable.settings
         self._native_price = price = native_price(compiled, settings, machine)
         if price:
-            starting = price.compile_seconds + machine.kernel_compiler.seconds
-            self._native_due = starting / price.gain
+            loading = machine.kernel_compiler.seconds * ("llvmlite.binding" not in sys.modules)
+            self._native_due = (price.compile_seconds + loading) / price.gain
         self._call_seconds = seconds = call_seconds(compiled, machine)
         if settings.optimize and settings.fusion == "auto":
             self._next_plan = (_SECONDS_BEFORE_REVIEW + replanning_seconds(compiled)) / seconds
@@ -120,10 +122,11 @@ class Prepared:
         self.native = compile_whole(compiled.plan.main, self._infos)
 
 
-def _fits(value: Value, info: Info) -> bool:
-    """Native code reads memory unchecked."""
-    if not info.is_matrix:
+def _fits(value: Value, shape: tuple[int, ...] | None) -> bool:
+    """Native code reads memory unchecked. A scalar has no shape."""
+    if shape is None:
         return True
-    if not (is_dense(value) and value.shape == info.shape and value.dtype == np.float64):
+    if not (is_dense(value) and value.shape == shape and value.dtype == np.float64):
         return False
-    return bool(value.flags.c_contiguous and value.flags.aligned)
+    flags = value.flags
+    return bool(flags.c_contiguous and flags.aligned)

@@ -49,10 +49,12 @@ def term_of(value: Any) -> Term:
 
 def beside_floats(operands: Sequence[Any]) -> list[Term]:
     """NumPy rounds a Python integer that meets floats, so it may be of any size."""
-    large = [type(x) is int and abs(x) > EXACT_INTEGERS for x in operands]
-    if True not in large:
+    for operand in operands:
+        if type(operand) is int and abs(operand) > EXACT_INTEGERS:
+            break
+    else:
         return [*map(term_of, operands)]
-    terms = [None if is_large else term_of(x) for x, is_large in zip(operands, large, strict=True)]
+    terms = [None if type(x) is int else term_of(x) for x in operands]
     has_floats = any(x and x.dtype.kind == "f" for x in terms)
     pairs = zip(operands, terms, strict=True)
     return [term or term_of(float(x) if has_floats else x) for x, term in pairs]
@@ -96,8 +98,10 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
 def stored(array: Any) -> tuple[Value, bool]:
     """The runtime's value for an array, and whether that is its transpose."""
     if isinstance(array, np.ndarray):
-        is_flipped = array.flags.f_contiguous and not array.flags.c_contiguous
-        is_flipped &= array.dtype == FLOAT
+        flags, is_float = array.flags, array.dtype == FLOAT
+        if is_float and flags.c_contiguous and flags.aligned and array.ndim == 2:
+            return array.view(), False
+        is_flipped = is_float and flags.f_contiguous and not flags.c_contiguous
     else:
         is_flipped = array.format == "csc"
     return to_value("the array", array.T if is_flipped else array), is_flipped

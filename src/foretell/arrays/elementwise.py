@@ -215,7 +215,7 @@ def converted(term: Term, dtype: Any) -> Term:
     made = cast(term, dtype)
     if made.dtype in (np.float32, np.float16) and not np.can_cast(term.dtype, made.dtype):
         made = made._replace(node=node(f"<{made.dtype.name}>", made.node))
-    return made
+    return made._replace(is_matrix_class=term.is_matrix_class)
 
 
 def broadcast_to(term: Term, shape: Shape, lengths: Sequence[Node]) -> Term:

@@ -42,6 +42,8 @@ _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if method == "__call__" and not options and ufunc is not np.vecdot:
+        return wrapped(_called(ufunc, beside_floats(inputs)))
     (out, *_) = options.pop("out", (None,))
     if (reduction := _REDUCTIONS.get((ufunc.__name__, method))) is not None:
         return call_function(reduction, inputs, {"axis": 0, **options, "out": out})
@@ -59,15 +61,20 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
             raise unsupported(f"arrays of {terms[0].ndim + terms[1].ndim} dimensions")
         if terms[0].ndim == terms[1].ndim == 1:
             terms[0] = terms[0].moved(terms[0].column(), (*terms[0].shape, 1))
+    if ufunc.nout > 1 and out is not None:
+        raise unsupported(f"the argument out of np.{ufunc.__name__}")
+    return _delivered(_called(ufunc, terms), out, inputs)
+
+
+def _called(ufunc: Any, terms: Sequence[Term]) -> Any:
     if ufunc.signature or ufunc.nout > 1:
-        if ufunc.nout > 1 and out is not None:
-            raise unsupported(f"the argument out of np.{ufunc.__name__}")
         result = implementation_of(ufunc)(*terms)
     else:
         result = elementwise.apply(ufunc, *terms)
-    if True in map(is_matrix_class, inputs):
-        result = _each(partial(classed, ufunc, inputs), result)
-    return _delivered(result, out, inputs)
+    for term in terms:
+        if term.is_matrix_class:
+            return _each(partial(classed, ufunc, terms), result)
+    return result
 
 
 def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:

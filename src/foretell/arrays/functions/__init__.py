@@ -48,12 +48,12 @@ def implements(*functions: object, view: Viewing | None = None) -> Callable[[_Fu
 
 
 def implementation_of(function: Any) -> Callable[..., Any]:
+    if function in _implementations:
+        return _implementations[function]
     for family in _FAMILIES:
-        if function in _implementations:
-            break
         import_module(f"{__name__}.{family}")
-    if function not in _implementations:
-        module = getattr(function, "__module__", None) or "numpy"
-        name = f"{module.replace('numpy', 'np')}.{function.__name__}"
-        raise unsupported(name, "call .compute() on its operands to hand them to NumPy")
-    return _implementations[function]
+        if function in _implementations:
+            return _implementations[function]
+    module = getattr(function, "__module__", None) or "numpy"
+    name = f"{module.replace('numpy', 'np')}.{function.__name__}"
+    raise unsupported(name, "call .compute() on its operands to hand them to NumPy")
