@@ -11,6 +11,8 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse as sp
+from jax.experimental.sparse import BCSR
 
 import foretell as ft
 
@@ -45,6 +47,22 @@ def counts(xp, x, y):
     return x + y, x > y
 
 
+def hits(xp, X, w, labels):
+    return xp.mean(X.argmax(axis=1) == labels) + w[labels].sum()
+
+
+def ordered(xp, w):
+    return xp.sort(w) + 1
+
+
+def scores(xp, X, w):
+    return xp.tanh(X @ w)
+
+
+def for_jax(value):
+    return BCSR.from_scipy_sparse(value) if sp.issparse(value) else value
+
+
 CASES = {
     "x + y": (add, (W, W + 1), {}),
     "gradient": (gradient, (X, Y, W), {}),
@@ -53,6 +71,9 @@ CASES = {
     "30 operators": (three_steps, (X, Y, W), {}),
     "float32": (gradient, tuple(x.astype(np.float32) for x in (X, Y, W)), {}),
     "integers, booleans": (counts, (np.arange(4), np.arange(4)[::-1].copy()), {}),
+    "argmax, an index array": (hits, (X, W, RNG.integers(0, 4, 8)), {}),
+    "sort": (ordered, (W,), {}),
+    "a sparse argument": (scores, (sp.csr_array(np.maximum(X, 0)), W), {}),
 }
 
 
@@ -75,14 +96,15 @@ def waiting(function, args, kwargs):
 
 def compare(name, function, args, kwargs):
     ours, theirs = ft.jit(partial(function, np)), jax.jit(partial(function, jnp))
-    leaves = [jax.tree.leaves(f(*args, **kwargs)) for f in (ours, theirs)]
+    given = tuple(map(for_jax, args))
+    leaves = map(jax.tree.leaves, (ours(*args, **kwargs), theirs(*given, **kwargs)))
     for mine, other in zip(*leaves, strict=True):
         np.testing.assert_allclose(np.asarray(mine, float), np.asarray(other, float), rtol=1e-4)
     times = best_microseconds(
         [
             lambda: ours(*args, **kwargs),
-            waiting(theirs, args, kwargs),
-            waiting(theirs, *jax.tree.map(jnp.asarray, (args, kwargs))),
+            waiting(theirs, given, kwargs),
+            waiting(theirs, *jax.tree.map(jnp.asarray, (given, kwargs))),
             lambda: function(np, *args, **kwargs),
         ]
     )

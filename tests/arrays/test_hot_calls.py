@@ -7,6 +7,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -176,3 +177,65 @@ def test_the_diagonal_of_a_large_product_needs_no_copy(function):
     assert_like(jitted(a, b), function(a @ b))
     opcodes = {step.opcode for step in instructions_of(runs_of(jitted)[0]._state[0].plan)}
     assert opcodes - {"sum"} == {"<product-diagonal>"}
+
+
+GATHERS = [
+    lambda x, k: (x[k], x[:, k], x.T[k], x[0][k], x[k[0]], x[:, k[1]] + 1),
+    lambda x, k: (x[k, k[::-1]], x[k[:, None], k], x[k, 0], (x + 1)[np.arange(3, like=x) * 0, k]),
+    lambda x, k: (x[::-1], x[:, ::2], x.T[::-2, ::-1], x[::99], np.tile(x, 2)),
+    lambda x, k: (x.argmax(0), x.argmin(1), x.T.argmax(1), np.argmin(-x), x[0].argmax()),
+    lambda x, k: (k.sum(), k @ k, np.average(x, 0, abs(k[0]) + np.ones(len(x)))),
+]
+
+
+@pytest.mark.parametrize("function", GATHERS)
+@pytest.mark.parametrize("shape", [(1, 6), (7, 5)])
+def test_native_indexing_agrees_with_numpy(function, shape):
+    jitted, side = ft.jit(function), min(shape)
+    for _ in range(30):
+        x = RNG.choice([-np.inf, -1, 0, 1, 2, np.inf, np.nan], shape)
+        k = RNG.integers(-side, side, 3)
+        with np.errstate(all="ignore"):
+            assert_like(jitted(x, k), function(x, k))
+    assert all(run.native and not run._side_exits for run in runs_of(jitted))
+
+
+@pytest.mark.parametrize("index", [3, -4, 2**40])
+@pytest.mark.parametrize(
+    "function", [lambda x, k: x[k], lambda x, k: x[k[1], k], lambda x, k: x[:, k[1]]]
+)
+def test_a_native_index_is_checked(function, index):
+    jitted = ft.jit(function)
+    assert_like(jitted(A, np.array([0, -3])), function(A, np.array([0, -3])))
+    assert all(run.native for run in runs_of(jitted))
+    with pytest.raises(IndexError, match=f"index {index} is out of bounds"):
+        jitted(A, np.array([0, index]))
+
+
+def test_native_sums_of_integers_are_exact_or_refused():
+    total = ft.jit(lambda k: k.sum())
+    assert total(np.array([1, 2, 3, 4, 5, 6])) == 21
+    with pytest.raises(ft.ScriptError, match=r"beyond 2\^53"):
+        total(np.array([2**52, 2**52, 1, 0, -(2**52), -(2**52)]))
+
+
+def test_a_loop_follows_indices_natively():
+    def walk(successors, weights):
+        def step(_, state):
+            return successors[state[0]], state[1] + weights[state[0]].argmax()
+
+        return ft.fori_loop(0, 50, step, (0, 0))
+
+    arrays = RNG.integers(-9, 9, 9), RNG.normal(size=(9, 4))
+    jitted = ft.jit(walk)
+    assert jitted(*arrays) == ft.jit(walk, settings=REFERENCE)(*arrays)
+    assert all(run.native for run in runs_of(jitted))
+
+
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix])
+def test_a_shortcut_takes_sparse_matrices(kind):
+    jitted = ft.jit(lambda s, v: (s @ v, (s != 0).sum()))
+    repeated = kind(([1.0, -1, 0, 2], [1, 1, 2, 0], [0, 2, 3, 4]), shape=(3, 3))
+    for matrix in [kind(A), kind(B), kind(np.eye(3)), repeated, kind(A[:2]), kind(A > 0)] * 2:
+        dense = matrix.toarray()
+        assert_like(jitted(matrix, V), (dense @ V, (dense != 0).sum()))

@@ -21,7 +21,8 @@ STEPS = """
     x.astype(float, copy=False) | x.astype(float) | x.copy() | x.copy('F') | np.copy(x) | x + 1
     np.copy(x, 'F') | x + x[::-1] | x + x.copy() | x + x[:1] | x @ x.T | x[[0, 1]] | x[:, [0, 1]]
     x[[0, 1], 1:] | x[x[:, 0] >= 0] | x[:, x[0] >= x[:, :1].min()] | x[np.array([[0, 1], [1, 0]]).T]
-    np.sort(x, 0) | np.cumsum(x, 0) | np.where(x > 3, x, 0) | np.zeros_like(x) | np.clip(x, 1, 9)
+    np.sort(x, 0) | np.cumsum(x, 0) | np.where(x > 3, x, 0) | np.zeros_like(x, np.float64)
+    np.clip(x, 1, 9)
     np.concatenate([x, x]) | np.hstack([x, x]) | np.stack([x, x], 1) | np.column_stack([x, x])
     np.tile(x, 2) | np.roll(x, 1, 0) | np.repeat(x, 2, -1) | np.take(x, [0, 1], -1) | np.pad(x, 1)
     np.triu(x) | np.outer(x, x[0]) | np.kron(x, x[:2]) | np.round(x) | np.split(x, 2, -1)[1]

@@ -149,7 +149,7 @@ def _is_in_row_order(operand: Any) -> bool:
         return not layouts.is_plane(term.shape) or layouts.order_of(term) == "C"
     if isinstance(operand, np.ndarray):
         return operand.ndim < 2 or operand.flags.c_contiguous
-    return operand != "F" if isinstance(operand, str) else getattr(operand, "ndim", 0) < 2
+    return operand != "F" if isinstance(operand, str) else getattr(operand, "ndim", 0) != 2
 
 
 _signature = cache(inspect.signature)

@@ -55,6 +55,8 @@ class Version:
 
     def _handed_out(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> Any:
         values = unshared(outputs, inputs)
+        if self.layout is None and values:
+            return to_numpy(values[0], *self.forms[0])
         results = [to_numpy(x, *form) for x, form in zip(values, self.forms, strict=True)]
         for at, value in self.fixed.items():
             results.insert(at, value)

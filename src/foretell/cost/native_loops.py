@@ -34,7 +34,7 @@ def native_cost(
     name, role = operator.name, operator.fusion
     if role is None and name not in native.INDEXING | native.SYSTEMS | native.OTHER_OPERATORS:
         return None
-    values = [result, *(operands[:1] if name in ("<declared>", "<exact>") else operands)]
+    values = [result, *(operands[:-1] if name in native.LAST_IS_TEXT else operands)]
     if any(x.kind not in _KINDS or x.sparse or x.element is Element.STRING for x in values):
         return None
     if name in native.INDEXING:

@@ -16,6 +16,8 @@ LARGEST_SYSTEM = 24
 CALL_SECONDS = 8e-6
 """To move variables into native code and out again."""
 
+LAST_IS_TEXT = frozenset({"<declared>", "<exact>", "<exact sum>", "<provided>"})
+"""Checks, whose last operand only words an error or names a type."""
 INDEXING = frozenset({"<index>", "<cell>", "<assign>", "nrow", "ncol", "length"})
 """Their work does not depend on the size of their first operand."""
 SYSTEMS = frozenset({"solve", "inv", "det"})
@@ -25,6 +27,8 @@ OTHER_OPERATORS = frozenset().union(
     ("var", "rowVars", "colVars", "sd", "rowSds", "colSds"),
     ("as.matrix", "as.scalar", "as.double", "as.integer", "as.logical"),
     ("<condition>", "<number>", "<widen>", "<declared>", "<exact>"),
+    ("<position>", "<positions>", "<take>", "<pick>", "<slice>", "<argmax>", "<argmin>"),
+    ("<exact sum>", "<provided>"),
     ("bitwAnd", "bitwOr", "bitwXor", "bitwShiftL", "bitwShiftR"),
 )
 """With these three sets, native code knows every operator that has a fusion role."""

@@ -9,6 +9,7 @@ from typing import Any
 from foretell import catalog
 from foretell.backends.llvm.loops import algebra, indexing, numbers, scalars
 from foretell.backends.llvm.loops.code import ONE, Extent, LoopCode, UnsupportedError
+from foretell.backends.llvm.loops.gathers import GATHERS
 from foretell.backends.llvm.loops.numbers import Number, Type
 from foretell.backends.llvm.loops.scans import SCANS
 from foretell.backends.llvm.loops.sweeps import (
@@ -129,6 +130,7 @@ ON_ANY_VALUES: dict[str, Callable[..., Value]] = {
     "matrix": _reshape,
     "<outer>": _outer_column,
     "as.matrix": lambda code, x: Formula.filled(x, ONE, ONE) if isinstance(x, Number) else x,
+    **GATHERS,
 }
 
 

@@ -19,6 +19,8 @@ from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
 _ASSIGN = "<assign>"
 _DECLARED = "<declared>"
 _EXACT = "<exact>"
+_EXACT_SUM = "<exact sum>"
+_PROVIDED = "<provided>"
 _EXACT_INTEGERS = 2**53
 _CASTS = {"double": "as.double", "integer": "as.integer", "boolean": "as.logical"}
 
@@ -56,6 +58,14 @@ class BlockWriter:
             result = _declared(code, self._read(step.operands[0]), step.operands[1].value)
         elif step.opcode == _EXACT:
             result = _exact(code, self._read(step.operands[0]))
+        elif step.opcode in (_EXACT_SUM, _PROVIDED):
+            result, evidence = (_pinned(code, self._read(x)) for x in step.operands[:2])
+            if step.opcode == _EXACT_SUM:
+                _exact(code, evidence)
+            elif isinstance(evidence, Number):
+                code.guard(numbers.boolean(code, evidence))
+            else:
+                raise UnsupportedError
         else:
             operands = [None if x.info.is_absent else self._read(x) for x in step.operands]
             given = [x for x in operands if isinstance(x, Number)]
