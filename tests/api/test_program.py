@@ -55,3 +55,11 @@ def test_explain_runs_nothing(tmp_path, capsys):
 def test_wrong_use_is_named(call, words):
     with pytest.raises(ft.ForetellError, match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    ("script", "inputs", "words"), [(None, {}, "text or a path"), ("y = X", ["X"], "must map")]
+)
+def test_arguments_of_the_wrong_kind_are_named(script, inputs, words):
+    with pytest.raises(ft.UsageError, match=words):
+        ft.compile(script, inputs=inputs)

@@ -59,3 +59,13 @@ def test_tables_become_arrays(table, expected):
 def test_a_text_column_is_named(make):
     with pytest.raises(ft.UnsupportedError, match='the column "city"'):
         ft.asarray(make({"size": [1], "city": ["Graz"]}))
+
+
+def test_a_file_that_changed_after_it_was_read_is_an_error(tmp_path):
+    path = tmp_path / "x.csv"
+    ft.write(np.ones((3, 2)), path)
+    raised = ft.read(path) + 1
+    ft.write(raised, path)
+    with pytest.raises(ft.UsageError, match=r"x\.csv has changed since ft\.read"):
+        raised.compute()
+    assert ft.read(path).tolist() == [[2, 2]] * 3

@@ -51,6 +51,10 @@ def compile(
         outputs: The variables that `Program.run` returns.
         settings: How to compile and run. Its fields are keywords too, as in `threads=1`.
     """
+    if not isinstance(script, str | os.PathLike):
+        raise UsageError(f"the script must be text or a path, not {type(script).__name__}")
+    if not isinstance(inputs, Mapping | None):
+        raise UsageError("inputs must map each name to a value, or to a placeholder")
     if not isinstance(script, str) or (script.endswith(".dml") and "\n" not in script):
         source = read_source(script)
     else:

@@ -11,7 +11,7 @@ from foretell.api.exchange import to_value
 from foretell.arrays import layouts
 from foretell.arrays.matrix_classes import is_matrix_class
 from foretell.arrays.nodes import data, number, transposed
-from foretell.arrays.operands import Watch, require_up_to_date
+from foretell.arrays.operands import require_up_to_date, watch_cells
 from foretell.arrays.terms import (
     BOOL,
     EXACT_INTEGERS,
@@ -84,7 +84,7 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
     value, is_flipped = stored(array.copy() if is_copied else array)
     leaf = data(value)
     if is_operand and not is_copied:
-        leaf.payload = Watch(value)
+        leaf.payload = watch_cells(value)
     return Term(
         transposed(leaf) if is_flipped else leaf,
         array.shape if is_dense else tuple(map(int, array.shape)),

@@ -152,7 +152,8 @@ _ON_INTEGERS: dict[str, Form | None] = {
 def apply(ufunc: Any, *operands: Any) -> Term:
     name, terms = ufunc.__name__, [term_of(x) for x in operands]
     if name not in _FORMS and name not in _ON_BOOLEANS:
-        raise unsupported(f"np.{name}")
+        prefix = "np." * hasattr(np, name)
+        raise unsupported(f"{prefix}{name}", "call .compute() on its operands first")
     if name == "power" and all(x.weak for x in terms) and (terms[1].limits or (0, 0))[1] < 0:
         return apply(np.float_power, *terms)  # as Python does
     dtype = _result_dtype(ufunc, terms)

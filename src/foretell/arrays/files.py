@@ -13,6 +13,7 @@ from foretell.arrays.conversion import require_exact, term_of
 from foretell.arrays.creation import asarray
 from foretell.arrays.evaluation import evaluate
 from foretell.arrays.nodes import node
+from foretell.arrays.operands import watch_file
 from foretell.arrays.sites import here
 from foretell.arrays.terms import FLOAT, Term, unsupported
 from foretell.errors import ScriptError, UsageError, suggestion
@@ -50,7 +51,9 @@ def read(path: str | os.PathLike[str], **options: Any) -> Array:
     cols = info.cols.exact
     if cols is None and (sampled := sample(*infos)):
         cols = sampled.limit.cols.exact
-    matrix = Array(Term(node("read", *operands), (info.rows.exact, cols), sparse=info.sparse))
+    reading = node("read", *operands)
+    reading.payload = watch_file(operands[0])
+    matrix = Array(Term(reading, (info.rows.exact, cols), sparse=info.sparse))
     is_npy = paths.is_file(path) and stored_format(*infos) == "npy"
     return _as_stored(operands[0], matrix) if is_npy else matrix
 

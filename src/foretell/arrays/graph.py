@@ -94,6 +94,9 @@ class Graph:
             return node.payload.info
         if node.op == CONTROL:
             return node.payload.keyword, len(node.payload.carried)
+        if type(node.payload) is Watch:
+            self.watches.append(node.payload)
+            return None
         return node.payload
 
     def _is_alias(self, node: Node, value: Value) -> bool:

@@ -1,7 +1,10 @@
-"""NumPy arrays that are used as operands, and that would have had other values in NumPy."""
+"""Notices operands that have changed by the time they are read, where NumPy would have read them
+at once."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from typing import Any
 from weakref import ref
 
@@ -17,21 +20,37 @@ _SAMPLED_CELLS = 251
 
 
 class Watch:
-    """Notices that an operand too large to copy has been filled again, as a loop's buffer is."""
-
-    def __init__(self, value: Value) -> None:
-        cells = (value.data if is_sparse(value) else value).reshape(-1)
-        self._sample = cells[:: max(1, cells.size // _SAMPLED_CELLS) | 1]
-        self._before = self._sample.tobytes()
-        self._site = current_site()
+    def __init__(self, look: Callable[[], object], complaint: str) -> None:
+        self._look, self._before = look, look()
+        self._complaint, self._site = complaint, current_site()
 
     def require_unchanged(self) -> None:
-        if self._sample.tobytes() != self._before:
-            message = (
-                "a NumPy operand was changed before this was computed, and is too large to have "
-                "been copied; pass its .copy(), or ft.asarray of it if the change is meant to show"
-            )
-            raise UsageError(message, Spans().of(self._site).location())
+        if self._look() != self._before:
+            raise UsageError(self._complaint, Spans().of(self._site).location())
+
+
+def watch_cells(value: Value) -> Watch:
+    """By a sample, which shows that a loop's buffer has been filled again."""
+    cells = (value.data if is_sparse(value) else value).reshape(-1)
+    return Watch(
+        cells[:: cells.size // _SAMPLED_CELLS | 1].tobytes,
+        "a NumPy operand was changed before this was computed, and is too large to have been "
+        "copied; pass its .copy(), or ft.asarray of it if the change is meant to show",
+    )
+
+
+def watch_file(path: str) -> Watch | None:
+    """None for a URL, or a file that is yet to be written."""
+
+    def look() -> object:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    complaint = f"{path} has changed since ft.read; read it again, or .compute() before changing it"
+    return Watch(look, complaint) if look() else None
 
 
 def _owner(array: Any) -> Any:

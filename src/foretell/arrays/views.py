@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
@@ -104,10 +105,8 @@ class Holder:
         if self._doubt:
             raise here(UnsupportedError(self._doubt))
         if self._owner is not None and (term := self._owner._foretell_term) is not self._source:
-            self._source = term
-            for step in self._steps():
-                term = step.read(term)
-            self._replace_term(term)
+            self._replace_term(reduce(lambda x, step: step.read(x), self._steps(), term))
+            self._source = term  # last, so that another thread never takes the old term for new
         return self._term
 
     def _overwrite(self, term: Term) -> None:
