@@ -122,6 +122,8 @@ class Array(Holder, NumPyMethods):
 
     def __getitem__(self, index: Any) -> Array:
         term = self._foretell_term
+        if type(index) is tuple and (cell := indexing.plain_cell(term, index)):
+            return Array(cell)
         key = _key(term, index)
         picked = indexing.select(term, key)
         is_array = picked.shape or index is ... or (type(index) is tuple and _has_dots(index))

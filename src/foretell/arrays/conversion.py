@@ -75,6 +75,8 @@ def _stacked(values: Any) -> Term:
 
 def input_term(given: Any, *, is_operand: bool = False) -> Term:
     """It shares the memory of float64 in row or column order, except a small operand's."""
+    if not is_operand and _is_a_value(given):
+        return Term(data(given.view()), given.shape)
     array = as_numpy(given)
     if array.ndim == 0:
         return _number(array.item(), array.dtype)
@@ -95,13 +97,18 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
     )
 
 
+def _is_a_value(given: Any) -> bool:
+    """It is just as the runtime keeps a matrix."""
+    if type(given) is not np.ndarray or given.dtype is not FLOAT or given.ndim != 2:
+        return False
+    flags = given.flags
+    return flags.c_contiguous and flags.aligned
+
+
 def stored(array: Any) -> tuple[Value, bool]:
     """The runtime's value for an array, and whether that is its transpose."""
     if isinstance(array, np.ndarray):
-        flags, is_float = array.flags, array.dtype == FLOAT
-        if is_float and flags.c_contiguous and flags.aligned and array.ndim == 2:
-            return array.view(), False
-        is_flipped = is_float and flags.f_contiguous and not flags.c_contiguous
+        is_flipped = array.dtype == FLOAT and np.isfortran(array)
     else:
         is_flipped = array.format == "csc"
     return to_value("the array", array.T if is_flipped else array), is_flipped

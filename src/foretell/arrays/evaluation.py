@@ -115,7 +115,7 @@ def lacks_values(graph: Graph) -> bool:
 
 def _require_values(graph: Graph) -> None:
     """A traced function may look at its scalar arguments. Its trace then holds for those only."""
-    if not any(x.depth == ABSTRACT for x in graph.roots):
+    if ABSTRACT not in [x.depth for x in graph.roots]:
         return
     lacking = [x.payload for x in graph.parameters if x.payload.number is None]
     if lacking and lacking[0].name is None:

@@ -8,7 +8,7 @@ from foretell.arrays import layouts
 from foretell.arrays.conversion import beside_floats
 from foretell.arrays.elementwise import broadcast_to, cast, cellwise
 from foretell.arrays.index_keys import Key, Selector, Stride, Window
-from foretell.arrays.nodes import Node, node
+from foretell.arrays.nodes import Node, node, number
 from foretell.arrays.terms import (
     BOOL,
     INT,
@@ -24,6 +24,19 @@ from foretell.arrays.terms import (
 
 _WHOLE = Window(length=1, drops_axis=True)
 _MARGINS = ("rows", "cols")
+
+
+def plain_cell(target: Term, index: tuple[Any, ...]) -> Term | None:
+    """`x[i, j]` with integers in bounds, which loops ask for too often to go the general way."""
+    if len(index) != 2 or len(target.shape) != 2:
+        return None
+    (row, col), (rows, cols) = index, target.shape
+    if not (type(row) is type(col) is int and rows and cols):
+        return None
+    if not (-rows <= row < rows and -cols <= col < cols):
+        return None
+    cell = node("<index>", target.node, number(row % rows + 1), None, number(col % cols + 1), None)
+    return target.moved(cell, ())
 
 
 def select(target: Term, key: Key) -> Term:

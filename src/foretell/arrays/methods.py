@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from foretell.arrays.matrix_classes import is_matrix_class, refused
+from foretell.arrays.protocols import ufunc_result
 from foretell.arrays.sites import here
 from foretell.errors import UnknownFunctionError
 
@@ -82,6 +83,11 @@ class NumPyMethods(NDArrayOperatorsMixin):
 
     def fill(self: Any, value: Any) -> None:
         self[...] = value
+
+    def __matmul__(self: Any, other: Any) -> Any:
+        if type(other) is not type(self):
+            return super().__matmul__(other)
+        return type(self)(ufunc_result(np.matmul, (self._foretell_term, other._foretell_term)))
 
     def __mul__(self: Any, other: Any) -> Any:
         return self @ other if _means_a_product(self, other) else super().__mul__(other)

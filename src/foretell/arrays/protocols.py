@@ -43,7 +43,7 @@ _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if method == "__call__" and not options and ufunc is not np.vecdot:
-        return wrapped(_called(ufunc, beside_floats(inputs)))
+        return wrapped(ufunc_result(ufunc, beside_floats(inputs)))
     (out, *_) = options.pop("out", (None,))
     if (reduction := _REDUCTIONS.get((ufunc.__name__, method))) is not None:
         return call_function(reduction, inputs, {"axis": 0, **options, "out": out})
@@ -63,10 +63,10 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
             terms[0] = terms[0].moved(terms[0].column(), (*terms[0].shape, 1))
     if ufunc.nout > 1 and out is not None:
         raise unsupported(f"the argument out of np.{ufunc.__name__}")
-    return _delivered(_called(ufunc, terms), out, inputs)
+    return _delivered(ufunc_result(ufunc, terms), out, inputs)
 
 
-def _called(ufunc: Any, terms: Sequence[Term]) -> Any:
+def ufunc_result(ufunc: Any, terms: Sequence[Term]) -> Any:
     if ufunc.signature or ufunc.nout > 1:
         result = implementation_of(ufunc)(*terms)
     else:

@@ -24,7 +24,7 @@ def test_the_planner_and_the_code_generator_know_the_same_operators():
     tables = (scalars.FORMS, matrices.FOR_ANY_SHAPE, matrices.ON_ANY_VALUES, matrices.ON_MATRICES)
     written = {name for table in tables for name in table if not catalog.operator(name).fusion}
     planned = native.INDEXING | native.SYSTEMS | native.OTHER_OPERATORS
-    assert written | {"<assign>", "<declared>", "<exact>"} == planned
+    assert written | {"<assign>"} | native.LAST_IS_TEXT == planned
 
 
 def test_scalar_operators_on_edge_values():
