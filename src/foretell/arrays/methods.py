@@ -17,7 +17,9 @@ from foretell.errors import UnknownFunctionError
 if TYPE_CHECKING:
     from foretell.arrays.array import Array
 
-_SPARSE_ONLY = frozenset({"A", "A1", "I", "nnz", "todense", "tocsc", "tocoo", "indices", "indptr"})
+_OF_MATRIX_TYPES = frozenset(
+    {"A", "A1", "I", "nnz", "todense", "tocsc", "tocoo", "indices", "indptr"}
+)
 
 
 def _as_method(function: Callable[..., Any]) -> Callable[..., Array]:
@@ -110,7 +112,7 @@ class NumPyMethods(NDArrayOperatorsMixin):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            if name.startswith("_") or not (hasattr(np.ndarray, name) or name in _SPARSE_ONLY):
+            if name.startswith("_") or not (hasattr(np.ndarray, name) or name in _OF_MATRIX_TYPES):
                 raise AttributeError(f"'Array' object has no attribute {name!r}", name=name)
             message = f"foretell does not support .{name}; call .compute() first"
             raise here(UnknownFunctionError(message))

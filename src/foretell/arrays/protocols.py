@@ -86,11 +86,10 @@ def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
         _signature(implementation).bind(*args, **options)
     except TypeError as error:
         raise unsupported(f"this call of np.{function.__name__}", str(error)) from None
-    operands = _operands([*args, *options.values()])
     viewing = viewing_of(function)
 
     def result_for(*given: Any) -> Any:
-        result = implementation(*given, **options)
+        result, operands = implementation(*given, **options), _operands([*given, *options.values()])
         if viewing is None:
             result = _each(partial(_laid_out, function, operands), result)
         if not any(map(is_matrix_class, operands)):
