@@ -56,3 +56,8 @@ def test_the_slow_line_is_shown_and_mended(shell):
 def test_a_model_is_trained_on_a_messy_file_and_scores_new_rows(shell):
     assert shell(command_for("train.dml")) == "trained on 200 flats, with 9 features\n"
     assert shell(command_for("score.dml")) == "mean error 39.0 on a mean rent of 1153.0\n"
+
+
+def test_a_gpu_would_pay_for_the_descent(shell):
+    assert "; it pays: about " in shell(command_for("descent.dml"))
+    assert shell("foretell run examples/descent.dml rows=5000") == "accuracy 0.9914\n"
