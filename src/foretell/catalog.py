@@ -14,6 +14,8 @@ from foretell.ops.operator import Builtin, Macro, Operator
 _FAMILIES = (
     "ops.output",
     "ops.cellwise",
+    "ops.logic",
+    "ops.math_functions",
     "ops.casts",
     "ops.indexing",
     "ops.aggregates",
@@ -31,6 +33,7 @@ _FAMILIES = (
     "ops.cumulative",
     "ops.statistics",
     "ops.linalg",
+    "ops.bits",
     "ops.numpy_cells",
     "ops.numpy_indexing",
     "ops.numpy_order",

@@ -15,7 +15,7 @@ from foretell.ops.partition import STACK
 from foretell.plan.cplan import Template
 from tests.backends.generated_plans import GeneratedPlan
 from tests.backends.plans import prepare
-from tests.support.operators import RecordingContext, assert_same
+from tests.support.operators import RecordingContext, assert_same, run_block
 
 SEEDS = st.integers(0, 2**32)
 TEMPLATES = st.sampled_from([Template.ROW] * 4 + [Template.CELL, Template.MULTI_AGGREGATE])
@@ -62,7 +62,7 @@ def test_blocks_combine_to_the_whole(seed, template):
     partition = cplan_partition(case.cplan, kernel)
     height = len(case.operands[0])
     blocks = [rows for rows in (range(height // 3), range(height // 3, height)) if rows]
-    parts = [partition.run_block(kernel, rows, height, case.operands) for rows in blocks]
+    parts = [run_block(partition, kernel, rows, height, case.operands) for rows in blocks]
     for at, (combine, whole) in enumerate(
         zip(partition.combine, kernel(*case.operands), strict=True)
     ):

@@ -7,13 +7,14 @@ import scipy.sparse as sp
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ops import cellwise
+from foretell.ops import bits, cellwise, logic, math_functions
 from foretell.ops.operator import Operator
 from foretell.ops.values import is_sparse
 from tests.support.operators import assert_same, csr, matrix, run, run_in_both_formats
 
 NUMBERS = [0.0, 1.0, -1.0, 0.5, -2.5, 2.0, 3.0, 800.0, -800.0, math.inf, -math.inf, math.nan]
-OPERATORS = [x for x in vars(cellwise).values() if isinstance(x, Operator)]
+FAMILIES = (cellwise, logic, math_functions, bits)
+OPERATORS = [x for family in FAMILIES for x in vars(family).values() if isinstance(x, Operator)]
 
 
 @pytest.mark.parametrize("operator", OPERATORS, ids=lambda x: x.name)

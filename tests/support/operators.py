@@ -113,6 +113,15 @@ def _check_rule(operator, infos, result):
             assert all(math.isfinite(x) and x >= 0 for x in (work.flops, work.bytes, work.scratch))
 
 
+def run_block(partition, kernel, rows, total_rows, operands):
+    """The result for one block of rows, given the whole operands."""
+    pairs = zip(operands, partition.split, strict=True)
+    block = [operand[rows.start : rows.stop] if split else operand for operand, split in pairs]
+    if partition.block_kernel is None:
+        return kernel(*block)
+    return partition.block_kernel(rows, total_rows, *block)
+
+
 def _check_partition(operator, kernel, operands, infos, result):
     admitted = operator.admit(infos)
     partition = operator.partition(*admitted)
@@ -127,7 +136,7 @@ def _check_partition(operator, kernel, operands, infos, result):
         for x, v in zip(admitted, operands, strict=True)
     ]
     blocks = [range(total // 3 + 1), range(total // 3 + 1, total)]
-    parts = [partition.run_block(kernel, rows, total, operands) for rows in blocks]
+    parts = [run_block(partition, kernel, rows, total, operands) for rows in blocks]
     (combine,) = partition.combine
     if combine == "rbind":
         if is_sparse(result) and result.shape[0] * result.shape[1] > 10**8:

@@ -34,12 +34,19 @@ ScalarForm = tuple[Kernel, Element]
 ScalarForms = Callable[..., ScalarForm | None]
 """Takes the operands' Python types. None means that the operator does not apply to them."""
 
+WITH_STRINGS = Accepts("a scalar or a matrix", frozenset({Kind.SCALAR, Kind.MATRIX}))
+
 _TYPE_OF = {element: python for python, element in ELEMENT_OF.items()}
 _FEWEST_CELLS_REUSED = 4096
 _NUMBER_TYPES = (float, int, bool)
 _SPARSE_STEPS = 4
 _CELLS_IN_A_STEP = 6
 _TYPICAL_CELLS = (0.75, -1.5)
+
+
+def from_numpy(function: str) -> Callable[..., Any]:
+    """Looked up at each call, as NumPy may not be loaded yet."""
+    return lambda *operands: getattr(np, function)(*operands)
 
 
 def on_doubles(function: Callable[..., Any], result: Element = Element.FP64) -> ScalarForms:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from foretell.ir.hops import LITERAL, Hop
 from foretell.ir.info import Info, matrix_info
 from foretell.ir.sizes import ONE
-from foretell.ops import cellwise
+from foretell.ops import bits, cellwise, logic, math_functions
 from foretell.ops.operator import Builder, Macro, Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMERIC, TEXT, OperandError, Parameter
 from foretell.ops.partition import Partition, by_aligned_rows, by_first_operand
@@ -18,24 +18,25 @@ from foretell.ops.work import Work, no_work
 _COMPARISONS = {
     operator.name: operator
     for operator in (
-        cellwise.LESS,
-        cellwise.LESS_OR_EQUAL,
-        cellwise.GREATER,
-        cellwise.GREATER_OR_EQUAL,
-        cellwise.EQUAL,
-        cellwise.NOT_EQUAL,
+        logic.LESS,
+        logic.LESS_OR_EQUAL,
+        logic.GREATER,
+        logic.GREATER_OR_EQUAL,
+        logic.EQUAL,
+        logic.NOT_EQUAL,
     )
 }
 _BINARY = {
     **{
         operator.name: operator
-        for operator in vars(cellwise).values()
+        for family in (cellwise, logic, bits)
+        for operator in vars(family).values()
         if isinstance(operator, Operator) and len(operator.parameters) == 2
     },
     "min": cellwise.CELL_MIN,
     "max": cellwise.CELL_MAX,
-    "&&": cellwise.AND,
-    "||": cellwise.OR,
+    "&&": logic.AND,
+    "||": logic.OR,
 }
 
 
@@ -68,7 +69,7 @@ def _outer_rule(column: Info, row: Info, name: Info) -> Info:
 
 def _outer(column: Matrix, row: Matrix, name: str) -> Matrix:
     if name == "log":
-        log = cellwise.NATURAL_LOG.kernel
+        log = math_functions.NATURAL_LOG.kernel
         return cellwise.DIVIDE.kernel(log(column), log(row))
     return _BINARY[name].kernel(column, row)
 
@@ -110,7 +111,7 @@ def _expand_outer(build: Builder, column: Hop, row: Hop, name: Hop) -> Hop:
     if operator is None:
         return build(OUTER.name, column, row, name)
     # SystemDS also takes a row that a product has repeated, `ones %*% t(seq(1, n))`, with "==".
-    repeated = operator is cellwise.EQUAL and row.op == "%*%"
+    repeated = operator is logic.EQUAL and row.op == "%*%"
     return build(operator.name, build(OUTER_CHECK.name, column, row, repeated), row)
 
 
@@ -119,7 +120,7 @@ OUTER_CALL = Macro(name="outer", parameters=OUTER.parameters, expand=_expand_out
 
 def _ppred_rule(x: Info, y: Info, name: Info) -> Info:
     require_choice("ppred", "its operator", name, 2, _COMPARISONS)
-    result = _COMPARISONS.get(name.value, cellwise.EQUAL).rule(x, y)
+    result = _COMPARISONS.get(name.value, logic.EQUAL).rule(x, y)
     return matrix_info(result.rows, result.cols) if result.is_matrix else result
 
 

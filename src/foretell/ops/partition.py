@@ -5,7 +5,7 @@ Threads, files, workers and sites are transports under this rule.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from foretell.ir.info import Info
@@ -22,19 +22,6 @@ class Partition(NamedTuple):
     block_kernel: Callable[..., Value] | None = None
     """Runs in place of the kernel where position matters. It takes the block's range of rows, the
     number of rows of the whole, and the operands."""
-
-    def operands_for(self, rows: range, operands: Sequence[Value]) -> list[Value]:
-        pairs = zip(operands, self.split, strict=True)
-        return [operand[rows.start : rows.stop] if split else operand for operand, split in pairs]
-
-    def run_block(
-        self, kernel: Callable[..., Value], rows: range, total_rows: int, operands: Sequence[Value]
-    ) -> Value:
-        """The result for one block of rows, given the whole operands."""
-        block = self.operands_for(rows, operands)
-        if self.block_kernel is None:
-            return kernel(*block)
-        return self.block_kernel(rows, total_rows, *block)
 
 
 PartitionRule = Callable[..., Partition | None]

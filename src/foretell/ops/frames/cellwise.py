@@ -6,7 +6,7 @@ import math
 
 from foretell.ir.info import Info, Kind, Scalar
 from foretell.lazy import pa, pc
-from foretell.ops import cellwise
+from foretell.ops import logic
 from foretell.ops.frame_schema import type_name
 from foretell.ops.frames.columns import (
     Column,
@@ -56,12 +56,12 @@ def _comparison(operator: Operator, arrow_function: str) -> Operator:
     return form_of(operator, parameters=parameters, rule=rule, kernel=kernel)
 
 
-LESS = _comparison(cellwise.LESS, "less")
-LESS_OR_EQUAL = _comparison(cellwise.LESS_OR_EQUAL, "less_equal")
-GREATER = _comparison(cellwise.GREATER, "greater")
-GREATER_OR_EQUAL = _comparison(cellwise.GREATER_OR_EQUAL, "greater_equal")
-EQUAL = _comparison(cellwise.EQUAL, "equal")
-NOT_EQUAL = _comparison(cellwise.NOT_EQUAL, "not_equal")
+LESS = _comparison(logic.LESS, "less")
+LESS_OR_EQUAL = _comparison(logic.LESS_OR_EQUAL, "less_equal")
+GREATER = _comparison(logic.GREATER, "greater")
+GREATER_OR_EQUAL = _comparison(logic.GREATER_OR_EQUAL, "greater_equal")
+EQUAL = _comparison(logic.EQUAL, "equal")
+NOT_EQUAL = _comparison(logic.NOT_EQUAL, "not_equal")
 
 
 def _is_missing(column: Column) -> Column:
@@ -69,7 +69,7 @@ def _is_missing(column: Column) -> Column:
 
 
 IS_NA = form_of(
-    cellwise.IS_NAN, kernel=lambda x: with_columns(x, [_is_missing(column) for column in x.columns])
+    logic.IS_NAN, kernel=lambda x: with_columns(x, [_is_missing(column) for column in x.columns])
 )
 
 
@@ -114,7 +114,7 @@ def _replace(target: Frame, pattern: Scalar, replacement: Scalar) -> Frame:
 
 
 REPLACE = form_of(
-    cellwise.REPLACE,
+    logic.REPLACE,
     parameters=(
         Parameter("target", FRAME),
         Parameter("pattern", SCALAR),
