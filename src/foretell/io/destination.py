@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 from foretell.errors import ScriptError
-from foretell.io.metadata import metadata_path
+from foretell.io.metadata import LINEAGE_KEY, lineage_path, metadata_path
 
 _PART_NAME = re.compile(r"part-(?:[mr]-)?\d+.*|\d+-m-\d+|_SUCCESS|\..*\.crc")
 _LIST_ENTRY_NAME = re.compile(r"\d+_.*", re.DOTALL)
@@ -93,6 +93,18 @@ class Replacement(ExitStack):
         if metadata is not None:
             for name, draft in drafts.items():
                 os.replace(draft, name)
+        _remove_trace(self._path)
+
+
+def _remove_trace(path: str) -> None:
+    """It told of the old contents."""
+    trace = lineage_path(path)
+    with suppress(OSError):
+        if os.path.isfile(trace):
+            with open(trace, "rb") as file:
+                is_ours = file.read(len(LINEAGE_KEY) + 2).endswith(LINEAGE_KEY.encode())
+            if is_ours:
+                os.remove(trace)
 
 
 def _discard(folder: str) -> None:

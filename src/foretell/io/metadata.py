@@ -17,6 +17,13 @@ AUTHOR = "foretell"
 _LARGEST_FILE = 2**26
 
 
+LINEAGE_KEY = "foretell_lineage"
+
+
+def lineage_path(path: str) -> str:
+    return metadata_path(path).removesuffix(".mtd") + ".lineage"
+
+
 def metadata_path(path: str) -> str:
     return path.rstrip("/" + os.sep) + ".mtd"
 

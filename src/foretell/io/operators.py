@@ -57,11 +57,11 @@ _WRITE_OPTIONS = (
 _IDLE_WRITE_OPTIONS = _optional(ANY, "data_type", "value_type", "schema", "rows", "cols", "nnz")
 
 
-def _without_file_scheme(path: str) -> str:
+def without_file_scheme(path: str) -> str:
     return re.sub("^file:(//)?(?=/)", "", path)
 
 
-_PATH = Parameter("iofilename", TEXT._replace(convert=_without_file_scheme))
+_PATH = Parameter("iofilename", TEXT._replace(convert=without_file_scheme))
 
 
 def _options(parameters: Sequence[Parameter], values: Sequence[Value]) -> Options:

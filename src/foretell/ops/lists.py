@@ -96,15 +96,22 @@ RESULT = Operator(
 )
 
 
-def _eval_list(context: Context, name: str, arguments: ListValue, scope: str) -> Value:
+def spreads(arguments: ListValue) -> bool:
+    """Whether eval passes the entries of a lone list in its place."""
     items = arguments.items
-    spread = len(items) == 1 and isinstance(items[0], ListValue) and not arguments.names
-    return context.call(scope, name, items[0] if spread else arguments)
+    return len(items) == 1 and isinstance(items[0], ListValue) and not arguments.names
+
+
+def _eval_list(context: Context, name: str, arguments: ListValue, scope: str) -> Value:
+    return context.call(scope, name, arguments.items[0] if spreads(arguments) else arguments)
 
 
 def _eval(context: Context, name: str, arguments: ListValue, scope: str) -> Value:
-    """The first result. Numbers and frames become matrices, and no result an empty one."""
-    results = _eval_list(context, name, arguments, scope)
+    return first_result(_eval_list(context, name, arguments, scope))
+
+
+def first_result(results: ListValue) -> Value:
+    """Numbers and frames become matrices, and no result an empty one."""
     first = results.items[0] if results.items else None
     if first is None:
         return np.zeros((0, 0))

@@ -1,0 +1,26 @@
+"""The history of one value, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foretell.ir.info import Scalar
+from foretell.lineage.patches import Patch
+
+
+class Output(NamedTuple):
+    step: int
+    position: int
+    """Among the outputs of that step's patch."""
+
+
+class Step(NamedTuple):
+    patch: Patch
+    arguments: tuple[Output | Scalar, ...]
+
+
+class Trace(NamedTuple):
+    steps: Sequence[Step]
+    """Each after those that it reads, in an order that depends only on the program's own."""
+    result: Output
