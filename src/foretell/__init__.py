@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from foretell import costgraph, library, reports
     from foretell.api.plan import Plan
     from foretell.api.program import Program, compile
+    from foretell.api.replaying import replay
     from foretell.arrays.array import Array
     from foretell.arrays.control import cond, fori_loop, while_loop
     from foretell.arrays.creation import asarray, compute, explain, placeholder
@@ -55,6 +56,7 @@ __all__ = [
     "library",
     "placeholder",
     "read",
+    "replay",
     "reports",
     "while_loop",
     "write",
@@ -76,6 +78,7 @@ _HOMES = {
     "Plan": "api.plan",
     "Program": "api.program",
     "compile": "api.program",
+    "replay": "api.replaying",
     "Settings": "settings",
 }
 

@@ -45,6 +45,7 @@ _FAMILIES = (
     "ops.frames.operators",
     "ops.transforms.operators",
     "ops.placing",
+    "ops.tracing",
     "ops.unsupported",
 )
 

@@ -82,6 +82,10 @@ class Settings(Record):
     a card plans for that one, from its data sheet."""
     gpu_memory: int | None = None
     """The budget for matrices on the GPU. By default, what the card has."""
+    lineage: bool = False
+    """Each `write` leaves a trace of how its value was computed, as NAME.lineage."""
+    reuse: bool = False
+    """Keep results by how they were made, for this run and later ones in the process."""
     verify: bool = False
     """Check the IR after each pass and each inferred size against the real value. Slow."""
 
@@ -104,6 +108,8 @@ class Settings(Record):
             block_rows: int | None = ...,
             gpu: bool | GpuChoice = ...,
             gpu_memory: float | str | None = ...,
+            lineage: bool = ...,
+            reuse: bool = ...,
             verify: bool = ...,
         ) -> None: ...
 

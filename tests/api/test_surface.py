@@ -5,7 +5,8 @@ import pytest
 
 import foretell as ft
 
-FUNCTIONS = "asarray compile compute cond explain fori_loop jit placeholder read while_loop write"
+FUNCTIONS = """asarray compile compute cond explain fori_loop jit placeholder read replay while_loop
+    write"""
 CLASSES = "Array Plan Program Settings"
 MODULES = "costgraph library reports"
 ERRORS = """ForetellError IndexingError InternalError NoValueError ScriptError ShapeError
@@ -27,6 +28,7 @@ def test_each_has_a_docstring(name):
     [
         (ft.Program, "explain run view"),
         (ft.Plan, "cost_graph save to_dot to_html to_json to_text to_trace"),
+        (ft.reports.LineageItem, "fingerprint inputs load opcode place save to_dml value"),
         (ft.Settings, "replace thread_count"),
     ],
 )

@@ -56,8 +56,15 @@ def data(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("text", "flags"),
-    [(RIDGE, []), (KMEANS, []), (RIDGE, ["--no-optimize"]), (CROWD, []), (WIDE_PIPELINE, [])],
-    ids=["ridge", "kmeans", "ridge-as-written", "crowd", "wide-pipeline"],
+    [
+        (RIDGE, []),
+        (KMEANS, []),
+        (RIDGE, ["--no-optimize"]),
+        (CROWD, []),
+        (CROWD, ["--reuse"]),
+        (WIDE_PIPELINE, []),
+    ],
+    ids=["ridge", "kmeans", "ridge-as-written", "crowd", "crowd-reusing", "wide-pipeline"],
 )
 def test_the_budget_holds_and_the_answer_stays(text, flags, data, tmp_path):
     script = tmp_path / "job.dml"

@@ -63,6 +63,9 @@ class Prepared:
             if files and not all(fact.still_holds() for fact in files):
                 self._plan()
             compiled, context = self._state
+            if self._executable.settings.reuse or compiled.patches is not None:
+                # Keys and traces belong to one run.
+                context = self._executable.context_for(compiled, sys.stdout)
             main = compiled.plan.main
             outputs = context.run(compiled.plan, dict(zip(main.parameters, values, strict=True)))
         self._side_exits += had_native_code  # a call that failed is no reason to give it up

@@ -40,6 +40,8 @@ def native_price(compiled: Compiled, settings: Settings, machine: Machine) -> Pr
         return None
     if NATIVE_LOOPS.name in settings.disable or compiled.files or forces_blocks(settings):
         return None
+    if settings.reuse or compiled.patches is not None:
+        return None
     unfused = iter(compiled.blocks)
     general = {x: next(unfused) for x in compiled.hops.blocks() if isinstance(x, BasicBlock)}
     body = compiled.hops.map_basic_blocks(general.__getitem__).main.body

@@ -24,6 +24,7 @@ from foretell.settings import DEFAULT_SETTINGS, Settings, configured
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
+    from foretell.lineage.items import LineageItem
 
 _ASKED_BY_A_LIBRARY = (
     "\n  Here a library asked for the values. Leave out np.asarray(x), and write np.stack for "
@@ -99,6 +100,12 @@ class Array(Holder, NumPyMethods):
             assume=assume,
             learn_from=learn_from,
         )
+
+    def lineage(self, *, settings: Settings | None = None, **changes: Any) -> LineageItem:
+        """How `compute` gets the value, back to the files and arrays that it starts from."""
+        from foretell.arrays.lineage import lineage_of
+
+        return lineage_of(self._foretell_term, configured(settings, changes))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
         term = self._foretell_term

@@ -64,10 +64,11 @@ _entries: dict[object, _Entry] = {}
 
 def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False) -> list[Value]:
     """The values share no memory with each other, with an input or with anything that is kept."""
-    graph = Graph(roots)
+    graph = Graph(roots, rereads=settings.lineage)
     _require_values(graph)
     graph.require_unchanged_operands()
-    kept = [] if graph.parameters else still_needed(graph) if cutting else worth_keeping(graph)
+    keeps_history = graph.parameters or settings.lineage
+    kept = [] if keeps_history else still_needed(graph) if cutting else worth_keeping(graph)
     if kept and (further := [x for x in kept if x not in roots]):
         graph = Graph([*roots, *further])
     entry = _entry(graph, settings)
@@ -81,6 +82,14 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
             node.become(by_node[node])
             inputs.append(by_node[node])
     return [] if cutting else unshared(results[: len(roots)], inputs)
+
+
+def evaluate_alone(graph: Graph, settings: Settings) -> Sequence[Value]:
+    """It keeps nothing, and leaves no mark on the nodes."""
+    _require_values(graph)
+    graph.require_unchanged_operands()
+    entry = _entry(graph, settings)
+    return entry.run(*entry.values(graph).values())
 
 
 def _entry(graph: Graph, settings: Settings) -> _Entry:

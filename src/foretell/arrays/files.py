@@ -21,6 +21,7 @@ from foretell.io import paths
 from foretell.io.destination import Replacement
 from foretell.io.formats import format_to_write
 from foretell.io.formats.npy import ArrayHeader, array_header
+from foretell.io.metadata import lineage_path
 from foretell.io.operators import READ, WRITE, peek, sample, stored_format
 from foretell.io.options import Options
 from foretell.io.source import Source
@@ -72,6 +73,8 @@ def write(
     is_npy = format_to_write(options.get("format"), path).name == "npy"
     if is_npy and is_file and not path.endswith(".gz") and (term.ndim, term.dtype) != (2, FLOAT):
         _save_npy(computed([term._replace(sparse=False)], settings)[0], path)
+        if settings.lineage:
+            Array(term).lineage(settings=settings).save(lineage_path(path))
     else:
         evaluate([node("write", *operands)], settings)
 

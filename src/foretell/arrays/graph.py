@@ -17,8 +17,10 @@ _CONSTANTS = frozenset((LITERAL, NUMBER))
 class Graph:
     """A snapshot, as another thread may give a node its value and drop its inputs."""
 
-    def __init__(self, roots: Sequence[Node]) -> None:
+    def __init__(self, roots: Sequence[Node], *, rereads: bool = False) -> None:
+        """With `rereads`, a file counts as unread, so that a trace can name it."""
         self.roots = roots
+        self._rereads = rereads
         self.order: list[Node] = []
         """Each node once, after those that it needs, the bodies of loops included."""
         self.inputs: dict[Node, tuple[Node, ...]] = {}
@@ -67,7 +69,7 @@ class Graph:
                 continue
             else:
                 inputs, op = node.inputs, node.op
-                if (value := node.value) is not None:
+                if (value := node.value) is not None and not (op == "read" and self._rereads):
                     if self._is_alias(node, value):
                         continue
                     self.values[node], form = value, size_key(value)

@@ -109,7 +109,9 @@ class Node:
     def become(self, value: Value) -> None:
         """Forget the history. Other threads read `inputs` first, and `value` second."""
         self.value = value
-        self.inputs, self.payload, self.depth = (), None, 0
+        if self.op != "read":  # whose inputs are only its path and options
+            self.inputs, self.payload = (), None
+        self.depth = 0
 
 
 _ESCAPED = "this array was made inside a loop's body or a branch; return it from there to use it"

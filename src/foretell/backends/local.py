@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from foretell.ir.blocks import For, While
 from foretell.ops.loops import LoopRange
-from foretell.ops.operator import Context
+from foretell.ops.operator import Context, Kernel
 from foretell.ops.values import Value
 from foretell.plan.cplan import CPlan
 from foretell.runtime.backend import FusedKernel, NativeLoop
@@ -20,6 +20,13 @@ class LocalBackend:
         from foretell.backends.llvm import LlvmBackend
 
         return LlvmBackend(self._context).prepare(cplan)
+
+    def by_nodes(
+        self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]
+    ) -> tuple[Value, ...]:
+        from foretell.backends.reference import by_nodes
+
+        return by_nodes(cplan, operands, kernel_of)
 
     def expect_loop(self) -> None:
         from foretell.backends.llvm.loops.launch import load_compiler

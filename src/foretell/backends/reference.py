@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from foretell import catalog
 from foretell.ir.info import Info, constant
 from foretell.lazy import np
-from foretell.ops.operator import Context
+from foretell.ops.operator import Context, Kernel
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_dense
 from foretell.plan.cplan import CONSTANT, INPUT, CPlan
 
 
 def evaluate(cplan: CPlan, operands: Sequence[Value], context: Context) -> tuple[Value, ...]:
+    return by_nodes(cplan, operands, lambda name: catalog.operator(name).bind(context))
+
+
+def by_nodes(
+    cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]
+) -> tuple[Value, ...]:
     last_reader = {source: at for at, node in enumerate(cplan.nodes) for source in node.inputs}
     unread = iter(operands)
     values: dict[int, Value] = {}
@@ -25,8 +31,7 @@ def evaluate(cplan: CPlan, operands: Sequence[Value], context: Context) -> tuple
             elif node.op == CONSTANT:
                 values[at] = node.value
             else:
-                kernel = catalog.operator(node.op).bind(context)
-                values[at] = kernel(*[values[source] for source in node.inputs])
+                values[at] = kernel_of(node.op)(*[values[source] for source in node.inputs])
                 if node.margins and is_dense(values[at]):  # or it might be an operand's view
                     values[at] = values[at].copy()
             for source in set(node.inputs):

@@ -21,7 +21,12 @@ def run_command(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:
-        if request := _parse(sys.argv[1:] if argv is None else argv):
+        argv = sys.argv[1:] if argv is None else argv
+        if argv and argv[0] == "lineage":
+            from foretell.cli.lineage import lineage_command
+
+            lineage_command(argv[1:])
+        elif request := _parse(argv):
             _execute(request)
     except ForetellError as error:
         print(error if error.location else f"foretell: {error}", file=sys.stderr)

@@ -24,7 +24,7 @@ _SECONDS_IN = {None: 1, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d
 _FORMATS = ("text", "json", "html", "dot", "trace", "pb", "pbtxt", "pbjson")
 _SYSTEMDS_HELP = """SystemDS's command line works too:
   foretell -f SCRIPT | -s TEXT  [-args VALUE ...] [-nvargs NAME=VALUE ...]
-           [-config FILE] [-explain [LEVEL]] [-stats [N]]"""
+           [-config FILE] [-explain [LEVEL]] [-stats [N]] [-lineage [WORD ...]]"""
 
 
 def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
@@ -46,6 +46,8 @@ def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
         memory=options.memory,
         machine=options.machine,
         library=options.library,
+        lineage=options.lineage,
+        reuse=options.reuse,
         execution=options.execution,
         cluster=options.cluster,
         workers=options.workers,
@@ -119,7 +121,7 @@ def _with_gpu_settled(argv: Sequence[str]) -> list[str]:
     ]
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # With no width given, argparse imports shutil to ask the terminal, for each argument.
         formatter = partial(argparse.RawDescriptionHelpFormatter, width=100)
@@ -128,7 +130,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser(command: str) -> argparse.ArgumentParser:
     """With the options of this one command, as building them all would slow each start."""
-    parser = _Parser(
+    parser = Parser(
         prog="foretell",
         description="Forecast the time and memory of a DML script, and run it.",
         epilog=_SYSTEMDS_HELP,
@@ -143,6 +145,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
             [_script_options, _explain_options],
         ),
         ("graph", "analyse, draw or convert a TensorFlow cost graph", [_graph_options]),
+        ("lineage", "show, compare or replay the history of a result", []),
         ("calibrate", "measure this machine, for the forecast", [_calibrate_options]),
     ):
         subparser = commands.add_parser(name, help=purpose)
@@ -168,6 +171,8 @@ def _script_options(add: Callable[..., object]) -> None:
     add("--gpu", metavar=cards, nargs="?", help="use a GPU where it gains; or always; or that card")
     add("--gpu-memory", metavar="SIZE", type=byte_count, help="the budget on the GPU")
     add("--library", metavar="systemds|DIR", help="where to look for functions first")
+    add("--lineage", action="store_true", help="leave NAME.lineage beside each file written")
+    add("--reuse", action="store_true", help="keep results, for when the same work comes again")
     add("--no-optimize", action="store_true", help="run each operator as written")
     add("--strict-math", action="store_true", help="keep the order of arithmetic, and NaN and Inf")
     add("--fusion", choices=get_args(FusionMode), default="auto", help="when to compile kernels")

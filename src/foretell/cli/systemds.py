@@ -15,14 +15,14 @@ _MANY = sys.maxsize
 # The fewest and the most values of each flag.
 _HONOURED = {
     **dict.fromkeys(["-f", "-s", "-config", "-exec"], (1, 1)),
-    **dict.fromkeys(["-args", "-nvargs"], (0, _MANY)),
+    **dict.fromkeys(["-args", "-nvargs", "-lineage"], (0, _MANY)),
     **dict.fromkeys(["-explain", "-stats", "-gpu"], (0, 1)),
     "-clean": (0, 0),
 }
 _IGNORED = {
     **dict.fromkeys(["-seed", "-fedMonitoringAddress", "-monitorId"], (1, 1)),
     **dict.fromkeys(["-fedStats", "-oocStats", "-oocLogEvents"], (0, 1)),
-    **dict.fromkeys(["-lineage", "-federatedCompilation", "-ngrams"], (0, _MANY)),
+    **dict.fromkeys(["-federatedCompilation", "-ngrams"], (0, _MANY)),
     **dict.fromkeys(["-mem", "-debug", "-ooc", "-sparseIntermediate"], (0, 0)),
     **dict.fromkeys(["-noFedRuntimeConversion", "-checkPrivacy"], (0, 0)),
 }
@@ -34,6 +34,11 @@ _EXECUTIONS: dict[str, Execution] = {
     "singlenode": "local",
     "spark": "distributed",
 }
+_LINEAGE_WORDS = (
+    *("dedup", "none", "policy_costnsize", "reuse"),
+    *("reuse_full", "reuse_partial", "reuse_multilevel", "reuse_hybrid"),
+)
+_IDLE_LINEAGE_WORDS = ("policy_lru", "policy_dagheight", "estimate", "debugger")
 _DEFAULT_CONFIG = "SystemDS-config.xml"
 _DEFAULT_HEAVY_HITTERS = 10
 
@@ -61,7 +66,12 @@ def parse_systemds_line(argv: Sequence[str]) -> Request | None:
     return Request(
         (flags.get("-f") or flags["-s"])[0],
         script_arguments(flags.get("-nvargs", []), flags.get("-args", [])),
-        Settings(execution=execution, gpu=gpu, **(_configured(config) if config else {})),
+        Settings(
+            execution=execution,
+            gpu=gpu,
+            **_lineage(flags),
+            **(_configured(config) if config else {}),
+        ),
         inline="-s" in flags,
         systemds_level=level,
         heavy_hitters=int(count) if "-stats" in flags else None,
@@ -94,6 +104,17 @@ def _choice(flags: dict[str, list[Any]], flag: str, choices: list[str]) -> str |
             raise UsageError(f"{flag} takes one of {', '.join(choices)}, not {value}")
         return str(value.lower())
     return None
+
+
+def _lineage(flags: dict[str, list[Any]]) -> dict[str, Any]:
+    """Loop bodies are always stored once, and there is one kind of reuse, which does all three."""
+    words = [word.lower() for word in flags.get("-lineage", ())]
+    for word in words:
+        if word in _IDLE_LINEAGE_WORDS:
+            _warn(f"-lineage {word} has no effect in foretell")
+        elif word not in _LINEAGE_WORDS:
+            raise UsageError(f"-lineage does not take {word}{suggestion(word, _LINEAGE_WORDS)}")
+    return {"lineage": "-lineage" in flags, "reuse": any(x.startswith("reuse") for x in words)}
 
 
 def _configured(path: str) -> dict[str, Any]:

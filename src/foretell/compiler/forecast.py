@@ -94,9 +94,12 @@ def forecast(
         machine.gpu.host_bytes if machine.gpu else 0
     )
     on_gpu = [x.placement.gpu_bytes for x in instructions if x.placement and is_on_gpu(x)]
-    # With values elsewhere, it is the runtime that holds to the budget.
-    bound = machine.budget() if sites or machine.gpu else memory_bound(compiled, machine)
+    # With values elsewhere or a cache, it is the runtime that holds to the budget.
+    is_guarded = sites or machine.gpu or settings.reuse
+    bound = machine.budget() if is_guarded else memory_bound(compiled, machine)
+    bound = bound if compiled.patches is None else None  # a trace grows with each trip
     has_peak = math.isfinite(peak)
+    unreused = [(compiled.plan.main.span, "nothing is reused, and the cache stays empty")]
     return Forecast(
         seconds=startup.seconds + tally.seconds if tally.is_complete else None,
         peak_bytes=peak if has_peak else None,
@@ -105,7 +108,7 @@ def forecast(
         native_loops=len(timeline.native_loops),
         times=tally.times(),
         instructions=instructions,
-        assumptions=list(rehearsal.notes | timeline.assumptions),
+        assumptions=[*(rehearsal.notes | timeline.assumptions), *unreused * settings.reuse],
         unknowns=list(timeline.unknowns),
         seconds_low=startup.seconds + tally.low if tally.is_complete else None,
         seconds_high=None if tally.high is None else startup.seconds + tally.high,

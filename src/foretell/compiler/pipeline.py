@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -68,6 +68,8 @@ class Compiled(NamedTuple):
     """For the blocks of `hops`."""
     free_id: int
     """No step has this id or a later one."""
+    patches: Sequence[object] | None = None
+    """If it is traced: those that the plan names, which must live as long as it does."""
 
 
 def check_disabled_names(settings: Settings) -> None:
@@ -91,9 +93,16 @@ def compile_program(
     *,
     runs: int = 1,
     trust_files: bool = True,
+    takes_items: bool = False,
     free_ids: Iterator[int] | None = None,
 ) -> Compiled:
     context = PassContext(settings, machine, [], runs)
+    tracing = None
+    if takes_items or settings.lineage or _asks_for_lineage(program):
+        from foretell.compiler.tracing.program import Tracing
+
+        tracing = Tracing(program, inputs, saves=settings.lineage, is_called=takes_items)
+        program, inputs = tracing.program, tracing.inputs
     files = FileSizes(trusted=trust_files)
     program = run_passes(program, [INLINING], context)
     general = run_passes(propagate_sizes(program, inputs, files), PROGRAM_PASSES, context)
@@ -112,7 +121,15 @@ def compile_program(
 
     plan = placed(optimized.map_basic_blocks(lowered), inputs, settings, machine, runs=runs)
     facts = list(files.facts.values())
-    return Compiled(inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids))
+    compiled = Compiled(
+        inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids)
+    )
+    return compiled._replace(patches=tracing.patches) if tracing else compiled
+
+
+def _asks_for_lineage(program: Program) -> bool:
+    hops = (hop for block in _basic_blocks(program) for hop in block.hops)
+    return any(hop.op in ("lineage", "<lineage>") for hop in hops)
 
 
 def optimize_block(block: BasicBlock, context: PassContext) -> BasicBlock:

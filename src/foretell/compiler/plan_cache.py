@@ -90,7 +90,8 @@ class PlanCache:
             return self._generic.plan  # which reports the missing variable
         entry = self._entries.get(key)
         if entry is None or entry.runs >= entry.review_at - 1:
-            self._remote = {k: Home(x.backend) for k, x in variables.items() if is_elsewhere(x)}
+            homes = {k: Home(x.backend) for k, x in variables.items() if is_elsewhere(x)}
+            self._remote = {name: x for name, x in homes.items() if x is not Home.LOCAL}
         if entry is None:
             if len(self._entries) >= _MOST_PLANS:
                 self._entries = {}  # not one by one, as the workers of a parfor share it

@@ -115,7 +115,7 @@ class Recompiler:
         return IterationCost(seconds, seconds / sum(time.runs for time in times), peak)
 
     def link(
-        self, scope: str, name: str, labels: Sequence[str | None]
+        self, scope: str, name: str, labels: Sequence[str | None], takes_items: bool
     ) -> tuple[Program, Recompiler]:
         program = self._translate_call(scope, name, labels)
         inputs = dict.fromkeys(program.main.parameters, UNKNOWN)
@@ -126,6 +126,7 @@ class Recompiler:
             self._settings,
             self._machine,
             trust_files=False,
+            takes_items=takes_items,
             free_ids=self._free_ids,
         )
         return compiled.plan, Recompiler(

@@ -51,6 +51,8 @@ class Shipment(NamedTuple):
 
 def shipment(loop: blocks.For, compiled: Compiled, machine: Machine) -> Shipment | None:
     """`machine` is one slot of a worker. None if the body cannot leave this process."""
+    if compiled.patches is not None:  # its trace is kept here
+        return None
     functions: dict[str, Function] = {}
     pending = [loop.body]
     while pending:

@@ -15,7 +15,6 @@ LEFT_OUT = {
     "quantize_compress": "use floor(X * scale)",
     "local": "every matrix is local already",
     "federated": "there is no federated back end yet",
-    "lineage": "lineage is not traced yet",
     "sql": "export the table as CSV or Parquet, and read that",
     "tensor": "only matrices and frames are",
 }

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from foretell.lineage.items import LineageItem
     from foretell.reports.explain_types import ExplainCounts, ExplainType
     from foretell.reports.levels import (
         count_distributed_operations,
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
         explain_hops,
         explain_memory_budget,
     )
+    from foretell.reports.lineage import explain_lineage_items
     from foretell.reports.lines import indentation
     from foretell.reports.program_view import ProgramView
     from foretell.reports.views import (
@@ -38,6 +40,7 @@ __all__ = [
     "FunctionView",
     "HopView",
     "InstructionView",
+    "LineageItem",
     "OperandView",
     "ProgramBlockView",
     "ProgramView",
@@ -52,12 +55,13 @@ __all__ = [
     "explain_degree_of_parallelism",
     "explain_function_call_graph",
     "explain_hops",
+    "explain_lineage_items",
     "explain_memory_budget",
     "indentation",
 ]
 
 # Loaded at first use, so that a run that needs one report does not import them all.
-_HOMES = ("explain_types", "lines", "views", "program_view", "levels")
+_HOMES = ("explain_types", "lines", "views", "program_view", "levels", "lineage")
 
 
 def __getattr__(name: str) -> Any:

@@ -16,6 +16,7 @@ from foretell.plan.placement import Home
 from foretell.reports.gpu_wording import moved_to_and_from_gpu
 from foretell.reports.instructions import counts_of, opcode_label, physical_label
 from foretell.reports.placement_wording import moved_and_tasks
+from foretell.reports.savings import savings_of
 from foretell.reports.summary_lines import Line, Operation
 from foretell.reports.summary_view import Measurement, Note, Summary
 from foretell.reports.summary_wording import place_name
@@ -76,7 +77,7 @@ def plan_json(summary: Summary) -> Json:
         ],
         "advice": [_place(x.span) | {"kind": x.kind, "text": x.text} for x in summary.advice],
     }
-    return document | {"actual": _actual(summary.actual)} if summary.actual else document
+    return document | {"actual": _actual(summary.actual, summary)} if summary.actual else document
 
 
 def _whole(size: float | None) -> int | None:
@@ -177,13 +178,19 @@ def _result(profile: OperationProfile | None) -> Json:
     return {"rows": rows, "cols": cols, "bytes": profile.bytes, **counted}
 
 
-def _actual(actual: Measurement) -> Json:
+def _actual(actual: Measurement, summary: Summary) -> Json:
+    reused = [
+        _place(x.shown_at)
+        | {"code": x.code, "kind": x.kind, "times": x.times, "seconds_saved": x.seconds}
+        for x in savings_of(summary)
+    ]
     return {
         "seconds": actual.seconds,
         "peak_bytes": actual.peak_bytes,
         "gpu_seconds": actual.profiler.gpu_seconds,
         "gpu_peak_bytes": actual.profiler.gpu_peak_bytes,
         "facts": [*_facts(actual)],
+        "reused": reused,
     }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from foretell.errors import UsageError, suggestion
 from foretell.reports.explain_types import ExplainCounts, ExplainType
@@ -22,6 +22,9 @@ from foretell.reports.views import (
     RuntimeProgramView,
     StatementBlockView,
 )
+
+if TYPE_CHECKING:
+    from foretell.lineage.items import LineageItem
 
 _Part = StatementBlockView | HopView | ProgramBlockView | InstructionView | CNodeView
 _View = TypeVar("_View")
@@ -46,7 +49,7 @@ def display(
 
 
 def explain(
-    x: ProgramView | HasView | RuntimeProgramView | _Part | Iterable[_Part],
+    x: ProgramView | HasView | RuntimeProgramView | LineageItem | _Part | Iterable[_Part],
     level: int = 0,
     *,
     type: ExplainType | None = None,
@@ -56,7 +59,7 @@ def explain(
 
     Args:
         x: A program, runtime program, statement block, program block, hop (with all that it
-            depends on), instruction or CNode; or a list of blocks or instructions.
+            depends on), instruction, CNode or lineage item; or a list of blocks or instructions.
         level: The indentation of the outermost lines.
         type: For a program: what to show. By default, hops.
         counts: For a program or runtime program: the figures for its first line.
@@ -70,6 +73,10 @@ def explain(
         return _runtime_program(x, counts or count_distributed_operations(x), level)
     if counts is not None:
         raise UsageError("counts applies only to a whole program")
+    if x.__class__.__name__ == "LineageItem":  # by name, so that other reports need not load it
+        from foretell.reports.lineage import explain_lineage_items
+
+        return explain_lineage_items([x], level)  # type: ignore[list-item]
     parts = x if isinstance(x, Iterable) and not isinstance(x, str) else [x]
     return rendered((line for part in parts for line in _part_lines(part)), level)
 

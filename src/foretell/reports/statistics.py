@@ -31,7 +31,20 @@ def statistics_report(
             f"Total elapsed time:\t\t{compile_seconds + run_seconds:.3f} sec.",
             f"Total compilation time:\t\t{compile_seconds:.3f} sec.",
             f"Total execution time:\t\t{run_seconds:.3f} sec.",
+            *_reuse_lines(profiler),
             "Heavy hitter instructions:",
             *table(["#", "Instruction", "Time(s)", "Count"], rows, left={"Instruction"}),
         ]
     )
+
+
+def _reuse_lines(profiler: Profiler) -> list[str]:
+    hits: Counter[str] = Counter()
+    for (_, kind), saving in profiler.savings.items():
+        hits[kind] += saving.times
+    saved = sum(x.seconds for x in profiler.savings.values())
+    lines = [
+        f"Reused (results/calls/parts):\t{hits['result']}/{hits['call']}/{hits['parts']}.",
+        f"Time saved by reuse:\t\t{saved:.3f} sec.",
+    ]
+    return lines if hits else []

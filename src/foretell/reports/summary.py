@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from foretell.reports.gpu_wording import gpu_description, measured_on_gpu
 from foretell.reports.placement_wording import placement_notes, store_description, where_it_runs
+from foretell.reports.savings import reuse_notes, reuse_total
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Note, Summary
 from foretell.reports.summary_wording import (
@@ -30,6 +31,7 @@ _LABEL_WIDTH = len("assumed  ")
 def summary_text(summary: Summary, width: int | None = None) -> str:
     """Without a `width`, no line is cut or wrapped."""
     notes = [
+        *_notes("reused", reuse_notes(summary), summary),
         *_notes("placed", placement_notes(summary), summary),
         *_notes("assumed", summary.assumptions, summary),
         *_notes("unknown", summary.unknowns, summary),
@@ -63,7 +65,8 @@ def _headlines(summary: Summary) -> list[str]:
         measured = "" if actual.peak_bytes is None else f", {memory(actual.peak_bytes)} at peak"
         if summary.is_from_python and actual.peak_bytes is not None:
             measured += " (of the whole process so far)"
-        lines.append(f"measured: {duration(actual.seconds)}{measured}{measured_on_gpu(summary)}")
+        measured += measured_on_gpu(summary) + reuse_total(summary)
+        lines.append(f"measured: {duration(actual.seconds)}{measured}")
     return lines
 
 

@@ -111,6 +111,11 @@ class Resources(Protocol):
 class Backend(Protocol):
     def prepare(self, cplan: CPlan) -> FusedKernel: ...
 
+    def by_nodes(
+        self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]
+    ) -> tuple[Value, ...]:
+        """Its outputs, from a kernel for each of its operators."""
+
     def expect_loop(self) -> None:
         """Load, with the run's other libraries, what `prepare_loop` is certain to need."""
 

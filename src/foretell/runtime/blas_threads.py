@@ -36,6 +36,10 @@ class _Limits:
                 self._wanted.remove(wish)
                 self._apply()
 
+    @property
+    def limit(self) -> int | None:
+        return min([threads for _, threads in self._wanted], default=None)
+
     def forget_other_threads(self) -> None:
         self._wanted = [wish for wish in self._wanted if wish[0] == get_ident()]
         if self._found:

@@ -113,6 +113,8 @@ class _Writer:
         unpacks = instruction.fusion is not None or len(results) > 1
         call = f"{', '.join(results)}{',' * unpacks} = {callee}({', '.join(operands)})"
         self._emit(call, Site(instruction, operands))
+        if done := self._guard and self._guard.done_for(instruction):
+            self._emit(f"{self._global(done)}([{', '.join(results)}])")
         for observer in observers:
             self._notify(observer.after, instruction, results)
         for value in (*instruction.operands, *instruction.results):

@@ -43,7 +43,7 @@ class Recompiler(Protocol):
         """None where sizes are unknown."""
 
     def link(
-        self, scope: str, name: str, labels: Sequence[str | None]
+        self, scope: str, name: str, labels: Sequence[str | None], takes_items: bool
     ) -> tuple[Program, Recompiler]:
         """A program that passes its inputs to the function `name`, for `eval`."""
 
@@ -245,12 +245,16 @@ class Executor:
         function = self._plan.functions[call.function]
         arguments = tuple(zip(function.parameters, call.arguments, strict=True))
         results = tuple(zip(call.results, function.results, strict=False))
+        body: Step | None = None
 
         def run(variables: Variables) -> None:
+            nonlocal body
             if call.function not in self._bodies:
                 self._bodies[call.function] = self._body(function.body)
+            if body is None:
+                body = self._guard.around(call, function, self._plan, self._bodies[call.function])
             frame = {parameter: variables.pop(argument) for parameter, argument in arguments}
-            _enter(function, call, self._bodies[call.function], frame, variables)
+            _enter(function, call, body, frame, variables)
             for target, result in results:
                 if result in frame and target not in call.dead:
                     variables[target] = frame[result]

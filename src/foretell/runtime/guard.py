@@ -6,13 +6,14 @@ choice stands if it can. Otherwise other values are spilled, or the instruction 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from foretell.errors import ScriptError
-from foretell.ir.blocks import For, While
+from foretell.ir.blocks import Call, For, While
 from foretell.ir.info import Kind
+from foretell.ir.program import Function, Program
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere
 from foretell.plan.instructions import CodeBlock, Instruction, Place
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
 _NO_FORM = "it has no form on blocks that fits"
 _COMES_FROM_THE_GPU = "it runs on the CPU, and its operands are on the GPU"
 _IS_AN_OUTPUT = "an output is returned whole, though write() could put it in a file"
+
+
+Body = Callable[[dict[str, Value]], object]
 
 
 class Guard:
@@ -81,7 +85,7 @@ class Guard:
         return any(
             x.placement
             or may_be_large(x)
-            or (forced and _may_have_matrices(x))
+            or (forced and may_have_matrices(x))
             or (self._offloader is not None and self._offloader.watches(x))
             for x in block.instructions
         )
@@ -91,7 +95,7 @@ class Guard:
         return self._offloader.ready_for(instruction, kernel, ready) if self._offloader else ready
 
     def _within_budget(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
-        if not _may_have_matrices(instruction) or is_indifferent(instruction):
+        if not may_have_matrices(instruction) or is_indifferent(instruction):
             return None
         placement = instruction.placement
         is_remote = placement.site in IN_BLOCKS if placement else forces_blocks(self._settings)
@@ -124,6 +128,13 @@ class Guard:
             return (lambda *x: kernel(*map(collected, x))) if fetched or is_away else None
 
         return ready
+
+    def done_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], None] | None:
+        """What to call with its results."""
+        return None
+
+    def around(self, call: Call, function: Function, plan: Program, body: Body) -> Body:
+        return body
 
     def _on_blocks(
         self, instruction: Instruction, frames: Frames, operands: Sequence[Value]
@@ -164,7 +175,7 @@ class Guard:
         return collected(value)
 
 
-def _may_have_matrices(instruction: Instruction) -> bool:
+def may_have_matrices(instruction: Instruction) -> bool:
     values = (*instruction.operands, *instruction.results)
     return not all(x.info.is_scalar or x.info.is_absent for x in values)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from threading import Lock, local
 from time import perf_counter
+from typing import NamedTuple
 
 from foretell.ir.blocks import Block
 from foretell.ir.spans import Span
@@ -57,6 +58,12 @@ class BlockProfile:
         """Outside the instructions and blocks within it. For a native loop, nearly all."""
 
 
+class Saving(NamedTuple):
+    times: int = 0
+    seconds: float = 0.0
+    """What the work took when it was done."""
+
+
 class _Timers(local):
     def __init__(self) -> None:
         self.starts: list[float] = []
@@ -88,6 +95,8 @@ class Profiler:
         self.blocks: dict[tuple[Span, type], BlockProfile] = {}
         self.gpu_peak_bytes = 0
         """The most that matrices took between instructions."""
+        self.savings: dict[tuple[Span, str], Saving] = {}
+        """By place, and by what was reused there: a "result", a "call" or "parts"."""
         self._timers = _Timers()
         self._lock = Lock()
 
@@ -129,6 +138,11 @@ class Profiler:
             profile.natively |= natively
             profile.count += count
             profile.own_seconds += seconds
+
+    def reused(self, span: Span, kind: str, seconds: float) -> None:
+        with self._lock:
+            before = self.savings.get((span, kind), Saving())
+            self.savings[span, kind] = Saving(before.times + 1, before.seconds + seconds)
 
     def _start(self) -> None:
         timers = self._timers

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TextIO
+from functools import cached_property
+from typing import TYPE_CHECKING, TextIO
 
 from foretell.errors import ForetellError, ScriptError
 from foretell.ir.info import Kind
@@ -20,6 +21,9 @@ from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings, visible_cpus
 
+if TYPE_CHECKING:
+    from foretell.runtime.tracing import RunLineage
+
 
 class RunContext:
     def __init__(
@@ -35,10 +39,10 @@ class RunContext:
         self.settings = settings
         self._recompiler = recompiler
         self._backend = make_backend(self)
-        self._guard = Guard(settings, make_resources(self))
+        self._observers = observers
+        self._guard = self._new_guard(make_resources(self))
         self._output = output
         self._warnings = warnings
-        self._observers = observers
         self._main: Step | None = None
         self._warned: set[str] = set()
         self._linked: dict[object, tuple[Program, Executor]] = {}
@@ -71,6 +75,23 @@ class RunContext:
 
         return BLAS_THREADS.at_most(self.settings.thread_count)(run)
 
+    def _new_guard(self, resources: Resources) -> Guard:
+        if not self.settings.reuse:
+            return Guard(self.settings, resources)
+        from foretell.runtime.profiler import Profiler
+        from foretell.runtime.reuse.guard import ReusingGuard
+
+        listeners = [x.reused for x in self._observers if isinstance(x, Profiler)]
+        guard = ReusingGuard(self, resources, self._backend, listeners)
+        self._backend = guard.backend
+        return guard
+
+    @cached_property
+    def lineage(self) -> RunLineage:
+        from foretell.runtime.tracing import RunLineage
+
+        return RunLineage(merges_repeats=self.settings.reuse)
+
     def print(self, text: str) -> None:
         held = held_output.get()
         if held is None:
@@ -84,16 +105,23 @@ class RunContext:
             self._warnings.write(f"warning: {text}\n")
 
     def call(self, scope: str, name: str, arguments: ListValue) -> Value:
-        labels = arguments.names or (None,) * len(arguments.items)
+        return self.call_with_items(scope, name, arguments, None)[0]
+
+    def call_with_items(
+        self, scope: str, name: str, arguments: ListValue, items: Sequence[int] | None
+    ) -> Sequence[Value]:
+        key = scope, name, arguments.names or (None,) * len(arguments.items), items is not None
         try:
-            if (scope, name, labels) not in self._linked:
-                plan, recompiler = self._recompiler.link(scope, name, labels)
+            if key not in self._linked:
+                plan, recompiler = self._recompiler.link(*key)
                 executor = Executor(
                     plan, recompiler, self, self._backend, self._guard, self._observers
                 )
-                self._linked[scope, name, labels] = plan, executor
-            plan, executor = self._linked[scope, name, labels]
-            variables = dict(zip(plan.main.parameters, arguments.items, strict=True))
+                self._linked[key] = plan, executor
+            plan, executor = self._linked[key]
+            variables = dict(
+                zip(plan.main.parameters, (*arguments.items, *(items or ())), strict=True)
+            )
             executor.run(variables)
         except ForetellError as error:
             if error.location and error.location.file == "eval":
@@ -101,7 +129,7 @@ class RunContext:
             raise
         if not variables.keys() >= set(plan.main.results):
             raise ScriptError(f"{name} did not assign its result")
-        return variables[plan.main.results[0]]
+        return [variables[x] for x in plan.main.results]
 
 
 def uses_arrays(plan: Program) -> bool:

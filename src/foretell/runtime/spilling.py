@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 from foretell.ops.operator import Kernel
@@ -27,6 +28,8 @@ class Memory:
         self._to_disk = to_disk
         self.given: set[int] = set()
         """The ids of the run's inputs, which the caller holds on to."""
+        self.release: Callable[[float], None] | None = None
+        """Lets go of so many bytes that are only kept in case they are needed."""
         self.others_bytes = 0.0
         """What the process held before the run, and the budget does not count."""
 
@@ -35,13 +38,23 @@ class Memory:
 
     def made_room(self, needed: float, frames: Frames, spared: Sequence[Value]) -> bool:
         """It spills nothing if that would not be enough."""
-        if self._shortfall(needed) <= 0:
+        if self.release_for(needed):
             return True
         _return_free_memory()
         spillable = sum(describe(x).bytes for x in self._spillable(frames, spared))
         return self._shortfall(needed) <= spillable and self.spill(needed, frames, spared)
 
+    def release_for(self, needed: float) -> bool:
+        """Tells whether there is room. Some of what goes may be in use, and so free nothing."""
+        for factor in (1, 4, inf):
+            if (shortfall := self._shortfall(needed)) <= 0 or self.release is None:
+                return shortfall <= 0
+            self.release(shortfall * factor)
+            _return_free_memory()
+        return self._shortfall(needed) <= 0
+
     def spill(self, needed: float, frames: Frames, spared: Sequence[Value]) -> bool:
+        self.release_for(needed)
         waiting = self._spillable(frames, spared)
         while waiting and self._shortfall(needed) > 0:
             replace_everywhere(frames, waiting[-1], self._to_disk(waiting[-1]))
@@ -65,7 +78,7 @@ class Memory:
         return sorted(free, key=lambda x: describe(x).bytes)
 
 
-def owner(matrix: Matrix) -> object:
+def owner(matrix: Matrix) -> Any:
     return matrix.base if is_dense(matrix) and matrix.base is not None else matrix
 
 

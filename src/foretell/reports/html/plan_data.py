@@ -13,6 +13,7 @@ from foretell.reports.html.page import Json, figure, page
 from foretell.reports.html.plan_source import Place, source_rows
 from foretell.reports.placement_wording import placement_notes, store_description, where_it_runs
 from foretell.reports.plan_graph import PlanGraph, PlanStep
+from foretell.reports.savings import reuse_notes
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Summary
 from foretell.reports.summary_wording import (
@@ -142,6 +143,7 @@ def _against(actual: float, expected: float | None) -> str:
 def _notes(summary: Summary, positions: dict[Place, int]) -> Iterator[Json]:
     kinds = {
         "advice": [(advice.span, advice.text) for advice in summary.advice],
+        "reused": reuse_notes(summary),
         "placed": placement_notes(summary),
         "unknown": summary.unknowns,
         "assumed": summary.assumptions,

@@ -1,0 +1,83 @@
+"""The files and arrays that a trace starts from, held against their fingerprints."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from foretell.api.inputs import readings, to_input
+from foretell.errors import ForetellError, ScriptError, UsageError
+from foretell.lineage import fingerprints
+from foretell.lineage.items import LineageItem
+from foretell.lineage.patches import ARRAY
+from foretell.ops.storage import dense
+from foretell.ops.values import Value, is_matrix, is_sparse
+
+
+class Inputs(NamedTuple):
+    """By the number of their item."""
+
+    arrays: Mapping[int, Value]
+    paths: Mapping[int, str]
+
+
+def checked_inputs(item: LineageItem, given: Mapping[str, Any] | Iterable[Any]) -> Inputs:
+    items = item._items
+    sources = {x: source for x in items.ancestry([item._number]) if (source := items.source_of(x))}
+    names = {name for name, _ in sources.values()}
+    if hasattr(given, "shape") or isinstance(given, str):
+        raise UsageError("inputs must be a list of arrays, or a mapping from names")
+    named = given if isinstance(given, Mapping) else {}
+    for name in sorted(named.keys() - names - {*map(os.path.basename, names)}):
+        listed = ", ".join(sorted(names)) or "none"
+        raise UsageError(f"the trace has no input {name}; it has {listed}")
+    unnamed = [] if isinstance(given, Mapping) else list(given)
+    offered = dict(x for value in unnamed for x in _forms("an input", value))
+    arrays, paths = {}, {}
+    for number, (name, fingerprint) in sources.items():
+        if items.nodes[number].op != ARRAY:
+            path = named.get(name, named.get(os.path.basename(name), name))
+            if not isinstance(path, str | os.PathLike):
+                raise UsageError(f"the input {name} is a file, so it needs a path")
+            paths[number] = _file(os.fspath(path), fingerprint)
+            continue
+        value = named.get(name, item._arrays.get(name))
+        found = offered.get(fingerprint)
+        if found is None and value is not None:
+            found = next((x for key, x in _forms(name, value) if key == fingerprint), None)
+        if found is None and (value is not None or unnamed):
+            raise ScriptError(f"the array {name} has changed since the trace was made")
+        if found is None:
+            raise ScriptError(f"the trace starts from an array, {name}, which must be given")
+        arrays[number] = found
+    return Inputs(arrays, paths)
+
+
+def _forms(name: str, value: Any) -> Iterator[tuple[str, Value]]:
+    """Each that a run may have taken it in, with its fingerprint."""
+    forms = [to_input(name, value)]
+    yield fingerprints.of_value(forms[0]), forms[0]
+    for kinds in readings({name: value}):
+        with suppress(ForetellError):
+            forms += [to_input(name, value, kinds[name])] if kinds else []
+    if forms[0] is not None and is_matrix(forms[0]) and getattr(value, "ndim", 0) == 2:
+        is_by_column = getattr(value, "format", None) == "csc"
+        if is_by_column or (not is_sparse(forms[0]) and not _is_by_row(value)):
+            forms.append(to_input(name, value.T) if is_by_column else dense(forms[0].T))
+    yield from ((fingerprints.of_value(x), x) for x in forms[1:])
+
+
+def _is_by_row(array: Any) -> bool:
+    return bool(getattr(getattr(array, "flags", None), "c_contiguous", False))
+
+
+def _file(path: str, fingerprint: str) -> str:
+    if not fingerprint:
+        raise ScriptError(f"{path} was a pipe or a URL, so nothing shows that it is unchanged")
+    if not os.path.exists(path):
+        raise ScriptError(f"the input {path} is gone; if it has moved, give its new path")
+    if fingerprints.Files().of(path) != fingerprint:
+        raise ScriptError(f"the input {path}, or its .mtd, has changed since the trace was made")
+    return path

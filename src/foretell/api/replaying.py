@@ -1,0 +1,139 @@
+"""Computes a value again from its history. A trace is data: only operators without effects run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from foretell import catalog
+from foretell.api.exchange import to_python
+from foretell.api.replay_inputs import Inputs, checked_inputs
+from foretell.api.replay_plans import run_in_plans, span_of
+from foretell.api.tables import prefers_arrow
+from foretell.errors import ForetellError, InternalError, ScriptError, UsageError
+from foretell.ir.hops import LITERAL
+from foretell.ir.spans import Origin
+from foretell.lazy import np
+from foretell.lineage.items import Items, LineageItem, opcode_of
+from foretell.lineage.patches import ARRAY, READ
+from foretell.ops.diagnosis import located
+from foretell.ops.operator import Effect, Kernel
+from foretell.ops.values import ListValue, Value, describe
+from foretell.settings import Settings, configured
+
+_MOST_ITEMS_PLANNED = 20_000
+"""A longer history is mostly a loop of small steps, which would take longer to plan than to run."""
+
+
+def replay(
+    trace: LineageItem | str | os.PathLike[str],
+    inputs: Mapping[str, Any] | Iterable[Any] = (),
+    *,
+    settings: Settings | None = None,
+    **changes: Any,
+) -> Any:
+    """Compute a value again from its trace, and raise ScriptError if an input has changed.
+
+    A matrix comes back with two dimensions, as from `Program.run`.
+
+    Args:
+        trace: What `Array.lineage` gave, or the path of a .lineage file or of the result beside it.
+        inputs: The arrays that the trace starts from, which are recognised by their contents. A
+            mapping has them by name, and may also give the new path of a file that has moved.
+        settings: How to run. Its fields are keywords too, as in `threads=1`.
+    """
+    if not isinstance(trace, LineageItem | str | os.PathLike):
+        raise UsageError(f"expected a LineageItem or a path, not {type(trace).__name__}")
+    item = trace if isinstance(trace, LineageItem) else LineageItem.load(trace)
+    given = checked_inputs(item, inputs)
+    value = replayed(item, given, configured(settings, changes))
+    is_arrow = prefers_arrow(inputs.values() if isinstance(inputs, Mapping) else ())
+    return to_python({"value": value}, given.arrays.values(), keep_arrow=is_arrow)["value"]
+
+
+def replayed(
+    item: LineageItem, inputs: Inputs, settings: Settings, write: Sequence[Any] | None = None
+) -> Value:
+    """With `write`, the other operands of that operator, the value goes to a file."""
+    items = item._items
+    order = items.ancestry([item._number])
+    for number in order:
+        _require_harmless(items, number)
+    settings = settings.replace(lineage=False)
+    try:
+        if len(order) > _MOST_ITEMS_PLANNED:
+            value = _step_by_step(items, order, inputs, settings)
+            order, inputs = order[-1:], Inputs({order[-1]: value}, {})
+        return run_in_plans(items, order, inputs, settings, write)
+    except (
+        InternalError,
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
+        if isinstance(error, ForetellError) and not isinstance(error, InternalError):
+            raise
+        # Internal operators trust the compiler for their operands, and an edited trace has none.
+        raise ScriptError(
+            "the trace is damaged: an operator has operands it cannot take"
+        ) from error
+
+
+def _require_harmless(items: Items, number: int) -> None:
+    op = items.nodes[number].op
+    if op in (LITERAL, ARRAY):
+        return
+    operator, count = catalog.find_operator(op), len(items.inputs[number]) - (op == READ)
+    if operator is None:
+        raise ScriptError(f"the trace has an operator {op!r:.40} that this release lacks")
+    if (operator.effect is not Effect.NONE and op != READ) or "lineage" in op:
+        raise ScriptError(f"replay only computes and reads, and this trace has {opcode_of(op)}")
+    if count != len(operator.parameters) and not (operator.variadic and count):
+        raise ScriptError(f"the trace is damaged: {opcode_of(op)} has {count} operands")
+
+
+class _Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def warn(self, text: str) -> None:
+        print(f"warning: {text}", file=sys.stderr)
+
+    def print(self, text: str) -> None:
+        raise InternalError("a replay cannot print")
+
+    def call(self, scope: str, name: str, arguments: ListValue) -> Value:
+        raise InternalError("a replay cannot call a function")
+
+
+def _step_by_step(items: Items, order: Sequence[int], inputs: Inputs, settings: Settings) -> Value:
+    last_use = {x: number for number in order for x in items.inputs[number]}
+    context, values = _Context(settings), dict(inputs.arrays)
+    kernels: dict[str, Kernel] = {}
+    with np.errstate(all="ignore"):
+        for number in order:
+            node, sources = items.nodes[number], items.inputs[number]
+            operands = [values[x] for x in sources]
+            if node.op == LITERAL:
+                values[number] = node.value
+            elif node.op != ARRAY:
+                if node.op == READ:
+                    operands = [inputs.paths[number], *operands[1:-1]]
+                if node.op not in kernels:
+                    kernels[node.op] = catalog.operator(node.op).bind(context)
+                try:
+                    values[number] = kernels[node.op](*operands)
+                except MemoryError:
+                    raise ScriptError("out of memory", span_of(node).location()) from None
+                except ScriptError as error:
+                    raise located(
+                        error, Origin(span_of(node)), [*map(describe, operands)]
+                    ) from None
+            for source in sources:
+                if last_use[source] == number:
+                    values.pop(source, None)
+    return values[order[-1]]

@@ -1,0 +1,114 @@
+"""The command `lineage`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from foretell.cli.options import Parser
+from foretell.cli.output import deliver
+from foretell.errors import ScriptError, UsageError
+from foretell.io.metadata import lineage_path
+from foretell.lineage import files
+from foretell.lineage.items import LineageItem
+from foretell.lineage.patches import ARRAY
+from foretell.lineage.printing import deduplicated_lines
+from foretell.settings import Settings
+
+
+def lineage_command(argv: Sequence[str]) -> None:
+    parser = Parser(prog="foretell lineage", description="Look into the trace of a result.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    show = commands.add_parser("show", help="how the result was computed")
+    diff = commands.add_parser("diff", help="where the histories of two results first part")
+    replay = commands.add_parser("replay", help="compute the result again")
+    for command in (show, diff, replay):
+        command.add_argument("trace", metavar="TRACE", help="a .lineage file, or the result itself")
+    show.add_argument("--format", choices=("text", "dedup", "dml", "dot"), default="text")
+    show.add_argument("-o", dest="output", metavar="FILE", help="write it to a file")
+    diff.add_argument("other", metavar="OTHER")
+    add = replay.add_argument
+    add("-o", dest="output", metavar="FILE", help="write the value there, and do not print it")
+    add("--format", help="of that file; by default, as its name says")
+    add("--input", metavar="NAME=PATH", action="append", default=[], help="an input that moved")
+    add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
+    add("--memory", metavar="SIZE", help="the budget, such as 2GB")
+    add("--no-optimize", action="store_true", help="run each operator as written")
+    add("--strict-math", action="store_true", help="keep the order of arithmetic, and NaN and Inf")
+    options = parser.parse_args(argv)
+    {"show": _show, "diff": _diff, "replay": _replay}[options.command](options)
+
+
+def _show(options: argparse.Namespace) -> None:
+    from foretell.reports.lineage import explain_lineage_items, lineage_dot
+
+    if options.format == "dedup":
+        text = "\n".join(deduplicated_lines(files.load(options.trace)))
+    else:
+        item = LineageItem.load(options.trace)
+        printers = {"dml": LineageItem.to_dml, "dot": lineage_dot}
+        text = printers.get(options.format, lambda x: explain_lineage_items([x]))(item)
+    deliver(text, "text" if options.format != "dot" else "dot", options.output)
+
+
+def _diff(options: argparse.Namespace) -> None:
+    from foretell.lineage.parting import parting_text
+
+    text = parting_text(LineageItem.load(options.trace), LineageItem.load(options.other))
+    print(text or "the histories are the same")
+
+
+def _replay(options: argparse.Namespace) -> None:
+    from foretell.api.replay_inputs import checked_inputs
+    from foretell.api.replaying import replayed
+    from foretell.io.operators import WRITE
+    from foretell.ops.value_text import TextStyle, value_text
+
+    settings = Settings(
+        optimize=not options.no_optimize,
+        threads=options.threads,
+        memory=options.memory,
+        strict_math=options.strict_math,
+    )
+    item, output = LineageItem.load(options.trace), options.output
+    inputs = checked_inputs(item, _given(item, options.input, settings))
+    if output is None:
+        print(value_text(replayed(item, inputs, settings), TextStyle()).removesuffix("\n"))
+        return
+    sources = [*inputs.paths.values(), *[x.partition("=")[2] for x in options.input]]
+    if any(_is_same_file(x, output) for x in [*sources, files.trace_path(options.trace)]):
+        raise ScriptError(f"{output} is the trace or one of its inputs; write the value elsewhere")
+    loses_trace = _is_same_file(lineage_path(output), files.trace_path(options.trace))
+    unset = [None] * (len(WRITE.parameters) - 3)
+    replayed(item, inputs, settings, [output, options.format, *unset])
+    if loses_trace:  # a write removes the trace of what it replaces
+        item.save(lineage_path(output))
+
+
+def _given(item: LineageItem, words: Iterable[str], settings: Settings) -> dict[str, Any]:
+    """An array of Python's is read from the file that is given for it."""
+    from foretell.io.options import Options
+    from foretell.io.reading import read_value
+
+    arrays = {x.variable for x in item._items.nodes if x.op == ARRAY}
+    given: dict[str, Any] = {}
+    for word in words:
+        name, is_pair, path = word.partition("=")
+        if not is_pair:
+            raise UsageError(f"--input takes NAME=PATH, not {word}")
+        is_array = name in arrays
+        given[name] = (
+            read_value(path, Options(), _warn, settings.thread_count) if is_array else path
+        )
+    return given
+
+
+def _warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)

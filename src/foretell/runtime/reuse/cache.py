@@ -1,0 +1,82 @@
+"""The process's cache of results."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from heapq import nsmallest
+
+from foretell.forks import new_lock
+from foretell.ops.values import Value
+
+_MOST_ENTRIES = 20_000
+_BYTES_FOR_AN_ENTRY = 700
+_SHARE_EVICTED_AT_ONCE = 0.1
+
+
+class Entry:
+    def __init__(
+        self, values: Sequence[Value], name: bytes | None, size: float, seconds: float
+    ) -> None:
+        self.values = values
+        self.name = name
+        """What later steps know the values by; None if by their contents."""
+        self.bytes = size + _BYTES_FOR_AN_ENTRY
+        self.seconds = seconds
+        """What it took to compute, with nothing reused."""
+        self.worth = 0.0
+
+
+class Cache:
+    """It evicts by seconds saved for each byte. Each eviction raises the worth of what is used
+    from then on, so that a dear entry which is never used again goes in the end."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, Entry] = {}
+        self._met: tuple[set[Hashable], set[Hashable]] = set(), set()
+        self._lock = new_lock()
+        self._floor = 0.0
+        self.bytes = 0.0
+
+    def get(self, key: Hashable) -> Entry | None:
+        entry = self._entries.get(key)
+        if entry is not None:
+            entry.worth = self._floor + entry.seconds / entry.bytes
+        return entry
+
+    def has_met(self, key: Hashable) -> bool:
+        """Whether it was asked this lately."""
+        newer, older = self._met
+        if key in newer or key in older:
+            return True
+        newer.add(key)
+        if len(newer) > _MOST_ENTRIES:
+            self._met = set(), newer
+        return False
+
+    def put(self, key: Hashable, entry: Entry, most_bytes: float) -> None:
+        with self._lock:
+            if key in self._entries or entry.bytes > most_bytes:
+                return
+            entry.worth = self._floor + entry.seconds / entry.bytes
+            self._entries[key] = entry
+            self.bytes += entry.bytes
+        self.shrink(most_bytes)
+
+    def shrink(self, most_bytes: float) -> None:
+        """Many small entries go at once, so that a full cache is not searched for each new one."""
+        with self._lock:
+            while self._entries and (self.bytes > most_bytes or len(self._entries) > _MOST_ENTRIES):
+                count = 1 + int(len(self._entries) * _SHARE_EVICTED_AT_ONCE)
+                roomy = min(most_bytes * (1 - _SHARE_EVICTED_AT_ONCE), self.bytes)
+                is_crowded = len(self._entries) > _MOST_ENTRIES
+                for key, entry in nsmallest(count, self._entries.items(), key=lambda x: x[1].worth):
+                    del self._entries[key]
+                    self.bytes -= entry.bytes
+                    self._floor = entry.worth
+                    if self.bytes <= roomy and not is_crowded:
+                        break
+            if not self._entries:
+                self.bytes = self._floor = 0.0
+
+
+CACHE = Cache()

@@ -1,0 +1,56 @@
+"""A `cbind` or `rbind` that has not been copied together, so that products can go by its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foretell.ir.info import matrix_info
+from foretell.lazy import np
+from foretell.ops.values import Dense, Elsewhere
+from foretell.plan.placement import Home
+
+ROWS, COLUMNS = 0, 1
+
+
+class Parts(NamedTuple):
+    matrices: Sequence[Dense]
+    axis: int
+
+
+class Joined(Elsewhere):
+    """Like a matrix in blocks, it is collected when a kernel needs it."""
+
+    backend = Home.LOCAL.value
+
+    def __init__(self, parts: Parts, key: bytes) -> None:
+        self.content: Parts | Dense = parts
+        """Once it is collected, it lets go of the parts."""
+        self.key = key
+        self.uses = 0
+        extents = list(parts.matrices[0].shape)
+        extents[parts.axis] = sum(x.shape[parts.axis] for x in parts.matrices)
+        self.shape = extents[0], extents[1]
+        self.info = matrix_info(*self.shape)
+
+    @property
+    def is_apart(self) -> bool:
+        return isinstance(self.content, Parts)
+
+    def collected(self) -> Dense:
+        content = self.content
+        if isinstance(content, Parts):
+            content = self.content = np.concatenate(*content, out=np.empty(self.shape))
+        return content
+
+    def by_columns(self) -> Dense | None:
+        """In column order, if that is how its parts lie. It is quicker to make and to multiply."""
+        content = self.content
+        if not isinstance(content, Parts) or content.axis != COLUMNS:
+            return None
+        if not all(x.flags.f_contiguous for x in content.matrices):
+            return None
+        if len(content.matrices) > 1:
+            matrix = np.concatenate(*content, out=np.empty(self.shape, order="F"))
+            content = self.content = Parts([matrix], COLUMNS)
+        return content.matrices[0]

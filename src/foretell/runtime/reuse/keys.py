@@ -1,0 +1,77 @@
+"""The key of a value: a digest of how it was made, or else of its contents.
+
+Values with one key have the same bits, so that `D == rowMins(D)` holds wherever each came from.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+from typing import NamedTuple
+from weakref import ref
+
+from xxhash import xxh3_128_digest
+
+from foretell.lineage import fingerprints
+from foretell.ops.values import Dense, ListValue, Value, is_dense, is_frame, is_matrix, is_scalar
+from foretell.runtime.reuse.joined import Joined
+
+SMALL_BYTES = 2**15
+"""A smaller matrix is known by its contents each time."""
+
+
+def digest(*parts: object) -> bytes:
+    """Of scalars, bytes and tuples of them. Later versions of marshal also record identity."""
+    return xxh3_128_digest(marshal.dumps(parts, 2))  # type: ignore[arg-type]
+
+
+class Growth(NamedTuple):
+    """Of a matrix that is an earlier one with a few more columns."""
+
+    earlier: object
+    """The key of that one, which may be gone."""
+    added: Dense
+
+
+class _Known(NamedTuple):
+    watch: object
+    key: bytes
+    growth: Growth | None
+
+
+class Keys:
+    """They hold for one run, since its caller may change an input before the next."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, _Known] = {}
+
+    def of(self, value: Value) -> object:
+        if (known := self._known.get(id(value))) is not None:
+            return known.key
+        if value is None or is_scalar(value):
+            return value
+        if type(value) is ListValue:
+            return digest(value.names, *map(self.of, value.items))
+        if type(value) is Joined:
+            return value.key
+        is_here = is_matrix(value) or is_frame(value)
+        key = bytes.fromhex(fingerprints.of_value(value)) if is_here else os.urandom(16)
+        self.note(value, key)
+        return key
+
+    def note(self, value: Value, key: bytes, growth: Growth | None = None) -> bool:
+        """Tells whether it is large enough to be known by its key. One that has a key keeps it."""
+        if not hasattr(value, "shape") or (is_dense(value) and value.nbytes < SMALL_BYTES):
+            return False
+        known, place = self._known, id(value)
+        if type(value) is not Joined:
+            known.setdefault(place, _Known(ref(value, lambda _: known.pop(place, 0)), key, growth))
+        return True
+
+    def growth_of(self, value: Value) -> Growth | None:
+        known = self._known.get(id(value))
+        return known.growth if known else None
+
+    def forget(self, value: Value) -> None:
+        """It may be overwritten."""
+        self._known.pop(id(value), None)
