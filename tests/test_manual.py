@@ -16,7 +16,9 @@ def python_of(page):
     return "".join(x if at % 2 else "\n" * x.count("\n") for at, x in enumerate(parts))
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/tutorial.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/lineage.md"]
+)
 def test_a_page_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "manual"}
