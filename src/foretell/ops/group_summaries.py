@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from foretell.lazy import np, sp
 from foretell.ops.reductions import GREATEST, LEAST, Fold
-from foretell.ops.storage import prefers_sparse, row_of_each_entry, settle
+from foretell.ops.storage import dense, prefers_sparse, row_of_each_entry, settle
 from foretell.ops.values import Matrix, is_sparse
+
+_FEWEST_CELLS_FOR_A_PRODUCT = 2**18
 
 
 class Slots(NamedTuple):
@@ -87,6 +89,11 @@ def dense_slots(target: Matrix, group_of_row: Any, groups: int, weights: Any) ->
     return slots._replace(members=np.repeat(slots.members, cols), mass=np.repeat(slots.mass, cols))
 
 
+def is_summed_by_product(rows: int, cols: int) -> bool:
+    """With a sparse matrix of members, which needs no index for each cell, but does need SciPy."""
+    return cols > 1 and rows * cols >= _FEWEST_CELLS_FOR_A_PRODUCT
+
+
 def summarize(
     summary: str, target: Matrix, group_of_row: Any, groups: int, weights: Any, order: int
 ) -> Matrix:
@@ -99,5 +106,9 @@ def summarize(
         group, col = np.divmod(filled, cols)
         cells = SUMMARIES[summary](Slots(values, None, slot, members[group], mass[group]), order)
         return settle(sp.coo_array((cells, (group, col)), shape=(groups, cols)))
+    if summary == "sum" and weights is None and is_summed_by_product(*target.shape):
+        rows = len(group_of_row)
+        members = (np.ones(rows), group_of_row, np.arange(rows + 1))
+        return dense(sp.csc_array(members, shape=(groups, rows)) @ target)
     slots = dense_slots(target, group_of_row, groups, weights)
     return SUMMARIES[summary](slots, order).reshape(groups, cols)
