@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from foretell.arrays.array import Array
     from foretell.arrays.control import cond, fori_loop, while_loop
     from foretell.arrays.creation import asarray, compute, explain, placeholder
+    from foretell.arrays.federation import federated
     from foretell.arrays.files import read, write
     from foretell.arrays.jit import jit
     from foretell.settings import Settings
@@ -51,6 +52,7 @@ __all__ = [
     "cond",
     "costgraph",
     "explain",
+    "federated",
     "fori_loop",
     "jit",
     "library",
@@ -69,6 +71,7 @@ _HOMES = {
     "compute": "arrays.creation",
     "placeholder": "arrays.creation",
     "explain": "arrays.creation",
+    "federated": "arrays.federation",
     "read": "arrays.files",
     "write": "arrays.files",
     "cond": "arrays.control",

@@ -44,6 +44,7 @@ _FAMILIES = (
     "ops.neural.operators",
     "ops.frames.operators",
     "ops.transforms.operators",
+    "ops.federated",
     "ops.placing",
     "ops.tracing",
     "ops.unsupported",

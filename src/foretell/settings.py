@@ -43,6 +43,8 @@ _CONVERSIONS: dict[str, Callable[[Any], object]] = {
     "gpu_memory": byte_count,
     "machine": os.fspath,
     "library": os.fspath,
+    **dict.fromkeys(("site_ca", "site_cert", "site_key", "site_token_file"), os.fspath),
+    "site_timeout": float,
 }
 
 
@@ -86,6 +88,15 @@ class Settings(Record):
     """Each `write` leaves a trace of how its value was computed, as NAME.lineage."""
     reuse: bool = False
     """Keep results by how they were made, for this run and later ones in the process."""
+    site_ca: str | None = None
+    """A PEM file of the authority that signed the certificates of federated sites."""
+    site_cert: str | None = None
+    site_key: str | None = None
+    """These two are the PEM files with which this client proves itself to the sites."""
+    site_token_file: str | None = None
+    """It holds one token, or a line `HOST:PORT TOKEN` for each site."""
+    site_timeout: float = 10.0
+    """Seconds after which a site that gives no sign of life counts as down."""
     verify: bool = False
     """Check the IR after each pass and each inferred size against the real value. Slow."""
 
@@ -110,6 +121,11 @@ class Settings(Record):
             gpu_memory: float | str | None = ...,
             lineage: bool = ...,
             reuse: bool = ...,
+            site_ca: str | os.PathLike[str] | None = ...,
+            site_cert: str | os.PathLike[str] | None = ...,
+            site_key: str | os.PathLike[str] | None = ...,
+            site_token_file: str | os.PathLike[str] | None = ...,
+            site_timeout: float = ...,
             verify: bool = ...,
         ) -> None: ...
 
@@ -138,6 +154,8 @@ class Settings(Record):
         for name in ("workers", "block_rows"):
             if (count := getattr(self, name)) is not None and not 1 <= count <= _MOST_OF_ANYTHING:
                 raise UsageError(f"{name} must be from 1 to {_MOST_OF_ANYTHING:,}, not {count}")
+        if not 0 < (self.site_timeout or 0) <= _MOST_OF_ANYTHING:
+            raise UsageError(f"site_timeout must be more than 0 seconds, not {self.site_timeout}")
         names = [self.disable] if isinstance(self.disable, str) else self.disable
         object.__setattr__(self, "disable", frozenset(names))
 

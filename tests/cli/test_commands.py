@@ -49,7 +49,7 @@ def test_a_fault_in_the_script_exits_with_1(foretell):
         ["-f", "s.dml", "-config", "s.dml"],
         ["-stats"],
         ["-f"],
-        ["-w", "8000"],
+        ["-w", "80000"],
     ],
 )
 def test_wrong_usage_exits_with_2(foretell, argv):

@@ -124,3 +124,13 @@ def test_many_sparse_groups_stay_sparse():
 def test_faults(name, operands, message):
     with pytest.raises(ScriptError, match=message):
         run(name, *operands)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_sums_by_group_of_a_large_matrix(store):
+    rng = np.random.default_rng(0)
+    cells, groups = rng.integers(-1, 2, size=(2**12, 2**6)) * 1.0, rng.integers(1, 6, (2**12, 1))
+    cells[0, 0] = math.nan
+    expected = [cells[groups.ravel() == group].sum(axis=0) for group in range(1, 5)]
+    found = run("aggregate", store(cells), groups * 1.0, "sum", None, 4)
+    assert_same(found, np.array(expected))

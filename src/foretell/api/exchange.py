@@ -11,7 +11,15 @@ from foretell.errors import UsageError
 from foretell.ir.info import Scalar
 from foretell.lazy import np, sp
 from foretell.ops.number_text import INT64_RANGE
-from foretell.ops.values import ListValue, Value, is_dense, is_frame, is_matrix, is_scalar
+from foretell.ops.values import (
+    ListValue,
+    Value,
+    is_dense,
+    is_federated,
+    is_frame,
+    is_matrix,
+    is_scalar,
+)
 
 
 def to_scalar(name: str, value: Any) -> Scalar:
@@ -76,7 +84,10 @@ def _with_pandas(value: Any) -> Any:
 
 
 def unshared(outputs: Iterable[Value], inputs: Iterable[Value]) -> list[Any]:
-    """The outputs, sharing no memory with the inputs or with each other."""
+    """The outputs, sharing no memory with the inputs or with each other.
+
+    A federated one is collected if its sites allow that, and else stays with them.
+    """
     outputs = list(outputs)
     if all(map(is_scalar, outputs)):
         return outputs
@@ -89,7 +100,7 @@ def _apart_from(handed_out: list[Any], value: Value) -> Any:
         items = [_apart_from(handed_out, item) for item in value.items]
         return dict(zip(value.names, items, strict=True)) if value.names else items
     if not is_matrix(value):
-        return value
+        return value.collected() if is_federated(value) and value.spread.is_public else value
     buffers = _buffers(value)
     if any(starmap(np.may_share_memory, product(buffers, handed_out))):
         return value.copy()

@@ -12,6 +12,7 @@ from foretell.api.calibrating import calibrated
 from foretell.api.executable import Executable, no_calls
 from foretell.api.plan import Plan
 from foretell.api.program import Program
+from foretell.backends.federated.traffic import metered
 from foretell.compiler.assumptions import Assumption, parse_assumption
 from foretell.compiler.forecast import Forecast, forecast
 from foretell.cost.machine import Machine
@@ -138,8 +139,10 @@ def _measured(
     on_recompile: Callable[[Any], None] | None,
 ) -> Measurement:
     profiler, start = Profiler(), perf_counter()
-    program.run(infos, values, output, [profiler], on_recompile)
-    return Measurement(program.setup_seconds + perf_counter() - start, _peak_bytes(), profiler)
+    with metered() as meter:
+        program.run(infos, values, output, [profiler], on_recompile)
+    seconds = program.setup_seconds + perf_counter() - start
+    return Measurement(seconds, _peak_bytes(), profiler, meter.totals)
 
 
 def _peak_bytes() -> int | None:

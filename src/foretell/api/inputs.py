@@ -12,7 +12,7 @@ from foretell.errors import NoValueError, UnsupportedError, UsageError
 from foretell.ir.info import ANY_NUMBER, Element, Info, Kind, constant, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np
-from foretell.ops.values import ListValue, Value, describe, is_scalar, list_info
+from foretell.ops.values import ListValue, Value, describe, is_federated, is_scalar, list_info
 
 Kinds = Mapping[str, Kind]
 """For inputs that could be read in two ways, the one that the program needs."""
@@ -45,6 +45,8 @@ def to_input(name: str, value: Any, kind: Kind | None = None) -> Value:
     """`kind` settles what a table or a list stands for."""
     if hasattr(value, "_foretell_term"):
         value = _computed(name, value)
+    if is_federated(value):
+        return value
     if is_scalar(value) or value is None or hasattr(value, "__fspath__"):
         return to_scalar(name, value)
     if _is_mapping(value):
@@ -80,6 +82,8 @@ def _computed(name: str, array: Any) -> Any:
     held = array._foretell_term.node.value
     if held is not None and array.ndim == 2:
         return held  # which `compute` would copy
+    if (at_sites := array._foretell_at_sites()) is not None:
+        return at_sites
     try:
         return array.compute()
     except NoValueError as error:
@@ -100,6 +104,8 @@ def input_info(name: str, value: Any, kind: Kind | None = None) -> Info:
 
 def _lazy_info(name: str, array: Any) -> Info:
     term = array._foretell_term
+    if (at_sites := array._foretell_at_sites()) is not None:
+        return describe(at_sites)
     stated: Info | None = getattr(term.node.payload, "info", None)
     if stated is not None and not term.is_row:
         return stated

@@ -42,6 +42,13 @@ class Array(Holder, NumPyMethods):
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
 
+    def _foretell_at_sites(self) -> Any:
+        """As an input of DML, if it comes from a federated matrix, whose rows are not to move."""
+        graph = Graph([(term := self._foretell_term).node])
+        if graph.is_federated and term.shape and evaluation.is_computable(graph):
+            return evaluation.kept_value(term.column(), DEFAULT_SETTINGS)
+        return None
+
     @property
     def dtype(self) -> np.dtype[Any]:
         """What NumPy would give. The arithmetic itself is in float64."""

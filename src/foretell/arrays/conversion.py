@@ -25,7 +25,7 @@ from foretell.arrays.terms import (
 )
 from foretell.lazy import sp
 from foretell.ops.storage import dense
-from foretell.ops.values import Value
+from foretell.ops.values import Value, is_federated
 
 PYTHON_NUMBERS = {bool: BOOL, int: INT, float: FLOAT}
 MOST_COPIED_CELLS = 2**17
@@ -77,6 +77,8 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
     """It shares the memory of float64 in row or column order, except a small operand's."""
     if not is_operand and _is_a_value(given):
         return Term(data(given.view()), given.shape)
+    if is_federated(given):
+        return Term(data(given), given.shape, sparse=given.info.sparse)
     array = as_numpy(given)
     if array.ndim == 0:
         return _number(array.item(), array.dtype)

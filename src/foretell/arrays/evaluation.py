@@ -13,6 +13,7 @@ from foretell.arrays.nodes import ABSTRACT, CARRIED, CONTROL, Node
 from foretell.arrays.sites import Site, current_site, here
 from foretell.errors import NoValueError, UsageError
 from foretell.forks import NO_FORK
+from foretell.ir.hops import LITERAL
 from foretell.ops.values import Value
 from foretell.settings import Settings
 
@@ -66,6 +67,8 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
     """The values share no memory with each other, with an input or with anything that is kept."""
     graph = Graph(roots, rereads=settings.lineage)
     _require_values(graph)
+    if graph.is_federated and not cutting:
+        roots = (graph := _collecting(graph)).roots
     graph.require_unchanged_operands()
     keeps_history = graph.parameters or settings.lineage
     kept = [] if keeps_history else still_needed(graph) if cutting else worth_keeping(graph)
@@ -90,6 +93,22 @@ def evaluate_alone(graph: Graph, settings: Settings) -> Sequence[Value]:
     graph.require_unchanged_operands()
     entry = _entry(graph, settings)
     return entry.run(*entry.values(graph).values())
+
+
+def _collecting(graph: Graph) -> Graph:
+    """So that a result which may not leave its sites is refused before any work is done."""
+    return Graph([Node("<collected>", (root,)) for root in graph.roots])
+
+
+def kept_value(root: Node, settings: Settings) -> Value:
+    """The node keeps it too. A federated one stays at its sites."""
+    if (value := root.value) is None:
+        # In a list, since a plan takes it that a matrix which it returns is collected.
+        entry = _entry(graph := Graph([Node("<list>", (Node(LITERAL), root))]), settings)
+        graph.require_unchanged_operands()
+        (listed,) = entry.run(*entry.values(graph).values())
+        root.become(value := listed.items[0])
+    return value
 
 
 def _entry(graph: Graph, settings: Settings) -> _Entry:
@@ -150,6 +169,7 @@ def explain(
         raise here(UsageError("there is no lazy array to explain; make one with ft.asarray"))
     if options.get("analyze") or "recompile" in str(level) or _is_inside_a_loop(graph):
         _require_values(graph)
+    graph = _collecting(graph) if graph.is_federated else graph
     names = {node: f"input{at}" for at, node in enumerate([*graph.values, *graph.parameters], 1)}
     infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
     values = [*graph.values.values(), *[x.payload.number for x in graph.parameters]]

@@ -9,7 +9,7 @@ from foretell.arrays.nodes import CONTROL, DATA, NUMBER, PARAMETER, Control, Nod
 from foretell.arrays.operands import Watch
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import ELEMENT_OF, Info, Kind, matrix_info
-from foretell.ops.values import Value, is_scalar, is_sparse
+from foretell.ops.values import Elsewhere, Value, is_scalar, is_sparse
 
 _CONSTANTS = frozenset((LITERAL, NUMBER))
 
@@ -27,6 +27,7 @@ class Graph:
         self.values: dict[Node, Value] = {}
         """Of the leaves that have one. One matrix is one leaf, however often it was wrapped."""
         self.aliases: dict[Node, Node] = {}
+        self.is_federated = False
         self.numbers: list[Node] = []
         self.parameters: list[Node] = []
         self.watches: list[Watch] = []
@@ -104,6 +105,9 @@ class Graph:
     def _is_alias(self, node: Node, value: Value) -> bool:
         if is_scalar(value):
             return False
+        if isinstance(value, Elsewhere):
+            self.is_federated = True
+            return False
         if node.op == DATA and node.payload:
             self.watches.append(node.payload)
         key = value.shape, _owner_of(value)
@@ -130,6 +134,8 @@ def size_key(value: Value) -> object:
     """Values with the same key can share a plan."""
     if is_scalar(value):
         return type(value)
+    if isinstance(value, Elsewhere):
+        return value.info
     return (value.shape, int(value.nnz).bit_length()) if is_sparse(value) else value.shape
 
 
@@ -137,6 +143,8 @@ def general_info(value: Value) -> Info:
     """What holds of all values with that key."""
     if is_scalar(value):
         return Info(Kind.SCALAR, ELEMENT_OF[type(value)])
+    if isinstance(value, Elsewhere):
+        return value.info
     rows, cols = map(int, value.shape)
     if not is_sparse(value):
         return matrix_info(rows, cols)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from foretell.api.program import Program
 from foretell.cli.options import parse_command_line
-from foretell.cli.request import Calibration, Graphing, Request
+from foretell.cli.request import Calibration, Graphing, Request, Serving
 from foretell.cost.machine import Machine
 from foretell.dml.sources import read_source, text_source
 from foretell.errors import ForetellError, UsageError
@@ -43,7 +43,7 @@ def run_command(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parse(argv: Sequence[str]) -> Request | Calibration | Graphing | None:
+def _parse(argv: Sequence[str]) -> Request | Calibration | Graphing | Serving | None:
     first = argv[0] if argv else "--help"
     if first == "-help":
         return parse_command_line(["--help"])
@@ -54,8 +54,12 @@ def _parse(argv: Sequence[str]) -> Request | Calibration | Graphing | None:
     return parse_command_line(argv)
 
 
-def _execute(request: Request | Calibration | Graphing) -> None:
-    if isinstance(request, Graphing):
+def _execute(request: Request | Calibration | Graphing | Serving) -> None:
+    if isinstance(request, Serving):
+        from foretell.cli.serving import serve
+
+        serve(request)
+    elif isinstance(request, Graphing):
         from foretell.cli.graphing import graph
 
         graph(request)

@@ -13,6 +13,7 @@ from foretell.cli.request import (
     Explanation,
     Graphing,
     Request,
+    Serving,
     is_option,
     script_arguments,
 )
@@ -24,10 +25,11 @@ _SECONDS_IN = {None: 1, "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d
 _FORMATS = ("text", "json", "html", "dot", "trace", "pb", "pbtxt", "pbjson")
 _SYSTEMDS_HELP = """SystemDS's command line works too:
   foretell -f SCRIPT | -s TEXT  [-args VALUE ...] [-nvargs NAME=VALUE ...]
-           [-config FILE] [-explain [LEVEL]] [-stats [N]] [-lineage [WORD ...]]"""
+           [-config FILE] [-explain [LEVEL]] [-stats [N]] [-lineage [WORD ...]]
+  foretell -w [PORT]  serves the current folder as a federated site, on loopback"""
 
 
-def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
+def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing | Serving:
     rest, positional = _split_positional(argv)
     parser = _parser(rest[0] if rest else "")
     options, extra = parser.parse_known_args(_with_gpu_settled(rest))
@@ -37,6 +39,11 @@ def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
     if options.command == "graph":
         parser.parse_args(argv)
         return Graphing(*[vars(options)[x] for x in Graphing._fields])
+    if options.command == "worker":
+        given = vars(parser.parse_args(argv)).items()
+        return Serving(
+            {k: x for k, x in given if x is not None and k not in ("command", "version")}
+        )
     settings = Settings(
         optimize=not options.no_optimize,
         fusion=options.fusion,
@@ -54,6 +61,7 @@ def parse_command_line(argv: Sequence[str]) -> Request | Calibration | Graphing:
         block_rows=options.block_rows,
         gpu=options.gpu or options.gpu == "" or options.gpu_memory is not None,
         gpu_memory=options.gpu_memory,
+        **{k: x for k, x in vars(options).items() if k.startswith("site_") and x is not None},
     )
     arguments = script_arguments(
         [*options.named, *options.nvargs, *extra], positional, options.command
@@ -96,6 +104,12 @@ def _speed(text: str) -> int:
 def _count(text: str) -> int:
     if not re.fullmatch("[0-9]{1,9}", text) or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text} is not a whole number from 1 up")
+    return int(text)
+
+
+def port_number(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text) or int(text) >= 2**16:
+        raise argparse.ArgumentTypeError(f"{text} is not a port from 0 to 65535")
     return int(text)
 
 
@@ -147,6 +161,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
         ("graph", "analyse, draw or convert a TensorFlow cost graph", [_graph_options]),
         ("lineage", "show, compare or replay the history of a result", []),
         ("calibrate", "measure this machine, for the forecast", [_calibrate_options]),
+        ("worker", "serve a folder of data sets as a federated site", [_worker_options]),
     ):
         subparser = commands.add_parser(name, help=purpose)
         for add_options in option_sets if name == command else ():
@@ -170,6 +185,11 @@ def _script_options(add: Callable[..., object]) -> None:
     cards = "|".join(get_args(GpuChoice))
     add("--gpu", metavar=cards, nargs="?", help="use a GPU where it gains; or always; or that card")
     add("--gpu-memory", metavar="SIZE", type=byte_count, help="the budget on the GPU")
+    add("--site-ca", metavar="PEM", help="the authority that signed the sites' certificates")
+    add("--site-cert", metavar="PEM", help="this client's certificate, for federated sites")
+    add("--site-key", metavar="PEM", help="its private key")
+    add("--site-token-file", metavar="FILE", help="a token, or HOST:PORT TOKEN on each line")
+    add("--site-timeout", metavar="TIME", type=_seconds, help="for a sign of life; by default 10s")
     add("--library", metavar="systemds|DIR", help="where to look for functions first")
     add("--lineage", action="store_true", help="leave NAME.lineage beside each file written")
     add("--reuse", action="store_true", help="keep results, for when the same work comes again")
@@ -208,6 +228,25 @@ def _graph_options(add: Callable[..., object]) -> None:
 def _calibrate_options(add: Callable[..., object]) -> None:
     add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
     add("-o", dest="output", metavar="FILE", help="write the profile here, for --machine")
+
+
+def _worker_options(add: Callable[..., object]) -> None:
+    add("--data", metavar="DIR", required=True, help="the only folder that is served")
+    add("--port", metavar="N", type=port_number, required=True, help="0 for any that is free")
+    add(
+        "--host", metavar="ADDRESS", help="by default 127.0.0.1; any but loopback needs --client-ca"
+    )
+    levels = ("public", "aggregates", "private")
+    add("--privacy", choices=levels, help="of the data sets that privacy.json does not list")
+    add("--min-rows", metavar="N", type=_count, help="in an aggregate; by default 10")
+    add("--cert", metavar="PEM", help="the site's certificate, for TLS")
+    add("--key", metavar="PEM", help="its private key")
+    add("--client-ca", metavar="PEM", help="admit only clients that this authority has signed")
+    add("--token-file", metavar="FILE", help="admit only clients that know the token in this file")
+    add("--memory", metavar="SIZE", type=byte_count, help="for each client; by default a quarter")
+    add("--idle-timeout", metavar="TIME", type=_seconds, help="of a silent client; by default 5min")
+    add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
+    add("--log", metavar="FILE", help="add the log to this file, in place of standard error")
 
 
 class _Version(argparse.Action):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foretell.dml.sources import argument_value
 from foretell.errors import UsageError
@@ -40,6 +40,11 @@ class Request(NamedTuple):
 class Calibration(NamedTuple):
     threads: int | None
     output: str | None
+
+
+class Serving(NamedTuple):
+    options: dict[str, Any]
+    """Those of `foretell worker` that were given."""
 
 
 class Graphing(NamedTuple):

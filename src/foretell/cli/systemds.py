@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from foretell.cli.request import Request, is_option, script_arguments
+from foretell.cli.request import Request, Serving, is_option, script_arguments
 from foretell.errors import UsageError, suggestion
 from foretell.settings import Execution, Level, Settings
 
@@ -18,6 +18,7 @@ _HONOURED = {
     **dict.fromkeys(["-args", "-nvargs", "-lineage"], (0, _MANY)),
     **dict.fromkeys(["-explain", "-stats", "-gpu"], (0, 1)),
     "-clean": (0, 0),
+    "-w": (0, 1),
 }
 _IGNORED = {
     **dict.fromkeys(["-seed", "-fedMonitoringAddress", "-monitorId"], (1, 1)),
@@ -26,7 +27,7 @@ _IGNORED = {
     **dict.fromkeys(["-mem", "-debug", "-ooc", "-sparseIntermediate"], (0, 0)),
     **dict.fromkeys(["-noFedRuntimeConversion", "-checkPrivacy"], (0, 0)),
 }
-_SERVERS = dict.fromkeys(["-w", "-python", "-fedMonitoring"], (0, 1))
+_SERVERS = dict.fromkeys(["-python", "-fedMonitoring"], (0, 1))
 _FLAGS = _HONOURED | _IGNORED | _SERVERS
 _LEVELS = [level for level in get_args(Level) if level != "plan"]
 _EXECUTIONS: dict[str, Execution] = {
@@ -41,13 +42,16 @@ _LINEAGE_WORDS = (
 _IDLE_LINEAGE_WORDS = ("policy_lru", "policy_dagheight", "estimate", "debugger")
 _DEFAULT_CONFIG = "SystemDS-config.xml"
 _DEFAULT_HEAVY_HITTERS = 10
+_DEFAULT_PORT = 4040
 
 
-def parse_systemds_line(argv: Sequence[str]) -> Request | None:
+def parse_systemds_line(argv: Sequence[str]) -> Request | Serving | None:
     """None if there is nothing to do."""
     flags = _flags(argv if is_option(argv[0]) else ["-f", *argv])
     for flag in flags.keys() & _SERVERS.keys():
-        raise UsageError(f"{flag} is not supported: foretell does not run as a server")
+        raise UsageError(f"{flag} is not supported: foretell serves only as a federated worker")
+    if "-w" in flags:
+        return _serving(flags)
     if "-clean" in flags:
         return None  # foretell leaves no working folders
     if ("-f" in flags) == ("-s" in flags):
@@ -76,6 +80,16 @@ def parse_systemds_line(argv: Sequence[str]) -> Request | None:
         systemds_level=level,
         heavy_hitters=int(count) if "-stats" in flags else None,
     )
+
+
+def _serving(flags: dict[str, list[Any]]) -> Serving:
+    (port,) = flags["-w"] or [str(_DEFAULT_PORT)]
+    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
+        raise UsageError(f"-w takes a port from 0 to 65535, not {port}")
+    # A configuration may ask for TLS, which must not be dropped with a mere warning.
+    for flag in sorted(flags.keys() - {"-w"} - _IGNORED.keys()):
+        raise UsageError(f"{flag} does not go with -w; see foretell worker --help")
+    return Serving({"data": os.curdir, "port": int(port)})
 
 
 def _flags(argv: Sequence[str]) -> dict[str, list[Any]]:

@@ -18,6 +18,7 @@ from foretell.cost.cluster import BYTES_FOR_DASK
 from foretell.cost.estimates import compile_seconds, instruction_estimate
 from foretell.cost.libraries import is_on_gpu, libraries_for, libraries_here
 from foretell.cost.machine import Machine, Startup
+from foretell.cost.network import BYTES_FOR_FLIGHT, SECONDS_TO_CONNECT
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
 from foretell.ir.program import Program
@@ -90,6 +91,7 @@ def forecast(
     startup = _startup(compiled, rehearsal, instructions, timeline.native_loops, machine)
     peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
     sites = {x.placement.site for x in instructions if x.placement}
+    peak += BYTES_FOR_FLIGHT * (Home.SITES in sites)
     peak += BYTES_FOR_DASK * (Home.CLUSTER in sites) + (
         machine.gpu.host_bytes if machine.gpu else 0
     )
@@ -185,6 +187,8 @@ def _startup(
         assert loop.native is not None
         # Unless its trips are known to pay, a loop runs in the ordinary way until they have.
         seconds += loop.native.compiling + loop.native.due * isinstance(loop, While)
+    if any(x.opcode == "federated" for x in instructions):
+        loaded.append(Startup(SECONDS_TO_CONNECT, BYTES_FOR_FLIGHT))
     if machine.cluster and any(
         x.placement and x.placement.site is Home.CLUSTER for x in instructions
     ):

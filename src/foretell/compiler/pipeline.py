@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foretell.compiler.lowering import BlockIds, lower, numbered
 from foretell.compiler.open_sizes import open_sizes
-from foretell.compiler.placement.need import placed
+from foretell.compiler.placement.need import is_federated, placed
 from foretell.cost.machine import Machine
 from foretell.errors import UsageError, suggestion
 from foretell.ir.blocks import BasicBlock
@@ -103,7 +103,7 @@ def compile_program(
 
         tracing = Tracing(program, inputs, saves=settings.lineage, is_called=takes_items)
         program, inputs = tracing.program, tracing.inputs
-    files = FileSizes(trusted=trust_files)
+    files = FileSizes(trusted=trust_files, settings=settings)
     program = run_passes(program, [INLINING], context)
     general = run_passes(propagate_sizes(program, inputs, files), PROGRAM_PASSES, context)
     optimized = run_passes(general, KERNEL_PASSES, context)
@@ -119,7 +119,12 @@ def compile_program(
             return lower(block, ids=ids[block], overwrites=False)
         return lower(block, open_sizes(blocks[number], number), ids=ids[block])
 
-    plan = placed(optimized.map_basic_blocks(lowered), inputs, settings, machine, runs=runs)
+    plan = optimized.map_basic_blocks(lowered)
+    if is_federated(plan):
+        from foretell.compiler.placement.privacy import require_privacy
+
+        require_privacy(plan)
+    plan = placed(plan, inputs, settings, machine, runs=runs)
     facts = list(files.facts.values())
     compiled = Compiled(
         inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids)

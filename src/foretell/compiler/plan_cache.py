@@ -143,13 +143,14 @@ def is_trivial(infos: Sequence[Info]) -> bool:
 def _size_key(value: Value) -> object:
     if isinstance(value, ListValue):
         return _without_values(describe(value))
-    return type(value), getattr(value, "shape", None)
+    return type(value), getattr(value, "shape", None), getattr(value, "spread", None)
 
 
 def _without_values(info: Info) -> Info:
     """Only what `_size_key` pins down may be certain."""
     if info.is_matrix:
-        return matrix_info(info.rows, info.cols, density=info.density, sparse=info.sparse)
+        general = matrix_info(info.rows, info.cols, density=info.density, sparse=info.sparse)
+        return general._replace(spread=info.spread)
     items = info.items and tuple(map(_without_values, info.items))
     return info._replace(value=None, items=items)
 

@@ -16,7 +16,7 @@ from foretell.ops.operator import Context
 from foretell.ops.values import Value, describe, is_sparse
 from foretell.plan.instructions import Instruction
 from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
-from foretell.runtime.backend import Blocks, Device, RemoteLoop
+from foretell.runtime.backend import Blocks, Device, RemoteLoop, Sites
 from foretell.runtime.resources import resident_bytes, usable_bytes
 from foretell.settings import uses_cluster
 
@@ -80,6 +80,11 @@ class MachineResources:
         from foretell.backends.cuda.engine import Engine
 
         return Engine(self._context.settings)
+
+    def sites(self) -> Sites:
+        from foretell.backends.federated.engine import Engine
+
+        return Engine(self._context)
 
     def hold(self, inputs: Sequence[Value]) -> None:
         self._inputs = inputs

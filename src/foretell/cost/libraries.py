@@ -24,7 +24,10 @@ def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Li
 
 
 def is_on_workers(instruction: Instruction) -> bool:
-    return instruction.placement is not None and instruction.placement.site is Home.CLUSTER
+    return instruction.placement is not None and instruction.placement.site in (
+        Home.CLUSTER,
+        Home.SITES,
+    )
 
 
 def is_on_gpu(instruction: Instruction) -> bool:

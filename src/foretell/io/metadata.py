@@ -30,10 +30,14 @@ def metadata_path(path: str) -> str:
 
 def load_metadata(path: str) -> Options:
     """What the `.mtd` of `path` says; nothing if there is none."""
+    return parse_options(metadata_entries(path), f"{metadata_path(path)}: ")
+
+
+def metadata_entries(path: str) -> dict[str, Any]:
     name = metadata_path(path)
     try:
         if not paths.is_file(name):
-            return Options()
+            return {}
         with paths.open_file(name) as stream:
             content = stream.read(_LARGEST_FILE)
         # SystemDS accepts a comma before the closing brace, so people's files have them.
@@ -44,7 +48,7 @@ def load_metadata(path: str) -> Options:
         raise ScriptError(f"cannot read {name}: {error}") from None
     if not isinstance(entries, dict):
         raise ScriptError(f'{name}: expected a JSON object, such as {{"format": "csv"}}')
-    return parse_options(entries, f"{name}: ")
+    return entries
 
 
 def metadata_bytes(entries: dict[str, Any]) -> bytes:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
+
+if TYPE_CHECKING:
+    from foretell.ir.spread import Spread
 
 Scalar = bool | int | float | str
 
@@ -36,7 +39,7 @@ _SPARSE_INDEX_BYTES = 4
 
 
 class Info(NamedTuple):
-    """All fields are certain but `density`, `sparse` and `pattern`, which only guide cost."""
+    """All fields are certain but `density`, `sparse` and the last three, which only guide plans."""
 
     kind: Kind
     element: Element = Element.UNKNOWN
@@ -56,6 +59,10 @@ class Info(NamedTuple):
     """For a scalar whose element is unknown: it is no string."""
     pattern: int | None = None
     """Sparse matrices with the same one are expected to have their entries in the same places."""
+    spread: Spread | None = None
+    """How a matrix is expected to lie at federated sites, unless a plan collects it."""
+    uniform: bool = False
+    """All its cells are expected to be the same."""
 
     @property
     def is_matrix(self) -> bool:
@@ -127,6 +134,9 @@ class Info(NamedTuple):
         if self.items is not None and other.items is not None and self.rows == other.rows:
             items = tuple([a.join(b) for a, b in zip(self.items, other.items, strict=True)])
         element = self.element if self.element is other.element else Element.UNKNOWN
+        spread = self.spread or other.spread
+        if self.spread and other.spread:
+            spread = self.spread.join(other.spread)
         return Info(
             self.kind,
             element,
@@ -138,6 +148,8 @@ class Info(NamedTuple):
             items=items,
             numeric=element is Element.UNKNOWN and self.is_number and other.is_number,
             pattern=self.pattern if self.pattern == other.pattern else None,
+            spread=spread,
+            uniform=self.uniform and other.uniform,
         )
 
     def widen(self, other: Info) -> Info:

@@ -109,6 +109,6 @@ def summarize(
     if summary == "sum" and weights is None and is_summed_by_product(*target.shape):
         rows = len(group_of_row)
         members = (np.ones(rows), group_of_row, np.arange(rows + 1))
-        return dense(sp.csc_array(members, shape=(groups, rows)) @ target)
+        return dense(settle(sp.csc_array(members, shape=(groups, rows)) @ target))
     slots = dense_slots(target, group_of_row, groups, weights)
     return SUMMARIES[summary](slots, order).reshape(groups, cols)

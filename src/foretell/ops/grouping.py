@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell.errors import suggestion
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import CELL_BYTES, NOTHING, Info, constant, matrix_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.lazy import np, sp
-from foretell.ops.group_summaries import SUMMARIES, summarize
+from foretell.ops.group_summaries import SUMMARIES, is_summed_by_product, summarize
 from foretell.ops.observations import refuse_cells, require_paired
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import (
@@ -26,7 +26,7 @@ from foretell.ops.parameters import (
 from foretell.ops.partition import Partition
 from foretell.ops.storage import created_info, dense, prefers_sparse, settle
 from foretell.ops.values import Dense, Matrix, Value, is_scalar
-from foretell.ops.work import Pace, Work
+from foretell.ops.work import Library, Pace, Work
 
 _LARGEST_LABEL = 2.0**53
 
@@ -213,7 +213,16 @@ def _aggregate(
     return summarize(fn.lower(), target, group_of_row, count, weights, ORDERS.get(order, 2))
 
 
+_STEPS_FOR_A_MEMBER = 8
+
+
 def _aggregate_cost(result: Info, target: Info, groups: Info, fn: Info, *_: Info) -> Work:
+    is_product = fn.value == "sum" and is_summed_by_product(target.max_rows, target.max_cols)
+    if is_product and not target.sparse:
+        vectors = 4 * groups.bytes
+        steps = _STEPS_FOR_A_MEMBER * groups.cells + target.cells / 2
+        traffic = target.bytes + result.bytes + 2 * vectors
+        return Work(steps, traffic, vectors, Pace.IRREGULAR, loads=(Library.SPARSE, Library.RANDOM))
     passes = 2 if fn.value in ("count", "sum", "mean", "min", "max") else 6
     entries = target.stored_cells + groups.cells
     sorts = math.log2(entries + 2) if result.sparse else 0
@@ -248,3 +257,31 @@ AGGREGATE = Operator(
     sized_by_data=True,
     shown_as=("GROUPEDAGG", "groupedagg"),
 )
+
+
+def _by_group(summary: str) -> Operator:
+    """`aggregate` with its function in its name, for a federated site, which takes no text."""
+    fn, parameters = constant(summary), AGGREGATE.parameters
+
+    def partition(target: Info, groups: Info, count: Info) -> Partition | None:
+        is_sized = count.value is None or _is_given(count.value)  # a plan may not know it
+        return (
+            Partition((True, True, False), ("+",))
+            if is_sized and target.rows == groups.rows
+            else None
+        )
+
+    return Operator(
+        name=f"<group {summary}>",
+        internal=True,
+        parameters=(*parameters[:2], Parameter("ngroups", WHOLE)),
+        rule=lambda x, groups, count: _aggregate_rule(x, groups, fn, NOTHING, count, NOTHING),
+        kernel=lambda x, groups, count: _aggregate(x, groups, summary, None, count, None),
+        cost=lambda result, x, groups, _: _aggregate_cost(result, x, groups, fn),
+        partition=partition,
+        shown_as=AGGREGATE.shown_as,
+    )
+
+
+GROUP_SUM = _by_group("sum")
+GROUP_COUNT = _by_group("count")

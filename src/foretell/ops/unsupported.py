@@ -14,7 +14,6 @@ LEFT_OUT = {
     "autoDiff": "call the backward function of each layer",
     "quantize_compress": "use floor(X * scale)",
     "local": "every matrix is local already",
-    "federated": "there is no federated back end yet",
     "sql": "export the table as CSV or Parquet, and read that",
     "tensor": "only matrices and frames are",
 }

@@ -93,6 +93,10 @@ def is_elsewhere(value: Value) -> bool:
     return isinstance(value, Elsewhere)
 
 
+def is_federated(value: Value) -> bool:
+    return type(value).__name__ == "Federated"
+
+
 def is_blocked(value: Value) -> bool:
     return type(value).__name__ == "Blocked"
 

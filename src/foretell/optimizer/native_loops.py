@@ -121,6 +121,8 @@ class _Marker:
     def _straight_price(self, block: BasicBlock) -> Price | None:
         machine, total = self._context.machine, Price(_BLOCK_SECONDS)
         for hop in block.hops:
+            if hop.info.spread and not hop.info.spread.is_public:  # it never comes here
+                return None
             if hop.op in LEAVES:
                 continue
             operator, operands = catalog.operator(hop.op), [x.info for x in hop.inputs]

@@ -13,6 +13,7 @@ class Home(Enum):
     DISK = "OOC"
     CLUSTER = "SPARK"
     GPU = "GPU"
+    SITES = "FED"
 
 
 IN_BLOCKS = (Home.DISK, Home.CLUSTER)
@@ -25,11 +26,22 @@ class Reason(Enum):
     INPUT = "input"
     """An operand is there already."""
     COST = "cost"
+    PRIVACY = "privacy"
+    """An operand may not leave its sites."""
     NO_FORM = "no form"
     """It runs in this process, since it cannot run on blocks."""
     NO_GPU_FORM = "no gpu form"
     GPU_MEMORY = "gpu memory"
     """It would not fit on the GPU."""
+
+
+class Traffic(NamedTuple):
+    """Between this process and one federated site: whole messages, in bytes."""
+
+    site: str
+    sent: float = 0.0
+    received: float = 0.0
+    requests: float = 0.0
 
 
 class Candidate(NamedTuple):
@@ -72,3 +84,5 @@ class Placement(NamedTuple):
     """What the GPU holds while it runs there, or would hold."""
     is_once: bool = False
     """For a move: only its first run finds anything to do."""
+    traffic: tuple[Traffic, ...] = ()
+    """For one run."""

@@ -13,12 +13,14 @@ if TYPE_CHECKING:
         explain_degree_of_parallelism,
         explain_function_call_graph,
         explain_hops,
+        explain_memo,
         explain_memory_budget,
     )
     from foretell.reports.lineage import explain_lineage_items
     from foretell.reports.lines import indentation
     from foretell.reports.program_view import ProgramView
     from foretell.reports.views import (
+        CandidateView,
         CNodeView,
         CPlanView,
         FunctionView,
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CNodeView",
     "CPlanView",
+    "CandidateView",
     "ExplainCounts",
     "ExplainType",
     "FunctionView",
@@ -56,6 +59,7 @@ __all__ = [
     "explain_function_call_graph",
     "explain_hops",
     "explain_lineage_items",
+    "explain_memo",
     "explain_memory_budget",
     "indentation",
 ]

@@ -19,6 +19,7 @@ from foretell.plan.cplan import CONSTANT, INPUT, CPlan
 from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.reports.instructions import is_checkpoint, is_reblock, physical_label
 from foretell.reports.labels import literal_text, operator_label
+from foretell.reports.memo import candidate_views
 from foretell.reports.views import (
     CNodeView,
     CPlanView,
@@ -97,6 +98,8 @@ class BasicBlockViewer:
                 source=self.source(hop.span),
                 cplan=own[0].cplan if own else None,
                 flow=_flow(own),
+                candidates=own[0].candidates if own else (),
+                privacy=_privacy(info),
             )
         writes = [
             HopView(
@@ -130,6 +133,7 @@ class BasicBlockViewer:
             source=self.source(instruction.origin.span),
             cplan=self._cplan(instruction),
             reason=placement.reason.value if placement else None,
+            candidates=candidate_views(instruction),
         )
 
     def _cplan(self, instruction: Instruction) -> CPlanView | None:
@@ -175,6 +179,11 @@ def value_view(info: Info) -> ValueView:
 def total(sizes: Sequence[float | None]) -> float | None:
     """None if any size is unknown."""
     return None if None in sizes else sum(filter(None, sizes))
+
+
+def _privacy(info: Info) -> str | None:
+    labels = [x.label for x in info.spread.shares] if info.spread else []
+    return max(labels, key=lambda x: x.strictness).level.value if labels else None
 
 
 def _flow(instructions: Sequence[InstructionView]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from foretell.reports.block_views import total
 from foretell.reports.lines import Line, inputs_first
+from foretell.reports.memo import candidate_lines, is_federated
 from foretell.reports.structure import block_lines
 from foretell.reports.views import HopView, StatementBlockView, ValueView
 
@@ -13,11 +14,16 @@ _MEBIBYTE = 2**20
 
 
 def statement_block_lines(blocks: Sequence[StatementBlockView]) -> Iterator[Line]:
-    return block_lines(blocks, lambda block: map(hop_line, block.hops))
+    return block_lines(blocks, lambda block: (y for x in block.hops for y in _with_memo(x)))
 
 
 def hop_lines(roots: Iterable[HopView]) -> Iterator[Line]:
-    return ((0, hop_line(hop)) for hop in inputs_first(roots))
+    return ((0, line) for hop in inputs_first(roots) for line in _with_memo(hop))
+
+
+def _with_memo(hop: HopView) -> Iterator[str]:
+    yield hop_line(hop)
+    yield from (f"    {x}" for x in (candidate_lines(hop) if is_federated(hop) else ()))
 
 
 def hop_line(hop: HopView) -> str:
@@ -27,6 +33,10 @@ def hop_line(hop: HopView) -> str:
     memory = f"[{','.join(map(mebibytes, parts))} -> {need}MB]"
     flow = f" [{','.join(hop.flow)}]" * bool(hop.flow)
     line = f"({hop.id}) {hop.op}{inputs} {_sizes(hop.value)} {memory}{flow}, {hop.backend}"
+    if is_federated(hop):
+        line += "".join(f" {y}" for x in hop.candidates if x.rejection is None for y in x.outputs)
+    if hop.privacy:
+        line += f" [{hop.privacy}]"
     if hop.op.startswith("TWrite"):
         return line  # variables change when their block ends, and not at any one line
     code = f": {hop.source.code}" * (not hop.op.startswith("TRead"))

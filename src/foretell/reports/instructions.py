@@ -82,6 +82,8 @@ def instruction_line(instruction: InstructionView) -> str:
         elif operand.kind != "omitted":
             fields.append(f"{operand.keyword}={_operand(operand)}")
     fields += [*map(_operand, instruction.outputs), *["inplace"] * instruction.in_place]
+    if instruction.backend == "FED":
+        fields += [y for x in instruction.candidates if x.rejection is None for y in x.outputs]
     reason = f" [{instruction.reason}]" * bool(instruction.reason)
     return f"{' '.join(fields)}  # ({instruction.id}) {instruction.source}{reason}"
 

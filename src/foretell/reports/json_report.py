@@ -17,6 +17,7 @@ from foretell.reports.gpu_wording import moved_to_and_from_gpu
 from foretell.reports.instructions import counts_of, opcode_label, physical_label
 from foretell.reports.placement_wording import moved_and_tasks
 from foretell.reports.savings import savings_of
+from foretell.reports.site_wording import sites_json
 from foretell.reports.summary_lines import Line, Operation
 from foretell.reports.summary_view import Measurement, Note, Summary
 from foretell.reports.summary_wording import place_name
@@ -24,7 +25,13 @@ from foretell.runtime.profiler import OperationProfile
 
 SCHEMA_VERSION = 1
 
-_SITES = {Home.LOCAL: "local", Home.DISK: "streamed", Home.CLUSTER: "distributed", Home.GPU: "gpu"}
+_SITES = {
+    Home.LOCAL: "local",
+    Home.DISK: "streamed",
+    Home.CLUSTER: "distributed",
+    Home.GPU: "gpu",
+    Home.SITES: "federated",
+}
 
 Json = dict[str, Any]
 
@@ -64,6 +71,7 @@ def plan_json(summary: Summary) -> Json:
             "gpu": summary.without_gpu and _on_gpu(summary, summary.without_gpu),
         },
         "counts": counts._asdict(),
+        "sites": sites_json(summary),
         "lines": [_line(line, summary.actual is not None) for line in summary.lines],
         "changes": [
             _place(x.span)

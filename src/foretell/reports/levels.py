@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from foretell.errors import UsageError, suggestion
 from foretell.reports.explain_types import ExplainCounts, ExplainType
-from foretell.reports.hops import hop_lines, mebibytes, statement_block_lines
+from foretell.reports.hops import hop_line, hop_lines, mebibytes, statement_block_lines
 from foretell.reports.instructions import counts_of, instruction_line, program_block_lines
 from foretell.reports.kernels import cnode_lines, cplan_lines, generated_code
 from foretell.reports.lines import Line, rendered
+from foretell.reports.memo import candidate_lines, memo_header
 from foretell.reports.program_view import HasView, ProgramView, view_of
 from foretell.reports.structure import call_graph_lines, program_lines
 from foretell.reports.views import (
@@ -43,6 +44,7 @@ def display(
         f"# EXPLAIN ({type.name}):",
         explain_memory_budget(view, counts),
         explain_degree_of_parallelism(view, counts),
+        memo_header(_hops_of(view)) if counts.federated and type.is_hops_type(False) else "",
         explain(view, type=type, counts=counts),
     ]
     return "\n".join(filter(None, parts))
@@ -84,6 +86,19 @@ def explain(
 def explain_hops(hops: Iterable[HopView], level: int = 0) -> str:
     """These hops and all that they depend on, inputs first. A shared hop appears once."""
     return rendered(hop_lines(_all_of(HopView, hops)), level)
+
+
+def explain_memo(program: ProgramView | HasView, level: int = 0) -> str:
+    """Each hop for which placement had a choice, with its candidates' costs and why they lost."""
+    hops = [x for x in _hops_of(view_of(program)) if x.candidates]
+    lines: list[Line] = []
+    for hop in hops:
+        lines += [(0, hop_line(hop)), *[(0, f"    {x}") for x in candidate_lines(hop)]]
+    return "\n".join(filter(None, [memo_header(hops), rendered(lines, level)]))
+
+
+def _hops_of(view: ProgramView) -> list[HopView]:
+    return [hop for block in view.blocks for hop in block.hops]
 
 
 def explain_cplan(cplan: CPlanView) -> str:
@@ -130,8 +145,9 @@ def count_distributed_operations(
 
 
 def _remote_note(counts: ExplainCounts | None) -> str:
-    idle = counts is not None and counts.distributed <= counts.reblocks + counts.checkpoints
-    return " (remote unused)" * idle
+    if counts is None or counts.federated:
+        return ""
+    return " (remote unused)" * (counts.distributed <= counts.reblocks + counts.checkpoints)
 
 
 def _program(view: ProgramView, type: ExplainType, counts: ExplainCounts | None, level: int) -> str:
@@ -150,6 +166,8 @@ def _program(view: ProgramView, type: ExplainType, counts: ExplainCounts | None,
 
 def _runtime_program(runtime: RuntimeProgramView, counts: ExplainCounts, level: int) -> str:
     title = f"PROGRAM ( size CP/SP = {counts.local}/{counts.distributed} )"
+    if counts.federated:
+        title = title.replace("SP", "SP/FED").replace(" )", f"/{counts.federated} )")
     lines = program_lines(runtime, title, lambda x: program_block_lines(x.program_blocks))
     return rendered(lines, level)
 

@@ -6,9 +6,12 @@ from foretell.cost.capacity import room
 from foretell.cost.machine import Machine
 from foretell.plan.placement import Home, Placement, Reason
 from foretell.reports.instructions import is_reblock
+from foretell.reports.site_wording import site_summaries
 from foretell.reports.summary_lines import Line
 from foretell.reports.summary_view import Note, Summary
 from foretell.reports.units import counted, memory
+
+_AT_SITES = {Reason.INPUT: "its input lies there", Reason.NO_FORM: "the sites cannot run it"}
 
 
 def sites_of(summary: Summary) -> set[Home]:
@@ -20,6 +23,8 @@ def where_it_runs(summary: Summary) -> str:
     if sites == {Home.GPU}:
         return "here and on the GPU"
     also = ", and on the GPU" * (Home.GPU in sites)
+    if Home.SITES in sites:
+        return f"here and at {counted(len(site_summaries(summary)), 'site')}{also}"
     if cluster and Home.CLUSTER in sites:
         return f"here and on {counted(cluster.workers, 'worker')}{also}"
     return f"streamed in blocks{also}" if sites else "all local"
@@ -29,13 +34,14 @@ def moved_and_tasks(summary: Summary) -> tuple[float, float]:
     steps = [
         x for line in summary.lines for x in line.operations.values() if x.site is not Home.GPU
     ]
+    steps = [x for x in steps if not (x.instruction.placement and x.instruction.placement.traffic)]
     return sum(x.moved_bytes for x in steps), sum(x.tasks for x in steps)
 
 
 def store_description(summary: Summary) -> str | None:
     """The remote budget and parallelism, and what passes through the cluster or the disk."""
     cluster, (moved, tasks) = summary.machine.cluster, moved_and_tasks(summary)
-    is_used = bool(sites_of(summary) - {Home.GPU})
+    is_used = bool(sites_of(summary) - {Home.GPU, Home.SITES})
     per_trip = any(x.has("per_trip") and x.tasks for x in summary.lines)
     work = counted(round(tasks), "task") + " (counting one trip of an open loop)" * per_trip
     if cluster is None:
@@ -76,7 +82,10 @@ def _note(line: Line, placement: Placement, machine: Machine) -> str:
 def _reason(placement: Placement, machine: Machine) -> str:
     if placement.reason is Reason.MEMORY and placement.needed_bytes > (free := room(machine)):
         return f"it needs {memory(placement.needed_bytes)} and the budget leaves {memory(free)}"
+    if (placement.traffic or placement.site is Home.SITES) and placement.reason in _AT_SITES:
+        return _AT_SITES[placement.reason]
     return {
+        Reason.PRIVACY: "its rows may not leave them",
         Reason.FORCED: "the mode is forced",
         Reason.MEMORY: "other steps need the memory",
         Reason.INPUT: "its input is in blocks",

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from foretell.reports.gpu_wording import gpu_description, measured_on_gpu
 from foretell.reports.placement_wording import placement_notes, store_description, where_it_runs
 from foretell.reports.savings import reuse_notes, reuse_total
+from foretell.reports.site_wording import site_lines
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Note, Summary
 from foretell.reports.summary_wording import (
@@ -60,6 +61,7 @@ def _headlines(summary: Summary) -> list[str]:
         f"{printable(source_name(summary.main))} ({where}): about {forecast_time(summary)}, "
         f"{peak} at peak (budget {memory(machine.budget())}), {where_it_runs(summary)}",
         *filter(None, [store_description(summary), gpu_description(summary)]),
+        *site_lines(summary),
     ]
     if actual is not None:
         measured = "" if actual.peak_bytes is None else f", {memory(actual.peak_bytes)} at peak"

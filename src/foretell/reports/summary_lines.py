@@ -133,7 +133,12 @@ class Line:
         return max(placed, key=weight, default=None)
 
     def site_name(self, site: Home) -> str:
-        names = {Home.LOCAL: "local", Home.DISK: "streamed", Home.GPU: "on the GPU"}
+        names = {
+            Home.LOCAL: "local",
+            Home.DISK: "streamed",
+            Home.GPU: "on the GPU",
+            Home.SITES: "at the sites",
+        }
         return names.get(site) or f"on {counted(self._workers, 'worker')}"
 
     @property

@@ -10,6 +10,7 @@ from foretell.compiler.forecast import Forecast
 from foretell.cost.machine import Machine
 from foretell.ir.program import Program
 from foretell.ir.spans import Source, Span
+from foretell.plan.placement import Traffic
 from foretell.reports.advice import Advice, advice_for
 from foretell.reports.changes import Change, changes_of
 from foretell.reports.line_gathering import Lines
@@ -23,6 +24,7 @@ class Measurement(NamedTuple):
     seconds: float
     peak_bytes: int | None
     profiler: Profiler
+    traffic: tuple[Traffic, ...] = ()
 
 
 class Summary(NamedTuple):

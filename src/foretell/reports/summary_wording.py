@@ -19,7 +19,12 @@ MOST_LINES = 15
 _LEAST_SHARE = 0.01
 _BAR_WIDTH = 6
 _NOTABLE_RANGE = 1.5
-_HOMES = {Home.DISK: " streamed", Home.CLUSTER: " on workers", Home.GPU: " on GPU"}
+_HOMES = {
+    Home.DISK: " streamed",
+    Home.CLUSTER: " on workers",
+    Home.GPU: " on GPU",
+    Home.SITES: " at sites",
+}
 
 
 def place_name(span: Span, main: Source) -> str:

@@ -98,6 +98,20 @@ class CPlanView(Record):
         return f"<CPlan {self.name} {self.template} at {self.source}>"
 
 
+class CandidateView(Record):
+    """An entry of the memo table: one way to run a hop, after those chosen before it."""
+
+    backend: str
+    strategy: str
+    outputs: tuple[str, ...]
+    """For each result: "LOUT" in this process, "FOUT" at federated sites, or else its back end."""
+    compute_seconds: float
+    transfer_seconds: float
+    """These two are for all its runs."""
+    rejection: str | None
+    """None for the one that was chosen."""
+
+
 class HopView(Record):
     """A logical operator. As in SystemDS, literals are not hops."""
 
@@ -114,6 +128,10 @@ class HopView(Record):
     cplan: CPlanView | None = None
     flow: tuple[str, ...] = ()
     """With "rblk" if its result is cut into blocks, and "chkpt" if those are kept."""
+    candidates: tuple[CandidateView, ...] = ()
+    """What placement weighed, unless the hop plainly runs in this process."""
+    privacy: str | None = None
+    """Of a federated result: "public", "aggregates" or "private"."""
 
     def __repr__(self) -> str:
         return f"<Hop ({self.id}) {self.op} at {self.source}>"
@@ -135,7 +153,8 @@ class InstructionView(Record):
     source: SourceView
     cplan: CPlanView | None
     reason: str | None = None
-    """Why it runs where it does: "memory", "input", "cost", "forced" or "no form"."""
+    """Why it runs where it does: "memory", "input", "cost", "privacy", "forced" or "no form"."""
+    candidates: tuple[CandidateView, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Instruction ({self.id}) {self.opcode} at {self.source}>"

@@ -75,6 +75,15 @@ class Device(Protocol):
         """Gives back the memory that no matrix holds."""
 
 
+class Sites(Protocol):
+    """Runs instructions on federated matrices."""
+
+    def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None: ...
+
+    def finish(self, waits: bool) -> None:
+        """Sends the steps that were put off."""
+
+
 RemoteLoop = Callable[[LoopRange, dict[str, Value], Callable[[], IterationCost | None], int], bool]
 """Runs a parfor on the cluster and says so, if that beats the given number of threads here."""
 
@@ -101,6 +110,8 @@ class Resources(Protocol):
     def blocks(self) -> Blocks: ...
 
     def device(self) -> Device: ...
+
+    def sites(self) -> Sites: ...
 
     def hold(self, inputs: Sequence[Value]) -> None:
         """These matrices stay as they are until the next call."""

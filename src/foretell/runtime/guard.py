@@ -15,7 +15,7 @@ from foretell.ir.blocks import Call, For, While
 from foretell.ir.info import Kind
 from foretell.ir.program import Function, Program
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere
+from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere, is_federated
 from foretell.plan.instructions import CodeBlock, Instruction, Place
 from foretell.plan.placement import IN_BLOCKS
 from foretell.runtime.allocations import (
@@ -25,7 +25,7 @@ from foretell.runtime.allocations import (
     may_be_large,
     over_budget,
 )
-from foretell.runtime.backend import Blocks, RemoteLoop, Resources, TieredRun
+from foretell.runtime.backend import Blocks, RemoteLoop, Resources, Sites, TieredRun
 from foretell.runtime.kernels import keeping_promise
 from foretell.runtime.spilling import Frames, Memory, Ready, matrices_in, owner, replace_everywhere
 from foretell.settings import Settings, forces_blocks, uses_cluster
@@ -47,6 +47,7 @@ class Guard:
         self._resources = resources
         self.is_dispersed = bool(settings.gpu)
         """Values may lie elsewhere. Until then, a block of small instructions is not watched."""
+        self._has_sites = False
         self._offloader = self._on_gpu() if settings.gpu else None
 
     def _on_gpu(self) -> Offloader:
@@ -61,30 +62,40 @@ class Guard:
         return self._resources.blocks()
 
     @cached_property
+    def _sites(self) -> Sites:
+        self.is_dispersed = self._has_sites = True
+        return self._resources.sites()
+
+    @cached_property
     def memory(self) -> Memory:
         return Memory(self._resources, lambda matrix: self._blocks.spilled(matrix))
 
     def begin(self, inputs: Sequence[Value]) -> None:
+        if any(map(lies_at_sites, inputs)):
+            self.is_dispersed = self._has_sites = True
         self.memory.given = {id(owner(x)) for value in inputs for x in matrices_in(value)}
         self.memory.others_bytes = self._resources.others_bytes()
         if uses_cluster(self._settings):
             self._resources.hold([x for value in inputs for x in matrices_in(value)])
 
-    def end(self) -> None:
-        if self._offloader is not None:
+    def end(self, has_failed: bool = False) -> None:
+        if self._has_sites:
+            self._sites.finish(waits=not has_failed)
+        if self._offloader is not None and not has_failed:
             self._offloader.device.release()
 
     def around_native(self, loop: For | While, run: TieredRun) -> TieredRun:
         return self._offloader.lending_to(loop, run) if self._offloader else run
 
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
-        return self._resources.remote_loop(loop, recompiler)
+        return None if self._has_sites else self._resources.remote_loop(loop, recompiler)
 
     def watches(self, block: CodeBlock) -> bool:
         forced = forces_blocks(self._settings)
         return any(
             x.placement
             or may_be_large(x)
+            or x.opcode == "federated"
             or (forced and may_have_matrices(x))
             or (self._offloader is not None and self._offloader.watches(x))
             for x in block.instructions
@@ -102,13 +113,17 @@ class Guard:
         is_large = may_be_large(instruction)
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
         need_of = self._resources.need_of(instruction)
+        opens_sites = instruction.opcode == "federated"
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
             registers = frames[-1]
             is_away = self.is_dispersed and any(lies_elsewhere(registers[x]) for x in keys)
             if keys and type(registers[keys[0]]) is ListValue and takes_lists_anywhere:
                 return None
-            if not (is_remote or is_large or is_away):
+            if opens_sites or (is_away and any(lies_at_sites(registers[x]) for x in keys)):
+                if remote := self._at_sites(instruction, [registers[x] for x in keys]):
+                    return remote
+            elif not (is_remote or is_large or is_away):
                 return None
             is_unplanned = is_away and placement is None and not self._came_back(frames, keys)
             operands = [registers[x] for x in keys]
@@ -136,9 +151,17 @@ class Guard:
     def around(self, call: Call, function: Function, plan: Program, body: Body) -> Body:
         return body
 
+    def _at_sites(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None:
+        kernel = self._sites.kernel_for(instruction, operands)
+        if kernel is None or not instruction.promised:
+            return kernel
+        return keeping_promise(instruction.results[0].info, kernel)
+
     def _on_blocks(
         self, instruction: Instruction, frames: Frames, operands: Sequence[Value]
     ) -> Kernel | None:
+        if any(map(lies_at_sites, operands)):
+            return None
         kernel = self._blocks.kernel_for(instruction, operands)
         if kernel is None:
             return None
@@ -169,8 +192,10 @@ class Guard:
 
     def delivered(self, value: Value, frames: Frames) -> Value:
         """An output of the program, in this process."""
-        if not (self.is_dispersed and lies_elsewhere(value)):
-            return value
+        if not (self.is_dispersed and lies_elsewhere(value)) or is_federated(value):
+            return value  # whoever takes a federated one collects it, if its sites allow that
+        if lies_at_sites(value):
+            return ListValue(tuple([self.delivered(x, frames) for x in value.items]), value.names)
         self._require_room(describe(value).bytes, frames, list(frames[-1].values()), _IS_AN_OUTPUT)
         return collected(value)
 
@@ -191,6 +216,10 @@ def lies_elsewhere(value: Any) -> bool:
     return (
         any(map(lies_elsewhere, value.items)) if type(value) is ListValue else is_elsewhere(value)
     )
+
+
+def lies_at_sites(value: Any) -> bool:
+    return any(map(lies_at_sites, value.items)) if type(value) is ListValue else is_federated(value)
 
 
 def collected(value: Value) -> Value:

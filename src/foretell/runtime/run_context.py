@@ -56,7 +56,11 @@ class RunContext:
 
             def on_arrays(variables: dict[str, Value]) -> None:
                 self._guard.begin(list(variables.values()))
-                executor.run(variables)
+                try:
+                    executor.run(variables)
+                except BaseException:
+                    self._guard.end(has_failed=True)
+                    raise
                 outputs = _outputs(plan, variables)
                 variables.update(
                     {name: self._guard.delivered(x, [outputs]) for name, x in outputs.items()}

@@ -77,6 +77,8 @@ class Flow:
         self.runs_of_readers: defaultdict[int, float] = defaultdict(float)
         self.stored: set[int] = set()
         """Those that outlive their block."""
+        self.unfollowed: set[int] = set()
+        """Those that go into a list, or into a function that was walked before."""
         self.turned: set[int] = set()
         """Transposes, which on blocks are put off."""
         self._plan = plan
@@ -145,6 +147,8 @@ class Flow:
             if is_indifferent(instruction):
                 is_same = instruction.results[0].info == instruction.operands[0].info
                 registers[instruction.results[0].name] = operands[0] if is_same else None
+                if not (is_same or instruction.results[0].info.is_scalar):
+                    self.unfollowed.update(x for x in operands if x is not None)
                 self.stored.update(
                     x
                     for x in operands
@@ -178,6 +182,7 @@ class Flow:
         if call.function in self._results:
             for value in inner.values():
                 self._read(value)
+                self.unfollowed.add(value)
             results = [
                 None if x is None else self._new(x, runs) for x in self._results[call.function]
             ]

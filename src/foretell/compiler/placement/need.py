@@ -27,14 +27,21 @@ def placed(
 ) -> Program:
     """`steady` is given for a block that is planned by itself: see `Repeats`."""
     is_forced = forces_blocks(settings) or settings.gpu == "force"
-    if not (remote or is_forced or _may_gain(plan, inputs, machine)):
+    if not (remote or is_forced or is_federated(plan) or _may_gain(plan, inputs, machine)):
         return plan
     from foretell.compiler.placement.flow import ONCE, Repeats
     from foretell.compiler.placement.placing import place
 
     # Only a GPU keeps copies from one run to the next.
-    repeats = Repeats(max(runs, 1.0), steady or (), steady is None) if machine.gpu else ONCE
+    repeats = Repeats(max(runs, 1.0), steady or (), steady is None)
+    if machine.gpu is None:
+        repeats = ONCE._replace(delivers=repeats.delivers)
     return place(plan, inputs, settings, machine, remote, repeats)
+
+
+def is_federated(plan: Program) -> bool:
+    steps = instructions_of(plan)
+    return any(x.info.spread for step in steps for x in (*step.operands, *step.results))
 
 
 def _may_gain(plan: Program, inputs: Mapping[str, Info], machine: Machine) -> bool:

@@ -23,6 +23,7 @@ from foretell.plan.placement import Home
 from foretell.settings import Settings, forces_blocks
 
 if TYPE_CHECKING:
+    from foretell.compiler.placement.at_sites import SiteVenue
     from foretell.compiler.placement.on_gpu import GpuVenue
 
 
@@ -43,6 +44,14 @@ class Venues:
 
             self.gpu = self.at[Home.GPU] = on_gpu.GpuVenue(machine.gpu, settings.strict_math)
             self.forced += [Home.GPU] * (settings.gpu == "force")
+        self.sites: SiteVenue | None = None
+
+    def add_sites(self, flow: Flow) -> None:
+        """If the flow has federated matrices."""
+        if any(x.spread for x in flow.infos):
+            from foretell.compiler.placement.at_sites import SiteVenue
+
+            self.at[Home.SITES] = self.sites = SiteVenue(flow)
 
 
 class Options:
@@ -62,11 +71,13 @@ class Options:
 
     def given(self, homes: Homes) -> list[Option]:
         """`homes` tells where each operand lies. The first option is wholly in this process."""
-        if self.is_open and self._venues.blocks.home in homes:
+        if self.is_open and self._venues.blocks.home in homes and Home.SITES not in self.answers:
             return [self._venues.blocks.following(self._question)]
         if homes not in self._known:
             elsewhere = (x for answer in self.answers.values() for x in answer(homes))
             self._known[homes] = [*self._local(homes), *elsewhere]
+            if sites := self._venues.sites:
+                self._known[homes] = sites.restricted(self._question, homes, self._known[homes])
         return self._known[homes]
 
     def _local(self, homes: Homes) -> Iterator[Option]:

@@ -28,7 +28,8 @@ def place(
 ) -> Program:
     """`remote` has the inputs that lie outside this process."""
     venues = Venues(machine, settings)
-    choice = Search(Flow(plan, inputs, remote, repeats), venues).best().last
+    venues.add_sites(flow := Flow(plan, inputs, remote, repeats))
+    choice = Search(flow, venues).best().last
     placer, chosen = _Placer(venues), {}
     while choice is not None:
         chosen[id(choice.options.step.instruction)] = choice
@@ -62,7 +63,8 @@ def _stays_here(loop: Block, chosen: Mapping[int, Choice]) -> bool:
 
 def _is_local(choice: Choice) -> bool:
     option = choice.way.option
-    return {option.site, *option.homes, *({*choice.homes} - {Home.GPU})} == {Home.LOCAL}
+    homes = ({*option.homes} - {Home.SITES}) | ({*choice.homes} - {Home.GPU})
+    return {option.site, *homes} == {Home.LOCAL}
 
 
 def _is_placed(loop: Block) -> bool:
@@ -147,6 +149,7 @@ class _Placer:
             candidates=tuple(self._candidate(choice, x) for x in choice.offered),
             split=strategy.split if strategy else (),
             gpu_bytes=max(x.gpu_bytes for x in choice.offered),
+            traffic=option.traffic,
         )
 
     def _reason(self, choice: Choice, needed: float) -> Reason:
@@ -158,6 +161,9 @@ class _Placer:
             return Reason.GPU_MEMORY if is_barred else Reason.COST
         if site is Home.LOCAL:
             return Reason.COST if choice.options.answers else Reason.NO_FORM
+        if site is Home.SITES:
+            is_bound = choice.offered[0].option.rejection is not None
+            return Reason.PRIVACY if is_bound else Reason.INPUT
         if site in self._forced:
             return Reason.FORCED
         if site is Home.GPU:

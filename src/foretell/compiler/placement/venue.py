@@ -11,7 +11,7 @@ from foretell.compiler.placement.pricing import Price
 from foretell.cost.estimates import Estimate
 from foretell.ir.info import Info
 from foretell.plan.instructions import Instruction
-from foretell.plan.placement import Home
+from foretell.plan.placement import Home, Traffic
 
 Homes = tuple[Home, ...]
 
@@ -36,6 +36,7 @@ class Option(NamedTuple):
     """To compile its kernels."""
     rejection: str | None = None
     """Why it may not be chosen. It is then only listed in the memo table."""
+    traffic: tuple[Traffic, ...] = ()
 
     @property
     def name(self) -> str:

@@ -39,6 +39,7 @@ def take_best(program: Program, context: PassContext, name: str, offers_in: Offe
         return program
     blocks = [block for block in program.blocks() if isinstance(block, BasicBlock)]
     offers = [offer for block in blocks for offer in offers_in(block, context)]
+    offers = [offer for offer in offers if _suits_sites(offer.group)]
     paying = _worth_compiling(offers, context.machine)
 
     chosen: dict[BasicBlock, list[FusedGroup]] = {}
@@ -51,6 +52,14 @@ def take_best(program: Program, context: PassContext, name: str, offers_in: Offe
             too_small = saving > -context.machine.kernel_call_seconds * block.runs
             context.record(name, span, _NOT_WORTH_COMPILING if too_small else _NO_QUICKER)
     return program.map_basic_blocks(lambda b: _with_kernels(b, chosen[b]) if b in chosen else b)
+
+
+def _suits_sites(group: FusedGroup) -> bool:
+    if not any(x.info.spread for x in group.operands):
+        return True
+    from foretell.optimizer.sizes.spreads import may_fuse
+
+    return may_fuse(group.fusion.cplan, group.operands, group.outputs)
 
 
 def _worth_compiling(offers: Sequence[Offer], machine: Machine) -> set[CPlan]:

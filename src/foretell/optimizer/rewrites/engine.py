@@ -93,6 +93,8 @@ class _Rewriter:
             following: list[Firing] = []
             candidate = self._settled(candidate, following, trials + rule.by_cost)
             added = self._new_hops(candidate)
+            if _strands_federated(hop, candidate, added):
+                continue
             shares = self._no_longer_needed(hop, {candidate}.union(*[x.inputs for x in added]))
             if not rule.by_cost or self._is_cheaper(added, shares):
                 rewrite = Rewrite(candidate, list(added), list(shares))
@@ -132,6 +134,14 @@ class _Rewriter:
                     shares[hop] = shares[consumer] * (_CHANCE_FOR_SHARED if others else 1)
                     pending += [hop] * (shares[hop] >= _CLEARLY_CHEAPER * _CHANCE_FOR_SHARED)
         return shares
+
+
+def _strands_federated(old: Hop, new: Hop, added: set[Hop]) -> bool:
+    if not any(x.info.spread for hop in (old, *added) for x in (hop, *hop.inputs)):
+        return False
+    from foretell.optimizer.sizes.spreads import may_replace
+
+    return not may_replace(old, new, added)
 
 
 def _is_sized(hop: Hop) -> bool:

@@ -17,7 +17,8 @@ from foretell.optimizer.sizes.affine import range_size
 
 def make(op: str, inputs: tuple[Hop, ...], origin: Origin) -> Hop:
     """A new hop with its info, for rewrites. Its operands must be valid."""
-    return Hop(op, inputs, origin, _with_pattern(_info_of(op, inputs), op, inputs, origin))
+    info = _for_sites(_info_of(op, inputs), op, inputs)
+    return Hop(op, inputs, origin, _with_pattern(info, op, inputs, origin))
 
 
 def _info_of(op: str, inputs: tuple[Hop, ...]) -> Info:
@@ -32,6 +33,23 @@ def _info_of(op: str, inputs: tuple[Hop, ...]) -> Info:
     if op in ("%%", "%/%") and info == ANY_NUMBER and inputs[1].info.value:
         return INTEGER if all(x.info.element is Element.INT64 for x in inputs) else info
     return info
+
+
+def _for_sites(info: Info, op: str, inputs: tuple[Hop, ...]) -> Info:
+    """Where a result of federated operands lies, and whether another can be sent as one number."""
+    if info.is_scalar or op in LEAVES:
+        return info
+    matrices = [x.info for x in inputs if x.info.is_matrix]
+    if any(x.spread for x in matrices):
+        from foretell.optimizer.sizes.spreads import with_spread
+
+        return with_spread(info, op, inputs)
+    if not (info.is_matrix and (info.uniform or all(x.uniform for x in matrices))):
+        return info
+    operator = catalog.operator(op)
+    keeps = op == "t" or operator.ignores_cells or isinstance(operator.fusion, Cell)
+    is_fill = op in ("<matrix>", "matrix") and inputs[0].info.is_number
+    return info._replace(uniform=is_fill or (keeps and bool(matrices)))
 
 
 def _with_pattern(info: Info, op: str, inputs: tuple[Hop, ...], origin: Origin) -> Info:
@@ -75,7 +93,7 @@ def infer_block(
                     on_error(located(error, hop.origin, [x.info for x in hop.inputs]))
                 info = UNKNOWN
         info = info if refine is None else refine(hop, info)
-        info = _with_pattern(info, hop.op, hop.inputs, hop.origin)
+        info = _with_pattern(_for_sites(info, hop.op, hop.inputs), hop.op, hop.inputs, hop.origin)
         inferred = Hop(hop.op, hop.inputs, hop.origin, info, hop.payload)
         return inferred if after is None else after(inferred)
 

@@ -93,7 +93,8 @@ class Copies:
 
 def _type_only(info: Info) -> Info:
     if info.is_matrix:
-        return ANY_MATRIX._replace(sparse=info.sparse, density=info.density if info.sparse else 1.0)
+        density = info.density if info.sparse else 1.0
+        return ANY_MATRIX._replace(sparse=info.sparse, density=density, spread=info.spread)
     return Info(info.kind, info.element)
 
 

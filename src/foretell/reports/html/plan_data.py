@@ -14,6 +14,7 @@ from foretell.reports.html.plan_source import Place, source_rows
 from foretell.reports.placement_wording import placement_notes, store_description, where_it_runs
 from foretell.reports.plan_graph import PlanGraph, PlanStep
 from foretell.reports.savings import reuse_notes
+from foretell.reports.site_wording import site_lines
 from foretell.reports.source_names import source_name
 from foretell.reports.summary_view import Summary
 from foretell.reports.summary_wording import (
@@ -115,6 +116,8 @@ def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
     yield figure("Forecast peak", "unknown" if peak is None else memory(peak), note, warns=is_over)
     if (store := store_description(summary)) is not None:
         yield figure("Runs", where_it_runs(summary), store)
+    if sites := list(site_lines(summary)):
+        yield figure("Runs", where_it_runs(summary), ". ".join(x.strip() for x in sites))
     if (gpu := gpu_description(summary)) is not None:
         yield figure("GPU", memory(summary.forecast.gpu_peak_bytes), gpu.removeprefix("gpu: "))
     if actual:

@@ -1,0 +1,1 @@
+"""The client of federated sites, their worker, and what both share."""

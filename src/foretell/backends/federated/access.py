@@ -1,0 +1,95 @@
+"""Certificates, tokens and addresses, as both sides need them."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import re
+from typing import Any, NamedTuple
+
+from foretell.errors import ScriptError, UsageError
+from foretell.settings import Settings
+
+_LARGEST_FILE = 2**20
+
+
+class Access(NamedTuple):
+    """How a client reaches its sites. The first four are paths."""
+
+    authority: str | None
+    certificate: str | None
+    key: str | None
+    token: str | None
+    timeout: float
+
+    @staticmethod
+    def of(settings: Settings) -> Access:
+        files = settings.site_ca, settings.site_cert, settings.site_key, settings.site_token_file
+        return Access(*files, settings.site_timeout)
+
+    def client_options(self, site: str) -> dict[str, Any]:
+        """For `FlightClient`. Nothing goes to another machine in the clear."""
+        is_here = is_loopback(site.rpartition(":")[0])
+        direct = [("grpc.enable_http_proxy", 0)] * is_here
+        # Or else a site that has just come back would wait out the last failure's back-off.
+        options: dict[str, Any] = {
+            "generic_options": [*direct, ("grpc.use_local_subchannel_pool", 1)]
+        }
+        if (self.certificate is None) != (self.key is None):
+            raise UsageError("a client certificate needs both --site-cert and --site-key")
+        if self.authority is None and self.certificate is None:
+            if not is_here:
+                raise ScriptError(
+                    f"the site {site} is not on this machine, so it needs TLS: "
+                    "--site-ca, --site-cert and --site-key"
+                )
+            return options | {"location": f"grpc+tcp://{site}"}
+        paths = {"tls_root_certs": self.authority, "cert_chain": self.certificate}
+        paths["private_key"] = self.key
+        given = {name: secret_in(path) for name, path in paths.items() if path}
+        return options | given | {"location": f"grpc+tls://{site}"}
+
+    def headers(self, site: str) -> list[tuple[bytes, bytes]]:
+        token = self.token and token_in(self.token, site)
+        return [(b"authorization", f"Bearer {token}".encode())] if token else []
+
+
+def is_loopback(host: str) -> bool:
+    """No name is looked up, as the answer could change."""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def secret_in(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST_FILE)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if not content.strip():
+        raise UsageError(f"{path} is empty")
+    return content
+
+
+def token_in(path: str, site: str | None = None) -> str | None:
+    """A file holds one token. A client's may instead hold a line `HOST:PORT TOKEN` for each."""
+    text = secret_in(path).decode(errors="replace")
+    lines = [line.split() for line in text.splitlines() if line.strip()]
+    if all(re.fullmatch("[!-~]+", word) for line in lines for word in line):
+        if [len(line) for line in lines] == [1]:
+            return lines[0][0]
+        if site is not None and all(len(line) == 2 for line in lines):
+            return next((token for name, token in lines if name.lower() == site), None)
+    each = ", or a line HOST:PORT TOKEN for each site" * (site is not None)
+    raise UsageError(f"{path} must hold one token of printable ASCII without spaces{each}")
+
+
+def load_flight() -> Any:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would print each failure that we report
+    try:
+        from pyarrow import flight
+    except ImportError as error:
+        raise UsageError(f"federated sites need a pyarrow that has Flight: {error}") from None
+    return flight

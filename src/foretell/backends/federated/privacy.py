@@ -1,0 +1,168 @@
+"""The one rule for what may leave a site. The worker enforces it, and the planner plans by it.
+
+It sees the shapes and labels of one site's operands, and never a cell. A value that comes from an
+aggregates-only data set keeps that set's rows apart along one axis, until an operator folds enough
+of them. Whatever would tell the rows apart by position, or make few look like many, is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foretell.backends.federated.work import Work, partition_of, results_of, role_of
+from foretell.errors import ScriptError
+from foretell.ir.info import Info, constant
+from foretell.ir.spread import EITHER_AXIS, Label, Level
+from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
+from foretell.ops.partition import STACK
+from foretell.plan.cplan import CONSTANT, INPUT, CPlan, Layout
+
+SENT = Label()
+UNIFORM = Label(axis=EITHER_AXIS)
+
+_FOLDED = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
+_SINGLES_OUT = (
+    "values that the client gives for each row could single out a row; "
+    "keep them in a data set at the same site"
+)
+_MIXES = "this would mix its rows with each other"
+_NO_AGGREGATE = "this is neither an aggregate nor computed row by row"
+
+
+class PrivacyError(ScriptError):
+    """A request that a data set's owner does not allow."""
+
+    def __init__(self, label: Label, cause: str, site: str | None = None) -> None:
+        self.label, self.cause, self.site = label, cause, site
+        where = f" at {site}" if site else ""
+        allows = "is private"
+        if label.level is Level.AGGREGATES:
+            allows = f"allows only aggregates of {label.min_rows:,} or more rows"
+        super().__init__(f"the data set {label.data_set}{where} {allows}, and {cause}")
+
+    @property
+    def brief(self) -> str:
+        return f"rows of {self.label.data_set} ({self.label.level.value}) would leave {self.site}"
+
+    def at(self, site: str | None) -> PrivacyError:
+        return PrivacyError(self.label, self.cause, site)
+
+
+class Held(NamedTuple):
+    """An operand at one site."""
+
+    info: Info
+    label: Label = SENT
+
+    def size(self, axis: int) -> int:
+        """A plan may not know it yet, and then hopes that the operand broadcasts."""
+        size = (self.info.rows, self.info.cols)[axis].exact if self.info.is_matrix else 1
+        return 1 if size is None else size
+
+
+def require_release(label: Label) -> None:
+    if label.level is Level.PRIVATE:
+        raise PrivacyError(label, "nothing that is computed from it may leave the site")
+    if not label.is_public:
+        raise PrivacyError(label, "a value for each of its rows would leave the site")
+
+
+def labels_of(work: Work, operands: Sequence[Held]) -> list[Label]:
+    """Of the results. Raises PrivacyError if the work may not be done at all."""
+    if private := next((x.label for x in operands if x.label.level is Level.PRIVATE), None):
+        return [private] * (len(work.outputs) if isinstance(work, CPlan) else 1)
+    if not isinstance(work, CPlan):
+        return [_label_of(work, operands)]
+    unread, nodes = iter(operands), list[Held]()
+    for node in work.nodes:
+        if node.op == INPUT:
+            nodes.append(held := next(unread))
+            # Generated code goes by the layout, where this rule goes by shapes.
+            is_by_rows = node.layout is Layout.ROWS and held.label.axis == 0
+            if held.label.level is Level.AGGREGATES and not is_by_rows:
+                raise PrivacyError(held.label, _MIXES)
+        elif node.op == CONSTANT:
+            nodes.append(Held(constant(float(node.value))))
+        else:
+            inputs = [nodes[at] for at in node.inputs]
+            (info,) = results_of(node.op, [x.info for x in inputs])
+            nodes.append(Held(info, _label_of(node.op, inputs)))
+    return [nodes[at].label for at in work.outputs]
+
+
+def _label_of(name: str, operands: Sequence[Held]) -> Label:
+    operands = [*operands] * (2 if name == "<gram>" else 1)
+    with_rows = [at for at, x in enumerate(operands) if x.label.axis in (0, 1)]
+    if not with_rows:
+        return SENT
+    lead = max(with_rows, key=lambda at: (operands[at].label.strictness, operands[at].info.cells))
+    label = operands[lead].label
+    try:
+        return _followed(name, operands, lead)
+    except PrivacyError:
+        if label.is_public:  # anyone may compute it, but its rows no longer count as the site's
+            return SENT
+        raise
+
+
+def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
+    """Follows the rows of the strictest operand through an operator."""
+    role, label = role_of(name), operands[lead].label
+    axis = label.axis or 0
+    others = [x for at, x in enumerate(operands) if at != lead]
+    _require_enough(operands[lead].info, label)
+    if isinstance(role, Cell):
+        rows = max(x.size(axis) for x in operands)
+        for operand in operands:
+            _require_alongside(operand, axis, rows, label)
+        return label
+    if isinstance(role, Reduce):
+        return SENT if axis in _FOLDED[role.axis] else label
+    if isinstance(role, Product):
+        inner = (int(not role.left_transposed), int(role.right_transposed))
+        if axis == inner[lead]:
+            _require_alongside(others[0], inner[1 - lead], operands[lead].size(axis), label)
+            return SENT
+        _require_public(others, label)
+        return label._replace(axis=lead)
+    if name == "<index>" and lead == 0:
+        _require_public(others, label)
+        _require_enough(results_of(name, [x.info for x in operands])[0], label)
+        return label
+    return _by_partition(name, operands, lead)
+
+
+def _by_partition(name: str, operands: Sequence[Held], lead: int) -> Label:
+    """An operator that runs on any block of rows treats each row alone, or folds them."""
+    label, rows = operands[lead].label, operands[lead].size(0)
+    partition = partition_of(name, [x.info for x in operands])
+    if partition is None or label.axis != 0 or not partition.split[lead]:
+        raise PrivacyError(label, _NO_AGGREGATE)
+    for operand, is_split in zip(operands, partition.split, strict=True):
+        if is_split:
+            _require_alongside(operand, 0, rows, label)
+        else:
+            _require_public([operand], label)
+    return label if partition.combine == (STACK,) else SENT
+
+
+def _require_alongside(operand: Held, axis: int, rows: int, strictest: Label) -> None:
+    """Each row must meet only its own values, or ones that all rows share."""
+    label = operand.label
+    if label.is_public:
+        if operand.size(axis) != 1 and label.axis not in (axis, EITHER_AXIS):
+            raise PrivacyError(strictest, _SINGLES_OUT)
+    elif label.axis != axis or operand.size(axis) != rows:
+        raise PrivacyError(label, _MIXES)
+
+
+def _require_public(operands: Sequence[Held], strictest: Label) -> None:
+    if not all(x.label.is_public for x in operands):
+        raise PrivacyError(strictest, _MIXES)
+
+
+def _require_enough(matrix: Info, label: Label) -> None:
+    rows = (matrix.rows, matrix.cols)[label.axis or 0].exact
+    if rows is not None and rows < label.min_rows:
+        raise PrivacyError(label, f"this would work on only {rows:,} of its rows")

@@ -1,0 +1,71 @@
+"""What routes are made of. A runner takes them on values or, for a plan, on infos."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from foretell.backends.federated.ways import (
+    NoFormError,
+    Way,
+    lead_among,
+    partition_along,
+    way_for,
+)
+from foretell.backends.federated.work import Work, role_of
+from foretell.ir.info import Info
+from foretell.ir.spread import Spread
+from foretell.ops.fusion_roles import Cell
+from foretell.plan.cplan import CPlan
+
+
+class Runner(Protocol):
+    expected: Info | None
+    """What a plan knows of the result."""
+
+    def info(self, operand: Any) -> Info: ...
+
+    def here(self, name: str, *operands: Any) -> Any:
+        """An operator on operands that are not federated."""
+
+    def turned(self, matrix: Any) -> Any: ...
+
+    def collected(self, matrix: Any) -> Any: ...
+
+    def mapped(self, way: Way, operands: Sequence[Any]) -> list[Any]: ...
+
+    def regrouped(self, info: Info, pieces: Sequence[tuple[Any, int]]) -> Any:
+        """A matrix of pieces that others have, each given by its position there."""
+
+
+def spread_of(run: Runner, matrix: Any) -> Spread:
+    spread = run.info(matrix).spread
+    if spread is None:
+        raise NoFormError
+    return spread
+
+
+def by_rows(run: Runner, work: Work, operands: Sequence[Any]) -> list[Any]:
+    """An operand that lies in another way is collected, and sent like one of this process."""
+    infos = [run.info(x) for x in operands]
+    lead = lead_among(infos)
+    if lead is None or (spread := spread_of(run, operands[lead])).by_columns:
+        raise NoFormError
+    partition = partition_along(work, infos, lead)
+    given = [
+        run.collected(x) if info.spread and not (is_split and info.spread.lies_like(spread)) else x
+        for x, info, is_split in zip(operands, infos, partition.split, strict=True)
+    ]
+    infos = [general(work, run.info(x)) for x in given]
+    # To the cache, CPlans that differ in the sign of a zero are the same.
+    return run.mapped(way_for(work, tuple(infos), partition)._replace(work=work), given)
+
+
+def general(work: Work, operand: Info) -> Info:
+    """Without a number that changes from trip to trip and sets no size, for the sake of caches."""
+    is_idle = operand.is_scalar and (isinstance(work, CPlan) or isinstance(role_of(work), Cell))
+    return operand._replace(value=None) if is_idle else operand
+
+
+def turned_if(run: Runner, operand: Any, condition: bool = True) -> Any:
+    return run.turned(operand) if condition and run.info(operand).is_matrix else operand

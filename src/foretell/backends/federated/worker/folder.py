@@ -1,0 +1,94 @@
+"""The data sets of a site: the matrices under one folder, each loaded once for all clients."""
+
+from __future__ import annotations
+
+import json
+import os
+from threading import Lock
+from typing import NamedTuple
+
+from foretell.backends.federated.worker.policy import POLICY_FILE, Policy
+from foretell.errors import ScriptError
+from foretell.io import paths
+from foretell.io.metadata import metadata_entries, metadata_path
+from foretell.io.options import Options
+from foretell.io.reading import read_value
+from foretell.ir.info import Kind
+from foretell.ir.spread import Label
+from foretell.ops.reorg import TRANSPOSE
+from foretell.ops.values import Matrix
+
+_LONGEST_NAME = 4096
+
+
+class UnreadableError(ScriptError):
+    """`detail` may quote the file, so it is only for the owner's log."""
+
+    def __init__(self, name: str, detail: str) -> None:
+        super().__init__(f"{name} cannot be read as a matrix; the site's log says why")
+        self.detail = detail
+
+
+class DataSet(NamedTuple):
+    matrix: Matrix
+    label: Label
+
+
+class Folder:
+    def __init__(self, root: str, policy: Policy, threads: int) -> None:
+        """`root` is a real path."""
+        self._root, self._policy, self._threads = root, policy, threads
+        self._loaded: dict[str, tuple[object, dict[bool, Matrix]]] = {}
+        self._locks: dict[str, Lock] = {}
+
+    def open(self, name: str, turned: bool) -> DataSet:
+        """With `turned`, the matrix is transposed. A file that has changed is read again."""
+        path = self._resolved(name)
+        parts = [path]
+        if os.path.isdir(path):
+            listed = [x for x in sorted(os.listdir(path)) if not x.startswith(".")]
+            parts = [self._resolved(os.path.join(path, x), name) for x in listed] or parts
+        described = [x for x in {metadata_path(x) for x in (path, *parts)} if os.path.lexists(x)]
+        for metadata in described:
+            self._resolved(metadata, name)
+        try:
+            label = self._label_of(path, parts)
+            version = [(x, paths.version(x)) for x in (*parts, *sorted(described))]
+            with self._locks.setdefault(path, Lock()):
+                matrix = self._matrix(path, version, turned)
+        except (ScriptError, OSError) as error:
+            raise UnreadableError(json.dumps(name), str(error)) from None
+        shown = os.path.relpath(path, self._root)
+        return DataSet(matrix, label._replace(axis=int(turned), data_set=shown))
+
+    def _label_of(self, path: str, parts: list[str]) -> Label:
+        around = {path, *parts, *map(os.path.dirname, parts)}
+        stated = [metadata_entries(x).get("privacy") for x in around if self.holds(x + ".mtd")]
+        labels = [self._policy.label_of(parts, x) for x in (None, *stated)]
+        return max(labels, key=lambda label: label.strictness)
+
+    def _matrix(self, path: str, version: object, turned: bool) -> Matrix:
+        if path not in self._loaded or self._loaded[path][0] != version:
+            matrix = read_value(path, Options(kind=Kind.MATRIX), lambda _: None, self._threads)
+            self._loaded[path] = version, {False: matrix}
+        forms = self._loaded[path][1]
+        if turned not in forms:
+            forms[turned] = TRANSPOSE.kernel(forms[False])
+        return forms[turned]
+
+    def holds(self, path: str) -> bool:
+        return os.path.realpath(path).startswith(os.path.join(self._root, ""))
+
+    def _resolved(self, name: str, asked: str | None = None) -> str:
+        """A path outside the folder gets the same answer whether or not it exists."""
+        missing = ScriptError(f"there is no data set {json.dumps((asked or name)[:200])} here")
+        if len(name) > _LONGEST_NAME or not name.isprintable():
+            raise missing
+        path = os.path.realpath(os.path.join(self._root, name))
+        if not (self.holds(path) and (os.path.isfile(path) or os.path.isdir(path))):
+            raise missing
+        steps = os.path.relpath(path, self._root).split(os.sep)
+        is_metadata = asked is None and path.endswith(".mtd")
+        if is_metadata or steps == [POLICY_FILE] or any(x.startswith(".") for x in steps):
+            raise missing
+        return path

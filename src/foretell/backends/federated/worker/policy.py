@@ -1,0 +1,94 @@
+"""The privacy level of each data set, as its owner wrote it in the data folder."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from foretell.errors import UsageError
+from foretell.ir.spread import Label, Level
+
+POLICY_FILE = "privacy.json"
+POLICY_VERSION = 1
+DEFAULT_MIN_ROWS = 10
+
+_LEVELS = {x.value: x for x in Level}
+_SYSTEMDS_LEVELS = {"none": Level.PUBLIC, "privateaggregation": Level.AGGREGATES}
+
+
+class Policy:
+    """It is read once, so a file that is being edited cannot open a data set for a moment."""
+
+    def __init__(self, folder: str, level: Level | None, min_rows: int = DEFAULT_MIN_ROWS) -> None:
+        """`level` is for the data sets that the policy file leaves out."""
+        self._folder, self._min_rows = folder, min_rows
+        path = os.path.join(folder, POLICY_FILE)
+        has_file = os.path.lexists(path)
+        self.default = self._label(level or (Level.PRIVATE if has_file else Level.PUBLIC))
+        self.listed = self._read(path) if has_file else {}
+
+    def label_of(self, files: Iterable[str], stated: object = None) -> Label:
+        """The strictest that holds for any of the real paths, or that SystemDS's `.mtd` states."""
+        named = [(_identity(os.path.join(self._folder, k)), x) for k, x in self.listed.items()]
+        labels = []
+        for path in files:
+            around = set(map(_identity, self._with_folders(path))) - {None}
+            labels += [x for identity, x in named if identity in around] or [self.default]
+        if stated is not None:
+            labels.append(self._label(_SYSTEMDS_LEVELS.get(str(stated).lower(), Level.PRIVATE)))
+        return max(labels, key=lambda label: label.strictness)
+
+    def _with_folders(self, path: str) -> list[str]:
+        found = [path]
+        while len(found[-1]) > len(self._folder):
+            found.append(os.path.dirname(found[-1]))
+        return found
+
+    def _label(self, level: Level, min_rows: int | None = None) -> Label:
+        return Label(level, (min_rows or self._min_rows) if level is Level.AGGREGATES else 1)
+
+    def _read(self, path: str) -> dict[str, Label]:
+        try:
+            with open(path, "rb") as file:
+                document = json.load(file, object_pairs_hook=_without_repeats)
+        except (OSError, ValueError, RecursionError) as error:
+            raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        match document:
+            case {"version": version, "data_sets": dict(entries), **rest} if (
+                version == POLICY_VERSION and not rest
+            ):
+                return {name: self._entry(path, name, x) for name, x in entries.items()}
+        raise UsageError(f'{path} must hold {{"version": {POLICY_VERSION}, "data_sets": {{...}}}}')
+
+    def _entry(self, path: str, name: str, entry: object) -> Label:
+        # A misspelt name must not leave the real file at a laxer level.
+        if _identity(os.path.join(self._folder, name)) is None:
+            raise UsageError(f"{path} names {name}, which is not in the folder")
+        match entry:
+            case {"level": str(level), **rest} if level in _LEVELS and not rest:
+                return self._label(_LEVELS[level])
+            case {"level": "aggregates", "min_rows": rows, **rest} if (
+                type(rows) is int and rows >= 1 and not rest
+            ):
+                return self._label(Level.AGGREGATES, rows)
+        raise UsageError(
+            f'{path}: {name} must be {{"level": "public"}}, {{"level": "private"}} '
+            f'or {{"level": "aggregates", "min_rows": N}}'
+        )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs):
+        raise ValueError("a name is given twice")
+    return entries
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    """The same for each link to a file, and each spelling of its name."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
