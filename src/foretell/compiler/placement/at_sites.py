@@ -56,9 +56,13 @@ class SiteVenue:
 
     def restricted(self, question: Question, homes: Homes, offered: list[Option]) -> list[Option]:
         """The options of other venues say what they would fetch, or why they may not."""
-        return [y for x in offered for y in self._restricted(question, homes, x)]
+        is_pinned = any(x.site is self.home for x in offered)
+        is_pinned &= not self._pinned.isdisjoint(question.step.results)
+        return [y for x in offered for y in self._restricted(question, homes, x, is_pinned)]
 
-    def _restricted(self, question: Question, homes: Homes, option: Option) -> Iterator[Option]:
+    def _restricted(
+        self, question: Question, homes: Homes, option: Option, is_pinned: bool
+    ) -> Iterator[Option]:
         step = question.step
         if option.site is self.home:
             yield option
@@ -70,7 +74,7 @@ class SiteVenue:
             return
         if refusal := refusal_to_collect(question.operation.operands):
             yield from [option._replace(rejection=refusal.brief)] * (option.site is Home.LOCAL)
-        elif self._pinned.intersection(step.results) and fetched:
+        elif is_pinned and fetched:
             yield option._replace(rejection=_MEETS_PROTECTED_ROWS)
         elif self._first_values.intersection(step.results) and option.site is Home.LOCAL:
             # It is sent as one number, so it is as good as there.
