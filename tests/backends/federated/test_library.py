@@ -10,8 +10,7 @@ import foretell as ft
 from tests.support.sites import federated_call, spread
 
 CALLS = {
-    "lm": "R = lm(X=X, y=y, icpt=1, verbose=FALSE)",
-    "lmCG": "R = lmCG(X=X, y=y, icpt=2, tol=0, maxi=4, verbose=FALSE)",
+    "lm": "R = lm(X=X, y=y, icpt=1, verbose=FALSE) + lmCG(X, y, 2, 0, 0, 4, FALSE)",
     "l2svm": "R = l2svm(X=X, Y=y > 0, intercept=TRUE, epsilon=0, maxIterations=3, maxii=1)",
     "multiLogReg": "R = multiLogReg(X=X, Y=c, tol=0, maxi=3, maxii=1, verbose=FALSE)",
     "kmeans": "[R, members] = kmeans(X=X, k=2, runs=1, max_iter=1, seed=1)",

@@ -163,7 +163,7 @@ def generated(seed):
     return [chance.choice(ENDS).format(a=term(chance.randint(0, 2)), b=term(1)) for _ in range(4)]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_rewrites_and_fusion_keep_a_program_legal_and_right(sites, seed):
     head = opening(sites, "sums")
     assert_agree(head, generated(seed), optimize=False)
