@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from foretell.cost.machine import Machine
 from foretell.cost.profiles import save_profile
+from tests.support.sites import Site, data_folder
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("seeded", derandomize=True, **_COMMON)
@@ -32,3 +33,13 @@ def cluster(_temporary_cache):
     running = LocalCluster(workers=2, threads=1, memory=2_000_000_000)
     yield running.address
     running.close()
+
+
+@pytest.fixture(scope="session")
+def sites(tmp_path_factory, _temporary_cache):
+    """Three federated workers."""
+    root = tmp_path_factory.mktemp("sites")
+    running = [Site(data_folder(root / name), "--memory", "50MB") for name in "abc"]
+    yield running
+    for site in running:
+        site.stop()

@@ -151,5 +151,7 @@ def test_memory_stays_flat_over_many_trips(trip):
             held.append((tracemalloc.get_traced_memory()[0], len(gc.get_objects())))
     finally:
         tracemalloc.stop()
-    assert held[2][0] - held[1][0] < 300 * 1000
-    assert held[2][1] - held[1][1] < 300 * 5
+    # A leak shows in every round, and loading the compiler in just one.
+    more_bytes, more_objects = np.diff(held, axis=0).min(axis=0)
+    assert more_bytes < 300 * 1000
+    assert more_objects < 300 * 5

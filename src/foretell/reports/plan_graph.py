@@ -212,7 +212,8 @@ class _Builder:
             if operand in operands:
                 node.output_info[result].alias_input_port = operands.index(operand)
         node.temporary_memory_size = whole(estimate.scratch)
-        node.memory_time = whole(node.compute_cost * estimate.memory_seconds / estimate.seconds)
+        waiting = estimate.memory_seconds / (estimate.seconds or 1)  # one that is put off has 0
+        node.memory_time = whole(node.compute_cost * waiting)
         runs = timing.actual_calls or timing.runs
         self._flops += runs * estimate.flops
         self._traffic += runs * estimate.traffic
