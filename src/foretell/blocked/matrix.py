@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from foretell.blocked.recipes import Call, Recipe, Slice, Stored, compact, one_result, stacked
+from foretell.blocked.recipes import Call, Recipe, Shaped, Slice, Stored, stacked
 from foretell.blocked.store import GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
@@ -109,7 +109,7 @@ class Blocked(Elsewhere):
         return whole
 
     def _tasks(self, ranges: Sequence[range]) -> list[Recipe]:
-        return [Call(one_result, Call(compact, self.rows(x.start, x.stop))) for x in ranges]
+        return [Shaped(self.rows(x.start, x.stop), (len(x), self.shape[1])) for x in ranges]
 
 
 def row_bytes(info: Info) -> float:

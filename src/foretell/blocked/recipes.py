@@ -29,6 +29,14 @@ class Call:
         self.arguments = arguments
 
 
+class Shaped(Call):
+    """A task whose one result has a known shape, so that a store need not ask for it."""
+
+    def __init__(self, block: Recipe, shape: tuple[int, int]) -> None:
+        super().__init__(one_result, Call(compact, block))
+        self.shape = shape
+
+
 class Fold:
     """Joins its parts from the left, with only one of them in memory at a time."""
 

@@ -72,3 +72,5 @@ class Placement(NamedTuple):
     """What the GPU holds while it runs there, or would hold."""
     is_once: bool = False
     """For a move: only its first run finds anything to do."""
+    riders: tuple[str, ...] = ()
+    """Later instructions of its block that share its pass, each by the name of its first result."""

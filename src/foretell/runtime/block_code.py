@@ -85,6 +85,7 @@ class _Writer:
         self._spare: list[str] = []
         self._leaving = block.dead.union(name for name, _ in block.stores)
         self._taken: set[str] = set()
+        self._riders: set[str] = set()
         if guard is not None:
             self._emit(f"{_REGISTERS} = {{}}")
             self._emit(f"frames = *{self._global(callers.get)}(), variables, {_REGISTERS}")
@@ -110,6 +111,7 @@ class _Writer:
         if ready := self._guard and self._guard.ready_for(instruction, kernel):
             keys = self._global([_key_in(x) for x in operands])
             callee = f"({self._global(ready)}(frames, {keys}) or {callee})"
+        callee = self._sharing(instruction, callee) if instruction.placement else callee
         unpacks = instruction.fusion is not None or len(results) > 1
         call = f"{', '.join(results)}{',' * unpacks} = {callee}({', '.join(operands)})"
         self._emit(call, Site(instruction, operands))
@@ -123,6 +125,30 @@ class _Writer:
                 self._spare.append(self._locals.pop((value.place, value.name)))
                 if not value.info.is_scalar:
                     self._emit(f"del {local}")
+
+    def _sharing(self, instruction: Instruction, callee: str) -> str:
+        """The callee of an instruction that has riders, or that is one."""
+        assert instruction.placement is not None
+        if instruction.results[0].name in self._riders:
+            name = self._global(instruction.results[0].name)
+            return f"((lambda *_: ahead.pop({name})) if {name} in ahead else {callee})"
+        names = instruction.placement.riders
+        if not names:
+            return callee
+        from foretell.runtime.riders import carrying
+
+        if not self._riders:
+            self._emit("ahead = {}")
+        self._riders.update(names)
+        riders = (x for x in self._block.instructions if x.results[0].name in names)
+        given = (f"({self._global(x)}, [{', '.join(map(self._peek, x.operands))}])" for x in riders)
+        return f"{self._global(carrying)}({callee}, [{', '.join(given)}], ahead)"
+
+    def _peek(self, operand: Operand) -> str:
+        """A variable with no value is an error only in its reader's own turn."""
+        if operand.place is Place.VARIABLE and (operand.place, operand.name) not in self._locals:
+            return f"variables.get({self._global(operand.name)})"
+        return self._read(operand)
 
     def finish(self) -> Step:
         stores = [(name, self._read(operand)) for name, operand in self._block.stores]

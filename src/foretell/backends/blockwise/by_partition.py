@@ -110,13 +110,7 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
         return
     stacked = tuple(x == STACK for x in partition.combine)
     is_map = stacked == (True,) and operation.results[0].rows.exact == height
-    # What may refuse its data must run at once, so that the error names its line.
-    is_safe = (
-        operation.cplan
-        or not any(partition.split)
-        or catalog.operator(operation.opcode).self_checking
-    )
-    defers = bool(is_map and is_safe and operation.results[0].shape)
+    defers = bool(is_map and _is_safe(operation, partition) and operation.results[0].shape)
 
     def run(job: Job, *operands: Value) -> Sequence[Value]:
         return _mapped(job._replace(operation=operation), partition, height, operands, defers)
@@ -124,6 +118,25 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
     yield Strategy(
         _name(operation, stacked), partition.split, stacked, run, defers, by_columns=across
     )
+
+
+def _is_safe(operation: Operation, partition: Partition) -> bool:
+    """What may refuse its data must run in its own turn, so that the error names its line."""
+    return bool(
+        operation.cplan
+        or not any(partition.split)
+        or catalog.operator(operation.opcode).self_checking
+    )
+
+
+def totalling(operation: Operation) -> Partition | None:
+    """Its partition, if that combines all results and may run ahead of its turn."""
+    if operation.cplan and across_rows(operation.cplan):
+        return None
+    partition = _partition(operation)
+    if partition is None or STACK in partition.combine or not any(partition.split):
+        return None
+    return partition if _height(operation, partition) and _is_safe(operation, partition) else None
 
 
 def _name(operation: Operation, stacked: tuple[bool, ...]) -> str:

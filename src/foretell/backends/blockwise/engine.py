@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Lock
+from typing import NamedTuple
 
 from foretell import catalog
+from foretell.backends.blockwise.shared_pass import fit_together, run_together
 from foretell.backends.blockwise.storage import checkpointed
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, fitting, strategies
 from foretell.backends.blockwise.transposes import transposed, turned
@@ -14,12 +16,14 @@ from foretell.backends.reference import result_infos
 from foretell.backends.streaming import StreamingStore
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Capacity, Store
+from foretell.errors import ScriptError
 from foretell.ir.info import Info, Kind
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.values import Matrix, Value, describe, is_matrix
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
+from foretell.runtime.riders import Ahead, Rider
 from foretell.settings import forces_blocks
 
 _DEEPEST_PIPELINE = 24
@@ -51,8 +55,7 @@ class Engine:
 
     def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None:
         """None if it has no form that fits. Operands that the operator refuses are an error."""
-        operation = operation_of(instruction, [describe(x) for x in operands])
-        operation = operation._replace(turned=turned_among(operands))
+        operation = _operation_on(instruction, operands)
         planned = instruction.placement and instruction.placement.strategy
 
         def burden(x: Strategy) -> tuple[float, ...]:
@@ -62,14 +65,19 @@ class Engine:
 
         usable = fitting(strategies(operation), operation, self.store.capacity)
         strategy = min(usable, key=burden, default=None)
-        return strategy and partial(self._run, instruction, operation, strategy)
+        if strategy is None:
+            return None
+        alone = partial(self._run, instruction, operation, strategy)
+        if instruction.placement and instruction.placement.riders:
+            return _Leader(alone, instruction, operation, self.store)
+        return alone
 
     def _run(
         self, instruction: Instruction, operation: Operation, strategy: Strategy, *operands: Value
     ) -> Value:
         results = follow(strategy, Job(operation, self.store, self._context), operands)
         placed = [self._placed(x, at, instruction) for at, x in enumerate(results)]
-        return tuple(placed) if instruction.fusion or len(placed) > 1 else placed[0]
+        return _returned(instruction, placed)
 
     def _placed(self, result: Value, position: int, instruction: Instruction) -> Value:
         placement = instruction.placement
@@ -83,6 +91,40 @@ class Engine:
         ):
             return result.collected()
         return checkpointed(result)
+
+
+class _Leader(NamedTuple):
+    alone: Kernel
+    instruction: Instruction
+    operation: Operation
+    store: Store
+
+    def __call__(self, *operands: Value) -> Value:
+        return self.alone(*operands)
+
+    def with_riders(self, riders: Sequence[Rider], ahead: Ahead, *operands: Value) -> Value:
+        steps = [(self.instruction, operands), *riders]
+        try:
+            operations = [self.operation, *[_operation_on(*x) for x in riders]]
+            is_shared = fit_together(operations, self.store.capacity)
+        except ScriptError:  # which that rider raises in its own turn
+            is_shared = False
+        if not is_shared:
+            return self.alone(*operands)
+        members = [(x, y) for x, (_, y) in zip(operations, steps, strict=True)]
+        own, *others = run_together(self.store, members)
+        for (rider, _), results in zip(riders, others, strict=True):
+            ahead[rider.results[0].name] = _returned(rider, results)
+        return _returned(self.instruction, own)
+
+
+def _returned(instruction: Instruction, results: Sequence[Value]) -> Value:
+    return tuple(results) if instruction.fusion or len(results) > 1 else results[0]
+
+
+def _operation_on(instruction: Instruction, operands: Sequence[Value]) -> Operation:
+    operation = operation_of(instruction, [describe(x) for x in operands])
+    return operation._replace(turned=turned_among(operands))
 
 
 def turned_among(operands: Sequence[Value]) -> tuple[int, ...]:

@@ -16,8 +16,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 from foretell.backends.dask.entry import version
 from foretell.backends.dask.link import Link
 from foretell.backends.dask.packing import Handle, Packer, parcel
-from foretell.backends.dask.tasks import Orders, Outcome, reports, usable
-from foretell.blocked.recipes import Recipe
+from foretell.backends.dask.tasks import DenseOutcome, Orders, Outcome, reports, usable
+from foretell.blocked.recipes import Recipe, Shaped
 from foretell.blocked.store import GATHER, KEEP, Capacity, Piece
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix
@@ -112,7 +112,9 @@ class DaskStore:
 
         futures = self._submitted(graph, [*kept, *fetched])
         try:
-            sizes, values = self._link.wait(self._ended(futures[: len(kept)], futures[len(kept) :]))
+            sizes, values = self._link.wait(
+                self._ended(tasks, futures[: len(kept)], futures[len(kept) :])
+            )
             self._relay([*sizes, *values])
         except BaseException:
             for future in futures:  # a traceback would hold on to them
@@ -138,13 +140,20 @@ class DaskStore:
         self._sent_inputs.update(zip(lasting, futures[len(keys) :], strict=True))
         return futures[: len(keys)]
 
-    async def _ended(self, kept: list[Any], fetched: list[Any]) -> tuple[list[Any], list[Any]]:
+    async def _ended(
+        self, tasks: Sequence[Recipe], kept: list[Any], fetched: list[Any]
+    ) -> tuple[list[Any], list[Any]]:
         client = self._link.client
         sizes: dict[Key, Outcome] = {}
         while missing := [x for x in kept if x.key not in sizes]:
             for future in missing:
                 if error := await future.exception():
                     raise error
+            for task, future in zip(tasks, kept, strict=True):
+                if isinstance(task, Shaped) and future.type is DenseOutcome:
+                    sizes[future.key] = Outcome([(task.shape, None)])
+            if len(sizes) == len(kept):
+                break
             # Asked of the workers, since a task for it might run elsewhere and fetch the block.
             asked = await client.run(reports, [x.key for x in missing], on_error="ignore")
             for answer in asked.values():

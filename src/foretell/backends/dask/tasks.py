@@ -63,6 +63,10 @@ class Outcome:
         return sum(kept) + sum(size_of(x) for x in self.values if is_dense(x) or is_sparse(x))
 
 
+class DenseOutcome(Outcome):
+    """One dense block was kept, with no warning. Dask tells the driver a result's type unasked."""
+
+
 class WorkerContext:
     """One serves all tasks with the same settings, so that they can share kernels."""
 
@@ -141,6 +145,12 @@ def block(packed_orders: bytes, number: int, payload: bytes, *needs: Any) -> Out
         if len(_failures) >= _FAILED_RUNS_REMEMBERED:
             _failures.clear()
         _failures[orders.run] = number, outcome.error
+    elif list(orders.outputs) == [KEEP] and not outcome.warnings:
+        return (
+            outcome
+            if outcome.values[0].sparse_entries is not None
+            else DenseOutcome(outcome.values)
+        )
     return outcome
 
 

@@ -22,7 +22,7 @@ _HANDICAP_OF_STREAMING = 1.1
 
 class BlockVenue:
     def __init__(self, pricing: Pricing, room: float) -> None:
-        self._pricing = pricing
+        self.pricing = pricing
         self._room = room
         self.home = pricing.site
         self.start_seconds = pricing.start_seconds
@@ -30,16 +30,16 @@ class BlockVenue:
         self.scattering = pricing.scattering
 
     def buffer_bytes(self, info: Info) -> float:
-        return self._pricing.driver_bytes(0.0, info.bytes, collects=True)
+        return self.pricing.driver_bytes(0.0, info.bytes, collects=True)
 
     def answer(self, question: Question) -> Answer | None:
         operation = question.operation
-        usable = fitting(offered_for(operation), operation, self._pricing.capacity)
+        usable = fitting(offered_for(operation), operation, self.pricing.capacity)
         return partial(self._options, question, usable) if usable else None
 
     def following(self, question: Question) -> Option:
         """With open sizes, the runtime goes to the operands, and fetches only a small result."""
-        most = self._pricing.capacity.block_bytes
+        most = self.pricing.capacity.block_bytes
         remote = [
             x.is_matrix and (not x.is_bounded or x.bytes > most) for x in question.operation.results
         ]
@@ -51,7 +51,7 @@ class BlockVenue:
 
     def with_reblocks(self, question: Question, local: Option) -> Iterator[Option]:
         """An option in this process, and the same with results that are then moved to blocks."""
-        results, capacity = question.operation.results, self._pricing.capacity
+        results, capacity = question.operation.results, self.pricing.capacity
         least = min(self._room * _SMALLEST_SPILLED_SHARE, 1e5 if capacity.slots > 1 else self._room)
         movable = [
             value is not None and x.shape is not None and x.bytes >= least
@@ -75,7 +75,7 @@ class BlockVenue:
     def _by(
         self, strategy: Strategy, question: Question, in_blocks: Sequence[bool]
     ) -> Iterator[Option]:
-        pricing, (step, flow, operation, estimate) = self._pricing, question
+        pricing, (step, flow, operation, estimate) = self.pricing, question
         price = pricing.running(step.instruction, operation, strategy)
         pairs = list(zip(in_blocks, strategy.split, strict=True))
         fetched = question.distinct(there and not split for there, split in pairs)
@@ -115,10 +115,10 @@ class BlockVenue:
         result = operation.results[position]
         is_cheap = strategy.is_cheap and not any(_is_piped(flow, x) for x in step.operands)
         if is_cheap and (
-            result.bytes > self._pricing.capacity.cache_bytes or operation.opcode == "<view>"
+            result.bytes > self.pricing.capacity.cache_bytes or operation.opcode == "<view>"
         ):
             return None
-        return self._pricing.checkpoint(result)
+        return self.pricing.checkpoint(result)
 
 
 def _put_off(question: Question, price: Price) -> Price:

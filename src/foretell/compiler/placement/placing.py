@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from foretell.compiler.placement.flow import Flow, Repeats
 from foretell.compiler.placement.options import Venues
 from foretell.compiler.placement.search import Choice, Search, Way
+from foretell.compiler.placement.shared_passes import with_shared_passes
 from foretell.compiler.placement.transfers import with_transfers
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import Block, For, While, all_blocks
@@ -48,6 +49,7 @@ def place(
             for x in block.instructions
             for step in (placer.instructions(chosen[id(x)]) if id(x) in chosen else [x])
         ]
+        made = with_shared_passes(made, venues.blocks.pricing) if settings.optimize else made
         is_changed = any(x.placement for x in made)
         return [block.replace(instructions=tuple(made), unplaced=block) if is_changed else block]
 

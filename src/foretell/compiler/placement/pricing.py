@@ -86,6 +86,10 @@ class Pricing:
         size = passes * info.bytes * (info.bytes > self.capacity.cache_bytes)
         return self._on_disk(size, self._machine.rate(Pace.READ) * _SPEED_OF_A_MAPPING)
 
+    def scanning(self, infos: Sequence[Info]) -> Price:
+        """One pass over them, with no work on their cells."""
+        return self._tasks(self.blocks(*infos)).plus(*map(self.reading, infos))
+
     def keeping(self, info: Info) -> Price:
         size = max(0.0, info.bytes - self.capacity.cache_bytes)
         further = self.blocks(info) * (_TASKS_TO_KEEP_A_BLOCK - 1) * bool(self._cluster)
