@@ -51,8 +51,10 @@ class Capacity(NamedTuple):
     """Blocks that the driver may take at a time."""
 
     def rows_in_a_block(self, rows: int, row_bytes: float) -> int:
-        fitting = int(self.block_bytes / max(row_bytes, 1.0))
-        return self.block_rows or max(1, min(fitting, -(-rows // self.slots)))
+        """So that each slot gets as many blocks."""
+        fitting = max(1, int(self.block_bytes / max(row_bytes, 1.0)))
+        rounds = max(1, -(-rows // (fitting * self.slots)))
+        return self.block_rows or max(1, -(-rows // (rounds * self.slots)))
 
 
 class Store(Protocol):

@@ -27,7 +27,7 @@ from foretell.optimizer.driver import Firing, PassContext
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
 from foretell.runtime.parfor_plan import IterationCost
-from foretell.settings import Settings
+from foretell.settings import Settings, uses_cluster
 
 __all__ = ["Forecast", "Step", "forecast"]
 
@@ -76,11 +76,13 @@ def forecast(
     context = PassContext(settings, machine, list(compiled.firings))
     rehearsal = expected_plan(compiled, context, given, MIDWAY)
     given.require_all_matched()
-    timeline, footprint = _simulated(rehearsal.plan, compiled, machine)
+    plan, paces = _with_remote_loops(rehearsal.plan, compiled, settings, machine)
+    timeline, footprint = _simulated(plan, compiled, machine, paces)
     copying, resident = footprint.copying, footprint.resident
     if rehearsal.has_growth:
         ended = expected_plan(compiled, context._replace(firings=[]), given, AT_THE_END).plan
-        last = _simulated(ended, compiled, machine)[1]
+        ended, paces = _with_remote_loops(ended, compiled, settings, machine)
+        last = _simulated(ended, compiled, machine, paces)[1]
         footprint = max(footprint, last, key=lambda x: x.heap.peak)
 
     tally, heap = timeline.tally, footprint.heap
@@ -116,7 +118,7 @@ def forecast(
         peak_span=heap.peak_span if has_peak else None,
         firings=context.firings,
         steps=steps,
-        plan=rehearsal.plan,
+        plan=plan,
         inputs=compiled.inputs,
         copying=copying,
         resident=resident,
@@ -124,17 +126,32 @@ def forecast(
     )
 
 
-def _simulated(plan: Program, compiled: Compiled, machine: Machine) -> tuple[Timeline, Footprint]:
+def _with_remote_loops(
+    plan: Program, compiled: Compiled, settings: Settings, machine: Machine
+) -> tuple[Program, Mapping[Block, float]]:
+    has_parfor = any(isinstance(x, For) and x.parallel for x in plan.blocks())
+    if not (has_parfor and machine.cluster and uses_cluster(settings)):
+        return plan, {}
+    from foretell.compiler.remote_forecast import with_remote_loops
+
+    return with_remote_loops(
+        plan, compiled, settings, machine, lambda loop: _worker_count(plan, loop, machine)
+    )
+
+
+def _simulated(
+    plan: Program, compiled: Compiled, machine: Machine, paces: Mapping[Block, float]
+) -> tuple[Timeline, Footprint]:
     """Memory shows which overwrites become copies, and time shows which loops are compiled."""
     workers: dict[Block, int] = {}
 
     @cache
     def count_workers(loop: For) -> int:
-        workers[loop] = _worker_count(plan, loop, machine)
+        workers[loop] = 1 if loop in paces else _worker_count(plan, loop, machine)
         return workers[loop]
 
     footprint = Footprint(plan, compiled.inputs, machine, workers=count_workers)
-    timeline = Timeline(plan, machine, footprint.copying, workers)
+    timeline = Timeline(plan, machine, footprint.copying, workers, paces)
     if native := set[Block](timeline.native_loops):
         footprint = Footprint(
             plan, compiled.inputs, machine, workers=count_workers, native_loops=native

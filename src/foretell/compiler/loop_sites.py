@@ -1,8 +1,9 @@
-"""Whether a parfor runs on the cluster."""
+"""Whether a parfor runs on the cluster. The run and the forecast both ask here."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 from foretell.blocked.store import Capacity, Store
 from foretell.compiler.pipeline import Compiled
@@ -22,6 +23,56 @@ _COPIES_OF_THE_VARIABLES = 3
 _LEAST_GAIN = 1.25
 
 
+class LoopSite:
+    """`size` is always the bytes of the variables that the loop takes along."""
+
+    def __init__(self, loop: For, compiled: Compiled, machine: Machine, capacity: Capacity) -> None:
+        assert machine.cluster is not None
+        assert loop.parallel is not None
+        self._loop = loop
+        self._most_workers = loop.parallel.most_workers
+        self._compiled = compiled
+        self._machine = machine
+        self._cluster = machine.cluster
+        self._capacity = capacity
+        self.start_seconds = machine.cluster.connect_seconds
+
+    @cached_property
+    def shipment(self) -> Shipment | None:
+        slot = self._machine._replace(cluster=None, threads=1, memory=self._cluster.memory)
+        return shipment(self._loop, self._compiled, slot)
+
+    def fits(self, size: float) -> bool:
+        most = min(self._capacity.task_bytes, room(self._machine))
+        return size * _COPIES_OF_THE_VARIABLES <= most
+
+    def tasks(self, trips: int) -> int:
+        return task_count(trips, self._capacity.slots, self._most_workers)
+
+    def moved_bytes(self, size: float) -> float:
+        return size * (1 + self._cluster.workers)
+
+    def seconds(self, trips: int, iteration: IterationCost, size: float) -> float:
+        """On the workers, once they have been reached."""
+        cluster, slots, tasks = self._cluster, self._capacity.slots, self.tasks(trips)
+        cores = self._machine.threads if cluster.shares_machine else slots
+        overhead = cluster.round_trip_seconds + tasks * cluster.task_seconds
+        sending = self.moved_bytes(size) / cluster.network_bandwidth
+        return self._work(trips, iteration) / min(slots, tasks, cores) + overhead + sending
+
+    def gains(self, trips: int, iteration: IterationCost | None, threads: int, size: float) -> bool:
+        """Against so many threads here."""
+        if iteration is None or iteration.peak_bytes > self._capacity.task_bytes:
+            return False
+        here = min(iteration.seconds * trips, self._work(trips, iteration) / threads)
+        return here / _LEAST_GAIN > self.start_seconds + self.seconds(trips, iteration, size)
+
+    def _work(self, trips: int, iteration: IterationCost) -> float:
+        """Long kernels were timed on all of this machine's threads, and a slot has one."""
+        threads = self._machine.threads if iteration.pays_for_threads(trips) else 1
+        return iteration.seconds * trips * threads
+
+
 class RemoteLoop:
     def __init__(
         self,
@@ -32,18 +83,9 @@ class RemoteLoop:
         store: Callable[[], Store],
         context: Context,
     ) -> None:
-        assert machine.cluster is not None
-        assert loop.parallel is not None
-        self._loop = loop
-        self._most_workers = loop.parallel.most_workers
-        self._compiled = compiled
-        self._machine = machine
-        self._cluster = machine.cluster
-        self._capacity = capacity
+        self._site = LoopSite(loop, compiled, machine, capacity)
         self._store = store
         self._context = context
-        self._shipments: list[Shipment | None] = []
-        self._start_seconds = machine.cluster.connect_seconds
 
     def __call__(
         self,
@@ -53,37 +95,15 @@ class RemoteLoop:
         threads: int,
     ) -> bool:
         """Whether it ran the loop, which would else get so many threads here."""
-        is_forced = forces_blocks(self._context.settings)
-        gain = 0.0 if is_forced else self._gain(counted, cost(), threads)
-        if not (is_forced or gain > 0) or (sent := self._shipment()) is None:
+        site, is_forced = self._site, forces_blocks(self._context.settings)
+        if not (is_forced or site.gains(counted.trips, cost(), threads, 0.0)):
             return False
-        size = sent.variable_bytes(variables)
-        if size * _COPIES_OF_THE_VARIABLES > min(self._capacity.task_bytes, room(self._machine)):
+        if (sent := site.shipment) is None or not site.fits(size := sent.variable_bytes(variables)):
             return False
         if not is_forced:  # when it is, even a small matrix lies in blocks
-            sending = size * (1 + self._cluster.workers) / self._cluster.network_bandwidth
-            if sending > gain or any(lies_elsewhere(variables.get(x)) for x in sent.reads):
+            reads_blocks = any(lies_elsewhere(variables.get(x)) for x in sent.reads)
+            if reads_blocks or not site.gains(counted.trips, cost(), threads, size):
                 return False
         run_on(self._store(), sent, counted, variables, self._context)
-        self._start_seconds = 0.0
+        site.start_seconds = 0.0
         return True
-
-    def _gain(self, counted: LoopRange, iteration: IterationCost | None, threads: int) -> float:
-        """In seconds, before its variables are sent."""
-        if iteration is None or iteration.peak_bytes > self._capacity.task_bytes:
-            return 0.0
-        cluster, slots = self._cluster, self._capacity.slots
-        tasks = task_count(counted.trips, slots, self._most_workers)
-        cores = self._machine.threads if cluster.shares_machine else slots
-        alone = iteration.seconds * counted.trips
-        # Long kernels were timed on all of this machine's threads, and a slot has one.
-        work = alone * (self._machine.threads if iteration.pays_for_threads(counted.trips) else 1)
-        overhead = self._start_seconds + cluster.round_trip_seconds + tasks * cluster.task_seconds
-        here = min(alone, work / threads)
-        return here / _LEAST_GAIN - work / min(slots, tasks, cores) - overhead
-
-    def _shipment(self) -> Shipment | None:
-        if not self._shipments:
-            slot = self._machine._replace(cluster=None, threads=1, memory=self._cluster.memory)
-            self._shipments.append(shipment(self._loop, self._compiled, slot))
-        return self._shipments[0]

@@ -33,12 +33,15 @@ class Timeline:
         machine: Machine,
         copying: Container[int] = (),
         workers: Mapping[Block, int] = MappingProxyType({}),
+        paces: Mapping[Block, float] = MappingProxyType({}),
     ) -> None:
-        """`copying` has the ids of the instructions that find the operand to overwrite shared."""
+        """`copying` has the ids of the instructions that find the operand to overwrite shared,
+        and `paces` the share of its time that each loop on a cluster takes."""
         self._plan = plan
         self._machine = machine
         self._copying = copying
         self._workers = workers
+        self._paces = paces
         self._functions: dict[str, Tally | None] = {}
         self._recursive: set[Span] = set()
         self._counters: dict[str, range] = {}
@@ -123,7 +126,7 @@ class Timeline:
             self.unknowns[loop.span, f"the number of trips of the loop; {flag} settles it"] = None
             return trip.for_each_trip_of(loop.span)
         speed = 1 + (self._workers.get(loop, 1) - 1) * _WORTH_OF_A_FURTHER_WORKER
-        tally = trip.repeated(times, at_most=is_limit, pace=1 / speed)
+        tally = trip.repeated(times, at_most=is_limit, pace=self._paces.get(loop, 1 / speed))
         if is_limit:
             self.assumptions[loop.span, f"the loop runs to its limit of {times:,} trips"] = None
             tally.low = trip.low

@@ -18,10 +18,10 @@ class Cluster(NamedTuple):
     threads: int
     memory: float
     """These two are of each worker."""
-    network_bandwidth: float = 1e9
+    network_bandwidth: float = 3e8
     """Bytes a second, for each worker and for the driver."""
-    task_seconds: float = 1.5e-3
-    """What the scheduler spends on one."""
+    task_seconds: float = 3e-3
+    """What each task adds to a pass, whatever its work."""
     round_trip_seconds: float = 0.02
     connect_seconds: float = 1.0
     """To load Dask and reach the workers, and for them to load their libraries."""

@@ -58,7 +58,7 @@ class Placement(NamedTuple):
     """What this process holds while it runs, beside its values that lie there."""
     moved_bytes: float = 0.0
     """Over the network, or to and from the disk or the GPU."""
-    tasks: int = 0
+    tasks: float = 0
     defers: bool = False
     """Its result is computed by the instruction that reads it, which may be a checkpoint."""
     collects: bool = False

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Lock
-from typing import NamedTuple
 
 from foretell import catalog
 from foretell.backends.blockwise.shared_pass import fit_together, run_together
@@ -23,6 +22,7 @@ from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.values import Matrix, Value, describe, is_matrix
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
+from foretell.records import Record
 from foretell.runtime.riders import Ahead, Rider
 from foretell.settings import forces_blocks
 
@@ -60,7 +60,8 @@ class Engine:
 
         def burden(x: Strategy) -> tuple[float, ...]:
             """The plan stands, unless it would start a shuffle that another way avoids."""
-            moved = x.bytes_across(operation) + x.shuffled * (x.name != planned)
+            moved = sum(operation.operands[at].bytes for at in x.across(operation))
+            moved += x.shuffled * (x.name != planned)
             return moved, x.name != planned, x.passes, x.whole_bytes(operation)
 
         usable = fitting(strategies(operation), operation, self.store.capacity)
@@ -69,7 +70,9 @@ class Engine:
             return None
         alone = partial(self._run, instruction, operation, strategy)
         if instruction.placement and instruction.placement.riders:
-            return _Leader(alone, instruction, operation, self.store)
+            return _Leader(
+                alone=alone, instruction=instruction, operation=operation, store=self.store
+            )
         return alone
 
     def _run(
@@ -93,7 +96,7 @@ class Engine:
         return checkpointed(result)
 
 
-class _Leader(NamedTuple):
+class _Leader(Record):
     alone: Kernel
     instruction: Instruction
     operation: Operation

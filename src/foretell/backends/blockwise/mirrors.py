@@ -35,10 +35,7 @@ def _same(_: Job, matrix: Blocked, *__: Value) -> list[Value]:
 @offers("t")
 def transpose(operation: Operation) -> Iterator[Strategy]:
     plain = Strategy("", (True,), (True,), _same, defers=True, is_cheap=True)
-    if operation.turned:
-        yield plain._replace(by_columns=(0,), work=0)
-    else:  # The shuffle is paid for here, though only a reader that goes by rows will start it.
-        yield plain._replace(by_columns=(1,), shuffled=operation.operands[0].bytes)
+    yield plain._replace(by_columns=(0,) if operation.turned else (1,), work=0)
 
 
 @offers("as.matrix", "compress", "decompress")

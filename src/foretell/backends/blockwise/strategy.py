@@ -72,7 +72,6 @@ class Strategy(NamedTuple):
     def on(self, operation: Operation, capacity: Capacity) -> Strategy:
         """With the passes and the shuffles that follow from the store and the operands."""
         repeats = max(1, math.ceil(self.repeated_for / capacity.block_bytes))
-        # `t` has paid for the shuffle of a turned operand.
         turning = [
             x.bytes
             for at, x in enumerate(operation.operands)
@@ -82,10 +81,10 @@ class Strategy(NamedTuple):
         shuffled = self.shuffled + sum(turning) + replicated
         return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
 
-    def bytes_across(self, operation: Operation) -> float:
-        """Of the turned operands that it makes into rows."""
-        across = [at for at in operation.turned if self.split[at] and at not in self.by_columns]
-        return 0.0 if self.reads_either_way else sum(operation.operands[at].bytes for at in across)
+    def across(self, operation: Operation) -> list[int]:
+        """The turned operands that it makes into rows."""
+        turned = () if self.reads_either_way else operation.turned
+        return [at for at in turned if self.split[at] and at not in self.by_columns]
 
     def fits(self, operation: Operation, capacity: Capacity) -> bool:
         values, rows = (*operation.operands, *operation.results), 0.0

@@ -8,8 +8,9 @@ from itertools import chain, repeat
 from typing import NamedTuple
 
 from foretell.ir.blocks import Body, Call, For, If, While
-from foretell.ir.info import Info
+from foretell.ir.info import UNKNOWN, Info
 from foretell.ir.program import Program
+from foretell.ops.lists import EVAL, EVAL_LIST
 from foretell.optimizer.frequencies import GUESSED_TRIPS
 from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.plan.native import changed_by
@@ -79,6 +80,10 @@ class Flow:
         """Those that outlive their block."""
         self.turned: set[int] = set()
         """Transposes, which on blocks are put off."""
+        self.hidden: set[int] = set()
+        """Those with readers that are not counted, as by way of a list."""
+        self.written: list[Info] = []
+        """The paths that may be written to."""
         self._plan = plan
         self._results: dict[str, list[Info | None]] = {}
         self._loops: list[tuple[int, set[int]]] = []
@@ -145,14 +150,16 @@ class Flow:
             if is_indifferent(instruction):
                 is_same = instruction.results[0].info == instruction.operands[0].info
                 registers[instruction.results[0].name] = operands[0] if is_same else None
-                self.stored.update(
-                    x
-                    for x in operands
-                    if x is not None and not instruction.results[0].info.is_scalar
-                )
+                if not instruction.results[0].info.is_scalar:
+                    self.stored.update(x for x in operands if x is not None)
+                    self.hidden.update(x for x in operands if x is not None and not is_same)
                 continue
-            for value in {x for x in operands if x is not None}:
-                self.runs_of_readers[value] += runs
+            if instruction.opcode in ("write", EVAL.name, EVAL_LIST.name):
+                is_write = instruction.opcode == "write"
+                self.written.append(instruction.operands[1].info if is_write else UNKNOWN)
+            read = {x for x in operands if x is not None}
+            for value in read | {self._viewed.get(x, x) for x in read}:
+                self.runs_of_readers[value] += runs * (instruction.opcode != "<view>")
             results = tuple(
                 self._new(x.info, runs) if x.info.is_matrix else None for x in instruction.results
             )
@@ -178,6 +185,7 @@ class Flow:
         if call.function in self._results:
             for value in inner.values():
                 self._read(value)
+                self.hidden.add(value)
             results = [
                 None if x is None else self._new(x, runs) for x in self._results[call.function]
             ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -11,6 +12,7 @@ from foretell.compiler.placement.flow import Flow
 from foretell.compiler.placement.pricing import Price, Pricing
 from foretell.compiler.placement.venue import Answer, Homes, Option, Question, has_open_sizes
 from foretell.errors import ScriptError
+from foretell.io.paths import is_url
 from foretell.ir.info import Info
 from foretell.plan.placement import Home
 
@@ -85,6 +87,7 @@ class BlockVenue:
         )
         is_put_off = strategy.is_cheap and not _is_piped(flow, step.results[0])
         price = price.plus(*map(pricing.collecting, fetched), *map(pricing.slicing, sent))
+        price = price.plus(*self._shuffles(strategy, question, in_blocks))
         reading = Price().plus(*[pricing.reading(x, strategy.passes) for x in read])
         largest = max(x.bytes for x in (*operation.operands, *operation.results))
         scratch = pricing.driver_bytes(strategy.whole_bytes(operation), largest)
@@ -103,7 +106,7 @@ class BlockVenue:
                     local += info.bytes
             is_idle = strategy.defers and all(remote) and not any(keeping)
             is_free = is_idle and is_put_off
-            own = _put_off(question, price) if is_free else price.plus(reading, extra)
+            own = self._put_off(question, price) if is_free else price.plus(reading, extra)
             held, homes = 0.0 if is_idle else scratch, self._homes(remote)
             yield Option(self.home, homes, own, tuple(keeping), held, held + local, least, strategy)
 
@@ -118,15 +121,39 @@ class BlockVenue:
             result.bytes > self.pricing.capacity.cache_bytes or operation.opcode == "<view>"
         ):
             return None
-        return self.pricing.checkpoint(result)
+        if not (is_cheap and operation.opcode == "read"):
+            return self.pricing.checkpoint(result)
+        path = operation.operands[0].value
+        loading = self.pricing.loading(result, not is_url(str(path)))
+        is_known = step.results[0] not in (*flow.outputs, *flow.hidden)
+        may_change = any(x.value is None or _may_be_same(x.value, path) for x in flow.written)
+        is_left = self._put_off(question, Price()).seconds <= loading.seconds
+        return None if is_left and is_known and not may_change else loading
+
+    def _put_off(self, question: Question, price: Price) -> Price:
+        """Each reader computes the result again, and pays for the tasks and the disk itself."""
+        step, flow, operation, _ = question
+        value, result = step.results[0], operation.results[0]
+        again = 0.0 if value is None else flow.runs_of_readers[value] / step.runs
+        if operation.opcode == "read" and result.bytes <= self.pricing.capacity.cache_bytes:
+            is_local = not is_url(str(operation.operands[0].value))
+            return self.pricing.from_file(result, is_local).times(again)
+        return Price(price.compute * again)
+
+    def _shuffles(
+        self, strategy: Strategy, question: Question, in_blocks: Sequence[bool]
+    ) -> Iterator[Price]:
+        """Of the transposes that were put off and that it reads by rows. Each happens once."""
+        step, flow, operation, _ = question
+        for at in strategy.across(operation):
+            value, info = step.operands[at], operation.operands[at]
+            if value is not None and in_blocks[at]:
+                share = min(1.0, flow.events[flow.born[value]].runs / step.runs)
+                yield self.pricing.shuffling(info.bytes, self.pricing.blocks(info)).times(share)
 
 
-def _put_off(question: Question, price: Price) -> Price:
-    """Each reader computes the result again, and pays for reading and for the tasks itself."""
-    step = question.step
-    value = step.results[0]
-    again = 0.0 if value is None else question.flow.runs_of_readers[value] / step.runs
-    return Price(price.compute * again)
+def _may_be_same(written: object, read: object) -> bool:
+    return read is None or os.path.basename(str(written)) == os.path.basename(str(read))
 
 
 def _is_piped(flow: Flow, value: int | None) -> bool:

@@ -21,7 +21,8 @@ from foretell.settings import Settings
 _CALLS_IN_A_STREAMED_TASK = 4
 _SPEED_OF_A_MAPPING = 3
 """Against a read, which copies."""
-_TASKS_TO_KEEP_A_BLOCK = 2
+_TASKS_TO_SHUFFLE_A_BLOCK = 4
+_ROUNDS_IN_A_SHUFFLE = 3
 _SHARE_OF_BLOCKS_HELD = 0.5
 
 
@@ -29,7 +30,7 @@ class Price(NamedTuple):
     compute: float = 0.0
     transfer: float = 0.0
     moved: float = 0.0
-    tasks: int = 0
+    tasks: float = 0
 
     @property
     def seconds(self) -> float:
@@ -37,6 +38,9 @@ class Price(NamedTuple):
 
     def plus(self, *others: Price) -> Price:
         return Price(*map(sum, zip(self, *others, strict=True)))
+
+    def times(self, factor: float) -> Price:
+        return Price(*[x * factor for x in self])
 
 
 class Pricing:
@@ -92,11 +96,31 @@ class Pricing:
 
     def keeping(self, info: Info) -> Price:
         size = max(0.0, info.bytes - self.capacity.cache_bytes)
-        further = self.blocks(info) * (_TASKS_TO_KEEP_A_BLOCK - 1) * bool(self._cluster)
-        return self._on_disk(size, self._machine.rate(Pace.WRITE)).plus(self._tasks(further, 0))
+        return self._on_disk(size, self._machine.rate(Pace.WRITE))
 
     def checkpoint(self, info: Info) -> Price:
         return self.keeping(info).plus(self._tasks(self.blocks(info)))
+
+    def from_file(self, info: Info, is_local: bool) -> Price:
+        """One pass over a matrix that workers leave in its file."""
+        cluster, machine = self._cluster, self._machine
+        if cluster is None or not (is_local and cluster.shares_machine):
+            workers = cluster.workers if cluster else 1
+            return Price(transfer=self._sending(info.bytes, workers).seconds)
+        return self._on_disk(info.bytes, machine.rate(Pace.READ) * _SPEED_OF_A_MAPPING)
+
+    def loading(self, info: Info, is_local: bool) -> Price:
+        """A checkpoint of a file, which copies it into fresh pages."""
+        workers = self._cluster.workers if self._cluster else 1
+        copying = Price(info.bytes / self._worker.fresh_page_bandwidth / workers)
+        return self.checkpoint(info).plus(copying, self.from_file(info, is_local))
+
+    def shuffling(self, size: float, blocks: int) -> Price:
+        workers = min(self._cluster.workers, blocks) if self._cluster else 1
+        return self._sending(size, workers).plus(
+            self._on_disk(size, self._machine.rate(Pace.WRITE)),
+            self._tasks(blocks * _TASKS_TO_SHUFFLE_A_BLOCK, _ROUNDS_IN_A_SHUFFLE),
+        )
 
     def running(self, instruction: Instruction, operation: Operation, strategy: Strategy) -> Price:
         """All but what depends on where its operands and its stacked results lie."""
@@ -112,10 +136,7 @@ class Pricing:
             passes = math.ceil(strategy.passes)
             price = price.plus(self._tasks(blocks * passes, min(passes, 2)))
         if strategy.shuffled:
-            exchange = self._sending(strategy.shuffled, workers)
-            price = price.plus(
-                exchange, self._on_disk(strategy.shuffled, self._machine.rate(Pace.WRITE))
-            )
+            price = price.plus(self.shuffling(strategy.shuffled, blocks))
         shared = _bytes_of(operation.operands, strategy.split)
         totals = _bytes_of(operation.results, strategy.stacked)
         combining = Price(3 * totals * blocks / workers / self._machine.thread_bandwidth)
