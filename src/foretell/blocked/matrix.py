@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from foretell.blocked.recipes import Call, Recipe, Shaped, Slice, Stored, stacked
+from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored, stacked
 from foretell.blocked.store import GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
@@ -54,6 +54,8 @@ class Blocked(Elsewhere):
         """If it has one, the first call of `rows` starts a shuffle."""
         self.pieces: Sequence[Piece] = ()
         """Its stored blocks, if they are all that it consists of."""
+        self.ready: Sequence[tuple[int, Piece]] = ()
+        """Stored blocks that it has whole, each with its first row."""
 
     @staticmethod
     def of_pieces(store: Store, pieces: Sequence[Piece]) -> Blocked:
@@ -68,14 +70,17 @@ class Blocked(Elsewhere):
             return joined([Stored(handles[at], x) for at, x in overlaps(cuts, start, stop)])
 
         matrix = Blocked(store, info, rows, cuts=cuts, is_stored=True)
-        matrix.pieces = pieces
+        matrix.pieces, matrix.ready = pieces, list(zip(cuts, pieces, strict=False))
         return matrix
 
     @staticmethod
     def of(store: Store, matrix: Blocked | Matrix) -> Blocked:
         """A matrix in this process stays there until its rows are needed."""
         if isinstance(matrix, Blocked):
-            return matrix if matrix.store is store else Blocked.of(store, matrix.collected())
+            if matrix.store is store:
+                return matrix
+            sent = (store.run([Shaped(Shared(x), x.shape)], [KEEP]) for x in matrix.blocks())
+            return Blocked.of_pieces(store, [piece for ((piece,),) in sent])
         return Blocked(store, describe(matrix), lambda a, b: Slice(matrix, slice(a, b)))
 
     def ranges(self) -> list[range]:
@@ -85,8 +90,13 @@ class Blocked(Elsewhere):
         """Computed once, and stored."""
         if self.is_stored:
             return self
-        (pieces,) = self.store.run(self._tasks(self.ranges()), [KEEP])
-        return Blocked.of_pieces(self.store, pieces)
+        most = self.store.capacity.rows_in_a_block(self.shape[0], self.row_bytes)
+        # Short ones are joined, or appending rows in a loop would leave a block for each.
+        pieces = {first: x for first, x in self.ready if 2 * x.shape[0] > most}
+        ranges = _beside(pieces, self.ranges(), most) if self.ready else self.ranges()
+        (made,) = self.store.run(self._tasks(ranges), [KEEP])
+        pieces.update(zip([x.start for x in ranges], made, strict=True))
+        return Blocked.of_pieces(self.store, [pieces[x] for x in sorted(pieces)])
 
     def blocks(self) -> Iterator[Matrix]:
         """In order, with only a few in this process at a time."""
@@ -141,6 +151,20 @@ def cut_up(cuts: Sequence[int], most_rows: int, has_slack: bool = False) -> list
         ends = (start + (stop - start) * at // count for at in range(count + 1))
         ranges += [range(*pair) for pair in pairwise(ends)]
     return ranges
+
+
+def _beside(pieces: Mapping[int, Piece], ranges: Sequence[range], most_rows: int) -> list[range]:
+    """The ranges outside the pieces, which are given by first row, with short neighbours joined."""
+    left, covered = list[range](), 0
+    for rows in ranges:
+        if rows.start in pieces:
+            covered = rows.start + pieces[rows.start].shape[0]
+        if rows.start < covered:
+            continue
+        if left and left[-1].stop == rows.start and len(left[-1]) + len(rows) <= most_rows:
+            rows = range(left.pop().start, rows.stop)
+        left.append(rows)
+    return left
 
 
 def _leading_cuts(matrices: Sequence[Any], height: int) -> Sequence[int]:

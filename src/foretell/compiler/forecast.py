@@ -27,7 +27,7 @@ from foretell.optimizer.driver import Firing, PassContext
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
 from foretell.runtime.parfor_plan import IterationCost
-from foretell.settings import Settings, uses_cluster
+from foretell.settings import Settings
 
 __all__ = ["Forecast", "Step", "forecast"]
 
@@ -130,7 +130,7 @@ def _with_remote_loops(
     plan: Program, compiled: Compiled, settings: Settings, machine: Machine
 ) -> tuple[Program, Mapping[Block, float]]:
     has_parfor = any(isinstance(x, For) and x.parallel for x in plan.blocks())
-    if not (has_parfor and machine.cluster and uses_cluster(settings)):
+    if not (has_parfor and machine.cluster):
         return plan, {}
     from foretell.compiler.remote_forecast import with_remote_loops
 

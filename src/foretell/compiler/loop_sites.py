@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from foretell.blocked.store import Capacity, Store
@@ -16,6 +16,7 @@ from foretell.ops.operator import Context
 from foretell.runtime.block_code import Variables
 from foretell.runtime.guard import lies_elsewhere
 from foretell.runtime.parfor_plan import IterationCost
+from foretell.runtime.profiler import Profiler
 from foretell.settings import forces_blocks
 
 _COPIES_OF_THE_VARIABLES = 3
@@ -93,6 +94,7 @@ class RemoteLoop:
         variables: Variables,
         cost: Callable[[], IterationCost | None],
         threads: int,
+        observers: Sequence[object],
     ) -> bool:
         """Whether it ran the loop, which would else get so many threads here."""
         site, is_forced = self._site, forces_blocks(self._context.settings)
@@ -104,6 +106,7 @@ class RemoteLoop:
             reads_blocks = any(lies_elsewhere(variables.get(x)) for x in sent.reads)
             if reads_blocks or not site.gains(counted.trips, cost(), threads, size):
                 return False
-        run_on(self._store(), sent, counted, variables, self._context)
+        profiler = next((x for x in observers if isinstance(x, Profiler)), None)
+        run_on(self._store(), sent, counted, variables, self._context, profiler)
         site.start_seconds = 0.0
         return True

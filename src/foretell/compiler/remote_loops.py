@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -16,11 +17,13 @@ from foretell.blocked.recipes import Call, Given, Recipe, Shared
 from foretell.blocked.store import GATHER, Store
 from foretell.compiler.pipeline import Compiled
 from foretell.compiler.recompiler import Recompiler
+from foretell.compiler.remote_profiles import merge, packed
 from foretell.cost.machine import Machine
 from foretell.errors import ForetellError, InternalError
 from foretell.ir import blocks
 from foretell.ir.hops import VARIABLE
 from foretell.ir.program import Function, Program
+from foretell.ir.spans import Source
 from foretell.limits import room_to_recurse
 from foretell.ops.lists import EVAL, EVAL_LIST
 from foretell.ops.loops import LoopRange
@@ -32,6 +35,7 @@ from foretell.runtime.block_code import Variables
 from foretell.runtime.executor import Executor
 from foretell.runtime.guard import Guard, collected
 from foretell.runtime.parfor_plan import held_output
+from foretell.runtime.profiler import Profiler
 
 _STAYS_HERE = frozenset({EVAL.name, EVAL_LIST.name, "read", "write", "time"})
 """They need this process's sources, files or clock."""
@@ -44,6 +48,7 @@ class Shipment(NamedTuple):
     loop: blocks.For
     payload: bytes
     reads: frozenset[str]
+    sources: frozenset[Source]
 
     def variable_bytes(self, variables: Variables) -> float:
         return sum(describe(variables[x]).bytes for x in self.reads & variables.keys())
@@ -69,7 +74,9 @@ def shipment(loop: blocks.For, compiled: Compiled, machine: Machine) -> Shipment
     except (RecursionError, pickle.PicklingError, TypeError, AttributeError):
         return None
     reads = {y for x in blocks.all_blocks(plan.main.body) for y in _reads(x, compiled)}
-    return Shipment(loop, payload, frozenset(reads | loop.outputs))
+    spans = [x.span for x in plan.blocks()] + [x.origin.span for x in instructions_of(plan)]
+    sources = {x.source for span in spans for x in (span, *[call for _, call in span.calls])}
+    return Shipment(loop, payload, frozenset(reads | loop.outputs), frozenset(sources))
 
 
 def _reads(block: blocks.Block, compiled: Compiled) -> Iterator[str]:
@@ -90,7 +97,12 @@ def task_count(trips: int, slots: int, most_workers: int | None) -> int:
 
 
 def run_on(
-    store: Store, sent: Shipment, counted: LoopRange, variables: Variables, context: Context
+    store: Store,
+    sent: Shipment,
+    counted: LoopRange,
+    variables: Variables,
+    context: Context,
+    profiler: Profiler | None,
 ) -> None:
     """Output and errors come in the order of the iterations."""
     loop = sent.loop
@@ -101,16 +113,28 @@ def run_on(
     count = task_count(counted.trips, store.capacity.slots, loop.parallel.most_workers)
     ends = pairwise(counted.trips * at // count for at in range(count + 1))
     body = Shared(np.frombuffer(sent.payload, np.uint8).reshape(1, -1))
-    common = (Given.CONTEXT, body, loop.counter, counted, merged, summed, tuple(given))
+    common = (
+        Given.CONTEXT,
+        body,
+        bool(profiler),
+        loop.counter,
+        counted,
+        merged,
+        summed,
+        tuple(given),
+    )
     values = [_shared(x) for x in given.values()]
     tasks = [Call(_iterations, trips, *common, *values) for trips in ends]
+    start = perf_counter()
     reports, *totals = store.run(tasks, [GATHER, *["+"] * len(summed)])
 
-    for lines, error, _ in reports:
+    for lines, error, *_ in reports:
         for line in lines:
             context.print(line)
         if error is not None:
             raise error
+    if profiler is not None:
+        merge(profiler, [x[2] for x in reports], sent.sources, perf_counter() - start)
     for name, total in zip(summed, totals, strict=True):
         variables[name] = catalog.operator("+").bind(context)(given[name], total)
     for at, name in enumerate(merged):
@@ -153,6 +177,7 @@ def _iterations(
     trips: tuple[int, int],
     context: Context,
     body: Any,
+    is_measured: bool,
     counter: str,
     counted: LoopRange,
     merged: Sequence[str],
@@ -163,30 +188,41 @@ def _iterations(
     given = dict(zip(names, values, strict=True))
     frame = given | {x: np.zeros(given[x].shape) for x in summed}
     lines: list[str] = []
+    profiler = Profiler()
     token = held_output.set(lines)
     try:
         with room_to_recurse():
             assert isinstance(context, Hashable)
-            run = _body(body.tobytes(), context)
+            run = (
+                _executed(body.tobytes(), context, [profiler])
+                if is_measured
+                else _body(body.tobytes(), context)
+            )
             for value in counted.values(*trips):
                 frame[counter] = value
                 run(frame)
     except ForetellError as error:
-        return (lines, error.with_traceback(None), ()), *[0.0] * len(summed)
+        return (lines, error.with_traceback(None)), *[0.0] * len(summed)
     finally:
         held_output.reset(token)
     changes = [_changes(given[x], frame[x]) for x in merged]
-    return (lines, None, changes), *[collected(frame[x]) for x in summed]
+    return (lines, None, packed(profiler), changes), *[collected(frame[x]) for x in summed]
 
 
 @lru_cache(maxsize=4)
 def _body(payload: bytes, context: Context) -> Callable[[Variables], None]:
+    return _executed(payload, context, ())
+
+
+def _executed(
+    payload: bytes, context: Context, observers: Sequence[Profiler]
+) -> Callable[[Variables], None]:
     from foretell.compiler.resources import MachineResources
 
     plan, compiled, machine = pickle.loads(payload)
     recompiler = Recompiler(compiled, context.settings, machine, _no_eval)
     guard = Guard(context.settings, MachineResources(machine, context))
-    return Executor(plan, recompiler, context, LocalBackend(context), guard).run
+    return Executor(plan, recompiler, context, LocalBackend(context), guard, observers).run
 
 
 def _no_eval(*_: object) -> NoReturn:

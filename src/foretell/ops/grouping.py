@@ -41,16 +41,17 @@ def _extent(size: Info) -> Size:
 
 
 def survey(
-    owner: str, labels: Dense, position: int, size: int | None, first_row: int
+    owner: str, labels: Dense, position: int, size: int | None, first_row: int, turned: bool = False
 ) -> tuple[int, Any]:
     """The size that the labels index, and a mask of those that fit it, or True if all do."""
     least, greatest = labels.min(initial=math.inf), labels.max(initial=0.0)
+    place = position, first_row, turned
     if not least >= 1:
-        refuse_cells(f"{owner} needs labels of 1 or more", labels, labels < 1, position, first_row)
+        refuse_cells(f"{owner} needs labels of 1 or more", labels, labels < 1, *place)
     if size is None or not _is_given(size):
         if not greatest < _LARGEST_LABEL:
             too_large = labels >= _LARGEST_LABEL
-            refuse_cells(f"{owner} needs labels below 2^53", labels, too_large, position, first_row)
+            refuse_cells(f"{owner} needs labels below 2^53", labels, too_large, *place)
         size = int(np.nanmax(labels, initial=0.0) if math.isnan(greatest) else greatest)
     return size, True if greatest < size + 1 else labels.ravel() < size + 1
 

@@ -29,10 +29,12 @@ def require_paired(owner: str, first: Info, other: Info, position: int) -> None:
         raise OperandError(f"{owner} needs {{0}} and {{{position}}} to have the same shape")
 
 
-def refuse_cells(need: str, cells: Dense, faulty: Any, position: int, first_row: int = 0) -> None:
-    """Reports the first of an operand's cells that the mask `faulty` marks, if any."""
+def refuse_cells(
+    need: str, cells: Dense, faulty: Any, position: int, first_row: int = 0, turned: bool = False
+) -> None:
+    """Reports the first cell that `faulty` marks, if any. If `turned`, the operand is a row."""
     if faulty.any():
         row, col = divmod(int(faulty.argmax()), cells.shape[1])
         value = format_double(float(cells[row, col]) + 0.0)
-        place = f"[{first_row + row + 1}, {col + 1}]"
+        place = str([first_row + row + 1, col + 1][:: -1 if turned else 1])
         raise OperandError(f"{need}, but {{{position}}} has {value} at {place}")

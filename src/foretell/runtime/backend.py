@@ -75,8 +75,11 @@ class Device(Protocol):
         """Gives back the memory that no matrix holds."""
 
 
-RemoteLoop = Callable[[LoopRange, dict[str, Value], Callable[[], IterationCost | None], int], bool]
-"""Runs a parfor on the cluster and says so, if that beats the given number of threads here."""
+RemoteLoop = Callable[
+    [LoopRange, dict[str, Value], Callable[[], IterationCost | None], int, Sequence[object]], bool
+]
+"""Runs a parfor on the cluster and says so, if that beats the given number of threads here.
+It also takes the run's observers."""
 
 
 class Resources(Protocol):

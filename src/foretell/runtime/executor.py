@@ -203,7 +203,8 @@ class Executor:
         def ran_remotely(counted: LoopRange, variables: Variables, threads: int) -> bool:
             run_there = may_be_split(loop, counted, variables) and remote()
             try:
-                return bool(run_there and run_there(counted, variables, cost, threads))
+                observers = self._observers
+                return bool(run_there and run_there(counted, variables, cost, threads, observers))
             except ScriptError as error:
                 error.location = error.location or loop.span.location()
                 raise

@@ -9,7 +9,7 @@ from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offer
 from foretell.backends.blockwise.tasks import block_calls, in_bands, rows_of, run_each
 from foretell.blocked.matrix import Blocked, row_bytes
 from foretell.blocked.recipes import Call, Recipe
-from foretell.ir.info import CELL_BYTES, matrix_info
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.lazy import np, sp
 from foretell.ops.group_summaries import Slots, dense_slots
 from foretell.ops.grouping import ORDERS, TABLE, survey, survey_groups
@@ -25,11 +25,17 @@ def _cells(operand: Value) -> Any:
     return np.full((1, 1), float(operand)) if is_scalar(operand) else dense(operand)
 
 
-def _survey_table(rows: range, a: Matrix, b: Value, *sizes: int | None) -> tuple[int, int, int]:
+def _is_a_row(operand: Info) -> bool:
+    return operand.max_rows == 1 < operand.max_cols
+
+
+def _survey_table(
+    rows: range, a: Matrix, b: Value, turned: list[bool], *sizes: int | None
+) -> tuple[int, int, int]:
     """The sizes that a block needs, and 1 unless its first labels are its own row numbers."""
     a = dense(a)
-    height, _ = survey("table", a, 0, sizes[0], rows.start)
-    width, _ = survey("table", _cells(b), 1, sizes[1], rows.start)
+    height, _ = survey("table", a, 0, sizes[0], rows.start, turned[0])
+    width, _ = survey("table", _cells(b), 1, sizes[1], rows.start, turned[1])
     counts_up = np.array_equal(a.ravel(), np.arange(rows.start, rows.stop) + 1)
     return height, width, int(not counts_up)
 
@@ -44,7 +50,8 @@ def _table_band(_: Any, band: range, width: int, as_sparse: bool, *observations:
 
 def _table(job: Job, a: Blocked, b: Value, weights: Value, *options: Value) -> list[Value]:
     store, scratch = job.store, _VECTORS_OF_SCRATCH * CELL_BYTES * a.shape[1]
-    tasks = block_calls(_survey_table, a, b, *options[:2], widest=scratch)
+    turned = [_is_a_row(x) for x in job.operation.operands[:2]]
+    tasks = block_calls(_survey_table, a, b, turned, *options[:2], widest=scratch)
     height, width, is_scattered = map(int, store.run(tasks, ["pmax"] * 3))
     if not (height and width):
         return [np.zeros((height, width))]
@@ -73,7 +80,7 @@ def _table(job: Job, a: Blocked, b: Value, weights: Value, *options: Value) -> l
 @offers("table")
 def table(operation: Operation) -> Iterator[Strategy]:
     split = tuple(x.is_matrix for x in operation.operands)
-    rows = tuple(at for at, x in enumerate(operation.operands) if x.max_rows == 1 < x.max_cols)
+    rows = tuple(at for at, x in enumerate(operation.operands) if _is_a_row(x))
     yield Strategy("ctable-sized", split, (True,), _table, passes=2, by_columns=rows)
 
 

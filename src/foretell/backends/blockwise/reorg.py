@@ -23,7 +23,10 @@ def _bound(info: Info, parts: Sequence[Blocked]) -> Blocked:
         return joined([parts[at].rows(x.start, x.stop) for at, x in overlaps(starts, start, stop)])
 
     inner = {top + cut for top, x in zip(starts, parts, strict=False) for cut in x.cuts}
-    return Blocked(parts[0].store, info, rows, sources=parts, cuts=sorted({*starts, *inner}))
+    whole = Blocked(parts[0].store, info, rows, sources=parts, cuts=sorted({*starts, *inner}))
+    tops = zip(starts, parts, strict=False)
+    whole.ready = [(top + first, piece) for top, x in tops for first, piece in x.ready]
+    return whole
 
 
 @offers("rbind")
