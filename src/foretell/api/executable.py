@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from foretell.api.prepared import Prepared
 
 _MOST_COMPILED = 16
+_AMPLE_BYTES = 2e9
+"""In such a budget, the libraries fit in the margin."""
 
 
 def no_calls(*_: object) -> Program:
@@ -53,10 +55,11 @@ class Executable:
         self.program = program
         self.settings = settings
         self.machine = machine or machine_for(settings, may_calibrate=False)
-        if settings.fusion == "auto" and self.machine.memory is not None:
-            from foretell.cost.capacity import affords_compiler
+        if self.machine.budget() < _AMPLE_BYTES or self.machine.cluster:
+            from foretell.cost.capacity import affords_compiler, with_file_libraries
 
-            if not affords_compiler(self.machine):
+            self.machine = with_file_libraries(self.machine, program)
+            if settings.fusion == "auto" and not affords_compiler(self.machine):
                 self.settings = settings.replace(fusion="never")
         self.in_process = in_process
         self.setup_seconds = 0.0

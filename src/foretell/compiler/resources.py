@@ -57,7 +57,11 @@ class MachineResources:
             settings.optimize and settings.fusion != "never" and affords_compiler(self._here)
         )
         is_pending = may_compile and "llvmlite.binding" not in sys.modules
-        return self.budget * _MARGIN + self._machine.kernel_compiler.bytes * is_pending
+        pending = self._machine.kernel_compiler.bytes * is_pending + self._pending_file_bytes()
+        return self.budget * _MARGIN + pending
+
+    def _pending_file_bytes(self) -> float:
+        return self._machine.file_library_bytes * ("pyarrow" not in sys.modules)
 
     def others_bytes(self) -> float:
         """A caller in Python may hold far more than the budget that it gives to one run."""
@@ -65,7 +69,7 @@ class MachineResources:
             return 0.0
         from foretell.cost.capacity import library_bytes
 
-        own = library_bytes(self._machine, 0)
+        own = library_bytes(self._machine, 0) - self._pending_file_bytes()
         own += self._machine.kernel_compiler.bytes * ("llvmlite.binding" in sys.modules)
         return max(0.0, resident_bytes() - own)
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 from foretell.blocked.store import BLOCKS_IN_A_TASK, Capacity
 from foretell.cost.cluster import BYTES_FOR_DASK, Cluster
 from foretell.cost.machine import Machine
+from foretell.ir.blocks import BasicBlock
+from foretell.ir.hops import Hop
+from foretell.ir.program import Program
 from foretell.settings import Settings
 
 _BYTES_FOR_A_THREAD = 4e6
@@ -20,18 +23,33 @@ _SHARE_OF_A_WORKER = 0.7
 _SHARE_FOR_TASKS = 0.5
 _COPIES_OF_AN_ARRIVING_BLOCK = 3
 _ROUNDS_IN_A_BATCH = 8
+_PLACE_OF_THE_PATH = {"read": 0, "write": 1}
+"""Among the operands. The format follows it."""
 
 
 def library_bytes(machine: Machine, threads: int) -> float:
     """Without the kernel compiler."""
     parts = (machine.interpreter, machine.dense_library, machine.sparse_library)
     fixed = sum(x.bytes for x in (*parts, machine.random_library))
-    return fixed + threads * _BYTES_FOR_A_THREAD
+    return fixed + machine.file_library_bytes + threads * _BYTES_FOR_A_THREAD
+
+
+def with_file_libraries(machine: Machine, program: Program) -> Machine:
+    """Any file but a `.npy` may bring in Arrow, which a tight budget must leave room for."""
+    hops = (hop for x in program.blocks() if isinstance(x, BasicBlock) for hop in x.hops)
+    used = {x.op for x in hops if x.op in _PLACE_OF_THE_PATH and not _is_npy(x)}
+    size = machine.file_library.bytes * bool(used) + machine.text_writer.bytes * ("write" in used)
+    return machine._replace(file_library_bytes=size)
+
+
+def _is_npy(hop: Hop) -> bool:
+    path, format_name = (x.info.value for x in hop.inputs[_PLACE_OF_THE_PATH[hop.op] :][:2])
+    return format_name == "npy" or (format_name is None and str(path).endswith(".npy"))
 
 
 def affords_compiler(machine: Machine) -> bool:
     loaded = library_bytes(machine, machine.threads) + machine.kernel_compiler.bytes
-    return machine.memory is None or machine.memory - loaded >= _LEAST_ROOM_BESIDE_THE_COMPILER
+    return machine.budget() - loaded >= _LEAST_ROOM_BESIDE_THE_COMPILER
 
 
 def room(machine: Machine) -> float:

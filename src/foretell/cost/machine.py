@@ -68,13 +68,15 @@ class Machine(NamedTuple):
     random_library: Startup = Startup(0.03, 7e6)
     function_library: Startup = Startup(0.08, 5e6)
     text_writer: Startup = Startup(0.25, 34e6)
-    """Beyond the file library: Arrow loads pandas, where that is installed."""
+    """Beyond the file library: for frames, Arrow loads pandas, where that is installed."""
     kernel_compiler: Startup = Startup(0.09, 73e6)
 
     disk_bandwidth: float = 5e8
     """For what the system has not cached. It is not calibrated."""
     installed_memory: float | None = None
     """The system caches files in what processes leave of it. None for this machine's."""
+    file_library_bytes: float = 0.0
+    """What the program at hand may load for its files and frames."""
     cluster: Cluster | None = None
     gpu: Gpu | None = None
     memory: float | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from foretell.lazy import LazyModule, np
@@ -21,18 +22,26 @@ def from_numpy(values: Any) -> Any:
 
 
 def string(text: str | None) -> Any:
-    """An Arrow scalar. Left to infer the type, Arrow tries to import other libraries each time."""
-    return pa.scalar(text, pa.string())
+    """An Arrow scalar."""
+    return pa.nulls(1, pa.string())[0] if text is None else strings([text])[0]
 
 
-def joined(*strings: Any) -> Any:
+def strings(texts: Sequence[str]) -> Any:
+    """An Arrow array. Arrow's own constructors would import pandas where that is installed."""
+    encoded = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def joined(*texts: Any) -> Any:
     """Arrays of strings and single strings, end to end in each row."""
-    pieces = [string(x) if isinstance(x, str) else x for x in strings]
+    pieces = [string(x) if isinstance(x, str) else x for x in texts]
     return pc.binary_join_element_wise(*pieces, string(""))
 
 
-def bytes_of(strings: Any) -> bytes:
+def bytes_of(array: Any) -> bytes:
     """All the strings of an array, end to end."""
-    _, offsets, data = strings.buffers()
-    ends = np.frombuffer(offsets, np.int32)[[strings.offset, strings.offset + len(strings)]]
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, np.int32)[[array.offset, array.offset + len(array)]]
     return bytes(memoryview(data)[ends[0] : ends[1]]) if data else b""

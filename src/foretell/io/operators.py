@@ -29,6 +29,7 @@ _SLOWER_BY_PYTHON = 5
 _SLOWER_IF_ENCODED = 4
 _SLOWER_IF_LISTED = 1.8
 _BYTES_IN_FLIGHT = 30e6
+_BUDGET_FOR_A_THREAD = 150e6
 _CHUNK_BYTES = 2**19
 _BYTES_FOR_A_CHARACTER = 12
 _BYTES_FOR_A_LISTED_CELL = 22
@@ -101,7 +102,7 @@ def read_in_blocks(context: Context, store: Store | None, path: str, *values: Va
     from foretell.io.reading import read_value
 
     options = _options(_READ_OPTIONS, values)
-    return read_value(path, options, context.warn, context.settings.thread_count, store)
+    return read_value(path, options, context.warn, _threads(context), store)
 
 
 def _write_rule(value: Info, path: Info, *operands: Info) -> Info:
@@ -112,7 +113,13 @@ def _write_rule(value: Info, path: Info, *operands: Info) -> Info:
 def _write(context: Context, value: Value, path: str, *values: Value) -> None:
     from foretell.io.writing import write_value
 
-    write_value(value, path, _options(_WRITE_OPTIONS, values), context.settings.thread_count)
+    write_value(value, path, _options(_WRITE_OPTIONS, values), _threads(context))
+
+
+def _threads(context: Context) -> int:
+    """Each holds pieces of text, and scratch that its allocator keeps."""
+    threads, budget = context.settings.thread_count, context.settings.memory
+    return threads if budget is None else max(1, min(threads, int(budget / _BUDGET_FOR_A_THREAD)))
 
 
 def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
@@ -131,7 +138,7 @@ def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
     if not (text >= _ARROW_FROM_BYTES if reads else cells >= _ARROW_FROM_CELLS):
         objects = min(text, _CHUNK_BYTES) * _BYTES_FOR_A_CHARACTER
         return Work(numbers * _SLOWER_BY_PYTHON, value.bytes + text, objects, pace)
-    loads = (Library.FILES,) if reads else (Library.FILES, Library.TEXT_WRITER)
+    loads = (Library.FILES,)
     kept = min(_BYTES_IN_FLIGHT * (1 if reads else 2), text * _BYTES_FOR_A_CHARACTER)
     return Work(numbers, value.bytes + text, 0, pace, loads=loads, rare_scratch=kept, kept=kept)
 

@@ -148,7 +148,7 @@ class BlockVenue:
         for at in strategy.across(operation):
             value, info = step.operands[at], operation.operands[at]
             if value is not None and in_blocks[at]:
-                share = min(1.0, flow.events[flow.born[value]].runs / step.runs)
+                share = min(1.0, flow.made[value] / step.runs)
                 yield self.pricing.shuffling(info.bytes, self.pricing.blocks(info)).times(share)
 
 

@@ -18,7 +18,8 @@ from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
 from foretell.settings import Settings
 
-_CALLS_IN_A_STREAMED_TASK = 4
+_CALLS_IN_A_STREAMED_TASK = 8
+_CALLS_TO_CHOOSE_A_STRATEGY = 10
 _SPEED_OF_A_MAPPING = 3
 """Against a read, which copies."""
 _TASKS_TO_SHUFFLE_A_BLOCK = 4
@@ -132,6 +133,7 @@ class Pricing:
         blocks = self.blocks(*[x for x, in_blocks in pairs if in_blocks])
         workers = min(self._cluster.workers, blocks) if self._cluster else 1
         price = Price(strategy.work * (estimate.seconds if estimate else 0.0) / workers)
+        price = price.plus(Price(_CALLS_TO_CHOOSE_A_STRATEGY * self._machine.checked_call_seconds))
         if not strategy.defers:
             passes = math.ceil(strategy.passes)
             price = price.plus(self._tasks(blocks * passes, min(passes, 2)))

@@ -30,23 +30,23 @@ class HeldFile:
         """A row of `count` numbers from each offset. It may be read-only."""
         if self._descriptor is not None:
             self._part.require_unchanged(self._descriptor)
-            return _joined(lambda at: mapped(self._descriptor or 0, at, dtype, count), offsets)
+            return _from_disk(self._descriptor, dtype, offsets, count)
         with self._part.open() as stream:
-
-            def read(offset: int) -> Any:
-                if not paths.is_url(self._part.name):
-                    return mapped(stream.fileno(), offset, dtype, count)
+            if not paths.is_url(self._part.name):
+                return _from_disk(stream.fileno(), dtype, offsets, count)
+            table = np.empty((len(offsets), count), dtype)
+            for at, offset in enumerate(offsets):
                 stream.seek(offset)
-                return np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)
+                table[at] = np.frombuffer(stream.read(table[at].nbytes), dtype, count)
+            return table
 
-            return _joined(read, offsets)
 
-
-def _joined(read: Any, offsets: range) -> Any:
-    first = read(offsets[0])
+def _from_disk(descriptor: int, dtype: Any, offsets: range, count: int) -> Any:
     if len(offsets) == 1:
-        return first[None]
-    table = np.empty((len(offsets), len(first)), first.dtype)
-    for at, offset in enumerate(offsets):
-        table[at] = read(offset) if at else first
+        return mapped(descriptor, offsets[0], dtype, count)[None]
+    table = np.empty((len(offsets), count), dtype)
+    for row, offset in zip(table, offsets, strict=True):
+        # A mapping for each short stretch costs more than a copy.
+        if not (hasattr(os, "preadv") and os.preadv(descriptor, [row], offset) == row.nbytes):
+            row[:] = mapped(descriptor, offset, dtype, count)
     return table

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from foretell.io.arrow import bytes_of, from_numpy, joined, pa, pc, string
+from foretell.io.arrow import bytes_of, from_numpy, joined, pa, pc, string, strings
 from foretell.io.matrices import row_ranges
 from foretell.io.parallel import keep_scratch_memory, ordered_map
 from foretell.io.sink import Sink
@@ -69,7 +69,7 @@ def _by_arrow(numbers: Numbers) -> bytes:
 
 
 def _picked(choices: Sequence[str], positions: Any) -> Any:
-    return pa.array(choices, pa.string()).take(from_numpy(positions.astype(np.int8)))
+    return strings(choices).take(from_numpy(positions.astype(np.int8)))
 
 
 def spell_doubles(values: Dense) -> Any:
@@ -92,7 +92,7 @@ def _digits(values: Dense, is_double: Any) -> tuple[Any, Any]:
         (~is_plain & np.isfinite(values), _with_exponent),
         (~np.isfinite(values), _not_finite),
     ]
-    pieces, order, done = [pa.array([], pa.string())], np.empty(len(values), np.int64), 0
+    pieces, order, done = [strings([])], np.empty(len(values), np.int64), 0
     for chosen, spell in kinds:
         if count := int(np.count_nonzero(chosen)):
             pieces.append(spell(values[chosen]))
