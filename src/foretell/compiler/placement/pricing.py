@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from foretell.backends.blockwise.strategy import Operation, Strategy
@@ -13,6 +14,7 @@ from foretell.cost.capacity import cluster_capacity, disk_capacity
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.ir.info import Info
+from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.work import Pace
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
@@ -126,11 +128,9 @@ class Pricing:
     def running(self, instruction: Instruction, operation: Operation, strategy: Strategy) -> Price:
         """All but what depends on where its operands and its stacked results lie."""
         estimate = instruction_estimate(self._worker, instruction, overwrites=False)
-        pairs = (
-            *zip(operation.operands, strategy.split, strict=True),
-            *zip(operation.results, strategy.stacked, strict=True),
-        )
-        blocks = self.blocks(*[x for x, in_blocks in pairs if in_blocks])
+        values = enumerate((*operation.operands, *operation.results))
+        as_read = [TRANSPOSE.rule(x) if at in strategy.by_columns else x for at, x in values]
+        blocks = self.blocks(*compress(as_read, (*strategy.split, *strategy.stacked)))
         workers = min(self._cluster.workers, blocks) if self._cluster else 1
         price = Price(strategy.work * (estimate.seconds if estimate else 0.0) / workers)
         price = price.plus(Price(_CALLS_TO_CHOOSE_A_STRATEGY * self._machine.checked_call_seconds))
@@ -138,7 +138,8 @@ class Pricing:
             passes = math.ceil(strategy.passes)
             price = price.plus(self._tasks(blocks * passes, min(passes, 2)))
         if strategy.shuffled:
-            price = price.plus(self.shuffling(strategy.shuffled, blocks))
+            share = min(1.0, strategy.shuffled / max(1.0, *[x.bytes for x in as_read]))
+            price = price.plus(self.shuffling(strategy.shuffled, math.ceil(blocks * share)))
         shared = _bytes_of(operation.operands, strategy.split)
         totals = _bytes_of(operation.results, strategy.stacked)
         combining = Price(3 * totals * blocks / workers / self._machine.thread_bandwidth)
