@@ -40,7 +40,9 @@ class LoopSite:
 
     @cached_property
     def shipment(self) -> Shipment | None:
-        slot = self._machine._replace(cluster=None, threads=1, memory=self._cluster.memory)
+        slot = self._machine._replace(
+            cluster=None, gpu=None, threads=1, memory=self._cluster.memory
+        )
         return shipment(self._loop, self._compiled, slot)
 
     def fits(self, size: float) -> bool:

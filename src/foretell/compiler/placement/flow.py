@@ -158,7 +158,7 @@ class Flow:
                 is_write = instruction.opcode == "write"
                 self.written.append(instruction.operands[1].info if is_write else UNKNOWN)
             read = {x for x in operands if x is not None}
-            for value in read | {self._viewed.get(x, x) for x in read}:
+            for value in read | {self.viewed.get(x, x) for x in read}:
                 self.runs_of_readers[value] += runs * (instruction.opcode != "<view>")
             results = tuple(
                 self._new(x.info, runs) if x.info.is_matrix else None for x in instruction.results
