@@ -32,3 +32,9 @@ def test_a_large_write(tmp_path):
     written = np.load(tmp_path / "x.npy", mmap_mode="r").sum()
     (tmp_path / "x.npy").unlink()
     assert printed == [pytest.approx(written, rel=1e-10)]
+
+
+def test_a_text_file_is_written_and_read_back(tmp_path):
+    text = """X = rand(rows=40000, cols=100, seed=1)\nwrite(X, "x.csv", format="csv")
+print(sum(exp(X) - exp(read("x.csv"))))"""
+    assert run(tmp_path, text) == [0]

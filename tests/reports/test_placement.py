@@ -147,3 +147,12 @@ def test_analyze_measures_remote_work(cluster):
     assert product["placement"]["site"] == "distributed"
     assert (product["actual"]["calls"], product["actual"]["rows"]) == (1, 10)
     assert len({x.device for x in plan.cost_graph().nodes}) == 3
+
+
+def test_a_long_parfor_is_foreseen_on_the_workers():
+    text = """X = rand(rows=1500, cols=1500)\nR = matrix(0, 400, 1)
+parfor (i in 1:400) R[i, 1] = max((X + i) %*% X)\nprint(sum(R))"""
+    there, here = program(text).explain(), program(text, execution="local").explain()
+    assert "line 3: on 4 workers, as that is faster; 256 tasks, moves 90 MB" in str(there)
+    assert there.seconds < here.seconds / 3
+    assert "unused" in str(program(text.replace("400", "2")).explain())

@@ -8,7 +8,7 @@ from foretell.runtime.resources import usable_bytes
 from foretell.settings import Settings
 
 BYTES_FOR_DASK = 60e6
-_SECONDS_TO_START_WORKERS = 3.0
+_SECONDS_TO_START_WORKERS = 2.0
 
 
 class Cluster(NamedTuple):

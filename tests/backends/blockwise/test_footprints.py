@@ -91,3 +91,26 @@ def test_a_large_table_is_never_whole(is_one_hot):
     assert store.largest <= 2 * store.capacity.block_bytes
     assert_same(actual.collected(), sp.csr_array((np.ones(5000), (rows, cols))))
     assert not is_one_hot or store.tasks < 100
+
+
+def test_appending_rows_rewrites_only_the_last_block():
+    store, cells = WatchedStore(8 * 40), np.random.default_rng(0).random((130, 4))
+    matrix = Blocked.of(store, cells[:100]).kept()
+    store.tasks = 0
+    for row in range(100, 130):
+        (matrix,) = on_blocks(store, "rbind", "", [matrix, cells[row : row + 1]])
+        matrix = matrix.kept()
+    assert store.tasks == 30
+    assert len(matrix.pieces) <= 16
+    assert_same(matrix.collected(), cells)
+
+
+def test_a_spilled_matrix_goes_to_another_store_a_block_at_a_time(monkeypatch):
+    cells = np.random.default_rng(0).random((100, 4))
+    spilled = Blocked.of(WatchedStore(8 * 40), cells).kept()
+    monkeypatch.delattr(Blocked, "collected")
+    assert_same(by_rows(Blocked.of(WatchedStore(8 * 40), spilled)), cells)
+
+
+def test_each_slot_gets_as_many_blocks():
+    assert Capacity(0, 120, slots=2).rows_in_a_block(1000, 1) == 100

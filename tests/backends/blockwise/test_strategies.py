@@ -163,3 +163,11 @@ def test_a_running_product_does_not_overflow_within_a_block(make_store):
     cells = np.array([[1e-300], [1.0], [1e300], [1e300], [1.0], [1.0]])
     (actual,) = on_blocks(make_store(2), "cumprod", "", [cells])
     assert_same(by_rows(actual), np.cumprod(cells, 0))
+
+
+def test_an_error_names_the_column_of_a_row_vector(make_store):
+    labels = np.ones((1, 9))
+    labels[0, 6] = 0
+    operands = with_defaults("table", [np.ones((9, 1)), labels])
+    with pytest.raises(ScriptError, match=r"\{1\} has 0.0 at \[1, 7\]"):
+        on_blocks(make_store(2), "table", "ctable-sized", operands)

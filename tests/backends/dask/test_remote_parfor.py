@@ -1,5 +1,7 @@
 """A parfor on workers gives what it gives here."""
 
+import json
+
 import pytest
 from distributed import Client
 
@@ -82,3 +84,17 @@ def test_the_first_error_ends_the_output(cluster, loops_run, capsys):
         seen.append((str(caught.value), capsys.readouterr().out))
     assert seen[0] == seen[1]
     assert loops_run()
+
+
+@pytest.mark.parametrize(("text", "is_shipped"), [(SHIPPED["cells"], True), (KEPT_HERE, False)])
+def test_explain_foresees_where_it_runs(text, is_shipped, cluster):
+    report = str(ft.compile(text, execution="distributed", cluster=cluster).explain())
+    assert ("parfor), " in report) == is_shipped
+
+
+def test_analyze_measures_each_line(cluster):
+    program = ft.compile(SHIPPED["cells"], execution="distributed", cluster=cluster)
+    lines = json.loads(program.explain(analyze=True).to_json())["lines"]
+    (line,) = (x for x in lines if x["line"] == 4)
+    assert line["actual"]["seconds"] > 0
+    assert max(x["actual"]["calls"] for x in line["operators"]) == 19

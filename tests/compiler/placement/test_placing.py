@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from foretell.ir.blocks import For
@@ -101,3 +102,36 @@ def test_the_strategy_of_a_product_follows_its_shapes():
 def test_a_forced_mode_takes_even_small_work():
     compiled = planned("print(sum(rand(rows=9, cols=9) + 1))", execution="streamed")
     assert {x.placement.reason for x in on_blocks(compiled)} == {Reason.FORCED}
+
+
+def opcodes_on_blocks(text, machine=SMALL):
+    return [x.placement.strategy or x.opcode for x in on_blocks(planned(text, machine))]
+
+
+@pytest.mark.parametrize(
+    ("uses", "is_kept"),
+    [
+        ("print(max(t(X) %*% X))", False),
+        ("for (i in 1:50) print(max(X %*% matrix(i, 1000, 1) - rowMaxs(X * i)))", True),
+        ('write(X * 2, "X.npy")\nprint(max(X))', True),
+    ],
+    ids=["once", "often", "replaced"],
+)
+def test_workers_keep_a_file_only_if_they_need_to(uses, is_kept, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.lib.format.open_memmap("X.npy", "w+", shape=(250_000, 1000))
+    steps = opcodes_on_blocks(f'X = read("X.npy")\n{uses}', WITH_CLUSTER._replace(memory=1e9))
+    assert steps[0] == "rblk"
+    assert (steps[1] == "<checkpoint>") == is_kept
+
+
+def test_a_short_wide_factor_does_not_turn_a_tall_one():
+    text = "M = rand(rows=4, cols=2e6)\nX = rand(rows=2e6, cols=200)\nprint(max(M %*% X))"
+    assert "cpmm" in opcodes_on_blocks(text)
+
+
+def test_small_batches_of_a_streamed_matrix_come_into_memory():
+    text = """X = rand(rows=2e6, cols=200)\nw = matrix(1, 200, 1)
+for (i in 1:300) { B = X[(i * 100):(i * 100 + 99), ]
+  w = w - t(B) %*% (B %*% w) }\nprint(sum(w))"""
+    assert 4 not in lines_on_blocks(planned(text))

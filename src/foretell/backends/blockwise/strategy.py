@@ -72,14 +72,17 @@ class Strategy(NamedTuple):
     def on(self, operation: Operation, capacity: Capacity) -> Strategy:
         """With the passes and the shuffles that follow from the store and the operands."""
         repeats = max(1, math.ceil(self.repeated_for / capacity.block_bytes))
-        turning = [
-            x.bytes
+        replicated = self.repeated_for * min(repeats, capacity.slots)
+        shuffled = self.shuffled + sum(x.bytes for x in self.turning(operation)) + replicated
+        return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
+
+    def turning(self, operation: Operation) -> list[Info]:
+        """The operands that lie in rows and that it makes into columns."""
+        return [
+            x
             for at, x in enumerate(operation.operands)
             if self.split[at] and at in self.by_columns and at not in operation.turned
         ]
-        replicated = self.repeated_for * min(repeats, capacity.slots)
-        shuffled = self.shuffled + sum(turning) + replicated
-        return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
 
     def across(self, operation: Operation) -> list[int]:
         """The turned operands that it makes into rows."""

@@ -17,6 +17,7 @@ from foretell.ir.info import Info
 from foretell.plan.placement import Home
 
 _SMALLEST_SPILLED_SHARE = 0.02
+_LEAST_SHARE_STORED = 0.05
 _MOST_RESULTS_WEIGHED = 3
 _HANDICAP_OF_STREAMING = 1.1
 """So that a step streams for want of memory, and never for speed."""
@@ -93,12 +94,14 @@ class BlockVenue:
         scratch = pricing.driver_bytes(strategy.whole_bytes(operation), largest)
         alone = estimate.seconds if estimate else 0.0
         least = alone * _HANDICAP_OF_STREAMING * (self.home is Home.DISK)
+        fresh = _share_to_store(question, in_blocks)
         for remote in _choices(strategy.stacked)[::-1]:
             extra, keeping, local = Price(), [], 0.0
             for at, (info, stacked) in enumerate(
                 zip(operation.results, strategy.stacked, strict=True)
             ):
-                keeping.append(self._checkpoint(strategy, question, at) if remote[at] else None)
+                checkpoint = self._checkpoint(strategy, question, at) if remote[at] else None
+                keeping.append(checkpoint and checkpoint.times(fresh))
                 if stacked and not strategy.defers:
                     extra = extra.plus(pricing.keeping(info))
                 if stacked and not remote[at]:
@@ -149,7 +152,17 @@ class BlockVenue:
             value, info = step.operands[at], operation.operands[at]
             if value is not None and in_blocks[at]:
                 share = min(1.0, flow.made[value] / step.runs)
-                yield self.pricing.shuffling(info.bytes, self.pricing.blocks(info)).times(share)
+                yield self.pricing.turning(info).times(share)
+
+
+def _share_to_store(question: Question, in_blocks: Sequence[bool]) -> float:
+    """Of its result. `rbind` takes over the blocks of its operands that are stored."""
+    step, flow, operation, _ = question
+    if operation.opcode != "rbind":
+        return 1.0
+    parts = zip(step.operands, operation.operands, in_blocks, strict=True)
+    kept = sum(x.bytes for value, x, there in parts if there and not _is_piped(flow, value))
+    return max(_LEAST_SHARE_STORED, 1 - kept / max(1.0, operation.results[0].bytes))
 
 
 def _may_be_same(written: object, read: object) -> bool:

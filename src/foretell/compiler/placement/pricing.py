@@ -118,12 +118,16 @@ class Pricing:
         copying = Price(info.bytes / self._worker.fresh_page_bandwidth / workers)
         return self.checkpoint(info).plus(copying, self.from_file(info, is_local))
 
-    def shuffling(self, size: float, blocks: int) -> Price:
+    def turning(self, info: Info) -> Price:
+        """A shuffle, from blocks of rows to blocks of columns."""
+        blocks = max(self.blocks(info), self.blocks(TRANSPOSE.rule(info)))
+        tasks = self._tasks(blocks * _TASKS_TO_SHUFFLE_A_BLOCK, _ROUNDS_IN_A_SHUFFLE)
+        return self._exchanging(info.bytes, blocks).plus(tasks)
+
+    def _exchanging(self, size: float, blocks: int) -> Price:
         workers = min(self._cluster.workers, blocks) if self._cluster else 1
-        return self._sending(size, workers).plus(
-            self._on_disk(size, self._machine.rate(Pace.WRITE)),
-            self._tasks(blocks * _TASKS_TO_SHUFFLE_A_BLOCK, _ROUNDS_IN_A_SHUFFLE),
-        )
+        storing = self._on_disk(size, self._machine.rate(Pace.WRITE))
+        return self._sending(size, workers).plus(storing)
 
     def running(self, instruction: Instruction, operation: Operation, strategy: Strategy) -> Price:
         """All but what depends on where its operands and its stacked results lie."""
@@ -138,8 +142,9 @@ class Pricing:
             passes = math.ceil(strategy.passes)
             price = price.plus(self._tasks(blocks * passes, min(passes, 2)))
         if strategy.shuffled:
-            share = min(1.0, strategy.shuffled / max(1.0, *[x.bytes for x in as_read]))
-            price = price.plus(self.shuffling(strategy.shuffled, math.ceil(blocks * share)))
+            turned = strategy.turning(operation)
+            replicated = strategy.shuffled - sum(x.bytes for x in turned)
+            price = price.plus(self._exchanging(replicated, blocks), *map(self.turning, turned))
         shared = _bytes_of(operation.operands, strategy.split)
         totals = _bytes_of(operation.results, strategy.stacked)
         combining = Price(3 * totals * blocks / workers / self._machine.thread_bandwidth)
