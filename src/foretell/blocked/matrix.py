@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored, stacked
-from foretell.blocked.store import GATHER, KEEP, Piece, Store
+from foretell.blocked.store import COPIES_OF_AN_ARRIVING_BLOCK, GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
 from foretell.ops.storage import dense, settle, stays_sparse
@@ -100,9 +100,20 @@ class Blocked(Elsewhere):
 
     def blocks(self) -> Iterator[Matrix]:
         """In order, with only a few in this process at a time."""
-        ranges, batch = self.ranges(), self.store.capacity.batch
-        for first in range(0, len(ranges), batch):
-            yield from self.store.run(self._tasks(ranges[first : first + batch]), [GATHER])[0]
+        ranges, capacity, done = self.ranges(), self.store.capacity, 0
+        is_large = self.info.bytes > capacity.block_bytes * capacity.slots
+        while left := len(ranges) - done:
+            # A reader that keeps them has less and less room for copies on their way.
+            most = max(1, left // COPIES_OF_AN_ARRIVING_BLOCK) if is_large else left
+            batch = ranges[done : done + min(most, capacity.batch)]
+            yield from self.store.run(self._tasks(batch), [GATHER])[0]
+            done += len(batch)
+
+    def bytes_to_collect(self) -> float:
+        block = min(self.info.bytes, self.store.capacity.block_bytes)
+        return self.info.bytes + block * (
+            COPIES_OF_AN_ARRIVING_BLOCK if self.store.is_remote else 1
+        )
 
     def collected(self) -> Matrix:
         """As a new matrix in this process."""

@@ -13,6 +13,7 @@ GATHER = "<gather>"
 
 BLOCKS_IN_A_TASK = 8
 """A task has room for so many of the usual size: operands, results, scratch and stray copies."""
+COPIES_OF_AN_ARRIVING_BLOCK = 3
 
 
 class Piece(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.blocked.store import BLOCKS_IN_A_TASK, Capacity
+from foretell.blocked.store import BLOCKS_IN_A_TASK, COPIES_OF_AN_ARRIVING_BLOCK, Capacity
 from foretell.cost.cluster import BYTES_FOR_DASK, Cluster
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import BasicBlock
@@ -21,7 +21,6 @@ _LARGEST_REMOTE_BLOCK = 128e6
 _SHARE_OF_A_WORKER = 0.7
 """Dask pauses a worker at 0.8 of its limit."""
 _SHARE_FOR_TASKS = 0.5
-_COPIES_OF_AN_ARRIVING_BLOCK = 3
 _ROUNDS_IN_A_BATCH = 8
 _PLACE_OF_THE_PATH = {"read": 0, "write": 1}
 """Among the operands. The format follows it."""
@@ -73,7 +72,7 @@ def cluster_capacity(machine: Machine, cluster: Cluster, settings: Settings) -> 
     task = free * _SHARE_FOR_TASKS / cluster.threads
     slots = cluster.workers * cluster.threads
     block = min(task / BLOCKS_IN_A_TASK, _LARGEST_REMOTE_BLOCK)
-    for_blocks = room(machine) * _SHARE_FOR_TASKS / _COPIES_OF_AN_ARRIVING_BLOCK
+    for_blocks = room(machine) * _SHARE_FOR_TASKS / COPIES_OF_AN_ARRIVING_BLOCK
     block = min(block, for_blocks)
     batch = max(1, min(int(for_blocks / block), slots * _ROUNDS_IN_A_BATCH))
     cache = (free - cluster.threads * BLOCKS_IN_A_TASK * block) * cluster.workers

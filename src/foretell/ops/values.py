@@ -57,6 +57,10 @@ class Elsewhere:
     backend: str
     """Where it lies, as the value of a `Home`."""
 
+    def bytes_to_collect(self) -> float:
+        """With the buffers that it passes through."""
+        return self.info.bytes
+
     def collected(self) -> Matrix:
         raise NotImplementedError
 

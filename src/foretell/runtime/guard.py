@@ -117,7 +117,7 @@ class Guard:
             ):
                 return remote
             need = need_of(operands)
-            fetched = sum(describe(x).bytes for x in operands if lies_elsewhere(x))
+            fetched = sum(_bytes_to_collect(x) for x in operands if lies_elsewhere(x))
             need = Need(need.expected + fetched, need.certain + fetched)
             if need.expected >= NOTABLE_BYTES and not self.memory.made_room(
                 need.expected, frames, operands
@@ -171,8 +171,14 @@ class Guard:
         """An output of the program, in this process."""
         if not (self.is_dispersed and lies_elsewhere(value)):
             return value
-        self._require_room(describe(value).bytes, frames, list(frames[-1].values()), _IS_AN_OUTPUT)
+        self._require_room(
+            _bytes_to_collect(value), frames, list(frames[-1].values()), _IS_AN_OUTPUT
+        )
         return collected(value)
+
+
+def _bytes_to_collect(value: Value) -> float:
+    return float(value.bytes_to_collect() if is_elsewhere(value) else describe(value).bytes)
 
 
 def may_have_matrices(instruction: Instruction) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from foretell.backends.blockwise.strategy import Operation, Strategy
 from foretell.blocked.matrix import row_bytes
-from foretell.blocked.store import BLOCKS_IN_A_TASK
+from foretell.blocked.store import BLOCKS_IN_A_TASK, COPIES_OF_AN_ARRIVING_BLOCK
 from foretell.cost.capacity import cluster_capacity, disk_capacity
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
@@ -74,7 +74,7 @@ class Pricing:
         block = min(self.capacity.block_bytes, largest)
         if self._cluster is None:
             return whole + block * BLOCKS_IN_A_TASK * _SHARE_OF_BLOCKS_HELD
-        return min(largest, block * self.capacity.slots) if collects else whole
+        return block * COPIES_OF_AN_ARRIVING_BLOCK if collects else whole
 
     def collecting(self, info: Info) -> Price:
         if self._cluster is None:
