@@ -90,6 +90,8 @@ def _require_harmless(items: Items, number: int) -> None:
     operator, count = catalog.find_operator(op), len(items.inputs[number]) - (op == READ)
     if operator is None:
         raise ScriptError(f"the trace has an operator {op!r:.40} that this release lacks")
+    if op == "federated":
+        raise ScriptError("a federated matrix has no fingerprint, so this cannot be replayed")
     if (operator.effect is not Effect.NONE and op != READ) or "lineage" in op:
         raise ScriptError(f"replay only computes and reads, and this trace has {opcode_of(op)}")
     if count != len(operator.parameters) and not (operator.variadic and count):

@@ -70,7 +70,7 @@ class Placement(NamedTuple):
     """What this process holds while it runs, beside its values that lie there."""
     moved_bytes: float = 0.0
     """Over the network, or to and from the disk or the GPU."""
-    tasks: int = 0
+    tasks: float = 0
     defers: bool = False
     """Its result is computed by the instruction that reads it, which may be a checkpoint."""
     collects: bool = False
@@ -86,3 +86,5 @@ class Placement(NamedTuple):
     """For a move: only its first run finds anything to do."""
     traffic: tuple[Traffic, ...] = ()
     """For one run."""
+    riders: tuple[str, ...] = ()
+    """Later instructions of its block that share its pass, each by the name of its first result."""

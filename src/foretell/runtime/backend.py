@@ -84,8 +84,11 @@ class Sites(Protocol):
         """Sends the steps that were put off."""
 
 
-RemoteLoop = Callable[[LoopRange, dict[str, Value], Callable[[], IterationCost | None], int], bool]
-"""Runs a parfor on the cluster and says so, if that beats the given number of threads here."""
+RemoteLoop = Callable[
+    [LoopRange, dict[str, Value], Callable[[], IterationCost | None], int, Sequence[object]], bool
+]
+"""Runs a parfor on the cluster and says so, if that beats the given number of threads here.
+It also takes the run's observers."""
 
 
 class Resources(Protocol):

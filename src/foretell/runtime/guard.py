@@ -132,7 +132,7 @@ class Guard:
             ):
                 return remote
             need = need_of(operands)
-            fetched = sum(describe(x).bytes for x in operands if lies_elsewhere(x))
+            fetched = sum(_bytes_to_collect(x) for x in operands if lies_elsewhere(x))
             need = Need(need.expected + fetched, need.certain + fetched)
             if need.expected >= NOTABLE_BYTES and not self.memory.made_room(
                 need.expected, frames, operands
@@ -196,8 +196,14 @@ class Guard:
             return value  # whoever takes a federated one collects it, if its sites allow that
         if lies_at_sites(value):
             return ListValue(tuple([self.delivered(x, frames) for x in value.items]), value.names)
-        self._require_room(describe(value).bytes, frames, list(frames[-1].values()), _IS_AN_OUTPUT)
+        self._require_room(
+            _bytes_to_collect(value), frames, list(frames[-1].values()), _IS_AN_OUTPUT
+        )
         return collected(value)
+
+
+def _bytes_to_collect(value: Value) -> float:
+    return float(value.bytes_to_collect() if is_elsewhere(value) else describe(value).bytes)
 
 
 def may_have_matrices(instruction: Instruction) -> bool:

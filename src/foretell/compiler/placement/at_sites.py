@@ -162,7 +162,7 @@ def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
 
 def _pinned(flow: Flow) -> set[int | None]:
     """Public matrices that may go into protected ones. Sent back, they count as the client's."""
-    unseen = flow.unfollowed | (set() if flow.repeats.delivers else flow.outputs)
+    unseen = flow.hidden | (set() if flow.repeats.delivers else flow.outputs)
     pinned: set[int | None] = {x for x in unseen if flow.infos[x].spread}
     while True:
         before = len(pinned)

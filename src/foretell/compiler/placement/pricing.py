@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from foretell.backends.blockwise.strategy import Operation, Strategy
 from foretell.blocked.matrix import row_bytes
-from foretell.blocked.store import BLOCKS_IN_A_TASK
+from foretell.blocked.store import BLOCKS_IN_A_TASK, COPIES_OF_AN_ARRIVING_BLOCK
 from foretell.cost.capacity import cluster_capacity, disk_capacity
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.ir.info import Info
+from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.work import Pace
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
 from foretell.settings import Settings
 
-_CALLS_IN_A_STREAMED_TASK = 4
+_CALLS_IN_A_STREAMED_TASK = 8
+_CALLS_TO_CHOOSE_A_STRATEGY = 10
 _SPEED_OF_A_MAPPING = 3
 """Against a read, which copies."""
-_TASKS_TO_KEEP_A_BLOCK = 2
+_TASKS_TO_SHUFFLE_A_BLOCK = 4
+_ROUNDS_IN_A_SHUFFLE = 3
 _SHARE_OF_BLOCKS_HELD = 0.5
 
 
@@ -29,7 +33,7 @@ class Price(NamedTuple):
     compute: float = 0.0
     transfer: float = 0.0
     moved: float = 0.0
-    tasks: int = 0
+    tasks: float = 0
 
     @property
     def seconds(self) -> float:
@@ -37,6 +41,9 @@ class Price(NamedTuple):
 
     def plus(self, *others: Price) -> Price:
         return Price(*map(sum, zip(self, *others, strict=True)))
+
+    def times(self, factor: float) -> Price:
+        return Price(*[x * factor for x in self])
 
 
 class Pricing:
@@ -67,7 +74,7 @@ class Pricing:
         block = min(self.capacity.block_bytes, largest)
         if self._cluster is None:
             return whole + block * BLOCKS_IN_A_TASK * _SHARE_OF_BLOCKS_HELD
-        return min(largest, block * self.capacity.slots) if collects else whole
+        return block * COPIES_OF_AN_ARRIVING_BLOCK if collects else whole
 
     def collecting(self, info: Info) -> Price:
         if self._cluster is None:
@@ -86,32 +93,58 @@ class Pricing:
         size = passes * info.bytes * (info.bytes > self.capacity.cache_bytes)
         return self._on_disk(size, self._machine.rate(Pace.READ) * _SPEED_OF_A_MAPPING)
 
+    def scanning(self, infos: Sequence[Info]) -> Price:
+        """One pass over them, with no work on their cells."""
+        return self._tasks(self.blocks(*infos)).plus(*map(self.reading, infos))
+
     def keeping(self, info: Info) -> Price:
         size = max(0.0, info.bytes - self.capacity.cache_bytes)
-        further = self.blocks(info) * (_TASKS_TO_KEEP_A_BLOCK - 1) * bool(self._cluster)
-        return self._on_disk(size, self._machine.rate(Pace.WRITE)).plus(self._tasks(further, 0))
+        return self._on_disk(size, self._machine.rate(Pace.WRITE))
 
     def checkpoint(self, info: Info) -> Price:
         return self.keeping(info).plus(self._tasks(self.blocks(info)))
 
+    def from_file(self, info: Info, is_local: bool) -> Price:
+        """One pass over a matrix that workers leave in its file."""
+        cluster, machine = self._cluster, self._machine
+        if cluster is None or not (is_local and cluster.shares_machine):
+            workers = cluster.workers if cluster else 1
+            return Price(transfer=self._sending(info.bytes, workers).seconds)
+        return self._on_disk(info.bytes, machine.rate(Pace.READ) * _SPEED_OF_A_MAPPING)
+
+    def loading(self, info: Info, is_local: bool) -> Price:
+        """A checkpoint of a file, which copies it into fresh pages."""
+        workers = self._cluster.workers if self._cluster else 1
+        copying = Price(info.bytes / self._worker.fresh_page_bandwidth / workers)
+        return self.checkpoint(info).plus(copying, self.from_file(info, is_local))
+
+    def turning(self, info: Info) -> Price:
+        """A shuffle, from blocks of rows to blocks of columns."""
+        blocks = max(self.blocks(info), self.blocks(TRANSPOSE.rule(info)))
+        tasks = self._tasks(blocks * _TASKS_TO_SHUFFLE_A_BLOCK, _ROUNDS_IN_A_SHUFFLE)
+        return self._exchanging(info.bytes, blocks).plus(tasks)
+
+    def _exchanging(self, size: float, blocks: int) -> Price:
+        workers = min(self._cluster.workers, blocks) if self._cluster else 1
+        storing = self._on_disk(size, self._machine.rate(Pace.WRITE))
+        return self._sending(size, workers).plus(storing)
+
     def running(self, instruction: Instruction, operation: Operation, strategy: Strategy) -> Price:
         """All but what depends on where its operands and its stacked results lie."""
         estimate = instruction_estimate(self._worker, instruction, overwrites=False)
-        pairs = (
-            *zip(operation.operands, strategy.split, strict=True),
-            *zip(operation.results, strategy.stacked, strict=True),
-        )
-        blocks = self.blocks(*[x for x, in_blocks in pairs if in_blocks])
+        values = enumerate((*operation.operands, *operation.results))
+        as_read = [TRANSPOSE.rule(x) if at in strategy.by_columns else x for at, x in values]
+        blocks = self.blocks(*compress(as_read, (*strategy.split, *strategy.stacked)))
         workers = min(self._cluster.workers, blocks) if self._cluster else 1
         price = Price(strategy.work * (estimate.seconds if estimate else 0.0) / workers)
+        price = price.plus(Price(_CALLS_TO_CHOOSE_A_STRATEGY * self._machine.checked_call_seconds))
         if not strategy.defers:
             passes = math.ceil(strategy.passes)
             price = price.plus(self._tasks(blocks * passes, min(passes, 2)))
         if strategy.shuffled:
-            exchange = self._sending(strategy.shuffled, workers)
-            price = price.plus(
-                exchange, self._on_disk(strategy.shuffled, self._machine.rate(Pace.WRITE))
-            )
+            turned = strategy.turning(operation)
+            replicated = strategy.shuffled - sum(x.bytes for x in turned)
+            price = price.plus(self._exchanging(replicated, blocks), *map(self.turning, turned))
         shared = _bytes_of(operation.operands, strategy.split)
         totals = _bytes_of(operation.results, strategy.stacked)
         combining = Price(3 * totals * blocks / workers / self._machine.thread_bandwidth)
