@@ -1,11 +1,15 @@
-"""The Python in the manual, and the notebook, run as written."""
+"""The Python and the commands in the manual, and the notebook, run as written."""
 
 import re
+import shlex
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+
+from foretell.cli.commands import run_command
+from tests.support.graph_files import chain, event_file
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,3 +39,62 @@ def test_the_notebook_runs_and_shows_its_cells_in_a_plan(tmp_path):
     assert first["text/html"].startswith("<iframe")
     assert "K = X @ X.T" in first["text/plain"]
     assert "ipykernel" not in first["text/plain"]
+
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_COMMANDS = ["compatibility", "cost-graphs", "explain", "lineage", "report", "scaling"]
+# The manual's commands name a variable X, a loop at line 14, and a branch at line 7 of lib.dml.
+SCRIPT = """source("lib.dml") as lib
+X = removeEmpty(target=read(ifdef($X, "x.csv")), margin="rows")
+w = colSums(X){blanks}
+while (sum(w) > 1) w = lib::shrunk(w)
+write(w, ifdef($out, "out.csv"))
+""".format(blanks="\n" * 10)
+LIBRARY = """shrunk = function(Matrix[Double] w) return (Matrix[Double] w) {{
+  w = w / 2{blanks}
+  if (max(w) > 2) w = w / 2
+}}
+""".format(blanks="\n" * 4)
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    """With the files that the manual's commands take for granted."""
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(ROOT / "examples")
+    Path("x.csv").write_text("1,2\n3,4\n")
+    Path("lib.dml").write_text(LIBRARY)
+    for name in ("fit", "train", "search"):
+        Path(f"{name}.dml").write_text(SCRIPT)
+    Path("job.dml").write_text("print(sum(rand(rows=9, cols=9)))")
+    Path("node.json").write_text('{"foretell_profile": 1}')
+    for name in ("run", "new", "old", "model"):
+        Path(f"{name}.pb").write_bytes(chain(1, 2, len(name)).to_bytes())
+    Path("logs").mkdir()
+    Path("logs/events.out.tfevents.1").write_bytes(event_file(step10=chain(1, 2)))
+    assert run_command(["explain", "job.dml", "--format=json", "-o", "old.json"]) == 0
+    assert run_command(["run", "fit.dml", "out=last_week/w.csv", "--lineage"]) == 0
+
+
+@pytest.mark.usefixtures("readers_folder")
+@pytest.mark.parametrize("name", WITH_COMMANDS)
+def test_the_commands_of_a_page_run(name, request):
+    blocks = re.findall(r"(?ms)^```sh$(.*?)^```$", (ROOT / "docs" / f"{name}.md").read_text())
+    commands = re.findall(r"(?m)^foretell (.*)", "".join(blocks))
+    assert commands
+    for command in commands:
+        if "tcp://" in command:
+            command = re.sub(r"tcp://\S+", request.getfixturevalue("cluster"), command)
+        assert run_command(shlex.split(command, comments=True)) == 0, command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?ms)^```.*?^```$|`[^`\n]*`", "", page.read_text())
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], link

@@ -72,8 +72,7 @@ def test_ctrl_c_at_any_stage_ends_a_run_and_leaves_nothing(tmp_path, delay):
     (tmp_path / "a.dml").write_text(KERNELS + 'while (TRUE) write(X * sum(exp(-X)), "x.csv")')
     time.sleep(delay)
     process.send_signal(signal.SIGINT)
-    assert (process.communicate(timeout=60)[1], process.returncode) == (
-        b"foretell: interrupted\n",
-        130,
-    )
+    assert process.communicate(timeout=60)[1] == b"foretell: interrupted\n"
+    # If it came inside exec(), Python ends by the signal, which a shell shows as 130 too.
+    assert process.returncode in (130, -signal.SIGINT)
     assert {x.name for x in tmp_path.iterdir()} <= {"a.dml", "x.csv", "x.csv.mtd"}
