@@ -136,6 +136,21 @@ def test_a_change_on_one_side_is_not_lost_on_the_other():
 
 
 @needs_gpu
+def test_a_native_loop_changes_a_matrix_that_is_on_both_sides():
+    text = """
+    Z = exp(X); W = Z; s = 0
+    for (i in 1:nrow(Z)) for (j in 1:ncol(Z)) {
+      s = s + as.scalar(Z[i, j])
+      Z[i, j] = s
+    }
+    R = rbind(colSums(Z * Z), colSums(W * W))
+    for (i in 1:40) R = R + colSums(tanh(Z / i) * W)
+    """
+    assert measured(text, gpu=True)["actual"]["gpu_seconds"] > 0
+    np.testing.assert_allclose(result(text, gpu=True), result(text), rtol=1e-9)
+
+
+@needs_gpu
 def test_jit_sees_inputs_that_changed_and_serves_threads():
     norm = ft.jit(lambda x: np.sqrt((x * x).sum(axis=1)), gpu="force")
 
