@@ -18,6 +18,7 @@ from tests.support.operators import as_dense
 CHANCE = np.random.default_rng(1)
 INPUTS = {
     "X": CHANCE.random((40_000, 12)),
+    "Tall": CHANCE.random((400_000, 12)),
     "A": CHANCE.random((30, 30)) + 30 * np.eye(30),
     "S": sp.random_array((2000, 300), density=0.01, format="csr", rng=CHANCE),
 }
@@ -44,8 +45,8 @@ ON_THE_GPU = [
 ]
 EXACTLY = ["rand(rows=301, cols=703, seed=7)", "rand(rows=3, cols=3, min=-2, max=5, seed=-9)"]
 DESCENT = """
-w = matrix(0, ncol(X), 1)
-for (i in 1:2000) w = w - (t(X) %*% (X %*% w - 1)) / nrow(X) / 10
+w = matrix(0, ncol(Tall), 1)
+for (i in 1:300) w = w - (t(Tall) %*% (Tall %*% w - 1)) / nrow(Tall) / 10
 R = w
 """
 
@@ -101,7 +102,7 @@ def test_errors_are_those_of_the_cpu(text):
 def test_a_loop_sends_its_data_once():
     plan = measured(DESCENT, gpu=True)
     assert plan["counts"]["gpu"] > 0
-    assert plan["actual"]["gpu_peak_bytes"] == pytest.approx(INPUTS["X"].nbytes, rel=0.1)
+    assert plan["actual"]["gpu_peak_bytes"] == pytest.approx(INPUTS["Tall"].nbytes, rel=0.1)
     assert 0 < plan["actual"]["gpu_seconds"] < plan["actual"]["seconds"]
     np.testing.assert_allclose(result(DESCENT, gpu=True), result(DESCENT), rtol=1e-9)
 
