@@ -190,3 +190,10 @@ def test_a_long_chain_is_cut_into_kernels():
     text = "Z = X\n" + "Z = abs(Z) * s\n" * 100
     assert 1 < len(sparse_kernels(compiled(text, ["Z"], FUSED, **SMALL))) < 10
     assert_agrees(text, SMALL)
+
+
+def test_a_kernel_does_not_wait_for_a_dense_detour_from_its_own_result():
+    S, V = sp.csr_array(np.diag([1.0, -2, 3, 0])), np.arange(8.0).reshape(4, 2)
+    text = "R = S %*% (exp(-abs(S)) %*% V)"
+    program = ft.compile(text, inputs={"S": S, "V": V}, outputs="R", fusion="always")
+    np.testing.assert_allclose(program.run()["R"], S @ (np.exp(-abs(S.toarray())) @ V))

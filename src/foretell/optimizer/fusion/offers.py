@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from foretell.cost.estimates import compile_seconds
 from foretell.cost.machine import Machine
+from foretell.errors import InternalError
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import FUSED, Hop, literal
 from foretell.ir.info import Element, results_info
@@ -77,6 +78,7 @@ def _with_kernels(block: BasicBlock, chosen: Sequence[FusedGroup]) -> BasicBlock
     group_of = {hop: group for group in chosen for hop in group.outputs}
     surrounding = {hop for group in chosen for hop in group.assignments}
     replaced: dict[Hop, Hop] = {}
+    waiting: set[Hop] = set()
     pending = [statement.hop for statement in reversed(block.statements)]
     while pending:
         hop = pending.pop()
@@ -85,6 +87,9 @@ def _with_kernels(block: BasicBlock, chosen: Sequence[FusedGroup]) -> BasicBlock
         group = group_of.get(hop)
         operands = group.operands if group else hop.inputs
         if missing := [operand for operand in operands if operand not in replaced]:
+            if hop in waiting:
+                raise InternalError("a kernel would need its own result", hop.span.location())
+            waiting.add(hop)
             pending += [hop, *missing]
         elif group:
             replaced |= _kernel_results(group, [replaced[operand] for operand in operands])

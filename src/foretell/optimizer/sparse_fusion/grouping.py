@@ -51,17 +51,21 @@ class Grouping:
 
     def _rank(self, order: list[Hop]) -> None:
         effects = 0
+        complete: dict[Hop, int] = {}  # the first level that can be given a hop's value
         for hop in order:
             # No group has outputs on both sides of an effect, which so keep their order.
             self._period[hop] = effects
             effects += effect_of(hop) is not Effect.NONE
             self._level[hop] = max(
                 (
-                    self._level[x] + (self._can_be_output(x) and not self._streams(hop, at))
+                    self._level[x] if self._streams(hop, at) else complete[x]
                     for at, x in enumerate(hop.inputs)
                 ),
                 default=0,
             )
+            # One that no kernel can give is computed outside, once its inputs are complete.
+            outside = max((complete[x] for x in hop.inputs), default=0)
+            complete[hop] = self._level[hop] + 1 if self._can_be_output(hop) else outside
 
     def _can_be_output(self, hop: Hop) -> bool:
         return hop in self.forms and self.forms[hop].can_be_output
