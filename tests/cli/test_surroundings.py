@@ -76,3 +76,26 @@ def test_ctrl_c_at_any_stage_ends_a_run_and_leaves_nothing(tmp_path, delay):
     # If it came inside exec(), Python ends by the signal, which a shell shows as 130 too.
     assert process.returncode in (130, -signal.SIGINT)
     assert {x.name for x in tmp_path.iterdir()} <= {"a.dml", "x.csv", "x.csv.mtd"}
+
+
+def test_ctrl_c_that_an_import_turns_into_an_error_is_still_ctrl_c(script, tmp_path):
+    (tmp_path / "numpy.py").write_text(
+        "import signal\n"
+        "try: signal.raise_signal(signal.SIGINT)\n"
+        "except KeyboardInterrupt: pass\n"
+        "raise ImportError"
+    )
+    process = started("run", script, folder=tmp_path, PYTHONPATH=str(tmp_path))
+    assert (process.communicate()[1], process.returncode) == (b"foretell: interrupted\n", 130)
+
+
+def test_ctrl_c_that_a_finalizer_drops_still_ends_the_run(script, tmp_path):
+    (tmp_path / "numpy.py").write_text(
+        "import signal, time\n"
+        "class Dropping:\n"
+        "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"
+        "Dropping()\n"
+        "for _ in range(3000): time.sleep(0.01)"
+    )
+    process = started("run", script, folder=tmp_path, PYTHONPATH=str(tmp_path))
+    assert process.communicate(timeout=20)[1] == b"foretell: interrupted\n"

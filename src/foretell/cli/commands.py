@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from foretell.api.program import Program
+from foretell.cli.interrupts import keeping_interrupts
 from foretell.cli.options import parse_command_line
 from foretell.cli.request import Calibration, Graphing, Request, Serving
 from foretell.cost.machine import Machine
@@ -22,12 +23,13 @@ def run_command(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:
         argv = sys.argv[1:] if argv is None else argv
-        if argv and argv[0] == "lineage":
-            from foretell.cli.lineage import lineage_command
+        with keeping_interrupts():
+            if argv and argv[0] == "lineage":
+                from foretell.cli.lineage import lineage_command
 
-            lineage_command(argv[1:])
-        elif request := _parse(argv):
-            _execute(request)
+                lineage_command(argv[1:])
+            elif request := _parse(argv):
+                _execute(request)
     except ForetellError as error:
         print(error if error.location else f"foretell: {error}", file=sys.stderr)
         return _WRONG_USAGE if isinstance(error, UsageError) else _FAULT

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
 import os
 import re
 import shutil
 import stat
 import sys
-import tempfile
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
@@ -17,6 +17,9 @@ from foretell.io.metadata import LINEAGE_KEY, lineage_path, metadata_path
 
 _PART_NAME = re.compile(r"part-(?:[mr]-)?\d+.*|\d+-m-\d+|_SUCCESS|\..*\.crc")
 _LIST_ENTRY_NAME = re.compile(r"\d+_.*", re.DOTALL)
+
+_drafts: dict[str, int] = {}
+"""By folder, the process that made it. Ctrl-C may come before or during the clean-up of one."""
 
 
 def open_if_stream(path: str) -> BinaryIO | None:
@@ -66,8 +69,10 @@ class Replacement(ExitStack):
         """A free name on the same file system, so that a rename can put it in place."""
         parent = os.path.dirname(target)
         os.makedirs(parent, exist_ok=True)
-        folder = tempfile.mkdtemp(prefix=".foretell-", dir=parent)
+        folder = os.path.join(parent, f".foretell-{os.urandom(8).hex()}")
+        _drafts[folder] = os.getpid()
         self.callback(_discard, folder)
+        os.mkdir(folder, 0o700)
         return os.path.join(folder, "new")
 
     def commit(self, metadata: bytes | None) -> None:
@@ -111,8 +116,16 @@ def _discard(folder: str) -> None:
     """Renamed first, so that no worker can add a part while it is emptied."""
     with suppress(OSError):
         os.rename(folder, folder + ".old")
-        folder += ".old"
-    shutil.rmtree(folder, ignore_errors=True)
+    for name in (folder + ".old", folder):
+        shutil.rmtree(name, ignore_errors=True)
+    _drafts.pop(folder, None)
+
+
+@atexit.register
+def _discard_the_rest() -> None:
+    for folder, owner in list(_drafts.items()):
+        if owner == os.getpid():
+            _discard(folder)
 
 
 def _remove_checksum(path: str) -> None:
