@@ -23,7 +23,16 @@ VERSION_1 = {
 
 
 @pytest.mark.parametrize(
-    ("files", "limits"), [(VERSION_2, (5000, 3)), (VERSION_1, (5000, 3)), ({}, (None, None))]
+    ("files", "limits"),
+    [
+        (VERSION_2, (5000, 3)),
+        (VERSION_2 | {"sys/fs/cgroup/job/step/memory.high": "4000\n"}, (4000, 3)),
+        (VERSION_2 | {"sys/fs/cgroup/memory.high": "3000\n"}, (3000, 3)),
+        (VERSION_2 | {"sys/fs/cgroup/job/memory.high": "6000\n"}, (5000, 3)),
+        (VERSION_2 | {"sys/fs/cgroup/job/memory.high": "max\n"}, (5000, 3)),
+        (VERSION_1, (5000, 3)),
+        ({}, (None, None)),
+    ],
 )
 def test_the_tightest_limit_of_any_level_counts(files, limits, tmp_path):
     for name, text in files.items():

@@ -10,8 +10,9 @@ from functools import cache
 
 @cache
 def memory_limit(root: str = "/") -> int | None:
-    """In bytes."""
+    """In bytes. Above `memory.high` a process is not killed, but slowed almost to a stop."""
     files = [
+        *_files(root, "", "memory.high"),
         *_files(root, "", "memory.max"),
         *_files(root, "memory", "memory.limit_in_bytes"),
     ]
