@@ -8,8 +8,9 @@ from typing import Any
 
 from foretell.api.tables import to_pandas
 from foretell.errors import UsageError
+from foretell.io.sparse_input import canonical_csr, check_sparse
 from foretell.ir.info import Scalar
-from foretell.lazy import np, sp
+from foretell.lazy import np
 from foretell.ops.number_text import INT64_RANGE
 from foretell.ops.values import (
     ListValue,
@@ -49,16 +50,22 @@ def to_value(name: str, value: Any) -> Value:
     if array.dtype.kind not in "biuf" or array.ndim not in (1, 2):
         found = f"{array.ndim} dimensions of {array.dtype}"
         raise UsageError(f"{name} must have one or two dimensions of real numbers, not {found}")
+    if sparse:
+        valid_sparse(name, array)
     array = array.reshape(-1, 1) if array.ndim == 1 else array
-    if not sparse:
-        # A view, so that the caller's array is never taken for one that may be overwritten.
-        cells = np.asarray(array, np.float64, "C")
-        return cells.view() if cells.flags.aligned else cells.copy()
-    matrix = sp.csr_array(array, dtype=np.float64)
-    if not (matrix.has_canonical_format and matrix.data.all()):
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
+    if sparse:
+        return canonical_csr(array)
+    # A view, so that the caller's array is never taken for one that may be overwritten.
+    cells = np.asarray(array, np.float64, "C")
+    return cells.view() if cells.flags.aligned else cells.copy()
+
+
+def valid_sparse(name: str, matrix: Any) -> Any:
+    """The matrix itself, once it is safe to hand to SciPy or to a kernel."""
+    try:
+        check_sparse(matrix)
+    except ValueError as error:
+        raise UsageError(f"{name} is not a valid sparse matrix: {error}") from None
     return matrix
 
 

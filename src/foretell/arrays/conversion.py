@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foretell.api.exchange import to_value
+from foretell.api.exchange import to_value, valid_sparse
 from foretell.arrays import layouts
 from foretell.arrays.matrix_classes import is_matrix_class
 from foretell.arrays.nodes import data, number, transposed
@@ -122,7 +122,7 @@ def as_numpy(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray) and hasattr(value, "filled"):
         raise unsupported("masked arrays", "fill the masked cells with .filled(np.nan)")
-    array = value if hasattr(value, "tocsr") else _plain(value)
+    array = valid_sparse("the array", value) if hasattr(value, "tocsr") else _plain(value)
     require_dimensions(array.ndim)
     require_real(array.dtype)
     cells = array if isinstance(array, np.ndarray) else array.tocsr().data

@@ -10,6 +10,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from foretell.io.sparse_input import check_sparse
 from foretell.lazy import np, sp
 from foretell.ops.storage import dense, settle
 from foretell.ops.values import Value, is_scalar, is_sparse
@@ -104,11 +105,11 @@ class Message:
         index = _index_type(cols, nnz)
         cells, columns = self._array("<f8", nnz), self._array(index, nnz)
         starts = self._array(index, rows + 1)
-        # SciPy's kernels trust these, and its own check lets some through.
-        is_sound = starts[0] == 0 and starts[-1] == nnz and (starts[:-1] <= starts[1:]).all()
-        if not (is_sound and ((columns >= 0) & (columns < cols)).all()):
-            raise MalformedError("the indices of a sparse matrix are out of range")
-        return settle(sp.csr_array((cells, columns, starts), shape=(rows, cols)))
+        try:
+            check_sparse(matrix := sp.csr_array((cells, columns, starts), shape=(rows, cols)))
+        except ValueError as error:
+            raise MalformedError(f"a sparse matrix is not valid: {error}") from None
+        return settle(matrix)
 
 
 def encoded(value: Value, body: Body) -> object:

@@ -23,6 +23,7 @@ from foretell.io.formats.npz_output import write_matrix
 from foretell.io.matrices import Cells, require_room
 from foretell.io.options import LARGEST_COUNT
 from foretell.io.source import Part, Source
+from foretell.io.sparse_input import check_sparse
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np, sp
@@ -95,11 +96,9 @@ def read_matrix(source: Source) -> Matrix:
         if layout not in ("csr", "csc"):
             raise source.fault(f"expected a csr, csc or coo matrix, found {layout!r:.20}")
         indices, starts = archive.array("indices"), archive.array("indptr")
-        if (starts[1:] < starts[:-1]).any():
-            raise source.fault("the starts of its rows or columns are out of order")
         build = sp.csr_array if layout == "csr" else sp.csc_array
         matrix = build((values, indices, starts), shape=(rows, cols))
-        matrix.check_format(full_check=True)
+        check_sparse(matrix)
         return settle(matrix)
 
 
