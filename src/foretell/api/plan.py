@@ -98,7 +98,7 @@ class Plan:
                 or for the cost graph .pb, .pbtxt or .pbjson.
             format: For any other name: "text", "json", "html", "dot", "trace", "pb" and so on.
         """
-        from foretell.costgraph.writing import write_atomically
+        from foretell.replacing import write_atomically
 
         name = os.fspath(path)
         if (format := format or format_by_name(name)) is None:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 from pathlib import Path
 
 from google.protobuf import json_format, text_format
 
 from foretell.costgraph.messages import to_message
 from foretell.costgraph.model import CostGraph
-from foretell.errors import ScriptError, UsageError
+from foretell.errors import UsageError
+from foretell.replacing import write_atomically
 
 FORMATS = ("pb", "pbtxt", "pbjson")
 _BY_SUFFIX = dict.fromkeys([".pbtxt", ".txtpb", ".textproto", ".txt"], "pbtxt")
@@ -31,29 +30,3 @@ def encode(graph: CostGraph, format: str) -> bytes:
 
 def write(graph: CostGraph, path: str | os.PathLike[str], format: str | None = None) -> None:
     write_atomically(path, encode(graph, format or _BY_SUFFIX.get(Path(path).suffix.lower(), "pb")))
-
-
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """A reader sees the old file or the new one, and a failure leaves the old one."""
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            Path(path).write_bytes(data)  # a pipe or a device must not be replaced
-        else:
-            _replace(Path(os.path.realpath(path)), data)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise ScriptError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
-
-
-def _replace(target: Path, data: bytes) -> None:
-    draft = target.with_name(f".foretell-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-        if target.exists():
-            target.open("ab").close()  # a file that is read-only stays as it is
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -14,6 +14,8 @@ from typing import BinaryIO
 
 from foretell.errors import ScriptError
 from foretell.io.metadata import LINEAGE_KEY, lineage_path, metadata_path
+from foretell.permissions import access_to, grant, within_folders
+from foretell.replacing import flush, flush_folder, prepare_to_replace
 
 _PART_NAME = re.compile(r"part-(?:[mr]-)?\d+.*|\d+-m-\d+|_SUCCESS|\..*\.crc")
 _LIST_ENTRY_NAME = re.compile(r"\d+_.*", re.DOTALL)
@@ -66,7 +68,7 @@ class Replacement(ExitStack):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
     def _draft_for(self, target: str) -> str:
-        """A free name on the same file system, so that a rename can put it in place."""
+        """A free name that only this user can reach, from which a rename can put it in place."""
         parent = os.path.dirname(target)
         os.makedirs(parent, exist_ok=True)
         folder = os.path.join(parent, f".foretell-{os.urandom(8).hex()}")
@@ -75,18 +77,28 @@ class Replacement(ExitStack):
         os.mkdir(folder, 0o700)
         return os.path.join(folder, "new")
 
-    def commit(self, metadata: bytes | None) -> None:
-        """The old `.mtd` goes first and the new one comes last: none describes the wrong data."""
+    def commit(self, metadata: bytes | None, *, describes: str | None = None) -> None:
+        """The old `.mtd` goes first and the new one comes last: none describes the wrong data.
+
+        `describes` is an existing file or folder whose readers alone may read this one.
+        """
         drafts = {name: self._draft_for(name) for name in self._metadata}
         moves = [(name, draft + ".old") for name, draft in drafts.items() if os.path.exists(name)]
-        if os.path.isfile(self._target) and os.path.isfile(self.draft):
-            shutil.copymode(self._target, self.draft)
-        elif os.path.exists(self._target):  # only a file replaces a file in one step
-            moves.append((self._target, self.draft + ".old"))
+        if replaces := os.path.exists(self._target):
+            prepare_to_replace(self.draft, self._target)
+            if os.path.isdir(self._target) or os.path.isdir(self.draft):
+                moves.append((self._target, self.draft + ".old"))  # only files swap in one step
+        if describes is not None:
+            _limit_readers(self.draft, self._target, describes, os.path.realpath(describes))
         if metadata is not None:
-            for draft in drafts.values():
+            for name, draft in drafts.items():
                 with open(draft, "xb") as stream:
                     stream.write(metadata)
+                if os.path.exists(name):
+                    prepare_to_replace(draft, name)
+                elif replaces:
+                    flush(draft)
+                _limit_readers(draft, name, self.draft, self._target)
         for name in {self._path.rstrip("/"), self._target, *self._metadata}:
             _remove_checksum(name)
         with ExitStack() as undo:
@@ -99,6 +111,15 @@ class Replacement(ExitStack):
             for name, draft in drafts.items():
                 os.replace(draft, name)
         _remove_trace(self._path)
+        if replaces or moves:
+            for folder in {os.path.dirname(x) for x in (self._target, *drafts)}:
+                flush_folder(folder)
+
+
+def _limit_readers(draft: str, target: str, result: str, result_target: str) -> None:
+    """To those of `result`. Each target is the real path that the file will have."""
+    access = within_folders(access_to(result), result_target, apart_from=target)
+    grant(draft, access._replace(mode=(access.mode | 0o600) & access_to(draft).mode))
 
 
 def _remove_trace(path: str) -> None:

@@ -24,7 +24,7 @@ def check_sparse(matrix: Any) -> None:
     shape = matrix.shape
     match matrix.format:
         case "csr":
-            _check_compressed(matrix, *(1, *shape)[-2:])
+            _check_compressed(matrix, shape[0] if len(shape) == 2 else 1, shape[-1])
         case "csc":
             _check_compressed(matrix, shape[1], shape[0])
         case "bsr":
@@ -54,7 +54,9 @@ def check_sparse(matrix: Any) -> None:
 def canonical_csr(matrix: Any) -> Sparse:
     """A checked matrix as kernels take it. It shares the arrays that are already in that form."""
     given = matrix.tocsr()
-    arrays = [np.require(x, requirements="CA") for x in (given.data, given.indices, given.indptr)]
+    arrays = [
+        np.require(x, requirements=("C", "A")) for x in (given.data, given.indices, given.indptr)
+    ]
     # A new object, as the given one may remember that it was sorted before its indices changed.
     result = sp.csr_array(tuple(arrays), shape=given.shape)
     if not (result.has_canonical_format and result.data.all()):

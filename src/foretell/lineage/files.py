@@ -55,11 +55,14 @@ def encoded(trace: Trace) -> str:
 
 
 def save(path: str, trace: Trace) -> None:
+    """Beside a result, it is no more readable than that."""
+    result = path.removesuffix(".lineage")
+    is_beside_result = result != path and os.path.exists(result)
     try:
         with Replacement(path) as replacement:
             with open(replacement.draft, "x", encoding="ascii", newline="") as file:
                 file.writelines(_sealed(_lines(trace)))
-            replacement.commit(None)
+            replacement.commit(None, describes=result if is_beside_result else None)
     except OSError as error:
         raise ScriptError(f"cannot write {path}: {error.strerror or error}") from None
 
