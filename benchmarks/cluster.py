@@ -8,6 +8,7 @@ With --cluster, the workers must see the folder that TMPDIR names.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -206,7 +207,11 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cluster")
     options = parser.parse_args()
-    address = options.cluster or LocalCluster(workers=2, threads=1, memory=4_000_000_000).address
+    if (address := options.cluster) is None:
+        cluster = LocalCluster(workers=2, threads=1, memory=4_000_000_000)
+        address = cluster.address
+        os.environ.update(cluster.client_environment)
+        dask.config.refresh()
     with tempfile.TemporaryDirectory() as folder, Client(address) as client:
         make_data(Path(folder), options.rows)
         for name in options.parts or parts:

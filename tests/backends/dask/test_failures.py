@@ -1,10 +1,8 @@
 """What goes wrong with real processes gives the right answer, or a clear error."""
 
-import gc
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
@@ -16,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from distributed.versions import VersionMismatchWarning
 
 import foretell as ft
 from foretell.backends.dask import connect
@@ -39,6 +38,16 @@ HOST = "127.0.0.1"
 async def main():
     worker = await Worker(sys.argv[1], nthreads=1, host=HOST, dashboard_address=HOST + ":0")
     await worker.finished()
+asyncio.run(main())
+"""
+SCHEDULER = """
+import asyncio
+{before}
+from distributed import Scheduler
+async def main():
+    scheduler = await Scheduler(host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0")
+    print(scheduler.address, flush=True)
+    await scheduler.finished()
 asyncio.run(main())
 """
 
@@ -109,6 +118,59 @@ def test_a_worker_of_another_version_that_joins_later(empty, hire, tmp_path):
     first.kill()
     with pytest.raises(ft.ScriptError, match=r"worker at .* has foretell 0\.0\.1; install"):
         store.run([Call(tuple, [1])], [GATHER])
+
+
+def pretending(package, version):
+    """Code that makes a node report another version."""
+    return f"""
+import distributed.versions as versions
+real = versions.get_package_info
+versions.get_package_info = lambda names: real(names) | {{{package!r}: {version!r}}}
+"""
+
+
+OTHER_VERSIONS = [
+    ("python", "3.99.1.final.0", f"Python 3.99, .* Python 3.{sys.version_info.minor};"),
+    ("dask", "2020.1.0", f"Dask 2020.1.0, .* Dask {dask.__version__};"),
+    ("distributed", "2020.1.0", f"distributed 2020.1.0, .* distributed {dask.__version__};"),
+]
+
+
+@pytest.mark.parametrize(("package", "version", "message"), OTHER_VERSIONS)
+def test_a_worker_with_another_python_or_dask_gets_no_code(package, version, message, empty, hire):
+    dies_of_code = "import distributed; distributed.Worker.run = lambda *_, **__: os._exit(1)"
+    worker = hire(pretending(package, version) + dies_of_code)
+    with pytest.raises(ft.ScriptError, match=f"the worker at .* has {message}"):
+        run_on(empty)
+    assert worker.poll() is None
+
+
+def test_another_patch_release_of_python_is_accepted(empty, hire):
+    hire(pretending("python", f"3.{sys.version_info.minor}.99.final.0"))
+    assert run_on(empty) == ["5050.0"]
+
+
+def test_a_worker_with_another_dask_that_joins_later_and_never_answers(empty, hire):
+    first = hire()
+    store = connect(SimpleNamespace(settings=ft.Settings(cluster=empty)), Capacity(1e8, 1e7))
+    hire(pretending("dask", "2020.1.0"))
+    first.kill()
+    with pytest.raises(ft.ScriptError, match=r"the worker at .* has Dask 2020\.1\.0"):
+        store.run([Call(time.sleep, 1000)], [GATHER])
+
+
+@pytest.mark.parametrize(("package", "version", "message"), OTHER_VERSIONS)
+def test_a_scheduler_with_another_python_or_dask(package, version, message, spawn):
+    code = SCHEDULER.format(before=pretending(package, version))
+    address = spawn("-c", code, stdout=PIPE, stderr=DEVNULL).stdout.readline().strip()
+    with pytest.raises(ft.ScriptError, match=f"the scheduler at {address} has {message}"):
+        run_on(address)
+    with (
+        pytest.warns(VersionMismatchWarning),
+        Client(address, set_as_default=False) as client,
+        pytest.raises(ft.ScriptError, match=f"the scheduler at {address} has {message}"),
+    ):
+        run_on(client)
 
 
 def test_a_worker_without_foretell(empty, hire):
@@ -191,33 +253,3 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def test_tls_from_a_script_with_no_main_guard(spawn, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test"
-    subprocess.run(
-        [*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
-    )
-    prefix = "DASK_DISTRIBUTED__COMM__"
-    secure = {f"{prefix}REQUIRE_ENCRYPTION": "True", f"{prefix}TLS__CA_FILE": str(certificate)}
-    for role in ("CLIENT", "SCHEDULER", "WORKER"):
-        secure[f"{prefix}TLS__{role}__CERT"] = str(certificate)
-        secure[f"{prefix}TLS__{role}__KEY"] = str(key)
-    (script := tmp_path / "job.py").write_text(f"""
-import foretell
-from foretell.backends.dask.connection import _links
-foretell.compile({SUM!r}, execution="distributed", workers=1).run()
-print(*[address for _, address in _links], flush=True)
-input()
-""")
-    driver = spawn(script, env=secure, stdin=PIPE, stdout=PIPE, stderr=PIPE)
-    assert driver.stdout.readline() == "5050.0\n"
-    address = driver.stdout.readline().strip()
-    assert address.startswith("tls://127.0.0.1:")
-    with pytest.raises(ft.ScriptError, match="cannot reach"):  # with no certificate
-        run_on(address)
-    refused = [x for x in gc.get_objects() if issubclass(type(x), Client)]
-    statuses = {x.status for x in refused if x._start_arg == address}
-    assert statuses <= {"closed"}  # or its finalizer may deadlock the next
-    assert driver.communicate("\n") == ("", "")

@@ -47,7 +47,7 @@ def connect(
     from foretell.backends.dask.connection import link_for
     from foretell.backends.dask.store import DaskStore
 
-    link = link_for(local.address, is_local=True) if local else link_for(cluster)
+    link = link_for(local.address, local.credentials) if local else link_for(cluster)
     if local is None:
         link.check_workers()
     return DaskStore(link, context, capacity, inputs)

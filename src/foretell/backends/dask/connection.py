@@ -6,14 +6,16 @@ import asyncio
 import atexit
 import logging
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import dask.config
 from dask.utils import parse_timedelta
-from distributed import Client
+from distributed import Client, Security, rpc
 
 from foretell.backends.dask.link import Link
+from foretell.backends.dask.versions import check_scheduler_versions
 from foretell.errors import ScriptError, UsageError
 from foretell.forks import new_lock
 
@@ -34,7 +36,16 @@ _links: dict[tuple[int, str], Link] = {}
 class _Client(Client):  # type: ignore[misc]
     async def _start(self, timeout: float, **options: Any) -> Any:
         """Dask would wait for ever on a port that accepts and is silent, as a dashboard's is."""
-        return await asyncio.wait_for(super()._start(timeout, **options), timeout + _GRACE_SECONDS)
+        return await asyncio.wait_for(self._join(timeout, **options), timeout + _GRACE_SECONDS)
+
+    async def _join(self, timeout: float, **options: Any) -> Any:
+        """A scheduler of another version may not understand even a client's first request."""
+        self.status = "connecting"  # or `close` would do nothing
+        async with rpc(
+            self._start_arg, timeout=timeout, connection_args=self.connection_args
+        ) as scheduler:
+            await check_scheduler_versions(scheduler)
+        return await super()._start(timeout, **options)
 
     def close_quietly(self, owner: int) -> None:
         if os.getpid() == owner:
@@ -44,7 +55,8 @@ class _Client(Client):  # type: ignore[misc]
                 self._loop_runner.stop()  # one that never connected would keep its thread
 
 
-def link_for(cluster: Any, is_local: bool = False) -> Link:
+def link_for(cluster: Any, credentials: Mapping[str, str] | None = None) -> Link:
+    """`credentials` are those of our own local cluster. For any other, Dask's settings apply."""
     if isinstance(cluster, Client):
         if cluster.asynchronous:
             raise UsageError("cluster cannot be an asynchronous Client")
@@ -56,8 +68,9 @@ def link_for(cluster: Any, is_local: bool = False) -> Link:
     key = os.getpid(), cluster
     with _lock:
         if key not in _links or not _links[key].is_open:
-            patience = _LOCAL_PATIENCE_SECONDS if is_local else _patience()
-            _links[key] = Link(_client(cluster, patience), patience)
+            patience = _LOCAL_PATIENCE_SECONDS if credentials else _patience()
+            security = Security(require_encryption=True, **credentials) if credentials else None
+            _links[key] = Link(_client(cluster, patience, security), patience)
         return _links[key]
 
 
@@ -70,17 +83,21 @@ def _patience() -> float:
     return _PATIENCE_SECONDS if is_default else float(parse_timedelta(chosen))
 
 
-def _client(address: str, patience: float) -> Any:
+def _client(address: str, patience: float, security: Any) -> Any:
     # What goes wrong is raised, so the client's own account of it would only repeat that.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
     # One that fails half-way must be closed too: its finalizer could deadlock the next to start.
     client: Any = _Client.__new__(_Client)
     atexit.register(client.close_quietly, os.getpid())
     try:
-        client.__init__(address, timeout=patience, set_as_default=False, name="foretell")
+        client.__init__(
+            address, timeout=patience, security=security, set_as_default=False, name="foretell"
+        )
     except Exception as error:
         client.close_quietly(os.getpid())
         atexit.unregister(client.close_quietly)
+        if isinstance(error, ScriptError):
+            raise
         reason = str(error.__cause__ or error) or "no scheduler answers at that port"
         raise ScriptError(f"cannot reach a Dask scheduler at {address}: {reason}") from None
     client.scheduler_comm.interval = _BATCHING_SECONDS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -15,9 +16,14 @@ def version() -> str:
         return "unknown"
 
 
-def enter(driver_version: str, name: str, *arguments: Any) -> Any:
-    if driver_version != version():
-        raise ImportError(f"this worker has foretell {version()}, not {driver_version}")
+def software() -> str:
+    """What a worker must share with the driver before it loads a task's bytecode."""
+    return f"foretell {version()} on Python {sys.version_info.major}.{sys.version_info.minor}"
+
+
+def enter(driver_software: str, name: str, *arguments: Any) -> Any:
+    if driver_software != software():
+        raise ImportError(f"this worker has {software()}, not {driver_software}")
     from foretell.backends.dask import tasks
 
     return getattr(tasks, name)(*arguments)

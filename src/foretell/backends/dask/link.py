@@ -13,6 +13,7 @@ from distributed import KilledWorker
 
 from foretell.backends.dask import Survey
 from foretell.backends.dask.entry import version
+from foretell.backends.dask.versions import check_scheduler_versions, check_worker_versions
 from foretell.errors import ScriptError
 
 _POLLING_SECONDS = 0.5
@@ -28,6 +29,8 @@ class Link:
         self.client = client
         self._patience = patience
         self._name = f"the cluster at {client.scheduler.address}"
+        self._checked: set[str] = set()
+        """The addresses of workers whose Python and Dask are those of this process."""
 
     @property
     def is_open(self) -> bool:
@@ -84,7 +87,11 @@ class Link:
         return asyncio.run_coroutine_threadsafe(work, self.client.loop.asyncio_loop)
 
     async def _worker_count(self) -> int:
-        return len(await self.client.nthreads())
+        """It also checks those that have joined, as one with another Dask may never answer."""
+        addresses = await self.client.nthreads()
+        if joined := addresses.keys() - self._checked:
+            self._checked.update(await check_worker_versions(self.client.scheduler, joined))
+        return len(addresses)
 
     def _lost(self) -> ScriptError:
         return ScriptError(f"the connection to {self._name} was lost")
@@ -109,12 +116,16 @@ class Link:
             return found, dask_worker.state.nthreads, memory, MEMORY_LIMIT, socket.gethostname()
 
         async def ask() -> Any:
-            deadline = time.monotonic() + self._patience
-            while not (answers := await self.client.run(look, on_error="ignore")):
+            scheduler, deadline = self.client.scheduler, time.monotonic() + self._patience
+            await check_scheduler_versions(scheduler)
+            while not (
+                alike := await check_worker_versions(scheduler, await self.client.nthreads())
+            ):
                 if time.monotonic() > deadline:
-                    break
+                    return {}
                 await asyncio.sleep(_PAUSE_FOR_FIRST_WORKERS)
-            return answers
+            self._checked.update(alike)
+            return await self.client.run(look, workers=alike, on_error="ignore")
 
         answers = self._watched(ask())
         if not answers:

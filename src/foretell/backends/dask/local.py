@@ -1,4 +1,4 @@
-"""A cluster of new processes on this machine.
+"""A cluster of new processes on this machine, which admits only the process that started it.
 
 They are started as commands, since `multiprocessing` would run the user's main module again.
 """
@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Any
 
 from foretell.errors import ScriptError
 from foretell.forks import new_lock
@@ -32,7 +33,7 @@ class LocalCluster:
 
     def __init__(self, workers: int, threads: int, memory: int) -> None:
         self._owner = os.getpid()
-        self._address: str | None = None
+        self._news: dict[str, Any] | None = None
         path = os.pathsep.join(os.path.abspath(x) for x in sys.path)
         sizes = map(str, (workers, threads, memory))
         self._process = subprocess.Popen(
@@ -51,17 +52,35 @@ class LocalCluster:
 
     @property
     def address(self) -> str:
+        return str(self._started()["address"])
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """The TLS certificates and keys, as arguments of Dask's `Security`."""
+        return dict(self._started()["credentials"])
+
+    @property
+    def client_environment(self) -> dict[str, str]:
+        """The variables with which Dask lets another process connect."""
+        prefix, credentials = "DASK_DISTRIBUTED__COMM__TLS__", self.credentials
+        return {
+            f"{prefix}CA_FILE": credentials["tls_ca_file"],
+            f"{prefix}CLIENT__CERT": credentials["tls_client_cert"],
+            f"{prefix}CLIENT__KEY": credentials["tls_client_key"],
+        }
+
+    def _started(self) -> dict[str, Any]:
         """Waits until all workers have joined."""
         assert self._process.stdout is not None
         with _lock:
-            if self._address is None:
+            if self._news is None:
                 news = json.loads(self._process.stdout.readline() or "{}")
                 if "address" not in news:
                     self.close()
                     reason = news.get("error", "its scheduler ended")
                     raise ScriptError(f"cannot start a local cluster: {reason}")
-                self._address = str(news["address"])
-            return self._address
+                self._news = news
+            return self._news
 
     def close(self) -> None:
         assert self._process.stdin is not None

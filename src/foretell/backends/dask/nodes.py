@@ -1,6 +1,7 @@
 """The processes of a local cluster. The scheduler's starts the workers, and replaces any that die.
 
-Each ends when its standard input does. They listen on the loopback interface alone.
+Each ends when its standard input does. Each has one port, on the loopback interface, and admits
+only holders of a TLS key that the scheduler makes. Pipes take that to the workers and the driver.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ _WATCHING_SECONDS = 0.25
 _BATCHING_SECONDS = 0.0005
 """Dask holds messages back for up to 5 ms, which suits a network and not a loop of short steps."""
 _CONFIGURATION = {
-    "distributed.scheduler.http.routes": [],
+    "distributed.scheduler.http.routes": [],  # or their modules would be loaded
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
@@ -38,16 +39,29 @@ _CONFIGURATION = {
     "distributed.worker.memory.transfer": 0.05,
     "distributed.worker.connections.outgoing": 4,
 }
+_CREDENTIALS = (
+    "tls_ca_file",
+    *[f"tls_{x}_{y}" for x in ("scheduler", "worker", "client") for y in ("cert", "key")],
+)
 
 
-def _options() -> dict[str, Any]:
+class _WithoutHttp:
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        """Dask has no setting that leaves out this server, which asks for no credentials."""
+
+
+def _configure(folder: str) -> None:
     import dask.config
-    from distributed import Security
 
     dask.config.set(_CONFIGURATION)
-    is_secure = Security().require_encryption
-    protocol = "tls" if is_secure else "tcp"
-    return {"host": _HOST, "protocol": protocol, "dashboard_address": f"{_HOST}:0"}
+    tempfile.tempdir = folder  # Dask puts a key in a temporary file while OpenSSL loads it
+
+
+def _options(credentials: dict[str, str], folder: str) -> dict[str, Any]:
+    from distributed import Security
+
+    security = Security(require_encryption=True, **credentials)
+    return {"host": _HOST, "protocol": "tls", "security": security, "local_directory": folder}
 
 
 class _Crew:
@@ -63,16 +77,16 @@ class _Crew:
             command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0
         )
 
-    def direct(self, address: str) -> None:
+    def direct(self, invitation: str) -> None:
         for worker in self.workers:
-            _tell(worker, address)
+            _tell(worker, invitation)
 
-    def replace_the_dead(self, address: str) -> None:
+    def replace_the_dead(self, invitation: str) -> None:
         with self._lock:
             for at, worker in enumerate(self.workers):
                 if worker.poll() is not None:
                     self.workers[at] = self._hired()
-                    _tell(self.workers[at], address)
+                    _tell(self.workers[at], invitation)
 
     def end(self) -> NoReturn:
         with self._lock:
@@ -84,9 +98,9 @@ class _Crew:
             os._exit(0)
 
 
-def _tell(worker: subprocess.Popen[bytes], address: str) -> None:
+def _tell(worker: subprocess.Popen[bytes], line: str) -> None:
     assert worker.stdin is not None
-    worker.stdin.write(f"{address}\n".encode())
+    worker.stdin.write(f"{line}\n".encode())
 
 
 def _when_input_ends(action: Any) -> None:
@@ -98,39 +112,49 @@ def _when_input_ends(action: Any) -> None:
 
 
 async def _schedule(crew: _Crew) -> None:
-    options = _options()
-    from distributed import Scheduler
+    _configure(crew.folder)
+    from distributed import Scheduler, Security
 
-    scheduler: Any = Scheduler(port=0, dashboard=False, local_directory=crew.folder, **options)
+    class PrivateScheduler(_WithoutHttp, Scheduler):  # type: ignore[misc]
+        pass
+
+    temporary = Security.temporary()
+    credentials = {name: getattr(temporary, name) for name in _CREDENTIALS}
+    scheduler: Any = PrivateScheduler(port=0, dashboard=False, **_options(credentials, crew.folder))
     await scheduler
-    crew.direct(scheduler.address)
+    invitation = json.dumps({"address": scheduler.address, "credentials": credentials})
+    crew.direct(invitation)
     while len(scheduler.running) < len(crew.workers):
         if any(x.poll() is not None for x in crew.workers):
             raise OSError("a worker ended as it started")
         await asyncio.sleep(_POLLING_SECONDS)
     gc.freeze()
-    print(json.dumps({"address": scheduler.address}), flush=True)
+    print(invitation, flush=True)
     while scheduler.status.name != "closed":
         for stream in (*scheduler.stream_comms.values(), *scheduler.client_comms.values()):
             stream.interval = _BATCHING_SECONDS
         await asyncio.sleep(_WATCHING_SECONDS)
-        crew.replace_the_dead(scheduler.address)
+        crew.replace_the_dead(invitation)
 
 
 async def _work(threads: str, memory: str, folder: str) -> None:
-    options = _options()
+    _configure(folder)
     from distributed import Worker
 
     import foretell.backends.dask.tasks  # noqa: F401  (while the scheduler starts)
+
+    class PrivateWorker(_WithoutHttp, Worker):  # type: ignore[misc]
+        pass
 
     def end() -> NoReturn:
         shutil.rmtree(folder, ignore_errors=True)  # the scheduler was killed
         os._exit(0)
 
-    address = sys.stdin.readline().strip() or end()
+    invitation = json.loads(sys.stdin.readline() or end())
     _when_input_ends(end)
-    worker: Any = Worker(
-        address, nthreads=int(threads), memory_limit=int(memory), local_directory=folder, **options
+    options = _options(invitation["credentials"], folder)
+    worker: Any = PrivateWorker(
+        invitation["address"], nthreads=int(threads), memory_limit=int(memory), **options
     )
     await worker
     worker.batched_stream.interval = _BATCHING_SECONDS

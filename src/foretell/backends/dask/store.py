@@ -18,7 +18,7 @@ from foretell import catalog
 from foretell.backends.dask import totals
 from foretell.backends.dask.bundles import bundled
 from foretell.backends.dask.copies import Copies
-from foretell.backends.dask.entry import version
+from foretell.backends.dask.entry import software
 from foretell.backends.dask.link import Link
 from foretell.backends.dask.packing import Handle, Packer, parcel
 from foretell.backends.dask.tasks import DenseOutcome, Orders, Outcome, reports, usable
@@ -58,7 +58,7 @@ class _Graph:
         key = self._key(name)
         entry = Task(None, pkgutil.resolve_name, _ENTRY)
         references = map(TaskRef, needs)
-        self.nodes[key] = Task(key, operator.call, entry, version(), name, *arguments, *references)
+        self.nodes[key] = Task(key, operator.call, entry, software(), name, *arguments, *references)
         return key
 
     def send(self, matrix: Matrix, rows: slice) -> Any:
