@@ -28,7 +28,6 @@ _SHARE_OF_BLAS_FOR_FACTORS = 0.3
 _SECONDS_FOR_A_PIVOT = 3e-6
 _LAUNCHES_OF_A_FACTORIZATION = 15
 _LAUNCHES_OF_A_SPARSE_PRODUCT = 4
-_SCRATCH_OF_A_SPARSE_PRODUCT = 4
 
 
 class GpuEstimate(NamedTuple):
@@ -124,5 +123,4 @@ def _product(gpu: Gpu, factors: list[Info], result: Info, role: Product) -> GpuE
     gathered = traffic + 4 * flops
     seconds = gathered / (gpu.bandwidth * _SHARE_OF_BANDWIDTH_FOR_GATHERS)
     seconds += _LAUNCHES_OF_A_SPARSE_PRODUCT * gpu.launch_seconds
-    is_both = left.sparse and right.sparse
-    return GpuEstimate(seconds, _SCRATCH_OF_A_SPARSE_PRODUCT * gathered if is_both else traffic)
+    return GpuEstimate(seconds, traffic)

@@ -1,9 +1,10 @@
 """Every kind of kernel compiles. NVRTC needs no device for that."""
 
 import pytest
-from cuda.bindings import nvrtc
 
+from foretell import catalog
 from foretell.backends.cplan_shapes import check_cplan
+from foretell.backends.cuda.cell_math import rounds_alike
 from foretell.backends.cuda.codegen import OPTIONS, cuda_source
 from foretell.backends.cuda.generators import UNIFORM_SOURCE
 from foretell.backends.cuda.stages import stages_of
@@ -15,20 +16,28 @@ from tests.backends.generated_plans import CELL_OPERATORS, GeneratedPlan
 from tests.backends.plans import Plan
 from tests.support.operators import RecordingContext, assert_same, run
 
-each_architecture = pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
+each_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 
 
-def machine_code(source, architecture):
+def compiled(source, *options):
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    options = [x.encode() for x in (*OPTIONS, f"--gpu-architecture={architecture}")]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    words = [x.encode() for x in (*OPTIONS, *options)]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(words), words)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    assembly = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, assembly)
     code = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, code)
     nvrtc.nvrtcDestroyProgram(program)
-    return code
+    return assembly.decode(), code
+
+
+def machine_code(source, architecture):
+    """CuPy adds -ftz=true to whatever options it is given."""
+    return compiled(source, "-ftz=true", f"--gpu-architecture={architecture}")[1]
 
 
 def assert_compiles(cplan, architecture):
@@ -51,6 +60,17 @@ def test_each_cellwise_operator_compiles(architecture):
     operands = [plan.rows(), plan.scalar(), float("nan")]
     outputs = [plan(name, *operands[:arity]) for name, arity in CELL_OPERATORS.items()]
     assert_compiles(plan.giving(*outputs), architecture)
+
+
+def test_no_exact_operator_flushes_subnormals():
+    exact = {x: n for x, n in CELL_OPERATORS.items() if rounds_alike(catalog.operator(x).fusion, n)}
+    plan = Plan(Template.CELL)
+    operands = [plan.rows() for _ in range(3)]
+    cplan = plan.giving(*[plan(name, *operands[:arity]) for name, arity in exact.items()])
+    source = cuda_source(cplan, tiling_for(cplan))
+    flushed, kept = (compiled(source, f"-ftz={x}")[0] for x in ("true", "false"))
+    assert "cvt.rn.f32.f64" in flushed
+    assert flushed == kept
 
 
 @each_architecture

@@ -20,6 +20,7 @@ from tests.support.gpus import needs_gpu
 from tests.support.operators import RecordingContext, assert_same, run
 
 SPECIAL = [0.0, -0.0, 0.5, 1.0, -1.0, 2.0, 3.0, -2.5, 1e-310, 1e300, math.inf, -math.inf, math.nan]
+SPECIAL += [1e-40, -5e-324]  # where flushing float32's subnormals would show
 
 
 def sent(value):

@@ -34,7 +34,6 @@ ON_THE_GPU = [
     "S %*% X[1:300, ]",
     "t(S) %*% X[1:2000, ]",
     "t(X[1:2000, 1]) %*% S",
-    "t(S) %*% S",
     "rowMeans(t(X)) + rowMins(t(X))",
     "rowIndexMax(round(3 * X)) - rowIndexMin(X / (X > 0.3) * (X > 0.3))",
     "cbind(rbind(A, rev(A)), cumsum(X[1:60, ]))",
@@ -96,6 +95,35 @@ def test_errors_are_those_of_the_cpu(text):
     with pytest.raises(ft.ScriptError) as actual:
         result(text, gpu="force")
     assert str(actual.value) == str(expected.value)
+
+
+@needs_gpu
+@pytest.mark.parametrize("expression", ["D %*% S", "t(S) %*% t(D)", "D %*% t(S)"])
+def test_a_sparse_product_with_over_a_million_dense_rows(expression):
+    inputs = {"D": CHANCE.random((1_100_000, 20)), "S": sp.eye_array(20, k=1, format="csr")}
+    actual, expected = (
+        ft.compile(f"R = {expression}", inputs=inputs, outputs=["R"], **x).run()["R"]
+        for x in ({"gpu": "force"}, {"optimize": False})
+    )
+    np.testing.assert_array_equal(as_dense(actual), as_dense(expected))
+
+
+@needs_gpu
+@pytest.mark.parametrize("fusion", ["never", "always"])
+def test_a_product_of_sparse_matrices_with_over_2_to_the_31_terms(fusion):
+    text = "Z = rand(rows=50000, cols=5000, sparsity=0.05, seed=1)\nR = colSums(sqrt(t(Z) %*% Z))"
+    np.testing.assert_allclose(result(text, gpu="force", fusion=fusion), result(text), rtol=1e-11)
+
+
+@needs_gpu
+def test_the_limit_in_cupys_environment_variable_holds(tmp_path):
+    script = tmp_path / "a.dml"
+    script.write_text("X = rand(rows=100000, cols=100, seed=1)\nprint(sum(X %*% t(X[1:100, ])))")
+    argv = [sys.executable, "-m", "foretell", "explain", script, "--analyze", "--format", "json"]
+    argv += ["--output", tmp_path / "plan.json", "--gpu", "force"]
+    subprocess.run(argv, env=os.environ | {"CUPY_GPU_MEMORY_LIMIT": "10000000"}, check=True)
+    actual = json.loads((tmp_path / "plan.json").read_text())["actual"]
+    assert (actual.get("gpu_peak_bytes") or 0) <= 10_000_000
 
 
 @needs_gpu

@@ -109,6 +109,15 @@ def test_sparse_products_have_a_form_unless_zeros_must_meet_infinities():
         assert [site(x) for x in plan if x.fusion or x.opcode == "%*%"] == [expected]
 
 
+@pytest.mark.parametrize("fusion", ["never", "always"])
+@pytest.mark.parametrize("product", ["G %*% H", "t(G) %*% G", "G %*% t(H)", "t(G) %*% (H %*% G)"])
+def test_a_product_of_two_sparse_matrices_stays_on_the_cpu(product, fusion):
+    text = f"""G = rand(rows=1e5, cols=1e5, sparsity=1e-4, seed=1)
+    H = rand(rows=1e5, cols=1e5, sparsity=1e-4, seed=2)
+    write({product}, "unused")"""
+    assert {site(x) for x in steps(text, gpu="force", fusion=fusion)} == {Home.LOCAL}
+
+
 def test_no_rounded_value_is_computed_twice():
     text = FROM_THE_CPU + "E = exp(X)\nprint(sum(E == max(E)))"
     kernels = [x.fusion.cplan for x in steps(text) if x.fusion]

@@ -14,7 +14,7 @@ _ROUNDED_CORRECTLY = frozenset(
 )
 
 # CUDA's pow may be two places off, which would show in whole powers such as 5^3.
-POWER = """\
+_POWER = """\
 __device__ __forceinline__ double power(double x, double y) {
   if (y == 2.0) return x * x;
   if (y == 1.0) return x;
@@ -23,6 +23,28 @@ __device__ __forceinline__ double power(double x, double y) {
   const bool is_whole = y >= 0.0 && y == rint(y) && x == rint(x) && fabs(near) < 0x1p50;
   return is_whole ? rint(near) : near;
 }"""
+
+# CuPy always compiles with -ftz=true, under which a cast to float turns a subnormal into zero.
+# That option leaves doubles and inline assembly alone.
+_TO_FLOAT = """\
+__device__ __forceinline__ double to_float(double x) {
+  asm("{ .reg .f32 narrow; cvt.rn.f32.f64 narrow, %0; cvt.f64.f32 %0, narrow; }" : "+d"(x));
+  return x;
+}"""
+
+# CUDA's logarithms test for zero by reading half of a double as a float. So under that option
+# they give -Inf for the smallest negative numbers.
+_LOGARITHM = """\
+__device__ __forceinline__ double real_{0}(double x) {{
+  return x < 0.0 ? __longlong_as_double(0x7ff8000000000000LL) : {0}(x);
+}}"""
+
+_OWN_FUNCTIONS = {
+    "pow": ("power", _POWER),
+    "float": ("to_float", _TO_FLOAT),
+    **{x: (f"real_{x}", _LOGARITHM.format(x)) for x in ("log", "log2", "log10")},
+}
+"""The name and the source of each that stands in for CUDA's."""
 
 
 def literal(number: float) -> str:
@@ -84,8 +106,11 @@ class Statements:
 
     def call(self, function: str, *arguments: Term | float) -> Term:
         self.functions.add(function)
-        name = "power" if function == "pow" else function
+        name = _OWN_FUNCTIONS[function][0] if function in _OWN_FUNCTIONS else function
         return self.define(f"{name}({', '.join(map(_text, arguments))})")
+
+    def function_sources(self) -> list[str]:
+        return [source for x, (_, source) in _OWN_FUNCTIONS.items() if x in self.functions]
 
     def cell(self, role: Cell, *operands: str) -> str:
         return _text(role.expression(self, *[Term(self, x) for x in operands]))

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from foretell.backends.cplan_partition import averages, fold_of
 from foretell.backends.cplan_shapes import role_of
 from foretell.backends.cuda import products
-from foretell.backends.cuda.cell_math import POWER, literal
+from foretell.backends.cuda.cell_math import literal
 from foretell.backends.cuda.row_code import RowCode, Slots
 from foretell.backends.cuda.tiling import THREADS, WARP, Tiling, is_matrix_product
 from foretell.backends.cuda.totals import (
@@ -32,7 +32,7 @@ def cuda_source(cplan: CPlan, tiling: Tiling) -> str:
     totals = totals_of(cplan, tiling)
     writer = _Writer(cplan, tiling, totals)
     parts = [
-        POWER * ("pow" in writer.code.body.functions),
+        *writer.code.body.function_sources(),
         fold_source(),
         writer.source(),
         finishing_source(cplan, totals) if totals else "",

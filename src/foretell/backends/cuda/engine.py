@@ -10,7 +10,14 @@ from weakref import WeakSet
 from foretell import catalog
 from foretell.backends.blockwise.engine import operation_of
 from foretell.backends.cuda.forms import Run, form_for
-from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp, require_gpu
+from foretell.backends.cuda.library import (
+    DeclinedError,
+    DeviceValue,
+    cp,
+    is_from_math_library,
+    reporting_failures,
+    require_gpu,
+)
 from foretell.backends.cuda.matrix import OnDevice, is_dense
 from foretell.errors import ScriptError
 from foretell.ops.values import Matrix, Value, describe, is_scalar
@@ -27,7 +34,9 @@ class Engine:
         require_gpu()
         self._strict_math = settings.strict_math
         self._pool = cp.cuda.MemoryPool()
-        self._pool.set_limit(size=settings.gpu_memory or 0)
+        # The default pool's limit is the user's, from CUPY_GPU_MEMORY_LIMIT. Zero means none.
+        limits = settings.gpu_memory, cp.get_default_memory_pool().get_limit()
+        self._pool.set_limit(size=min(filter(None, limits), default=0))
         self._residents: WeakSet[OnDevice] = WeakSet()
         self._lock = Lock()
 
@@ -94,7 +103,9 @@ class Engine:
         with self._lock:
             self._residents.add(resident)
 
+    @reporting_failures()
     def _attempt(self, run: Run, *operands: Value) -> Value:
+        """Gives NotImplemented if the CPU is to run it instead."""
         while True:
             try:
                 with cp.cuda.using_allocator(self._pool.malloc):
@@ -103,8 +114,10 @@ class Engine:
                 return NotImplemented
             except cp.cuda.memory.OutOfMemoryError:
                 pass  # so that the traceback lets go of what the attempt had made
-            except (cp.cuda.runtime.CUDARuntimeError, cp.cuda.driver.CUDADriverError) as error:
-                raise ScriptError(f"the GPU failed: {error}") from None
+            except RuntimeError as error:
+                if is_from_math_library(error):
+                    return NotImplemented
+                raise
             with self._lock:
                 idle = [x for x in self._residents if x.there is not None and x not in operands]
             if not idle:
@@ -121,6 +134,7 @@ class Engine:
         device_clock.add(seconds, self._pool.used_bytes())
         return result
 
+    @reporting_failures()
     def wait(self) -> None:
         cp.cuda.get_current_stream().synchronize()
 

@@ -1,7 +1,10 @@
-"""CuPy, loaded at first use, and the reasons why there may be no GPU to use."""
+"""CuPy, loaded at first use: why there may be no GPU to use, and what its errors mean."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -16,6 +19,10 @@ DeviceValue: TypeAlias = Any
 """A scalar, a CuPy array of float64, or a CuPy CSR matrix."""
 
 _NO_DEVICE = 100
+_OLDEST_CUPY = 14, 1
+"""Before it, a product of a sparse matrix and a dense one of over a million rows may be zeros."""
+_PACKAGES = ("cupy.", "cupy_backends.", "cuda.")
+_MATH_LIBRARIES = ("cublas", "cusolver", "cusparse")
 
 
 class DeclinedError(Exception):
@@ -28,19 +35,59 @@ def why_unusable() -> str | None:
         import cupy
     except ModuleNotFoundError as error:
         if error.name == "cupy":
-            return "CuPy is not installed; foretell's gpu extra brings it"
+            return "CuPy is not installed; foretell's gpu extra brings it, on Linux and Windows"
         return f"CuPy does not load: {error}"
     except (ImportError, OSError, RuntimeError) as error:
-        return f"CuPy does not load: {' '.join(str(error).split())[:300]}"
+        return f"CuPy does not load: {_in_one_line(error)}"
+    if tuple(map(int, re.findall(r"\d+", cupy.__version__)[:2])) < _OLDEST_CUPY:
+        return (
+            f"CuPy {cupy.__version__} gives wrong results for large sparse products; "
+            f"install {_OLDEST_CUPY[0]}.{_OLDEST_CUPY[1]} or later"
+        )
     try:
         cupy.cuda.runtime.getDeviceCount()
     except (RuntimeError, OSError) as error:
         if getattr(error, "status", None) == _NO_DEVICE:
             return "CUDA finds no device"
         return f"there is no NVIDIA driver that CuPy can use ({error})"
+    try:
+        card, least = (
+            int(cupy.cuda.Device().compute_capability),
+            min(cupy.cuda.nvrtc.getSupportedArchs()),
+        )
+    except (ImportError, OSError, RuntimeError) as error:
+        return f"CUDA does not load: {_in_one_line(error)}"
+    if card < least:
+        return (
+            f"the card has compute capability {card / 10}, and CUDA's compiler needs {least / 10}"
+        )
     return None
 
 
 def require_gpu() -> None:
     if cause := why_unusable():
         raise ScriptError(f"cannot run on a GPU: {cause}. `explain --gpu` needs none")
+
+
+def is_from_math_library(error: Exception) -> bool:
+    """cuBLAS, cuSOLVER or cuSPARSE refused a call, as they do for a size or for lack of memory.
+
+    It goes by the module's name, since to import the class would load that whole library.
+    """
+    return type(error).__module__.removeprefix("cupy_backends.cuda.libs.") in _MATH_LIBRARIES
+
+
+@contextmanager
+def reporting_failures() -> Iterator[None]:
+    """For any call that waits for the device, as that is when an earlier kernel's fault shows."""
+    try:
+        yield
+    except Exception as error:
+        # CuPy loads each of CUDA's libraries at its first use.
+        if isinstance(error, ImportError) or type(error).__module__.startswith(_PACKAGES):
+            raise ScriptError(f"the GPU failed: {_in_one_line(error)}") from None
+        raise
+
+
+def _in_one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]

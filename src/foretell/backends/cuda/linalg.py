@@ -21,7 +21,9 @@ _DOUBTFUL_ASYMMETRY = 1e-11
 
 
 @offers("%*%", "t%*%", "%*%t", sparse=True)
-def _product(operation: Operation) -> Run:
+def _product(operation: Operation) -> Run | None:
+    if all(x.sparse for x in operation.operands):
+        return None  # past a size that depends on the card, cuSPARSE gives zeros and no error
     role = catalog.operator(operation.opcode).fusion
     assert isinstance(role, Product)
     return by_role(operation) or partial(_by_library, role)
@@ -35,9 +37,7 @@ def _by_library(role: Product, left: DeviceValue, right: DeviceValue) -> DeviceV
         return left @ right
     if is_dense(left):
         return _sparse_by_dense(right.T, left.T).T
-    if is_dense(right):
-        return _sparse_by_dense(left, right)
-    return left.tocsr() @ right.tocsr()
+    return _sparse_by_dense(left, right)
 
 
 def _sparse_by_dense(left: DeviceValue, right: DeviceValue) -> DeviceValue:
@@ -46,7 +46,7 @@ def _sparse_by_dense(left: DeviceValue, right: DeviceValue) -> DeviceValue:
     return (left @ right.ravel()).reshape(-1, 1) if right.shape[1] == 1 else left @ right
 
 
-@form_of("<gram>", sparse=True)
+@form_of("<gram>")
 def _gram(matrix: DeviceValue) -> DeviceValue:
     return applied("t%*%", matrix, matrix)
 

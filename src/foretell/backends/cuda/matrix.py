@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.backends.cuda.library import DeviceValue, cp, cpsp
+from foretell.backends.cuda.library import DeviceValue, cp, cpsp, reporting_failures
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np
 from foretell.ops.storage import dense, settle
@@ -66,6 +66,7 @@ def _copy_of(array: Matrix) -> DeviceValue:
     return made
 
 
+@reporting_failures()
 def _downloaded(matrix: DeviceValue) -> Matrix:
     if not is_dense(matrix):
         return settle(matrix.get())

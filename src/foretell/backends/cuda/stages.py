@@ -51,10 +51,11 @@ def stage_sources(cplan: CPlan) -> Iterator[str]:
 
 
 def has_stages(cplan: CPlan) -> bool:
-    """A sparse plan has, if its entries go only into products, which cuSPARSE then takes."""
+    """A sparse plan has, if its entries go only into products with a dense side, for cuSPARSE."""
     entries = {at for at, node in enumerate(cplan.nodes) if node.layout is Layout.ENTRIES}
     return all(
         at not in entries
+        and not entries.issuperset(node.inputs)
         and (isinstance(role_of(node), Product) or entries.isdisjoint(node.inputs))
         for at, node in enumerate(cplan.nodes)
         if node.inputs
