@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from foretell.arrays.creation import asarray, compute, explain, placeholder
     from foretell.arrays.federation import federated
     from foretell.arrays.files import read, write
-    from foretell.arrays.jit import jit
+    from foretell.python.jit import jit
     from foretell.settings import Settings
 
 __all__ = [
@@ -77,7 +77,7 @@ _HOMES = {
     "cond": "arrays.control",
     "fori_loop": "arrays.control",
     "while_loop": "arrays.control",
-    "jit": "arrays.jit",
+    "jit": "python.jit",
     "Plan": "api.plan",
     "Program": "api.program",
     "compile": "api.program",

@@ -81,6 +81,10 @@ class ScriptError(ForetellError):
     """If it ended a run that `explain` made, the `Plan` with what had run until then."""
 
 
+class ResourceError(ScriptError):
+    """The memory, disk, cluster or GPU that a plan needs is not to be had."""
+
+
 class UsageError(ForetellError):
     """Wrong settings or arguments to foretell itself."""
 
@@ -98,7 +102,7 @@ class UnsupportedError(UsageError, TypeError):
 
 
 class NoValueError(UsageError, TypeError):
-    """The value of a placeholder was asked for, or of an argument of a function being traced."""
+    """The value of a placeholder was asked for, or of the state of a loop."""
 
 
 class UnknownFunctionError(UsageError, AttributeError):

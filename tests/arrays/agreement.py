@@ -30,12 +30,13 @@ def assert_like(actual, expected, tolerance=1e-10):
 
 
 def agrees(function, *arrays):
-    """Lazily under each of the settings, and through `jit`. The inputs must stay as they are."""
+    """Lazily under each of the settings, which must leave the inputs alone, and through `jit`."""
     before = [x.copy() for x in arrays]
     with np.errstate(all="ignore"):
         expected = function(*[x.copy() for x in arrays])
     for settings in SETTINGS:
         (actual,) = ft.compute(function(*map(ft.asarray, arrays)), settings=settings)
         assert_like(actual, expected)
-    assert_like(ft.jit(function, settings=SETTINGS[1])(*arrays), expected)
     assert_like(arrays, before, 0)
+    with np.errstate(all="ignore"):
+        assert_like(ft.jit(function, settings=SETTINGS[1])(*before), expected)

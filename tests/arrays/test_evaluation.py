@@ -94,11 +94,11 @@ def test_files_are_read_and_written(tmp_path):
         ft.read(tmp_path / "y.csv")
 
 
-def test_a_large_operand_that_was_filled_again_is_an_error():
+def test_a_large_operand_of_which_one_cell_has_changed_is_an_error():
     buffer = np.zeros(200_000)
     total = ft.asarray(buffer.copy()) + buffer
     assert total.sum().compute() == 0
-    buffer[:] = 1
+    buffer[12_345] = 1
     with pytest.raises(ft.UsageError, match="operand was changed"):
         total.compute()
 

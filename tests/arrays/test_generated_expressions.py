@@ -3,6 +3,7 @@
 For a longer search, set HYPOTHESIS_PROFILE=long.
 """
 
+import copy
 import os
 import warnings
 
@@ -13,6 +14,7 @@ import scipy.sparse as sp
 import foretell as ft
 from tests.arrays.agreement import SETTINGS, assert_like
 from tests.arrays.expressions import HELPERS, some_expression, some_input
+from tests.python.outcomes import assert_same, outcome, plans_of
 
 BATCHES = 300 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 8
 PROGRAMS_IN_A_BATCH = 40
@@ -109,14 +111,22 @@ def function_of(lines):
     return function
 
 
+def check_jit(inputs, lines):
+    """Here the oracle is the function itself, on SciPy's own classes. Tells if a plan ran."""
+    names = [f"x{at}" for at in range(len(inputs) + len(lines))]
+    body = "".join(f" {x} = {line}\n" for x, line in zip(names[len(inputs) :], lines, strict=True))
+    scope = dict(HELPERS)
+    exec(f"def f({', '.join(names[: len(inputs)])}):\n{body} return {', '.join(names)}", scope)
+    jitted = ft.jit(scope["f"], settings=SETTINGS[1])
+    with warnings.catch_warnings(action="ignore"):
+        assert_same(*[outcome(f, *copy.deepcopy(inputs)) for f in (jitted, scope["f"])])
+    return bool(plans_of(jitted))
+
+
 def check(inputs, lines, expected):
     function = function_of(lines)
     ways = [
-        *[
-            lambda x=x: ft.compute(*function(*map(ft.asarray, inputs)), settings=x)
-            for x in SETTINGS
-        ],
-        lambda: ft.jit(function, settings=SETTINGS[1])(*inputs),
+        lambda x=x: ft.compute(*function(*map(ft.asarray, inputs)), settings=x) for x in SETTINGS
     ]
     if expected[-1] is None:
         with pytest.raises((ft.ForetellError, ValueError, TypeError, IndexError)):
@@ -127,8 +137,7 @@ def check(inputs, lines, expected):
         try:
             actual = way()
         except ft.ForetellError as error:
-            iterates = any(x in line for line in lines for x in ("split", " for "))
-            if (iterates and way is ways[-1]) or any(x in error.message for x in KNOWN_REFUSALS):
+            if any(x in error.message for x in KNOWN_REFUSALS):
                 return
             raise
         for ours, theirs in zip(actual, expected, strict=True):
@@ -140,10 +149,13 @@ def check(inputs, lines, expected):
 
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_generated_programs_agree_with_numpy(batch):
+    planned = 0
     for seed in range(batch * PROGRAMS_IN_A_BATCH, (batch + 1) * PROGRAMS_IN_A_BATCH):
         inputs, lines, expected = some_program(seed)
         try:
             check(inputs, lines, expected)
+            planned += check_jit(inputs, lines)
         except BaseException as error:
             error.add_note(f"seed {seed}: {lines} on {[densified(x) for x in inputs]!r}")
             raise
+    assert planned

@@ -4,6 +4,7 @@ import scipy.sparse as sp
 
 import foretell as ft
 from tests.arrays.agreement import assert_like
+from tests.python.outcomes import assert_same, outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 A = np.triu(np.arange(1.0, 17).reshape(4, 4))
@@ -12,12 +13,10 @@ KINDS = [sp.csr_matrix, sp.csc_matrix, np.matrix]
 
 
 def ways(line, matrix):
-    def function(m, a, v):
-        return eval(line, {"np": np, "ft": ft, "m": m, "a": a, "v": v})
-
+    function = eval(f"lambda m, a, v: {line}", {"np": np, "ft": ft})
     arrays = matrix, A.T.copy(), V
     lazily = lambda: function(*map(ft.asarray, arrays)).compute()  # noqa: E731
-    return lambda: function(*arrays), lazily, lambda: ft.jit(function)(*arrays)
+    return lambda: function(*arrays), lazily, lambda: ft.jit(function, verify=True)(*arrays)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -37,9 +36,10 @@ def ways(line, matrix):
     ],
 )
 def test_what_would_change_its_meaning_is_refused(kind, line):
-    for way in ways(line, kind(A))[1:]:
-        with pytest.raises(ft.UnsupportedError, match="matrix classes"):
-            way()
+    plainly, lazily, jitted = ways(line, kind(A))
+    with pytest.raises(ft.UnsupportedError, match="matrix classes"):
+        lazily()
+    assert_same(outcome(jitted), outcome(plainly))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -52,9 +52,9 @@ def test_what_would_change_its_meaning_is_refused(kind, line):
     ],
 )
 def test_the_rest_keeps_its_meaning(kind, line):
-    expected, *others = (way() for way in ways(line, kind(A)))
-    for actual in others:
-        assert_like(*[x.toarray() if sp.issparse(x) else x for x in (actual, expected)])
+    expected, lazy, jitted = (way() for way in ways(line, kind(A)))
+    assert_like(*[x.toarray() if sp.issparse(x) else x for x in (lazy, expected)])
+    assert_same(jitted, expected)
 
 
 @pytest.mark.parametrize(

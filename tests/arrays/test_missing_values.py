@@ -1,4 +1,4 @@
-"""Code that a traced function cannot run is refused at its line, with what to write instead."""
+"""What the body of a planned loop cannot run is refused at its line, with a remedy."""
 
 import math
 
@@ -46,12 +46,10 @@ def sliced(a):
     ],
 )
 def test_the_refusal_names_the_line_and_a_remedy(function, remedy):
-    jitted, code = ft.jit(function), function.__code__
-    for attempt in (lambda: jitted(X), lambda: jitted.explain(ft.placeholder(X.shape))):
-        with pytest.raises(ft.UsageError) as caught:
-            attempt()
-        assert remedy in caught.value.message
-        assert caught.value.location.line == max(line or 0 for *_, line in code.co_lines())
+    with pytest.raises(ft.UsageError) as caught:
+        ft.fori_loop(0, 2, lambda _, state: function(state), X)
+    assert remedy in caught.value.message
+    assert caught.value.location.line == max(x or 0 for *_, x in function.__code__.co_lines())
 
 
 def test_the_remedies_work():
@@ -65,7 +63,7 @@ def test_the_remedies_work():
 
 def test_a_library_that_trips_over_a_lazy_array_gets_a_note():
     with pytest.raises(TypeError, match="SciPy needs values"):
-        ft.jit(lambda a: sp.linalg.norm(a))(sp.csr_array(X))
+        ft.fori_loop(0, 2, lambda _, a: sp.linalg.norm(a), sp.csr_array(X))
 
 
 def test_methods_of_sparse_arrays_work_or_are_refused():
@@ -73,8 +71,3 @@ def test_methods_of_sparse_arrays_work_or_are_refused():
     for name, words in ("tocsr", "leave it out"), ("nnz", "count_nonzero"), ("setdiag", "compute"):
         with pytest.raises(ft.UnknownFunctionError, match=words):
             getattr(ft.asarray(sp.csr_array(X)), name)
-
-
-def test_a_function_that_returns_no_array_has_nothing_to_explain():
-    with pytest.raises(ft.UsageError, match="returns no array"):
-        ft.jit(lambda a: a.shape).explain(X)

@@ -76,7 +76,7 @@ def test_common_reshapes_are_never_in_doubt(array):
 
     expected = change(array.copy("K"))
     assert_like(ft.compute(*change(ft.asarray(array))), expected)
-    assert_like(ft.jit(change)(array), expected)
+    assert_like(ft.jit(change)(array.copy("K")), expected)
 
 
 def test_jit_tells_the_orders_of_its_arguments_apart():

@@ -19,6 +19,7 @@ from foretell.errors import InternalError
 from foretell.forks import new_lock
 from foretell.ir.info import Info
 from foretell.ir.program import Program
+from foretell.ir.spans import Span
 from foretell.limits import room_to_recurse
 from foretell.ops.values import Value
 from foretell.runtime.observers import Observer, SizeVerifier
@@ -134,8 +135,10 @@ class Executable:
         analyze: bool = False,
         assume: Iterable[str] = (),
         learn_from: str | os.PathLike[str] | None = None,
+        left_to_python: Sequence[tuple[Span, str, bool]] = (),
     ) -> Plan:
-        """`values` matter only if the program is run."""
+        """`values` matter only if the program is run. `left_to_python` has the place of each step
+        that is not in the program, the reason, and whether its time and memory are unknown."""
         from foretell.api.explaining import explain
 
-        return explain(self, level, infos, values, analyze, assume, learn_from)
+        return explain(self, level, infos, values, analyze, assume, learn_from, left_to_python)

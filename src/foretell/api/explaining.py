@@ -17,12 +17,12 @@ from foretell.compiler.forecasting.forecast import Forecast, forecast
 from foretell.cost.machine import Machine
 from foretell.errors import UsageError
 from foretell.ir.info import Info
-from foretell.ir.spans import Source
+from foretell.ir.spans import Source, Span
 from foretell.limits import room_to_recurse
 from foretell.ops.values import Value
 from foretell.reports import ProgramView
 from foretell.reports.summary.contents import summarize
-from foretell.reports.summary.python_wording import for_python, with_keywords
+from foretell.reports.summary.python_wording import for_python, with_keywords, with_python_steps
 from foretell.settings import Level
 
 
@@ -34,6 +34,7 @@ def explain(
     analyze: bool,
     assume: Iterable[str],
     learn_from: str | os.PathLike[str] | None,
+    left_to_python: Sequence[tuple[Span, str, bool]],
 ) -> Plan:
     if level not in get_args(Level):
         raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
@@ -70,6 +71,8 @@ def explain(
             )
         if program.in_process:
             summary = for_python(summary, is_numpy=program.translate_call is no_calls)
+        if left_to_python:
+            summary = with_python_steps(summary, left_to_python)
         plan = Plan(summary, ProgramView(compiled, machine), level, fragments)
     if failure is None:
         return plan

@@ -60,7 +60,7 @@ class Array(Holder, NumPyMethods):
         if None not in term.shape:
             return term.shape
         lengths = [Term(term.length(axis), (), INT, weak=True) for axis in range(term.ndim)]
-        lazy = evaluation.lacks_values(Graph([term.node]))
+        lazy = not evaluation.is_computable(Graph([term.node]))
         return tuple(
             known if known is not None else Array(x) if lazy else int(Array(x))
             for known, x in zip(term.shape, lengths, strict=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from foretell.arrays import layouts, trees
 from foretell.arrays.array import Array
 from foretell.arrays.conversion import term_of
+from foretell.arrays.creation import compute
 from foretell.arrays.elementwise import apply, cast
 from foretell.arrays.evaluation import is_computable
 from foretell.arrays.graph import Graph
@@ -23,12 +25,17 @@ from foretell.arrays.nodes import (
     Node,
     Region,
     Scope,
+    in_a_scope,
     node,
     opened,
 )
 from foretell.arrays.sites import here
 from foretell.arrays.terms import INT, Line, Term, differ, promoted, shape_text
-from foretell.errors import ShapeError, UnsupportedError
+from foretell.errors import NoValueError, ShapeError, UnsupportedError
+
+MAY_LOOP_IN_PYTHON = ContextVar("may_loop_in_python", default=False)
+"""It is set while Python runs a jitted function. That function's arrays are NumPy's own, so a
+body cannot index them with a state that has no value."""
 
 
 class _Trace(NamedTuple):
@@ -42,7 +49,28 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
 
     The state is an array, a number, or tuples, lists and dicts of them, and keeps its shapes.
     """
-    first, stop = _integer(lower), _integer(upper)
+    try:
+        return _planned_for(_integer(lower), _integer(upper), body, init)
+    except NoValueError:
+        if not _may_loop_in_python():
+            raise
+    state = _values(init)
+    for index in range(lower, upper):
+        state = _values(body(index, state))
+    return state
+
+
+def _may_loop_in_python() -> bool:
+    return MAY_LOOP_IN_PYTHON.get() and not in_a_scope()
+
+
+def _values(state: Any) -> Any:
+    """New arrays, as a body may assign into its state."""
+    layout, leaves = trees.flatten(compute(state)[0])
+    return trees.rebuilt(layout, (x.copy() if isinstance(x, np.ndarray) else x for x in leaves))
+
+
+def _planned_for(first: Term, stop: Term, body: Callable[[Any, Any], Any], init: Any) -> Any:
     counter = Node(CARRIED)
     limits = first.bounds[0], max(first.bounds[0], stop.bounds[1] - 1)
     index = Term(counter, (), INT, weak=True, limits=limits, line=Line(counter, 1, 0))
@@ -57,6 +85,18 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
 
     A forecast takes its number of trips from a term of the condition such as `(i < 100) & ...`.
     """
+    try:
+        return _planned_while(cond, body, init)
+    except NoValueError:
+        if not _may_loop_in_python():
+            raise
+    state = _values(init)
+    while cond(state):
+        state = _values(body(state))
+    return state
+
+
+def _planned_while(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     layout, firsts, state, trace = _settled(body, init, "while_loop")
     test = _traced(lambda: Array(_condition(cond(trees.rebuilt(layout, map(Array, state))))))
     regions = Region(test.scope, (test.terms[0].node,)), _region(trace, state)

@@ -101,7 +101,7 @@ def explain(
     if any(isinstance(x, str | os.PathLike) for x in arrays):
         raise here(UsageError("to explain a script, write ft.compile(script).explain()"))
     roots = [term_of(x).node for x in trees.flatten(arrays)[1] if isinstance(x, Array)]
-    options = {"analyze": analyze, "assume": assume, "learn_from": learn_from}
+    options: dict[str, Any] = {"analyze": analyze, "assume": assume, "learn_from": learn_from}
     return evaluation.explain(
         Graph(roots), configured(settings, changes), level, "compute", **options
     )

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from foretell.arrays import evaluation, layouts
+from foretell.arrays import layouts
 from foretell.arrays.conversion import beside_floats, require_real, term_of
-from foretell.arrays.graph import Graph
 from foretell.arrays.integers import BEYOND, integral
 from foretell.arrays.narrow_floats import NARROW_FLOATS, as_stored, rounded, with_narrow_numbers
 from foretell.arrays.nodes import NUMBER, Node, node
@@ -28,7 +27,6 @@ from foretell.arrays.terms import (
     unsupported,
 )
 from foretell.errors import ShapeError, UnsupportedError
-from foretell.settings import DEFAULT_SETTINGS
 
 Form = str | Callable[..., Node]
 
@@ -137,19 +135,11 @@ def apply(ufunc: Any, *operands: Any) -> Term:
     result = cellwise(form, terms, dtype)
     if _stays_sparse(ufunc, terms, result.shape):
         result = result._replace(sparse=True)
-    return integral(name, terms, result) if dtype.kind in "iu" else result
+    return integral(name, terms, result) if dtype.kind in "iu" else as_stored(result)
 
 
 def _is_negative_integer(term: Term) -> bool:
-    """If only an argument's value can tell, the trace holds for that value alone."""
-    if term.dtype.kind != "i" or term.bounds[0] >= 0:
-        return False
-    if term.bounds[1] <= 0:
-        return True
-    graph = Graph([term.node])
-    if not graph.parameters or evaluation.lacks_values(graph):
-        return False
-    return bool(evaluation.evaluate(graph.roots, DEFAULT_SETTINGS)[0] < 0)
+    return term.dtype.kind == "i" and term.bounds[0] < 0 and term.bounds[1] <= 0
 
 
 def cellwise(form: Form, terms: Sequence[Term], dtype: np.dtype[Any]) -> Term:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foretell.api.exchange import unshared
 from foretell.arrays.graph import Graph, general_info
 from foretell.arrays.history import still_needed, worth_keeping
 from foretell.arrays.missing_values import no_value
 from foretell.arrays.nodes import ABSTRACT, CARRIED, CONTROL, Node
-from foretell.arrays.sites import Site, current_site, here
+from foretell.arrays.sites import Site, Spans, current_site, here
 from foretell.errors import UsageError
 from foretell.forks import NO_FORK
 from foretell.ir.hops import LITERAL
@@ -35,30 +36,36 @@ class _Entry:
         self.constants = _constants(graph)
         self.codes = [x.site for x in graph.order]  # the key has their ids, so they must stay
         values = self.values(graph)
-        names = {node: f"input{at}" for at, node in enumerate(values, 1)}
-        executable = _executable(graph, names, "compute", current_site(), settings)
+        executable = executable_for(graph, [*values], "compute", settings)
         self.run = executable.prepared([*map(general_info, values.values())])
 
     def values(self, graph: Graph) -> dict[Node, Value]:
-        if not (self.varying or graph.parameters):
+        if not self.varying:
             return graph.values
         numbers = [graph.numbers[at] for at in sorted(self.varying)]
-        numbers += graph.parameters
-        return graph.values | {x: getattr(x.payload, "number", x.payload) for x in numbers}
+        return graph.values | {x: x.payload for x in numbers}
 
 
 def _constants(graph: Graph) -> list[str]:
     return [repr(x.payload) for x in graph.numbers]
 
 
-def _executable(
-    graph: Graph, names: dict[Node, str], name: str, site: Site, settings: Settings
+def executable_for(
+    graph: Graph, leaves: Sequence[Node], name: str, settings: Settings, spans: Spans | None = None
 ) -> Executable:
+    """Its inputs are the leaves. They have the user's names, where those are known and differ."""
+    names: dict[Node, str] = {}
+    for at, node in enumerate(leaves, 1):
+        given = getattr(node.payload, "name", None) or "input"
+        is_taken = given in names.values() or given.startswith(("input", "result"))
+        names[node] = f"input{at}" if is_taken else given
+    site = next((x.site for x in reversed(graph.order) if x.site), None) or current_site()
     with NO_FORK:  # the compiler is slow to import, so it waits until here
         from foretell.api.executable import Executable
         from foretell.arrays.translation import translate
 
-        return Executable(translate(graph, names, name, site), settings, in_process=True)
+        program = translate(graph, names, name, site, spans or Spans())
+        return Executable(program, settings, in_process=True)
 
 
 _entries: dict[object, _Entry] = {}
@@ -71,8 +78,7 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
     if graph.is_federated and not cutting:
         roots = (graph := _collecting(graph)).roots
     graph.require_unchanged_operands()
-    keeps_history = graph.parameters or settings.lineage
-    kept = [] if keeps_history else still_needed(graph) if cutting else worth_keeping(graph)
+    kept = [] if settings.lineage else still_needed(graph) if cutting else worth_keeping(graph)
     if kept and (further := [x for x in kept if x not in roots]):
         graph = Graph([*roots, *further])
     entry = _entry(graph, settings)
@@ -138,35 +144,44 @@ def _is_inside_a_loop(graph: Graph) -> bool:
     return any(node.op == CARRIED and node not in bound for node in graph.order)
 
 
-def lacks_values(graph: Graph) -> bool:
-    return _is_inside_a_loop(graph) or any(x.payload.number is None for x in graph.parameters)
-
-
-def _require_values(graph: Graph) -> None:
-    """A traced function may look at its scalar arguments. Its trace then holds for those only."""
+def _require_values(graph: Graph, given: Container[Node] = ()) -> None:
     if ABSTRACT not in [x.depth for x in graph.roots]:
         return
-    lacking = [x.payload for x in graph.parameters if x.payload.number is None]
-    if lacking:
+    if lacking := [x.payload for x in graph.parameters if x not in given]:
         raise no_value(lacking[0].name and f"the argument {lacking[0].name}")
     if _is_inside_a_loop(graph):
         raise no_value("the state of a loop")
-    for node in graph.parameters:
-        node.payload.was_looked_at = True
+
+
+class PythonStep(NamedTuple):
+    """A step of a jitted function that no plan runs."""
+
+    site: Site
+    reason: str
+    is_unknown: bool
+    """Its time and memory cannot be told."""
 
 
 def explain(
-    graph: Graph, settings: Settings, level: str, name: str = "compute", **options: Any
+    graph: Graph,
+    settings: Settings,
+    level: str,
+    name: str = "compute",
+    inputs: Mapping[Node, Callable[[], Value]] = MappingProxyType({}),
+    left: Sequence[PythonStep] = (),
+    **options: Any,
 ) -> Plan:
-    """`options` are those of `Program.explain`."""
-    if not graph.roots:
+    """`inputs` give parameters their values, if the plan is run. `options` are those of
+    `Program.explain`."""
+    if not (graph.roots or left):
         raise here(UsageError("there is no lazy array to explain; make one with ft.asarray"))
-    if options.get("analyze") or "recompile" in str(level) or _is_inside_a_loop(graph):
-        _require_values(graph)
+    runs = options.get("analyze") or "recompile" in str(level)
+    if runs or _is_inside_a_loop(graph):
+        _require_values(graph, inputs)
     graph = _collecting(graph) if graph.is_federated else graph
-    names = {node: f"input{at}" for at, node in enumerate([*graph.values, *graph.parameters], 1)}
     infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
-    values = [*graph.values.values(), *[x.payload.number for x in graph.parameters]]
-    site = next((x.site for x in reversed(graph.order) if x.site), None) or current_site()
-    executable = _executable(graph, names, name, site, settings)
-    return executable.explain(level, infos, values, **options)
+    values = [*graph.values.values(), *[inputs[x]() if runs else None for x in graph.parameters]]
+    spans = Spans()
+    executable = executable_for(graph, [*graph.values, *graph.parameters], name, settings, spans)
+    notes = [(spans.of(site), reason, is_unknown) for site, reason, is_unknown in left]
+    return executable.explain(level, infos, values, left_to_python=notes, **options)

@@ -20,10 +20,9 @@ from foretell.lazy import sp
 if TYPE_CHECKING:
     from foretell.arrays.array import Array
 
-_OF_SCIPY_AND_UFUNCS = frozenset(
+SPARSE_UFUNC_METHODS = frozenset(
     {"sqrt", "log1p", "expm1", "sign", "floor", "ceil", "rint", "trunc", "sin", "tan", "tanh"}
 )
-"""Methods of a sparse array."""
 _REMEDIES = {
     **dict.fromkeys(
         ("tocsr", "tocsc", "tocoo", "tolil"), "leave it out, as the plan picks formats"
@@ -125,7 +124,7 @@ class NumPyMethods(NDArrayOperatorsMixin):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            if name in _OF_SCIPY_AND_UFUNCS and self._term.sparse:
+            if name in SPARSE_UFUNC_METHODS and self._term.sparse:
                 return partial(getattr(np, name), self)
             if name in _REMEDIES:
                 message = f"foretell does not support .{name}; {_REMEDIES[name]}"

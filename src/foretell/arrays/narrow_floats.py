@@ -1,4 +1,4 @@
-"""float32 and float16 are computed in float64, and rounded where that would show."""
+"""float32 and float16 are computed in float64, and rounded after each cellwise operation."""
 
 from __future__ import annotations
 

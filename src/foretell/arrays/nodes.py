@@ -42,16 +42,11 @@ class Scope:
         """The NumPy arrays that `a += x` would have changed, had `x` had a value."""
 
 
-class Parameter:
-    """A placeholder, or an argument of a function that is being traced."""
+class Parameter(NamedTuple):
+    """A placeholder, or an input of a function that is being traced."""
 
-    def __init__(self, name: str | None, info: Info, number: Scalar | None = None) -> None:
-        self.name = name
-        self.info = info
-        self.number = number
-        """What a scalar argument is in the call that is traced."""
-        self.was_looked_at = False
-        """The trace holds only for that number."""
+    name: str | None
+    info: Info
 
 
 class Region(NamedTuple):

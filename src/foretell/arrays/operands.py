@@ -15,9 +15,6 @@ from foretell.arrays.sites import Spans, current_site, here
 from foretell.errors import UnsupportedError, UsageError
 from foretell.ops.values import Value, is_sparse
 
-_SAMPLED_CELLS = 251
-"""A prime, so that they seldom fall in one column."""
-
 
 class Watch:
     def __init__(self, look: Callable[[], object], complaint: str) -> None:
@@ -30,10 +27,12 @@ class Watch:
 
 
 def watch_cells(value: Value) -> Watch:
-    """By a sample, which shows that a loop's buffer has been filled again."""
-    cells = (value.data if is_sparse(value) else value).reshape(-1)
+    """By a hash of all its cells, which takes less memory than a copy."""
+    from xxhash import xxh3_128_digest
+
+    parts = (value.data, value.indices, value.indptr) if is_sparse(value) else (value,)
     return Watch(
-        cells[:: cells.size // _SAMPLED_CELLS | 1].tobytes,
+        lambda: [xxh3_128_digest(np.ascontiguousarray(x).data) for x in parts],
         "a NumPy operand was changed before this was computed, and is too large to have been "
         "copied; pass its .copy(), or ft.asarray of it if the change is meant to show",
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from foretell.arrays import elementwise, layouts
 from foretell.arrays.conversion import beside_floats, term_of
-from foretell.arrays.evaluation import lacks_values
+from foretell.arrays.evaluation import is_computable
 from foretell.arrays.functions import Viewing, implementation_of, viewing_of
 from foretell.arrays.graph import Graph
 from foretell.arrays.matrix_classes import FOLDS, classed, is_matrix_class
@@ -192,7 +192,7 @@ def _delivered(result: Any, out: Array | Any, inputs: tuple[Any, ...]) -> Any:
         out._overwrite(
             elementwise.broadcast_to(elementwise.cast(result, out.dtype), target.shape, lengths)
         )
-    elif _is_augmented_assignment(out, inputs) and lacks_values(Graph([result.node])):
+    elif _is_augmented_assignment(out, inputs) and not is_computable(Graph([result.node])):
         mark_outdated(out)
         return wrapped(elementwise.cast(result, out.dtype))  # `w -= step`, after `w = np.zeros(n)`
     else:

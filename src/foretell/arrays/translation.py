@@ -17,10 +17,12 @@ from foretell.ir.program import Function, Program
 from foretell.ir.spans import Origin, Span
 
 
-def translate(graph: Graph, inputs: Mapping[Node, str], name: str, site: Site) -> Program:
+def translate(
+    graph: Graph, inputs: Mapping[Node, str], name: str, site: Site, spans: Spans
+) -> Program:
     """`inputs` names the leaves, and the numbers that are not to be constants. The outputs are the
     graph's roots. `site` is where they were asked for."""
-    translator = _Translator(graph, inputs, site)
+    translator = _Translator(graph, inputs, site, spans)
     outputs = tuple(f"result{at}" for at in range(1, len(graph.roots) + 1))
     body = translator.body(None, graph.roots, outputs)
     whole = Span(translator.span.source, 0, len(translator.span.source.text), translator.span.focus)
@@ -30,10 +32,10 @@ def translate(graph: Graph, inputs: Mapping[Node, str], name: str, site: Site) -
 class _Translator:
     """Each result goes into a variable, as any later block may need it. Most of those are dead."""
 
-    def __init__(self, graph: Graph, inputs: Mapping[Node, str], site: Site) -> None:
+    def __init__(self, graph: Graph, inputs: Mapping[Node, str], site: Site, spans: Spans) -> None:
         self._graph = graph
         self._builder = BodyBuilder(inputs.values())
-        self._spans = Spans()
+        self._spans = spans
         self.span = self._spans.of(site)
         self._variables = dict(inputs)
         self._outcomes: dict[Node, Sequence[str]] = {}

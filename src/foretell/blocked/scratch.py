@@ -8,7 +8,7 @@ import weakref
 from threading import Lock
 from typing import Any, NamedTuple
 
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError
 from foretell.lazy import np, sp
 from foretell.ops.values import Matrix, is_sparse
 
@@ -46,7 +46,7 @@ class ScratchFile:
         try:
             return OnDisk(self, block.shape, [(self._append(x), x.dtype) for x in parts])
         except OSError as error:
-            raise ScriptError(
+            raise ResourceError(
                 f"cannot keep a block in {self._folder or tempfile.gettempdir()}: "
                 f"{error.strerror or error}; make room there, or set TMPDIR to another folder"
             ) from None

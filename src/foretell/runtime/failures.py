@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from foretell import catalog
-from foretell.errors import ForetellError, InternalError, ScriptError
+from foretell.errors import ForetellError, InternalError, ResourceError, ScriptError
 from foretell.ir.info import Info
 from foretell.ops.diagnosis import located
 from foretell.ops.values import describe
@@ -50,7 +50,7 @@ def _cause(error: Exception, instruction: Instruction, operands: list[Info]) -> 
     if isinstance(error, MemoryError) or "array is too big" in str(error):
         needed = sum(result.bytes for result in results) / 1e9
         detail = f": the result, a {results[0]}, needs {needed:,.1f} GB" if needed >= 0.1 else ""
-        return ScriptError(f"out of memory{detail}")
+        return ResourceError(f"out of memory{detail}")
     if isinstance(error, UnicodeEncodeError):
         return ScriptError(f"the text {error.object!a:.60} holds bytes that are not UTF-8")
     fault = InternalError(f"foretell failed here with {error!r}; please report this")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError
 from foretell.ir.blocks import Call, For, While
 from foretell.ir.info import Kind
 from foretell.ir.program import Function, Program
@@ -176,7 +176,7 @@ class Guard:
     ) -> None:
         self.memory.spill(needed, frames, operands)
         if needed and (held := self.memory.held()) + needed > self._resources.budget:
-            raise ScriptError(over_budget(needed, held, self._resources.budget, cause))
+            raise ResourceError(over_budget(needed, held, self._resources.budget, cause))
 
     def delivered(self, value: Value, frames: Frames) -> Value:
         """An output of the program, in this process."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,25 +21,14 @@ from foretell.arrays.terms import Shape, Term, differ, scalar, shape_text, unsup
 from foretell.ops.linalg_error import LinearAlgebraError
 
 
-class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
+def _result_class(factorization: Any) -> Any:
+    """NumPy does not export its named tuples."""
+    return type(factorization(np.ones((1, 1))))
 
 
-class SVDResult(NamedTuple):
-    U: Any
-    S: Any
-    Vh: Any
-
-
-class QRResult(NamedTuple):
-    Q: Any
-    R: Any
-
-
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
+EighResult, SVDResult, QRResult, SlogdetResult = map(
+    _result_class, (np.linalg.eigh, np.linalg.svd, np.linalg.qr, np.linalg.slogdet)
+)
 
 
 def _matrix(term: Term, *, square: bool = False) -> Term:
@@ -100,7 +89,7 @@ def det(a: Any) -> Term:
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Any) -> SlogdetResult:
+def slogdet(a: Any) -> Any:
     matrix = _square(a)
     return SlogdetResult(*_results(node("<slogdet>", matrix.node), matrix.dtype, (), ()))
 
@@ -134,7 +123,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Term:
 
 
 @implements(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> EighResult:
+def eigh(a: Any, UPLO: str = "L") -> Any:
     matrix = _by_lower_half(a, UPLO)
     made = node("<eigh>", matrix.node)
     return EighResult(*_results(made, matrix.dtype, matrix.shape[:1], matrix.shape))
@@ -163,7 +152,7 @@ def matrix_rank(A: Any, tol: Any = None) -> Term:
 
 
 @implements(np.linalg.svd)
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Term:
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return svdvals(a)
     matrix = _matrix(_real(a))
@@ -174,7 +163,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> SVDResul
 
 
 @implements(np.linalg.qr)
-def qr(a: Any, mode: str = "reduced") -> QRResult | Term:
+def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise unsupported(f"np.linalg.qr with mode={mode!r}")
     matrix = _matrix(_real(a))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeAlias
 
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError
 from foretell.lazy import LazyModule
 
 cp: Any = LazyModule("cupy")
@@ -66,7 +66,7 @@ def why_unusable() -> str | None:
 
 def require_gpu() -> None:
     if cause := why_unusable():
-        raise ScriptError(f"cannot run on a GPU: {cause}. `explain --gpu` needs none")
+        raise ResourceError(f"cannot run on a GPU: {cause}. `explain --gpu` needs none")
 
 
 def is_from_math_library(error: Exception) -> bool:
@@ -85,7 +85,7 @@ def reporting_failures() -> Iterator[None]:
     except Exception as error:
         # CuPy loads each of CUDA's libraries at its first use.
         if isinstance(error, ImportError) or type(error).__module__.startswith(_PACKAGES):
-            raise ScriptError(f"the GPU failed: {_in_one_line(error)}") from None
+            raise ResourceError(f"the GPU failed: {_in_one_line(error)}") from None
         raise
 
 

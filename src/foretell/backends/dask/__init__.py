@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError
 
 if TYPE_CHECKING:
     from foretell.backends.dask.store import DaskStore
@@ -57,4 +57,4 @@ def _require_dask() -> None:
     from importlib.util import find_spec
 
     if not (find_spec("dask") and find_spec("distributed")):
-        raise ScriptError("a cluster needs Dask: pip install 'foretell[distributed]'")
+        raise ResourceError("a cluster needs Dask: pip install 'foretell[distributed]'")

@@ -16,7 +16,7 @@ from distributed import Client, Security, rpc
 
 from foretell.backends.dask.link import Link
 from foretell.backends.dask.versions import check_scheduler_versions
-from foretell.errors import ScriptError, UsageError
+from foretell.errors import ResourceError, UsageError
 from foretell.forks import new_lock
 
 _TIMEOUT = "distributed.comm.timeouts.connect"
@@ -61,7 +61,7 @@ def link_for(cluster: Any, credentials: Mapping[str, str] | None = None) -> Link
         if cluster.asynchronous:
             raise UsageError("cluster cannot be an asynchronous Client")
         if cluster.status != "running":
-            raise ScriptError("the Client that was given as the cluster is closed")
+            raise ResourceError("the Client that was given as the cluster is closed")
         return Link(cluster, _patience())
     if not isinstance(cluster, str):
         raise UsageError(f'cluster must be an address, a Client or "local", not {cluster!r}')
@@ -96,9 +96,9 @@ def _client(address: str, patience: float, security: Any) -> Any:
     except Exception as error:
         client.close_quietly(os.getpid())
         atexit.unregister(client.close_quietly)
-        if isinstance(error, ScriptError):
+        if isinstance(error, ResourceError):
             raise
         reason = str(error.__cause__ or error) or "no scheduler answers at that port"
-        raise ScriptError(f"cannot reach a Dask scheduler at {address}: {reason}") from None
+        raise ResourceError(f"cannot reach a Dask scheduler at {address}: {reason}") from None
     client.scheduler_comm.interval = _BATCHING_SECONDS
     return client

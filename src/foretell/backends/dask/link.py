@@ -14,7 +14,7 @@ from distributed import KilledWorker
 from foretell.backends.dask import Survey
 from foretell.backends.dask.entry import version
 from foretell.backends.dask.versions import check_scheduler_versions, check_worker_versions
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError
 
 _POLLING_SECONDS = 0.5
 _PAUSE_FOR_FIRST_WORKERS = 0.05
@@ -46,7 +46,7 @@ class Link:
         try:
             return self._watched(work)
         except KilledWorker:
-            raise ScriptError(
+            raise ResourceError(
                 f"workers of {self._name} died each time that they ran one task; "
                 "they may have too little memory"
             ) from None
@@ -75,7 +75,7 @@ class Link:
                 if count is None or count.result():
                     staffed = time.monotonic()
                 elif time.monotonic() - staffed > self._patience:
-                    raise ScriptError(f"{self._name} has no workers")
+                    raise ResourceError(f"{self._name} has no workers")
                 count = self._started(self._worker_count())
             return pending.result()
         except _LOST:
@@ -93,8 +93,8 @@ class Link:
             self._checked.update(await check_worker_versions(self.client.scheduler, joined))
         return len(addresses)
 
-    def _lost(self) -> ScriptError:
-        return ScriptError(f"the connection to {self._name} was lost")
+    def _lost(self) -> ResourceError:
+        return ResourceError(f"the connection to {self._name} was lost")
 
     def check_workers(self) -> Sequence[Any]:
         """Gives each one's threads, memory and host."""
@@ -129,11 +129,11 @@ class Link:
 
         answers = self._watched(ask())
         if not answers:
-            raise ScriptError(f"{self._name} has no workers")
+            raise ResourceError(f"{self._name} has no workers")
         for address, (found, *_) in sorted(answers.items()):
             if found != version():
                 has = f"has foretell {found}" if found else "does not have foretell"
-                raise ScriptError(
+                raise ResourceError(
                     f"the worker at {address} {has}; install foretell {version()} on every worker"
                 ) from None
         return [x[1:] for x in answers.values()]

@@ -13,7 +13,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError
 from foretell.forks import new_lock
 
 _CLOSING_SECONDS = 5
@@ -78,7 +78,7 @@ class LocalCluster:
                 if "address" not in news:
                     self.close()
                     reason = news.get("error", "its scheduler ended")
-                    raise ScriptError(f"cannot start a local cluster: {reason}")
+                    raise ResourceError(f"cannot start a local cluster: {reason}")
                 self._news = news
             return self._news
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from distributed.versions import get_versions
 
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError
 
 
 async def check_scheduler_versions(scheduler: Any) -> None:
@@ -33,7 +33,7 @@ def _compare(node: str, answer: Mapping[str, Any]) -> None:
     theirs = _versions_that_matter(answer)
     for name, ours in _versions_that_matter(get_versions()).items():
         if theirs[name] != ours:
-            raise ScriptError(
+            raise ResourceError(
                 f"{node} has {name} {theirs[name]}, and this process has {name} {ours}; "
                 "use the same version on both"
             )

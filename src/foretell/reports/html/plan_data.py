@@ -158,6 +158,7 @@ def _notes(summary: Summary, positions: dict[Place, int]) -> Iterator[Json]:
         "advice": [(advice.span, advice.text) for advice in summary.advice],
         "reused": reuse_notes(summary),
         "placed": placement_notes(summary),
+        "python": summary.left_to_python,
         "unknown": summary.unknowns,
         "assumed": summary.assumptions,
         "changed": notable_changes(summary),

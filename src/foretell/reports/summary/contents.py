@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from foretell.compiler.forecasting.forecast import Forecast
@@ -46,6 +46,10 @@ class Summary(NamedTuple):
     """It is of one call, in a process that does other things too."""
     without_gpu: Forecast | None = None
     """Of the same program, if this one may use a GPU."""
+    left_to_python: Sequence[Note] = ()
+    """The lines of a jitted function that no plan runs, and why."""
+    is_partial: bool = False
+    """The time and memory of some of those cannot be told."""
 
     @property
     def failure(self) -> ScriptError | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from foretell.compiler.forecasting.assumptions import code_at
@@ -46,7 +46,7 @@ def plan_json(summary: Summary) -> Json:
         for x in instructions_of(forecast.plan)
     )
 
-    def sentences(notes: list[Note]) -> list[str]:
+    def sentences(notes: Sequence[Note]) -> list[str]:
         return list(dict.fromkeys(f"{place_name(x, summary.main)}: {text}" for x, text in notes))
 
     document = {
@@ -65,6 +65,7 @@ def plan_json(summary: Summary) -> Json:
             "seconds_high": forecast.seconds_high,
             "assumptions": sentences(summary.assumptions),
             "unknowns": sentences(summary.unknowns),
+            "left_to_python": sentences(summary.left_to_python),
             "peak_bytes": _whole(forecast.peak_bytes),
             "peak_bytes_bound": _whole(forecast.peak_bytes_bound),
             "startup_seconds": forecast.startup.seconds,

@@ -41,6 +41,7 @@ def summary_text(summary: Summary, width: int | None = None) -> str:
     notes = [
         *_notes("reused", reuse_notes(summary), summary),
         *_notes("placed", placement_notes(summary), summary),
+        *_notes("python", summary.left_to_python, summary, MOST_LINES),
         *_notes("assumed", summary.assumptions, summary),
         *_notes("unknown", summary.unknowns, summary),
         *_notes("changed", notable_changes(summary), summary),
@@ -83,13 +84,13 @@ def _headlines(summary: Summary) -> list[str]:
     return lines
 
 
-def _notes(label: str, notes: Sequence[Note], summary: Summary) -> list[str]:
+def _notes(
+    label: str, notes: Sequence[Note], summary: Summary, most: int = _MOST_NOTES
+) -> list[str]:
     main = summary.main
     lines = list(dict.fromkeys(f"{place_name(x, main)}: {printable(text)}" for x, text in notes))
-    if len(lines) > _MOST_NOTES:
-        lines[_MOST_NOTES - 1 :] = [
-            f"{len(lines) - _MOST_NOTES + 1} more, with {summary.json_hint}"
-        ]
+    if len(lines) > most:
+        lines[most - 1 :] = [f"{len(lines) - most + 1} more, with {summary.json_hint}"]
     return [label.ljust(_LABEL_WIDTH) + line for line in lines]
 
 

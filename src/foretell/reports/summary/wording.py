@@ -68,7 +68,8 @@ def forecast_time(summary: Summary) -> str:
         f"{duration(by_loop[loop])} per trip of the loop at {place_name(loop, summary.main)}"
         for loop in loops[:2]
     ]
-    if len(loops) not in (1, 2) or any(step.seconds is None for step in forecast.steps):
+    is_open = summary.is_partial or any(step.seconds is None for step in forecast.steps)
+    if len(loops) not in (1, 2) or is_open:
         terms.append("an unknown time")
     return " + ".join(terms)
 

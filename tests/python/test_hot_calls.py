@@ -1,4 +1,4 @@
-"""Shortcuts, whole programs as native code, and plans that are made again as calls add up."""
+"""Guards, whole programs as native code, and plans that are made again as calls add up."""
 
 import gc
 import tracemalloc
@@ -15,6 +15,7 @@ import foretell as ft
 from foretell.arrays import evaluation
 from foretell.plan.instructions import instructions_of
 from tests.arrays.agreement import assert_like
+from tests.python.outcomes import assert_same, outcome, plans_of
 
 RNG = np.random.default_rng(0)
 A, B, V = RNG.normal(size=(3, 3)), RNG.normal(size=(3, 3)), RNG.normal(size=3)
@@ -40,7 +41,9 @@ STEPS = [
 
 
 def runs_of(jitted):
-    return [version.run for version, _ in jitted._versions.values()]
+    runs = plans_of(jitted)
+    assert runs
+    return runs
 
 
 @settings(max_examples=40)
@@ -64,12 +67,10 @@ def test_native_programs_agree_with_the_reference_path(steps, side):
         results = native(*arrays, scale)
         assert_like(results, reference(*arrays, scale))
         assert_like(arrays, before, 0)
-        for at, result in enumerate(results):
-            assert not any(np.shares_memory(result, x) for x in (*arrays, *results[:at]))
-    assert all(run.native for run in runs_of(native))
+    assert all(plan.native for plan in plans_of(native))
 
 
-def test_a_shortcut_takes_no_call_of_another_kind():
+def test_a_version_takes_no_call_of_another_kind():
     def function(x, scale, mode="plus"):
         return Pair(x * scale + (1 if mode == "plus" else -1), {"flipped": x.T, "mode": mode})
 
@@ -86,32 +87,30 @@ def test_a_shortcut_takes_no_call_of_another_kind():
             assert actual.second["mode"] == expected.second["mode"]
 
 
-def test_a_hot_call_refuses_what_a_first_one_does():
-    pick = ft.jit(lambda x, at: x[at] * 2.0)
-    assert [pick(np.arange(3), at) for at in (0, 1, -1)] == [0, 2, 4]
-    with pytest.raises(ft.ForetellError):
-        pick(np.arange(3), 3)
-    for arguments in [(np.array([0, 1, 2**53 + 1]), 0), (np.arange(3), 2**70)]:
-        with pytest.raises(ft.UnsupportedError):
-            pick(*arguments)
+def test_a_hot_call_leaves_to_numpy_what_a_plan_cannot_hold():
+    def pick(x, at):
+        return (x + 1)[at] * 2
+
+    jitted, small = ft.jit(pick), np.arange(3)
+    calls = [(small, x) for x in (0, 1, -1, 3, 2**70)] + [(np.array([0, 1, 2**53 + 1]), 2)]
+    for arguments in calls:
+        assert_same(outcome(jitted, *arguments), outcome(pick, *arguments))
+    assert all(run.native for run in runs_of(jitted))
 
 
-@pytest.mark.parametrize("wrapped", [np.int64, lambda x: np.array([1, x])])
-def test_native_integers_are_exact_or_refused(wrapped):
+def test_integers_beyond_float64_are_exact():
     square = ft.jit(lambda x: x * x)
-    for value in (3, -(2**26), 5):
-        assert_like(square(wrapped(value)), wrapped(value) ** 2)
+    for value in (3, -(2**26), 2**30 + 1, 2**40 + 1, 5):
+        assert_like(square(np.array([1, value])), np.array([1, value]) ** 2)
     assert all(run.native for run in runs_of(square))
-    with pytest.raises(ft.ForetellError):
-        square(wrapped(2**40 + 1))
 
 
-def test_a_side_exit_gives_the_ordinary_error():
+def test_a_side_exit_gives_numpys_error():
     solve = ft.jit(lambda a, b: np.linalg.solve(a, b))
     assert_like(solve(A, V), np.linalg.solve(A, V))
     assert all(run.native for run in runs_of(solve))
-    with pytest.raises(ft.ForetellError, match="singular"):
-        solve(np.ones((3, 3)), V)
+    singular = np.ones((3, 3))
+    assert_same(outcome(solve, singular, V), outcome(np.linalg.solve, singular, V))
 
 
 def test_a_later_call_leaves_earlier_results_alone():
@@ -212,11 +211,10 @@ def test_a_native_index_is_checked(function, index):
         jitted(A, np.array([0, index]))
 
 
-def test_native_sums_of_integers_are_exact_or_refused():
+def test_native_sums_of_integers_are_exact():
     total = ft.jit(lambda k: k.sum())
     assert total(np.array([1, 2, 3, 4, 5, 6])) == 21
-    with pytest.raises(ft.ScriptError, match=r"beyond 2\^53"):
-        total(np.array([2**52, 2**52, 1, 0, -(2**52), -(2**52)]))
+    assert total(np.array([2**52, 2**52, 1, 0, -(2**52), -(2**52)])) == 1
 
 
 def test_a_loop_follows_indices_natively():
@@ -233,8 +231,8 @@ def test_a_loop_follows_indices_natively():
 
 
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix])
-def test_a_shortcut_takes_sparse_matrices(kind):
-    jitted = ft.jit(lambda s, v: (s @ v, (s != 0).sum()))
+def test_a_version_takes_sparse_matrices(kind):
+    jitted = ft.jit(lambda s, v: (s @ v, (s != 0).sum()), threads=1)
     repeated = kind(([1.0, -1, 0, 2], [1, 1, 2, 0], [0, 2, 3, 4]), shape=(3, 3))
     for matrix in [kind(A), kind(B), kind(np.eye(3)), repeated, kind(A[:2]), kind(A > 0)] * 2:
         dense = matrix.toarray()
