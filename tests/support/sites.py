@@ -106,3 +106,10 @@ def federated_call(sites, name, matrix, axis=0):
         corners += [x[:: -1 if axis else 1] for x in (first, last)]
     ranges = ", ".join(f"list({row}, {col})" for row, col in corners)
     return f"federated(addresses=list({addresses}), ranges=list({ranges}))"
+
+
+def certified(authority, folder, name, *identities, **details):
+    issued = authority.issue_cert(*identities, **details)
+    issued.cert_chain_pems[0].write_to_path(cert := folder / f"{name}.pem")
+    issued.private_key_pem.write_to_path(key := folder / f"{name}.key")
+    return cert, key

@@ -26,6 +26,7 @@ from foretell.cli.commands import run_command
 from foretell.ir.spread import Level
 from foretell.ops.operator import Effect
 from tests.backends.federated.raw import Raw, opening, ref, running
+from tests.support.sites import certified
 
 X = np.arange(40.0).reshape(20, 2)
 
@@ -274,13 +275,6 @@ def test_a_silent_client_loses_its_values_and_a_live_one_keeps_them(new_site):
         with pytest.raises(flight.FlightServerError, match="dropped after 1 s idle"):
             silent.ask({"get": 1})
     assert float(live.sum()) == X.sum()
-
-
-def certified(authority, folder, name, *identities):
-    issued = authority.issue_cert(*identities)
-    issued.cert_chain_pems[0].write_to_path(cert := folder / f"{name}.pem")
-    issued.private_key_pem.write_to_path(key := folder / f"{name}.key")
-    return cert, key
 
 
 def test_tls_with_client_certificates_and_a_token(new_site, tmp_path, capsys):

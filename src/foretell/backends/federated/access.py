@@ -7,10 +7,9 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from foretell.backends.federated.credentials import GivenFile, certificates_in, identity_in
 from foretell.errors import ScriptError, UsageError
 from foretell.settings import Settings
-
-_LARGEST_FILE = 2**20
 
 
 class Access(NamedTuple):
@@ -44,13 +43,16 @@ class Access(NamedTuple):
                     "--site-ca, --site-cert and --site-key"
                 )
             return options | {"location": f"grpc+tcp://{site}"}
-        paths = {"tls_root_certs": self.authority, "cert_chain": self.certificate}
-        paths["private_key"] = self.key
-        given = {name: secret_in(path) for name, path in paths.items() if path}
-        return options | given | {"location": f"grpc+tls://{site}"}
+        if self.authority is not None:
+            options["tls_root_certs"] = certificates_in(GivenFile("--site-ca", self.authority))
+        if self.certificate is not None and self.key is not None:
+            options["cert_chain"], options["private_key"] = identity_in(
+                GivenFile("--site-cert", self.certificate), GivenFile("--site-key", self.key)
+            )
+        return options | {"location": f"grpc+tls://{site}"}
 
     def headers(self, site: str) -> list[tuple[bytes, bytes]]:
-        token = self.token and token_in(self.token, site)
+        token = self.token and token_in(GivenFile("--site-token-file", self.token), site)
         return [(b"authorization", f"Bearer {token}".encode())] if token else []
 
 
@@ -62,20 +64,9 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def secret_in(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            content = file.read(_LARGEST_FILE)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if not content.strip():
-        raise UsageError(f"{path} is empty")
-    return content
-
-
-def token_in(path: str, site: str | None = None) -> str | None:
+def token_in(file: GivenFile, site: str | None = None) -> str | None:
     """A file holds one token. A client's may instead hold a line `HOST:PORT TOKEN` for each."""
-    text = secret_in(path).decode(errors="replace")
+    text = file.read().decode(errors="replace")
     lines = [line.split() for line in text.splitlines() if line.strip()]
     if all(re.fullmatch("[!-~]+", word) for line in lines for word in line):
         if [len(line) for line in lines] == [1]:
@@ -83,7 +74,7 @@ def token_in(path: str, site: str | None = None) -> str | None:
         if site is not None and all(len(line) == 2 for line in lines):
             return next((token for name, token in lines if name.lower() == site), None)
     each = ", or a line HOST:PORT TOKEN for each site" * (site is not None)
-    raise UsageError(f"{path} must hold one token of printable ASCII without spaces{each}")
+    raise UsageError(f"{file} must hold one token of printable ASCII without spaces{each}")
 
 
 def load_flight() -> Any:

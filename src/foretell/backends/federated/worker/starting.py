@@ -6,7 +6,8 @@ import os
 import sys
 from typing import TYPE_CHECKING, NamedTuple
 
-from foretell.backends.federated.access import is_loopback, load_flight, secret_in, token_in
+from foretell.backends.federated.access import is_loopback, load_flight, token_in
+from foretell.backends.federated.credentials import GivenFile, certificates_in, identity_in
 from foretell.backends.federated.worker.folder import Folder
 from foretell.backends.federated.worker.policy import POLICY_FILE, Policy
 from foretell.errors import ScriptError, UsageError
@@ -58,14 +59,14 @@ def start(service: Service) -> str:
 
     memory = service.memory or usable_bytes() * _SHARE_FOR_A_CLIENT
     limits, tls = Limits(memory, service.idle_timeout, threads), _tls(service)
-    token = service.token_file and token_in(service.token_file)
+    token = service.token_file and token_in(GivenFile("--token-file", service.token_file))
     log = Log(open(service.log, "a") if service.log else sys.stderr)  # noqa: SIM115
     host = f"[{service.host}]" if ":" in service.host else service.host
     try:
         worker = Worker(f"{host}:{service.port}", folder, limits, log, tls, token)
     except Exception:  # Arrow tells no more than that the server did not start
-        causes = "the port is taken" + ", or the certificate or key is not valid" * bool(tls)
-        raise ScriptError(f"cannot listen on {host}:{service.port}: {causes}") from None
+        cause = "the port is taken, or the address is not this machine's"
+        raise ScriptError(f"cannot listen on {host}:{service.port}: {cause}") from None
     listed = f"{POLICY_FILE} lists {len(policy.listed)}, and other " if policy.listed else "its "
     return (
         f"serving {root} on {host}:{worker.port}{' with TLS' * bool(tls)}; "
@@ -96,5 +97,7 @@ def _tls(service: Service) -> Tls | None:
 
     if service.cert is None or service.key is None:
         return None
-    authority = secret_in(service.client_ca) if service.client_ca else None
-    return Tls(secret_in(service.cert), secret_in(service.key), authority)
+    identity = identity_in(GivenFile("--cert", service.cert), GivenFile("--key", service.key))
+    if service.client_ca is None:
+        return Tls(*identity, None)
+    return Tls(*identity, certificates_in(GivenFile("--client-ca", service.client_ca)))
