@@ -254,8 +254,8 @@ def _worker_options(add: Callable[..., object]) -> None:
         "--host", metavar="ADDRESS", help="by default 127.0.0.1; any but loopback needs --client-ca"
     )
     levels = ("public", "aggregates", "private")
-    add("--privacy", choices=levels, help="of the data sets that privacy.json does not list")
-    add("--min-rows", metavar="N", type=_count, help="in an aggregate; by default 10")
+    add("--privacy", choices=levels, help="unless privacy.json says; by default private")
+    add("--min-rows", metavar="N", type=_count, help="that weigh in an aggregate; by default 10")
     add("--cert", metavar="PEM", help="the site's certificate, for TLS")
     add("--key", metavar="PEM", help="its private key")
     add("--client-ca", metavar="PEM", help="admit only clients that this authority has signed")

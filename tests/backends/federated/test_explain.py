@@ -33,6 +33,12 @@ def test_the_default_report_has_the_bytes_of_each_site(sites):
     assert "at the sites, as its rows may not leave them" in text
 
 
+def test_a_forecast_does_not_promise_that_an_aggregate_may_leave(sites):
+    caveat = "a site will refuse an aggregate in which too few rows weigh"
+    assert caveat in str(program(sites, "sums").explain())
+    assert caveat not in str(program(sites, "public").explain())
+
+
 def test_json_follows_the_schema_and_other_formats_work(sites):
     plan = program(sites, "sums").explain(analyze=True)
     document = json.loads(plan.to_json())

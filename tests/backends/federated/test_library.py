@@ -87,8 +87,8 @@ def test_numpy_code_and_jit(sites):
         return (
             w,
             np.linalg.solve(X.T @ X, X.T @ y),
-            np.cov(X[20:], rowvar=False),
-            X[-70:999, -3:].max(axis=0),
+            np.cov(X[40:], rowvar=False),  # the rows of the last two sites
+            np.sign(X[-80:999, :2]).max(axis=0),
         )
 
     local = data(180)

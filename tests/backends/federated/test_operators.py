@@ -18,6 +18,8 @@ ROWS, COLS = 36, 9
 _rng = np.random.default_rng(0)
 DATA = {"X": _rng.normal(size=(ROWS, COLS)), "Y": _rng.normal(size=(ROWS, COLS))}
 DATA["X"][_rng.random((ROWS, COLS)) < 0.3] = 0
+TALL = {name: _rng.normal(size=(10 * ROWS, COLS)) for name in DATA}
+"""With enough rows for aggregates to leave. It is cut at 80 and 200."""
 LOCAL = {
     "L": _rng.normal(size=(ROWS, COLS)),
     "W": _rng.normal(size=(COLS, COLS)) / 3,
@@ -117,16 +119,18 @@ def test_assignments_and_slices_that_only_the_run_knows(sites):
     text = """
     M = matrix(0, nrow(X), 3)
     total = matrix(0, 1, ncol(X))
+    ends = matrix("0 80 200 360", 4, 1)
+    middle = as.scalar(ends[2, 1]) + 1
     for (j in 1:3) {
       M[, j] = X %*% W[, j]
-      first = (j - 1) * 8 + 1
-      total = total + colSums(X[first:first + 7, ] * Y[first:first + 7, ])
+      first = as.scalar(ends[j, 1]) + 1
+      last = as.scalar(ends[j + 1, 1])
+      total = total + colSums(X[first:last, ] * Y[first:last, ]) + colSums(X[middle:middle + 119, ])
     }
     X[, 2:3] = 7
     R = cbind(colSums(M * M), total, colSums(X))"""
-    data = {name: np.vstack([x, x]) for name, x in DATA.items()}  # cut at 16 and 40
-    expected = ft.compile(text, inputs=data | LOCAL, outputs="R", optimize=False).run()["R"]
-    found = ft.compile(f"{opening(sites, 'sums', data=data)}\n{text}", inputs=LOCAL, outputs="R")
+    expected = ft.compile(text, inputs=TALL | LOCAL, outputs="R", optimize=False).run()["R"]
+    found = ft.compile(f"{opening(sites, 'sums', data=TALL)}\n{text}", inputs=LOCAL, outputs="R")
     assert_allclose(found.run()["R"], expected)
 
 
@@ -148,7 +152,7 @@ ENDS = [
     *["colSums({a})", "t({a}) %*% {b}", "as.matrix(sum({a} * {b}))", "t({a}) %*% ({b} %*% v)"],
     *["diag(t({a}) %*% {b})", "as.matrix(trace(t({a}) %*% {b}))", "(t({a}) %*% {b})[2, 3]"],
     *["rowSums(t({a}) %*% {b})", "colVars({a})", "as.matrix(sum(t({a}) * t({b})))"],
-    *["colMaxs({a} %*% W)", "t(v) %*% t({a}) %*% {b} %*% W"],
+    *["colMaxs(sign({a} %*% W))", "t(v) %*% t({a}) %*% {b} %*% W"],
 ]
 
 
@@ -165,14 +169,14 @@ def generated(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_rewrites_and_fusion_keep_a_program_legal_and_right(sites, seed):
-    head = opening(sites, "sums")
-    assert_agree(head, generated(seed), optimize=False)
-    assert_agree(head, generated(seed), fusion="always" if seed % 2 else "auto")
+    head = opening(sites, "sums", data=TALL)
+    assert_agree(head, generated(seed), TALL, optimize=False)
+    assert_agree(head, generated(seed), TALL, fusion="always" if seed % 2 else "auto")
 
 
 def test_a_fused_kernel_runs_at_the_sites(sites):
     lines = ["t(X) %*% (exp(rowMeans(Y)) * (X %*% v))", "colMeans(X[, 2:5] * Y[, 3:6] + 0.5)"]
-    assert_agree(opening(sites, "sums"), lines, fusion="always")
+    assert_agree(opening(sites, "sums", data=TALL), lines, TALL, fusion="always")
     assert [x["result_of"] for x in sites[0].released[-2:]] == ["kernel", "kernel"]
 
 
@@ -189,7 +193,7 @@ def test_a_kernel_that_was_planned_without_knowing_the_sites_is_taken_apart(site
 
 
 def test_steps_wait_for_the_request_that_needs_an_answer(sites):
-    text = f"{opening(sites, 'sums')}\nprint(sum(exp(X * 2 + Y)))"
+    text = f"{opening(sites, 'sums', data=TALL)}\nprint(sum(exp(X * 2 + Y)))"
     ft.compile(text, optimize=False).run()
     assert sites[1].log[-1]["steps"] == ["*", "+", "exp", "sum"]
 

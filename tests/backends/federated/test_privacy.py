@@ -11,11 +11,7 @@ from tests.backends.federated.raw import Raw, opening, ref, running
 from tests.support.sites import federated_call
 
 X = np.random.default_rng(0).normal(size=(45, 9))
-WOULD_LEAVE, SINGLES_OUT, TOO_FEW = (
-    "would leave",
-    "could single out a row",
-    "only [1-4] of its rows",
-)
+WOULD_LEAVE, SINGLES_OUT, SLICES = "would leave", "could single out a row", "a slice of its rows"
 
 
 @pytest.mark.parametrize("optimize", [True, False])
@@ -27,16 +23,21 @@ WOULD_LEAVE, SINGLES_OUT, TOO_FEW = (
         ("print(toString(rowSums(X)))", WOULD_LEAVE),
         ("print(toString(list(1, X)))", WOULD_LEAVE),
         ("if (total > 0) print(toString(t(X %*% matrix(1, 9, 1))))", WOULD_LEAVE),
-        ("print(as.scalar(X[3, 2]))", TOO_FEW),
-        ("print(sum(X[3, ]))", TOO_FEW),
-        ("print(sum(X[8:30, ]))", TOO_FEW),
-        ("for (i in 1:45) print(sum(X[i, ]))", TOO_FEW),
+        ("print(as.scalar(X[3, 2]))", SLICES),
+        ("print(sum(X[3, ]))", SLICES),
+        ("print(sum(X[8:30, ]))", SLICES),
+        ("print(sum(X) - sum(X[2:45, ]))", SLICES),
+        ("print(sum(t(X)[, 2:45]))", SLICES),
+        ("print(sum(order(target=X, by=1)))", "no form at the sites"),
+        ("print(sum(removeEmpty(target=X, margin='rows', select=X[, 1] > 1)))", "no form at"),
+        ("print(quantile(X[, 1], 0.9))", "no form at the sites"),
+        ("print(sum(table(ceil(abs(X[, 1])), 1, X[, 2], 9, 1)))", "no form at the sites"),
+        ("for (i in 1:45) print(sum(X[i, ]))", SLICES),
         ("print(sum(t(seq(1, 45) == 7) %*% X))", SINGLES_OUT),
         ("print(sum(X * (seq(1, 45) == 7)))", SINGLES_OUT),
         ("print(sum(table(seq(1, 2), seq(1, 2), 2, 45) %*% X))", SINGLES_OUT),
         ("print(sum(cbind(X, seq(1, 45))))", SINGLES_OUT),
         ("print(max(X %*% t(X)))", WOULD_LEAVE),
-        ("print(sum(aggregate(target=X, groups=X[, 1], fn='sum', ngroups=45)))", "enough groups"),
         ("print(max(cumsum(X)))", "no form at the sites"),
         ("print(median(X[, 1]))", "no form at the sites"),
     ],
@@ -77,9 +78,9 @@ def test_a_split_by_columns_lets_out_what_folds_its_rows(sites):
 
 
 def test_what_only_the_run_can_tell_is_refused_then(sites):
-    text = f"X = {federated_call(sites, 'sums/P.npy', X)}\nprint(sum(X[1:ceil(max(X)), ]))"
+    text = f"X = {federated_call(sites, 'sums/P.npy', X)}\nprint(sum(X[1:ceil(mean(X ^ 2) * 6), ]))"
     program = ft.compile(text)
-    with pytest.raises(ft.ScriptError, match=f"2:.*{TOO_FEW}"):
+    with pytest.raises(ft.ScriptError, match=f"2:.*{SLICES}"):
         program.run()
 
 
@@ -118,12 +119,19 @@ COLUMN = running("<index>", ref(1), None, None, 1, None, name=2)
         ([running("+", ref(1), 0.0)], WOULD_LEAVE),
         ([running("rowSums", ref(1), name=2), {"get": 2}], WOULD_LEAVE),
         ([running("sum", ref(1)), {"get": 1}], WOULD_LEAVE),
-        ([running("<index>", ref(1), 3, 3, None, None, name=2)], TOO_FEW),
+        ([running("<index>", ref(1), 3, 3, None, None, name=2)], SLICES),
         ([running("t%*%", ONE_HOT, ref(1))], SINGLES_OUT),
         ([running("%*%", {"dense": [1, 45]}, ref(1))], SINGLES_OUT),
         ([running("*", ONE_HOT, ref(1), name=2)], SINGLES_OUT),
         ([running("<group sum>", ref(1), ONE_HOT, 2)], SINGLES_OUT),
-        ([COLUMN, running("<group sum>", ref(1), ref(2), 45)], "enough groups"),
+        ([running("<index>", ref(1), 1, 44, None, None, name=2)], SLICES),
+        (
+            [opening("sums/P.npy", 2, True), running("<index>", ref(2), None, None, 2, 45, name=3)],
+            SLICES,
+        ),
+        ([running("<slice>", ref(1), 1, None, None, 0, name=2)], "neither an aggregate"),
+        ([running("colMaxs", ref(1), name=2)], "share this value"),
+        ([running("^", ref(1), 200.0, name=2), running("colSums", ref(2), name=3)], "weigh in"),
         ([running("seq", 1, 45, None, name=2), running("t%*%", ref(2), ref(1))], SINGLES_OUT),
         (
             [
@@ -142,7 +150,7 @@ COLUMN = running("<index>", ref(1), None, None, 1, None, name=2)
         ([running("lower.tri", ref(1), True, True, name=2)], "neither an aggregate"),
         ([running("<take>", ref(1), {"fill": [1, 1, 0.0]}, 0, name=2)], "neither an aggregate"),
         ([running("<cell>", ref(1), 1, 1)], "not an operator that a site runs"),
-        ([opening("sums/few.npy", 2), running("sum", ref(2))], TOO_FEW),
+        ([opening("sums/few.npy", 2), running("sum", ref(2))], "it has only 4 rows"),
         ([opening("private/P.npy", 2), running("sum", ref(2))], "is private"),
         ([opening("private/P.npy", 2), running("t%*%", ref(1), ref(2))], "is private"),
     ],

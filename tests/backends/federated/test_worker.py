@@ -26,7 +26,7 @@ from foretell.cli.commands import run_command
 from foretell.ir.spread import Level
 from foretell.ops.operator import Effect
 from tests.backends.federated.raw import Raw, opening, ref, running
-from tests.support.sites import certified
+from tests.support.sites import Site, certified
 
 X = np.arange(40.0).reshape(20, 2)
 
@@ -122,11 +122,31 @@ def test_a_faulty_policy_keeps_the_worker_from_starting(tmp_path, data_sets, mes
 
 @pytest.mark.parametrize(
     ("limit", "message"),
-    [({"min_rows": 20}, "would leave the data public"), ({"memory": 0}, "must be more than 0")],
+    [({"min_rows": 20}, "would leave the data private"), ({"memory": 0}, "must be more than 0")],
 )
 def test_a_limit_that_would_not_hold_keeps_it_from_starting(tmp_path, limit, message):
     with pytest.raises(ft.UsageError, match=message):
         start(Service(str(tmp_path), 0, **limit))
+
+
+def test_a_worker_with_no_level_lets_nothing_out_and_says_what_to_set(tmp_path):
+    (folder := tmp_path / "bare").mkdir()
+    site = Site(folder)
+    try:
+        address = site.put("W.npy", X)
+        assert site.greeting.endswith("its data sets are at level private\n")
+        remote = ft.federated(address)
+        assert remote.shape == X.shape
+        for result in (remote[3], remote.sum()):
+            with pytest.raises(ft.ScriptError, match=r"--privacy aggregates .* --privacy public"):
+                np.asarray(result)
+        with Raw(site) as client:
+            assert '"W.npy" in the site\'s privacy.json' in client.refusal(
+                opening("W.npy"), {"get": 1}
+            )
+        assert not site.released
+    finally:
+        site.stop()
 
 
 def test_operators_with_effects_or_text_are_not_offered():
@@ -225,7 +245,7 @@ def test_what_random_steps_let_out_does_not_depend_on_the_order_of_the_rows(tmp_
 
     operands = [ref(1), ref(1), ref(2), ref(3), 1, 2, -2, 0.5, None, True, {"fill": [1, 3, 2.0]}]
     steps = []
-    for name in chance.choices(sorted(permitted()), k=3000):
+    for name in chance.choices(sorted(permitted()), k=5000):
         given = chance.choices(operands, k=len(permitted()[name].parameters))
         steps.append(running(name, *given, name=chance.choice([2, None])) | {"in": given})
     np.save(tmp_path / "first.npy", cells)
@@ -260,9 +280,9 @@ def test_a_deferred_step_that_fails_is_blamed_on_its_own_line(site):
 
 def test_the_log_says_what_left(site):
     remote = ft.federated(site.put("sums/W.npy", X))
-    np.asarray(np.exp(remote).sum(axis=0))
+    np.asarray(np.sqrt(remote).sum(axis=0))
     entry = next(x for x in reversed(site.log) if x.get("released"))
-    assert entry["steps"] == ["exp", "colSums"]
+    assert entry["steps"] == ["sqrt", "colSums"]
     assert entry["released"] == [{"result_of": "colSums", "shape": [1, 2], "from": ["sums/W.npy"]}]
 
 

@@ -1,18 +1,21 @@
-"""The one rule for what may leave a site. The worker enforces it, and the planner plans by it.
+"""What may leave a site, as far as shapes tell. The worker enforces it, and plans go by it.
 
 It sees the shapes and labels of one site's operands, and never a cell. A value that comes from an
-aggregates-only data set keeps that set's rows apart along one axis, until an operator folds enough
-of them. Whatever would tell the rows apart by position, or make few look like many, is refused.
+aggregates-only data set keeps that set's rows apart along one axis, until an operator folds all of
+them. Whatever would tell the rows apart by position, or make few look like many, is refused.
+Whether enough rows weigh in a fold depends on the cells, and `worker.aggregates` decides that.
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from foretell.backends.federated.work import Work, partition_of, results_of, role_of
 from foretell.errors import ScriptError
 from foretell.ir.info import Info, constant
+from foretell.ir.sizes import Size
 from foretell.ir.spread import EITHER_AXIS, Label, Level
 from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
 from foretell.ops.partition import STACK
@@ -28,6 +31,13 @@ _SINGLES_OUT = (
 )
 _MIXES = "this would mix its rows with each other"
 _NO_AGGREGATE = "this is neither an aggregate nor computed row by row"
+_SLICES = "this takes a slice of its rows, which would show them in the difference of two sums"
+_NEEDS_A_LEVEL = (
+    "nothing that is computed from it may leave the site; its owner can start the worker with "
+    "--privacy aggregates to allow sums over many rows, or --privacy public to allow the rows; "
+    'an entry for {name} in the site\'s privacy.json, or a "privacy" key in its .mtd, '
+    "must allow the same"
+)
 
 
 class PrivacyError(ScriptError):
@@ -57,15 +67,20 @@ class Held(NamedTuple):
 
     def size(self, axis: int) -> int:
         """A plan may not know it yet, and then hopes that the operand broadcasts."""
-        size = (self.info.rows, self.info.cols)[axis].exact if self.info.is_matrix else 1
+        size = _extent(self.info, axis).exact if self.info.is_matrix else 1
         return 1 if size is None else size
 
 
 def require_release(label: Label) -> None:
     if label.level is Level.PRIVATE:
-        raise PrivacyError(label, "nothing that is computed from it may leave the site")
+        raise PrivacyError(label, _NEEDS_A_LEVEL.format(name=json.dumps(label.data_set)))
     if not label.is_public:
         raise PrivacyError(label, "a value for each of its rows would leave the site")
+
+
+def folded_axes(product: Product) -> tuple[int, int]:
+    """Of its left and its right factor."""
+    return int(not product.left_transposed), int(product.right_transposed)
 
 
 def labels_of(work: Work, operands: Sequence[Held]) -> list[Label]:
@@ -120,7 +135,7 @@ def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
     if isinstance(role, Reduce):
         return SENT if axis in _FOLDED[role.axis] else label
     if isinstance(role, Product):
-        inner = (int(not role.left_transposed), int(role.right_transposed))
+        inner = folded_axes(role)
         if axis == inner[lead]:
             _require_alongside(others[0], inner[1 - lead], operands[lead].size(axis), label)
             return SENT
@@ -128,7 +143,9 @@ def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
         return label._replace(axis=lead)
     if name == "<index>" and lead == 0:
         _require_public(others, label)
-        _require_enough(results_of(name, [x.info for x in operands])[0], label)
+        (part,) = results_of(name, [x.info for x in operands])
+        if label.min_rows > 1 and _extent(part, axis).differs(_extent(operands[0].info, axis)):
+            raise PrivacyError(label, _SLICES)
         return label
     return _by_partition(name, operands, lead)
 
@@ -144,12 +161,7 @@ def _by_partition(name: str, operands: Sequence[Held], lead: int) -> Label:
             _require_alongside(operand, 0, rows, label)
         else:
             _require_public([operand], label)
-    if partition.combine == (STACK,):
-        return label
-    (result,) = results_of(name, [x.info for x in operands])
-    if label.min_rows > 1 and Held(result).size(0) >= rows:  # such as sums by a column of ids
-        raise PrivacyError(label, "this has enough groups to give each of its rows its own")
-    return SENT
+    return label if partition.combine == (STACK,) else SENT
 
 
 def _require_alongside(operand: Held, axis: int, rows: int, strictest: Label) -> None:
@@ -167,7 +179,11 @@ def _require_public(operands: Sequence[Held], strictest: Label) -> None:
         raise PrivacyError(strictest, _MIXES)
 
 
+def _extent(matrix: Info, axis: int) -> Size:
+    return matrix.cols if axis else matrix.rows
+
+
 def _require_enough(matrix: Info, label: Label) -> None:
-    rows = (matrix.rows, matrix.cols)[label.axis or 0].exact
+    rows = _extent(matrix, label.axis or 0).exact
     if rows is not None and rows < label.min_rows:
-        raise PrivacyError(label, f"this would work on only {rows:,} of its rows")
+        raise PrivacyError(label, f"it has only {rows:,} rows")

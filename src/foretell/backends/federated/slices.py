@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from foretell import catalog
@@ -50,11 +51,17 @@ def indexed(run: Runner, matrix: Any, *ranges: Any) -> Any:
 
 
 def _some_rows(run: Runner, matrix: Any, by_columns: bool, is_one: bool) -> Any:
-    """Where a plan does not know which, it takes them for the first of the first site."""
+    """Where a plan does not know which, it takes them for the first of the first site.
+
+    Of protected rows only whole pieces may be taken, so it hopes for those if the size fits.
+    """
     info, spread, expected = run.info(matrix), spread_of(run, matrix), run.expected or NOTHING
     size = 1 if is_one else (expected.cols if by_columns else expected.rows).exact
     if size is None:
         return run.regrouped(info._replace(rows=info.rows.or_fewer()), [])
+    ends = [0, *accumulate(x.size for x in spread.shares)]
+    if not spread.is_public and (starts := [x for x in ends if x + size in ends]):
+        return _rows(run, matrix, starts[0], starts[0] + size)
     tallest = spread.shares[0]._replace(size=max(size + 1, spread.size))
     whole = run.regrouped(info._replace(spread=Spread((tallest,))), [])
     return _rows(run, whole, 0, size)

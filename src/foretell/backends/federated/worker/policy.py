@@ -28,8 +28,8 @@ class Policy:
         path = os.path.join(folder, POLICY_FILE)
         has_file = os.path.lexists(path)
         if min_rows and not (level or has_file):
-            raise UsageError("--min-rows alone would leave the data public; give --privacy too")
-        self.default = self._label(level or (Level.PRIVATE if has_file else Level.PUBLIC))
+            raise UsageError("--min-rows alone would leave the data private; give --privacy too")
+        self.default = self._label(level or Level.PRIVATE)
         self.listed = self._read(path) if has_file else {}
 
     def label_of(

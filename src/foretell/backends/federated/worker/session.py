@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 from foretell.backends.cplan_shapes import OperandCheck
 from foretell.backends.federated import wire
@@ -17,11 +17,15 @@ from foretell.backends.federated.work import (
     require_operands,
     results_of,
 )
+from foretell.backends.federated.worker.aggregates import require_enough_rows
+from foretell.backends.federated.worker.columns import Columns
 from foretell.backends.federated.worker.folder import Folder
+from foretell.backends.federated.worker.kept import Kept, Source
 from foretell.backends.local import LocalBackend
+from foretell.backends.reference import by_nodes
 from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
-from foretell.ir.spread import Label, Level
+from foretell.ir.spread import Level
 from foretell.lazy import np
 from foretell.ops.operator import BareContext
 from foretell.ops.values import Value, describe, is_dense, is_matrix
@@ -32,14 +36,6 @@ _BYTES_FOR_A_NAME = 1000
 """What it costs to keep any value, so that the cap also bounds their number."""
 _COPIES_OF_A_NODE = 16
 """A kernel's scratch and partial totals, in rows."""
-
-
-class Kept(NamedTuple):
-    value: Value
-    label: Label
-    bytes: float = 0.0
-    sources: frozenset[str] = frozenset()
-    """The data sets that it comes from."""
 
 
 class Answer:
@@ -56,7 +52,8 @@ class Answer:
         require_release(kept.label)
         self.values.append(wire.encoded(kept.value, self.body))
         shape = [int(x) for x in getattr(kept.value, "shape", ())]
-        self.released.append({"result_of": what, "shape": shape, "from": sorted(kept.sources)})
+        names = sorted({x.label.data_set for x in kept.sources})
+        self.released.append({"result_of": what, "shape": shape, "from": names})
 
 
 class Session:
@@ -115,7 +112,8 @@ class Session:
     def _open(self, path: str, turned: bool, name: object) -> Json:
         """The site holds its data sets for all clients, so they do not count against the cap."""
         matrix, label = self._folder.open(path, turned)
-        self._keep(name, Kept(matrix, label, 0.0, frozenset([label.data_set])))
+        source = Source(label, Columns(matrix, int(turned)))
+        self._keep(name, Kept(matrix, label, 0.0, frozenset([source])))
         info = describe(matrix)
         is_told = info.sparse and label.level is not Level.PRIVATE
         return {
@@ -133,6 +131,11 @@ class Session:
             taken += operand.bytes * (operand.label is UNIFORM)
         if isinstance(work, str):
             require_operands(work, len(operands))
+        return self._applied(work, operands, strict, taken)
+
+    def _applied(
+        self, work: Work, operands: Sequence[Kept], strict: bool, taken: float
+    ) -> list[Kept]:
         values = [x.value for x in operands]
         infos = [describe(x) for x in values]
         # Without their counts of non-zeros, so that no refusal depends on protected cells.
@@ -143,17 +146,29 @@ class Session:
             # Nobody will see its cells, and computing them could show through errors or time.
             blanks = [np.broadcast_to(0.0, x.shape or (1, 1)) for x in expected]
             return [Kept(x, labels[0]) for x in blanks]
-        self._require_room(taken + _needed_bytes(work, infos))
+        is_protected = not all(x.label.is_public for x in operands)
+        folds_protected = is_protected and any(x.is_public for x in labels)
+        self._require_room(taken + _needed_bytes(work, infos, folds_protected))
+        if folds_protected and isinstance(work, CPlan):
+            # A fused kernel would not show the terms of its totals.
+            return list(by_nodes(work, operands, lambda x: partial(self._node, x, strict)))
         try:
             with np.errstate(all="ignore"):
                 results = self._computed(work, values, strict)
         except ScriptError:
-            if all(x.label.is_public for x in operands):
+            if not is_protected:
                 raise
             raise ScriptError("the operator refused cells that may not be shown") from None
-        sources = frozenset[str]().union(*[x.sources for x in operands])
+        if folds_protected and isinstance(work, str):
+            with np.errstate(all="ignore"):
+                require_enough_rows(work, operands, results[0])
+        sources = frozenset[Source]().union(*[x.sources for x in operands])
         pairs = zip(map(_on_its_own, results), labels, strict=True)
         return [Kept(x, label, describe(x).bytes, sources) for x, label in pairs]
+
+    def _node(self, name: str, strict: bool, *operands: Kept | float) -> Kept:
+        given = [x if isinstance(x, Kept) else Kept(x, SENT) for x in operands]
+        return self._applied(name, given, strict, 0.0)[0]
 
     def _computed(self, work: Work, operands: Sequence[Value], strict: bool) -> Sequence[Value]:
         context = self._contexts[strict]
@@ -210,12 +225,12 @@ def _checked_results(work: Work, values: Sequence[Value], shapes: Sequence[Info]
     return results
 
 
-def _needed_bytes(work: Work, operands: Sequence[Info]) -> float:
+def _needed_bytes(work: Work, operands: Sequence[Info], is_taken_apart: bool) -> float:
     if not isinstance(work, CPlan):
         operator = permitted()[work]
         result = operator.infer(operands)
         return result.bytes + operator.cost(result, *operator.admit(operands)).scratch
-    if any(x.sparse for x in operands):  # which sends it through the reference kernels
+    if is_taken_apart or any(x.sparse for x in operands):  # then each node is a matrix
         work = work._replace(outputs=tuple(at for at, x in enumerate(work.nodes) if x.inputs))
     scratch = _COPIES_OF_A_NODE * CELL_BYTES * sum(x.width for x in work.nodes)
     return scratch + sum(x.bytes for x in results_of(work, operands))

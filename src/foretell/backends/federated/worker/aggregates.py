@@ -1,0 +1,199 @@
+"""Refuses an aggregate of protected rows that rests on too few of them.
+
+`privacy` settles what shapes can tell. This looks at the cells, so only a site can apply it. Each
+operator that folds rows has a check here, and one without a check is refused. A NaN or an infinity
+may leave, so that a program can test its input: it shows no cell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from foretell.backends.federated.privacy import PrivacyError, folded_axes
+from foretell.backends.federated.work import role_of
+from foretell.backends.federated.worker.columns import Columns, Mask, Vector, count_rows
+from foretell.backends.federated.worker.kept import Kept
+from foretell.backends.federated.worker.weighing import Weighing
+from foretell.ir.spread import Label
+from foretell.lazy import np, sp
+from foretell.ops.fusion_roles import Product, Reduce
+from foretell.ops.reductions import GREATEST, LEAST, SUM
+from foretell.ops.storage import dense
+from foretell.ops.values import Value, is_matrix, is_sparse
+
+_FEW_WEIGH = (
+    "too few of its rows weigh in this result; "
+    "a small group, a rare value or a steep weight can cause that"
+)
+_FEW_DIFFER = "this would set a few of its rows apart from all the others"
+_FEW_SHARE = "too few of its rows share this value, so it would show a cell of theirs"
+_EXTREMES = {x.cellwise: x for x in (LEAST, GREATEST)}
+_EVERY_ROW = slice(None)
+
+
+class _Aggregate(NamedTuple):
+    name: str
+    operands: Sequence[Kept]
+    result: Value
+    label: Label
+    """The strictest of the operands'."""
+    weighing: Weighing
+
+    @property
+    def folded(self) -> Columns:
+        return self.operands[0].columns(self.label.axis or 0)
+
+    @property
+    def is_one_number(self) -> bool:
+        return not is_matrix(self.result) or tuple(self.result.shape) == (1, 1)
+
+    def shown(self) -> tuple[Vector, Vector]:
+        """The rows and the columns of the result's cells that are finite and not zero."""
+        if is_sparse(self.result):
+            entries = self.result.tocoo()
+            is_finite = np.isfinite(entries.data)
+            return entries.row[is_finite], entries.col[is_finite]
+        cells = np.atleast_2d(self.result)
+        rows, columns = np.nonzero(np.isfinite(cells) & (cells != 0))
+        return rows, columns
+
+    def shown_columns(self) -> Vector:
+        """Of a result that has a cell for each column of the operand, or one for all."""
+        return self.shown()[1 - (self.label.axis or 0)]
+
+
+def require_enough_rows(name: str, operands: Sequence[Kept], result: Value) -> None:
+    """For an operator that has made a public result of protected operands."""
+    label = max((x.label for x in operands), key=lambda x: x.strictness)
+    weighing = Weighing(label.min_rows, {source for x in operands for source in x.sources})
+    if cause := _check_of(name)(_Aggregate(name, operands, result, label, weighing)):
+        raise PrivacyError(label, cause)
+
+
+def _check_of(name: str) -> Callable[[_Aggregate], str | None]:
+    match role_of(name):
+        case Reduce(fold=fold):
+            return _extreme if fold in _EXTREMES else _sum
+        case Product():
+            return _matrix_product
+    return _CHECKS.get(name, lambda _: "the site cannot tell how many rows weigh in this")
+
+
+def _sum(aggregate: _Aggregate) -> str | None:
+    return _sum_of(aggregate, aggregate.folded, aggregate.shown_columns())
+
+
+def _sum_of(aggregate: _Aggregate, cells: Columns, columns: Vector) -> str | None:
+    terms = cells.each_row(SUM) if aggregate.is_one_number else cells
+    cause = _unevenness(aggregate.weighing, terms, columns)
+    if cause == _FEW_DIFFER and aggregate.is_one_number:
+        # One large count, such as that of right predictions, is no row even if it is nearly all.
+        return None if cells.are_zero_or_one(np.arange(cells.width)).all() else cause
+    return cause
+
+
+def _unevenness(weighing: Weighing, terms: Columns, columns: Vector) -> str | None:
+    if weighing.rests_on_few(terms, columns):
+        return _FEW_WEIGH
+    if weighing.is_even_but_for_few(terms, columns) or weighing.is_stored_but_for_few(
+        terms, columns
+    ):
+        return _FEW_DIFFER
+    return None
+
+
+def _product_of_cells(aggregate: _Aggregate) -> str | None:
+    """It is a sum of logarithms."""
+    factors, shown = aggregate.folded, aggregate.shown_columns()
+    if not shown.size:
+        return None
+    cells = factors.cells(
+        _EVERY_ROW, np.arange(factors.width) if aggregate.is_one_number else shown
+    )
+    logarithms = Columns(np.log(abs(cells)) + np.pi * (cells < 0))
+    return _sum_of(aggregate, logarithms, np.arange(len(shown)))
+
+
+def _matrix_product(aggregate: _Aggregate) -> str | None:
+    role = role_of(aggregate.name)
+    assert isinstance(role, Product)
+    factors = aggregate.operands[0], aggregate.operands[-1]
+    left, right = (x.columns(axis) for x, axis in zip(factors, folded_axes(role), strict=True))
+    i, j = aggregate.shown()
+    if aggregate.is_one_number and i.size:
+        terms = Columns(left.cells(_EVERY_ROW, i) * right.cells(_EVERY_ROW, j))
+        return _sum_of(aggregate, terms, i)
+    weighing = aggregate.weighing
+    if weighing.product_rests_on_few(left, right, i, j):
+        return _FEW_WEIGH
+    return _unevenness(weighing, left, _finite(left, i)) or _unevenness(
+        weighing, right, _finite(right, j)
+    )
+
+
+def _finite(factor: Columns, columns: Vector) -> Vector:
+    columns = np.unique(columns)
+    return columns[np.isfinite(factor.farthest_from(0.0)[columns])]
+
+
+def _group_counts(aggregate: _Aggregate) -> str | None:
+    return _uneven_groups(aggregate.weighing, _members(aggregate), aggregate.shown()[0])
+
+
+def _group_sums(aggregate: _Aggregate) -> str | None:
+    weighing, members, target = aggregate.weighing, _members(aggregate), aggregate.folded
+    i, j = aggregate.shown()
+    if weighing.product_rests_on_few(members, target, i, j):
+        return _FEW_WEIGH
+    return _uneven_groups(weighing, members, i) or _unevenness(weighing, target, _finite(target, j))
+
+
+def _uneven_groups(weighing: Weighing, members: Columns, groups: Vector) -> str | None:
+    sizes = np.bincount(members.matrix.indices, minlength=members.width)[groups]
+    if (sizes < weighing.min_rows).any():
+        return _FEW_WEIGH
+    return _FEW_DIFFER if weighing.are_few(members.rows - sizes, members.rows).any() else None
+
+
+def _members(aggregate: _Aggregate) -> Columns:
+    """A 0/1 column for each group. A label beyond the last group leaves its row out."""
+    labels, groups = dense(aggregate.operands[1].value).ravel(), aggregate.result.shape[0]
+    is_member = labels < groups + 1
+    indices, starts = labels[is_member].astype(np.intp) - 1, np.append(0, is_member.cumsum())
+    return Columns(sp.csr_array((np.ones(len(indices)), indices, starts), (len(labels), groups)))
+
+
+def _extreme(aggregate: _Aggregate) -> str | None:
+    role = role_of(aggregate.name)
+    assert isinstance(role, Reduce)
+    cells = aggregate.folded
+    cells = cells.each_row(_EXTREMES[role.fold]) if aggregate.is_one_number else cells
+    extremes = dense(aggregate.result).ravel()
+    shown = np.flatnonzero(np.isfinite(extremes))
+    enough = aggregate.label.min_rows
+    counts = cells.count(lambda values, columns: values == extremes[columns], shown, enough)
+    return _FEW_SHARE if (counts < enough).any() else None
+
+
+def _search(aggregate: _Aggregate) -> str | None:
+    cells, pattern = aggregate.folded, aggregate.operands[1].value
+    if not aggregate.result or not (is_matrix(pattern) or np.isfinite(pattern)):
+        return None
+    wanted, join = (dense(pattern), np.all) if is_matrix(pattern) else (pattern, np.any)
+
+    def matches(rows: slice, _: Vector) -> Mask:
+        return join(cells.cells(rows, np.arange(cells.width)) == wanted, axis=1, keepdims=True)
+
+    enough = aggregate.label.min_rows
+    return _FEW_SHARE if count_rows(matches, cells.rows, 1, enough)[0] < enough else None
+
+
+_CHECKS = {
+    "prod": _product_of_cells,
+    "colProds": _product_of_cells,
+    "contains": _search,
+    "<group count>": _group_counts,
+    "<group sum>": _group_sums,
+}
+"""Of the operators that fold rows and have no role in fusion."""

@@ -1,0 +1,120 @@
+"""Counts the rows of a matrix that pass a test, column by column, reading no more than it must."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from foretell.lazy import np
+from foretell.ops.fusion_roles import Axis
+from foretell.ops.reductions import GREATEST, LEAST, Fold, fold_lines
+from foretell.ops.storage import dense
+from foretell.ops.values import Dense, Matrix, is_sparse
+
+Vector: TypeAlias = Any
+"""A flat array, with an entry for each column or case."""
+Mask: TypeAlias = Any
+CellTest: TypeAlias = Callable[[Any, Vector], Mask]
+"""Takes some cells and the numbers of their columns, which broadcast against them."""
+
+_MOST_CELLS = 2**18
+_FIRST_ROWS = 64
+
+
+class Columns:
+    """A matrix, dense or CSR, as its data set's rows see it: they run along `axis`."""
+
+    def __init__(self, matrix: Matrix, axis: int = 0) -> None:
+        self.matrix, self.axis = matrix, axis
+        self.rows, self.width = int(matrix.shape[axis]), int(matrix.shape[1 - axis])
+
+    @cached_property
+    def upright(self) -> Matrix:
+        if not self.axis:
+            return self.matrix
+        return self.matrix.T.tocsr() if is_sparse(self.matrix) else self.matrix.T
+
+    def cells(self, rows: slice | Vector, columns: Vector) -> Dense:
+        if is_sparse(self.matrix) or isinstance(rows, slice):
+            return dense(self.upright[rows][:, columns])
+        return dense(self.upright[np.ix_(rows, columns)])
+
+    def each_row(self, fold: Fold) -> Columns:
+        """One column, into which the cells of each row are folded."""
+        if self.width == 1:
+            return self
+        lines = fold_lines(fold, self.matrix, Axis.COLUMNS if self.axis else Axis.ROWS)
+        return Columns(lines[:, None])
+
+    @cached_property
+    def _bounds(self) -> tuple[Vector, Vector]:
+        axis = Axis.ROWS if self.axis else Axis.COLUMNS
+        return fold_lines(LEAST, self.matrix, axis), fold_lines(GREATEST, self.matrix, axis)
+
+    def farthest_from(self, centres: Vector | float) -> Vector:
+        """The largest distance of a cell, in each column."""
+        low, high = self._bounds
+        return np.maximum(high - centres, centres - low)
+
+    def typical(self, outliers: int) -> Vector:
+        """For each column, the value that it holds in all rows but so many, if there is one."""
+        spaced = slice(None, None, max(self.rows // (2 * outliers + 1), 1))
+        sample = np.sort(self.cells(spaced, np.arange(self.width)), axis=0)
+        return sample[len(sample) // 2]
+
+    def count(self, test: CellTest, columns: Vector, enough: int) -> Vector:
+        """For each of these columns, how many cells pass. It may stop at `enough`."""
+        if not (is_sparse(self.matrix) and len(columns)):
+            return count_rows(
+                lambda rows, cases: test(self.cells(rows, columns[cases]), columns[cases]),
+                self.rows,
+                len(columns),
+                enough,
+            )
+        places = self.upright.indices
+        passed = np.bincount(places[test(self.upright.data, places)], minlength=self.width)
+        zeros = self.rows - np.bincount(places, minlength=self.width)
+        return passed[columns] + zeros[columns] * test(np.zeros(len(columns)), columns)
+
+    def are_zero_or_one(self, columns: Vector) -> Vector:
+        return self.count(lambda cells, _: (cells != 0) & (cells != 1), columns, 1) == 0
+
+    def marked(self, test: CellTest, rows: slice) -> Matrix:
+        """One for each cell of these rows that passes a test which no zero passes."""
+        block = self.upright[rows]
+        if not is_sparse(block):
+            return test(block, np.arange(self.width)).astype(np.float32)
+        marks = block.astype(np.float32)
+        marks.data = test(block.data, block.indices).astype(np.float32)
+        return marks
+
+    @property
+    def cells_in_a_row(self) -> float:
+        return self.matrix.nnz / self.rows if is_sparse(self.matrix) else self.width
+
+
+def count_rows(test: Callable[[slice, Vector], Mask], rows: int, cases: int, enough: int) -> Vector:
+    """For each case, how many rows pass. A case is left alone once it has `enough`.
+
+    `test` takes some rows and some of the cases, and gives a column of truth values for each case.
+    """
+    counts = np.zeros(cases, np.int64)
+    for undecided in batches(np.arange(cases), _FIRST_ROWS):
+        for block in growing_blocks(rows, len(undecided)):
+            counts[undecided] += test(block, undecided).sum(axis=0)
+            if not len(undecided := undecided[counts[undecided] < enough]):
+                break
+    return counts
+
+
+def growing_blocks(rows: int, cells_in_a_row: float) -> Iterator[slice]:
+    start, tallest = 0, max(int(_MOST_CELLS / max(cells_in_a_row, 1)), _FIRST_ROWS)
+    while start < rows:
+        yield slice(start, start := start + min(max(start, _FIRST_ROWS), tallest))
+
+
+def batches(cases: Vector, rows: int) -> Iterator[Vector]:
+    """Each is small enough to be read in so many rows at once."""
+    size = max(_MOST_CELLS // max(rows, 1), 1)
+    return (cases[start : start + size] for start in range(0, len(cases), size))
