@@ -146,6 +146,16 @@ def test_each_cell_of_a_product_needs_its_own_rows(site, storage):
     assert_leaves(site, "R = t(X) %*% X", {"X": storage(1.0 * (cells > 0))})
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+def test_wide_data_is_held_to_the_same_rule(site, storage):
+    rng = np.random.default_rng(0)
+    cells = rng.random((1500, 150)) * (rng.random((1500, 150)) < 0.2)
+    data, mask = {"X": storage(cells)}, above(1, cells)
+    assert_leaves(site, "R = rbind(t(X) %*% X, colSums(X * 2), t(X[, 1] > 0.2) %*% X)", data)
+    assert_refused(site, f"R = colSums(X * (1 - {mask}))", data, APART)
+    assert_refused(site, f"R = t(X * {mask}) %*% X", data, WEIGH)
+
+
 def test_an_outlier_does_not_leave_as_its_columns_sum(site):
     cells = X.copy()
     cells[5, 1] = 1e7

@@ -128,7 +128,8 @@ def _large_in_both(
         if (counts >= enough).all():
             break
         both = left.marked(tests[0], rows).T @ right.marked(tests[1], rows)
-        counts += (both.tocsr().sorted_indices() if is_sparse(both) else both)[i, j]
+        # Without sorted indices, SciPy would scan a whole row for each cell.
+        counts += (both if isinstance(both, np.ndarray) else both.tocsr().sorted_indices())[i, j]
     return counts
 
 
