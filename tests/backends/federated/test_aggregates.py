@@ -101,6 +101,8 @@ def test_exactly_enough_rows_are_enough(site):
         ("aggregate(target=X, groups=ceil(X[, 1] * 150), fn='sum', ngroups=150)", WEIGH),
         ("colSums(max(X, 0.99))", APART),
         ("colSums(min(X, 0.99))", APART),
+        ("colSums(X * ((X[, 1] > 0.99) + 0.01))", APART),
+        ("colMeans((X - 0.5) / 3 * (X[, 1] < 0.99))", APART),
         ("colMaxs(X)", SHARE),
         ("min(X)", SHARE),
         ("max(X * (X < 0.5))", SHARE),
@@ -162,6 +164,12 @@ def test_an_outlier_does_not_leave_as_its_columns_sum(site):
     assert_refused(site, "R = colSums(X)", {"X": cells}, WEIGH)
     assert_refused(site, f"R = t(X[, 1]) %*% ({above(1)} * 1e5 + X[, 3])", {"X": cells}, WEIGH)
     assert_leaves(site, "R = colSums(log(X))", {"X": cells})
+
+
+def test_a_count_that_is_seldom_above_one_has_a_variance(site):
+    cells = np.round(X)
+    cells[:3, 0] = 2
+    assert_leaves(site, "R = rbind(colSums(X ^ 2), colVars(X), cor(X))", {"X": cells})
 
 
 def test_missing_cells_may_be_filled_in(site):

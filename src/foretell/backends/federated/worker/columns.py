@@ -18,6 +18,8 @@ Mask: TypeAlias = Any
 CellTest: TypeAlias = Callable[[Any, Vector], Mask]
 """Takes some cells and the numbers of their columns, which broadcast against them."""
 
+ROUNDING = 2.0**-46
+"""A difference below this share of a number may be an error of rounding."""
 _MOST_CELLS = 2**18
 _FIRST_ROWS = 64
 

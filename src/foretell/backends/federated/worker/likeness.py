@@ -1,27 +1,27 @@
-"""How nearly a computed column equals one that a data set stores."""
+"""How nearly a computed column is one that a data set stores, perhaps scaled and shifted."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from foretell.backends.federated.worker.columns import Columns, Mask, Vector, count_rows
+from foretell.backends.federated.worker.columns import ROUNDING, Columns, Mask, Vector, count_rows
 from foretell.lazy import np
-from foretell.ops.values import is_sparse
+from foretell.ops.values import Dense, is_sparse
 
 _MOST_PAIRS = 2**14
 """Beyond it, a column is compared only with the one in the same place."""
+_SAMPLED_ROWS = 128
+_TOLERANCE = 1e-9
 
 
 def fewest_changes(
     terms: Columns, columns: Vector, stored: Sequence[Columns], enough: int
 ) -> Vector:
     """For each column, in how many rows it differs from the most similar one, up to `enough`."""
-    if terms in stored:
+    if terms in stored or terms.rows == 1:
         return np.zeros(len(columns), np.int64)
     fewest = np.full(len(columns), enough)
     for other in (x for x in stored if x.rows == terms.rows):
-        # A column with missing cells has no sum to subtract from, and may be filled in.
-        has_sum = np.isfinite(other.farthest_from(0.0))
         if len(columns) * other.width <= _MOST_PAIRS:
             places, theirs = np.divmod(np.arange(len(columns) * other.width), other.width)
             changes = _changes(terms, columns[places], other, theirs, enough)
@@ -30,15 +30,48 @@ def fewest_changes(
             changes = _changes_in_place(terms, other, columns, enough)
         else:
             continue
-        np.minimum.at(fewest, places, np.where(has_sum[theirs], changes, enough))
+        np.minimum.at(
+            fewest, places, np.where(_is_comparable(other, theirs, enough), changes, enough)
+        )
     return fewest
 
 
+def _is_comparable(stored: Columns, columns: Vector, enough: int) -> Vector:
+    """Not one with missing cells, which may be filled in, or one that is nearly all 0 and 1, which
+    its own square differs from in a few rows."""
+    columns, places = np.unique(columns, return_inverse=True)
+    others = stored.count(lambda cells, _: (cells != 0) & (cells != 1), columns, enough)
+    is_whole = np.isfinite(stored.farthest_from(0.0)[columns])
+    return (is_whole & ((others == 0) | (others >= enough)))[places]
+
+
 def _changes(terms: Columns, mine: Vector, stored: Columns, theirs: Vector, enough: int) -> Vector:
+    spaced = slice(None, None, max(terms.rows // _SAMPLED_ROWS, 1))
+    slopes, offsets, spreads = _lines(terms.cells(spaced, mine), stored.cells(spaced, theirs))
+
     def differs(rows: slice, cases: Vector) -> Mask:
-        return terms.cells(rows, mine[cases]) != stored.cells(rows, theirs[cases])
+        found = terms.cells(rows, mine[cases])
+        scaled = slopes[cases] * stored.cells(rows, theirs[cases])
+        slack = _TOLERANCE * (spreads[cases] + abs(found)) + ROUNDING * abs(scaled)
+        return ~(abs(found - scaled - offsets[cases]) <= slack)
 
     return count_rows(differs, terms.rows, len(mine), enough)
+
+
+def _lines(y: Dense, x: Dense) -> tuple[Vector, Vector, Vector]:
+    """For each column, the slope and offset of the line that most points lie on, and a usual |y|.
+
+    A few distinct values lie on a line by chance, so for those it is y = x.
+    """
+    half = len(x) // 2
+    rise, run = y[:half] - y[half : 2 * half], x[:half] - x[half : 2 * half]
+    slopes = np.sort(rise / np.where(run == 0, np.nan, run), axis=0)  # with NaN last
+    slopes = slopes[np.count_nonzero(run, axis=0) // 2, np.arange(x.shape[1])]
+    is_varied = np.count_nonzero(np.diff(np.sort(x, axis=0), axis=0), axis=0) > len(x) // 4 + 2
+    is_fitted = is_varied & np.isfinite(slopes) & (slopes != 0)
+    slopes = np.where(is_fitted, slopes, 1.0)
+    offsets = np.where(is_fitted, np.median(y - slopes * x, axis=0), 0.0)
+    return slopes, offsets, np.where(is_fitted, np.median(abs(y), axis=0), 0.0)
 
 
 def _changes_in_place(terms: Columns, stored: Columns, columns: Vector, enough: int) -> Vector:

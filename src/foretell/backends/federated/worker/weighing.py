@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from foretell.backends.federated.worker.columns import (
+    ROUNDING,
     CellTest,
     Columns,
     Vector,
@@ -25,7 +26,6 @@ _USUAL_SHARE = 1e-3
 _SHARES_TRIED = [_USUAL_SHARE * 2**step for step in range(8, -1, -1)]
 _BEYOND_OWN_SKEW = 50
 """How many times more uneven than the squares of its data a sum may be."""
-_ROUNDING = 2.0**-46
 
 
 class Weighing:
@@ -45,12 +45,12 @@ class Weighing:
     def is_even_but_for_few(self, terms: Columns, columns: Vector) -> bool:
         """Whether one of them is the same in all but a few rows, which subtracting would show."""
         centres = terms.typical(self.min_rows)
-        varies = ~(terms.farthest_from(centres) <= _ROUNDING * abs(centres))
+        varies = ~(terms.farthest_from(centres) <= ROUNDING * abs(centres))
         enough = min(self.min_rows, terms.rows // 2)
         return self._has_few_far(terms, columns[varies[columns]], centres, enough)
 
     def is_stored_but_for_few(self, terms: Columns, columns: Vector) -> bool:
-        """Whether one of them is a protected column of a data set, in all but a few rows."""
+        """Whether one of them is a multiple of a protected column, plus a number, in all but a few rows."""
         protected = [x.columns for x in self._sources if not x.label.is_public]
         changes = fewest_changes(terms, columns, protected, self.min_rows)
         return bool(self.are_few(changes, terms.rows).any())
