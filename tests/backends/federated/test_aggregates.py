@@ -103,6 +103,8 @@ def test_exactly_enough_rows_are_enough(site):
         ("colSums(min(X, 0.99))", APART),
         ("colSums(X * ((X[, 1] > 0.99) + 0.01))", APART),
         ("colMeans((X - 0.5) / 3 * (X[, 1] < 0.99))", APART),
+        ("sum(X[, 2] * (X[, 1] < 0.99))", APART),
+        ("sum(ifelse(X[, 1] > 0.99, X[, 2], 1))", APART),
         ("colMaxs(X)", SHARE),
         ("min(X)", SHARE),
         ("max(X * (X < 0.5))", SHARE),
@@ -120,6 +122,7 @@ def test_other_ways_to_single_out_a_row(site, query, cause, settings):
         *["colMaxs(round(X * 3))", "min(X > 0.5)", "colSums(X * (X > 2))", "sum(X > 0.01)"],
         *["colSums(X ^ 4)", "t(X) %*% exp(5 * X[, 1])", "colSums(X * 0 + 2)", "sum(X / 0)"],
         *["max(sqrt(X - 0.01))", "contains(target=X, pattern=7)", "sum(X / rowSums(X))"],
+        "sum((X[, 1] > 0.01) * (1e9 + X[, 2] * X[, 3]))",
     ],
 )
 def test_these_show_no_row(site, query):

@@ -88,9 +88,20 @@ def _sum_of(aggregate: _Aggregate, cells: Columns, columns: Vector) -> str | Non
     terms = cells.each_row(SUM) if aggregate.is_one_number else cells
     cause = _unevenness(aggregate.weighing, terms, columns)
     if cause == _FEW_DIFFER and aggregate.is_one_number:
-        # One large count, such as that of right predictions, is no row even if it is nearly all.
-        return None if cells.are_zero_or_one(np.arange(cells.width)).all() else cause
+        return None if _only_counts(aggregate.weighing, cells, terms) else cause
     return cause
+
+
+def _only_counts(weighing: Weighing, cells: Columns, terms: Columns) -> bool:
+    """One large count, such as that of right predictions, is no row even if it is nearly all."""
+    if cells.are_zero_or_one(np.arange(cells.width)).all():
+        return True
+    first = np.arange(1)
+    counted = terms.cells(_EVERY_ROW, first)
+    return not (
+        weighing.is_stored_but_for_few(terms, first)
+        or weighing.is_even_but_for_few(Columns(counted[counted[:, 0] != 0]), first)
+    )
 
 
 def _unevenness(weighing: Weighing, terms: Columns, columns: Vector) -> str | None:

@@ -47,19 +47,23 @@ def _is_comparable(stored: Columns, columns: Vector, enough: int) -> Vector:
 
 def _changes(terms: Columns, mine: Vector, stored: Columns, theirs: Vector, enough: int) -> Vector:
     spaced = slice(None, None, max(terms.rows // _SAMPLED_ROWS, 1))
-    slopes, offsets, spreads = _lines(terms.cells(spaced, mine), stored.cells(spaced, theirs))
+    sample = terms.cells(spaced, mine)
+    slopes, offsets = _lines(sample, stored.cells(spaced, theirs))
+    centres = np.median(sample, axis=0)
+    spreads = np.median(abs(sample - centres), axis=0)
 
     def differs(rows: slice, cases: Vector) -> Mask:
         found = terms.cells(rows, mine[cases])
         scaled = slopes[cases] * stored.cells(rows, theirs[cases])
-        slack = _TOLERANCE * (spreads[cases] + abs(found)) + ROUNDING * abs(scaled)
+        slack = _TOLERANCE * (spreads[cases] + abs(found - centres[cases]))
+        slack += ROUNDING * (abs(found) + abs(scaled))
         return ~(abs(found - scaled - offsets[cases]) <= slack)
 
     return count_rows(differs, terms.rows, len(mine), enough)
 
 
-def _lines(y: Dense, x: Dense) -> tuple[Vector, Vector, Vector]:
-    """For each column, the slope and offset of the line that most points lie on, and a usual |y|.
+def _lines(y: Dense, x: Dense) -> tuple[Vector, Vector]:
+    """For each column, the slope and offset of the line that most points lie on.
 
     A few distinct values lie on a line by chance, so for those it is y = x.
     """
@@ -70,8 +74,7 @@ def _lines(y: Dense, x: Dense) -> tuple[Vector, Vector, Vector]:
     is_varied = np.count_nonzero(np.diff(np.sort(x, axis=0), axis=0), axis=0) > len(x) // 4 + 2
     is_fitted = is_varied & np.isfinite(slopes) & (slopes != 0)
     slopes = np.where(is_fitted, slopes, 1.0)
-    offsets = np.where(is_fitted, np.median(y - slopes * x, axis=0), 0.0)
-    return slopes, offsets, np.where(is_fitted, np.median(abs(y), axis=0), 0.0)
+    return slopes, np.where(is_fitted, np.median(y - slopes * x, axis=0), 0.0)
 
 
 def _changes_in_place(terms: Columns, stored: Columns, columns: Vector, enough: int) -> Vector:

@@ -50,7 +50,7 @@ class Weighing:
         return self._has_few_far(terms, columns[varies[columns]], centres, enough)
 
     def is_stored_but_for_few(self, terms: Columns, columns: Vector) -> bool:
-        """Whether one of them is a multiple of a protected column, plus a number, in all but a few rows."""
+        """Whether one of them is a protected column, scaled or shifted, in all but a few rows."""
         protected = [x.columns for x in self._sources if not x.label.is_public]
         changes = fewest_changes(terms, columns, protected, self.min_rows)
         return bool(self.are_few(changes, terms.rows).any())
