@@ -135,3 +135,14 @@ def test_a_step_of_unknown_cost_leaves_the_total_unknown(function, line, reason)
         assert "an unknown time" in str(plan).splitlines()[0]
         assert reason in str(plan)
         assert reason in plan.to_html()
+
+
+def test_what_python_holds_between_two_plans_counts_towards_the_peak():
+    def total(x, is_verbose):
+        kernel = np.exp(-((x[:, None] - x) ** 2))
+        if is_verbose:
+            print("built")
+        return kernel.sum()
+
+    quiet, verbose = (ft.jit(total).explain(ft.placeholder(20_000), x) for x in (False, True))
+    assert quiet.peak_bytes < 1e9 < 3.2e9 < verbose.peak_bytes < 4e9

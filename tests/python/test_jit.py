@@ -6,6 +6,7 @@ import enum
 import functools
 import json
 import math
+import pickle
 import warnings
 
 import numpy as np
@@ -123,6 +124,21 @@ class Result:
     value: np.ndarray
 
 
+class AtMostOne:
+    def __get__(self, instance, owner=None):
+        return self if instance is None else instance.stored
+
+    def __set__(self, instance, value):
+        instance.stored = min(value, 1.0)
+
+
+class Options:
+    rate = AtMostOne()
+
+    def __init__(self, rate):
+        self.rate = rate
+
+
 def checked(x):
     try:
         np.linalg.cholesky(x.T @ x - 1000)
@@ -188,6 +204,10 @@ def warning_as_an_error(x):
         lambda x: x * 2 * (1 / (len(x) - 30)),
         lambda x: x + x.T,
         lambda x: [1, 2] * (x > 2).sum(),
+        lambda x: x * Options(5.0).rate + 1,
+        lambda x: np.diag(np.ones(30)) @ np.where(x > 2, np.nan, x) + np.eye(30) @ (x / (x < 2)),
+        lambda x: np.linalg.det(1 / (1.0 + np.add.outer(*[np.arange(14)] * 2)) + x[0, 0] * 0) == 0,
+        lambda x: (x / (x > 0)) ** 0.5,
     ],
 )
 def test_what_a_plan_cannot_do_is_left_to_python(function):
@@ -279,8 +299,51 @@ def test_sparse_results_are_scipys(kind, function):
         assert_same(outcome(jitted, matrix), outcome(function, matrix))
 
 
-def test_a_result_keeps_its_order_in_memory():
-    assert np.isfortran(ft.jit(lambda x: x.T * 2)(X))
+@pytest.mark.parametrize("zero", [0.0, 1.0])
+def test_a_sparse_result_stores_the_cells_that_scipys_does(zero):
+    matrix = sp.csr_array(np.triu(X))
+    matrix.data[0] = zero
+    for function in (lambda s: abs(s) * 2, lambda s: s.multiply(Y[:, None] * W), lambda s: s * 0):
+        assert_like(ft.jit(function, threads=1)(matrix).data, function(matrix).data)
+
+
+@pytest.mark.parametrize("array", [X, X.T, X[:, ::2], X.T[:, ::2]], ids=range(4))
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x * 2, x.T * 2, x[:, [1, 0]] * 2, x[[1, 0]] + 1, (x * 2)[::-1] + 1),
+        lambda x: (np.where(x > 0, x, 0), np.zeros_like(x) + 1, np.cumsum(x, axis=0), np.sort(x)),
+        lambda x: (np.concatenate([x, x]) * 2, np.roll(x, 1, 0), x @ x.T, x + x.copy()),
+    ],
+)
+def test_a_result_has_numpys_order_in_memory(array, function):
+    jitted = ft.jit(function, threads=1)
+    assert [*map(np.isfortran, jitted(array))] == [*map(np.isfortran, function(array))]
+    assert plans_of(jitted)
+
+
+def test_effects_happen_beside_a_lazy_argument():
+    def function(lazy, counts, log):
+        counts += 1
+        log.append("called")
+        return lazy * 2
+
+    counts, log = np.zeros(2), []
+    assert_like(ft.jit(function)(ft.asarray(X), counts, log).compute(), X * 2)
+    assert (counts.tolist(), log) == ([1, 1], ["called"])
+
+
+def test_it_pickles_and_binds_like_a_function():
+    class Model:
+        @ft.jit
+        def predict(self, x):
+            """Doubles."""
+            return x * 2
+
+    assert_like(pickle.loads(pickle.dumps(JITTED_GRADIENT))(X, Y, W), gradient(X, Y, W))
+    model = Model()
+    assert (model.predict.__name__, model.predict.__doc__) == ("predict", "Doubles.")
+    assert model.predict == model.predict != Model().predict
 
 
 def test_a_planned_loop_may_index_the_arguments_of_a_function_with_effects():

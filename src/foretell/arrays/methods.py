@@ -115,6 +115,10 @@ class NumPyMethods(NDArrayOperatorsMixin):
 
     def __pow__(self: Any, other: Any) -> Any:
         _refuse_ambiguous_power(self)
+        if self.ndim and type(other) is float and other == 0.5 and self.dtype.kind == "f":
+            return np.sqrt(self)  # as NumPy does, which shows at -Inf
+        if self.ndim and type(other) is int and other == 2 and self.dtype == bool:
+            return np.square(self)  # likewise, which shows in the dtype
         return super().__pow__(other)
 
     def __ipow__(self: Any, other: Any) -> Any:

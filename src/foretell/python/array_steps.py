@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Callable, Iterator
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from foretell.arrays.array import Array
 from foretell.arrays.conversion import term_of
 from foretell.arrays.functions import viewing_of
 from foretell.arrays.layouts import is_plane
+from foretell.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.arrays.nodes import current_scope
 from foretell.arrays.views import Holder
 from foretell.errors import NoValueError, UnknownFunctionError, UnsupportedError
@@ -32,12 +32,13 @@ from foretell.python.stand_ins import (
     record_of,
     records_in,
 )
-from foretell.python.trace import IMMUTABLE, Trace, is_real, is_sparse_class
+from foretell.python.trace import IMMUTABLE, Trace, is_real, is_sparse_class, memory_order, order_of
 
 _PLAIN_ARRAYS = (np.ndarray, np.memmap)
 _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
 """Whether each divides."""
 _EXACT_ON_INTEGERS = (operator.add, operator.sub, operator.mul, operator.neg)
+_KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
 _ORDERS_TIES = "NumPy has its own order for equal elements"
 _ONLY_NUMPY_AGREES = {
     "arctan2": "its result depends on the sign of zero",
@@ -91,6 +92,8 @@ def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = No
         return trace.give_up(reason, operands)
     arrays = arrays_in(operands)
     call = _checked(trace, call, arrays)
+    for array in arrays:
+        trace.use(array)
     before = [_owner(x.lazy)._term for x in arrays]
     args, kwargs = mapped(_converter(trace, call, arrays), (call.args, dict(call.kwargs)))
     try:
@@ -106,8 +109,8 @@ def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = No
     for array in changed:
         if array.owner.variable is not None:
             trace.refuse("it changes an array in place that the caller can see")
-        elif array.kind is not np.ndarray:
-            trace.refuse(f"it changes a {array.kind.__name__} in place")
+        elif array.kind is not np.ndarray or any(is_sparse_class(x.kind) for x in arrays):
+            trace.refuse("it changes an array in place, with a sparse array or an np.matrix")
     new = [(at, x) for at, x in _positions(result) if type(x) is Array and trace.is_new(x)]
     traced = mapped(lambda x: trace.traced(x) if type(x) is Array else x, result)
     records: list[TracedArray] = [record_of(trace.traced(x)) for _, x in new]
@@ -134,6 +137,8 @@ def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
     is_stable = call.kwargs.get("kind") in ("stable", "mergesort") or call.kwargs.get("stable")
     if name in _ONLY_NUMPY_AGREES and not (name == "argsort" and is_stable):
         trace.refuse(f"{name}: {_ONLY_NUMPY_AGREES[name]}")
+    if any(is_sparse_class(x.kind) for x in arrays) and not _works_on_sparse(call):
+        trace.refuse(f"SciPy has its own meaning for {name}")
     if call.function in WITHOUT_ASSIGNMENT:
         target = record_of(call.args[0])
         if type(target) is not TracedArray or not (target.lazy.ndim or target.kind is np.ndarray):
@@ -147,6 +152,13 @@ def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
     if _is_python_arithmetic(call) and not (is_in_a_body or call.function in _EXACT_ON_INTEGERS):
         trace.refuse("it is Python's arithmetic on a length that depends on data")
     return call
+
+
+def _works_on_sparse(call: Call) -> bool:
+    """Most of NumPy's functions take a sparse array for a single object."""
+    if isinstance(call.function, Method):
+        return not _name(call).startswith("arg")
+    return _is_operator(call) or call.function in (np.sum, np.mean, np.transpose)
 
 
 def _is_python_arithmetic(call: Call) -> bool:
@@ -216,16 +228,17 @@ def _classify(
     is_plain = all(x.kind in _PLAIN_ARRAYS or not x.lazy.ndim for x in operands)
     if not results or not operands:
         for result in results:
-            result.kind = np.ndarray
+            result.kind, result.order = np.ndarray, _asked_order(call)
         return
-    if is_plain and _is_operator(call):
+    has_order = all(map(order_of, results))
+    if is_plain and has_order and _is_operator(call):
         if _is_python_arithmetic(call):
             results[0].kind = type(results[0].lazy.dtype.type(0).item())
         elif results[0].base is not None:
             results[0].kind = results[0].base.kind
         return
     has_scalars = not all(x.lazy.ndim for x in results)
-    if is_plain and not has_scalars and viewing_of(call.function):
+    if is_plain and has_order and not has_scalars and viewing_of(call.function):
         return
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -233,6 +246,9 @@ def _classify(
     except Exception:  # it may only be that the samples are too small for the other arguments
         if has_scalars or not is_plain:
             trace.refuse(f"only NumPy or SciPy can tell what {_name(call)} gives here")
+        elif not has_order and all(order_of(x) == "C" for x in operands):
+            for result in results:
+                result.order = _asked_order(call)
         return
     for result, position in zip(results, positions, strict=True):
         found = sample
@@ -240,13 +256,23 @@ def _classify(
             found = found[min(at, len(found) - 1)]
         if _agrees(found, result, given):
             result.kind = type(found)
+            is_told = isinstance(found, np.ndarray) and found.ndim == 2 and min(found.shape) > 1
+            if is_told and not has_order and all(map(order_of, operands)):
+                result.order = memory_order(found)
         else:
             trace.refuse(f"{_name(call)} gives {described(found)} here, which a plan cannot")
+
+
+def _asked_order(call: Call) -> str:
+    texts = [x for x in (*call.args, *call.kwargs.values()) if type(x) is str]
+    return "F" if "F" in texts else "C"
 
 
 def _agrees(sample: Any, result: TracedArray, operands: list[Any]) -> bool:
     lazy = result.lazy
     if (getattr(sample, "ndim", None), getattr(sample, "dtype", None)) != (lazy.ndim, lazy.dtype):
+        return False
+    if lazy.ndim == 1 and is_sparse_class(type(sample)):
         return False
     if result.base is not None or not isinstance(sample, np.ndarray):
         return True
@@ -262,8 +288,7 @@ def _account(
     is_view = all(x.origin is not None and x.origin[0] is call for x in results)
     if operands and results and (not is_view or (is_indexing and operands[0].owner.value is None)):
         trace.operations += 1  # a slice of a result may save computing the rest
-        touched = terms if is_indexing else [*terms, *[x.lazy._term for x in operands]]
-        trace.cells += max(prod(side or 1 for side in x.shape) for x in touched)
+        trace.cells += max(x.cells for x in (results if is_indexing else [*results, *operands]))
     if current_scope() is not trace.scope:
         return
     has_open_length = any(None in x.lazy._term.shape for x in operands)
@@ -271,14 +296,27 @@ def _account(
     is_function = operands and not (_is_operator(call) or is_view)
     if has_open_length or is_integer_power or is_function or (is_indexing and indices):
         trace.may_fail.append(terms)
-    if _name(call) in _SCALINGS and any(is_sparse_class(x.kind) for x in operands):
+    if not results:
+        return
+    name, sparse = _name(call), [x for x in operands if is_sparse_class(x.kind)]
+    if name in _SCALINGS and sparse:
         _keep_zeros(trace, call, results)
+    is_cellwise = name in _KEEPING_PATTERN or type(call.function) is np.ufunc
+    if len(sparse) == 1 and is_cellwise and terms[0].shape == sparse[0].lazy._term.shape:
+        results[0].pattern = sparse[0].pattern
+    if name == "det":  # a plan gives 0 for a matrix that is singular to rounding
+        trace.conditions.append(term_of(results[0].lazy != 0))
+    if name in ("matmul", "dot") and len(operands) == 2:
+        trace.has_matrix_product |= all(is_plane(x.lazy._term.shape) for x in operands)
+        for one, other in (operands, operands[::-1]):
+            if one.lazy.ndim == 2 and one.lazy._term.node.op == "diag":  # its zeros are not stored
+                trace.conditions.append(term_of(np.isfinite(other.lazy.sum())))
 
 
 def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
     """SciPy scales only the stored cells, and a plan would make NaN of a zero times Inf."""
     factors = [x for x in call.args if not is_sparse_class(_kind(x))]
-    if not (factors and results):
+    if not factors:
         return
     factor = _converter(trace, call, arrays_in(call.args))(factors[0])
     lazy = Array(term_of(mapped(lambda x: getattr(record_of(x), "lazy", x), factor)))

@@ -28,15 +28,17 @@ from foretell.python.stand_ins import (
     TracedArray,
     TracedNumber,
     TracedObject,
+    Wrapper,
     record_of,
 )
-from foretell.python.trace import Trace, is_from_a_library, package_of
+from foretell.python.trace import Trace, is_from_a_library
 
 _ABSENT = object()
 _PLAIN_LOOKUPS: list[Any] = [
     x.__getattribute__ for x in (object, type, ModuleType, SimpleNamespace, tuple)
 ]
 _PLAIN_DESCRIPTORS = (FunctionType, staticmethod, classmethod, MemberDescriptorType)
+_NAMED_TUPLE_FIELD = type(Call.args)
 _DESCRIPTIONS = ("shape", "ndim", "size", "dtype", "itemsize", "nbytes")
 
 
@@ -141,17 +143,19 @@ def _is_safe_to_read(value: Any, name: str) -> bool:
 
 def _is_plain_member(member: Any) -> bool:
     kind = type(member)
-    is_field = kind is type(Call.args) or package_of(kind) == "foretell"  # of a named tuple; `jit`
-    return not hasattr(kind, "__get__") or kind in _PLAIN_DESCRIPTORS or is_field
+    is_known = kind is _NAMED_TUPLE_FIELD or isinstance(member, Wrapper)
+    return not hasattr(kind, "__get__") or kind in _PLAIN_DESCRIPTORS or is_known
 
 
 def _of_new_instance(trace: Trace, target: StandIn, kind: type, name: str) -> Any:
     found = inspect.getattr_static(kind, name, _ABSENT)
-    if type(found) is FunctionType:
+    if type(found) is FunctionType or isinstance(found, Wrapper):
         return partial(getattr(trace.constant(kind), name), target)
     if type(found) is property:
         member = trace.guards.attribute(trace.guards.constant(kind), name)
         return trace.admit(found.fget, trace.guards.attribute(member, "fget"))(target)
     if found is _ABSENT or type(found) is MemberDescriptorType:
         return trace.give_up(f"the attribute {name} has not been set")
+    if not _is_plain_member(found):
+        return trace.give_up(f"foretell does not follow .{name} of {kind.__name__}")
     return getattr(trace.constant(kind), name)

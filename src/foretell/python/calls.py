@@ -8,6 +8,7 @@ import inspect
 import math
 import operator
 import sys
+import time
 from abc import ABCMeta
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -101,7 +102,7 @@ def is_installed(code: CodeType) -> bool:
 
 
 def name_of(function: Any) -> str:
-    name = getattr(function, "__name__", None)
+    name = getattr(function, "__qualname__", None)
     return name if isinstance(name, str) else described(function)
 
 
@@ -110,7 +111,8 @@ def is_quick(function: Any) -> bool:
     home = function.__self__ if type(function) is BuiltinFunctionType else None
     module = home.__name__ if isinstance(home, ModuleType) else getattr(function, "__module__", "")
     is_record = hasattr(function, "__dataclass_fields__") or module == "types"
-    return function is print or is_record or str(module).partition(".")[0] in _QUICK_PACKAGES
+    is_known = str(module).partition(".")[0] in _QUICK_PACKAGES and function is not time.sleep
+    return function is print or is_record or is_known
 
 
 def _with_stand_ins(trace: Trace, function: FunctionType, variable: str) -> Callable[..., Any]:

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from foretell.python.stand_ins import Call, TracedArray, TracedNumber, mapped, record_of
+from foretell.python.trace import order_of
 
 
 def sample_of(array: TracedArray) -> Any:
-    """It has the class, the dtype and the sides of length 0 or 1. Other sides have length 2."""
+    """It has the class, dtype and order, and the sides of length 0 or 1. Others have length 2."""
     term = array.lazy._term
     if not term.shape and array.kind is not np.ndarray:
         return array.kind(1)
-    cells = np.ones([2 if x is None else min(x, 2) for x in term.shape], term.dtype)
+    order: Any = order_of(array) or "C"
+    cells = np.ones([2 if x is None else min(x, 2) for x in term.shape], term.dtype, order)
     if cells.ndim == 2 and term.dtype.kind == "f":
         np.fill_diagonal(cells, 2)  # so that it can be inverted
     if issubclass(array.kind, np.ndarray):

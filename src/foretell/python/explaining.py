@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from traceback import walk_stack, walk_tb
-from types import FrameType, FunctionType, MethodType
+from types import FrameType, FunctionType, GeneratorType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -17,13 +17,22 @@ from foretell.arrays import evaluation
 from foretell.arrays.array import Array
 from foretell.arrays.elementwise import cast
 from foretell.arrays.graph import Graph
-from foretell.arrays.nodes import Node, node, opened
+from foretell.arrays.nodes import Node, current_scope, node, opened
 from foretell.arrays.sites import Site, current_site, here
 from foretell.arrays.terms import FLOAT, INT, Term
 from foretell.errors import ForetellError, UsageError
 from foretell.python import splitting
 from foretell.python.calls import is_installed, is_quick, name_of
-from foretell.python.stand_ins import Call, TracedObject, Wrapper, arrays_in, leaves, record_of
+from foretell.python.stand_ins import (
+    Call,
+    StandIn,
+    TracedArray,
+    TracedObject,
+    Wrapper,
+    arrays_in,
+    leaves,
+    record_of,
+)
 from foretell.python.trace import Refusal, is_stored_by_column
 from foretell.python.tracer import Tracer
 from foretell.settings import Settings
@@ -49,15 +58,39 @@ class _Explainer(Tracer):
         """The steps that Python runs, each with its reason, and whether its time is unknown."""
         self.handed_over: list[Node] = []
         self._start = start
+        self._made_before: set[TracedArray] = set()
+        """The arrays that a plan must have finished, as Python has run a step since."""
+        self._in_this_part: list[StandIn] = []
 
     def refuse(self, reason: str, site: Site | None = None) -> None:
         self.left.setdefault((site or self._site(), reason), False)
+        self._end_part()
+
+    def traced(self, lazy: Array, kind: type | None = None) -> StandIn:
+        if self.is_new(lazy):
+            self._in_this_part.append(super().traced(lazy, kind))
+        return super().traced(lazy, kind)
+
+    def _end_part(self) -> None:
+        self._made_before.update(arrays_in(self._in_this_part))
+        self._in_this_part.clear()
+
+    def use(self, array: TracedArray) -> None:
+        """No plan reaches across a step of Python's, so what was made before it is in memory."""
+        owner = array.owner
+        if owner in self._made_before and current_scope() is self.scope:
+            self._made_before.remove(owner)
+            if (term := owner.lazy._term).shape and term.node.site:
+                kept = node("<collected>", term.node)
+                kept.site = term.node.site
+                owner.lazy._replace_term(term._replace(node=kept))
 
     def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
         self.handed_over += [x.lazy._foretell_term.node for x in arrays_in(operands)]
         if reason or takes_time:
             key = self._site(), reason or "it uses the result of such a step"
             self.left[key] = self.left.get(key, False) or takes_time
+        self._end_part()
         return self.unknown()
 
     def stop(self, reason: str) -> NoReturn:
@@ -156,10 +189,13 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
             site, f"it fails without the values before it ({type(error).__name__}){_ENDS}"
         ] = True
     arrays = arrays_in(result)
+    if isinstance(result, GeneratorType):
+        trace.give_up("it is a generator")
     for leaf in leaves(result):
         if type(record := record_of(leaf)) is TracedObject and record.variable is None:
             trace.refuse("its result is an object that only Python can make")
-    roots = [*[x.lazy._foretell_term.node for x in arrays], *trace.handed_over]
+    roots = [*[x.lazy._foretell_term.node for x in arrays]]
+    roots += [x for x in trace.handed_over if not x.uses]
     if trace.left:  # Python may use any of them
         terms = [x.lazy._term for x in arrays_in(trace.lazy_arrays()) if x.base is None]
         roots += [x.node for x in terms if not x.node.uses and x.node.scope is trace.scope]

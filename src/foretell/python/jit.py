@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Container, Iterable
-from functools import partial, update_wrapper
+from functools import partial, reduce, update_wrapper
 from itertools import islice
 from typing import TYPE_CHECKING, Any, overload
+from weakref import WeakValueDictionary
 
 from numpy import ndarray
 
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 
 _DEEPEST_TREE = 4
 _ENTRIES_LOOKED_AT = 64
+_MOST_CELLS_CHECKED_AGAIN = 4096
+_checked: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 class Jitted(Wrapper):
@@ -54,7 +58,7 @@ class Jitted(Wrapper):
             result = versions[0](function, args, kwargs)
         if result is MISS:
             if _holds_lazy(args) or (kwargs and _holds_lazy(kwargs)):
-                return self._lazily(args, kwargs)
+                return function(*args, **kwargs)
             result = self._whole.call(function, args, kwargs)
         if result is DECLINED or type(result) is Refused:
             return self._in_python(args, kwargs, result)
@@ -62,8 +66,8 @@ class Jitted(Wrapper):
 
     def _in_python(self, args: tuple[Any, ...], kwargs: dict[str, Any], refused: Any) -> Any:
         for argument in (*args, *kwargs.values()):
-            if is_sparse_class(type(argument)):  # SciPy reads memory by its indices, unchecked
-                valid_sparse("an argument", argument)
+            if type(argument) is not ndarray and is_sparse_class(type(argument)):
+                _check_indices(argument)
         token = MAY_LOOP_IN_PYTHON.set(True)
         try:
             if refused is DECLINED or refused.is_too_small:
@@ -85,7 +89,7 @@ class Jitted(Wrapper):
         return self._parts
 
     def _lazily(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """As part of the caller's plan."""
+        """In the body of a planned loop, whose state may index any of the arrays."""
         layout, leaves = trees.flatten((args, kwargs))
         lazy = (Array(term_of(x)) if _has_dimensions(x) else x for x in leaves)
         args, kwargs = trees.rebuilt(layout, lazy)
@@ -116,17 +120,42 @@ class Jitted(Wrapper):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str:
-        name: str = self.__qualname__  # type: ignore[attr-defined]
-        return name
+    def __reduce__(self) -> Any:
+        """By name if it is a decorated function, as that name no longer leads to the function."""
+        name = getattr(self, "__qualname__", "")
+        module: Any = sys.modules.get(self.__module__)
+        is_named = reduce(lambda x, part: getattr(x, part, None), name.split("."), module) is self
+        return name if is_named else (Jitted, (self._function, self._settings))
 
 
 class _Method(partial[Any]):
-    """Unlike Python's own bound method, it passes its object to `explain` too."""
+    # Unlike Python's own bound method, it passes its object to `explain` too.
+
+    def __getattr__(self, name: str) -> Any:
+        return self.args[0] if name == "__self__" else getattr(self.func, name)
+
+    @property
+    def __doc__(self) -> str | None:  # type: ignore[override]
+        return self.func.__doc__
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Method and self.func is other.func and self.args[0] is other.args[0]
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.args[0])))
 
     def explain(self, *args: Any, **kwargs: Any) -> Plan:
         assert isinstance(self.func, Jitted)
         return self.func.explain(*self.args, *args, **kwargs)
+
+
+def _check_indices(matrix: Any) -> None:
+    """SciPy reads memory by them, unchecked. A large matrix is checked only when it is new, as a
+    call may touch little of it."""
+    if _checked.get(id(matrix)) is not matrix:
+        valid_sparse("an argument", matrix)
+        if max(matrix.nnz, *matrix.shape) > _MOST_CELLS_CHECKED_AGAIN:
+            _checked[id(matrix)] = matrix
 
 
 def _holds_lazy(tree: Any, depth: int = 0) -> bool:

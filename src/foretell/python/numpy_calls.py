@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from foretell.arrays import control, creation
+from foretell.arrays import control, creation, layouts
 from foretell.arrays.array import Array
 from foretell.arrays.conversion import MOST_COPIED_CELLS, term_of
 from foretell.arrays.protocols import call_function
@@ -170,7 +170,11 @@ def _of_foretell(trace: Trace, call: Call) -> Any:
         return classes.sample(value)
 
     def traced(value: Any) -> Any:
-        return trace.traced(value) if type(value) is Array else value
+        if type(value) is not Array:
+            return value
+        if trace.is_new(value):  # NumPy has no order for it
+            record_of(trace.traced(value)).order = layouts.order_of(value._term) or "C"
+        return trace.traced(value)
 
     if call.function is creation.asarray:
         for array in arrays_in(call.args[:1]):  # assigning into it must not reach the NumPy array

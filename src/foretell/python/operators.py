@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from collections.abc import Callable, Sequence
-from types import FunctionType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,8 @@ def _assign(trace: Trace, target: Any, name: str, *value: Any) -> None:
     is_new = type(target) is TracedObject and target.variable is None
     kind: Any = type(target.value) if is_new else None
     is_own = is_new and bool(value) and kind.__setattr__ is object.__setattr__
-    is_own = is_own and not isinstance(getattr(kind, name, None), property)
+    member = inspect.getattr_static(kind, name, None)
+    is_own = is_own and (type(member) is MemberDescriptorType or not hasattr(member, "__set__"))
     if type(target) is TracedArray:
         trace.stop(f"it assigns .{name} of an array")
     if not is_own:

@@ -26,7 +26,8 @@ from foretell.settings import DEFAULT_SETTINGS, Settings
 _MOST_CELLS_LISTED = 128
 _LEAST_CELLS_FOR_THE_EXECUTOR = 2**14
 _LEAST_CELLS_FOR_A_PART = 2**18
-_MOST_COPIED_PER_CELL = 4
+_COST_OF_PACKING, _COST_OF_WIDENING = 2, 16
+"""For each cell, in cellwise operations."""
 
 
 class NoGain(Exception):
@@ -49,11 +50,12 @@ class CompiledTrace:
         """None if the values make the plan fail. NumPy then gives its own result or error."""
         inputs = [_as_matrix(x) if type(x) is np.ndarray else x for x in given] + self.constants
         try:
-            return unshared(self.prepared.without_native_code(*inputs), inputs)
+            outputs = unshared(self.prepared.without_native_code(*inputs), inputs)
         except ResourceError:
             raise
         except ScriptError:
             return None
+        return [x.copy() if is_dense(x) and not x.size else x for x in outputs]  # each its own
 
 
 def _as_matrix(array: Any) -> Value:
@@ -107,8 +109,13 @@ def _needs_a_copy(array: Any) -> bool:
 
 
 def _is_mostly_copying(trace: Tracer, arrays: Sequence[TracedArray]) -> bool:
-    copied: int = sum(x.value.size for x in arrays if _needs_a_copy(x.value))
-    return copied > _MOST_COPIED_PER_CELL * trace.cells + _LEAST_CELLS_FOR_THE_EXECUTOR
+    """A plan takes float64 without gaps. Making that may cost more than the plan saves."""
+    cost: int = sum(
+        x.value.size * (_COST_OF_PACKING if x.value.dtype == FLOAT else _COST_OF_WIDENING)
+        for x in arrays
+        if _needs_a_copy(x.value) and getattr(x.value, "format", None) not in ("csr", "csc")
+    )
+    return cost > trace.cells + _LEAST_CELLS_FOR_THE_EXECUTOR and not trace.has_matrix_product
 
 
 def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:

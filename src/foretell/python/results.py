@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foretell.arrays import layouts
 from foretell.arrays.nodes import Node, transposed
+from foretell.python.guards import DECLINED
 from foretell.python.stand_ins import TracedArray, arrays_in, is_named_tuple, record_of
-from foretell.python.trace import IMMUTABLE, Trace, is_sparse_class
+from foretell.python.trace import IMMUTABLE, Trace, is_sparse_class, order_of
 
 
 class Output(NamedTuple):
@@ -68,10 +68,11 @@ class Results:
         if array.value is not None:
             return str(array.variable)
         if id(array) not in self._variables:
-            is_shared = array.owner.value is not None or self._sharers[array.owner] > 1
-            self._assign(
-                array, self._view(array) if array.origin and is_shared else self._new(array)
-            )
+            owner = array.owner
+            is_shared = owner.value is not None or self._sharers[owner] > 1
+            # A small piece of an array that nothing else shows may be computed by itself.
+            is_view = array.origin and (is_shared or 2 * array.cells >= owner.cells)
+            self._assign(array, self._view(array) if is_view else self._new(array))
         return self._variables[id(array)]
 
     def _view(self, array: TracedArray) -> str:
@@ -82,17 +83,31 @@ class Results:
         picks = "".join(f"[{at}]" for at in position)
         return f"{self._constant(function)}({', '.join(arguments)}){picks}"
 
+    def _require_pattern(self, array: TracedArray, variable: str, by_column: bool) -> None:
+        """Code may read `.data`, so a sparse result must store the cells that SciPy's would, in the
+        same order. A plan stores no zeros, and sorts the rest."""
+        source = array.pattern
+        if source is None or source.value.format != ("csc" if by_column else "csr"):
+            self._trace.stop("only SciPy can tell which cells the result stores")
+        is_same = (
+            f"{variable}.nnz == {source.variable}.nnz and {source.variable}.has_canonical_format"
+        )
+        self.lines.append(f"if not ({is_same}): return {self._constant(DECLINED)}")
+
     def _new(self, array: TracedArray) -> str:
         term, kind = array.lazy._foretell_term, array.kind
         is_sparse = is_sparse_class(kind)
-        by_column = layouts.is_plane(term.shape) and layouts.order_of(term) == "F"
-        by_column = kind.__name__.startswith("csc") if is_sparse else by_column
+        by_column = kind.__name__.startswith("csc") if is_sparse else order_of(array) == "F"
+        if not (is_sparse or order_of(array)):
+            self._trace.stop("only NumPy can tell how it lays out the result")
         node = transposed(term.node) if by_column else term.node
         variable = f"r{len(self.outputs)}"
         self.outputs.append(
             Output(variable, node, term.ndim, term.dtype, is_sparse and term.ndim == 2)
         )
         value = variable + ".T" * by_column
+        if is_sparse and not self._trace.uses_foretell:
+            self._require_pattern(array, variable, by_column)
         if kind is (np.ndarray if term.shape else term.dtype.type) or kind is np.memmap:
             return value
         if issubclass(kind, np.ndarray):

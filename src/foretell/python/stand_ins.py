@@ -35,6 +35,15 @@ class TracedArray:
     """The array that it is a view of."""
     origin: tuple[Call, tuple[int, ...]] | None = None
     """The call that made the view, and the view's position in that call's result."""
+    order: str | None = None
+    """"C" or "F", as NumPy would lay it out, where the lazy array does not know."""
+    pattern: TracedArray | None = None
+    """For a sparse array, the input whose stored cells it would have in SciPy."""
+
+    @property
+    def cells(self) -> int:
+        """A length that depends on data counts as 1."""
+        return math.prod(side or 1 for side in self.lazy._term.shape)
 
     @property
     def owner(self) -> TracedArray:

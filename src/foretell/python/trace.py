@@ -115,6 +115,7 @@ class Trace:
         """Booleans. The plan gives NumPy's results only if they hold."""
         self.unsettled: set[Node] = set()
         """Beside the parameters, the nodes whose values may differ in a real call."""
+        self.has_matrix_product = False
         self.operations = self.cells = 0
         """Of the steps that compute something, and the cells that they touch."""
         self.compares_identity = self.uses_foretell = self.has_numbers = self.was_refused = False
@@ -158,6 +159,9 @@ class Trace:
             record = TracedArray(lazy, kind or default_kind(lazy._term))
             self._stand_ins[id(lazy)] = StandIn(self, record)
         return self._stand_ins[id(lazy)]
+
+    def use(self, array: TracedArray) -> None:
+        """A step is about to read it."""
 
     def is_new(self, lazy: Array) -> bool:
         return id(lazy) not in self._stand_ins
@@ -246,10 +250,13 @@ class Trace:
         """The function works on a copy, which must be unchanged at the end."""
         guards, kind, label = self.guards, type(value), self.labels.get(variable, "argument")
         if isinstance(value, set | frozenset):
-            guards.miss_if(f"{variable} != {guards.constant(frozenset(value))}")
-            copy = kind(value)
+            copy = value.copy()
+            guards.miss_if(f"repr({variable}) != {guards.constant(repr(copy))}")
         elif isinstance(value, dict):
-            guards.miss_if(f"[*{variable}] != {guards.constant([*value])}" if value else variable)
+            keys, found = [*value], f"[*{variable}]"
+            if int in map(type, keys):  # which equals a float or a boolean
+                keys, found = [repr(keys)], f"[repr({found})]"
+            guards.miss_if(f"{found} != {guards.constant(keys)}" if value else variable)
             names = guards.unpack(f"{variable}.values()", len(value)) if value else []
             pairs = zip(value.items(), names, strict=True)
             copy = kind({key: self.admit(x, name, f"{label}[{key}]") for (key, x), name in pairs})
@@ -281,6 +288,7 @@ class Trace:
             f"{variable}.shape != {shape} or {variable}.dtype != {guards.constant(value.dtype)}"
         )
         rows, cols = (*shape, 1)[:2]
+        order = None
         if is_dense:
             strides, flags = layouts.of_input(value), guards.attribute(variable, "flags")
             other_order: dict[object, str] = {
@@ -289,6 +297,9 @@ class Trace:
             }
             guards.miss_if(other_order.get(strides, "not {0}.f_contiguous").format(flags))
             density = None
+            if strides is None and value.ndim == 2:
+                order = memory_order(value)
+                guards.miss_if(f"{guards.constant(memory_order)}({variable}) != {order!r}")
         else:
             guards.miss_if(f"int({variable}.nnz).bit_length() != {int(value.nnz).bit_length()}")
             strides, density = PACKED, min(1.0, value.nnz / max(1, rows * cols))
@@ -299,7 +310,8 @@ class Trace:
             term = Term(transposed(node) if is_flipped else node, shape, value.dtype)
             term = term._replace(strides=strides, is_matrix_class=is_matrix_class(value))
             lazy = Array(term._replace(sparse=not is_dense))
-        self.arrays[node] = record = TracedArray(lazy, type(value), variable, value)
+        self.arrays[node] = record = TracedArray(lazy, type(value), variable, value, order=order)
+        record.pattern = None if is_dense else record
         return self._stand_ins.setdefault(id(lazy), StandIn(self, record))
 
     def _lazy_array(self, value: Array, variable: str) -> StandIn:
@@ -317,6 +329,16 @@ class Trace:
         """Stand-ins and the trace refer to each other, which would keep the user's arrays alive."""
         self.scope.is_open = False
         vars(self).clear()
+
+
+def memory_order(matrix: Any) -> str:
+    return "F" if abs(matrix.strides[0]) < abs(matrix.strides[1]) else "C"
+
+
+def order_of(array: TracedArray) -> str | None:
+    """None if it cannot be told."""
+    term = array.lazy._term
+    return (array.order or layouts.order_of(term)) if layouts.is_plane(term.shape) else "C"
 
 
 def is_stored_by_column(array: Any) -> bool:

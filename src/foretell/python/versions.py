@@ -113,7 +113,7 @@ class Versions:
                 version = version_of(trace, result, self._name, self.settings, at_once=at_once)
             except ResourceError:
                 raise
-            except (Refusal, UnsupportedError, ScriptError):
+            except (Refusal, UnsupportedError, ScriptError, RecursionError):
                 return Refused()
             except NoGain:
                 return Refused(is_too_small=True)

@@ -41,13 +41,12 @@ def with_python_steps(summary: Summary, steps: Sequence[tuple[Span, str, bool]])
     for span, reason, _ in steps:
         lines.setdefault((span.source, span.line), (span, {}))[1][reason] = None
     notes = [(span, "; ".join(reasons)) for span, reasons in lines.values()]
-    summary = summary._replace(left_to_python=notes)
+    forecast = summary.forecast._replace(peak_bytes_bound=None)  # Python's steps have none
+    summary = summary._replace(left_to_python=notes, forecast=forecast)
     unknowns = [(span, _NOT_FORECAST) for span, _, is_unknown in steps if is_unknown]
     if not unknowns:
         return summary
-    forecast = summary.forecast._replace(
-        seconds=None, seconds_low=None, seconds_high=None, peak_bytes=None, peak_bytes_bound=None
-    )
+    forecast = forecast._replace(seconds=None, seconds_low=None, seconds_high=None, peak_bytes=None)
     unknowns = [*summary.unknowns, *unknowns]
     return summary._replace(forecast=forecast, unknowns=unknowns, is_partial=True)
 
