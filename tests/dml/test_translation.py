@@ -1,7 +1,8 @@
 import pytest
 
 import foretell as ft
-from foretell.dml.libraries import SystemdsLibrary
+from foretell.dml.libraries import JAR_PREFIX, SystemdsLibrary
+from foretell.dml.sources import text_source
 from tests.support.scripts import failure, printed, printed_with
 
 
@@ -142,8 +143,13 @@ def test_exists():
     assert printed(text) == ["FALSE", "TRUE", "FALSE TRUE FALSE"]
 
 
-def test_a_comparison_equal_to_zero_is_its_opposite():
-    assert printed("X = matrix('NaN 2 0', 1, 3)\nprint(sum((X < 1) == 0))") == ["1.0"]
+@pytest.mark.parametrize(("source", "count"), [("mine.dml", 2), (JAR_PREFIX + "theirs.dml", 1)])
+def test_only_in_the_jar_is_a_comparison_equal_to_zero_its_opposite(source, count, monkeypatch):
+    text = "count = function(Matrix[Double] X) return (Double n) { n = sum((X < 1) == 0) }"
+    monkeypatch.setattr(SystemdsLibrary, "names", lambda _: ["count"])
+    monkeypatch.setattr(SystemdsLibrary, "function_file", lambda *_: text_source(source, text))
+    lines = printed("X = matrix('NaN 2 0', 1, 3)\nprint(count(X) + ' ' + sum((X < 1) == 0))")
+    assert lines == [f"{count}.0 2.0"]
 
 
 def test_labels_that_only_restate_the_position_are_ignored():

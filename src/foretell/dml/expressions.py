@@ -17,7 +17,7 @@ from foretell.dml.builtin_calls import (
     list_of,
     outlives_block,
 )
-from foretell.dml.libraries import SystemdsLibrary
+from foretell.dml.libraries import JAR_PREFIX, SystemdsLibrary
 from foretell.dml.modules import Module, Modules, UserFunction
 from foretell.dml.syntax import Argument, Call, Expression, Literal, Name, Operation, Target
 from foretell.errors import ScriptError, suggestion
@@ -264,7 +264,9 @@ class ExpressionTranslator:
 
 
 def _negates_comparison(equality: Operation) -> bool:
-    """SystemDS reads `(X < 1) == 0` as `X >= 1`, so NaN gives 0, and its library relies on that."""
+    """The scripts of SystemDS's jar rely on `(X < 1) == 0` being `X >= 1`, which is 0 for NaN."""
+    if not equality.span.source.name.startswith(JAR_PREFIX):
+        return False
     compared, zero = equality.operands
     is_zero = isinstance(zero, Literal) and type(zero.value) in (int, float) and zero.value == 0
     return is_zero and isinstance(compared, Operation) and compared.op in _OPPOSITE

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from zipfile import ZipFile
 
 SYSTEMDS = "systemds"
+JAR_PREFIX = f"{SYSTEMDS}:"
+"""Of the name of each source that comes from the jar."""
 INSTALL_HINT = 'SystemDS\'s library needs the systemds extra: pip install ".[systemds]"'
 
 
@@ -77,7 +79,7 @@ class SystemdsLibrary:
 
     def _read(self, member: str) -> Source:
         assert self.jar is not None
-        return decode_source(f"{SYSTEMDS}:{member}", self.jar.read(member))
+        return decode_source(JAR_PREFIX + member, self.jar.read(member))
 
 
 def search_path(chosen: str | None) -> list[Library]:
