@@ -20,6 +20,7 @@ _TOTAL_CANCELLATION = 1e15
 _SEVERE_CANCELLATION = 1e13
 _SMALLEST_PIVOT = 1e-11
 """SystemDS refuses any smaller pivot, and library scripts rely on its accepting the others."""
+_UNEVEN_ROWS = 1e3
 _LARGEST_SIDE_WITHOUT_SCIPY = 400
 _CELLS_IN_A_STRIP = 2**15
 _FEW_COLUMNS = 8
@@ -70,7 +71,16 @@ def solve(matrix: Matrix, right: Matrix) -> Dense:
     if rows > cols:
         orthogonal, triangular = np.linalg.qr(dense(matrix))
         return _solve_square(triangular, orthogonal.T @ dense(right))
-    return _solve_square(matrix if rows > LARGEST_SIDE_MADE_DENSE else dense(matrix), dense(right))
+    matrix, right = matrix if rows > LARGEST_SIDE_MADE_DENSE else dense(matrix), dense(right)
+    try:
+        return _solve_square(matrix, right)
+    except OperandError:
+        # Equations in very different units look like cancellation, and `inverse` accepts them.
+        sizes = dense(abs(matrix).max(axis=1)).reshape(-1, 1)
+        if not 0 < sizes.min() * _UNEVEN_ROWS < sizes.max():
+            raise
+    scales = np.ldexp(1.0, np.minimum(-np.frexp(sizes)[1], sys.float_info.max_exp - 1))
+    return _solve_square(matrix * scales, right * scales)
 
 
 def inverse(matrix: Matrix) -> Dense:

@@ -16,7 +16,7 @@ from foretell.plan.cplan import CPlan
 
 _FAMILIES = (
     *("by_partition", "cumulative", "files", "grouping", "indexing", "mirrors"),
-    *("moments", "products", "reorg", "selection", "storage"),
+    *("moments", "products", "reorg", "running_products", "selection", "storage"),
 )
 _SHARE_FOR_WHOLE_VALUES = 0.5
 _COPIES_OF_A_TOTAL = 3

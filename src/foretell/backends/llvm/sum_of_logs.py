@@ -1,7 +1,7 @@
 """`sum(log(x))` as the logarithm of a product, which takes a sixth of the work.
 
 The product is kept as a fraction and an exponent, so it cannot overflow. Each multiplication rounds
-once, so the sum is that of values within one rounding of the given ones.
+once, which would swamp the logarithm of a number near 1, so vectors of those take real logarithms.
 """
 
 from __future__ import annotations
@@ -9,11 +9,13 @@ from __future__ import annotations
 import math
 
 from foretell.backends.llvm.assembly import CELL, Assembly, Variable
+from foretell.backends.llvm.cell_math import VectorMath
 from foretell.backends.llvm.lanes import Bits, Lanes, bits_of
 
 _FRACTION_BITS = 52
 _LEAST, _MOST = 2.0**-1020, 2.0**1020
 """Between these, a product with a fraction is a normal number."""
+_NEAR_ONE = 2.0**-7
 
 
 class LogAccumulator:
@@ -30,10 +32,12 @@ class LogAccumulator:
     def include(self, cells: Lanes) -> None:
         code, count = self._code, self._one.count
         cells = cells.padded(count, 1.0)
-        ordinary = (cells >= _LEAST) & (cells <= _MOST)
+        in_range = (cells >= _LEAST) & (cells <= _MOST)
+        near_one = (cells >= 1 - _NEAR_ONE) & (cells <= 1 + _NEAR_ONE)
+        ordinary = code.value(f"select i1 {near_one.all()}, i1 false, i1 {in_range.all()}")
         before = code.block
         odd, join = code.labels("logs.odd", "logs.join")
-        code.branch(ordinary.all(), join, odd)
+        code.branch(ordinary, join, odd)
         code.start_block(odd)
         self._add_logs(cells)
         after = code.block
@@ -61,11 +65,10 @@ class LogAccumulator:
         self._add(code.value(f"fadd {CELL} {scaled}, {fraction}"))
 
     def _add_logs(self, cells: Lanes) -> None:
-        code = self._code
-        with code.loop("logs", 0, cells.count, 1) as lane:
-            self._add(
-                code.call_libm("log", code.value(f"extractelement {cells.typed}, i64 {lane}"))
-            )
+        logs = VectorMath(self._code, cells.count).call("log", cells)
+        while (half := logs.count // 2) > 0:
+            logs = logs.first(half) + logs.shuffled(range(half, 2 * half))
+        self._add(self._code.value(f"extractelement {logs.typed}, i32 0"))
 
     def _add(self, term: str) -> None:
         code = self._code
