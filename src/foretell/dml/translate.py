@@ -136,11 +136,11 @@ class _BodyTranslator:
                 self.builder.statement_span = statement.span
                 self._assignment(statement)
             case syntax.If(span, condition, then, otherwise):
-                test = self._condition(condition)
+                rare = _rare_condition(condition)
+                test = self._condition(rare or condition)
                 bodies = self._body(then), self._body(otherwise)
-                self.builder.add(
-                    blocks.If(span=span, condition=test, then=bodies[0], otherwise=bodies[1])
-                )
+                branch = blocks.If(span=span, condition=test, then=bodies[0], otherwise=bodies[1])
+                self.builder.add(branch.replace(is_rare=True) if rare else branch)
             case syntax.While():
                 self._while(statement)
             case syntax.For():
@@ -231,3 +231,11 @@ class _BodyTranslator:
             update = syntax.Operation(target.indexed.span, "<assign>", (whole, value, *ranges))
             hop = self._expressions.value(update)
         self.builder.assign(target.variable.name, hop)
+
+
+def _rare_condition(condition: Expression) -> Expression | None:
+    """A library marks a branch for unusual data by `if (is.rare(condition))`."""
+    if isinstance(condition, Call) and condition.span.source.in_library:
+        is_marked = condition.name == "is.rare" and len(condition.operands) == 1
+        return condition.operands[0] if is_marked else None
+    return None

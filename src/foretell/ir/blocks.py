@@ -142,6 +142,8 @@ class If(Block):
     """The condition's value, where it is certain."""
     taken: float | None = None
     """The share of its runs in which a forecast assumes the condition to hold."""
+    is_rare: bool = False
+    """Only unusual data take `then`, so estimates leave it out. Bounds do not."""
 
     @property
     def bodies(self) -> tuple[Body, ...]:

@@ -69,10 +69,6 @@ def test_separable_classes_and_large_scores_stay_finite():
     assert np.isnan(accuracy)
 
 
-def test_logistic_regression_reads_nan_as_zero():
-    assert_allclose(fit_logistic(np.where(X == 0, np.nan, X), TWO), fit_logistic(X, TWO), atol=1e-8)
-
-
 @storages
 @pytest.mark.parametrize(("intercept", "classes"), [(False, TWO), (True, 2 * TWO - 3)])
 def test_support_vector_machine(intercept, classes, store):

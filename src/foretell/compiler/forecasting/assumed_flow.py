@@ -71,6 +71,8 @@ class _AssumingWalker(Walker):
                 constant(bool(taken.value)) if is_decided else UNKNOWN
             )
             return super()._if(branch).replace(taken=taken.value)
+        elif branch.is_rare and self._flow.progress is not None:
+            self._variables[branch.condition] = constant(False)
         return super()._if(branch)
 
     def _while(self, loop: While) -> While:

@@ -200,6 +200,10 @@ class Footprint:
         if branch.known is not None:
             self._body(branch.then if branch.known else branch.otherwise, values)
             return
+        if branch.is_rare and not (self._at_worst or branch.taken):
+            self._body(branch.otherwise, values)
+            self._release(values, branch.dead)
+            return
 
         before = dict(values)
         self._body(branch.then, values)

@@ -167,6 +167,8 @@ class Timeline:
         if branch.known is not None:
             return self._body(branch.then if branch.known else branch.otherwise)
         share = branch.taken
+        if share is None and branch.is_rare:
+            return self._body(branch.otherwise)
         if share is None and self._counters and isinstance(before, CodeBlock):
             share = share_taken(before, branch.condition, self._counters)
         arms = [self._body(body) for body in branch.bodies]

@@ -18,6 +18,7 @@ from foretell.plan.placement import Home
 from foretell.runtime.allocations import is_indifferent
 
 _MOST_RUNS = 1e15
+_SHARE_OF_A_RARE_BRANCH = 0.001
 _Names = dict[str, int]
 
 
@@ -202,11 +203,12 @@ class Flow:
             self._body(branch.then if branch.known else branch.otherwise, names, runs)
             return
         taken = dict(names)
-        self._body(branch.then, taken, runs / 2)
-        self._body(branch.otherwise, names, runs / 2)
+        share = _SHARE_OF_A_RARE_BRANCH if branch.is_rare else 0.5
+        self._body(branch.then, taken, runs * share)
+        self._body(branch.otherwise, names, runs * (1 - share))
         for name, value in taken.items():
             if name not in branch.dead:
-                self._join(Join((names.setdefault(name, value), value), runs / 2))
+                self._join(Join((names.setdefault(name, value), value), runs * share))
 
     def _loop(self, loop: For | While, names: _Names, runs: float) -> None:
         trips = GUESSED_TRIPS if loop.trips.times is None else max(1, loop.trips.times)
