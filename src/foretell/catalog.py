@@ -27,6 +27,8 @@ _FAMILIES = (
     "ops.reorg",
     "ops.random",
     "ops.lists",
+    "ops.fallback",
+    "ops.shifted_lines",
     "io.operators",
     "ops.selection",
     "ops.grouping",

@@ -26,6 +26,13 @@ INPUTS = {
     "v": _random.normal(size=(40, 1)),
     "S": sp.random_array((40, 40), density=0.05, format="csr", rng=_random),
     "W": _random.normal(size=(300, 300)),
+    # Large enough that a rule gains more than its checks cost.
+    "P": _random.normal(size=(400, 400)),
+    "Q": _random.normal(size=(400, 400)),
+    "Y": _random.normal(size=(400, 3)),
+    "u": _random.normal(size=(400, 1)),
+    "R": sp.random_array((2000, 2000), density=0.001, format="csr", rng=_random),
+    "z": _random.normal(size=(2000, 1)),
 }
 PRELUDE = """
 k = as.integer(sum(v != 0) / 10)
@@ -81,7 +88,7 @@ CASES = {
     "add-to-diagonal": (
         [
             "r = rand(rows=600, cols=600, seed=1) + diag(seq(1, 600))",
-            "Y = rand(rows=600, cols=600, seed=1); r = (diag(1 / seq(0, 599)) + Y) - Y",
+            "Z = rand(rows=600, cols=600, seed=1); r = (diag(1 / seq(0, 599)) + Z) - Z",
         ],
         [
             "r = A + diag(v)",
@@ -99,49 +106,49 @@ CASES = {
         ["r = inv(A) %*% v + inv(A)", "r = inv(A %*% B)"],
     ),
     "common-factor": (
-        ["r = A %*% B + A %*% t(B)", "r = t(X) %*% A - t(X + 1) %*% A"],
+        ["r = P %*% Q + P %*% t(Q)", "r = t(Q) %*% P - t(Q + 1) %*% P"],
         [
-            "r = A %*% B + B %*% A",
-            "r = A %*% B + A %*% v",
-            "r = A %*% B + A %*% S + sum(A %*% B * A %*% S)",
+            "r = P %*% Q + Q %*% P",
+            "r = P %*% Q + P %*% u",
+            "r = P %*% Q + P %*% P + sum(P %*% Q * P %*% P)",
         ],
     ),
     "scale-outside-product": (
         [
-            "r = (A * k) %*% v",
-            "r = (A / t(v)) %*% v",
-            "r = t(v * A) %*% v",
-            "r = t(v) %*% -A",
-            "r = (A * v) %*% v",
+            "r = (P * k) %*% u",
+            "r = (P / t(u)) %*% u",
+            "r = t(u * P) %*% u",
+            "r = t(u) %*% -P",
+            "r = (P * u) %*% u",
         ],
-        ["r = (A * B) %*% v", "r = (1 / A) %*% v", "r = (A * 2) %*% v + A * 2"],
+        ["r = (P * Q) %*% u", "r = (1 / P) %*% u", "r = (P * 2) %*% u + P * 2"],
     ),
     "shift-outside-product": (
         [
-            "r = (S - colMeans(S)) %*% v",
-            "r = t(S - colMeans(S)) %*% v",
-            "r = t(v) %*% (1 + S)",
-            "r = ((S - colMeans(S)) / t(v)) %*% v",
+            "r = (R - colMeans(R)) %*% z",
+            "r = t(R - colMeans(R)) %*% z",
+            "r = t(z) %*% (1 + R)",
+            "r = ((R - colMeans(R)) / t(z)) %*% z",
         ],
-        ["r = (A - colMeans(A)) %*% v", "r = (1 - S) %*% v", "r = (S - A) %*% v"],
+        ["r = (P - colMeans(P)) %*% u", "r = (1 - R) %*% z", "r = (S - A) %*% v"],
     ),
     "aggregate-of-product": (
         [
-            "r = sum(A %*% B)",
-            "r = rowSums(A %*% B)",
-            "r = colMeans(A %*% B)",
-            "r = mean(X %*% t(X))",
+            "r = sum(P %*% Q)",
+            "r = rowSums(P %*% Q)",
+            "r = colMeans(P %*% Q)",
+            "r = mean(Y %*% t(Y))",
         ],
-        ["r = max(A %*% B)", "r = sum(A %*% v) + A %*% v"],
+        ["r = max(P %*% Q)", "r = sum(P %*% u) + P %*% u"],
     ),
     "shift-outside-aggregate": (
         [
-            "r = sum((T - colMeans(T)) ^ 2)",
-            "r = colMeans(abs(T - colMeans(T)))",
-            "r = mean((T - rowMeans(T)) ^ 2)",
-            "r = rowSums(k + T)",
+            "r = sum((R - colMeans(R)) ^ 2)",
+            "r = colMeans(abs(R - colMeans(R)))",
+            "r = mean((R - rowMeans(R)) ^ 2)",
+            "r = rowSums(k + R)",
         ],
-        ["r = sum((L - colMeans(L)) ^ 2)", "r = rowSums((T - colMeans(T)) ^ 2)"],
+        ["r = sum((L - colMeans(L)) ^ 2)", "r = rowSums((R - colMeans(R)) ^ 2)"],
     ),
     "diagonal-of-product": (
         [
@@ -171,12 +178,12 @@ CASES = {
     ),
     "chain-order": (
         [
-            "r = A %*% B %*% v",
-            "r = t(A) %*% A %*% v",
-            "r = t(v) %*% t(A %*% B)",
-            "r = X %*% t(X) %*% S %*% v",
+            "r = P %*% Q %*% u",
+            "r = t(P) %*% P %*% u",
+            "r = t(u) %*% t(P %*% Q)",
+            "r = Y %*% t(Y) %*% Q %*% u",
         ],
-        ["r = t(v) %*% A %*% B", "r = A %*% B %*% v + A %*% B"],
+        ["r = t(u) %*% P %*% Q", "r = A %*% B %*% v", "r = P %*% Q %*% u + P %*% Q"],
     ),
 }
 
@@ -188,9 +195,10 @@ def test_each_rule_has_cases():
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 def test_the_manual_and_the_report_describe_each_rule(rule):
     manual = (Path(__file__).parents[2] / "docs" / "optimizer.md").read_text(encoding="utf-8")
-    (row,) = [x for x in manual.splitlines() if x.startswith("|") and f"`{rule.name}`" in x]
+    table = manual.split("## Rules")[1].split("\n## ")[0]
+    (row,) = [x for x in table.splitlines() if x.startswith("|") and f"`{rule.name}`" in x]
     marks = row.split("|")[2]
-    assert ("≈" in marks, "$" in marks) == (rule.reassociates, rule.by_cost)
+    assert [x in marks for x in "≈$✓"] == [rule.reassociates, rule.by_cost, rule.checked]
     firings = compiled(PRELUDE + CASES[rule.name][0][0], ["r"], **INPUTS).firings
     for change in changes_of(firings, {}, Machine(threads=2)):
         assert not re.search("<[a-z]", change.after)
@@ -252,10 +260,11 @@ def test_a_scaled_product_over_no_terms_is_zero(product):
 
 
 def test_the_order_of_a_chain_follows_sparsity():
-    full, thin = matrix_info(10**4, 10**4), matrix_info(10**4, 10**4, nnz=12_000, sparse=True)
+    full, thin = matrix_info(10**4, 10**4), matrix_info(10**4, 10**4, nnz=1000, sparse=True)
+    thick = matrix_info(10**4, 10**4, nnz=10**6, sparse=True)
     settings = ft.Settings(fusion="never")
-    plan = compiled("r = D %*% S %*% T", ["r"], settings, D=full, S=thin, T=thin).plan
-    first, _ = instructions_of(plan)
+    plan = compiled("r = D %*% S %*% T", ["r"], settings, D=full, S=thick, T=thin).plan
+    first = next(x for x in instructions_of(plan) if x.opcode == "%*%")
     assert [operand.name for operand in first.operands] == ["S", "T"]
 
 

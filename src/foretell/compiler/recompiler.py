@@ -16,7 +16,8 @@ from foretell.ir.blocks import BasicBlock, For, While
 from foretell.ir.hops import VARIABLE
 from foretell.ir.info import UNKNOWN
 from foretell.ir.program import Function, Program
-from foretell.ir.spans import Source
+from foretell.ir.spans import Source, Span
+from foretell.ops.fallback import AS_WRITTEN, FALLBACK
 from foretell.optimizer.driver import PassContext
 from foretell.plan.instructions import CodeBlock
 from foretell.plan.native import changed_by
@@ -57,6 +58,7 @@ class Recompiler:
         self._machine = machine
         self._translate_call = translate_call
         self._on_recompile = on_recompile
+        self._later_formulas: dict[str, Span] = {}
         # Shared with linked functions, so that no id has two meanings in one run.
         self._free_ids: Iterator[int] = caller._free_ids if caller else count(compiled.free_id)
         self._script: Source = caller._script if caller else compiled.plan.main.span.source
@@ -73,6 +75,7 @@ class Recompiler:
 
     def _compile_block(self, number: int, block: BasicBlock, cause: Cause) -> CodeBlock:
         hops = optimize_block(block, PassContext(self._settings, self._machine, []))
+        self._later_formulas |= _formulas_in([hops])
         ids = numbered(hops, self._free_ids, self._planned_ids[number])
         code = self._placed(hops, lower(hops, ids=ids), cause)
         if self._on_recompile:
@@ -114,16 +117,24 @@ class Recompiler:
         seconds = sum(time.seconds for time in times)
         return IterationCost(seconds, seconds / sum(time.runs for time in times), peak)
 
+    def _place_of(self, formula: str) -> Span:
+        places = _formulas_in(self._compiled.blocks) | self._later_formulas
+        return places.get(formula, self._compiled.plan.main.span)
+
     def link(
         self, scope: str, name: str, labels: Sequence[str | None], takes_items: bool
     ) -> tuple[Program, Recompiler]:
-        program = self._translate_call(scope, name, labels)
+        settings = self._settings
+        if scope == AS_WRITTEN:
+            program, settings = _as_written(name, len(labels), self._place_of(name), settings)
+        else:
+            program = self._translate_call(scope, name, labels)
         inputs = dict.fromkeys(program.main.parameters, UNKNOWN)
         # It may be called again after any file has changed.
         compiled = compile_program(
             program,
             inputs,
-            self._settings,
+            settings,
             self._machine,
             trust_files=False,
             takes_items=takes_items,
@@ -131,9 +142,27 @@ class Recompiler:
         )
         return compiled.plan, Recompiler(
             compiled,
-            self._settings,
+            settings,
             self._machine,
             self._translate_call,
             on_recompile=self._on_recompile,
             caller=self,
         )
+
+
+def _formulas_in(blocks: Sequence[BasicBlock]) -> dict[str, Span]:
+    hops = (hop for block in blocks for hop in block.hops if hop.op == FALLBACK.name)
+    return {hop.inputs[-1].payload: hop.span for hop in hops}
+
+
+def _as_written(
+    formula: str, operands: int, span: Span, settings: Settings
+) -> tuple[Program, Settings]:
+    """The fallback of a rewrite whose check failed. The step that runs it is traced already."""
+    from foretell.ir.formulas import formula_program
+    from foretell.optimizer.rewrites.engine import RULES
+
+    disabled = settings.disable.union(rule.name for rule in RULES if rule.checked)
+    return formula_program(formula, operands, span), settings.replace(
+        disable=disabled, lineage=False
+    )

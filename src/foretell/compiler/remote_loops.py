@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn
@@ -223,7 +223,30 @@ def _executed(
     plan, compiled, machine = pickle.loads(payload)
     recompiler = Recompiler(compiled, context.settings, machine, _no_eval)
     guard = Guard(context.settings, MachineResources(machine, context))
-    return Executor(plan, recompiler, context, LocalBackend(context), guard, observers).run
+    own = _WithFallbacks(context, recompiler, guard)
+    return Executor(plan, recompiler, own, LocalBackend(context), guard, observers).run
+
+
+class _WithFallbacks:
+    """A task's context, which can also run an expression as written where a rewrite fails."""
+
+    def __init__(self, task: Context, recompiler: Recompiler, guard: Guard) -> None:
+        self.settings = task.settings
+        self._task = task
+        self._link = cache(recompiler.link)
+        self._guard = guard
+
+    def print(self, text: str) -> None:
+        self._task.print(text)
+
+    def warn(self, text: str) -> None:
+        self._task.warn(text)
+
+    def call(self, scope: str, name: str, arguments: ListValue) -> Value:
+        plan, recompiler = self._link(scope, name, (None,) * len(arguments.items), False)
+        variables = dict(zip(plan.main.parameters, arguments.items, strict=True))
+        Executor(plan, recompiler, self, LocalBackend(self._task), self._guard).run(variables)
+        return variables[plan.main.results[0]]
 
 
 def _no_eval(*_: object) -> NoReturn:

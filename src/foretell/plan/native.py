@@ -16,8 +16,8 @@ LARGEST_SYSTEM = 24
 CALL_SECONDS = 8e-6
 """To move variables into native code and out again."""
 
-LAST_IS_TEXT = frozenset({"<declared>", "<exact>", "<exact sum>", "<provided>"})
-"""Checks, whose last operand only words an error or names a type."""
+LAST_IS_TEXT = frozenset({"<declared>", "<exact>", "<exact sum>", "<provided>", "<fallback>"})
+"""Checks, whose last operand words an error, names a type or spells a formula."""
 INDEXING = frozenset({"<index>", "<cell>", "<assign>", "nrow", "ncol", "length"})
 """Their work does not depend on the size of their first operand."""
 SYSTEMS = frozenset({"solve", "inv", "det"})
@@ -28,7 +28,7 @@ OTHER_OPERATORS = frozenset().union(
     ("as.matrix", "as.scalar", "as.double", "as.integer", "as.logical"),
     ("<condition>", "<number>", "<widen>", "<declared>", "<exact>"),
     ("<position>", "<positions>", "<take>", "<pick>", "<slice>", "<argmax>", "<argmin>"),
-    ("<exact sum>", "<provided>"),
+    ("<exact sum>", "<provided>", "<fallback>"),
     ("bitwAnd", "bitwOr", "bitwXor", "bitwShiftL", "bitwShiftR"),
 )
 """With these three sets, native code knows every operator that has a fusion role."""

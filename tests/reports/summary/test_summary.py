@@ -34,7 +34,7 @@ LONG = "(cumsum(X) + exp(X) * 1.234567 + log(X) * 2.3456789 - sqrt(X) * 3.456789
         (f"{LONG} ^ 2", []),
         ("X ^ 2.0", []),
         ("as.scalar(X[nrow(y) - 1, 2])", []),
-        ("diag(y) %*% X", ["X * y"]),
+        ("diag(y) %*% X", ["ifelse(y != 0, X, 0.0) * y"]),
     ],
 )
 def test_a_rewrite_that_would_read_as_before_is_put_in_words_or_left_out(code, after):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from foretell.ir.hops import Hop
 from foretell.ir.spans import Origin
+from foretell.optimizer.rewrites.accuracy import keeps_digits
 from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Site, is_product, is_transpose, rule
 
 _MOST_FACTORS = 12
@@ -32,6 +33,7 @@ class _Order(NamedTuple):
     "%*%",
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="the same products, in a cheaper order",
 )
 def chain_order(site: Site, left: Hop, right: Hop) -> Hop | None:
@@ -48,7 +50,8 @@ def chain_order(site: Site, left: Hop, right: Hop) -> Hop | None:
         if first == last:
             return factors[first]
         cut = best[first, last].cut
-        return site("%*%", built(first, cut), built(cut + 1, last), origin=_Ordered(site.hop.span))
+        halves = built(first, cut), built(cut + 1, last)
+        return site.checked(keeps_digits, site("%*%", *halves, origin=_Ordered(site.hop.span)))
 
     return built(0, len(factors) - 1)
 

@@ -13,7 +13,9 @@ from foretell.optimizer.comparisons import compared_with_themselves, with_extrem
 from foretell.optimizer.driver import Firing, PassContext, Rewrite
 from foretell.optimizer.prices import work_seconds
 from foretell.optimizer.rewrites import cells, chains, checks, flags, products, pushdown, transposes
-from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Rule, Site, rules_in
+from foretell.optimizer.rewrites.accuracy import SUMS_AND_MEANS, is_finite, keeps_digits
+from foretell.optimizer.rewrites.fallbacks import with_fallbacks
+from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Check, Rule, Site, rules_in
 
 _ALGEBRA = rules_in(checks, cells, transposes, products, pushdown, chains)
 _LAST = rules_in(flags)
@@ -53,6 +55,7 @@ class _Rewriter:
         """For each hop that is in the rewritten DAG."""
         self._stored: set[Hop] = set()
         self._pinned: set[Hop] = set()
+        self._checks: dict[Hop, list[Check]] = {}
 
     def block(self, block: BasicBlock, *, unflag: bool) -> BasicBlock:
         consumers = Counter(operand for hop in block.hops for operand in hop.inputs)
@@ -72,13 +75,14 @@ class _Rewriter:
             self._consumers[current] += inherited
             self._stored.update([current] * (hop in roots))
             self._pinned.update([current] * (hop in pinned and consumers[hop] > 1))
-        return block.with_hops(replaced)
+        return with_fallbacks(block, replaced, self._checks, self._site)
 
     def _settled(self, hop: Hop, firings: list[Firing], trials: int) -> Hop:
         """Rewrite a hop, and those below it that are new, inside `trials` tentative rewrites."""
         if hop in self._consumers or not hop.inputs:
             return hop
-        hop = hop.with_inputs(tuple([self._settled(x, firings, trials) for x in hop.inputs]))
+        inputs = tuple([self._settled(x, firings, trials) for x in hop.inputs])
+        hop = self._with_checks_of(hop, hop.with_inputs(inputs))
         if hop.info.kind is Kind.UNKNOWN:  # perhaps invalid, and the error must stay as written
             return hop
         for rule in self._rules.get(hop.op, ()):
@@ -90,18 +94,52 @@ class _Rewriter:
             following: list[Firing] = []
             candidate = self._settled(candidate, following, trials + rule.by_cost)
             added = self._new_hops(candidate)
-            if _strands_federated(hop, candidate, added):
-                continue
             shares = self._no_longer_needed(hop, {candidate}.union(*[x.inputs for x in added]))
+            self._pass_on_checks(hop, candidate, added, shares)
+            if _strands_federated(hop, candidate, added, any(x in self._checks for x in added)):
+                continue
             if not rule.by_cost or self._is_cheaper(added, shares):
-                rewrite = Rewrite(candidate, list(added), list(shares), rule.gives)
+                checking = self._checking(added)
+                rewrite = Rewrite(candidate, [*added, *checking], list(shares), rule.gives)
                 firings.append(Firing(rule.name, hop.span, rewrite=rewrite))
                 firings += [firing._replace(rewrite=None) for firing in following]
                 return candidate
         return hop
 
     def _site(self, hop: Hop) -> Site:
-        return Site(hop, lambda x: self._consumers[x] > 1, self._pinned.__contains__, self._seconds)
+        is_pinned = self._pinned.__contains__
+        return Site(hop, lambda x: self._consumers[x] > 1, is_pinned, self._seconds, self._checked)
+
+    def _checked(self, check: Check, hop: Hop) -> Hop:
+        if hop not in self._consumers and check not in self._checks.setdefault(hop, []):
+            self._checks[hop].append(check)
+        return hop
+
+    def _with_checks_of(self, old: Hop, new: Hop) -> Hop:
+        for check in self._checks.get(old, ()):
+            self._checked(check, new)
+        return new
+
+    def _pass_on_checks(
+        self, old: Hop, new: Hop, added: Iterable[Hop], removed: Iterable[Hop]
+    ) -> None:
+        """A rule that takes a checked result apart leaves work that needs checks in its turn."""
+        self._with_checks_of(old, new)
+        takes_apart = any(x in self._checks for x in removed if x is not old)
+        if takes_apart or keeps_digits in self._checks.get(old, ()):
+            for hop in added:
+                if hop.op == "%*%":
+                    self._checked(keeps_digits, hop)
+            if new not in self._checks:
+                self._checked(is_finite, new)
+            # Only the outermost sums, as those within a correction are meant to cancel.
+            while new.op in ("t", *SUMS_AND_MEANS) and new not in self._consumers:
+                new = (new if new.op == "t" else self._checked(keeps_digits, new)).inputs[0]
+
+    def _checking(self, added: set[Hop]) -> set[Hop]:
+        """The hops that the checks of the `added` ones need."""
+        tests = [check(self._site(x), x) for x in added for check in self._checks.get(x, ())]
+        return set().union(*map(self._new_hops, tests)) - added
 
     def _seconds(self, hop: Hop) -> float:
         return work_seconds(self._context.machine, hop)
@@ -115,9 +153,15 @@ class _Rewriter:
                 pending += hop.inputs
         return found
 
-    def _is_cheaper(self, added: Iterable[Hop], shares: Mapping[Hop, float]) -> bool:
+    def _is_cheaper(self, added: set[Hop], shares: Mapping[Hop, float]) -> bool:
         saved = sum(share * self._seconds(hop) for hop, share in shares.items())
-        return sum(map(self._seconds, added)) < saved
+        gain = saved - sum(map(self._seconds, added))
+        if not gain > 0:
+            return False
+        # Checks are many small steps, so their calls count too.
+        checking = [x for x in self._checking(added) if any(y.info.is_matrix for y in x.inputs)]
+        calls = len(checking) * self._context.machine.matrix_call_seconds
+        return calls + sum(map(self._seconds, checking)) < gain
 
     def _no_longer_needed(self, old: Hop, still_needed: Container[Hop]) -> dict[Hop, float]:
         """The hops that a rewrite may free, each with the share of its cost to count on."""
@@ -133,12 +177,13 @@ class _Rewriter:
         return shares
 
 
-def _strands_federated(old: Hop, new: Hop, added: set[Hop]) -> bool:
+def _strands_federated(old: Hop, new: Hop, added: set[Hop], is_checked: bool) -> bool:
+    """A check would ask the sites for values that the program does not ask for."""
     if not any(x.info.spread for hop in (old, *added) for x in (hop, *hop.inputs)):
         return False
     from foretell.optimizer.sizes.spreads import may_replace
 
-    return not may_replace(old, new, added)
+    return is_checked or not may_replace(old, new, added)
 
 
 def _is_sized(hop: Hop) -> bool:

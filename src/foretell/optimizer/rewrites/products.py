@@ -5,8 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from foretell.ir.hops import Hop
+from foretell.ops.shifted_lines import SPARE_LINES
+from foretell.optimizer.rewrites.accuracy import (
+    has_no_infinite_operand,
+    is_finite,
+    keeps_digits,
+    magnifies_no_underflow,
+    stays_in_range,
+)
 from foretell.optimizer.rewrites.cells import is_ones
 from foretell.optimizer.rewrites.rule import Site, is_product, is_transpose, rule
+
+_CLOSE = 1 / 16
+"""Entries lie close to a shift if their mean differs from it by less than this share."""
 
 
 @rule(
@@ -21,10 +32,16 @@ def diagonal_as_scaling(site: Site, left: Hop, right: Hop) -> Hop | None:
         return None
     # In diag(1 / rowSums(S)) %*% S, an empty row stays zero, where a scaling would make it NaN.
     if _is_diagonal(left) and not right.info.sparse:
-        return site("*", right, left.inputs[0])
+        return _scaled(site, right, left.inputs[0], left)
     if _is_diagonal(right) and not left.info.sparse:
-        return site("*", left, site("t", right.inputs[0]))
+        return _scaled(site, left, site("t", right.inputs[0]), right)
     return None
+
+
+def _scaled(site: Site, matrix: Hop, scale: Hop, diagonal: Hop) -> Hop:
+    if diagonal.info.sparse:  # a zero that it does not store masks NaN and Inf
+        matrix = site("ifelse", site("!=", scale, 0), matrix, 0.0)
+    return site("*", matrix, scale)
 
 
 @rule("add-to-diagonal", "+", gives="an addition to the diagonal alone")
@@ -76,6 +93,7 @@ def _is_lone_inverse(site: Site, factor: Hop) -> bool:
     "-",
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="one product, by taking out the common factor",
 )
 def common_factor(site: Site, left: Hop, right: Hop) -> Hop | None:
@@ -84,8 +102,8 @@ def common_factor(site: Site, left: Hop, right: Hop) -> Hop | None:
         return None
     (a, b), (c, d) = left.inputs, right.inputs
     if a is c:
-        return site("%*%", a, site(site.hop.op, b, d))
-    return site("%*%", site(site.hop.op, a, c), b) if b is d else None
+        return site.checked(keeps_digits, site("%*%", a, site(site.hop.op, b, d)))
+    return site.checked(keeps_digits, site("%*%", site(site.hop.op, a, c), b)) if b is d else None
 
 
 def _from_either_side(site: Site, left: Hop, right: Hop, form: SideRule) -> Hop | None:
@@ -152,20 +170,46 @@ def _scale_outside(side: _Side, factor: Hop) -> Hop | None:
         return None
     matrix, scale = parts
     if side.is_inner(scale):
-        return side.product(matrix, side.other_scaled(factor.op, scale))
-    return site(factor.op, side.product(matrix), side.oriented(scale))
+        other = site.checked(stays_in_range, side.other_scaled(factor.op, scale))
+        return site.checked(is_finite, side.product(matrix, other))
+    scaled = site(factor.op, side.product(matrix), side.oriented(scale))
+    return site.checked(magnifies_no_underflow, scaled)
 
 
 def _shift_outside(side: _Side, factor: Hop) -> Hop | None:
     parts = matrix_and_small(factor, factor.op == "+") if factor.op in ("+", "-") else None
     if parts is None or not parts[0].info.sparse:
         return None
-    site, (matrix, shift) = side.site, parts
+    site = side.site
+    matrix, shift = _without_close_lines(site, *parts, subtracts=factor.op == "-")
     if side.is_inner(shift):
-        return site(factor.op, side.product(matrix), side.product(shift))
-    return site(
-        factor.op, side.product(matrix), site("*", side.oriented(shift), side.other_summed())
-    )
+        correction = side.product(shift)
+    else:
+        sums = site.checked(has_no_infinite_operand, side.other_summed())
+        correction = site("*", side.oriented(shift), sums)
+    return site("-", side.product(matrix), site.checked(has_no_infinite_operand, correction))
+
+
+def _without_close_lines(site: Site, matrix: Hop, shift: Hop, subtracts: bool) -> tuple[Hop, Hop]:
+    """A sparse Z and a vector c, such that Z - c is the shifted matrix and c cancels none of Z.
+
+    A line whose entries lie close to the shift, as timestamps do, is shifted as written. One that
+    is mostly zeros fills in, so those are shifted only if the matrix can afford them.
+    """
+    shift = site("*", shift, 1.0 if subtracts else -1.0)
+    by_row = shift.info.max_rows > 1
+    sums = "rowSums" if by_row else "colSums"
+    length = float(matrix.info.max_cols if by_row else matrix.info.max_rows)
+    entries = site(sums, site("!=", matrix, 0))
+    expected = site("*", entries, shift)
+    gap = site("abs", site("-", site(sums, matrix), expected))
+    is_close = site("!", site(">=", gap, site("*", site("abs", expected), _CLOSE)))  # or NaN
+    zeros = site("-", length, entries)
+    room = site("+", site("sum", entries), SPARE_LINES * length)
+    is_affordable = site("<=", site("sum", site("*", is_close, zeros)), room)
+    moves = site("&", is_close, site("|", site("<", zeros, entries), is_affordable))
+    moved = site("<shifted-lines>", matrix, site("ifelse", moves, shift, 0.0))
+    return moved, site("ifelse", moves, 0.0, shift)
 
 
 @rule(
@@ -173,6 +217,7 @@ def _shift_outside(side: _Side, factor: Hop) -> Hop | None:
     "%*%",
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="a scaling of the smaller side",
 )
 def scale_outside_product(site: Site, left: Hop, right: Hop) -> Hop | None:
@@ -185,6 +230,7 @@ def scale_outside_product(site: Site, left: Hop, right: Hop) -> Hop | None:
     "%*%",
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="a correction after the product, so that the matrix stays sparse",
 )
 def shift_outside_product(site: Site, left: Hop, right: Hop) -> Hop | None:

@@ -6,17 +6,22 @@ from foretell import catalog
 from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.spans import Origin
 from foretell.ops.fusion_roles import Cell
+from foretell.optimizer.rewrites.accuracy import (
+    SUMS_AND_MEANS,
+    has_no_infinite_operand,
+    is_finite,
+    keeps_digits,
+)
 from foretell.optimizer.rewrites.products import matrix_and_small
 from foretell.optimizer.rewrites.rule import Site, is_product, is_transpose, rule
-
-_SUMS_AND_MEANS = ("sum", "rowSums", "colSums", "mean", "rowMeans", "colMeans")
 
 
 @rule(
     "aggregate-of-product",
-    *_SUMS_AND_MEANS,
+    *SUMS_AND_MEANS,
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="the reduction first, and then a smaller product",
 )
 def aggregate_of_product(site: Site, product: Hop) -> Hop | None:
@@ -26,18 +31,19 @@ def aggregate_of_product(site: Site, product: Hop) -> Hop | None:
     op, (left, right) = site.hop.op, product.inputs
     kind = "Means" if op.lower().endswith(("mean", "means")) else "Sums"
     if not op.startswith("row"):
-        left = site(f"col{kind}", left)
+        left = site.checked(keeps_digits, site(f"col{kind}", left))
     if not op.startswith("col"):
-        right = site(f"row{kind}", right)
-    smaller = site("%*%", left, right)
+        right = site.checked(keeps_digits, site(f"row{kind}", right))
+    smaller = site.checked(keeps_digits, site("%*%", left, right))
     return site("as.scalar", smaller) if site.hop.info.is_scalar else smaller
 
 
 @rule(
     "shift-outside-aggregate",
-    *_SUMS_AND_MEANS,
+    *SUMS_AND_MEANS,
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="a sum over the stored entries, with a share for the zeros",
 )
 def shift_outside_aggregate(site: Site, cells: Hop) -> Hop | None:
@@ -54,13 +60,13 @@ def shift_outside_aggregate(site: Site, cells: Hop) -> Hop | None:
     sums, length = (
         ("rowSums", matrix.info.max_cols) if by_row else ("colSums", matrix.info.max_rows)
     )
-    if function is None:
-        lines = site(shifted.op, site(sums, matrix), site("*", shift, float(length)))
-    else:
-        stored = site("!=", matrix, 0)
-        entries = site(function, site(shifted.op, matrix, site("*", stored, shift)))
-        zeros = site("*", site("-", length, site(sums, stored)), site(function, shift))
-        lines = site("+", site(sums, entries), zeros)
+    stored = site("!=", matrix, 0)
+    entries = site(shifted.op, matrix, site("*", stored, shift))
+    at_a_zero = site(shifted.op, 0.0, shift)
+    if function is not None:
+        entries, at_a_zero = site(function, entries), site(function, at_a_zero)
+    zeros = site("*", site("-", length, site(sums, stored)), at_a_zero)
+    lines = site("+", site(sums, entries), site.checked(has_no_infinite_operand, zeros))
     if op.lower().endswith(("mean", "means")):
         lines = site("/", lines, length)
     return site(op, lines) if site.hop.info.is_scalar else lines
@@ -72,6 +78,7 @@ def shift_outside_aggregate(site: Site, cells: Hop) -> Hop | None:
     "diag",
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="the diagonal alone, with no full product",
 )
 def diagonal_of_product(site: Site, product: Hop) -> Hop | None:
@@ -85,7 +92,7 @@ def diagonal_of_product(site: Site, product: Hop) -> Hop | None:
         sums = site("t", site("colSums", site("*", left.inputs[0], right)))
     else:
         sums = site("rowSums", site("*", left, site.transposed(right)))
-    return site("sum", sums) if site.hop.op == "trace" else sums
+    return _part_of(site, product, site("sum", sums) if site.hop.op == "trace" else sums)
 
 
 @rule(
@@ -93,17 +100,21 @@ def diagonal_of_product(site: Site, product: Hop) -> Hop | None:
     "<index>",
     reassociates=True,
     by_cost=True,
+    checked=True,
     gives="the product of just the rows and columns needed",
 )
 def index_of_product(site: Site, product: Hop, *ranges: Hop) -> Hop | None:
     """(A %*% B)[i, j] is A[i, ] %*% B[, j]."""
     if not is_product(product) or site.is_pinned(product):
         return None
-    return site(
-        "%*%",
-        _slice(site, product, 0, ranges, rows=True, cols=False),
-        _slice(site, product, 1, ranges, rows=False, cols=True),
-    )
+    left = _slice(site, product, 0, ranges, rows=True, cols=False)
+    right = _slice(site, product, 1, ranges, rows=False, cols=True)
+    return _part_of(site, product, site("%*%", left, right))
+
+
+def _part_of(site: Site, product: Hop, part: Hop) -> Hop:
+    """It has the product's own terms. But a zero that was not stored may now meet NaN or Inf."""
+    return site.checked(is_finite, part) if any(x.info.sparse for x in product.inputs) else part
 
 
 @rule(

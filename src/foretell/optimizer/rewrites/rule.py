@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from types import ModuleType
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ class Site(NamedTuple):
     """Whether cells of a hop must be read from its one result, and not be computed apart."""
     seconds: Callable[[Hop], float]
     """Of one hop, without its inputs."""
+    checked: Callable[[Check, Hop], Hop]
+    """Gives the new hop back. Where its check fails at run time, the form as written runs."""
 
     def __call__(
         self, op: str, *operands: Hop | Scalar | None, origin: Origin | None = None
@@ -36,7 +39,12 @@ class Site(NamedTuple):
     def transposed(self, matrix: Hop) -> Hop:
         return matrix.inputs[0] if is_transpose(matrix) else self("t", matrix)
 
+    def all_of(self, conditions: Sequence[Hop]) -> Hop:
+        return reduce(partial(self.__call__, "&"), conditions or [literal(True, self.hop.span)])
 
+
+Check = Callable[[Site, Hop], Hop]
+"""From a hop to the condition under which its value can be trusted."""
 Replacement = Callable[..., Hop | None]
 
 
@@ -52,12 +60,19 @@ class Rule(NamedTuple):
     """It may change rounding, or where NaN and Inf end up, so `--strict-math` turns it off."""
     by_cost: bool = False
     """It is tried only on known shapes with cells, and kept only if it is clearly cheaper."""
+    checked: bool = False
+    """It could lose the answer, so it calls `Site.checked`, and a fallback runs without it."""
 
 
 def rule(
-    name: str, *roots: str, gives: str, reassociates: bool = False, by_cost: bool = False
+    name: str,
+    *roots: str,
+    gives: str,
+    reassociates: bool = False,
+    by_cost: bool = False,
+    checked: bool = False,
 ) -> Callable[[Replacement], Rule]:
-    return lambda apply: Rule(name, roots, apply, gives, reassociates, by_cost)
+    return lambda apply: Rule(name, roots, apply, gives, reassociates, by_cost, checked)
 
 
 def rules_in(*modules: ModuleType) -> tuple[Rule, ...]:

@@ -16,6 +16,7 @@ from foretell.optimizer.driver import Firing, Rewrite
 from foretell.optimizer.prices import alone_seconds, work_seconds
 
 _WIDTH = 60
+_LONGEST_READABLE_CODE = 200
 _TAKEN_FOR_GRANTED = ("square", "cell-as-scalar", "type-as-declared")
 """Rules that are no news to a reader, unless their result reads differently."""
 _AFTER_A_PASS = {
@@ -77,6 +78,8 @@ def _over_all_calls(changes: Iterable[Change]) -> Iterable[Change]:
 
 def _shows_the_change(code: str, span: Span, result: Hop) -> bool:
     """Either side may be cut short, and the difference must not lie only in what was cut."""
+    if len(code) > _LONGEST_READABLE_CODE:
+        return False
     if _spelling(result):  # DML can only write an internal operator as what it replaces
         return False
     before, after = (re.sub(r"\s|\.0\b", "", x) for x in (span.text(_WIDTH), code))

@@ -21,6 +21,7 @@ _DECLARED = "<declared>"
 _EXACT = "<exact>"
 _EXACT_SUM = "<exact sum>"
 _PROVIDED = "<provided>"
+_FALLBACK = "<fallback>"
 _EXACT_INTEGERS = 2**53
 _CASTS = {"double": "as.double", "integer": "as.integer", "boolean": "as.logical"}
 
@@ -35,6 +36,9 @@ class BlockWriter:
         self._before = before
         self._values: dict[_Key, Value] = {}
         self._uses_left = Counter(map(_key, block.operands))
+        for step in block.instructions:
+            if step.opcode == _FALLBACK:  # the form as written runs only after a side exit
+                self._uses_left.subtract(map(_key, step.operands[2:]))
         leaving = block.dead.union(name for name, _ in block.stores)
         self._overwritable = {(Place.VARIABLE, name) for name in leaving & homes.exclusive}
 
@@ -58,7 +62,7 @@ class BlockWriter:
             result = _declared(code, self._read(step.operands[0]), step.operands[1].value)
         elif step.opcode == _EXACT:
             result = _exact(code, self._read(step.operands[0]))
-        elif step.opcode in (_EXACT_SUM, _PROVIDED):
+        elif step.opcode in (_EXACT_SUM, _PROVIDED, _FALLBACK):
             result, evidence = (_pinned(code, self._read(x)) for x in step.operands[:2])
             if step.opcode == _EXACT_SUM:
                 _exact(code, evidence)
