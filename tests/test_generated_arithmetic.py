@@ -34,7 +34,9 @@ def test_a_rewritten_formula_keeps_the_digits_of_the_written_one(seed):
     assert name in fired(compiled(text, ["r"], ft.Settings(**plan), **inputs))
 
     truth = in_extended_precision(formula, inputs)
-    written = error_of(text, inputs, truth, optimize=False)
+    # Blocks and kernels sum the written form in another order, which may be less lucky.
+    unchanged = ({"optimize": False}, plan | {"strict_math": True})
+    written = np.maximum(*[error_of(text, inputs, truth, **x) for x in unchanged])
     optimized = error_of(text, inputs, truth, verify=True, **plan)
     # Each column answers for itself, but products in a new order only for their largest cell.
     axis = None if name in ("chain-order", "common-factor", "aggregate-of-product") else 0
