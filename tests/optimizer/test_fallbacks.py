@@ -107,6 +107,14 @@ def test_a_fallback_in_some_trips_of_a_loop(loop, plan, fallbacks):
     assert fallbacks
 
 
+def test_a_check_leaves_a_loop_without_its_expression_being_reported_as_moved():
+    plan = compiled("r = v; for (i in 1:9) r = A %*% B %*% r", ["r"], **CANCELLING)
+    before, inside = ({x.op for x in b.hops} for b in plan.blocks[-2:])
+    assert "colMaxs" in before - inside
+    assert "<fallback>" in inside
+    assert "invariant-motion" not in fired(plan)
+
+
 def test_a_native_loop_hands_back_for_a_fallback(fallbacks):
     inputs = {"A": STEPS[:256, :256], "B": PLAIN[:256, :256], "v": COLUMN[:256]}
     text = """r = 0 * v[2:256, ]
@@ -130,6 +138,7 @@ def test_a_fallback_in_a_block_that_is_planned_again(fallbacks):
     ],
 )
 def test_a_fallback_on_a_cluster(cluster, text):
+    assert "<fallback>" in opcodes(compiled(text, ["r"], **CANCELLING))
     assert_as_written(text, CANCELLING, execution="distributed", cluster=cluster, block_rows=150)
 
 

@@ -35,8 +35,11 @@ def run(program: Program, context: PassContext) -> Program:
         body = tuple([mover.block(inner) for inner in block.body])
         if not mover.hoisted:
             return (block,)
+        # A rewrite's check has the place of the whole expression, which has not moved with it.
+        staying = {x.span for b in body if isinstance(b, BasicBlock) for x in b.hops if x.inputs}
         for statement in mover.hoisted:
-            context.record(INVARIANT_MOTION.name, statement.hop.span)
+            if statement.hop.span not in staying:
+                context.record(INVARIANT_MOTION.name, statement.hop.span)
         before = BasicBlock(span=block.span, statements=tuple(mover.hoisted))
         return (*_guarded(before, block), block.replace(body=body))
 
