@@ -12,7 +12,7 @@ import numpy as np
 from foretell.arrays.array import Array
 from foretell.arrays.conversion import term_of
 from foretell.arrays.functions import viewing_of
-from foretell.arrays.layouts import is_plane
+from foretell.arrays.layouts import is_plane, packed
 from foretell.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.arrays.nodes import current_scope
 from foretell.arrays.views import Holder
@@ -259,6 +259,11 @@ def _classify(
             is_told = isinstance(found, np.ndarray) and found.ndim == 2 and min(found.shape) > 1
             if is_told and not has_order and all(map(order_of, operands)):
                 result.order = memory_order(found)
+            elif is_told and not is_plain and result.base is None:  # SciPy chooses the order
+                term = result.lazy._term
+                result.lazy._replace_term(
+                    term._replace(strides=packed(term.shape, memory_order(found)))
+                )
         else:
             trace.refuse(f"{_name(call)} gives {described(found)} here, which a plan cannot")
 
