@@ -312,7 +312,7 @@ def _account(
     if name == "det":  # a plan gives 0 for a matrix that is singular to rounding
         trace.conditions.append(term_of(results[0].lazy != 0))
     if name in ("matmul", "dot") and len(operands) == 2:
-        trace.has_matrix_product |= all(is_plane(x.lazy._term.shape) for x in operands)
+        trace.multiplications += results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
         for one, other in (operands, operands[::-1]):
             if one.lazy.ndim == 2 and one.lazy._term.node.op == "diag":  # its zeros are not stored
                 trace.conditions.append(term_of(np.isfinite(other.lazy.sum())))

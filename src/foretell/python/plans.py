@@ -26,6 +26,7 @@ from foretell.settings import DEFAULT_SETTINGS, Settings
 _MOST_CELLS_LISTED = 128
 _LEAST_CELLS_FOR_THE_EXECUTOR = 2**14
 _LEAST_CELLS_FOR_A_PART = 2**18
+_MULTIPLICATIONS_IN_A_CELL = 16
 _COST_OF_PACKING, _COST_OF_WIDENING = 2, 16
 """For each cell, in cellwise operations."""
 
@@ -115,7 +116,8 @@ def _is_mostly_copying(trace: Tracer, arrays: Sequence[TracedArray]) -> bool:
         for x in arrays
         if _needs_a_copy(x.value) and getattr(x.value, "format", None) not in ("csr", "csc")
     )
-    return cost > trace.cells + _LEAST_CELLS_FOR_THE_EXECUTOR and not trace.has_matrix_product
+    work = trace.cells + trace.multiplications // _MULTIPLICATIONS_IN_A_CELL
+    return cost > work + _LEAST_CELLS_FOR_THE_EXECUTOR
 
 
 def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
@@ -156,7 +158,7 @@ def _call(
     for at, (variable, _, ndim, dtype, sparse) in enumerate(outputs):
         value = f"outputs[{at}]"
         general = f"{convert}({value}, {ndim}, {guards.constant(dtype)}, {sparse})"
-        native = general if sparse else _from_native_code(guards, value, ndim, dtype) or general
+        native = general if sparse else _from_native_code(guards, value, ndim, dtype)
         natively.append(f" {variable} = {native}")
         generally.append(f" {variable} = {general}")
     inputs = ", ".join([*given, *map(guards.constant, plan.constants)])
@@ -175,10 +177,8 @@ def _call(
     ]
 
 
-def _from_native_code(guards: Guards, value: str, ndim: int, dtype: np.dtype[Any]) -> str | None:
+def _from_native_code(guards: Guards, value: str, ndim: int, dtype: np.dtype[Any]) -> str:
     """A quicker way to NumPy's form, for a value that is known to be dense and to fit its dtype."""
-    if dtype.kind == "f" and dtype != FLOAT:
-        return None
     if not ndim:
         return f"{guards.constant(dtype.type)}({value})"
     value += ".ravel()" * (ndim == 1)

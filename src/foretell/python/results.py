@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foretell.arrays.narrow_floats import as_stored
 from foretell.arrays.nodes import Node, transposed
 from foretell.python.guards import DECLINED
 from foretell.python.stand_ins import TracedArray, arrays_in, is_named_tuple, record_of
@@ -95,7 +96,7 @@ class Results:
         self.lines.append(f"if not ({is_same}): return {self._constant(DECLINED)}")
 
     def _new(self, array: TracedArray) -> str:
-        term, kind = array.lazy._foretell_term, array.kind
+        term, kind = as_stored(array.lazy._foretell_term), array.kind
         is_sparse = is_sparse_class(kind)
         by_column = kind.__name__.startswith("csc") if is_sparse else order_of(array) == "F"
         if not (is_sparse or order_of(array)):

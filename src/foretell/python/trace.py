@@ -115,7 +115,8 @@ class Trace:
         """Booleans. The plan gives NumPy's results only if they hold."""
         self.unsettled: set[Node] = set()
         """Beside the parameters, the nodes whose values may differ in a real call."""
-        self.has_matrix_product = False
+        self.multiplications = 0
+        """In products of matrices, which a better order may save."""
         self.operations = self.cells = 0
         """Of the steps that compute something, and the cells that they touch."""
         self.compares_identity = self.uses_foretell = self.has_numbers = self.was_refused = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context, ContextVar
 from itertools import islice
 from traceback import walk_tb
 from types import CodeType, TracebackType
@@ -149,17 +150,26 @@ def _cells(values: Any) -> int:
     return sum([x.size for x in islice(values, _ENTRIES_LOOKED_AT) if type(x) is np.ndarray])
 
 
-_last_seen: tuple[Any, list[Any], bool] = None, [], False
+def _variable_of_error_modes() -> ContextVar[Any]:
+    """NumPy keeps `errstate` in one. To read that is several times quicker than `geterr`."""
+    context = Context()
+    context.run(np.seterr, all="warn")
+    (variable,) = context
+    return variable
+
+
+_error_modes = _variable_of_error_modes().get
+_last_seen: tuple[Any, list[Any], bool] = MISS, [], False
 
 
 def warnings_are_errors() -> bool:
     """Whether NumPy would do more than warn of an overflow or a division by zero. Plans do not
     notice those."""
     global _last_seen
-    modes, filters = np.geterr(), warnings.filters
+    modes, filters = _error_modes(None), warnings.filters
     known_modes, known_filters, answer = _last_seen
-    if modes != known_modes or filters != known_filters:
-        answer = not {*modes.values()} <= {"ignore", "warn"} or any(
+    if modes is not known_modes or filters != known_filters:
+        answer = not {*np.geterr().values()} <= {"ignore", "warn"} or any(
             action == "error" and issubclass(RuntimeWarning, category)
             for action, _, category, _, _ in filters
         )
