@@ -17,7 +17,9 @@ def stated_info(options: Options, file_format: Format | None) -> Info:
     if kind is Kind.LIST:
         return Info(kind, rows=Size.of(options.rows))
     cols = Size.of(options.cols)
-    if options.cols is not None:
+    if options.columns is not None:
+        cols = Size.of(len(options.columns))
+    elif options.cols is not None:
         if file_format is None:
             cols = Size(options.cols, options.cols + 1)  # LIBSVM adds its label
         elif file_format.defines("stated_cols"):
@@ -36,7 +38,7 @@ def with_header(stated: Info, header: Info, options: Options) -> Info:
     rows, cols = both(stated.rows, header.rows), both(stated.cols, header.cols)
     if (options.kind or header.kind) is Kind.FRAME:
         return Info(Kind.FRAME, rows=rows, cols=cols)
-    return _matrix(rows, cols, header.nnz, options.nnz)
+    return _matrix(rows, cols, UNKNOWN_SIZE if options.columns else header.nnz, options.nnz)
 
 
 def _matrix(rows: Size, cols: Size, nnz: Size, stated_nnz: int | None) -> Info:

@@ -47,7 +47,9 @@ def frame_of_matrix(matrix: Matrix, source: Source) -> Value:
 
 
 def stated_types(source: Source, cols: int) -> tuple[str, ...] | None:
-    schema = source.options.schema
+    """The call's schema is of the chosen columns. A `.mtd`'s is of all, and left to the format."""
+    options = source.options
+    schema = None if options.columns and "schema" in options.stored else options.schema
     if schema is None or len(schema) == cols:
         return schema
     if len(schema) == 1:

@@ -38,6 +38,7 @@ _READ_OPTIONS = (
     *_optional(TEXT, "sep", "indSep", "decimal", "encoding"),
     *_optional(WHOLE, "skip"),
     *_optional(TEXT, "description", "author", "created"),
+    *_optional(_STRINGS._replace(description="a list of names or numbers"), "columns"),
 )
 _WRITE_OPTIONS = (
     *_optional(TEXT, "format", "sep", "indSep", "description"),

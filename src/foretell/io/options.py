@@ -38,6 +38,8 @@ class Options(NamedTuple):
     decimal: str | None = None
     encoding: str | None = None
     skip: int | None = None
+    columns: tuple[str | int, ...] | None = None
+    """Names, or numbers from 1. `cols` still counts all that the file has."""
     sparse: bool | None = None
     description: str | None = None
     author: str | None = None
@@ -107,6 +109,15 @@ def _strings(value: Any) -> tuple[str, ...]:
     return tuple([_encodable(format_scalar(entry).strip()) for entry in entries])
 
 
+def _columns(value: Any) -> tuple[str | int, ...]:
+    entries = value if isinstance(value, list) else [value]
+    numbers = [x for x in entries if not isinstance(x, str)]
+    are_valid = all(is_scalar(x) and x is not True and x >= 1 and x % 1 == 0 for x in numbers)
+    if not (entries and are_valid):
+        raise _ExpectedError("a list of column names, or of column numbers from 1 up")
+    return tuple([_encodable(x) if isinstance(x, str) else int(x) for x in entries])
+
+
 def _schema(value: Any) -> tuple[str, ...] | None:
     names = ",".join(_strings(value)).rstrip(", ")
     if names in ("", "*", "NULL"):
@@ -152,6 +163,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "decimal": ("decimal", _one_of({".": ".", ",": ","})),
     "encoding": ("encoding", _encoding),
     "skip": ("skip", _count),
+    "columns": ("columns", _columns),
     "sparse": ("sparse", _flag),
     "description": ("description", str),
     "author": ("author", str),
@@ -181,10 +193,10 @@ def combine(arguments: Options, stored: Options) -> Options:
         for field, value in stored._asdict().items()
         if value is not None and getattr(arguments, field) is None
     }
-    # The stored count does not hold for a file whose gaps are read in another way.
+    # The stored count does not hold for a file whose gaps or columns are read in another way.
     if any(
         getattr(arguments, field) not in (None, getattr(stored, field))
-        for field in ("default", "na_strings")
+        for field in ("default", "na_strings", "columns")
     ):
         inherited.pop("nnz", None)
     return arguments._replace(**inherited, stored=frozenset(inherited))

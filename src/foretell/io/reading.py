@@ -90,6 +90,8 @@ def _expected(source: Source, file_format: Format) -> Info:
 
 def _read_cells(source: Source, store: Store | None) -> Value:
     file_format = _actual_format(source)
+    if source.options.columns and not file_format.selects_columns:
+        raise source.fault(f'format "{file_format.name}" takes no columns; index the result')
     module, expected = file_format.module, _expected(source, file_format)
     if expected.is_matrix and store and source.is_on_disk and file_format.defines("read_blocks"):
         value = module.read_blocks(source, store)

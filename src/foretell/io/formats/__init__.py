@@ -8,7 +8,13 @@ and, if it can:
     read_blocks(source, store) -> Blocked    by default, the matrix is read whole
     write_rows(block, first_row, sink)   if each block's bytes stand alone: see `Rows.write`
     read_frame(source) -> frame          by default, the matrix as FP64 columns
+    frame_tasks(source, most_bytes) -> list of functions, which can be pickled
+        In order they give the rows of `read_frame`, as tables of one schema that each hold about
+        `most_bytes` at most. There is at least one. Making the list gives all the warnings; a
+        task may raise a fault, with its true line. In one process, run them in order.
     write_frame(frame, sink) -> entries
+    write_frame_rows(table, first_row, sink)   rows whose bytes stand alone. They follow what
+        `write_frame` writes for the same frame with no rows, which also gives the entries.
     read_header(source) -> Info          what the start of the file makes certain
     stated_cols(options) -> Size         for a format in which `cols` is not the column count
 """
@@ -32,6 +38,8 @@ class Format(NamedTuple):
     stores_zeros: bool = False
     is_plain: bool = False
     """Whether the cells lie as they do in memory, and so are read in place."""
+    selects_columns: bool = False
+    """Whether its readers heed `columns`, by way of `foretell.io.columns`."""
     needs_arrow: bool = False
     needs_metadata: bool = True
     passes_to_write: int = 1

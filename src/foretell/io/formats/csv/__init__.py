@@ -1,8 +1,17 @@
 """Delimited text, as programs and people save it."""
 
 from foretell.io.formats.csv.blocks import read_blocks
-from foretell.io.formats.csv.frame import read_frame
+from foretell.io.formats.csv.frame import frame_tasks, read_frame
 from foretell.io.formats.csv.matrix import read_matrix
-from foretell.io.formats.csv.output import write_frame, write_matrix, write_rows
+from foretell.io.formats.csv.output import write_frame, write_frame_rows, write_matrix, write_rows
 
-__all__ = ["read_blocks", "read_frame", "read_matrix", "write_frame", "write_matrix", "write_rows"]
+__all__ = [
+    "frame_tasks",
+    "read_blocks",
+    "read_frame",
+    "read_matrix",
+    "write_frame",
+    "write_frame_rows",
+    "write_matrix",
+    "write_rows",
+]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
@@ -75,6 +75,12 @@ def read_frame(source: Source) -> Value:
     if source.options.rows is None:
         _warn_of_odd_rows(source, frame, place_of_row)
     return with_schema(frame, source, place_of_row)
+
+
+def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
+    frame = read_frame(source)
+    step = max(1, int(frame.num_rows * most_bytes / max(1, frame.nbytes)))
+    return [partial(pa.table, frame.slice(x, step)) for x in range(0, frame.num_rows or 1, step)]
 
 
 def _warn_of_odd_rows(source: Source, frame: Value, place_of_row: Callable[[int], str]) -> None:

@@ -59,11 +59,16 @@ def write_frame(frame: Value, sink: Sink) -> Entries:
     for line in header + note_lines([notes_of(field) for field in frame.schema]):
         fields = _as_fields(pa.array(line, pa.string()), sep).to_pylist()
         sink.stream.write((sep.join(fields) + "\n").encode())
+    write_frame_rows(frame, 0, sink)
+    return {"header": bool(sink.options.header), "sep": sep}
+
+
+def write_frame_rows(frame: Value, first_row: int, sink: Sink) -> None:
+    sep = _separator(sink)
     for batch in frame.combine_chunks().to_batches(_ROWS_PER_BATCH) if frame.num_columns else ():
         columns = [_as_fields(spell_column(column), sep) for column in batch.columns]
         lines = pc.binary_join_element_wise(*columns, string(sep))
         sink.stream.write(bytes_of(joined(lines, "\n")))
-    return {"header": bool(sink.options.header), "sep": sep}
 
 
 def _as_fields(texts: Any, sep: str) -> Any:
