@@ -36,10 +36,12 @@ class Element(Enum):
 ELEMENT_OF = {float: Element.FP64, int: Element.INT64, bool: Element.BOOLEAN, str: Element.STRING}
 CELL_BYTES = 8
 _SPARSE_INDEX_BYTES = 4
+_MOST_BESIDE_TEXT = CELL_BYTES + 1
+"""For a frame's cell: a number or a string's offset, and the flag that it is missing."""
 
 
 class Info(NamedTuple):
-    """All fields are certain but `density`, `sparse` and the last three, which only guide plans."""
+    """All fields are certain but `density`, `sparse` and the last four, which only guide plans."""
 
     kind: Kind
     element: Element = Element.UNKNOWN
@@ -57,16 +59,24 @@ class Info(NamedTuple):
     """The entries of a list, or the results of an operator that has several, if known."""
     numeric: bool = False
     """For a scalar whose element is unknown: it is no string."""
+    most_text: int | None = None
+    """For a frame: all its strings together have at most so many bytes, if that is known."""
     pattern: int | None = None
     """Sparse matrices with the same one are expected to have their entries in the same places."""
     spread: Spread | None = None
     """How a matrix is expected to lie at federated sites, unless a plan collects it."""
     uniform: bool = False
     """All its cells are expected to be the same."""
+    cell_bytes: float = CELL_BYTES
+    """What a frame's cell is expected to take on average, with its text."""
 
     @property
     def is_matrix(self) -> bool:
         return self.kind is Kind.MATRIX
+
+    @property
+    def is_frame(self) -> bool:
+        return self.kind is Kind.FRAME
 
     @property
     def is_scalar(self) -> bool:
@@ -122,7 +132,12 @@ class Info(NamedTuple):
         if not self.has_cells:
             return sum(item.bytes for item in self.items or ())
         indices = (self.stored_cells + self.max_rows + 1) if self.sparse else 0
-        return self.stored_cells * CELL_BYTES + indices * _SPARSE_INDEX_BYTES
+        return self.stored_cells * self.cell_bytes + indices * _SPARSE_INDEX_BYTES
+
+    def with_most_text(self) -> Info:
+        """A frame at the largest that it can be. Its `most_text` must be known."""
+        assert self.most_text is not None
+        return self._replace(cell_bytes=_MOST_BESIDE_TEXT + self.most_text / max(1, self.cells))
 
     def join(self, other: Info) -> Info:
         """What is known of a value that is either this or `other`."""
@@ -137,6 +152,7 @@ class Info(NamedTuple):
         spread = self.spread or other.spread
         if self.spread and other.spread:
             spread = self.spread.join(other.spread)
+        texts = self.most_text, other.most_text
         return Info(
             self.kind,
             element,
@@ -147,9 +163,11 @@ class Info(NamedTuple):
             self.sparse and other.sparse,
             items=items,
             numeric=element is Element.UNKNOWN and self.is_number and other.is_number,
+            most_text=None if None in texts else max(x or 0 for x in texts),
             pattern=self.pattern if self.pattern == other.pattern else None,
             spread=spread,
             uniform=self.uniform and other.uniform,
+            cell_bytes=max(self.cell_bytes, other.cell_bytes),
         )
 
     def widen(self, other: Info) -> Info:
@@ -164,6 +182,8 @@ class Info(NamedTuple):
         if self.items is not None and joined.items is not None:
             items = tuple([a.widen(b) for a, b in zip(self.items, joined.items, strict=True)])
         density = self.density if joined.sparse else 1.0
+        text = self.most_text if joined.most_text == self.most_text else None
+        joined = joined._replace(most_text=text, cell_bytes=self.cell_bytes)
         return joined._replace(rows=rows, cols=cols, nnz=nnz, density=density, items=items)
 
     def __str__(self) -> str:

@@ -14,9 +14,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from foretell.ir.info import (
+    CELL_BYTES,
     DOUBLE,
     ELEMENT_OF,
     NOTHING,
+    Element,
     Info,
     Kind,
     constant,
@@ -37,6 +39,7 @@ Matrix: TypeAlias = Any
 
 _MOST_ITEMS_TRACKED = 64
 _DEEPEST_LIST_TRACKED = 4
+_USUAL_CELL_BYTES = 32
 
 
 class ListValue:
@@ -50,7 +53,7 @@ class ListValue:
 
 
 class Elsewhere:
-    """A matrix outside this process. The runtime hands none to a kernel that reads cells."""
+    """A matrix or frame outside this process. No kernel that reads cells is handed one."""
 
     info: Info
     shape: tuple[int, int]
@@ -109,8 +112,30 @@ def is_matrix(value: Value) -> bool:
     return not is_scalar(value) and (is_sparse(value) or is_dense(value))
 
 
-def frame_info(rows: Size | int | None, cols: Size | int | None) -> Info:
-    return Info(Kind.FRAME, rows=Size.of(rows), cols=Size.of(cols))
+def is_table(value: Value) -> bool:
+    """A matrix or a frame in this process."""
+    return is_frame(value) or is_matrix(value)
+
+
+def frame_info(
+    rows: Size | int | None,
+    cols: Size | int | None,
+    *,
+    cell_bytes: float = CELL_BYTES,
+    most_text: int | None = None,
+) -> Info:
+    sizes = Size.of(rows), Size.of(cols)
+    return Info(Kind.FRAME, Element.UNKNOWN, *sizes, most_text=most_text, cell_bytes=cell_bytes)
+
+
+def _cell_bytes(frame: Value) -> float:
+    """In round figures, so that like frames share their plans."""
+    cells = max(1, frame.num_rows * frame.num_columns)
+    # The size of its buffers is far quicker to get, but too large for a slice of another frame.
+    size = frame.get_total_buffer_size()
+    if size > _USUAL_CELL_BYTES * cells:
+        size = frame.nbytes
+    return float(max(CELL_BYTES, -(-size // (4 * cells)) * 4))
 
 
 def list_info(items: tuple[Info, ...]) -> Info:
@@ -141,7 +166,7 @@ def describe(value: Value, depth: int = 0) -> Info:
         return value.info
     rows, cols = map(int, value.shape)
     if is_frame(value):
-        return frame_info(rows, cols)
+        return frame_info(rows, cols, cell_bytes=_cell_bytes(value))
     if is_sparse(value):
         return matrix_info(rows, cols, nnz=int(value.nnz), sparse=True)
     return matrix_info(rows, cols)

@@ -21,7 +21,7 @@ from foretell.ops.frames.columns import (
     scalar_column,
     with_columns,
 )
-from foretell.ops.frames.family import X, form_of, same_shape
+from foretell.ops.frames.family import X, form_of, without_text
 from foretell.ops.number_text import format_scalar
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, SCALAR, Accepts, OperandError, Parameter
@@ -38,7 +38,7 @@ def _comparison(operator: Operator, arrow_function: str) -> Operator:
             raise OperandError(
                 f"{operator.name} needs frames of one shape, but got {{0}} and {{1}}"
             )
-        return same_shape(x)
+        return without_text(x)
 
     def compare(x: Column, y: Column) -> Column:
         known = pc.call_function(arrow_function, in_common_type([x, y]))
@@ -66,7 +66,9 @@ NOT_EQUAL = _comparison(logic.NOT_EQUAL, "not_equal")
 
 
 IS_NA = form_of(
-    logic.IS_NAN, kernel=lambda x: with_columns(x, [is_missing(column) for column in x.columns])
+    logic.IS_NAN,
+    rule=without_text,
+    kernel=lambda x: with_columns(x, [is_missing(column) for column in x.columns]),
 )
 
 

@@ -18,7 +18,14 @@ from foretell.ops.frames.columns import (
     text_column,
     text_row,
 )
-from foretell.ops.frames.family import X, per_cell, require_entry_per_column, same_shape
+from foretell.ops.frames.family import (
+    X,
+    per_cell,
+    require_entry_per_column,
+    same_cells,
+    same_shape,
+    without_text,
+)
 from foretell.ops.number_text import format_cell
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import ANY, FRAME, WHOLE, Accepts, OperandError, Parameter
@@ -68,7 +75,9 @@ def _as_frame_rule(value: Info, *_: Info) -> Info:
         return _as_frame_rule(*value.items) if len(value.items) == 1 else frame_info(value.rows, 1)
     if value.is_scalar:
         return frame_info(1, 1)
-    return same_shape(value) if value.has_cells else FRAME.assumed
+    if value.is_matrix:
+        return without_text(value)
+    return same_cells(value) if value.is_frame else FRAME.assumed
 
 
 def _as_frame(value: Value, names: Value = None) -> Frame:
@@ -182,7 +191,7 @@ COLUMN_NAMES = Operator(
 SET_NAMES = Operator(
     name="setNames",
     parameters=(X, Parameter("names", _STRINGS)),
-    rule=same_shape,
+    rule=same_cells,
     kernel=_named,
     cost=no_work,
 )

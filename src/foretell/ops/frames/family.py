@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from foretell.ir.info import Info
+from foretell.ir.sizes import Size
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, OperandError, Parameter
 from foretell.ops.partition import unsplittable
@@ -29,7 +30,21 @@ def form_of(operator: Operator, **changes: Any) -> Operator:
 
 
 def same_shape(frame: Info, *_: Info) -> Info:
-    return frame_info(frame.rows, frame.cols)
+    return frame_info(frame.rows, frame.cols, cell_bytes=frame.cell_bytes)
+
+
+def part_of(frame: Info, rows: Size, cols: Size) -> Info:
+    """A frame that holds some of another's cells, each at most once."""
+    return frame_info(rows, cols, cell_bytes=frame.cell_bytes, most_text=frame.most_text)
+
+
+def same_cells(frame: Info, *_: Info) -> Info:
+    return part_of(frame, frame.rows, frame.cols)
+
+
+def without_text(value: Info, *_: Info) -> Info:
+    """A frame of numbers or booleans, in the value's shape."""
+    return frame_info(value.rows, value.cols, most_text=0)
 
 
 def per_cell(steps: float = 1, pace: Pace = Pace.IRREGULAR) -> CostRule:

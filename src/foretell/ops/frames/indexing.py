@@ -20,11 +20,11 @@ from foretell.ops.frames.columns import (
     text_column,
 )
 from foretell.ops.frames.construction import frame_of_matrix
-from foretell.ops.frames.family import form_of
+from foretell.ops.frames.family import form_of, part_of, same_shape
 from foretell.ops.index_ranges import axis_slice
 from foretell.ops.number_text import format_scalar
 from foretell.ops.parameters import OperandError
-from foretell.ops.values import Value, frame_info, is_frame, is_scalar
+from foretell.ops.values import Value, is_frame, is_scalar
 from foretell.ops.work import Work, no_work
 
 
@@ -67,7 +67,7 @@ def _select(frame: Frame, *ranges: Value) -> Frame:
 
 SELECT = form_of(
     indexing.SELECT,
-    rule=lambda frame, *ranges: frame_info(*_block_size(frame, ranges, 1)),
+    rule=lambda frame, *ranges: part_of(frame, *_block_size(frame, ranges, 1)),
     kernel=_select,
     cost=no_work,
 )
@@ -79,7 +79,7 @@ def _assign_rule(target: Info, new: Info, *ranges: Info) -> Info:
         raise OperandError("cannot assign {1} to cells of {0}")
     if new.has_cells and (new.rows.differs(rows) or new.cols.differs(cols)):
         raise OperandError(f"cannot assign {{1}} to a {rows} x {cols} block of {{0}}")
-    return frame_info(target.rows, target.cols)
+    return same_shape(target)
 
 
 def _new_cells(new: Value, at: int, rows: int, column_type: str, name: str) -> Column:

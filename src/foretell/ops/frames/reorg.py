@@ -17,10 +17,20 @@ from foretell.ops.frames.columns import (
     text_column,
     with_columns,
 )
-from foretell.ops.frames.family import form_of
+from foretell.ops.frames.family import form_of, same_cells
 from foretell.ops.parameters import OperandError
 from foretell.ops.values import frame_info
 from foretell.ops.work import no_work
+
+_LONGEST_NUMBER = 26
+
+
+def _joined_text(parts: Sequence[Info], axis: int) -> int | None:
+    if any(x.most_text is None or not x.is_bounded for x in parts):
+        return None
+    text = sum(x.most_text or 0 for x in parts)
+    # Numbers below or above strings become text.
+    return text + _LONGEST_NUMBER * sum(x.cells for x in parts) * bool(text and axis == 0)
 
 
 def _joined_rule(axis: int) -> Callable[..., Info]:
@@ -33,7 +43,10 @@ def _joined_rule(axis: int) -> Callable[..., Info]:
             if shared.meet(side) != shared:
                 shared, shared_by = shared.meet(side), f"{{{at}}}"
         length = reduce(Size.plus, [(part.rows, part.cols)[axis] for part in parts])
-        return frame_info(*((length, shared), (shared, length))[axis])
+        cells = sum(x.cells for x in parts)
+        cell_bytes = sum(x.bytes for x in parts) / cells if cells else parts[0].cell_bytes
+        shape = ((length, shared), (shared, length))[axis]
+        return frame_info(*shape, cell_bytes=cell_bytes, most_text=_joined_text(parts, axis))
 
     return rule
 
@@ -65,5 +78,13 @@ def _transposed(frame: Frame) -> Frame:
 
 CBIND = form_of(binding.CBIND, rule=_joined_rule(1), kernel=_side_by_side, cost=no_work)
 RBIND = form_of(binding.RBIND, rule=_joined_rule(0), kernel=_stacked)
-TRANSPOSE = form_of(reorg.TRANSPOSE, rule=lambda x: frame_info(x.cols, x.rows), kernel=_transposed)
-REV = form_of(reorg.REV, kernel=lambda x: with_columns(x, [column[::-1] for column in x.columns]))
+TRANSPOSE = form_of(
+    reorg.TRANSPOSE,
+    rule=lambda x: frame_info(x.cols, x.rows, cell_bytes=x.cell_bytes),
+    kernel=_transposed,
+)
+REV = form_of(
+    reorg.REV,
+    rule=same_cells,
+    kernel=lambda x: with_columns(x, [column[::-1] for column in x.columns]),
+)

@@ -8,7 +8,7 @@ from foretell.ir.info import UNKNOWN, Info, matrix_info
 from foretell.lazy import np, pa, pc
 from foretell.ops import selection
 from foretell.ops.frames.columns import Column, Frame, make_frame
-from foretell.ops.frames.family import form_of, per_cell, same_shape
+from foretell.ops.frames.family import form_of, part_of, per_cell, same_cells
 from foretell.ops.values import Matrix, Value
 
 
@@ -25,7 +25,7 @@ def _order_rule(target: Info, by: Info, decreasing: Info, index_return: Info) ->
     result = selection.ORDER.rule(_like_matrix(target), by, decreasing, index_return)
     if index_return.value is None:
         return UNKNOWN
-    return result if index_return.value else same_shape(target)
+    return result if index_return.value else same_cells(target)
 
 
 def _order(target: Frame, by: Value, decreasing: bool, index_return: bool) -> Value:
@@ -76,7 +76,8 @@ def _remove_empty(target: Frame, margin: str, select: Matrix | None, empty_retur
 
 
 def _remove_empty_rule(target: Info, *others: Info) -> Info:
-    return same_shape(selection.REMOVE_EMPTY.rule(_like_matrix(target), *others))
+    left = selection.REMOVE_EMPTY.rule(_like_matrix(target), *others)
+    return part_of(target, left.rows, left.cols)
 
 
 REMOVE_EMPTY = form_of(
