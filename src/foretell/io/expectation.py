@@ -37,6 +37,8 @@ def with_header(stated: Info, header: Info, options: Options) -> Info:
 
     rows, cols = both(stated.rows, header.rows), both(stated.cols, header.cols)
     if (options.kind or header.kind) is Kind.FRAME:
+        if header.is_frame:
+            return header._replace(rows=rows, cols=cols)
         return Info(Kind.FRAME, rows=rows, cols=cols)
     return _matrix(rows, cols, UNKNOWN_SIZE if options.columns else header.nnz, options.nnz)
 

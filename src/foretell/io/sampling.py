@@ -12,10 +12,12 @@ from foretell.io.detection import detect_format
 from foretell.io.metadata import load_metadata
 from foretell.io.options import Options, combine
 from foretell.io.source import Part, Source
-from foretell.ir.info import Info, Kind
+from foretell.ir.info import CELL_BYTES, Info, Kind
 from foretell.ir.sizes import Size
 from foretell.ops.storage import created_info
+from foretell.ops.values import frame_info
 
+_OFFSET_BYTES = 4
 _PROBES = 8
 _PROBE_BYTES = 2**15
 _MOST_UNPACKED_BYTES = 2**22
@@ -53,7 +55,7 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
 
         cols = likely_width(source, lines.seen)
         rows = max(0, lines.in_all - bool(options.header) - (options.skip or 0))
-        expected = Info(Kind.FRAME, rows=Size.of(rows), cols=Size.of(cols))
+        expected = frame_info(rows, cols, cell_bytes=_cell_bytes(source, lines, cols))
         return Sample(expected, Info(Kind.FRAME))
     layout = find_layout(source)
     data = lines.seen[layout.skip :]
@@ -66,6 +68,13 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
     most = None if is_packed else (source.expected_bytes + len(source.parts)) // max(1, layout.cols)
     limit = created_info(Size(0, most), layout.cols)
     return Sample(created_info(rows, layout.cols, density=density), limit)
+
+
+def _cell_bytes(source: Source, lines: _Lines, cols: int) -> float:
+    """Of a frame. A field stays text, with an offset, unless a schema makes it a number."""
+    field = sum(len(x.encode()) for x in lines.seen) / max(1, len(lines.seen) * cols)
+    is_text = "STRING" in (source.options.schema or ("STRING",))
+    return max(CELL_BYTES, round(field + _OFFSET_BYTES) * is_text)
 
 
 def _triples(source: Source, lines: _Lines) -> Sample | None:
