@@ -137,7 +137,7 @@ def to_frame(name: str, value: Any) -> Any:
 
 
 def _held_as(arrow_type: Any) -> Any:
-    from foretell.io.formats.parquet import frame_type
+    from foretell.io.formats.parquet.types import frame_type
 
     # A category is held as its labels.
     return frame_type(arrow_type.value_type if hasattr(arrow_type, "index_type") else arrow_type)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from foretell.io.formats import Format, format_named, format_to_write
-from foretell.ir.info import Info
+from foretell.ir.info import CELL_BYTES, Info, Kind
 from foretell.ops.work import Library, Pace, Work
 
 _TEXT_BYTES_PER_NUMBER = 12
@@ -17,6 +19,39 @@ _CHUNK_BYTES = 2**19
 _BYTES_FOR_A_CHARACTER = 12
 _BYTES_FOR_A_LISTED_CELL = 22
 
+PARQUET_BYTES_FOR_A_COLUMN = 5000
+PARQUET_BYTES_FOR_A_CHUNK = 1400
+"""For the footer's note on one column of one row group."""
+PARQUET_DECODER_BYTES = 64e6
+"""Under a budget, the columns that are decoded at the same time hold no more."""
+_PARQUET_PAGE_BYTES = 6e6
+_CELLS_PER_ROW_GROUP = 2**20
+_FEWEST_ROWS_IN_A_GROUP = 128
+_COPIES_OF_A_ROW_GROUP = 2
+
+
+def parquet_group_rows(rows: float, cols: float) -> int:
+    """A writer holds one row group, and a note on each column of each. This keeps the sum low."""
+    balanced = math.sqrt(rows * PARQUET_BYTES_FOR_A_CHUNK / CELL_BYTES / _COPIES_OF_A_ROW_GROUP)
+    return int(max(1, _CELLS_PER_ROW_GROUP // max(cols, 1), balanced, _FEWEST_ROWS_IN_A_GROUP))
+
+
+def parquet_writer_bytes(rows: float, cols: float) -> float:
+    height = parquet_group_rows(rows, cols)
+    cells = _COPIES_OF_A_ROW_GROUP * min(rows, height) * CELL_BYTES
+    return cols * (PARQUET_BYTES_FOR_A_COLUMN + cells + PARQUET_BYTES_FOR_A_CHUNK * rows / height)
+
+
+def _with_parquet_columns(work: Work, value: Info, *, reads: bool) -> Work:
+    """Each column has buffers and notes of its own, which in a wide file outweigh the cells."""
+    rows, cols = value.max_rows, value.max_cols
+    if not reads:
+        held = parquet_writer_bytes(rows, cols)
+        return work._replace(scratch=held, rare_scratch=work.rare_scratch + held / 2)
+    pages = min(3 * rows * CELL_BYTES, _PARQUET_PAGE_BYTES) * cols
+    usual = 3 * PARQUET_BYTES_FOR_A_COLUMN * cols + min(pages, PARQUET_DECODER_BYTES)
+    return work._replace(scratch=work.scratch + usual, rare_scratch=work.rare_scratch + pages)
+
 
 def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
     cells = sum(
@@ -29,7 +64,9 @@ def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
         pace = Pace.READ if reads else Pace.WRITE
         arrow = (Library.FILES,) if file_format.needs_arrow else ()
         decoded = 0 if is_plain else value.bytes
-        return Work(steps, 0, decoded / 4, pace, loads=arrow, rare_scratch=2 * decoded)
+        work = Work(steps, 0, decoded / 4, pace, loads=arrow, rare_scratch=2 * decoded)
+        is_table = file_format.name == "parquet" and value.kind in (Kind.MATRIX, Kind.FRAME)
+        return _with_parquet_columns(work, value, reads=reads) if is_table else work
     text, pace = numbers * _TEXT_BYTES_PER_NUMBER, Pace.PARSE if reads else Pace.FORMAT
     if not (text >= _ARROW_FROM_BYTES if reads else cells >= _ARROW_FROM_CELLS):
         objects = min(text, _CHUNK_BYTES) * _BYTES_FOR_A_CHARACTER

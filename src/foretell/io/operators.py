@@ -11,6 +11,7 @@ from foretell.io.costs import read_cost, write_cost
 from foretell.io.expectation import stated_info
 from foretell.io.formats import format_named
 from foretell.io.options import Options, parse_options
+from foretell.io.room import room_in
 from foretell.ir.hops import Hop
 from foretell.ir.info import NOTHING, UNKNOWN, Info, Kind
 from foretell.ops.operator import Builder, Context, Effect, Macro, Operator
@@ -90,7 +91,7 @@ def read_in_blocks(context: Context, store: Store | None, path: str, *values: Va
     from foretell.io.reading import read_value
 
     options = _options(_READ_OPTIONS, values)
-    return read_value(path, options, context.warn, _threads(context), store)
+    return read_value(path, options, context.warn, _threads(context), store, _room(context))
 
 
 def _write_rule(value: Info, path: Info, *operands: Info) -> Info:
@@ -101,7 +102,11 @@ def _write_rule(value: Info, path: Info, *operands: Info) -> Info:
 def _write(context: Context, value: Value, path: str, *values: Value) -> None:
     from foretell.io.writing import write_value
 
-    write_value(value, path, _options(_WRITE_OPTIONS, values), _threads(context))
+    write_value(value, path, _options(_WRITE_OPTIONS, values), _threads(context), _room(context))
+
+
+def _room(context: Context) -> float:
+    return room_in(context.settings.memory)
 
 
 def _threads(context: Context) -> int:
@@ -163,12 +168,12 @@ def _constant_call(operands: Sequence[Info]) -> tuple[str, Options] | None:
         return None
 
 
-def peek(*operands: Info) -> Info:
+def peek(*operands: Info, budget: float | None = None) -> Info:
     """What is certain of a read's result, if its files stay as they are. It reads no data."""
     from foretell.io.reading import peek_value
 
     call = _constant_call(operands)
-    info = peek_value(*call) if call else UNKNOWN
+    info = peek_value(*call, room_in(budget)) if call else UNKNOWN
     return READ.infer(operands) if info.kind is Kind.UNKNOWN else info
 
 

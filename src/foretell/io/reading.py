@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Store
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError, ScriptError
 from foretell.io import lists, paths, scalars
 from foretell.io.blockwise.tasks import non_zeros_of
 from foretell.io.detection import detect_format
@@ -28,9 +29,10 @@ def read_value(
     warn: Callable[[str], None],
     threads: int,
     store: Store | None = None,
+    room: float = math.inf,
 ) -> Value:
     """Given a store, a matrix comes in blocks, unless it is empty or comes from a pipe."""
-    source = Source(path, combine(arguments, load_metadata(path)), warn, threads)
+    source = Source(path, combine(arguments, load_metadata(path)), warn, threads, room)
     try:
         source.require_existence()
         if source.options.kind is Kind.SCALAR:
@@ -44,10 +46,10 @@ def read_value(
         raise ScriptError(f"cannot read {path}: it does not fit in memory") from None
 
 
-def peek_value(path: str, arguments: Options) -> Info:
+def peek_value(path: str, arguments: Options, room: float = math.inf) -> Info:
     """What `read_value` would return for the files as they are now, unless it fails."""
-    with suppress(ScriptError, OSError):
-        source = Source(path, combine(arguments, load_metadata(path)))
+    try:
+        source = Source(path, combine(arguments, load_metadata(path)), room=room)
         options = source.options
         if options.kind is Kind.SCALAR or options.kind is Kind.LIST:
             return stated_info(options, None)
@@ -55,6 +57,10 @@ def peek_value(path: str, arguments: Options) -> Info:
             return _expected(source, _actual_format(source))
         if options.stored or options.kind or options.rows is not None:
             return stated_info(options, detect_format(source) if options.format else None)
+    except ResourceError:  # even its header is too large, so nothing may look at it again
+        raise
+    except (ScriptError, OSError):
+        pass
     return UNKNOWN
 
 
@@ -92,6 +98,8 @@ def _read_cells(source: Source, store: Store | None) -> Value:
     file_format = _actual_format(source)
     if source.options.columns and not file_format.selects_columns:
         raise source.fault(f'format "{file_format.name}" takes no columns; index the result')
+    if file_format.name != "parquet" and any(x.partition for x in source.parts):
+        raise source.fault("only Parquet is read from folders named COLUMN=VALUE")
     module, expected = file_format.module, _expected(source, file_format)
     if expected.is_matrix and store and source.is_on_disk and file_format.defines("read_blocks"):
         value = module.read_blocks(source, store)

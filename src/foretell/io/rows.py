@@ -8,7 +8,7 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.recipes import stacked
 from foretell.io.matrices import count_non_zeros
 from foretell.io.sink import Sink
-from foretell.ops.values import Matrix
+from foretell.ops.values import Matrix, describe
 
 RowWriter = Callable[[Matrix, int, Sink], None]
 """Takes a block and the index of its first row."""
@@ -42,8 +42,11 @@ class Rows:
             self._nnz = sum(map(count_non_zeros, self._blocks()))
         return self._nnz
 
-    def bands(self, height: int) -> Iterator[Matrix]:
-        """Blocks of this height, but for the last. A matrix with no rows is one band."""
+    def bands(self, height: int, admit: Callable[[float], None]) -> Iterator[Matrix]:
+        """Blocks of this height, but for the last. A matrix with no rows is one band.
+
+        Before a band is gathered from several blocks, `admit` is told the bytes that this takes.
+        """
         held: list[Matrix] = []
         rows = 0
         for block in self.blocks():
@@ -54,6 +57,10 @@ class Rows:
                 if rows == height:
                     band, held, rows = stacked(*held), [], 0
                     yield band
+                    del band
+                elif rows < self.shape[0] and block.shape[0] < self.shape[0]:
+                    so_far = sum(describe(x).bytes for x in held)
+                    admit(2 * so_far * min(height, self.shape[0]) / rows)
         if held:
             yield stacked(*held)
 

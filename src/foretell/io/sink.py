@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, BinaryIO, NamedTuple
 
 from foretell.io.options import Options
@@ -16,3 +17,5 @@ class Sink(NamedTuple):
     """It may be unable to seek."""
     options: Options
     threads: int
+    room: float = math.inf
+    """Bytes: see `foretell.io.room`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -23,8 +24,10 @@ _HEAD_BYTES = 4096
 class Part:
     """One file. It can be opened any number of times, even if it is a pipe, and by a worker."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, partition: tuple[str, ...] = ()) -> None:
         self.name = name
+        self.partition = partition
+        """The folders named COLUMN=VALUE that it lies in, below the path that is read."""
         self._location = paths.absolute(name)
         self._piped: bytes | None = None
         self._is_away = False
@@ -107,15 +110,18 @@ class Source:
         options: Options,
         warn: Callable[[str], None] = _ignore,
         threads: int = 1,
+        room: float = math.inf,
     ) -> None:
         self.path = path
         self.options = options
         self.warn = warn
         self.threads = threads
+        self.room = room
+        """Bytes: see `foretell.io.room`."""
 
     def for_tasks(self, threads: int = 1) -> Source:
         """A copy that can be pickled. It has no parts, and keeps its warnings to itself."""
-        copy = Source(self.path, self.options, threads=threads)
+        copy = Source(self.path, self.options, threads=threads, room=self.room)
         copy.expected_bytes = self.expected_bytes
         return copy
 
@@ -130,17 +136,21 @@ class Source:
         if not paths.is_folder(self.path):
             self.require_existence()
             return [Part(self.path)]
-        names = [
-            paths.inside(self.path, name)
-            for name in sorted(paths.names_in(self.path), key=_numbers_in_order)
-            if not name.startswith(("_", ".")) and not name.endswith(".mtd")
-        ]
-        if not names:
+        parts = list(self._parts_in(self.path, ()))
+        if not parts:
             raise self.fault("the folder holds no parts")
-        if stray := next((name for name in names if not paths.is_file(name)), None):
-            raise self.fault(f"expected a folder of part files, but {stray} is not a file")
-        parts = [Part(name) for name in names]
         return [part for part in parts if part.stored_bytes] or parts[:1]
+
+    def _parts_in(self, folder: str, partition: tuple[str, ...]) -> Iterator[Part]:
+        for name in sorted(paths.names_in(folder), key=_numbers_in_order):
+            if name.startswith(("_", ".")) or name.endswith(".mtd"):
+                continue
+            if paths.is_file(path := paths.inside(folder, name)):
+                yield Part(path, partition)
+            elif "=" in name and name not in partition and paths.is_folder(path):
+                yield from self._parts_in(path, (*partition, name))
+            else:
+                raise self.fault(f"expected a folder of part files, but {path} is not a file")
 
     @property
     def only_part(self) -> Part:

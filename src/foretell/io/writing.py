@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -24,10 +25,12 @@ from foretell.ops.values import ListValue, Value, is_frame, is_scalar
 _GZIP_LEVEL = 1  # several times quicker than the default, for a tenth more bytes
 
 
-def write_value(value: Value, path: str, options: Options, threads: int) -> None:
+def write_value(
+    value: Value, path: str, options: Options, threads: int, room: float = math.inf
+) -> None:
     if not path or "\0" in path:
         raise ScriptError(f"cannot write {path!r}: expected a path")
-    writer = _Writer(path, options, threads)
+    writer = _Writer(path, options, threads, room)
     try:
         if stream := not paths.is_url(path) and open_if_stream(path):
             with stream:
@@ -48,10 +51,11 @@ def write_value(value: Value, path: str, options: Options, threads: int) -> None
 
 
 class _Writer:
-    def __init__(self, path: str, options: Options, threads: int) -> None:
+    def __init__(self, path: str, options: Options, threads: int, room: float) -> None:
         self.path = path
         self.options = options
         self.threads = threads
+        self.room = room
         self.format: Format = format_to_write(options.format, path)
 
     def to_path(self, value: Value, path: str, *, gzipped: bool = False) -> Entries:
@@ -78,7 +82,7 @@ class _Writer:
         if isinstance(value, ListValue):
             raise ScriptError(f"cannot write a list to {self.path}: a list is stored as a folder")
         with _compressed(stream, gzipped) as target:
-            sink = Sink(self.path, target, self.options, self.threads)
+            sink = Sink(self.path, target, self.options, self.threads, self.room)
             if is_scalar(value):
                 return scalars.write_scalar(value, sink)
             return self._cells(value, sink)

@@ -15,6 +15,8 @@ and, if it can:
     write_frame(frame, sink) -> entries
     write_frame_rows(table, first_row, sink)   rows whose bytes stand alone. They follow what
         `write_frame` writes for the same frame with no rows, which also gives the entries.
+    write_frame_blocks(tables, sink) -> entries   for a format whose rows do not stand alone. It
+        takes one table or more, of one schema, and holds only one at a time.
     read_header(source) -> Info          what the start of the file makes certain
     stated_cols(options) -> Size         for a format in which `cols` is not the column count
 """
@@ -82,6 +84,7 @@ FORMATS = (
         (".parquet",),
         b"par1\x15",
         stores_zeros=True,
+        selects_columns=True,
         needs_arrow=True,
         needs_metadata=False,
     ),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from foretell.io.formats.npy_stream import streamed_array, stretch, stretches
 from foretell.io.formats.npz_output import write_matrix
 from foretell.io.matrices import Cells, require_room
 from foretell.io.options import LARGEST_COUNT
+from foretell.io.room import require_memory
 from foretell.io.source import Part, Source
 from foretell.io.sparse_input import check_sparse
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
@@ -33,6 +34,7 @@ from foretell.ops.values import Matrix
 __all__ = ["read_blocks", "read_header", "read_matrix", "write_matrix"]
 
 _INDEXES = {"csr": ("indices",), "csc": ("indices",), "coo": ("row", "col")}
+_PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # others unpack without a limit
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
 
 
@@ -44,11 +46,19 @@ class _Archive:
         self.is_sparse = {"format.npy", "shape.npy"} <= set(self.names)
         if "[Content_Types].xml" in self.names:
             raise source.fault("this is an Excel or other Office file; save it as CSV")
+        if any(x.compress_type not in _PACKINGS for x in files.infolist()):
+            raise source.fault("expected a zip that is stored or deflated, as NumPy writes it")
         if not self.is_sparse and [name[-4:] for name in self.names] != [".npy"]:
             found = ", ".join(self.names)
             raise source.fault(f"expected a zip of one array or sparse matrix, found {found:.80}")
 
+    def require_room_for(self, members: Iterable[str]) -> None:
+        """With a copy, as the entries are checked or put in order."""
+        size = sum(self.files.getinfo(x).file_size for x in members)
+        require_memory(2 * size, self.source.room, f"{self.source.path}: unpacking it")
+
     def array(self, name: str, kinds: str = "iu") -> Any:
+        self.require_room_for([f"{name}.npy"])
         with self.files.open(f"{name}.npy") as stream:
             return array_values(self.source, stream, array_header(self.source, stream, kinds))
 
@@ -87,6 +97,7 @@ def read_matrix(source: Source) -> Matrix:
                 return array_as_matrix(source, stream)
         rows, cols = archive.sparse_shape()
         require_room(source, rows, cols, rows * CELL_BYTES)
+        archive.require_room_for(archive.names)
         layout = archive.array("format", "SU").astype(str).item()
         values = archive.array("data", "biuf").astype(np.float64, copy=False)
         if layout == "coo":

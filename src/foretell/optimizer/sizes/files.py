@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.errors import ScriptError
+from foretell.errors import ResourceError, ScriptError
 from foretell.ir.hops import Hop, literal
 from foretell.ir.info import Info
 from foretell.ops.diagnosis import located
@@ -55,7 +55,11 @@ class FileSizes:
         if not _is_path(path) or self._may_be_written(os.path.realpath(path)):
             return hop
         if operands not in self.facts:
-            self.facts[operands] = FileFact(operands, _peek(operands))
+            try:
+                found = _peek(operands, self._settings.memory if self._settings else None)
+            except ResourceError as error:
+                raise located(error, hop.origin, operands) from None
+            self.facts[operands] = FileFact(operands, found)
         info = self.facts[operands].info
         if info is None:
             return hop
@@ -83,11 +87,13 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str) and "\0" not in value
 
 
-def _peek(operands: tuple[Info, ...]) -> Info | None:
+def _peek(operands: tuple[Info, ...], budget: float | None = None) -> Info | None:
     from foretell.io.operators import peek
 
     try:
-        return peek(*catalog.operator("read").admit(operands))
+        return peek(*catalog.operator("read").admit(operands), budget=budget)
+    except ResourceError:
+        raise
     except ScriptError:
         return None  # the read reports it, if it is reached
 

@@ -55,6 +55,8 @@ class Folder:
         # As `read` takes a link, unless only its target says how it is to be read.
         source = next((x for x in (spelled, path) if metadata_path(x) in described), spelled)
         try:
+            if any("=" in os.path.basename(x) and os.path.isdir(x) for x in entries):
+                raise ScriptError("a site serves no folders of partitions, as it labels only files")
             label = self._label_of(parts, names)
             version = [(x, paths.stamp(os.stat(x))) for x in (*parts, *described)]
             with self._locks.setdefault(source, Lock()):

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.io.arrow import from_numpy
+from foretell.io.blockwise.tasks import runs
 from foretell.io.formats.binary.matrix import read_matrix
 from foretell.io.formats.binary.sequence_file import (
     Classes,
     Cursor,
+    read_at_most,
     read_file_header,
     read_records,
     write_records,
 )
 from foretell.io.frames import frame_of_matrix, require_frame_room
+from foretell.io.room import require_memory
 from foretell.io.sink import Entries, Sink
-from foretell.io.source import Source
-from foretell.ir.info import ANY_MATRIX, Info, Kind
+from foretell.io.source import Part, Source
+from foretell.ir.info import ANY_MATRIX, CELL_BYTES, Info, Kind
 from foretell.lazy import np, pa, pc
 from foretell.ops.frame_schema import (
     NO_NOTES,
@@ -38,6 +44,7 @@ _CLASSES = Classes(
     b"org.apache.hadoop.io.LongWritable", b"org.apache.sysds.runtime.frame.data.FrameBlock"
 )
 _ROWS_PER_BLOCK = 1000
+_COPIES_OF_A_BLOCK = 3
 _STRINGS, _BYTES, _BITS, _CHARACTERS, _MASKED = 0, 1, 2, 7, 9
 
 
@@ -64,24 +71,59 @@ def read_header(source: Source) -> Info:
     return Info(Kind.FRAME) if classes.value.endswith(b"FrameBlock") else ANY_MATRIX
 
 
+class _Place(NamedTuple):
+    first_row: int
+    part: Part
+    offset: int
+    size: int
+
+
 def read_frame(source: Source) -> Value:
     if read_header(source).is_matrix:
         return frame_of_matrix(read_matrix(source), source)
-    records = read_records(source, _CLASSES)
-    blocks = [(record.numbers("q")[0], _block(source, record)) for record in records]
-    if not blocks:
+    return pa.concat_tables([task() for task in frame_tasks(source, math.inf)])
+
+
+def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
+    if read_header(source).is_matrix:
+        return [partial(pa.table, read_frame(source))]
+    found = []
+    for record in read_records(source, _CLASSES):
+        what = f"{source.path}: one block of the frame"
+        require_memory(_COPIES_OF_A_BLOCK * record.left, source.room, what)
+        first_row, rows = record.numbers("qi")
+        found.append((_Place(first_row, record.part, record.offset, len(record.content)), rows))
+    if not found:
         raise source.fault("expected blocks of a frame, found none")
-    blocks.sort(key=lambda block: block[0])
-    first, next_row = blocks[0][1], 1
-    for first_row, block in blocks:
+    found.sort(key=lambda x: x[0].first_row)
+    next_row = 1
+    for (first_row, *_), rows in found:
         if first_row != next_row:
             raise source.fault(f"expected a block from row {next_row:,}, found row {first_row:,}")
-        if block.schema.types != first.schema.types:
+        next_row += rows
+    shared, places = source.for_tasks(), [place for place, _ in found]
+    schema = next(_blocks_at(shared, places[:1])).schema
+    sizes = [max(x.size, rows * len(schema) * CELL_BYTES) for x, rows in found]
+    return [partial(_table, shared, places[run], schema) for run in runs(sizes, most_bytes)]
+
+
+def _blocks_at(source: Source, places: Sequence[_Place]) -> Iterator[Any]:
+    for part, own in groupby(places, key=lambda x: x.part):
+        with part.open() as stream:
+            for _, _, offset, size in own:
+                stream.seek(offset)
+                record = Cursor(part, offset, read_at_most(stream, size))
+                record.numbers("q")
+                yield _block(source, record)
+
+
+def _table(source: Source, places: Sequence[_Place], schema: Any) -> Value:
+    tables = []
+    for (first_row, *_), block in zip(places, _blocks_at(source, places), strict=True):
+        if block.schema.types != schema.types:
             raise source.fault(f"the columns from row {first_row:,} differ from those before")
-        next_row += block.num_rows
-    names = first.column_names
-    tables = [pa.Table.from_arrays(block.columns, names) for _, block in blocks]
-    return with_notes(pa.concat_tables(tables), map(notes_of, first.schema))
+        tables.append(pa.Table.from_arrays(block.columns, schema=schema))
+    return pa.concat_tables(tables)
 
 
 def _block(source: Source, record: Cursor) -> Any:
@@ -163,15 +205,30 @@ def _surrogate_pair(match: re.Match[str]) -> str:
 
 
 def write_frame(frame: Value, sink: Sink) -> Entries:
-    write_records(sink.stream, _CLASSES, _records(frame))
+    return write_frame_blocks([frame], sink)
+
+
+def write_frame_blocks(tables: Iterable[Value], sink: Sink) -> Entries:
+    write_records(sink.stream, _CLASSES, _records(tables))
     return {}
 
 
-def _records(frame: Value) -> Iterator[tuple[bytes, bytes]]:
-    notes = [notes_of(field) for field in frame.schema]
-    is_plain = frame.column_names == default_names(len(notes)) and set(notes) <= {NO_NOTES}
-    for first in range(0, max(frame.num_rows, 1), _ROWS_PER_BLOCK):
-        block = frame.slice(first, _ROWS_PER_BLOCK)
+def _in_full_blocks(tables: Iterable[Value]) -> Iterator[Value]:
+    """But for the last. A frame with no rows is one block."""
+    rest, is_first = None, True
+    for table in tables:
+        rest = table if rest is None else pa.concat_tables([rest, table])
+        while rest.num_columns and rest.num_rows >= _ROWS_PER_BLOCK:
+            yield rest.slice(0, _ROWS_PER_BLOCK)
+            rest, is_first = rest.slice(_ROWS_PER_BLOCK), False
+    if rest is not None and (rest.num_rows or is_first):
+        yield rest
+
+
+def _records(tables: Iterable[Value]) -> Iterator[tuple[bytes, bytes]]:
+    for at, block in enumerate(_in_full_blocks(tables)):
+        notes = [notes_of(field) for field in block.schema]
+        is_plain = block.column_names == default_names(len(notes)) and set(notes) <= {NO_NOTES}
         pieces = [struct.pack(">ii?", block.num_rows, block.num_columns, is_plain)]
         for name, note, column in zip(block.column_names, notes, block.columns, strict=True):
             coding = _CODINGS[type_name(column.type)]
@@ -180,7 +237,7 @@ def _records(frame: Value) -> Iterator[tuple[bytes, bytes]]:
                 count = struct.pack(">q", -1 if note.code_count is None else note.code_count)
                 pieces += [_string_bytes(name), count, _string_bytes(note.replacement or "")]
             pieces.append(_column_bytes(column, coding))
-        yield struct.pack(">q", first + 1), b"".join(pieces)
+        yield struct.pack(">q", at * _ROWS_PER_BLOCK + 1), b"".join(pieces)
 
 
 def _column_bytes(column: Any, coding: _Coding) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
@@ -18,6 +19,7 @@ from foretell.io.matrices import (
     zeros,
 )
 from foretell.io.options import LARGEST_COUNT
+from foretell.io.room import require_memory
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Part, Source
@@ -179,18 +181,23 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
         raise ScriptError(
             f"cannot write {sink.path}: blocks must be square, with at most {_LARGEST_EDGE:,} rows"
         )
-    write_records(sink.stream, _CLASSES, _records(matrix, edge))
+    write_records(sink.stream, _CLASSES, _records(matrix, edge, sink))
     return {"rows_in_block": edge, "cols_in_block": edge}
 
 
-def _records(matrix: Rows, edge: int) -> Iterator[tuple[bytes, bytes]]:
+def _records(matrix: Rows, edge: int, sink: Sink) -> Iterator[tuple[bytes, bytes]]:
     """Empty blocks are written too, since SystemDS on Spark relies on them."""
     cols = matrix.shape[1]
-    for i, band in enumerate(matrix.bands(edge), 1):
+    what = f"{sink.path}: a band of {edge:,} rows and {cols:,} columns"
+    admit = partial(require_memory, room=sink.room, what=what, remedy="lower rows_in_block")
+    i = 0
+    for band in matrix.bands(edge, admit):
+        i += 1  # noqa: SIM113, as enumerate would hold on to the band
         bodies = _sparse_band(band, edge) if is_sparse(band) else _dense_band(band, edge)
         for j, (kind, body) in enumerate(bodies, 1):
             shape = band.shape[0], min(edge, cols - (j - 1) * edge)
             yield struct.pack(">qq", i, j), struct.pack(">iiB", *shape, kind) + body
+        del band
 
 
 def _is_dense_enough(shape: Pair, count: int) -> bool:

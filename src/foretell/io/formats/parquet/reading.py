@@ -1,0 +1,165 @@
+"""Reads Parquet as a matrix or a frame, whole or in tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from foretell.blocked.matrix import Blocked
+from foretell.blocked.recipes import Call
+from foretell.blocked.store import Store
+from foretell.io.blockwise.tasks import (
+    Resumable,
+    matrix_of,
+    run_in_order,
+    runs,
+    share_of,
+    stored_as_part,
+)
+from foretell.io.formats.parquet.batches import Batch, Decoder
+from foretell.io.formats.parquet.expansion import text_bytes
+from foretell.io.formats.parquet.outline import File, Outline, outline_of
+from foretell.io.formats.parquet.types import is_numeric
+from foretell.io.frames import require_frame_room
+from foretell.io.matrices import require_room, stack_rows
+from foretell.io.room import require_memory
+from foretell.io.source import Source, quoted
+from foretell.ir.info import CELL_BYTES, Info, Kind, matrix_info
+from foretell.ir.sizes import Size
+from foretell.lazy import np, pa
+from foretell.ops.frame_schema import filled_names, notes_of, with_notes
+from foretell.ops.storage import dense
+from foretell.ops.values import Dense, Matrix, Value
+
+_BYTES_PER_BATCH = 2**23
+_FEWEST_ROWS = 256
+_BYTES_FOR_A_DATE = 32
+
+Stretch = Callable[[], Iterable[Batch]]
+
+
+def read_header(source: Source) -> Info:
+    outline = outline_of(source)
+    rows, cols = outline.shape
+    if outline.was_frame or not all(map(is_numeric, outline.schema.types)):
+        return Info(Kind.FRAME, rows=Size.of(rows), cols=Size.of(cols))
+    return matrix_info(rows, cols)
+
+
+def _stretches(decoder: Decoder, sizes: Sequence[float], most: float) -> Iterator[Stretch]:
+    """Each is some small row groups, or a part of a large one. `sizes` has each group's bytes."""
+    heights = decoder.file.heights
+    for run in runs(sizes, most):
+        if height := sum(heights[run]):
+            step = -(-height // max(1, int(-(-sum(sizes[run]) // most))))
+            batches = Resumable(decoder.batches, range(len(heights))[run], step)
+            count = -(-height // step)
+            for at in range(count):
+                yield partial(batches.items, at, at + 1, is_last=at + 1 == count)
+
+
+def _matrix_decoders(source: Source) -> list[Decoder]:
+    outline = outline_of(source)
+    require_room(source, *outline.shape, 0)
+    for field, stored in zip(outline.schema, outline.stored_types, strict=True):
+        if not is_numeric(field.type):
+            raise source.fault(
+                f"expected numbers in column {quoted(field.name)}, found {stored}; "
+                'pass data_type="frame" to read it, or columns=[...] to read the others'
+            )
+    doubles = pa.schema([pa.field("", pa.float64())] * len(outline.keys))
+    return [Decoder(x, outline.keys, doubles, True, source.room) for x in outline.files]
+
+
+def _as_rows(batch: Batch) -> Dense:
+    columns = np.empty((len(batch.columns), batch.height))
+    for at, column in enumerate(batch.columns):
+        # Through the buffers, since Arrow's own conversion imports pandas.
+        valid, values = column.buffers()
+        columns[at] = np.frombuffer(values, np.float64, len(column), 8 * column.offset)
+        if column.null_count:
+            bits = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")
+            columns[at, bits[column.offset :][: len(column)] == 0] = np.nan
+    return columns.T
+
+
+def read_matrix(source: Source) -> Matrix:
+    rows, cols = outline_of(source).shape
+    height = max(_BYTES_PER_BATCH // CELL_BYTES // max(cols, 1), _FEWEST_ROWS)
+    decoders = _matrix_decoders(source)
+    batches = (y for x in decoders for y in x.batches(range(len(x.file.heights)), height))
+    return stack_rows(source, map(_as_rows, batches), rows, cols)
+
+
+def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
+    rows, cols = outline_of(source).shape
+    if not (rows and cols):
+        return read_matrix(source)
+    most = share_of(store, rows * cols * CELL_BYTES)
+    tasks = [
+        Call(_block, stretch, rows, cols)
+        for x in _matrix_decoders(source)
+        for stretch in _stretches(x, [y * cols * CELL_BYTES for y in x.file.heights], most)
+    ]
+    return matrix_of(store, run_in_order(store, tasks)[0], cols)
+
+
+def _block(stretch: Stretch, all_rows: int, cols: int) -> tuple[Matrix, None]:
+    blocks = [_as_rows(x) for x in stretch()]
+    block = blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros((0, cols)), *blocks])
+    return stored_as_part(dense(block), all_rows), None
+
+
+def _frame_sizes(source: Source, outline: Outline) -> list[list[int]]:
+    """The bytes of each row group of each file, as a frame."""
+    require_frame_room(source, 0, len(outline.keys))
+    for field, stored in zip(outline.schema, outline.stored_types, strict=True):
+        if pa.types.is_nested(stored):
+            raise source.fault(
+                f"a frame cannot hold column {quoted(field.name)}, of {stored!s:.80}; "
+                "pass columns=[...] to read the others"
+            )
+    texts = [x for x, y in zip(outline.keys, outline.schema.types, strict=True) if y == pa.string()]
+    dates = sum(map(pa.types.is_temporal, outline.stored_types))
+    row = CELL_BYTES * len(outline.keys) + _BYTES_FOR_A_DATE * dates
+
+    def sizes(file: File) -> list[int]:
+        names = [x[0] for x in texts if x not in file.constants]
+        stored = text_bytes(file.part, names, source.room) if names else [0] * len(file.heights)
+        return [height * row + x for height, x in zip(file.heights, stored, strict=True)]
+
+    return [sizes(x) for x in outline.files]
+
+
+def _frame_tasks(
+    source: Source, sizes: Sequence[Sequence[int]], most: float
+) -> list[Callable[[], Value]]:
+    outline = outline_of(source)
+    decoders = [Decoder(x, outline.keys, outline.schema, False, source.room) for x in outline.files]
+    stretches = [y for x in zip(decoders, sizes, strict=True) for y in _stretches(*x, most)]
+    return [partial(_table, x, outline.schema) for x in stretches or [list]]
+
+
+def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
+    return _frame_tasks(source, _frame_sizes(source, outline_of(source)), most_bytes)
+
+
+def read_frame(source: Source) -> Value:
+    outline = outline_of(source)
+    sizes = _frame_sizes(source, outline)
+    total = sum(map(sum, sizes))
+    require_room(source, *outline.shape, total)
+    require_memory(total, source.room, f"{source.path}: the whole frame")
+    most = max(_BYTES_PER_BATCH, _FEWEST_ROWS * CELL_BYTES * len(outline.keys))
+    return pa.concat_tables([task() for task in _frame_tasks(source, sizes, most)])
+
+
+def _table(stretch: Stretch, schema: Any) -> Value:
+    batches = list(stretch())
+    columns = [
+        pa.chunked_array([x.columns[at] for x in batches], held)
+        for at, held in enumerate(schema.types)
+    ]
+    table = pa.Table.from_arrays(columns, filled_names(schema.names))
+    return with_notes(table, map(notes_of, schema))
