@@ -7,11 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from foretell import catalog
+from foretell.blocked.recipes import stacked
 from foretell.errors import ScriptError
 from foretell.ir.info import UNKNOWN
 from foretell.ops.operator import Effect
 from foretell.ops.parameters import REQUIRED
-from foretell.ops.values import describe, is_dense, is_matrix, is_scalar, is_sparse
+from foretell.ops.values import describe, is_dense, is_frame, is_matrix, is_scalar, is_sparse
 from foretell.runtime.verification import contradiction
 from foretell.settings import Settings
 
@@ -138,6 +139,12 @@ def _check_partition(operator, kernel, operands, infos, result):
     blocks = [range(total // 3 + 1), range(total // 3 + 1, total)]
     parts = [run_block(partition, kernel, rows, total, operands) for rows in blocks]
     (combine,) = partition.combine
+    if is_frame(result):
+        assert combine == "rbind"
+        joined = stacked(*parts)
+        assert joined.schema == result.schema
+        assert repr(joined.to_pydict()) == repr(result.to_pydict())  # so that NaN equals NaN
+        return
     if combine == "rbind":
         if is_sparse(result) and result.shape[0] * result.shape[1] > 10**8:
             assert (sp.vstack(parts) != result).nnz == 0  # too large to compare as dense

@@ -1,1 +1,1 @@
-"""Matrices that lie outside this process's memory, as blocks of rows."""
+"""Matrices and frames that lie outside this process's memory, as blocks of rows."""

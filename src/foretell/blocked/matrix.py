@@ -1,18 +1,19 @@
-"""A matrix of which any range of rows can be had, and that is never in memory as a whole."""
+"""A matrix or frame of which any range of rows can be had, and that is never whole in memory."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
-from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored, stacked
+from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored, copied, stacked
 from foretell.blocked.store import COPIES_OF_AN_ARRIVING_BLOCK, GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
 from foretell.ops.storage import dense, settle, stays_sparse
-from foretell.ops.values import Elsewhere, Matrix, describe
+from foretell.ops.values import Elsewhere, Matrix, Value, describe, frame_info
 
 _SLACK_IN_A_BLOCK = 1.5
 """A stored block may be so much larger than is wanted before it is cut."""
@@ -41,6 +42,8 @@ class Blocked(Elsewhere):
         self.backend = "SPARK" if store.is_remote else "OOC"
         self.shape = info.shape
         self.info = matrix_info(*info.shape, density=info.density, sparse=info.sparse)
+        if info.is_frame:
+            self.info = frame_info(*info.shape, cell_bytes=info.cell_bytes)
         self.rows = rows
         self.is_stored = is_stored
         self.is_cheap = is_cheap
@@ -62,8 +65,12 @@ class Blocked(Elsewhere):
         """Pieces with no rows are left out, but there must be one with some."""
         pieces = [x for x in pieces if x.shape[0]]
         cuts, cols = list(accumulate((x.shape[0] for x in pieces), initial=0)), pieces[0].shape[1]
-        density = sum(x.stored_cells for x in pieces) / max(1, cuts[-1] * cols)
-        info = matrix_info(cuts[-1], cols, density=density, sparse=stays_sparse(density))
+        cells = max(1, cuts[-1] * cols)
+        if pieces[0].frame_bytes is None:
+            density = sum(x.stored_cells for x in pieces) / cells
+            info = matrix_info(cuts[-1], cols, density=density, sparse=stays_sparse(density))
+        else:
+            info = frame_info(cuts[-1], cols, cell_bytes=sum(x.bytes for x in pieces) / cells)
         handles = [x.handle for x in pieces]
 
         def rows(start: int, stop: int) -> Recipe:
@@ -82,6 +89,17 @@ class Blocked(Elsewhere):
             sent = (store.run([Shaped(Shared(x), x.shape)], [KEEP]) for x in matrix.blocks())
             return Blocked.of_pieces(store, [piece for ((piece,),) in sent])
         return Blocked(store, describe(matrix), lambda a, b: Slice(matrix, slice(a, b)))
+
+    def top(self, count: int) -> Value:
+        """So many of its first rows, in this process. There must be at least one."""
+        tasks = self._tasks([range(min(count, self.shape[0]))])
+        store = self.store
+        return copied((store.fetch(tasks) if self.is_stored else store.run(tasks, [GATHER])[0])[0])
+
+    @cached_property
+    def first_row(self) -> Value:
+        """Of a frame, it tells the columns' names and types."""
+        return self.top(1)
 
     def ranges(self) -> list[range]:
         return ranges_for([self])
@@ -116,7 +134,9 @@ class Blocked(Elsewhere):
         )
 
     def collected(self) -> Matrix:
-        """As a new matrix in this process."""
+        """As a new value in this process."""
+        if self.info.is_frame:
+            return stacked(*map(copied, self.blocks()))
         source = self.transpose_of or self
         if self.info.sparse and source is not self:
             return settle(source.collected().T)
@@ -136,8 +156,14 @@ class Blocked(Elsewhere):
         ]
 
 
+def empty_frame(store: Store, pieces: Sequence[Piece]) -> Value:
+    """From pieces with no cells, which still tell the columns or the number of rows."""
+    tasks = [Shaped(Stored(x.handle, slice(0, x.shape[0])), x.shape) for x in pieces]
+    return copied(stacked(*store.fetch(tasks)))
+
+
 def row_bytes(info: Info) -> float:
-    return info.bytes / max(1, info.max_rows) if info.is_matrix else 0.0
+    return info.bytes / max(1, info.max_rows) if info.has_cells else 0.0
 
 
 def weight(rows: range, matrices: Sequence[Blocked], widest_result: float = 0.0) -> float:

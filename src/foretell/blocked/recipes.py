@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from typing import Any, Self, TypeAlias
 
-from foretell.lazy import np, sp
+from foretell.blocked.frames import standalone
+from foretell.lazy import np, pa, sp
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense, settle
-from foretell.ops.values import Matrix, Value, is_dense, is_sparse
+from foretell.ops.values import Matrix, Value, is_dense, is_frame, is_sparse
 
 Recipe: TypeAlias = Any
 
@@ -72,7 +73,7 @@ class Shared:
 
 
 class Slice:
-    """Rows of a matrix in this process. Only those travel."""
+    """Rows of a matrix or frame in this process. Only those travel."""
 
     def __init__(self, matrix: Matrix, rows: slice) -> None:
         self.matrix = matrix
@@ -120,9 +121,20 @@ def one_result(value: Value) -> tuple[Value]:
 def stacked(*blocks: Matrix) -> Matrix:
     if len(blocks) == 1:
         return blocks[0]
+    if is_frame(blocks[0]):
+        return pa.concat_tables(blocks)
     if any(map(is_sparse, blocks)):
         return settle(sp.vstack([sp.csr_array(x) for x in blocks], format="csr"))
     return np.concatenate(blocks)
+
+
+def to_send(value: Value) -> Value:
+    """As a value that takes only its own cells into a pickle."""
+    return standalone(value) if is_frame(value) else value
+
+
+def copied(block: Value) -> Value:
+    return standalone(block) if is_frame(block) else block.copy()
 
 
 def compact(value: Value) -> Value:

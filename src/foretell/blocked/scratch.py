@@ -5,12 +5,15 @@ from __future__ import annotations
 import mmap
 import tempfile
 import weakref
+from collections.abc import Callable
+from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
+from foretell.blocked.frames import deserialized, serialize
 from foretell.errors import ResourceError
 from foretell.lazy import np, sp
-from foretell.ops.values import Matrix, is_sparse
+from foretell.ops.values import Value, is_frame, is_sparse
 
 _ALIGNMENT = 64
 _SMALLEST_MAPPED_BYTES = 2**16
@@ -41,29 +44,40 @@ class ScratchFile:
         self._file: Any = None
         self.size = 0
 
-    def add(self, block: Matrix) -> OnDisk:
-        parts = (block.indptr, block.indices, block.data) if is_sparse(block) else (block,)
+    def add(self, block: Value) -> OnDisk:
         try:
-            return OnDisk(self, block.shape, [(self._append(x), x.dtype) for x in parts])
+            if is_frame(block):
+                start, stop = self._append(partial(serialize, block))
+                return OnDisk(self, block.shape, [(start, np.dtype(np.uint8))], stop - start)
+            parts = (block.indptr, block.indices, block.data) if is_sparse(block) else (block,)
+            return OnDisk(self, block.shape, [(self._append_array(x), x.dtype) for x in parts])
         except OSError as error:
             raise ResourceError(
                 f"cannot keep a block in {self._folder or tempfile.gettempdir()}: "
                 f"{error.strerror or error}; make room there, or set TMPDIR to another folder"
             ) from None
 
-    def _append(self, array: Any) -> int:
-        left = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    def _append_array(self, array: Any) -> int:
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        return self._append(lambda write: write(content))[0]
+
+    def _append(self, produce: Callable[[Callable[[Any], None]], None]) -> tuple[int, int]:
+        """`produce` takes a function that writes bytes. Gives where those start and end."""
         with self._lock:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(  # noqa: SIM115
                     buffering=0, prefix="foretell-", dir=self._folder
                 )
                 weakref.finalize(self, self._file.close)
-            offset = self._file.seek(self.size + -self.size % _ALIGNMENT)
-            self.size = offset + len(left)
-            while left:
-                left = left[self._file.write(left) :]
-        return int(offset)
+            start = self._file.seek(self.size + -self.size % _ALIGNMENT)
+            produce(self._write)
+            self.size = self._file.tell()
+            return start, self.size
+
+    def _write(self, content: Any) -> None:
+        left = memoryview(content)
+        while left:
+            left = left[self._file.write(left) :]
 
     def read(self, part: tuple[int, Any], start: int, stop: int) -> Any:
         offset, dtype = part
@@ -75,8 +89,12 @@ class OnDisk(NamedTuple):
     shape: tuple[int, int]
     parts: list[tuple[int, Any]]
     """The offset and dtype of the cells, or of the three arrays of CSR."""
+    frame_bytes: int | None = None
+    """The length of its one part, if it is a frame."""
 
-    def rows(self, rows: slice) -> Matrix:
+    def rows(self, rows: slice) -> Value:
+        if self.frame_bytes is not None:
+            return deserialized(self.file.read(self.parts[0], 0, self.frame_bytes))[rows]
         (start, stop, _), cols = rows.indices(self.shape[0]), self.shape[1]
         if len(self.parts) == 1:
             cells = self.file.read(self.parts[0], start * cols, stop * cols)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from foretell.blocked.recipes import Recipe
 from foretell.ir.info import CELL_BYTES
-from foretell.ops.values import Matrix, is_sparse
+from foretell.ops.values import Matrix, Value, is_frame, is_sparse
 
 KEEP = "<keep>"
 GATHER = "<gather>"
@@ -26,6 +26,12 @@ class Piece(NamedTuple):
     shape: tuple[int, int]
     sparse_entries: int | None
     """None if it is dense."""
+    frame_bytes: int | None = None
+    """None if it is a matrix."""
+
+    @property
+    def is_dense(self) -> bool:
+        return self.sparse_entries is None and self.frame_bytes is None
 
     @property
     def stored_cells(self) -> int:
@@ -34,12 +40,16 @@ class Piece(NamedTuple):
     @property
     def bytes(self) -> int:
         """Roughly: a sparse one has an index for each cell and each row."""
+        if self.frame_bytes is not None:
+            return self.frame_bytes
         indices = 0 if self.sparse_entries is None else self.sparse_entries + self.shape[0]
         return CELL_BYTES * (self.stored_cells + indices)
 
     @staticmethod
-    def of(handle: Any, block: Matrix) -> Piece:
+    def of(handle: Any, block: Value) -> Piece:
         shape = int(block.shape[0]), int(block.shape[1])
+        if is_frame(block):
+            return Piece(handle, shape, None, block.nbytes)
         return Piece(handle, shape, int(block.nnz) if is_sparse(block) else None)
 
 

@@ -29,7 +29,7 @@ from foretell.ops.lists import EVAL, EVAL_LIST
 from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Value, describe, is_matrix, is_scalar
+from foretell.ops.values import ListValue, Value, describe, is_scalar, is_table
 from foretell.plan.instructions import CodeBlock, Place, instructions_of
 from foretell.runtime.block_code import Variables
 from foretell.runtime.executor import Executor
@@ -145,7 +145,7 @@ def run_on(
 def _shared(value: Value) -> Recipe:
     if isinstance(value, ListValue):
         return Call(_listed, value.names, *map(_shared, value.items))
-    return Shared(value) if is_matrix(value) else value
+    return Shared(value) if is_table(value) else value
 
 
 def _listed(names: Any, *items: Value) -> ListValue:

@@ -124,6 +124,7 @@ READ = Operator(
     effect=Effect.OBSERVES,
     needs_context=True,
     sized_by_data=True,
+    expected=lambda *operands: expected(*operands),
     isolated=True,
     shown_as=("PRead", "read"),
 )
@@ -188,8 +189,12 @@ def sample(*operands: Info) -> Sample | None:
 def expected(*operands: Info) -> Info:
     """What a read is likely to give."""
     certain = peek(*operands)
-    sampled = None if certain.shape else sample(*operands)
-    return certain if sampled is None else sampled.expected
+    sampled = None if certain.shape and not certain.is_frame else sample(*operands)
+    if sampled is None:
+        return certain
+    if certain.shape:  # which does not tell how long a frame's strings are
+        return certain._replace(cell_bytes=sampled.expected.cell_bytes)
+    return sampled.expected
 
 
 def stored_format(*operands: Info) -> str | None:

@@ -10,6 +10,7 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Store
 from foretell.errors import ResourceError, ScriptError
 from foretell.io import lists, paths, scalars
+from foretell.io.blockwise.frames import read_frame_blocks
 from foretell.io.blockwise.tasks import non_zeros_of
 from foretell.io.detection import detect_format
 from foretell.io.expectation import stated_info, with_header
@@ -31,7 +32,7 @@ def read_value(
     store: Store | None = None,
     room: float = math.inf,
 ) -> Value:
-    """Given a store, a matrix comes in blocks, unless it is empty or comes from a pipe."""
+    """Given a store, a matrix or frame comes in blocks, unless it is empty or from a pipe."""
     source = Source(path, combine(arguments, load_metadata(path)), warn, threads, room)
     try:
         source.require_existence()
@@ -101,8 +102,11 @@ def _read_cells(source: Source, store: Store | None) -> Value:
     if file_format.name != "parquet" and any(x.partition for x in source.parts):
         raise source.fault("only Parquet is read from folders named COLUMN=VALUE")
     module, expected = file_format.module, _expected(source, file_format)
-    if expected.is_matrix and store and source.is_on_disk and file_format.defines("read_blocks"):
+    store = store if source.is_on_disk else None
+    if expected.is_matrix and store and file_format.defines("read_blocks"):
         value = module.read_blocks(source, store)
+    elif expected.is_frame and store and file_format.defines("frame_tasks"):
+        value = read_frame_blocks(source, file_format, store)
     elif expected.is_matrix:
         value = in_preferred_storage(module.read_matrix(source))
     elif file_format.defines("read_frame"):

@@ -1,4 +1,4 @@
-"""A matrix as a writer sees it: blocks of rows, in order, as often as it asks."""
+"""A matrix or frame as a writer sees it: blocks of rows, in order, as often as it asks."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.recipes import stacked
 from foretell.io.matrices import count_non_zeros
 from foretell.io.sink import Sink
-from foretell.ops.values import Matrix, describe
+from foretell.ops.values import Matrix, Value, describe
 
 RowWriter = Callable[[Matrix, int, Sink], None]
 """Takes a block and the index of its first row."""
@@ -16,14 +16,22 @@ RowWriter = Callable[[Matrix, int, Sink], None]
 
 class Rows:
     def __init__(
-        self, shape: tuple[int, int], blocks: Callable[[], Iterable[Matrix]], nnz: int | None = None
+        self,
+        shape: tuple[int, int],
+        blocks: Callable[[], Iterable[Matrix]],
+        nnz: int | None = None,
+        columns: Value = None,
     ) -> None:
         self.shape = shape
+        self.columns = columns
+        """For a frame, one like it with no rows."""
         self._blocks = blocks
         self._nnz = nnz
 
     @staticmethod
     def of(matrix: Blocked | Matrix) -> Rows:
+        if isinstance(matrix, Blocked) and matrix.info.is_frame:
+            return Rows(matrix.shape, matrix.blocks, 0, matrix.first_row.slice(0, 0))
         if isinstance(matrix, Blocked):
             return Rows(matrix.shape, matrix.blocks)
         return Rows((int(matrix.shape[0]), int(matrix.shape[1])), lambda: [matrix])

@@ -60,7 +60,8 @@ class _Writer:
 
     def to_path(self, value: Value, path: str, *, gzipped: bool = False) -> Entries:
         if isinstance(value, Blocked) and value.store.is_remote:
-            write_rows = getattr(self.format.module, "write_rows", None)
+            name = "write_frame_rows" if value.info.is_frame else "write_rows"
+            write_rows = getattr(self.format.module, name, None)
             join = partial(self.to_path, gzipped=gzipped)
             return write_by_workers(value, self.path, path, self.options, write_rows, join)
         if not isinstance(value, ListValue):
@@ -91,18 +92,31 @@ class _Writer:
         module = self.format.module
         rows, cols = map(int, value.shape)
         common = {"rows": rows, "cols": cols, "format": self.format.name}
-        if isinstance(value, Rows | Blocked) or not is_frame(value):
-            matrix = value if isinstance(value, Rows) else Rows.of(value)
+        value = value if isinstance(value, Rows) or is_frame(value) else Rows.of(value)
+        if not is_frame(value) and value.columns is None:
             kind = {"data_type": "matrix", "value_type": "double"}
-            own = module.write_matrix(matrix, sink)
-            return {**kind, **common, "nnz": matrix.nnz, **own}
+            own = module.write_matrix(value, sink)
+            return {**kind, **common, "nnz": value.nnz, **own}
         if not self.format.defines("write_frame"):
             raise ScriptError(
                 f'cannot write a frame to {self.path}: format "{self.format.name}" holds only '
                 "matrices; use csv, binary or parquet, or convert with as.matrix"
             )
-        schema = "".join(f"{name}," for name in type_names(value))
-        return {"data_type": "frame", "schema": schema, **common, **module.write_frame(value, sink)}
+        schema = "".join(
+            f"{name}," for name in type_names(value if is_frame(value) else value.columns)
+        )
+        return {"data_type": "frame", "schema": schema, **common, **self._frame(value, sink)}
+
+    def _frame(self, frame: Value | Rows, sink: Sink) -> Entries:
+        module = self.format.module
+        if is_frame(frame):
+            entries: Entries = module.write_frame(frame, sink)
+        elif self.format.defines("write_frame_rows"):
+            entries = module.write_frame(frame.columns, sink)
+            frame.write(module.write_frame_rows, sink)
+        else:
+            entries = module.write_frame_blocks(frame.blocks(), sink)
+        return entries
 
 
 def _is_gzip_name(path: str) -> bool:

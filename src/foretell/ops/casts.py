@@ -23,6 +23,7 @@ from foretell.lazy import np
 from foretell.ops.number_text import format_scalar, parse_double, parse_integer
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import ANY, MATRIX, NUMBER, TEXT, OperandError, Parameter
+from foretell.ops.partition import Partition
 from foretell.ops.scalar_math import to_integer
 from foretell.ops.storage import dense
 from foretell.ops.values import (
@@ -91,7 +92,9 @@ def _as_matrix_rule(value: Info) -> Info:
 
 
 def _as_matrix(value: Value) -> Matrix:
-    if is_matrix(value) or is_elsewhere(value):
+    if is_elsewhere(value):  # a frame only as the entry of a list
+        return value if value.info.is_matrix else _as_matrix(value.collected())
+    if is_matrix(value):
         return value
     if is_frame(value):
         from foretell.ops.frames.columns import as_matrix
@@ -118,7 +121,13 @@ AS_SCALAR = _cast(
     aliases=("castAsScalar",),
 )
 AS_MATRIX = _cast(
-    "as.matrix", _as_matrix_rule, _as_matrix, "castdtm", cost=_as_matrix_cost, moves_entries=True
+    "as.matrix",
+    _as_matrix_rule,
+    _as_matrix,
+    "castdtm",
+    cost=_as_matrix_cost,
+    partition=lambda x: Partition((True,)) if x.is_frame else None,
+    moves_entries=True,
 )
 
 

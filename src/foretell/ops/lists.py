@@ -8,7 +8,7 @@ from foretell.lazy import np
 from foretell.ops import casts
 from foretell.ops.operator import Context, Effect, Operator
 from foretell.ops.parameters import ANY, LIST, TEXT, WHOLE, Accepts, OperandError, Parameter
-from foretell.ops.values import ListValue, Value, is_elsewhere, list_info
+from foretell.ops.values import ListValue, Value, list_info
 from foretell.ops.work import no_work
 
 
@@ -115,8 +115,7 @@ def first_result(results: ListValue) -> Value:
     first = results.items[0] if results.items else None
     if first is None:
         return np.zeros((0, 0))
-    is_ready = isinstance(first, str | ListValue) or is_elsewhere(first)
-    return first if is_ready else casts.AS_MATRIX.kernel(first)
+    return first if isinstance(first, str | ListValue) else casts.AS_MATRIX.kernel(first)
 
 
 EVAL, EVAL_LIST = (

@@ -137,6 +137,8 @@ class Operator(Builtin):
     """The same, but only if the first operand is a list."""
     sized_by_data: bool = False
     """The result's shape may depend on cell values, so what follows is planned after it runs."""
+    expected: Callable[..., Info] | None = None
+    """Where the rule leaves sizes open: from the real operands' infos, those to make room for."""
     isolated: bool = False
     """No work may move across it."""
     shown_as: tuple[str, str] | None = None

@@ -36,7 +36,7 @@ def by_first_operand(combine: str = STACK) -> PartitionRule:
     """Split the first operand, and give each block all of the others."""
 
     def rule(first: Info, *others: Info) -> Partition | None:
-        return Partition((True, *[False] * len(others)), (combine,)) if first.is_matrix else None
+        return Partition((True, *[False] * len(others)), (combine,)) if first.has_cells else None
 
     return rule
 

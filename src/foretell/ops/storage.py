@@ -33,6 +33,11 @@ def prefers_sparse(rows: int, cols: int, nnz: float) -> bool:
     )
 
 
+def widest_dense(entries_in_a_row: float) -> int:
+    """The most columns that a large matrix with such rows may have and still be made dense."""
+    return max(_WIDEST_KEPT_DENSE, int(entries_in_a_row / _START_SPARSE_BELOW))
+
+
 def stays_sparse(density: float) -> bool:
     return density < _STAY_SPARSE_BELOW
 

@@ -28,7 +28,9 @@ def value_text(value: Value, style: TextStyle) -> str:
     if isinstance(value, ListValue):
         entries = ", ".join([_heading(item) + value_text(item, style) for item in value.items])
         return f"List containing:\n[{entries}]"
-    return _frame_text(value, style) if is_frame(value) else _matrix_text(value, style)
+    return (
+        frame_text(value, value.num_rows, style) if is_frame(value) else _matrix_text(value, style)
+    )
 
 
 def _heading(entry: Value) -> str:
@@ -59,7 +61,8 @@ def _matrix_text(matrix: Matrix, style: TextStyle) -> str:
     return "".join(style.sep.join(line) + style.linesep for line in lines)
 
 
-def _frame_text(frame: Value, style: TextStyle) -> str:
+def frame_text(frame: Value, all_rows: int, style: TextStyle) -> str:
+    """`frame` need only have the rows that are shown."""
     from foretell.ops.frames.columns import as_texts
 
     def spelled(column: Value, type_name: str) -> list[str]:
@@ -69,7 +72,7 @@ def _frame_text(frame: Value, style: TextStyle) -> str:
     shown = frame.select(range(min(style.cols, frame.num_columns))).slice(0, style.rows)
     types = type_names(shown)
     lines = [
-        [f"# FRAME: nrow = {frame.num_rows}, ncol = {frame.num_columns}"],
+        [f"# FRAME: nrow = {all_rows}, ncol = {frame.num_columns}"],
         ["#", *shown.column_names],
         ["#", *types],
         *zip(*map(spelled, shown.columns, types), strict=True),

@@ -26,15 +26,15 @@ class Need(NamedTuple):
 
 def may_be_large(instruction: Instruction) -> bool:
     """A block whose sizes are open is recompiled, so its plan knows most large results."""
-    if any(x.info.is_matrix and x.info.bytes >= NOTABLE_BYTES for x in instruction.results):
+    if any(x.info.has_cells and x.info.bytes >= NOTABLE_BYTES for x in instruction.results):
         return True
     if instruction.fusion is not None:
         return False
     if instruction.opcode in _SHAPED_BY_OPERANDS or is_indifferent(instruction):
         return False
-    is_open = any(x.info.is_matrix and not x.info.is_bounded for x in instruction.results)
+    is_open = any(x.info.has_cells and not x.info.is_bounded for x in instruction.results)
     has_scratch = any(
-        x.info.is_matrix and x.info.bytes >= NOTABLE_BYTES for x in instruction.operands
+        x.info.has_cells and x.info.bytes >= NOTABLE_BYTES for x in instruction.operands
     )
     return (
         is_open or (has_scratch and instruction.opcode != "<cell>") or instruction.opcode == "read"

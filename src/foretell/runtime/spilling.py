@@ -1,4 +1,4 @@
-"""Makes room in this process, by moving live matrices to disk."""
+"""Makes room in this process, by moving live matrices and frames to disk."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Matrix, Value, describe, is_dense, is_matrix
+from foretell.ops.values import ListValue, Matrix, Value, describe, is_dense, is_table
 from foretell.runtime.allocations import NOTABLE_BYTES
 from foretell.runtime.backend import Resources
 from foretell.runtime.parfor_plan import held_output
@@ -86,7 +86,7 @@ def matrices_in(value: Value) -> Iterator[Matrix]:
     if type(value) is ListValue:
         for item in value.items:
             yield from matrices_in(item)
-    elif value is not None and is_matrix(value):
+    elif value is not None and is_table(value):
         yield value
 
 

@@ -14,12 +14,12 @@ from foretell.backends.local import LocalBackend
 from foretell.blocked.matrix import Blocked, ranges_for, row_bytes, weight
 from foretell.blocked.recipes import Call, Given, Shared, compact
 from foretell.blocked.store import KEEP
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import CELL_BYTES, Kind
 from foretell.ops.fusion_roles import Product
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.partition import STACK, Partition
 from foretell.ops.reorg import TRANSPOSE
-from foretell.ops.values import Value, is_dense, is_matrix
+from foretell.ops.values import Value, is_dense, is_table
 from foretell.plan.cplan import INPUT, CPlan, Layout
 
 
@@ -96,13 +96,14 @@ def _partition(operation: Operation) -> Partition | None:
 
 def _height(operation: Operation, partition: Partition) -> int | None:
     split = [x for x, is_split in zip(operation.operands, partition.split, strict=True) if is_split]
-    heights = {x.rows.exact if x.is_matrix else None for x in split or operation.results}
+    heights = {x.rows.exact if x.has_cells else None for x in split or operation.results}
     return heights.pop() if len(heights) == 1 else None
 
 
 @offers(ANY_OPERATOR)
+@offers(ANY_OPERATOR, on=Kind.FRAME)
 def by_partition(operation: Operation) -> Iterator[Strategy]:
-    if not any(x.is_matrix for x in (*operation.operands, *operation.results)):
+    if not any(x.has_cells for x in (*operation.operands, *operation.results)):
         return
     across = across_rows(operation.cplan) if operation.cplan else ()
     operation = _with_turned(operation, across)
@@ -115,7 +116,7 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
     defers = bool(is_map and _is_safe(operation, partition) and operation.results[0].shape)
 
     def run(job: Job, *operands: Value) -> Sequence[Value]:
-        return _mapped(job._replace(operation=operation), partition, height, operands, defers)
+        return mapped(job._replace(operation=operation), partition, height, operands, defers)
 
     yield Strategy(
         _name(operation, stacked), partition.split, stacked, run, defers, by_columns=across
@@ -124,6 +125,8 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
 
 def _is_safe(operation: Operation, partition: Partition) -> bool:
     """What may refuse its data must run in its own turn, so that the error names its line."""
+    if any(x.is_frame for x in operation.operands):
+        return False
     return bool(
         operation.cplan
         or not any(partition.split)
@@ -170,12 +173,12 @@ def _is_chain(cplan: CPlan) -> bool:
     return {x.layout for x in products} >= {Layout.ROWS, Layout.TOTAL}
 
 
-def _mapped(
+def mapped(
     job: Job, partition: Partition, height: int, operands: Sequence[Value], defers: bool
 ) -> Sequence[Value]:
     step, results = Step(job.operation), job.operation.results
     sources = [x for x in operands if isinstance(x, Blocked)]
-    parts = [Shared(compact(x)) if is_matrix(x) else x for x in operands]
+    parts = [Shared(compact(x)) if is_table(x) else x for x in operands]
 
     def task(function: Any, start: int, stop: int) -> Call:
         block = [x.rows(start, stop) if isinstance(x, Blocked) else x for x in parts]

@@ -19,11 +19,12 @@ from foretell.errors import ScriptError
 from foretell.ir.info import Info, Kind
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.reorg import TRANSPOSE
-from foretell.ops.values import Matrix, Value, describe, is_matrix
+from foretell.ops.values import Matrix, Value, describe, is_table
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
 from foretell.records import Record
 from foretell.runtime.riders import Ahead, Rider
+from foretell.runtime.whereabouts import collected
 from foretell.settings import forces_blocks
 
 _DEEPEST_PIPELINE = 24
@@ -89,9 +90,8 @@ class Engine:
         if placement is not None and placement.homes[position] is not Home.LOCAL:
             return result if placement.defers else checkpointed(result)
         is_small = result.info.bytes <= self._disk.capacity.block_bytes
-        if (placement and placement.collects) or (
-            is_small and not forces_blocks(self._context.settings)
-        ):
+        is_planned = placement and placement.collects and _was_sized(instruction, position, result)
+        if is_planned or (is_small and not forces_blocks(self._context.settings)):
             return result.collected()
         return checkpointed(result)
 
@@ -119,6 +119,14 @@ class _Leader(Record):
         for (rider, _), results in zip(riders, others, strict=True):
             ahead[rider.results[0].name] = _returned(rider, results)
         return _returned(self.instruction, own)
+
+
+def _was_sized(instruction: Instruction, position: int, result: Blocked) -> bool:
+    """Whether the plan left room for it. It may not have known how long strings are, or how many
+    columns their categories become."""
+    if not any(x.info.is_frame for x in (*instruction.operands, *instruction.results)):
+        return True
+    return result.info.bytes <= instruction.results[position].info.bytes
 
 
 def _returned(instruction: Instruction, results: Sequence[Value]) -> Value:
@@ -151,10 +159,10 @@ def _transposed(matrix: Blocked | Matrix) -> Value:
 def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> Value:
     by_columns = position in strategy.by_columns
     if not strategy.split[position]:
-        whole = value.collected() if isinstance(value, Blocked) else value
+        whole = collected(value)
         return _transposed(whole) if by_columns else whole
     matrix = turned(store, value) if by_columns else Blocked.of(store, value)
-    is_read_again = strategy.passes > 1 and (store.is_remote or not is_matrix(value))
+    is_read_again = strategy.passes > 1 and (store.is_remote or not is_table(value))
     is_read_again &= matrix.transpose_of is None  # whose shuffle stores it
     return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix
 
@@ -163,10 +171,9 @@ def operation_of(instruction: Instruction, operands: Sequence[Info]) -> Operatio
     if instruction.fusion is not None:
         cplan = instruction.fusion.cplan
         return Operation(instruction.opcode, operands, result_infos(cplan, operands), cplan)
-    result = catalog.operator(instruction.opcode).infer(operands)
-    if instruction.opcode == "read":
-        from foretell.io.operators import expected
-
-        result = expected(*operands)
+    operator = catalog.operator(instruction.opcode)
+    result = operator.infer(operands)
+    if operator.expected is not None:
+        result = operator.expected(*operands)
     results = result.items if result.kind is Kind.RESULTS and result.items else (result,)
     return Operation(instruction.opcode, operands, results)

@@ -21,6 +21,11 @@ def _columns(block: Matrix, first: Value, last: Value, may_have_gaps: bool) -> M
     return (VIEW if may_have_gaps else SELECT).kernel(compact(block), None, None, first, last)
 
 
+def cuts_within(source: Blocked, rows: slice) -> list[int]:
+    inner = [x - rows.start for x in source.cuts if rows.start < x < rows.stop]
+    return [0, *inner, rows.stop - rows.start] if source.cuts else []
+
+
 def selected(matrix: Blocked, *ranges: Value, may_have_gaps: bool = False) -> Blocked:
     """The ranges are DML's. Nothing is copied until the result is read."""
     rows = axis_slice(ranges[0], ranges[1], matrix.shape[0])
@@ -32,7 +37,6 @@ def selected(matrix: Blocked, *ranges: Value, may_have_gaps: bool = False) -> Bl
         whole = matrix.rows(rows.start + start, rows.start + stop)
         return whole if is_as_wide else Call(_columns, whole, *ranges[2:], may_have_gaps)
 
-    inner = [x - rows.start for x in matrix.cuts if rows.start < x < rows.stop]
     is_cheap = may_have_gaps or 2 * width >= matrix.shape[1]
     return Blocked(
         matrix.store,
@@ -41,7 +45,7 @@ def selected(matrix: Blocked, *ranges: Value, may_have_gaps: bool = False) -> Bl
         ),
         block,
         sources=[matrix],
-        cuts=[0, *inner, height] if matrix.cuts else (),
+        cuts=cuts_within(matrix, rows),
         is_stored=matrix.is_stored and (is_as_wide or may_have_gaps),
         is_cheap=is_cheap and (matrix.is_stored or matrix.is_cheap),
     )

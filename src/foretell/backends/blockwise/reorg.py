@@ -16,7 +16,7 @@ from foretell.ops.storage import dense, row_of_each_entry, settle
 from foretell.ops.values import Matrix, Value, is_sparse
 
 
-def _bound(info: Info, parts: Sequence[Blocked]) -> Blocked:
+def one_below_another(info: Info, parts: Sequence[Blocked]) -> Blocked:
     starts = list(accumulate((x.shape[0] for x in parts), initial=0))
 
     def rows(start: int, stop: int) -> Recipe:
@@ -32,7 +32,7 @@ def _bound(info: Info, parts: Sequence[Blocked]) -> Blocked:
 @offers("rbind")
 def rbind(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, *parts: Value) -> list[Value]:
-        return [_bound(job.operation.results[0], [x for x in parts if x.shape[0]])]
+        return [one_below_another(job.operation.results[0], [x for x in parts if x.shape[0]])]
 
     if all(x.is_matrix for x in operation.operands):
         split = tuple(x.max_rows > 0 for x in operation.operands)
@@ -47,7 +47,7 @@ def roll(_: Operation) -> Iterator[Strategy]:
         if stay == height:
             return [matrix]
         ranges = ((stay + 1, height), (1, stay))
-        return [_bound(matrix.info, [selected(matrix, *x, None, None) for x in ranges])]
+        return [one_below_another(matrix.info, [selected(matrix, *x, None, None) for x in ranges])]
 
     yield Strategy("", (True, False), (True,), run, defers=True)
 

@@ -1,4 +1,4 @@
-"""`removeEmpty`, and the corner of a matrix that is shown as text."""
+"""`removeEmpty`, and the corner of a matrix or frame that is shown as text."""
 
 from __future__ import annotations
 
@@ -11,17 +11,20 @@ from foretell.backends.blockwise.tasks import block_calls, of_pieces, rows_of, r
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.recipes import Call, Recipe, Shared
 from foretell.blocked.store import KEEP
-from foretell.ir.info import matrix_info
+from foretell.ir.info import Kind, matrix_info
 from foretell.lazy import np
+from foretell.ops.frames.columns import make_frame
+from foretell.ops.frames.selection import occupied_in_frame
 from foretell.ops.output import PRINT, TO_STRING
 from foretell.ops.selection import REMOVE_EMPTY, occupied, selected_positions, take
 from foretell.ops.storage import dense
-from foretell.ops.value_text import TextStyle
-from foretell.ops.values import Matrix, Value
+from foretell.ops.value_text import TextStyle, frame_text
+from foretell.ops.values import Matrix, Value, is_frame
 
 
-def _kept_rows(_: range, block: Matrix, select: Matrix | None) -> Matrix:
-    return REMOVE_EMPTY.kernel(block, "rows", select, False)
+def _kept_rows(_: range, block: Value, select: Matrix | None, padded: bool = False) -> Value:
+    operator = REMOVE_EMPTY.on_frames if is_frame(block) else REMOVE_EMPTY
+    return operator.kernel(block, "rows", select, padded)
 
 
 def _without_rows(job: Job, matrix: Blocked, _: str, select: Any, padded: bool) -> list[Value]:
@@ -30,13 +33,17 @@ def _without_rows(job: Job, matrix: Blocked, _: str, select: Any, padded: bool) 
         select = Blocked.of(job.store, dense(select).reshape(-1, 1))
     tasks = block_calls(_kept_rows, matrix, select)
     result = of_pieces(job.store, run_each(job.store, tasks, KEEP))
-    return [result if result.shape[0] else np.zeros((int(padded), matrix.shape[1]))]
+    return [result if result.shape[0] else _kept_rows(range(0), result, None, padded)]
 
 
-def _used_columns(_: range, block: Matrix) -> Matrix:
+def _used_columns(_: range, block: Value) -> Matrix:
     used = np.zeros((1, block.shape[1]))
-    used[0, occupied(block, 1)] = 1
+    used[0, occupied_in_frame(block, "cols") if is_frame(block) else occupied(block, 1)] = 1
     return used
+
+
+def _kept_columns(_: range, frame: Value, select: Matrix, padded: bool) -> Value:
+    return REMOVE_EMPTY.on_frames.kernel(frame, "cols", select, padded)
 
 
 def _without_columns(job: Job, matrix: Blocked, _: str, select: Any, padded: bool) -> list[Value]:
@@ -45,6 +52,11 @@ def _without_columns(job: Job, matrix: Blocked, _: str, select: Any, padded: boo
     if crowds:
         select = run_each(job.store, block_calls(_used_columns, matrix), "+")
     kept = selected_positions(select, width, "cols")
+    if info.is_frame:
+        if not (len(kept) or padded):
+            return [make_frame([], height)]
+        tasks = block_calls(_kept_columns, matrix, select, padded)
+        return [of_pieces(job.store, run_each(job.store, tasks, KEEP))]
     if len(kept) in (0, width):
         return [matrix if len(kept) else np.zeros((height, int(padded)))]
     shared = Shared(kept)
@@ -58,6 +70,7 @@ def _without_columns(job: Job, matrix: Blocked, _: str, select: Any, padded: boo
 
 
 @offers("removeEmpty")
+@offers("removeEmpty", on=Kind.FRAME)
 def remove_empty(operation: Operation) -> Iterator[Strategy]:
     matrix, margin, select, _ = operation.operands
     if margin.value == "rows":
@@ -68,9 +81,16 @@ def remove_empty(operation: Operation) -> Iterator[Strategy]:
         yield Strategy("", split, (True,), _without_columns, passes=passes)
 
 
-def _corner(matrix: Value, rows: int, cols: int) -> Value:
-    if not isinstance(matrix, Blocked):
-        return matrix
+def _shown(value: Value, style: TextStyle) -> Value:
+    """In this process, and with the same text as the value."""
+    if not isinstance(value, Blocked):
+        return value
+    if value.info.is_frame:
+        return frame_text(value.top(max(1, style.rows)), value.shape[0], style)
+    return _corner(value, style.rows, style.cols)
+
+
+def _corner(matrix: Blocked, rows: int, cols: int) -> Matrix:
     if matrix.transpose_of is not None:
         return dense(_corner(matrix.transpose_of, cols, rows).T)
     height, width = (max(1, min(x)) for x in zip((rows, cols), matrix.shape, strict=True))
@@ -78,13 +98,13 @@ def _corner(matrix: Value, rows: int, cols: int) -> Value:
 
 
 @offers("print", "toString")
+@offers("print", "toString", on=Kind.FRAME)
 def shown(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, *operands: Value) -> list[Value]:
         if operation.opcode == "toString":
-            return [TO_STRING.kernel(_corner(*operands[:3]), *operands[1:])]
-        style = TextStyle()
-        return [PRINT.kernel(job.context, *[_corner(x, style.rows, style.cols) for x in operands])]
+            return [TO_STRING.kernel(_shown(operands[0], TextStyle(*operands[1:])), *operands[1:])]
+        return [PRINT.kernel(job.context, *[_shown(x, TextStyle()) for x in operands])]
 
-    split = tuple(x.is_matrix for x in operation.operands)
+    split = tuple(x.has_cells for x in operation.operands)
     if any(split):
         yield Strategy("", split, (False,), run, passes=0, reads_either_way=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blockwise.transposes import transposed
 from foretell.blocked.matrix import Blocked
+from foretell.ir.info import Kind
 
 
 def checkpointed(matrix: Blocked) -> Blocked:
@@ -18,6 +19,7 @@ def checkpointed(matrix: Blocked) -> Blocked:
 
 
 @offers("<reblock>", "<checkpoint>")
+@offers("<reblock>", "<checkpoint>", on=Kind.FRAME)
 def keeping(operation: Operation) -> Iterator[Strategy]:
     def run(_: Job, matrix: Blocked) -> list[Blocked]:
         return [checkpointed(matrix)]

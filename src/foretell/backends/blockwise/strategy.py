@@ -6,21 +6,23 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib import import_module
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 from foretell.blocked.store import Capacity, Store
-from foretell.ir.info import Info
+from foretell.ir.info import Info, Kind
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.plan.cplan import CPlan
 
 _FAMILIES = (
-    *("by_partition", "cumulative", "files", "grouping", "indexing", "mirrors"),
-    *("moments", "products", "reorg", "running_products", "selection", "storage"),
+    *("by_partition", "cumulative", "files", "frames", "grouping", "indexing", "mirrors"),
+    *("moments", "products", "reorg", "running_products", "selection", "storage", "transforms"),
 )
 _SHARE_FOR_WHOLE_VALUES = 0.5
 _COPIES_OF_A_TOTAL = 3
 _COPIES_OF_A_ROW = 4
+_PLAIN_KINDS = (Kind.MATRIX, Kind.FRAME, Kind.SCALAR, Kind.NOTHING)
 
 
 class Operation(NamedTuple):
@@ -112,15 +114,18 @@ Offer = Callable[[Operation], Iterable[Strategy]]
 _Offer = TypeVar("_Offer", bound=Offer)
 
 ANY_OPERATOR = "*any*"
-_offers: dict[str, list[Offer]] = {}
+_offers: dict[tuple[Kind, str], list[Offer]] = {}
 
 
-def offers(*opcodes: str) -> Callable[[_Offer], _Offer]:
-    """Registers a function that yields the strategies that apply to an operation."""
+def offers(*opcodes: str, on: Kind = Kind.MATRIX) -> Callable[[_Offer], _Offer]:
+    """Registers a function that yields the strategies that apply to an operation.
+
+    An operation is on frames if any of its operands or results is one.
+    """
 
     def register(offer: _Offer) -> _Offer:
         for opcode in opcodes:
-            _offers.setdefault(opcode, []).append(offer)
+            _offers.setdefault((on, opcode), []).append(offer)
         return offer
 
     return register
@@ -135,21 +140,28 @@ def _load_families() -> None:
 def strategies(operation: Operation) -> list[Strategy]:
     """The one from the partition rule comes last, and yields to another of its name.
 
-    Only matrices with cells have blocks.
+    Only matrices and frames with cells have blocks.
     """
     _load_families()
     values = (*operation.operands, *operation.results)
-    is_plain = all(x.is_matrix or x.is_scalar or x.is_absent for x in values)
+    kind = Kind.FRAME if any(x.is_frame for x in values) else Kind.MATRIX
+    # What lists an operator on frames takes are of names or options.
+    is_plain = all(x.kind in (*_PLAIN_KINDS, *[Kind.LIST] * (kind is Kind.FRAME)) for x in values)
     if not (is_plain or operation.opcode == "read"):
         return []
     cut_up = operation.results if operation.opcode == "rbind" else values
-    if any(x.is_matrix and 0 in (x.rows.high, x.cols.high) for x in cut_up):
+    if any(x.is_matrix and _is_empty(x) for x in cut_up):
         return []
-    found = (*_offers.get(operation.opcode, ()), *_offers[ANY_OPERATOR])
+    found = (*_offers.get((kind, operation.opcode), ()), *_offers[kind, ANY_OPERATOR])
     by_name: dict[str, Strategy] = {}
     for strategy in (x for offer in found for x in offer(operation)):
-        by_name.setdefault(strategy.name, strategy)
+        if not any(map(_is_empty, compress(values, (*strategy.split, *strategy.stacked)))):
+            by_name.setdefault(strategy.name, strategy)
     return list(by_name.values())
+
+
+def _is_empty(value: Info) -> bool:
+    return value.has_cells and 0 in (value.rows.high, value.cols.high)
 
 
 def fitting(

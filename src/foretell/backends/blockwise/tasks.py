@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell import catalog
-from foretell.blocked.matrix import Blocked, cut_up, ranges_for, weight
+from foretell.blocked.matrix import Blocked, cut_up, empty_frame, ranges_for, weight
 from foretell.blocked.recipes import Call, Given, Recipe, Shared, compact, one_result
 from foretell.blocked.store import KEEP, Piece, Store
 from foretell.lazy import np
@@ -55,7 +55,9 @@ def run_each(
 def of_pieces(store: Store, pieces: Sequence[Piece]) -> Value:
     """A stacked result, which may have turned out empty."""
     rows, cols = sum(x.shape[0] for x in pieces), pieces[0].shape[1]
-    return Blocked.of_pieces(store, pieces) if rows and cols else np.zeros((rows, cols))
+    if rows and cols:
+        return Blocked.of_pieces(store, pieces)
+    return np.zeros((rows, cols)) if pieces[0].frame_bytes is None else empty_frame(store, pieces)
 
 
 def coarse_ranges(store: Store, height: int, row_bytes: float) -> list[range]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell.backends.dask.packing import Handle
-from foretell.blocked.recipes import Call, Recipe, Stored, evaluate, leaves, one_result
+from foretell.blocked.recipes import Call, Recipe, Stored, copied, evaluate, leaves, one_result
 from foretell.blocked.store import LIGHT_BYTES
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix
@@ -41,7 +41,7 @@ class Copies:
             self._add(handle, block)
 
         def rows(handle: Handle, own: slice) -> Matrix:
-            return blocks[_name(handle)][own].copy()
+            return copied(blocks[_name(handle)][own])
 
         return [evaluate(x, context, rows)[0] for x in tasks]
 

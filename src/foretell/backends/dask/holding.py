@@ -6,9 +6,11 @@ import threading
 import weakref
 from typing import Any
 
+from foretell.blocked.recipes import copied
 from foretell.blocked.scratch import OnDisk, ScratchFile
+from foretell.blocked.store import Piece
 from foretell.lazy import np
-from foretell.ops.values import Matrix, is_sparse
+from foretell.ops.values import Matrix, is_frame, is_sparse
 
 _BYTES_IN_A_FILE = 2**28
 """Blocks share a file, as descriptors are few, but a file is freed only with its last block."""
@@ -46,14 +48,13 @@ _SHELF = _Shelf()
 
 class Kept:
     def __init__(self, block: Matrix, room: float) -> None:
-        self.shape = int(block.shape[0]), int(block.shape[1])
-        self.sparse_entries = int(block.nnz) if is_sparse(block) else None
+        self.piece = Piece.of(None, block)
         self.size = size_of(block)
         self._room = room
         self._block: Any
         if _SHELF.admits(self.size, room):
             weakref.finalize(self, _SHELF.release, self.size)
-            self._block = block if all(map(_is_its_own, _arrays(block))) else block.copy()
+            self._block = block if _owns_its_memory(block) else copied(block)
         else:
             self._block = _SHELF.file_for(self.size).add(block)
 
@@ -64,7 +65,8 @@ class Kept:
     def rows(self, rows: slice) -> Matrix:
         if isinstance(self._block, OnDisk):
             return self._block.rows(rows)
-        is_all = rows.indices(self.shape[0])[:2] == (0, self.shape[0])
+        height = self.piece.shape[0]
+        is_all = rows.indices(height)[:2] == (0, height)
         return self._block if is_all else self._block[rows]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,6 +83,11 @@ def _arrived(block: Matrix, room: float) -> Kept | Exception:
 
 def size_of(matrix: Matrix) -> int:
     return sum(int(x.nbytes) for x in _arrays(matrix))
+
+
+def _owns_its_memory(block: Matrix) -> bool:
+    """A frame's buffers do not tell what they are part of."""
+    return not is_frame(block) and all(map(_is_its_own, _arrays(block)))
 
 
 def _arrays(matrix: Matrix) -> tuple[Any, ...]:

@@ -12,9 +12,9 @@ import cloudpickle
 
 from foretell.backends.blockwise.by_partition import Step
 from foretell.backends.dask.holding import size_of
-from foretell.blocked.recipes import Recipe, Shared, Slice
+from foretell.blocked.recipes import Recipe, Shared, Slice, to_send
 from foretell.lazy import np
-from foretell.ops.values import Matrix, is_dense, is_sparse
+from foretell.ops.values import Matrix, is_frame, is_matrix
 
 _LARGEST_EMBEDDED_BYTES = 2**15
 """Less than this costs less to repeat in each task than to fetch from another worker."""
@@ -77,8 +77,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _is_large(value: Any, rows: slice) -> bool:
-    is_matrix = is_dense(value) or is_sparse(value)
-    return is_matrix and size_of_rows(value, rows) > _LARGEST_EMBEDDED_BYTES
+    if is_frame(value):  # only a parcel leaves behind what a slice does not show
+        return True
+    return is_matrix(value) and size_of_rows(value, rows) > _LARGEST_EMBEDDED_BYTES
 
 
 def size_of_rows(matrix: Matrix, rows: slice) -> float:
@@ -89,7 +90,7 @@ def size_of_rows(matrix: Matrix, rows: slice) -> float:
 
 def parcel(matrix: Matrix) -> Parcel:
     buffers: list[pickle.PickleBuffer] = []
-    header = pickle.dumps(matrix, protocol=5, buffer_callback=buffers.append)
+    header = pickle.dumps(to_send(matrix), protocol=5, buffer_callback=buffers.append)
     return header, [np.frombuffer(x.raw(), np.uint8) for x in buffers]
 
 

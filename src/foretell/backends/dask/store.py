@@ -84,7 +84,7 @@ class _Graph:
 
 def _pieces(future: Any, sizes: Outcome, own: slice) -> Iterator[Piece]:
     for at in range(len(sizes.values))[own]:
-        piece = Piece(None, *sizes.values[at])
+        piece = sizes.values[at]
         yield piece._replace(handle=Handle(future, at, piece.bytes))
 
 
@@ -199,7 +199,7 @@ class DaskStore:
                     raise error
             for bundle, future in zip(bundles, kept, strict=True):
                 if future.type is DenseOutcome and all(isinstance(x, Shaped) for x in bundle):
-                    sizes[future.key] = Outcome([(x.shape, None) for x in bundle])
+                    sizes[future.key] = Outcome([Piece(None, x.shape, None) for x in bundle])
             if len(sizes) == len(kept):
                 break
             # Asked of the workers, since a task for it might run elsewhere and fetch the block.

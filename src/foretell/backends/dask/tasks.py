@@ -18,11 +18,11 @@ from threadpoolctl import ThreadpoolController
 from foretell import catalog
 from foretell.backends.dask.holding import Kept, size_of
 from foretell.backends.dask.packing import Unpacker
-from foretell.blocked.recipes import compact, evaluate
+from foretell.blocked.recipes import compact, evaluate, to_send
 from foretell.blocked.store import GATHER, KEEP
 from foretell.errors import ForetellError, InternalError
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Matrix, Value, is_dense, is_sparse
+from foretell.ops.values import ListValue, Matrix, Value, is_dense, is_sparse, is_table
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings
 
@@ -65,7 +65,7 @@ class Outcome:
         spill it. A block on disk must weigh on the first and not on the second."""
         to_move = threading.get_ident() == self._maker
         kept = (x.size if to_move else x.resident_bytes for x in self.values if type(x) is Kept)
-        return sum(kept) + sum(size_of(x) for x in self.values if is_dense(x) or is_sparse(x))
+        return sum(kept) + sum(size_of(x) for x in self.values if is_table(x))
 
 
 class DenseOutcome(Outcome):
@@ -151,7 +151,7 @@ def block(packed_orders: bytes, number: int, payload: bytes, *needs: Any) -> Out
             _failures.clear()
         _failures[orders.run] = number, outcome.error
     elif list(orders.outputs) == [KEEP] and not outcome.warnings:
-        are_dense = all(x.sparse_entries is None for x in outcome.values)
+        are_dense = all(x.piece.is_dense for x in outcome.values)
         return DenseOutcome(outcome.values) if are_dense else outcome
     return outcome
 
@@ -162,7 +162,7 @@ def _add(results: Sequence[Value], values: list[Any], orders: Orders) -> None:
         if output == KEEP:
             values.append(Kept(result, orders.room))
         elif output == GATHER or is_first:
-            values.append(result)
+            values.append(to_send(result))
         else:
             values[at] = _combiner(output, orders)(values[at], result)
             values.append(None)
@@ -207,10 +207,10 @@ def usable(value: Value) -> Value:
 
 
 def reports(keys: Sequence[Any], dask_worker: Any) -> dict[Any, Outcome]:
-    """For the outcomes that this worker holds: each kept block's shape and sparse entries."""
+    """For the outcomes that this worker holds: each kept block's Piece, with no handle."""
 
     def report(outcome: Outcome) -> Outcome:
-        sizes = [(x.shape, x.sparse_entries) if type(x) is Kept else None for x in outcome.values]
+        sizes = [x.piece if type(x) is Kept else None for x in outcome.values]
         failed = (x for x in outcome.values if isinstance(x, Exception))
         return Outcome(sizes, outcome.warnings, outcome.error or next(failed, None))
 

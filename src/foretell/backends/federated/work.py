@@ -38,7 +38,13 @@ def is_permitted(operator: Operator) -> bool:
         and (operator.partition is not unsplittable or operator.name == "<dense>")
         and (not operator.needs_context or isinstance(role_of(operator.name), Product))
         and not any(x.accepts.elements == TEXT.elements for x in operator.parameters)
+        and not _is_for_frames(operator)
     )
+
+
+def _is_for_frames(operator: Operator) -> bool:
+    takes_frames = any(x.accepts.kinds == {Kind.FRAME} for x in operator.parameters)
+    return takes_frames or operator.name in ("as.frame", "as.matrix")
 
 
 @lru_cache(1)

@@ -1,4 +1,7 @@
-"""A runtime program as one list of steps over numbered matrices, in the order in which they run."""
+"""A runtime program as one list of steps over numbered matrices, in the order in which they run.
+
+Throughout placement, a frame counts as a matrix.
+"""
 
 from __future__ import annotations
 
@@ -92,7 +95,7 @@ class Flow:
         names = {
             name: self._new(info, 1.0 if name in repeats.steady else repeats.runs)
             for name, info in inputs.items()
-            if info.is_matrix
+            if info.has_cells
         }
         steady = {name: value for name, value in names.items() if name in repeats.steady}
         self._carried = frozenset(steady.values())
@@ -137,7 +140,7 @@ class Flow:
         def value_of(operand: Operand) -> int | None:
             if operand.place is not Place.VARIABLE:
                 return registers.get(operand.name) if operand.place is Place.REGISTER else None
-            if operand.name not in names and operand.info.is_matrix:
+            if operand.name not in names and operand.info.has_cells:
                 names[operand.name] = self._new(operand.info, runs)
                 self.stored.add(names[operand.name])
             return names.get(operand.name)
@@ -162,7 +165,7 @@ class Flow:
             for value in read | {self.viewed.get(x, x) for x in read}:
                 self.runs_of_readers[value] += runs * (instruction.opcode != "<view>")
             results = tuple(
-                self._new(x.info, runs) if x.info.is_matrix else None for x in instruction.results
+                self._new(x.info, runs) if x.info.has_cells else None for x in instruction.results
             )
             registers.update(zip([x.name for x in instruction.results], results, strict=True))
             if (

@@ -44,7 +44,7 @@ class BlockVenue:
         """With open sizes, the runtime goes to the operands, and fetches only a small result."""
         most = self.pricing.capacity.block_bytes
         remote = [
-            x.is_matrix and (not x.is_bounded or x.bytes > most) for x in question.operation.results
+            x.has_cells and (not x.is_bounded or x.bytes > most) for x in question.operation.results
         ]
         price = Price(question.estimate.seconds if question.estimate else 0.0)
         least = price.seconds * _HANDICAP_OF_STREAMING

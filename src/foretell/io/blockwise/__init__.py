@@ -1,1 +1,1 @@
-"""What the formats share when they read or write a matrix a block at a time."""
+"""What the formats share when they read or write a matrix or frame a block at a time."""

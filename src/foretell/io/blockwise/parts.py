@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
+from foretell.blocked.frames import deserialized, serialize
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.recipes import Call
 from foretell.errors import ScriptError
@@ -17,7 +18,7 @@ from foretell.io.options import Options
 from foretell.io.rows import Rows, RowWriter
 from foretell.io.sink import Entries, Sink
 from foretell.lazy import np, sp
-from foretell.ops.values import Matrix, is_sparse
+from foretell.ops.values import Matrix, Value, is_frame, is_sparse
 
 _BYTES_PER_COPY = 2**22
 
@@ -64,7 +65,9 @@ def write_by_workers(
     parts, ranges = _Parts(path, draft, options, write_rows), matrix.ranges()
     paths.open_file(parts.marker, "xb").close()
     tasks = [Call(_write_part, parts, matrix.rows(x.start, x.stop), x.start) for x in ranges]
-    rows = _PartRows(parts, matrix.shape, ranges, sum(gathered(matrix.store, tasks)))
+    rows = _PartRows(
+        parts, matrix.shape, ranges, sum(gathered(matrix.store, tasks)), Rows.of(matrix).columns
+    )
     entries: Entries = gathered(matrix.store, [Call(_join, parts, rows, write_file)])[0]
     return entries
 
@@ -74,9 +77,11 @@ def _write_part(parts: _Parts, block: Matrix, first_row: int) -> int:
     with parts.making(name), paths.open_file(name, "wb") as stream:
         if parts.write_rows:
             parts.write_rows(block, first_row, Sink(parts.path, stream, parts.options, 1))
+        elif is_frame(block):
+            serialize(block, stream.write)
         else:
             _dump(block, stream)
-    return count_non_zeros(block)
+    return 0 if is_frame(block) else count_non_zeros(block)
 
 
 def _dump(block: Matrix, stream: BinaryIO) -> None:
@@ -91,9 +96,9 @@ def _join(parts: _Parts, rows: Rows, write_file: Callable[[Rows, str], Entries])
 
 class _PartRows(Rows):
     def __init__(
-        self, parts: _Parts, shape: tuple[int, int], ranges: list[range], nnz: int
+        self, parts: _Parts, shape: tuple[int, int], ranges: list[range], nnz: int, columns: Value
     ) -> None:
-        super().__init__(shape, self._loaded, nnz)
+        super().__init__(shape, self._loaded if columns is None else self._tables, nnz, columns)
         self._parts = parts
         self._ranges = ranges
 
@@ -106,6 +111,11 @@ class _PartRows(Rows):
                     arrays = block, read(stream), read(stream)
                     block = sp.csr_array(arrays, shape=(len(rows), self.shape[1]))
             yield block
+
+    def _tables(self) -> Iterator[Value]:
+        for rows in self._ranges:
+            with paths.open_file(self._parts.name(rows.start)) as stream:
+                yield deserialized(stream.read())
 
     def write(self, write_rows: RowWriter, sink: Sink) -> None:
         for rows in self._ranges:

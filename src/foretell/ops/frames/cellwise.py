@@ -21,7 +21,7 @@ from foretell.ops.frames.columns import (
     scalar_column,
     with_columns,
 )
-from foretell.ops.frames.family import X, form_of, without_text
+from foretell.ops.frames.family import X, by_rows_of_each_frame, form_of, without_text
 from foretell.ops.number_text import format_scalar
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, SCALAR, Accepts, OperandError, Parameter
@@ -54,7 +54,9 @@ def _comparison(operator: Operator, arrow_function: str) -> Operator:
         return make_frame(list(map(compare, x.columns, others)), rows)
 
     parameters = (X, Parameter("y", _FRAME_OR_SCALAR))
-    return form_of(operator, parameters=parameters, rule=rule, kernel=kernel)
+    return form_of(
+        operator, parameters=parameters, rule=rule, kernel=kernel, partition=by_rows_of_each_frame
+    )
 
 
 LESS = _comparison(logic.LESS, "less")
@@ -68,6 +70,7 @@ NOT_EQUAL = _comparison(logic.NOT_EQUAL, "not_equal")
 IS_NA = form_of(
     logic.IS_NAN,
     rule=without_text,
+    partition=by_rows_of_each_frame,
     kernel=lambda x: with_columns(x, [is_missing(column) for column in x.columns]),
 )
 

@@ -17,6 +17,7 @@ from foretell.ops.frames.family import X, per_cell, require_entry_per_column, sa
 from foretell.ops.frames.schemas import type_of_text, with_schema
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
+from foretell.ops.partition import by_first_operand
 from foretell.ops.storage import dense
 from foretell.ops.values import Matrix
 
@@ -51,7 +52,7 @@ def _drop_invalid_type(frame: Frame, types: list[str]) -> Frame:
     return with_columns(frame, list(map(_of_valid_type, frame.columns, types)))
 
 
-DROP_INVALID_TYPE = with_schema("dropInvalidType", _drop_invalid_type)
+DROP_INVALID_TYPE = with_schema("dropInvalidType", _drop_invalid_type, by_first_operand())
 
 
 def _drop_invalid_length_rule(frame: Info, lengths: Info) -> Info:
@@ -75,6 +76,7 @@ DROP_INVALID_LENGTH = Operator(
     parameters=(X, Parameter("lengths", MATRIX)),
     rule=_drop_invalid_length_rule,
     kernel=_drop_invalid_length,
+    partition=by_first_operand(),
     cost=per_cell(2),
 )
 

@@ -29,6 +29,7 @@ from foretell.ops.frames.family import (
 from foretell.ops.number_text import format_cell
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import ANY, FRAME, WHOLE, Accepts, OperandError, Parameter
+from foretell.ops.partition import by_first_operand
 from foretell.ops.requirements import requested_shape
 from foretell.ops.storage import dense
 from foretell.ops.values import ListValue, Matrix, Value, frame_info, is_frame, is_scalar
@@ -101,6 +102,7 @@ AS_FRAME = Operator(
     rule=_as_frame_rule,
     kernel=_as_frame,
     cost=lambda result, x, _: per_cell()(result, x) if x.is_matrix else no_work(),
+    partition=by_first_operand(),
     shown_as=("u(castdtf)", "castdtf"),
 )
 
@@ -173,6 +175,7 @@ REPLICATE = Operator(
     parameters=(X, Parameter("row", FRAME)),
     rule=_replicate_rule,
     kernel=_replicate,
+    partition=by_first_operand(),
     cost=per_cell(),
 )
 
@@ -193,5 +196,6 @@ SET_NAMES = Operator(
     parameters=(X, Parameter("names", _STRINGS)),
     rule=same_cells,
     kernel=_named,
+    partition=by_first_operand(),
     cost=no_work,
 )

@@ -8,7 +8,7 @@ from foretell.ir.info import Info
 from foretell.ir.sizes import Size
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, OperandError, Parameter
-from foretell.ops.partition import unsplittable
+from foretell.ops.partition import Partition, unsplittable
 from foretell.ops.values import frame_info
 from foretell.ops.work import CostRule, Pace, Work
 
@@ -27,6 +27,11 @@ def form_of(operator: Operator, **changes: Any) -> Operator:
         **dict.fromkeys(("frame_form", "fusion", "specialize", "in_place")),
     }
     return operator.replace(**(shared | changes))
+
+
+def by_rows_of_each_frame(*operands: Info) -> Partition:
+    """For frames of one height."""
+    return Partition(tuple(x.is_frame for x in operands))
 
 
 def same_shape(frame: Info, *_: Info) -> Info:

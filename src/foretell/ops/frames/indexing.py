@@ -42,10 +42,11 @@ def _column_number(frame: Frame, index: Value) -> Value:
     return names.index(index) + 1
 
 
-def _block(frame: Frame, ranges: Sequence[Value]) -> tuple[range, range]:
+def block_of(frame: Frame, height: int, ranges: Sequence[Value]) -> tuple[range, range]:
+    """`frame` need only have the columns."""
     first, last = (_column_number(frame, index) for index in ranges[2:])
     try:
-        rows = axis_slice(ranges[0], ranges[1], frame.num_rows)
+        rows = axis_slice(ranges[0], ranges[1], height)
         cols = axis_slice(first, last, frame.num_columns)
     except (IndexError, ValueError, OverflowError):
         # The rule sees neither the order of names nor the value of a 1 x 1 matrix.
@@ -54,7 +55,7 @@ def _block(frame: Frame, ranges: Sequence[Value]) -> tuple[range, range]:
 
 
 def _select(frame: Frame, *ranges: Value) -> Frame:
-    rows, cols = _block(frame, ranges)
+    rows, cols = block_of(frame, frame.num_rows, ranges)
     block = frame.select(cols).slice(rows.start, len(rows))
     # Default names are positions, so they start again from C1.
     renumber = (
@@ -91,7 +92,7 @@ def _new_cells(new: Value, at: int, rows: int, column_type: str, name: str) -> C
 
 def _assign(frame: Frame, new: Value, *ranges: Value) -> Frame:
     """Each column keeps its type."""
-    rows, cols = _block(frame, ranges)
+    rows, cols = block_of(frame, frame.num_rows, ranges)
     if not is_scalar(new):
         if new.shape != (len(rows), len(cols)):
             raise OperandError(f"cannot assign {{1}} to a {len(rows)} x {len(cols)} block of {{0}}")

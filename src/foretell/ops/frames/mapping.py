@@ -48,6 +48,11 @@ def parameter_count(source: str) -> int:
     return count
 
 
+def keeps_to_a_row(source: str, margin: int) -> bool:
+    """Whether each row of the result follows from that of the frame alone."""
+    return margin in (_CELLS, _ROWS) and not _procedure(source) and parameter_count(source) == 1
+
+
 def map_frame(frame: Frame, source: str, margin: int) -> Frame:
     if match := _procedure(source):
         return _PROCEDURES[match[1]](frame, match[2])

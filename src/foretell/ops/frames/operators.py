@@ -16,6 +16,7 @@ from foretell.ops.frames.family import per_cell, same_shape
 from foretell.ops.frames.schemas import APPLY_SCHEMA, DETECT_SCHEMA, TYPE_OF
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, TEXT, WHOLE, OperandError, Parameter
+from foretell.ops.partition import Partition
 from foretell.ops.values import frame_info
 from foretell.ops.work import Pace
 
@@ -58,11 +59,20 @@ def _map(target: Frame, function: str, margin: int) -> Frame:
     return map_frame(target, function, margin)
 
 
+def _map_partition(target: Info, function: Info, margin: Info) -> Partition | None:
+    from foretell.ops.frames.mapping import keeps_to_a_row
+
+    is_known = function.value is not None and margin.value is not None
+    is_by_rows = is_known and keeps_to_a_row(function.value, margin.value)
+    return Partition((True, False, False)) if is_by_rows else None
+
+
 MAP = Operator(
     name="map",
     parameters=(_TARGET, Parameter("fn", TEXT), Parameter("margin", WHOLE, 0)),
     rule=_map_rule,
     kernel=_map,
+    partition=_map_partition,
     cost=per_cell(30, Pace.FORMAT),
     shown_as=("t(_map)", "_map"),
 )

@@ -17,7 +17,7 @@ from foretell.ops.frames.columns import (
     text_column,
     with_columns,
 )
-from foretell.ops.frames.family import form_of, same_cells
+from foretell.ops.frames.family import by_rows_of_each_frame, form_of, same_cells
 from foretell.ops.parameters import OperandError
 from foretell.ops.values import frame_info
 from foretell.ops.work import no_work
@@ -76,7 +76,13 @@ def _transposed(frame: Frame) -> Frame:
     return make_frame([by_row.slice(row * cols, cols) for row in range(rows)], cols)
 
 
-CBIND = form_of(binding.CBIND, rule=_joined_rule(1), kernel=_side_by_side, cost=no_work)
+CBIND = form_of(
+    binding.CBIND,
+    rule=_joined_rule(1),
+    kernel=_side_by_side,
+    cost=no_work,
+    partition=by_rows_of_each_frame,
+)
 RBIND = form_of(binding.RBIND, rule=_joined_rule(0), kernel=_stacked)
 TRANSPOSE = form_of(
     reorg.TRANSPOSE,

@@ -15,6 +15,7 @@ from foretell.ops.frames.family import X, per_cell, require_entry_per_column, sa
 from foretell.ops.number_text import parse_double, parse_integer
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, Parameter
+from foretell.ops.partition import PartitionRule, by_first_operand, unsplittable
 from foretell.ops.values import frame_info
 from foretell.ops.work import Pace, no_work
 
@@ -81,7 +82,9 @@ def stated_types(schema: Frame) -> list[str]:
     return [canonical_type_name(text) for text in texts_in(schema, "a schema")]
 
 
-def with_schema(name: str, kernel: Callable[[Frame, list[str]], Frame]) -> Operator:
+def with_schema(
+    name: str, kernel: Callable[[Frame, list[str]], Frame], partition: PartitionRule = unsplittable
+) -> Operator:
     """An operator on a frame and a row of type names."""
 
     def rule(frame: Info, schema: Info) -> Info:
@@ -94,6 +97,7 @@ def with_schema(name: str, kernel: Callable[[Frame, list[str]], Frame]) -> Opera
         rule=rule,
         kernel=lambda frame, schema: kernel(frame, stated_types(schema)),
         cost=per_cell(pace=Pace.PARSE),
+        partition=partition,
     )
 
 
@@ -101,7 +105,7 @@ def _apply_schema(frame: Frame, types: list[str]) -> Frame:
     return with_columns(frame, list(map(converted, frame.columns, types, frame.column_names)))
 
 
-APPLY_SCHEMA = with_schema("applySchema", _apply_schema)
+APPLY_SCHEMA = with_schema("applySchema", _apply_schema, by_first_operand())
 DETECT_SCHEMA = Operator(
     name="detectSchema",
     parameters=(X,),

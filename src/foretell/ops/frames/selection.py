@@ -48,7 +48,7 @@ def _is_occupied(column: Column) -> Any:
     return np.asarray(pc.fill_null(pc.not_equal(column, zero), False), bool)
 
 
-def _occupied(frame: Frame, margin: str) -> Any:
+def occupied_in_frame(frame: Frame, margin: str) -> Any:
     if margin == "cols":
         return np.flatnonzero([_is_occupied(column).any() for column in frame.columns])
     rows = np.zeros(frame.num_rows, bool)
@@ -65,7 +65,7 @@ def _empty_cell(column: Column) -> Column:
 
 def _remove_empty(target: Frame, margin: str, select: Matrix | None, empty_return: bool) -> Frame:
     if select is None:
-        kept = _occupied(target, margin)
+        kept = occupied_in_frame(target, margin)
     else:
         kept = selection.selected_positions(select, target.shape[margin == "cols"], margin)
     if len(kept) or not empty_return:

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from foretell.lazy import np, sp
 from foretell.ops.storage import prefers_sparse, settle
 from foretell.ops.values import Dense, Matrix
 
+_CELLS_AT_A_TIME = 2**16
+"""Columns are turned into rows in pieces that stay in the cache."""
 
-class Marks(NamedTuple):
+
+class OneHot(NamedTuple):
+    """Columns in which each row has a 1 at its code, counted from 1, or none for NaN."""
+
+    width: int
+    codes: Dense
+
+
+class Counts(NamedTuple):
     """Columns in which each cell counts how often it is listed."""
 
     width: int
@@ -19,28 +29,78 @@ class Marks(NamedTuple):
     cols: Any
 
 
-def _width(block: Dense | Marks) -> int:
-    return block.width if isinstance(block, Marks) else block.shape[1]
+Part: TypeAlias = "Dense | OneHot | Counts"
 
 
-def _entries(block: Dense | Marks, start: int) -> tuple[Any, Any, Any]:
-    if isinstance(block, Marks):
-        return np.ones(len(block.rows)), block.rows, block.cols + start
-    rows, cols = np.nonzero(block)
-    return block[rows, cols], rows, cols + start
+def _width(part: Part) -> int:
+    return part.width if isinstance(part, OneHot | Counts) else part.shape[1]
 
 
-def side_by_side(blocks: Sequence[Dense | Marks], height: int) -> Matrix:
-    *starts, width = accumulate(map(_width, blocks), initial=0)
-    placed = list(zip(blocks, starts, strict=True))
-    stored = sum(len(block.rows) if isinstance(block, Marks) else block.size for block in blocks)
-    if prefers_sparse(height, width, stored):
-        values, rows, cols = map(np.concatenate, zip(*[_entries(*x) for x in placed], strict=True))
-        return settle(sp.coo_array((values, (rows, cols)), shape=(height, width)))
-    matrix = np.zeros((height, width))
-    for block, start in placed:
-        if isinstance(block, Marks):
-            np.add.at(matrix.reshape(-1), block.rows * width + block.cols + start, 1.0)
+def _entry_count(part: Part) -> int:
+    if isinstance(part, Counts):
+        return len(part.rows)
+    return len(part.codes) if isinstance(part, OneHot) else part.size
+
+
+def _pieces(height: int, width: int) -> list[slice]:
+    step = max(256, _CELLS_AT_A_TIME // max(1, width))
+    return [slice(start, min(height, start + step)) for start in range(0, height, step)]
+
+
+def _slots(placed: Sequence[tuple[Dense | OneHot, int]], rows: slice) -> tuple[Dense, Any]:
+    """The values and columns of a table with a place for each entry that a row may have."""
+    values, cols = [], []
+    for part, start in placed:
+        if isinstance(part, OneHot):
+            codes = part.codes[rows, None]
+            values.append(codes == codes)
+            cols.append(np.fmax(codes, 1).astype(np.int64) + (start - 1))
         else:
-            matrix[:, start : start + block.shape[1]] = block
+            values.append(part[rows])
+            cols.append(np.broadcast_to(start + np.arange(part.shape[1]), values[-1].shape))
+    return np.hstack(values, dtype=np.float64), np.hstack(cols)
+
+
+def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matrix:
+    regular = [(part, start) for part, start in placed if not isinstance(part, Counts)]
+    most = sum(_entry_count(part) for part, _ in regular)
+    index_type = np.int32 if max(most, width) < 2**31 else np.int64
+    data, indices = np.empty(most), np.empty(most, index_type)
+    starts = np.zeros(height + 1, index_type)
+    for rows in _pieces(height, most // height) if regular else ():
+        values, cols = _slots(regular, rows)
+        is_stored, first = values != 0, starts[rows.start]
+        starts[rows.start + 1 : rows.stop + 1] = first + np.cumsum(is_stored.sum(axis=1))
+        own = slice(first, starts[rows.stop])
+        data[own], indices[own] = values[is_stored], cols[is_stored]
+    matrix = sp.csr_array((data[: starts[-1]], indices[: starts[-1]], starts), (height, width))
+    matrix.has_canonical_format = True
+    for part, start in placed:
+        if isinstance(part, Counts):
+            places = part.rows, part.cols + start
+            matrix = matrix + sp.csr_array((np.ones(len(part.rows)), places), matrix.shape)
+    return settle(matrix)
+
+
+def _as_dense(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Dense:
+    matrix = np.zeros((height, width))
+    for rows in _pieces(height, width):
+        own = matrix[rows]
+        for part, start in placed:
+            if isinstance(part, OneHot):
+                marked = np.flatnonzero(~np.isnan(part.codes[rows]))
+                own[marked, part.codes[rows][marked].astype(np.int64) + (start - 1)] = 1.0
+            elif not isinstance(part, Counts):
+                own[:, start : start + part.shape[1]] = part[rows]
+    for part, start in placed:
+        if isinstance(part, Counts):
+            np.add.at(matrix.reshape(-1), part.rows * width + part.cols + start, 1.0)
     return matrix
+
+
+def side_by_side(parts: Sequence[Part], height: int, all_rows: int) -> Matrix:
+    """Dense or sparse, as suits a matrix of `all_rows` such rows."""
+    *starts, width = accumulate(map(_width, parts), initial=0)
+    stored = sum(map(_entry_count, parts)) * all_rows / max(1, height)
+    assemble = _as_csr if height and prefers_sparse(all_rows, width, stored) else _as_dense
+    return assemble(list(zip(parts, starts, strict=True)), height, width)

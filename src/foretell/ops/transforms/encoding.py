@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
 from foretell.errors import ScriptError, suggestion
+from foretell.ir.info import Info
 from foretell.lazy import np, pa, pc
 from foretell.ops.frame_schema import default_names
 from foretell.ops.frames.columns import (
@@ -19,13 +20,15 @@ from foretell.ops.frames.columns import (
     parse_number,
 )
 from foretell.ops.frames.java_hash import hash_codes
-from foretell.ops.storage import dense
-from foretell.ops.transforms.assembly import Marks, side_by_side
+from foretell.ops.storage import created_info, dense
+from foretell.ops.transforms.assembly import Counts, OneHot, Part, side_by_side
 from foretell.ops.transforms.cells import imputed, prepared, words
-from foretell.ops.transforms.fitting import fit
+from foretell.ops.transforms.fitting import Scan, fit
 from foretell.ops.transforms.metadata import Codebook
-from foretell.ops.transforms.spec import Coding, Spec, Treatment, parse_spec, treatments
+from foretell.ops.transforms.spec import Coding, Treatment, parse_spec, treatments
 from foretell.ops.values import Dense, Matrix
+
+_BYTES_OF_A_WORD = 4
 
 
 def _picked(values: Any, positions: Column) -> Dense:
@@ -50,7 +53,7 @@ def _category_codes(column: Column, book: Codebook) -> Dense:
 def _bin_codes(column: Column, book: Codebook) -> Dense:
     values, (lows, highs) = as_doubles(column), book.bins()
     low, high, count = lows[0], highs[-1], len(highs)
-    if book.treatment.steps["bin"].method != "equi-width":
+    if book.treatment.is_ranked:
         codes = np.searchsorted(highs, values) + 1.0
     elif low == high:
         codes = np.ones(len(values))
@@ -72,9 +75,10 @@ _CODES: dict[Coding | None, Callable[[Column, Codebook], Dense]] = {
 }
 
 
-def _marks(codes: Dense, rows: Any, book: Codebook) -> Marks:
+def _known(codes: Dense, rows: Any) -> tuple[Any, Any]:
+    """The rows that have a code, and those codes from 0."""
     known = ~np.isnan(codes)
-    return Marks(book.code_count(), rows[known], codes[known].astype(np.int64) - 1)
+    return rows[known], codes[known].astype(np.int64) - 1
 
 
 def _embedded(column: Column, book: Codebook, embedding: Matrix | None) -> Dense:
@@ -86,13 +90,13 @@ def _embedded(column: Column, book: Codebook, embedding: Matrix | None) -> Dense
             f"embedding needs a row for each of the {count:,} words of column {name}, "
             f"but has {embedding.shape[0]:,}"
         )
-    marks = _marks(_category_codes(column, book), np.arange(len(column)), book)
+    rows, places = _known(_category_codes(column, book), np.arange(len(column)))
     vectors = np.zeros((len(column), embedding.shape[1]))
-    vectors[marks.rows] = dense(embedding[marks.cols])
+    vectors[rows] = dense(embedding[places])
     return vectors
 
 
-def _block(column: Column, book: Codebook, embedding: Matrix | None) -> Dense | Marks:
+def _part(column: Column, book: Codebook, embedding: Matrix | None) -> Part:
     treatment = book.treatment
     if "impute" in treatment.steps:
         column = imputed(column, book.replacement(), treatment.name)
@@ -100,27 +104,9 @@ def _block(column: Column, book: Codebook, embedding: Matrix | None) -> Dense | 
         return _embedded(column, book, embedding)
     if treatment.coding is Coding.WORDS:
         tokens, rows = words(as_texts(column))
-        return _marks(_category_codes(tokens, book), rows, book)
+        return Counts(book.code_count(), *_known(_category_codes(tokens, book), rows))
     codes = _CODES[treatment.coding](column, book)
-    if treatment.is_dummy_coded:
-        return _marks(codes, np.arange(len(codes)), book)
-    return codes[:, None]
-
-
-def _encoded(
-    columns: list[Column], books: list[Codebook], height: int, embedding: Matrix | None
-) -> Matrix:
-    pairs = list(zip(columns, books, strict=True))
-    gaps = [is_missing(column) for column, book in pairs if "omit" in book.treatment.steps]
-    if gaps:
-        kept = pc.invert(reduce(pc.or_, gaps))
-        pairs, height = [(column.filter(kept), book) for column, book in pairs], kept.true_count
-    return side_by_side([_block(column, book, embedding) for column, book in pairs], height)
-
-
-def _prepare(frame: Frame, spec: Spec) -> tuple[list[Column], list[Treatment]]:
-    planned = treatments(spec, frame.column_names)
-    return [prepared(*pair) for pair in zip(frame.columns, planned, strict=True)], planned
+    return OneHot(book.code_count(), codes) if treatment.is_dummy_coded else codes[:, None]
 
 
 def _books_by_name(meta: Frame, planned: list[Treatment]) -> list[Codebook]:
@@ -135,17 +121,53 @@ def books_in_order(meta: Frame, planned: list[Treatment]) -> list[Codebook]:
     return [Codebook(meta, at, treatment) for at, treatment in enumerate(planned)]
 
 
-def encode(frame: Frame, spec: str, embedding: Matrix | None) -> tuple[Matrix, Frame]:
-    columns, planned = _prepare(frame, parse_spec(spec))
-    meta = fit(columns, planned)
-    return _encoded(columns, books_in_order(meta, planned), frame.num_rows, embedding), meta
+def _books(names: list[str], spec: str, meta: Frame) -> list[Codebook]:
+    parsed = parse_spec(spec)
+    # Metadata that was saved without a header has lost its names.
+    in_order = parsed.by_number or meta.column_names in (names, default_names(len(names)))
+    return (books_in_order if in_order else _books_by_name)(meta, treatments(parsed, names))
+
+
+def apply_to_block(
+    _: range, all_rows: int, frame: Frame, spec: str, meta: Frame, embedding: Matrix | None
+) -> Matrix:
+    books, height = _books(frame.column_names, spec, meta), frame.num_rows
+    pairs: Iterable[tuple[Column, Codebook]] = (
+        (prepared(column, book.treatment), book)
+        for column, book in zip(frame.columns, books, strict=True)
+    )
+    if parse_spec(spec).has("omit"):
+        pairs = list(pairs)
+        gaps = [is_missing(column) for column, book in pairs if "omit" in book.treatment.steps]
+        kept = pc.invert(reduce(pc.or_, gaps))
+        pairs, height = ((column.filter(kept), book) for column, book in pairs), kept.true_count
+    parts = [_part(column, book, embedding) for column, book in pairs]
+    return side_by_side(parts, height, all_rows * height // max(1, frame.num_rows))
 
 
 def apply(frame: Frame, spec: str, meta: Frame, embedding: Matrix | None) -> Matrix:
-    parsed = parse_spec(spec)
-    columns, planned = _prepare(frame, parsed)
-    # Metadata that was saved without a header has lost its names.
-    same_order = (frame.column_names, default_names(frame.num_columns))
-    in_order = parsed.by_number or meta.column_names in same_order
-    books = (books_in_order if in_order else _books_by_name)(meta, planned)
-    return _encoded(columns, books, frame.num_rows, embedding)
+    return apply_to_block(range(frame.num_rows), frame.num_rows, frame, spec, meta, embedding)
+
+
+def encode(frame: Frame, spec: str, embedding: Matrix | None) -> tuple[Matrix, Frame]:
+    scan = Scan(frame.num_rows, lambda function: [function(frame)])
+    meta = fit(scan, treatments(parse_spec(spec), frame.column_names))
+    return apply(frame, spec, meta, embedding), meta
+
+
+def words_in_a_row(frame: Info) -> float:
+    return frame.cell_bytes * frame.max_cols / _BYTES_OF_A_WORD
+
+
+def encoded_info(frame: Info, names: list[str], spec: str, meta: Frame, embedding: Info) -> Info:
+    """What `apply` is expected to give, were no row omitted."""
+    width = entries = 0.0
+    for book in _books(names, spec, meta):
+        coding = book.treatment.coding
+        own = embedding.max_cols if coding is Coding.EMBEDDING else book.width()
+        width += own
+        if coding is Coding.WORDS:
+            entries += min(own, words_in_a_row(frame))
+        else:
+            entries += min(own, 1) if book.treatment.is_dummy_coded else own
+    return created_info(frame.rows, int(width), density=entries / max(1, width))

@@ -7,11 +7,15 @@ from foretell.ir.sizes import UNKNOWN_SIZE
 from foretell.ops.frames.family import per_cell
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.parameters import FRAME, MATRIX, TEXT, Parameter
+from foretell.ops.partition import Partition, by_first_operand
+from foretell.ops.storage import widest_dense
 from foretell.ops.transforms import decoding, encoding
 from foretell.ops.transforms.metadata_folder import read_metadata
 from foretell.ops.transforms.spec import MOST_BINS, Spec, parse_spec
 from foretell.ops.values import frame_info
 from foretell.ops.work import CostRule, Pace, Work
+
+_USUAL_CATEGORIES = 1000
 
 _TARGET, _META = Parameter("target", FRAME), Parameter("meta", FRAME)
 _SPEC, _EMBEDDING = Parameter("spec", TEXT), Parameter("embedding", MATRIX, None)
@@ -40,14 +44,35 @@ def _encode_rule(frame: Info, spec: Info, embedding: Info) -> Info:
         bins = [step.code_count or MOST_BINS for step in known.steps if step.key == "bin"]
         # An imputed value may be a category of its own.
         entries = entries._replace(high=max([frame.rows.high + 1, *bins]) if known.steps else 0)
-    return results_info(_apply_rule(frame, spec), frame_info(entries, frame.cols))
+    # Its limit is a row for each row of the frame, but far fewer are to be expected.
+    filled = min(1.0, _USUAL_CATEGORIES / (entries.high or 1))
+    meta = frame_info(entries, frame.cols, cell_bytes=frame.cell_bytes * filled)
+    return results_info(_apply_rule(frame, spec), meta)
+
+
+def _largest_encoded(frame: Info, spec: Info, embedding: Info) -> Info:
+    """Before the categories are known. With more columns than this it would be sparse."""
+    known = _known(spec)
+    if known is None or not known.widens:
+        return matrix_info(frame.rows, frame.cols)
+    entries = float(frame.max_cols)
+    entries += embedding.max_cols * sum(x.key == "word_embedding" for x in known.steps)
+    entries += encoding.words_in_a_row(frame) * known.has("bag_of_words")
+    return matrix_info(frame.rows, widest_dense(entries))
+
+
+def _expected_encoding(frame: Info, spec: Info, embedding: Info) -> Info:
+    meta = (_encode_rule(frame, spec, embedding).items or ())[1]
+    if not meta.is_bounded:
+        meta = frame_info(_USUAL_CATEGORIES, frame.cols, cell_bytes=frame.cell_bytes)
+    return results_info(_largest_encoded(frame, spec, embedding), meta)
 
 
 def _encoding_cost(passes: int) -> CostRule:
     """Each pass parses or looks up every cell, and all columns are held until they are joined."""
 
     def cost(result: Info, frame: Info, *others: Info) -> Work:
-        scratch = 3 * frame.cells * CELL_BYTES
+        scratch = frame.bytes + 2 * frame.cells * CELL_BYTES
         traffic = result.bytes + passes * frame.bytes + 2 * scratch + sum(x.bytes for x in others)
         return Work(passes * frame.cells, traffic, scratch, Pace.PARSE)
 
@@ -74,6 +99,7 @@ ENCODE = Operator(
     kernel=encoding.encode,
     cost=_encoding_cost(2),
     sized_by_data=True,
+    expected=_expected_encoding,
     shown_as=("fcall _internal transformencode", "transformencode"),
 )
 APPLY = Operator(
@@ -82,7 +108,11 @@ APPLY = Operator(
     rule=_apply_rule,
     kernel=encoding.apply,
     cost=_encoding_cost(1),
+    partition=lambda *_: Partition(
+        (True, False, False, False), block_kernel=encoding.apply_to_block
+    ),
     sized_by_data=True,
+    expected=lambda frame, spec, _, embedding: _largest_encoded(frame, spec, embedding),
     shown_as=("TRANSFORMAPPLY", "transformapply"),
 )
 DECODE = Operator(
@@ -91,6 +121,7 @@ DECODE = Operator(
     rule=_decode_rule,
     kernel=decoding.decode,
     cost=per_cell(5),
+    partition=by_first_operand(),
     shown_as=("TRANSFORMDECODE", "transformdecode"),
 )
 COLUMN_MAP = Operator(

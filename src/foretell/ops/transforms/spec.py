@@ -79,6 +79,14 @@ class Treatment(NamedTuple):
     def is_dummy_coded(self) -> bool:
         return "dummycode" in self.steps
 
+    @property
+    def is_ranked(self) -> bool:
+        """Its bins are of equal height."""
+        return self.method_of("bin") not in ("", "equi-width")
+
+    def method_of(self, key: str) -> str:
+        return self.steps[key].method if key in self.steps else ""
+
 
 def _fault(problem: str) -> ScriptError:
     return ScriptError(f"the transform spec {problem}")
