@@ -40,6 +40,7 @@ _READ_OPTIONS = (
     *_optional(WHOLE, "skip"),
     *_optional(TEXT, "description", "author", "created"),
     *_optional(_STRINGS._replace(description="a list of names or numbers"), "columns"),
+    *_optional(FLAG, "zero_based"),
 )
 _WRITE_OPTIONS = (
     *_optional(TEXT, "format", "sep", "indSep", "description"),

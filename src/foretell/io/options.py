@@ -40,6 +40,7 @@ class Options(NamedTuple):
     skip: int | None = None
     columns: tuple[str | int, ...] | None = None
     """Names, or numbers from 1. `cols` still counts all that the file has."""
+    zero_based: bool | None = None
     sparse: bool | None = None
     description: str | None = None
     author: str | None = None
@@ -164,6 +165,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "encoding": ("encoding", _encoding),
     "skip": ("skip", _count),
     "columns": ("columns", _columns),
+    "zero_based": ("zero_based", _flag),
     "sparse": ("sparse", _flag),
     "description": ("description", str),
     "author": ("author", str),

@@ -90,7 +90,8 @@ def _triples(source: Source, lines: _Lines) -> Sample | None:
 
 def _labelled_rows(source: Source, lines: _Lines) -> Sample | None:
     indexes = [int(x) for line in lines.seen for x in re.findall(r"(\d{1,18}):", line)]
-    cols = 1 + (source.options.cols or max(indexes, default=0))
+    is_from_zero = source.options.zero_based or 0 in indexes
+    cols = 1 + (source.options.cols or max(indexes, default=0) + is_from_zero)
     density = min(1.0, (1 + len(indexes) / max(1, len(lines.seen))) / cols)
     return Sample(created_info(lines.in_all, cols, density=density), created_info(None, None))
 

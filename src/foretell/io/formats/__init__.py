@@ -24,6 +24,7 @@ and, if it can:
 from __future__ import annotations
 
 import importlib
+import re
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError, suggestion
@@ -106,7 +107,8 @@ def format_by_extension(path: str) -> Format | None:
 
 
 def format_by_magic(head: bytes) -> Format | None:
-    start = head.removeprefix(b"\xef\xbb\xbf")[:32].lower()
+    start = head.removeprefix(b"\xef\xbb\xbf")[:64].lower()
+    start = re.sub(rb"^\s*%+\s*matrix ?market", b"%%matrixmarket", start)  # as people type it
     return next((entry for entry in FORMATS if entry.magic and start.startswith(entry.magic)), None)
 
 

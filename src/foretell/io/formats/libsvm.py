@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -35,13 +35,20 @@ from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix
 
 _COLON = ord(":")
+_QUERY = re.compile(rb"^([ \t]*[^\s:]+)[ \t]+qid:-?\d+(?!\S)", re.MULTILINE)
 _BYTES_FOR_A_CHARACTER = 4  # a cell takes about six at the least
 
 
 class _Rows(NamedTuple):
     labels: Dense
     features: Cells
-    """Their rows count from the first of these labels."""
+    """Their rows count from the first of these labels, and their columns are as written."""
+
+
+class _Extent(NamedTuple):
+    rows: int
+    has_index_zero: bool
+    last_index: int
 
 
 def stated_cols(options: Options) -> Size:
@@ -56,45 +63,55 @@ def stated_cols(options: Options) -> Size:
 
 
 def read_matrix(source: Source) -> Matrix:
-    cells, rows, last_feature = _parsed(source, source_chunks(source))
-    cols = _width(source, rows, last_feature)
-    cells = cells._replace(cols=cells.cols.astype(as_indexes(np.array(cols)).dtype, copy=False))
-    cells.cols[len(cells.cols) - rows :] = cols - 1
-    return matrix_of_cells(source, cells, rows, cols)
+    cells, extent = _parsed(source, source_chunks(source))
+    first_index, cols = _columns(source, [extent])
+    places = cells.cols.astype(as_indexes(np.array(cols)).dtype, copy=False)
+    places -= first_index
+    places[len(places) - extent.rows :] = cols - 1
+    return matrix_of_cells(source, cells._replace(cols=places), extent.rows, cols)
 
 
-def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Cells, int, int]:
-    """The cells, which end with the labels in column -1; the row count; the last feature."""
+def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Cells, _Extent]:
+    """The cells end with the labels, in column -1."""
     pieces, labels, rows = [], [np.zeros(0)], 0
     for block in parse_chunks(source, chunks, partial(_parse, source.options)):
         pieces.append(block.features._replace(rows=as_indexes(block.features.rows + rows)))
         labels.append(block.labels)
         rows += len(block.labels)
-    last_feature = max((int(piece.cols.max(initial=-1)) for piece in pieces), default=-1)
+    last_index = max((int(piece.cols.max(initial=-1)) for piece in pieces), default=-1)
+    extent = _Extent(rows, not all(piece.cols.all() for piece in pieces), last_index)
     pieces.append(
         Cells(as_indexes(np.arange(rows)), np.full(rows, -1, np.int32), np.concatenate(labels))
     )
-    return join_cells(pieces), rows, last_feature
+    return join_cells(pieces), extent
 
 
-def _width(source: Source, rows: int, last_feature: int) -> int:
+def _columns(source: Source, extents: Sequence[_Extent]) -> tuple[int, int]:
+    """The index of the first feature, and the number of columns with the label."""
     options = source.options
-    if not rows and options.rows is None:
+    if not any(x.rows for x in extents) and options.rows is None:
         raise source.fault("expected lines of `label index:value`, found none")
-    return max(last_feature + 2, 0 if options.cols is None else stated_cols(options).low)
+    first_index = int(not (options.zero_based or any(x.has_index_zero for x in extents)))
+    features = max([0, *[x.last_index + 1 - first_index for x in extents]])
+    if options.cols is not None and features > options.cols:
+        raise source.fault(
+            f"{source.who_says('cols')} says {options.cols:,} features, "
+            f"found indexes from 0 to {features - 1:,}"
+        )
+    return first_index, max(features + 1, 0 if options.cols is None else stated_cols(options).low)
 
 
 def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     shared = task_source(source, store)
     spans = spans_of(source, store, per_line=BYTES_FOR_A_CELL, per_byte=_BYTES_FOR_A_CHARACTER)
-    tables, notes = run_in_order(store, [Call(_span_table, shared, span) for span in spans])
-    tops = list(accumulate((rows for rows, _ in notes), initial=0))
-    cols = _width(source, tops[-1], max((last for _, last in notes), default=-1))
+    tables, extents = run_in_order(store, [Call(_span_table, shared, span) for span in spans])
+    tops = list(accumulate((x.rows for x in extents), initial=0))
+    first_index, cols = _columns(source, extents)
     is_sparse = prefers_sparse(tops[-1], cols, sum(x.shape[0] for x in tables))
     assembly = Assembly(shared, cols, is_sparse)
     most = max(1, int(store.capacity.block_bytes / CELL_BYTES / (1 if is_sparse else cols)))
     tasks = [
-        Call(_block, assembly, whole(table), top, rows)
+        Call(_block, assembly, whole(table), top, rows, first_index)
         for table, (top, bottom) in zip(tables, pairwise(tops), strict=True)
         if bottom > top
         for rows in cut_up((top, bottom), most)
@@ -102,16 +119,18 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     return matrix_of(store, run_in_order(store, tasks)[0], cols)
 
 
-def _span_table(source: Source, span: Span) -> tuple[Dense, tuple[int, int]]:
-    cells, rows, last_feature = _parsed(source, span.chunks())
-    return table_of(cells), (rows, last_feature)
+def _span_table(source: Source, span: Span) -> tuple[Dense, _Extent]:
+    cells, extent = _parsed(source, span.chunks())
+    return table_of(cells), extent
 
 
-def _block(assembly: Assembly, table: Dense, top: int, rows: range) -> tuple[Matrix, list[str]]:
+def _block(
+    assembly: Assembly, table: Dense, top: int, rows: range, first_index: int
+) -> tuple[Matrix, list[str]]:
     start, stop = np.searchsorted(table[:, 0], [rows.start - top, rows.stop - top])
     own = table[start:stop].copy()
     own[:, 0] += top
-    own[own[:, 1] < 0, 1] = assembly.cols - 1
+    own[:, 1] = np.where(own[:, 1] < 0, assembly.cols - 1, own[:, 1] - first_index)
     return assembly.block(rows, own)
 
 
@@ -130,6 +149,8 @@ def _parse(options: Options, chunk: Chunk, with_arrow: bool) -> _Rows:
     is_standard = options.sep in (None, " ") and options.index_sep in (None, ":")
     if not is_standard or b"," in text or b"#" in text:
         text = _in_standard_form(text, options)
+    if b"qid:" in text:  # the query that a row belongs to is no feature
+        text = _QUERY.sub(rb"\1", text)
     fields = split_words(text, b":")
     counts = fields.per_line()
     counts = counts[counts > 0]
@@ -147,11 +168,12 @@ def _parse(options: Options, chunk: Chunk, with_arrow: bool) -> _Rows:
         raise fault_at(chunk, fields, at, message)
     numbers = require_numbers(chunk, fields, with_arrow)
     positions: Any = np.flatnonzero(is_index)
-    if (bad := first_bad_index(numbers[positions], options.cols)) is not None:
-        message = bad_index("feature", options.cols, fields.at(positions[bad]))
+    lowest = int(options.zero_based is False)
+    if (bad := first_bad_index(numbers[positions], options.cols, lowest)) is not None:
+        message = bad_index("feature", options.cols, fields.at(positions[bad]), lowest)
         raise fault_at(chunk, fields, positions[bad], message)
     rows = np.repeat(np.arange(len(counts)), counts // 2)
-    features = Cells(rows, as_indexes(numbers[positions] - 1), numbers[positions + 1])
+    features = Cells(rows, as_indexes(numbers[positions]), numbers[positions + 1])
     return _Rows(numbers[starts], features)
 
 

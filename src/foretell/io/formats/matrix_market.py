@@ -33,11 +33,9 @@ from foretell.lazy import np
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
 
-_BANNER = re.compile(
-    r"%%MatrixMarket\s+matrix\s+(coordinate|array)\s+(real|double|integer|unsigned-integer|pattern)"
-    r"\s+(general|symmetric|skew-symmetric|hermitian)\s*",
-    re.IGNORECASE | re.ASCII,
-)
+_BANNER = re.compile(r"\s*%+\s*Matrix ?Market\b([^%]*)", re.IGNORECASE | re.ASCII)
+_STORAGES = ("coordinate", "array")
+_FIELDS = ("real", "double", "float", "integer", "unsigned-integer", "pattern")
 _MIRROR_SIGNS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 
 
@@ -52,21 +50,31 @@ class _Header(NamedTuple):
     last_line: int
 
 
+def _banner_words(line: str) -> tuple[str, str, str] | None:
+    """The storage, the field and the symmetry. The last two may be left out."""
+    banner = _BANNER.match(line)
+    words = re.findall(r"[^\s,;]+", banner[1].lower().replace("_", "-")) if banner else []
+    found = [[x for x in words if x in kind] for kind in (_STORAGES, _FIELDS, _MIRROR_SIGNS)]
+    is_known = sum(map(len, found)) + words.count("matrix") == len(words)
+    if not (is_known and found[0]) or max(map(len, found)) > 1:
+        return None
+    return found[0][0], (*found[1], "real")[0], (*found[2], "general")[0]
+
+
 def _header(source: Source) -> _Header:
     part = source.parts[0]
     chunks = part_chunks(part, source.options.encoding)
     lines = enumerate((line for chunk in chunks for line in chunk.lines()), 1)
-    _, first = next(lines, (1, ""))
-    banner = _BANNER.fullmatch(first)
-    if banner is None:
+    number, first = next(((n, line) for n, line in lines if line.strip()), (1, ""))
+    if (words := _banner_words(first)) is None:
         expected = (
             "%%MatrixMarket matrix, coordinate or array, real, integer or pattern, a symmetry"
         )
-        raise part.fault(f"expected {expected}; found {quoted(first, 80)}", 1)
-    storage, field, symmetry = map(str.lower, banner.groups())
+        raise part.fault(f"expected {expected}; found {quoted(first, 80)}", number)
+    storage, field, symmetry = words
     is_array, sign = storage == "array", _MIRROR_SIGNS[symmetry]
     content = ((n, line) for n, line in lines if line.strip() and not line.lstrip().startswith("%"))
-    number, line = next(content, (2, ""))
+    number, line = next(content, (number + 1, ""))
     sizes = [int(x) if re.fullmatch("[0-9]{1,18}", x) else -1 for x in line.split()]
     if len(sizes) != 3 - is_array or not all(0 <= size <= LARGEST_COUNT for size in sizes):
         expected = "`rows columns`" if is_array else "`rows columns entries`"

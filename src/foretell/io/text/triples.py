@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from foretell.errors import ScriptError
@@ -19,6 +20,9 @@ from foretell.lazy import np
 from foretell.ops.values import Dense, Matrix
 
 _COMMENT_LINE = re.compile(rb"^[ \t]*[%#].*", re.MULTILINE)
+# Fortran writes 1.5D+02, and 1.5-100 with no room for the letter, and once wrote 1.5E 02.
+_FORTRAN_EXPONENT = re.compile(rb"([\d.](?=[DdQq][-+]?\d)|\.\d*+(?=[-+]\d{3}\b))[DdQq]?")
+_BLANK_FOR_PLUS = re.compile(rb"(\.\d*+[DdEe]) (?=\d\d\b)")
 
 
 def fault_at(chunk: Chunk, fields: Fields, position: int, message: str) -> ScriptError:
@@ -40,7 +44,14 @@ def require_numbers(chunk: Chunk, fields: Fields, with_arrow: bool) -> Dense:
 def lines_of_numbers(chunk: Chunk, width: int, with_arrow: bool) -> tuple[Dense, Fields]:
     """A row for each line that is not blank or a comment."""
     text = chunk.text
-    fields = split_words(_COMMENT_LINE.sub(b"", text) if b"%" in text or b"#" in text else text)
+    text = _COMMENT_LINE.sub(b"", text) if b"%" in text or b"#" in text else text
+    with suppress(ScriptError):  # which is rare, so the usual file is not searched for them
+        return _table(chunk, split_words(text), width, with_arrow)
+    plain = _FORTRAN_EXPONENT.sub(rb"\1e", _BLANK_FOR_PLUS.sub(rb"\1+", text))
+    return _table(chunk, split_words(plain), width, with_arrow)
+
+
+def _table(chunk: Chunk, fields: Fields, width: int, with_arrow: bool) -> tuple[Dense, Fields]:
     counts = fields.per_line()
     if (is_ragged := (counts != width) & (counts != 0)).any():
         at = int(is_ragged.argmax())
@@ -55,8 +66,8 @@ def first_bad_index(indexes: Dense, limit: int | None, lowest: int = 1) -> int |
     return None if is_good.all() else int(is_good.argmin())
 
 
-def bad_index(noun: str, limit: int | None, found: bytes | str) -> str:
-    allowed = "from 1 up" if limit is None else f"from 1 to {limit:,}"
+def bad_index(noun: str, limit: int | None, found: bytes | str, lowest: int = 1) -> str:
+    allowed = f"from {lowest} up" if limit is None else f"from {lowest} to {limit:,}"
     return f"expected a {noun} number {allowed}, found {quoted(found)}"
 
 
