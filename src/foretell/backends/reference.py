@@ -5,16 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from foretell import catalog
-from foretell.ir.info import Info, constant
+from foretell.ir.info import Info, Kind, constant
 from foretell.lazy import np
-from foretell.ops.operator import Context, Kernel
+from foretell.ops.operator import Context, Kernel, Operator
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_dense
 from foretell.plan.cplan import CONSTANT, INPUT, CPlan
+from foretell.plan.instructions import Instruction
 
 
 def evaluate(cplan: CPlan, operands: Sequence[Value], context: Context) -> tuple[Value, ...]:
-    return by_nodes(cplan, operands, lambda name: catalog.operator(name).bind(context))
+    return by_nodes(cplan, operands, lambda name: _claiming(catalog.operator(name), context))
+
+
+def _claiming(operator: Operator, context: Context) -> Kernel:
+    """The plan left no room for results that a fused kernel would not have stored."""
+    kernel = operator.bind(context)
+
+    def claiming(*operands: Value) -> Value:
+        operator.claim_room(*operands)
+        return kernel(*operands)
+
+    return claiming
 
 
 def by_nodes(
@@ -38,6 +50,17 @@ def by_nodes(
                 if last_reader[source] == at and source not in cplan.outputs:
                     del values[source]
     return tuple(values[at] for at in cplan.outputs)
+
+
+def results_of(instruction: Instruction, operands: Sequence[Info]) -> Sequence[Info]:
+    """To make room for, from the infos of its real operands."""
+    if instruction.fusion is not None:
+        return result_infos(instruction.fusion.cplan, operands)
+    operator = catalog.operator(instruction.opcode)
+    result = operator.infer(operands)
+    if operator.expected is not None:
+        result = operator.expected(*operands)
+    return result.items if result.kind is Kind.RESULTS and result.items else (result,)
 
 
 def result_infos(cplan: CPlan, operands: Sequence[Info]) -> list[Info]:

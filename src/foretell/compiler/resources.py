@@ -7,15 +7,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
-from foretell.errors import ScriptError
 from foretell.ir.blocks import For
-from foretell.ir.info import Info
 from foretell.ops.operator import Context
-from foretell.ops.values import Value, describe, is_sparse
+from foretell.ops.values import Value
 from foretell.plan.instructions import Instruction
-from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
+from foretell.runtime.allocations import Need
 from foretell.runtime.backend import Blocks, Device, RemoteLoop, Sites
 from foretell.runtime.resources import resident_bytes, usable_bytes
 from foretell.settings import uses_cluster
@@ -24,7 +21,6 @@ if TYPE_CHECKING:
     from foretell.blocked.store import Capacity, Store
 
 _MARGIN = 0.03
-_LONGEST_SMALL_SIDE = 256
 
 
 class MachineResources:
@@ -123,48 +119,6 @@ class MachineResources:
         return connect(self._context, self._cluster_capacity, lambda: self._inputs)
 
     def need_of(self, instruction: Instruction) -> Callable[[Sequence[Value]], Need]:
-        values = (*instruction.operands, *instruction.results)
-        is_sized = all(x.info.shape or x.info.is_scalar or x.info.is_absent for x in values)
-        planned = self._need(instruction) if is_sized and instruction.opcode != "read" else None
+        from foretell.compiler.needs import Needs
 
-        def need(operands: Sequence[Value]) -> Need:
-            if planned is not None:
-                return Need(planned.expected, 0.0) if any(map(is_sparse, operands)) else planned
-            infos = [describe(x) for x in operands]
-            if instruction.opcode != "read" and all(map(_is_small, infos)):
-                return Need(0.0, 0.0)
-            return self._need(_with_infos(instruction, infos))
-
-        return need
-
-    def _need(self, instruction: Instruction) -> Need:
-        try:
-            estimate = instruction_estimate(self._machine, instruction._replace(placement=None))
-        except ScriptError:  # which the kernel raises too
-            estimate = None
-        if estimate is None:
-            return Need(0.0, 0.0)
-        is_new = estimate.allocates and not may_reuse_memory(instruction)
-        results = sum(x.info.bytes for x in instruction.results) * is_new
-        expected = results + estimate.scratch + estimate.kept
-        return Need(expected, dense_bytes(instruction) * is_new)
-
-
-def _is_small(info: Info) -> bool:
-    if info.is_scalar:
-        return type(info.value) not in (int, float) or abs(info.value) <= _LONGEST_SMALL_SIDE
-    return max(info.max_rows, info.max_cols) <= _LONGEST_SMALL_SIDE
-
-
-def _with_infos(instruction: Instruction, infos: Sequence[Info]) -> Instruction:
-    from foretell.backends.blockwise.engine import operation_of
-
-    results = operation_of(instruction, infos).results
-    return instruction._replace(
-        operands=tuple(
-            x._replace(info=y) for x, y in zip(instruction.operands, infos, strict=True)
-        ),
-        results=tuple(
-            x._replace(info=y) for x, y in zip(instruction.results, results, strict=False)
-        ),
-    )
+        return Needs(instruction, self._machine, self._context.settings.memory is not None)

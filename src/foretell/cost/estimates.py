@@ -34,6 +34,12 @@ class Estimate(NamedTuple):
     traffic: float = 0.0
     memory_seconds: float = 0.0
     """The share of `seconds` that goes to waiting for memory."""
+    claimed_scratch: float = 0.0
+    claims: bool = False
+
+    @property
+    def most_scratch(self) -> float:
+        return self.scratch + self.rare_scratch + self.claimed_scratch
 
 
 def operator_estimate(
@@ -75,6 +81,8 @@ def operator_estimate(
         work.flops,
         work.bytes,
         fresh + busy * memory / ((compute + memory) or 1),
+        work.claimed_scratch,
+        work.claims,
     )
 
 
@@ -156,7 +164,9 @@ def instruction_estimate(
     )
     if placement.site is Home.LOCAL:
         return placed
-    return placed._replace(allocates=True, untouched=False, rare_scratch=0.0, memory_bound=False)
+    return placed._replace(
+        allocates=True, untouched=False, rare_scratch=0.0, claimed_scratch=0.0, memory_bound=False
+    )
 
 
 def _in_this_process(

@@ -87,7 +87,10 @@ COL_SDS = _spread("colSds", Axis.COLUMNS, root=True)
 
 
 def _index_cost(result: Info, matrix: Info) -> Work:
-    return (scanning(8, copies=4, vectors=4) if matrix.sparse else scanning(11))(result, matrix)
+    if matrix.sparse:
+        return scanning(8, copies=4, vectors=4)(result, matrix)
+    rows_in_passing = 2.2 * matrix.max_cols * CELL_BYTES
+    return scanning(11)(result, matrix)._replace(rare_scratch=rows_in_passing)
 
 
 def _row_index(name: str, extreme: str) -> Operator:

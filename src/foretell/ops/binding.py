@@ -6,18 +6,30 @@ from collections.abc import Sequence
 from functools import reduce
 
 from foretell.errors import ScriptError
-from foretell.ir.info import ANY_MATRIX, STRING, UNKNOWN, Element, Info, Kind, matrix_info
+from foretell.ir.info import (
+    ANY_MATRIX,
+    CELL_BYTES,
+    STRING,
+    UNKNOWN,
+    Element,
+    Info,
+    Kind,
+    matrix_info,
+)
 from foretell.ir.sizes import ONE, Size
 from foretell.lazy import np, sp
-from foretell.ops.number_text import format_scalar
+from foretell.ops.claims import claim
+from foretell.ops.list_entries import claim_entry
+from foretell.ops.number_text import format_scalar, joined_text
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import OperandError, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense, settle, stays_sparse
+from foretell.ops.storage import dense, settle, sparse_bytes, stays_sparse
 from foretell.ops.values import ListValue, Matrix, Value, is_matrix, is_sparse, list_info
 from foretell.ops.work import Pace, Work, no_work
 
 _ROWS, _COLUMNS = 0, 1
+_BYTES_TO_CONVERT_A_CELL = 24
 _NAMES = ("rbind", "cbind")
 
 
@@ -110,20 +122,23 @@ def _matrices_in(axis: int, operands: Sequence[Value]) -> list[Matrix]:
 def _join(axis: int, parts: Sequence[Matrix]) -> Matrix:
     if not parts:
         return np.zeros((0, 0))
+    cells = sum(int(x.shape[0]) * int(x.shape[1]) for x in parts)
     if any(map(is_sparse, parts)):
-        cells = sum(int(x.shape[0]) * int(x.shape[1]) for x in parts)
         # `size` counts the stored cells in either format.
-        if cells and stays_sparse(sum(x.size for x in parts) / cells):
+        if cells and stays_sparse((entries := sum(x.size for x in parts)) / cells):
+            claim(2 * sparse_bytes(entries, sum(x.shape[0] for x in parts)))
             stack = (sp.vstack, sp.hstack)[axis]
             return settle(stack([sp.csr_array(x) for x in parts], format="csr"))
         parts = [dense(x) for x in parts]
+    claim(cells * CELL_BYTES)
     return dense(np.concatenate(parts, axis))
 
 
 def _kernel(axis: int, operands: Sequence[Value]) -> Value:
     if isinstance(operands[0], str):
-        return "\n".join(map(format_scalar, operands))
+        return joined_text([format_scalar(x) for x in operands], "\n")
     if isinstance(operands[0], ListValue) and len(operands) == 2:
+        claim_entry(operands[1])
         return _longer_list(*operands)
     return _join(axis, _matrices_in(axis, operands))
 
@@ -133,7 +148,10 @@ def _cost(result: Info, *operands: Info) -> Work:
         return no_work()
     traffic = result.bytes + sum(x.bytes for x in operands)
     if result.sparse:
-        return Work(3 * result.stored_cells, traffic, result.bytes, Pace.IRREGULAR)
+        # A dense operand is converted by way of a list of its coordinates.
+        listed = _BYTES_TO_CONVERT_A_CELL * sum(x.cells for x in operands if not x.sparse)
+        work = Work(3 * result.stored_cells, traffic, result.bytes, Pace.IRREGULAR)
+        return work._replace(rare_scratch=listed)
     return Work(result.cells, traffic, sum(8 * x.cells for x in operands if x.sparse))
 
 

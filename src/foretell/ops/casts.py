@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell.ir.info import (
@@ -20,7 +20,7 @@ from foretell.ir.info import (
 )
 from foretell.ir.sizes import ONE, Size
 from foretell.lazy import np
-from foretell.ops.number_text import format_scalar, parse_double, parse_integer
+from foretell.ops.number_text import LONGEST_NUMBER, format_scalar, parse_double, parse_integer
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import ANY, MATRIX, NUMBER, TEXT, OperandError, Parameter
 from foretell.ops.partition import Partition
@@ -109,8 +109,11 @@ def _as_matrix(value: Value) -> Matrix:
 
 
 def _as_matrix_cost(result: Info, value: Info) -> Work:
-    parsed = value.kind is Kind.FRAME
-    return Work(value.cells, value.bytes + result.bytes, pace=Pace.PARSE) if parsed else no_work()
+    if not value.is_frame:
+        return no_work()
+    from foretell.ops.frames.family import per_cell
+
+    return per_cell(pace=Pace.PARSE)(result, value)
 
 
 AS_SCALAR = _cast(
@@ -234,6 +237,12 @@ def _declared_rule(value: Info, type_name: Info, role: Info) -> Info:
     return declared
 
 
+def _declared_length(lengths: Sequence[float], value: Info, type_name: Info, _: Info) -> float:
+    if value.is_frame:
+        return 0
+    return lengths[0] or LONGEST_NUMBER * (type_name.value == Element.STRING.value)
+
+
 def _as_declared(value: Value, type_name: str, role: str) -> Value:
     convert = _CONVERSIONS.get(DECLARED_TYPES[type_name].element)
     return convert(value) if convert and is_scalar(value) else value
@@ -245,6 +254,7 @@ AS_DECLARED = Operator(
     parameters=(Parameter("x", ANY), Parameter("type", TEXT), Parameter("role", TEXT)),
     rule=_declared_rule,
     kernel=_as_declared,
+    text_length=_declared_length,
     ignores_cells=True,
     cost=no_work,
     shown_as=("u(declared)", "declared"),

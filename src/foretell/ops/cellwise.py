@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from foretell.ir.hops import Hop
-from foretell.ir.info import Element
+from foretell.ir.info import Element, Scalar
 from foretell.lazy import np
 from foretell.ops import scalar_math
 from foretell.ops.cellwise_family import (
@@ -20,8 +20,9 @@ from foretell.ops.cellwise_family import (
     from_numpy,
     on_doubles,
 )
+from foretell.ops.claims import SMALLEST_CLAIM
 from foretell.ops.fusion_roles import Cell
-from foretell.ops.number_text import format_scalar
+from foretell.ops.number_text import format_scalar, joined_text
 from foretell.ops.operator import Builder, Macro
 from foretell.ops.parameters import Parameter
 from foretell.ops.scalar_math import in_64_bits
@@ -49,9 +50,14 @@ def _exact(function: Callable[..., Any]) -> ScalarForms:
     return _arithmetic(function, in_64_bits(function))
 
 
+def _join(x: Scalar, y: Scalar) -> str:
+    x, y = format_scalar(x), format_scalar(y)
+    return x + y if len(x) + len(y) < SMALLEST_CLAIM else joined_text((x, y))
+
+
 def _add_or_join(*types: type) -> ScalarForm | None:
     if str in types:
-        return (lambda x, y: format_scalar(x) + format_scalar(y)), Element.STRING
+        return _join, Element.STRING
     return _exact(operator.add)(*types)
 
 

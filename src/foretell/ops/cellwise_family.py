@@ -20,12 +20,14 @@ from foretell.ir.info import (
 )
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.lazy import np
+from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import NUMERIC, Accepts, OperandError, Parameter
 from foretell.ops.partition import by_aligned_rows
 from foretell.ops.sparse_cells import apply_to_sparse
 from foretell.ops.storage import stays_sparse
+from foretell.ops.strips import MOST_CELLS_AT_ONCE, in_strips
 from foretell.ops.values import Dense, Value, is_dense, is_sparse
 from foretell.ops.work import Pace, Work
 
@@ -40,6 +42,7 @@ _TYPE_OF = {element: python for python, element in ELEMENT_OF.items()}
 _FEWEST_CELLS_REUSED = 4096
 _NUMBER_TYPES = (float, int, bool)
 _SPARSE_STEPS = 4
+_BYTES_FOR_A_MERGED_ENTRY = 32
 _CELLS_IN_A_STEP = 6
 _TYPICAL_CELLS = (0.75, -1.5)
 
@@ -91,8 +94,7 @@ def cellwise(
         return forms[types]
 
     def as_doubles(*operands: Value) -> Any:
-        result = arrays(*operands)
-        return result if result.dtype == np.float64 else result.astype(np.float64)
+        return arrays(*operands) if ufunc else in_strips(arrays, operands)
 
     def kernel(*operands: Value) -> Value:
         types = tuple(map(type, operands))
@@ -144,17 +146,21 @@ def cellwise(
             steps = entries * (_SPARSE_STEPS * (5 if merges else 1) + flops / 2)
             steps += beside * (flops + 2) / _CELLS_IN_A_STEP
             scratch = result.bytes * (1.8 if merges else 0.3) + beside * CELL_BYTES
-            return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=1.5 * result.bytes)
+            # NaN or infinity in a dense operand may fill whole lines.
+            rare = result.bytes * (3 if beside > 1 else 1.5)
+            return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=rare, claims=True)
         steps = result.cells * flops + entries * 2 * _SPARSE_STEPS
         # With no single NumPy function for it, there are masks, and at times a second result.
-        temporary = 0 if ufunc else result.bytes
-        return Work(steps, traffic, temporary / 8, rare_scratch=temporary)
+        temporary = 0 if ufunc else min(result.bytes, MOST_CELLS_AT_ONCE * CELL_BYTES)
+        rare = 3 * temporary + entries * _BYTES_FOR_A_MERGED_ENTRY
+        return Work(steps, traffic, temporary / 8, rare_scratch=rare, claims=entries > 0)
 
     def in_place(first: Dense, *others: Value) -> Value:
         fits = all(
             type(x) in _NUMBER_TYPES or (is_dense(x) and x.shape == first.shape) for x in others
         )
         if not (ufunc and fits and first.size >= _FEWEST_CELLS_REUSED):
+            claim(first.nbytes)
             return kernel(first, *others)
         return getattr(np, ufunc)(first, *others, out=first)
 

@@ -15,10 +15,12 @@ from foretell.ir.info import CELL_BYTES, DOUBLE, UNKNOWN, Info, matrix_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.lazy import np
 from foretell.ops import cellwise, products
+from foretell.ops.claims import claim
 from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import MATRIX, TEXT, OperandError, Parameter
+from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.requirements import require_addressable
-from foretell.ops.storage import dense, settle
+from foretell.ops.storage import dense, settle, sparse_bytes
 from foretell.ops.values import Matrix, describe, is_sparse
 from foretell.ops.work import Pace, Work
 
@@ -108,11 +110,19 @@ def _cellwise_product(factors: Sequence[_Factor], axes: str) -> Matrix:
     def oriented(factor: _Factor) -> Matrix:
         if all(mine in (wanted, _UNIT) for mine, wanted in zip(factor.axes, axes, strict=True)):
             return factor.matrix
-        return settle(factor.matrix.T) if is_sparse(factor.matrix) else factor.matrix.T
+        if not is_sparse(factor.matrix):
+            return factor.matrix.T
+        TRANSPOSE.claim_room(factor.matrix)
+        return settle(factor.matrix.T)
 
     # With a sparse matrix first, two vectors never meet in a dense outer product.
     matrices = sorted(map(oriented, factors), key=lambda matrix: not is_sparse(matrix))
-    return reduce(cellwise.MULTIPLY.kernel, matrices)
+    return reduce(_times, matrices)
+
+
+def _times(left: Matrix, right: Matrix) -> Matrix:
+    cellwise.MULTIPLY.claim_room(left, right)
+    return cellwise.MULTIPLY.kernel(left, right)
 
 
 def _contract(context: Context, factors: list[_Factor], step: str) -> list[_Factor]:
@@ -125,6 +135,7 @@ def _contract(context: Context, factors: list[_Factor], step: str) -> list[_Fact
         right = _cellwise_product([x for x, right in pairs if right], index + col)
     else:
         right = np.ones((left.shape[1], 1))
+    products.PRODUCT.claim_room(left, right)
     product = _Factor(row + col, products.PRODUCT.kernel(context, left, right))
     return [*[x for x in factors if index not in x.axes], product]
 
@@ -152,7 +163,10 @@ def _einsum(context: Context, formula: str, *operands: Matrix) -> Matrix | float
         result = _cellwise_product(factors, axes)
     if not output:
         return float(result[0, 0]) + 0.0
-    return result if is_sparse(result) else dense(result)
+    if is_sparse(result):
+        return result
+    claim(result.nbytes * (not result.flags.c_contiguous))
+    return dense(result)
 
 
 def _cost(result: Info, formula: Info, *operands: Info) -> Work:
@@ -165,7 +179,12 @@ def _cost(result: Info, formula: Info, *operands: Info) -> Work:
     scratch = sum(x.bytes for x in operands) if len(operands) > 1 else 0.0
     scratch += CELL_BYTES * sum(lengths[step[0]] * lengths[step[-1]] for step in steps[:-1])
     traffic = result.bytes + sum(x.bytes for x in operands) + scratch
-    return Work(flops, traffic, scratch, Pace.BLAS if density == 1 else Pace.IRREGULAR)
+    if not any(x.sparse for x in operands):
+        return Work(flops, traffic, scratch, Pace.BLAS)
+    # Any step may be a sparse product that fills.
+    filled = max(lengths[step[0]] * lengths[step[-1]] for step in steps)
+    rare = 2 * sparse_bytes(filled, 0) + 2 * sum(x.bytes for x in operands if x.sparse)
+    return Work(flops, traffic, scratch, Pace.IRREGULAR, claimed_scratch=rare, claims=True)
 
 
 EINSUM = Operator(

@@ -6,7 +6,7 @@ import math
 
 from foretell.errors import ScriptError
 from foretell.ir.hops import LITERAL, Hop
-from foretell.ir.info import Element, Info, Kind, matrix_info
+from foretell.ir.info import CELL_BYTES, Element, Info, Kind, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np, sp
 from foretell.ops.named_operations import OUTER, OUTER_CALL, OUTER_CHECK, PPRED, PPRED_CALL
@@ -76,6 +76,10 @@ def _fill_partition(*operands: Info) -> Partition | None:
     return Partition(whole, block_kernel=_fill_block) if operands[0].is_number else None
 
 
+def _fills_dense(data: Info, *_: Info) -> bool:
+    return data.is_number and bool(data.value)
+
+
 def _fill_cost(result: Info, *_: Info) -> Work:
     return Work(0, 0) if result.density == 0 else Work(result.cells, result.bytes)
 
@@ -87,6 +91,7 @@ FILL = Operator(
     rule=_fill_rule,
     kernel=_fill,
     cost=_fill_cost,
+    fills_dense=_fills_dense,
     partition=_fill_partition,
     shown_as=("dg(rand)", "rand"),
 )
@@ -148,7 +153,8 @@ def _matrix_cost(result: Info, data: Info, _rows: Info, _cols: Info, by_row: Inf
     if data.is_scalar:
         return _fill_cost(result)
     if data.sparse:
-        return Work(10 * data.stored_cells, 6 * data.bytes, 3 * data.bytes, Pace.IRREGULAR)
+        work = Work(10 * data.stored_cells, 6 * data.bytes, 3 * data.bytes, Pace.IRREGULAR)
+        return work._replace(rare_scratch=data.bytes + CELL_BYTES * result.max_rows)
     return no_work() if by_row.value else Work(8 * result.cells, 4 * result.bytes, result.bytes)
 
 
@@ -168,6 +174,7 @@ RESHAPE = Operator(
     rule=_matrix_rule,
     kernel=_matrix,
     cost=_matrix_cost,
+    fills_dense=_fills_dense,
     partition=_fill_partition,
     shown_as=("r(rshape)", "rshape"),
 )

@@ -93,11 +93,12 @@ def _table(
     first_row: int = 0,
 ) -> Matrix:
     """An observation with NaN for a label or for its weight is missing, and is left out."""
-    a, b, weights = [
-        np.full((1, 1), x + 0.0) if is_scalar(x) else dense(x) for x in (a, b, weights)
-    ]
+    given = a, b, weights
+    a, b, weights = [np.full((1, 1), x + 0.0) if is_scalar(x) else dense(x) for x in given]
     rows, row_fits = survey("table", a, 0, odim1, first_row)
     cols, col_fits = survey("table", b, 1, odim2, first_row)
+    if not (_is_given(odim1) and _is_given(odim2)):  # or the guard has seen the size
+        TABLE.claim_room(*given, rows, cols, True)
     missing = np.isnan(weights).ravel()
     kept = row_fits & col_fits & (~missing if missing.any() else True)
     a, b, weights = np.broadcast_arrays(a.ravel(), b.ravel(), weights.ravel())
@@ -207,6 +208,8 @@ def _aggregate(
 ) -> Matrix:
     labels = dense(groups)
     count, kept = survey_groups(labels, ngroups, first_row)
+    if not _is_given(ngroups):  # or the guard has seen the size
+        AGGREGATE.claim_room(target, groups, fn, weights, count, order)
     if weights is not None or target.shape[0] != len(labels):
         target = dense(target).reshape(len(labels), 1)
     labels, weights = labels.ravel(), None if weights is None else dense(weights).ravel()

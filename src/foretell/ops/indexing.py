@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from foretell.ir.info import DOUBLE, UNKNOWN, Element, Info, Kind, matrix_info
+from foretell.ir.info import CELL_BYTES, DOUBLE, UNKNOWN, Element, Info, Kind, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np, sp
 from foretell.ops import list_entries
+from foretell.ops.claims import claim
 from foretell.ops.index_ranges import axis_size, axis_slice
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import ANY, MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense, row_of_each_entry, settle, stays_sparse
+from foretell.ops.storage import dense, row_of_each_entry, settle, sparse_bytes, stays_sparse
 from foretell.ops.values import Dense, ListValue, Matrix, Sparse, Value, is_dense, is_sparse
 from foretell.ops.work import Pace, Work, no_work
 
@@ -27,6 +28,8 @@ def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[S
 
 
 _STEPS_FOR_A_ROW = 20
+_COPIES_TO_SLICE = 2
+_COPIES_TO_ASSIGN = 7
 
 
 def _is_view(rows: int, cols: int, of_rows: int, of_cols: int) -> bool:
@@ -48,10 +51,20 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
     if isinstance(target, ListValue):
         return list_entries.select(target, row, last_row)
     rows, cols = target.shape
-    block = target[axis_slice(row, last_row, rows), axis_slice(col, last_col, cols)]
-    if is_sparse(block):
+    down, across = axis_slice(row, last_row, rows), axis_slice(col, last_col, cols)
+    if is_sparse(target):
+        height, starts = down.stop - down.start, target.indptr
+        most = min(
+            int(starts[down.stop] - starts[down.start]), height * (across.stop - across.start)
+        )
+        claim(_COPIES_TO_SLICE * sparse_bytes(most, height))
+        block = target[down, across]
         return dense(block) if block.shape[1] == 1 else settle(block)
-    return block if _is_view(block.shape[0], block.shape[1], rows, cols) else block.copy()
+    block = target[down, across]
+    if _is_view(block.shape[0], block.shape[1], rows, cols):
+        return block
+    claim(block.nbytes)
+    return block.copy()
 
 
 def _select_cost(result: Info, target: Info, *_: Info) -> Work:
@@ -59,7 +72,7 @@ def _select_cost(result: Info, target: Info, *_: Info) -> Work:
         return no_work()
     if target.sparse:
         entries = result.max_rows * target.max_cols * target.density
-        return Work(5 * entries, 2 * result.bytes, result.bytes, Pace.IRREGULAR)
+        return Work(5 * entries, 2 * result.bytes, result.bytes, Pace.IRREGULAR, claims=True)
     if _is_view(result.max_rows, result.max_cols, target.max_rows, target.max_cols):
         return no_work()
     cache_lines = result.max_rows * min(64, 8 * target.max_cols)
@@ -80,6 +93,7 @@ SELECT = Operator(
     cost=_select_cost,
     partition=_select_partition,
     self_checking=True,
+    indexes=True,
     shown_as=("rix", "rightIndex"),
     moves_entries=True,
     frame_form="indexing.SELECT",
@@ -102,6 +116,7 @@ VIEW = Operator(
     kernel=_view,
     cost=no_work,
     self_checking=True,
+    indexes=True,
     shown_as=("rix(view)", "view"),
 )
 
@@ -128,6 +143,7 @@ CELL = Operator(
     kernel=_cell,
     cost=no_work,
     self_checking=True,
+    indexes=True,
     shown_as=("rix(cell)", "cell"),
     spelled="as.scalar({0}[{1}, {2}])",
 )
@@ -163,12 +179,15 @@ def _block(target: Matrix, new: Value, *ranges: Value) -> tuple[slice, slice]:
 
 
 def _assign_in_place(target: Dense, new: Value, *ranges: Value) -> Dense:
-    target[_block(target, new, *ranges)] = new.toarray() if is_sparse(new) else new
+    target[_block(target, new, *ranges)] = dense(new) if is_sparse(new) else new
     return target
 
 
 def assign_to_sparse(target: Sparse, new: Value, *ranges: Value) -> Matrix:
     rows, cols = _block(target, new, *ranges)
+    cells = (rows.stop - rows.start) * (cols.stop - cols.start)
+    new_entries = new.size if is_dense(new) or is_sparse(new) else cells * bool(new)
+    claim(_COPIES_TO_ASSIGN * sparse_bytes(target.nnz + new_entries, target.shape[0]))
     at_row, at_col = row_of_each_entry(target), target.indices
     kept = (
         (at_row < rows.start)
@@ -181,16 +200,18 @@ def assign_to_sparse(target: Sparse, new: Value, *ranges: Value) -> Matrix:
             (rows.stop - rows.start, cols.stop - cols.start) if new else (1, 1), float(new)
         )
     added = sp.coo_array(new)
-    cells = np.concatenate([target.data[kept], added.data])
+    values = np.concatenate([target.data[kept], added.data])
     at_row = np.concatenate([at_row[kept], added.row.astype(np.int64) + rows.start])
     at_col = np.concatenate([at_col[kept], added.col.astype(np.int64) + cols.start])
-    return settle(sp.coo_array((cells, (at_row, at_col)), shape=target.shape))
+    return settle(sp.coo_array((values, (at_row, at_col)), shape=target.shape))
 
 
 def _assign(target: Value, new: Value, *ranges: Value) -> Value:
     if isinstance(target, ListValue):
+        list_entries.claim_entry(new)
         return list_entries.assign(target, new, ranges[0], ranges[1])
     if not is_sparse(target):
+        claim(target.nbytes)
         return _assign_in_place(target.copy(), new, *ranges)
     if int(target.shape[0]) * int(target.shape[1]) > _MOST_CELLS_DENSIFIED:
         return assign_to_sparse(target, new, *ranges)
@@ -201,8 +222,10 @@ def _assign_cost(result: Info, target: Info, new: Info, *_: Info) -> Work:
     if not target.is_matrix:
         return no_work()
     if result.sparse:
-        return Work(8 * result.stored_cells, 6 * result.bytes, 3 * result.bytes, Pace.IRREGULAR)
-    return Work(new.cells, target.bytes + result.bytes + 2 * new.bytes)
+        work = Work(8 * result.stored_cells, 6 * result.bytes, 3 * result.bytes, Pace.IRREGULAR)
+        return work._replace(rare_scratch=(_COPIES_TO_ASSIGN - 4) * result.bytes, claims=True)
+    traffic = target.bytes + result.bytes + 2 * new.bytes
+    return Work(new.cells, traffic, new.cells * CELL_BYTES * new.sparse, claims=target.sparse)
 
 
 ASSIGN = Operator(
@@ -214,6 +237,7 @@ ASSIGN = Operator(
     in_place=_assign_in_place,
     cost=_assign_cost,
     self_checking=True,
+    indexes=True,
     shown_as=("lix", "leftIndex"),
     moves_entries=True,
     frame_form="indexing.ASSIGN",

@@ -9,7 +9,7 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 from foretell.errors import ScriptError
 from foretell.ir.info import Scalar
-from foretell.ops.number_text import format_double, format_scalar
+from foretell.ops.number_text import format_double, format_scalar, joined_text
 
 _SPECIFIER = re.compile(r"%(?:(\d{1,4})\$)?([-+ 0,(#]*)(\d{0,4})(?:\.(\d{1,4}))?(.?)", re.DOTALL)
 
@@ -34,7 +34,11 @@ def java_format(template: str, arguments: Sequence[Scalar]) -> str:
         text = text.upper() if conversion.isupper() else text
         return text.ljust(int(width or 0)) if "-" in flags else text.rjust(int(width or 0))
 
-    return _SPECIFIER.sub(fill, template)
+    pieces, done = [], 0
+    for match in _SPECIFIER.finditer(template):
+        pieces += [template[done : match.start()], fill(match)]
+        done = match.end()
+    return joined_text([*pieces, template[done:]])
 
 
 def _convert(value: Scalar, kind: str, flags: str, width: int, digits: int | None) -> str | None:

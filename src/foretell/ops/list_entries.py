@@ -5,9 +5,10 @@ from __future__ import annotations
 from foretell.errors import ScriptError, suggestion
 from foretell.ir.info import Element, Info, Kind
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
+from foretell.ops.claims import NOTABLE_BYTES, SMALLEST_CLAIM, claim
 from foretell.ops.index_ranges import axis_size, axis_slice
 from foretell.ops.parameters import OperandError
-from foretell.ops.values import ListValue, Value, list_info
+from foretell.ops.values import ListValue, Value, describe, list_info
 
 
 def selected_info(entries: Info, first: Info, last: Info, position: int) -> Info:
@@ -61,3 +62,10 @@ def _position(entries: ListValue, name: str) -> int:
         known = f"; its names are {', '.join(names[:20])}" if names else "; it has no names"
         raise ScriptError(f'the list has no entry "{name}"{suggestion(name, names) or known}')
     return names.index(name) + 1
+
+
+def claim_entry(entry: Value) -> None:
+    """Values that are each too small to be checked add up in a list. So as it takes one, it claims
+    room for another like it."""
+    size = len(entry) if type(entry) is str else describe(entry).bytes
+    claim(min(max(size, SMALLEST_CLAIM), NOTABLE_BYTES))

@@ -82,6 +82,7 @@ IFELSE = cellwise(
     arity=("test", "yes", "no"),
     flops=6,
     accepts=WITH_STRINGS,
+    text_length=lambda lengths, *_: max(lengths),
 )
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 
 from foretell.ir.info import Scalar
+from foretell.ops.claims import SMALLEST_CLAIM, claim
 
 INT64_RANGE = range(-(2**63), 2**63)
 
@@ -13,6 +15,8 @@ _DOUBLE = re.compile(
     r"[+-]?(?:NaN|Inf(?:inity)?|(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
 )
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
+LONGEST_NUMBER = 26
+"""In characters, as any scalar but a string is spelled."""
 NA_SPELLINGS = frozenset(
     {"NA", "N/A", "n/a", "na", "N.A.", "n.a.", "#N/A", "<NA>", "NULL", "null", "None", "?", "\\N"}
 )
@@ -55,3 +59,11 @@ def parse_integer(text: str) -> int | None:
     if len(text) < 100 and _INTEGER.fullmatch(text.strip()) and int(text) in INT64_RANGE:
         return int(text)
     return None
+
+
+def joined_text(parts: Sequence[str], separator: str = "") -> str:
+    """It claims the result first. One character beyond ASCII may widen all the others."""
+    length = sum(map(len, parts)) + len(separator) * len(parts)
+    if length >= SMALLEST_CLAIM:
+        claim(length * (1 if separator.isascii() and all(map(str.isascii, parts)) else 4))
+    return separator.join(parts)

@@ -68,7 +68,8 @@ def _gathering(result: Info, matrix: Info, *_: Info) -> Work:
     is_by_rows = not matrix.sparse and result.max_cols == matrix.max_cols > 1
     steps = result.stored_cells + 4 * result.max_rows
     scratch = 2 * CELL_BYTES * max(result.max_rows, result.max_cols) + result.bytes * matrix.sparse
-    return Work(steps, 2 * result.bytes, scratch, Pace.VECTOR if is_by_rows else Pace.IRREGULAR)
+    work = Work(steps, 2 * result.bytes, scratch, Pace.VECTOR if is_by_rows else Pace.IRREGULAR)
+    return work._replace(claimed_scratch=result.bytes * matrix.sparse)
 
 
 def _slice_rule(matrix: Info, start: Info, stop: Info, step: Info, axis: Info) -> Info:
@@ -150,7 +151,8 @@ def _pick(matrix: Matrix, rows: Value, cols: Value) -> Dense:
 
 def _pick_cost(result: Info, matrix: Info, rows: Info, cols: Info) -> Work:
     steps = result.cells * (12 if matrix.sparse else 3)
-    return Work(steps, 3 * result.bytes, rows.bytes + cols.bytes, Pace.IRREGULAR)
+    scratch = rows.bytes + cols.bytes + 3 * result.bytes * matrix.sparse
+    return Work(steps, 3 * result.bytes, scratch, Pace.IRREGULAR)
 
 
 PICK = _operator("pick", _X, *_COORDINATES, rule=_pick_rule, kernel=_pick, cost=_pick_cost)

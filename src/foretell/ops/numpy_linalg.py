@@ -49,10 +49,14 @@ def _lapack(
         except np.linalg.LinAlgError as error:
             raise LinearAlgebraError(f"{name} failed on {{0}}: {str(error).lower()}") from None
 
-    def cost(result: Info, matrix: Info, *_: Info) -> Work:
+    def cost(result: Info, matrix: Info, *others: Info) -> Work:
         steps = flops * matrix.cells * min(matrix.max_rows, matrix.max_cols)
         scratch = (3 + matrix.sparse) * matrix.cells * CELL_BYTES + result.bytes
-        return Work(steps, matrix.bytes + result.bytes + scratch, scratch, Pace.LAPACK)
+        scratch += sum(x.cells * CELL_BYTES * (1 + x.sparse) for x in others if x.is_matrix)
+        # An SVD of a square matrix has a workspace of several times its size.
+        workspace = needs_finite * 3 * min(matrix.max_rows, matrix.max_cols) ** 2 * CELL_BYTES
+        traffic = matrix.bytes + result.bytes + scratch
+        return Work(steps, traffic, scratch, Pace.LAPACK, rare_scratch=workspace)
 
     return Operator(
         name=f"<{name}>",

@@ -12,11 +12,12 @@ from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np
 from foretell.ops.aggregate_family import scanning, sorting
+from foretell.ops.claims import claim
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, TEXT, WHOLE, Parameter
 from foretell.ops.partition import Partition, by_first_operand
-from foretell.ops.storage import dense
-from foretell.ops.values import Dense, Matrix, is_sparse
+from foretell.ops.storage import dense, densified_bytes
+from foretell.ops.values import Dense, Matrix, describe, is_sparse
 from foretell.ops.work import Pace, Work
 
 _X = Parameter("x", MATRIX)
@@ -50,11 +51,15 @@ def _extreme(name: str) -> Operator:
         if not matrix.shape[axis]:
             raise ShapeError(f"attempt to get {name} of an empty sequence")
         if is_sparse(matrix) and (0 in matrix.shape or not np.isfinite(matrix.data).all()):
+            claim(2 * densified_bytes(describe(matrix)))
             matrix = dense(matrix)  # SciPy lets a zero win over NaN
         found = getattr(matrix, name)(axis=axis)
         return dense(found.reshape((-1, 1) if axis else (1, -1)))
 
-    cost = scanning(4, copies=1, vectors=2)
+    def cost(result: Info, matrix: Info, _: Info) -> Work:
+        work = scanning(4, copies=1, vectors=2)(result, matrix)
+        return work._replace(claimed_scratch=2 * densified_bytes(matrix))
+
     return _operator(
         name, _X, _AXIS, rule=_extreme_rule, kernel=kernel, cost=cost, partition=_if_along_rows
     )
@@ -99,7 +104,7 @@ QUANTILES = _operator(
     Parameter("method", TEXT),
     rule=lambda matrix, shares, _: matrix_info(matrix.rows, shares.rows.times(shares.cols)),
     kernel=_quantiles,
-    cost=_sorting_all_cells,
+    cost=lambda result, *x: _sorting_all_cells(result, *x)._replace(rare_scratch=5 * result.bytes),
     partition=by_first_operand(),
 )
 
@@ -141,7 +146,8 @@ NONZERO = _operator(
 def _looking_up(result: Info, sought: Info, table: Info, *_: Info) -> Work:
     steps = (sought.cells + table.cells) * (int(table.cells) + 1).bit_length()
     scratch = CELL_BYTES * (2 * sought.cells + table.cells)
-    return Work(steps, result.bytes + sought.bytes + scratch, scratch, Pace.IRREGULAR)
+    work = Work(steps, result.bytes + sought.bytes + scratch, scratch, Pace.IRREGULAR)
+    return work._replace(rare_scratch=1.2 * table.bytes)  # if all its values differ
 
 
 def _insertion_points(sought: Matrix, table: Matrix, after: bool) -> Dense:

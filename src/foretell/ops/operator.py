@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from foretell.errors import InternalError
 from foretell.ir.hops import Hop
 from foretell.ir.info import UNKNOWN, Info, Kind, Scalar, constant
+from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import FusionRole
 from foretell.ops.parameters import Parameter
 from foretell.ops.partition import PartitionRule, unsplittable
@@ -24,6 +25,7 @@ from foretell.settings import Settings
 Kernel = Callable[..., Value]
 
 _LONGEST_FOLDED_STRING = 10_000
+_SHORTEST_LONG_SIDE = 512
 
 
 class Effect(Enum):
@@ -110,6 +112,17 @@ def _outline(operands: Sequence[Value]) -> list[object] | None:
     return outline
 
 
+def _is_foldable(value: Scalar | None) -> bool:
+    return len(value) <= _LONGEST_FOLDED_STRING if type(value) is str else value is not None
+
+
+def _may_lead_to_much(operand: Value) -> bool:
+    """As a side of a result, or as a factor of an outer product."""
+    if type(operand) is int:
+        return operand >= _SHORTEST_LONG_SIDE
+    return max(getattr(operand, "shape", ()), default=0) >= _SHORTEST_LONG_SIDE
+
+
 class Operator(Builtin):
     rule: Callable[..., Info]
     """From the operands' infos to the result's. It raises for operands that are certain to be
@@ -129,8 +142,14 @@ class Operator(Builtin):
     """The kernel for when the first operand is a dense matrix that nothing else refers to."""
     needs_context: bool = False
     """The kernel takes a Context before its operands."""
-    fills_dense: bool = False
-    """From dense operands it is certain to make a new dense matrix, and to write every page."""
+    fills_dense: bool | Callable[..., bool] = False
+    """From dense operands it is certain to make a new dense matrix, and to write every page.
+    A function tells that from the operands' infos."""
+    indexes: bool = False
+    """It reads or writes a range of its first operand, and claims the copies that it makes."""
+    text_length: Callable[..., float] | None = None
+    """The most characters that it makes, from a list of the most that each operand holds and then
+    their infos. By default, a result that may hold strings has all of theirs together."""
     ignores_cells: bool = False
     """It only passes matrices on or asks their size, so they may lie anywhere."""
     moves_entries: bool = False
@@ -200,10 +219,10 @@ class Operator(Builtin):
             and result.value is None
             and self.effect is Effect.NONE
             and not self.needs_context
-            and all(x.value is not None or x.is_absent for x in admitted)
+            and all(x.is_absent or _is_foldable(x.value) for x in admitted)
         ):
             value = self.kernel(*[x.value for x in admitted])
-            if type(value) is not str or len(value) <= _LONGEST_FOLDED_STRING:
+            if _is_foldable(value):
                 return constant(value)
         return result
 
@@ -236,6 +255,13 @@ class Operator(Builtin):
             return kernel(*leading, *[self.converted(at, x) for at, x in enumerate(operands)])
 
         return checked
+
+    def claim_room(self, *operands: Value) -> None:
+        """For a kernel that runs this one's inside it, where the guard does not see that."""
+        if any(map(_may_lead_to_much, operands)):
+            infos = [describe(x) for x in operands]
+            work = self.cost(result := self.infer(infos), *self.admit(infos))
+            claim(0 if work.claims else result.bytes + work.scratch + work.rare_scratch)
 
     def converted(self, position: int, operand: Value) -> Value:
         convert = self.parameter_at(position).accepts.convert

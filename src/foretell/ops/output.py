@@ -2,24 +2,51 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections.abc import Sequence
+from typing import Any
 
 from foretell.errors import ScriptError
 from foretell.ir.info import INTEGER, NOTHING, STRING, Element, Info
 from foretell.ops.number_text import format_scalar
 from foretell.ops.operator import Context, Effect, Operator
 from foretell.ops.parameters import ANY, FLAG, SCALAR, TEXT, WHOLE, OperandError, Parameter
-from foretell.ops.value_text import TextStyle, value_text
+from foretell.ops.value_text import TextStyle, most_characters, value_text
 from foretell.ops.values import Value, is_scalar
 from foretell.ops.work import Pace, Work, no_work
 
 _DEFAULT_STYLE = TextStyle()
 _MOST_DECIMALS = 340
+_USUAL_CELL_LENGTH = 6
+_WIDEST_FIELD = 10_500
+"""A width or a precision has up to four digits."""
 
 
 def _text_cost(rows: int, cols: int, value: Info) -> Work:
     cells = min(value.max_rows, rows) * min(value.max_cols, cols)
-    return Work(cells, 0, pace=Pace.FORMAT)
+    pieces_and_whole = 2 * cells * _USUAL_CELL_LENGTH * value.has_cells
+    return Work(cells, 0, pieces_and_whole, Pace.FORMAT, claims=True)
+
+
+def _printed_length(lengths: Sequence[float], *operands: Info) -> float:
+    texts = [most_characters(*x, _DEFAULT_STYLE) for x in zip(operands, lengths, strict=True)]
+    if len(texts) < 2:
+        return sum(texts)
+    template = operands[0].value
+    fields = lengths[0] / 2 if template is None else template.count("%")
+    return texts[0] + fields * (max(texts[1:]) + _WIDEST_FIELD)
+
+
+def _shown_length(lengths: Sequence[float], target: Info, *options: Info) -> float:
+    """An option that only the run knows is taken at its largest."""
+    largest: Sequence[Any] = (math.inf, math.inf, _MOST_DECIMALS, True, None, None)
+    style = TextStyle(
+        *[y if x.value is None else x.value for x, y in zip(options, largest, strict=True)]
+    )
+    if style.sep is None or style.linesep is None:
+        return math.inf
+    return most_characters(target, lengths[0], style)
 
 
 def _print_rule(first: Info = NOTHING, *others: Info) -> Info:
@@ -46,6 +73,7 @@ PRINT = Operator(
     variadic=True,
     rule=_print_rule,
     kernel=_print,
+    text_length=_printed_length,
     cost=lambda _, first=NOTHING, *others: _text_cost(*_DEFAULT_STYLE[:2], first),
     effect=Effect.ACTS,
     needs_context=True,
@@ -70,6 +98,7 @@ TO_STRING = Operator(
         *map(Parameter, TextStyle._fields, (WHOLE, WHOLE, WHOLE, FLAG, TEXT, TEXT), _DEFAULT_STYLE),
     ),
     rule=_to_string_rule,
+    text_length=_shown_length,
     kernel=lambda target, *style: value_text(target, TextStyle(*style)),
     cost=lambda _, target, rows, cols, *style: _text_cost(
         rows.value or target.max_rows, cols.value or target.max_cols, target

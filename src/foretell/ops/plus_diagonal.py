@@ -7,7 +7,7 @@ from foretell.lazy import np
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense
+from foretell.ops.storage import dense, densified_bytes
 from foretell.ops.values import Dense, Matrix
 from foretell.ops.work import Work
 
@@ -20,7 +20,7 @@ def _plus_diagonal(matrix: Matrix, column: Matrix, first_row: int = 0) -> Dense:
 
 
 def _cost(result: Info, matrix: Info, column: Info) -> Work:
-    return Work(column.cells, result.bytes + matrix.bytes)
+    return Work(column.cells, result.bytes + matrix.bytes, densified_bytes(matrix, column))
 
 
 PLUS_DIAGONAL = Operator(

@@ -8,7 +8,7 @@ from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
-from foretell.ops.storage import dense
+from foretell.ops.storage import dense, densified_bytes
 from foretell.ops.values import Dense, Matrix
 from foretell.ops.work import Work
 
@@ -28,7 +28,8 @@ def _product_diagonal(left: Matrix, right: Matrix) -> Dense:
 
 
 def _cost(result: Info, left: Info, right: Info) -> Work:
-    return Work(2 * left.cells, result.bytes + left.bytes + _COST_OF_A_STRIDED_READ * right.bytes)
+    traffic = result.bytes + left.bytes + _COST_OF_A_STRIDED_READ * right.bytes
+    return Work(2 * left.cells, traffic, densified_bytes(left, right))
 
 
 PRODUCT_DIAGONAL = Operator(

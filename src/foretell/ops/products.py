@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from foretell.ir.info import Info, matrix_info
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import Product
 from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense, settle, stays_sparse
-from foretell.ops.values import Matrix, is_dense, is_finite
+from foretell.ops.product_entries import claim_product
+from foretell.ops.storage import dense, narrowed, settle, sparse_bytes, stays_sparse
+from foretell.ops.values import Matrix, is_dense, is_finite, is_sparse
 from foretell.ops.work import Pace, Work
 
 _FLOPS_TO_PACK_A_CELL = 48
@@ -34,7 +36,7 @@ def _rule(left: Info, right: Info) -> Info:
     return matrix_info(left.rows, right.cols, density=density, sparse=stays_sparse(density))
 
 
-def _cost(result: Info, left: Info, right: Info) -> Work:
+def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned: bool) -> Work:
     products = float(left.cells * right.max_cols)
     traffic = result.bytes + left.bytes + right.bytes
     if not (left.sparse or right.sparse):
@@ -42,10 +44,20 @@ def _cost(result: Info, left: Info, right: Info) -> Work:
         packing = packs * _FLOPS_TO_PACK_A_CELL * (left.cells + right.cells + result.cells)
         return Work(2 * products + packing, traffic, pace=Pace.BLAS)
     products *= math.prod(x.density for x in (left, right) if x.sparse)
-    copy = result.bytes if right.sparse else 0
     if left.sparse and right.sparse:
-        return Work(36 * products, traffic, right.bytes, Pace.IRREGULAR, rare_scratch=copy)
-    return Work(products, traffic, copy, Pace.IRREGULAR)
+        # It is made as a sparse matrix, even if it is full, and may then be put in another order.
+        entries = min(result.stored_cells, left.stored_cells * right.stored_cells)
+        made = sparse_bytes(entries, result.max_rows + result.max_cols)
+        rare = made * (left_turned + (not result.sparse)) + 2 * (left.bytes + right.bytes)
+        work = Work(36 * products, traffic, right.bytes, Pace.IRREGULAR)
+        return work._replace(rare_scratch=rare, claims=True)
+    # SciPy wants the dense factor on the right and in rows, and transposes to get it there.
+    is_copied = right_turned if left.sparse else not left_turned
+    factor = right if left.sparse else left
+    copies = result.bytes * right.sparse
+    if is_copied and min(factor.max_rows, factor.max_cols) > 1:
+        copies = max(copies, factor.bytes)
+    return Work(products, traffic, copies, Pace.IRREGULAR)
 
 
 def _product(
@@ -65,7 +77,12 @@ def _product(
         if is_dense(left) and is_dense(right):
             return multiply(left, right)
         if context.settings.strict_math and not (is_finite(left) and is_finite(right)):
-            return multiply(dense(left), dense(right))
+            left, right = dense(left), dense(right)
+            claim(CELL_BYTES * left.shape[left_transposed] * right.shape[not right_transposed])
+            return multiply(left, right)
+        if is_sparse(left) and is_sparse(right):
+            left, right = narrowed(left), narrowed(right)
+            claim_product(left, right, left_transposed, right_transposed)
         return settle(multiply(left, right))
 
     def partition(left: Info, right: Info) -> Partition:
@@ -77,7 +94,9 @@ def _product(
         parameters=(Parameter("x", MATRIX), Parameter("y", MATRIX)),
         rule=lambda left, right: _rule(*as_multiplied(left, right)),
         kernel=kernel,
-        cost=lambda result, left, right: _cost(result, *as_multiplied(left, right)),
+        cost=lambda result, left, right: _cost(
+            result, *as_multiplied(left, right), left_transposed, right_transposed
+        ),
         partition=partition,
         fusion=Product(left_transposed, right_transposed),
         self_checking=True,

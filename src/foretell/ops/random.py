@@ -19,7 +19,7 @@ from foretell.ops.requirements import (
     require_addressable,
     require_choice,
 )
-from foretell.ops.storage import created_info, prefers_sparse
+from foretell.ops.storage import created_info, prefers_sparse, stays_sparse
 from foretell.ops.values import Dense, Matrix
 from foretell.ops.work import Library, Pace, Work, no_work
 
@@ -29,6 +29,8 @@ _STEPS_FOR_A_POSITION = 70
 _LARGEST_WHOLE_DOUBLE = 2**53
 # NumPy shuffles the whole range once a sample takes more than this share of it.
 _SHARE_THAT_SHUFFLES = 1 / 50
+_SLOTS_FOR_A_DRAW = 2.4
+"""At most, in the hash table that NumPy uses otherwise."""
 
 
 def _seed(seed: int | None) -> int:
@@ -88,12 +90,17 @@ def _rand(context: Context, rows: int, cols: int, *options: Any) -> Matrix:
     return _rand_block(range(rows), rows, rows, cols, *options, threads=threads)
 
 
+def _rand_fills_dense(*operands: Info) -> bool:
+    sparsity = operands[4].value
+    return sparsity is not None and not stays_sparse(sparsity)
+
+
 def _rand_cost(result: Info, *operands: Info) -> Work:
     steps = _STEPS_FOR_A_VALUE.get(operands[5].value, _STEPS_FOR_A_VALUE["normal"])
     entries = result.cells * result.density
     if result.density == 1:
         return Work(steps * entries, result.bytes, pace=Pace.RANDOM, loads=(Library.RANDOM,))
-    scratch = 8 * CELL_BYTES * min(entries, ENTRIES_IN_SEGMENT)
+    scratch = 12 * CELL_BYTES * min(entries, ENTRIES_IN_SEGMENT)
     return Work(
         (steps + _STEPS_FOR_A_POSITION) * entries, result.bytes, scratch, loads=(Library.RANDOM,)
     )
@@ -114,6 +121,7 @@ RAND = Operator(
     rule=_rand_rule,
     kernel=_rand,
     cost=_rand_cost,
+    fills_dense=_rand_fills_dense,
     partition=lambda *operands: Partition((False,) * len(operands), block_kernel=_rand_block),
     needs_context=True,
     shown_as=("dg(rand)", "rand"),
@@ -155,8 +163,9 @@ def _sample(population: int, size: int, replace: bool, seed: int) -> Dense:
 def _sample_cost(result: Info, population: Info, _size: Info, replace: Info, _seed: Info) -> Work:
     held: float = result.cells
     if not replace.value:
-        shuffled = population.value or result.cells / _SHARE_THAT_SHUFFLES
-        held += shuffled if result.cells > shuffled * _SHARE_THAT_SHUFFLES else 2 * result.cells
+        largest_shuffled = result.cells / _SHARE_THAT_SHUFFLES
+        shuffled = population.value or largest_shuffled
+        held += shuffled if shuffled <= largest_shuffled else _SLOTS_FOR_A_DRAW * result.cells
     size = held * CELL_BYTES
     return Work(20 * result.cells, size, size, Pace.IRREGULAR, loads=(Library.RANDOM,))
 
@@ -172,6 +181,7 @@ SAMPLE = Operator(
     rule=_sample_rule,
     kernel=_sample,
     cost=_sample_cost,
+    fills_dense=True,
     shown_as=("dg(sample)", "sample"),
 )
 

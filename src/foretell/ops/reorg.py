@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.ir.info import Info, matrix_info
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import ONE
 from foretell.lazy import np, sp
 from foretell.ops.binding import CBIND, RBIND
@@ -14,7 +14,7 @@ from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_addressable
 from foretell.ops.storage import created_info, dense, prefers_sparse, row_of_each_entry, settle
 from foretell.ops.values import Dense, Matrix, is_dense, is_sparse
-from foretell.ops.work import Pace, Work, no_work, one_pass
+from foretell.ops.work import CostRule, Pace, Work, no_work, one_pass
 
 __all__ = ["CBIND", "RBIND", "diagonal_matrix", "diagonal_matrix_info"]
 
@@ -55,10 +55,20 @@ TRANSPOSE = Operator(
     rule=lambda x: x._replace(rows=x.cols, cols=x.rows),
     kernel=_transpose,
     cost=_transpose_cost,
+    fills_dense=lambda x: min(x.rows.low, x.cols.low) > 1,  # a vector's transpose is a view
     self_checking=True,
     shown_as=("r(r')", "r'"),
     frame_form="reorg.TRANSPOSE",
 )
+
+
+def _reordering(flops: float) -> CostRule:
+    def cost(result: Info, matrix: Info, *_: Info) -> Work:
+        positions = 3 * CELL_BYTES * matrix.max_rows * matrix.sparse
+        return one_pass(flops)(result, matrix)._replace(scratch=positions)
+
+    return cost
+
 
 REV = Operator(
     name="rev",
@@ -66,7 +76,7 @@ REV = Operator(
     parameters=_X,
     rule=lambda x: x,
     kernel=lambda x: settle(x[np.arange(x.shape[0])[::-1]] if is_sparse(x) else x[::-1]),
-    cost=one_pass(2),
+    cost=_reordering(2),
     shown_as=("r(rev)", "rev"),
     frame_form="reorg.REV",
 )
@@ -85,7 +95,7 @@ ROLL = Operator(
     parameters=(*_X, Parameter("shift", WHOLE)),
     rule=lambda x, _: x,
     kernel=_roll,
-    cost=one_pass(),
+    cost=_reordering(1),
     shown_as=("r(roll)", "roll"),
 )
 

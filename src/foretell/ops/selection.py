@@ -9,18 +9,24 @@ from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np, sp
+from foretell.ops.claims import claim
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMERIC, TEXT, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_choice
-from foretell.ops.storage import dense, row_of_each_entry, settle
-from foretell.ops.values import Dense, Matrix, Value, is_scalar, is_sparse
+from foretell.ops.storage import dense, entries_in_lines, row_of_each_entry, settle, sparse_bytes
+from foretell.ops.values import Dense, Matrix, Value, describe, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work
 
 
 def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
     if is_sparse(matrix):
+        # The positions may repeat the fullest line.
+        claim(CELL_BYTES * (3 * len(positions) + matrix.shape[axis] + matrix.nnz * axis))
+        entries = entries_in_lines(matrix, axis)[positions].sum(dtype=np.int64)
+        claim(sparse_bytes(entries, 4 * (matrix.shape[0] if axis else len(positions))))
         return settle(matrix[:, positions] if axis else matrix[positions])
+    claim(CELL_BYTES * len(positions) * matrix.shape[1 - axis])
     return np.take(matrix, positions, axis)
 
 
@@ -135,9 +141,14 @@ def selected_positions(select: Matrix, length: int, margin: str) -> Any:
     return kept
 
 
+def _bytes_to_survey(scanned: Info, length: int) -> float:
+    return scanned.stored_cells * (CELL_BYTES if scanned.sparse else 1) + 2 * CELL_BYTES * length
+
+
 def _remove_empty(target: Matrix, margin: str, select: Matrix | None, empty_return: bool) -> Matrix:
     axis = _MARGINS.index(margin)
     length = target.shape[axis]
+    claim(_bytes_to_survey(describe(target if select is None else select), length))
     kept = occupied(target, axis) if select is None else selected_positions(select, length, margin)
     if len(kept) == 0:
         shape = list(target.shape)
@@ -152,8 +163,9 @@ def _remove_empty_cost(result: Info, target: Info, margin: Info, select: Info, _
     return Work(
         2 * (scanned.stored_cells + result.stored_cells),
         scanned.bytes + 2 * result.bytes,
-        scanned.stored_cells + 2 * CELL_BYTES * length,
+        _bytes_to_survey(scanned, length),
         Pace.IRREGULAR if target.sparse else Pace.VECTOR,
+        claims=True,
     )
 
 

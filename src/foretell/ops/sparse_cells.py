@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from foretell.ir.info import CELL_BYTES
 from foretell.lazy import np, sp
+from foretell.ops.claims import claim
 from foretell.ops.storage import dense, row_of_each_entry, settle, stays_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
+
+_BYTES_TO_MERGE = 10
+_BYTES_TO_SPREAD = 28
 
 
 def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -> Matrix:
@@ -16,12 +22,17 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
     operands = [dense(x) if is_sparse(x) and x.shape != shape else x for x in operands]
     patterns = [x for x in operands if is_sparse(x)]
     if not patterns:
+        claim(_dense_bytes(shape))
         return function(*operands)
 
+    beside = [x.shape for x in operands if not (is_scalar(x) or is_sparse(x))]
+    claim(_dense_bytes(np.broadcast_shapes((1, 1), *beside)))
     # What the function gives wherever no sparse operand has an entry.
     background = function(*[np.zeros((1, 1)) if is_sparse(x) else x for x in operands])
     filled = np.count_nonzero(background)
     keep_sparse = stays_sparse(filled / max(background.size, 1))
+    spread = keep_sparse * filled * (rows * cols // max(background.size, 1))
+    claim(_bytes_to_merge(patterns, spread, len(operands)))
     if keep_sparse and filled:
         patterns.append(_spread(background != 0, shape))
 
@@ -29,9 +40,23 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
     values = function(*[_at_entries(x, union) for x in operands])
     if keep_sparse:
         return with_entries(union, values)
+    claim(CELL_BYTES * (rows * cols * (background.shape != shape) + 2 * union.nnz))
     result = background if background.shape == shape else np.broadcast_to(background, shape).copy()
     result[row_of_each_entry(union), union.indices] = values
     return result
+
+
+def _dense_bytes(shape: tuple[int, ...]) -> float:
+    return CELL_BYTES * math.prod(map(int, shape))
+
+
+def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> float:
+    """`spread` entries join the patterns. Operands and result get a value for each entry."""
+    first, *others = patterns
+    added = sum(x.nnz for x in others if x.indices is not first.indices) + spread
+    entries = min(first.nnz + added, math.prod(map(int, first.shape)))
+    merging = _BYTES_TO_MERGE * bool(added)
+    return float(entries * (CELL_BYTES * (operands + 1) + merging) + spread * _BYTES_TO_SPREAD)
 
 
 def with_entries(pattern: Sparse, values: Dense) -> Matrix:

@@ -10,6 +10,7 @@ from foretell.ir.info import CELL_BYTES, DOUBLE, Info, matrix_info
 from foretell.lazy import np
 from foretell.ops import reductions
 from foretell.ops.aggregate_family import scanning, sorting
+from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import Axis
 from foretell.ops.observations import refuse_cells, require_paired, require_vector
 from foretell.ops.operator import Operator
@@ -18,6 +19,8 @@ from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix, Value, is_scalar
 from foretell.ops.work import CostRule, Work
 
+_COPIES_TO_RANK_WITH_WEIGHTS = 6
+_COPIES_OF_A_RANK = 4
 _X = Parameter("x", MATRIX)
 _WEIGHTS = Parameter("weights", MATRIX, None)
 _WEIGHTS_IN_THE_MIDDLE = {3: ("x", "weights", "p")}
@@ -174,11 +177,11 @@ class _Ranking:
 
 def _ranking_cost(result: Info, x: Info, *others: Info) -> Work:
     weighted = others[-1].is_matrix
-    copies = (6 if weighted else 3.5) + x.sparse + others[-1].sparse
+    copies = (_COPIES_TO_RANK_WITH_WEIGHTS if weighted else 3.5) + x.sparse + others[-1].sparse
     work = sorting(copies)(result, x._replace(sparse=False), *others)
     usual = work.scratch if weighted or x.sparse else x.bytes
-    flops = work.flops * (4 if weighted else 1)
-    return work._replace(flops=flops, scratch=usual, rare_scratch=work.scratch - usual)
+    flops, ranks = work.flops * (4 if weighted else 1), _COPIES_OF_A_RANK * result.bytes
+    return work._replace(flops=flops, scratch=usual, rare_scratch=work.scratch - usual + ranks)
 
 
 def _quantile_rule(x: Info, p: Info, weights: Info) -> Info:
@@ -209,8 +212,11 @@ def _inter_quantile_rule(x: Info, p: Info, weights: Info) -> Info:
 
 def _inter_quantile(x: Matrix, p: float, weights: Matrix | None) -> Value:
     """The sorted values after the rank of quantile p, up to that of quantile 1 - p."""
+    if weights is not None:  # which leave the result's size open, and so the guard's figure too
+        claim(_COPIES_TO_RANK_WITH_WEIGHTS * CELL_BYTES * math.prod(x.shape))
     ranking = _Ranking("interQuantile", x, weights, 2)
     below, last = math.ceil(p * ranking.count), math.ceil((1 - p) * ranking.count)
+    claim(_COPIES_OF_A_RANK * CELL_BYTES * (last - below))
     return ranking.at(np.arange(below, last) + 1.0)[:, None]
 
 

@@ -6,11 +6,13 @@ while the result stays sparse. Dense results are never scanned for zeros.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from foretell.ir.info import Info, matrix_info
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.lazy import np, sp
+from foretell.ops.claims import claim
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 
 # Below this size, importing SciPy and its cost for each call outweigh any saving.
@@ -19,7 +21,7 @@ _FEWEST_SPARSE_CELLS = 2**18
 _WIDEST_KEPT_DENSE = 16
 _MOST_NARROW_CELLS = 2**26
 _START_SPARSE_BELOW = 0.15
-_STAY_SPARSE_BELOW = 0.4
+STAY_SPARSE_BELOW = 0.4
 
 
 def prefers_sparse(rows: int, cols: int, nnz: float) -> bool:
@@ -39,12 +41,23 @@ def widest_dense(entries_in_a_row: float) -> int:
 
 
 def stays_sparse(density: float) -> bool:
-    return density < _STAY_SPARSE_BELOW
+    return density < STAY_SPARSE_BELOW
+
+
+def sparse_bytes(entries: float, rows: int) -> float:
+    index = 4 if entries < 2**31 else 8
+    return float(entries) * (CELL_BYTES + index) + int(rows) * index
+
+
+def densified_bytes(*matrices: Info) -> float:
+    """What `dense` allocates for them."""
+    return float(sum(x.cells * CELL_BYTES for x in matrices if x.sparse))
 
 
 def dense(matrix: Matrix) -> Dense:
     """A matrix in either format, or an array in any layout, as a dense value."""
     if is_sparse(matrix):
+        claim(CELL_BYTES * math.prod(map(int, matrix.shape)))
         matrix = matrix.toarray()
     return np.ascontiguousarray(matrix, dtype=np.float64)
 
@@ -56,15 +69,34 @@ def settle(result: Any) -> Matrix:
     matrix: Sparse = sp.csr_array(result, dtype=np.float64)
     matrix.sum_duplicates()
     if not matrix.data.all():
+        claim(sparse_bytes(matrix.nnz, matrix.shape[0]))
         matrix = matrix.copy()  # its index arrays may be an operand's
         matrix.eliminate_zeros()
     cells = int(matrix.shape[0]) * int(matrix.shape[1])
-    return matrix if cells and stays_sparse(matrix.nnz / cells) else dense(matrix)
+    return narrowed(matrix) if cells and stays_sparse(matrix.nnz / cells) else dense(matrix)
+
+
+def narrowed(matrix: Sparse) -> Sparse:
+    """With indices of four bytes, as plans count them, if those will do. SciPy passes wider ones on
+    to every result."""
+    if matrix.indices.itemsize == 4 or max(matrix.nnz, *matrix.shape) >= 2**31:
+        return matrix
+    places = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return sp.csr_array((matrix.data, *places), shape=matrix.shape)
 
 
 def row_of_each_entry(matrix: Sparse) -> Any:
     rows = np.arange(matrix.shape[0], dtype=matrix.indptr.dtype)
     return np.repeat(rows, np.diff(matrix.indptr))
+
+
+def entries_in_lines(matrix: Matrix, axis: int) -> Any:
+    """Of each row for axis 0, and of each column for 1."""
+    if not is_sparse(matrix):
+        return np.count_nonzero(matrix, axis=1 - axis)
+    return (
+        np.bincount(matrix.indices, minlength=matrix.shape[1]) if axis else np.diff(matrix.indptr)
+    )
 
 
 def created_info(

@@ -53,9 +53,13 @@ class Work(NamedTuple):
     loads: tuple[Library, ...] = ()
     """Beyond those that its operands and its result imply."""
     rare_scratch: float = 0.0
-    """Further bytes that only unusual data needs. They count only towards a bound."""
+    """Further bytes that only unusual data needs. They count towards a bound and a budget."""
     kept: float = 0.0
     """Bytes that stay with the process, in the pools of its threads, for the next such call."""
+    claimed_scratch: float = 0.0
+    """Like `rare_scratch`, but the kernel claims it (`ops.claims`), so only a bound counts it."""
+    claims: bool = False
+    """All these sizes are estimates, and the kernel claims all that it really takes."""
 
 
 CostRule = Callable[..., Work]

@@ -1,44 +1,60 @@
-"""The memory that an instruction is certain to take. A run is refused on nothing less sure."""
+"""Which instructions need a look at the budget, and what they are certain to allocate."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.ir.info import Kind
+from foretell.errors import ScriptError
+from foretell.ir.info import Info, Kind, results_info
+from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.fusion_roles import Cell, Product
-from foretell.ops.storage import stays_sparse
+from foretell.ops.operator import Effect, Operator
 from foretell.plan.instructions import Instruction
-
-NOTABLE_BYTES = 2**21
-"""Less than this is not worth a look at the budget."""
-
-_RAND_SPARSITY = 4
-_SHAPED_BY_OPERANDS = ("<index>", "<view>", "<assign>")
 
 
 class Need(NamedTuple):
     """The bytes that an instruction adds to the process while it runs."""
 
-    expected: float
-    certain: float
+    wanted: float
+    """Other values are spilled for this much, or else it runs on blocks."""
+    required: float
+    """It is refused without this much."""
+    claims: bool = False
+    """Its kernel may claim more, once it has seen the cells."""
 
 
 def may_be_large(instruction: Instruction) -> bool:
     """A block whose sizes are open is recompiled, so its plan knows most large results."""
-    if any(x.info.has_cells and x.info.bytes >= NOTABLE_BYTES for x in instruction.results):
+    results = [x.info for x in instruction.results]
+    operands = [x.info for x in instruction.operands]
+    if any(x.has_cells and x.bytes >= NOTABLE_BYTES for x in results):
         return True
+    # A sparse matrix's entries are only estimated, and so is a frame's text.
+    is_estimated = any(x.sparse or x.is_frame for x in (*results, *operands))
     if instruction.fusion is not None:
+        return is_estimated or any(x.bytes >= NOTABLE_BYTES for x in operands)
+    if not any(x.has_cells or x.kind is Kind.UNKNOWN for x in results) and all(
+        x.is_scalar or x.is_absent for x in operands
+    ):
         return False
-    if instruction.opcode in _SHAPED_BY_OPERANDS or is_indifferent(instruction):
+    operator = catalog.operator(instruction.opcode)
+    if operator.indexes or is_indifferent(instruction):
         return False
-    is_open = any(x.info.has_cells and not x.info.is_bounded for x in instruction.results)
-    has_scratch = any(
-        x.info.has_cells and x.info.bytes >= NOTABLE_BYTES for x in instruction.operands
-    )
-    return (
-        is_open or (has_scratch and instruction.opcode != "<cell>") or instruction.opcode == "read"
-    )
+    if is_estimated or operator.effect is Effect.OBSERVES:
+        return True
+    if not all(x.is_bounded for x in (*results, *operands)):
+        return any(x.has_cells for x in (*results, *operands)) or operator.sized_by_data
+    return _most_scratch(operator, results, operands) >= NOTABLE_BYTES
+
+
+def _most_scratch(operator: Operator, results: list[Info], operands: list[Info]) -> float:
+    result = results[0] if len(results) == 1 else results_info(*results)
+    try:
+        work = operator.cost(result, *operator.admit(operands))
+    except ScriptError:  # which the kernel raises too
+        return 0.0
+    return work.scratch + work.rare_scratch + work.kept
 
 
 def is_indifferent(instruction: Instruction, first: Kind | None = None) -> bool:
@@ -47,6 +63,14 @@ def is_indifferent(instruction: Instruction, first: Kind | None = None) -> bool:
         return False
     kind = first or instruction.operands[0].info.kind
     return catalog.operator(instruction.opcode).is_indifferent(kind, len(instruction.operands))
+
+
+def is_repeatable(instruction: Instruction) -> bool:
+    """Whether it can start again after a failure."""
+    if instruction.fusion is not None:
+        return False
+    operator = catalog.operator(instruction.opcode)
+    return operator.effect is not Effect.ACTS and not may_reuse_memory(instruction)
 
 
 def dense_bytes(instruction: Instruction) -> float:
@@ -61,7 +85,7 @@ def dense_bytes(instruction: Instruction) -> float:
 
 def may_reuse_memory(instruction: Instruction) -> bool:
     if instruction.fusion is None:
-        return instruction.in_place
+        return instruction.in_place and not instruction.operands[0].info.sparse
     shapes = {x.info.shape for x in instruction.results if x.info.is_matrix}
     return any(
         x.name in instruction.releases and x.info.shape in shapes for x in instruction.operands
@@ -80,17 +104,12 @@ def over_budget(
 
 
 def _fills_dense(instruction: Instruction) -> bool:
-    name, operands = instruction.opcode, instruction.operands
-    if instruction.fusion is not None or catalog.operator(name).fills_dense:
+    if instruction.fusion is not None:
         return True
-    if name == "rand":
-        sparsity = operands[_RAND_SPARSITY].info.value
-        return sparsity is not None and not stays_sparse(sparsity)
-    if name in ("<matrix>", "matrix"):
-        return operands[0].info.is_number and bool(operands[0].info.value)
-    if name == "t":  # a vector's transpose is a view
-        return min(operands[0].info.rows.low, operands[0].info.cols.low) > 1
-    return isinstance(catalog.operator(name).fusion, Cell | Product)
+    operator = catalog.operator(instruction.opcode)
+    if callable(operator.fills_dense):
+        return operator.fills_dense(*[x.info for x in instruction.operands])
+    return operator.fills_dense or isinstance(operator.fusion, Cell | Product)
 
 
 def _size(count: float) -> str:

@@ -10,6 +10,7 @@ from foretell import limits
 from foretell.errors import ForetellError, ScriptError
 from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.program import Function, Program
+from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.loops import LoopRange, loop_range
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
@@ -33,6 +34,7 @@ CountingStep = Callable[[Variables], int]
 """Gives a loop's trips, or whether a condition was true."""
 
 
+_DEEP_RECURSION = 32
 _MOST_FUNCTIONS = 64
 """Of one block, for as many sets of sizes."""
 
@@ -282,6 +284,8 @@ def _enter(function: Function, call: Call, body: Step, frame: Variables, caller:
         raise ScriptError(message, call.span.location())
     callers.set((*waiting, caller))
     try:
+        if len(waiting) >= _DEEP_RECURSION:
+            claim(NOTABLE_BYTES / 4)  # each waiting call may hold values too small to be checked
         _located(body, frame)
     except ForetellError as error:
         error.calls.append((function.name, call.span.location()))

@@ -7,21 +7,21 @@ choice stands if it can. Otherwise other values are spilled, or the instruction 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from foretell.errors import ResourceError
 from foretell.ir.blocks import Call, For, While
 from foretell.ir.info import Kind
 from foretell.ir.program import Function, Program
+from foretell.ops.claims import NOTABLE_BYTES, NoRoomError
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere, is_federated
 from foretell.plan.instructions import CodeBlock, Instruction, Place
 from foretell.plan.placement import IN_BLOCKS
 from foretell.runtime.allocations import (
-    NOTABLE_BYTES,
-    Need,
     is_indifferent,
+    is_repeatable,
     may_be_large,
     over_budget,
 )
@@ -74,9 +74,13 @@ class Guard:
     def begin(self, inputs: Sequence[Value]) -> None:
         self._federator.begin(inputs)
         self.memory.given = {id(owner(x)) for value in inputs for x in matrices_in(value)}
-        self.memory.others_bytes = self._resources.others_bytes()
+        self.note_others()
         if uses_cluster(self._settings):
             self._resources.hold([x for value in inputs for x in matrices_in(value)])
+
+    def note_others(self) -> None:
+        if self._settings.memory is not None:
+            self.memory.others_bytes = self._resources.others_bytes()
 
     def end(self, has_failed: bool = False) -> None:
         self._federator.end(has_failed)
@@ -112,7 +116,8 @@ class Guard:
         is_remote = placement.site in IN_BLOCKS if placement else forces_blocks(self._settings)
         is_large = may_be_large(instruction)
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
-        need_of = self._resources.need_of(instruction)
+        may_repeat = is_repeatable(instruction)
+        needs = cache(lambda: self._resources.need_of(instruction))
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
             registers = frames[-1]
@@ -127,18 +132,35 @@ class Guard:
                 remote := self._on_blocks(instruction, frames, operands)
             ):
                 return remote
-            need = need_of(operands)
+            need = needs()(operands)
             fetched = sum(_bytes_to_collect(x) for x in operands if lies_elsewhere(x))
-            need = Need(need.expected + fetched, need.certain + fetched)
-            if need.expected >= NOTABLE_BYTES and not self.memory.made_room(
-                need.expected, frames, operands
-            ):
+            wanted = need.wanted + fetched
+            if wanted >= NOTABLE_BYTES and not self.memory.made_room(wanted, frames, operands):
                 if remote := self._on_blocks(instruction, frames, operands):
                     return remote
-                self._require_room(need.certain, frames, operands, _NO_FORM)
-            return (lambda *x: kernel(*map(collected, x))) if fetched or is_away else None
+                self._require_room(need.required + fetched, frames, operands, _NO_FORM)
+            here = (lambda *x: kernel(*map(collected, x))) if fetched or is_away else None
+            if need.claims and may_repeat:
+                return partial(self._with_room_for_claims, instruction, here or kernel, frames)
+            return here
 
         return ready
+
+    def _with_room_for_claims(
+        self, instruction: Instruction, kernel: Kernel, frames: Frames, *operands: Value
+    ) -> Value:
+        """Where a claim fails, it starts again: with other values spilled, or on blocks."""
+        while True:
+            try:
+                return kernel(*operands)
+            except NoRoomError as error:
+                refusal = NoRoomError(error.message)  # without the kernel's frames and arrays
+                resident = error.resident_bytes
+            if not self.memory.spilled_to_reach(resident, frames, operands):
+                break
+        if (remote := self._on_blocks(instruction, frames, operands)) is None:
+            raise refusal
+        return remote(*operands)
 
     def done_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], None] | None:
         """What to call with its results."""

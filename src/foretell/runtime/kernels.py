@@ -7,8 +7,9 @@ from functools import cache
 from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.info import Kind
+from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.operator import Context, Kernel
-from foretell.ops.values import Value, describe
+from foretell.ops.values import Value, describe, is_sparse
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
 from foretell.runtime.backend import Backend, FusedKernel, OverwritingKernel
@@ -34,7 +35,17 @@ def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) 
             return special
     trusted = context.settings.optimize and instruction.operands
     kernel = operator.bind(context, instruction.operands[0].info.kind if trusted else Kind.UNKNOWN)
-    return as_promised(instruction, kernel)
+    return _claiming_a_copy(kernel) if instruction.in_place else as_promised(instruction, kernel)
+
+
+def _claiming_a_copy(kernel: Kernel) -> Kernel:
+    """For when the operand that the plan meant to overwrite turns out to be shared."""
+
+    def claiming(first: Value, *others: Value) -> Value:
+        claim(getattr(first, "nbytes", 0))
+        return kernel(first, *others)
+
+    return claiming
 
 
 def overwriting_kernel_for(instruction: Instruction, context: Context) -> Kernel | None:
@@ -52,7 +63,15 @@ def _reusing_operands(instruction: Instruction, kernel: FusedKernel) -> Kernel:
     ]
     if not (released and isinstance(kernel, OverwritingKernel)):
         return kernel
-    return lambda *operands: kernel.overwriting(operands, exclusive_arguments(operands, released))
+    size = sum(x.info.bytes for x in instruction.results if not x.info.sparse)
+
+    def overwriting(*operands: Value) -> tuple[Value, ...]:
+        spent = exclusive_arguments(operands, released)
+        if size >= NOTABLE_BYTES and not any(map(is_sparse, operands)):
+            claim(size - sum(operands[at].nbytes for at in spent))
+        return kernel.overwriting(operands, spent)
+
+    return overwriting
 
 
 def as_promised(instruction: Instruction, kernel: Kernel) -> Kernel:

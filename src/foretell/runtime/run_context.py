@@ -11,6 +11,7 @@ from foretell.errors import ForetellError, ScriptError
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
 from foretell.lazy import np
+from foretell.ops.claims import granting
 from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value
 from foretell.plan.instructions import instructions_of
@@ -25,6 +26,8 @@ from foretell.settings import Settings, visible_cpus
 
 if TYPE_CHECKING:
     from foretell.runtime.tracing import RunLineage
+
+_LONGEST_WRITE = 2**18
 
 _Main = Callable[[Variables], Variables]
 """From a program's inputs to its outputs."""
@@ -55,17 +58,20 @@ class RunContext:
     def run(self, plan: Program, inputs: Mapping[str, Value]) -> dict[str, Value]:
         if self._main is None:  # kept, for a program that is run again
             self._main = self._main_of(plan)
-        outer = sys.exception()
+        outer, granted = sys.exception(), granting.set(self._guard.memory.grant)
         try:
             return self._main(dict(inputs))
         except ScriptError as error:
             release_values(error, outer)
             raise
+        finally:
+            granting.reset(granted)
 
     def _main_of(self, plan: Program) -> _Main:
         executor, guard = self._executor(plan, self._recompiler), self._guard
 
         def on_scalars(variables: Variables) -> Variables:
+            guard.note_others()
             executor.run(variables)
             return _outputs(plan, variables)
 
@@ -112,11 +118,14 @@ class RunContext:
         return RunLineage(merges_repeats=self.settings.reuse)
 
     def print(self, text: str) -> None:
-        held = held_output.get()
-        if held is None:
-            self._output.write(text + "\n")
-        else:
+        held, done = held_output.get(), 0
+        if held is not None:
             held.append(text)
+            return
+        # In pieces, as a stream makes copies of what it is given.
+        while len(text) - done > _LONGEST_WRITE:
+            self._output.write(text[done : (done := done + _LONGEST_WRITE)])
+        self._output.write(text[done:] + "\n")
 
     def warn(self, text: str) -> None:
         if text not in self._warned:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from math import inf
 from typing import Any
 
+from foretell.ops.claims import NOTABLE_BYTES, NoRoomError
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Matrix, Value, describe, is_dense, is_table
-from foretell.runtime.allocations import NOTABLE_BYTES
+from foretell.runtime.allocations import over_budget
 from foretell.runtime.backend import Resources
 from foretell.runtime.parfor_plan import held_output
 from foretell.runtime.resources import resident_bytes
+
+_SIZED_BY_DATA = "its size depends on the data"
 
 Frames = Sequence[dict[Any, Value]]
 """The variables of each function that is running, outermost first, and then a block's registers."""
@@ -32,6 +36,22 @@ class Memory:
         """Lets go of so many bytes that are only kept in case they are needed."""
         self.others_bytes = 0.0
         """What the process held before the run, and the budget does not count."""
+        self._unchecked_bytes = 0.0
+
+    def grant(self, size: float) -> None:
+        """A kernel's claim. Small ones are added up, so that few of them cost a look."""
+        self._unchecked_bytes += size
+        if self._unchecked_bytes < NOTABLE_BYTES:
+            return
+        self._unchecked_bytes, budget = 0.0, self._resources.budget
+        needed = size + NOTABLE_BYTES  # for those until the next look
+        if self.held() + needed <= budget or self.release_for(needed):
+            return
+        _return_free_memory()
+        if (held := self.held()) + needed > budget:
+            error = NoRoomError(over_budget(size, held, budget, _SIZED_BY_DATA, at_least=True))
+            error.resident_bytes = held + needed
+            raise error
 
     def held(self) -> float:
         return resident_bytes() - self.others_bytes
@@ -43,6 +63,13 @@ class Memory:
         _return_free_memory()
         spillable = sum(describe(x).bytes for x in self._spillable(frames, spared))
         return self._shortfall(needed) <= spillable and self.spill(needed, frames, spared)
+
+    def spilled_to_reach(self, resident: float, frames: Frames, spared: Sequence[Value]) -> bool:
+        """Whether spilling made room for a kernel that would have held so much with its claim."""
+        count = len(self._spillable(frames, spared))
+        _return_free_memory()
+        has_room = bool(count) and self.made_room(resident - self.held(), frames, spared)
+        return has_room and len(self._spillable(frames, spared)) < count
 
     def release_for(self, needed: float) -> bool:
         """Tells whether there is room. Some of what goes may be in use, and so free nothing."""
@@ -103,8 +130,10 @@ def replace_everywhere(frames: Frames, old: Value, new: Value) -> None:
 
 
 def _return_free_memory() -> None:
-    """glibc keeps what was freed, which would count as resident."""
+    """glibc and Arrow keep what was freed, which would count as resident."""
     import ctypes
 
     with suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()

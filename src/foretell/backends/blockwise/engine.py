@@ -11,12 +11,12 @@ from foretell.backends.blockwise.shared_pass import fit_together, run_together
 from foretell.backends.blockwise.storage import checkpointed
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, fitting, strategies
 from foretell.backends.blockwise.transposes import transposed, turned
-from foretell.backends.reference import result_infos
+from foretell.backends.reference import results_of
 from foretell.backends.streaming import StreamingStore
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Capacity, Store
 from foretell.errors import ScriptError
-from foretell.ir.info import Info, Kind
+from foretell.ir.info import Info
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.reorg import TRANSPOSE
 from foretell.ops.values import Matrix, Value, describe, is_table
@@ -168,12 +168,5 @@ def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> V
 
 
 def operation_of(instruction: Instruction, operands: Sequence[Info]) -> Operation:
-    if instruction.fusion is not None:
-        cplan = instruction.fusion.cplan
-        return Operation(instruction.opcode, operands, result_infos(cplan, operands), cplan)
-    operator = catalog.operator(instruction.opcode)
-    result = operator.infer(operands)
-    if operator.expected is not None:
-        result = operator.expected(*operands)
-    results = result.items if result.kind is Kind.RESULTS and result.items else (result,)
-    return Operation(instruction.opcode, operands, results)
+    cplan = instruction.fusion.cplan if instruction.fusion else None
+    return Operation(instruction.opcode, operands, results_of(instruction, operands), cplan)

@@ -5,12 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 
+from foretell.backends.blockwise.product_rows import (
+    as_column,
+    by_left_columns,
+    by_left_rows,
+    entries_in_columns,
+    may_overflow,
+)
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blockwise.tasks import (
     applied,
     block_calls,
     coarse_ranges,
-    in_bands,
+    of_bands,
     rows_of,
     run_each,
 )
@@ -20,7 +27,7 @@ from foretell.blocked.store import KEEP
 from foretell.ir.info import CELL_BYTES, matrix_info
 from foretell.ops.operator import Context
 from foretell.ops.products import LEFT_TRANSPOSED
-from foretell.ops.storage import stays_sparse
+from foretell.ops.storage import entries_in_lines, stays_sparse
 from foretell.ops.values import Matrix, Value
 
 
@@ -29,11 +36,16 @@ def _mapped(job: Job, tall: Blocked, small: Matrix, is_transposed: bool) -> list
     result, shared = job.operation.results[0], Shared(compact(small))
     width = small.shape[0 if is_transposed else 1]
     info = matrix_info(tall.shape[0], width, density=result.density, sparse=result.sparse)
+    cuts = None
+    if may_overflow(info, job.store):
+        counted = by_left_rows(tall, as_column(entries_in_lines(small, is_transposed)), width)
+        density, cuts = counted.entries / info.cells, [0, *[x.stop for x in counted.ranges]]
+        info = info._replace(density=density, sparse=stays_sparse(density))
 
     def rows(start: int, stop: int) -> Recipe:
         return applied(opcode, rows_of(tall, range(start, stop)), shared)
 
-    return [Blocked(job.store, info, rows, sources=[tall])]
+    return [Blocked(job.store, info, rows, sources=[tall], cuts=cuts)]
 
 
 def _share(_: range, context: Context, band: range, left: Matrix, right: Matrix | None) -> Matrix:
@@ -47,19 +59,29 @@ def _summed(job: Job, band: range, left: Blocked, right: Blocked | None) -> Matr
     return run_each(job.store, block_calls(_share, Given.CONTEXT, band, left, right), "+", size)
 
 
-def _joined(job: Job, left: Blocked, right: Blocked) -> list[Value]:
-    return [_summed(job, range(left.shape[1]), left, None if right is left else right)]
+def _joined(job: Job, left: Blocked, right: Blocked | None = None) -> list[Value]:
+    right = None if right is left else right
+    if may_overflow(job.operation.results[0], job.store):
+        return _banded(job, left, right)
+    return [_summed(job, range(left.shape[1]), left, right)]
 
 
 def _banded(job: Job, left: Blocked, right: Blocked | None = None) -> list[Value]:
-    width = row_bytes(job.operation.results[0])
-    return [in_bands(job.store, left.shape[1], width, lambda x: _summed(job, x, left, right))]
+    store, result = job.store, job.operation.results[0]
+    if may_overflow(result, store):
+        bands = by_left_columns(left, right).ranges
+    else:
+        bands = coarse_ranges(store, left.shape[1], row_bytes(result))
+    return [of_bands(store, bands, lambda x: _summed(job, x, left, right))]
 
 
 def _tiled(job: Job, left: Blocked, right: Blocked) -> list[Value]:
     """`left %*% t(right)`: a tile for each pair of blocks, and no sums between tasks."""
     store, result = job.store, job.operation.results[0]
-    down = coarse_ranges(store, left.shape[0], max(left.row_bytes, row_bytes(result)))
+    if may_overflow(result, store):
+        down = by_left_rows(left, entries_in_columns(right), right.shape[0]).ranges
+    else:
+        down = coarse_ranges(store, left.shape[0], max(left.row_bytes, row_bytes(result)))
     across = coarse_ranges(store, right.shape[0], right.row_bytes)
     tasks = [applied("%*%t", rows_of(left, x), rows_of(right, y)) for x, y in product(down, across)]
     tiles, cuts = run_each(store, tasks, KEEP), [0, *[x.stop for x in down]]
@@ -121,5 +143,7 @@ def gram(operation: Operation) -> Iterator[Strategy]:
 
         size = operation.operands[0].bytes
         yield Strategy("rmm", (True,), (True,), run, work=2, by_columns=(0,), repeated_for=size)
+    if operation.results[0].sparse:  # in place of the partition rule's, which counts no entries
+        yield Strategy("", (True,), (False,), _joined)
     size = operation.results[0].bytes
     yield Strategy("tsmm-bands", (True,), (True,), _banded, work=2, repeated_for=size)

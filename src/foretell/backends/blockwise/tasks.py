@@ -71,7 +71,10 @@ def coarse_ranges(store: Store, height: int, row_bytes: float) -> list[range]:
 
 def in_bands(store: Store, height: int, row_bytes: float, band: Callable[[range], Matrix]) -> Value:
     """A total that may be too large for one task. This process holds one band of it at a time."""
-    bands = coarse_ranges(store, height, row_bytes)
+    return of_bands(store, coarse_ranges(store, height, row_bytes), band)
+
+
+def of_bands(store: Store, bands: Sequence[range], band: Callable[[range], Matrix]) -> Value:
     if len(bands) == 1:
         return band(bands[0])
     return of_pieces(

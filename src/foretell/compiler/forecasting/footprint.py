@@ -146,7 +146,7 @@ class Footprint:
         if not is_on_gpu(instruction):
             self._note_blas(instruction)
         self._reach(
-            estimate.scratch + more + estimate.rare_scratch * bool(self._at_worst), instruction
+            (estimate.most_scratch if self._at_worst else estimate.scratch) + more, instruction
         )
         self._release(values, instruction.releases)
 

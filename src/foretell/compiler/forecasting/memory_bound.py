@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 from foretell.compiler.forecasting.footprint import Footprint
 from foretell.compiler.forecasting.rehearsal import limiting_plan
+from foretell.compiler.forecasting.text_bound import text_bytes
+from foretell.compiler.lowering import lower
 from foretell.compiler.pipeline import Compiled
+from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
+from foretell.ir.blocks import For
+from foretell.ir.formulas import formula_program
 from foretell.ir.info import CELL_BYTES, Info, Kind
-from foretell.ops.storage import prefers_sparse, stays_sparse
+from foretell.ops.fallback import FALLBACK
+from foretell.ops.storage import STAY_SPARSE_BELOW, prefers_sparse, stays_sparse
 from foretell.ops.work import Library
-from foretell.plan.instructions import CodeBlock, Instruction, Operand, instructions_of
+from foretell.optimizer.sizes.inference import infer_block
+from foretell.plan.instructions import CodeBlock, Instruction, instructions_of
 
 _MARGIN_ON_LIBRARIES = 1.1
 _MARGIN_ON_VALUES = 1.03
@@ -31,15 +39,20 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
         return None  # its strings may have any length
     # A file that is expected to be dense may turn out to be mostly zeros.
     in_doubt = any(map(_may_read_sparse, steps))
-    at_worst = partial(_at_worst, in_doubt=in_doubt)
+    at_worst = partial(_at_worst, machine=machine, in_doubt=in_doubt)
     heap = Footprint(
         plan, compiled.inputs, machine, workers=lambda _: machine.threads, at_worst=at_worst
     ).heap
     if not math.isfinite(heap.peak_in_use):
         return None
+    is_parallel = any(isinstance(x, For) and x.parallel for x in plan.blocks())
+    text = text_bytes(plan, dict(compiled.inputs)) * (machine.threads if is_parallel else 1)
+    if not math.isfinite(text):
+        return None
     if in_doubt:
         heap.load([Library.SPARSE, Library.RANDOM])
-    if any(isinstance(x, CodeBlock) and x.recompile for x in compiled.plan.blocks()):
+    is_replanned = any(isinstance(x, CodeBlock) and x.recompile for x in compiled.plan.blocks())
+    if is_replanned or any(x.opcode == FALLBACK.name for x in steps):
         heap.load([Library.KERNEL_COMPILER])
     # Small blocks may split a hole in the allocator's pool, so that a middling one no longer fits.
     middling = max((x.bytes for x in results if x.bytes <= machine.recycled_bytes), default=0)
@@ -48,21 +61,20 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
     )
     fixed = (machine.interpreter.bytes + heap.fixed) * _MARGIN_ON_LIBRARIES
     fixed += machine.threads * _BYTES_FOR_A_THREAD + len(steps) * _BYTES_FOR_AN_INSTRUCTION
-    modelled = fixed + values * _MARGIN_ON_VALUES
+    modelled = fixed + (values + text) * _MARGIN_ON_VALUES
     return max(modelled, (machine.interpreter.bytes + heap.peak) * _MARGIN_ON_VALUES)
 
 
-def _at_worst(instruction: Instruction, in_doubt: bool) -> tuple[Instruction, float]:
-    def largest(values: tuple[Operand, ...]) -> tuple[Operand, ...]:
-        return tuple([x._replace(info=_fullest(x.info)) for x in values])
-
-    worst = instruction._replace(
-        operands=largest(instruction.operands), results=largest(instruction.results)
-    )
+def _at_worst(
+    instruction: Instruction, machine: Machine, in_doubt: bool
+) -> tuple[Instruction, float]:
+    worst = _resized(instruction, _fullest, _fullest)
     if _may_read_sparse(worst):
         return worst, _COPIES_TO_TURN_SPARSE * worst.results[0].info.bytes
+    if instruction.opcode == FALLBACK.name:
+        return worst, _bytes_as_written(instruction, machine)
     if instruction.fusion is None:
-        return worst, 0.0
+        return worst, max(0.0, _most_added(instruction, machine) - _added(worst, machine))
     # A kernel that meets the other format falls back on operators, each with its own result.
     cells = [
         new.info.cells
@@ -72,6 +84,45 @@ def _at_worst(instruction: Instruction, in_doubt: bool) -> tuple[Instruction, fl
     operators = sum(bool(node.inputs) for node in instruction.fusion.cplan.nodes)
     held = min(operators - 1, _MOST_TEMPORARIES)
     return worst, held * max(cells, default=0) * CELL_BYTES
+
+
+def _resized(
+    step: Instruction, operand: Callable[[Info], Info], result: Callable[[Info], Info]
+) -> Instruction:
+    return step._replace(
+        operands=tuple([x._replace(info=operand(x.info)) for x in step.operands]),
+        results=tuple([x._replace(info=result(x.info)) for x in step.results]),
+    )
+
+
+def _added(step: Instruction, machine: Machine) -> float:
+    estimate = instruction_estimate(machine, step)
+    return sum(x.info.bytes for x in step.results) + estimate.most_scratch if estimate else 0.0
+
+
+def _most_added(step: Instruction, machine: Machine) -> float:
+    """A sparse matrix that could be full may take more scratch while it is still sparse."""
+    if not any(x.info.sparse for x in (*step.operands, *step.results)):
+        return 0.0
+    forms = (_resized(step, _fullest_sparse, x) for x in (_fullest, _fullest_sparse))
+    return max(_added(x, machine) for x in forms)
+
+
+def _bytes_as_written(fallback: Instruction, machine: Machine) -> float:
+    """The peak of the expression that a rewrite falls back on, beside its operands."""
+    _, _, *operands, formula = fallback.operands
+    program = formula_program(formula.info.value, len(operands), fallback.origin.span)
+    inputs = dict(zip(program.main.parameters, [x.info for x in operands], strict=True))
+    plan = program.map_basic_blocks(lambda x: lower(infer_block(x, dict(inputs)), overwrites=False))
+    at_worst = partial(_at_worst, machine=machine, in_doubt=False)
+    return Footprint(plan, {}, machine, at_worst=at_worst).heap.peak_in_use
+
+
+def _fullest_sparse(info: Info) -> Info:
+    fullest = _fullest(info)
+    if not info.sparse:
+        return fullest
+    return fullest._replace(density=min(fullest.density, STAY_SPARSE_BELOW), sparse=True)
 
 
 def _may_read_sparse(step: Instruction) -> bool:

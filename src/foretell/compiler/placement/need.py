@@ -8,9 +8,9 @@ from types import MappingProxyType
 from foretell.cost.machine import Machine
 from foretell.ir.info import Info
 from foretell.ir.program import Program
+from foretell.ops.claims import NOTABLE_BYTES
 from foretell.plan.instructions import instructions_of
 from foretell.plan.placement import Home
-from foretell.runtime.allocations import NOTABLE_BYTES
 from foretell.settings import Settings, forces_blocks
 
 _MOST_SCRATCH_FOR_A_BYTE = 8

@@ -13,10 +13,10 @@ from foretell.cost.machine import Machine
 from foretell.ir.blocks import Block, For, While, all_blocks
 from foretell.ir.info import Info
 from foretell.ir.program import Program
+from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.placing import CHECKPOINT, REBLOCK
 from foretell.plan.instructions import CodeBlock, Instruction
 from foretell.plan.placement import Candidate, Home, Placement, Reason
-from foretell.runtime.allocations import NOTABLE_BYTES
 from foretell.settings import Settings
 
 

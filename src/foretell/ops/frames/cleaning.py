@@ -9,6 +9,7 @@ from foretell.ops.frames.columns import (
     Frame,
     as_texts,
     map_distinct,
+    python_cells,
     text_column,
     unless,
     with_columns,
@@ -88,8 +89,8 @@ def _swap_values(frame: Frame, types: list[str]) -> Frame:
     """
     texts = [as_texts(column) for column in frame.columns]
     held = [_FAMILIES_HELD[_family(name)] for name in types]
-    cells = [column.to_pylist() for column in texts]
-    families = [map_distinct(column, _family_of, "STRING").to_pylist() for column in texts]
+    cells = [python_cells(column) for column in texts]
+    families = [python_cells(map_distinct(column, _family_of, "STRING")) for column in texts]
     misplaced = np.zeros(frame.shape, bool)
     for col, column in enumerate(families):
         misplaced[:, col] = [family is not None and family not in held[col] for family in column]

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from foretell.errors import ScriptError
-from foretell.ir.info import Scalar
+from foretell.ir.info import CELL_BYTES, Scalar
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import claim, has_room
 from foretell.ops.frame_schema import arrow_type, default_names, type_name
-from foretell.ops.number_text import NA_SPELLINGS, format_double, parse_double, parse_integer
+from foretell.ops.number_text import (
+    LONGEST_NUMBER,
+    NA_SPELLINGS,
+    format_double,
+    parse_double,
+    parse_integer,
+)
 from foretell.ops.values import Dense
 
 Frame: TypeAlias = Any
@@ -25,6 +32,13 @@ _NOT_FINITE = frozenset(
     sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")
 )
 _LONGEST_QUOTE = 40
+_CELLS_IN_A_BATCH = 2**13
+_BYTES_FOR_A_SLOT = 130
+"""In Arrow's hash table, which is at most half full and grows fourfold."""
+BYTES_FOR_AN_OBJECT = 80
+BYTES_FOR_A_COLUMN = 2000
+"""Arrow's and Python's objects for it, while a frame is made."""
+BYTES_TO_CONVERT_A_CELL = _BYTES_FOR_A_SLOT + 4 * LONGEST_NUMBER
 _WITH_COMMA = re.compile(r"[+-]?[0-9][0-9.]*,[0-9][0-9,.]*")
 
 
@@ -39,7 +53,34 @@ def with_columns(frame: Frame, columns: Sequence[Column]) -> Frame:
     return make_frame(columns, frame.num_rows, frame.column_names)
 
 
-def text_column(texts: Iterable[str | None]) -> Column:
+def python_cells(column: Column) -> list[Any]:
+    claim(len(column) * BYTES_FOR_AN_OBJECT + 2 * column.nbytes)
+    cells: list[Any] = column.to_pylist()
+    return cells
+
+
+def python_batches(column: Column) -> Iterator[list[Any]]:
+    """As Python objects, cells take ten times the memory."""
+    for start in range(0, len(column), _CELLS_IN_A_BATCH):
+        yield python_cells(column.slice(start, _CELLS_IN_A_BATCH))
+
+
+def taken(column: Column, positions: Column) -> Column:
+    """Positions may repeat the longest string."""
+    claim(len(positions) * (CELL_BYTES + 1))
+    if pa.types.is_string(column.type):
+        claim(2 * (pc.sum(pc.binary_length(column).take(positions)).as_py() or 0))
+    return column.take(positions)
+
+
+def distinct_bytes(column: Column) -> float:
+    """The most that Arrow takes to find its distinct values."""
+    return float(len(column) * _BYTES_FOR_A_SLOT + 3 * column.nbytes)
+
+
+def text_column(cells: Iterable[str | None]) -> Column:
+    texts = cells if isinstance(cells, list) else list(cells)
+    claim(2 * (sum(map(len, filter(None, texts))) + CELL_BYTES * len(texts)))
     return pa.array(texts, pa.string())
 
 
@@ -48,18 +89,23 @@ def text_row(texts: Iterable[str], names: Sequence[str] | None = None) -> Frame:
 
 
 def scalar_column(value: Scalar) -> Column:
+    if isinstance(value, str):
+        return text_column([value])
     return pa.array([value], arrow_type(_SCALAR_TYPES[type(value)]))
 
 
 def repeated(column: Column, rows: int) -> Column:
     """The column's first cell, many times."""
+    claim(rows * column.slice(0, 1).nbytes)
     return pa.repeat(column[0], rows)
 
 
 def concatenated(columns: Sequence[Column]) -> Column:
     """Columns of one type, end to end, in one chunk so that repeated edits do not fragment it."""
     chunks = [chunk for column in columns for chunk in getattr(column, "chunks", [column])]
-    return pa.chunked_array(chunks, columns[0].type).combine_chunks()
+    joined = pa.chunked_array(chunks, columns[0].type)
+    claim(joined.nbytes)
+    return joined.combine_chunks()
 
 
 def is_missing(column: Column) -> Column:
@@ -68,14 +114,30 @@ def is_missing(column: Column) -> Column:
 
 def unless(mask: Column, column: Column) -> Column:
     """The column, missing wherever the mask is true."""
+    claim(2 * column.nbytes)
     return pc.if_else(mask, pa.scalar(None, column.type), column)
 
 
 def map_distinct(column: Column, function: Callable[[Any], Any], result_type: str) -> Column:
-    """Calls `function` once for each distinct value. Missing cells stay missing."""
-    coded = pc.dictionary_encode(concatenated([column]))
-    results = [function(value) for value in coded.dictionary.to_pylist()]
-    return pa.array(results, arrow_type(result_type)).take(coded.indices)
+    """Calls `function` once for each distinct value: of the column, or of a batch of its rows if
+    memory is short. Missing cells stay missing."""
+    whole = concatenated([column])
+    if has_room(distinct_bytes(whole)):
+        return _by_dictionary(whole, function, result_type)
+    starts = range(0, len(whole), _CELLS_IN_A_BATCH)
+    parts = (whole.slice(start, _CELLS_IN_A_BATCH) for start in starts)
+    return concatenated([_by_dictionary(x, function, result_type) for x in parts])
+
+
+def _by_dictionary(column: Column, function: Callable[[Any], Any], result_type: str) -> Column:
+    def array(results: list[Any]) -> Column:
+        is_text = result_type == "STRING"
+        return text_column(results) if is_text else pa.array(results, arrow_type(result_type))
+
+    claim(distinct_bytes(column))
+    coded = pc.dictionary_encode(column)
+    batches = [array(list(map(function, x))) for x in python_batches(coded.dictionary)]
+    return taken(concatenated([array([]), *batches]), coded.indices)
 
 
 def quoted(text: str) -> str:
@@ -101,12 +163,14 @@ def as_texts(column: Column) -> Column:
     """The cells as Java spells them."""
     if pa.types.is_floating(column.type):
         return map_distinct(_widened(column), format_double, "STRING")
+    claim(2 * LONGEST_NUMBER * len(column) * (column.type != pa.string()))
     return pc.cast(column, pa.string())
 
 
 def _widened(column: Column) -> Column:
     """FP32 goes by way of its shortest digits, so that 0.1 stays 0.1."""
     if column.type == pa.float32():
+        claim(2 * LONGEST_NUMBER * len(column))
         column = pc.cast(column, pa.string())
     return pc.cast(column, pa.float64(), safe=False)
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 from foretell.errors import ScriptError
 from foretell.ir.info import Info, Kind
 from foretell.lazy import pa
+from foretell.ops.claims import claim
 from foretell.ops.frame_schema import MOST_COLUMNS, canonical_type_name, default_names, type_names
 from foretell.ops.frames.columns import (
+    BYTES_FOR_A_COLUMN,
     Frame,
     as_texts,
     concatenated,
     converted,
     in_common_type,
     make_frame,
+    python_cells,
     repeated,
     scalar_column,
     text_column,
@@ -45,10 +48,15 @@ def require_width(owner: str, cols: int) -> None:
         raise ScriptError(f"a frame may have {MOST_COLUMNS:,} columns, but {owner} needs {cols:,}")
 
 
+def claim_width(owner: str, cols: int) -> None:
+    require_width(owner, cols)
+    claim(cols * BYTES_FOR_A_COLUMN)
+
+
 def texts_in(value: Value, role: str) -> list[str]:
     """The entries of a list, or the cells of a frame row by row, or one scalar."""
     if is_frame(value):
-        columns = [as_texts(column).to_pylist() for column in value.columns]
+        columns = [python_cells(as_texts(column)) for column in value.columns]
         return [cell or "" for row in zip(*columns, strict=True) for cell in row]
     entries = value.items if isinstance(value, ListValue) else (value,)
     if not all(map(is_scalar, entries)):
@@ -67,7 +75,7 @@ def _named(frame: Frame, names: Value) -> Frame:
 
 
 def frame_of_matrix(matrix: Matrix) -> Frame:
-    require_width("this matrix", matrix.shape[1])
+    claim_width("this matrix", matrix.shape[1])
     return make_frame([pa.array(column + 0.0) for column in dense(matrix).T], int(matrix.shape[0]))
 
 

@@ -9,7 +9,16 @@ from itertools import groupby
 
 from foretell.errors import ScriptError
 from foretell.lazy import pc
-from foretell.ops.frames.columns import Column, Frame, as_texts, map_distinct, with_columns
+from foretell.ops.claims import claim
+from foretell.ops.frames.columns import (
+    BYTES_FOR_AN_OBJECT,
+    Column,
+    Frame,
+    as_texts,
+    map_distinct,
+    python_batches,
+    with_columns,
+)
 from foretell.ops.number_text import parse_double
 
 
@@ -38,7 +47,11 @@ _LEVELS: tuple[Callable[[str], str], ...] = (
 
 def _cleaned(column: Column, threshold: float, replacement: str) -> Column:
     texts = as_texts(column)
-    counts = Counter(text for text in texts.to_pylist() if text is not None)
+    counts = Counter[str]()
+    for batch in python_batches(texts):
+        claim(len(counts) * BYTES_FOR_AN_OBJECT)  # for the table to grow
+        counts.update(text for text in batch if text is not None)
+    claim(sum(2 * len(text) + 5 * BYTES_FOR_AN_OBJECT for text in counts))  # two sets of patterns
     patterns = {text: text for text in counts}
     for level in _LEVELS:
         patterns = {text: level(pattern) for text, pattern in patterns.items()}
@@ -49,6 +62,7 @@ def _cleaned(column: Column, threshold: float, replacement: str) -> Column:
             if count / len(column) > threshold:
                 odd = {text for text, pattern in patterns.items() if pattern != dominant}
                 is_odd = map_distinct(texts, odd.__contains__, "BOOLEAN")
+                claim(2 * (texts.nbytes + len(replacement.encode()) * (len(column) - count)))
                 return pc.if_else(is_odd, replacement, texts) if odd else column
     return column
 

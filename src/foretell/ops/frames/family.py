@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.ir.info import Info
+from foretell.ir.info import CELL_BYTES, Info
 from foretell.ir.sizes import Size
+from foretell.ops.frames.columns import BYTES_FOR_A_COLUMN, BYTES_TO_CONVERT_A_CELL
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, OperandError, Parameter
 from foretell.ops.partition import Partition, unsplittable
+from foretell.ops.storage import densified_bytes
 from foretell.ops.values import frame_info
 from foretell.ops.work import CostRule, Pace, Work
 
@@ -53,11 +55,17 @@ def without_text(value: Info, *_: Info) -> Info:
 
 
 def per_cell(steps: float = 1, pace: Pace = Pace.IRREGULAR) -> CostRule:
-    """`steps` for each cell of the largest value."""
+    """`steps` for each cell of the largest value. Kernels work a column at a time, and claim what
+    it takes to turn one into text or into numbers."""
 
     def cost(*values: Info) -> Work:
         cells = max(value.cells for value in values)
-        return Work(steps * cells, sum(value.bytes for value in values), pace=pace)
+        frames = [x for x in values if x.is_frame]
+        rows, cols = max(x.max_rows for x in frames), max(x.max_cols for x in frames)
+        scratch = cols * BYTES_FOR_A_COLUMN + rows * 2 * CELL_BYTES + densified_bytes(*values)
+        converting = rows * BYTES_TO_CONVERT_A_CELL + 4 * max(x.bytes for x in frames)
+        traffic = sum(value.bytes for value in values)
+        return Work(steps * cells, traffic, scratch, pace, claimed_scratch=converting)
 
     return cost
 

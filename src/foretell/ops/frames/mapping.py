@@ -7,21 +7,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell.errors import ScriptError
+from foretell.ops.claims import SMALLEST_CLAIM, NoRoomError, claim
 from foretell.ops.frames import disguised_values, smoothing
 from foretell.ops.frames.columns import (
+    BYTES_FOR_AN_OBJECT,
     Column,
     Frame,
     as_texts,
+    concatenated,
     make_frame,
     map_distinct,
+    python_batches,
+    python_cells,
     quoted,
     text_column,
 )
-from foretell.ops.frames.construction import require_width
+from foretell.ops.frames.construction import claim_width
 from foretell.ops.frames.java.interpreter import Lambda, compile_lambda
 from foretell.ops.frames.java.values import text_of, type_name
 
 _CELLS, _ROWS = 0, 1
+_LONGEST_UNCLAIMED = 256
 _PROCEDURE = re.compile(r"\s*UtilFunctions\.(\w+)\((.*)\)\s*", re.DOTALL)
 _PROCEDURES = {
     "syntacticalPatternDiscovery": disguised_values.replace_outliers,
@@ -66,19 +72,22 @@ def map_frame(frame: Frame, source: str, margin: int) -> Frame:
 
 def _mapped(function: Lambda, columns: list[Column], margin: int) -> list[Column]:
     if function.parameters == 2:
-        return _pairwise(function, columns[0].to_pylist())
+        return _pairwise(function, python_cells(columns[0]))
     if margin == _CELLS:
         return [map_distinct(x, lambda cell: _text(function, cell), "STRING") for x in columns]
-    cells = [column.to_pylist() for column in columns]
     if margin != _ROWS:
-        return [text_column(_texts(function, column)) for column in cells]
-    rows = [_texts(function, list(map(text_of, row))) for row in zip(*cells, strict=True)]
-    return [text_column([row[at] for row in rows]) for at in range(len(columns))]
+        return [text_column(_texts(function, python_cells(column))) for column in columns]
+    parts = [[text_column([])] for _ in columns]
+    for cells in zip(*map(python_batches, columns), strict=True):
+        rows = [_texts(function, list(map(text_of, row))) for row in zip(*cells, strict=True)]
+        for at, part in enumerate(parts):
+            part.append(text_column([row[at] for row in rows]))
+    return list(map(concatenated, parts))
 
 
 def _pairwise(function: Lambda, cells: list[str | None]) -> list[Column]:
     """Only the cells above the diagonal are computed; the others are 0.0."""
-    require_width("map", len(cells))
+    claim_width("map", len(cells))
 
     def column(at: int, y: str | None) -> Column:
         above = ["0.0" if x is None or y is None else _text(function, x, y) for x in cells[:at]]
@@ -96,12 +105,18 @@ def _failure(arguments: Sequence[Any], error: Exception) -> ScriptError:
 def _text(function: Lambda, *arguments: str) -> str | None:
     try:
         result = function.evaluate(arguments)
-        return None if result is None else text_of(result)
+        text = None if result is None else text_of(result)
+    except NoRoomError:
+        raise
     except (ScriptError, ArithmeticError) as error:
         raise _failure(arguments, error) from None
+    if text and len(text) > _LONGEST_UNCLAIMED:  # for the next, as a batch of them is held
+        claim(max(len(text), SMALLEST_CLAIM))
+    return text
 
 
 def _texts(function: Lambda, cells: list[Any]) -> list[str | None]:
+    claim(2 * len(cells) * BYTES_FOR_AN_OBJECT)
     try:
         results = function.evaluate([cells])
         if type(results) is not list:
@@ -109,5 +124,7 @@ def _texts(function: Lambda, cells: list[Any]) -> list[str | None]:
         if len(results) != len(cells):
             raise ScriptError(f"it must give {len(cells)} values, not {len(results)}")
         return [None if result is None else text_of(result) for result in results]
+    except NoRoomError:
+        raise
     except (ScriptError, ArithmeticError) as error:
         raise _failure([cells], error) from None

@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from foretell.ir.info import Info
+from foretell.ir.info import CELL_BYTES, Info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.lazy import np
 from foretell.ops import binding, reorg
+from foretell.ops.claims import claim
 from foretell.ops.frames.columns import (
+    BYTES_FOR_A_COLUMN,
     Frame,
     concatenated,
     in_common_type,
     make_frame,
+    taken,
     text_column,
     with_columns,
 )
 from foretell.ops.frames.family import by_rows_of_each_frame, form_of, same_cells
+from foretell.ops.number_text import LONGEST_NUMBER
 from foretell.ops.parameters import OperandError
 from foretell.ops.values import frame_info
 from foretell.ops.work import no_work
-
-_LONGEST_NUMBER = 26
 
 
 def _joined_text(parts: Sequence[Info], axis: int) -> int | None:
@@ -30,7 +32,7 @@ def _joined_text(parts: Sequence[Info], axis: int) -> int | None:
         return None
     text = sum(x.most_text or 0 for x in parts)
     # Numbers below or above strings become text.
-    return text + _LONGEST_NUMBER * sum(x.cells for x in parts) * bool(text and axis == 0)
+    return text + LONGEST_NUMBER * sum(x.cells for x in parts) * bool(text and axis == 0)
 
 
 def _joined_rule(axis: int) -> Callable[..., Info]:
@@ -72,7 +74,8 @@ def _stacked(*frames: Frame) -> Frame:
 def _transposed(frame: Frame) -> Frame:
     rows, cols = frame.shape
     cells = concatenated(in_common_type(frame.columns)) if cols else text_column([])
-    by_row = cells.take(np.arange(rows * cols).reshape(cols, rows).T.ravel())
+    claim(rows * (BYTES_FOR_A_COLUMN + 2 * cols * CELL_BYTES))
+    by_row = taken(cells, np.arange(rows * cols).reshape(cols, rows).T.ravel())
     return make_frame([by_row.slice(row * cols, cols) for row in range(rows)], cols)
 
 

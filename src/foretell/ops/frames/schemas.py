@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from foretell.ir.info import Info
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import has_room
 from foretell.ops.frame_schema import canonical_type_name, type_name, type_names
-from foretell.ops.frames.columns import Column, Frame, converted, text_row, with_columns
+from foretell.ops.frames.columns import (
+    Column,
+    Frame,
+    converted,
+    distinct_bytes,
+    python_batches,
+    text_row,
+    with_columns,
+)
 from foretell.ops.frames.construction import texts_in
 from foretell.ops.frames.family import X, per_cell, require_entry_per_column, same_shape
 from foretell.ops.number_text import parse_double, parse_integer
@@ -60,22 +70,28 @@ def _type_of_double(number: float) -> str:
     return "FP32" if _is_exact_in_fp32(number) else "FP64"
 
 
+def _filled_cells(column: Column) -> Iterator[Any]:
+    return (x for batch in python_batches(column) for x in batch if x is not None and x != "")
+
+
 def _narrowest_type(column: Column) -> str:
     is_text = pa.types.is_string(column.type)
     if not is_text and column.type != pa.float64():
         return type_name(column.type)
-    values = [x for x in pc.unique(column).to_pylist() if x is not None and x != ""]
+    distinct = pc.unique(column) if has_room(distinct_bytes(column)) else column
     type_of: Callable[..., str] = type_of_text if is_text else _type_of_double
-    found, integers = set(), []
-    for value in values:
+    found, fit_in_fp32 = set(), True
+    for value in _filled_cells(distinct):
         kind = type_of(value)
         if kind in ("STRING", "CHARACTER"):
-            return "CHARACTER" if all(len(text) == 1 for text in values) else "STRING"
+            return (
+                "CHARACTER" if all(len(text) == 1 for text in _filled_cells(distinct)) else "STRING"
+            )
         found.add(kind)
         if kind.startswith("INT"):
-            integers.append(float(value))
+            fit_in_fp32 = fit_in_fp32 and _is_exact_in_fp32(float(value))
     widest = max(found, key=_NARROWEST_FIRST.index, default=type_name(column.type))
-    return "FP64" if widest == "FP32" and not all(map(_is_exact_in_fp32, integers)) else widest
+    return "FP64" if widest == "FP32" and not fit_in_fp32 else widest
 
 
 def stated_types(schema: Frame) -> list[str]:

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
 from typing import Any
 
-from foretell.lazy import np, pa
-from foretell.ops.frames.columns import Column, Frame, as_texts, make_frame, text_column
-from foretell.ops.frames.construction import require_width
+from foretell.ir.info import CELL_BYTES
+from foretell.lazy import pa
+from foretell.ops.claims import SMALLEST_CLAIM, claim
+from foretell.ops.frames.columns import (
+    Column,
+    Frame,
+    as_texts,
+    concatenated,
+    make_frame,
+    python_batches,
+    taken,
+    text_column,
+)
+from foretell.ops.frames.construction import claim_width
 from foretell.ops.frames.java.patterns import pieces_between
 from foretell.ops.frames.java_hash import hash_map_order, string_hashes
 from foretell.ops.frames.token_spec import TokenSpec
@@ -17,7 +28,20 @@ from foretell.ops.frames.token_spec import TokenSpec
 Token = tuple[int, str]
 """Where it starts in its document, from 1, and its text."""
 
+_BYTES_FOR_A_TOKEN = 250
+_ROWS_IN_A_BATCH = 2**12
 _PADDING: dict[str, tuple[Any, Any]] = {"position": (-1, ""), "count": ("", -1), "hash": (0, 0)}
+
+
+def _claimed(tokens: Iterator[Token]) -> Iterator[Token]:
+    """For a reader that may keep them all."""
+    size = 0
+    for token in tokens:
+        size += _BYTES_FOR_A_TOKEN + 2 * len(token[1])
+        if size >= SMALLEST_CLAIM:
+            claim(size)
+            size = 0
+        yield token
 
 
 def _runs(items: Sequence[Any], spec: TokenSpec) -> Iterator[tuple[int, Any]]:
@@ -35,12 +59,13 @@ def _tokens(document: str, spec: TokenSpec) -> Iterator[Token]:
     if spec.algo == "split":
         return words
     if spec.ngram_type == "document":
-        return ((run[0][0], _phrase(run)) for _, run in _runs(list(words), spec))
+        return ((run[0][0], _phrase(run)) for _, run in _runs(list(_claimed(words)), spec))
     return ((start + at, run) for start, word in words for at, run in _runs(word, spec))
 
 
 def _counts(tokens: Iterator[Token], spec: TokenSpec) -> list[tuple[str, int]]:
     counts = Counter(text for _, text in tokens)
+    claim(len(counts) * _BYTES_FOR_A_TOKEN)
     if spec.sort_alpha:
         return sorted(counts.items())
     # The order of a Java HashMap, since it decides which tokens SystemDS keeps at the limit.
@@ -49,11 +74,13 @@ def _counts(tokens: Iterator[Token], spec: TokenSpec) -> list[tuple[str, int]]:
 
 
 def _hashes(tokens: Iterator[Token], spec: TokenSpec) -> Counter[int]:
-    codes = string_hashes([text for _, text in tokens]).tolist()
+    texts = [text for _, text in tokens]
+    claim(len(texts) * _BYTES_FOR_A_TOKEN)
+    codes = string_hashes(texts).tolist()
     return Counter(code % spec.num_features + 1 for code in codes)
 
 
-def _long_rows(tokens: Iterator[Token], spec: TokenSpec, limit: int) -> list[Any]:
+def _long_rows(tokens: Iterator[Token], spec: TokenSpec, limit: int) -> Iterator[Any]:
     rows: list[Any]
     if spec.out == "position":
         rows = list(islice(tokens, limit))
@@ -61,29 +88,49 @@ def _long_rows(tokens: Iterator[Token], spec: TokenSpec, limit: int) -> list[Any
         rows = _counts(tokens, spec)[:limit]
     else:
         rows = sorted(_hashes(tokens, spec).items())[:limit]
-    return rows + [_PADDING[spec.out]] * (limit - len(rows)) if spec.apply_padding else rows
+    return chain(rows, repeat(_PADDING[spec.out], (limit - len(rows)) * spec.apply_padding))
 
 
-def _wide_columns(documents: list[Iterator[Token]], spec: TokenSpec, limit: int) -> list[Column]:
-    require_width("tokenize", limit)
+def _wide_columns(
+    documents: Iterable[Iterator[Token]], spec: TokenSpec, limit: int
+) -> list[Column]:
+    claim_width("tokenize", limit)
+
+    def row(tokens: Iterator[Token]) -> Any:
+        claim(SMALLEST_CLAIM)  # short documents add up
+        return (
+            _hashes(tokens, spec) if spec.out == "hash" else [x for _, x in islice(tokens, limit)]
+        )
+
+    rows = list(map(row, documents))
+    claim(len(rows) * limit * CELL_BYTES)
     if spec.out == "hash":
-        counts = [_hashes(tokens, spec) for tokens in documents]
-        return [pa.array([x[at + 1] for x in counts], pa.int64()) for at in range(limit)]
-    rows = [[text for _, text in islice(tokens, limit)] for tokens in documents]
+        return [pa.array([x[at + 1] for x in rows], pa.int64()) for at in range(limit)]
     padding = "" if spec.apply_padding else None
     return [text_column([x[at] if at < len(x) else padding for x in rows]) for at in range(limit)]
 
 
+def _long_columns(
+    documents: Iterable[Iterator[Token]], spec: TokenSpec, limit: int
+) -> list[Column]:
+    """Each row's document, and its two values. Only a batch of rows is ever Python objects."""
+    types = [pa.int64(), *[pa.scalar(padding).type for padding in _PADDING[spec.out]]]
+    parts: list[list[Column]] = [[] for _ in types]
+    rows = (
+        (at, *row) for at, tokens in enumerate(documents) for row in _long_rows(tokens, spec, limit)
+    )
+    while batch := list(islice(rows, _ROWS_IN_A_BATCH)):
+        claim(len(batch) * _BYTES_FOR_A_TOKEN)
+        for part, cells, kind in zip(parts, zip(*batch, strict=True), types, strict=True):
+            part.append(text_column(cells) if kind == pa.string() else pa.array(cells, kind))
+    return [concatenated([pa.array([], kind), *x]) for x, kind in zip(parts, types, strict=True)]
+
+
 def tokenize(frame: Frame, spec: TokenSpec, limit: int) -> Frame:
-    texts = as_texts(frame.column(spec.tokenize_col - 1)).to_pylist()
-    documents = [_tokens(text or "", spec) for text in texts]
+    batches = python_batches(as_texts(frame.column(spec.tokenize_col - 1)))
+    documents = (_claimed(_tokens(text or "", spec)) for batch in batches for text in batch)
     ids = [as_texts(frame.column(number - 1)) for number in spec.id_cols]
     if spec.format_wide:
         return make_frame([*ids, *_wide_columns(documents, spec, limit)], frame.num_rows)
-    groups = [_long_rows(tokens, spec, limit) for tokens in documents]
-    sources = np.repeat(np.arange(len(groups)), np.array(list(map(len, groups)), np.int64))
-    values = [
-        pa.array([row[at] for group in groups for row in group], pa.scalar(padding).type)
-        for at, padding in enumerate(_PADDING[spec.out])
-    ]
-    return make_frame([*[column.take(sources) for column in ids], *values], len(sources))
+    sources, *values = _long_columns(documents, spec, limit)
+    return make_frame([*[taken(column, sources) for column in ids], *values], len(sources))

@@ -5,12 +5,13 @@ from __future__ import annotations
 from foretell.ir.info import Info, matrix_info, results_info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.lazy import np
+from foretell.ops.claims import claim
 from foretell.ops.neural.layout import fitted
 from foretell.ops.neural.windows import row_blocks
 from foretell.ops.parameters import OperandError
 from foretell.ops.requirements import require_choice
-from foretell.ops.storage import dense, settle
-from foretell.ops.values import Dense, Matrix, is_sparse
+from foretell.ops.storage import dense, densified_bytes, settle
+from foretell.ops.values import Dense, Matrix, describe, is_sparse
 
 
 def _channel_count(owner: str, images: Info, vectors: dict[int, Info]) -> Size:
@@ -62,6 +63,7 @@ def multiply(images: Matrix, bias: Matrix) -> Matrix:
         scaled = images.copy()
         scaled.data *= factors[scaled.indices // (images.shape[1] // len(factors)), 0]
         return settle(scaled)
+    claim(2 * densified_bytes(describe(images)))
     return dense(_by_channel(images, len(factors)) * factors).reshape(images.shape)
 
 

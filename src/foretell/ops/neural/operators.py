@@ -9,6 +9,7 @@ from foretell.ops.neural.windows import block_bytes
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMBER, TEXT, Parameter
 from foretell.ops.partition import by_first_operand
+from foretell.ops.storage import densified_bytes
 from foretell.ops.work import CostRule, Work, one_pass
 
 _IMAGES, _FILTERS, _OUTPUTS = Role.IMAGES, Role.FILTERS, Role.OUTPUTS
@@ -48,6 +49,11 @@ def _dense_passes(passes: int, blocks: int = 0) -> CostRule:
     return cost
 
 
+def _scaling_cost(result: Info, images: Info, bias: Info) -> Work:
+    work = one_pass(copies=images.sparse)(result, images, bias)
+    return work._replace(claimed_scratch=2 * densified_bytes(images))  # if a factor is not finite
+
+
 BIAS_ADD = Operator(
     name="bias_add",
     parameters=_matrices("input", "bias"),
@@ -62,7 +68,7 @@ BIAS_MULTIPLY = Operator(
     parameters=_matrices("input", "bias"),
     rule=channels.multiply_rule,
     kernel=channels.multiply,
-    cost=lambda result, images, bias: one_pass(copies=images.sparse)(result, images, bias),
+    cost=_scaling_cost,
     partition=by_first_operand(),
     shown_as=("BIASMULT", "bias_multiply"),
 )

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from foretell.ir.spans import Span
 from foretell.lazy import np, pa
+from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.values import (
     Dense,
     ListValue,
@@ -21,7 +22,6 @@ from foretell.ops.values import (
     is_frame,
     is_matrix,
 )
-from foretell.runtime.allocations import NOTABLE_BYTES
 from foretell.runtime.reuse.cache import CACHE, Entry
 from foretell.runtime.reuse.joined import Joined
 from foretell.runtime.reuse.keys import Keys, digest

@@ -8,6 +8,7 @@ from typing import Any
 
 from foretell.errors import ScriptError
 from foretell.lazy import np
+from foretell.ops.claims import claim
 from foretell.ops.number_text import format_double, parse_double
 
 LONGEST_STRING = 2**28
@@ -100,6 +101,7 @@ def text_of(value: Any) -> str:
 def require_length(length: int) -> None:
     if length > LONGEST_STRING:
         raise JavaError(f"a string may have {LONGEST_STRING:,} characters, not {length:,}")
+    claim(2 * length)
 
 
 def parse_whole(text: str, bits: int, radix: int = 10) -> int:
