@@ -197,3 +197,19 @@ def test_a_folder_of_metadata(tmp_path):
     assert_same(run("transformapply", FRAME[2:], spec, meta)[0], np.array([2.0, 1, 24]))
     with pytest.raises(ScriptError, match=r"cannot read .*size\.map"):
         run("transformmeta", "{recode: [size]}", str(tmp_path))
+
+
+def test_a_sparse_result_has_the_cells_of_a_dense_one():
+    rng, rows = np.random.default_rng(0), 30_000
+    has_gap = (np.arange(rows) > rows / 2) & (rng.random(rows) < 0.1)
+    codes, numbers = rng.integers(0, 60, rows), np.where(has_gap, 0, rng.random(rows))
+    numbers[-1] = np.nan
+    texts = pa.array(["to be or not to be", "be"]).take(codes % 2)
+    table = pa.table({"n": numbers, "w": texts, "c": pa.array(codes, mask=has_gap), "m": codes + 1})
+    spec = "{dummycode: [c], bag_of_words: [w]}"
+    encoded, meta = run("transformencode", table, spec)
+    assert is_sparse(encoded)
+    for start in range(0, rows, 3000):
+        part = run("transformapply", table.slice(start, 3000), spec, meta)
+        assert not is_sparse(part)
+        np.testing.assert_array_equal(encoded[start : start + 3000].toarray(), part)

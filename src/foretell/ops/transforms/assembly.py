@@ -47,18 +47,19 @@ def _pieces(height: int, width: int) -> list[slice]:
     return [slice(start, min(height, start + step)) for start in range(0, height, step)]
 
 
-def _slots(placed: Sequence[tuple[Dense | OneHot, int]], rows: slice) -> tuple[Dense, Any]:
-    """The values and columns of a table with a place for each entry that a row may have."""
-    values, cols = [], []
+def _fill(
+    placed: Sequence[tuple[Dense | OneHot, int]], rows: slice, values: Dense, cols: Any
+) -> None:
+    """Both tables have a place for each entry that a row may have. One that it lacks gets 0."""
+    at = 0
     for part, start in placed:
         if isinstance(part, OneHot):
-            codes = part.codes[rows, None]
-            values.append(codes == codes)
-            cols.append(np.fmax(codes, 1).astype(np.int64) + (start - 1))
+            values[:, at] = ~np.isnan(part.codes[rows])
+            cols[:, at] = np.fmax(part.codes[rows], 1) + (start - 1)
+            at += 1
         else:
-            values.append(part[rows])
-            cols.append(np.broadcast_to(start + np.arange(part.shape[1]), values[-1].shape))
-    return np.hstack(values, dtype=np.float64), np.hstack(cols)
+            own = slice(at, at := at + part.shape[1])
+            values[:, own], cols[:, own] = part[rows], start + np.arange(part.shape[1])
 
 
 def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matrix:
@@ -67,18 +68,25 @@ def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matr
     index_type = np.int32 if max(most, width) < 2**31 else np.int64
     data, indices = np.empty(most), np.empty(most, index_type)
     starts = np.zeros(height + 1, index_type)
-    for rows in _pieces(height, most // height) if regular else ():
-        values, cols = _slots(regular, rows)
-        is_stored, first = values != 0, starts[rows.start]
-        starts[rows.start + 1 : rows.stop + 1] = first + np.cumsum(is_stored.sum(axis=1))
-        own = slice(first, starts[rows.stop])
-        data[own], indices[own] = values[is_stored], cols[is_stored]
+    places = most // height
+    for rows in _pieces(height, places) if places else ():
+        first, count = int(starts[rows.start]), rows.stop - rows.start
+        values, cols = (
+            x[first : first + count * places].reshape(count, -1) for x in (data, indices)
+        )
+        _fill(regular, rows, values, cols)
+        is_stored, lengths = values != 0, np.full(count, places)
+        if not is_stored.all():
+            lengths = is_stored.sum(axis=1)
+            own = slice(first, first + int(lengths.sum()))
+            data[own], indices[own] = values[is_stored], cols[is_stored]
+        starts[rows.start + 1 : rows.stop + 1] = first + np.cumsum(lengths)
     matrix = sp.csr_array((data[: starts[-1]], indices[: starts[-1]], starts), (height, width))
     matrix.has_canonical_format = True
     for part, start in placed:
         if isinstance(part, Counts):
-            places = part.rows, part.cols + start
-            matrix = matrix + sp.csr_array((np.ones(len(part.rows)), places), matrix.shape)
+            listed = part.rows, part.cols + start
+            matrix = matrix + sp.csr_array((np.ones(len(part.rows)), listed), matrix.shape)
     return settle(matrix)
 
 

@@ -21,9 +21,10 @@ from foretell.ops.transforms.spec import Treatment
 
 def prepared(column: Column, treatment: Treatment) -> Column:
     """In one chunk, as numbers if it is to be read so, and with null for an empty string."""
-    column = concatenated([column])
+    column = column.chunk(0) if column.num_chunks == 1 else concatenated([column])
     if pa.types.is_string(column.type):
-        column = unless(pc.equal(column, ""), column)
+        if pc.min(pc.binary_length(column)).as_py() == 0:
+            column = unless(pc.equal(column, ""), column)
     elif pa.types.is_floating(column.type):
         column = pc.add(column, pa.scalar(0, column.type))  # so that -0.0 is no category
     if not treatment.is_numeric:
@@ -37,7 +38,8 @@ def prepared(column: Column, treatment: Treatment) -> Column:
 
 
 def present(column: Column) -> Column:
-    return column.filter(pc.invert(is_missing(column)))
+    gaps = is_missing(column)
+    return column.filter(pc.invert(gaps)) if gaps.true_count else column
 
 
 def with_replacement(column: Column, text: str, name: str) -> tuple[Column, Column]:
