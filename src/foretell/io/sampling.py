@@ -1,4 +1,4 @@
-"""Estimates the size of a text file's value from a few of its lines. No result may rest on it."""
+"""Estimates the size of a file's value from a small part of it. No result may rest on it."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ def sample_file(path: str, arguments: Options) -> Sample | None:
     with suppress(ScriptError, OSError, ValueError, zlib.error):
         source = Source(path, combine(arguments, load_metadata(path)))
         if source.is_on_disk and source.options.kind not in (Kind.SCALAR, Kind.LIST):
-            sampler = _SAMPLERS.get(detect_format(source).name)
+            file_format = detect_format(source)
+            if file_format.defines("sample_frame"):
+                return Sample(file_format.module.sample_frame(source), Info(Kind.FRAME))
+            sampler = _SAMPLERS.get(file_format.name)
             return sampler(source, _lines(source)) if sampler else None
     return None
 

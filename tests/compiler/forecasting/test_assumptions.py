@@ -135,3 +135,24 @@ def test_a_sampled_frame_has_the_columns_that_a_read_finds(tmp_path, top):
     (tmp_path / "a.csv").write_text(top + 'a;"b;c";15\n' * 9)
     result = foreseen(f'print(toString(read("{tmp_path / "a.csv"}", data_type="frame")))')
     assert result.instructions[0].results[0].info.max_cols == 3
+
+
+@pytest.mark.parametrize("assumed", ["X:cols=300", "2:cols=300"])
+def test_the_width_of_an_encoding_can_be_given(assumed):
+    text = """F = as.frame(rand(rows=1e6, cols=2))
+    [X, M] = transformencode(target=F, spec="{dummycode: [C1]}")
+    print(max(X))"""
+    assert foreseen(text).seconds is None
+    result = foreseen(text, assumed)
+    assert result.seconds > 0
+    assert result.peak_bytes < 1e9  # as it is sparse
+
+
+def test_a_frame_is_as_large_as_a_sample_of_its_text_suggests(tmp_path):
+    path = tmp_path / "notes.csv"
+    peaks = []
+    for length in (10, 510):
+        path.write_text(f"{'x' * length},y\n" * 20_000)
+        text = f'F = read("{path}", data_type="frame", header=FALSE)\nprint(F)'
+        peaks.append(foreseen(text).peak_bytes)
+    assert peaks[1] - peaks[0] == pytest.approx(500 * 20_000, rel=0.1)

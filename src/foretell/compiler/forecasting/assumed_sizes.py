@@ -64,6 +64,12 @@ class AssumingSizer(Sizer):
         info = _narrowed(inferred, hop.info)
         if hop.op == "write" and (path := _path(hop.inputs[1])):
             self._written[path] = hop.inputs[0].info
+        if info.kind is Kind.RESULTS and info.items and not info.items[0].is_bounded:
+            first, *others = info.items  # such as an encoded matrix, and its metadata
+            return info._replace(items=(self._assumed(hop, first, is_assigned), *others))
+        return self._assumed(hop, info, is_assigned)
+
+    def _assumed(self, hop: Hop, info: Info, is_assigned: bool) -> Info:
         if not (info.has_cells or info.kind is Kind.UNKNOWN):
             return info
         stated = self._stated(hop, info, is_assigned) if self._given else {}
@@ -99,7 +105,7 @@ class AssumingSizer(Sizer):
         written = self._written.get(_path(read.inputs[0]) or "")
         if written is not None and info.kind in (Kind.UNKNOWN, written.kind):
             return _narrowed(written, info) if written.has_cells else info
-        if info.shape and (info.density < 1 or not info.is_matrix):
+        if info.shape and info.density < 1:
             return info
         sample = self._sample(read)
         if sample is None or info.kind not in (Kind.UNKNOWN, sample.expected.kind):

@@ -18,6 +18,7 @@ and, if it can:
     write_frame_blocks(tables, sink) -> entries   for a format whose rows do not stand alone. It
         takes one table or more, of one schema, and holds only one at a time.
     read_header(source) -> Info          what the start of the file makes certain
+    sample_frame(source) -> Info         an estimate, with the bytes that a cell takes
     stated_cols(options) -> Size         for a format in which `cols` is not the column count
 """
 

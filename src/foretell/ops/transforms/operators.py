@@ -16,6 +16,10 @@ from foretell.ops.values import frame_info
 from foretell.ops.work import CostRule, Pace, Work
 
 _USUAL_CATEGORIES = 1000
+_COPIES_OF_A_COLUMN = 4
+_COPIES_IF_DISTINCT = 10
+_LONGEST_ENTRY = 54
+"""Of the metadata, beside any text from the frame or the spec: two numbers and a separator."""
 
 _TARGET, _META = Parameter("target", FRAME), Parameter("meta", FRAME)
 _SPEC, _EMBEDDING = Parameter("spec", TEXT), Parameter("embedding", MATRIX, None)
@@ -47,6 +51,9 @@ def _encode_rule(frame: Info, spec: Info, embedding: Info) -> Info:
     # Its limit is a row for each row of the frame, but far fewer are to be expected.
     filled = min(1.0, _USUAL_CATEGORIES / (entries.high or 1))
     meta = frame_info(entries, frame.cols, cell_bytes=frame.cell_bytes * filled)
+    if spec.value is not None and meta.is_bounded and frame.most_text is not None:
+        text = frame.most_text + _LONGEST_ENTRY * meta.cells + len(spec.value.encode())
+        meta = meta._replace(most_text=text)
     return results_info(_apply_rule(frame, spec), meta)
 
 
@@ -72,9 +79,12 @@ def _encoding_cost(passes: int) -> CostRule:
     """Each pass parses or looks up every cell, and all columns are held until they are joined."""
 
     def cost(result: Info, frame: Info, *others: Info) -> Work:
-        scratch = frame.bytes + 2 * frame.cells * CELL_BYTES
+        column = frame.bytes / max(1, frame.max_cols)
+        scratch = frame.cells * CELL_BYTES + _COPIES_OF_A_COLUMN * column
         traffic = result.bytes + passes * frame.bytes + 2 * scratch + sum(x.bytes for x in others)
-        return Work(passes * frame.cells, traffic, scratch, Pace.PARSE)
+        # Hash tables and lists of words are this large only where most values are distinct.
+        tables = _COPIES_IF_DISTINCT * (frame.bytes + sum(x.bytes for x in others))
+        return Work(passes * frame.cells, traffic, scratch, Pace.PARSE, rare_scratch=tables)
 
     return cost
 

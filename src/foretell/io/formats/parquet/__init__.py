@@ -10,6 +10,7 @@ from foretell.io.formats.parquet.reading import (
     read_frame,
     read_header,
     read_matrix,
+    sample_frame,
 )
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "read_frame",
     "read_header",
     "read_matrix",
+    "sample_frame",
     "write_frame",
     "write_frame_blocks",
     "write_matrix",

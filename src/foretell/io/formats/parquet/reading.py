@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -25,15 +26,15 @@ from foretell.io.frames import require_frame_room
 from foretell.io.matrices import require_room, stack_rows
 from foretell.io.room import require_memory
 from foretell.io.source import Source, quoted
-from foretell.ir.info import CELL_BYTES, Info, Kind, matrix_info
-from foretell.ir.sizes import Size
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.lazy import np, pa
 from foretell.ops.frame_schema import filled_names, notes_of, with_notes
 from foretell.ops.storage import dense
-from foretell.ops.values import Dense, Matrix, Value
+from foretell.ops.values import Dense, Matrix, Value, frame_info
 
 _BYTES_PER_BATCH = 2**23
 _FEWEST_ROWS = 256
+_FILES_SAMPLED = 8
 _BYTES_FOR_A_DATE = 32
 
 Stretch = Callable[[], Iterable[Batch]]
@@ -43,7 +44,8 @@ def read_header(source: Source) -> Info:
     outline = outline_of(source)
     rows, cols = outline.shape
     if outline.was_frame or not all(map(is_numeric, outline.schema.types)):
-        return Info(Kind.FRAME, rows=Size.of(rows), cols=Size.of(cols))
+        has_text = pa.string() in outline.schema.types
+        return frame_info(rows, cols, most_text=None if has_text else 0)
     return matrix_info(rows, cols)
 
 
@@ -139,6 +141,13 @@ def _frame_tasks(
     decoders = [Decoder(x, outline.keys, outline.schema, False, source.room) for x in outline.files]
     stretches = [y for x in zip(decoders, sizes, strict=True) for y in _stretches(*x, most)]
     return [partial(_table, x, outline.schema) for x in stretches or [list]]
+
+
+def sample_frame(source: Source) -> Info:
+    outline = outline_of(source)
+    some = outline._replace(files=outline.files[:: 1 + len(outline.files) // _FILES_SAMPLED])
+    cell_bytes = sum(map(sum, _frame_sizes(source, some))) / max(1, math.prod(some.shape))
+    return frame_info(*outline.shape, cell_bytes=max(CELL_BYTES, round(cell_bytes)))
 
 
 def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
