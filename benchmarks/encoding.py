@@ -108,7 +108,9 @@ def main():
         print(f"{'pandas and scikit-learn':28}{peer:13.1f} s{'':22}{peak / 1e6:7,.0f} MB")
         expected = None
         for name, flags in plans.items():
-            numbers, whole, peak = observe(["-m", "foretell", "run", script, f"data={data}", *flags])
+            numbers, whole, peak = observe(
+                ["-m", "foretell", "run", script, f"data={data}", *flags]
+            )
             seconds, weights = numbers[0], numbers[1:]
             expected = weights if expected is None else expected
             difference = abs(weights - expected).max() / abs(expected).max()
