@@ -48,7 +48,7 @@ def _pieces(height: int, width: int) -> list[slice]:
 
 
 def _fill(
-    placed: Sequence[tuple[Dense | OneHot, int]], rows: slice, values: Dense, cols: Any
+    placed: Sequence[tuple[Dense | OneHot, int]], rows: slice, values: Any, cols: Any
 ) -> None:
     """Both tables have a place for each entry that a row may have. One that it lacks gets 0."""
     at = 0
