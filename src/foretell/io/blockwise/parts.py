@@ -65,9 +65,8 @@ def write_by_workers(
     parts, ranges = _Parts(path, draft, options, write_rows), matrix.ranges()
     paths.open_file(parts.marker, "xb").close()
     tasks = [Call(_write_part, parts, matrix.rows(x.start, x.stop), x.start) for x in ranges]
-    rows = _PartRows(
-        parts, matrix.shape, ranges, sum(gathered(matrix.store, tasks)), Rows.of(matrix).columns
-    )
+    columns = Rows.of(matrix).columns if matrix.info.is_frame else None
+    rows = _PartRows(parts, matrix.shape, ranges, sum(gathered(matrix.store, tasks)), columns)
     entries: Entries = gathered(matrix.store, [Call(_join, parts, rows, write_file)])[0]
     return entries
 
