@@ -62,3 +62,30 @@ def test_what_cannot_fit_is_refused(folder, text, cause):
     assert done.status != 0
     assert "out of memory" in done.errors
     assert cause in done.errors
+
+
+def bound_and_peak(folder, text):
+    (folder / "job.dml").write_text(text)
+    plan = foretell("explain", "job.dml", "--format", "json", cwd=folder)
+    done = foretell("run", "job.dml", cwd=folder)
+    assert done.status == 0, done.errors
+    return json.loads("".join(plan.printed))["forecast"]["peak_bytes_bound"], done.peak_bytes
+
+
+@pytest.mark.parametrize(
+    "source",
+    ['read("n.parquet", data_type="frame")', "as.frame(rand(rows=4e5, cols=2, seed=1))"],
+)
+def test_a_frame_with_a_limit_on_its_text_has_a_true_bound(tmp_path, source):
+    table = pa.table(dict(zip("ab", np.random.default_rng(0).random((2, 400_000)), strict=True)))
+    pyarrow.parquet.write_table(table, tmp_path / "n.parquet")
+    text = f"""F = {source}
+    [X, M] = transformencode(target=rbind(F, F), spec="{{ids: true, recode: [1]}}")
+    print(max(X))"""
+    bound, peak = bound_and_peak(tmp_path, text)
+    assert peak <= bound
+
+
+def test_text_of_unknown_length_has_no_bound(tmp_path):
+    text = 'print(map(as.frame(seq(1, 9)), "x -> x.repeat(9)"))'
+    assert bound_and_peak(tmp_path, text)[0] is None

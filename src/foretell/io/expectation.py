@@ -7,6 +7,7 @@ from foretell.io.options import Options
 from foretell.ir.info import Element, Info, Kind
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.storage import created_info
+from foretell.ops.values import frame_info
 
 
 def stated_info(options: Options, file_format: Format | None) -> Info:
@@ -37,9 +38,10 @@ def with_header(stated: Info, header: Info, options: Options) -> Info:
 
     rows, cols = both(stated.rows, header.rows), both(stated.cols, header.cols)
     if (options.kind or header.kind) is Kind.FRAME:
-        if header.is_frame:
-            return header._replace(rows=rows, cols=cols)
-        return Info(Kind.FRAME, rows=rows, cols=cols)
+        text = 0 if header.is_matrix else header.most_text
+        return frame_info(
+            rows, cols, most_text=None if "STRING" in (options.schema or ()) else text
+        )
     return _matrix(rows, cols, UNKNOWN_SIZE if options.columns else header.nnz, options.nnz)
 
 

@@ -38,7 +38,8 @@ class Sizer:
             return _narrowed(resized(info, rows, cols), info)
         if hop.op == "rand" and info.sparse and hop.inputs[_RAND_SPARSITY].info.value:
             return info._replace(nnz=info.nnz.meet(_drawn(info.cells * info.density)))
-        sample = self._sample(hop) if hop.op == "read" and info.shape is None else None
+        is_open = info.shape is None or (info.is_frame and info.most_text is None)
+        sample = self._sample(hop) if hop.op == "read" and is_open else None
         return info if sample is None else _narrowed(sample.limit, info)
 
     def _sample(self, read: Hop) -> Sample | None:
@@ -162,6 +163,8 @@ def _narrowed(new: Info, known: Info) -> Info:
         return known
     if not (new.has_cells and new.kind is known.kind):
         return known if known.value is not None else new
+    if new.most_text is None and known.most_text is not None:
+        new = new._replace(most_text=known.most_text)
     rows, cols = (
         old if old.differs(size) else old.meet(size)
         for old, size in ((known.rows, new.rows), (known.cols, new.cols))

@@ -15,7 +15,7 @@ from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import For
 from foretell.ir.formulas import formula_program
-from foretell.ir.info import CELL_BYTES, Info, Kind
+from foretell.ir.info import CELL_BYTES, Info
 from foretell.ops.fallback import FALLBACK
 from foretell.ops.storage import STAY_SPARSE_BELOW, prefers_sparse, stays_sparse
 from foretell.ops.work import Library
@@ -35,7 +35,7 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
     plan = limiting_plan(compiled)
     steps = list(instructions_of(plan))
     results = [x.info for step in steps for x in step.results]
-    if any(info.kind is Kind.FRAME for info in (*results, *compiled.inputs.values())):
+    if any(map(_has_open_text, (*results, *compiled.inputs.values()))):
         return None  # its strings may have any length
     # A file that is expected to be dense may turn out to be mostly zeros.
     in_doubt = any(map(_may_read_sparse, steps))
@@ -63,6 +63,10 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
     fixed += machine.threads * _BYTES_FOR_A_THREAD + len(steps) * _BYTES_FOR_AN_INSTRUCTION
     modelled = fixed + (values + text) * _MARGIN_ON_VALUES
     return max(modelled, (machine.interpreter.bytes + heap.peak) * _MARGIN_ON_VALUES)
+
+
+def _has_open_text(info: Info) -> bool:
+    return (info.is_frame and info.most_text is None) or any(map(_has_open_text, info.items or ()))
 
 
 def _at_worst(
@@ -140,6 +144,8 @@ def _may_turn_sparse(info: Info) -> bool:
 def _fullest(info: Info) -> Info:
     if info.items is not None:
         return info._replace(items=tuple(map(_fullest, info.items)))
+    if info.is_frame and info.most_text is not None:
+        return info.with_most_text()
     if not (info.is_matrix and info.cells):
         return info
     density = 1.0 if info.nnz.high is None else min(1.0, info.nnz.high / info.cells)
