@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 
 import pytest
 
@@ -23,6 +24,7 @@ def described(path, **entries):
 
 def test_what_write_records(tmp_path):
     write(TABLE, tmp_path / "x", format="csv", sep=";", description="notes")
+    checksum = zlib.crc32((tmp_path / "x").read_bytes().rstrip())
     assert json.loads((tmp_path / "x.mtd").read_text()) == {
         "data_type": "matrix",
         "value_type": "double",
@@ -33,7 +35,7 @@ def test_what_write_records(tmp_path):
         "header": False,
         "sep": ";",
         "description": "notes",
-        "author": "foretell",
+        "author": f"foretell, for data whose start has the checksum {checksum:08x}",
     }
 
 
@@ -59,7 +61,7 @@ def test_contradictions(tmp_path, entries, message):
 
 
 @pytest.mark.parametrize("nnz", [0, 99])
-@pytest.mark.parametrize("name", ["x.csv", "x.bin", "x.mtx"])
+@pytest.mark.parametrize("name", ["x.csv", "x.mtx"])
 def test_a_wrong_count_of_non_zeros_is_only_a_warning(tmp_path, name, nnz):
     path = described(write(TABLE, tmp_path / name), rows=2, cols=3, nnz=nnz)
     value, (warning,) = read_with_warnings(path)

@@ -11,9 +11,9 @@ import google_crc32c
 from foretell.costgraph.binary import fits, parsed
 from foretell.costgraph.schema import Proto
 from foretell.errors import ScriptError
+from foretell.limits import COST_GRAPH_BYTES, over_limit
 
 HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that
-MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 _CHECKSUM_BYTES = 4
 _FIRST_EVENT = b"brain.Event:"
 # TensorFlow 2 writes a RunMetadata as a summary for one of these plugins.
@@ -54,8 +54,10 @@ def _records(stream: BufferedIOBase, file: str) -> Iterator[tuple[int, bytes]]:
         if len(header) < HEADER.size:
             raise ScriptError(truncated)
         length = _length(header)
-        if length is None or length > MESSAGE_BYTES:
+        if length is None:
             raise ScriptError(f"{file} is damaged: the length of {record} fails its checksum")
+        if length > COST_GRAPH_BYTES:
+            raise ScriptError(f"{file}: {record} is {over_limit(COST_GRAPH_BYTES, 'a cost graph')}")
         data, checksum = stream.read(length), stream.read(_CHECKSUM_BYTES)
         if len(checksum) < _CHECKSUM_BYTES:
             raise ScriptError(truncated)

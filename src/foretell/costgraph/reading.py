@@ -16,10 +16,10 @@ from foretell.costgraph.model import Recording
 from foretell.costgraph.runs import recording_of
 from foretell.costgraph.schema import Proto
 from foretell.errors import ScriptError, suggestion
+from foretell.limits import COST_GRAPH_BYTES, read_limited
 
 _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 64
-_CHUNK_BYTES = 2**24
 _TAGS_SHOWN = 10
 
 
@@ -144,12 +144,10 @@ def _message(data: bytes, file: str) -> Proto:
 
 
 def _whole(stream: io.BufferedIOBase, file: str) -> bytes:
-    data = io.BytesIO()
-    while chunk := stream.read(_CHUNK_BYTES):
-        data.write(chunk)
-        if data.tell() > events.MESSAGE_BYTES:
-            raise ScriptError(f"{file} is over 2 GiB, the most that a protobuf message can be")
-    return data.getvalue()
+    try:
+        return read_limited(stream, COST_GRAPH_BYTES, "a cost graph")
+    except ValueError as error:
+        raise ScriptError(f"cannot read {file}: {error}") from None
 
 
 def _peeked(stream: io.BufferedIOBase) -> tuple[bytes, io.BufferedIOBase]:

@@ -9,10 +9,13 @@ import re
 import shutil
 import stat
 import sys
+import threading
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 from foretell.errors import ScriptError
+from foretell.io import paths
+from foretell.io.locking import turn_at
 from foretell.io.metadata import LINEAGE_KEY, lineage_path, metadata_path
 from foretell.permissions import access_to, grant, within_folders
 from foretell.replacing import flush, flush_folder, prepare_to_replace
@@ -22,6 +25,7 @@ _LIST_ENTRY_NAME = re.compile(r"\d+_.*", re.DOTALL)
 
 _drafts: dict[str, int] = {}
 """By folder, the process that made it. Ctrl-C may come before or during the clean-up of one."""
+_written = threading.local()
 
 
 def open_if_stream(path: str) -> BinaryIO | None:
@@ -52,7 +56,8 @@ class Replacement(ExitStack):
         # A link's target may have a .mtd of its own, which must not go stale.
         beside_target = filter(os.path.exists, [metadata_path(self._target)])
         self._metadata = {os.path.realpath(x) for x in (metadata_path(path), *beside_target)}
-        self._check_target()
+        with turn_at(self._target):
+            self._check_target()
         self.draft = self._draft_for(self._target)
 
     def _check_target(self) -> None:
@@ -82,6 +87,18 @@ class Replacement(ExitStack):
 
         `describes` is an existing file or folder whose readers alone may read this one.
         """
+        with turn_at(self._target if describes is None else os.path.realpath(describes)):
+            self._commit(metadata, describes)
+
+    def commit_beside_own(self, result: str) -> None:
+        """Beside what this thread wrote last, unless another writer has replaced that since."""
+        target = os.path.realpath(result)
+        with turn_at(target):
+            own_target, stamp = getattr(_written, "last", (None, None))
+            if own_target != target or stamp == _stamp(target):
+                self._commit(None, result)
+
+    def _commit(self, metadata: bytes | None, describes: str | None) -> None:
         drafts = {name: self._draft_for(name) for name in self._metadata}
         moves = [(name, draft + ".old") for name, draft in drafts.items() if os.path.exists(name)]
         if replaces := os.path.exists(self._target):
@@ -111,9 +128,14 @@ class Replacement(ExitStack):
             for name, draft in drafts.items():
                 os.replace(draft, name)
         _remove_trace(self._path)
+        _written.last = self._target, _stamp(self._target)
         if replaces or moves:
             for folder in {os.path.dirname(x) for x in (self._target, *drafts)}:
                 flush_folder(folder)
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    return paths.stamp(os.stat(path))
 
 
 def _limit_readers(draft: str, target: str, result: str, result_target: str) -> None:

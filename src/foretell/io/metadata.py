@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 import re
+import zlib
 from typing import Any
 
 from foretell.errors import ScriptError
 from foretell.io import paths
 from foretell.io.options import Options, parse_options
+from foretell.limits import METADATA_BYTES, read_limited
 
 AUTHOR = "foretell"
-"""The only mark of our own files: SystemDS refuses a `.mtd` with a key that it does not know."""
+"""The only mark of our own files: SystemDS refuses a `.mtd` with a key that it does not know.
+So the checksum that ties a `.mtd` to its data is a part of this free text."""
 
-_LARGEST_FILE = 2**26
-
+_BEFORE_CHECKSUM = f"{AUTHOR}, for data whose start has the checksum "
+_BYTES_IN_THE_CHECKSUM = 2000
 
 LINEAGE_KEY = "foretell_lineage"
+
+
+def checksum_of(head: bytes) -> str:
+    """Of a file's first bytes, apart from what Git and editors change in passing."""
+    text = head.removeprefix(codecs.BOM_UTF8).replace(b"\r", b"")
+    start = text[:_BYTES_IN_THE_CHECKSUM].rstrip(b"\n")
+    return f"{zlib.crc32(start):08x}"
 
 
 def lineage_path(path: str) -> str:
@@ -25,12 +36,17 @@ def lineage_path(path: str) -> str:
 
 
 def metadata_path(path: str) -> str:
-    return path.rstrip("/" + os.sep) + ".mtd"
+    name, query = paths.split_query(path)
+    return name.rstrip("/" + os.sep) + ".mtd" + query
 
 
 def load_metadata(path: str) -> Options:
     """What the `.mtd` of `path` says; nothing if there is none."""
-    return parse_options(metadata_entries(path), f"{metadata_path(path)}: ")
+    options = parse_options(metadata_entries(path), f"{metadata_path(path)}: ")
+    before, _, checksum = (options.author or "").partition(_BEFORE_CHECKSUM)
+    return (
+        options._replace(author=AUTHOR, checksum=checksum) if checksum and not before else options
+    )
 
 
 def metadata_entries(path: str) -> dict[str, Any]:
@@ -39,7 +55,7 @@ def metadata_entries(path: str) -> dict[str, Any]:
         if not paths.is_file(name):
             return {}
         with paths.open_file(name) as stream:
-            content = stream.read(_LARGEST_FILE)
+            content = read_limited(stream, METADATA_BYTES, "a .mtd")
         # SystemDS accepts a comma before the closing brace, so people's files have them.
         entries = json.loads(re.sub(rb",(?=\s*\}\s*\Z)", b"", content))
     except json.JSONDecodeError as error:
@@ -51,6 +67,8 @@ def metadata_entries(path: str) -> dict[str, Any]:
     return entries
 
 
-def metadata_bytes(entries: dict[str, Any]) -> bytes:
+def metadata_bytes(entries: dict[str, Any], head: bytes | None = None) -> bytes:
+    """Given the start of the data, the `.mtd` is refused beside any other."""
     stated = {key: value for key, value in entries.items() if value is not None}
-    return (json.dumps({**stated, "author": AUTHOR}, indent=4) + "\n").encode()
+    author = AUTHOR if head is None else _BEFORE_CHECKSUM + checksum_of(head)
+    return (json.dumps({**stated, "author": author}, indent=4) + "\n").encode()

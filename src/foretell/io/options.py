@@ -44,6 +44,8 @@ class Options(NamedTuple):
     sparse: bool | None = None
     description: str | None = None
     author: str | None = None
+    checksum: str | None = None
+    """Of the start of the data that the `.mtd` was written for."""
     stored: frozenset[str] = frozenset()
     """The fields that came from the `.mtd` file."""
 

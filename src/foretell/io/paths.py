@@ -7,16 +7,28 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from foretell.errors import ForetellError, ScriptError
 
 _URL = re.compile(r"(?:\w+::)*[A-Za-z][\w+.-]+://")
+_QUERY = re.compile(r"(https?://[^?]*|[^?]*(?=\?\w+=))(\?.*)", re.DOTALL)
 _VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "LastModified", "created")
 
 
 def is_url(path: str) -> bool:
     return bool(_URL.match(path))
+
+
+def split_query(path: str) -> tuple[str, str]:
+    """A URL may end in a query, such as ?token=1, which is no part of the file's name."""
+    found = _QUERY.fullmatch(path) if is_url(path) else None
+    return (found[1], found[2]) if found else (path, "")
+
+
+def is_in_bucket(name: str) -> bool:
+    """Given fsspec's name for a URL. Stores of objects have BUCKET/KEY, and no real folders."""
+    return not (name.startswith("/") or os.path.isabs(name))
 
 
 def absolute(path: str) -> str:
@@ -35,13 +47,13 @@ def file_system(url: str) -> Iterator[tuple[Any, str]]:
         system, name = fsspec.core.url_to_fs(url)
     except Exception as error:  # an unknown protocol, or which package to install
         raise ScriptError(f"cannot open {url}: {error}") from None
-    with _as_os_errors():
+    with as_os_errors():
         system.invalidate_cache()  # another process may have written there
         yield system, name
 
 
 @contextmanager
-def _as_os_errors() -> Iterator[None]:
+def as_os_errors() -> Iterator[None]:
     try:
         yield
     except (OSError, MemoryError, ForetellError):
@@ -70,6 +82,24 @@ def is_folder(path: str) -> bool:
     return _details(path).get("type") == "directory" if is_url(path) else os.path.isdir(path)
 
 
+class Status(NamedTuple):
+    is_folder: bool
+    version: tuple[Any, ...] | None
+    """Only a file has one, and a pipe has none."""
+
+
+def status(path: str) -> Status | None:
+    """None if nothing is there. It looks only once, as each look at a URL is a request."""
+    if not is_url(path):
+        own = version(path) if os.path.isfile(path) else None
+        return Status(os.path.isdir(path), own) if os.path.exists(path) else None
+    if not (details := _details(path)):
+        return None
+    is_file = details.get("type") == "file"
+    own = tuple(map(details.get, _VERSION_KEYS)) if is_file else None
+    return Status(details.get("type") == "directory", own)
+
+
 def names_in(folder: str) -> list[str]:
     if not is_url(folder):
         return os.listdir(folder)
@@ -88,8 +118,13 @@ def version(file: str | int) -> tuple[Any, ...]:
         if not (details := _details(file)):
             raise FileNotFoundError(file)
         return tuple(map(details.get, _VERSION_KEYS))
-    status = os.stat(file)
-    return status.st_size, status.st_mtime_ns
+    found = os.stat(file)
+    return found.st_size, found.st_mtime_ns
+
+
+def names_contents(version: tuple[Any, ...]) -> bool:
+    """Whether a URL's version has a tag, which unlike a time changes with every write."""
+    return any(version[1:4])
 
 
 def stamp(status: os.stat_result) -> tuple[int, ...]:
@@ -124,14 +159,14 @@ class _RemoteFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        with _as_os_errors():
+        with as_os_errors():
             if whence == os.SEEK_END:
                 offset += self._file.seek(0, os.SEEK_END)
             self._position = offset + self._position * (whence == os.SEEK_CUR)
         return self._position
 
     def readinto(self, room: Any) -> int:
-        with _as_os_errors():
+        with as_os_errors():
             if self._file.tell() != self._position:
                 self._file.seek(self._position)
             content = self._file.read(len(room))
@@ -141,7 +176,7 @@ class _RemoteFile(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         content = bytes(data)
-        with _as_os_errors():
+        with as_os_errors():
             self._file.write(content)
         self._position += len(content)
         return len(content)
@@ -149,14 +184,15 @@ class _RemoteFile(io.RawIOBase):
     def close(self) -> None:
         if not self.closed:
             super().close()
-            with _as_os_errors():
+            with as_os_errors():
                 self._file.__exit__(None, None, None)  # for some, only this ends an upload
 
 
 def make_folder(path: str) -> None:
     if is_url(path):
         with file_system(path) as (system, name):
-            system.makedirs(name, exist_ok=True)
+            if not is_in_bucket(name):  # where it would only create a mistyped bucket
+                system.makedirs(name, exist_ok=True)
     else:
         os.mkdir(path)
 

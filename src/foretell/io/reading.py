@@ -20,6 +20,7 @@ from foretell.io.matrices import count_non_zeros, in_preferred_storage
 from foretell.io.metadata import load_metadata
 from foretell.io.options import Options, combine
 from foretell.io.source import Source
+from foretell.io.staleness import require_own_metadata
 from foretell.ir.info import UNKNOWN, Info, Kind
 from foretell.ops.values import Value
 
@@ -96,6 +97,7 @@ def _expected(source: Source, file_format: Format) -> Info:
 
 
 def _read_cells(source: Source, store: Store | None) -> Value:
+    require_own_metadata(source)
     file_format = _actual_format(source)
     if source.options.columns and not file_format.selects_columns:
         raise source.fault(f'format "{file_format.name}" takes no columns; index the result')
@@ -113,11 +115,11 @@ def _read_cells(source: Source, store: Store | None) -> Value:
         value = with_schema(module.read_frame(source), source)
     else:
         value = with_schema(frame_of_matrix(module.read_matrix(source), source), source)
-    _check_claims(source, expected, value)
+    _check_claims(source, file_format, expected, value)
     return value
 
 
-def _check_claims(source: Source, expected: Info, value: Value) -> None:
+def _check_claims(source: Source, file_format: Format, expected: Info, value: Value) -> None:
     options = source.options
     claims = [
         ("rows", "rows", options.rows, expected.rows, value.shape[0]),
@@ -132,6 +134,10 @@ def _check_claims(source: Source, expected: Info, value: Value) -> None:
     count = non_zeros_of if isinstance(value, Blocked) else count_non_zeros
     if counted and (found := count(value)) != options.nnz:
         detail = f"{options.nnz:,} non-zeros, found {found:,}"
+        # Such a file has its size from the .mtd alone, and the cells that it lacks are zeros.
+        if "nnz" in options.stored and file_format.needs_metadata and not file_format.stores_zeros:
+            remedy = "if the rest of the .mtd is right, remove its nnz"
+            raise source.fault(f"{_contradiction(source, 'nnz', detail)}; {remedy}")
         source.warn(f"{source.path}: {_contradiction(source, 'nnz', detail)}")
 
 

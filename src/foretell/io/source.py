@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, cast
 
 from foretell.errors import ScriptError, suggestion
 from foretell.io import paths
+from foretell.io.download import Download, start_of
 from foretell.io.metadata import metadata_path
 from foretell.io.options import Options
 
@@ -24,27 +25,34 @@ _HEAD_BYTES = 4096
 class Part:
     """One file. It can be opened any number of times, even if it is a pipe, and by a worker."""
 
-    def __init__(self, name: str, partition: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, name: str, version: tuple[Any, ...] | None, partition: tuple[str, ...] = ()
+    ) -> None:
         self.name = name
         self.partition = partition
         """The folders named COLUMN=VALUE that it lies in, below the path that is read."""
         self._location = paths.absolute(name)
         self._piped: bytes | None = None
         self._is_away = False
-        self._version = paths.version(name) if paths.is_file(name) else (None,)
+        self._version = version or (None,)
         if self._version[0] is None:  # a server too may not say how much it will send
             with paths.open_file(name) as pipe:
                 self._piped = pipe.read()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "head": self.head, "_is_away": True}
+        return {**self.__dict__, "head": self.head, "_start": b"", "_is_away": True}
 
     def open_raw(self) -> BinaryIO:
         if self._piped is not None:
             return io.BytesIO(self._piped)
         try:
-            if self._is_away or paths.is_url(self.name):
+            if self._is_away:
                 self.require_unchanged(self._location)
+            if paths.is_url(self.name):
+                remote = Download(
+                    self._location, self.stored_bytes, self._start, self._require_same
+                )
+                return io.BufferedReader(remote)
             return paths.open_file(self._location)
         except OSError as error:
             if not self._is_away:
@@ -53,6 +61,14 @@ class Part:
                 f"a worker cannot read {self._location}: {error.strerror or 'no such file'}; "
                 "each worker must see the file at that path"
             ) from None
+
+    def _require_same(self) -> None:
+        if not self._is_away:  # a worker has just looked
+            self.require_unchanged(self._location)
+
+    @cached_property
+    def _start(self) -> bytes:
+        return start_of(self._location, self._version, self._require_same)
 
     def require_unchanged(self, file: str | int) -> None:
         if paths.version(file) != self._version:
@@ -125,17 +141,21 @@ class Source:
         copy.expected_bytes = self.expected_bytes
         return copy
 
+    @cached_property
+    def _status(self) -> paths.Status | None:
+        return paths.status(self.path)
+
     @property
     def is_on_disk(self) -> bool:
         """Whether looking into it is possible, and takes nothing from a later reader."""
-        return paths.is_file(self.path) or paths.is_folder(self.path)
+        return self._status is not None and (self._status.is_folder or bool(self._status.version))
 
     @cached_property
     def parts(self) -> list[Part]:
         """At least one. Empty files are left out of a folder that has others."""
-        if not paths.is_folder(self.path):
-            self.require_existence()
-            return [Part(self.path)]
+        self.require_existence()
+        if self._status is not None and not self._status.is_folder:
+            return [Part(self.path, self._status.version)]
         parts = list(self._parts_in(self.path, ()))
         if not parts:
             raise self.fault("the folder holds no parts")
@@ -145,9 +165,10 @@ class Source:
         for name in sorted(paths.names_in(folder), key=_numbers_in_order):
             if name.startswith(("_", ".")) or name.endswith(".mtd"):
                 continue
-            if paths.is_file(path := paths.inside(folder, name)):
-                yield Part(path, partition)
-            elif "=" in name and name not in partition and paths.is_folder(path):
+            found = paths.status(path := paths.inside(folder, name))
+            if found is not None and found.version:
+                yield Part(path, found.version, partition)
+            elif found is not None and found.is_folder and "=" in name and name not in partition:
                 yield from self._parts_in(path, (*partition, name))
             else:
                 raise self.fault(f"expected a folder of part files, but {path} is not a file")
@@ -164,7 +185,7 @@ class Source:
         return sum(x.stored_bytes * (_USUAL_GZIP_RATIO if x.is_gzipped else 1) for x in self.parts)
 
     def require_existence(self) -> None:
-        if paths.exists(self.path):
+        if self._status is not None:
             return
         folder, name = os.path.split(self.path)
         hint = ""

@@ -18,6 +18,7 @@ from foretell.io.metadata import metadata_bytes, metadata_path
 from foretell.io.options import Options
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
+from foretell.io.source import Source
 from foretell.io.upload import Upload
 from foretell.ops.frame_schema import type_names
 from foretell.ops.values import ListValue, Value, is_frame, is_scalar
@@ -36,14 +37,20 @@ def write_value(
             with stream:
                 writer.to_stream(value, stream, gzipped=_is_gzip_name(path))
             return
-        replacement = Upload(path) if paths.is_url(path) else Replacement(path)
+        by_workers = isinstance(value, Blocked) and value.store.is_remote
+        replacement = (
+            Upload(path, by_workers=by_workers) if paths.is_url(path) else Replacement(path)
+        )
         with replacement:
             entries = writer.to_path(value, replacement.draft, gzipped=_is_gzip_name(path))
-            describes_itself = not (writer.format.needs_metadata or options.description)
-            if describes_itself and entries["data_type"] in ("matrix", "frame"):
-                replacement.commit(None)
+            entries["description"] = options.description
+            if entries["data_type"] not in ("matrix", "frame"):
+                replacement.commit(metadata_bytes(entries))
+            elif writer.format.needs_metadata or options.description:
+                head = Source(replacement.draft, options).only_part.head
+                replacement.commit(metadata_bytes(entries, head))
             else:
-                replacement.commit(metadata_bytes({**entries, "description": options.description}))
+                replacement.commit(None)
     except OSError as error:
         raise ScriptError(f"cannot write {path}: {error.strerror or error}") from None
     except UnicodeError as error:
@@ -120,7 +127,7 @@ class _Writer:
 
 
 def _is_gzip_name(path: str) -> bool:
-    return path.lower().endswith(".gz")
+    return paths.split_query(path)[0].lower().endswith(".gz")
 
 
 @contextmanager

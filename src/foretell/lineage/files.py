@@ -17,6 +17,7 @@ from foretell.io.metadata import LINEAGE_KEY, lineage_path
 from foretell.io.operators import without_file_scheme
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Scalar
+from foretell.limits import TRACE_BYTES, over_limit, stored_bytes
 from foretell.lineage.patches import ARRAY, ITEM, VALUE, Node, Patch
 from foretell.lineage.trace import Output, Step, Trace
 from foretell.ops.number_text import INT64_RANGE
@@ -24,6 +25,7 @@ from foretell.ops.number_text import INT64_RANGE
 VERSION = 1
 
 _LONGEST_HEADER = 4096
+_TOO_LARGE = f"is {over_limit(TRACE_BYTES, 'a trace')}"
 _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -54,15 +56,21 @@ def encoded(trace: Trace) -> str:
     return "".join(_sealed(_lines(trace)))
 
 
-def save(path: str, trace: Trace) -> None:
-    """Beside a result, it is no more readable than that."""
+def save(path: str, trace: Trace, *, of_last_write: bool = False) -> None:
+    """Beside a result, it is no more readable than that.
+
+    The trace of this thread's last write is dropped if another writer has replaced the result.
+    """
     result = path.removesuffix(".lineage")
     is_beside_result = result != path and os.path.exists(result)
     try:
         with Replacement(path) as replacement:
             with open(replacement.draft, "x", encoding="ascii", newline="") as file:
                 file.writelines(_sealed(_lines(trace)))
-            replacement.commit(None, describes=result if is_beside_result else None)
+            if of_last_write:
+                replacement.commit_beside_own(result)
+            else:
+                replacement.commit(None, describes=result if is_beside_result else None)
     except OSError as error:
         raise ScriptError(f"cannot write {path}: {error.strerror or error}") from None
 
@@ -71,7 +79,7 @@ def save_beside(written: str, trace: Trace) -> None:
     """A pipe or a URL gets none."""
     path = without_file_scheme(written)
     if not path.startswith(("/dev/", "/proc/")) and (os.path.isfile(path) or os.path.isdir(path)):
-        save(lineage_path(path), trace)
+        save(lineage_path(path), trace, of_last_write=True)
 
 
 def trace_path(path: str) -> str:
@@ -84,17 +92,23 @@ def load(path: str) -> Trace:
     path = trace_path(path)
     try:
         with open(path, "rb") as file:
+            if stored_bytes(file) > TRACE_BYTES:
+                raise ScriptError(f"{path} {_TOO_LARGE}")
             is_utf16 = file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
             text = TextIOWrapper(file, "utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-            return decoded(_with_bounded_start(text), path)
+            return decoded(_limited_lines(text), path)
     except OSError as error:
         raise ScriptError(f"cannot read {path}: {error.strerror or error}") from None
 
 
-def _with_bounded_start(text: Any) -> Iterator[str]:
+def _limited_lines(text: Any) -> Iterator[str]:
     """So that a large file of another kind is refused at once."""
     yield text.readline(_LONGEST_HEADER)
-    yield from text
+    left = TRACE_BYTES
+    while line := text.readline(left + 1):
+        if (left := left - len(line)) < 0:
+            raise _Unreadable(_TOO_LARGE)
+        yield line
 
 
 def decoded(lines: Iterable[str], name: str) -> Trace:

@@ -19,6 +19,7 @@ from foretell.ir.info import (
 from foretell.ir.sizes import ONE, Size
 from foretell.lazy import np, sp
 from foretell.ops.claims import claim
+from foretell.ops.growing import appended
 from foretell.ops.list_entries import claim_entry
 from foretell.ops.number_text import format_scalar, joined_text
 from foretell.ops.operator import Operator
@@ -99,9 +100,9 @@ def _longer_list(entries: ListValue, added: Value) -> ListValue:
     # A list of one entry stands for that entry, which is the only way to append under a name.
     if isinstance(added, ListValue) and len(added.items) == 1:
         name, added = added.names[0] if added.names else None, added.items[0]
-    items = (*entries.items, added)
+    items = appended(entries.items, added)
     if name is not None and (entries.names or not entries.items):
-        return ListValue(items, (*(entries.names or ()), name))
+        return ListValue(items, appended(entries.names or (), name))
     if entries.names:
         raise ScriptError("this list has names, so append list(name=value) to it")
     return ListValue(items)

@@ -68,7 +68,7 @@ def _remove_rule(entries: Info, position: Info) -> Info:
 
 def _remove(entries: ListValue, position: int) -> tuple[ListValue, ListValue]:
     items, names, at = entries.items, entries.names, position - 1
-    rest = ListValue(items[:at] + items[position:], names and names[:at] + names[position:])
+    rest = ListValue((*items[:at], *items[position:]), names and (*names[:at], *names[position:]))
     return rest, ListValue(items[at:position], names and names[at:position])
 
 

@@ -11,6 +11,7 @@ could show it (division, printing, a cell or aggregate taken as a scalar) first 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from foretell.ir.info import (
@@ -47,7 +48,7 @@ class ListValue:
 
     __slots__ = ("items", "names")
 
-    def __init__(self, items: tuple[Value, ...], names: tuple[str, ...] | None = None) -> None:
+    def __init__(self, items: Sequence[Value], names: Sequence[str] | None = None) -> None:
         self.items = items
         self.names = names
 

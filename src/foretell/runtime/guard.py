@@ -121,9 +121,9 @@ class Guard:
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
             registers = frames[-1]
-            is_away = self.is_dispersed and any(lies_elsewhere(registers[x]) for x in keys)
             if keys and type(registers[keys[0]]) is ListValue and takes_lists_anywhere:
                 return None
+            is_away = self.is_dispersed and any(lies_elsewhere(registers[x]) for x in keys)
             if not (is_remote or is_large or is_away):
                 return None
             is_unplanned = is_away and placement is None and not self._came_back(frames, keys)

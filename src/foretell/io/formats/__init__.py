@@ -29,6 +29,7 @@ import re
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError, suggestion
+from foretell.io.paths import split_query
 
 
 class Format(NamedTuple):
@@ -103,7 +104,7 @@ def format_named(name: str) -> Format:
 
 
 def format_by_extension(path: str) -> Format | None:
-    name = path.lower().rstrip("/").removesuffix(".gz")
+    name = split_query(path)[0].lower().rstrip("/").removesuffix(".gz")
     return next((entry for entry in FORMATS if name.endswith(entry.extensions)), None)
 
 

@@ -10,6 +10,8 @@ from foretell.ir.program import Function
 from foretell.plan.instructions import CodeBlock, Place
 from foretell.plan.native import changed_by
 
+_MOST_CHOICES_REPEATED = 16
+
 
 class Site(NamedTuple):
     """An instruction."""
@@ -63,10 +65,11 @@ def data_edges(function: Function, key: str | None) -> list[Edge]:
     flow, variables = _Flow(), _results_of(Border(key), function.parameters)
     flow.body(function.body, variables)
     flow.read(function.results, Border(key, is_exit=True), variables)
+    linked: set[_Choice] = set()
     edges = (
         Edge(producer, result, consumer, operand, variable)
         for value, consumer, operand, variable in flow.reads
-        for producer, result in _origins(value)
+        for producer, result in _origins(value, linked)
     )
     return list(dict.fromkeys(edges))
 
@@ -133,13 +136,21 @@ class _Flow:
             choice.options.append(inside[name])
 
 
-def _origins(value: _Result | _Choice) -> Iterator[_Result]:
+def _origins(value: _Result | _Choice, linked: set[_Choice]) -> Iterator[_Result]:
+    """All that no earlier reader was `linked` to, and of the others only the nearest.
+
+    Otherwise a run of branches that each may change a variable would give each an edge to each.
+    """
     pending: list[_Result | _Choice | None] = [value]
     seen: set[_Choice] = set()
+    repeats = 0
     while pending:
         step = pending.pop()
         if isinstance(step, _Result):
             yield step
         elif step is not None and step not in seen:
-            seen.add(step)
-            pending += reversed(step.options)
+            repeats += step in linked
+            if step not in linked or repeats <= _MOST_CHOICES_REPEATED:
+                seen.add(step)
+                pending += reversed(step.options)
+    linked |= seen

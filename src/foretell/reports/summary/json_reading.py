@@ -8,6 +8,7 @@ from typing import Any
 
 from foretell.compiler.forecasting.assumptions import Assumption, parse_assumption
 from foretell.errors import UsageError
+from foretell.limits import PLAN_BYTES, read_limited
 from foretell.reports.summary.json_report import SCHEMA_VERSION, Json
 
 _NUMBER = (int, float)
@@ -28,9 +29,11 @@ _NEEDED_TO_LEARN = {"actual": {"facts": [{**_PLACE, "key": str, "value": _NUMBER
 def read_plan(path: str) -> Json:
     try:
         with open(path, "rb") as file:
-            document = json.loads(file.read())
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+            content = read_limited(file, PLAN_BYTES, "a plan")
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    try:
+        document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not JSON: {error}") from None
     _require(document, {"schema_version": int}, path, "the plan")

@@ -10,6 +10,7 @@ from typing import Any
 
 from foretell.errors import UsageError
 from foretell.ir.spread import Label, Level
+from foretell.limits import POLICY_BYTES, read_limited
 
 POLICY_FILE = "privacy.json"
 POLICY_VERSION = 1
@@ -60,7 +61,8 @@ class Policy:
     def _read(self, path: str) -> dict[str, Label]:
         try:
             with open(path, "rb") as file:
-                document = json.load(file, object_pairs_hook=_without_repeats)
+                content = read_limited(file, POLICY_BYTES, POLICY_FILE)
+            document = json.loads(content, object_pairs_hook=_without_repeats)
         except (OSError, ValueError, RecursionError) as error:
             raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
         match document:

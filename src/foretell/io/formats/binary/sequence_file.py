@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -14,6 +13,9 @@ from foretell.lazy import np
 _MAGIC = b"SEQ\x06"
 _SYNC_BYTES = 16
 _SYNC_FOLLOWS = struct.pack(">i", -1)
+_OWN_SYNC = bytes.fromhex(
+    "9c41e7b2085fd36a17c8f4a95b02de73"
+)  # fixed, so equal values give equal files
 _SYNC_INTERVAL = 100_000  # lets Spark start reading in the middle
 _LARGEST_READ = 2**26
 
@@ -118,15 +120,14 @@ def read_at_most(stream: BinaryIO, count: int) -> bytes:
 def write_records(
     stream: BinaryIO, classes: Classes, records: Iterable[tuple[bytes, bytes]]
 ) -> None:
-    sync = os.urandom(_SYNC_BYTES)
     names = b"".join(bytes([len(name)]) + name for name in classes)
-    stream.write(_MAGIC + names + struct.pack(">??i", False, False, 0) + sync)
+    stream.write(_MAGIC + names + struct.pack(">??i", False, False, 0) + _OWN_SYNC)
     since_sync = 0
     for key, value in records:
         if len(key) + len(value) >= 2**31:
             raise ScriptError("cannot write a block of 2 GB or more in the binary format")
         if since_sync >= _SYNC_INTERVAL:
-            stream.write(_SYNC_FOLLOWS + sync)
+            stream.write(_SYNC_FOLLOWS + _OWN_SYNC)
             since_sync = 0
         stream.write(struct.pack(">ii", len(key) + len(value), len(key)) + key)
         stream.write(value)
