@@ -1,6 +1,7 @@
 """A file gives the same cells, warnings and errors in blocks as in memory."""
 
 import gzip
+import json
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +86,7 @@ def test_entries_in_any_order(store, tmp_path):
     path = write(DENSE, tmp_path / "x.ijv")
     lines = path.read_text().splitlines(keepends=True)
     random.Random(0).shuffle(lines)
+    (tmp_path / "x.ijv.mtd").write_text(json.dumps({"rows": len(DENSE), "cols": DENSE.shape[1]}))
     np.testing.assert_equal(read_into(store, saved(path, "".join(lines))).collected(), DENSE)
 
 
