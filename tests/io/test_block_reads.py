@@ -29,7 +29,9 @@ MM = "%%MatrixMarket matrix coordinate real "
 TEXTS = {
     "title": ("\ufeffA title\r\n\r\na,b\r\n" + "\r\n".join(LINES), {}),
     "old mac": ("\r".join(LINES) + "\r", {}),
-    "utf-16": ("\n".join(LINES).encode("utf-16"), {}),
+    "utf-16": ("\n".join(LINES).encode("utf-16"), {"encoding": "utf-16"}),
+    "totals": ("\n".join([*LINES, "Total,5", ""]), {}),
+    "columns": ("".join(f'{x},"a\n\nb"\n' for x in LINES), {"columns": [2, 1]}),
     "skip": ("\n".join(LINES), {"skip": 25}),
     "guesses": ("\n".join([*LINES, "1,", *LINES, "# note", "NA,2", *LINES, ",2"]), {}),
     "two faults": ("\n".join([*LINES, *LINES, "1,x", *LINES, "1,2,3"]), {}),

@@ -65,11 +65,11 @@ def outcome(path, **options):
 
 
 def the_other_way(path, **options):
-    """A matrix by Arrow and in many chunks, as if it were large, and a frame without Arrow."""
+    """A matrix by Arrow and in many chunks, as if it were large, and a frame as if it were wide."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fields, "ARROW_FROM_BYTES", 0)
         patch.setattr(lines, "CHUNK_BYTES", 200)
-        patch.setattr(csv_frame._Rows, "_by_arrow", lambda *_: None)
+        patch.setattr(csv_frame, "_MOST_COLUMNS_FOR_ARROW", 1)
         patch.setattr(frames, "_may_mislead_arrow", lambda _: True)
         return outcome(path, **options)
 

@@ -1,5 +1,8 @@
 """Files of four times --memory are read and written within it."""
 
+import gzip
+import re
+
 import numpy as np
 import pytest
 
@@ -24,6 +27,32 @@ def test_a_csv_file_with_no_metadata(tmp_path):
     printed = run(tmp_path, 'X = read("x.csv")\nprint(nrow(X))\nprint(sum(X ^ 2))')
     path.unlink()
     assert printed == [ROWS, (cells**2).sum() * ROWS / len(cells)]
+
+
+@pytest.mark.parametrize(
+    ("piece", "repeats", "options", "message"),
+    [
+        (b"1,", 160, "", "longer than the limit of 128 MiB"),
+        (b"1\n", 600, "", "over 500 times its size"),
+        (b"1,", 20, ', data_type="frame"', "a frame may have 1,000,000 columns"),
+        (b"1,", 20, ", columns=[1]", "splitting lines this long needs"),
+    ],
+)
+def test_a_small_file_that_unpacks_vastly_is_refused(tmp_path, piece, repeats, options, message):
+    (tmp_path / "x.csv.gz").write_bytes(gzip.compress(piece * 2**19) * repeats)
+    (tmp_path / "job.dml").write_text(f'print(nrow(read("x.csv.gz"{options})))')
+    done = foretell("run", "job.dml", "--memory", "300MB", cwd=tmp_path)
+    assert done.status == 1
+    assert re.search(message, done.errors)
+    assert done.peak_bytes <= 300e6
+
+
+def test_a_wide_frame(tmp_path):
+    (tmp_path / "x.csv").write_text(("word," * 99_999 + "last\n") * 10)
+    (tmp_path / "job.dml").write_text('print(ncol(read("x.csv", data_type="frame")))')
+    done = foretell("run", "job.dml", "--memory", "300MB", cwd=tmp_path)
+    assert done.numbers == [100_000]
+    assert done.peak_bytes <= 300e6
 
 
 def test_a_large_write(tmp_path):

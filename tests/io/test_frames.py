@@ -1,12 +1,20 @@
 import csv
 import datetime
+import gzip
 import io
+import pickle
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+import foretell as ft
 from foretell.errors import ScriptError
+from foretell.io.formats.csv import frame as csv_frame
+from foretell.io.options import Options
+from foretell.io.source import Source
+from foretell.ir.info import Kind
 from foretell.ops.frame_schema import arrow_type, type_name, type_names
 from tests.io.files import read, read_with_warnings, saved, write
 from tests.support.damage import search
@@ -93,19 +101,47 @@ def test_strings_stay_as_written(read_csv):
     assert rows_of(frame) == [["007", "1.0", "NA"], ['5" nail', "x, y", None]]
 
 
+TOWNS = {"town": ["Leeds", "York", "Bath"], "size": ["1200.5", None, "60"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "town,size\nLeeds,1200.5\nYork,\nBath,60",
+        "town;size\r\nLeeds;1.200,5\r\nYork;NA\r\nBath;60\r\n",
+        "town\tsize\nLeeds\t1200,5\nYork\t#N/A\nBath\t60\n",
+        'town, size\nLeeds, "1,200.5"\nYork, ""\n\n , \nBath , 60\n,\n',
+        ",town,size\n0,Leeds,1200.5\n1,York,\n2,Bath,60\n",
+        '"","town","size"\n"1","Leeds",1200.5\n"2","York",NA\n"3","Bath",60\n',
+        '"town" "size"\n"1" "Leeds" 1200.5\n"2" "York" NA\n"3" "Bath" 60\n',
+        "town,size,\nLeeds,1200.5,\nYork,,\nBath,60,\n",
+        "Towns\nYear:,2020\n\ntown,size\nLeeds,1200.5\nYork,\nBath,60\n",
+        "# of 2020, by size\ntown,size\nLeeds,1200.5\nYork,\nBath,60\n",
+        "Towns,\n,\ntown,size\nLeeds,1200.5\nYork,\nBath,60\nTotal,1260.5\n,\nSource: a map,\n",
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"header": True}])
+def test_tables_as_tools_save_them(read_csv, content, options):
+    assert read_csv(content, **options)[0].to_pydict() == TOWNS
+
+
+def test_the_fuller_line_of_a_header_names_the_columns(read_csv):
+    frame, _ = read_csv("Place,Sizes,Sizes\ntown,area,height\nYork,1,2\nEly,3,4\n")
+    assert frame.to_pydict() == {"town": ["York", "Ely"], "area": ["1", "3"], "height": ["2", "4"]}
+
+
 @pytest.mark.parametrize(
     ("content", "options", "expected", "warning"),
     [
-        ("a;b\nx;1,5\n", {"header": True}, [["x", "1,5"]], 'split at ";"'),
-        ("Title\n\na,b\nx,1\n", {"header": True}, [["x", "1"]], "as a title"),
-        ("a,b\nx,1\n", {"schema": "string,int"}, [["x", 1]], "read as a header"),
-        ("a,b,\nx,1,\n", {"header": True}, [["x", "1"]], "the separator that ends each line"),
-        ("x,y\n,\n", {}, [["x", "y"], [None, None]], "line 2: a line without values"),
-        ("a,1\nb,2\nTotal:,3\n", {}, [["a", "1"], ["b", "2"], ["Total:", "3"]], "like totals"),
-        ("a,b\nx,1\n", {}, [["a", "b"], ["x", "1"]], "looks like a header"),
-        ('"1,200.5"\n3\n', {"schema": "double"}, [[1200.5], [3]], "grouped in thousands"),
-        ("1.000\n2,0\n", {"schema": "int", "decimal": ",", "sep": ";"}, [[1000], [2]], "grouped"),
-        ("2.0\nNA\n", {"schema": "int"}, [[2], [None]], 'line 2, column 1: "NA" is read as'),
+        ("a,b\nx,1\n", {"schema": "string,int"}, [["x", 1]], "line 1 as a header"),
+        ("a,b\nx,2020-01-02\n", {}, [["x", "2020-01-02"]], "line 1 as a header"),
+        ("a,b\n" + "x,y\n" * 20, {}, [["x", "y"]] * 20, "line 1 as a header"),
+        ("a,b\nx,y\n", {"format": "csv"}, [["a", "b"], ["x", "y"]], "line 1: read as a row"),
+        ("a,b,c\n,kg,m\n" + "x,1,2\n" * 2, {}, [["x", "1", "2"]] * 2, "lines 1 to 2 as a header"),
+        ("a,b\nlost,lost\n" + "1,2\n" * 2, {}, [["lost"] * 2, *[["1", "2"]] * 2], "line 1 "),
+        ("Towns\na,1\nb,2\n", {}, [["a", "1"], ["b", "2"]], "skip=1"),
+        ("a,1\nb,2\nTotal:,3\n", {}, [["a", "1"], ["b", "2"]], "footer=1"),
+        ('"a","b"\nNA,1\n"NA",2\nNA,NA\n', {}, [[None, "1"], ["NA", "2"], [None, None]], "head"),
     ],
 )
 def test_guesses_are_reported(read_csv, content, options, expected, warning):
@@ -120,11 +156,21 @@ def test_guesses_are_reported(read_csv, content, options, expected, warning):
         ("x;1,5\n", {"sep": ";", "decimal": ",", "schema": "string,double"}, [["x", 1.5]]),
         ("é,?\n".encode("cp1252"), {"encoding": "cp1252", "naStrings": ["?"]}, [["é", None]]),
         ("#Meta·MV,null,null\n#Meta·ND,1,-1\nred·1,\n", {}, [["red·1", None]]),
-        ("a;b\nc\nd\n", {}, [["a;b"], ["c"], ["d"]]),
-        ('"a" , "b""" \n"c  \nd"\t,e\n', {}, [["a", 'b"'], ["c  \nd", "e"]]),
-        ('"a::b" ::\x1fc\x1fd\n', {"sep": "::"}, [["a::b", "c\x1fd"]]),
+        ("x,y\n,\nx,z\n", {}, [["x", "y"], ["x", "z"]]),
+        ("x,y\n,\n", {"rows": 2}, [["x", "y"], [None, None]]),
+        ("a,1\nb,2\nTotal,3\n", {"footer": 0}, [["a", "1"], ["b", "2"], ["Total", "3"]]),
+        ("a,1\ntotal,1\nb,2\ntotal,2\n", {"columns": [2]}, [["1"], ["1"], ["2"], ["2"]]),
+        ("a,b\nx,1\n", {"header": True, "columns": ["b", "a"], "schema": "int,*"}, [[1, "x"]]),
+        ('"1,200.5"\n3\n', {"schema": "double"}, [[1200.5], [3]]),
+        ("1.000\n2,0\n", {"schema": "int", "decimal": ",", "sep": ";"}, [[1000], [2]]),
+        ("9007199254740993.0\nNA\n", {"schema": "int"}, [[2**53 + 1], [None]]),
+        ("1\n\n2\n", {"naStrings": [""]}, [["1"], [None], ["2"]]),
+        ("1\n\n2\n", {"fill": False}, [["1"], ["2"]]),
+        ("a;b\nc\nd\n", {"header": False}, [["a;b"], ["c"], ["d"]]),
+        ('"a" , "b""" \n"c  \nd"\t,e\n', {"header": False}, [["a", 'b"'], ["c  \nd", "e"]]),
+        ('"a::b" ::c\x01d\n', {"sep": "::"}, [["a::b", "c\x01d"]]),
         (f'"{"a" * 200_000}"\n', {}, [["a" * 200_000]]),
-        ('x,y\nz,"' + "a; b\n" * 99 + 'c"\n', {}, [["x", "y"], ["z", "a; b\n" * 99 + "c"]]),
+        ('x,y\nx,"' + "a; b\n" * 99 + 'c"\n', {}, [["x", "y"], ["x", "a; b\n" * 99 + "c"]]),
         ("\n" * 99 + "a,b\nx,y\n", {"header": True, "cols": 2}, [["x", "y"]]),
     ],
     ids=lambda x: repr(x)[:30],
@@ -137,16 +183,25 @@ def test_no_guess(read_csv, content, options, expected):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ('a,b\n"x\ny",z\n\nc\nd,e\n', {}, "line 5: expected 2 fields, found 1"),
-        ('a,b\nc,"d\ne,f\n', {}, "line 2: a quoted field is not closed"),
-        ("a,b\né,c\n".encode("cp1252"), {}, "line 2: .*encoding="),
+        ('a,b\n"x\ny",z\n\nc\nd,e\n', {"header": True}, "line 5: expected 2 fields, found 1"),
+        ('a,b\nc,"d\ne,f\n', {"header": True}, "line 2: a quoted field is not closed"),
+        ("a,b\né,c\n".encode("cp1252"), {"header": True}, "line 2: .*encoding="),
         ("1,2\n\n3,2.5\n", {"schema": "int,int"}, 'line 3, column 2: expected INT64, found "2.5"'),
         ("1\n3000000000\n", {"schema": "INT32"}, "expected INT32"),
         ("1\n0xFFFFFFFF\n", {"schema": "INT32"}, 'expected INT32, found "0xFFFFFFFF"'),
         ('1\n"1,200"\n', {"schema": "FP64"}, "line 2, column 1: .* or a thousands separator"),
         ("2.5\n3\n", {"schema": "int"}, 'line 1, column 1: expected INT64, found "2.5"'),
         ("1\nnan(7)\n", {"schema": "FP64"}, "line 2, column 1: expected FP64"),
-        ('a,b\n"c"d,e\n', {}, "line 2: .* has text after its closing quote"),
+        ('a,b\n"c"d,e\n', {"header": True}, "line 2: .* has text after its closing quote"),
+        ("name,town\nAnn,Leeds\n", {}, "line 1: .*header=TRUE or header=FALSE"),
+        ("town,2019,2020\nLeeds,1,2\n", {}, "line 1: .*header=TRUE or header=FALSE"),
+        ("Leeds,unknown,1\nYork,2,3\n", {}, "line 1: .*header=TRUE or header=FALSE"),
+        ("a,1\nb,2\nTotal,7\n", {}, "may be totals; pass footer=0"),
+        ("a,1\nb,2\nTotal,3\nMean,1.5\n", {}, '"Total, 3" may be totals'),
+        ("a,1\nSubtotal,1\nb,2\nSubtotal,2\nTotal,3\n", {}, '"Subtotal, 1" may be totals'),
+        ("size\n1\n\n2\n", {}, "line 3: a blank line may be a missing value"),
+        ("cost ($),name\nlow,Ann\n", {}, "line 1: .*header=TRUE or header=FALSE"),
+        ("x;1.234\ny;2\n", {}, "line 1: .* or a thousands separator"),
         ("1,2,3\n", {"schema": "int,int"}, "schema of 2 columns, found 3"),
     ],
 )
@@ -181,8 +236,55 @@ def test_parquet_from_other_programs(tmp_path):
 
 
 @pytest.mark.parametrize("use", ["as.matrix(F)", 'transformapply(target=F, spec="{}", meta=F)'])
-@pytest.mark.parametrize(("cell", "hint"), [("NA", 'naStrings=["NA"]'), ("1,5", 'decimal=","')])
-def test_text_that_read_could_have_made_a_number_names_the_option(tmp_path, use, cell, hint):
-    (tmp_path / "a.csv").write_text(f"1;2\n3;{cell}\n")
-    text = f'F = read("{tmp_path / "a.csv"}", data_type="frame", sep=";")\nprint(sum({use}))'
-    assert hint in failure(text).message
+def test_text_becomes_the_numbers_that_a_matrix_would_hold(tmp_path, use):
+    path = saved(tmp_path / "a.csv", "1,5;True\n1.200;NA\n0,35;false\n")
+    text = f'F = read("{path}", data_type="frame")\nX = {use}'
+    found = ft.compile(text, outputs=["X"]).run()["X"]
+    np.testing.assert_equal(found, [[1.5, 1], [1200, np.nan], [0.35, 0]])
+    np.testing.assert_equal(found, read_with_warnings(path)[0])
+
+
+def test_text_with_two_readings_names_the_option(tmp_path):
+    path = saved(tmp_path / "a.csv", '1\n"1,234"\n')
+    text = f'print(sum(as.matrix(read("{path}", data_type="frame"))))'
+    assert 'decimal="," or decimal="."' in failure(text).message
+
+
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("as_wide", [False, True])
+def test_any_frame_comes_back_unchanged(tmp_path, monkeypatch, width, as_wide):
+    monkeypatch.setattr(csv_frame, "_MOST_COLUMNS_FOR_ARROW", 1 if as_wide else 9)
+    words = ["", " ", "\t", "\r", "\r\n", '"', ",", ":", "sep=;", "NA", "1,5", "Total", "\ufeff"]
+    words += ["#Meta·MV", "%%MatrixMarket", "PK\x03\x04", "\0", "é"]
+
+    def trial(chance):
+        def text():
+            return "".join(chance.choices(words, k=chance.randint(1, 2)))
+
+        columns = [[chance.choice([text(), text(), None]) for _ in range(4)] for _ in range(width)]
+        names = [text() or "a" for _ in columns]
+        frame = pa.table([pa.array(x, pa.string()) for x in columns], names)
+        options = {"header": chance.random() < 0.5, "sep": chance.choice([",", "\t", " ", "::"])}
+        assert read(write(frame, tmp_path / "f.csv", **options)).equals(frame), frame
+
+    search(trial, 60)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_tasks_give_the_rows_in_order(tmp_path, pack):
+    rows = [[f'{at}" of\n"a", b', str(at)] for at in range(60)]
+    for at in range(3):
+        csv.writer(text := io.StringIO()).writerows([["a", "b"], *rows[20 * at :][:20]])
+        saved(tmp_path / f"part-{at}", pack(text.getvalue().encode()))
+    source = Source(str(tmp_path), Options(kind=Kind.FRAME))
+    tables = [task() for task in pickle.loads(pickle.dumps(csv_frame.frame_tasks(source, 300)))]
+    assert max(table.nbytes for table in tables) <= 300
+    assert rows_of(pa.concat_tables(tables)) == rows
+
+
+def test_a_task_names_the_true_line(tmp_path):
+    path = saved(tmp_path / "x.csv", "a,b\n" + '"x\ny",1\n' * 50 + "z\n" + "x,1\n")
+    *good, bad = csv_frame.frame_tasks(Source(str(path), Options(kind=Kind.FRAME)), 300)
+    assert all(task().num_rows for task in good)
+    with pytest.raises(ScriptError, match="line 102: expected 2 fields"):
+        bad()

@@ -27,6 +27,7 @@ from foretell.io.options import Options
 from foretell.io.source import Source
 from foretell.ir.info import Info, constant
 from foretell.ops.operator import Operator
+from foretell.ops.values import list_info
 from foretell.settings import Settings, configured
 
 
@@ -39,7 +40,7 @@ def read(path: str | os.PathLike[str], **options: Any) -> Array:
     """
     path = os.fspath(path)
     operands = _operands(READ, [paths.absolute(path)], {"data_type": "matrix", **options})
-    infos = [constant(x) for x in operands]
+    infos = [list_info((*map(constant, x),)) if _is_list(x) else constant(x) for x in operands]
     try:
         READ.infer(infos)
         info: Info = peek(*infos)
@@ -52,7 +53,7 @@ def read(path: str | os.PathLike[str], **options: Any) -> Array:
     cols = info.cols.exact
     if cols is None and (sampled := sample(*infos)):
         cols = sampled.limit.cols.exact
-    reading = node("read", *operands)
+    reading = node("read", *[node("<list>", None, *x) if _is_list(x) else x for x in operands])
     reading.payload = watch_file(operands[0])
     matrix = Array(Term(reading, (info.rows.exact, cols), sparse=info.sparse))
     is_npy = paths.is_file(path) and stored_format(*infos) == "npy"
@@ -86,9 +87,15 @@ def _operands(operator: Operator, leading: list[Any], options: dict[str, Any]) -
     for name, value in options.items():
         if name not in names:
             raise here(UsageError(f"{operator.name} has no option {name}{suggestion(name, names)}"))
-        if not isinstance(value, str | int | float):
-            raise here(UsageError(f"the option {name} must be a string, a number or a boolean"))
+        entries = value if operator is READ and _is_list(value) else [value]
+        if not all(isinstance(x, str | int | float) for x in entries):
+            kinds = "a string, a number or a boolean, or a list of them"
+            raise here(UsageError(f"the option {name} must be {kinds}"))
     return [*leading, *map(options.get, names)]
+
+
+def _is_list(option: Any) -> bool:
+    return isinstance(option, list | tuple | range)
 
 
 def _npy_header(path: str) -> ArrayHeader:

@@ -18,6 +18,8 @@ _BYTES_IN_FLIGHT = 30e6
 _CHUNK_BYTES = 2**19
 _BYTES_FOR_A_CHARACTER = 12
 _BYTES_FOR_A_LISTED_CELL = 22
+_LONGEST_NUMBER = 25
+_LINES_HELD = 2
 
 PARQUET_BYTES_FOR_A_COLUMN = 5000
 PARQUET_BYTES_FOR_A_CHUNK = 1400
@@ -53,6 +55,12 @@ def _with_parquet_columns(work: Work, value: Info, *, reads: bool) -> Work:
     return work._replace(scratch=work.scratch + usual, rare_scratch=work.rare_scratch + pages)
 
 
+def _with_long_lines(work: Work, cols: float) -> Work:
+    """A line of CSV is held whole, beside its values and the line before it."""
+    held = cols * (_LINES_HELD * _LONGEST_NUMBER + 2 * CELL_BYTES)
+    return work._replace(scratch=work.scratch + held) if held > _CHUNK_BYTES else work
+
+
 def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
     cells = sum(
         x.cells * (1 if file_format.stores_zeros else x.density) for x in value.items or [value]
@@ -79,6 +87,8 @@ def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
 def read_cost(result: Info, path: Info, format_name: Info, *_: Info) -> Work:
     file_format = format_named(str(format_name.value or "csv").lower())
     work = _transfer(result, file_format, reads=True)
+    if file_format.name == "csv" and result.is_matrix:
+        work = _with_long_lines(work, result.max_cols)
     if not (result.sparse or (file_format.numbers_per_cell and not file_format.stores_zeros)):
         return work
     # Cells that come with their indexes are gathered, joined and then put in order.

@@ -8,7 +8,7 @@ from foretell.io.formats import Format, format_by_extension, format_by_magic, fo
 from foretell.io.source import Source
 
 _IJV_LINE = re.compile(rb"\s*\d+[ \t]+\d+[ \t]+[^\s,;]+\s*")
-_LIBSVM_LINE = re.compile(rb"\s*[-+.\w]+(?:[\s,]+\w+:[-+.\w]*)+")
+_LIBSVM_LINE = re.compile(rb"\s*[-+.\d][-+.\w]*[\s,]+(?:\d+|qid):")  # notes have colons too
 _UNSUPPORTED = {
     b"\x89HDF": "HDF5",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",

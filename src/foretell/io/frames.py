@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from foretell.errors import ScriptError
 from foretell.io.arrow import bytes_of, from_numpy, string
 from foretell.io.matrices import require_room
-from foretell.io.options import Options
 from foretell.io.source import Source, quoted
 from foretell.io.text.output import spell_doubles
-from foretell.io.text.spellings import (
-    ambiguous_mark,
-    parse_boolean,
-    parse_number,
-    parse_whole,
-    ungrouped,
-)
 from foretell.ir.info import CELL_BYTES, Scalar
 from foretell.lazy import np, pa, pc
 from foretell.ops.frame_schema import (
@@ -27,9 +20,11 @@ from foretell.ops.frame_schema import (
     default_names,
     notes_of,
     type_name,
+    type_names,
     with_notes,
 )
-from foretell.ops.number_text import NA_SPELLINGS
+from foretell.ops.frames.columns import cell_as, map_distinct
+from foretell.ops.spellings import decimal_hint, parse_number
 from foretell.ops.storage import dense
 from foretell.ops.values import Matrix, Value
 
@@ -58,74 +53,46 @@ def stated_types(source: Source, cols: int) -> tuple[str, ...] | None:
     raise source.fault(f"{says} has a schema of {len(schema)} columns, found {cols}")
 
 
-def with_schema(
-    frame: Value, source: Source, place_of_row: Callable[[int], str] | None = None
-) -> Value:
+def with_schema(frame: Value, source: Source, first_row: int = 0) -> Value:
     """The frame with the types that the options state, if they do."""
-    types = stated_types(source, frame.num_columns)
-    if types is None:
-        return frame
 
     def place(col: int, row: int) -> str:
-        where = place_of_row(row) if place_of_row else f"{source.path}, row {row + 1}"
-        return f"{where}, column {col + 1}"
+        return f"{source.path}, row {first_row + row + 1}, column {col + 1}"
 
+    return with_types(frame, stated_types(source, frame.num_columns), place)
+
+
+def with_types(
+    frame: Value, types: Sequence[str] | None, place: Callable[[int, int], str]
+) -> Value:
+    """`place` names a column and a row, for a message."""
+    if not types or list(types) == type_names(frame):
+        return frame
     columns = [
-        _converted(column, name, source, partial(place, at))
+        _converted(column, name, partial(place, at))
         for at, (column, name) in enumerate(zip(frame.columns, types, strict=True))
     ]
     converted = pa.Table.from_arrays(columns, frame.column_names)
     return with_notes(converted, map(notes_of, frame.schema))
 
 
-def parse_cell(text: str, column_type: str, decimal: str = ".") -> Scalar | None:
-    """None if the text is no value of that type."""
-    if column_type == "STRING":
-        return text
-    if column_type == "BOOLEAN":
-        return parse_boolean(text)
-    if column_type.startswith("FP"):
-        return parse_number(text, decimal)
-    whole = parse_whole(text, decimal)
-    return None if column_type == "INT32" and whole and not -(2**31) <= whole < 2**31 else whole
-
-
-def _converted(column: Any, name: str, source: Source, place: Callable[[int], str]) -> Any:
+def _converted(column: Any, name: str, place: Callable[[int], str]) -> Any:
     if type_name(column.type) == name:
         return column
-    texts, decimal = spell_column(column), source.options.decimal or "."
-    try:
-        if (decimal == "." or not name.startswith("FP")) and not _may_mislead_arrow(texts):
+    texts = spell_column(column)
+    if not _may_mislead_arrow(texts):
+        with suppress(pa.ArrowInvalid):
             return pc.cast(texts, arrow_type(name))
-    except pa.ArrowInvalid:
-        pass
-    values, reported = [], set()
-    for row, text in enumerate(texts.to_pylist()):
-        value = None if text is None else parse_cell(text, name, decimal)
-        if value is None and text is not None:
-            try:
-                value, guess = _guessed_cell(text, name, source.options)
-            except ScriptError as error:
-                raise ScriptError(f"{place(row)}: {error.message}") from None
-            if guess not in reported:
-                reported.add(guess)
-                source.warn(f"{place(row)}: {quoted(text)} is read {guess}")
-        values.append(value)
-    return pa.array(values, arrow_type(name))
 
+    def convert(text: str) -> Scalar | None:
+        try:
+            return cell_as(text, name)
+        except ValueError:
+            where = place(pc.index(texts, string(text)).as_py())
+            hint = decimal_hint(text) * (parse_number(text) is None)
+            raise ScriptError(f"{where}: expected {name}, found {quoted(text)}{hint}") from None
 
-def _guessed_cell(text: str, column_type: str, options: Options) -> tuple[Scalar | None, str]:
-    """The value of text that is not spelled plainly, and how it was read."""
-    if options.na_strings is None and text in NA_SPELLINGS:
-        return None, "as missing; see naStrings"
-    decimal = options.decimal or "."
-    plain = ungrouped(text, decimal)
-    if plain is not None and (value := parse_cell(plain, column_type, decimal)) is not None:
-        if options.decimal is None and parse_number(text, ",") is not None:
-            raise ScriptError(ambiguous_mark(text))
-        return value, "with its digits grouped in thousands"
-    hint = '; for decimal commas, pass decimal=","' * ("," in text and decimal == ".")
-    raise ScriptError(f"expected {column_type}, found {quoted(text)}{hint}")
+    return map_distinct(texts, convert, name)
 
 
 def _may_mislead_arrow(texts: Any) -> bool:

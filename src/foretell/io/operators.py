@@ -37,7 +37,7 @@ _READ_OPTIONS = (
     *_optional(NUMBER, "default"),
     *_optional(_STRINGS, "naStrings", "schema"),
     *_optional(TEXT, "sep", "indSep", "decimal", "encoding"),
-    *_optional(WHOLE, "skip"),
+    *_optional(WHOLE, "skip", "footer", "labels"),
     *_optional(TEXT, "description", "author", "created"),
     *_optional(_STRINGS._replace(description="a list of names or numbers"), "columns"),
     *_optional(FLAG, "zero_based"),

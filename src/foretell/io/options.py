@@ -38,6 +38,8 @@ class Options(NamedTuple):
     decimal: str | None = None
     encoding: str | None = None
     skip: int | None = None
+    footer: int | None = None
+    labels: int | None = None
     columns: tuple[str | int, ...] | None = None
     """Names, or numbers from 1. `cols` still counts all that the file has."""
     zero_based: bool | None = None
@@ -166,6 +168,8 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "decimal": ("decimal", _one_of({".": ".", ",": ","})),
     "encoding": ("encoding", _encoding),
     "skip": ("skip", _count),
+    "footer": ("footer", _count),
+    "labels": ("labels", _count),
     "columns": ("columns", _columns),
     "zero_based": ("zero_based", _flag),
     "sparse": ("sparse", _flag),
@@ -197,6 +201,9 @@ def combine(arguments: Options, stored: Options) -> Options:
         for field, value in stored._asdict().items()
         if value is not None and getattr(arguments, field) is None
     }
+    # Programs that describe a matrix so fully may leave its zeros empty.
+    if arguments.fill is stored.fill is None and stored.nnz is not None:
+        inherited["fill"] = True
     # The stored count does not hold for a file whose gaps or columns are read in another way.
     if any(
         getattr(arguments, field) not in (None, getattr(stored, field))

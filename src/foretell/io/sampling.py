@@ -22,6 +22,7 @@ _PROBES = 8
 _PROBE_BYTES = 2**15
 _MOST_UNPACKED_BYTES = 2**22
 _MOST_FIELDS_PARSED = 20_000
+_ROOM = 100e6
 _PLACE = re.compile(r"\s*(\d{1,15})\s+(\d{1,15})\s")
 _ZERO = re.compile(r'\s*+"?[-+]?0*+[.,]?0*(?:[eE][-+]?\d+)?"?\s*')
 
@@ -39,7 +40,7 @@ class _Lines(NamedTuple):
 
 def sample_file(path: str, arguments: Options) -> Sample | None:
     with suppress(ScriptError, OSError, ValueError, zlib.error):
-        source = Source(path, combine(arguments, load_metadata(path)))
+        source = Source(path, combine(arguments, load_metadata(path)), room=_ROOM)
         if source.is_on_disk and source.options.kind not in (Kind.SCALAR, Kind.LIST):
             file_format = detect_format(source)
             if file_format.defines("sample_frame"):
@@ -52,25 +53,23 @@ def sample_file(path: str, arguments: Options) -> Sample | None:
 def _table(source: Source, lines: _Lines) -> Sample | None:
     from foretell.io.formats.csv.layout import find_layout
 
-    options = source.options
-    if options.kind is Kind.FRAME:
-        from foretell.io.formats.csv.frame import likely_width
-
-        cols = likely_width(source, lines.seen)
-        rows = max(0, lines.in_all - bool(options.header) - (options.skip or 0))
-        expected = frame_info(rows, cols, cell_bytes=_cell_bytes(source, lines, cols))
-        return Sample(expected, Info(Kind.FRAME))
-    layout = find_layout(source)
-    data = lines.seen[layout.skip :]
-    stride = 1 + len(data) * layout.cols // _MOST_FIELDS_PARSED
-    fields = [x for line in data[::stride] for x in line.split(layout.sep)[:_MOST_FIELDS_PARSED]]
-    density = 1 - sum(bool(_ZERO.fullmatch(x)) for x in fields) / max(1, len(fields))
+    options, layout = source.options, find_layout(source)
+    cols, data = len(layout.chosen), lines.seen[layout.skip :]
     rows = max(0, lines.in_all - layout.skip) if options.rows is None else options.rows
+    if options.kind is Kind.FRAME:
+        expected = frame_info(rows, cols, cell_bytes=_cell_bytes(source, lines, layout.width))
+        return Sample(expected, Info(Kind.FRAME))
+    most_fields = _MOST_FIELDS_PARSED
+    stride = 1 + len(data) * layout.width // most_fields
+    fields = [
+        x for line in data[::stride] for x in line.split(layout.sep, most_fields)[:most_fields]
+    ]
+    zeros = sum(bool(_ZERO.fullmatch(x) and (x.strip() or options.fill)) for x in fields)
     # Even an empty field takes a byte, for what ends it.
     is_packed = any(part.is_gzipped for part in source.parts)
-    most = None if is_packed else (source.expected_bytes + len(source.parts)) // max(1, layout.cols)
-    limit = created_info(Size(0, most), layout.cols)
-    return Sample(created_info(rows, layout.cols, density=density), limit)
+    most = None if is_packed else (source.expected_bytes + len(source.parts)) // max(1, cols)
+    density = 1 - zeros / max(1, len(fields))
+    return Sample(created_info(rows, cols, density=density), created_info(Size(0, most), cols))
 
 
 def _cell_bytes(source: Source, lines: _Lines, cols: int) -> float:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source, quoted
 from foretell.io.text.lines import decoded_text
-from foretell.io.text.spellings import parse_boolean, parse_number, parse_whole
 from foretell.ir.info import Element, Scalar
 from foretell.ops.number_text import format_cell
+from foretell.ops.spellings import parse_boolean, parse_number, parse_whole
 
 _PARSERS: dict[Element, tuple[Callable[[str], Scalar | None], str]] = {
     Element.FP64: (parse_number, "a number"),

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from foretell.errors import ScriptError, suggestion
 from foretell.io import paths
@@ -20,6 +20,9 @@ from foretell.io.options import Options
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_GZIP_RATIO = 3
 _HEAD_BYTES = 4096
+_MOST_EXPANSION = 500
+_UNPACKED_FREELY = 2**28
+_BYTES_UNPACKED_AT_ONCE = 2**20
 
 
 class Part:
@@ -97,7 +100,7 @@ class Part:
 
             try:
                 with gzip.GzipFile(fileobj=stream) as unpacked:
-                    yield cast(BinaryIO, unpacked)
+                    yield io.BufferedReader(_Unpacked(self, stream, unpacked))
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise self.fault(f"the gzip data is cut short or damaged: {error}") from None
 
@@ -111,6 +114,31 @@ class Part:
 
     def fault(self, message: str, line: int | None = None) -> ScriptError:
         return ScriptError(f"{self.place(line)}: {message}")
+
+
+class _Unpacked(io.RawIOBase):
+    """Refuses gzip data as soon as it has grown out of all proportion."""
+
+    def __init__(self, part: Part, packed: BinaryIO, unpacked: io.BufferedIOBase) -> None:
+        self._part, self._packed, self._unpacked = part, packed, unpacked
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._unpacked.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._unpacked.readinto(memoryview(buffer)[:_BYTES_UNPACKED_AT_ONCE])
+        if self._unpacked.tell() > max(_UNPACKED_FREELY, _MOST_EXPANSION * self._packed.tell()):
+            raise self._part.fault(
+                f"it unpacks to over {_MOST_EXPANSION} times its size, which is the limit for "
+                "gzip; if that is as it should be, unpack it first"
+            )
+        return count
 
 
 def _ignore(warning: str) -> None:

@@ -43,7 +43,7 @@ def write_value(
         )
         with replacement:
             entries = writer.to_path(value, replacement.draft, gzipped=_is_gzip_name(path))
-            entries["description"] = options.description
+            entries.setdefault("description", options.description)
             if entries["data_type"] not in ("matrix", "frame"):
                 replacement.commit(metadata_bytes(entries))
             elif writer.format.needs_metadata or options.description:

@@ -83,7 +83,7 @@ def test_a_level_follows_a_file_under_any_name(site):
 
 def test_a_link_is_read_as_its_own_mtd_says_or_else_its_targets(site):
     public = site.folder / "public"
-    (public / "titled.csv").write_text("1,2\n4,8\n16,32\n")
+    (public / "titled.csv").write_text("True,2\n4,8\n16,32\n")
     (public / "titled.csv.mtd").write_text('{"format": "csv", "header": true}')
     for link in ("bare.csv", "whole.csv"):
         (public / link).symlink_to("titled.csv")

@@ -26,9 +26,7 @@ def read_frame_blocks(source: Source, file_format: Format, store: Store) -> Valu
     if stated_types(source, frame.shape[1]) in (None, types[0]):
         return frame
     convert = partial(Call, _converted, source.for_tasks())
-    pieces, warnings = run_in_order(store, [convert(top, whole(x)) for top, x in frame.ready])
-    for warning in next(filter(None, warnings), ()):
-        source.warn(warning)
+    pieces, _ = run_in_order(store, [convert(top, whole(x)) for top, x in frame.ready])
     return Blocked.of_pieces(store, pieces)
 
 
@@ -37,8 +35,5 @@ def _block(task: Callable[[], Value]) -> tuple[Value, tuple[str, ...]]:
     return block, tuple(type_names(block))
 
 
-def _converted(source: Source, first_row: int, block: Value) -> tuple[Value, list[str]]:
-    """To the schema that the options state, with its warnings."""
-    warnings: list[str] = []
-    own = Source(source.path, source.options, warnings.append)
-    return with_schema(block, own, lambda x: f"{source.path}, row {first_row + x + 1}"), warnings
+def _converted(source: Source, first_row: int, block: Value) -> tuple[Value, None]:
+    return with_schema(block, source, first_row), None

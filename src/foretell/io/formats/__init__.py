@@ -58,7 +58,14 @@ class Format(NamedTuple):
 
 
 FORMATS = (
-    Format("csv", "csv", (".csv", ".tsv", ".tab"), numbers_per_cell=1, stores_zeros=True),
+    Format(
+        "csv",
+        "csv",
+        (".csv", ".tsv", ".tab"),
+        numbers_per_cell=1,
+        stores_zeros=True,
+        selects_columns=True,
+    ),
     Format("text", "ijv", (".ijv",), numbers_per_cell=3),
     Format(
         "mm",

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from foretell.io.parallel import ordered_map
 from foretell.io.source import Source
-from foretell.io.text.lines import Chunk
+from foretell.io.text.lines import CHUNK_BYTES, Chunk
 from foretell.lazy import np, pa, pc
 from foretell.ops.values import Dense
 
@@ -44,8 +44,8 @@ class Fields(NamedTuple):
         """Counted from 0."""
         return self.text.count(b"\n", 0, self.starts[position])
 
-    def unpadded(self) -> Fields:
-        """Without blanks at either end, and then without a pair of quotes."""
+    def unpadded(self) -> Fields | None:
+        """Without blanks at either end, and then a pair of quotes. None if other quotes remain."""
         codes, starts, ends = self.codes, self.starts.copy(), self.ends.copy()
         for edges, step, inside in ((starts, 1, 0), (ends, -1, -1)):
             padded = np.arange(len(starts))
@@ -55,6 +55,8 @@ class Fields(NamedTuple):
                 edges[padded] += step
         is_quoted = (codes[starts] == ord('"')) & (codes[ends - 1] == ord('"'))
         is_quoted &= ends - starts >= 2
+        if 2 * np.count_nonzero(is_quoted) != np.count_nonzero(codes == ord('"')):
+            return None
         return Fields(self.text, starts + is_quoted, ends - is_quoted)
 
     def among(self, words: Collection[str]) -> Any:
@@ -118,6 +120,15 @@ def split_words(text: bytes, separators: bytes = b"") -> Fields:
             is_gap[1:] |= codes == separator
     edges = np.flatnonzero(is_gap[1:] != is_gap[:-1])
     return Fields(text, edges[0::2], edges[1::2])
+
+
+def slices_of_line(line: bytes, separator: bytes) -> Iterator[bytes]:
+    """A long line as short ones, each of which ends where a separator was."""
+    start = 0
+    while (stop := line.find(separator, start + CHUNK_BYTES)) >= 0:
+        yield line[start:stop] + b"\n"
+        start = stop + len(separator)
+    yield line[start:]
 
 
 def parse_chunks(

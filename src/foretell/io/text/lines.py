@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import io
+import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,12 +15,7 @@ from foretell.lazy import np
 
 CHUNK_BYTES = 2**19  # a chunk and the arrays made from it stay in the processor's cache
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+LONGEST_LINE = 2**27
 
 
 class Chunk(NamedTuple):
@@ -28,65 +25,70 @@ class Chunk(NamedTuple):
     first_line: int
     line_count: int
     text: bytes
+    raw: bytes
+    """With the line ends that the file has."""
 
     def lines(self) -> list[str]:
         return self.text.decode(errors="replace").split("\n")[:-1]
 
-    def without_lines(self, count: int) -> Chunk:
-        count = min(count, self.line_count)
-        rest = self.text.split(b"\n", count)[-1] if count else self.text
-        return Chunk(self.part, self.first_line + count, self.line_count - count, rest)
+    def only(self, start: int, stop: int) -> Chunk:
+        """The lines with these numbers in the file."""
+        start, stop = (min(max(x - self.first_line, 0), self.line_count) for x in (start, stop))
+        if stop - start == self.line_count:
+            return self
+        raw = b"".join(self.raw.splitlines(keepends=True)[start:stop])
+        return chunk_of(self.part, self.first_line + start, raw)
 
 
-def encoding_of(part: Part, stated: str | None) -> str:
-    marked = (name for mark, name in _BYTE_ORDER_MARKS.items() if part.head.startswith(mark))
-    encoding = stated or next(marked, None)
-    if encoding is None and b"\0" in part.head[:4]:
-        raise part.fault(
-            "expected text, found zero bytes; if it is UTF-16 without a byte order mark, "
-            'pass encoding="utf-16-le" or "utf-16-be"'
-        )
-    return encoding or "utf-8"
+def chunk_of(part: Part, first_line: int, raw: bytes) -> Chunk:
+    text = with_line_feeds(raw)
+    return Chunk(part, first_line, count_lines(text), text, raw)
 
 
-def _not_text(part: Part, encoding: str, line: int | None) -> ScriptError:
-    hint = 'pass the right one, such as encoding="cp1252"'
+def not_text(part: Part, encoding: str, line: int | None) -> ScriptError:
+    hint = 'pass the right one, such as encoding="cp1252" or encoding="utf-16"'
     return part.fault(f"the text is not in the encoding {encoding}; {hint}", line)
 
 
-def utf8_blocks(part: Part, stated_encoding: str | None) -> Iterator[bytes]:
+def utf8_blocks(part: Part, encoding: str | None, step: int | None = None) -> Iterator[bytes]:
     """The file's bytes with no byte order mark. Bytes taken to be UTF-8 are not checked."""
-    encoding = encoding_of(part, stated_encoding)
     with part.open() as stream:
-        blocks: Iterator[bytes] = iter(lambda: stream.read(CHUNK_BYTES), b"")
-        if encoding != "utf-8":
+        blocks: Iterator[bytes] = iter(lambda: stream.read(step or CHUNK_BYTES), b"")
+        if encoding not in (None, "utf-8"):
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
         try:
             yield next(blocks, b"").removeprefix(codecs.BOM_UTF8)
             yield from blocks
         except UnicodeError:
-            raise _not_text(part, encoding, None) from None
+            raise not_text(part, encoding or "utf-8", None) from None
 
 
-def decoded_text(part: Part, stated_encoding: str | None) -> str:
-    content = b"".join(utf8_blocks(part, stated_encoding))
+def decoded(part: Part, text: bytes, first_line: int = 1) -> str:
     try:
-        return content.decode()
+        return text.decode()
     except UnicodeDecodeError as error:
-        raise _not_text(part, "utf-8", content.count(b"\n", 0, error.start) + 1) from None
+        raise not_text(part, "utf-8", first_line + text.count(b"\n", 0, error.start)) from None
 
 
-def whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    unfinished: list[bytes | memoryview] = []
+def decoded_text(part: Part, encoding: str | None) -> str:
+    return decoded(part, b"".join(whole_lines(part, utf8_blocks(part, encoding), last_end=b"")))
+
+
+def whole_lines(part: Part, blocks: Iterable[bytes], last_end: bytes = b"\n") -> Iterator[bytes]:
+    unfinished = io.BytesIO()  # it grows in place, and hands over its bytes with no copy
     for block in blocks:
         # A carriage return at the very end may be half of a line end.
         cut = (block.rfind(b"\n") + 1) or (block.rfind(b"\r", 0, -1) + 1)
         if cut:
-            yield b"".join([*unfinished, memoryview(block)[:cut]])
-            unfinished.clear()
-        unfinished.append(block[cut:])
-    if last := b"".join(unfinished):
-        yield last + b"\n"
+            unfinished.write(memoryview(block)[:cut])
+            yield unfinished.getvalue()
+            unfinished = io.BytesIO()
+        unfinished.write(memoryview(block)[cut:])
+        if unfinished.tell() > LONGEST_LINE:
+            raise part.fault(f"a line is longer than the limit of {LONGEST_LINE // 2**20} MiB")
+    if unfinished.tell():
+        unfinished.write(last_end)
+        yield unfinished.getvalue()
 
 
 def with_line_feeds(text: bytes) -> bytes:
@@ -94,26 +96,28 @@ def with_line_feeds(text: bytes) -> bytes:
 
 
 def count_lines(text: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+    codes = np.frombuffer(text, np.uint8)
+    starts = range(0, len(codes), CHUNK_BYTES)
+    return sum(int(np.count_nonzero(codes[x : x + CHUNK_BYTES] == ord("\n"))) for x in starts)
 
 
-def numbered_chunks(part: Part, texts: Iterable[bytes], line: int) -> Iterator[Chunk]:
+def numbered_chunks(part: Part, blocks: Iterable[bytes], line: int) -> Iterator[Chunk]:
     keep_scratch_memory()
-    for text in map(with_line_feeds, texts):
-        count = count_lines(text)
-        yield Chunk(part, line, count, text)
-        line += count
+    for raw in whole_lines(part, blocks):
+        yield (chunk := chunk_of(part, line, raw))
+        line += chunk.line_count
 
 
-def after_lines(chunks: Iterable[Chunk], skip: int) -> Iterator[Chunk]:
-    for chunk in chunks:
-        if chunk.first_line + chunk.line_count > skip + 1:
-            yield chunk.without_lines(max(skip + 1 - chunk.first_line, 0))
+def within(chunks: Iterable[Chunk], start: int, stop: int = sys.maxsize) -> Iterator[Chunk]:
+    """The lines with these numbers, in chunks that are not empty."""
+    return (x for chunk in chunks if (x := chunk.only(start, stop)).line_count)
 
 
-def part_chunks(part: Part, encoding: str | None, skip: int = 0) -> Iterator[Chunk]:
-    """Chunks that are not empty, from after the first `skip` lines."""
-    return after_lines(numbered_chunks(part, whole_lines(utf8_blocks(part, encoding)), 1), skip)
+def part_chunks(
+    part: Part, encoding: str | None, skip: int = 0, step: int | None = None
+) -> Iterator[Chunk]:
+    """From after the first `skip` lines."""
+    return within(numbered_chunks(part, utf8_blocks(part, encoding, step), 1), skip + 1)
 
 
 def source_chunks(source: Source) -> Iterator[Chunk]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
@@ -12,11 +12,14 @@ from foretell.blocked.store import Store
 from foretell.io.blockwise.tasks import Resumable, gathered, runs, share_of
 from foretell.io.source import Part, Source
 from foretell.io.text import lines
-from foretell.io.text.lines import Chunk, after_lines, encoding_of, numbered_chunks, part_chunks
+from foretell.io.text.lines import Chunk, numbered_chunks, part_chunks, within
 
 _CHUNKS_IN_A_TASK = 32
 _FEWEST_BYTES_COUNTED = 2**24
 _SEARCH_BYTES = 2**16
+
+Chunker = Callable[[Part, str | None], Iterator[Chunk]]
+"""Takes a part and its encoding."""
 
 
 class _Mark(NamedTuple):
@@ -40,7 +43,7 @@ class Span(NamedTuple):
 
     def chunks(self, skip: int = 0) -> Iterator[Chunk]:
         """`skip` counts from the start of the first part."""
-        return after_lines(self._checked(), skip * self.is_of_first_part)
+        return within(self._checked(), skip * self.is_of_first_part + 1)
 
     def _checked(self) -> Iterator[Chunk]:
         found = 0
@@ -56,7 +59,7 @@ class Span(NamedTuple):
             return
         with self.part.open() as stream:
             blocks = _blocks(stream, self.extent.start, self.extent.stop, lines.CHUNK_BYTES)
-            yield from numbered_chunks(self.part, lines.whole_lines(blocks), self.first_line)
+            yield from numbered_chunks(self.part, blocks, self.first_line)
 
 
 def spans_of(
@@ -70,11 +73,11 @@ def spans_of(
     step = min(lines.CHUNK_BYTES, int(share_of(store, total)) // _CHUNKS_IN_A_TASK + 1)
     tasks: list[tuple[Part, Call]] = []
     for part in source.parts:
-        if _can_enter(part, encoding):
+        if can_enter(part, encoding):
             starts = range(0, part.stored_bytes, stride)
             tasks += [(part, Call(_marks, part, x, x + stride, step)) for x in starts]
         else:
-            tasks.append((part, Call(_packed_marks, part, encoding)))
+            tasks.append((part, Call(_marks_in_order, part, encoding, part_chunks)))
     marks: dict[Part, list[_Mark]] = {part: [] for part in source.parts}
     for (part, _), found in zip(tasks, gathered(store, [x for _, x in tasks]), strict=True):
         marks[part] += found
@@ -82,9 +85,27 @@ def spans_of(
         part: [x.line_count * per_line + x.size * per_byte for x in marks[part]] for part in marks
     }
     most = share_of(store, sum(map(sum, weights.values())))
+    return _spans(source, marks, weights, most, part_chunks)
+
+
+def spans_in_order(source: Source, chunker: Chunker, per_line: float, most: float) -> list[Span]:
+    """By one pass in this process. They end only where the chunks of `chunker` do."""
+    marks = {x: _marks_in_order(x, source.options.encoding, chunker) for x in source.parts}
+    weights = {part: [x.line_count * per_line + x.size for x in marks[part]] for part in marks}
+    return _spans(source, marks, weights, most, chunker)
+
+
+def _spans(
+    source: Source,
+    marks: dict[Part, list[_Mark]],
+    weights: dict[Part, list[float]],
+    most: float,
+    chunker: Chunker,
+) -> list[Span]:
+    encoding = source.options.encoding
     spans = []
     for part, own in marks.items():
-        packed = None if _can_enter(part, encoding) else Resumable(part_chunks, part, encoding)
+        packed = None if can_enter(part, encoding) else Resumable(chunker, part, encoding)
         firsts = list(accumulate((x.line_count for x in own), initial=1))
         for run in runs(weights[part], most):
             first, extent = firsts[run.start], range(own[run.start].start, own[run.stop - 1].stop)
@@ -93,13 +114,18 @@ def spans_of(
     return spans
 
 
-def _can_enter(part: Part, encoding: str | None) -> bool:
-    return encoding_of(part, encoding) == "utf-8" and not part.is_gzipped
+def can_enter(part: Part, encoding: str | None) -> bool:
+    return encoding in (None, "utf-8") and not part.is_gzipped
 
 
-def _packed_marks(part: Part, encoding: str | None) -> list[_Mark]:
-    chunks = enumerate(part_chunks(part, encoding))
-    return [_Mark(at, at + 1, x.line_count, len(x.text)) for at, x in chunks]
+def _marks_in_order(part: Part, encoding: str | None, chunker: Chunker) -> list[_Mark]:
+    in_bytes, marks = can_enter(part, encoding), []
+    start = len(codecs.BOM_UTF8) * (in_bytes and part.head.startswith(codecs.BOM_UTF8))
+    for chunk in chunker(part, encoding):
+        stop = start + (len(chunk.raw) if in_bytes else 1)
+        marks.append(_Mark(start, stop, chunk.line_count, len(chunk.raw)))
+        start = stop
+    return marks
 
 
 def _marks(part: Part, start: int, stop: int, step: int) -> list[_Mark]:
@@ -113,7 +139,7 @@ def _marks(part: Part, start: int, stop: int, step: int) -> list[_Mark]:
         if start >= stop:
             return []
         blocks = _blocks(stream, start, _line_start(stream, stop, size), step)
-        for text in lines.whole_lines(blocks):
+        for text in lines.whole_lines(part, blocks):
             count = lines.count_lines(lines.with_line_feeds(text))
             marks.append(_Mark(start, min(start + len(text), size), count, len(text)))
             start += len(text)

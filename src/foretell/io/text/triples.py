@@ -15,8 +15,8 @@ from foretell.io.source import Source, quoted
 from foretell.io.text.fields import Fields, parse_chunks, split_words
 from foretell.io.text.lines import Chunk
 from foretell.io.text.output import DOUBLE, INDEX, Numbers, write_numbers
-from foretell.io.text.spellings import parse_number
 from foretell.lazy import np
+from foretell.ops.spellings import parse_number
 from foretell.ops.values import Dense, Matrix
 
 _COMMENT_LINE = re.compile(rb"^[ \t]*[%#].*", re.MULTILINE)

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, Scalar
 from foretell.lazy import np, pa, pc
+from foretell.ops import spellings
 from foretell.ops.claims import claim, has_room
 from foretell.ops.frame_schema import arrow_type, default_names, type_name
 from foretell.ops.number_text import (
     LONGEST_NUMBER,
     NA_SPELLINGS,
     format_double,
-    parse_double,
     parse_integer,
 )
 from foretell.ops.values import Dense
@@ -27,10 +26,6 @@ Column: TypeAlias = Any
 
 _NARROWEST_FIRST = ("BOOLEAN", "INT32", "INT64", "FP32", "FP64", "STRING")
 _SCALAR_TYPES = {bool: "BOOLEAN", int: "INT64", float: "FP64", str: "STRING"}
-_NUMBER_WORDS = {"true": 1, "t": 1, "false": 0, "f": 0}
-_NOT_FINITE = frozenset(
-    sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")
-)
 _LONGEST_QUOTE = 40
 _CELLS_IN_A_BATCH = 2**13
 _BYTES_FOR_A_SLOT = 130
@@ -39,7 +34,6 @@ BYTES_FOR_AN_OBJECT = 80
 BYTES_FOR_A_COLUMN = 2000
 """Arrow's and Python's objects for it, while a frame is made."""
 BYTES_TO_CONVERT_A_CELL = _BYTES_FOR_A_SLOT + 4 * LONGEST_NUMBER
-_WITH_COMMA = re.compile(r"[+-]?[0-9][0-9.]*,[0-9][0-9,.]*")
 
 
 def make_frame(columns: Sequence[Column], rows: int, names: Sequence[str] | None = None) -> Frame:
@@ -177,16 +171,17 @@ def _widened(column: Column) -> Column:
 
 def parse_number(text: str) -> int | float | None:
     """The number that a cell's text stands for, if any. Booleans count as 0 and 1."""
-    word = text.strip().lower()
-    if word in _NOT_FINITE:
-        return float(word)
-    exact = _NUMBER_WORDS.get(word, parse_integer(word))
-    return parse_double(word) if exact is None else exact
+    word = text.strip()
+    if (plain := spellings.plain_number(word)) is None:
+        truth = spellings.parse_boolean(word)
+        return None if truth is None else int(truth)
+    exact = parse_integer(plain)
+    return float(plain) if exact is None else exact
 
 
 def cell_as(value: Scalar, column_type: str) -> Scalar | None:
     """A value in a type other than STRING. Raises ValueError if that would change it."""
-    if isinstance(value, str) and not value.strip():
+    if isinstance(value, str) and (not value.strip() or value.strip() in NA_SPELLINGS):
         return None
     number = parse_number(value) if isinstance(value, str) else value
     if number is None:
@@ -195,6 +190,8 @@ def cell_as(value: Scalar, column_type: str) -> Scalar | None:
         return float(number)
     if math.isnan(number):
         return None
+    if isinstance(value, str):  # a double would round a long integer
+        number = spellings.parse_whole(value.strip()) or number
     half = 2**31 if column_type == "INT32" else 2**63
     low, high = (0, 2) if column_type == "BOOLEAN" else (-half, half)
     if not low <= number < high or number != int(number):
@@ -225,18 +222,11 @@ def converted(column: Column, column_type: str, name: str = "") -> Column:
             shown = quoted(value) if isinstance(value, str) else value
             wanted = "a number" if column_type.startswith("FP") else f"of type {column_type}"
             place = f" in column {name}" if name else ""
-            raise ScriptError(f"the value {shown}{place} is not {wanted}{_hint(value)}") from None
+            is_unread = isinstance(value, str) and parse_number(value) is None
+            hint = spellings.decimal_hint(str(value).strip()) * is_unread
+            raise ScriptError(f"the value {shown}{place} is not {wanted}{hint}") from None
 
     return map_distinct(column, convert, column_type)
-
-
-def _hint(value: Scalar) -> str:
-    """A frame holds text as it was written, unless `read` is told more."""
-    if value in NA_SPELLINGS:
-        return f'; if it marks a missing value, read the file with naStrings=["{value}"]'
-    if isinstance(value, str) and _WITH_COMMA.fullmatch(value):
-        return '; read the file with a schema, and with decimal="," if that is its decimal mark'
-    return ""
 
 
 def as_doubles(column: Column, name: str = "") -> Dense:

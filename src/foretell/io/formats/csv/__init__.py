@@ -1,8 +1,7 @@
 """Delimited text, as programs and people save it."""
 
-from foretell.io.formats.csv.blocks import read_blocks
 from foretell.io.formats.csv.frame import frame_tasks, read_frame
-from foretell.io.formats.csv.matrix import read_matrix
+from foretell.io.formats.csv.matrix import read_blocks, read_matrix
 from foretell.io.formats.csv.output import write_frame, write_frame_rows, write_matrix, write_rows
 
 __all__ = [

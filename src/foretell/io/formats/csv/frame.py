@@ -1,303 +1,227 @@
-"""Reads a CSV file as a frame."""
+"""Reads a CSV file as a frame. Arrow parses it, a piece at a time."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial, reduce
-from itertools import islice, takewhile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
-from foretell.io.arrow import string
-from foretell.io.formats.csv.notes import NOTE_LABEL, parse_notes
+from foretell.io.arrow import bytes_of, from_numpy, string, strings
+from foretell.io.formats.csv.layout import Layout, find_layout
+from foretell.io.formats.csv.pieces import Piece, pieces_of, record_spans
 from foretell.io.formats.csv.records import (
     BROKEN_QUOTES,
+    QUOTED,
     Record,
-    declared_separator,
-    line_span,
+    paired_quotes,
     ragged,
     records,
+    unpadded,
+    with_one_byte,
 )
-from foretell.io.frames import parse_cell, require_frame_room, stated_types, with_schema
-from foretell.io.source import Part, Source
-from foretell.io.text.lines import decoded_text
-from foretell.io.text.spellings import STARTS_LIKE_A_NUMBER, parse_number
+from foretell.io.frames import stated_types, with_types
+from foretell.io.parallel import ordered_map
+from foretell.io.source import Source
+from foretell.io.text.lines import decoded
+from foretell.io.text.spans import can_enter
 from foretell.lazy import np, pa, pc
-from foretell.ops.frame_schema import ColumnNotes, default_names, filled_names, with_notes
+from foretell.ops.frame_schema import with_notes
+from foretell.ops.frames.columns import make_frame, map_distinct
 from foretell.ops.number_text import NA_SPELLINGS
+from foretell.ops.spellings import plain_number
 from foretell.ops.values import Value
 
-_SAMPLE_LINES = 64
-_MOST_SAMPLE_LINES = 10_000
-_SEPARATORS = (",", ";", "\t", "|")
-_TOTAL_LABEL = re.compile(r"(?:(?:grand )?totals?|sum) ?:?", re.IGNORECASE)
-_ARROW_BLOCK_BYTES = 2**22
-
-
-class _Body(NamedTuple):
-    """The rows of one part."""
-
-    part: Part
-    first_line: int
-    text: str
+_TASK_BYTES = 2**24
+_TASK_BYTES_FOR_A_COLUMN = 2**12  # so that a column's cells outweigh what Arrow keeps about them
+_MOST_COLUMNS_FOR_ARROW = 1000  # it takes 10 kB for each
 
 
 def read_frame(source: Source) -> Value:
-    first, *others = [_whole_part(source, part) for part in source.parts]
-    first = _after(first, source.options.skip or 0)
-    sep = source.options.sep
-    if declared := declared_separator(_sample(first)):
-        sep, first = sep or declared, _after(first, 1)
-    sep = sep or _guess_separator(source, _sample(first))
-    first = _after_titles(source, first, sep)
-    names, header, first = _take_header(source, first, sep)
-    notes, first = _take_notes(first, sep, len(names))
-    bodies = [first, *[_after(x, int(_sample(x)[:1] == [header])) for x in others]]
-    require_frame_room(source, 0, len(names))
-    # In a single column, only the row count can tell a missing value from a blank line.
-    line_count = sum(body.text.count("\n") for body in bodies)
-    reader = _Rows(sep, len(names), len(names) == 1 and source.options.rows == line_count)
-    if not names:
-        return pa.table({})
-    table = pa.concat_tables([reader.table(body) for body in bodies])
-    missing = pa.array(["", *(source.options.na_strings or ())], pa.string())
-    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
-    columns = [pc.if_else(pc.is_in(x, missing), string(None), x) for x in columns]
-
-    def place_of_row(row: int) -> str:
-        places = (body.part.place(x.line) for body in bodies for x in reader.rows(body))
-        return next(islice(places, row, None), source.path)
-
-    frame = with_notes(pa.Table.from_arrays(columns, names), notes)
-    if header is not None and header.rstrip(" ").endswith(sep):
-        frame = _without_stray_column(source, frame)
-    if source.options.rows is None:
-        _warn_of_odd_rows(source, frame, place_of_row)
-    return with_schema(frame, source, place_of_row)
+    tasks = frame_tasks(source, None)
+    in_any_order = all(can_enter(x, source.options.encoding) for x in source.parts)
+    threads = source.threads if in_any_order and len(tasks) > 1 else 1
+    tables = list(ordered_map(lambda task: task(), tasks, threads))
+    return pa.concat_tables(tables) if len(tables) > 1 else tables[0]
 
 
-def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
-    frame = read_frame(source)
-    step = max(1, int(frame.num_rows * most_bytes / max(1, frame.nbytes)))
-    return [partial(pa.table, frame.slice(x, step)) for x in range(0, frame.num_rows or 1, step)]
+def frame_tasks(source: Source, most_bytes: float | None) -> list[Callable[[], Value]]:
+    options, layout = source.options, find_layout(source)
+    if not layout.chosen:
+        return [partial(make_frame, [], options.rows or 0)]
+    most_bytes = most_bytes or max(_TASK_BYTES, layout.width * _TASK_BYTES_FOR_A_COLUMN)
+    pieces = pieces_of(source, layout, record_spans(source, layout, most_bytes))
+    positions = [at - layout.data.start for at in layout.chosen]
+    types = stated_types(source, len(positions))
+    if types is None and options.schema:  # that of a `.mtd`, which is of all the columns
+        of_all = stated_types(Source(source.path, options._replace(columns=None)), len(layout.data))
+        types = tuple([(of_all or ())[at] for at in positions])
+    keeps = layout.is_exact or options.rows is not None
+    if layout.width == 1 and not layout.is_exact:  # a blank line may be a missing value
+        is_missing = options.rows is None and "" in (options.na_strings or ())
+        keeps = is_missing or options.rows == sum(len(x.lines) for x in pieces)
+    reader = _Reader(layout, positions, types, options.na_strings, keeps_empty_rows=keeps)
+    return [partial(reader.table, x) for x in pieces] or [partial(reader.table, None)]
 
 
-def _warn_of_odd_rows(source: Source, frame: Value, place_of_row: Callable[[int], str]) -> None:
-    if (row := _first_empty_row(frame)) is not None:
-        source.warn(f"{place_of_row(row)}: a line without values is read as a row of missing ones")
-    if frame.num_rows > 2 and _TOTAL_LABEL.fullmatch(frame.column(0)[-1].as_py() or ""):
-        source.warn(
-            f"{source.path}: the last line looks like totals, but is read as data; "
-            f"leave it out with [1:{frame.num_rows - 1}, ], or pass rows={frame.num_rows}"
+class _Reader(NamedTuple):
+    layout: Layout
+    positions: Sequence[int]
+    """Of the chosen fields, among the columns of data."""
+    types: Sequence[str] | None
+    na_strings: Sequence[str] | None
+    keeps_empty_rows: bool
+
+    def table(self, piece: Piece | None) -> Value:
+        layout = self.layout
+        text = b"".join(
+            [x.raw if layout.is_exact else x.text for x in piece.chunks()] if piece else []
         )
+        columns = self._columns(piece, text) if piece else [strings([])] * len(layout.chosen)
+        kinds: Sequence[str | None] = self.types or [None] * len(columns)
+        columns = [self._cells(*x) for x in zip(columns, layout.chosen, kinds, strict=True)]
+        frame = pa.Table.from_arrays(columns, [layout.names[at] for at in self.positions])
 
+        def place(col: int, row: int) -> str:
+            assert piece is not None
+            rows = (x for x in self._records(piece, text) if any(x.fields) or self.keeps_empty_rows)
+            line = next((x.line for x in islice(rows, row, None)), None)
+            return f"{piece.span.part.place(line)}, column {self.positions[col] + 1}"
 
-def _without_stray_column(source: Source, frame: Value) -> Value:
-    """A last column with neither a name nor a value is only a separator at the end of each line."""
-    last = frame.num_columns - 1
-    stated = source.options.cols or len(source.options.schema or ())
-    if frame.column(last).null_count < frame.num_rows or stated == frame.num_columns:
-        return frame
-    source.warn(f"{source.path}: ignored the separator that ends each line")
-    return frame.remove_column(last)
+        frame = with_notes(frame, [layout.notes[at] for at in self.positions])
+        return with_types(frame, self.types, place)
 
-
-def _first_empty_row(frame: Value) -> int | None:
-    if frame.num_columns < 2 or not all(column.null_count for column in frame.columns):
-        return None
-    is_empty = np.asarray(reduce(pc.and_, map(pc.is_null, frame.columns)))
-    return int(is_empty.argmax()) if is_empty.any() else None
-
-
-def _whole_part(source: Source, part: Part) -> _Body:
-    text = decoded_text(part, source.options.encoding)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return _Body(part, 1, text if text.endswith("\n") or not text else text + "\n")
-
-
-def _after(body: _Body, lines: int) -> _Body:
-    return _Body(body.part, body.first_line + lines, body.text.split("\n", lines)[-1])
-
-
-def _sample(body: _Body) -> list[str]:
-    return _first_lines(line[0][:-1] for line in re.finditer(r".*\n", body.text))
-
-
-def _first_lines(lines: Iterable[str]) -> list[str]:
-    """Enough to guess from. They do not end inside quotes, where any mark may look like `sep`."""
-    taken: list[str] = []
-    filled = quotes = 0
-    for line in lines:
-        taken.append(line)
-        filled, quotes = filled + bool(line), quotes + line.count('"')
-        if (filled >= _SAMPLE_LINES and quotes % 2 == 0) or len(taken) == _MOST_SAMPLE_LINES:
-            break
-    return taken
-
-
-def _usual_width(sample: Sequence[Record]) -> tuple[int, float]:
-    """The commonest number of fields, and the share of lines that have it."""
-    widths = Counter(len(record.fields) for record in sample if not record.is_blank)
-    width = max(widths, key=lambda x: (widths[x], x), default=0)
-    return width, widths[width] / max(widths.total(), 1)
-
-
-def likely_width(source: Source, lines: Sequence[str]) -> int:
-    """From the first lines of a file, for a forecast."""
-    lines = _first_lines(lines[source.options.skip or 0 :])
-    sep = source.options.sep or declared_separator(lines) or _likely_separator(source, lines)
-    return _usual_width(list(records(lines, sep)))[0]
-
-
-def _likely_separator(source: Source, lines: Sequence[str]) -> str:
-    lines = [line for line in lines if not NOTE_LABEL.match(line)]
-
-    def fit(sep: str) -> float:
-        width, share = _usual_width(list(records(lines, sep)))
-        expected = source.options.cols
-        return share if (width > 1 if expected is None else width == expected) else 0
-
-    return max(_SEPARATORS, key=fit)
-
-
-def _guess_separator(source: Source, lines: Sequence[str]) -> str:
-    sep = _likely_separator(source, lines)
-    if sep != ",":
-        shown = "\\t" if sep == "\t" else sep
-        source.warn(f'{source.path}: split at "{shown}"; pass sep="{shown}" to say so')
-    return sep
-
-
-def _after_titles(source: Source, body: _Body, sep: str) -> _Body:
-    """Drop leading lines that are too short for the table, if a header may follow them."""
-    lines = _sample(body)
-    if any(map(NOTE_LABEL.match, lines[:2])):
-        return body
-    sample = list(records(lines, sep, body.first_line))
-    width, header = _usual_width(sample)[0], source.options.header
-
-    def is_title(record: Record) -> bool:
-        is_lone = not any(record.fields[1:]) and not record.is_broken
-        return is_lone and (len(record.fields) < width or bool(header))
-
-    start = next((record for record in sample if not is_title(record)), None)
-    if width < 2 or header is False or start is None:
-        return body
-    if any(any(record.fields) for record in sample[: sample.index(start)]):
-        source.warn(
-            f"{body.part.name}: skipped {line_span(body.first_line, start.line - 1)} as a title; "
-            f"pass skip={start.line - 1} to say so"
-        )
-    return _after(body, start.line - body.first_line)
-
-
-def _take_header(source: Source, body: _Body, sep: str) -> tuple[list[str], str | None, _Body]:
-    """The column names, the line that held them if any did, and the rest."""
-    options, lines = source.options, _sample(body)
-    sample = [x for x in records(lines, sep, 0) if not x.is_blank]
-    if not sample:
-        if options.cols is None:
-            raise source.fault("expected rows, found none")
-        require_frame_room(source, 0, options.cols)
-        return default_names(options.cols), None, body
-    top = sample[0]
-    if top.is_broken:
-        raise body.part.fault(BROKEN_QUOTES, body.first_line + top.line)
-    has_header = options.header
-    if has_header is None:
-        has_header = _guess_header(source, sample, body.part.place(body.first_line + top.line))
-    if not has_header:
-        width = len(top.fields) - bool(NOTE_LABEL.fullmatch(top.fields[0]))
-        return default_names(width), None, body
-    starts = [record.line for record in records(lines, sep, 0)] + [len(lines)]
-    rest = _after(body, starts[starts.index(top.line) + 1])
-    return filled_names(top.fields), lines[top.line], rest
-
-
-def _take_notes(body: _Body, sep: str, width: int) -> tuple[list[ColumnNotes], _Body]:
-    lines = _sample(body)
-    sample = list(records(lines, sep, body.first_line))
-    noted = list(takewhile(lambda x: not x.is_blank and NOTE_LABEL.fullmatch(x.fields[0]), sample))
-    starts = [record.line - body.first_line for record in sample] + [len(lines)]
-    return parse_notes(body.part, noted, width), _after(body, starts[len(noted)])
-
-
-def _guess_header(source: Source, sample: Sequence[Record], place: str) -> bool:
-    """Only a schema can rule out that the first line is data, as SystemDS takes it to be."""
-    top, *rest = [record.fields for record in sample]
-    if NOTE_LABEL.fullmatch(top[0]):
-        return False
-    types = stated_types(source, len(top)) or ["STRING"] * len(top)
-    missing = ("", *(source.options.na_strings or NA_SPELLINGS))
-    decimal = source.options.decimal or "."
-    typed = [pair for pair in zip(top, types, strict=True) if pair[1] != "STRING"]
-    fits = any(x in missing or parse_cell(x, name, decimal) is not None for x, name in typed)
-    # A row of numbers in another spelling is data, to be read or refused.
-    if not fits and not all(STARTS_LIKE_A_NUMBER.match(x) for x, _ in typed):
-        source.warn(f"{place}: read as a header; pass header=TRUE to say so")
-        return True
-    numeric = [STARTS_LIKE_A_NUMBER.match(x) or parse_number(x) is not None for x in top]
-    if rest and not any(numeric) and any(parse_number(field) is not None for field in rest[0]):
-        source.warn(
-            f"{place}: read as data, though it looks like a header; "
-            "pass header=TRUE or header=FALSE"
-        )
-    return False
-
-
-class _Rows(NamedTuple):
-    sep: str
-    width: int
-    keeps_blank_lines: bool
-
-    def rows(self, body: _Body) -> Iterator[Record]:
-        for record in records(body.text.split("\n")[:-1], self.sep, body.first_line):
+    def _records(self, piece: Piece, text: bytes) -> Iterator[Record]:
+        """It raises at the first line that has a fault."""
+        layout, part = self.layout, piece.span.part
+        for record in records(text, layout.sep, piece.lines.start):
             if record.is_broken:
-                raise body.part.fault(BROKEN_QUOTES, record.line)
-            if record.is_blank and not self.keeps_blank_lines:
+                raise part.fault(BROKEN_QUOTES, record.line)
+            if record.is_blank and layout.width > 1:
                 continue
-            if len(record.fields) != self.width:
-                raise body.part.fault(ragged(self.width, len(record.fields)), record.line)
+            if max(1, len(record.fields)) != layout.width and any(record.fields):
+                raise part.fault(ragged(layout.width, len(record.fields)), record.line)
+            if any(record.fields[layout.data.stop :]):
+                hint = "; if the last column has gaps, pass cols"
+                raise part.fault(ragged(layout.data.stop, layout.width) + hint, record.line)
             yield record
 
-    def table(self, body: _Body) -> Any:
-        """Columns of strings, under the default names."""
-        names = default_names(self.width)
-        if self.width > 1 and len(self.sep.encode()) == 1:
-            table = self._by_arrow(body.text.encode(), names)
-            if table is not None:
-                return table
-        rows = [record.fields for record in self.rows(body)]
-        columns = [pa.array([row[at] for row in rows], pa.string()) for at in range(self.width)]
-        return pa.Table.from_arrays(columns, names)
+    def _check(self, piece: Piece, text: bytes) -> None:
+        decoded(piece.span.part, text, piece.lines.start)
+        for _ in self._records(piece, text):
+            pass
 
-    def _by_arrow(self, content: bytes, names: list[str]) -> Any:
-        """None for text that Arrow refuses, or would pass over a fault in."""
-        import pyarrow.csv
-
-        if not _has_regular_quotes(content, ord(self.sep)):
-            return None
+    def _columns(self, piece: Piece, original: bytes) -> list[Any]:
+        """The chosen fields of the rows, as they are written."""
+        layout, sep = self.layout, self.layout.sep or ","
+        text, mark = with_one_byte(original, sep)
+        quotes = paired_quotes(text, mark.decode())
+        is_wide = layout.width > _MOST_COLUMNS_FOR_ARROW
+        if quotes is None or len(quotes) % 2 or is_wide:  # Arrow would pass over a fault
+            self._check(piece, original)
+            text = unpadded(text, mark) if quotes is None else text
         try:
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=_ARROW_BLOCK_BYTES, use_threads=False
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            columns = (
+                self._parse_wide(text, mark) if is_wide else self._parse(text, mark, layout.width)
             )
-        except pa.ArrowInvalid:
-            return None
+        except pa.ArrowInvalid as error:
+            self._check(piece, original)
+            raise piece.span.part.fault(str(error)) from None
+        if layout.data.stop < layout.width and any(bytes_of(columns[-1]).split()):
+            self._check(piece, original)
+        chosen = [columns[at] for at in layout.chosen]
+        if mark.decode() != sep:
+            chosen = [pc.replace_substring(x, mark.decode(), sep) for x in chosen]
+        if self.keeps_empty_rows or layout.width == 1:
+            return chosen
+        is_empty = np.ones(len(columns[0]), bool)
+        for column in columns:
+            is_empty &= _is_empty(_trimmed(column))
+            if not is_empty.any():
+                return chosen
+        return [x.filter(from_numpy(~is_empty)) for x in chosen]
+
+    def _parse(self, text: bytes, mark: bytes, width: int) -> list[Any]:
+        from pyarrow import csv
+
+        layout, names = self.layout, list(map(str, range(width)))
+        keeps_blank_lines = width == 1 and (self.keeps_empty_rows or layout.width > 1)
+        is_r_style = layout.is_from_r and self.na_strings is None
+        table = csv.read_csv(
+            # Arrow drops a byte order mark at the start, where a piece may have it as text.
+            pa.BufferReader(b"\xef\xbb\xbf" + text if text.startswith(b"\xef\xbb\xbf") else text),
+            csv.ReadOptions(column_names=names, block_size=len(text) + 16, use_threads=False),
+            csv.ParseOptions(
+                delimiter=mark.decode(),
+                newlines_in_values=b'"' in text,
+                ignore_empty_lines=not keeps_blank_lines,
+                invalid_row_handler=lambda row: (
+                    "error" if row.text.strip(f" \t{mark.decode()}") else "skip"
+                ),
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""] if layout.is_exact else ["NA"] * is_r_style,
+                strings_can_be_null=layout.is_exact or is_r_style,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        return [x.chunk(0) if x.num_chunks == 1 else x.combine_chunks() for x in table.columns]
+
+    def _parse_wide(self, text: bytes, mark: bytes) -> list[Any]:
+        """As a single column, with each field on a line of its own."""
+        width, sep = self.layout.width, re.escape(mark)
+        gap = rb"(?<![^\n])(?![ \t%s]{%d}[\r\n])[ \t%s]*+\r?\n" % (sep, width - 1, sep)
+        field = rb"(?:%s)*+(%s|[^%s\r\n]*+)(?:%s|\r?\n)" % (gap, QUOTED, sep, sep)
+        (cells,) = self._parse(re.sub(field, rb"\1\n", text.rstrip(b"\r\n") + b"\n"), mark, 1)
+        rows = len(cells) // width
+        cells = cells.take(from_numpy(np.arange(rows * width).reshape(rows, width).T.reshape(-1)))
+        return [cells.slice(at * rows, rows) for at in range(width)]
+
+    def _cells(self, column: Any, at: int, kind: str | None) -> Any:
+        """With null for what is missing, and numbers in their plain spelling."""
+        layout, missing = self.layout, list(self.na_strings or ())
+        if layout.is_exact:
+            return _without(column, missing)
+        is_numeric = at in layout.numeric if kind is None else kind != "STRING"
+        column = _trimmed(column)
+        if (is_empty := _is_empty(column)).any():
+            column = pc.if_else(from_numpy(is_empty), string(None), column)
+        if is_numeric and self.na_strings is None and _holds(column, b"Nn?"):
+            missing = list(NA_SPELLINGS)
+        column = _without(column, missing)
+        return _plain_numbers(column, layout.decimal) if is_numeric else column
 
 
-def _has_regular_quotes(content: bytes, sep: int) -> bool:
-    """Whether quotes come in pairs that open at the start of a field and close at its end."""
-    if b'"' not in content:
-        return True
-    codes = np.frombuffer(content, np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    # The text ends in a line feed, so index -1 serves as what comes before the start.
-    neighbours = np.concatenate([codes[quotes[0::2] - 1], codes[quotes[1::2] + 1]])
-    return len(quotes) % 2 == 0 and bool(np.isin(neighbours, [sep, ord("\n"), ord('"')]).all())
+def _holds(column: Any, marks: bytes, *, or_others_than_ascii: bool = False) -> bool:
+    """A search of its bytes takes a fraction of the time of any work on its cells."""
+    content = bytes_of(column)
+    return any(x in content for x in marks) or (or_others_than_ascii and not content.isascii())
+
+
+def _trimmed(column: Any) -> Any:
+    is_padded = _holds(column, b" \t\n", or_others_than_ascii=True)
+    return pc.utf8_trim(column, " \t\n\xa0\u202f") if is_padded else column
+
+
+def _is_empty(column: Any) -> Any:
+    ends = np.frombuffer(column.buffers()[1], np.int32, len(column) + 1, 4 * column.offset)
+    is_empty = ends[1:] == ends[:-1]
+    if column.null_count:
+        is_empty &= column.is_valid().to_numpy(zero_copy_only=False)
+    return is_empty
+
+
+def _without(column: Any, missing: Sequence[str]) -> Any:
+    return (
+        pc.if_else(pc.is_in(column, strings(missing)), string(None), column) if missing else column
+    )
+
+
+def _plain_numbers(column: Any, decimal: str | None) -> Any:
+    if _holds(column, b".' " if decimal == "," else b",'", or_others_than_ascii=True):
+        return map_distinct(column, lambda x: plain_number(x, decimal) or x, "STRING")
+    if decimal == ",":
+        return pc.replace_substring_regex(column, r"^([+-]?\d*),(\d*([eE][+-]?\d+)?)$", r"\1.\2")
+    return column

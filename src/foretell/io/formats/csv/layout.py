@@ -1,4 +1,4 @@
-"""Works out, from its first lines, how a CSV file holds a matrix.
+"""Works out, from its first lines, how a CSV file holds a matrix or a frame.
 
 A guess is made only about what the options leave open. One that drops a line or changes a number
 is reported, and where two readings are both plausible, there is an error instead.
@@ -8,266 +8,235 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from foretell.io.formats.csv.records import Record, declared_separator, line_span, records
+from foretell.io.columns import chosen_columns
+from foretell.io.formats.csv.head import Look, find_separator, first_records, usual_width
+from foretell.io.formats.csv.heading import columns_of, frame_heading, matrix_heading, mostly
+from foretell.io.formats.csv.notes import NOTE_LABEL, described_names, parse_notes
+from foretell.io.formats.csv.records import BROKEN_QUOTES, Record, records
+from foretell.io.frames import require_frame_room
+from foretell.io.metadata import AUTHOR
 from foretell.io.source import Source, quoted
-from foretell.io.text.lines import part_chunks
-from foretell.io.text.spellings import (
-    STARTS_LIKE_A_NUMBER,
-    ambiguous_mark,
-    parse_grouped,
-    parse_number,
-)
-from foretell.ops.number_text import NA_SPELLINGS
+from foretell.io.text.lines import decoded
+from foretell.ir.info import Kind
+from foretell.ops.frame_schema import ColumnNotes, default_names, filled_names
+from foretell.ops.spellings import decimal_hint, plain_number
 
-_MOST_SAMPLE_LINES = 64
-_FEWEST_SAMPLE_LINES = 8
-_SEPARATORS = (",", ";", "\t", "|", None)
-_COMMENT = re.compile(r"#+ |#[A-Za-z][a-z]")  # unlike #N/A or #DIV/0!
-_HOLDS_A_NUMBER = re.compile(r".*\b\d|#")  # or a spreadsheet's error in its place
+_ROWS_JUDGED, _CELLS_JUDGED = 64, 20_000
 
 
 class Layout(NamedTuple):
     sep: str | None
     """None stands for any run of blanks."""
-    decimal: str
-    decimal_is_settled: bool
-    """Whether 1,234 or 1.234 can be told from its other reading."""
+    decimal: str | None
+    """None while nothing tells 1,234 from its other reading."""
     skip: int
     """The lines before the data."""
-    header: str | None
-    """The line, which later parts may repeat."""
+    header: bytes
+    """The last of them that is not empty, which later parts may repeat."""
     width: int
     """The fields in a line."""
-    cols: int
-    """One fewer than `width` if each line ends in a separator."""
-
-
-def is_comment(record: Record) -> bool:
-    return bool(record.fields and _COMMENT.match(record.fields[0]))
-
-
-def gaps_are_expected(source: Source) -> bool:
-    options = source.options
-    return any(x is not None for x in (options.fill, options.default, options.rows)) or "" in (
-        options.na_strings or ()
-    )
+    data: range
+    """Those that are neither row labels nor empty because each line ends in a separator."""
+    chosen: Sequence[int]
+    """Those that are read, in order."""
+    numeric: frozenset[int]
+    """Those that hold numbers in the first rows."""
+    is_exact: bool = False
+    """Whether foretell wrote the file, so that each character counts."""
+    is_from_r: bool = False
+    """Whether all text is in quotes, so that NA without them is missing."""
+    refuses_blank_lines: bool = False
+    """In a single column of numbers, nothing in the file tells one from a missing value."""
+    names: Sequence[str] = ()
+    notes: Sequence[ColumnNotes] = ()
+    """Of a frame's data."""
 
 
 def find_layout(source: Source) -> Layout:
-    options = source.options
-    skip = options.skip or 0
-    lines = _sample(source, skip)
-    sep = options.sep
-    if declared := declared_separator(lines):
-        sep, lines, skip = sep or declared, lines[1:], skip + 1
-    sep_is_guessed = sep is None
-    if sep_is_guessed:
-        sep = _guess_separator(source, lines)
-    sample = list(records(lines, sep, skip + 1))
-    start = _start_of_data(source, sample)
-    preamble = [record for record in sample[:start] if not record.is_blank]
-    data = [x for x in sample[start:] if not (x.is_blank or is_comment(x))]
-    width = len(data[0].fields) if data else _width_without_data(source, preamble)
-    _check_preamble(source, preamble, width, has_data=bool(data))
-    names = preamble[-1] if preamble else None
-    if sep_is_guessed and sep == "," and width == 2 and options.cols is None:
-        _refuse_possible_decimal_commas(source, names, data)
-    decimal, is_settled = _find_decimal(
-        source, data, points_may_group=sep_is_guessed and sep == ";"
-    )
-    cols = width - _ends_in_separator(source, names, data, width)
-    if data and not preamble and options.header is None:
-        _note_numbered_header(source, data)
-    header = lines[names.line - skip - 1] if names else None
-    if start:
-        skip = sample[start].line - 1 if start < len(sample) else skip + len(lines)
-    return Layout(sep, decimal, is_settled, skip, header, width, cols)
-
-
-def _sample(source: Source, skip: int) -> list[str]:
-    lines: list[str] = []
-    for chunk in part_chunks(source.parts[0], source.options.encoding, skip):
-        lines += chunk.lines()
-        if len(lines) >= _FEWEST_SAMPLE_LINES:
-            break
-    blank = next((at for at, line in enumerate(lines) if line.strip()), 0)
-    return lines[: blank + _MOST_SAMPLE_LINES]
-
-
-def _reading(text: str, decimal: str) -> float | None:
-    number = parse_number(text, decimal)
-    return parse_grouped(text, decimal) if number is None else number
-
-
-def _is_number(text: str) -> bool:
-    return _reading(text, ".") is not None or _reading(text, ",") is not None
-
-
-def _is_data(source: Source, record: Record) -> bool:
-    missing = source.options.na_strings or NA_SPELLINGS
-    return any(record.fields) and all(
-        not field or field in missing or _is_number(field) for field in record.fields
-    )
-
-
-def _guess_separator(source: Source, lines: Sequence[str]) -> str | None:
-    """The one under which most lines are all numbers, or failing that, most fields are."""
-    text = "\n".join(lines)
-    candidates = [sep for sep in _SEPARATORS if (sep or " ") in text]
-    if source.options.decimal == ",":
-        candidates.insert(0, ";")
-    if len(candidates) <= 1 and candidates != [None]:
-        return candidates[0] if candidates else ","
-    splits = {sep: list(records(lines, sep)) for sep in (*candidates, ",")}
-    # Blanks split anything, so they must do better than the others.
-    order = sorted(splits, key=lambda sep: sep is None)
-    data_lines = {sep: sum(_is_data(source, x) for x in splits[sep]) for sep in order}
-    if any(data_lines.values()):
-        return max(order, key=data_lines.__getitem__)
-    return max(order[:-1] or order, key=lambda sep: sum(len(x.fields) for x in splits[sep]))
-
-
-def _start_of_data(source: Source, sample: Sequence[Record]) -> int:
-    """A position in the sample."""
-    options = source.options
-    start = 0
-    if options.header:
-        start = next((at + 1 for at, x in enumerate(sample) if any(x.fields)), len(sample))
-    if options.header is False:
-        return start
-    rest = range(start, len(sample))
-    first = next((at for at in rest if _is_data(source, sample[at])), None)
-    if first is None:  # reading will then fail, at the field that is most to blame
-        first = next((at for at in rest if any(map(_is_number, sample[at].fields))), None)
-    if first is None:
-        return start
-    # Empty rows before the data may be rows of zeros, unless they set off a title.
-    gap = first
-    while gap > start and not any(sample[gap - 1].fields):
-        gap -= 1
-    above = sample[gap - 1].fields if gap > start else []
-    follows_title = len(above) > 1 and not any(above[1:])
-    return first if follows_title else gap
-
-
-def _width_without_data(source: Source, preamble: Sequence[Record]) -> int:
-    options = source.options
-    if options.cols is not None:
-        return options.cols
-    if preamble:
-        return len(preamble[-1].fields)
-    if options.rows is None and len(source.parts) == 1:
-        raise source.fault("expected rows of numbers, found none")
-    return 1
-
-
-def _check_preamble(source: Source, preamble: list[Record], width: int, *, has_data: bool) -> None:
-    """Report the lines that are dropped by a guess, unless one may be a damaged row of data."""
-    part = source.parts[0]
-    guessed = preamble[1:] if source.options.header else preamble
-    text_lines = {record.line for record in preamble if not is_comment(record)}
-    for record in guessed:
-        # In a single column, nothing else tells a bad first value from a second line of header.
-        is_under_header = width == 1 and record is guessed[-1] and record.line - 1 in text_lines
-        if not is_comment(record) and (is_under_header or _may_be_data(record, width)):
-            text = next((x for x in record.fields if x and not _is_number(x)), record.fields[0])
-            raise part.fault(
-                f"expected a number, found {quoted(text)}; if this line is not data, "
-                f"pass {_skipping(source, record)}",
-                record.line,
-            )
-    if guessed and has_data:
-        first, last = guessed[0], guessed[-1]
-        source.warn(
-            f"{part.name}: skipped {line_span(first.line, last.line)} as a header or title "
-            f"({quoted(' '.join(first.fields).strip())}); pass {_skipping(source, last)} to say so"
+    options, part = source.options, source.parts[0]
+    for_frame, skip, sep = options.kind is Kind.FRAME, options.skip or 0, options.sep
+    is_exact = for_frame and options.author == AUTHOR and sep is not None
+    if not is_exact:
+        sep, skip = find_separator(source, skip, for_frame=for_frame)
+    lines, sample, left_out = first_records(source, skip, sep)
+    if is_exact or (for_frame and lines and NOTE_LABEL.match(lines[0])):
+        start, top = (1, sample[0]) if options.header and sample else (0, None)
+    else:
+        start, top = (
+            frame_heading(source, sample) if for_frame else matrix_heading(source, sample, sep)
         )
+    noted = list(takewhile(lambda x: NOTE_LABEL.match(lines[x.line - skip - 1]), sample[start:]))
+    start += len(noted) * for_frame
+    above = lines[: sample[start].line - skip - 1] if start < len(sample) else lines
+    rows = [x for x in sample[start:] if not x.is_blank and (for_frame or not x.is_comment)]
+    names = top.fields if top else []
+    if top and for_frame:
+        text = b"".join(above[top.line - skip - 1 :])
+        decoded(part, text, top.line)
+        names = next(records(text, sep) if not is_exact else records(text, sep, trim=False)).fields
+    if broken := next(
+        (x for x in [*filter(None, [top] * for_frame), *rows[:1]] if x.is_broken), None
+    ):
+        raise part.fault(BROKEN_QUOTES, broken.line)
+    width = _width(source, names, rows, for_frame=for_frame)
+    rows = [x for x in rows if any(x.fields) and len(x.fields) == width]
+    columns = columns_of(rows[: max(2, min(_ROWS_JUDGED, _CELLS_JUDGED // max(1, width)))])
+    if not is_exact:
+        _report_heading(source, sample[: start - len(noted) * for_frame], top)
+        if options.sep is None and sep == "," and options.cols is None:
+            _refuse_possible_decimal_commas(source, top, rows)
+    data = range(width) if is_exact else _data_fields(source, top, rows, width, left_out)
+    # A header with no name for the row labels starts further right.
+    names = names[data.start if len(names) >= data.stop else 0 :][: len(data)]
+    if for_frame:
+        require_frame_room(source, 0, len(data))
+        if top and len(names) < len(data):
+            raise part.fault(f"expected {len(data)} names, found {len(names)}", top.line)
+    if len(names) < len(data):
+        names = described_names(options, len(data)) or default_names(len(data))
+    names = filled_names(names) if for_frame or options.columns else names
+    chosen = [data[at] for at in chosen_columns(source, names)]
+    numeric = {
+        at for at, x in enumerate(columns) if not is_exact and mostly(source, x, Look.NUMBER)
+    }
+    judged = numeric.intersection(chosen) if for_frame else chosen
+    decimal = _find_decimal(source, rows[:_ROWS_JUDGED], judged, sep)
+    if for_frame and decimal == ",":  # such a column has numbers of its own kind
+        numeric -= {x for x in numeric if any(_only_with(y, ".") for y in columns[x])}
+    header = next((x.strip() for x in reversed(above) if x.strip()), b"")
+    data = range(data.start, data.stop + left_out)
+    settles_gaps = (options.rows, options.fill, options.default) != (None, None, None)
+    settles_gaps |= "" in (options.na_strings or ())
+    return Layout(
+        sep, decimal, skip + len(above), header, width + left_out, data,
+        chosen if options.columns else data, frozenset(numeric), is_exact,
+        is_from_r=header.startswith(b'"') and header.endswith(b'"') and not is_exact,
+        refuses_blank_lines=width == 1 and bool(numeric) and not settles_gaps,
+        names=names if for_frame else (),
+        notes=parse_notes(part, noted, len(data)) if for_frame else (),
+    )  # fmt: skip
 
 
-def _skipping(source: Source, last: Record) -> str:
-    """The option that drops the lines up to this one. `header` drops one more than `skip`."""
-    if last.line == 1:
-        return "header=TRUE"
-    return f"skip={last.line - bool(source.options.header)}"
+def _width(source: Source, names: list[str], rows: Sequence[Record], *, for_frame: bool) -> int:
+    options = source.options
+    filled = [x for x in rows if any(x.fields)] or rows
+    if for_frame and names and usual_width(filled) not in (len(names) - 1, len(names) + 1):
+        return len(names)
+    if for_frame and len(names) > usual_width(filled) and names[-1]:
+        return len(names)
+    if filled:
+        return len(filled[0].fields)
+    if options.cols is not None:
+        require_frame_room(source, 0, options.cols * for_frame)
+        return options.cols
+    if not names and options.rows is None and len(source.parts) == 1:
+        raise source.fault("expected rows, found none")
+    return len(names) or 1
 
 
-def _may_be_data(record: Record, width: int) -> bool:
-    pattern = _HOLDS_A_NUMBER if width == 1 else STARTS_LIKE_A_NUMBER
-    numeric = [bool(pattern.match(field)) for field in record.fields if field]
-    if len(record.fields) == width:
-        return any(numeric)
-    return 2 * sum(numeric) > max(len(numeric), 2)
+def _report_heading(source: Source, heading: Sequence[Record], top: Record | None) -> None:
+    guessed = [x for x in heading if any(x.fields) and not (source.options.header and x is top)]
+    if guessed:
+        first, last = guessed[0].line, guessed[-1].line
+        where = f"line {first}" if first == last else f"lines {first} to {last}"
+        option = "header=TRUE" if guessed == [top] else f"skip={last - (guessed[-1] is top)}"
+        # A skip past the names would lose them, or make a header of the first row.
+        remedy = f"; pass {option} to say so" * (top is None or top.line >= last)
+        source.warn(
+            f"{source.parts[0].name}: skipped {where} as a header or title "
+            f"({quoted(' '.join(guessed[0].fields[:20]).strip())}){remedy}"
+        )
 
 
 def _refuse_possible_decimal_commas(
-    source: Source, names: Record | None, data: Sequence[Record]
+    source: Source, top: Record | None, rows: Sequence[Record]
 ) -> None:
-    texts = [",".join(record.fields) for record in data]
-    if not all(re.fullmatch(r"-?\d+(,\d+)?", text) for text in texts):
+    texts = [",".join(x.fields) for x in rows if len(x.fields) == 2]
+    if not texts or not all(re.fullmatch(r"-?\d+,\d+", text) for text in texts):
         return
-    has_one_name = names is not None and len(names.fields) == 1 and not is_comment(names)
-    if has_one_name or (names is None and any(re.search(r",0\d", text) for text in texts)):
+    if len(top.fields) == 1 if top else any(re.search(r",0\d", text) for text in texts):
         raise source.parts[0].fault(
             f"{quoted(texts[0])} may be two columns or one number with a decimal comma; "
             'pass sep="," or decimal=","',
-            data[0].line,
+            rows[0].line,
         )
+
+
+def _data_fields(
+    source: Source, top: Record | None, rows: Sequence[Record], width: int, left_out: int
+) -> range:
+    options, part, names = source.options, source.parts[0], top.fields if top else []
+    stated = None if options.cols is None else options.cols - left_out
+    if stated is None and not options.columns and len(options.schema or ()) > 1:
+        stated = len(options.schema or ())
+    is_unnamed = len(names) < width or not names[width - 1]
+    has_stray_end = width > 1 and is_unnamed and bool(rows) and not any(x.fields[-1] for x in rows)
+    if stated is None and (options.fill or options.default is not None or options.rows is not None):
+        has_stray_end = False
+    if options.kind is Kind.FRAME and not top and stated is None:
+        has_stray_end = False
+    labels = options.labels
+    if labels is None and stated == width:
+        return range(width)
+    if has_stray_end and stated is None:
+        source.warn(f"{part.name}: ignored the separator that ends each line; see cols")
+    stop = width - has_stray_end
+    if labels is None and top and (labels := _count_labels(source, top, rows, stop)):
+        source.warn(
+            f"{part.name}: left out {labels} column{'s' * (labels > 1)} of row labels; "
+            f"pass labels={labels} to say so, or labels=0 to keep all"
+        )
+    return range(min(labels or 0, stop), stop)
+
+
+def _count_labels(source: Source, top: Record, rows: Sequence[Record], width: int) -> int:
+    """pandas leaves their names empty, and R may leave them out."""
+    names = top.fields
+    if len(names) >= width:
+        return next((at for at, x in enumerate(names) if x not in ("", f"Unnamed: {at}")), 0)
+    firsts = [x.fields[0] for x in rows]
+    if len(names) < width - 1 or len(set(firsts)) < len(firsts) or not (firsts and all(firsts)):
+        return 0
+    is_text = not mostly(source, firsts, Look.NUMBER)
+    is_quoted = source.parts[0].head.count(f'\n"{firsts[0]}"'.encode())
+    if is_quoted or (is_text and len(names) > 1):
+        return 1
+    if len(names) > 1 and rows[0].line == top.line + 1 and all(map(str.isdigit, firsts)):
+        raise source.parts[0].fault(
+            "this line has one field fewer than the rows, so the first column may be row labels; "
+            "pass labels=1 if it is, or labels=0",
+            top.line,
+        )
+    return 0
+
+
+def _only_with(field: str, mark: str) -> bool:
+    return bool(plain_number(field, mark)) and not plain_number(field, ",."[mark == ","])
 
 
 def _find_decimal(
-    source: Source, data: Sequence[Record], *, points_may_group: bool
-) -> tuple[str, bool]:
-    """The decimal mark, and whether anything proves it."""
-    if source.options.decimal is not None:
-        return source.options.decimal, True
-    part = source.parts[0]
-    doubtful = None
-    for record in data:
-        for field in record.fields:
-            if "." not in field and "," not in field:
-                continue
-            with_point, with_comma = _reading(field, "."), _reading(field, ",")
-            if with_point is not None and with_comma is not None:
-                if "," in field or points_may_group:
-                    doubtful = doubtful or (record.line, field)
-            elif with_point is not None:
-                return ".", True
-            elif with_comma is not None:
-                source.warn(
-                    f"{part.place(record.line)}: {quoted(field)} is read with a decimal comma, "
-                    'as are all numbers; pass decimal="," to say so'
-                )
-                return ",", True
+    source: Source, rows: Sequence[Record], judged: Sequence[int] | set[int], sep: str | None
+) -> str | None:
+    options, part = source.options, source.parts[0]
+    if options.decimal is not None:
+        return options.decimal
+    points_may_group, doubtful = options.sep is None and sep == ";", None
+    for line, field in ((x.line, x.fields[at]) for x in rows for at in judged):
+        if "." not in field and "," not in field:
+            continue
+        if _only_with(field, "."):
+            return "."
+        if _only_with(field, ","):
+            source.warn(
+                f"{part.place(line)}: {quoted(field)} is read with a decimal comma, "
+                'as are all numbers; pass decimal="," to say so'
+            )
+            return ","
+        if points_may_group and plain_number(field):  # 1,234 is refused where it is read
+            doubtful = doubtful or part.fault(f"found {quoted(field)}{decimal_hint(field)}", line)
     if doubtful:
-        raise part.fault(ambiguous_mark(doubtful[1]), doubtful[0])
-    return ".", False
-
-
-def _ends_in_separator(
-    source: Source, names: Record | None, data: Sequence[Record], width: int
-) -> bool:
-    if width < 2 or not data or any(record.fields[-1] for record in data):
-        return False
-    if source.options.cols is not None:
-        return source.options.cols == width - 1
-    is_named = names is not None and len(names.fields) == width and names.fields[-1]
-    if is_named or gaps_are_expected(source):
-        return False
-    source.warn(
-        f"{source.parts[0].name}: ignored the separator that ends each line; "
-        "to read an empty last column, pass fill=TRUE"
-    )
-    return True
-
-
-def _note_numbered_header(source: Source, data: Sequence[Record]) -> None:
-    """pandas names columns 0, 1, 2... by default, which is also a valid row."""
-    names = [field for field in data[0].fields if field]
-    is_numbered = len(names) > 1 and names == [str(number) for number in range(len(names))]
-    if is_numbered and any("." in field for record in data[1:] for field in record.fields):
-        source.warn(
-            f"{source.parts[0].place(data[0].line)}: read as data, though it looks like column "
-            "numbers; pass header=TRUE or header=FALSE"
-        )
+        raise doubtful
+    return None
