@@ -53,6 +53,9 @@ def test_a_wide_frame(tmp_path):
     done = foretell("run", "job.dml", "--memory", "300MB", cwd=tmp_path)
     assert done.numbers == [100_000]
     assert done.peak_bytes <= 300e6
+    refused = foretell("run", "job.dml", "--memory", "160MB", cwd=tmp_path)
+    assert "out of memory" in refused.errors
+    assert refused.peak_bytes <= 160e6
 
 
 def test_a_large_write(tmp_path):

@@ -23,6 +23,7 @@ from foretell.io.formats.csv.records import (
 )
 from foretell.io.frames import stated_types, with_types
 from foretell.io.parallel import ordered_map
+from foretell.io.room import require_memory
 from foretell.io.source import Source
 from foretell.io.text.lines import decoded
 from foretell.io.text.spans import can_enter
@@ -35,6 +36,7 @@ from foretell.ops.values import Value
 
 _TASK_BYTES = 2**24
 _TASK_BYTES_FOR_A_COLUMN = 2**12  # so that a column's cells outweigh what Arrow keeps about them
+_BYTES_FOR_A_COLUMN = 1100
 _MOST_COLUMNS_FOR_ARROW = 1000  # it takes 10 kB for each
 
 
@@ -50,6 +52,9 @@ def frame_tasks(source: Source, most_bytes: float | None) -> list[Callable[[], V
     options, layout = source.options, find_layout(source)
     if not layout.chosen:
         return [partial(make_frame, [], options.rows or 0)]
+    per_column = _BYTES_FOR_A_COLUMN * (2 if most_bytes else 1)  # one block is made beside another
+    what = f"{source.path}: a frame of {layout.width:,} columns"
+    require_memory(layout.width * per_column, source.room, what)
     most_bytes = most_bytes or max(_TASK_BYTES, layout.width * _TASK_BYTES_FOR_A_COLUMN)
     pieces = pieces_of(source, layout, record_spans(source, layout, most_bytes))
     positions = [at - layout.data.start for at in layout.chosen]
