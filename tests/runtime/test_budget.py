@@ -1,13 +1,21 @@
 """The resident size of real processes stays within --memory, and the answers do not change."""
 
+import gc
+import json
 import os
 import signal
 import subprocess
 import sys
+import weakref
+from contextvars import copy_context
 
 import numpy as np
 import pytest
 
+from foretell.io.parallel import ordered_map
+from foretell.ops.claims import claim, granting
+from foretell.ops.values import ListValue
+from foretell.runtime.spilling import replace_everywhere
 from tests.support.processes import foretell
 
 BUDGET = 200_000_000
@@ -43,6 +51,26 @@ H = tanh(X %*% rand(rows=10, cols=200, seed=2))
 for (i in 1:2) H = H / (rowSums(H) + i)
 print(sum(H * H) + max(rowIndexMax(H)))
 """
+# Many matrices of 2.4 MB fill the budget, and `step` needs their room. The first line loads Arrow,
+# for which room would otherwise be kept.
+FILLED = """
+write(matrix(1, 1, 1), "one.parquet")
+middle = function(int n) return (double m) {{ m = median(rand(rows=n, cols=1, seed=1)) }}
+n = as.integer(sum(rand(rows=10, cols=1, seed=1) < 2) * 300)
+L = list()
+for (i in 1:70) L = append(L, rand(rows=n, cols=100, seed=i))
+{step}
+for (i in 1:70) if (i %% 23 == 1) print(sum(as.matrix(L[i])))
+"""
+# An infinity fails the check on A %*% (B %*% v), so the 200 MB of A %*% B are computed after all.
+FALLBACK = """
+A = rand(rows=5000, cols=10, seed=1)
+B = rand(rows=10, cols=5000, seed=2)
+v = rand(rows=5000, cols=1, seed=3)
+v[1, 1] = 1 / (sum(v) < 0)
+print(sum(A %*% B %*% v > 0))
+"""
+EVAL = 'print(as.scalar(eval(ifelse(n > 0, "middle", "other"), list(2000000))))'
 
 
 @pytest.fixture(scope="module")
@@ -61,18 +89,50 @@ def data(tmp_path_factory):
         (KMEANS, [[]]),
         (CROWD, [[], ["--reuse"]]),
         (WIDE_PIPELINE, [[]]),
+        (FILLED.format(step=FALLBACK), [["--fusion", "never"], ["--reuse"]]),
+        (FILLED.format(step=EVAL), [[]]),
     ],
-    ids=["ridge", "kmeans", "crowd", "wide-pipeline"],
+    ids=["ridge", "kmeans", "crowd", "wide-pipeline", "fallback", "eval"],
 )
 def test_the_budget_holds_and_the_answer_stays(text, plans, data, tmp_path):
     script = tmp_path / "job.dml"
     script.write_text(text)
     arguments = ["run", script, *[f"data={data}"] * ("$data" in text)]
-    free = foretell(*arguments, "--threads", 1)
+    free = foretell(*arguments, "--threads", 1, cwd=tmp_path)
     for flags in plans:
-        limited = foretell(*arguments, "--memory", BUDGET, *flags)
+        limited = foretell(*arguments, "--memory", BUDGET, *flags, cwd=tmp_path)
         assert limited.numbers == pytest.approx(free.numbers, rel=1e-8), flags
         assert limited.peak_bytes <= BUDGET < free.peak_bytes, flags
+
+
+def test_a_fallback_that_is_taken_stays_under_the_bound(tmp_path):
+    script = tmp_path / "job.dml"
+    script.write_text(FALLBACK)
+    report = foretell("explain", script, "--format", "json")
+    forecast = json.loads("".join(report.printed))["forecast"]
+    done = foretell("run", script)
+    assert done.numbers == [5000]
+    assert forecast["peak_bytes"] < BUDGET < done.peak_bytes <= forecast["peak_bytes_bound"]
+
+
+def test_a_spilled_matrix_is_freed_at_once():
+    frames = [{"L": ListValue((np.ones((2, 2)),))}]
+    matrix = weakref.ref(frames[0]["L"].items[0])
+    gc.disable()
+    try:
+        replace_everywhere(frames, matrix(), "on disk")
+        assert matrix() is None
+    finally:
+        gc.enable()
+    assert frames[0]["L"].items == ("on disk",)
+
+
+def test_a_claim_counts_on_the_threads_that_read_a_file():
+    claims = []
+    context = copy_context()
+    context.run(granting.set, claims.append)
+    context.run(lambda: list(ordered_map(claim, [1e6, 2e6], threads=2)))
+    assert sorted(claims) == [1e6, 2e6]
 
 
 def test_a_full_disk_is_named_and_nothing_is_left(tmp_path):

@@ -12,6 +12,8 @@ from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored
 from foretell.blocked.store import COPIES_OF_AN_ARRIVING_BLOCK, GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
+from foretell.ops.claims import claim
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.storage import dense, settle, stays_sparse
 from foretell.ops.values import Elsewhere, Matrix, Value, describe, frame_info
 
@@ -129,14 +131,15 @@ class Blocked(Elsewhere):
 
     def bytes_to_collect(self) -> float:
         block = min(self.info.bytes, self.store.capacity.block_bytes)
-        return self.info.bytes + block * (
+        # A sparse matrix is joined from all its blocks at once.
+        return self.info.bytes * (1 + self.info.sparse) + block * (
             COPIES_OF_AN_ARRIVING_BLOCK if self.store.is_remote else 1
         )
 
     def collected(self) -> Matrix:
         """As a new value in this process."""
         if self.info.is_frame:
-            return stacked(*map(copied, self.blocks()))
+            return stacked(*map(_claimed_copy, self.blocks()))
         source = self.transpose_of or self
         if self.info.sparse and source is not self:
             return settle(source.collected().T)
@@ -154,6 +157,12 @@ class Blocked(Elsewhere):
             Shaped(self.rows(x.start, x.stop), (len(x), self.shape[1])).weighing(weight(x, [self]))
             for x in ranges
         ]
+
+
+def _claimed_copy(block: Value) -> Value:
+    """Each block of a frame keeps objects of its own for each column."""
+    claim(block.nbytes + block.num_columns * BYTES_FOR_A_COLUMN)
+    return copied(block)
 
 
 def empty_frame(store: Store, pieces: Sequence[Piece]) -> Value:

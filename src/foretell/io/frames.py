@@ -15,6 +15,7 @@ from foretell.io.text.output import spell_doubles
 from foretell.ir.info import CELL_BYTES, Scalar
 from foretell.lazy import np, pa, pc
 from foretell.ops.frame_schema import (
+    BYTES_FOR_A_COLUMN,
     MOST_COLUMNS,
     arrow_type,
     default_names,
@@ -32,7 +33,7 @@ from foretell.ops.values import Matrix, Value
 def require_frame_room(source: Source, rows: int, cols: int, cell_bytes: int = CELL_BYTES) -> None:
     if cols > MOST_COLUMNS:
         raise source.fault(f"a frame may have {MOST_COLUMNS:,} columns, found {cols:,}")
-    require_room(source, rows, cols, rows * cols * cell_bytes)
+    require_room(source, rows, cols, cols * (rows * cell_bytes + BYTES_FOR_A_COLUMN))
 
 
 def frame_of_matrix(matrix: Matrix, source: Source) -> Value:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from foretell.io.source import Source
 from foretell.ir.info import CELL_BYTES
 from foretell.lazy import np, sp
+from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 
@@ -24,7 +25,7 @@ class Cells(NamedTuple):
 
 
 def require_room(source: Source, rows: int, cols: int, needed_bytes: int) -> None:
-    """Refuse a size that no allocation could meet, before trying one."""
+    """Refuse a size that no allocation could meet, or that the budget cannot, before trying."""
     memory = 2**47
     if hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -34,6 +35,7 @@ def require_room(source: Source, rows: int, cols: int, needed_bytes: int) -> Non
             f"its {rows:,} x {cols:,} cells need {needed_bytes / 1e9:,.0f} GB, "
             f"but this machine has {memory / 1e9:,.0f} GB of memory"
         )
+    claim(needed_bytes)
 
 
 def zeros(source: Source, rows: int, cols: int) -> Dense:
@@ -94,6 +96,7 @@ def stack_rows(source: Source, blocks: Iterable[Dense], most_rows: int, cols: in
 def join_cells(pieces: Sequence[Cells]) -> Cells:
     if not pieces:
         return Cells(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
+    claim(sum(vector.nbytes for piece in pieces for vector in piece))
     return Cells(*[np.concatenate(vectors) for vectors in zip(*pieces, strict=True)])
 
 
@@ -118,7 +121,7 @@ def matrix_of_cells(
     """
     count = len(cells.values)
     if prefers_sparse(rows, cols, count) if sparse is None else sparse:
-        require_room(source, rows, cols, 0)
+        require_room(source, rows, cols, (rows + 2 * count) * CELL_BYTES)
         matrix = sp.csr_array((cells.values, (cells.rows, cells.cols)), shape=(rows, cols))
         matrix.sum_duplicates()
         distinct = matrix.nnz

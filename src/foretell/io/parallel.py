@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import copy_context
 from typing import TypeVar
 
 from foretell.lazy import np
@@ -12,7 +13,7 @@ Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
 _PIECES_AHEAD_PER_THREAD = 3
-_MOST_THREADS = 8  # more would wait for the one that reads or writes
+MOST_THREADS = 8  # more would wait for the one that reads or writes
 _SCRATCH_BYTES = 2**23
 
 
@@ -27,17 +28,17 @@ def keep_scratch_memory() -> None:
 def ordered_map(
     function: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int
 ) -> Iterator[Result]:
-    """Unlike `Executor.map`, this holds only a few pieces at a time."""
+    """Unlike `Executor.map`, this holds only a few pieces at a time, and their claims count."""
     if threads <= 1:
         yield from map(function, pieces)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    threads = min(threads, _MOST_THREADS)
+    threads = min(threads, MOST_THREADS)
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for piece in pieces:
-            pending.append(pool.submit(function, piece))
+            pending.append(pool.submit(copy_context().run, function, piece))
             if len(pending) > threads * _PIECES_AHEAD_PER_THREAD:
                 yield pending.popleft().result()
         while pending:

@@ -46,8 +46,17 @@ def sample_file(path: str, arguments: Options) -> Sample | None:
             if file_format.defines("sample_frame"):
                 return Sample(file_format.module.sample_frame(source), Info(Kind.FRAME))
             sampler = _SAMPLERS.get(file_format.name)
-            return sampler(source, _lines(source)) if sampler else None
+            sample = sampler(source, _lines(source)) if sampler else None
+            if sample and sample.expected.is_matrix and source.options.kind is Kind.FRAME:
+                return _as_frame(source, sample.expected)
+            return sample
     return None
+
+
+def _as_frame(source: Source, matrix: Info) -> Sample:
+    """A frame stores every cell, and its strings may be as long as the file."""
+    cell_bytes = max(CELL_BYTES, source.expected_bytes / max(1, matrix.cells))
+    return Sample(frame_info(matrix.rows, matrix.cols, cell_bytes=cell_bytes), Info(Kind.FRAME))
 
 
 def _table(source: Source, lines: _Lines) -> Sample | None:

@@ -37,6 +37,7 @@ FALLBACK = Operator(
     cost=no_work,
     self_checking=True,
     needs_context=True,
+    runs_program=True,
     ignores_cells=True,
     shown_as=("m(fallback)", "fallback"),
 )

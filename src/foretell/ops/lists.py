@@ -128,6 +128,7 @@ EVAL, EVAL_LIST = (
         cost=no_work,
         effect=Effect.ACTS,
         needs_context=True,
+        runs_program=True,
         sized_by_data=True,
         isolated=True,
         ignores_cells=True,

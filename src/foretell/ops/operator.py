@@ -142,6 +142,8 @@ class Operator(Builtin):
     """The kernel for when the first operand is a dense matrix that nothing else refers to."""
     needs_context: bool = False
     """The kernel takes a Context before its operands."""
+    runs_program: bool = False
+    """The kernel may run other operators through `Context.call`, which keep to the budget."""
     fills_dense: bool | Callable[..., bool] = False
     """From dense operands it is certain to make a new dense matrix, and to write every page.
     A function tells that from the operands' infos."""

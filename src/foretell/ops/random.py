@@ -101,9 +101,10 @@ def _rand_cost(result: Info, *operands: Info) -> Work:
     if result.density == 1:
         return Work(steps * entries, result.bytes, pace=Pace.RANDOM, loads=(Library.RANDOM,))
     scratch = 12 * CELL_BYTES * min(entries, ENTRIES_IN_SEGMENT)
-    return Work(
-        (steps + _STEPS_FOR_A_POSITION) * entries, result.bytes, scratch, loads=(Library.RANDOM,)
-    )
+    flops = (steps + _STEPS_FOR_A_POSITION) * entries
+    # Zeros that are drawn are then dropped from a copy.
+    copy = result.bytes * (result.sparse and operands[5].value in ("poisson", None))
+    return Work(flops, result.bytes, scratch, loads=(Library.RANDOM,), rare_scratch=copy)
 
 
 RAND = Operator(

@@ -86,6 +86,7 @@ EVAL = _operator(
     _traced_eval,
     results=2,
     effect=Effect.ACTS,
+    runs_program=True,
     sized_by_data=True,
     isolated=True,
 )

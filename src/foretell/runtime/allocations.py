@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ir.info import Info, Kind, results_info
+from foretell.ir.info import CELL_BYTES, Info, Kind, results_info
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.operator import Effect, Operator
@@ -63,6 +63,17 @@ def is_indifferent(instruction: Instruction, first: Kind | None = None) -> bool:
         return False
     kind = first or instruction.operands[0].info.kind
     return catalog.operator(instruction.opcode).is_indifferent(kind, len(instruction.operands))
+
+
+def may_run_large_program(instruction: Instruction) -> bool:
+    """Whether it runs steps that the plan does not show, and that may need others' room."""
+    if instruction.fusion is not None or not catalog.operator(instruction.opcode).runs_program:
+        return False
+    operands = [x.info for x in instruction.operands if not x.info.is_scalar]
+    if not all(x.is_matrix and x.is_bounded for x in operands):
+        return True
+    side = max((max(x.max_rows, x.max_cols) for x in operands), default=0)
+    return side * side * CELL_BYTES >= NOTABLE_BYTES
 
 
 def is_repeatable(instruction: Instruction) -> bool:

@@ -23,12 +23,21 @@ from foretell.runtime.allocations import (
     is_indifferent,
     is_repeatable,
     may_be_large,
+    may_run_large_program,
     over_budget,
 )
 from foretell.runtime.backend import Blocks, RemoteLoop, Resources, Sites, TieredRun
 from foretell.runtime.federating import Federator
 from foretell.runtime.kernels import as_promised
-from foretell.runtime.spilling import Frames, Memory, Ready, matrices_in, owner, replace_everywhere
+from foretell.runtime.spilling import (
+    Frames,
+    Memory,
+    Ready,
+    matrices_in,
+    owner,
+    replace_everywhere,
+    running_program,
+)
 from foretell.runtime.whereabouts import collected, lies_at_sites, lies_elsewhere
 from foretell.settings import Settings, forces_blocks, uses_cluster
 
@@ -98,6 +107,7 @@ class Guard:
         return any(
             x.placement
             or may_be_large(x)
+            or may_run_large_program(x)
             or self._federator.watches(x)
             or (forced and may_have_matrices(x))
             or (self._offloader is not None and self._offloader.watches(x))
@@ -107,7 +117,13 @@ class Guard:
     def ready_for(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
         ready = self._within_budget(instruction, kernel)
         ready = ready and self._federator.ready_for(instruction, ready)
-        return self._offloader.ready_for(instruction, kernel, ready) if self._offloader else ready
+        if self._offloader:
+            ready = self._offloader.ready_for(instruction, kernel, ready)
+        if not may_run_large_program(instruction):
+            return ready
+        return lambda frames, keys: partial(
+            running_program, frames, (ready and ready(frames, keys)) or kernel
+        )
 
     def _within_budget(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
         if not may_have_matrices(instruction) or is_indifferent(instruction):

@@ -8,7 +8,7 @@ from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.info import Kind
 from foretell.ops.claims import NOTABLE_BYTES, claim
-from foretell.ops.operator import Context, Kernel
+from foretell.ops.operator import Context, Kernel, Operator
 from foretell.ops.values import Value, describe, is_sparse
 from foretell.plan.instructions import Instruction
 from foretell.plan.placement import Home
@@ -35,14 +35,18 @@ def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) 
             return special
     trusted = context.settings.optimize and instruction.operands
     kernel = operator.bind(context, instruction.operands[0].info.kind if trusted else Kind.UNKNOWN)
-    return _claiming_a_copy(kernel) if instruction.in_place else as_promised(instruction, kernel)
+    if instruction.in_place:
+        return _claiming_a_copy(operator, kernel)
+    return as_promised(instruction, kernel)
 
 
-def _claiming_a_copy(kernel: Kernel) -> Kernel:
+def _claiming_a_copy(operator: Operator, kernel: Kernel) -> Kernel:
     """For when the operand that the plan meant to overwrite turns out to be shared."""
 
     def claiming(first: Value, *others: Value) -> Value:
-        claim(getattr(first, "nbytes", 0))
+        claim(size := getattr(first, "nbytes", 0))
+        if size >= NOTABLE_BYTES:  # the scratch must fit beside the copy
+            operator.claim_room(first, *others)
         return kernel(first, *others)
 
     return claiming

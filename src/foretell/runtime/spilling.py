@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from math import inf
 from typing import Any
 
@@ -24,6 +25,21 @@ Frames = Sequence[dict[Any, Value]]
 Ready = Callable[[Frames, Sequence[str]], Kernel | None]
 """Takes the frames, and the keys of an instruction's operands in the last of them. It gives the
 kernel to call in place of the usual one, if any."""
+
+_outer: ContextVar[tuple[Frames, Sequence[Value]]] = ContextVar("outer", default=((), ()))
+"""The frames of the blocks whose instructions wait for the running program, and the operands of
+those instructions."""
+
+
+def running_program(frames: Frames, kernel: Kernel, *operands: Value) -> Value:
+    """Calls a kernel that runs a program, which may then spill the values of this block too."""
+    earlier, in_use = _outer.get()
+    # The frames of calling functions are in each program's own.
+    token = _outer.set(((*earlier, *frames[-2:]), (*in_use, *operands)))
+    try:
+        return kernel(*operands)
+    finally:
+        _outer.reset(token)
 
 
 class Memory:
@@ -84,7 +100,7 @@ class Memory:
         self.release_for(needed)
         waiting = self._spillable(frames, spared)
         while waiting and self._shortfall(needed) > 0:
-            replace_everywhere(frames, waiting[-1], self._to_disk(waiting[-1]))
+            replace_everywhere((*_outer.get()[0], *frames), waiting[-1], self._to_disk(waiting[-1]))
             waiting.pop()
             _return_free_memory()
         return self._shortfall(needed) <= 0
@@ -96,6 +112,8 @@ class Memory:
         """The largest comes last. The workers of a parfor share their values, so they have none."""
         if held_output.get() is not None:
             return []
+        outer, in_use = _outer.get()
+        frames, spared = (*outer, *frames), (*in_use, *spared)
         pinned = self.given | {id(owner(x)) for value in spared for x in matrices_in(value)}
         found = {
             id(x): x for frame in frames for value in frame.values() for x in matrices_in(value)
@@ -118,15 +136,17 @@ def matrices_in(value: Value) -> Iterator[Matrix]:
 
 
 def replace_everywhere(frames: Frames, old: Value, new: Value) -> None:
-    def replaced(value: Value) -> Value:
-        if type(value) is not ListValue:
-            return new if value is old else value
-        items = tuple(map(replaced, value.items))
-        is_same = all(a is b for a, b in zip(items, value.items, strict=True))
-        return value if is_same else ListValue(items, value.names)
-
     for frame in frames:
-        frame.update({name: replaced(value) for name, value in frame.items()})
+        frame.update({name: _replaced(value, old, new) for name, value in frame.items()})
+
+
+def _replaced(value: Value, old: Value, new: Value) -> Value:
+    """Not a closure: one that calls itself would keep `old` until the next garbage collection."""
+    if type(value) is not ListValue:
+        return new if value is old else value
+    items = tuple([_replaced(x, old, new) for x in value.items])
+    is_same = all(a is b for a, b in zip(items, value.items, strict=True))
+    return value if is_same else ListValue(items, value.names)
 
 
 def _return_free_memory() -> None:

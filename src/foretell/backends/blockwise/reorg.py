@@ -8,7 +8,7 @@ from itertools import accumulate
 from foretell.backends.blockwise.indexing import selected
 from foretell.backends.blockwise.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blockwise.tasks import applied, rows_of
-from foretell.blocked.matrix import Blocked, joined, overlaps
+from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
 from foretell.blocked.recipes import Call, Recipe
 from foretell.ir.info import Info, matrix_info
 from foretell.lazy import np, sp
@@ -120,7 +120,7 @@ def reshape(operation: Operation) -> Iterator[Strategy]:
         info = matrix_info(rows, cols, density=matrix.info.density, sparse=matrix.info.sparse)
         result = Blocked(job.store, info, block, sources=[matrix])
         # One of its rows needs so many of the source's, with all that is made on the way to them.
-        result.row_bytes = max(1.0, matrix.row_bytes * cols / old)
+        result.row_bytes = max(1.0, row_bytes(info), matrix.row_bytes * cols / old)
         return [result]
 
     split, by_columns = (True, *[False] * 4), () if by_row else (0, 5)

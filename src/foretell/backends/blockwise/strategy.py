@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from foretell.blocked.store import Capacity, Store
 from foretell.ir.info import Info, Kind
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.plan.cplan import CPlan
@@ -101,7 +102,9 @@ class Strategy(NamedTuple):
             lines = [values[at].max_cols if x else values[at].max_rows for x in by_columns]
             rows += in_blocks * values[at].bytes / max(1, min(lines, default=1))
         room = capacity.task_bytes * _SHARE_FOR_WHOLE_VALUES
-        return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * rows) <= room
+        # However few its rows, a block of a frame has an object for each column.
+        columns = sum(x.max_cols for x in values if x.is_frame) * BYTES_FOR_A_COLUMN
+        return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * rows + columns) <= room
 
     def whole_bytes(self, operation: Operation) -> float:
         """What a task holds beside its blocks."""

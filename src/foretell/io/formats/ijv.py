@@ -10,6 +10,7 @@ from foretell.blocked.store import Store
 from foretell.errors import ScriptError
 from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
 from foretell.io.blockwise.tasks import task_source
+from foretell.io.costs import BYTES_FOR_A_LISTED_FRAME_CELL
 from foretell.io.frames import require_frame_room, spell_column, stated_types
 from foretell.io.matrices import Cells, matrix_of_cells
 from foretell.io.options import LARGEST_COUNT
@@ -20,13 +21,15 @@ from foretell.io.text.lines import decoded_text, source_chunks
 from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import bad_index, read_triples, write_triples
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import claim
 from foretell.ops.frame_schema import default_names, type_names
 from foretell.ops.values import Matrix, Value
 
 _NO_CELLS = b"0 0 0\n"
 _FRAME_LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})(?:\s+(.*))?")
 _FRAME_BYTES_PER_CELL = 24  # while it is read: a position, a text and a value
-_ROWS_PER_BATCH = 2**12
+_CELLS_PER_BATCH = 2**14
+_FEWEST_ROWS_PER_BATCH = 16
 
 
 def _shape(source: Source, last_row: int, last_col: int) -> tuple[int, int]:
@@ -90,7 +93,10 @@ def _frame_cells(source: Source) -> dict[tuple[int, int], str | None]:
     limits = {"row": source.options.rows, "column": source.options.cols}
     cells: dict[tuple[int, int], str | None] = {}
     for part in source.parts:
-        lines = decoded_text(part, source.options.encoding).split("\n")
+        claim(2 * part.stored_bytes)
+        text = decoded_text(part, source.options.encoding)
+        claim(2 * len(text) + text.count("\n") * BYTES_FOR_A_LISTED_FRAME_CELL)
+        lines = text.split("\n")
         for number, line in enumerate(map(str.strip, lines), 1):
             # SystemDS keeps notes on columns under negative row numbers.
             if not line or line == "0 0 0" or line.startswith(("-1 ", "-2 ")):
@@ -109,13 +115,12 @@ def _frame_cells(source: Source) -> dict[tuple[int, int], str | None]:
 
 
 def write_frame(frame: Value, sink: Sink) -> Entries:
-    columns = [
-        _spelled(column, name, sink)
-        for column, name in zip(frame.columns, type_names(frame), strict=True)
-    ]
-    has_cells = False
-    for first in range(0, frame.num_rows, _ROWS_PER_BATCH):
-        batch = [column.slice(first, _ROWS_PER_BATCH).to_pylist() for column in columns]
+    types, has_cells = type_names(frame), False
+    height = max(_FEWEST_ROWS_PER_BATCH, _CELLS_PER_BATCH // max(1, frame.num_columns))
+    for first in range(0, frame.num_rows, height):
+        rows = frame.slice(first, height)
+        claim(4 * rows.nbytes + rows.num_rows * rows.num_columns * BYTES_FOR_A_LISTED_FRAME_CELL)
+        batch = [_spelled(*x, sink).to_pylist() for x in zip(rows.columns, types, strict=True)]
         lines = [
             f"{row} {col} {text}\n"
             for row, texts in enumerate(zip(*batch, strict=True), first + 1)

@@ -31,11 +31,13 @@ from foretell.io.text.triples import bad_index, fault_at, first_bad_index, requi
 from foretell.ir.info import CELL_BYTES
 from foretell.ir.sizes import Size
 from foretell.lazy import np
+from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix
 
 _COLON = ord(":")
 _QUERY = re.compile(rb"^([ \t]*[^\s:]+)[ \t]+qid:-?\d+(?!\S)", re.MULTILINE)
+_BYTES_TO_PARSE_A_CHARACTER = 8
 _BYTES_FOR_A_CHARACTER = 4  # a cell takes about six at the least
 
 
@@ -74,7 +76,7 @@ def read_matrix(source: Source) -> Matrix:
 def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Cells, _Extent]:
     """The cells end with the labels, in column -1."""
     pieces, labels, rows = [], [np.zeros(0)], 0
-    for block in parse_chunks(source, chunks, partial(_parse, source.options)):
+    for block in parse_chunks(source, map(_claimed, chunks), partial(_parse, source.options)):
         pieces.append(block.features._replace(rows=as_indexes(block.features.rows + rows)))
         labels.append(block.labels)
         rows += len(block.labels)
@@ -84,6 +86,12 @@ def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Cells, _Extent]:
         Cells(as_indexes(np.arange(rows)), np.full(rows, -1, np.int32), np.concatenate(labels))
     )
     return join_cells(pieces), extent
+
+
+def _claimed(chunk: Chunk) -> Chunk:
+    """A chunk has at least one whole line, however long that is."""
+    claim(len(chunk.text) * _BYTES_TO_PARSE_A_CHARACTER)
+    return chunk
 
 
 def _columns(source: Source, extents: Sequence[_Extent]) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.lazy import np
+from foretell.ops.claims import claim
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
 
@@ -138,4 +139,5 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
 
 def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
     for rows in row_ranges(matrix, with_zeros=True):
+        claim(2 * CELL_BYTES * matrix.shape[1])
         sink.stream.write((dense(matrix[rows]) + 0.0).reshape(-1).data)

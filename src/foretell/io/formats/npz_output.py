@@ -6,9 +6,14 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
+from foretell.io.matrices import row_ranges
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.lazy import np, sp
+from foretell.ops.claims import claim
+from foretell.ops.values import Sparse, is_sparse
+
+_BYTES_TO_CONVERT_A_CELL = 56
 
 
 class _Onward:
@@ -22,11 +27,11 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     nnz = matrix.nnz
     index = np.int32 if max(nnz, *matrix.shape) < 2**31 else np.int64
     arrays: dict[str, tuple[Any, tuple[int, ...], Iterable[Any]]] = {
-        "indices": (index, (nnz,), (sp.csr_array(x).indices for x in matrix.blocks())),
+        "indices": (index, (nnz,), (x.indices for x in _pieces(matrix))),
         "indptr": (index, (matrix.shape[0] + 1,), _row_starts(matrix)),
         "format": ("S3", (), [b"csr"]),
         "shape": (np.int64, (2,), [matrix.shape]),
-        "data": (np.float64, (nnz,), (sp.csr_array(x).data for x in matrix.blocks())),
+        "data": (np.float64, (nnz,), (x.data for x in _pieces(matrix))),
         "_is_array": (bool, (), [True]),
     }
     stream: Any = _Onward(sink.stream)
@@ -40,9 +45,20 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     return {}
 
 
+def _pieces(matrix: Rows) -> Iterator[Sparse]:
+    """SciPy converts dense cells by way of their coordinates, so it gets a few rows at a time."""
+    for block in matrix.blocks():
+        if is_sparse(block):
+            yield block
+            continue
+        for rows in row_ranges(block, with_zeros=True):
+            claim(block[rows].size * _BYTES_TO_CONVERT_A_CELL)
+            yield sp.csr_array(block[rows])
+
+
 def _row_starts(matrix: Rows) -> Iterator[Any]:
     yield [0]
     before = 0
-    for block in map(sp.csr_array, matrix.blocks()):
+    for block in _pieces(matrix):
         yield block.indptr[1:].astype(np.int64) + before
         before += int(block.nnz)

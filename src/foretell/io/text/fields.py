@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
+from foretell.io.costs import BYTES_FOR_A_CHARACTER
 from foretell.io.parallel import ordered_map
 from foretell.io.source import Source
 from foretell.io.text.lines import CHUNK_BYTES, Chunk
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import claim
 from foretell.ops.values import Dense
 
 Parsed = TypeVar("Parsed")
@@ -136,4 +138,9 @@ def parse_chunks(
 ) -> Iterator[Parsed]:
     """`parse` takes a chunk and whether to use Arrow."""
     is_large = source.expected_bytes >= ARROW_FROM_BYTES
-    return ordered_map(lambda x: parse(x, is_large), chunks, source.threads if is_large else 1)
+
+    def claimed(chunk: Chunk) -> Parsed:
+        claim(min(len(chunk.text), CHUNK_BYTES) * BYTES_FOR_A_CHARACTER)
+        return parse(chunk, is_large)
+
+    return ordered_map(claimed, chunks, source.threads if is_large else 1)

@@ -7,15 +7,20 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from foretell.io.arrow import bytes_of, from_numpy, joined, string, strings
+from foretell.io.costs import BYTES_FOR_A_CELL_OF_A_LONG_LINE
 from foretell.io.matrices import row_ranges
-from foretell.io.parallel import keep_scratch_memory, ordered_map
+from foretell.io.parallel import MOST_THREADS, keep_scratch_memory, ordered_map
 from foretell.io.sink import Sink
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import claim, has_room
 from foretell.ops.number_text import format_double
 from foretell.ops.values import Dense, Matrix, is_sparse
 
 ARROW_FROM_CELLS = 100_000
 """Python spells fewer in less time than Arrow takes to import."""
+
+_NUMBERS_AT_ONCE = 2**16
+_BYTES_TO_SPELL_A_CELL = 300
 
 DOUBLE, INDEX, BLANK = range(3)
 _PLAIN_FROM, _PLAIN_BELOW = 1e-3, 1e7
@@ -41,12 +46,27 @@ def write_numbers(
     is_large = max(cells, matrix.shape[0]) >= ARROW_FROM_CELLS
     keep_scratch_memory()
     spell = _by_arrow if is_large else _by_python
-    for text in ordered_map(
-        lambda rows: spell(lay_out(matrix[rows], rows.start)),
-        row_ranges(matrix, with_zeros=with_zeros),
-        sink.threads if is_large else 1,
-    ):
-        sink.stream.write(text)
+    threads = min(sink.threads, MOST_THREADS) if is_large else 1
+    working = min(cells, _NUMBERS_AT_ONCE) * _BYTES_TO_SPELL_A_CELL
+    while threads > 1 and not has_room(2 * threads * working):
+        threads //= 2
+
+    def claimed(rows: slice) -> slice:
+        """One row may be long, and a few rows of a sparse matrix may hold all its entries."""
+        count = (rows.stop - rows.start) * matrix.shape[1]
+        if is_sparse(matrix) and not with_zeros:
+            count = int(matrix.indptr[rows.stop] - matrix.indptr[rows.start])
+        claim(threads * max(working, count * BYTES_FOR_A_CELL_OF_A_LONG_LINE))
+        return rows
+
+    def spelled(rows: slice) -> list[bytes]:
+        values, styles, codes, endings = lay_out(matrix[rows], rows.start)
+        pieces = (slice(x, x + _NUMBERS_AT_ONCE) for x in range(0, len(values), _NUMBERS_AT_ONCE))
+        return [spell(Numbers(values[x], styles[x], codes[x], endings)) for x in pieces]
+
+    ranges = map(claimed, row_ranges(matrix, with_zeros=with_zeros))
+    for texts in ordered_map(spelled, ranges, threads):
+        sink.stream.write(b"".join(texts))
 
 
 def _by_python(numbers: Numbers) -> bytes:

@@ -7,7 +7,6 @@ import math
 from foretell.ir.info import Info, Kind, Scalar
 from foretell.lazy import pa, pc
 from foretell.ops import logic
-from foretell.ops.claims import claim
 from foretell.ops.frame_schema import type_name
 from foretell.ops.frames.columns import (
     Column,
@@ -20,6 +19,7 @@ from foretell.ops.frames.columns import (
     parse_number,
     repeated,
     scalar_column,
+    with_cell_where,
     with_columns,
 )
 from foretell.ops.frames.family import X, by_rows_of_each_frame, form_of, without_text
@@ -96,14 +96,12 @@ def _matches(column: Column, pattern: str) -> Column | None:
 def _replaced(column: Column, pattern: str, replacement: str) -> Column:
     """A column that cannot hold the replacement is widened."""
     matches = _matches(column, pattern)
-    if matches is None or not (count := pc.sum(matches).as_py()):
+    if matches is None or not pc.any(matches).as_py():
         return column
     own_type = type_name(column.type)
     new_type = next(x for x in (own_type, "FP64", "STRING") if _holds(x, replacement))
-    new = converted(scalar_column(replacement), new_type)[0]
-    old = converted(column, new_type)
-    claim(2 * (old.nbytes + count * len(replacement.encode())))
-    return pc.if_else(pc.fill_null(matches, False), new, old)
+    new = converted(scalar_column(replacement), new_type)
+    return with_cell_where(matches, new, converted(column, new_type))
 
 
 def _holds(column_type: str, text: str) -> bool:

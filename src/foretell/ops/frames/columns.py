@@ -11,7 +11,7 @@ from foretell.ir.info import CELL_BYTES, Scalar
 from foretell.lazy import np, pa, pc
 from foretell.ops import spellings
 from foretell.ops.claims import claim, has_room
-from foretell.ops.frame_schema import arrow_type, default_names, type_name
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, arrow_type, default_names, type_name
 from foretell.ops.number_text import (
     LONGEST_NUMBER,
     NA_SPELLINGS,
@@ -30,9 +30,9 @@ _LONGEST_QUOTE = 40
 _CELLS_IN_A_BATCH = 2**13
 _BYTES_FOR_A_SLOT = 130
 """In Arrow's hash table, which is at most half full and grows fourfold."""
+COPIES_OF_TAKEN_TEXT = 3
+"""Arrow doubles its buffer as that fills, and holds the old one beside the new."""
 BYTES_FOR_AN_OBJECT = 80
-BYTES_FOR_A_COLUMN = 2000
-"""Arrow's and Python's objects for it, while a frame is made."""
 BYTES_TO_CONVERT_A_CELL = _BYTES_FOR_A_SLOT + 4 * LONGEST_NUMBER
 
 
@@ -63,7 +63,9 @@ def taken(column: Column, positions: Column) -> Column:
     """Positions may repeat the longest string."""
     claim(len(positions) * (CELL_BYTES + 1))
     if pa.types.is_string(column.type):
-        claim(2 * (pc.sum(pc.binary_length(column).take(positions)).as_py() or 0))
+        claim(
+            COPIES_OF_TAKEN_TEXT * (pc.sum(pc.binary_length(column).take(positions)).as_py() or 0)
+        )
     return column.take(positions)
 
 
@@ -79,7 +81,9 @@ def text_column(cells: Iterable[str | None]) -> Column:
 
 
 def text_row(texts: Iterable[str], names: Sequence[str] | None = None) -> Frame:
-    return make_frame([text_column([text]) for text in texts], 1, names)
+    cells = list(texts)
+    claim(len(cells) * BYTES_FOR_A_COLUMN)
+    return make_frame([text_column([text]) for text in cells], 1, names)
 
 
 def scalar_column(value: Scalar) -> Column:
@@ -110,6 +114,18 @@ def unless(mask: Column, column: Column) -> Column:
     """The column, missing wherever the mask is true."""
     claim(2 * column.nbytes)
     return pc.if_else(mask, pa.scalar(None, column.type), column)
+
+
+def with_cell_where(mask: Column, cell: Column, column: Column) -> Column:
+    """`cell` has one entry, of the column's type. A missing flag counts as false."""
+    mask = pc.fill_null(mask, False)
+    if not pa.types.is_string(column.type):
+        claim(column.nbytes)
+        return pc.if_else(mask, cell[0], column)
+    # `if_else` would set aside room for the string in every row.
+    claim(len(column) * (2 * CELL_BYTES + 1))
+    positions = np.where(np.asarray(mask, bool), len(column), np.arange(len(column)))
+    return taken(concatenated([column, cell]), positions)
 
 
 def map_distinct(column: Column, function: Callable[[Any], Any], result_type: str) -> Column:

@@ -6,9 +6,14 @@ from foretell.errors import ScriptError
 from foretell.ir.info import Info, Kind
 from foretell.lazy import pa
 from foretell.ops.claims import claim
-from foretell.ops.frame_schema import MOST_COLUMNS, canonical_type_name, default_names, type_names
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_schema import (
     BYTES_FOR_A_COLUMN,
+    MOST_COLUMNS,
+    canonical_type_name,
+    default_names,
+    type_names,
+)
+from foretell.ops.frames.columns import (
     Frame,
     as_texts,
     concatenated,

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from itertools import groupby
 
 from foretell.errors import ScriptError
-from foretell.lazy import pc
 from foretell.ops.claims import claim
 from foretell.ops.frames.columns import (
     BYTES_FOR_AN_OBJECT,
@@ -17,6 +16,8 @@ from foretell.ops.frames.columns import (
     as_texts,
     map_distinct,
     python_batches,
+    text_column,
+    with_cell_where,
     with_columns,
 )
 from foretell.ops.number_text import parse_double
@@ -62,8 +63,7 @@ def _cleaned(column: Column, threshold: float, replacement: str) -> Column:
             if count / len(column) > threshold:
                 odd = {text for text, pattern in patterns.items() if pattern != dominant}
                 is_odd = map_distinct(texts, odd.__contains__, "BOOLEAN")
-                claim(2 * (texts.nbytes + len(replacement.encode()) * (len(column) - count)))
-                return pc.if_else(is_odd, replacement, texts) if odd else column
+                return with_cell_where(is_odd, text_column([replacement]), texts) if odd else column
     return column
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from foretell.ir.info import CELL_BYTES, Info
 from foretell.ir.sizes import Size
-from foretell.ops.frames.columns import BYTES_FOR_A_COLUMN, BYTES_TO_CONVERT_A_CELL
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
+from foretell.ops.frames.columns import BYTES_TO_CONVERT_A_CELL
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, OperandError, Parameter
 from foretell.ops.partition import Partition, unsplittable

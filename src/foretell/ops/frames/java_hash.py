@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell.lazy import np, pa
-from foretell.ops.frames.columns import Column
+from foretell.ops.claims import claim
+from foretell.ops.frames.columns import Column, python_batches
 
 _FIRST_BUCKETS = 16
+_BYTES_TO_HASH_A_CHARACTER = 32
 
 
 def _utf16(text: str) -> bytes:
@@ -17,8 +19,9 @@ def _utf16(text: str) -> bytes:
 
 def string_hashes(texts: Sequence[str]) -> Any:
     """A polynomial in 31 over the UTF-16 units of each, wrapping at 32 bits."""
-    units = np.frombuffer(_utf16("".join(texts)), "<u2")
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    claim(int(lengths.sum()) * _BYTES_TO_HASH_A_CHARACTER)
+    units = np.frombuffer(_utf16("".join(texts)), "<u2")
     if lengths.sum() != len(units):  # some characters take two units
         lengths = np.array([len(_utf16(text)) // 2 for text in texts])
     ends = np.cumsum(lengths)
@@ -46,7 +49,8 @@ def _number_hashes(numbers: Any) -> Any:
 def hash_codes(values: Column) -> Any:
     """Signed integers, for a column without missing cells."""
     if pa.types.is_string(values.type):
-        hashes = string_hashes(values.to_pylist())
+        batches = map(string_hashes, python_batches(values))
+        hashes = np.concatenate([np.empty(0, np.int32), *batches])
     else:
         hashes = _number_hashes(values.to_numpy(zero_copy_only=False))
     return hashes.view(np.int32).astype(np.int64)

@@ -10,8 +10,8 @@ from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.lazy import np
 from foretell.ops import binding, reorg
 from foretell.ops.claims import claim
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.frames.columns import (
-    BYTES_FOR_A_COLUMN,
     Frame,
     concatenated,
     in_common_type,

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
+from foretell.ir.info import CELL_BYTES
 from foretell.lazy import np, sp
+from foretell.ops.claims import claim
 from foretell.ops.storage import prefers_sparse, settle
 from foretell.ops.values import Dense, Matrix
 
@@ -66,6 +68,7 @@ def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matr
     regular = [(part, start) for part, start in placed if not isinstance(part, Counts)]
     most = sum(_entry_count(part) for part, _ in regular)
     index_type = np.int32 if max(most, width) < 2**31 else np.int64
+    claim(most * (CELL_BYTES + np.dtype(index_type).itemsize))
     data, indices = np.empty(most), np.empty(most, index_type)
     starts = np.zeros(height + 1, index_type)
     places = most // height
@@ -85,12 +88,14 @@ def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matr
     matrix.has_canonical_format = True
     for part, start in placed:
         if isinstance(part, Counts):
+            claim(2 * (2 * matrix.data.nbytes + 2 * part.rows.nbytes + matrix.indptr.nbytes))
             listed = part.rows, part.cols + start
             matrix = matrix + sp.csr_array((np.ones(len(part.rows)), listed), matrix.shape)
     return settle(matrix)
 
 
 def _as_dense(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Dense:
+    claim(height * width * CELL_BYTES)
     matrix = np.zeros((height, width))
     for rows in _pieces(height, width):
         own = matrix[rows]

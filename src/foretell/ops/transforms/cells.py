@@ -6,6 +6,7 @@ from typing import Any
 
 from foretell.errors import ScriptError
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import claim
 from foretell.ops.frame_schema import type_name
 from foretell.ops.frames.columns import (
     Column,
@@ -15,8 +16,12 @@ from foretell.ops.frames.columns import (
     is_missing,
     text_column,
     unless,
+    with_cell_where,
 )
 from foretell.ops.transforms.spec import Treatment
+
+_BYTES_FOR_A_WORD = 80
+"""Its row and its code, in their several forms until they are counted."""
 
 
 def prepared(column: Column, treatment: Treatment) -> Column:
@@ -52,12 +57,13 @@ def with_replacement(column: Column, text: str, name: str) -> tuple[Column, Colu
 
 def imputed(column: Column, text: str, name: str) -> Column:
     column, replacement = with_replacement(column, text, name)
-    return pc.if_else(is_missing(column), replacement[0], column)
+    return with_cell_where(is_missing(column), replacement, column)
 
 
 def words(texts: Column) -> tuple[Column, Any]:
     """Each run of letters, in lower case, and the row that it is from."""
     lists = pc.split_pattern_regex(pc.utf8_lower(pc.fill_null(texts, "")), r"\PL+")
     pieces = pc.list_flatten(lists)
+    claim(pieces.nbytes + len(pieces) * _BYTES_FOR_A_WORD)
     is_word = pc.not_equal(pieces, "")
     return pieces.filter(is_word), np.asarray(pc.list_parent_indices(lists).filter(is_word))

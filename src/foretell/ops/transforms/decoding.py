@@ -8,7 +8,8 @@ from itertools import accumulate, pairwise
 
 from foretell.errors import ScriptError
 from foretell.lazy import np, pa, pc
-from foretell.ops.frames.columns import Column, Frame, as_texts, make_frame
+from foretell.ops.claims import claim
+from foretell.ops.frames.columns import Column, Frame, as_texts, distinct_bytes, make_frame, taken
 from foretell.ops.storage import dense
 from foretell.ops.transforms.encoding import books_in_order
 from foretell.ops.transforms.metadata import Codebook
@@ -37,8 +38,9 @@ def categorical_mask(meta: Frame, spec: str) -> Dense:
 
 
 def _categories(codes: Dense, book: Codebook) -> Column:
-    tokens, known = book.tokens()
-    return tokens.take(pc.index_in(pa.array(np.floor(codes + _ROUNDING)), pa.array(known)))
+    tokens, numbers = book.tokens()
+    claim(distinct_bytes(known := pa.array(numbers)))
+    return taken(tokens, pc.index_in(pa.array(np.floor(codes + _ROUNDING)), known))
 
 
 def _bin_centres(codes: Dense, book: Codebook) -> Column:

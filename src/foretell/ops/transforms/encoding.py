@@ -8,14 +8,16 @@ from functools import reduce
 from typing import Any
 
 from foretell.errors import ScriptError, suggestion
-from foretell.ir.info import Info
+from foretell.ir.info import CELL_BYTES, Info
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import claim
 from foretell.ops.frame_schema import default_names
 from foretell.ops.frames.columns import (
     Column,
     Frame,
     as_doubles,
     as_texts,
+    distinct_bytes,
     is_missing,
     parse_number,
 )
@@ -41,6 +43,7 @@ def _category_codes(column: Column, book: Codebook) -> Dense:
     tokens, codes = book.tokens()
     distinct = pc.dictionary_encode(column)
     texts = as_texts(distinct.dictionary)
+    claim(distinct_bytes(tokens))
     positions = pc.index_in(texts, tokens)
     if positions.null_count and not pa.types.is_string(column.type):
         # The metadata may be from a column of another type, in which 1.0 was spelled 1 or true.
@@ -91,6 +94,7 @@ def _embedded(column: Column, book: Codebook, embedding: Matrix | None) -> Dense
             f"but has {embedding.shape[0]:,}"
         )
     rows, places = _known(_category_codes(column, book), np.arange(len(column)))
+    claim(2 * len(column) * embedding.shape[1] * CELL_BYTES)
     vectors = np.zeros((len(column), embedding.shape[1]))
     vectors[rows] = dense(embedding[places])
     return vectors

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 from foretell.errors import ResourceError, ScriptError
 from foretell.ir.info import CELL_BYTES
 from foretell.lazy import np, pc
-from foretell.ops.frames.columns import Column, Frame, as_doubles, as_texts, concatenated
+from foretell.ops.claims import claim
+from foretell.ops.frames.columns import (
+    Column,
+    Frame,
+    as_doubles,
+    as_texts,
+    concatenated,
+    distinct_bytes,
+)
 from foretell.ops.number_text import format_double
 from foretell.ops.transforms.cells import prepared, present, with_replacement, words
 from foretell.ops.transforms.metadata import (
@@ -82,6 +90,7 @@ def _replacement(summary: Summary | None, treatment: Treatment) -> str:
 
 
 def _numbered(tokens: Column) -> Entries:
+    claim(distinct_bytes(tokens))
     distinct = pc.unique(tokens)
     return token_entries(distinct, np.arange(1, len(distinct) + 1))
 

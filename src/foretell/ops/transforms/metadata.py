@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.lazy import np, pa, pc
+from foretell.ops.claims import claim
 from foretell.ops.frame_schema import ColumnNotes, notes_of, with_notes
 from foretell.ops.frames.columns import (
+    BYTES_FOR_AN_OBJECT,
     Column,
     Frame,
     as_doubles,
@@ -27,6 +29,7 @@ from foretell.ops.transforms.spec import Coding, Treatment
 from foretell.ops.values import Dense
 
 _SEPARATOR = "·"
+_COPIES_TO_SPLIT = 6
 _LARGEST_CODE = 2**31 - 1
 
 
@@ -39,11 +42,13 @@ class Entries(NamedTuple):
 
 
 def token_entries(tokens: Column, codes: Any) -> Entries:
+    claim(2 * tokens.nbytes)
     cells = pc.binary_join_element_wise(tokens, as_texts(pa.array(codes)), _SEPARATOR)
     return Entries(cells, len(tokens))
 
 
 def bin_entries(edges: Dense) -> Entries:
+    claim(len(edges) * 4 * BYTES_FOR_AN_OBJECT)
     texts = [format_double(edge) for edge in edges.tolist()]
     cells = text_column(map(_SEPARATOR.join, pairwise(texts)))
     return Entries(cells, len(cells))
@@ -83,6 +88,7 @@ class Codebook:
 
     def _pairs(self, layout: str) -> tuple[Column, Column]:
         cells = self._cells()
+        claim(_COPIES_TO_SPLIT * cells.nbytes)
         # From the right, since a token may hold the separator.
         parts = pc.split_pattern(cells, _SEPARATOR, max_splits=1, reverse=True)
         if len(broken := cells.filter(pc.less(pc.list_value_length(parts), 2))):

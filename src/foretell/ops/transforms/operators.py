@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from foretell.ir.info import CELL_BYTES, Info, matrix_info, results_info
 from foretell.ir.sizes import UNKNOWN_SIZE
+from foretell.ops.frames.columns import BYTES_TO_CONVERT_A_CELL, COPIES_OF_TAKEN_TEXT
 from foretell.ops.frames.family import per_cell
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.parameters import FRAME, MATRIX, TEXT, Parameter
@@ -75,6 +76,12 @@ def _expected_encoding(frame: Info, spec: Info, embedding: Info) -> Info:
     return results_info(_largest_encoded(frame, spec, embedding), meta)
 
 
+def _longest_imputed(spec: Info) -> int:
+    """Of the constants that the spec puts in the place of missing cells."""
+    known = _known(spec)
+    return max((len(x.value.encode()) for x in known.steps), default=0) if known else 0
+
+
 def _encoding_cost(passes: int) -> CostRule:
     """Each pass parses or looks up every cell, and all columns are held until they are joined."""
 
@@ -84,7 +91,9 @@ def _encoding_cost(passes: int) -> CostRule:
         traffic = result.bytes + passes * frame.bytes + 2 * scratch + sum(x.bytes for x in others)
         # Hash tables and lists of words are this large only where most values are distinct.
         tables = _COPIES_IF_DISTINCT * (frame.bytes + sum(x.bytes for x in others))
-        return Work(passes * frame.cells, traffic, scratch, Pace.PARSE, rare_scratch=tables)
+        work = Work(passes * frame.cells, traffic, scratch, Pace.PARSE, rare_scratch=tables)
+        for_a_cell = BYTES_TO_CONVERT_A_CELL + COPIES_OF_TAKEN_TEXT * _longest_imputed(others[0])
+        return work._replace(claimed_scratch=tables + frame.cells * for_a_cell)
 
     return cost
 

@@ -10,7 +10,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from foretell.lazy import np, pc
-from foretell.ops.frames.columns import Column, Frame, as_doubles, as_texts, concatenated
+from foretell.ops.claims import claim
+from foretell.ops.frames.columns import (
+    Column,
+    Frame,
+    as_doubles,
+    as_texts,
+    concatenated,
+    distinct_bytes,
+)
 from foretell.ops.transforms.cells import prepared, present, words
 from foretell.ops.transforms.spec import Coding, Treatment
 from foretell.ops.values import Dense
@@ -35,7 +43,9 @@ class Tally(NamedTuple):
 
     @staticmethod
     def merged(parts: Sequence[Tally]) -> Tally:
-        coded = pc.dictionary_encode(concatenated([x.values for x in parts]))
+        values = concatenated([x.values for x in parts])
+        claim(distinct_bytes(values))
+        coded = pc.dictionary_encode(values)
         counts = np.concatenate([x.counts for x in parts])
         return Tally(coded.dictionary, np.bincount(np.asarray(coded.indices), counts))
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
+from foretell.io.costs import BYTES_TO_REGROUP_AN_ENTRY
 from foretell.io.formats.binary.sequence_file import Classes, Cursor, part_records, write_records
 from foretell.io.matrices import (
     Cells,
@@ -24,6 +25,7 @@ from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Part, Source
 from foretell.lazy import np
+from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix, is_sparse
 
@@ -215,6 +217,7 @@ def _dense_band(band: Dense, edge: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _sparse_band(band: Matrix, edge: int) -> Iterator[tuple[int, bytes]]:
+    claim(band.nnz * BYTES_TO_REGROUP_AN_ENTRY)
     cells = non_zero_cells(band)
     order = np.argsort(cells.cols // edge, kind="stable")
     rows, cols, values = [vector[order] for vector in cells]

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from foretell.io.arrow import bytes_of, from_numpy, string, strings
+from foretell.io.costs import COPIES_TO_PARSE_A_FRAME
 from foretell.io.formats.csv.layout import Layout, find_layout
 from foretell.io.formats.csv.pieces import Piece, pieces_of, record_spans
 from foretell.io.formats.csv.records import (
@@ -28,12 +29,14 @@ from foretell.io.source import Source
 from foretell.io.text.lines import decoded
 from foretell.io.text.spans import can_enter
 from foretell.lazy import np, pa, pc
-from foretell.ops.frame_schema import with_notes
+from foretell.ops.claims import claim
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, with_notes
 from foretell.ops.frames.columns import make_frame, map_distinct
 from foretell.ops.number_text import NA_SPELLINGS
 from foretell.ops.spellings import plain_number
 from foretell.ops.values import Value
 
+_OFFSET_BYTES = 4
 _TASK_BYTES = 2**24
 _TASK_BYTES_FOR_A_COLUMN = 2**12  # so that a column's cells outweigh what Arrow keeps about them
 _BYTES_FOR_A_COLUMN = 1100
@@ -83,6 +86,8 @@ class _Reader(NamedTuple):
         text = b"".join(
             [x.raw if layout.is_exact else x.text for x in piece.chunks()] if piece else []
         )
+        offsets = _OFFSET_BYTES * layout.width * len(piece.lines if piece else ())
+        claim(COPIES_TO_PARSE_A_FRAME * (len(text) + offsets) + layout.width * BYTES_FOR_A_COLUMN)
         columns = self._columns(piece, text) if piece else [strings([])] * len(layout.chosen)
         kinds: Sequence[str | None] = self.types or [None] * len(columns)
         columns = [self._cells(*x) for x in zip(columns, layout.chosen, kinds, strict=True)]

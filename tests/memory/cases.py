@@ -1,0 +1,369 @@
+"""At least one case for each operator, for each of its forms on frames, and for each format."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from foretell import catalog
+from foretell.io.formats import FORMATS
+from foretell.ops.frames.columns import make_frame, text_row
+from foretell.ops.operator import Operator
+from tests.memory.values import (
+    BLOCK,
+    CELLS,
+    COLUMN,
+    DIGITS,
+    DISTINCT,
+    DOCUMENTS,
+    FRAME_ROWS,
+    LONG_FRAME,
+    MATRICES,
+    MIXED,
+    NUMBERS,
+    OTHER_SPARSE,
+    ROW,
+    SIDE,
+    SPARSE,
+    SPARSE_TALL,
+    SPARSE_WIDE,
+    SQUARE,
+    STAR,
+    TALL,
+    TEXT,
+    TEXTS,
+    WIDE,
+    WIDE_FRAME,
+    Input,
+    changed,
+    dense,
+    frame,
+    labels,
+    positive_definite,
+    row_of,
+    sparse,
+    with_nan,
+)
+
+
+class Case(NamedTuple):
+    """An operand is an Input, a constant, or a tuple for a list of constants."""
+
+    operator: str
+    operands: tuple
+    named: dict
+    before: "Case | None" = None
+    """It writes the file that this one reads."""
+
+    @property
+    def title(self):
+        shown = [*map(repr, self.operands), *[f"{k}={x!r}" for k, x in self.named.items()]]
+        source = f" of {self.before.operands[0]}" if self.before else ""
+        return f"{self.operator}({', '.join(x[:40] for x in shown)}){source}"
+
+
+OPERATORS = {x.name: x for x in catalog.definitions() if isinstance(x, Operator)}
+CASES = []
+
+NOT_MEASURED = {
+    "they need federated sites, whose own tests hold their budget": ("federated", "<collected>"),
+    "they only run other operators": ("<eval>", "<evalList>", "<traced eval>"),
+    "they only raise an error": ("stop", "<unsupported>"),
+    "only a kernel may read or feed them": ("<view>", "<surround>", "<result>"),
+    "placement adds them, and so they run in the other cases": (
+        *("<reblock>", "<checkpoint>", "<upload>", "<download>"),
+    ),
+    "a traced plan has no bound, and these steps hold no cells": (
+        *("lineage", "<lineage>", "<lineage step>", "<lineage of value>", "<lineage of file>"),
+        *("<lineage path>", "<lineage text>", "<lineage data>", "<lineage save>"),
+        *("<lineage link>", "<lineage iteration>", "<lineage chained>"),
+        *("<entry>", "<first result>"),
+    ),
+    "it reads a few small files of categories": ("transformmeta",),
+}
+
+
+def add(names, *operands, **named):
+    """A list stands for a case with each of its entries."""
+    lists = [at for at, x in enumerate(operands) if type(x) is list]
+    if lists:
+        for entry in operands[lists[0]]:
+            add(names, *operands[: lists[0]], entry, *operands[lists[0] + 1 :], **named)
+        return
+    CASES.extend(Case(name, operands, named) for name in names.split(", "))
+
+
+SHAPES = [TALL, WIDE, SPARSE, SPARSE_TALL, SPARSE_WIDE]
+VECTORS = [COLUMN, sparse(1, CELLS, 2**18)]
+LINE, ACROSS = dense(SIDE, 1), dense(1, SIDE)
+GROUPS = labels(CELLS, 1, 10)
+# Counting by many groups is slow, and takes far more than its operands.
+FEWER = CELLS // 4
+SHORT, SHORT_GROUPS, MANY_GROUPS = dense(FEWER, 1), labels(FEWER, 1, 10), labels(FEWER, 1, FEWER)
+
+# Cellwise operators share their code, so a few of them meet each mixture of operands.
+for name, operator in OPERATORS.items():
+    if operator.specialize is not None and name != "replace":
+        add(name, *[BLOCK] * len(operator.parameters))
+add("sqrt, exp, round, is.nan", SPARSE)
+add("+, *, /, ==", SPARSE, [SPARSE, OTHER_SPARSE, SQUARE, LINE, 2.0])
+add("*", [SPARSE, STAR], [with_nan(SQUARE), with_nan(LINE), labels(SIDE, 1, 3)])
+add("*", STAR, changed("partly infinite", LINE, lambda x: np.where(x > 0.3, x, np.inf)))
+add("*, ^, %/%, <mod>", LINE, ACROSS)
+add("ifelse", SPARSE, [OTHER_SPARSE, SQUARE], [0.0, 1.0])
+add("replace", [BLOCK, SPARSE], [0.0, math.nan], 1.0)
+add("outer", LINE, ACROSS, ["/", "log"])
+add("ppred", [BLOCK, SPARSE], 0.5, "<")
+add("<outer>", COLUMN, dense(1, 2), False)
+add("<shifted-lines>", [SPARSE, STAR], changed("few", ACROSS, lambda x: x * (x < 0.003)))
+add("<plus-diagonal>", SQUARE, LINE)
+add("<product-diagonal>", [SQUARE, SPARSE], SQUARE)
+add("<exact>", BLOCK, "f")
+add("<exact sum>", BLOCK, BLOCK, "f")
+add("<natural>", BLOCK)
+add("<provided>", BLOCK, True, "message")
+
+# Aggregates
+add("sum, rowSums, colSums, rowMins, colMaxs, rowProds, colProds, rowVars, colVars", SHAPES)
+add("rowIndexMax, rowCountDistinct, colCountDistinct, countDistinct", SHAPES)
+add("mean, rowMeans, colMeans, min, max, colMins, rowMaxs, prod, var, sd, range", [TALL, SPARSE])
+add("rowSds, colSds, rowIndexMin, countDistinctApprox", BLOCK)
+add("rowCountDistinctApprox, colCountDistinctApprox", BLOCK)
+add("prod, rowProds, rowIndexMax", with_nan(WIDE))
+add("trace", [SQUARE, SPARSE])
+add("contains", [BLOCK, SPARSE], 2.0)
+add("contains", [SQUARE, SPARSE], ACROSS)
+add("<argmax>", [TALL, WIDE, SPARSE, sparse(2**15, 64, 2**19)], [0, 1])
+add("<argmin>", changed("infinite", SPARSE, lambda x: x * math.inf), 0)
+add("cumsum, rowcumsum", [COLUMN, ROW, SPARSE])
+add("cumprod, cummin, cummax", BLOCK)
+add("cumsumprod", dense(CELLS // 4, 2))
+
+# Products
+add("%*%, t%*%, %*%t", STAR, STAR)
+add("<gram>", [STAR, TALL, dense(8, SIDE), SPARSE_TALL])
+add("%*%", LINE, ACROSS)
+add("%*%", sparse(SIDE, SIDE, 25_000), sparse(SIDE, SIDE, 25_000))
+add("%*%, t%*%", STAR, BLOCK)
+add("%*%t", STAR, SQUARE)
+add("%*%, %*%t", dense(1024, SIDE), STAR)
+add("t%*%", BLOCK, STAR)
+add("t%*%", SPARSE_TALL, [SPARSE_TALL, TALL])
+add("%*%t", SPARSE_WIDE, [SPARSE_WIDE, WIDE])
+add("einsum", "ij,jk->ik", STAR, STAR)
+add("einsum", "ij,ij,ij->i", [SQUARE, SPARSE], SQUARE, SPARSE)
+add("einsum", "ij->ji", [BLOCK, SPARSE])
+add("einsum", "i,j,ij->", LINE, LINE, STAR)
+add("einsum", "ij,ik,il,jk,jl,kl->", *[dense(64, 64)] * 6)
+add("<fallback>", 0.0, False, LINE, ACROSS, '[0,["%*%",0,1],["cumsum",2],["sum",3]]')
+
+# Generators
+add("<matrix>, matrix", 1.0, SIDE, SIDE)
+add("matrix", [SQUARE, SPARSE], SIDE // 2, SIDE * 2, [True, False])
+add("matrix", SPARSE, SIDE**2, 1)
+add("matrix", Input("digits", lambda: "12 " * 2**18), 2**18, 1)
+add("seq", 1, CELLS)
+add("<positions>", CELLS)
+add("rand", SIDE, SIDE, 0.0, 1.0, [1.0, 0.5, 0.14], ["uniform", "normal", "poisson"], 1)
+add("rand", CELLS, 64, 0.0, 1.0, 0.005, "uniform", 1)
+add("sample", [CELLS, 3 * CELLS, 2**40], CELLS // 2, [True, False], 1)
+add("<seed>, <sample replace>, <sample seed>", 1)
+
+# Moving cells
+add("t, rev", [*SHAPES, BLOCK])
+add("roll", [TALL, SPARSE, SPARSE_TALL], 1)
+add("diag", [COLUMN, SQUARE, SPARSE])
+add("lower.tri", [*SHAPES, COLUMN], True, [True, False])
+add("upper.tri", BLOCK)
+add("cbind, rbind", [SQUARE, SPARSE, STAR], [SPARSE, STAR])
+add("cbind", STAR, dense(SIDE, 1000))
+add("cbind", SPARSE_TALL, SPARSE_TALL)
+add("cbind, rbind", MATRICES)
+add("<index>", [SQUARE, SPARSE], 2, SIDE, 2, SIDE)
+add("<index>", SPARSE_TALL, None, None, 2, None)
+add("<cell>", [SQUARE, SPARSE], 1, 1)
+add("<assign>", [SQUARE, SPARSE], [1.0, SPARSE], 1, SIDE, 1, SIDE)
+add("<assign>", sparse(8192, 8192, 2**19), [1.0, dense(100, 8192)], 1, 100)
+add("<slice>", [TALL, SPARSE, SPARSE_TALL], None, None, -1, [0, 1])
+add("<take>", [SQUARE, SPARSE], labels(SIDE, 1, SIDE - 1), [0, 1])
+add("<take>", STAR, changed("zeros", LINE, lambda x: x * 0), [0, 1])
+add("<pick>", [SQUARE, SPARSE], GROUPS, GROUPS)
+add("<pick>", SPARSE, labels(SIDE, 1, 9), labels(1, SIDE, 9))
+add("<put>", [SQUARE, SPARSE], GROUPS, GROUPS, COLUMN)
+add("<position>", 1, 2, 0)
+add("<dense>, compress, decompress", SPARSE)
+
+# Sorting and grouping
+add("order", [COLUMN, TALL, SPARSE, SPARSE_TALL], 1, True, [True, False])
+add(
+    "removeEmpty",
+    [changed("half empty", TALL, lambda x: x * (x > 0.5)), *SHAPES[1:]],
+    ["rows", "cols"],
+)
+add("unique", [TALL, OTHER_SPARSE], ["rc", "r", "c"])
+add("<sort>, <argsort>", [TALL, OTHER_SPARSE], [0, 1])
+add("<quantiles>", [ROW, dense(2**18, 4), OTHER_SPARSE], dense(1, 8), ["linear", "median"])
+add("<distinct>, <nonzero>", [BLOCK, SPARSE])
+add("<searchsorted>", [BLOCK, SPARSE], dense(9, 1), True)
+add("<isin>", [BLOCK, SPARSE], dense(9, 1))
+add("<isin>", dense(9, 1), [BLOCK, SPARSE])
+add("<bincount>", GROUPS, [None, COLUMN], [11, 2 * CELLS])
+add("table", GROUPS, [GROUPS, 1.0], [1.0, with_nan(COLUMN)])
+add("table", MANY_GROUPS, [SHORT_GROUPS, 1.0], [1.0, with_nan(SHORT)])
+add("table", MANY_GROUPS, MANY_GROUPS, 1.0, FEWER, FEWER)
+add("table", GROUPS, GROUPS, COLUMN, 5, 5)
+add("table", labels(9, 1, 2**23), 1.0)
+add("aggregate", COLUMN, GROUPS, ["sum", "min", "variance"], [None, COLUMN], 10)
+add("aggregate", SHORT, MANY_GROUPS, ["mean", "variance"], None, [None, FEWER])
+add(
+    "aggregate",
+    [dense(SIDE, 256), sparse(SIDE, 512, 300_000)],
+    labels(SIDE, 1, SIDE),
+    ["sum", "max", "variance"],
+    None,
+    SIDE,
+)
+add("<group sum>, <group count>", COLUMN, labels(CELLS, 1, CELLS), CELLS)
+add("<weighted mean>", COLUMN, COLUMN)
+add("moment", VECTORS, 4)
+add("cov", COLUMN, COLUMN, [None, COLUMN])
+add("median, interQuartileMean", VECTORS)
+add("median, interQuartileMean", COLUMN, GROUPS)
+add("quantile", dense(9, 1), COLUMN)
+add("quantile, interQuantile", COLUMN, 0.1)
+add("interQuantile", dense(9, 1), 0.1, labels(9, 1, 2**19))
+
+# Linear algebra
+DEFINITE, TALL_SYSTEM = positive_definite(800), dense(2**16, 16)
+add("inv, det, cholesky, sqrtMatrixJava, eigen, lu, <cholesky>, <eigvalsh>, <eigh>", DEFINITE)
+add("<slogdet>", DEFINITE)
+add("svd, qr, <svdvals>", [TALL_SYSTEM, dense(16, 2**16), dense(640, 640)])
+add("<svd>, <qr>", TALL_SYSTEM, False)
+add("<svd>, <qr>", dense(1200, 8), True)
+add("<pinv>", [TALL_SYSTEM, dense(640, 640)], 1e-15)
+add("<lstsq>", TALL_SYSTEM, dense(2**16, 32), 1e-15)
+add("solve", DEFINITE, [dense(800, 1), dense(800, 1600)])
+add("solve", TALL_SYSTEM, dense(2**16, 1))
+add("fft, ifft, fft_linearized, ifft_linearized", dense(1024, 1024))
+add("fft", [dense(1, 2**20), sparse(1024, 1024, 1000)])
+add("stft", dense(1, 2**19), None, 64, 32)
+
+# Distributions
+SHARES = dense(1024, 1024)
+add("pnorm, qnorm, pexp, qexp", [SHARES, SPARSE])
+add("pt, pchisq, qt", SHARES, 2.0)
+add("qchisq", with_nan(dense(512, 512)), 2.0)
+add("pf, qf", dense(512, 512), 2.0, 2.0)
+add("cdf, icdf", SHARES, "exp")
+
+# Neural networks
+IMAGES, ONE_IMAGE = dense(256, 8192), dense(1, 2**20)
+for images, shape in ((IMAGES, (256, 8, 32, 32)), (ONE_IMAGE, (1, 1, 1024, 1024))):
+    channels = shape[1]
+    filters, same = dense(channels, channels * 9), ((1, 1), (1, 1), shape)
+    add("conv2d", images, filters, *same, (channels, channels, 3, 3))
+    add("conv2d_backward_filter", images, images, *same, (channels, channels, 3, 3))
+    add("conv2d_backward_data", filters, images, *same, (channels, channels, 3, 3))
+    add("max_pool, avg_pool", images, *same, (3, 3))
+    add("max_pool_backward, avg_pool_backward", images, images, *same, (3, 3))
+    each = dense(channels, 1)
+    add("batch_norm2d", images, *[each] * 4, "train", 1e-5, 0.9)
+    add("batch_norm2d_backward", images, images, each, 1e-5, each, each)
+    add("rowClassMeet", images, images)
+add("bias_add, bias_multiply", [SQUARE, SPARSE], [dense(8, 1), with_nan(dense(8, 1))])
+LAYER = dense(512, 1024), dense(128, 256), dense(1, 256), dense(512, 64), dense(512, 64), True
+add("lstm", *LAYER)
+add("lstm_backward", *LAYER, dense(512, 1024), dense(512, 64))
+
+# Scalars, text and lists
+add("+, cbind, rbind", TEXT, TEXT)
+add("print", [TEXT, TEXTS, SPARSE])
+add("print", "%1$s%1$s%1$s", TEXT)
+add("toString", [dense(2**17, 2), dense(2, 2**17)], CELLS, CELLS, 3, [True, False])
+add("toString", STAR, 600, 600)
+add("toString", dense(100, 100), 100, 100, 3, False, "," * 2000)
+add("toString", TEXTS)
+add("as.scalar, as.list", TEXT)
+add("as.double, as.integer, as.logical, <condition>, <number>, <widen>, assert", 1)
+add("time")
+add("<declared>", BLOCK, "matrix", "x")
+add("nrow, ncol, length, as.matrix", BLOCK)
+add("<list>", None, BLOCK, TEXT)
+add("remove", MATRICES, 1)
+
+# Frames
+add("as.frame", [BLOCK, TALL, SPARSE, dense(2, 10_000), TEXT, TEXTS])
+add("as.matrix", [LONG_FRAME, DIGITS, WIDE_FRAME])
+add("frame", "some words " * 5, FRAME_ROWS, 2)
+add("frame", "1", 2, 10_000, "FP64")
+add("frame", DISTINCT, FRAME_ROWS // 4, 2)
+add("toString", MIXED, FRAME_ROWS // 4)
+add("<, <=, >, >=, !=", LONG_FRAME, 0.5)
+add("==", [MIXED, NUMBERS], "some words " * 5)
+add("is.nan, rev", [LONG_FRAME, WIDE_FRAME])
+add("colnames, typeof", changed("twice", WIDE_FRAME, lambda x: make_frame(x.columns * 2, 2)))
+add("replace", MIXED, "w1".ljust(40, "x"), "long " * 2000)
+add("replace", frame("flags", x=lambda: [True] * CELLS), True, "some words")
+add("t", [changed("short", MIXED, lambda x: x[:20_000]), WIDE_FRAME])
+add("cbind, rbind", LONG_FRAME, LONG_FRAME)
+add("rbind", NUMBERS, DISTINCT)
+add("rbind", WIDE_FRAME, WIDE_FRAME)
+add("order", [MIXED, LONG_FRAME], 2, True)
+add("removeEmpty", [MIXED, LONG_FRAME], ["rows", "cols"])
+add("<index>", LONG_FRAME, 2, CELLS)
+add("<assign>", MIXED, "some words " * 5, 2, FRAME_ROWS, 3)
+add("<assign>", LONG_FRAME, 1.0, 2, None, 1)
+add("setNames", LONG_FRAME, ("a", "b"))
+add("setNames", WIDE_FRAME, changed("names of", WIDE_FRAME, lambda x: text_row(x.column_names)))
+add("freplicate", DISTINCT, row_of("some words " * 20))
+add("detectSchema", [NUMBERS, DIGITS, DISTINCT])
+add("applySchema", NUMBERS, row_of("STRING"))
+add("applySchema, dropInvalidType", DIGITS, row_of("INT64"))
+add("dropInvalidLength", [NUMBERS, DISTINCT], labels(1, 1, 5))
+add(
+    "valueSwap",
+    changed("short", MIXED, lambda x: x[: FRAME_ROWS // 4]),
+    row_of("INT64", "FP64", "STRING"),
+)
+add("map", DISTINCT, "x -> x + x")
+add("map", MIXED, "x -> x + x + x + x")
+add("map", DISTINCT, "x -> x", [1, 2])
+add("map", changed("short", DISTINCT, lambda x: x[:500]), "(x, y) -> x + y")
+for options in (
+    "algo: split, out: position",
+    "algo: ngram, out: count",
+    "algo: split, out: hash",
+    "algo: split, out: position, format_wide: true, apply_padding: true",
+    "algo: split, out: position, apply_padding: true",
+):
+    add("tokenize", DOCUMENTS, f"{{{options}, id_cols: [1], tokenize_col: 2}}", 500)
+FEW_WORDS = frame("few words", word=lambda: ["a", None] * 2**13)
+META = frame("meta", word=lambda: ["long " * 20 + "·1"])
+add("transformencode", MIXED, ["{dummycode: [word]}", "{recode: [x, word]}"])
+add("transformencode", DISTINCT, ["{recode: [word]}", "{hash: [word], K: 9}"])
+add("transformencode", NUMBERS, ["{recode: [x]}", "{bin: [{name: x, numbins: 100000}]}"])
+add("transformencode", frame("flags", x=lambda: np.arange(CELLS) % 2 > 0), "{dummycode: [x]}")
+add("transformencode", frame("letters", x=lambda: ["a b " * 500] * 1000), "{bag_of_words: [x]}")
+add("transformencode", FEW_WORDS, "{word_embedding: [word]}", dense(2, 256))
+add(
+    "transformencode",
+    FEW_WORDS,
+    f"{{recode: [word], impute: [{{name: word, method: constant, value: {'x' * 4000}}}]}}",
+)
+add("transformapply", DISTINCT, "{recode: [word]}", META)
+add("transformdecode", labels(FRAME_ROWS, 1, 1), "{recode: [word]}", META)
+add("transformcolmap, getCategoricalMask", META, "{recode: [word]}")
+
+# Files
+SHORT_MIXED = changed("short", MIXED, lambda x: x[: FRAME_ROWS // 2])
+FILE_FRAME = changed("narrower", WIDE_FRAME, lambda x: x.select(range(5000)))
+for file_format in FORMATS:
+    path = f"data{file_format.extensions[0]}"
+    # Arrow takes far longer for a column than a text format does.
+    wide = dense(8, 10_000) if file_format.needs_arrow else dense(1, 2**19)
+    matrices = dense(2**17, 4), wide, sparse(1024, 1024, 140_000)
+    frames = (SHORT_MIXED, FILE_FRAME) * file_format.defines("write_frame")
+    for value in (*matrices, *frames):
+        written = Case("write", (value, path, file_format.name), {})
+        kind = {"data_type": "frame"} if value in frames else {}
+        CASES += [written, Case("read", (path, file_format.name), kind, written)]
