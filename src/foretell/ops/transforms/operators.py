@@ -92,7 +92,9 @@ def _encoding_cost(passes: int) -> CostRule:
         # Hash tables and lists of words are this large only where most values are distinct.
         tables = _COPIES_IF_DISTINCT * (frame.bytes + sum(x.bytes for x in others))
         work = Work(passes * frame.cells, traffic, scratch, Pace.PARSE, rare_scratch=tables)
-        for_a_cell = BYTES_TO_CONVERT_A_CELL + COPIES_OF_TAKEN_TEXT * _longest_imputed(others[0])
+        # A number that is a category is spelled out for the metadata, and again to find its code.
+        for_a_cell = passes * BYTES_TO_CONVERT_A_CELL
+        for_a_cell += COPIES_OF_TAKEN_TEXT * _longest_imputed(others[0])
         return work._replace(claimed_scratch=tables + frame.cells * for_a_cell)
 
     return cost
