@@ -23,7 +23,7 @@ import numpy as np
 from distributed import Client
 
 import foretell as ft
-from foretell.backends.dask import connect
+from foretell.backends.dask.access import connect
 from foretell.backends.dask.local import LocalCluster
 from foretell.blocked.recipes import Call, one_result
 from foretell.blocked.store import GATHER, Capacity

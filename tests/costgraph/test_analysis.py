@@ -5,7 +5,8 @@ import pytest
 
 from foretell.costgraph.analysis import analyze
 from foretell.costgraph.difference import difference
-from foretell.costgraph.model import CostGraph, Execution, InputInfo, Recording
+from foretell.costgraph.graph import CostGraph, Execution, Recording
+from foretell.costgraph.model import InputInfo
 from foretell.costgraph.structure import Structure
 from foretell.errors import ScriptError
 from tests.support.cost_graphs import SEEDS, diamond, graph, op, random_graph, two_partitions

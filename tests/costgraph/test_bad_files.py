@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from foretell.costgraph import CostGraph, difference, schedule
-from foretell.costgraph.reading import parse
+from foretell.costgraph.runs import parse
 from foretell.errors import ForetellError, ScriptError
 from foretell.reports.cost_graphs.dot import graph_dot
 from foretell.reports.cost_graphs.json_report import graph_json

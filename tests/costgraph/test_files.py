@@ -20,7 +20,7 @@ from foretell.costgraph import (
     read,
     read_all,
 )
-from foretell.costgraph.reading import parse
+from foretell.costgraph.runs import parse
 from foretell.errors import ForetellError
 from tests.support.graph_files import (
     chain,

@@ -1,7 +1,8 @@
 import pytest
 
 from foretell.costgraph.analysis import analyze
-from foretell.costgraph.model import DataType, Execution, OutputInfo, Recording, Shape
+from foretell.costgraph.graph import Execution, Recording
+from foretell.costgraph.model import DataType, OutputInfo, Shape
 from tests.support.cost_graphs import SEEDS, alias, diamond, graph, handle, op, random_graph
 
 

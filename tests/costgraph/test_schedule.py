@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from foretell.costgraph.analysis import analyze
-from foretell.costgraph.model import CostGraph
+from foretell.costgraph.graph import CostGraph
 from foretell.costgraph.schedule import schedule
 from foretell.errors import UsageError
 from tests.support.cost_graphs import (

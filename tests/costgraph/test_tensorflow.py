@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from foretell.costgraph import CostGraph, DataType, read, read_all
-from foretell.costgraph.reading import parse
+from foretell.costgraph.runs import parse
 from foretell.costgraph.schema import new
 from foretell.errors import ForetellError
 from tests.support.graph_files import every_field

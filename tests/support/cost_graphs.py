@@ -2,7 +2,8 @@
 
 import random
 
-from foretell.costgraph.model import CostGraph, DataType, InputInfo, Node, OutputInfo
+from foretell.costgraph.graph import CostGraph
+from foretell.costgraph.model import DataType, InputInfo, Node, OutputInfo
 
 SEEDS = range(60)
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from foretell.backends.local import LocalBackend
 from foretell.compiler.admission import admit
@@ -19,16 +18,11 @@ from foretell.errors import InternalError
 from foretell.forks import new_lock
 from foretell.ir.info import Info
 from foretell.ir.program import Program
-from foretell.ir.spans import Span
 from foretell.limits import room_to_recurse
 from foretell.ops.values import Value
 from foretell.runtime.observers import Observer, SizeVerifier
 from foretell.runtime.run_context import RunContext
-from foretell.settings import Settings
-
-if TYPE_CHECKING:
-    from foretell.api.plan import Plan
-    from foretell.api.prepared import Prepared
+from foretell.settings import Settings, uses_cluster
 
 _MOST_COMPILED = 16
 _AMPLE_BYTES = 2e9
@@ -37,6 +31,14 @@ _AMPLE_BYTES = 2e9
 
 def no_calls(*_: object) -> Program:
     raise InternalError("this program has no functions to call by name")
+
+
+def _resources(machine: Machine, settings: Settings) -> type[MachineResources]:
+    if machine.cluster is None or not uses_cluster(settings):
+        return MachineResources
+    from foretell.compiler.cluster import ClusterResources
+
+    return ClusterResources
 
 
 class Executable:
@@ -101,7 +103,7 @@ class Executable:
             settings,
             recompiler,
             LocalBackend,
-            partial(MachineResources, machine),
+            partial(_resources(machine, settings), machine),
             output,
             sys.stderr,
             observers,
@@ -120,25 +122,3 @@ class Executable:
             context = self.context_for(compiled, output, observers, on_recompile)
             inputs = dict(zip(self.program.main.parameters, values, strict=True))
             return context.run(compiled.plan, inputs)
-
-    def prepared(self, infos: Sequence[Info]) -> Prepared:
-        from foretell.api.prepared import Prepared
-
-        return Prepared(self, infos)
-
-    def explain(
-        self,
-        level: str,
-        infos: Sequence[Info],
-        values: Sequence[Value],
-        *,
-        analyze: bool = False,
-        assume: Iterable[str] = (),
-        learn_from: str | os.PathLike[str] | None = None,
-        left_to_python: Sequence[tuple[Span, str, bool]] = (),
-    ) -> Plan:
-        """`values` matter only if the program is run. `left_to_python` has the place of each step
-        that is not in the program, the reason, and whether its time and memory are unknown."""
-        from foretell.api.explaining import explain
-
-        return explain(self, level, infos, values, analyze, assume, learn_from, left_to_python)

@@ -31,11 +31,14 @@ def explain(
     level: str,
     infos: Sequence[Info],
     values: Sequence[Value],
-    analyze: bool,
-    assume: Iterable[str],
-    learn_from: str | os.PathLike[str] | None,
-    left_to_python: Sequence[tuple[Span, str, bool]],
+    *,
+    analyze: bool = False,
+    assume: Iterable[str] = (),
+    learn_from: str | os.PathLike[str] | None = None,
+    left_to_python: Sequence[tuple[Span, str, bool]] = (),
 ) -> Plan:
+    """`values` matter only if the program is run. `left_to_python` has the place of each step
+    that is not in the program, the reason, and whether its time and memory are unknown."""
     if level not in get_args(Level):
         raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
     assumptions = [parse_assumption(x) for x in ([assume] if isinstance(assume, str) else assume)]

@@ -131,11 +131,19 @@ class Program:
             learn_from: The JSON of an earlier plan with `analyze`, to assume what happened then.
             settings: For this forecast only. Its fields are keywords too, as in `memory="8GB"`.
         """
+        from foretell.api.explaining import explain
+
         inputs = inputs or {}
         values = self._values(inputs) if analyze or "recompile" in level else []
         infos = [*map(info_of, values)] if values else self._infos(inputs)
-        return self._planned_with(settings, changes).explain(
-            level, infos, values, analyze=analyze, assume=assume, learn_from=learn_from
+        return explain(
+            self._planned_with(settings, changes),
+            level,
+            infos,
+            values,
+            analyze=analyze,
+            assume=assume,
+            learn_from=learn_from,
         )
 
     @property

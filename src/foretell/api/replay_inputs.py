@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from foretell.api.inputs import readings, to_input
 from foretell.errors import ForetellError, ScriptError, UsageError
 from foretell.lineage import fingerprints
-from foretell.lineage.items import LineageItem
+from foretell.lineage.history import LineageItem
 from foretell.lineage.patches import ARRAY
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_matrix, is_sparse

@@ -11,8 +11,7 @@ from foretell import catalog
 from foretell.api.executable import Executable
 from foretell.api.inputs import info_of
 from foretell.api.replay_inputs import Inputs
-from foretell.dml.body_builder import BodyBuilder
-from foretell.dml.builtin_calls import outlives_block
+from foretell.dml.body_builder import BodyBuilder, outlives_block
 from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.program import Function, Program
 from foretell.ir.spans import Origin, Source, Span

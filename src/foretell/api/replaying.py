@@ -15,7 +15,8 @@ from foretell.errors import ForetellError, InternalError, ScriptError, UsageErro
 from foretell.ir.hops import LITERAL
 from foretell.ir.spans import Origin
 from foretell.lazy import np
-from foretell.lineage.items import Items, LineageItem, opcode_of
+from foretell.lineage.history import LineageItem
+from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.patches import ARRAY, READ
 from foretell.ops.diagnosis import located
 from foretell.ops.operator import BareContext, Effect, Kernel

@@ -24,7 +24,7 @@ from foretell.settings import DEFAULT_SETTINGS, Settings, configured
 
 if TYPE_CHECKING:
     from foretell.api.plan import Plan
-    from foretell.lineage.items import LineageItem
+    from foretell.lineage.history import LineageItem
 
 
 class Array(Holder, NumPyMethods):
@@ -149,10 +149,10 @@ class Array(Holder, NumPyMethods):
         self._overwrite(indexing.assign(term, _key(term, index), value))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return protocols.call_ufunc(ufunc, method, inputs, options)
+        return protocols.call_ufunc(Array, ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return protocols.call_function(function, args, kwargs)
+        return protocols.call_function(Array, function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if protocols.is_probed_by_scipy():

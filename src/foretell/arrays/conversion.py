@@ -9,6 +9,7 @@ import numpy as np
 
 from foretell.api.exchange import to_value, valid_sparse
 from foretell.arrays import layouts
+from foretell.arrays.implementations import implementation_of
 from foretell.arrays.matrix_classes import is_matrix_class
 from foretell.arrays.nodes import data, number, transposed
 from foretell.arrays.operands import require_up_to_date, watch_cells
@@ -67,8 +68,6 @@ def _holds_lazy(value: Any) -> bool:
 
 
 def _stacked(values: Any) -> Term:
-    from foretell.arrays.functions import implementation_of
-
     stacked: Term = implementation_of(np.stack)(values)
     return stacked
 

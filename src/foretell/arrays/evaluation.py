@@ -22,6 +22,8 @@ from foretell.settings import Settings
 if TYPE_CHECKING:
     from foretell.api.executable import Executable
     from foretell.api.plan import Plan
+    from foretell.api.prepared import Prepared
+    from foretell.ir.info import Info
 
 _MOST_PLANS = 256
 _uses = count()
@@ -36,8 +38,8 @@ class _Entry:
         self.constants = _constants(graph)
         self.codes = [x.site for x in graph.order]  # the key has their ids, so they must stay
         values = self.values(graph)
-        executable = executable_for(graph, [*values], "compute", settings)
-        self.run = executable.prepared([*map(general_info, values.values())])
+        infos = {node: general_info(value) for node, value in values.items()}
+        self.run = prepare(graph, infos, "compute", settings)
 
     def values(self, graph: Graph) -> dict[Node, Value]:
         if not self.varying:
@@ -66,6 +68,13 @@ def executable_for(
 
         program = translate(graph, names, name, site, spans or Spans())
         return Executable(program, settings, in_process=True)
+
+
+def prepare(graph: Graph, inputs: Mapping[Node, Info], name: str, settings: Settings) -> Prepared:
+    with NO_FORK:
+        from foretell.api.prepared import Prepared
+
+    return Prepared(executable_for(graph, [*inputs], name, settings), [*inputs.values()])
 
 
 _entries: dict[object, _Entry] = {}
@@ -184,4 +193,7 @@ def explain(
     spans = Spans()
     executable = executable_for(graph, [*graph.values, *graph.parameters], name, settings, spans)
     notes = [(spans.of(site), reason, is_unknown) for site, reason, is_unknown in left]
-    return executable.explain(level, infos, values, left_to_python=notes, **options)
+    with NO_FORK:
+        from foretell.api import explaining
+
+    return explaining.explain(executable, level, infos, values, left_to_python=notes, **options)

@@ -7,7 +7,7 @@ from foretell.arrays.graph import Graph
 from foretell.arrays.nodes import node
 from foretell.arrays.terms import Term
 from foretell.lineage import files
-from foretell.lineage.items import LineageItem
+from foretell.lineage.history import LineageItem
 from foretell.settings import Settings
 
 

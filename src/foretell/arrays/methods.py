@@ -17,9 +17,6 @@ from foretell.arrays.terms import left_to_numpy
 from foretell.errors import UnknownFunctionError
 from foretell.lazy import sp
 
-if TYPE_CHECKING:
-    from foretell.arrays.array import Array
-
 SPARSE_UFUNC_METHODS = frozenset(
     {"sqrt", "log1p", "expm1", "sign", "floor", "ceil", "rint", "trunc", "sin", "tan", "tanh"}
 )
@@ -34,8 +31,8 @@ _REMEDIES = {
 }
 
 
-def _as_method(function: Callable[..., Any]) -> Callable[..., Array]:
-    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         return function(self, *args, **kwargs)
 
     method.__name__, method.__doc__ = function.__name__, f"As `np.{function.__name__}`."
@@ -67,30 +64,28 @@ class NumPyMethods(NDArrayOperatorsMixin):
     real, imag = property(_as_method(np.real)), property(_as_method(np.imag))
 
     @property
-    def T(self: Any) -> Array:
+    def T(self: Any) -> Any:
         return _transpose(self)
 
     mT = T
 
-    def transpose(self: Any, *axes: Any) -> Array:
+    def transpose(self: Any, *axes: Any) -> Any:
         return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def reshape(self: Any, *shape: Any, order: str = "C") -> Array:
+    def reshape(self: Any, *shape: Any, order: str = "C") -> Any:
         return _reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
 
-    def conj(self: Any) -> Array:
-        same: Array = self.copy() if self._term.sparse or not self.ndim else self
-        return same
+    def conj(self: Any) -> Any:
+        return self.copy() if self._term.sparse or not self.ndim else self
 
     conjugate = conj
 
-    def ravel(self: Any, order: str = "C") -> Array:
+    def ravel(self: Any, order: str = "C") -> Any:
         is_row = is_matrix_class(self)
         return _reshape(self, (1, -1), order=order) if is_row else _ravel(self, order)
 
-    def flatten(self: Any, order: str = "C") -> Array:
-        flat: Array = self.ravel(order).copy()
-        return flat
+    def flatten(self: Any, order: str = "C") -> Any:
+        return self.ravel(order).copy()
 
     def sort(self: Any, axis: int = -1, kind: Any = None) -> None:
         self[...] = np.sort(self, operator.index(axis), kind)

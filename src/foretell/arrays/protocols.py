@@ -7,23 +7,23 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from foretell.arrays import elementwise, layouts
 from foretell.arrays.conversion import beside_floats, term_of
 from foretell.arrays.evaluation import is_computable
-from foretell.arrays.functions import Viewing, implementation_of, viewing_of
 from foretell.arrays.graph import Graph
+from foretell.arrays.implementations import Viewing, implementation_of, viewing_of
 from foretell.arrays.matrix_classes import FOLDS, classed, is_matrix_class
 from foretell.arrays.operands import mark_outdated
 from foretell.arrays.sites import caller, here
 from foretell.arrays.terms import PACKED, Term, unsupported
 from foretell.errors import UnsupportedError
 
-if TYPE_CHECKING:
-    from foretell.arrays.array import Array
+Wrap = Callable[[Term], Any]
+"""Makes the array that users hold."""
 
 _REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("add", "reduce"): np.sum,
@@ -41,14 +41,16 @@ _IN_ANY_ORDER = frozenset({np.cov, np.corrcoef, np.quantile, np.percentile, np.t
 _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 
-def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call_ufunc(
+    wrap: Wrap, ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
     if method == "__call__" and not options and ufunc is not np.vecdot:
-        return wrapped(ufunc_result(ufunc, beside_floats(inputs)))
+        return _each(wrap, ufunc_result(ufunc, beside_floats(inputs)))
     (out, *_) = options.pop("out", (None,))
     if (reduction := _REDUCTIONS.get((ufunc.__name__, method))) is not None:
-        return call_function(reduction, inputs, {"axis": 0, **options, "out": out})
+        return call_function(wrap, reduction, inputs, {"axis": 0, **options, "out": out})
     if ufunc is np.vecdot:
-        return call_function(ufunc, inputs, {**options, "out": out})
+        return call_function(wrap, ufunc, inputs, {**options, "out": out})
     dtype = options.pop("dtype", None)
     mask = options.pop("where", True) if out is not None else True
     if options or method not in ("__call__", "outer"):
@@ -68,7 +70,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     result = ufunc_result(ufunc, terms)
     if mask is not True:
         result = elementwise.where(elementwise.mask_of(mask), result, out)
-    return _delivered(result, out, inputs)
+    return _delivered(wrap, result, out, inputs)
 
 
 def ufunc_result(ufunc: Any, terms: Sequence[Term]) -> Any:
@@ -82,7 +84,9 @@ def ufunc_result(ufunc: Any, terms: Sequence[Term]) -> Any:
     return result
 
 
-def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def call_function(
+    wrap: Wrap, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
     implementation, options = implementation_of(function), dict(kwargs)
     out = options.pop("out", None)
     if options.get("device") in (None, "cpu"):  # NumPy passes it along with `like=`
@@ -106,11 +110,12 @@ def call_function(function: Callable[..., Any], args: Any, kwargs: dict[str, Any
     result = result_for(*args)
     base = args[viewing.position] if viewing and len(args) > viewing.position else None
     if not (viewing and hasattr(base, "_view") and out is None and type(result) is Term):
-        return _delivered(result, out, ())
-    return _viewed(viewing, base, result, result_for, args[1:], options)
+        return _delivered(wrap, result, out, ())
+    return _viewed(wrap, viewing, base, result, result_for, args[1:], options)
 
 
 def _viewed(
+    wrap: Wrap,
     viewing: Viewing,
     base: Any,
     result: Term,
@@ -121,7 +126,7 @@ def _viewed(
     term = term_of(base)
     is_copy = viewing.copies(term, result, *others, **options)
     if is_copy or (term.sparse and not result.sparse):
-        return wrapped(result)
+        return _each(wrap, result)
     if is_copy is None or term.sparse:
         return base._view_or_copy(result)
     return base._view(
@@ -168,23 +173,12 @@ def _each(change: Callable[[Term], Any], result: Any) -> Any:
     return type(result)(*entries) if hasattr(result, "_fields") else type(result)(entries)
 
 
-@cache
-def _array_class() -> type[Array]:
-    from foretell.arrays.array import Array
-
-    return Array
-
-
-def wrapped(result: Any) -> Any:
-    return _each(_array_class(), result)
-
-
-def _delivered(result: Any, out: Array | Any, inputs: tuple[Any, ...]) -> Any:
+def _delivered(wrap: Wrap, result: Any, out: Any, inputs: tuple[Any, ...]) -> Any:
     if out is None:
-        return wrapped(result)
+        return _each(wrap, result)
     target = term_of(out) if hasattr(out, "_overwrite") else None
     if target is not None and not target.shape and _is_augmented_assignment(out, inputs):
-        return wrapped(result)  # it stands for a number, which `x += 1` does not change
+        return _each(wrap, result)  # it stands for a number, which `x += 1` does not change
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise here(UnsupportedError(f"cannot cast a result of {result.dtype} to {out.dtype}"))
     if target is not None:
@@ -194,9 +188,11 @@ def _delivered(result: Any, out: Array | Any, inputs: tuple[Any, ...]) -> Any:
         )
     elif _is_augmented_assignment(out, inputs) and not is_computable(Graph([result.node])):
         mark_outdated(out)
-        return wrapped(elementwise.cast(result, out.dtype))  # `w -= step`, after `w = np.zeros(n)`
+        return _each(
+            wrap, elementwise.cast(result, out.dtype)
+        )  # `w -= step`, after `w = np.zeros(n)`
     else:
-        out[...] = np.asarray(wrapped(result))
+        out[...] = np.asarray(_each(wrap, result))
     return out
 
 

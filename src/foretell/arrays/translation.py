@@ -9,8 +9,7 @@ from foretell import catalog
 from foretell.arrays.graph import Graph
 from foretell.arrays.nodes import CARRIED, CONTROL, NUMBER, OUTCOME, Control, Node, Region, Scope
 from foretell.arrays.sites import Site, Spans
-from foretell.dml.body_builder import BodyBuilder
-from foretell.dml.builtin_calls import outlives_block
+from foretell.dml.body_builder import BodyBuilder, outlives_block
 from foretell.ir.blocks import Body, For, If, While
 from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.program import Function, Program

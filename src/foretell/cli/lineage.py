@@ -13,7 +13,7 @@ from foretell.cli.request import Retracing
 from foretell.errors import ScriptError, UsageError
 from foretell.io.metadata import lineage_path
 from foretell.lineage import files
-from foretell.lineage.items import LineageItem
+from foretell.lineage.history import LineageItem
 from foretell.lineage.patches import ARRAY
 from foretell.lineage.printing import deduplicated_lines
 from foretell.settings import Settings

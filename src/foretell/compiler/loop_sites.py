@@ -2,29 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
-from foretell.blocked.store import Capacity, Store
+from foretell.blocked.store import Capacity
 from foretell.compiler.pipeline import Compiled
-from foretell.compiler.remote_loops import Shipment, run_on, shipment, task_count
 from foretell.cost.capacity import room
 from foretell.cost.machine import Machine
+from foretell.ir import blocks
 from foretell.ir.blocks import For
-from foretell.ops.loops import LoopRange
-from foretell.ops.operator import Context
+from foretell.ir.hops import VARIABLE
+from foretell.ir.program import Function, Program
+from foretell.ir.spans import Source
+from foretell.ops.lists import EVAL, EVAL_LIST
+from foretell.ops.values import describe
+from foretell.plan.instructions import CodeBlock, Place, instructions_of
 from foretell.runtime.block_code import Variables
 from foretell.runtime.parfor_plan import IterationCost
-from foretell.runtime.profiler import Profiler
-from foretell.runtime.whereabouts import lies_elsewhere
-from foretell.settings import forces_blocks
 
 _COPIES_OF_THE_VARIABLES = 3
 """As they were, as the iterations change them, and the changes."""
 _LEAST_GAIN = 1.25
+_STAYS_HERE = frozenset({EVAL.name, EVAL_LIST.name, "read", "write", "time"})
+"""They need this process's sources, files or clock."""
+_TASKS_IN_A_SLOT = 4
 
 
-class LoopSite:
+class Shipment(NamedTuple):
+    """A loop's body, ready to be sent."""
+
+    loop: blocks.For
+    payload: bytes
+    reads: frozenset[str]
+    sources: frozenset[Source]
+
+    def variable_bytes(self, variables: Variables) -> float:
+        return sum(describe(variables[x]).bytes for x in self.reads & variables.keys())
+
+
+def shipment(loop: blocks.For, compiled: Compiled, machine: Machine) -> Shipment | None:
+    """`machine` is one slot of a worker. None if the body cannot leave this process."""
+    if compiled.patches is not None:  # its trace is kept here
+        return None
+    functions: dict[str, Function] = {}
+    pending = [loop.body]
+    while pending:
+        for block in blocks.all_blocks(pending.pop()):
+            if isinstance(block, blocks.Call) and block.function not in functions:
+                functions[block.function] = compiled.plan.functions[block.function]
+                pending.append(functions[block.function].body)
+    plan = Program(Function("", (), (), loop.body, loop.span), functions)
+    plan = plan.map_blocks(lambda x: [x.unplaced or x if isinstance(x, CodeBlock) else x])
+    if any(x.opcode in _STAYS_HERE for x in instructions_of(plan)):
+        return None
+    try:
+        payload = pickle.dumps((plan, compiled._replace(files=[], firings=[]), machine))
+    except (RecursionError, pickle.PicklingError, TypeError, AttributeError):
+        return None
+    reads = {y for x in blocks.all_blocks(plan.main.body) for y in _reads(x, compiled)}
+    spans = [x.span for x in plan.blocks()] + [x.origin.span for x in instructions_of(plan)]
+    sources = {x.source for span in spans for x in (span, *[call for _, call in span.calls])}
+    return Shipment(loop, payload, frozenset(reads | loop.outputs), frozenset(sources))
+
+
+def _reads(block: blocks.Block, compiled: Compiled) -> Iterator[str]:
+    if isinstance(block, CodeBlock):
+        yield from (x.name for x in block.operands if x.place is Place.VARIABLE)
+        if block.recompile is not None:
+            hops = compiled.blocks[block.recompile.block].hops
+            yield from (x.payload for x in hops if x.op == VARIABLE)
+    elif isinstance(block, blocks.Call):
+        yield from block.arguments
+    elif isinstance(block, blocks.For):
+        yield from block.bounds
+
+
+def task_count(trips: int, slots: int, most_workers: int | None) -> int:
+    is_limited = most_workers is not None and most_workers < slots
+    return min(trips, most_workers if most_workers and is_limited else slots * _TASKS_IN_A_SLOT)
+
+
+class RemoteParfor:
     """`size` is always the bytes of the variables that the loop takes along."""
 
     def __init__(self, loop: For, compiled: Compiled, machine: Machine, capacity: Capacity) -> None:
@@ -74,41 +134,3 @@ class LoopSite:
         """Long kernels were timed on all of this machine's threads, and a slot has one."""
         threads = self._machine.threads if iteration.pays_for_threads(trips) else 1
         return iteration.seconds * trips * threads
-
-
-class RemoteLoop:
-    def __init__(
-        self,
-        loop: For,
-        compiled: Compiled,
-        machine: Machine,
-        capacity: Capacity,
-        store: Callable[[], Store],
-        context: Context,
-    ) -> None:
-        self._site = LoopSite(loop, compiled, machine, capacity)
-        self._store = store
-        self._context = context
-
-    def __call__(
-        self,
-        counted: LoopRange,
-        variables: Variables,
-        cost: Callable[[], IterationCost | None],
-        threads: int,
-        observers: Sequence[object],
-    ) -> bool:
-        """Whether it ran the loop, which would else get so many threads here."""
-        site, is_forced = self._site, forces_blocks(self._context.settings)
-        if not (is_forced or site.gains(counted.trips, cost(), threads, 0.0)):
-            return False
-        if (sent := site.shipment) is None or not site.fits(size := sent.variable_bytes(variables)):
-            return False
-        if not is_forced:  # when it is, even a small matrix lies in blocks
-            reads_blocks = any(lies_elsewhere(variables.get(x)) for x in sent.reads)
-            if reads_blocks or not site.gains(counted.trips, cost(), threads, size):
-                return False
-        profiler = next((x for x in observers if isinstance(x, Profiler)), None)
-        run_on(self._store(), sent, counted, variables, self._context, profiler)
-        site.start_seconds = 0.0
-        return True

@@ -22,7 +22,6 @@ from foretell.optimizer.driver import PassContext
 from foretell.plan.instructions import CodeBlock
 from foretell.plan.native import changed_by
 from foretell.runtime.executor import BlockPlans
-from foretell.runtime.parfor_plan import IterationCost
 from foretell.settings import Settings
 
 CallTranslator = Callable[[str, str, Sequence[str | None]], Program]
@@ -103,19 +102,6 @@ class Recompiler:
     def _planned_ids(self) -> list[BlockIds]:
         blocks = self._compiled.hops.blocks()
         return [self._compiled.ids[x] for x in blocks if isinstance(x, BasicBlock)]
-
-    def iteration_cost(self, loop: For) -> IterationCost | None:
-        from foretell.compiler.forecasting.footprint import peak_bytes
-        from foretell.compiler.forecasting.timeline import Timeline
-
-        plan = self._compiled.plan
-        plan = plan._replace(main=plan.main._replace(body=loop.body))
-        times = Timeline(plan, self._machine).times.values()
-        peak = peak_bytes(plan, {}, self._machine)
-        if peak is None or not times:
-            return None
-        seconds = sum(time.seconds for time in times)
-        return IterationCost(seconds, seconds / sum(time.runs for time in times), peak)
 
     def _place_of(self, formula: str) -> Span:
         places = _formulas_in(self._compiled.blocks) | self._later_formulas

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 from time import perf_counter
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,86 +15,22 @@ from foretell import catalog
 from foretell.backends.local import LocalBackend
 from foretell.blocked.recipes import Call, Given, Recipe, Shared
 from foretell.blocked.store import GATHER, Store
-from foretell.compiler.pipeline import Compiled
+from foretell.compiler.loop_sites import Shipment, task_count
 from foretell.compiler.recompiler import Recompiler
 from foretell.compiler.remote_profiles import merge, packed
-from foretell.cost.machine import Machine
+from foretell.compiler.resources import MachineResources
 from foretell.errors import ForetellError, InternalError
-from foretell.ir import blocks
-from foretell.ir.hops import VARIABLE
-from foretell.ir.program import Function, Program
-from foretell.ir.spans import Source
 from foretell.limits import room_to_recurse
-from foretell.ops.lists import EVAL, EVAL_LIST
 from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Value, describe, is_scalar, is_table
-from foretell.plan.instructions import CodeBlock, Place, instructions_of
+from foretell.ops.values import ListValue, Value, is_scalar, is_table
 from foretell.runtime.block_code import Variables
 from foretell.runtime.executor import Executor
 from foretell.runtime.guard import Guard
 from foretell.runtime.parfor_plan import held_output
 from foretell.runtime.profiler import Profiler
 from foretell.runtime.whereabouts import collected
-
-_STAYS_HERE = frozenset({EVAL.name, EVAL_LIST.name, "read", "write", "time"})
-"""They need this process's sources, files or clock."""
-_TASKS_IN_A_SLOT = 4
-
-
-class Shipment(NamedTuple):
-    """A loop's body, ready to be sent."""
-
-    loop: blocks.For
-    payload: bytes
-    reads: frozenset[str]
-    sources: frozenset[Source]
-
-    def variable_bytes(self, variables: Variables) -> float:
-        return sum(describe(variables[x]).bytes for x in self.reads & variables.keys())
-
-
-def shipment(loop: blocks.For, compiled: Compiled, machine: Machine) -> Shipment | None:
-    """`machine` is one slot of a worker. None if the body cannot leave this process."""
-    if compiled.patches is not None:  # its trace is kept here
-        return None
-    functions: dict[str, Function] = {}
-    pending = [loop.body]
-    while pending:
-        for block in blocks.all_blocks(pending.pop()):
-            if isinstance(block, blocks.Call) and block.function not in functions:
-                functions[block.function] = compiled.plan.functions[block.function]
-                pending.append(functions[block.function].body)
-    plan = Program(Function("", (), (), loop.body, loop.span), functions)
-    plan = plan.map_blocks(lambda x: [x.unplaced or x if isinstance(x, CodeBlock) else x])
-    if any(x.opcode in _STAYS_HERE for x in instructions_of(plan)):
-        return None
-    try:
-        payload = pickle.dumps((plan, compiled._replace(files=[], firings=[]), machine))
-    except (RecursionError, pickle.PicklingError, TypeError, AttributeError):
-        return None
-    reads = {y for x in blocks.all_blocks(plan.main.body) for y in _reads(x, compiled)}
-    spans = [x.span for x in plan.blocks()] + [x.origin.span for x in instructions_of(plan)]
-    sources = {x.source for span in spans for x in (span, *[call for _, call in span.calls])}
-    return Shipment(loop, payload, frozenset(reads | loop.outputs), frozenset(sources))
-
-
-def _reads(block: blocks.Block, compiled: Compiled) -> Iterator[str]:
-    if isinstance(block, CodeBlock):
-        yield from (x.name for x in block.operands if x.place is Place.VARIABLE)
-        if block.recompile is not None:
-            hops = compiled.blocks[block.recompile.block].hops
-            yield from (x.payload for x in hops if x.op == VARIABLE)
-    elif isinstance(block, blocks.Call):
-        yield from block.arguments
-    elif isinstance(block, blocks.For):
-        yield from block.bounds
-
-
-def task_count(trips: int, slots: int, most_workers: int | None) -> int:
-    is_limited = most_workers is not None and most_workers < slots
-    return min(trips, most_workers if most_workers and is_limited else slots * _TASKS_IN_A_SLOT)
 
 
 def run_on(
@@ -218,8 +154,6 @@ def _body(payload: bytes, context: Context) -> Callable[[Variables], None]:
 def _executed(
     payload: bytes, context: Context, observers: Sequence[Profiler]
 ) -> Callable[[Variables], None]:
-    from foretell.compiler.resources import MachineResources
-
     plan, compiled, machine = pickle.loads(payload)
     recompiler = Recompiler(compiled, context.settings, machine, _no_eval)
     guard = Guard(context.settings, MachineResources(machine, context))

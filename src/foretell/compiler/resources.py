@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import For
+from foretell.ir.program import Program
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.plan.instructions import Instruction
 from foretell.runtime.allocations import Need
 from foretell.runtime.backend import Blocks, Device, RemoteLoop, Sites
+from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.resources import resident_bytes, usable_bytes
-from foretell.settings import uses_cluster
 
 if TYPE_CHECKING:
-    from foretell.blocked.store import Capacity, Store
+    from foretell.blocked.store import Store
 
 _MARGIN = 0.03
 
@@ -70,11 +71,13 @@ class MachineResources:
         return max(0.0, resident_bytes() - own)
 
     def blocks(self) -> Blocks:
+        return self._engine(None)
+
+    def _engine(self, cluster: Callable[[], Store] | None) -> Blocks:
         from foretell.backends.blockwise.engine import Engine
         from foretell.cost.capacity import disk_capacity
 
-        on_disk = disk_capacity(self._here, self._context.settings)
-        return Engine(self._context, on_disk, (lambda: self._store) if self._has_cluster else None)
+        return Engine(self._context, disk_capacity(self._here, self._context.settings), cluster)
 
     def device(self) -> Device:
         from foretell.backends.cuda.engine import Engine
@@ -90,33 +93,12 @@ class MachineResources:
         self._inputs = inputs
 
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
-        if not self._has_cluster:
-            return None
-        from foretell.compiler import loop_sites
-        from foretell.compiler.recompiler import Recompiler
+        return None
 
-        assert isinstance(recompiler, Recompiler)
-        compiled, capacity = recompiler.compiled, self._cluster_capacity
-        return loop_sites.RemoteLoop(
-            loop, compiled, self._here, capacity, lambda: self._store, self._context
-        )
+    def iteration_cost(self, plan: Program, loop: For) -> IterationCost | None:
+        from foretell.compiler.forecasting.iterations import iteration_cost
 
-    @property
-    def _has_cluster(self) -> bool:
-        return self._machine.cluster is not None and uses_cluster(self._context.settings)
-
-    @property
-    def _cluster_capacity(self) -> Capacity:
-        from foretell.cost.capacity import cluster_capacity
-
-        assert self._machine.cluster is not None
-        return cluster_capacity(self._here, self._machine.cluster, self._context.settings)
-
-    @cached_property
-    def _store(self) -> Store:
-        from foretell.backends.dask import connect
-
-        return connect(self._context, self._cluster_capacity, lambda: self._inputs)
+        return iteration_cost(plan, loop, self._machine)
 
     def need_of(self, instruction: Instruction) -> Callable[[Sequence[Value]], Need]:
         from foretell.compiler.needs import Needs

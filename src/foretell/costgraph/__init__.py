@@ -2,19 +2,17 @@
 
 from foretell.costgraph.analysis import Analysis, analyze
 from foretell.costgraph.difference import Difference, difference
+from foretell.costgraph.graph import CostGraph, Execution, Recording
 from foretell.costgraph.model import (
     AggregatedCost,
-    CostGraph,
     DataType,
     Dim,
-    Execution,
     InputInfo,
     Node,
     OutputInfo,
-    Recording,
     Shape,
 )
-from foretell.costgraph.reading import read, read_all
+from foretell.costgraph.runs import read, read_all
 from foretell.costgraph.schedule import Schedule, schedule
 
 __all__ = [

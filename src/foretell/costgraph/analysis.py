@@ -10,8 +10,8 @@ from functools import cached_property
 from operator import add
 
 from foretell.costgraph.figures import Figures, figures_of
+from foretell.costgraph.graph import CostGraph, Execution, Recording
 from foretell.costgraph.memory import DeviceMemory, device_memory
-from foretell.costgraph.model import CostGraph, Execution, Recording
 from foretell.costgraph.paths import Progress, earliest_starts, longest_path, tails
 from foretell.costgraph.structure import Structure
 

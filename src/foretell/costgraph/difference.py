@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, fields, replace
 
 from foretell.costgraph.analysis import Analysis, analyze
-from foretell.costgraph.model import CostGraph, Recording
+from foretell.costgraph.graph import CostGraph, Recording
 
 
 @dataclass(frozen=True, slots=True)

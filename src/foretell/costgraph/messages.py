@@ -10,8 +10,8 @@ from typing import Any
 
 from foretell.costgraph.model import (
     AggregatedCost,
-    CostGraph,
     Dim,
+    GraphFields,
     InputInfo,
     Node,
     OutputInfo,
@@ -38,18 +38,15 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def from_message(message: Proto) -> CostGraph:
-    graph = CostGraph(
-        [_node(node) for node in message.node],
-        [AggregatedCost(cost.cost, cost.dimension) for cost in message.cost],
-    )
+def load_message(graph: GraphFields, message: Proto) -> None:
+    graph.nodes = [_node(node) for node in message.node]
+    graph.costs = [AggregatedCost(cost.cost, cost.dimension) for cost in message.cost]
     if has_unknown_fields(message):
         for part, source in zip(_model_parts(graph), parts(message), strict=True):
             part.unknown_fields = _unknown_fields(source)
-    return graph
 
 
-def to_message(graph: CostGraph) -> Proto:
+def to_message(graph: GraphFields) -> Proto:
     message = new("CostGraphDef")
     for node in graph.nodes:
         try:
@@ -85,7 +82,7 @@ def parts(message: Proto) -> Iterator[Proto]:
                 yield from (output.shape, *output.shape.dim)
 
 
-def _model_parts(graph: CostGraph) -> Iterator[Any]:
+def _model_parts(graph: GraphFields) -> Iterator[Any]:
     yield from (graph, *graph.costs)
     for node in graph.nodes:
         yield from (node, *node.input_info)

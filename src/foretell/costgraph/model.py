@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -157,61 +156,6 @@ class AggregatedCost(_Message):
 
 
 @dataclass(slots=True)
-class CostGraph(_Message):
+class GraphFields(_Message):
     nodes: list[Node] = field(default_factory=list)
     costs: list[AggregatedCost] = field(default_factory=list)
-
-    @staticmethod
-    def read(path: str | os.PathLike[str], tag: str | None = None) -> CostGraph:
-        """The graph alone, where `foretell.costgraph.read` gives all that the file says of it."""
-        from foretell.costgraph.reading import read
-
-        return read(path, tag).graph
-
-    @staticmethod
-    def parse(data: bytes | str) -> CostGraph:
-        """As `read`, from what a file would hold."""
-        from foretell.costgraph.reading import parse
-
-        return parse(data).graph
-
-    def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
-        """As "pb", "pbtxt" or "pbjson": by default what the suffix suggests, or else binary."""
-        from foretell.costgraph.writing import write
-
-        write(self, path, format)
-
-    def to_bytes(self, format: str = "pb") -> bytes:
-        from foretell.costgraph.writing import encode
-
-        return encode(self, format)
-
-    def to_text(self) -> str:
-        return self.to_bytes("pbtxt").decode()
-
-    def to_json(self) -> str:
-        return self.to_bytes("pbjson").decode()
-
-
-@dataclass(slots=True)
-class Execution:
-    """One run of `graph.nodes[node]`. A node in a loop has one for each trip."""
-
-    node: int
-    device: str
-    start_us: int
-    duration_us: int
-    thread: int = 0
-
-
-@dataclass(slots=True)
-class Recording:
-    """A graph, with what its container adds. Nodes are named by their index in `graph.nodes`."""
-
-    graph: CostGraph
-    message: str = "CostGraphDef"  # the outermost one: or "RunMetadata", or "Event records"
-    tag: str | None = None
-    ops: dict[int, str] = field(default_factory=dict)  # op types, where known
-    executions: list[Execution] = field(default_factory=list)
-    transfers: list[tuple[int, int]] | None = None  # (Send, Recv); None if the file does not say
-    file: str = ""

@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from foretell.costgraph import advice, binary, events, textual
-from foretell.costgraph.model import Recording
-from foretell.costgraph.runs import recording_of
 from foretell.costgraph.schema import Proto
 from foretell.errors import ScriptError, suggestion
 from foretell.limits import COST_GRAPH_BYTES, read_limited
@@ -23,28 +21,25 @@ _HEAD_BYTES = 64
 _TAGS_SHOWN = 10
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     tag: str | None
     message: Proto
 
-
-def read(path: str | os.PathLike[str], tag: str | None = None) -> Recording:
-    """Read a file, a folder of event files, or "-". Of several runs, `tag` or else the last."""
-    file = _display_name(path)
-    runs = _runs_at(path)
-    return _recording(deque(runs if tag is None else _tagged(runs, tag, file), 1)[0], file)
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is a `CostGraphDef`, and no `RunMetadata` around one."""
+        return bool(self.message.DESCRIPTOR.name == "CostGraphDef")
 
 
-def read_all(path: str | os.PathLike[str]) -> list[Recording]:
-    """As `read`, but every run in the order written. There is at least one."""
-    return [_recording(run, _display_name(path)) for run in _runs_at(path)]
+def chosen_run(path: str | os.PathLike[str], tag: str | None) -> Run:
+    """The last one with that tag, or the last of all."""
+    runs = runs_at(path)
+    return deque(runs if tag is None else _tagged(runs, tag, display_name(path)), 1)[0]
 
 
-def parse(data: bytes | str, file: str = "<data>") -> Recording:
-    """As `read`, from memory."""
+def parsed_run(data: bytes | str, file: str = "<data>") -> Run:
     stream = io.BytesIO(data.encode(errors="surrogatepass") if isinstance(data, str) else data)
-    runs = _at_least_one(_runs_in(io.BufferedReader(stream), file), file)
-    return _recording(deque(runs, 1)[0], file)
+    return deque(_at_least_one(_runs_in(io.BufferedReader(stream), file), file), 1)[0]
 
 
 def listed(tags: list[str]) -> str:
@@ -53,18 +48,11 @@ def listed(tags: list[str]) -> str:
     return ", ".join(map(repr, unique[-_TAGS_SHOWN:])) + f" and {earlier} earlier" * (earlier > 0)
 
 
-def _display_name(path: str | os.PathLike[str]) -> str:
+def display_name(path: str | os.PathLike[str]) -> str:
     return "<stdin>" if path == "-" else os.fspath(path)
 
 
-def _recording(run: _Run, file: str) -> Recording:
-    recording = recording_of(run.message, file)
-    if run.tag is not None:
-        recording.message, recording.tag = "Event records", run.tag
-    return recording
-
-
-def _tagged(runs: Iterator[_Run], tag: str, file: str) -> Iterator[_Run]:
+def _tagged(runs: Iterator[Run], tag: str, file: str) -> Iterator[Run]:
     tags = []
     for run in runs:
         if run.tag is None:
@@ -76,7 +64,7 @@ def _tagged(runs: Iterator[_Run], tag: str, file: str) -> Iterator[_Run]:
         raise ScriptError(f"{file} has no tag {tag!r}, only {listed(tags)}{suggestion(tag, tags)}")
 
 
-def _at_least_one(runs: Iterator[_Run], file: str) -> Iterator[_Run]:
+def _at_least_one(runs: Iterator[Run], file: str) -> Iterator[Run]:
     first = next(runs, None)
     if first is None:
         raise ScriptError(
@@ -87,8 +75,8 @@ def _at_least_one(runs: Iterator[_Run], file: str) -> Iterator[_Run]:
     yield from runs
 
 
-def _runs_at(path: str | os.PathLike[str]) -> Iterator[_Run]:
-    file = _display_name(path)
+def runs_at(path: str | os.PathLike[str]) -> Iterator[Run]:
+    file = display_name(path)
     try:
         if path == "-":
             with open(0, "rb", closefd=False) as stream:
@@ -102,7 +90,7 @@ def _runs_at(path: str | os.PathLike[str]) -> Iterator[_Run]:
         raise ScriptError(f"{error.filename or file}: {error.strerror or error}") from None
 
 
-def _runs_below(folder: Path) -> Iterator[_Run]:
+def _runs_below(folder: Path) -> Iterator[Run]:
     """As TensorBoard does. A file's name starts with the time, so the latest comes last."""
     files = [path for path in folder.rglob("*tfevents*") if path.is_file()]
     if not files and any(folder.glob("saved_model.pb*")):
@@ -113,19 +101,19 @@ def _runs_below(folder: Path) -> Iterator[_Run]:
         with path.open("rb") as stream:
             for tag, message in _runs_in(stream, str(path)):
                 if tag is not None:  # a writer that has not flushed leaves an empty file
-                    yield _Run("/".join([*path.parent.relative_to(folder).parts, tag]), message)
+                    yield Run("/".join([*path.parent.relative_to(folder).parts, tag]), message)
 
 
-def _runs_in(raw: io.BufferedIOBase, file: str) -> Iterator[_Run]:
+def _runs_in(raw: io.BufferedIOBase, file: str) -> Iterator[Run]:
     try:
         head, stream = _peeked(raw)
         if head.startswith(_GZIP) and not events.is_event_file(head):
             head, stream = _peeked(gzip.GzipFile(fileobj=stream))
         if events.is_event_file(head):
-            yield from map(_Run._make, events.tagged_runs(stream, file))
+            yield from map(Run._make, events.tagged_runs(stream, file))
         else:
             binary.reject_other_formats(head, file)
-            yield _Run(None, _message(_whole(stream, file), file))
+            yield Run(None, _message(_whole(stream, file), file))
     except EOFError:
         raise ScriptError(f"{file} is truncated: its gzip stream ends early") from None
     except (gzip.BadGzipFile, zlib.error) as error:

@@ -1,25 +1,42 @@
-"""Joins what a `RunMetadata` says of op types, executions and transfers to its cost graph."""
+"""Reads cost graphs with what a `RunMetadata` adds: op types, executions and transfers."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 
-from foretell.costgraph.messages import from_message
-from foretell.costgraph.model import Execution, Node, Recording
+from foretell.costgraph.graph import Execution, Recording, graph_of
+from foretell.costgraph.model import Node
+from foretell.costgraph.reading import Run, chosen_run, display_name, parsed_run, runs_at
 from foretell.costgraph.schema import Proto
 
 _LABEL = re.compile(r" = ([\w>]+)\(")  # in "[memory note] name = Op(inputs)"
 _RENDEZVOUS = ("tensor_name", "send_device", "recv_device")
 
 
-def recording_of(message: Proto, file: str) -> Recording:
-    if message.DESCRIPTOR.name == "CostGraphDef":
-        return Recording(from_message(message), file=file)
-    recording = Recording(from_message(message.cost_graph), "RunMetadata", file=file)
-    names = _Names(recording.graph.nodes)
-    _add_partitions(recording, message.partition_graphs, names)
-    _add_executions(recording, message.step_stats, names)
+def read(path: str | os.PathLike[str], tag: str | None = None) -> Recording:
+    """Read a file, a folder of event files, or "-". Of several runs, `tag` or else the last."""
+    return _recording(chosen_run(path, tag), display_name(path))
+
+
+def read_all(path: str | os.PathLike[str]) -> list[Recording]:
+    """As `read`, but every run in the order written. There is at least one."""
+    return [_recording(run, display_name(path)) for run in runs_at(path)]
+
+
+def parse(data: bytes | str, file: str = "<data>") -> Recording:
+    """As `read`, from memory."""
+    return _recording(parsed_run(data, file), file)
+
+
+def _recording(run: Run, file: str) -> Recording:
+    outermost = run.message.DESCRIPTOR.name if run.tag is None else "Event records"
+    recording = Recording(graph_of(run), outermost, run.tag, file=file)
+    if not run.is_bare:
+        names = _Names(recording.graph.nodes)
+        _add_partitions(recording, run.message.partition_graphs, names)
+        _add_executions(recording, run.message.step_stats, names)
     return recording
 
 

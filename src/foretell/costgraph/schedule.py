@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from foretell.costgraph.aliases import aliased_input, is_variable
 from foretell.costgraph.analysis import Analysis, analyze
-from foretell.costgraph.model import CostGraph, Execution, Recording
+from foretell.costgraph.graph import CostGraph, Execution, Recording
 from foretell.costgraph.paths import Progress
 from foretell.costgraph.structure import Edge, Structure
 from foretell.errors import UsageError

@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 
 from foretell.costgraph.edges import Edge, listed_edges, partitions_of, transfers_by_name
-from foretell.costgraph.model import CostGraph, DataType, OutputInfo, Recording
+from foretell.costgraph.graph import CostGraph, Recording
+from foretell.costgraph.model import DataType, OutputInfo
 from foretell.errors import ScriptError
 
 __all__ = ["Edge", "Structure"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from google.protobuf import json_format, text_format
 
 from foretell.costgraph.messages import to_message
-from foretell.costgraph.model import CostGraph
+from foretell.costgraph.model import GraphFields
 from foretell.errors import UsageError
 from foretell.replacing import write_atomically
 
@@ -17,7 +17,7 @@ _BY_SUFFIX = dict.fromkeys([".pbtxt", ".txtpb", ".textproto", ".txt"], "pbtxt")
 _BY_SUFFIX |= dict.fromkeys([".json", ".pbjson"], "pbjson")
 
 
-def encode(graph: CostGraph, format: str) -> bytes:
+def encode(graph: GraphFields, format: str) -> bytes:
     if format not in FORMATS:
         raise UsageError(f"the format of a cost graph is one of {', '.join(FORMATS)}, not {format}")
     message = to_message(graph)
@@ -28,5 +28,5 @@ def encode(graph: CostGraph, format: str) -> bytes:
     return (json_format.MessageToJson(message) + "\n").encode()
 
 
-def write(graph: CostGraph, path: str | os.PathLike[str], format: str | None = None) -> None:
+def write(graph: GraphFields, path: str | os.PathLike[str], format: str | None = None) -> None:
     write_atomically(path, encode(graph, format or _BY_SUFFIX.get(Path(path).suffix.lower(), "pb")))

@@ -9,7 +9,7 @@ from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock, Block, Body, Statement
 from foretell.ir.hops import VARIABLE, Hop
 from foretell.ir.spans import Origin, Span
-from foretell.ops.operator import Effect
+from foretell.ops.operator import Builtin, Effect, Macro, Operator
 
 
 class BodyBuilder:
@@ -86,3 +86,9 @@ class BodyBuilder:
         self.end_block()
         body, self._blocks = tuple(self._blocks), outer
         return body
+
+
+def outlives_block(builtin: Builtin) -> bool:
+    """Whether what follows a call must be planned apart from it."""
+    operator = catalog.find_operator(builtin.name) if isinstance(builtin, Macro) else builtin
+    return isinstance(operator, Operator) and (operator.sized_by_data or operator.isolated)

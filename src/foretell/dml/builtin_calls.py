@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from foretell import catalog
 from foretell.dml.binding import bind
 from foretell.dml.body_builder import BodyBuilder
 from foretell.dml.sources import argument_value
@@ -14,19 +13,13 @@ from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.info import Scalar
 from foretell.ir.spans import Origin, Span
 from foretell.ops.number_text import format_scalar
-from foretell.ops.operator import Builtin, Macro, Operator
+from foretell.ops.operator import Builtin, Macro
 from foretell.ops.parameters import FLAG, NUMBER, REQUIRED, TEXT, WHOLE, Parameter
 from foretell.ops.unsupported import LEFT_OUT
 
 SPECIAL_FORMS = frozenset({"ifdef", "exists", "list", "eval", "evalList", *LEFT_OUT})
 """Builtins that need more than their operands' values."""
 _CELL_VALUES = ("pattern", "replacement")
-
-
-def outlives_block(builtin: Builtin) -> bool:
-    """Whether what follows a call must be planned apart from it."""
-    operator = catalog.find_operator(builtin.name) if isinstance(builtin, Macro) else builtin
-    return isinstance(operator, Operator) and (operator.sized_by_data or operator.isolated)
 
 
 def builtin_call(body: BodyBuilder, builtin: Builtin, call: Call, operands: Sequence[Hop]) -> Hop:

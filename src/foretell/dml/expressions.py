@@ -9,14 +9,8 @@ from typing import Protocol
 from foretell import catalog
 from foretell.dml import syntax
 from foretell.dml.binding import bind
-from foretell.dml.body_builder import BodyBuilder
-from foretell.dml.builtin_calls import (
-    SPECIAL_FORMS,
-    builtin_call,
-    in_hash_order,
-    list_of,
-    outlives_block,
-)
+from foretell.dml.body_builder import BodyBuilder, outlives_block
+from foretell.dml.builtin_calls import SPECIAL_FORMS, builtin_call, in_hash_order, list_of
 from foretell.dml.libraries import JAR_PREFIX, SystemdsLibrary
 from foretell.dml.modules import Module, Modules, UserFunction
 from foretell.dml.syntax import Argument, Call, Expression, Literal, Name, Operation, Target

@@ -82,8 +82,10 @@ class LibraryFunction:
             infos = [input_info(name, x, self._kinds[name]) for name, x in given.items()]
             span = Spans().of(current_site())
             call = call_of(self.__name__, self._definition, tuple(given), span, settings)
-            return call.explain(
-                level, infos, values, analyze=analyze, assume=assume, learn_from=learn_from
+            from foretell.api.explaining import explain
+
+            return explain(
+                call, level, infos, values, analyze=analyze, assume=assume, learn_from=learn_from
             )
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

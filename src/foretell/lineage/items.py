@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from foretell import catalog
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Scalar
-from foretell.lineage import files
-from foretell.lineage.patches import ARRAY, ITEM, READ, VALUE, Node, Patch
-from foretell.lineage.trace import Output, Step, Trace
+from foretell.lineage.patches import ARRAY, ITEM, READ, VALUE, Node
+from foretell.lineage.trace import Output, Trace
 
 _UNCHANGED_BY_DECLARATION = ("matrix", "frame", "list", "value")
 
@@ -43,20 +40,20 @@ class Items:
             outputs.append([made[at] for at in patch.outputs])
         return outputs[trace.result.step][trace.result.position]
 
-    def adopt(self, item: LineageItem, numbers: dict[int, int] | None = None) -> int:
-        """It notes in `numbers` what the item's ancestors are called here."""
-        if item._items is self:
-            return item._number
+    def adopt(self, other: Items, number: int, numbers: dict[int, int] | None = None) -> int:
+        """The number here of an item of `other`. Those of its ancestors go into `numbers`."""
+        if other is self:
+            return number
         numbers = {} if numbers is None else numbers
-        for old in item._items.ancestry([item._number]):
-            node, inputs = item._items.nodes[old], item._items.inputs[old]
+        for old in other.ancestry([number]):
+            node, inputs = other.nodes[old], other.inputs[old]
             is_literal = node.op == LITERAL
             numbers[old] = (
                 self._literal(node.value)
                 if is_literal
                 else self.operation(node, tuple(numbers[x] for x in inputs))
             )
-        return numbers[item._number]
+        return numbers[number]
 
     def _literal(self, value: Scalar | None) -> int:
         number = self._numbers.get(key := repr(value))
@@ -100,89 +97,3 @@ def opcode_of(op: str) -> str:
     """SystemDS's name, where there is one."""
     operator = catalog.find_operator(op)
     return operator.shown_as[1] if operator and operator.shown_as else op.strip("<>")
-
-
-class LineageItem:
-    """How one value was computed. Two are equal if their operators, literals and inputs are."""
-
-    def __init__(self, items: Items, number: int, trace: Trace | None = None) -> None:
-        self._items = items
-        self._number = number
-        self._trace = trace
-        self._arrays: Mapping[str, Any] = {}
-        """Those that it starts from, where they are at hand."""
-
-    @staticmethod
-    def _of(trace: Trace) -> LineageItem:
-        items = Items()
-        return LineageItem(items, items.add(trace), trace)
-
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> LineageItem:
-        """From a `.lineage` file, or from the one beside a result."""
-        return LineageItem._of(files.load(os.fspath(path)))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """As a `.lineage` file."""
-        files.save(os.fspath(path), self._trace or self._as_trace())
-
-    def _as_trace(self) -> Trace:
-        order = self._items.ancestry([self._number])
-        places = {number: at for at, number in enumerate(order)}
-        nodes = [
-            self._items.nodes[x]._replace(inputs=tuple(places[y] for y in self._items.inputs[x]))
-            for x in order
-        ]
-        return Trace([Step(Patch(nodes, [len(nodes) - 1]), ())], Output(0, 0))
-
-    @property
-    def opcode(self) -> str:
-        """The operator; "literal" for a scalar, "read" for a file and "array" for an input."""
-        return opcode_of(self._items.nodes[self._number].op)
-
-    @property
-    def inputs(self) -> tuple[LineageItem, ...]:
-        """The operands in order. One that was left out is a literal None."""
-        operands = tuple(LineageItem(self._items, x) for x in self._items.inputs[self._number])
-        for operand in operands:
-            operand._arrays = self._arrays
-        return operands
-
-    @property
-    def value(self) -> Scalar | None:
-        """Of a literal."""
-        return self._items.nodes[self._number].value
-
-    @property
-    def fingerprint(self) -> str | None:
-        """Of the contents of a file or an array."""
-        source = self._items.source_of(self._number)
-        return source and source[1]
-
-    @property
-    def place(self) -> tuple[str, int] | None:
-        """The file and the line that first computed it."""
-        node = self._items.nodes[self._number]
-        return (node.file, node.line) if node.line else None
-
-    def to_dml(self) -> str:
-        """As a script with no loops or branches."""
-        from foretell.lineage.as_dml import dml_text
-
-        return dml_text(self._items, self._number)
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, LineageItem):
-            return NotImplemented
-        both = Items()
-        return both.adopt(self) == both.adopt(other)
-
-    __hash__ = None  # type: ignore[assignment]
-
-    def __str__(self) -> str:
-        from foretell.lineage.printing import item_lines
-
-        return "\n".join(item_lines(self._items, [self._number]))
-
-    def __repr__(self) -> str:
-        return f"<LineageItem {self.opcode}>"

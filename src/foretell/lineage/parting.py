@@ -5,7 +5,8 @@ from __future__ import annotations
 from foretell import catalog
 from foretell.ir.hops import LITERAL
 from foretell.lineage.as_dml import expression, literal_text
-from foretell.lineage.items import Items, LineageItem
+from foretell.lineage.history import LineageItem
+from foretell.lineage.items import Items
 from foretell.lineage.printing import place_of
 from foretell.ops.operator import Effect
 
@@ -16,7 +17,7 @@ def parting_text(first: LineageItem, second: LineageItem) -> str:
     both = Items()
     merged: list[dict[int, int]] = [{}, {}]
     for numbers, item in zip(merged, (first, second), strict=True):
-        both.adopt(item, numbers)
+        both.adopt(item._items, item._number, numbers)
     a, b, steps = first._number, second._number, 0
     if merged[0][a] == merged[1][b]:
         return _sameness(first._items, a)

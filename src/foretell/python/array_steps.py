@@ -11,7 +11,7 @@ import numpy as np
 
 from foretell.arrays.array import Array
 from foretell.arrays.conversion import term_of
-from foretell.arrays.functions import viewing_of
+from foretell.arrays.implementations import viewing_of
 from foretell.arrays.layouts import is_plane, packed
 from foretell.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.arrays.nodes import current_scope

@@ -107,7 +107,7 @@ def call_numpy(trace: Trace, call: Call) -> Any:
 
 
 def _lazily(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return call_function(function, args, kwargs)
+    return call_function(Array, function, args, kwargs)
 
 
 def _described(trace: Trace, call: Call) -> Any:
@@ -146,7 +146,7 @@ def _is_large(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -
         shape: Any = args[0] if args else kwargs.get("shape", ())
         return bool(np.prod(shape, dtype=float) > _MOST_CELLS_MADE_AT_ONCE)
     with suppress(UnsupportedError):
-        shape = term_of(call_function(function, args, kwargs)).shape
+        shape = term_of(call_function(Array, function, args, kwargs)).shape
         return None not in shape and bool(np.prod(shape, dtype=float) > _MOST_CELLS_MADE_AT_ONCE)
     return False
 

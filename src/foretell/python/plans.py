@@ -10,7 +10,7 @@ import numpy as np
 
 from foretell.api.exchange import to_value, unshared, valid_sparse
 from foretell.arrays.conversion import to_numpy
-from foretell.arrays.evaluation import executable_for
+from foretell.arrays.evaluation import prepare
 from foretell.arrays.graph import Graph, general_info
 from foretell.arrays.nodes import Node, opened
 from foretell.arrays.terms import EXACT_INTEGERS, FLOAT, INT
@@ -44,8 +44,8 @@ class CompiledTrace:
             for x in graph.values.values()
         ]
         infos = [*[x.payload.info for x in inputs], *map(general_info, self.constants)]
-        executable = executable_for(graph, [*inputs, *graph.values], name, settings)
-        self.prepared = executable.prepared(infos)
+        leaves = dict(zip([*inputs, *graph.values], infos, strict=True))
+        self.prepared = prepare(graph, leaves, name, settings)
 
     def through_the_executor(self, *given: Value) -> list[Value] | None:
         """None if the values make the plan fail. NumPy then gives its own result or error."""

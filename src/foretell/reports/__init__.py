@@ -6,7 +6,7 @@ Those are the public names. The other reports are reached through `Plan` and the
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from foretell.lineage.items import LineageItem
+    from foretell.lineage.history import LineageItem
     from foretell.reports.levels.explain import (
         count_distributed_operations,
         display,

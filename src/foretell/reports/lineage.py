@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from foretell.errors import UsageError
 from foretell.ir.hops import LITERAL
 from foretell.lineage.as_dml import literal_text
-from foretell.lineage.items import Items, LineageItem, opcode_of
+from foretell.lineage.history import LineageItem
+from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.printing import item_lines, place_of
 from foretell.reports.graphviz import DEFAULTS, quoted
 from foretell.reports.levels.lines import indentation
@@ -23,7 +24,7 @@ def explain_lineage_items(items: Iterable[LineageItem], level: int = 0) -> str:
         if not isinstance(item, LineageItem):
             raise UsageError(f"expected a LineageItem, not {type(item).__name__}")
     table = listed[0]._items if len(listed) == 1 else Items()
-    roots = [table.adopt(item) for item in listed]
+    roots = [table.adopt(item._items, item._number) for item in listed]
     return "\n".join(indentation(level) + line for line in item_lines(table, roots))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from foretell.ir.blocks import Block, For, While
+from foretell.ir.program import Program
 from foretell.ops.loops import LoopRange
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Matrix, Value
@@ -120,6 +121,9 @@ class Resources(Protocol):
         """These matrices stay as they are until the next call."""
 
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None: ...
+
+    def iteration_cost(self, plan: Program, loop: For) -> IterationCost | None:
+        """None where sizes are unknown."""
 
 
 class Backend(Protocol):

@@ -21,7 +21,7 @@ from foretell.runtime.failures import explained
 from foretell.runtime.guard import Guard, matrix_variables
 from foretell.runtime.kernels import kernel_for, overwriting_kernel_for
 from foretell.runtime.observers import Observer
-from foretell.runtime.parfor_plan import IterationCost, may_be_split, worker_count
+from foretell.runtime.parfor_plan import may_be_split, worker_count
 from foretell.runtime.whereabouts import collected, lies_elsewhere
 
 if TYPE_CHECKING:
@@ -41,9 +41,6 @@ _MOST_FUNCTIONS = 64
 
 class Recompiler(Protocol):
     def plans_for(self, block: CodeBlock) -> BlockPlans: ...
-
-    def iteration_cost(self, loop: For) -> IterationCost | None:
-        """None where sizes are unknown."""
 
     def link(
         self, scope: str, name: str, labels: Sequence[str | None], takes_items: bool
@@ -200,7 +197,7 @@ class Executor:
         dead = (counter, *loop.dead)
         tiered = self._tiered_run(loop)
 
-        cost = cache(lambda: self._recompiler.iteration_cost(loop))
+        cost = cache(lambda: self._guard.iteration_cost(self._plan, loop))
         remote = cache(lambda: self._guard.remote_loop(loop, self._recompiler))
 
         def ran_remotely(counted: LoopRange, variables: Variables, threads: int) -> bool:

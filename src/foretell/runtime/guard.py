@@ -29,6 +29,7 @@ from foretell.runtime.allocations import (
 from foretell.runtime.backend import Blocks, RemoteLoop, Resources, Sites, TieredRun
 from foretell.runtime.federating import Federator
 from foretell.runtime.kernels import as_promised
+from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.spilling import (
     Frames,
     Memory,
@@ -101,6 +102,9 @@ class Guard:
 
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None:
         return None if self._federator.is_engaged else self._resources.remote_loop(loop, recompiler)
+
+    def iteration_cost(self, plan: Program, loop: For) -> IterationCost | None:
+        return self._resources.iteration_cost(plan, loop)
 
     def watches(self, block: CodeBlock) -> bool:
         forced = forces_blocks(self._settings)

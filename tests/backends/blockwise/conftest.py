@@ -28,7 +28,7 @@ def make_store(request):
         capacity = Capacity(1e9, block_bytes, block_rows, cache_bytes=1e9)
         if request.param == "disk":
             return PicklingStore(RecordingContext(), capacity)
-        from foretell.backends.dask import connect
+        from foretell.backends.dask.access import connect
 
         context = RecordingContext(cluster=request.getfixturevalue("cluster"))
         return connect(context, capacity._replace(slots=2))

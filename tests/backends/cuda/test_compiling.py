@@ -4,12 +4,12 @@ import pytest
 
 from foretell import catalog
 from foretell.backends.cplan_shapes import check_cplan
-from foretell.backends.cuda.cell_math import rounds_alike
 from foretell.backends.cuda.codegen import OPTIONS, cuda_source
 from foretell.backends.cuda.generators import UNIFORM_SOURCE
 from foretell.backends.cuda.stages import stages_of
 from foretell.backends.cuda.tiling import tiling_for
 from foretell.backends.reference import evaluate
+from foretell.backends.rounding import rounds_alike
 from foretell.plan.cplan import CONSTANT, INPUT, Template
 from tests.backends.cuda.kinds import KINDS
 from tests.backends.generated_plans import CELL_OPERATORS, GeneratedPlan

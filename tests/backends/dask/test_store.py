@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from distributed import Client
 
 import foretell as ft
-from foretell.backends.dask import connect, survey
+from foretell.backends.dask.access import connect, survey
 from foretell.backends.dask.totals import grouped_by_holder
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.recipes import Call, Given, Shared

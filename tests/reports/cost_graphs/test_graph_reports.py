@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from foretell.costgraph.difference import difference
-from foretell.costgraph.model import AggregatedCost, CostGraph, Execution, Recording
+from foretell.costgraph.graph import CostGraph, Execution, Recording
+from foretell.costgraph.model import AggregatedCost
 from foretell.costgraph.schedule import schedule
 from foretell.reports.cost_graphs.dot import graph_dot
 from foretell.reports.cost_graphs.json_report import difference_json, graph_json

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import Viewing, axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import array_of, as_column, as_row, fault, flat, lengths
 from foretell.arrays.functions.diagonals import diagonal
 from foretell.arrays.functions.joining import repeat, tile
 from foretell.arrays.functions.products import dot, matmul
 from foretell.arrays.functions.reductions import total
 from foretell.arrays.functions.shapes import expand_dims, transpose
+from foretell.arrays.implementations import Viewing, implements
 from foretell.arrays.terms import Term, differ, promoted, require_dimensions, unsupported
 from foretell.arrays.views import read_only
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast, where
-from foretell.arrays.functions import Viewing, axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import along, array_of, fault, flat, floating
 from foretell.arrays.functions.filling import broadcast_to
 from foretell.arrays.functions.joining import concatenate, pad
 from foretell.arrays.functions.ordering import searchsorted
 from foretell.arrays.functions.reductions import total
 from foretell.arrays.functions.selecting import clip
+from foretell.arrays.implementations import Viewing, implements
 from foretell.arrays.terms import BOOL, FLOAT, Term, promoted, require_dimensions, unsupported
 
 _MOST_TERMS = 100

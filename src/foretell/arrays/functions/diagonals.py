@@ -9,11 +9,12 @@ import numpy as np
 
 from foretell.arrays import layouts
 from foretell.arrays.elementwise import apply, where
-from foretell.arrays.functions import Viewing, axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import along, array_of, fault, length, positions
 from foretell.arrays.functions.filling import broadcast_to
 from foretell.arrays.functions.joining import pad
 from foretell.arrays.functions.reductions import total
+from foretell.arrays.implementations import Viewing, implements
 from foretell.arrays.nodes import node
 from foretell.arrays.terms import Term
 from foretell.arrays.views import read_only

@@ -10,8 +10,9 @@ import numpy as np
 from foretell.arrays import elementwise
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import Viewing, axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import array_of, fault, known
+from foretell.arrays.implementations import Viewing, implements
 from foretell.arrays.nodes import node
 from foretell.arrays.terms import FLOAT, INT, Term
 from foretell.arrays.views import read_only

@@ -10,7 +10,7 @@ import numpy as np
 
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import (
     along,
     array_of,
@@ -22,6 +22,7 @@ from foretell.arrays.functions.axes import (
 )
 from foretell.arrays.functions.filling import broadcast_to, full
 from foretell.arrays.functions.shapes import atleast_1d, atleast_2d, expand_dims
+from foretell.arrays.implementations import implements
 from foretell.arrays.nodes import node, transposed
 from foretell.arrays.terms import (
     INT,

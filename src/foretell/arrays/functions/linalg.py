@@ -9,12 +9,13 @@ import numpy as np
 
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import Viewing, axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import array_of, floating, length
 from foretell.arrays.functions.filling import eye
 from foretell.arrays.functions.products import matmul
 from foretell.arrays.functions.reductions import greatest, total
 from foretell.arrays.functions.shapes import transpose
+from foretell.arrays.implementations import Viewing, implements
 from foretell.arrays.nodes import Node, node
 from foretell.arrays.sites import here
 from foretell.arrays.terms import Shape, Term, differ, scalar, shape_text, unsupported

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import fault, floating
 from foretell.arrays.functions.linalg import svdvals
 from foretell.arrays.functions.reductions import count_nonzero, greatest, least, total
 from foretell.arrays.functions.shapes import expand_dims
+from foretell.arrays.implementations import implements
 from foretell.arrays.terms import Term
 
 

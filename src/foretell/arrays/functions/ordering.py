@@ -8,7 +8,7 @@ import numpy as np
 
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import (
     along,
     array_of,
@@ -22,6 +22,7 @@ from foretell.arrays.functions.joining import pad
 from foretell.arrays.functions.reductions import greatest, total
 from foretell.arrays.functions.selecting import take_along_axis
 from foretell.arrays.functions.shapes import transpose
+from foretell.arrays.implementations import implements
 from foretell.arrays.narrow_floats import as_stored
 from foretell.arrays.nodes import Node, node, transposed
 from foretell.arrays.terms import BOOL, FLOAT, INT, Term, require_dimensions, unsupported

@@ -8,7 +8,7 @@ import numpy as np
 
 from foretell.arrays import elementwise
 from foretell.arrays.conversion import term_of
-from foretell.arrays.functions import implements
+from foretell.arrays.implementations import implements
 from foretell.arrays.nodes import node
 from foretell.arrays.sites import here
 from foretell.arrays.terms import BOOL, EXACT_INTEGERS, Term, differ, exact, shape_text

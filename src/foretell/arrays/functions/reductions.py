@@ -9,7 +9,6 @@ import numpy as np
 
 from foretell.arrays import elementwise
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import implements
 from foretell.arrays.functions.axes import (
     array_of,
     axis_or_first,
@@ -22,6 +21,7 @@ from foretell.arrays.functions.axes import (
     some_axes,
     stored_axis,
 )
+from foretell.arrays.implementations import implements
 from foretell.arrays.integers import BEYOND
 from foretell.arrays.nodes import node, transposed
 from foretell.arrays.terms import BOOL, EXACT_INTEGERS, INT, Term, exact, scalar, unsupported

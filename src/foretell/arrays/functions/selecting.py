@@ -11,11 +11,12 @@ import numpy as np
 from foretell.arrays import elementwise
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import along, array_of, axis_or_first, fault, flat, floating
 from foretell.arrays.functions.filling import broadcast_to
 from foretell.arrays.functions.joining import column_stack
 from foretell.arrays.functions.reductions import greatest, least
+from foretell.arrays.implementations import implements
 from foretell.arrays.index_keys import parse_key
 from foretell.arrays.indexing import assign, select
 from foretell.arrays.nodes import node

@@ -9,8 +9,9 @@ import numpy as np
 
 from foretell.arrays import elementwise, layouts
 from foretell.arrays.conversion import term_of
-from foretell.arrays.functions import Viewing, axes, implementation_of, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import along, array_of, fault, known, lengths, rearranged
+from foretell.arrays.implementations import Viewing, implementation_of, implements
 from foretell.arrays.nodes import transposed
 from foretell.arrays.terms import PACKED, Term, require_dimensions, shape_text, unsupported
 

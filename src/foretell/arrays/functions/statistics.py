@@ -9,7 +9,7 @@ import numpy as np
 
 from foretell.arrays.conversion import term_of
 from foretell.arrays.elementwise import apply, cast, where
-from foretell.arrays.functions import axes, implements
+from foretell.arrays.functions import axes
 from foretell.arrays.functions.axes import along, array_of, cell_count, fault, floating, some_axes
 from foretell.arrays.functions.diagonals import diagonal
 from foretell.arrays.functions.joining import concatenate
@@ -25,6 +25,7 @@ from foretell.arrays.functions.reductions import (
 )
 from foretell.arrays.functions.selecting import clip
 from foretell.arrays.functions.shapes import atleast_2d, squeeze, transpose
+from foretell.arrays.implementations import implements
 from foretell.arrays.nodes import node
 from foretell.arrays.terms import FLOAT, Term, differ, unsupported
 

@@ -5,13 +5,8 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable
-from functools import cache
 
 from foretell.ops.fusion_roles import Cell
-
-_ROUNDED_CORRECTLY = frozenset(
-    {"fabs", "floor", "ceil", "trunc", "rint", "sqrt", "copysign", "fmod", "float"}
-)
 
 # CUDA's pow may be two places off, which would show in whole powers such as 5^3.
 _POWER = """\
@@ -114,11 +109,3 @@ class Statements:
 
     def cell(self, role: Cell, *operands: str) -> str:
         return _text(role.expression(self, *[Term(self, x) for x in operands]))
-
-
-@cache
-def rounds_alike(role: Cell, operands: int) -> bool:
-    """Whether the CPU and the GPU give the same bits for it."""
-    code = Statements()
-    code.cell(role, *["x"] * operands)
-    return code.functions <= _ROUNDED_CORRECTLY

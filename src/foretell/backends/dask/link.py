@@ -7,11 +7,10 @@ import concurrent.futures
 import socket
 import time
 from collections.abc import Coroutine, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from distributed import KilledWorker
 
-from foretell.backends.dask import Survey
 from foretell.backends.dask.entry import version
 from foretell.backends.dask.versions import check_scheduler_versions, check_worker_versions
 from foretell.errors import ResourceError
@@ -21,6 +20,14 @@ _PAUSE_FOR_FIRST_WORKERS = 0.05
 _LOST = (OSError, asyncio.CancelledError, concurrent.futures.CancelledError)
 
 _T = TypeVar("_T")
+
+
+class Survey(NamedTuple):
+    workers: int
+    threads: int
+    memory: float
+    """These two are of the worker that has least."""
+    is_here: bool
 
 
 class Link:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NoReturn
 
-from foretell.compiler.loop_sites import LoopSite
+from foretell.compiler.forecasting.iterations import iteration_cost
+from foretell.compiler.loop_sites import RemoteParfor
 from foretell.compiler.pipeline import Compiled
-from foretell.compiler.recompiler import Recompiler
 from foretell.cost.capacity import cluster_capacity
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
@@ -15,7 +14,6 @@ from foretell.ir.blocks import Block, Body, For, all_blocks, map_blocks
 from foretell.ir.program import Program
 from foretell.plan.instructions import CodeBlock, Instruction, Place
 from foretell.plan.placement import Home, Placement, Reason
-from foretell.runtime.parfor_plan import IterationCost
 from foretell.settings import Settings, forces_blocks
 
 
@@ -32,28 +30,27 @@ def with_remote_loops(
     first = {x.span: x for x in compiled.plan.blocks() if isinstance(x, For)}
     is_forced, paces = forces_blocks(settings), dict[Block, float]()
 
-    def cost(program: Program, loop: For) -> IterationCost | None:
-        recompiler = Recompiler(compiled._replace(plan=program), settings, machine, _no_eval)
-        return recompiler.iteration_cost(loop)
-
     def placed(loop: Block) -> list[Block]:
         if not (isinstance(loop, For) and loop.span in first and _may_be_split(loop)):
             return [loop]
-        trips, site = loop.trips.times or 0, LoopSite(first[loop.span], compiled, machine, capacity)
+        trips, parfor = (
+            loop.trips.times or 0,
+            RemoteParfor(first[loop.span], compiled, machine, capacity),
+        )
         whole = loop.replace(body=map_blocks(loop.body, _unplaced))
-        size, iteration = _variable_bytes(whole), cost(plan, whole)
-        if iteration is None or not site.fits(size):
+        size, iteration = _variable_bytes(whole), iteration_cost(plan, whole, machine)
+        if iteration is None or not parfor.fits(size):
             return [loop]
         if not is_forced:  # the run knows only what the first plan did
-            known = cost(compiled.plan, first[loop.span])
-            if _meets_blocks(loop) or not site.gains(trips, known, threads(loop), size):
+            known = iteration_cost(compiled.plan, first[loop.span], machine)
+            if _meets_blocks(loop) or not parfor.gains(trips, known, threads(loop), size):
                 return [loop]
-        if site.shipment is None:
+        if parfor.shipment is None:
             return [loop]
         reason = Reason.FORCED if is_forced else Reason.COST
-        shares = site.tasks(trips) / trips, site.moved_bytes(size) / trips
+        shares = parfor.tasks(trips) / trips, parfor.moved_bytes(size) / trips
         marked = whole.replace(body=_marked(whole, machine, reason, *shares), native=None)
-        paces[marked] = site.seconds(trips, iteration, size) / (iteration.seconds * trips or 1)
+        paces[marked] = parfor.seconds(trips, iteration, size) / (iteration.seconds * trips or 1)
         return [marked]
 
     return plan.map_blocks(placed), paces
@@ -114,7 +111,3 @@ def _marked(loop: For, machine: Machine, reason: Reason, tasks: float, moved: fl
         return [block.replace(instructions=steps, unplaced=block)]
 
     return map_blocks(loop.body, changed)
-
-
-def _no_eval(*_: object) -> NoReturn:
-    raise AssertionError("costing a loop links nothing")

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 from foretell import catalog
 from foretell.backends.cplan_shapes import is_cellwise
+from foretell.backends.rounding import rounds_alike
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
 from foretell.ops.fusion_roles import Cell
@@ -155,7 +156,5 @@ class BlockKernels:
 
 
 def _rounds_alike(hop: Hop) -> bool:
-    from foretell.backends.cuda.cell_math import rounds_alike
-
     role = catalog.operator(hop.op).fusion
     return isinstance(role, Cell) and rounds_alike(role, len(hop.inputs))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 from foretell.costgraph.analysis import Analysis, analyze
-from foretell.costgraph.model import Recording
+from foretell.costgraph.graph import Recording
 from foretell.costgraph.structure import Edge
 from foretell.reports.graphviz import DEFAULTS, heat, quoted
 from foretell.reports.units import duration, memory

@@ -10,7 +10,7 @@ from typing import Any
 
 from foretell.costgraph.analysis import Analysis, analyze
 from foretell.costgraph.difference import Difference
-from foretell.costgraph.model import Recording
+from foretell.costgraph.graph import Recording
 from foretell.costgraph.schedule import Schedule
 
 SCHEMA_VERSION = 1

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from foretell.costgraph.analysis import Analysis, analyze
 from foretell.costgraph.difference import Difference, NodeChange
-from foretell.costgraph.model import Recording
+from foretell.costgraph.graph import Recording
 from foretell.costgraph.schedule import Schedule
 from foretell.reports.units import counted, duration, memory, printable, shortened, table
 

@@ -11,7 +11,7 @@ from itertools import accumulate, count
 from typing import Any
 
 from foretell.costgraph.analysis import Analysis, analyze
-from foretell.costgraph.model import Execution, Recording
+from foretell.costgraph.graph import Execution, Recording
 
 Event = dict[str, Any]
 Point = tuple[float, float]

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from foretell.costgraph.analysis import Analysis
-from foretell.costgraph.model import DataType, Execution, Node
+from foretell.costgraph.graph import Execution
+from foretell.costgraph.model import DataType, Node
 from foretell.reports.cost_graphs.trace import Point, in_lanes, origin_us
 from foretell.reports.html.page import Json
 

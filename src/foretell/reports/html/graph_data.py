@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from foretell.costgraph.analysis import Analysis, analyze
-from foretell.costgraph.model import Recording
+from foretell.costgraph.graph import Recording
 from foretell.reports.cost_graphs.trace import memory_curves
 from foretell.reports.html.columns import MICROSECONDS, device_name, graph_columns, memory_chart
 from foretell.reports.html.folding import folding_tree

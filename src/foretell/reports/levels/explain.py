@@ -25,7 +25,7 @@ from foretell.reports.views.parts import (
 from foretell.reports.views.program import HasView, ProgramView, view_of
 
 if TYPE_CHECKING:
-    from foretell.lineage.items import LineageItem
+    from foretell.lineage.history import LineageItem
 
 _Part = StatementBlockView | HopView | ProgramBlockView | InstructionView | CNodeView
 _View = TypeVar("_View")

@@ -7,14 +7,8 @@ from typing import NamedTuple
 
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.libraries import is_on_gpu
-from foretell.costgraph.model import (
-    AggregatedCost,
-    CostGraph,
-    InputInfo,
-    Node,
-    Recording,
-    Shape,
-)
+from foretell.costgraph.graph import CostGraph, Recording
+from foretell.costgraph.model import AggregatedCost, InputInfo, Node, Shape
 from foretell.ir.blocks import Block, Call, For
 from foretell.ir.info import INTEGER
 from foretell.ir.spans import Source

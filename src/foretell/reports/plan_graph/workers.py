@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from foretell.costgraph.model import Execution, InputInfo, Node, OutputInfo, Shape
+from foretell.costgraph.graph import Execution
+from foretell.costgraph.model import InputInfo, Node, OutputInfo, Shape
 from foretell.plan.placement import Home, Placement
 
 LOCAL_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"

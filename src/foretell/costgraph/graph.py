@@ -1,0 +1,68 @@
+"""A whole cost graph, with the methods that read and write its files."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from foretell.costgraph.messages import load_message
+from foretell.costgraph.model import GraphFields
+from foretell.costgraph.reading import Run, chosen_run, parsed_run
+from foretell.costgraph.writing import encode, write
+
+
+class CostGraph(GraphFields):
+    __slots__ = ()
+
+    @staticmethod
+    def read(path: str | os.PathLike[str], tag: str | None = None) -> CostGraph:
+        """The graph alone, where `foretell.costgraph.read` gives all that the file says of it."""
+        return graph_of(chosen_run(path, tag))
+
+    @staticmethod
+    def parse(data: bytes | str) -> CostGraph:
+        """As `read`, from what a file would hold."""
+        return graph_of(parsed_run(data))
+
+    def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """As "pb", "pbtxt" or "pbjson": by default what the suffix suggests, or else binary."""
+        write(self, path, format)
+
+    def to_bytes(self, format: str = "pb") -> bytes:
+        return encode(self, format)
+
+    def to_text(self) -> str:
+        return self.to_bytes("pbtxt").decode()
+
+    def to_json(self) -> str:
+        return self.to_bytes("pbjson").decode()
+
+
+@dataclass(slots=True)
+class Execution:
+    """One run of `graph.nodes[node]`. A node in a loop has one for each trip."""
+
+    node: int
+    device: str
+    start_us: int
+    duration_us: int
+    thread: int = 0
+
+
+@dataclass(slots=True)
+class Recording:
+    """A graph, with what its container adds. Nodes are named by their index in `graph.nodes`."""
+
+    graph: CostGraph
+    message: str = "CostGraphDef"  # the outermost one: or "RunMetadata", or "Event records"
+    tag: str | None = None
+    ops: dict[int, str] = field(default_factory=dict)  # op types, where known
+    executions: list[Execution] = field(default_factory=list)
+    transfers: list[tuple[int, int]] | None = None  # (Send, Recv); None if the file does not say
+    file: str = ""
+
+
+def graph_of(run: Run) -> CostGraph:
+    graph = CostGraph()
+    load_message(graph, run.message if run.is_bare else run.message.cost_graph)
+    return graph
