@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 
-from foretell.backends.dask.local import LocalCluster
+from foretell.backends.blocks.dask.local import LocalCluster
 
 with closing(LocalCluster(workers=2, threads=1, memory=2_000_000_000)) as cluster:
     command = [word.replace("{address}", cluster.address) for word in sys.argv[1:]]

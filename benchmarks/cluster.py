@@ -23,8 +23,8 @@ import numpy as np
 from distributed import Client
 
 import foretell as ft
-from foretell.backends.dask.access import connect
-from foretell.backends.dask.local import LocalCluster
+from foretell.backends.blocks.dask.access import connect
+from foretell.backends.blocks.dask.local import LocalCluster
 from foretell.blocked.recipes import Call, one_result
 from foretell.blocked.store import GATHER, Capacity
 

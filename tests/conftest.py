@@ -36,7 +36,7 @@ def cluster(_temporary_cache):
     """The address of a scheduler with two worker processes, of one thread and 2 GB each."""
     import dask.config
 
-    from foretell.backends.dask.local import LocalCluster
+    from foretell.backends.blocks.dask.local import LocalCluster
 
     running = LocalCluster(workers=2, threads=1, memory=2_000_000_000)
     os.environ.update(running.client_environment)

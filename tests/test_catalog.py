@@ -12,7 +12,8 @@ def test_no_definition_hides_another():
 
 
 def test_each_family_is_listed():
-    modules = [x.name for x in pkgutil.iter_modules(ops.__path__, "foretell.ops.")]
+    modules = [x.name for x in pkgutil.walk_packages(ops.__path__, "foretell.ops.")]
+    modules = [x for x in modules if ".frames." not in x]  # these stand in for listed ones
     members = [x for name in modules for x in vars(importlib.import_module(name)).values()]
     listed = set(catalog.definitions())
     assert [x.name for x in members if isinstance(x, Builtin) and x not in listed] == []

@@ -1,8 +1,8 @@
 import pytest
 
 import foretell as ft
-from foretell.cgroups import cpu_limit, memory_limit
 from foretell.runtime.resources import usable_bytes
+from foretell.support.cgroups import cpu_limit, memory_limit
 
 VERSION_2 = {
     "proc/self/cgroup": "0::/job/step\n",

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.dask import bundles
-from foretell.backends.llvm import jit
+from foretell.backends.blocks.dask import bundles
+from foretell.backends.cpu import jit
 from foretell.runtime import parfor_plan
 from tests.support.changing_programs import VARIABLES, ChangingProgram
 from tests.support.gpus import needs_gpu

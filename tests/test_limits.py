@@ -5,12 +5,12 @@ import io
 
 import pytest
 
-from foretell import limits
 from foretell.costgraph import reading
 from foretell.errors import ForetellError
 from foretell.io.metadata import load_metadata
 from foretell.lineage import files
 from foretell.reports.summary.json_reading import read_plan
+from foretell.support import limits
 from tests.support.processes import foretell
 
 

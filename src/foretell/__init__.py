@@ -21,15 +21,15 @@ from foretell.errors import (
 
 if TYPE_CHECKING:
     from foretell import costgraph, library, reports
-    from foretell.api.plan import Plan
     from foretell.api.program import Program, compile
     from foretell.api.replaying import replay
-    from foretell.arrays.array import Array
-    from foretell.arrays.control import cond, fori_loop, while_loop
-    from foretell.arrays.creation import asarray, compute, explain, placeholder
-    from foretell.arrays.federation import federated
-    from foretell.arrays.files import read, write
-    from foretell.python.jit import jit
+    from foretell.frontends.arrays.array import Array
+    from foretell.frontends.arrays.control import cond, fori_loop, while_loop
+    from foretell.frontends.arrays.creation import asarray, compute, explain, placeholder
+    from foretell.frontends.arrays.federation import federated
+    from foretell.frontends.arrays.files import read, write
+    from foretell.frontends.python.jit import jit
+    from foretell.reports.plan import Plan
     from foretell.settings import Settings
 
 __all__ = [
@@ -66,19 +66,19 @@ __all__ = [
 
 # Loaded at first use, so that importing one layer does not import those above it.
 _HOMES = {
-    "Array": "arrays.array",
-    "asarray": "arrays.creation",
-    "compute": "arrays.creation",
-    "placeholder": "arrays.creation",
-    "explain": "arrays.creation",
-    "federated": "arrays.federation",
-    "read": "arrays.files",
-    "write": "arrays.files",
-    "cond": "arrays.control",
-    "fori_loop": "arrays.control",
-    "while_loop": "arrays.control",
-    "jit": "python.jit",
-    "Plan": "api.plan",
+    "Array": "frontends.arrays.array",
+    "asarray": "frontends.arrays.creation",
+    "compute": "frontends.arrays.creation",
+    "placeholder": "frontends.arrays.creation",
+    "explain": "frontends.arrays.creation",
+    "federated": "frontends.arrays.federation",
+    "read": "frontends.arrays.files",
+    "write": "frontends.arrays.files",
+    "cond": "frontends.arrays.control",
+    "fori_loop": "frontends.arrays.control",
+    "while_loop": "frontends.arrays.control",
+    "jit": "frontends.python.jit",
+    "Plan": "reports.plan",
     "Program": "api.program",
     "compile": "api.program",
     "replay": "api.replaying",

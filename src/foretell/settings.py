@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from foretell.cgroups import cpu_limit
 from foretell.errors import UsageError, suggestion
-from foretell.records import Record
+from foretell.support.cgroups import cpu_limit
+from foretell.support.records import Record
 
 FusionMode = Literal["auto", "always", "never"]
 Execution = Literal["local", "hybrid", "distributed", "streamed"]

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import foretell as ft
-from foretell.api import executable
+from foretell.execution import executable
 
 ENCODE = '[X, M] = transformencode(target=F, spec="{recode: [kind]}")'
 

@@ -6,9 +6,9 @@ import random
 import numpy as np
 
 from foretell import catalog
+from foretell.kernels.cplan import Layout, Template
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Operator
-from foretell.plan.cplan import Layout, Template
 from tests.backends.plans import Plan
 
 CELL_OPERATORS = {

@@ -1,9 +1,9 @@
 """Builds CPlans by hand, working out each node's layout and width."""
 
 from foretell import catalog
-from foretell.backends.llvm import LlvmBackend
+from foretell.backends.cpu import LlvmBackend
+from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
 from foretell.ops.fusion_roles import Axis, Cell, Reduce
-from foretell.plan.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
 from tests.support.operators import RecordingContext
 
 

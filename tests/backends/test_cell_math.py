@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from foretell.backends.reference import evaluate
-from foretell.plan.cplan import Template
+from foretell.kernels.cplan import Template
 from tests.backends.generated_plans import CELL_OPERATORS
 from tests.backends.plans import Plan, cell_kernel, prepare
 from tests.support.operators import RecordingContext

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from foretell import catalog
-from foretell.backends.cplan_partition import cplan_partition
-from foretell.backends.llvm import jit, schedule
-from foretell.backends.llvm.codegen import KERNEL_NAME, generate
-from foretell.backends.llvm.launch import Launcher
+from foretell.backends.cpu import jit, schedule
+from foretell.backends.cpu.codegen import KERNEL_NAME, generate
+from foretell.backends.cpu.launch import Launcher
 from foretell.backends.reference import evaluate
+from foretell.kernels.cplan import Template
+from foretell.kernels.partition import cplan_partition
 from foretell.ops.partition import STACK
-from foretell.plan.cplan import Template
 from tests.backends.generated_plans import GeneratedPlan
 from tests.backends.plans import prepare
 from tests.support.operators import RecordingContext, assert_same, run_block

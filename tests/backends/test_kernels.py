@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from foretell.backends.llvm import jit, kernel_source
+from foretell.backends.cpu import jit, kernel_source
 from foretell.backends.reference import evaluate
 from foretell.errors import InternalError
-from foretell.plan.cplan import CNode, Layout, Template
+from foretell.kernels.cplan import CNode, Layout, Template
 from tests.backends.plans import Plan, prepare
 from tests.support.operators import RecordingContext, assert_same, csr
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from foretell.backends.llvm import kernel_source
-from foretell.backends.llvm.sparse import launch
+from foretell.backends.cpu import kernel_source
+from foretell.backends.cpu.sparse import launch
 from foretell.backends.reference import evaluate
-from foretell.backends.sparse_chunks import chunk_count
 from foretell.errors import InternalError
 from foretell.ir.info import UNKNOWN
-from foretell.plan.instructions import instructions_of
+from foretell.kernels.sparse_chunks import chunk_count
+from foretell.runtime.instructions import instructions_of
 from foretell.runtime.verification import contradiction
 from tests.backends.plans import prepare
 from tests.support.operators import RecordingContext, as_dense

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from foretell.backends.llvm.launch import rows_in_a_chunk
-from foretell.backends.llvm.pool import POOL
-from foretell.backends.llvm.schedule import schedule_of
-from foretell.plan.cplan import Template
+from foretell.backends.cpu.launch import rows_in_a_chunk
+from foretell.backends.cpu.pool import POOL
+from foretell.backends.cpu.schedule import schedule_of
+from foretell.kernels.cplan import Template
 from tests.backends.plans import Plan, prepare
 from tests.support.operators import assert_same
 

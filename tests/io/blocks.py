@@ -1,6 +1,6 @@
 """Runs reads and writes in memory and on blocks, so that tests can hold one against the other."""
 
-from foretell.backends.streaming import StreamingStore
+from foretell.backends.blocks.disk import StreamingStore
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Capacity
 from foretell.errors import ScriptError

@@ -16,7 +16,7 @@ def either_size(request, monkeypatch):
 
 @pytest.fixture
 def workers(cluster):
-    from foretell.backends.dask.access import connect
+    from foretell.backends.blocks.dask.access import connect
 
     capacity = TINY._replace(slots=2, workers=2, cache_bytes=1e9, worker_bytes=2e9, batch=8)
     return connect(RecordingContext(cluster=cluster), capacity)

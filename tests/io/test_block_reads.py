@@ -14,7 +14,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from foretell.errors import ScriptError
-from foretell.io.formats import FORMATS, format_named
+from foretell.io.format_table import FORMATS, format_named
 from tests.io.blocks import assert_reads_alike, on_disk, outcome, read_into
 from tests.io.files import saved, write
 from tests.io.test_damaged_input import MATRIX

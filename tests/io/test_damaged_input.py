@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from foretell.errors import ScriptError
 from foretell.io import frames
-from foretell.io.formats import FORMATS
+from foretell.io.format_table import FORMATS
 from foretell.io.formats.csv import frame as csv_frame
 from foretell.io.operators import sample
 from foretell.io.text import fields, lines

@@ -7,7 +7,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from foretell.errors import ScriptError
-from foretell.io.formats import FORMATS
+from foretell.io.format_table import FORMATS
 from foretell.ops.number_text import format_double
 from foretell.ops.values import ListValue, is_sparse
 from tests.io.files import read, read_with_warnings, saved, write

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from foretell.errors import ResourceError, ScriptError
-from foretell.io.formats import format_named
+from foretell.io.format_table import format_named
 from foretell.io.options import Options
 from foretell.io.reading import read_value
 from foretell.io.sink import Sink

@@ -10,9 +10,9 @@ import pytest
 import foretell as ft
 from foretell.lineage import files
 from foretell.lineage.patches import ITEM, Node, Patch
-from foretell.lineage.trace import Output, Step, Trace
+from foretell.lineage.trace import Application, Output, Trace
 from foretell.reports import LineageItem, explain
-from foretell.reports.lineage import lineage_dot
+from foretell.reports.levels.lineage import lineage_dot
 
 # It must stay readable.
 VERSION_1 = """\
@@ -50,7 +50,7 @@ def one_operation(op, *operands):
     """With a right checksum."""
     nodes = [Node("<literal>", value=x) for x in operands]
     patch = Patch([*nodes, Node(op, tuple(range(len(nodes))))], [len(nodes)])
-    return written(files.encoded(Trace([Step(patch, ())], Output(0, 0))))
+    return written(files.encoded(Trace([Application(patch, ())], Output(0, 0))))
 
 
 @pytest.mark.parametrize("text", [VERSION_1, "\ufeff" + VERSION_1.replace("\n", "\r\n") + "\r\n"])
@@ -62,8 +62,8 @@ def test_a_million_steps_are_written_shown_and_read_back():
     """Each of 125,000 trips has eight."""
     chain = [Node(ITEM, value=0), *[Node("exp" if at % 2 else "<minus>", (at,)) for at in range(8)]]
     body = Patch(chain, [8])
-    steps = [Step(Patch([Node("<literal>", value=0.5)], [0]), ())]
-    steps += [Step(body, (Output(at, 0),)) for at in range(125_000)]
+    steps = [Application(Patch([Node("<literal>", value=0.5)], [0]), ())]
+    steps += [Application(body, (Output(at, 0),)) for at in range(125_000)]
     files.save("long.lineage", Trace(steps, Output(125_000, 0)))
     assert explain(LineageItem.load("long.lineage")).endswith("\n(1000000) (I) exp (999999)")
 
@@ -124,7 +124,7 @@ def test_several_results_are_not_taken_for_a_value():
     for more in ([], [Node("<list>", (0, 2))]):
         patch = Patch([*nodes, *more], [2 + len(more)])
         with pytest.raises(ft.ScriptError, match="damaged: qr has several results"):
-            ft.replay(written(files.encoded(Trace([Step(patch, ())], Output(0, 0)))))
+            ft.replay(written(files.encoded(Trace([Application(patch, ())], Output(0, 0)))))
 
 
 @pytest.mark.parametrize("operation", [("<literal>",), ("as.matrix", None)])

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from foretell import catalog
-from foretell.io.formats import FORMATS
-from foretell.ops.frames.columns import make_frame, text_row
+from foretell.io.format_table import FORMATS
+from foretell.ops.frame_columns import make_frame, text_row
 from foretell.ops.operator import Operator
 from tests.memory.values import (
     BLOCK,

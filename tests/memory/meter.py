@@ -19,11 +19,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import foretell
-from foretell.api.executable import Executable
-from foretell.compiler.forecasting.forecast import forecast
 from foretell.cost.capacity import library_bytes
 from foretell.cost.machine import Machine, Startup
 from foretell.errors import ResourceError
+from foretell.execution.executable import Executable
+from foretell.forecast.program import forecast
 from foretell.ir.blocks import BasicBlock, Statement
 from foretell.ir.hops import VARIABLE, Hop, literal
 from foretell.ir.program import Function, Program

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from foretell.io.formats import FORMATS
+from foretell.io.format_table import FORMATS
 from foretell.ops.values import is_frame
 from tests.memory.cases import CASES, NOT_MEASURED, OPERATORS
 from tests.memory.meter import ENVIRONMENT, NOISE

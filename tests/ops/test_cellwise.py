@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ops import bits, cellwise, logic, math_functions
+from foretell.ops.matrices import bits, cellwise, logic, math_functions
 from foretell.ops.operator import Operator
 from foretell.ops.values import is_sparse
 from tests.support.operators import assert_same, csr, matrix, run, run_in_both_formats

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 from foretell.errors import ScriptError
-from foretell.ops.solvers import solve
+from foretell.ops.linalg.solvers import solve
 from tests.support.operators import assert_same, matrix, run, run_in_both_formats
 
 RANDOM = np.random.default_rng(0)

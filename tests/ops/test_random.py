@@ -3,7 +3,7 @@ import pytest
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ops.random_cells import RandomCells
+from foretell.ops.matrices.random_cells import RandomCells
 from foretell.ops.values import is_sparse
 from tests.support.operators import RecordingContext, as_dense, assert_same, run
 

@@ -3,7 +3,7 @@ import pytest
 
 import foretell as ft
 from foretell.ir.info import matrix_info
-from foretell.plan.instructions import CodeBlock, instructions_of
+from foretell.runtime.instructions import CodeBlock, instructions_of
 from tests.support.scripts import FUSED, compiled, failure, fired, kernels, printed, printed_with
 
 SIGMOID = (

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import foretell as ft
-from foretell.compiler import recompiler
+from foretell.planner import recompiler
 from tests.support.gpus import needs_gpu
 from tests.support.operators import as_dense
 from tests.support.scripts import compiled, fired, opcodes

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 import foretell as ft
 from foretell.ir.info import matrix_info
-from foretell.plan.cplan import Layout, Template
+from foretell.kernels.cplan import Layout, Template
 from tests.support.scripts import FUSED, compiled, kernels, opcodes, printed_with
 
 LARGE = {"X": matrix_info(10**6, 50), "y": matrix_info(10**6, 1), "w": matrix_info(50, 1)}

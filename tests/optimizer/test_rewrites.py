@@ -10,8 +10,8 @@ from foretell.cost.machine import Machine
 from foretell.ir.info import matrix_info
 from foretell.optimizer.rewrites import chains
 from foretell.optimizer.rewrites.engine import RULES
-from foretell.plan.instructions import instructions_of
 from foretell.reports.summary.changes import changes_of
+from foretell.runtime.instructions import instructions_of
 from tests.support.operators import assert_same
 from tests.support.scripts import OPTIMIZED, REFERENCE, compiled, failure, fired, printed
 

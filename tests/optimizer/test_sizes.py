@@ -4,7 +4,7 @@ import pytest
 import foretell as ft
 from foretell.ir.blocks import For, While
 from foretell.ir.info import matrix_info
-from foretell.plan.instructions import instructions_of
+from foretell.runtime.instructions import instructions_of
 from tests.support.scripts import REFERENCE, compiled, printed
 
 

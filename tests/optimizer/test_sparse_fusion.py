@@ -4,8 +4,8 @@ import scipy.sparse as sp
 
 import foretell as ft
 from foretell.ir.info import matrix_info
-from foretell.plan.cplan import Template
-from foretell.plan.instructions import instructions_of
+from foretell.kernels.cplan import Template
+from foretell.runtime.instructions import instructions_of
 from tests.support.operators import as_dense
 from tests.support.scripts import FUSED, REFERENCE, compiled, kernels, opcodes
 from tests.support.seeds import seeds

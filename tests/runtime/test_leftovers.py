@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.arrays import evaluation
+from foretell.frontends.arrays import evaluation
 from foretell.runtime.reuse.cache import CACHE
 from tests.support.programs import ProgramMaker
 

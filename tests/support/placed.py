@@ -1,14 +1,14 @@
 """Plans for matrices that do not exist, on machines that are only described."""
 
 import foretell as ft
-from foretell.compiler.pipeline import compile_program
 from foretell.cost.cluster import Cluster
 from foretell.cost.machine import Machine
-from foretell.dml.sources import text_source
-from foretell.dml.translate import Translator
-from foretell.limits import room_to_recurse
-from foretell.plan.instructions import instructions_of
-from foretell.plan.placement import Home
+from foretell.frontends.dml.sources import text_source
+from foretell.frontends.dml.translate import Translator
+from foretell.planner.pipeline import compile_program
+from foretell.runtime.instructions import instructions_of
+from foretell.runtime.placement import Home
+from foretell.support.limits import room_to_recurse
 
 SMALL = Machine(threads=2, memory=1e9)
 WITH_CLUSTER = Machine(threads=2, memory=16e9, cluster=Cluster(10, 16, 64e9))

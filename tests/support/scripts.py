@@ -6,13 +6,13 @@ from contextlib import redirect_stdout
 import pytest
 
 import foretell as ft
-from foretell.compiler.pipeline import compile_program
 from foretell.cost.machine import Machine
-from foretell.dml.sources import text_source
-from foretell.dml.translate import Translator
-from foretell.limits import room_to_recurse
+from foretell.frontends.dml.sources import text_source
+from foretell.frontends.dml.translate import Translator
 from foretell.ops.values import describe
-from foretell.plan.instructions import instructions_of
+from foretell.planner.pipeline import compile_program
+from foretell.runtime.instructions import instructions_of
+from foretell.support.limits import room_to_recurse
 
 REFERENCE = ft.Settings(optimize=False, verify=True)
 OPTIMIZED = ft.Settings(verify=True)

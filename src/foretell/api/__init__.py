@@ -1,1 +1,1 @@
-"""The one facade: compile, explain and run."""
+"""DML from Python: compile, explain, run and replay."""

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from typing import Any
 
-from foretell.api import tables
-from foretell.api.exchange import to_scalar, to_value
 from foretell.errors import NoValueError, UnsupportedError, UsageError
+from foretell.frontends import tables
+from foretell.frontends.exchange import to_scalar, to_value
 from foretell.ir.info import ANY_NUMBER, Element, Info, Kind, constant, matrix_info
 from foretell.ir.sizes import Size
-from foretell.lazy import np
 from foretell.ops.values import ListValue, Value, describe, is_federated, is_scalar, list_info
+from foretell.support.lazy import np
 
 Kinds = Mapping[str, Kind]
 """For inputs that could be read in two ways, the one that the program needs."""

@@ -8,26 +8,26 @@ from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from foretell.api.exchange import to_python, to_scalar
-from foretell.api.executable import Executable
 from foretell.api.inputs import Kinds, Specializer, info_of, input_info, readings, to_input
-from foretell.api.tables import prefers_arrow
-from foretell.compiler.recompiler import CallTranslator
 from foretell.cost.machine import Machine
-from foretell.dml.sources import read_source, text_source
-from foretell.dml.translate import Translator
 from foretell.errors import ScriptError, UsageError, suggestion
-from foretell.forks import new_lock
+from foretell.execution.executable import Executable
+from foretell.frontends.dml.sources import read_source, text_source
+from foretell.frontends.dml.translate import Translator
+from foretell.frontends.exchange import to_python, to_scalar
+from foretell.frontends.tables import prefers_arrow
 from foretell.ir import program as ir
 from foretell.ir.info import Info
 from foretell.ir.spans import Source
-from foretell.limits import room_to_recurse
 from foretell.ops.values import Value
+from foretell.planner.recompiler import CallTranslator
 from foretell.settings import Settings, configured
+from foretell.support.forks import new_lock
+from foretell.support.limits import room_to_recurse
 
 if TYPE_CHECKING:
-    from foretell.api.plan import Plan
     from foretell.reports import ProgramView
+    from foretell.reports.plan import Plan
 
 
 def compile(
@@ -131,7 +131,7 @@ class Program:
             learn_from: The JSON of an earlier plan with `analyze`, to assume what happened then.
             settings: For this forecast only. Its fields are keywords too, as in `memory="8GB"`.
         """
-        from foretell.api.explaining import explain
+        from foretell.reports.explaining import explain
 
         inputs = inputs or {}
         values = self._values(inputs) if analyze or "recompile" in level else []
@@ -155,7 +155,7 @@ class Program:
 
     def _planned_with(self, settings: Settings | None, changes: Mapping[str, Any]) -> Executable:
         if self._executable.in_process:
-            from foretell.api.calibrating import calibrated
+            from foretell.reports.calibrating import calibrated
 
             self._executable = calibrated(self._executable)
         own = self._executable

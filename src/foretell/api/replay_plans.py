@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from foretell import catalog
-from foretell.api.executable import Executable
 from foretell.api.inputs import info_of
 from foretell.api.replay_inputs import Inputs
-from foretell.dml.body_builder import BodyBuilder, outlives_block
+from foretell.execution.executable import Executable
+from foretell.frontends.body_builder import BodyBuilder, outlives_block
 from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.program import Function, Program
 from foretell.ir.spans import Origin, Source, Span

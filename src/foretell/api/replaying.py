@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from foretell import catalog
-from foretell.api.exchange import to_python
 from foretell.api.replay_inputs import NO_FINGERPRINT, Inputs, checked_inputs
 from foretell.api.replay_plans import run_in_plans, span_of
-from foretell.api.tables import prefers_arrow
 from foretell.errors import ForetellError, InternalError, ScriptError, UsageError
+from foretell.frontends.exchange import to_python
+from foretell.frontends.tables import prefers_arrow
 from foretell.ir.hops import LITERAL
 from foretell.ir.spans import Origin
-from foretell.lazy import np
 from foretell.lineage.history import LineageItem
 from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.patches import ARRAY, READ
@@ -22,6 +21,7 @@ from foretell.ops.diagnosis import located
 from foretell.ops.operator import BareContext, Effect, Kernel
 from foretell.ops.values import Value, describe
 from foretell.settings import Settings, configured
+from foretell.support.lazy import np
 
 _MOST_ITEMS_PLANNED = 20_000
 """A longer history is mostly a loop of small steps, which would take longer to plan than to run."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from foretell.ir.blocks import For, While
-from foretell.ops.loops import LoopRange
+from foretell.kernels.cplan import CPlan, FusedKernel
+from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.values import Value
-from foretell.plan.cplan import CPlan
-from foretell.runtime.backend import FusedKernel, NativeLoop
+from foretell.runtime.backend import NativeLoop
 
 
 class LocalBackend:
@@ -17,7 +17,7 @@ class LocalBackend:
         self._context = context
 
     def prepare(self, cplan: CPlan) -> FusedKernel:
-        from foretell.backends.llvm import LlvmBackend
+        from foretell.backends.cpu import LlvmBackend
 
         return LlvmBackend(self._context).prepare(cplan)
 
@@ -29,7 +29,7 @@ class LocalBackend:
         return by_nodes(cplan, operands, kernel_of)
 
     def expect_loop(self) -> None:
-        from foretell.backends.llvm.loops.launch import load_compiler
+        from foretell.backends.cpu.loops.launch import load_compiler
 
         load_compiler()
 
@@ -40,6 +40,6 @@ class LocalBackend:
         counted: LoopRange | None,
         may_guess: bool,
     ) -> NativeLoop | None:
-        from foretell.backends.llvm.loops.launch import compile_loop
+        from foretell.backends.cpu.loops.launch import compile_loop
 
         return compile_loop(loop, variables, counted, may_guess)

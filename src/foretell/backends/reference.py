@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 from foretell import catalog
 from foretell.ir.info import Info, Kind, constant
-from foretell.lazy import np
+from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
 from foretell.ops.operator import Context, Kernel, Operator
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_dense
-from foretell.plan.cplan import CONSTANT, INPUT, CPlan
-from foretell.plan.instructions import Instruction
+from foretell.runtime.instructions import Instruction
+from foretell.support.lazy import np
 
 
 def evaluate(cplan: CPlan, operands: Sequence[Value], context: Context) -> tuple[Value, ...]:

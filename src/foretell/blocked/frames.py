@@ -6,8 +6,8 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-from foretell.lazy import pa
 from foretell.ops.values import Value
+from foretell.support.lazy import pa
 
 
 def standalone(frame: Value) -> Value:

@@ -11,11 +11,11 @@ from typing import Any
 from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored, copied, stacked
 from foretell.blocked.store import COPIES_OF_AN_ARRIVING_BLOCK, GATHER, KEEP, Piece, Store
 from foretell.ir.info import Info, matrix_info
-from foretell.lazy import np, sp
 from foretell.ops.claims import claim
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.storage import dense, settle, stays_sparse
 from foretell.ops.values import Elsewhere, Matrix, Value, describe, frame_info
+from foretell.support.lazy import np, sp
 
 _SLACK_IN_A_BLOCK = 1.5
 """A stored block may be so much larger than is wanted before it is cut."""

@@ -11,10 +11,10 @@ from enum import Enum
 from typing import Any, Self, TypeAlias
 
 from foretell.blocked.frames import standalone
-from foretell.lazy import np, pa, sp
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense, settle
 from foretell.ops.values import Matrix, Value, is_dense, is_frame, is_sparse
+from foretell.support.lazy import np, pa, sp
 
 Recipe: TypeAlias = Any
 

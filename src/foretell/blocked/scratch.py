@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from foretell.blocked.frames import deserialized, serialize
 from foretell.errors import ResourceError
-from foretell.lazy import np, sp
 from foretell.ops.values import Value, is_frame, is_sparse
+from foretell.support.lazy import np, sp
 
 _ALIGNMENT = 64
 _SMALLEST_MAPPED_BYTES = 2**16

@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from foretell.api.plan import Plan
 from foretell.cli.output import deliver, refuse_binary_on_terminal
 from foretell.cli.request import Calibration, Explanation, Request
 from foretell.cli.scripts import Script
 from foretell.cost.machine import Machine
 from foretell.cost.profiles import machine_for, save_profile
 from foretell.errors import ScriptError
+from foretell.reports.plan import Plan
 from foretell.reports.units import duration, memory
 from foretell.settings import Settings
 

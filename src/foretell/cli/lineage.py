@@ -47,7 +47,7 @@ def retrace(request: Retracing) -> None:
 
 
 def _show(options: argparse.Namespace) -> None:
-    from foretell.reports.lineage import explain_lineage_items, lineage_dot
+    from foretell.reports.levels.lineage import explain_lineage_items, lineage_dot
 
     if options.format == "dedup":
         text = "\n".join(deduplicated_lines(files.load(options.trace)))
@@ -68,7 +68,7 @@ def _replay(options: argparse.Namespace) -> None:
     from foretell.api.replay_inputs import checked_inputs
     from foretell.api.replaying import replayed
     from foretell.io.operators import WRITE
-    from foretell.ops.value_text import TextStyle, value_text
+    from foretell.ops.language.value_text import TextStyle, value_text
 
     settings = Settings(
         optimize=not options.no_optimize,

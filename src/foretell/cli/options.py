@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args
 
-from foretell.api.report_formats import FORMATS, format_by_name
 from foretell.cli.request import (
     Calibration,
     Explanation,
@@ -19,6 +18,7 @@ from foretell.cli.request import (
     script_arguments,
 )
 from foretell.errors import UsageError, suggestion
+from foretell.reports.formats import FORMATS, format_by_name
 from foretell.settings import NUMBER_PATTERN, Execution, FusionMode, GpuChoice, Level, Settings
 from foretell.settings import byte_count as bytes_in
 

@@ -19,7 +19,7 @@ def refuse_binary_on_terminal(format_name: str, output: str | None) -> None:
 def deliver(report: str | bytes, format_name: str, output: str | None) -> None:
     data = report if isinstance(report, bytes) else f"{report}\n".encode(errors="replace")
     if output is not None:
-        from foretell.replacing import write_atomically
+        from foretell.support.replacing import write_atomically
 
         write_atomically(output, data)
     elif format_name == "text":

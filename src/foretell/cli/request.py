@@ -7,8 +7,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from foretell.dml.sources import argument_value
 from foretell.errors import UsageError
+from foretell.frontends.dml.sources import argument_value
 from foretell.ir.info import Scalar
 from foretell.settings import Settings
 

@@ -8,8 +8,8 @@ from foretell.api.program import Program
 from foretell.cli.output import warn
 from foretell.cli.request import Request
 from foretell.cost.machine import Machine
-from foretell.dml.sources import read_source, text_source
 from foretell.errors import UsageError, suggestion
+from foretell.frontends.dml.sources import read_source, text_source
 
 
 class Script:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 
-from foretell.api.measuring import fragment_writer, measured
 from foretell.api.program import Program
 from foretell.reports import ExplainType, display
 from foretell.reports.levels.statistics import statistics_report
+from foretell.reports.measuring import fragment_writer, measured
 
 
 def run_for_systemds(program: Program, level: str | None, heavy_hitters: int | None) -> None:

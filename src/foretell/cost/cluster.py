@@ -38,7 +38,7 @@ def cluster_for(described: Cluster | None, threads: int, settings: Settings) -> 
         cluster = Cluster(workers, max(1, threads // workers), memory, shares_machine=True)
         cluster = cluster._replace(connect_seconds=_SECONDS_TO_START_WORKERS)
     elif cluster is None:
-        from foretell.backends.dask.access import survey
+        from foretell.backends.blocks.dask.access import survey
 
         found = survey(settings)
         cluster = Cluster(found.workers, found.threads, found.memory, shares_machine=found.is_here)

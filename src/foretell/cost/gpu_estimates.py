@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.backends.blockwise.strategy import Operation
-from foretell.backends.cplan_shapes import is_cellwise, role_of
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.fused import kernels_of
 from foretell.backends.cuda.stages import stages_of
 from foretell.backends.cuda.tiling import is_matrix_product, tiling_for
@@ -15,9 +14,10 @@ from foretell.backends.reference import node_infos
 from foretell.cost.gpu import Gpu
 from foretell.cost.machine import overlapped
 from foretell.ir.info import Info
+from foretell.kernels.cplan import CPlan, Layout
+from foretell.kernels.shapes import is_cellwise, role_of
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.work import Pace
-from foretell.plan.cplan import CPlan, Layout
 
 _STEPS_OF_A_MULTIPLY_ADD = 2
 """One of its factors comes from shared memory, or from another lane."""

@@ -44,8 +44,8 @@ def calibrated_gpu() -> Gpu | None:
 
 
 def _measured() -> Gpu | None:
-    from foretell.lazy import np
     from foretell.runtime.resources import resident_bytes
+    from foretell.support.lazy import np
 
     np.ones(1)
     start, before = perf_counter(), resident_bytes()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from foretell.cost.estimates import Estimate
 from foretell.ir.info import Kind
 from foretell.ops.work import Library
-from foretell.plan.instructions import Instruction
-from foretell.plan.placement import Home
+from foretell.runtime.instructions import Instruction
+from foretell.runtime.placement import Home
 
 
 def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Library]:

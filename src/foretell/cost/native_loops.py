@@ -9,7 +9,7 @@ from foretell.cost.machine import Machine
 from foretell.ir.info import CELL_BYTES, Element, Info, Kind
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.operator import Operator
-from foretell.plan import native
+from foretell.runtime import native_loops as native
 
 COMPILE_SECONDS = 0.02
 """For the smallest loop, with loading the code generator."""

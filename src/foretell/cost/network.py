@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foretell.backends.federated.access import is_loopback
-from foretell.plan.placement import Traffic
+from foretell.runtime.placement import Traffic
 
 SECONDS_FOR_A_STEP = 3e-4
 """To check, send and take apart one step, for each site."""

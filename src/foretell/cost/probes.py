@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from foretell import catalog
-from foretell.backends.cplan_work import flops_per_row
 from foretell.backends.local import LocalBackend
+from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout, Template
+from foretell.kernels.work import flops_per_row
 from foretell.ops.operator import BareContext
 from foretell.ops.values import Value, describe
 from foretell.ops.work import Pace
-from foretell.plan.cplan import INPUT, CNode, CPlan, Layout, Template
 from foretell.runtime.resources import usable_bytes
 from foretell.settings import Settings
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from foretell.backends.cplan_shapes import role_of
-from foretell.backends.sparse_chunks import chunk_count, partial_width
-from foretell.backends.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, transposed_nodes
 from foretell.cost.machine import Machine, overlapped
 from foretell.ir.info import CELL_BYTES, Info
+from foretell.kernels.cplan import INPUT, CPlan
+from foretell.kernels.shapes import role_of
+from foretell.kernels.sparse_chunks import chunk_count, partial_width
+from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, transposed_nodes
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.work import Pace
-from foretell.plan.cplan import INPUT, CPlan
 
 _CALLS_IN_A_LAUNCH = 8
 """Checking operands, cutting chunks and joining results take as long as this many dense calls."""

@@ -11,7 +11,7 @@ import google_crc32c
 from foretell.costgraph.binary import fits, parsed
 from foretell.costgraph.schema import Proto
 from foretell.errors import ScriptError
-from foretell.limits import COST_GRAPH_BYTES, over_limit
+from foretell.support.limits import COST_GRAPH_BYTES, over_limit
 
 HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that
 _CHECKSUM_BYTES = 4

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from foretell.costgraph import advice, binary, events, textual
 from foretell.costgraph.schema import Proto
 from foretell.errors import ScriptError, suggestion
-from foretell.limits import COST_GRAPH_BYTES, read_limited
+from foretell.support.limits import COST_GRAPH_BYTES, read_limited
 
 _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 64

@@ -10,7 +10,7 @@ from google.protobuf import json_format, text_format
 from foretell.costgraph.messages import to_message
 from foretell.costgraph.model import GraphFields
 from foretell.errors import UsageError
-from foretell.replacing import write_atomically
+from foretell.support.replacing import write_atomically
 
 FORMATS = ("pb", "pbtxt", "pbjson")
 _BY_SUFFIX = dict.fromkeys([".pbtxt", ".txtpb", ".textproto", ".txt"], "pbtxt")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from foretell.lazy import np, pa, pc
+from foretell.support.lazy import np, pa, pc
 
 
 def from_numpy(values: Any) -> Any:

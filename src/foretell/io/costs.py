@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from foretell.io.formats import Format, format_named, format_to_write
+from foretell.io.format_table import Format, format_named, format_to_write
 from foretell.ir.info import CELL_BYTES, Info, Kind
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.work import Library, Pace, Work

@@ -17,8 +17,8 @@ from foretell.errors import ScriptError
 from foretell.io import paths
 from foretell.io.locking import turn_at
 from foretell.io.metadata import LINEAGE_KEY, lineage_path, metadata_path
-from foretell.permissions import access_to, grant, within_folders
-from foretell.replacing import flush, flush_folder, prepare_to_replace
+from foretell.support.permissions import access_to, grant, within_folders
+from foretell.support.replacing import flush, flush_folder, prepare_to_replace
 
 _PART_NAME = re.compile(r"part-(?:[mr]-)?\d+.*|\d+-m-\d+|_SUCCESS|\..*\.crc")
 _LIST_ENTRY_NAME = re.compile(r"\d+_.*", re.DOTALL)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from foretell.io.formats import Format, format_by_extension, format_by_magic, format_named
+from foretell.io.format_table import Format, format_by_extension, format_by_magic, format_named
 from foretell.io.source import Source
 
 _IJV_LINE = re.compile(rb"\s*\d+[ \t]+\d+[ \t]+[^\s,;]+\s*")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.io.formats import Format
+from foretell.io.format_table import Format
 from foretell.io.options import Options
 from foretell.ir.info import Element, Info, Kind
 from foretell.ir.sizes import UNKNOWN_SIZE, Size

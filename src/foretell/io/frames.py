@@ -13,7 +13,7 @@ from foretell.io.matrices import require_room
 from foretell.io.source import Source, quoted
 from foretell.io.text.output import spell_doubles
 from foretell.ir.info import CELL_BYTES, Scalar
-from foretell.lazy import np, pa, pc
+from foretell.ops.frame_columns import cell_as, map_distinct
 from foretell.ops.frame_schema import (
     BYTES_FOR_A_COLUMN,
     MOST_COLUMNS,
@@ -24,10 +24,10 @@ from foretell.ops.frame_schema import (
     type_names,
     with_notes,
 )
-from foretell.ops.frames.columns import cell_as, map_distinct
 from foretell.ops.spellings import decimal_hint, parse_number
 from foretell.ops.storage import dense
 from foretell.ops.values import Matrix, Value
+from foretell.support.lazy import np, pa, pc
 
 
 def require_frame_room(source: Source, rows: int, cols: int, cell_bytes: int = CELL_BYTES) -> None:

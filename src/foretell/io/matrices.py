@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from foretell.io.source import Source
 from foretell.ir.info import CELL_BYTES
-from foretell.lazy import np, sp
 from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
+from foretell.support.lazy import np, sp
 
 _CELLS_PER_STEP = 2**16
 

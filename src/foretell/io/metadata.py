@@ -12,7 +12,7 @@ from typing import Any
 from foretell.errors import ScriptError
 from foretell.io import paths
 from foretell.io.options import Options, parse_options
-from foretell.limits import METADATA_BYTES, read_limited
+from foretell.support.limits import METADATA_BYTES, read_limited
 
 AUTHOR = "foretell"
 """The only mark of our own files: SystemDS refuses a `.mtd` with a key that it does not know.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from foretell.errors import ScriptError
 from foretell.io.costs import read_cost, write_cost
 from foretell.io.expectation import stated_info
-from foretell.io.formats import format_named
+from foretell.io.format_table import format_named
 from foretell.io.options import Options, parse_options
 from foretell.io.room import room_in
 from foretell.ir.hops import Hop

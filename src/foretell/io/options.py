@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
-from foretell.io.formats import format_named
+from foretell.io.format_table import format_named
 from foretell.ir.info import Element, Kind
 from foretell.ops.frame_schema import canonical_type_name
 from foretell.ops.number_text import format_scalar, parse_double

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import copy_context
 from typing import TypeVar
 
-from foretell.lazy import np
+from foretell.support.lazy import np
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")

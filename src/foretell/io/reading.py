@@ -10,11 +10,11 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Store
 from foretell.errors import ResourceError, ScriptError
 from foretell.io import lists, paths, scalars
-from foretell.io.blockwise.frames import read_frame_blocks
 from foretell.io.blockwise.tasks import non_zeros_of
 from foretell.io.detection import detect_format
 from foretell.io.expectation import stated_info, with_header
-from foretell.io.formats import Format, format_by_magic
+from foretell.io.format_table import Format, format_by_magic
+from foretell.io.frame_blocks import read_frame_blocks
 from foretell.io.frames import frame_of_matrix, with_schema
 from foretell.io.matrices import count_non_zeros, in_preferred_storage
 from foretell.io.metadata import load_metadata

@@ -10,8 +10,8 @@ from __future__ import annotations
 from itertools import chain
 from typing import Any
 
-from foretell.lazy import np, sp
 from foretell.ops.values import Sparse
+from foretell.support.lazy import np, sp
 
 
 def check_sparse(matrix: Any) -> None:

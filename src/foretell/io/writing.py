@@ -13,7 +13,7 @@ from foretell.errors import ScriptError
 from foretell.io import lists, paths, scalars
 from foretell.io.blockwise.parts import write_by_workers
 from foretell.io.destination import Replacement, open_if_stream
-from foretell.io.formats import Format, format_to_write
+from foretell.io.format_table import Format, format_to_write
 from foretell.io.metadata import metadata_bytes, metadata_path
 from foretell.io.options import Options
 from foretell.io.rows import Rows

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from foretell.ir.hops import DEFINED, VARIABLE, Hop, rebuild, walk
 from foretell.ir.spans import Span
-from foretell.records import Record
+from foretell.support.records import Record
 
 
 class Usage(NamedTuple):

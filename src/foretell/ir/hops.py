@@ -12,7 +12,7 @@ from foretell.ir.spans import Origin, Span
 LITERAL = "<literal>"  # its value; None for an argument that was left out
 VARIABLE = "<variable>"  # the name of a variable, read as it was when the block began
 DEFINED = "<defined>"  # the name of a variable that may or may not have a value
-FUSED = "<fused>"  # a `plan.cplan.Fusion`
+FUSED = "<fused>"  # a `kernels.cplan.Fusion`
 # An operator's payload is None, or an Info that its result is promised to have.
 LEAVES = (LITERAL, VARIABLE, DEFINED)
 

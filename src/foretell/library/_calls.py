@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from foretell.api.executable import Executable
 from foretell.api.program import eval_translator
-from foretell.dml.modules import UserFunction
-from foretell.dml.sources import text_source
-from foretell.dml.syntax import (
+from foretell.errors import UsageError
+from foretell.execution.executable import Executable
+from foretell.frontends.dml.modules import UserFunction
+from foretell.frontends.dml.sources import text_source
+from foretell.frontends.dml.syntax import (
     Assignment,
     Call,
     FunctionDefinition,
@@ -19,11 +20,10 @@ from foretell.dml.syntax import (
     assign,
     if_exists,
 )
-from foretell.dml.translate import Translator
-from foretell.errors import UsageError
+from foretell.frontends.dml.translate import Translator
 from foretell.ir.spans import Source, Span
-from foretell.limits import room_to_recurse
 from foretell.settings import Settings
+from foretell.support.limits import room_to_recurse
 
 
 def span_showing(text: str) -> Span:

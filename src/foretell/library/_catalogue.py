@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from foretell.arrays.sites import here
-from foretell.dml.libraries import INSTALL_HINT, SystemdsLibrary, search_path
 from foretell.errors import ScriptError, UnknownFunctionError, suggestion
+from foretell.frontends.arrays.positions import here
+from foretell.frontends.dml.libraries import INSTALL_HINT, SystemdsLibrary, search_path
 from foretell.library._function import LibraryFunction
 from foretell.settings import Settings
 

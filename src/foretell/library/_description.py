@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from inspect import Parameter, Signature
 from itertools import takewhile
 
-from foretell.dml.syntax import Declaration, FunctionDefinition, Literal
+from foretell.frontends.dml.syntax import Declaration, FunctionDefinition, Literal
 
 _WIDEST_DEFAULT = 60
 

@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from foretell.api.exchange import to_python
-from foretell.api.executable import Executable
 from foretell.api.inputs import Specializer, info_of, input_info, to_input
-from foretell.api.tables import prefers_arrow
-from foretell.arrays.sites import Site, Spans, current_site
-from foretell.dml.binding import bind
-from foretell.dml.syntax import Call, Name
 from foretell.errors import ForetellError
+from foretell.execution.executable import Executable
+from foretell.frontends.arrays.positions import CodePosition, Spans, current_position
+from foretell.frontends.dml.binding import bind
+from foretell.frontends.dml.syntax import Call, Name
+from foretell.frontends.exchange import to_python
+from foretell.frontends.tables import prefers_arrow
 from foretell.ir.info import Kind
 from foretell.library._calls import call_of, definition_of, span_showing
 from foretell.library._description import docstring_of, python_name, signature_of
@@ -24,7 +24,7 @@ from foretell.ops.values import Value
 from foretell.settings import Settings, split_settings
 
 if TYPE_CHECKING:
-    from foretell.api.plan import Plan
+    from foretell.reports.plan import Plan
 
 _KINDS = {"matrix": Kind.MATRIX, "frame": Kind.FRAME}
 
@@ -48,7 +48,7 @@ class LibraryFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Gives the one result, or a named tuple of several. A vector has two dimensions."""
-        with self._errors_at(current_site()):
+        with self._errors_at(current_position()):
             given = self._bound(args, kwargs)
             names, values = tuple(given), self._values(given)
             if names not in self._calls:
@@ -76,13 +76,13 @@ class LibraryFunction:
         The options are those of `Program.explain`.
         """
         settings, kwargs = split_settings(settings or self._settings, kwargs, self._kinds)
-        with self._errors_at(current_site()):
+        with self._errors_at(current_position()):
             given = self._bound(args, kwargs)
             values = self._values(given) if analyze or "recompile" in level else []
             infos = [input_info(name, x, self._kinds[name]) for name, x in given.items()]
-            span = Spans().of(current_site())
+            span = Spans().of(current_position())
             call = call_of(self.__name__, self._definition, tuple(given), span, settings)
-            from foretell.api.explaining import explain
+            from foretell.reports.explaining import explain
 
             return explain(
                 call, level, infos, values, analyze=analyze, assume=assume, learn_from=learn_from
@@ -101,12 +101,12 @@ class LibraryFunction:
         return [to_input(name, x, self._kinds[name]) for name, x in given.items()]
 
     @contextmanager
-    def _errors_at(self, site: Site) -> Iterator[None]:
+    def _errors_at(self, called_at: CodePosition) -> Iterator[None]:
         """A plan serves many lines of Python, so it knows none of them."""
         try:
             yield
         except ForetellError as error:
-            inner, caller = error.location, Spans().of(site).location()
+            inner, caller = error.location, Spans().of(called_at).location()
             if inner is not None and inner.in_library:
                 caller = inner._replace(calls=((self.__name__, caller),))
             error.location, error.calls = caller, []

@@ -17,10 +17,10 @@ from foretell.io.metadata import LINEAGE_KEY, lineage_path
 from foretell.io.operators import without_file_scheme
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Scalar
-from foretell.limits import TRACE_BYTES, over_limit, stored_bytes
 from foretell.lineage.patches import ARRAY, ITEM, VALUE, Node, Patch
-from foretell.lineage.trace import Output, Step, Trace
+from foretell.lineage.trace import Application, Output, Trace
 from foretell.ops.number_text import INT64_RANGE
+from foretell.support.limits import TRACE_BYTES, over_limit, stored_bytes
 
 VERSION = 1
 
@@ -142,7 +142,7 @@ class _Reader:
     def __init__(self) -> None:
         self._result: Any = None
         self._patches: list[Patch] = []
-        self._steps: list[Step] = []
+        self._steps: list[Application] = []
         self._digest = xxh3_64()
         self._is_sealed = False
 
@@ -186,7 +186,7 @@ class _Reader:
         )
         pairs = zip(record[1:], patch.takes_item, strict=True)
         arguments = [self._output(x) if is_item else _scalar(x) for x, is_item in pairs]
-        self._steps.append(Step(patch, tuple(arguments)))
+        self._steps.append(Application(patch, tuple(arguments)))
 
     def _output(self, given: Any) -> Output:
         step, position = given

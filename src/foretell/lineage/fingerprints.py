@@ -11,8 +11,8 @@ from xxhash import xxh3_128
 from foretell.io import paths
 from foretell.io.metadata import metadata_path
 from foretell.io.operators import without_file_scheme
-from foretell.lazy import np, pa
 from foretell.ops.values import ListValue, Value, is_dense, is_frame, is_sparse
+from foretell.support.lazy import np, pa
 
 _BYTES_PER_READ = 2**20
 _SETTLED_AFTER_NANOSECONDS = 2 * 10**9

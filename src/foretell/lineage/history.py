@@ -12,7 +12,7 @@ from foretell.lineage.as_dml import dml_text
 from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.patches import Patch
 from foretell.lineage.printing import item_lines
-from foretell.lineage.trace import Output, Step, Trace
+from foretell.lineage.trace import Application, Output, Trace
 
 
 class LineageItem:
@@ -46,7 +46,7 @@ class LineageItem:
             self._items.nodes[x]._replace(inputs=tuple(places[y] for y in self._items.inputs[x]))
             for x in order
         ]
-        return Trace([Step(Patch(nodes, [len(nodes) - 1]), ())], Output(0, 0))
+        return Trace([Application(Patch(nodes, [len(nodes) - 1]), ())], Output(0, 0))
 
     @property
     def opcode(self) -> str:

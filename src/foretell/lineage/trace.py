@@ -15,12 +15,12 @@ class Output(NamedTuple):
     """Among the outputs of that step's patch."""
 
 
-class Step(NamedTuple):
+class Application(NamedTuple):
     patch: Patch
     arguments: tuple[Output | Scalar, ...]
 
 
 class Trace(NamedTuple):
-    steps: Sequence[Step]
+    steps: Sequence[Application]
     """Each after those that it reads, in an order that depends only on the program's own."""
     result: Output

@@ -19,8 +19,8 @@ from foretell.ops.parameters import Parameter
 from foretell.ops.partition import PartitionRule, unsplittable
 from foretell.ops.values import ListValue, Value, describe, is_dense, is_frame, is_scalar
 from foretell.ops.work import CostRule
-from foretell.records import Record
 from foretell.settings import Settings
+from foretell.support.records import Record
 
 Kernel = Callable[..., Value]
 

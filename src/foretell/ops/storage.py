@@ -11,9 +11,9 @@ from typing import Any
 
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
-from foretell.lazy import np, sp
 from foretell.ops.claims import claim
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
+from foretell.support.lazy import np, sp
 
 # Below this size, importing SciPy and its cost for each call outweigh any saving.
 _FEWEST_SPARSE_CELLS = 2**18

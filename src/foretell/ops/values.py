@@ -27,7 +27,7 @@ from foretell.ir.info import (
     results_info,
 )
 from foretell.ir.sizes import Size
-from foretell.lazy import np
+from foretell.support.lazy import np
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -66,6 +66,6 @@ BLOCK_SPLITTING = _deferred(
 )
 NATIVE_LOOPS = _deferred("native-loops", "native_loops", _has_loop)
 SPARSE_FUSION = _outside_native_loops(
-    _deferred("sparse-fusion", "sparse_fusion.selection", _has_value(lambda x: x.sparse))
+    _deferred("sparse-fusion", "fusion.sparse.selection", _has_value(lambda x: x.sparse))
 )
-FUSION = _outside_native_loops(_deferred("fusion", "fusion.selection", _has_matrix))
+FUSION = _outside_native_loops(_deferred("fusion", "fusion.dense.selection", _has_matrix))

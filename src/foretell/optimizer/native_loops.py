@@ -13,7 +13,7 @@ from foretell.ir.program import Program
 from foretell.optimizer.deferred import NATIVE_LOOPS
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.frequencies import GUESSED_TRIPS
-from foretell.plan.native import CALL_SECONDS, INDEXING
+from foretell.runtime.native_loops import CALL_SECONDS, INDEXING
 
 _MOST_COMPILE_SECONDS = 2.0
 # A block fetches and stores its variables, and each scalar operator checks its result.

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
         explain_memory_budget,
     )
     from foretell.reports.levels.explain_types import ExplainCounts, ExplainType
+    from foretell.reports.levels.lineage import explain_lineage_items
     from foretell.reports.levels.lines import indentation
-    from foretell.reports.lineage import explain_lineage_items
     from foretell.reports.views.parts import (
         CandidateView,
         CNodeView,
@@ -74,7 +74,7 @@ _HOMES = (
     "views.parts",
     "views.program",
     "levels.explain",
-    "lineage",
+    "levels.lineage",
 )
 
 

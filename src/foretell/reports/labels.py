@@ -11,7 +11,7 @@ from foretell.ir.hops import FUSED
 from foretell.ir.info import Scalar
 from foretell.ir.program import Program
 from foretell.ops.number_text import format_scalar
-from foretell.plan.instructions import Instruction
+from foretell.runtime.instructions import Instruction
 
 _LONGEST_LITERAL = 60
 

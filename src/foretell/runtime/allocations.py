@@ -10,7 +10,7 @@ from foretell.ir.info import CELL_BYTES, Info, Kind, results_info
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.operator import Effect, Operator
-from foretell.plan.instructions import Instruction
+from foretell.runtime.instructions import Instruction
 
 
 class Need(NamedTuple):

@@ -7,16 +7,13 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.program import Program
-from foretell.ops.loops import LoopRange
+from foretell.kernels.cplan import CPlan, FusedKernel
+from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Matrix, Value
-from foretell.plan.cplan import CPlan
-from foretell.plan.instructions import Instruction
 from foretell.runtime.allocations import Need
+from foretell.runtime.instructions import Instruction
 from foretell.runtime.parfor_plan import IterationCost
-
-FusedKernel = Callable[..., tuple[Value, ...]]
-"""Takes a CPlan's operands, dense or sparse, and returns its outputs."""
 
 
 @runtime_checkable

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from foretell.forks import new_lock
+from foretell.support.forks import new_lock
 
 
 class _Limits:

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Value
-from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.buffers import is_exclusive
 from foretell.runtime.guard import Guard
+from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.observers import Observer
 
 Variables = dict[str, Value]
-Step = Callable[[Variables], object]
+Action = Callable[[Variables], object]
 
 callers: ContextVar[tuple[Variables, ...]] = ContextVar("callers", default=())
 """The variables of the functions that wait for this one, outermost first."""
@@ -27,7 +27,7 @@ _SITES = "__sites__"
 _REGISTERS = "registers"
 
 
-class Site(NamedTuple):
+class LineRole(NamedTuple):
     """What one generated line does: read a variable, or run an instruction on named operands."""
 
     subject: Operand | Instruction
@@ -45,7 +45,7 @@ def generate(
     overwriting_kernel_for: Callable[[Instruction], Kernel | None],
     observers: Sequence[Observer],
     guard: Guard | None = None,
-) -> Step:
+) -> Action:
     """With a guard, registers lie in a dict, where it can spill them."""
     writer = _Writer(block, guard)
     for instruction in block.instructions:
@@ -59,9 +59,9 @@ def failure_in(trace: TracebackType | None) -> Failure | None:
     """What the outermost generated function in a traceback was doing."""
     while trace is not None:
         frame = trace.tb_frame
-        if site := frame.f_globals.get(_SITES, {}).get(trace.tb_lineno):
+        if role := frame.f_globals.get(_SITES, {}).get(trace.tb_lineno):
             scope = frame.f_globals | dict(frame.f_locals)
-            return Failure(site.subject, [_value_of(name, scope) for name in site.operands])
+            return Failure(role.subject, [_value_of(name, scope) for name in role.operands])
         trace = trace.tb_next
     return None
 
@@ -79,8 +79,8 @@ class _Writer:
         self._block = block
         self._guard = guard
         self._lines = ["def block(variables):"]
-        self._sites: dict[int, Site] = {}
-        self._globals: dict[str, Any] = {_SITES: self._sites, "is_exclusive": is_exclusive}
+        self._roles: dict[int, LineRole] = {}
+        self._globals: dict[str, Any] = {_SITES: self._roles, "is_exclusive": is_exclusive}
         self._locals: dict[tuple[Place, str], str] = {}
         self._spare: list[str] = []
         self._leaving = block.dead.union(name for name, _ in block.stores)
@@ -114,7 +114,7 @@ class _Writer:
         callee = self._sharing(instruction, callee) if instruction.placement else callee
         unpacks = instruction.fusion is not None or len(results) > 1
         call = f"{', '.join(results)}{',' * unpacks} = {callee}({', '.join(operands)})"
-        self._emit(call, Site(instruction, operands))
+        self._emit(call, LineRole(instruction, operands))
         if done := self._guard and self._guard.done_for(instruction):
             self._emit(f"{self._global(done)}([{', '.join(results)}])")
         for observer in observers:
@@ -150,7 +150,7 @@ class _Writer:
             return f"variables.get({self._global(operand.name)})"
         return self._read(operand)
 
-    def finish(self) -> Step:
+    def finish(self) -> Action:
         stores = [(name, self._read(operand)) for name, operand in self._block.stores]
         for name, value in stores:
             self._emit(f"variables[{self._global(name)}] = {value}")
@@ -158,7 +158,7 @@ class _Writer:
             self._emit(f"variables.pop({self._global(name)}, None)")
         self._emit("return")
         exec(compile("\n ".join(self._lines), "<foretell block>", "exec"), self._globals)
-        function: Step = self._globals.pop("block")
+        function: Action = self._globals.pop("block")
         return function
 
     def _read(self, operand: Operand) -> str:
@@ -173,9 +173,9 @@ class _Writer:
                 self._emit(f"{local} = {name} in variables")
             elif operand.name in self._leaving:
                 self._taken.add(operand.name)
-                self._emit(f"{local} = variables.pop({name})", Site(operand))
+                self._emit(f"{local} = variables.pop({name})", LineRole(operand))
             else:
-                self._emit(f"{local} = variables[{name}]", Site(operand))
+                self._emit(f"{local} = variables[{name}]", LineRole(operand))
         return self._locals[operand.place, operand.name]
 
     def _new_local(self, value: Operand) -> str:
@@ -194,7 +194,7 @@ class _Writer:
     def _notify(self, method: object, instruction: Instruction, values: Sequence[str]) -> None:
         self._emit(f"{self._global(method)}({self._global(instruction)}, [{', '.join(values)}])")
 
-    def _emit(self, line: str, site: Site | None = None) -> None:
+    def _emit(self, line: str, role: LineRole | None = None) -> None:
         self._lines.append(line)
-        if site is not None:
-            self._sites[len(self._lines)] = site
+        if role is not None:
+            self._roles[len(self._lines)] = role

@@ -6,23 +6,23 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Protocol
 
-from foretell import limits
 from foretell.errors import ForetellError, ScriptError
 from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.program import Function, Program
 from foretell.ops.claims import NOTABLE_BYTES, claim
-from foretell.ops.loops import LoopRange, loop_range
+from foretell.ops.language.loops import LoopRange, loop_range
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
-from foretell.plan.instructions import CodeBlock
 from foretell.runtime.backend import Backend, TieredRun
-from foretell.runtime.block_code import Step, Variables, callers, generate
+from foretell.runtime.block_code import Action, Variables, callers, generate
 from foretell.runtime.failures import explained
 from foretell.runtime.guard import Guard, matrix_variables
+from foretell.runtime.instructions import CodeBlock
 from foretell.runtime.kernels import kernel_for, overwriting_kernel_for
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import may_be_split, worker_count
 from foretell.runtime.whereabouts import collected, lies_elsewhere
+from foretell.support import limits
 
 if TYPE_CHECKING:
     from foretell.runtime.tiers import TieredLoop
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 BlockPlans = Callable[[Mapping[str, Value]], CodeBlock]
 """Gives the plan of one block for the current variables."""
 
-CountingStep = Callable[[Variables], int]
+CountingAction = Callable[[Variables], int]
 """Gives a loop's trips, or whether a condition was true."""
 
 
@@ -65,7 +65,7 @@ class Executor:
         self._guard = guard
         self._observers = observers
         self._runs_natively = not any(observer.watches_native_loops for observer in observers)
-        self._steps: dict[Block, Step] = {}
+        self._steps: dict[Block, Action] = {}
         self._tiered_loops: dict[Block, TieredLoop] = {}
         self._generate = partial(
             generate,
@@ -74,13 +74,13 @@ class Executor:
             observers=observers,
         )
         self._main = self._body(plan.main.body)
-        self._bodies: dict[str, Step] = {}
+        self._bodies: dict[str, Action] = {}
 
     def run(self, variables: Variables) -> None:
         """`variables` holds the inputs, and afterwards the outputs."""
         _located(self._main, variables)
 
-    def _body(self, body: Body) -> Step:
+    def _body(self, body: Body) -> Action:
         steps = [self._step(block) for block in body]
         if len(steps) == 1:
             return steps[0]
@@ -91,13 +91,13 @@ class Executor:
 
         return run
 
-    def _step(self, block: Block) -> Step:
+    def _step(self, block: Block) -> Action:
         """Kept, since a native loop may hand back to any block inside it."""
         if block not in self._steps:
             self._steps[block] = self._new_step(block)
         return self._steps[block]
 
-    def _new_step(self, block: Block) -> Step:
+    def _new_step(self, block: Block) -> Action:
         match block:
             case CodeBlock():
                 return self._code(block) if block.recompile is None else self._replanned(block)
@@ -110,8 +110,8 @@ class Executor:
         assert isinstance(block, For)
         return self._watched(block, self._for(block))
 
-    def _code(self, block: CodeBlock) -> Step:
-        function: Step | None = None
+    def _code(self, block: CodeBlock) -> Action:
+        function: Action | None = None
         guard = self._guard
 
         def run(variables: Variables) -> None:
@@ -130,9 +130,9 @@ class Executor:
         guarded = cache(lambda: self._generate(block, guard=guard))
         return run
 
-    def _replanned(self, block: CodeBlock) -> Step:
+    def _replanned(self, block: CodeBlock) -> Action:
         plan_for = self._recompiler.plans_for(block)
-        functions: dict[CodeBlock, Step] = {}
+        functions: dict[CodeBlock, Action] = {}
 
         def run(variables: Variables) -> None:
             plan = plan_for(variables)
@@ -145,7 +145,7 @@ class Executor:
 
         return run
 
-    def _watched(self, block: Block, step: CountingStep) -> Step:
+    def _watched(self, block: Block, step: CountingAction) -> Action:
         observers, tiered = self._observers, self._tiered_loops.get(block)
         if not observers:
             return step
@@ -159,7 +159,7 @@ class Executor:
 
         return run
 
-    def _if(self, branch: If) -> CountingStep:
+    def _if(self, branch: If) -> CountingAction:
         condition, dead = branch.condition, tuple(branch.dead - {branch.condition})
         then, otherwise = self._body(branch.then), self._body(branch.otherwise)
 
@@ -172,7 +172,7 @@ class Executor:
 
         return run
 
-    def _while(self, loop: While) -> CountingStep:
+    def _while(self, loop: While) -> CountingAction:
         condition, test, body = loop.condition, self._body(loop.test), self._body(loop.body)
         tiered = self._tiered_run(loop)
 
@@ -192,7 +192,7 @@ class Executor:
 
         return run
 
-    def _for(self, loop: For) -> CountingStep:
+    def _for(self, loop: For) -> CountingAction:
         counter, body = loop.counter, self._body(loop.body)
         dead = (counter, *loop.dead)
         tiered = self._tiered_run(loop)
@@ -242,11 +242,11 @@ class Executor:
             self._tiered_loops[loop] = TieredLoop(loop, self._backend, self._body, self._tiered)
         return self._tiered_loops[loop]
 
-    def _call(self, call: Call) -> Step:
+    def _call(self, call: Call) -> Action:
         function = self._plan.functions[call.function]
         arguments = tuple(zip(function.parameters, call.arguments, strict=True))
         results = tuple(zip(call.results, function.results, strict=False))
-        body: Step | None = None
+        body: Action | None = None
 
         def run(variables: Variables) -> None:
             nonlocal body
@@ -272,7 +272,9 @@ def _range_of(loop: For, variables: Variables) -> LoopRange:
         raise ScriptError(error.message, loop.span.location()) from None
 
 
-def _enter(function: Function, call: Call, body: Step, frame: Variables, caller: Variables) -> None:
+def _enter(
+    function: Function, call: Call, body: Action, frame: Variables, caller: Variables
+) -> None:
     waiting = callers.get()
     if len(waiting) >= limits.CALL_DEPTH:
         message = (
@@ -291,7 +293,7 @@ def _enter(function: Function, call: Call, body: Step, frame: Variables, caller:
         callers.set(waiting)
 
 
-def _located(body: Step, variables: Variables) -> None:
+def _located(body: Action, variables: Variables) -> None:
     try:
         body(variables)
     except Exception as error:

@@ -9,8 +9,8 @@ from foretell.errors import ForetellError, InternalError, ResourceError, ScriptE
 from foretell.ir.info import Info
 from foretell.ops.diagnosis import located
 from foretell.ops.values import describe
-from foretell.plan.instructions import Instruction, Operand
 from foretell.runtime.block_code import failure_in
+from foretell.runtime.instructions import Instruction, Operand
 
 
 def explained(error: Exception) -> Exception:

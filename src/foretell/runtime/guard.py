@@ -17,8 +17,6 @@ from foretell.ir.program import Function, Program
 from foretell.ops.claims import NOTABLE_BYTES, NoRoomError
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere, is_federated
-from foretell.plan.instructions import CodeBlock, Instruction, Place
-from foretell.plan.placement import IN_BLOCKS
 from foretell.runtime.allocations import (
     is_indifferent,
     is_repeatable,
@@ -28,8 +26,10 @@ from foretell.runtime.allocations import (
 )
 from foretell.runtime.backend import Blocks, RemoteLoop, Resources, Sites, TieredRun
 from foretell.runtime.federating import Federator
+from foretell.runtime.instructions import CodeBlock, Instruction, Place
 from foretell.runtime.kernels import as_promised
 from foretell.runtime.parfor_plan import IterationCost
+from foretell.runtime.placement import IN_BLOCKS
 from foretell.runtime.spilling import (
     Frames,
     Memory,

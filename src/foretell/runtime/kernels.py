@@ -7,13 +7,14 @@ from functools import cache
 from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.info import Kind
+from foretell.kernels.cplan import FusedKernel
 from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.operator import Context, Kernel, Operator
 from foretell.ops.values import Value, describe, is_sparse
-from foretell.plan.instructions import Instruction
-from foretell.plan.placement import Home
-from foretell.runtime.backend import Backend, FusedKernel, OverwritingKernel
+from foretell.runtime.backend import Backend, OverwritingKernel
 from foretell.runtime.buffers import exclusive_arguments
+from foretell.runtime.instructions import Instruction
+from foretell.runtime.placement import Home
 
 
 def kernel_for(instruction: Instruction, context: Context, backend: Backend) -> Kernel:

@@ -9,7 +9,7 @@ from foretell.errors import InternalError
 from foretell.ir.blocks import Block
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_dense
-from foretell.plan.instructions import Instruction, Operand
+from foretell.runtime.instructions import Instruction, Operand
 from foretell.runtime.verification import contradiction
 
 

@@ -13,14 +13,14 @@ from foretell import catalog
 from foretell.ir.blocks import For, While, all_blocks
 from foretell.ir.info import Kind
 from foretell.ops.claims import NOTABLE_BYTES
-from foretell.ops.loops import LoopRange
+from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Kernel
-from foretell.ops.placing import DOWNLOAD, UPLOAD
+from foretell.ops.planning.placing import DOWNLOAD, UPLOAD
 from foretell.ops.values import ListValue, Mirrored, Value, is_elsewhere, is_matrix
-from foretell.plan.instructions import CodeBlock, Instruction, Place
-from foretell.plan.placement import Home
 from foretell.runtime.allocations import is_indifferent
 from foretell.runtime.backend import Device, TieredRun
+from foretell.runtime.instructions import CodeBlock, Instruction, Place
+from foretell.runtime.placement import Home
 from foretell.runtime.spilling import Frames, Ready, replace_everywhere
 
 

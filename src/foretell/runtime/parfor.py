@@ -12,12 +12,12 @@ import numpy as np
 
 from foretell import catalog
 from foretell.ir.blocks import For
-from foretell.ops.loops import LoopRange
+from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
 from foretell.ops.values import ListValue, Value
 from foretell.runtime.blas_threads import BLAS_THREADS
-from foretell.runtime.block_code import Step, Variables
+from foretell.runtime.block_code import Action, Variables
 from foretell.runtime.failures import explained
 from foretell.runtime.parfor_plan import held_output
 from foretell.runtime.whereabouts import collected
@@ -34,7 +34,12 @@ class _Task:
 
 
 def run_in_parallel(
-    loop: For, counted: LoopRange, body: Step, variables: Variables, workers: int, context: Context
+    loop: For,
+    counted: LoopRange,
+    body: Action,
+    variables: Variables,
+    workers: int,
+    context: Context,
 ) -> None:
     """Output and errors come in the order of the iterations."""
     assert loop.parallel is not None

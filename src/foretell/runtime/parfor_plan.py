@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.ir.blocks import For
-from foretell.ops.loops import LoopRange
+from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value, describe, is_dense, is_elsewhere, is_scalar
 from foretell.runtime.resources import available_bytes

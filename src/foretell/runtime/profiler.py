@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from foretell.ir.blocks import Block
 from foretell.ir.spans import Span
-from foretell.lazy import np
 from foretell.ops.values import Value, is_dense, is_elsewhere, is_sparse
-from foretell.plan.instructions import Instruction
+from foretell.runtime.instructions import Instruction
+from foretell.support.lazy import np
 
 _MOST_CELLS_COUNTED = 2**15
 

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Value
-from foretell.plan.instructions import Instruction
+from foretell.runtime.instructions import Instruction
 
 Rider = tuple[Instruction, Sequence[Value]]
 Ahead = dict[str, Value]

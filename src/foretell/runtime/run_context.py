@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, TextIO
 from foretell.errors import ForetellError, ScriptError
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
-from foretell.lazy import np
 from foretell.ops.claims import granting
 from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value
-from foretell.plan.instructions import instructions_of
 from foretell.runtime.backend import Backend, Resources
 from foretell.runtime.block_code import Variables
 from foretell.runtime.executor import Executor, Recompiler
 from foretell.runtime.failures import release_values
 from foretell.runtime.guard import Guard
+from foretell.runtime.instructions import instructions_of
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings, visible_cpus
+from foretell.support.lazy import np
 
 if TYPE_CHECKING:
-    from foretell.runtime.tracing import RunLineage
+    from foretell.runtime.lineage import RunLineage
 
 _LONGEST_WRITE = 2**18
 
@@ -113,7 +113,7 @@ class RunContext:
 
     @cached_property
     def lineage(self) -> RunLineage:
-        from foretell.runtime.tracing import RunLineage
+        from foretell.runtime.lineage import RunLineage
 
         return RunLineage(merges_repeats=self.settings.reuse)
 

@@ -9,10 +9,10 @@ import math
 from collections.abc import Callable
 
 from foretell.ir.blocks import Block, Body, For, If, Native, While, all_blocks
-from foretell.ops.loops import LoopRange
-from foretell.plan.native import CALL_SECONDS
+from foretell.ops.language.loops import LoopRange
 from foretell.runtime.backend import Backend, NativeLoop, Outcome
-from foretell.runtime.block_code import Step, Variables
+from foretell.runtime.block_code import Action, Variables
+from foretell.runtime.native_loops import CALL_SECONDS
 
 _MOST_VERSIONS = 8
 _MOST_SETBACKS = 12
@@ -27,7 +27,7 @@ class TieredLoop:
         self,
         loop: For | While,
         backend: Backend,
-        step_for: Callable[[Body], Step],
+        step_for: Callable[[Body], Action],
         loop_for: Callable[[For | While], TieredLoop],
     ) -> None:
         self._loop = loop

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from foretell.ir.info import Element, Info, Kind
-from foretell.lazy import np
 from foretell.ops.values import (
     ListValue,
     Value,
@@ -12,6 +11,7 @@ from foretell.ops.values import (
     is_matrix,
     is_sparse,
 )
+from foretell.support.lazy import np
 
 
 def contradiction(info: Info, value: Value) -> str | None:

@@ -1,6 +1,6 @@
 """A CPlan of each kind that the CUDA generator tells apart."""
 
-from foretell.plan.cplan import Template
+from foretell.kernels.cplan import Template
 from tests.backends.plans import Plan
 
 

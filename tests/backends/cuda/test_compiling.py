@@ -3,14 +3,14 @@
 import pytest
 
 from foretell import catalog
-from foretell.backends.cplan_shapes import check_cplan
 from foretell.backends.cuda.codegen import OPTIONS, cuda_source
 from foretell.backends.cuda.generators import UNIFORM_SOURCE
 from foretell.backends.cuda.stages import stages_of
 from foretell.backends.cuda.tiling import tiling_for
 from foretell.backends.reference import evaluate
-from foretell.backends.rounding import rounds_alike
-from foretell.plan.cplan import CONSTANT, INPUT, Template
+from foretell.kernels.cplan import CONSTANT, INPUT, Template
+from foretell.kernels.rounding import rounds_alike
+from foretell.kernels.shapes import check_cplan
 from tests.backends.cuda.kinds import KINDS
 from tests.backends.generated_plans import CELL_OPERATORS, GeneratedPlan
 from tests.backends.plans import Plan

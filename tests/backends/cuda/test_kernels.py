@@ -6,14 +6,14 @@ import math
 import numpy as np
 import pytest
 
-from foretell.backends.blockwise.strategy import Operation
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import form_for
 from foretell.backends.cuda.fused import applied
 from foretell.backends.cuda.matrix import OnDevice
 from foretell.backends.reference import evaluate, result_infos
 from foretell.ir.hops import FUSED
+from foretell.kernels.cplan import Layout, Template
 from foretell.ops.values import describe
-from foretell.plan.cplan import Layout, Template
 from tests.backends.cuda.kinds import KINDS
 from tests.backends.generated_plans import CELL_OPERATORS, GeneratedPlan
 from tests.support.gpus import needs_gpu

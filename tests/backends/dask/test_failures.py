@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster
 from distributed.versions import VersionMismatchWarning
 
 import foretell as ft
-from foretell.backends.dask.access import connect
+from foretell.backends.blocks.dask.access import connect
 from foretell.blocked.recipes import Call
 from foretell.blocked.store import GATHER, Capacity
 from tests.support.processes import foretell

@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, Security
 
 import foretell as ft
-from foretell.backends.dask.local import LocalCluster
+from foretell.backends.blocks.dask.local import LocalCluster
 
 SUM = "print(sum(seq(1, 100)))"
 

@@ -51,7 +51,7 @@ def loops_run(cluster):
     """Tells whether any worker has run iterations since the test began."""
 
     def count():
-        from foretell.compiler.remote_loops import _body
+        from foretell.execution.remote_loops import _body
 
         return sum(_body.cache_info()[:2])
 

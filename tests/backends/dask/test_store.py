@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from distributed import Client
 
 import foretell as ft
-from foretell.backends.dask.access import connect, survey
-from foretell.backends.dask.totals import grouped_by_holder
+from foretell.backends.blocks.dask.access import connect, survey
+from foretell.backends.blocks.dask.totals import grouped_by_holder
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.recipes import Call, Given, Shared
 from foretell.blocked.store import GATHER, KEEP, Capacity

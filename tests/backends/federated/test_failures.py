@@ -9,7 +9,7 @@ import pytest
 
 import foretell as ft
 from foretell.backends.federated import matrix, wire
-from foretell.ops.federated import Part
+from foretell.ops.planning.federated import Part
 
 X = np.ones((10, 2))
 

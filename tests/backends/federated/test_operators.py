@@ -8,10 +8,10 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import foretell as ft
-from foretell.compiler.placement import at_sites
 from foretell.cost import network
-from foretell.plan.instructions import instructions_of
-from foretell.plan.placement import Home
+from foretell.planner.placement import at_sites
+from foretell.runtime.instructions import instructions_of
+from foretell.runtime.placement import Home
 from tests.support.sites import federated_call, spread
 
 ROWS, COLS = 36, 9

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.llvm import jit
+from foretell.backends.cpu import jit
 from tests.backends.loops.tiers import agreed
 from tests.support.seeds import seeds
 

@@ -10,8 +10,8 @@ import scipy.sparse
 
 import foretell as ft
 from foretell import catalog
-from foretell.backends.llvm.loops import matrices, scalars
-from foretell.plan import native
+from foretell.backends.cpu.loops import matrices, scalars
+from foretell.runtime import native_loops as native
 from tests.backends.generated_plans import CELL_OPERATORS
 from tests.backends.loops.tiers import NATIVE, agreed, wholly_native
 

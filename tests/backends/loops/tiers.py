@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 
 import foretell as ft
-from foretell.backends.llvm.loops.launch import Launcher
+from foretell.backends.cpu.loops.launch import Launcher
 
 NATIVE = ft.Settings(fusion="always", disable=frozenset({"vectorization"}))
 

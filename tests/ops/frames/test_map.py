@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from foretell.errors import ScriptError
-from foretell.ops.frames.columns import text_row
+from foretell.ops.frame_columns import text_row
 from foretell.ops.frames.java.methods import METHODS
 from foretell.ops.frames.java.statics import CONSTANTS, STATICS
 from foretell.ops.frames.java.stemmer import stem

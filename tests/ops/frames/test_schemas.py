@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from foretell.errors import ScriptError
-from foretell.ops.frames.columns import text_row
+from foretell.ops.frame_columns import text_row
 from tests.support.operators import matrix, run
 
 

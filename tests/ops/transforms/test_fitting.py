@@ -10,8 +10,8 @@ import pytest
 
 from foretell.errors import ResourceError
 from foretell.ops.frame_schema import notes_of
-from foretell.ops.transforms.fitting import Scan, fit
-from foretell.ops.transforms.spec import parse_spec, treatments
+from foretell.ops.frames.transforms.fitting import Scan, fit
+from foretell.ops.frames.transforms.spec import parse_spec, treatments
 from tests.support.seeds import seeds
 
 

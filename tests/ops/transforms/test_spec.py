@@ -7,7 +7,7 @@ import pytest
 
 from foretell.errors import ScriptError
 from foretell.ops.frames.lenient_json import parse_object
-from foretell.ops.transforms.spec import parse_spec
+from foretell.ops.frames.transforms.spec import parse_spec
 from tests.support.damage import damaged_text, search
 from tests.support.operators import run
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 import foretell as ft
-from foretell.compiler import plan_cache
+from foretell.planner import plan_cache
 
 FILTERED = """X = matrix(1, 600, 500)
 K = removeEmpty(target=X, margin="rows")

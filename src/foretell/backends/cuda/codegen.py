@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from foretell.backends.cplan_partition import averages, fold_of
-from foretell.backends.cplan_shapes import role_of
 from foretell.backends.cuda import products
 from foretell.backends.cuda.cell_math import literal
 from foretell.backends.cuda.row_code import RowCode, Slots
@@ -21,8 +19,10 @@ from foretell.backends.cuda.totals import (
     fold_source,
     totals_of,
 )
+from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout
+from foretell.kernels.partition import averages, fold_of
+from foretell.kernels.shapes import role_of
 from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
-from foretell.plan.cplan import CONSTANT, INPUT, CNode, CPlan, Layout
 
 OPTIONS = ("--std=c++17", "--fmad=false")
 """Arithmetic is rounded as it is written, so that `a * b - a * b` is zero, as on the CPU."""

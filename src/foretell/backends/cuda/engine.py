@@ -8,7 +8,7 @@ from threading import Lock
 from weakref import WeakSet
 
 from foretell import catalog
-from foretell.backends.blockwise.engine import operation_of
+from foretell.backends.blocks.engine import operation_of
 from foretell.backends.cuda.forms import Run, form_for
 from foretell.backends.cuda.library import (
     DeclinedError,
@@ -21,7 +21,7 @@ from foretell.backends.cuda.library import (
 from foretell.backends.cuda.matrix import OnDevice, is_dense
 from foretell.errors import ScriptError
 from foretell.ops.values import Matrix, Value, describe, is_scalar
-from foretell.plan.instructions import Instruction
+from foretell.runtime.instructions import Instruction
 from foretell.runtime.profiler import device_clock
 from foretell.settings import Settings
 

@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
-from foretell.backends.blockwise.strategy import Operation
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.library import DeviceValue
 from foretell.ir.hops import FUSED
 from foretell.ir.info import Element

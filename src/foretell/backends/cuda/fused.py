@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from functools import partial
 
 from foretell import catalog
-from foretell.backends.blockwise.strategy import Operation
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import ANY_OPERATOR, Run, form_for, form_of, offers
 from foretell.backends.cuda.launch import launcher_for
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp
 from foretell.backends.cuda.matrix import info_of
 from foretell.backends.cuda.stages import has_stages, plan_of_one, stages_of
 from foretell.ir.hops import FUSED
+from foretell.kernels.cplan import CONSTANT, INPUT, CPlan, Layout
 from foretell.ops.fusion_roles import Axis, Reduce
-from foretell.plan.cplan import CONSTANT, INPUT, CPlan, Layout
 
 _LIBRARY_FOLDS = {"+": "sum", "pmin": "min", "pmax": "max"}
 

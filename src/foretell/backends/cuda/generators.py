@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from functools import cache
 
-from foretell.backends.blockwise.strategy import Operation
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.codegen import OPTIONS
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.fused import applied
 from foretell.backends.cuda.library import DeviceValue, cp
 from foretell.backends.cuda.matrix import is_dense
 from foretell.backends.cuda.tiling import THREADS
-from foretell.lazy import np
-from foretell.ops.generators import sequence_length, step_between
-from foretell.ops.random_cells import ENTRIES_IN_SEGMENT
+from foretell.ops.matrices.generators import sequence_length, step_between
+from foretell.ops.matrices.random_cells import ENTRIES_IN_SEGMENT
+from foretell.support.lazy import np
 
 _CELLS_OF_A_COUNTER = 4
 

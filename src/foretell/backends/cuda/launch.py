@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 
-from foretell.backends.cplan_shapes import OperandCheck, check_cplan, total_shape
 from foretell.backends.cuda.codegen import OPTIONS, cuda_source, row_outputs
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp
 from foretell.backends.cuda.tiling import THREADS, tiling_for
 from foretell.backends.cuda.totals import cell_count, totals_of
-from foretell.lazy import np
-from foretell.plan.cplan import CPlan, Layout
+from foretell.kernels.cplan import CPlan, Layout
+from foretell.kernels.shapes import OperandCheck, check_cplan, total_shape
+from foretell.support.lazy import np
 
 _MOST_KERNELS = 1024
 _MOST_TILES = 65535

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from foretell.errors import ResourceError
-from foretell.lazy import LazyModule
+from foretell.support.lazy import LazyModule
 
 cp: Any = LazyModule("cupy")
 cpx: Any = LazyModule("cupyx")

@@ -8,13 +8,13 @@ from __future__ import annotations
 from functools import partial
 
 from foretell import catalog
-from foretell.backends.blockwise.strategy import Operation
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.fused import applied, by_role
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp, cpx
 from foretell.backends.cuda.matrix import is_dense
-from foretell.lazy import np
 from foretell.ops.fusion_roles import Product
+from foretell.support.lazy import np
 
 _DOUBTFUL_CANCELLATION = 1e12
 _DOUBTFUL_ASYMMETRY = 1e-11

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from foretell.backends.cuda.library import DeviceValue, cp, cpsp, reporting_failures
 from foretell.ir.info import Info, matrix_info
-from foretell.lazy import np
 from foretell.ops.storage import dense, settle
 from foretell.ops.values import Matrix, Mirrored, describe, is_scalar, is_sparse
+from foretell.support.lazy import np
 
 
 def is_dense(value: DeviceValue) -> bool:

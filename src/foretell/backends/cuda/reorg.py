@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from foretell.backends.blockwise.strategy import Operation
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.library import DeviceValue, cp
 from foretell.backends.cuda.matrix import is_dense

@@ -7,12 +7,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.backends.cplan_shapes import role_of
 from foretell.backends.cuda.codegen import cuda_source
 from foretell.backends.cuda.tiling import is_matrix_product, reads_across, tiling_for
 from foretell.ir.info import Info
+from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
+from foretell.kernels.shapes import role_of
 from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
-from foretell.plan.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
 
 _FEWEST_ROWS_FOR_OUR_PRODUCT = 2**15
 """cuBLAS is slow at tall and skinny products, but needs no compiling."""

@@ -10,9 +10,9 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from foretell.backends.cplan_shapes import multiplies_matrices, role_of
+from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
+from foretell.kernels.shapes import multiplies_matrices, role_of
 from foretell.ops.fusion_roles import Axis, Product, Reduce
-from foretell.plan.cplan import INPUT, CNode, CPlan, Layout
 
 THREADS = 256
 """In a block."""

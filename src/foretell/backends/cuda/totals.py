@@ -9,12 +9,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.backends.cplan_partition import averages, fold_of
-from foretell.backends.cplan_shapes import total_shape
 from foretell.backends.cuda.cell_math import Statements, literal
 from foretell.backends.cuda.tiling import THREADS, WARP, Tiling
+from foretell.kernels.cplan import CNode, CPlan, Layout
+from foretell.kernels.partition import averages, fold_of
+from foretell.kernels.shapes import total_shape
 from foretell.ops.fusion_roles import Cell
-from foretell.plan.cplan import CNode, CPlan, Layout
 
 _FOLDS = {"+": "Sum", "pmin": "Least", "pmax": "Greatest"}
 

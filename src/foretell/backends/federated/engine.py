@@ -9,7 +9,7 @@ from typing import Any
 from foretell import catalog
 from foretell.backends.federated import routes, wire
 from foretell.backends.federated.access import Access
-from foretell.backends.federated.link import Asked, Link, Piece, SiteError, Step, replies
+from foretell.backends.federated.link import Asked, Link, Piece, Request, SiteError, replies
 from foretell.backends.federated.matrix import Federated, opened, values_in
 from foretell.backends.federated.privacy import PrivacyError
 from foretell.backends.federated.rehearsal import refusal_to_collect, rehearsed
@@ -18,14 +18,14 @@ from foretell.backends.federated.ways import NoFormError, Way, run_step
 from foretell.backends.federated.work import Work, means_among, results_of
 from foretell.ir.info import Info
 from foretell.ir.spans import Span
-from foretell.ops.federated import FEDERATED, given_federation
+from foretell.kernels.cplan import CPlan
+from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.operator import Context, Kernel
-from foretell.ops.reorg import TRANSPOSE
+from foretell.ops.planning.federated import FEDERATED, given_federation
 from foretell.ops.storage import dense
 from foretell.ops.values import Elsewhere, Value, describe, is_dense, is_sparse
-from foretell.plan.cplan import CPlan
-from foretell.plan.instructions import Instruction
-from foretell.plan.placement import Home
+from foretell.runtime.instructions import Instruction
+from foretell.runtime.placement import Home
 
 
 class Engine:
@@ -145,7 +145,7 @@ class _Run:
             kept.append([Piece(link) if x.spread else None for x in way.results])
             names = [x.name if x else None for x in kept[-1]]
             json = run_step(way.work, entries, names, self._context.settings.strict_math)
-            step = Step(json, body, None if totals else self._span)
+            step = Request(json, body, None if totals else self._span)
             asked += filter(None, [link.ask(step) if totals else link.defer(step)])
         answers = replies(asked) if asked else []
         joined = self._joined(way, totals, answers) if totals else {}

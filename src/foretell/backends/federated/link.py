@@ -24,8 +24,8 @@ from foretell.backends.federated.access import Access, load_flight
 from foretell.backends.federated.traffic import Meter, current_meter
 from foretell.backends.federated.wire import Body, Json, MalformedError, Message
 from foretell.errors import ScriptError
-from foretell.forks import new_lock
 from foretell.ir.spans import Span
+from foretell.support.forks import new_lock
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_BEFORE_HANGING_UP = 2.0
@@ -43,7 +43,7 @@ class LostError(SiteError):
     """A connection that once worked has ended."""
 
 
-class Step(NamedTuple):
+class Request(NamedTuple):
     json: Json
     body: Body
     span: Span | None = None
@@ -79,10 +79,12 @@ class Link:
         self._process = os.getpid()
         self._lock = new_lock()
         self._names, self._live = count(1), set[int]()
-        self._deferred: deque[Step | int] = deque()
+        self._deferred: deque[Request | int] = deque()
         """A number is the name of a value to drop."""
         self._deferred_bytes = 0
-        self._batches: SimpleQueue[tuple[list[Step], Future[Message], Meter | None]] = SimpleQueue()
+        self._batches: SimpleQueue[tuple[list[Request], Future[Message], Meter | None]] = (
+            SimpleQueue()
+        )
         self._failure: str | None = None
         self._idle_seconds = math.inf
         Thread(target=self._serve, name=f"site {site}", daemon=True).start()
@@ -104,7 +106,7 @@ class Link:
         self._deferred.append(name)
         self._live.discard(name)
 
-    def defer(self, step: Step) -> Asked | None:
+    def defer(self, step: Request) -> Asked | None:
         """If too much has piled up, it is sent after all."""
         self.require_open()
         self._deferred.append(step._replace(body=[x.copy() for x in step.body]))
@@ -114,10 +116,10 @@ class Link:
 
     def flush(self) -> Asked | None:
         """Sends the steps that wait, if there are any."""
-        has_steps = any(isinstance(x, Step) for x in self._deferred.copy())
+        has_steps = any(isinstance(x, Request) for x in self._deferred.copy())
         return self.ask() if has_steps and self.is_open else None
 
-    def ask(self, *steps: Step) -> Asked:
+    def ask(self, *steps: Request) -> Asked:
         reply: Future[Message] = Future()
         with self._lock:
             self.require_open()
@@ -179,7 +181,7 @@ class Link:
             if drops or seconds > self._idle_seconds / _SIGNS_IN_A_TIMEOUT:
                 self._batches.put((drops, Future(), None))
 
-    def _exchange(self, steps: Sequence[Step], meter: Meter | None) -> Message:
+    def _exchange(self, steps: Sequence[Request], meter: Meter | None) -> Message:
         self.require_open()
         if self._writer is None:
             options = self._flight.FlightCallOptions(headers=self._headers)
@@ -246,8 +248,8 @@ def replies(asked: Sequence[Asked]) -> list[Message]:
             link.check_alive()
 
 
-def _as_step(deferred: Step | int) -> Step:
-    return Step({"drop": deferred}, []) if isinstance(deferred, int) else deferred
+def _as_step(deferred: Request | int) -> Request:
+    return Request({"drop": deferred}, []) if isinstance(deferred, int) else deferred
 
 
 def _printable(text: str) -> str:

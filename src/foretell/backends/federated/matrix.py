@@ -7,20 +7,20 @@ from contextlib import suppress
 from typing import Any
 
 from foretell.backends.federated.access import Access
-from foretell.backends.federated.link import LostError, Piece, SiteError, Step, piece_at, replies
+from foretell.backends.federated.link import LostError, Piece, Request, SiteError, piece_at, replies
 from foretell.backends.federated.rehearsal import turned_info
 from foretell.backends.federated.ways import require_collectable
 from foretell.backends.federated.wire import LARGEST_COUNT, MalformedError, Message
 from foretell.errors import ScriptError
 from foretell.ir.info import Info, matrix_info
 from foretell.ir.spread import Label, Level, Share, Spread
-from foretell.lazy import np
-from foretell.ops.binding import RBIND
-from foretell.ops.federated import Federation, Part
-from foretell.ops.reorg import TRANSPOSE
+from foretell.ops.matrices.binding import RBIND
+from foretell.ops.matrices.reorg import TRANSPOSE
+from foretell.ops.planning.federated import Federation, Part
 from foretell.ops.storage import dense, stays_sparse
 from foretell.ops.values import Elsewhere, Matrix, Value, describe
-from foretell.plan.placement import Home
+from foretell.runtime.placement import Home
+from foretell.support.lazy import np
 
 _LEVELS = {x.value: x for x in Level}
 
@@ -42,7 +42,7 @@ class Federated(Elsewhere):
 
     def collected(self) -> Matrix:
         require_collectable(self.info)
-        asked = [x.link.ask(Step({"get": x.name}, [])) for x in self.pieces]
+        asked = [x.link.ask(Request({"get": x.name}, [])) for x in self.pieces]
         width = self.shape[0 if self.spread.by_columns else 1]
         parts = [
             values_in(reply, share.site, [matrix_info(share.size, width)])[0]
@@ -83,7 +83,7 @@ def _opened(federation: Federation, access: Access) -> Federated:
     parts, by_columns = federation
     pieces = [piece_at(x.site, access) for x in parts]
     asked = [
-        piece.link.ask(Step({"open": part.path, "turned": by_columns, "as": piece.name}, []))
+        piece.link.ask(Request({"open": part.path, "turned": by_columns, "as": piece.name}, []))
         for part, piece in zip(parts, pieces, strict=True)
     ]
     told = [_described(*x, by_columns) for x in zip(parts, replies(asked), strict=True)]

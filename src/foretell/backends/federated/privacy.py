@@ -17,9 +17,9 @@ from foretell.errors import ScriptError
 from foretell.ir.info import Info, constant
 from foretell.ir.sizes import Size
 from foretell.ir.spread import EITHER_AXIS, Label, Level
+from foretell.kernels.cplan import CONSTANT, INPUT, CPlan, Layout
 from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
 from foretell.ops.partition import STACK
-from foretell.plan.cplan import CONSTANT, INPUT, CPlan, Layout
 
 SENT = Label()
 UNIFORM = Label(axis=EITHER_AXIS)

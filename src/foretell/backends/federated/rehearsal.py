@@ -15,9 +15,9 @@ from foretell.backends.federated.work import Work
 from foretell.errors import ScriptError
 from foretell.ir.info import Element, Info, matrix_info
 from foretell.ir.spread import Share
-from foretell.ops.reorg import TRANSPOSE
+from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.values import describe
-from foretell.plan.placement import Traffic
+from foretell.runtime.placement import Traffic
 
 _SOME_NAME = 100
 _SOME_NUMBERS = {Element.INT64: 10, Element.BOOLEAN: True}

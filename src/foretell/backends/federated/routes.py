@@ -17,9 +17,9 @@ from foretell.backends.federated.ways import (
     lead_among,
 )
 from foretell.backends.federated.work import Work, role_of
+from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.partition import by_aligned_rows
-from foretell.plan.cplan import CONSTANT, INPUT, CPlan
 
 _BY_AXIS = ("Sums", "Means", "Mins", "Maxs", "Prods", "Vars", "Sds")
 _PAIRS = [*[(f"row{x}", f"col{x}") for x in _BY_AXIS], ("rbind", "cbind")]

@@ -15,8 +15,8 @@ from foretell.backends.federated.ways import (
 from foretell.backends.federated.work import Work, role_of
 from foretell.ir.info import Info
 from foretell.ir.spread import Spread
+from foretell.kernels.cplan import CPlan
 from foretell.ops.fusion_roles import Cell
-from foretell.plan.cplan import CPlan
 
 
 class Runner(Protocol):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import Lock
 
-from foretell.plan.placement import Traffic
+from foretell.runtime.placement import Traffic
 
 
 class Meter:

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from foretell.io.sparse_input import check_sparse
-from foretell.lazy import np, sp
 from foretell.ops.storage import dense, settle
 from foretell.ops.values import Value, is_scalar, is_sparse
+from foretell.support.lazy import np, sp
 
 VERSION = 1
 LARGEST_HEADER = 2**22

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from foretell import catalog
-from foretell.backends.cplan_partition import averages, cplan_partition
-from foretell.backends.cplan_shapes import check_cplan
 from foretell.backends.federated.wire import Json, MalformedError, count, listed
 from foretell.backends.reference import result_infos
 from foretell.errors import InternalError
 from foretell.ir.info import Info, Kind
+from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
+from foretell.kernels.partition import averages, cplan_partition
+from foretell.kernels.shapes import check_cplan
 from foretell.ops.fusion_roles import Axis, FusionRole, Product, Reduce
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.parameters import TEXT
 from foretell.ops.partition import Partition, unsplittable
-from foretell.plan.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
 
 Work = str | CPlan
 

@@ -9,7 +9,7 @@ from typing import Any
 from foretell.blocked.scratch import mapped
 from foretell.io import paths
 from foretell.io.source import Part
-from foretell.lazy import np
+from foretell.support.lazy import np
 
 
 class HeldFile:

@@ -16,9 +16,9 @@ from foretell.io.blockwise.tasks import gathered, matrix_of, run_in_order, share
 from foretell.io.matrices import Cells, as_indexes, join_cells, matrix_of_cells, require_room
 from foretell.io.source import Source
 from foretell.ir.info import CELL_BYTES
-from foretell.lazy import np
 from foretell.ops.storage import prefers_sparse
 from foretell.ops.values import Dense, Matrix
+from foretell.support.lazy import np
 
 BYTES_FOR_A_CELL = 24
 _SAMPLES_IN_A_TABLE = 256

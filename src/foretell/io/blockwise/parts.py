@@ -17,8 +17,8 @@ from foretell.io.matrices import count_non_zeros
 from foretell.io.options import Options
 from foretell.io.rows import Rows, RowWriter
 from foretell.io.sink import Entries, Sink
-from foretell.lazy import np, sp
 from foretell.ops.values import Matrix, Value, is_frame, is_sparse
+from foretell.support.lazy import np, sp
 
 _BYTES_PER_COPY = 2**22
 

@@ -12,9 +12,9 @@ from foretell.blocked.store import GATHER, KEEP, Piece, Store
 from foretell.errors import ScriptError
 from foretell.io.matrices import count_non_zeros
 from foretell.io.source import Source
-from foretell.lazy import np, sp
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Matrix
+from foretell.support.lazy import np, sp
 
 Item = TypeVar("Item")
 

@@ -20,10 +20,10 @@ from foretell.io.source import Source, quoted
 from foretell.io.text.lines import decoded_text, source_chunks
 from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import bad_index, read_triples, write_triples
-from foretell.lazy import np, pa, pc
 from foretell.ops.claims import claim
 from foretell.ops.frame_schema import default_names, type_names
 from foretell.ops.values import Matrix, Value
+from foretell.support.lazy import np, pa, pc
 
 _NO_CELLS = b"0 0 0\n"
 _FRAME_LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})(?:\s+(.*))?")

@@ -30,10 +30,10 @@ from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import bad_index, fault_at, first_bad_index, require_numbers
 from foretell.ir.info import CELL_BYTES
 from foretell.ir.sizes import Size
-from foretell.lazy import np
 from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix
+from foretell.support.lazy import np
 
 _COLON = ord(":")
 _QUERY = re.compile(rb"^([ \t]*[^\s:]+)[ \t]+qid:-?\d+(?!\S)", re.MULTILINE)

@@ -29,9 +29,9 @@ from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import lines_of_numbers, read_triples, write_triples
 from foretell.ir.info import Info, matrix_info
 from foretell.ir.sizes import Size
-from foretell.lazy import np
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
+from foretell.support.lazy import np
 
 _BANNER = re.compile(r"\s*%+\s*Matrix ?Market\b([^%]*)", re.IGNORECASE | re.ASCII)
 _STORAGES = ("coordinate", "array")

@@ -12,12 +12,12 @@ from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
 from foretell.io.blockwise.listing import column_by_column, in_full_columns
 from foretell.io.blockwise.tasks import Resumable, matrix_of, run_in_order, share_of
-from foretell.io.formats.npy import array_header, check_length, matrix_shape
+from foretell.io.formats.npy_array import array_header, check_length, matrix_shape
 from foretell.io.source import Source
 from foretell.ir.info import CELL_BYTES
-from foretell.lazy import np
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
+from foretell.support.lazy import np
 
 Opener = Callable[[], AbstractContextManager[Any]]
 

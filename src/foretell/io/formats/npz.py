@@ -17,7 +17,7 @@ from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
 from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
 from foretell.io.blockwise.tasks import Resumable, share_of
-from foretell.io.formats.npy import array_as_matrix, array_header, array_values, matrix_shape
+from foretell.io.formats.npy_array import array_as_matrix, array_header, array_values, matrix_shape
 from foretell.io.formats.npy_stream import streamed_array, stretch, stretches
 from foretell.io.formats.npz_output import write_matrix
 from foretell.io.matrices import Cells, require_room
@@ -27,9 +27,9 @@ from foretell.io.source import Part, Source
 from foretell.io.sparse_input import check_sparse
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
-from foretell.lazy import np, sp
 from foretell.ops.storage import settle
 from foretell.ops.values import Matrix
+from foretell.support.lazy import np, sp
 
 __all__ = ["read_blocks", "read_header", "read_matrix", "write_matrix"]
 

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 from foretell.io.matrices import row_ranges
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
-from foretell.lazy import np, sp
 from foretell.ops.claims import claim
 from foretell.ops.values import Sparse, is_sparse
+from foretell.support.lazy import np, sp
 
 _BYTES_TO_CONVERT_A_CELL = 56
 

@@ -10,9 +10,9 @@ from foretell.io.costs import BYTES_FOR_A_CHARACTER
 from foretell.io.parallel import ordered_map
 from foretell.io.source import Source
 from foretell.io.text.lines import CHUNK_BYTES, Chunk
-from foretell.lazy import np, pa, pc
 from foretell.ops.claims import claim
 from foretell.ops.values import Dense
+from foretell.support.lazy import np, pa, pc
 
 Parsed = TypeVar("Parsed")
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from foretell.errors import ScriptError
 from foretell.io.parallel import keep_scratch_memory
 from foretell.io.source import Part, Source
-from foretell.lazy import np
+from foretell.support.lazy import np
 
 CHUNK_BYTES = 2**19  # a chunk and the arrays made from it stay in the processor's cache
 

@@ -11,10 +11,10 @@ from foretell.io.costs import BYTES_FOR_A_CELL_OF_A_LONG_LINE
 from foretell.io.matrices import row_ranges
 from foretell.io.parallel import MOST_THREADS, keep_scratch_memory, ordered_map
 from foretell.io.sink import Sink
-from foretell.lazy import np, pa, pc
 from foretell.ops.claims import claim, has_room
 from foretell.ops.number_text import format_double
 from foretell.ops.values import Dense, Matrix, is_sparse
+from foretell.support.lazy import np, pa, pc
 
 ARROW_FROM_CELLS = 100_000
 """Python spells fewer in less time than Arrow takes to import."""

@@ -15,9 +15,9 @@ from foretell.io.source import Source, quoted
 from foretell.io.text.fields import Fields, parse_chunks, split_words
 from foretell.io.text.lines import Chunk
 from foretell.io.text.output import DOUBLE, INDEX, Numbers, write_numbers
-from foretell.lazy import np
 from foretell.ops.spellings import parse_number
 from foretell.ops.values import Dense, Matrix
+from foretell.support.lazy import np
 
 _COMMENT_LINE = re.compile(rb"^[ \t]*[%#].*", re.MULTILINE)
 # Fortran writes 1.5D+02, and 1.5-100 with no room for the letter, and once wrote 1.5E 02.

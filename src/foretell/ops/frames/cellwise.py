@@ -5,10 +5,7 @@ from __future__ import annotations
 import math
 
 from foretell.ir.info import Info, Kind, Scalar
-from foretell.lazy import pa, pc
-from foretell.ops import logic
-from foretell.ops.frame_schema import type_name
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     Column,
     Frame,
     cell_as,
@@ -22,11 +19,14 @@ from foretell.ops.frames.columns import (
     with_cell_where,
     with_columns,
 )
-from foretell.ops.frames.family import X, by_rows_of_each_frame, form_of, without_text
+from foretell.ops.frame_family import X, by_rows_of_each_frame, form_of, without_text
+from foretell.ops.frame_schema import type_name
+from foretell.ops.matrices import logic
 from foretell.ops.number_text import format_scalar
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, SCALAR, Accepts, OperandError, Parameter
 from foretell.ops.values import Value, is_scalar
+from foretell.support.lazy import pa, pc
 
 _FRAME_OR_SCALAR = Accepts("a frame or a scalar", frozenset({Kind.FRAME, Kind.SCALAR}))
 

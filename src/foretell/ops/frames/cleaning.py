@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from foretell.ir.info import Info
-from foretell.lazy import np, pa, pc
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     Column,
     Frame,
     as_texts,
@@ -14,13 +13,14 @@ from foretell.ops.frames.columns import (
     unless,
     with_columns,
 )
-from foretell.ops.frames.family import X, per_cell, require_entry_per_column, same_shape
+from foretell.ops.frame_family import X, per_cell, require_entry_per_column, same_shape
 from foretell.ops.frames.schemas import type_of_text, with_schema
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
 from foretell.ops.partition import by_first_operand
 from foretell.ops.storage import dense
 from foretell.ops.values import Matrix
+from foretell.support.lazy import np, pa, pc
 
 _ANY_LENGTH = -1
 _FAMILIES_HELD = {

@@ -4,16 +4,8 @@ from __future__ import annotations
 
 from foretell.errors import ScriptError
 from foretell.ir.info import Info, Kind
-from foretell.lazy import pa
 from foretell.ops.claims import claim
-from foretell.ops.frame_schema import (
-    BYTES_FOR_A_COLUMN,
-    MOST_COLUMNS,
-    canonical_type_name,
-    default_names,
-    type_names,
-)
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     Frame,
     as_texts,
     concatenated,
@@ -26,13 +18,20 @@ from foretell.ops.frames.columns import (
     text_column,
     text_row,
 )
-from foretell.ops.frames.family import (
+from foretell.ops.frame_family import (
     X,
     per_cell,
     require_entry_per_column,
     same_cells,
     same_shape,
     without_text,
+)
+from foretell.ops.frame_schema import (
+    BYTES_FOR_A_COLUMN,
+    MOST_COLUMNS,
+    canonical_type_name,
+    default_names,
+    type_names,
 )
 from foretell.ops.number_text import format_cell
 from foretell.ops.operator import Operator
@@ -42,6 +41,7 @@ from foretell.ops.requirements import requested_shape
 from foretell.ops.storage import dense
 from foretell.ops.values import ListValue, Matrix, Value, frame_info, is_frame, is_scalar
 from foretell.ops.work import no_work
+from foretell.support.lazy import pa
 
 _STRINGS = Accepts(
     "a string, a list or a frame of strings", frozenset({Kind.SCALAR, Kind.LIST, Kind.FRAME})

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from foretell.errors import ScriptError
 from foretell.ops.claims import claim
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     BYTES_FOR_AN_OBJECT,
     Column,
     Frame,

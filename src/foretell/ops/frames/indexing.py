@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from foretell.errors import ScriptError, suggestion
 from foretell.ir.info import CELL_BYTES, INTEGER, Element, Info, Kind
 from foretell.ir.sizes import Size
-from foretell.ops import indexing
-from foretell.ops.frame_schema import default_names, type_name
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     Column,
     Frame,
     concatenated,
@@ -19,9 +17,11 @@ from foretell.ops.frames.columns import (
     scalar_column,
     text_column,
 )
+from foretell.ops.frame_family import form_of, part_of, same_shape
+from foretell.ops.frame_schema import default_names, type_name
 from foretell.ops.frames.construction import frame_of_matrix
-from foretell.ops.frames.family import form_of, part_of, same_shape
 from foretell.ops.index_ranges import axis_slice
+from foretell.ops.matrices import indexing
 from foretell.ops.number_text import format_scalar
 from foretell.ops.parameters import OperandError
 from foretell.ops.values import Value, is_frame, is_scalar

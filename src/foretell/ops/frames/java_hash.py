@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from foretell.lazy import np, pa
 from foretell.ops.claims import claim
-from foretell.ops.frames.columns import Column, python_batches
+from foretell.ops.frame_columns import Column, python_batches
+from foretell.support.lazy import np, pa
 
 _FIRST_BUCKETS = 16
 _BYTES_TO_HASH_A_CHARACTER = 32

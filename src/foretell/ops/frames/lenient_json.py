@@ -6,7 +6,7 @@ import re
 from typing import TypeAlias
 
 from foretell.errors import ScriptError
-from foretell.ops.frames.columns import quoted
+from foretell.ops.frame_columns import quoted
 
 Node: TypeAlias = "str | list[Node] | dict[str, Node]"
 """Numbers and booleans stay as text, because a category such as 007 must keep its spelling."""

@@ -8,8 +8,7 @@ from typing import Any
 
 from foretell.errors import ScriptError
 from foretell.ops.claims import SMALLEST_CLAIM, NoRoomError, claim
-from foretell.ops.frames import disguised_values, smoothing
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     BYTES_FOR_AN_OBJECT,
     Column,
     Frame,
@@ -22,6 +21,7 @@ from foretell.ops.frames.columns import (
     quoted,
     text_column,
 )
+from foretell.ops.frames import disguised_values, smoothing
 from foretell.ops.frames.construction import claim_width
 from foretell.ops.frames.java.interpreter import Lambda, compile_lambda
 from foretell.ops.frames.java.values import text_of, type_name

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from foretell.ir.info import Info
+from foretell.ops.frame_columns import Frame
+from foretell.ops.frame_family import per_cell, same_shape
 from foretell.ops.frames.cleaning import DROP_INVALID_LENGTH, DROP_INVALID_TYPE, VALUE_SWAP
-from foretell.ops.frames.columns import Frame
 from foretell.ops.frames.construction import (
     AS_FRAME,
     COLUMN_NAMES,
@@ -12,7 +13,6 @@ from foretell.ops.frames.construction import (
     REPLICATE,
     SET_NAMES,
 )
-from foretell.ops.frames.family import per_cell, same_shape
 from foretell.ops.frames.schemas import APPLY_SCHEMA, DETECT_SCHEMA, TYPE_OF
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, TEXT, WHOLE, OperandError, Parameter

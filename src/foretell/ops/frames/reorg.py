@@ -7,11 +7,8 @@ from functools import reduce
 
 from foretell.ir.info import CELL_BYTES, Info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
-from foretell.lazy import np
-from foretell.ops import binding, reorg
 from foretell.ops.claims import claim
-from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     Frame,
     concatenated,
     in_common_type,
@@ -20,11 +17,14 @@ from foretell.ops.frames.columns import (
     text_column,
     with_columns,
 )
-from foretell.ops.frames.family import by_rows_of_each_frame, form_of, same_cells
+from foretell.ops.frame_family import by_rows_of_each_frame, form_of, same_cells
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
+from foretell.ops.matrices import binding, reorg
 from foretell.ops.number_text import LONGEST_NUMBER
 from foretell.ops.parameters import OperandError
 from foretell.ops.values import frame_info
 from foretell.ops.work import no_work
+from foretell.support.lazy import np
 
 
 def _joined_text(parts: Sequence[Info], axis: int) -> int | None:

@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from foretell.ir.info import Info
-from foretell.lazy import np, pa, pc
 from foretell.ops.claims import has_room
-from foretell.ops.frame_schema import canonical_type_name, type_name, type_names
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     Column,
     Frame,
     converted,
@@ -20,14 +18,16 @@ from foretell.ops.frames.columns import (
     text_row,
     with_columns,
 )
+from foretell.ops.frame_family import X, per_cell, require_entry_per_column, same_shape
+from foretell.ops.frame_schema import canonical_type_name, type_name, type_names
 from foretell.ops.frames.construction import texts_in
-from foretell.ops.frames.family import X, per_cell, require_entry_per_column, same_shape
 from foretell.ops.number_text import parse_double, parse_integer
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, Parameter
 from foretell.ops.partition import PartitionRule, by_first_operand, unsplittable
 from foretell.ops.values import frame_info
 from foretell.ops.work import Pace, no_work
+from foretell.support.lazy import np, pa, pc
 
 _NARROWEST_FIRST = ("BOOLEAN", "INT32", "INT64", "FP32", "FP64")
 _BOOLEAN = r"t|f|true|false|[01](\.0+)?"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from foretell.ir.info import UNKNOWN, Info, matrix_info
-from foretell.lazy import np, pa, pc
-from foretell.ops import selection
-from foretell.ops.frames.columns import Column, Frame, make_frame
-from foretell.ops.frames.family import form_of, part_of, per_cell, same_cells
+from foretell.ops.frame_columns import Column, Frame, make_frame
+from foretell.ops.frame_family import form_of, part_of, per_cell, same_cells
+from foretell.ops.matrices import selection
 from foretell.ops.values import Matrix, Value
+from foretell.support.lazy import np, pa, pc
 
 
 def _like_matrix(frame: Info) -> Info:

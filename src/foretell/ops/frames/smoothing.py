@@ -8,10 +8,10 @@ from functools import partial
 
 from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES
-from foretell.lazy import np, pa
 from foretell.ops.claims import claim
-from foretell.ops.frames.columns import BYTES_FOR_AN_OBJECT, Frame, as_doubles, with_columns
+from foretell.ops.frame_columns import BYTES_FOR_AN_OBJECT, Frame, as_doubles, with_columns
 from foretell.ops.values import Dense
+from foretell.support.lazy import np, pa
 
 _USAGE = (
     "exponentialMovingAverageImputation takes (iterations;mode;frequency;alpha;beta;gamma), with "

@@ -8,9 +8,8 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from foretell.ir.info import CELL_BYTES
-from foretell.lazy import pa
 from foretell.ops.claims import SMALLEST_CLAIM, claim
-from foretell.ops.frames.columns import (
+from foretell.ops.frame_columns import (
     Column,
     Frame,
     as_texts,
@@ -24,6 +23,7 @@ from foretell.ops.frames.construction import claim_width
 from foretell.ops.frames.java.patterns import pieces_between
 from foretell.ops.frames.java_hash import hash_map_order, string_hashes
 from foretell.ops.frames.token_spec import TokenSpec
+from foretell.support.lazy import pa
 
 Token = tuple[int, str]
 """Where it starts in its document, from 1, and its text."""

@@ -1,1 +1,1 @@
-"""Operator fusion: which hops share one pass over their rows, and whether that pays."""
+"""Operator fusion: which hops share one pass, and whether that pays."""

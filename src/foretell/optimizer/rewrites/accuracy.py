@@ -11,7 +11,7 @@ import math
 import sys
 
 from foretell.ir.hops import Hop
-from foretell.optimizer.rewrites.rule import Site, is_transpose
+from foretell.optimizer.rewrites.rule import Match, is_transpose
 
 SUMS_AND_MEANS = ("sum", "rowSums", "colSums", "mean", "rowMeans", "colMeans")
 
@@ -21,85 +21,85 @@ _MOST_CANCELLATION = 2.0**14
 _MOST_MAGNIFICATION = 2.0**64
 
 
-def is_finite(site: Site, value: Hop) -> Hop:
-    return site("<", site("abs", _total(site, value)), math.inf)
+def is_finite(here: Match, value: Hop) -> Hop:
+    return here("<", here("abs", _total(here, value)), math.inf)
 
 
-def has_no_infinite_operand(site: Site, value: Hop) -> Hop:
+def has_no_infinite_operand(here: Match, value: Hop) -> Hop:
     """NaN passes. Sparse operands are left out."""
     dense = [x for x in value.inputs if not x.info.sparse]
-    counts = [_total(site, site("is.infinite", _untransposed(x))) for x in dense]
-    return site.all_of([site("==", count, 0) for count in counts])
+    counts = [_total(here, here("is.infinite", _untransposed(x))) for x in dense]
+    return here.all_of([here("==", count, 0) for count in counts])
 
 
-def keeps_digits(site: Site, value: Hop) -> Hop:
+def keeps_digits(here: Match, value: Hop) -> Hop:
     """A product or a sum is finite, and not far smaller than its largest term."""
     if value.op != "%*%" and value.op not in SUMS_AND_MEANS:
-        return is_finite(site, value)
-    size = _magnitude(site, value)
-    allowed = site("*", size, _MOST_CANCELLATION)
+        return is_finite(here, value)
+    size = _magnitude(here, value)
+    allowed = here("*", size, _MOST_CANCELLATION)
     if value.op == "%*%":
-        holds = _terms_are_within(site, value.inputs[0], value.inputs[1], allowed)
+        holds = _terms_are_within(here, value.inputs[0], value.inputs[1], allowed)
     else:
         (cells,) = value.inputs
         if "mean" in value.op.lower():
-            allowed = site("*", allowed, cells.info.cells / max(value.info.cells, 1))
-        holds = site("<=", _magnitude(site, cells), allowed)
-    return site("&", site("<", allowed, math.inf), holds)
+            allowed = here("*", allowed, cells.info.cells / max(value.info.cells, 1))
+        holds = here("<=", _magnitude(here, cells), allowed)
+    return here("&", here("<", allowed, math.inf), holds)
 
 
-def _terms_are_within(site: Site, left: Hop, right: Hop, allowed: Hop) -> Hop:
+def _terms_are_within(here: Match, left: Hop, right: Hop, allowed: Hop) -> Hop:
     """Underflow errs as much as rounding the smallest normal number, so nothing counts for less."""
-    across = _line_magnitudes(site, left, "col")
-    down = site.transposed(_line_magnitudes(site, right, "row"))
-    terms = site("*", site("+", across, _SMALLEST_NORMAL), site("+", down, _SMALLEST_NORMAL))
-    largest = site("+", site("max", terms), _SMALLEST_NORMAL * _MOST_CANCELLATION)
-    has_no_terms = site("==", site("max", site("pmin", across, down)), 0)
-    return site("|", site("<=", largest, allowed), has_no_terms)
+    across = _line_magnitudes(here, left, "col")
+    down = here.transposed(_line_magnitudes(here, right, "row"))
+    terms = here("*", here("+", across, _SMALLEST_NORMAL), here("+", down, _SMALLEST_NORMAL))
+    largest = here("+", here("max", terms), _SMALLEST_NORMAL * _MOST_CANCELLATION)
+    has_no_terms = here("==", here("max", here("pmin", across, down)), 0)
+    return here("|", here("<=", largest, allowed), has_no_terms)
 
 
-def stays_in_range(site: Site, scaled: Hop) -> Hop:
+def stays_in_range(here: Match, scaled: Hop) -> Hop:
     """No cell of `a * s` or `a / s` has overflowed or underflowed."""
     if scaled.op not in ("*", "/"):
-        return is_finite(site, scaled)
-    expected = site("sum", site("*", *[site("!=", x, 0) for x in scaled.inputs]))
-    return site("&", is_finite(site, scaled), site("==", _normal_cells(site, scaled), expected))
+        return is_finite(here, scaled)
+    expected = here("sum", here("*", *[here("!=", x, 0) for x in scaled.inputs]))
+    return here("&", is_finite(here, scaled), here("==", _normal_cells(here, scaled), expected))
 
 
-def magnifies_no_underflow(site: Site, scaled: Hop) -> Hop:
+def magnifies_no_underflow(here: Match, scaled: Hop) -> Hop:
     """`P * s` or `P / s` is finite, and `s` cannot bring back what underflow took from `P`."""
     if scaled.op not in ("*", "/"):
-        return is_finite(site, scaled)
+        return is_finite(here, scaled)
     product, scale = scaled.inputs
-    factor = scale if scaled.op == "*" else site("/", 1.0, scale)
-    is_moderate = site("<=", _magnitude(site, factor), _MOST_MAGNIFICATION)
-    is_normal = site("==", _normal_cells(site, product), _total(site, site("!=", product, 0)))
-    return site.all_of([is_finite(site, scaled), is_moderate, is_normal])
+    factor = scale if scaled.op == "*" else here("/", 1.0, scale)
+    is_moderate = here("<=", _magnitude(here, factor), _MOST_MAGNIFICATION)
+    is_normal = here("==", _normal_cells(here, product), _total(here, here("!=", product, 0)))
+    return here.all_of([is_finite(here, scaled), is_moderate, is_normal])
 
 
-def _normal_cells(site: Site, value: Hop) -> Hop:
-    return _total(site, site(">=", site("abs", value), _SMALLEST_NORMAL))
+def _normal_cells(here: Match, value: Hop) -> Hop:
+    return _total(here, here(">=", here("abs", value), _SMALLEST_NORMAL))
 
 
-def _total(site: Site, value: Hop) -> Hop:
-    return site("sum", _untransposed(value)) if value.info.is_matrix else value
+def _total(here: Match, value: Hop) -> Hop:
+    return here("sum", _untransposed(value)) if value.info.is_matrix else value
 
 
-def _magnitude(site: Site, value: Hop) -> Hop:
+def _magnitude(here: Match, value: Hop) -> Hop:
     """The largest absolute value, from two extremes, which need no copy."""
     if not value.info.is_matrix:
-        return site("abs", site("as.double", value))
+        return here("abs", here("as.double", value))
     value = _untransposed(value)
-    return site("pmax", site("max", value), site("<minus>", site("min", value)))
+    return here("pmax", here("max", value), here("<minus>", here("min", value)))
 
 
-def _line_magnitudes(site: Site, matrix: Hop, line: str) -> Hop:
+def _line_magnitudes(here: Match, matrix: Hop, line: str) -> Hop:
     if is_transpose(matrix):
         other = "col" if line == "row" else "row"
-        return site.transposed(_line_magnitudes(site, matrix.inputs[0], other))
+        return here.transposed(_line_magnitudes(here, matrix.inputs[0], other))
     if (matrix.info.max_cols if line == "row" else matrix.info.max_rows) == 1:
-        return site("abs", matrix)
-    return site("pmax", site(f"{line}Maxs", matrix), site("<minus>", site(f"{line}Mins", matrix)))
+        return here("abs", matrix)
+    return here("pmax", here(f"{line}Maxs", matrix), here("<minus>", here(f"{line}Mins", matrix)))
 
 
 def _untransposed(value: Hop) -> Hop:

@@ -4,51 +4,51 @@ from __future__ import annotations
 
 from foretell.ir.hops import Hop
 from foretell.optimizer.comparisons import COMPARISONS
-from foretell.optimizer.rewrites.rule import Site, is_product, rule
+from foretell.optimizer.rewrites.rule import Match, is_product, rule
 
 _ARITHMETIC = ("+", "-", "*", "/", "^", "pmin", "pmax", *COMPARISONS)
 _NEUTRAL = {"+": 0, "-": 0, "*": 1, "/": 1, "^": 1}
 
 
 @rule("square", "^", gives="one multiplication")
-def square(site: Site, base: Hop, exponent: Hop) -> Hop | None:
+def square(here: Match, base: Hop, exponent: Hop) -> Hop | None:
     """X ^ 2 is one multiplication."""
     if base.info.is_matrix and exponent.info.value == 2:
-        return site("<square>", base, origin=site.hop.origin)
+        return here("<square>", base, origin=here.hop.origin)
     return None
 
 
 @rule("small-power", "^", reassociates=True, gives="multiplications, with no call of pow")
-def small_power(site: Site, base: Hop, exponent: Hop) -> Hop | None:
+def small_power(here: Match, base: Hop, exponent: Hop) -> Hop | None:
     """X ^ 3, X ^ 4 and X ^ -1 need no call of pow."""
     if not base.info.is_matrix or exponent.info.value not in (3, 4, -1):
         return None
     if exponent.info.value == -1:
-        return site("/", 1.0, base)
-    squared = site("<square>", base)
-    return site("*", squared, base) if exponent.info.value == 3 else site("<square>", squared)
+        return here("/", 1.0, base)
+    squared = here("<square>", base)
+    return here("*", squared, base) if exponent.info.value == 3 else here("<square>", squared)
 
 
 @rule("neutral-operand", *_NEUTRAL, gives="nothing, as it changes no value")
-def neutral_operand(site: Site, left: Hop, right: Hop) -> Hop | None:
+def neutral_operand(here: Match, left: Hop, right: Hop) -> Hop | None:
     """X + 0, X * 1 and the like are X."""
-    neutral = _NEUTRAL[site.hop.op]
+    neutral = _NEUTRAL[here.hop.op]
     if left.info.is_matrix and right.info.value == neutral:
         return left
-    commutes = site.hop.op in ("+", "*")
+    commutes = here.hop.op in ("+", "*")
     return right if commutes and right.info.is_matrix and left.info.value == neutral else None
 
 
 @rule("broadcast-operand", *_ARITHMETIC, gives="a broadcast, with no full-size operand")
-def broadcast_operand(site: Site, left: Hop, right: Hop) -> Hop | None:
+def broadcast_operand(here: Match, left: Hop, right: Hop) -> Hop | None:
     """Beside a full-size matrix, `matrix(c, n, m)` is c and `v %*% matrix(1, 1, m)` is v."""
-    shape = site.hop.info.shape
+    shape = here.hop.info.shape
     if shape is None or not left.info.shape == right.info.shape == shape:
         return None
     if (repeated := _repeated(right)) is not None:
-        return site(site.hop.op, left, repeated)
+        return here(here.hop.op, left, repeated)
     if (repeated := _repeated(left)) is not None:
-        return site(site.hop.op, repeated, right)
+        return here(here.hop.op, repeated, right)
     return None
 
 

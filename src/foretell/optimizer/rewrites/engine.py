@@ -15,7 +15,7 @@ from foretell.optimizer.prices import work_seconds
 from foretell.optimizer.rewrites import cells, chains, checks, flags, products, pushdown, transposes
 from foretell.optimizer.rewrites.accuracy import SUMS_AND_MEANS, is_finite, keeps_digits
 from foretell.optimizer.rewrites.fallbacks import with_fallbacks
-from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Check, Rule, Site, rules_in
+from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Check, Match, Rule, rules_in
 
 _ALGEBRA = rules_in(checks, cells, transposes, products, pushdown, chains)
 _LAST = rules_in(flags)
@@ -106,9 +106,9 @@ class _Rewriter:
                 return candidate
         return hop
 
-    def _site(self, hop: Hop) -> Site:
+    def _site(self, hop: Hop) -> Match:
         is_pinned = self._pinned.__contains__
-        return Site(hop, lambda x: self._consumers[x] > 1, is_pinned, self._seconds, self._checked)
+        return Match(hop, lambda x: self._consumers[x] > 1, is_pinned, self._seconds, self._checked)
 
     def _checked(self, check: Check, hop: Hop) -> Hop:
         if hop not in self._consumers and check not in self._checks.setdefault(hop, []):

@@ -12,16 +12,16 @@ from foretell import catalog
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.formulas import formula_text
 from foretell.ir.hops import LEAVES, LITERAL, Hop
-from foretell.ops.fallback import FALLBACK
 from foretell.ops.fusion_roles import Cell
-from foretell.optimizer.rewrites.rule import Check, Site, is_transpose
+from foretell.ops.planning.fallback import FALLBACK
+from foretell.optimizer.rewrites.rule import Check, Match, is_transpose
 
 
 def with_fallbacks(
     written: BasicBlock,
     replaced: Mapping[Hop, Hop],
     checks: Mapping[Hop, Collection[Check]],
-    site_of: Callable[[Hop], Site],
+    site_of: Callable[[Hop], Match],
 ) -> BasicBlock:
     """`replaced` maps the hops of `written` to their rewritten forms."""
     block = written.with_hops(replaced)
@@ -40,13 +40,13 @@ def with_fallbacks(
     for hop in block.hops:
         result = unchecked[hop] = hop.with_inputs(tuple([final[x] for x in hop.inputs]))
         if hop in original:
-            site = site_of(original[hop])
+            here = site_of(original[hop])
             own = _split(hop, original.__contains__)[1]
-            if tests := [check(site, unchecked[x]) for x in own for check in checks.get(x, ())]:
+            if tests := [check(here, unchecked[x]) for x in own for check in checks.get(x, ())]:
                 operands, steps = _split(original[hop], is_operand)
                 values = [final.get(replaced[x], x) for x in operands]
                 formula = formula_text(operands, steps)
-                result = site(FALLBACK.name, result, site.all_of(tests), *values, formula)
+                result = here(FALLBACK.name, result, here.all_of(tests), *values, formula)
         final[hop] = result
     return block.with_hops(final)
 

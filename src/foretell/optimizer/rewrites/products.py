@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from foretell.ir.hops import Hop
-from foretell.ops.shifted_lines import SPARE_LINES
+from foretell.ops.matrices.shifted_lines import SPARE_LINES
 from foretell.optimizer.rewrites.accuracy import (
     has_no_infinite_operand,
     is_finite,
@@ -14,7 +14,7 @@ from foretell.optimizer.rewrites.accuracy import (
     stays_in_range,
 )
 from foretell.optimizer.rewrites.cells import is_ones
-from foretell.optimizer.rewrites.rule import Site, is_product, is_transpose, rule
+from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
 
 _CLOSE = 1 / 16
 """Entries lie close to a shift if their mean differs from it by less than this share."""
@@ -26,32 +26,32 @@ _CLOSE = 1 / 16
     reassociates=True,
     gives="a scaling of rows or columns, with no diagonal matrix",
 )
-def diagonal_as_scaling(site: Site, left: Hop, right: Hop) -> Hop | None:
+def diagonal_as_scaling(here: Match, left: Hop, right: Hop) -> Hop | None:
     """diag(d) %*% X scales the rows of a dense X, and X %*% diag(d) its columns."""
-    if not is_product(site.hop):
+    if not is_product(here.hop):
         return None
     # In diag(1 / rowSums(S)) %*% S, an empty row stays zero, where a scaling would make it NaN.
     if _is_diagonal(left) and not right.info.sparse:
-        return _scaled(site, right, left.inputs[0], left)
+        return _scaled(here, right, left.inputs[0], left)
     if _is_diagonal(right) and not left.info.sparse:
-        return _scaled(site, left, site("t", right.inputs[0]), right)
+        return _scaled(here, left, here("t", right.inputs[0]), right)
     return None
 
 
-def _scaled(site: Site, matrix: Hop, scale: Hop, diagonal: Hop) -> Hop:
+def _scaled(here: Match, matrix: Hop, scale: Hop, diagonal: Hop) -> Hop:
     if diagonal.info.sparse:  # a zero that it does not store masks NaN and Inf
-        matrix = site("ifelse", site("!=", scale, 0), matrix, 0.0)
-    return site("*", matrix, scale)
+        matrix = here("ifelse", here("!=", scale, 0), matrix, 0.0)
+    return here("*", matrix, scale)
 
 
 @rule("add-to-diagonal", "+", gives="an addition to the diagonal alone")
-def add_to_diagonal(site: Site, left: Hop, right: Hop) -> Hop | None:
+def add_to_diagonal(here: Match, left: Hop, right: Hop) -> Hop | None:
     """The ridge term in t(X) %*% X + diag(d) needs no sparse matrix, and so no SciPy."""
     for matrix, diagonal in ((left, right), (right, left)):
         if not (_is_diagonal(diagonal) and diagonal.info.sparse and matrix.info.is_matrix):
             continue
         if matrix.info.shape and matrix.info.shape == diagonal.info.shape:
-            return None if matrix.info.sparse else site("<plus-diagonal>", matrix, *diagonal.inputs)
+            return None if matrix.info.sparse else here("<plus-diagonal>", matrix, *diagonal.inputs)
     return None
 
 
@@ -60,31 +60,31 @@ def _is_diagonal(matrix: Hop) -> bool:
 
 
 @rule("product-with-ones", "%*%", reassociates=True, gives="a sum along one axis")
-def product_with_ones(site: Site, left: Hop, right: Hop) -> Hop | None:
+def product_with_ones(here: Match, left: Hop, right: Hop) -> Hop | None:
     """X %*% matrix(1, n, 1) is rowSums(X), and likewise on the left."""
-    if not is_product(site.hop) or left.info.max_cols == 1:
+    if not is_product(here.hop) or left.info.max_cols == 1:
         return None
     if is_ones(right) and right.info.max_cols == 1:
-        return site("rowSums", left)
-    return site("colSums", right) if is_ones(left) and left.info.max_rows == 1 else None
+        return here("rowSums", left)
+    return here("colSums", right) if is_ones(left) and left.info.max_rows == 1 else None
 
 
 @rule("inverse-as-solve", "%*%", reassociates=True, gives="a solve, with no inverse")
-def inverse_as_solve(site: Site, left: Hop, right: Hop) -> Hop | None:
+def inverse_as_solve(here: Match, left: Hop, right: Hop) -> Hop | None:
     """inv(A) %*% B is solve(A, B), where nothing else needs the inverse."""
-    if not is_product(site.hop):
+    if not is_product(here.hop):
         return None
-    if _is_lone_inverse(site, left):
-        return site("solve", left.inputs[0], right, origin=left.origin)
-    if _is_lone_inverse(site, right) and left.info.max_rows < left.info.max_cols:
-        system = site.transposed(right.inputs[0])
-        return site("t", site("solve", system, site.transposed(left), origin=right.origin))
+    if _is_lone_inverse(here, left):
+        return here("solve", left.inputs[0], right, origin=left.origin)
+    if _is_lone_inverse(here, right) and left.info.max_rows < left.info.max_cols:
+        system = here.transposed(right.inputs[0])
+        return here("t", here("solve", system, here.transposed(left), origin=right.origin))
     return None
 
 
-def _is_lone_inverse(site: Site, factor: Hop) -> bool:
+def _is_lone_inverse(here: Match, factor: Hop) -> bool:
     """Of a matrix that is certain to be square, as solve accepts others too."""
-    return factor.op == "inv" and bool(factor.inputs[0].info.shape) and not site.is_shared(factor)
+    return factor.op == "inv" and bool(factor.inputs[0].info.shape) and not here.is_shared(factor)
 
 
 @rule(
@@ -96,25 +96,25 @@ def _is_lone_inverse(site: Site, factor: Hop) -> bool:
     checked=True,
     gives="one product, by taking out the common factor",
 )
-def common_factor(site: Site, left: Hop, right: Hop) -> Hop | None:
+def common_factor(here: Match, left: Hop, right: Hop) -> Hop | None:
     """A %*% B + A %*% C is A %*% (B + C), and likewise on the right."""
     if not (is_product(left) and is_product(right) and left.info.shape == right.info.shape):
         return None
     (a, b), (c, d) = left.inputs, right.inputs
     if a is c:
-        return site.checked(keeps_digits, site("%*%", a, site(site.hop.op, b, d)))
-    return site.checked(keeps_digits, site("%*%", site(site.hop.op, a, c), b)) if b is d else None
+        return here.checked(keeps_digits, here("%*%", a, here(here.hop.op, b, d)))
+    return here.checked(keeps_digits, here("%*%", here(here.hop.op, a, c), b)) if b is d else None
 
 
-def _from_either_side(site: Site, left: Hop, right: Hop, form: SideRule) -> Hop | None:
+def _from_either_side(here: Match, left: Hop, right: Hop, form: SideRule) -> Hop | None:
     """Try a rule for the left factor of a product on each factor, transposed or not."""
-    if not is_product(site.hop):
+    if not is_product(here.hop):
         return None
     for factor, on_left in ((left, True), (right, False)):
         flipped = is_transpose(factor)
         inner = factor.inputs[0] if flipped else factor
         other = right if on_left else left
-        if (made := form(_Side(site, other, on_left, flipped), inner)) is not None:
+        if (made := form(_Side(here, other, on_left, flipped), inner)) is not None:
             return made
     return None
 
@@ -122,8 +122,8 @@ def _from_either_side(site: Site, left: Hop, right: Hop, form: SideRule) -> Hop 
 class _Side:
     """A product with one factor taken out."""
 
-    def __init__(self, site: Site, other: Hop, on_left: bool, flipped: bool) -> None:
-        self.site = site
+    def __init__(self, here: Match, other: Hop, on_left: bool, flipped: bool) -> None:
+        self.here = here
         self._other = other
         self._on_left = on_left
         self._flipped = flipped
@@ -135,18 +135,18 @@ class _Side:
 
     def oriented(self, operand: Hop) -> Hop:
         return (
-            self.site.transposed(operand) if self._flipped and operand.info.is_matrix else operand
+            self.here.transposed(operand) if self._flipped and operand.info.is_matrix else operand
         )
 
     def product(self, factor: Hop, other: Hop | None = None) -> Hop:
         pair = (self.oriented(factor), other or self._other)
-        return self.site("%*%", *(pair if self._on_left else pair[::-1]))
+        return self.here("%*%", *(pair if self._on_left else pair[::-1]))
 
     def other_scaled(self, op: str, vector: Hop) -> Hop:
-        return self.site(op, self._other, self.site.transposed(self.oriented(vector)))
+        return self.here(op, self._other, self.here.transposed(self.oriented(vector)))
 
     def other_summed(self) -> Hop:
-        return self.site("colSums" if self._on_left else "rowSums", self._other)
+        return self.here("colSums" if self._on_left else "rowSums", self._other)
 
 
 SideRule = Callable[[_Side, Hop], Hop | None]
@@ -162,54 +162,54 @@ def matrix_and_small(factor: Hop, commutes: bool) -> tuple[Hop, Hop] | None:
 
 
 def _scale_outside(side: _Side, factor: Hop) -> Hop | None:
-    site = side.site
+    here = side.here
     if factor.op == "<minus>":
-        return site("<minus>", side.product(factor.inputs[0]))
+        return here("<minus>", side.product(factor.inputs[0]))
     parts = matrix_and_small(factor, factor.op == "*") if factor.op in ("*", "/") else None
     if parts is None:
         return None
     matrix, scale = parts
     if side.is_inner(scale):
-        other = site.checked(stays_in_range, side.other_scaled(factor.op, scale))
-        return site.checked(is_finite, side.product(matrix, other))
-    scaled = site(factor.op, side.product(matrix), side.oriented(scale))
-    return site.checked(magnifies_no_underflow, scaled)
+        other = here.checked(stays_in_range, side.other_scaled(factor.op, scale))
+        return here.checked(is_finite, side.product(matrix, other))
+    scaled = here(factor.op, side.product(matrix), side.oriented(scale))
+    return here.checked(magnifies_no_underflow, scaled)
 
 
 def _shift_outside(side: _Side, factor: Hop) -> Hop | None:
     parts = matrix_and_small(factor, factor.op == "+") if factor.op in ("+", "-") else None
     if parts is None or not parts[0].info.sparse:
         return None
-    site = side.site
-    matrix, shift = _without_close_lines(site, *parts, subtracts=factor.op == "-")
+    here = side.here
+    matrix, shift = _without_close_lines(here, *parts, subtracts=factor.op == "-")
     if side.is_inner(shift):
         correction = side.product(shift)
     else:
-        sums = site.checked(has_no_infinite_operand, side.other_summed())
-        correction = site("*", side.oriented(shift), sums)
-    return site("-", side.product(matrix), site.checked(has_no_infinite_operand, correction))
+        sums = here.checked(has_no_infinite_operand, side.other_summed())
+        correction = here("*", side.oriented(shift), sums)
+    return here("-", side.product(matrix), here.checked(has_no_infinite_operand, correction))
 
 
-def _without_close_lines(site: Site, matrix: Hop, shift: Hop, subtracts: bool) -> tuple[Hop, Hop]:
+def _without_close_lines(here: Match, matrix: Hop, shift: Hop, subtracts: bool) -> tuple[Hop, Hop]:
     """A sparse Z and a vector c, such that Z - c is the shifted matrix and c cancels none of Z.
 
     A line whose entries lie close to the shift, as timestamps do, is shifted as written. One that
     is mostly zeros fills in, so those are shifted only if the matrix can afford them.
     """
-    shift = site("*", shift, 1.0 if subtracts else -1.0)
+    shift = here("*", shift, 1.0 if subtracts else -1.0)
     by_row = shift.info.max_rows > 1
     sums = "rowSums" if by_row else "colSums"
     length = float(matrix.info.max_cols if by_row else matrix.info.max_rows)
-    entries = site(sums, site("!=", matrix, 0))
-    expected = site("*", entries, shift)
-    gap = site("abs", site("-", site(sums, matrix), expected))
-    is_close = site("!", site(">=", gap, site("*", site("abs", expected), _CLOSE)))  # or NaN
-    zeros = site("-", length, entries)
-    room = site("+", site("sum", entries), SPARE_LINES * length)
-    is_affordable = site("<=", site("sum", site("*", is_close, zeros)), room)
-    moves = site("&", is_close, site("|", site("<", zeros, entries), is_affordable))
-    moved = site("<shifted-lines>", matrix, site("ifelse", moves, shift, 0.0))
-    return moved, site("ifelse", moves, 0.0, shift)
+    entries = here(sums, here("!=", matrix, 0))
+    expected = here("*", entries, shift)
+    gap = here("abs", here("-", here(sums, matrix), expected))
+    is_close = here("!", here(">=", gap, here("*", here("abs", expected), _CLOSE)))  # or NaN
+    zeros = here("-", length, entries)
+    room = here("+", here("sum", entries), SPARE_LINES * length)
+    is_affordable = here("<=", here("sum", here("*", is_close, zeros)), room)
+    moves = here("&", is_close, here("|", here("<", zeros, entries), is_affordable))
+    moved = here("<shifted-lines>", matrix, here("ifelse", moves, shift, 0.0))
+    return moved, here("ifelse", moves, 0.0, shift)
 
 
 @rule(
@@ -220,9 +220,9 @@ def _without_close_lines(site: Site, matrix: Hop, shift: Hop, subtracts: bool) -
     checked=True,
     gives="a scaling of the smaller side",
 )
-def scale_outside_product(site: Site, left: Hop, right: Hop) -> Hop | None:
+def scale_outside_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     """In (X * s) %*% v, a number or vector s scales the small side."""
-    return _from_either_side(site, left, right, _scale_outside)
+    return _from_either_side(here, left, right, _scale_outside)
 
 
 @rule(
@@ -233,6 +233,6 @@ def scale_outside_product(site: Site, left: Hop, right: Hop) -> Hop | None:
     checked=True,
     gives="a correction after the product, so that the matrix stays sparse",
 )
-def shift_outside_product(site: Site, left: Hop, right: Hop) -> Hop | None:
+def shift_outside_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     """(S - colMeans(S)) %*% v keeps S sparse. A dense matrix is left alone, for accuracy."""
-    return _from_either_side(site, left, right, _shift_outside)
+    return _from_either_side(here, left, right, _shift_outside)

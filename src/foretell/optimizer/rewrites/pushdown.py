@@ -13,7 +13,7 @@ from foretell.optimizer.rewrites.accuracy import (
     keeps_digits,
 )
 from foretell.optimizer.rewrites.products import matrix_and_small
-from foretell.optimizer.rewrites.rule import Site, is_product, is_transpose, rule
+from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
 
 
 @rule(
@@ -24,18 +24,18 @@ from foretell.optimizer.rewrites.rule import Site, is_product, is_transpose, rul
     checked=True,
     gives="the reduction first, and then a smaller product",
 )
-def aggregate_of_product(site: Site, product: Hop) -> Hop | None:
+def aggregate_of_product(here: Match, product: Hop) -> Hop | None:
     """rowSums(A %*% B) is A %*% rowSums(B), and likewise for the other sums and means."""
     if not is_product(product):
         return None
-    op, (left, right) = site.hop.op, product.inputs
+    op, (left, right) = here.hop.op, product.inputs
     kind = "Means" if op.lower().endswith(("mean", "means")) else "Sums"
     if not op.startswith("row"):
-        left = site.checked(keeps_digits, site(f"col{kind}", left))
+        left = here.checked(keeps_digits, here(f"col{kind}", left))
     if not op.startswith("col"):
-        right = site.checked(keeps_digits, site(f"row{kind}", right))
-    smaller = site.checked(keeps_digits, site("%*%", left, right))
-    return site("as.scalar", smaller) if site.hop.info.is_scalar else smaller
+        right = here.checked(keeps_digits, here(f"row{kind}", right))
+    smaller = here.checked(keeps_digits, here("%*%", left, right))
+    return here("as.scalar", smaller) if here.hop.info.is_scalar else smaller
 
 
 @rule(
@@ -46,30 +46,30 @@ def aggregate_of_product(site: Site, product: Hop) -> Hop | None:
     checked=True,
     gives="a sum over the stored entries, with a share for the zeros",
 )
-def shift_outside_aggregate(site: Site, cells: Hop) -> Hop | None:
+def shift_outside_aggregate(here: Match, cells: Hop) -> Hop | None:
     """sum((S - colMeans(S)) ^ 2) is a sum over the entries of a sparse S, plus its zeros' share."""
     function = cells.op if cells.op in ("<square>", "abs") else None
     shifted = cells.inputs[0] if function else cells
     parts = matrix_and_small(shifted, shifted.op == "+") if shifted.op in ("+", "-") else None
     if parts is None or not parts[0].info.sparse:
         return None
-    op, (matrix, shift) = site.hop.op, parts
-    by_row = op.startswith("row") or (site.hop.info.is_scalar and shift.info.max_rows > 1)
+    op, (matrix, shift) = here.hop.op, parts
+    by_row = op.startswith("row") or (here.hop.info.is_scalar and shift.info.max_rows > 1)
     if (shift.info.max_cols if by_row else shift.info.max_rows) > 1:
         return None
     sums, length = (
         ("rowSums", matrix.info.max_cols) if by_row else ("colSums", matrix.info.max_rows)
     )
-    stored = site("!=", matrix, 0)
-    entries = site(shifted.op, matrix, site("*", stored, shift))
-    at_a_zero = site(shifted.op, 0.0, shift)
+    stored = here("!=", matrix, 0)
+    entries = here(shifted.op, matrix, here("*", stored, shift))
+    at_a_zero = here(shifted.op, 0.0, shift)
     if function is not None:
-        entries, at_a_zero = site(function, entries), site(function, at_a_zero)
-    zeros = site("*", site("-", length, site(sums, stored)), at_a_zero)
-    lines = site("+", site(sums, entries), site.checked(has_no_infinite_operand, zeros))
+        entries, at_a_zero = here(function, entries), here(function, at_a_zero)
+    zeros = here("*", here("-", length, here(sums, stored)), at_a_zero)
+    lines = here("+", here(sums, entries), here.checked(has_no_infinite_operand, zeros))
     if op.lower().endswith(("mean", "means")):
-        lines = site("/", lines, length)
-    return site(op, lines) if site.hop.info.is_scalar else lines
+        lines = here("/", lines, length)
+    return here(op, lines) if here.hop.info.is_scalar else lines
 
 
 @rule(
@@ -81,18 +81,18 @@ def shift_outside_aggregate(site: Site, cells: Hop) -> Hop | None:
     checked=True,
     gives="the diagonal alone, with no full product",
 )
-def diagonal_of_product(site: Site, product: Hop) -> Hop | None:
+def diagonal_of_product(here: Match, product: Hop) -> Hop | None:
     """diag(A %*% B) is rowSums(A * t(B)), and trace its sum."""
     if not is_product(product) or product.info.max_rows != product.info.max_cols:
         return None
-    if site.hop.op == "diag" and site.is_pinned(product):
+    if here.hop.op == "diag" and here.is_pinned(product):
         return None
     left, right = product.inputs
     if is_transpose(left):
-        sums = site("t", site("colSums", site("*", left.inputs[0], right)))
+        sums = here("t", here("colSums", here("*", left.inputs[0], right)))
     else:
-        sums = site("rowSums", site("*", left, site.transposed(right)))
-    return _part_of(site, product, site("sum", sums) if site.hop.op == "trace" else sums)
+        sums = here("rowSums", here("*", left, here.transposed(right)))
+    return _part_of(here, product, here("sum", sums) if here.hop.op == "trace" else sums)
 
 
 @rule(
@@ -103,34 +103,34 @@ def diagonal_of_product(site: Site, product: Hop) -> Hop | None:
     checked=True,
     gives="the product of just the rows and columns needed",
 )
-def index_of_product(site: Site, product: Hop, *ranges: Hop) -> Hop | None:
+def index_of_product(here: Match, product: Hop, *ranges: Hop) -> Hop | None:
     """(A %*% B)[i, j] is A[i, ] %*% B[, j]."""
-    if not is_product(product) or site.is_pinned(product):
+    if not is_product(product) or here.is_pinned(product):
         return None
-    left = _slice(site, product, 0, ranges, rows=True, cols=False)
-    right = _slice(site, product, 1, ranges, rows=False, cols=True)
-    return _part_of(site, product, site("%*%", left, right))
+    left = _slice(here, product, 0, ranges, rows=True, cols=False)
+    right = _slice(here, product, 1, ranges, rows=False, cols=True)
+    return _part_of(here, product, here("%*%", left, right))
 
 
-def _part_of(site: Site, product: Hop, part: Hop) -> Hop:
+def _part_of(here: Match, product: Hop, part: Hop) -> Hop:
     """It has the product's own terms. But a zero that was not stored may now meet NaN or Inf."""
-    return site.checked(is_finite, part) if any(x.info.sparse for x in product.inputs) else part
+    return here.checked(is_finite, part) if any(x.info.sparse for x in product.inputs) else part
 
 
 @rule(
     "index-of-cells", "<index>", by_cost=True, gives="the indexing first, and then less arithmetic"
 )
-def index_of_cells(site: Site, whole: Hop, *ranges: Hop) -> Hop | None:
+def index_of_cells(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
     """(X * Y)[i, ] is X[i, ] * Y[i, ], for any cellwise operator."""
     if whole.op in LEAVES or not isinstance(catalog.operator(whole.op).fusion, Cell):
         return None
-    if site.is_pinned(whole):
+    if here.is_pinned(whole):
         return None
     if not all(x.info.is_number or (x.info.is_matrix and x.info.shape) for x in whole.inputs):
         return None
     operands = [
         _slice(
-            site,
+            here,
             whole,
             at,
             ranges,
@@ -139,20 +139,20 @@ def index_of_cells(site: Site, whole: Hop, *ranges: Hop) -> Hop | None:
         )
         for at, x in enumerate(whole.inputs)
     ]
-    return site(whole.op, *operands)
+    return here(whole.op, *operands)
 
 
 @rule("index-of-transpose", "<index>", gives="swapped indices, with no transpose")
-def index_of_transpose(site: Site, whole: Hop, *ranges: Hop) -> Hop | None:
+def index_of_transpose(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
     """t(X)[i, j] is t(X[j, i]). The indices must be known, as an error would swap their names."""
     known = all(x.info.is_absent or x.info.value is not None for x in ranges)
-    if not (known and is_transpose(whole) and whole.info.shape) or site.is_shared(whole):
+    if not (known and is_transpose(whole) and whole.info.shape) or here.is_shared(whole):
         return None
-    return site("t", site("<index>", whole.inputs[0], *ranges[2:], *ranges[:2]))
+    return here("t", here("<index>", whole.inputs[0], *ranges[2:], *ranges[:2]))
 
 
 @rule("cell-as-scalar", "as.scalar", gives="one cell, read directly")
-def cell_as_scalar(site: Site, operand: Hop) -> Hop | None:
+def cell_as_scalar(here: Match, operand: Hop) -> Hop | None:
     """as.scalar(X[i, j]) needs no 1 x 1 matrix."""
     if operand.op != "<index>" or not operand.info.is_matrix:
         return None
@@ -164,15 +164,15 @@ def cell_as_scalar(site: Site, operand: Hop) -> Hop | None:
         return None
     written = operand.origin.operands
     origin = Origin(operand.span, (written[0], written[1], written[3]) if written else ())
-    return site(
+    return here(
         "<cell>", matrix, *[1 if at.info.is_absent else at for at, _ in sides], origin=origin
     )
 
 
 def _slice(
-    site: Site, whole: Hop, position: int, ranges: tuple[Hop, ...], *, rows: bool, cols: bool
+    here: Match, whole: Hop, position: int, ranges: tuple[Hop, ...], *, rows: bool, cols: bool
 ) -> Hop:
-    """An operand of `whole`, cut as the site cuts the rows or columns of `whole`."""
+    """An operand of `whole`, cut as the here cuts the rows or columns of `whole`."""
     operand = whole.inputs[position]
     kept = [
         x if wanted else None for x, wanted in zip(ranges, (rows, rows, cols, cols), strict=True)
@@ -180,5 +180,5 @@ def _slice(
     if not operand.info.is_matrix or all(x is None or x.info.is_absent for x in kept):
         return operand
     names = whole.origin.operands
-    labels = (names[position] if names else None, *site.hop.origin.operands[1:])
-    return site("<index>", operand, *kept, origin=Origin(site.hop.span, labels))
+    labels = (names[position] if names else None, *here.hop.origin.operands[1:])
+    return here("<index>", operand, *kept, origin=Origin(here.hop.span, labels))

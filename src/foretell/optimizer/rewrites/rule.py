@@ -16,7 +16,7 @@ CLEARLY_CHEAPER = 0.8
 """The share of the old cost that a rewrite by cost must stay below."""
 
 
-class Site(NamedTuple):
+class Match(NamedTuple):
     """The hop that a rule is asked to replace."""
 
     hop: Hop
@@ -43,7 +43,7 @@ class Site(NamedTuple):
         return reduce(partial(self.__call__, "&"), conditions or [literal(True, self.hop.span)])
 
 
-Check = Callable[[Site, Hop], Hop]
+Check = Callable[[Match, Hop], Hop]
 """From a hop to the condition under which its value can be trusted."""
 Replacement = Callable[..., Hop | None]
 
@@ -53,7 +53,7 @@ class Rule(NamedTuple):
     roots: tuple[str, ...]
     """The operators that it may replace."""
     apply: Replacement
-    """Takes a Site and then the hop's inputs. None means that the precondition does not hold."""
+    """Takes a Match and then the hop's inputs. None means that the precondition does not hold."""
     gives: str
     """What it leaves, in words for a reader who knows no DML."""
     reassociates: bool = False
@@ -61,7 +61,7 @@ class Rule(NamedTuple):
     by_cost: bool = False
     """It is tried only on known shapes with cells, and kept only if it is clearly cheaper."""
     checked: bool = False
-    """It could lose the answer, so it calls `Site.checked`, and a fallback runs without it."""
+    """It could lose the answer, so it calls `Match.checked`, and a fallback runs without it."""
 
 
 def rule(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foretell.ir.hops import Hop
-from foretell.optimizer.rewrites.rule import Site, is_transpose, rule
+from foretell.optimizer.rewrites.rule import Match, is_transpose, rule
 
 _OTHER_AXIS = {
     f"{axis}{name}": f"{other}{name}"
@@ -13,7 +13,7 @@ _OTHER_AXIS = {
 
 
 @rule("double-transpose", "t", gives="nothing, as the transposes cancel")
-def double_transpose(site: Site, operand: Hop) -> Hop | None:
+def double_transpose(here: Match, operand: Hop) -> Hop | None:
     """t(t(X)) is X."""
     return operand.inputs[0] if is_transpose(operand) else None
 
@@ -28,13 +28,13 @@ def double_transpose(site: Site, operand: Hop) -> Hop | None:
     reassociates=True,
     gives="a reduction along the other axis, with no transpose",
 )
-def aggregate_of_transpose(site: Site, operand: Hop) -> Hop | None:
+def aggregate_of_transpose(here: Match, operand: Hop) -> Hop | None:
     """sum(t(X)) is sum(X), and rowSums(t(X)) is t(colSums(X))."""
-    if not is_transpose(operand) or site.is_shared(operand):
+    if not is_transpose(operand) or here.is_shared(operand):
         return None
-    op = site.hop.op
+    op = here.hop.op
     return (
-        site("t", site(_OTHER_AXIS[op], *operand.inputs))
+        here("t", here(_OTHER_AXIS[op], *operand.inputs))
         if op in _OTHER_AXIS
-        else site(op, *operand.inputs)
+        else here(op, *operand.inputs)
     )

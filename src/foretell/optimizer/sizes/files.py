@@ -103,7 +103,7 @@ def _ask_sites(operands: tuple[Info, ...], settings: Settings) -> Info | None:
     from foretell.backends.federated.access import Access
     from foretell.backends.federated.matrix import opened
     from foretell.backends.federated.traffic import metered
-    from foretell.ops.federated import FEDERATED, known_federation
+    from foretell.ops.planning.federated import FEDERATED, known_federation
 
     known = known_federation(*FEDERATED.admit(operands))
     with metered():  # apart from the run's own traffic

@@ -11,7 +11,7 @@ from foretell.backends.federated.work import Work
 from foretell.ir.hops import Hop
 from foretell.ir.info import Info, Kind
 from foretell.ir.spread import Spread
-from foretell.plan.cplan import CPlan
+from foretell.kernels.cplan import CPlan
 
 
 def with_spread(info: Info, op: str, inputs: Sequence[Hop]) -> Info:

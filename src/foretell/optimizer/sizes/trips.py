@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from foretell.ir.blocks import BasicBlock, Body, Trips, While
 from foretell.ir.hops import VARIABLE, Hop
 from foretell.ir.info import UNKNOWN, Info
-from foretell.ops.loops import loop_range
+from foretell.ops.language.loops import loop_range
 
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
 

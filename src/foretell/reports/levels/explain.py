@@ -76,7 +76,7 @@ def explain(
     if counts is not None:
         raise UsageError("counts applies only to a whole program")
     if x.__class__.__name__ == "LineageItem":  # by name, so that other reports need not load it
-        from foretell.reports.lineage import explain_lineage_items
+        from foretell.reports.levels.lineage import explain_lineage_items
 
         return explain_lineage_items([x], level)  # type: ignore[list-item]
     parts = x if isinstance(x, Iterable) and not isinstance(x, str) else [x]

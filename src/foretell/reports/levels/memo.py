@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from foretell.plan.placement import Home
 from foretell.reports.units import duration
 from foretell.reports.views.parts import HopView
+from foretell.runtime.placement import Home
 
 
 def is_federated(hop: HopView) -> bool:

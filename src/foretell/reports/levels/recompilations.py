@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from foretell.compiler.plan_cache import Cause, SizeChange
-from foretell.compiler.recompiler import RecompileEvent
 from foretell.ir.info import Info
+from foretell.planner.plan_cache import Cause, SizeChange
+from foretell.planner.recompiler import RecompileEvent
 from foretell.reports.labels import literal_text
 from foretell.reports.levels.explain_types import ExplainType
 from foretell.reports.levels.hops import hop_line

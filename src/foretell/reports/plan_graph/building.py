@@ -12,9 +12,7 @@ from foretell.costgraph.model import AggregatedCost, InputInfo, Node, Shape
 from foretell.ir.blocks import Block, Call, For
 from foretell.ir.info import INTEGER
 from foretell.ir.spans import Source
-from foretell.ops.placing import DOWNLOAD
-from foretell.plan.instructions import Instruction
-from foretell.plan.placement import Home
+from foretell.ops.planning.placing import DOWNLOAD
 from foretell.reports.labels import physical_label
 from foretell.reports.plan_graph.node_outputs import aliases, is_guessed, output_of, whole
 from foretell.reports.plan_graph.outline import Entry, Outline, keyword
@@ -26,6 +24,8 @@ from foretell.reports.plan_graph.workers import (
     one_after_another,
 )
 from foretell.reports.summary.contents import Summary
+from foretell.runtime.instructions import Instruction
+from foretell.runtime.placement import Home
 
 _MICROSECONDS = 1e6
 _LARGEST_FLOAT = 3.4e38

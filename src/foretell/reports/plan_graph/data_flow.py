@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from foretell.ir.blocks import Body, Call, For, If, While
 from foretell.ir.program import Function
-from foretell.plan.instructions import CodeBlock, Place
-from foretell.plan.native import changed_by
+from foretell.runtime.instructions import CodeBlock, Place
+from foretell.runtime.native_loops import changed_by
 
 _MOST_CHOICES_REPEATED = 16
 
 
-class Site(NamedTuple):
+class Slot(NamedTuple):
     """An instruction."""
 
     block: CodeBlock
@@ -100,13 +100,13 @@ class _Flow:
     def _basic(self, block: CodeBlock, variables: _Variables) -> None:
         registers: _Variables = {}
         for position, instruction in enumerate(block.instructions):
-            site = Site(block, position)
+            slot = Slot(block, position)
             for at, operand in enumerate(instruction.operands):
                 if operand.place is Place.REGISTER:
-                    self.reads.append((registers[operand.name], site, at, None))
+                    self.reads.append((registers[operand.name], slot, at, None))
                 elif operand.name in variables:
-                    self.reads.append((variables[operand.name], site, at, operand.name))
-            registers |= _results_of(site, [x.name for x in instruction.results])
+                    self.reads.append((variables[operand.name], slot, at, operand.name))
+            registers |= _results_of(slot, [x.name for x in instruction.results])
         sources = {Place.VARIABLE: variables, Place.REGISTER: registers}
         variables |= {
             name: sources.get(x.place, {}).get(x.name) or _Result(Assignment(block, name))

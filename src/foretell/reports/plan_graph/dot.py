@@ -7,14 +7,14 @@ from typing import Any
 
 from foretell.ir.blocks import Call
 from foretell.ir.program import Function
-from foretell.limits import room_to_recurse
 from foretell.reports.graphviz import DEFAULTS, heat, quoted
 from foretell.reports.labels import literal_text
 from foretell.reports.levels.structure import line_range
-from foretell.reports.plan_graph.data_flow import Assignment, Border, Edge, Site, data_edges
+from foretell.reports.plan_graph.data_flow import Assignment, Border, Edge, Slot, data_edges
 from foretell.reports.units import duration
 from foretell.reports.views.parts import FunctionView, InstructionView, ProgramBlockView
 from foretell.reports.views.program import HasView, ProgramView, view_of
+from foretell.support.limits import room_to_recurse
 
 _CONTROL_COLOUR = "#e3edf8"
 
@@ -84,7 +84,7 @@ class _Graph:
 
     def _basic(self, block: ProgramBlockView) -> None:
         for position, instruction in enumerate(block.instructions):
-            self._instruction(Site(self._blocks[block], position), instruction)
+            self._instruction(Slot(self._blocks[block], position), instruction)
         for name, operand in block.stores:
             # Literal bounds are plain from the loop's own node.
             if operand.kind == "literal" and not name.startswith("_bound"):
@@ -112,7 +112,7 @@ class _Graph:
                     self._close()
         self._close()
 
-    def _instruction(self, site: Site, instruction: InstructionView) -> None:
+    def _instruction(self, site: Slot, instruction: InstructionView) -> None:
         kernel = f" {instruction.cplan.template.lower()}" if instruction.cplan else ""
         label = [
             f"({instruction.id}) {instruction.opcode}{kernel}",

@@ -9,7 +9,7 @@ from foretell.costgraph.model import (
     Shape,
 )
 from foretell.ir.info import Element, Info
-from foretell.plan.instructions import Instruction
+from foretell.runtime.instructions import Instruction
 
 _LARGEST_INT64 = 2**63 - 1
 _TYPES = {

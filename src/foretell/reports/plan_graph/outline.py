@@ -12,9 +12,9 @@ from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.ops.operator import Effect
-from foretell.plan.instructions import CodeBlock, Instruction
 from foretell.reports.labels import function_names
-from foretell.reports.plan_graph.data_flow import Border, Site, data_edges
+from foretell.reports.plan_graph.data_flow import Border, Slot, data_edges
+from foretell.runtime.instructions import CodeBlock, Instruction
 
 Port = tuple[int, int]
 """The position of a step in the outline, and that of one of its results."""
@@ -96,7 +96,7 @@ class Outline:
                 replanned = keys is not None and bool(keys.sized or keys.valued)
                 for position, step in enumerate(block.instructions):
                     entry = Entry(step, step.origin.span, scope, parent, replanned)
-                    self._add(Site(block, position), entry)
+                    self._add(Slot(block, position), entry)
             elif isinstance(block, Call):
                 self._call(block, scope, parent)
             else:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from foretell.compiler.forecasting.forecast import Forecast
+from foretell.forecast.program import Forecast
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.spans import Span
-from foretell.plan.instructions import Instruction
 from foretell.reports.plan_graph.outline import Entry
+from foretell.runtime.instructions import Instruction
 from foretell.runtime.profiler import OperationProfile, Profiler
 
 

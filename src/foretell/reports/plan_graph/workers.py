@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from foretell.costgraph.graph import Execution
 from foretell.costgraph.model import InputInfo, Node, OutputInfo, Shape
-from foretell.plan.placement import Home, Placement
+from foretell.runtime.placement import Home, Placement
 
 LOCAL_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 GPU_DEVICE = "/job:localhost/replica:0/task:0/device:GPU:0"

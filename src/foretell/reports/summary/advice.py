@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from foretell.compiler.forecasting.forecast import Forecast
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
-from foretell.io.formats import FORMATS
+from foretell.forecast.program import Forecast
+from foretell.io.format_table import FORMATS
 from foretell.ir.info import constant
 from foretell.ir.spans import Source, Span
-from foretell.plan.instructions import Instruction, Place
-from foretell.plan.placement import Reason
 from foretell.reports.units import duration, memory
+from foretell.runtime.instructions import Instruction, Place
+from foretell.runtime.placement import Reason
 
 _NOTABLE_SHARE = 0.15
 _NOTABLE_SECONDS = 0.05
@@ -63,7 +63,7 @@ def _collecting(instruction: Instruction, machine: Machine) -> Iterator[Advice]:
 
 
 def _obstacle(instruction: Instruction, machine: Machine) -> str | None:
-    from foretell.compiler.placement.obstacles import obstacle
+    from foretell.planner.placement.obstacles import obstacle
 
     return obstacle(instruction, machine)
 

@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from foretell.compiler.forecasting.forecast import Forecast
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
+from foretell.forecast.program import Forecast
 from foretell.ir.program import Program
 from foretell.ir.spans import Source, Span
-from foretell.plan.placement import Traffic
 from foretell.reports.summary.advice import Advice, advice_for
 from foretell.reports.summary.changes import Change, changes_of
 from foretell.reports.summary.line_gathering import Lines
 from foretell.reports.summary.lines import Line
+from foretell.runtime.placement import Traffic
 from foretell.runtime.profiler import Profiler
 
 Note = tuple[Span, str]

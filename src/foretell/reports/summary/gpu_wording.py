@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from foretell.cost.gpu import CALIBRATED, DATA_SHEET, DRIVER
-from foretell.plan.placement import Home
 from foretell.reports.summary.contents import Summary
 from foretell.reports.summary.wording import forecast_time
 from foretell.reports.units import duration, memory, printable
+from foretell.runtime.placement import Home
 
 _ORIGINS = {
     DATA_SHEET: "data-sheet figures, not measured",

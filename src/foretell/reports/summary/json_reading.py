@@ -6,10 +6,10 @@ import json
 import sys
 from typing import Any
 
-from foretell.compiler.forecasting.assumptions import Assumption, parse_assumption
 from foretell.errors import UsageError
-from foretell.limits import PLAN_BYTES, read_limited
+from foretell.forecast.assumptions import Assumption, parse_assumption
 from foretell.reports.summary.json_report import SCHEMA_VERSION, Json
+from foretell.support.limits import PLAN_BYTES, read_limited
 
 _NUMBER = (int, float)
 _MAYBE_NUMBER = (*_NUMBER, type(None))

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from foretell.compiler.forecasting.assumptions import code_at
-from foretell.compiler.forecasting.forecast import Forecast
 from foretell.cost.cluster import Cluster
 from foretell.cost.gpu import Gpu
 from foretell.errors import ScriptError
+from foretell.forecast.assumptions import code_at
+from foretell.forecast.program import Forecast
 from foretell.ir.blocks import If
 from foretell.ir.spans import Source, Span
-from foretell.plan.instructions import instructions_of
-from foretell.plan.placement import Home
 from foretell.reports.labels import opcode_label, physical_label
 from foretell.reports.levels.instructions import counts_of
 from foretell.reports.summary.contents import Measurement, Note, Summary
@@ -23,6 +21,8 @@ from foretell.reports.summary.placement_wording import moved_and_tasks
 from foretell.reports.summary.savings import savings_of
 from foretell.reports.summary.site_wording import sites_json
 from foretell.reports.summary.wording import place_name
+from foretell.runtime.instructions import instructions_of
+from foretell.runtime.placement import Home
 from foretell.runtime.profiler import OperationProfile
 
 SCHEMA_VERSION = 1

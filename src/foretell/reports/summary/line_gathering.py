@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from foretell.compiler.forecasting.forecast import Forecast
 from foretell.cost.cluster import Cluster
 from foretell.errors import Location
+from foretell.forecast.program import Forecast
 from foretell.ir.blocks import Block, Call, all_blocks
 from foretell.ir.program import Function, Program, callees
 from foretell.ir.spans import Source, Span
-from foretell.plan.instructions import CodeBlock, Instruction
-from foretell.plan.placement import IN_BLOCKS
 from foretell.reports.summary.lines import Line, Operation, is_far_off
+from foretell.runtime.instructions import CodeBlock, Instruction
+from foretell.runtime.placement import IN_BLOCKS
 from foretell.runtime.profiler import Profiler
 
 

@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from foretell.backends.cplan_shapes import is_cellwise
 from foretell.ir.info import Info
 from foretell.ir.spans import Span
-from foretell.ops.placing import CHECKPOINT, DOWNLOAD, REBLOCK, UPLOAD
-from foretell.plan.instructions import Instruction
-from foretell.plan.placement import Home, Reason
+from foretell.kernels.shapes import is_cellwise
+from foretell.ops.planning.placing import CHECKPOINT, DOWNLOAD, REBLOCK, UPLOAD
 from foretell.reports.labels import physical_label
 from foretell.reports.units import counted
+from foretell.runtime.instructions import Instruction
+from foretell.runtime.placement import Home, Reason
 from foretell.runtime.profiler import OperationProfile
 
 _MISS_FACTOR = 3

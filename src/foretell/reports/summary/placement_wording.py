@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from foretell.cost.capacity import room
 from foretell.cost.machine import Machine
-from foretell.plan.placement import Home, Placement, Reason
 from foretell.reports.labels import is_reblock
 from foretell.reports.summary.contents import Note, Summary
 from foretell.reports.summary.lines import Line
 from foretell.reports.summary.site_wording import site_summaries
 from foretell.reports.units import counted, memory
+from foretell.runtime.placement import Home, Placement, Reason
 
 _AT_SITES = {Reason.INPUT: "its input lies there", Reason.NO_FORM: "the sites cannot run it"}
 

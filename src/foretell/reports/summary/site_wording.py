@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from foretell.ir.spread import Label, Level
-from foretell.plan.placement import Traffic
 from foretell.reports.summary.contents import Summary
 from foretell.reports.units import counted, memory, printable
+from foretell.runtime.placement import Traffic
 
 
 class SiteSummary(NamedTuple):

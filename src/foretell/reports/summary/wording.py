@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.ir.spans import Source, Span
-from foretell.plan.placement import Home
 from foretell.reports.summary.contents import Note, Summary
 from foretell.reports.summary.lines import Line
 from foretell.reports.summary.source_names import source_name
 from foretell.reports.units import counted, duration, memory, printable
+from foretell.runtime.placement import Home
 
 MOST_LINES = 15
 

@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from functools import partial
 
 from foretell import catalog
-from foretell.compiler.lowering import RESULT, BlockIds
 from foretell.cost.libraries import is_on_gpu
 from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import DEFINED, FUSED, LEAVES, LITERAL, VARIABLE, Hop
 from foretell.ir.info import Info, Kind
 from foretell.ir.spans import Source, Span
+from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
 from foretell.ops.parameters import REQUIRED, Parameter
-from foretell.plan.cplan import CONSTANT, INPUT, CPlan
-from foretell.plan.instructions import CodeBlock, Instruction, Operand, Place
-from foretell.plan.placement import Home
+from foretell.planner.lowering import RESULT, BlockIds
 from foretell.reports.labels import (
     is_checkpoint,
     is_reblock,
@@ -37,6 +35,8 @@ from foretell.reports.views.parts import (
     StatementBlockView,
     ValueView,
 )
+from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
+from foretell.runtime.placement import Home
 
 _LOCAL = "CP"
 _OUTPUTS = {Home.LOCAL: "LOUT", Home.SITES: "FOUT"}
@@ -267,6 +267,6 @@ def _cuda_source(cplan: CPlan) -> str:
 
 
 def _kernel_source(cplan: CPlan) -> str:
-    from foretell.backends.llvm import kernel_source
+    from foretell.backends.cpu import kernel_source
 
     return kernel_source(cplan)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Self, TypeVar
 
-from foretell.records import Record
+from foretell.support.records import Record
 
 BlockKind = Literal["GENERIC", "FCALL", "IF", "WHILE", "FOR", "PARFOR"]
 

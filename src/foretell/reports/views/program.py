@@ -8,15 +8,12 @@ from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, Protocol
 
-from foretell.compiler.pipeline import Compiled
 from foretell.cost.machine import Machine
 from foretell.errors import UsageError
 from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, While, all_blocks
 from foretell.ir.program import Function, callees
 from foretell.ir.spans import Span
-from foretell.limits import room_to_recurse
-from foretell.plan.instructions import CodeBlock, Place
-from foretell.plan.native import changed_by
+from foretell.planner.pipeline import Compiled
 from foretell.reports.labels import function_names
 from foretell.reports.views.blocks import BasicBlockViewer
 from foretell.reports.views.parts import (
@@ -28,7 +25,10 @@ from foretell.reports.views.parts import (
     nested,
 )
 from foretell.reports.views.positions import narrowed_span, predicate_text
+from foretell.runtime.instructions import CodeBlock, Place
+from foretell.runtime.native_loops import changed_by
 from foretell.settings import Settings
+from foretell.support.limits import room_to_recurse
 
 _BodyViews = tuple[tuple[StatementBlockView, ...], tuple[ProgramBlockView, ...]]
 
@@ -198,6 +198,6 @@ def _updated_in_place(loop: For | While) -> tuple[str, ...]:
 
 
 def _loop_source(loop: For | While) -> str | None:
-    from foretell.backends.llvm.loops.launch import loop_source
+    from foretell.backends.cpu.loops.launch import loop_source
 
     return loop_source(loop)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from heapq import nsmallest
 
-from foretell.forks import new_lock
 from foretell.ops.values import Value
+from foretell.support.forks import new_lock
 
 _MOST_ENTRIES = 20_000
 _BYTES_FOR_AN_ENTRY = 700

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 from foretell.ir.blocks import Call
 from foretell.ir.program import Function, Program
 from foretell.ops.values import Value
-from foretell.plan.instructions import CodeBlock
 from foretell.runtime.guard import Body
+from foretell.runtime.instructions import CodeBlock
 from foretell.runtime.reuse.keys import digest
 from foretell.runtime.reuse.memo import Memo
 from foretell.runtime.reuse.patience import Patience

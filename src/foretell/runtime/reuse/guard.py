@@ -13,10 +13,10 @@ from foretell.ir.program import Function, Program
 from foretell.lineage import fingerprints
 from foretell.ops.operator import Context, Effect, Kernel
 from foretell.ops.values import ListValue, Mirrored, Value
-from foretell.plan.instructions import CodeBlock, Instruction
 from foretell.runtime.backend import Backend, Resources
 from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.runtime.guard import Body, Guard, may_have_matrices
+from foretell.runtime.instructions import CodeBlock, Instruction
 from foretell.runtime.kernels import as_promised
 from foretell.runtime.reuse.cache import CACHE, Entry
 from foretell.runtime.reuse.calls import Calls

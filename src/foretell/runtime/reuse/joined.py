@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foretell.ir.info import matrix_info
-from foretell.lazy import np
 from foretell.ops.values import Dense, Elsewhere
-from foretell.plan.placement import Home
+from foretell.runtime.placement import Home
+from foretell.support.lazy import np
 
 ROWS, COLUMNS = 0, 1
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import cast
 
 from foretell.ir.blocks import For, While
-from foretell.ops.loops import LoopRange
+from foretell.ops.language.loops import LoopRange
 from foretell.ops.values import Value
-from foretell.plan.native import changed_by, read_by
 from foretell.runtime.backend import Backend, NativeLoop, Outcome
+from foretell.runtime.native_loops import changed_by, read_by
 from foretell.runtime.reuse.keys import Keys
 
 Collect = Callable[[dict[str, Value], list[str]], None]

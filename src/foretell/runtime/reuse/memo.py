@@ -10,7 +10,6 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from foretell.ir.spans import Span
-from foretell.lazy import np, pa
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.values import (
     Dense,
@@ -26,6 +25,7 @@ from foretell.runtime.reuse.cache import CACHE, Entry
 from foretell.runtime.reuse.joined import Joined
 from foretell.runtime.reuse.keys import Keys, digest
 from foretell.runtime.spilling import Memory, owner
+from foretell.support.lazy import np, pa
 
 LEAST_SECONDS = 5e-5
 """What takes less is not worth a look in the cache."""

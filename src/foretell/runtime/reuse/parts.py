@@ -7,12 +7,12 @@ from functools import partial
 
 from foretell import catalog
 from foretell.ir.spans import Span
+from foretell.kernels.cplan import INPUT, CPlan, Layout
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, ListValue, Value, is_dense
-from foretell.plan.cplan import INPUT, CPlan, Layout
-from foretell.plan.instructions import Instruction
 from foretell.runtime.backend import Backend
+from foretell.runtime.instructions import Instruction
 from foretell.runtime.reuse.joined import COLUMNS, ROWS, Joined, Parts
 from foretell.runtime.reuse.keys import Growth, digest
 from foretell.runtime.reuse.memo import Memo

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from foretell.lazy import np
 from foretell.ops.values import Dense, Value, is_dense
 from foretell.runtime.reuse.joined import COLUMNS, ROWS, Parts
+from foretell.support.lazy import np
 
 _CELLS_ADDED_AT_ONCE = 2**15
 """So that no second result is made, on fresh pages."""

@@ -16,11 +16,11 @@ from foretell.backends.federated.worker.columns import Columns, Mask, Vector, co
 from foretell.backends.federated.worker.kept import Kept
 from foretell.backends.federated.worker.weighing import Weighing
 from foretell.ir.spread import Label
-from foretell.lazy import np, sp
 from foretell.ops.fusion_roles import Product, Reduce
-from foretell.ops.reductions import GREATEST, LEAST, SUM
+from foretell.ops.matrices.reductions import GREATEST, LEAST, SUM
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_matrix, is_sparse
+from foretell.support.lazy import np, sp
 
 _FEW_WEIGH = (
     "too few of its rows weigh in this result; "

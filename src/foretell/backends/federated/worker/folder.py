@@ -15,7 +15,7 @@ from foretell.io.options import Options
 from foretell.io.reading import read_value
 from foretell.ir.info import Kind
 from foretell.ir.spread import Label
-from foretell.ops.reorg import TRANSPOSE
+from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.values import Matrix
 
 _LONGEST_NAME = 4096

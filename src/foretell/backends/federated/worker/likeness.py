@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from foretell.backends.federated.worker.columns import ROUNDING, Columns, Mask, Vector, count_rows
-from foretell.lazy import np
 from foretell.ops.values import Dense, is_sparse
+from foretell.support.lazy import np
 
 _MOST_PAIRS = 2**14
 """Beyond it, a column is compared only with the one in the same place."""

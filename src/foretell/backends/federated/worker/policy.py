@@ -10,7 +10,7 @@ from typing import Any
 
 from foretell.errors import UsageError
 from foretell.ir.spread import Label, Level
-from foretell.limits import POLICY_BYTES, read_limited
+from foretell.support.limits import POLICY_BYTES, read_limited
 
 POLICY_FILE = "privacy.json"
 POLICY_VERSION = 1

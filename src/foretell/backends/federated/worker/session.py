@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from foretell.backends.cplan_shapes import OperandCheck
 from foretell.backends.federated import wire
 from foretell.backends.federated.privacy import SENT, UNIFORM, Held, labels_of, require_release
 from foretell.backends.federated.wire import Body, Json, MalformedError, Message
@@ -26,11 +25,12 @@ from foretell.backends.reference import by_nodes
 from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.spread import Level
-from foretell.lazy import np
+from foretell.kernels.cplan import CPlan
+from foretell.kernels.shapes import OperandCheck
 from foretell.ops.operator import BareContext
 from foretell.ops.values import Value, describe, is_dense, is_matrix
-from foretell.plan.cplan import CPlan
 from foretell.settings import Settings
+from foretell.support.lazy import np
 
 _BYTES_FOR_A_NAME = 1000
 """What it costs to keep any value, so that the cap also bounds their number."""

@@ -19,8 +19,8 @@ from foretell.backends.federated.worker.columns import (
 )
 from foretell.backends.federated.worker.kept import Source
 from foretell.backends.federated.worker.likeness import fewest_changes
-from foretell.lazy import np
 from foretell.ops.values import is_sparse
+from foretell.support.lazy import np
 
 _USUAL_SHARE = 1e-3
 _SHARES_TRIED = [_USUAL_SHARE * 2**step for step in range(8, -1, -1)]

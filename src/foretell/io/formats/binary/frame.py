@@ -27,7 +27,6 @@ from foretell.io.room import require_memory
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Part, Source
 from foretell.ir.info import ANY_MATRIX, CELL_BYTES, Info, Kind
-from foretell.lazy import np, pa, pc
 from foretell.ops.frame_schema import (
     NO_NOTES,
     ColumnNotes,
@@ -39,6 +38,7 @@ from foretell.ops.frame_schema import (
     with_notes,
 )
 from foretell.ops.values import Value
+from foretell.support.lazy import np, pa, pc
 
 _CLASSES = Classes(
     b"org.apache.hadoop.io.LongWritable", b"org.apache.sysds.runtime.frame.data.FrameBlock"

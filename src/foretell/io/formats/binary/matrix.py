@@ -24,10 +24,10 @@ from foretell.io.room import require_memory
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Part, Source
-from foretell.lazy import np
 from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix, is_sparse
+from foretell.support.lazy import np
 
 _PACKAGE = b"org.apache.sysds.runtime.matrix.data."
 _CLASSES = Classes(_PACKAGE + b"MatrixIndexes", _PACKAGE + b"MatrixBlock")

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.io.source import Part, Source, quoted
-from foretell.lazy import np
+from foretell.support.lazy import np
 
 _MAGIC = b"SEQ\x06"
 _SYNC_BYTES = 16

@@ -18,10 +18,10 @@ from foretell.io.formats.csv.records import (
 from foretell.io.source import Source, quoted
 from foretell.io.text.fields import NEWLINE, Fields, slices_of_line, split_at, split_words
 from foretell.io.text.lines import Chunk
-from foretell.lazy import np
 from foretell.ops.number_text import NA_SPELLINGS
 from foretell.ops.spellings import TRUTH_VALUES, decimal_hint, parse_number
 from foretell.ops.values import Dense
+from foretell.support.lazy import np
 
 Guesses = dict[str, str]
 """Each with the place where it was first made."""

@@ -28,13 +28,13 @@ from foretell.io.room import require_memory
 from foretell.io.source import Source
 from foretell.io.text.lines import decoded
 from foretell.io.text.spans import can_enter
-from foretell.lazy import np, pa, pc
 from foretell.ops.claims import claim
+from foretell.ops.frame_columns import make_frame, map_distinct
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, with_notes
-from foretell.ops.frames.columns import make_frame, map_distinct
 from foretell.ops.number_text import NA_SPELLINGS
 from foretell.ops.spellings import plain_number
 from foretell.ops.values import Value
+from foretell.support.lazy import np, pa, pc
 
 _OFFSET_BYTES = 4
 _TASK_BYTES = 2**24

@@ -25,8 +25,8 @@ from foretell.io.source import Source
 from foretell.io.text.fields import parse_chunks
 from foretell.io.text.spans import spans_of
 from foretell.ir.info import CELL_BYTES
-from foretell.lazy import np
 from foretell.ops.values import Dense, Matrix
+from foretell.support.lazy import np
 
 
 def read_matrix(source: Source) -> Matrix:

@@ -12,10 +12,10 @@ from foretell.io.frames import spell_column
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.text.output import BLANK, DOUBLE, INDEX, Numbers, write_numbers
-from foretell.lazy import np, pc
 from foretell.ops.frame_schema import default_names, notes_of
 from foretell.ops.storage import dense
 from foretell.ops.values import Matrix, Value
+from foretell.support.lazy import np, pc
 
 _CELLS_PER_STEP = 2**16
 _FEWEST_ROWS_PER_STEP = 256

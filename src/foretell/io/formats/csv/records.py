@@ -11,7 +11,7 @@ from foretell.io.room import require_memory
 from foretell.io.source import Part
 from foretell.io.text import lines
 from foretell.io.text.lines import Chunk, chunk_of
-from foretell.lazy import np
+from foretell.support.lazy import np
 
 BROKEN_QUOTES = "a quoted field is not closed, or has text after its closing quote"
 QUOTED = rb'"(?:[^"]++|"")*+"'

@@ -20,7 +20,7 @@ from foretell.io.formats.parquet.outline import File, Key, keys_of
 from foretell.io.formats.parquet.types import converted
 from foretell.io.room import require_memory
 from foretell.io.source import quoted
-from foretell.lazy import pa
+from foretell.support.lazy import pa
 
 _SHARE_FOR_DECODERS = 0.3
 _BYTES_FOR_AN_ARRAY = 2000

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from foretell.io.formats.parquet.files import opened
 from foretell.io.source import Part
-from foretell.lazy import pa, pc
+from foretell.support.lazy import pa, pc
 
 BYTES_FOR_A_DECODER = 8000
 COPIES_OF_A_PAGE = 3

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from foretell.io.room import require_memory
 from foretell.io.source import Part
-from foretell.lazy import pa
+from foretell.support.lazy import pa
 
 KIND_KEY = b"foretell.data_type"
 

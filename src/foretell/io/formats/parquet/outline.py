@@ -14,7 +14,7 @@ from foretell.io.columns import chosen_columns
 from foretell.io.formats.parquet.files import KIND_KEY, opened
 from foretell.io.formats.parquet.types import frame_type
 from foretell.io.source import Part, Source, quoted
-from foretell.lazy import pa
+from foretell.support.lazy import pa
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"

@@ -19,11 +19,11 @@ from foretell.io.room import require_memory
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.ir.info import CELL_BYTES
-from foretell.lazy import np, pa
 from foretell.ops.claims import claim
 from foretell.ops.frame_schema import default_names
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_sparse
+from foretell.support.lazy import np, pa
 
 
 def _require_room(sink: Sink, cols: int, needed: float) -> None:

@@ -27,10 +27,10 @@ from foretell.io.matrices import require_room, stack_rows
 from foretell.io.room import require_memory
 from foretell.io.source import Source, quoted
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
-from foretell.lazy import np, pa
 from foretell.ops.frame_schema import filled_names, notes_of, with_notes
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix, Value, frame_info
+from foretell.support.lazy import np, pa
 
 _BYTES_PER_BATCH = 2**23
 _FEWEST_ROWS = 256

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.lazy import pa, pc
+from foretell.support.lazy import pa, pc
 
 
 def is_numeric(stored: Any) -> bool:

@@ -6,7 +6,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from foretell.ops import scalar_math
 from foretell.ops.frames.java.values import (
     CASTS,
     NUMBER_TYPES,
@@ -18,6 +17,7 @@ from foretell.ops.frames.java.values import (
     to_long,
     type_name,
 )
+from foretell.ops.matrices import scalar_math
 
 Binary = Callable[[Any, Any], Any]
 

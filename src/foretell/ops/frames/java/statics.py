@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from foretell.ops import scalar_math
 from foretell.ops.frames.java.arithmetic import promotion
 from foretell.ops.frames.java.overloads import Overloads
 from foretell.ops.frames.java.stemmer import stem
@@ -23,7 +22,8 @@ from foretell.ops.frames.java.values import (
     to_long,
     to_single,
 )
-from foretell.ops.java_format import java_format
+from foretell.ops.language.java_format import java_format
+from foretell.ops.matrices import scalar_math
 
 
 def _in_class(owner: str, members: dict[str, Any]) -> dict[str, Any]:

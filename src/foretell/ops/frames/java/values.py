@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 from foretell.errors import ScriptError
-from foretell.lazy import np
 from foretell.ops.claims import claim
 from foretell.ops.number_text import format_double, parse_double
+from foretell.support.lazy import np
 
 LONGEST_STRING = 2**28
 

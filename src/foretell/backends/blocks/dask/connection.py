@@ -1,0 +1,104 @@
+"""Reaches the cluster that the settings name. Connections are kept until the process ends."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import dask.config
+from dask.utils import parse_timedelta
+from distributed import Client, Security, rpc
+
+from foretell.backends.blocks.dask.link import Link
+from foretell.backends.blocks.dask.versions import check_scheduler_versions
+from foretell.errors import ResourceError, UsageError
+from foretell.support.forks import new_lock
+
+_TIMEOUT = "distributed.comm.timeouts.connect"
+_PATIENCE_SECONDS = 5.0
+_LOCAL_PATIENCE_SECONDS = 60.0
+"""Our own scheduler is known to be there, and replaces its workers."""
+_CLOSING_SECONDS = 2
+_GRACE_SECONDS = 1
+"""For Dask to give its own reason first."""
+_BATCHING_SECONDS = 0.0005
+"""Dask would hold a graph back for 10 ms after the release of the last one's futures."""
+
+_lock = new_lock()
+_links: dict[tuple[int, str], Link] = {}
+
+
+class _Client(Client):  # type: ignore[misc]
+    async def _start(self, timeout: float, **options: Any) -> Any:
+        """Dask would wait for ever on a port that accepts and is silent, as a dashboard's is."""
+        return await asyncio.wait_for(self._join(timeout, **options), timeout + _GRACE_SECONDS)
+
+    async def _join(self, timeout: float, **options: Any) -> Any:
+        """A scheduler of another version may not understand even a client's first request."""
+        self.status = "connecting"  # or `close` would do nothing
+        async with rpc(
+            self._start_arg, timeout=timeout, connection_args=self.connection_args
+        ) as scheduler:
+            await check_scheduler_versions(scheduler)
+        return await super()._start(timeout, **options)
+
+    def close_quietly(self, owner: int) -> None:
+        if os.getpid() == owner:
+            with suppress(Exception):
+                self.close(timeout=_CLOSING_SECONDS)
+            with suppress(Exception):
+                self._loop_runner.stop()  # one that never connected would keep its thread
+
+
+def link_for(cluster: Any, credentials: Mapping[str, str] | None = None) -> Link:
+    """`credentials` are those of our own local cluster. For any other, Dask's settings apply."""
+    if isinstance(cluster, Client):
+        if cluster.asynchronous:
+            raise UsageError("cluster cannot be an asynchronous Client")
+        if cluster.status != "running":
+            raise ResourceError("the Client that was given as the cluster is closed")
+        return Link(cluster, _patience())
+    if not isinstance(cluster, str):
+        raise UsageError(f'cluster must be an address, a Client or "local", not {cluster!r}')
+    key = os.getpid(), cluster
+    with _lock:
+        if key not in _links or not _links[key].is_open:
+            patience = _LOCAL_PATIENCE_SECONDS if credentials else _patience()
+            security = Security(require_encryption=True, **credentials) if credentials else None
+            _links[key] = Link(_client(cluster, patience, security), patience)
+        return _links[key]
+
+
+def _patience() -> float:
+    """Dask's own default is for clusters that are still starting. A user's choice stands."""
+    chosen = dask.config.get(_TIMEOUT)
+    is_default = chosen == dask.config.get(
+        _TIMEOUT, config=dask.config.merge(*dask.config.defaults)
+    )
+    return _PATIENCE_SECONDS if is_default else float(parse_timedelta(chosen))
+
+
+def _client(address: str, patience: float, security: Any) -> Any:
+    # What goes wrong is raised, so the client's own account of it would only repeat that.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
+    # One that fails half-way must be closed too: its finalizer could deadlock the next to start.
+    client: Any = _Client.__new__(_Client)
+    atexit.register(client.close_quietly, os.getpid())
+    try:
+        client.__init__(
+            address, timeout=patience, security=security, set_as_default=False, name="foretell"
+        )
+    except Exception as error:
+        client.close_quietly(os.getpid())
+        atexit.unregister(client.close_quietly)
+        if isinstance(error, ResourceError):
+            raise
+        reason = str(error.__cause__ or error) or "no scheduler answers at that port"
+        raise ResourceError(f"cannot reach a Dask scheduler at {address}: {reason}") from None
+    client.scheduler_comm.interval = _BATCHING_SECONDS
+    return client

@@ -1,0 +1,218 @@
+"""What runs on a worker."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from itertools import cycle
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from distributed import get_worker
+from threadpoolctl import ThreadpoolController
+
+from foretell import catalog
+from foretell.backends.blocks.dask.holding import Kept, size_of
+from foretell.backends.blocks.dask.packing import Unpacker
+from foretell.blocked.recipes import compact, evaluate, to_send
+from foretell.blocked.store import GATHER, KEEP
+from foretell.errors import ForetellError, InternalError
+from foretell.ops.operator import Kernel
+from foretell.ops.values import ListValue, Matrix, Value, is_dense, is_sparse, is_table
+from foretell.runtime.parfor_plan import held_output
+from foretell.settings import Settings
+
+_FAILED_RUNS_REMEMBERED = 64
+
+_warnings: ContextVar[list[str]] = ContextVar("warnings")
+_failures: dict[str, tuple[int, Exception]] = {}
+"""For a run, the first of its tasks that failed here. Those after it need not be computed."""
+
+
+class Orders(NamedTuple):
+    """What the tasks of one run have in common."""
+
+    run: str
+    settings: bytes
+    outputs: Sequence[str]
+    room: float
+    """For the kept blocks of one worker."""
+
+
+class Outcome:
+    """The values of each recipe in a bundle, in turn. The first recipe has the bundle's totals.
+
+    Errors travel as values, so that the first in order is the one that is raised.
+    """
+
+    def __init__(
+        self, values: Sequence[Any], warnings: Sequence[str] = (), error: Exception | None = None
+    ) -> None:
+        self.values = values
+        self.warnings = warnings
+        self.error = error
+        self._maker: int | None = threading.get_ident()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_maker": None}
+
+    def __sizeof__(self) -> int:
+        """Dask asks on the task's thread for the cost of moving it, and on another whether to
+        spill it. A block on disk must weigh on the first and not on the second."""
+        to_move = threading.get_ident() == self._maker
+        kept = (x.size if to_move else x.resident_bytes for x in self.values if type(x) is Kept)
+        return sum(kept) + sum(size_of(x) for x in self.values if is_table(x))
+
+
+class DenseOutcome(Outcome):
+    """Dense blocks were kept, with no warning. Dask tells the driver a result's type unasked."""
+
+
+class WorkerContext:
+    """One serves all tasks with the same settings, so that they can share kernels."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def warn(self, text: str) -> None:
+        _warnings.get([]).append(text)
+
+    def print(self, text: str) -> None:
+        held = held_output.get()
+        assert held is not None, "only the iterations of a parfor print"
+        held.append(text)
+
+    def call(self, scope: str, name: str, arguments: ListValue) -> NoReturn:
+        raise InternalError(f"a task on a worker tried to call {name}")
+
+
+@lru_cache(maxsize=16)
+def _context(settings: bytes) -> WorkerContext:
+    # Dask runs a task on each of the worker's threads, so each task has one.
+    return WorkerContext(pickle.loads(settings).replace(threads=1))
+
+
+@cache
+def _limit_blas() -> None:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+
+    ThreadpoolController().limit(limits=1, user_api="blas")
+
+
+def _attempt(work: Callable[[], Sequence[Any]]) -> Outcome:
+    warnings: list[str] = []
+    _warnings.set(warnings)
+    try:
+        with np.errstate(all="ignore"):
+            return Outcome(work(), warnings)
+    except Exception as error:
+        return Outcome((), warnings, _portable(error))
+
+
+def _portable(error: Exception) -> Exception:
+    """A copy, with no traceback to hold blocks in memory."""
+    try:
+        copy: Exception = pickle.loads(pickle.dumps(error))
+    except Exception:
+        copy = RuntimeError(repr(error))
+    if not isinstance(copy, ForetellError):
+        copy.add_note(f"on {get_worker().address}:\n{''.join(traceback.format_exception(error))}")
+    return copy
+
+
+def _fetch(handle: tuple[Outcome, int], rows: slice) -> Matrix:
+    outcome, position = handle
+    kept = outcome.error or outcome.values[position]
+    if isinstance(kept, Exception):  # it was lost or moved, and could not be kept again
+        raise _portable(kept)
+    return kept.rows(rows)
+
+
+def block(packed_orders: bytes, number: int, payload: bytes, *needs: Any) -> Outcome:
+    orders: Orders = pickle.loads(packed_orders)
+    first, error = _failures.get(orders.run, (number, None))
+    if first < number:
+        return Outcome((), error=error)
+
+    def work() -> list[Any]:
+        _limit_blas()
+        context, values = _context(orders.settings), list[Any]()
+        for recipe in Unpacker(payload, needs, context).load():
+            _add(evaluate(recipe, context, _fetch), values, orders)
+        return values
+
+    outcome = _attempt(work)
+    if outcome.error is not None:
+        if len(_failures) >= _FAILED_RUNS_REMEMBERED:
+            _failures.clear()
+        _failures[orders.run] = number, outcome.error
+    elif list(orders.outputs) == [KEEP] and not outcome.warnings:
+        are_dense = all(x.piece.is_dense for x in outcome.values)
+        return DenseOutcome(outcome.values) if are_dense else outcome
+    return outcome
+
+
+def _add(results: Sequence[Value], values: list[Any], orders: Orders) -> None:
+    is_first = not values
+    for at, (result, output) in enumerate(zip(map(compact, results), orders.outputs, strict=True)):
+        if output == KEEP:
+            values.append(Kept(result, orders.room))
+        elif output == GATHER or is_first:
+            values.append(to_send(result))
+        else:
+            values[at] = _combiner(output, orders)(values[at], result)
+            values.append(None)
+
+
+def _combiner(output: str, orders: Orders) -> Kernel:
+    return catalog.operator(output).bind(_context(orders.settings))
+
+
+def picked(wanted: Sequence[bool], outcome: Outcome) -> Outcome:
+    """`wanted` has an entry for each output."""
+    values = [x if is_wanted else None for x, is_wanted in zip(outcome.values, cycle(wanted))]
+    return Outcome(values, outcome.warnings, outcome.error)
+
+
+def combined(packed_orders: bytes, *parts: Outcome) -> Outcome:
+    orders: Orders = pickle.loads(packed_orders)
+
+    def total(position: int, output: str) -> Value:
+        if output in (KEEP, GATHER):
+            return None
+        combine = _combiner(output, orders)
+        value = usable(parts[0].values[position])
+        for part in parts[1:]:
+            value = combine(value, usable(part.values[position]))
+        return value
+
+    error = next((x.error for x in parts if x.error), None)
+    outcome = Outcome((), error=error)
+    if error is None:
+        outcome = _attempt(lambda: [total(*x) for x in enumerate(orders.outputs)])
+    outcome.warnings = list(dict.fromkeys(y for x in (*parts, outcome) for y in x.warnings))
+    return outcome
+
+
+def usable(value: Value) -> Value:
+    """An array that came in a message may be read-only, or lie at any address."""
+    if is_sparse(value):
+        return value.copy()
+    is_odd = is_dense(value) and not (value.flags.aligned and value.flags.writeable)
+    return value.copy() if is_odd else value
+
+
+def reports(keys: Sequence[Any], dask_worker: Any) -> dict[Any, Outcome]:
+    """For the outcomes that this worker holds: each kept block's Piece, with no handle."""
+
+    def report(outcome: Outcome) -> Outcome:
+        sizes = [x.piece if type(x) is Kept else None for x in outcome.values]
+        failed = (x for x in outcome.values if isinstance(x, Exception))
+        return Outcome(sizes, outcome.warnings, outcome.error or next(failed, None))
+
+    held = dask_worker.data
+    return {key: report(held[key]) for key in keys if key in held}

@@ -1,0 +1,204 @@
+"""The strategy that follows from the partition rule of an operator or of a CPlan."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from foretell import catalog
+from foretell.backends.blocks.strategies.strategy import (
+    ANY_OPERATOR,
+    Job,
+    Operation,
+    Strategy,
+    offers,
+)
+from foretell.backends.blocks.strategies.tasks import of_pieces
+from foretell.backends.local import LocalBackend
+from foretell.blocked.matrix import Blocked, ranges_for, row_bytes, weight
+from foretell.blocked.recipes import Call, Given, Shared, compact
+from foretell.blocked.store import KEEP
+from foretell.ir.info import CELL_BYTES, Kind
+from foretell.kernels.cplan import INPUT, CPlan, Layout
+from foretell.kernels.partition import across_rows, cplan_partition
+from foretell.ops.fusion_roles import Product
+from foretell.ops.matrices.reorg import TRANSPOSE
+from foretell.ops.operator import Context, Kernel
+from foretell.ops.partition import STACK, Partition
+from foretell.ops.values import Value, is_dense, is_table
+
+
+class BlockOperation:
+    """An operation on one block, as data. Each process makes the kernel for itself."""
+
+    def __init__(self, operation: Operation) -> None:
+        self._operation = operation
+        self._across = across_rows(operation.cplan) if operation.cplan else ()
+        self._ready: dict[tuple[int, ...], tuple[Kernel, Partition]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BlockOperation, (self._operation,)
+
+    def results(self, context: Context, rows: range, height: int, *operands: Value) -> Any:
+        if self._operation.cplan is None:
+            operands = _converted(self._operation.opcode, operands)
+        elif self._operation.cplan.sparse:
+            operands = self._turned([compact(x) for x in operands], 0)
+        strides = tuple(map(_stride, operands))
+        if strides not in self._ready:
+            self._ready[strides] = _prepared(self._operation, strides, context)
+        kernel, partition = self._ready[strides]
+        if partition.block_kernel is None:
+            made = kernel(*operands)
+        else:
+            made = partition.block_kernel(rows, height, *operands)
+        return self._turned(made, len(operands)) if type(made) is tuple else (made,)
+
+    def _turned(self, values: Sequence[Value], first: int) -> tuple[Value, ...]:
+        numbered = enumerate(values, first)
+        return tuple([TRANSPOSE.kernel(x) if at in self._across else x for at, x in numbered])
+
+    def result(self, *arguments: Any) -> Value:
+        return self.results(*arguments)[0]
+
+
+def _converted(opcode: str, operands: Sequence[Value]) -> tuple[Value, ...]:
+    operator = catalog.operator(opcode)
+    return tuple([operator.converted(at, compact(x)) for at, x in enumerate(operands)])
+
+
+def _stride(operand: Value) -> int:
+    has_gaps = is_dense(operand) and not operand.flags.c_contiguous
+    return int(operand.strides[0] // operand.itemsize) if has_gaps else 0
+
+
+def _for_block(cplan: CPlan, strides: Sequence[int]) -> CPlan:
+    """A slice that the plan read where it lay may have been copied on its way to a block."""
+    unread = iter(strides)
+    nodes = (
+        x._replace(stride=next(unread) if x.op == INPUT else 0, margins=None) for x in cplan.nodes
+    )
+    return cplan._replace(nodes=tuple(nodes))
+
+
+def _prepared(
+    operation: Operation, strides: Sequence[int], context: Context
+) -> tuple[Kernel, Partition]:
+    if operation.cplan is not None:
+        fused = LocalBackend(context).prepare(_for_block(operation.cplan, strides))
+        return fused, cplan_partition(operation.cplan, fused)
+    operator, partition = catalog.operator(operation.opcode), _partition(operation)
+    assert partition is not None
+    return operator.bind(context), partition
+
+
+def _partition(operation: Operation) -> Partition | None:
+    if operation.cplan is not None:
+        return cplan_partition(operation.cplan, tuple)
+    operator = catalog.operator(operation.opcode)
+    return operator.partition(*operator.admit(operation.operands))
+
+
+def _height(operation: Operation, partition: Partition) -> int | None:
+    split = [x for x, is_split in zip(operation.operands, partition.split, strict=True) if is_split]
+    heights = {x.rows.exact if x.has_cells else None for x in split or operation.results}
+    return heights.pop() if len(heights) == 1 else None
+
+
+@offers(ANY_OPERATOR)
+@offers(ANY_OPERATOR, on=Kind.FRAME)
+def by_partition(operation: Operation) -> Iterator[Strategy]:
+    if not any(x.has_cells for x in (*operation.operands, *operation.results)):
+        return
+    across = across_rows(operation.cplan) if operation.cplan else ()
+    operation = _with_turned(operation, across)
+    partition = _partition(operation)
+    height = partition and _height(operation, partition)
+    if partition is None or not height:
+        return
+    stacked = tuple(x == STACK for x in partition.combine)
+    is_map = stacked == (True,) and operation.results[0].rows.exact == height
+    defers = bool(is_map and _is_safe(operation, partition) and operation.results[0].shape)
+
+    def run(job: Job, *operands: Value) -> Sequence[Value]:
+        return mapped(job._replace(operation=operation), partition, height, operands, defers)
+
+    yield Strategy(
+        _name(operation, stacked), partition.split, stacked, run, defers, by_columns=across
+    )
+
+
+def _is_safe(operation: Operation, partition: Partition) -> bool:
+    """What may refuse its data must run in its own turn, so that the error names its line."""
+    if any(x.is_frame for x in operation.operands):
+        return False
+    return bool(
+        operation.cplan
+        or not any(partition.split)
+        or catalog.operator(operation.opcode).self_checking
+    )
+
+
+def totalling(operation: Operation) -> Partition | None:
+    """Its partition, if that combines all results and may run ahead of its turn."""
+    if operation.cplan and across_rows(operation.cplan):
+        return None
+    partition = _partition(operation)
+    if partition is None or STACK in partition.combine or not any(partition.split):
+        return None
+    return partition if _height(operation, partition) and _is_safe(operation, partition) else None
+
+
+def totals_bytes(operation: Operation) -> float:
+    """As if dense. Infinite unless it is `totalling`."""
+    if totalling(operation) is None:
+        return math.inf
+    return sum(x.cells * CELL_BYTES for x in operation.results if x.has_cells)
+
+
+def _name(operation: Operation, stacked: tuple[bool, ...]) -> str:
+    if operation.cplan is not None:
+        return "mapmmchain" * _is_chain(operation.cplan)
+    if isinstance(catalog.operator(operation.opcode).fusion, Product):
+        return "mapmm" if stacked[0] else "cpmm"
+    return ""
+
+
+def _with_turned(operation: Operation, positions: Sequence[int]) -> Operation:
+    values, count = enumerate((*operation.operands, *operation.results)), len(operation.operands)
+    infos = [TRANSPOSE.rule(x) if at in positions else x for at, x in values]
+    return operation._replace(operands=infos[:count], results=infos[count:])
+
+
+def _is_chain(cplan: CPlan) -> bool:
+    """Whether it has both products of `t(X) %*% f(X %*% v)`."""
+    products = [
+        x for x in cplan.nodes if x.inputs and isinstance(catalog.operator(x.op).fusion, Product)
+    ]
+    return {x.layout for x in products} >= {Layout.ROWS, Layout.TOTAL}
+
+
+def mapped(
+    job: Job, partition: Partition, height: int, operands: Sequence[Value], defers: bool
+) -> Sequence[Value]:
+    step, results = BlockOperation(job.operation), job.operation.results
+    sources = [x for x in operands if isinstance(x, Blocked)]
+    parts = [Shared(compact(x)) if is_table(x) else x for x in operands]
+
+    def task(function: Any, start: int, stop: int) -> Call:
+        block = [x.rows(start, stop) if isinstance(x, Blocked) else x for x in parts]
+        return Call(function, Given.CONTEXT, range(start, stop), height, *block)
+
+    if defers:
+        rows = lambda start, stop: task(step.result, start, stop)  # noqa: E731
+        return [Blocked(job.store, results[0], rows, sources=sources)]
+    outputs = [KEEP if x == STACK else x for x in partition.combine]
+    widest = max(row_bytes(x) * (y == KEEP) for x, y in zip(results, outputs, strict=True))
+    totals = totals_bytes(job.operation)
+    tasks = [
+        task(step.results, x.start, x.stop).weighing(weight(x, sources, widest), totals)
+        for x in ranges_for(sources, widest)
+    ]
+    made = job.store.run(tasks, outputs)
+    return [of_pieces(job.store, x) if y == KEEP else x for x, y in zip(made, outputs, strict=True)]

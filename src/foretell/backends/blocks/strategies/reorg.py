@@ -1,0 +1,127 @@
+"""Moving rows about. Each result is a rule for where its rows come from, and costs nothing yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from foretell.backends.blocks.strategies.indexing import selected
+from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
+from foretell.backends.blocks.strategies.tasks import applied, rows_of
+from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
+from foretell.blocked.recipes import Call, Recipe
+from foretell.ir.info import Info, matrix_info
+from foretell.ops.storage import dense, row_of_each_entry, settle
+from foretell.ops.values import Matrix, Value, is_sparse
+from foretell.support.lazy import np, sp
+
+
+def one_below_another(info: Info, parts: Sequence[Blocked]) -> Blocked:
+    starts = list(accumulate((x.shape[0] for x in parts), initial=0))
+
+    def rows(start: int, stop: int) -> Recipe:
+        return joined([parts[at].rows(x.start, x.stop) for at, x in overlaps(starts, start, stop)])
+
+    inner = {top + cut for top, x in zip(starts, parts, strict=False) for cut in x.cuts}
+    whole = Blocked(parts[0].store, info, rows, sources=parts, cuts=sorted({*starts, *inner}))
+    tops = zip(starts, parts, strict=False)
+    whole.ready = [(top + first, piece) for top, x in tops for first, piece in x.ready]
+    return whole
+
+
+@offers("rbind")
+def rbind(operation: Operation) -> Iterator[Strategy]:
+    def run(job: Job, *parts: Value) -> list[Value]:
+        return [one_below_another(job.operation.results[0], [x for x in parts if x.shape[0]])]
+
+    if all(x.is_matrix for x in operation.operands):
+        split = tuple(x.max_rows > 0 for x in operation.operands)
+        yield Strategy("", split, (True,), run, defers=True)
+
+
+@offers("roll")
+def roll(_: Operation) -> Iterator[Strategy]:
+    def run(_: Job, matrix: Blocked, shift: int) -> list[Value]:
+        height = matrix.shape[0]
+        stay = height - shift % height
+        if stay == height:
+            return [matrix]
+        ranges = ((stay + 1, height), (1, stay))
+        return [one_below_another(matrix.info, [selected(matrix, *x, None, None) for x in ranges])]
+
+    yield Strategy("", (True, False), (True,), run, defers=True)
+
+
+@offers("rev")
+def rev(_: Operation) -> Iterator[Strategy]:
+    def run(job: Job, matrix: Blocked) -> list[Value]:
+        height = matrix.shape[0]
+
+        def rows(start: int, stop: int) -> Recipe:
+            return applied("rev", rows_of(matrix, range(height - stop, height - start)))
+
+        cuts = [height - x for x in reversed(matrix.cuts)]
+        return [Blocked(job.store, matrix.info, rows, sources=[matrix], cuts=cuts)]
+
+    yield Strategy("", (True,), (True,), run, defers=True)
+
+
+def _diagonal_rows(column: Matrix, first: int, side: int, as_sparse: bool) -> Matrix:
+    values = dense(column).ravel()
+    own, shape = np.arange(len(values)), (len(values), side)
+    if as_sparse:
+        return settle(sp.coo_array((values, (own, own + first)), shape=shape))
+    rows = np.zeros(shape)
+    rows[own, own + first] = values
+    return rows
+
+
+def _diagonal_of(block: Matrix, first: int, *_: Value) -> Matrix:
+    return np.array(block.diagonal(first)).reshape(-1, 1)
+
+
+@offers("diag")
+def diag(_: Operation) -> Iterator[Strategy]:
+    def run(job: Job, matrix: Blocked) -> list[Value]:
+        info, side = job.operation.results[0], matrix.shape[0]
+        function = _diagonal_rows if matrix.shape[1] == 1 else _diagonal_of
+
+        def rows(start: int, stop: int) -> Recipe:
+            return Call(function, rows_of(matrix, range(start, stop)), start, side, info.sparse)
+
+        return [Blocked(job.store, info, rows, sources=[matrix])]
+
+    yield Strategy("", (True,), (True,), run, defers=True)
+
+
+def _rearranged(block: Matrix, skipped: int, rows: int, cols: int) -> Matrix:
+    if not is_sparse(block):
+        return block.reshape(-1)[skipped : skipped + rows * cols].reshape(rows, cols)
+    places = row_of_each_entry(block).astype(np.int64) * block.shape[1] + block.indices - skipped
+    inside = (places >= 0) & (places < rows * cols)
+    entries = (block.data[inside], np.divmod(places[inside], cols))
+    return settle(sp.coo_array(entries, shape=(rows, cols)))
+
+
+@offers("matrix")
+def reshape(operation: Operation) -> Iterator[Strategy]:
+    data, by_row = operation.operands[0], operation.operands[3].value
+    if not data.is_matrix or by_row is None or operation.results[0].shape is None:
+        return
+
+    def run(job: Job, matrix: Blocked, rows: int, cols: int, *_: Value) -> list[Value]:
+        (rows, cols), old = (rows, cols) if by_row else (cols, rows), matrix.shape[1]
+
+        def block(start: int, stop: int) -> Recipe:
+            first, skipped = divmod(start * cols, old)
+            source = rows_of(matrix, range(first, -(-stop * cols // old)))
+            return Call(_rearranged, source, skipped, stop - start, cols)
+
+        info = matrix_info(rows, cols, density=matrix.info.density, sparse=matrix.info.sparse)
+        result = Blocked(job.store, info, block, sources=[matrix])
+        # One of its rows needs so many of the source's, with all that is made on the way to them.
+        result.row_bytes = max(1.0, row_bytes(info), matrix.row_bytes * cols / old)
+        return [result]
+
+    split, by_columns = (True, *[False] * 4), () if by_row else (0, 5)
+    yield Strategy("", split, (True,), run, defers=True, by_columns=by_columns)

@@ -1,0 +1,176 @@
+"""A way to run an instruction on blocks, as the planner weighs it and the runtime follows it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from importlib import import_module
+from itertools import compress
+from typing import NamedTuple, TypeVar
+
+from foretell.blocked.store import Capacity, Store
+from foretell.ir.info import Info, Kind
+from foretell.kernels.cplan import CPlan
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
+from foretell.ops.operator import Context
+from foretell.ops.values import Value
+
+_FAMILIES = (
+    *("by_partition", "cumulative", "files", "frames", "grouping", "indexing", "mirrors"),
+    *("moments", "products", "reorg", "running_products", "selection", "storage", "transforms"),
+)
+_SHARE_FOR_WHOLE_VALUES = 0.5
+_COPIES_OF_A_TOTAL = 3
+_COPIES_OF_A_ROW = 4
+_PLAIN_KINDS = (Kind.MATRIX, Kind.FRAME, Kind.SCALAR, Kind.NOTHING)
+
+
+class Operation(NamedTuple):
+    """In a run its infos come from the operands, and so have exact shapes and scalars' values.
+    In a plan, shapes are exact but a scalar's value may be unknown."""
+
+    opcode: str
+    operands: Sequence[Info]
+    results: Sequence[Info]
+    cplan: CPlan | None = None
+    turned: tuple[int, ...] = ()
+    """The operands that are transposes which were put off, and so lie in blocks of columns."""
+
+
+class Job(NamedTuple):
+    operation: Operation
+    store: Store
+    context: Context
+
+
+class Strategy(NamedTuple):
+    name: str
+    """SystemDS's opcode for it, or "" for the operator's own."""
+    split: tuple[bool, ...]
+    """For each operand, whether it is read in blocks. `run` gets those as Blocked, and the rest
+    as ordinary values."""
+    stacked: tuple[bool, ...]
+    """For each result, whether it comes in blocks."""
+    run: Callable[..., Sequence[Value]]
+    """Takes a Job and the operands, and gives the results. A stacked one may be an ordinary value
+    after all, as it must be if it is empty."""
+    defers: bool = False
+    """It runs no task: its result's rows are computed when they are read."""
+    work: float = 1.0
+    """As a multiple of the operator's own."""
+    is_cheap: bool = False
+    """From stored operands, its deferred result costs less to compute again than to put on disk."""
+    passes: float = 1.0
+    """How often the split operands are read. For more than once, they are stored first."""
+    shuffled: float = 0.0
+    """Bytes that are stored for a while, and that pass between workers."""
+    by_columns: tuple[int, ...] = ()
+    """Positions among the operands and then the results. `run` gets and gives those transposed."""
+    repeated_for: float = 0.0
+    """Its passes are made once for each block that so many bytes fill, which each worker sees."""
+    reads_either_way: bool = False
+    """It takes a turned operand as it lies."""
+
+    def on(self, operation: Operation, capacity: Capacity) -> Strategy:
+        """With the passes and the shuffles that follow from the store and the operands."""
+        repeats = max(1, math.ceil(self.repeated_for / capacity.block_bytes))
+        replicated = self.repeated_for * min(repeats, capacity.slots)
+        shuffled = self.shuffled + sum(x.bytes for x in self.turning(operation)) + replicated
+        return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
+
+    def turning(self, operation: Operation) -> list[Info]:
+        """The operands that lie in rows and that it makes into columns."""
+        return [
+            x
+            for at, x in enumerate(operation.operands)
+            if self.split[at] and at in self.by_columns and at not in operation.turned
+        ]
+
+    def across(self, operation: Operation) -> list[int]:
+        """The turned operands that it makes into rows."""
+        turned = () if self.reads_either_way else operation.turned
+        return [at for at in turned if self.split[at] and at not in self.by_columns]
+
+    def fits(self, operation: Operation, capacity: Capacity) -> bool:
+        values, rows = (*operation.operands, *operation.results), 0.0
+        for at, in_blocks in enumerate((*self.split, *self.stacked)):
+            # A shuffle holds lines of both kinds: as the operand lies, and as it is read.
+            by_columns = {at in operation.turned} if at < len(self.split) else set()
+            if not self.reads_either_way:
+                by_columns.add(at in self.by_columns)
+            lines = [values[at].max_cols if x else values[at].max_rows for x in by_columns]
+            rows += in_blocks * values[at].bytes / max(1, min(lines, default=1))
+        room = capacity.task_bytes * _SHARE_FOR_WHOLE_VALUES
+        # However few its rows, a block of a frame has an object for each column.
+        columns = sum(x.max_cols for x in values if x.is_frame) * BYTES_FOR_A_COLUMN
+        return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * rows + columns) <= room
+
+    def whole_bytes(self, operation: Operation) -> float:
+        """What a task holds beside its blocks."""
+        shared = sum(x.bytes for x, y in zip(operation.operands, self.split, strict=True) if not y)
+        totals = sum(x.bytes for x, y in zip(operation.results, self.stacked, strict=True) if not y)
+        return shared + _COPIES_OF_A_TOTAL * totals
+
+
+Offer = Callable[[Operation], Iterable[Strategy]]
+_Offer = TypeVar("_Offer", bound=Offer)
+
+ANY_OPERATOR = "*any*"
+_offers: dict[tuple[Kind, str], list[Offer]] = {}
+
+
+def offers(*opcodes: str, on: Kind = Kind.MATRIX) -> Callable[[_Offer], _Offer]:
+    """Registers a function that yields the strategies that apply to an operation.
+
+    An operation is on frames if any of its operands or results is one.
+    """
+
+    def register(offer: _Offer) -> _Offer:
+        for opcode in opcodes:
+            _offers.setdefault((on, opcode), []).append(offer)
+        return offer
+
+    return register
+
+
+@cache
+def _load_families() -> None:
+    for family in _FAMILIES:
+        import_module(f"{__package__}.{family}")
+
+
+def strategies(operation: Operation) -> list[Strategy]:
+    """The one from the partition rule comes last, and yields to another of its name.
+
+    Only matrices and frames with cells have blocks.
+    """
+    _load_families()
+    values = (*operation.operands, *operation.results)
+    kind = Kind.FRAME if any(x.is_frame for x in values) else Kind.MATRIX
+    # What lists an operator on frames takes are of names or options.
+    is_plain = all(x.kind in (*_PLAIN_KINDS, *[Kind.LIST] * (kind is Kind.FRAME)) for x in values)
+    if not (is_plain or operation.opcode == "read"):
+        return []
+    cut_up = operation.results if operation.opcode == "rbind" else values
+    if any(x.is_matrix and _is_empty(x) for x in cut_up):
+        return []
+    found = (*_offers.get((kind, operation.opcode), ()), *_offers[kind, ANY_OPERATOR])
+    by_name: dict[str, Strategy] = {}
+    for strategy in (x for offer in found for x in offer(operation)):
+        if not any(map(_is_empty, compress(values, (*strategy.split, *strategy.stacked)))):
+            by_name.setdefault(strategy.name, strategy)
+    return list(by_name.values())
+
+
+def _is_empty(value: Info) -> bool:
+    return value.has_cells and 0 in (value.rows.high, value.cols.high)
+
+
+def fitting(
+    offered: Iterable[Strategy], operation: Operation, capacity: Capacity
+) -> list[Strategy]:
+    usable = [x for x in offered if x.fits(operation, capacity)]
+    # With nothing to repeat for, a strategy is only a detour to a plainer one.
+    plain = [x for x in usable if not 0 < x.repeated_for <= capacity.block_bytes]
+    return [x.on(operation, capacity) for x in plain or usable]

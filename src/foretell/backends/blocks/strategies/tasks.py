@@ -1,0 +1,82 @@
+"""The shapes of work that strategies share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from foretell import catalog
+from foretell.blocked.matrix import Blocked, cut_up, empty_frame, ranges_for, weight
+from foretell.blocked.recipes import Call, Given, Recipe, Shared, compact, one_result
+from foretell.blocked.store import KEEP, Piece, Store
+from foretell.ops.operator import Context
+from foretell.ops.values import Matrix, Value, is_matrix
+from foretell.support.lazy import np
+
+_FEWEST_COARSE_RANGES = 4
+
+
+def rows_of(matrix: Blocked, rows: range) -> Call:
+    """As any kernel may read them."""
+    return Call(compact, matrix.rows(rows.start, rows.stop)).weighing(weight(rows, [matrix]))
+
+
+def _apply(context: Context, opcode: str, *operands: Value) -> Value:
+    operator = catalog.operator(opcode)
+    return operator.kernel(*[context] * operator.needs_context, *operands)
+
+
+def applied(opcode: str, *operands: Recipe) -> Call:
+    """By name, since few kernels can be pickled."""
+    return Call(_apply, Given.CONTEXT, opcode, *operands)
+
+
+def block_calls(function: Callable[..., Value], *operands: Any, widest: float = 0.0) -> list[Call]:
+    """A call for each block. It gets the block's range, and its own rows of each Blocked."""
+    whole = [Shared(x) if is_matrix(x) else x for x in operands]
+    split = [x for x in operands if isinstance(x, Blocked)]
+
+    def call(rows: range) -> Call:
+        own = [rows_of(x, rows) if isinstance(x, Blocked) else x for x in whole]
+        return Call(function, rows, *own).weighing(weight(rows, split, widest))
+
+    return [call(x) for x in ranges_for(split, widest)]
+
+
+def run_each(
+    store: Store, calls: Sequence[Call], output: str, totals_bytes: float = math.inf
+) -> Any:
+    """For calls with one result each."""
+    tasks = [Call(one_result, x).weighing(x.weight, totals_bytes) for x in calls]
+    return store.run(tasks, [output])[0]
+
+
+def of_pieces(store: Store, pieces: Sequence[Piece]) -> Value:
+    """A stacked result, which may have turned out empty."""
+    rows, cols = sum(x.shape[0] for x in pieces), pieces[0].shape[1]
+    if rows and cols:
+        return Blocked.of_pieces(store, pieces)
+    return np.zeros((rows, cols)) if pieces[0].frame_bytes is None else empty_frame(store, pieces)
+
+
+def coarse_ranges(store: Store, height: int, row_bytes: float) -> list[range]:
+    """For work that pairs each range with each block: a few, unless memory needs more."""
+    capacity = store.capacity
+    most = int(capacity.block_bytes / max(row_bytes, 1.0))
+    if capacity.block_rows:
+        most = max(capacity.block_rows, min(most, -(-height // _FEWEST_COARSE_RANGES)))
+    return cut_up((0, height), max(1, most))
+
+
+def in_bands(store: Store, height: int, row_bytes: float, band: Callable[[range], Matrix]) -> Value:
+    """A total that may be too large for one task. This process holds one band of it at a time."""
+    return of_bands(store, coarse_ranges(store, height, row_bytes), band)
+
+
+def of_bands(store: Store, bands: Sequence[range], band: Callable[[range], Matrix]) -> Value:
+    if len(bands) == 1:
+        return band(bands[0])
+    return of_pieces(
+        store, [run_each(store, [Call(compact, Shared(band(x)))], KEEP)[0] for x in bands]
+    )

@@ -1,0 +1,120 @@
+"""A transpose is put off. Readers that go by columns take its source, and any other shuffles it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import pairwise
+from threading import Lock
+from typing import NamedTuple
+
+from foretell.backends.blocks.strategies.tasks import applied, rows_of, run_each
+from foretell.blocked.matrix import Blocked, cut_up, row_bytes
+from foretell.blocked.recipes import Call, Recipe, Slice, Stored, compact
+from foretell.blocked.store import KEEP, Piece, Store
+from foretell.ops.matrices.binding import CBIND
+from foretell.ops.matrices.reorg import TRANSPOSE
+from foretell.ops.storage import settle
+from foretell.ops.values import Matrix, Value, describe
+
+_FAN = 16
+"""The most pieces that a task takes or makes. Rounds keep their number near that of the blocks."""
+
+
+def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
+    """The transpose, without moving anything yet."""
+    if isinstance(matrix, Blocked):
+        return transposed(Blocked.of(store, matrix))
+    view = matrix.T
+
+    def columns(start: int, stop: int) -> Recipe:
+        return Call(settle, Slice(view, slice(start, stop)))
+
+    return Blocked(store, TRANSPOSE.rule(describe(matrix)), columns)
+
+
+def transposed(source: Blocked) -> Blocked:
+    if source.transpose_of is not None:
+        return source.transpose_of
+    info, lock = TRANSPOSE.rule(source.info), Lock()
+    most = source.store.capacity.rows_in_a_block(source.shape[1], row_bytes(info))
+    cuts = [0, *[x.stop for x in cut_up((0, source.shape[1]), most)]]
+    shuffle = cache(lambda: _shuffled(source, cuts))
+
+    def rows(start: int, stop: int) -> Recipe:
+        with lock:
+            return shuffle().rows(start, stop)
+
+    result = Blocked(source.store, info, rows, cuts=cuts, transpose_of=source)
+    result.depth += source.depth
+    return result
+
+
+class _Band(NamedTuple):
+    """Rows of the result, from the first of its cuts to the last, as pieces side by side."""
+
+    cuts: Sequence[int]
+    pieces: list[Piece]
+
+
+def _cut(edges: Sequence[int], *side_by_side: Matrix) -> tuple[Value, ...]:
+    whole = CBIND.kernel(*side_by_side) if len(side_by_side) > 1 else side_by_side[0]
+    if len(edges) == 2:
+        return (whole,)
+    # A view would keep the whole alive, and a store could not tell its true size.
+    return tuple([whole[start:stop].copy() for start, stop in pairwise(edges)])
+
+
+def _shuffled(source: Blocked, cuts: Sequence[int]) -> Blocked:
+    store = source.store
+    blocks = [rows_of(source, x) for x in source.ranges()]
+    bands = _round(store, [(cuts, [[applied("t", x).weighing(x.weight)] for x in blocks])])
+    while any(len(x.cuts) > 2 or len(x.pieces) > 1 for x in bands):
+        bands = _round(store, [(x.cuts, list(_groups(store, x.pieces))) for x in bands])
+    return Blocked.of_pieces(store, [x.pieces[0] for x in bands])
+
+
+def _round(store: Store, work: Sequence[tuple[Sequence[int], list[list[Call]]]]) -> list[_Band]:
+    """Joins each group of each band, and cuts it into narrower bands."""
+    fan = min(_FAN, max(len(cuts) - 1 for cuts, _ in work))
+    marks = [[(len(cuts) - 1) * at // fan for at in range(fan + 1)] for cuts, _ in work]
+    tasks = [
+        _cutting(tuple(cuts[at] - cuts[0] for at in own), group)
+        for (cuts, groups), own in zip(work, marks, strict=True)
+        for group in groups
+    ]
+    made, bands, done = store.run(tasks, [KEEP] * fan), [], 0
+    if store.is_remote and fan > 1:
+        made = _apart(store, made)
+    for (cuts, groups), own in zip(work, marks, strict=True):
+        for pieces, (first, last) in zip(made, pairwise(own), strict=True):
+            if first < last:
+                bands.append(_Band(cuts[first : last + 1], pieces[done : done + len(groups)]))
+        done += len(groups)
+    return bands
+
+
+def _cutting(edges: Sequence[int], side_by_side: Sequence[Call]) -> Call:
+    return Call(_cut, edges, *side_by_side).weighing(sum(x.weight for x in side_by_side))
+
+
+def _whole(piece: Piece) -> Call:
+    return Call(compact, Stored(piece.handle, slice(0, piece.shape[0]))).weighing(piece.bytes)
+
+
+def _apart(store: Store, outputs: list[list[Piece]]) -> list[list[Piece]]:
+    """The results of one task travel together, and a reader is to fetch only its own."""
+    copies = iter(run_each(store, [_whole(x) for y in outputs for x in y if x.shape[0]], KEEP))
+    return [[next(copies) if x.shape[0] else x for x in pieces] for pieces in outputs]
+
+
+def _groups(store: Store, pieces: Sequence[Piece]) -> Iterator[list[Call]]:
+    """Each of about a block's size, but of at least two pieces, so that the rounds end."""
+    group, size, room = list[Call](), 0.0, store.capacity.block_bytes
+    for piece in pieces:
+        if len(group) == _FAN or (len(group) > 1 and size + piece.bytes > room):
+            yield group
+            group, size = [], 0.0
+        group.append(_whole(piece))
+        size += piece.bytes
+    yield group

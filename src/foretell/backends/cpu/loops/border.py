@@ -1,0 +1,127 @@
+"""Where `void loop(ptr frame, ptr homes, ptr scratch)` meets Python.
+
+It is called with the GIL, gives it up, and takes it back now and then to let signals be handled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+
+from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home, Homes, form_of
+from foretell.backends.cpu.loops.code import Extent, LoopCode
+from foretell.backends.cpu.loops.frame import FUNCTION_NAME, PYTHON_FUNCTIONS, Exit, NativeSource
+from foretell.backends.cpu.loops.numbers import TYPE_OF, Number, Type
+from foretell.backends.cpu.loops.views import View
+from foretell.ir.blocks import Block, For, While
+from foretell.ir.info import Info
+from foretell.runtime.native_loops import changed_by, read_by
+
+FULL_TANK = 10_000_000
+"""The work between checks for signals, as `LoopCode.work` counts it."""
+_ELEMENTS = {"boolean": bool, "integer": int, "double": float}
+
+
+class Border:
+    def __init__(self, code: LoopCode, root: For | While) -> None:
+        self._code = code
+        self._root = root
+        self._changed = changed_by(root)
+        self.homes = Homes(code, self._changed)
+        self.under_way: list[tuple[For | While, Sequence[Number]]] = []
+        """The loops around the code being written: each with its trip, and its range if any."""
+        self._inputs: list[str] = []
+        self._given: dict[str, Type | Home | None] = {}
+        self._exits: list[Exit] = []
+        self._release, self._acquire, self._check = (self.input("ptr") for _ in PYTHON_FUNCTIONS)
+        self._thread = code.value(f"call ptr {self._release}()")
+
+    def enter(self, entry: Mapping[str, Info], either: Container[str]) -> Bindings:
+        """The scalars in `either` may come as integers or as doubles."""
+        planned = read_by(self._root)
+        bindings = {
+            name: self._either(x) if name in either else self._binding(name, x, planned.get(name))
+            for name, x in entry.items()
+        }
+        self._given = {name: form.content for name, x in bindings.items() if (form := form_of(x))}
+        return bindings
+
+    def input(self, kind: str) -> str:
+        pointer = self._code.advance("%frame", len(self._inputs))
+        self._inputs.append(kind)
+        if kind == "i1":
+            return self._code.value(
+                f"icmp ne i64 0, {self._code.value(f'load i64, ptr {pointer}')}"
+            )
+        return self._code.value(f"load {kind}, ptr {pointer}")
+
+    def number(self, sample: float) -> Number:
+        kind = TYPE_OF[type(sample)]
+        return Number(kind, (self.input(kind.value[0]),), (sample, sample))
+
+    def _either(self, actual: Info) -> Binding:
+        registers, sample = tuple(map(self.input, Type.EITHER.value)), actual.value or 0
+        return Binding(Number(Type.EITHER, registers, (sample, sample)))
+
+    def _binding(self, name: str, actual: Info, planned: Info | None) -> Binding:
+        if actual.is_scalar and actual.element.value in _ELEMENTS:
+            return Binding(self.number(_ELEMENTS[actual.element.value](actual.value or 0)))
+        if not actual.is_matrix or actual.sparse or not actual.shape or not actual.cells:
+            return Binding(None)
+        base = self.input("ptr")
+        extents = [Extent(self.input("i64"), x, (name, at)) for at, x in enumerate(actual.shape)]
+        for axis, size in enumerate((planned.rows, planned.cols) if planned else ()):
+            if size.exact is not None:
+                extents[axis] = self._code.pinned(extents[axis])
+        home = Home(name, actual.shape)
+        self.homes.views[home] = View.packed(base, *extents)
+        return Binding(home)
+
+    def leave(self, block: Block | None, bindings: Bindings) -> None:
+        code = self._code
+        forms = {x: form for x in sorted(self._changed) if (form := form_of(bindings.get(x)))}
+        slots = [("i64", str(len(self._exits)))]
+        slots += [(x.type.value[0], x.register) for _, state in self.under_way for x in state]
+        for name, form in forms.items():
+            slots += zip(form.types, form.registers(code, bindings[name]), strict=True)
+        for at, (kind, register) in enumerate(slots):
+            if kind == "i1":
+                kind, register = "i64", code.value(f"zext i1 {register} to i64")
+            code.do(f"store {kind} {register}, ptr {code.advance('%frame', at)}")
+        counting = tuple([(loop, len(state)) for loop, state in self.under_way])
+        self._exits.append(Exit(block, counting, forms, tuple([kind for kind, _ in slots])))
+        code.jump("return")
+
+    def burn(self, fuel: Number, work: float) -> Binding:
+        """If a signal's handler raises, the function returns with the exception set."""
+        code = self._code
+        left = code.value(f"sub i64 {fuel.register}, {int(work) + 1}")
+        before, (poll, resume, done) = code.block, code.labels("poll", "resume", "fuelled")
+        code.likely_branch(code.value(f"icmp sgt i64 {left}, 0"), done, poll)
+        code.start_block(poll)
+        code.do(f"call void {self._acquire}(ptr {self._thread})")
+        status = code.value(f"call i32 {self._check}()")
+        code.likely_branch(code.value(f"icmp eq i32 {status}, 0"), resume, "finish")
+        code.start_block(resume)
+        code.value(f"call ptr {self._release}()")
+        code.jump(done)
+        code.start_block(done)
+        refilled = code.value(f"phi i64 [{left}, %{before}], [{FULL_TANK}, %{resume}]")
+        return Binding(Number(Type.INTEGER, (refilled,), fuel.samples))
+
+    def finish(self) -> NativeSource:
+        code = self._code
+        code.start_block("return")
+        code.do(f"call void {self._acquire}(ptr {self._thread})")
+        code.jump("finish")
+        code.start_block("finish")
+        return NativeSource(
+            code.source(FUNCTION_NAME, "ptr %frame, ptr %homes, ptr %scratch", ()),
+            self._given,
+            self._changed,
+            frozenset(code.pins),
+            tuple(self._inputs),
+            tuple(self._exits),
+            self.homes.offsets,
+            self.homes.cells,
+            code.scratch_cells,
+        )

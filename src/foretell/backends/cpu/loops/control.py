@@ -1,0 +1,239 @@
+"""Loops and branches. Where paths meet, each variable gets a form that suits them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from foretell.backends.cpu.loops import numbers
+from foretell.backends.cpu.loops.bindings import Binding, Bindings, Form, form_of, joined
+from foretell.backends.cpu.loops.border import FULL_TANK, Border
+from foretell.backends.cpu.loops.code import TRUE, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.counting import Counting, counting_of
+from foretell.backends.cpu.loops.frame import NativeSource
+from foretell.backends.cpu.loops.merging import merged_runs
+from foretell.backends.cpu.loops.numbers import Number, Type
+from foretell.backends.cpu.loops.straight_line import BlockWriter
+from foretell.ir.blocks import Block, Body, For, If, While
+from foretell.ir.info import Info
+from foretell.ops.language.loops import LoopRange
+from foretell.runtime.instructions import CodeBlock
+from foretell.runtime.native_loops import changed_by
+
+_FUEL = "<fuel>"
+"""The work that may still be done before signals are checked."""
+_FULL_TANK = {_FUEL: Binding(numbers.constant(FULL_TANK))}
+
+Learned = dict[tuple[Block, str], Form]
+
+
+class _WidenedError(Exception):
+    """A loop's head allows less than a trip leaves, so the function must be written again."""
+
+
+def generate(
+    loop: For | While,
+    entry: Mapping[str, Info],
+    counted: LoopRange | None,
+    width: int,
+    may_guess: bool = True,
+) -> NativeSource | None:
+    """`entry` describes the variables that the loop uses, with scalars' values as samples."""
+
+    def write(learned: Learned) -> NativeSource:
+        code = LoopCode(width, may_guess)
+        return NestWriter(loop, learned, code, Border(code, loop)).write(entry, counted)
+
+    return until_settled(write)
+
+
+def until_settled(write: Callable[[Learned], NativeSource]) -> NativeSource | None:
+    learned: Learned = {}
+    while True:
+        try:
+            return write(learned)
+        except _WidenedError:
+            continue
+        except UnsupportedError:
+            return None
+
+
+class NestWriter:
+    def __init__(self, root: For | While, learned: Learned, code: LoopCode, border: Border) -> None:
+        self._root = root
+        self._learned = learned
+        self._code = code
+        self._border = border
+        self._open_branches = 0
+
+    def write(self, entry: Mapping[str, Info], counted: LoopRange | None) -> NativeSource:
+        border = self._border
+        start, counting = "0", None
+        if counted is not None:
+            first, step = (border.number(x) for x in (counted.first, counted.step))
+            counting, start = Counting(first, step, border.input("i64")), border.input("i64")
+        # One function then serves the first entry and those after a side exit.
+        heads = {name: form for (loop, name), form in self._learned.items() if loop is self._root}
+        either = {name for name, form in heads.items() if form.content is Type.EITHER}
+        bindings = border.enter(entry, either) | _FULL_TANK
+        return self._finish(self._loop(self._root, bindings, counting, start))
+
+    def write_once(self, bindings: Bindings) -> NativeSource:
+        """The root's body, with no loop around it."""
+        return self._finish(self._body(self._root.body, bindings | _FULL_TANK))
+
+    def _finish(self, after: Bindings | None) -> NativeSource:
+        if after is None:
+            raise UnsupportedError
+        self._border.leave(None, after)
+        return self._border.finish()
+
+    # Blocks. Each gives the bindings after it, or None if every path through it has left.
+
+    def _body(self, body: Body, bindings: Bindings) -> Bindings | None:
+        for first, block in merged_runs(body):
+            mark, depths = self._code.mark(), (len(self._border.under_way), self._open_branches)
+            try:
+                after = self._block(first, block, bindings)
+            except UnsupportedError:
+                del self._border.under_way[depths[0] :]
+                self._open_branches = depths[1]
+                if not self._open_branches:
+                    raise
+                self._code.rewind(mark)
+                self._border.leave(first, bindings)
+                return None
+            if after is None:
+                return None
+            bindings = after
+        return bindings
+
+    def _block(self, first: Block, block: Block, bindings: Bindings) -> Bindings | None:
+        code = self._code
+        code.begin_step(lambda: self._border.leave(first, bindings))
+        after: Bindings | None
+        match block:
+            case CodeBlock():
+                after = BlockWriter(code, self._border.homes, block, bindings).write()
+                code.end_step()
+            case If():
+                after = self._if(block, bindings)
+            case While():
+                after = self._loop(block, bindings, None)
+            case For(parallel=None):
+                counting = counting_of(code, [_scalar(bindings, x) for x in block.bounds])
+                code.end_step()
+                after = self._loop(block, _without(bindings, *block.bounds), counting)
+            case _:
+                raise UnsupportedError
+        return after and _without(after, *block.dead)
+
+    def _if(self, branch: If, bindings: Bindings) -> Bindings | None:
+        code = self._code
+        *labels, end = code.labels("then", "else", "endif")
+        code.branch(numbers.boolean(code, _scalar(bindings, branch.condition)), *labels)
+        self._open_branches += 1
+        arms: dict[str, Bindings] = {}
+        for label, body in zip(labels, branch.bodies, strict=True):
+            code.start_block(label)
+            after = self._body(body, _without(bindings, branch.condition))
+            if after is not None:
+                arms[f"{label}.end"] = _without(after, *branch.dead)
+                code.jump(f"{label}.end")
+        self._open_branches -= 1
+        if not arms:
+            return None
+
+        one, other = (list(arms.values())[at] for at in (0, -1))
+        differing = [name for name in one | other if one.get(name) != other.get(name)]
+        forms = _joined_forms(differing, lambda x: (form_of(one.get(x)), form_of(other.get(x))))
+        incoming: dict[str, dict[str, tuple[str, ...]]] = {}
+        for label, arm in arms.items():
+            code.start_block(label)
+            incoming[label] = {x: form.registers(code, arm.get(x)) for x, form in forms.items()}
+            code.jump(end)
+        code.start_block(end)
+        merged = dict(one)
+        for name, form in forms.items():
+            phis = []
+            for at, kind in enumerate(form.types):
+                sources = ", ".join(f"[{x[name][at]}, %{label}]" for label, x in incoming.items())
+                phis.append(code.value(f"phi {kind} {sources}"))
+            merged[name] = form.bound(code, phis, one.get(name))
+        return merged
+
+    def _loop(
+        self, loop: For | While, bindings: Bindings, counting: Counting | None, start: str = "0"
+    ) -> Bindings | None:
+        code, work_before = self._code, self._code.work
+        carried = sorted(changed_by(loop) | {_FUEL})
+        if isinstance(loop, For):
+            bindings = _without(bindings, loop.counter)
+
+        def at_entry(name: str) -> tuple[Form | None, Form | None]:
+            given = form_of(bindings.get(name))
+            return given, self._learned.get((loop, name), given)
+
+        forms = _joined_forms(carried, at_entry)
+        firsts = {name: form.registers(code, bindings.get(name)) for name, form in forms.items()}
+        before, (head, body, end) = code.block, code.labels("loop", "trip", "endloop")
+        code.jump(head)
+        code.start_block(head)
+        trip, close_trip = code.open_phi("i64", start, before)
+        closers, at_head = {}, dict(bindings)
+        for name, form in forms.items():
+            phis = [code.open_phi(*x, before) for x in zip(form.types, firsts[name], strict=True)]
+            at_head[name] = form.bound(code, [x for x, _ in phis], bindings.get(name))
+            closers[name] = [close for _, close in phis]
+
+        progress = [Number(Type.INTEGER, (trip,), (0, 0)), *(counting.state if counting else ())]
+        self._border.under_way.append((loop, progress))
+        if isinstance(loop, For) and counting:
+            code.branch(code.value(f"icmp slt i64 {trip}, {counting.trips}"), body, end)
+            code.start_block(body)
+            in_body = at_head | {loop.counter: Binding(counting.counter(code, trip))}
+        else:
+            assert isinstance(loop, While)
+            tested = self._body(loop.test, at_head)
+            if tested is None:
+                self._border.under_way.pop()
+                return None
+            code.branch(numbers.boolean(code, _scalar(tested, loop.condition)), body, end)
+            code.start_block(body)
+            at_head, in_body = tested, _without(tested, loop.condition)
+
+        after = self._body(loop.body, in_body)
+        if after is not None:
+            after = _without(after, loop.counter) if isinstance(loop, For) else after
+            wanted = _joined_forms(carried, lambda x: (forms.get(x), form_of(after.get(x))))
+            if wanted != forms:
+                self._learned.update({(loop, name): form for name, form in wanted.items()})
+                raise _WidenedError
+            after[_FUEL] = self._border.burn(_scalar(after, _FUEL), code.work - work_before)
+            lasts = {name: form.registers(code, after.get(name)) for name, form in forms.items()}
+            close_trip(code.next_index(trip, 1))
+            for name, registers in lasts.items():
+                for close, register in zip(closers[name], registers, strict=True):
+                    close(register)
+            code.jump(head)
+        code.start_block(end)
+        if loop is not self._root:  # whose trips are reported at its end too
+            self._border.under_way.pop()
+        return at_head
+
+
+def _joined_forms(
+    names: Sequence[str], pair: Callable[[str], tuple[Form | None, Form | None]]
+) -> dict[str, Form]:
+    return {name: form for name in names if (form := joined(*pair(name)))}
+
+
+def _without(bindings: Bindings, *names: str) -> Bindings:
+    return {name: binding for name, binding in bindings.items() if name not in names}
+
+
+def _scalar(bindings: Bindings, name: str) -> Number:
+    """A condition or a bound, which the block before has set."""
+    binding = bindings.get(name)
+    if binding is None or binding.defined != TRUE or not isinstance(binding.value, Number):
+        raise UnsupportedError
+    return binding.value

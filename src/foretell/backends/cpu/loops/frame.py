@@ -1,0 +1,46 @@
+"""How native code and Python exchange variables: through a frame of 8-byte slots."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from foretell.backends.cpu.assembly import Source
+from foretell.backends.cpu.loops.bindings import Form, Home
+from foretell.backends.cpu.loops.numbers import Type
+from foretell.ir.blocks import Block, For, While
+from foretell.ops.values import Value, is_dense, is_scalar
+
+FUNCTION_NAME = "loop"
+PYTHON_FUNCTIONS = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
+"""Their addresses fill the first slots."""
+SLOT_FORMATS = {"i1": "q", "i64": "q", "double": "d", "ptr": "Q"}
+
+
+class Exit(NamedTuple):
+    """A way out of the function. It leaves its number in the first slot, and then its values."""
+
+    block: Block | None
+    """The block to go on with; None if the loop has ended."""
+    counting: tuple[tuple[For | While, int], ...]
+    """The loops under way that report their trips, and how many slots each fills."""
+    forms: Mapping[str, Form]
+    """Of the variables that the loop may change and that may have a value."""
+    types: tuple[str, ...]
+
+
+class NativeSource(NamedTuple):
+    source: Source
+    given: Mapping[str, Type | Home | None]
+    """The variables that have a value at entry, in the order of their slots."""
+    changed: frozenset[str]
+    pins: frozenset[tuple[str, int]]
+    input_types: tuple[str, ...]
+    exits: tuple[Exit, ...]
+    home_offsets: Mapping[Home, int]
+    home_cells: int
+    scratch_cells: int
+
+
+def is_usable_matrix(value: Value) -> bool:
+    return not is_scalar(value) and is_dense(value) and value.size > 0

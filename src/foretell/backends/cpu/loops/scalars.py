@@ -1,0 +1,198 @@
+"""Operators on scalars, with the types and the bits that their reference kernels give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+from foretell.backends.cpu.assembly import Index
+from foretell.backends.cpu.cell_math import VectorMath
+from foretell.backends.cpu.lanes import Lanes
+from foretell.backends.cpu.libm import through_libm
+from foretell.backends.cpu.loops import numbers
+from foretell.backends.cpu.loops.code import FALSE, TRUE, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.numbers import Number, Type
+from foretell.errors import ScriptError
+from foretell.ir.info import DOUBLE, Element
+from foretell.ops.fusion_roles import Cell
+from foretell.ops.operator import Operator
+
+Result = tuple[Type, tuple[str, ...]]
+_EXACT_IN_ANY_FORM = frozenset(
+    {"fabs", "floor", "ceil", "trunc", "sqrt", "float", "copysign", "fmod"}
+)
+_EXACT_AS_DOUBLES_BELOW = 2.0**53
+
+
+def apply(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Number:
+    if operator.name in FORMS:
+        kind, registers = FORMS[operator.name](code, *operands)
+    elif operator.name in _ON_INTEGERS:
+        kind, registers = _arithmetic(code, operator, operands)
+    else:
+        kind, registers = _on_doubles(code, operator, operands)
+    code.work += operator.fusion.flops if isinstance(operator.fusion, Cell) else 1
+    try:
+        first, second = (operator.kernel(*[x.samples[at] for x in operands]) for at in (0, 1))
+    except ScriptError:
+        first, second = numbers.varying(code)
+    return Number(kind, registers, (first, second))
+
+
+# Doubles
+
+
+class _ScalarMath(VectorMath):
+    """Python's `math` calls libm too, so a recurrence gives the same bits in either tier."""
+
+    def call(self, function: str, *arguments: Lanes | float) -> Lanes:
+        if function in _EXACT_IN_ANY_FORM:
+            return super().call(function, *arguments)
+        return through_libm(function, *map(self.lanes, arguments))
+
+
+# A scalar's zero has a sign, which a cell's has not. These differ from their Cell only in that.
+_UNSIGNED_ZERO = frozenset({"floor", "ceil", "round", "sign", "%/%"})
+_EXPRESSIONS: dict[str, Callable[..., Lanes]] = {
+    "/": lambda m, x, y: x / y,
+    "%/%": lambda m, x, y: m.call("trunc", x / y),
+    "^": lambda m, x, y: x * x if y.known == 2 else m.call("pow", x, y),
+}
+
+
+def _on_doubles(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Result:
+    if not isinstance(operator.fusion, Cell):
+        raise UnsupportedError
+    expression = _EXPRESSIONS.get(operator.name) or operator.fusion.expression
+    lane = expression(_ScalarMath(code, 1), *[numbers.spread(code, x, 1) for x in operands])
+    result = numbers.from_lane(code, lane + 0.0 if operator.name in _UNSIGNED_ZERO else lane)
+    if operator.infer([DOUBLE] * len(operands)).element is Element.BOOLEAN:
+        return Type.BOOLEAN, (numbers.boolean(code, result),)
+    return Type.DOUBLE, result.registers
+
+
+# Integers. Each function takes an i1 that says whether its result is wanted.
+
+
+def _checked(name: str, code: LoopCode, wanted: str, x: Index, y: Index) -> str:
+    pair = code.call("{i64, i1}", f"llvm.{name}.with.overflow.i64", ("i64", x), ("i64", y))
+    overflows = code.value(f"extractvalue {{i64, i1}} {pair}, 1")
+    code.guard(code.value(f"xor i1 {overflows}, true"), wanted)
+    return code.value(f"extractvalue {{i64, i1}} {pair}, 0")
+
+
+def _dividing(opcode: str, code: LoopCode, wanted: str, x: Index, y: Index) -> str:
+    if not isinstance(y, int) or y in (0, -1):
+        fits = code.select(
+            "i1",
+            code.value(f"icmp eq i64 {y}, -1"),
+            code.value(f"icmp ne i64 {x}, {-(2**63)}"),
+            TRUE,
+        )
+        defined = code.both(code.value(f"icmp ne i64 {y}, 0"), fits)
+        code.guard(defined, wanted)
+        y = code.select("i64", defined, y, 1)  # even an unwanted division traps
+    return code.value(f"{opcode} i64 {x}, {y}")
+
+
+def _extreme(name: str, code: LoopCode, wanted: str, x: Index, y: Index) -> str:
+    return code.call("i64", f"llvm.{name}.i64", ("i64", x), ("i64", y))
+
+
+_ON_INTEGERS: dict[str, Callable[..., str]] = {
+    "+": partial(_checked, "sadd"),
+    "-": partial(_checked, "ssub"),
+    "*": partial(_checked, "smul"),
+    "<minus>": lambda code, wanted, x: _checked("ssub", code, wanted, 0, x),
+    "%%": partial(_dividing, "srem"),
+    "%/%": partial(_dividing, "sdiv"),
+    "pmin": partial(_extreme, "smin"),
+    "pmax": partial(_extreme, "smax"),
+}
+
+
+def _arithmetic(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Result:
+    """Integers stay integral. A boolean counts as an integer beside one, and else as a double."""
+    types = {x.type for x in operands}
+    if Type.DOUBLE in types or types == {Type.BOOLEAN}:
+        return _on_doubles(code, operator, operands)
+    integral = reduce(code.both, [x.is_integer for x in operands if x.type is Type.EITHER], TRUE)
+    wholes = [
+        x.registers[1] if x.type is Type.EITHER else numbers.integer(code, x) for x in operands
+    ]
+    whole = _ON_INTEGERS[operator.name](code, integral, *wholes)
+    if Type.EITHER not in types:
+        return Type.INTEGER, (whole,)
+    _, (fraction,) = _on_doubles(code, operator, operands)
+    widened = code.value(f"sitofp i64 {whole} to double")
+    return Type.EITHER, (code.select("double", integral, widened, fraction), whole, integral)
+
+
+# Operators with forms of their own
+
+
+def _compare(on_integers: str, on_doubles: str, code: LoopCode, x: Number, y: Number) -> Result:
+    if {x.type, y.type} <= {Type.BOOLEAN, Type.INTEGER}:
+        test = f"icmp {on_integers} i64 {numbers.integer(code, x)}, {numbers.integer(code, y)}"
+        return Type.BOOLEAN, (code.value(test),)
+    left, right = numbers.double(code, x), numbers.double(code, y)
+    for number, register in ((x, left), (y, right)):
+        # The reference compares an integer with a double exactly.
+        small = number.is_constant and abs(number.samples[0]) < _EXACT_AS_DOUBLES_BELOW
+        if number.is_integer != FALSE and not small:
+            code.guard(numbers.is_below(code, register, _EXACT_AS_DOUBLES_BELOW), number.is_integer)
+    return Type.BOOLEAN, (code.value(f"fcmp {on_doubles} double {left}, {right}"),)
+
+
+def _logic(opcode: str, code: LoopCode, x: Number, y: Number) -> Result:
+    left, right = numbers.boolean(code, x), numbers.boolean(code, y)
+    return Type.BOOLEAN, (code.value(f"{opcode} i1 {left}, {right}"),)
+
+
+def _bitwise(opcode: str, code: LoopCode, x: Number, y: Number) -> Result:
+    left, right = numbers.integer(code, x), numbers.integer(code, y)
+    if "sh" in opcode:
+        right = code.value(f"and i64 {right}, 63")
+    return Type.INTEGER, (code.value(f"{opcode} i64 {left}, {right}"),)
+
+
+def _choose(code: LoopCode, test: Number, yes: Number, no: Number) -> Result:
+    kind = numbers.common_type(yes.type, no.type)
+    holds = numbers.boolean(code, test)
+    parts = zip(kind.value, *[numbers.registers_as(code, x, kind) for x in (yes, no)], strict=True)
+    return kind, tuple([code.select(part, holds, a, b) for part, a, b in parts])
+
+
+def _as_double(code: LoopCode, x: Number) -> Result:
+    return Type.DOUBLE, (numbers.double(code, x),)
+
+
+def _as_boolean(code: LoopCode, x: Number) -> Result:
+    return Type.BOOLEAN, (numbers.boolean(code, x),)
+
+
+FORMS: dict[str, Callable[..., Result]] = {
+    "<": partial(_compare, "slt", "olt"),
+    "<=": partial(_compare, "sle", "ole"),
+    ">": partial(_compare, "sgt", "ogt"),
+    ">=": partial(_compare, "sge", "oge"),
+    "==": partial(_compare, "eq", "oeq"),
+    "!=": partial(_compare, "ne", "une"),
+    "&": partial(_logic, "and"),
+    "|": partial(_logic, "or"),
+    "xor": partial(_logic, "xor"),
+    "!": lambda code, x: _logic("xor", code, x, numbers.constant(True)),
+    "bitwAnd": partial(_bitwise, "and"),
+    "bitwOr": partial(_bitwise, "or"),
+    "bitwXor": partial(_bitwise, "xor"),
+    "bitwShiftL": partial(_bitwise, "shl"),
+    "bitwShiftR": partial(_bitwise, "ashr"),
+    "ifelse": _choose,
+    "as.scalar": lambda code, x: (x.type, x.registers),
+    "as.double": _as_double,
+    "as.integer": lambda code, x: (Type.INTEGER, (str(numbers.integer(code, x)),)),
+    "as.logical": _as_boolean,
+    "<condition>": _as_boolean,
+    "<number>": _as_double,
+    "<widen>": lambda code, x: (_as_boolean if x.type is Type.BOOLEAN else _as_double)(code, x),
+}

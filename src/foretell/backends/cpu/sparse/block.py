@@ -1,0 +1,117 @@
+"""One block of rows of the driver, as generated code sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+from foretell.backends.cpu.assembly import CELL, Assembly, Index
+from foretell.backends.cpu.lanes import Lanes, Mask, bits_of
+
+LONGEST_STREAMED_ROW = 16
+
+_ENTRIES_STREAMED_AHEAD = 256
+_Result = TypeVar("_Result", Lanes, None)
+
+
+class Pattern(NamedTuple):
+    """The driver's index arrays, from some row and entry on."""
+
+    code: Assembly
+    index_type: str
+    row_starts: str
+    columns: str
+
+    def start_of(self, row: Index) -> str:
+        return self._load(self.row_starts, row)
+
+    def column_of(self, entry: Index) -> str:
+        return self._load(self.columns, entry)
+
+    def stream(self, values: str, entry: Index) -> None:
+        """Fetches a short row's worth of later entries, past the outer caches.
+
+        These are read once, and would push out the dense operands that are read at random.
+        """
+        code = self.code
+        ahead = code.add(entry, _ENTRIES_STREAMED_AHEAD)
+        lines = (0, LONGEST_STREAMED_ROW // 2)
+        pointers = [code.advance(values, code.add(ahead, offset)) for offset in lines]
+        read, no_reuse, data = ("i32", 0), ("i32", 0), ("i32", 1)
+        for pointer in (*pointers, self._address(self.columns, ahead)):
+            code.call("void", "llvm.prefetch.p0", ("ptr", pointer), read, no_reuse, data)
+
+    def moved(self, rows: Index, entries: Index) -> Pattern:
+        return self._replace(
+            row_starts=self._address(self.row_starts, rows),
+            columns=self._address(self.columns, entries),
+        )
+
+    def _address(self, array: str, position: Index) -> str:
+        return self.code.value(f"getelementptr {self.index_type}, ptr {array}, i64 {position}")
+
+    def _load(self, array: str, position: Index) -> str:
+        index = self.code.value(f"load {self.index_type}, ptr {self._address(array, position)}")
+        return index if self.index_type == "i64" else self.code.value(f"zext i32 {index} to i64")
+
+
+class Row(NamedTuple):
+    number: str
+    start: str
+    stop: str
+
+
+class Block(NamedTuple):
+    """Rows and entries count from the start of the block."""
+
+    pattern: Pattern
+    rows: Index
+    entries: Index
+    first_entry: str
+    """Counted from the start of the matrix."""
+    last_entry: Index
+    """Of the whole matrix: as far as a look ahead may go."""
+    zeros: str
+    """Points at a tile of them."""
+    pointers: Mapping[int, str]
+    """For each step that lives in memory, its first cell in this block."""
+
+    @contextmanager
+    def each_row(self) -> Iterator[Row]:
+        code = self.pattern.code
+        with code.loop("rows", 0, self.rows, 1) as row:
+            starts = [self.pattern.start_of(at) for at in (row, code.add(row, 1))]
+            yield Row(row, *[difference(code, start, self.first_entry) for start in starts])
+
+
+def difference(code: Assembly, a: Index, b: Index) -> str:
+    return code.value(f"sub nsw i64 {a}, {b}")
+
+
+def lanes_below(code: Assembly, count: int, limit: Index) -> Mask:
+    """Compares doubles, as not every CPU can compare vectors of long integers."""
+    number = code.value(f"sitofp i64 {limit} to {CELL}")
+    single = Lanes(
+        code, 1, code.value(f"insertelement <1 x {CELL}> poison, {CELL} {number}, i32 0")
+    )
+    numbers = ", ".join(f"{CELL} 0x{bits_of(lane):016X}" for lane in range(count))
+    mask: Mask = Lanes(code, count, f"<{numbers}>") < single.shuffled([0] * count)
+    return mask
+
+
+def either(
+    code: Assembly, condition: str, usual: Callable[[], _Result], rare: Callable[[], _Result]
+) -> _Result:
+    """Runs one of two pieces of code, and gives its value if it has one."""
+    *labels, end = code.labels("usual", "rare", "joined")
+    code.branch(condition, *labels)
+    arrivals = []
+    for label, write in zip(labels, (usual, rare), strict=True):
+        code.start_block(label)
+        value = write()
+        if value is not None:
+            arrivals.append(f"[{value.register}, %{code.block}]")
+        code.jump(end)
+    code.start_block(end)
+    return value if value is None else value.derive(f"phi {value.type} {', '.join(arrivals)}")

@@ -1,1 +1,0 @@
-"""The pipeline: passes in order, lowering, placement, recompilation and the forecast."""

@@ -1,0 +1,1 @@
+"""Joins the planner, the back ends and the runtime, to run a program."""

@@ -1,0 +1,140 @@
+"""The memory that an instruction needs for its real operands, from its operator's cost rule."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from foretell import catalog
+from foretell.backends.reference import results_of
+from foretell.cost.estimates import instruction_estimate
+from foretell.cost.libraries import libraries_for
+from foretell.cost.machine import Machine
+from foretell.errors import ScriptError
+from foretell.ir.info import Info
+from foretell.ops.claims import NOTABLE_BYTES
+from foretell.ops.operator import Effect
+from foretell.ops.values import Value, describe, is_sparse
+from foretell.ops.work import Library
+from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
+from foretell.runtime.instructions import Instruction
+
+_NOTHING = Need(0.0, 0.0)
+_LONGEST_SMALL_SIDE = 256
+_SLACK_IN_ENTRIES = 1.5
+_MODULES = {
+    Library.RANDOM: "numpy.random",
+    Library.SPARSE: "scipy.sparse",
+    Library.SPECIAL_FUNCTIONS: "scipy.special",
+    Library.FILES: "pyarrow",
+}
+
+
+class Needs:
+    """Of one instruction. The plan's figure serves while the operands are as it expected."""
+
+    def __init__(self, instruction: Instruction, machine: Machine, is_promised: bool) -> None:
+        """`is_promised` says that the user set the budget. Otherwise it is the whole machine's, and
+        a step is refused only for what it is certain to take."""
+        self._instruction = instruction._replace(placement=None)
+        self._machine = machine
+        self._is_promised = is_promised
+        operands = [x.info for x in instruction.operands]
+        self._most_entries = [
+            (at, x.stored_cells * _SLACK_IN_ENTRIES if x.sparse else None)
+            for at, x in enumerate(operands)
+            if x.is_matrix
+        ]
+        self._planned = self._need(self._instruction) if _is_settled(instruction) else None
+        if (
+            self._planned
+            and self._planned.wanted >= NOTABLE_BYTES
+            and any(x.sparse for x in operands)
+        ):
+            self._planned = None
+        self._latest: tuple[list[Info], Need] | None = None
+
+    def __call__(self, operands: Sequence[Value]) -> Need:
+        if self._planned is not None and self._are_as_planned(operands):
+            return self._planned
+        infos, latest = [describe(x) for x in operands], self._latest
+        if _looks_outside(self._instruction):  # at a file, which may have changed
+            return self._need(_with_infos(self._instruction, infos))
+        if all(map(_is_small, infos)):
+            return _NOTHING
+        key = [x for x in infos if x.has_cells] if _ignores_numbers(self._instruction) else infos
+        if latest is None or latest[0] != key:
+            self._latest = latest = key, self._need(_with_infos(self._instruction, infos))
+        return latest[1]
+
+    def _are_as_planned(self, operands: Sequence[Value]) -> bool:
+        for at, most in self._most_entries:
+            if is_sparse(operands[at]) != (most is not None) or (most and operands[at].nnz > most):
+                return False
+        return True
+
+    def _need(self, instruction: Instruction) -> Need:
+        try:
+            estimate = instruction_estimate(self._machine, instruction)
+        except ScriptError:  # which the kernel raises too
+            return _NOTHING
+        if estimate is None:
+            return Need(0.0, 0.0, claims=True)
+        is_new = estimate.allocates and not may_reuse_memory(instruction)
+        results = sum(x.info.bytes for x in instruction.results) * is_new
+        usual = results + estimate.scratch + estimate.kept
+        claims = estimate.claims or estimate.claimed_scratch > 0
+        if not self._is_promised:
+            return Need(usual, dense_bytes(instruction) * is_new, claims)
+        if estimate.claims:
+            return Need(usual, 0.0, claims=True)
+        most = usual + estimate.rare_scratch
+        if most >= NOTABLE_BYTES:
+            unloaded = (x for x in libraries_for(instruction, estimate) if not _is_loaded(x))
+            most += sum(self._machine.startup(x).bytes for x in unloaded)
+        return Need(most, most, claims)
+
+
+def _is_loaded(library: Library) -> bool:
+    return library not in _MODULES or _MODULES[library] in sys.modules
+
+
+def _looks_outside(instruction: Instruction) -> bool:
+    return not instruction.fusion and catalog.operator(instruction.opcode).effect is Effect.OBSERVES
+
+
+def _ignores_numbers(instruction: Instruction) -> bool:
+    """Whether no scalar operand sets a size."""
+    return bool(instruction.fusion or catalog.operator(instruction.opcode).specialize)
+
+
+def _is_settled(instruction: Instruction) -> bool:
+    """Whether the plan knows all that the cost rule asks."""
+    infos = [x.info for x in (*instruction.operands, *instruction.results)]
+    if not all((x.is_matrix and x.shape) or x.is_scalar or x.is_absent for x in infos):
+        return False
+    if _ignores_numbers(instruction) or catalog.operator(instruction.opcode).indexes:
+        return True
+    is_known = all(x.info.value is not None for x in instruction.operands if x.info.is_scalar)
+    return is_known and not _looks_outside(instruction)
+
+
+def _is_small(info: Info) -> bool:
+    if info.is_scalar:
+        size = len(info.value) if type(info.value) is str else abs(info.value)
+        return bool(size <= _LONGEST_SMALL_SIDE)
+    if info.is_matrix:
+        return max(info.max_rows, info.max_cols) <= _LONGEST_SMALL_SIDE
+    return info.is_absent or (info.items is not None and all(map(_is_small, info.items)))
+
+
+def _with_infos(instruction: Instruction, infos: Sequence[Info]) -> Instruction:
+    results = results_of(instruction, infos)
+    return instruction._replace(
+        operands=tuple(
+            x._replace(info=y) for x, y in zip(instruction.operands, infos, strict=True)
+        ),
+        results=tuple(
+            x._replace(info=y) for x, y in zip(instruction.results, results, strict=False)
+        ),
+    )

@@ -1,0 +1,178 @@
+"""A program that is made ready once and called many times, on inputs of the same sizes.
+
+It is planned for one call, and again as its calls add up. No choice here rests on the clock.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from foretell.cost.estimates import instruction_estimate
+from foretell.cost.machine import Machine
+from foretell.execution.executable import Executable
+from foretell.ir.blocks import BasicBlock
+from foretell.ir.info import Info
+from foretell.ops.values import Value, is_dense
+from foretell.optimizer.deferred import NATIVE_LOOPS
+from foretell.optimizer.driver import PassContext
+from foretell.optimizer.native_loops import Price, price_as_a_whole
+from foretell.planner.pipeline import Compiled, compile_program
+from foretell.runtime.instructions import CodeBlock, instructions_of
+from foretell.settings import Settings, forces_blocks
+from foretell.support.lazy import np
+from foretell.support.limits import room_to_recurse
+
+if TYPE_CHECKING:
+    from foretell.backends.cpu.loops.whole_program import NativeProgram
+
+_SECONDS_BEFORE_REVIEW = 0.1
+_SECONDS_AT_LAST_REVIEW = 30.0
+_GROWTH_BETWEEN_REVIEWS = 4
+_MOST_SECONDS_TO_COMPILE_AT_ONCE = 0.5
+_MOST_SIDE_EXITS = 32
+CALL_SECONDS = 2e-5
+"""To enter the executor and to hand its results out."""
+_PLANNING_SECONDS_PER_HOP = 2e-4
+
+
+class Prepared:
+    """Threads may share it. If they race, a call goes uncounted or a plan is made twice."""
+
+    def __init__(self, executable: Executable, infos: Sequence[Info]) -> None:
+        self._executable = executable
+        self._infos = infos
+        self._shapes = [x.shape or () if x.is_matrix else None for x in infos]
+        self.native: NativeProgram | None = None
+        """The whole program as one function, once that has come to pay."""
+        self.expected_calls = 1
+        """What the present plan assumes."""
+        self._calls = self._side_exits = 0
+        self._next_review: float = 2
+        self._next_plan = self._native_due = math.inf
+        self._call_seconds: float | None = None
+        self._plan()
+        if executable.settings.fusion == "always":
+            self.expect_many_calls()
+
+    def __call__(self, *values: Value) -> Sequence[Value]:
+        native = self.native
+        results = native(*values) if native and all(map(_fits, values, self._shapes)) else None
+        return results or self.without_native_code(*values)
+
+    def without_native_code(self, *values: Value) -> Sequence[Value]:
+        had_native_code = self.native is not None
+        with room_to_recurse():
+            self._calls += 1
+            if self._calls >= self._next_review:
+                self._review()
+            files = self._state[0].files
+            if files and not all(fact.still_holds() for fact in files):
+                self._plan()
+            compiled, context = self._state
+            if self._executable.settings.reuse or compiled.patches is not None:
+                # Keys and traces belong to one run.
+                context = self._executable.context_for(compiled, sys.stdout)
+            main = compiled.plan.main
+            outputs = context.run(compiled.plan, dict(zip(main.parameters, values, strict=True)))
+        self._side_exits += had_native_code  # a call that failed is no reason to give it up
+        if self._side_exits > _MOST_SIDE_EXITS:
+            self.native = None
+        return [outputs[name] for name in main.results]
+
+    def expect_many_calls(self) -> None:
+        """Compile a small program now, and not when its calls have shown that to pay."""
+        with room_to_recurse():
+            self._price()
+            seconds = self._native_price and self._native_price.compile_seconds
+            if seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE:
+                self._compile_natively()
+
+    def _plan(self) -> None:
+        executable = self._executable
+        with room_to_recurse():
+            compiled = executable.compiled_for(self._infos, self.expected_calls)
+            self._state = compiled, executable.context_for(compiled, sys.stdout)
+
+    def _price(self) -> None:
+        if self._call_seconds is not None:
+            return
+        compiled, executable = self._state[0], self._executable
+        machine, settings = executable.machine, executable.settings
+        self._native_price = price = native_price(compiled, settings, machine)
+        if price:
+            loading = machine.kernel_compiler.seconds * ("llvmlite.binding" not in sys.modules)
+            self._native_due = (price.compile_seconds + loading) / price.gain
+        self._call_seconds = seconds = call_seconds(compiled, machine)
+        if settings.optimize and settings.fusion == "auto":
+            self._next_plan = (_SECONDS_BEFORE_REVIEW + replanning_seconds(compiled)) / seconds
+
+    def _review(self) -> None:
+        self._price()
+        if self._calls >= self._native_due:
+            self._compile_natively()
+        if self._calls >= self._next_plan and self.native is None and self._call_seconds:
+            # What has been called this often is likely to be called more often still.
+            self.expected_calls = _GROWTH_BETWEEN_REVIEWS * self._calls
+            is_last = self._calls * self._call_seconds > _SECONDS_AT_LAST_REVIEW
+            self._next_plan = math.inf if is_last else self.expected_calls
+            self._plan()
+        self._next_review = min(self._next_plan, self._native_due)
+
+    def _compile_natively(self) -> None:
+        from foretell.backends.cpu.loops.whole_program import compile_whole
+
+        self._native_due = math.inf
+        compiled, executable = self._state[0], self._executable
+        if any(step.fusion for step in instructions_of(compiled.plan)):
+            unfused = executable.settings.replace(fusion="never")
+            compiled = compile_program(
+                executable.program, compiled.inputs, unfused, executable.machine
+            )
+        self.native = compile_whole(compiled.plan.main, self._infos)
+
+
+def _fits(value: Value, shape: tuple[int, ...] | None) -> bool:
+    """Native code reads memory unchecked. A scalar has no shape."""
+    if shape is None:
+        return True
+    if not (is_dense(value) and value.shape == shape and value.dtype == np.float64):
+        return False
+    flags = value.flags
+    return bool(flags.c_contiguous and flags.aligned)
+
+
+def call_seconds(compiled: Compiled, machine: Machine) -> float:
+    """Of a program that was planned for one call."""
+    code = [block for block in compiled.plan.blocks() if isinstance(block, CodeBlock)]
+    seconds = CALL_SECONDS
+    for block, planned in zip(code, compiled.blocks, strict=True):
+        for step in block.instructions:
+            estimate = instruction_estimate(machine, step)
+            seconds += planned.runs * (
+                estimate.seconds if estimate else machine.matrix_call_seconds
+            )
+    return seconds
+
+
+def replanning_seconds(compiled: Compiled) -> float:
+    return _PLANNING_SECONDS_PER_HOP * sum(len(block.hops) for block in compiled.blocks)
+
+
+def native_price(compiled: Compiled, settings: Settings, machine: Machine) -> Price | None:
+    """None if the program cannot be one native function, or would be slower as one."""
+    if not settings.optimize or settings.verify or settings.fusion == "never":
+        return None
+    if NATIVE_LOOPS.name in settings.disable or compiled.files or forces_blocks(settings):
+        return None
+    if settings.reuse or compiled.patches is not None:
+        return None
+    unfused = iter(compiled.blocks)
+    general = {x: next(unfused) for x in compiled.hops.blocks() if isinstance(x, BasicBlock)}
+    body = compiled.hops.map_basic_blocks(general.__getitem__).main.body
+    price = price_as_a_whole(body, PassContext(settings, machine, []))
+    if price is None or price.gain + CALL_SECONDS <= 0:
+        return None
+    return price._replace(gain=price.gain + CALL_SECONDS)

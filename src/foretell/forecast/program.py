@@ -1,0 +1,223 @@
+"""The forecast of a whole program."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from foretell.cost.cluster import BYTES_FOR_DASK
+from foretell.cost.estimates import compile_seconds, instruction_estimate
+from foretell.cost.libraries import is_on_gpu, libraries_for, libraries_here
+from foretell.cost.machine import Machine, Startup
+from foretell.cost.network import BYTES_FOR_FLIGHT, SECONDS_TO_CONNECT
+from foretell.forecast.assumptions import Assumption, Assumptions
+from foretell.forecast.memory_bound import memory_bound
+from foretell.forecast.rehearsal import AT_THE_END, MIDWAY, Rehearsal, expected_plan
+from foretell.forecast.tally import Step, Times
+from foretell.forecast.timeline import Timeline
+from foretell.ir.blocks import Block, For, While
+from foretell.ir.info import Info
+from foretell.ir.program import Program
+from foretell.ir.spans import Span
+from foretell.ops.work import Library
+from foretell.optimizer.driver import Firing, PassContext
+from foretell.planner.footprint import Footprint, peak_bytes
+from foretell.planner.pipeline import Compiled
+from foretell.runtime.instructions import Instruction
+from foretell.runtime.parfor_plan import IterationCost
+from foretell.runtime.placement import Home
+from foretell.settings import Settings
+
+__all__ = ["Forecast", "Step", "forecast"]
+
+_CHARACTERS_IN_A_HOP = 60
+"""Parsing so many takes as long as planning one hop."""
+_BYTES_FOR_A_KERNEL = 5e5
+
+
+class Forecast(NamedTuple):
+    seconds: float | None
+    """Of a whole `foretell run` process; None if unknown."""
+    peak_bytes: float | None
+    startup: Startup
+    """The share of both that goes to starting, loading libraries and compiling."""
+    kernels: int
+    native_loops: int
+    times: Times
+    instructions: Sequence[Instruction]
+    assumptions: Sequence[tuple[Span, str]]
+    unknowns: Sequence[tuple[Span, str]]
+    seconds_low: float | None
+    """With the cheaper branches, and one trip of each loop that may end before its limit."""
+    seconds_high: float | None
+    peak_bytes_bound: float | None
+    """Never exceeded; None if there is no bound."""
+    peak_span: Span | None
+    firings: Sequence[Firing]
+    """The compiler's, and then those of the blocks that will be recompiled."""
+    steps: Sequence[Step]
+    plan: Program
+    """The one that is expected to run, which `steps` are instructions of."""
+    inputs: Mapping[str, Info]
+    copying: Container[int]
+    resident: Mapping[int, float]
+    """These two as in `Footprint`, the second without the interpreter."""
+    gpu_peak_bytes: float = 0.0
+
+
+def forecast(
+    compiled: Compiled,
+    settings: Settings,
+    machine: Machine,
+    assumptions: Iterable[Assumption] = (),
+) -> Forecast:
+    given = Assumptions(assumptions, compiled.plan.main.span.source)
+    context = PassContext(settings, machine, list(compiled.firings))
+    rehearsal = expected_plan(compiled, context, given, MIDWAY)
+    given.require_all_matched()
+    plan, paces = _with_remote_loops(rehearsal.plan, compiled, settings, machine)
+    timeline, footprint = _simulated(plan, compiled, machine, paces)
+    copying, resident = footprint.copying, footprint.resident
+    if rehearsal.has_growth:
+        ended = expected_plan(compiled, context._replace(firings=[]), given, AT_THE_END).plan
+        ended, paces = _with_remote_loops(ended, compiled, settings, machine)
+        last = _simulated(ended, compiled, machine, paces)[1]
+        footprint = max(footprint, last, key=lambda x: x.heap.peak)
+
+    tally, heap = timeline.tally, footprint.heap
+    steps = list(tally.steps.values())
+    instructions = [step.instruction for step in steps]
+    kernels = len({x.fusion.cplan for x in instructions if x.fusion is not None})
+    engines = _engines(instructions, machine)
+    startup = _startup(compiled, rehearsal, instructions, timeline.native_loops, engines, machine)
+    peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
+    peak += sum(engine.bytes for engine in engines)
+    on_gpu = [x.placement.gpu_bytes for x in instructions if x.placement and is_on_gpu(x)]
+    # With values elsewhere or a cache, it is the runtime that holds to the budget.
+    is_guarded = any(x.placement for x in instructions) or machine.gpu or settings.reuse
+    bound = machine.budget() if is_guarded else memory_bound(compiled, machine)
+    bound = bound if compiled.patches is None else None  # a trace grows with each trip
+    has_peak = math.isfinite(peak)
+    unreused = [(compiled.plan.main.span, "nothing is reused, and the cache stays empty")]
+    return Forecast(
+        seconds=startup.seconds + tally.seconds if tally.is_complete else None,
+        peak_bytes=peak if has_peak else None,
+        startup=startup,
+        kernels=kernels,
+        native_loops=len(timeline.native_loops),
+        times=tally.times(),
+        instructions=instructions,
+        assumptions=[*(rehearsal.notes | timeline.assumptions), *unreused * settings.reuse],
+        unknowns=list(timeline.unknowns),
+        seconds_low=startup.seconds + tally.low if tally.is_complete else None,
+        seconds_high=None if tally.high is None else startup.seconds + tally.high,
+        peak_bytes_bound=bound and max(bound, peak if has_peak else 0),
+        peak_span=heap.peak_span if has_peak else None,
+        firings=context.firings,
+        steps=steps,
+        plan=plan,
+        inputs=compiled.inputs,
+        copying=copying,
+        resident=resident,
+        gpu_peak_bytes=max(on_gpu, default=0.0),
+    )
+
+
+def _with_remote_loops(
+    plan: Program, compiled: Compiled, settings: Settings, machine: Machine
+) -> tuple[Program, Mapping[Block, float]]:
+    has_parfor = any(isinstance(x, For) and x.parallel for x in plan.blocks())
+    if not (has_parfor and machine.cluster):
+        return plan, {}
+    from foretell.forecast.remote_parfor import with_remote_loops
+
+    return with_remote_loops(
+        plan, compiled, settings, machine, lambda loop: _worker_count(plan, loop, machine)
+    )
+
+
+def _simulated(
+    plan: Program, compiled: Compiled, machine: Machine, paces: Mapping[Block, float]
+) -> tuple[Timeline, Footprint]:
+    """Memory shows which overwrites become copies, and time shows which loops are compiled."""
+    workers: dict[Block, int] = {}
+
+    @cache
+    def count_workers(loop: For) -> int:
+        workers[loop] = 1 if loop in paces else _worker_count(plan, loop, machine)
+        return workers[loop]
+
+    footprint = Footprint(plan, compiled.inputs, machine, workers=count_workers)
+    timeline = Timeline(plan, machine, footprint.copying, workers, paces)
+    if native := set[Block](timeline.native_loops):
+        footprint = Footprint(
+            plan, compiled.inputs, machine, workers=count_workers, native_loops=native
+        )
+    return timeline, footprint
+
+
+def _worker_count(plan: Program, loop: For, machine: Machine) -> int:
+    assert loop.parallel is not None
+    trips = loop.trips.times or machine.threads
+    most = min(machine.threads, trips, loop.parallel.most_workers or trips)
+    if most < 2 or loop.parallel.in_order_because or machine.gpu:
+        return 1
+    plan = plan._replace(main=plan.main._replace(body=loop.body))
+    times = Timeline(plan, machine).times.values()
+    seconds, peak = sum(time.seconds for time in times), peak_bytes(plan, {}, machine) or 0.0
+    cost = IterationCost(seconds, seconds / max(1, sum(time.runs for time in times)), peak)
+    if not cost.pays_for_threads(trips):
+        return 1
+    return int(max(1, min(most, machine.budget() // max(peak, 1))))
+
+
+def _engines(instructions: Sequence[Instruction], machine: Machine) -> list[Startup]:
+    """What it takes this process to reach federated sites, a cluster and a GPU."""
+    sites = {x.placement.site for x in instructions if x.placement}
+    engines = []
+    if Home.SITES in sites or any(x.opcode == "federated" for x in instructions):
+        engines.append(Startup(SECONDS_TO_CONNECT, BYTES_FOR_FLIGHT))
+    if machine.cluster and Home.CLUSTER in sites:
+        engines.append(Startup(machine.cluster.connect_seconds, BYTES_FOR_DASK))
+    if machine.gpu is not None:
+        from foretell.cost.gpu_estimates import compiling_seconds
+        from foretell.planner.placement.venue import operation_for
+
+        operations = [operation_for(x) for x in instructions if is_on_gpu(x)]
+        starting = machine.gpu.start_seconds + compiling_seconds(machine.gpu, operations)
+        engines.append(Startup(starting, machine.gpu.host_bytes))
+    return engines
+
+
+def _startup(
+    compiled: Compiled,
+    rehearsal: Rehearsal,
+    instructions: Sequence[Instruction],
+    native_loops: Sequence[For | While],
+    engines: Sequence[Startup],
+    machine: Machine,
+) -> Startup:
+    libraries = {Library.KERNEL_COMPILER} if native_loops else set()
+    here = set(libraries)
+    for instruction in instructions:
+        estimate = instruction_estimate(machine, instruction)
+        libraries |= libraries_for(instruction, estimate)
+        here |= libraries_here(instruction, estimate)
+    loaded = [machine.interpreter, *map(machine.startup, sorted(here, key=str)), *engines]
+    loaded += [Startup(machine.startup(x).seconds, 0.0) for x in sorted(libraries - here, key=str)]
+
+    sources = {block.span.source for block in compiled.blocks}
+    sources.update(instruction.origin.span.source for instruction in instructions)
+    hops = sum(len(block.hops) for block in compiled.blocks) + rehearsal.replanned_hops
+    parsed = sum(len(source.text) for source in sources) / _CHARACTERS_IN_A_HOP
+    seconds = (hops + parsed) * machine.planning_seconds
+
+    cplans = {x.fusion.cplan: None for x in instructions if x.fusion and not is_on_gpu(x)}
+    seconds += sum(compile_seconds(machine, cplan) for cplan in cplans)
+    for loop in native_loops:
+        assert loop.native is not None
+        # Unless its trips are known to pay, a loop runs in the ordinary way until they have.
+        seconds += loop.native.compiling + loop.native.due * isinstance(loop, While)
+    return Startup(seconds + sum(x.seconds for x in loaded), sum(x.bytes for x in loaded))

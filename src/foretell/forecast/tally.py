@@ -1,0 +1,146 @@
+"""What a stretch of a program runs, how often, and for how long."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from foretell.ir.spans import Source, Span
+from foretell.runtime.instructions import Instruction
+
+
+class Step(NamedTuple):
+    """An instruction that is expected to run."""
+
+    instruction: Instruction
+    runs: float
+    seconds: float | None
+    """For all its runs; None where a size is unknown."""
+    at_most: bool = False
+    """It may run less often."""
+    open_loop: Span | None = None
+    """The innermost loop around it whose trips are unknown. Its figures are then for one trip."""
+    memory_bound: bool = False
+    native: bool = False
+
+
+class Place(NamedTuple):
+    source: Source
+    line: int
+    open_loop: Span | None = None
+
+
+class LineTime(NamedTuple):
+    runs: float
+    seconds: float
+    at_most: bool = False
+    sized: bool = True
+    """False if `seconds` leaves out an operation of unknown size."""
+    native: bool = False
+
+
+Times = dict[Place, LineTime]
+_LineCopy = tuple[Place, tuple[tuple[str, Span], ...]]
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.steps: dict[tuple[int, Span | None], Step] = {}
+        self._line_runs: dict[_LineCopy, float] = {}
+        self.seconds = 0.0
+        """Of what is known, with one trip of each loop whose trips are not."""
+        self.low = 0.0
+        self.high: float | None = 0.0
+        self.is_complete = True
+
+    def add_step(self, step: Step) -> None:
+        instruction, seconds = step.instruction, step.seconds
+        self._count(step)
+        origins = [instruction.origin]
+        if fusion := instruction.fusion:
+            nodes = zip(fusion.origins, fusion.cplan.nodes, strict=True)
+            origins += [origin for origin, node in nodes if node.inputs]
+        for span in (origin.span for origin in origins):
+            self._line_runs[Place(span.source, span.line), span.calls] = 1
+        self._add_seconds(seconds or 0.0, seconds or 0.0, seconds)
+        self.is_complete &= seconds is not None
+
+    def add(self, other: Tally, *, again: bool) -> None:
+        """`again` tells further runs of a line from other parts of the same runs."""
+        for step in other.steps.values():
+            self._count(step)
+        for line, runs in other._line_runs.items():
+            before = self._line_runs.get(line, 0)
+            self._line_runs[line] = before + runs if again else max(before, runs)
+        self._add_seconds(other.seconds, other.low, other.high)
+        self.is_complete &= other.is_complete
+
+    def repeated(self, count: float, *, at_most: bool = False, pace: float = 1.0) -> Tally:
+        """`pace` is the share of its time that each run takes, where runs overlap."""
+        made, factor = Tally(), count * pace
+        if count == 0:
+            return made
+        for key, step in self.steps.items():
+            seconds = step.seconds and step.seconds * factor
+            scaled = step._replace(
+                runs=step.runs * count, seconds=seconds, at_most=step.at_most or at_most
+            )
+            made.steps[key] = step if step.open_loop else scaled
+        made._line_runs = {
+            line: runs if line[0].open_loop else runs * count
+            for line, runs in self._line_runs.items()
+        }
+        made.seconds, made.low = self.seconds * factor, self.low * factor
+        made.high, made.is_complete = self.high and self.high * factor, self.is_complete
+        return made
+
+    def for_each_trip_of(self, loop: Span) -> Tally:
+        made = Tally()
+        for step in self.steps.values():
+            made._count(step._replace(open_loop=step.open_loop or loop))
+        for (place, calls), runs in self._line_runs.items():
+            made._line_runs[place._replace(open_loop=place.open_loop or loop), calls] = runs
+        made.seconds, made.low, made.high, made.is_complete = self.seconds, self.low, None, False
+        return made
+
+    def uncounted(self) -> Tally:
+        """For steps of which nobody knows how often they run."""
+        made = Tally()
+        for step in self.steps.values():
+            made._count(step._replace(runs=0, seconds=None, at_most=False))
+        made.high, made.is_complete = None, False
+        return made
+
+    def times(self) -> Times:
+        runs: defaultdict[Place, float] = defaultdict(float)
+        for (place, _), count in self._line_runs.items():
+            runs[place] += count
+        times: Times = {}
+        for step in self.steps.values():
+            span = step.instruction.origin.span
+            place = Place(span.source, span.line, step.open_loop)
+            time = times.get(place, LineTime(runs[place], 0.0))
+            times[place] = LineTime(
+                time.runs,
+                time.seconds + (step.seconds or 0.0),
+                time.at_most or step.at_most,
+                time.sized and step.seconds is not None,
+                time.native or step.native,
+            )
+        return times
+
+    def _count(self, step: Step) -> None:
+        key = id(step.instruction), step.open_loop
+        if (old := self.steps.get(key)) is not None:
+            seconds = (
+                None if old.seconds is None or step.seconds is None else old.seconds + step.seconds
+            )
+            step = step._replace(
+                runs=old.runs + step.runs, seconds=seconds, at_most=old.at_most or step.at_most
+            )
+        self.steps[key] = step
+
+    def _add_seconds(self, expected: float, low: float, high: float | None) -> None:
+        self.seconds += expected
+        self.low += low
+        self.high = None if self.high is None or high is None else self.high + high

@@ -1,0 +1,1 @@
+"""From what users write to the IR: DML, lazy arrays and Python functions."""

@@ -1,0 +1,205 @@
+"""Loops and branches inside a plan. Their Python functions run once, to be traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foretell.errors import NoValueError, ShapeError, UnsupportedError
+from foretell.frontends.arrays import layouts, trees
+from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.creation import compute
+from foretell.frontends.arrays.elementwise import apply, cast
+from foretell.frontends.arrays.evaluation import is_computable
+from foretell.frontends.arrays.graph import Graph
+from foretell.frontends.arrays.missing_values import tracing
+from foretell.frontends.arrays.nodes import (
+    ABSTRACT,
+    CARRIED,
+    CONTROL,
+    OUTCOME,
+    Control,
+    Node,
+    Region,
+    Scope,
+    in_a_scope,
+    node,
+    opened,
+)
+from foretell.frontends.arrays.positions import here
+from foretell.frontends.arrays.terms import INT, Line, Term, differ, promoted, shape_text
+
+MAY_LOOP_IN_PYTHON = ContextVar("may_loop_in_python", default=False)
+"""It is set while Python runs a jitted function. That function's arrays are NumPy's own, so a
+body cannot index them with a state that has no value."""
+
+
+class _Trace(NamedTuple):
+    scope: Scope
+    layout: trees.Layout
+    terms: list[Term]
+
+
+def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any) -> Any:
+    """`for i in range(lower, upper): state = body(i, state)`, as part of the plan.
+
+    The state is an array, a number, or tuples, lists and dicts of them, and keeps its shapes.
+    """
+    try:
+        return _planned_for(_integer(lower), _integer(upper), body, init)
+    except NoValueError:
+        if not _may_loop_in_python():
+            raise
+    state = _values(init)
+    for index in range(lower, upper):
+        state = _values(body(index, state))
+    return state
+
+
+def _may_loop_in_python() -> bool:
+    return MAY_LOOP_IN_PYTHON.get() and not in_a_scope()
+
+
+def _values(state: Any) -> Any:
+    """New arrays, as a body may assign into its state."""
+    layout, leaves = trees.flatten(compute(state)[0])
+    return trees.rebuilt(layout, (x.copy() if isinstance(x, np.ndarray) else x for x in leaves))
+
+
+def _planned_for(first: Term, stop: Term, body: Callable[[Any, Any], Any], init: Any) -> Any:
+    counter = Node(CARRIED)
+    limits = first.bounds[0], max(first.bounds[0], stop.bounds[1] - 1)
+    index = Term(counter, (), INT, weak=True, limits=limits, line=Line(counter, 1, 0))
+    layout, firsts, state, trace = _settled(lambda x: body(Array(index), x), init, "fori_loop")
+    bounds = first.node, apply(np.subtract, stop, 1).node, term_of(1).node
+    control = Control("for", (counter, *[x.node for x in state]), (_region(trace, state),))
+    return _outcomes(control, (*bounds, *firsts), layout, state)
+
+
+def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+    """`while cond(state): state = body(state)`, as part of the plan, with a state as above.
+
+    A forecast takes its number of trips from a term of the condition such as `(i < 100) & ...`.
+    """
+    try:
+        return _planned_while(cond, body, init)
+    except NoValueError:
+        if not _may_loop_in_python():
+            raise
+    state = _values(init)
+    while cond(state):
+        state = _values(body(state))
+    return state
+
+
+def _planned_while(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+    layout, firsts, state, trace = _settled(body, init, "while_loop")
+    test = _traced(lambda: Array(_condition(cond(trees.rebuilt(layout, map(Array, state))))))
+    regions = Region(test.scope, (test.terms[0].node,)), _region(trace, state)
+    return _outcomes(Control("while", tuple(x.node for x in state), regions), firsts, layout, state)
+
+
+def cond(pred: Any, true: Callable[..., Any], false: Callable[..., Any], *operands: Any) -> Any:
+    """`true(*operands) if pred else false(*operands)`, as part of the plan. Only one is run."""
+    condition = _condition(pred)
+    then = _traced(lambda: true(*_copies(operands)))
+    otherwise = _traced(lambda: trees.like(then.layout, false(*_copies(operands))))
+    _require_alike(then.layout, then.terms, otherwise, "the branches of cond must give")
+    joined = [_joined(a, b) for a, b in zip(then.terms, otherwise.terms, strict=True)]
+    control = Control("if", (), (_region(then, joined), _region(otherwise, joined)))
+    return _outcomes(control, (condition.node,), then.layout, joined)
+
+
+def _copies(tree: Any) -> Any:
+    """So that a branch that assigns into an operand does not change it for the other."""
+    layout, leaves = trees.flatten(tree)
+    return trees.rebuilt(layout, (x.copy() if isinstance(x, Array) else x for x in leaves))
+
+
+def _traced(function: Callable[[], Any]) -> _Trace:
+    with tracing(scope := Scope()):
+        layout, leaves = trees.flatten(function())
+        return _Trace(scope, layout, [term_of(x) for x in leaves])
+
+
+def _settled(
+    body: Callable[[Any], Any], init: Any, name: str
+) -> tuple[trees.Layout, list[Node], list[Term], _Trace]:
+    """Traces until the state's types hold for every trip, as `0` may turn into a float."""
+    layout, leaves = trees.flatten(init)
+    firsts = [term_of(x) for x in leaves]
+    state = [_joined(x, x) for x in firsts]
+    while True:
+        trace = _traced(lambda: trees.like(layout, body(trees.rebuilt(layout, map(Array, state)))))  # noqa: B023
+        _require_alike(layout, state, trace, f"the body of {name} must take and give")
+        joined = [_joined(a, b) for a, b in zip(state, trace.terms, strict=True)]
+        if [x[1:] for x in joined] == [x[1:] for x in state]:
+            return layout, [_as(x, y) for x, y in zip(firsts, state, strict=True)], state, trace
+        trace.scope.is_open, state = False, joined
+
+
+def _joined(a: Term, b: Term) -> Term:
+    shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
+    weak, sparse = a.weak and b.weak, a.sparse and b.sparse
+    joined = Term(Node(CARRIED), shape, promoted(a, b), sparse=sparse, weak=weak)
+    is_matrix_class = a.is_matrix_class or b.is_matrix_class
+    return joined._replace(strides=layouts.packed(shape, None), is_matrix_class=is_matrix_class)
+
+
+def _as(term: Term, wanted: Term) -> Node:
+    term = cast(term, wanted.dtype)
+    return term.column() if term.shape else term.node
+
+
+def _region(trace: _Trace, wanted: Sequence[Term]) -> Region:
+    with opened(trace.scope):
+        return Region(trace.scope, tuple(map(_as, trace.terms, wanted)))
+
+
+def _outcomes(
+    control: Control, inputs: Sequence[Node], layout: trees.Layout, types: Sequence[Term]
+) -> Any:
+    made = Node(CONTROL, tuple(inputs), control)
+    for region in control.regions:
+        region.scope.is_open = False
+    made.depth = max(made.depth, 1) if is_computable(Graph([made])) else ABSTRACT
+    terms = [x._replace(node=Node(OUTCOME, (made,), at)) for at, x in enumerate(types)]
+    return trees.rebuilt(layout, map(Array, terms))
+
+
+def _require_alike(layout: trees.Layout, terms: Sequence[Term], other: _Trace, rule: str) -> None:
+    pairs = zip(terms, other.terms, strict=False)
+    if layout == other.layout and not any(_differ(a, b) for a, b in pairs):
+        return
+    shown = [
+        str(trees.rebuilt(x, map(_described, y))).replace("'", "")
+        for x, y in ((layout, terms), (other.layout, other.terms))
+    ]
+    raise here(ShapeError(f"{rule} the same shapes, not {shown[0]} and {shown[1]}"))
+
+
+def _differ(a: Term, b: Term) -> bool:
+    return a.ndim != b.ndim or any(map(differ, a.shape, b.shape))
+
+
+def _condition(value: Any) -> Term:
+    term = term_of(value)
+    if any(length != 1 for length in term.shape):
+        shape = shape_text(term.shape)
+        raise here(ShapeError(f"a condition must be one value, not {shape}; use .any() or .all()"))
+    return Term(node("as.scalar", term.node), (), term.dtype) if term.shape else term
+
+
+def _integer(value: Any) -> Term:
+    term = term_of(value)
+    if term.shape or term.dtype.kind not in "iu":
+        raise here(UnsupportedError("the bounds of fori_loop must be integers"))
+    return cast(term, INT)
+
+
+def _described(term: Term) -> str:
+    return f"array{shape_text(term.shape)}" if term.shape else "a number"

@@ -1,0 +1,202 @@
+"""Computes and explains nodes, through a cache of plans by structure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import count
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from foretell.errors import UsageError
+from foretell.frontends.arrays.graph import Graph, general_info
+from foretell.frontends.arrays.history import still_needed, worth_keeping
+from foretell.frontends.arrays.missing_values import no_value
+from foretell.frontends.arrays.nodes import ABSTRACT, CARRIED, CONTROL, Node
+from foretell.frontends.arrays.positions import CodePosition, Spans, current_position, here
+from foretell.frontends.exchange import unshared
+from foretell.ir.hops import LITERAL
+from foretell.ops.values import Value
+from foretell.settings import Settings
+from foretell.support.forks import NO_FORK
+
+if TYPE_CHECKING:
+    from foretell.execution.executable import Executable
+    from foretell.execution.prepared import Prepared
+    from foretell.ir.info import Info
+    from foretell.reports.plan import Plan
+
+_MOST_PLANS = 256
+_uses = count()
+
+
+class _Entry:
+    """A plan whose numbers are constants, except those that were once seen to differ."""
+
+    def __init__(self, graph: Graph, varying: frozenset[int], settings: Settings) -> None:
+        self.varying = varying
+        self.last_use = next(_uses)
+        self.constants = _constants(graph)
+        self.codes = [x.called_at for x in graph.order]  # the key has their ids, so they must stay
+        values = self.values(graph)
+        infos = {node: general_info(value) for node, value in values.items()}
+        self.run = prepare(graph, infos, "compute", settings)
+
+    def values(self, graph: Graph) -> dict[Node, Value]:
+        if not self.varying:
+            return graph.values
+        numbers = [graph.numbers[at] for at in sorted(self.varying)]
+        return graph.values | {x: x.payload for x in numbers}
+
+
+def _constants(graph: Graph) -> list[str]:
+    return [repr(x.payload) for x in graph.numbers]
+
+
+def executable_for(
+    graph: Graph, leaves: Sequence[Node], name: str, settings: Settings, spans: Spans | None = None
+) -> Executable:
+    """Its inputs are the leaves. They have the user's names, where those are known and differ."""
+    names: dict[Node, str] = {}
+    for at, node in enumerate(leaves, 1):
+        given = getattr(node.payload, "name", None) or "input"
+        is_taken = given in names.values() or given.startswith(("input", "result"))
+        names[node] = f"input{at}" if is_taken else given
+    called_at = (
+        next((x.called_at for x in reversed(graph.order) if x.called_at), None)
+        or current_position()
+    )
+    with NO_FORK:  # the compiler is slow to import, so it waits until here
+        from foretell.execution.executable import Executable
+        from foretell.frontends.arrays.translation import translate
+
+        program = translate(graph, names, name, called_at, spans or Spans())
+        return Executable(program, settings, in_process=True)
+
+
+def prepare(graph: Graph, inputs: Mapping[Node, Info], name: str, settings: Settings) -> Prepared:
+    with NO_FORK:
+        from foretell.execution.prepared import Prepared
+
+    return Prepared(executable_for(graph, [*inputs], name, settings), [*inputs.values()])
+
+
+_entries: dict[object, _Entry] = {}
+
+
+def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False) -> list[Value]:
+    """The values share no memory with each other, with an input or with anything that is kept."""
+    graph = Graph(roots, rereads=settings.lineage)
+    _require_values(graph)
+    if graph.is_federated and not cutting:
+        roots = (graph := _collecting(graph)).roots
+    graph.require_unchanged_operands()
+    kept = [] if settings.lineage else still_needed(graph) if cutting else worth_keeping(graph)
+    if kept and (further := [x for x in kept if x not in roots]):
+        graph = Graph([*roots, *further])
+    entry = _entry(graph, settings)
+    inputs = [*entry.values(graph).values()]
+    results = entry.run(*inputs)
+    for node in graph.order:
+        node.seen = True
+    if kept:
+        by_node = dict(zip(graph.roots, results, strict=True))
+        for node in kept:
+            node.become(by_node[node])
+            inputs.append(by_node[node])
+    return [] if cutting else unshared(results[: len(roots)], inputs)
+
+
+def evaluate_alone(graph: Graph, settings: Settings) -> Sequence[Value]:
+    """It keeps nothing, and leaves no mark on the nodes."""
+    _require_values(graph)
+    graph.require_unchanged_operands()
+    entry = _entry(graph, settings)
+    return entry.run(*entry.values(graph).values())
+
+
+def _collecting(graph: Graph) -> Graph:
+    """So that a result which may not leave its sites is refused before any work is done."""
+    return Graph([Node("<collected>", (root,)) for root in graph.roots])
+
+
+def kept_value(root: Node, settings: Settings) -> Value:
+    """The node keeps it too. A federated one stays at its sites."""
+    if (value := root.value) is None:
+        # In a list, since a plan takes it that a matrix which it returns is collected.
+        entry = _entry(graph := Graph([Node("<list>", (Node(LITERAL), root))]), settings)
+        graph.require_unchanged_operands()
+        (listed,) = entry.run(*entry.values(graph).values())
+        root.become(value := listed.items[0])
+    return value
+
+
+def _entry(graph: Graph, settings: Settings) -> _Entry:
+    """Threads that race here only compile twice."""
+    key = graph.key(), settings
+    entry = _entries.get(key)
+    varying = entry.varying if entry else frozenset()
+    if entry and (constants := _constants(graph)) != entry.constants:
+        pairs = enumerate(zip(constants, entry.constants, strict=True))
+        varying = varying.union([at for at, (new, old) in pairs if new != old])
+    if entry is None or varying != entry.varying:
+        entry = _entries[key] = _Entry(graph, varying, settings)
+        by_last_use = sorted(_entries.copy().items(), key=lambda pair: pair[1].last_use)
+        for stale, _ in by_last_use[:-_MOST_PLANS]:
+            _entries.pop(stale, None)
+    entry.last_use = next(_uses)
+    return entry
+
+
+def is_computable(graph: Graph) -> bool:
+    return not (graph.parameters or _is_inside_a_loop(graph))
+
+
+def _is_inside_a_loop(graph: Graph) -> bool:
+    bound = {x for node in graph.order if node.op == CONTROL for x in node.payload.carried}
+    return any(node.op == CARRIED and node not in bound for node in graph.order)
+
+
+def _require_values(graph: Graph, given: Container[Node] = ()) -> None:
+    if ABSTRACT not in [x.depth for x in graph.roots]:
+        return
+    if lacking := [x.payload for x in graph.parameters if x not in given]:
+        raise no_value(lacking[0].name and f"the argument {lacking[0].name}")
+    if _is_inside_a_loop(graph):
+        raise no_value("the state of a loop")
+
+
+class PythonStep(NamedTuple):
+    """A step of a jitted function that no plan runs."""
+
+    called_at: CodePosition
+    reason: str
+    is_unknown: bool
+    """Its time and memory cannot be told."""
+
+
+def explain(
+    graph: Graph,
+    settings: Settings,
+    level: str,
+    name: str = "compute",
+    inputs: Mapping[Node, Callable[[], Value]] = MappingProxyType({}),
+    left: Sequence[PythonStep] = (),
+    **options: Any,
+) -> Plan:
+    """`inputs` give parameters their values, if the plan is run. `options` are those of
+    `Program.explain`."""
+    if not (graph.roots or left):
+        raise here(UsageError("there is no lazy array to explain; make one with ft.asarray"))
+    runs = options.get("analyze") or "recompile" in str(level)
+    if runs or _is_inside_a_loop(graph):
+        _require_values(graph, inputs)
+    graph = _collecting(graph) if graph.is_federated else graph
+    infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
+    values = [*graph.values.values(), *[inputs[x]() if runs else None for x in graph.parameters]]
+    spans = Spans()
+    executable = executable_for(graph, [*graph.values, *graph.parameters], name, settings, spans)
+    notes = [(spans.of(called_at), reason, is_unknown) for called_at, reason, is_unknown in left]
+    with NO_FORK:
+        from foretell.reports import explaining
+
+    return explaining.explain(executable, level, infos, values, left_to_python=notes, **options)

@@ -1,0 +1,156 @@
+"""What the families share: axes, lengths that only the run may know, and layouts."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from foretell.errors import ShapeError
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.elementwise import apply, cast
+from foretell.frontends.arrays.index_keys import parse_key
+from foretell.frontends.arrays.indexing import select
+from foretell.frontends.arrays.nodes import Node, node, transposed
+from foretell.frontends.arrays.positions import here
+from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT, Term, require_dimensions
+
+
+class AxisError(ShapeError, IndexError):
+    """As NumPy's, it is both a ValueError and an IndexError."""
+
+
+def fault(message: str) -> ShapeError:
+    return here(ShapeError(message))
+
+
+def array_of(value: Any) -> Term:
+    """As after `np.asarray`, a Python number has a dtype of its own."""
+    term = term_of(value)
+    return term._replace(weak=False) if term.weak else term
+
+
+def floating(value: Any) -> Term:
+    term = array_of(value)
+    return term if term.dtype.kind == "f" else cast(term, FLOAT)
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | list) and type(value) is not Term
+
+
+def one_axis(axis: Any, ndim: int) -> int:
+    if not -ndim <= (given := operator.index(axis)) < ndim:
+        raise here(AxisError(f"axis {given} is out of bounds for array of dimension {ndim}"))
+    return given % ndim
+
+
+def axis_or_first(axis: Any, ndim: int) -> int:
+    """For functions that flatten the array if the axis is None."""
+    return one_axis(0 if axis is None else axis, ndim)
+
+
+def some_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    if axis is None:
+        return tuple(range(ndim))
+    axes = sorted(one_axis(x, ndim) for x in (axis if is_sequence(axis) else (axis,)))
+    if len(set(axes)) < len(axes):
+        raise fault("duplicate value in 'axis'")
+    return tuple(axes)
+
+
+def known(integer: Term) -> int | None:
+    return integer.line.offset if integer.line and integer.line.variable is None else None
+
+
+def length(term: Term, axis: int) -> Term:
+    if term.shape[axis] is not None:
+        return term_of(term.shape[axis])
+    return Term(term.length(axis), (), INT, weak=True, limits=(0, EXACT_INTEGERS))
+
+
+def lengths(term: Term) -> list[Term]:
+    return [length(term, axis) for axis in range(term.ndim)]
+
+
+def product_of(integers: Sequence[Term]) -> Term:
+    numbers = [x for x in map(known, integers) if x is not None]
+    if len(numbers) == len(integers):
+        return term_of(prod(numbers))
+    return reduce(lambda a, b: apply(np.multiply, a, b), integers)
+
+
+def cell_count(term: Term, axes: Sequence[int] | None = None) -> Term:
+    return product_of(lengths(term) if axes is None else [length(term, x) for x in axes])
+
+
+def requested_lengths(shape: Any) -> list[Term]:
+    is_many = is_sequence(shape) or (isinstance(shape, np.ndarray) and shape.ndim)
+    given = [term_of(x) for x in (shape if is_many else (shape,))]
+    require_dimensions(len(given))
+    if any(x.shape or x.dtype.kind not in "iu" for x in given):
+        raise fault("the lengths of a shape must be integers")
+    return given
+
+
+_COMPARISONS = {"==": operator.eq, ">": operator.gt, ">=": operator.ge}
+
+
+def provided(term: Term, left: Any, comparison: str, right: Any, message: str) -> Term:
+    """The term, if two integers compare so. That is checked now, or else in the run."""
+    pair = term_of(left), term_of(right)
+    a, b = map(known, pair)
+    if a is None or b is None:
+        holds = node(comparison, *[x.node for x in pair])
+        return term._replace(node=node("<provided>", term.node, holds, message), line=None)
+    if not _COMPARISONS[comparison](a, b):
+        raise fault(message)
+    return term
+
+
+def rearranged(term: Term, sides: Sequence[Term], *, by_row: bool = True) -> Term:
+    """The same cells with other lengths, whose product must be the same."""
+    shape = tuple(map(known, sides))
+    if not shape:
+        return term.moved(term.node, ()) if term.shape else term
+    if term.ndim < 2 or 1 in term.shape:
+        is_row = term.is_row or (term.ndim == 2 and term.shape[0] == 1)
+        line: Node = term.node if term.shape else term.column()
+        if len(shape) == 1:
+            return term.moved(line, shape, is_row=is_row)
+        if 1 in shape:
+            return term.moved(line if is_row == (shape[0] == 1) else transposed(line), shape)
+    if shape == term.shape and None not in shape:
+        return term
+    rows, cols = sides[0].node, sides[1].node if sides[1:] else 1
+    return term.moved(node("matrix", term.column(), rows, cols, by_row, None), shape)
+
+
+def flat(term: Term) -> Term:
+    return term if term.ndim == 1 else rearranged(term, [cell_count(term)])
+
+
+def along(term: Term, axis: int, index: Any) -> Term:
+    return select(term, parse_key(term, (*[slice(None)] * axis, index)))
+
+
+def stored_axis(term: Term, axis: int) -> int:
+    """The axis of the IR's matrix."""
+    return 1 if term.is_row else axis
+
+
+def positions(count: Term) -> Term:
+    limits = 0, max(count.bounds[1] - 1, 0)
+    return Term(node("<positions>", count.node), (known(count),), INT, limits=limits)
+
+
+def as_column(vector: Term) -> Term:
+    return vector.moved(vector.column(), (*vector.shape, 1))
+
+
+def as_row(vector: Term) -> Term:
+    return vector.moved(vector.row(), (1, *vector.shape))

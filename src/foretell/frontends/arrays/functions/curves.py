@@ -1,0 +1,193 @@
+"""Functions of sampled curves: grids, differences, integrals, interpolation and filters."""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.elementwise import apply, cast, where
+from foretell.frontends.arrays.functions import axes
+from foretell.frontends.arrays.functions.axes import along, array_of, fault, flat, floating
+from foretell.frontends.arrays.functions.filling import broadcast_to
+from foretell.frontends.arrays.functions.joining import concatenate, pad
+from foretell.frontends.arrays.functions.ordering import searchsorted
+from foretell.frontends.arrays.functions.reductions import total
+from foretell.frontends.arrays.functions.selecting import clip
+from foretell.frontends.arrays.implementations import Viewing, implements
+from foretell.frontends.arrays.terms import (
+    BOOL,
+    FLOAT,
+    Term,
+    promoted,
+    require_dimensions,
+    unsupported,
+)
+
+_MOST_TERMS = 100
+"""Of a polynomial or a filter. Each is a few steps of the plan."""
+_LATER, _EARLIER = slice(1, None), slice(-1)
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Term:
+    ends = term_of(start), term_of(stop)
+    if any(x.shape for x in ends):
+        raise unsupported("np.linspace between arrays")
+    if (count := operator.index(num)) < 0:
+        raise fault(f"the number of samples must not be negative, but is {count}")
+    first, last = (cast(x, FLOAT) for x in ends)
+    steps, at = max(count - endpoint, 1), axes.positions(term_of(count))
+    step = apply(np.divide, apply(np.subtract, last, first), steps)
+    points = apply(np.add, apply(np.multiply, at, step), first)
+    return cast(where(apply(np.equal, at, steps), last, points), promoted(*ends, term_of(0.0)))
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Term, ...]:
+    require_dimensions(len(xi))
+    if indexing not in ("xy", "ij"):
+        raise fault("the indexing must be 'xy' or 'ij'")
+    lines = [flat(array_of(x)) for x in xi]
+    if len(lines) == 1:
+        return (lines[0],)
+    order = slice(None, None, -1 if indexing == "xy" else 1)
+    down, across = lines[order]
+    sides = [axes.length(x, 0) for x in (down, across)]
+    return tuple(broadcast_to(x, sides) for x in [axes.as_column(down), across][order])
+
+
+@implements(
+    np.diff, view=Viewing(lambda _, x, *__, **___: x, lambda _, __, n=1, *___, **____: n != 0)
+)
+def diff(a: Any, n: int = 1, axis: int = -1, *, prepend: Any = None, append: Any = None) -> Term:
+    term = array_of(a)
+    if n < 0:
+        raise fault(f"order must be non-negative but got {n}")
+    if not n:
+        return term
+    at = axes.one_axis(axis, term.ndim)
+    edge = [term_of(1) if x == at else side for x, side in enumerate(axes.lengths(term))]
+    if prepend is not None or append is not None:
+        parts = [array_of(x) for x in (prepend, term, append) if x is not None]
+        term = concatenate([x if x.shape else broadcast_to(x, edge) for x in parts], at)
+    for _ in range(n):
+        later, earlier = along(term, at, _LATER), along(term, at, _EARLIER)
+        term = apply(np.not_equal if term.dtype == BOOL else np.subtract, later, earlier)
+    return term
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None) -> Term | tuple[Term, ...]:
+    term = floating(f)
+    given = range(term.ndim) if axis is None else axis if axes.is_sequence(axis) else [axis]
+    chosen, spacings = [axes.one_axis(x, term.ndim) for x in given], varargs or (1.0,)
+    if any(term_of(x).shape for x in spacings):
+        raise unsupported("np.gradient with uneven spacing")
+    if len(spacings) not in (1, len(chosen)):
+        raise fault("gradient needs one spacing, or one for each axis")
+    slopes = [_slopes(term, x, spacings[at % len(spacings)]) for at, x in enumerate(chosen)]
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+def _slopes(term: Term, axis: int, spacing: Any) -> Term:
+    term = axes.provided(term, axes.length(term, axis), ">", 1, "a gradient needs two points")
+
+    def rise(later: slice, earlier: slice) -> Term:
+        return apply(np.subtract, along(term, axis, later), along(term, axis, earlier))
+
+    inner = apply(np.multiply, rise(slice(2, None), slice(-2)), 0.5)
+    parts = rise(slice(1, 2), slice(1)), inner, rise(slice(-1, None), slice(-2, -1))
+    return cast(apply(np.divide, concatenate(parts, axis), spacing), term.dtype)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Term:
+    term, widths = array_of(y), term_of(dx)
+    at = axes.one_axis(axis, term.ndim)
+    if x is not None:
+        points = array_of(x)
+        widths = diff(points, axis=-1 if points.ndim == 1 else axis)
+        if points.ndim == 1 and at < term.ndim - 1:
+            widths = axes.as_column(widths)
+    heights = apply(np.add, along(term, at, _LATER), along(term, at, _EARLIER))
+    return total(apply(np.divide, apply(np.multiply, widths, heights), 2.0), axis)
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Term:
+    sought, xs, ys = (cast(array_of(value), FLOAT) for value in (x, xp, fp))
+    message = "interp needs two vectors of one length, with at least two points"
+    if xs.ndim != 1 or ys.ndim != 1:
+        raise fault(message)
+    count = axes.length(xs, 0)
+    ys = axes.provided(ys, count, "==", axes.length(ys, 0), message)
+    xs = axes.provided(xs, count, ">", 1, message)
+    above = clip(searchsorted(xs, sought, "right"), 1, apply(np.subtract, count, 1))
+    below = apply(np.subtract, above, 1)
+    (x0, x1), (y0, y1) = ([along(v, 0, at) for at in (below, above)] for v in (xs, ys))
+    slope = apply(np.divide, apply(np.subtract, y1, y0), apply(np.subtract, x1, x0))
+
+    def from_point(x: Term, y: Term) -> Term:
+        return apply(np.add, apply(np.multiply, slope, apply(np.subtract, sought, x)), y)
+
+    found = from_point(x0, y0)
+    # An infinite value makes NaN from its own side alone.
+    found = where(apply(np.isnan, found), from_point(x1, y1), found)
+    is_level = apply(np.logical_and, apply(np.equal, y0, y1), apply(np.greater, sought, x0))
+    for holds, value in (
+        (apply(np.logical_or, is_level, apply(np.equal, sought, x0)), y0),
+        (apply(np.equal, sought, x1), y1),
+        (apply(np.less, sought, x0), y0 if left is None else left),
+        (apply(np.greater, sought, x1), y1 if right is None else right),
+    ):
+        found = where(holds, value, found)
+    return found
+
+
+def _few_terms(vector: Term, name: str) -> list[Term]:
+    if vector.ndim != 1:
+        raise fault(f"{name} needs a vector of coefficients")
+    if (count := vector.shape[0]) is None or count > _MOST_TERMS:
+        raise unsupported(f"np.{name} with over {_MOST_TERMS} terms, or an unknown number")
+    return [along(vector, 0, at) for at in range(count)]
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Term:
+    term = array_of(x)
+    value = broadcast_to(term.dtype.type(0), axes.lengths(term))
+    for coefficient in _few_terms(array_of(p), "polyval"):
+        value = apply(np.add, apply(np.multiply, value, term), coefficient)
+    return value
+
+
+def _length_or_most(term: Term) -> float:
+    return math.inf if None in term.shape else math.prod(x or 0 for x in term.shape)
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Term:
+    short, long = sorted(map(array_of, (v, a)), key=_length_or_most)
+    weights, size = _few_terms(short, "convolve"), long.shape[0] if long.ndim == 1 else 0
+    if size is None:
+        raise unsupported("np.convolve where a length depends on data")
+    if not (size and weights):
+        raise fault("convolve needs two vectors that are not empty")
+    extra = len(weights) - 1
+    spans = {"full": (0, size + extra), "same": (extra // 2, size), "valid": (extra, size - extra)}
+    if mode not in spans:
+        raise fault("the mode must be 'full', 'same' or 'valid'")
+    first, count = spans[mode]
+
+    def shifted(by: int) -> Term:
+        start, stop = first - by, first - by + count
+        part = apply(np.multiply, along(long, 0, slice(max(start, 0), stop)), weights[by])
+        gaps = max(-start, 0), max(stop - size, 0)
+        return pad(part, gaps) if any(gaps) else part
+
+    return reduce(lambda x, y: apply(np.add, x, y), map(shifted, range(len(weights))))

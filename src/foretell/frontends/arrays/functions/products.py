@@ -1,0 +1,58 @@
+"""Products of vectors and matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from foretell.errors import ShapeError
+from foretell.frontends.arrays import elementwise
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.implementations import implements
+from foretell.frontends.arrays.nodes import node
+from foretell.frontends.arrays.positions import here
+from foretell.frontends.arrays.terms import BOOL, EXACT_INTEGERS, Term, differ, exact, shape_text
+
+
+def _product(left: Term, right: Term, dtype: np.dtype[Any]) -> Term:
+    shape = left.shape[:-1] + right.shape[1:]
+    if len(shape) == 2:
+        made = node("%*%", left.node, right.node)
+        return Term(made, shape, dtype, False, left.sparse and right.sparse)
+    if not shape:  # as a sum, it joins the kernels around it
+        if None in (*left.shape, *right.shape):
+            return Term(node("as.scalar", node("%*%", left.row(), right.column())), (), dtype)
+        return Term(node("sum", elementwise.cellwise("*", [left, right], dtype).node), (), dtype)
+    if left.ndim == 1 and not left.is_row:  # so that the vector stays a column
+        return Term(node("%*%", node("t", right.node), left.node), shape, dtype)
+    return Term(node("%*%", left.row(), right.column()), shape, dtype, left.ndim == 1)
+
+
+@implements(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any) -> Term:
+    a, b = term_of(x1), term_of(x2)
+    if not (a.shape and b.shape) or differ(a.shape[-1], b.shape[0]):
+        shapes = f"{shape_text(a.shape)} by {shape_text(b.shape)}"
+        raise here(ShapeError(f"cannot multiply {shapes}: the inner lengths must be equal"))
+    dtype = np.promote_types(a.dtype, b.dtype)
+    result = _product(a, b, dtype)
+    if dtype.kind == "f":
+        return result
+    if dtype == BOOL:
+        return result._replace(node=node("!=", result.node, 0))
+    terms = a.shape[-1] or b.shape[0] or EXACT_INTEGERS
+    most = terms * max(map(abs, a.bounds)) * max(map(abs, b.bounds))
+    if most > EXACT_INTEGERS:  # a partial sum may be rounded, though the total is small
+        left, right = (x._replace(node=node("abs", x.node)) for x in (a, b))
+        sizes = _product(left, right, dtype)
+        result = result._replace(node=node("<exact sum>", result.node, sizes.node, "matmul"))
+        most = EXACT_INTEGERS
+    return exact(result, -most, most, "matmul")
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Term:
+    left, right = (term_of(x)._replace(weak=False) for x in (a, b))
+    both = left.shape and right.shape
+    return matmul(left, right) if both else elementwise.apply(np.multiply, left, right)

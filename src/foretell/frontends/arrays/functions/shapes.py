@@ -1,0 +1,212 @@
+"""Functions that give the same cells another shape. Most of them give views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from foretell.frontends.arrays import elementwise, layouts
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.functions import axes
+from foretell.frontends.arrays.functions.axes import (
+    along,
+    array_of,
+    fault,
+    known,
+    lengths,
+    rearranged,
+)
+from foretell.frontends.arrays.implementations import Viewing, implementation_of, implements
+from foretell.frontends.arrays.nodes import transposed
+from foretell.frontends.arrays.terms import (
+    PACKED,
+    Term,
+    require_dimensions,
+    shape_text,
+    unsupported,
+)
+
+
+def _again(function: object) -> Callable[..., Term]:
+    """The inverse of a function that undoes itself."""
+    return lambda _, view, *args, **options: implementation_of(function)(view, *args, **options)
+
+
+@implements(np.transpose, view=Viewing(_again(np.transpose)))
+def transpose(a: Any, axes: Any = None) -> Term:
+    term = array_of(a)
+    given = (axes,) if isinstance(axes, int) else axes
+    order = range(term.ndim)[::-1] if given is None else [x + term.ndim * (x < 0) for x in given]
+    if sorted(order) != list(range(term.ndim)):
+        raise fault(f"the axes {axes} do not match an array of {term.ndim} dimensions")
+    if [*order] != [1, 0]:
+        return term
+    flipped = term.moved(transposed(term.node), term.shape[::-1])
+    strides = layouts.strides_of(term)
+    return flipped._replace(strides=strides and strides[::-1])
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, view=Viewing(_again(np.transpose)))
+def matrix_transpose(x: Any) -> Term:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.swapaxes, view=Viewing(_again(np.swapaxes)))
+def swapaxes(a: Any, axis1: int, axis2: int) -> Term:
+    term = array_of(a)
+    first, second = (axes.one_axis(x, term.ndim) for x in (axis1, axis2))
+    return term if first == second else transpose(term)
+
+
+def _is_by_row(order: str) -> bool:
+    if order not in ("C", "F"):
+        raise unsupported(f"order={order!r}", "say 'C' or 'F'")
+    return order == "C"
+
+
+def _shaped_back(base: Term, view: Term, *_: Any, order: str = "C", **__: Any) -> Term:
+    return rearranged(view, lengths(base), by_row=order == "C")._replace(sparse=base.sparse)
+
+
+def _reshaped(term: Term, sides: Sequence[Term], order: str = "C") -> Term:
+    made = rearranged(term, sides, by_row=_is_by_row(order))
+    return made._replace(strides=layouts.reshaped(term, made.shape, order).strides)
+
+
+def _reshape_copies(base: Term, view: Term, shape: Any, order: str = "C") -> bool | None:
+    return layouts.reshaped(base, view.shape, order).is_copy
+
+
+def _ravel_copies(base: Term, view: Term, order: str = "C") -> bool | None:
+    return layouts.reshaped(base, view.shape, order, needs_packed=True).is_copy
+
+
+def _reshape_back(base: Term, view: Term, shape: Any, order: str = "C") -> Term:
+    return _shaped_back(base, view, order=order)
+
+
+@implements(np.reshape, view=Viewing(_reshape_back, _reshape_copies))
+def reshape(a: Any, shape: Any, order: str = "C") -> Term:
+    term, sides = array_of(a), axes.requested_lengths(shape)
+    asked, count = tuple(map(known, sides)), axes.cell_count(term)
+    message = f"cannot reshape an array of shape {shape_text(term.shape)} into {shape_text(asked)}"
+    free = [at for at, x in enumerate(asked) if x is not None and x < 0]
+    if len(free) > 1:
+        raise fault("can only specify one unknown dimension")
+    if free:
+        rest = axes.product_of([x for at, x in enumerate(sides) if at != free[0]])
+        term = axes.provided(term, rest, ">", 0, message)
+        cells, others = known(count), known(rest)
+        if others == 1:
+            sides[free[0]] = count
+            return _reshaped(term, sides, order)
+        if cells is None or others is None:
+            sides[free[0]] = elementwise.apply(np.floor_divide, count, rest)
+        else:
+            sides[free[0]] = term_of(cells // others)
+    term = axes.provided(term, count, "==", axes.product_of(sides), message)
+    return _reshaped(term, sides, order)
+
+
+@implements(
+    np.ravel,
+    view=Viewing(lambda x, view, order="C": _shaped_back(x, view, order=order), _ravel_copies),
+)
+def ravel(a: Any, order: str = "C") -> Term:
+    return reshape(a, -1, order)._replace(strides=PACKED)
+
+
+@implements(np.squeeze, view=Viewing(_shaped_back))
+def squeeze(a: Any, axis: Any = None) -> Term:
+    term = array_of(a)
+    if axis is None and None in term.shape:
+        raise unsupported("squeeze where a length depends on data", "name the axis")
+    if not term.shape and axis in (0, -1):
+        return term
+    chosen = axes.some_axes(axis, term.ndim)
+    dropped = [at for at in chosen if axis is not None or term.shape[at] == 1]
+    for at in dropped:
+        message = "cannot select an axis to squeeze out which has size not equal to one"
+        term = axes.provided(term, axes.length(term, at), "==", 1, message)
+    return _reshaped(term, [x for at, x in enumerate(lengths(term)) if at not in dropped])
+
+
+@implements(np.expand_dims, view=Viewing(_shaped_back))
+def expand_dims(a: Any, axis: Any) -> Term:
+    term = array_of(a)
+    ndim = term.ndim + (len(axis) if axes.is_sequence(axis) else 1)
+    added, old = axes.some_axes(axis, ndim), iter(lengths(term))
+    require_dimensions(ndim)
+    return _reshaped(term, [term_of(1) if at in added else next(old) for at in range(ndim)])
+
+
+def _at_least(ndim: int, arrays: tuple[Any, ...]) -> Any:
+    if len(arrays) != 1:  # one by one, so that each is a view
+        return tuple(map((np.atleast_1d, np.atleast_2d)[ndim - 1], arrays))
+    term = array_of(arrays[0])
+    return expand_dims(term, tuple(range(ndim - term.ndim))) if term.ndim < ndim else term
+
+
+@implements(np.atleast_1d, view=Viewing(_shaped_back))
+def atleast_1d(*arys: Any) -> Any:
+    return _at_least(1, arys)
+
+
+@implements(np.atleast_2d, view=Viewing(_shaped_back))
+def atleast_2d(*arys: Any) -> Any:
+    return _at_least(2, arys)
+
+
+@implements(np.flip, view=Viewing(_again(np.flip)))
+def flip(m: Any, axis: Any = None) -> Term:
+    term = array_of(m)
+    for at in axes.some_axes(axis, term.ndim):
+        term = along(term, at, slice(None, None, -1))
+    return term
+
+
+@implements(np.flipud, view=Viewing(_again(np.flipud)))
+def flipud(m: Any) -> Term:
+    return flip(m, 0)
+
+
+@implements(np.fliplr, view=Viewing(_again(np.fliplr)))
+def fliplr(m: Any) -> Term:
+    return flip(m, 1)
+
+
+@implements(np.real, view=Viewing(lambda _, view: view))
+def real(val: Any) -> Term:
+    return term_of(val)
+
+
+@implements(np.copy)
+def copy(a: Any, order: str = "K") -> Term:
+    return array_of(a)
+
+
+@implements(np.shape)
+def shape_of(a: Any) -> Any:
+    return a.shape
+
+
+@implements(np.ndim)
+def ndim_of(a: Any) -> Any:
+    return a.ndim
+
+
+@implements(np.size)
+def size_of(a: Any, axis: Any = None) -> Any:
+    return a.size if axis is None else a.shape[axis]
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    def stand_in(given: Any) -> Any:
+        if not hasattr(given, "_foretell_term"):
+            return given
+        return given.dtype.type(0).item() if term_of(given).weak else given.dtype
+
+    return np.result_type(*map(stand_in, arrays_and_dtypes))

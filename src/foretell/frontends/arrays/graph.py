@@ -1,0 +1,151 @@
+"""The nodes that some results need, and their structure as a key for a cache of plans."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from foretell.frontends.arrays.nodes import CONTROL, DATA, NUMBER, PARAMETER, Control, Node
+from foretell.frontends.arrays.operands import Watch
+from foretell.ir.hops import LITERAL
+from foretell.ir.info import ELEMENT_OF, Info, Kind, matrix_info
+from foretell.ops.values import Elsewhere, Value, is_scalar, is_sparse
+
+_CONSTANTS = frozenset((LITERAL, NUMBER))
+
+
+class Graph:
+    """A snapshot, as another thread may give a node its value and drop its inputs."""
+
+    def __init__(self, roots: Sequence[Node], *, rereads: bool = False) -> None:
+        """With `rereads`, a file counts as unread, so that a trace can name it."""
+        self.roots = roots
+        self._rereads = rereads
+        self.order: list[Node] = []
+        """Each node once, after those that it needs, the bodies of loops included."""
+        self.inputs: dict[Node, tuple[Node, ...]] = {}
+        self.values: dict[Node, Value] = {}
+        """Of the leaves that have one. One matrix is one leaf, however often it was wrapped."""
+        self.aliases: dict[Node, Node] = {}
+        self.is_federated = False
+        self.numbers: list[Node] = []
+        self.parameters: list[Node] = []
+        self.watches: list[Watch] = []
+        self.has_been_seen = False
+        """Some operator in it has been part of a computation."""
+        self._positions: dict[Node, int] = {}
+        self._by_memory: dict[object, Node] = {}
+        self._structure: list[object] = []
+        self._walk()
+
+    def key(self) -> object:
+        return tuple(self._structure), tuple(map(self._positions.__getitem__, self.roots))
+
+    def require_unchanged_operands(self) -> None:
+        for watch in self.watches:
+            watch.require_unchanged()
+
+    def needs(self, node: Node) -> tuple[Node, ...]:
+        inputs = self.inputs.get(node, ())
+        if node.op != CONTROL or node not in self.inputs:
+            return inputs
+        control: Control = node.payload
+        return (*inputs, *control.carried, *[x for body in control.regions for x in body.results])
+
+    def _walk(self) -> None:
+        """In one function, as it runs at every `compute`."""
+        order, positions, structure = self.order, self._positions, self._structure
+        pending: list[Node | tuple[Node, tuple[Node, ...]]] = [*reversed(self.roots)]
+        while pending:
+            node = pending.pop()
+            form: object
+            if isinstance(node, tuple):  # all that it needs has been placed
+                node, needed = node
+                called_at = node.called_at
+                detail = node.payload if node.payload is None else self._detail(node)
+                operands = tuple(map(positions.__getitem__, needed))
+                form = node.op, detail, operands, called_at and (id(called_at[0]), called_at[1])
+                self.has_been_seen |= node.seen
+            elif node in positions:
+                continue
+            else:
+                inputs, op = node.inputs, node.op
+                if (value := node.value) is not None and not (op == "read" and self._rereads):
+                    if self._is_alias(node, value):
+                        continue
+                    self.values[node], form = value, size_key(value)
+                    self.has_been_seen |= node.seen and node.called_at is not None
+                elif op in _CONSTANTS:
+                    self.inputs[node] = ()
+                    if op == NUMBER:
+                        self.numbers.append(node)
+                    # A literal's text tells 1 from 1.0 and True.
+                    form = (NUMBER, type(node.payload)) if op == NUMBER else repr(node.payload)
+                else:
+                    self.inputs[node] = inputs
+                    needed = self.needs(node) if op == CONTROL else inputs
+                    pending.append((node, needed))
+                    pending += needed[::-1]
+                    continue
+            positions[node] = len(order)
+            order.append(node)
+            structure.append(form)
+
+    def _detail(self, node: Node) -> object:
+        if node.op == PARAMETER:
+            self.parameters.append(node)
+            return node.payload.info
+        if node.op == CONTROL:
+            return node.payload.keyword, len(node.payload.carried)
+        if type(node.payload) is Watch:
+            self.watches.append(node.payload)
+            return None
+        return node.payload
+
+    def _is_alias(self, node: Node, value: Value) -> bool:
+        if is_scalar(value):
+            return False
+        if isinstance(value, Elsewhere):
+            self.is_federated = True
+            return False
+        if node.op == DATA and node.payload:
+            self.watches.append(node.payload)
+        key = value.shape, _owner_of(value)
+        first = self._by_memory.setdefault(key, node)
+        if first is not node and (addresses := _addresses(value)) != _addresses(self.values[first]):
+            first = self._by_memory.setdefault((key, *addresses), node)
+        if first is not node:
+            self.aliases[node], self._positions[node] = first, self._positions[first]
+        return first is not node
+
+
+def _owner_of(matrix: Any) -> int:
+    """Much quicker to find than an address."""
+    cells = matrix.data if is_sparse(matrix) else matrix
+    return id(cells if cells.base is None else cells.base)
+
+
+def _addresses(matrix: Any) -> list[int]:
+    parts = (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,)
+    return [x.__array_interface__["data"][0] for x in parts]
+
+
+def size_key(value: Value) -> object:
+    """Values with the same key can share a plan."""
+    if is_scalar(value):
+        return type(value)
+    if isinstance(value, Elsewhere):
+        return value.info
+    return (value.shape, int(value.nnz).bit_length()) if is_sparse(value) else value.shape
+
+
+def general_info(value: Value) -> Info:
+    """What holds of all values with that key."""
+    if is_scalar(value):
+        return Info(Kind.SCALAR, ELEMENT_OF[type(value)])
+    if isinstance(value, Elsewhere):
+        return value.info
+    rows, cols = map(int, value.shape)
+    if not is_sparse(value):
+        return matrix_info(rows, cols)
+    return matrix_info(rows, cols, density=value.nnz / max(1, rows * cols), sparse=True)

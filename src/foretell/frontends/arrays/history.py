@@ -1,0 +1,46 @@
+"""Which values to keep, so that a Python loop over lazy arrays does not start from its first trip.
+
+Keeping an array that the user holds but did not ask for could undo a rewrite: `P[2, 2]` needs no
+`P = A @ B`. So only those are kept that look like a loop's state.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from foretell.frontends.arrays.graph import Graph
+from foretell.frontends.arrays.nodes import Node
+
+DEEPEST_HISTORY = 150
+"""Operations on one path, after which an array is computed unasked."""
+
+
+def worth_keeping(graph: Graph) -> list[Node]:
+    """Of those still needed, the new nodes that follow from one that was made at the same place in
+    the code and has been computed. A file that is read a second time is kept too."""
+    if not graph.has_been_seen:
+        return []
+    bits: dict[object, int] = {}
+    computed_at: dict[Node, int] = {}
+    repeats = set()
+    for node in graph.order:
+        places = 0
+        for operand in graph.needs(node):
+            places |= computed_at.get(operand, 0)
+        if node.called_at is not None:
+            place = bits.setdefault((id(node.called_at[0]), node.called_at[1]), 1 << len(bits))
+            if node.op == "read" if node.seen else places & place:
+                repeats.add(node)
+            computed_at[node] = places | place * node.seen
+    return [x for x in still_needed(graph) if x in repeats] if repeats else []
+
+
+def still_needed(graph: Graph) -> list[Node]:
+    """The arrays that the user holds, or that something outside the graph reads."""
+    uses = Counter(x for inputs in graph.inputs.values() for x in inputs)
+    return [
+        x
+        for x in graph.order
+        if x.is_array and x.scope is None and x.called_at and x not in graph.values
+        if x.holders or x.uses > uses[x]
+    ]

@@ -1,0 +1,61 @@
+"""Finds the implementation of one of NumPy's functions, loading each family on first use.
+
+An implementation has NumPy's signature, less what is not supported. It passes its operands through
+`term_of`, and returns a term, a tuple or list of them, or a plain value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+from foretell.errors import UnsupportedError
+from foretell.frontends.arrays.positions import here
+from foretell.frontends.arrays.terms import Term, left_to_numpy
+
+_FAMILIES = (
+    "products", "reductions", "shapes", "filling", "joining", "selecting", "linalg", "norms",
+    "diagonals", "statistics", "ordering", "contractions", "curves",
+)  # fmt: skip
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Viewing(NamedTuple):
+    """Of a function that may give a view. Both take the operand, the view and the other
+    arguments."""
+
+    inverse: Callable[..., Term]
+    """It gives the operand's new value, for the view's."""
+    copies: Callable[..., bool | None] = lambda *_, **__: False
+    """Whether NumPy would give a copy after all. None if that cannot be told."""
+    position: int = 0
+    """Of the operand. Only the first can be tracked, so any other needs `copies`."""
+
+
+_implementations: dict[object, Callable[..., Any]] = {}
+_viewings: dict[object, Viewing] = {}
+viewing_of = _viewings.get
+
+
+def implements(*functions: object, view: Viewing | None = None) -> Callable[[_Function], _Function]:
+    """A function with a `view` gives its result NumPy's strides itself."""
+
+    def register(implementation: _Function) -> _Function:
+        _implementations.update(dict.fromkeys(functions, implementation))
+        _viewings.update(dict.fromkeys(functions, view) if view else {})
+        return implementation
+
+    return register
+
+
+def implementation_of(function: Any) -> Callable[..., Any]:
+    if function in _implementations:
+        return _implementations[function]
+    for family in _FAMILIES:
+        import_module(f"{__package__}.functions.{family}")
+        if function in _implementations:
+            return _implementations[function]
+    module = getattr(function, "__module__", None) or "numpy"
+    name = f"{module.replace('numpy', 'np')}.{function.__name__}"
+    raise here(UnsupportedError(left_to_numpy(name)))

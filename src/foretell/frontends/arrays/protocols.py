@@ -1,0 +1,208 @@
+"""Takes over NumPy's ufuncs and functions when an operand is lazy."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from foretell.errors import UnsupportedError
+from foretell.frontends.arrays import elementwise, layouts
+from foretell.frontends.arrays.conversion import beside_floats, term_of
+from foretell.frontends.arrays.evaluation import is_computable
+from foretell.frontends.arrays.graph import Graph
+from foretell.frontends.arrays.implementations import Viewing, implementation_of, viewing_of
+from foretell.frontends.arrays.matrix_classes import FOLDS, classed, is_matrix_class
+from foretell.frontends.arrays.operands import mark_outdated
+from foretell.frontends.arrays.positions import caller, here
+from foretell.frontends.arrays.terms import PACKED, Term, unsupported
+
+Wrap = Callable[[Term], Any]
+"""Makes the array that users hold."""
+
+_REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
+    ("add", "reduce"): np.sum,
+    ("multiply", "reduce"): np.prod,
+    ("minimum", "reduce"): np.min,
+    ("maximum", "reduce"): np.max,
+    ("logical_and", "reduce"): np.all,
+    ("logical_or", "reduce"): np.any,
+    ("add", "accumulate"): np.cumsum,
+    ("multiply", "accumulate"): np.cumprod,
+    ("minimum", "accumulate"): np.minimum.accumulate,
+    ("maximum", "accumulate"): np.maximum.accumulate,
+}
+_IN_ANY_ORDER = frozenset({np.cov, np.corrcoef, np.quantile, np.percentile, np.tensordot, np.pad})
+_BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
+
+
+def call_ufunc(
+    wrap: Wrap, ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    if method == "__call__" and not options and ufunc is not np.vecdot:
+        return _each(wrap, ufunc_result(ufunc, beside_floats(inputs)))
+    (out, *_) = options.pop("out", (None,))
+    if (reduction := _REDUCTIONS.get((ufunc.__name__, method))) is not None:
+        return call_function(wrap, reduction, inputs, {"axis": 0, **options, "out": out})
+    if ufunc is np.vecdot:
+        return call_function(wrap, ufunc, inputs, {**options, "out": out})
+    dtype = options.pop("dtype", None)
+    mask = options.pop("where", True) if out is not None else True
+    if options or method not in ("__call__", "outer"):
+        what = f"the argument {next(iter(options))} of " if method == "__call__" else ""
+        instead = "give out= too" * ("where" in options)
+        raise unsupported(f"{what}np.{ufunc.__name__}{f'.{method}' * (not what)}", instead)
+    terms = beside_floats(inputs)
+    if dtype is not None:
+        terms = [elementwise.converted(x, dtype) for x in terms]
+    if method == "outer":
+        if terms[0].ndim + terms[1].ndim > 2:
+            raise unsupported(f"arrays of {terms[0].ndim + terms[1].ndim} dimensions")
+        if terms[0].ndim == terms[1].ndim == 1:
+            terms[0] = terms[0].moved(terms[0].column(), (*terms[0].shape, 1))
+    if ufunc.nout > 1 and out is not None:
+        raise unsupported(f"the argument out of np.{ufunc.__name__}")
+    result = ufunc_result(ufunc, terms)
+    if mask is not True:
+        result = elementwise.where(elementwise.mask_of(mask), result, out)
+    return _delivered(wrap, result, out, inputs)
+
+
+def ufunc_result(ufunc: Any, terms: Sequence[Term]) -> Any:
+    if ufunc.signature or ufunc.nout > 1:
+        result = implementation_of(ufunc)(*terms)
+    else:
+        result = elementwise.apply(ufunc, *terms)
+    for term in terms:
+        if term.is_matrix_class:
+            return _each(partial(classed, ufunc, terms), result)
+    return result
+
+
+def call_function(
+    wrap: Wrap, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    implementation, options = implementation_of(function), dict(kwargs)
+    out = options.pop("out", None)
+    if options.get("device") in (None, "cpu"):  # NumPy passes it along with `like=`
+        options.pop("device", None)
+    try:
+        _signature(implementation).bind(*args, **options)
+    except TypeError as error:
+        raise unsupported(f"this call of np.{function.__name__}", str(error)) from None
+    viewing = viewing_of(function)
+
+    def result_for(*given: Any) -> Any:
+        result, operands = implementation(*given, **options), _operands([*given, *options.values()])
+        if viewing is None:
+            result = _each(partial(_laid_out, function, operands), result)
+        if not any(map(is_matrix_class, operands)):
+            return result
+        if function in FOLDS and result.ndim == 1:
+            result = implementation(*given, **{**options, "keepdims": True})
+        return _each(partial(classed, function, operands), result)
+
+    result = result_for(*args)
+    base = args[viewing.position] if viewing and len(args) > viewing.position else None
+    if not (viewing and hasattr(base, "_view") and out is None and type(result) is Term):
+        return _delivered(wrap, result, out, ())
+    return _viewed(wrap, viewing, base, result, result_for, args[1:], options)
+
+
+def _viewed(
+    wrap: Wrap,
+    viewing: Viewing,
+    base: Any,
+    result: Term,
+    result_for: Callable[..., Term],
+    others: Sequence[Any],
+    options: dict[str, Any],
+) -> Any:
+    term = term_of(base)
+    is_copy = viewing.copies(term, result, *others, **options)
+    if is_copy or (term.sparse and not result.sparse):
+        return _each(wrap, result)
+    if is_copy is None or term.sparse:
+        return base._view_or_copy(result)
+    return base._view(
+        result,
+        lambda x: result_for(x, *others),
+        lambda x, y: viewing.inverse(x, y, *others, **options),
+    )
+
+
+def _operands(arguments: Iterable[Any]) -> list[Any]:
+    """With those in lists, as `concatenate` and `block` take them."""
+    return [
+        x for given in arguments
+        for x in (_operands(given) if type(given) in (list, tuple) else (given,))
+    ]  # fmt: skip
+
+
+def _laid_out(function: object, operands: Sequence[Any], result: Term) -> Term:
+    """A new array is in row order, if no argument has or asks for another."""
+    is_plain = not layouts.is_plane(result.shape) or (
+        function not in _IN_ANY_ORDER and all(map(_is_in_row_order, operands))
+    )
+    strides = PACKED if is_plain else None
+    return result if result.strides == strides else result._replace(strides=strides)
+
+
+def _is_in_row_order(operand: Any) -> bool:
+    if (term := getattr(operand, "_term", None)) is not None:
+        return not layouts.is_plane(term.shape) or layouts.order_of(term) == "C"
+    if isinstance(operand, np.ndarray):
+        return operand.ndim < 2 or operand.flags.c_contiguous
+    return operand != "F" if isinstance(operand, str) else getattr(operand, "ndim", 0) != 2
+
+
+_signature = cache(inspect.signature)
+
+
+def _each(change: Callable[[Term], Any], result: Any) -> Any:
+    if type(result) is Term:
+        return change(result)
+    if not isinstance(result, tuple | list):
+        return result
+    entries = [_each(change, x) for x in result]
+    return type(result)(*entries) if hasattr(result, "_fields") else type(result)(entries)
+
+
+def _delivered(wrap: Wrap, result: Any, out: Any, inputs: tuple[Any, ...]) -> Any:
+    if out is None:
+        return _each(wrap, result)
+    target = term_of(out) if hasattr(out, "_overwrite") else None
+    if target is not None and not target.shape and _is_augmented_assignment(out, inputs):
+        return _each(wrap, result)  # it stands for a number, which `x += 1` does not change
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise here(UnsupportedError(f"cannot cast a result of {result.dtype} to {out.dtype}"))
+    if target is not None:
+        lengths = [target.length(axis) for axis in range(target.ndim)]
+        out._overwrite(
+            elementwise.broadcast_to(elementwise.cast(result, out.dtype), target.shape, lengths)
+        )
+    elif _is_augmented_assignment(out, inputs) and not is_computable(Graph([result.node])):
+        mark_outdated(out)
+        return _each(
+            wrap, elementwise.cast(result, out.dtype)
+        )  # `w -= step`, after `w = np.zeros(n)`
+    else:
+        out[...] = np.asarray(_each(wrap, result))
+    return out
+
+
+def is_probed_by_scipy() -> bool:
+    """In `S @ x`, SciPy asks `x` for its values, and gives way only if it gets an opaque object."""
+    frame, user = sys._getframe(2), caller()
+    is_scipy = str(frame.f_globals.get("__name__")).startswith("scipy.sparse")
+    return is_scipy and user.f_code.co_code[user.f_lasti] in (_BINARY_OP, _COMPARE_OP)
+
+
+def _is_augmented_assignment(out: Any, inputs: tuple[Any, ...]) -> bool:
+    frame = caller()
+    return bool(inputs) and inputs[0] is out and frame.f_code.co_code[frame.f_lasti] == _BINARY_OP

@@ -1,0 +1,148 @@
+"""Translates a graph of nodes to the IR."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from foretell import catalog
+from foretell.frontends.arrays.graph import Graph
+from foretell.frontends.arrays.nodes import (
+    CARRIED,
+    CONTROL,
+    NUMBER,
+    OUTCOME,
+    Control,
+    Node,
+    Region,
+    Scope,
+)
+from foretell.frontends.arrays.positions import CodePosition, Spans
+from foretell.frontends.body_builder import BodyBuilder, outlives_block
+from foretell.ir.blocks import Body, For, If, While
+from foretell.ir.hops import LITERAL, Hop, literal
+from foretell.ir.program import Function, Program
+from foretell.ir.spans import Origin, Span
+
+
+def translate(
+    graph: Graph, inputs: Mapping[Node, str], name: str, called_at: CodePosition, spans: Spans
+) -> Program:
+    """`inputs` names the leaves, and the numbers that are not to be constants. The outputs are the
+    graph's roots. `called_at` is where they were asked for."""
+    translator = _Translator(graph, inputs, called_at, spans)
+    outputs = tuple(f"result{at}" for at in range(1, len(graph.roots) + 1))
+    body = translator.body(None, graph.roots, outputs)
+    whole = Span(translator.span.source, 0, len(translator.span.source.text), translator.span.focus)
+    return Program(Function(name, tuple(inputs.values()), outputs, body, whole), {})
+
+
+class _Translator:
+    """Each result goes into a variable, as any later block may need it. Most of those are dead."""
+
+    def __init__(
+        self, graph: Graph, inputs: Mapping[Node, str], called_at: CodePosition, spans: Spans
+    ) -> None:
+        self._graph = graph
+        self._builder = BodyBuilder(inputs.values())
+        self._spans = spans
+        self.span = self._spans.of(called_at)
+        self._variables = dict(inputs)
+        self._outcomes: dict[Node, Sequence[str]] = {}
+        self._results: dict[Node, Hop] = {}
+        controls = [x.payload for x in graph.order if x.op == CONTROL]
+        nested: Collection[Scope] = {body.scope for x in controls for body in x.regions}
+        self._members: defaultdict[Scope | None, list[Node]] = defaultdict(list)
+        for node in graph.order:
+            if node not in inputs and node.op not in (LITERAL, NUMBER, CARRIED):
+                self._members[node.scope if node.scope in nested else None].append(node)
+
+    def body(self, scope: Scope | None, results: Sequence[Node], targets: Sequence[str]) -> Body:
+        span = self.span
+
+        def fill() -> None:
+            for node in self._members[scope]:
+                self._node(node)
+            self._assign(targets, results, span)
+
+        return self._builder.collect(fill)
+
+    def _assign(self, targets: Sequence[str], values: Sequence[Node], span: Span) -> None:
+        hops = [self._hop(x, span) for x in values]  # all before any changes, as they may swap
+        for target, hop in zip(targets, hops, strict=True):
+            self._store(target, hop, self._builder.statement_span or span)
+
+    def _store(self, variable: str, hop: Hop, span: Span) -> None:
+        # A block's span lies in one file, and a trace may run through several.
+        self._builder.statement_span = span if span.source is self.span.source else self.span
+        self._builder.assign(variable, hop)
+
+    def _hop(self, node: Node, span: Span) -> Hop:
+        node = self._graph.aliases.get(node, node)
+        if node in self._variables:
+            return self._builder.value_of(self._variables[node], span)
+        return self._results.get(node) or literal(node.payload, span)
+
+    def _node(self, node: Node) -> None:
+        assert node.called_at is not None
+        span, inputs = self._spans.of(node.called_at), self._graph.inputs[node]
+        if node.op == CONTROL:
+            self._control(node, span)
+            return
+        if node.op == OUTCOME:
+            self._variables[node] = self._outcomes[inputs[0]][node.payload]
+            return
+        self._builder.statement_span = span if span.source is self.span.source else self.span
+        origin = Origin(span, tuple([x.called_at and self._spans.of(x.called_at) for x in inputs]))
+        hop = self._builder.operation(node.op, tuple([self._hop(x, span) for x in inputs]), origin)
+        operator = catalog.operator(node.op)
+        if operator.results > 1:  # no variable can hold them, so each is taken out at once
+            self._results[node] = hop
+            for other in self._members[node.scope]:
+                if self._graph.inputs[other][:1] == (node,):
+                    self._node(other)
+            return
+        if node not in self._variables:
+            self._variables[node] = self._builder.temporary("value")
+            self._store(self._variables[node], hop, span)
+        if outlives_block(operator):
+            self._builder.end_block()
+
+    def _control(self, node: Node, span: Span) -> None:
+        control: Control = node.payload
+        builder, inputs = self._builder, self._graph.inputs[node]
+        count = len(control.regions[-1].results)
+        state = self._outcomes[node] = [builder.temporary("state") for _ in range(count)]
+        outer, self.span = self.span, span if span.source is self.span.source else self.span
+        if control.keyword == "if":
+            condition = self._condition(inputs[0], span)
+            then, otherwise = (self.body(*x, state) for x in control.regions)
+            builder.add(If(span=span, condition=condition, then=then, otherwise=otherwise))
+        elif control.keyword == "while":
+            self._assign(state, inputs, span)
+            self._variables.update(zip(control.carried, state, strict=True))
+            test, condition = self._test(control.regions[0], span)
+            body = self.body(*control.regions[1], state)
+            builder.add(While(span=span, test=test, condition=condition, body=body))
+        else:
+            counter, *bounds = (builder.temporary(x) for x in ("counter", *["bound"] * 3))
+            self._assign([*bounds, *state], inputs, span)
+            self._variables.update(zip(control.carried, [counter, *state], strict=True))
+            body = self.body(*control.regions[0], state)
+            builder.add(For(span=span, counter=counter, bounds=tuple(bounds), body=body))
+        self.span = outer
+
+    def _condition(self, value: Node, span: Span) -> str:
+        variable = self._builder.temporary("pred")
+        self._store(variable, Hop("<condition>", (self._hop(value, span),), Origin(span)), span)
+        return variable
+
+    def _test(self, test: Region, span: Span) -> tuple[Body, str]:
+        conditions: list[str] = []
+
+        def fill() -> None:
+            for node in self._members[test.scope]:
+                self._node(node)
+            conditions.append(self._condition(test.results[0], span))
+
+        return self._builder.collect(fill), conditions[0]

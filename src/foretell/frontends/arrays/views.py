@@ -1,0 +1,128 @@
+"""Arrays that would share memory in NumPy, so that a change to one shows in the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple, Self
+from weakref import WeakValueDictionary
+
+from foretell.errors import UnsupportedError, UsageError
+from foretell.frontends.arrays.cutting import limit_history
+from foretell.frontends.arrays.history import DEEPEST_HISTORY
+from foretell.frontends.arrays.nodes import current_scope
+from foretell.frontends.arrays.positions import here
+from foretell.frontends.arrays.terms import Term
+
+_IN_DOUBT = (
+    "this array may or may not share memory in NumPy with one that has been changed since; "
+    "call .copy() where one was made from the other, by a reshape, a sparse transpose or einsum"
+)
+_FROM_OUTSIDE = (
+    "a traced function cannot change an array from outside it, as its Python code runs only once; "
+    "pass the array in as an argument or as part of the state, and return it"
+)
+
+
+class ReadOnlyError(UsageError, ValueError):
+    """As NumPy's, it is a ValueError."""
+
+
+def read_only(*_: object, **__: object) -> Term:
+    raise here(ReadOnlyError("assignment destination is read-only, as in NumPy; take a .copy()"))
+
+
+class Derivation(NamedTuple):
+    """From an array to a view of it. A view holds these, and none of the views on the way."""
+
+    read: Callable[[Term], Term]
+    write: Callable[[Term, Term], Term]
+    """Takes the array and the view's new value, and gives the array's."""
+    earlier: Derivation | None
+
+
+class Holder:
+    """It holds a term. A view has an owner too, and derives its term again when that changes."""
+
+    __slots__ = ("__weakref__", "_doubt", "_kin", "_owner", "_scope", "_source", "_step", "_term")
+    _source: Term
+    """The owner's term, when the view's was derived from it."""
+    _step: Derivation
+
+    def __init__(self, term: Term) -> None:
+        if type(term) is not Term:
+            raise here(UsageError("make an Array with ft.asarray, ft.read or ft.placeholder"))
+        self._owner: Holder | None = None
+        self._kin: WeakValueDictionary[int, Holder] | None = None
+        """The owners that NumPy may have put in one memory."""
+        self._doubt: str | None = None
+        self._scope = current_scope()
+        self._hold(term)
+
+    def _hold(self, term: Term) -> None:
+        self._term, node = term, term.node
+        node.holders += 1
+        node.is_array = True
+        if node.depth >= DEEPEST_HISTORY:
+            limit_history(node)
+
+    def _replace_term(self, term: Term) -> None:
+        self._term.node.holders -= 1
+        self._hold(term)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_term"):
+            self._term.node.holders -= 1
+
+    def _view(
+        self, term: Term, read: Callable[[Term], Term], write: Callable[[Term, Term], Term]
+    ) -> Self:
+        if not self._term.shape and self._owner is None:  # NumPy may have had a scalar here
+            return self._view_or_copy(term)
+        view, owner = type(self)(term), self if self._owner is None else self._owner
+        view._owner = owner
+        view._source = owner._term
+        view._step = Derivation(read, write, None if owner is self else self._step)
+        return view
+
+    def _view_or_copy(self, term: Term) -> Self:
+        """Where only NumPy could tell which. Once either changes, the other cannot be used."""
+        other, owner = type(self)(term), self if self._owner is None else self._owner
+        if owner._kin is None:
+            owner._kin = WeakValueDictionary({id(owner): owner})
+        other._kin = owner._kin
+        other._kin[id(other)] = other
+        return other
+
+    def _steps(self) -> list[Derivation]:
+        steps = [self._step]
+        while earlier := steps[-1].earlier:
+            steps.append(earlier)
+        return steps[::-1]
+
+    @property
+    def _foretell_term(self) -> Term:
+        if self._doubt:
+            raise here(UnsupportedError(self._doubt))
+        if self._owner is not None and (term := self._owner._foretell_term) is not self._source:
+            self._replace_term(reduce(lambda x, step: step.read(x), self._steps(), term))
+            self._source = term  # last, so that another thread never takes the old term for new
+        return self._term
+
+    def _overwrite(self, term: Term) -> None:
+        owner = self if self._owner is None else self._owner
+        if (scope := current_scope()) is not None and scope is not owner._scope:
+            raise here(UnsupportedError(_FROM_OUTSIDE))
+        before = owner._foretell_term
+        if owner is not self:
+            steps, bases = self._steps(), [before]
+            for step in steps[:-1]:
+                bases.append(step.read(bases[-1]))
+            for step in reversed(steps):
+                term = step.write(bases.pop(), term)
+        owner._replace_term(
+            term._replace(strides=before.strides, is_matrix_class=before.is_matrix_class)
+        )
+        for other in list(owner._kin.values()) if owner._kin else ():
+            if other is not owner:
+                other._doubt = _IN_DOUBT

@@ -1,0 +1,367 @@
+"""Records what a traced function does with arrays, where a plan would give just what NumPy does."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from foretell.errors import NoValueError, UnknownFunctionError, UnsupportedError
+from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.implementations import viewing_of
+from foretell.frontends.arrays.layouts import is_plane, packed
+from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
+from foretell.frontends.arrays.nodes import current_scope
+from foretell.frontends.arrays.views import Holder
+from foretell.frontends.python import classes
+from foretell.frontends.python.stand_ins import (
+    WITHOUT_ASSIGNMENT,
+    Call,
+    StandIn,
+    TracedArray,
+    TracedNumber,
+    TracedObject,
+    Unknown,
+    arrays_in,
+    leaves,
+    mapped,
+    record_of,
+    records_in,
+)
+from foretell.frontends.python.trace import (
+    IMMUTABLE,
+    Trace,
+    is_real,
+    is_sparse_class,
+    memory_order,
+    order_of,
+)
+
+_PLAIN_ARRAYS = (np.ndarray, np.memmap)
+_SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
+"""Whether each divides."""
+_EXACT_ON_INTEGERS = (operator.add, operator.sub, operator.mul, operator.neg)
+_KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
+_ORDERS_TIES = "NumPy has its own order for equal elements"
+_ONLY_NUMPY_AGREES = {
+    "arctan2": "its result depends on the sign of zero",
+    "partition": "NumPy has its own order within the parts",
+    "argpartition": "NumPy has its own order within the parts",
+    "argsort": f'{_ORDERS_TIES}, unless kind="stable"',
+}
+
+
+class Method:
+    """A method of an array, as a function of the array."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(array, self.__name__)(*args, **kwargs)
+
+
+class Property(Method):
+    def __call__(self, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(array, self.__name__)
+
+
+def obstacle_in(operands: Any) -> str | None:
+    """Why these cannot be passed to lazy arrays."""
+    for leaf in leaves(operands):
+        record = record_of(leaf)
+        if type(record) is TracedObject and not isinstance(record.value, type):
+            return f"foretell does not take {described(record.value)}"
+        if record is None and not isinstance(leaf, (*IMMUTABLE, type, np.ndarray)):
+            return f"foretell does not take {described(leaf)}"
+    return None
+
+
+def described(value: Any) -> str:
+    kind = type(value)
+    if kind in _PLAIN_ARRAYS:
+        is_odd = not is_real(value.dtype)
+        return f"an array of {value.dtype if is_odd else f'{value.ndim} dimensions'}"
+    return f"an object of class {kind.__name__}"
+
+
+def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = None) -> Any:
+    """`lazily` does on lazy arrays what the call's function does on NumPy's, if they differ."""
+    trace.count_step()
+    operands = call.args, call.kwargs
+    if any(type(x) is Unknown for x in records_in(operands)):
+        return trace.give_up("", operands, takes_time=any(x.lazy.ndim for x in arrays_in(operands)))
+    if reason := obstacle_in(operands):
+        return trace.give_up(reason, operands)
+    arrays = arrays_in(operands)
+    call = _checked(trace, call, arrays)
+    for array in arrays:
+        trace.use(array)
+    before = [_owner(x.lazy)._term for x in arrays]
+    args, kwargs = mapped(_converter(trace, call, arrays), (call.args, dict(call.kwargs)))
+    try:
+        result = (lazily or call.function)(*args, **kwargs)
+        result = mapped(lambda x: Array(term_of(x)) if type(x) is np.ndarray else x, result)
+    except NoValueError:
+        return trace.give_up(f"{_name(call)} needs values here", operands)
+    except (UnsupportedError, UnknownFunctionError) as error:
+        return trace.give_up(error.message.partition(";")[0], operands)
+    changed = [
+        x for x, term in zip(arrays, before, strict=True) if _owner(x.lazy)._term is not term
+    ]
+    for array in changed:
+        if array.owner.variable is not None:
+            trace.refuse("it changes an array in place that the caller can see")
+        elif array.kind is not np.ndarray or any(is_sparse_class(x.kind) for x in arrays):
+            trace.refuse("it changes an array in place, with a sparse array or an np.matrix")
+    new = [(at, x) for at, x in _positions(result) if type(x) is Array and trace.is_new(x)]
+    traced = mapped(lambda x: trace.traced(x) if type(x) is Array else x, result)
+    records: list[TracedArray] = [record_of(trace.traced(x)) for _, x in new]
+    for (position, _), record in zip(new, records, strict=True):
+        if (base := _base(record.lazy, arrays)) is not None:
+            record.base, record.origin = base, (call, position)
+    _classify(trace, call, arrays, records, [at for at, _ in new])
+    _account(trace, call, arrays, [*changed, *records])
+    return traced
+
+
+def _name(call: Call) -> str:
+    return getattr(call.function, "__name__", "this")
+
+
+def _is_operator(call: Call) -> bool:
+    function = call.function
+    return getattr(function, "__module__", None) == "_operator" or type(function) is np.ufunc
+
+
+def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
+    """It refuses what lazy arrays would do in another way than Python and NumPy."""
+    name = _name(call)
+    is_stable = call.kwargs.get("kind") in ("stable", "mergesort") or call.kwargs.get("stable")
+    if name in _ONLY_NUMPY_AGREES and not (name == "argsort" and is_stable):
+        trace.refuse(f"{name}: {_ONLY_NUMPY_AGREES[name]}")
+    if any(is_sparse_class(x.kind) for x in arrays) and not _works_on_sparse(call):
+        trace.refuse(f"SciPy has its own meaning for {name}")
+    if call.function in WITHOUT_ASSIGNMENT:
+        target = record_of(call.args[0])
+        if type(target) is not TracedArray or not (target.lazy.ndim or target.kind is np.ndarray):
+            call = call._replace(function=WITHOUT_ASSIGNMENT[call.function])
+        elif target.kind is not np.ndarray or not target.lazy.ndim:
+            trace.refuse(f"it changes a {target.kind.__name__} in place")
+    is_of_scalars = arrays and _is_operator(call) and not any(x.lazy.ndim for x in arrays)
+    if is_of_scalars and any(isinstance(x, list | tuple) for x in call.args):
+        trace.stop("a list meets a number that depends on data")
+    is_in_a_body = current_scope() is not trace.scope  # of ft.fori_loop, which has its own rules
+    if _is_python_arithmetic(call) and not (is_in_a_body or call.function in _EXACT_ON_INTEGERS):
+        trace.refuse("it is Python's arithmetic on a length that depends on data")
+    return call
+
+
+def _works_on_sparse(call: Call) -> bool:
+    """Most of NumPy's functions take a sparse array for a single object."""
+    if isinstance(call.function, Method):
+        return not _name(call).startswith("arg")
+    return _is_operator(call) or call.function in (np.sum, np.mean, np.transpose)
+
+
+def _is_python_arithmetic(call: Call) -> bool:
+    is_operator = _is_operator(call) and type(call.function) is not np.ufunc
+    return is_operator and all(_kind(x) in (int, float, bool) for x in call.args)
+
+
+def _kind(value: Any) -> type:
+    record = record_of(value)
+    return record.kind if type(record) is TracedArray else type(getattr(record, "value", value))
+
+
+def _converter(trace: Trace, call: Call, arrays: list[TracedArray]) -> Callable[[Any], Any]:
+    """A number that changes is an input of the plan, unless its value could decide a type."""
+    is_sparse = any(is_sparse_class(x.kind) for x in arrays)
+    takes_floats = not is_sparse or _name(call) in _SCALINGS
+    is_wide = all(x.lazy.dtype.kind == "f" or x.lazy.dtype == np.int64 for x in arrays)
+    in_slices = [x for x in call.args[1:2] if _has_slices(x)]
+    takes_integers = takes_floats and is_wide and _is_operator(call) and not in_slices
+
+    def converted(value: Any) -> Any:
+        record = record_of(value)
+        if type(record) is TracedNumber:
+            is_float = isinstance(record.value, float | np.floating)
+            is_input = takes_floats if is_float else takes_integers
+            return trace.parameter(record) if is_input else trace.pinned(record)
+        if type(record) is TracedArray:
+            return record.lazy
+        return value if record is None else record.value
+
+    return converted
+
+
+def _has_slices(key: Any) -> bool:
+    return slice in map(type, key if type(key) is tuple else (key,))
+
+
+def _positions(result: Any, above: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
+    if isinstance(result, list | tuple):
+        for at, entry in enumerate(result):
+            yield from _positions(entry, (*above, at))
+    else:
+        yield above, result
+
+
+def _owner(lazy: Array) -> Holder:
+    return lazy if lazy._owner is None else lazy._owner
+
+
+def _base(view: Array, operands: list[TracedArray]) -> TracedArray | None:
+    """The operand that it shares, or may share, memory with."""
+    for operand in operands:
+        owner = _owner(operand.lazy)
+        if view._owner is owner or (view._kin is not None and view._kin is owner._kin):
+            return operand
+    return None
+
+
+def _classify(
+    trace: Trace,
+    call: Call,
+    operands: list[TracedArray],
+    results: list[TracedArray],
+    positions: list[tuple[int, ...]],
+) -> None:
+    """Gives each result the class that it would have without `jit`."""
+    is_plain = all(x.kind in _PLAIN_ARRAYS or not x.lazy.ndim for x in operands)
+    if not results or not operands:
+        for result in results:
+            result.kind, result.order = np.ndarray, _asked_order(call)
+        return
+    has_order = all(map(order_of, results))
+    if is_plain and has_order and _is_operator(call):
+        if _is_python_arithmetic(call):
+            results[0].kind = type(results[0].lazy.dtype.type(0).item())
+        elif results[0].base is not None:
+            results[0].kind = results[0].base.kind
+        return
+    has_scalars = not all(x.lazy.ndim for x in results)
+    if is_plain and has_order and not has_scalars and viewing_of(call.function):
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            sample, given = classes.tried(call)
+    except Exception:  # it may only be that the samples are too small for the other arguments
+        if has_scalars or not is_plain:
+            trace.refuse(f"only NumPy or SciPy can tell what {_name(call)} gives here")
+        elif not has_order and all(order_of(x) == "C" for x in operands):
+            for result in results:
+                result.order = _asked_order(call)
+        return
+    for result, position in zip(results, positions, strict=True):
+        found = sample
+        for at in position:
+            found = found[min(at, len(found) - 1)]
+        if _agrees(found, result, given):
+            result.kind = type(found)
+            is_told = isinstance(found, np.ndarray) and found.ndim == 2 and min(found.shape) > 1
+            if is_told and not has_order and all(map(order_of, operands)):
+                result.order = memory_order(found)
+            elif is_told and not is_plain and result.base is None:  # SciPy chooses the order
+                term = result.lazy._term
+                result.lazy._replace_term(
+                    term._replace(strides=packed(term.shape, memory_order(found)))
+                )
+        else:
+            trace.refuse(f"{_name(call)} gives {described(found)} here, which a plan cannot")
+
+
+def _asked_order(call: Call) -> str:
+    texts = [x for x in (*call.args, *call.kwargs.values()) if type(x) is str]
+    return "F" if "F" in texts else "C"
+
+
+def _agrees(sample: Any, result: TracedArray, operands: list[Any]) -> bool:
+    lazy = result.lazy
+    if (getattr(sample, "ndim", None), getattr(sample, "dtype", None)) != (lazy.ndim, lazy.dtype):
+        return False
+    if lazy.ndim == 1 and is_sparse_class(type(sample)):
+        return False
+    if result.base is not None or not isinstance(sample, np.ndarray):
+        return True
+    return not any(isinstance(x, np.ndarray) and sample is x for x in leaves(operands))
+
+
+def _account(
+    trace: Trace, call: Call, operands: list[TracedArray], results: list[TracedArray]
+) -> None:
+    terms = [x.lazy._foretell_term for x in results]
+    indices = arrays_in(call.args[1:2]) + records_in(call.args[1:2])
+    is_indexing = call.function in (operator.getitem, operator.setitem)
+    is_view = all(x.origin is not None and x.origin[0] is call for x in results)
+    if operands and results and (not is_view or (is_indexing and operands[0].owner.value is None)):
+        trace.operations += 1  # a slice of a result may save computing the rest
+        trace.cells += max(x.cells for x in (results if is_indexing else [*results, *operands]))
+    if current_scope() is not trace.scope:
+        return
+    has_open_length = any(None in x.lazy._term.shape for x in operands)
+    is_integer_power = "pow" in _name(call) and any(x.dtype.kind != "f" for x in terms)
+    is_function = operands and not (_is_operator(call) or is_view)
+    if has_open_length or is_integer_power or is_function or (is_indexing and indices):
+        trace.may_fail.append(terms)
+    if not results:
+        return
+    name, sparse = _name(call), [x for x in operands if is_sparse_class(x.kind)]
+    if name in _SCALINGS and sparse:
+        _keep_zeros(trace, call, results)
+    is_cellwise = name in _KEEPING_PATTERN or type(call.function) is np.ufunc
+    if len(sparse) == 1 and is_cellwise and terms[0].shape == sparse[0].lazy._term.shape:
+        results[0].pattern = sparse[0].pattern
+    if name == "det":  # a plan gives 0 for a matrix that is singular to rounding
+        trace.conditions.append(term_of(results[0].lazy != 0))
+    if name in ("matmul", "dot") and len(operands) == 2:
+        trace.multiplications += results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
+        for one, other in (operands, operands[::-1]):
+            if one.lazy.ndim == 2 and one.lazy._term.node.op == "diag":  # its zeros are not stored
+                trace.conditions.append(term_of(np.isfinite(other.lazy.sum())))
+
+
+def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
+    """SciPy scales only the stored cells, and a plan would make NaN of a zero times Inf."""
+    factors = [x for x in call.args if not is_sparse_class(_kind(x))]
+    if not factors:
+        return
+    factor = _converter(trace, call, arrays_in(call.args))(factors[0])
+    lazy = Array(term_of(mapped(lambda x: getattr(record_of(x), "lazy", x), factor)))
+    holds: Any
+    if is_plane(lazy._term.shape):  # it may be far too large to compute by itself
+        holds = ~np.isnan(results[0].lazy.sum())
+    else:
+        holds = np.isfinite(np.divide(1.0, lazy) if _SCALINGS[_name(call)] else lazy).all()
+    trace.conditions.append(term_of(holds))
+
+
+def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> Any:
+    """`X[i : i + n]` with an `i` that changes is cut out first, so one plan serves all."""
+    parts = key if type(key) is tuple else (key,)
+    numbers = records_in(key)
+    is_basic = list not in map(type, parts) and all(type(x) is TracedNumber for x in numbers)
+    is_basic = is_basic and all(
+        x is None or x is ... or issubclass(_kind(x), int | np.integer) for x in leaves(key)
+    )
+    if not (numbers and is_basic and type(array.value) in _PLAIN_ARRAYS):
+        return record_step(trace, Call(operator.getitem, (target, key), {}))
+    trace.count_step()
+    part = array.value[mapped(classes.sample, key)]
+    variable = trace.guards.compute(f"{array.variable}[{spelled(trace, key)}]")
+    is_cell = isinstance(part, np.number)
+    return trace.number(part, variable) if is_cell else trace.admit(part, variable)
+
+
+def spelled(trace: Trace, value: Any) -> str:
+    """An index or a number, in the generated code."""
+    if type(value) is tuple:
+        return f"({''.join(f'{spelled(trace, x)}, ' for x in value)})"
+    if type(value) is slice:
+        return f"slice{spelled(trace, (value.start, value.stop, value.step))}"
+    record = record_of(value)
+    return trace.guards.constant(value) if record is None else str(record.variable)

@@ -1,0 +1,58 @@
+"""The class that NumPy or SciPy would give a result, found by trying the call on tiny arrays."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from foretell.frontends.python.stand_ins import Call, TracedArray, TracedNumber, mapped, record_of
+from foretell.frontends.python.trace import order_of
+
+
+def sample_of(array: TracedArray) -> Any:
+    """It has the class, dtype and order, and the sides of length 0 or 1. Others have length 2."""
+    term = array.lazy._term
+    if not term.shape and array.kind is not np.ndarray:
+        return array.kind(1)
+    order: Any = order_of(array) or "C"
+    cells = np.ones([2 if x is None else min(x, 2) for x in term.shape], term.dtype, order)
+    if cells.ndim == 2 and term.dtype.kind == "f":
+        np.fill_diagonal(cells, 2)  # so that it can be inverted
+    if issubclass(array.kind, np.ndarray):
+        return cells.view(np.matrix) if array.kind is np.matrix else cells
+    return array.kind(cells)
+
+
+def sample(value: Any) -> Any:
+    """For a stand-in, something of the same class that may be passed to NumPy."""
+    record = record_of(value)
+    if record is None:
+        return value
+    return sample_of(record) if type(record) is TracedArray else record.value
+
+
+def _first_position(index: Any) -> Any:
+    if type(record := record_of(index)) is TracedArray:
+        found = sample_of(record)
+        return found if np.asarray(found).dtype == bool else found * 0
+    is_integer = type(record) is TracedNumber or isinstance(index, int | np.integer)
+    return 0 if is_integer else index
+
+
+def _small_key(key: Any) -> Any:
+    if type(key) is tuple:
+        return tuple(map(_small_key, key))
+    if type(key) is list:
+        return mapped(_first_position, key[:2])
+    return slice(None) if type(key) is slice else _first_position(key)
+
+
+def tried(call: Call) -> tuple[Any, list[Any]]:
+    """The call's result on samples, and those. It raises what the call raises."""
+    args, kwargs = mapped(sample, (call.args, dict(call.kwargs)))
+    if call.function is operator.getitem:
+        args = args[0], _small_key(call.args[1])
+    with np.errstate(all="ignore"):
+        return call.function(*args, **kwargs), [*args, *kwargs.values()]

@@ -1,0 +1,142 @@
+"""Python's operators and conversions, on stand-ins."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+from collections.abc import Callable, Sequence
+from types import FunctionType, MemberDescriptorType
+from typing import Any
+
+import numpy as np
+
+from foretell.frontends.arrays.graph import Graph
+from foretell.frontends.python.array_steps import described, record_step, spelled, subscript
+from foretell.frontends.python.stand_ins import (
+    Call,
+    TracedArray,
+    TracedNumber,
+    TracedObject,
+    Unknown,
+    enter_context,
+    exit_context,
+    record_of,
+    records_in,
+)
+from foretell.frontends.python.trace import Trace, is_number
+
+_TO_TEXT = (str, repr, format)
+_TO_NUMBER = (bool, int, float, complex, operator.index, hash, operator.contains)
+_CONVERSIONS = (*_TO_NUMBER, len, iter)
+"""Python insists on a real result from these."""
+_ROUNDINGS = (round, math.floor, math.ceil, math.trunc)
+NEEDS_A_VALUE = "Python needs the value of an array"
+
+
+def operate(trace: Trace, operation: Callable[..., Any], *operands: Any) -> Any:
+    first, kinds = record_of(operands[0]), {type(x) for x in records_in(operands)}
+    if operation in (setattr, delattr):
+        return _assign(trace, first, *operands[1:])
+    if operation in _TO_TEXT and type(getattr(first, "value", None)) is type:
+        return operation(first.value, *operands[1:])  # NumPy asks, in `dtype == float`
+    if operation in _TO_TEXT and type(first) is not TracedNumber:
+        trace.give_up("it formats a value as text", operands, takes_time=False)
+        return ""
+    if operation in (enter_context, exit_context):
+        trace.give_up("it enters a context", takes_time=False)
+        return trace.unknown() if operation is enter_context else None
+    if type(first) is Unknown and operation in _CONVERSIONS:
+        trace.stop("it depends on a result that is not known beforehand")
+    if type(first) is TracedObject and operation in _CONVERSIONS:
+        return _converted_object(trace, operation, first)
+    if type(first) is TracedArray and operation in (*_CONVERSIONS, *_ROUNDINGS):
+        return _converted_array(trace, operation, first, operands)
+    if type(first) is TracedArray and operation is operator.getitem:
+        return subscript(trace, first, *operands)
+    if kinds == {TracedNumber}:
+        return on_numbers(trace, operation, operands, as_it_is=operation in _TO_NUMBER)
+    if kinds == {TracedObject} and operation in (operator.eq, operator.ne):
+        return _compared(trace, operation, operands)
+    if kinds.isdisjoint((TracedArray, Unknown)):
+        objects = [x.value for x in records_in(operands) if type(x) is TracedObject]
+        if operation is not operator.or_ or any(type(x) is not type for x in objects):
+            return trace.give_up(f"foretell does not take {described(objects[0])}")
+    return record_step(trace, Call(operation, operands, {}))
+
+
+def on_numbers(
+    trace: Trace, function: Callable[..., Any], operands: Sequence[Any], *, as_it_is: bool = False
+) -> Any:
+    """The generated code does it again in each call. Unless the result is a number that may go on
+    changing, the trace holds only while the result stays the same, as for `if rate > 0`."""
+    trace.count_step()
+    records = [*map(record_of, operands)]
+    pairs = [*zip(operands, records, strict=True)]
+    if not all(record or is_number(x) or type(x) is bool for x, record in pairs):
+        return function(*[trace.pinned(record) if record else x for x, record in pairs])
+    result = function(*[record.value if record else x for x, record in pairs])
+    arguments = spelled(trace, tuple(operands))
+    variable = trace.guards.compute(f"{trace.guards.constant(function)}{arguments}")
+    if is_number(result) and not as_it_is:
+        return trace.number(result, variable)
+    trace.guards.miss_if(f"repr({variable}) != {trace.guards.constant(repr(result))}")
+    return result
+
+
+def _assign(trace: Trace, target: Any, name: str, *value: Any) -> None:
+    is_new = type(target) is TracedObject and target.variable is None
+    kind: Any = type(target.value) if is_new else None
+    is_own = is_new and bool(value) and kind.__setattr__ is object.__setattr__
+    member = inspect.getattr_static(kind, name, None)
+    is_own = is_own and (type(member) is MemberDescriptorType or not hasattr(member, "__set__"))
+    if type(target) is TracedArray:
+        trace.stop(f"it assigns .{name} of an array")
+    if not is_own:
+        trace.give_up(f"it assigns the attribute {name}", value, takes_time=False)
+    if type(target) is TracedObject and value:
+        target.attributes[name] = value[0]
+
+
+def _converted_array(
+    trace: Trace, operation: Callable[..., Any], array: TracedArray, operands: Sequence[Any]
+) -> Any:
+    shape = array.lazy._term.shape
+    if operation in (len, iter) and shape and shape[0] is not None:
+        if operation is len and not hasattr(array.kind, "tocsr"):  # SciPy raises an error
+            return shape[0]
+        if operation is iter:
+            return (operands[0][at] for at in range(shape[0]))
+    graph = Graph([array.lazy._foretell_term.node])
+    if not (shape or graph.parameters or trace.unsettled.intersection(graph.order)):
+        return operation(array.lazy.compute(), *operands[1:])
+    if operation in _ROUNDINGS:
+        return trace.give_up(NEEDS_A_VALUE, operands, takes_time=False)
+    trace.give_up(NEEDS_A_VALUE, operands)
+    return trace.stop(NEEDS_A_VALUE)
+
+
+def _converted_object(trace: Trace, operation: Callable[..., Any], target: TracedObject) -> Any:
+    value, kind = target.value, type(target.value)
+    if operation is bool and not (hasattr(kind, "__bool__") or hasattr(kind, "__len__")):
+        return True
+    if operation is hash and target.is_constant:
+        return hash(value)
+    if operation is len and kind in (np.ndarray, list, tuple, dict):
+        return trace.admit(len(value), trace.guards.read(f"len({target.variable})")).__index__()
+    return trace.stop(f"foretell does not take {described(value)}")
+
+
+def _compared(trace: Trace, operation: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """Classes, functions, members of enums and objects with no equality of their own."""
+    records = [*map(record_of, operands)]
+    values = [
+        x if record is None else record.value for x, record in zip(operands, records, strict=True)
+    ]
+    for record in filter(None, records):
+        equality: Any = type(record.value).__eq__
+        is_known = record.is_constant and type(equality) is not FunctionType
+        if not (is_known or equality is object.__eq__):
+            return trace.give_up(f"foretell does not take {described(record.value)}", operands)
+        trace.compares_identity |= not record.is_constant
+    return operation(*values)

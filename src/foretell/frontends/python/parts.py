@@ -1,0 +1,185 @@
+"""Runs a function that cannot be one plan: in Python, with plans for the parts that gain."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any
+
+from foretell.frontends.python import splitting
+from foretell.frontends.python.calls import is_followed, is_installed
+from foretell.frontends.python.guards import DECLINED
+from foretell.frontends.python.splitting import Part, Split
+from foretell.frontends.python.trace import package_of
+from foretell.frontends.python.versions import Refused, Versions
+from foretell.settings import Settings
+from foretell.support.forks import NO_FORK
+
+_DEEPEST_HELPER = 8
+
+
+class _PartPlans:
+    """The plans that start at one part. They cover as many statements as could be traced."""
+
+    def __init__(self, part: Part, original: CodeType, settings: Settings) -> None:
+        self._part, self._original, self._settings = part, original, settings
+        self._cover(len(part.statements))
+
+    def _cover(self, count: int) -> None:
+        with NO_FORK:
+            code = self._part.outlined(count, self._original)
+        self._state = count, code, Versions(self._original.co_name, self._settings)
+
+    @property
+    def count(self) -> int:
+        return self._state[0]
+
+    def call(self, namespace: dict[str, Any], inputs: tuple[Any, ...]) -> Any:
+        while True:
+            count, code, versions = self._state
+            result = versions.call(FunctionType(code, namespace), inputs, {})
+            if type(result) is not Refused or result.is_too_small or result.is_for_now:
+                return result
+            ends = [x.end_lineno or 0 for x in self._part.statements[: count - 1]]
+            failed = sum(end < result.lines.get(code, math.inf) for end in ends)
+            if not failed:
+                return result
+            self._cover(failed)
+
+
+class SplitFunction:
+    def __init__(self, original: CodeType, split: Split, settings: Settings) -> None:
+        self.original, self.split, self.settings = original, split, settings
+        self.plans: dict[int, _PartPlans] = {}
+        self.helpers: dict[int, Versions] = {}
+
+
+class InParts:
+    """For one jitted function, and the functions that it calls."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.functions: dict[tuple[CodeType, str], SplitFunction | None] = {}
+
+    def call(
+        self,
+        function: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        refused: Refused,
+        caller: _Call | None = None,
+    ) -> Any:
+        if type(function) is partial:
+            args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
+            function = function.func
+        if type(function) is MethodType:
+            function, args = function.__func__, (function.__self__, *args)
+        if refused.is_too_small or type(function) is not FunctionType:
+            return function(*args, **kwargs)
+        code = function.__code__
+        switches = refused.switches.get(code)
+        if switches is not None and not any(switches):
+            return function(*args, **kwargs)
+        if (split := self._split(function)) is None:
+            refused.switches[code] = []
+            return function(*args, **kwargs)
+        if switches is None:
+            switches = refused.switches[code] = [True] * len(split.split.parts)
+        return _Call(self, split, function.__globals__, switches, caller).of(function)(
+            *args, **kwargs
+        )
+
+    def _split(self, function: FunctionType) -> SplitFunction | None:
+        code = function.__code__
+        key = code, code.co_filename  # code objects compare equal across files
+        if key not in self.functions:
+            with NO_FORK:
+                split = (
+                    splitting.split(code, function.__globals__) if is_followed(function) else None
+                )
+            self.functions[key] = split and SplitFunction(code, split, self._settings)
+        return self.functions[key]
+
+
+class _Call:
+    """One call of a split function, whose hooks lead here."""
+
+    def __init__(
+        self,
+        owner: InParts,
+        function: SplitFunction,
+        namespace: dict[str, Any],
+        switches: list[bool],
+        caller: _Call | None,
+    ) -> None:
+        self._owner, self._function, self._namespace = owner, function, namespace
+        self._switches, self._caller = switches, caller
+        self._depth: int = caller._depth + 1 if caller else 0
+        self._ready: dict[int, tuple[Any, ...]] = {}
+        self._plans_run = 0
+
+    def of(self, original: FunctionType) -> FunctionType:
+        hooks = self._switches, self._ready, self._run, self._helper
+        cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
+        cells.update(zip(splitting.HOOKS, map(CellType, hooks), strict=True))
+        code = self._function.split.code
+        closure = tuple([cells[name] for name in code.co_freevars])
+        made = FunctionType(code, self._namespace, None, original.__defaults__, closure)
+        made.__kwdefaults__ = original.__kwdefaults__
+        return made
+
+    def _run(self, number: int, inputs: Callable[[], tuple[Any, ...]]) -> bool:
+        function = self._function
+        try:
+            values = inputs()
+        except NameError:  # Python raises it, if the code gets to that variable
+            return False
+        if number not in function.plans:
+            part = function.split.parts[number]
+            assert part is not None
+            function.plans[number] = _PartPlans(part, function.original, function.settings)
+        result = function.plans[number].call(self._namespace, values)
+        if type(result) is Refused and not result.is_for_now:
+            self._switches[number] = False
+            for at in range(number, number + function.plans[number].count * result.is_too_small):
+                covered = function.split.parts[at]
+                for inner in (at, *covered.inner) if covered else ():
+                    self._switches[inner] = False
+        if result is DECLINED or type(result) is Refused:
+            return False
+        self._ready.update(enumerate(result, number))
+        self._count_plan()
+        return True
+
+    def _count_plan(self) -> None:
+        call: _Call | None = self
+        while call is not None:
+            call._plans_run += 1
+            call = call._caller
+
+    def _helper(self, number: int, callee: Any) -> Any:
+        """Functions of other people's packages are called as they are."""
+        function = callee.__func__ if type(callee) is MethodType else callee
+        if type(function) is FunctionType and self._depth < _DEEPEST_HELPER:
+            package = str(self._namespace.get("__name__")).partition(".")[0]
+            is_own = not is_installed(function.__code__) or package_of(function) == package
+            if is_own and is_followed(function):
+                return partial(self._call_helper, number, callee)
+        self._switches[number] = False
+        return callee
+
+    def _call_helper(self, number: int, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        helpers, before = self._function.helpers, self._plans_run
+        if number not in helpers:
+            helpers[number] = Versions(callee.__name__, self._function.settings)
+        result = helpers[number].call(callee, args, kwargs)
+        if result is DECLINED:
+            return callee(*args, **kwargs)
+        if type(result) is not Refused:
+            self._count_plan()
+            return result
+        result = self._owner.call(callee, args, kwargs, result, self)
+        self._switches[number] = self._plans_run > before
+        return result

@@ -1,0 +1,185 @@
+"""From a finished trace to a version: its guards, its plan, and the way between NumPy and that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import hypot, prod
+from typing import Any
+
+import numpy as np
+
+from foretell.errors import ResourceError, ScriptError
+from foretell.frontends.arrays.conversion import to_numpy
+from foretell.frontends.arrays.evaluation import prepare
+from foretell.frontends.arrays.graph import Graph, general_info
+from foretell.frontends.arrays.nodes import Node, opened
+from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT
+from foretell.frontends.exchange import to_value, unshared, valid_sparse
+from foretell.frontends.python.guards import DECLINED, Guards, Version
+from foretell.frontends.python.results import Output, Results
+from foretell.frontends.python.stand_ins import TracedArray
+from foretell.frontends.python.trace import is_stored_by_column
+from foretell.frontends.python.tracer import Tracer
+from foretell.ops.values import Value, is_dense
+from foretell.settings import DEFAULT_SETTINGS, Settings
+
+_MOST_CELLS_LISTED = 128
+_LEAST_CELLS_FOR_THE_EXECUTOR = 2**14
+_LEAST_CELLS_FOR_A_PART = 2**18
+_MULTIPLICATIONS_IN_A_CELL = 16
+_COST_OF_PACKING, _COST_OF_WIDENING = 2, 16
+"""For each cell, in cellwise operations."""
+
+
+class NoGain(Exception):
+    """NumPy does this as quickly."""
+
+
+class CompiledTrace:
+    """It keeps the arrays that the function made, and none that were passed to it."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[Node], name: str, settings: Settings) -> None:
+        self.constants = [
+            np.require(x, np.float64, ["C", "A"]) if is_dense(x) else x
+            for x in graph.values.values()
+        ]
+        infos = [*[x.payload.info for x in inputs], *map(general_info, self.constants)]
+        leaves = dict(zip([*inputs, *graph.values], infos, strict=True))
+        self.prepared = prepare(graph, leaves, name, settings)
+
+    def through_the_executor(self, *given: Value) -> list[Value] | None:
+        """None if the values make the plan fail. NumPy then gives its own result or error."""
+        inputs = [_as_matrix(x) if type(x) is np.ndarray else x for x in given] + self.constants
+        try:
+            outputs = unshared(self.prepared.without_native_code(*inputs), inputs)
+        except ResourceError:
+            raise
+        except ScriptError:
+            return None
+        return [x.copy() if is_dense(x) and not x.size else x for x in outputs]  # each its own
+
+
+def _as_matrix(array: Any) -> Value:
+    """A view, so that it is never taken for one that may be overwritten."""
+    return array.view() if array.ndim == 2 else array.reshape(-1, 1)
+
+
+def version_of(
+    trace: Tracer, result: Any, name: str, settings: Settings, *, at_once: bool
+) -> Version:
+    """With `at_once`, a small plan becomes native code now, and not when calls show that to pay."""
+    with opened(trace.scope):
+        results = Results(trace, result)
+    trace.require_distinct_objects()
+    roots = [*[x.node for x in results.outputs], *[x.node for x in trace.conditions]]
+    graph = Graph([*roots, *trace.needed_for_errors(roots)])
+    if (
+        graph.watches
+        or graph.is_federated
+        or not set(graph.parameters) <= {*trace.arrays, *trace.numbers}
+    ):
+        trace.stop("it uses a lazy array that a plan cannot keep")
+    arrays = {x: trace.arrays[x] for x in graph.parameters if x in trace.arrays}
+    numbers = {x: trace.numbers[x] for x in graph.parameters if x in trace.numbers}
+    may_choose = settings == DEFAULT_SETTINGS and not trace.uses_foretell
+    if not graph.roots or (may_choose and _is_mostly_copying(trace, [*arrays.values()])):
+        raise NoGain
+    if not trace.is_whole_function and (
+        trace.operations < 2 or trace.cells < _LEAST_CELLS_FOR_A_PART
+    ):
+        raise NoGain
+    plan = CompiledTrace(graph, [*arrays, *numbers], name, settings)
+    if at_once:
+        plan.prepared.expect_many_calls()
+    if may_choose and not plan.prepared.native and trace.cells < _LEAST_CELLS_FOR_THE_EXECUTOR:
+        raise NoGain
+
+    guards = trace.guards
+    body = [x for at, array in enumerate(arrays.values()) for x in _stored(guards, array, f"x{at}")]
+    given = [f"x{at}" for at in range(len(arrays))]
+    for number in numbers.values():
+        is_float = isinstance(number.value, float | np.floating)
+        given.append(f"{'float' if is_float else 'int'}({number.variable})")
+    body += _call(guards, plan, given, results.outputs, len(trace.conditions))
+    return guards.finish([*body, *results.lines])
+
+
+def _needs_a_copy(array: Any) -> bool:
+    is_packed = isinstance(array, np.ndarray) and (array.flags.c_contiguous or np.isfortran(array))
+    return not (is_packed and array.dtype == FLOAT)
+
+
+def _is_mostly_copying(trace: Tracer, arrays: Sequence[TracedArray]) -> bool:
+    """A plan takes float64 without gaps. Making that may cost more than the plan saves."""
+    cost: int = sum(
+        x.value.size * (_COST_OF_PACKING if x.value.dtype == FLOAT else _COST_OF_WIDENING)
+        for x in arrays
+        if _needs_a_copy(x.value) and getattr(x.value, "format", None) not in ("csr", "csc")
+    )
+    work = trace.cells + trace.multiplications // _MULTIPLICATIONS_IN_A_CELL
+    return cost > work + _LEAST_CELLS_FOR_THE_EXECUTOR
+
+
+def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
+    """Lines that give `target` the array in the form that the plan takes."""
+    value, source, lines = array.value, str(array.variable), []
+    declined, is_dense_array = guards.constant(DECLINED), isinstance(value, np.ndarray)
+    if is_dense_array and type(value) is not np.ndarray:
+        source = f"{source}.view({guards.constant(np.ndarray)})"
+    if not is_dense_array and (value.format != "csr" or value.dtype != FLOAT):
+        lines.append(f"{guards.constant(valid_sparse)}('the array', {source})")
+    if value.dtype.kind in "iu" and value.dtype.itemsize == INT.itemsize:
+        cells = source if is_dense_array else f"{source}.tocsr().data"
+        is_short = is_dense_array and prod(value.shape) <= _MOST_CELLS_LISTED
+        lines.append(f"if {_is_inexact(guards, cells, is_short)}: return {declined}")
+    source += ".T" * is_stored_by_column(value)
+    if not is_dense_array:
+        source += ".tocsr()"  # which adds up duplicates in their own dtype
+        return [*lines, f"{target} = {guards.constant(to_value)}('the array', {source})"]
+    if _needs_a_copy(value):
+        return [*lines, f"{target} = {source}.astype({guards.constant(FLOAT)}, 'C')"]
+    flags = guards.attribute(str(array.variable), "flags")
+    return [f"{target} = {source} if {flags}.aligned else {source}.copy()"]
+
+
+def _is_inexact(guards: Guards, cells: str, is_short: bool) -> str:
+    """Whether it may hold integers beyond 2^53. A reduction by NumPy takes 2 µs to start."""
+    if is_short:
+        return f"{guards.constant(hypot)}(*{cells}.ravel().tolist()) >= {EXACT_INTEGERS // 2}"
+    most, least = f"{cells}.max(initial=0)", f"{cells}.min(initial=0)"
+    return f"{most} > {EXACT_INTEGERS} or {least} < {-EXACT_INTEGERS}"
+
+
+def _call(
+    guards: Guards, plan: CompiledTrace, given: list[str], outputs: list[Output], conditions: int
+) -> list[str]:
+    declined, convert = guards.constant(DECLINED), guards.constant(to_numpy)
+    natively, generally = [], []
+    for at, (variable, _, ndim, dtype, sparse) in enumerate(outputs):
+        value = f"outputs[{at}]"
+        general = f"{convert}({value}, {ndim}, {guards.constant(dtype)}, {sparse})"
+        native = general if sparse else _from_native_code(guards, value, ndim, dtype)
+        natively.append(f" {variable} = {native}")
+        generally.append(f" {variable} = {general}")
+    inputs = ", ".join([*given, *map(guards.constant, plan.constants)])
+    fails = f"not all(outputs[{len(outputs)}:{len(outputs) + conditions}])"
+    return [
+        f"native = {guards.constant(plan.prepared)}.native",
+        f"outputs = native and native({inputs})",
+        "if outputs:",
+        *natively,
+        " pass",
+        "else:",
+        f" outputs = {guards.constant(plan.through_the_executor)}({', '.join(given)})",
+        f" if outputs is None: return {declined}",
+        *generally,
+        *[f"if {fails}: return {declined}"] * bool(conditions),
+    ]
+
+
+def _from_native_code(guards: Guards, value: str, ndim: int, dtype: np.dtype[Any]) -> str:
+    """A quicker way to NumPy's form, for a value that is known to be dense and to fit its dtype."""
+    if not ndim:
+        return f"{guards.constant(dtype.type)}({value})"
+    value += ".ravel()" * (ndim == 1)
+    return value if dtype == FLOAT else f"{value}.astype({guards.constant(dtype)})"

@@ -1,0 +1,116 @@
+"""Generated code that builds a traced function's result from the outputs of its plan."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foretell.frontends.arrays.narrow_floats import as_stored
+from foretell.frontends.arrays.nodes import Node, transposed
+from foretell.frontends.python.guards import DECLINED
+from foretell.frontends.python.stand_ins import TracedArray, arrays_in, is_named_tuple, record_of
+from foretell.frontends.python.trace import IMMUTABLE, Trace, is_sparse_class, order_of
+
+
+class Output(NamedTuple):
+    variable: str
+    node: Node
+    ndim: int
+    dtype: np.dtype[Any]
+    sparse: bool
+
+
+class Results:
+    """What is one object in the function is one in the result, and a view stays a view."""
+
+    def __init__(self, trace: Trace, result: Any) -> None:
+        self._trace = trace
+        self.outputs: list[Output] = []
+        self.lines: list[str] = []
+        """They run once the outputs are NumPy's values."""
+        self._variables: dict[int, str] = {}
+        self._sharers = Counter(x.owner for x in set(arrays_in(result)))
+        self.lines.append(f"return {self._spelled(result)}")
+
+    def _spelled(self, value: Any) -> str:
+        trace, record = self._trace, record_of(value)
+        if isinstance(value, (*IMMUTABLE, type)):
+            return trace.guards.constant(value)
+        if type(record) is TracedArray:
+            return self._array(record)
+        if variable := getattr(record, "variable", trace.variables_of_copies.get(id(value))):
+            return str(variable)
+        if id(value) not in self._variables:
+            self._assign(value, self._container(value))
+        return self._variables[id(value)]
+
+    def _assign(self, value: Any, expression: str) -> None:
+        self._variables[id(value)] = variable = f"t{len(self._variables)}"
+        self.lines.append(f"{variable} = {expression}")
+
+    def _container(self, value: Any) -> str:
+        kind = type(value)
+        if kind in (dict, OrderedDict):
+            pairs = "".join(f"{self._spelled(k)}: {self._spelled(x)}, " for k, x in value.items())
+            return f"{{{pairs}}}" if kind is dict else f"{self._constant(kind)}({{{pairs}}})"
+        if not (kind in (list, tuple, slice) or is_named_tuple(kind)):
+            self._trace.stop("its result is an object that only Python can make")
+        entries = (value.start, value.stop, value.step) if kind is slice else value
+        listed = "".join(f"{self._spelled(x)}, " for x in entries)
+        forms: dict[type, str] = {list: f"[{listed}]", tuple: f"({listed})"}
+        return forms.get(kind) or f"{self._constant(kind)}({listed})"
+
+    def _constant(self, value: Any) -> str:
+        return self._trace.guards.constant(value)
+
+    def _array(self, array: TracedArray) -> str:
+        if array.value is not None:
+            return str(array.variable)
+        if id(array) not in self._variables:
+            owner = array.owner
+            is_shared = owner.value is not None or self._sharers[owner] > 1
+            # A small piece of an array that nothing else shows may be computed by itself.
+            is_view = array.origin and (is_shared or 2 * array.cells >= owner.cells)
+            self._assign(array, self._view(array) if is_view else self._new(array))
+        return self._variables[id(array)]
+
+    def _view(self, array: TracedArray) -> str:
+        """NumPy makes it, of the real array."""
+        assert array.origin is not None
+        (function, args, kwargs), position = array.origin
+        arguments = [*map(self._spelled, args), f"**{self._container(dict(kwargs))}"]
+        picks = "".join(f"[{at}]" for at in position)
+        return f"{self._constant(function)}({', '.join(arguments)}){picks}"
+
+    def _require_pattern(self, array: TracedArray, variable: str, by_column: bool) -> None:
+        """Code may read `.data`, so a sparse result must store the cells that SciPy's would, in the
+        same order. A plan stores no zeros, and sorts the rest."""
+        source = array.pattern
+        if source is None or source.value.format != ("csc" if by_column else "csr"):
+            self._trace.stop("only SciPy can tell which cells the result stores")
+        is_same = (
+            f"{variable}.nnz == {source.variable}.nnz and {source.variable}.has_canonical_format"
+        )
+        self.lines.append(f"if not ({is_same}): return {self._constant(DECLINED)}")
+
+    def _new(self, array: TracedArray) -> str:
+        term, kind = as_stored(array.lazy._foretell_term), array.kind
+        is_sparse = is_sparse_class(kind)
+        by_column = kind.__name__.startswith("csc") if is_sparse else order_of(array) == "F"
+        if not (is_sparse or order_of(array)):
+            self._trace.stop("only NumPy can tell how it lays out the result")
+        node = transposed(term.node) if by_column else term.node
+        variable = f"r{len(self.outputs)}"
+        self.outputs.append(
+            Output(variable, node, term.ndim, term.dtype, is_sparse and term.ndim == 2)
+        )
+        value = variable + ".T" * by_column
+        if is_sparse and not self._trace.uses_foretell:
+            self._require_pattern(array, variable, by_column)
+        if kind is (np.ndarray if term.shape else term.dtype.type) or kind is np.memmap:
+            return value
+        if issubclass(kind, np.ndarray):
+            return f"{self._constant(np.asarray)}({value}).view({self._constant(kind)})"
+        return f"{self._constant(kind)}({value})"

@@ -1,0 +1,280 @@
+"""Rewrites a function so that its runs of assignments, and its expressions, may be plans.
+
+Each such *part* keeps its code, behind a test of whether a plan has given its values:
+
+    if 0 in READY or ON[0] and RUN(0, lambda: (X, w)):
+        (scores,) = READY.pop(0)
+    else:
+        scores = np.tanh(X @ w)
+
+A plan that starts at one assignment may cover those after it too. The function itself runs on
+real values throughout.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from types import CodeType
+from typing import NamedTuple, TypeVar
+
+from foretell.frontends.python import syntax
+from foretell.frontends.python.bytecode import nested_code
+
+HOOKS = ON, READY, RUN, HELPER = tuple(f"_foretell_{x}" for x in ("on", "ready", "run", "helper"))
+_RESULT = "_foretell_result"
+_MOST_STATEMENTS = 48
+_MOST_NODES = 20_000
+_LEAST_OPERATIONS = 2
+_SEES_VARIABLES = frozenset(("locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"))
+_SEES_VARIABLES |= {"query", "breakpoint"}
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.Subscript)
+_DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
+_SCOPES = (*_DEFERRED, ast.ListComp, ast.SetComp, ast.DictComp)
+_Node = TypeVar("_Node", bound=ast.AST)
+
+
+class Part(NamedTuple):
+    statements: Sequence[ast.stmt]
+    """Its own, and those after it that the same plan may cover. Their parts come next."""
+    inputs: Sequence[str]
+    read_later: Sequence[frozenset[str]]
+    """For each statement, the variables that may be read after it."""
+    inner: range
+    """The parts within its own statement or expression."""
+
+    def outlined(self, count: int, like: CodeType) -> CodeType:
+        """A function of its inputs. For each of the first statements, it gives a tuple of the
+        values assigned there, with None for those that nothing reads."""
+        statements = self.statements[:count]
+        last = {name: at for at, x in enumerate(statements) for name in assigned(x)}
+        kept = self.read_later[count - 1] | {_RESULT}
+        rows = [
+            "".join(f"{x if x in kept and last[x] == at else None}, " for x in assigned(statement))
+            for at, statement in enumerate(statements)
+        ]
+        ending = _parsed(f"return [{', '.join(f'({x})' for x in rows)}]", statements[-1])
+        function = syntax.definition(
+            syntax.parameters(self.inputs), [*statements, ending], statements[0]
+        )
+        return syntax.compiled_like(function, (), like)
+
+
+class Split(NamedTuple):
+    code: CodeType
+    """Its free variables are the function's and the hooks."""
+    parts: Sequence[Part | None]
+    """None is a call of what may be a Python function, which is then split in turn."""
+
+
+def split(code: CodeType, namespace: dict[str, object]) -> Split | None:
+    names = {name for x in nested_code(code) for name in x.co_names}
+    if code.co_flags & _SUSPENDS or not names.isdisjoint(_SEES_VARIABLES):
+        return None
+    if (function := syntax.definition_of(code, namespace)) is None:
+        return None
+    nodes = [*ast.walk(function)]
+    words = [getattr(x, field, None) for x in nodes for field in ("id", "attr", "arg", "name")]
+    is_mangled = any(str(x).startswith("__") and not str(x).endswith("__") for x in words)
+    if is_mangled or len(nodes) > _MOST_NODES:
+        return None
+    try:
+        splitter = _Splitter(function, code)
+        function.body = splitter.block(function.body, ())
+        changed = syntax.compiled_like(function, (*code.co_freevars, *HOOKS), code)
+    except RecursionError:
+        return None
+    return Split(changed, splitter.parts)
+
+
+def assigned(statement: ast.stmt) -> list[str]:
+    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]  # type: ignore[attr-defined]
+    return [*dict.fromkeys(x.id for target in targets for x in _stores(target))]
+
+
+def _stores(target: ast.AST) -> Iterator[ast.Name]:
+    if isinstance(target, ast.Name):
+        yield target
+    elif isinstance(target, ast.Tuple | ast.List | ast.Starred):
+        for entry in ast.iter_child_nodes(target):
+            yield from _stores(entry)
+
+
+def _reads(node: ast.AST) -> Iterator[ast.Name]:
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Store):
+            yield inner
+        elif isinstance(inner, ast.AugAssign) and isinstance(inner.target, ast.Name):
+            yield inner.target
+
+
+def _parsed(text: str, place: ast.AST) -> ast.stmt:
+    (statement,) = ast.parse(text).body
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement
+
+
+def _is_target(node: ast.AST) -> bool:
+    return isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)
+
+
+def _can_move(node: ast.AST) -> bool:
+    """Into a function of its own."""
+    return not any(
+        isinstance(x, ast.NamedExpr) or (isinstance(x, ast.Name) and x.id == "super")
+        for x in ast.walk(node)
+    )
+
+
+class _Splitter:
+    def __init__(self, function: ast.FunctionDef, code: CodeType) -> None:
+        self.parts: list[Part | None] = []
+        self._own = {*code.co_varnames, *code.co_cellvars}
+        self._visible = {*self._own, *code.co_freevars}
+        nodes = [x for statement in function.body for x in ast.walk(statement)]
+        self._captured = {
+            x.id for node in nodes if isinstance(node, _DEFERRED) for x in _reads(node)
+        }
+        self._captured |= {name for x in nodes if isinstance(x, ast.Nonlocal) for name in x.names}
+        self._last_read: dict[str, tuple[int, int]] = {}
+        for read in _reads(function):
+            place = read.lineno, read.col_offset
+            self._last_read[read.id] = max(place, self._last_read.get(read.id, place))
+
+    def block(self, statements: list[ast.stmt], loops: tuple[ast.stmt, ...]) -> list[ast.stmt]:
+        changed: list[ast.stmt] = []
+        run: list[ast.stmt] = []
+        for statement in statements:
+            if not self._may_be_in_a_plan(statement):
+                changed += [*self._run(run, loops), self._within(statement, loops)]
+                run = []
+                continue
+            run.append(statement)
+            # A function that was defined earlier would not see the new value before the plan ends.
+            is_last = isinstance(statement, ast.Return) or self._captured & {*assigned(statement)}
+            if is_last or len(run) == _MOST_STATEMENTS:
+                changed += self._run(run, loops)
+                run = []
+        return [*changed, *self._run(run, loops)]
+
+    def _may_be_in_a_plan(self, statement: ast.stmt) -> bool:
+        if not isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return):
+            return False
+        if statement.value is None or not _can_move(statement):
+            return False
+        return isinstance(statement, ast.Return) or self._own.issuperset(assigned(statement))
+
+    def _run(self, run: list[ast.stmt], loops: tuple[ast.stmt, ...]) -> list[ast.stmt]:
+        copies = [
+            _as_assignment(x.value, x) if isinstance(x, ast.Return) else deepcopy(x) for x in run
+        ]
+        read_later = [self._read_after(run, at, loops) for at in range(len(run))]
+        first = len(self.parts)
+        self.parts += [None] * len(run)
+        changed = []
+        for at, statement in enumerate(run):
+            number, inputs, inner = first + at, self._inputs(copies[at:]), len(self.parts)
+            values = f"{READY}.pop({number})"
+            if isinstance(statement, ast.Return):
+                taking = f"return {values}[0]"
+            else:
+                taking = f"[{', '.join(assigned(statement))}] = {values}"
+            test = _parsed(
+                f"if {number} in {READY} or {_test(number, inputs)}: {taking}", statement
+            )
+            assert isinstance(test, ast.If)
+            test.orelse = [self._within(statement, loops)]
+            changed.append(test)
+            inside = range(inner, len(self.parts))
+            self.parts[number] = Part(copies[at:], inputs, read_later[at:], inside)
+        return [*changed]
+
+    def _inputs(self, statements: Iterable[ast.stmt]) -> list[str]:
+        inputs: dict[str, None] = {}
+        written: set[str] = set()
+        for statement in statements:
+            inputs |= {x.id: None for x in _reads(statement) if x.id in self._visible - written}
+            written.update(assigned(statement))
+        return [*inputs]
+
+    def _read_after(
+        self, run: list[ast.stmt], at: int, loops: Sequence[ast.stmt]
+    ) -> frozenset[str]:
+        """Of the variables that the run has assigned by then. It may name too many."""
+        statement = run[at]
+        end = statement.end_lineno or 0, statement.end_col_offset or 0
+        plain = [x for x in run[: at + 1] if not isinstance(x, ast.Return)]
+        names = {name for x in plain for name in assigned(x)}
+        read = self._captured | {x for x in names if self._last_read.get(x, (0, 0)) >= end}
+        if loops:  # the next trip reads what this one leaves, unless the run assigns it first
+            start = run[0].lineno, run[0].col_offset
+            read |= {x.id for x in _reads(loops[0]) if (x.lineno, x.col_offset) < start}
+            read.update(self._inputs(plain))
+        return frozenset(names & read)
+
+    def _within(self, node: _Node, loops: tuple[ast.stmt, ...]) -> _Node:
+        if isinstance(node, _SCOPES):
+            return node
+        if isinstance(node, ast.For | ast.While):
+            loops = *loops, deepcopy(node)
+        for field, value in ast.iter_fields(node):
+            if field in ("annotation", "pattern"):
+                continue
+            if isinstance(value, list) and value and isinstance(value[0], ast.stmt):
+                setattr(node, field, self.block(value, loops))
+            elif isinstance(value, list):
+                setattr(node, field, [self._child(x, loops) for x in value])
+            else:
+                setattr(node, field, self._child(value, loops))
+        return node
+
+    def _child(self, node: object, loops: tuple[ast.stmt, ...]) -> object:
+        if not isinstance(node, ast.AST):
+            return node
+        operations = sum(isinstance(x, _OPERATIONS) for x in ast.walk(node))
+        is_value = isinstance(node, _OPERATIONS) and not _is_target(node)
+        if not (is_value and operations >= _LEAST_OPERATIONS and _can_move(node)):
+            return self._with_helper(self._within(node, loops))
+        assert isinstance(node, ast.expr)
+        statement, number = _as_assignment(node, node), len(self.parts)
+        inputs = self._inputs([statement])
+        self.parts.append(None)
+        choice = _parsed(f"{READY}.pop({number})[0] if {_test(number, inputs)} else None", node)
+        assert isinstance(choice, ast.Expr)
+        assert isinstance(choice.value, ast.IfExp)
+        choice.value.orelse = self._with_helper(self._within(node, loops))
+        inside = range(number + 1, len(self.parts))
+        self.parts[number] = Part([statement], inputs, [frozenset()], inside)
+        return choice.value
+
+    def _with_helper(self, node: _Node) -> _Node:
+        if not isinstance(node, ast.Call):
+            return node
+        root = node.func
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if isinstance(root, ast.Name) and root.id != "super":
+            number, callee = len(self.parts), ast.unparse(node.func)
+            self.parts.append(None)
+            choice = _parsed(
+                f"{HELPER}({number}, {callee}) if {ON}[{number}] else {callee}", node.func
+            )
+            assert isinstance(choice, ast.Expr)
+            node.func = choice.value
+        return node
+
+
+def _test(number: int, inputs: Sequence[str]) -> str:
+    return f"{ON}[{number}] and {RUN}({number}, lambda: ({''.join(f'{x}, ' for x in inputs)}))"
+
+
+def _as_assignment(value: ast.expr | None, place: ast.AST) -> ast.stmt:
+    statement = _parsed(f"{_RESULT} = None", place)
+    assert isinstance(statement, ast.Assign)
+    assert value is not None
+    statement.value = deepcopy(value)
+    return statement

@@ -1,0 +1,86 @@
+"""Finds a function's syntax tree, and compiles changed ones in its place."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import linecache
+import warnings
+from collections.abc import Sequence
+from types import CodeType
+
+from foretell.frontends.python.bytecode import nested_code
+
+_Function = ast.FunctionDef | ast.Lambda
+_NAME = "_foretell_function"
+
+
+def definition_of(code: CodeType, namespace: dict[str, object]) -> ast.FunctionDef | None:
+    """None without a source that compiles to this very code: a file may have been edited since."""
+    text = "".join(linecache.getlines(code.co_filename, namespace))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(text)
+            for statement in module.body:
+                found = [x for x in ast.walk(statement) if _defines(x, code)]
+                # A notebook compiles statements one by one, which can give other instructions.
+                if found and any(_gives(x, code) for x in ([statement], module.body)):
+                    return _as_definition(found[-1])
+    except (SyntaxError, ValueError, RecursionError):
+        pass
+    return None
+
+
+def _defines(node: ast.AST, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first = min(x.lineno for x in [node, *node.decorator_list])  # type: ignore[attr-defined]
+        return (node.name, first) == (code.co_name, code.co_firstlineno)
+    if not (isinstance(node, ast.Lambda) and code.co_name == "<lambda>"):
+        return False
+    body = node.body
+    place = body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
+    return node.lineno == code.co_firstlineno and place in code.co_positions()
+
+
+def _gives(statements: list[ast.stmt], code: CodeType) -> bool:
+    return code in nested_code(_compiled(statements, code))
+
+
+def _compiled(statements: list[ast.stmt], like: CodeType) -> CodeType:
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    module = ast.fix_missing_locations(ast.Module(statements, []))
+    code: CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+    return code
+
+
+def _as_definition(node: ast.AST) -> ast.FunctionDef:
+    assert isinstance(node, _Function)
+    if isinstance(node, ast.FunctionDef):
+        return node
+    return definition(node.args, [ast.copy_location(ast.Return(node.body), node.body)], node)
+
+
+def parameters(names: Sequence[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(x) for x in names], None, [], [], None, [])
+
+
+def definition(arguments: ast.arguments, body: list[ast.stmt], place: ast.AST) -> ast.FunctionDef:
+    (made,) = ast.parse(f"def {_NAME}(): pass").body
+    assert isinstance(made, ast.FunctionDef)
+    made.args, made.body = arguments, body
+    return ast.copy_location(made, place)
+
+
+def compiled_like(function: ast.FunctionDef, free_names: Sequence[str], like: CodeType) -> CodeType:
+    """It has the names and the file of `like`, so tracebacks read as they would have."""
+    inner = definition(function.args, function.body, function)
+    outer = definition(parameters(free_names), [inner], function)
+    with warnings.catch_warnings(action="ignore"):
+        module = _compiled([outer], like)
+    code = [x for x in nested_code(module) if x.co_name == _NAME][1]
+    return _renamed(code, code.co_qualname, like.co_qualname).replace(co_name=like.co_name)
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    constants = [_renamed(x, old, new) if isinstance(x, CodeType) else x for x in code.co_consts]
+    return code.replace(co_consts=tuple(constants), co_qualname=code.co_qualname.replace(old, new))

@@ -1,0 +1,369 @@
+"""The record of one trace, and the way in for each value from outside the function."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from types import BuiltinFunctionType, EllipsisType, FunctionType, ModuleType, NoneType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from foretell.frontends.arrays import layouts
+from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.matrix_classes import is_matrix_class
+from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, transposed
+from foretell.frontends.arrays.positions import CodePosition
+from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, PACKED, Term
+from foretell.frontends.python.guards import Guards
+from foretell.frontends.python.stand_ins import (
+    Call,
+    StandIn,
+    TracedArray,
+    TracedNumber,
+    TracedObject,
+    Unknown,
+    is_named_tuple,
+)
+from foretell.ir.info import DOUBLE, INTEGER, matrix_info
+from foretell.support.lazy import sp
+
+_MOST_ENTRIES = 1024
+_MOST_STEPS = 1500
+"""A longer trace takes longer to plan than it is likely to save."""
+_SINGLETONS = (NoneType, bool, EllipsisType, np.bool_)
+_BY_VALUE = (str, bytes, range, complex)
+IMMUTABLE = (*_SINGLETONS, *_BY_VALUE, int, float, np.number, np.dtype, np.finfo, np.iinfo)
+_DENSE = (np.ndarray, np.memmap, np.matrix)
+_LIBRARIES = ("numpy", "scipy", "pandas", "foretell")
+
+
+class Refusal(BaseException):
+    """The trace ends here. It has changed nothing, so Python can run the code from its start."""
+
+
+class NumberHistory:
+    """A number is a constant of its plan until the same place has held another."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, int] = {}
+        self._varying: set[str] = set()
+
+    def varies(self, variable: str, value: Any) -> bool:
+        if self._first.setdefault(variable, hash(value)) != hash(value):
+            self._varying.add(variable)
+        return variable in self._varying
+
+
+def is_number(value: Any) -> bool:
+    kind = type(value)
+    is_numpy = issubclass(kind, np.number) and kind is value.dtype.type and is_real(value.dtype)
+    return kind is int or kind is float or is_numpy
+
+
+def is_real(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biuf" and dtype.itemsize <= FLOAT.itemsize and dtype.isnative
+
+
+def is_sparse_class(kind: type) -> bool:
+    return hasattr(kind, "tocsr") and kind.__module__.startswith("scipy.sparse.")
+
+
+def package_of(value: Any) -> str:
+    """That defines a function or a class."""
+    module = value.__globals__.get("__name__") if type(value) is FunctionType else value.__module__
+    return str(module).partition(".")[0]
+
+
+def is_from_a_library(value: Any) -> bool:
+    """Its code is not followed."""
+    return package_of(value) in _LIBRARIES
+
+
+def default_kind(term: Term) -> type:
+    if not term.shape:
+        return term.dtype.type
+    if term.sparse:
+        kind: type = sp.csr_matrix if term.is_matrix_class else sp.csr_array
+        return kind
+    return np.matrix if term.is_matrix_class else np.ndarray
+
+
+class Trace:
+    """A subclass says what happens to stand-ins."""
+
+    operate: Callable[..., Any]
+    attribute: Callable[[StandIn, str], Any]
+    call: Callable[[StandIn, Sequence[Any], Mapping[str, Any]], Any]
+    is_explaining = False
+
+    def __init__(self, history: NumberHistory | None, *, is_whole_function: bool) -> None:
+        """Without a `history`, all numbers are constants."""
+        self.guards = Guards()
+        self.scope = Scope()
+        self.is_whole_function = is_whole_function
+        """Its lazy results are computed anyway, so it may use foretell's own lazy arrays."""
+        self.arrays: dict[Node, TracedArray] = {}
+        self.numbers: dict[Node, TracedNumber] = {}
+        """These two are the parameters of the plan."""
+        self.labels: dict[str, str] = {}
+        """The user's names for variables of the generated code."""
+        self.may_fail: list[list[Term]] = []
+        """The results of each step that may raise an error, even if nothing uses them."""
+        self.conditions: list[Term] = []
+        """Booleans. The plan gives NumPy's results only if they hold."""
+        self.unsettled: set[Node] = set()
+        """Beside the parameters, the nodes whose values may differ in a real call."""
+        self.multiplications = 0
+        """In products of matrices, which a better order may save."""
+        self.operations = self.cells = 0
+        """Of the steps that compute something, and the cells that they touch."""
+        self.compares_identity = self.uses_foretell = self.has_numbers = self.was_refused = False
+        self.variables_of_copies: dict[int, str] = {}
+        self._history = history
+        self._steps = 0
+        self._admitted: dict[int, tuple[Any, str, Any]] = {}
+        self._by_variable: dict[str, Any] = {}
+        self._copies: list[tuple[Any, Any]] = []
+        self._number_nodes: dict[str, Node] = {}
+        self._stand_ins: dict[int, StandIn] = {}
+
+    def refuse(self, reason: str, called_at: CodePosition | None = None) -> None:
+        """Python must run this step. `explain` notes that, and goes on."""
+        self.stop(reason)
+
+    def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
+        """Likewise, where `explain` cannot tell what the step gives."""
+        self.stop(reason)
+
+    def call_unknown(self, call: Call) -> Any:
+        """Of a function that foretell neither knows nor can follow."""
+        self.stop("it calls a function that foretell does not know")
+
+    def stop(self, reason: str) -> NoReturn:
+        """Not even `explain` can go on."""
+        self.was_refused = True  # C code may swallow the exception
+        raise Refusal(reason)
+
+    def unknown(self) -> StandIn:
+        return StandIn(self, Unknown())
+
+    def count_step(self, count: int = 1) -> None:
+        self._steps += count
+        if self._steps - count <= _MOST_STEPS < self._steps:
+            self.refuse("it is too long for one plan, so Python runs its loops")
+
+    def traced(self, lazy: Array, kind: type | None = None) -> StandIn:
+        """The one stand-in of a lazy array, so that `is` keeps its meaning."""
+        if id(lazy) not in self._stand_ins:
+            record = TracedArray(lazy, kind or default_kind(lazy._term))
+            self._stand_ins[id(lazy)] = StandIn(self, record)
+        return self._stand_ins[id(lazy)]
+
+    def use(self, array: TracedArray) -> None:
+        """A step is about to read it."""
+
+    def is_new(self, lazy: Array) -> bool:
+        return id(lazy) not in self._stand_ins
+
+    def lazy_arrays(self) -> list[StandIn]:
+        return [*self._stand_ins.values()]
+
+    def admit(self, value: Any, variable: str, label: str | None = None) -> Any:
+        """What the function gets for a value, with guards that a later call has one like it."""
+        if variable not in self._by_variable:
+            if label is not None:
+                self.labels[variable] = label
+            self._by_variable[variable] = self._admit(value, variable)
+        return self._by_variable[variable]
+
+    def constant(self, value: Any) -> Any:
+        """For an object that follows from what is guarded already, such as an array's class."""
+        return self.admit(value, self.guards.constant(value))
+
+    def _admit(self, value: Any, variable: str) -> Any:
+        guards, kind = self.guards, type(value)
+        is_error = kind is type and issubclass(value, BaseException)  # `except` needs the class
+        if kind in _SINGLETONS or (is_error and self.is_explaining):
+            guards.miss_if(f"{variable} is not {guards.constant(value)}")
+            return value
+        if is_number(value) and self._history and self._history.varies(variable, value):
+            return self.number(value, variable)
+        if is_number(value) or kind in _BY_VALUE or issubclass(kind, np.dtype):
+            guards.require_type(variable, kind)
+            guards.require_equal(variable, value)
+            return value
+        if known := self._admitted.get(id(value)):
+            guards.miss_if(f"{variable} is not {known[1]}")
+            return known[2]
+        self._admitted[id(value)] = value, variable, self.unknown()  # for a list that holds itself
+        admitted = self._admit_object(value, variable)
+        self._admitted[id(value)] = value, variable, admitted
+        return admitted
+
+    def number(self, value: Any, variable: str) -> StandIn:
+        self.has_numbers = True
+        self.guards.require_type(variable, type(value))
+        return StandIn(self, TracedNumber(value, variable))
+
+    def pinned(self, number: TracedNumber) -> Any:
+        """Its value, for which alone the trace now holds."""
+        self.guards.require_equal(number.variable, number.value)
+        return number.value
+
+    def parameter(self, number: TracedNumber) -> Array:
+        """The number as an input of the plan."""
+        dtype = np.dtype(type(number.value))
+        if number.variable not in self._number_nodes:
+            if dtype.kind != "f":
+                if abs(int(number.value)) > EXACT_INTEGERS:
+                    self.stop("an integer is beyond 2^53")
+                self.guards.miss_if(f"abs(int({number.variable})) > {EXACT_INTEGERS}")
+            node = self._parameter(number.variable, DOUBLE if dtype.kind == "f" else INTEGER)
+            self._number_nodes[number.variable], self.numbers[node] = node, number
+        is_weak = type(number.value) in (int, float)
+        return Array(Term(self._number_nodes[number.variable], (), dtype, weak=is_weak))
+
+    def _parameter(self, variable: str, info: Any) -> Node:
+        with opened(self.scope):  # it may be met first in the body of a loop
+            return Node(PARAMETER, (), Parameter(self.labels.get(variable), info))
+
+    def _admit_object(self, value: Any, variable: str) -> Any:
+        guards, kind = self.guards, type(value)
+        if _is_constant(value):
+            guards.miss_if(f"{variable} is not {guards.constant(value)}")
+            return StandIn(self, TracedObject(value, variable, is_constant=True))
+        guards.require_type(variable, kind)
+        if kind in _DENSE and 1 <= value.ndim <= 2 and is_real(value.dtype):
+            return self._array(value, variable)
+        if is_sparse_class(kind) and value.ndim == 2 and is_real(value.dtype):
+            return self._array(value, variable)
+        if kind is Array and self.is_whole_function:
+            return self._lazy_array(value, variable)
+        if kind is slice:
+            ends = ("start", "stop", "step")
+            return slice(*[self.admit(getattr(value, x), f"{variable}.{x}") for x in ends])
+        copy = self._copy(value, variable) if _is_container(value) else None
+        return StandIn(self, TracedObject(value, variable)) if copy is None else copy
+
+    def _copy(self, value: Any, variable: str) -> Any:
+        """The function works on a copy, which must be unchanged at the end."""
+        guards, kind, label = self.guards, type(value), self.labels.get(variable, "argument")
+        if isinstance(value, set | frozenset):
+            copy = value.copy()
+            guards.miss_if(f"repr({variable}) != {guards.constant(repr(copy))}")
+        elif isinstance(value, dict):
+            keys, found = [*value], f"[*{variable}]"
+            if int in map(type, keys):  # which equals a float or a boolean
+                keys, found = [repr(keys)], f"[repr({found})]"
+            guards.miss_if(f"{found} != {guards.constant(keys)}" if value else variable)
+            names = guards.unpack(f"{variable}.values()", len(value)) if value else []
+            pairs = zip(value.items(), names, strict=True)
+            copy = kind({key: self.admit(x, name, f"{label}[{key}]") for (key, x), name in pairs})
+        else:
+            names = guards.unpack(variable, len(value))
+            entries = [self.admit(value[at], x, f"{label}[{at}]") for at, x in enumerate(names)]
+            copy = kind(*entries) if hasattr(kind, "_fields") else kind(entries)
+        self.variables_of_copies[id(copy)] = variable
+        self._copies.append((copy, _contents(copy)))
+        return copy
+
+    def changed_copies(self) -> list[Any]:
+        return [
+            copy
+            for copy, before in self._copies
+            if [*map(id, before)] != [*map(id, _contents(copy))]
+        ]
+
+    def require_distinct_objects(self) -> None:
+        """Only `is` could tell that two of them are one object in a later call."""
+        names = [name for value, name, _ in self._admitted.values() if type(value) is not tuple]
+        if self.compares_identity:
+            self.guards.miss_if(f"len({{{', '.join(f'id({x})' for x in names)}}}) != {len(names)}")
+
+    def _array(self, value: Any, variable: str) -> StandIn:
+        guards, is_dense = self.guards, type(value) in _DENSE
+        shape = tuple(map(int, value.shape))
+        guards.miss_if(
+            f"{variable}.shape != {shape} or {variable}.dtype != {guards.constant(value.dtype)}"
+        )
+        rows, cols = (*shape, 1)[:2]
+        order = None
+        if is_dense:
+            strides, flags = layouts.of_input(value), guards.attribute(variable, "flags")
+            other_order: dict[object, str] = {
+                PACKED: "not {0}.c_contiguous",
+                None: "{0}.c_contiguous or {0}.f_contiguous",
+            }
+            guards.miss_if(other_order.get(strides, "not {0}.f_contiguous").format(flags))
+            density = None
+            if strides is None and value.ndim == 2:
+                order = memory_order(value)
+                guards.miss_if(f"{guards.constant(memory_order)}({variable}) != {order!r}")
+        else:
+            guards.miss_if(f"int({variable}.nnz).bit_length() != {int(value.nnz).bit_length()}")
+            strides, density = PACKED, min(1.0, value.nnz / max(1, rows * cols))
+        is_flipped = is_stored_by_column(value)
+        sides = (cols, rows) if is_flipped else (rows, cols)
+        node = self._parameter(variable, matrix_info(*sides, density=density, sparse=not is_dense))
+        with opened(self.scope):
+            term = Term(transposed(node) if is_flipped else node, shape, value.dtype)
+            term = term._replace(strides=strides, is_matrix_class=is_matrix_class(value))
+            lazy = Array(term._replace(sparse=not is_dense))
+        self.arrays[node] = record = TracedArray(lazy, type(value), variable, value, order=order)
+        record.pattern = None if is_dense else record
+        return self._stand_ins.setdefault(id(lazy), StandIn(self, record))
+
+    def _lazy_array(self, value: Array, variable: str) -> StandIn:
+        """It stands for the NumPy array that it would give."""
+        self.uses_foretell = True
+        term = value._foretell_term
+        self.unsettled.add(term.node)
+        self.guards.miss_if(f"{variable}._foretell_term is not {self.guards.constant(term)}")
+        with opened(self.scope):
+            lazy = Array(term)
+        record = TracedArray(lazy, default_kind(term), variable)
+        return self._stand_ins.setdefault(id(lazy), StandIn(self, record))
+
+    def release(self) -> None:
+        """Stand-ins and the trace refer to each other, which would keep the user's arrays alive."""
+        self.scope.is_open = False
+        vars(self).clear()
+
+
+def memory_order(matrix: Any) -> str:
+    return "F" if abs(matrix.strides[0]) < abs(matrix.strides[1]) else "C"
+
+
+def order_of(array: TracedArray) -> str | None:
+    """None if it cannot be told."""
+    term = array.lazy._term
+    return (array.order or layouts.order_of(term)) if layouts.is_plane(term.shape) else "C"
+
+
+def is_stored_by_column(array: Any) -> bool:
+    """The plan takes its transpose, which needs no copy."""
+    if isinstance(array, np.ndarray):
+        return bool(array.dtype == FLOAT and np.isfortran(array))
+    return bool(array.format == "csc")
+
+
+def _is_constant(value: Any) -> bool:
+    kind = type(value)
+    if kind is BuiltinFunctionType:
+        return isinstance(value.__self__, ModuleType | NoneType)
+    if kind is FunctionType:
+        return is_from_a_library(value)
+    return issubclass(kind, type | ModuleType | Enum | np.ufunc) or kind is type(np.sum)
+
+
+def _is_container(value: Any) -> bool:
+    kind = type(value)
+    if kind in (dict, OrderedDict, set, frozenset):
+        return len(value) <= _MOST_ENTRIES and all(type(x) in (str, int) for x in value)
+    return (kind in (list, tuple) or is_named_tuple(kind)) and len(value) <= _MOST_ENTRIES
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else [*container]

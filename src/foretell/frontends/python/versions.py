@@ -1,0 +1,177 @@
+"""The plans of one piece of pure Python, each for the calls that its guards admit."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context, ContextVar
+from itertools import islice
+from traceback import walk_tb
+from types import CodeType, TracebackType
+from typing import Any
+
+import numpy as np
+
+from foretell.errors import ResourceError, ScriptError, UnsupportedError
+from foretell.frontends.python.guards import DECLINED, MISS, Version
+from foretell.settings import Settings
+from foretell.support.forks import NO_FORK
+
+_MOST_VERSIONS = 64
+_MOST_REFUSALS = 256
+_EAGER_TRACES = 8
+"""Code that keeps meeting new shapes may be called only once with each."""
+_CELLS_THAT_REPAY_A_TRACE = 2**20
+_ENTRIES_LOOKED_AT = 16
+
+
+class Refused:
+    """Python runs calls of this kind."""
+
+    def __init__(
+        self,
+        lines: dict[CodeType, int] | None = None,
+        *,
+        is_too_small: bool = False,
+        is_for_now: bool = False,
+    ) -> None:
+        self.is_for_now = is_for_now
+        """The call was not traced, as too many have been of late."""
+        self.lines = lines or {}
+        """Where each function was when the trace ended."""
+        self.is_too_small = is_too_small
+        """It could be a plan, but that would gain nothing."""
+        self.switches: dict[CodeType, list[bool]] = {}
+        """For each part of the function, whether it is still worth trying."""
+
+
+class Versions:
+    """Threads may share it. If they race, a trace is made twice."""
+
+    def __init__(self, name: str, settings: Settings, *, is_whole_function: bool = False) -> None:
+        self.settings = settings
+        self.versions: tuple[Version, ...] = ()
+        """The most recently used comes first."""
+        self._name = name
+        self._is_whole_function = is_whole_function
+        self._history: Any = None
+        self._refusals: dict[object, Refused] = {}
+        self._for_now = Refused(is_for_now=True)
+        self._traces = self._misses = 0
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """The function's result, or else a `Refused` or DECLINED, with nothing changed."""
+        if warnings_are_errors():
+            return DECLINED
+        for version in (versions := self.versions):
+            if (result := version(function, args, kwargs)) is not MISS:
+                if version is not versions[0]:
+                    self.versions = version, *[x for x in versions if x is not version]
+                return result
+        key = getattr(function, "__code__", None), *map(_kind, (*args, *kwargs.values()))
+        if refused := self._refusals.get(key):
+            return refused
+        if not self._is_due(args):
+            return self._for_now
+        with NO_FORK:  # tracing imports modules
+            traced = self._traced(function, args, kwargs)
+        if isinstance(traced, Refused):
+            if len(self._refusals) >= _MOST_REFUSALS:
+                self._refusals = {}
+            return self._refusals.setdefault(key, traced)
+        result = traced(function, args, kwargs)
+        return DECLINED if result is MISS else result  # another thread may have changed something
+
+    def _is_due(self, args: Any) -> bool:
+        """After the first few, small calls are traced at ever longer intervals."""
+        if self._traces < _EAGER_TRACES:
+            return True
+        self._misses += 1
+        is_large = self._is_whole_function and _cells(args) >= _CELLS_THAT_REPAY_A_TRACE
+        return is_large or self.settings.memory is not None or self._misses.bit_count() == 1
+
+    def _traced(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Version | Refused:
+        # These bring in the compiler, which is slow to import.
+        from foretell.frontends.python.plans import NoGain, version_of
+        from foretell.frontends.python.trace import NumberHistory, Refusal
+        from foretell.frontends.python.tracer import Tracer
+
+        self._traces += 1
+        self._history = self._history or NumberHistory()
+        for history in (self._history, None):
+            trace = Tracer(history, is_whole_function=self._is_whole_function)
+            try:
+                try:
+                    result = trace.run(function, args, kwargs)
+                except (Refusal, Exception) as error:
+                    if trace.has_numbers:  # it may succeed with constants in their place
+                        continue
+                    return Refused(_lines(error.__traceback__))
+                if trace.was_refused:
+                    return Refused()
+                at_once = self._traces <= _EAGER_TRACES
+                version = version_of(trace, result, self._name, self.settings, at_once=at_once)
+            except ResourceError:
+                raise
+            except (Refusal, UnsupportedError, ScriptError, RecursionError):
+                return Refused()
+            except NoGain:
+                return Refused(is_too_small=True)
+            finally:
+                trace.release()
+            self.versions = version, *self.versions[: _MOST_VERSIONS - 1]
+            return version
+        return Refused()
+
+
+def _lines(traceback: TracebackType | None) -> dict[CodeType, int]:
+    return {frame.f_code: line for frame, line in reversed([*walk_tb(traceback)])}
+
+
+def _kind(argument: Any) -> object:
+    """Calls whose arguments are alike in this are taken to be refused alike."""
+    kind = type(argument)
+    if kind is np.ndarray:
+        return argument.dtype, argument.ndim, argument.size.bit_length()
+    if argument is None or kind is bool:
+        return argument
+    if kind is int or kind is float or kind is str:
+        return kind, kind is int and argument.bit_length()
+    if kind is not list and kind is not tuple and kind is not dict:
+        with suppress(AttributeError):
+            argument = object.__getattribute__(argument, "__dict__")
+    entries = argument.values() if type(argument) is dict else argument
+    is_container = type(argument) in (list, tuple, dict)
+    return kind, is_container and _cells(entries).bit_length()
+
+
+def _cells(values: Any) -> int:
+    return sum([x.size for x in islice(values, _ENTRIES_LOOKED_AT) if type(x) is np.ndarray])
+
+
+def _variable_of_error_modes() -> ContextVar[Any]:
+    """NumPy keeps `errstate` in one. To read that is several times quicker than `geterr`."""
+    context = Context()
+    context.run(np.seterr, all="warn")
+    (variable,) = context
+    return variable
+
+
+_error_modes = _variable_of_error_modes().get
+_last_seen: tuple[Any, list[Any], bool] = MISS, [], False
+
+
+def warnings_are_errors() -> bool:
+    """Whether NumPy would do more than warn of an overflow or a division by zero. Plans do not
+    notice those."""
+    global _last_seen
+    modes, filters = _error_modes(None), warnings.filters
+    known_modes, known_filters, answer = _last_seen
+    if modes is not known_modes or filters != known_filters:
+        answer = not {*np.geterr().values()} <= {"ignore", "warn"} or any(
+            action == "error" and issubclass(RuntimeWarning, category)
+            for action, _, category, _, _ in filters
+        )
+        _last_seen = modes, [*filters], answer
+    return answer

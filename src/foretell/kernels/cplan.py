@@ -1,0 +1,110 @@
+"""CPlans: what one fused kernel computes, in one pass over the rows of its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+from foretell.ir.info import Element
+from foretell.ir.spans import Origin
+from foretell.ops.values import Value
+
+FusedKernel = Callable[..., tuple[Value, ...]]
+"""Takes a CPlan's operands, dense or sparse, and returns its outputs."""
+
+INPUT = "<input>"
+CONSTANT = "<constant>"
+
+
+class Template(Enum):
+    CELL = "cell"
+    """All matrices have one shape, and each cell counts as a row of width 1."""
+    ROW = "row"
+    MULTI_AGGREGATE = "multiagg"
+    """A cell template with several totals and no other output."""
+    OUTER = "outer"
+    """A function of `U %*% t(V)`, at the stored entries of a sparse matrix."""
+
+
+class Layout(Enum):
+    SCALAR = "scalar"
+    """A number: an operand (bool, int or float) or a constant."""
+    SHARED = "shared"
+    """An operand with `width` cells that every row sees: a row vector or 1 x 1 matrix that
+    broadcasts, or the vector or small matrix on the right of a product."""
+    ROWS = "rows"
+    """`width` values for each row. A width of 1 broadcasts along the row."""
+    TOTAL = "total"
+    """`width` values reduced over all rows. It is always an output, and never feeds a node."""
+    ENTRIES = "entries"
+    """In a sparse plan: one value for each stored entry of the CSR operand that drives it."""
+    COLUMNS = "columns"
+    """In a sparse plan: `width` values for each column of that operand."""
+
+
+class Margins(NamedTuple):
+    """Rows and columns around a block."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+class CNode(NamedTuple):
+    """An operand, a constant, or an operator that has a fusion role.
+
+    Each operator node has at least one ROWS input, and is one of:
+
+    - Cell: ROWS, from any mix of SCALAR, SHARED and ROWS.
+    - Reduce of ROWS: ROWS of width 1 along `Axis.ROWS`, else TOTAL.
+    - Product: ROWS of width k, from ROWS of width m and SHARED of width m k.
+    - Product with `left_transposed`: TOTAL of width m k, from ROWS of widths m and k.
+    """
+
+    op: str
+    layout: Layout
+    width: int = 1
+    inputs: tuple[int, ...] = ()
+    """Positions of earlier nodes."""
+    value: float = 0.0
+    """Of a CONSTANT."""
+    stride: int = 0
+    """Of a ROWS operand or output that is a range of a matrix's columns: that matrix's width."""
+    margins: Margins | None = None
+    """Of a ROWS output, a hint: it is best given as a view of a new matrix with these margins."""
+
+    @property
+    def pitch(self) -> int:
+        """Cells from the start of one row to the next."""
+        return self.stride or self.width
+
+
+class CPlan(NamedTuple):
+    """It does not depend on the number of rows, so one kernel serves blocks of any height.
+
+    The INPUT nodes are the operands, in order. Each output has the value and shape that the
+    reference kernels give.
+    """
+
+    template: Template
+    nodes: tuple[CNode, ...]
+    outputs: tuple[int, ...]
+    element: Element = Element.FP64
+    sparse: bool = False
+    """A CSR operand drives it; `kernels.sparse_shapes` says which nodes it may have."""
+    reassociates: bool = False
+    """It may take a sum of logarithms as the logarithm of a product."""
+
+    @property
+    def operands(self) -> list[CNode]:
+        return [node for node in self.nodes if node.op == INPUT]
+
+
+class Fusion(NamedTuple):
+    """A CPlan at one place in a program."""
+
+    cplan: CPlan
+    origins: tuple[Origin, ...]
+    """One for each node."""

@@ -1,0 +1,79 @@
+"""What the frame operators share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.sizes import Size
+from foretell.ops.frame_columns import BYTES_TO_CONVERT_A_CELL
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import FRAME, OperandError, Parameter
+from foretell.ops.partition import Partition, unsplittable
+from foretell.ops.storage import densified_bytes
+from foretell.ops.values import frame_info
+from foretell.ops.work import CostRule, Pace, Work
+
+X = Parameter("x", FRAME)
+
+
+def form_of(operator: Operator, **changes: Any) -> Operator:
+    """An operator with the same name and parameters, but for a frame in first place."""
+    first, *others = operator.parameters
+    shared: dict[str, Any] = {
+        "parameters": (first._replace(accepts=FRAME), *others),
+        "rule": same_shape,
+        "cost": per_cell(),
+        "partition": unsplittable,
+        "self_checking": False,
+        **dict.fromkeys(("frame_form", "fusion", "specialize", "in_place")),
+    }
+    return operator.replace(**(shared | changes))
+
+
+def by_rows_of_each_frame(*operands: Info) -> Partition:
+    """For frames of one height."""
+    return Partition(tuple(x.is_frame for x in operands))
+
+
+def same_shape(frame: Info, *_: Info) -> Info:
+    return frame_info(frame.rows, frame.cols, cell_bytes=frame.cell_bytes)
+
+
+def part_of(frame: Info, rows: Size, cols: Size) -> Info:
+    """A frame that holds some of another's cells, each at most once."""
+    return frame_info(rows, cols, cell_bytes=frame.cell_bytes, most_text=frame.most_text)
+
+
+def same_cells(frame: Info, *_: Info) -> Info:
+    return part_of(frame, frame.rows, frame.cols)
+
+
+def without_text(value: Info, *_: Info) -> Info:
+    """A frame of numbers or booleans, in the value's shape."""
+    return frame_info(value.rows, value.cols, most_text=0)
+
+
+def per_cell(steps: float = 1, pace: Pace = Pace.IRREGULAR) -> CostRule:
+    """`steps` for each cell of the largest value. Kernels work a column at a time, and claim what
+    it takes to turn one into text or into numbers."""
+
+    def cost(*values: Info) -> Work:
+        cells = max(value.cells for value in values)
+        frames = [x for x in values if x.is_frame]
+        rows, cols = max(x.max_rows for x in frames), max(x.max_cols for x in frames)
+        scratch = cols * BYTES_FOR_A_COLUMN + rows * 2 * CELL_BYTES + densified_bytes(*values)
+        converting = rows * BYTES_TO_CONVERT_A_CELL + 4 * max(x.bytes for x in frames)
+        traffic = sum(value.bytes for value in values)
+        return Work(steps * cells, traffic, scratch, pace, claimed_scratch=converting)
+
+    return cost
+
+
+def require_entry_per_column(owner: str, frame: Info, row: Info) -> None:
+    """The second operand must be one row, as wide as the first."""
+    if row.rows.differs(1) or row.cols.differs(frame.cols):
+        raise OperandError(
+            f"{owner} needs one row with an entry for each column of {{0}}, but got {{1}}"
+        )

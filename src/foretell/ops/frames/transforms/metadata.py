@@ -1,0 +1,152 @@
+"""The metadata frame, in SystemDS's layout: a column of strings for each column that was encoded.
+
+A cell is `token·code`, `low·high` for a bin, or the number of hash buckets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from foretell.errors import ScriptError
+from foretell.ops.claims import claim
+from foretell.ops.frame_columns import (
+    BYTES_FOR_AN_OBJECT,
+    Column,
+    Frame,
+    as_doubles,
+    as_texts,
+    concatenated,
+    make_frame,
+    quoted,
+    text_column,
+)
+from foretell.ops.frame_schema import ColumnNotes, notes_of, with_notes
+from foretell.ops.frames.transforms.spec import Coding, Treatment
+from foretell.ops.number_text import format_double
+from foretell.ops.values import Dense
+from foretell.support.lazy import np, pa, pc
+
+_SEPARATOR = "·"
+_COPIES_TO_SPLIT = 6
+_LARGEST_CODE = 2**31 - 1
+
+
+class Entries(NamedTuple):
+    """One column of the metadata frame, to be written."""
+
+    cells: Column
+    code_count: int | None = None
+    replacement: str | None = None
+
+
+def token_entries(tokens: Column, codes: Any) -> Entries:
+    claim(2 * tokens.nbytes)
+    cells = pc.binary_join_element_wise(tokens, as_texts(pa.array(codes)), _SEPARATOR)
+    return Entries(cells, len(tokens))
+
+
+def bin_entries(edges: Dense) -> Entries:
+    claim(len(edges) * 4 * BYTES_FOR_AN_OBJECT)
+    texts = [format_double(edge) for edge in edges.tolist()]
+    cells = text_column(map(_SEPARATOR.join, pairwise(texts)))
+    return Entries(cells, len(cells))
+
+
+def plain_entries(*texts: str) -> Entries:
+    return Entries(text_column(texts))
+
+
+def metadata_frame(names: Sequence[str], columns: Sequence[Entries]) -> Frame:
+    if not columns:
+        return make_frame([], 0)
+    rows = max(len(entries.cells) for entries in columns)
+    padded = [concatenated([x.cells, pa.nulls(rows - len(x.cells), pa.string())]) for x in columns]
+    notes = [ColumnNotes(entries.code_count, entries.replacement) for entries in columns]
+    return with_notes(pa.Table.from_arrays(padded, list(names)), notes)
+
+
+class Codebook:
+    """What a metadata frame says about one column, read as its treatment asks."""
+
+    def __init__(self, meta: Frame, position: int, treatment: Treatment) -> None:
+        self.treatment = treatment
+        self._meta = meta
+        self._position = position
+
+    def _fault(self, problem: str) -> ScriptError:
+        return ScriptError(
+            f"the metadata for column {self.treatment.name} {problem}; was it made with this spec?"
+        )
+
+    def _cells(self) -> Column:
+        if self._position >= self._meta.num_columns:
+            raise self._fault("is missing")
+        cells = concatenated([as_texts(self._meta.column(self._position))])
+        return cells.filter(pc.not_equal(cells, ""))
+
+    def _pairs(self, layout: str) -> tuple[Column, Column]:
+        cells = self._cells()
+        claim(_COPIES_TO_SPLIT * cells.nbytes)
+        # From the right, since a token may hold the separator.
+        parts = pc.split_pattern(cells, _SEPARATOR, max_splits=1, reverse=True)
+        if len(broken := cells.filter(pc.less(pc.list_value_length(parts), 2))):
+            raise self._fault(f"needs cells like {layout}, but has {quoted(broken[0].as_py())}")
+        return pc.list_element(parts, 0), pc.list_element(parts, 1)
+
+    def _numbers(self, texts: Column) -> Dense:
+        return as_doubles(texts, f"{self.treatment.name} of the metadata")
+
+    def _codes(self, texts: Column) -> Dense:
+        codes = self._numbers(texts)
+        if not ((codes >= 1) & (codes <= _LARGEST_CODE) & (codes == np.floor(codes))).all():
+            raise self._fault("needs whole numbers from 1 as its codes")
+        return codes
+
+    def tokens(self) -> tuple[Column, Dense]:
+        """The tokens, and the code of each."""
+        tokens, codes = self._pairs(f"token{_SEPARATOR}code")
+        return tokens, self._codes(codes)
+
+    def bins(self) -> tuple[Dense, Dense]:
+        """The low edge of each, and the high edge."""
+        lows, highs = map(self._numbers, self._pairs(f"low{_SEPARATOR}high"))
+        if not len(lows) or not (lows <= highs).all() or not (highs[:-1] <= highs[1:]).all():
+            raise self._fault("needs bins in ascending order")
+        return lows, highs
+
+    def buckets(self) -> int:
+        cells, stated = self._cells(), self.treatment.steps["hash"].code_count
+        if len(cells):
+            return int(self._codes(cells[:1])[0])
+        if stated is None:
+            raise self._fault("lacks the number of hash buckets")
+        return stated
+
+    def replacement(self) -> str:
+        step, meta = self.treatment.steps["impute"], self._meta
+        if self._position < meta.num_columns:
+            noted = notes_of(meta.field(self._position)).replacement
+            if noted is not None:
+                return noted
+        if step.method != "constant":
+            raise self._fault(f"lacks the value to impute, its {step.method}")
+        return step.value
+
+    def code_count(self) -> int:
+        if self.treatment.coding is Coding.BIN:
+            return len(self.bins()[0])
+        if self.treatment.coding is Coding.HASH:
+            return self.buckets()
+        return int(self.tokens()[1].max(initial=0))
+
+    def width(self) -> int:
+        """How many columns of the encoded matrix this one becomes."""
+        treatment = self.treatment
+        if treatment.coding is Coding.EMBEDDING:
+            raise ScriptError(
+                f"column {treatment.name} is a word_embedding, whose width the metadata lacks"
+            )
+        is_wide = treatment.is_dummy_coded or treatment.coding is Coding.WORDS
+        return self.code_count() if is_wide else 1

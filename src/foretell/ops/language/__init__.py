@@ -1,0 +1,1 @@
+"""Lists, loops and printing."""

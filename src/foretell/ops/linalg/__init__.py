@@ -1,0 +1,1 @@
+"""Products, factorizations and Fourier transforms of matrices."""

@@ -1,0 +1,120 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ops.claims import claim
+from foretell.ops.fusion_roles import Product
+from foretell.ops.operator import Context, Operator
+from foretell.ops.parameters import MATRIX, OperandError, Parameter
+from foretell.ops.partition import Partition
+from foretell.ops.sparse.product_entries import claim_product
+from foretell.ops.storage import dense, narrowed, settle, sparse_bytes, stays_sparse
+from foretell.ops.values import Matrix, is_dense, is_finite, is_sparse
+from foretell.ops.work import Pace, Work
+
+_FLOPS_TO_PACK_A_CELL = 48
+"""BLAS copies matrices into panels, which is most of the time of a skinny product."""
+
+
+def _transposed(matrix: Info) -> Info:
+    return matrix._replace(rows=matrix.cols, cols=matrix.rows)
+
+
+def _rule(left: Info, right: Info) -> Info:
+    if left.cols.differs(right.rows):
+        raise OperandError(
+            "cannot multiply {0} by {1}: the first needs as many columns as the second has rows"
+        )
+    if not (left.sparse and right.sparse):
+        return matrix_info(left.rows, right.cols)
+    # Assumes that the non-zeros are spread evenly.
+    density = -math.expm1(-left.density * right.density * left.max_cols)
+    return matrix_info(left.rows, right.cols, density=density, sparse=stays_sparse(density))
+
+
+def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned: bool) -> Work:
+    products = float(left.cells * right.max_cols)
+    traffic = result.bytes + left.bytes + right.bytes
+    if not (left.sparse or right.sparse):
+        packs = min(left.max_rows, right.max_cols) > 1
+        packing = packs * _FLOPS_TO_PACK_A_CELL * (left.cells + right.cells + result.cells)
+        return Work(2 * products + packing, traffic, pace=Pace.BLAS)
+    products *= math.prod(x.density for x in (left, right) if x.sparse)
+    if left.sparse and right.sparse:
+        # It is made as a sparse matrix, even if it is full, and may then be put in another order.
+        entries = min(result.stored_cells, left.stored_cells * right.stored_cells)
+        made = sparse_bytes(entries, result.max_rows + result.max_cols)
+        rare = made * (left_turned + (not result.sparse)) + 2 * (left.bytes + right.bytes)
+        work = Work(36 * products, traffic, right.bytes, Pace.IRREGULAR)
+        return work._replace(rare_scratch=rare, claims=True)
+    # SciPy wants the dense factor on the right and in rows, and transposes to get it there.
+    is_copied = right_turned if left.sparse else not left_turned
+    factor = right if left.sparse else left
+    copies = result.bytes * right.sparse
+    if is_copied and min(factor.max_rows, factor.max_cols) > 1:
+        copies = max(copies, factor.bytes)
+    return Work(products, traffic, copies, Pace.IRREGULAR)
+
+
+def _product(
+    name: str, *, left_transposed: bool = False, right_transposed: bool = False, **details: Any
+) -> Operator:
+    def as_multiplied(left: Info, right: Info) -> tuple[Info, Info]:
+        return (
+            _transposed(left) if left_transposed else left,
+            _transposed(right) if right_transposed else right,
+        )
+
+    def multiply(left: Any, right: Any) -> Any:
+        # A transpose is a view here, which NumPy hands to BLAS as a flag.
+        return (left.T if left_transposed else left) @ (right.T if right_transposed else right)
+
+    def kernel(context: Context, left: Matrix, right: Matrix) -> Matrix:
+        if is_dense(left) and is_dense(right):
+            return multiply(left, right)
+        if context.settings.strict_math and not (is_finite(left) and is_finite(right)):
+            left, right = dense(left), dense(right)
+            claim(CELL_BYTES * left.shape[left_transposed] * right.shape[not right_transposed])
+            return multiply(left, right)
+        if is_sparse(left) and is_sparse(right):
+            left, right = narrowed(left), narrowed(right)
+            claim_product(left, right, left_transposed, right_transposed)
+        return settle(multiply(left, right))
+
+    def partition(left: Info, right: Info) -> Partition:
+        return Partition((True, True), ("+",)) if left_transposed else Partition((True, False))
+
+    return Operator(
+        name=name,
+        internal=True,
+        parameters=(Parameter("x", MATRIX), Parameter("y", MATRIX)),
+        rule=lambda left, right: _rule(*as_multiplied(left, right)),
+        kernel=kernel,
+        cost=lambda result, left, right: _cost(
+            result, *as_multiplied(left, right), left_transposed, right_transposed
+        ),
+        partition=partition,
+        fusion=Product(left_transposed, right_transposed),
+        self_checking=True,
+        needs_context=True,
+        **details,
+    )
+
+
+PRODUCT = _product("%*%", shown_as=("ba(+*)", "ba+*"))
+LEFT_TRANSPOSED = _product(
+    "t%*%",
+    left_transposed=True,
+    shown_as=("ba(t+*)", "tba+*"),
+    spelled="t({0}) %*% {1}",
+)
+RIGHT_TRANSPOSED = _product(
+    "%*%t",
+    right_transposed=True,
+    shown_as=("ba(+*t)", "ba+*t"),
+    spelled="{0} %*% t({1})",
+)

@@ -1,0 +1,1 @@
+"""DML's operators on scalars and float64 matrices."""

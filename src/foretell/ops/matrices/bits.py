@@ -1,0 +1,41 @@
+"""Bitwise operators, which take their numbers as 64-bit integers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from foretell.ir.info import Element
+from foretell.ops.matrices.cellwise_family import ScalarForm, cellwise
+from foretell.ops.matrices.scalar_math import to_integer
+from foretell.ops.operator import Operator
+from foretell.support.lazy import np
+
+
+def _cells_to_integers(cells: Any) -> Any:
+    numbers = np.nan_to_num(cells)
+    too_large = numbers >= 2.0**63
+    fitting = np.where(too_large, 0, np.maximum(numbers, -(2.0**63))).astype(np.int64)
+    return np.where(too_large, np.iinfo(np.int64).max, fitting)
+
+
+def _bitwise(name: str, function: Callable[[Any, Any], Any]) -> Operator:
+    def scalar(x: float, y: float) -> int:
+        bits = function(to_integer(x), to_integer(y))
+        return int((bits + 2**63) % 2**64 - 2**63)
+
+    def forms(*types: type) -> ScalarForm | None:
+        return None if str in types else (scalar, Element.INT64)
+
+    def arrays(x: Any, y: Any) -> Any:
+        return function(_cells_to_integers(x), _cells_to_integers(y))
+
+    return cellwise(name, forms, arrays, None, arity=2, flops=30)
+
+
+BIT_AND = _bitwise("bitwAnd", operator.and_)
+BIT_OR = _bitwise("bitwOr", operator.or_)
+BIT_XOR = _bitwise("bitwXor", operator.xor)
+SHIFT_LEFT = _bitwise("bitwShiftL", lambda x, y: x << (y & 63))
+SHIFT_RIGHT = _bitwise("bitwShiftR", lambda x, y: x >> (y & 63))

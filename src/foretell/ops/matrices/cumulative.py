@@ -1,0 +1,111 @@
+"""Running sums, products and extremes. One value reaches all that follow, so results are dense."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from foretell.ir.info import Info, matrix_info
+from foretell.ops.matrices import reductions
+from foretell.ops.matrices.reductions import BLOCK_CELLS, Fold
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import MATRIX, OperandError, Parameter
+from foretell.ops.partition import by_first_operand
+from foretell.ops.storage import dense
+from foretell.ops.values import Dense, Matrix, is_sparse
+from foretell.ops.work import Work
+from foretell.support.lazy import np
+
+# From this width, a Python loop over the rows beats NumPy's strided walk down each column.
+_WIDE = 256
+_STEPS_FOR_A_DEPENDENT_CELL = 11
+_STEPS_FOR_A_PYTHON_TRIP = 250
+
+
+def _down_columns(ufunc: Any, cells: Dense, result: Dense) -> Dense:
+    rows, cols = cells.shape
+    if cols >= _WIDE:
+        result[:1] = cells[:1]
+        for row in range(1, rows):
+            ufunc(result[row - 1], cells[row], out=result[row])
+        return result
+    step = BLOCK_CELLS // max(cols, 1)
+    for start in range(0, rows, step):
+        block = cells[start : start + step].copy()
+        if start:
+            ufunc(result[start - 1], block[0], out=block[0])
+        ufunc.accumulate(block, 0, out=result[start : start + step])
+    return result
+
+
+def _along_rows(ufunc: Any, cells: Dense, result: Dense) -> Dense:
+    ufunc.accumulate(cells, 1, out=result)
+    return result
+
+
+def _cost(result: Info, matrix: Info) -> Work:
+    traffic = matrix.bytes + result.bytes * (3 if matrix.sparse else 1)
+    return Work(result.cells * _STEPS_FOR_A_DEPENDENT_CELL, traffic)
+
+
+def _running(name: str, fold: Fold, opcode: str, *, by_row: bool = False) -> Operator:
+    accumulate = _along_rows if by_row else _down_columns
+
+    def in_place(cells: Dense) -> Dense:
+        return accumulate(getattr(np, fold.ufunc), cells, cells)
+
+    def kernel(matrix: Matrix) -> Dense:
+        if is_sparse(matrix):
+            return in_place(dense(matrix))
+        return accumulate(getattr(np, fold.ufunc), matrix, np.empty(matrix.shape))
+
+    details: dict[str, Any] = {"partition": by_first_operand()} if by_row else {}
+    return Operator(
+        name=name,
+        parameters=(Parameter("x", MATRIX),),
+        rule=lambda matrix: matrix_info(matrix.rows, matrix.cols),
+        kernel=kernel,
+        in_place=in_place,
+        cost=_cost,
+        fills_dense=True,
+        shown_as=(f"u({opcode})", opcode),
+        **details,
+    )
+
+
+CUMSUM = _running("cumsum", reductions.SUM, "ucumk+")
+CUMPROD = _running("cumprod", reductions.PRODUCT, "ucum*")
+CUMMIN = _running("cummin", reductions.LEAST, "ucummin")
+CUMMAX = _running("cummax", reductions.GREATEST, "ucummax")
+ROW_CUMSUM = _running("rowcumsum", reductions.SUM, "urowcumk+", by_row=True)
+
+
+def _recurrence_rule(pairs: Info) -> Info:
+    if pairs.cols.differs(2):
+        raise OperandError("cumsumprod needs two columns, of terms and of weights, but got {0}")
+    return matrix_info(pairs.rows, 1)
+
+
+def _recurrence(pairs: Matrix) -> Dense:
+    """y[i] = term[i] + weight[i] * y[i - 1]. The closed form would divide by the weights."""
+    result = np.empty((pairs.shape[0], 1))
+    latest = 0.0
+    for start in range(0, len(result), BLOCK_CELLS):
+        block = slice(start, start + BLOCK_CELLS)
+        terms, weights = dense(pairs[block]).T.tolist()
+        result[block, 0] = [latest := a + w * latest for a, w in zip(terms, weights, strict=True)]
+    return result
+
+
+def _recurrence_cost(result: Info, pairs: Info) -> Work:
+    python_floats = 128 * min(result.cells, BLOCK_CELLS)
+    return Work(result.cells * _STEPS_FOR_A_PYTHON_TRIP, pairs.bytes + result.bytes, python_floats)
+
+
+CUMSUMPROD = Operator(
+    name="cumsumprod",
+    parameters=(Parameter("x", MATRIX),),
+    rule=_recurrence_rule,
+    kernel=_recurrence,
+    cost=_recurrence_cost,
+    shown_as=("u(ucumk+*)", "ucumk+*"),
+)

@@ -1,0 +1,114 @@
+"""Kernels that summarize each column of a matrix, dense or CSR, over groups of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from foretell.ops.matrices.reductions import GREATEST, LEAST, Fold
+from foretell.ops.storage import dense, prefers_sparse, row_of_each_entry, settle
+from foretell.ops.values import Matrix, is_sparse
+from foretell.support.lazy import np, sp
+
+_FEWEST_CELLS_FOR_A_PRODUCT = 2**18
+
+
+class Slots(NamedTuple):
+    """Stored cells, each assigned to a slot: the cell of the result for its group and column."""
+
+    values: Any
+    weights: Any
+    """For each value; None if all are 1."""
+    slot: Any
+    members: Any
+    """For each slot, the rows in its group."""
+    mass: Any
+    """For each slot, the weight of those rows."""
+
+    def sums(self, values: Any) -> Any:
+        sums = np.zeros(len(self.mass))
+        np.add.at(sums, self.slot, values if self.weights is None else values * self.weights)
+        return sums
+
+    def per_mass(self, totals: Any, fewer: float = 0) -> Any:
+        divisor = self.mass - fewer
+        return np.where(self.mass == 0, 0.0, totals / np.where(divisor == 0, 1.0, divisor))
+
+    def unstored_zeros(self) -> Any:
+        return self.members - np.bincount(self.slot, minlength=len(self.mass))
+
+    def deviation_sums(self, means: Any, order: int) -> Any:
+        zeros, deviations = self.unstored_zeros(), self.values - means[self.slot]
+        powers = deviations * deviations if order > 1 else deviations
+        for _ in range(order - 2):
+            powers *= deviations
+        return self.sums(powers) + np.where(zeros > 0, zeros * (-means) ** order, 0.0)
+
+    def central_sums(self, order: int) -> Any:
+        means = self.per_mass(self.sums(self.values))
+        # Taking out the mean's rounding error makes the spread of a constant group exactly zero.
+        means += self.per_mass(self.deviation_sums(means, 1))
+        return self.deviation_sums(means, order)
+
+    def extremes(self, fold: Fold) -> Any:
+        meets_zero = (self.unstored_zeros() > 0) | (self.members == 0)
+        extremes = np.where(meets_zero, 0.0, fold.identity)
+        getattr(np, fold.ufunc).at(extremes, self.slot, self.values)
+        return extremes
+
+
+SUMMARIES: dict[str, Callable[[Slots, int], Any]] = {
+    "count": lambda slots, _: slots.mass,
+    "sum": lambda slots, _: slots.sums(slots.values),
+    "mean": lambda slots, _: slots.per_mass(slots.sums(slots.values)),
+    "variance": lambda slots, _: slots.per_mass(slots.central_sums(2), fewer=1),
+    "centralmoment": lambda slots, order: slots.per_mass(slots.central_sums(order)),
+    "min": lambda slots, _: slots.extremes(LEAST),
+    "max": lambda slots, _: slots.extremes(GREATEST),
+}
+
+
+def _by_group(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> Slots:
+    """With members and mass still for each group, and not for each slot."""
+    cols = int(target.shape[1])
+    members = np.bincount(group_of_row, minlength=groups).astype(np.float64)
+    mass = members
+    if weights is not None:
+        mass = np.bincount(group_of_row, weights, groups).astype(np.float64)
+
+    if is_sparse(target):
+        values, slot = target.data, group_of_row[row_of_each_entry(target)] * cols + target.indices
+    else:
+        values, slot = target.ravel(), (group_of_row[:, None] * cols + np.arange(cols)).ravel()
+    return Slots(values, weights, slot, members, mass)
+
+
+def dense_slots(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> Slots:
+    """One for each cell of the result."""
+    slots, cols = _by_group(target, group_of_row, groups, weights), target.shape[1]
+    return slots._replace(members=np.repeat(slots.members, cols), mass=np.repeat(slots.mass, cols))
+
+
+def is_summed_by_product(rows: int, cols: int) -> bool:
+    """With a sparse matrix of members, which needs no index for each cell, but does need SciPy."""
+    return cols > 1 and rows * cols >= _FEWEST_CELLS_FOR_A_PRODUCT
+
+
+def summarize(
+    summary: str, target: Matrix, group_of_row: Any, groups: int, weights: Any, order: int
+) -> Matrix:
+    """A row for each group, of zeros if it has no members. Weights need a dense column."""
+    cols = int(target.shape[1])
+    # Any summary of zeros but their count is zero, so only slots with an entry need exist.
+    if is_sparse(target) and summary != "count" and prefers_sparse(groups, cols, target.nnz):
+        values, _, slot, members, mass = _by_group(target, group_of_row, groups, weights)
+        filled, slot = np.unique(slot, return_inverse=True)
+        group, col = np.divmod(filled, cols)
+        cells = SUMMARIES[summary](Slots(values, None, slot, members[group], mass[group]), order)
+        return settle(sp.coo_array((cells, (group, col)), shape=(groups, cols)))
+    if summary == "sum" and weights is None and is_summed_by_product(*target.shape):
+        rows = len(group_of_row)
+        members = (np.ones(rows), group_of_row, np.arange(rows + 1))
+        return dense(settle(sp.csc_array(members, shape=(groups, rows)) @ target))
+    slots = dense_slots(target, group_of_row, groups, weights)
+    return SUMMARIES[summary](slots, order).reshape(groups, cols)

@@ -1,0 +1,294 @@
+"""Contingency tables, and aggregates by group. Labels count from 1 and are truncated."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from foretell.errors import suggestion
+from foretell.ir.info import CELL_BYTES, NOTHING, Info, constant, matrix_info
+from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
+from foretell.ops.matrices.group_summaries import SUMMARIES, is_summed_by_product, summarize
+from foretell.ops.matrices.observations import refuse_cells, require_paired
+from foretell.ops.operator import Kernel, Operator
+from foretell.ops.parameters import (
+    FLAG,
+    MATRIX,
+    NUMERIC,
+    SCALAR,
+    TEXT,
+    WHOLE,
+    OperandError,
+    Parameter,
+)
+from foretell.ops.partition import Partition
+from foretell.ops.requirements import require_addressable
+from foretell.ops.storage import created_info, dense, prefers_sparse, settle
+from foretell.ops.values import Dense, Matrix, Value, is_scalar
+from foretell.ops.work import Library, Pace, Work
+from foretell.support.lazy import np, sp
+
+_LARGEST_LABEL = 2.0**53
+
+
+def _is_given(size: int | None) -> bool:
+    """A negative size, like none, leaves it to the labels."""
+    return size is not None and size >= 0
+
+
+def _extent(size: Info) -> Size:
+    return Size.of(size.value) if _is_given(size.value) else UNKNOWN_SIZE
+
+
+def survey(
+    owner: str, labels: Dense, position: int, size: int | None, first_row: int, turned: bool = False
+) -> tuple[int, Any]:
+    """The size that the labels index, and a mask of those that fit it, or True if all do."""
+    least, greatest = labels.min(initial=math.inf), labels.max(initial=0.0)
+    place = position, first_row, turned
+    if not least >= 1:
+        refuse_cells(f"{owner} needs labels of 1 or more", labels, labels < 1, *place)
+    if size is None or not _is_given(size):
+        if not greatest < _LARGEST_LABEL:
+            too_large = labels >= _LARGEST_LABEL
+            refuse_cells(f"{owner} needs labels below 2^53", labels, too_large, *place)
+        size = int(np.nanmax(labels, initial=0.0) if math.isnan(greatest) else greatest)
+    return size, True if greatest < size + 1 else labels.ravel() < size + 1
+
+
+def _indices(labels: Any, dtype: Any) -> Any:
+    indices = labels.astype(dtype)
+    indices -= 1
+    return indices
+
+
+def _summing_blocks(kernel: Kernel, operands: Sequence[Info]) -> Partition | None:
+    """Each block gives a whole result. It is told its first row, for the position in an error."""
+    if len({x.rows for x in operands if x.is_matrix}) > 1:
+        return None
+    split = tuple(x.is_matrix for x in operands)
+    return Partition(split, ("+",), lambda rows, _, *block: kernel(*block, rows.start))
+
+
+def _table_rule(a: Info, b: Info, weights: Info, odim1: Info, odim2: Info, _: Info) -> Info:
+    require_paired("table", a, b, 1)
+    require_paired("table", a, weights, 2)
+    if b.value is not None and not 1 <= b.value < _LARGEST_LABEL:
+        raise OperandError("table needs labels of 1 or more and below 2^53, but got {1}")
+    cols = _extent(odim2)
+    if b.value is not None and odim2.is_absent:
+        cols = Size.of(int(b.value))
+    require_addressable("table", _extent(odim1), cols)
+    return created_info(_extent(odim1), cols, nnz=a.rows.times(a.cols).or_fewer())
+
+
+def _table(
+    a: Matrix,
+    b: Value,
+    weights: Value,
+    odim1: int | None,
+    odim2: int | None,
+    _empty_blocks: bool,
+    first_row: int = 0,
+) -> Matrix:
+    """An observation with NaN for a label or for its weight is missing, and is left out."""
+    given = a, b, weights
+    a, b, weights = [np.full((1, 1), x + 0.0) if is_scalar(x) else dense(x) for x in given]
+    rows, row_fits = survey("table", a, 0, odim1, first_row)
+    cols, col_fits = survey("table", b, 1, odim2, first_row)
+    if not (_is_given(odim1) and _is_given(odim2)):  # or the guard has seen the size
+        TABLE.claim_room(*given, rows, cols, True)
+    missing = np.isnan(weights).ravel()
+    kept = row_fits & col_fits & (~missing if missing.any() else True)
+    a, b, weights = np.broadcast_arrays(a.ravel(), b.ravel(), weights.ravel())
+    if kept is not True:
+        kept = np.broadcast_to(kept, a.shape)
+        a, b, weights = a[kept], b[kept], weights[kept]
+
+    if prefers_sparse(rows, cols, len(a)):
+        index = np.int32 if max(rows, cols, len(a)) < 2**31 else np.int64
+        places = (_indices(a, index), _indices(b, index))
+        return settle(sp.coo_array((weights, places), shape=(rows, cols)).tocsr())
+    cells = _indices(a, np.intp)
+    if cols > 1:
+        cells *= cols
+        cells += _indices(b, np.intp)
+    table = np.zeros(rows * cols)
+    np.add.at(table, cells, weights)
+    return table.reshape(rows, cols)
+
+
+def _table_cost(result: Info, a: Info, b: Info, weights: Info, *_: Info) -> Work:
+    # Two indices for each observation, and a copy of the three operands if any is left out.
+    vector = a.cells * CELL_BYTES
+    scratch = vector * (1 + weights.is_scalar if result.sparse else 1 + (result.max_cols > 1))
+    scratch += vector * sum(x.sparse for x in (a, b, weights))
+    traffic = result.bytes + 3 * (a.bytes + b.bytes) + weights.bytes + 4 * a.cells * CELL_BYTES
+    steps = a.cells * (18 if result.sparse else 4.5)
+    return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=4.3 * vector)
+
+
+def _table_partition(*operands: Info) -> Partition | None:
+    odim1, odim2 = operands[3:5]
+    sized = _is_given(odim1.value) and _is_given(odim2.value)
+    return _summing_blocks(_table, operands) if sized else None
+
+
+TABLE = Operator(
+    name="table",
+    aliases=("ctable",),
+    parameters=(
+        Parameter("A", MATRIX),
+        Parameter("B", NUMERIC),
+        Parameter("weights", NUMERIC, 1.0),
+        Parameter("odim1", WHOLE, None),
+        Parameter("odim2", WHOLE, None),
+        Parameter("outputEmptyBlocks", FLAG, True),  # concerns only SystemDS's tiles
+    ),
+    forms={4: ("A", "B", "odim1", "odim2")},
+    rule=_table_rule,
+    kernel=_table,
+    cost=_table_cost,
+    partition=_table_partition,
+    sized_by_data=True,
+    shown_as=("t(ctable)", "ctable"),
+)
+
+ORDERS = {spelling: order for order in (2, 3, 4) for spelling in (order, str(order))}
+
+
+def _check_summary(fn: Info, order: Info) -> None:
+    if fn.value is None:
+        return
+    if fn.value.lower() not in SUMMARIES:
+        hint = suggestion(fn.value, SUMMARIES)
+        raise OperandError(f"aggregate needs one of {', '.join(SUMMARIES)} for fn, not {{2}}{hint}")
+    if fn.value.lower() == "centralmoment":
+        if order.is_absent:
+            raise OperandError("aggregate needs an order of 2, 3 or 4 for a central moment")
+        if order.value is not None and order.value not in ORDERS:
+            raise OperandError("aggregate needs an order of 2, 3 or 4, but got {5}")
+
+
+def _aggregate_rule(
+    target: Info, groups: Info, fn: Info, weights: Info, ngroups: Info, order: Info
+) -> Info:
+    _check_summary(fn, order)
+    as_matrix = not target.rows.differs(groups.rows)
+    as_row_vector = target.rows.allows(1) and not target.cols.differs(groups.rows)
+    if groups.cols.differs(1) or not (as_matrix or as_row_vector):
+        raise OperandError("aggregate needs a column with a group for each row of {0}, but got {1}")
+    cols = target.cols.join(ONE) if as_matrix and as_row_vector else ONE
+    if not as_row_vector:
+        cols = target.cols
+    if weights.is_matrix:
+        if cols.differs(1):
+            raise OperandError("aggregate takes weights only for a vector, but got {0}")
+        require_paired("aggregate", target, weights, 3)
+    require_addressable("aggregate", _extent(ngroups), cols)
+    if target.sparse and fn.value is not None and fn.value.lower() != "count" and weights.is_absent:
+        return created_info(_extent(ngroups), cols, nnz=target.nnz.or_fewer())
+    return matrix_info(_extent(ngroups), cols)
+
+
+def survey_groups(labels: Dense, size: int | None, first_row: int) -> tuple[int, Any]:
+    refuse_cells("aggregate needs labels of 1 or more", labels, np.isnan(labels), 1, first_row)
+    return survey("aggregate", labels, 1, size, first_row)
+
+
+def _aggregate(
+    target: Matrix,
+    groups: Matrix,
+    fn: str,
+    weights: Matrix | None,
+    ngroups: int | None,
+    order: Value,
+    first_row: int = 0,
+) -> Matrix:
+    labels = dense(groups)
+    count, kept = survey_groups(labels, ngroups, first_row)
+    if not _is_given(ngroups):  # or the guard has seen the size
+        AGGREGATE.claim_room(target, groups, fn, weights, count, order)
+    if weights is not None or target.shape[0] != len(labels):
+        target = dense(target).reshape(len(labels), 1)
+    labels, weights = labels.ravel(), None if weights is None else dense(weights).ravel()
+    if kept is not True:
+        target, labels = target[kept], labels[kept]
+        weights = None if weights is None else weights[kept]
+    group_of_row = _indices(labels, np.intp)
+    return summarize(fn.lower(), target, group_of_row, count, weights, ORDERS.get(order, 2))
+
+
+_STEPS_FOR_A_MEMBER = 8
+
+
+def _aggregate_cost(result: Info, target: Info, groups: Info, fn: Info, *_: Info) -> Work:
+    is_product = fn.value == "sum" and is_summed_by_product(target.max_rows, target.max_cols)
+    if is_product and not target.sparse:
+        vectors = 4 * groups.bytes
+        steps = _STEPS_FOR_A_MEMBER * groups.cells + target.cells / 2
+        traffic = target.bytes + result.bytes + 2 * vectors
+        return Work(steps, traffic, vectors, Pace.IRREGULAR, loads=(Library.SPARSE, Library.RANDOM))
+    passes = 2 if fn.value in ("count", "sum", "mean", "min", "max") else 6
+    entries = target.stored_cells + groups.cells
+    sorts = math.log2(entries + 2) if result.sparse else 0
+    copies = 1.5 + passes / 2 + 1.5 * target.sparse + 2 * result.sparse
+    scratch = CELL_BYTES * (entries * copies + 7 * result.stored_cells)
+    traffic = passes * 2 * entries * CELL_BYTES + result.bytes
+    steps, usual = entries * (passes + sorts), scratch * (1 if target.sparse else 0.55)
+    return Work(steps, traffic, usual, Pace.IRREGULAR, rare_scratch=scratch - usual)
+
+
+def _aggregate_partition(*operands: Info) -> Partition | None:
+    _, _, fn, _, ngroups, _ = operands
+    adds_up = fn.value in ("count", "sum") and _is_given(ngroups.value)
+    return _summing_blocks(_aggregate, operands) if adds_up else None
+
+
+AGGREGATE = Operator(
+    name="aggregate",
+    aliases=("groupedAggregate",),
+    parameters=(
+        Parameter("target", MATRIX),
+        Parameter("groups", MATRIX),
+        Parameter("fn", TEXT),
+        Parameter("weights", MATRIX, None),
+        Parameter("ngroups", WHOLE, None),
+        Parameter("order", SCALAR, None),
+    ),
+    rule=_aggregate_rule,
+    kernel=_aggregate,
+    cost=_aggregate_cost,
+    partition=_aggregate_partition,
+    sized_by_data=True,
+    shown_as=("GROUPEDAGG", "groupedagg"),
+)
+
+
+def _by_group(summary: str) -> Operator:
+    """`aggregate` with its function in its name, for a federated site, which takes no text."""
+    fn, parameters = constant(summary), AGGREGATE.parameters
+
+    def partition(target: Info, groups: Info, count: Info) -> Partition | None:
+        is_sized = count.value is None or _is_given(count.value)  # a plan may not know it
+        return (
+            Partition((True, True, False), ("+",))
+            if is_sized and target.rows == groups.rows
+            else None
+        )
+
+    return Operator(
+        name=f"<group {summary}>",
+        internal=True,
+        parameters=(*parameters[:2], Parameter("ngroups", WHOLE)),
+        rule=lambda x, groups, count: _aggregate_rule(x, groups, fn, NOTHING, count, NOTHING),
+        kernel=lambda x, groups, count: _aggregate(x, groups, summary, None, count, None),
+        cost=lambda result, x, groups, _: _aggregate_cost(result, x, groups, fn),
+        partition=partition,
+        shown_as=AGGREGATE.shown_as,
+    )
+
+
+GROUP_SUM = _by_group("sum")
+GROUP_COUNT = _by_group("count")

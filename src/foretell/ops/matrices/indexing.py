@@ -1,0 +1,274 @@
+"""`X[a:b, c:d]`, as a value and as the target of an assignment."""
+
+from __future__ import annotations
+
+from foretell.ir.info import CELL_BYTES, DOUBLE, UNKNOWN, Element, Info, Kind, matrix_info
+from foretell.ir.sizes import Size
+from foretell.ops import list_entries
+from foretell.ops.claims import claim
+from foretell.ops.index_ranges import axis_size, axis_slice
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import ANY, MATRIX, OperandError, Parameter
+from foretell.ops.partition import Partition
+from foretell.ops.storage import dense, row_of_each_entry, settle, sparse_bytes, stays_sparse
+from foretell.ops.values import Dense, ListValue, Matrix, Sparse, Value, is_dense, is_sparse
+from foretell.ops.work import Pace, Work, no_work
+from foretell.support.lazy import np, sp
+
+_RANGES = tuple(Parameter(name, ANY, None) for name in ("row", "last row", "col", "last col"))
+# Updating CSR costs a pass over all its entries, so a modest matrix is better off dense.
+_MOST_CELLS_DENSIFIED = 2**24
+
+
+def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[Size, Size]:
+    if target.is_scalar:
+        raise OperandError("cannot index {0}, which is a scalar")
+    rows = axis_size(ranges[0], ranges[1], target.rows, "row", position)
+    return rows, axis_size(ranges[2], ranges[3], target.cols, "column", position + 2)
+
+
+_STEPS_FOR_A_ROW = 20
+_COPIES_TO_SLICE = 2
+_COPIES_TO_ASSIGN = 7
+
+
+def _is_view(rows: int, cols: int, of_rows: int, of_cols: int) -> bool:
+    """A view keeps the whole matrix alive, so only a large share of the rows is not copied."""
+    return cols == of_cols and 2 * rows >= of_rows
+
+
+def _select_rule(target: Info, *ranges: Info) -> Info:
+    if target.kind is Kind.UNKNOWN:
+        return UNKNOWN
+    if target.kind is Kind.LIST:
+        return list_entries.selected_info(target, ranges[0], ranges[1], 1)
+    rows, cols = block_size(target, ranges, 1)
+    sparse = target.sparse and cols.high != 1
+    return matrix_info(rows, cols, nnz=target.nnz.or_fewer(), density=target.density, sparse=sparse)
+
+
+def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Value) -> Value:
+    if isinstance(target, ListValue):
+        return list_entries.select(target, row, last_row)
+    rows, cols = target.shape
+    down, across = axis_slice(row, last_row, rows), axis_slice(col, last_col, cols)
+    if is_sparse(target):
+        height, starts = down.stop - down.start, target.indptr
+        most = min(
+            int(starts[down.stop] - starts[down.start]), height * (across.stop - across.start)
+        )
+        claim(_COPIES_TO_SLICE * sparse_bytes(most, height))
+        block = target[down, across]
+        return dense(block) if block.shape[1] == 1 else settle(block)
+    block = target[down, across]
+    if _is_view(block.shape[0], block.shape[1], rows, cols):
+        return block
+    claim(block.nbytes)
+    return block.copy()
+
+
+def _select_cost(result: Info, target: Info, *_: Info) -> Work:
+    if not target.is_matrix:
+        return no_work()
+    if target.sparse:
+        entries = result.max_rows * target.max_cols * target.density
+        return Work(5 * entries, 2 * result.bytes, result.bytes, Pace.IRREGULAR, claims=True)
+    if _is_view(result.max_rows, result.max_cols, target.max_rows, target.max_cols):
+        return no_work()
+    cache_lines = result.max_rows * min(64, 8 * target.max_cols)
+    restarts = _STEPS_FOR_A_ROW * result.max_rows * (1 < result.max_cols < target.max_cols)
+    return Work(result.cells + restarts, result.bytes + max(result.bytes, cache_lines))
+
+
+def _select_partition(target: Info, row: Info, *_: Info) -> Partition | None:
+    return Partition((True, *[False] * 4)) if target.is_matrix and row.is_absent else None
+
+
+SELECT = Operator(
+    name="<index>",
+    internal=True,
+    parameters=(Parameter("x"), *_RANGES),
+    rule=_select_rule,
+    kernel=_select,
+    cost=_select_cost,
+    partition=_select_partition,
+    self_checking=True,
+    indexes=True,
+    shown_as=("rix", "rightIndex"),
+    moves_entries=True,
+    frame_form="indexing.SELECT",
+)
+
+
+def _view(target: Value, *ranges: Value) -> Value:
+    if not is_dense(target):
+        return _select(target, *ranges)
+    rows, cols = target.shape
+    return target[axis_slice(ranges[0], ranges[1], rows), axis_slice(ranges[2], ranges[3], cols)]
+
+
+# Its rows may lie apart in memory, so only a fused kernel may read the result.
+VIEW = Operator(
+    name="<view>",
+    internal=True,
+    parameters=SELECT.parameters,
+    rule=_select_rule,
+    kernel=_view,
+    cost=no_work,
+    self_checking=True,
+    indexes=True,
+    shown_as=("rix(view)", "view"),
+)
+
+
+def _cell_rule(target: Info, row: Info, col: Info) -> Info:
+    absent = Info(Kind.NOTHING)
+    axis_size(row, absent, target.rows, "row", 1)
+    axis_size(col, absent, target.cols, "column", 2)
+    return DOUBLE
+
+
+def _cell(target: Matrix, row: Value, col: Value) -> float:
+    if type(row) is not int or type(col) is not int or row < 1 or col < 1:
+        row = axis_slice(row, None, target.shape[0]).stop
+        col = axis_slice(col, None, target.shape[1]).stop
+    return float(target[row - 1, col - 1]) + 0.0
+
+
+CELL = Operator(
+    name="<cell>",
+    internal=True,
+    parameters=(Parameter("x", MATRIX), Parameter("row"), Parameter("col")),
+    rule=_cell_rule,
+    kernel=_cell,
+    cost=no_work,
+    self_checking=True,
+    indexes=True,
+    shown_as=("rix(cell)", "cell"),
+    spelled="as.scalar({0}[{1}, {2}])",
+)
+
+
+def _assign_rule(target: Info, new: Info, *ranges: Info) -> Info:
+    if target.kind is Kind.UNKNOWN:
+        return UNKNOWN
+    if target.kind is Kind.LIST:
+        return list_entries.assigned_info(target, new, ranges[0], ranges[1], 2)
+    rows, cols = block_size(target, ranges, 2)
+    if new.element is Element.STRING or new.kind in (Kind.LIST, Kind.FRAME):
+        raise OperandError("cannot assign {1} to cells of {0}")
+    if new.is_matrix and (new.rows.differs(rows) or new.cols.differs(cols)):
+        raise OperandError(f"cannot assign {{1}} to a {rows} x {cols} block of {{0}}")
+    added = (new.nnz if new.is_matrix else rows.times(cols)).or_fewer()
+    expected = target.density + (added.high or 0) / max(target.cells, 1)
+    sparse = target.sparse and target.cells > _MOST_CELLS_DENSIFIED and stays_sparse(expected)
+    nnz = target.nnz.or_fewer().plus(added)
+    density = expected if sparse else None
+    return matrix_info(target.rows, target.cols, nnz=nnz, density=density, sparse=sparse)
+
+
+def _block(target: Matrix, new: Value, *ranges: Value) -> tuple[slice, slice]:
+    rows = axis_slice(ranges[0], ranges[1], target.shape[0])
+    cols = axis_slice(ranges[2], ranges[3], target.shape[1])
+    if type(new) not in (float, int, bool) and (
+        new.shape != (rows.stop - rows.start, cols.stop - cols.start)
+        or not (is_dense(new) or is_sparse(new))
+    ):
+        raise ValueError(new.shape)
+    return rows, cols
+
+
+def _assign_in_place(target: Dense, new: Value, *ranges: Value) -> Dense:
+    target[_block(target, new, *ranges)] = dense(new) if is_sparse(new) else new
+    return target
+
+
+def assign_to_sparse(target: Sparse, new: Value, *ranges: Value) -> Matrix:
+    rows, cols = _block(target, new, *ranges)
+    cells = (rows.stop - rows.start) * (cols.stop - cols.start)
+    new_entries = new.size if is_dense(new) or is_sparse(new) else cells * bool(new)
+    claim(_COPIES_TO_ASSIGN * sparse_bytes(target.nnz + new_entries, target.shape[0]))
+    at_row, at_col = row_of_each_entry(target), target.indices
+    kept = (
+        (at_row < rows.start)
+        | (at_row >= rows.stop)
+        | (at_col < cols.start)
+        | (at_col >= cols.stop)
+    )
+    if not (is_dense(new) or is_sparse(new)):
+        new = np.full(
+            (rows.stop - rows.start, cols.stop - cols.start) if new else (1, 1), float(new)
+        )
+    added = sp.coo_array(new)
+    values = np.concatenate([target.data[kept], added.data])
+    at_row = np.concatenate([at_row[kept], added.row.astype(np.int64) + rows.start])
+    at_col = np.concatenate([at_col[kept], added.col.astype(np.int64) + cols.start])
+    return settle(sp.coo_array((values, (at_row, at_col)), shape=target.shape))
+
+
+def _assign(target: Value, new: Value, *ranges: Value) -> Value:
+    if isinstance(target, ListValue):
+        list_entries.claim_entry(new)
+        return list_entries.assign(target, new, ranges[0], ranges[1])
+    if not is_sparse(target):
+        claim(target.nbytes)
+        return _assign_in_place(target.copy(), new, *ranges)
+    if int(target.shape[0]) * int(target.shape[1]) > _MOST_CELLS_DENSIFIED:
+        return assign_to_sparse(target, new, *ranges)
+    return _assign_in_place(dense(target), new, *ranges)
+
+
+def _assign_cost(result: Info, target: Info, new: Info, *_: Info) -> Work:
+    if not target.is_matrix:
+        return no_work()
+    if result.sparse:
+        work = Work(8 * result.stored_cells, 6 * result.bytes, 3 * result.bytes, Pace.IRREGULAR)
+        return work._replace(rare_scratch=(_COPIES_TO_ASSIGN - 4) * result.bytes, claims=True)
+    traffic = target.bytes + result.bytes + 2 * new.bytes
+    return Work(new.cells, traffic, new.cells * CELL_BYTES * new.sparse, claims=target.sparse)
+
+
+ASSIGN = Operator(
+    name="<assign>",
+    internal=True,
+    parameters=(Parameter("x"), Parameter("new"), *_RANGES),
+    rule=_assign_rule,
+    kernel=_assign,
+    in_place=_assign_in_place,
+    cost=_assign_cost,
+    self_checking=True,
+    indexes=True,
+    shown_as=("lix", "leftIndex"),
+    moves_entries=True,
+    frame_form="indexing.ASSIGN",
+)
+
+
+def _surround(target: Value, new: Value, *ranges: Value) -> Value:
+    whole = new.base if is_dense(new) else None
+    if whole is None or not is_dense(target) or whole.shape != target.shape:
+        return _assign(target, new, *ranges)
+    rows, cols = _block(target, new, *ranges)
+    if whole[rows, cols].__array_interface__ != new.__array_interface__:
+        return _assign(target, new, *ranges)
+    whole[: rows.start] = target[: rows.start]
+    whole[rows.stop :] = target[rows.stop :]
+    whole[rows, : cols.start] = target[rows, : cols.start]
+    whole[rows, cols.stop :] = target[rows, cols.stop :]
+    return whole
+
+
+# An assignment of a kernel's result that nothing else reads. If the kernel left margins around
+# that, they are filled from the target, and the block is not copied.
+SURROUND = Operator(
+    name="<surround>",
+    internal=True,
+    parameters=ASSIGN.parameters,
+    rule=_assign_rule,
+    kernel=_surround,
+    cost=lambda result, _, new, *__: Work(
+        result.cells - new.cells, 2 * (result.bytes - new.bytes), allocates=False
+    ),
+    self_checking=True,
+    shown_as=("lix(margins)", "surround"),
+)

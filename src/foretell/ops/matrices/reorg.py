@@ -1,0 +1,191 @@
+"""Operators that move cells without computing on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.sizes import ONE
+from foretell.ops.matrices.binding import CBIND, RBIND
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import FLAG, MATRIX, WHOLE, OperandError, Parameter
+from foretell.ops.partition import Partition
+from foretell.ops.requirements import require_addressable
+from foretell.ops.storage import created_info, dense, prefers_sparse, row_of_each_entry, settle
+from foretell.ops.values import Dense, Matrix, is_dense, is_sparse
+from foretell.ops.work import CostRule, Pace, Work, no_work, one_pass
+from foretell.support.lazy import np, sp
+
+__all__ = ["CBIND", "RBIND", "diagonal_matrix", "diagonal_matrix_info"]
+
+_X = (Parameter("x", MATRIX),)
+_TILE = 256
+
+
+def _transposed_copy(matrix: Dense) -> Dense:
+    """Copies tile by tile, so that the strided reads stay in the cache."""
+    rows, cols = matrix.shape
+    result = np.empty((cols, rows))
+    width = max(_TILE, _TILE**2 // rows)
+    height = max(_TILE, _TILE**2 // cols)
+    for top in range(0, rows, height):
+        for left in range(0, cols, width):
+            tile = matrix[top : top + height, left : left + width]
+            result[left : left + width, top : top + height] = tile.T
+    return result
+
+
+def _transpose(matrix: Matrix) -> Matrix:
+    if not is_dense(matrix):
+        return settle(matrix.T)
+    if matrix.size <= _TILE**2 or 1 in matrix.shape:
+        return np.ascontiguousarray(matrix.T)
+    return _transposed_copy(matrix)
+
+
+def _transpose_cost(result: Info, matrix: Info) -> Work:
+    if not matrix.sparse and 1 in (matrix.max_rows, matrix.max_cols):
+        return no_work()
+    return one_pass(10 if matrix.sparse else 5)(result, matrix)
+
+
+TRANSPOSE = Operator(
+    name="t",
+    parameters=_X,
+    rule=lambda x: x._replace(rows=x.cols, cols=x.rows),
+    kernel=_transpose,
+    cost=_transpose_cost,
+    fills_dense=lambda x: min(x.rows.low, x.cols.low) > 1,  # a vector's transpose is a view
+    self_checking=True,
+    shown_as=("r(r')", "r'"),
+    frame_form="reorg.TRANSPOSE",
+)
+
+
+def _reordering(flops: float) -> CostRule:
+    def cost(result: Info, matrix: Info, *_: Info) -> Work:
+        positions = 3 * CELL_BYTES * matrix.max_rows * matrix.sparse
+        return one_pass(flops)(result, matrix)._replace(scratch=positions)
+
+    return cost
+
+
+REV = Operator(
+    name="rev",
+    fills_dense=True,
+    parameters=_X,
+    rule=lambda x: x,
+    kernel=lambda x: settle(x[np.arange(x.shape[0])[::-1]] if is_sparse(x) else x[::-1]),
+    cost=_reordering(2),
+    shown_as=("r(rev)", "rev"),
+    frame_form="reorg.REV",
+)
+
+
+def _roll(matrix: Matrix, shift: int) -> Matrix:
+    rows = matrix.shape[0]
+    shift %= max(rows, 1)
+    if is_sparse(matrix):
+        return settle(matrix[np.roll(np.arange(rows), shift)])
+    return np.roll(matrix, shift, axis=0)
+
+
+ROLL = Operator(
+    name="roll",
+    parameters=(*_X, Parameter("shift", WHOLE)),
+    rule=lambda x, _: x,
+    kernel=_roll,
+    cost=_reordering(1),
+    shown_as=("r(roll)", "roll"),
+)
+
+
+# diag
+
+
+def diagonal_matrix_info(column: Info) -> Info:
+    density = column.density / max(column.max_rows, 1)
+    return created_info(column.rows, column.rows, nnz=column.nnz, density=density)
+
+
+def diagonal_matrix(values: Dense) -> Matrix:
+    """A square matrix with a one-dimensional array on its diagonal."""
+    side = len(values)
+    if not prefers_sparse(side, side, side):
+        return np.diag(values)
+    return settle(sp.diags_array(values, format="csr"))
+
+
+def _diag_rule(x: Info) -> Info:
+    if x.cols.exact == 1:
+        require_addressable("diag", x.rows, x.rows)
+        return diagonal_matrix_info(x)
+    if x.cols.allows(1):
+        return matrix_info(x.rows, x.rows.join(ONE))
+    if x.rows.differs(x.cols):
+        raise OperandError("diag needs a column vector or a square matrix, but got {0}")
+    return matrix_info(x.rows.meet(x.cols), 1, nnz=x.nnz.or_fewer())
+
+
+def _diag(matrix: Matrix) -> Matrix:
+    if matrix.shape[1] == 1:
+        return diagonal_matrix(dense(matrix).ravel())
+    return np.array(matrix.diagonal()).reshape(-1, 1)
+
+
+def _diag_cost(result: Info, x: Info) -> Work:
+    visited = x.stored_cells if x.sparse else x.max_rows
+    return Work(2 * visited, 2 * result.bytes, result.bytes * result.sparse, Pace.IRREGULAR)
+
+
+DIAG = Operator(
+    name="diag",
+    parameters=_X,
+    rule=_diag_rule,
+    kernel=_diag,
+    cost=_diag_cost,
+    shown_as=("r(rdiag)", "rdiag"),
+)
+
+
+# Triangles
+
+
+def _triangle_rule(target: Info, _diag: Info, values: Info) -> Info:
+    if not values.value:
+        return matrix_info(target.rows, target.cols)
+    return target._replace(nnz=target.nnz.or_fewer(), density=target.density / 2)
+
+
+def _triangle(name: str, *, lower: bool) -> Operator:
+    def inside(row: Any, col: Any, diag: bool) -> Any:
+        smaller, larger = (col, row) if lower else (row, col)
+        return smaller <= larger if diag else smaller < larger
+
+    def on_block(rows: range, _: int, target: Matrix, diag: bool, values: bool) -> Matrix:
+        if values and is_sparse(target):
+            entry_rows = row_of_each_entry(target).astype(np.int64) + rows.start
+            kept = np.where(inside(entry_rows, target.indices, diag), target.data, 0.0)
+            return settle(sp.csr_array((kept, target.indices, target.indptr), shape=target.shape))
+        mask = inside(np.arange(rows.start, rows.stop)[:, None], np.arange(target.shape[1]), diag)
+        return np.where(mask, target if values else 1.0, 0.0)
+
+    return Operator(
+        name=name,
+        parameters=(
+            Parameter("target", MATRIX),
+            Parameter("diag", FLAG, False),
+            Parameter("values", FLAG, False),
+        ),
+        rule=_triangle_rule,
+        kernel=lambda target, *flags: on_block(range(target.shape[0]), 0, target, *flags),
+        cost=lambda result, *operands: one_pass(4, 3 if result.sparse else 1 / 8)(
+            result, *operands
+        ),
+        partition=lambda *_: Partition((True, False, False), block_kernel=on_block),
+        shown_as=("LOWER_TRI", "lowertri") if lower else ("UPPER_TRI", "uppertri"),
+    )
+
+
+LOWER_TRI = _triangle("lower.tri", lower=True)
+UPPER_TRI = _triangle("upper.tri", lower=False)

@@ -1,0 +1,106 @@
+"""The definitions of convolution and pooling, which differ only in the roles of their matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+
+from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.sizes import UNKNOWN_SIZE, Size
+from foretell.ops.nn.layout import Layout, fitted, geometry_of, layout_of, size_parameters
+from foretell.ops.nn.windows import block_bytes
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import MATRIX, Parameter
+from foretell.ops.partition import STACK, Partition
+from foretell.ops.requirements import require_addressable
+from foretell.ops.values import Dense, Value
+from foretell.ops.work import Pace, Work
+
+_STEPS_FOR_STRIDED_CELL = 3
+
+
+class Role(Enum):
+    """What a matrix holds, by the name of its parameter. A gradient has the shape of its value."""
+
+    IMAGES = "input"
+    FILTERS = "filter"
+    OUTPUTS = "dout"
+
+
+_WHY_SO_WIDE = {
+    Role.IMAGES: "columns, one for each cell of input_shape",
+    Role.FILTERS: "columns in the filter, one for each channel and cell of filter_shape",
+    Role.OUTPUTS: "columns in dout, as the forward pass gives",
+}
+
+
+def _result_info(
+    name: str, layout: Layout, operands: list[tuple[Role, Info]], result: Role
+) -> Info:
+    widths = {
+        Role.IMAGES: Size.of(layout.image_cells),
+        Role.FILTERS: Size.of(layout.filter_cells),
+        Role.OUTPUTS: Size.of(layout.output_cells),
+    }
+    batch = UNKNOWN_SIZE
+    for at, (role, matrix) in enumerate(operands):
+        widths[role] = fitted(name, at, matrix.cols, widths[role], _WHY_SO_WIDE[role])
+        if role is Role.FILTERS:
+            fitted(name, at, matrix.rows, layout.filters, "rows, one for each filter")
+        else:
+            batch = fitted(name, at, matrix.rows, batch, "rows in dout, one for each image")
+    rows = Size.of(layout.filters) if result is Role.FILTERS else batch
+    require_addressable(name, rows, widths[result])
+    return matrix_info(rows, widths[result])
+
+
+def _work(layout: Layout, matrices: dict[Role, Info], traffic: float) -> Work:
+    images, outputs = matrices[Role.IMAGES], matrices[Role.OUTPUTS]
+    filters = matrices.get(Role.FILTERS)
+    geometry = layout.geometry
+    if geometry:
+        covered = geometry.channels * geometry.taps * geometry.positions
+        working = geometry.working_cells(outputs.max_cols // geometry.positions)
+    else:
+        # Pooling windows usually tile the image.
+        repeats = filters.max_cols / max(filters.max_rows, 1) if filters else 0
+        covered = max(images.max_cols, int(repeats * outputs.max_cols))
+        working = images.max_cols + covered + outputs.max_cols
+    scratch = 3 * block_bytes(images.max_rows, working)
+    if filters is None:
+        return Work(_STEPS_FOR_STRIDED_CELL * images.max_rows * covered, traffic, scratch)
+    traffic += 2 * images.max_rows * covered * CELL_BYTES
+    scratch += filters.cells * CELL_BYTES
+    return Work(2 * outputs.cells * filters.max_cols, traffic, scratch, Pace.BLAS)
+
+
+def window_operator(
+    name: str, roles: tuple[Role, ...], result: Role, compute: Callable[..., Dense], opcode: str
+) -> Operator:
+    """`compute` takes a Geometry, and then a matrix for each of `roles`."""
+    window = "filter_shape" if Role.FILTERS in (*roles, result) else "pool_size"
+    sizes, count = size_parameters(window), len(roles)
+
+    def rule(*operands: Info) -> Info:
+        layout = layout_of(name, window, *operands[count:])
+        return _result_info(name, layout, list(zip(roles, operands, strict=False)), result)
+
+    def kernel(*operands: Value) -> Dense:
+        return compute(geometry_of(name, window, *operands[count:]), *operands[:count])
+
+    def cost(made: Info, *operands: Info) -> Work:
+        matrices = dict(zip((result, *roles), (made, *operands), strict=False))
+        traffic = made.bytes + sum(operand.bytes for operand in operands)
+        return _work(layout_of(name, window, *operands[count:]), matrices, traffic)
+
+    split = (*[role is not Role.FILTERS for role in roles], *[False] * len(sizes))
+    by_images = Partition(split, ("+" if result is Role.FILTERS else STACK,))
+    return Operator(
+        name=name,
+        parameters=(*[Parameter(role.value, MATRIX) for role in roles], *sizes),
+        rule=rule,
+        kernel=kernel,
+        cost=cost,
+        partition=lambda *_: by_images,
+        shown_as=(name.upper(), opcode),
+    )

@@ -1,0 +1,1 @@
+"""Operators that place, check or record a value, and leave it as it is."""

@@ -1,0 +1,1 @@
+"""Kernels for CSR operands, which several families share."""

@@ -1,0 +1,127 @@
+"""Any cellwise function on operands of which some are CSR, with the result that dense ones give."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from foretell.ir.info import CELL_BYTES
+from foretell.ops.claims import claim
+from foretell.ops.storage import dense, row_of_each_entry, settle, stays_sparse
+from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
+from foretell.support.lazy import np, sp
+
+_BYTES_TO_MERGE = 10
+_BYTES_TO_SPREAD = 28
+
+
+def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -> Matrix:
+    rows, cols = np.broadcast_shapes(*[x.shape for x in operands if not is_scalar(x)])
+    shape = (rows, cols)
+    operands = [dense(x) if is_sparse(x) and x.shape != shape else x for x in operands]
+    patterns = [x for x in operands if is_sparse(x)]
+    if not patterns:
+        claim(_dense_bytes(shape))
+        return function(*operands)
+
+    beside = [x.shape for x in operands if not (is_scalar(x) or is_sparse(x))]
+    claim(_dense_bytes(np.broadcast_shapes((1, 1), *beside)))
+    # What the function gives wherever no sparse operand has an entry.
+    background = function(*[np.zeros((1, 1)) if is_sparse(x) else x for x in operands])
+    filled = np.count_nonzero(background)
+    keep_sparse = stays_sparse(filled / max(background.size, 1))
+    spread = keep_sparse * filled * (rows * cols // max(background.size, 1))
+    claim(_bytes_to_merge(patterns, spread, len(operands)))
+    if keep_sparse and filled:
+        patterns.append(_spread(background != 0, shape))
+
+    union = _union(patterns)
+    values = function(*[_at_entries(x, union) for x in operands])
+    if keep_sparse:
+        return with_entries(union, values)
+    claim(CELL_BYTES * (rows * cols * (background.shape != shape) + 2 * union.nnz))
+    result = background if background.shape == shape else np.broadcast_to(background, shape).copy()
+    result[row_of_each_entry(union), union.indices] = values
+    return result
+
+
+def _dense_bytes(shape: tuple[int, ...]) -> float:
+    return CELL_BYTES * math.prod(map(int, shape))
+
+
+def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> float:
+    """`spread` entries join the patterns. Operands and result get a value for each entry."""
+    first, *others = patterns
+    added = sum(x.nnz for x in others if x.indices is not first.indices) + spread
+    entries = min(first.nnz + added, math.prod(map(int, first.shape)))
+    merging = _BYTES_TO_MERGE * bool(added)
+    return float(entries * (CELL_BYTES * (operands + 1) + merging) + spread * _BYTES_TO_SPREAD)
+
+
+def with_entries(pattern: Sparse, values: Dense) -> Matrix:
+    """The matrix that has these values, which may be zero, where a valid one has its entries."""
+    matrix = sp.csr_array((values, pattern.indices, pattern.indptr), shape=pattern.shape)
+    cells = int(matrix.shape[0]) * int(matrix.shape[1])
+    if not (cells and stays_sparse(values.size / cells) and values.all()):
+        return settle(matrix)
+    matrix.has_canonical_format = True
+    return matrix
+
+
+def sampled(matrix: Matrix, pattern: Sparse) -> Any:
+    """A matrix's values at the entries of another, which has the same shape."""
+    if not is_sparse(matrix):
+        return matrix[row_of_each_entry(pattern), pattern.indices]
+    if _same_pattern(matrix, pattern):
+        return matrix.data[: pattern.nnz]
+    union = _marked(pattern, 1) + _marked(matrix, 2)
+    values = np.zeros(union.nnz)
+    values[union.data != 1] = matrix.data
+    return values[union.data != 2]
+
+
+def _same_pattern(a: Sparse, b: Sparse) -> bool:
+    pairs = ((a.indptr, b.indptr), (a.indices, b.indices))
+    # Equal interfaces are views of the same memory.
+    return all(
+        x.__array_interface__ == y.__array_interface__ or np.array_equal(x, y) for x, y in pairs
+    )
+
+
+def _spread(mask: Any, shape: tuple[int, int]) -> Sparse:
+    """The pattern of a mask once it is broadcast."""
+    copies = np.ones((shape[0] // mask.shape[0], shape[1] // mask.shape[1]))
+    spread = sp.csr_array(sp.kron(sp.csr_array(mask), copies, format="csr"))
+    spread.sum_duplicates()
+    return spread
+
+
+def _marked(matrix: Sparse, mark: int) -> Sparse:
+    marks = np.full(matrix.nnz, mark, dtype=np.int8)
+    return sp.csr_array((marks, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _union(patterns: Sequence[Sparse]) -> Sparse:
+    union = patterns[0]
+    for other in patterns[1:]:
+        if not _same_pattern(other, union):
+            union = _marked(union, 1) + _marked(other, 1)
+    return union
+
+
+def _at_entries(operand: Value, union: Sparse) -> Any:
+    """The operand's value at each entry of a pattern that includes its own."""
+    if is_scalar(operand):
+        return operand
+    if is_sparse(operand):
+        if operand.nnz == union.nnz:
+            return operand.data
+        values = np.zeros(union.nnz)
+        values[(_marked(union, 1) + _marked(operand, 1)).data == 2] = operand.data
+        return values
+    if operand.shape[0] == 1 and operand.shape[1] != 1:
+        return operand[0, union.indices]
+    if operand.shape[1] == 1:
+        return np.repeat(np.broadcast_to(operand[:, 0], union.shape[:1]), np.diff(union.indptr))
+    return sampled(operand, union)

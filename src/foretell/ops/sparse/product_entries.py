@@ -1,0 +1,71 @@
+"""Counts the entries of a product of two sparse matrices, without holding it.
+
+No estimate from densities will do: one full column on the left and one full row on the right fill
+the whole product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from foretell.ir.info import CELL_BYTES
+from foretell.ops.claims import claim, has_room
+from foretell.ops.storage import entries_in_lines, stays_sparse
+from foretell.ops.values import Matrix, Sparse, is_sparse
+from foretell.support.lazy import np, sp
+
+_ENTRIES_IN_A_BAND = 2**18
+_BYTES_FOR_A_COLUMN = 16
+"""SciPy's workspace for one row of the product."""
+
+
+def pattern(matrix: Matrix) -> Any:
+    """One for each entry."""
+    if not is_sparse(matrix):
+        return matrix != 0
+    return sp.csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def cuts_by_entries(entries: Any, most: float) -> list[int]:
+    """Where bands of rows start, and then the height. Beside its first row, a band has no more
+    than `most` entries."""
+    bands = np.cumsum(entries) // max(most, 1)
+    return [0, *(np.flatnonzero(np.diff(bands)) + 1).tolist(), len(entries)]
+
+
+def claim_product(left: Sparse, right: Sparse, left_turned: bool, right_turned: bool) -> None:
+    """A factor that is turned takes part as its transpose."""
+    rows, cols = int(left.shape[left_turned]), int(right.shape[not right_turned])
+    index_bytes = max(left.indices.itemsize, right.indices.itemsize)
+
+    def peak(entries: float) -> float:
+        entry_bytes = CELL_BYTES + (index_bytes if entries < 2**31 else 8)
+        # SciPy gives the product in the left factor's order, and puts the right one in that order.
+        reordered = right.nnz * entry_bytes * (left_turned != right_turned)
+        held = entries * entry_bytes + (rows + cols) * index_bytes
+        made_dense = 0 if stays_sparse(entries / max(rows * cols, 1)) else rows * cols * CELL_BYTES
+        working = reordered + max(rows, cols) * _BYTES_FOR_A_COLUMN
+        return float(held + max(working, held * left_turned + made_dense))
+
+    if has_room(peak(min(rows * cols, int(left.nnz) * int(right.nnz)))):
+        return
+    claim((left.nnz + right.nnz) * (2 * CELL_BYTES + index_bytes))  # for the counting itself
+    lengths = entries_in_lines(right, int(right_turned)).astype(np.float64)
+    most = np.minimum((pattern(left).T if left_turned else pattern(left)) @ lengths, cols)
+    if has_room(peak(most.sum())):
+        return
+    # Terms may fall on the same entry, which only multiplying can tell.
+    factors = (
+        sp.csr_array(x.T) if y else x for x, y in ((left, left_turned), (right, right_turned))
+    )
+    for entries in _running_counts(*factors, most=most):
+        claim(peak(entries))
+
+
+def _running_counts(left: Sparse, right: Sparse, *, most: Any) -> Iterator[int]:
+    marks, entries = pattern(right), 0
+    for start, stop in pairwise(cuts_by_entries(most, max(_ENTRIES_IN_A_BAND, right.shape[1]))):
+        entries += int((pattern(left[start:stop]) @ marks).nnz)
+        yield entries

@@ -1,1 +1,0 @@
-"""The runtime program as plain data: instructions and CPlans."""

@@ -1,0 +1,1 @@
+"""From a translated program to a runtime program: passes, lowering, placement, recompilation."""

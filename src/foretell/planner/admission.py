@@ -1,0 +1,152 @@
+"""Refuses a plan that is certain not to fit in memory."""
+
+from __future__ import annotations
+
+import os
+
+from foretell.cost.machine import Machine
+from foretell.errors import ResourceError
+from foretell.ir.blocks import Block, Body, Call, For, If, all_blocks
+from foretell.ir.program import Program
+from foretell.ops.claims import NOTABLE_BYTES
+from foretell.ops.planning.placing import CHECKPOINT, REBLOCK
+from foretell.ops.storage import stays_sparse
+from foretell.planner.pipeline import Compiled
+from foretell.runtime.allocations import (
+    dense_bytes,
+    is_indifferent,
+    may_reuse_memory,
+    over_budget,
+)
+from foretell.runtime.instructions import CodeBlock, Instruction, instructions_of
+from foretell.runtime.placement import Home
+
+
+class _Matrix:
+    """One that is certain to be dense, with all its pages in use."""
+
+    def __init__(self, size: float) -> None:
+        self.size = size
+
+
+_Held = dict[str, _Matrix]
+
+
+def admit(compiled: Compiled, machine: Machine) -> None:
+    """Raises ResourceError only where no run of the plan could stay within the budget."""
+    results = (x.info for step in instructions_of(compiled.plan) for x in step.results)
+    total = sum(info.bytes for info in results if info.is_matrix)
+    if total >= NOTABLE_BYTES and total > machine.budget():
+        _Floor(compiled.plan, machine).body(compiled.plan.main.body, {})
+
+
+class _Floor:
+    """Follows the code that every run reaches, and counts only what it is certain to hold."""
+
+    def __init__(self, plan: Program, machine: Machine) -> None:
+        self._plan = plan
+        self._machine = machine
+        self._budget = machine.budget()
+        self._called: set[str] = set()
+        self._may_have_stopped = False
+
+    def body(self, body: Body, held: _Held) -> None:
+        for block in body:
+            if isinstance(block, CodeBlock) and not _is_provisional(block):
+                self._code(block, held)
+            elif isinstance(block, If) and block.known is not None:
+                self.body(block.then if block.known else block.otherwise, held)
+            elif isinstance(block, Call):
+                self._call(block, held)
+            else:
+                if isinstance(block, For) and block.trips.times and not block.native:
+                    self.body(block.body, dict(held))
+                for name in _changed(block):
+                    held.pop(name, None)
+            for name in block.dead:
+                held.pop(name, None)
+
+    def _call(self, call: Call, held: _Held) -> None:
+        function = self._plan.functions[call.function]
+        passed = zip(function.parameters, call.arguments, strict=True)
+        inner = {name: held.pop(argument) for name, argument in passed if argument in held}
+        for name in call.results:
+            held.pop(name, None)
+        if call.function not in self._called:
+            self._called.add(call.function)
+            self.body(function.body, inner)
+
+    def _code(self, block: CodeBlock, held: _Held) -> None:
+        for instruction in block.instructions:
+            self._may_have_stopped |= instruction.opcode == "stop"
+            if self._may_have_stopped:  # the script's own message is the one to show
+                return
+            self._instruction(instruction, held)
+        stored = {name: held.get(operand.name) for name, operand in block.stores}
+        for name in (*stored, *[x.name for step in block.instructions for x in step.results]):
+            held.pop(name, None)
+        held.update({name: matrix for name, matrix in stored.items() if matrix})
+
+    def _instruction(self, instruction: Instruction, held: _Held) -> None:
+        is_dense = all(
+            x.name in held or x.info.is_scalar or x.info.is_absent for x in instruction.operands
+        )
+        needed = dense_bytes(instruction) if is_dense else 0.0
+        if instruction.opcode == "read" and _reads_dense(instruction):
+            needed = instruction.results[0].info.bytes
+        if instruction.opcode in (REBLOCK.name, CHECKPOINT.name) and is_dense:
+            needed = instruction.results[0].info.bytes
+        if _must_run_here(instruction):
+            # Whatever else is alive can be spilled.
+            before = sum(
+                x.size for x in {held[y.name] for y in instruction.operands if y.name in held}
+            )
+            added = needed * (not may_reuse_memory(instruction))
+            if before + added > self._budget:
+                self._refuse(instruction, before + added)
+        if needed:
+            held.update({x.name: _Matrix(x.info.bytes) for x in instruction.results})
+        for name in instruction.releases:
+            held.pop(name, None)
+
+    def _refuse(self, instruction: Instruction, needed: float) -> None:
+        """Unless the runtime can still put it on blocks."""
+        from foretell.planner.placement.obstacles import obstacle
+
+        if (cause := obstacle(instruction, self._machine)) is not None:
+            message = over_budget(needed, 0, self._budget, cause, at_least=True)
+            raise ResourceError(message, instruction.origin.span.location())
+
+
+def _must_run_here(instruction: Instruction) -> bool:
+    placement = instruction.placement
+    return not is_indifferent(instruction) and (placement is None or placement.site is Home.LOCAL)
+
+
+def _is_provisional(block: CodeBlock) -> bool:
+    """Once its sizes are known, a kernel may spare its results."""
+    return block.recompile is not None and bool(block.recompile.sized or block.recompile.valued)
+
+
+def _reads_dense(read: Instruction) -> bool:
+    """Metadata does not say how the matrix will be stored, but the start of the file does."""
+    from foretell.io.operators import sample, stored_format
+
+    info, operands = read.results[0].info, [x.info for x in read.operands]
+    if not (read.promised and info.is_matrix and info.shape) or info.sparse:
+        return False
+    if stored_format(*operands) == "npy":
+        return os.path.isfile(operands[0].value)
+    found = sample(*operands)
+    return found is not None and not stays_sparse(found.expected.density)
+
+
+def _changed(block: Block) -> set[str]:
+    names: set[str] = set()
+    for inner in all_blocks((block,)):
+        names.update(inner.dead)
+        if isinstance(inner, CodeBlock):
+            names.update(name for name, _ in inner.stores)
+        elif isinstance(inner, Call):
+            names.update(inner.arguments, inner.results)
+    return names

@@ -1,0 +1,257 @@
+"""Finds the peak memory of a runtime program, by following which values are alive."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Mapping
+
+from foretell.cost.estimates import Estimate, instruction_estimate, reused_operands
+from foretell.cost.libraries import is_on_gpu, is_on_workers, libraries_here
+from foretell.cost.machine import Machine
+from foretell.ir.blocks import Block, Body, Call, For, If, While
+from foretell.ir.info import Info
+from foretell.ir.program import Program
+from foretell.ops.planning.placing import DOWNLOAD
+from foretell.ops.work import Library
+from foretell.planner.heap import Buffer, Heap
+from foretell.runtime.instructions import CodeBlock, Instruction
+from foretell.runtime.placement import Home
+
+_Held = tuple[Buffer, ...]
+_Values = dict[str, _Held]
+
+_DEEPEST_SECOND_TRIP = 2
+_MOST_WALKS_OF_A_FUNCTION = 4
+_BLAS_PANEL_BYTES = 2.5e6
+"""For each thread."""
+
+
+def peak_bytes(plan: Program, inputs: Mapping[str, Info], machine: Machine) -> float | None:
+    """The most that the program's values take at once; None if a size is unknown."""
+    peak = Footprint(plan, inputs, machine).heap.peak_in_use
+    return peak if math.isfinite(peak) else None
+
+
+class Footprint:
+    def __init__(
+        self,
+        plan: Program,
+        inputs: Mapping[str, Info],
+        machine: Machine,
+        *,
+        native_loops: Container[Block] = (),
+        workers: Callable[[For], int] = lambda _: 1,
+        at_worst: Callable[[Instruction], tuple[Instruction, float]] | None = None,
+    ) -> None:
+        """`at_worst` gives an instruction at its largest, and what more it may then hold."""
+        self._plan = plan
+        self._machine = machine
+        self._native_loops = native_loops
+        self._workers = workers
+        self._at_worst = at_worst
+        self._depth = 0
+        self._active: set[str] = set()
+        self._walks: Counter[str] = Counter()
+        self._summaries: dict[str, tuple[float, dict[str, float]]] = {}
+        self._high_water = 0.0
+        self.heap = Heap(machine)
+        self.copying: set[int] = set()
+        """The ids of the instructions that find the operand to overwrite shared."""
+        self.resident: dict[int, float] = {}
+        """By the id of an instruction or a block, the most that is held while it runs."""
+        values: _Values = {}
+        for name, info in inputs.items():
+            for owner in (name, f"the caller's {name}"):
+                self._hold(values, owner, values.get(name) or (Buffer(info.bytes, info.bytes),))
+        self._body(plan.main.body, values)
+
+    def _hold(self, values: _Values, name: str, buffers: _Held) -> None:
+        for buffer in buffers:
+            self.heap.hold(buffer)
+        self._release(values, [name])
+        if buffers:
+            values[name] = buffers
+
+    def _release(self, values: _Values, names: Iterable[str]) -> None:
+        for name in names:
+            for buffer in values.pop(name, ()):
+                self.heap.release(buffer)
+
+    def _reach(self, scratch: float, block: Block | Instruction) -> None:
+        self._high_water = max(self._high_water, self.heap.in_use + scratch)
+        span = block.span if isinstance(block, Block) else block.origin.span
+        resident = self.heap.reach(scratch, span)
+        self.resident[id(block)] = max(resident, self.resident.get(id(block), 0.0))
+
+    def _rise(self, walk: Callable[[], None]) -> float:
+        """How far above the present the memory in use gets during `walk`."""
+        outer = self._high_water
+        self._high_water = start = self.heap.in_use
+        walk()
+        rise, self._high_water = self._high_water - start, max(outer, self._high_water)
+        return rise
+
+    def _body(self, body: Body, values: _Values) -> None:
+        for block in body:
+            if isinstance(block, CodeBlock):
+                self._code(block, values)
+            elif isinstance(block, Call):
+                self._call(block, values)
+            elif isinstance(block, If):
+                self._branch(block, values)
+            elif isinstance(block, For | While):
+                self._loop(block, values)
+            self._release(values, block.dead)
+
+    def _code(self, block: CodeBlock, values: _Values) -> None:
+        # Kernels are compiled before their block starts.
+        if any(x.fusion and not (is_on_workers(x) or is_on_gpu(x)) for x in block.instructions):
+            self.heap.load([Library.KERNEL_COMPILER])
+        for instruction in block.instructions:
+            self._instruction(instruction, values)
+        stored = [(name, values.get(operand.name, ())) for name, operand in block.stores]
+        for name, buffers in stored:  # under other names first, as variables may swap
+            self._hold(values, f"new {name}", buffers)
+        self._release(values, [x.name for step in block.instructions for x in step.results])
+        for name, buffers in stored:
+            self._hold(values, name, buffers)
+            self._release(values, [f"new {name}"])
+
+    def _instruction(self, planned: Instruction, values: _Values) -> None:
+        instruction, more = self._at_worst(planned) if self._at_worst else (planned, 0.0)
+        reused = {
+            at: buffers
+            for at, name in reused_operands(instruction).items()
+            if not self._at_worst and len(buffers := values.get(name, ())) == 1
+            if buffers[0].references == 1 and buffers[0].size == instruction.results[at].info.bytes
+        }
+        is_refused = len(reused) < len(reused_operands(instruction))
+        (self.copying.add if is_refused else self.copying.discard)(id(planned))
+        estimate = instruction_estimate(self._machine, instruction, overwrites=not is_refused)
+        self.heap.load(libraries_here(instruction, estimate))
+        if estimate is None:
+            self._reach(math.inf, instruction)
+            return
+        for at, result in enumerate(instruction.results):
+            if at in reused:
+                self.heap.touch(reused[at][0])
+            if instruction.placement and instruction.placement.homes[at] is not Home.LOCAL:
+                continue
+            buffers = reused.get(at) or self._result(instruction, result.info, estimate, values)
+            self._hold(values, result.name, buffers)
+            if instruction.opcode == DOWNLOAD.name:  # the copy lasts as long as the matrix
+                self._hold(values, instruction.operands[0].name, buffers)
+        self.heap.keep("files", estimate.kept)
+        if not is_on_gpu(instruction):
+            self._note_blas(instruction)
+        self._reach(
+            (estimate.most_scratch if self._at_worst else estimate.scratch) + more, instruction
+        )
+        self._release(values, instruction.releases)
+
+    def _result(self, step: Instruction, info: Info, estimate: Estimate, values: _Values) -> _Held:
+        if not (size := info.bytes):
+            return ()
+        if estimate.allocates:
+            return (Buffer(size, 0 if estimate.untouched and not self._at_worst else size),)
+        # The kernel has written its result into a new matrix with room for the margins.
+        if step.opcode == "<surround>":
+            return (Buffer(size, size),) if self._at_worst else self._widened(step, size, values)
+        return tuple({buffer: None for x in step.operands for buffer in values.get(x.name, ())})
+
+    def _widened(self, surround: Instruction, size: float, values: _Values) -> _Held:
+        inner = surround.operands[1].name
+        self._release(values, [inner] * (inner in surround.releases))
+        return (Buffer(size, size),)
+
+    def _note_blas(self, instruction: Instruction) -> None:
+        if instruction.opcode in ("%*%", "t%*%", "%*%t", "<gram>", "solve", "inv", "eigen", "svd"):
+            packed = min(x.info.bytes for x in instruction.operands)
+            self.heap.keep("BLAS", min(packed, _BLAS_PANEL_BYTES * self._machine.threads))
+
+    def _loop(self, loop: For | While, values: _Values) -> None:
+        never_runs = isinstance(loop, While) and loop.never_runs
+        if never_runs or (loop.trips.times == 0 and not self._at_worst):
+            self._body(loop.test if isinstance(loop, While) else (), values)
+            return
+        if loop in self._native_loops or (self._at_worst and loop.native):
+            self.heap.load([Library.KERNEL_COMPILER])
+        trip = tuple(inner for body in loop.bodies for inner in body)
+        workers = self._workers(loop) if isinstance(loop, For) and loop.parallel else 1
+        # The caller keeps its variables while workers run, so each worker copies what it changes.
+        kept = {f"shared {name}": x for name, x in values.items() if workers > 1}
+        for name, buffers in kept.items():
+            self._hold(values, f"{name} {self._depth}", buffers)
+        start, before = self.heap.in_use, dict(values)
+        self._depth += 1
+        rise = self._rise(lambda: self._body(trip, values))
+        # What one trip leaves may be shared with, or held beside, what the next one makes.
+        if loop.trips.times != 1 and (self._depth <= _DEEPEST_SECOND_TRIP):
+            self._body(trip, values)
+        self._depth -= 1
+        if workers > 1:
+            self._reach(start - self.heap.in_use + workers * rise, loop)
+        if self._at_worst and not (isinstance(loop, For) and loop.trips.times):
+            self._become(values, _larger_of(values, {k: before[k] for k in before.keys() & values}))
+        self._release(values, [f"{name} {self._depth}" for name in kept])
+
+    def _branch(self, branch: If, values: _Values) -> None:
+        if branch.known is not None:
+            self._body(branch.then if branch.known else branch.otherwise, values)
+            return
+        if branch.is_rare and not (self._at_worst or branch.taken):
+            self._body(branch.otherwise, values)
+            self._release(values, branch.dead)
+            return
+
+        before = dict(values)
+        self._body(branch.then, values)
+        self._release(values, branch.dead)
+        after_then, in_use = dict(values), self.heap.in_use
+        self._become(values, before)
+        self._body(branch.otherwise, values)
+        self._release(values, branch.dead)
+        if self._at_worst:
+            self._become(values, _larger_of(values, after_then))
+        elif in_use > self.heap.in_use:
+            self._become(values, after_then)
+
+    def _become(self, values: _Values, state: _Values) -> None:
+        for name, buffers in state.items():
+            if values.get(name) != buffers:
+                self._hold(values, name, buffers)
+        self._release(values, values.keys() - state.keys())
+
+    def _call(self, call: Call, values: _Values) -> None:
+        key, function = call.function, self._plan.functions[call.function]
+        if key in self._active:
+            self._reach(math.inf, call)
+            return
+        inner: _Values = {}
+        for parameter, argument in zip(function.parameters, call.arguments, strict=True):
+            self._hold(inner, parameter, values.get(argument, ()))
+        self._release(values, call.arguments)
+        self._walks[key] += 1
+        if self._walks[key] <= _MOST_WALKS_OF_A_FUNCTION:
+            self._active.add(key)
+            rise = self._rise(lambda: self._body(function.body, inner))
+            self._active.remove(key)
+            rise = max(rise, self._summaries.get(key, (0.0, {}))[0])
+            self._summaries[key] = rise, {x: _size(inner.get(x, ())) for x in function.results}
+        else:
+            rise, sizes = self._summaries[key]
+            self._reach(rise, call)
+            for name, size in sizes.items():
+                self._hold(inner, name, (Buffer(size, size),))
+        for target, result in zip(call.results, function.results, strict=False):
+            self._hold(values, target, inner.get(result, ()))
+        self._release(inner, list(inner))
+
+
+def _larger_of(first: _Values, second: _Values) -> _Values:
+    return first | {k: x for k, x in second.items() if _size(x) > _size(first.get(k, ()))}
+
+
+def _size(buffers: _Held) -> float:
+    return sum(buffer.size for buffer in buffers)

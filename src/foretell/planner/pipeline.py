@@ -1,0 +1,148 @@
+"""The passes in order, from a translated program to a runtime program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from foretell.cost.machine import Machine
+from foretell.errors import UsageError, suggestion
+from foretell.ir.blocks import BasicBlock
+from foretell.ir.info import Info
+from foretell.ir.program import Function, Program
+from foretell.optimizer.branch_removal import BRANCH_REMOVAL
+from foretell.optimizer.common_subexpressions import COMMON_SUBEXPRESSIONS
+from foretell.optimizer.constant_folding import CONSTANT_FOLDING
+from foretell.optimizer.deferred import (
+    BLOCK_MERGING,
+    BLOCK_SPLITTING,
+    FUSION,
+    INLINING,
+    INVARIANT_MOTION,
+    NATIVE_LOOPS,
+    REWRITES,
+    SPARSE_FUSION,
+    VECTORIZATION,
+)
+from foretell.optimizer.driver import Firing, PassContext, run_passes
+from foretell.optimizer.frequencies import FREQUENCIES
+from foretell.optimizer.liveness import DEAD_CODE, LIVENESS
+from foretell.optimizer.sizes.files import FileFact, FileSizes
+from foretell.optimizer.sizes.propagation import propagate_sizes
+from foretell.planner.lowering import BlockIds, lower, numbered
+from foretell.planner.open_sizes import open_sizes
+from foretell.planner.placement.need import is_federated, placed
+from foretell.runtime.instructions import CodeBlock
+from foretell.settings import Settings
+
+# Inlining comes before size propagation, and all the rest after it.
+PROGRAM_PASSES = (
+    BRANCH_REMOVAL,
+    CONSTANT_FOLDING,
+    BLOCK_MERGING,
+    DEAD_CODE,
+    COMMON_SUBEXPRESSIONS,
+    REWRITES,
+    VECTORIZATION,
+    COMMON_SUBEXPRESSIONS,
+    INVARIANT_MOTION,
+    BLOCK_SPLITTING,
+    LIVENESS,
+    FREQUENCIES,
+)
+KERNEL_PASSES = (NATIVE_LOOPS, SPARSE_FUSION, FUSION)
+"""They keep the blocks as they are, one for one."""
+RECOMPILE_PASSES = (CONSTANT_FOLDING, REWRITES, COMMON_SUBEXPRESSIONS, *KERNEL_PASSES)
+
+
+class Compiled(NamedTuple):
+    inputs: Mapping[str, Info]
+    hops: Program
+    plan: Program
+    firings: list[Firing]
+    files: list[FileFact]
+    blocks: list[BasicBlock]
+    """Each block as it was before KERNEL_PASSES, by `Recompilation.block`."""
+    ids: Mapping[BasicBlock, BlockIds]
+    """For the blocks of `hops`."""
+    free_id: int
+    """No step has this id or a later one."""
+    patches: Sequence[object] | None = None
+    """If it is traced: those that the plan names, which must live as long as it does."""
+
+
+def check_disabled_names(settings: Settings) -> None:
+    if not settings.disable:
+        return
+    from foretell.optimizer.rewrites.engine import RULES
+
+    passes = dict.fromkeys((INLINING, *PROGRAM_PASSES, *KERNEL_PASSES))
+    names = [step.name for step in passes if step.optional]
+    names += [rule.name for rule in RULES]
+    for name in sorted(settings.disable.difference(names)):
+        hint = suggestion(name, names) or f"; choose from {', '.join(names)}"
+        raise UsageError(f"there is no pass or rule {name}{hint}")
+
+
+def compile_program(
+    program: Program,
+    inputs: Mapping[str, Info],
+    settings: Settings,
+    machine: Machine,
+    *,
+    runs: int = 1,
+    trust_files: bool = True,
+    takes_items: bool = False,
+    free_ids: Iterator[int] | None = None,
+) -> Compiled:
+    context = PassContext(settings, machine, [], runs)
+    tracing = None
+    if takes_items or settings.lineage or _asks_for_lineage(program):
+        from foretell.planner.lineage.program import Tracing
+
+        tracing = Tracing(program, inputs, saves=settings.lineage, is_called=takes_items)
+        program, inputs = tracing.program, tracing.inputs
+    files = FileSizes(trusted=trust_files, settings=settings)
+    program = run_passes(program, [INLINING], context)
+    general = run_passes(propagate_sizes(program, inputs, files), PROGRAM_PASSES, context)
+    optimized = run_passes(general, KERNEL_PASSES, context)
+
+    blocks = _basic_blocks(general)
+    numbers = {block: number for number, block in enumerate(_basic_blocks(optimized))}
+    free_ids = free_ids or count(1)
+    ids = {block: numbered(block, free_ids) for block in numbers}
+
+    def lowered(block: BasicBlock) -> CodeBlock:
+        number = numbers[block]
+        if not settings.optimize:
+            return lower(block, ids=ids[block], overwrites=False)
+        return lower(block, open_sizes(blocks[number], number), ids=ids[block])
+
+    plan = optimized.map_basic_blocks(lowered)
+    if is_federated(plan):
+        from foretell.planner.placement.privacy import require_privacy
+
+        require_privacy(plan)
+    plan = placed(plan, inputs, settings, machine, runs=runs)
+    facts = list(files.facts.values())
+    compiled = Compiled(
+        inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids)
+    )
+    return compiled._replace(patches=tracing.patches) if tracing else compiled
+
+
+def _asks_for_lineage(program: Program) -> bool:
+    hops = (hop for block in _basic_blocks(program) for hop in block.hops)
+    return any(hop.op in ("lineage", "<lineage>") for hop in hops)
+
+
+def optimize_block(block: BasicBlock, context: PassContext) -> BasicBlock:
+    """Plan a block again, once its infos have been renewed."""
+    program = Program(Function("", (), (), (block,), block.span), {})
+    (optimized,) = _basic_blocks(run_passes(program, RECOMPILE_PASSES, context))
+    return optimized
+
+
+def _basic_blocks(program: Program) -> list[BasicBlock]:
+    return [block for block in program.blocks() if isinstance(block, BasicBlock)]

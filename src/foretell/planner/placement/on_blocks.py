@@ -1,0 +1,189 @@
+"""The venue of the run's one store of blocks: the cluster if there is one, and else the disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+
+from foretell.backends.blocks.strategies.strategy import Operation, Strategy, fitting, strategies
+from foretell.errors import ScriptError
+from foretell.io.paths import is_url
+from foretell.ir.info import Info
+from foretell.planner.placement.flow import Flow
+from foretell.planner.placement.pricing import Price, Pricing
+from foretell.planner.placement.venue import Answer, Homes, Option, Question, has_open_sizes
+from foretell.runtime.placement import Home
+
+_SMALLEST_SPILLED_SHARE = 0.02
+_LEAST_SHARE_STORED = 0.05
+_MOST_RESULTS_WEIGHED = 3
+_HANDICAP_OF_STREAMING = 1.1
+"""So that a step streams for want of memory, and never for speed."""
+
+
+class BlockVenue:
+    def __init__(self, pricing: Pricing, room: float) -> None:
+        self.pricing = pricing
+        self._room = room
+        self.home = pricing.site
+        self.start_seconds = pricing.start_seconds
+        self.collecting = pricing.collecting
+        self.scattering = pricing.scattering
+
+    def buffer_bytes(self, info: Info) -> float:
+        return self.pricing.driver_bytes(0.0, info.bytes, collects=True)
+
+    def answer(self, question: Question) -> Answer | None:
+        operation = question.operation
+        usable = fitting(offered_for(operation), operation, self.pricing.capacity)
+        return partial(self._options, question, usable) if usable else None
+
+    def following(self, question: Question) -> Option:
+        """With open sizes, the runtime goes to the operands, and fetches only a small result."""
+        most = self.pricing.capacity.block_bytes
+        remote = [
+            x.has_cells and (not x.is_bounded or x.bytes > most) for x in question.operation.results
+        ]
+        price = Price(question.estimate.seconds if question.estimate else 0.0)
+        least = price.seconds * _HANDICAP_OF_STREAMING
+        return Option(
+            Home.LOCAL, self._homes(remote), price, (None,) * len(remote), least_seconds=least
+        )
+
+    def with_reblocks(self, question: Question, local: Option) -> Iterator[Option]:
+        """An option in this process, and the same with results that are then moved to blocks."""
+        results, capacity = question.operation.results, self.pricing.capacity
+        least = min(self._room * _SMALLEST_SPILLED_SHARE, 1e5 if capacity.slots > 1 else self._room)
+        movable = [
+            value is not None and x.shape is not None and x.bytes >= least
+            for value, x in zip(question.step.results, results, strict=True)
+        ]
+        for remote in _choices(movable):
+            pairs = zip(results, remote, strict=True)
+            keeping = tuple(self.scattering(x) if y else None for x, y in pairs)
+            yield local._replace(homes=self._homes(remote), keeping=keeping)
+
+    def _homes(self, remote: Sequence[bool]) -> Homes:
+        return tuple(self.home if x else Home.LOCAL for x in remote)
+
+    def _options(
+        self, question: Question, usable: Sequence[Strategy], homes: Homes
+    ) -> Iterator[Option]:
+        if {*homes} <= {Home.LOCAL, self.home}:
+            for strategy in usable:
+                yield from self._by(strategy, question, [x is self.home for x in homes])
+
+    def _by(
+        self, strategy: Strategy, question: Question, in_blocks: Sequence[bool]
+    ) -> Iterator[Option]:
+        pricing, (step, flow, operation, estimate) = self.pricing, question
+        price = pricing.running(step.instruction, operation, strategy)
+        pairs = list(zip(in_blocks, strategy.split, strict=True))
+        fetched = question.distinct(there and not split for there, split in pairs)
+        sent = question.distinct(split and not there for there, split in pairs)
+        read = question.distinct(
+            all(x) and not _is_piped(flow, y) for x, y in zip(pairs, step.operands, strict=True)
+        )
+        is_put_off = strategy.is_cheap and not _is_piped(flow, step.results[0])
+        price = price.plus(*map(pricing.collecting, fetched), *map(pricing.slicing, sent))
+        price = price.plus(*self._shuffles(strategy, question, in_blocks))
+        reading = Price().plus(*[pricing.reading(x, strategy.passes) for x in read])
+        largest = max(x.bytes for x in (*operation.operands, *operation.results))
+        scratch = pricing.driver_bytes(strategy.whole_bytes(operation), largest)
+        alone = estimate.seconds if estimate else 0.0
+        least = alone * _HANDICAP_OF_STREAMING * (self.home is Home.DISK)
+        fresh = _share_to_store(question, in_blocks)
+        for remote in _choices(strategy.stacked)[::-1]:
+            extra, keeping, local = Price(), [], 0.0
+            for at, (info, stacked) in enumerate(
+                zip(operation.results, strategy.stacked, strict=True)
+            ):
+                checkpoint = self._checkpoint(strategy, question, at) if remote[at] else None
+                keeping.append(checkpoint and checkpoint.times(fresh))
+                if stacked and not strategy.defers:
+                    extra = extra.plus(pricing.keeping(info))
+                if stacked and not remote[at]:
+                    extra = extra.plus(pricing.collecting(info))
+                    local += info.bytes
+            is_idle = strategy.defers and all(remote) and not any(keeping)
+            is_free = is_idle and is_put_off
+            own = self._put_off(question, price) if is_free else price.plus(reading, extra)
+            held, homes = 0.0 if is_idle else scratch, self._homes(remote)
+            yield Option(self.home, homes, own, tuple(keeping), held, held + local, least, strategy)
+
+    def _checkpoint(self, strategy: Strategy, question: Question, position: int) -> Price | None:
+        """None where the result is stored already, or goes straight into its only reader."""
+        step, flow, operation, _ = question
+        if not strategy.defers or _is_piped(flow, step.results[position]):
+            return None
+        result = operation.results[position]
+        is_cheap = strategy.is_cheap and not any(_is_piped(flow, x) for x in step.operands)
+        if is_cheap and (
+            result.bytes > self.pricing.capacity.cache_bytes or operation.opcode == "<view>"
+        ):
+            return None
+        if not (is_cheap and operation.opcode == "read"):
+            return self.pricing.checkpoint(result)
+        path = operation.operands[0].value
+        loading = self.pricing.loading(result, not is_url(str(path)))
+        is_known = step.results[0] not in (*flow.outputs, *flow.hidden)
+        may_change = any(x.value is None or _may_be_same(x.value, path) for x in flow.written)
+        is_left = self._put_off(question, Price()).seconds <= loading.seconds
+        return None if is_left and is_known and not may_change else loading
+
+    def _put_off(self, question: Question, price: Price) -> Price:
+        """Each reader computes the result again, and pays for the tasks and the disk itself."""
+        step, flow, operation, _ = question
+        value, result = step.results[0], operation.results[0]
+        again = 0.0 if value is None else flow.runs_of_readers[value] / step.runs
+        if operation.opcode == "read" and result.bytes <= self.pricing.capacity.cache_bytes:
+            is_local = not is_url(str(operation.operands[0].value))
+            return self.pricing.from_file(result, is_local).times(again)
+        return Price(price.compute * again)
+
+    def _shuffles(
+        self, strategy: Strategy, question: Question, in_blocks: Sequence[bool]
+    ) -> Iterator[Price]:
+        """Of the transposes that were put off and that it reads by rows. Each happens once."""
+        step, flow, operation, _ = question
+        for at in strategy.across(operation):
+            value, info = step.operands[at], operation.operands[at]
+            if value is not None and in_blocks[at]:
+                share = min(1.0, flow.made[value] / step.runs)
+                yield self.pricing.turning(info).times(share)
+
+
+def _share_to_store(question: Question, in_blocks: Sequence[bool]) -> float:
+    """Of its result. `rbind` takes over the blocks of its operands that are stored."""
+    step, flow, operation, _ = question
+    if operation.opcode != "rbind":
+        return 1.0
+    parts = zip(step.operands, operation.operands, in_blocks, strict=True)
+    kept = sum(x.bytes for value, x, there in parts if there and not _is_piped(flow, value))
+    return max(_LEAST_SHARE_STORED, 1 - kept / max(1.0, operation.results[0].bytes))
+
+
+def _may_be_same(written: object, read: object) -> bool:
+    return read is None or os.path.basename(str(written)) == os.path.basename(str(read))
+
+
+def _is_piped(flow: Flow, value: int | None) -> bool:
+    return value is not None and flow.reads[value] <= 1 and value not in flow.stored
+
+
+def offered_for(operation: Operation) -> list[Strategy]:
+    if has_open_sizes(operation):
+        return []
+    try:
+        return strategies(operation)
+    except ScriptError:  # in a branch that fails if it is ever taken
+        return []
+
+
+def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
+    """Which results end up in blocks, from none of them to all that can."""
+    if sum(free) > _MOST_RESULTS_WEIGHED:
+        return [(False,) * len(free), tuple(free)]
+    return list(product(*[(False, True) if x else (False,) for x in free]))

@@ -1,0 +1,122 @@
+"""The GPU as a venue, and the moves between it and this process.
+
+A move leaves a copy behind, so it is paid once for each matrix that is made, however often that is
+read. That is what keeps data on the device across loop trips.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from foretell.backends.cuda.forms import form_for
+from foretell.cost.gpu import Gpu
+from foretell.cost.gpu_estimates import gpu_estimate
+from foretell.errors import ScriptError
+from foretell.ir.info import Info
+from foretell.planner.placement.flow import Flow, Join, Step
+from foretell.planner.placement.pricing import Price
+from foretell.planner.placement.state import State
+from foretell.planner.placement.venue import Answer, Option, Question
+from foretell.runtime.placement import Home
+
+_SIDES = {Home.LOCAL, Home.GPU}
+_SHARE_OF_COMPILING = 0.1
+"""Kernels stay on disk, and most programs are run again."""
+
+
+class GpuVenue:
+    home = Home.GPU
+    start_seconds = 0.0
+    """A run that asks for the GPU starts it, used or not."""
+
+    def __init__(self, gpu: Gpu, strict_math: bool) -> None:
+        self._gpu = gpu
+        self._strict_math = strict_math
+        self.room = gpu.room()
+
+    def answer(self, question: Question) -> Answer | None:
+        operation = question.operation
+        try:
+            if form_for(operation, strict_math=self._strict_math) is None:
+                return None
+            estimate = gpu_estimate(self._gpu, operation)
+        except ScriptError:  # in a branch that fails if it is ever taken
+            return None
+        option = Option(
+            Home.GPU,
+            tuple(Home.GPU if x.is_matrix else Home.LOCAL for x in operation.results),
+            Price(estimate.seconds),
+            (None,) * len(operation.results),
+            added_on_gpu=estimate.added,
+            once_seconds=estimate.kernels * self._gpu.compile_seconds * _SHARE_OF_COMPILING,
+        )
+        return lambda homes: [option] * ({*homes} == {Home.LOCAL} or not homes)
+
+    def collecting(self, info: Info) -> Price:
+        return self._moving(info, self._gpu.download_bandwidth)
+
+    def scattering(self, info: Info) -> Price:
+        return self._moving(info, self._gpu.upload_bandwidth)
+
+    def buffer_bytes(self, info: Info) -> float:
+        return 0.0
+
+    def _moving(self, info: Info, bandwidth: float) -> Price:
+        return Price(transfer=self._gpu.wait_seconds + info.bytes / bandwidth, moved=info.bytes)
+
+
+class Move(NamedTuple):
+    value: int
+    to: Home
+    price: Price
+    runs: float
+    """How often there is anything to move."""
+
+
+class Traffic:
+    def __init__(self, flow: Flow, venue: GpuVenue) -> None:
+        self._flow = flow
+        self._venue = venue
+
+    def moves(self, state: State, step: Step, site: Home) -> list[Move]:
+        """What must cross before the step can run there."""
+        side = _side_of(site)
+        return [
+            Move(value, side, self._price(value, side), min(step.runs, self._flow.made[value]))
+            for value in dict.fromkeys(step.operands)
+            if value is not None and state.sides_of(value) == _SIDES - {side}
+        ]
+
+    def after(self, state: State, step: Step, site: Home, moves: Sequence[Move]) -> State:
+        wanted = [(x, _side_of(site)) for x in step.operands if x in step.carried and x is not None]
+        if not (moves or wanted):
+            return state
+        return state._replace(
+            away=state.away.difference((x.value, Home.GPU) for x in moves),
+            mirrored=state.mirrored.union(x.value for x in moves),
+            wanted=state.wanted.union(wanted),
+        )
+
+    def held(self, state: State, live: set[int]) -> float:
+        """Bytes on the device."""
+        there = state.mirrored.union(x for x, home in state.away if home is Home.GPU)
+        return sum(self._flow.infos[x].bytes for x in there & live if x not in self._flow.viewed)
+
+    def joining(self, join: Join, state: State) -> float:
+        """Seconds, for the matrix that takes another's place to be where that one was needed."""
+        first, second = join.values
+        needed: Iterable[Home] = (x for value, x in state.wanted if value == first)
+        if not join.ends_a_trip:
+            needed = state.sides_of(first) if first not in state.mirrored else ()
+        missing = _SIDES.intersection(needed) - state.sides_of(second)
+        return sum(self._price(second, side).seconds for side in missing)
+
+    def _price(self, value: int, to: Home) -> Price:
+        move = self._venue.scattering if to is Home.GPU else self._venue.collecting
+        return move(self._flow.infos[value])
+
+
+def _side_of(site: Home) -> Home:
+    """Any other venue gets its operands through this process."""
+    return site if site is Home.GPU else Home.LOCAL

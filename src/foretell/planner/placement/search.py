@@ -1,0 +1,188 @@
+"""The cheapest options for a whole flow, by dynamic programming.
+
+After each event, the memo holds the best way to each state: where the live matrices lie. That is
+exact as long as the states are few enough to keep them all.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from foretell.planner.placement.flow import Flow, Join, Step
+from foretell.planner.placement.options import Options, Venues
+from foretell.planner.placement.state import State
+from foretell.planner.placement.venue import Homes, Option
+from foretell.runtime.placement import Home
+
+if TYPE_CHECKING:
+    from foretell.planner.placement.on_gpu import Move, Traffic
+
+MOST_STATES = 64
+TOO_LARGE_FOR_THE_GPU = "over the GPU's budget"
+
+
+class Way(NamedTuple):
+    """An option, with what it takes from where the operands lie at that point."""
+
+    option: Option
+    moves: Sequence[Move] = ()
+    gpu_bytes: float = 0.0
+
+    def seconds(self, runs: float) -> float:
+        return self.option.weight * runs + self.option.once_seconds + self.moving_seconds
+
+    @property
+    def moving_seconds(self) -> float:
+        return sum(x.price.seconds * x.runs for x in self.moves)
+
+    def moved_to(self, side: Home) -> float:
+        return sum(x.price.moved for x in self.moves if x.to is side)
+
+
+class Choice(NamedTuple):
+    options: Options
+    way: Way
+    offered: Sequence[Way]
+    homes: Homes
+    """Of the operands."""
+    held: float
+    """Bytes of matrices in this process before it runs."""
+    earlier: Choice | None
+
+
+class Path(NamedTuple):
+    shortfall: float
+    """Bytes by which steps exceed the room. It outweighs any time."""
+    seconds: float
+    last: Choice | None
+
+
+class Search:
+    def __init__(self, flow: Flow, venues: Venues) -> None:
+        self._flow = flow
+        self._venues = venues
+        self._sizes = [info.bytes for info in flow.infos]
+        self._live: set[int] = set()
+        self._traffic: Traffic | None = None
+        if venues.gpu is not None:
+            from foretell.planner.placement import on_gpu
+
+            self._traffic = on_gpu.Traffic(flow, venues.gpu)
+        self.options = [
+            Options(x, flow, venues) if isinstance(x, Step) and x.has_matrices else None
+            for x in flow.events
+        ]
+
+    def best(self) -> Path:
+        flow = self._flow
+        born, gone = _by_position(flow.born), _by_position(flow.last_read)
+        forgotten = _by_position(flow.last_named)
+        paths, live = {self._start(): Path(0.0, 0.0, None)}, set[int]()
+        for position, (event, options) in enumerate(zip(flow.events, self.options, strict=True)):
+            made = set(event.results) if isinstance(event, Step) else set()
+            self._live = live = live | (born[position] - made)
+            following: dict[State, Path] = {}
+            total = sum(self._sizes[x] for x in live)
+            for state, path in paths.items():
+                held = total - sum(self._sizes[x] for x, _ in state.away if x in live)
+                for after, longer in self._extended(event, options, state, path, held):
+                    after = after.without(forgotten[position])
+                    if after not in following or longer[:2] < following[after][:2]:
+                        following[after] = longer
+            live = (live | born[position]) - gone[position]
+            paths = self._pruned(following)
+        return min((self._ended(*x) for x in paths.items()), key=lambda path: path[:2])
+
+    def _start(self) -> State:
+        """A matrix that was spilled counts as lying in the run's store of blocks."""
+        away = frozenset(
+            (value, home if home in self._venues.at else self._venues.blocks.home)
+            for value, home in self._flow.remote_inputs.items()
+        )
+        return State(away, frozenset(home for _, home in away))
+
+    def _extended(
+        self, event: Step | Join, options: Options | None, state: State, path: Path, held: float
+    ) -> Iterator[tuple[State, Path]]:
+        if isinstance(event, Join):
+            moving = self._joining(event, state) * event.runs
+            yield state, path._replace(seconds=path.seconds + moving)
+            return
+        if options is None:
+            yield state, path
+            return
+        away = dict(state.away)
+        homes = tuple(Home.LOCAL if x is None else away.get(x, Home.LOCAL) for x in event.operands)
+        offered = self._ways(options, state, homes)
+        for way in self._allowed(offered):
+            option, after = way.option, state
+            seconds = path.seconds + way.seconds(event.runs)
+            if self._traffic is not None and not options.is_open:
+                after = self._traffic.after(state, event, option.site, way.moves)
+            after = after.with_results(event.results, option.homes)
+            if starting := {option.site, *option.homes} - state.started - {Home.LOCAL}:
+                seconds += sum(self._venues.at[x].start_seconds for x in starting)
+                after = after._replace(started=state.started | starting)
+            added = option.added + way.moved_to(Home.LOCAL)
+            over = max(0.0, held + added - self._venues.room) if added else 0.0
+            choice = Choice(options, way, offered, homes, held, path.last)
+            yield after, Path(path.shortfall + over, seconds, choice)
+
+    def _ways(self, options: Options, state: State, homes: Homes) -> list[Way]:
+        offered = options.given(tuple(Home.LOCAL if x is Home.GPU else x for x in homes))
+        if self._traffic is None or self._venues.gpu is None or options.is_open:
+            return [Way(option) for option in offered]
+        ways = [Way(x, self._traffic.moves(state, options.step, x.site)) for x in offered]
+        for at, way in enumerate(ways):
+            if way.option.site is Home.GPU:
+                needed = way.option.added_on_gpu + way.moved_to(Home.GPU)
+                needed += self._traffic.held(state, self._live)
+                rejection = TOO_LARGE_FOR_THE_GPU if needed > self._venues.gpu.room else None
+                ways[at] = Way(way.option._replace(rejection=rejection), way.moves, needed)
+        return ways
+
+    def _allowed(self, offered: list[Way]) -> list[Way]:
+        allowed = [x for x in offered if x.option.rejection is None] or offered[:1]
+        for home in self._venues.forced:
+            if there := [x for x in allowed if x.option.site is home and not x.option.collects]:
+                return there
+        return allowed[:1] if self._venues.forced else allowed
+
+    def _joining(self, join: Join, state: State) -> float:
+        first, second = map(state.sides_of, join.values)
+        info = self._flow.infos[join.values[1]]
+        homes = (first ^ second) - {Home.LOCAL, Home.GPU}
+        seconds = sum(self._venues.at[x].scattering(info).seconds for x in homes)
+        return seconds + (self._traffic.joining(join, state) if self._traffic else 0.0)
+
+    def _pruned(self, paths: dict[State, Path]) -> dict[State, Path]:
+        """Those that hold least in this process may be the only ones to get through later."""
+        if len(paths) <= MOST_STATES:
+            return paths
+        cheapest = sorted(paths, key=lambda x: paths[x][:2])
+        lightest = sorted(
+            cheapest, key=lambda x: (paths[x].shortfall, -sum(self._sizes[y] for y, _ in x.away))
+        )
+        return {x: paths[x] for x in (*cheapest[: MOST_STATES // 2], *lightest[: MOST_STATES // 2])}
+
+    def _ended(self, state: State, path: Path) -> Path:
+        """Of what is left for later, only a large matrix is better off elsewhere."""
+        flow, seconds, away = self._flow, path.seconds, dict(state.away)
+        for value in flow.outputs:
+            is_large = self._sizes[value] > self._venues.room / 4
+            if away.get(value) is Home.GPU:
+                fetching = self._venues.at[Home.GPU].collecting(flow.infos[value])
+                seconds += fetching.seconds * flow.repeats.runs * flow.repeats.delivers
+            elif (value in away) != is_large:
+                venue = self._venues.at[away.get(value, self._venues.blocks.home)]
+                seconds += venue.collecting(flow.infos[value]).seconds
+        return path._replace(seconds=seconds)
+
+
+def _by_position(positions: Sequence[int]) -> defaultdict[int, set[int]]:
+    values = defaultdict(set)
+    for value, position in enumerate(positions):
+        values[position].add(value)
+    return values

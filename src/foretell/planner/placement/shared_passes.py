@@ -1,0 +1,66 @@
+"""Finds totals of the same blocks that one pass can give, as in the normal equations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foretell.backends.blocks.strategies.shared_pass import MOST_MATRICES, fit_together
+from foretell.planner.placement.pricing import Pricing
+from foretell.planner.placement.venue import operation_for
+from foretell.runtime.instructions import Instruction, Operand, Place
+from foretell.runtime.placement import Home
+
+_FARTHEST_RIDER = 64
+_BARRIERS = ("time", "stop")
+
+
+def with_shared_passes(instructions: Sequence[Instruction], pricing: Pricing) -> list[Instruction]:
+    steps, riding = list(instructions), set[int]()
+    for first, leader in enumerate(instructions):
+        if first in riding or not (scanned := _scanned(leader, pricing.site)):
+            continue
+        members, unmade = [leader], {x.name for x in leader.results}
+        for at, later in enumerate(instructions[first + 1 : first + _FARTHEST_RIDER], first + 1):
+            if later.opcode in _BARRIERS:
+                break
+            own = _scanned(later, pricing.site)
+            is_ready = not any(
+                x.place is Place.REGISTER and x.name in unmade for x in later.operands
+            )
+            unmade.update(x.name for x in later.results)
+            shared = [own[x] for x in own.keys() & scanned.keys()]
+            if at in riding or not (shared and is_ready) or len(scanned | own) > MOST_MATRICES:
+                continue
+            if fit_together([operation_for(x) for x in (*members, later)], pricing.capacity):
+                members.append(later)
+                riding.add(at)
+                scanned |= own
+                steps[at] = _riding(later, shared, pricing)
+        if leader.placement and len(members) > 1:
+            riders = tuple(x.results[0].name for x in members[1:])
+            steps[first] = leader._replace(placement=leader.placement._replace(riders=riders))
+    return steps
+
+
+def _scanned(instruction: Instruction, site: Home) -> dict[tuple[Place, str], Operand]:
+    """What it reads in blocks, if it runs tasks and has only totals."""
+    placement = instruction.placement
+    if not placement or placement.defers or placement.collects or not placement.tasks:
+        return {}
+    if placement.site is not site or set(placement.homes) != {Home.LOCAL}:
+        return {}
+    pairs = zip(instruction.operands, placement.split, strict=False)
+    return {(x.place, x.name): x for x, is_split in pairs if is_split}
+
+
+def _riding(instruction: Instruction, shared: Sequence[Operand], pricing: Pricing) -> Instruction:
+    placement = instruction.placement
+    assert placement is not None
+    saved = pricing.scanning([x.info for x in shared])
+    return instruction._replace(
+        placement=placement._replace(
+            seconds=max(0.0, placement.seconds - saved.seconds),
+            moved_bytes=max(0.0, placement.moved_bytes - saved.moved),
+            tasks=0,
+        )
+    )

@@ -1,0 +1,116 @@
+"""Makes the `Plan` that `explain` returns."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from time import perf_counter
+from typing import get_args
+
+from foretell.cost.machine import Machine
+from foretell.errors import UsageError
+from foretell.execution.executable import Executable, no_calls
+from foretell.forecast.assumptions import Assumption, parse_assumption
+from foretell.forecast.program import Forecast, forecast
+from foretell.ir.info import Info
+from foretell.ir.spans import Source, Span
+from foretell.ops.values import Value
+from foretell.reports import ProgramView
+from foretell.reports.calibrating import calibrated
+from foretell.reports.measuring import attempt, fragment_writer, measured
+from foretell.reports.plan import Plan
+from foretell.reports.summary.contents import summarize
+from foretell.reports.summary.python_wording import for_python, with_keywords, with_python_steps
+from foretell.settings import Level
+from foretell.support.limits import room_to_recurse
+
+
+def explain(
+    program: Executable,
+    level: str,
+    infos: Sequence[Info],
+    values: Sequence[Value],
+    *,
+    analyze: bool = False,
+    assume: Iterable[str] = (),
+    learn_from: str | os.PathLike[str] | None = None,
+    left_to_python: Sequence[tuple[Span, str, bool]] = (),
+) -> Plan:
+    """`values` matter only if the program is run. `left_to_python` has the place of each step
+    that is not in the program, the reason, and whether its time and memory are unknown."""
+    if level not in get_args(Level):
+        raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
+    assumptions = [parse_assumption(x) for x in ([assume] if isinstance(assume, str) else assume)]
+    if program.in_process:
+        program = calibrated(program)
+    machine = _after_start_up(program.machine) if program.in_process else program.machine
+    fragments: list[str] = []
+    with room_to_recurse():
+        start = perf_counter()
+        compiled = program.compiled_for(infos)
+        planning = perf_counter() - start
+        if learn_from is not None:
+            assumptions[:0] = _learned(os.fspath(learn_from), compiled.plan.main.span.source)
+        try:
+            expected = forecast(compiled, program.settings, machine, assumptions)
+        except UsageError as error:
+            if program.in_process:
+                raise UsageError(with_keywords(error.message), error.location) from None
+            raise
+        on_recompile = fragment_writer(level, fragments.append)
+        actual = failure = None
+        if analyze:
+            actual = measured(program, infos, values, sys.stderr, on_recompile)
+            # A forecast counts the planning, which a first call would have had to do.
+            actual = actual._replace(seconds=actual.seconds + planning * program.in_process)
+            failure = actual.failure
+        elif on_recompile is not None:
+            failure = attempt(program, infos, values, sys.stderr, (), on_recompile)
+        summary = summarize(compiled.plan, expected, machine, actual)
+        if machine.gpu is not None:
+            summary = summary._replace(
+                without_gpu=_without_gpu(program, machine, infos, assumptions)
+            )
+        if program.in_process:
+            summary = for_python(summary, is_numpy=program.translate_call is no_calls)
+        if left_to_python:
+            summary = with_python_steps(summary, left_to_python)
+        plan = Plan(summary, ProgramView(compiled, machine), level, fragments)
+    if failure is None:
+        return plan
+    failure.plan = plan
+    failure.add_note("foretell: this error's .plan reports what had run until then")
+    raise failure
+
+
+def _without_gpu(
+    program: Executable, machine: Machine, infos: Sequence[Info], assumptions: list[Assumption]
+) -> Forecast:
+    settings, machine = program.settings.replace(gpu=False), machine._replace(gpu=None)
+    compiled = Executable(program.program, settings, machine).compiled_for(infos)
+    return forecast(compiled, settings, machine, assumptions)
+
+
+def _after_start_up(machine: Machine) -> Machine:
+    """What this process has loaded takes memory still, but no more time."""
+    loaded = {"interpreter": "sys", "dense_library": "numpy", "sparse_library": "scipy.sparse"}
+    loaded |= {"file_library": "pyarrow.csv", "kernel_compiler": "llvmlite.binding"}
+    for name in (name for name, module in loaded.items() if module in sys.modules):
+        machine = machine._replace(**{name: getattr(machine, name)._replace(seconds=0.0)})
+    if machine.gpu is not None and "cupy" in sys.modules:
+        machine = machine._replace(gpu=machine.gpu._replace(start_seconds=0.0))
+    return machine
+
+
+def _learned(path: str, main: Source) -> list[Assumption]:
+    from foretell.reports.summary.json_reading import learned_assumptions
+
+    learned, present = learned_assumptions(path), {line.strip() for line in main.lines}
+    gone = {x.line or 0 for x in learned if x.file is None and x.code and x.code[0] not in present}
+    for line in sorted(gone):
+        print(
+            f"warning: {path}: its line {line} is not in {main.name}, and is ignored",
+            file=sys.stderr,
+        )
+    return learned

@@ -1,0 +1,43 @@
+"""What the operators of `ops.planning.lineage` do in a run."""
+
+from __future__ import annotations
+
+from foretell.ir.info import Scalar
+from foretell.lineage import fingerprints
+from foretell.lineage.recorder import Tracer
+
+
+class RunLineage:
+    def __init__(self, *, merges_repeats: bool) -> None:
+        self.tracer = tracer = Tracer(merges_repeats=merges_repeats)
+        self.link = tracer.link
+        self.iteration = tracer.note_iteration
+        self.of_value = fingerprints.of_value
+        self._files = fingerprints.Files()
+
+    def step(self, patch_name: str, *arguments: Scalar) -> int:
+        return self.tracer.step(patch_name, arguments)
+
+    def chained(self, loop: int, before: int, first: float, last: float) -> int:
+        return self.tracer.chained(loop, before, falls=last < first)
+
+    def path(self, given: Scalar) -> Scalar:
+        return fingerprints.local_path(given) if isinstance(given, str) else given
+
+    def of_file(self, path: Scalar) -> str:
+        return self._files.of(path) if isinstance(path, str) else ""
+
+    def text(self, item: int) -> str:
+        from foretell.lineage.printing import trace_text
+
+        return trace_text(self.tracer.trace(item))
+
+    def data(self, item: int) -> str:
+        from foretell.lineage.files import encoded
+
+        return encoded(self.tracer.trace(item))
+
+    def save(self, path: str, item: int) -> None:
+        from foretell.lineage.files import save_beside
+
+        save_beside(path, self.tracer.trace(item))

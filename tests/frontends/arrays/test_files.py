@@ -1,0 +1,78 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import foretell as ft
+from foretell.io.format_table import FORMATS
+
+X = np.array([[1.5, 0], [0, -2], [3, 4]])
+
+
+@pytest.mark.parametrize("extension", [x.extensions[0] for x in FORMATS])
+def test_a_matrix_survives_each_format(tmp_path, extension):
+    ft.write(ft.asarray(X) * 2, path := tmp_path / f"x{extension}")
+    np.testing.assert_array_equal(np.asarray(ft.read(path)), X * 2)
+
+
+@pytest.mark.parametrize(
+    "array", [X[:, 0], X.astype("f4"), X > 0, np.arange(3), np.int8(4), np.arange(3, dtype=">i2")]
+)
+def test_npy_keeps_dimensions_and_dtype(tmp_path, array):
+    native = array.astype(array.dtype.newbyteorder("="))
+    np.save(tmp_path / "in.npy", array)
+    ft.write(ft.read(tmp_path / "in.npy"), tmp_path / "out.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), native, strict=True)
+
+
+def test_large_integers_in_a_file_are_refused(tmp_path):
+    np.save(tmp_path / "ids.npy", np.array([2**60 + 1]))
+    with pytest.raises(ft.UnsupportedError, match=r"beyond 2\^53"):
+        ft.read(tmp_path / "ids.npy")
+
+
+def test_metadata_alone_is_explained(tmp_path):
+    stated = {"data_type": "matrix", "format": "csv", "rows": 10**7, "cols": 50}
+    (tmp_path / "x.csv.mtd").write_text(json.dumps(stated))
+    total = (ft.read(tmp_path / "x.csv") * 2)[0, 0]
+    assert total.explain().peak_bytes > 4e9
+    with pytest.raises(ft.ScriptError, match=r"x\.csv"):
+        total.compute()
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        (pd.DataFrame({"a": pd.array([1, None]), "b": [True, False]}), [[1, 1], [np.nan, 0]]),
+        (pd.Series([1, 2], dtype="Int64"), [1, 2]),
+        (pa.table({"a": [1, None], "b": [0.5, 2]}), [[1, 0.5], [np.nan, 2]]),
+        (pa.chunked_array([[True], [None]]), [1, np.nan]),
+    ],
+)
+def test_tables_become_arrays(table, expected):
+    np.testing.assert_array_equal(ft.asarray(table).compute(), np.array(expected), strict=True)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
+def test_a_text_column_is_named(make):
+    with pytest.raises(ft.UnsupportedError, match='the column "city"'):
+        ft.asarray(make({"size": [1], "city": ["Graz"]}))
+
+
+def test_a_file_that_changed_after_it_was_read_is_an_error(tmp_path):
+    path = tmp_path / "x.csv"
+    ft.write(np.ones((3, 2)), path)
+    raised = ft.read(path) + 1
+    ft.write(raised, path)
+    with pytest.raises(ft.UsageError, match=r"x\.csv has changed since ft\.read"):
+        raised.compute()
+    assert ft.read(path).tolist() == [[2, 2]] * 3
+
+
+def test_a_path_in_the_wrong_place_is_set_right():
+    with pytest.raises(ft.UsageError, match=r"ft\.write\(array, path\)"):
+        ft.write("x.csv", np.ones(2))
+    with pytest.raises(ft.UsageError, match=r"ft\.compile\(script\)"):
+        ft.explain("fit.dml")
