@@ -144,7 +144,7 @@ def test_the_source_has_explicit_vectors():
 
 def test_importing_loads_no_heavy_library():
     script = (
-        "import sys, foretell.backends.llvm; assert not {'numpy', 'llvmlite'} & set(sys.modules)"
+        "import sys, foretell.backends.cpu; assert not {'numpy', 'llvmlite'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

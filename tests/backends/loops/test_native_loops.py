@@ -235,7 +235,7 @@ def test_ctrl_c_ends_an_endless_loop():
     script = """
 import signal, sys, threading
 import foretell as ft
-from foretell.backends.llvm.loops.launch import Launcher
+from foretell.backends.cpu.loops.launch import Launcher
 
 def announce(main=threading.get_ident()):
     while sys._current_frames()[main].f_code is not Launcher.__call__.__code__:
