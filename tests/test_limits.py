@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from foretell.costgraph import reading
+from foretell.costgraph import reading, runs
 from foretell.errors import ForetellError
 from foretell.io.metadata import load_metadata
 from foretell.lineage import files
@@ -27,7 +27,7 @@ def hollow(path, size, start=b"{"):
     [
         ("plan.json", read_plan, "64 MiB, which is the limit for a plan"),
         ("x.lineage", files.load, "256 MiB, which is the limit for a trace"),
-        ("graph.pb", reading.read, "256 MiB, which is the limit for a cost graph"),
+        ("graph.pb", runs.read, "256 MiB, which is the limit for a cost graph"),
         ("x.mtd", lambda x: load_metadata(x[:-4]), "16 MiB, which is the limit for a .mtd"),
     ],
 )
@@ -48,7 +48,7 @@ def test_the_command_line_refuses_a_huge_file_unread(tmp_path, flag):
 def test_a_cost_graph_is_measured_as_it_unpacks(monkeypatch):
     monkeypatch.setattr(reading, "COST_GRAPH_BYTES", 2**20)
     with pytest.raises(ForetellError, match="it is over 1 MiB"):
-        reading.parse(gzip.compress(b" " * 2**21))
+        runs.parse(gzip.compress(b" " * 2**21))
 
 
 def test_a_stream_may_reach_its_limit():
