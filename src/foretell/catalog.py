@@ -10,7 +10,7 @@ from foretell.errors import InternalError
 from foretell.ops.operator import Builtin, Macro, Operator
 
 # Searched in this order, so the families that most scripts need come first. Each Operator and
-# Macro at the top level of one of these modules is part of the language.
+# Macro at the top level of one of these modules, or in a dict there, is part of the language.
 _FAMILIES = (
     "ops.language.output",
     "ops.matrices.cellwise",
@@ -46,6 +46,12 @@ _FAMILIES = (
     "ops.nn.operators",
     "ops.frames.operators",
     "ops.frames.transforms.operators",
+    "ops.core.conversions",
+    "ops.core.elementwise",
+    "ops.core.reductions",
+    "ops.core.shapes",
+    "ops.core.indexing",
+    "ops.core.products",
     "ops.planning.federated",
     "ops.planning.placing",
     "ops.planning.lineage",
@@ -55,8 +61,10 @@ _FAMILIES = (
 
 @cache
 def _family(module: str) -> list[Builtin]:
-    members = vars(importlib.import_module(f"foretell.{module}")).values()
-    defined = [member for member in members if isinstance(member, Builtin)]
+    names = vars(importlib.import_module(f"foretell.{module}"))
+    members = [x for name, x in names.items() if not name.startswith("__")]
+    listed = [x for member in members if type(member) is dict for x in member.values()]
+    defined = [member for member in (*members, *listed) if isinstance(member, Builtin)]
     return sorted(defined, key=lambda member: not isinstance(member, Macro))
 
 

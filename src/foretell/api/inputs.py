@@ -11,7 +11,15 @@ from foretell.frontends import tables
 from foretell.frontends.exchange import to_scalar, to_value
 from foretell.ir.info import ANY_NUMBER, Element, Info, Kind, constant, matrix_info
 from foretell.ir.sizes import Size
-from foretell.ops.values import ListValue, Value, describe, is_federated, is_scalar, list_info
+from foretell.ops.values import (
+    ListValue,
+    Value,
+    describe,
+    is_array,
+    is_federated,
+    is_scalar,
+    list_info,
+)
 from foretell.support.lazy import np
 
 Kinds = Mapping[str, Kind]
@@ -80,7 +88,7 @@ def _is_usually_a_frame(name: str, table: Any) -> bool:
 
 def _computed(name: str, array: Any) -> Any:
     held = array._foretell_term.node.value
-    if held is not None and array.ndim == 2:
+    if held is not None and array.ndim == 2 and not is_array(held):
         return held  # which `compute` would copy
     if (at_sites := array._foretell_at_sites()) is not None:
         return at_sites

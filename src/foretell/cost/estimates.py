@@ -13,6 +13,7 @@ from foretell.kernels.shapes import is_cellwise, multiplies_matrices, role_of
 from foretell.kernels.work import flops_of, flops_per_row
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Operator
+from foretell.ops.roles import Role
 from foretell.ops.work import Library, Pace
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
@@ -58,7 +59,8 @@ def operator_estimate(
     work = operator.cost(result, *operator.admit(operands))
     if in_place:
         # An assignment is spared the copy; any other operator still reads and writes each cell.
-        spared = 2 * result.bytes * (operator.name == "<assign>")
+        is_assignment = operator.name == "<assign>" or operator.role in (Role.UPDATE, Role.SCATTER)
+        spared = 2 * result.bytes * is_assignment
         work = work._replace(bytes=max(0, work.bytes - spared), allocates=False)
     if not operator.self_checking:
         overhead = machine.checked_call_seconds

@@ -111,7 +111,9 @@ def _ignores_numbers(instruction: Instruction) -> bool:
 def _is_settled(instruction: Instruction) -> bool:
     """Whether the plan knows all that the cost rule asks."""
     infos = [x.info for x in (*instruction.operands, *instruction.results)]
-    if not all((x.is_matrix and x.shape) or x.is_scalar or x.is_absent for x in infos):
+    if not all(
+        ((x.is_matrix or x.is_array) and x.shape) or x.is_scalar or x.is_absent for x in infos
+    ):
         return False
     if _ignores_numbers(instruction) or catalog.operator(instruction.opcode).indexes:
         return True
@@ -123,7 +125,7 @@ def _is_small(info: Info) -> bool:
     if info.is_scalar:
         size = len(info.value) if type(info.value) is str else abs(info.value)
         return bool(size <= _LONGEST_SMALL_SIDE)
-    if info.is_matrix:
+    if info.is_matrix or info.is_array:
         return max(info.max_rows, info.max_cols) <= _LONGEST_SMALL_SIDE
     return info.is_absent or (info.items is not None and all(map(_is_small, info.items)))
 

@@ -12,13 +12,16 @@ from foretell.io.sparse_input import canonical_csr, check_sparse
 from foretell.ir.info import Scalar
 from foretell.ops.number_text import INT64_RANGE
 from foretell.ops.values import (
+    ArrayValue,
     ListValue,
     Value,
+    is_array,
     is_dense,
     is_federated,
     is_frame,
     is_matrix,
     is_scalar,
+    is_sparse,
 )
 from foretell.support.lazy import np
 
@@ -98,7 +101,7 @@ def unshared(outputs: Iterable[Value], inputs: Iterable[Value]) -> list[Any]:
     outputs = list(outputs)
     if all(map(is_scalar, outputs)):
         return outputs
-    handed_out = [buffer for value in inputs if is_matrix(value) for buffer in _buffers(value)]
+    handed_out = [buffer for value in inputs for buffer in _buffers(value)]
     return [_apart_from(handed_out, value) for value in outputs]
 
 
@@ -106,14 +109,17 @@ def _apart_from(handed_out: list[Any], value: Value) -> Any:
     if isinstance(value, ListValue):
         items = [_apart_from(handed_out, item) for item in value.items]
         return dict(zip(value.names, items, strict=True)) if value.names else items
-    if not is_matrix(value):
+    if not (is_matrix(value) or is_array(value)):
         return value.collected() if is_federated(value) and value.spread.is_public else value
     buffers = _buffers(value)
-    if any(starmap(np.may_share_memory, product(buffers, handed_out))):
-        return value.copy()
+    is_read_only = is_array(value) and not value.array.flags.writeable
+    if is_read_only or any(starmap(np.may_share_memory, product(buffers, handed_out))):
+        return ArrayValue(value.array.copy("K")) if is_array(value) else value.copy()
     handed_out += buffers
     return value
 
 
-def _buffers(matrix: Value) -> list[Any]:
-    return [matrix] if is_dense(matrix) else [matrix.data, matrix.indices]
+def _buffers(value: Value) -> list[Any]:
+    if is_sparse(value):
+        return [value.data, value.indices]
+    return [value.array] if is_array(value) else [value] if is_dense(value) else []

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable
 from enum import Enum
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from foretell.ir.sizes import UNKNOWN_SIZE, Size
+from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 
 if TYPE_CHECKING:
     from foretell.ir.spread import Spread
 
 Scalar = bool | int | float | str
+Dims = tuple[Size, ...]
 
 
 class Kind(Enum):
     SCALAR = "scalar"
     MATRIX = "matrix"
+    """Two dimensions of float64, dense or sparse, as DML has them."""
+    ARRAY = "array"
+    """Dense, with any rank, dtype and strides, and with NumPy's meaning."""
     FRAME = "frame"
     LIST = "list"
     RESULTS = "several results"
@@ -35,19 +41,26 @@ class Element(Enum):
 
 ELEMENT_OF = {float: Element.FP64, int: Element.INT64, bool: Element.BOOLEAN, str: Element.STRING}
 CELL_BYTES = 8
+DTYPE_BYTES = {
+    "bool": 1,
+    **{f"{kind}{bits}": bits // 8 for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": bits // 8 for bits in (16, 32, 64)},
+    **{f"complex{bits}": bits // 8 for bits in (64, 128)},
+}
 _SPARSE_INDEX_BYTES = 4
 _MOST_BESIDE_TEXT = CELL_BYTES + 1
 """For a frame's cell: a number or a string's offset, and the flag that it is missing."""
 
 
 class Info(NamedTuple):
-    """All fields are certain but `density`, `sparse` and the last four, which only guide plans."""
+    """All is certain but `density`, `sparse`, and `pattern` to `cell_bytes`, which guide plans."""
 
     kind: Kind
     element: Element = Element.UNKNOWN
     rows: Size = UNKNOWN_SIZE
-    """For a list, its length."""
+    """For a list, its length. For an array, that of its first axis."""
     cols: Size = UNKNOWN_SIZE
+    """For an array, the elements at each position of its first axis."""
     nnz: Size = UNKNOWN_SIZE
     density: float = 1.0
     """The expected share of non-zero cells."""
@@ -69,10 +82,20 @@ class Info(NamedTuple):
     """All its cells are expected to be the same."""
     cell_bytes: float = CELL_BYTES
     """What a frame's cell is expected to take on average, with its text."""
+    dims: Dims | None = None
+    """An array's length along each axis; None if its rank and dtype are unknown."""
+    dtype: str = ""
+    """An array's, by NumPy's name."""
+    packed: bool = False
+    """The array is certain to lie in row order, with no gaps."""
 
     @property
     def is_matrix(self) -> bool:
         return self.kind is Kind.MATRIX
+
+    @property
+    def is_array(self) -> bool:
+        return self.kind is Kind.ARRAY
 
     @property
     def is_frame(self) -> bool:
@@ -93,7 +116,7 @@ class Info(NamedTuple):
 
     @property
     def has_cells(self) -> bool:
-        return self.kind is Kind.MATRIX or self.kind is Kind.FRAME
+        return self.kind is Kind.MATRIX or self.kind is Kind.FRAME or self.kind is Kind.ARRAY
 
     @property
     def shape(self) -> tuple[int, int] | None:
@@ -145,6 +168,8 @@ class Info(NamedTuple):
             return self
         if self.kind is not other.kind:
             return UNKNOWN
+        if self.is_array:
+            return self._with_dims_of(other, Size.join)
         items = None
         if self.items is not None and other.items is not None and self.rows == other.rows:
             items = tuple([a.join(b) for a, b in zip(self.items, other.items, strict=True)])
@@ -175,6 +200,8 @@ class Info(NamedTuple):
         joined = self.join(other)
         if joined == self or joined.kind is not self.kind:
             return joined
+        if self.is_array:
+            return self._with_dims_of(joined, lambda old, new: old if old == new else UNKNOWN_SIZE)
         rows = self.rows if joined.rows == self.rows else UNKNOWN_SIZE
         cols = self.cols if joined.cols == self.cols else UNKNOWN_SIZE
         nnz = self.nnz if joined.nnz == self.nnz else rows.times(cols).or_fewer()
@@ -186,7 +213,18 @@ class Info(NamedTuple):
         joined = joined._replace(most_text=text, cell_bytes=self.cell_bytes)
         return joined._replace(rows=rows, cols=cols, nnz=nnz, density=density, items=items)
 
+    def _with_dims_of(self, other: Info, merged: Callable[[Size, Size], Size]) -> Info:
+        if self.dims is None or other.dims is None:
+            return ANY_ARRAY
+        if len(self.dims) != len(other.dims) or self.dtype != other.dtype:
+            return ANY_ARRAY
+        dims = [*map(merged, self.dims, other.dims)]
+        return array_info(dims, self.dtype, packed=self.packed and other.packed)
+
     def __str__(self) -> str:
+        if self.is_array:
+            lengths = " x ".join(map(str, self.dims or ()))
+            return " ".join(filter(None, (lengths, self.dtype, "array")))
         if self.has_cells:
             return f"{self.rows} x {self.cols} {self.kind.value}"
         return self.element.value if self.is_scalar else self.kind.value
@@ -194,6 +232,7 @@ class Info(NamedTuple):
 
 UNKNOWN = Info(Kind.UNKNOWN)
 NOTHING = Info(Kind.NOTHING)
+ANY_ARRAY = Info(Kind.ARRAY)
 ANY_SCALAR = Info(Kind.SCALAR)
 ANY_NUMBER = Info(Kind.SCALAR, numeric=True)
 DOUBLE = Info(Kind.SCALAR, Element.FP64)
@@ -229,6 +268,16 @@ def matrix_info(
     most = nnz.high / cells.low if nnz.high is not None and nnz.high < cells.low else 1.0
     density = most if density is None else min(density, most)
     return Info(Kind.MATRIX, Element.FP64, rows, cols, nnz, density, sparse)
+
+
+def array_info(lengths: Iterable[Size | int | None], dtype: str, *, packed: bool = False) -> Info:
+    dims = tuple(map(Size.of, lengths))
+    rows, cols = dims[0] if dims else ONE, reduce(Size.times, dims[1:], ONE)
+    size = DTYPE_BYTES[dtype]
+    packed = packed or not dims
+    return Info(
+        Kind.ARRAY, rows=rows, cols=cols, cell_bytes=size, dims=dims, dtype=dtype, packed=packed
+    )
 
 
 def results_info(*items: Info) -> Info:

@@ -17,6 +17,7 @@ from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import FusionRole
 from foretell.ops.parameters import Parameter
 from foretell.ops.partition import PartitionRule, unsplittable
+from foretell.ops.roles import Role
 from foretell.ops.values import ListValue, Value, describe, is_dense, is_frame, is_scalar
 from foretell.ops.work import CostRule
 from foretell.settings import Settings
@@ -132,6 +133,8 @@ class Operator(Builtin):
     cost: CostRule
     partition: PartitionRule = unsplittable
     fusion: FusionRole | None = None
+    role: Role | None = None
+    """Of an operator on arrays."""
     effect: Effect = Effect.NONE
     self_checking: bool = False
     """For hot operators: the kernel gets unconverted operands, and raises something for any that
@@ -139,7 +142,7 @@ class Operator(Builtin):
     specialize: Callable[..., Kernel | None] | None = None
     """Given the operands' infos, perhaps a quicker kernel that holds for all such operands."""
     in_place: Kernel | None = None
-    """The kernel for when the first operand is a dense matrix that nothing else refers to."""
+    """The kernel for when the first operand is dense, and nothing else refers to it."""
     needs_context: bool = False
     """The kernel takes a Context before its operands."""
     runs_program: bool = False

@@ -2,8 +2,8 @@
 
 A scalar is a Python bool, int, float or str, never a NumPy scalar. A matrix is float64: either a
 C-contiguous 2-D array, or a `csr_array` with sorted indices and neither duplicates nor stored
-zeros. A frame is a `pyarrow.Table`. Kernels never write to their operands, so a result may be an
-operand or a view of one.
+zeros. A frame is a `pyarrow.Table`, and an array an `ArrayValue`. Kernels never write to their
+operands, so a result may be an operand or a view of one.
 
 A zero in a matrix has no sign, because CSR cannot keep one. Dense cells may hold -0.0, so whatever
 could show it (division, printing, a cell or aggregate taken as a scalar) first adds 0.0.
@@ -12,6 +12,7 @@ could show it (division, printing, a cell or aggregate taken as a scalar) first 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from foretell.ir.info import (
@@ -22,6 +23,7 @@ from foretell.ir.info import (
     Element,
     Info,
     Kind,
+    array_info,
     constant,
     matrix_info,
     results_info,
@@ -53,6 +55,33 @@ class ListValue:
         self.names = names
 
 
+class ArrayValue:
+    """A NumPy array of any rank, dtype and strides. The wrapper tells it from a matrix."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> str:
+        return _dtype_name(self.array.dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return self.array.nbytes
+
+
+@cache
+def _dtype_name(dtype: Any) -> str:
+    """NumPy spells it anew each time."""
+    return str(dtype.name)
+
+
 class Elsewhere:
     """A matrix or frame outside this process. No kernel that reads cells is handed one."""
 
@@ -78,6 +107,10 @@ class Mirrored(Elsewhere):
 
 def is_scalar(value: Value) -> bool:
     return type(value) in ELEMENT_OF
+
+
+def is_array(value: Value) -> bool:
+    return type(value) is ArrayValue
 
 
 def is_dense(value: Value) -> bool:
@@ -165,6 +198,8 @@ def describe(value: Value, depth: int = 0) -> Info:
         return results_info(*map(describe, value))
     if isinstance(value, Elsewhere):
         return value.info
+    if type(value) is ArrayValue:
+        return array_info(value.shape, value.dtype, packed=value.array.flags.c_contiguous)
     rows, cols = map(int, value.shape)
     if is_frame(value):
         return frame_info(rows, cols, cell_bytes=_cell_bytes(value))

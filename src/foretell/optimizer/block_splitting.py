@@ -19,7 +19,7 @@ from foretell.optimizer.deferred import BLOCK_SPLITTING
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.effects import effect_of
 
-_SIZE_QUERIES = ("nrow", "ncol", "length")
+_SIZE_QUERIES = ("nrow", "ncol", "length", "np.size")
 
 
 def run(program: Program, context: PassContext) -> Program:

@@ -149,4 +149,5 @@ def _may_overwrite(instruction: Instruction, releases: tuple[str, ...]) -> bool:
         return False
     first, result = instruction.operands[0], instruction.results[0].info
     same_shape = (first.info.rows, first.info.cols) == (result.rows, result.cols)
+    same_shape &= (first.info.dims, first.info.dtype) == (result.dims, result.dtype)
     return first.name in releases and same_shape and not (first.info.is_scalar or first.info.sparse)

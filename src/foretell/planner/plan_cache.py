@@ -12,7 +12,7 @@ from foretell.cost.machine import Machine
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import VARIABLE
 from foretell.ir.info import Info, matrix_info
-from foretell.ops.values import ListValue, Value, describe, is_elsewhere
+from foretell.ops.values import ArrayValue, ListValue, Value, describe, is_elsewhere
 from foretell.optimizer.sizes.inference import infer_block
 from foretell.runtime.instructions import CodeBlock, Recompilation
 from foretell.runtime.placement import Home
@@ -118,7 +118,9 @@ class PlanCache:
 
     def _pays(self, infos: Sequence[Info]) -> bool:
         if self._made < _FREE_PLANS:
-            known = [hop.info for hop in self._block.hops if hop.info.is_matrix]
+            known = [
+                hop.info for hop in self._block.hops if hop.info.is_matrix or hop.info.is_array
+            ]
             return self._settings.fusion == "always" or not is_trivial([*infos, *known])
         has_grown = sum(info.cells for info in infos) > 2 * self._last_cells
         return has_grown or self._last_seconds > 20 * _SECONDS_PER_HOP * len(self._block.hops)
@@ -141,7 +143,7 @@ def is_trivial(infos: Sequence[Info]) -> bool:
 
 
 def _size_key(value: Value) -> object:
-    if isinstance(value, ListValue):
+    if isinstance(value, ListValue | ArrayValue):
         return _without_values(describe(value))
     return type(value), getattr(value, "shape", None), getattr(value, "spread", None)
 

@@ -86,7 +86,7 @@ def is_repeatable(instruction: Instruction) -> bool:
 
 def dense_bytes(instruction: Instruction) -> float:
     """Of its results, where dense operands are certain to give dense ones with each page in use."""
-    results = [x.info for x in instruction.results if x.info.is_matrix]
+    results = [x.info for x in instruction.results if x.info.is_matrix or x.info.is_array]
     if not results or any(x.sparse or x.shape is None for x in results):
         return 0.0
     if any(x.info.sparse for x in instruction.operands) or not _fills_dense(instruction):

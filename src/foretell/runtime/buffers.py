@@ -1,11 +1,11 @@
-"""Tells when a matrix may be overwritten."""
+"""Tells when a matrix or an array may be overwritten."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from sys import getrefcount
 
-from foretell.ops.values import Value, is_dense
+from foretell.ops.values import ArrayValue, Value, is_dense
 
 
 def _references(value: Value) -> int:
@@ -22,13 +22,21 @@ _ONLY_THE_CALLER = _references_to_a_local()
 
 
 def is_exclusive(value: Value) -> bool:
-    """Whether the caller's local variable is all that refers to a dense matrix or to its cells."""
-    return (
-        getrefcount(value) == _ONLY_THE_CALLER
-        and is_dense(value)
-        and value.base is None
-        and value.flags.writeable
-    )
+    """Whether the caller's local variable is all that refers to a dense value or to its cells."""
+    return getrefcount(value) == _ONLY_THE_CALLER and _owns_its_cells(value)
+
+
+def _references_to_the_array(value: ArrayValue) -> int:
+    return getrefcount(value.array)
+
+
+_ONLY_THE_WRAPPER = _references_to_the_array(ArrayValue(object()))  # type: ignore[arg-type]
+
+
+def _owns_its_cells(value: Value) -> bool:
+    if type(value) is ArrayValue:
+        return _references_to_the_array(value) == _ONLY_THE_WRAPPER and _owns_its_cells(value.array)
+    return is_dense(value) and value.base is None and value.flags.writeable
 
 
 def _references_to_an_argument() -> int:
@@ -44,8 +52,5 @@ def exclusive_arguments(arguments: tuple[Value, ...], positions: Iterable[int]) 
     return [
         at
         for at in positions
-        if getrefcount(arguments[at]) == _ONLY_AN_ARGUMENT
-        and is_dense(arguments[at])
-        and arguments[at].base is None
-        and arguments[at].flags.writeable
+        if getrefcount(arguments[at]) == _ONLY_AN_ARGUMENT and _owns_its_cells(arguments[at])
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from foretell.ir.info import Element, Info, Kind
+from foretell.ir.sizes import Size
 from foretell.ops.values import (
     ListValue,
     Value,
@@ -35,11 +36,22 @@ def contradiction(info: Info, value: Value) -> str | None:
         return f"{value!r}, inferred to be {info.value!r}"
     if info.rows.differs(actual.rows) or info.cols.differs(actual.cols):
         return f"{actual}, inferred to be {info}"
+    if info.dims is not None and not _fits(info, actual):
+        return f"{actual}, inferred to be {'packed ' * info.packed}{info}"
     if info.items is not None:
         items = value.items if isinstance(value, ListValue) else value
         faults = (contradiction(*pair) for pair in zip(info.items, items, strict=True))
         return next(filter(None, faults), None)
     return None
+
+
+def _fits(info: Info, actual: Info) -> bool:
+    dims, found = info.dims or (), actual.dims or ()
+    is_alike = (len(dims), info.dtype) == (
+        len(found),
+        actual.dtype,
+    ) and actual.packed >= info.packed
+    return is_alike and not any(map(Size.differs, dims, found))
 
 
 def _matrix_fault(info: Info, matrix: Value) -> str | None:

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 import scipy.special
 
 import foretell as ft
-from foretell.frontends.arrays.elementwise import _FORMS
+from foretell.frontends.arrays.matrix_cells import _FORMS
 from tests.frontends.arrays.agreement import agrees
 
 EDGES = np.array([0, 1, -1, 0.1, 0.5, 1.5, 2.5, -2.5, 7, -7, 1e-20, 1e300, np.inf, -np.inf, np.nan])
@@ -59,18 +59,11 @@ def test_sparse_results_are_those_of_scipy():
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda: ft.asarray(np.zeros((2, 2, 2))), "3 dimensions"),
-        (lambda: ft.asarray(np.eye(2))[None], "3 dimensions"),
-        (lambda: ft.asarray([1.0]) * 1j, "complex numbers"),
-        (lambda: ft.asarray([2**53 + 1]), r"integers beyond 2\^53"),
-        (lambda: ft.asarray([1]) + 2**70, r"integers beyond 2\^53"),
-        (lambda: (ft.asarray([2**30 + 1]) ** 2).compute(), r"integers beyond 2\^53"),
-        (lambda: (ft.asarray([2**30, 2**30]) @ [2**30, -(2**30)]).compute(), r"beyond 2\^53"),
-        (lambda: ft.asarray([np.nan]).astype(int).compute(), "NaN, which is no integer"),
+        (lambda: ft.asarray([1]) + 2**70, "integers beyond 64 bits"),
         (lambda: (2 ** ft.asarray([-1])).compute(), "negative integer powers"),
         (lambda: ft.asarray(["a"]), "strings"),
-        (lambda: np.spacing(ft.asarray([1.0])), "np.spacing"),
-        (lambda: np.fft.fft(ft.asarray([1.0])), "np.fft.fft"),
+        (lambda: np.isnat(ft.asarray([1.0])), "np.isnat"),
+        (lambda: np.i0(ft.asarray([1.0])), "np.i0"),
         (lambda: ft.asarray(np.ma.masked_equal([1, 2], 1)), "masked arrays"),
     ],
 )
@@ -104,15 +97,13 @@ def test_a_python_integer_of_any_size_may_meet_floats():
         return x / 10**18, x < 2**64, np.where(x > 0, x, -(10**20)), x[: 2**63 - 1], changed
 
     agrees(function, np.array([1.5, -2]))
-    with pytest.raises(ft.UnsupportedError, match=r"beyond 2\^53"):
-        ft.asarray([1, 2]) + 2**60
+    agrees(lambda k: (k + 2**60, k < 2**63, k.astype(np.uint64) * (2**64 - 1)), np.array([1, 2]))
 
 
 def test_a_list_of_floats_and_large_integers_is_rounded_as_by_numpy():
     mixed = [0.5, 2**53 + 1, -(2**62) - 1]
     assert ft.asarray(mixed).tolist() == np.asarray(mixed).tolist()
-    with pytest.raises(ft.UnsupportedError, match=r"beyond 2\^53"):
-        ft.asarray(mixed[1:])
+    assert ft.asarray(mixed[1:]).tolist() == mixed[1:]
 
 
 def test_a_python_integer_to_a_negative_power_is_a_float():

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 import foretell as ft
 from foretell.frontends.arrays import functions, implementations
-from foretell.frontends.arrays.elementwise import _FORMS
+from foretell.ops.core.elementwise import FUNCTIONS
 from tests.frontends.arrays.agreement import agrees, assert_like
 
 A, B = np.random.default_rng(0).normal(size=(2, 4, 4))
@@ -65,8 +65,8 @@ def test_the_manual_lists_each_function():
     listed = {attrgetter(x)(np) for x in " ".join(re.findall("`(.*)`", table)).split()}
     for family in implementations._FAMILIES:
         import_module(f"{functions.__name__}.{family}")
-    cellwise = {getattr(np, x) for x in (*_FORMS, "invert") if hasattr(np, x)}
-    running = {np.maximum.accumulate, np.minimum.accumulate}
+    cellwise = {getattr(np, x) for x in FUNCTIONS if hasattr(np, x)}
+    running = {np.ufunc.reduce, np.ufunc.accumulate}
     assert listed == {*implementations._implementations, *cellwise} - running
 
 
@@ -154,9 +154,8 @@ def test_a_failed_factorization_is_numpys_error_and_ours(function):
     assert isinstance(caught.value, ft.ForetellError)
 
 
-def test_a_constant_is_checked_for_exactness_too():
-    with pytest.raises(ft.ForetellError, match=r"beyond 2\^53"):
-        (ft.asarray(3) ** 35).compute()
+def test_a_power_of_constants_is_exact():
+    assert (ft.asarray(3) ** 35).compute() == 3**35
 
 
 def test_what_is_unsupported_is_refused_by_name():

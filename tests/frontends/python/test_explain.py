@@ -122,7 +122,7 @@ def converging(x):
         (smoothed, 2, "it calls median_filter"),
         (converging, 1, "needs the value of an array, and the forecast ends here"),
         (lambda x: np.fft.fft(x * 2), 0, "np.fft.fft"),
-        (lambda x: x[:, :, None] * 2, 0, "3 dimensions"),
+        (lambda x: np.i0(x) * 2, 0, "np.i0"),
     ],
 )
 def test_a_step_of_unknown_cost_leaves_the_total_unknown(function, line, reason):

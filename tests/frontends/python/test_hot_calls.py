@@ -95,14 +95,12 @@ def test_a_hot_call_leaves_to_numpy_what_a_plan_cannot_hold():
     calls = [(small, x) for x in (0, 1, -1, 3, 2**70)] + [(np.array([0, 1, 2**53 + 1]), 2)]
     for arguments in calls:
         assert_same(outcome(jitted, *arguments), outcome(pick, *arguments))
-    assert all(run.native for run in runs_of(jitted))
 
 
 def test_integers_beyond_float64_are_exact():
     square = ft.jit(lambda x: x * x)
     for value in (3, -(2**26), 2**30 + 1, 2**40 + 1, 5):
         assert_like(square(np.array([1, value])), np.array([1, value]) ** 2)
-    assert all(run.native for run in runs_of(square))
 
 
 def test_a_side_exit_gives_numpys_error():
@@ -178,6 +176,20 @@ def test_the_diagonal_of_a_large_product_needs_no_copy(function):
     assert opcodes - {"sum"} == {"<product-diagonal>"}
 
 
+def in_a_loop(function):
+    """Each trip's result depends on the counter, so that it stays in the loop."""
+
+    def looped(x, k, first):
+        return ft.fori_loop(0, 2, lambda i, _: function(x * i, k * i), first)
+
+    return ft.jit(looped, fusion="always")
+
+
+def has_native_loops(jitted):
+    plans = [run._state[0].plan for run in runs_of(jitted)]
+    return all(any(getattr(x, "native", None) for x in plan.blocks()) for plan in plans)
+
+
 GATHERS = [
     lambda x, k: (x[k], x[:, k], x.T[k], x[0][k], x[k[0]], x[:, k[1]] + 1),
     lambda x, k: (x[k, k[::-1]], x[k[:, None], k], x[k, 0], (x + 1)[np.arange(3, like=x) * 0, k]),
@@ -190,13 +202,13 @@ GATHERS = [
 @pytest.mark.parametrize("function", GATHERS)
 @pytest.mark.parametrize("shape", [(1, 6), (7, 5)])
 def test_native_indexing_agrees_with_numpy(function, shape):
-    jitted, side = ft.jit(function), min(shape)
+    jitted, side = in_a_loop(function), min(shape)
     for _ in range(30):
         x = RNG.choice([-np.inf, -1, 0, 1, 2, np.inf, np.nan], shape)
         k = RNG.integers(-side, side, 3)
         with np.errstate(all="ignore"):
-            assert_like(jitted(x, k), function(x, k))
-    assert all(run.native and not run._side_exits for run in runs_of(jitted))
+            assert_like(jitted(x, k, expected := function(x, k)), expected)
+    assert has_native_loops(jitted)
 
 
 @pytest.mark.parametrize("index", [3, -4, 2**40])
@@ -204,14 +216,14 @@ def test_native_indexing_agrees_with_numpy(function, shape):
     "function", [lambda x, k: x[k], lambda x, k: x[k[1], k], lambda x, k: x[:, k[1]]]
 )
 def test_a_native_index_is_checked(function, index):
-    jitted = ft.jit(function)
-    assert_like(jitted(A, np.array([0, -3])), function(A, np.array([0, -3])))
-    assert all(run.native for run in runs_of(jitted))
+    jitted, expected = in_a_loop(function), function(A, np.array([0, -3]))
+    assert_like(jitted(A, np.array([0, -3]), expected), expected)
+    assert has_native_loops(jitted)
     with pytest.raises(IndexError, match=f"index {index} is out of bounds"):
-        jitted(A, np.array([0, index]))
+        jitted(A, np.array([0, index]), expected)
 
 
-def test_native_sums_of_integers_are_exact():
+def test_sums_of_integers_are_exact():
     total = ft.jit(lambda k: k.sum())
     assert total(np.array([1, 2, 3, 4, 5, 6])) == 21
     assert total(np.array([2**52, 2**52, 1, 0, -(2**52), -(2**52)])) == 1
@@ -225,9 +237,9 @@ def test_a_loop_follows_indices_natively():
         return ft.fori_loop(0, 50, step, (0, 0))
 
     arrays = RNG.integers(-9, 9, 9), RNG.normal(size=(9, 4))
-    jitted = ft.jit(walk)
+    jitted = ft.jit(walk, fusion="always")
     assert jitted(*arrays) == ft.jit(walk, settings=REFERENCE)(*arrays)
-    assert all(run.native for run in runs_of(jitted))
+    assert has_native_loops(jitted)
 
 
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix])

@@ -15,10 +15,12 @@ from foretell.frontends.arrays import evaluation, indexing, layouts, matrix_clas
 from foretell.frontends.arrays.conversion import input_term, to_numpy
 from foretell.frontends.arrays.elementwise import converted
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.index_keys import Key, Window, parse_key
+from foretell.frontends.arrays.index_keys import Key, parse_key
+from foretell.frontends.arrays.matrix_indexing import plain_cell
 from foretell.frontends.arrays.methods import NumPyMethods
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import INT, Term, shape_text
+from foretell.frontends.arrays.typed import delivered
 from foretell.frontends.arrays.views import Holder
 from foretell.settings import DEFAULT_SETTINGS, Settings, configured
 
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Array(Holder, NumPyMethods):
-    """An array of up to two dimensions that is computed only when its value is needed.
+    """An array that is computed only when its value is needed.
 
     It works with NumPy's operators and functions. Make one with `asarray`, `read` or `placeholder`.
     """
@@ -46,7 +48,6 @@ class Array(Holder, NumPyMethods):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """What NumPy would give. The arithmetic itself is in float64."""
         return self._term.dtype
 
     @property
@@ -95,7 +96,7 @@ class Array(Holder, NumPyMethods):
     ) -> Plan:
         """Say what `compute` would do. The arguments are those of `Program.explain`."""
         return evaluation.explain(
-            Graph([self._foretell_term.node]),
+            Graph([delivered(self._foretell_term)]),
             configured(settings, changes),
             level,
             analyze=analyze,
@@ -131,7 +132,7 @@ class Array(Holder, NumPyMethods):
 
     def __getitem__(self, index: Any) -> Array:
         term = self._foretell_term
-        if type(index) is tuple and (cell := indexing.plain_cell(term, index)):
+        if type(index) is tuple and (cell := plain_cell(term, index)):
             return Array(cell)
         key = _key(term, index)
         picked = indexing.select(term, key)
@@ -177,6 +178,9 @@ class Array(Holder, NumPyMethods):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __int__(self) -> int:
         return int(self.item())
@@ -224,13 +228,9 @@ def _has_dots(index: tuple[Any, ...]) -> bool:
 
 
 def _key(term: Term, index: Any) -> Key:
-    key = parse_key(term, index)
-    if not term.is_matrix_class or all(type(x) is Window and x.drops_axis for x in key.selectors):
-        return key
-    kept = [x._replace(drops_axis=False) if type(x) is Window else x for x in key.selectors]
-    return Key(kept, key.new_axes)
+    return Key(parse_key(term, index).parts, term.is_matrix_class)
 
 
 def computed(terms: list[Term], settings: Settings | None = None) -> list[Any]:
-    values = evaluation.evaluate([x.node for x in terms], settings or DEFAULT_SETTINGS)
+    values = evaluation.evaluate([*map(delivered, terms)], settings or DEFAULT_SETTINGS)
     return [to_numpy(x, t.ndim, t.dtype, t.sparse) for x, t in zip(values, terms, strict=True)]

@@ -26,12 +26,26 @@ from foretell.frontends.arrays.nodes import (
     Node,
     Region,
     Scope,
+    in_a_loop,
     in_a_scope,
     node,
     opened,
+    untyped,
 )
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import INT, Line, Term, differ, promoted, shape_text
+from foretell.frontends.arrays.terms import (
+    BOOL,
+    FLOAT,
+    INT,
+    Line,
+    Term,
+    differ,
+    has_native_form,
+    promoted,
+    shape_text,
+)
+from foretell.frontends.arrays.typed import call, is_pinned, may_be_matrices, typed
+from foretell.ops.core.shapes import RESHAPE
 
 MAY_LOOP_IN_PYTHON = ContextVar("may_loop_in_python", default=False)
 """It is set while Python runs a jitted function. That function's arrays are NumPy's own, so a
@@ -75,7 +89,7 @@ def _planned_for(first: Term, stop: Term, body: Callable[[Any, Any], Any], init:
     limits = first.bounds[0], max(first.bounds[0], stop.bounds[1] - 1)
     index = Term(counter, (), INT, weak=True, limits=limits, line=Line(counter, 1, 0))
     layout, firsts, state, trace = _settled(lambda x: body(Array(index), x), init, "fori_loop")
-    bounds = first.node, apply(np.subtract, stop, 1).node, term_of(1).node
+    bounds = untyped(first.node), untyped(apply(np.subtract, stop, 1).node), term_of(1).node
     control = Control("for", (counter, *[x.node for x in state]), (_region(trace, state),))
     return _outcomes(control, (*bounds, *firsts), layout, state)
 
@@ -106,10 +120,10 @@ def _planned_while(cond: Callable[[Any], Any], body: Callable[[Any], Any], init:
 def cond(pred: Any, true: Callable[..., Any], false: Callable[..., Any], *operands: Any) -> Any:
     """`true(*operands) if pred else false(*operands)`, as part of the plan. Only one is run."""
     condition = _condition(pred)
-    then = _traced(lambda: true(*_copies(operands)))
-    otherwise = _traced(lambda: trees.like(then.layout, false(*_copies(operands))))
+    then = _traced(lambda: true(*_copies(operands)), is_loop=False)
+    otherwise = _traced(lambda: trees.like(then.layout, false(*_copies(operands))), is_loop=False)
     _require_alike(then.layout, then.terms, otherwise, "the branches of cond must give")
-    joined = [_joined(a, b) for a, b in zip(then.terms, otherwise.terms, strict=True)]
+    joined = [_joined(a, b, in_a_loop()) for a, b in zip(then.terms, otherwise.terms, strict=True)]
     control = Control("if", (), (_region(then, joined), _region(otherwise, joined)))
     return _outcomes(control, (condition.node,), then.layout, joined)
 
@@ -120,8 +134,8 @@ def _copies(tree: Any) -> Any:
     return trees.rebuilt(layout, (x.copy() if isinstance(x, Array) else x for x in leaves))
 
 
-def _traced(function: Callable[[], Any]) -> _Trace:
-    with tracing(scope := Scope()):
+def _traced(function: Callable[[], Any], *, is_loop: bool = True) -> _Trace:
+    with tracing(scope := Scope(is_loop=is_loop)):
         layout, leaves = trees.flatten(function())
         return _Trace(scope, layout, [term_of(x) for x in leaves])
 
@@ -132,27 +146,52 @@ def _settled(
     """Traces until the state's types hold for every trip, as `0` may turn into a float."""
     layout, leaves = trees.flatten(init)
     firsts = [term_of(x) for x in leaves]
-    state = [_joined(x, x) for x in firsts]
+    state = [_joined(x, x, True) for x in map(_first_state, firsts)]
     while True:
         trace = _traced(lambda: trees.like(layout, body(trees.rebuilt(layout, map(Array, state)))))  # noqa: B023
         _require_alike(layout, state, trace, f"the body of {name} must take and give")
-        joined = [_joined(a, b) for a, b in zip(state, trace.terms, strict=True)]
-        if [x[1:] for x in joined] == [x[1:] for x in state]:
+        joined = [_joined(a, b, True) for a, b in zip(state, trace.terms, strict=True)]
+        if [*map(_type_of, joined)] == [*map(_type_of, state)]:
             return layout, [_as(x, y) for x, y in zip(firsts, state, strict=True)], state, trace
         trace.scope.is_open, state = False, joined
 
 
-def _joined(a: Term, b: Term) -> Term:
+def _first_state(term: Term) -> Term:
+    """It is tried as a matrix, until the body turns out to give an array of the IR."""
+    return term._replace(node=Node(CARRIED)) if term.is_typed else term
+
+
+def _type_of(term: Term) -> object:
+    return term.is_typed, term.node.at_sites, term[1:]
+
+
+def _joined(a: Term, b: Term, repeats: bool) -> Term:
     shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
     weak, sparse = a.weak and b.weak, a.sparse and b.sparse
     joined = Term(Node(CARRIED), shape, promoted(a, b), sparse=sparse, weak=weak)
+    joined.node.at_sites = a.node.at_sites or b.node.at_sites
+    if _needs_an_array(a, b, joined, repeats):
+        joined.node.typed, joined = (joined.ndim, joined.dtype), joined._replace(sparse=False)
     is_matrix_class = a.is_matrix_class or b.is_matrix_class
     return joined._replace(strides=layouts.packed(shape, None), is_matrix_class=is_matrix_class)
 
 
+def _needs_an_array(a: Term, b: Term, joined: Term, repeats: bool) -> bool:
+    if not may_be_matrices([joined]):
+        return True
+    if is_pinned(joined):
+        return False
+    if not joined.shape and joined.dtype in (FLOAT, BOOL):
+        return False
+    is_native = has_native_form(joined.dtype) and (repeats or not joined.shape)
+    return a.is_typed or b.is_typed or not (is_native or joined.dtype in (FLOAT, BOOL))
+
+
 def _as(term: Term, wanted: Term) -> Node:
     term = cast(term, wanted.dtype)
-    return term.column() if term.shape else term.node
+    if wanted.is_typed:
+        return typed(term).node
+    return term.column() if term.shape else untyped(term.node)
 
 
 def _region(trace: _Trace, wanted: Sequence[Term]) -> Region:
@@ -168,6 +207,8 @@ def _outcomes(
         region.scope.is_open = False
     made.depth = max(made.depth, 1) if is_computable(Graph([made])) else ABSTRACT
     terms = [x._replace(node=Node(OUTCOME, (made,), at)) for at, x in enumerate(types)]
+    for term, wanted in zip(terms, types, strict=True):
+        term.node.typed, term.node.at_sites = wanted.node.typed, wanted.node.at_sites
     return trees.rebuilt(layout, map(Array, terms))
 
 
@@ -191,6 +232,9 @@ def _condition(value: Any) -> Term:
     if any(length != 1 for length in term.shape):
         shape = shape_text(term.shape)
         raise here(ShapeError(f"a condition must be one value, not {shape}; use .any() or .all()"))
+    if term.is_typed:
+        truth = call(RESHAPE, cast(term, BOOL))
+        return Term(untyped(truth.node), (), BOOL)
     return Term(node("as.scalar", term.node), (), term.dtype) if term.shape else term
 
 

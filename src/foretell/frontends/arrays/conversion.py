@@ -20,17 +20,20 @@ from foretell.frontends.arrays.terms import (
     PACKED,
     Line,
     Term,
+    for_this_scope,
     require_dimensions,
     unsupported,
 )
 from foretell.frontends.exchange import to_value, valid_sparse
+from foretell.ir.info import DTYPE_BYTES
 from foretell.ops.storage import dense
-from foretell.ops.values import Value, is_federated
+from foretell.ops.values import ArrayValue, Value, is_array, is_federated
 from foretell.support.lazy import sp
 
 PYTHON_NUMBERS = {bool: BOOL, int: INT, float: FLOAT}
 MOST_COPIED_CELLS = 2**17
-_KIND_NAMES = {"c": "complex numbers", "U": "strings", "S": "strings", "M": "dates", "m": "times"}
+_DTYPES = {(x.kind, x.itemsize): x for x in map(np.dtype, DTYPE_BYTES)}
+_KIND_NAMES = {"U": "strings", "S": "strings", "M": "dates", "m": "times"}
 
 
 def term_of(value: Any) -> Term:
@@ -38,14 +41,15 @@ def term_of(value: Any) -> Term:
     if type(value) is Term:
         return value
     if (held := getattr(value, "_foretell_term", None)) is not None:
-        term: Term = held
-        return term
+        return for_this_scope(held)
     if type(value) in PYTHON_NUMBERS:
         return _number(value, PYTHON_NUMBERS[type(value)], weak=type(value) is not bool)
+    if type(value) is complex:
+        return _array_term(np.array(value))._replace(weak=True)
     if isinstance(value, list | tuple) and _holds_lazy(value):
         return _stacked(value)
     require_up_to_date(value)
-    return input_term(value, is_operand=True)
+    return for_this_scope(input_term(value, is_operand=True))
 
 
 def beside_floats(operands: Sequence[Any]) -> list[Term]:
@@ -56,7 +60,7 @@ def beside_floats(operands: Sequence[Any]) -> list[Term]:
     else:
         return [*map(term_of, operands)]
     terms = [None if type(x) is int else term_of(x) for x in operands]
-    has_floats = any(x and x.dtype.kind == "f" for x in terms)
+    has_floats = any(x and x.dtype.kind in "fc" for x in terms)
     pairs = zip(operands, terms, strict=True)
     return [term or term_of(float(x) if has_floats else x) for x, term in pairs]
 
@@ -73,16 +77,19 @@ def _stacked(values: Any) -> Term:
 
 
 def input_term(given: Any, *, is_operand: bool = False) -> Term:
-    """It shares the memory of float64 in row or column order, except a small operand's."""
+    """It follows changes to float64 matrices in row or column order, unless they are operands."""
     if not is_operand and _is_a_value(given):
         return Term(data(given.view()), given.shape)
     if is_federated(given):
         return Term(data(given), given.shape, sparse=given.info.sparse)
     array = as_numpy(given)
-    if array.ndim == 0:
+    if array.ndim == 0 and array.dtype.kind != "c":
         return _number(array.item(), array.dtype)
     is_dense = type(array) is np.ndarray
     strides = layouts.of_input(array) if is_dense else PACKED
+    is_class = type(given) is not np.ndarray and is_matrix_class(given)
+    if is_dense and not is_matrix_type(array.ndim, array.dtype):
+        return _array_term(array)._replace(strides=strides, is_matrix_class=is_class)
     is_copied = is_operand and array.size <= MOST_COPIED_CELLS
     value, is_flipped = stored(array.copy() if is_copied else array)
     leaf = data(value)
@@ -94,8 +101,28 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
         array.dtype,
         sparse=not is_dense and array.ndim == 2,
         strides=strides,
-        is_matrix_class=type(given) is not np.ndarray and is_matrix_class(given),
+        is_matrix_class=is_class,
     )
+
+
+def is_matrix_type(ndim: int, dtype: np.dtype[Any]) -> bool:
+    """Whether a dense input becomes a matrix, and not an array of the IR."""
+    return ndim <= 2 and dtype == FLOAT
+
+
+def _array_term(array: Any) -> Term:
+    """It has the values of this moment: a small array is copied, and a large one is watched."""
+    is_copied = array.size <= MOST_COPIED_CELLS or not array.flags.aligned
+    leaf = data(ArrayValue(array.copy("K").view() if is_copied else array.view()))
+    if not (is_copied or _is_read_only_file(array)):
+        leaf.payload = watch_cells(array)
+    return Term(leaf, array.shape, array.dtype)
+
+
+def _is_read_only_file(array: Any) -> bool:
+    while type(array) is np.ndarray:
+        array = array.base
+    return getattr(array, "mode", None) == "r"
 
 
 def _is_a_value(given: Any) -> bool:
@@ -116,18 +143,22 @@ def stored(array: Any) -> tuple[Value, bool]:
 
 
 def as_numpy(value: Any) -> Any:
-    """A NumPy or SciPy array whose values float64 can hold."""
-    if type(value) is np.ndarray and value.dtype is FLOAT and value.ndim <= 2:
+    """A NumPy array of numbers, or a SciPy array whose values float64 can hold."""
+    if type(value) is np.ndarray and value.dtype is FLOAT:
         return value
     if isinstance(value, np.ndarray) and hasattr(value, "filled"):
         raise unsupported("masked arrays", "fill the masked cells with .filled(np.nan)")
-    array = valid_sparse("the array", value) if hasattr(value, "tocsr") else _plain(value)
-    require_dimensions(array.ndim)
-    require_real(array.dtype)
-    cells = array if isinstance(array, np.ndarray) else array.tocsr().data
-    if array.dtype.kind in "iu" and array.dtype.itemsize == INT.itemsize and cells.size:
+    if not hasattr(value, "tocsr"):
+        array = _plain(value)
+        return array.astype(require_numeric(array.dtype), copy=False)
+    matrix = valid_sparse("the array", value)
+    require_dimensions(matrix.ndim)
+    if require_numeric(matrix.dtype).kind == "c":
+        raise unsupported("sparse arrays of complex numbers")
+    if matrix.dtype.kind in "iu" and matrix.dtype.itemsize == INT.itemsize and matrix.nnz:
+        cells = matrix.tocsr().data
         require_exact(max(-int(cells.min()), int(cells.max())))
-    return array
+    return matrix
 
 
 def _plain(value: Any) -> Any:
@@ -150,26 +181,35 @@ def _plain(value: Any) -> Any:
     return array.astype(FLOAT)
 
 
-def require_real(dtype: np.dtype[Any]) -> None:
-    if dtype.kind not in "biuf" or dtype.itemsize > FLOAT.itemsize:
+def require_numeric(given: Any) -> np.dtype[Any]:
+    """The dtype, in this machine's byte order."""
+    dtype: np.dtype[Any] = np.dtype(given)
+    if (native := _DTYPES.get((dtype.kind, dtype.itemsize))) is None:
         raise unsupported(_KIND_NAMES.get(dtype.kind, f"the dtype {dtype}"))
+    return native
 
 
 def require_exact(integer: int) -> None:
     if abs(integer) > EXACT_INTEGERS:
-        raise unsupported("integers beyond 2^53", "it computes in float64, which would round them")
+        raise unsupported("integers beyond 2^53", "here it computes in float64, which rounds them")
 
 
 def _number(value: float, dtype: np.dtype[Any], *, weak: bool = False) -> Term:
     if dtype.kind == "f":
         return Term(number(value), (), dtype, weak=weak)
-    require_exact(whole := int(value))
+    whole = int(value)
     limits, line = (whole, whole), Line(None, 0, whole)
+    if abs(whole) > EXACT_INTEGERS:
+        if (cell := np.array(whole, None if weak else dtype)).dtype.kind == "O":
+            raise unsupported("integers beyond 64 bits")
+        return _array_term(cell)._replace(weak=weak, limits=limits)
     return Term(number(value), (), dtype, weak=weak, limits=limits, line=line)
 
 
 def to_numpy(value: Value, ndim: int, dtype: np.dtype[Any], sparse: bool) -> Any:
     """It may share the value's memory."""
+    if is_array(value):
+        return value.array if ndim else value.array[()]
     if ndim == 0:
         return dtype.type(value) if dtype == FLOAT else _cast(np.array(value), dtype)[()]
     if sparse:

@@ -14,12 +14,18 @@ from foretell.errors import UnsupportedError, UsageError
 from foretell.frontends import tables
 from foretell.frontends.arrays import evaluation, trees
 from foretell.frontends.arrays.array import Array, computed
-from foretell.frontends.arrays.conversion import input_term, require_real, term_of
+from foretell.frontends.arrays.conversion import (
+    input_term,
+    is_matrix_type,
+    require_numeric,
+    term_of,
+)
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import Term, require_dimensions
-from foretell.ir.info import BOOLEAN, DOUBLE, INTEGER, matrix_info
+from foretell.frontends.arrays.terms import Term
+from foretell.frontends.arrays.typed import delivered
+from foretell.ir.info import BOOLEAN, DOUBLE, INTEGER, array_info, matrix_info
 from foretell.settings import Settings, configured
 
 if TYPE_CHECKING:
@@ -29,9 +35,10 @@ if TYPE_CHECKING:
 def asarray(a: Any, dtype: Any = None) -> Array:
     """A lazy array of the values of a NumPy, SciPy, pandas or Arrow object, or of nested lists.
 
-    A float64 array in row or column order, or a CSR or CSC one, is not copied: a change to it
-    before `compute` shows in the result. Anything else is converted here and now. A table's
-    columns must be numeric, and its missing values become NaN.
+    A float64 vector or matrix in row or column order, or a CSR or CSC one, is not copied: a change
+    to it before `compute` shows in the result. Anything else counts with its values of now, and
+    if it is large it must keep those until then. A table's columns must be numeric, and its
+    missing values become NaN.
     """
     if isinstance(a, Array):
         return a if dtype is None else a.astype(dtype, copy=False)
@@ -51,13 +58,16 @@ def placeholder(shape: Any, dtype: Any = float, *, sparsity: float | None = None
         sparsity: The share of cells that are not zero, for a sparse matrix.
     """
     lengths = tuple(map(_length, shape if isinstance(shape, tuple | list) else (shape,)))
-    require_dimensions(len(lengths))
     if isinstance(dtype, Real):
         raise here(UsageError(f"a shape is one argument, as in placeholder(({shape}, {dtype}))"))
-    require_real(dtype := np.dtype(dtype))
+    dtype = require_numeric(dtype)
     if sparsity is not None and not (isinstance(sparsity, Real) and 0 <= float(sparsity) <= 1):
         raise here(UsageError(f"sparsity must be between 0 and 1, not {sparsity!r}"))
     is_sparse = len(lengths) == 2 and sparsity is not None and sparsity < 1
+    if dtype.kind == "c" or (lengths and not is_sparse and not is_matrix_type(len(lengths), dtype)):
+        made = Node(PARAMETER, (), Parameter(None, array_info(lengths, dtype.name, packed=True)))
+        made.typed = len(lengths), dtype
+        return Array(Term(made, lengths, dtype))
     rows, cols = (*lengths, 1, 1)[:2]
     info = matrix_info(rows, cols, density=sparsity if is_sparse else None, sparse=is_sparse)
     if not lengths:
@@ -100,7 +110,7 @@ def explain(
         raise here(UsageError("to explain a function, write ft.jit(function).explain(arguments)"))
     if any(isinstance(x, str | os.PathLike) for x in arrays):
         raise here(UsageError("to explain a script, write ft.compile(script).explain()"))
-    roots = [term_of(x).node for x in trees.flatten(arrays)[1] if isinstance(x, Array)]
+    roots = [delivered(term_of(x)) for x in trees.flatten(arrays)[1] if isinstance(x, Array)]
     options: dict[str, Any] = {"analyze": analyze, "assume": assume, "learn_from": learn_from}
     return evaluation.explain(
         Graph(roots), configured(settings, changes), level, "compute", **options

@@ -9,7 +9,15 @@ from foretell.frontends.arrays.nodes import CONTROL, DATA, NUMBER, PARAMETER, Co
 from foretell.frontends.arrays.operands import Watch
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import ELEMENT_OF, Info, Kind, matrix_info
-from foretell.ops.values import Elsewhere, Value, is_scalar, is_sparse
+from foretell.ops.values import (
+    ArrayValue,
+    Elsewhere,
+    Value,
+    describe,
+    is_array,
+    is_scalar,
+    is_sparse,
+)
 
 _CONSTANTS = frozenset((LITERAL, NUMBER))
 
@@ -110,7 +118,7 @@ class Graph:
             return False
         if node.op == DATA and node.payload:
             self.watches.append(node.payload)
-        key = value.shape, _owner_of(value)
+        key = size_key(value) if is_array(value) else value.shape, _owner_of(value)
         first = self._by_memory.setdefault(key, node)
         if first is not node and (addresses := _addresses(value)) != _addresses(self.values[first]):
             first = self._by_memory.setdefault((key, *addresses), node)
@@ -121,13 +129,18 @@ class Graph:
 
 def _owner_of(matrix: Any) -> int:
     """Much quicker to find than an address."""
-    cells = matrix.data if is_sparse(matrix) else matrix
+    cells = _parts(matrix)[0]
     return id(cells if cells.base is None else cells.base)
 
 
-def _addresses(matrix: Any) -> list[int]:
-    parts = (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,)
-    return [x.__array_interface__["data"][0] for x in parts]
+def _parts(value: Value) -> tuple[Any, ...]:
+    if is_sparse(value):
+        return value.data, value.indices, value.indptr
+    return (value.array if is_array(value) else value,)
+
+
+def _addresses(value: Value) -> list[object]:
+    return [(x.__array_interface__["data"][0], x.strides) for x in _parts(value)]
 
 
 def size_key(value: Value) -> object:
@@ -136,6 +149,8 @@ def size_key(value: Value) -> object:
         return type(value)
     if isinstance(value, Elsewhere):
         return value.info
+    if is_array(value):
+        return value.shape, value.dtype, value.array.flags.c_contiguous
     return (value.shape, int(value.nnz).bit_length()) if is_sparse(value) else value.shape
 
 
@@ -143,8 +158,8 @@ def general_info(value: Value) -> Info:
     """What holds of all values with that key."""
     if is_scalar(value):
         return Info(Kind.SCALAR, ELEMENT_OF[type(value)])
-    if isinstance(value, Elsewhere):
-        return value.info
+    if isinstance(value, Elsewhere | ArrayValue):
+        return describe(value)
     rows, cols = map(int, value.shape)
     if not is_sparse(value):
         return matrix_info(rows, cols)

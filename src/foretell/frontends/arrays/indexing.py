@@ -4,218 +4,125 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.frontends.arrays import layouts
+from foretell.frontends.arrays import layouts, matrix_indexing
 from foretell.frontends.arrays.conversion import beside_floats
-from foretell.frontends.arrays.elementwise import broadcast_to, cast, cellwise
-from foretell.frontends.arrays.index_keys import Key, Selector, Stride, Window
-from foretell.frontends.arrays.nodes import Node, node, number
+from foretell.frontends.arrays.elementwise import cast
+from foretell.frontends.arrays.index_keys import (
+    WHOLE,
+    Key,
+    axes_used,
+    constant_slice,
+    true_count,
+    window_length,
+)
+from foretell.frontends.arrays.matrix_keys import matrix_key
 from foretell.frontends.arrays.terms import (
     BOOL,
-    INT,
     PACKED,
-    Shape,
     Strides,
     Term,
-    broadcast_shape,
-    require_dimensions,
+    for_this_scope,
     require_fitting,
-    unsupported,
 )
-
-_WHOLE = Window(length=1, drops_axis=True)
-_MARGINS = ("rows", "cols")
-
-
-def plain_cell(target: Term, index: tuple[Any, ...]) -> Term | None:
-    """`x[i, j]` with integers in bounds, which loops ask for too often to go the general way."""
-    if len(index) != 2 or len(target.shape) != 2:
-        return None
-    (row, col), (rows, cols) = index, target.shape
-    if not (type(row) is type(col) is int and rows and cols):
-        return None
-    if not (-rows <= row < rows and -cols <= col < cols):
-        return None
-    cell = node("<index>", target.node, number(row % rows + 1), None, number(col % cols + 1), None)
-    return target.moved(cell, ())
+from foretell.frontends.arrays.typed import call, integer, may_be_matrices, stays_a_matrix
+from foretell.ops.core import keys
+from foretell.ops.core.indexing import COMPRESS, GATHER, SCATTER, UPDATE, VIEW
 
 
 def select(target: Term, key: Key) -> Term:
-    picked = _selected(target, key.selectors) if target.shape else target
-    if key.new_axes:
-        picked = _with_new_axes(picked, key)
+    target = for_this_scope(target)
+    if _suits_matrices(target, key):
+        picked = matrix_indexing.select(target, matrix_key(target, key))
+    else:
+        picked = _selected(target, key)
     if not picked.shape:
         return picked
     strides = _view_strides(target, key) if key.is_basic else _copy_strides(target, key, picked)
+    if key.keeps_axes and strides and len(strides) < picked.ndim:
+        strides = strides * picked.ndim
     return picked._replace(strides=strides, is_matrix_class=target.is_matrix_class)
-
-
-def _view_strides(target: Term, key: Key) -> Strides:
-    steps = [x.step if isinstance(x, Stride) else 1 for x in key.selectors]
-    if (before := layouts.strides_of(target)) is None or None in steps:
-        return None
-    axes = zip(key.selectors, before, steps, strict=True)
-    return tuple(_with_ones([x * (step or 1) for kind, x, step in axes if not _drops(kind)], key))
-
-
-def _copy_strides(target: Term, key: Key, picked: Term) -> Strides:
-    if not layouts.is_plane(picked.shape):
-        return PACKED
-    takes_rows = target.ndim == 2 and type(key.selectors[1]) is not Term
-    is_plain = takes_rows and not _drops(key.selectors[1]) and layouts.order_of(target) == "C"
-    return PACKED if is_plain else None
-
-
-def _with_ones(entries: list[Any], key: Key) -> list[Any]:
-    for count in reversed(key.new_axes):
-        entries.insert(sum(not _drops(x) for x in key.selectors[:count]), 1)
-    return entries
-
-
-def _with_new_axes(picked: Term, key: Key) -> Term:
-    if not key.is_basic and picked.ndim > 1:
-        require_dimensions(picked.ndim + len(key.new_axes))
-    shape = _with_ones(list(picked.shape), key)
-    require_dimensions(len(shape))
-    is_row = len(shape) == 2 and shape[0] == 1
-    return picked.moved(picked.row() if is_row else picked.column(), tuple(shape))
-
-
-def _selected(target: Term, selectors: list[Selector]) -> Term:
-    if len(selectors) < target.ndim:
-        mask = selectors[0]
-        assert isinstance(mask, Term)
-        cells, flags = (_flattened(x) for x in (target, mask))
-        return target.moved(node("removeEmpty", cells, "rows", flags, False), (_count(mask),))
-    pair = rows_at, cols_at = _both_axes(target, selectors)
-    if type(rows_at) is type(cols_at) is Window:
-        return _in_windows(target, rows_at, cols_at)
-    arrays = [x for x in pair if isinstance(x, Term)]
-    if len(arrays) == 2 or any(x.ndim == 2 for x in arrays):
-        rows, cols, shape = _coordinates(target, pair)
-        return target.moved(node("<pick>", target.node, rows, cols), shape)
-    matrix = target.node
-    ends = [(x.first, x.last) if isinstance(x, Window) else (None, None) for x in pair]
-    if any(first for first, _ in ends):
-        matrix = node("<index>", matrix, *ends[0], *ends[1])
-    for axis, selector in enumerate(pair):
-        if isinstance(selector, Stride):
-            matrix = node("<slice>", matrix, *selector.ends, axis)
-        elif isinstance(selector, Term) and selector.dtype == BOOL:
-            matrix = node("removeEmpty", matrix, _MARGINS[axis], selector.column(), False)
-        elif isinstance(selector, Term):
-            matrix = node("<take>", matrix, selector.column(), axis)
-    shape = tuple([_length(x) for x in pair if not _drops(x)])
-    return target.moved(matrix, shape, is_row=len(shape) == 1 and _drops(pair[0]))
-
-
-def _in_windows(target: Term, rows: Any, cols: Any) -> Term:
-    matrix = target.node
-    if rows.first or cols.first:
-        matrix = node("<index>", matrix, rows.first, rows.last, cols.first, cols.last)
-    shape = (rows.length,) * (not rows.drops_axis) + (cols.length,) * (not cols.drops_axis)
-    return target.moved(matrix, shape, is_row=rows.drops_axis and not cols.drops_axis)
 
 
 def assign(target: Term, key: Key, value: Any) -> Term:
     require_fitting(given := beside_floats((value, target))[0], target.dtype)
-    new, selectors = cast(given, target.dtype), key.selectors
-    if not target.shape:
-        return new if not new.shape else select(new, Key([_WHOLE] * new.ndim, []))
-    region = select(target, key)
-    new = _without_leading_ones(new, region.ndim)
-    mask = selectors[0]
-    if isinstance(mask, Term) and mask.dtype == BOOL and mask.ndim == target.ndim and not new.shape:
-        made = cellwise("ifelse", [mask, new, target], target.dtype)
-        return made._replace(shape=target.shape, sparse=target.sparse)
-    if len(selectors) < target.ndim:
-        assert isinstance(mask, Term)
-        flat = Term(_flattened(target), (None,), target.dtype)
-        cells = assign(flat, Key([Term(_flattened(mask), (None,), BOOL)], []), new).column()
-        matrix = node("matrix", cells, target.length(0), target.length(1), True, None)
-        return Term(matrix, target.shape, target.dtype, sparse=target.sparse)
-    pair = _both_axes(target, selectors)
-    filled = broadcast_to(new, region.shape, [region.length(x) for x in range(region.ndim)])
-    windows = [x for x in pair if isinstance(x, Window)]
-    if len(windows) == 2:
-        cells = new.node if not new.shape else _laid_out(filled, windows)
-        ends = [end for x in windows for end in (x.first, x.last)]
-        matrix = node("<assign>", target.node, cells, *ends)
-    else:
-        rows, cols, shape = _coordinates(target, pair)
-        cells = filled.column() if filled.ndim == len(shape) else _flattened(filled)
-        matrix = node("<put>", target.node, rows, cols, cells if new.shape else new.node)
-    return Term(matrix, target.shape, target.dtype, target.is_row, target.sparse)
+    new = cast(given, target.dtype)
+    while new.ndim > key.result_rank + key.keeps_axes and new.shape[0] == 1:
+        new = select(new, Key([0, *[WHOLE] * (new.ndim - 1)]))
+    is_exact = stays_a_matrix(target) or target.dtype == BOOL
+    if (is_exact or key.keeps_axes) and _suits_matrices(target, key) and may_be_matrices([new]):
+        return matrix_indexing.assign(target, matrix_key(target, key), new)
+    made: Term = call(UPDATE if key.is_basic else SCATTER, target, new, *_operands(target, key))
+    return made
 
 
-def _laid_out(filled: Term, windows: list[Window]) -> Node:
-    kept = [not x.drops_axis for x in windows]
-    if filled.ndim == sum(kept):
-        return filled.column() if kept[0] else filled.row()
-    return _flattened(filled) if kept[0] else node("t", _flattened(filled))
+def _suits_matrices(target: Term, key: Key) -> bool:
+    if (target.is_typed and not key.keeps_axes) or key.result_rank > 2:
+        return False
+    masks = [x for x in key.arrays if x.dtype == BOOL]
+    return all(x.ndim == 1 or (x.ndim == 2 and len(key.parts) == 1) for x in masks)
 
 
-def _without_leading_ones(value: Term, ndim: int) -> Term:
-    while value.ndim > ndim and value.shape[0] == 1:
-        value = value.moved(value.node, value.shape[1:], is_row=value.ndim == 2)
-    return value
+def _selected(target: Term, key: Key) -> Term:
+    masks = [x for x in key.arrays if x.dtype == BOOL]
+    operator = VIEW if key.is_basic else COMPRESS if masks else GATHER
+    picked: Term = call(operator, target, *_operands(target, key))
+    if masks and len(key.arrays) == 1 and picked.shape.count(None) == 1:
+        shape = tuple([true_count(masks[0]) if x is None else x for x in picked.shape])
+        picked = picked._replace(shape=shape)
+    return picked._replace(limits=target.limits)
 
 
-def _both_axes(target: Term, selectors: list[Selector]) -> list[Selector]:
-    if target.ndim == 2:
-        return selectors
-    return [_WHOLE, *selectors] if target.is_row else [*selectors, _WHOLE]
+def _operands(target: Term, key: Key) -> list[Any]:
+    pattern, operands, axis = "", list[Any](), 0
+    for part in key.parts:
+        if part is None or part is Ellipsis:
+            pattern += keys.NEW_AXIS if part is None else keys.GAP
+        elif type(part) is slice:
+            letter, *ends = _slice_entry(part, target.shape[axis])
+            pattern, operands = pattern + letter, operands + ends
+        elif type(part) is int or not (part.shape or part.dtype == BOOL):
+            pattern, operands = pattern + keys.POSITION, [*operands, integer(part)]
+        else:
+            pattern += keys.MASK if part.dtype == BOOL else keys.POSITIONS
+            operands.append(part)
+        axis += axes_used(part)
+    return [pattern, *operands]
 
 
-def _coordinates(target: Term, pair: list[Selector]) -> tuple[Node, Node, Shape]:
-    """Rows and columns that broadcast to the selected cells, and the shape of those."""
-    rows, cols = (
-        _positions(x, node(count, target.node))
-        for x, count in zip(pair, ("nrow", "ncol"), strict=True)
-    )
-    if not (_drops(pair[0]) or _drops(pair[1]) or all(isinstance(x, Term) for x in pair)):
-        require_dimensions(rows.ndim + cols.ndim)
-        return rows.column(), cols.row(), (*rows.shape, *cols.shape)
-    shape = broadcast_shape(rows.shape, cols.shape)
-    return (
-        (rows.row(), cols.row(), shape)
-        if len(shape) == 2
-        else (rows.column(), cols.column(), shape)
-    )
+def _slice_entry(part: slice, size: int | None) -> list[Any]:
+    known = constant_slice(part)
+    if known is not None and size is not None:
+        picked = range(size)[known]
+        if picked == range(size):
+            return [keys.WHOLE_AXIS]
+        if picked and picked.step == 1:
+            return [keys.WINDOW, integer(picked.start), integer(len(picked))]
+    if known == WHOLE:
+        return [keys.WHOLE_AXIS]
+    if known is None and (length := window_length(part, size)):
+        return [keys.WINDOW, integer(part.start), integer(length)]
+    return [keys.SLICE, *[x and integer(x) for x in (part.start, part.stop, part.step)]]
 
 
-def _positions(selector: Selector, size: Node) -> Term:
-    if isinstance(selector, Term) and selector.dtype != BOOL:
-        return selector
-    if isinstance(selector, Window) and selector.drops_axis:
-        return Term(node("-", selector.first or 1, 1), (), INT)
-    every = node("<positions>", size)
-    if isinstance(selector, Stride):
-        every = node("<slice>", every, *selector.ends, 0)
-    elif isinstance(selector, Window):
-        every = node("<index>", every, selector.first, selector.last, None, None)
-    elif selector.ndim == 1:
-        every = node("removeEmpty", every, "rows", selector.column(), False)
-    else:
-        raise unsupported("a mask of two dimensions beside another index")
-    return Term(every, (_length(selector),), INT)
+def _view_strides(target: Term, key: Key) -> Strides:
+    if (before := layouts.strides_of(target)) is None:
+        return None
+    strides, remaining = [], iter(before)
+    for part in key.parts:
+        stride = next(remaining) if axes_used(part) else 1
+        if type(part) is slice:
+            if (step := 1 if part.step is None else part.step.constant) is None:
+                return None
+            strides.append(stride * step)
+        elif part is None:
+            strides.append(1)
+    return tuple(strides)
 
 
-def _flattened(term: Term) -> Node:
-    if term.ndim < 2:
-        return term.column()
-    return node("matrix", term.node, node("length", term.node), 1, True, None)
-
-
-def _drops(selector: Selector) -> bool:
-    return isinstance(selector, Window) and selector.drops_axis
-
-
-def _length(selector: Selector) -> int | None:
-    if not isinstance(selector, Term):
-        return selector.length
-    return _count(selector) if selector.dtype == BOOL else selector.shape[0]
-
-
-def _count(mask: Term) -> int | None:
-    given = mask.node.value
-    return None if given is None else int(given.sum())
+def _copy_strides(target: Term, key: Key, picked: Term) -> Strides:
+    """NumPy lays the picked positions out first, in the order of their own arrays."""
+    if not layouts.has_order(picked.shape):
+        return PACKED
+    (first, *others), leads = key.arrays, type(key.parts[0]) is Term
+    is_plain = leads and not others and layouts.is_in_row_order(first) and first is key.parts[0]
+    return PACKED if is_plain and layouts.is_in_row_order(target) else None

@@ -1,22 +1,37 @@
-"""Bounds on the integers that a ufunc gives, so that only a possible overflow is checked."""
+"""Bounds on the integers that a ufunc gives, which tell whether a matrix can hold them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays.terms import EXACT_INTEGERS, Line, Term, exact, scalar
+from foretell.frontends.arrays.terms import BOOL, EXACT_INTEGERS, INT, Line, Term, exact, scalar
 
 Bounds = tuple[int, int]
 BEYOND = 2 * EXACT_INTEGERS
+_ON_PLAIN_INTEGERS = ("add", "subtract", "multiply", "negative")
+
+
+def bounds_of(name: str, terms: Sequence[Term]) -> Bounds:
+    return _bounds(name, *[x.bounds for x in terms])
+
+
+def hull(terms: Sequence[Term]) -> Bounds:
+    return min(x.bounds[0] for x in terms), max(x.bounds[1] for x in terms)
+
+
+def is_scalar_arithmetic(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> bool:
+    """Whether the IR's own 64-bit integers can take it."""
+    is_plain = all(x.dtype == INT and not (x.shape or x.is_typed) for x in terms)
+    return is_plain and (name in _ON_PLAIN_INTEGERS if dtype == INT else dtype == BOOL)
 
 
 def integral(name: str, terms: Sequence[Term], result: Term) -> Term:
-    least, most = _bounds(name, *[x.bounds for x in terms])
-    is_plain = not result.shape and all(x.dtype == np.int64 == result.dtype for x in terms)
-    if is_plain and name in ("add", "subtract", "multiply", "negative"):
+    least, most = bounds_of(name, terms)
+    if is_scalar_arithmetic(name, terms, result.dtype):
         # The IR's own integers are exact, and it can follow them into indices.
         return result._replace(limits=(least, most), line=_line(name, terms))
     if not result.shape and max(-least, most) <= 1:

@@ -5,7 +5,7 @@ It says nothing of where foretell keeps them. What cannot be told is None, and n
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from foretell.frontends.arrays.terms import PACKED, Shape, Strides, Term
@@ -15,42 +15,64 @@ def strides_of(term: Term) -> Strides:
     """With one entry for each axis."""
     if term.strides != PACKED:
         return term.strides
-    return _evenly(term.shape, 1, "C")
+    return _evenly(term.shape, _long_axes(term.shape))
 
 
-def _evenly(shape: Shape, step: int, order: str) -> Strides:
-    if len(shape) < 2 or 1 in shape:
-        return (step,) * len(shape)
-    line = shape[order == "C"]
-    if line is None:
-        return None
-    return (step * line, step) if order == "C" else (step, step * line)
+def _long_axes(shape: Shape) -> list[int]:
+    return [at for at, length in enumerate(shape) if length != 1]
 
 
-def is_plane(shape: Shape) -> bool:
+def _evenly(shape: Shape, axes: Sequence[int]) -> Strides:
+    """`axes` are the long ones, from the slowest to the fastest."""
+    strides, step = [1] * len(shape), 1
+    for at, inner in zip(axes[-2::-1], axes[:0:-1], strict=True):
+        if (length := shape[inner]) is None:
+            return None
+        strides[at] = step = step * max(length, 1)
+    return tuple(strides)
+
+
+def has_order(shape: Shape) -> bool:
     """Only then do row and column order differ."""
-    return len(shape) == 2 and 1 not in shape
+    return len(shape) - shape.count(1) > 1
 
 
 def packed(shape: Shape, order: str | None) -> Strides:
     """Of a new array."""
-    if order == "C" or not is_plane(shape):
+    if order == "C" or not has_order(shape):
         return PACKED
-    return _evenly(shape, 1, order) if order else None
+    return _evenly(shape, _long_axes(shape)[::-1]) if order else None
+
+
+def axis_order(term: Term) -> list[int] | None:
+    """Its long axes, from the slowest to the fastest."""
+    strides, axes = term.strides, _long_axes(term.shape)
+    if strides == PACKED or len(axes) < 2:
+        return axes
+    return None if strides is None else sorted(axes, key=lambda at: -abs(strides[at]))
 
 
 def order_of(term: Term) -> str | None:
-    if term.strides is None:
+    """None also for an order that is neither."""
+    if (axes := axis_order(term)) is None:
         return None
-    return "F" if term.strides and abs(term.strides[0]) < abs(term.strides[1]) else "C"
+    return "C" if axes == sorted(axes) else "F" if axes == sorted(axes, reverse=True) else None
+
+
+def is_in_row_order(term: Term) -> bool:
+    return term.strides == PACKED or order_of(term) == "C"
 
 
 def following(shape: Shape, operands: Iterable[Term]) -> Strides:
     """Of a new array that takes its order from its operands, as a ufunc's result does."""
-    if not is_plane(shape):
+    ordered = [x for x in operands if has_order(x.shape)]
+    if not has_order(shape) or all(map(is_in_row_order, ordered)):
         return PACKED
-    orders = {order_of(x) for x in operands if is_plane(x.shape)} or {"C"}
-    return packed(shape, orders.pop() if len(orders) == 1 else None)
+    axes, *others = map(axis_order, ordered)
+    is_agreed = all(x == axes for x in others) and all(x.ndim == len(shape) for x in ordered)
+    return (
+        _evenly(shape, axes) if axes and is_agreed and sorted(axes) == _long_axes(shape) else None
+    )
 
 
 def of_input(array: Any) -> Strides:
@@ -58,7 +80,7 @@ def of_input(array: Any) -> Strides:
     flags = array.flags
     if flags.c_contiguous:
         return PACKED
-    return (1, array.shape[0]) if flags.f_contiguous else None
+    return packed(array.shape, "F") if flags.f_contiguous else None
 
 
 class Reshaped(NamedTuple):
@@ -68,7 +90,7 @@ class Reshaped(NamedTuple):
 
 def reshaped(base: Term, shape: Shape, order: str, *, needs_packed: bool = False) -> Reshaped:
     """`ravel` gives a view only of a packed array, and `reshape` of any with even steps."""
-    if base.strides == PACKED and (order == "C" or not is_plane(base.shape)):
+    if 0 in shape or (base.strides == PACKED and (order == "C" or not has_order(base.shape))):
         return Reshaped(False, packed(shape, order))
     strides = strides_of(base)
     long_sides = [x for x in base.shape if x != 1]
@@ -76,12 +98,30 @@ def reshaped(base: Term, shape: Shape, order: str, *, needs_packed: bool = False
     if strides is None:
         is_view = keeps_sides or not long_sides or (len(long_sides) == 1 and not needs_packed)
         return Reshaped(False if is_view else None, None)
-    steps = [step for step, length in zip(strides, base.shape, strict=True) if length != 1]
+    steps = [strides[at] for at in _long_axes(base.shape)]
     if keeps_sides:
         return Reshaped(False, tuple([1 if x == 1 else steps.pop(0) for x in shape]))
-    inner = -1 if order == "C" else 0
-    step = steps[inner] if steps else 1
-    is_even = len(steps) < 2 or steps[~inner] == step * (long_sides[inner] or 0)
-    if is_even and (step == 1 or not needs_packed):
-        return Reshaped(False, _evenly(shape, step, order))
-    return Reshaped(None, None) if None in base.shape else Reshaped(True, packed(shape, order))
+    old, new = ([x for x in y if x is not None] for y in (long_sides, shape))
+    if len(old) < len(long_sides) or len(new) < len(shape):
+        is_view = len(steps) == 1 and (steps == [1] or not needs_packed)
+        return Reshaped(False if is_view else None, None)
+    inward = slice(None, None, -1 if order == "C" else 1)
+    found = _regrouped([*zip(old, steps, strict=True)][inward], new[inward])
+    if found is None or (needs_packed and found != [1]):
+        return Reshaped(True, packed(shape, order))
+    return Reshaped(False, tuple(found[inward]))
+
+
+def _regrouped(axes: list[tuple[int, int]], lengths: Sequence[int]) -> list[int] | None:
+    """Strides for new lengths, if each can be cut from a run of the old axes that has even steps.
+    The old ones are pairs of a length and a stride. All come with the fastest first."""
+    strides, left, step = [], 1, 1
+    for length in lengths:
+        while left % length:
+            more, stride = axes.pop(0)
+            if left > 1 and stride != left * step:
+                return None
+            left, step = left * more, step if left > 1 else stride
+        strides.append(step)
+        left, step = left // length, step * length
+    return strides

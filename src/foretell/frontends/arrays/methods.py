@@ -67,7 +67,7 @@ class NumPyMethods(NDArrayOperatorsMixin):
     def T(self: Any) -> Any:
         return _transpose(self)
 
-    mT = T
+    mT = property(_as_method(np.matrix_transpose))
 
     def transpose(self: Any, *axes: Any) -> Any:
         return _transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -76,6 +76,8 @@ class NumPyMethods(NDArrayOperatorsMixin):
         return _reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
 
     def conj(self: Any) -> Any:
+        if self.dtype.kind == "c":
+            return np.conjugate(self)
         return self.copy() if self._term.sparse or not self.ndim else self
 
     conjugate = conj

@@ -1,4 +1,4 @@
-"""float32 and float16 are computed in float64, and rounded after each cellwise operation."""
+"""Matrices hold float64, so a sparse float32 or float16 is rounded after each cellwise step."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ def with_narrow_numbers(terms: list[Term], name: str) -> list[Term]:
 
 def as_stored(term: Term) -> Term:
     """What was computed in float64, as its own dtype would hold it."""
-    is_input = term.node.op in (PARAMETER, DATA)
-    if term.dtype not in NARROW_FLOATS or is_input or term.node.op == f"<{term.dtype.name}>":
+    is_rounded = term.is_typed or term.node.op in (PARAMETER, DATA)
+    if term.dtype not in NARROW_FLOATS or is_rounded or term.node.op == f"<{term.dtype.name}>":
         return term
     return term._replace(node=rounded(term.node, term.dtype))
 

@@ -11,11 +11,11 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 from weakref import ref
 
-from foretell.errors import UsageError
+from foretell.errors import UnsupportedError, UsageError
 from foretell.frontends.arrays.positions import CodePosition, current_position, here
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Info, Scalar
-from foretell.ops.values import Value
+from foretell.ops.values import Value, is_array, is_federated
 
 # Nodes that are not operators, and what each keeps in `Node.payload`. LITERAL is one too.
 NUMBER = "<soft number>"  # a constant, until the same structure turns up with another
@@ -36,8 +36,10 @@ class Scope:
 
     is_open = True
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_loop: bool = False) -> None:
         outer = _scope.get()
+        self.repeats: bool = is_loop or bool(outer and outer.repeats)
+        """It is a loop's, or lies inside one."""
         self.outdated: list[ref[Any]] = outer.outdated if outer else []
         """The NumPy arrays that `a += x` would have changed, had `x` had a value."""
 
@@ -70,8 +72,8 @@ current_scope = _scope.get
 
 class Node:
     __slots__ = (
-        "called_at", "depth", "holders", "inputs", "is_array", "op", "payload", "scope", "seen",
-        "uses", "value",
+        "at_sites", "called_at", "depth", "holders", "inputs", "is_array", "op", "payload", "scope",
+        "seen", "typed", "uses", "value",
     )  # fmt: skip
 
     def __init__(self, op: str, inputs: tuple[Node, ...] = (), payload: Any = None) -> None:
@@ -90,11 +92,16 @@ class Node:
         self.uses = 0
         self.seen = False
         """It has been part of a computation."""
+        self.typed: tuple[int, Any] | None = None
+        """The rank and the dtype, if it gives an array of the IR and not a scalar or a matrix."""
+        self.at_sites = op == "federated"
+        """It follows from a federated matrix."""
         deepest, is_abstract = -1, op in _VALUELESS
         for operand in inputs:
             if operand.scope is not None and not operand.scope.is_open:
                 raise here(UsageError(_ESCAPED))
             operand.uses += 1
+            self.at_sites |= operand.at_sites
             if operand.depth == ABSTRACT:
                 is_abstract = True
             elif operand.depth > deepest:
@@ -113,8 +120,26 @@ _ESCAPED = "this array was made inside a loop's body or a branch; return it from
 
 
 def node(op: str, *operands: Node | Scalar | None) -> Node:
+    """An operator on scalars and matrices, to which any array among its operands is converted."""
+    return Node(op, tuple([untyped(x) if type(x) is Node else _literal(x) for x in operands]))
+
+
+def node_of(op: str, *operands: Node | Scalar | None) -> Node:
     """An operator of the IR, given all its operands. Plain values are fixed in the plan."""
     return Node(op, tuple([x if type(x) is Node else _literal(x) for x in operands]))
+
+
+def untyped(value: Node) -> Node:
+    """As a scalar or a matrix, where a vector is a column."""
+    if value.typed is None:
+        return value
+    rank, dtype = value.typed
+    if rank > 2 or dtype.kind == "c":
+        what = "complex numbers" if dtype.kind == "c" else f"arrays of {rank} dimensions"
+        raise here(UnsupportedError(f"foretell does not support {what} here"))
+    converted = Node("<as matrix>" if rank else "<as scalar>", (value,))
+    converted.scope = value.scope  # once, and not in each trip of a loop
+    return converted
 
 
 def _literal(value: Any) -> Node:
@@ -131,7 +156,9 @@ def number(value: float) -> Node:
 
 def data(value: Value) -> Node:
     made = Node(DATA)
-    made.value = value
+    made.value, made.at_sites = value, is_federated(value)
+    if is_array(value):
+        made.typed = value.array.ndim, value.array.dtype
     return made
 
 
@@ -151,3 +178,8 @@ def opened(scope: Scope) -> Iterator[None]:
 
 def in_a_scope() -> bool:
     return _scope.get() is not None
+
+
+def in_a_loop() -> bool:
+    scope = _scope.get()
+    return scope is not None and scope.repeats

@@ -28,14 +28,25 @@ class Watch:
 
 def watch_cells(value: Value) -> Watch:
     """By a hash of all its cells, which takes less memory than a copy."""
-    from xxhash import xxh3_128_digest
-
     parts = (value.data, value.indices, value.indptr) if is_sparse(value) else (value,)
     return Watch(
-        lambda: [xxh3_128_digest(np.ascontiguousarray(x).data) for x in parts],
+        lambda: [*map(_digest, parts)],
         "a NumPy operand was changed before this was computed, and is too large to have been "
-        "copied; pass its .copy(), or ft.asarray of it if the change is meant to show",
+        "copied; pass its .copy(), or make the lazy array after the change",
     )
+
+
+def _digest(array: Any) -> bytes:
+    from xxhash import xxh3_128
+
+    digest = xxh3_128()
+    flags: Any = (
+        ["external_loop", "buffered", "grow_inner", "zerosize_ok"],
+        [["readonly", "contig"]],
+    )
+    for stretch in np.nditer(array, *flags):
+        digest.update(np.asarray(stretch).view(np.uint8).data)
+    return digest.digest()
 
 
 def watch_file(path: str) -> Watch | None:

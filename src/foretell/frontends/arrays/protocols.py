@@ -17,6 +17,8 @@ from foretell.frontends.arrays.conversion import beside_floats, term_of
 from foretell.frontends.arrays.evaluation import is_computable
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.implementations import Viewing, implementation_of, viewing_of
+from foretell.frontends.arrays.index_keys import parse_key
+from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.matrix_classes import FOLDS, classed, is_matrix_class
 from foretell.frontends.arrays.operands import mark_outdated
 from foretell.frontends.arrays.positions import caller, here
@@ -34,8 +36,6 @@ _REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("logical_or", "reduce"): np.any,
     ("add", "accumulate"): np.cumsum,
     ("multiply", "accumulate"): np.cumprod,
-    ("minimum", "accumulate"): np.minimum.accumulate,
-    ("maximum", "accumulate"): np.maximum.accumulate,
 }
 _IN_ANY_ORDER = frozenset({np.cov, np.corrcoef, np.quantile, np.percentile, np.tensordot, np.pad})
 _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
@@ -47,7 +47,10 @@ def call_ufunc(
     if method == "__call__" and not options and ufunc is not np.vecdot:
         return _each(wrap, ufunc_result(ufunc, beside_floats(inputs)))
     (out, *_) = options.pop("out", (None,))
-    if (reduction := _REDUCTIONS.get((ufunc.__name__, method))) is not None:
+    reduction = _REDUCTIONS.get((ufunc.__name__, method))
+    if reduction is None and method in ("reduce", "accumulate") and ufunc.nin == 2:
+        reduction, inputs = getattr(np.ufunc, method), (ufunc, *inputs)
+    if reduction is not None:
         return call_function(wrap, reduction, inputs, {"axis": 0, **options, "out": out})
     if ufunc is np.vecdot:
         return call_function(wrap, ufunc, inputs, {**options, "out": out})
@@ -61,10 +64,7 @@ def call_ufunc(
     if dtype is not None:
         terms = [elementwise.converted(x, dtype) for x in terms]
     if method == "outer":
-        if terms[0].ndim + terms[1].ndim > 2:
-            raise unsupported(f"arrays of {terms[0].ndim + terms[1].ndim} dimensions")
-        if terms[0].ndim == terms[1].ndim == 1:
-            terms[0] = terms[0].moved(terms[0].column(), (*terms[0].shape, 1))
+        terms[0] = select(terms[0], parse_key(terms[0], (..., *[None] * terms[1].ndim)))
     if ufunc.nout > 1 and out is not None:
         raise unsupported(f"the argument out of np.{ufunc.__name__}")
     result = ufunc_result(ufunc, terms)
@@ -146,7 +146,7 @@ def _operands(arguments: Iterable[Any]) -> list[Any]:
 
 def _laid_out(function: object, operands: Sequence[Any], result: Term) -> Term:
     """A new array is in row order, if no argument has or asks for another."""
-    is_plain = not layouts.is_plane(result.shape) or (
+    is_plain = not layouts.has_order(result.shape) or (
         function not in _IN_ANY_ORDER and all(map(_is_in_row_order, operands))
     )
     strides = PACKED if is_plain else None
@@ -155,10 +155,14 @@ def _laid_out(function: object, operands: Sequence[Any], result: Term) -> Term:
 
 def _is_in_row_order(operand: Any) -> bool:
     if (term := getattr(operand, "_term", None)) is not None:
-        return not layouts.is_plane(term.shape) or layouts.order_of(term) == "C"
+        return layouts.is_in_row_order(term)
     if isinstance(operand, np.ndarray):
         return operand.ndim < 2 or operand.flags.c_contiguous
-    return operand != "F" if isinstance(operand, str) else getattr(operand, "ndim", 0) != 2
+    return (
+        operand != "F"
+        if isinstance(operand, str)
+        else not (hasattr(operand, "tocsr") or hasattr(operand, "columns"))
+    )
 
 
 _signature = cache(inspect.signature)

@@ -1,4 +1,4 @@
-"""A node as NumPy sees it. The IR has only scalars and float64 matrices."""
+"""A node as NumPy sees it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foretell.errors import ShapeError, UnsupportedError
-from foretell.frontends.arrays.nodes import Node, in_a_scope, node, number, transposed
+from foretell.frontends.arrays.nodes import (
+    Node,
+    in_a_loop,
+    in_a_scope,
+    node,
+    node_of,
+    number,
+    transposed,
+    untyped,
+)
 from foretell.frontends.arrays.positions import here
+from foretell.ops.core.conversions import EXACT_INTEGERS as EXACT_INTEGERS
 
 Shape = tuple[int | None, ...]
 """None is a length that depends on data."""
@@ -17,7 +27,6 @@ Strides = tuple[int, ...] | None
 
 PACKED = ()
 """The strides of an array with no gaps, in row order."""
-EXACT_INTEGERS = 2**53
 FLOAT = np.dtype(np.float64)
 INT = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
@@ -32,8 +41,10 @@ class Line(NamedTuple):
 
 
 class Term(NamedTuple):
-    """With no dimensions its node is a scalar, and an integer of the IR if the dtype is one.
-    With one, it is a column or a row, whichever arose, so that no transpose gets between kernels.
+    """Its node is an array of the IR with the same shape and dtype, or else a scalar or a matrix.
+
+    A scalar is an integer of the IR if the dtype is one. A matrix for a vector is a column or a
+    row, whichever arose, so that no transpose gets between kernels.
     """
 
     node: Node
@@ -57,8 +68,17 @@ class Term(NamedTuple):
         return len(self.shape)
 
     @property
+    def is_typed(self) -> bool:
+        return self.node.typed is not None
+
+    @property
+    def constant(self) -> int | None:
+        """Of an integer with no dimensions."""
+        return self.line.offset if self.line and self.line.variable is None else None
+
+    @property
     def bounds(self) -> tuple[int, int]:
-        """Of a boolean or an integer."""
+        """Of a boolean or an integer, as a scalar or a matrix can hold it."""
         if self.limits is not None:
             return self.limits
         if self.dtype == BOOL:
@@ -70,7 +90,7 @@ class Term(NamedTuple):
         """As a matrix: a scalar has one cell, a vector is a column, and a matrix is itself."""
         if not self.shape:
             return node("as.matrix", self.node)
-        return transposed(self.node) if self.is_row else self.node
+        return transposed(self.node) if self.is_row else untyped(self.node)
 
     def row(self) -> Node:
         """Likewise, with a vector as a row: what it is when it broadcasts."""
@@ -82,6 +102,8 @@ class Term(NamedTuple):
         """An integer, also where only the run knows it."""
         if (known := self.shape[axis]) is not None:
             return number(known)
+        if self.is_typed:
+            return node_of("np.size", self.node, axis)
         return node("ncol" if axis == 1 or self.is_row else "nrow", self.node)
 
     def moved(self, to: Node, shape: Shape, *, is_row: bool = False) -> Term:
@@ -90,7 +112,21 @@ class Term(NamedTuple):
             cell = node("as.scalar", to)
             return Term(_as_dtype(cell, self.dtype), (), self.dtype, limits=self.limits)
         keeps_sparse = self.sparse and len(shape) == 2
-        return Term(to, shape, self.dtype, is_row, keeps_sparse, limits=self.limits)
+        return Term(untyped(to), shape, self.dtype, is_row, keeps_sparse, limits=self.limits)
+
+
+def has_native_form(dtype: np.dtype[Any]) -> bool:
+    """Native loops take only matrices. So in a loop of the plan, signed integers are computed in
+    float64 too, and the run checks that it holds them."""
+    return dtype == FLOAT or dtype.kind in "bi"
+
+
+def for_this_scope(term: Term) -> Term:
+    """In a loop, an array from before it is a matrix if it can be."""
+    if term.node.typed is None or not in_a_loop() or (term.node.scope and term.node.scope.repeats):
+        return term
+    is_matrix = term.ndim <= 2 and has_native_form(term.dtype)
+    return term._replace(node=untyped(term.node)) if is_matrix else term
 
 
 def _as_dtype(value: Node, dtype: np.dtype[Any]) -> Node:
@@ -156,8 +192,9 @@ def left_to_numpy(what: str) -> str:
 
 
 def require_dimensions(count: int) -> None:
+    """For a step that only matrices can take."""
     if count > 2:
-        raise unsupported(f"arrays of {count} dimensions", "it has up to two")
+        raise unsupported(f"arrays of {count} dimensions here")
 
 
 def require_fitting(term: Term, dtype: np.dtype[Any]) -> None:

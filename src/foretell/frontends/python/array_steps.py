@@ -13,7 +13,7 @@ from foretell.errors import NoValueError, UnknownFunctionError, UnsupportedError
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.implementations import viewing_of
-from foretell.frontends.arrays.layouts import is_plane, packed
+from foretell.frontends.arrays.layouts import has_order, packed
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.frontends.arrays.nodes import current_scope
 from foretell.frontends.arrays.views import Holder
@@ -35,7 +35,7 @@ from foretell.frontends.python.stand_ins import (
 from foretell.frontends.python.trace import (
     IMMUTABLE,
     Trace,
-    is_real,
+    is_numeric,
     is_sparse_class,
     memory_order,
     order_of,
@@ -84,7 +84,7 @@ def obstacle_in(operands: Any) -> str | None:
 def described(value: Any) -> str:
     kind = type(value)
     if kind in _PLAIN_ARRAYS:
-        is_odd = not is_real(value.dtype)
+        is_odd = not is_numeric(value.dtype)
         return f"an array of {value.dtype if is_odd else f'{value.ndim} dimensions'}"
     return f"an object of class {kind.__name__}"
 
@@ -237,15 +237,15 @@ def _classify(
         for result in results:
             result.kind, result.order = np.ndarray, _asked_order(call)
         return
-    has_order = all(map(order_of, results))
-    if is_plain and has_order and _is_operator(call):
+    has_known_order = all(map(order_of, results))
+    if is_plain and has_known_order and _is_operator(call):
         if _is_python_arithmetic(call):
             results[0].kind = type(results[0].lazy.dtype.type(0).item())
         elif results[0].base is not None:
             results[0].kind = results[0].base.kind
         return
     has_scalars = not all(x.lazy.ndim for x in results)
-    if is_plain and has_order and not has_scalars and viewing_of(call.function):
+    if is_plain and has_known_order and not has_scalars and viewing_of(call.function):
         return
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -253,7 +253,7 @@ def _classify(
     except Exception:  # it may only be that the samples are too small for the other arguments
         if has_scalars or not is_plain:
             trace.refuse(f"only NumPy or SciPy can tell what {_name(call)} gives here")
-        elif not has_order and all(order_of(x) == "C" for x in operands):
+        elif not has_known_order and all(order_of(x) == "C" for x in operands):
             for result in results:
                 result.order = _asked_order(call)
         return
@@ -263,8 +263,8 @@ def _classify(
             found = found[min(at, len(found) - 1)]
         if _agrees(found, result, given):
             result.kind = type(found)
-            is_told = isinstance(found, np.ndarray) and found.ndim == 2 and min(found.shape) > 1
-            if is_told and not has_order and all(map(order_of, operands)):
+            is_told = isinstance(found, np.ndarray) and has_order(found.shape) and found.size
+            if is_told and not has_known_order and all(map(order_of, operands)):
                 result.order = memory_order(found)
             elif is_told and not is_plain and result.base is None:  # SciPy chooses the order
                 term = result.lazy._term
@@ -333,7 +333,7 @@ def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
     factor = _converter(trace, call, arrays_in(call.args))(factors[0])
     lazy = Array(term_of(mapped(lambda x: getattr(record_of(x), "lazy", x), factor)))
     holds: Any
-    if is_plane(lazy._term.shape):  # it may be far too large to compute by itself
+    if has_order(lazy._term.shape):  # it may be far too large to compute by itself
         holds = ~np.isnan(results[0].lazy.sum())
     else:
         holds = np.isfinite(np.divide(1.0, lazy) if _SCALINGS[_name(call)] else lazy).all()

@@ -20,6 +20,7 @@ from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import Node, current_scope, node, opened
 from foretell.frontends.arrays.positions import CodePosition, current_position, here
 from foretell.frontends.arrays.terms import FLOAT, INT, Term
+from foretell.frontends.arrays.typed import delivered
 from foretell.frontends.exchange import to_value
 from foretell.frontends.python import splitting
 from foretell.frontends.python.calls import is_installed, is_quick, name_of
@@ -33,8 +34,9 @@ from foretell.frontends.python.stand_ins import (
     leaves,
     record_of,
 )
-from foretell.frontends.python.trace import Refusal, is_stored_by_column
+from foretell.frontends.python.trace import Refusal, is_stored_by_column, is_typed
 from foretell.frontends.python.tracer import Tracer
+from foretell.ops.values import ArrayValue
 from foretell.settings import Settings
 
 if TYPE_CHECKING:
@@ -194,7 +196,7 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
     for leaf in leaves(result):
         if type(record := record_of(leaf)) is TracedObject and record.variable is None:
             trace.refuse("its result is an object that only Python can make")
-    roots = [*[x.lazy._foretell_term.node for x in arrays]]
+    roots = [_result_node(x) for x in arrays]
     roots += [x for x in trace.handed_over if not x.uses]
     if trace.left:  # Python may use any of them
         terms = [x.lazy._term for x in arrays_in(trace.lazy_arrays()) if x.base is None]
@@ -203,7 +205,15 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
     return [*dict.fromkeys(roots)]
 
 
+def _result_node(array: TracedArray) -> Node:
+    """A view of an argument comes back as a view."""
+    term = array.lazy._foretell_term
+    return term.node if array.owner.value is not None else delivered(term)
+
+
 def _stored(array: Any) -> Any:
+    if is_typed(array):
+        return ArrayValue(np.require(array, requirements=["A", "E"]).view())
     return to_value("the array", array.T if is_stored_by_column(array) else array)
 
 

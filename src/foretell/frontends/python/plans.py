@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import hypot, prod
 from typing import Any
 
 import numpy as np
@@ -12,18 +11,17 @@ from foretell.errors import ResourceError, ScriptError
 from foretell.frontends.arrays.conversion import to_numpy
 from foretell.frontends.arrays.evaluation import prepare
 from foretell.frontends.arrays.graph import Graph, general_info
-from foretell.frontends.arrays.nodes import Node, opened
+from foretell.frontends.arrays.nodes import Node, opened, untyped
 from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT
 from foretell.frontends.exchange import to_value, unshared, valid_sparse
 from foretell.frontends.python.guards import DECLINED, Guards, Version
 from foretell.frontends.python.results import Output, Results
 from foretell.frontends.python.stand_ins import TracedArray
-from foretell.frontends.python.trace import is_stored_by_column
+from foretell.frontends.python.trace import is_stored_by_column, is_typed
 from foretell.frontends.python.tracer import Tracer
-from foretell.ops.values import Value, is_dense
+from foretell.ops.values import ArrayValue, Value, is_dense
 from foretell.settings import DEFAULT_SETTINGS, Settings
 
-_MOST_CELLS_LISTED = 128
 _LEAST_CELLS_FOR_THE_EXECUTOR = 2**14
 _LEAST_CELLS_FOR_A_PART = 2**18
 _MULTIPLICATIONS_IN_A_CELL = 16
@@ -56,7 +54,14 @@ class CompiledTrace:
             raise
         except ScriptError:
             return None
-        return [x.copy() if is_dense(x) and not x.size else x for x in outputs]  # each its own
+        return [*map(_own_if_empty, outputs)]
+
+
+def _own_if_empty(value: Value) -> Value:
+    """An empty one shares no memory, but may be the very object that went in."""
+    if type(value) is ArrayValue:
+        return value if value.array.size else ArrayValue(value.array.copy())
+    return value.copy() if is_dense(value) and not value.size else value
 
 
 def _as_matrix(array: Any) -> Value:
@@ -70,8 +75,9 @@ def version_of(
     """With `at_once`, a small plan becomes native code now, and not when calls show that to pay."""
     with opened(trace.scope):
         results = Results(trace, result)
+        conditions = [untyped(x.node) for x in trace.conditions]
     trace.require_distinct_objects()
-    roots = [*[x.node for x in results.outputs], *[x.node for x in trace.conditions]]
+    roots = [*[x.node for x in results.outputs], *conditions]
     graph = Graph([*roots, *trace.needed_for_errors(roots)])
     if (
         graph.watches
@@ -106,11 +112,11 @@ def version_of(
 
 def _needs_a_copy(array: Any) -> bool:
     is_packed = isinstance(array, np.ndarray) and (array.flags.c_contiguous or np.isfortran(array))
-    return not (is_packed and array.dtype == FLOAT)
+    return not (is_typed(array) or (is_packed and array.dtype == FLOAT))
 
 
 def _is_mostly_copying(trace: Tracer, arrays: Sequence[TracedArray]) -> bool:
-    """A plan takes float64 without gaps. Making that may cost more than the plan saves."""
+    """A matrix holds float64 without gaps. Making that may cost more than the plan saves."""
     cost: int = sum(
         x.value.size * (_COST_OF_PACKING if x.value.dtype == FLOAT else _COST_OF_WIDENING)
         for x in arrays
@@ -126,12 +132,16 @@ def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
     declined, is_dense_array = guards.constant(DECLINED), isinstance(value, np.ndarray)
     if is_dense_array and type(value) is not np.ndarray:
         source = f"{source}.view({guards.constant(np.ndarray)})"
+    if is_typed(value):
+        flags, wrap = guards.attribute(str(array.variable), "flags"), guards.constant(ArrayValue)
+        return [f"{target} = {wrap}({source}.view() if {flags}.aligned else {source}.copy('K'))"]
     if not is_dense_array and (value.format != "csr" or value.dtype != FLOAT):
         lines.append(f"{guards.constant(valid_sparse)}('the array', {source})")
     if value.dtype.kind in "iu" and value.dtype.itemsize == INT.itemsize:
-        cells = source if is_dense_array else f"{source}.tocsr().data"
-        is_short = is_dense_array and prod(value.shape) <= _MOST_CELLS_LISTED
-        lines.append(f"if {_is_inexact(guards, cells, is_short)}: return {declined}")
+        most, least = (f"{source}.tocsr().data.{x}(initial=0)" for x in ("max", "min"))
+        lines.append(
+            f"if {most} > {EXACT_INTEGERS} or {least} < {-EXACT_INTEGERS}: return {declined}"
+        )
     source += ".T" * is_stored_by_column(value)
     if not is_dense_array:
         source += ".tocsr()"  # which adds up duplicates in their own dtype
@@ -140,14 +150,6 @@ def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
         return [*lines, f"{target} = {source}.astype({guards.constant(FLOAT)}, 'C')"]
     flags = guards.attribute(str(array.variable), "flags")
     return [f"{target} = {source} if {flags}.aligned else {source}.copy()"]
-
-
-def _is_inexact(guards: Guards, cells: str, is_short: bool) -> str:
-    """Whether it may hold integers beyond 2^53. A reduction by NumPy takes 2 µs to start."""
-    if is_short:
-        return f"{guards.constant(hypot)}(*{cells}.ravel().tolist()) >= {EXACT_INTEGERS // 2}"
-    most, least = f"{cells}.max(initial=0)", f"{cells}.min(initial=0)"
-    return f"{most} > {EXACT_INTEGERS} or {least} < {-EXACT_INTEGERS}"
 
 
 def _call(

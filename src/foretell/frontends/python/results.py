@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
+from foretell.frontends.arrays.functions.axes import permuted
 from foretell.frontends.arrays.narrow_floats import as_stored
 from foretell.frontends.arrays.nodes import Node, transposed
+from foretell.frontends.arrays.terms import Term
+from foretell.frontends.arrays.typed import call
 from foretell.frontends.python.guards import DECLINED
 from foretell.frontends.python.stand_ins import TracedArray, arrays_in, is_named_tuple, record_of
 from foretell.frontends.python.trace import IMMUTABLE, Trace, is_sparse_class, order_of
+from foretell.ops.core.conversions import PACKED
 
 
 class Output(NamedTuple):
@@ -95,22 +100,43 @@ class Results:
         )
         self.lines.append(f"if not ({is_same}): return {self._constant(DECLINED)}")
 
+    def _as_matrix(self, array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:
+        is_sparse = is_sparse_class(array.kind)
+        by_column = array.kind.__name__.startswith("csc") if is_sparse else order_of(array) == "F"
+        if not (is_sparse or order_of(array)):
+            return None, variable
+        if is_sparse and not self._trace.uses_foretell:
+            self._require_pattern(array, variable, by_column)
+        return transposed(term.node) if by_column else term.node, variable + ".T" * by_column
+
     def _new(self, array: TracedArray) -> str:
         term, kind = as_stored(array.lazy._foretell_term), array.kind
         is_sparse = is_sparse_class(kind)
-        by_column = kind.__name__.startswith("csc") if is_sparse else order_of(array) == "F"
-        if not (is_sparse or order_of(array)):
-            self._trace.stop("only NumPy can tell how it lays out the result")
-        node = transposed(term.node) if by_column else term.node
         variable = f"r{len(self.outputs)}"
+        node, value = (_laid_out if term.is_typed else self._as_matrix)(array, term, variable)
+        if node is None:
+            self._trace.stop("only NumPy can tell how it lays out the result")
         self.outputs.append(
             Output(variable, node, term.ndim, term.dtype, is_sparse and term.ndim == 2)
         )
-        value = variable + ".T" * by_column
-        if is_sparse and not self._trace.uses_foretell:
-            self._require_pattern(array, variable, by_column)
         if kind is (np.ndarray if term.shape else term.dtype.type) or kind is np.memmap:
             return value
         if issubclass(kind, np.ndarray):
             return f"{self._constant(np.asarray)}({value}).view({self._constant(kind)})"
         return f"{self._constant(kind)}({value})"
+
+
+def _laid_out(array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:
+    """The plan gives it in row order with its slowest axis first, and NumPy puts the axes back."""
+    if not term.shape:
+        return term.node, variable
+    order = [*range(term.ndim)]
+    if (name := order_of(array)) == "F":
+        order.reverse()
+    elif name is None:
+        if (long_axes := layouts.axis_order(term)) is None:
+            return None, variable
+        order = [at for at in order if at not in long_axes] + long_axes
+    back = tuple(np.argsort(order).tolist())
+    value = variable if order == sorted(order) else f"{variable}.transpose({back})"
+    return call(PACKED, permuted(term, order)).node, value

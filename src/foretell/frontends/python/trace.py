@@ -12,6 +12,7 @@ import numpy as np
 
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.conversion import is_matrix_type
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
 from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, transposed
 from foretell.frontends.arrays.positions import CodePosition
@@ -26,14 +27,14 @@ from foretell.frontends.python.stand_ins import (
     Unknown,
     is_named_tuple,
 )
-from foretell.ir.info import DOUBLE, INTEGER, matrix_info
+from foretell.ir.info import DOUBLE, DTYPE_BYTES, INTEGER, array_info, matrix_info
 from foretell.support.lazy import sp
 
 _MOST_ENTRIES = 1024
 _MOST_STEPS = 1500
 """A longer trace takes longer to plan than it is likely to save."""
 _SINGLETONS = (NoneType, bool, EllipsisType, np.bool_)
-_BY_VALUE = (str, bytes, range, complex)
+_BY_VALUE = (str, bytes, range, complex, np.complex64, np.complex128)
 IMMUTABLE = (*_SINGLETONS, *_BY_VALUE, int, float, np.number, np.dtype, np.finfo, np.iinfo)
 _DENSE = (np.ndarray, np.memmap, np.matrix)
 _LIBRARIES = ("numpy", "scipy", "pandas", "foretell")
@@ -64,6 +65,10 @@ def is_number(value: Any) -> bool:
 
 def is_real(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biuf" and dtype.itemsize <= FLOAT.itemsize and dtype.isnative
+
+
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in DTYPE_BYTES and dtype.isnative
 
 
 def is_sparse_class(kind: type) -> bool:
@@ -235,7 +240,7 @@ class Trace:
             guards.miss_if(f"{variable} is not {guards.constant(value)}")
             return StandIn(self, TracedObject(value, variable, is_constant=True))
         guards.require_type(variable, kind)
-        if kind in _DENSE and 1 <= value.ndim <= 2 and is_real(value.dtype):
+        if kind in _DENSE and value.ndim and is_numeric(value.dtype):
             return self._array(value, variable)
         if is_sparse_class(kind) and value.ndim == 2 and is_real(value.dtype):
             return self._array(value, variable)
@@ -298,7 +303,7 @@ class Trace:
             }
             guards.miss_if(other_order.get(strides, "not {0}.f_contiguous").format(flags))
             density = None
-            if strides is None and value.ndim == 2:
+            if strides is None and value.ndim > 1:
                 order = memory_order(value)
                 guards.miss_if(f"{guards.constant(memory_order)}({variable}) != {order!r}")
         else:
@@ -306,7 +311,13 @@ class Trace:
             strides, density = PACKED, min(1.0, value.nnz / max(1, rows * cols))
         is_flipped = is_stored_by_column(value)
         sides = (cols, rows) if is_flipped else (rows, cols)
-        node = self._parameter(variable, matrix_info(*sides, density=density, sparse=not is_dense))
+        if is_typed(value):
+            info = array_info(shape, value.dtype.name, packed=strides == PACKED)
+            node = self._parameter(variable, info)
+            node.typed = len(shape), value.dtype
+        else:
+            info = matrix_info(*sides, density=density, sparse=not is_dense)
+            node = self._parameter(variable, info)
         with opened(self.scope):
             term = Term(transposed(node) if is_flipped else node, shape, value.dtype)
             term = term._replace(strides=strides, is_matrix_class=is_matrix_class(value))
@@ -332,20 +343,27 @@ class Trace:
         vars(self).clear()
 
 
-def memory_order(matrix: Any) -> str:
-    return "F" if abs(matrix.strides[0]) < abs(matrix.strides[1]) else "C"
+def is_typed(value: Any) -> bool:
+    """Whether a plan takes it as an array of the IR, which needs no copy whatever its strides."""
+    return isinstance(value, np.ndarray) and not is_matrix_type(value.ndim, value.dtype)
+
+
+def memory_order(array: Any) -> str | None:
+    """None for an order that is neither by row nor by column."""
+    steps = [abs(x) for x, length in zip(array.strides, array.shape, strict=True) if length != 1]
+    return "C" if steps == sorted(steps, reverse=True) else "F" if steps == sorted(steps) else None
 
 
 def order_of(array: TracedArray) -> str | None:
     """None if it cannot be told."""
     term = array.lazy._term
-    return (array.order or layouts.order_of(term)) if layouts.is_plane(term.shape) else "C"
+    return (array.order or layouts.order_of(term)) if layouts.has_order(term.shape) else "C"
 
 
 def is_stored_by_column(array: Any) -> bool:
     """The plan takes its transpose, which needs no copy."""
     if isinstance(array, np.ndarray):
-        return bool(array.dtype == FLOAT and np.isfortran(array))
+        return bool(not is_typed(array) and np.isfortran(array))
     return bool(array.format == "csc")
 
 

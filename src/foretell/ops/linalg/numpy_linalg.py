@@ -40,7 +40,7 @@ def _lapack(
     is spared infinities, on which its SVD may never return."""
 
     def kernel(*operands: Value) -> Value:
-        from foretell.ops.linalg.errors import LinearAlgebraError
+        from foretell.ops.linalg_error import LinearAlgebraError
 
         if needs_finite and not is_finite(operands[0]):
             raise LinearAlgebraError(f"{name} needs finite cells, but {{0}} holds NaN or infinity")

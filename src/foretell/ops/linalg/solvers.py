@@ -27,7 +27,7 @@ _FEW_COLUMNS = 8
 
 
 def _singular(owner: str) -> OperandError:
-    from foretell.ops.linalg.errors import LinearAlgebraError
+    from foretell.ops.linalg_error import LinearAlgebraError
 
     return LinearAlgebraError(f"{owner} needs independent columns, but {{0}} is singular")
 

@@ -185,7 +185,7 @@ def _provided(value: Value, holds: bool, message: str) -> Value:
 PROVIDED = Operator(
     name="<provided>",
     internal=True,
-    parameters=(Parameter("x", NUMERIC), Parameter("holds", FLAG), Parameter("message", TEXT)),
+    parameters=(Parameter("x"), Parameter("holds", FLAG), Parameter("message", TEXT)),
     rule=_unfolded,
     kernel=_provided,
     cost=no_work,

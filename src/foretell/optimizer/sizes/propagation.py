@@ -12,7 +12,7 @@ from typing import NamedTuple
 from foretell.errors import ForetellError, ScriptError
 from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Trips, While, all_blocks
 from foretell.ir.hops import Hop
-from foretell.ir.info import ANY_MATRIX, ANY_NUMBER, INTEGER, UNKNOWN, Element, Info
+from foretell.ir.info import ANY_MATRIX, ANY_NUMBER, INTEGER, UNKNOWN, Element, Info, array_info
 from foretell.ir.program import Function, Program
 from foretell.optimizer.sizes.files import FileSizes
 from foretell.optimizer.sizes.inference import infer_block
@@ -95,6 +95,8 @@ def _type_only(info: Info) -> Info:
     if info.is_matrix:
         density = info.density if info.sparse else 1.0
         return ANY_MATRIX._replace(sparse=info.sparse, density=density, spread=info.spread)
+    if info.dims is not None:
+        return array_info([None] * len(info.dims), info.dtype)
     return Info(info.kind, info.element)
 
 

@@ -11,13 +11,17 @@ from typing import Any
 import numpy as np
 
 from foretell.errors import ShapeError
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
-from foretell.frontends.arrays.nodes import Node, node, transposed
+from foretell.frontends.arrays.nodes import Node, node, node_of, transposed, untyped
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT, Term, require_dimensions
+from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT, Term
+from foretell.frontends.arrays.typed import call, integer
+from foretell.ops.core.family import axes_text
+from foretell.ops.core.shapes import RESHAPE, TRANSPOSE
 
 
 class AxisError(ShapeError, IndexError):
@@ -36,7 +40,7 @@ def array_of(value: Any) -> Term:
 
 def floating(value: Any) -> Term:
     term = array_of(value)
-    return term if term.dtype.kind == "f" else cast(term, FLOAT)
+    return term if term.dtype.kind in "fc" else cast(term, FLOAT)
 
 
 def is_sequence(value: Any) -> bool:
@@ -63,8 +67,8 @@ def some_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     return tuple(axes)
 
 
-def known(integer: Term) -> int | None:
-    return integer.line.offset if integer.line and integer.line.variable is None else None
+def known(number: Term) -> int | None:
+    return number.constant
 
 
 def length(term: Term, axis: int) -> Term:
@@ -91,7 +95,6 @@ def cell_count(term: Term, axes: Sequence[int] | None = None) -> Term:
 def requested_lengths(shape: Any) -> list[Term]:
     is_many = is_sequence(shape) or (isinstance(shape, np.ndarray) and shape.ndim)
     given = [term_of(x) for x in (shape if is_many else (shape,))]
-    require_dimensions(len(given))
     if any(x.shape or x.dtype.kind not in "iu" for x in given):
         raise fault("the lengths of a shape must be integers")
     return given
@@ -106,15 +109,35 @@ def provided(term: Term, left: Any, comparison: str, right: Any, message: str) -
     a, b = map(known, pair)
     if a is None or b is None:
         holds = node(comparison, *[x.node for x in pair])
-        return term._replace(node=node("<provided>", term.node, holds, message), line=None)
+        return only_if(term, holds, message)
     if not _COMPARISONS[comparison](a, b):
         raise fault(message)
     return term
 
 
+def only_if(term: Term, holds: Node, message: str) -> Term:
+    """The term, if a scalar is true in the run."""
+    checked = node_of("<provided>", term.node, untyped(holds), message)
+    checked.typed = term.node.typed
+    return term._replace(node=checked, line=None)
+
+
+def permuted(term: Term, order: Sequence[int]) -> Term:
+    if [*order] == sorted(order):
+        return term
+    if term.is_typed:
+        made: Term = call(TRANSPOSE, term, axes_text(order))._replace(limits=term.limits)
+    else:
+        made = term.moved(transposed(term.node), term.shape[::-1])
+    strides = layouts.strides_of(term)
+    return made._replace(strides=strides and tuple([strides[at] for at in order]))
+
+
 def rearranged(term: Term, sides: Sequence[Term], *, by_row: bool = True) -> Term:
     """The same cells with other lengths, whose product must be the same."""
     shape = tuple(map(known, sides))
+    if term.is_typed or len(shape) > 2:
+        return _reshaped(term, sides, by_row)
     if not shape:
         return term.moved(term.node, ()) if term.shape else term
     if term.ndim < 2 or 1 in term.shape:
@@ -128,6 +151,16 @@ def rearranged(term: Term, sides: Sequence[Term], *, by_row: bool = True) -> Ter
         return term
     rows, cols = sides[0].node, sides[1].node if sides[1:] else 1
     return term.moved(node("matrix", term.column(), rows, cols, by_row, None), shape)
+
+
+def _reshaped(term: Term, sides: Sequence[Term], by_row: bool) -> Term:
+    if not by_row:
+        backwards = _reshaped(permuted(term, range(term.ndim)[::-1]), sides[::-1], True)
+        return permuted(backwards, range(len(sides))[::-1])
+    if tuple(map(known, sides)) == term.shape and None not in term.shape:
+        return term
+    made: Term = call(RESHAPE, term, *map(integer, sides))
+    return made._replace(limits=term.limits)
 
 
 def flat(term: Term) -> Term:
@@ -149,8 +182,16 @@ def positions(count: Term) -> Term:
 
 
 def as_column(vector: Term) -> Term:
-    return vector.moved(vector.column(), (*vector.shape, 1))
+    return (
+        rearranged(vector, [length(vector, 0), term_of(1)])
+        if vector.is_typed
+        else vector.moved(vector.column(), (*vector.shape, 1))
+    )
 
 
 def as_row(vector: Term) -> Term:
-    return vector.moved(vector.row(), (1, *vector.shape))
+    return (
+        rearranged(vector, [term_of(1), length(vector, 0)])
+        if vector.is_typed
+        else vector.moved(vector.row(), (1, *vector.shape))
+    )

@@ -13,7 +13,7 @@ from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import array_of, fault, known
 from foretell.frontends.arrays.implementations import Viewing, implements
-from foretell.frontends.arrays.nodes import node
+from foretell.frontends.arrays.nodes import node, untyped
 from foretell.frontends.arrays.terms import FLOAT, INT, Term
 from foretell.frontends.arrays.views import read_only
 
@@ -24,7 +24,7 @@ def broadcast_to(array: Any, shape: Any) -> Term:
     wanted = tuple(map(known, sides))
     if any(x is not None and x < 0 for x in wanted):
         raise fault("negative dimensions are not allowed")
-    widened = elementwise.broadcast_to(array_of(array), wanted, [x.node for x in sides])
+    widened = elementwise.broadcast_to(array_of(array), wanted, [untyped(x.node) for x in sides])
     return widened._replace(strides=None)
 
 
@@ -62,7 +62,8 @@ _register_constant(1, (np.ones, np.ones_like))
 
 @implements(np.imag)
 def imag(val: Any) -> Term:
-    return full_like(val, 0)
+    term = array_of(val)
+    return elementwise.imaginary_part(term) if term.dtype.kind == "c" else full_like(val, 0)
 
 
 @implements(np.array, np.asarray)
@@ -78,8 +79,8 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Term:
     if M is None and isinstance(k, int) and k == 0:
-        ones = full(N, 1, dtype)
-        return ones.moved(node("diag", ones.node), ones.shape * 2)
+        ones = full(N, 1.0)
+        return cast(ones.moved(node("diag", ones.node), ones.shape * 2), dtype)
     rows, cols = map(axes.positions, axes.requested_lengths((N, N if M is None else M)))
     return cast(apply(np.equal, apply(np.add, axes.as_column(rows), k), cols), dtype)
 

@@ -23,6 +23,7 @@ from foretell.frontends.arrays.functions.axes import (
 from foretell.frontends.arrays.functions.filling import broadcast_to, full
 from foretell.frontends.arrays.functions.shapes import atleast_1d, atleast_2d, expand_dims
 from foretell.frontends.arrays.implementations import implements
+from foretell.frontends.arrays.integers import hull
 from foretell.frontends.arrays.nodes import node, transposed
 from foretell.frontends.arrays.terms import (
     INT,
@@ -33,6 +34,8 @@ from foretell.frontends.arrays.terms import (
     shape_text,
     unsupported,
 )
+from foretell.frontends.arrays.typed import call, suits_matrices
+from foretell.ops.core.shapes import CONCATENATE
 
 _PADS_FROM_WITHIN = ("edge", "reflect", "symmetric", "wrap")
 
@@ -56,6 +59,10 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Term:
         raise _mismatch(parts)
     at, dtype = axis_or_first(axis, ndim), promoted(*parts) if dtype is None else np.dtype(dtype)
     parts = [cast(x, dtype) for x in parts]
+    limits = hull(parts) if dtype.kind in "iu" else None
+    if not suits_matrices(parts, dtype, bounds=limits):
+        joined: Term = call(CONCATENATE, at, *parts)
+        return joined
     sides = [x.shape[at] for x in parts]
     shape = [None if None in sides else sum(x or 0 for x in sides)]
     if ndim == 2:
@@ -66,9 +73,6 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Term:
     is_row = all(x.is_row for x in parts)
     matrices = [x.row() if is_row else x.column() for x in parts]
     made = node("cbind" if at or is_row else "rbind", *matrices) if parts[1:] else matrices[0]
-    limits = None
-    if dtype.kind in "iu":
-        limits = min(x.bounds[0] for x in parts), max(x.bounds[1] for x in parts)
     return Term(made, tuple(shape), dtype, is_row, any(x.sparse for x in parts), limits=limits)
 
 
@@ -87,12 +91,13 @@ def vstack(tup: Any, *, dtype: Any = None) -> Term:
 
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None) -> Term:
-    return concatenate([atleast_1d(x) for x in tup], -1, dtype=dtype)
+    parts = [atleast_1d(x) for x in _parts(tup)]
+    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
 
 
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Term:
-    return concatenate([x if x.ndim == 2 else axes.as_column(flat(x)) for x in _parts(tup)], 1)
+    return concatenate([x if x.ndim >= 2 else axes.as_column(flat(x)) for x in _parts(tup)], 1)
 
 
 @implements(np.append)
@@ -136,12 +141,14 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 
 @implements(np.hsplit)
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
-    return split(ary, indices_or_sections, -1)
+    return split(ary, indices_or_sections, int(ary.ndim > 1))
 
 
 @implements(np.vsplit)
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
-    return split(ary, indices_or_sections, -2)
+    if ary.ndim < 2:
+        raise fault("vsplit only works on arrays of 2 or more dimensions")
+    return split(ary, indices_or_sections, 0)
 
 
 def _each_times(term: Term, axis: int, times: Any, *, together: bool) -> Term:

@@ -19,7 +19,7 @@ from foretell.frontends.arrays.implementations import Viewing, implements
 from foretell.frontends.arrays.nodes import Node, node
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Shape, Term, differ, scalar, shape_text, unsupported
-from foretell.ops.linalg.errors import LinearAlgebraError
+from foretell.ops.linalg_error import LinearAlgebraError
 
 
 def _result_class(factorization: Any) -> Any:

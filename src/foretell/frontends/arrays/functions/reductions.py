@@ -2,40 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from foretell.frontends.arrays import elementwise
+from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions.axes import (
     array_of,
     axis_or_first,
     cell_count,
     flat,
-    floating,
     is_sequence,
+    known,
+    lengths,
     one_axis,
+    permuted,
     provided,
+    rearranged,
     some_axes,
     stored_axis,
 )
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.integers import BEYOND
-from foretell.frontends.arrays.nodes import node, transposed
+from foretell.frontends.arrays.nodes import node, number, transposed
 from foretell.frontends.arrays.terms import (
     BOOL,
     EXACT_INTEGERS,
+    FLOAT,
     INT,
     Term,
     exact,
     scalar,
     unsupported,
 )
+from foretell.frontends.arrays.typed import call, suits_matrices
+from foretell.ops.core.family import axes_text
+from foretell.ops.core.reductions import ARGMAX, ARGMIN, REDUCE, SCAN
+from foretell.ops.core.shapes import CONCATENATE
 
 _BY_LINE = {"sum": "Sums", "mean": "Means", "prod": "Prods", "min": "Mins", "max": "Maxs"}
 _BY_LINE["var"] = "Vars"
+_RUNNING_EXTREMES = {"maximum": "cummax", "minimum": "cummin"}
+_IN_ANY_ORDER = ("minimum", "maximum", "fmin", "fmax")
 
 
 def reduced_axes(term: Term, axis: Any) -> tuple[int, ...]:
@@ -59,10 +70,34 @@ def folded(op: str, term: Term, axes: tuple[int, ...], keepdims: bool) -> Term:
     return Term(lines, (term.shape[1 - axes[0]],), term.dtype, is_row=axes[0] == 0)
 
 
-def _accumulator(a: Any, dtype: Any) -> Term:
-    term = array_of(a)
+def _accumulator(term: Term, dtype: Any) -> np.dtype[Any]:
     wider = {"b": INT, "i": INT, "u": np.dtype(np.uint64)}.get(term.dtype.kind, term.dtype)
-    return cast(term, wider if dtype is None else dtype)
+    return wider if dtype is None else require_numeric(dtype)
+
+
+def _reduced(
+    name: str, term: Term, axes: tuple[int, ...], dtype: np.dtype[Any], keepdims: bool
+) -> Term:
+    made: Term = call(REDUCE, _for(term, dtype), name, axes_text(axes), dtype.name, bool(keepdims))
+    return made
+
+
+def _scanned(name: str, term: Term, axis: int, dtype: np.dtype[Any]) -> Term:
+    made: Term = call(SCAN, _for(term, dtype), name, axis, dtype.name)
+    return made
+
+
+def _for(term: Term, dtype: np.dtype[Any]) -> Term:
+    """NumPy widens as it goes, which saves a copy."""
+    return term if np.can_cast(term.dtype, dtype) else cast(term, dtype)
+
+
+def _adds_as_a_matrix(term: Term, axes: Sequence[int], dtype: np.dtype[Any]) -> bool:
+    bounds = None
+    if term.dtype.kind in "biu":
+        count, (least, most) = cell_count(term, axes).bounds[1], term.bounds
+        bounds = count * min(least, 0), count * max(most, 0)
+    return suits_matrices([term], term.dtype, dtype, bounds=bounds)
 
 
 def _added(fold: Callable[[Term], Term], term: Term, count: Term, name: str) -> Term:
@@ -95,35 +130,97 @@ def _mask(where: Any, term: Term) -> Term:
 def total(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Term:
-    term = _accumulator(a, dtype)
+    dtype = _accumulator(term := array_of(a), dtype)
     if where is not True:
         term = elementwise.where(_mask(where, term), term, term.dtype.type(0))
     axes = reduced_axes(term, axis)
+    if not _adds_as_a_matrix(term, axes, dtype):
+        return _reduced("add", term, axes, dtype, keepdims)
+    term = cast(term, dtype)
     return _added(lambda x: folded("sum", x, axes, keepdims), term, cell_count(term, axes), "sum")
 
 
 @implements(np.prod)
 def product(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Term:
-    term = _accumulator(a, dtype)
-    return _multiplied(folded("prod", term, reduced_axes(term, axis), keepdims), term, "prod")
+    dtype, axes = _accumulator(term := array_of(a), dtype), reduced_axes(term, axis)
+    if not suits_matrices([term], term.dtype, dtype):
+        return _reduced("multiply", term, axes, dtype, keepdims)
+    term = cast(term, dtype)
+    return _multiplied(folded("prod", term, axes, keepdims), term, "prod")
 
 
 @implements(np.mean)
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Term:
-    term = floating(a) if dtype is None else cast(array_of(a), dtype)
-    if term.dtype.kind != "f":
-        raise unsupported(f"a mean in the dtype {term.dtype}")
+    term = array_of(a)
+    wanted = require_numeric(dtype or (term.dtype if term.dtype.kind in "fc" else FLOAT))
+    if wanted.kind not in "fc":
+        raise unsupported(f"a mean in the dtype {wanted}")
+    axes = some_axes(axis, term.ndim)
+    if where is True and suits_matrices([term], wanted):
+        return folded("mean", cast(term, wanted), axes, keepdims)
+    summed = np.dtype(np.float32) if dtype is None and wanted == np.float16 else wanted
+    count = cell_count(term, axes)
     if where is not True:
-        count = total(_mask(where, term), axis, term.dtype, keepdims=keepdims)
-        return apply(np.divide, total(term, axis, keepdims=keepdims, where=where), count)
-    return folded("mean", term, some_axes(axis, term.ndim), keepdims)
+        count = total(_mask(where, term), axis, summed, keepdims=keepdims)
+    sums = total(term, axis, summed, keepdims=keepdims, where=where)
+    return cast(apply(np.divide, sums, count), wanted)
+
+
+def _from_initial(
+    ufunc: Any,
+    term: Term,
+    axes: tuple[int, ...],
+    dtype: np.dtype[Any],
+    keepdims: bool,
+    initial: Any,
+) -> Term:
+    if initial is None:
+        return _reduced(ufunc.__name__, term, axes, dtype, keepdims)
+    first, sides = cast(array_of(initial), dtype), lengths(term)
+    if known(cell_count(term, axes)) and ufunc.__name__ in _IN_ANY_ORDER:
+        return apply(ufunc, first, _reduced(ufunc.__name__, term, axes, dtype, keepdims))
+    # It goes before the elements, which may be none.
+    others = [at for at in range(term.ndim) if at not in axes]
+    kept = [sides[at] for at in others]
+    lines = rearranged(permuted(term, [*others, *axes]), [*kept, cell_count(term, axes)])
+    shape = (*lines.shape[:-1], 1)
+    column = elementwise.broadcast_to(first, shape, [*[x.node for x in kept], number(1)])
+    joined = call(CONCATENATE, len(kept), column, cast(lines, dtype))
+    result = _reduced(ufunc.__name__, joined, (len(kept),), dtype, False)
+    ones = [term_of(1) if at in axes else x for at, x in enumerate(sides)]
+    return rearranged(result, ones) if keepdims else result
+
+
+def _folding_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[Any]:
+    """As NumPy finds it, which also refuses what it cannot fold."""
+    apply(ufunc, *[np.ones((), term.dtype if dtype is None else dtype)] * 2)
+    try:
+        return require_numeric(getattr(ufunc, method)(np.ones(2, term.dtype), dtype=dtype).dtype)
+    except TypeError as error:
+        raise unsupported(f"this np.{ufunc.__name__}.{method}", str(error)) from None
+
+
+@implements(np.ufunc.reduce)
+def reduce_by(
+    ufunc: Any,
+    array: Any,
+    axis: Any,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Term:
+    dtype = _folding_dtype(ufunc, term := array_of(array), dtype, "reduce")
+    return _from_initial(ufunc, term, reduced_axes(term, axis), dtype, keepdims, initial)
 
 
 def extreme(op: str, a: Any, axis: Any, keepdims: bool, initial: Any = None) -> Term:
     term = array_of(a)
     axes = reduced_axes(term, axis)
+    bounds = term.bounds if term.dtype.kind in "iu" else None
+    if not suits_matrices([term], term.dtype, bounds=bounds):
+        return _from_initial(getattr(np, f"{op}imum"), term, axes, term.dtype, keepdims, initial)
     result = folded(op, term, axes, keepdims)
     ends = [term]
     if initial is None:
@@ -157,6 +254,11 @@ def _position_of(op: str, a: Any, axis: Any, keepdims: bool) -> Term:
     term = flat(whole) if axis is None or not whole.shape else whole
     at = axis_or_first(axis, term.ndim)
     count = cell_count(term, [at])
+    if term.is_typed:
+        located: Term = call(ARGMAX if op == "argmax" else ARGMIN, term, at, bool(keepdims))
+        if keepdims and term.ndim != whole.ndim:
+            located = rearranged(located, [term_of(1)] * whole.ndim)
+        return located._replace(limits=(0, count.bounds[1] - 1))
     term = provided(term, count, ">", 0, f"attempt to get {op} of an empty sequence")
     found = node(f"<{op}>", term.node, stored_axis(term, at))
     shape = tuple(1 if x == at or term.ndim == 1 else n for x, n in enumerate(whole.shape))
@@ -186,7 +288,9 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
 
 @implements(np.any)
 def any_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return total(a, axis, BOOL, keepdims=keepdims)
+    if (term := cast(array_of(a), BOOL)).is_typed:
+        return _reduced("logical_or", term, reduced_axes(term, axis), BOOL, keepdims)
+    return total(term, axis, BOOL, keepdims=keepdims)
 
 
 @implements(np.all)
@@ -194,6 +298,8 @@ def all_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
     """By counting, so that a sparse matrix is not negated."""
     term = cast(array_of(a), BOOL)
     axes = reduced_axes(term, axis)
+    if term.is_typed:
+        return _reduced("logical_and", term, axes, BOOL, keepdims)
     counts = folded("sum", term, axes, keepdims)
     return counts._replace(node=node("==", counts.node, cell_count(term, axes).node))
 
@@ -215,30 +321,33 @@ def _lines(term: Term, axis: Any) -> tuple[Term, int]:
 
 @implements(np.cumsum)
 def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Term:
-    term, at = _lines(_accumulator(a, dtype), axis)
+    term, at = _lines(array_of(a), axis)
+    if not _adds_as_a_matrix(term, [at], dtype := _accumulator(term, dtype)):
+        return _scanned("add", term, at, dtype)
+    term = cast(term, dtype)
     return _added(lambda x: _running("cumsum", x, at), term, cell_count(term, [at]), "cumsum")
 
 
 @implements(np.cumprod)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Term:
-    term, at = _lines(_accumulator(a, dtype), axis)
+    term, at = _lines(array_of(a), axis)
+    if not suits_matrices([term], term.dtype, dtype := _accumulator(term, dtype)):
+        return _scanned("multiply", term, at, dtype)
+    term = cast(term, dtype)
     return _multiplied(_running("cumprod", term, at), term, "cumprod")
 
 
-def _running_extreme(op: str) -> Callable[..., Term]:
-    def accumulate(array: Any, axis: Any = 0) -> Term:
-        term = array_of(array)
-        at = one_axis(0 if axis is None and term.ndim == 1 else axis, term.ndim)
-        return _running(op, term, at)._replace(limits=term.limits)
-
-    return accumulate
-
-
-implements(np.maximum.accumulate)(_running_extreme("cummax"))
-implements(np.minimum.accumulate)(_running_extreme("cummin"))
+@implements(np.ufunc.accumulate)
+def accumulate_by(ufunc: Any, array: Any, axis: Any, dtype: Any = None) -> Term:
+    term, name = array_of(array), ufunc.__name__
+    at = one_axis(0 if axis is None and term.ndim == 1 else axis, term.ndim)
+    dtype = _folding_dtype(ufunc, term, dtype, "accumulate")
+    if name in _RUNNING_EXTREMES and dtype == term.dtype and not term.is_typed:
+        return _running(_RUNNING_EXTREMES[name], term, at)._replace(limits=term.limits)
+    return _scanned(name, term, at, dtype)
 
 
 def without_nan(a: Any, instead: float) -> Term:
     term = array_of(a)
-    is_float = term.dtype.kind == "f"
+    is_float = term.dtype.kind in "fc"
     return elementwise.where(apply(np.isnan, term), instead, term) if is_float else term

@@ -16,14 +16,13 @@ from foretell.frontends.arrays.functions.axes import (
     fault,
     known,
     lengths,
+    permuted,
     rearranged,
 )
 from foretell.frontends.arrays.implementations import Viewing, implementation_of, implements
-from foretell.frontends.arrays.nodes import transposed
 from foretell.frontends.arrays.terms import (
     PACKED,
     Term,
-    require_dimensions,
     shape_text,
     unsupported,
 )
@@ -34,21 +33,27 @@ def _again(function: object) -> Callable[..., Term]:
     return lambda _, view, *args, **options: implementation_of(function)(view, *args, **options)
 
 
-@implements(np.transpose, view=Viewing(_again(np.transpose)))
-def transpose(a: Any, axes: Any = None) -> Term:
-    term = array_of(a)
-    given = (axes,) if isinstance(axes, int) else axes
-    order = range(term.ndim)[::-1] if given is None else [x + term.ndim * (x < 0) for x in given]
+def _new_order(term: Term, given: Any) -> list[int]:
+    if given is None:
+        return [*range(term.ndim)][::-1]
+    order = [axes.one_axis(x, term.ndim) for x in (given if np.ndim(given) else [given])]
     if sorted(order) != list(range(term.ndim)):
-        raise fault(f"the axes {axes} do not match an array of {term.ndim} dimensions")
-    if [*order] != [1, 0]:
-        return term
-    flipped = term.moved(transposed(term.node), term.shape[::-1])
-    strides = layouts.strides_of(term)
-    return flipped._replace(strides=strides and strides[::-1])
+        raise fault(f"the axes {given} do not match an array of {term.ndim} dimensions")
+    return order
 
 
-@implements(np.matrix_transpose, np.linalg.matrix_transpose, view=Viewing(_again(np.transpose)))
+def _transposed_back(base: Term, view: Term, axes: Any = None) -> Term:
+    return permuted(view, np.argsort(_new_order(base, axes)).tolist())
+
+
+@implements(np.transpose, view=Viewing(_transposed_back))
+def transpose(a: Any, axes: Any = None) -> Term:
+    return permuted(term := array_of(a), _new_order(term, axes))
+
+
+@implements(
+    np.matrix_transpose, np.linalg.matrix_transpose, view=Viewing(_again(np.matrix_transpose))
+)
 def matrix_transpose(x: Any) -> Term:
     return swapaxes(x, -1, -2)
 
@@ -57,7 +62,7 @@ def matrix_transpose(x: Any) -> Term:
 def swapaxes(a: Any, axis1: int, axis2: int) -> Term:
     term = array_of(a)
     first, second = (axes.one_axis(x, term.ndim) for x in (axis1, axis2))
-    return term if first == second else transpose(term)
+    return permuted(term, [{first: second, second: first}.get(at, at) for at in range(term.ndim)])
 
 
 def _is_by_row(order: str) -> bool:
@@ -67,7 +72,9 @@ def _is_by_row(order: str) -> bool:
 
 
 def _shaped_back(base: Term, view: Term, *_: Any, order: str = "C", **__: Any) -> Term:
-    return rearranged(view, lengths(base), by_row=order == "C")._replace(sparse=base.sparse)
+    return rearranged(view, lengths(base), by_row=order == "C")._replace(
+        sparse=base.sparse and not view.is_typed
+    )
 
 
 def _reshaped(term: Term, sides: Sequence[Term], order: str = "C") -> Term:
@@ -138,7 +145,6 @@ def expand_dims(a: Any, axis: Any) -> Term:
     term = array_of(a)
     ndim = term.ndim + (len(axis) if axes.is_sequence(axis) else 1)
     added, old = axes.some_axes(axis, ndim), iter(lengths(term))
-    require_dimensions(ndim)
     return _reshaped(term, [term_of(1) if at in added else next(old) for at in range(ndim)])
 
 
@@ -177,9 +183,16 @@ def fliplr(m: Any) -> Term:
     return flip(m, 1)
 
 
-@implements(np.real, view=Viewing(lambda _, view: view))
+def _with_real_part(base: Term, view: Term) -> Term:
+    if base.dtype.kind == "c":
+        raise unsupported("assignment into the real part of a complex array")
+    return view
+
+
+@implements(np.real, view=Viewing(_with_real_part))
 def real(val: Any) -> Term:
-    return term_of(val)
+    part = elementwise.real_part(term := term_of(val))
+    return part if part is term else part._replace(strides=None)
 
 
 @implements(np.copy)

@@ -33,8 +33,8 @@ from foretell.frontends.arrays.functions.reductions import (
 from foretell.frontends.arrays.functions.selecting import clip
 from foretell.frontends.arrays.functions.shapes import atleast_2d, squeeze, transpose
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import FLOAT, Term, differ, unsupported
+from foretell.frontends.arrays.typed import suits_matrices
 
 
 def _freedom(count: Term, ddof: Any) -> Term:
@@ -46,10 +46,15 @@ def var(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
 ) -> Term:
     term = floating(a) if dtype is None else cast(array_of(a), dtype)
-    if term.dtype.kind != "f":
+    if term.dtype.kind not in "fc":
         raise unsupported(f"a variance in the dtype {term.dtype}")
     chosen = some_axes(axis, term.ndim)
     count = cell_count(term, chosen)
+    if not suits_matrices([term], term.dtype):
+        deviations = apply(np.subtract, term, mean(term, chosen, keepdims=True))
+        sizes = apply(np.absolute, deviations) if term.dtype.kind == "c" else deviations
+        squares = total(apply(np.square, sizes), chosen, keepdims=keepdims)
+        return cast(apply(np.divide, squares, _freedom(count, ddof)), sizes.dtype)
     unbiased = folded("var", term, chosen, keepdims) if chosen else apply(np.subtract, term, term)
     scale = apply(np.divide, apply(np.maximum, _freedom(count, 1), 1.0), _freedom(count, ddof))
     return cast(apply(np.multiply, unbiased._replace(sparse=False), scale), term.dtype)
@@ -81,8 +86,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
     if shares.ndim < term.ndim:
         shares = axes.as_row(shares) if chosen == (1,) else axes.as_column(shares)
     scale = total(shares, chosen, keepdims=keepdims)
-    holds = all_true(scale).node
-    scale = scale._replace(node=node("<provided>", scale.node, holds, "the weights sum to zero"))
+    scale = axes.only_if(scale, all_true(scale).node, "the weights sum to zero")
     weighted = total(apply(np.multiply, term, shares), chosen, keepdims=keepdims)
     return apply(np.divide, weighted, scale)
 

@@ -1,0 +1,1 @@
+"""Operators with NumPy's meaning, on arrays of any rank and dtype."""

@@ -1,0 +1,101 @@
+"""`x[key]` and `x[key] = value`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from foretell.ir.info import Info, array_info
+from foretell.ops.core import keys
+from foretell.ops.core.family import (
+    ARRAY,
+    X,
+    array_operator,
+    dims_of,
+    one_pass,
+    require_broadcasts_into,
+)
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import ANY, TEXT, Parameter
+from foretell.ops.roles import Role
+from foretell.ops.work import Pace, Work, no_work
+
+_KEY = Parameter("pattern", TEXT), Parameter("entry", ANY, None)
+_VALUE = Parameter("value", ARRAY)
+_INDEX_BYTES = 8
+
+
+def _selected(x: Info, pattern: Info, *operands: Info) -> Info:
+    dims = keys.selected_dims(dims_of(x), pattern.value, operands)
+    letters = pattern.value.replace(keys.NEW_AXIS, "").rstrip(keys.WHOLE_AXIS + keys.GAP)
+    is_run = letters.lstrip(keys.POSITION) in ("", keys.WINDOW) or letters == keys.MASK
+    is_run = is_run or (letters == keys.POSITIONS and operands[0].packed)
+    return array_info(dims, x.dtype, packed=x.packed and is_run)
+
+
+def _select(x: Any, pattern: str, *operands: Any) -> Any:
+    return x[keys.numpy_key(pattern, operands)]
+
+
+def _picking_cost(picked: Info, pattern: Info, operands: tuple[Info, ...]) -> Work:
+    """NumPy turns indices into 64-bit integers first, and so a mask that is not the whole key."""
+    arrays = [x for x in operands if x.is_array]
+    is_lone_mask = pattern.value == keys.MASK and len(dims_of(picked)) == 1
+    converted = (x for x in arrays if x.dtype != "int64" and not is_lone_mask)
+    scratch = sum(
+        x.cells * _INDEX_BYTES * len(dims_of(x)) ** (x.dtype == "bool") for x in converted
+    )
+    traffic = 2 * picked.bytes + sum(x.bytes for x in arrays) + 2 * scratch
+    return Work(sum(x.cells for x in arrays) + picked.cells / 8, traffic, scratch, Pace.IRREGULAR)
+
+
+def _gathering(name: str, **others: Any) -> Operator:
+    def cost(result: Info, _: Info, pattern: Info, *operands: Info) -> Work:
+        return _picking_cost(result, pattern, operands)
+
+    return array_operator(
+        name, Role.GATHER, (X, *_KEY), _selected, _select, cost, variadic=True, **others
+    )
+
+
+VIEW = array_operator("np.view", Role.VIEW, (X, *_KEY), _selected, _select, no_work, variadic=True)
+GATHER = _gathering("np.take")
+COMPRESS = _gathering("np.compress", sized_by_data=True)
+"""For a key with a mask."""
+
+
+def _assigned(x: Info, value: Info, pattern: Info, *operands: Info) -> Info:
+    require_broadcasts_into(dims_of(value), dims_of(_selected(x, pattern, *operands)))
+    return array_info(dims_of(x), x.dtype, packed=x.packed)
+
+
+def _assign_in_place(x: Any, value: Any, pattern: str, *operands: Any) -> Any:
+    x[keys.numpy_key(pattern, operands)] = value
+    return x
+
+
+def _assign(x: Any, *operands: Any) -> Any:
+    return _assign_in_place(x.copy("A"), *operands)
+
+
+def _assignment_cost(result: Info, x: Info, value: Info, pattern: Info, *operands: Info) -> Work:
+    region = _selected(x, pattern, *operands)
+    is_scatter = any(y.is_array for y in operands)
+    work = _picking_cost(region, pattern, operands) if is_scatter else one_pass()(region, value)
+    return work._replace(bytes=work.bytes + 2 * result.bytes)
+
+
+def _assigning(name: str, role: Role) -> Operator:
+    return array_operator(
+        name,
+        role,
+        (X, _VALUE, *_KEY),
+        _assigned,
+        _assign,
+        _assignment_cost,
+        in_place=_assign_in_place,
+        variadic=True,
+        fills_dense=True,
+    )
+
+
+UPDATE, SCATTER = _assigning("np.update", Role.UPDATE), _assigning("np.put", Role.SCATTER)

@@ -1,0 +1,116 @@
+"""What stands between the brackets of `x[...]`, as operands.
+
+The first is a pattern, with one letter for each entry. The operands of the entries follow it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from foretell.errors import IndexingError
+from foretell.ir.info import Dims, Info
+from foretell.ir.sizes import ONE, Size
+from foretell.ops.core.family import broadcast, count_of, dims_of, dims_text
+
+WHOLE_AXIS = ":"
+NEW_AXIS = "n"
+GAP = "."
+"""An ellipsis that stands for no axis. It still parts the arrays on its two sides."""
+POSITION = "i"
+SLICE = "s"
+"""Its start, stop and step, any of which may be absent."""
+WINDOW = "w"
+"""A slice by its start and its length, which are certain to lie within the axis."""
+POSITIONS = "a"
+MASK = "m"
+
+_OPERANDS = {WHOLE_AXIS: 0, NEW_AXIS: 0, GAP: 0, SLICE: 3, WINDOW: 2}
+_Operand = TypeVar("_Operand")
+
+
+def entries(pattern: str, operands: Sequence[_Operand]) -> Iterator[tuple[str, Sequence[_Operand]]]:
+    at = 0
+    for letter in pattern:
+        count = _OPERANDS.get(letter, 1)
+        yield letter, operands[at : at + count]
+        at += count
+
+
+def numpy_key(pattern: str, operands: Sequence[Any]) -> tuple[Any, ...]:
+    """It gives an array, and never a scalar."""
+    key: list[Any] = []
+    for letter, given in entries(pattern, operands):
+        if letter == SLICE:
+            key.append(slice(*[x if x is None else int(x) for x in given]))
+        elif letter == WINDOW:
+            key.append(slice(int(given[0]), int(given[0] + given[1])))
+        elif given:
+            key.append(int(given[0]) if letter == POSITION else given[0])
+        else:
+            key.append(slice(None) if letter == WHOLE_AXIS else None if letter == NEW_AXIS else ...)
+    return tuple(key) if GAP in pattern else (*key, ...)
+
+
+def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:
+    """Where there are arrays, their broadcast shape takes their place, or else comes first."""
+    has_arrays = POSITIONS in pattern or MASK in pattern
+    kept: list[Size] = []
+    picked: list[Dims] = []
+    axis = start = 0
+    for letter, given in entries(pattern, operands):
+        if letter in (POSITION, POSITIONS, MASK) and not picked:
+            start = len(kept)
+        if letter == NEW_AXIS:
+            kept.append(ONE)
+        elif letter == MASK:
+            picked.append((_masked(dims[axis:], dims_of(given[0])),))
+            axis += len(dims_of(given[0]))
+        elif letter in (POSITION, POSITIONS):
+            _require_within(given[0].value, dims[axis], axis)
+            picked.append(given[0].dims or ())
+            axis += 1
+        elif letter != GAP:
+            kept.append(_sliced(letter, given, dims[axis]))
+            axis += 1
+    kept += dims[axis:]
+    if not has_arrays:
+        return tuple(kept)
+    marks = "".join("x" if x in (POSITION, POSITIONS, MASK) else " " for x in pattern)
+    start *= len(marks.split()) == 1
+    return (*kept[:start], *_together(picked), *kept[start:])
+
+
+def _together(shapes: Sequence[Dims]) -> Dims:
+    try:
+        return broadcast(*shapes)
+    except ValueError:
+        listed = " ".join(map(dims_text, shapes))
+        raise IndexingError(f"index arrays of shapes {listed} do not broadcast") from None
+
+
+def _require_within(position: int | None, size: Size, axis: int) -> None:
+    if position is not None and size.high is not None and not -size.high <= position < size.high:
+        raise IndexingError(f"index {position} is out of bounds for axis {axis} with size {size}")
+
+
+def _masked(dims: Dims, mask: Dims) -> Size:
+    if any(map(Size.differs, dims, mask)):
+        shapes = f"{dims_text(mask)} does not match {dims_text(dims[: len(mask)])}"
+        raise IndexingError(f"the boolean index of shape {shapes}")
+    return count_of(mask).or_fewer()
+
+
+def _sliced(letter: str, given: Sequence[Info], size: Size) -> Size:
+    if letter == WHOLE_AXIS:
+        return size
+    if any(x.value is None and not x.is_absent for x in given[letter == WINDOW :]):
+        return size.or_fewer()
+    if letter == WINDOW:
+        return Size.of(int(given[1].value))
+    if given[2].value == 0:
+        raise IndexingError("slice step cannot be zero")
+    if size.exact is None:
+        return size.or_fewer()
+    ends = slice(*[x.value if x.is_absent else int(x.value) for x in given])
+    return Size.of(len(range(size.exact)[ends]))

@@ -1,0 +1,42 @@
+"""Products of stacks of matrices."""
+
+from __future__ import annotations
+
+from foretell.errors import ShapeError
+from foretell.ir.info import Info, array_info
+from foretell.ops.core.family import X, Y, array_operator, broadcast, dims_of, dims_text, width_of
+from foretell.ops.roles import Role
+from foretell.ops.work import Pace, Work
+from foretell.support.lazy import np
+
+_BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
+_FLOPS_TO_CALL_BLAS = 5000
+
+
+def _rule(x: Info, y: Info) -> Info:
+    (*left, rows, inner), (*right, other, cols) = dims_of(x), dims_of(y)
+    if inner.differs(other):
+        shapes = f"{dims_text(dims_of(x))} by {dims_text(dims_of(y))}"
+        raise ShapeError(f"cannot multiply {shapes}: the inner lengths must be equal")
+    stack = broadcast(tuple(left), tuple(right))
+    packed = len(stack) < 2 or (x.packed and y.packed)
+    return array_info((*stack, rows, cols), x.dtype, packed=packed)
+
+
+def _cost(result: Info, x: Info, y: Info) -> Work:
+    *_, rows, cols = (size.high or 0 for size in dims_of(result))
+    flops = 2.0 * result.cells * (dims_of(x)[-1].high or 0)
+    traffic = result.bytes + x.bytes + y.bytes
+    if result.dtype not in _BLAS_DTYPES:
+        return Work(2 * flops, traffic)
+    flops *= width_of(result) * (2 if result.dtype.startswith("complex") else 1)
+    calls = result.cells / max(1, rows * cols)
+    # NumPy copies a matrix whose strides BLAS cannot take.
+    copies = sum(z.bytes for z in (x, y) if not z.packed)
+    return Work(flops + calls * _FLOPS_TO_CALL_BLAS, traffic, pace=Pace.BLAS, rare_scratch=copies)
+
+
+MATMUL = array_operator(
+    "np.matmul", Role.MATMUL, (X, Y), _rule, lambda x, y: np.matmul(x, y), _cost, fills_dense=True
+)
+"""Both have one dtype, and at least two dimensions."""

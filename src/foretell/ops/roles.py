@@ -1,0 +1,50 @@
+"""What kind of work an operator on arrays does. Fusion and blocks ask this, and never its name.
+
+Attributes are literal operands, and follow the arrays unless the role says otherwise.
+"""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Role(Enum):
+    ELEMENTWISE = "elementwise"
+    """All operands are arrays, which broadcast."""
+    CAST = "cast"
+    """An array, and the new dtype."""
+    REDUCE = "reduce"
+    """An array, the elementwise function that joins two elements, the axes, the dtype, and
+    whether the axes stay with length 1."""
+    LOCATE = "locate"
+    """An array, an axis, and whether that stays with length 1. It gives a position on the axis."""
+    SCAN = "scan"
+    """An array, the elementwise function that joins two elements, the axis and the dtype."""
+    MATMUL = "matmul"
+    """Two stacks of matrices, which broadcast."""
+    TRANSPOSE = "transpose"
+    """An array, and its axes in their new order."""
+    RESHAPE = "reshape"
+    """An array, and each new length."""
+    BROADCAST = "broadcast"
+    """An array, and each new length."""
+    VIEW = "view"
+    """An array, and a key (`ops.core.keys`) with no arrays in it."""
+    GATHER = "gather"
+    """An array, and a key with arrays."""
+    UPDATE = "update"
+    """An array, the new values, and a key with no arrays."""
+    SCATTER = "scatter"
+    """An array, the new values, and a key with arrays."""
+    CONCATENATE = "concatenate"
+    """The axis, and then arrays of one dtype."""
+    POSITIONS = "positions"
+    """A length. It gives 0, 1, 2 and so on."""
+    SAME = "same"
+    """Its result has the elements and the shape of its first operand."""
+    CONVERSION = "conversion"
+    """Between an array and a matrix or a scalar."""
+    ALONG_AXIS = "along an axis"
+    """An array, and an axis. Each line along that is worked on by itself, as in a sort."""
+    BY_MATRIX = "by matrix"
+    """Each matrix in the last two axes is worked on by itself, as in a factorization."""
