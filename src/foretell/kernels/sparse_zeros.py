@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from foretell import catalog
 from foretell.kernels.cplan import CONSTANT, CPlan, Layout
 from foretell.kernels.sparse_shapes import DRIVER, ENTRIES, is_cellwise
+from foretell.ops.matrices.cellwise import DIVISIONS
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.support.lazy import np
 
-_MASKS = {"*": ((0, 1), (1, 0)), "/": ((0, 1),)}
+_MASKS = {"*": ((0, 1), (1, 0)), **dict.fromkeys(DIVISIONS, ((0, 1),))}
 """The positions of a mask, and of the function of a low-rank product that it hides."""
 
 

@@ -20,6 +20,8 @@ from foretell.ops.parameters import REQUIRED
 _LONGEST_INLINED = 80
 _SPELLINGS = {
     "<minus>": "(-{0})",
+    "<divide>": "({0} / {1})",
+    "<unsigned>": "({0} + 0)",
     "<square>": "({0} ^ 2)",
     "!": "(!{0})",
     "<matrix>": "matrix({0}, rows={1}, cols={2})",

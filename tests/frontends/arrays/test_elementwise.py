@@ -155,3 +155,19 @@ def test_a_narrow_result_is_rounded_before_a_step_that_its_last_bit_decides(dtyp
 
 def test_rounding_to_more_digits_than_there_are_gives_numpys_result():
     agrees(lambda x: (np.round(x, 22), np.round(x, 310)), np.array([0.5, -1 / 3]))
+
+
+@pytest.mark.parametrize("shape", [4, (2, 2), (300, 400)])
+def test_the_sign_of_a_zero_divisor_counts(shape):
+    def function(x):
+        return (
+            1 / -x,
+            x / (x * -2),
+            (-x) ** -1,
+            1 / (-x + 0),
+            1 / (0 + -x),
+            3 // -x,
+            np.reciprocal(-x),
+        )
+
+    agrees(function, np.resize([0.0, -0.0, 2, -4], shape))

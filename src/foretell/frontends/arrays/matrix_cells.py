@@ -88,7 +88,7 @@ _FORMS: dict[str, Form] = {
     **dict.fromkeys(("positive", "conjugate"), lambda x: x),
     **dict.fromkeys(("deg2rad", "radians"), lambda x: node("*", x, math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: node("*", x, 180 / math.pi)),
-    "reciprocal": lambda x: node("/", 1.0, x),
+    "reciprocal": lambda x: node("<divide>", 1.0, x),
     "isfinite": lambda x: node("<", node("abs", x), math.inf),
     "fmin": _ignoring_nan("pmin"),
     "fmax": _ignoring_nan("pmax"),
@@ -122,9 +122,24 @@ def form_of(name: str, dtype: np.dtype[Any]) -> Form | None:
     return special.get(name, _FORMS.get(name))
 
 
+def _with_signed_zeros(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Form | None:
+    """DML's operators and rewrites take -0.0 for 0.0, as sparse storage does."""
+    if dtype.kind != "f" or any(x.sparse for x in terms):
+        return None
+    first, last = (x.node.payload if x.node.op == NUMBER else None for x in (terms[0], terms[-1]))
+    if name == "divide" and not last:
+        return "<divide>"
+    if name in ("power", "float_power") and last == -1:
+        return lambda x, _: node("<divide>", 1.0, x)
+    zeros = [x == 0 and math.copysign(1, x) > 0 for x in (first, last)]
+    if name == "add" and any(zeros):
+        return lambda *operands: node("<unsigned>", operands[zeros[0]])
+    return None
+
+
 def apply(ufunc: Any, terms: list[Term], dtype: np.dtype[Any]) -> Term:
     name = ufunc.__name__
-    form = form_of(name, dtype)
+    form = _with_signed_zeros(name, terms, dtype) or form_of(name, dtype)
     assert form is not None
     if name == "power" and dtype.kind in "iu" and terms[1].bounds[0] >= 0:
         form = "^"

@@ -111,6 +111,19 @@ DIVIDE = cellwise(
     arity=2,
     flops=3,
 )
+SIGNED_DIVIDE = cellwise(
+    "<divide>",
+    on_doubles(scalar_math.divide),
+    operator.truediv,
+    Cell(lambda m, x, y: x / y, 8),
+    ufunc="divide",
+    arity=2,
+    flops=3,
+    internal=True,
+    shown_as=DIVIDE.shown_as,
+)
+"""As in NumPy, a divisor of -0.0 turns the sign of the infinity."""
+DIVISIONS = (DIVIDE.name, SIGNED_DIVIDE.name)
 POWER = cellwise(
     "^",
     on_doubles(scalar_math.power),

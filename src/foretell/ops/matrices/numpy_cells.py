@@ -40,6 +40,8 @@ def _from_c(name: str, in_numpy: str = "", *, flops: float = 30, arity: int = 1)
     )
 
 
+UNSIGNED = _function("unsigned", lambda x: x + 0.0, Cell(lambda m, x: x + 0.0))
+"""`x + 0`, which turns -0.0 into 0.0, and which no rewrite drops."""
 RINT = _from_c("rint", flops=1)
 TRUNC = _from_c("trunc", flops=1)
 EXPM1 = _from_c("expm1")
@@ -103,13 +105,13 @@ def _floor_divide_lanes(m: CellMath, x: Lanes, y: Lanes) -> Lanes:
     rest, is_opposite = _floored(m, x, y)
     nearly = (x - rest) / y - m.select(is_opposite, 1.0, 0.0)
     below = m.call("floor", nearly)
-    return m.select(y == 0.0, x / (y + 0.0), m.select(nearly - below > 0.5, below + 1.0, below))
+    return m.select(y == 0.0, x / y, m.select(nearly - below > 0.5, below + 1.0, below))
 
 
 MODULO = _function("mod", lambda x, y: np.mod(x, y), Cell(_modulo_lanes, 18), arity=2, flops=70)
 FLOOR_DIVIDE = _function(
     "floordiv",
-    lambda x, y: np.floor_divide(x, y + 0.0),
+    lambda x, y: np.floor_divide(x, y),
     Cell(_floor_divide_lanes, 40),
     arity=2,
     flops=80,

@@ -11,6 +11,7 @@ import math
 import sys
 
 from foretell.ir.hops import Hop
+from foretell.ops.matrices.cellwise import DIVISIONS
 from foretell.optimizer.rewrites.rule import Match, is_transpose
 
 SUMS_AND_MEANS = ("sum", "rowSums", "colSums", "mean", "rowMeans", "colMeans")
@@ -60,7 +61,7 @@ def _terms_are_within(here: Match, left: Hop, right: Hop, allowed: Hop) -> Hop:
 
 def stays_in_range(here: Match, scaled: Hop) -> Hop:
     """No cell of `a * s` or `a / s` has overflowed or underflowed."""
-    if scaled.op not in ("*", "/"):
+    if scaled.op not in ("*", *DIVISIONS):
         return is_finite(here, scaled)
     expected = here("sum", here("*", *[here("!=", x, 0) for x in scaled.inputs]))
     return here("&", is_finite(here, scaled), here("==", _normal_cells(here, scaled), expected))
@@ -68,7 +69,7 @@ def stays_in_range(here: Match, scaled: Hop) -> Hop:
 
 def magnifies_no_underflow(here: Match, scaled: Hop) -> Hop:
     """`P * s` or `P / s` is finite, and `s` cannot bring back what underflow took from `P`."""
-    if scaled.op not in ("*", "/"):
+    if scaled.op not in ("*", *DIVISIONS):
         return is_finite(here, scaled)
     product, scale = scaled.inputs
     factor = scale if scaled.op == "*" else here("/", 1.0, scale)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from foretell.ir.hops import Hop
+from foretell.ops.matrices.cellwise import DIVISIONS
 from foretell.optimizer.comparisons import COMPARISONS
 from foretell.optimizer.rewrites.rule import Match, is_product, rule
 
-_ARITHMETIC = ("+", "-", "*", "/", "^", "pmin", "pmax", *COMPARISONS)
-_NEUTRAL = {"+": 0, "-": 0, "*": 1, "/": 1, "^": 1}
+_ARITHMETIC = ("+", "-", "*", *DIVISIONS, "^", "pmin", "pmax", *COMPARISONS)
+_NEUTRAL = {"+": 0, "-": 0, "*": 1, "^": 1, **dict.fromkeys(DIVISIONS, 1)}
 
 
 @rule("square", "^", gives="one multiplication")

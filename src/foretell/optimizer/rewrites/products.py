@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from foretell.ir.hops import Hop
+from foretell.ops.matrices.cellwise import DIVISIONS
 from foretell.ops.matrices.shifted_lines import SPARE_LINES
 from foretell.optimizer.rewrites.accuracy import (
     has_no_infinite_operand,
@@ -165,7 +166,7 @@ def _scale_outside(side: _Side, factor: Hop) -> Hop | None:
     here = side.here
     if factor.op == "<minus>":
         return here("<minus>", side.product(factor.inputs[0]))
-    parts = matrix_and_small(factor, factor.op == "*") if factor.op in ("*", "/") else None
+    parts = matrix_and_small(factor, factor.op == "*") if factor.op in ("*", *DIVISIONS) else None
     if parts is None:
         return None
     matrix, scale = parts
