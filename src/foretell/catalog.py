@@ -52,6 +52,7 @@ _FAMILIES = (
     "ops.core.shapes",
     "ops.core.indexing",
     "ops.core.products",
+    "ops.core.fourier",
     "ops.planning.federated",
     "ops.planning.placing",
     "ops.planning.lineage",

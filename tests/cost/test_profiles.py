@@ -88,6 +88,6 @@ def test_the_first_use_calibrates_and_keeps_the_result(cache, capsys):
     assert capsys.readouterr().err == ""
     usual = Machine(timed.threads)
     assert timed.origin == "calibrated"
-    assert all(timed.rates[pace] != usual.rates[pace] for pace in Pace)
+    assert all(timed.rate(pace) != usual.rate(pace) for pace in Pace)
     assert timed.kernel_compiler != usual.kernel_compiler
     assert 1e7 < timed.kernel_compiler.bytes < 5e8

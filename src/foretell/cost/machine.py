@@ -11,7 +11,14 @@ from foretell.ops.work import Library, Pace
 from foretell.runtime.resources import usable_bytes
 
 _SHARE_CACHING_FILES = 0.7
-_MOST_THREADS = {Pace.BLAS: 256, Pace.LAPACK: 32, Pace.PARSE: 8, Pace.FORMAT: 8, Pace.RANDOM: 64}
+_MOST_THREADS = {
+    Pace.BLAS: 256,
+    Pace.LAPACK: 32,
+    Pace.PARSE: 8,
+    Pace.FORMAT: 8,
+    Pace.RANDOM: 64,
+    Pace.FOURIER: 16,
+}
 
 
 def overlapped(compute: float, memory: float) -> float:
@@ -105,7 +112,7 @@ class Machine(NamedTuple):
         return cost
 
     def rate(self, pace: Pace) -> float:
-        return self.rates[pace] * self.threads_at(pace)
+        return self.rates[Pace.VECTOR if pace is Pace.FOURIER else pace] * self.threads_at(pace)
 
     def threads_at(self, pace: Pace) -> int:
         return min(self.threads, _MOST_THREADS.get(pace, 1))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["linalg", "np", "pa", "pc", "sp", "special"]
+__all__ = ["fft", "linalg", "np", "pa", "pc", "sp", "special"]
 
 
 class LazyModule:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
+    import scipy.fft as fft
     import scipy.linalg as linalg
     import scipy.sparse as sp
     import scipy.special as special
@@ -33,6 +34,7 @@ else:
     np = LazyModule("numpy")
     pa = LazyModule("pyarrow")
     pc = LazyModule("pyarrow.compute")
+    fft = LazyModule("scipy.fft")
     linalg = LazyModule("scipy.linalg")
     sp = LazyModule("scipy.sparse")
     special = LazyModule("scipy.special")

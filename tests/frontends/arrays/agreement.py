@@ -22,7 +22,7 @@ def assert_like(actual, expected, tolerance=1e-10):
         x.toarray() if sp.issparse(x) else np.asarray(x) for x in (actual, expected)
     )
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    if expected.dtype.kind == "f":
+    if expected.dtype.kind in "fc":
         tolerance = max(tolerance, 100 * np.finfo(expected.dtype).eps)
         np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
     else:

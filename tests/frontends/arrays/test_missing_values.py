@@ -40,7 +40,7 @@ def sliced(a):
         (lambda a: scipy.special.logsumexp(a), "SciPy needs values"),
         (lambda a: pd.DataFrame(a), "pandas needs values"),
         (lambda a: a.compute(), "leave out .compute()"),
-        (lambda a: np.fft.rfft(a), "np.fft.rfft; do this step outside the function"),
+        (lambda a: np.unwrap(a), "np.unwrap; do this step outside the function"),
         (lambda a: np.i0(a), "np.i0; do this step outside the function"),
         (lambda a: a.flat, ".flat; do this step outside the function"),
     ],

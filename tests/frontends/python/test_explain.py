@@ -121,7 +121,7 @@ def converging(x):
     [
         (smoothed, 2, "it calls median_filter"),
         (converging, 1, "needs the value of an array, and the forecast ends here"),
-        (lambda x: np.fft.fft(x * 2), 0, "np.fft.fft"),
+        (lambda x: np.unwrap(x * 2), 0, "np.unwrap"),
         (lambda x: np.i0(x) * 2, 0, "np.i0"),
     ],
 )
