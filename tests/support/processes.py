@@ -26,7 +26,11 @@ class Finished(NamedTuple):
 
 
 def foretell(*arguments, **options):
-    command = [sys.executable, "-S", "-c", _WATCH, sys.executable, "-m", "foretell"]
+    return python("-m", "foretell", *arguments, **options)
+
+
+def python(*arguments, **options):
+    command = [sys.executable, "-S", "-c", _WATCH, sys.executable]
     done = subprocess.run(
         [*command, *map(str, arguments)], capture_output=True, text=True, **options
     )

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from foretell.api.inputs import readings, to_input
 from foretell.errors import ForetellError, ScriptError, UsageError
+from foretell.ir.info import DTYPE_BYTES
 from foretell.lineage import fingerprints
 from foretell.lineage.history import LineageItem
 from foretell.lineage.patches import ARRAY
 from foretell.ops.storage import dense
-from foretell.ops.values import Value, is_matrix, is_sparse
+from foretell.ops.values import ArrayValue, Value, is_array, is_federated, is_matrix, is_sparse
+from foretell.support.lazy import np
 
 NO_FINGERPRINT = "a federated matrix has no fingerprint, so this cannot be replayed"
 
@@ -61,6 +63,11 @@ def checked_inputs(item: LineageItem, given: Mapping[str, Any] | Iterable[Any]) 
 
 def _forms(name: str, value: Any) -> Iterator[tuple[str, Value]]:
     """Each that a run may have taken it in, with its fingerprint."""
+    if (array := _as_array(value)) is not None:
+        yield fingerprints.of_value(array), array
+        if array.array.ndim > 2 or array.array.dtype.kind == "c":
+            return
+        value = value.array if is_array(value) else value
     forms = [to_input(name, value)]
     yield fingerprints.of_value(forms[0]), forms[0]
     for kinds in readings({name: value}):
@@ -71,6 +78,24 @@ def _forms(name: str, value: Any) -> Iterator[tuple[str, Value]]:
         if is_by_column or (not is_sparse(forms[0]) and not _is_by_row(value)):
             forms.append(to_input(name, value.T) if is_by_column else dense(forms[0].T))
     yield from ((fingerprints.of_value(x), x) for x in forms[1:])
+
+
+def _as_array(value: Any) -> ArrayValue | None:
+    """In its own shape and dtype, as lazy arrays take it."""
+    if (
+        is_array(value)
+        or hasattr(value, "tocsr")
+        or isinstance(value, Mapping | str)
+        or is_federated(value)
+    ):
+        return value if is_array(value) else None
+    try:
+        cells = np.asarray(value)
+    except (ValueError, TypeError, ForetellError):  # such as a ragged list
+        return None
+    if cells.dtype.name not in DTYPE_BYTES:
+        return None
+    return ArrayValue(np.require(cells, cells.dtype.name, "A").view())
 
 
 def _is_by_row(array: Any) -> bool:

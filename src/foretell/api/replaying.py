@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from foretell import catalog
+from foretell.api.replay_attributes import require_sound_attributes
 from foretell.api.replay_inputs import NO_FINGERPRINT, Inputs, checked_inputs
 from foretell.api.replay_plans import run_in_plans, span_of
 from foretell.errors import ForetellError, InternalError, ScriptError, UsageError
@@ -19,7 +20,7 @@ from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.patches import ARRAY, READ
 from foretell.ops.diagnosis import located
 from foretell.ops.operator import BareContext, Effect, Kernel
-from foretell.ops.values import Value, describe
+from foretell.ops.values import Value, describe, is_array
 from foretell.settings import Settings, configured
 from foretell.support.lazy import np
 
@@ -36,7 +37,8 @@ def replay(
 ) -> Any:
     """Compute a value again from its trace, and raise ScriptError if an input has changed.
 
-    A matrix comes back with two dimensions, as from `Program.run`.
+    Up to two dimensions of float64 come back as a matrix, as from `Program.run`. Any other array
+    keeps its shape and its dtype.
 
     Args:
         trace: What `Array.lineage` gave, or the path of a .lineage file or of the result beside it.
@@ -50,7 +52,8 @@ def replay(
     given = checked_inputs(item, inputs)
     value = replayed(item, given, configured(settings, changes))
     is_arrow = prefers_arrow(inputs.values() if isinstance(inputs, Mapping) else ())
-    return to_python({"value": value}, given.arrays.values(), keep_arrow=is_arrow)["value"]
+    value = to_python({"value": value}, given.arrays.values(), keep_arrow=is_arrow)["value"]
+    return (value.array if value.shape else value.array[()]) if is_array(value) else value
 
 
 def replayed(
@@ -64,6 +67,7 @@ def replayed(
     _require_single_values(items, order)
     settings = settings.replace(lineage=False)
     try:
+        require_sound_attributes(items, order, inputs)
         if len(order) > _MOST_ITEMS_PLANNED:
             value = _step_by_step(items, order, inputs, settings)
             order, inputs = order[-1:], Inputs({order[-1]: value}, {})

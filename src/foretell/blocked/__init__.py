@@ -1,1 +1,1 @@
-"""Matrices and frames that lie outside this process's memory, as blocks of rows."""
+"""Matrices, arrays and frames that lie outside this process's memory, as blocks of rows."""

@@ -1,4 +1,7 @@
-"""A matrix or frame of which any range of rows can be had, and that is never whole in memory."""
+"""A matrix, array or frame that is never whole in memory, and gives any range of its rows.
+
+An array's rows are the positions of its first axis, so it has at least one dimension.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,11 @@ from typing import Any
 
 from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored, copied, stacked
 from foretell.blocked.store import COPIES_OF_AN_ARRIVING_BLOCK, GATHER, KEEP, Piece, Store
-from foretell.ir.info import Info, matrix_info
+from foretell.ir.info import Info, array_info, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.storage import dense, settle, stays_sparse
-from foretell.ops.values import Elsewhere, Matrix, Value, describe, frame_info
+from foretell.ops.values import ArrayValue, Elsewhere, Matrix, Value, describe, frame_info
 from foretell.support.lazy import np, sp
 
 _SLACK_IN_A_BLOCK = 1.5
@@ -39,13 +42,16 @@ class Blocked(Elsewhere):
         """`rows` takes a range that is not empty. `sources` are the matrices that it reads, and
         `cuts` the rows at which stored blocks start, and then the height: by default, a source's.
         """
-        assert info.shape is not None
+        assert info.lengths
         self.store = store
         self.backend = "SPARK" if store.is_remote else "OOC"
-        self.shape = info.shape
-        self.info = matrix_info(*info.shape, density=info.density, sparse=info.sparse)
-        if info.is_frame:
-            self.info = frame_info(*info.shape, cell_bytes=info.cell_bytes)
+        self.shape = info.lengths
+        if info.is_array:
+            self.info = array_info(self.shape, info.dtype, packed=True)
+        elif info.is_frame:
+            self.info = frame_info(info.rows, info.cols, cell_bytes=info.cell_bytes)
+        else:
+            self.info = matrix_info(info.rows, info.cols, density=info.density, sparse=info.sparse)
         self.rows = rows
         self.is_stored = is_stored
         self.is_cheap = is_cheap
@@ -56,7 +62,7 @@ class Blocked(Elsewhere):
         self.cuts = _leading_cuts(sources, self.shape[0]) if cuts is None else cuts
         self.was_spilled = False
         self.transpose_of = transpose_of
-        """If it has one, the first call of `rows` starts a shuffle."""
+        """The same with its first two axes swapped. The first call of `rows` starts a shuffle."""
         self.pieces: Sequence[Piece] = ()
         """Its stored blocks, if they are all that it consists of."""
         self.ready: Sequence[tuple[int, Piece]] = ()
@@ -66,13 +72,8 @@ class Blocked(Elsewhere):
     def of_pieces(store: Store, pieces: Sequence[Piece]) -> Blocked:
         """Pieces with no rows are left out, but there must be one with some."""
         pieces = [x for x in pieces if x.shape[0]]
-        cuts, cols = list(accumulate((x.shape[0] for x in pieces), initial=0)), pieces[0].shape[1]
-        cells = max(1, cuts[-1] * cols)
-        if pieces[0].frame_bytes is None:
-            density = sum(x.stored_cells for x in pieces) / cells
-            info = matrix_info(cuts[-1], cols, density=density, sparse=stays_sparse(density))
-        else:
-            info = frame_info(cuts[-1], cols, cell_bytes=sum(x.bytes for x in pieces) / cells)
+        cuts = list(accumulate((x.shape[0] for x in pieces), initial=0))
+        info = _info_of(pieces, cuts[-1])
         handles = [x.handle for x in pieces]
 
         def rows(start: int, stop: int) -> Recipe:
@@ -88,7 +89,8 @@ class Blocked(Elsewhere):
         if isinstance(matrix, Blocked):
             if matrix.store is store:
                 return matrix
-            sent = (store.run([Shaped(Shared(x), x.shape)], [KEEP]) for x in matrix.blocks())
+            dtype = matrix.info.dtype
+            sent = (store.run([Shaped(Shared(x), x.shape, dtype)], [KEEP]) for x in matrix.blocks())
             return Blocked.of_pieces(store, [piece for ((piece,),) in sent])
         return Blocked(store, describe(matrix), lambda a, b: Slice(matrix, slice(a, b)))
 
@@ -145,18 +147,41 @@ class Blocked(Elsewhere):
             return settle(source.collected().T)
         if self.info.sparse:
             return stacked(sp.csr_array((0, self.shape[1])), *map(sp.csr_array, self.blocks()))
-        whole, done = np.empty(self.shape), 0
-        filled = whole if source is self else whole.T
+        whole, done = np.empty(self.shape, self.info.dtype or np.float64), 0
+        filled = whole if source is self else whole.swapaxes(0, 1)
         for block in source.blocks():
-            filled[done : done + block.shape[0]] = dense(block)
-            done += block.shape[0]
-        return whole
+            cells = block.array if self.info.is_array else dense(block)
+            filled[done : done + len(cells)] = cells
+            done += len(cells)
+        return ArrayValue(whole) if self.info.is_array else whole
 
     def _tasks(self, ranges: Sequence[range]) -> list[Recipe]:
-        return [
-            Shaped(self.rows(x.start, x.stop), (len(x), self.shape[1])).weighing(weight(x, [self]))
-            for x in ranges
-        ]
+        def task(rows: range) -> Call:
+            shape = len(rows), *self.shape[1:]
+            return Shaped(self.rows(rows.start, rows.stop), shape, self.info.dtype)
+
+        return [task(x).weighing(weight(x, [self])) for x in ranges]
+
+
+def _info_of(pieces: Sequence[Piece], height: int) -> Info:
+    if pieces[0].dtype:
+        return array_info((height, *pieces[0].shape[1:]), pieces[0].dtype)
+    cols = pieces[0].shape[1]
+    cells = max(1, height * cols)
+    if pieces[0].frame_bytes is not None:
+        return frame_info(height, cols, cell_bytes=sum(x.bytes for x in pieces) / cells)
+    density = sum(x.stored_cells for x in pieces) / cells
+    return matrix_info(height, cols, density=density, sparse=stays_sparse(density))
+
+
+def of_pieces(store: Store, pieces: Sequence[Piece]) -> Value:
+    """A stacked result, which may have turned out empty."""
+    shape = sum(x.shape[0] for x in pieces), *pieces[0].shape[1:]
+    if 0 not in shape:
+        return Blocked.of_pieces(store, pieces)
+    if pieces[0].dtype:
+        return ArrayValue(np.empty(shape, pieces[0].dtype))
+    return np.zeros(shape) if pieces[0].frame_bytes is None else empty_frame(store, pieces)
 
 
 def _claimed_copy(block: Value) -> Value:

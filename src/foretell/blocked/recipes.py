@@ -13,7 +13,7 @@ from typing import Any, Self, TypeAlias
 from foretell.blocked.frames import standalone
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense, settle
-from foretell.ops.values import Matrix, Value, is_dense, is_frame, is_sparse
+from foretell.ops.values import ArrayValue, Matrix, Value, is_array, is_dense, is_frame, is_sparse
 from foretell.support.lazy import np, pa, sp
 
 Recipe: TypeAlias = Any
@@ -44,9 +44,10 @@ class Call:
 class Shaped(Call):
     """A task whose one result has a known shape, so that a store need not ask for it."""
 
-    def __init__(self, block: Recipe, shape: tuple[int, int]) -> None:
+    def __init__(self, block: Recipe, shape: tuple[int, ...], dtype: str = "") -> None:
         super().__init__(one_result, Call(compact, block))
         self.shape = shape
+        self.dtype = dtype
 
 
 class Fold:
@@ -73,7 +74,7 @@ class Shared:
 
 
 class Slice:
-    """Rows of a matrix or frame in this process. Only those travel."""
+    """Rows of a matrix, array or frame in this process. Only those travel."""
 
     def __init__(self, matrix: Matrix, rows: slice) -> None:
         self.matrix = matrix
@@ -123,6 +124,8 @@ def stacked(*blocks: Matrix) -> Matrix:
         return blocks[0]
     if is_frame(blocks[0]):
         return pa.concat_tables(blocks)
+    if is_array(blocks[0]):
+        return ArrayValue(np.concatenate([x.array for x in blocks]))
     if any(map(is_sparse, blocks)):
         return settle(sp.vstack([sp.csr_array(x) for x in blocks], format="csr"))
     return np.concatenate(blocks)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import mmap
 import tempfile
 import weakref
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from foretell.blocked.frames import deserialized, serialize
 from foretell.errors import ResourceError
-from foretell.ops.values import Value, is_frame, is_sparse
+from foretell.ops.values import ArrayValue, Value, is_array, is_frame, is_sparse
 from foretell.support.lazy import np, sp
 
 _ALIGNMENT = 64
@@ -49,6 +50,9 @@ class ScratchFile:
             if is_frame(block):
                 start, stop = self._append(partial(serialize, block))
                 return OnDisk(self, block.shape, [(start, np.dtype(np.uint8))], stop - start)
+            if is_array(block):
+                part = self._append_array(block.array), block.array.dtype
+                return OnDisk(self, block.shape, [part], is_array=True)
             parts = (block.indptr, block.indices, block.data) if is_sparse(block) else (block,)
             return OnDisk(self, block.shape, [(self._append_array(x), x.dtype) for x in parts])
         except OSError as error:
@@ -86,19 +90,21 @@ class ScratchFile:
 
 class OnDisk(NamedTuple):
     file: ScratchFile
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     parts: list[tuple[int, Any]]
     """The offset and dtype of the cells, or of the three arrays of CSR."""
     frame_bytes: int | None = None
     """The length of its one part, if it is a frame."""
+    is_array: bool = False
 
     def rows(self, rows: slice) -> Value:
         if self.frame_bytes is not None:
             return deserialized(self.file.read(self.parts[0], 0, self.frame_bytes))[rows]
-        (start, stop, _), cols = rows.indices(self.shape[0]), self.shape[1]
+        (start, stop, _), cols = rows.indices(self.shape[0]), math.prod(self.shape[1:])
         if len(self.parts) == 1:
             cells = self.file.read(self.parts[0], start * cols, stop * cols)
-            return cells.reshape(stop - start, cols)
+            cells = cells.reshape(stop - start, *self.shape[1:])
+            return ArrayValue(cells) if self.is_array else cells
         starts = self.file.read(self.parts[0], start, stop + 1)
         first, last = int(starts[0]), int(starts[-1])
         indices, values = (self.file.read(x, first, last) for x in self.parts[1:])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from foretell.blocked.recipes import Recipe
-from foretell.ir.info import CELL_BYTES
-from foretell.ops.values import Matrix, Value, is_frame, is_sparse
+from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.ops.values import Matrix, Value, is_array, is_frame, is_sparse
 
 KEEP = "<keep>"
 GATHER = "<gather>"
@@ -23,11 +24,13 @@ class Piece(NamedTuple):
     """A block that was kept. The store lets it go once nothing refers to the handle."""
 
     handle: Any
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     sparse_entries: int | None
     """None if it is dense."""
     frame_bytes: int | None = None
-    """None if it is a matrix."""
+    """None unless it is a frame."""
+    dtype: str = ""
+    """Of an array."""
 
     @property
     def is_dense(self) -> bool:
@@ -35,7 +38,7 @@ class Piece(NamedTuple):
 
     @property
     def stored_cells(self) -> int:
-        return self.shape[0] * self.shape[1] if self.sparse_entries is None else self.sparse_entries
+        return math.prod(self.shape) if self.sparse_entries is None else self.sparse_entries
 
     @property
     def bytes(self) -> int:
@@ -43,11 +46,13 @@ class Piece(NamedTuple):
         if self.frame_bytes is not None:
             return self.frame_bytes
         indices = 0 if self.sparse_entries is None else self.sparse_entries + self.shape[0]
-        return CELL_BYTES * (self.stored_cells + indices)
+        return DTYPE_BYTES.get(self.dtype, CELL_BYTES) * (self.stored_cells + indices)
 
     @staticmethod
     def of(handle: Any, block: Value) -> Piece:
-        shape = int(block.shape[0]), int(block.shape[1])
+        shape = tuple(map(int, block.shape))
+        if is_array(block):
+            return Piece(handle, shape, None, dtype=block.dtype)
         if is_frame(block):
             return Piece(handle, shape, None, block.nbytes)
         return Piece(handle, shape, int(block.nnz) if is_sparse(block) else None)

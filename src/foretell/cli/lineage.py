@@ -69,6 +69,7 @@ def _replay(options: argparse.Namespace) -> None:
     from foretell.api.replaying import replayed
     from foretell.io.operators import WRITE
     from foretell.ops.language.value_text import TextStyle, value_text
+    from foretell.ops.values import is_array
 
     settings = Settings(
         optimize=not options.no_optimize,
@@ -79,7 +80,8 @@ def _replay(options: argparse.Namespace) -> None:
     item, output = LineageItem.load(options.trace), options.output
     inputs = checked_inputs(item, _given(item, options.input, settings))
     if output is None:
-        print(value_text(replayed(item, inputs, settings), TextStyle()).removesuffix("\n"))
+        value = replayed(item, inputs, settings)
+        print(value.array if is_array(value) else value_text(value, TextStyle()).removesuffix("\n"))
         return
     sources = [*inputs.paths.values(), *[x.partition("=")[2] for x in options.input]]
     if any(_is_same_file(x, output) for x in [*sources, files.trace_path(options.trace)]):
@@ -94,7 +96,8 @@ def _replay(options: argparse.Namespace) -> None:
 def _given(item: LineageItem, words: Iterable[str], settings: Settings) -> dict[str, Any]:
     """An array of Python's is read from the file that is given for it."""
     from foretell.io.options import Options
-    from foretell.io.reading import read_value
+    from foretell.io.reading import peek_format, read_value
+    from foretell.ir.info import Kind
 
     arrays = {x.variable for x in item._items.nodes if x.op == ARRAY}
     given: dict[str, Any] = {}
@@ -102,8 +105,10 @@ def _given(item: LineageItem, words: Iterable[str], settings: Settings) -> dict[
         name, is_pair, path = word.partition("=")
         if not is_pair:
             raise UsageError(f"--input takes NAME=PATH, not {word}")
-        is_array = name in arrays
-        given[name] = read_value(path, Options(), warn, settings.thread_count) if is_array else path
+        given[name] = path
+        if name in arrays:
+            options = Options(kind=Kind.ARRAY if peek_format(path, Options()) == "npy" else None)
+            given[name] = read_value(path, options, warn, settings.thread_count)
     return given
 
 

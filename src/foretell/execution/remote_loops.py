@@ -21,7 +21,7 @@ from foretell.execution.resources import MachineResources
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Value, is_scalar, is_table
+from foretell.ops.values import ListValue, Value, holds_cells, is_scalar
 from foretell.planner.recompiler import Recompiler
 from foretell.planner.remote_parfor import Shipment, task_count
 from foretell.runtime.block_code import Variables
@@ -81,7 +81,7 @@ def run_on(
 def _shared(value: Value) -> Recipe:
     if isinstance(value, ListValue):
         return Call(_listed, value.names, *map(_shared, value.items))
-    return Shared(value) if is_table(value) else value
+    return Shared(value) if holds_cells(value) else value
 
 
 def _listed(names: Any, *items: Value) -> ListValue:

@@ -183,7 +183,7 @@ def _engines(instructions: Sequence[Instruction], machine: Machine) -> list[Star
         engines.append(Startup(machine.cluster.connect_seconds, BYTES_FOR_DASK))
     if machine.gpu is not None:
         from foretell.cost.gpu_estimates import compiling_seconds
-        from foretell.planner.placement.venue import operation_for
+        from foretell.planner.placement.flow import operation_for
 
         operations = [operation_for(x) for x in instructions if is_on_gpu(x)]
         starting = machine.gpu.start_seconds + compiling_seconds(machine.gpu, operations)

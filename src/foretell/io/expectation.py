@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.io.format_table import Format
 from foretell.io.options import Options
-from foretell.ir.info import Element, Info, Kind
+from foretell.ir.info import ANY_ARRAY, Element, Info, Kind
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.storage import created_info
 from foretell.ops.values import frame_info
@@ -15,6 +15,8 @@ def stated_info(options: Options, file_format: Format | None) -> Info:
     kind = options.kind or Kind.MATRIX
     if kind is Kind.SCALAR:
         return Info(kind, options.element or Element.FP64)
+    if kind is Kind.ARRAY:
+        return ANY_ARRAY
     if kind is Kind.LIST:
         return Info(kind, rows=Size.of(options.rows))
     cols = Size.of(options.cols)
@@ -32,6 +34,8 @@ def stated_info(options: Options, file_format: Format | None) -> Info:
 
 def with_header(stated: Info, header: Info, options: Options) -> Info:
     """Add what a file's header says. Where they differ the claim stands, and reading will fail."""
+    if header.is_array:
+        return header
 
     def both(claimed: Size, found: Size) -> Size:
         return claimed if claimed.differs(found) else claimed.meet(found)

@@ -7,6 +7,8 @@ and, if it can:
 
     read_blocks(source, store) -> Blocked    by default, the matrix is read whole
     write_rows(block, first_row, sink)   if each block's bytes stand alone: see `Rows.write`
+    read_array(source) -> array          in its own shape and dtype; `read_blocks` gives it too
+    write_array(rows, sink)              `write_rows` takes its blocks too
     read_frame(source) -> frame          by default, the matrix as FP64 columns
     frame_tasks(source, most_bytes) -> list of functions, which can be pickled
         In order they give the rows of `read_frame`, as tables of one schema that each hold about

@@ -24,12 +24,14 @@ class Cells(NamedTuple):
     values: Dense
 
 
-def require_room(source: Source, rows: int, cols: int, needed_bytes: int) -> None:
+def require_room(
+    source: Source, rows: int, cols: int, needed_bytes: int, row_bytes: int = CELL_BYTES
+) -> None:
     """Refuse a size that no allocation could meet, or that the budget cannot, before trying."""
     memory = 2**47
     if hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    needed_bytes = max(needed_bytes, rows * CELL_BYTES)  # even CSR keeps a number for each row
+    needed_bytes = max(needed_bytes, rows * row_bytes)  # even CSR keeps a number for each row
     if needed_bytes > memory:
         raise source.fault(
             f"its {rows:,} x {cols:,} cells need {needed_bytes / 1e9:,.0f} GB, "

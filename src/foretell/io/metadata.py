@@ -12,6 +12,7 @@ from typing import Any
 from foretell.errors import ScriptError
 from foretell.io import paths
 from foretell.io.options import Options, parse_options
+from foretell.ir.info import Kind
 from foretell.support.limits import METADATA_BYTES, read_limited
 
 AUTHOR = "foretell"
@@ -43,6 +44,8 @@ def metadata_path(path: str) -> str:
 def load_metadata(path: str) -> Options:
     """What the `.mtd` of `path` says; nothing if there is none."""
     options = parse_options(metadata_entries(path), f"{metadata_path(path)}: ")
+    if options.kind is Kind.ARRAY:
+        raise ScriptError(f'{metadata_path(path)}: data_type must be "matrix" for a .npy file')
     before, _, checksum = (options.author or "").partition(_BEFORE_CHECKSUM)
     return (
         options._replace(author=AUTHOR, checksum=checksum) if checksum and not before else options

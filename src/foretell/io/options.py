@@ -15,6 +15,8 @@ from foretell.ops.values import is_scalar
 
 LARGEST_COUNT = 2**53
 """Indexes are parsed as doubles, which are exact up to here."""
+AS_ARRAY = "<array>"
+"""The `data_type` by which lazy arrays read a .npy file in its own shape and dtype."""
 
 
 class Options(NamedTuple):
@@ -139,6 +141,13 @@ def _encoding(value: Any) -> str:
 
 
 _KINDS = {kind.value: kind for kind in (Kind.MATRIX, Kind.FRAME, Kind.SCALAR, Kind.LIST)}
+
+
+def _kind(value: Any) -> Kind:
+    kind: Kind = Kind.ARRAY if value == AS_ARRAY else _one_of(_KINDS)(value)
+    return kind
+
+
 _ELEMENTS = {
     **dict.fromkeys(["double", "fp64", "fp32"], Element.FP64),
     **dict.fromkeys(["int", "integer", "int64", "int32"], Element.INT64),
@@ -150,7 +159,7 @@ _ELEMENTS = {
 # DML's name for each option, with its field and the function that checks it.
 _KEYS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "format": ("format", lambda value: format_named(_text(value).lower()).name),
-    "data_type": ("kind", _one_of(_KINDS)),
+    "data_type": ("kind", _kind),
     "value_type": ("element", _one_of(_ELEMENTS)),
     "rows": ("rows", _count),
     "cols": ("cols", _count),

@@ -21,7 +21,7 @@ from foretell.io.metadata import load_metadata
 from foretell.io.options import Options, combine
 from foretell.io.source import Source
 from foretell.io.staleness import require_own_metadata
-from foretell.ir.info import UNKNOWN, Info, Kind
+from foretell.ir.info import UNKNOWN, Info, Kind, matrix_info
 from foretell.ops.values import Value
 
 
@@ -33,7 +33,7 @@ def read_value(
     store: Store | None = None,
     room: float = math.inf,
 ) -> Value:
-    """Given a store, a matrix or frame comes in blocks, unless it is empty or from a pipe."""
+    """Given a store, cells come in blocks, unless there are none or they come from a pipe."""
     source = Source(path, combine(arguments, load_metadata(path)), warn, threads, room)
     try:
         source.require_existence()
@@ -103,12 +103,16 @@ def _read_cells(source: Source, store: Store | None) -> Value:
         raise source.fault(f'format "{file_format.name}" takes no columns; index the result')
     if file_format.name != "parquet" and any(x.partition for x in source.parts):
         raise source.fault("only Parquet is read from folders named COLUMN=VALUE")
+    if source.options.kind is Kind.ARRAY and not file_format.defines("read_array"):
+        raise source.fault(f'expected format "npy", found "{file_format.name}"')
     module, expected = file_format.module, _expected(source, file_format)
     store = store if source.is_on_disk else None
-    if expected.is_matrix and store and file_format.defines("read_blocks"):
+    if (expected.is_matrix or expected.is_array) and store and file_format.defines("read_blocks"):
         value = module.read_blocks(source, store)
     elif expected.is_frame and store and file_format.defines("frame_tasks"):
         value = read_frame_blocks(source, file_format, store)
+    elif expected.is_array:
+        value = module.read_array(source)
     elif expected.is_matrix:
         value = in_preferred_storage(module.read_matrix(source))
     elif file_format.defines("read_frame"):
@@ -120,10 +124,13 @@ def _read_cells(source: Source, store: Store | None) -> Value:
 
 
 def _check_claims(source: Source, file_format: Format, expected: Info, value: Value) -> None:
-    options = source.options
+    options, (rows, *others) = source.options, value.shape or (1,)
+    if expected.is_array:  # whose header alone settled that
+        expected = matrix_info(options.rows, options.cols)
+        options = options._replace(nnz=None)
     claims = [
-        ("rows", "rows", options.rows, expected.rows, value.shape[0]),
-        ("cols", "columns", options.cols, expected.cols, value.shape[1]),
+        ("rows", "rows", options.rows, expected.rows, rows),
+        ("cols", "columns", options.cols, expected.cols, math.prod(others)),
     ]
     for field, noun, claimed, size, found in claims:
         if claimed is not None and not size.allows(found):

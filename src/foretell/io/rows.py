@@ -1,4 +1,4 @@
-"""A matrix or frame as a writer sees it: blocks of rows, in order, as often as it asks."""
+"""A matrix, array or frame as a writer sees it: blocks of rows, in order, as often as it asks."""
 
 from __future__ import annotations
 
@@ -17,14 +17,17 @@ RowWriter = Callable[[Matrix, int, Sink], None]
 class Rows:
     def __init__(
         self,
-        shape: tuple[int, int],
+        shape: tuple[int, ...],
         blocks: Callable[[], Iterable[Matrix]],
         nnz: int | None = None,
         columns: Value = None,
+        dtype: str = "",
     ) -> None:
         self.shape = shape
         self.columns = columns
         """For a frame, one like it with no rows."""
+        self.dtype = dtype
+        """Of an array, whose non-zeros are not counted."""
         self._blocks = blocks
         self._nnz = nnz
 
@@ -32,9 +35,12 @@ class Rows:
     def of(matrix: Blocked | Matrix) -> Rows:
         if isinstance(matrix, Blocked) and matrix.info.is_frame:
             return Rows(matrix.shape, matrix.blocks, 0, matrix.first_row.slice(0, 0))
-        if isinstance(matrix, Blocked):
-            return Rows(matrix.shape, matrix.blocks)
-        return Rows((int(matrix.shape[0]), int(matrix.shape[1])), lambda: [matrix])
+
+        def blocks() -> Iterable[Matrix]:
+            return matrix.blocks() if isinstance(matrix, Blocked) else [matrix]
+
+        dtype = describe(matrix).dtype
+        return Rows(tuple(map(int, matrix.shape)), blocks, 0 if dtype else None, dtype=dtype)
 
     def blocks(self) -> Iterator[Matrix]:
         nnz = 0
@@ -77,4 +83,4 @@ class Rows:
         first_row = 0
         for block in self.blocks():
             write_rows(block, first_row, sink)
-            first_row += block.shape[0]
+            first_row += block.shape[0] if self.shape else 0

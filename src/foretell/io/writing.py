@@ -20,8 +20,9 @@ from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source
 from foretell.io.upload import Upload
+from foretell.ir.info import Info
 from foretell.ops.frame_schema import type_names
-from foretell.ops.values import ListValue, Value, is_frame, is_scalar
+from foretell.ops.values import ListValue, Value, describe, is_frame, is_scalar
 
 _GZIP_LEVEL = 1  # several times quicker than the default, for a tenth more bytes
 
@@ -32,6 +33,8 @@ def write_value(
     if not path or "\0" in path:
         raise ScriptError(f"cannot write {path!r}: expected a path")
     writer = _Writer(path, options, threads, room)
+    if (info := describe(value)).is_array and not writer.format.defines("write_array"):
+        raise ScriptError(only_matrices(path, writer.format, info))
     try:
         if stream := not paths.is_url(path) and open_if_stream(path):
             with stream:
@@ -55,6 +58,13 @@ def write_value(
         raise ScriptError(f"cannot write {path}: {error.strerror or error}") from None
     except UnicodeError as error:
         raise ScriptError(f"cannot write {path}: {error}") from None
+
+
+def only_matrices(path: str, file_format: Format, array: Info) -> str:
+    return (
+        f'cannot write a {array} to {path}: format "{file_format.name}" holds only real numbers '
+        "in up to two dimensions; use a .npy file"
+    )
 
 
 class _Writer:
@@ -97,9 +107,12 @@ class _Writer:
 
     def _cells(self, value: Value, sink: Sink) -> Entries:
         module = self.format.module
-        rows, cols = map(int, value.shape)
-        common = {"rows": rows, "cols": cols, "format": self.format.name}
+        rows, *others = map(int, value.shape or (1,))
+        common = {"rows": rows, "cols": math.prod(others), "format": self.format.name}
         value = value if isinstance(value, Rows) or is_frame(value) else Rows.of(value)
+        if not is_frame(value) and value.dtype:
+            module.write_array(value, sink)
+            return {"data_type": "matrix", **common}
         if not is_frame(value) and value.columns is None:
             kind = {"data_type": "matrix", "value_type": "double"}
             own = module.write_matrix(value, sink)

@@ -41,6 +41,7 @@ class Element(Enum):
 
 ELEMENT_OF = {float: Element.FP64, int: Element.INT64, bool: Element.BOOLEAN, str: Element.STRING}
 CELL_BYTES = 8
+MOST_DIMENSIONS = 64
 DTYPE_BYTES = {
     "bool": 1,
     **{f"{kind}{bits}": bits // 8 for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
@@ -122,6 +123,14 @@ class Info(NamedTuple):
     def shape(self) -> tuple[int, int] | None:
         rows, cols = self.rows.exact, self.cols.exact
         return None if rows is None or cols is None else (rows, cols)
+
+    @property
+    def lengths(self) -> tuple[int, ...] | None:
+        """Along each axis, if all are known. For an array, `shape` has only rows and the rest."""
+        if self.dims is None:
+            return self.shape
+        known = tuple([x.exact for x in self.dims if x.exact is not None])
+        return known if len(known) == len(self.dims) else None
 
     @property
     def is_bounded(self) -> bool:

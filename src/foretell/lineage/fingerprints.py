@@ -11,7 +11,8 @@ from xxhash import xxh3_128
 from foretell.io import paths
 from foretell.io.metadata import metadata_path
 from foretell.io.operators import without_file_scheme
-from foretell.ops.values import ListValue, Value, is_dense, is_frame, is_sparse
+from foretell.ops.storage import bytes_in_row_order
+from foretell.ops.values import ListValue, Value, is_array, is_dense, is_frame, is_sparse
 from foretell.support.lazy import np, pa
 
 _BYTES_PER_READ = 2**20
@@ -27,8 +28,12 @@ def of_value(value: Value) -> str:
 
 
 def _parts(value: Value) -> Iterator[Value]:
-    yield f"{type(value).__name__}{getattr(value, 'shape', '')}".encode()
-    if is_dense(value):
+    kind = "array" if is_array(value) else type(value).__name__
+    yield f"{kind}{getattr(value, 'shape', '')}".encode()
+    if is_array(value):
+        yield value.dtype.encode()
+        yield from bytes_in_row_order(value.array)
+    elif is_dense(value):
         yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
     elif is_sparse(value):
         yield from (x.astype(np.int64, copy=False) for x in (value.indptr, value.indices))

@@ -1,5 +1,6 @@
 """The one way to split work: how an operator or a CPlan runs on blocks of rows.
 
+An array's rows are the positions of its first axis.
 Threads, files, workers and sites are transports under this rule.
 """
 
@@ -22,6 +23,8 @@ class Partition(NamedTuple):
     block_kernel: Callable[..., Value] | None = None
     """Runs in place of the kernel where position matters. It takes the block's range of rows, the
     number of rows of the whole, and the operands."""
+    may_refuse: bool = False
+    """Some cells make it fail, so it must run in its own turn."""
 
 
 PartitionRule = Callable[..., Partition | None]

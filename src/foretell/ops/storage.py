@@ -7,6 +7,7 @@ while the result stays sparse. Dense results are never scanned for zeros.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
@@ -22,6 +23,7 @@ _WIDEST_KEPT_DENSE = 16
 _MOST_NARROW_CELLS = 2**26
 _START_SPARSE_BELOW = 0.15
 STAY_SPARSE_BELOW = 0.4
+_CELLS_IN_A_STRETCH = 2**17
 
 
 def prefers_sparse(rows: int, cols: int, nnz: float) -> bool:
@@ -60,6 +62,13 @@ def dense(matrix: Matrix) -> Dense:
         claim(CELL_BYTES * math.prod(map(int, matrix.shape)))
         matrix = matrix.toarray()
     return np.ascontiguousarray(matrix, dtype=np.float64)
+
+
+def bytes_in_row_order(array: Any) -> Iterator[Any]:
+    """Of an array in any layout, a stretch at a time, so that it is never copied whole."""
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    for stretch in np.nditer(array, flags, order="C", buffersize=_CELLS_IN_A_STRETCH):
+        yield np.ascontiguousarray(stretch).view(np.uint8).data
 
 
 def settle(result: Any) -> Matrix:

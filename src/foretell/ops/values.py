@@ -58,7 +58,7 @@ class ListValue:
 class ArrayValue:
     """A NumPy array of any rank, dtype and strides. The wrapper tells it from a matrix."""
 
-    __slots__ = ("array",)
+    __slots__ = ("__weakref__", "array")
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array
@@ -75,6 +75,13 @@ class ArrayValue:
     def nbytes(self) -> int:
         return self.array.nbytes
 
+    def __getitem__(self, rows: slice) -> ArrayValue:
+        """A view of a range of the first axis, as of a matrix's rows."""
+        return ArrayValue(self.array[rows])
+
+    def copy(self) -> ArrayValue:
+        return ArrayValue(self.array.copy())
+
 
 @cache
 def _dtype_name(dtype: Any) -> str:
@@ -83,10 +90,10 @@ def _dtype_name(dtype: Any) -> str:
 
 
 class Elsewhere:
-    """A matrix or frame outside this process. No kernel that reads cells is handed one."""
+    """A matrix, array or frame outside this process. No kernel that reads cells is handed one."""
 
     info: Info
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     backend: str
     """Where it lies, as the value of a `Home`."""
 
@@ -146,9 +153,9 @@ def is_matrix(value: Value) -> bool:
     return not is_scalar(value) and (is_sparse(value) or is_dense(value))
 
 
-def is_table(value: Value) -> bool:
-    """A matrix or a frame in this process."""
-    return is_frame(value) or is_matrix(value)
+def holds_cells(value: Value) -> bool:
+    """A matrix, an array or a frame in this process."""
+    return is_array(value) or is_frame(value) or is_matrix(value)
 
 
 def frame_info(

@@ -35,7 +35,7 @@ _Held = dict[str, _Matrix]
 def admit(compiled: Compiled, machine: Machine) -> None:
     """Raises ResourceError only where no run of the plan could stay within the budget."""
     results = (x.info for step in instructions_of(compiled.plan) for x in step.results)
-    total = sum(info.bytes for info in results if info.is_matrix)
+    total = sum(info.bytes for info in results if info.is_matrix or info.is_array)
     if total >= NOTABLE_BYTES and total > machine.budget():
         _Floor(compiled.plan, machine).body(compiled.plan.main.body, {})
 
@@ -133,7 +133,7 @@ def _reads_dense(read: Instruction) -> bool:
     from foretell.io.operators import sample, stored_format
 
     info, operands = read.results[0].info, [x.info for x in read.operands]
-    if not (read.promised and info.is_matrix and info.shape) or info.sparse:
+    if not (read.promised and (info.is_matrix or info.is_array) and info.shape) or info.sparse:
         return False
     if stored_format(*operands) == "npy":
         return os.path.isfile(operands[0].value)

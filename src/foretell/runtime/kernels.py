@@ -89,6 +89,11 @@ def as_promised(instruction: Instruction, kernel: Kernel) -> Kernel:
         result = kernel(*operands)
         actual = describe(result)
         resized = promise.rows.differs(actual.rows) or promise.cols.differs(actual.cols)
+        resized |= promise.dims is not None and (promise.dims, promise.dtype) != (
+            actual.dims,
+            actual.dtype,
+        )
+        resized |= promise.packed and not actual.packed
         if resized or promise.kind not in (Kind.UNKNOWN, actual.kind):
             raise ScriptError(f"the file held a {promise} when the run began, and now a {actual}")
         return result

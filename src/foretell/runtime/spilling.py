@@ -1,4 +1,4 @@
-"""Makes room in this process, by moving live matrices and frames to disk."""
+"""Makes room in this process, by moving live matrices, arrays and frames to disk."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 from foretell.ops.claims import NOTABLE_BYTES, NoRoomError
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Matrix, Value, describe, is_dense, is_table
+from foretell.ops.values import ListValue, Matrix, Value, describe, holds_cells, is_array, is_dense
 from foretell.runtime.allocations import over_budget
 from foretell.runtime.backend import Resources
 from foretell.runtime.parfor_plan import held_output
@@ -119,19 +119,25 @@ class Memory:
             id(x): x for frame in frames for value in frame.values() for x in matrices_in(value)
         }
         large = [x for x in found.values() if describe(x).bytes >= NOTABLE_BYTES]
-        free = [x for x in large if id(owner(x)) not in pinned]
+        free = [x for x in large if id(owner(x)) not in pinned and not _is_broadcast(x)]
         return sorted(free, key=lambda x: describe(x).bytes)
 
 
 def owner(matrix: Matrix) -> Any:
-    return matrix.base if is_dense(matrix) and matrix.base is not None else matrix
+    cells = matrix.array if is_array(matrix) else matrix
+    return cells.base if is_dense(cells) and cells.base is not None else cells
+
+
+def _is_broadcast(value: Value) -> bool:
+    """It takes less memory than it would take of the disk."""
+    return is_array(value) and getattr(owner(value), "nbytes", 0) < value.nbytes
 
 
 def matrices_in(value: Value) -> Iterator[Matrix]:
     if type(value) is ListValue:
         for item in value.items:
             yield from matrices_in(item)
-    elif value is not None and is_table(value):
+    elif value is not None and holds_cells(value):
         yield value
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import foretell as ft
 from foretell.backends.federated import wire
+from foretell.backends.federated.work import permitted
 from tests.backends.federated.raw import Raw, opening, ref, running
 from tests.support.sites import federated_call
 
@@ -184,3 +185,33 @@ def test_errors_do_not_quote_protected_cells(sites):
             opening("sums/P.npy"), COLUMN, running("<group sum>", ref(1), ref(2), 2)
         )
         assert told == "the operator refused cells that may not be shown"
+
+
+ON_ARRAYS = [
+    lambda x: x.reshape(45, 3, 3).sum(),
+    lambda x: x[:, :, None].max((0, 2)),
+    lambda x: (x * np.ones((2, 1, 1), np.float32)).sum((0, 1)),
+    lambda x: abs(x * 1j).sum(0),
+    lambda x: np.stack([x, x])[1, 7],
+]
+
+
+@pytest.mark.parametrize("step", ON_ARRAYS)
+@pytest.mark.parametrize("execution", ["hybrid", "streamed"])
+def test_an_array_is_made_only_of_rows_that_may_leave(sites, tmp_path, step, execution):
+    settings, before = ft.Settings(execution=execution), len(sites[0].released)
+    private = ft.federated(sites[0].put("sums/P.npy", X))
+    with pytest.raises(ft.ScriptError, match="leave"):
+        step(private).compute(settings=settings)
+    with pytest.raises(ft.ScriptError, match="leave"):
+        ft.write(step(private), tmp_path / "never.npy", settings=settings)
+    with pytest.raises(ft.ScriptError, match="leave"):
+        ft.write(private[:, 0], tmp_path / "never.npy", settings=settings)
+    assert not sites[0].released[before:]
+    assert not [*tmp_path.iterdir()]
+    public = ft.federated(sites[0].put("public/P.npy", X))
+    assert step(public).compute(settings=settings) == pytest.approx(step(X))
+
+
+def test_a_site_runs_no_operator_on_arrays():
+    assert not [x.name for x in permitted().values() if x.role or x.name.startswith("np.")]

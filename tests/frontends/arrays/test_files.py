@@ -17,22 +17,6 @@ def test_a_matrix_survives_each_format(tmp_path, extension):
     np.testing.assert_array_equal(np.asarray(ft.read(path)), X * 2)
 
 
-@pytest.mark.parametrize(
-    "array", [X[:, 0], X.astype("f4"), X > 0, np.arange(3), np.int8(4), np.arange(3, dtype=">i2")]
-)
-def test_npy_keeps_dimensions_and_dtype(tmp_path, array):
-    native = array.astype(array.dtype.newbyteorder("="))
-    np.save(tmp_path / "in.npy", array)
-    ft.write(ft.read(tmp_path / "in.npy"), tmp_path / "out.npy")
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), native, strict=True)
-
-
-def test_large_integers_in_a_file_are_refused(tmp_path):
-    np.save(tmp_path / "ids.npy", np.array([2**60 + 1]))
-    with pytest.raises(ft.UnsupportedError, match=r"beyond 2\^53"):
-        ft.read(tmp_path / "ids.npy")
-
-
 def test_metadata_alone_is_explained(tmp_path):
     stated = {"data_type": "matrix", "format": "csv", "rows": 10**7, "cols": 50}
     (tmp_path / "x.csv.mtd").write_text(json.dumps(stated))

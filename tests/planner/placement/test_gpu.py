@@ -216,3 +216,11 @@ def test_the_gpu_is_a_device_in_each_view(tmp_path):
     assert "GPU h2d X.MATRIX.FP64 X@gpu.MATRIX.FP64" in runtime
     assert "GPU spoof CUDA" in runtime
     assert "__global__" in explained(tmp_path, card, level="codegen").to_text()
+
+
+def test_arrays_stay_on_the_cpu():
+    matrix, cube = ft.placeholder((20_000, 20_000)), ft.placeholder((4, 20_000, 1), "float32")
+    plan = ((matrix @ matrix) * cube).max((1, 2)).explain("runtime", gpu="a100", memory="200GB")
+    lines = [x for x in str(plan).splitlines() if "np." in x or "ba+*" in x]
+    assert ["GPU" in x for x in lines] == ["ba+*" in x for x in lines] != []
+    assert "d2h" in str(plan)

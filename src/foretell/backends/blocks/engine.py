@@ -17,15 +17,14 @@ from foretell.backends.blocks.strategies.strategy import (
     fitting,
     strategies,
 )
-from foretell.backends.blocks.strategies.transposes import transposed, turned
+from foretell.backends.blocks.strategies.transposes import swapped, transposed, turned
 from foretell.backends.reference import results_of
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Capacity, Store
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
-from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.operator import Context, Kernel
-from foretell.ops.values import Matrix, Value, describe, is_table
+from foretell.ops.values import Matrix, Value, describe, holds_cells
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 from foretell.runtime.riders import Ahead, Rider
@@ -159,7 +158,7 @@ def follow(strategy: Strategy, job: Job, operands: Sequence[Value]) -> list[Valu
 
 
 def _transposed(matrix: Blocked | Matrix) -> Value:
-    return transposed(matrix) if isinstance(matrix, Blocked) else TRANSPOSE.kernel(matrix)
+    return transposed(matrix) if isinstance(matrix, Blocked) else swapped(matrix)
 
 
 def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> Value:
@@ -168,7 +167,7 @@ def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> V
         whole = collected(value)
         return _transposed(whole) if by_columns else whole
     matrix = turned(store, value) if by_columns else Blocked.of(store, value)
-    is_read_again = strategy.passes > 1 and (store.is_remote or not is_table(value))
+    is_read_again = strategy.passes > 1 and (store.is_remote or not holds_cells(value))
     is_read_again &= matrix.transpose_of is None  # whose shuffle stores it
     return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix
 

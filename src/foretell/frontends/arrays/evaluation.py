@@ -116,7 +116,7 @@ def evaluate_alone(graph: Graph, settings: Settings) -> Sequence[Value]:
 
 def _collecting(graph: Graph) -> Graph:
     """So that a result which may not leave its sites is refused before any work is done."""
-    return Graph([Node("<collected>", (root,)) for root in graph.roots])
+    return Graph([x if x.op == "write" else Node("<collected>", (x,)) for x in graph.roots])
 
 
 def kept_value(root: Node, settings: Settings) -> Value:

@@ -17,7 +17,7 @@ from foretell.io.matrices import count_non_zeros
 from foretell.io.options import Options
 from foretell.io.rows import Rows, RowWriter
 from foretell.io.sink import Entries, Sink
-from foretell.ops.values import Matrix, Value, is_frame, is_sparse
+from foretell.ops.values import Matrix, Value, is_frame, is_matrix, is_sparse
 from foretell.support.lazy import np, sp
 
 _BYTES_PER_COPY = 2**22
@@ -65,8 +65,7 @@ def write_by_workers(
     parts, ranges = _Parts(path, draft, options, write_rows), matrix.ranges()
     paths.open_file(parts.marker, "xb").close()
     tasks = [Call(_write_part, parts, matrix.rows(x.start, x.stop), x.start) for x in ranges]
-    columns = Rows.of(matrix).columns if matrix.info.is_frame else None
-    rows = _PartRows(parts, matrix.shape, ranges, sum(gathered(matrix.store, tasks)), columns)
+    rows = _PartRows(parts, Rows.of(matrix), ranges, sum(gathered(matrix.store, tasks)))
     entries: Entries = gathered(matrix.store, [Call(_join, parts, rows, write_file)])[0]
     return entries
 
@@ -80,7 +79,7 @@ def _write_part(parts: _Parts, block: Matrix, first_row: int) -> int:
             serialize(block, stream.write)
         else:
             _dump(block, stream)
-    return 0 if is_frame(block) else count_non_zeros(block)
+    return count_non_zeros(block) if is_matrix(block) else 0
 
 
 def _dump(block: Matrix, stream: BinaryIO) -> None:
@@ -94,10 +93,9 @@ def _join(parts: _Parts, rows: Rows, write_file: Callable[[Rows, str], Entries])
 
 
 class _PartRows(Rows):
-    def __init__(
-        self, parts: _Parts, shape: tuple[int, int], ranges: list[range], nnz: int, columns: Value
-    ) -> None:
-        super().__init__(shape, self._loaded if columns is None else self._tables, nnz, columns)
+    def __init__(self, parts: _Parts, whole: Rows, ranges: list[range], nnz: int) -> None:
+        blocks = self._loaded if whole.columns is None else self._tables
+        super().__init__(whole.shape, blocks, nnz, whole.columns, whole.dtype)
         self._parts = parts
         self._ranges = ranges
 

@@ -1,4 +1,4 @@
-"""NumPy's .npy, for arrays of real numbers. Nothing is ever unpickled."""
+"""NumPy's .npy, as a matrix or as an array of numbers. Nothing is ever unpickled."""
 
 from __future__ import annotations
 
@@ -12,25 +12,29 @@ from foretell.io.formats.npy_array import (
     ArrayHeader,
     array_as_matrix,
     array_header,
+    array_values,
+    as_block,
     check_length,
     matrix_shape,
+    value_info,
 )
 from foretell.io.formats.npy_stream import streamed_array
 from foretell.io.matrices import row_ranges
 from foretell.io.paths import is_url
+from foretell.io.room import require_memory
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import CELL_BYTES, Info
 from foretell.ops.claims import claim
-from foretell.ops.storage import dense
-from foretell.ops.values import Dense, Matrix
+from foretell.ops.storage import bytes_in_row_order, dense
+from foretell.ops.values import ArrayValue, Matrix, Value, is_array
 from foretell.support.lazy import np
 
 
 def read_header(source: Source) -> Info:
     with source.only_part.open() as stream:
-        return matrix_info(*matrix_shape(array_header(source, stream)))
+        return value_info(source, array_header(source, stream))
 
 
 def read_matrix(source: Source) -> Matrix:
@@ -38,43 +42,63 @@ def read_matrix(source: Source) -> Matrix:
         return array_as_matrix(source, stream)
 
 
-def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
+def read_array(source: Source) -> ArrayValue:
+    with source.only_part.open() as stream:
+        cells = array_values(source, stream, array_header(source, stream))
+    if not cells.dtype.isnative:
+        cells = cells.byteswap(inplace=True).view(cells.dtype.newbyteorder())
+    return ArrayValue(cells)
+
+
+def read_blocks(source: Source, store: Store) -> Value:
     """The rows stay in the file, unless it is compressed."""
     part = source.only_part
     with part.open() as stream:
         header, offset = array_header(source, stream), stream.tell()
-    shape = matrix_shape(header)
-    if 0 in shape:
-        return read_matrix(source)
+    info = value_info(source, header)
+    if info.is_array and part.is_gzipped and header.is_column_major:
+        what = f"{source.path}: a compressed array in Fortran order is read whole, which"
+        require_memory(info.bytes, source.room, what, "unpack it first")
+        return read_array(source)
+    if not (info.cells and info.lengths):
+        return read_array(source) if info.is_array else read_matrix(source)
     if part.is_gzipped:
         return streamed_array(source, store, part.open)
     check_length(source, header, part.stored_bytes - offset)
-    rows = partial(Call, _rows_in_place, HeldFile(part), offset, header)
-    return Blocked(store, matrix_info(*shape), rows, is_cheap=not is_url(source.path))
+    rows = partial(Call, _rows_in_place, HeldFile(part), offset, header, info)
+    return Blocked(store, info, rows, is_cheap=not is_url(source.path))
 
 
 def _rows_in_place(
-    file: HeldFile, offset: int, header: ArrayHeader, start: int, stop: int
-) -> Dense:
+    file: HeldFile, offset: int, header: ArrayHeader, info: Info, start: int, stop: int
+) -> Value:
     (rows, cols), width = matrix_shape(header), header.dtype.itemsize
     if header.is_column_major:
         tops = range(offset + start * width, offset + rows * cols * width, rows * width)
-        block = file.arrays(header.dtype, tops, stop - start).T
+        block = file.arrays(header.dtype, tops, stop - start).reshape(*header.shape[:0:-1], -1).T
     else:
         first = offset + start * cols * width
         block = file.arrays(header.dtype, range(first, first + 1), (stop - start) * cols)
-    with np.errstate(all="ignore"):
-        return np.require(dense(block), requirements="A").reshape(-1, cols)
+    return as_block(block, info)
 
 
 def write_matrix(matrix: Rows, sink: Sink) -> Entries:
-    header = {"descr": np.dtype(np.float64).str, "fortran_order": False, "shape": matrix.shape}
-    np.lib.format.write_array_header_1_0(sink.stream, header)
-    matrix.write(write_rows, sink)
+    write_array(matrix, sink)
     return {}
 
 
+def write_array(array: Rows, sink: Sink) -> None:
+    dtype = np.dtype(array.dtype or np.float64)
+    header = {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(sink.stream, header)
+    array.write(write_rows, sink)
+
+
 def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
+    if is_array(matrix):
+        for stretch in bytes_in_row_order(matrix.array):
+            sink.stream.write(stretch)
+        return
     for rows in row_ranges(matrix, with_zeros=True):
         claim(2 * CELL_BYTES * matrix.shape[1])
         sink.stream.write((dense(matrix[rows]) + 0.0).reshape(-1).data)

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import io
+import math
 import warnings
 from tokenize import TokenError
 from typing import Any, NamedTuple
 
 from foretell.io.matrices import require_room
 from foretell.io.source import Source
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import (
+    CELL_BYTES,
+    DTYPE_BYTES,
+    MOST_DIMENSIONS,
+    Info,
+    Kind,
+    array_info,
+    matrix_info,
+)
 from foretell.ops.storage import dense
-from foretell.ops.values import Dense
+from foretell.ops.values import ArrayValue, Dense, Value
 from foretell.support.lazy import np
 
 _BYTES_PER_READ = 2**22
@@ -25,7 +34,7 @@ class ArrayHeader(NamedTuple):
 
 
 def array_header(source: Source, stream: Any, kinds: str = "biuf") -> ArrayHeader:
-    """`kinds` are the NumPy kinds of type to accept."""
+    """`kinds` are the NumPy kinds of type to accept, where a matrix is wanted."""
     formats = np.lib.format
     try:
         is_first_version = formats.read_magic(stream) == (1, 0)
@@ -37,24 +46,63 @@ def array_header(source: Source, stream: Any, kinds: str = "biuf") -> ArrayHeade
             header = ArrayHeader(*read(io.BytesIO(length + text)))
     except (ValueError, TypeError, SyntaxError, TokenError, RecursionError) as error:
         raise source.fault(f"the .npy header is damaged: {error!s:.120}") from None
+    if min(header.shape, default=0) < 0 or any(type(x) is not int for x in header.shape):
+        raise source.fault(f"the .npy header is damaged: it has the shape {header.shape!s:.120}")
+    if source.options.kind is Kind.ARRAY:
+        return _checked_for_array(source, header)
     if header.dtype.kind not in kinds:
         raise source.fault(f"expected an array of real numbers, found one of {header.dtype}")
-    if len(header.shape) > 2 or min(header.shape, default=0) < 0:
+    if len(header.shape) > 2:
         raise source.fault(f"expected an array of up to two dimensions, found {header.shape}")
     return header
 
 
+def _checked_for_array(source: Source, header: ArrayHeader) -> ArrayHeader:
+    dtype, shape = header.dtype, header.shape
+    if dtype.kind not in "biufc" or (dtype.name not in DTYPE_BYTES and not is_matrix(header)):
+        raise source.fault(f"expected an array of numbers, found one of {dtype!s:.120}")
+    if len(shape) > MOST_DIMENSIONS or math.prod(filter(None, shape)) * dtype.itemsize >= 2**63:
+        raise source.fault(f"the .npy header is damaged: it has the shape {shape!s:.120}")
+    return header
+
+
+def is_matrix(header: ArrayHeader) -> bool:
+    """Whether lazy arrays read it as one. A longer float than float64 is rounded to that."""
+    is_double = header.dtype.kind == "f" and header.dtype.itemsize >= CELL_BYTES
+    return is_double and len(header.shape) <= 2
+
+
 def matrix_shape(header: ArrayHeader) -> tuple[int, int]:
-    """A vector is a column."""
-    rows, cols = (*header.shape, 1, 1)[:2]
-    return int(rows), int(cols)
+    """Its first axis, and the rest. A vector is a column."""
+    rows, *others = header.shape or (1,)
+    return rows, math.prod(others)
+
+
+def value_info(source: Source, header: ArrayHeader) -> Info:
+    if source.options.kind is not Kind.ARRAY:
+        return matrix_info(*matrix_shape(header))
+    if header.dtype.name not in DTYPE_BYTES:
+        raise source.fault(f"expected an array of numbers, found one of {header.dtype}")
+    return array_info(header.shape, header.dtype.name, packed=not header.is_column_major)
+
+
+def as_block(cells: Any, info: Info) -> Value:
+    """Rows of the value with that info, from their cells as the file has them."""
+    if info.lengths and info.is_array:
+        return ArrayValue(np.require(cells, info.dtype, "A").reshape(-1, *info.lengths[1:]))
+    with np.errstate(all="ignore"):
+        return np.require(dense(cells), requirements="A").reshape(-1, info.max_cols)
 
 
 def array_values(source: Source, stream: Any, header: ArrayHeader) -> Any:
     """The array that follows a header, in its own type."""
     rows, cols = matrix_shape(header)
-    require_room(source, rows, cols, rows * max(cols, 1) * max(header.dtype.itemsize, CELL_BYTES))
-    require_room(source, cols, rows, 0)
+    if source.options.kind is Kind.ARRAY:
+        require_room(source, rows, cols, rows * cols * header.dtype.itemsize, row_bytes=0)
+    else:
+        cell_bytes = max(header.dtype.itemsize, CELL_BYTES)
+        require_room(source, rows, cols, rows * max(cols, 1) * cell_bytes)
+        require_room(source, cols, rows, 0)
     values = np.empty(header.shape, header.dtype, order="F" if header.is_column_major else "C")
     room, filled = values.ravel(order="K").view(np.uint8).data, 0
     while count := stream.readinto(room[filled : filled + _BYTES_PER_READ]):
@@ -66,8 +114,9 @@ def array_values(source: Source, stream: Any, header: ArrayHeader) -> Any:
 def check_length(source: Source, header: ArrayHeader, found: int) -> None:
     rows, cols = matrix_shape(header)
     if found != (promised := rows * cols * header.dtype.itemsize):
+        lengths = [f"{x:,}" for x in (header.shape if len(header.shape) > 2 else (rows, cols))]
         raise source.fault(
-            f"the header promises {rows:,} x {cols:,} cells in {promised:,} bytes, "
+            f"the header promises {' x '.join(lengths)} cells in {promised:,} bytes, "
             f"found {'more' if found > promised else f'{found:,}'}"
         )
 

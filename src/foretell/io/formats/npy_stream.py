@@ -7,16 +7,21 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
-from foretell.blocked.matrix import Blocked
+from foretell.blocked.matrix import Blocked, of_pieces
 from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
 from foretell.io.blockwise.listing import column_by_column, in_full_columns
-from foretell.io.blockwise.tasks import Resumable, matrix_of, run_in_order, share_of
-from foretell.io.formats.npy_array import array_header, check_length, matrix_shape
+from foretell.io.blockwise.tasks import Resumable, run_in_order, share_of
+from foretell.io.formats.npy_array import (
+    array_header,
+    as_block,
+    check_length,
+    matrix_shape,
+    value_info,
+)
 from foretell.io.source import Source
-from foretell.ir.info import CELL_BYTES
-from foretell.ops.storage import dense
-from foretell.ops.values import Dense, Matrix
+from foretell.ir.info import Info, matrix_info
+from foretell.ops.values import Value
 from foretell.support.lazy import np
 
 Opener = Callable[[], AbstractContextManager[Any]]
@@ -41,26 +46,26 @@ def stretch(values: Resumable[Any], at: int) -> Any:
     return found
 
 
-def streamed_array(source: Source, store: Store, opener: Opener) -> Blocked | Matrix:
-    """It must not be empty."""
+def streamed_array(source: Source, store: Store, opener: Opener) -> Value:
+    """It must not be empty, and only a matrix may be in Fortran order."""
     with opener() as stream:
         header = array_header(source, stream)
     rows, cols = matrix_shape(header)
     width = 1 if header.is_column_major else cols
-    step = width * max(1, int(share_of(store, rows * cols * CELL_BYTES) / CELL_BYTES / width))
+    info = matrix_info(rows * cols, 1) if header.is_column_major else value_info(source, header)
+    step = width * max(1, int(share_of(store, info.bytes) / info.cell_bytes / width))
     values = Resumable(stretches, source.for_tasks(), opener, "biuf", step)
     pieces: list[Any] = []
     count, batch = -(-rows * cols // step), 64
     # In growing batches, so that a damaged header cannot ask for tasks without end.
     while len(pieces) < count:
         more = range(len(pieces), min(count, 2 * len(pieces) + batch))
-        pieces += run_in_order(store, [Call(_rows, values, at, width) for at in more])[0]
+        pieces += run_in_order(store, [Call(_rows, values, at, info) for at in more])[0]
     if width == cols:
-        return matrix_of(store, pieces, cols)
+        return of_pieces(store, pieces)
     listing = column_by_column(Blocked.of_pieces(store, pieces), partial(in_full_columns, rows))
     return listing.matrix(source, rows, cols)
 
 
-def _rows(values: Resumable[Any], at: int, cols: int) -> tuple[Dense, None]:
-    with np.errstate(all="ignore"):
-        return dense(stretch(values, at).reshape(-1, cols)), None
+def _rows(values: Resumable[Any], at: int, info: Info) -> tuple[Value, None]:
+    return as_block(stretch(values, at), info), None

@@ -19,7 +19,6 @@ from foretell.support.lazy import np
 ARRAY = Accepts("an array", frozenset({Kind.ARRAY}), ANY_ARRAY)
 X, Y = Parameter("x", ARRAY), Parameter("y", ARRAY)
 DTYPE = Parameter("dtype", TEXT)
-MOST_DIMENSIONS = 64
 
 _STEPS_TO_START_A_LINE = 25
 """NumPy calls its inner loop once for each line that it cannot join to the next."""

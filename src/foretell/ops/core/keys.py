@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from foretell.errors import IndexingError
-from foretell.ir.info import Dims, Info
+from foretell.ir.info import UNKNOWN, Dims, Info
 from foretell.ir.sizes import ONE, Size
 from foretell.ops.core.family import broadcast, count_of, dims_of, dims_text
 
@@ -35,6 +35,23 @@ def entries(pattern: str, operands: Sequence[_Operand]) -> Iterator[tuple[str, S
         count = _OPERANDS.get(letter, 1)
         yield letter, operands[at : at + count]
         at += count
+
+
+def is_sound(pattern: object, operands: Sequence[Info], rank: int | None) -> bool:
+    """Whether a key that comes from outside is one that a front end could have made."""
+    letters = {*_OPERANDS, POSITION, POSITIONS, MASK}
+    if type(pattern) is not str or not {*pattern} <= letters or pattern.count(GAP) > 1:
+        return False
+    if len(operands) != sum(_OPERANDS.get(x, 1) for x in pattern):
+        return False
+    axes = 0
+    for letter, given in entries(pattern, operands):
+        if any(x.is_array != (letter in (POSITIONS, MASK)) for x in given if x != UNKNOWN):
+            return False
+        if given and given[0].dtype and given[0].dtype[0] not in ("b" if letter == MASK else "iu"):
+            return False
+        axes += len(given[0].dims or ()) if letter == MASK else letter not in (NEW_AXIS, GAP)
+    return rank is None or axes <= rank
 
 
 def numpy_key(pattern: str, operands: Sequence[Any]) -> tuple[Any, ...]:
@@ -76,9 +93,14 @@ def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:
     kept += dims[axis:]
     if not has_arrays:
         return tuple(kept)
-    marks = "".join("x" if x in (POSITION, POSITIONS, MASK) else " " for x in pattern)
-    start *= len(marks.split()) == 1
+    start *= not are_apart(pattern)
     return (*kept[:start], *_together(picked), *kept[start:])
+
+
+def are_apart(pattern: str) -> bool:
+    """Whether it has arrays whose shape comes first in the result, wherever they stand."""
+    marks = "".join("x" if x in (POSITION, POSITIONS, MASK) else " " for x in pattern)
+    return (POSITIONS in pattern or MASK in pattern) and len(marks.split()) > 1
 
 
 def _together(shapes: Sequence[Dims]) -> Dims:

@@ -14,7 +14,9 @@ from foretell.ir.info import ANY_SCALAR, NOTHING
 from foretell.ir.program import Program
 from foretell.ops.operator import Effect
 
-_BY_VALUE = frozenset({"nrow", "ncol", "length", "lineage", "<lineage>", "<seed>", "time"})
+_BY_VALUE = frozenset(
+    {"nrow", "ncol", "length", "np.size", "lineage", "<lineage>", "<seed>", "time"}
+)
 _KEEPING_SCALARS = frozenset({"<declared>", "<widen>"})
 _STEERING = ("_pred", "_bound")
 
@@ -40,6 +42,8 @@ def _gives_scalar(op: str, absent: tuple[bool, ...]) -> bool:
     operator = catalog.operator(op)
     if op in _KEEPING_SCALARS or operator.effect is not Effect.NONE:
         return op in _KEEPING_SCALARS
+    if operator.role is not None:  # it takes or makes an array
+        return False
     try:
         return operator.infer([NOTHING if x else ANY_SCALAR for x in absent]).is_scalar
     except ScriptError:

@@ -1,6 +1,6 @@
 """A runtime program as one list of steps over numbered matrices, in the order in which they run.
 
-Throughout placement, a frame counts as a matrix.
+Throughout placement, an array or a frame counts as a matrix.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ from collections.abc import Collection, Mapping
 from itertools import chain, repeat
 from typing import NamedTuple
 
+from foretell.backends.blocks.strategies.mirrors import is_put_off
+from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.ir.blocks import Body, Call, For, If, While
 from foretell.ir.info import UNKNOWN, Info
 from foretell.ir.program import Program
@@ -175,7 +177,7 @@ class Flow:
             ):
                 self.viewed[results[0]] = operands[0]
                 self.stored.add(operands[0])
-            if instruction.opcode == "t" and operands[0] not in self.turned:
+            if is_put_off(operation_for(instruction)) and operands[0] not in self.turned:
                 self.turned.update(x for x in results if x is not None)
             self.events.append(Step(instruction, runs, operands, results, self._carried))
         for name, value in [(name, value_of(x)) for name, x in block.stores]:
@@ -235,6 +237,15 @@ class Flow:
         if first != second:
             self.last_named[first] = self.last_named[second] = len(self.events)
             self.events.append(join)
+
+
+def operation_for(instruction: Instruction) -> Operation:
+    return Operation(
+        instruction.opcode,
+        [x.info for x in instruction.operands],
+        [x.info for x in instruction.results],
+        instruction.fusion and instruction.fusion.cplan,
+    )
 
 
 def _bind(names: _Names, name: str, value: int | None) -> None:

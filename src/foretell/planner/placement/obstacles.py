@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from foretell.cost.machine import Machine
+from foretell.planner.placement.flow import operation_for
 from foretell.planner.placement.on_blocks import offered_for
 from foretell.planner.placement.pricing import Pricing
-from foretell.planner.placement.venue import has_open_sizes, operation_for
+from foretell.planner.placement.venue import has_open_sizes
 from foretell.runtime.instructions import Instruction
 from foretell.settings import Settings
 

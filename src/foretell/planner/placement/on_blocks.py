@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 
+from foretell.backends.blocks.strategies.reorg import stacks_rows
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy, fitting, strategies
 from foretell.errors import ScriptError
 from foretell.io.paths import is_url
@@ -158,7 +159,7 @@ class BlockVenue:
 def _share_to_store(question: Question, in_blocks: Sequence[bool]) -> float:
     """Of its result. `rbind` takes over the blocks of its operands that are stored."""
     step, flow, operation, _ = question
-    if operation.opcode != "rbind":
+    if not stacks_rows(operation):
         return 1.0
     parts = zip(step.operands, operation.operands, in_blocks, strict=True)
     kept = sum(x.bytes for value, x, there in parts if there and not _is_piped(flow, value))

@@ -8,17 +8,10 @@ from typing import TYPE_CHECKING
 from foretell.cost.capacity import room
 from foretell.cost.estimates import instruction_estimate, reused_operands
 from foretell.cost.machine import Machine
-from foretell.planner.placement.flow import Flow, Step
+from foretell.planner.placement.flow import Flow, Step, operation_for
 from foretell.planner.placement.on_blocks import BlockVenue
 from foretell.planner.placement.pricing import Price, Pricing
-from foretell.planner.placement.venue import (
-    Homes,
-    Option,
-    Question,
-    Venue,
-    has_open_sizes,
-    operation_for,
-)
+from foretell.planner.placement.venue import Homes, Option, Question, Venue, has_open_sizes
 from foretell.runtime.placement import Home
 from foretell.settings import Settings, forces_blocks
 

@@ -8,13 +8,13 @@ from itertools import compress
 from typing import NamedTuple
 
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy
+from foretell.backends.blocks.strategies.transposes import swapped_info
 from foretell.blocked.matrix import row_bytes
 from foretell.blocked.store import BLOCKS_IN_A_TASK, COPIES_OF_AN_ARRIVING_BLOCK, LIGHT_BYTES
 from foretell.cost.capacity import cluster_capacity, disk_capacity
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.ir.info import Info
-from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.work import Pace
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
@@ -124,7 +124,7 @@ class Pricing:
 
     def turning(self, info: Info) -> Price:
         """A shuffle, from blocks of rows to blocks of columns."""
-        blocks = max(self.blocks(info), self.blocks(TRANSPOSE.rule(info)))
+        blocks = max(self.blocks(info), self.blocks(swapped_info(info)))
         tasks = self._tasks(blocks * _TASKS_TO_SHUFFLE_A_BLOCK, _ROUNDS_IN_A_SHUFFLE)
         return self._exchanging(info.bytes, blocks).plus(tasks)
 
@@ -137,7 +137,7 @@ class Pricing:
         """All but what depends on where its operands and its stacked results lie."""
         estimate = instruction_estimate(self._worker, instruction, overwrites=False)
         values = enumerate((*operation.operands, *operation.results))
-        as_read = [TRANSPOSE.rule(x) if at in strategy.by_columns else x for at, x in values]
+        as_read = [swapped_info(x) if at in strategy.by_columns else x for at, x in values]
         blocks = self.blocks(*compress(as_read, (*strategy.split, *strategy.stacked)))
         workers = min(self._cluster.workers, blocks) if self._cluster else 1
         price = Price(strategy.work * (estimate.seconds if estimate else 0.0) / workers)

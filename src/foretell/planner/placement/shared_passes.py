@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from foretell.backends.blocks.strategies.shared_pass import MOST_MATRICES, fit_together
+from foretell.planner.placement.flow import operation_for
 from foretell.planner.placement.pricing import Pricing
-from foretell.planner.placement.venue import operation_for
 from foretell.runtime.instructions import Instruction, Operand, Place
 from foretell.runtime.placement import Home
 

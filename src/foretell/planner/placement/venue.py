@@ -10,7 +10,6 @@ from foretell.cost.estimates import Estimate
 from foretell.ir.info import Info
 from foretell.planner.placement.flow import Flow, Step
 from foretell.planner.placement.pricing import Price
-from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home, Traffic
 
 Homes = tuple[Home, ...]
@@ -95,15 +94,6 @@ class Venue(Protocol):
 
     def buffer_bytes(self, info: Info) -> float:
         """What this process holds beside a matrix while it collects that."""
-
-
-def operation_for(instruction: Instruction) -> Operation:
-    return Operation(
-        instruction.opcode,
-        [x.info for x in instruction.operands],
-        [x.info for x in instruction.results],
-        instruction.fusion and instruction.fusion.cplan,
-    )
 
 
 def has_open_sizes(operation: Operation) -> bool:

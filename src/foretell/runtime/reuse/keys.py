@@ -13,7 +13,7 @@ from weakref import ref
 from xxhash import xxh3_128_digest
 
 from foretell.lineage import fingerprints
-from foretell.ops.values import Dense, ListValue, Value, is_dense, is_frame, is_matrix, is_scalar
+from foretell.ops.values import Dense, ListValue, Value, holds_cells, is_array, is_dense, is_scalar
 from foretell.runtime.reuse.joined import Joined
 
 SMALL_BYTES = 2**15
@@ -54,14 +54,16 @@ class Keys:
             return digest(value.names, *map(self.of, value.items))
         if type(value) is Joined:
             return value.key
-        is_here = is_matrix(value) or is_frame(value)
-        key = bytes.fromhex(fingerprints.of_value(value)) if is_here else os.urandom(16)
+        key = bytes.fromhex(fingerprints.of_value(value)) if holds_cells(value) else os.urandom(16)
+        if is_array(value):  # whose strides decide the order of a sum
+            key = digest(key, value.array.strides)
         self.note(value, key)
         return key
 
     def note(self, value: Value, key: bytes, growth: Growth | None = None) -> bool:
         """Tells whether it is large enough to be known by its key. One that has a key keeps it."""
-        if not hasattr(value, "shape") or (is_dense(value) and value.nbytes < SMALL_BYTES):
+        is_small = (is_dense(value) or is_array(value)) and value.nbytes < SMALL_BYTES
+        if is_small or not hasattr(value, "shape"):
             return False
         known, place = self._known, id(value)
         if type(value) is not Joined:

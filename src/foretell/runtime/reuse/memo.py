@@ -12,10 +12,12 @@ from weakref import WeakValueDictionary
 from foretell.ir.spans import Span
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.values import (
+    ArrayValue,
     Dense,
     ListValue,
     Value,
     describe,
+    is_array,
     is_dense,
     is_elsewhere,
     is_frame,
@@ -64,7 +66,7 @@ class Memo:
         if type(value) is ListValue:
             for item in value.items:
                 self.beware_of(item)
-        elif value is not None and is_matrix(value):
+        elif is_array(value) or (value is not None and is_matrix(value)):
             self._callers_arrays += _arrays(value)
 
     def start(self) -> Start:
@@ -109,33 +111,42 @@ class Memo:
             columns = [pa.concat_arrays(x.chunks) if x.num_chunks else x for x in value.columns]
             return pa.Table.from_arrays(columns, schema=value.schema) if columns else value
         value = value.collected() if type(value) is Joined else value
+        if is_array(value):
+            return ArrayValue(self._own(value.array))
         if value is None or not is_matrix(value):
             return value
-        if not is_dense(value):
-            return value.copy()
-        theirs = self._callers_arrays
-        is_whole = is_dense(base := owner(value)) and base.base is None and base.size == value.size
-        if not is_whole or any(np.may_share_memory(value, x) for x in theirs):
-            value = base = value.copy()
+        return self._own(value) if is_dense(value) else value.copy()
+
+    def _own(self, cells: Dense) -> Dense:
+        base = owner(cells)
+        is_whole = is_dense(base) and base.base is None and base.nbytes == cells.nbytes
+        if not is_whole or any(np.may_share_memory(cells, x) for x in self._callers_arrays):
+            cells = base = cells.copy("K")
         _ever_kept[id(base)] = base
-        return value
+        return cells
 
 
 def unshared(value: Value) -> Value:
     """For the caller, who may write to it."""
     if type(value) is ListValue:
         return ListValue(tuple(map(unshared, value.items)), value.names)
+    if is_array(value) and id(owner(value)) in _ever_kept:
+        return ArrayValue(value.array.copy("K"))
     if value is None or not is_matrix(value):
         return value
     return value if is_dense(value) and id(owner(value)) not in _ever_kept else value.copy()
 
 
 def _arrays(matrix: Value) -> list[Value]:
+    if is_array(matrix):
+        return [matrix.array]
     return [matrix] if is_dense(matrix) else [matrix.data, matrix.indices, matrix.indptr]
 
 
 def _bytes(value: Value) -> float:
     """Infinite for what cannot outlive the run."""
+    if is_array(value):  # a copy of one with gaps would have other strides
+        return value.nbytes if value.array.flags.forc else inf
     if is_dense(value):
         return value.nbytes if value.flags.c_contiguous else inf
     if type(value) is ListValue:

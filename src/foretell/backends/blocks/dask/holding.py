@@ -9,7 +9,7 @@ from typing import Any
 from foretell.blocked.recipes import copied
 from foretell.blocked.scratch import OnDisk, ScratchFile
 from foretell.blocked.store import Piece
-from foretell.ops.values import Matrix, is_frame, is_sparse
+from foretell.ops.values import Matrix, is_array, is_frame, is_sparse
 from foretell.support.lazy import np
 
 _BYTES_IN_A_FILE = 2**28
@@ -91,6 +91,8 @@ def _owns_its_memory(block: Matrix) -> bool:
 
 
 def _arrays(matrix: Matrix) -> tuple[Any, ...]:
+    if is_array(matrix):
+        return (matrix.array,)
     return (matrix.data, matrix.indices, matrix.indptr) if is_sparse(matrix) else (matrix,)
 
 

@@ -199,7 +199,9 @@ class DaskStore:
                     raise error
             for bundle, future in zip(bundles, kept, strict=True):
                 if future.type is DenseOutcome and all(isinstance(x, Shaped) for x in bundle):
-                    sizes[future.key] = Outcome([Piece(None, x.shape, None) for x in bundle])
+                    sizes[future.key] = Outcome(
+                        [Piece(None, x.shape, None, dtype=x.dtype) for x in bundle]
+                    )
             if len(sizes) == len(kept):
                 break
             # Asked of the workers, since a task for it might run elsewhere and fetch the block.

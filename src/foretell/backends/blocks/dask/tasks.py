@@ -22,7 +22,7 @@ from foretell.blocked.recipes import compact, evaluate, to_send
 from foretell.blocked.store import GATHER, KEEP
 from foretell.errors import ForetellError, InternalError
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Matrix, Value, is_dense, is_sparse, is_table
+from foretell.ops.values import ListValue, Matrix, Value, holds_cells, is_array, is_dense, is_sparse
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings
 
@@ -65,7 +65,7 @@ class Outcome:
         spill it. A block on disk must weigh on the first and not on the second."""
         to_move = threading.get_ident() == self._maker
         kept = (x.size if to_move else x.resident_bytes for x in self.values if type(x) is Kept)
-        return sum(kept) + sum(size_of(x) for x in self.values if is_table(x))
+        return sum(kept) + sum(size_of(x) for x in self.values if holds_cells(x))
 
 
 class DenseOutcome(Outcome):
@@ -202,7 +202,8 @@ def usable(value: Value) -> Value:
     """An array that came in a message may be read-only, or lie at any address."""
     if is_sparse(value):
         return value.copy()
-    is_odd = is_dense(value) and not (value.flags.aligned and value.flags.writeable)
+    cells = value.array if is_array(value) else value
+    is_odd = is_dense(cells) and not (cells.flags.aligned and cells.flags.writeable)
     return value.copy() if is_odd else value
 
 

@@ -14,19 +14,23 @@ from foretell.backends.blocks.strategies.strategy import (
     Strategy,
     offers,
 )
-from foretell.backends.blocks.strategies.tasks import of_pieces
+from foretell.backends.blocks.strategies.tasks import is_at_hand
 from foretell.backends.local import LocalBackend
-from foretell.blocked.matrix import Blocked, ranges_for, row_bytes, weight
+from foretell.blocked.matrix import Blocked, of_pieces, ranges_for, row_bytes, weight
 from foretell.blocked.recipes import Call, Given, Shared, compact
 from foretell.blocked.store import KEEP
 from foretell.ir.info import CELL_BYTES, Kind
 from foretell.kernels.cplan import INPUT, CPlan, Layout
 from foretell.kernels.partition import across_rows, cplan_partition
+from foretell.ops.core.partitions import partition_by_role
 from foretell.ops.fusion_roles import Product
 from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.partition import STACK, Partition
-from foretell.ops.values import Value, is_dense, is_table
+from foretell.ops.roles import Role
+from foretell.ops.values import Value, holds_cells, is_dense
+
+_ONLY_VIEWS = (Role.VIEW, Role.TRANSPOSE, Role.BROADCAST, Role.SAME)
 
 
 class BlockOperation:
@@ -97,7 +101,8 @@ def _partition(operation: Operation) -> Partition | None:
     if operation.cplan is not None:
         return cplan_partition(operation.cplan, tuple)
     operator = catalog.operator(operation.opcode)
-    return operator.partition(*operator.admit(operation.operands))
+    operands = operator.admit(operation.operands)
+    return operator.partition(*operands) or partition_by_role(operator, operands, operation.results)
 
 
 def _height(operation: Operation, partition: Partition) -> int | None:
@@ -107,6 +112,7 @@ def _height(operation: Operation, partition: Partition) -> int | None:
 
 
 @offers(ANY_OPERATOR)
+@offers(ANY_OPERATOR, on=Kind.ARRAY)
 @offers(ANY_OPERATOR, on=Kind.FRAME)
 def by_partition(operation: Operation) -> Iterator[Strategy]:
     if not any(x.has_cells for x in (*operation.operands, *operation.results)):
@@ -124,14 +130,24 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, *operands: Value) -> Sequence[Value]:
         return mapped(job._replace(operation=operation), partition, height, operands, defers)
 
+    name, is_cheap = _name(operation, stacked), defers and _is_cheap(operation)
     yield Strategy(
-        _name(operation, stacked), partition.split, stacked, run, defers, by_columns=across
+        name, partition.split, stacked, run, defers, is_cheap=is_cheap, by_columns=across
     )
+
+
+def _is_cheap(operation: Operation) -> bool:
+    """Whether it only shows its operand's cells, and most of them."""
+    if operation.role is None:
+        return False
+    given, result = operation.operands[0], operation.results[0]
+    keeps_cells = operation.role is Role.CONVERSION and "float64" in (given.dtype, result.dtype)
+    return (keeps_cells or operation.role in _ONLY_VIEWS) and 2 * result.bytes >= given.bytes
 
 
 def _is_safe(operation: Operation, partition: Partition) -> bool:
     """What may refuse its data must run in its own turn, so that the error names its line."""
-    if any(x.is_frame for x in operation.operands):
+    if partition.may_refuse or any(x.is_frame for x in operation.operands):
         return False
     return bool(
         operation.cplan
@@ -154,13 +170,14 @@ def totals_bytes(operation: Operation) -> float:
     """As if dense. Infinite unless it is `totalling`."""
     if totalling(operation) is None:
         return math.inf
-    return sum(x.cells * CELL_BYTES for x in operation.results if x.has_cells)
+    return sum(x.cells * max(x.cell_bytes, CELL_BYTES) for x in operation.results if x.has_cells)
 
 
 def _name(operation: Operation, stacked: tuple[bool, ...]) -> str:
     if operation.cplan is not None:
         return "mapmmchain" * _is_chain(operation.cplan)
-    if isinstance(catalog.operator(operation.opcode).fusion, Product):
+    is_product = isinstance(catalog.operator(operation.opcode).fusion, Product)
+    if is_product or operation.role is Role.MATMUL:
         return "mapmm" if stacked[0] else "cpmm"
     return ""
 
@@ -184,7 +201,7 @@ def mapped(
 ) -> Sequence[Value]:
     step, results = BlockOperation(job.operation), job.operation.results
     sources = [x for x in operands if isinstance(x, Blocked)]
-    parts = [Shared(compact(x)) if is_table(x) else x for x in operands]
+    parts = [Shared(compact(x)) if holds_cells(x) else x for x in operands]
 
     def task(function: Any, start: int, stop: int) -> Call:
         block = [x.rows(start, stop) if isinstance(x, Blocked) else x for x in parts]
@@ -192,7 +209,8 @@ def mapped(
 
     if defers:
         rows = lambda start, stop: task(step.result, start, stop)  # noqa: E731
-        return [Blocked(job.store, results[0], rows, sources=sources)]
+        is_cheap = _is_cheap(job.operation) and all(map(is_at_hand, sources))
+        return [Blocked(job.store, results[0], rows, sources=sources, is_cheap=is_cheap)]
     outputs = [KEEP if x == STACK else x for x in partition.combine]
     widest = max(row_bytes(x) * (y == KEEP) for x, y in zip(results, outputs, strict=True))
     totals = totals_bytes(job.operation)

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from foretell import catalog
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
-from foretell.backends.blocks.strategies.tasks import of_pieces, rows_of, run_each
-from foretell.blocked.matrix import Blocked, ranges_for
+from foretell.backends.blocks.strategies.tasks import rows_of, run_each
+from foretell.blocked.matrix import Blocked, of_pieces, ranges_for
 from foretell.blocked.recipes import Call
-from foretell.blocked.store import GATHER, KEEP
-from foretell.ir.info import CELL_BYTES
+from foretell.blocked.store import GATHER, KEEP, Store
+from foretell.ops.core.partitions import may_regroup
+from foretell.ops.roles import Role
 from foretell.ops.storage import dense
-from foretell.ops.values import Matrix, Value
+from foretell.ops.values import ArrayValue, Matrix, Value
 from foretell.support.lazy import np
 
 # A block's own product may overflow where the running one does not, so products go in turn.
 _REGROUPED = ("cumsum", "cummin", "cummax")
 
+_Scan = Callable[[Value, Value], Value]
+"""Takes the last row of the result so far, or None, and the next block."""
 
-def _continued(opcode: str, carry: Matrix | None, block: Matrix) -> Matrix:
+
+def _of_matrix(opcode: str, carry: Matrix | None, block: Matrix) -> Matrix:
     kernel = catalog.operator(opcode).kernel
     if carry is None:
         return kernel(block)
@@ -29,37 +34,63 @@ def _continued(opcode: str, carry: Matrix | None, block: Matrix) -> Matrix:
     return kernel(cells)[1:]
 
 
-def _last(opcode: str, carry: Matrix | None, block: Matrix) -> Matrix:
-    return _continued(opcode, carry, block)[-1:].copy()
+def _of_array(
+    opcode: str, attributes: Sequence[Value], carry: ArrayValue | None, block: ArrayValue
+) -> Value:
+    kernel = catalog.operator(opcode).kernel
+    if carry is None:
+        return kernel(block, *attributes)
+    cells = np.concatenate([carry.array, block.array], dtype=carry.dtype, casting="unsafe")
+    return kernel(ArrayValue(cells), *attributes)[1:]
 
 
-def _carries(job: Job, carry: Matrix | None, blocks: Sequence[Call]) -> list[Matrix | None]:
+def _last(scan: _Scan, carry: Value, block: Value) -> Value:
+    return scan(carry, block)[-1:].copy()
+
+
+def _carries(
+    store: Store, scan: _Scan, regroups: bool, carry: Value, blocks: Sequence[Call]
+) -> list[Value]:
     """Into each block, and out of the last."""
-    opcode, carries = job.operation.opcode, [carry]
-    if opcode in _REGROUPED and not job.context.settings.strict_math:
-        tasks = [Call(_last, opcode, None, x).weighing(x.weight) for x in blocks]
-        for total in run_each(job.store, tasks, GATHER):
-            carries.append(_last(opcode, carries[-1], total))
+    carries = [carry]
+    if regroups:
+        tasks = [Call(_last, scan, None, x).weighing(x.weight) for x in blocks]
+        for total in run_each(store, tasks, GATHER):
+            carries.append(_last(scan, carries[-1], total))
     else:
         for block in blocks:
-            carries += run_each(job.store, [Call(_last, opcode, carries[-1], block)], GATHER)
+            carries += run_each(store, [Call(_last, scan, carries[-1], block)], GATHER)
     return carries
 
 
-def _run(job: Job, matrix: Blocked) -> list[Value]:
-    store, row = job.store, CELL_BYTES * matrix.shape[1]
+def _scanned(job: Job, matrix: Blocked, scan: _Scan, regroups: bool) -> list[Value]:
+    store, row = job.store, job.operation.results[0].cell_bytes * matrix.info.max_cols
+    regroups &= not job.context.settings.strict_math
     blocks = [rows_of(matrix, x) for x in ranges_for([matrix], row)]
     wave = max(1, int(store.capacity.block_bytes / row))  # so that the carries fit in a block
     pieces, carry = [], None
     for first in range(0, len(blocks), wave):
         own = blocks[first : first + wave]
-        *carries, carry = _carries(job, carry, own)
-        pairs = zip(carries, own, strict=True)
-        tasks = [Call(_continued, job.operation.opcode, x, y).weighing(y.weight) for x, y in pairs]
+        *carries, carry = _carries(store, scan, regroups, carry, own)
+        tasks = [Call(scan, x, y).weighing(y.weight) for x, y in zip(carries, own, strict=True)]
         pieces += run_each(store, tasks, KEEP)
     return [of_pieces(store, pieces)]
 
 
 @offers(*_REGROUPED, "cumprod", "cumsumprod")
-def running(_: Operation) -> Iterator[Strategy]:
-    yield Strategy("", (True,), (True,), _run, work=2, passes=2)
+def running(operation: Operation) -> Iterator[Strategy]:
+    def run(job: Job, matrix: Blocked) -> list[Value]:
+        opcode = operation.opcode
+        return _scanned(job, matrix, partial(_of_matrix, opcode), opcode in _REGROUPED)
+
+    yield Strategy("", (True,), (True,), run, work=2, passes=2)
+
+
+@offers(Role.SCAN)
+def running_along_first_axis(operation: Operation) -> Iterator[Strategy]:
+    def run(job: Job, array: Blocked, function: str, axis: int, dtype: str) -> list[Value]:
+        scan = partial(_of_array, operation.opcode, (function, axis, dtype))
+        return _scanned(job, array, scan, may_regroup(function, dtype))
+
+    if operation.operands[2].value == 0:
+        yield Strategy("", (True, False, False, False), (True,), run, work=2, passes=2)

@@ -17,9 +17,10 @@ def _read(job: Job, *operands: Value) -> list[Value]:
 
 
 @offers("read")
+@offers("read", on=Kind.ARRAY)
 def reading(operation: Operation) -> Iterator[Strategy]:
     name = stored_format(*operation.operands)
-    if name is None or not operation.results[0].is_matrix:
+    if name is None or not operation.results[0].has_cells:
         return
     file_format, split = format_named(name), (False,) * len(operation.operands)
     if file_format.is_plain:
@@ -37,6 +38,7 @@ def reading_frames(operation: Operation) -> Iterator[Strategy]:
 
 
 @offers("write")
+@offers("write", on=Kind.ARRAY)
 @offers("write", on=Kind.FRAME)
 def writing(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, *operands: Value) -> list[Value]:
@@ -44,7 +46,7 @@ def writing(operation: Operation) -> Iterator[Strategy]:
 
     value, file_format = operation.operands[0], written_format(*operation.operands)
     takes_tables = any(map(file_format.defines, ("write_frame_rows", "write_frame_blocks")))
-    if value.is_matrix or (value.is_frame and takes_tables):
+    if value.is_matrix or value.is_array or (value.is_frame and takes_tables):
         split = (True, *[False] * (len(operation.operands) - 1))
         passes = file_format.passes_to_write
         yield Strategy("", split, (False,) * len(operation.results), run, passes=passes)

@@ -12,8 +12,8 @@ from foretell import catalog
 from foretell.backends.blocks.strategies.indexing import cuts_within
 from foretell.backends.blocks.strategies.reorg import one_below_another
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
-from foretell.backends.blocks.strategies.tasks import block_calls, of_pieces, run_each
-from foretell.blocked.matrix import Blocked, overlaps
+from foretell.backends.blocks.strategies.tasks import block_calls, run_each
+from foretell.blocked.matrix import Blocked, of_pieces, overlaps
 from foretell.blocked.recipes import Call, Recipe
 from foretell.blocked.store import GATHER, KEEP
 from foretell.ir.info import Kind

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
-from foretell.backends.blocks.strategies.tasks import rows_of, run_each
+from foretell.backends.blocks.strategies.tasks import is_at_hand, rows_of, run_each
 from foretell.blocked.matrix import Blocked, joined, overlaps
 from foretell.blocked.recipes import Call, Recipe, compact
 from foretell.blocked.store import KEEP
@@ -47,7 +47,7 @@ def selected(matrix: Blocked, *ranges: Value, may_have_gaps: bool = False) -> Bl
         sources=[matrix],
         cuts=cuts_within(matrix, rows),
         is_stored=matrix.is_stored and (is_as_wide or may_have_gaps),
-        is_cheap=is_cheap and (matrix.is_stored or matrix.is_cheap),
+        is_cheap=is_cheap and is_at_hand(matrix),
     )
 
 

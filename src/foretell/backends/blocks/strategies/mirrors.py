@@ -1,4 +1,4 @@
-"""`t`, and operators that can work on the source of a transpose that was put off."""
+"""Transposes, and operators that can work on the source of a transpose that was put off."""
 
 from __future__ import annotations
 
@@ -14,11 +14,15 @@ from foretell.backends.blocks.strategies.strategy import (
     offers,
     strategies,
 )
+from foretell.backends.blocks.strategies.tasks import rearranged
+from foretell.backends.blocks.strategies.transposes import swapped_info, transposed
 from foretell.blocked.matrix import Blocked
-from foretell.ir.info import Info
+from foretell.ir.info import Info, Kind, array_info
+from foretell.ops.core import keys
+from foretell.ops.core.family import axes_in, dims_of
 from foretell.ops.fusion_roles import Cell
-from foretell.ops.matrices.reorg import TRANSPOSE
-from foretell.ops.values import Value
+from foretell.ops.roles import Role
+from foretell.ops.values import ArrayValue, Value
 
 _BY_LINE = ("Sums", "Means", "Mins", "Maxs", "Prods", "Vars", "Sds")
 _MIRRORS = {
@@ -38,6 +42,58 @@ def transpose(operation: Operation) -> Iterator[Strategy]:
     yield plain._replace(by_columns=(0,) if operation.turned else (1,), work=0)
 
 
+def is_put_off(operation: Operation) -> bool:
+    """Whether its result on blocks is a transpose that is put off, unless its operand is one."""
+    if operation.role is Role.TRANSPOSE:
+        order = axes_in(operation.operands[1].value)
+        return order == (1, 0, *range(2, len(order)))
+    if operation.role is Role.VIEW:
+        pattern = operation.operands[1].value.rstrip(keys.WHOLE_AXIS + keys.GAP)
+        return bool(pattern == keys.NEW_AXIS and operation.operands[0].dims)
+    return operation.opcode == "t"
+
+
+def _permuted(block: ArrayValue, order: Sequence[int]) -> ArrayValue:
+    return ArrayValue(block.array.transpose(order))
+
+
+def _within_rows(array: Blocked, order: Sequence[int]) -> Blocked:
+    info = array_info([array.shape[at] for at in order], array.info.dtype)
+    return rearranged(array, info, _permuted, order)
+
+
+@offers(Role.TRANSPOSE)
+def transpose_array(operation: Operation) -> Iterator[Strategy]:
+    order = axes_in(operation.operands[1].value)
+
+    def run(_: Job, array: Blocked, __: str) -> list[Value]:
+        """The axis that is to come first goes to the second place, and the two are swapped."""
+        rest = [at for at in order[1:] if at]
+        turned = transposed(_within_rows(array, [0, order[0], *rest]))
+        return [_within_rows(turned, [[order[0], 0, *rest].index(at) for at in order])]
+
+    if is_put_off(operation):
+        by_columns = (0,) if operation.turned else (2,)
+        yield Strategy("", (True, False), (True,), _same, True, 0, True, by_columns=by_columns)
+    elif order and order[0]:
+        yield Strategy("", (True, False), (True,), run, True, shuffled=operation.operands[0].bytes)
+
+
+def _with_second_axis(block: ArrayValue) -> ArrayValue:
+    return ArrayValue(block.array[:, None])
+
+
+@offers(Role.VIEW)
+def as_one_row(operation: Operation) -> Iterator[Strategy]:
+    """`x[None]`, which a product with a vector on its left needs."""
+
+    def run(job: Job, array: Blocked, _: str) -> list[Value]:
+        return [rearranged(array, swapped_info(job.operation.results[0]), _with_second_axis)]
+
+    if is_put_off(operation):
+        yield Strategy("", (True, False), (True,), run, True, 0, True, by_columns=(2,))
+
+
 @offers("as.matrix", "compress", "decompress")
 def identity(operation: Operation) -> Iterator[Strategy]:
     first, *others = operation.operands
@@ -48,7 +104,18 @@ def identity(operation: Operation) -> Iterator[Strategy]:
 
 
 def _flipped(infos: Sequence[Info]) -> list[Info]:
-    return [TRANSPOSE.rule(x) if x.is_matrix else x for x in infos]
+    return [swapped_info(x) if _has_two_axes(x) else x for x in infos]
+
+
+def _has_two_axes(value: Info) -> bool:
+    return value.is_matrix or len(value.dims or ()) > 1
+
+
+def _goes_by_elements(operation: Operation) -> bool:
+    """Whether it gives the transposed result for transposed operands."""
+    if operation.role not in (Role.ELEMENTWISE, Role.CAST, Role.SAME):
+        return isinstance(catalog.operator(operation.opcode).fusion, Cell)
+    return len({len(dims_of(x)) for x in operation.operands if x.is_array} - {0}) == 1
 
 
 def _run_as(mirror: Operation, strategy: Strategy, job: Job, *operands: Value) -> Sequence[Value]:
@@ -56,16 +123,16 @@ def _run_as(mirror: Operation, strategy: Strategy, job: Job, *operands: Value) -
 
 
 @offers(ANY_OPERATOR)
+@offers(ANY_OPERATOR, on=Kind.ARRAY)
 def mirrored(operation: Operation) -> Iterator[Strategy]:
     if not operation.turned or operation.cplan is not None:
         return
-    is_cellwise = isinstance(catalog.operator(operation.opcode).fusion, Cell)
-    opcode = operation.opcode if is_cellwise else _MIRRORS.get(operation.opcode)
+    opcode = operation.opcode if _goes_by_elements(operation) else _MIRRORS.get(operation.opcode)
     if opcode is None:
         return
     mirror = Operation(opcode, _flipped(operation.operands), _flipped(operation.results))
     values = (*operation.operands, *operation.results)
-    matrices = tuple(at for at, x in enumerate(values) if x.is_matrix)
+    matrices = tuple(at for at, x in enumerate(values) if _has_two_axes(x))
     for strategy in strategies(mirror):
         run = partial(_run_as, mirror, strategy)
         yield strategy._replace(name="by-columns", run=run, by_columns=matrices)

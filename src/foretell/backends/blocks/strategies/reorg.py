@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from foretell.backends.blocks.strategies.indexing import selected
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
-from foretell.backends.blocks.strategies.tasks import applied, rows_of
+from foretell.backends.blocks.strategies.tasks import applied, is_at_hand, rows_of
 from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
 from foretell.blocked.recipes import Call, Recipe
 from foretell.ir.info import Info, matrix_info
+from foretell.ops.roles import Role
 from foretell.ops.storage import dense, row_of_each_entry, settle
-from foretell.ops.values import Matrix, Value, is_sparse
+from foretell.ops.values import ArrayValue, Matrix, Value, is_array, is_sparse
 from foretell.support.lazy import np, sp
 
 
@@ -29,13 +31,19 @@ def one_below_another(info: Info, parts: Sequence[Blocked]) -> Blocked:
     return whole
 
 
-@offers("rbind")
+def stacks_rows(operation: Operation) -> bool:
+    joins_arrays = operation.role is Role.CONCATENATE and operation.operands[0].value == 0
+    return joins_arrays or operation.opcode == "rbind"
+
+
+@offers("rbind", Role.CONCATENATE)
 def rbind(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, *parts: Value) -> list[Value]:
-        return [one_below_another(job.operation.results[0], [x for x in parts if x.shape[0]])]
+        filled = [x for x in parts if isinstance(x, Blocked)]
+        return [one_below_another(job.operation.results[0], filled)]
 
-    if all(x.is_matrix for x in operation.operands):
-        split = tuple(x.max_rows > 0 for x in operation.operands)
+    if stacks_rows(operation) and (operation.role or all(x.is_matrix for x in operation.operands)):
+        split = tuple(x.has_cells and x.max_rows > 0 for x in operation.operands)
         yield Strategy("", split, (True,), run, defers=True)
 
 
@@ -94,13 +102,44 @@ def diag(_: Operation) -> Iterator[Strategy]:
     yield Strategy("", (True,), (True,), run, defers=True)
 
 
-def _rearranged(block: Matrix, skipped: int, rows: int, cols: int) -> Matrix:
+def _refilled(block: Value, skipped: int, shape: tuple[int, ...]) -> Value:
+    if is_array(block):
+        return ArrayValue(_refilled(block.array, skipped, shape))
     if not is_sparse(block):
-        return block.reshape(-1)[skipped : skipped + rows * cols].reshape(rows, cols)
+        return block.reshape(-1)[skipped : skipped + math.prod(shape)].reshape(shape)
+    rows, cols = shape
     places = row_of_each_entry(block).astype(np.int64) * block.shape[1] + block.indices - skipped
     inside = (places >= 0) & (places < rows * cols)
     entries = (block.data[inside], np.divmod(places[inside], cols))
     return settle(sp.coo_array(entries, shape=(rows, cols)))
+
+
+def reshaped(source: Blocked, info: Info) -> Blocked:
+    """The same cells, in row order."""
+    cols, old = info.max_cols, source.info.max_cols
+
+    def block(start: int, stop: int) -> Recipe:
+        first, skipped = divmod(start * cols, old)
+        cells = rows_of(source, range(first, -(-stop * cols // old)))
+        return Call(_refilled, cells, skipped, (stop - start, *rest))
+
+    assert info.lengths is not None
+    rest = info.lengths[1:]
+    cuts = sorted({x * old // cols for x in source.cuts}) if info.is_array else None
+    is_cheap = info.is_array and is_at_hand(source)
+    result = Blocked(source.store, info, block, sources=[source], cuts=cuts, is_cheap=is_cheap)
+    # One of its rows needs so many of the source's, with all that is made on the way to them.
+    result.row_bytes = max(1.0, row_bytes(info), source.row_bytes * cols / old)
+    return result
+
+
+@offers(Role.RESHAPE)
+def reshape_array(operation: Operation) -> Iterator[Strategy]:
+    def run(job: Job, array: Blocked, *_: Value) -> list[Value]:
+        return [reshaped(array, job.operation.results[0])]
+
+    split = (True, *[False] * (len(operation.operands) - 1))
+    yield Strategy("", split, (True,), run, defers=True, is_cheap=True)
 
 
 @offers("matrix")
@@ -110,18 +149,9 @@ def reshape(operation: Operation) -> Iterator[Strategy]:
         return
 
     def run(job: Job, matrix: Blocked, rows: int, cols: int, *_: Value) -> list[Value]:
-        (rows, cols), old = (rows, cols) if by_row else (cols, rows), matrix.shape[1]
-
-        def block(start: int, stop: int) -> Recipe:
-            first, skipped = divmod(start * cols, old)
-            source = rows_of(matrix, range(first, -(-stop * cols // old)))
-            return Call(_rearranged, source, skipped, stop - start, cols)
-
+        rows, cols = (rows, cols) if by_row else (cols, rows)
         info = matrix_info(rows, cols, density=matrix.info.density, sparse=matrix.info.sparse)
-        result = Blocked(job.store, info, block, sources=[matrix])
-        # One of its rows needs so many of the source's, with all that is made on the way to them.
-        result.row_bytes = max(1.0, row_bytes(info), matrix.row_bytes * cols / old)
-        return [result]
+        return [reshaped(matrix, info)]
 
     split, by_columns = (True, *[False] * 4), () if by_row else (0, 5)
     yield Strategy("", split, (True,), run, defers=True, by_columns=by_columns)

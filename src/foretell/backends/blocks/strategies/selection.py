@@ -7,8 +7,8 @@ from typing import Any
 
 from foretell.backends.blocks.strategies.indexing import selected
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
-from foretell.backends.blocks.strategies.tasks import block_calls, of_pieces, rows_of, run_each
-from foretell.blocked.matrix import Blocked
+from foretell.backends.blocks.strategies.tasks import block_calls, rows_of, run_each
+from foretell.blocked.matrix import Blocked, of_pieces
 from foretell.blocked.recipes import Call, Recipe, Shared
 from foretell.blocked.store import KEEP
 from foretell.ir.info import Kind, matrix_info

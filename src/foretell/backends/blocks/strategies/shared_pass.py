@@ -13,7 +13,7 @@ from foretell.blocked.recipes import Call, Given, Shared, compact
 from foretell.blocked.store import Capacity, Store
 from foretell.ops.operator import Context
 from foretell.ops.partition import Partition
-from foretell.ops.values import Value, is_matrix
+from foretell.ops.values import Value, holds_cells
 
 MOST_MATRICES = 3
 """A task holds a block of each at once."""
@@ -52,7 +52,7 @@ def run_together(store: Store, members: Sequence[Member]) -> list[list[Value]]:
                 places.append(list(sources).index(id(operand)))
             else:
                 whole = operand.collected() if isinstance(operand, Blocked) else operand
-                wholes.append(Shared(compact(whole)) if is_matrix(whole) else whole)
+                wholes.append(Shared(compact(whole)) if holds_cells(whole) else whole)
                 places.append(-len(wholes))
         steps.append((BlockOperation(operation), tuple(places)))
         outputs += partition.combine

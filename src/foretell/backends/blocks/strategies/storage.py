@@ -19,6 +19,7 @@ def checkpointed(matrix: Blocked) -> Blocked:
 
 
 @offers("<reblock>", "<checkpoint>")
+@offers("<reblock>", "<checkpoint>", on=Kind.ARRAY)
 @offers("<reblock>", "<checkpoint>", on=Kind.FRAME)
 def keeping(operation: Operation) -> Iterator[Strategy]:
     def run(_: Job, matrix: Blocked) -> list[Blocked]:

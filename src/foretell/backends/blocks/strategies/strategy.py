@@ -9,21 +9,24 @@ from importlib import import_module
 from itertools import compress
 from typing import NamedTuple, TypeVar
 
+from foretell import catalog
 from foretell.blocked.store import Capacity, Store
 from foretell.ir.info import Info, Kind
 from foretell.kernels.cplan import CPlan
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.operator import Context
+from foretell.ops.roles import Role
 from foretell.ops.values import Value
 
 _FAMILIES = (
     *("by_partition", "cumulative", "files", "frames", "grouping", "indexing", "mirrors"),
     *("moments", "products", "reorg", "running_products", "selection", "storage", "transforms"),
+    *("array_indexing", "array_products", "array_totals"),
 )
 _SHARE_FOR_WHOLE_VALUES = 0.5
 _COPIES_OF_A_TOTAL = 3
 _COPIES_OF_A_ROW = 4
-_PLAIN_KINDS = (Kind.MATRIX, Kind.FRAME, Kind.SCALAR, Kind.NOTHING)
+_PLAIN_KINDS = (Kind.MATRIX, Kind.ARRAY, Kind.FRAME, Kind.SCALAR, Kind.NOTHING)
 
 
 class Operation(NamedTuple):
@@ -36,6 +39,11 @@ class Operation(NamedTuple):
     cplan: CPlan | None = None
     turned: tuple[int, ...] = ()
     """The operands that are transposes which were put off, and so lie in blocks of columns."""
+
+    @property
+    def role(self) -> Role | None:
+        operator = None if self.cplan else catalog.find_operator(self.opcode)
+        return operator.role if operator else None
 
 
 class Job(NamedTuple):
@@ -71,6 +79,8 @@ class Strategy(NamedTuple):
     """Its passes are made once for each block that so many bytes fill, which each worker sees."""
     reads_either_way: bool = False
     """It takes a turned operand as it lies."""
+    scratch: float = 0.0
+    """Bytes that it holds beside its operands, its results and their blocks."""
 
     def on(self, operation: Operation, capacity: Capacity) -> Strategy:
         """With the passes and the shuffles that follow from the store and the operands."""
@@ -99,7 +109,7 @@ class Strategy(NamedTuple):
             by_columns = {at in operation.turned} if at < len(self.split) else set()
             if not self.reads_either_way:
                 by_columns.add(at in self.by_columns)
-            lines = [values[at].max_cols if x else values[at].max_rows for x in by_columns]
+            lines = [_lines(values[at], x) for x in by_columns if in_blocks]
             rows += in_blocks * values[at].bytes / max(1, min(lines, default=1))
         room = capacity.task_bytes * _SHARE_FOR_WHOLE_VALUES
         # However few its rows, a block of a frame has an object for each column.
@@ -110,25 +120,33 @@ class Strategy(NamedTuple):
         """What a task holds beside its blocks."""
         shared = sum(x.bytes for x, y in zip(operation.operands, self.split, strict=True) if not y)
         totals = sum(x.bytes for x, y in zip(operation.results, self.stacked, strict=True) if not y)
-        return shared + _COPIES_OF_A_TOTAL * totals
+        return shared + _COPIES_OF_A_TOTAL * totals + self.scratch
+
+
+def _lines(value: Info, by_columns: bool) -> int:
+    if not by_columns:
+        return value.max_rows
+    return (value.dims[1].high or 0) if value.dims else value.max_cols
 
 
 Offer = Callable[[Operation], Iterable[Strategy]]
 _Offer = TypeVar("_Offer", bound=Offer)
 
 ANY_OPERATOR = "*any*"
-_offers: dict[tuple[Kind, str], list[Offer]] = {}
+_offers: dict[tuple[Kind, str | Role | None], list[Offer]] = {}
 
 
-def offers(*opcodes: str, on: Kind = Kind.MATRIX) -> Callable[[_Offer], _Offer]:
+def offers(*opcodes: str | Role, on: Kind = Kind.MATRIX) -> Callable[[_Offer], _Offer]:
     """Registers a function that yields the strategies that apply to an operation.
 
-    An operation is on frames if any of its operands or results is one.
+    An operation is on frames if any of its operands or results is one, and likewise on arrays.
+    The offers of a role serve all its operators.
     """
 
     def register(offer: _Offer) -> _Offer:
         for opcode in opcodes:
-            _offers.setdefault((on, opcode), []).append(offer)
+            kind = Kind.ARRAY if isinstance(opcode, Role) else on
+            _offers.setdefault((kind, opcode), []).append(offer)
         return offer
 
     return register
@@ -143,11 +161,11 @@ def _load_families() -> None:
 def strategies(operation: Operation) -> list[Strategy]:
     """The one from the partition rule comes last, and yields to another of its name.
 
-    Only matrices and frames with cells have blocks.
+    Only matrices, arrays and frames with rows and cells have blocks.
     """
     _load_families()
     values = (*operation.operands, *operation.results)
-    kind = Kind.FRAME if any(x.is_frame for x in values) else Kind.MATRIX
+    kind = next((x.kind for x in values if x.is_frame or x.is_array), Kind.MATRIX)
     # What lists an operator on frames takes are of names or options.
     is_plain = all(x.kind in (*_PLAIN_KINDS, *[Kind.LIST] * (kind is Kind.FRAME)) for x in values)
     if not (is_plain or operation.opcode == "read"):
@@ -155,7 +173,10 @@ def strategies(operation: Operation) -> list[Strategy]:
     cut_up = operation.results if operation.opcode == "rbind" else values
     if any(x.is_matrix and _is_empty(x) for x in cut_up):
         return []
-    found = (*_offers.get((kind, operation.opcode), ()), *_offers[kind, ANY_OPERATOR])
+    if any(x.is_array and x.dims is None for x in values):
+        return []
+    keys = operation.opcode, operation.role, ANY_OPERATOR
+    found = [offer for key in keys for offer in _offers.get((kind, key), ())]
     by_name: dict[str, Strategy] = {}
     for strategy in (x for offer in found for x in offer(operation)):
         if not any(map(_is_empty, compress(values, (*strategy.split, *strategy.stacked)))):
@@ -164,7 +185,7 @@ def strategies(operation: Operation) -> list[Strategy]:
 
 
 def _is_empty(value: Info) -> bool:
-    return value.has_cells and 0 in (value.rows.high, value.cols.high)
+    return value.has_cells and (value.dims == () or 0 in (value.rows.high, value.cols.high))
 
 
 def fitting(

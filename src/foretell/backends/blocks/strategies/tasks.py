@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell import catalog
-from foretell.blocked.matrix import Blocked, cut_up, empty_frame, ranges_for, weight
+from foretell.blocked.matrix import Blocked, cut_up, of_pieces, ranges_for, weight
 from foretell.blocked.recipes import Call, Given, Recipe, Shared, compact, one_result
-from foretell.blocked.store import KEEP, Piece, Store
+from foretell.blocked.store import KEEP, Store
+from foretell.ir.info import Info
 from foretell.ops.operator import Context
-from foretell.ops.values import Matrix, Value, is_matrix
-from foretell.support.lazy import np
+from foretell.ops.values import Matrix, Value, is_array, is_matrix
 
 _FEWEST_COARSE_RANGES = 4
 
@@ -20,6 +20,22 @@ _FEWEST_COARSE_RANGES = 4
 def rows_of(matrix: Blocked, rows: range) -> Call:
     """As any kernel may read them."""
     return Call(compact, matrix.rows(rows.start, rows.stop)).weighing(weight(rows, [matrix]))
+
+
+def rearranged(
+    source: Blocked, info: Info, function: Callable[..., Value], *options: Any
+) -> Blocked:
+    """The same cells in the same rows. `function` takes a block and the options."""
+
+    def rows(start: int, stop: int) -> Recipe:
+        return Call(function, source.rows(start, stop), *options)
+
+    return Blocked(source.store, info, rows, sources=[source], is_cheap=is_at_hand(source))
+
+
+def is_at_hand(source: Blocked) -> bool:
+    """Whether a view of it costs less to take again than to store."""
+    return source.is_stored or source.is_cheap
 
 
 def _apply(context: Context, opcode: str, *operands: Value) -> Value:
@@ -34,7 +50,7 @@ def applied(opcode: str, *operands: Recipe) -> Call:
 
 def block_calls(function: Callable[..., Value], *operands: Any, widest: float = 0.0) -> list[Call]:
     """A call for each block. It gets the block's range, and its own rows of each Blocked."""
-    whole = [Shared(x) if is_matrix(x) else x for x in operands]
+    whole = [Shared(x) if is_matrix(x) or is_array(x) else x for x in operands]
     split = [x for x in operands if isinstance(x, Blocked)]
 
     def call(rows: range) -> Call:
@@ -50,14 +66,6 @@ def run_each(
     """For calls with one result each."""
     tasks = [Call(one_result, x).weighing(x.weight, totals_bytes) for x in calls]
     return store.run(tasks, [output])[0]
-
-
-def of_pieces(store: Store, pieces: Sequence[Piece]) -> Value:
-    """A stacked result, which may have turned out empty."""
-    rows, cols = sum(x.shape[0] for x in pieces), pieces[0].shape[1]
-    if rows and cols:
-        return Blocked.of_pieces(store, pieces)
-    return np.zeros((rows, cols)) if pieces[0].frame_bytes is None else empty_frame(store, pieces)
 
 
 def coarse_ranges(store: Store, height: int, row_bytes: float) -> list[range]:

@@ -1,4 +1,7 @@
-"""A transpose is put off. Readers that go by columns take its source, and any other shuffles it."""
+"""A transpose is put off. Readers that go by columns take its source, and any other shuffles it.
+
+Of an array, it swaps the first two axes.
+"""
 
 from __future__ import annotations
 
@@ -8,35 +11,50 @@ from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
 
-from foretell.backends.blocks.strategies.tasks import applied, rows_of, run_each
+from foretell.backends.blocks.strategies.tasks import rows_of, run_each
 from foretell.blocked.matrix import Blocked, cut_up, row_bytes
 from foretell.blocked.recipes import Call, Recipe, Slice, Stored, compact
 from foretell.blocked.store import KEEP, Piece, Store
+from foretell.ir.info import Info, array_info
 from foretell.ops.matrices.binding import CBIND
 from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.storage import settle
-from foretell.ops.values import Matrix, Value, describe
+from foretell.ops.values import ArrayValue, Matrix, Value, describe, is_array
+from foretell.support.lazy import np
 
 _FAN = 16
 """The most pieces that a task takes or makes. Rounds keep their number near that of the blocks."""
+
+
+def swapped_info(value: Info) -> Info:
+    if value.dims is None:
+        return TRANSPOSE.rule(value)
+    return array_info((*value.dims[1::-1], *value.dims[2:]), value.dtype)
+
+
+def swapped(value: Value) -> Value:
+    """The transpose of a value in this process."""
+    return ArrayValue(value.array.swapaxes(0, 1)) if is_array(value) else TRANSPOSE.kernel(value)
 
 
 def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
     """The transpose, without moving anything yet."""
     if isinstance(matrix, Blocked):
         return transposed(Blocked.of(store, matrix))
+    if is_array(matrix):
+        return Blocked.of(store, swapped(matrix))
     view = matrix.T
 
     def columns(start: int, stop: int) -> Recipe:
         return Call(settle, Slice(view, slice(start, stop)))
 
-    return Blocked(store, TRANSPOSE.rule(describe(matrix)), columns)
+    return Blocked(store, swapped_info(describe(matrix)), columns)
 
 
 def transposed(source: Blocked) -> Blocked:
     if source.transpose_of is not None:
         return source.transpose_of
-    info, lock = TRANSPOSE.rule(source.info), Lock()
+    info, lock = swapped_info(source.info), Lock()
     most = source.store.capacity.rows_in_a_block(source.shape[1], row_bytes(info))
     cuts = [0, *[x.stop for x in cut_up((0, source.shape[1]), most)]]
     shuffle = cache(lambda: _shuffled(source, cuts))
@@ -57,8 +75,14 @@ class _Band(NamedTuple):
     pieces: list[Piece]
 
 
+def _beside(*blocks: Value) -> Value:
+    if is_array(blocks[0]):
+        return ArrayValue(np.concatenate([x.array for x in blocks], axis=1))
+    return CBIND.kernel(*blocks)
+
+
 def _cut(edges: Sequence[int], *side_by_side: Matrix) -> tuple[Value, ...]:
-    whole = CBIND.kernel(*side_by_side) if len(side_by_side) > 1 else side_by_side[0]
+    whole = _beside(*side_by_side) if len(side_by_side) > 1 else side_by_side[0]
     if len(edges) == 2:
         return (whole,)
     # A view would keep the whole alive, and a store could not tell its true size.
@@ -68,7 +92,7 @@ def _cut(edges: Sequence[int], *side_by_side: Matrix) -> tuple[Value, ...]:
 def _shuffled(source: Blocked, cuts: Sequence[int]) -> Blocked:
     store = source.store
     blocks = [rows_of(source, x) for x in source.ranges()]
-    bands = _round(store, [(cuts, [[applied("t", x).weighing(x.weight)] for x in blocks])])
+    bands = _round(store, [(cuts, [[Call(swapped, x).weighing(x.weight)] for x in blocks])])
     while any(len(x.cuts) > 2 or len(x.pieces) > 1 for x in bands):
         bands = _round(store, [(x.cuts, list(_groups(store, x.pieces))) for x in bands])
     return Blocked.of_pieces(store, [x.pieces[0] for x in bands])

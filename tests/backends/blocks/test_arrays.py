@@ -1,0 +1,123 @@
+"""Arrays of any rank and dtype in tiny blocks, held against NumPy."""
+
+import numpy as np
+import pytest
+
+import foretell as ft
+from foretell.backends.blocks import engine
+from tests.frontends.arrays.test_generated_types import assert_identical, some_array, some_program
+from tests.support.seeds import seeds
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.fixture(params=["streamed", "distributed"])
+def in_blocks(request):
+    cluster = request.getfixturevalue("cluster") if request.param == "distributed" else None
+    return ft.Settings(execution=request.param, cluster=cluster, block_rows=2, verify=True)
+
+
+@pytest.fixture
+def declined(monkeypatch):
+    """The operators that were offered to the blocks, and had no form there."""
+    names, kernel_for = [], engine.Engine.kernel_for
+
+    def watched(self, instruction, operands):
+        kernel = kernel_for(self, instruction, operands)
+        if kernel is None and any(map(engine.Blocked.__instancecheck__, operands)):
+            names.append(instruction.opcode)
+        return kernel
+
+    monkeypatch.setattr(engine.Engine, "kernel_for", watched)
+    return names
+
+
+def assert_agrees(seed, settings):
+    program, inputs, story = some_program(seed)
+    before, expected = [x.copy() for x in inputs], program(*inputs)
+    actual = ft.compute(*program(*map(ft.asarray, inputs)), settings=settings)
+    assert_identical(actual, expected, story)
+    assert_identical(inputs, before, story)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", seeds(200))
+def test_a_generated_program_streams(seed):
+    settings = ft.Settings(execution="streamed", block_rows=1 + seed % 3, verify=True)
+    assert_agrees(seed, settings.replace(optimize=seed % 2 == 0))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", seeds(20))
+def test_a_generated_program_runs_on_a_cluster(seed, cluster):
+    assert_agrees(seed, ft.Settings(execution="distributed", cluster=cluster, block_rows=2))
+
+
+def assigned(x, key, value):
+    changed = x.copy()
+    changed[key] = value
+    return changed
+
+
+PICKS = np.array([6, -1, 0, 3, 3, -7, 2, 5, 1])
+WEIGHTS = np.arange(8, dtype=np.float32).reshape(4, 2)
+STEPS = {
+    "broadcast": lambda x: x * x[0] + x[:, :1] - np.arange(7, dtype="f4")[:, None, None],
+    "cast": lambda x: (x * 4).astype(np.int8),
+    "to a matrix and back": lambda x: (x[:, 0] + np.ones((7, 4))).astype(np.float32),
+    "sum of all": lambda x: x.sum(),
+    "maximum of the first and last": lambda x: x.max((0, 2), keepdims=True),
+    "product in turn": lambda x: (x + 3).prod((0, 1), dtype=np.float64) > 1e9,
+    "difference in turn": lambda x: np.subtract.reduce(x),
+    "argmax": lambda x: x.argmax(0),
+    "argmin with NaN": lambda x: np.where(x > 1, np.nan, x).argmin(0),
+    "argmax of all": lambda x: x.argmax(),
+    "argmax of the last": lambda x: x.argmax(2),
+    "cumsum": lambda x: (x > 0).cumsum(0),
+    "cumprod": lambda x: np.sign(x + 0.125).cumprod(0),
+    "cumsum of the middle": lambda x: x.cumsum(1),
+    "slice": lambda x: x[1:6, 1],
+    "steps backwards": lambda x: x[5::-2, :, None],
+    "position": lambda x: x[-2, 1:],
+    "flatten": lambda x: x.reshape(-1),
+    "regroup": lambda x: x.reshape(6, 2, 7),
+    "transpose within rows": lambda x: x.transpose(0, 2, 1) + 1,
+    "swap the first two": lambda x: (x.transpose(1, 0, 2) + 1).cumsum(0),
+    "reverse the axes": lambda x: x.T + 1,
+    "product": lambda x: x[:, 0] @ WEIGHTS,
+    "stack of products": lambda x: x @ x.mT,
+    "normal equations": lambda x: x[:, 0].T @ x[:, 1],
+    "vector on the left": lambda x: x[:, 0, 0] @ x[:, 1],
+    "join the first": lambda x: np.concatenate([x, x[:0], x[:3] + 1]),
+    "join the last": lambda x: np.concatenate([x, x + 1], 2),
+    "mask of rows": lambda x: x[x[:, 0, 0] > 0],
+    "mask of cells": lambda x: x[x > 0],
+    "mask of nothing": lambda x: x[x[:, 0, 0] > 99],
+    "gather": lambda x: (x + 1)[PICKS],
+    "gather of points": lambda x: (x + 1)[PICKS.reshape(3, 3), :, [0, 1, -1]],
+    "gather of another axis": lambda x: x[:, [2, 0]],
+    "lookup": lambda x: (
+        ft.asarray(WEIGHTS)[(x > 0) * 3] if type(x) is ft.Array else WEIGHTS[(x > 0) * 3]
+    ),
+    "update of columns": lambda x: assigned(x, np.s_[:, 1], x[:, 0]),
+    "update of rows": lambda x: assigned(x, np.s_[5:0:-2, 1], x[:3, 0]),
+    "update of one row": lambda x: assigned(x, -3, x[0]),
+    "scatter by a mask": lambda x: assigned(x, x > 0, 9),
+    "scatter of values": lambda x: assigned(x, x > 0, -x[x > 0]),
+    "scatter with repeats": lambda x: assigned(x + 1, (PICKS, 1), np.arange(9)[:, None]),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_each_role_has_a_form_on_blocks(name, in_blocks, declined):
+    cells = some_array(np.random.default_rng(1), (7, 3, 4), "float32")
+    actual = ft.compute(STEPS[name](ft.asarray(cells)), settings=in_blocks)
+    assert_identical(actual, [STEPS[name](cells)], name)
+    assert not declined
+
+
+@pytest.mark.parametrize("step", [lambda x, at: x[at], lambda x, at: assigned(x, at, 0)])
+def test_a_position_out_of_bounds_is_an_error(step, in_blocks):
+    cells, positions = ft.asarray(np.ones((7, 2, 2))) + 1, ft.asarray(np.arange(8)) + 0
+    with pytest.raises(IndexError, match="index 7 is out of bounds"):
+        step(cells, positions)[:2].compute(settings=in_blocks)
