@@ -117,8 +117,8 @@ def test_a_pickle_holds_the_value():
 def test_a_method_of_numpys_that_is_missing_says_so():
     lazy = ft.asarray(X)
     assert not hasattr(lazy, "flat")
-    with pytest.raises(ft.ForetellError, match=r"does not support \.view; call \.compute"):
-        lazy.view()
+    with pytest.raises(ft.ForetellError, match=r"does not support \.tobytes; call \.compute"):
+        lazy.tobytes()
 
 
 def fresh_expression(_):

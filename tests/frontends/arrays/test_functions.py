@@ -62,12 +62,14 @@ def test_agrees_with_numpy(function):
 def test_the_manual_lists_each_function():
     manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text(encoding="utf-8")
     table = manual.partition("| Kind | `np.` |")[2].partition("\n\n")[0]
-    listed = {attrgetter(x)(np) for x in " ".join(re.findall("`(.*)`", table)).split()}
+    names = " ".join(re.findall("`(.*)`", table)).split()
+    newer = {x for x in ("unstack", "cumulative_sum", "cumulative_prod") if not hasattr(np, x)}
+    listed = {attrgetter(x)(np) for x in names if x not in newer}
     for family in implementations._FAMILIES:
         import_module(f"{functions.__name__}.{family}")
     cellwise = {getattr(np, x) for x in FUNCTIONS if hasattr(np, x)}
-    running = {np.ufunc.reduce, np.ufunc.accumulate}
-    assert listed == {*implementations._implementations, *cellwise} - running
+    methods = {np.ufunc.reduce, np.ufunc.accumulate, np.ufunc.at, np.ndarray.view}
+    assert listed == {*implementations._implementations, *cellwise} - methods
 
 
 def test_methods_and_functions_that_write_in_place():
@@ -162,7 +164,7 @@ def test_what_is_unsupported_is_refused_by_name():
     with pytest.raises(ft.ForetellError, match=r"np\.linalg\.eig\b"):
         np.linalg.eig(ft.asarray(A))
     with pytest.raises(ft.ForetellError, match="where"):
-        np.prod(ft.asarray(A), where=A > 0)
+        np.nanmax(ft.asarray(A), where=A > 0)
 
 
 def test_an_assigned_python_integer_does_not_wrap_round():

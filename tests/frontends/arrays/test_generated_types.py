@@ -21,7 +21,7 @@ NUMBERS = (2, -3, 0, 200, 0.5, True, np.float32(1.5), np.uint8(7), np.int64(2**6
 
 def some_array(random, shape, dtype=None):
     """Its floats are small multiples of 1/4, so that sums in any order are the same."""
-    dtype = np.dtype(dtype or random.choice(DTYPES))
+    dtype = np.dtype(random.choice(DTYPES) if dtype is None else dtype)
     larger = [2 * x for x in shape]
     cells = random.integers(-8, 9, larger)
     if dtype.kind in "fc":

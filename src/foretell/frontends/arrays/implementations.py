@@ -16,7 +16,8 @@ from foretell.frontends.arrays.terms import Term, left_to_numpy
 
 _FAMILIES = (
     "products", "reductions", "shapes", "filling", "joining", "selecting", "linalg", "norms",
-    "diagonals", "statistics", "ordering", "contractions", "curves", "fourier",
+    "diagonals", "statistics", "ordering", "contractions", "curves", "padding", "scans",
+    "searching", "counting", "cellwise", "viewing", "fourier",
 )  # fmt: skip
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

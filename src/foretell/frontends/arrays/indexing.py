@@ -26,7 +26,7 @@ from foretell.frontends.arrays.terms import (
 )
 from foretell.frontends.arrays.typed import call, integer, may_be_matrices, stays_a_matrix
 from foretell.ops.core import keys
-from foretell.ops.core.indexing import COMPRESS, GATHER, SCATTER, UPDATE, VIEW
+from foretell.ops.core.indexing import COMBINE, COMPRESS, GATHER, SCATTER, UPDATE, VIEW
 
 
 def select(target: Term, key: Key) -> Term:
@@ -52,6 +52,12 @@ def assign(target: Term, key: Key, value: Any) -> Term:
     if (is_exact or key.keeps_axes) and _suits_matrices(target, key) and may_be_matrices([new]):
         return matrix_indexing.assign(target, matrix_key(target, key), new)
     made: Term = call(UPDATE if key.is_basic else SCATTER, target, new, *_operands(target, key))
+    return made
+
+
+def combine(name: str, target: Term, key: Key, value: Term | None) -> Term:
+    """As `ufunc.at`, for the elementwise function of that name."""
+    made: Term = call(COMBINE, target, value, name, *_operands(target, key))
     return made
 
 

@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from foretell.errors import UnknownFunctionError
 from foretell.frontends.arrays.matrix_classes import is_matrix_class, refused
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.protocols import ufunc_result
+from foretell.frontends.arrays.protocols import call_function, ufunc_result
 from foretell.frontends.arrays.terms import left_to_numpy
 from foretell.support.lazy import sp
 
@@ -39,6 +39,13 @@ def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+def _part(function: Callable[..., Any]) -> property:
+    def assign(self: Any, value: Any) -> None:
+        function(self)[...] = value
+
+    return property(_as_method(function), assign)
+
+
 _transpose, _reshape = _as_method(np.transpose), _as_method(np.reshape)
 _ravel = _as_method(np.ravel)
 
@@ -61,7 +68,8 @@ class NumPyMethods(NDArrayOperatorsMixin):
     swapaxes, searchsorted = _as_method(np.swapaxes), _as_method(np.searchsorted)
     maximum, minimum = _as_method(np.maximum), _as_method(np.minimum)
     power, count_nonzero = _as_method(np.power), _as_method(np.count_nonzero)
-    real, imag = property(_as_method(np.real)), property(_as_method(np.imag))
+    argpartition = _as_method(np.argpartition)
+    real, imag = _part(np.real), _part(np.imag)
 
     @property
     def T(self: Any) -> Any:
@@ -89,8 +97,18 @@ class NumPyMethods(NDArrayOperatorsMixin):
     def flatten(self: Any, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
-    def sort(self: Any, axis: int = -1, kind: Any = None) -> None:
-        self[...] = np.sort(self, operator.index(axis), kind)
+    def view(self: Any, dtype: Any = None) -> Any:
+        given = self, self.dtype if dtype is None else dtype
+        return call_function(type(self), np.ndarray.view, given, {})
+
+    def compress(self: Any, condition: Any, axis: Any = None) -> Any:
+        return np.compress(condition, self, axis)
+
+    def sort(self: Any, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
+        self[...] = np.sort(self, operator.index(axis), kind, stable=stable)
+
+    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis))
 
     def fill(self: Any, value: Any) -> None:
         self[...] = value

@@ -22,7 +22,7 @@ from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.matrix_classes import FOLDS, classed, is_matrix_class
 from foretell.frontends.arrays.operands import mark_outdated
 from foretell.frontends.arrays.positions import caller, here
-from foretell.frontends.arrays.terms import PACKED, Term, unsupported
+from foretell.frontends.arrays.terms import PACKED, Term, require_fitting, unsupported
 
 Wrap = Callable[[Term], Any]
 """Makes the array that users hold."""
@@ -34,8 +34,6 @@ _REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("maximum", "reduce"): np.max,
     ("logical_and", "reduce"): np.all,
     ("logical_or", "reduce"): np.any,
-    ("add", "accumulate"): np.cumsum,
-    ("multiply", "accumulate"): np.cumprod,
 }
 _IN_ANY_ORDER = frozenset({np.cov, np.corrcoef, np.quantile, np.percentile, np.tensordot, np.pad})
 _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
@@ -46,8 +44,12 @@ def call_ufunc(
 ) -> Any:
     if method == "__call__" and not options and ufunc is not np.vecdot:
         return _each(wrap, ufunc_result(ufunc, beside_floats(inputs)))
+    if method == "at":
+        return call_function(wrap, np.ufunc.at, (ufunc, *inputs), options)
     (out, *_) = options.pop("out", (None,))
     reduction = _REDUCTIONS.get((ufunc.__name__, method))
+    if reduction not in (np.sum, np.prod) and options.keys() & {"dtype", "initial"}:
+        reduction = None
     if reduction is None and method in ("reduce", "accumulate") and ufunc.nin == 2:
         reduction, inputs = getattr(np.ufunc, method), (ufunc, *inputs)
     if reduction is not None:
@@ -62,15 +64,35 @@ def call_ufunc(
         raise unsupported(f"{what}np.{ufunc.__name__}{f'.{method}' * (not what)}", instead)
     terms = beside_floats(inputs)
     if dtype is not None:
-        terms = [elementwise.converted(x, dtype) for x in terms]
+        terms = _converted_for(ufunc, terms, dtype)
     if method == "outer":
+        terms = [x._replace(weak=False) for x in terms]
         terms[0] = select(terms[0], parse_key(terms[0], (..., *[None] * terms[1].ndim)))
     if ufunc.nout > 1 and out is not None:
         raise unsupported(f"the argument out of np.{ufunc.__name__}")
     result = ufunc_result(ufunc, terms)
     if mask is not True:
-        result = elementwise.where(elementwise.mask_of(mask), result, out)
+        result = elementwise.where(elementwise.mask_of(mask), _cast_for(out, result), out)
     return _delivered(wrap, result, out, inputs)
+
+
+def _converted_for(ufunc: Any, terms: Sequence[Term], dtype: Any) -> list[Term]:
+    """To the dtypes of NumPy's loop with that result."""
+    given = [type(x.dtype.type(0).item()) if x.weak else x.dtype for x in terms]
+    signature = (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)
+    try:
+        loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=signature)
+    except TypeError as error:
+        raise here(UnsupportedError(str(error))) from None
+    for term, wanted in zip(terms, loop, strict=False):
+        require_fitting(term, wanted)
+    return [*map(elementwise.converted, terms, loop)]
+
+
+def _cast_for(out: Any, result: Term) -> Term:
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise here(UnsupportedError(f"cannot cast a result of {result.dtype} to {out.dtype}"))
+    return elementwise.cast(result, out.dtype)
 
 
 def ufunc_result(ufunc: Any, terms: Sequence[Term]) -> Any:
@@ -183,18 +205,13 @@ def _delivered(wrap: Wrap, result: Any, out: Any, inputs: tuple[Any, ...]) -> An
     target = term_of(out) if hasattr(out, "_overwrite") else None
     if target is not None and not target.shape and _is_augmented_assignment(out, inputs):
         return _each(wrap, result)  # it stands for a number, which `x += 1` does not change
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise here(UnsupportedError(f"cannot cast a result of {result.dtype} to {out.dtype}"))
+    result = _cast_for(out, result)
     if target is not None:
         lengths = [target.length(axis) for axis in range(target.ndim)]
-        out._overwrite(
-            elementwise.broadcast_to(elementwise.cast(result, out.dtype), target.shape, lengths)
-        )
+        out._overwrite(elementwise.broadcast_to(result, target.shape, lengths))
     elif _is_augmented_assignment(out, inputs) and not is_computable(Graph([result.node])):
         mark_outdated(out)
-        return _each(
-            wrap, elementwise.cast(result, out.dtype)
-        )  # `w -= step`, after `w = np.zeros(n)`
+        return _each(wrap, result)  # `w -= step`, after `w = np.zeros(n)`
     else:
         out[...] = np.asarray(_each(wrap, result))
     return out

@@ -19,7 +19,9 @@ from foretell.ir.info import INTEGER, Info, Scalar, array_info, constant
 from foretell.ops.core.conversions import AS_ARRAY, PACKED
 from foretell.ops.operator import Operator
 
-_VIEWS = frozenset(("np.view", "np.transpose", "np.reshape", "np.broadcast_to"))
+_VIEWS = frozenset(
+    ("np.view", "np.transpose", "np.reshape", "np.broadcast_to", "np.windows", "np.view_as")
+)
 
 
 class Integer(NamedTuple):

@@ -51,6 +51,7 @@ _ONLY_NUMPY_AGREES = {
     "arctan2": "its result depends on the sign of zero",
     "partition": "NumPy has its own order within the parts",
     "argpartition": "NumPy has its own order within the parts",
+    "unique_values": "NumPy has its own order for the values",
     "argsort": f'{_ORDERS_TIES}, unless kind="stable"',
 }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from foretell.ir.info import Info, array_info
 from foretell.ops.core import keys
+from foretell.ops.core.elementwise import FUNCTIONS
 from foretell.ops.core.family import (
     ARRAY,
     X,
@@ -99,3 +100,33 @@ def _assigning(name: str, role: Role) -> Operator:
 
 
 UPDATE, SCATTER = _assigning("np.update", Role.UPDATE), _assigning("np.put", Role.SCATTER)
+
+
+def _combine_in_place(x: Any, value: Any, function: str, pattern: str, *operands: Any) -> Any:
+    key = keys.numpy_key(pattern, operands)
+    if pattern == keys.POSITIONS:  # NumPy has a far quicker loop for a lone index
+        key = key[0]
+    FUNCTIONS[function].ufunc.at(x, key, *[value] * (value is not None))
+    return x
+
+
+def _combining_cost(result: Info, x: Info, value: Info, _: Info, *key: Info) -> Work:
+    region = _selected(x, *key)
+    work = _picking_cost(region, key[0], key[1:])
+    is_quick = key[0].value == keys.POSITIONS and len(dims_of(x)) == len(dims_of(region)) == 1
+    steps = region.cells * (1 if is_quick and value.dtype == x.dtype else 12)
+    return work._replace(flops=steps, bytes=work.bytes + 2 * result.bytes)
+
+
+COMBINE = array_operator(
+    "np.ufunc.at",
+    None,
+    (X, Parameter("value", ARRAY, None), Parameter("function", TEXT), *_KEY),
+    lambda x, value, _, *key: _assigned(x, value if value.is_array else _selected(x, *key), *key),
+    lambda x, *operands: _combine_in_place(x.copy("A"), *operands),
+    _combining_cost,
+    in_place=_combine_in_place,
+    variadic=True,
+    fills_dense=True,
+)
+"""A scatter that applies an elementwise function, once for each time that a position is named."""

@@ -1,5 +1,6 @@
 """Sorting and searching as NumPy does them: positions count from 0, and NaN comes last.
 
+These take matrices, which may be sparse or lie at federated sites. `ops.core` takes other arrays.
 Where an operator has an axis, it works on each column for 0 and on each row for 1.
 """
 
@@ -9,8 +10,8 @@ from typing import Any
 
 from foretell.errors import ShapeError
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
-from foretell.ir.sizes import Size
 from foretell.ops.claims import claim
+from foretell.ops.core.ordering import require_shares
 from foretell.ops.matrices.aggregate_family import scanning, sorting
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, TEXT, WHOLE, Parameter
@@ -88,8 +89,7 @@ ARGSORT = _ordering("argsort", "stable")
 def _quantiles(matrix: Matrix, shares: Matrix, method: Any) -> Dense:
     """A row of quantiles for each row."""
     cells, wanted = dense(matrix), dense(shares).ravel()
-    if not ((wanted >= 0) & (wanted <= 1)).all():
-        raise ShapeError("quantiles must be in the range [0, 1], and percentiles in [0, 100]")
+    require_shares(wanted)
     if not (cells.size and wanted.size):
         return np.full((len(cells), len(wanted)), np.nan)
     if method == "median":  # which, unlike an interpolation, is right beside infinities
@@ -175,26 +175,3 @@ def _search(name: str, kernel: Any, *options: Parameter) -> Operator:
 
 SEARCHSORTED = _search("searchsorted", _insertion_points, Parameter("after", FLAG))
 ISIN = _search("isin", _members)
-
-
-def _bin_counts(bins: Matrix, weights: Matrix | None, length: int) -> Dense:
-    positions = dense(bins).ravel().astype(np.intp)
-    shares = None if weights is None else dense(weights).ravel()
-    if shares is not None and len(shares) != len(positions):
-        raise ShapeError("bincount needs as many weights as values")
-    if positions.min(initial=0) < 0 or positions.max(initial=-1) >= length:
-        raise ShapeError("bincount needs values that are not negative")
-    return dense(np.bincount(positions, shares, length).reshape(-1, 1))
-
-
-BINCOUNT = _operator(
-    "bincount",
-    _X,
-    Parameter("weights", MATRIX, None),
-    Parameter("length", WHOLE),
-    rule=lambda _, __, length: matrix_info(Size.of(length.value), 1),
-    kernel=_bin_counts,
-    cost=lambda result, bins, *_: Work(
-        4 * bins.cells, 3 * bins.bytes + result.bytes, bins.cells * CELL_BYTES, Pace.IRREGULAR
-    ),
-)

@@ -13,15 +13,15 @@ import numpy as np
 from foretell.errors import ShapeError
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
-from foretell.frontends.arrays.elementwise import apply, cast
+from foretell.frontends.arrays.elementwise import apply, broadcast_to, cast
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.nodes import Node, node, node_of, transposed, untyped
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT, Term
-from foretell.frontends.arrays.typed import call, integer
+from foretell.frontends.arrays.typed import call, integer, is_pinned, may_be_matrices, typed
 from foretell.ops.core.family import axes_text
-from foretell.ops.core.shapes import RESHAPE, TRANSPOSE
+from foretell.ops.core.shapes import POSITIONS, RESHAPE, TRANSPOSE
 
 
 class AxisError(ShapeError, IndexError):
@@ -61,10 +61,34 @@ def axis_or_first(axis: Any, ndim: int) -> int:
 def some_axes(axis: Any, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
-    axes = sorted(one_axis(x, ndim) for x in (axis if is_sequence(axis) else (axis,)))
+    return tuple(sorted(listed_axes(axis, ndim)))
+
+
+def listed_axes(axis: Any, ndim: int) -> list[int]:
+    """In the order in which they were given."""
+    axes = [one_axis(x, ndim) for x in entries(axis)]
     if len(set(axes)) < len(axes):
         raise fault("duplicate value in 'axis'")
-    return tuple(axes)
+    return axes
+
+
+def entries(given: Any) -> list[Any]:
+    """Of an argument that is one number or several."""
+    is_many = is_sequence(given) or (type(given) is not Term and getattr(given, "ndim", 0) > 0)
+    return [*given] if is_many or isinstance(given, range) else [given]
+
+
+def lines_along(value: Any, axis: Any) -> tuple[Term, int]:
+    """For functions that flatten an array with no dimensions, and any if the axis is None."""
+    term = array_of(value)
+    term = flat(term) if axis is None or not term.shape else term
+    return term, axis_or_first(axis, term.ndim)
+
+
+def are_matrices(*terms: Term) -> bool:
+    """Whether a step that only compares or moves their cells goes to an operator on matrices."""
+    is_any_typed = any(x.is_typed for x in terms)
+    return not is_any_typed or (may_be_matrices(terms) and any(map(is_pinned, terms)))
 
 
 def known(number: Term) -> int | None:
@@ -81,6 +105,12 @@ def lengths(term: Term) -> list[Term]:
     return [length(term, axis) for axis in range(term.ndim)]
 
 
+def reckoned(ufunc: Any, a: Any, b: Any) -> Term:
+    """Arithmetic on two lengths or positions, whose result is known if they are."""
+    x, y = known(term_of(a)), known(term_of(b))
+    return apply(ufunc, a, b) if x is None or y is None else term_of(int(ufunc(x, y)))
+
+
 def product_of(integers: Sequence[Term]) -> Term:
     numbers = [x for x in map(known, integers) if x is not None]
     if len(numbers) == len(integers):
@@ -93,8 +123,7 @@ def cell_count(term: Term, axes: Sequence[int] | None = None) -> Term:
 
 
 def requested_lengths(shape: Any) -> list[Term]:
-    is_many = is_sequence(shape) or (isinstance(shape, np.ndarray) and shape.ndim)
-    given = [term_of(x) for x in (shape if is_many else (shape,))]
+    given = [*map(term_of, entries(shape))]
     if any(x.shape or x.dtype.kind not in "iu" for x in given):
         raise fault("the lengths of a shape must be integers")
     return given
@@ -176,22 +205,49 @@ def stored_axis(term: Term, axis: int) -> int:
     return 1 if term.is_row else axis
 
 
-def positions(count: Term) -> Term:
+def positions(count: Term, *, is_typed: bool = False) -> Term:
+    """0, 1, 2 and so on, in the form of the arrays that they will meet."""
     limits = 0, max(count.bounds[1] - 1, 0)
+    if is_typed:
+        made: Term = call(POSITIONS, integer(count))
+        return made._replace(limits=limits)
     return Term(node("<positions>", count.node), (known(count),), INT, limits=limits)
 
 
+def lying_along(vector: Term, axis: int, ndim: int) -> Term:
+    """With that many dimensions, of which all others have length 1."""
+    return rearranged(vector, with_length([term_of(1)] * ndim, axis, length(vector, 0)))
+
+
 def as_column(vector: Term) -> Term:
-    return (
-        rearranged(vector, [length(vector, 0), term_of(1)])
-        if vector.is_typed
-        else vector.moved(vector.column(), (*vector.shape, 1))
-    )
+    return lying_along(vector, 0, 2)
 
 
 def as_row(vector: Term) -> Term:
-    return (
-        rearranged(vector, [term_of(1), length(vector, 0)])
-        if vector.is_typed
-        else vector.moved(vector.row(), (1, *vector.shape))
-    )
+    return lying_along(vector, 1, 2)
+
+
+def with_length(sides: Sequence[Term], axis: int, side: Any) -> list[Term]:
+    return [*sides[:axis], term_of(side), *sides[axis + 1 :]]
+
+
+def lengths_left(term: Term, reduced: Sequence[int], keepdims: bool) -> list[Term]:
+    sides = [term_of(1) if at in reduced else x for at, x in enumerate(lengths(term))]
+    return [x for at, x in enumerate(sides) if keepdims or at not in reduced]
+
+
+def as_lines(term: Term, chosen: Sequence[int]) -> Term:
+    """The chosen axes become one, which comes last."""
+    order = [*[at for at in range(term.ndim) if at not in chosen], *chosen]
+    sides = [*lengths_left(term, chosen, False), cell_count(term, chosen)]
+    return permuted(term, order) if len(chosen) == 1 else rearranged(permuted(term, order), sides)
+
+
+def widened(term: Term, sides: Sequence[Term]) -> Term:
+    return broadcast_to(term, tuple(map(known, sides)), [untyped(x.node) for x in sides])
+
+
+def filled(value: Any, sides: Sequence[Term], like: Term) -> Term:
+    """A number everywhere, with the dtype and the form of another term."""
+    cell = cast(array_of(value), like.dtype)
+    return widened(rearranged(typed(cell), [term_of(1)]) if like.is_typed else cell, sides)

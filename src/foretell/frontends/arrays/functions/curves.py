@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 import operator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from foretell.frontends.arrays.conversion import term_of
-from foretell.frontends.arrays.elementwise import apply, cast, where
+from foretell.frontends.arrays.elementwise import apply, cast, converted, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import along, array_of, fault, flat, floating
+from foretell.frontends.arrays.functions.cellwise import clip
 from foretell.frontends.arrays.functions.filling import broadcast_to
-from foretell.frontends.arrays.functions.joining import concatenate, pad
-from foretell.frontends.arrays.functions.ordering import searchsorted
+from foretell.frontends.arrays.functions.joining import concatenate
+from foretell.frontends.arrays.functions.padding import pad
 from foretell.frontends.arrays.functions.reductions import total
-from foretell.frontends.arrays.functions.selecting import clip
+from foretell.frontends.arrays.functions.searching import searchsorted
+from foretell.frontends.arrays.functions.shapes import atleast_1d, flip, moveaxis
 from foretell.frontends.arrays.implementations import Viewing, implements
 from foretell.frontends.arrays.terms import (
     BOOL,
     FLOAT,
     Term,
     promoted,
-    require_dimensions,
     unsupported,
 )
 
@@ -34,31 +35,38 @@ _LATER, _EARLIER = slice(1, None), slice(-1)
 
 
 @implements(np.linspace)
-def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Term:
+def linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None, axis: int = 0
+) -> Term:
     ends = term_of(start), term_of(stop)
-    if any(x.shape for x in ends):
-        raise unsupported("np.linspace between arrays")
     if (count := operator.index(num)) < 0:
         raise fault(f"the number of samples must not be negative, but is {count}")
-    first, last = (cast(x, FLOAT) for x in ends)
-    steps, at = max(count - endpoint, 1), axes.positions(term_of(count))
-    step = apply(np.divide, apply(np.subtract, last, first), steps)
-    points = apply(np.add, apply(np.multiply, at, step), first)
-    return cast(where(apply(np.equal, at, steps), last, points), promoted(*ends, term_of(0.0)))
+    spaced = promoted(*ends, term_of(0.0))
+    first, last = (cast(x, spaced) for x in ends)
+    steps, span = max(count - endpoint, 1), apply(np.subtract, last, first)
+    at = axes.positions(
+        term_of(count), is_typed=span.is_typed and bool(span.shape or spaced != FLOAT)
+    )
+    at = axes.lying_along(at, 0, span.ndim + 1)
+    points = apply(
+        np.add, apply(np.multiply, cast(at, spaced), apply(np.divide, span, steps)), first
+    )
+    points = moveaxis(where(apply(np.equal, at, steps), last, points), 0, axis)
+    if dtype is None:
+        return points
+    return converted(apply(np.floor, points) if np.dtype(dtype).kind in "iu" else points, dtype)
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Term, ...]:
-    require_dimensions(len(xi))
+def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Term, ...]:
     if indexing not in ("xy", "ij"):
         raise fault("the indexing must be 'xy' or 'ij'")
-    lines = [flat(array_of(x)) for x in xi]
-    if len(lines) == 1:
-        return (lines[0],)
-    order = slice(None, None, -1 if indexing == "xy" else 1)
-    down, across = lines[order]
-    sides = [axes.length(x, 0) for x in (down, across)]
-    return tuple(broadcast_to(x, sides) for x in [axes.as_column(down), across][order])
+    lines, order = [flat(array_of(x)) for x in xi], [*range(len(xi))]
+    if indexing == "xy":
+        order[:2] = order[:2][::-1]
+    sides = [axes.length(lines[at], 0) for at in order]
+    thin = [axes.lying_along(x, at, len(xi)) for x, at in zip(lines, order, strict=True)]
+    return tuple(x if sparse else axes.widened(x, sides) for x in thin)
 
 
 @implements(
@@ -83,9 +91,10 @@ def diff(a: Any, n: int = 1, axis: int = -1, *, prepend: Any = None, append: Any
 
 @implements(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None) -> Term | tuple[Term, ...]:
-    term = floating(f)
-    given = range(term.ndim) if axis is None else axis if axes.is_sequence(axis) else [axis]
-    chosen, spacings = [axes.one_axis(x, term.ndim) for x in given], varargs or (1.0,)
+    if array_of(f).dtype == BOOL:
+        raise unsupported("a gradient of booleans")
+    term, spacings = floating(f), varargs or (1.0,)
+    chosen = range(term.ndim) if axis is None else axes.listed_axes(axis, term.ndim)
     if any(term_of(x).shape for x in spacings):
         raise unsupported("np.gradient with uneven spacing")
     if len(spacings) not in (1, len(chosen)):
@@ -113,13 +122,15 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Term:
         points = array_of(x)
         widths = diff(points, axis=-1 if points.ndim == 1 else axis)
         if points.ndim == 1 and at < term.ndim - 1:
-            widths = axes.as_column(widths)
+            widths = axes.lying_along(widths, at, term.ndim)
     heights = apply(np.add, along(term, at, _LATER), along(term, at, _EARLIER))
     return total(apply(np.divide, apply(np.multiply, widths, heights), 2.0), axis)
 
 
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Term:
+    if any(term_of(value).dtype.kind == "c" for value in (x, xp, fp)):
+        raise unsupported("np.interp of complex numbers")
     sought, xs, ys = (cast(array_of(value), FLOAT) for value in (x, xp, fp))
     message = "interp needs two vectors of one length, with at least two points"
     if xs.ndim != 1 or ys.ndim != 1:
@@ -172,14 +183,32 @@ def _length_or_most(term: Term) -> float:
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Term:
-    short, long = sorted(map(array_of, (v, a)), key=_length_or_most)
-    weights, size = _few_terms(short, "convolve"), long.shape[0] if long.ndim == 1 else 0
+    return _filtered(atleast_1d(a), atleast_1d(v), mode, rounds_up=False)
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Term:
+    x, y = array_of(a), flip(array_of(v))
+    y = apply(np.conjugate, y) if y.dtype.kind == "c" else y
+    return _filtered(x, y, mode, rounds_up=_length_or_most(y) > _length_or_most(x))
+
+
+def _filtered(a: Term, v: Term, mode: str, *, rounds_up: bool) -> Term:
+    """With an even number of weights, the middle part may start at either of two places."""
+    short, long = sorted((v, a), key=_length_or_most)
+    dtype = promoted(a, v)
+    summed = np.float32 if dtype == np.float16 else dtype
+    weights, size = (
+        _few_terms(cast(short, summed), "convolve"),
+        long.shape[0] if long.ndim == 1 else 0,
+    )
     if size is None:
         raise unsupported("np.convolve where a length depends on data")
     if not (size and weights):
         raise fault("convolve needs two vectors that are not empty")
     extra = len(weights) - 1
-    spans = {"full": (0, size + extra), "same": (extra // 2, size), "valid": (extra, size - extra)}
+    middle = (extra + rounds_up) // 2
+    spans = {"full": (0, size + extra), "same": (middle, size), "valid": (extra, size - extra)}
     if mode not in spans:
         raise fault("the mode must be 'full', 'same' or 'valid'")
     first, count = spans[mode]
@@ -190,4 +219,4 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Term:
         gaps = max(-start, 0), max(stop - size, 0)
         return pad(part, gaps) if any(gaps) else part
 
-    return reduce(lambda x, y: apply(np.add, x, y), map(shifted, range(len(weights))))
+    return cast(reduce(partial(apply, np.add), map(shifted, range(len(weights)))), dtype)

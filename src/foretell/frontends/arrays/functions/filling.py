@@ -2,36 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from foretell.frontends.arrays import elementwise
-from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import array_of, fault, known
 from foretell.frontends.arrays.implementations import Viewing, implements
-from foretell.frontends.arrays.nodes import node, untyped
-from foretell.frontends.arrays.terms import FLOAT, INT, Term
+from foretell.frontends.arrays.nodes import NUMBER, node
+from foretell.frontends.arrays.terms import FLOAT, INT, Term, require_fitting, unsupported
+from foretell.frontends.arrays.typed import stays_a_matrix
 from foretell.frontends.arrays.views import read_only
 
 
 @implements(np.broadcast_to, view=Viewing(read_only))
 def broadcast_to(array: Any, shape: Any) -> Term:
     sides = axes.requested_lengths(shape)
-    wanted = tuple(map(known, sides))
-    if any(x is not None and x < 0 for x in wanted):
+    if any(x is not None and x < 0 for x in map(known, sides)):
         raise fault("negative dimensions are not allowed")
-    widened = elementwise.broadcast_to(array_of(array), wanted, [untyped(x.node) for x in sides])
-    return widened._replace(strides=None)
+    return axes.widened(array_of(array), sides)._replace(strides=None)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    """One by one, so that each is a view."""
+    arrays = [x if hasattr(x, "_foretell_term") else np.asarray(x) for x in args]
+    shape = np.broadcast_shapes(*[x.shape for x in arrays])
+    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
 
 
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Term:
-    value = array_of(fill_value)
-    return broadcast_to(value if dtype is None else cast(value, dtype), shape)
+    value = term_of(fill_value)
+    if dtype is not None:
+        require_fitting(value, np.dtype(dtype))
+    return broadcast_to(cast(value, value.dtype if dtype is None else dtype), shape)
 
 
 @implements(np.full_like)
@@ -60,12 +70,6 @@ _register_constant(0, (np.zeros, np.zeros_like), (np.empty, np.empty_like))
 _register_constant(1, (np.ones, np.ones_like))
 
 
-@implements(np.imag)
-def imag(val: Any) -> Term:
-    term = array_of(val)
-    return elementwise.imaginary_part(term) if term.dtype.kind == "c" else full_like(val, 0)
-
-
 @implements(np.array, np.asarray)
 def array(a: Any, dtype: Any = None) -> Term:
     return array_of(a) if dtype is None else elementwise.converted(array_of(a), dtype)
@@ -78,11 +82,23 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
 
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Term:
-    if M is None and isinstance(k, int) and k == 0:
+    is_typed = _is_made_typed(dtype)
+    if M is None and isinstance(k, int) and k == 0 and not is_typed:
         ones = full(N, 1.0)
         return cast(ones.moved(node("diag", ones.node), ones.shape * 2), dtype)
-    rows, cols = map(axes.positions, axes.requested_lengths((N, N if M is None else M)))
-    return cast(apply(np.equal, apply(np.add, axes.as_column(rows), k), cols), dtype)
+    sides = axes.requested_lengths((N, N if M is None else M))
+    return cast(by_diagonal(np.equal, sides, k, is_typed=is_typed), dtype)
+
+
+def _is_made_typed(dtype: Any) -> bool:
+    return not stays_a_matrix(term_of(0)._replace(dtype=require_numeric(dtype)))
+
+
+def by_diagonal(comparison: Any, sides: Sequence[Term], k: Any, *, is_typed: bool) -> Term:
+    """A matrix of booleans: how the diagonal that each cell lies on compares with number `k`."""
+    rows, cols = (axes.positions(x, is_typed=is_typed) for x in sides)
+    rows = rows if type(k) is int and k == 0 else apply(np.add, rows, k)
+    return apply(comparison, cols, axes.as_column(rows))
 
 
 @implements(np.identity)
@@ -90,21 +106,33 @@ def identity(n: Any, dtype: Any = float) -> Term:
     return eye(n, dtype=dtype)
 
 
+def _count_of_steps(first: Term, end: Term, stride: Term) -> Term:
+    if stride.node.op == NUMBER and stride.node.payload == 0:
+        raise fault("the step of arange cannot be zero")
+    if all(x.node.op == NUMBER and x.dtype in (INT, FLOAT) for x in (first, end, stride)):
+        steps = (end.node.payload - first.node.payload) / stride.node.payload
+        if not math.isfinite(steps):
+            raise fault("arange cannot compute its length")
+        return term_of(max(math.ceil(steps), 0))
+    ratio = apply(np.ceil, apply(np.divide, apply(np.subtract, end, first), stride))
+    return cast(apply(np.maximum, ratio, 0.0), INT)
+
+
 @implements(np.arange)
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Term:
     first, end, stride = map(term_of, (0, start, step) if stop is None else (start, stop, step))
-    numbers = [x for x in map(known, (first, end, stride)) if x is not None]
-    if known(stride) == 0:
-        raise fault("the step of arange cannot be zero")
-    if len(numbers) == 3:
-        count = term_of(len(range(*numbers)))
-    else:
-        steps = apply(np.ceil, apply(np.divide, apply(np.subtract, end, first), stride))
-        count = cast(apply(np.maximum, steps, 0.0), INT)
-    is_whole = all(x.dtype.kind != "f" for x in (first, end, stride))
-    counted = cast(axes.positions(count), INT if is_whole else FLOAT)
+    natural = np.result_type(INT, first.dtype, end.dtype, stride.dtype)
+    dtype = natural if dtype is None else require_numeric(dtype)
+    if natural.kind == "c" or dtype.kind == "b":
+        raise unsupported("np.arange of complex numbers or booleans")
+    is_typed = dtype != INT and _is_made_typed(dtype)
+    counted = axes.positions(_count_of_steps(first, end, stride), is_typed=is_typed)
+    if natural != INT or dtype != INT:  # the step is what lies between the first two elements
+        first, second = (cast(x, dtype) for x in (first, apply(np.add, first, stride)))
+        is_plain = known(term_of(start)) == 0 or stop is None
+        if is_plain and known(stride) == 1:
+            return cast(counted, dtype)
+        counted, stride = cast(counted, dtype), apply(np.subtract, second, first)
     if known(stride) != 1:
         counted = apply(np.multiply, counted, stride)
-    if known(first) != 0:
-        counted = apply(np.add, counted, first)
-    return counted if dtype is None else cast(counted, dtype)
+    return counted if known(first) == 0 else apply(np.add, counted, first)

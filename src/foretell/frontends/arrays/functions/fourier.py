@@ -17,7 +17,7 @@ from foretell.frontends.arrays.functions.axes import (
     length,
     one_axis,
 )
-from foretell.frontends.arrays.functions.joining import roll
+from foretell.frontends.arrays.functions.padding import roll
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Term

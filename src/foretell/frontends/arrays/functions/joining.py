@@ -1,9 +1,9 @@
-"""Functions that join, split, repeat and shift arrays."""
+"""Functions that join, split and repeat arrays."""
 
 from __future__ import annotations
 
 import operator
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,24 +20,29 @@ from foretell.frontends.arrays.functions.axes import (
     one_axis,
     positions,
 )
-from foretell.frontends.arrays.functions.filling import broadcast_to, full
-from foretell.frontends.arrays.functions.shapes import atleast_1d, atleast_2d, expand_dims
+from foretell.frontends.arrays.functions.reductions import least, total
+from foretell.frontends.arrays.functions.scans import cumsum
+from foretell.frontends.arrays.functions.searching import searchsorted
+from foretell.frontends.arrays.functions.shapes import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    expand_dims,
+)
 from foretell.frontends.arrays.implementations import implements
+from foretell.frontends.arrays.index_keys import known_cells
 from foretell.frontends.arrays.integers import hull
-from foretell.frontends.arrays.nodes import node, transposed
+from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import (
     INT,
     Term,
     differ,
     promoted,
-    require_dimensions,
     shape_text,
     unsupported,
 )
 from foretell.frontends.arrays.typed import call, suits_matrices
 from foretell.ops.core.shapes import CONCATENATE
-
-_PADS_FROM_WITHIN = ("edge", "reflect", "symmetric", "wrap")
 
 
 def _parts(arrays: Any) -> list[Term]:
@@ -53,15 +58,22 @@ def _mismatch(parts: list[Term]) -> Exception:
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Term:
-    parts = _parts(arrays) if axis is not None else [flat(x) for x in _parts(arrays)]
+    parts = _parts(arrays)
+    if axis is None:  # only here can a Python number take part, and it widens no dtype
+        given = [*map(term_of, arrays)]
+        dtype, parts = promoted(*given) if dtype is None else dtype, [*map(flat, parts)]
+    else:
+        given = parts
     ndim = parts[0].ndim
     if not ndim or any(x.ndim != ndim for x in parts):
         raise _mismatch(parts)
     at, dtype = axis_or_first(axis, ndim), promoted(*parts) if dtype is None else np.dtype(dtype)
+    if not all(x.weak or np.can_cast(x.dtype, dtype, "same_kind") for x in given):
+        raise unsupported(f"a cast to {dtype} that changes the kind of the arrays", "use .astype")
     parts = [cast(x, dtype) for x in parts]
     limits = hull(parts) if dtype.kind in "iu" else None
     if not suits_matrices(parts, dtype, bounds=limits):
-        joined: Term = call(CONCATENATE, at, *parts)
+        joined: Term = call(CONCATENATE, at, *parts) if parts[1:] else parts[0]
         return joined
     sides = [x.shape[at] for x in parts]
     shape = [None if None in sides else sum(x or 0 for x in sides)]
@@ -95,6 +107,11 @@ def hstack(tup: Any, *, dtype: Any = None) -> Term:
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
 
 
+@implements(np.dstack)
+def dstack(tup: Any) -> Term:
+    return concatenate([atleast_3d(x) for x in tup], 2)
+
+
 @implements(np.column_stack)
 def column_stack(tup: Any) -> Term:
     return concatenate([x if x.ndim >= 2 else axes.as_column(flat(x)) for x in _parts(tup)], 1)
@@ -102,20 +119,35 @@ def column_stack(tup: Any) -> Term:
 
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Term:
-    return concatenate([arr, values], axis)
+    return concatenate(_parts([arr, values]), axis)
+
+
+def _with_dimensions(term: Term, ndim: int) -> Term:
+    return expand_dims(term, tuple(range(ndim - term.ndim))) if term.ndim < ndim else term
+
+
+def _nesting(arrays: Any) -> tuple[int, int]:
+    """The depth of the lists, and the most dimensions of an array in them."""
+    if type(arrays) is tuple:
+        raise unsupported("a tuple in np.block", "arrange the blocks with lists")
+    if not isinstance(arrays, list):
+        return 0, term_of(arrays).ndim
+    found = [*map(_nesting, arrays)]
+    if len({depth for depth, _ in found}) != 1:
+        raise fault("the lists of block must be nested to the same depth, and not be empty")
+    return found[0][0] + 1, max(ndim for _, ndim in found)
 
 
 @implements(np.block)
 def block(arrays: Any) -> Term:
-    if not isinstance(arrays, list):
-        return array_of(arrays)
-    if not any(isinstance(x, list) for x in arrays):
-        parts = _parts(arrays)
-        return hstack([atleast_2d(x) for x in parts] if any(x.ndim == 2 for x in parts) else parts)
-    if not all(isinstance(x, list) for x in arrays):
-        raise fault("the lists of block must be nested to the same depth")
-    require_dimensions(2 + any(isinstance(x, list) for row in arrays for x in row))
-    return vstack([hstack([atleast_2d(x) for x in row]) for row in arrays])
+    depth, ndim = _nesting(arrays)
+
+    def joined(part: Any, levels: int) -> Term:
+        if not levels:
+            return _with_dimensions(array_of(part), max(depth, ndim))
+        return concatenate([joined(x, levels - 1) for x in part], -levels)
+
+    return joined(arrays, depth)
 
 
 @implements(np.array_split)
@@ -151,87 +183,68 @@ def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     return split(ary, indices_or_sections, 0)
 
 
-def _each_times(term: Term, axis: int, times: Any, *, together: bool) -> Term:
-    size, (count,) = axes.length(term, axis), axes.requested_lengths([times])
-    if axes.known(count) == 1:
-        return term
-    term = axes.provided(term, count, ">=", 0, "negative dimensions are not allowed")
-    every = positions(axes.product_of([size, count]))
-    sources = apply(np.floor_divide, every, count) if together else apply(np.mod, every, size)
-    return along(term, axis, cast(sources, INT))
+@implements(np.dsplit)
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    if ary.ndim < 3:
+        raise fault("dsplit only works on arrays of 3 or more dimensions")
+    return split(ary, indices_or_sections, 2)
+
+
+def unstack(x: Any, *, axis: int = 0) -> tuple[Any, ...]:
+    return tuple(np.moveaxis(x, axis, 0))
+
+
+if hasattr(np, "unstack"):  # since NumPy 2.1
+    implements(np.unstack)(unstack)
+
+
+def _each_times(term: Term, counts: dict[int, Term], *, together: bool) -> Term:
+    """Along each of some axes, the copies of an element lie together or a whole length apart."""
+    counts = {at: x for at, x in counts.items() if axes.known(x) != 1}
+    for count in counts.values():
+        term = axes.provided(term, count, ">=", 0, "negative dimensions are not allowed")
+    sides = axes.lengths(term)
+    if term.is_typed:
+        order = slice(None, None, 1 if together else -1)
+        wide = [[x, counts[at]][order] if at in counts else [x] for at, x in enumerate(sides)]
+        thin = [[x, term_of(1)][order] if at in counts else [x] for at, x in enumerate(sides)]
+        copies = axes.widened(axes.rearranged(term, [*chain(*thin)]), [*chain(*wide)])
+        return axes.rearranged(copies, [*map(axes.product_of, wide)]) if counts else term
+    for at, count in counts.items():
+        every = positions(axes.product_of([sides[at], count]))
+        sources = (
+            apply(np.floor_divide, every, count) if together else apply(np.mod, every, sides[at])
+        )
+        term = along(term, at, cast(sources, INT))
+    return term
 
 
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Term:
-    term, counts = array_of(A), axes.requested_lengths(reps)
-    term = expand_dims(term, tuple(range(len(counts) - term.ndim)))
-    for at, count in enumerate(counts, term.ndim - len(counts)):
-        term = _each_times(term, at, count, together=False)
-    return term
+    counts = axes.requested_lengths(reps)
+    term = _with_dimensions(array_of(A), len(counts))
+    return _each_times(term, dict(enumerate(counts, term.ndim - len(counts))), together=False)
 
 
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Term:
-    term, counts = array_of(a), array_of(repeats)
-    term = flat(term) if axis is None or not term.shape else term
-    at = axis_or_first(axis, term.ndim)
-    if not counts.shape:
-        return _each_times(term, at, counts, together=True)
-    counts = broadcast_to(counts, [axes.length(term, at)])
-    if counts.dtype.kind == "f":
-        raise fault("the repeats must be integers")
-    is_natural = node(">=", node("min", counts.node), 0)
-    checked = node("<provided>", counts.node, is_natural, "repeats may not be negative")
-    every = node("<positions>", node("sum", checked))
-    sources = node("<searchsorted>", every, node("cumsum", checked), True)
-    return along(term, at, Term(sources, (None,), INT))
-
-
-@implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Term:
-    term = array_of(a)
-    if axis is None:
-        return axes.rearranged(roll(flat(term), shift, 0), axes.lengths(term))
-    shifts, chosen = (list(x) if axes.is_sequence(x) else [x] for x in (shift, axis))
-    count = max(len(shifts), len(chosen))
-    if {len(shifts), len(chosen)} - {1, count}:
-        raise fault("roll needs one shift for each axis")
-    for step in range(count):
-        by = term_of(shifts[step % len(shifts)]).node
-        if axes.stored_axis(term, one_axis(chosen[step % len(chosen)], term.ndim)):
-            term = term._replace(node=transposed(node("roll", transposed(term.node), by)))
-        else:
-            term = term._replace(node=node("roll", term.node, by))
-    return term
-
-
-@implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Term:
-    term = array_of(array)
-    if mode != "constant" and (mode not in _PADS_FROM_WITHIN or None in term.shape):
-        raise unsupported(f"np.pad with mode={mode!r} of shape {shape_text(term.shape)}")
-    widths, values = (np.broadcast_to(x, (term.ndim, 2)) for x in (pad_width, constant_values))
-    for at, size in enumerate(term.shape):
-        if mode == "constant":
-            sides = axes.lengths(term)
-            before, after = (
-                full([*sides[:at], width, *sides[at + 1 :]], x, term.dtype)
-                for width, x in zip(widths[at], values[at], strict=True)
-            )
-        else:
-            sources = _margins(size or 0, widths[at], mode)
-            before, after = (along(term, at, x) for x in sources)
-        term = concatenate([before, term, after], at)
-    return term
-
-
-def _margins(size: int, widths: Any, mode: Any) -> tuple[Any, Any]:
-    """The positions that they repeat. Only those near the ends matter, so the rest is left out."""
-    before, after = widths
-    near = min(size, before + after + 1)
-    ends = np.union1d(np.arange(near), np.arange(size - near, size))
-    try:
-        padded = np.pad(ends, (before, after), mode)
-    except (TypeError, ValueError) as error:
-        raise fault(str(error)) from None
-    return padded[:before], padded[before + len(ends) :]
+    (term, at), counts = axes.lines_along(a, axis), array_of(repeats)
+    if counts.ndim > 1 or (counts.shape != (0,) and not np.can_cast(counts.dtype, INT)):
+        raise fault("the repeats must be one integer, or a vector of them")
+    cells = known_cells(counts)
+    if counts.shape in ((), (1,)):
+        count = (
+            cast(axes.rearranged(counts, []), INT) if cells is None else term_of(int(cells.item()))
+        )
+        return _each_times(
+            term, {at: counts if counts.dtype == INT and not counts.shape else count}, together=True
+        )
+    counts = axes.widened(cast(counts, INT), [axes.length(term, at)])
+    counts = axes.provided(counts, least(counts, initial=0), ">=", 0, "repeats may not be negative")
+    count = (
+        total(counts)
+        if cells is None or cells.size != term.shape[at]
+        else term_of(max(int(cells.sum()), 0))
+    )
+    ends = cumsum(counts)
+    return along(term, at, searchsorted(ends, positions(count, is_typed=ends.is_typed), "right"))

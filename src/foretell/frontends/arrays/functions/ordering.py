@@ -1,4 +1,4 @@
-"""Sorting, searching, counting and quantiles."""
+"""Sorts, partitions and quantiles."""
 
 from __future__ import annotations
 
@@ -7,155 +7,124 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.arrays.conversion import term_of
-from foretell.frontends.arrays.elementwise import apply, cast
+from foretell.frontends.arrays.elementwise import apply, cast, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
-    along,
     array_of,
     axis_or_first,
     fault,
     flat,
     floating,
+    lengths_left,
     stored_axis,
 )
-from foretell.frontends.arrays.functions.joining import pad
-from foretell.frontends.arrays.functions.reductions import greatest, total
+from foretell.frontends.arrays.functions.padding import pad
+from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.functions.selecting import take_along_axis
-from foretell.frontends.arrays.functions.shapes import transpose
+from foretell.frontends.arrays.functions.shapes import moveaxis
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.narrow_floats import as_stored
-from foretell.frontends.arrays.nodes import Node, node, transposed
-from foretell.frontends.arrays.terms import BOOL, FLOAT, INT, Term, require_dimensions, unsupported
+from foretell.frontends.arrays.nodes import node, transposed
+from foretell.frontends.arrays.terms import INT, Term, unsupported
+from foretell.frontends.arrays.typed import call
+from foretell.ops.core.family import axes_text
+from foretell.ops.core.ordering import ARGPARTITION, ARGSORT, PARTITION, QUANTILES, SORT
 
-_PICKING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
-_INTERPOLATING = (
-    "linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf", "hazen", "weibull",
-    "median_unbiased", "normal_unbiased",
-)  # fmt: skip
+
+def _is_stable(kind: Any, stable: Any) -> bool:
+    if kind is not None and (stable is not None or str(kind)[:1].lower() not in [*"qhms"]):
+        raise fault(
+            "give stable, or else 'quicksort', 'heapsort', 'mergesort' or 'stable' for kind"
+        )
+    return bool(stable) or str(kind)[0].lower() in "ms"
+
+
+def _lines_to_sort(a: Any, axis: Any) -> tuple[Term, int]:
+    term = flat(array_of(a)) if axis is None else array_of(a)
+    return term, axis_or_first(axis, term.ndim)
+
+
+def _as_positions(found: Term, term: Term, axis: int) -> Term:
+    return found._replace(limits=(0, max(axes.length(term, axis).bounds[1] - 1, 0)))
 
 
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Term:
-    term = flat(array_of(a)) if axis is None else array_of(a)
-    made = node("<sort>", term.node, stored_axis(term, axis_or_first(axis, term.ndim)))
-    return term._replace(node=made, sparse=False)
+    (term, at), is_stable = _lines_to_sort(a, axis), _is_stable(kind, stable)
+    if not term.is_typed:
+        return term._replace(node=node("<sort>", term.node, stored_axis(term, at)), sparse=False)
+    made: Term = call(SORT, term, at, is_stable)
+    return made._replace(limits=term.limits)
 
 
 @implements(np.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Term:
-    term = array_of(a)
-    term = flat(term) if axis is None or not term.shape else term
-    at = axis_or_first(axis, term.ndim)
+    (term, at), is_stable = axes.lines_along(a, axis), _is_stable(kind, stable)
+    if term.is_typed:
+        return _as_positions(call(ARGSORT, term, at, is_stable), term, at)
     made = node("<argsort>", term.node, stored_axis(term, at))
-    return Term(made, term.shape, INT, term.is_row, limits=(0, axes.length(term, at).bounds[1]))
+    return _as_positions(Term(made, term.shape, INT, term.is_row), term, at)
+
+
+def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
+    """The term, if it has those ranks, and the ranks if a partition is to be made. NumPy leaves
+    the order within each part open, so otherwise a sort will do."""
+    ranks, size = [*map(term_of, axes.entries(kth))], axes.length(term, axis)
+    if any(x.shape or x.dtype.kind not in "iu" for x in ranks):
+        raise unsupported("a partition at anything but integers")
+    for rank in ranks if 0 not in term.shape else ():
+        term = axes.provided(term, size, ">", rank, "kth is out of bounds")
+        term = axes.provided(
+            term, axes.reckoned(np.add, rank, size), ">=", 0, "kth is out of bounds"
+        )
+    numbers = [x for x in map(axes.known, ranks) if x is not None]
+    return term, axes_text(numbers) if term.is_typed and len(numbers) == len(ranks) else None
 
 
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1) -> Term:
-    """NumPy leaves the order within each part open, so a sort will do."""
-    along(result := sort(a, axis), axis_or_first(axis, result.ndim), kth)  # it checks the bounds
-    return result
+    term, at = _lines_to_sort(a, axis)
+    term, ranks = _ranked(term, at, kth)
+    return call(PARTITION, term, at, ranks) if ranks else sort(term, at)
 
 
 @implements(np.argpartition)
 def argpartition(a: Any, kth: Any, axis: Any = -1) -> Term:
-    partition(a, kth, axis)
-    return argsort(a, axis)
-
-
-def _cell_by_cell(op: str, sought: Term, dtype: np.dtype[Any], *others: Node | bool) -> Term:
-    found = node(op, sought.node if sought.shape else sought.column(), *others)
-    return Term(found, (1, 1), dtype).moved(found, sought.shape, is_row=sought.is_row)
-
-
-@implements(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: str = "left") -> Term:
-    table = as_stored(array_of(a))
-    if table.ndim != 1 or side not in ("left", "right"):
-        raise fault("searchsorted needs a sorted vector, and 'left' or 'right' for side")
-    found = _cell_by_cell(
-        "<searchsorted>", as_stored(array_of(v)), INT, table.node, side == "right"
+    term, at = axes.lines_along(a, axis)
+    term, ranks = _ranked(term, at, kth)
+    return (
+        _as_positions(call(ARGPARTITION, term, at, ranks), term, at) if ranks else argsort(term, at)
     )
-    return found._replace(limits=(0, axes.length(table, 0).bounds[1]))
 
 
-@implements(np.digitize)
-def digitize(x: Any, bins: Any, right: bool = False) -> Term:
-    if (edges := array_of(bins)).ndim != 1:
-        raise fault("the bins must be a vector")
-    falls = apply(np.less, along(edges, 0, slice(1, None)), along(edges, 0, slice(-1)))
-    edges = axes.provided(edges, total(falls), "==", 0, "foretell needs bins that increase")
-    return searchsorted(edges, x, "left" if right else "right")
-
-
-@implements(np.isin)
-def isin(
-    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
+def _quantiles(
+    term: Term, shares: Term, axis: Any, method: str, keepdims: bool, dtype: np.dtype[Any]
 ) -> Term:
-    sought, among = (as_stored(array_of(x)) for x in (element, test_elements))
-    found = _cell_by_cell("<isin>", sought, BOOL, among.column())
-    return apply(np.logical_not, found) if invert else found
-
-
-@implements(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Term:
-    bins, shares = array_of(x), None if weights is None else array_of(weights)
-    if bins.ndim != 1 or bins.dtype.kind == "f" or (shares and shares.ndim != 1):
-        raise fault("bincount needs a vector of integers, and perhaps one of weights")
-    bins = axes.provided(cast(bins, INT), minlength, ">=", 0, "minlength must not be negative")
-    length = apply(np.maximum, apply(np.add, greatest(bins, initial=-1), 1), minlength)
-    counts = node("<bincount>", bins.node, shares and shares.node, length.node)
-    if shares:
-        return Term(counts, (None,))
-    return Term(counts, (None,), INT, limits=(0, axes.length(bins, 0).bounds[1]))
-
-
-@implements(np.unique)
-def unique(
-    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
-) -> Term | tuple[Term, ...]:
-    term = as_stored(array_of(ar))
-    values = term.moved(node("<distinct>", term.column()), (None,))
-    if not (return_index or return_inverse or return_counts):
-        return values
-    results, inverse = [values], searchsorted(values, term)
-    if return_index:
-        firsts = searchsorted(sort(term, None), values)
-        results.append(along(argsort(term, None), 0, firsts))
-    results += [inverse] * return_inverse
-    return (*results, bincount(flat(inverse))) if return_counts else tuple(results)
-
-
-def _lengths_left(term: Term, chosen: tuple[int, ...], keepdims: bool) -> list[Term]:
-    sides = [term_of(1) if at in chosen else x for at, x in enumerate(axes.lengths(term))]
-    return [x for at, x in enumerate(sides) if keepdims or at not in chosen]
-
-
-def _quantiles(term: Term, shares: Term, axis: Any, method: str, keepdims: bool) -> Term:
     chosen = axes.some_axes(axis, term.ndim)
-    if shares.ndim > 1 or (term.shape and not chosen):
-        raise unsupported("quantiles over no axis, or for a matrix of shares")
-    kept = _lengths_left(term, chosen, keepdims)
-    require_dimensions(shares.ndim + len(kept))
-    if len(chosen) == term.ndim:
-        lines = axes.as_row(flat(term))
-    else:
-        lines = term if chosen == (1,) else transpose(term)
-    found = transposed(node("<quantiles>", lines.node, shares.column(), method))
-    table = Term(found, (shares.shape[0] if shares.shape else 1, lines.shape[0]), term.dtype)
-    return axes.rearranged(table, [*axes.lengths(shares), *kept])
+    sides = [*axes.lengths(shares), *lengths_left(term, chosen, keepdims)]
+    wanted = flat(shares) if shares.shape else shares
+    if term.is_typed or not chosen:
+        lines, at = (term, chosen[0]) if len(chosen) == 1 else (axes.as_lines(term, chosen), -1)
+        at %= lines.ndim
+        found = call(QUANTILES, lines, at, wanted, method, shares.weak, dtype.name)
+        return axes.rearranged(moveaxis(found, at, 0), sides)
+    lines = axes.as_row(flat(term)) if len(chosen) == term.ndim else axes.as_lines(term, chosen)
+    made = transposed(node("<quantiles>", lines.node, wanted.column(), method))
+    return axes.rearranged(Term(made, ((*wanted.shape, 1)[0], lines.shape[0]), dtype), sides)
 
 
 @implements(np.median)
 def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _quantiles(floating(a), term_of(0.5), axis, "median", keepdims)
+    term = array_of(a)
+    return _quantiles(term, term_of(0.5), axis, "median", keepdims, floating(term).dtype)
 
 
 @implements(np.nanmedian)
 def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    whole = floating(a)
+    if (whole := array_of(a)).dtype.kind not in "fc":
+        return median(whole, axis, keepdims=keepdims)
     chosen = axes.some_axes(axis, whole.ndim)
-    term, at = (whole, chosen[0]) if len(chosen) == 1 else (flat(whole), 0)
+    term = whole if len(chosen) == 1 else axes.as_lines(whole, chosen)
+    at = chosen[0] if len(chosen) == 1 else term.ndim - 1
     # NaN sorts last. One more gives a line with no numbers something to pick.
     widths = [(0, int(x == at)) for x in range(term.ndim)]
     ordered = pad(sort(term, at), widths, constant_values=np.nan)
@@ -164,8 +133,23 @@ def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
         take_along_axis(ordered, apply(np.floor_divide, x, 2), at)
         for x in (apply(np.subtract, count, 1), count)
     )
-    middle = apply(np.divide, apply(np.add, low, high), 2)
-    return axes.rearranged(middle, _lengths_left(whole, chosen, keepdims))
+    halfway = apply(np.divide, apply(np.add, cast(low, np.promote_types(low.dtype, "f4")), high), 2)
+    middle = where(apply(np.equal, low, high), low, cast(halfway, low.dtype))
+    return axes.rearranged(middle, lengths_left(whole, chosen, keepdims))
+
+
+def _quantile_dtype(term: Term, shares: Term, method: Any) -> np.dtype[Any]:
+    """As NumPy finds it, which also refuses what it cannot take."""
+    share = np.zeros((1,) * shares.ndim, shares.dtype)
+    try:
+        found = np.quantile(
+            np.ones(2, term.dtype), share.item() if shares.weak else share, method=method
+        )
+    except ValueError as error:
+        raise fault(str(error)) from None
+    except TypeError as error:
+        raise unsupported(f"these quantiles of {term.dtype}", str(error)) from None
+    return np.asarray(found).dtype
 
 
 @implements(np.quantile)
@@ -173,13 +157,10 @@ def quantile(
     a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
 ) -> Term:
     term, shares = array_of(a), term_of(q)
-    if method not in (*_PICKING, *_INTERPOLATING):
-        raise fault(f"{method!r} is not a valid method of quantile")
-    if method not in _PICKING and (shares.dtype.kind == "f" or method != "linear"):
-        term = floating(term) if shares.weak else cast(term, FLOAT)
+    dtype = _quantile_dtype(term, shares, method)
     count = axes.cell_count(term, axes.some_axes(axis, term.ndim))
     term = axes.provided(term, count, ">", 0, "an empty array has no quantiles")
-    return _quantiles(term, shares, axis, method, keepdims)
+    return _quantiles(term, shares, axis, method, keepdims, dtype)
 
 
 @implements(np.percentile)

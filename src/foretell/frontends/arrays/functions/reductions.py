@@ -1,4 +1,4 @@
-"""Sums, extremes and other folds along axes, and their running forms."""
+"""Sums, extremes and other folds along axes."""
 
 from __future__ import annotations
 
@@ -12,22 +12,22 @@ from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions.axes import (
     array_of,
-    axis_or_first,
+    as_lines,
     cell_count,
-    flat,
+    fault,
+    filled,
     is_sequence,
     known,
     lengths,
-    one_axis,
-    permuted,
+    lengths_left,
     provided,
     rearranged,
     some_axes,
-    stored_axis,
+    widened,
 )
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.integers import BEYOND
-from foretell.frontends.arrays.nodes import node, number, transposed
+from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import (
     BOOL,
     EXACT_INTEGERS,
@@ -35,17 +35,16 @@ from foretell.frontends.arrays.terms import (
     INT,
     Term,
     exact,
-    scalar,
+    require_fitting,
     unsupported,
 )
-from foretell.frontends.arrays.typed import call, suits_matrices
+from foretell.frontends.arrays.typed import call, suits_matrices, typed
 from foretell.ops.core.family import axes_text
-from foretell.ops.core.reductions import ARGMAX, ARGMIN, REDUCE, SCAN
+from foretell.ops.core.reductions import REDUCE
 from foretell.ops.core.shapes import CONCATENATE
 
 _BY_LINE = {"sum": "Sums", "mean": "Means", "prod": "Prods", "min": "Mins", "max": "Maxs"}
 _BY_LINE["var"] = "Vars"
-_RUNNING_EXTREMES = {"maximum": "cummax", "minimum": "cummin"}
 _IN_ANY_ORDER = ("minimum", "maximum", "fmin", "fmax")
 
 
@@ -70,7 +69,7 @@ def folded(op: str, term: Term, axes: tuple[int, ...], keepdims: bool) -> Term:
     return Term(lines, (term.shape[1 - axes[0]],), term.dtype, is_row=axes[0] == 0)
 
 
-def _accumulator(term: Term, dtype: Any) -> np.dtype[Any]:
+def accumulator(term: Term, dtype: Any) -> np.dtype[Any]:
     wider = {"b": INT, "i": INT, "u": np.dtype(np.uint64)}.get(term.dtype.kind, term.dtype)
     return wider if dtype is None else require_numeric(dtype)
 
@@ -78,21 +77,18 @@ def _accumulator(term: Term, dtype: Any) -> np.dtype[Any]:
 def _reduced(
     name: str, term: Term, axes: tuple[int, ...], dtype: np.dtype[Any], keepdims: bool
 ) -> Term:
-    made: Term = call(REDUCE, _for(term, dtype), name, axes_text(axes), dtype.name, bool(keepdims))
+    made: Term = call(
+        REDUCE, operand_for(term, dtype), name, axes_text(axes), dtype.name, bool(keepdims)
+    )
     return made
 
 
-def _scanned(name: str, term: Term, axis: int, dtype: np.dtype[Any]) -> Term:
-    made: Term = call(SCAN, _for(term, dtype), name, axis, dtype.name)
-    return made
-
-
-def _for(term: Term, dtype: np.dtype[Any]) -> Term:
+def operand_for(term: Term, dtype: np.dtype[Any]) -> Term:
     """NumPy widens as it goes, which saves a copy."""
     return term if np.can_cast(term.dtype, dtype) else cast(term, dtype)
 
 
-def _adds_as_a_matrix(term: Term, axes: Sequence[int], dtype: np.dtype[Any]) -> bool:
+def adds_as_a_matrix(term: Term, axes: Sequence[int], dtype: np.dtype[Any]) -> bool:
     bounds = None
     if term.dtype.kind in "biu":
         count, (least, most) = cell_count(term, axes).bounds[1], term.bounds
@@ -100,7 +96,7 @@ def _adds_as_a_matrix(term: Term, axes: Sequence[int], dtype: np.dtype[Any]) -> 
     return suits_matrices([term], term.dtype, dtype, bounds=bounds)
 
 
-def _added(fold: Callable[[Term], Term], term: Term, count: Term, name: str) -> Term:
+def added(fold: Callable[[Term], Term], term: Term, count: Term, name: str) -> Term:
     result = fold(term)
     if term.dtype.kind == "f":
         return result
@@ -114,7 +110,7 @@ def _added(fold: Callable[[Term], Term], term: Term, count: Term, name: str) -> 
     return exact(result, least, most, name)
 
 
-def _multiplied(result: Term, term: Term, name: str) -> Term:
+def multiplied(result: Term, term: Term, name: str) -> Term:
     if term.dtype.kind not in "iu":
         return result
     most = 1 if max(map(abs, term.bounds)) <= 1 else BEYOND
@@ -122,31 +118,61 @@ def _multiplied(result: Term, term: Term, name: str) -> Term:
 
 
 def _mask(where: Any, term: Term) -> Term:
-    sides = [term.length(axis) for axis in range(term.ndim)]
-    return elementwise.broadcast_to(elementwise.mask_of(where), term.shape, sides)
+    return widened(elementwise.mask_of(where), lengths(term))
+
+
+def _only(where: Any, term: Term, instead: Any) -> Term:
+    """What the mask leaves out gives way to a value that does not change the result."""
+    if where is True:
+        return term
+    return elementwise.where(_mask(where, term), term, cast(array_of(instead), term.dtype))
+
+
+def count_where(where: Any, term: Term, axes: tuple[int, ...], keepdims: bool) -> Term:
+    if where is True:
+        return cell_count(term, axes)
+    return total(_mask(where, term), axes, FLOAT, keepdims=keepdims)
+
+
+def _first_value(initial: Any, dtype: np.dtype[Any]) -> Term:
+    if (term := term_of(initial)).shape:
+        raise fault("the initial value of a reduction must be one number")
+    require_fitting(term, dtype)
+    return cast(term, dtype)
+
+
+def _after(ufunc: Any, initial: Any, result: Term) -> Term:
+    return result if initial is None else apply(ufunc, _first_value(initial, result.dtype), result)
 
 
 @implements(np.sum)
 def total(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
-) -> Term:
-    dtype = _accumulator(term := array_of(a), dtype)
-    if where is not True:
-        term = elementwise.where(_mask(where, term), term, term.dtype.type(0))
-    axes = reduced_axes(term, axis)
-    if not _adds_as_a_matrix(term, axes, dtype):
-        return _reduced("add", term, axes, dtype, keepdims)
-    term = cast(term, dtype)
-    return _added(lambda x: folded("sum", x, axes, keepdims), term, cell_count(term, axes), "sum")
+    a: Any, axis: Any = None, dtype: Any = None, *,
+    keepdims: bool = False, initial: Any = None, where: Any = True,
+) -> Term:  # fmt: skip
+    term = _only(where, array_of(a), 0)
+    dtype, axes = accumulator(term, dtype), reduced_axes(term, axis)
+    if adds_as_a_matrix(term, axes, dtype):
+        term, count = cast(term, dtype), cell_count(term, axes)
+        result = added(lambda x: folded("sum", x, axes, keepdims), term, count, "sum")
+    else:
+        result = _reduced("add", term, axes, dtype, keepdims)
+    return _after(np.add, initial, result)
 
 
 @implements(np.prod)
-def product(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Term:
-    dtype, axes = _accumulator(term := array_of(a), dtype), reduced_axes(term, axis)
-    if not suits_matrices([term], term.dtype, dtype):
-        return _reduced("multiply", term, axes, dtype, keepdims)
-    term = cast(term, dtype)
-    return _multiplied(folded("prod", term, axes, keepdims), term, "prod")
+def product(
+    a: Any, axis: Any = None, dtype: Any = None, *,
+    keepdims: bool = False, initial: Any = None, where: Any = True,
+) -> Term:  # fmt: skip
+    term = _only(where, array_of(a), 1)
+    dtype, axes = accumulator(term, dtype), reduced_axes(term, axis)
+    if suits_matrices([term], term.dtype, dtype):
+        term = cast(term, dtype)
+        result = multiplied(folded("prod", term, axes, keepdims), term, "prod")
+    else:
+        result = _reduced("multiply", term, axes, dtype, keepdims)
+    return _after(np.multiply, initial, result)
 
 
 @implements(np.mean)
@@ -161,11 +187,14 @@ def mean(
     if where is True and suits_matrices([term], wanted):
         return folded("mean", cast(term, wanted), axes, keepdims)
     summed = np.dtype(np.float32) if dtype is None and wanted == np.float16 else wanted
-    count = cell_count(term, axes)
-    if where is not True:
-        count = total(_mask(where, term), axis, summed, keepdims=keepdims)
-    sums = total(term, axis, summed, keepdims=keepdims, where=where)
-    return cast(apply(np.divide, sums, count), wanted)
+    sums = total(term, axes, summed, keepdims=keepdims, where=where)
+    return cast(share_of(sums, count_where(where, term, axes, keepdims)), wanted)
+
+
+def share_of(sums: Term, count: Term) -> Term:
+    """In the dtype of the sums. A count may be too large for float16."""
+    count = cast(count, FLOAT) if sums.dtype == np.float16 else count
+    return cast(apply(np.divide, sums, count), sums.dtype)
 
 
 def _from_initial(
@@ -178,22 +207,17 @@ def _from_initial(
 ) -> Term:
     if initial is None:
         return _reduced(ufunc.__name__, term, axes, dtype, keepdims)
-    first, sides = cast(array_of(initial), dtype), lengths(term)
     if known(cell_count(term, axes)) and ufunc.__name__ in _IN_ANY_ORDER:
-        return apply(ufunc, first, _reduced(ufunc.__name__, term, axes, dtype, keepdims))
+        return _after(ufunc, initial, _reduced(ufunc.__name__, term, axes, dtype, keepdims))
     # It goes before the elements, which may be none.
-    others = [at for at in range(term.ndim) if at not in axes]
-    kept = [sides[at] for at in others]
-    lines = rearranged(permuted(term, [*others, *axes]), [*kept, cell_count(term, axes)])
-    shape = (*lines.shape[:-1], 1)
-    column = elementwise.broadcast_to(first, shape, [*[x.node for x in kept], number(1)])
-    joined = call(CONCATENATE, len(kept), column, cast(lines, dtype))
-    result = _reduced(ufunc.__name__, joined, (len(kept),), dtype, False)
-    ones = [term_of(1) if at in axes else x for at, x in enumerate(sides)]
-    return rearranged(result, ones) if keepdims else result
+    lines = typed(cast(as_lines(term, axes), dtype))
+    first = filled(_first_value(initial, dtype), [*lengths(lines)[:-1], term_of(1)], lines)
+    joined = call(CONCATENATE, lines.ndim - 1, first, lines)
+    result = _reduced(ufunc.__name__, joined, (lines.ndim - 1,), dtype, False)
+    return rearranged(result, lengths_left(term, axes, True)) if keepdims else result
 
 
-def _folding_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[Any]:
+def folding_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[Any]:
     """As NumPy finds it, which also refuses what it cannot fold."""
     apply(ufunc, *[np.ones((), term.dtype if dtype is None else dtype)] * 2)
     try:
@@ -202,32 +226,47 @@ def _folding_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[
         raise unsupported(f"this np.{ufunc.__name__}.{method}", str(error)) from None
 
 
+def _passing_over(where: Any, ufunc: Any, term: Term, initial: Any) -> Term:
+    if where is True:
+        return term
+    if ufunc.__name__ in _IN_ANY_ORDER and initial is not None:
+        return _only(where, term, initial)
+    if ufunc.identity is None or ufunc in (np.gcd, np.hypot):  # these two drop a lone sign
+        raise unsupported(f"where= in a reduction by {ufunc.__name__} with no initial value")
+    return _only(where, term, ufunc.identity)
+
+
 @implements(np.ufunc.reduce)
 def reduce_by(
-    ufunc: Any,
-    array: Any,
-    axis: Any,
-    dtype: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
+    ufunc: Any, array: Any, axis: Any, dtype: Any = None,
+    keepdims: bool = False, initial: Any = None, where: Any = True,
+) -> Term:  # fmt: skip
+    dtype = folding_dtype(ufunc, term := array_of(array), dtype, "reduce")
+    if len(axes := reduced_axes(term, axis)) > 1 and not _takes_many_axes(ufunc):
+        raise fault(f"a reduction by {ufunc.__name__} depends on the order, so it takes one axis")
+    term = term if where is True else _passing_over(where, ufunc, cast(term, dtype), initial)
+    return _from_initial(ufunc, term, axes, dtype, keepdims, initial)
+
+
+def _takes_many_axes(ufunc: Any) -> bool:
+    return ufunc.identity is not None or ufunc.__name__ in _IN_ANY_ORDER
+
+
+def extreme(
+    op: str, a: Any, axis: Any, keepdims: bool, initial: Any = None, where: Any = True
 ) -> Term:
-    dtype = _folding_dtype(ufunc, term := array_of(array), dtype, "reduce")
-    return _from_initial(ufunc, term, reduced_axes(term, axis), dtype, keepdims, initial)
-
-
-def extreme(op: str, a: Any, axis: Any, keepdims: bool, initial: Any = None) -> Term:
-    term = array_of(a)
+    term = _passing_over(where, ufunc := getattr(np, f"{op}imum"), array_of(a), initial)
     axes = reduced_axes(term, axis)
     bounds = term.bounds if term.dtype.kind in "iu" else None
     if not suits_matrices([term], term.dtype, bounds=bounds):
-        return _from_initial(getattr(np, f"{op}imum"), term, axes, term.dtype, keepdims, initial)
+        return _from_initial(ufunc, term, axes, term.dtype, keepdims, initial)
     result = folded(op, term, axes, keepdims)
     ends = [term]
     if initial is None:
         message = f"zero-size array to reduction operation {op}imum which has no identity"
         result = provided(result, cell_count(term, axes), ">", 0, message)
     else:
-        ends.append(cast(array_of(initial), term.dtype))
+        ends.append(_first_value(initial, term.dtype))
         result = result._replace(node=node(f"p{op}", result.node, ends[1].node))
     if term.dtype.kind not in "iu":
         return result
@@ -235,50 +274,22 @@ def extreme(op: str, a: Any, axis: Any, keepdims: bool, initial: Any = None) -> 
 
 
 @implements(np.max, np.amax)
-def greatest(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Term:
-    return extreme("max", a, axis, keepdims, initial)
+def greatest(
+    a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Term:
+    return extreme("max", a, axis, keepdims, initial, where)
 
 
 @implements(np.min, np.amin)
-def least(a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Term:
-    return extreme("min", a, axis, keepdims, initial)
+def least(
+    a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Term:
+    return extreme("min", a, axis, keepdims, initial, where)
 
 
 @implements(np.ptp)
 def spread(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
     return apply(np.subtract, *[extreme(op, a, axis, keepdims) for op in ("max", "min")])
-
-
-def _position_of(op: str, a: Any, axis: Any, keepdims: bool) -> Term:
-    whole = array_of(a)
-    term = flat(whole) if axis is None or not whole.shape else whole
-    at = axis_or_first(axis, term.ndim)
-    count = cell_count(term, [at])
-    if term.is_typed:
-        located: Term = call(ARGMAX if op == "argmax" else ARGMIN, term, at, bool(keepdims))
-        if keepdims and term.ndim != whole.ndim:
-            located = rearranged(located, [term_of(1)] * whole.ndim)
-        return located._replace(limits=(0, count.bounds[1] - 1))
-    term = provided(term, count, ">", 0, f"attempt to get {op} of an empty sequence")
-    found = node(f"<{op}>", term.node, stored_axis(term, at))
-    shape = tuple(1 if x == at or term.ndim == 1 else n for x, n in enumerate(whole.shape))
-    if keepdims and shape:
-        result = Term(found, shape, INT)
-    elif term.ndim == 1:
-        result = scalar(node("as.scalar", found), INT)
-    else:
-        result = Term(found, (term.shape[1 - at],), INT, is_row=at == 0)
-    return result._replace(limits=(0, count.bounds[1] - 1))
-
-
-@implements(np.argmax)
-def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _position_of("argmax", a, axis, keepdims)
-
-
-@implements(np.argmin)
-def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _position_of("argmin", a, axis, keepdims)
 
 
 @implements(np.count_nonzero)
@@ -287,64 +298,21 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
 
 
 @implements(np.any)
-def any_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    if (term := cast(array_of(a), BOOL)).is_typed:
+def any_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Term:
+    if (term := _only(where, cast(array_of(a), BOOL), False)).is_typed:
         return _reduced("logical_or", term, reduced_axes(term, axis), BOOL, keepdims)
     return total(term, axis, BOOL, keepdims=keepdims)
 
 
 @implements(np.all)
-def all_true(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
+def all_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Term:
     """By counting, so that a sparse matrix is not negated."""
-    term = cast(array_of(a), BOOL)
+    term = _only(where, cast(array_of(a), BOOL), True)
     axes = reduced_axes(term, axis)
     if term.is_typed:
         return _reduced("logical_and", term, axes, BOOL, keepdims)
     counts = folded("sum", term, axes, keepdims)
     return counts._replace(node=node("==", counts.node, cell_count(term, axes).node))
-
-
-def _running(op: str, term: Term, axis: int) -> Term:
-    if stored_axis(term, axis) == 0:
-        made = node(op, term.node)
-    elif op == "cumsum":
-        made = node("rowcumsum", term.node)
-    else:
-        made = transposed(node(op, transposed(term.node)))
-    return Term(made, term.shape, term.dtype, term.is_row)
-
-
-def _lines(term: Term, axis: Any) -> tuple[Term, int]:
-    term = flat(term) if axis is None or not term.shape else term
-    return term, axis_or_first(axis, term.ndim)
-
-
-@implements(np.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Term:
-    term, at = _lines(array_of(a), axis)
-    if not _adds_as_a_matrix(term, [at], dtype := _accumulator(term, dtype)):
-        return _scanned("add", term, at, dtype)
-    term = cast(term, dtype)
-    return _added(lambda x: _running("cumsum", x, at), term, cell_count(term, [at]), "cumsum")
-
-
-@implements(np.cumprod)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Term:
-    term, at = _lines(array_of(a), axis)
-    if not suits_matrices([term], term.dtype, dtype := _accumulator(term, dtype)):
-        return _scanned("multiply", term, at, dtype)
-    term = cast(term, dtype)
-    return _multiplied(_running("cumprod", term, at), term, "cumprod")
-
-
-@implements(np.ufunc.accumulate)
-def accumulate_by(ufunc: Any, array: Any, axis: Any, dtype: Any = None) -> Term:
-    term, name = array_of(array), ufunc.__name__
-    at = one_axis(0 if axis is None and term.ndim == 1 else axis, term.ndim)
-    dtype = _folding_dtype(ufunc, term, dtype, "accumulate")
-    if name in _RUNNING_EXTREMES and dtype == term.dtype and not term.is_typed:
-        return _running(_RUNNING_EXTREMES[name], term, at)._replace(limits=term.limits)
-    return _scanned(name, term, at, dtype)
 
 
 def without_nan(a: Any, instead: float) -> Term:

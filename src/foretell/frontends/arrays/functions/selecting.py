@@ -1,13 +1,12 @@
-"""Functions that choose among cells, or limit and round them."""
+"""Functions that choose among cells, to read them or to change them."""
 
 from __future__ import annotations
 
-import math
-import operator
 from typing import Any
 
 import numpy as np
 
+from foretell.errors import IndexingError
 from foretell.frontends.arrays import elementwise
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast
@@ -18,16 +17,17 @@ from foretell.frontends.arrays.functions.axes import (
     axis_or_first,
     fault,
     flat,
-    floating,
+    lines_along,
 )
-from foretell.frontends.arrays.functions.filling import broadcast_to
-from foretell.frontends.arrays.functions.joining import column_stack
-from foretell.frontends.arrays.functions.reductions import greatest, least
+from foretell.frontends.arrays.functions.cellwise import clip
+from foretell.frontends.arrays.functions.joining import column_stack, concatenate
+from foretell.frontends.arrays.functions.searching import flatnonzero, nonzero
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.index_keys import parse_key
-from foretell.frontends.arrays.indexing import assign, select
-from foretell.frontends.arrays.nodes import node
-from foretell.frontends.arrays.terms import BOOL, INT, Term, promoted
+from foretell.frontends.arrays.indexing import assign, combine, select
+from foretell.frontends.arrays.positions import here
+from foretell.frontends.arrays.terms import BOOL, INT, Term, promoted, require_fitting, unsupported
+from foretell.frontends.arrays.typed import is_pinned
 
 
 @implements(np.where)
@@ -49,124 +49,119 @@ def first_that_holds(condlist: Any, choicelist: Any, default: Any = 0) -> Term:
     return result
 
 
-@implements(np.flatnonzero)
-def flatnonzero(a: Any) -> Term:
-    term = array_of(a)
-    count = axes.cell_count(term)
-    limits = 0, max(count.bounds[1] - 1, 0)
-    return Term(node("<nonzero>", term.column()), (None,), INT, limits=limits)
-
-
-@implements(np.nonzero)
-def nonzero(a: Any) -> tuple[Term, ...]:
-    if not (term := array_of(a)).shape:
-        raise fault("nonzero needs an array of at least one dimension")
-    found = flatnonzero(term)
-    return (found,) if term.ndim == 1 else quotient_and_remainder(found, axes.length(term, 1))
-
-
 @implements(np.argwhere)
 def argwhere(a: Any) -> Term:
-    return column_stack(nonzero(a))
-
-
-@implements(np.unravel_index)
-def unravel_index(indices: Any, shape: Any) -> tuple[Term, ...]:
-    term, sides = array_of(indices), axes.requested_lengths(shape)
-    if term.dtype.kind == "f" or not sides:
-        raise fault("unravel_index needs integers, and a shape")
-    term, message = cast(term, INT), "an index is out of bounds for that shape"
-    term = axes.provided(term, least(term, initial=0), ">=", 0, message)
-    term = axes.provided(term, axes.product_of(sides), ">", greatest(term, initial=0), message)
-    return quotient_and_remainder(term, sides[1]) if sides[1:] else (term,)
-
-
-@implements(np.divmod)
-def quotient_and_remainder(x1: Any, x2: Any) -> tuple[Term, Term]:
-    return apply(np.floor_divide, x1, x2), apply(np.remainder, x1, x2)
-
-
-@implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Term:
-    term = array_of(a)
-    least, most = (x if x is not None else y for x, y in ((a_min, min), (a_max, max)))
-    if term.dtype.kind in "iu":  # a Python integer that the dtype cannot hold limits nothing
-        least = None if type(least) is int and least <= np.iinfo(term.dtype).min else least
-        most = None if type(most) is int and most >= np.iinfo(term.dtype).max else most
-    limits = [
-        (f, term_of(x)) for f, x in ((np.maximum, least), (np.minimum, most)) if x is not None
-    ]
-    term = cast(term, promoted(term, *[x for _, x in limits]))
-    for ufunc, limit in limits:
-        term = apply(ufunc, term, limit)
-    return term
-
-
-@implements(np.round, np.around)
-def rounded(a: Any, decimals: int = 0) -> Term:
-    term, digits = array_of(a), operator.index(decimals)
-    if term.dtype.kind in "iu" and digits >= 0:
-        return term
-    if not digits:
-        return apply(np.rint, term)
-    if term.dtype == BOOL:
-        raise fault("booleans cannot be rounded to decimals")
-    there, back = (np.multiply, np.divide) if digits > 0 else (np.divide, np.multiply)
-    scale = float(f"1e{abs(digits)}")  # beyond 1e308 it is infinite, as in NumPy
-    whole = apply(np.rint, apply(there, floating(term), scale))
-    return cast(apply(back, whole, scale), term.dtype)
-
-
-@implements(np.nan_to_num)
-def nan_to_num(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
-    term = result = array_of(x)
-    if term.dtype.kind == "f":
-        most = float(np.finfo(term.dtype).max)
-        for found, instead in (
-            (apply(np.isnan, term), nan),
-            (apply(np.equal, term, math.inf), most if posinf is None else posinf),
-            (apply(np.equal, term, -math.inf), -most if neginf is None else neginf),
-        ):
-            result = elementwise.where(found, cast(term_of(instead), term.dtype), result)
-    result = result._replace(sparse=term.sparse)
-    if copy:
-        return result
-    x[...] = result
-    return x
+    if (term := array_of(a)).shape:
+        return column_stack(nonzero(term))
+    return along(argwhere(flat(term)), 1, slice(0))
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: Any = None) -> Term:
-    term, wanted = array_of(a), array_of(indices)
-    term = flat(term) if axis is None or not term.shape else term
-    if wanted.dtype == BOOL or (axes.is_sequence(indices) and not indices):
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Term:
+    (term, at), wanted = lines_along(a, axis), array_of(indices)
+    if mode not in ("raise", "wrap", "clip"):
+        raise fault("the mode must be 'raise', 'wrap' or 'clip'")
+    is_listed = axes.is_sequence(indices) and 0 in wanted.shape
+    if wanted.dtype == BOOL or is_listed or (mode != "raise" and wanted.dtype.kind in "iu"):
         wanted = cast(wanted, INT)
-    return along(term, axis_or_first(axis, term.ndim), wanted)
+    if mode == "wrap":
+        wanted = apply(np.remainder, wanted, axes.length(term, at))
+    elif mode == "clip":
+        wanted = clip(wanted, 0, axes.reckoned(np.subtract, axes.length(term, at), 1))
+    return along(term, at, wanted)
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None) -> Term:
+    (term, at), flags = lines_along(a, axis), array_of(condition)
+    if flags.ndim != 1:
+        raise fault("the condition must be a vector")
+    is_a_mask = flags.shape[0] is not None and flags.shape[0] == term.shape[at]
+    return along(term, at, cast(flags, BOOL) if is_a_mask else flatnonzero(flags))
+
+
+@implements(np.extract)
+def extract(condition: Any, arr: Any) -> Term:
+    return compress(flat(array_of(condition)), arr)
 
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Term:
     term = flat(array_of(arr)) if axis is None else array_of(arr)
     at = axis_or_first(axis, term.ndim)
-    size = axes.length(term, at)
-    kept = broadcast_to(True, [size])
-    kept = assign(kept, parse_key(kept, obj), False)
-    result = along(term, at, kept)
-    if (count := term.shape[at]) is None or not isinstance(obj, int | np.integer):
+    kept = axes.widened(term_of(True), [axes.length(term, at)])
+    key = parse_key(kept, list(obj) if type(obj) is tuple else obj)
+    if any(x.dtype == BOOL and not x.shape for x in key.arrays):
+        raise fault("a mask for delete must be a vector")
+    (place, *_), size = key.parts, term.shape[at]
+    if type(place) is int and term.is_typed:
+        return concatenate([along(term, at, x) for x in (slice(place), slice(place + 1, None))], at)
+    result = along(term, at, assign(kept, key, False))
+    if size is None or type(place) is not int:
         return result
-    return result._replace(shape=(*term.shape[:at], count - 1, *term.shape[at + 1 :]))
+    return result._replace(shape=(*term.shape[:at], size - 1, *term.shape[at + 1 :]))
+
+
+def _key_along(term: Term, indices: Any, axis: Any) -> tuple[Term, ...]:
+    at, wanted = axis_or_first(axis, term.ndim), array_of(indices)
+    if wanted.dtype.kind not in "iu":
+        raise here(IndexingError("the indices must be integers"))
+    if wanted.ndim != term.ndim:
+        raise fault("the indices must have as many dimensions as the array")
+
+    def every(other: int) -> Term:
+        line = axes.positions(axes.length(term, other), is_typed=term.is_typed)
+        return axes.lying_along(line, other, term.ndim)
+
+    return tuple(wanted if x == at else every(x) for x in range(term.ndim))
 
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Term:
-    term, wanted = flat(array_of(arr)) if axis is None else array_of(arr), array_of(indices)
-    at = axis_or_first(axis, term.ndim)
-    if wanted.ndim != term.ndim or wanted.dtype.kind not in "iu":
-        raise fault("the indices must be integers, with as many dimensions as the array")
-    if term.ndim == 1:
-        return along(term, 0, wanted)
-    others = axes.positions(axes.length(term, 1 - at))
-    key = (axes.as_column(others), wanted) if at else (wanted, axes.as_row(others))
-    return select(term, parse_key(term, key))
+    term = flat(array_of(arr)) if axis is None else array_of(arr)
+    return select(term, parse_key(term, _key_along(term, indices, axis)))
+
+
+def _changed(target: Any, name: str) -> Term:
+    if not hasattr(target, "_overwrite"):
+        raise unsupported(f"{name} into a NumPy array", "make it lazy with ft.asarray")
+    if not (term := term_of(target)).shape or term.is_matrix_class:
+        raise unsupported(f"{name} into a matrix class or an array with no dimensions")
+    return term
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    term = _changed(arr, "np.put_along_axis")
+    if axis is None:
+        raise unsupported("np.put_along_axis with no axis")
+    arr[_key_along(term, indices, axis)] = values
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    target, source = _changed(dst, "np.copyto"), term_of(src)
+    require_fitting(source, target.dtype)
+    if not np.can_cast(
+        promoted(source, target) if source.weak else source.dtype, target.dtype, casting
+    ):
+        raise unsupported(f"a cast from {source.dtype} to {target.dtype} by the rule {casting!r}")
+    new = assign(target, parse_key(target, ...), source)
+    if where is not True:
+        mask = axes.widened(elementwise.mask_of(where), axes.lengths(target))
+        new = elementwise.where(mask, new, target)
+    dst[...] = new
+
+
+@implements(np.ufunc.at)
+def combine_at(ufunc: Any, a: Any, indices: Any, b: Any = None) -> None:
+    target = _changed(a, f"np.{ufunc.__name__}.at")
+    if is_pinned(target):
+        raise unsupported(f"np.{ufunc.__name__}.at of a sparse or federated array")
+    if (b is None) != (ufunc.nin == 1):
+        raise fault(f"np.{ufunc.__name__}.at needs {ufunc.nin - 1} operands after the indices")
+    value = None if b is None else array_of(b)
+    apply(ufunc, target, *[value.dtype.type(1)] if value else [])  # it refuses what NumPy does
+    if value and value.dtype != target.dtype and np.can_cast(value.dtype, target.dtype):
+        value = cast(value, target.dtype) if ufunc in (np.add, np.subtract) else value  # quicker
+    a._overwrite(combine(ufunc.__name__, target, parse_key(target, indices), value))

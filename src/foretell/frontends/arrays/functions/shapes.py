@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,17 @@ from foretell.frontends.arrays import elementwise, layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
-    along,
     array_of,
     fault,
     known,
     lengths,
+    listed_axes,
     permuted,
     rearranged,
 )
 from foretell.frontends.arrays.implementations import Viewing, implementation_of, implements
+from foretell.frontends.arrays.index_keys import parse_key
+from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.terms import (
     PACKED,
     Term,
@@ -36,8 +40,7 @@ def _again(function: object) -> Callable[..., Term]:
 def _new_order(term: Term, given: Any) -> list[int]:
     if given is None:
         return [*range(term.ndim)][::-1]
-    order = [axes.one_axis(x, term.ndim) for x in (given if np.ndim(given) else [given])]
-    if sorted(order) != list(range(term.ndim)):
+    if len(order := axes.listed_axes(given, term.ndim)) != term.ndim:
         raise fault(f"the axes {given} do not match an array of {term.ndim} dimensions")
     return order
 
@@ -63,6 +66,38 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Term:
     term = array_of(a)
     first, second = (axes.one_axis(x, term.ndim) for x in (axis1, axis2))
     return permuted(term, [{first: second, second: first}.get(at, at) for at in range(term.ndim)])
+
+
+def _moved_back(_: Term, view: Term, source: Any, destination: Any) -> Term:
+    return moveaxis(view, destination, source)
+
+
+@implements(np.moveaxis, view=Viewing(_moved_back))
+def moveaxis(a: Any, source: Any, destination: Any) -> Term:
+    term = array_of(a)
+    moved, places = (axes.listed_axes(x, term.ndim) for x in (source, destination))
+    if len(moved) != len(places):
+        raise fault("source and destination must have the same number of axes")
+    placed, others = (
+        dict(zip(places, moved, strict=True)),
+        iter(sorted({*range(term.ndim)} - {*moved})),
+    )
+    return permuted(term, [placed[at] if at in placed else next(others) for at in range(term.ndim)])
+
+
+def _rolled_to(ndim: int, axis: int, start: int = 0) -> tuple[int, int]:
+    at, before = axes.one_axis(axis, ndim), start if start == ndim else axes.one_axis(start, ndim)
+    return at, before - (at < before)
+
+
+def _rolled_back(base: Term, view: Term, *args: Any, **options: Any) -> Term:
+    return _moved_back(base, view, *_rolled_to(base.ndim, *args, **options))
+
+
+@implements(np.rollaxis, view=Viewing(_rolled_back))
+def rollaxis(a: Any, axis: int, start: int = 0) -> Term:
+    term = array_of(a)
+    return moveaxis(term, *_rolled_to(term.ndim, axis, start))
 
 
 def _is_by_row(order: str) -> bool:
@@ -148,29 +183,29 @@ def expand_dims(a: Any, axis: Any) -> Term:
     return _reshaped(term, [term_of(1) if at in added else next(old) for at in range(ndim)])
 
 
-def _at_least(ndim: int, arrays: tuple[Any, ...]) -> Any:
-    if len(arrays) != 1:  # one by one, so that each is a view
-        return tuple(map((np.atleast_1d, np.atleast_2d)[ndim - 1], arrays))
-    term = array_of(arrays[0])
-    return expand_dims(term, tuple(range(ndim - term.ndim))) if term.ndim < ndim else term
+def _with_dimensions(function: Any, ndim: int) -> Callable[..., Any]:
+    @implements(function, view=Viewing(_shaped_back))
+    def at_least(*arys: Any) -> Any:
+        if len(arys) != 1:  # one by one, so that each is a view
+            return tuple(map(function, arys))
+        term = array_of(arys[0])
+        while term.ndim < ndim:
+            term = expand_dims(term, 0 if term.ndim < 2 else 2)
+        return term
+
+    return at_least
 
 
-@implements(np.atleast_1d, view=Viewing(_shaped_back))
-def atleast_1d(*arys: Any) -> Any:
-    return _at_least(1, arys)
-
-
-@implements(np.atleast_2d, view=Viewing(_shaped_back))
-def atleast_2d(*arys: Any) -> Any:
-    return _at_least(2, arys)
+atleast_1d = _with_dimensions(np.atleast_1d, 1)
+atleast_2d = _with_dimensions(np.atleast_2d, 2)
+atleast_3d = _with_dimensions(np.atleast_3d, 3)
 
 
 @implements(np.flip, view=Viewing(_again(np.flip)))
 def flip(m: Any, axis: Any = None) -> Term:
-    term = array_of(m)
-    for at in axes.some_axes(axis, term.ndim):
-        term = along(term, at, slice(None, None, -1))
-    return term
+    chosen = axes.some_axes(axis, (term := array_of(m)).ndim)
+    key = [slice(None, None, -1 if at in chosen else None) for at in range(term.ndim)]
+    return select(term, parse_key(term, tuple(key))) if chosen else term
 
 
 @implements(np.flipud, view=Viewing(_again(np.flipud)))
@@ -183,16 +218,17 @@ def fliplr(m: Any) -> Term:
     return flip(m, 1)
 
 
-def _with_real_part(base: Term, view: Term) -> Term:
-    if base.dtype.kind == "c":
-        raise unsupported("assignment into the real part of a complex array")
-    return view
+def _turned_back(_: Term, view: Term, k: int = 1, axes: Any = (0, 1)) -> Term:
+    return rot90(view, -k, axes)
 
 
-@implements(np.real, view=Viewing(_with_real_part))
-def real(val: Any) -> Term:
-    part = elementwise.real_part(term := term_of(val))
-    return part if part is term else part._replace(strides=None)
+@implements(np.rot90, view=Viewing(_turned_back))
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Term:
+    if len(plane := listed_axes(axes, (term := array_of(m)).ndim)) != 2:
+        raise fault("rot90 needs two axes")
+    turns = operator.index(k) % 4
+    term = swapaxes(term, *plane) if turns % 2 else term
+    return flip(term, ([], plane[:1], plane, plane[1:])[turns])
 
 
 @implements(np.copy)
@@ -212,7 +248,7 @@ def ndim_of(a: Any) -> Any:
 
 @implements(np.size)
 def size_of(a: Any, axis: Any = None) -> Any:
-    return a.size if axis is None else a.shape[axis]
+    return prod(a.shape[at] for at in axes.some_axes(axis, a.ndim))
 
 
 @implements(np.result_type)

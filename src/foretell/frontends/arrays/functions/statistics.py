@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays.conversion import term_of
-from foretell.frontends.arrays.elementwise import apply, cast, where
+from foretell.frontends.arrays.conversion import beside_floats, term_of
+from foretell.frontends.arrays.elementwise import apply, cast, imaginary_part, real_part, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
@@ -18,19 +19,23 @@ from foretell.frontends.arrays.functions.axes import (
     floating,
     some_axes,
 )
+from foretell.frontends.arrays.functions.cellwise import by_parts, clip
 from foretell.frontends.arrays.functions.diagonals import diagonal
 from foretell.frontends.arrays.functions.joining import concatenate
 from foretell.frontends.arrays.functions.products import matmul
 from foretell.frontends.arrays.functions.reductions import (
     all_true,
     any_true,
+    count_where,
     extreme,
     folded,
     mean,
+    product,
+    reduce_by,
+    share_of,
     total,
     without_nan,
 )
-from foretell.frontends.arrays.functions.selecting import clip
 from foretell.frontends.arrays.functions.shapes import atleast_2d, squeeze, transpose
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.terms import FLOAT, Term, differ, unsupported
@@ -41,54 +46,86 @@ def _freedom(count: Term, ddof: Any) -> Term:
     return apply(np.maximum, apply(np.subtract, cast(count, FLOAT), ddof), 0.0)
 
 
+def _squared_sizes(term: Term) -> Term:
+    if term.dtype.kind != "c":
+        return apply(np.square, term)
+    return apply(np.add, *[apply(np.square, part(term)) for part in (real_part, imaginary_part)])
+
+
+def _summed_in(term: Term, dtype: Any) -> np.dtype[Any]:
+    wanted: np.dtype[Any] = floating(term).dtype if dtype is None else np.dtype(dtype)
+    if wanted.kind not in "fc" or (term.dtype.kind == "c" and wanted.kind == "f"):
+        raise unsupported(f"a mean or a variance of {term.dtype} in the dtype {wanted}")
+    return wanted
+
+
+def _lost_degrees(ddof: Any, correction: Any) -> Any:
+    if correction is not None and not (type(ddof) is int and ddof == 0):
+        raise fault("give either ddof or correction")
+    return ddof if correction is None else correction
+
+
 @implements(np.var)
 def var(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
-) -> Term:
-    term = floating(a) if dtype is None else cast(array_of(a), dtype)
-    if term.dtype.kind not in "fc":
-        raise unsupported(f"a variance in the dtype {term.dtype}")
-    chosen = some_axes(axis, term.ndim)
-    count = cell_count(term, chosen)
-    if not suits_matrices([term], term.dtype):
-        deviations = apply(np.subtract, term, mean(term, chosen, keepdims=True))
-        sizes = apply(np.absolute, deviations) if term.dtype.kind == "c" else deviations
-        squares = total(apply(np.square, sizes), chosen, keepdims=keepdims)
-        return cast(apply(np.divide, squares, _freedom(count, ddof)), sizes.dtype)
-    unbiased = folded("var", term, chosen, keepdims) if chosen else apply(np.subtract, term, term)
-    scale = apply(np.divide, apply(np.maximum, _freedom(count, 1), 1.0), _freedom(count, ddof))
-    return cast(apply(np.multiply, unbiased._replace(sparse=False), scale), term.dtype)
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False,
+    where: Any = True, mean: Any = None, correction: Any = None,
+) -> Term:  # fmt: skip
+    term, ddof = array_of(a), _lost_degrees(ddof, correction)
+    wanted, chosen = _summed_in(term, dtype), some_axes(axis, term.ndim)
+    count = count_where(where, term, chosen, keepdims)
+    if where is True and mean is None and suits_matrices([term], wanted):
+        term = cast(term, wanted)
+        unbiased = (
+            folded("var", term, chosen, keepdims) if chosen else apply(np.subtract, term, term)
+        )
+        scale = apply(np.divide, apply(np.maximum, _freedom(count, 1), 1.0), _freedom(count, ddof))
+        return cast(apply(np.multiply, unbiased._replace(sparse=False), scale), wanted)
+    if mean is None:
+        sums = total(term, chosen, wanted, keepdims=True, where=where)
+        mean = share_of(sums, count_where(where, term, chosen, True))
+    squares = _squared_sizes(apply(np.subtract, term, mean))
+    dtype = wanted if term.dtype.kind in "biu" else dtype
+    sums = total(squares, chosen, dtype, keepdims=keepdims, where=where)
+    return share_of(sums, _freedom(count, ddof))
 
 
 @implements(np.std)
-def std(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
-) -> Term:
-    return apply(np.sqrt, var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+@wraps(var, assigned=())
+def std(*args: Any, **options: Any) -> Term:
+    return apply(np.sqrt, var(*args, **options))
+
+
+def _weights_for(term: Term, weights: Term, axis: Any) -> Term:
+    """They have the shape of the array, or its lengths along the axes in the order of those."""
+    is_whole = weights.ndim == term.ndim and not any(map(differ, weights.shape, term.shape))
+    matched = [*range(term.ndim)] if is_whole or axis is None else axes.listed_axes(axis, term.ndim)
+    message = "the weights must have the shape of the array, or its length along the axis"
+    if weights.ndim != len(matched):
+        raise fault(message)
+    for at, other in enumerate(matched):
+        sides = axes.length(weights, at), axes.length(term, other)
+        weights = axes.provided(weights, sides[0], "==", sides[1], message)
+    others = [at for at in range(term.ndim) if at not in matched]
+    ordered = axes.permuted(weights, np.argsort(matched).tolist())
+    return axes.rearranged(ordered, axes.lengths_left(term, others, True)) if others else ordered
 
 
 @implements(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Term:
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Term | tuple[Term, Term]:
+    chosen = some_axes(axis, (term := array_of(a)).ndim)
     if weights is None:
-        return mean(a, axis, keepdims=keepdims)
-    term, shares = array_of(a), array_of(weights)
-    dtype = np.result_type(floating(term).dtype, shares.dtype)
-    term, shares = cast(term, dtype), cast(shares, dtype)
-    chosen = some_axes(axis, term.ndim)
-    matched = range(term.ndim) if shares.ndim == term.ndim else chosen
-    message = "the weights must have the shape of the array, or its length along the axis"
-    if shares.ndim != len(matched):
-        raise fault(message)
-    for at, other in enumerate(matched):
-        shares = axes.provided(
-            shares, axes.length(shares, at), "==", axes.length(term, other), message
-        )
-    if shares.ndim < term.ndim:
-        shares = axes.as_row(shares) if chosen == (1,) else axes.as_column(shares)
-    scale = total(shares, chosen, keepdims=keepdims)
-    scale = axes.only_if(scale, all_true(scale).node, "the weights sum to zero")
-    weighted = total(apply(np.multiply, term, shares), chosen, keepdims=keepdims)
-    return apply(np.divide, weighted, scale)
+        result = mean(term, axis, keepdims=keepdims)
+        scale = cast(cell_count(term, chosen), result.dtype)
+    else:
+        dtype = np.result_type(floating(term).dtype, array_of(weights).dtype)
+        term, shares = cast(term, dtype), cast(_weights_for(term, array_of(weights), axis), dtype)
+        scale = total(shares, chosen, keepdims=keepdims)
+        scale = axes.only_if(scale, all_true(scale).node, "the weights sum to zero")
+        weighted = total(apply(np.multiply, term, shares), chosen, keepdims=keepdims)
+        result = apply(np.divide, weighted, scale)
+    return (result, axes.widened(scale, axes.lengths(result))) if returned else result
 
 
 def _is_number(term: Term) -> Term:
@@ -96,38 +133,51 @@ def _is_number(term: Term) -> Term:
 
 
 @implements(np.nansum)
-def nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Term:
-    return total(without_nan(a, 0), axis, dtype, keepdims=keepdims)
+@wraps(total, assigned=())
+def nansum(a: Any, *args: Any, **options: Any) -> Term:
+    return total(without_nan(a, 0), *args, **options)
+
+
+@implements(np.nanprod)
+@wraps(product, assigned=())
+def nanprod(a: Any, *args: Any, **options: Any) -> Term:
+    return product(without_nan(a, 1), *args, **options)
 
 
 @implements(np.nanmean)
-def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    if (term := array_of(a)).dtype.kind != "f":
-        return mean(term, axis, keepdims=keepdims)
-    count = total(_is_number(term), axis, term.dtype, keepdims=keepdims)
-    return apply(np.divide, nansum(term, axis, keepdims=keepdims), count)
+def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Term:
+    if (term := array_of(a)).dtype.kind not in "fc":
+        return mean(term, axis, dtype, keepdims=keepdims)
+    count = total(_is_number(term), axis, FLOAT, keepdims=keepdims)
+    return share_of(nansum(term, axis, _summed_in(term, dtype), keepdims=keepdims), count)
 
 
 @implements(np.nanvar)
-def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Term:
-    if (term := array_of(a)).dtype.kind != "f":
+def nanvar(
+    a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False, correction: Any = None
+) -> Term:
+    term, ddof = array_of(a), _lost_degrees(ddof, correction)
+    if term.dtype.kind not in "fc":
         return var(term, axis, ddof=ddof, keepdims=keepdims)
     counted = _is_number(term)
     deviations = where(counted, apply(np.subtract, term, nanmean(term, axis, keepdims=True)), 0)
-    squares = total(apply(np.square, deviations), axis, keepdims=keepdims)
+    squares = total(_squared_sizes(deviations), axis, keepdims=keepdims)
     freedom = _freedom(total(counted, axis, keepdims=keepdims), ddof)
-    return cast(where(freedom, apply(np.divide, squares, freedom), math.nan), term.dtype)
+    return where(freedom, share_of(squares, freedom), math.nan)
 
 
 @implements(np.nanstd)
-def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Term:
-    return apply(np.sqrt, nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+@wraps(nanvar, assigned=())
+def nanstd(*args: Any, **options: Any) -> Term:
+    return apply(np.sqrt, nanvar(*args, **options))
 
 
 def _extreme_number(op: str, identity: float, a: Any, axis: Any, keepdims: bool) -> Term:
-    found = extreme(op, without_nan(term := array_of(a), identity), axis, keepdims)
-    if term.dtype.kind != "f":
-        return found
+    if (term := array_of(a)).dtype.kind not in "fc":
+        return extreme(op, term, axis, keepdims)
+    if term.is_typed:
+        return reduce_by(getattr(np, f"f{op}"), term, axis, keepdims=keepdims)
+    found = extreme(op, without_nan(term, identity), axis, keepdims)
     return where(any_true(_is_number(term), axis, keepdims=keepdims), found, math.nan)
 
 
@@ -142,8 +192,11 @@ def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
 
 
 def _variables_in_columns(value: Any, rowvar: bool) -> Term:
-    term = cast(array_of(value), FLOAT)._replace(sparse=False)
-    matrix: Term = atleast_2d(term)
+    if (term := array_of(value)).ndim > 2:
+        raise fault("a covariance needs arrays of at most two dimensions")
+    matrix: Term = atleast_2d(
+        cast(term, np.promote_types(term.dtype, FLOAT))._replace(sparse=False)
+    )
     return transpose(matrix) if rowvar or term.ndim < 2 else matrix
 
 
@@ -155,7 +208,8 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
         samples = concatenate([samples, others], 1)
     centred = apply(np.subtract, samples, mean(samples, 0))
     freedom = _freedom(axes.length(samples, 0), int(not bias) if ddof is None else ddof)
-    result = apply(np.divide, matmul(transpose(centred), centred), freedom)
+    mirrored = apply(np.conjugate, centred) if centred.dtype.kind == "c" else centred
+    result = apply(np.divide, matmul(transpose(centred), mirrored), freedom)
     return squeeze(result) if result.shape == (1, 1) else result
 
 
@@ -163,9 +217,9 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Term:
     if not (covariances := cov(x, y, rowvar)).shape:
         return apply(np.divide, covariances, covariances)
-    spreads = apply(np.sqrt, diagonal(covariances))
+    spreads = apply(np.sqrt, real_part(diagonal(covariances)))
     scaled = apply(np.divide, apply(np.divide, covariances, axes.as_column(spreads)), spreads)
-    return clip(scaled, -1, 1)
+    return by_parts(lambda part: clip(part, -1, 1), scaled)
 
 
 def _same(a: Term, b: Term, equal_nan: bool) -> Term:
@@ -177,7 +231,8 @@ def _same(a: Term, b: Term, equal_nan: bool) -> Term:
 
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Term:
-    x, y = (cast(array_of(value), FLOAT) for value in (a, b))
+    x, y = beside_floats((a, b, 0.0))[:2]
+    y = y if y.dtype.kind in "fc" else cast(y, FLOAT)._replace(weak=y.weak)
     allowed = apply(np.add, atol, apply(np.multiply, rtol, apply(np.absolute, y)))
     near = apply(np.less_equal, apply(np.absolute, apply(np.subtract, x, y)), allowed)
     near = apply(np.logical_and, near, apply(np.isfinite, y))

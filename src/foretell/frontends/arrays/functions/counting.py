@@ -1,0 +1,160 @@
+"""Distinct values, and counts by value or by range."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.elementwise import apply, cast, where
+from foretell.frontends.arrays.functions import axes
+from foretell.frontends.arrays.functions.axes import (
+    along,
+    array_of,
+    fault,
+    flat,
+    length,
+    only_if,
+    provided,
+)
+from foretell.frontends.arrays.functions.curves import diff, linspace
+from foretell.frontends.arrays.functions.reductions import all_true, greatest, least, total
+from foretell.frontends.arrays.functions.searching import searchsorted
+from foretell.frontends.arrays.functions.shapes import moveaxis
+from foretell.frontends.arrays.implementations import implements
+from foretell.frontends.arrays.narrow_floats import as_stored
+from foretell.frontends.arrays.nodes import node
+from foretell.frontends.arrays.terms import FLOAT, INT, Term, differ, promoted, unsupported
+from foretell.frontends.arrays.typed import call, integer
+from foretell.ops.core.searching import BINCOUNT, UNIQUE, UNIQUE_ALL, UNIQUE_COUNTS
+
+
+def _counted(bins: Term, weights: Term | None, size: Term) -> Term:
+    counts: Term = call(BINCOUNT, bins, weights, integer(size))
+    return counts if weights else counts._replace(limits=(0, length(bins, 0).bounds[1]))
+
+
+@implements(np.bincount)
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Term:
+    bins, shares = array_of(x), None if weights is None else array_of(weights)
+    if bins.dtype.kind in "fc" or (shares and shares.dtype.kind == "c"):
+        raise unsupported("np.bincount of anything but integers, with real weights")
+    if bins.ndim != 1 or (shares and (shares.ndim != 1 or differ(bins.shape[0], shares.shape[0]))):
+        raise fault("bincount needs a vector of integers, and perhaps one of as many weights")
+    if shares and bins.shape == (0,):  # NumPy gives integers then
+        shares = None
+    bins = provided(cast(bins, INT), minlength, ">=", 0, "minlength must not be negative")
+    return _counted(
+        bins, shares, apply(np.maximum, apply(np.add, greatest(bins, initial=-1), 1), minlength)
+    )
+
+
+@implements(np.unique)
+def unique(
+    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
+    axis: Any = None, *, equal_nan: bool = True,
+) -> Term | tuple[Term, ...]:  # fmt: skip
+    term, wanted = as_stored(array_of(ar)), (return_index, return_inverse, return_counts)
+    if not (term.is_typed or any(wanted)) and axis is None and equal_nan:
+        return term.moved(node("<distinct>", term.column()), (None,))
+    lines = flat(term) if axis is None else moveaxis(term, axis, 0)
+    extras: list[Term] = []
+    if return_index or return_inverse:
+        values, *extras = call(UNIQUE_ALL, lines, bool(equal_nan))
+        extras[1] = axes.rearranged(extras[1], axes.lengths(term)) if axis is None else extras[1]
+        extras = [x for x, is_wanted in zip(extras, wanted, strict=True) if is_wanted]
+    elif return_counts:
+        values, *extras = call(UNIQUE_COUNTS, lines, bool(equal_nan))
+    else:
+        values = call(UNIQUE, lines, bool(equal_nan))
+    values = values if axis is None else moveaxis(values, 0, axis)
+    limits = 0, length(lines, 0).bounds[1]
+    return (values, *[x._replace(limits=limits) for x in extras]) if extras else values
+
+
+def _register_unique(function: Any, *wanted: bool) -> None:
+    """The standard's forms, in which NaN differs from itself."""
+    kind = type(function(np.zeros(1)))
+
+    @implements(function)
+    def distinct(x: Any) -> Any:
+        found = unique(x, *wanted, equal_nan=False)
+        return kind(*found) if wanted else found
+
+
+_register_unique(np.unique_values)
+_register_unique(np.unique_counts, False, False, True)
+_register_unique(np.unique_inverse, False, True)
+_register_unique(np.unique_all, True, True, True)
+
+
+def _outer_edges(values: Term, span: Any) -> tuple[Term, Term]:
+    if span is not None:
+        low, high = map(term_of, span)
+    elif values.shape == (0,):
+        low, high = term_of(0), term_of(1)
+    else:
+        low, high = least(values), greatest(values)
+    are_finite = apply(np.logical_and, apply(np.isfinite, low), apply(np.isfinite, high))
+    is_range = apply(np.logical_and, are_finite, apply(np.less_equal, low, high))
+    margin = where(apply(np.equal, low, high), 0.5, 0.0)
+    margin = only_if(margin, is_range.node, "the range of a histogram must be finite, and rise")
+    # Python's numbers are spaced in float64, and the edges are then rounded.
+    spaced = FLOAT if low.weak and high.weak else promoted(low, high, term_of(0.0))
+    low, high = (cast(apply(f, x, margin), spaced) for f, x in ((np.subtract, low), (np.add, high)))
+    return low, high
+
+
+def _in_even_bins(values: Term, edges: Term, count: int) -> Term:
+    """By arithmetic, which is quicker than a search. Rounding may make it miss by one bin."""
+    low, high = along(edges, 0, 0), along(edges, 0, -1)
+    share = apply(np.divide, apply(np.subtract, values, low), apply(np.subtract, high, low))
+    near = apply(
+        np.fmin, apply(np.fmax, apply(np.multiply, cast(share, FLOAT), count), 0), count - 1
+    )
+    near = cast(near, INT)._replace(limits=(0, count - 1))
+    is_below = apply(np.less, values, along(edges, 0, near))
+    is_above = apply(np.greater_equal, values, along(along(edges, 0, slice(1, None)), 0, near))
+    return apply(np.add, apply(np.subtract, near, is_below), is_above)
+
+
+@implements(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Term, Term]:
+    term, shares = array_of(a), None if weights is None else array_of(weights)
+    if isinstance(bins, str) or term.dtype.kind in "bc" or (shares and shares.dtype.kind != "f"):
+        raise unsupported("np.histogram with a rule for bins, or with these dtypes")
+    if shares and (shares.ndim != term.ndim or any(map(differ, shares.shape, term.shape))):
+        raise fault("the weights must have the shape of the array")
+    values, edges = flat(term), array_of(bins)
+    if edges.ndim > 1 or (not edges.shape and operator.index(bins) < 1):
+        raise fault("the bins must be a positive number, or a vector of edges")
+    is_even = not edges.shape
+    if is_even:
+        dtype = promoted(values, *map(term_of, range or ()))
+        dtype = dtype if dtype.kind == "f" else FLOAT
+        edges = linspace(*_outer_edges(values, range), operator.index(bins) + 1, dtype=dtype)
+        values = cast(values, dtype)
+    later, earlier = along(edges, 0, slice(1, None)), along(edges, 0, slice(-1))
+    rises = all_true(apply(np.greater if is_even else np.greater_equal, later, earlier))
+    edges, count = only_if(edges, rises.node, "the edges of the bins must rise"), length(later, 0)
+    if is_even:
+        found = _in_even_bins(values, edges, operator.index(bins))
+    else:
+        found = apply(np.subtract, searchsorted(edges, values, "right"), 1)
+    is_inside = apply(
+        np.logical_and,
+        apply(np.greater_equal, values, along(edges, 0, 0)),
+        apply(np.less_equal, values, along(edges, 0, -1)),
+    )
+    # The last bin includes its upper edge, and one more takes all that lies outside.
+    found = where(is_inside, apply(np.minimum, found, axes.reckoned(np.subtract, count, 1)), count)
+    counts = _counted(found, shares and flat(shares), axes.reckoned(np.add, count, 1))
+    counts = along(counts, 0, slice(-1))
+    counts = cast(counts, shares.dtype) if shares else counts
+    if density:
+        counts = apply(np.divide, apply(np.divide, counts, cast(diff(edges), FLOAT)), total(counts))
+    return counts, edges

@@ -1,0 +1,58 @@
+"""Views that read an array's memory in another way."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from foretell.errors import ShapeError
+from foretell.ir.info import DTYPE_BYTES, Info, array_info
+from foretell.ir.sizes import Size
+from foretell.ops.core.family import DTYPE, X, array_operator, dims_of, one_pass
+from foretell.ops.parameters import WHOLE, Parameter
+from foretell.ops.work import Work, no_work
+from foretell.support.lazy import np
+
+
+def _windows_rule(x: Info, axis: Info, length: Info) -> Info:
+    dims, lost = [*dims_of(x)], length.value - 1
+    low, high = dims[axis.value]
+    if lost < -1 or (high is not None and high <= lost):
+        raise ShapeError(f"a window of {length.value} does not fit an axis of {dims[axis.value]}")
+    dims[axis.value] = Size(max(low - lost, 1), None if high is None else high - lost)
+    return array_info([*dims, length.value], x.dtype)
+
+
+WINDOWS = array_operator(
+    "np.windows",
+    None,
+    (X, Parameter("axis", WHOLE), Parameter("length", WHOLE)),
+    _windows_rule,
+    lambda x, axis, length: np.lib.stride_tricks.sliding_window_view(x, length, axis),
+    no_work,
+)
+"""Each run of that length along the axis, on a new last axis."""
+
+
+def _view_as_rule(x: Info, dtype: Info) -> Info:
+    dims, size = [*dims_of(x)], DTYPE_BYTES[dtype.value]
+    if size != x.cell_bytes:
+        if not dims or (dims[-1].exact or 0) * x.cell_bytes % size:
+            raise ShapeError(f"the last axis holds no whole number of {dtype.value} elements")
+        low, high = dims[-1].times(Size.of(int(x.cell_bytes)))
+        dims[-1] = Size(low // size, high and high // size)
+    return array_info(dims, dtype.value, packed=x.packed)
+
+
+def _view_as(x: Any, dtype: str) -> Any:
+    is_same_size = x.itemsize == DTYPE_BYTES[dtype]
+    return np.require((x if is_same_size else np.ascontiguousarray(x)).view(dtype), None, "A")
+
+
+def _view_as_cost(result: Info, x: Info, _: Info) -> Work:
+    if result.cell_bytes == x.cell_bytes or x.packed:
+        return no_work()._replace(rare_scratch=x.bytes * (result.cell_bytes > x.cell_bytes))
+    return one_pass()(result, x)
+
+
+VIEW_AS = array_operator("np.view_as", None, (X, DTYPE), _view_as_rule, _view_as, _view_as_cost)
+"""The same bytes as another dtype. The last axis makes up for a difference in size."""

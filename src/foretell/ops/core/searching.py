@@ -1,0 +1,152 @@
+"""Operators that find, look up and count elements."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from foretell.errors import ShapeError
+from foretell.ir.info import DTYPE_BYTES, Info, array_info, results_info
+from foretell.ir.sizes import Size
+from foretell.ops.core.family import ARRAY, X, array_operator, count_of, dims_of, requested_dims
+from foretell.ops.core.ordering import POSITION_BYTES, sorting_steps
+from foretell.ops.operator import Operator
+from foretell.ops.parameters import FLAG, WHOLE, Parameter
+from foretell.ops.work import Pace, Work
+from foretell.support.lazy import np
+
+_TABLE = Parameter("table", ARRAY)
+
+
+def _copied_bytes(x: Info, dtype: str) -> float:
+    """NumPy first makes it an array of that dtype with no gaps."""
+    return 0.0 if x.packed and x.dtype == dtype else x.cells * DTYPE_BYTES[dtype]
+
+
+def _searching_cost(result: Info, sought: Info, table: Info, _: Info) -> Work:
+    dtype = np.promote_types(sought.dtype, table.dtype).name
+    scratch = _copied_bytes(sought, dtype) + _copied_bytes(table, dtype)
+    steps = sought.cells * math.log2(table.cells + 2)
+    return Work(steps, sought.bytes + result.bytes + 2 * scratch, scratch, Pace.IRREGULAR)
+
+
+SEARCHSORTED = array_operator(
+    "np.searchsorted",
+    None,
+    (X, _TABLE, Parameter("after", FLAG)),
+    lambda sought, *_: array_info(dims_of(sought), "int64", packed=True),
+    lambda sought, table, after: np.searchsorted(table, sought, "right" if after else "left"),
+    _searching_cost,
+    fills_dense=True,
+)
+
+
+def _membership_cost(result: Info, sought: Info, table: Info) -> Work:
+    """NumPy compares with each entry of a short table. Otherwise it sorts both arrays together,
+    unless they are integers in a range that flags can cover."""
+    cells, size = sought.cells + table.cells, np.promote_types(sought.dtype, table.dtype).itemsize
+    are_whole = all(np.dtype(x.dtype).kind in "biu" for x in (sought, table))
+    sorted_together = cells * (3 * size + 4 * POSITION_BYTES + 4)
+    if are_whole:
+        scratch: float = cells * (size + 2 * POSITION_BYTES + 4)
+        work = Work(4 * cells, 3 * scratch, scratch, Pace.IRREGULAR)
+        return work._replace(rare_scratch=sorted_together - scratch)
+    if table.cells < 10 * sought.cells**0.145:
+        scratch = result.bytes + _copied_bytes(sought, sought.dtype)
+        return Work(sought.cells * table.cells, table.cells * (sought.bytes + scratch), scratch)
+    return Work(cells * math.log2(cells + 2), 2 * sorted_together, sorted_together, Pace.IRREGULAR)
+
+
+ISIN = array_operator(
+    "np.isin",
+    None,
+    (X, _TABLE),
+    lambda sought, _: array_info(dims_of(sought), "bool", packed=True),
+    lambda sought, table: np.isin(sought, table),
+    _membership_cost,
+)
+
+
+def _nonzero(x: Any) -> Any:
+    return np.stack(x.nonzero()) if x.ndim > 1 else x.nonzero()[0][None]
+
+
+def _nonzero_rule(x: Info) -> Info:
+    return array_info((len(dims_of(x)), count_of(dims_of(x)).or_fewer()), "int64")
+
+
+def _nonzero_cost(result: Info, x: Info) -> Work:
+    has_axes = len(dims_of(x)) > 1
+    steps = x.cells * (2 if x.dtype == "bool" and not has_axes else 12)
+    return Work(steps, 2 * x.bytes + result.bytes * (1 + 2 * has_axes), result.bytes * has_axes)
+
+
+NONZERO = array_operator(
+    "np.nonzero", None, (X,), _nonzero_rule, _nonzero, _nonzero_cost, sized_by_data=True
+)
+"""Of an array with dimensions. It gives a row of positions for each axis."""
+
+
+def _distinct(name: str, *extras: str) -> Operator:
+    """Among the elements of a vector, or else among the slices along the first axis."""
+
+    def rule(x: Info, _: Info) -> Info:
+        count, *others = dims_of(x)
+        found = Size(min(count.low, 1), count.high)
+        values = array_info((found, *others), x.dtype)
+        more = [array_info([count if y == "inverse" else found], "int64") for y in extras]
+        return results_info(values, *more) if more else values
+
+    def kernel(x: Any, equal_nan: bool) -> Any:
+        wanted: Any = {f"return_{extra}": True for extra in extras}
+        found = np.unique(x, axis=0 if x.ndim > 1 else None, equal_nan=equal_nan, **wanted)
+        return (found[0], *[y.reshape(-1) for y in found[1:]]) if extras else found
+
+    def cost(_: Info, x: Info, __: Info) -> Work:
+        count, has_slices = dims_of(x)[0].high or 0, len(dims_of(x)) > 1
+        steps = sorting_steps(x, count, is_stable="index" in extras or has_slices)
+        scratch = x.bytes * (2 + has_slices) + count * (2 + POSITION_BYTES * (len(extras) + 1))
+        work = Work(steps, 4 * x.bytes + scratch, scratch, Pace.IRREGULAR)
+        # NumPy may use a hash table for values alone, which is large if most of them differ.
+        return work._replace(rare_scratch=0 if extras else count * (48 + x.cell_bytes))
+
+    parameters = X, Parameter("equal_nan", FLAG)
+    results = 1 + len(extras)
+    return array_operator(
+        name, None, parameters, rule, kernel, cost, results=results, sized_by_data=True
+    )
+
+
+UNIQUE = _distinct("np.unique")
+UNIQUE_COUNTS = _distinct("np.unique_counts", "counts")
+UNIQUE_ALL = _distinct("np.unique_all", "index", "inverse", "counts")
+
+
+def _bincount_rule(bins: Info, weights: Info, length: Info) -> Info:
+    dtype = "int64" if weights.is_absent else "float64"
+    return array_info(requested_dims([length]), dtype, packed=True)
+
+
+def _bincount(bins: Any, weights: Any, length: int) -> Any:
+    if bins.size and bins.max() >= length:
+        raise ShapeError(f"a value lies beyond the {length} bins of bincount")
+    counts = np.bincount(bins, weights, int(length))
+    return counts if weights is None else counts.astype(np.float64, copy=False)
+
+
+def _bincount_cost(result: Info, bins: Info, weights: Info, _: Info) -> Work:
+    """NumPy also copies an operand that is read-only."""
+    scratch = _copied_bytes(bins, "int64")
+    scratch += 0 if weights.is_absent else _copied_bytes(weights, "float64")
+    work = Work(bins.cells, 3 * bins.bytes + result.bytes + 2 * scratch, scratch, Pace.IRREGULAR)
+    return work._replace(rare_scratch=8 * bins.cells * (1 if weights.is_absent else 2) - scratch)
+
+
+BINCOUNT = array_operator(
+    "np.bincount",
+    None,
+    (X, Parameter("weights", ARRAY, None), Parameter("length", WHOLE)),
+    _bincount_rule,
+    _bincount,
+    _bincount_cost,
+)
