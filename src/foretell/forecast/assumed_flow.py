@@ -122,7 +122,7 @@ class _AssumingWalker(Walker):
             self._variables[name] = last = _after(trips, *sizes)
             if sizes[1].shape != sizes[2].shape:
                 self._flow.has_growth = True
-                text = f"each trip changes the size of a matrix alike, to {last.rows} x {last.cols}"
+                text = f"each trip changes the size of a matrix alike, to {last.outline}"
                 self._flow.sizer.notes[loop.span, text] = None
         return walked
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from foretell import catalog
 from foretell.forecast.assumptions import Assumption, Assumptions
 from foretell.ir.hops import VARIABLE, Hop
-from foretell.ir.info import ANY_MATRIX, Info, Kind, matrix_info
+from foretell.ir.info import ANY_MATRIX, Info, Kind, array_info, matrix_info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ir.spans import Span
 from foretell.ops.storage import created_info, stays_sparse
@@ -98,7 +98,8 @@ class AssumingSizer(Sizer):
             "sparsity": is_assigned or _picks_its_format(hop),
         }
         variable = hop.payload if hop.op == VARIABLE else None
-        is_open["sparsity"] = (is_open["sparsity"] or bool(variable)) and info.nnz.exact is None
+        may_be_sparse = info.nnz.exact is None and not info.is_array
+        is_open["sparsity"] = (is_open["sparsity"] or bool(variable)) and may_be_sparse
         found = {k: self._given.find(k, hop.span, variable) for k, x in is_open.items() if x}
         return {key: assumption for key, assumption in found.items() if assumption}
 
@@ -135,6 +136,8 @@ def describe_assumption(assumption: Assumption) -> str:
 
 
 def resized(info: Info, rows: Size, cols: Size) -> Info:
+    if info.is_array:
+        return _resized_array(info, rows, cols)
     if not info.is_matrix:
         return info._replace(rows=rows, cols=cols)
     nnz = info.nnz.or_fewer() if (rows, cols) != (info.rows, info.cols) else info.nnz
@@ -143,6 +146,18 @@ def resized(info: Info, rows: Size, cols: Size) -> Info:
     if info.shape is None and sized.shape and sized.density < info.density:
         return created_info(rows, cols, nnz=sized.nnz, density=sized.density)
     return sized
+
+
+def _resized_array(info: Info, rows: Size, cols: Size) -> Info:
+    """The first open axis after the first takes up `cols`. Any others are at their bounds."""
+    if not info.dims:
+        return info
+    rest = [*info.dims[1:]]
+    if cols != info.cols and (free := [at for at, x in enumerate(rest) if x.exact is None]):
+        rest = [Size.of(x.high) for x in rest]
+        others = math.prod(x.high or 1 for at, x in enumerate(rest) if at != free[0])
+        rest[free[0]] = Size(cols.low // others, cols.high and cols.high // others)
+    return array_info((rows, *rest), info.dtype, packed=info.packed)
 
 
 def _drawn(mean: float) -> Size:
@@ -163,13 +178,22 @@ def _narrowed(new: Info, known: Info) -> Info:
         return known
     if not (new.has_cells and new.kind is known.kind):
         return known if known.value is not None else new
+    if new.is_array:
+        return _narrowed_array(new, known)
     if new.most_text is None and known.most_text is not None:
         new = new._replace(most_text=known.most_text)
-    rows, cols = (
-        old if old.differs(size) else old.meet(size)
-        for old, size in ((known.rows, new.rows), (known.cols, new.cols))
-    )
+    rows, cols = _narrower(new.rows, known.rows), _narrower(new.cols, known.cols)
     return new if (rows, cols) == (new.rows, new.cols) else resized(new, rows, cols)
+
+
+def _narrowed_array(new: Info, known: Info) -> Info:
+    if new.dims is None or known.dims is None or len(new.dims) != len(known.dims):
+        return new if known.dims is None else known
+    return array_info(map(_narrower, new.dims, known.dims), new.dtype, packed=new.packed)
+
+
+def _narrower(new: Size, known: Size) -> Size:
+    return known if known.differs(new) else known.meet(new)
 
 
 def _with_density(info: Info, density: float, *, is_new: bool) -> Info:

@@ -125,8 +125,13 @@ class Info(NamedTuple):
         return None if rows is None or cols is None else (rows, cols)
 
     @property
+    def axes(self) -> Dims | None:
+        """Of a matrix, an array or a frame, the size along each."""
+        return (self.rows, self.cols) if self.has_cells and not self.is_array else self.dims
+
+    @property
     def lengths(self) -> tuple[int, ...] | None:
-        """Along each axis, if all are known. For an array, `shape` has only rows and the rest."""
+        """The same, if all are known. For an array, `shape` has only its rows and the rest."""
         if self.dims is None:
             return self.shape
         known = tuple([x.exact for x in self.dims if x.exact is not None])
@@ -230,12 +235,14 @@ class Info(NamedTuple):
         dims = [*map(merged, self.dims, other.dims)]
         return array_info(dims, self.dtype, packed=self.packed and other.packed)
 
+    @property
+    def outline(self) -> str:
+        """Of what has cells, such as `10 x 20`, or `10 x 20 x 30 float32` for an array."""
+        return f"{' x '.join(map(str, self.axes or ()))} {self.dtype}".strip()
+
     def __str__(self) -> str:
-        if self.is_array:
-            lengths = " x ".join(map(str, self.dims or ()))
-            return " ".join(filter(None, (lengths, self.dtype, "array")))
         if self.has_cells:
-            return f"{self.rows} x {self.cols} {self.kind.value}"
+            return f"{self.outline} {self.kind.value}".strip()
         return self.element.value if self.is_scalar else self.kind.value
 
 

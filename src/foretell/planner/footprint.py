@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping
 
+from foretell import catalog
 from foretell.cost.estimates import Estimate, instruction_estimate, reused_operands
 from foretell.cost.libraries import is_on_gpu, is_on_workers, libraries_here
 from foretell.cost.machine import Machine
@@ -13,6 +14,7 @@ from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.ops.planning.placing import DOWNLOAD
+from foretell.ops.roles import Role
 from foretell.ops.work import Library
 from foretell.planner.heap import Buffer, Heap
 from foretell.runtime.instructions import CodeBlock, Instruction
@@ -23,6 +25,7 @@ _Values = dict[str, _Held]
 
 _DEEPEST_SECOND_TRIP = 2
 _MOST_WALKS_OF_A_FUNCTION = 4
+_BLAS_ON_MATRICES = ("%*%", "t%*%", "%*%t", "<gram>", "solve", "inv", "eigen", "svd")
 _BLAS_PANEL_BYTES = 2.5e6
 """For each thread."""
 
@@ -166,8 +169,12 @@ class Footprint:
         return (Buffer(size, size),)
 
     def _note_blas(self, instruction: Instruction) -> None:
-        if instruction.opcode in ("%*%", "t%*%", "%*%t", "<gram>", "solve", "inv", "eigen", "svd"):
-            packed = min(x.info.bytes for x in instruction.operands)
+        operator = None if instruction.fusion else catalog.operator(instruction.opcode)
+        on_arrays = operator is not None and operator.role in (Role.MATMUL, Role.BY_MATRIX)
+        if on_arrays or instruction.opcode in _BLAS_ON_MATRICES:
+            packed = min(
+                (x.info.bytes for x in instruction.operands if x.info.has_cells), default=0
+            )
             self.heap.keep("BLAS", min(packed, _BLAS_PANEL_BYTES * self._machine.threads))
 
     def _loop(self, loop: For | While, values: _Values) -> None:

@@ -5,21 +5,25 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from foretell import catalog
 from foretell.ir.hops import FUSED
-from foretell.ir.info import Scalar
+from foretell.ir.info import Info, Scalar
 from foretell.ir.program import Program
 from foretell.ops.number_text import format_scalar
-from foretell.runtime.instructions import Instruction
+from foretell.ops.roles import Role
+from foretell.runtime.instructions import Instruction, Place
 
 _LONGEST_LITERAL = 60
 
 
-def operator_label(op: str) -> str:
-    """SystemDS's name for the hop."""
-    shown_as = catalog.operator(op).shown_as
-    return shown_as[0] if shown_as else op.upper()
+def operator_label(op: str, operands: Sequence[Info] = ()) -> str:
+    """SystemDS's name for the hop, or else NumPy's, such as np.add.reduce."""
+    operator = catalog.operator(op)
+    if operator.role in (Role.REDUCE, Role.SCAN) and operands:
+        return op.replace(".", f".{operands[1].value}.", 1)
+    return operator.shown_as[0] if operator.shown_as else op.upper()
 
 
 def opcode_label(opcode: str) -> str:
@@ -34,6 +38,14 @@ def physical_label(instruction: Instruction) -> str:
     """Its strategy on blocks, if that has a name."""
     placement = instruction.placement
     return (placement and placement.strategy) or opcode_label(instruction.opcode)
+
+
+def is_typed_number(instruction: Instruction) -> bool:
+    """Whether it only gives a literal a dtype. Reports show that literal in its place."""
+    if instruction.fusion is not None or not instruction.operands or instruction.placement:
+        return False
+    is_literal = instruction.operands[0].place is Place.LITERAL
+    return is_literal and catalog.operator(instruction.opcode).role is Role.CONVERSION
 
 
 def is_reblock(label: str) -> bool:

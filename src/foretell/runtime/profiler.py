@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from threading import Lock, local
 from time import perf_counter
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from foretell.ir.blocks import Block
 from foretell.ir.spans import Span
-from foretell.ops.values import Value, is_dense, is_elsewhere, is_sparse
+from foretell.ops.values import Value, describe, is_array, is_dense, is_elsewhere, is_sparse
 from foretell.runtime.instructions import Instruction
 from foretell.support.lazy import np
 
@@ -23,18 +24,28 @@ class OperationProfile:
         self.instruction = instruction
         self.calls = 0
         self.seconds = 0.0
-        self.shape: tuple[int, int] | None = None
+        self.shape: tuple[int, ...] | None = None
+        self.dtype = ""
+        """Of an array."""
         self.nnz: int | None = None
         self.nnz_sampled = False
         self.bytes = 0
         self.gpu_seconds = 0.0
         """Between two events on the device."""
 
+    @property
+    def rows_and_cols(self) -> tuple[int, int]:
+        """For an array, its first axis and the rest."""
+        rows, *others = self.shape or (1,)
+        return rows, math.prod(others)
+
     def note(self, result: Value) -> None:
         shape = getattr(result, "shape", None)
-        if shape is None or (self.shape and shape[0] * shape[1] <= self.shape[0] * self.shape[1]):
+        if shape is None or (self.shape is not None and math.prod(shape) <= math.prod(self.shape)):
             return
-        self.shape = int(shape[0]), int(shape[1])
+        self.shape = tuple(map(int, shape))
+        if is_array(result) or is_elsewhere(result):
+            self.dtype = describe(result).dtype
         if is_sparse(result):
             self.nnz, self.nnz_sampled = int(result.nnz), False
             self.bytes = result.data.nbytes + result.indices.nbytes + result.indptr.nbytes

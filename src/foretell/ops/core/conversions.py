@@ -93,7 +93,7 @@ AS_MATRIX = Operator(
     kernel=_as_matrix,
     cost=_conversion_cost,
     self_checking=True,
-    shown_as=("u(asmatrix)", "asmatrix"),
+    shown_as=("asmatrix", "asmatrix"),
 )
 """Of a real array with up to two dimensions. A vector gives a column."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any
@@ -54,7 +55,7 @@ def array_operator(
         in_place=in_place and _on_values(in_place),
         cost=cost,
         self_checking=True,
-        shown_as=(name, name),
+        shown_as=(re.sub("[<> ]", "", name),) * 2,
         **others,
     )
 

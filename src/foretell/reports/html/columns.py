@@ -16,6 +16,7 @@ MICROSECONDS = 1e6
 
 _MOST_LANES = 8
 _MOST_POINTS = 2000
+_FLOATS = {"half": "float16", "float": "float32", "double": "float64"}
 _MOST_OUTPUTS = 3
 _USUAL_PARTS = re.compile(r"/job:localhost/replica:0/task:0/|/job:|replica:0/|device:")
 
@@ -77,7 +78,7 @@ def _outputs(node: Node) -> str:
         shape = output.shape
         sizes = [f"{x.size:,}" if x.size >= 0 else "?" for x in shape.dims] if shape else []
         kind = DataType.label(output.dtype) if output.dtype else ""
-        texts.append(f"{' x '.join(sizes)} {kind}".strip())
+        texts.append(f"{' x '.join(sizes)} {_FLOATS.get(kind, kind)}".strip())
     return "; ".join(filter(None, texts)) + "; …" * (len(node.output_info) > _MOST_OUTPUTS)
 
 

@@ -53,6 +53,8 @@ def mebibytes(size: float | None) -> str:
 
 def _sizes(value: ValueView) -> str:
     """Rows, columns, tile edge and non-zeros; -1 where unknown or where it does not apply."""
+    if value.data_type == "ARRAY":
+        return f"[{value.description.removesuffix(' array')}]"
     if value.data_type == "SCALAR":
         return "[0,0,-1,-1]"
     sizes = (value.rows, value.cols, None, value.nnz)

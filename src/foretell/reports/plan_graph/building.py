@@ -201,7 +201,7 @@ class _Builder:
                 output.size = -1
             return
         seen = timing.profile
-        if seen and seen.shape and len(node.output_info) == 1:
+        if seen and seen.shape is not None and len(node.output_info) == 1:
             node.output_info[0].size, node.output_info[0].shape = seen.bytes, Shape.of(*seen.shape)
         elif entry.replanned or any(is_guessed(x.info) for x in instruction.results):
             node.inaccurate = not (is_measured and instruction.results[0].info.is_scalar)

@@ -8,7 +8,7 @@ from typing import Any
 from foretell.ir.blocks import Call
 from foretell.ir.program import Function
 from foretell.reports.graphviz import DEFAULTS, heat, quoted
-from foretell.reports.labels import literal_text
+from foretell.reports.labels import is_typed_number, literal_text
 from foretell.reports.levels.structure import line_range
 from foretell.reports.plan_graph.data_flow import Assignment, Border, Edge, Slot, data_edges
 from foretell.reports.units import duration
@@ -83,7 +83,9 @@ class _Graph:
                 self._branch_or_loop(block)
 
     def _basic(self, block: ProgramBlockView) -> None:
-        for position, instruction in enumerate(block.instructions):
+        planned = enumerate(self._blocks[block].instructions)
+        positions = (at for at, x in planned if not is_typed_number(x))
+        for position, instruction in zip(positions, block.instructions, strict=True):
             self._instruction(Slot(self._blocks[block], position), instruction)
         for name, operand in block.stores:
             # Literal bounds are plain from the loop's own node.

@@ -18,6 +18,8 @@ _TYPES = {
     Element.BOOLEAN: DataType.BOOL,
     Element.STRING: DataType.STRING,
 }
+_TYPES_OF_FLOATS = {"float16": "half", "float32": "float", "float64": "double"}
+"""TensorFlow has NumPy's names for the others."""
 
 
 def aliases(instruction: Instruction, estimate: Estimate, overwrites: bool) -> dict[int, int]:
@@ -36,8 +38,10 @@ def is_guessed(info: Info) -> bool:
 
 def output_of(info: Info) -> OutputInfo:
     dtype = _TYPES.get(info.element, DataType.VARIANT)
-    if info.has_cells:
-        shape = Shape.of(*[-1 if x.high is None else whole(x.high) for x in (info.rows, info.cols)])
+    if info.dtype:
+        dtype = DataType[_TYPES_OF_FLOATS.get(info.dtype, info.dtype).upper()]
+    if info.axes is not None:
+        shape = Shape.of(*[-1 if x.high is None else whole(x.high) for x in info.axes])
     else:
         shape = Shape(unknown_rank=not (info.is_scalar or info.is_absent))
     size = DataType.element_size(dtype) or 0 if info.is_scalar else info.bytes

@@ -12,7 +12,7 @@ from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.ops.operator import Effect
-from foretell.reports.labels import function_names
+from foretell.reports.labels import function_names, is_typed_number
 from foretell.reports.plan_graph.data_flow import Border, Slot, data_edges
 from foretell.runtime.instructions import CodeBlock, Instruction
 
@@ -95,8 +95,9 @@ class Outline:
                 keys = block.recompile
                 replanned = keys is not None and bool(keys.sized or keys.valued)
                 for position, step in enumerate(block.instructions):
-                    entry = Entry(step, step.origin.span, scope, parent, replanned)
-                    self._add(Slot(block, position), entry)
+                    if not is_typed_number(step):
+                        entry = Entry(step, step.origin.span, scope, parent, replanned)
+                        self._add(Slot(block, position), entry)
             elif isinstance(block, Call):
                 self._call(block, scope, parent)
             else:

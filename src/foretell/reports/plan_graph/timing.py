@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from foretell.forecast.program import Forecast
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.spans import Span
+from foretell.reports.labels import is_typed_number
 from foretell.reports.plan_graph.outline import Entry
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.profiler import OperationProfile, Profiler
@@ -30,7 +31,7 @@ def forecast_timings(entries: Sequence[Entry], forecast: Forecast) -> list[Timin
     timings = [Timing() for _ in entries]
     # Copies of a function may share an instruction, and its step then counts for the first.
     by_id = {id(x.subject): y for x, y in reversed(list(zip(entries, timings, strict=True)))}
-    for step in forecast.steps:
+    for step in (x for x in forecast.steps if not is_typed_number(x.instruction)):
         timing = by_id[id(step.instruction)]
         timing.runs += step.runs
         is_known = step.seconds is not None and timing.seconds is not None
@@ -73,6 +74,8 @@ def add_measurements(entries: list[Entry], timings: list[Timing], profiler: Prof
             timing.actual_seconds += seconds * weight / sum(weights)
 
     for key, profile in profiler.operations.items():
+        if is_typed_number(profile.instruction):
+            continue
         spread(key, profile.instruction, profile.calls, profile.seconds)
         if len(places[key]) == 1:
             places[key][0].profile = profile

@@ -12,7 +12,7 @@ from foretell.forecast.assumptions import code_at
 from foretell.forecast.program import Forecast
 from foretell.ir.blocks import If
 from foretell.ir.spans import Source, Span
-from foretell.reports.labels import opcode_label, physical_label
+from foretell.reports.labels import is_typed_number, opcode_label, physical_label
 from foretell.reports.levels.instructions import counts_of
 from foretell.reports.summary.contents import Measurement, Note, Summary
 from foretell.reports.summary.gpu_wording import moved_to_and_from_gpu
@@ -44,6 +44,7 @@ def plan_json(summary: Summary) -> Json:
     counts = counts_of(
         ((x.placement.site if x.placement else Home.LOCAL).value, physical_label(x))
         for x in instructions_of(forecast.plan)
+        if not is_typed_number(x)
     )
 
     def sentences(notes: Sequence[Note]) -> list[str]:
@@ -152,7 +153,9 @@ def _line(line: Line, measured: bool) -> Json:
         "seconds": line.seconds,
         "bytes": _whole(largest.bytes) if largest and largest.is_bounded else None,
         "how": line.how,
-        "operators": [_operator(operation) for operation in line.operations.values()],
+        "operators": [
+            _operator(x) for x in line.operations.values() if not is_typed_number(x.instruction)
+        ],
     }
     if not measured:
         return entry
@@ -171,6 +174,8 @@ def _operator(operation: Operation) -> Json:
         "seconds": operation.seconds,
         "rows": result.rows.high if result.has_cells else None,
         "cols": result.cols.high if result.has_cells else None,
+        "shape": None if result.axes is None else [x.high for x in result.axes],
+        "dtype": result.dtype or ("float64" if result.is_matrix else None),
         "sparse": result.sparse,
         "bytes": _whole(result.bytes) if result.is_bounded else None,
         "placement": _placement(operation),
@@ -184,9 +189,15 @@ def _operator(operation: Operation) -> Json:
 def _result(profile: OperationProfile | None) -> Json:
     if profile is None or profile.shape is None:
         return {}
-    rows, cols = profile.shape
+    rows, cols = profile.rows_and_cols
     counted = {"nnz": profile.nnz, "nnz_sampled": profile.nnz_sampled}
-    return {"rows": rows, "cols": cols, "bytes": profile.bytes, **counted}
+    return {
+        "rows": rows,
+        "cols": cols,
+        "shape": [*profile.shape],
+        "bytes": profile.bytes,
+        **counted,
+    }
 
 
 def _actual(actual: Measurement, summary: Summary) -> Json:
@@ -220,7 +231,7 @@ def _facts(actual: Measurement) -> Iterator[Json]:
         totals[key] = count + profile.count, runs + profile.runs
     facts = {key: count / runs for key, (count, runs) in totals.items()}
     for (span, _), operation in actual.profiler.operations.items():
-        instruction, shape = operation.instruction, operation.shape
+        instruction, shape = operation.instruction, operation.shape and operation.rows_and_cols
         known_operands = all(x.info.shape or not x.info.has_cells for x in instruction.operands)
         if (
             shape

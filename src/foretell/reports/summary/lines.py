@@ -200,11 +200,7 @@ class Line:
 
     def _shape(self) -> str:
         info = self.largest
-        return (
-            f"{info.rows} x {info.cols}{', sparse' * info.sparse}"
-            if info and info.has_cells
-            else ""
-        )
+        return f"{info.outline}{', sparse' * info.sparse}" if info and info.axes else ""
 
     def _kernels(self) -> Iterator[str]:
         for instruction in (operation.instruction for operation in self._own):
@@ -216,7 +212,7 @@ class Line:
                 ]
                 others = sorted({x.line for x in spans if x.source is self.source} - {self.number})
                 unit = "entries" if cplan.sparse else "cells" if is_cellwise(cplan) else "rows"
-                text = f"fused over {unit} of {scanned.rows} x {scanned.cols}"
+                text = f"fused over {unit} of {scanned.outline}"
                 joined = f", with line{'s' * (len(others) > 1)} {', '.join(map(str, others))}"
                 yield text + joined * bool(others)
 

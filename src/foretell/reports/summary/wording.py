@@ -141,7 +141,7 @@ class Rows:
             "bar": self._bar(self.weight(line)),
             "how": line.how,
         }
-        if largest is not None and (largest.has_cells or not largest.is_bounded):
+        if largest is not None and (largest.axes or not largest.is_bounded):
             row["memory"] = memory(largest.bytes) if largest.is_bounded else "?"
             row["memory"] += _HOMES.get(line.home, "")
         if self._measured:
@@ -156,9 +156,9 @@ class Rows:
                 nnz = f", {'~' * result.nnz_sampled}{result.nnz or 0:,} nnz" * (
                     result.nnz is not None
                 )
-                row["result"] = (
-                    f"{memory(result.bytes)}, {result.shape[0]:,} x {result.shape[1]:,}{nnz}"
-                )
+                lengths = " x ".join(f"{x:,}" for x in result.shape)
+                outline = f"{lengths} {result.dtype}".strip()
+                row["result"] = f"{memory(result.bytes)}, {outline}{nnz}"
             row["how"] = "" if line.how[:1].isdigit() or line.how[:1] == "?" else line.how
             if line.seconds == 0 and not line.has("runs"):  # as in a function that eval calls
                 row["time"] = ""

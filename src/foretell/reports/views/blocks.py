@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 
 from foretell import catalog
@@ -19,6 +19,7 @@ from foretell.planner.lowering import RESULT, BlockIds
 from foretell.reports.labels import (
     is_checkpoint,
     is_reblock,
+    is_typed_number,
     literal_text,
     operator_label,
     physical_label,
@@ -59,14 +60,17 @@ class BasicBlockViewer:
         self, block: BasicBlock, code: CodeBlock, ids: BlockIds, span: Span
     ) -> tuple[StatementBlockView, ProgramBlockView]:
         source, recompile = self.source(span), code.recompile is not None
-        instructions = tuple(map(self._instruction, code.instructions))
+        numbers = [x for x in code.instructions if is_typed_number(x)]
+        literals = {x.results[0].name: x.operands[0] for x in numbers}
+        shown = (_with_literals(x, literals) for x in code.instructions if not is_typed_number(x))
+        instructions = tuple(map(self._instruction, shown))
         by_hop: defaultdict[int, list[InstructionView]] = defaultdict(list)
         for instruction in instructions:  # a reblock or a checkpoint follows, under the same id
             by_hop[instruction.id].append(instruction)
-        hops = self._hops(block, ids, by_hop)
+        hops = self._hops(block, ids, by_hop, {x.id for x in numbers})
         read = {x for hop in hops for x in hop.inputs}
         roots = tuple(hop for hop in hops if hop not in read)
-        stores = tuple((name, _operand(operand)) for name, operand in code.stores)
+        stores = tuple((name, _operand(literals.get(x.name, x))) for name, x in code.stores)
         return (
             StatementBlockView(
                 kind="GENERIC", source=source, recompile=recompile, hops=hops, roots=roots
@@ -81,11 +85,16 @@ class BasicBlockViewer:
         )
 
     def _hops(
-        self, block: BasicBlock, ids: BlockIds, by_hop: dict[int, list[InstructionView]]
+        self,
+        block: BasicBlock,
+        ids: BlockIds,
+        by_hop: dict[int, list[InstructionView]],
+        numbers: Container[int],
     ) -> tuple[HopView, ...]:
+        """`numbers` are the ids of the hops that only give a literal a dtype."""
         views: dict[Hop, HopView] = {}
         for hop in block.hops:
-            if hop.op == LITERAL:
+            if hop.op == LITERAL or ids.hops.get(hop) in numbers:
                 continue
             if hop not in ids.hops:  # the only result of a kernel, which stands for it
                 views[hop] = views[hop.inputs[0]]
@@ -96,7 +105,7 @@ class BasicBlockViewer:
             views[hop] = HopView(
                 id=ids.hops[hop],
                 op=_hop_label(hop),
-                inputs=tuple(views[x] for x in hop.inputs if x.op != LITERAL),
+                inputs=tuple(views[x] for x in hop.inputs if x in views),
                 value=value_view(info),
                 input_bytes=total(operands),
                 scratch_bytes=_scratch(hop),
@@ -112,7 +121,7 @@ class BasicBlockViewer:
             HopView(
                 id=number,
                 op=f"TWrite {name}",
-                inputs=() if hop.op == LITERAL else (views[hop],),
+                inputs=(views[hop],) if hop in views else (),
                 value=value_view(hop.info),
                 input_bytes=_bytes(hop.info),
                 scratch_bytes=0,
@@ -177,10 +186,18 @@ class BasicBlockViewer:
         )
 
 
+def _with_literals(instruction: Instruction, literals: Mapping[str, Operand]) -> Instruction:
+    return instruction._replace(
+        operands=tuple(literals.get(x.name, x) for x in instruction.operands)
+    )
+
+
 def value_view(info: Info) -> ValueView:
     rows, cols, nnz = info.rows.exact, info.cols.exact, info.nnz.exact
     description = f"{info}{', sparse' * info.sparse}"
-    return ValueView(info.kind.name, info.element.name, rows, cols, nnz, _bytes(info), description)
+    element = info.dtype.upper() or info.element.name
+    shape = None if info.axes is None else tuple(x.exact for x in info.axes)
+    return ValueView(info.kind.name, element, rows, cols, nnz, _bytes(info), description, shape)
 
 
 def total(sizes: Sequence[float | None]) -> float | None:
@@ -225,7 +242,9 @@ def _hop_label(hop: Hop) -> str:
         return f"{'TRead' if hop.op == VARIABLE else 'u(exists)'} {hop.payload}"
     if hop.op == FUSED:
         return f"spoof({hop.payload.cplan.template.value})"
-    return f"u(result{hop.inputs[1].payload + 1})" if hop.op == RESULT else operator_label(hop.op)
+    if hop.op == RESULT:
+        return f"u(result{hop.inputs[1].payload + 1})"
+    return operator_label(hop.op, [x.info for x in hop.inputs])
 
 
 def _scratch(hop: Hop) -> float | None:

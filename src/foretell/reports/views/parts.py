@@ -36,16 +36,19 @@ class ValueView(NamedTuple):
     """What is known of a value before the run. None stands for unknown, or does not apply."""
 
     data_type: str
-    """SCALAR, MATRIX, FRAME, LIST, RESULTS (several), NOTHING or UNKNOWN."""
+    """SCALAR, MATRIX, ARRAY, FRAME, LIST, RESULTS (several), NOTHING or UNKNOWN."""
     value_type: str
-    """FP64, INT64, BOOLEAN, STRING or UNKNOWN."""
+    """FP64, INT64, BOOLEAN, STRING or UNKNOWN. For an array its dtype, such as FLOAT32."""
     rows: int | None
     cols: int | None
+    """For an array, the elements at each position of its first axis."""
     nnz: int | None
     bytes: float | None
     """At the upper bounds of its sizes."""
     description: str
-    """Such as `≤1,000 x 20 matrix`."""
+    """Such as `≤1,000 x 20 matrix`, or `10 x 20 x 30 float32 array`."""
+    shape: tuple[int | None, ...] | None = None
+    """Of a matrix, an array or a frame."""
 
 
 class OperandView(NamedTuple):
