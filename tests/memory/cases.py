@@ -42,6 +42,7 @@ from tests.memory.values import (
     positive_definite,
     row_of,
     sparse,
+    stack,
     with_nan,
 )
 
@@ -235,7 +236,9 @@ add("interQuantile", dense(9, 1), 0.1, labels(9, 1, 2**19))
 # Linear algebra
 DEFINITE, TALL_SYSTEM = positive_definite(800), dense(2**16, 16)
 add("inv, det, cholesky, sqrtMatrixJava, eigen, lu, <cholesky>, <eigvalsh>, <eigh>", DEFINITE)
-add("<slogdet>", DEFINITE)
+add("<slogdet>, <inv>, <det>", DEFINITE)
+add("<solve>, <solve transposed>", DEFINITE, [dense(800, 1), dense(800, 1600)])
+add("<solve transposed>", with_nan(DEFINITE), dense(800, 1))
 add("svd, qr, <svdvals>", [TALL_SYSTEM, dense(16, 2**16), dense(640, 640)])
 add("<svd>, <qr>", TALL_SYSTEM, False)
 add("<svd>, <qr>", dense(1200, 8), True)
@@ -246,6 +249,32 @@ add("solve", TALL_SYSTEM, dense(2**16, 1))
 add("fft, ifft, fft_linearized, ifft_linearized", dense(1024, 1024))
 add("fft", [dense(1, 2**20), sparse(1024, 1024, 1000)])
 add("stft", dense(1, 2**19), None, 64, 32)
+
+SQUARE_STACKS = [stack(700, 700, dtype="float32"), stack(3, 400, 400, dtype="complex128")]
+SQUARE_STACKS.append(stack(2**14, 8, 8, dtype="float32"))
+for name in ("inv", "det", "slogdet", "cholesky", "eigvalsh", "eigh", "eigh_upper"):
+    add(f"np.linalg.{name}", SQUARE_STACKS)
+add("np.linalg.eig, np.linalg.eigvals", [stack(500, 500), stack(2**15, 4, 4, dtype="float32")])
+add("np.linalg.solve", SQUARE_STACKS[0], stack(3, 700, 700, dtype="float32"))
+add("np.linalg.solve", stack(2**14, 8, 8), stack(8, 8))
+OTHER_STACKS = [stack(2**15, 16, dtype="complex64"), stack(16, 2**16), stack(2, 450, 450)]
+OTHER_STACKS.append(stack(2**14, 8, 4, dtype="float32"))
+add("np.linalg.svdvals", OTHER_STACKS)
+add("np.linalg.svd, np.linalg.qr", OTHER_STACKS, False)
+add("np.linalg.svd, np.linalg.qr", stack(2, 900, 8, dtype="float32"), True)
+add("np.linalg.pinv", OTHER_STACKS, 1e-15)
+add("np.linalg.lstsq", OTHER_STACKS[0], stack(2**15, 32, dtype="complex64"), 1e-15)
+add("np.linalg.lstsq", OTHER_STACKS[1], stack(16, 32), 1e-15)
+
+SIGNAL, SPECTRUM = stack(1024, 1024, dtype="float32"), stack(1024, 1024, dtype="complex128")
+add("np.fft.fftn, np.fft.ifftn", [SIGNAL, SPECTRUM], "0,1", "ortho", 1024, [1024, 1100])
+add("np.fft.rfftn", SIGNAL, "1,0", "backward", 1024, [1024, 2000])
+add("np.fft.irfftn", SPECTRUM, "0,1", "backward", [512, 1100], 2046)
+# Long lines have large tables, and a prime length has larger ones.
+for points in (2**19, 2**19 - 1):
+    for lines in (1, 4):
+        add("np.fft.fftn, np.fft.rfftn", stack(lines, 2**19), "1", "backward", points)
+        add("np.fft.ifftn, np.fft.irfftn", stack(lines, 9, dtype="complex64"), "1", "ortho", points)
 
 # Distributions
 SHARES = dense(1024, 1024)

@@ -41,7 +41,7 @@ ENVIRONMENT = {
 """Freed memory goes back to the system at once, so that the peak is the same in every run."""
 
 _SPAN = Span(Source("case", "case"), 0, 4, 0)
-_LIBRARIES = ("pandas", "pyarrow.csv", "pyarrow.parquet", "numpy.fft")
+_LIBRARIES = ("pandas", "pyarrow.csv", "pyarrow.parquet", "numpy.fft", "scipy.fft")
 _MORE_LIBRARIES = ("scipy.linalg", "scipy.sparse.linalg", "scipy.special", "pyarrow.dataset")
 _NOT_NEEDED = ("llvm", "cuda", "dask", "federated", "reports", "arrays", "python", "__main__")
 NOISE = 2e6

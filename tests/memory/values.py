@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from foretell.ops.values import ListValue
+from foretell.ops.values import ArrayValue, ListValue
 
 CELLS = 2**21
 SIDE = 2**11
@@ -65,6 +65,16 @@ def with_nan(source):
 
 def positive_definite(side):
     return changed("definite", dense(side, side), lambda x: x + x.T + side * np.eye(side))
+
+
+def stack(*shape, dtype="float64"):
+    """An array. If its matrices are square, either half makes them positive definite."""
+
+    def make():
+        cells = _rng().random(shape) + min(shape[-2:]) * np.eye(*shape[-2:])
+        return ArrayValue(cells.astype(dtype))
+
+    return Input(f"{'x'.join(map(str, shape))} {dtype}", make)
 
 
 def _star():

@@ -30,6 +30,7 @@ _SPELLINGS = {
     "<declared>": "{0}",
     "<dense>": "{0}",
     "<weighted mean>": "mean({0}, {1})",
+    "<solve transposed>": "solve({0}, {1})",
     "pmin": "min({0}, {1})",
     "pmax": "max({0}, {1})",
 }

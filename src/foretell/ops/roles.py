@@ -48,3 +48,5 @@ class Role(Enum):
     """An array, and an axis. Each line along that is worked on by itself, as in a sort."""
     BY_MATRIX = "by matrix"
     """Each matrix in the last two axes is worked on by itself, as in a factorization."""
+    ALONG_AXES = "along axes"
+    """An array, and axes. What lies along those is worked on by itself, as in an FFT."""

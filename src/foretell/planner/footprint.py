@@ -25,7 +25,10 @@ _Values = dict[str, _Held]
 
 _DEEPEST_SECOND_TRIP = 2
 _MOST_WALKS_OF_A_FUNCTION = 4
-_BLAS_ON_MATRICES = ("%*%", "t%*%", "%*%t", "<gram>", "solve", "inv", "eigen", "svd")
+_BLAS_ON_MATRICES = (
+    *("%*%", "t%*%", "%*%t", "<gram>", "solve", "inv", "eigen", "svd"),
+    *("<solve>", "<solve transposed>", "<inv>"),
+)
 _BLAS_PANEL_BYTES = 2.5e6
 """For each thread."""
 

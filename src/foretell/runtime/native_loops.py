@@ -20,7 +20,7 @@ LAST_IS_TEXT = frozenset({"<declared>", "<exact>", "<exact sum>", "<provided>", 
 """Checks, whose last operand words an error, names a type or spells a formula."""
 INDEXING = frozenset({"<index>", "<cell>", "<assign>", "nrow", "ncol", "length"})
 """Their work does not depend on the size of their first operand."""
-SYSTEMS = frozenset({"solve", "inv", "det"})
+SYSTEMS = frozenset({"solve", "inv", "det", "<solve>", "<solve transposed>", "<inv>", "<det>"})
 OTHER_OPERATORS = frozenset().union(
     ("t", "<gram>", "rbind", "cbind", "diag", "trace", "rev", "<matrix>", "matrix"),
     ("cumsum", "cumprod", "cummin", "cummax", "rowIndexMax", "rowIndexMin", "<outer>"),

@@ -104,7 +104,7 @@ def test_a_numpy_scalar_widens_a_narrow_sparse_matrix():
     [
         (lambda x: np.trace(x @ x), "trace"),
         (lambda x: np.diag(x @ x), "diag"),
-        (np.linalg.inv, "inv"),
+        (np.linalg.inv, "<inv>"),
         (np.sum, "sum"),
         (lambda x: x.sum(axis=0), "colSums"),
         (lambda x: np.einsum("ij,jk", x, x), "%*%"),
@@ -161,8 +161,8 @@ def test_a_power_of_constants_is_exact():
 
 
 def test_what_is_unsupported_is_refused_by_name():
-    with pytest.raises(ft.ForetellError, match=r"np\.linalg\.eig\b"):
-        np.linalg.eig(ft.asarray(A))
+    with pytest.raises(ft.ForetellError, match=r"np\.linalg\.tensorinv\b"):
+        np.linalg.tensorinv(ft.asarray(A))
     with pytest.raises(ft.ForetellError, match="where"):
         np.nanmax(ft.asarray(A), where=A > 0)
 

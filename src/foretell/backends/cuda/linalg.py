@@ -56,7 +56,7 @@ def _product_diagonal(left: DeviceValue, right: DeviceValue) -> DeviceValue:
     return applied("rowSums", applied("*", left, cp.ascontiguousarray(right.T)))
 
 
-@offers("solve")
+@offers("solve", "<solve>", "<solve transposed>")
 def _square_solve(operation: Operation) -> Run | None:
     matrix = operation.operands[0]
     return _solve if matrix.rows == matrix.cols else None
@@ -72,7 +72,7 @@ def _solve(matrix: DeviceValue, right: DeviceValue) -> DeviceValue:
     return solution[:, :-1]
 
 
-@form_of("inv")
+@form_of("inv", "<inv>")
 def _inverse(matrix: DeviceValue) -> DeviceValue:
     result = cp.linalg.inv(matrix)
     _require(abs(matrix * result.T).sum(axis=1) <= _DOUBTFUL_CANCELLATION)

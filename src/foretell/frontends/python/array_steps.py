@@ -317,8 +317,6 @@ def _account(
     is_cellwise = name in _KEEPING_PATTERN or type(call.function) is np.ufunc
     if len(sparse) == 1 and is_cellwise and terms[0].shape == sparse[0].lazy._term.shape:
         results[0].pattern = sparse[0].pattern
-    if name == "det":  # a plan gives 0 for a matrix that is singular to rounding
-        trace.conditions.append(term_of(results[0].lazy != 0))
     if name in ("matmul", "dot") and len(operands) == 2:
         trace.multiplications += results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
         for one, other in (operands, operands[::-1]):

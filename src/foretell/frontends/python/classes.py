@@ -18,8 +18,8 @@ def sample_of(array: TracedArray) -> Any:
         return array.kind(1)
     order: Any = order_of(array) or "C"
     cells = np.ones([2 if x is None else min(x, 2) for x in term.shape], term.dtype, order)
-    if cells.ndim == 2 and term.dtype.kind == "f":
-        np.fill_diagonal(cells, 2)  # so that it can be inverted
+    if cells.ndim >= 2 and term.dtype.kind in "fc":
+        cells += np.eye(*cells.shape[-2:], dtype=term.dtype)  # so that it can be inverted
     if issubclass(array.kind, np.ndarray):
         return cells.view(np.matrix) if array.kind is np.matrix else cells
     return array.kind(cells)

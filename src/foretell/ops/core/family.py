@@ -20,6 +20,8 @@ from foretell.support.lazy import np
 ARRAY = Accepts("an array", frozenset({Kind.ARRAY}), ANY_ARRAY)
 X, Y = Parameter("x", ARRAY), Parameter("y", ARRAY)
 DTYPE = Parameter("dtype", TEXT)
+COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
+REAL_OF = {whole: part for part, whole in COMPLEX_OF.items()}
 
 _STEPS_TO_START_A_LINE = 25
 """NumPy calls its inner loop once for each line that it cannot join to the next."""

@@ -8,18 +8,25 @@ from typing import Any
 from foretell.errors import ShapeError
 from foretell.ir.info import Info, array_info
 from foretell.ir.sizes import Size
-from foretell.ops.core.family import X, array_operator, axes_in, dims_of, requested_dims
+from foretell.ops.core.family import (
+    COMPLEX_OF,
+    REAL_OF,
+    X,
+    array_operator,
+    axes_in,
+    dims_of,
+    requested_dims,
+)
 from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import TEXT, WHOLE, Parameter
+from foretell.ops.roles import Role
 from foretell.ops.work import Library, Pace, Work
 from foretell.support.lazy import fft
-
-COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
-REAL_OF = {whole: part for part, whole in COMPLEX_OF.items()}
 
 _STEPS_FOR_AN_ELEMENT = 2.0
 """Of complex128, for each doubling of the length."""
 _FEWEST_THREADED_ELEMENTS = 2**15
+_MOST_THREADS = 16
 _VECTOR_BYTES = 16
 """SciPy transforms as many lines together as a vector of this size has numbers."""
 
@@ -53,14 +60,16 @@ def _cost(result: Info, x: Info, axes: Info, _: Info, *lengths: Info) -> Work:
     padded = taken_bytes * any(taken[at] > given[at] for at in chosen)
     halfway = taken_bytes * (result.dtype not in REAL_OF and len(chosen) > 1)
 
-    steps = buffers = tables = 0.0
+    steps = buffers = shared_out = tables = 0.0
     for length in filter(None, points):
         together = min(cells // length, _VECTOR_BYTES * 2 // spectrum.cell_bytes)
         is_slow = _has_large_factor(length)
         steps += cells * math.log2(length + 1) * (4 if is_slow else 1)
         line = length * (spectrum.cell_bytes if is_slow else cell_bytes)
-        buffers = max(buffers, line * together * ((together > 1) + (4 if is_slow else 1)))
-        tables += line * (4 if is_slow else 1)
+        for_a_thread = line * together * ((together > 1) + (5 if is_slow else 1))
+        threads = min(cells // length // max(together, 1), _MOST_THREADS)
+        buffers, shared_out = max(buffers, for_a_thread), max(shared_out, for_a_thread * threads)
+        tables += line * (5 if is_slow else 1)
     is_threaded = cells >= _FEWEST_THREADED_ELEMENTS and cells > max(points)
     return Work(
         steps * _STEPS_FOR_AN_ELEMENT * cell_bytes / 16,
@@ -68,8 +77,7 @@ def _cost(result: Info, x: Info, axes: Info, _: Info, *lengths: Info) -> Work:
         padded + halfway + buffers + tables,
         Pace.FOURIER if is_threaded else Pace.VECTOR,
         loads=(Library.SPECIAL_FUNCTIONS,),
-        # Each thread has buffers of its own, but together they hold no line twice.
-        rare_scratch=min(64 * buffers, 5 * cells * spectrum.cell_bytes) * is_threaded,
+        rare_scratch=(shared_out - buffers) * is_threaded,
     )
 
 
@@ -88,12 +96,13 @@ def _transform(name: str) -> Operator:
 
     def kernel(context: Context, x: Any, axes: str, norm: str, *lengths: int) -> Any:
         _require_points(min(points := [*map(int, lengths)]))
-        threads = context.settings.thread_count if x.size >= _FEWEST_THREADED_ELEMENTS else 1
+        most = _MOST_THREADS if x.size >= _FEWEST_THREADED_ELEMENTS else 1
+        threads = min(context.settings.thread_count, most)
         return getattr(fft, name)(x, points, axes_in(axes), norm, workers=threads)
 
     return array_operator(
         f"np.fft.{name}",
-        None,
+        Role.ALONG_AXES,
         (X, Parameter("axes", TEXT), Parameter("norm", TEXT), Parameter("points", WHOLE)),
         rule,
         kernel,

@@ -91,6 +91,10 @@ def _along_another_axis(place: int, *, may_refuse: bool = False) -> _Rule:
     return rule
 
 
+def _along_other_axes(step: _Step) -> Partition | None:
+    return None if 0 in axes_in(step.operands[1].value) else step.stacking(step.first_only)
+
+
 def _matmul(step: _Step) -> Partition | None:
     is_stack = len(dims_of(step.results[0])) > 2
     return _elementwise(step) if is_stack else step.stacking(step.first_only)
@@ -173,6 +177,7 @@ _RULES: dict[Role | None, _Rule] = {
     Role.SCAN: _along_another_axis(2),
     Role.CONCATENATE: _along_another_axis(0),
     Role.ALONG_AXIS: _along_another_axis(1, may_refuse=True),
+    Role.ALONG_AXES: _along_other_axes,
     Role.MATMUL: _matmul,
     Role.BY_MATRIX: _by_matrix,
     Role.TRANSPOSE: _transpose,

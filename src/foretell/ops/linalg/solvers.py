@@ -41,18 +41,25 @@ def _largest_terms(matrix: Matrix, sizes: Dense) -> Any:
     return np.concatenate([abs(strip) @ sizes for strip in strips]).max(axis=0)
 
 
+def solve_sparse(matrix: Matrix, right: Dense) -> Dense:
+    """It fails only on a pivot that is exactly zero."""
+    from scipy.sparse.linalg import splu
+
+    if not is_finite(matrix):
+        return np.full(right.shape, math.nan)
+    try:
+        return dense(splu(matrix.tocsc()).solve(right))
+    except RuntimeError:
+        raise _singular("solve") from None
+
+
 def _solve_square(matrix: Matrix, right: Dense) -> Dense:
     # An irregular extra column exposes a singular matrix even if `right` lies in its range.
     probe = np.cos(np.arange(1.0, len(right) + 1) ** 2)
     sides = np.column_stack([right, probe])
     try:
-        if is_sparse(matrix):
-            from scipy.sparse.linalg import splu
-
-            solution = splu(matrix.tocsc()).solve(sides)
-        else:
-            solution = np.linalg.solve(matrix, sides)
-    except (np.linalg.LinAlgError, RuntimeError):
+        solution = (solve_sparse if is_sparse(matrix) else np.linalg.solve)(matrix, sides)
+    except np.linalg.LinAlgError:
         raise _singular("solve") from None
     terms = _largest_terms(matrix, abs(solution))
     totals = abs(sides).max(axis=0)

@@ -70,22 +70,27 @@ def product_with_ones(here: Match, left: Hop, right: Hop) -> Hop | None:
     return here("colSums", right) if is_ones(left) and left.info.max_rows == 1 else None
 
 
+_SOLVES = {"inv": ("solve", "solve"), "<inv>": ("<solve>", "<solve transposed>")}
+"""For an inverse on the left and on the right: those that call the same matrices singular."""
+
+
 @rule("inverse-as-solve", "%*%", reassociates=True, gives="a solve, with no inverse")
 def inverse_as_solve(here: Match, left: Hop, right: Hop) -> Hop | None:
     """inv(A) %*% B is solve(A, B), where nothing else needs the inverse."""
     if not is_product(here.hop):
         return None
     if _is_lone_inverse(here, left):
-        return here("solve", left.inputs[0], right, origin=left.origin)
+        return here(_SOLVES[left.op][0], left.inputs[0], right, origin=left.origin)
     if _is_lone_inverse(here, right) and left.info.max_rows < left.info.max_cols:
         system = here.transposed(right.inputs[0])
-        return here("t", here("solve", system, here.transposed(left), origin=right.origin))
+        solve = _SOLVES[right.op][1]
+        return here("t", here(solve, system, here.transposed(left), origin=right.origin))
     return None
 
 
 def _is_lone_inverse(here: Match, factor: Hop) -> bool:
     """Of a matrix that is certain to be square, as solve accepts others too."""
-    return factor.op == "inv" and bool(factor.inputs[0].info.shape) and not here.is_shared(factor)
+    return factor.op in _SOLVES and bool(factor.inputs[0].info.shape) and not here.is_shared(factor)
 
 
 @rule(

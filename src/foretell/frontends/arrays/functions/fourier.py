@@ -18,6 +18,7 @@ from foretell.frontends.arrays.functions.axes import (
     one_axis,
 )
 from foretell.frontends.arrays.functions.padding import roll
+from foretell.frontends.arrays.functions.products import conjugated
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Term
@@ -110,9 +111,7 @@ _implement("irfft", TO_REAL)
 
 @implements(np.fft.hfft)
 def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Term:
-    term = array_of(a)
-    mirrored = apply(np.conjugate, term) if term.dtype.kind == "c" else term
-    return _along_axis(TO_REAL, mirrored, n, axis, _OPPOSITE_NORMS[_norm(norm)])
+    return _along_axis(TO_REAL, conjugated(array_of(a)), n, axis, _OPPOSITE_NORMS[_norm(norm)])
 
 
 @implements(np.fft.ihfft)

@@ -1,4 +1,4 @@
-"""Linear systems and factorizations."""
+"""Linear systems and factorizations, of matrices and of stacks of them."""
 
 from __future__ import annotations
 
@@ -7,19 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
-from foretell.frontends.arrays.elementwise import apply, cast
+from foretell.frontends.arrays.elementwise import apply, broadcast_to, cast, where
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import array_of, floating, length
+from foretell.frontends.arrays.functions.axes import along, array_of, floating, length
 from foretell.frontends.arrays.functions.filling import eye
-from foretell.frontends.arrays.functions.products import matmul
-from foretell.frontends.arrays.functions.reductions import greatest, total
-from foretell.frontends.arrays.functions.shapes import transpose
+from foretell.frontends.arrays.functions.products import conjugated, matmul
+from foretell.frontends.arrays.functions.reductions import count_nonzero, greatest
 from foretell.frontends.arrays.implementations import Viewing, implements
-from foretell.frontends.arrays.nodes import Node, node
+from foretell.frontends.arrays.nodes import Node, node, untyped
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import Shape, Term, differ, scalar, shape_text, unsupported
+from foretell.frontends.arrays.terms import FLOAT, Term, differ, scalar, shape_text, unsupported
+from foretell.frontends.arrays.typed import Integer, call, suits_matrices
+from foretell.ir.info import DOUBLE
+from foretell.ops.core import factorizations as lapack
+from foretell.ops.linalg.matrix_forms import MATRIX_FORMS
 from foretell.ops.linalg_error import LinearAlgebraError
+from foretell.ops.operator import Operator
+
+_NOT_GIVEN: Any = object()
+_USUAL_CUTOFF = 1e-15
 
 
 def _result_class(factorization: Any) -> Any:
@@ -27,79 +35,106 @@ def _result_class(factorization: Any) -> Any:
     return type(factorization(np.ones((1, 1))))
 
 
-EighResult, SVDResult, QRResult, SlogdetResult = map(
-    _result_class, (np.linalg.eigh, np.linalg.svd, np.linalg.qr, np.linalg.slogdet)
+EigResult, EighResult, SVDResult, QRResult, SlogdetResult = map(
+    _result_class, (np.linalg.eig, np.linalg.eigh, np.linalg.svd, np.linalg.qr, np.linalg.slogdet)
 )
 
 
-def _matrix(term: Term, *, square: bool = False) -> Term:
-    if term.ndim != 2 or (square and differ(*term.shape)):
-        needed = "a square matrix" if square else "a matrix"
-        raise here(LinearAlgebraError(f"this needs {needed}, not shape {shape_text(term.shape)}"))
-    if square:
-        term = axes.provided(term, length(term, 0), "==", length(term, 1), "it is not square")
-        side = term.shape[0] if term.shape[1] is None else term.shape[1]
-        return term._replace(shape=(side, side))
+def _stack(term: Term) -> Term:
+    if term.ndim < 2:
+        message = f"this needs at least two dimensions, not shape {shape_text(term.shape)}"
+        raise here(LinearAlgebraError(message))
     return term
 
 
-def _real(a: Any) -> Term:
+def _inexact(a: Any) -> Term:
     if (term := floating(a)).dtype == np.float16:
         raise unsupported("float16 in np.linalg", "nor does NumPy")
     return term
 
 
-def _square(a: Any) -> Term:
-    return _matrix(_real(a), square=True)
+def _swapped(stack: Term) -> Term:
+    last = _stack(stack).ndim - 1
+    return axes.permuted(stack, [*range(last - 1), last, last - 1])
 
 
-def _shorter(matrix: Term) -> int | None:
-    rows, cols = matrix.shape
-    return None if rows is None or cols is None else min(rows, cols)
+def _factored(factorization: Operator, *operands: Term | Integer | bool) -> Any:
+    """A term or a tuple of them, which are matrices if the operands are."""
+    stacked = call(factorization, *operands)
+    terms = [x for x in operands if isinstance(x, Term)]
+    if factorization.name not in MATRIX_FORMS or not suits_matrices(terms, terms[0].dtype):
+        return stacked
+
+    def like(term: Term, value: Node) -> Term:
+        return Term(value, term.shape, term.dtype) if term.shape else scalar(value, term.dtype)
+
+    given = [x if isinstance(x, bool) else x.node for x in operands]
+    made = node(MATRIX_FORMS[factorization.name].name, *given)
+    if isinstance(stacked, Term):
+        return like(stacked, made)
+    return tuple(like(x, node("<result>", made, at)) for at, x in enumerate(stacked))
 
 
-def _results(made: Node, dtype: np.dtype[Any], *shapes: Shape) -> list[Term]:
-    return [Term(node("<result>", made, at), x, dtype) for at, x in enumerate(shapes)]
+def _cutoff(share: Any) -> Integer:
+    if (term := cast(array_of(share), FLOAT)).shape:
+        raise unsupported("several cutoffs here")
+    return Integer(untyped(term.node), DOUBLE)
 
 
-def _right_side(matrix: Term, b: Any) -> Term:
-    right = _real(b)
-    if not right.shape or differ(matrix.shape[0], right.shape[0]):
-        shapes = f"{shape_text(matrix.shape)} and {shape_text(right.shape)}"
-        raise axes.fault(f"cannot solve with {shapes}: they need the same number of rows")
-    return right
+def _system(a: Any, b: Any) -> tuple[Term, Term]:
+    """In one dtype, and with a vector as a column."""
+    matrix, right = _stack(_inexact(a)), _inexact(b)
+    if not right.shape:
+        raise axes.fault("the right side of a system needs at least one dimension")
+    dtype = np.result_type(matrix.dtype, right.dtype)
+    return cast(matrix, dtype), cast(axes.as_column(right) if right.ndim == 1 else right, dtype)
+
+
+def _like_right_side(solution: Term, b: Term) -> Term:
+    return axes.rearranged(solution, axes.lengths(solution)[:-1]) if b.ndim == 1 else solution
 
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Term:
-    right = _right_side(matrix := _square(a), b)
-    dtype = np.result_type(matrix.dtype, right.dtype)
-    return Term(node("solve", matrix.node, right.column()), right.shape, dtype)
+    return _like_right_side(_factored(lapack.SOLVE, *_system(a, right := array_of(b))), right)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Term, ...]:
+    matrix, columns = _system(a, right := array_of(b))
+    if differ(matrix.shape[-2], columns.shape[-2]):
+        raise here(LinearAlgebraError("lstsq needs the same number of rows on both sides"))
+    cutoff = _cutoff(_rounding(matrix, FLOAT) if rcond is None else rcond)
+    solution, *others = _factored(lapack.LSTSQ, matrix, columns, cutoff)
+    return _like_right_side(solution, right), *others
 
 
 @implements(np.linalg.inv)
-def inv(a: Any) -> Term:
-    matrix = _square(a)
-    return Term(node("inv", matrix.node), matrix.shape, matrix.dtype)
+def inv(a: Any) -> Any:
+    return _factored(lapack.INVERSE, _inexact(a))
 
 
 @implements(np.linalg.det)
-def det(a: Any) -> Term:
-    matrix = _square(a)
-    return Term(node("det", matrix.node), (), matrix.dtype)
+def det(a: Any) -> Any:
+    return _factored(lapack.DET, _inexact(a))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    matrix = _square(a)
-    return SlogdetResult(*_results(node("<slogdet>", matrix.node), matrix.dtype, (), ()))
+    return SlogdetResult(*_factored(lapack.SLOGDET, _inexact(a)))
 
 
 @implements(np.linalg.matrix_power, view=Viewing(lambda _, x, n: x, lambda _, __, n: n != 1))
 def matrix_power(a: Any, n: int) -> Term:
-    base, left = _matrix(array_of(a), square=True), abs(power := operator.index(n))
+    base, left = _stack(array_of(a)), abs(power := operator.index(n))
+    if differ(*base.shape[-2:]):
+        raise here(LinearAlgebraError(f"this needs a square, not shape {shape_text(base.shape)}"))
+    *_, rows, cols = sides = axes.lengths(base)
+    base = axes.provided(base, rows, "==", cols, "it is not square")
     if not power:
-        return eye(length(base, 0), dtype=base.dtype)
+        ones = eye(length(base, base.ndim - 1), dtype=base.dtype)
+        ones = broadcast_to(ones, base.shape, [x.node for x in sides])
+        return ones._replace(strides=layouts.following(base.shape, [base]))
     base, result = inv(base) if power < 0 else base, None
     while left:
         left, is_odd = divmod(left, 2)
@@ -110,87 +145,110 @@ def matrix_power(a: Any, n: int) -> Term:
     return result
 
 
-def _by_lower_half(a: Any, half: str) -> Term:
+def _is_upper(half: str) -> bool:
     if half.upper() not in ("L", "U"):
         raise axes.fault("UPLO argument must be 'L' or 'U'")
-    return _square(a) if half.upper() == "L" else transpose(_square(a))
+    return half.upper() == "U"
 
 
 @implements(np.linalg.cholesky)
-def cholesky(a: Any, *, upper: bool = False) -> Term:
-    matrix = _by_lower_half(a, "U" if upper else "L")
-    lower = Term(node("<cholesky>", matrix.node), matrix.shape, matrix.dtype)
-    return transpose(lower) if upper else lower
+def cholesky(a: Any, *, upper: bool = False) -> Any:
+    if upper:
+        return _swapped(cholesky(_swapped(_inexact(a))))
+    return _factored(lapack.CHOLESKY, _inexact(a))
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    matrix = _by_lower_half(a, UPLO)
-    made = node("<eigh>", matrix.node)
-    return EighResult(*_results(made, matrix.dtype, matrix.shape[:1], matrix.shape))
+    by_half = lapack.EIGH_UPPER if _is_upper(UPLO) else lapack.EIGH
+    return EighResult(*_factored(by_half, _inexact(a)))
 
 
 @implements(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Term:
-    matrix = _by_lower_half(a, UPLO)
-    return Term(node("<eigvalsh>", matrix.node), matrix.shape[:1], matrix.dtype)
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return _factored(lapack.EIGVALSH, _swapped(_inexact(a)) if _is_upper(UPLO) else _inexact(a))
+
+
+@implements(np.linalg.eig)
+def eig(a: Any) -> Any:
+    return EigResult(*_factored(lapack.EIG, _inexact(a)))
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    return _factored(lapack.EIGVALS, _inexact(a))
 
 
 @implements(np.linalg.svdvals)
-def svdvals(x: Any) -> Term:
-    matrix = _matrix(_real(x))
-    return Term(node("<svdvals>", matrix.node), (_shorter(matrix),), matrix.dtype)
-
-
-@implements(np.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None) -> Term:
-    values = svdvals(A)
-    if tol is None:
-        longer = apply(np.maximum, *axes.lengths(array_of(A)))
-        share = apply(np.multiply, longer, float(np.finfo(values.dtype).eps))
-        tol = apply(np.multiply, greatest(values, initial=0), share)
-    return total(apply(np.greater, values, tol))
+def svdvals(x: Any) -> Any:
+    return _factored(lapack.SVDVALS, _inexact(x))
 
 
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return svdvals(a)
-    matrix = _matrix(_real(a))
-    (rows, cols), rank = matrix.shape, _shorter(matrix)
-    left, right = matrix.shape if full_matrices else (rank, rank)
-    made = node("<svd>", matrix.node, bool(full_matrices))
-    return SVDResult(*_results(made, matrix.dtype, (rows, left), (rank,), (right, cols)))
+    return SVDResult(*_factored(lapack.SVD, _inexact(a), bool(full_matrices)))
 
 
 @implements(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise unsupported(f"np.linalg.qr with mode={mode!r}")
-    matrix = _matrix(_real(a))
-    rows, cols = matrix.shape
-    inner = rows if mode == "complete" else _shorter(matrix)
-    made = node("<qr>", matrix.node, mode == "complete")
-    factors = _results(made, matrix.dtype, (rows, inner), (inner, cols))
+    factors = _factored(lapack.QR, _inexact(a), mode == "complete")
     return factors[1] if mode == "r" else QRResult(*factors)
 
 
+def _rounding(stack: Term, dtype: np.dtype[Any]) -> Term:
+    """The share of the largest singular value that may be due to rounding alone."""
+    longer = cast(apply(np.maximum, *axes.lengths(stack)[-2:]), FLOAT)
+    return apply(np.multiply, longer, float(np.finfo(dtype).eps))
+
+
+def _for_each_value(per_matrix: Any) -> Term:
+    term = term_of(per_matrix)
+    return along(term, term.ndim, None) if term.shape else term
+
+
+def _share_of_largest(sizes: Term, share: Any) -> Term:
+    largest = greatest(sizes, -1, keepdims=sizes.ndim > 1, initial=0)
+    return apply(np.multiply, largest, _for_each_value(share))
+
+
+@implements(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Term:
+    if tol is not None and rtol is not None:
+        raise axes.fault("`tol` and `rtol` can't be both set.")
+    if (stack := array_of(A)).ndim < 2:
+        return count_nonzero(apply(np.greater, count_nonzero(stack), 0))
+    sizes = apply(np.absolute, eigvalsh(stack)) if hermitian else svdvals(stack)
+    if tol is None:
+        least = _share_of_largest(sizes, _rounding(stack, sizes.dtype) if rtol is None else rtol)
+    else:
+        least = _for_each_value(array_of(tol))
+    return count_nonzero(apply(np.greater, sizes, least), -1)
+
+
 @implements(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None) -> Term:
-    matrix = _matrix(_real(a))
-    made = node("<pinv>", matrix.node, term_of(1e-15 if rcond is None else rcond).node)
-    return Term(made, matrix.shape[::-1], matrix.dtype)
-
-
-@implements(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Term, ...]:
-    right = _right_side(matrix := _matrix(_real(a)), b)
-    if rcond is None:
-        longer = cast(apply(np.maximum, *axes.lengths(matrix)), float)
-        rcond = apply(np.multiply, longer, float(np.finfo(float).eps))
-    solution, residuals, rank, values = _results(
-        node("<lstsq>", matrix.node, right.column(), term_of(rcond).node),
-        np.result_type(matrix.dtype, right.dtype),
-        *[(matrix.shape[1], *right.shape[1:]), (None,), (), (_shorter(matrix),)],
-    )
-    return solution, residuals, scalar(rank.node, np.dtype(np.int32)), values
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT_GIVEN) -> Any:
+    stack = _stack(_inexact(a))
+    if rtol is _NOT_GIVEN:
+        rcond = _USUAL_CUTOFF if rcond is None else rcond
+    elif rcond is not None:
+        raise axes.fault("`rtol` and `rcond` can't be both set.")
+    else:
+        rcond = _rounding(stack, array_of(a).dtype) if rtol is None else rtol
+    if 0 in stack.shape[-2:]:  # NumPy then keeps even an integer dtype
+        return _swapped(array_of(a))
+    if not (hermitian or array_of(rcond).shape):
+        return _factored(lapack.PINV, stack, _cutoff(rcond))
+    if hermitian:
+        values, left = eigh(stack)
+        right = left
+    else:
+        left, values, rows = svd(stack, full_matrices=False)
+        right = conjugated(_swapped(rows))
+    sizes = apply(np.absolute, values)
+    is_kept = apply(np.greater, sizes, _share_of_largest(sizes, array_of(rcond)))
+    scales = _for_each_value(where(is_kept, apply(np.reciprocal, values), 0))
+    return matmul(right, apply(np.multiply, scales, conjugated(_swapped(left))))

@@ -1,29 +1,36 @@
-"""Norms of vectors and matrices."""
+"""Norms of vectors and matrices, along any axes."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays.elementwise import apply, cast
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.elementwise import apply, cast, imaginary_part, real_part
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import fault, floating
 from foretell.frontends.arrays.functions.linalg import svdvals
 from foretell.frontends.arrays.functions.reductions import count_nonzero, greatest, least, total
-from foretell.frontends.arrays.functions.shapes import expand_dims
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.terms import Term
+
+
+def _squared_sizes(term: Term) -> Term:
+    if term.dtype.kind != "c":
+        return apply(np.square, term)
+    return apply(np.add, *[apply(np.square, x) for x in (real_part(term), imaginary_part(term))])
 
 
 def _of_cells(term: Term, order: Any, chosen: tuple[int, ...]) -> Term:
     if isinstance(order, str):
         raise fault(f"invalid norm order {order!r} for vectors")
     if order in (None, 2):
-        return apply(np.sqrt, total(apply(np.square, term), chosen))
+        return apply(np.sqrt, total(_squared_sizes(term), chosen))
     if order == 0:
-        return cast(count_nonzero(term, chosen), term.dtype)
+        return cast(count_nonzero(term, chosen), np.finfo(term.dtype).dtype)
     sizes = apply(np.absolute, term)
     if math.isinf(order):
         return greatest(sizes, chosen, initial=0) if order > 0 else least(sizes, chosen)
@@ -32,18 +39,25 @@ def _of_cells(term: Term, order: Any, chosen: tuple[int, ...]) -> Term:
     return apply(np.power, total(apply(np.power, sizes, float(order)), chosen), 1 / float(order))
 
 
-def _of_matrix(term: Term, order: Any, row_axis: int) -> Term:
+def _of_matrices(term: Term, order: Any, rows: int, cols: int) -> Term:
     if order in (None, "fro", "f"):
-        return _of_cells(term, 2, (0, 1))
-    if order == "nuc":
-        return total(svdvals(term))
-    if order in (2, -2):
-        lines = svdvals(term)
+        return _of_cells(term, 2, (rows, cols))
+    if order in ("nuc", 2, -2):
+        stack = [at for at in range(term.ndim) if at not in (rows, cols)]
+        lines, axis = svdvals(axes.permuted(term, [*stack, *sorted((rows, cols))])), -1
+        if order == "nuc":
+            return total(lines, axis)
     elif order in (1, -1, math.inf, -math.inf):
-        lines = total(apply(np.absolute, term), row_axis if abs(order) == 1 else 1 - row_axis)
+        summed, other = (rows, cols) if abs(order) == 1 else (cols, rows)
+        lines, axis = total(apply(np.absolute, term), summed), other - (other > summed)
     else:
         raise fault(f"invalid norm order {order!r} for matrices")
-    return greatest(lines, initial=0) if order > 0 else least(lines)
+    return greatest(lines, axis, initial=0) if order > 0 else least(lines, axis)
+
+
+def _with_axes(result: Term, term: Term, chosen: Sequence[int]) -> Term:
+    sides = [term_of(1) if at in chosen else x for at, x in enumerate(axes.lengths(term))]
+    return axes.rearranged(result, sides)
 
 
 @implements(np.linalg.norm)
@@ -51,9 +65,22 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
     term = floating(x)
     chosen = axes.some_axes(axis, term.ndim)
     if len(chosen) == 2:
-        result = _of_matrix(term, ord, 0 if axis is None else axis[0] % 2)
-    elif chosen or (ord is None and axis is None):
+        rows, cols = chosen if axis is None else (at % term.ndim for at in axis)
+        result = _of_matrices(term, ord, rows, cols)
+    elif len(chosen) == 1 or (ord is None and axis is None):
         result = _of_cells(term, ord, chosen)
     else:
         raise fault("improper number of dimensions to norm")
-    return expand_dims(result, chosen) if keepdims else result
+    return _with_axes(result, term, chosen) if keepdims else result
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Term:
+    term = floating(x)
+    result = _of_cells(term, ord, chosen := axes.some_axes(axis, term.ndim))
+    return _with_axes(result, term, chosen) if keepdims else result
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Term:
+    return norm(x, ord, (-2, -1), keepdims)

@@ -20,7 +20,6 @@ from foretell.frontends.arrays.terms import (
     Term,
     differ,
     exact,
-    require_dimensions,
     shape_text,
 )
 from foretell.frontends.arrays.typed import call, suits_matrices
@@ -77,9 +76,5 @@ def matmul(x1: Any, x2: Any) -> Term:
     return exact(result, -most, most, "matmul")
 
 
-@implements(np.dot)
-def dot(a: Any, b: Any) -> Term:
-    left, right = (term_of(x)._replace(weak=False) for x in (a, b))
-    both = left.shape and right.shape
-    require_dimensions(right.ndim if left.ndim > 1 else 0)
-    return matmul(left, right) if both else elementwise.apply(np.multiply, left, right)
+def conjugated(term: Term) -> Term:
+    return elementwise.apply(np.conjugate, term) if term.dtype.kind == "c" else term

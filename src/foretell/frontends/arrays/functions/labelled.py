@@ -1,0 +1,134 @@
+"""Sums of products of arrays whose axes have labels, as steps that BLAS or a fused kernel takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from foretell.frontends.arrays.elementwise import apply
+from foretell.frontends.arrays.functions import axes
+from foretell.frontends.arrays.functions.diagonals import diagonal
+from foretell.frontends.arrays.functions.products import matmul
+from foretell.frontends.arrays.functions.reductions import total
+from foretell.frontends.arrays.terms import Term, shape_text
+
+_MOST_FUSED_PRODUCTS = 64
+"""In one matrix product of a stack. A call of BLAS costs more than so many."""
+_LIKELY_LENGTH = 1000
+"""For the order of the steps, where a length depends on data."""
+
+
+class Labelled(NamedTuple):
+    labels: str
+    """One character for each axis."""
+    term: Term
+
+    def length(self, label: str) -> Term:
+        return axes.length(self.term, self.labels.index(label))
+
+    def ordered(self, labels: str) -> Term:
+        return axes.permuted(self.term, [*map(self.labels.index, labels)])
+
+    def grouped(self, groups: Sequence[str]) -> Term:
+        """With one axis for each group of labels, which has length 1 if the group is empty."""
+        term = self.ordered("".join(groups))
+        if all(len(x) == 1 for x in groups):
+            return term
+        return axes.rearranged(term, [axes.product_of([*map(self.length, x)]) for x in groups])
+
+    def against(self, labels: str) -> Term:
+        """So that it broadcasts against an array with those labels, which include its own."""
+        first = min(map(labels.index, self.labels), default=len(labels))
+        return self.grouped([x * (x in self.labels) for x in labels[first:]])
+
+    def summed(self, needed: str) -> Labelled:
+        gone = tuple(at for at, x in enumerate(self.labels) if x not in needed)
+        kept = "".join(x for x in self.labels if x in needed)
+        return Labelled(kept, total(self.term, gone, self.term.dtype)) if gone else self
+
+    def requiring(self, label: str, length: Term) -> Labelled:
+        message = "axes that are summed together must have the same length"
+        checked = axes.provided(self.term, self.length(label), "==", length, message)
+        return self._replace(term=checked)
+
+
+def _without_repeats(operand: Labelled) -> Labelled:
+    labels, term = operand
+    for first, label in enumerate(labels):
+        if (last := labels.rindex(label)) != first:
+            term = operand.requiring(label, axes.length(term, last)).term
+            others = labels[:first] + labels[first + 1 : last] + labels[last + 1 :]
+            return _without_repeats(Labelled(others + label, diagonal(term, 0, first, last)))
+    return operand
+
+
+def _unbroadcast(operands: Sequence[Labelled]) -> list[Labelled]:
+    """An axis of length 1 goes, if another operand has a different length for it."""
+    found: dict[str, set[int | None]] = {}
+    for labels, term in operands:
+        for label, length in zip(labels, term.shape, strict=True):
+            found.setdefault(label, set()).update({length} - {1})
+    if any(len(x - {None}) > 1 for x in found.values()):
+        shapes = " ".join(shape_text(x.term.shape) for x in operands)
+        raise axes.fault(f"operands with shapes {shapes} differ in the length of a shared axis")
+
+    def narrowed(operand: Labelled) -> Labelled:
+        pairs = zip(operand.labels, operand.term.shape, strict=True)
+        kept = "".join(label for label, length in pairs if length != 1 or not found[label])
+        if kept == operand.labels:
+            return operand
+        return Labelled(kept, axes.rearranged(operand.term, [*map(operand.length, kept)]))
+
+    return [*map(narrowed, operands)]
+
+
+def _pair(a: Labelled, b: Labelled, needed: str) -> Labelled:
+    a, b = a.summed(needed + b.labels), b.summed(needed + a.labels)
+    stack = "".join(x for x in a.labels if x in b.labels and x in needed)
+    inner = "".join(x for x in a.labels if x in b.labels and x not in needed)
+    rows, cols = ("".join(x for x in y.labels if x not in stack + inner) for y in (a, b))
+    for label in inner:
+        a = a.requiring(label, b.length(label))
+    sides = [*map(a.length, rows), *map(b.length, cols)]
+    products = axes.known(axes.product_of([*sides, *map(a.length, inner)]))
+    is_small = products is not None and products <= _MOST_FUSED_PRODUCTS
+    is_cellwise = not sides and (stack or len(inner) > 1)
+    if not inner or is_cellwise or (stack and is_small and len(stack + rows + cols + inner) > 2):
+        larger, smaller = sorted((a.labels, b.labels), key=len, reverse=True)
+        labels = "".join(dict.fromkeys((needed if not inner else "") + larger + smaller))
+        labels = "".join(x for x in labels if x in larger + smaller)
+        cells = apply(np.multiply, a.against(labels), b.against(labels))
+        return Labelled(labels, cells).summed(needed)
+    left = a.grouped([*stack, *[rows] * bool(rows or stack), inner])
+    right = b.grouped([*stack, inner, *[cols] * bool(cols or stack)])
+    product = matmul(left, right)
+    if product.ndim != len(labels := stack + rows + cols) or max(len(rows), len(cols)) > 1:
+        product = axes.rearranged(product, [*axes.lengths(product)[: len(stack)], *sides])
+    return Labelled(labels, product)
+
+
+def _order(operands: Sequence[Labelled], output: str) -> Sequence[tuple[int, ...]]:
+    """The positions of those that each step takes. Its result goes last."""
+    if len(operands) < 3:
+        return [tuple(range(len(operands)))]
+    from opt_einsum import contract_path
+
+    formula = f"{','.join(x.labels for x in operands)}->{output}"
+    shapes = [[_LIKELY_LENGTH if n is None else max(n, 1) for n in x.term.shape] for x in operands]
+    steps: Sequence[tuple[int, ...]] = contract_path(formula, *shapes, shapes=True)[0]
+    return steps
+
+
+def contracted(operands: Sequence[Labelled], output: str) -> Term:
+    """The operands have one dtype."""
+    pending = _unbroadcast([*map(_without_repeats, operands)])
+    for step in _order(pending, output):
+        result, *others = [pending[at] for at in sorted(step)]
+        pending = [x for at, x in enumerate(pending) if at not in step]
+        while others:
+            other = others.pop(0)
+            result = _pair(result, other, output + "".join(x.labels for x in pending + others))
+        pending.append(result)
+    return pending[0].summed(output).ordered(output)
