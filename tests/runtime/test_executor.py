@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import foretell as ft
+from foretell.ops.values import ArrayValue
+from foretell.runtime.buffers import is_exclusive
 from foretell.runtime.run_context import RunContext
 from tests.support.scripts import OPTIMIZED, compiled, failure, printed
 
@@ -88,3 +90,18 @@ def test_programs_with_different_settings_run_in_threads():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(total, range(8))) == pytest.approx([81 * 20100 * k for k in range(8)])
+
+
+def test_a_view_may_be_overwritten_only_if_it_is_all_that_is_left_of_an_array():
+    def may_overwrite(view_of, is_kept=False):
+        cells = np.ones((4, 6), np.float32)
+        value = ArrayValue(view_of(cells))
+        if not is_kept:
+            del cells
+        return is_exclusive(value)
+
+    assert may_overwrite(lambda x: x.reshape(2, 12))
+    assert not may_overwrite(lambda x: x.reshape(2, 12), is_kept=True)
+    assert not may_overwrite(lambda x: x[1:])
+    assert not may_overwrite(lambda x: np.broadcast_to(x[0], x.shape))
+    assert not may_overwrite(lambda x: np.frombuffer(bytearray(x), x.dtype))

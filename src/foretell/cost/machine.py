@@ -39,6 +39,7 @@ class Machine(NamedTuple):
     threads: int
     rates: Mapping[Pace, float] = {
         Pace.VECTOR: 2.5e9,
+        Pace.FUNCTION: 5e9,
         Pace.BLAS: 3.6e10,
         Pace.LAPACK: 1.2e10,
         Pace.IRREGULAR: 4e8,

@@ -13,7 +13,7 @@ from foretell.backends.local import LocalBackend
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout, Template
 from foretell.kernels.work import flops_per_row
 from foretell.ops.operator import BareContext
-from foretell.ops.values import Value, describe
+from foretell.ops.values import ArrayValue, Value, describe
 from foretell.ops.work import Pace
 from foretell.runtime.resources import usable_bytes
 from foretell.settings import Settings
@@ -95,6 +95,7 @@ def _operator_probes(context: BareContext) -> dict[str, Probe]:
         Pace.BLAS.value: _operator(context, "%*%", square, square.copy()),
         Pace.LAPACK.value: _operator(context, "inv", square),
         Pace.VECTOR.value: _operator(context, "sum", square[:64], times=100),
+        Pace.FUNCTION.value: _operator(context, "np.log1p", ArrayValue(square[:64]), times=20),
         Pace.IRREGULAR.value: _operator(context, "%*%", graph, np.ones((rows, 1)), times=4),
         Pace.RANDOM.value: _operator(context, "rand", 3000, 1000, 0.0, 1.0, 1.0, "uniform", 1),
         "checked call": _repeated(

@@ -44,6 +44,11 @@ def by_first_operand(combine: str = STACK) -> PartitionRule:
     return rule
 
 
+def by_first_operand_if(holds: Callable[..., object]) -> PartitionRule:
+    """`holds` takes the operands' infos."""
+    return lambda *operands: by_first_operand()(*operands) if holds(*operands) else None
+
+
 def by_aligned_rows(*operands: Info) -> Partition | None:
     """Split each matrix that is as tall as the tallest; the rest broadcast."""
     heights = [operand.max_rows for operand in operands if operand.is_matrix]

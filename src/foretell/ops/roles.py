@@ -45,7 +45,8 @@ class Role(Enum):
     CONVERSION = "conversion"
     """Between an array and a matrix or a scalar."""
     ALONG_AXIS = "along an axis"
-    """An array, and an axis. Each line along that is worked on by itself, as in a sort."""
+    """An array, and an axis. Each line along that is worked on by itself, as in a sort. Any further
+    array is the same for all lines."""
     BY_MATRIX = "by matrix"
     """Each matrix in the last two axes is worked on by itself, as in a factorization."""
     ALONG_AXES = "along axes"

@@ -14,6 +14,8 @@ class Pace(Enum):
 
     VECTOR = "vector"
     """Steps of a NumPy loop on one thread; an addition is one step."""
+    FUNCTION = "function"
+    """The same steps, in functions such as exp, which NumPy vectorizes only on some processors."""
     FOURIER = "fourier"
     """The same steps, in Fourier transforms whose lines the threads share out."""
     BLAS = "blas"

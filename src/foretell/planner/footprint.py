@@ -173,7 +173,7 @@ class Footprint:
 
     def _note_blas(self, instruction: Instruction) -> None:
         operator = None if instruction.fusion else catalog.operator(instruction.opcode)
-        on_arrays = operator is not None and operator.role in (Role.MATMUL, Role.BY_MATRIX)
+        on_arrays = operator is not None and operator.role is Role.BY_MATRIX
         if on_arrays or instruction.opcode in _BLAS_ON_MATRICES:
             packed = min(
                 (x.info.bytes for x in instruction.operands if x.info.has_cells), default=0

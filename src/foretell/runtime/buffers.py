@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from sys import getrefcount
+from typing import Any
 
 from foretell.ops.values import ArrayValue, Value, is_dense
 
@@ -35,8 +36,21 @@ _ONLY_THE_WRAPPER = _references_to_the_array(ArrayValue(object()))  # type: igno
 
 def _owns_its_cells(value: Value) -> bool:
     if type(value) is ArrayValue:
-        return _references_to_the_array(value) == _ONLY_THE_WRAPPER and _owns_its_cells(value.array)
+        is_alone = _references_to_the_array(value) == _ONLY_THE_WRAPPER
+        return is_alone and (_owns_its_cells(value.array) or _is_only_view(value.array))
     return is_dense(value) and value.base is None and value.flags.writeable
+
+
+def _references_to_the_base(view: Any) -> int:
+    return getrefcount(view.base)
+
+
+def _is_only_view(view: Any) -> bool:
+    """Of all the cells of an array that nothing else refers to, as after a reshape."""
+    # An attribute of NumPy's counts just as a slot does.
+    if _references_to_the_base(view) != _ONLY_THE_WRAPPER or not _owns_its_cells(view.base):
+        return False
+    return bool(view.flags.forc and view.flags.writeable and view.nbytes == view.base.nbytes)
 
 
 def _references_to_an_argument() -> int:

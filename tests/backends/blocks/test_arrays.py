@@ -5,6 +5,7 @@ import pytest
 
 import foretell as ft
 from foretell.backends.blocks import engine
+from foretell.ops.values import is_blocked
 from tests.frontends.arrays.test_generated_types import assert_identical, some_array, some_program
 from tests.support.seeds import seeds
 
@@ -24,7 +25,7 @@ def declined(monkeypatch):
 
     def watched(self, instruction, operands):
         kernel = kernel_for(self, instruction, operands)
-        if kernel is None and any(map(engine.Blocked.__instancecheck__, operands)):
+        if kernel is None and any(map(is_blocked, operands)):
             names.append(instruction.opcode)
         return kernel
 
@@ -59,6 +60,7 @@ def assigned(x, key, value):
     return changed
 
 
+CELLS = some_array(np.random.default_rng(1), (7, 3, 4), "float32")
 PICKS = np.array([6, -1, 0, 3, 3, -7, 2, 5, 1])
 WEIGHTS = np.arange(8, dtype=np.float32).reshape(4, 2)
 STEPS = {
@@ -79,6 +81,7 @@ STEPS = {
     "slice": lambda x: x[1:6, 1],
     "steps backwards": lambda x: x[5::-2, :, None],
     "position": lambda x: x[-2, 1:],
+    "new first axis": lambda x: x[:, 0, None, :2] - x[None, 1:, -1, :2] + x[None, -1, 0, 0],
     "flatten": lambda x: x.reshape(-1),
     "regroup": lambda x: x.reshape(6, 2, 7),
     "transpose within rows": lambda x: x.transpose(0, 2, 1) + 1,
@@ -99,12 +102,20 @@ STEPS = {
     "gather": lambda x: (x + 1)[PICKS],
     "gather of points": lambda x: (x + 1)[PICKS.reshape(3, 3), :, [0, 1, -1]],
     "gather of another axis": lambda x: x[:, [2, 0]],
-    "lookup": lambda x: (
-        ft.asarray(WEIGHTS)[(x > 0) * 3] if type(x) is ft.Array else WEIGHTS[(x > 0) * 3]
-    ),
+    "lookup": lambda x: (WEIGHTS if x is CELLS else ft.asarray(WEIGHTS))[(x > 0) * 3],
     "update of columns": lambda x: assigned(x, np.s_[:, 1], x[:, 0]),
     "update of rows": lambda x: assigned(x, np.s_[5:0:-2, 1], x[:3, 0]),
     "update of one row": lambda x: assigned(x, -3, x[0]),
+    "sort": lambda x: np.sort(x, 1) + np.argsort(x, stable=True),
+    "quantiles": lambda x: np.quantile(x, np.linspace(0, 1, 7), axis=2),
+    "Fourier transform": lambda x: np.fft.fft(x),
+    "factorizations": lambda x: np.linalg.solve(x @ x.mT + np.eye(3), np.linalg.qr(x)[1]),
+    "windows": lambda x: np.lib.stride_tricks.sliding_window_view(x + 1, 2, 1),
+    "bytes": lambda x: (x + 1).copy().view(np.uint8),
+    "search": lambda x: np.searchsorted(WEIGHTS.ravel(), x) + np.isin(x, [0.5, 1]),
+    "count": lambda x: np.bincount((abs(x) * 4).astype(int).ravel(), x.ravel()),
+    "roll and differences": lambda x: np.diff(np.roll(x, 2, 0), axis=0),
+    "variance": lambda x: np.rint(x.var((0, 1)) * 100),
     "scatter by a mask": lambda x: assigned(x, x > 0, 9),
     "scatter of values": lambda x: assigned(x, x > 0, -x[x > 0]),
     "scatter with repeats": lambda x: assigned(x + 1, (PICKS, 1), np.arange(9)[:, None]),
@@ -113,9 +124,8 @@ STEPS = {
 
 @pytest.mark.parametrize("name", STEPS)
 def test_each_role_has_a_form_on_blocks(name, in_blocks, declined):
-    cells = some_array(np.random.default_rng(1), (7, 3, 4), "float32")
-    actual = ft.compute(STEPS[name](ft.asarray(cells)), settings=in_blocks)
-    assert_identical(actual, [STEPS[name](cells)], name)
+    actual = ft.compute(STEPS[name](ft.asarray(CELLS)), settings=in_blocks)
+    assert_identical(actual, [STEPS[name](CELLS)], name)
     assert not declined
 
 

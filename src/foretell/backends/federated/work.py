@@ -39,6 +39,7 @@ def is_permitted(operator: Operator) -> bool:
         and (not operator.needs_context or isinstance(role_of(operator.name), Product))
         and not any(x.accepts.elements == TEXT.elements for x in operator.parameters)
         and not _is_for_frames(operator)
+        and not any(x.accepts.kinds == {Kind.ARRAY} for x in operator.parameters)
     )
 
 

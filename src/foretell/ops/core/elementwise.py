@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from foretell.errors import ScriptError
 from foretell.ir.info import Info, array_info
 from foretell.ops.core.family import ARRAY, X, Y, array_operator, broadcast, dims_of, one_pass
+from foretell.ops.core.function_costs import function_work
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import Parameter
 from foretell.ops.roles import Role
@@ -82,7 +83,7 @@ def _operator(function: Function) -> Operator:
         return function.ufunc(*arrays, out=first if fits else None)
 
     def cost(result: Info, *operands: Info) -> Work:
-        work = one_pass(function.flops)(result, *operands)
+        work = function_work(function.name, function.flops, result, operands)
         return work._replace(loads=(Library.SPECIAL_FUNCTIONS,) * function.is_special)
 
     return array_operator(
@@ -105,7 +106,7 @@ WHERE = array_operator(
     (Parameter("condition", ARRAY), X, Y),
     lambda *operands: _result(np.result_type(*[x.dtype for x in operands[1:]]).name, operands),
     lambda condition, x, y: np.where(condition, x, y),
-    one_pass(4),
+    lambda result, *operands: function_work("where", 1, result, operands),
     fills_dense=True,
 )
 

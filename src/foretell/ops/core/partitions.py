@@ -81,18 +81,18 @@ def _along_another_axis(place: int, *, may_refuse: bool = False) -> _Rule:
     """`place` is that of the axis among the operands."""
 
     def rule(step: _Step) -> Partition | None:
-        axis = step.operands[place].value
-        if type(axis) is not int or axis <= 0:
-            return None
-        split = spanning(step.operands, next(x for x in step.operands if x.is_array))
-        is_aligned = split == [x.is_array for x in step.operands]
-        return step.stacking(split, may_refuse=may_refuse) if is_aligned else None
+        is_another = step.operands[place].value > 0
+        return step.stacking(step.first_only, may_refuse=may_refuse) if is_another else None
 
     return rule
 
 
 def _along_other_axes(step: _Step) -> Partition | None:
     return None if 0 in axes_in(step.operands[1].value) else step.stacking(step.first_only)
+
+
+def _concatenate(step: _Step) -> Partition | None:
+    return step.stacking([x.is_array for x in step.operands]) if step.operands[0].value else None
 
 
 def _matmul(step: _Step) -> Partition | None:
@@ -175,7 +175,7 @@ _RULES: dict[Role | None, _Rule] = {
     Role.REDUCE: _reduce,
     Role.LOCATE: _along_another_axis(1),
     Role.SCAN: _along_another_axis(2),
-    Role.CONCATENATE: _along_another_axis(0),
+    Role.CONCATENATE: _concatenate,
     Role.ALONG_AXIS: _along_another_axis(1, may_refuse=True),
     Role.ALONG_AXES: _along_other_axes,
     Role.MATMUL: _matmul,

@@ -10,7 +10,10 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 _BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
-_FLOPS_TO_CALL_BLAS = 5000
+_FLOPS_TO_CALL_BLAS = 4000
+_DEPTH_OF_A_PANEL = 384
+_MOST_ROWS_IN_PANELS = 60_000
+"""BLAS copies columns of the left factor into panels, which stay with its threads."""
 
 
 def _rule(x: Info, y: Info) -> Info:
@@ -33,7 +36,10 @@ def _cost(result: Info, x: Info, y: Info) -> Work:
     calls = result.cells / max(1, rows * cols)
     # NumPy copies a matrix whose strides BLAS cannot take.
     copies = sum(z.bytes for z in (x, y) if not z.packed)
-    return Work(flops + calls * _FLOPS_TO_CALL_BLAS, traffic, pace=Pace.BLAS, rare_scratch=copies)
+    work = Work(flops + calls * _FLOPS_TO_CALL_BLAS, traffic, pace=Pace.BLAS)
+    line = min(dims_of(x)[-1].high or 0, _DEPTH_OF_A_PANEL) * x.cell_bytes * (cols > 1)
+    panels = min(rows, _MOST_ROWS_IN_PANELS) * line
+    return work._replace(kept=panels, rare_scratch=copies + rows * line - panels)
 
 
 MATMUL = array_operator(

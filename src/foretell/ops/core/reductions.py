@@ -9,7 +9,7 @@ from foretell.errors import ShapeError
 from foretell.ir.info import Dims, Info, array_info
 from foretell.ir.sizes import ONE
 from foretell.ops.core.elementwise import FUNCTIONS
-from foretell.ops.core.family import DTYPE, X, array_operator, axes_in, dims_of, one_pass
+from foretell.ops.core.family import DTYPE, X, array_operator, axes_in, count_of, dims_of, one_pass
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, TEXT, WHOLE, Parameter
 from foretell.ops.roles import Role
@@ -18,8 +18,15 @@ from foretell.ops.work import Work
 _FUNCTION = Parameter("function", TEXT)
 _AXIS, _KEEPS_AXES = Parameter("axis", WHOLE), Parameter("keepdims", FLAG)
 _STEPS_TO_START_A_LINE = 60
-_STEPS_OF_A_RUNNING_TOTAL = 6
+_STEPS_TO_START_A_LINE_OF_EXTREMES = 150
+"""Of floats, for which NumPy sets up vectors that look out for NaN."""
+_EXTREMES = ("minimum", "maximum", "fmin", "fmax")
+_STEPS_OF_A_RUNNING_TOTAL = 3
+_STEPS_OF_A_RUNNING_FLOAT = 14
 """Each waits for the one before."""
+_STEPS_ACROSS_LONG_LINES = 12
+"""NumPy follows one line at a time, and each of its elements is then in another cache line."""
+_CACHE_LINE_BYTES = 64
 
 
 def _reduced(dims: Dims, axes: Collection[int], keepdims: bool) -> Dims:
@@ -46,7 +53,9 @@ def _reduce_cost(result: Info, x: Info, function: Info, axes: Info, *_: Info) ->
     work, dims = one_pass(FUNCTIONS[function.value].flops)(result, x), dims_of(x)
     is_whole = len(axes_in(axes.value)) == len(dims)
     lines = 0 if is_whole else x.cells / (dims[-1].high or 1)
-    return work._replace(flops=work.flops + lines * _STEPS_TO_START_A_LINE)
+    is_slow = function.value in _EXTREMES and x.dtype.startswith("float")
+    start = _STEPS_TO_START_A_LINE_OF_EXTREMES if is_slow else _STEPS_TO_START_A_LINE
+    return work._replace(flops=work.flops + lines * start)
 
 
 REDUCE = array_operator(
@@ -59,8 +68,13 @@ REDUCE = array_operator(
 )
 
 
-def _scan_cost(result: Info, x: Info, function: Info, *_: Info) -> Work:
-    steps = max(FUNCTIONS[function.value].flops, _STEPS_OF_A_RUNNING_TOTAL) * x.cells
+def _scan_cost(result: Info, x: Info, function: Info, axis: Info, _: Info) -> Work:
+    is_float, later = result.dtype[0] in "fc", dims_of(x)[axis.value + 1 :]
+    is_across = (count_of(later).high or 0) * result.cell_bytes >= _CACHE_LINE_BYTES
+    waiting = _STEPS_OF_A_RUNNING_FLOAT if is_float else _STEPS_OF_A_RUNNING_TOTAL
+    each = max(FUNCTIONS[function.value].flops, waiting, _STEPS_ACROSS_LONG_LINES * is_across)
+    lines = x.cells / (dims_of(x)[axis.value].high or 1)
+    steps = each * x.cells + lines * _STEPS_TO_START_A_LINE
     converted = result.bytes * (result.dtype != x.dtype)
     return Work(steps, x.bytes + result.bytes + 2 * converted, converted)
 

@@ -9,6 +9,7 @@ from foretell.ir.info import DTYPE_BYTES, Info, array_info
 from foretell.ir.sizes import Size
 from foretell.ops.core.family import DTYPE, X, array_operator, dims_of, one_pass
 from foretell.ops.parameters import WHOLE, Parameter
+from foretell.ops.partition import by_first_operand_if
 from foretell.ops.work import Work, no_work
 from foretell.support.lazy import np
 
@@ -29,6 +30,7 @@ WINDOWS = array_operator(
     _windows_rule,
     lambda x, axis, length: np.lib.stride_tricks.sliding_window_view(x, length, axis),
     no_work,
+    partition=by_first_operand_if(lambda _, axis, __: axis.value),
 )
 """Each run of that length along the axis, on a new last axis."""
 
@@ -48,11 +50,23 @@ def _view_as(x: Any, dtype: str) -> Any:
     return np.require((x if is_same_size else np.ascontiguousarray(x)).view(dtype), None, "A")
 
 
+def _keeps_rows(x: Info, dtype: Info) -> bool:
+    return len(dims_of(x)) > 1 or x.cell_bytes == DTYPE_BYTES[dtype.value]
+
+
 def _view_as_cost(result: Info, x: Info, _: Info) -> Work:
     if result.cell_bytes == x.cell_bytes or x.packed:
         return no_work()._replace(rare_scratch=x.bytes * (result.cell_bytes > x.cell_bytes))
     return one_pass()(result, x)
 
 
-VIEW_AS = array_operator("np.view_as", None, (X, DTYPE), _view_as_rule, _view_as, _view_as_cost)
+VIEW_AS = array_operator(
+    "np.view_as",
+    None,
+    (X, DTYPE),
+    _view_as_rule,
+    _view_as,
+    _view_as_cost,
+    partition=by_first_operand_if(_keeps_rows),
+)
 """The same bytes as another dtype. The last axis makes up for a difference in size."""

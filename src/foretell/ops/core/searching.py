@@ -8,10 +8,12 @@ from typing import Any
 from foretell.errors import ShapeError
 from foretell.ir.info import DTYPE_BYTES, Info, array_info, results_info
 from foretell.ir.sizes import Size
+from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.family import ARRAY, X, array_operator, count_of, dims_of, requested_dims
 from foretell.ops.core.ordering import POSITION_BYTES, sorting_steps
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, WHOLE, Parameter
+from foretell.ops.partition import Partition, by_first_operand
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
@@ -37,6 +39,7 @@ SEARCHSORTED = array_operator(
     lambda sought, *_: array_info(dims_of(sought), "int64", packed=True),
     lambda sought, table, after: np.searchsorted(table, sought, "right" if after else "left"),
     _searching_cost,
+    partition=by_first_operand(),
     fills_dense=True,
 )
 
@@ -64,6 +67,7 @@ ISIN = array_operator(
     lambda sought, _: array_info(dims_of(sought), "bool", packed=True),
     lambda sought, table: np.isin(sought, table),
     _membership_cost,
+    partition=by_first_operand(),
 )
 
 
@@ -134,6 +138,10 @@ def _bincount(bins: Any, weights: Any, length: int) -> Any:
     return counts if weights is None else counts.astype(np.float64, copy=False)
 
 
+def _bincount_partition(_: Info, weights: Info, __: Info) -> Partition:
+    return Partition((True, weights.is_array, False), (UFUNCS["add"].name,), may_refuse=True)
+
+
 def _bincount_cost(result: Info, bins: Info, weights: Info, _: Info) -> Work:
     """NumPy also copies an operand that is read-only."""
     scratch = _copied_bytes(bins, "int64")
@@ -149,4 +157,5 @@ BINCOUNT = array_operator(
     _bincount_rule,
     _bincount,
     _bincount_cost,
+    partition=_bincount_partition,
 )

@@ -66,8 +66,12 @@ class Pricing:
 
     def blocks(self, *infos: Info) -> int:
         """On a cluster, light ones that share a task count as one."""
+        if any(x.is_array for x in infos):  # whose rows may be of quite different kinds
+            return max(self._blocks(x.max_rows, row_bytes(x)) for x in infos)
         rows = max((x.max_rows for x in infos), default=1)
-        widest = max((row_bytes(x) for x in infos), default=0)
+        return self._blocks(rows, max((row_bytes(x) for x in infos), default=0))
+
+    def _blocks(self, rows: int, widest: float) -> int:
         count = max(1, -(-rows // self.capacity.rows_in_a_block(rows, widest)))
         if self._cluster is None or rows * widest >= count * LIGHT_BYTES:
             return count

@@ -13,7 +13,7 @@ from foretell.backends.blocks.strategies.strategy import Job, Operation, Strateg
 from foretell.backends.blocks.strategies.tasks import is_at_hand, rows_of, run_each
 from foretell.blocked.matrix import Blocked, cut_up, of_pieces, row_bytes
 from foretell.blocked.recipes import Call, Recipe, Shared, Stored, stacked
-from foretell.blocked.store import GATHER, KEEP, Piece
+from foretell.blocked.store import KEEP, Piece
 from foretell.errors import IndexingError, ShapeError
 from foretell.ir.info import Info, array_info
 from foretell.ops.core import keys
@@ -46,10 +46,6 @@ def _picked(block: ArrayValue, key: _Key) -> ArrayValue:
     return ArrayValue(block.array[key])
 
 
-def _copied_out(block: ArrayValue, key: _Key) -> ArrayValue:
-    return _picked(block, key).copy()
-
-
 def _assigned(block: ArrayValue, new: ArrayValue, key: _Key) -> ArrayValue:
     changed = block.copy()
     changed.array[key] = new.array
@@ -70,36 +66,49 @@ def _before(rows: range, cut: int) -> int:
     return bisect_left(rows, cut) if rows.step > 0 else len(rows) - bisect_left(rows[::-1], cut)
 
 
+def _of_range(array: Blocked, key: _Key, is_cheap: bool = False) -> Blocked:
+    """The key starts with a slice, and picks something."""
+    rows = _rows_at(key[0], array)
+    own = (slice(None, None, rows.step), *key[1:])
+
+    def block(start: int, stop: int) -> Recipe:
+        return Call(_picked, rows_of(array, _covering(rows[start:stop])), own)
+
+    info = array_info(np.broadcast_to(0, array.shape)[key].shape, array.info.dtype)
+    cuts, is_cheap = sorted({_before(rows, x) for x in array.cuts}), is_cheap and is_at_hand(array)
+    result = Blocked(array.store, info, block, sources=[array], cuts=cuts, is_cheap=is_cheap)
+    result.row_bytes *= min(abs(rows.step), array.shape[0])  # with the rows that it skips
+    return result
+
+
+def _fetched(job: Job, array: Blocked, pattern: str, *entries: Value) -> list[Value]:
+    """For a key that starts with a position or with a new axis."""
+    first, *rest = [x for x in _key(pattern, entries) if x is not None and x is not ...]
+    first = slice(first, first + 1 or None) if isinstance(first, int) else first
+    cells = _of_range(array, (first, *rest)).collected().array
+    return [ArrayValue(cells.reshape(job.operation.results[0].lengths))]
+
+
 @offers(Role.VIEW)
 def view(operation: Operation) -> Iterator[Strategy]:
-    def of_one_row(job: Job, array: Blocked, pattern: str, *entries: Value) -> list[Value]:
-        first, *rest = _key(pattern, entries)
-        call = Call(_copied_out, rows_of(array, _rows_at(first, array)), (0, *rest))
-        return list(run_each(job.store, [call], GATHER))
+    def of_range(_: Job, array: Blocked, pattern: str, *entries: Value) -> list[Value]:
+        return [_of_range(array, _key(pattern, entries), is_cheap)]
 
-    def of_range(job: Job, array: Blocked, pattern: str, *entries: Value) -> list[Value]:
-        first, *rest = _key(pattern, entries)
-        rows = _rows_at(first, array)
-        key = (slice(None, None, rows.step), *rest)
-
-        def block(start: int, stop: int) -> Recipe:
-            return Call(_picked, rows_of(array, _covering(rows[start:stop])), key)
-
-        cuts = sorted({_before(rows, x) for x in array.cuts})
-        info, cheap = job.operation.results[0], is_cheap and is_at_hand(array)
-        result = Blocked(job.store, info, block, sources=[array], cuts=cuts, is_cheap=cheap)
-        result.row_bytes *= min(abs(rows.step), array.shape[0])  # with the rows that it skips
-        return [result]
-
-    array, result = operation.operands[0], operation.results[0]
-    letter, split = operation.operands[1].value[:1], _whole(operation, True)
-    if letter == keys.POSITION:
-        yield Strategy("", split, (False,), of_one_row, passes=0)
-    elif letter in _RANGES:
-        step = operation.operands[4].value if letter == keys.SLICE else 1
+    array, result, pattern = (
+        operation.operands[0],
+        operation.results[0],
+        operation.operands[1].value,
+    )
+    split = _whole(operation, True)
+    if pattern[:1] in _RANGES:
+        step = operation.operands[4].value if pattern[0] == keys.SLICE else 1
         is_cheap = 2 * result.max_cols >= array.max_cols * abs(step or 1)
         share = min(1.0, abs(step or 1) * result.max_rows / max(1, array.max_rows))
         yield Strategy("", split, (True,), of_range, True, is_cheap=is_cheap, passes=share)
+    elif (rest := pattern.lstrip(keys.NEW_AXIS + keys.GAP)) and result.cells:
+        is_one_row = rest[0] == keys.POSITION
+        if is_one_row or pattern[0] == keys.NEW_AXIS:
+            yield Strategy("fetch", split, (False,), _fetched, passes=float(not is_one_row))
 
 
 @offers(Role.UPDATE)
