@@ -48,6 +48,8 @@ class ForetellError(Exception):
         self.location = location
         self.calls: list[tuple[str, Location]] = []
         """The functions that were running and where each was called, innermost first."""
+        self.kernel_node: int | None = None
+        """Which node of a fused kernel failed, if that is known."""
 
     @property
     def _stack(self) -> list[tuple[str, Location]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from foretell.ir.blocks import For, While
-from foretell.kernels.cplan import CPlan, FusedKernel
+from foretell.kernels.cplan import ArrayPlan, CPlan, FusedKernel, KernelPlan
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.values import Value
@@ -16,7 +16,11 @@ class LocalBackend:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def prepare(self, cplan: CPlan) -> FusedKernel:
+    def prepare(self, cplan: KernelPlan) -> FusedKernel:
+        if isinstance(cplan, ArrayPlan):
+            from foretell.backends.cpu.nests.launch import NestLauncher
+
+            return NestLauncher(cplan, self._context)
         from foretell.backends.cpu import LlvmBackend
 
         return LlvmBackend(self._context).prepare(cplan)

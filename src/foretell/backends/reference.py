@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from foretell import catalog
+from foretell.errors import ForetellError
 from foretell.ir.info import Info, Kind, constant
-from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
+from foretell.kernels.cplan import CONSTANT, INPUT, ArrayPlan, CPlan, KernelPlan
 from foretell.ops.operator import Context, Kernel, Operator
 from foretell.ops.storage import dense
 from foretell.ops.values import Value, is_dense
@@ -16,6 +17,30 @@ from foretell.support.lazy import np
 
 def evaluate(cplan: CPlan, operands: Sequence[Value], context: Context) -> tuple[Value, ...]:
     return by_nodes(cplan, operands, lambda name: _claiming(catalog.operator(name), context))
+
+
+def evaluate_arrays(
+    plan: ArrayPlan, operands: Sequence[Value], context: Context
+) -> tuple[Value, ...]:
+    last_reader = {source: at for at, node in enumerate(plan.nodes) for source in node.inputs}
+    unread, values = iter(operands), dict[int, Value]()
+    with np.errstate(all="ignore"):
+        for at, node in enumerate(plan.nodes):
+            if node.op == INPUT:
+                values[at] = next(unread)
+                continue
+            kernel = _claiming(catalog.operator(node.op), context)
+            given = [values[x] if isinstance(x, int) else x.value for x in node.arguments]
+            try:
+                values[at] = kernel(*given)
+            except ForetellError as error:
+                error.kernel_node = at
+                raise
+            del given
+            for source in set(node.inputs):
+                if last_reader[source] == at and source not in plan.outputs:
+                    del values[source]
+    return tuple(values[at] for at in plan.outputs)
 
 
 def _claiming(operator: Operator, context: Context) -> Kernel:
@@ -63,7 +88,11 @@ def results_of(instruction: Instruction, operands: Sequence[Info]) -> Sequence[I
     return result.items if result.kind is Kind.RESULTS and result.items else (result,)
 
 
-def result_infos(cplan: CPlan, operands: Sequence[Info]) -> list[Info]:
+def result_infos(cplan: KernelPlan, operands: Sequence[Info]) -> list[Info]:
+    if isinstance(cplan, ArrayPlan):
+        from foretell.kernels.loops.plans import resized
+
+        return resized(cplan, operands).results
     infos = node_infos(cplan, operands)
     return [infos[at] for at in cplan.outputs]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foretell import catalog
 from foretell.cost.machine import Machine, overlapped
 from foretell.ir.info import CELL_BYTES, Info, Kind, results_info
-from foretell.kernels.cplan import CNode, CPlan, Layout
+from foretell.kernels.cplan import ArrayPlan, CNode, CPlan, KernelPlan, Layout
 from foretell.kernels.shapes import is_cellwise, multiplies_matrices, role_of
 from foretell.kernels.work import flops_of, flops_per_row
 from foretell.ops.fusion_roles import Cell
@@ -95,12 +95,18 @@ def operator_estimate(
 
 def kernel_estimate(
     machine: Machine,
-    cplan: CPlan,
+    cplan: KernelPlan,
     results: Sequence[Info],
     operands: Sequence[Info],
     reusing: Container[int] = (),
 ) -> Estimate:
     """The results at the positions in `reusing` need no fresh memory."""
+    made = [result.bytes for at, result in enumerate(results) if at not in reusing]
+    if isinstance(cplan, ArrayPlan):
+        from foretell.cost.array_kernels import nest_work
+
+        flops, traffic, scratch, threads, sweeps = nest_work(machine, cplan)
+        return _compiled_estimate(machine, flops, traffic, scratch, made, threads, sweeps)
     if cplan.sparse:
         from foretell.cost.sparse_kernels import sparse_kernel_seconds
 
@@ -112,7 +118,6 @@ def kernel_estimate(
     scanned = operands[layouts.index(Layout.ROWS)]
     rows = scanned.cells if is_cellwise(cplan) else scanned.max_rows
     threads = max(1, min(machine.threads, rows // _FEWEST_ROWS_FOR_A_THREAD))
-    compute = rows * flops_per_row(cplan) / (machine.fused_rate * threads)
     # Ranges of like shape mostly overlap in one matrix, as in a stencil.
     ranges = {(x.stride, y) for x, y in zip(cplan.operands, operands, strict=True) if x.stride}
     whole = [y for x, y in zip(cplan.operands, operands, strict=True) if not x.stride]
@@ -120,21 +125,34 @@ def kernel_estimate(
     scratch = threads * long_row_bytes(cplan, rows)
     if scratch > machine.cache_bytes:
         traffic += 2 * rows * long_row_bytes(cplan, 1)
+    return _compiled_estimate(machine, rows * flops_per_row(cplan), traffic, scratch, made, threads)
+
+
+def _compiled_estimate(
+    machine: Machine,
+    flops: float,
+    traffic: float,
+    scratch: float,
+    made: Sequence[float],
+    threads: int,
+    calls: int = 1,
+) -> Estimate:
+    """`made` has the bytes of each result that needs new memory."""
+    compute = flops / (machine.fused_rate * threads)
     memory = traffic / machine.bandwidth(traffic, threaded=threads > 1)
-    made = [result.bytes for at, result in enumerate(results) if at not in reusing]
     fresh = _fresh_page_seconds(machine, [*made, scratch]) / threads
-    seconds = machine.kernel_call_seconds + overlapped(compute, memory) + fresh
+    seconds = calls * machine.kernel_call_seconds + overlapped(compute, memory) + fresh
     return Estimate(
         seconds,
         scratch,
         memory_bound=memory > max(compute, seconds / 3),
-        flops=rows * flops_per_row(cplan),
+        flops=flops,
         traffic=traffic,
         memory_seconds=fresh + overlapped(compute, memory) * memory / ((compute + memory) or 1),
     )
 
 
-def compile_seconds(machine: Machine, cplan: CPlan) -> float:
+def compile_seconds(machine: Machine, cplan: KernelPlan) -> float:
     return machine.compile_seconds + machine.compile_seconds_per_flop * code_size(cplan)
 
 
@@ -144,6 +162,13 @@ def reused_operands(instruction: Instruction) -> dict[int, str]:
         return {}
     if instruction.fusion is None:
         return {0: instruction.operands[0].name} if instruction.in_place else {}
+    if isinstance(instruction.fusion.cplan, ArrayPlan):
+        from foretell.kernels.loops.launches import expected_launch
+
+        operands = instruction.operands
+        freed = [at for at, x in enumerate(operands) if x.name in instruction.releases]
+        taken = expected_launch(instruction.fusion.cplan).taking(freed)
+        return {result: operands[at].name for result, at in taken.items()}
     spent = {
         x.name: x.info.shape
         for x in instruction.operands
@@ -214,8 +239,12 @@ def long_row_bytes(cplan: CPlan, rows: int) -> float:
     return cells * min(rows, _ROWS_IN_A_BLOCK) * CELL_BYTES
 
 
-def code_size(cplan: CPlan) -> float:
+def code_size(cplan: KernelPlan) -> float:
     """A dear function is little more code than a call, and a fold is much code for few flops."""
+    if isinstance(cplan, ArrayPlan):
+        from foretell.cost.array_kernels import nest_code_size
+
+        return nest_code_size(cplan)
 
     def size(node: CNode) -> float:
         if isinstance(role_of(node), Cell):

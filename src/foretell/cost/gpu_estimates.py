@@ -39,10 +39,10 @@ class GpuEstimate(NamedTuple):
 
 
 def gpu_estimate(gpu: Gpu, operation: Operation) -> GpuEstimate:
-    if operation.cplan is None:
-        estimate = _operator(gpu, operation)
-    else:
+    if isinstance(operation.cplan, CPlan):
         estimate = _stages(gpu, operation, operation.cplan)
+    else:
+        estimate = _operator(gpu, operation)
     waits = any(x.is_scalar for x in operation.results)
     return estimate._replace(seconds=estimate.seconds + gpu.wait_seconds * waits)
 

@@ -58,8 +58,7 @@ class Tally:
         self._count(step)
         origins = [instruction.origin]
         if fusion := instruction.fusion:
-            nodes = zip(fusion.origins, fusion.cplan.nodes, strict=True)
-            origins += [origin for origin, node in nodes if node.inputs]
+            origins += fusion.operator_origins
         for span in (origin.span for origin in origins):
             self._line_runs[Place(span.source, span.line), span.calls] = 1
         self._add_seconds(seconds or 0.0, seconds or 0.0, seconds)

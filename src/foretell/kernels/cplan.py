@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
-from foretell.ir.info import Element
+from foretell.ir.info import Element, Info
 from foretell.ir.spans import Origin
 from foretell.ops.values import Value
 
@@ -25,6 +25,8 @@ class Template(Enum):
     """A cell template with several totals and no other output."""
     OUTER = "outer"
     """A function of `U %*% t(V)`, at the stored entries of a sparse matrix."""
+    NEST = "nest"
+    """Loops over arrays of any rank and dtype. It is an ArrayPlan's, and no CPlan's."""
 
 
 class Layout(Enum):
@@ -102,9 +104,62 @@ class CPlan(NamedTuple):
         return [node for node in self.nodes if node.op == INPUT]
 
 
-class Fusion(NamedTuple):
-    """A CPlan at one place in a program."""
+class ArrayNode(NamedTuple):
+    """An operand, or an operator on arrays that has a role."""
 
-    cplan: CPlan
+    op: str
+    info: Info
+    arguments: tuple[int | Info, ...] = ()
+    """The position of an earlier node for each array, and a constant for each attribute."""
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return tuple([x for x in self.arguments if isinstance(x, int)])
+
+
+class ArrayPlan(NamedTuple):
+    """The same for arrays, with exact sizes. `kernels.loops` turns it into loop nests."""
+
+    nodes: tuple[ArrayNode, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def template(self) -> Template:
+        return Template.NEST
+
+    @property
+    def sparse(self) -> bool:
+        return False
+
+    @property
+    def operands(self) -> list[ArrayNode]:
+        return [node for node in self.nodes if node.op == INPUT]
+
+    @property
+    def results(self) -> list[Info]:
+        return [self.nodes[at].info for at in self.outputs]
+
+    def infos_for(self, node: ArrayNode) -> list[Info]:
+        """Of all its arguments."""
+        return [self.nodes[x].info if isinstance(x, int) else x for x in node.arguments]
+
+
+KernelPlan = CPlan | ArrayPlan
+
+
+class Fusion(NamedTuple):
+    """A kernel's plan at one place in a program."""
+
+    cplan: KernelPlan
     origins: tuple[Origin, ...]
     """One for each node."""
+
+    @property
+    def operator_origins(self) -> list[Origin]:
+        return [x for at, x in enumerate(self.origins) if self.cplan.nodes[at].inputs]
+
+    @property
+    def on_matrices(self) -> CPlan:
+        """For code that meets no other kind."""
+        assert isinstance(self.cplan, CPlan)
+        return self.cplan

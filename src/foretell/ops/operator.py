@@ -135,6 +135,8 @@ class Operator(Builtin):
     fusion: FusionRole | None = None
     role: Role | None = None
     """Of an operator on arrays."""
+    function: str = ""
+    """Of an operator on arrays: what a kernel computes its elements with, or folds them with."""
     effect: Effect = Effect.NONE
     self_checking: bool = False
     """For hot operators: the kernel gets unconverted operands, and raises something for any that

@@ -69,3 +69,6 @@ SPARSE_FUSION = _outside_native_loops(
     _deferred("sparse-fusion", "fusion.sparse.selection", _has_value(lambda x: x.sparse))
 )
 FUSION = _outside_native_loops(_deferred("fusion", "fusion.dense.selection", _has_matrix))
+ARRAY_FUSION = _outside_native_loops(
+    _deferred("array-fusion", "fusion.arrays.selection", _has_value(lambda x: x.is_array))
+)

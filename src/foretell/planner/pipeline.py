@@ -15,6 +15,7 @@ from foretell.optimizer.branch_removal import BRANCH_REMOVAL
 from foretell.optimizer.common_subexpressions import COMMON_SUBEXPRESSIONS
 from foretell.optimizer.constant_folding import CONSTANT_FOLDING
 from foretell.optimizer.deferred import (
+    ARRAY_FUSION,
     BLOCK_MERGING,
     BLOCK_SPLITTING,
     FUSION,
@@ -51,7 +52,7 @@ PROGRAM_PASSES = (
     LIVENESS,
     FREQUENCIES,
 )
-KERNEL_PASSES = (NATIVE_LOOPS, SPARSE_FUSION, FUSION)
+KERNEL_PASSES = (NATIVE_LOOPS, SPARSE_FUSION, FUSION, ARRAY_FUSION)
 """They keep the blocks as they are, one for one."""
 RECOMPILE_PASSES = (CONSTANT_FOLDING, REWRITES, COMMON_SUBEXPRESSIONS, *KERNEL_PASSES)
 

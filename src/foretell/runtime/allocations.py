@@ -97,7 +97,7 @@ def dense_bytes(instruction: Instruction) -> float:
 def may_reuse_memory(instruction: Instruction) -> bool:
     if instruction.fusion is None:
         return instruction.in_place and not instruction.operands[0].info.sparse
-    shapes = {x.info.shape for x in instruction.results if x.info.is_matrix}
+    shapes = {x.info.shape for x in instruction.results if x.info.has_cells}
     return any(
         x.name in instruction.releases and x.info.shape in shapes for x in instruction.operands
     )

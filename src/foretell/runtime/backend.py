@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.program import Program
-from foretell.kernels.cplan import CPlan, FusedKernel
+from foretell.kernels.cplan import CPlan, FusedKernel, KernelPlan
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Matrix, Value
@@ -124,7 +124,7 @@ class Resources(Protocol):
 
 
 class Backend(Protocol):
-    def prepare(self, cplan: CPlan) -> FusedKernel: ...
+    def prepare(self, cplan: KernelPlan) -> FusedKernel: ...
 
     def by_nodes(
         self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from foretell import catalog
 from foretell.errors import ForetellError, InternalError, ResourceError, ScriptError
 from foretell.ir.info import Info
+from foretell.kernels.cplan import ArrayPlan
 from foretell.ops.diagnosis import located
 from foretell.ops.values import describe
 from foretell.runtime.block_code import failure_in
@@ -25,6 +26,11 @@ def explained(error: Exception) -> Exception:
         return ScriptError(message, subject.origin.span.location())
     operands = [describe(operand) for operand in failure.operands]
     cause = error if isinstance(error, ForetellError) else _cause(error, subject, operands)
+    if subject.fusion is not None and cause.kernel_node is not None:
+        plan, origins = subject.fusion
+        assert isinstance(plan, ArrayPlan)
+        infos = plan.infos_for(plan.nodes[cause.kernel_node])
+        return located(cause, origins[cause.kernel_node], infos)
     return located(cause, subject.origin, operands)
 
 

@@ -59,16 +59,17 @@ def overwriting_kernel_for(instruction: Instruction, context: Context) -> Kernel
 
 def _reusing_operands(instruction: Instruction, kernel: FusedKernel) -> Kernel:
     """Fresh pages cost more than arithmetic, so results go where operands are no longer needed."""
-    shapes = {result.info.shape for result in instruction.results if result.info.is_matrix}
+    shapes = {(x.info.kind, x.info.shape) for x in instruction.results if x.info.has_cells}
     released = [
         at
         for at, operand in enumerate(instruction.operands)
-        if operand.name in instruction.releases and operand.info.is_matrix
-        if operand.info.shape in shapes
+        if operand.name in instruction.releases
+        if (operand.info.kind, operand.info.shape) in shapes
     ]
     if not (released and isinstance(kernel, OverwritingKernel)):
         return kernel
-    size = sum(x.info.bytes for x in instruction.results if not x.info.sparse)
+    # A kernel on arrays knows best which operands it can take, and claims the rest itself.
+    size = sum(x.info.bytes for x in instruction.results if not (x.info.sparse or x.info.is_array))
 
     def overwriting(*operands: Value) -> tuple[Value, ...]:
         spent = exclusive_arguments(operands, released)

@@ -50,7 +50,7 @@ class Launcher:
         self._threads = context.settings.thread_count
         self._check = OperandCheck(cplan)
         self._pack = argument_block(schedule).pack
-        self._address = _address_reader()
+        self._address = address_reader()
         self._matrices = [
             (at, x.stride) for at, x in enumerate(cplan.operands) if x.layout is not Layout.SCALAR
         ]
@@ -155,14 +155,14 @@ def _new_result(node: CNode, rows: int, cols: int) -> Dense:
 def _finished(total: _Total, partials: Dense, rows: int) -> Value:
     divisor = total.averaged_per_row * rows or 1
     if len(partials) > 1:
-        _join_into_first_row(total.join, partials[:, total.cells])
+        join_into_first_row(total.join, partials[:, total.cells])
     if total.shape is None:
         return partials.item(0, total.cells.start) / divisor + 0.0
     cells = partials[0, total.cells].reshape(total.shape, order="F" if total.transposed else "C")
     return cells.copy() if divisor == 1 else cells / divisor
 
 
-def _join_into_first_row(join: Kernel, parts: Dense) -> None:
+def join_into_first_row(join: Kernel, parts: Dense) -> None:
     """In pairs, which keeps a sum's error low."""
     count = len(parts)
     with np.errstate(all="ignore"):
@@ -181,7 +181,7 @@ def _is_plain_array(matrix: Value, stride: int = 0) -> bool:
 
 
 @cache
-def _address_reader() -> Callable[[Dense], int]:
+def address_reader() -> Callable[[Dense], int]:
     """NumPy's C API puts an array's data pointer right after the object header, and reading it
     there is several times quicker than `.ctypes.data`."""
     header, read = object.__basicsize__, ctypes.c_size_t.from_address

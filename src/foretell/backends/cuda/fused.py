@@ -23,7 +23,7 @@ _LIBRARY_FOLDS = {"+": "sum", "pmin": "min", "pmax": "max"}
 @offers(FUSED, sparse=True)
 def _fused(operation: Operation) -> Run | None:
     cplan = operation.cplan
-    assert cplan is not None
+    assert isinstance(cplan, CPlan)
     pairs = zip(cplan.operands, operation.operands, strict=True)
     if not has_stages(cplan) or any(x.sparse and y.layout is not Layout.ENTRIES for y, x in pairs):
         return None

@@ -44,7 +44,7 @@ class Engine:
         """None if the operands are to be collected. What a site would refuse is an error now."""
         if instruction.opcode == FEDERATED.name:
             return partial(self._open, instruction)
-        work = instruction.fusion.cplan if instruction.fusion else instruction.opcode
+        work = instruction.fusion.on_matrices if instruction.fusion else instruction.opcode
         infos = tuple(general(work, _info_of(x)) for x in operands)
         placement = instruction.placement
         if placement and placement.site is not Home.SITES and not refusal_to_collect(infos):

@@ -11,7 +11,7 @@ import numpy as np
 from foretell.errors import UnsupportedError
 from foretell.frontends.arrays import integers, layouts, matrix_cells
 from foretell.frontends.arrays.conversion import beside_floats, require_numeric, term_of
-from foretell.frontends.arrays.nodes import NUMBER, Node
+from foretell.frontends.arrays.nodes import NUMBER, Node, in_a_loop
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
@@ -93,9 +93,16 @@ def _suits_matrices(name: str, terms: Sequence[Term], loop: _Loop) -> bool:
     if integers.is_scalar_arithmetic(name, terms, loop[-1]):
         return True
     is_whole = loop[-1].kind in "iu"
-    return suits_matrices(
+    return not _continues_an_array(terms) and suits_matrices(
         terms, *loop, bounds=integers.bounds_of(name, terms) if is_whole else None
     )
+
+
+def _continues_an_array(terms: Sequence[Term]) -> bool:
+    """Whether an array of the IR has the result's rank. A step on matrices would end its kernel."""
+    rank = max(x.ndim for x in terms)
+    leads = rank > 0 and any(x.is_typed and x.ndim == rank and 1 not in x.shape for x in terms)
+    return leads and not (in_a_loop() or any(map(is_pinned, terms)))
 
 
 def _operand(term: Term, dtype: np.dtype[Any]) -> Term:
@@ -111,7 +118,7 @@ def where(condition: Any, yes: Any, no: Any) -> Term:
     terms = [term_of(condition), *beside_floats((yes, no))]
     dtype = promoted(*terms[1:])
     bounds = integers.hull(terms[1:]) if dtype.kind in "iu" else None
-    if suits_matrices(terms, dtype, bounds=bounds):
+    if not _continues_an_array(terms) and suits_matrices(terms, dtype, bounds=bounds):
         return matrix_cells.where(terms, dtype)
     choices = [cast(x._replace(weak=False), dtype) if x.weak else x for x in terms[1:]]
     return _following(call(WHERE, terms[0], *choices), terms)

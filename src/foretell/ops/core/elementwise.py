@@ -51,7 +51,7 @@ FUNCTIONS = {
         *_each("exp exp2 expm1 log log2 log10 log1p spacing", 1, 15),
         *_each("sin cos tan arcsin arccos arctan cbrt", 1, 30),
         *_each("sinh cosh tanh arcsinh arccosh arctanh", 1, 40),
-        *_each("expit logit erf erfc gammaln ndtr", 1, 50, is_special=True),
+        *_each("expit logit erf erfc erfinv gammaln ndtr", 1, 50, is_special=True),
         Function("xlogy", 2, 25, is_special=True),
     )
 }
@@ -65,6 +65,13 @@ def loop_of(name: str, *dtypes: str) -> tuple[str, ...]:
     except TypeError as error:
         raise ScriptError(str(error)) from None
     return tuple(x.name for x in found)
+
+
+def operand_dtypes(function: str, *dtypes: str) -> tuple[str, ...]:
+    """Those that the function of any elementwise operator converts its operands to."""
+    if function == WHERE.function:
+        return "bool", *[np.result_type(*dtypes[1:]).name] * 2
+    return loop_of(function, *dtypes)[:-1] if function in FUNCTIONS else dtypes
 
 
 def _result(dtype: str, operands: tuple[Info, ...]) -> Info:
@@ -94,6 +101,7 @@ def _operator(function: Function) -> Operator:
         lambda *arrays: function.ufunc(*arrays),
         cost,
         in_place=in_place,
+        function=function.name,
         fills_dense=True,
     )
 
@@ -107,6 +115,7 @@ WHERE = array_operator(
     lambda *operands: _result(np.result_type(*[x.dtype for x in operands[1:]]).name, operands),
     lambda condition, x, y: np.where(condition, x, y),
     lambda result, *operands: function_work("where", 1, result, operands),
+    function="where",
     fills_dense=True,
 )
 
@@ -117,8 +126,11 @@ def _part(name: str) -> Operator:
     def rule(x: Info) -> Info:
         return array_info(dims_of(x), np.finfo(x.dtype).dtype.name, packed=x.packed)
 
+    def kernel(x: Any) -> Any:
+        return getattr(x, name).copy("K")
+
     return array_operator(
-        f"np.{name}", Role.ELEMENTWISE, (X,), rule, lambda x: getattr(x, name).copy("K"), one_pass()
+        f"np.{name}", Role.ELEMENTWISE, (X,), rule, kernel, one_pass(), function=name
     )
 
 

@@ -6,6 +6,7 @@ The first is a pattern, with one letter for each entry. The operands of the entr
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from foretell.errors import IndexingError
@@ -74,10 +75,8 @@ def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:
     has_arrays = POSITIONS in pattern or MASK in pattern
     kept: list[Size] = []
     picked: list[Dims] = []
-    axis = start = 0
+    axis = 0
     for letter, given in entries(pattern, operands):
-        if letter in (POSITION, POSITIONS, MASK) and not picked:
-            start = len(kept)
         if letter == NEW_AXIS:
             kept.append(ONE)
         elif letter == MASK:
@@ -93,8 +92,14 @@ def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:
     kept += dims[axis:]
     if not has_arrays:
         return tuple(kept)
-    start *= not are_apart(pattern)
+    start = start_of_picked(pattern)
     return (*kept[:start], *_together(picked), *kept[start:])
+
+
+def start_of_picked(pattern: str) -> int:
+    """The first of the result's axes that the key's arrays give."""
+    before = takewhile(lambda letter: letter not in (POSITION, POSITIONS, MASK), pattern)
+    return 0 if are_apart(pattern) else sum(letter != GAP for letter in before)
 
 
 def are_apart(pattern: str) -> bool:

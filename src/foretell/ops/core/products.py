@@ -43,6 +43,13 @@ def _cost(result: Info, x: Info, y: Info) -> Work:
 
 
 MATMUL = array_operator(
-    "np.matmul", Role.MATMUL, (X, Y), _rule, lambda x, y: np.matmul(x, y), _cost, fills_dense=True
+    "np.matmul",
+    Role.MATMUL,
+    (X, Y),
+    _rule,
+    lambda x, y: np.matmul(x, y),
+    _cost,
+    function="add",
+    fills_dense=True,
 )
 """Both have one dtype, and at least two dimensions."""

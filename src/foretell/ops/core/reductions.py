@@ -109,6 +109,7 @@ def _locating(name: str) -> Operator:
         rule,
         lambda x, axis, keepdims: getattr(x, name)(axis, keepdims=keepdims),
         cost,
+        function=name,
     )
 
 

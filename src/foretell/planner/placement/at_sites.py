@@ -140,7 +140,7 @@ def outcome_of(instruction: Instruction, operands: Sequence[Info]) -> Outcome:
         # It is opened, or taken out of a list.
         is_opened = instruction.opcode == FEDERATED.name
         return Outcome((result,), rehearsal.opening(result) if is_opened else ())
-    work = instruction.fusion.cplan if instruction.fusion else instruction.opcode
+    work = instruction.fusion.on_matrices if instruction.fusion else instruction.opcode
     return rehearsed(work, tuple(operands), result)
 
 

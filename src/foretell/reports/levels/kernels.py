@@ -52,7 +52,7 @@ def cnode_lines(roots: Iterable[CNodeView]) -> Iterator[Line]:
 
 
 def _cnode_line(node: CNodeView) -> Line:
-    layout = node.layout + f" x {node.width}" * (node.layout != "scalar")
+    layout = node.layout + f" x {node.width}" * (not node.layout.endswith(("scalar", "array")))
     if not node.inputs:
         return 0, f"({node.id}) {node.op} [{layout}]"
     inputs = ",".join(str(x.id) for x in node.inputs)

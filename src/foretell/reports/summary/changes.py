@@ -22,6 +22,7 @@ _TAKEN_FOR_GRANTED = ("square", "cell-as-scalar", "type-as-declared")
 _AFTER_A_PASS = {
     "fusion": "one pass, in a compiled kernel",
     "sparse-fusion": "a compiled kernel over the stored entries",
+    "array-fusion": "one pass, in a compiled kernel",
     "native-loops": "one compiled function",
     "invariant-motion": "computed once, before the loop",
     "vectorization": "whole-matrix operations",

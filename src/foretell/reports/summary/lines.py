@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from foretell.ir.info import Info
 from foretell.ir.spans import Span
+from foretell.kernels.cplan import ArrayPlan, KernelPlan
 from foretell.kernels.shapes import is_cellwise
 from foretell.ops.planning.placing import CHECKPOINT, DOWNLOAD, REBLOCK, UPLOAD
 from foretell.reports.labels import physical_label
 from foretell.reports.units import counted
-from foretell.runtime.instructions import Instruction
+from foretell.runtime.instructions import Instruction, Operand
 from foretell.runtime.placement import Home, Reason
 from foretell.runtime.profiler import OperationProfile
 
@@ -205,16 +206,19 @@ class Line:
     def _kernels(self) -> Iterator[str]:
         for instruction in (operation.instruction for operation in self._own):
             if instruction.fusion is not None:
-                cplan, origins = instruction.fusion
-                scanned = max(instruction.operands, key=lambda operand: operand.info.bytes).info
-                spans = [
-                    x.span for x, node in zip(origins, cplan.nodes, strict=True) if node.inputs
-                ]
+                spans = [x.span for x in instruction.fusion.operator_origins]
                 others = sorted({x.line for x in spans if x.source is self.source} - {self.number})
-                unit = "entries" if cplan.sparse else "cells" if is_cellwise(cplan) else "rows"
-                text = f"fused over {unit} of {scanned.outline}"
+                text = f"fused over {_scanned(instruction.fusion.cplan, instruction.operands)}"
                 joined = f", with line{'s' * (len(others) > 1)} {', '.join(map(str, others))}"
                 yield text + joined * bool(others)
+
+
+def _scanned(plan: KernelPlan, operands: Sequence[Operand]) -> str:
+    if isinstance(plan, ArrayPlan):
+        return max((node.info for node in plan.nodes), key=lambda info: info.cells).outline
+    scanned = max(operands, key=lambda operand: operand.info.bytes).info
+    unit = "entries" if plan.sparse else "cells" if is_cellwise(plan) else "rows"
+    return f"{unit} of {scanned.outline}"
 
 
 def strategy_label(instruction: Instruction) -> str:

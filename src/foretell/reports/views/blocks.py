@@ -13,7 +13,7 @@ from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import DEFINED, FUSED, LEAVES, LITERAL, VARIABLE, Hop
 from foretell.ir.info import Info, Kind
 from foretell.ir.spans import Source, Span
-from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
+from foretell.kernels.cplan import CONSTANT, INPUT, ArrayNode, ArrayPlan, CNode, CPlan, KernelPlan
 from foretell.ops.parameters import REQUIRED, Parameter
 from foretell.planner.lowering import RESULT, BlockIds
 from foretell.reports.labels import (
@@ -50,7 +50,7 @@ class BasicBlockViewer:
 
     def __init__(self, script: Source) -> None:
         self._script = script
-        self._kernel_names: dict[CPlan, str] = {}
+        self._kernel_names: dict[KernelPlan, str] = {}
 
     def source(self, span: Span) -> SourceView:
         code, in_script = span.text(_CODE_WIDTH), span.source is self._script
@@ -159,17 +159,14 @@ class BasicBlockViewer:
         inputs = tuple(x.name or literal_text(x.value) for x in instruction.operands)
         names = iter(inputs)
         nodes: list[CNodeView] = []
-        for node, origin in zip(cplan.nodes, origins, strict=True):
-            if node.op in (INPUT, CONSTANT):
-                op = f"data({next(names) if node.op == INPUT else literal_text(node.value)})"
-            else:
-                op = operator_label(node.op)
+        for at, origin in enumerate(origins):
+            node = cplan.nodes[at]
             view = CNodeView(
                 id=len(nodes),
-                op=op,
+                op=f"data({next(names)})" if node.op == INPUT else _node_label(node),
                 inputs=tuple(nodes[at] for at in node.inputs),
-                layout=node.layout.value,
-                width=node.width,
+                layout=str(node.info) if isinstance(node, ArrayNode) else node.layout.value,
+                width=1 if isinstance(node, ArrayNode) else node.width,
                 source=self.source(origin.span),
             )
             nodes.append(view)
@@ -182,7 +179,9 @@ class BasicBlockViewer:
             outputs=tuple(nodes[at] for at in cplan.outputs),
             source=self.source(instruction.origin.span),
             llvm_ir=partial(_kernel_source, cplan),
-            cuda_source=partial(_cuda_source, cplan) if is_on_gpu(instruction) else None,
+            cuda_source=partial(_cuda_source, instruction.fusion.on_matrices)
+            if is_on_gpu(instruction)
+            else None,
         )
 
 
@@ -190,6 +189,17 @@ def _with_literals(instruction: Instruction, literals: Mapping[str, Operand]) ->
     return instruction._replace(
         operands=tuple(literals.get(x.name, x) for x in instruction.operands)
     )
+
+
+def _node_label(node: CNode | ArrayNode) -> str:
+    if isinstance(node, CNode):
+        return (
+            f"data({literal_text(node.value)})" if node.op == CONSTANT else operator_label(node.op)
+        )
+    attributes = [literal_text(x.value) for x in node.arguments if not isinstance(x, int)]
+    if not node.inputs and not node.info.dims:
+        return f"data({attributes[0]})"
+    return operator_label(node.op) + f"[{', '.join(attributes)}]" * bool(attributes)
 
 
 def value_view(info: Info) -> ValueView:
@@ -285,7 +295,11 @@ def _cuda_source(cplan: CPlan) -> str:
     return "\n".join(stage_sources(cplan))
 
 
-def _kernel_source(cplan: CPlan) -> str:
+def _kernel_source(cplan: KernelPlan) -> str:
+    if isinstance(cplan, ArrayPlan):
+        from foretell.backends.cpu.nests.launch import nest_source
+
+        return nest_source(cplan)
     from foretell.backends.cpu import kernel_source
 
     return kernel_source(cplan)

@@ -72,7 +72,8 @@ class CNodeView(Record):
     op: str
     inputs: tuple[CNodeView, ...]
     layout: str
-    """scalar, shared (by all rows), rows, total, entries (of a sparse matrix) or columns."""
+    """scalar, shared (by all rows), rows, total, entries (of a sparse matrix) or columns. In a
+    NEST, the shape and the dtype, such as "8 x 3 float32 array"."""
     width: int
     source: SourceView
 
@@ -86,7 +87,7 @@ class CPlanView(Record):
     name: str
     """`kernel`, and the id of the first instruction that calls it."""
     template: str
-    """CELL, ROW, MULTI_AGGREGATE or OUTER."""
+    """CELL, ROW, MULTI_AGGREGATE or OUTER, or NEST for arrays."""
     sparse: bool
     inputs: tuple[str, ...]
     nodes: tuple[CNodeView, ...]

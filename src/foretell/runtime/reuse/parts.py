@@ -68,7 +68,7 @@ class ByParts:
         if instruction.fusion is None:
             return kernel_of(instruction.opcode) if instruction.opcode in FORMS else None
         cplan = instruction.fusion.cplan
-        if not _only_multiplies(cplan, operands):
+        if not (isinstance(cplan, CPlan) and _only_multiplies(cplan, operands)):
             return None
         return lambda *x: self._backend.by_nodes(cplan, x, kernel_of)
 

@@ -20,7 +20,7 @@ from foretell.blocked.matrix import Blocked, of_pieces, ranges_for, row_bytes, w
 from foretell.blocked.recipes import Call, Given, Shared, compact
 from foretell.blocked.store import KEEP
 from foretell.ir.info import CELL_BYTES, Kind
-from foretell.kernels.cplan import INPUT, CPlan, Layout
+from foretell.kernels.cplan import INPUT, ArrayPlan, CPlan, Layout
 from foretell.kernels.partition import across_rows, cplan_partition
 from foretell.ops.core.partitions import partition_by_role
 from foretell.ops.fusion_roles import Product
@@ -38,7 +38,7 @@ class BlockOperation:
 
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
-        self._across = across_rows(operation.cplan) if operation.cplan else ()
+        self._across = _across(operation)
         self._ready: dict[tuple[int, ...], tuple[Kernel, Partition]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -67,6 +67,10 @@ class BlockOperation:
         return self.results(*arguments)[0]
 
 
+def _across(operation: Operation) -> tuple[int, ...]:
+    return across_rows(operation.cplan) if isinstance(operation.cplan, CPlan) else ()
+
+
 def _converted(opcode: str, operands: Sequence[Value]) -> tuple[Value, ...]:
     operator = catalog.operator(opcode)
     return tuple([operator.converted(at, compact(x)) for at, x in enumerate(operands)])
@@ -89,15 +93,21 @@ def _for_block(cplan: CPlan, strides: Sequence[int]) -> CPlan:
 def _prepared(
     operation: Operation, strides: Sequence[int], context: Context
 ) -> tuple[Kernel, Partition]:
-    if operation.cplan is not None:
+    if isinstance(operation.cplan, CPlan):
         fused = LocalBackend(context).prepare(_for_block(operation.cplan, strides))
         return fused, cplan_partition(operation.cplan, fused)
-    operator, partition = catalog.operator(operation.opcode), _partition(operation)
+    partition = _partition(operation)
     assert partition is not None
-    return operator.bind(context), partition
+    if operation.cplan is not None:
+        return LocalBackend(context).prepare(operation.cplan), partition
+    return catalog.operator(operation.opcode).bind(context), partition
 
 
 def _partition(operation: Operation) -> Partition | None:
+    if isinstance(operation.cplan, ArrayPlan):
+        from foretell.kernels.loops.partition import array_partition
+
+        return array_partition(operation.cplan)
     if operation.cplan is not None:
         return cplan_partition(operation.cplan, tuple)
     operator = catalog.operator(operation.opcode)
@@ -117,7 +127,7 @@ def _height(operation: Operation, partition: Partition) -> int | None:
 def by_partition(operation: Operation) -> Iterator[Strategy]:
     if not any(x.has_cells for x in (*operation.operands, *operation.results)):
         return
-    across = across_rows(operation.cplan) if operation.cplan else ()
+    across = _across(operation)
     operation = _with_turned(operation, across)
     partition = _partition(operation)
     height = partition and _height(operation, partition)
@@ -158,7 +168,7 @@ def _is_safe(operation: Operation, partition: Partition) -> bool:
 
 def totalling(operation: Operation) -> Partition | None:
     """Its partition, if that combines all results and may run ahead of its turn."""
-    if operation.cplan and across_rows(operation.cplan):
+    if _across(operation):
         return None
     partition = _partition(operation)
     if partition is None or STACK in partition.combine or not any(partition.split):
@@ -175,7 +185,7 @@ def totals_bytes(operation: Operation) -> float:
 
 def _name(operation: Operation, stacked: tuple[bool, ...]) -> str:
     if operation.cplan is not None:
-        return "mapmmchain" * _is_chain(operation.cplan)
+        return "mapmmchain" * (isinstance(operation.cplan, CPlan) and _is_chain(operation.cplan))
     is_product = isinstance(catalog.operator(operation.opcode).fusion, Product)
     if is_product or operation.role is Role.MATMUL:
         return "mapmm" if stacked[0] else "cpmm"

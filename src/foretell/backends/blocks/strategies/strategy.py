@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from foretell import catalog
 from foretell.blocked.store import Capacity, Store
 from foretell.ir.info import Info, Kind
-from foretell.kernels.cplan import CPlan
+from foretell.kernels.cplan import KernelPlan
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.operator import Context
 from foretell.ops.roles import Role
@@ -36,7 +36,7 @@ class Operation(NamedTuple):
     opcode: str
     operands: Sequence[Info]
     results: Sequence[Info]
-    cplan: CPlan | None = None
+    cplan: KernelPlan | None = None
     turned: tuple[int, ...] = ()
     """The operands that are transposes which were put off, and so lie in blocks of columns."""
 

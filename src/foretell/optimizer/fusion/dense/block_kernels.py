@@ -56,7 +56,7 @@ class BlockKernels:
         self.groups = [part for group in self.groups for part in self._best_parts(group)]
 
     def _best_parts(self, group: FusedGroup) -> list[FusedGroup]:
-        if is_cellwise(group.fusion.cplan) or not self._pricing.can_pay(group.members):
+        if is_cellwise(group.fusion.on_matrices) or not self._pricing.can_pay(group.members):
             return [group]
         options = [[group], *[[*map(self._built, x)] for x in self._splits(group.members)]]
         best = max(options, key=lambda parts: sum(max(self._pricing.gain(x), 0) for x in parts))

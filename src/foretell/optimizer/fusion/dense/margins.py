@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.75
 
 
 def with_margins(group: FusedGroup, only_user: Mapping[Hop, Hop]) -> FusedGroup:
-    cplan = group.fusion.cplan
+    cplan = group.fusion.on_matrices
     nodes, assignments = list(cplan.nodes), []
     for hop, at in zip(group.outputs, cplan.outputs, strict=True):
         user = only_user.get(hop)

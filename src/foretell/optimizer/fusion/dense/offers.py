@@ -14,7 +14,7 @@ from foretell.ir.hops import FUSED, Hop, literal
 from foretell.ir.info import Element, results_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
-from foretell.kernels.cplan import CPlan
+from foretell.kernels.cplan import CPlan, KernelPlan
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.sizes.inference import make
@@ -56,16 +56,17 @@ def take_best(program: Program, context: PassContext, name: str, offers_in: Offe
 
 
 def _suits_sites(group: FusedGroup) -> bool:
-    if not any(x.info.spread for x in group.operands):
+    cplan = group.fusion.cplan
+    if not (isinstance(cplan, CPlan) and any(x.info.spread for x in group.operands)):
         return True
     from foretell.optimizer.sizes.spreads import may_fuse
 
-    return may_fuse(group.fusion.cplan, group.operands, group.outputs)
+    return may_fuse(cplan, group.operands, group.outputs)
 
 
-def _worth_compiling(offers: Sequence[Offer], machine: Machine) -> set[CPlan]:
+def _worth_compiling(offers: Sequence[Offer], machine: Machine) -> set[KernelPlan]:
     """A CPlan is compiled once, however many places use it."""
-    savings: defaultdict[CPlan, float] = defaultdict(float)
+    savings: defaultdict[KernelPlan, float] = defaultdict(float)
     for offer in offers:
         if offer.saving > 0:
             savings[offer.group.fusion.cplan] += offer.saving
@@ -104,7 +105,7 @@ def _with_kernels(block: BasicBlock, chosen: Sequence[FusedGroup]) -> BasicBlock
 def _kernel_results(group: FusedGroup, operands: Sequence[Hop]) -> dict[Hop, Hop]:
     checked = tuple(
         make("<number>", (x,), Origin(x.span, (x.span,)))
-        if x.info.element is Element.UNKNOWN
+        if x.info.element is Element.UNKNOWN and not x.info.is_array
         else x
         for x in operands
     )

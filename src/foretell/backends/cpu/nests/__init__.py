@@ -1,0 +1,1 @@
+"""Compiles typed loop nests (`kernels.loops`) to machine code, and launches them."""

@@ -1,0 +1,132 @@
+"""The running state of a fold, with a value for each lane."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from foretell.backends.cpu.assembly import Assembly, Variable
+from foretell.backends.cpu.nests.elementwise import REAL
+from foretell.backends.cpu.nests.vectors import PART_OF, Numbers, Vector, from_parts
+from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.loops.functions import kind_of
+
+TRIPS_IN_A_RUN = 16
+"""A sum of floats takes so many terms as they come, as NumPy's does."""
+
+
+def _identity(function: str, dtype: str) -> float:
+    kind, bits = kind_of(dtype), 8 * DTYPE_BYTES[dtype]
+    if kind == "f" and function in ("fmin", "fmax"):
+        return math.nan
+    signed = -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+    least, most = {"f": (-math.inf, math.inf), "i": signed, "b": (0, 1)}.get(kind, (0, -1))
+    if function in ("maximum", "fmax", "argmax"):
+        return least
+    if function in ("minimum", "fmin", "argmin"):
+        return most
+    return {"multiply": 1, "logical_and": 1, "bitwise_and": -1}.get(function, 0)
+
+
+class Fold:
+    """By a function that gives the same in any order."""
+
+    def __init__(self, code: Assembly, function: str, dtype: str, lanes: int) -> None:
+        self._function = function
+        self._start = self._starting(
+            Vector.constant(code, PART_OF.get(dtype, dtype), lanes, _identity(function, dtype)),
+            1 + (dtype in PART_OF),
+        )
+        self.variables = [Variable(x.type, x.register) for x in self._start]
+
+    def _starting(self, identity: Vector, parts: int) -> list[Vector]:
+        return [identity] * parts
+
+    @property
+    def _state(self) -> list[Vector]:
+        return [x.named(y.register) for x, y in zip(self._start, self.variables, strict=True)]
+
+    def _set(self, state: Sequence[Vector]) -> None:
+        for variable, vector in zip(self.variables, state, strict=False):
+            variable.register = vector.register
+
+    def _joined(self, old: Sequence[Vector], new: Sequence[Vector]) -> list[Vector]:
+        return [REAL[self._function](x, y) for x, y in zip(old, new, strict=False)]
+
+    def add(self, inputs: Sequence[Numbers], mask: Vector | None) -> None:
+        old, lanes = self._state, self._start[0].count
+        new = self._joined(old, [part for x in inputs for part in x.spread(lanes).parts])
+        self._set(new if mask is None else [*map(mask.select, new, old)])
+
+    def end_run(self) -> None:
+        """Called after each TRIPS_IN_A_RUN trips at the most."""
+
+    def result(self, *, joins_lanes: bool) -> Numbers:
+        state = self._final()
+        while joins_lanes and (count := state[0].count) > 1:
+            halves = range(count // 2), range(count // 2, count)
+            state = self._of_lanes(*[[x.shuffled(half) for x in state] for half in halves])
+        return self._given(state)
+
+    def _final(self) -> list[Vector]:
+        return self._state
+
+    def _of_lanes(self, low: Sequence[Vector], high: Sequence[Vector]) -> list[Vector]:
+        return self._joined(low, high)
+
+    def _given(self, state: Sequence[Vector]) -> Numbers:
+        return from_parts(state)
+
+
+class Sum(Fold):
+    """Of floats. It keeps the sum of a run, that of all runs, and what rounding lost from that."""
+
+    def _starting(self, identity: Vector, parts: int) -> list[Vector]:
+        return [identity] * 3 * parts
+
+    def _thirds(self) -> Any:
+        state, parts = self._state, len(self._start) // 3
+        return zip(state[:parts], state[parts:-parts], state[-parts:], strict=True)
+
+    def end_run(self) -> None:
+        updated = []
+        for run, total, lost in self._thirds():
+            new = total + run
+            from_run = new - total
+            updated.append(
+                (run.like(0), new, lost + ((total - (new - from_run)) + (run - from_run)))
+            )
+        self._set([x for third in zip(*updated, strict=True) for x in third])
+
+    def _final(self) -> list[Vector]:
+        return [(abs(x) < math.inf).select(x + lost, x) for _, x, lost in self._thirds()]
+
+
+class Locating(Fold):
+    """The first position of the extreme, or of a NaN."""
+
+    def _starting(self, identity: Vector, parts: int) -> list[Vector]:
+        return [identity, Vector.constant(identity.code, "int64", identity.count, 0)]
+
+    def _beats(self, x: Vector, y: Vector) -> Any:
+        beats = (operator.gt if self._function == "argmax" else operator.lt)(x, y)
+        return beats | (x.is_nan() & ~y.is_nan()) if x.kind == "f" else beats
+
+    def _joined(self, old: Sequence[Vector], new: Sequence[Vector]) -> list[Vector]:
+        return [*map(self._beats(new[0], old[0]).select, new, old)]
+
+    def _of_lanes(self, low: Sequence[Vector], high: Sequence[Vector]) -> list[Vector]:
+        is_earlier = ~self._beats(low[0], high[0]) & (high[1] < low[1])
+        return [*map((self._beats(high[0], low[0]) | is_earlier).select, high, low)]
+
+    def _given(self, state: Sequence[Vector]) -> Numbers:
+        return state[1]
+
+
+def fold_for(code: Assembly, function: str, dtype: str, lanes: int) -> Fold:
+    """`dtype` is that of its input."""
+    is_sum = function == "add" and kind_of(dtype) in "fc"
+    kind = Sum if is_sum else Locating if function in ("argmin", "argmax") else Fold
+    return kind(code, function, dtype, lanes)

@@ -1,0 +1,163 @@
+"""Runs an array plan: it plans a launch for the operands' strides, and calls the compiled nests."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from foretell.backends.cpu import jit
+from foretell.backends.cpu.launch import address_reader, join_into_first_row
+from foretell.backends.cpu.nests.codegen import KERNEL_NAME, generate
+from foretell.backends.cpu.nests.numpy_loops import addresses_of
+from foretell.backends.cpu.pool import POOL
+from foretell.backends.reference import evaluate_arrays
+from foretell.errors import ScriptError
+from foretell.ir.info import Info
+from foretell.kernels.cplan import ArrayPlan
+from foretell.kernels.loops.launches import Launch, Sweep, expected_launch, launch_of
+from foretell.kernels.loops.lowering import UnfitError
+from foretell.kernels.loops.nest import Nest
+from foretell.kernels.loops.plans import resized, shape_of
+from foretell.kernels.loops.tasks import threads_worth
+from foretell.ops.claims import NOTABLE_BYTES, claim
+from foretell.ops.core.elementwise import FUNCTIONS
+from foretell.ops.operator import Context
+from foretell.ops.values import ArrayValue, Value, describe
+from foretell.support.lazy import np, special
+
+_MOST_NESTS_CACHED = 512
+_MOST_LAYOUTS_KEPT = 16
+_Shared = ctypes.c_int64 * 2
+
+
+class _Compiled(NamedTuple):
+    native: jit.NativeFunction
+    loops: Any
+    """The table of NumPy's loops."""
+    calls_scipy: bool
+
+
+@lru_cache(_MOST_NESTS_CACHED)
+def _compiled(nest: Nest) -> _Compiled:
+    source, signatures = generate(nest)
+    loops = np.array([*map(addresses_of, signatures)], np.uintp)
+    calls_scipy = any(FUNCTIONS[name].is_special for name, *_ in signatures)
+    return _Compiled(jit.compile_function(source, KERNEL_NAME), loops, calls_scipy)
+
+
+def nest_source(plan: ArrayPlan) -> str:
+    """The LLVM IR for operands that lie in row order."""
+    return "\n".join(generate(nest).source.text for nest in expected_launch(plan).nests)
+
+
+class _Ready(NamedTuple):
+    launch: Launch
+    results: list[tuple[tuple[int, ...], Any, tuple[int, ...]]]
+    """The shape, the dtype and the strides of each."""
+    compiled: list[_Compiled]
+    """By sweep."""
+
+
+class NestLauncher:
+    """The FusedKernel for one array plan in one program."""
+
+    def __init__(self, plan: ArrayPlan, context: Context) -> None:
+        self._plan = plan
+        self._context = context
+        self._threads = context.settings.thread_count
+        self._address = address_reader()
+        self._pack = struct.Struct(f"q{len(plan.operands) + len(plan.outputs) + 3}P").pack
+        self._layouts: dict[object, _Ready | None] = {}
+
+    def __call__(self, *operands: Value) -> tuple[Value, ...]:
+        return self.overwriting(operands, ())
+
+    def overwriting(self, operands: Sequence[Value], spent: Collection[int]) -> tuple[Value, ...]:
+        ready = self._ready_for(operands)
+        results = ready and self._run(ready, [x.array for x in operands], spent)
+        if results is None:
+            return evaluate_arrays(self._plan, operands, self._context)
+        return tuple(map(ArrayValue, results))
+
+    def _ready_for(self, operands: Sequence[Value]) -> _Ready | None:
+        if not all(type(x) is ArrayValue and x.array.dtype.isnative for x in operands):
+            return None
+        key = tuple([(x.array.shape, x.array.strides, x.array.dtype) for x in operands])
+        try:
+            return self._layouts[key]
+        except KeyError:
+            if len(self._layouts) >= _MOST_LAYOUTS_KEPT:
+                self._layouts.clear()
+        try:
+            ready = self._prepared([*map(describe, operands)], tuple([x[1] for x in key]))
+        except (UnfitError, ScriptError):  # the reference kernels give the result, or the error
+            ready = None
+        self._layouts[key] = ready
+        return ready
+
+    def _prepared(self, infos: Sequence[Info], strides: tuple[tuple[int, ...], ...]) -> _Ready:
+        plan, expected = self._plan, [x.info for x in self._plan.operands]
+        if [(len(shape_of(x)), x.dtype) for x in infos] != [
+            (len(shape_of(x)), x.dtype) for x in expected
+        ]:
+            raise UnfitError
+        if [x.dims for x in infos] != [x.dims for x in expected]:
+            plan = resized(plan, infos)
+        launch = launch_of(plan, strides)
+        layouts = zip(plan.results, launch.strides, strict=True)
+        results = [(shape_of(x), np.dtype(x.dtype), own) for x, own in layouts]
+        return _Ready(launch, results, [_compiled(x.nest) for x in launch.sweeps])
+
+    def _run(self, ready: _Ready, arrays: list[Any], spent: Collection[int]) -> list[Any] | None:
+        launch = ready.launch
+        if any(x.calls_scipy for x in ready.compiled) and _scipy_reports_errors():
+            return None
+        taken = launch.taking(spent) if spent else {}
+        results = [
+            arrays[taken[at]] if at in taken else _new_result(*layout, launch.parts)
+            for at, layout in enumerate(ready.results)
+        ]
+        if (
+            fresh := sum(x.nbytes for at, x in enumerate(results) if at not in taken)
+        ) >= NOTABLE_BYTES:
+            claim(fresh)  # no page of them is in use yet
+        touched = [*arrays, *results, launch.constants]
+        for sweep, compiled in zip(launch.sweeps, ready.compiled, strict=True):
+            is_idle = sweep.copies is not None and sweep.copies == taken.get(0)
+            if not (is_idle or self._sweep(sweep, compiled, touched)):
+                return None
+        if launch.parts == 1:
+            return results
+        for function, parts in zip(launch.joins, results, strict=True):
+            join_into_first_row(FUNCTIONS[function].ufunc, parts)
+        return [parts[0, ...].copy() for parts in results]
+
+    def _sweep(self, sweep: Sweep, compiled: _Compiled, arrays: list[Any]) -> bool:
+        """Whether every index was within bounds."""
+        tables = [sweep.tasks, compiled.loops, *arrays]
+        arguments = self._pack(len(sweep.tasks), *map(self._address, tables))
+        shared, native = _Shared(), compiled.native
+
+        def job(_: int, _kept_alive: object = tables) -> None:
+            native(arguments, ctypes.addressof(shared))
+
+        threads = min(self._threads, len(sweep.tasks), threads_worth(sweep.flops))
+        if threads == 1:
+            job(0)
+        else:
+            POOL.run(job, threads)
+        return not shared[1]
+
+
+def _new_result(shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], parts: int) -> Any:
+    if parts > 1:
+        return np.empty((parts, *shape), dtype)
+    return np.ndarray(shape, dtype, strides=strides) if shape else np.empty((), dtype)
+
+
+def _scipy_reports_errors() -> bool:
+    """Its loops would then raise where Python cannot see it."""
+    return any(how != "ignore" for error, how in special.geterr().items() if error != "memory")

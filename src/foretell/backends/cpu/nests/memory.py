@@ -1,0 +1,170 @@
+"""Loads and stores of vectors. No lane beyond the end of a loop touches memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foretell.backends.cpu.assembly import Assembly, Index
+from foretell.backends.cpu.nests.vectors import (
+    PART_OF,
+    Numbers,
+    Vector,
+    element_type,
+    from_parts,
+    interleaved,
+)
+from foretell.ir.info import DTYPE_BYTES
+
+_NARROWEST_REGISTER_BYTES = 16
+
+
+class Trip(NamedTuple):
+    """Of a vector loop."""
+
+    code: Assembly
+    lanes: int = 1
+    active: str | None = None
+    """In the remainder: how many of the lanes count."""
+
+    def mask(self) -> Vector:
+        return self.mask_for(range(self.lanes))
+
+    def mask_for(self, owners: Sequence[int]) -> Vector:
+        """Each lane is on if that lane of the loop counts. Their number is a power of two."""
+        possible = Vector.listing(self.code, "bool", [int(x < self.lanes) for x in owners])
+        if self.active is None:
+            return possible
+        dtype = f"int{8 * min(8, max(1, _NARROWEST_REGISTER_BYTES // len(owners)))}"
+        active = Vector.of_scalar(self.code, "int64", self.active)
+        active = active if dtype == "int64" else active.converted("trunc", dtype)
+        return (Vector.listing(self.code, dtype, owners) < active.spread(len(owners))) & possible
+
+    def filling_registers(self, owners: Sequence[int], dtype: str) -> list[int]:
+        """With lanes that are never on. When LLVM widens a masked access itself, it may turn the
+        new lanes on."""
+        count = max(len(owners), _NARROWEST_REGISTER_BYTES // DTYPE_BYTES[dtype])
+        return [*owners, *[self.lanes] * ((1 << (count - 1).bit_length()) - len(owners))]
+
+    def multiples(self, stride: Index) -> Vector:
+        """The stride, times the number of each lane."""
+        if isinstance(stride, int):
+            return Vector.listing(self.code, "int64", [x * stride for x in range(self.lanes)])
+        each = Vector.of_scalar(self.code, "int64", stride).spread(self.lanes)
+        multiples: Vector = each * self.multiples(1)
+        return multiples
+
+
+def advanced(code: Assembly, pointer: str, size: Index) -> str:
+    return pointer if size == 0 else code.value(f"getelementptr i8, ptr {pointer}, i64 {size}")
+
+
+def _stored_as(dtype: str) -> tuple[str, int]:
+    """The dtype of its parts in memory, and their number."""
+    return ("uint8", 1) if dtype == "bool" else (PART_OF.get(dtype, dtype), 1 + (dtype in PART_OF))
+
+
+def _from_memory(dtype: str, parts: Sequence[Vector]) -> Numbers:
+    return parts[0].differs(0) if dtype == "bool" else from_parts(parts)
+
+
+def _for_memory(values: Sequence[Numbers]) -> list[Vector]:
+    parts = [part for value in values for part in value.parts]
+    return [x.converted("zext", "uint8") if x.dtype == "bool" else x for x in parts]
+
+
+def load(trip: Trip, dtype: str, pointer: str, step: int = 1) -> Numbers:
+    """Elements that lie a few apart, with all that is between them."""
+    code, lanes, (stored, width) = trip.code, trip.lanes, _stored_as(dtype)
+    reach = (lanes - 1) * abs(step) + 1
+    if step < 0:
+        pointer = advanced(code, pointer, (1 - reach) * DTYPE_BYTES[dtype])
+    owners = [-(-at // abs(step)) for at in range(reach)][:: 1 if step > 0 else -1]
+    whole = Vector(code, stored, reach * width, "zeroinitializer")
+    if trip.active is None and abs(step) == 1:
+        whole = whole.derive(f"load {whole.type}, ptr {pointer}, align 1")
+    else:
+        mask = trip.mask_for(
+            trip.filling_registers([x for x in owners for _ in range(width)], stored)
+        )
+        whole = Vector(code, stored, mask.count, "zeroinitializer")
+        arguments = ("ptr", pointer), ("i32", 1), (mask.type, mask.register)
+        function = f"llvm.masked.load.{whole.suffix}.p0"
+        whole = whole.named(
+            code.call(whole.type, function, *arguments, (whole.type, whole.register))
+        )
+    places = [(reach - 1) * (step < 0) + lane * step for lane in range(lanes)]
+    parts = [whole.shuffled([at * width + part for at in places]) for part in range(width)]
+    return _from_memory(dtype, parts)
+
+
+def store(trip: Trip, values: Sequence[Numbers], pointer: str) -> None:
+    """Each lane's values side by side, with no gap between lanes."""
+    parts = _for_memory(values)
+    whole = interleaved(parts)
+    if trip.active is None:
+        trip.code.do(f"store {whole.typed}, ptr {pointer}, align 1")
+        return
+    owners = [lane for lane in range(trip.lanes) for _ in parts]
+    mask = trip.mask_for(trip.filling_registers(owners, whole.dtype))
+    whole = whole.shuffled([min(at, whole.count - 1) for at in range(mask.count)])
+    arguments = (whole.type, whole.register), ("ptr", pointer), ("i32", 1)
+    function = f"llvm.masked.store.{whole.suffix}.p0"
+    trip.code.call("void", function, *arguments, (mask.type, mask.register))
+
+
+def _pointers(pointer: str, offsets: Vector, shift: int) -> tuple[str, str]:
+    start = advanced(offsets.code, pointer, shift)
+    each = offsets.code.value(f"getelementptr i8, ptr {start}, {offsets.typed}")
+    return f"<{offsets.count} x ptr>", each
+
+
+def gather(trip: Trip, dtype: str, pointer: str, offsets: Vector) -> Numbers:
+    """`offsets` are in bytes."""
+    (stored, width), mask, parts = _stored_as(dtype), trip.mask(), []
+    for part in range(width):
+        pointers = _pointers(pointer, offsets, part * DTYPE_BYTES[stored])
+        zero = Vector.constant(trip.code, stored, trip.lanes, 0)
+        if trip.active is None:
+            parts.append(_one_by_one(zero, pointers))
+            continue
+        others = ("i32", 1), (mask.type, mask.register), (zero.type, zero.register)
+        function = f"llvm.masked.gather.{zero.suffix}.v{trip.lanes}p0"
+        parts.append(zero.named(trip.code.call(zero.type, function, pointers, *others)))
+    return _from_memory(dtype, parts)
+
+
+def strided(trip: Trip, dtype: str, pointer: str, stride: Index) -> Numbers:
+    """Elements that lie `stride` bytes apart."""
+    if trip.active is not None:
+        return gather(trip, dtype, pointer, trip.multiples(stride))
+    code, (stored, width) = trip.code, _stored_as(dtype)
+    parts = [Vector.constant(code, stored, trip.lanes, 0)] * width
+    for lane in range(trip.lanes):
+        places = [advanced(code, pointer, at * DTYPE_BYTES[stored]) for at in range(width)]
+        parts = [_with_lane(x, lane, place) for x, place in zip(parts, places, strict=True)]
+        pointer = advanced(code, pointer, stride)
+    return _from_memory(dtype, parts)
+
+
+def _one_by_one(vector: Vector, pointers: tuple[str, str]) -> Vector:
+    """On most CPUs this is as quick as their instruction for it, and on some far quicker."""
+    for lane in range(vector.count):
+        pointer = vector.code.value(f"extractelement {' '.join(pointers)}, i32 {lane}")
+        vector = _with_lane(vector, lane, pointer)
+    return vector
+
+
+def _with_lane(vector: Vector, lane: int, pointer: str) -> Vector:
+    kind = element_type(vector.dtype)
+    element = vector.code.value(f"load {kind}, ptr {pointer}, align 1")
+    return vector.derive(f"insertelement {vector.typed}, {kind} {element}, i32 {lane}")
+
+
+def scatter(trip: Trip, values: Sequence[Numbers], pointer: str, offsets: Vector) -> None:
+    mask = trip.mask()
+    for at, part in enumerate(_for_memory(values)):
+        pointers = _pointers(pointer, offsets, at * DTYPE_BYTES[part.dtype])
+        function = f"llvm.masked.scatter.{part.suffix}.v{trip.lanes}p0"
+        others = ("i32", 1), (mask.type, mask.register)
+        trip.code.call("void", function, (part.type, part.register), pointers, *others)

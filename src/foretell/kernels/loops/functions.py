@@ -1,0 +1,111 @@
+"""The functions and folds that a back end spells itself, and what they cost.
+
+Any other elementwise function is fused too, as a call of NumPy's or SciPy's own loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.kernels.loops.nest import Form, Value
+from foretell.ops.core.elementwise import FUNCTIONS
+
+
+class _Spelled(NamedTuple):
+    kinds: str
+    """NumPy's letters for the dtypes that it takes."""
+    flops: float
+    is_exact: bool
+    """For real numbers, it gives the very bits that NumPy does."""
+
+
+def _each(names: str, kinds: str, flops: float, *, is_exact: bool = True) -> dict[str, _Spelled]:
+    return dict.fromkeys(names.split(), _Spelled(kinds, flops, is_exact))
+
+
+_SPELLED = {
+    **_each("add subtract multiply square negative positive conjugate", "biufc", 1),
+    **_each("equal not_equal where real imag absolute", "biufc", 1),
+    **_each("less less_equal greater greater_equal", "biuf", 1),
+    **_each("logical_and logical_or logical_xor logical_not", "biuf", 1),
+    **_each("minimum maximum fmin fmax sign", "biuf", 2),
+    **_each("bitwise_and bitwise_or bitwise_xor invert left_shift right_shift", "biu", 1),
+    **_each("floor_divide remainder fmod", "iu", 30),
+    **_each("fabs copysign signbit isnan isinf isfinite floor ceil rint trunc", "f", 1),
+    **_each("divide", "fc", 8),
+    **_each("reciprocal", "f", 8),
+    **_each("sqrt", "f", 12),
+    **_each("exp", "fc", 20, is_exact=False),
+    **_each("log sin cos tanh expit", "f", 30, is_exact=False),
+}
+_FOLDS = {
+    "add": "biufc",
+    # The order of a product of floats decides whether it overflows.
+    **dict.fromkeys(("multiply", "bitwise_and", "bitwise_or", "bitwise_xor"), "biu"),
+    **dict.fromkeys(("minimum", "maximum", "fmin", "fmax", "argmin", "argmax"), "biuf"),
+    **dict.fromkeys(("logical_and", "logical_or", "logical_xor"), "b"),
+}
+_FLOAT_EXPONENTS = (-2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4)
+WITH_A_LITERAL = ("left_shift", "right_shift", "floor_divide", "remainder", "fmod", "power")
+"""Code for these is much quicker if it knows the second operand."""
+
+_FLOPS_FOR_A_STEP_OF_NUMPY = 6
+_FLOPS_TO_CALL_NUMPY = 300
+_FEWEST_LANES_PAID_FOR = 5
+"""An instruction on one element takes about as long as on a vector."""
+_COMPLEX_FACTOR = {"multiply": 3, "square": 3, "absolute": 12, "divide": 3, "exp": 2.5}
+
+
+def kind_of(dtype: str) -> str:
+    return dtype[0]
+
+
+def can_fold(function: str, dtype: str) -> bool:
+    return kind_of(dtype) in _FOLDS.get(function, "")
+
+
+def is_spelled_power(dtype: str, exponent: complex) -> bool:
+    if kind_of(dtype) in "iu":
+        return exponent.real >= 0
+    return exponent in _FLOAT_EXPONENTS if kind_of(dtype) == "f" else exponent == 2
+
+
+def is_spelled(function: str, operands: Sequence[Value]) -> bool:
+    dtype = operands[-1].dtype
+    if function == "power":
+        return operands[1].form is Form.LITERAL and is_spelled_power(dtype, operands[1].number)
+    is_mixed = function != "where" and operands[0].dtype != dtype
+    return function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds and not is_mixed
+
+
+def rounds_as_numpy(function: str, dtype: str) -> bool:
+    if kind_of(dtype) == "c":
+        return function not in (*_COMPLEX_FACTOR, "power")
+    is_exact = _SPELLED[function].is_exact if function in _SPELLED else function != "power"
+    return is_exact or kind_of(dtype) != "f"
+
+
+def element_flops(function: str, dtype: str) -> float:
+    """For one lane of a full vector, where adding two float64 is 1."""
+    width = DTYPE_BYTES[dtype] / CELL_BYTES
+    if function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds:
+        factor = _COMPLEX_FACTOR.get(function, 1) if kind_of(dtype) == "c" else 1
+        return _SPELLED[function].flops * factor * width
+    return FUNCTIONS[function].flops * _FLOPS_FOR_A_STEP_OF_NUMPY * max(1.0, width)
+
+
+def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
+    """Of any value but a load."""
+    width = max(DTYPE_BYTES[x.dtype] for x in (value, *operands)) / CELL_BYTES
+    paid = max(lanes * width, _FEWEST_LANES_PAID_FOR)
+    if value.form is not Form.APPLY:
+        return {Form.LITERAL: 0, Form.INDEX: 6}.get(value.form, 1) * paid
+    each = element_flops(value.function, operands[-1].dtype)
+    if not is_spelled(value.function, operands):
+        return _FLOPS_TO_CALL_NUMPY + each * lanes
+    if value.function in WITH_A_LITERAL and operands[1].form is Form.LITERAL:
+        is_short = value.function.endswith("shift") or operands[1].number == 2
+        return (1 if is_short else 10) * paid
+    return each / width * paid

@@ -1,0 +1,237 @@
+"""Which elements of its operands an operator reads for one element of its result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from foretell.ir.info import Info
+from foretell.kernels.loops.plans import shape_of
+from foretell.ops.core import keys
+from foretell.ops.core.family import axes_in
+from foretell.ops.roles import Role
+
+LONGEST_UNROLLED_FOLD = 7
+"""NumPy too adds so few terms one after the other."""
+_LONGEST_UNROLLED_AXIS = 4
+_MOST_UNROLLED_ELEMENTS = 16
+FOLDING = (Role.REDUCE, Role.LOCATE, Role.MATMUL)
+CHOOSING = (Role.CONCATENATE, Role.UPDATE)
+
+
+class Counter(NamedTuple):
+    """A loop's variable, which runs from 0 up to its extent."""
+
+    number: int
+    extent: int
+    fold: tuple[int, ...] = ()
+    """The stage and the extents of the folds that it belongs to, unless it is the result's."""
+
+
+class Affine(NamedTuple):
+    offset: int = 0
+    terms: tuple[tuple[Counter, int], ...] = ()
+
+    def scaled(self, factor: int, shift: int = 0) -> Affine:
+        terms = self.terms if factor == 1 else tuple([(x, k * factor) for x, k in self.terms])
+        return Affine(self.offset * factor + shift, terms)
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        """Its least and its greatest value."""
+        reaches = [k * (counter.extent - 1) for counter, k in self.terms]
+        back, forth = sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0)
+        return self.offset + back, self.offset + forth
+
+
+Index = tuple[Affine, ...]
+ZERO = Affine()
+
+
+class Window(NamedTuple):
+    """The condition `start <= position < stop`."""
+
+    position: Affine
+    start: int
+    stop: int
+
+    @property
+    def share(self) -> float:
+        """About how often it holds; exactly 1 if always, and 0 only if never."""
+        least, most = self.position.ends
+        return max(0, min(most + 1, self.stop) - max(least, self.start)) / (most + 1 - least)
+
+
+class Read(NamedTuple):
+    argument: int
+    at: Index
+    windows: tuple[Window, ...] = ()
+    """An operator that chooses takes the first read whose windows all hold."""
+
+
+def counting(counter: Counter, start: int = 0) -> Affine:
+    return Affine(start, ((counter, 1),))
+
+
+def unrolled_axes(lengths: Sequence[int]) -> int:
+    """How many of these last axes are short enough to be written out element by element."""
+    count = 0
+    while count < len(lengths) - 1 and lengths[-count - 1] <= _LONGEST_UNROLLED_AXIS:
+        if math.prod(lengths[-count - 1 :]) > _MOST_UNROLLED_ELEMENTS:
+            break
+        count += 1
+    return count
+
+
+def result_indexes(shape: Sequence[int], looped: Sequence[Affine]) -> list[Index]:
+    """`looped` is for the first axes that are longer than 1. The others are written out."""
+    unread = iter(looped)
+    found = [next(unread, None) if length > 1 else ZERO for length in shape]
+    pairs = zip(found, shape, strict=True)
+    return [*product(*[map(Affine, range(n)) if x is None else [x] for x, n in pairs])]
+
+
+def reads(role: Role | None, arguments: Sequence[Info], result: Info, at: Index) -> list[Read]:
+    """For an operator that does not fold."""
+    shape = shape_of(result)
+    if role is Role.TRANSPOSE:
+        order = axes_in(arguments[1].value)
+        return [Read(0, tuple([at[order.index(axis)] for axis in range(len(order))]))]
+    if role is Role.RESHAPE:
+        return [Read(0, _before_reshape(shape_of(arguments[0]), shape, at))]
+    if role is Role.VIEW:
+        return [Read(0, _before_view(arguments, at))]
+    if role is Role.CONCATENATE:
+        return _parts(arguments, at)
+    if role is Role.UPDATE:
+        return [_new_values(arguments, at), Read(0, at)]
+    arrays = [(number, x) for number, x in enumerate(arguments) if x.is_array]
+    return [Read(number, broadcast(shape_of(x), shape, at)) for number, x in arrays]
+
+
+def broadcast(given: Sequence[int], shape: Sequence[int], at: Index) -> Index:
+    lead = len(shape) - len(given)
+    return tuple([at[lead + k] if n == shape[lead + k] else ZERO for k, n in enumerate(given)])
+
+
+def splits_axes(before: Sequence[int], after: Sequence[int]) -> bool:
+    """Whether a reshape joins no two axes, and so needs no division."""
+    edges = [{math.prod(shape[:k]) for k in range(len(shape) + 1)} for shape in (before, after)]
+    return edges[0] <= edges[1]
+
+
+def _before_reshape(before: Sequence[int], after: Sequence[int], at: Index) -> Index:
+    unread, index = (x for x in zip(at, after, strict=True) if x[1] > 1), []
+    for length in before:
+        total = ZERO
+        while length > 1:
+            position, part = next(unread)
+            length //= part
+            added = position.scaled(length, total.offset)
+            total = Affine(added.offset, total.terms + added.terms)
+        index.append(total)
+    return tuple(index)
+
+
+def selection(shape: Sequence[int], key: Sequence[Info]) -> list[int | range | None]:
+    """What a constant key takes of each axis, with None for each axis that it adds."""
+    lengths, taken = iter(shape), list[int | range | None]()
+    for entry in keys.numpy_key(key[0].value, [x.value for x in key[1:]]):
+        if entry is not ...:
+            taken.append(None if entry is None else range(next(lengths))[entry])
+    return [*taken, *map(range, lengths)]
+
+
+def _before_view(arguments: Sequence[Info], at: Index) -> Index:
+    unread, index = iter(at), []
+    for taken in selection(shape_of(arguments[0]), arguments[1:]):
+        if isinstance(taken, int):
+            index.append(Affine(taken))
+        elif taken is None:
+            next(unread)
+        else:
+            index.append(next(unread).scaled(taken.step, taken.start))
+    return tuple(index)
+
+
+def _parts(arguments: Sequence[Info], at: Index) -> list[Read]:
+    axis, start, parts = arguments[0].value, 0, []
+    for number, part in enumerate(arguments[1:], 1):
+        stop = start + shape_of(part)[axis]
+        within = (*at[:axis], at[axis].scaled(1, -start), *at[axis + 1 :])
+        parts.append(Read(number, within, (Window(at[axis], start, stop),)))
+        start = stop
+    return parts
+
+
+def _new_values(arguments: Sequence[Info], at: Index) -> Read:
+    """Each slice of the key has the step 1."""
+    unread, windows, region = iter(at), [], list[tuple[int, Affine]]()
+    for taken in selection(shape_of(arguments[0]), arguments[2:]):
+        if isinstance(taken, int):
+            windows.append(Window(next(unread), taken, taken + 1))
+        elif taken is None:
+            region.append((1, ZERO))
+        else:
+            windows.append(Window(position := next(unread), taken.start, taken.stop))
+            region.append((len(taken), position.scaled(1, -taken.start)))
+    shape, within = [x[0] for x in region], tuple([x[1] for x in region])
+    return Read(1, broadcast(shape_of(arguments[1]), shape, within), tuple(windows))
+
+
+def folded_axes(role: Role | None, arguments: Sequence[Info]) -> tuple[int, ...]:
+    """Of the first operand."""
+    if role is Role.REDUCE:
+        return tuple(sorted(axes_in(arguments[2].value)))
+    return (arguments[1].value if role is Role.LOCATE else len(shape_of(arguments[0])) - 1,)
+
+
+def fold_length(role: Role | None, arguments: Sequence[Info]) -> int:
+    return math.prod(shape_of(arguments[0])[axis] for axis in folded_axes(role, arguments))
+
+
+def terms_of_fold(
+    role: Role | None, arguments: Sequence[Info], result: Info, at: Index, stage: int
+) -> tuple[tuple[Counter, ...], list[list[Read]]]:
+    """Its loops and the reads of a trip. A short fold has no loop, and reads for each term."""
+    shape, axes = shape_of(arguments[0]), folded_axes(role, arguments)
+    lengths = [shape[axis] for axis in axes]
+    extents = [x for x in lengths if x > 1]
+    is_short = math.prod(extents) <= (1 if role is Role.LOCATE else LONGEST_UNROLLED_FOLD)
+    counters = [Counter(k, x, (stage, *extents)) for k, x in enumerate(extents) if not is_short]
+    terms = []
+    for along in result_indexes(lengths, [*map(counting, counters)]):
+        if role is Role.MATMUL:
+            stack = shape_of(result)[:-2]
+            left, right = (broadcast(shape_of(x)[:-2], stack, at[:-2]) for x in arguments)
+            terms.append([Read(0, (*left, at[-2], *along)), Read(1, (*right, *along, at[-1]))])
+            continue
+        kept = iter([x for k, x in enumerate(at) if len(at) < len(shape) or k not in axes])
+        whole = [along[axes.index(k)] if k in axes else next(kept) for k in range(len(shape))]
+        terms.append([Read(0, tuple(whole))])
+    return tuple(counters), terms
+
+
+def gathered(arguments: Sequence[Info], result: Info, at: Index) -> tuple[Index, dict[int, Read]]:
+    """The index into the source, with 0 on each axis that an array picks from, and by those axes
+    the reads of the arrays."""
+    shape, pattern = shape_of(arguments[0]), arguments[1].value
+    rank = max(len(shape_of(x)) for x in arguments[2:] if x.is_array)
+    start = keys.start_of_picked(pattern)
+    common, lengths = at[start : start + rank], shape_of(result)[start : start + rank]
+    others, index, picks = iter((*at[:start], *at[start + rank :])), list[Affine](), {}
+    for letter, given in keys.entries(pattern, range(2, len(arguments))):
+        if letter == keys.POSITIONS:
+            within = broadcast(shape_of(arguments[given[0]]), lengths, common)
+            picks[len(index)] = Read(given[0], within)
+            index.append(ZERO)
+        elif letter == keys.NEW_AXIS:
+            next(others)
+        elif letter != keys.GAP:
+            entry = keys.numpy_key(letter, [arguments[x].value for x in given])[0]
+            taken = range(shape[len(index)])[entry]
+            is_one = isinstance(taken, int)
+            index.append(Affine(taken) if is_one else next(others).scaled(taken.step, taken.start))
+    return (*index, *others), picks

@@ -1,0 +1,94 @@
+"""The loop-nest IR: typed values of single elements, in a tree of counted loops.
+
+A nest holds no size. Each *task* of a launch gives the extent of every loop and, for every access,
+an array, an offset and a stride along every loop. So one compiled nest serves any sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+
+class Form(Enum):
+    LOAD = "load"
+    """The element at its access. Each input adds bytes to the address."""
+    POSITION = "position"
+    """What the offset and the strides of its access add up to, as an int64."""
+    LITERAL = "literal"
+    CAST = "cast"
+    APPLY = "apply"
+    """An elementwise function, of inputs that have the dtypes which NumPy's loop for it takes."""
+    INDEX = "index"
+    """Bytes along an axis, from a position that may count from the end, the axis's length and
+    its stride. A position outside the axis gives 0, and the launch fails."""
+    FOLD = "fold"
+    """Joins its input over its own loops. An arg-fold has the position as a second input."""
+
+
+class Value(NamedTuple):
+    form: Form
+    dtype: str
+    inputs: tuple[int, ...] = ()
+    """Positions of earlier values."""
+    function: str = ""
+    access: int | None = None
+    number: float = 0
+    """Of a LITERAL."""
+    counters: tuple[int, ...] = ()
+    """A FOLD's loops, outermost first. Folds that have the same ones run together."""
+    stage: int = 0
+    """A FOLD's is above that of each fold that it needs."""
+
+
+Steps = tuple[int | None, ...]
+"""Of one access, by counter: its stride in elements, or None where the task gives it in bytes."""
+
+
+class Store(NamedTuple):
+    access: int
+    values: tuple[int, ...]
+    """They lie side by side."""
+
+
+class Loop(NamedTuple):
+    counter: int
+    body: tuple[Statement, ...]
+    lanes: int = 1
+    """Trips that run at once. A loop inside one with several has one."""
+    totals: tuple[int, ...] = ()
+    """The folds that start before it and are known after it."""
+    adds: tuple[int, ...] = ()
+    """The folds that take in their input at the end of each trip."""
+
+
+Statement = int | Store | Loop
+"""A number stands for computing that value."""
+
+
+class Nest(NamedTuple):
+    values: tuple[Value, ...]
+    accesses: tuple[Steps, ...]
+    body: tuple[Statement, ...]
+
+    @property
+    def counters(self) -> int:
+        return len(self.accesses[0])
+
+    @property
+    def task_words(self) -> int:
+        """A task is this many int64: the extents, and then each access."""
+        return self.access_word(len(self.accesses))
+
+    def access_word(self, access: int) -> int:
+        """Where its array's number lies in a task. Its offset and its strides follow."""
+        return self.counters + access * (2 + self.counters)
+
+
+def statements_in(body: tuple[Statement, ...]) -> Iterator[Statement]:
+    """At any depth."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from statements_in(statement.body)

@@ -1,0 +1,33 @@
+"""How an array plan runs on blocks of rows, from the partition rules of its operators."""
+
+from __future__ import annotations
+
+from foretell import catalog
+from foretell.kernels.cplan import INPUT, ArrayPlan
+from foretell.ops.core.partitions import partition_by_role
+from foretell.ops.partition import STACK, Partition
+
+
+def array_partition(plan: ArrayPlan) -> Partition | None:
+    """None unless each node is either split, with the same rows as the others, or whole."""
+    is_split = dict.fromkeys(plan.outputs, True)
+    read = {source for node in plan.nodes for source in node.inputs}
+    combine, heights, may_refuse = {}, set(), False
+    for at, node in reversed([*enumerate(plan.nodes)]):
+        split = [False] * len(node.arguments)
+        if is_split[at] and node.op == INPUT:
+            heights.add(node.info.rows)
+        elif is_split[at]:
+            operator, operands = catalog.operator(node.op), plan.infos_for(node)
+            own = partition_by_role(operator, operands, [node.info])
+            if own is None or own.block_kernel or (at in read and own.combine != (STACK,)):
+                return None
+            split, (combine[at],) = [*own.split], own.combine
+            may_refuse |= own.may_refuse
+        for source, wanted in zip(node.arguments, split, strict=True):
+            if isinstance(source, int) and is_split.setdefault(source, wanted) != wanted:
+                return None
+    if len(heights) != 1:
+        return None
+    operands_split = tuple([is_split[at] for at, x in enumerate(plan.nodes) if x.op == INPUT])
+    return Partition(operands_split, tuple([combine[at] for at in plan.outputs]), None, may_refuse)

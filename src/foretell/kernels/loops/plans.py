@@ -1,0 +1,28 @@
+"""What the sizes and the operators of an array plan come to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foretell import catalog
+from foretell.ir.info import Info
+from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
+from foretell.ops.roles import Role
+
+
+def shape_of(array: Info) -> tuple[int, ...]:
+    return tuple([size.low for size in array.dims or ()])
+
+
+def role_of(node: ArrayNode) -> Role | None:
+    return None if node.op == INPUT else catalog.operator(node.op).role
+
+
+def resized(plan: ArrayPlan, operands: Sequence[Info]) -> ArrayPlan:
+    """The same operators on other operands. Their rules raise for those that do not fit."""
+    unread, nodes = iter(operands), list[ArrayNode]()
+    for node in plan.nodes:
+        infos = [nodes[x].info if isinstance(x, int) else x for x in node.arguments]
+        info = next(unread) if node.op == INPUT else catalog.operator(node.op).infer(infos)
+        nodes.append(node._replace(info=info))
+    return plan._replace(nodes=tuple(nodes))

@@ -1,0 +1,189 @@
+"""Puts each value in the outermost loop that can hold it, and picks the loops that get vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+
+from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.kernels.loops.functions import flops_of
+from foretell.kernels.loops.nest import (
+    Form,
+    Loop,
+    Nest,
+    Statement,
+    Steps,
+    Store,
+    Value,
+    statements_in,
+)
+
+NEAR_STEPS = (-1, 1, 2, 3, 4)
+"""Elements that lie so far apart are loaded together and then shuffled."""
+_VECTOR_BYTES = 128
+"""Two registers or more, so that one's work hides the other's latency."""
+_MOST_LANES = 64
+_MOST_VALUES_IN_A_SMALL_FOLD = 8
+_FLOPS_OF_AN_INSTRUCTION = 5
+_FLOPS_TO_GATHER_AN_ELEMENT = 12
+_FLOPS_TO_START_A_LOOP = 40
+_FLOPS_TO_JOIN_LANES = 150
+
+
+def counters_of(values: Sequence[Value], accesses: Sequence[Steps]) -> list[frozenset[int]]:
+    """For each value, the counters that it changes with."""
+    found: list[frozenset[int]] = []
+    for value in values:
+        own = () if value.access is None else _moving(accesses[value.access])
+        found.append(frozenset(own).union(*[found[x] for x in value.inputs]) - {*value.counters})
+    return found
+
+
+def _moving(steps: Steps) -> list[int]:
+    return [counter for counter, step in enumerate(steps) if step != 0]
+
+
+class _Nesting:
+    def __init__(self, values: Sequence[Value], accesses: Sequence[Steps]) -> None:
+        self._values = values
+        self._accesses = accesses
+        self._counters = counters_of(values, accesses)
+        self._stages: list[int] = []
+        for value in values:
+            self._stages.append(max([value.stage, *[self._stages[x] for x in value.inputs]]))
+
+    def around(
+        self, stores: Sequence[Store], loops: Sequence[int], depth: int, done: frozenset[int]
+    ) -> tuple[Statement, ...]:
+        """The body of the first `depth` of the results' loops."""
+        opened = frozenset(loops[:depth])
+        body, done = self._ready([x for store in stores for x in store.values], opened, done)
+        here = [x for x in stores if depth and opened.issuperset(_moving(self._accesses[x.access]))]
+        here = list(stores) if depth == len(loops) else here
+        if deeper := [x for x in stores if x not in here]:
+            body.append(Loop(loops[depth], self.around(deeper, loops, depth + 1, done)))
+        return (*body, *here)
+
+    def _ready(
+        self, wanted: Iterable[int], opened: frozenset[int], done: frozenset[int]
+    ) -> tuple[list[Statement], frozenset[int]]:
+        """Computes all that is behind `wanted` and needs no further loop."""
+        behind, pending = set(), list(wanted)
+        while pending:
+            if (at := pending.pop()) not in behind and at not in done:
+                behind.add(at)
+                pending += self._values[at].inputs
+
+        def turn(at: int) -> tuple[int, bool, tuple[int, ...]]:
+            return self._stages[at], not self._values[at].counters, self._values[at].counters
+
+        ready = sorted(sorted(x for x in behind if self._counters[x] <= opened), key=turn)
+        body: list[Statement] = []
+        for (_, _, counters), members in groupby(ready, turn):
+            group = tuple(members)
+            if counters:
+                body.append(self._folding(group, counters, opened, done)._replace(totals=group))
+            else:
+                body += group
+            done = done.union(group)
+        return body, done
+
+    def _folding(
+        self,
+        folds: tuple[int, ...],
+        loops: Sequence[int],
+        outer: frozenset[int],
+        done: frozenset[int],
+    ) -> Loop:
+        opened = outer | {loops[0]}
+        body, done = self._ready([x for at in folds for x in self._values[at].inputs], opened, done)
+        if len(loops) == 1:
+            return Loop(loops[0], tuple(body), adds=folds)
+        return Loop(loops[0], (*body, self._folding(folds, loops[1:], opened, done)))
+
+
+def nested(
+    values: Sequence[Value],
+    stores: Sequence[Store],
+    accesses: Sequence[Steps],
+    loops: Sequence[int],
+) -> Nest:
+    """`loops` are the counters of the results, outermost first. No loop has vectors yet."""
+    body = _Nesting(values, accesses).around(stores, loops, 0, frozenset())
+    return Nest(tuple(values), tuple(accesses), body)
+
+
+class Pricing:
+    """The flops of one nest for some extents, where adding two float64 in a vector is 1."""
+
+    def __init__(self, nest: Nest, extents: Sequence[int]) -> None:
+        self._nest = nest
+        self._extents = extents
+        self._counters = counters_of(nest.values, nest.accesses)
+
+    def vectorized(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
+        return tuple([self._best(x) if isinstance(x, Loop) else x for x in body])
+
+    def _best(self, loop: Loop) -> Loop:
+        options = [loop._replace(body=self.vectorized(loop.body))]
+        if all(x.totals for x in loop.body if isinstance(x, Loop)):
+            most = self._most_lanes(loop)
+            fitting = 1 << (self._extents[loop.counter] - 1).bit_length()
+            options.append(loop._replace(lanes=min(most, fitting)))
+        return min(options, key=lambda x: self.flops([x]))
+
+    def _most_lanes(self, loop: Loop) -> int:
+        values, inside = self._nest.values, [*statements_in((loop,))]
+        used = [x for x in inside if isinstance(x, int)]
+        used += [at for x in inside if isinstance(x, Loop) for at in x.adds]
+        used += [at for x in inside if isinstance(x, Store) for at in x.values]
+        changing = [at for at in used if loop.counter in self._counters[at]] or used
+        widest = max(min(DTYPE_BYTES[values[at].dtype], CELL_BYTES) for at in changing)
+        # Each step of a fold waits for the one before, unless there is other work to do.
+        waits = len(used) <= _MOST_VALUES_IN_A_SMALL_FOLD and any(values[x].counters for x in used)
+        return min(_MOST_LANES, _VECTOR_BYTES * (1 + waits) // widest)
+
+    def flops(self, body: Collection[Statement], vector: Loop | None = None) -> float:
+        return sum(self._statement(x, vector) for x in body)
+
+    def _statement(self, statement: Statement, vector: Loop | None) -> float:
+        values = self._nest.values
+        if isinstance(statement, Store):
+            count, dtype = len(statement.values), values[statement.values[0]].dtype
+            return count * self._access(statement.access, dtype, vector, (count,))
+        if isinstance(statement, Loop):
+            inner = statement if statement.lanes > 1 else vector
+            trips = math.ceil(self._extents[statement.counter] / statement.lanes)
+            lanes = inner.lanes if inner else 1
+            trip = self.flops(statement.body, inner) + _FLOPS_OF_AN_INSTRUCTION
+            trip += sum(2 * flops_of(values[at], (), lanes) for at in statement.adds)
+            joining = _FLOPS_TO_JOIN_LANES * len(statement.adds) * (statement.lanes > 1)
+            return _FLOPS_TO_START_A_LOOP + trips * trip + joining
+        value = values[statement]
+        if vector and vector.counter not in self._counters[statement]:
+            vector = None
+        if value.form is Form.LOAD and value.access is not None:
+            is_picked = vector and any(vector.counter in self._counters[x] for x in value.inputs)
+            return self._access(value.access, value.dtype, vector, () if is_picked else NEAR_STEPS)
+        return flops_of(value, [values[x] for x in value.inputs], vector.lanes if vector else 1)
+
+    def _access(self, access: int, dtype: str, vector: Loop | None, near: Sequence[int]) -> float:
+        if vector is None:
+            return _FLOPS_OF_AN_INSTRUCTION
+        step = self._nest.accesses[access][vector.counter]
+        if step is None or step not in near:
+            return vector.lanes * _FLOPS_TO_GATHER_AN_ELEMENT
+        words = vector.lanes * DTYPE_BYTES[dtype] / CELL_BYTES
+        return max(words, _FLOPS_OF_AN_INSTRUCTION) * (1 if step == 1 else 2)
+
+
+def with_general_strides(nest: Nest) -> Nest:
+    """Only along a vector loop does the code gain from knowing a stride."""
+    inside = statements_in(nest.body)
+    vectors = {x.counter for x in inside if isinstance(x, Loop) and x.lanes > 1}
+    accesses = [
+        tuple([step if step == 0 or at in vectors else None for at, step in enumerate(steps)])
+        for steps in nest.accesses
+    ]
+    return nest._replace(accesses=tuple(accesses))

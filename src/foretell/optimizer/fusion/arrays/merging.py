@@ -1,0 +1,89 @@
+"""Joins kernels that loop alike over the same arrays into one with several results."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+
+from foretell.ir.blocks import BasicBlock
+from foretell.ir.hops import Hop
+from foretell.kernels.loops.launches import expected_launch
+from foretell.kernels.loops.lowering import UnfitError, domain_of
+from foretell.ops.roles import Role
+from foretell.optimizer.fusion.arrays.candidates import role_of
+from foretell.optimizer.fusion.arrays.construction import construct, plan_of
+from foretell.optimizer.fusion.dense.construction import FusedGroup
+from foretell.optimizer.fusion.dense.pricing import Pricing
+
+_KERNELS_LOOKED_BACK_ON = 6
+_MOST_MEMBERS = 120
+_MOST_ADDED_WORK = 1.15
+"""Beyond this, one reads the other's result at other positions, and computes it again."""
+
+
+def merged(
+    kernels: Sequence[FusedGroup], block: BasicBlock, positions: Mapping[Hop, int], pricing: Pricing
+) -> list[FusedGroup]:
+    """`kernels` are in the order of their results."""
+    merging = _Merging(kernels, block, positions)
+    for at in range(len(kernels)):
+        for earlier in merging.kernels[max(0, at - _KERNELS_LOOKED_BACK_ON) : at][::-1]:
+            later = merging.kernels[at]
+            both = earlier and later and merging.joined(earlier, later)
+            if both and earlier and later and _is_quicker(both, (earlier, later), pricing):
+                merging.replace(earlier, later, both)
+    return [*filter(None, merging.kernels)]
+
+
+def _is_quicker(both: FusedGroup, apart: Sequence[FusedGroup], pricing: Pricing) -> bool:
+    try:
+        flops = expected_launch(plan_of(both)).flops
+    except UnfitError:
+        return False
+    if flops > _MOST_ADDED_WORK * sum(expected_launch(plan_of(x)).flops for x in apart):
+        return False
+    return pricing.fused(both) < sum(map(pricing.fused, apart))
+
+
+class _Merging:
+    def __init__(
+        self, kernels: Sequence[FusedGroup], block: BasicBlock, positions: Mapping[Hop, int]
+    ) -> None:
+        self.kernels: list[FusedGroup | None] = list(kernels)
+        self._positions = positions
+        self._roots = [statement.hop for statement in block.statements]
+        self._makers = {hop: kernel for kernel in kernels for hop in kernel.outputs}
+
+    def replace(self, earlier: FusedGroup, later: FusedGroup, both: FusedGroup) -> None:
+        self.kernels[:] = [
+            both if x is later else None if x is earlier else x for x in self.kernels
+        ]
+        for hop in (*earlier.outputs, *later.outputs):
+            del self._makers[hop]
+        self._makers.update(dict.fromkeys(both.outputs, both))
+
+    def joined(self, earlier: FusedGroup, later: FusedGroup) -> FusedGroup | None:
+        results, members = {*earlier.outputs, *later.outputs}, {*earlier.members, *later.members}
+        is_related = not {*earlier.operands, *earlier.outputs}.isdisjoint(later.operands)
+        if not is_related or len(members) > _MOST_MEMBERS:
+            return None
+        if domain_of([x.info for x in results]) is None:
+            return None
+        if any(role_of(x) is Role.GATHER and x.inputs[0] in members for x in members):
+            return None
+        outside = [x for x in (*earlier.operands, *later.operands) if x not in members]
+        if not self._reached(outside, ()).isdisjoint(results):
+            return None  # it would need its own result
+        needed = self._reached(self._roots, results, outside).intersection(results)
+        return construct(members, needed, self._positions)
+
+    def _reached(
+        self, starts: Sequence[Hop], ends: Container[Hop], beyond: Sequence[Hop] = ()
+    ) -> set[Hop]:
+        """All that `starts` need. Those in `ends` need only `beyond`."""
+        reached, pending = set(), list(starts)
+        while pending:
+            if (hop := pending.pop()) not in reached:
+                reached.add(hop)
+                maker = self._makers.get(hop)
+                pending += beyond if hop in ends else maker.operands if maker else hop.inputs
+        return reached

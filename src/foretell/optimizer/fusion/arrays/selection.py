@@ -1,0 +1,87 @@
+"""The fusion pass for arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from foretell.cost.capacity import room
+from foretell.ir.blocks import BasicBlock
+from foretell.ir.hops import Hop
+from foretell.ir.program import Program
+from foretell.kernels.loops.launches import expected_launch
+from foretell.kernels.loops.lowering import UnfitError
+from foretell.kernels.loops.partition import array_partition
+from foretell.optimizer.deferred import ARRAY_FUSION
+from foretell.optimizer.driver import PassContext
+from foretell.optimizer.fusion.arrays.candidates import is_candidate, is_free
+from foretell.optimizer.fusion.arrays.construction import behind, construct, plan_of
+from foretell.optimizer.fusion.arrays.merging import merged
+from foretell.optimizer.fusion.arrays.storing import stored_hops
+from foretell.optimizer.fusion.dense.construction import FusedGroup
+from foretell.optimizer.fusion.dense.offers import Offer, take_best
+from foretell.optimizer.fusion.dense.pricing import Pricing
+from foretell.settings import forces_blocks
+
+_MOST_SHARE_OF_THE_BUDGET = 1 / 2
+
+
+def run(program: Program, context: PassContext) -> Program:
+    return take_best(program, context, ARRAY_FUSION.name, _offers_in)
+
+
+def _offers_in(block: BasicBlock, context: PassContext) -> list[Offer]:
+    candidates = {hop for hop in block.hops if is_candidate(hop)}
+    pricing = Pricing(
+        context.machine, block.runs, charges_compiling=context.settings.fusion == "auto"
+    )
+    if not pricing.can_pay(candidates):
+        return []
+    positions = {hop: at for at, hop in enumerate(block.hops)}
+    kernels = merged(_kernels(block, candidates, positions, context), block, positions, pricing)
+    return [Offer(block, x, pricing.saving(x)) for x in kernels if _can_be_placed(x, context)]
+
+
+def _kernels(
+    block: BasicBlock, candidates: set[Hop], positions: Mapping[Hop, int], context: PassContext
+) -> list[FusedGroup]:
+    """One for each stored array. Where one cannot be built, more is stored, or less is fused."""
+    forced: set[Hop] = set()
+    while True:
+        stored = stored_hops(block, candidates, forced, context.machine)
+        results = [x for x in block.hops if x in stored and x in candidates and not is_free(x)]
+        inlined = candidates - stored
+        kernels = [construct(behind(x, inlined), [x], positions) for x in results]
+        obstacles = [(kernel, _obstacle(kernel)) for kernel in kernels]
+        if not any(obstacle for _, obstacle in obstacles):
+            return kernels
+        for kernel, obstacle in obstacles:
+            if obstacle is kernel.outputs[0]:
+                candidates = candidates - {obstacle}
+            elif obstacle is not None:
+                forced.add(obstacle)
+
+
+def _obstacle(kernel: FusedGroup) -> Hop | None:
+    """The member that it must do without, which is its result if no other would help."""
+    try:
+        expected_launch(plan_of(kernel))
+    except UnfitError as error:
+        others = [x for x in kernel.members[:-1] if not is_free(x)]
+        blamed = None if error.node is None else (*kernel.operands, *kernel.members)[error.node]
+        return (
+            blamed
+            if blamed in others
+            else others[len(others) // 2]
+            if others
+            else kernel.outputs[0]
+        )
+    return None
+
+
+def _can_be_placed(kernel: FusedGroup, context: PassContext) -> bool:
+    """Where its arrays may lie in blocks, a kernel must be able to run on those."""
+    size = sum(x.info.bytes for x in (*kernel.operands, *kernel.outputs))
+    is_small = size <= _MOST_SHARE_OF_THE_BUDGET * room(context.machine)
+    if is_small and not (forces_blocks(context.settings) or context.machine.cluster):
+        return True
+    return array_partition(plan_of(kernel)) is not None

@@ -1,0 +1,173 @@
+"""Decides which arrays are stored. A kernel computes every other one wherever it reads that.
+
+It goes from the results back, with the very indexes that the kernels will use. So it knows how
+often each array would be computed, and weighs that against a trip through memory.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter as Tally
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from foretell import catalog
+from foretell.cost.array_kernels import flops_to_store
+from foretell.cost.machine import Machine
+from foretell.ir.blocks import BasicBlock
+from foretell.ir.hops import Hop
+from foretell.ir.info import CELL_BYTES
+from foretell.kernels.loops import indexes
+from foretell.kernels.loops.functions import element_flops
+from foretell.kernels.loops.indexes import Counter, Index, Read
+from foretell.kernels.loops.lowering import long_axes
+from foretell.kernels.loops.plans import shape_of
+from foretell.ops.roles import Role
+from foretell.optimizer.fusion.arrays.candidates import (
+    arguments_of,
+    is_free,
+    role_of,
+    rounds_alike,
+)
+
+_MOST_STEPS_IN_A_KERNEL = 200
+_FEWEST_LINES_FOR_THREADS = 32
+_SHORTEST_FOLD_TO_SPLIT = 256
+_FEWEST_ELEMENTS_TO_SPLIT = 2**16
+_FLOPS_TO_GATHER = 12
+
+
+class _Use(NamedTuple):
+    kernel: Hop
+    at: Index
+    loops: tuple[Counter, ...]
+    """Those around it, outermost first."""
+    choice: object = None
+
+
+def stored_hops(
+    block: BasicBlock, candidates: Collection[Hop], forced: Collection[Hop], machine: Machine
+) -> set[Hop]:
+    """Of the candidates, those that kernels take as operands. Each is the result of a kernel,
+    unless it is free. A free one that is not among them may still be needed outside."""
+    return _Storing(block, candidates, machine).decided(forced)
+
+
+class _Storing:
+    def __init__(self, block: BasicBlock, candidates: Collection[Hop], machine: Machine) -> None:
+        self._machine = machine
+        self._order = [hop for hop in block.hops if hop in candidates]
+        self._needed = {statement.hop for statement in block.statements}
+        self._needed.update(x for hop in block.hops if hop not in candidates for x in hop.inputs)
+        self._uses: defaultdict[Hop, dict[_Use, float]] = defaultdict(dict)
+        """With the share of its loops' trips in which each is reached."""
+        self._steps: Tally[Hop] = Tally()
+        self._stages: dict[Hop, int] = {}
+        self._flops: dict[Hop, float] = {}
+        for hop in self._order:
+            below = max([self._stages.get(x, 0) for x in hop.inputs], default=0)
+            self._stages[hop] = below + (role_of(hop) in indexes.FOLDING)
+            self._flops[hop] = self._flops_to_repeat(hop)
+
+    def _flops_to_repeat(self, hop: Hop) -> float:
+        """For an element, with all behind it. What is dearer than storing would be stored."""
+        role, arrays = role_of(hop), [x for x in dict.fromkeys(hop.inputs) if x.info.is_array]
+        terms = indexes.fold_length(role, arguments_of(hop)) if role in indexes.FOLDING else 1
+        flops = terms * hop.info.cell_bytes / CELL_BYTES * (not is_free(hop))
+        if role is Role.ELEMENTWISE:
+            flops = element_flops(catalog.operator(hop.op).function, hop.inputs[-1].info.dtype)
+        for x in arrays:
+            each = x.info.cell_bytes / CELL_BYTES
+            if x in self._flops and x not in self._needed:
+                each = min(self._flops[x], flops_to_store(self._machine, x.info) / x.info.cells)
+            flops += each * min(terms, x.info.cells / hop.info.cells)
+        return flops + _FLOPS_TO_GATHER * (role is Role.GATHER)
+
+    def decided(self, forced: Collection[Hop]) -> set[Hop]:
+        stored = {*forced, *[x.inputs[0] for x in self._order if role_of(x) is Role.GATHER]}
+        for hop in reversed(self._order):
+            uses = self._uses.pop(hop, {})
+            is_needed = hop in self._needed or hop in stored
+            if is_free(hop):
+                self._needed.update(hop.inputs * is_needed)
+                uses = {} if hop in stored else uses
+            elif is_needed or self._pays_to_store(hop, uses):
+                stored.add(hop)
+                uses = _as_a_result(hop)
+            for use, share in uses.items():
+                self._steps[use.kernel] += not is_free(hop)
+                self._pass_on(hop, use, share)
+        return stored
+
+    def _pays_to_store(self, hop: Hop, uses: dict[_Use, float]) -> bool:
+        role, kernels = role_of(hop), Tally(use.kernel for use in uses)
+        if any(self._steps[x] + count > _MOST_STEPS_IN_A_KERNEL for x, count in kernels.items()):
+            return True
+        # Two ways to compute it may round apart, and `x == x.max()` might then be false everywhere.
+        ways = len({x.loops for x in uses}) if role in indexes.FOLDING else 1
+        if max(len(kernels), ways) > 1 and not rounds_alike(hop):
+            return True
+        if role is Role.GATHER and not _reads_all(hop, uses):
+            return True  # any of its indices may be an error
+        if role in indexes.FOLDING and _is_best_in_parts(hop):
+            return True
+        times = sum(share * math.prod(x.extent for x in use.loops) for use, share in uses.items())
+        repeated = (times - hop.info.cells) * self._flops[hop]
+        return repeated > flops_to_store(self._machine, hop.info)
+
+    def _pass_on(self, hop: Hop, use: _Use, share: float) -> None:
+        choice = (hop, use.at, use.choice) if role_of(hop) in indexes.CHOOSING else use.choice
+        for read, loops, part in self._reads(hop, use):
+            used = {counter for position in read.at for counter, _ in position.terms}
+            depth = max([at + 1 for at, x in enumerate(loops) if x in used], default=0)
+            uses = self._uses[hop.inputs[read.argument]]
+            found = _Use(use.kernel, read.at, loops[:depth], choice)
+            uses[found] = max(uses.get(found, 0.0), share * part)
+
+    def _reads(self, hop: Hop, use: _Use) -> Iterator[tuple[Read, tuple[Counter, ...], float]]:
+        """Each with the loops around it, and the share of the elements that it serves."""
+        role, arguments = role_of(hop), arguments_of(hop)
+        if role in indexes.FOLDING:
+            stage = self._stages[hop]
+            counters, terms = indexes.terms_of_fold(role, arguments, hop.info, use.at, stage)
+            yield from ((read, use.loops + counters, 1.0) for term in terms for read in term)
+        elif role is Role.GATHER:
+            picks = indexes.gathered(arguments, hop.info, use.at)[1]
+            yield from ((read, use.loops, 1.0) for read in picks.values())
+        else:
+            rest = 1.0
+            for read in indexes.reads(role, arguments, hop.info, use.at):
+                part = math.prod(x.share for x in read.windows) if read.windows else rest
+                rest -= part * bool(read.windows)
+                if part > 0:
+                    yield read, use.loops, part
+
+
+def _as_a_result(hop: Hop) -> dict[_Use, float]:
+    domain = long_axes(hop.info)
+    looped = domain[: len(domain) - indexes.unrolled_axes(domain)]
+    loops = tuple([Counter(at, extent) for at, extent in enumerate(looped)])
+    places = indexes.result_indexes(shape_of(hop.info), [*map(indexes.counting, loops)])
+    return {_Use(hop, at, loops): 1.0 for at in places}
+
+
+def _reads_all(hop: Hop, uses: dict[_Use, float]) -> bool:
+    """Whether some kernel is certain to read every element."""
+    reached: defaultdict[object, int] = defaultdict(int)
+    for use, share in uses.items():
+        counters = [counter for position in use.at for counter, _ in position.terms]
+        if share == 1 and use.choice is None and all(len(x.terms) <= 1 for x in use.at):
+            moving = tuple([x if x.terms else None for x in use.at])
+            reached[use.kernel, use.loops, moving] += math.prod(x.extent for x in {*counters})
+    return hop.info.cells in reached.values()
+
+
+def _is_best_in_parts(fold: Hop) -> bool:
+    """Only a kernel's result can be folded in parts: by threads, or a few rows at a time."""
+    role, arguments = role_of(fold), arguments_of(fold)
+    length, shape = indexes.fold_length(role, arguments), shape_of(arguments[0])
+    if length < _SHORTEST_FOLD_TO_SPLIT or arguments[0].cells < _FEWEST_ELEMENTS_TO_SPLIT:
+        return False
+    after = math.prod(shape[indexes.folded_axes(role, arguments)[-1] + 1 :])
+    return fold.info.cells < _FEWEST_LINES_FOR_THREADS or after > indexes.LONGEST_UNROLLED_FOLD

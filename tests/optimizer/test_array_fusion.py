@@ -1,0 +1,199 @@
+"""Which kernels a program on arrays gets, what they may overwrite, and how they are reported."""
+
+import json
+
+import numpy as np
+import pytest
+
+import foretell as ft
+from foretell.backends.cpu.nests import launch
+from foretell.kernels.loops import launches
+from foretell.kernels.loops.lowering import UnfitError
+
+RANDOM = np.random.default_rng(0)
+CUBE = RANDOM.random((40, 50, 70), np.float32)
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def layer_norm(x):
+    centered = x - x.mean(-1, keepdims=True)
+    return centered / np.sqrt((centered**2).mean(-1, keepdims=True) + 1e-5)
+
+
+def forces(x):
+    points = x[:, :, :3].reshape(-1, 3)[:300]
+    apart = points[None] - points[:, None]
+    return (apart / ((apart**2).sum(-1, keepdims=True) + 0.1) ** 1.5).sum(1)
+
+
+def periodic(x):
+    return sum(np.roll(x, shift, axis) for axis in range(3) for shift in (1, -1)) - 6 * x
+
+
+def padded(x):
+    wide = np.pad(x, 1)
+    return wide[2:, 1:-1, 1:-1] + wide[1:-1, :-2, 1:-1] + wide[1:-1, 1:-1, 2:]
+
+
+def relaxed(x):
+    new = x.copy()
+    new[1:-1, 1:-1] = (x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2]) / 4
+    return new
+
+
+def moments(x):
+    return x.sum(), (x * x).sum(), abs(x - 0.5).max()
+
+
+def rotated(x):
+    return np.tanh(x[..., :3] @ x[0, :3, :3])
+
+
+def looked_up(x):
+    return np.exp(x[(x[:, :, 0] * 39).astype(np.int32), 3]).sum(-1)
+
+
+def steps_of(function, *arguments, **settings):
+    """The opcodes of the plan, and its text."""
+    text = str(ft.jit(function, **settings).explain(*arguments, level="runtime"))
+    opcodes = [line.split()[1] for line in text.splitlines() if line.lstrip("-").startswith("CP ")]
+    return [x for x in opcodes if x not in ("rmvar", "mvvar", "np.view", "np.reshape")]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [softmax, layer_norm, forces, periodic, padded, relaxed, moments, rotated, looked_up],
+)
+def test_a_whole_function_is_one_kernel(function):
+    large = ft.placeholder((400, 500, 700), np.float32)
+    assert steps_of(function, large, fusion="always") == ["spoof"]
+    actual = ft.jit(function, fusion="always", verify=True)(CUBE)
+    np.testing.assert_allclose(actual, function(CUBE), 1e-4, 1e-4, strict=True)
+
+
+def test_cost_and_settings_decide():
+    large = ft.placeholder((400, 500, 700), np.float32)
+    assert steps_of(softmax, large) == ["spoof"]
+    assert "spoof" not in steps_of(softmax, CUBE)
+    assert "spoof" not in steps_of(softmax, large, fusion="never")
+    assert "spoof" not in steps_of(softmax, large, disable=["array-fusion"])
+
+
+def test_what_would_be_computed_again_and_again_is_stored():
+    def centered(x):
+        return x - x.mean(0)
+
+    def twice(x):
+        return periodic(periodic(x))
+
+    for function in (centered, twice):
+        assert steps_of(function, CUBE, fusion="always") == ["spoof"] * 2
+
+
+def test_a_large_product_stays_with_blas():
+    assert "np.matmul" in steps_of(lambda x: x @ x.swapaxes(1, 2) + 1, CUBE, fusion="always")
+
+
+def test_a_value_equals_its_own_extreme():
+    def is_extreme(x):
+        y = np.exp(np.sin(x)).sum(-1)
+        return (y == y.max()).sum(), (y == y.min(0)).sum()
+
+    assert ft.jit(is_extreme, fusion="always")(CUBE) == (1, 50)
+
+
+def test_float32_is_forecast_at_half_of_float64():
+    def plan(dtype, rows=4000):
+        cells = ft.placeholder((rows, 500, 700), dtype)
+        return ft.jit(softmax, memory="200GB").explain(cells)
+
+    narrow, wide = plan(np.float32), plan(np.float64)
+    assert 0.45 < narrow.peak_bytes / wide.peak_bytes < 0.55
+    assert 0.45 < narrow.seconds / wide.seconds < 0.65
+    assert narrow.peak_bytes < 2.1 * 4 * 4000 * 500 * 700
+
+
+def test_a_result_takes_the_memory_of_a_spent_operand(monkeypatch):
+    made, new_result = [], launch._new_result
+    monkeypatch.setattr(launch, "_new_result", lambda *x: made.append(x) or new_result(*x))
+    for function, fresh in ((softmax, 0), (layer_norm, 0), (periodic, 1), (relaxed, 1)):
+        made.clear()
+        actual = function(np.cumsum(ft.asarray(CUBE), 0)).compute(fusion="always")
+        np.testing.assert_allclose(actual, function(np.cumsum(CUBE, 0)), 1e-4, 1e-4)
+        assert len(made) == fresh, function
+
+
+def test_one_nest_serves_other_sizes():
+    ft.jit(periodic, fusion="always")(CUBE)
+    before = launch._compiled.cache_info().misses
+    other = RANDOM.random((33, 61, 90), np.float32)
+    np.testing.assert_array_equal(ft.jit(periodic, fusion="always")(other), periodic(other))
+    assert launch._compiled.cache_info().misses == before
+
+
+def test_a_result_follows_the_order_of_its_operand():
+    turned = np.asfortranarray(CUBE)
+    assert ft.jit(lambda x: x * x + 1, fusion="always")(turned).flags.f_contiguous
+
+
+@pytest.mark.parametrize("index", [40, -41, 2**40])
+def test_an_index_out_of_bounds_is_numpys_error_on_its_own_line(index):
+    picks = np.zeros((1, 9, 33), np.int64)
+    picks[0, -1, -1] = index
+    picked = ft.asarray(CUBE)[ft.asarray(picks) + 0, 0, 0]
+    doubled = picked * 2
+    with pytest.raises(IndexError, match=f"index {index} is out of bounds") as raised:
+        doubled.compute(fusion="always")
+    assert "picked = " in raised.value.location.text
+
+
+def test_an_access_beyond_its_array_never_runs(monkeypatch):
+    def shifted(boxes, *others):
+        found = tabled(boxes, *others)
+        return found._replace(offsets=found.offsets + 4)
+
+    def refused(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(launches, "tabled", shifted)
+            with pytest.raises(UnfitError) as raised:
+                launches.launch_of.__wrapped__(*arguments)
+        refusals.append(raised.value)
+        raise raised.value
+
+    tabled, refusals = launches.tabled, []
+    monkeypatch.setattr(launch, "launch_of", refused)
+    np.testing.assert_array_equal(ft.jit(layer_norm, fusion="always")(CUBE), layer_norm(CUBE))
+    assert refusals
+
+
+@pytest.mark.parametrize("function", [softmax, moments, periodic, looked_up])
+def test_kernels_run_on_blocks_or_leave_that_to_their_operators(function):
+    settings = {"fusion": "always", "execution": "streamed", "block_rows": 7, "verify": True}
+    np.testing.assert_allclose(ft.jit(function, **settings)(CUBE), function(CUBE), 1e-4, 1e-4)
+    text = str(ft.jit(function, **settings).explain(CUBE, level="runtime"))
+    assert ("spoof" in text) == (function in (softmax, moments))
+    assert "CP spoof" not in text
+
+
+def test_every_report_shows_a_kernel():
+    compiled = ft.jit(softmax, fusion="always")
+    expected = {
+        "hops": "spoof(nest)",
+        "runtime": "spoof LLVM",
+        "recompile_hops": "spoof(nest)",
+        "recompile_runtime": "spoof LLVM",
+        "codegen": "np.reduce['maximum', '2', 'float32', TRUE] (0) [40 x 50 x 1 float32 array]",
+    }
+    for level, text in expected.items():
+        assert text in str(compiled.explain(CUBE, level=level))
+    assert "define void @nest" in str(compiled.explain(CUBE, level="codegen"))
+    plan = compiled.explain(CUBE, analyze=True)
+    assert "fused over 40 x 50 x 70 float32" in plan.to_text(200)
+    assert "array-fusion" in json.dumps(json.loads(plan.to_json()))
+    assert "spoof nest" in plan.to_dot()
+    assert "fused over" in plan.to_html()
+    assert any("spoof" in node.name for node in plan.cost_graph().nodes)
