@@ -75,6 +75,7 @@ def test_multi_dot(ends, dtype):
     random = np.random.default_rng(0)
     arrays = [some_array(random, x, dtype) for x in (ends[0], (3, 4), (4, 5), ends[1])]
     agrees(lambda *x: np.linalg.multi_dot(x), *arrays)
+    agrees_or_fails_alike(lambda *x: np.linalg.multi_dot(x), arrays[0][..., :1], *arrays[1:])
 
 
 @pytest.mark.parametrize(

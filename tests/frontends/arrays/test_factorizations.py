@@ -67,7 +67,7 @@ def agrees_or_fails_alike(function, *arrays):
         with pytest.raises(kind):
             ft.compute(function(*map(ft.asarray, arrays)))
         with pytest.raises(type(error)):
-            ft.jit(function)(*arrays)
+            ft.jit(function, threads=1)(*arrays)
     else:
         agrees(function, *arrays)
 
@@ -117,13 +117,25 @@ def test_a_product_with_an_inverse_is_a_solve_that_fails_alike(function):
 
 
 def test_a_loop_of_small_systems_is_native_and_as_lenient():
-    def run(a, v):
-        return ft.fori_loop(0, 10**5, lambda _, x: la.solve(a, a @ x) * la.det(la.inv(a)), v)
+    def run(matrix, trips):
+        def step(_, x):
+            return la.solve(a, a @ x) * (la.det(a) * la.det(la.inv(a)))
 
-    nearly_singular, v = np.array([[1.0, 2**26], [0, 1]]), np.array([0.0, 1])
-    assert "native" in str(run(ft.asarray(nearly_singular), ft.asarray(v)).explain())
-    for matrix in (np.array([[1.0, 2], [0, 1]]), nearly_singular):
-        assert_like(ft.fori_loop(0, 99, lambda _, x, a=matrix: la.solve(a, a @ x), v).compute(), v)
+        a = ft.asarray(matrix)
+        return ft.fori_loop(0, trips, step, ft.asarray([0.0, 1]))
+
+    regular, nearly_singular = np.array([[1.0, 2], [0, 1]]), np.array([[1, 1], [1, 1 + 2**-26]])
+    assert "native" in str(run(regular, 10**5).explain())
+    assert_like(run(regular, 10**5).compute(), np.array([0.0, 1]))
+    assert_like(run(nearly_singular, 20).compute(fusion="always"), np.array([0.0, 1]), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "function", [la.inv, lambda a: la.solve(a, a[0]), lambda a: a[:1] @ la.inv(a)]
+)
+def test_large_systems_are_placed_on_a_gpu(function):
+    plan = function(ft.placeholder((8000, 8000))).explain("runtime", gpu="a100", memory="9GB")
+    assert "GPU solve" in str(plan) or "GPU inverse" in str(plan)
 
 
 def test_a_large_sparse_system_stays_sparse():
@@ -136,7 +148,7 @@ def test_eigenvalues_are_complex_when_lazy_and_numpys_under_jit():
     for matrix in (np.array([[0.0, -1], [1, 0]]), np.array([[2.0, 1], [0, 3]])):
         expected = la.eig(matrix)
         assert_like(ft.compute(*la.eig(ft.asarray(matrix))), [x + 0j for x in expected])
-        assert_like(ft.jit(lambda x: la.eig(x * 1))(matrix), expected)
+        assert_like(ft.jit(lambda x: la.eig(x * 1), threads=1)(matrix), expected)
 
 
 def test_lengths_that_depend_on_data():

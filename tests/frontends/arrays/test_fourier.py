@@ -38,7 +38,7 @@ def test_agrees_with_numpy(seed):
             continue
         precision = np.finfo(x.dtype if x.dtype.kind in "fc" else float).eps
         scale = max(1, abs(x.astype(complex)).max()) * x.size
-        for actual in (function(ft.asarray(x)).compute(), ft.jit(function)(x)):
+        for actual in (function(ft.asarray(x)).compute(), ft.jit(function, threads=1)(x)):
             assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
             np.testing.assert_allclose(actual, expected, rtol=0, atol=20 * precision * scale)
 

@@ -35,7 +35,18 @@ _REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("logical_and", "reduce"): np.all,
     ("logical_or", "reduce"): np.any,
 }
-_IN_ANY_ORDER = frozenset({np.cov, np.corrcoef, np.quantile, np.percentile, np.tensordot, np.pad})
+_IN_ANY_ORDER = frozenset(
+    {
+        np.cov,
+        np.corrcoef,
+        np.quantile,
+        np.percentile,
+        np.tensordot,
+        np.pad,
+        np.cross,
+        np.linalg.cross,
+    }
+)
 _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 

@@ -100,14 +100,18 @@ def typed(term: Term, dtype: np.dtype[Any] | None = None) -> Term:
 def call(operator: Operator, *operands: Term | Integer | Scalar | None) -> Any:
     """A term, or a tuple of them. Their shapes and dtypes come from the operator's own rule."""
     given = [typed(x) if isinstance(x, Term) else x for x in operands]
-    try:
-        result = operator.rule(*map(_info_of, given))
-    except ScriptError as error:
-        raise here(error) from None
+    result = result_info(operator, *given)
     made = node_of(operator.name, *[x.node if isinstance(x, tuple) else x for x in given])
     if result.items is None:
         return _term(made, result)
     return tuple(_term(node_of("<result>", made, at), x) for at, x in enumerate(result.items))
+
+
+def result_info(operator: Operator, *operands: Term | Integer | Scalar | None) -> Info:
+    try:
+        return operator.rule(*map(_info_of, operands))
+    except ScriptError as error:
+        raise here(error) from None
 
 
 def _info_of(operand: Term | Integer | Scalar | None) -> Info:

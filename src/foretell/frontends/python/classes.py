@@ -11,13 +11,15 @@ from foretell.frontends.python.stand_ins import Call, TracedArray, TracedNumber,
 from foretell.frontends.python.trace import order_of
 
 
-def sample_of(array: TracedArray) -> Any:
-    """It has the class, dtype and order, and the sides of length 0 or 1. Others have length 2."""
+def sample_of(array: TracedArray, longest: int = 2) -> Any:
+    """It has the class, dtype and order, and the sides up to `longest`. Others have that length."""
     term = array.lazy._term
     if not term.shape and array.kind is not np.ndarray:
         return array.kind(1)
     order: Any = order_of(array) or "C"
-    cells = np.ones([2 if x is None else min(x, 2) for x in term.shape], term.dtype, order)
+    cells = np.ones(
+        [longest if x is None else min(x, longest) for x in term.shape], term.dtype, order
+    )
     if cells.ndim >= 2 and term.dtype.kind in "fc":
         cells += np.eye(*cells.shape[-2:], dtype=term.dtype)  # so that it can be inverted
     if issubclass(array.kind, np.ndarray):
@@ -25,12 +27,12 @@ def sample_of(array: TracedArray) -> Any:
     return array.kind(cells)
 
 
-def sample(value: Any) -> Any:
+def sample(value: Any, longest: int = 2) -> Any:
     """For a stand-in, something of the same class that may be passed to NumPy."""
     record = record_of(value)
     if record is None:
         return value
-    return sample_of(record) if type(record) is TracedArray else record.value
+    return sample_of(record, longest) if type(record) is TracedArray else record.value
 
 
 def _first_position(index: Any) -> Any:
@@ -51,7 +53,8 @@ def _small_key(key: Any) -> Any:
 
 def tried(call: Call) -> tuple[Any, list[Any]]:
     """The call's result on samples, and those. It raises what the call raises."""
-    args, kwargs = mapped(sample, (call.args, dict(call.kwargs)))
+    longest = 3 if call.function in (np.cross, np.linalg.cross) else 2
+    args, kwargs = mapped(lambda x: sample(x, longest), (call.args, dict(call.kwargs)))
     if call.function is operator.getitem:
         args = args[0], _small_key(call.args[1])
     with np.errstate(all="ignore"):

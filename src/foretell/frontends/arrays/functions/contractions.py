@@ -6,7 +6,7 @@ import operator
 from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, pairwise
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
@@ -174,9 +174,11 @@ def multi_dot(arrays: Any) -> Term:
         raise here(
             LinearAlgebraError("multi_dot needs matrices, with perhaps a vector at each end")
         )
-    in_order = reduce(matmul, terms)
-    if suits_matrices(terms, in_order.dtype) or len({x.dtype for x in terms}) > 1:
-        return in_order  # the optimizer orders a chain of matrices, and knows their sparsity
+    if suits_matrices(terms, promoted(*terms)):  # the optimizer orders them, by their sparsity too
+        return reduce(matmul, terms)
+    terms = _in_one_dtype(terms)
+    for at, (x, y) in enumerate(pairwise(terms[:])):
+        terms[at] = provided(x, lengths(x)[-1], "==", length(y, 0), "the inner lengths differ")
     labels = _fresh_labels(len(terms) + 1)
     chain = [Labelled(labels[at : at + 2], x) for at, x in enumerate(terms)]
     chain[0] = Labelled(labels[2 - ranks[0] : 2], terms[0])

@@ -14,8 +14,6 @@ from foretell.frontends.arrays.functions.products import matmul
 from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.terms import Term, shape_text
 
-_MOST_FUSED_PRODUCTS = 64
-"""In one matrix product of a stack. A call of BLAS costs more than so many."""
 _LIKELY_LENGTH = 1000
 """For the order of the steps, where a length depends on data."""
 
@@ -85,6 +83,7 @@ def _unbroadcast(operands: Sequence[Labelled]) -> list[Labelled]:
 
 
 def _pair(a: Labelled, b: Labelled, needed: str) -> Labelled:
+    """A stack of matrix products, unless no element would be used twice in those."""
     a, b = a.summed(needed + b.labels), b.summed(needed + a.labels)
     stack = "".join(x for x in a.labels if x in b.labels and x in needed)
     inner = "".join(x for x in a.labels if x in b.labels and x not in needed)
@@ -92,10 +91,7 @@ def _pair(a: Labelled, b: Labelled, needed: str) -> Labelled:
     for label in inner:
         a = a.requiring(label, b.length(label))
     sides = [*map(a.length, rows), *map(b.length, cols)]
-    products = axes.known(axes.product_of([*sides, *map(a.length, inner)]))
-    is_small = products is not None and products <= _MOST_FUSED_PRODUCTS
-    is_cellwise = not sides and (stack or len(inner) > 1)
-    if not inner or is_cellwise or (stack and is_small and len(stack + rows + cols + inner) > 2):
+    if not inner or (not sides and len(stack + inner) > 1):
         larger, smaller = sorted((a.labels, b.labels), key=len, reverse=True)
         labels = "".join(dict.fromkeys((needed if not inner else "") + larger + smaller))
         labels = "".join(x for x in labels if x in larger + smaller)

@@ -18,9 +18,17 @@ from foretell.frontends.arrays.functions.reductions import count_nonzero, greate
 from foretell.frontends.arrays.implementations import Viewing, implements
 from foretell.frontends.arrays.nodes import Node, node, untyped
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import FLOAT, Term, differ, scalar, shape_text, unsupported
-from foretell.frontends.arrays.typed import Integer, call, suits_matrices
-from foretell.ir.info import DOUBLE
+from foretell.frontends.arrays.terms import (
+    FLOAT,
+    PACKED,
+    Term,
+    differ,
+    scalar,
+    shape_text,
+    unsupported,
+)
+from foretell.frontends.arrays.typed import Integer, call, result_info, suits_matrices
+from foretell.ir.info import DOUBLE, Info
 from foretell.ops.core import factorizations as lapack
 from foretell.ops.linalg.matrix_forms import MATRIX_FORMS
 from foretell.ops.linalg_error import LinearAlgebraError
@@ -60,19 +68,20 @@ def _swapped(stack: Term) -> Term:
 
 def _factored(factorization: Operator, *operands: Term | Integer | bool) -> Any:
     """A term or a tuple of them, which are matrices if the operands are."""
-    stacked = call(factorization, *operands)
     terms = [x for x in operands if isinstance(x, Term)]
     if factorization.name not in MATRIX_FORMS or not suits_matrices(terms, terms[0].dtype):
-        return stacked
-
-    def like(term: Term, value: Node) -> Term:
-        return Term(value, term.shape, term.dtype) if term.shape else scalar(value, term.dtype)
-
+        return call(factorization, *operands)
+    result = result_info(factorization, *operands)
     given = [x if isinstance(x, bool) else x.node for x in operands]
     made = node(MATRIX_FORMS[factorization.name].name, *given)
-    if isinstance(stacked, Term):
-        return like(stacked, made)
-    return tuple(like(x, node("<result>", made, at)) for at, x in enumerate(stacked))
+    if result.items is None:
+        return _described(made, result)
+    return tuple(_described(node("<result>", made, at), x) for at, x in enumerate(result.items))
+
+
+def _described(value: Node, info: Info) -> Term:
+    shape, dtype = tuple(x.exact for x in info.dims or ()), np.dtype(info.dtype)
+    return Term(value, shape, dtype) if shape else scalar(value, dtype)
 
 
 def _cutoff(share: Any) -> Integer:
@@ -135,7 +144,10 @@ def matrix_power(a: Any, n: int) -> Term:
         ones = eye(length(base, base.ndim - 1), dtype=base.dtype)
         ones = broadcast_to(ones, base.shape, [x.node for x in sides])
         return ones._replace(strides=layouts.following(base.shape, [base]))
-    base, result = inv(base) if power < 0 else base, None
+    if power < 0:  # NumPy keeps the order of a stack, but not that within its matrices
+        is_plain = base.ndim == 2 or layouts.is_in_row_order(base)
+        base = inv(base)._replace(strides=PACKED if is_plain else None)
+    result = None
     while left:
         left, is_odd = divmod(left, 2)
         if is_odd:
