@@ -5,7 +5,9 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable, Iterator
+from importlib import import_module
 from math import prod
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +29,17 @@ from foretell.settings import DEFAULT_SETTINGS, Settings, configured
 if TYPE_CHECKING:
     from foretell.lineage.history import LineageItem
     from foretell.reports.plan import Plan
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+"""Of the Python array API standard."""
+DEVICE = "cpu"
+"""Values arrive there, wherever a plan chooses to do the work."""
+_DLPACK_CPU = 1
+
+
+def require_device(device: Any) -> None:
+    if device not in (None, DEVICE):
+        raise ValueError(f"the only device is {DEVICE!r}, not {device!r}: a plan places the work")
 
 
 class Array(Holder, NumPyMethods):
@@ -159,6 +172,36 @@ class Array(Holder, NumPyMethods):
         if protocols.is_probed_by_scipy():
             return np.array(None, dtype)
         return np.asarray(self._dense(), dtype)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *API_VERSIONS):
+            raise ValueError(f"foretell lacks version {api_version!r} of the array API standard")
+        return import_module("foretell.array_api")
+
+    @property
+    def device(self) -> str:
+        return DEVICE
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Array:
+        require_device(device)
+        return self
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """It computes the values, and hands them over."""
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        given: dict[str, Any] = {name: x for name, x in options.items() if x is not None}
+        return np.asarray(self._dense()).__dlpack__(**given)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
 
     def _dense(self) -> Any:
         return computed([self._foretell_term._replace(sparse=False)])[0]

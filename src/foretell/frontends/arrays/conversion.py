@@ -46,7 +46,7 @@ def term_of(value: Any) -> Term:
         return _number(value, PYTHON_NUMBERS[type(value)], weak=type(value) is not bool)
     if type(value) is complex:
         return _array_term(np.array(value))._replace(weak=True)
-    if isinstance(value, list | tuple) and _holds_lazy(value):
+    if isinstance(value, list | tuple) and holds_lazy(value):
         return _stacked(value)
     require_up_to_date(value)
     return for_this_scope(input_term(value, is_operand=True))
@@ -65,9 +65,9 @@ def beside_floats(operands: Sequence[Any]) -> list[Term]:
     return [term or term_of(float(x) if has_floats else x) for x, term in pairs]
 
 
-def _holds_lazy(value: Any) -> bool:
+def holds_lazy(value: Any) -> bool:
     if isinstance(value, list | tuple) and type(value) is not Term:
-        return any(map(_holds_lazy, value))
+        return any(map(holds_lazy, value))
     return type(value) is Term or hasattr(value, "_foretell_term")
 
 
