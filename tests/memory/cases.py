@@ -7,6 +7,8 @@ import numpy as np
 
 from foretell import catalog
 from foretell.io.format_table import FORMATS
+from foretell.io.options import AS_ARRAY
+from foretell.ops.core.elementwise import FUNCTIONS
 from foretell.ops.frame_columns import make_frame, text_row
 from foretell.ops.operator import Operator
 from tests.memory.values import (
@@ -35,14 +37,17 @@ from tests.memory.values import (
     WIDE,
     WIDE_FRAME,
     Input,
+    array,
     changed,
     dense,
     frame,
     labels,
+    mask,
     positive_definite,
     row_of,
     sparse,
     stack,
+    viewed,
     with_nan,
 )
 
@@ -276,6 +281,65 @@ for points in (2**19, 2**19 - 1):
         add("np.fft.fftn, np.fft.rfftn", stack(lines, 2**19), "1", "backward", points)
         add("np.fft.ifftn, np.fft.irfftn", stack(lines, 9, dtype="complex64"), "1", "ortho", points)
 
+# Arrays of any rank and dtype
+CUBE, BYTES = array(256, 128, 128), array(256, 128, 128, dtype="uint8")
+TURNED = viewed("turned", CUBE, np.transpose)
+GAPPED = viewed("gapped", array(256, 128, 256), lambda x: x[::-1, :, ::2])
+READ_ONLY = viewed("read-only", CUBE, lambda x: np.broadcast_to(x, x.shape))
+LAYOUTS, COMPLEX = [CUBE, TURNED, GAPPED], array(128, 128, 128, dtype="complex64")
+LINE_OF_FLOATS = array(2 * CELLS)
+SMALL_INTEGERS, INTEGERS = array(CELLS, dtype="int16"), array(CELLS, dtype="int64", below=2**40)
+for name, function in FUNCTIONS.items():
+    add(f"np.{name}", *[array(CELLS // 4, dtype="int16", below=9)] * function.arity)
+add("np.add, np.power", [*LAYOUTS, BYTES], array(1, 128, 1, dtype="float64"))
+add("np.less", array(SIDE, 1), array(8 * SIDE))
+add("np.where", [mask(256, 128, 128), GAPPED], BYTES, [array(dtype="float64"), GAPPED])
+add("np.real, np.imag, np.absolute", COMPLEX)
+add("np.astype", [*LAYOUTS, COMPLEX], ["float64", "bool"])
+add("<as array>", [BLOCK, SPARSE], 2, ["float64", "float32", "complex128"])
+add("<as matrix>", [SMALL_INTEGERS, INTEGERS, viewed("turned", array(SIDE, SIDE), np.transpose)])
+add("<as scalar>", array())
+add("np.size", CUBE, 0)
+add("np.arange", CELLS)
+add(
+    "np.ascontiguousarray",
+    [*LAYOUTS, viewed("a third", array(3 * 256, 128, 128), lambda x: x[:256])],
+)
+add("np.reshape", LAYOUTS, 2 * CELLS)
+add("np.transpose", CUBE, "2,0,1")
+add("np.broadcast_to", CUBE, 9, 256, 128, 128)
+add("np.concatenate", [0, 2], CUBE, GAPPED)
+add("np.reduce", [array(2, CELLS), GAPPED, BYTES], "add", ["0", "0,1"], "float64", False)
+add("np.accumulate", [*LAYOUTS, BYTES], "add", [0, 2], ["float32", "float64"])
+add("np.argmax", [*LAYOUTS, array(2, CELLS), READ_ONLY], [0, 1], False)
+add("np.argmin", [CUBE, READ_ONLY], 2, True)
+add(
+    "np.matmul",
+    [CUBE, GAPPED],
+    [array(128, 128), viewed("gapped", array(128, 256), lambda x: x[:, ::2])],
+)
+add(
+    "np.matmul",
+    [array(2**14, 256), viewed("gapped", array(2**14, 512), lambda x: x[:, ::2])],
+    array(256, 64),
+)
+add("np.matmul", array(64, 2**16), viewed("gapped", array(2**16, 128), lambda x: x[:, ::2]))
+add("np.matmul", array(2**16, 4, 4, dtype="int64"), array(4, 16, dtype="int64"))
+FEW_ROWS = array(100, 2)
+POSITIONS, NARROW_POSITIONS = array(CELLS, dtype="int64"), array(CELLS, dtype="uint8")
+add("np.view", CUBE, "s:i", 1, None, 2, 5)
+add("np.take", [FEW_ROWS, LINE_OF_FLOATS], "a", [POSITIONS, NARROW_POSITIONS])
+add("np.take", [CUBE, TURNED], ":a", array(200, dtype="int16"))
+add("np.take", GAPPED, "aaa", *[NARROW_POSITIONS] * 3)
+add("np.take", array(128, 128), "aa", array(SIDE, 1, dtype="int64"), array(SIDE, dtype="int64"))
+add("np.compress", [CUBE, GAPPED], "m", [mask(256), mask(256, 128), mask(256, 128, 128)])
+add("np.compress", array(CELLS, 1), "m:", mask(CELLS))
+add("np.compress", array(1, SIDE, SIDE), ":m", mask(SIDE, SIDE))
+add("np.update", LAYOUTS, [array(), array(128, 1)], "s", 1, None, None)
+add("np.put", CUBE, array(), "m", [mask(256, 128), mask(256, 128, 128)])
+add("np.put", [FEW_ROWS, array(100)], array(1), "a", [POSITIONS, NARROW_POSITIONS])
+add("np.put", array(100), viewed("gapped", array(2 * CELLS), lambda x: x[::2]), "a", POSITIONS)
+
 # Distributions
 SHARES = dense(1024, 1024)
 add("pnorm, qnorm, pexp, qexp", [SHARES, SPARSE])
@@ -395,3 +459,6 @@ for file_format in FORMATS:
         written = Case("write", (value, path, file_format.name), {})
         kind = {"data_type": "frame"} if value in frames else {}
         CASES += [written, Case("read", (path, file_format.name), kind, written)]
+for value in LAYOUTS:
+    written = Case("write", (value, "data.npy", "npy"), {})
+    CASES += [written, Case("read", ("data.npy", "npy"), {"data_type": AS_ARRAY}, written)]

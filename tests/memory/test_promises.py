@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from foretell.io.format_table import FORMATS
+from foretell.io.options import AS_ARRAY
 from foretell.ops.values import is_frame
 from tests.memory.cases import CASES, NOT_MEASURED, OPERATORS
 from tests.memory.meter import ENVIRONMENT, NOISE
@@ -67,4 +68,5 @@ def test_every_format_is_read_and_written(file_format):
     reads = [x for x in CASES if x.operator == "read" and x.operands[1] == file_format.name]
     assert all(x.before in CASES for x in reads)
     kinds = {x.named.get("data_type", "matrix") for x in reads}
-    assert kinds == {"matrix", *["frame"] * file_format.defines("write_frame")}
+    others = {"frame": "write_frame", AS_ARRAY: "write_array"}
+    assert kinds == {"matrix", *[x for x, needs in others.items() if file_format.defines(needs)]}

@@ -77,6 +77,24 @@ def stack(*shape, dtype="float64"):
     return Input(f"{'x'.join(map(str, shape))} {dtype}", make)
 
 
+def array(*shape, dtype="float32", below=100):
+    """Its elements lie from 0 to `below`."""
+
+    def make():
+        return ArrayValue(np.asarray(_rng().random(shape) * below).astype(dtype))
+
+    return Input(f"{'x'.join(map(str, shape))} {dtype} below {below}", make)
+
+
+def mask(*shape):
+    """Nearly all of it is true, as the most is picked then."""
+    return Input(f"mask {shape}", lambda: ArrayValue(_rng().random(shape) < 0.99))
+
+
+def viewed(name, source, view):
+    return changed(name, source, lambda x: ArrayValue(view(x.array)))
+
+
 def _star():
     line, zeros = np.arange(SIDE), np.zeros(SIDE, int)
     return _csr(SIDE, SIDE, np.r_[line, zeros, line], np.r_[zeros, line, line])

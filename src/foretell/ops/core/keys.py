@@ -67,7 +67,8 @@ def numpy_key(pattern: str, operands: Sequence[Any]) -> tuple[Any, ...]:
             key.append(int(given[0]) if letter == POSITION else given[0])
         else:
             key.append(slice(None) if letter == WHOLE_AXIS else None if letter == NEW_AXIS else ...)
-    return tuple(key) if GAP in pattern else (*key, ...)
+    # Beside an ellipsis, NumPy would first turn a mask of all axes into positions.
+    return tuple(key) if GAP in pattern or pattern == MASK else (*key, ...)
 
 
 def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:

@@ -97,10 +97,12 @@ def _locating(name: str) -> Operator:
         return array_info(_reduced(dims_of(x), [axis.value], keepdims.value), "int64", packed=True)
 
     def cost(result: Info, x: Info, axis: Info, _: Info) -> Work:
-        """NumPy first copies the array so that the axis comes last."""
+        """NumPy first copies the array so that the axis comes last, and one that is read-only."""
         copied = x.bytes * (not x.packed or axis.value < len(dims_of(x)) - 1)
         steps = x.cells * (5 if copied else 1) + result.cells * _STEPS_TO_START_A_LINE
-        return Work(steps, x.bytes + result.bytes + 2 * copied, copied)
+        return Work(
+            steps, x.bytes + result.bytes + 2 * copied, copied, rare_scratch=x.bytes - copied
+        )
 
     return array_operator(
         f"np.{name}",
