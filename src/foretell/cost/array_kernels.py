@@ -31,6 +31,7 @@ def nest_work(machine: Machine, plan: ArrayPlan) -> NestWork:
     largest = max(launch.sweeps, key=lambda x: x.flops)
     threads = min(machine.threads, len(largest.tasks), threads_worth(largest.flops))
     scratch = launch.parts * sum(x.bytes for x in plan.results) * (launch.parts > 1)
+    scratch += threads * launch.scratch
     return NestWork(launch.flops, launch.traffic, scratch, threads, len(launch.sweeps))
 
 

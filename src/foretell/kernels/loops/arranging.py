@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.lowering import Body, Box
-from foretell.kernels.loops.nest import Form, Nest, Steps
+from foretell.kernels.loops.lowering import Box
+from foretell.kernels.loops.nest import Body, Form, Nest, Steps
 from foretell.kernels.loops.scheduling import NEAR_STEPS, Pricing, nested, with_general_strides
 from foretell.support.lazy import np
 
@@ -46,7 +46,7 @@ class Boxes(NamedTuple):
         """By access. A position counts in ones."""
         values, found = self.body.values, [1] * self.arrays.shape[1]
         for value in values:
-            if value.form is Form.LOAD and value.access is not None:
+            if value.form is not Form.POSITION and value.access is not None:
                 found[value.access] = DTYPE_BYTES[value.dtype]
         for store in self.body.stores:
             found[store.access] = DTYPE_BYTES[values[store.values[0]].dtype]

@@ -6,11 +6,14 @@ Any other elementwise function is fused too, as a call of NumPy's or SciPy's own
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
-from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.ir.info import CELL_BYTES, DTYPE_BYTES, array_info
 from foretell.kernels.loops.nest import Form, Value
 from foretell.ops.core.elementwise import FUNCTIONS
+from foretell.ops.core.function_costs import function_work
+from foretell.ops.work import Pace
 
 
 class _Spelled(NamedTuple):
@@ -51,8 +54,9 @@ _FLOAT_EXPONENTS = (-2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4)
 WITH_A_LITERAL = ("left_shift", "right_shift", "floor_divide", "remainder", "fmod", "power")
 """Code for these is much quicker if it knows the second operand."""
 
-_FLOPS_FOR_A_STEP_OF_NUMPY = 6
-_FLOPS_TO_CALL_NUMPY = 300
+_FEWEST_DEAR_FLOPS = 8
+_FLOPS_FOR_A_STEP_OF_NUMPY = {Pace.VECTOR: 4, Pace.FUNCTION: 2}
+_FLOPS_TO_CALL_NUMPY = 200
 _FEWEST_LANES_PAID_FOR = 5
 """An instruction on one element takes about as long as on a vector."""
 _COMPLEX_FACTOR = {"multiply": 3, "square": 3, "absolute": 12, "divide": 3, "exp": 2.5}
@@ -87,13 +91,22 @@ def rounds_as_numpy(function: str, dtype: str) -> bool:
     return is_exact or kind_of(dtype) != "f"
 
 
+@cache
 def element_flops(function: str, dtype: str) -> float:
     """For one lane of a full vector, where adding two float64 is 1."""
     width = DTYPE_BYTES[dtype] / CELL_BYTES
     if function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds:
         factor = _COMPLEX_FACTOR.get(function, 1) if kind_of(dtype) == "c" else 1
         return _SPELLED[function].flops * factor * width
-    return FUNCTIONS[function].flops * _FLOPS_FOR_A_STEP_OF_NUMPY * max(1.0, width)
+    element = array_info((), dtype)
+    work = function_work(function, FUNCTIONS[function].flops, element, [element])
+    return work.flops * _FLOPS_FOR_A_STEP_OF_NUMPY[work.pace]
+
+
+def is_dear(function: str) -> bool:
+    """Whether it takes far longer than to write its result to the cache and read that."""
+    is_cheap = function in _SPELLED and _SPELLED[function].flops < _FEWEST_DEAR_FLOPS
+    return not is_cheap
 
 
 def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:

@@ -50,6 +50,14 @@ Index = tuple[Affine, ...]
 ZERO = Affine()
 
 
+class Element(NamedTuple):
+    """What an access reaches."""
+
+    array: int
+    """The operands come first, then the results, the constants and the thread's scratch."""
+    at: Index
+
+
 class Window(NamedTuple):
     """The condition `start <= position < stop`."""
 

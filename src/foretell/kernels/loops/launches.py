@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from foretell.ir.info import DTYPE_BYTES, Info
@@ -18,6 +18,7 @@ from foretell.kernels.loops.arranging import (
     variants,
 )
 from foretell.kernels.loops.indexes import unrolled_axes
+from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 from foretell.kernels.loops.lowering import (
     AxisFact,
     Box,
@@ -33,7 +34,6 @@ from foretell.kernels.loops.scheduling import Pricing
 from foretell.support.lazy import np
 
 _CONSTANT_BYTES = 16
-_CACHE_LINE_BYTES = 64
 _MOST_PLANS_CACHED = 256
 
 
@@ -61,6 +61,8 @@ class Launch(NamedTuple):
     """By result, the function that joins its parts."""
     traffic: float
     """The bytes read and written."""
+    scratch: int
+    """The bytes that each thread needs for itself."""
 
     @property
     def flops(self) -> float:
@@ -143,7 +145,7 @@ class _Planner:
     def _all_strides(self, order: Sequence[int]) -> list[Sequence[int]]:
         is_changed = [*order] != sorted(order)
         results = [packed_strides(x, order if is_changed else ()) for x in self._plan.results]
-        return [*self._given, *results, (_CONSTANT_BYTES,)]
+        return [*self._given, *results, (_CONSTANT_BYTES,), (1,)]
 
     def _loop_order(self) -> list[int]:
         """Results follow their operands' order in memory, as in NumPy, where rows would be slow."""
@@ -161,14 +163,16 @@ class _Planner:
         sweeps, parts, joins = [], 1, []
         for (nest, boxes, copied), flops in zip(self._variants, self.flops, strict=True):
             count, stores = tasks.tasks_worth(flops), boxes.body.stores
-            is_whole = len(self._lowered.boxes) == 1
+            is_whole, before = len(self._lowered.boxes) == 1, len(boxes.extents)
             elements = sum(x.cells for x in results)
             if is_whole and (split := tasks.in_parts(nest, boxes, count, elements)):
                 boxes, numbers = split
                 parts, joins = len(numbers), [nest.values[x.values[0]].function for x in stores]
                 for store, result in zip(stores, results, strict=True):
                     boxes.offsets[:, store.access] += numbers * int(result.bytes)
-            boxes = tasks.shared_out(nest, boxes, max(1, count // parts))
+            boxes = tasks.in_strips(nest, boxes) or boxes
+            pieces = len(boxes.extents) // before
+            boxes = tasks.shared_out(nest, boxes, max(1, count // pieces))
             if not tasks.lies_within(boxes, self._spans(parts)):
                 raise UnfitError
             sweeps.append(Sweep(nest, tasks.table_of(boxes), flops, copied))
@@ -178,7 +182,9 @@ class _Planner:
             for at in range(len(results))
         ]
         traffic = self._bytes_read() + (2 * parts - 1) * sum(x.bytes for x in results)
-        return Launch(sweeps, self._constants(), strides, overwritable, parts, joins, traffic)
+        return Launch(
+            sweeps, self._constants(), strides, overwritable, parts, joins, traffic, self._scratch
+        )
 
     def _spans(self, parts: int) -> list[tuple[int, int]]:
         spans = []
@@ -187,7 +193,16 @@ class _Planner:
             last = sum(x for x in ends if x > 0) + DTYPE_BYTES[operand.dtype]
             spans.append((sum(x for x in ends if x < 0), last))
         spans += [(0, parts * int(x.bytes)) for x in self._plan.results]
-        return [*spans, (0, _CONSTANT_BYTES * len(self._lowered.constants))]
+        return [*spans, (0, _CONSTANT_BYTES * len(self._lowered.constants)), (0, self._scratch)]
+
+    @cached_property
+    def _scratch(self) -> int:
+        """Bytes for each thread, from the last of the arrays."""
+        most = 0
+        for _, boxes, _ in self._variants:
+            _, after = reaches(boxes, range(boxes.extents.shape[1]))
+            most = int(after[boxes.arrays == len(self._strides) - 1].max(initial=most))
+        return most + -most % CACHE_LINE_BYTES
 
     def _may_take(self, result: int, operand: int) -> bool:
         new, old = self._plan.results[result], self._operands[operand]
@@ -210,7 +225,7 @@ class _Planner:
         for _, boxes, _ in self._variants:
             first, after = reaches(boxes, range(boxes.extents.shape[1]))
             trips = np.where(boxes.strides, boxes.extents[:, None, :], 1).prod(axis=2, dtype=float)
-            touched = np.minimum(after - first, trips * _CACHE_LINE_BYTES)
+            touched = np.minimum(after - first, trips * CACHE_LINE_BYTES)
             for value in boxes.body.values:
                 if value.form is Form.LOAD and value.inputs:
                     touched[:, value.access] = boxes.sizes * DTYPE_BYTES[value.dtype]

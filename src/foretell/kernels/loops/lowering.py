@@ -17,8 +17,9 @@ from foretell.ir.info import Info
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import WITH_A_LITERAL, is_spelled_power, kind_of
-from foretell.kernels.loops.indexes import Affine, Counter, Index, Read, Window
-from foretell.kernels.loops.nest import Form, Store, Value
+from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, Read, Window
+from foretell.kernels.loops.keeping import on_the_results_line, with_lines_kept
+from foretell.kernels.loops.nest import Body, Form, Store, Value
 from foretell.kernels.loops.plans import role_of, shape_of
 from foretell.ops.core.elementwise import operand_dtypes
 from foretell.ops.roles import Role
@@ -35,19 +36,6 @@ class UnfitError(Exception):
 
     def __init__(self, node: int | None = None) -> None:
         self.node = node
-
-
-class Element(NamedTuple):
-    """What an access reaches."""
-
-    array: int
-    """The operands come first, then the results, and then the table of constants."""
-    at: Index
-
-
-class Body(NamedTuple):
-    values: tuple[Value, ...]
-    stores: tuple[Store, ...]
 
 
 class Box(NamedTuple):
@@ -134,7 +122,7 @@ class _Writer:
         self._table = len(places) + len(plan.outputs)
         self._values: list[Value] = []
         self._elements: list[Element] = []
-        self._known: dict[object, int] = {}
+        self._known: dict[tuple[int, Index, object], int] = {}
         self.cuts: dict[int, set[int]] = {}
         """By counter, where a choice changes. If there are any, the box is of no use."""
         self.chooser: int | None = None
@@ -146,8 +134,19 @@ class _Writer:
             places = indexes.result_indexes(shape_of(self._plan.nodes[output].info), looped)
             values = tuple([self._value(output, at, None) for at in places])
             stores.append(Store(self._access(array, places[0]), values))
-        body = Body(tuple(self._values), tuple(stores))
-        return Box(body, tuple(self._counters), self._starts, tuple(self._elements))
+        body, line = Body(tuple(self._values), tuple(stores)), looped[-1].terms[0][0]
+        body, elements = with_lines_kept(
+            body, self._elements, self._twins(line), line, self._table + 1
+        )
+        return Box(body, tuple(self._counters), self._starts, elements)
+
+    def _twins(self, line: Counter) -> dict[int, tuple[int, Counter]]:
+        twins = {}
+        for (number, at, choice), value in self._known.items():
+            found = choice is None and on_the_results_line(at, line)
+            if found and (twin := self._known.get((number, found[0], None))) is not None:
+                twins[twin] = value, found[1]
+        return twins
 
     def _add(self, value: Value) -> int:
         if len(self._values) == _MOST_VALUES:

@@ -23,6 +23,10 @@ class Form(Enum):
     INDEX = "index"
     """Bytes along an axis, from a position that may count from the end, the axis's length and
     its stride. A position outside the axis gives 0, and the launch fails."""
+    KEEP = "keep"
+    """Its input, which it also writes at its access, in the thread's own scratch."""
+    RECALL = "recall"
+    """What was kept at its access, by the fold that is its input."""
     FOLD = "fold"
     """Joins its input over its own loops. An arg-fold has the position as a second input."""
 
@@ -50,6 +54,13 @@ class Store(NamedTuple):
     access: int
     values: tuple[int, ...]
     """They lie side by side."""
+
+
+class Body(NamedTuple):
+    """What a nest computes, before it has loops."""
+
+    values: tuple[Value, ...]
+    stores: tuple[Store, ...]
 
 
 class Loop(NamedTuple):

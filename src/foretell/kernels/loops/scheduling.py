@@ -163,8 +163,9 @@ class Pricing:
         value = values[statement]
         if vector and vector.counter not in self._counters[statement]:
             vector = None
-        if value.form is Form.LOAD and value.access is not None:
-            is_picked = vector and any(vector.counter in self._counters[x] for x in value.inputs)
+        if value.form is not Form.POSITION and value.access is not None:
+            offsets = value.inputs if value.form is Form.LOAD else ()
+            is_picked = vector and any(vector.counter in self._counters[x] for x in offsets)
             return self._access(value.access, value.dtype, vector, () if is_picked else NEAR_STEPS)
         return flops_of(value, [values[x] for x in value.inputs], vector.lanes if vector else 1)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from foretell.kernels.loops.arranging import Boxes, reaches
+from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 from foretell.kernels.loops.nest import Form, Loop, Nest, Statement, Store, statements_in
 from foretell.support.lazy import np
 
@@ -14,6 +15,8 @@ _FEWEST_FLOPS_IN_A_TASK = 400_000
 _FEWEST_FLOPS_FOR_A_THREAD = 1_200_000
 _MOST_TASKS = 256
 _ENOUGH_TASKS = 32
+_MOST_STRIPS = 2**12
+_WIDTH_OF_A_STRIP = 64
 _ELEMENTS_BETWEEN_CUTS = 64
 """Along a vector loop, so that only its last task has a remainder."""
 _ROWS_IN_A_PART = 32
@@ -54,6 +57,22 @@ def shared_out(nest: Nest, boxes: Boxes, count: int) -> Boxes:
         if count <= 1 or len(boxes.extents) >= _ENOUGH_TASKS * 4:
             break
     return boxes.rows(boxes.starts.argsort(kind="stable"))
+
+
+def in_strips(nest: Nest, boxes: Boxes) -> Boxes | None:
+    """If vectors run across a transposed operand: tasks that use up each cache line they read."""
+    loops = free_loops(nest)
+    if len(loops) < 2 or loops[-1].lanes == 1:
+        return None
+    largest, inner = boxes.sizes.argmax(), loops[-1].counter
+    strides = abs(boxes.strides[largest])
+    across = strides[strides[:, inner] >= CACHE_LINE_BYTES, :inner]
+    near = np.flatnonzero(((across > 0) & (across < CACHE_LINE_BYTES)).any(axis=0))
+    if not len(near) or boxes.extents[largest, inner] < 2 * _WIDTH_OF_A_STRIP:
+        return None
+    strips = np.ceil(boxes.extents[:, inner] / _WIDTH_OF_A_STRIP).sum()
+    length = _WIDTH_OF_A_STRIP * math.ceil(strips / _MOST_STRIPS)
+    return _cut(boxes, inner, np.zeros_like(boxes.starts), length)[0]
 
 
 def _cut(boxes: Boxes, counter: int, starts: Any, length: int) -> tuple[Boxes, Any]:

@@ -55,7 +55,7 @@ class _Generator:
         self._extents: list[str] = []
         self._strides: dict[tuple[int, int], Index] = {}
         self._positions = {x.access for x in nest.values if x.form is Form.POSITION}
-        self._dtypes = {x.access: x.dtype for x in nest.values if x.form is Form.LOAD}
+        self._dtypes = {x.access: x.dtype for x in nest.values}
         for store in statements_in(nest.body):
             if isinstance(store, Store):
                 self._dtypes[store.access] = nest.values[store.values[0]].dtype
@@ -169,6 +169,9 @@ class _Generator:
     def _value(self, value: Value, scope: _Scope, trip: Trip) -> Numbers:
         if value.form is Form.LITERAL:
             return constant(self._code, value.dtype, 1, value.number)
+        if value.form is Form.KEEP and value.access is not None:
+            self._store(Store(value.access, value.inputs), scope._replace(trip=trip))
+            return scope.values[value.inputs[0]]
         if value.access is not None:
             return self._accessed(value, value.access, scope, trip)
         inputs = [scope.values[at].spread(trip.lanes) for at in value.inputs]
@@ -191,7 +194,9 @@ class _Generator:
             first = Vector.of_scalar(code, "int64", place).spread(trip.lanes)
             return first if trip.lanes == 1 else first + trip.multiples(stride)
         picked = []
-        for offset in (scope.values[at].parts[0] for at in value.inputs):
+        for offset in (
+            scope.values[at].parts[0] for at in value.inputs * (value.form is Form.LOAD)
+        ):
             if offset.count == 1:
                 place = advanced(code, place, offset.first())
             else:
@@ -218,7 +223,11 @@ class _Generator:
     def _store(self, store: Store, scope: _Scope) -> None:
         trip, place = scope.trip, scope.places[store.access]
         values = [scope.values[at].spread(trip.lanes) for at in store.values]
-        if scope.vector is None or self._nest.accesses[store.access][scope.vector] == len(values):
+        if (
+            scope.vector is None
+            or trip.lanes == 1
+            or self._nest.accesses[store.access][scope.vector] == len(values)
+        ):
             memory.store(trip, values, place)
         else:
             offsets = trip.multiples(self._strides[store.access, scope.vector])

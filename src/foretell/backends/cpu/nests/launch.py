@@ -17,6 +17,7 @@ from foretell.backends.reference import evaluate_arrays
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan
+from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 from foretell.kernels.loops.launches import Launch, Sweep, expected_launch, launch_of
 from foretell.kernels.loops.lowering import UnfitError
 from foretell.kernels.loops.nest import Nest
@@ -69,7 +70,7 @@ class NestLauncher:
         self._context = context
         self._threads = context.settings.thread_count
         self._address = address_reader()
-        self._pack = struct.Struct(f"q{len(plan.operands) + len(plan.outputs) + 3}P").pack
+        self._pack = struct.Struct(f"q{len(plan.operands) + len(plan.outputs) + 4}P").pack
         self._layouts: dict[object, _Ready | None] = {}
 
     def __call__(self, *operands: Value) -> tuple[Value, ...]:
@@ -127,7 +128,7 @@ class NestLauncher:
         touched = [*arrays, *results, launch.constants]
         for sweep, compiled in zip(launch.sweeps, ready.compiled, strict=True):
             is_idle = sweep.copies is not None and sweep.copies == taken.get(0)
-            if not (is_idle or self._sweep(sweep, compiled, touched)):
+            if not (is_idle or self._sweep(sweep, compiled, touched, launch.scratch)):
                 return None
         if launch.parts == 1:
             return results
@@ -135,16 +136,18 @@ class NestLauncher:
             join_into_first_row(FUNCTIONS[function].ufunc, parts)
         return [parts[0, ...].copy() for parts in results]
 
-    def _sweep(self, sweep: Sweep, compiled: _Compiled, arrays: list[Any]) -> bool:
-        """Whether every index was within bounds."""
+    def _sweep(self, sweep: Sweep, compiled: _Compiled, arrays: list[Any], own: int) -> bool:
+        """Whether every index was within bounds. Each thread gets `own` bytes of scratch."""
         tables = [sweep.tasks, compiled.loops, *arrays]
-        arguments = self._pack(len(sweep.tasks), *map(self._address, tables))
-        shared, native = _Shared(), compiled.native
+        words, shared = [len(sweep.tasks), *map(self._address, tables)], _Shared()
+        threads, first = min(self._threads, len(sweep.tasks), threads_worth(sweep.flops)), 0
+        if own:
+            tables.append(np.empty(threads * own + CACHE_LINE_BYTES, np.uint8))
+            first = self._address(tables[-1]) + -self._address(tables[-1]) % CACHE_LINE_BYTES
 
-        def job(_: int, _kept_alive: object = tables) -> None:
-            native(arguments, ctypes.addressof(shared))
+        def job(thread: int, _kept_alive: object = tables) -> None:
+            compiled.native(self._pack(*words, first + thread * own), ctypes.addressof(shared))
 
-        threads = min(self._threads, len(sweep.tasks), threads_worth(sweep.flops))
         if threads == 1:
             job(0)
         else:

@@ -36,12 +36,25 @@ def merged(
 
 def _is_quicker(both: FusedGroup, apart: Sequence[FusedGroup], pricing: Pricing) -> bool:
     try:
-        flops = expected_launch(plan_of(both)).flops
+        joined, *own = (expected_launch(plan_of(x)) for x in (both, *apart))
     except UnfitError:
         return False
-    if flops > _MOST_ADDED_WORK * sum(expected_launch(plan_of(x)).flops for x in apart):
+    if joined.flops > _MOST_ADDED_WORK * sum(x.flops for x in own):
+        return False
+    if joined.parts == 1 and any(x.parts > 1 for x in own):  # it would pass over memory twice
         return False
     return pricing.fused(both) < sum(map(pricing.fused, apart))
+
+
+def _is_read_elsewhere(results: Container[Hop], members: Sequence[Hop]) -> bool:
+    """Whether one of them shifts or picks from a result, which it would have to compute again."""
+    following: set[Hop] = set()
+    for hop in members:
+        if any(x in results or x in following for x in hop.inputs):
+            following.add(hop)
+            if role_of(hop) is Role.VIEW and hop.info.cells < hop.inputs[0].info.cells:
+                return True
+    return any(role_of(x) is Role.GATHER and x.inputs[0] in members for x in members)
 
 
 class _Merging:
@@ -68,7 +81,7 @@ class _Merging:
             return None
         if domain_of([x.info for x in results]) is None:
             return None
-        if any(role_of(x) is Role.GATHER and x.inputs[0] in members for x in members):
+        if _is_read_elsewhere(results, sorted(members, key=self._positions.__getitem__)):
             return None
         outside = [x for x in (*earlier.operands, *later.operands) if x not in members]
         if not self._reached(outside, ()).isdisjoint(results):

@@ -21,6 +21,7 @@ from foretell.ir.info import CELL_BYTES
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import element_flops
 from foretell.kernels.loops.indexes import Counter, Index, Read
+from foretell.kernels.loops.keeping import on_the_results_line
 from foretell.kernels.loops.lowering import long_axes
 from foretell.kernels.loops.plans import shape_of
 from foretell.ops.roles import Role
@@ -112,7 +113,7 @@ class _Storing:
             return True  # any of its indices may be an error
         if role in indexes.FOLDING and _is_best_in_parts(hop):
             return True
-        times = sum(share * math.prod(x.extent for x in use.loops) for use, share in uses.items())
+        times = sum(uses[use] * math.prod(x.extent for x in use.loops) for use in _computed(uses))
         repeated = (times - hop.info.cells) * self._flops[hop]
         return repeated > flops_to_store(self._machine, hop.info)
 
@@ -144,12 +145,26 @@ class _Storing:
                     yield read, use.loops, part
 
 
-def _as_a_result(hop: Hop) -> dict[_Use, float]:
-    domain = long_axes(hop.info)
+def _loops_of(result: Hop) -> tuple[Counter, ...]:
+    domain = long_axes(result.info)
     looped = domain[: len(domain) - indexes.unrolled_axes(domain)]
-    loops = tuple([Counter(at, extent) for at, extent in enumerate(looped)])
+    return tuple([Counter(at, extent) for at, extent in enumerate(looped)])
+
+
+def _as_a_result(hop: Hop) -> dict[_Use, float]:
+    loops = _loops_of(hop)
     places = indexes.result_indexes(shape_of(hop.info), [*map(indexes.counting, loops)])
     return {_Use(hop, at, loops): 1.0 for at in places}
+
+
+def _computed(uses: Collection[_Use]) -> set[_Use]:
+    """Those that cannot recall the line which a fold has kept."""
+    kept = set()
+    for use in uses:
+        line = _loops_of(use.kernel)[-1:] if use.choice is None else ()
+        if line and (found := on_the_results_line(use.at, line[0])):
+            kept.add((use.kernel, found[0]))
+    return {use for use in uses if (use.kernel, use.at) not in kept}
 
 
 def _reads_all(hop: Hop, uses: dict[_Use, float]) -> bool:
