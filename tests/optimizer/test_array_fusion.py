@@ -8,7 +8,7 @@ import pytest
 import foretell as ft
 from foretell.backends.cpu.nests import launch
 from foretell.kernels.loops import launches
-from foretell.kernels.loops.lowering import UnfitError
+from foretell.kernels.loops.spelling import UnfitError
 
 RANDOM = np.random.default_rng(0)
 CUBE = RANDOM.random((40, 50, 70), np.float32)
@@ -94,6 +94,13 @@ def test_what_would_be_computed_again_and_again_is_stored():
         assert steps_of(function, CUBE, fusion="always") == ["spoof"] * 2
 
 
+def test_a_line_of_exponentials_is_computed_once():
+    code = str(ft.jit(softmax, fusion="always").explain(CUBE, level="codegen"))
+    assert code.count("define void") == 1
+    # Its polynomial starts with a test for underflow: once for whole vectors, once for the rest.
+    assert code.count("splat (float 0xC05A000000000000)") == 2
+
+
 def test_a_large_product_stays_with_blas():
     assert "np.matmul" in steps_of(lambda x: x @ x.swapaxes(1, 2) + 1, CUBE, fusion="always")
 
@@ -122,8 +129,8 @@ def test_a_result_takes_the_memory_of_a_spent_operand(monkeypatch):
     monkeypatch.setattr(launch, "_new_result", lambda *x: made.append(x) or new_result(*x))
     for function, fresh in ((softmax, 0), (layer_norm, 0), (periodic, 1), (relaxed, 1)):
         made.clear()
-        actual = function(np.cumsum(ft.asarray(CUBE), 0)).compute(fusion="always")
-        np.testing.assert_allclose(actual, function(np.cumsum(CUBE, 0)), 1e-4, 1e-4)
+        actual = function(np.sort(ft.asarray(CUBE), 2)).compute(fusion="always")
+        np.testing.assert_allclose(actual, function(np.sort(CUBE, 2)), 1e-4, 1e-4)
         assert len(made) == fresh, function
 
 

@@ -9,6 +9,7 @@ import scipy.special
 import foretell as ft
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops import functions
+from foretell.kernels.loops.nest import Form
 from foretell.ops.core.elementwise import FUNCTIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -161,3 +162,8 @@ def test_a_function_with_no_code_of_its_own_is_fused_and_folds(launches):
     actual = fused(lambda y: np.logaddexp.accumulate(np.logaddexp(y, 1), axis=1), x)
     np.testing.assert_array_equal(actual, np.logaddexp.accumulate(np.logaddexp(x, 1), axis=1))
     assert len(launches) == 3
+    assert any(value.form is Form.SCAN for value in launches[-1].nests[0].values)
+    for axis in (0, 2):
+        actual = fused(lambda y, k=axis: np.logaddexp.reduce(y * 2, axis=k), x)
+        np.testing.assert_allclose(actual, np.logaddexp.reduce(x * 2, axis=axis), 1e-14, 1e-15)
+        assert launches[-1].nests[0].values[-1].function == "logaddexp"

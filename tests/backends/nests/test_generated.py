@@ -88,6 +88,7 @@ def some_step(random, values):
     picks = random.integers(-shape[axis], shape[axis], random.choice(LENGTHS[:12]))
     split = (*shape[:axis], math.gcd(shape[axis], 12), -1, *shape[axis + 1 :])
     locate = random.choice([np.argmin, np.argmax])
+    running = random.choice([np.add, np.add, np.maximum, np.bitwise_xor, np.gcd])
     steps = {
         unary.__name__: lambda x, y: unary(x),
         f"{binary.__name__} of two": lambda x, y: binary(x, y),
@@ -102,6 +103,8 @@ def some_step(random, values):
         f"less its {fold.__name__} {axes}": lambda x, y: x - fold(x, axes, keepdims=True),
         f"less its last {fold.__name__}": lambda x, y: x - fold(x, -1, keepdims=True),
         f"{locate.__name__} {axis}": lambda x, y: locate(x, axis, keepdims=True),
+        f"running {running.__name__} {axis}": lambda x, y: running.accumulate(x, axis),
+        "share of its line": lambda x, y: (z := np.gcd(x, 12)) * z.sum(-1, keepdims=True),
         f"[{key}]": lambda x, y: x[key],
         f"transpose {order}": lambda x, y: x.transpose(order),
         f"reshape {split}": lambda x, y: x.reshape(split),

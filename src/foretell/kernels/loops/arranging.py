@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.lowering import Box
 from foretell.kernels.loops.nest import Body, Form, Nest, Steps
 from foretell.kernels.loops.scheduling import NEAR_STEPS, Pricing, nested, with_general_strides
+from foretell.kernels.loops.spelling import Box
 from foretell.support.lazy import np
 
 Strides = Sequence[Sequence[int]]

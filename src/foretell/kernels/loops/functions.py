@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, DTYPE_BYTES, array_info
 from foretell.kernels.loops.nest import Form, Value
-from foretell.ops.core.elementwise import FUNCTIONS
+from foretell.ops.core.elementwise import FUNCTIONS, loop_of
 from foretell.ops.core.function_costs import function_work
+from foretell.ops.core.partitions import may_regroup
 from foretell.ops.work import Pace
 
 
@@ -67,7 +69,19 @@ def kind_of(dtype: str) -> str:
 
 
 def can_fold(function: str, dtype: str) -> bool:
-    return kind_of(dtype) in _FOLDS.get(function, "")
+    if function in _FOLDS:
+        return kind_of(dtype) in _FOLDS[function]
+    has_identity = function in FUNCTIONS and FUNCTIONS[function].ufunc.identity is not None
+    is_real = kind_of(dtype) != "c"
+    return has_identity and is_real and can_scan(function, dtype) and may_regroup(function, dtype)
+
+
+def can_scan(function: str, dtype: str) -> bool:
+    """A power of integers may be an error."""
+    try:
+        return function != "power" and loop_of(function, dtype, dtype) == (dtype,) * 3
+    except ScriptError:
+        return False
 
 
 def is_spelled_power(dtype: str, exponent: complex) -> bool:
@@ -113,6 +127,8 @@ def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
     """Of any value but a load."""
     width = max(DTYPE_BYTES[x.dtype] for x in (value, *operands)) / CELL_BYTES
     paid = max(lanes * width, _FEWEST_LANES_PAID_FOR)
+    if value.form in (Form.FOLD, Form.SCAN) and value.function in FUNCTIONS:
+        value, operands = value._replace(form=Form.APPLY), [operands[0]] * 2
     if value.form is not Form.APPLY:
         return {Form.LITERAL: 0, Form.INDEX: 6}.get(value.form, 1) * paid
     each = element_flops(value.function, operands[-1].dtype)

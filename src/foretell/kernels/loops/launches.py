@@ -19,18 +19,11 @@ from foretell.kernels.loops.arranging import (
 )
 from foretell.kernels.loops.indexes import unrolled_axes
 from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
-from foretell.kernels.loops.lowering import (
-    AxisFact,
-    Box,
-    Lowered,
-    UnfitError,
-    domain_of,
-    long_axes,
-    lowered,
-)
+from foretell.kernels.loops.lowering import Lowered, domain_of, long_axes, lowered
 from foretell.kernels.loops.nest import Form, Nest
 from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.scheduling import Pricing
+from foretell.kernels.loops.spelling import AxisFact, Box, UnfitError
 from foretell.support.lazy import np
 
 _CONSTANT_BYTES = 16
@@ -124,13 +117,15 @@ class _Planner:
         self._operands = [x.info for x in plan.operands]
         groups: dict[object, list[Box]] = {}
         for box in lowered.boxes:
-            groups.setdefault((box.body, self._copied(box)), []).append(box)
+            groups.setdefault((box.body, box.scanned, self._copied(box)), []).append(box)
         order = self._loop_order()
         self._strides = self._all_strides(order)
         self._variants = [
             (nest, boxes, self._copied(group[0]))
             for group in groups.values()
-            for nest, boxes in variants(collapsed(tabled(group, self._strides, order)))
+            for nest, boxes in variants(
+                collapsed(tabled(group, self._strides, _scan_last(order, group[0])))
+            )
         ]
         self.flops = [
             sum(Pricing(nest, x).flops(nest.body) * count for x, count in _counted(boxes.extents))
@@ -242,6 +237,10 @@ class _Planner:
             content = (np.int64(constant) if isinstance(constant, int) else constant).tobytes()
             row[: len(content)] = np.frombuffer(content, np.uint8)
         return table
+
+
+def _scan_last(order: Sequence[int], box: Box) -> list[int]:
+    return sorted(order, key=lambda counter: counter == box.scanned)
 
 
 def _counted(rows: Any) -> list[tuple[tuple[int, ...], int]]:

@@ -1,4 +1,4 @@
-"""Spells an array plan as values of single elements. It knows shapes, and not yet strides.
+"""Turns an array plan into bodies of values. It knows shapes, and not yet strides.
 
 Where an operator chooses between operands by position, the result is cut into *boxes* in each of
 which the choice is settled. So no loop tests for an edge.
@@ -8,51 +8,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
-from foretell import catalog
 from foretell.ir.info import Info
-from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
+from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops import indexes
-from foretell.kernels.loops.functions import WITH_A_LITERAL, is_spelled_power, kind_of
-from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, Read, Window
-from foretell.kernels.loops.keeping import on_the_results_line, with_lines_kept
-from foretell.kernels.loops.nest import Body, Form, Store, Value
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.ops.core.elementwise import operand_dtypes
-from foretell.ops.roles import Role
-from foretell.ops.values import ArrayValue
-from foretell.support.lazy import np
+from foretell.kernels.loops.spelling import Box, BoxWriter, UnfitError
 
 _MOST_BOXES = 350
 _MOST_BODIES = 5
-_MOST_VALUES = 600
-
-
-class UnfitError(Exception):
-    """The plan cannot be one kernel. It might, were the result of `node` an operand."""
-
-    def __init__(self, node: int | None = None) -> None:
-        self.node = node
-
-
-class Box(NamedTuple):
-    body: Body
-    counters: tuple[Counter, ...]
-    """Those of the results come first."""
-    starts: tuple[int, ...]
-    """Where each of the results' counters starts on its axis."""
-    elements: tuple[Element, ...]
-    """By access."""
-
-
-class AxisFact(NamedTuple):
-    """A constant that only the launch knows: the stride of an operand's axis."""
-
-    operand: int
-    axis: int
 
 
 class Lowered(NamedTuple):
@@ -87,7 +53,7 @@ def lowered(plan: ArrayPlan, unrolled: int) -> Lowered:
     boxes, chooser = [], None
     while pending:
         ranges = pending.pop()
-        writer = _Writer(plan, stages, ranges, constants)
+        writer = BoxWriter(plan, stages, ranges, constants)
         box = writer.box()
         if not writer.cuts:
             boxes.append(box)
@@ -101,218 +67,6 @@ def lowered(plan: ArrayPlan, unrolled: int) -> Lowered:
         pending += product(*[[side[a:b] for a, b in pairwise(x)] for side, x in sides])
     if len({box.body for box in boxes}) > _MOST_BODIES:
         raise UnfitError(chooser)
+    if shared < len(domain) and any(box.scanned is not None for box in boxes):
+        raise UnfitError
     return Lowered(boxes, [x for _, x in constants.values()])
-
-
-class _Writer:
-    """Of one box."""
-
-    def __init__(
-        self,
-        plan: ArrayPlan,
-        stages: Sequence[int],
-        ranges: Sequence[range],
-        constants: dict[object, tuple[int, Any]],
-    ) -> None:
-        self._plan, self._stages, self._constants = plan, stages, constants
-        self._starts = tuple([x.start for x in ranges])
-        self._counters = {Counter(k, len(x)): k for k, x in enumerate(ranges)}
-        places = [at for at, node in enumerate(plan.nodes) if node.op == INPUT]
-        self._operands = {at: number for number, at in enumerate(places)}
-        self._table = len(places) + len(plan.outputs)
-        self._values: list[Value] = []
-        self._elements: list[Element] = []
-        self._known: dict[tuple[int, Index, object], int] = {}
-        self.cuts: dict[int, set[int]] = {}
-        """By counter, where a choice changes. If there are any, the box is of no use."""
-        self.chooser: int | None = None
-
-    def box(self) -> Box:
-        looped = [*map(indexes.counting, self._counters, self._starts)]
-        stores = []
-        for array, output in enumerate(self._plan.outputs, len(self._operands)):
-            places = indexes.result_indexes(shape_of(self._plan.nodes[output].info), looped)
-            values = tuple([self._value(output, at, None) for at in places])
-            stores.append(Store(self._access(array, places[0]), values))
-        body, line = Body(tuple(self._values), tuple(stores)), looped[-1].terms[0][0]
-        body, elements = with_lines_kept(
-            body, self._elements, self._twins(line), line, self._table + 1
-        )
-        return Box(body, tuple(self._counters), self._starts, elements)
-
-    def _twins(self, line: Counter) -> dict[int, tuple[int, Counter]]:
-        twins = {}
-        for (number, at, choice), value in self._known.items():
-            found = choice is None and on_the_results_line(at, line)
-            if found and (twin := self._known.get((number, found[0], None))) is not None:
-                twins[twin] = value, found[1]
-        return twins
-
-    def _add(self, value: Value) -> int:
-        if len(self._values) == _MOST_VALUES:
-            raise UnfitError
-        self._values.append(value)
-        return len(self._values) - 1
-
-    def _access(self, array: int, at: Index) -> int:
-        self._elements.append(Element(array, at))
-        return len(self._elements) - 1
-
-    def _value(self, number: int, at: Index, choice: object) -> int:
-        """Nothing is shared across a `choice`, so that boxes mostly have the same body."""
-        key = number, at, choice
-        if key not in self._known:
-            self._known[key] = self._spelled(number, at, choice)
-        return self._known[key]
-
-    def _spelled(self, number: int, at: Index, choice: object) -> int:
-        node = self._plan.nodes[number]
-        role, dtype = role_of(node), node.info.dtype
-        if role is None:
-            access = self._access(self._operands[number], at)
-            return self._add(Value(Form.LOAD, dtype, access=access))
-        if role is Role.POSITIONS:
-            return self._position(at[0])
-        if self._is_constant(number):
-            return self._constant(number, self._number_in(number), dtype)
-        arguments = self._plan.infos_for(node)
-        if role in indexes.FOLDING:
-            return self._folded(number, arguments, at, choice)
-        if role is Role.GATHER:
-            return self._gathered(number, arguments, at, choice)
-        found = indexes.reads(role, arguments, node.info, at)
-        if role is Role.ELEMENTWISE:
-            return self._applied(node, arguments, found, choice)
-        if role in indexes.CHOOSING:
-            found, choice = [self._chosen(number, found)], (number, at, choice)
-        return self._read(node, found[0], choice, dtype)
-
-    def _read(self, node: ArrayNode, read: Read, choice: object, dtype: str) -> int:
-        value = self._value(_source(node, read.argument), read.at, choice)
-        if self._values[value].dtype == dtype:
-            return value
-        return self._add(Value(Form.CAST, dtype, (value,)))
-
-    def _position(self, position: Affine) -> int:
-        return self._add(Value(Form.POSITION, "int64", access=self._access(-1, (position,))))
-
-    def _is_constant(self, number: int) -> bool:
-        role = role_of(node := self._plan.nodes[number])
-        if role is Role.CAST and not node.info.dims:
-            return self._is_constant(_source(node, 0))
-        return role is Role.CONVERSION
-
-    def _number_in(self, number: int) -> Any:
-        """Of a constant, as an array with no dimensions."""
-        if number in self._constants:
-            return self._constants[number][1]
-        node = self._plan.nodes[number]
-        given = [
-            ArrayValue(self._number_in(x)) if isinstance(x, int) else x.value
-            for x in node.arguments
-        ]
-        with np.errstate(all="ignore"):
-            return catalog.operator(node.op).kernel(*given).array
-
-    def _constant(self, key: object, constant: Any, dtype: str) -> int:
-        """It is loaded, so that the code serves other numbers too."""
-        slot, _ = self._constants.setdefault(key, (len(self._constants), constant))
-        access = self._access(self._table, (Affine(slot),))
-        return self._add(Value(Form.LOAD, dtype, access=access))
-
-    def _applied(
-        self, node: ArrayNode, arguments: Sequence[Info], found: Sequence[Read], choice: object
-    ) -> int:
-        function = catalog.operator(node.op).function
-        dtypes = operand_dtypes(function, *[x.dtype for x in arguments])
-        literal = self._literal(function, _source(node, len(found) - 1), dtypes[-1])
-        wanted = zip(found[: len(found) - len(literal)], dtypes, strict=False)
-        inputs = [self._read(node, read, choice, dtype) for read, dtype in wanted]
-        return self._add(Value(Form.APPLY, node.info.dtype, (*inputs, *literal), function))
-
-    def _literal(self, function: str, last: int, dtype: str) -> list[int]:
-        if function not in WITH_A_LITERAL or not self._is_constant(last):
-            return []
-        number = self._number_in(last).astype(dtype).item()
-        helps = is_spelled_power(dtype, number) if function == "power" else kind_of(dtype) in "iu"
-        return [self._add(Value(Form.LITERAL, dtype, number=number.real))] if helps else []
-
-    def _folded(self, number: int, arguments: Sequence[Info], at: Index, choice: object) -> int:
-        node, stage = self._plan.nodes[number], self._stages[number]
-        role, dtype = role_of(node), node.info.dtype
-        function = fold_function(node.op, arguments)
-        counters, terms = indexes.terms_of_fold(role, arguments, node.info, at, stage)
-        loops = tuple([self._counters.setdefault(x, len(self._counters)) for x in counters])
-        if role is Role.LOCATE:
-            if not counters:
-                return self._position(indexes.ZERO)
-            compared = "uint8" if arguments[0].dtype == "bool" else arguments[0].dtype
-            element = self._read(node, terms[0][0], choice, compared)
-            inputs = element, self._position(indexes.counting(counters[0]))
-            return self._add(Value(Form.FOLD, dtype, inputs, function, counters=loops, stage=stage))
-
-        def joined(name: str, values: Sequence[int]) -> int:
-            return reduce(lambda a, b: self._add(Value(Form.APPLY, dtype, (a, b), name)), values)
-
-        parts = [joined("multiply", [self._read(node, x, choice, dtype) for x in y]) for y in terms]
-        if counters:
-            fold = Value(Form.FOLD, dtype, tuple(parts), function, counters=loops, stage=stage)
-            return self._add(fold)
-        if function == "add" and kind_of(dtype) in "fc":  # a sum of negative zeros is positive
-            parts.insert(0, self._add(Value(Form.LITERAL, dtype)))
-        return joined(function, parts)
-
-    def _gathered(self, number: int, arguments: Sequence[Info], at: Index, choice: object) -> int:
-        node = self._plan.nodes[number]
-        if (source := _source(node, 0)) not in self._operands:
-            raise UnfitError(source)
-        index, picks = indexes.gathered(arguments, node.info, at)
-        offsets = []
-        for axis, read in picks.items():
-            fact, length = AxisFact(self._operands[source], axis), shape_of(arguments[0])[axis]
-            inputs = (
-                self._read(node, read, choice, "int64"),
-                self._constant(("length", length), length, "int64"),
-                self._constant(fact, fact, "int64"),
-            )
-            offsets.append(self._add(Value(Form.INDEX, "int64", inputs)))
-        access = self._access(self._operands[source], index)
-        return self._add(Value(Form.LOAD, node.info.dtype, tuple(offsets), access=access))
-
-    def _chosen(self, number: int, found: Sequence[Read]) -> Read:
-        possible = []
-        for read in found:
-            shares = [window.share for window in read.windows]
-            if 0 in shares:
-                continue
-            possible.append(read)
-            unsettled = [x for x, share in zip(read.windows, shares, strict=True) if share < 1]
-            for window in unsettled:
-                self._cut(number, window)
-            if not unsettled:
-                break
-        # Behind an unsettled choice, a position may lie outside every part.
-        return (possible or found)[0]
-
-    def _cut(self, number: int, window: Window) -> None:
-        moving = [(counter, k) for counter, k in window.position.terms if counter.extent > 1]
-        if len(moving) > 1 or moving[0][0].fold:
-            raise UnfitError(number)
-        ((counter, step),) = moving
-        self.chooser = number if self.chooser is None else self.chooser
-        for edge in (window.start, window.stop):
-            gap = edge - window.position.offset
-            first_beyond = -(-gap // step) if step > 0 else gap // step + 1
-            if 0 < first_beyond < counter.extent:
-                self.cuts.setdefault(counter.number, set()).add(first_beyond)
-
-
-def fold_function(op: str, arguments: Sequence[Info]) -> str:
-    operator = catalog.operator(op)
-    return str(arguments[1].value) if operator.role is Role.REDUCE else operator.function
-
-
-def _source(node: ArrayNode, argument: int) -> int:
-    source = node.arguments[argument]
-    assert isinstance(source, int)
-    return source

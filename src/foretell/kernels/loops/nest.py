@@ -27,6 +27,9 @@ class Form(Enum):
     """Its input, which it also writes at its access, in the thread's own scratch."""
     RECALL = "recall"
     """What was kept at its access, by the fold that is its input."""
+    SCAN = "scan"
+    """Joins its input with its own last value. The second input is the position on the line,
+    whose loop is the innermost of the results'."""
     FOLD = "fold"
     """Joins its input over its own loops. An arg-fold has the position as a second input."""
 
@@ -72,6 +75,8 @@ class Loop(NamedTuple):
     """The folds that start before it and are known after it."""
     adds: tuple[int, ...] = ()
     """The folds that take in their input at the end of each trip."""
+    scans: tuple[int, ...] = ()
+    """The values that each trip hands to the next."""
 
 
 Statement = int | Store | Loop

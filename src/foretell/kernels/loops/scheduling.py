@@ -62,7 +62,9 @@ class _Nesting:
         here = [x for x in stores if depth and opened.issuperset(_moving(self._accesses[x.access]))]
         here = list(stores) if depth == len(loops) else here
         if deeper := [x for x in stores if x not in here]:
-            body.append(Loop(loops[depth], self.around(deeper, loops, depth + 1, done)))
+            inner = self.around(deeper, loops, depth + 1, done)
+            scans = [x for x in inner if isinstance(x, int) and self._values[x].form is Form.SCAN]
+            body.append(Loop(loops[depth], inner, scans=tuple(scans)))
         return (*body, *here)
 
     def _ready(
@@ -127,7 +129,7 @@ class Pricing:
 
     def _best(self, loop: Loop) -> Loop:
         options = [loop._replace(body=self.vectorized(loop.body))]
-        if all(x.totals for x in loop.body if isinstance(x, Loop)):
+        if not loop.scans and all(x.totals or x.scans for x in loop.body if isinstance(x, Loop)):
             most = self._most_lanes(loop)
             fitting = 1 << (self._extents[loop.counter] - 1).bit_length()
             options.append(loop._replace(lanes=min(most, fitting)))
@@ -157,7 +159,10 @@ class Pricing:
             trips = math.ceil(self._extents[statement.counter] / statement.lanes)
             lanes = inner.lanes if inner else 1
             trip = self.flops(statement.body, inner) + _FLOPS_OF_AN_INSTRUCTION
-            trip += sum(2 * flops_of(values[at], (), lanes) for at in statement.adds)
+            trip += sum(
+                2 * flops_of(values[at], [values[values[at].inputs[0]]], lanes)
+                for at in statement.adds
+            )
             joining = _FLOPS_TO_JOIN_LANES * len(statement.adds) * (statement.lanes > 1)
             return _FLOPS_TO_START_A_LOOP + trips * trip + joining
         value = values[statement]

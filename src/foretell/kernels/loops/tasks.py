@@ -36,7 +36,7 @@ def free_loops(nest: Nest) -> list[Loop]:
     """The outer loops that hold all stores and folds. Their trips may run in any order."""
     loops, body = [], nest.body
     while len(rest := [x for x in body if not isinstance(x, int)]) == 1:
-        if isinstance(rest[0], Store) or rest[0].totals:
+        if isinstance(rest[0], Store) or rest[0].totals or rest[0].scans:
             break
         loops.append(rest[0])
         body = rest[0].body

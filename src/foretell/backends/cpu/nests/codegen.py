@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foretell.backends.cpu.assembly import Assembly, Index, Source, Variable
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.elementwise import cast, spelled
-from foretell.backends.cpu.nests.folds import TRIPS_IN_A_RUN, Fold, Sum, fold_for
+from foretell.backends.cpu.nests.folds import TRIPS_IN_A_RUN, Fold, Join, Scan, Sum, fold_for
 from foretell.backends.cpu.nests.memory import Trip, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops, Signature
 from foretell.backends.cpu.nests.vectors import Numbers, Vector, constant
@@ -52,6 +52,7 @@ class _Generator:
         self._counters = counters_of(nest.values, nest.accesses)
         self._loops = NumpyLoops(code, self._word("ptr", "%arguments", 2))
         self._folds: dict[int, Fold] = {}
+        self._scans: dict[int, Scan] = {}
         self._extents: list[str] = []
         self._strides: dict[tuple[int, int], Index] = {}
         self._positions = {x.access for x in nest.values if x.form is Form.POSITION}
@@ -107,7 +108,7 @@ class _Generator:
             else:
                 changes = scope.vector in self._counters[statement]
                 trip = scope.trip if changes else Trip(self._code)
-                scope.values[statement] = self._value(self._nest.values[statement], scope, trip)
+                scope.values[statement] = self._value(statement, scope, trip)
 
     # Loops
 
@@ -117,9 +118,13 @@ class _Generator:
         for at in loop.totals:
             count = scope.trip.lanes if scope.vector in self._counters[at] else lanes
             dtype = values[values[at].inputs[0]].dtype
-            self._folds[at] = fold_for(code, values[at].function, dtype, count)
+            self._folds[at] = fold_for(code, values[at].function, dtype, count, self._joining(at))
+        for at in loop.scans:
+            count = scope.trip.lanes if scope.vector in self._counters[at] else 1
+            self._scans[at] = Scan(code, values[at].dtype, count, self._joining(at))
         folds = [self._folds[at] for at in _innermost(loop).adds]
         carried = [variable for fold in folds for variable in fold.variables]
+        carried += [variable for at in loop.scans for variable in self._scans[at].variables]
         extent = self._extents[loop.counter]
         if loop.adds and any(isinstance(x, Sum) for x in folds):
             run = TRIPS_IN_A_RUN * loop.lanes
@@ -166,7 +171,14 @@ class _Generator:
 
     # Values
 
-    def _value(self, value: Value, scope: _Scope, trip: Trip) -> Numbers:
+    def _joining(self, number: int) -> Join:
+        value = self._nest.values[number]
+        if is_spelled(value.function, [value, value]):
+            return lambda *pair: spelled(value.function, pair, self._loops)
+        return lambda *pair: self._loops.call(value.function, pair, value.dtype)
+
+    def _value(self, number: int, scope: _Scope, trip: Trip) -> Numbers:
+        value = self._nest.values[number]
         if value.form is Form.LITERAL:
             return constant(self._code, value.dtype, 1, value.number)
         if value.form is Form.KEEP and value.access is not None:
@@ -177,6 +189,8 @@ class _Generator:
         inputs = [scope.values[at].spread(trip.lanes) for at in value.inputs]
         if value.form is Form.CAST:
             return cast(inputs[0], value.dtype)
+        if value.form is Form.SCAN:
+            return self._scans[number].advanced(inputs[0], inputs[1].parts[0])
         if value.form is Form.INDEX:
             return self._checked(trip, *[x.parts[0] for x in inputs])
         if is_spelled(value.function, [self._nest.values[at] for at in value.inputs]):

@@ -1,17 +1,26 @@
-"""The running state of a fold, with a value for each lane."""
+"""The running state of a fold or a scan, with a value for each lane."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell.backends.cpu.assembly import Assembly, Variable
-from foretell.backends.cpu.nests.elementwise import REAL
-from foretell.backends.cpu.nests.vectors import PART_OF, Numbers, Vector, from_parts
+from foretell.backends.cpu.nests.vectors import (
+    PART_OF,
+    Numbers,
+    Vector,
+    chosen,
+    constant,
+    from_parts,
+)
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import kind_of
+from foretell.ops.core.elementwise import FUNCTIONS
+
+Join = Callable[[Numbers, Numbers], Numbers]
 
 TRIPS_IN_A_RUN = 16
 """A sum of floats takes so many terms as they come, as NumPy's does."""
@@ -27,17 +36,19 @@ def _identity(function: str, dtype: str) -> float:
         return least
     if function in ("minimum", "fmin", "argmin"):
         return most
-    return {"multiply": 1, "logical_and": 1, "bitwise_and": -1}.get(function, 0)
+    identity: float = FUNCTIONS[function].ufunc.identity
+    return identity
 
 
 class Fold:
     """By a function that gives the same in any order."""
 
-    def __init__(self, code: Assembly, function: str, dtype: str, lanes: int) -> None:
-        self._function = function
+    def __init__(self, code: Assembly, function: str, dtype: str, lanes: int, join: Join) -> None:
+        self._function, self._join = function, join
+        self._parts = 1 + (dtype in PART_OF)
         self._start = self._starting(
             Vector.constant(code, PART_OF.get(dtype, dtype), lanes, _identity(function, dtype)),
-            1 + (dtype in PART_OF),
+            self._parts,
         )
         self.variables = [Variable(x.type, x.register) for x in self._start]
 
@@ -53,7 +64,7 @@ class Fold:
             variable.register = vector.register
 
     def _joined(self, old: Sequence[Vector], new: Sequence[Vector]) -> list[Vector]:
-        return [REAL[self._function](x, y) for x, y in zip(old, new, strict=False)]
+        return [*self._join(from_parts(old[: self._parts]), from_parts(new)).parts]
 
     def add(self, inputs: Sequence[Numbers], mask: Vector | None) -> None:
         old, lanes = self._state, self._start[0].count
@@ -125,8 +136,24 @@ class Locating(Fold):
         return state[1]
 
 
-def fold_for(code: Assembly, function: str, dtype: str, lanes: int) -> Fold:
+class Scan:
+    """The last value of each line."""
+
+    def __init__(self, code: Assembly, dtype: str, lanes: int, join: Join) -> None:
+        self._join = join
+        self._start = constant(code, dtype, lanes, 0).parts
+        self.variables = [Variable(x.type, x.register) for x in self._start]
+
+    def advanced(self, element: Numbers, position: Vector) -> Numbers:
+        last = [x.named(y.register) for x, y in zip(self._start, self.variables, strict=True)]
+        new = chosen(position.equals(0), element, self._join(from_parts(last), element))
+        for variable, part in zip(self.variables, new.parts, strict=True):
+            variable.register = part.register
+        return new
+
+
+def fold_for(code: Assembly, function: str, dtype: str, lanes: int, join: Join) -> Fold:
     """`dtype` is that of its input."""
     is_sum = function == "add" and kind_of(dtype) in "fc"
     kind = Sum if is_sum else Locating if function in ("argmin", "argmax") else Fold
-    return kind(code, function, dtype, lanes)
+    return kind(code, function, dtype, lanes, join)

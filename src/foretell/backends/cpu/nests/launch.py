@@ -19,9 +19,9 @@ from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 from foretell.kernels.loops.launches import Launch, Sweep, expected_launch, launch_of
-from foretell.kernels.loops.lowering import UnfitError
 from foretell.kernels.loops.nest import Nest
 from foretell.kernels.loops.plans import resized, shape_of
+from foretell.kernels.loops.spelling import UnfitError
 from foretell.kernels.loops.tasks import threads_worth
 from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.core.elementwise import FUNCTIONS

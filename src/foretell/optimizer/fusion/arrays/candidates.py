@@ -8,9 +8,15 @@ from foretell import catalog
 from foretell.ir.hops import FUSED, LEAVES, Hop
 from foretell.ir.info import Info
 from foretell.kernels.loops import indexes
-from foretell.kernels.loops.functions import can_fold, is_spelled_power, kind_of, rounds_as_numpy
-from foretell.kernels.loops.lowering import fold_function
+from foretell.kernels.loops.functions import (
+    can_fold,
+    can_scan,
+    is_spelled_power,
+    kind_of,
+    rounds_as_numpy,
+)
 from foretell.kernels.loops.plans import shape_of
+from foretell.kernels.loops.spelling import fold_function
 from foretell.ops.core import keys
 from foretell.ops.core.elementwise import operand_dtypes
 from foretell.ops.roles import Role
@@ -44,6 +50,8 @@ def is_candidate(hop: Hop) -> bool:
         return _has_a_loop(hop)
     if role is Role.REDUCE:
         return can_fold(fold_function(hop.op, arguments), dtype)
+    if role is Role.SCAN:
+        return can_scan(fold_function(hop.op, arguments), dtype)
     if role is Role.LOCATE:
         return can_fold(fold_function(hop.op, arguments), arguments[0].dtype)
     if role is Role.MATMUL:  # BLAS has no products of integers
@@ -108,7 +116,7 @@ def rounds_alike(hop: Hop) -> bool:
     if role not in (Role.REDUCE, Role.MATMUL) or kind_of(hop.info.dtype) not in "fc":
         return True
     arguments = arguments_of(hop)
-    if fold_function(hop.op, arguments) != "add":
+    if fold_function(hop.op, arguments) in ("minimum", "maximum", "fmin", "fmax"):
         return True
     is_in_order = role is Role.REDUCE and len(indexes.folded_axes(role, arguments)) == 1
     return is_in_order and indexes.fold_length(role, arguments) <= indexes.LONGEST_UNROLLED_FOLD

@@ -37,6 +37,7 @@ _FEWEST_LINES_FOR_THREADS = 32
 _SHORTEST_FOLD_TO_SPLIT = 256
 _FEWEST_ELEMENTS_TO_SPLIT = 2**16
 _FLOPS_TO_GATHER = 12
+_MOST_FLOPS_IN_A_SCAN = 4
 
 
 class _Use(NamedTuple):
@@ -89,7 +90,9 @@ class _Storing:
         stored = {*forced, *[x.inputs[0] for x in self._order if role_of(x) is Role.GATHER]}
         for hop in reversed(self._order):
             uses = self._uses.pop(hop, {})
-            is_needed = hop in self._needed or hop in stored
+            is_needed = hop in self._needed or hop in stored or role_of(hop) is Role.SCAN
+            if _has_no_vectors(hop) and self._flops.get(hop.inputs[0], 0) > _MOST_FLOPS_IN_A_SCAN:
+                self._needed.add(hop.inputs[0])
             if is_free(hop):
                 self._needed.update(hop.inputs * is_needed)
                 uses = {} if hop in stored else uses
@@ -176,6 +179,13 @@ def _reads_all(hop: Hop, uses: dict[_Use, float]) -> bool:
             moving = tuple([x if x.terms else None for x in use.at])
             reached[use.kernel, use.loops, moving] += math.prod(x.extent for x in {*counters})
     return hop.info.cells in reached.values()
+
+
+def _has_no_vectors(hop: Hop) -> bool:
+    """A scan along the last axis takes one element at a time."""
+    if role_of(hop) is not Role.SCAN:
+        return False
+    return math.prod(shape_of(hop.info)[hop.inputs[2].info.value + 1 :]) == 1
 
 
 def _is_best_in_parts(fold: Hop) -> bool:
