@@ -97,3 +97,15 @@ def test_a_placeholder_is_explained_and_replaced_to_run():
 def test_integers_that_would_be_rounded_are_refused(make):
     with pytest.raises(ft.UnsupportedError, match=r"ids holds integers beyond 2\^53"):
         outcome("R = sum(ids)", ids=make([[2**53 + 1]]))
+
+
+def test_a_placeholder_of_any_real_dtype_is_a_matrix():
+    def explained(*shape, dtype):
+        return ft.compile(
+            "Y = t(X)", inputs={"X": ft.placeholder(shape, dtype)}, outputs="Y"
+        ).explain()
+
+    assert "20 x 1,000" in str(explained(1000, 20, dtype="float32"))
+    assert "1 x 1,000" in str(explained(1000, dtype="int64"))
+    with pytest.raises(ft.UsageError, match="not 3 dimensions of float32"):
+        explained(10, 20, 30, dtype="float32")

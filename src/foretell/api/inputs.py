@@ -115,7 +115,10 @@ def _lazy_info(name: str, array: Any) -> Info:
     if (at_sites := array._foretell_at_sites()) is not None:
         return describe(at_sites)
     stated: Info | None = getattr(term.node.payload, "info", None)
-    if stated is not None and not term.is_row:
+    if term.ndim > 2 or term.dtype.kind == "c":
+        found = f"{term.ndim} dimensions of {term.dtype}"
+        raise UsageError(f"{name} must have one or two dimensions of real numbers, not {found}")
+    if stated is not None and not (term.is_row or stated.is_array):
         return stated
     if term.sparse or not term.shape or None in term.shape:  # only its value can tell
         try:

@@ -61,6 +61,8 @@ class Blocked(Elsewhere):
         self.depth: int = 0 if is_stored else 1 + max((x.depth for x in sources), default=0)
         self.cuts = _leading_cuts(sources, self.shape[0]) if cuts is None else cuts
         self.was_spilled = False
+        self.holds: Sequence[Value] = [*{id(y): y for x in sources for y in x.holds}.values()]
+        """The values of this process that its rows are computed from, which it keeps alive."""
         self.transpose_of = transpose_of
         """The same with its first two axes swapped. The first call of `rows` starts a shuffle."""
         self.pieces: Sequence[Piece] = ()
@@ -92,7 +94,9 @@ class Blocked(Elsewhere):
             dtype = matrix.info.dtype
             sent = (store.run([Shaped(Shared(x), x.shape, dtype)], [KEEP]) for x in matrix.blocks())
             return Blocked.of_pieces(store, [piece for ((piece,),) in sent])
-        return Blocked(store, describe(matrix), lambda a, b: Slice(matrix, slice(a, b)))
+        cut = Blocked(store, describe(matrix), lambda a, b: Slice(matrix, slice(a, b)))
+        cut.holds = [matrix]
+        return cut
 
     def top(self, count: int) -> Value:
         """So many of its first rows, in this process. There must be at least one."""

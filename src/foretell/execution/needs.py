@@ -21,6 +21,7 @@ from foretell.runtime.instructions import Instruction
 
 _NOTHING = Need(0.0, 0.0)
 _LONGEST_SMALL_SIDE = 256
+_MOST_CELLS_OF_A_SMALL_ARRAY = 32
 _SLACK_IN_ENTRIES = 1.5
 _MODULES = {
     Library.RANDOM: "numpy.random",
@@ -125,7 +126,9 @@ def _is_small(info: Info) -> bool:
     if info.is_scalar:
         size = len(info.value) if type(info.value) is str else abs(info.value)
         return bool(size <= _LONGEST_SMALL_SIDE)
-    if info.is_matrix or info.is_array:
+    if info.is_array:  # three may broadcast to the product of their sizes
+        return info.cells <= _MOST_CELLS_OF_A_SMALL_ARRAY
+    if info.is_matrix:
         return max(info.max_rows, info.max_cols) <= _LONGEST_SMALL_SIDE
     return info.is_absent or (info.items is not None and all(map(_is_small, info.items)))
 

@@ -11,7 +11,16 @@ from typing import Any
 
 from foretell.ops.claims import NOTABLE_BYTES, NoRoomError
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Matrix, Value, describe, holds_cells, is_array, is_dense
+from foretell.ops.values import (
+    ListValue,
+    Matrix,
+    Value,
+    describe,
+    holds_cells,
+    is_array,
+    is_blocked,
+    is_dense,
+)
 from foretell.runtime.allocations import over_budget
 from foretell.runtime.backend import Resources
 from foretell.runtime.parfor_plan import held_output
@@ -120,12 +129,21 @@ class Memory:
         }
         large = [x for x in found.values() if describe(x).bytes >= NOTABLE_BYTES]
         free = [x for x in large if id(owner(x)) not in pinned and not _is_broadcast(x)]
+        # A deferred result lets go of its operands once it is computed.
+        waiting = {id(x): x for frame in frames for x in frame.values() if _is_deferred(x)}
+        for blocks in (x for x in waiting.values() if not any(x is y for y in spared)):
+            own = (x for x in blocks.holds if id(owner(x)) not in pinned)
+            free += [blocks] * any(describe(x).bytes >= NOTABLE_BYTES for x in own)
         return sorted(free, key=lambda x: describe(x).bytes)
 
 
 def owner(matrix: Matrix) -> Any:
     cells = matrix.array if is_array(matrix) else matrix
     return cells.base if is_dense(cells) and cells.base is not None else cells
+
+
+def _is_deferred(value: Value) -> bool:
+    return is_blocked(value) and not value.store.is_remote and bool(value.holds)
 
 
 def _is_broadcast(value: Value) -> bool:

@@ -7,6 +7,7 @@ import foretell as ft
 from foretell.backends.blocks import engine
 from foretell.ops.values import is_blocked
 from tests.frontends.arrays.test_generated_types import assert_identical, some_array, some_program
+from tests.support.processes import python
 from tests.support.seeds import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -134,3 +135,23 @@ def test_a_position_out_of_bounds_is_an_error(step, in_blocks):
     cells, positions = ft.asarray(np.ones((7, 2, 2))) + 1, ft.asarray(np.arange(8)) + 0
     with pytest.raises(IndexError, match="index 7 is out of bounds"):
         step(cells, positions)[:2].compute(settings=in_blocks)
+
+
+SPILLING = """
+import numpy as np, foretell as ft
+falling = ft.asarray(np.arange(2000, dtype="f4")[::-1, None, None]) * np.ones((100, 100), "f4")
+first = np.sort(falling, 0)
+second = np.sort((first + 1)[first[:, 0, 0] >= 0], 0)
+third = np.sort(second * np.unique(second[:, 0, 0]).min(), 0)
+print((first + second + third).max().compute(memory="290MB"))
+try:
+    np.sort(np.concatenate([falling] * 4), 0)[0].compute(memory="290MB")
+except ft.ScriptError as error:
+    print(int("no form on blocks" in str(error)))
+"""
+
+
+def test_arrays_are_spilled_for_a_step_with_no_form_on_blocks():
+    done = python("-c", SPILLING)
+    assert done.numbers == [5999, 1]
+    assert done.peak_bytes <= 290e6
