@@ -13,7 +13,7 @@ from foretell.ir.hops import LITERAL
 from foretell.ir.info import DTYPE_BYTES, UNKNOWN, Info, constant
 from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.patches import ARRAY, READ
-from foretell.ops.core import keys
+from foretell.ops.core import family, keys
 from foretell.ops.core.elementwise import FUNCTIONS
 from foretell.ops.core.family import axes_in
 from foretell.ops.operator import Operator
@@ -24,7 +24,7 @@ from foretell.ops.values import Value, describe
 def require_sound_attributes(items: Items, order: Sequence[int], inputs: Inputs) -> None:
     nodes = items.nodes
     operators = {x: catalog.find_operator(x) for x in {nodes[x].op for x in order}}
-    if not any(x and x.role for x in operators.values()):
+    if not any(x and _takes_arrays(x) for x in operators.values()):
         return
     infos: dict[int, Info] = {}
     for number in order:
@@ -34,12 +34,16 @@ def require_sound_attributes(items: Items, order: Sequence[int], inputs: Inputs)
         elif node.op == READ:
             infos[number] = peek(constant(inputs.paths[number]), *operands[1:-1])
         elif operator := operators[node.op]:
-            if operator.role and (name := _unsound(operator, operands)):
+            if _takes_arrays(operator) and (name := _unsound(operator, operands)):
                 raise ScriptError(f"the trace is damaged: {opcode_of(node.op)} has wrong {name}")
             try:
                 infos[number] = operator.infer(operands)
             except ScriptError:  # the run reports it, with its place
                 infos[number] = UNKNOWN
+
+
+def _takes_arrays(operator: Operator) -> bool:
+    return bool(operator.role) or any(x.accepts is family.ARRAY for x in operator.parameters)
 
 
 def _unsound(operator: Operator, operands: Sequence[Info]) -> str | None:
@@ -86,6 +90,8 @@ _OF_ONE_DTYPE = (Role.MATMUL, Role.CONCATENATE)
 _ATTRIBUTES: dict[str, Callable[[Value, int | None], bool]] = {
     "dtype": lambda name, _: name in DTYPE_BYTES,
     "function": lambda name, _: name in FUNCTIONS and FUNCTIONS[name].arity == 2,
+    "ufunc": lambda name, _: name in FUNCTIONS,
+    "ranks": lambda text, _: bool(re.fullmatch(r"-?\d{1,18}(,-?\d{1,18})*", str(text), re.ASCII)),
     "axis": _is_axis,
     "axes": _are_axes,
     "keepdims": lambda flag, _: type(flag) is bool,

@@ -91,10 +91,10 @@ def test_jit_tells_the_orders_of_its_arguments_apart():
 
 
 def test_only_the_array_in_doubt_is_refused():
-    base = np.sort(ft.asarray(A).T, 0)
+    base = np.round(ft.asarray(A).T)
     flat = base.ravel()
     flat += 1
-    assert_like(flat.compute(), np.sort(A.T, 0).ravel() + 1)
+    assert_like(flat.compute(), A.T.ravel() + 1)
     with pytest.raises(ft.UnsupportedError, match=r"may or may not share memory.*\.copy\(\)"):
         base[0]
 

@@ -212,7 +212,7 @@ def to_numpy(value: Value, ndim: int, dtype: np.dtype[Any], sparse: bool) -> Any
         return value.array if ndim else value.array[()]
     if ndim == 0:
         return dtype.type(value) if dtype == FLOAT else _cast(np.array(value), dtype)[()]
-    if sparse:
+    if sparse and dtype != np.float16:  # which SciPy lacks
         return _cast(sp.csr_array(value), dtype)
     array = dense(value)
     return _cast(array.reshape(-1) if ndim == 1 else array, dtype)

@@ -48,7 +48,7 @@ def apply(ufunc: Any, *operands: Any) -> Term:
         return apply(np.float_power, *terms)  # as Python does
     loop = _loop_for(ufunc, terms)
     if _suits_matrices(name, terms, loop):
-        return matrix_cells.apply(ufunc, terms, loop[-1])
+        return matrix_cells.apply(ufunc, [*map(_for_a_matrix, terms, loop)], loop[-1])
     if name == "power" and terms[1].weak and _is_two(terms[1]) and loop[0] == terms[0].dtype:
         return apply(np.square, terms[0])
     given = [_operand(x, dtype) for x, dtype in zip(terms, loop, strict=False)]
@@ -105,6 +105,12 @@ def _continues_an_array(terms: Sequence[Term]) -> bool:
     return leads and not (in_a_loop() or any(map(is_pinned, terms)))
 
 
+def _for_a_matrix(term: Term, dtype: np.dtype[Any]) -> Term:
+    """A matrix refuses integers that it would round, so they are rounded first where NumPy does."""
+    is_wide = term.is_typed and term.dtype.kind in "iu" and term.dtype.itemsize == FLOAT.itemsize
+    return cast(term, dtype) if is_wide and dtype in (FLOAT, BOOL) else term
+
+
 def _operand(term: Term, dtype: np.dtype[Any]) -> Term:
     """A Python number takes the dtype of NumPy's loop. NumPy converts any other as it goes."""
     return typed(cast(term, dtype)) if term.weak else term
@@ -119,7 +125,7 @@ def where(condition: Any, yes: Any, no: Any) -> Term:
     dtype = promoted(*terms[1:])
     bounds = integers.hull(terms[1:]) if dtype.kind in "iu" else None
     if not _continues_an_array(terms) and suits_matrices(terms, dtype, bounds=bounds):
-        return matrix_cells.where(terms, dtype)
+        return matrix_cells.where([*map(_for_a_matrix, terms, (BOOL, dtype, dtype))], dtype)
     choices = [cast(x._replace(weak=False), dtype) if x.weak else x for x in terms[1:]]
     return _following(call(WHERE, terms[0], *choices), terms)
 
@@ -143,6 +149,10 @@ def cast(term: Term, dtype: Any) -> Term:
     dtype = require_numeric(dtype)
     if dtype == term.dtype:
         return term._replace(weak=False) if term.weak else term
+    return layouts.like(_cast(term, dtype), term)
+
+
+def _cast(term: Term, dtype: np.dtype[Any]) -> Term:
     if not term.is_typed and _casts_as_a_matrix(term, dtype):
         return matrix_cells.cast(term, dtype)
     needs_no_cast = term.weak or term.dtype == FLOAT or np.can_cast(term.dtype, dtype)

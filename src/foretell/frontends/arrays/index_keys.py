@@ -39,6 +39,21 @@ class Key(NamedTuple):
         return not self.arrays
 
     @property
+    def _picking(self) -> list[int]:
+        return [at for at, x in enumerate(self.parts) if type(x) in (int, Term)]
+
+    @property
+    def is_parted(self) -> bool:
+        """Of a key with arrays: whether anything but integers stands between them."""
+        return self._picking[-1] - self._picking[0] >= len(self._picking)
+
+    @property
+    def picked_axis(self) -> int:
+        """Where the shape of its arrays goes: in their place, or first if they are parted."""
+        before = self.parts[: self._picking[0]]
+        return 0 if self.is_parted else sum(x is not Ellipsis for x in before)
+
+    @property
     def result_rank(self) -> int:
         picked = max((1 if x.dtype == BOOL else x.ndim for x in self.arrays), default=0)
         return picked + sum(x is None or type(x) is slice for x in self.parts)

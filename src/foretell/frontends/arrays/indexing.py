@@ -64,6 +64,8 @@ def combine(name: str, target: Term, key: Key, value: Term | None) -> Term:
 def _suits_matrices(target: Term, key: Key) -> bool:
     if (target.is_typed and not key.keeps_axes) or key.result_rank > 2:
         return False
+    if key.arrays and any(x is None for x in key.parts) and key.is_parted:
+        return False
     masks = [x for x in key.arrays if x.dtype == BOOL]
     return all(x.ndim == 1 or (x.ndim == 2 and len(key.parts) == 1) for x in masks)
 
@@ -126,9 +128,18 @@ def _view_strides(target: Term, key: Key) -> Strides:
 
 
 def _copy_strides(target: Term, key: Key, picked: Term) -> Strides:
-    """NumPy lays the picked positions out first, in the order of their own arrays."""
+    """NumPy lays the picked positions out first, and then the other axes in the target's order."""
     if not layouts.has_order(picked.shape):
         return PACKED
-    (first, *others), leads = key.arrays, type(key.parts[0]) is Term
-    is_plain = leads and not others and layouts.is_in_row_order(first) and first is key.parts[0]
-    return PACKED if is_plain and layouts.is_in_row_order(target) else None
+    indices, order = [x for x in key.arrays if x.dtype != BOOL], layouts.axis_order(target)
+    if order is None or key.keeps_axes or not all(map(layouts.is_in_row_order, indices)):
+        return None
+    sources: list[int | None] = []  # the target's axis for each slice, and None for a new one
+    axis = 0
+    for part in key.parts:
+        sources += [None] if part is None else [axis] * (type(part) is slice)
+        axis += axes_used(part)
+    start, count = key.picked_axis, picked.ndim - len(sources)
+    places = {x: at + count * (at >= start) for at, x in enumerate(sources)}
+    others = [places[at] for at in order if at in places]
+    return layouts.in_order(picked.shape, [*range(start, start + count), *others])

@@ -6,8 +6,11 @@ It says nothing of where foretell keeps them. What cannot be told is None, and n
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
+from foretell.errors import ShapeError
+from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import PACKED, Shape, Strides, Term
 
 
@@ -68,11 +71,56 @@ def following(shape: Shape, operands: Iterable[Term]) -> Strides:
     ordered = [x for x in operands if has_order(x.shape)]
     if not has_order(shape) or all(map(is_in_row_order, ordered)):
         return PACKED
-    axes, *others = map(axis_order, ordered)
-    is_agreed = all(x == axes for x in others) and all(x.ndim == len(shape) for x in ordered)
-    return (
-        _evenly(shape, axes) if axes and is_agreed and sorted(axes) == _long_axes(shape) else None
-    )
+    orders = []
+    for operand in ordered:
+        if (axes := axis_order(operand)) is None:
+            return None
+        orders.append([at + len(shape) - operand.ndim for at in axes])
+    widest = max(orders, key=len)
+    is_agreed = all(x == [at for at in widest if at in x] for x in orders)
+    return in_order(shape, widest) if is_agreed else None
+
+
+def in_order(shape: Shape, axes: Sequence[int] | None) -> Strides:
+    """Of a new array, given its axes from the slowest to the fastest. Short ones may be missing."""
+    if not has_order(shape):
+        return PACKED
+    long_axes = [at for at in axes or () if shape[at] != 1]
+    if long_axes == _long_axes(shape):
+        return PACKED
+    return _evenly(shape, long_axes) if sorted(long_axes) == _long_axes(shape) else None
+
+
+def like(result: Term, operand: Term, dropped: Sequence[int] = ()) -> Term:
+    """A new array with its operand's order, as a copy or a reduction has. It lacks some axes."""
+    if is_in_row_order(operand):
+        return result if result.strides == PACKED else result._replace(strides=PACKED)
+    kept = [at for at in range(operand.ndim) if at not in dropped]
+    axes = [kept.index(at) for at in axis_order(operand) or () if at in kept]
+    return result._replace(strides=in_order(result.shape, axes))
+
+
+def as_asked(result: Term, operand: Term, order: str | None) -> Term:
+    """A new array, by the `order` of a function such as `copy`."""
+    if order not in ("C", "F", "A", "K", None):
+        raise here(ShapeError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}"))
+    if order == "A":  # by column only if the operand is so, with no gaps
+        if is_in_row_order(operand):
+            return result._replace(strides=PACKED)
+        is_by_column = is_contiguous(operand, "F")
+        chosen = None if is_by_column is None else "F" if is_by_column else "C"
+        return result._replace(strides=packed(result.shape, chosen))
+    if order in ("C", "F"):
+        return result._replace(strides=packed(result.shape, order))
+    if result.shape != operand.shape and not is_in_row_order(operand):
+        return result._replace(strides=packed(result.shape, None))
+    return like(result, operand)
+
+
+def is_contiguous(term: Term, order: str) -> bool | None:
+    count = None if None in term.shape else prod(x or 0 for x in term.shape)
+    is_copy = reshaped(term, (count,), order, needs_packed=True).is_copy
+    return None if is_copy is None else not is_copy
 
 
 def of_input(array: Any) -> Strides:

@@ -68,7 +68,7 @@ class NumPyMethods(NDArrayOperatorsMixin):
     swapaxes, searchsorted = _as_method(np.swapaxes), _as_method(np.searchsorted)
     maximum, minimum = _as_method(np.maximum), _as_method(np.minimum)
     power, count_nonzero = _as_method(np.power), _as_method(np.count_nonzero)
-    argpartition = _as_method(np.argpartition)
+    choose, argpartition = _as_method(np.choose), _as_method(np.argpartition)
     real, imag = _part(np.real), _part(np.imag)
 
     @property

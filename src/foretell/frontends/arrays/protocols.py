@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from foretell.errors import UnsupportedError
-from foretell.frontends.arrays import elementwise, layouts
+from foretell.errors import ShapeError, UnsupportedError
+from foretell.frontends.arrays import elementwise
 from foretell.frontends.arrays.conversion import beside_floats, term_of
 from foretell.frontends.arrays.evaluation import is_computable
 from foretell.frontends.arrays.graph import Graph
@@ -20,9 +20,10 @@ from foretell.frontends.arrays.implementations import Viewing, implementation_of
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.matrix_classes import FOLDS, classed, is_matrix_class
+from foretell.frontends.arrays.new_layouts import laid_out
 from foretell.frontends.arrays.operands import mark_outdated
 from foretell.frontends.arrays.positions import caller, here
-from foretell.frontends.arrays.terms import PACKED, Term, require_fitting, unsupported
+from foretell.frontends.arrays.terms import Term, require_fitting, unsupported
 
 Wrap = Callable[[Term], Any]
 """Makes the array that users hold."""
@@ -35,18 +36,7 @@ _REDUCTIONS: dict[tuple[str, str], Callable[..., Any]] = {
     ("logical_and", "reduce"): np.all,
     ("logical_or", "reduce"): np.any,
 }
-_IN_ANY_ORDER = frozenset(
-    {
-        np.cov,
-        np.corrcoef,
-        np.quantile,
-        np.percentile,
-        np.tensordot,
-        np.pad,
-        np.cross,
-        np.linalg.cross,
-    }
-)
+_ACCUMULATING = (np.sum, np.prod, np.mean, np.var, np.std, np.cumsum, np.cumprod)
 _BINARY_OP, _COMPARE_OP = dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]
 
 
@@ -124,6 +114,8 @@ def call_function(
     out = options.pop("out", None)
     if options.get("device") in (None, "cpu"):  # NumPy passes it along with `like=`
         options.pop("device", None)
+    if out is not None and out.dtype.kind in "fc" and function in _ACCUMULATING and len(args) < 3:
+        options["dtype"] = options.get("dtype") or np.result_type(out.dtype, term_of(args[0]).dtype)
     try:
         _signature(implementation).bind(*args, **options)
     except TypeError as error:
@@ -133,7 +125,7 @@ def call_function(
     def result_for(*given: Any) -> Any:
         result, operands = implementation(*given, **options), _operands([*given, *options.values()])
         if viewing is None:
-            result = _each(partial(_laid_out, function, operands), result)
+            result = _each(partial(laid_out, function, operands), result)
         if not any(map(is_matrix_class, operands)):
             return result
         if function in FOLDS and result.ndim == 1:
@@ -141,6 +133,8 @@ def call_function(
         return _each(partial(classed, function, operands), result)
 
     result = result_for(*args)
+    if out is not None and result.ndim != out.ndim and function is not np.clip:
+        raise here(ShapeError(f"out has {out.ndim} dimensions, and the result has {result.ndim}"))
     base = args[viewing.position] if viewing and len(args) > viewing.position else None
     if not (viewing and hasattr(base, "_view") and out is None and type(result) is Term):
         return _delivered(wrap, result, out, ())
@@ -175,27 +169,6 @@ def _operands(arguments: Iterable[Any]) -> list[Any]:
         x for given in arguments
         for x in (_operands(given) if type(given) in (list, tuple) else (given,))
     ]  # fmt: skip
-
-
-def _laid_out(function: object, operands: Sequence[Any], result: Term) -> Term:
-    """A new array is in row order, if no argument has or asks for another."""
-    is_plain = not layouts.has_order(result.shape) or (
-        function not in _IN_ANY_ORDER and all(map(_is_in_row_order, operands))
-    )
-    strides = PACKED if is_plain else None
-    return result if result.strides == strides else result._replace(strides=strides)
-
-
-def _is_in_row_order(operand: Any) -> bool:
-    if (term := getattr(operand, "_term", None)) is not None:
-        return layouts.is_in_row_order(term)
-    if isinstance(operand, np.ndarray):
-        return operand.ndim < 2 or operand.flags.c_contiguous
-    return (
-        operand != "F"
-        if isinstance(operand, str)
-        else not (hasattr(operand, "tocsr") or hasattr(operand, "columns"))
-    )
 
 
 _signature = cache(inspect.signature)

@@ -13,8 +13,9 @@ from foretell.errors import NoValueError, UnknownFunctionError, UnsupportedError
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.implementations import viewing_of
-from foretell.frontends.arrays.layouts import has_order, packed
+from foretell.frontends.arrays.layouts import axis_order, has_order, packed
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
+from foretell.frontends.arrays.narrow_floats import NARROW_FLOATS
 from foretell.frontends.arrays.nodes import current_scope
 from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python import classes
@@ -46,6 +47,7 @@ _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
 """Whether each divides."""
 _EXACT_ON_INTEGERS = (operator.add, operator.sub, operator.mul, operator.neg)
 _KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
+_TYPED_BY_DATA = ("nanquantile", "nanpercentile")
 _ORDERS_TIES = "NumPy has its own order for equal elements"
 _ONLY_NUMPY_AGREES = {
     "arctan2": "its result depends on the sign of zero",
@@ -145,6 +147,8 @@ def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
     is_stable = call.kwargs.get("kind") in ("stable", "mergesort") or call.kwargs.get("stable")
     if name in _ONLY_NUMPY_AGREES and not (name == "argsort" and is_stable):
         trace.refuse(f"{name}: {_ONLY_NUMPY_AGREES[name]}")
+    if name in _TYPED_BY_DATA and any(x.lazy.dtype in NARROW_FLOATS for x in arrays):
+        trace.refuse(f"{name}: NumPy's dtype depends on where the NaNs lie")
     if any(is_sparse_class(x.kind) for x in arrays) and not _works_on_sparse(call):
         trace.refuse(f"SciPy has its own meaning for {name}")
     if call.function in WITHOUT_ASSIGNMENT:
@@ -238,7 +242,7 @@ def _classify(
         for result in results:
             result.kind, result.order = np.ndarray, _asked_order(call)
         return
-    has_known_order = all(map(order_of, results))
+    has_known_order = all(axis_order(x.lazy._term) is not None for x in results)
     if is_plain and has_known_order and _is_operator(call):
         if _is_python_arithmetic(call):
             results[0].kind = type(results[0].lazy.dtype.type(0).item())

@@ -121,7 +121,7 @@ def _combining_cost(result: Info, x: Info, value: Info, _: Info, *key: Info) -> 
 COMBINE = array_operator(
     "np.ufunc.at",
     None,
-    (X, Parameter("value", ARRAY, None), Parameter("function", TEXT), *_KEY),
+    (X, Parameter("value", ARRAY, None), Parameter("ufunc", TEXT), *_KEY),
     lambda x, value, _, *key: _assigned(x, value if value.is_array else _selected(x, *key), *key),
     lambda x, *operands: _combine_in_place(x.copy("A"), *operands),
     _combining_cost,

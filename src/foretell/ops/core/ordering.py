@@ -15,6 +15,7 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 POSITION_BYTES = 8
+SHARES_OUT_OF_RANGE = "quantiles must be in the range [0, 1], and percentiles in [0, 100]"
 _AXIS = Parameter("axis", WHOLE)
 _STEPS_OF_A_SELECTION = 2
 _STEPS_TO_START_A_LINE = 8
@@ -85,7 +86,7 @@ def _quantiles_rule(x: Info, axis: Info, shares: Info, _: Info, __: Info, dtype:
 
 def require_shares(shares: Any) -> None:
     if not ((shares >= 0) & (shares <= 1)).all():
-        raise ShapeError("quantiles must be in the range [0, 1], and percentiles in [0, 100]")
+        raise ShapeError(SHARES_OUT_OF_RANGE)
 
 
 def _quantiles(x: Any, axis: int, shares: Any, method: Any, is_weak: bool, dtype: str) -> Any:

@@ -13,11 +13,13 @@ from foretell.ops.core.family import ARRAY, X, array_operator, count_of, dims_of
 from foretell.ops.core.ordering import POSITION_BYTES, sorting_steps
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, WHOLE, Parameter
-from foretell.ops.partition import Partition, by_first_operand
+from foretell.ops.partition import Partition, by_first_operand_if
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 _TABLE = Parameter("table", ARRAY)
+_IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.cells <= 2**15)
+"""Each block may sort or convert it again, for which a block has little room."""
 
 
 def _copied_bytes(x: Info, dtype: str) -> float:
@@ -39,7 +41,7 @@ SEARCHSORTED = array_operator(
     lambda sought, *_: array_info(dims_of(sought), "int64", packed=True),
     lambda sought, table, after: np.searchsorted(table, sought, "right" if after else "left"),
     _searching_cost,
-    partition=by_first_operand(),
+    partition=_IF_THE_TABLE_IS_SHORT,
     fills_dense=True,
 )
 
@@ -67,7 +69,7 @@ ISIN = array_operator(
     lambda sought, _: array_info(dims_of(sought), "bool", packed=True),
     lambda sought, table: np.isin(sought, table),
     _membership_cost,
-    partition=by_first_operand(),
+    partition=_IF_THE_TABLE_IS_SHORT,
 )
 
 
@@ -123,6 +125,7 @@ def _distinct(name: str, *extras: str) -> Operator:
 
 UNIQUE = _distinct("np.unique")
 UNIQUE_COUNTS = _distinct("np.unique_counts", "counts")
+UNIQUE_INVERSE = _distinct("np.unique_inverse", "inverse", "counts")
 UNIQUE_ALL = _distinct("np.unique_all", "index", "inverse", "counts")
 
 

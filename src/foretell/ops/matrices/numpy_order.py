@@ -10,6 +10,7 @@ from typing import Any
 
 from foretell.errors import ShapeError
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.sizes import Size
 from foretell.ops.claims import claim
 from foretell.ops.core.ordering import require_shares
 from foretell.ops.matrices.aggregate_family import scanning, sorting
@@ -175,3 +176,26 @@ def _search(name: str, kernel: Any, *options: Parameter) -> Operator:
 
 SEARCHSORTED = _search("searchsorted", _insertion_points, Parameter("after", FLAG))
 ISIN = _search("isin", _members)
+
+
+def _bin_counts(bins: Matrix, weights: Matrix | None, length: int) -> Dense:
+    positions = dense(bins).ravel().astype(np.intp)
+    shares = None if weights is None else dense(weights).ravel()
+    if shares is not None and len(shares) != len(positions):
+        raise ShapeError("bincount needs as many weights as values")
+    if positions.min(initial=0) < 0 or positions.max(initial=-1) >= length:
+        raise ShapeError("bincount needs values that are not negative")
+    return dense(np.bincount(positions, shares, length).reshape(-1, 1))
+
+
+BINCOUNT = _operator(
+    "bincount",
+    _X,
+    Parameter("weights", MATRIX, None),
+    Parameter("length", WHOLE),
+    rule=lambda _, __, length: matrix_info(Size.of(length.value), 1),
+    kernel=_bin_counts,
+    cost=lambda result, bins, *_: Work(
+        4 * bins.cells, 3 * bins.bytes + result.bytes, bins.cells * CELL_BYTES, Pace.IRREGULAR
+    ),
+)

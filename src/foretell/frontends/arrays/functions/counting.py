@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,15 @@ from foretell.frontends.arrays.narrow_floats import as_stored
 from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, differ, promoted, unsupported
 from foretell.frontends.arrays.typed import call, integer
-from foretell.ops.core.searching import BINCOUNT, UNIQUE, UNIQUE_ALL, UNIQUE_COUNTS
+from foretell.ops.core.searching import BINCOUNT, UNIQUE, UNIQUE_ALL, UNIQUE_COUNTS, UNIQUE_INVERSE
 
 
 def _counted(bins: Term, weights: Term | None, size: Term) -> Term:
-    counts: Term = call(BINCOUNT, bins, weights, integer(size))
+    if axes.are_matrices(bins, weights or bins):
+        made = node("<bincount>", bins.node, weights and weights.node, size.node)
+        counts = Term(made, (axes.known(size),), FLOAT if weights else INT)
+    else:
+        counts = call(BINCOUNT, bins, weights, integer(size))
     return counts if weights else counts._replace(limits=(0, length(bins, 0).bounds[1]))
 
 
@@ -60,15 +65,14 @@ def unique(
     if not (term.is_typed or any(wanted)) and axis is None and equal_nan:
         return term.moved(node("<distinct>", term.column()), (None,))
     lines = flat(term) if axis is None else moveaxis(term, axis, 0)
-    extras: list[Term] = []
-    if return_index or return_inverse:
-        values, *extras = call(UNIQUE_ALL, lines, bool(equal_nan))
-        extras[1] = axes.rearranged(extras[1], axes.lengths(term)) if axis is None else extras[1]
-        extras = [x for x, is_wanted in zip(extras, wanted, strict=True) if is_wanted]
-    elif return_counts:
-        values, *extras = call(UNIQUE_COUNTS, lines, bool(equal_nan))
-    else:
-        values = call(UNIQUE, lines, bool(equal_nan))
+    if not any(wanted):
+        values, extras = call(UNIQUE, lines, bool(equal_nan)), []
+    else:  # each operator gives the last few of the three
+        chosen = UNIQUE_ALL if return_index else UNIQUE_INVERSE if return_inverse else UNIQUE_COUNTS
+        values, *extras = call(chosen, lines, bool(equal_nan))
+        if return_inverse and axis is None:
+            extras[-2] = axes.rearranged(extras[-2], axes.lengths(term))
+        extras = [*compress(extras, wanted[-len(extras) :])]
     values = values if axis is None else moveaxis(values, 0, axis)
     limits = 0, length(lines, 0).bounds[1]
     return (values, *[x._replace(limits=limits) for x in extras]) if extras else values

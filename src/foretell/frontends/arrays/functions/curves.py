@@ -90,28 +90,40 @@ def diff(a: Any, n: int = 1, axis: int = -1, *, prepend: Any = None, append: Any
 
 
 @implements(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None) -> Term | tuple[Term, ...]:
-    if array_of(f).dtype == BOOL:
-        raise unsupported("a gradient of booleans")
-    term, spacings = floating(f), varargs or (1.0,)
+def gradient(
+    f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1
+) -> Term | tuple[Term, ...]:
+    term, spacings = floating(f), [*map(term_of, varargs or (1.0,))]
     chosen = range(term.ndim) if axis is None else axes.listed_axes(axis, term.ndim)
-    if any(term_of(x).shape for x in spacings):
+    if chosen and array_of(f).dtype == BOOL:
+        raise unsupported("a gradient of booleans")
+    if any(x.shape for x in spacings):
         raise unsupported("np.gradient with uneven spacing")
     if len(spacings) not in (1, len(chosen)):
         raise fault("gradient needs one spacing, or one for each axis")
-    slopes = [_slopes(term, x, spacings[at % len(spacings)]) for at, x in enumerate(chosen)]
+    if edge_order not in (1, 2):
+        raise unsupported(f"np.gradient with edge_order={edge_order!r}")
+    slopes = []
+    for step, at in enumerate(chosen):
+        message = f"this gradient needs {edge_order + 1} points"
+        line = axes.provided(term, axes.length(term, at), ">", edge_order, message)
+        spacing = spacings[step % len(spacings)]
+        slopes.append(cast(_slopes(line, at, spacing, edge_order), term.dtype))
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _slopes(term: Term, axis: int, spacing: Any) -> Term:
-    term = axes.provided(term, axes.length(term, axis), ">", 1, "a gradient needs two points")
-
+def _slopes(term: Term, axis: int, spacing: Term, edge_order: int) -> Term:
     def rise(later: slice, earlier: slice) -> Term:
         return apply(np.subtract, along(term, axis, later), along(term, axis, earlier))
 
     inner = apply(np.multiply, rise(slice(2, None), slice(-2)), 0.5)
-    parts = rise(slice(1, 2), slice(1)), inner, rise(slice(-1, None), slice(-2, -1))
-    return cast(apply(np.divide, concatenate(parts, axis), spacing), term.dtype)
+    first, last = rise(slice(1, 2), slice(1)), rise(slice(-1, None), slice(-2, -1))
+    if edge_order == 2:  # on a parabola, a step's slope is the mean of those at its two ends
+        first, last = (
+            apply(np.subtract, apply(np.multiply, x, 2), along(inner, axis, nearest))
+            for x, nearest in ((first, slice(1)), (last, slice(-1, None)))
+        )
+    return apply(np.divide, concatenate([first, inner, last], axis), spacing)
 
 
 @implements(np.trapezoid)
@@ -135,6 +147,10 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ter
     message = "interp needs two vectors of one length, with at least two points"
     if xs.ndim != 1 or ys.ndim != 1:
         raise fault(message)
+    if xs.shape == ys.shape == (1,):
+        point, level = along(xs, 0, 0), along(ys, 0, 0)
+        beyond = where(apply(np.greater, sought, point), level if right is None else right, level)
+        return where(apply(np.less, sought, point), level if left is None else left, beyond)
     count = axes.length(xs, 0)
     ys = axes.provided(ys, count, "==", axes.length(ys, 0), message)
     xs = axes.provided(xs, count, ">", 1, message)

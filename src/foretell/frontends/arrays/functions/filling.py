@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays import elementwise
+from foretell.frontends.arrays import elementwise, layouts
 from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
@@ -50,7 +50,8 @@ def full_like(
 ) -> Term:
     term = array_of(a)
     sides = axes.lengths(term) if shape is None else shape
-    return full(sides, fill_value, term.dtype if dtype is None else dtype)
+    made = full(sides, fill_value, term.dtype if dtype is None else dtype)
+    return layouts.as_asked(made, term, order)
 
 
 def _register_constant(value: int, *functions: tuple[object, object]) -> None:
@@ -58,7 +59,7 @@ def _register_constant(value: int, *functions: tuple[object, object]) -> None:
         return full(shape, value, FLOAT if dtype is None else dtype)
 
     def like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Term:
-        return full_like(a, value, dtype, shape=shape)
+        return full_like(a, value, dtype, order, shape=shape)
 
     for pair in functions:
         implementations: tuple[Callable[..., Term], ...] = new, like
@@ -126,13 +127,14 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Te
     if natural.kind == "c" or dtype.kind == "b":
         raise unsupported("np.arange of complex numbers or booleans")
     is_typed = dtype != INT and _is_made_typed(dtype)
-    counted = axes.positions(_count_of_steps(first, end, stride), is_typed=is_typed)
+    count = _count_of_steps(first, end, stride)
+    counted = cast(axes.positions(count, is_typed=is_typed), dtype)
+    if known(count) == 0 or (known(first) == 0 and known(stride) == 1):
+        return counted
     if natural != INT or dtype != INT:  # the step is what lies between the first two elements
-        first, second = (cast(x, dtype) for x in (first, apply(np.add, first, stride)))
-        is_plain = known(term_of(start)) == 0 or stop is None
-        if is_plain and known(stride) == 1:
-            return cast(counted, dtype)
-        counted, stride = cast(counted, dtype), apply(np.subtract, second, first)
+        second = first if known(count) == 1 else apply(np.add, first, stride)
+        first = cast(first, dtype)
+        stride = apply(np.subtract, cast(second, dtype), first)
     if known(stride) != 1:
         counted = apply(np.multiply, counted, stride)
     return counted if known(first) == 0 else apply(np.add, counted, first)

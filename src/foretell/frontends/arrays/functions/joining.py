@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
@@ -42,6 +43,7 @@ from foretell.frontends.arrays.terms import (
     unsupported,
 )
 from foretell.frontends.arrays.typed import call, suits_matrices
+from foretell.ops.core.conversions import PACKED
 from foretell.ops.core.shapes import CONCATENATE
 
 
@@ -70,14 +72,18 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Term:
     at, dtype = axis_or_first(axis, ndim), promoted(*parts) if dtype is None else np.dtype(dtype)
     if not all(x.weak or np.can_cast(x.dtype, dtype, "same_kind") for x in given):
         raise unsupported(f"a cast to {dtype} that changes the kind of the arrays", "use .astype")
-    parts = [cast(x, dtype) for x in parts]
+    joined = _joined([cast(x, dtype) for x in parts], at, dtype)
+    return joined._replace(strides=layouts.following(joined.shape, parts))
+
+
+def _joined(parts: list[Term], at: int, dtype: np.dtype[Any]) -> Term:
     limits = hull(parts) if dtype.kind in "iu" else None
     if not suits_matrices(parts, dtype, bounds=limits):
         joined: Term = call(CONCATENATE, at, *parts) if parts[1:] else parts[0]
         return joined
     sides = [x.shape[at] for x in parts]
     shape = [None if None in sides else sum(x or 0 for x in sides)]
-    if ndim == 2:
+    if parts[0].ndim == 2:
         shared = {x.shape[1 - at] for x in parts} - {None}
         if len(shared) > 1:
             raise _mismatch(parts)
@@ -209,6 +215,8 @@ def _each_times(term: Term, counts: dict[int, Term], *, together: bool) -> Term:
         wide = [[x, counts[at]][order] if at in counts else [x] for at, x in enumerate(sides)]
         thin = [[x, term_of(1)][order] if at in counts else [x] for at, x in enumerate(sides)]
         copies = axes.widened(axes.rearranged(term, [*chain(*thin)]), [*chain(*wide)])
+        if any(term.shape[at] != 1 for at in counts):  # no one step leads through the copies
+            copies = call(PACKED, copies)._replace(limits=term.limits)
         return axes.rearranged(copies, [*map(axes.product_of, wide)]) if counts else term
     for at, count in counts.items():
         every = positions(axes.product_of([sides[at], count]))
@@ -233,12 +241,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Term:
         raise fault("the repeats must be one integer, or a vector of them")
     cells = known_cells(counts)
     if counts.shape in ((), (1,)):
-        count = (
-            cast(axes.rearranged(counts, []), INT) if cells is None else term_of(int(cells.item()))
-        )
-        return _each_times(
-            term, {at: counts if counts.dtype == INT and not counts.shape else count}, together=True
-        )
+        count = term_of(int(cells.item())) if cells is not None else axes.rearranged(counts, [])
+        return _each_times(term, {at: cast(count, INT)}, together=True)
     counts = axes.widened(cast(counts, INT), [axes.length(term, at)])
     counts = axes.provided(counts, least(counts, initial=0), ">=", 0, "repeats may not be negative")
     count = (

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.functions import axes
@@ -25,16 +26,16 @@ from foretell.frontends.arrays.functions.scans import cumprod, cumsum
 from foretell.frontends.arrays.functions.shapes import flip
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.nodes import node, transposed
-from foretell.frontends.arrays.terms import INT, Term, shape_text, unsupported
+from foretell.frontends.arrays.terms import INT, PACKED, Term, shape_text, unsupported
 
 _PADS_FROM_WITHIN = ("edge", "reflect", "symmetric", "wrap")
 
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Term:
-    term = array_of(a)
+    term = whole = array_of(a)
     if axis is None:
-        return axes.rearranged(roll(flat(term), shift, 0), lengths(term))
+        return axes.rearranged(roll(flat(term), shift, 0), lengths(term))._replace(strides=PACKED)
     shifts, chosen = axes.entries(shift), axes.entries(axis)
     if 1 in (len(shifts), len(chosen)):
         shifts, chosen = shifts * len(chosen), chosen * len(shifts)
@@ -44,7 +45,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Term:
         term = _rolled(
             term, cast(by, INT) if known(by) is None else by, axes.one_axis(at, term.ndim)
         )
-    return term
+    return layouts.like(term, whole)
 
 
 def _rolled(term: Term, by: Term, axis: int) -> Term:
@@ -73,7 +74,7 @@ def _pairs(given: Any, ndim: int) -> Any:
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Term:
-    term = array_of(array)
+    term = whole = array_of(array)
     if mode != "constant" and (mode not in _PADS_FROM_WITHIN or None in term.shape):
         raise unsupported(f"np.pad with mode={mode!r} of shape {shape_text(term.shape)}")
     if mode != "constant" and constant_values is not None:
@@ -94,7 +95,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
         else:
             before, after = _margins(term, at, widths[0], widths[1], mode)
         term = concatenate([*[before] * bool(widths[0]), term, *[after] * bool(widths[1])], at)
-    return term
+    return layouts.as_asked(term, whole, "A")
 
 
 def _margins(term: Term, axis: int, before: int, after: int, mode: Any) -> list[Term]:

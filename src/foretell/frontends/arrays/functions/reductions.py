@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays import elementwise
+from foretell.frontends.arrays import elementwise, layouts
 from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions.axes import (
@@ -59,7 +59,7 @@ def folded(op: str, term: Term, axes: tuple[int, ...], keepdims: bool) -> Term:
     """By DML's aggregate `op`. An integer result still needs `exact` or `scalar`."""
     shape = tuple(1 if at in axes else x for at, x in enumerate(term.shape))
     if not axes:
-        return Term(term.node, shape, term.dtype, term.is_row)
+        return layouts.like(Term(term.node, shape, term.dtype, term.is_row), term)
     if len(axes) == term.ndim:
         total = Term(node(op, term.node), (), term.dtype)
         return Term(total.column(), shape, term.dtype) if keepdims else total
@@ -80,7 +80,7 @@ def _reduced(
     made: Term = call(
         REDUCE, operand_for(term, dtype), name, axes_text(axes), dtype.name, bool(keepdims)
     )
-    return made
+    return layouts.like(made, term, () if keepdims else axes)
 
 
 def operand_for(term: Term, dtype: np.dtype[Any]) -> Term:
@@ -125,7 +125,8 @@ def _only(where: Any, term: Term, instead: Any) -> Term:
     """What the mask leaves out gives way to a value that does not change the result."""
     if where is True:
         return term
-    return elementwise.where(_mask(where, term), term, cast(array_of(instead), term.dtype))
+    kept = elementwise.where(_mask(where, term), term, cast(array_of(instead), term.dtype))
+    return kept._replace(strides=layouts.following(term.shape, [term, term_of(where)]))
 
 
 def count_where(where: Any, term: Term, axes: tuple[int, ...], keepdims: bool) -> Term:
@@ -183,7 +184,7 @@ def mean(
     wanted = require_numeric(dtype or (term.dtype if term.dtype.kind in "fc" else FLOAT))
     if wanted.kind not in "fc":
         raise unsupported(f"a mean in the dtype {wanted}")
-    axes = some_axes(axis, term.ndim)
+    axes = some_axes(axis, term.ndim) if where is True else reduced_axes(term, axis)
     if where is True and suits_matrices([term], wanted):
         return folded("mean", cast(term, wanted), axes, keepdims)
     summed = np.dtype(np.float32) if dtype is None and wanted == np.float16 else wanted
@@ -214,7 +215,8 @@ def _from_initial(
     first = filled(_first_value(initial, dtype), [*lengths(lines)[:-1], term_of(1)], lines)
     joined = call(CONCATENATE, lines.ndim - 1, first, lines)
     result = _reduced(ufunc.__name__, joined, (lines.ndim - 1,), dtype, False)
-    return rearranged(result, lengths_left(term, axes, True)) if keepdims else result
+    result = rearranged(result, lengths_left(term, axes, True)) if keepdims else result
+    return layouts.like(result, term, () if keepdims else axes)
 
 
 def folding_dtype(ufunc: Any, term: Term, dtype: Any, method: str) -> np.dtype[Any]:

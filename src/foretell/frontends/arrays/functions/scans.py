@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.functions.axes import (
     array_of,
@@ -34,7 +35,7 @@ _RUNNING_EXTREMES = {"maximum": "cummax", "minimum": "cummin"}
 
 def _scanned(name: str, term: Term, axis: int, dtype: np.dtype[Any]) -> Term:
     made: Term = call(SCAN, operand_for(term, dtype), name, axis, dtype.name)
-    return made
+    return layouts.like(made, term)
 
 
 def _running(op: str, term: Term, axis: int) -> Term:
@@ -44,7 +45,7 @@ def _running(op: str, term: Term, axis: int) -> Term:
         made = node("rowcumsum", term.node)
     else:
         made = transposed(node(op, transposed(term.node)))
-    return Term(made, term.shape, term.dtype, term.is_row)
+    return layouts.like(Term(made, term.shape, term.dtype, term.is_row), term)
 
 
 @implements(np.cumsum)

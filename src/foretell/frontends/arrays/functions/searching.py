@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast, where
 from foretell.frontends.arrays.functions import axes
@@ -34,7 +35,7 @@ from foretell.frontends.arrays.functions.shapes import flip
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.narrow_floats import as_stored
 from foretell.frontends.arrays.nodes import Node, node
-from foretell.frontends.arrays.terms import BOOL, INT, Term, scalar, unsupported
+from foretell.frontends.arrays.terms import BOOL, INT, PACKED, Term, scalar, unsupported
 from foretell.frontends.arrays.typed import call
 from foretell.ops.core.reductions import ARGMAX, ARGMIN
 from foretell.ops.core.searching import ISIN, NONZERO, SEARCHSORTED
@@ -103,10 +104,11 @@ def nonzero(a: Any) -> tuple[Term, ...]:
     if not (term := array_of(a)).shape:
         raise fault("nonzero needs an array of at least one dimension")
     if not term.is_typed:
-        return _unravelled(flatnonzero(term), axes.lengths(term))
-    found = call(NONZERO, term)
-    sides = enumerate(axes.lengths(term))
-    return tuple(along(found, 0, at)._replace(limits=_below(side)) for at, side in sides)
+        lines = _unravelled(flatnonzero(term), axes.lengths(term))
+    else:
+        found, sides = call(NONZERO, term), enumerate(axes.lengths(term))
+        lines = tuple(along(found, 0, at)._replace(limits=_below(side)) for at, side in sides)
+    return tuple(x._replace(strides=(term.ndim,)) for x in lines)  # NumPy interleaves them
 
 
 def _unravelled(places: Term, sides: list[Term]) -> tuple[Term, ...]:
@@ -126,7 +128,28 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Term, ...
     term = provided(term, least(term, initial=0), ">=", 0, message)
     term = provided(term, axes.product_of(sides), ">", greatest(term, initial=-1), message)
     inward = slice(None, None, 1 if order == "C" else -1)
-    return _unravelled(term, [cast(x, INT) for x in sides[inward]])[inward]
+    lines = _unravelled(term, [cast(x, INT) for x in sides[inward]])[inward]
+    strides = layouts.strides_of(term._replace(strides=PACKED))
+    interleaved = strides and tuple([x * len(sides) for x in strides])
+    return tuple(x._replace(strides=interleaved) for x in lines)
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, *, order: str = "C") -> Term:
+    lines, sides = [*map(array_of, multi_index)], axes.requested_lengths(dims)
+    if any(x.dtype.kind in "fc" for x in lines) or not sides:
+        raise unsupported("np.ravel_multi_index of anything but integers")
+    if len(lines) != len(sides) or order not in ("C", "F"):
+        raise fault("ravel_multi_index needs positions for each axis, and 'C' or 'F' for order")
+    places, message = None, "an index is out of bounds for that shape"
+    for given, side in [*zip(lines, sides, strict=True)][:: 1 if order == "C" else -1]:
+        line = provided(cast(given, INT), least(cast(given, INT), initial=0), ">=", 0, message)
+        line = provided(line, side, ">", greatest(line, initial=-1), message)
+        places = (
+            apply(np.add, apply(np.multiply, places, cast(side, INT)), line) if places else line
+        )
+    assert places is not None
+    return places
 
 
 def _cell_by_cell(op: str, sought: Term, dtype: np.dtype[Any], *others: Node | bool) -> Term:

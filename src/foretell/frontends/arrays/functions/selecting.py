@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foretell.errors import IndexingError
-from foretell.frontends.arrays import elementwise
+from foretell.frontends.arrays import elementwise, layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
@@ -21,13 +21,17 @@ from foretell.frontends.arrays.functions.axes import (
 )
 from foretell.frontends.arrays.functions.cellwise import clip
 from foretell.frontends.arrays.functions.joining import column_stack, concatenate
+from foretell.frontends.arrays.functions.reductions import all_true
 from foretell.frontends.arrays.functions.searching import flatnonzero, nonzero
+from foretell.frontends.arrays.functions.shapes import expand_dims, moveaxis
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import assign, combine, select
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import BOOL, INT, Term, promoted, require_fitting, unsupported
 from foretell.frontends.arrays.typed import is_pinned
+
+_MOST_CHOICES = 32
 
 
 @implements(np.where)
@@ -49,10 +53,23 @@ def first_that_holds(condlist: Any, choicelist: Any, default: Any = 0) -> Term:
     return result
 
 
+@implements(np.choose)
+def choose(a: Any, choices: Any) -> Term:
+    wanted, options = array_of(a), [*map(term_of, choices)]
+    if not np.can_cast(wanted.dtype, INT) or not 0 < len(options) <= _MOST_CHOICES:
+        raise unsupported(f"np.choose but with integers, and from 1 to {_MOST_CHOICES} choices")
+    flags = [apply(np.equal, wanted, at) for at in range(len(options))]
+    chosen = first_that_holds(flags, options, options[-1])
+    is_known = apply(np.equal, clip(cast(wanted, INT), 0, len(options) - 1), wanted)
+    is_valid = all_true(axes.widened(is_known, axes.lengths(chosen)))
+    return axes.only_if(chosen, is_valid.node, "invalid entry in choice array")
+
+
 @implements(np.argwhere)
 def argwhere(a: Any) -> Term:
     if (term := array_of(a)).shape:
-        return column_stack(nonzero(term))
+        table = column_stack(nonzero(term))
+        return table._replace(strides=layouts.packed(table.shape, "F"))
     return along(argwhere(flat(term)), 1, slice(0))
 
 
@@ -93,13 +110,37 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Term:
     key = parse_key(kept, list(obj) if type(obj) is tuple else obj)
     if any(x.dtype == BOOL and not x.shape for x in key.arrays):
         raise fault("a mask for delete must be a vector")
-    (place, *_), size = key.parts, term.shape[at]
+    place, size = key.parts[0], term.shape[at]
     if type(place) is int and term.is_typed:
-        return concatenate([along(term, at, x) for x in (slice(place), slice(place + 1, None))], at)
-    result = along(term, at, assign(kept, key, False))
-    if size is None or type(place) is not int:
-        return result
-    return result._replace(shape=(*term.shape[:at], size - 1, *term.shape[at + 1 :]))
+        result = concatenate(
+            [along(term, at, x) for x in (slice(place), slice(place + 1, None))], at
+        )
+    else:
+        result = along(term, at, assign(kept, key, False))
+    if size is not None and type(place) is int:
+        result = result._replace(shape=(*term.shape[:at], size - 1, *term.shape[at + 1 :]))
+    is_many = any(x.dtype == BOOL or axes.known(axes.cell_count(x)) != 1 for x in key.arrays)
+    return result if is_many else layouts.as_asked(result, term, "A")
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Term:
+    term = flat(array_of(arr)) if axis is None else array_of(arr)
+    at, place, new = axis_or_first(axis, term.ndim), term_of(obj), term_of(values)
+    if place.shape or place.dtype.kind not in "iu":
+        raise unsupported("np.insert at more than one position")
+    size, index = term.shape[at], place.constant
+    if size is None or index is None:
+        raise unsupported("np.insert where a length or the position depends on data")
+    if not -size <= index <= size:
+        raise here(IndexingError(f"index {index} is out of bounds for axis {at} with size {size}"))
+    require_fitting(new, term.dtype)
+    # The first axis of the values counts the slices that go in.
+    new = expand_dims(cast(new, term.dtype), tuple(range(term.ndim - new.ndim)))
+    new = moveaxis(new, 0, at)
+    new = axes.widened(new, axes.with_length(axes.lengths(term), at, axes.length(new, at)))
+    parts = along(term, at, slice(index)), new, along(term, at, slice(index, None))
+    return layouts.as_asked(concatenate(parts, at), term, "A")
 
 
 def _key_along(term: Term, indices: Any, axis: Any) -> tuple[Term, ...]:

@@ -102,12 +102,19 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Term:
 
 def _is_by_row(order: str) -> bool:
     if order not in ("C", "F"):
-        raise unsupported(f"order={order!r}", "say 'C' or 'F'")
+        raise unsupported(f"order={order!r} for this array", "say 'C' or 'F'")
     return order == "C"
 
 
+def _settled(term: Term, order: Any) -> Any:
+    """'C' or 'F' in place of an order that depends on the layout, if that is known to be either."""
+    if order == "A":
+        return layouts.order_of(layouts.as_asked(term, term, order)) or order
+    return layouts.order_of(term) or order if order == "K" else order or "C"
+
+
 def _shaped_back(base: Term, view: Term, *_: Any, order: str = "C", **__: Any) -> Term:
-    return rearranged(view, lengths(base), by_row=order == "C")._replace(
+    return rearranged(view, lengths(base), by_row=_settled(base, order) == "C")._replace(
         sparse=base.sparse and not view.is_typed
     )
 
@@ -118,11 +125,11 @@ def _reshaped(term: Term, sides: Sequence[Term], order: str = "C") -> Term:
 
 
 def _reshape_copies(base: Term, view: Term, shape: Any, order: str = "C") -> bool | None:
-    return layouts.reshaped(base, view.shape, order).is_copy
+    return layouts.reshaped(base, view.shape, _settled(base, order)).is_copy
 
 
 def _ravel_copies(base: Term, view: Term, order: str = "C") -> bool | None:
-    return layouts.reshaped(base, view.shape, order, needs_packed=True).is_copy
+    return layouts.reshaped(base, view.shape, _settled(base, order), needs_packed=True).is_copy
 
 
 def _reshape_back(base: Term, view: Term, shape: Any, order: str = "C") -> Term:
@@ -132,6 +139,7 @@ def _reshape_back(base: Term, view: Term, shape: Any, order: str = "C") -> Term:
 @implements(np.reshape, view=Viewing(_reshape_back, _reshape_copies))
 def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     term, sides = array_of(a), axes.requested_lengths(shape)
+    order = order if order == "K" else _settled(term, order)
     asked, count = tuple(map(known, sides)), axes.cell_count(term)
     message = f"cannot reshape an array of shape {shape_text(term.shape)} into {shape_text(asked)}"
     free = [at for at, x in enumerate(asked) if x is not None and x < 0]
@@ -157,7 +165,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     view=Viewing(lambda x, view, order="C": _shaped_back(x, view, order=order), _ravel_copies),
 )
 def ravel(a: Any, order: str = "C") -> Term:
-    return reshape(a, -1, order)._replace(strides=PACKED)
+    return reshape(term := array_of(a), -1, _settled(term, order))._replace(strides=PACKED)
 
 
 @implements(np.squeeze, view=Viewing(_shaped_back))
@@ -233,7 +241,7 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Term:
 
 @implements(np.copy)
 def copy(a: Any, order: str = "K") -> Term:
-    return array_of(a)
+    return layouts.as_asked(term := array_of(a), term, order)
 
 
 @implements(np.shape)

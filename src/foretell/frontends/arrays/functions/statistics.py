@@ -117,6 +117,7 @@ def average(
     chosen = some_axes(axis, (term := array_of(a)).ndim)
     if weights is None:
         result = mean(term, axis, keepdims=keepdims)
+        result = axes.provided(result, cell_count(result), ">", 0, "there is nothing to average")
         scale = cast(cell_count(term, chosen), result.dtype)
     else:
         dtype = np.result_type(floating(term).dtype, array_of(weights).dtype)
@@ -203,7 +204,7 @@ def _variables_in_columns(value: Any, rowvar: bool) -> Term:
 @implements(np.cov)
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Term:
     samples = _variables_in_columns(m, rowvar)
-    if y is not None:
+    if y is not None and samples.shape[1] != 0:
         others = _variables_in_columns(y, rowvar or array_of(y).shape[:1] == (1,))
         samples = concatenate([samples, others], 1)
     centred = apply(np.subtract, samples, mean(samples, 0))

@@ -50,16 +50,11 @@ def real(val: Any) -> Term:
 def imag(val: Any) -> Term:
     if (term := array_of(val)).dtype.kind == "c":
         return _as_a_part(elementwise.imaginary_part(term), term)
-    return full_like(val, 0)._replace(strides=PACKED if layouts.is_in_row_order(term) else None)
-
-
-def _is_contiguous(term: Term) -> bool | None:
-    is_copy = layouts.reshaped(term, (axes.known(axes.cell_count(term)),), "C", needs_packed=True)
-    return None if is_copy.is_copy is None else not is_copy.is_copy
+    return full_like(val, 0, order="A")
 
 
 def _contiguous_copies(base: Term, view: Term, dtype: Any = None) -> bool | None:
-    is_contiguous = base.dtype == view.dtype and _is_contiguous(base)
+    is_contiguous = base.dtype == view.dtype and layouts.is_contiguous(base, "C")
     return None if is_contiguous is None else not is_contiguous
 
 
@@ -90,7 +85,7 @@ def view_as(a: Any, dtype: Any) -> Term:
     made: Term = call(VIEW_AS, term, wanted.name)
     if wanted.itemsize == term.dtype.itemsize:
         return made._replace(strides=term.strides)
-    if not _is_contiguous(term):
+    if not layouts.is_contiguous(term, "C"):
         raise unsupported("a view with elements of another size, of an array that may have gaps")
     return made
 
@@ -102,5 +97,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Term:
     if len(chosen := [axes.one_axis(at, term.ndim) for at in given]) != len(sizes):
         raise fault("sliding_window_view needs one length of the window for each axis")
     for at, size in zip(chosen, sizes, strict=True):
-        term = call(WINDOWS, term, at, size)._replace(limits=term.limits, strides=None)
+        strides = layouts.strides_of(term)
+        windows: Term = call(WINDOWS, term, at, size)
+        term = windows._replace(limits=term.limits, strides=strides and (*strides, strides[at]))
     return term

@@ -1,0 +1,39 @@
+"""Arrays as sets of values. Each result is a sorted vector."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from foretell.frontends.arrays.elementwise import cast
+from foretell.frontends.arrays.functions.axes import along, array_of
+from foretell.frontends.arrays.functions.counting import unique
+from foretell.frontends.arrays.functions.joining import concatenate
+from foretell.frontends.arrays.functions.searching import isin
+from foretell.frontends.arrays.implementations import implements
+from foretell.frontends.arrays.terms import Term, promoted
+
+
+def _distinct(value: Any) -> Term:
+    found = unique(value)
+    assert type(found) is Term
+    return found
+
+
+@implements(np.union1d)
+def union1d(ar1: Any, ar2: Any) -> Term:
+    return _distinct(concatenate([ar1, ar2], None))
+
+
+@implements(np.intersect1d)
+def intersect1d(ar1: Any, ar2: Any) -> Term:
+    dtype = promoted(x := array_of(ar1), y := array_of(ar2))
+    values = _distinct(cast(x, dtype))
+    return along(values, 0, isin(values, cast(y, dtype)))
+
+
+@implements(np.setdiff1d)
+def setdiff1d(ar1: Any, ar2: Any) -> Term:
+    values = _distinct(ar1)
+    return along(values, 0, isin(values, ar2, invert=True))
