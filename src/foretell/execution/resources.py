@@ -64,10 +64,11 @@ class MachineResources:
         """A caller in Python may hold far more than the budget that it gives to one run."""
         if self._context.settings.memory is None:
             return 0.0
-        from foretell.cost.capacity import library_bytes
+        from foretell.cost.capacity import affords_compiler, library_bytes
 
         own = library_bytes(self._machine, 0) - self._pending_file_bytes()
-        own += self._machine.kernel_compiler.bytes * ("llvmlite.binding" in sys.modules)
+        if "llvmlite.binding" in sys.modules and affords_compiler(self._here):
+            own += self._machine.kernel_compiler.bytes  # or else an earlier run has loaded it
         return max(0.0, resident_bytes() - own)
 
     def blocks(self) -> Blocks:

@@ -1,5 +1,7 @@
 """Under a budget smaller than the data, each construct gives the answer that it gives in memory."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 
@@ -61,6 +63,7 @@ def test_the_answer_and_the_budget_hold(name, data, tmp_path, capsys):
 
 
 def test_a_csv_without_metadata_is_placed_once_its_size_is_known(tmp_path, capsys):
+    import_module("llvmlite.binding")  # as after an earlier run, whose memory is not this one's
     path = tmp_path / "X.csv"
     path.write_text((",".join("1234567890" * 10) + "\n") * ROWS)
     text = f'X = read("{path}", format="csv")\nprint(sum(X * X))'
