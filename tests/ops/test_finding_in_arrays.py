@@ -54,6 +54,8 @@ def results_of(name, *operands):
         ("bincount", (np.array([2, 0, 2]), LINE[:3], 3), [np.array([0.0, 0, 2])]),
         ("ufunc.at", (LINE[:2], LINE[:1], "add", "a", np.array([1, 1])), [np.array([3, 6], "i2")]),
         ("ufunc.at", (LINE[:1], None, "negative", "a", np.zeros(3, int)), [-LINE[:1]]),
+        ("histogram", (LINE, None, np.array([0, 2, 3]), False), [np.array([12, 6])]),
+        ("histogram", (GAPS, GAPS * 2, np.array([-1.0, 0, 1]), True), [np.float32([0, 4])]),
         ("windows", (X, 0, 2), [np.stack([X[:2], X[1:]], -1)]),
         ("view_as", (X.T, "uint16"), [X.T.astype(np.uint16)]),
         ("view_as", (GAPS[::-1], "complex64"), [np.full(2, complex(1, np.nan), np.complex64)]),

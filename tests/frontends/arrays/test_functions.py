@@ -13,8 +13,10 @@ import scipy.sparse as sp
 
 import foretell as ft
 from foretell.frontends.arrays import functions, implementations
+from foretell.frontends.python.stand_ins import leaves
 from foretell.ops.core.elementwise import FUNCTIONS
 from tests.frontends.arrays.agreement import agrees, assert_like
+from tests.frontends.python.outcomes import assert_same, outcome, plans_of
 
 A, B = np.random.default_rng(0).normal(size=(2, 4, 4))
 TALL, V = A[:, :3].copy(), B[0].copy()
@@ -170,3 +172,46 @@ def test_what_is_unsupported_is_refused_by_name():
 def test_an_assigned_python_integer_does_not_wrap_round():
     with pytest.raises(ft.ForetellError, match="out of bounds for uint8"):
         ft.asarray(np.zeros(2, np.uint8))[0] = -1
+
+
+def test_jit_follows_the_dtype_of_a_bincount_of_nothing():
+    def function(bins, weights):
+        return np.bincount(bins[weights > 0], weights[weights > 0], 3)
+
+    jitted, bins = ft.jit(function, verify=True), np.arange(300_000) % 3
+    for sign in (1.0, -1.0, 1.0):
+        assert_like(jitted(bins, np.full(300_000, sign)), function(bins, np.full(300_000, sign)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.roll(x, 1, 0) + np.roll(x, -1, 2),
+        lambda x: np.pad(x, ((2, 0), (0, 0), (0, 0)))[:-2] + x,
+        lambda x: np.pad(x, ((0, 0), (1, 1), (0, 0)), "reflect")[:, 2:] * x,
+        lambda x: np.pad(x, ((0, 0), (1, 1), (0, 0)), "edge")[:, :-2] * x,
+        lambda x: np.triu(x, 2) * np.tile(x[0], (len(x), 1, 1)),
+    ],
+)
+def test_shifts_margins_and_triangles_need_no_copies(function):
+    cells = ft.placeholder((500, 500, 500), np.float32)
+    plan = ft.explain(function(cells), memory="20GB")
+    assert plan.peak_bytes < 2.5 * cells.nbytes
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.argsort(x * 2, 1),
+        lambda x: (np.argpartition(x * 2, -3), np.partition(x + 1, [2, 9], 0)),
+        lambda x: (np.ascontiguousarray(np.moveaxis(x * 2, 0, -1)), np.ascontiguousarray(x)),
+        lambda x: np.moveaxis(x, -1, 0)[:, [3, 1]].cumsum(1) * 2,
+    ],
+)
+def test_jit_plans_it_with_numpys_ties_and_layouts(function):
+    cells = np.random.default_rng(0).integers(9, size=(64, 80, 64)).astype(np.float32)
+    jitted = ft.jit(function, verify=True)
+    actual, expected = outcome(jitted, cells), outcome(function, cells)
+    assert_same(actual, expected)
+    assert [x.strides for x in leaves(actual)] == [x.strides for x in leaves(expected)]
+    assert plans_of(jitted)

@@ -131,12 +131,14 @@ def check(form, seed):
     order = random.permutation(named["x"].ndim).tolist() if random.random() < 0.3 else []
     if order:
         named["x"] = named["x"].transpose(np.argsort(order)).copy()
+    wrap = with_open_length if random.random() < 0.3 else ft.asarray
+    if wrap is with_open_length:  # NumPy gets the layout that a mask gives
+        named = {k: x[np.ones(len(x), bool)] if x.ndim else x for k, x in named.items()}
     function, arrays = function_of(call, at, named, order), [*named.values()]
     before = copy.deepcopy(arrays)
     if (expected := numpys(function, arrays)) is None:
         return False
     tolerance = max([16 * np.finfo(x.dtype).eps for x in arrays if x.dtype.kind in "fc"] + [1e-12])
-    wrap = with_open_length if random.random() < 0.3 else ft.asarray
     settings = SETTINGS[seed % len(SETTINGS)]
     try:
         is_compared = check_lazily(function, arrays, expected, tolerance, settings, wrap)

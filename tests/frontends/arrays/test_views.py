@@ -1,6 +1,7 @@
 """A change shows in the arrays where NumPy would show it, or else using them is an error."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -27,10 +28,16 @@ STEPS = """
     np.tile(x, 2) | np.roll(x, 1, 0) | np.repeat(x, 2, -1) | np.take(x, [0, 1], -1) | np.pad(x, 1)
     np.triu(x) | np.outer(x, x[0]) | np.kron(x, x[:2]) | np.round(x) | np.split(x, 2, -1)[1]
     np.cov(x) * 0 | np.quantile(x, [0, 1], 0) | np.tensordot(x, x.T, 1) | x.dot(x.T) | x.dot(2)
+    np.moveaxis(x, 0, -1) | np.rollaxis(x, -1) | np.rot90(x) | np.atleast_3d(x) | x.swapaxes(0, -1)
+    x.reshape(2, -1, 2) | x[..., [0, 1]] | x[[0, 1], ..., 0] | x[..., ::2] | x.sum(1) | x.ravel('K')
+    x.max(-1, keepdims=True) - x | np.ascontiguousarray(x, like=x) | x.view() | np.delete(x, 0, -1)
+    np.delete(x, [0, 1], -1) | np.insert(x, 1, 0, 0) | np.dstack([x, x]) | np.copy(x, 'A') | x.imag
+    np.lib.stride_tricks.sliding_window_view(x, 2, 0) | np.argwhere(x) * 1.0 | np.unique(x, axis=-1)
 """
 STEPS = [x.strip() for line in STEPS.strip().splitlines() for x in line.split("|")]
 RESHAPES = ["x.ravel()", "x.reshape(-1)", "x.reshape(2, -1)", "x.ravel('F')"]
 INPUTS = [A, A[:, :4].copy(), np.asfortranarray(A), A[::2, ::2], A[0]]
+INPUTS += [A.reshape(2, 3, 4), np.asfortranarray(A.reshape(4, 3, 2), np.complex64)]
 
 
 def run(steps, changed, array):
@@ -45,23 +52,32 @@ def like(array):
     return np.zeros_like(A)[::2, ::2].__iadd__(array) if array is INPUTS[3] else array.copy("K")
 
 
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 def test_generated_chains_of_views_agree_with_numpy():
     rng, compared, in_doubt = np.random.default_rng(0), 0, 0
     for _ in range(PROGRAMS):
         steps = [*rng.choice(STEPS, rng.integers(1, 4)), rng.choice(RESHAPES)]
-        changed, array = rng.choice([rng.integers(len(steps)), -1]), INPUTS[rng.integers(5)]
+        changed = rng.choice([rng.integers(len(steps)), -1])
+        array = INPUTS[rng.integers(len(INPUTS))]
         try:
             expected = run(steps, changed, like(array))
-        except (ValueError, IndexError, TypeError, np.linalg.LinAlgError, RuntimeWarning):
+        except (ValueError, IndexError, TypeError, np.linalg.LinAlgError, Warning):
             continue
-        if any(x.ndim > 2 or not isinstance(x, np.ndarray) or x.size > 999 for x in expected):
+        if any(not isinstance(x, np.ndarray) or x.size > 999 for x in expected):
             continue
-        for lazy, theirs in zip(run(steps, changed, ft.asarray(array)), expected, strict=True):
+        try:
+            arrays = run(steps, changed, ft.asarray(array))
+        except ft.UnsupportedError as error:  # it needs a layout or a length that is not known
+            if not re.search("order='K'|depends on data", error.message):
+                raise
+            in_doubt += 1
+            continue
+        for lazy, theirs in zip(arrays, expected, strict=True):
             if lazy._doubt or (lazy._owner is not None and lazy._owner._doubt):
                 in_doubt += 1
                 continue
             ours = lazy.compute(optimize=False)
-            np.testing.assert_allclose(ours, theirs, err_msg=f"{steps}, {changed}, {array}")
+            np.testing.assert_allclose(ours, theirs, 1e-5, err_msg=f"{steps}, {changed}, {array}")
             compared += 1
     assert compared > max(PROGRAMS, 5 * in_doubt)
 

@@ -47,6 +47,8 @@ _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
 """Whether each divides."""
 _EXACT_ON_INTEGERS = (operator.add, operator.sub, operator.mul, operator.neg)
 _KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
+_ORDERING = ("argsort", "partition", "argpartition")
+"""For an array of the IR, their kernels are NumPy's own."""
 _TYPED_BY_DATA = ("nanquantile", "nanpercentile")
 _ORDERS_TIES = "NumPy has its own order for equal elements"
 _ONLY_NUMPY_AGREES = {
@@ -145,7 +147,8 @@ def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
     """It refuses what lazy arrays would do in another way than Python and NumPy."""
     name = _name(call)
     is_stable = call.kwargs.get("kind") in ("stable", "mergesort") or call.kwargs.get("stable")
-    if name in _ONLY_NUMPY_AGREES and not (name == "argsort" and is_stable):
+    is_by_numpy = name in _ORDERING and [x.lazy._term.is_typed for x in arrays] == [True]
+    if name in _ONLY_NUMPY_AGREES and not (is_by_numpy or (name == "argsort" and is_stable)):
         trace.refuse(f"{name}: {_ONLY_NUMPY_AGREES[name]}")
     if name in _TYPED_BY_DATA and any(x.lazy.dtype in NARROW_FLOATS for x in arrays):
         trace.refuse(f"{name}: NumPy's dtype depends on where the NaNs lie")
@@ -321,6 +324,8 @@ def _account(
     is_cellwise = name in _KEEPING_PATTERN or type(call.function) is np.ufunc
     if len(sparse) == 1 and is_cellwise and terms[0].shape == sparse[0].lazy._term.shape:
         results[0].pattern = sparse[0].pattern
+    if name == "bincount" and has_open_length:  # NumPy gives integers for no weights
+        trace.conditions.append(term_of(np.ones_like(operands[0].lazy, bool).any()))
     if name in ("matmul", "dot") and len(operands) == 2:
         trace.multiplications += results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
         for one, other in (operands, operands[::-1]):

@@ -40,7 +40,7 @@ _DESCRIBING = (np.isscalar, np.iscomplexobj, np.isrealobj, np.ndim, np.result_ty
 _WITHOUT_EFFECTS = (
     *_CREATING, *_CONVERTING, *_DESCRIBING, np.dtype, np.finfo, np.iinfo, np.issubdtype,
     np.promote_types, np.broadcast_shapes, np.tri, np.triu_indices, np.tril_indices,
-    np.diag_indices, np.hanning, np.hamming, np.fft.fftfreq, np.fft.rfftfreq,
+    np.diag_indices, np.hanning, np.hamming, np.ascontiguousarray, np.fft.fftfreq, np.fft.rfftfreq,
 )  # fmt: skip
 """With those that NumPy dispatches on their operands, they compute a value and do nothing else."""
 _WRITING = (np.save, np.savez, np.savez_compressed, np.savetxt)

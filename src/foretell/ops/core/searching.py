@@ -18,6 +18,7 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 _TABLE = Parameter("table", ARRAY)
+_COUNTED_AT_ONCE = 2**16
 _IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.cells <= 2**15)
 """Each block may sort or convert it again, for which a block has little room."""
 
@@ -162,3 +163,43 @@ BINCOUNT = array_operator(
     _bincount_cost,
     partition=_bincount_partition,
 )
+
+
+def _histogram(x: Any, weights: Any, edges: Any, is_even: bool) -> Any:
+    if weights is None or not is_even:
+        return np.histogram(x, edges, weights=weights)[0]
+    # For edges of its own, NumPy adds up each bin by itself, and not as a running total.
+    sums = np.zeros(len(edges) + 1)
+    for start in range(0, len(x), _COUNTED_AT_ONCE):
+        part = slice(start, start + _COUNTED_AT_ONCE)
+        bins = np.searchsorted(edges, x[part], "right") - (x[part] == edges[-1])
+        sums += np.bincount(bins, weights[part], len(sums))
+    return sums[1:-1].astype(weights.dtype)
+
+
+def _histogram_rule(x: Info, weights: Info, edges: Info, _: Info) -> Info:
+    low, high = dims_of(edges)[0]
+    count = Size(max(low - 1, 0), high and high - 1)
+    return array_info([count], "int64" if weights.is_absent else weights.dtype, packed=True)
+
+
+def _histogram_cost(result: Info, x: Info, weights: Info, edges: Info, _: Info) -> Work:
+    """NumPy sorts a piece at a time, after it has closed any gaps."""
+    arrays, piece = [y for y in (x, weights) if y.is_array], min(x.cells, _COUNTED_AT_ONCE)
+    steps = sorting_steps(x, piece) * (1 if weights.is_absent else 4)
+    scratch = sum(_copied_bytes(y, y.dtype) for y in arrays) + 48 * piece + 40 * edges.cells
+    return Work(steps, sum(y.bytes for y in arrays) + 2 * scratch, scratch, Pace.IRREGULAR)
+
+
+HISTOGRAM = array_operator(
+    "np.histogram",
+    None,
+    (X, Parameter("weights", ARRAY, None), Parameter("edges", ARRAY), Parameter("even", FLAG)),
+    _histogram_rule,
+    _histogram,
+    _histogram_cost,
+    partition=lambda _, weights, *__: Partition(
+        (True, weights.is_array, False, False), (UFUNCS["add"].name,), may_refuse=True
+    ),
+)
+"""Of vectors. The last bin includes its upper edge."""

@@ -22,14 +22,20 @@ from foretell.frontends.arrays.functions.axes import (
 )
 from foretell.frontends.arrays.functions.curves import diff, linspace
 from foretell.frontends.arrays.functions.reductions import all_true, greatest, least, total
-from foretell.frontends.arrays.functions.searching import searchsorted
 from foretell.frontends.arrays.functions.shapes import moveaxis
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.narrow_floats import as_stored
 from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, differ, promoted, unsupported
 from foretell.frontends.arrays.typed import call, integer
-from foretell.ops.core.searching import BINCOUNT, UNIQUE, UNIQUE_ALL, UNIQUE_COUNTS, UNIQUE_INVERSE
+from foretell.ops.core.searching import (
+    BINCOUNT,
+    HISTOGRAM,
+    UNIQUE,
+    UNIQUE_ALL,
+    UNIQUE_COUNTS,
+    UNIQUE_INVERSE,
+)
 
 
 def _counted(bins: Term, weights: Term | None, size: Term) -> Term:
@@ -97,10 +103,14 @@ _register_unique(np.unique_all, True, True, True)
 def _outer_edges(values: Term, span: Any) -> tuple[Term, Term]:
     if span is not None:
         low, high = map(term_of, span)
-    elif values.shape == (0,):
-        low, high = term_of(0), term_of(1)
-    else:
+    elif values.shape[0]:
         low, high = least(values), greatest(values)
+    else:  # there may be none, and then the range is from 0 to 1
+        whole = None if values.dtype.kind == "f" else np.iinfo(values.dtype)
+        top, bottom = (whole.max, whole.min) if whole else (np.inf, -np.inf)
+        has_values = apply(np.greater, length(values, 0), 0)
+        low = where(has_values, least(values, initial=top), 0)
+        high = where(has_values, greatest(values, initial=bottom), 1)
     are_finite = apply(np.logical_and, apply(np.isfinite, low), apply(np.isfinite, high))
     is_range = apply(np.logical_and, are_finite, apply(np.less_equal, low, high))
     margin = where(apply(np.equal, low, high), 0.5, 0.0)
@@ -111,25 +121,12 @@ def _outer_edges(values: Term, span: Any) -> tuple[Term, Term]:
     return low, high
 
 
-def _in_even_bins(values: Term, edges: Term, count: int) -> Term:
-    """By arithmetic, which is quicker than a search. Rounding may make it miss by one bin."""
-    low, high = along(edges, 0, 0), along(edges, 0, -1)
-    share = apply(np.divide, apply(np.subtract, values, low), apply(np.subtract, high, low))
-    near = apply(
-        np.fmin, apply(np.fmax, apply(np.multiply, cast(share, FLOAT), count), 0), count - 1
-    )
-    near = cast(near, INT)._replace(limits=(0, count - 1))
-    is_below = apply(np.less, values, along(edges, 0, near))
-    is_above = apply(np.greater_equal, values, along(along(edges, 0, slice(1, None)), 0, near))
-    return apply(np.add, apply(np.subtract, near, is_below), is_above)
-
-
 @implements(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Term, Term]:
     term, shares = array_of(a), None if weights is None else array_of(weights)
-    if isinstance(bins, str) or term.dtype.kind in "bc" or (shares and shares.dtype.kind != "f"):
+    if isinstance(bins, str) or term.dtype.kind in "bc" or (shares and shares.dtype.kind in "bc"):
         raise unsupported("np.histogram with a rule for bins, or with these dtypes")
     if shares and (shares.ndim != term.ndim or any(map(differ, shares.shape, term.shape))):
         raise fault("the weights must have the shape of the array")
@@ -141,24 +138,10 @@ def histogram(
         dtype = promoted(values, *map(term_of, range or ()))
         dtype = dtype if dtype.kind == "f" else FLOAT
         edges = linspace(*_outer_edges(values, range), operator.index(bins) + 1, dtype=dtype)
-        values = cast(values, dtype)
     later, earlier = along(edges, 0, slice(1, None)), along(edges, 0, slice(-1))
     rises = all_true(apply(np.greater if is_even else np.greater_equal, later, earlier))
-    edges, count = only_if(edges, rises.node, "the edges of the bins must rise"), length(later, 0)
-    if is_even:
-        found = _in_even_bins(values, edges, operator.index(bins))
-    else:
-        found = apply(np.subtract, searchsorted(edges, values, "right"), 1)
-    is_inside = apply(
-        np.logical_and,
-        apply(np.greater_equal, values, along(edges, 0, 0)),
-        apply(np.less_equal, values, along(edges, 0, -1)),
-    )
-    # The last bin includes its upper edge, and one more takes all that lies outside.
-    found = where(is_inside, apply(np.minimum, found, axes.reckoned(np.subtract, count, 1)), count)
-    counts = _counted(found, shares and flat(shares), axes.reckoned(np.add, count, 1))
-    counts = along(counts, 0, slice(-1))
-    counts = cast(counts, shares.dtype) if shares else counts
+    edges = only_if(edges, rises.node, "the edges of the bins must rise")
+    counts = call(HISTOGRAM, values, shares and flat(shares), edges, is_even)
     if density:
         counts = apply(np.divide, apply(np.divide, counts, cast(diff(edges), FLOAT)), total(counts))
     return counts, edges

@@ -15,12 +15,10 @@ from foretell.frontends.arrays.functions.axes import (
     one_axis,
     stored_axis,
 )
+from foretell.frontends.arrays.functions.matrix_folds import added, adds_as_a_matrix, multiplied
 from foretell.frontends.arrays.functions.reductions import (
     accumulator,
-    added,
-    adds_as_a_matrix,
     folding_dtype,
-    multiplied,
     operand_for,
     without_nan,
 )

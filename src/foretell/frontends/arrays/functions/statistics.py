@@ -22,16 +22,17 @@ from foretell.frontends.arrays.functions.axes import (
 from foretell.frontends.arrays.functions.cellwise import by_parts, clip
 from foretell.frontends.arrays.functions.diagonals import diagonal
 from foretell.frontends.arrays.functions.joining import concatenate
+from foretell.frontends.arrays.functions.matrix_folds import folded
 from foretell.frontends.arrays.functions.products import matmul
 from foretell.frontends.arrays.functions.reductions import (
     all_true,
     any_true,
     count_where,
     extreme,
-    folded,
     mean,
     product,
     reduce_by,
+    reduced_axes,
     share_of,
     total,
     without_nan,
@@ -71,7 +72,8 @@ def var(
     where: Any = True, mean: Any = None, correction: Any = None,
 ) -> Term:  # fmt: skip
     term, ddof = array_of(a), _lost_degrees(ddof, correction)
-    wanted, chosen = _summed_in(term, dtype), some_axes(axis, term.ndim)
+    wanted = _summed_in(term, dtype)
+    chosen = some_axes(axis, term.ndim) if where is True else reduced_axes(term, axis)
     count = count_where(where, term, chosen, keepdims)
     if where is True and mean is None and suits_matrices([term], wanted):
         term = cast(term, wanted)
