@@ -14,6 +14,7 @@ import pytest
 
 import foretell as ft
 from foretell.backends.cpu.nests import launch
+from foretell.backends.cpu.nests.codegen import generate
 from tests.support.seeds import seeds
 
 DTYPES = ["bool", "uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
@@ -178,6 +179,9 @@ def test_a_generated_program_gives_what_numpy_gives(seed, launches, monkeypatch)
 
     if seed % 2 == 0:  # the others leave results that can be overwritten
         monkeypatch.setattr(launch, "_new_result", new_result)
+    if seed % 5 < 2:  # as for a CPU with narrower vectors, which has fewer masks
+        monkeypatch.setattr(launch, "generate", lambda nest, _: generate(nest, 2 + seed % 5 * 2))
+        monkeypatch.setattr(launch, "_compiled", launch._compiled.__wrapped__)
     program, inputs, story = some_program(seed)
     before, expected = [x.copy() for x in inputs], program(*inputs)
     settings = ft.Settings(fusion="always", verify=True, threads=1 + seed % 3)

@@ -20,7 +20,8 @@ _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)
 _CODEGEN_LEVEL = 2
 
 # LLVM turns these intrinsics into calls on a CPU that has no instruction for them.
-_IMPLIED_FUNCTIONS = [x + y for x in ("floor", "ceil", "trunc", "rint", "fma") for y in ("", "f")]
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint", "fma")
+_IMPLIED_FUNCTIONS = (*_ROUNDINGS, *[f"{name}f" for name in _ROUNDINGS], "memcpy")
 
 # A target machine serves one thread at a time, and a child must not inherit it half used.
 _compiling = new_awaited_lock()

@@ -41,14 +41,17 @@ class _Scope(NamedTuple):
     """The counter of the vector loop that is around."""
 
 
-def generate(nest: Nest) -> Generated:
-    return _Generator(nest).generated()
+def generate(nest: Nest, vector_width: int) -> Generated:
+    """`vector_width` is the number of doubles in one of the CPU's vectors."""
+    return _Generator(nest, vector_width).generated()
 
 
 class _Generator:
-    def __init__(self, nest: Nest) -> None:
+    def __init__(self, nest: Nest, vector_width: int) -> None:
         self._nest = nest
         self._code = code = Assembly()
+        self._vector_width = vector_width
+        self._stage = code.value(f"alloca [{memory.STAGE_BYTES} x i8], align 64")
         self._counters = counters_of(nest.values, nest.accesses)
         self._loops = NumpyLoops(code, self._word("ptr", "%arguments", 2))
         self._folds: dict[int, Fold] = {}
@@ -148,7 +151,8 @@ class _Generator:
         if lanes > 1:
             with code.loop("rest", index, code.add(stop, lanes - 1), lanes, carried) as last:
                 active = code.value(f"sub i64 {stop}, {last}")
-                self._trip(loop, scope._replace(trip=Trip(code, lanes, active)), last)
+                rest = Trip(code, lanes, active, self._stage, self._vector_width)
+                self._trip(loop, scope._replace(trip=rest), last)
 
     def _trip(self, loop: Loop, scope: _Scope, index: str) -> None:
         code, values, places = self._code, self._nest.values, dict(scope.places)

@@ -43,7 +43,7 @@ class _Compiled(NamedTuple):
 
 @lru_cache(_MOST_NESTS_CACHED)
 def _compiled(nest: Nest) -> _Compiled:
-    source, signatures = generate(nest)
+    source, signatures = generate(nest, jit.vector_width())
     loops = np.array([*map(addresses_of, signatures)], np.uintp)
     calls_scipy = any(FUNCTIONS[name].is_special for name, *_ in signatures)
     return _Compiled(jit.compile_function(source, KERNEL_NAME), loops, calls_scipy)
@@ -51,7 +51,8 @@ def _compiled(nest: Nest) -> _Compiled:
 
 def nest_source(plan: ArrayPlan) -> str:
     """The LLVM IR for operands that lie in row order."""
-    return "\n".join(generate(nest).source.text for nest in expected_launch(plan).nests)
+    nests = expected_launch(plan).nests
+    return "\n".join(generate(nest, jit.vector_width()).source.text for nest in nests)
 
 
 class _Ready(NamedTuple):

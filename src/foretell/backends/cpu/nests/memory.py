@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,13 +11,18 @@ from foretell.backends.cpu.nests.vectors import (
     PART_OF,
     Numbers,
     Vector,
+    concatenated,
     element_type,
     from_parts,
     interleaved,
 )
 from foretell.ir.info import DTYPE_BYTES
 
+STAGE_BYTES = 64 * 16 * 16
+"""The lanes of the widest vector loop, for the most values that one store has."""
 _NARROWEST_REGISTER_BYTES = 16
+_NARROWEST_MASKED_BYTES = {8: 1, 4: 4}
+"""By the width of the vectors: AVX-512 masks any element, and AVX only the wide ones."""
 
 
 class Trip(NamedTuple):
@@ -26,6 +32,13 @@ class Trip(NamedTuple):
     lanes: int = 1
     active: str | None = None
     """In the remainder: how many of the lanes count."""
+    stage: str = ""
+    """STAGE_BYTES on the stack, for the elements that the CPU has no masks for."""
+    vector_width: int = 0
+    """The doubles in a register."""
+
+    def masks(self, dtype: str) -> bool:
+        return DTYPE_BYTES[dtype] >= _NARROWEST_MASKED_BYTES.get(self.vector_width, math.inf)
 
     def mask(self) -> Vector:
         return self.mask_for(range(self.lanes))
@@ -74,43 +87,71 @@ def _for_memory(values: Sequence[Numbers]) -> list[Vector]:
 
 
 def load(trip: Trip, dtype: str, pointer: str, step: int = 1) -> Numbers:
-    """Elements that lie a few apart, with all that is between them."""
+    """Elements that lie a few apart, with all that is between them. `step` is -1 or positive."""
     code, lanes, (stored, width) = trip.code, trip.lanes, _stored_as(dtype)
-    reach = (lanes - 1) * abs(step) + 1
-    if step < 0:
-        pointer = advanced(code, pointer, (1 - reach) * DTYPE_BYTES[dtype])
-    owners = [-(-at // abs(step)) for at in range(reach)][:: 1 if step > 0 else -1]
-    whole = Vector(code, stored, reach * width, "zeroinitializer")
-    if trip.active is None and abs(step) == 1:
-        whole = whole.derive(f"load {whole.type}, ptr {pointer}, align 1")
+    size, reach = DTYPE_BYTES[dtype], (lanes - 1) * abs(step) + 1
+    first = (reach - 1) * (step < 0)
+    pointer, places = (
+        advanced(code, pointer, -first * size),
+        range(first, first + lanes * step, step),
+    )
+    if trip.active is not None and trip.masks(stored):
+        owners = [-(-at // abs(step)) for at in range(reach)][:: 1 if step > 0 else -1]
+        whole = _masked_load(trip, stored, pointer, [x for x in owners for _ in range(width)])
+        found = [*places]
     else:
-        mask = trip.mask_for(
-            trip.filling_registers([x for x in owners for _ in range(width)], stored)
-        )
-        whole = Vector(code, stored, mask.count, "zeroinitializer")
-        arguments = ("ptr", pointer), ("i32", 1), (mask.type, mask.register)
-        function = f"llvm.masked.load.{whole.suffix}.p0"
-        whole = whole.named(
-            code.call(whole.type, function, *arguments, (whole.type, whole.register))
-        )
-    places = [(reach - 1) * (step < 0) + lane * step for lane in range(lanes)]
-    parts = [whole.shuffled([at * width + part for at in places]) for part in range(width)]
+        pointer = pointer if trip.active is None else _staged(trip, pointer, size, step)
+        # The last piece overlaps the one before, and so ends at the last element.
+        starts = [min(at, reach - lanes) for at in range(0, reach, lanes)]
+        model = Vector(code, stored, lanes * width, "")
+        pieces = [advanced(code, pointer, at * size) for at in starts]
+        whole = concatenated([model.derive(f"load {model.type}, ptr {x}, align 1") for x in pieces])
+        found = [at // lanes * lanes + at - starts[at // lanes] for at in places]
+    parts = [whole.shuffled([at * width + part for at in found]) for part in range(width)]
     return _from_memory(dtype, parts)
+
+
+def _masked_load(trip: Trip, dtype: str, pointer: str, owners: Sequence[int]) -> Vector:
+    mask = trip.mask_for(trip.filling_registers(owners, dtype))
+    zero = Vector.constant(trip.code, dtype, mask.count, 0)
+    others = ("i32", 1), (mask.type, mask.register), (zero.type, zero.register)
+    function = f"llvm.masked.load.{zero.suffix}.p0"
+    return zero.named(trip.code.call(zero.type, function, ("ptr", pointer), *others))
+
+
+def _staged(trip: Trip, pointer: str, size: int, step: int) -> str:
+    """A copy of what the remainder reaches, with zeros for the other lanes."""
+    code, most = trip.code, trip.lanes * abs(step) * size
+    assert trip.active is not None
+    code.do(f"store <{most} x i8> zeroinitializer, ptr {trip.stage}, align 1")
+    count = code.add(code.multiply(trip.active, abs(step) * size), (1 - abs(step)) * size)
+    skipped = code.value(f"sub i64 {most}, {count}") if step < 0 else 0
+    _copy(code, advanced(code, trip.stage, skipped), advanced(code, pointer, skipped), count)
+    return trip.stage
+
+
+def _copy(code: Assembly, target: str, source: str, count: Index) -> None:
+    arguments = ("ptr", target), ("ptr", source), ("i64", count), ("i1", "false")
+    code.call("void", "llvm.memcpy.p0.p0.i64", *arguments)
 
 
 def store(trip: Trip, values: Sequence[Numbers], pointer: str) -> None:
     """Each lane's values side by side, with no gap between lanes."""
-    parts = _for_memory(values)
+    code, parts = trip.code, _for_memory(values)
     whole = interleaved(parts)
     if trip.active is None:
-        trip.code.do(f"store {whole.typed}, ptr {pointer}, align 1")
-        return
-    owners = [lane for lane in range(trip.lanes) for _ in parts]
-    mask = trip.mask_for(trip.filling_registers(owners, whole.dtype))
-    whole = whole.shuffled([min(at, whole.count - 1) for at in range(mask.count)])
-    arguments = (whole.type, whole.register), ("ptr", pointer), ("i32", 1)
-    function = f"llvm.masked.store.{whole.suffix}.p0"
-    trip.code.call("void", function, *arguments, (mask.type, mask.register))
+        code.do(f"store {whole.typed}, ptr {pointer}, align 1")
+    elif trip.masks(whole.dtype):
+        owners = [lane for lane in range(trip.lanes) for _ in parts]
+        mask = trip.mask_for(trip.filling_registers(owners, whole.dtype))
+        whole = whole.shuffled([min(at, whole.count - 1) for at in range(mask.count)])
+        arguments = (whole.type, whole.register), ("ptr", pointer), ("i32", 1)
+        function = f"llvm.masked.store.{whole.suffix}.p0"
+        code.call("void", function, *arguments, (mask.type, mask.register))
+    else:
+        code.do(f"store {whole.typed}, ptr {trip.stage}, align 1")
+        count = code.multiply(trip.active, len(parts) * DTYPE_BYTES[whole.dtype])
+        _copy(code, pointer, trip.stage, count)
 
 
 def _pointers(pointer: str, offsets: Vector, shift: int) -> tuple[str, str]:
@@ -120,18 +161,12 @@ def _pointers(pointer: str, offsets: Vector, shift: int) -> tuple[str, str]:
 
 
 def gather(trip: Trip, dtype: str, pointer: str, offsets: Vector) -> Numbers:
-    """`offsets` are in bytes."""
-    (stored, width), mask, parts = _stored_as(dtype), trip.mask(), []
-    for part in range(width):
-        pointers = _pointers(pointer, offsets, part * DTYPE_BYTES[stored])
-        zero = Vector.constant(trip.code, stored, trip.lanes, 0)
-        if trip.active is None:
-            parts.append(_one_by_one(zero, pointers))
-            continue
-        others = ("i32", 1), (mask.type, mask.register), (zero.type, zero.register)
-        function = f"llvm.masked.gather.{zero.suffix}.v{trip.lanes}p0"
-        parts.append(zero.named(trip.code.call(zero.type, function, pointers, *others)))
-    return _from_memory(dtype, parts)
+    """`offsets` are in bytes. The lanes beyond the end read the element at `pointer`."""
+    stored, width = _stored_as(dtype)
+    offsets = offsets if trip.active is None else trip.mask().select(offsets, 0)
+    zero = Vector.constant(trip.code, stored, trip.lanes, 0)
+    places = [_pointers(pointer, offsets, part * DTYPE_BYTES[stored]) for part in range(width)]
+    return _from_memory(dtype, [_one_by_one(zero, x) for x in places])
 
 
 def strided(trip: Trip, dtype: str, pointer: str, stride: Index) -> Numbers:

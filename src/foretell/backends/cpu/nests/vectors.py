@@ -220,12 +220,18 @@ def chosen(condition: Vector, yes: Numbers, no: Numbers) -> Numbers:
     return from_parts([*map(condition.select, yes.parts, no.parts)])
 
 
-def interleaved(vectors: Sequence[Vector]) -> Vector:
-    """The first lane of each, then the second of each, and so on."""
-    count, joined = vectors[0].count, [*vectors]
+def concatenated(vectors: Sequence[Vector]) -> Vector:
+    """They have one length. More lanes may follow theirs."""
+    joined = [*vectors]
     while len(joined) > 1:
         joined += joined[-1:] * (len(joined) % 2)
         pairs = zip(joined[::2], joined[1::2], strict=True)
         joined = [a.shuffled(range(2 * a.count), b) for a, b in pairs]
+    return joined[0]
+
+
+def interleaved(vectors: Sequence[Vector]) -> Vector:
+    """The first lane of each, then the second of each, and so on."""
+    count = vectors[0].count
     picks = [at * count + lane for lane in range(count) for at in range(len(vectors))]
-    return joined[0] if len(vectors) == 1 else joined[0].shuffled(picks)
+    return concatenated(vectors).shuffled(picks)
