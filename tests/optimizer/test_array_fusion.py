@@ -1,14 +1,18 @@
 """Which kernels a program on arrays gets, what they may overwrite, and how they are reported."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import foretell as ft
 from foretell.backends.cpu.nests import launch
+from foretell.backends.cpu.pool import POOL
 from foretell.kernels.loops import launches
 from foretell.kernels.loops.spelling import UnfitError
+from tests.support.processes import python
 
 RANDOM = np.random.default_rng(0)
 CUBE = RANDOM.random((40, 50, 70), np.float32)
@@ -105,6 +109,17 @@ def test_a_large_product_stays_with_blas():
     assert "np.matmul" in steps_of(lambda x: x @ x.swapaxes(1, 2) + 1, CUBE, fusion="always")
 
 
+@pytest.mark.parametrize("stacks", [((3, 1), (1, 5)), ((40,), ()), ((), (2, 7, 3))])
+def test_a_stack_of_products_is_shared_out_among_threads(stacks, monkeypatch):
+    calls, run = [], POOL.run
+    monkeypatch.setattr(POOL, "run", lambda *x: calls.append(x) or run(*x))
+    x = RANDOM.integers(-9, 9, (*stacks[0], 200, 130)).astype(np.float32)
+    y = RANDOM.integers(-9, 9, (*stacks[1], 170, 130)).astype(np.float32).swapaxes(-1, -2)
+    actual = (ft.asarray(x) @ ft.asarray(y)).compute(threads=3)
+    np.testing.assert_array_equal(actual, x @ y, strict=True)
+    assert [threads for _, threads in calls] == [3]
+
+
 def test_a_value_equals_its_own_extreme():
     def is_extreme(x):
         y = np.exp(np.sin(x)).sum(-1)
@@ -122,6 +137,25 @@ def test_float32_is_forecast_at_half_of_float64():
     assert 0.45 < narrow.peak_bytes / wide.peak_bytes < 0.55
     assert 0.45 < narrow.seconds / wide.seconds < 0.65
     assert narrow.peak_bytes < 2.1 * 4 * 4000 * 500 * 700
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is measured as Linux counts it")
+@pytest.mark.parametrize(
+    "expression", ["np.exp(x - x.max(2, keepdims=True))", "np.roll(x, 1, 0) * x"]
+)
+def test_the_peak_is_as_forecast(expression, tmp_path):
+    np.save(path := tmp_path / "x.npy", np.ones((200, 400, 400), np.float32))
+    code = f"""
+import numpy as np, foretell as ft
+x = ft.read({str(path)!r})
+y = {expression}
+del x
+plan = ft.explain(y, fusion="always")
+print(plan.peak_bytes, plan.peak_bytes_bound, y.compute(fusion="always").size, sep="\\n")
+"""
+    run = python("-c", code)
+    expected, bound, _ = run.numbers
+    assert 0.85 * expected < run.peak_bytes < min(1.15 * expected, bound)
 
 
 def test_a_result_takes_the_memory_of_a_spent_operand(monkeypatch):
@@ -184,6 +218,48 @@ def test_kernels_run_on_blocks_or_leave_that_to_their_operators(function):
     text = str(ft.jit(function, **settings).explain(CUBE, level="runtime"))
     assert ("spoof" in text) == (function in (softmax, moments))
     assert "CP spoof" not in text
+
+
+def test_a_kernel_runs_on_workers(cluster):
+    settings = {
+        "fusion": "always",
+        "execution": "distributed",
+        "cluster": cluster,
+        "block_rows": 16,
+    }
+    for function in (softmax, moments):
+        compiled = ft.jit(function, **settings)
+        text = str(compiled.explain(CUBE, level="runtime"))
+        assert "spoof" in text
+        assert "CP spoof" not in text
+        np.testing.assert_allclose(compiled(CUBE), function(CUBE), 1e-5)
+
+
+def test_a_kernels_result_is_reused_and_replayed(monkeypatch):
+    calls, run = [], launch.NestLauncher._run
+    monkeypatch.setattr(launch.NestLauncher, "_run", lambda *x: calls.append(x) or run(*x))
+    counts = []
+    for scale in (2, 2, 3):
+        actual = softmax(ft.asarray(CUBE) * scale).compute(fusion="always", reuse=True)
+        np.testing.assert_allclose(actual, softmax(CUBE * scale), 1e-5)
+        counts.append(len(calls))
+    assert counts == [1, 1, 2]
+    trace = periodic(ft.asarray(CUBE)).lineage()
+    replayed = ft.replay(trace, settings=ft.Settings(fusion="always"))
+    np.testing.assert_array_equal(replayed, periodic(CUBE))
+    assert len(calls) == 3
+
+
+def test_a_program_on_matrices_loads_none_of_this():
+    script = "X = rand(rows=500, cols=500, seed=1); print(sum(exp(X) * X))"
+    code = (
+        f"import sys, foretell as ft; ft.compile({script!r}, fusion='always').run();"
+        "print([x for x in sys.modules if '.loops.' in x or '.nests' in x or '.arrays' in x])"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert printed.stdout.splitlines()[-1] == "[]"
 
 
 def test_every_report_shows_a_kernel():

@@ -25,6 +25,12 @@ class LocalBackend:
 
         return LlvmBackend(self._context).prepare(cplan)
 
+    def on_stacks(self, product: Kernel) -> Kernel:
+        from foretell.backends.cpu.stacked_products import on_threads
+
+        threads = self._context.settings.thread_count
+        return on_threads(product, threads) if threads > 1 else product
+
     def by_nodes(
         self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]
     ) -> tuple[Value, ...]:

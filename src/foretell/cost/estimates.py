@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import NamedTuple
 
 from foretell import catalog
@@ -15,6 +15,7 @@ from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.ops.work import Library, Pace
+from foretell.runtime.allocations import taken_by_arrays
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 
@@ -156,6 +157,15 @@ def compile_seconds(machine: Machine, cplan: KernelPlan) -> float:
     return machine.compile_seconds + machine.compile_seconds_per_flop * code_size(cplan)
 
 
+def code_of(cplan: KernelPlan) -> Hashable:
+    """Plans that have the same one are compiled once."""
+    if isinstance(cplan, CPlan):
+        return cplan
+    from foretell.kernels.loops.launches import expected_launch
+
+    return frozenset(expected_launch(cplan).nests)
+
+
 def reused_operands(instruction: Instruction) -> dict[int, str]:
     """By the position of a result, the operand whose memory it takes unless that is shared."""
     if instruction.placement and instruction.placement.site is not Home.LOCAL:
@@ -163,12 +173,7 @@ def reused_operands(instruction: Instruction) -> dict[int, str]:
     if instruction.fusion is None:
         return {0: instruction.operands[0].name} if instruction.in_place else {}
     if isinstance(instruction.fusion.cplan, ArrayPlan):
-        from foretell.kernels.loops.launches import expected_launch
-
-        operands = instruction.operands
-        freed = [at for at, x in enumerate(operands) if x.name in instruction.releases]
-        taken = expected_launch(instruction.fusion.cplan).taking(freed)
-        return {result: operands[at].name for result, at in taken.items()}
+        return taken_by_arrays(instruction, instruction.fusion.cplan)
     spent = {
         x.name: x.info.shape
         for x in instruction.operands

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from foretell.cost.cluster import BYTES_FOR_DASK
-from foretell.cost.estimates import compile_seconds, instruction_estimate
+from foretell.cost.estimates import code_of, compile_seconds, instruction_estimate
 from foretell.cost.libraries import is_on_gpu, libraries_for, libraries_here
 from foretell.cost.machine import Machine, Startup
 from foretell.cost.network import BYTES_FOR_FLIGHT, SECONDS_TO_CONNECT
@@ -89,7 +89,7 @@ def forecast(
     tally, heap = timeline.tally, footprint.heap
     steps = list(tally.steps.values())
     instructions = [step.instruction for step in steps]
-    kernels = len({x.fusion.cplan for x in instructions if x.fusion is not None})
+    kernels = len({code_of(x.fusion.cplan) for x in instructions if x.fusion is not None})
     engines = _engines(instructions, machine)
     startup = _startup(compiled, rehearsal, instructions, timeline.native_loops, engines, machine)
     peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
@@ -214,8 +214,8 @@ def _startup(
     parsed = sum(len(source.text) for source in sources) / _CHARACTERS_IN_A_HOP
     seconds = (hops + parsed) * machine.planning_seconds
 
-    cplans = {x.fusion.cplan: None for x in instructions if x.fusion and not is_on_gpu(x)}
-    seconds += sum(compile_seconds(machine, cplan) for cplan in cplans)
+    cplans = [x.fusion.cplan for x in instructions if x.fusion and not is_on_gpu(x)]
+    seconds += sum({code_of(x): compile_seconds(machine, x) for x in cplans}.values())
     for loop in native_loops:
         assert loop.native is not None
         # Unless its trips are known to pay, a loop runs in the ordinary way until they have.

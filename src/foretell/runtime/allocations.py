@@ -7,6 +7,7 @@ from typing import NamedTuple
 from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, Info, Kind, results_info
+from foretell.kernels.cplan import ArrayPlan
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.operator import Effect, Operator
@@ -97,10 +98,21 @@ def dense_bytes(instruction: Instruction) -> float:
 def may_reuse_memory(instruction: Instruction) -> bool:
     if instruction.fusion is None:
         return instruction.in_place and not instruction.operands[0].info.sparse
-    shapes = {x.info.shape for x in instruction.results if x.info.has_cells}
+    if isinstance(plan := instruction.fusion.cplan, ArrayPlan):
+        return bool(taken_by_arrays(instruction, plan))
+    shapes = {x.info.shape for x in instruction.results if x.info.is_matrix}
     return any(
         x.name in instruction.releases and x.info.shape in shapes for x in instruction.operands
     )
+
+
+def taken_by_arrays(instruction: Instruction, plan: ArrayPlan) -> dict[int, str]:
+    """By the position of a result, the operand whose memory it takes unless that is shared."""
+    from foretell.kernels.loops.launches import expected_launch
+
+    operands = instruction.operands
+    freed = [at for at, x in enumerate(operands) if x.name in instruction.releases]
+    return {result: operands[at].name for result, at in expected_launch(plan).taking(freed).items()}
 
 
 def over_budget(

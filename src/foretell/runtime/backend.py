@@ -126,6 +126,9 @@ class Resources(Protocol):
 class Backend(Protocol):
     def prepare(self, cplan: KernelPlan) -> FusedKernel: ...
 
+    def on_stacks(self, product: Kernel) -> Kernel:
+        """A kernel that shares a stack of products out among threads, and else calls `product`."""
+
     def by_nodes(
         self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]
     ) -> tuple[Value, ...]:

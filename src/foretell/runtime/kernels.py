@@ -6,15 +6,18 @@ from functools import cache
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ir.info import Kind
+from foretell.ir.info import Info, Kind
 from foretell.kernels.cplan import FusedKernel
 from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.operator import Context, Kernel, Operator
+from foretell.ops.roles import Role
 from foretell.ops.values import Value, describe, is_sparse
 from foretell.runtime.backend import Backend, OverwritingKernel
 from foretell.runtime.buffers import exclusive_arguments
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
+
+_FEWEST_ELEMENTS_FOR_THREADS = 2**14
 
 
 def kernel_for(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
@@ -36,9 +39,15 @@ def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) 
             return special
     trusted = context.settings.optimize and instruction.operands
     kernel = operator.bind(context, instruction.operands[0].info.kind if trusted else Kind.UNKNOWN)
+    if trusted and operator.role is Role.MATMUL and _is_large_stack(instruction.results[0].info):
+        return backend.on_stacks(kernel)
     if instruction.in_place:
         return _claiming_a_copy(operator, kernel)
     return as_promised(instruction, kernel)
+
+
+def _is_large_stack(result: Info) -> bool:
+    return len(result.dims or ()) > 2 and result.cells >= _FEWEST_ELEMENTS_FOR_THREADS
 
 
 def _claiming_a_copy(operator: Operator, kernel: Kernel) -> Kernel:

@@ -41,7 +41,7 @@ def fenced(size, at_end):
 def some_shape(random):
     while math.prod(shape := random.choice(LENGTHS, random.integers(1, 5))) > MOST_ELEMENTS / 3:
         pass
-    return (1, *map(int, shape), 1)[: max(3, len(shape) + 1)]
+    return (*map(int, shape), 1, 1)[: max(3, len(shape))]
 
 
 def some_array(random, shape, dtype=None):
@@ -166,6 +166,17 @@ def some_program(seed):
         return [known[at] for at in kept]
 
     return program, inputs, "\n".join([*story, f"gives {kept}"])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", seeds(40))
+def test_a_generated_program_streams(seed):
+    program, inputs, story = some_program(seed)
+    rows = 1 + len(inputs[0]) // 3
+    settings = ft.Settings(fusion="always", execution="streamed", block_rows=rows, verify=True)
+    *actual, _ = ft.compute(*program(*map(ft.asarray, inputs)), 0, settings=settings)
+    for found, wanted in zip(actual, program(*inputs), strict=True):
+        np.testing.assert_array_equal(found, wanted, story, strict=True)
 
 
 @pytest.mark.filterwarnings("ignore")

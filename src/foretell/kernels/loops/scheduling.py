@@ -24,6 +24,8 @@ NEAR_STEPS = (-1, 1, 2, 3, 4)
 _VECTOR_BYTES = 128
 """Two registers or more, so that one's work hides the other's latency."""
 _MOST_LANES = 64
+_FEWEST_LANES = 4
+_MOST_SINGLE_MOVES = 128
 _MOST_VALUES_IN_A_SMALL_FOLD = 8
 _FLOPS_OF_AN_INSTRUCTION = 5
 _FLOPS_TO_GATHER_AN_ELEMENT = 12
@@ -144,7 +146,26 @@ class Pricing:
         widest = max(min(DTYPE_BYTES[values[at].dtype], CELL_BYTES) for at in changing)
         # Each step of a fold waits for the one before, unless there is other work to do.
         waits = len(used) <= _MOST_VALUES_IN_A_SMALL_FOLD and any(values[x].counters for x in used)
-        return min(_MOST_LANES, _VECTOR_BYTES * (1 + waits) // widest)
+        lanes = min(_MOST_LANES, _VECTOR_BYTES * (1 + waits) // widest)
+        while lanes > _FEWEST_LANES and lanes * self._one_by_one(loop) > _MOST_SINGLE_MOVES:
+            lanes //= 2
+        return lanes
+
+    def _one_by_one(self, loop: Loop) -> int:
+        """The elements of a trip that take an instruction each, and so are slow to compile."""
+        count = 0
+        for statement in statements_in(loop.body):
+            if isinstance(statement, Store):
+                step, width = (
+                    self._nest.accesses[statement.access][loop.counter],
+                    len(statement.values),
+                )
+                count += width * (step != width or width > max(NEAR_STEPS))
+            elif isinstance(statement, int) and loop.counter in self._counters[statement]:
+                value = self._nest.values[statement]
+                if value.form is Form.LOAD and value.access is not None:
+                    count += self._nest.accesses[value.access][loop.counter] not in NEAR_STEPS
+        return count
 
     def flops(self, body: Collection[Statement], vector: Loop | None = None) -> float:
         return sum(self._statement(x, vector) for x in body)

@@ -22,6 +22,7 @@ class WatchedBackend:
         self._keys = keys
         self._collect = collect
         self.prepare = backend.prepare
+        self.on_stacks = backend.on_stacks
         self.by_nodes = backend.by_nodes
         self.expect_loop = backend.expect_loop
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from foretell.cost.estimates import compile_seconds
+from foretell.cost.estimates import code_of, compile_seconds
 from foretell.cost.machine import Machine
 from foretell.errors import InternalError
 from foretell.ir.blocks import BasicBlock
@@ -14,7 +13,7 @@ from foretell.ir.hops import FUSED, Hop, literal
 from foretell.ir.info import Element, results_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
-from foretell.kernels.cplan import CPlan, KernelPlan
+from foretell.kernels.cplan import CPlan
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.sizes.inference import make
@@ -46,7 +45,7 @@ def take_best(program: Program, context: PassContext, name: str, offers_in: Offe
     chosen: dict[BasicBlock, list[FusedGroup]] = {}
     for block, group, saving in offers:
         span = group.outputs[-1].span
-        if mode == "always" or (saving > 0 and group.fusion.cplan in paying):
+        if mode == "always" or (saving > 0 and code_of(group.fusion.cplan) in paying):
             chosen.setdefault(block, []).append(group)
             context.record(name, span, saving=saving / (block.runs or 1))
         elif len(group.members) > 1 or group.fusion.cplan.sparse:
@@ -64,14 +63,16 @@ def _suits_sites(group: FusedGroup) -> bool:
     return may_fuse(cplan, group.operands, group.outputs)
 
 
-def _worth_compiling(offers: Sequence[Offer], machine: Machine) -> set[KernelPlan]:
-    """A CPlan is compiled once, however many places use it."""
-    savings: defaultdict[KernelPlan, float] = defaultdict(float)
+def _worth_compiling(offers: Sequence[Offer], machine: Machine) -> set[Hashable]:
+    """Code is compiled once, however many places use it."""
+    gains: dict[Hashable, float] = {}
     for offer in offers:
         if offer.saving > 0:
-            savings[offer.group.fusion.cplan] += offer.saving
-    gains = {cplan: saved - compile_seconds(machine, cplan) for cplan, saved in savings.items()}
-    paying = {cplan for cplan, gain in gains.items() if gain > 0}
+            plan = offer.group.fusion.cplan
+            if (code := code_of(plan)) not in gains:
+                gains[code] = -compile_seconds(machine, plan)
+            gains[code] += offer.saving
+    paying = {code for code, gain in gains.items() if gain > 0}
     return paying if sum(gains[x] for x in paying) > machine.kernel_compiler.seconds else set()
 
 
