@@ -169,9 +169,10 @@ def test_what_is_unsupported_is_refused_by_name():
         np.nanmax(ft.asarray(A), where=A > 0)
 
 
-def test_an_assigned_python_integer_does_not_wrap_round():
+@pytest.mark.parametrize("number", [-1, 256.0, np.inf, np.nan])
+def test_an_assigned_python_number_does_not_wrap_round(number):
     with pytest.raises(ft.ForetellError, match="out of bounds for uint8"):
-        ft.asarray(np.zeros(2, np.uint8))[0] = -1
+        ft.asarray(np.zeros(2, np.uint8))[0] = number
 
 
 def test_jit_follows_the_dtype_of_a_bincount_of_nothing():

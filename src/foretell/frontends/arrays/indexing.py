@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from foretell.errors import UnsupportedError
 from foretell.frontends.arrays import layouts, matrix_indexing
 from foretell.frontends.arrays.conversion import beside_floats
 from foretell.frontends.arrays.elementwise import cast
@@ -16,6 +19,8 @@ from foretell.frontends.arrays.index_keys import (
     window_length,
 )
 from foretell.frontends.arrays.matrix_keys import matrix_key
+from foretell.frontends.arrays.nodes import NUMBER
+from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
     PACKED,
@@ -45,6 +50,8 @@ def select(target: Term, key: Key) -> Term:
 
 def assign(target: Term, key: Key, value: Any) -> Term:
     require_fitting(given := beside_floats((value, target))[0], target.dtype)
+    if given.weak and given.dtype.kind == "f" and given.node.op == NUMBER:
+        _require_whole_part_fits(given.node.payload, target.dtype)
     new = cast(given, target.dtype)
     while new.ndim > key.result_rank + key.keeps_axes and new.shape[0] == 1:
         new = select(new, Key([0, *[WHOLE] * (new.ndim - 1)]))
@@ -53,6 +60,12 @@ def assign(target: Term, key: Key, value: Any) -> Term:
         return matrix_indexing.assign(target, matrix_key(target, key), new)
     made: Term = call(UPDATE if key.is_basic else SCATTER, target, new, *_operands(target, key))
     return made
+
+
+def _require_whole_part_fits(number: float, dtype: np.dtype[Any]) -> None:
+    """NumPy assigns a Python float as Python's `int` of it, which does not wrap round."""
+    if dtype.kind in "iu" and not np.iinfo(dtype).min - 1 < number < np.iinfo(dtype).max + 1:
+        raise here(UnsupportedError(f"Python float {number} out of bounds for {dtype}"))
 
 
 def combine(name: str, target: Term, key: Key, value: Term | None) -> Term:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays.elementwise import cast
-from foretell.frontends.arrays.functions.axes import along, array_of
+from foretell.frontends.arrays.elementwise import apply
+from foretell.frontends.arrays.functions.axes import along
 from foretell.frontends.arrays.functions.counting import unique
 from foretell.frontends.arrays.functions.joining import concatenate
+from foretell.frontends.arrays.functions.ordering import sort
 from foretell.frontends.arrays.functions.searching import isin
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.terms import Term, promoted
+from foretell.frontends.arrays.terms import Term
 
 
 def _distinct(value: Any) -> Term:
@@ -28,9 +29,9 @@ def union1d(ar1: Any, ar2: Any) -> Term:
 
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any) -> Term:
-    dtype = promoted(x := array_of(ar1), y := array_of(ar2))
-    values = _distinct(cast(x, dtype))
-    return along(values, 0, isin(values, cast(y, dtype)))
+    both = sort(concatenate([_distinct(ar1), _distinct(ar2)]))
+    earlier, later = along(both, 0, slice(-1)), along(both, 0, slice(1, None))
+    return along(earlier, 0, apply(np.equal, earlier, later))
 
 
 @implements(np.setdiff1d)
