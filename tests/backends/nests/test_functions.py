@@ -74,13 +74,13 @@ def test_a_function_on_extreme_values(name, launches):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("function", [np.exp, np.log, np.tanh, np.sin, np.cos, scipy.special.expit])
-def test_a_polynomial_is_within_a_few_ulps(function, dtype, launches):
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin", "cos", "expit", "erf"])
+def test_a_polynomial_is_within_a_few_ulps(name, dtype, launches):
+    function, random = FUNCTIONS[name].ufunc, np.random.default_rng(0)
     anywhere = random.integers(0, 256, 2**20, np.uint8).view(dtype)
     spans = [random.uniform(-x, x, 50_000) for x in (0.01, 2, 20, 110, 40_000)]
     x = np.concatenate([anywhere, *spans, np.arange(20_000) * np.pi / 2]).astype(dtype)
-    exact = function(x.astype(np.longdouble))
+    exact = function(x.astype(np.float64 if name == "erf" else np.longdouble))
     rounded, actual = exact.astype(dtype), fused(function, x).ravel()
     is_normal = np.isfinite(rounded) & (abs(rounded) > 4 * np.finfo(dtype).tiny)
     assert (abs(actual - exact) / np.spacing(abs(rounded)))[is_normal].max() < 3.5

@@ -116,6 +116,7 @@ def some_step(random, values):
         f"[{box}] = itself": lambda x, y: updated(x * x, box, y[box].astype(x.dtype)),
         f"[{after}] = earlier": lambda x, y: updated(x, after, x[before] * x[before]),
         f"times {factor.shape}": lambda x, y: x @ factor,
+        "dot of lines": lambda x, y: (x[..., None, :] @ y[..., None])[..., 0],
         f"take {len(picks)} on {axis}": lambda x, y: x[(*before[:-1], picks)],
         "outer": lambda x, y: binary(x[..., None], x[..., None, :]),
         "positions": lambda x, y: x + np.arange(shape[-1]),

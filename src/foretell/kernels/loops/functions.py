@@ -43,8 +43,9 @@ _SPELLED = {
     **_each("reciprocal", "f", 8),
     **_each("sqrt", "f", 12),
     **_each("exp", "fc", 20, is_exact=False),
-    **_each("log sin cos tanh expit", "f", 30, is_exact=False),
+    **_each("log sin cos tanh expit erf", "f", 30, is_exact=False),
 }
+_ONLY_FOR_FLOAT32 = ("erf",)
 _FOLDS = {
     "add": "biufc",
     # The order of a product of floats decides whether it overflows.
@@ -90,12 +91,18 @@ def is_spelled_power(dtype: str, exponent: complex) -> bool:
     return exponent in _FLOAT_EXPONENTS if kind_of(dtype) == "f" else exponent == 2
 
 
+def _has_code(function: str, dtype: str) -> bool:
+    if function in _ONLY_FOR_FLOAT32:
+        return dtype == "float32"
+    return function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds
+
+
 def is_spelled(function: str, operands: Sequence[Value]) -> bool:
     dtype = operands[-1].dtype
     if function == "power":
         return operands[1].form is Form.LITERAL and is_spelled_power(dtype, operands[1].number)
     is_mixed = function != "where" and operands[0].dtype != dtype
-    return function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds and not is_mixed
+    return _has_code(function, dtype) and not is_mixed
 
 
 def rounds_as_numpy(function: str, dtype: str) -> bool:
@@ -109,7 +116,7 @@ def rounds_as_numpy(function: str, dtype: str) -> bool:
 def element_flops(function: str, dtype: str) -> float:
     """For one lane of a full vector, where adding two float64 is 1."""
     width = DTYPE_BYTES[dtype] / CELL_BYTES
-    if function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds:
+    if _has_code(function, dtype):
         factor = _COMPLEX_FACTOR.get(function, 1) if kind_of(dtype) == "c" else 1
         return _SPELLED[function].flops * factor * width
     element = array_info((), dtype)

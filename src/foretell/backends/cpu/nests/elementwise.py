@@ -166,6 +166,7 @@ REAL: dict[str, Callable[..., Any]] = {
     "expit": lambda x: 1.0 / (1.0 + _exp(-x)),
     "log": _by_dtype(single.log, exp_log.log),
     "tanh": _by_dtype(single.tanh, trigonometry.tanh),
+    "erf": single.erf,
     "sin": _sin,
     "cos": _cos,
 }

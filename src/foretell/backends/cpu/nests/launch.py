@@ -95,8 +95,8 @@ class NestLauncher:
                 self._layouts.clear()
         try:
             ready = self._prepared([*map(describe, operands)], tuple([x[1] for x in key]))
-        except (UnfitError, ScriptError):  # the reference kernels give the result, or the error
-            ready = None
+        except (UnfitError, ScriptError, RecursionError):
+            ready = None  # the reference kernels give the result, or the error
         self._layouts[key] = ready
         return ready
 

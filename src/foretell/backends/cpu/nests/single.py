@@ -1,4 +1,4 @@
-"""Vector functions of float32, within a few ULPs. Taylor's series are short enough here."""
+"""Vector functions of float32, within a few ULPs. Taylor's series are mostly short enough."""
 
 from __future__ import annotations
 
@@ -21,11 +21,35 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 _EXP_IS_ZERO_AT = -104.0
 _EXP_IS_INFINITE_AT = 89.0
 _TANH_IS_ONE_AT = 10.0
+_ERF_IS_ONE_AT = 4.0
 LARGEST_ANGLE = 2.0**15
 
 _EXP_TAIL = tuple(1 / math.factorial(n) for n in range(2, 8))
 _LOG_TAIL = tuple(2 / (2 * n + 3) for n in range(4))
 _SIN_TAIL = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(1, 7))
+# Chebyshev interpolants, lowest power first.
+# erf(x) / x - 1 as a polynomial in x^2, for |x| <= 1
+_ERF_NEAR = (
+    0.128379166,
+    -0.376126267,
+    0.112835947,
+    -0.026854212,
+    0.00518908742,
+    -0.000801686429,
+    7.87587506e-05,
+)
+# log(erfc(1 + t)), for 0 <= t <= 3
+_ERF_FAR = (
+    -1.84960551,
+    -2.6389677,
+    -0.843104742,
+    -0.0415757404,
+    0.010077808,
+    -0.00205430096,
+    0.000320239568,
+    -3.29608318e-05,
+    1.63715145e-06,
+)
 
 
 def _rounded(number: float) -> float:
@@ -78,6 +102,15 @@ def tanh(x: Vector) -> Vector:
     grown = _polynomial(r, _EXP_TAIL).multiply_add(r * r, r).multiply_add(scale, scale - 1.0)
     ratio: Vector = grown / (grown + 2.0)
     return ratio.intrinsic("copysign", x)
+
+
+def erf(x: Vector) -> Vector:
+    size = (abs(x) > _ERF_IS_ONE_AT).select(_ERF_IS_ONE_AT, abs(x))
+    r, biased = _reduced(_polynomial(size - 1.0, _ERF_FAR), _BIAS)
+    scale = (biased << _FRACTION_BITS).viewed("float32")
+    far = (-_polynomial(r, (1.0, 1.0, *_EXP_TAIL))).multiply_add(scale, 1.0)
+    near = _polynomial(size * size, _ERF_NEAR).multiply_add(size, size)
+    return (size > 1.0).select(far, near).intrinsic("copysign", x)
 
 
 def log(x: Vector) -> Vector:

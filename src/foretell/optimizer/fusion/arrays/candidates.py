@@ -55,8 +55,7 @@ def is_candidate(hop: Hop) -> bool:
     if role is Role.LOCATE:
         return can_fold(fold_function(hop.op, arguments), arguments[0].dtype)
     if role is Role.MATMUL:  # BLAS has no products of integers
-        is_small = max(shape_of(arguments[1])[-2:]) <= _LONGEST_SIDE_OF_A_SMALL_PRODUCT
-        return is_small or kind_of(dtype) in "biu"
+        return _is_small_product(hop) or kind_of(dtype) in "biu"
     if role is Role.RESHAPE:
         return indexes.splits_axes(shape_of(arguments[0]), shape_of(hop.info))
     if role is Role.UPDATE:
@@ -96,6 +95,15 @@ def _has_a_loop(hop: Hop) -> bool:
         is_known = role_of(exponent) is Role.CONVERSION and is_candidate(exponent)
         return is_known and is_spelled_power(dtypes[1], exponent.inputs[0].info.value)
     return "float16" not in dtypes
+
+
+def _is_small_product(hop: Hop) -> bool:
+    """It does so little for each element that it reads, that BLAS would only wait for memory."""
+    *stack, rows, cols = shape_of(hop.info)
+    if math.prod(stack) > 1 and min(rows, cols) == 1:
+        return True
+    inner = shape_of(hop.inputs[0].info)[-1]
+    return min(rows * cols, max(inner, cols)) <= _LONGEST_SIDE_OF_A_SMALL_PRODUCT
 
 
 def _fills_a_large_box(arguments: list[Info]) -> bool:
