@@ -80,3 +80,32 @@ def test_misuse_is_named():
 
 def test_a_power_of_the_negated_counter_is_a_float_as_in_python():
     assert ft.fori_loop(0, 3, lambda i, total: total + 2**-i, 0.0).compute() == 1.75
+
+
+def in_python(body, state):
+    return body(1, body(0, state))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8", "int32", "bool", "complex64"])
+@pytest.mark.parametrize("shape", [(), (5,), (5, 5), (2, 5, 5)])
+def test_a_state_of_any_type_meets_float64(dtype, shape):
+    def step(_, state):
+        narrow, wide = state
+        return (narrow * np.full(shape, 2.0)).astype(dtype), wide + abs(narrow)
+
+    start = np.full(shape, 3).astype(dtype), np.ones(shape)
+    for settings in SETTINGS:
+        (actual,) = ft.compute(ft.fori_loop(0, 2, step, start), settings=settings)
+        assert_like(actual, in_python(step, start))
+
+
+@pytest.mark.parametrize("shape", [(4,), (300, 300)])
+def test_integers_of_a_loop_may_pass_what_float64_holds(shape):
+    def step(_, seeds):
+        return (seeds * 1103515245 + 12345) % 2**31
+
+    start = np.full(shape, 10**9)
+    jitted = ft.jit(lambda seeds: ft.fori_loop(0, 2, step, seeds))
+    assert_like(jitted(start), in_python(step, start))
+    if len(shape) > 1:
+        assert_like(ft.fori_loop(0, 2, step, start).compute(), in_python(step, start))

@@ -171,3 +171,12 @@ def test_the_sign_of_a_zero_divisor_counts(shape):
         )
 
     agrees(function, np.resize([0.0, -0.0, 2, -4], shape))
+
+
+def test_complex_powers_take_numpys_shortcuts():
+    agrees(lambda z: (z**-1, z**2, z**0.5, np.power(z, 2)), np.array([complex(np.inf, 1), 1 - 2j]))
+
+
+def test_a_python_integer_that_does_not_fit_overflows():
+    with pytest.raises(OverflowError, match="256 out of bounds for uint8"):
+        ft.asarray(np.ones(2, np.uint8)) * 256

@@ -146,3 +146,12 @@ def test_what_python_holds_between_two_plans_counts_towards_the_peak():
 
     quiet, verbose = (ft.jit(total).explain(ft.placeholder(20_000), x) for x in (False, True))
     assert quiet.peak_bytes < 1e9 < 3.2e9 < verbose.peak_bytes < 4e9
+
+
+@pytest.mark.parametrize("cells", [np.ones((4, 3, 2)), np.ones((4, 3), complex)])
+def test_an_array_of_any_type_may_be_handed_to_python(cells):
+    def rank(x):
+        return np.argsort(x * 2, axis=1)
+
+    (note,) = left_to_python(ft.jit(rank).explain(cells))
+    assert "own order for equal elements" in str(note)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +49,19 @@ from foretell.frontends.arrays.terms import (
 from foretell.frontends.arrays.typed import call, is_pinned, may_be_matrices, typed
 from foretell.ops.core.shapes import RESHAPE
 
-MAY_LOOP_IN_PYTHON = ContextVar("may_loop_in_python", default=False)
-"""It is set while Python runs a jitted function. That function's arrays are NumPy's own, so a
-body cannot index them with a state that has no value."""
+
+class InPython(Enum):
+    """When Python runs a loop in place of a plan."""
+
+    NEVER = "never"
+    IF_NEEDED = "if needed"
+    """While Python runs a jitted function. That function's arrays are NumPy's own, so a body
+    cannot index them with a state that has no value."""
+    ALWAYS = "always"
+    """Likewise, once the function's plan has failed on these values."""
+
+
+LOOPS_IN_PYTHON = ContextVar("loops_in_python", default=InPython.NEVER)
 
 
 class _Trace(NamedTuple):
@@ -63,19 +75,21 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
 
     The state is an array, a number, or tuples, lists and dicts of them, and keeps its shapes.
     """
-    try:
-        return _planned_for(_integer(lower), _integer(upper), body, init)
-    except NoValueError:
-        if not _may_loop_in_python():
-            raise
+    with _planning() as may_plan:
+        if may_plan:
+            return _planned_for(_integer(lower), _integer(upper), body, init)
     state = _values(init)
     for index in range(lower, upper):
         state = _values(body(index, state))
     return state
 
 
-def _may_loop_in_python() -> bool:
-    return MAY_LOOP_IN_PYTHON.get() and not in_a_scope()
+@contextmanager
+def _planning() -> Iterator[bool]:
+    """If the block ends with no result, Python is to run the loop."""
+    mode = InPython.NEVER if in_a_scope() else LOOPS_IN_PYTHON.get()
+    with nullcontext() if mode is InPython.NEVER else suppress(NoValueError):
+        yield mode is not InPython.ALWAYS
 
 
 def _values(state: Any) -> Any:
@@ -99,11 +113,9 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
 
     A forecast takes its number of trips from a term of the condition such as `(i < 100) & ...`.
     """
-    try:
-        return _planned_while(cond, body, init)
-    except NoValueError:
-        if not _may_loop_in_python():
-            raise
+    with _planning() as may_plan:
+        if may_plan:
+            return _planned_while(cond, body, init)
     state = _values(init)
     while cond(state):
         state = _values(body(state))

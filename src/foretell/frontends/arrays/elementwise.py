@@ -49,7 +49,8 @@ def apply(ufunc: Any, *operands: Any) -> Term:
     loop = _loop_for(ufunc, terms)
     if _suits_matrices(name, terms, loop):
         return matrix_cells.apply(ufunc, [*map(_for_a_matrix, terms, loop)], loop[-1])
-    if name == "power" and terms[1].weak and _is_two(terms[1]) and loop[0] == terms[0].dtype:
+    is_square = name == "power" and terms[1].weak and _is_two(terms[1])
+    if is_square and loop[0] == terms[0].dtype and loop[0].kind != "c":
         return apply(np.square, terms[0])
     given = [_operand(x, dtype) for x, dtype in zip(terms, loop, strict=False)]
     return _following(call(UFUNCS[name], *given), terms)

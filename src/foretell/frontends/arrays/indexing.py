@@ -35,7 +35,7 @@ from foretell.ops.core.indexing import COMBINE, COMPRESS, GATHER, SCATTER, UPDAT
 
 
 def select(target: Term, key: Key) -> Term:
-    target = for_this_scope(target)
+    target = for_this_scope(target, is_indexed=any(map(_is_narrow, key.parts)))
     if _suits_matrices(target, key):
         picked = matrix_indexing.select(target, matrix_key(target, key))
     else:
@@ -72,6 +72,11 @@ def combine(name: str, target: Term, key: Key, value: Term | None) -> Term:
     """As `ufunc.at`, for the elementwise function of that name."""
     made: Term = call(COMBINE, target, value, name, *_operands(target, key))
     return made
+
+
+def _is_narrow(part: Any) -> bool:
+    """Whether it is likely to pick a few positions of a long axis."""
+    return constant_slice(part) is None if type(part) is slice else bool(axes_used(part))
 
 
 def _suits_matrices(target: Term, key: Key) -> bool:

@@ -20,6 +20,11 @@ from foretell.support.lazy import sp
 SPARSE_UFUNC_METHODS = frozenset(
     {"sqrt", "log1p", "expm1", "sign", "floor", "ceil", "rint", "trunc", "sin", "tan", "tanh"}
 )
+_POWER_SHORTCUTS = {
+    **{(kind, float, 0.5): np.sqrt for kind in "fc"},
+    **{(kind, int, 2): np.square for kind in "bc"},
+    ("c", int, -1): np.reciprocal,
+}
 _REMEDIES = {
     **dict.fromkeys(
         ("tocsr", "tocsc", "tocoo", "tolil"), "leave it out, as the plan picks formats"
@@ -130,15 +135,13 @@ class NumPyMethods(NDArrayOperatorsMixin):
 
     def __pow__(self: Any, other: Any) -> Any:
         _refuse_ambiguous_power(self)
-        if self.ndim and type(other) is float and other == 0.5 and self.dtype.kind == "f":
-            return np.sqrt(self)  # as NumPy does, which shows at -Inf
-        if self.ndim and type(other) is int and other == 2 and self.dtype == bool:
-            return np.square(self)  # likewise, which shows in the dtype
-        return super().__pow__(other)
+        shortcut = _power_shortcut(self, other)
+        return shortcut(self) if shortcut else super().__pow__(other)
 
     def __ipow__(self: Any, other: Any) -> Any:
         _refuse_ambiguous_power(self)
-        return super().__ipow__(other)
+        shortcut = _power_shortcut(self, other)
+        return shortcut(self, out=self) if shortcut else super().__ipow__(other)
 
     if not TYPE_CHECKING:
 
@@ -151,6 +154,13 @@ class NumPyMethods(NDArrayOperatorsMixin):
             if name.startswith("_") or not _would_have(self, name):
                 raise AttributeError(f"'Array' object has no attribute {name!r}", name=name)
             raise here(UnknownFunctionError(left_to_numpy(f".{name}")))
+
+
+def _power_shortcut(array: Any, exponent: Any) -> Any:
+    """NumPy's `**` takes these, which shows at infinities, and for booleans in the dtype."""
+    if not array.ndim or type(exponent) not in (int, float):
+        return None
+    return _POWER_SHORTCUTS.get((array.dtype.kind, type(exponent), exponent))
 
 
 def _would_have(array: Any, name: str) -> bool:

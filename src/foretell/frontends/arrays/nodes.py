@@ -138,7 +138,8 @@ def untyped(value: Node) -> Node:
         what = "complex numbers" if dtype.kind == "c" else f"arrays of {rank} dimensions"
         raise here(UnsupportedError(f"foretell does not support {what} here"))
     converted = Node("<as matrix>" if rank else "<as scalar>", (value,))
-    converted.scope = value.scope  # once, and not in each trip of a loop
+    if value.op != CARRIED:
+        converted.scope = value.scope  # once, and not in each trip of a loop
     return converted
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from foretell.errors import ShapeError, UnsupportedError
 from foretell.frontends.arrays.nodes import (
+    CARRIED,
     Node,
     in_a_loop,
     in_a_scope,
@@ -19,6 +21,7 @@ from foretell.frontends.arrays.nodes import (
 )
 from foretell.frontends.arrays.positions import here
 from foretell.ops.core.conversions import EXACT_INTEGERS as EXACT_INTEGERS
+from foretell.runtime.native_loops import MOST_CELLS
 
 Shape = tuple[int | None, ...]
 """None is a length that depends on data."""
@@ -30,6 +33,10 @@ PACKED = ()
 FLOAT = np.dtype(np.float64)
 INT = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
+
+
+class IntegerRangeError(UnsupportedError, OverflowError):
+    """As NumPy's, it is an OverflowError."""
 
 
 class Line(NamedTuple):
@@ -116,17 +123,24 @@ class Term(NamedTuple):
 
 
 def has_native_form(dtype: np.dtype[Any]) -> bool:
-    """Native loops take only matrices. So in a loop of the plan, signed integers are computed in
+    """Native loops take only matrices. So in a loop, small arrays of signed integers are computed in
     float64 too, and the run checks that it holds them."""
     return dtype == FLOAT or dtype.kind in "bi"
 
 
-def for_this_scope(term: Term) -> Term:
-    """In a loop, an array from before it is a matrix if it can be."""
-    if term.node.typed is None or not in_a_loop() or (term.node.scope and term.node.scope.repeats):
+def is_small(term: Term) -> bool:
+    """Enough for a native loop to work on all of it. A length that is unknown may be."""
+    return prod(x or 1 for x in term.shape) <= MOST_CELLS
+
+
+def for_this_scope(term: Term, *, is_indexed: bool = False) -> Term:
+    """In a loop, an array from before it is a matrix if a native loop could use it so."""
+    made = term.node
+    if made.typed is None or not in_a_loop() or made.op == CARRIED:
         return term
-    is_matrix = term.ndim <= 2 and has_native_form(term.dtype)
-    return term._replace(node=untyped(term.node)) if is_matrix else term
+    is_matrix = term.ndim <= 2 and has_native_form(term.dtype) and (is_indexed or is_small(term))
+    is_from_before = not (made.scope and made.scope.repeats)
+    return term._replace(node=untyped(made)) if is_matrix and is_from_before else term
 
 
 def _as_dtype(value: Node, dtype: np.dtype[Any]) -> Node:
@@ -202,4 +216,4 @@ def require_fitting(term: Term, dtype: np.dtype[Any]) -> None:
     if term.weak and term.limits and dtype.kind in "iu":
         least, most = term.limits
         if least == most and not np.iinfo(dtype).min <= most <= np.iinfo(dtype).max:
-            raise here(UnsupportedError(f"Python integer {most} out of bounds for {dtype}"))
+            raise here(IntegerRangeError(f"Python integer {most} out of bounds for {dtype}"))

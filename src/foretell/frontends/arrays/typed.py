@@ -14,7 +14,14 @@ import numpy as np
 from foretell.errors import ScriptError
 from foretell.frontends.arrays.nodes import Node, in_a_loop, node_of, number, untyped
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import BOOL, EXACT_INTEGERS, FLOAT, Term, has_native_form
+from foretell.frontends.arrays.terms import (
+    BOOL,
+    EXACT_INTEGERS,
+    FLOAT,
+    Term,
+    has_native_form,
+    is_small,
+)
 from foretell.ir.info import INTEGER, Info, Scalar, array_info, constant
 from foretell.ops.core.conversions import AS_ARRAY, PACKED
 from foretell.ops.operator import Operator
@@ -65,7 +72,7 @@ def suits_matrices(
     if shaped and all(x.is_typed for x in shaped):
         return False
     if all(x in (FLOAT, BOOL) for x in dtypes) or (
-        in_a_loop() and all(map(has_native_form, dtypes))
+        in_a_loop() and all(map(has_native_form, dtypes)) and all(map(is_small, terms))
     ):
         return True
     if any(x.kind == "f" and x != FLOAT for x in dtypes) or not all(map(_is_exact, terms)):

@@ -17,7 +17,7 @@ from foretell.frontends.arrays import evaluation
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.nodes import Node, current_scope, node, opened
+from foretell.frontends.arrays.nodes import Node, current_scope, node_of, opened
 from foretell.frontends.arrays.positions import CodePosition, current_position, here
 from foretell.frontends.arrays.terms import FLOAT, INT, Term
 from foretell.frontends.arrays.typed import delivered
@@ -83,8 +83,8 @@ class _Explainer(Tracer):
         if owner in self._made_before and current_scope() is self.scope:
             self._made_before.remove(owner)
             if (term := owner.lazy._term).shape and term.node.called_at:
-                kept = node("<collected>", term.node)
-                kept.called_at = term.node.called_at
+                kept = node_of("<collected>", term.node)
+                kept.called_at, kept.typed = term.node.called_at, term.node.typed
                 owner.lazy._replace_term(term._replace(node=kept))
 
     def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
@@ -207,7 +207,9 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
 
 def _result_node(array: TracedArray) -> Node:
     """A view of an argument comes back as a view."""
-    term = array.lazy._foretell_term
+    made_at = array.lazy._term.node.called_at
+    term = array.lazy._foretell_term  # a view is derived again here, if its owner has changed
+    term.node.called_at = term.node.called_at and (made_at or term.node.called_at)
     return term.node if array.owner.value is not None else delivered(term)
 
 

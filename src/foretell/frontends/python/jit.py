@@ -16,7 +16,7 @@ from numpy import ndarray
 from foretell.errors import UsageError
 from foretell.frontends.arrays import creation, trees
 from foretell.frontends.arrays.array import Array
-from foretell.frontends.arrays.control import MAY_LOOP_IN_PYTHON
+from foretell.frontends.arrays.control import LOOPS_IN_PYTHON, InPython
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.nodes import current_scope
 from foretell.frontends.arrays.positions import here
@@ -68,14 +68,14 @@ class Jitted(Wrapper):
         for argument in (*args, *kwargs.values()):
             if type(argument) is not ndarray and is_sparse_class(type(argument)):
                 _check_indices(argument)
-        token = MAY_LOOP_IN_PYTHON.set(True)
+        token = LOOPS_IN_PYTHON.set(InPython.ALWAYS if refused is DECLINED else InPython.IF_NEEDED)
         try:
             if refused is DECLINED or refused.is_too_small:
                 result = self._function(*args, **kwargs)
             else:
                 result = self._in_parts().call(self._function, args, kwargs, refused)
         finally:
-            MAY_LOOP_IN_PYTHON.reset(token)
+            LOOPS_IN_PYTHON.reset(token)
         if _holds_lazy(result):
             (result,) = creation.compute(result, settings=self._settings)
         return result
