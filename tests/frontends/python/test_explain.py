@@ -150,8 +150,11 @@ def test_what_python_holds_between_two_plans_counts_towards_the_peak():
 
 @pytest.mark.parametrize("cells", [np.ones((4, 3, 2)), np.ones((4, 3), complex)])
 def test_an_array_of_any_type_may_be_handed_to_python(cells):
-    def rank(x):
-        return np.argsort(x * 2, axis=1)
+    def noisy(x):
+        doubled = x * 2
+        return doubled + np.random.normal(size=x.shape)
 
-    (note,) = left_to_python(ft.jit(rank).explain(cells))
-    assert "own order for equal elements" in str(note)
+    plan = ft.jit(noisy).explain(cells)
+    (note,) = left_to_python(plan)
+    assert "random numbers" in str(note)
+    assert plan.seconds is not None

@@ -20,7 +20,7 @@ from foretell.support.lazy import sp
 SPARSE_UFUNC_METHODS = frozenset(
     {"sqrt", "log1p", "expm1", "sign", "floor", "ceil", "rint", "trunc", "sin", "tan", "tanh"}
 )
-_POWER_SHORTCUTS = {
+_POWER_SHORTCUTS: dict[tuple[str, type, float], Any] = {
     **{(kind, float, 0.5): np.sqrt for kind in "fc"},
     **{(kind, int, 2): np.square for kind in "bc"},
     ("c", int, -1): np.reciprocal,

@@ -123,8 +123,8 @@ class Term(NamedTuple):
 
 
 def has_native_form(dtype: np.dtype[Any]) -> bool:
-    """Native loops take only matrices. So in a loop, small arrays of signed integers are computed in
-    float64 too, and the run checks that it holds them."""
+    """Native loops take only matrices. So in a loop, a small array of signed integers is computed
+    in float64 too, and the run checks that it holds them."""
     return dtype == FLOAT or dtype.kind in "bi"
 
 

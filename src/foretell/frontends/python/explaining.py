@@ -6,6 +6,7 @@ import builtins
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from math import prod
 from traceback import walk_stack, walk_tb
 from types import FrameType, FunctionType, GeneratorType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -15,9 +16,11 @@ import numpy as np
 from foretell.errors import ForetellError, UsageError
 from foretell.frontends.arrays import evaluation
 from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import cast
+from foretell.frontends.arrays.functions.axes import rearranged
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.nodes import Node, current_scope, node_of, opened
+from foretell.frontends.arrays.nodes import Node, current_scope, node, node_of, opened
 from foretell.frontends.arrays.positions import CodePosition, current_position, here
 from foretell.frontends.arrays.terms import FLOAT, INT, Term
 from foretell.frontends.arrays.typed import delivered
@@ -137,14 +140,14 @@ class _Explainer(Tracer):
         else:
             return None
         shape = () if size is None else tuple(size) if isinstance(size, tuple | list) else (size,)
-        is_plain = all(isinstance(x, int | np.integer) for x in shape) and len(shape) <= 2
+        is_plain = all(isinstance(x, int | np.integer) for x in shape)
         if not is_plain or any(x.lazy.ndim for x in arrays_in((args, kwargs))):
             return None
-        rows, cols = (*map(int, shape), 1, 1)[:2]
+        rows, cols = int(shape[0]) if shape else 1, int(prod(shape[1:]))
         cells = node(
             "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if "n" in name[-6:] else "uniform", 1, 1.0
         )
-        term = Term(cells, (rows, cols)).moved(cells, tuple(map(int, shape)))
+        term = rearranged(Term(cells, (rows, cols)), [term_of(int(x)) for x in shape])
         dtype = kwargs.get("dtype", INT if "int" in name else FLOAT)
         dtype = dtype if record_of(dtype) is None else record_of(dtype).value
         self.unsettled.add(cells)
