@@ -7,10 +7,11 @@ import pytest
 import scipy.special
 
 import foretell as ft
+from foretell.backends.cpu.nests.numpy_loops import addresses_of
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops import functions
-from foretell.kernels.loops.nest import Form
-from foretell.ops.core.elementwise import FUNCTIONS
+from foretell.kernels.loops.nest import Form, Value
+from foretell.ops.core.elementwise import FUNCTIONS, loop_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -73,6 +74,18 @@ def test_a_function_on_extreme_values(name, launches):
     assert launches
 
 
+def test_each_loop_of_each_function_can_be_called():
+    for name, function in FUNCTIONS.items():
+        for dtype in DTYPES:
+            try:
+                loop = loop_of(name, *[dtype] * function.arity)
+            except ft.ScriptError:
+                continue
+            operands = [Value(Form.LOAD, x) for x in loop[:-1]]
+            if "float16" not in loop and not functions.is_spelled(name, operands):
+                assert addresses_of((name, *loop))[0], (name, loop)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin", "cos", "expit", "erf"])
 def test_a_polynomial_is_within_a_few_ulps(name, dtype, launches):
@@ -109,6 +122,15 @@ def test_integers_with_a_constant_divisor_or_count(number, launches):
                 actual = fused(lambda y, f=function: f(y, number), x)
                 assert_agrees(actual, function(x, number), dtype)
     assert len(launches) >= 10
+
+
+@pytest.mark.parametrize("number", [-129, -1, 7, 255, 256])
+def test_narrow_integers_are_compared_with_any_number(number, launches):
+    for dtype in ("int8", "uint8", "uint64"):
+        x = np.tile(extremes(dtype), 2 + number % 11)
+        assert_agrees(fused(lambda y: y >= number, x), x >= number, dtype)
+    widest = {value.dtype for value in launches[1].nests[0].values} - {"bool"}
+    assert (widest == {"uint8"}) == (0 <= number <= 255)
 
 
 @pytest.mark.parametrize("source", DTYPES)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, DTYPE_BYTES, array_info
@@ -54,6 +54,7 @@ _FOLDS = {
     **dict.fromkeys(("logical_and", "logical_or", "logical_xor"), "b"),
 }
 _FLOAT_EXPONENTS = (-2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4)
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 WITH_A_LITERAL = ("left_shift", "right_shift", "floor_divide", "remainder", "fmod", "power")
 """Code for these is much quicker if it knows the second operand."""
 
@@ -67,6 +68,13 @@ _COMPLEX_FACTOR = {"multiply": 3, "square": 3, "absolute": 12, "divide": 3, "exp
 
 def kind_of(dtype: str) -> str:
     return dtype[0]
+
+
+def holds(dtype: str, constant: Any) -> bool:
+    """Whether both are of integers, and the constant is in the dtype's range."""
+    if kind_of(dtype) not in "iu" or constant.dtype.kind not in "iu":
+        return False
+    return bool(constant.astype(dtype).item() == constant.item())
 
 
 def can_fold(function: str, dtype: str) -> bool:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from foretell import catalog
 from foretell.ir.info import Info
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
 from foretell.ops.roles import Role
+from foretell.ops.values import ArrayValue
+from foretell.support.lazy import np
 
 
 def shape_of(array: Info) -> tuple[int, ...]:
@@ -16,6 +19,23 @@ def shape_of(array: Info) -> tuple[int, ...]:
 
 def role_of(node: ArrayNode) -> Role | None:
     return None if node.op == INPUT else catalog.operator(node.op).role
+
+
+def is_constant(plan: ArrayPlan, at: int) -> bool:
+    node = plan.nodes[at]
+    if role_of(node) is Role.CAST and not node.info.dims:
+        return is_constant(plan, node.inputs[0])
+    return role_of(node) is Role.CONVERSION
+
+
+def number_in(plan: ArrayPlan, at: int) -> Any:
+    """Of a constant, as an array with no dimensions."""
+    node = plan.nodes[at]
+    given = [
+        ArrayValue(number_in(plan, x)) if isinstance(x, int) else x.value for x in node.arguments
+    ]
+    with np.errstate(all="ignore"):
+        return catalog.operator(node.op).kernel(*given).array
 
 
 def resized(plan: ArrayPlan, operands: Sequence[Info]) -> ArrayPlan:

@@ -10,15 +10,19 @@ from foretell import catalog
 from foretell.ir.info import Info
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
 from foretell.kernels.loops import indexes
-from foretell.kernels.loops.functions import WITH_A_LITERAL, is_spelled_power, kind_of
+from foretell.kernels.loops.functions import (
+    COMPARISONS,
+    WITH_A_LITERAL,
+    holds,
+    is_spelled_power,
+    kind_of,
+)
 from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, Read, Window
 from foretell.kernels.loops.keeping import on_the_results_line, with_lines_kept
 from foretell.kernels.loops.nest import Body, Form, Store, Value
-from foretell.kernels.loops.plans import role_of, shape_of
+from foretell.kernels.loops.plans import is_constant, number_in, role_of, shape_of
 from foretell.ops.core.elementwise import FUNCTIONS, operand_dtypes
 from foretell.ops.roles import Role
-from foretell.ops.values import ArrayValue
-from foretell.support.lazy import np
 
 _MOST_VALUES = 600
 
@@ -117,8 +121,8 @@ class BoxWriter:
             return self._add(Value(Form.LOAD, dtype, access=access))
         if role is Role.POSITIONS:
             return self._position(at[0])
-        if self._is_constant(number):
-            return self._constant(number, self._number_in(number), dtype)
+        if is_constant(self._plan, number):
+            return self._constant(number, number_in(self._plan, number), dtype)
         arguments = self._plan.infos_for(node)
         if role in indexes.FOLDING:
             return self._folded(number, arguments, at, choice)
@@ -142,24 +146,6 @@ class BoxWriter:
     def _position(self, position: Affine) -> int:
         return self._add(Value(Form.POSITION, "int64", access=self._access(-1, (position,))))
 
-    def _is_constant(self, number: int) -> bool:
-        role = role_of(node := self._plan.nodes[number])
-        if role is Role.CAST and not node.info.dims:
-            return self._is_constant(_source(node, 0))
-        return role is Role.CONVERSION
-
-    def _number_in(self, number: int) -> Any:
-        """Of a constant, as an array with no dimensions."""
-        if number in self._constants:
-            return self._constants[number][1]
-        node = self._plan.nodes[number]
-        given = [
-            ArrayValue(self._number_in(x)) if isinstance(x, int) else x.value
-            for x in node.arguments
-        ]
-        with np.errstate(all="ignore"):
-            return catalog.operator(node.op).kernel(*given).array
-
     def _constant(self, key: object, constant: Any, dtype: str) -> int:
         """It is loaded, so that the code serves other numbers too."""
         slot, _ = self._constants.setdefault(key, (len(self._constants), constant))
@@ -171,15 +157,30 @@ class BoxWriter:
     ) -> int:
         function = catalog.operator(node.op).function
         dtypes = operand_dtypes(function, *[x.dtype for x in arguments])
+        if function in COMPARISONS and (narrow := self._narrowly_compared(node, found, choice)):
+            return self._add(Value(Form.APPLY, "bool", narrow, function))
         literal = self._literal(function, _source(node, len(found) - 1), dtypes[-1])
         wanted = zip(found[: len(found) - len(literal)], dtypes, strict=False)
         inputs = [self._read(node, read, choice, dtype) for read, dtype in wanted]
         return self._add(Value(Form.APPLY, node.info.dtype, (*inputs, *literal), function))
 
+    def _narrowly_compared(
+        self, node: ArrayNode, found: Sequence[Read], choice: object
+    ) -> tuple[int, ...]:
+        """Integers and a constant that their dtype holds, which comes as an int64."""
+        number, dtype = node.inputs[1], self._plan.nodes[node.inputs[0]].info.dtype
+        if not (
+            is_constant(self._plan, number)
+            and holds(dtype, constant := number_in(self._plan, number))
+        ):
+            return ()
+        narrow = self._constant((number, dtype), constant.astype(dtype), dtype)
+        return self._read(node, found[0], choice, dtype), narrow
+
     def _literal(self, function: str, last: int, dtype: str) -> list[int]:
-        if function not in WITH_A_LITERAL or not self._is_constant(last):
+        if function not in WITH_A_LITERAL or not is_constant(self._plan, last):
             return []
-        number = self._number_in(last).astype(dtype).item()
+        number = number_in(self._plan, last).astype(dtype).item()
         helps = is_spelled_power(dtype, number) if function == "power" else kind_of(dtype) in "iu"
         return [self._add(Value(Form.LITERAL, dtype, number=number.real))] if helps else []
 

@@ -147,11 +147,13 @@ def may_share_memory(nest: Nest, boxes: Boxes, operand: int, store: Store, is_wh
     """Whether no element of the operand is read after the store has written in its place. The
     two have one layout. `is_whole` says that there is no other box."""
     loops = len(boxes.loops)
+    # A scan's loop may leave the order of memory, and then the spans of its lines overlap.
+    has_lines = is_whole and not any(x.form is Form.SCAN for x in nest.values)
     is_innermost = boxes.strides[:, store.access, loops - 1].all()
     for access, depth in _loads(nest, nest.body, 0):
         if not len(reading := np.flatnonzero(boxes.arrays[:, access] == operand)):
             continue
-        if not is_innermost or depth < (len(free_loops(nest)) if is_whole else loops):
+        if not is_innermost or depth < (len(free_loops(nest)) if has_lines else loops):
             return False
         some = boxes.rows(reading)
         outer = some.strides[:, :, :depth]
