@@ -4,6 +4,8 @@ import gzip
 import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.processes import foretell
@@ -70,3 +72,34 @@ def test_a_text_file_is_written_and_read_back(tmp_path):
     text = """X = rand(rows=40000, cols=100, seed=1)\nwrite(X, "x.csv", format="csv")
 print(sum(exp(X) - exp(read("x.csv"))))"""
     assert run(tmp_path, text) == [0]
+
+
+@pytest.mark.parametrize(
+    ("is_distinct", "options"),
+    [
+        (False, {}),
+        (True, {}),
+        (False, {"use_dictionary": False}),
+        (False, {"use_dictionary": False, "column_encoding": {"t": "DELTA_BYTE_ARRAY"}}),
+    ],
+)
+def test_long_text_in_a_few_rows_of_a_parquet_group(tmp_path, is_distinct, options):
+    remarks = [f"{at * is_distinct}" + "long remark " * 250 for at in range(40_000)]
+    texts = ["ok", None] * 450_000 + remarks
+    table = pa.table({"v": np.arange(len(texts)), "t": texts})
+    pq.write_table(table, tmp_path / "x.parquet", **options)
+    text = 'F = read("x.parquet", data_type="frame")\nprint(sum(as.matrix(F[, 1])))'
+    (tmp_path / "job.dml").write_text(text)
+    done = foretell("run", "job.dml", "--memory", "250MB", cwd=tmp_path)
+    assert done.numbers == [sum(range(len(texts)))], done.errors
+    assert done.peak_bytes <= 250e6
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_late_parquet_page_that_does_not_fit_is_refused(tmp_path, version):
+    table = pa.table({"t": ["ok"] * 500_000 + ["x" * 100_000] * 1500})
+    pq.write_table(table, tmp_path / "x.parquet", use_dictionary=False, data_page_version=version)
+    (tmp_path / "job.dml").write_text('write(read("x.parquet", data_type="frame"), "x.csv")')
+    done = foretell("run", "job.dml", "--memory", "250MB", cwd=tmp_path)
+    assert 'a page of column "t"' in done.errors
+    assert done.peak_bytes <= 250e6

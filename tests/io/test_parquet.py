@@ -18,6 +18,7 @@ from foretell.io.source import Source
 from foretell.ops.frame_schema import ColumnNotes, notes_of, with_notes
 from tests.io.blocks import assert_reads_alike, on_disk
 from tests.io.files import peek_at, read, saved, write
+from tests.support.operators import run
 
 NUMBERS = pd.DataFrame({"id": [7, 5, 9], "year": [1, 1, 2], "a": [0.5, 1.5, 2.5]})
 
@@ -159,3 +160,10 @@ def test_what_would_unpack_past_the_budget_is_refused(tmp_path, table, options, 
     pq.write_table(table, path := str(tmp_path / "x.parquet"), **options)
     with pytest.raises(ResourceError, match=message):
         read_value(path, Options(), print, 1, room=16e6)
+
+
+def test_a_spec_that_names_the_index_is_told_how_to_read_it(tmp_path):
+    NUMBERS.set_index("id").to_parquet(path := tmp_path / "x.parquet")
+    frame = read(path, data_type="frame")
+    with pytest.raises(ScriptError, match=r"no such column.* index .* read's columns"):
+        run("transformencode", frame, "{recode: [id]}")

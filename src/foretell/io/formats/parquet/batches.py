@@ -14,6 +14,7 @@ from foretell.io.formats.parquet.expansion import (
     BYTES_FOR_A_DECODER,
     COPIES_OF_A_PAGE,
     decoder_bytes,
+    require_page_room,
 )
 from foretell.io.formats.parquet.files import footer_bytes, opened
 from foretell.io.formats.parquet.outline import File, Key, keys_of
@@ -74,8 +75,7 @@ class Decoder(NamedTuple):
             return [names]
         needs = decoder_bytes(group, names, stream)
         largest = max(names, key=needs.__getitem__)
-        what = f"{self.file.part.name}: a page of column {quoted(largest)}"
-        require_memory(held + needs[largest], self.room, what, "write it with smaller pages")
+        require_page_room(self.file.part, largest, held + needs[largest], self.room)
         return [names[run] for run in runs(needs.values(), most)]
 
     def _decoded(

@@ -2,19 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import Any, BinaryIO
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import Any, BinaryIO, NamedTuple
 
+from foretell.io.arrow import from_numpy
 from foretell.io.formats.parquet.files import opened
-from foretell.io.source import Part
-from foretell.support.lazy import pa, pc
+from foretell.io.formats.parquet.pages import Page, pages_of
+from foretell.io.room import require_memory
+from foretell.io.source import Part, quoted
+from foretell.support.lazy import np, pa, pc
 
 BYTES_FOR_A_DECODER = 8000
 COPIES_OF_A_PAGE = 3
 
 _SMALL_CHUNK_BYTES = 2**21
 _BYTES_FOR_A_CODE = 4
-_CODES_PER_BATCH = 2**18
+_CODES_PER_BATCH = 2**16
+_STRINGS_PER_BATCH = 2**10
+_ROWS_PER_BAND = 2**8
+
+
+class Extent(NamedTuple):
+    """The bytes of a row group once it is decoded, and how they are spread over its rows."""
+
+    height: int
+    even: float
+    """What each row has alike."""
+    bands: Any = None
+    """The text beyond that, in each band of rows."""
+    longest: float = 0
+    """No row has more of that text."""
+
+    @property
+    def total(self) -> float:
+        return self.height * self.even + (float(self.bands.sum()) if self.longest else 0)
+
+    def batches(self, step: int) -> Any:
+        """At most the bytes of each batch of this height."""
+        starts = np.arange(0, self.height, step)
+        stops = np.minimum(starts + step, self.height)
+        even = (stops - starts) * self.even
+        if not self.longest:
+            return even
+        before = np.concatenate([[0], np.cumsum(self.bands)])
+        text = before[-(-stops // _ROWS_PER_BAND)] - before[starts // _ROWS_PER_BAND]
+        return even + np.minimum(text, (stops - starts) * self.longest)
 
 
 def _chunks(group: Any, names: Collection[str]) -> Iterator[Any]:
@@ -23,50 +56,88 @@ def _chunks(group: Any, names: Collection[str]) -> Iterator[Any]:
 
 
 def decoder_bytes(group: Any, names: Collection[str], stream: BinaryIO) -> dict[str, float]:
-    """What each column holds while it is being read: its dictionary and one page."""
+    """What each column holds while it is being read: its dictionary and its largest page."""
     needs = dict.fromkeys(names, 0.0)
     for chunk in _chunks(group, needs):
-        pages = chunk.total_uncompressed_size
-        if pages > _SMALL_CHUNK_BYTES:
-            starts = {chunk.data_page_offset, chunk.dictionary_page_offset} - {None, 0}
-            pages = sum(_page_bytes(stream, x) for x in starts)
-        needs[chunk.path_in_schema] += BYTES_FOR_A_DECODER + COPIES_OF_A_PAGE * pages
+        held = chunk.total_uncompressed_size
+        if held > _SMALL_CHUNK_BYTES:  # pages of numbers are all alike
+            count = None if chunk.physical_type == "BYTE_ARRAY" else 2
+            held = _held_bytes(list(islice(pages_of(chunk, stream), count)))
+        needs[chunk.path_in_schema] += BYTES_FOR_A_DECODER + COPIES_OF_A_PAGE * held
     return needs
 
 
-def _page_bytes(stream: BinaryIO, start: int) -> int:
-    """Arrow does not tell it. A page starts with its type and then this, in Thrift's coding."""
-    stream.seek(start + 3)
-    coded = 0
-    for place, byte in enumerate(stream.read(5)):
-        coded |= (byte & 127) << (7 * place)
-        if byte < 128:
-            break
-    return coded >> 1
+def _held_bytes(pages: Sequence[Page]) -> int:
+    dictionary = sum(x.size for x in pages if not x.rows)
+    return dictionary + max((x.size for x in pages if x.rows), default=0)
 
 
-def text_bytes(part: Part, names: Collection[str], room: float) -> list[int]:
-    """Of these columns, in each row group. A dictionary hides how often each string is used."""
-    totals, names = [], set(names)
-    with opened(part, room, read_dictionary=list(names)) as (file, _):
-        for at in range(file.num_row_groups):
-            group, total = file.metadata.row_group(at), 0
-            most_if_coded = _SMALL_CHUNK_BYTES + _BYTES_FOR_A_CODE * group.num_rows
-            for chunk in _chunks(group, names):
-                is_coded = chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"
+def extents(
+    part: Part, names: Collection[str], row_bytes: float, room: float, *, is_exact: bool
+) -> list[Extent]:
+    """Of each row group, with these columns of text. Dictionaries and shared prefixes hide how
+    much there is, so they are read. Text that is stored plainly is read only if `is_exact`."""
+    found, names = [], set(names)
+    with (
+        opened(part, room, read_dictionary=list(names)) as (coded, _),
+        opened(part, room, metadata=coded.metadata) as (plain, stream),
+    ):
+        for at in range(coded.num_row_groups):
+            group = coded.metadata.row_group(at)
+            height, even, longest = group.num_rows, row_bytes, 0
+            bands = np.zeros(-(-height // _ROWS_PER_BAND))
+            for name, chunk in {x.path_in_schema: x for x in _chunks(group, names)}.items():
+                is_text = chunk.physical_type == "BYTE_ARRAY"
+                is_coded = is_text and chunk.has_dictionary_page
                 is_coded &= not any("DELTA" in x for x in chunk.encodings)
-                if is_coded and chunk.total_uncompressed_size <= most_if_coded:
-                    name = chunk.path_in_schema
-                    batches = file.iter_batches(_CODES_PER_BATCH, [at], [name], use_threads=False)
-                    total += sum(_spelled_bytes(x.column(0)) for x in batches)
+                size = chunk.total_uncompressed_size
+                if is_coded and size <= _SMALL_CHUNK_BYTES + _BYTES_FOR_A_CODE * height:
+                    file, step = coded, _CODES_PER_BATCH
+                elif is_text and height and (is_exact or "DELTA_BYTE_ARRAY" in chunk.encodings):
+                    pages = list(pages_of(chunk, stream))
+                    require_page_room(part, name, COPIES_OF_A_PAGE * _held_bytes(pages), room)
+                    widest = max((x.size // x.rows for x in pages if x.rows), default=0)
+                    widest = max(1, widest, _longest_entry(coded, at, name) if is_coded else 0)
+                    file, step = plain, min(1 + _SMALL_CHUNK_BYTES // widest, _STRINGS_PER_BATCH)
                 else:
-                    total += chunk.total_uncompressed_size
-            totals.append(total)
-    return totals
+                    even += size / max(1, height)
+                    continue
+                batches = file.iter_batches(step, [at], [name], use_threads=False)
+                longest += _add_text(bands, batches)
+            found.append(Extent(height, even, bands, longest))
+    return found
 
 
-def _spelled_bytes(column: Any) -> int:
-    if not pa.types.is_dictionary(column.type):
-        return int(column.nbytes)
-    lengths = pc.binary_length(column.dictionary).take(column.indices)
-    return int(pc.sum(lengths, min_count=0).as_py())
+def require_page_room(part: Part, name: str, needed: float, room: float) -> None:
+    what = f"{part.name}: a page of column {quoted(name)}"
+    require_memory(needed, room, what, "write it with smaller pages")
+
+
+def _longest_entry(coded: Any, group: int, name: str) -> int:
+    """Of a column's dictionary, all of which comes with its first row."""
+    batches = islice(coded.iter_batches(1, [group], [name], use_threads=False), 1)
+    entries = (getattr(y, "dictionary", y) for x in batches for y in x.columns)
+    return max((int(_lengths(x).max(initial=0)) for x in entries), default=0)
+
+
+def _add_text(bands: Any, batches: Iterator[Any]) -> int:
+    """Returns the most that a row has."""
+    start = longest = 0
+    for batch in batches:
+        lengths = sum(map(_lengths, batch.columns), np.zeros(batch.num_rows))
+        first, offset = divmod(start, _ROWS_PER_BAND)
+        sums = np.bincount(np.arange(offset, offset + len(lengths)) // _ROWS_PER_BAND, lengths)
+        bands[first : first + len(sums)] += sums
+        start, longest = start + len(lengths), max(longest, int(lengths.max(initial=0)))
+    return longest
+
+
+def _lengths(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        lengths = pc.binary_length(column.dictionary).take(column.indices)
+    else:
+        lengths = pc.binary_length(column.cast(pa.large_binary()))
+    lengths = lengths.cast(pa.int64())
+    if lengths.null_count:
+        lengths = pc.fill_null(lengths, from_numpy(np.zeros(1, np.int64))[0])
+    return np.frombuffer(lengths.buffers()[1], np.int64, len(lengths), 8 * lengths.offset)

@@ -19,7 +19,7 @@ from foretell.io.blockwise.tasks import (
     stored_as_part,
 )
 from foretell.io.formats.parquet.batches import Batch, Decoder
-from foretell.io.formats.parquet.expansion import text_bytes
+from foretell.io.formats.parquet.expansion import Extent, extents
 from foretell.io.formats.parquet.outline import File, Outline, outline_of
 from foretell.io.formats.parquet.types import is_numeric
 from foretell.io.frames import require_frame_room
@@ -27,7 +27,7 @@ from foretell.io.matrices import require_room, stack_rows
 from foretell.io.room import require_memory
 from foretell.io.source import Source, quoted
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
-from foretell.ops.frame_schema import filled_names, notes_of, with_notes
+from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, filled_names, notes_of, with_notes
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix, Value, frame_info
 from foretell.support.lazy import np, pa
@@ -36,6 +36,7 @@ _BYTES_PER_BATCH = 2**23
 _FEWEST_ROWS = 256
 _FILES_SAMPLED = 8
 _BYTES_FOR_A_DATE = 32
+_LEEWAY = 1.25  # so that text of nearly even length is cut evenly
 
 Stretch = Callable[[], Iterable[Batch]]
 
@@ -49,16 +50,24 @@ def read_header(source: Source) -> Info:
     return matrix_info(rows, cols)
 
 
-def _stretches(decoder: Decoder, sizes: Sequence[float], most: float) -> Iterator[Stretch]:
-    """Each is some small row groups, or a part of a large one. `sizes` has each group's bytes."""
-    heights = decoder.file.heights
-    for run in runs(sizes, most):
-        if height := sum(heights[run]):
-            step = -(-height // max(1, int(-(-sum(sizes[run]) // most))))
-            batches = Resumable(decoder.batches, range(len(heights))[run], step)
-            count = -(-height // step)
-            for at in range(count):
-                yield partial(batches.items, at, at + 1, is_last=at + 1 == count)
+def _stretches(decoder: Decoder, groups: Sequence[Extent], most: float) -> Iterator[Stretch]:
+    """Each is some small row groups, or a part of a large one."""
+    for run in runs([x.total for x in groups], most):
+        if height := sum(x.height for x in groups[run]):
+            step, cuts = height, [slice(0, 1)]
+            if len(groups[run]) == 1:
+                step, cuts = _cut(groups[run.start], most, len(decoder.keys))
+            batches = Resumable(decoder.batches, range(len(groups))[run], step)
+            for cut in cuts:
+                yield partial(batches.items, cut.start, cut.stop, is_last=cut is cuts[-1])
+
+
+def _cut(group: Extent, most: float, cols: int) -> tuple[int, list[slice]]:
+    """A height at which batches fit even where the text is longest, and the runs of them."""
+    step = -(-group.height // max(1, math.ceil(group.total / most)))
+    while step > 1 and group.batches(step).max() > _LEEWAY * most + group.longest + group.even:
+        step = -(-step // 2)
+    return step, list(runs(group.batches(step) + BYTES_FOR_A_COLUMN * cols, most))
 
 
 def _matrix_decoders(source: Source) -> list[Decoder]:
@@ -102,7 +111,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     tasks = [
         Call(_block, stretch, rows, cols)
         for x in _matrix_decoders(source)
-        for stretch in _stretches(x, [y * cols * CELL_BYTES for y in x.file.heights], most)
+        for stretch in _stretches(x, [Extent(y, cols * CELL_BYTES) for y in x.file.heights], most)
     ]
     return matrix_of(store, run_in_order(store, tasks)[0], cols)
 
@@ -113,8 +122,8 @@ def _block(stretch: Stretch, all_rows: int, cols: int) -> tuple[Matrix, None]:
     return stored_as_part(dense(block), all_rows), None
 
 
-def _frame_sizes(source: Source, outline: Outline) -> list[list[int]]:
-    """The bytes of each row group of each file, as a frame."""
+def _frame_sizes(source: Source, outline: Outline, *, is_exact: bool) -> list[list[Extent]]:
+    """Of each row group of each file, as a frame."""
     require_frame_room(source, 0, len(outline.keys))
     for field, stored in zip(outline.schema, outline.stored_types, strict=True):
         if pa.types.is_nested(stored):
@@ -126,16 +135,16 @@ def _frame_sizes(source: Source, outline: Outline) -> list[list[int]]:
     dates = sum(map(pa.types.is_temporal, outline.stored_types))
     row = CELL_BYTES * len(outline.keys) + _BYTES_FOR_A_DATE * dates
 
-    def sizes(file: File) -> list[int]:
-        names = [x[0] for x in texts if x not in file.constants]
-        stored = text_bytes(file.part, names, source.room) if names else [0] * len(file.heights)
-        return [height * row + x for height, x in zip(file.heights, stored, strict=True)]
+    def sizes(file: File) -> list[Extent]:
+        if names := [x[0] for x in texts if x not in file.constants]:
+            return extents(file.part, names, row, source.room, is_exact=is_exact)
+        return [Extent(x, row) for x in file.heights]
 
     return [sizes(x) for x in outline.files]
 
 
 def _frame_tasks(
-    source: Source, sizes: Sequence[Sequence[int]], most: float
+    source: Source, sizes: Sequence[Sequence[Extent]], most: float
 ) -> list[Callable[[], Value]]:
     outline = outline_of(source)
     decoders = [Decoder(x, outline.keys, outline.schema, False, source.room) for x in outline.files]
@@ -146,18 +155,19 @@ def _frame_tasks(
 def sample_frame(source: Source) -> Info:
     outline = outline_of(source)
     some = outline._replace(files=outline.files[:: 1 + len(outline.files) // _FILES_SAMPLED])
-    cell_bytes = sum(map(sum, _frame_sizes(source, some))) / max(1, math.prod(some.shape))
+    sizes = _frame_sizes(source, some, is_exact=False)
+    cell_bytes = sum(y.total for x in sizes for y in x) / max(1, math.prod(some.shape))
     return frame_info(*outline.shape, cell_bytes=max(CELL_BYTES, round(cell_bytes)))
 
 
 def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
-    return _frame_tasks(source, _frame_sizes(source, outline_of(source)), most_bytes)
+    return _frame_tasks(source, _frame_sizes(source, outline_of(source), is_exact=True), most_bytes)
 
 
 def read_frame(source: Source) -> Value:
     outline = outline_of(source)
-    sizes = _frame_sizes(source, outline)
-    total = sum(map(sum, sizes))
+    sizes = _frame_sizes(source, outline, is_exact=math.isfinite(source.room))
+    total = round(sum(y.total for x in sizes for y in x))
     require_room(source, *outline.shape, total)
     require_memory(total, source.room, f"{source.path}: the whole frame")
     most = max(_BYTES_PER_BATCH, _FEWEST_ROWS * CELL_BYTES * len(outline.keys))

@@ -183,6 +183,7 @@ def _position(step: Entry, positions: dict[str, int], count: int) -> int:
         return column - 1
     if column not in positions:
         hint = "; numbers need ids: true" if column.isdigit() else suggestion(column, positions)
+        hint = hint or "; if it is the index of a Parquet file, name it in read's columns"
         raise _fault(f"has {quoted(column)} in {step.key}, but the frame has no such column{hint}")
     return positions[column]
 
