@@ -7,6 +7,7 @@ import math
 from foretell.errors import ScriptError
 from foretell.io.formats.csv.head import WIDE_LINE
 from foretell.io.formats.csv.layout import Layout
+from foretell.io.formats.csv.points import PointWatch
 from foretell.io.formats.csv.records import (
     BROKEN_QUOTES,
     Record,
@@ -40,6 +41,7 @@ class Parser:
     def __init__(self, source: Source, layout: Layout, line_count: int) -> None:
         options = source.options
         self.layout, self.room = layout, source.room
+        self.points = PointWatch(source, layout)
         self.na_strings = options.na_strings
         self.fills = options.fill is not False
         is_filled = self.fills and (bool(options.fill) or options.default is not None)
@@ -52,6 +54,7 @@ class Parser:
             self.keeps_empty_rows = options.rows == line_count
 
     def parse(self, chunk: Chunk, with_arrow: bool) -> tuple[Dense, Guesses]:
+        self.points.check([chunk])
         guesses = Guesses()
         if len(chunk.text) > WIDE_LINE and self.layout.chosen == self.layout.data:
             values = self._in_slices(chunk, with_arrow, guesses)
@@ -196,6 +199,8 @@ class Parser:
         raise ScriptError(f"expected a number in column {column}, found {quoted(text)}{remedy}")
 
     def _remedy(self, text: str, record: Record) -> str:
+        if record.fields in self.layout.headings:
+            return '; this line repeats the header: delete it, or pass data_type="frame"'
         if self.layout.width == 1 and any(mark in text for mark in ",;:|\t"):
             return "; name the separator with sep, or a header with header=TRUE"
         hint = "; list it in naStrings if it means missing, leave the column out with columns, "

@@ -12,6 +12,7 @@ from foretell.io.arrow import bytes_of, from_numpy, string, strings
 from foretell.io.costs import COPIES_TO_PARSE_A_FRAME
 from foretell.io.formats.csv.layout import Layout, find_layout
 from foretell.io.formats.csv.pieces import Piece, pieces_of, record_spans
+from foretell.io.formats.csv.points import PointWatch
 from foretell.io.formats.csv.records import (
     BROKEN_QUOTES,
     QUOTED,
@@ -20,6 +21,7 @@ from foretell.io.formats.csv.records import (
     ragged,
     records,
     unpadded,
+    whole_records,
     with_one_byte,
 )
 from foretell.io.frames import stated_types, with_types
@@ -69,7 +71,8 @@ def frame_tasks(source: Source, most_bytes: float | None) -> list[Callable[[], V
     if layout.width == 1 and not layout.is_exact:  # a blank line may be a missing value
         is_missing = options.rows is None and "" in (options.na_strings or ())
         keeps = is_missing or options.rows == sum(len(x.lines) for x in pieces)
-    reader = _Reader(layout, positions, types, options.na_strings, keeps_empty_rows=keeps)
+    points = PointWatch(source, layout)
+    reader = _Reader(layout, positions, types, options.na_strings, points, keeps_empty_rows=keeps)
     return [partial(reader.table, x) for x in pieces] or [partial(reader.table, None)]
 
 
@@ -79,6 +82,7 @@ class _Reader(NamedTuple):
     """Of the chosen fields, among the columns of data."""
     types: Sequence[str] | None
     na_strings: Sequence[str] | None
+    points: PointWatch
     keeps_empty_rows: bool
 
     def table(self, piece: Piece | None) -> Value:
@@ -96,6 +100,7 @@ class _Reader(NamedTuple):
         def place(col: int, row: int) -> str:
             assert piece is not None
             rows = (x for x in self._records(piece, text) if any(x.fields) or self.keeps_empty_rows)
+            rows = (x for x in rows if x.fields not in layout.headings)
             line = next((x.line for x in islice(rows, row, None)), None)
             return f"{piece.span.part.place(line)}, column {self.positions[col] + 1}"
 
@@ -140,6 +145,10 @@ class _Reader(NamedTuple):
             raise piece.span.part.fault(str(error)) from None
         if layout.data.stop < layout.width and any(bytes_of(columns[-1]).split()):
             self._check(piece, original)
+        for heading in layout.headings:
+            columns = _without_row(columns, heading)
+        if self.points.is_open and any(_holds(columns[x], b".") for x in layout.open_to_groups):
+            self.points.check(whole_records(piece.chunks(), layout.sep))
         chosen = [columns[at] for at in layout.chosen]
         if mark.decode() != sep:
             chosen = [pc.replace_substring(x, mark.decode(), sep) for x in chosen]
@@ -221,6 +230,19 @@ def _is_empty(column: Any) -> Any:
     if column.null_count:
         is_empty &= column.is_valid().to_numpy(zero_copy_only=False)
     return is_empty
+
+
+def _without_row(columns: list[Any], fields: Sequence[str]) -> list[Any]:
+    """Files that were joined end to end may each have brought a byte order mark."""
+    is_same = None
+    for column, field in zip(columns, fields, strict=False):
+        if field.encode() not in bytes_of(column):
+            return columns
+        matches = pc.is_in(_trimmed(column), strings([field, "\ufeff" + field]))
+        is_same = matches if is_same is None else pc.and_(is_same, matches)
+        if not is_same.true_count:
+            return columns
+    return [x.filter(pc.invert(is_same)) for x in columns]
 
 
 def _without(column: Any, missing: Sequence[str]) -> Any:

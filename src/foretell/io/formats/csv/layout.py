@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from foretell.io.columns import chosen_columns
-from foretell.io.formats.csv.head import Look, find_separator, first_records, usual_width
+from foretell.io.formats.csv.head import Look, find_separator, first_records, look, usual_width
 from foretell.io.formats.csv.heading import columns_of, frame_heading, matrix_heading, mostly
 from foretell.io.formats.csv.notes import NOTE_LABEL, described_names, parse_notes
 from foretell.io.formats.csv.records import BROKEN_QUOTES, Record, records
@@ -50,6 +50,10 @@ class Layout(NamedTuple):
     """Whether all text is in quotes, so that NA without them is missing."""
     refuses_blank_lines: bool = False
     """In a single column of numbers, nothing in the file tells one from a missing value."""
+    open_to_groups: Sequence[int] = ()
+    """The fields in which 1.234 has two readings, as the first rows show no decimal mark."""
+    headings: Sequence[list[str]] = ()
+    """The lines of the header that cannot be rows where they come again."""
     names: Sequence[str] = ()
     notes: Sequence[ColumnNotes] = ()
     """Of a frame's data."""
@@ -103,9 +107,12 @@ def find_layout(source: Source) -> Layout:
         at for at, x in enumerate(columns) if not is_exact and mostly(source, x, Look.NUMBER)
     }
     judged = numeric.intersection(chosen) if for_frame else chosen
-    decimal = _find_decimal(source, rows[:_ROWS_JUDGED], judged, sep)
+    points_may_group = options.sep is None and sep == ";"
+    decimal = _find_decimal(source, rows[:_ROWS_JUDGED], judged, points_may_group)
+    can_tell = top and not is_exact and (width > 1 or numeric)
+    headings = [x.fields for x in sample[:start] if can_tell and _is_heading(source, x, width)]
     if for_frame and decimal == ",":  # such a column has numbers of its own kind
-        numeric -= {x for x in numeric if any(_only_with(y, ".") for y in columns[x])}
+        numeric -= {x for x in numeric if any(only_with(y, ".") for y in columns[x])}
     header = next((x.strip() for x in reversed(above) if x.strip()), b"")
     data = range(data.start, data.stop + left_out)
     settles_gaps = (options.rows, options.fill, options.default) != (None, None, None)
@@ -115,6 +122,8 @@ def find_layout(source: Source) -> Layout:
         chosen if options.columns else data, frozenset(numeric), is_exact,
         is_from_r=header.startswith(b'"') and header.endswith(b'"') and not is_exact,
         refuses_blank_lines=width == 1 and bool(numeric) and not settles_gaps,
+        open_to_groups=sorted(judged) if points_may_group and decimal is None else (),
+        headings=headings,
         names=names if for_frame else (),
         notes=parse_notes(part, noted, len(data)) if for_frame else (),
     )  # fmt: skip
@@ -135,6 +144,12 @@ def _width(source: Source, names: list[str], rows: Sequence[Record], *, for_fram
     if not names and options.rows is None and len(source.parts) == 1:
         raise source.fault("expected rows, found none")
     return len(names) or 1
+
+
+def _is_heading(source: Source, record: Record, width: int) -> bool:
+    """A title has one word or phrase, and could be a row with gaps."""
+    words = sum(look(source, x) is Look.TEXT for x in record.fields[:_CELLS_JUDGED])
+    return len(record.fields) == width and words > 0 and any(record.fields[width > 1 :])
 
 
 def _report_heading(source: Source, heading: Sequence[Record], top: Record | None) -> None:
@@ -213,23 +228,23 @@ def _count_labels(source: Source, top: Record, rows: Sequence[Record], width: in
     return 0
 
 
-def _only_with(field: str, mark: str) -> bool:
+def only_with(field: str, mark: str) -> bool:
     return bool(plain_number(field, mark)) and not plain_number(field, ",."[mark == ","])
 
 
 def _find_decimal(
-    source: Source, rows: Sequence[Record], judged: Sequence[int] | set[int], sep: str | None
+    source: Source, rows: Sequence[Record], judged: Sequence[int] | set[int], points_may_group: bool
 ) -> str | None:
     options, part = source.options, source.parts[0]
     if options.decimal is not None:
         return options.decimal
-    points_may_group, doubtful = options.sep is None and sep == ";", None
+    doubtful = None
     for line, field in ((x.line, x.fields[at]) for x in rows for at in judged):
         if "." not in field and "," not in field:
             continue
-        if _only_with(field, "."):
+        if only_with(field, "."):
             return "."
-        if _only_with(field, ","):
+        if only_with(field, ","):
             source.warn(
                 f"{part.place(line)}: {quoted(field)} is read with a decimal comma, "
                 'as are all numbers; pass decimal="," to say so'
