@@ -18,6 +18,7 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 _TABLE = Parameter("table", ARRAY)
+_STEPS_TO_FIND_AN_EVEN_BIN = 4
 _COUNTED_AT_ONCE = 2**16
 _IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.cells <= 2**15)
 """Each block may sort or convert it again, for which a block has little room."""
@@ -166,6 +167,9 @@ BINCOUNT = array_operator(
 
 
 def _histogram(x: Any, weights: Any, edges: Any, is_even: bool) -> Any:
+    evenly = len(edges) - 1, (edges[0], edges[-1])
+    if is_even and np.array_equal(np.histogram_bin_edges(x[:0], *evenly), edges):
+        return np.histogram(x, *evenly, weights=weights)[0]  # which needs no search
     if weights is None or not is_even:
         return np.histogram(x, edges, weights=weights)[0]
     # For edges of its own, NumPy adds up each bin by itself, and not as a running total.
@@ -183,10 +187,11 @@ def _histogram_rule(x: Info, weights: Info, edges: Info, _: Info) -> Info:
     return array_info([count], "int64" if weights.is_absent else weights.dtype, packed=True)
 
 
-def _histogram_cost(result: Info, x: Info, weights: Info, edges: Info, _: Info) -> Work:
-    """NumPy sorts a piece at a time, after it has closed any gaps."""
+def _histogram_cost(result: Info, x: Info, weights: Info, edges: Info, is_even: Info) -> Work:
+    """For uneven bins NumPy sorts a piece at a time, after it has closed any gaps."""
     arrays, piece = [y for y in (x, weights) if y.is_array], min(x.cells, _COUNTED_AT_ONCE)
     steps = sorting_steps(x, piece) * (1 if weights.is_absent else 4)
+    steps = _STEPS_TO_FIND_AN_EVEN_BIN * x.cells if is_even.value else steps
     scratch = sum(_copied_bytes(y, y.dtype) for y in arrays) + 48 * piece + 40 * edges.cells
     return Work(steps, sum(y.bytes for y in arrays) + 2 * scratch, scratch, Pace.IRREGULAR)
 
