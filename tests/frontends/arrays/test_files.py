@@ -60,3 +60,14 @@ def test_a_path_in_the_wrong_place_is_set_right():
         ft.write("x.csv", np.ones(2))
     with pytest.raises(ft.UsageError, match=r"ft\.compile\(script\)"):
         ft.explain("fit.dml")
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int32"])
+def test_a_file_larger_than_the_budget_is_streamed_each_time(tmp_path, dtype):
+    cells = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", dtype, (600_000, 50))
+    cells[::1000] = 2
+    cells.flush()
+    X = ft.read(tmp_path / "x.npy")
+    for _ in range(2):
+        gradient = (X.T @ (X @ np.ones(50))).compute(memory="110MB", threads=1)
+        assert gradient.tolist() == [600 * 2 * 100] * 50

@@ -7,7 +7,7 @@ from itertools import count
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from foretell.errors import UsageError
+from foretell.errors import ResourceError, UsageError
 from foretell.frontends.arrays.graph import Graph, general_info
 from foretell.frontends.arrays.history import still_needed, worth_keeping
 from foretell.frontends.arrays.missing_values import no_value
@@ -91,11 +91,18 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
         roots = (graph := _collecting(graph)).roots
     graph.require_unchanged_operands()
     kept = [] if settings.lineage else still_needed(graph) if cutting else worth_keeping(graph)
-    if kept and (further := [x for x in kept if x not in roots]):
+    if further := [x for x in kept if x not in roots]:
         graph = Graph([*roots, *further])
-    entry = _entry(graph, settings)
-    inputs = [*entry.values(graph).values()]
-    results = entry.run(*inputs)
+    try:
+        entry = _entry(graph, settings)
+        inputs = [*entry.values(graph).values()]
+        results = entry.run(*inputs)
+    except ResourceError:
+        if cutting or not further:
+            raise
+        for node in further:  # they do not fit, and can be computed or read again
+            node.is_array = False
+        return evaluate(roots, settings)
     for node in graph.order:
         node.seen = True
     if kept:

@@ -137,7 +137,10 @@ def untyped(value: Node) -> Node:
     if rank > 2 or dtype.kind == "c":
         what = "complex numbers" if dtype.kind == "c" else f"arrays of {rank} dimensions"
         raise here(UnsupportedError(f"foretell does not support {what} here"))
-    converted = Node("<as matrix>" if rank else "<as scalar>", (value,))
+    if rank == 2 and value.op == "np.transpose" and (inputs := value.inputs):
+        converted = transposed(untyped(inputs[0]))  # so that X and X.T share one conversion
+    else:
+        converted = Node("<as matrix>" if rank else "<as scalar>", (value,))
     if value.op != CARRIED:
         converted.scope = value.scope  # once, and not in each trip of a loop
     return converted

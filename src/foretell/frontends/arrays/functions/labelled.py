@@ -36,6 +36,13 @@ class Labelled(NamedTuple):
             return term
         return axes.rearranged(term, [axes.product_of([*map(self.length, x)]) for x in groups])
 
+    def matrices(self, stack: str, rows: str, cols: str) -> Term:
+        """Axes are joined in the order in which they lie, where that needs no copy."""
+        if not (rows and cols) or self.labels.index(rows[0]) < self.labels.index(cols[0]):
+            return self.grouped([*stack, rows, cols])
+        last = len(stack) + 1
+        return axes.permuted(self.grouped([*stack, cols, rows]), [*range(last - 1), last, last - 1])
+
     def against(self, labels: str) -> Term:
         """So that it broadcasts against an array with those labels, which include its own."""
         first = min(map(labels.index, self.labels), default=len(labels))
@@ -97,8 +104,8 @@ def _pair(a: Labelled, b: Labelled, needed: str) -> Labelled:
         labels = "".join(x for x in labels if x in larger + smaller)
         cells = apply(np.multiply, a.against(labels), b.against(labels))
         return Labelled(labels, cells).summed(needed)
-    left = a.grouped([*stack, *[rows] * bool(rows or stack), inner])
-    right = b.grouped([*stack, inner, *[cols] * bool(cols or stack)])
+    left = a.matrices(stack, rows, inner) if rows or stack else a.grouped([inner])
+    right = b.matrices(stack, inner, cols) if cols or stack else b.grouped([inner])
     product = matmul(left, right)
     if product.ndim != len(labels := stack + rows + cols) or max(len(rows), len(cols)) > 1:
         product = axes.rearranged(product, [*axes.lengths(product)[: len(stack)], *sides])
