@@ -249,3 +249,42 @@ def test_a_version_takes_sparse_matrices(kind):
     for matrix in [kind(A), kind(B), kind(np.eye(3)), repeated, kind(A[:2]), kind(A > 0)] * 2:
         dense = matrix.toarray()
         assert_like(jitted(matrix, V), (dense @ V, (dense != 0).sum()))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a @ b @ b[0],
+        lambda a, b: a[0] @ (a.T @ b),
+        lambda a, b: np.trace(a @ b),
+        lambda a, b: np.diag(a @ b),
+        lambda a, b: (a @ b)[2, 3],
+    ],
+)
+def test_a_float32_product_is_not_computed_whole_for_a_part(function):
+    a, b = RNG.random((2, 400, 400), np.float32)
+    jitted = ft.jit(function)
+    assert_like(jitted(a, b), function(a, b))
+    steps = instructions_of(runs_of(jitted)[0]._state[0].plan)
+    products = [x for x in steps if x.opcode == "np.matmul" or "%*%" in x.opcode]
+    assert all(x.results[0].info.cells < a.size for x in products)
+
+
+def test_a_loop_on_a_small_float32_array_is_native():
+    def settle(x):
+        return ft.fori_loop(0, 20, lambda _, x: np.tanh(x) * 0.9 + 0.1, x)
+
+    jitted, start = ft.jit(settle, fusion="always"), V.astype(np.float32)
+    expected = start
+    for _ in range(20):
+        expected = np.tanh(expected) * 0.9 + 0.1
+    assert_like(jitted(start), expected)
+    assert has_native_loops(jitted)
+
+
+@pytest.mark.parametrize("dtype", [int, bool, np.uint8])
+def test_labels_join_the_kernel_of_a_matrix(dtype):
+    X, y = ft.placeholder((10**6, 50)), ft.placeholder(10**6, dtype)
+    plan = ft.explain(X.T @ (np.tanh(X @ np.ones(50)) - y), fusion="always")
+    assert "fusion: X.T @ (np.tanh(X @ np.ones(50)) - y) → one pass" in str(plan)
+    assert "np.subtract" not in plan.to_json()

@@ -116,7 +116,9 @@ def _array_term(array: Any) -> Term:
     leaf = data(ArrayValue(array.copy("K").view() if is_copied else array.view()))
     if not (is_copied or _is_read_only_file(array)):
         leaf.payload = watch_cells(array)
-    return Term(leaf, array.shape, array.dtype)
+    is_few = is_copied and array.size and array.dtype.kind in "iu"
+    limits = (int(array.min()), int(array.max())) if is_few else None
+    return Term(leaf, array.shape, array.dtype, limits=limits)
 
 
 def _is_read_only_file(array: Any) -> bool:

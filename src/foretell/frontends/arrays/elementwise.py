@@ -18,6 +18,7 @@ from foretell.frontends.arrays.terms import (
     FLOAT,
     Shape,
     Term,
+    is_small,
     left_to_numpy,
     promoted,
     require_fitting,
@@ -100,9 +101,11 @@ def _suits_matrices(name: str, terms: Sequence[Term], loop: _Loop) -> bool:
 
 
 def _continues_an_array(terms: Sequence[Term]) -> bool:
-    """Whether an array of the IR has the result's rank. A step on matrices would end its kernel."""
+    """Whether an array of floats has the result's rank. A step on matrices would end its kernel,
+    whereas labels and masks join a kernel on matrices."""
     rank = max(x.ndim for x in terms)
-    leads = rank > 0 and any(x.is_typed and x.ndim == rank and 1 not in x.shape for x in terms)
+    arrays = [x for x in terms if x.is_typed and x.dtype.kind == "f"]
+    leads = rank > 0 and any(x.ndim == rank and 1 not in x.shape for x in arrays)
     return leads and not (in_a_loop() or any(map(is_pinned, terms)))
 
 
@@ -179,7 +182,9 @@ def broadcast_to(term: Term, shape: Shape, lengths: Sequence[Node]) -> Term:
     """`lengths` are those of `shape`, which may be known only to the run."""
     if term.shape == shape and None not in shape:
         return term
-    if len(shape) <= 2 and stays_a_matrix(term) and not (term.is_typed and term.shape):
+    is_matrix = term.dtype == FLOAT or is_pinned(term)
+    is_matrix = is_matrix or (stays_a_matrix(term) and is_small(term._replace(shape=shape)))
+    if len(shape) <= 2 and is_matrix and not (term.is_typed and term.shape):
         return matrix_cells.broadcast_to(term, shape, lengths)
     pairs = zip(lengths, shape, strict=True)
     sides = [Integer(x, INTEGER if known is None else constant(known)) for x, known in pairs]

@@ -19,7 +19,7 @@ from foretell.frontends.arrays.index_keys import (
     window_length,
 )
 from foretell.frontends.arrays.matrix_keys import matrix_key
-from foretell.frontends.arrays.nodes import NUMBER
+from foretell.frontends.arrays.nodes import NUMBER, in_a_loop
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
@@ -27,15 +27,27 @@ from foretell.frontends.arrays.terms import (
     Strides,
     Term,
     for_this_scope,
+    is_small,
     require_fitting,
 )
-from foretell.frontends.arrays.typed import call, integer, may_be_matrices, stays_a_matrix
+from foretell.frontends.arrays.typed import (
+    as_matrix_product,
+    call,
+    integer,
+    may_be_matrices,
+    stays_a_matrix,
+)
 from foretell.ops.core import keys
 from foretell.ops.core.indexing import COMBINE, COMPRESS, GATHER, SCATTER, UPDATE, VIEW
 
 
 def select(target: Term, key: Key) -> Term:
-    target = for_this_scope(target, is_indexed=any(map(_is_narrow, key.parts)))
+    if target.is_typed and target.ndim <= 2 and any(map(_is_narrow, key.parts)):
+        if key.is_basic and key.result_rank < 2:
+            target = as_matrix_product(target)
+        if in_a_loop() and target.is_typed:
+            target = for_this_scope(target, is_indexed=is_small(_selected(target, key)))
+    target = for_this_scope(target)
     if _suits_matrices(target, key):
         picked = matrix_indexing.select(target, matrix_key(target, key))
     else:

@@ -31,6 +31,7 @@ Strides = tuple[int, ...] | None
 PACKED = ()
 """The strides of an array with no gaps, in row order."""
 FLOAT = np.dtype(np.float64)
+SINGLE = np.dtype(np.float32)
 INT = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
 
@@ -123,9 +124,9 @@ class Term(NamedTuple):
 
 
 def has_native_form(dtype: np.dtype[Any]) -> bool:
-    """Native loops take only matrices. So in a loop, a small array of signed integers is computed
-    in float64 too, and the run checks that it holds them."""
-    return dtype == FLOAT or dtype.kind in "bi"
+    """Native loops take only matrices. So in a loop, a small array of these is computed in float64
+    too. float32 is rounded after each step, and the run checks that integers are exact."""
+    return dtype.kind in "bi" or dtype in (FLOAT, SINGLE)
 
 
 def is_small(term: Term) -> bool:

@@ -12,18 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foretell.errors import ScriptError
-from foretell.frontends.arrays.nodes import Node, in_a_loop, node_of, number, untyped
+from foretell.frontends.arrays.nodes import Node, in_a_loop, node, node_of, number, untyped
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
     EXACT_INTEGERS,
     FLOAT,
+    SINGLE,
     Term,
     has_native_form,
     is_small,
 )
 from foretell.ir.info import INTEGER, Info, Scalar, array_info, constant
 from foretell.ops.core.conversions import AS_ARRAY, PACKED
+from foretell.ops.core.products import MATMUL
 from foretell.ops.operator import Operator
 
 _VIEWS = frozenset(
@@ -140,3 +142,16 @@ def delivered(term: Term) -> Node:
     made = node_of(PACKED.name, term.node)
     made.typed, made.called_at = term.node.typed, term.node.called_at
     return made
+
+
+def as_matrix_product(term: Term) -> Term:
+    """For a step that needs little of a float32 product, such as its diagonal. As a matrix's, the
+    product is open to the rewrites that never compute it whole. Any other term stays as it is."""
+    made = term.node
+    is_product = made.op == MATMUL.name and made.typed == (2, SINGLE)
+    if not (is_product and (factors := made.inputs)) or is_small(term):
+        return term
+    left, right = (as_matrix_product(term._replace(node=x)).node for x in factors)
+    product = node("%*%", left, right)
+    product.called_at = made.called_at
+    return term._replace(node=product)

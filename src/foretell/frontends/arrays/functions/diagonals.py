@@ -21,12 +21,13 @@ from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import PACKED, Term
+from foretell.frontends.arrays.typed import as_matrix_product
 from foretell.frontends.arrays.views import read_only
 
 
 def _square_from(a: Any, offset: int, axis1: int, axis2: int) -> Term:
     """The square part whose main diagonal is the one that is meant, on the last two axes."""
-    if (term := array_of(a)).ndim < 2:
+    if (term := as_matrix_product(array_of(a))).ndim < 2:
         raise fault("a diagonal needs an array of at least two dimensions")
     pair, shift = axes.listed_axes((axis1, axis2), term.ndim), operator.index(offset)
     term, shift = moveaxis(term, sorted(pair), (-2, -1)), shift if pair[0] < pair[1] else -shift

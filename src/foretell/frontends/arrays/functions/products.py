@@ -22,7 +22,7 @@ from foretell.frontends.arrays.terms import (
     exact,
     shape_text,
 )
-from foretell.frontends.arrays.typed import call, suits_matrices
+from foretell.frontends.arrays.typed import as_matrix_product, call, suits_matrices
 from foretell.ops.core.products import MATMUL
 
 
@@ -61,6 +61,10 @@ def matmul(x1: Any, x2: Any) -> Term:
     if dtype.kind in "iu":
         terms = a.shape[-1] or b.shape[0] or EXACT_INTEGERS
         most = terms * max(map(abs, a.bounds)) * max(map(abs, b.bounds))
+    if a.ndim + b.ndim == 3 and dtype.kind == "f":
+        given, (a, b) = (a, b), map(as_matrix_product, (a, b))
+        if a is not given[0] or b is not given[1]:
+            return _product(a, b, dtype)
     if not suits_matrices([a, b], dtype, bounds=(-most, most)):
         return _stacked_product(elementwise.cast(a, dtype), elementwise.cast(b, dtype))
     result = _product(a, b, dtype)
