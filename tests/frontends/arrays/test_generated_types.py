@@ -208,3 +208,11 @@ def test_a_large_input_is_not_copied_and_must_not_change():
     cells[-1, -1, -1] = 2
     with pytest.raises(ft.UsageError, match="was changed before this was computed"):
         lazy.sum().compute()
+
+
+def test_a_scan_overwrites_an_operand_that_is_spent():
+    cells = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    scanned = (ft.asarray(cells) + 1).cumsum(axis=1)
+    np.testing.assert_array_equal(scanned.compute(fusion="never"), (cells + 1).cumsum(axis=1))
+    large = (ft.placeholder((10**4, 100, 100), np.float32) + 1).cumsum(axis=1)
+    assert ft.explain(large, fusion="never", memory="20GB").peak_bytes < 2.5 * large.nbytes

@@ -79,6 +79,10 @@ def _scan_cost(result: Info, x: Info, function: Info, axis: Info, _: Info) -> Wo
     return Work(steps, x.bytes + result.bytes + 2 * converted, converted)
 
 
+def _scan_in_place(x: Any, function: str, axis: int, dtype: str) -> Any:
+    return FUNCTIONS[function].ufunc.accumulate(x, axis, dtype, x if x.dtype == dtype else None)
+
+
 SCAN = array_operator(
     "np.accumulate",
     Role.SCAN,
@@ -86,6 +90,7 @@ SCAN = array_operator(
     lambda x, _, __, dtype: array_info(dims_of(x), dtype.value, packed=x.packed),
     lambda x, function, axis, dtype: FUNCTIONS[function].ufunc.accumulate(x, axis, dtype),
     _scan_cost,
+    in_place=_scan_in_place,
     fills_dense=True,
 )
 
