@@ -84,7 +84,9 @@ class Assembly:
     def multiply(self, a: Index, factor: Index) -> Index:
         if isinstance(a, int) and isinstance(factor, int):
             return a * factor
-        return a if factor == 1 or a == 0 else self.value(f"mul nsw i64 {a}, {factor}")
+        if isinstance(a, int):
+            a, factor = factor, a
+        return 0 if factor == 0 else a if factor == 1 else self.value(f"mul nsw i64 {a}, {factor}")
 
     def minimum(self, a: Index, b: Index) -> Index:
         return self.call("i64", "llvm.smin.i64", ("i64", a), ("i64", b))

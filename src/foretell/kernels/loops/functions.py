@@ -145,7 +145,7 @@ def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
     if value.form in (Form.FOLD, Form.SCAN) and value.function in FUNCTIONS:
         value, operands = value._replace(form=Form.APPLY), [operands[0]] * 2
     if value.form is not Form.APPLY:
-        return {Form.LITERAL: 0, Form.INDEX: 6}.get(value.form, 1) * paid
+        return {Form.LITERAL: 0, Form.GIVEN: 0, Form.INDEX: 6}.get(value.form, 1) * paid
     each = element_flops(value.function, operands[-1].dtype)
     if not is_spelled(value.function, operands):
         return _FLOPS_TO_CALL_NUMPY + each * lanes

@@ -17,6 +17,8 @@ class Form(Enum):
     POSITION = "position"
     """What the offset and the strides of its access add up to, as an int64."""
     LITERAL = "literal"
+    GIVEN = "given"
+    """A number that the code around the nest has computed."""
     CAST = "cast"
     APPLY = "apply"
     """An elementwise function, of inputs that have the dtypes which NumPy's loop for it takes."""

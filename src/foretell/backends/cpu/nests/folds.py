@@ -71,9 +71,6 @@ class Fold:
         new = self._joined(old, [part for x in inputs for part in x.spread(lanes).parts])
         self._set(new if mask is None else [*map(mask.select, new, old)])
 
-    def end_run(self) -> None:
-        """Called after each TRIPS_IN_A_RUN trips at the most."""
-
     def result(self, *, joins_lanes: bool) -> Numbers:
         state = self._final()
         while joins_lanes and (count := state[0].count) > 1:
@@ -94,6 +91,8 @@ class Fold:
 class Sum(Fold):
     """Of floats. It keeps the sum of a run, that of all runs, and what rounding lost from that."""
 
+    _has_one_run = False
+
     def _starting(self, identity: Vector, parts: int) -> list[Vector]:
         return [identity] * 3 * parts
 
@@ -101,7 +100,11 @@ class Sum(Fold):
         state, parts = self._state, len(self._start) // 3
         return zip(state[:parts], state[parts:-parts], state[-parts:], strict=True)
 
-    def end_run(self) -> None:
+    def end_run(self, *, is_only: bool = False) -> None:
+        """Called after each TRIPS_IN_A_RUN trips at the most."""
+        self._has_one_run = is_only
+        if is_only:
+            return
         updated = []
         for run, total, lost in self._thirds():
             new = total + run
@@ -112,6 +115,8 @@ class Sum(Fold):
         self._set([x for third in zip(*updated, strict=True) for x in third])
 
     def _final(self) -> list[Vector]:
+        if self._has_one_run:
+            return [run for run, _, _ in self._thirds()]
         return [(abs(x) < math.inf).select(x + lost, x) for _, x, lost in self._thirds()]
 
 

@@ -30,7 +30,7 @@ class Trip(NamedTuple):
 
     code: Assembly
     lanes: int = 1
-    active: str | None = None
+    active: Index | None = None
     """In the remainder: how many of the lanes count."""
     stage: str = ""
     """STAGE_BYTES on the stack, for the elements that the CPU has no masks for."""
@@ -45,8 +45,9 @@ class Trip(NamedTuple):
 
     def mask_for(self, owners: Sequence[int]) -> Vector:
         """Each lane is on if that lane of the loop counts. Their number is a power of two."""
-        possible = Vector.listing(self.code, "bool", [int(x < self.lanes) for x in owners])
-        if self.active is None:
+        count = self.active if isinstance(self.active, int) else self.lanes
+        possible = Vector.listing(self.code, "bool", [int(x < count) for x in owners])
+        if not isinstance(self.active, str):
             return possible
         dtype = f"int{8 * min(8, max(1, _NARROWEST_REGISTER_BYTES // len(owners)))}"
         active = Vector.of_scalar(self.code, "int64", self.active)
@@ -88,6 +89,11 @@ def _for_memory(values: Sequence[Numbers]) -> list[Vector]:
 
 def load(trip: Trip, dtype: str, pointer: str, step: int = 1) -> Numbers:
     """Elements that lie a few apart, with all that is between them. `step` is -1 or positive."""
+    if isinstance(trip.active, int):
+        exact, last = load(Trip(trip.code, trip.active), dtype, pointer, step), trip.active - 1
+        return from_parts(
+            [x.shuffled(min(at, last) for at in range(trip.lanes)) for x in exact.parts]
+        )
     code, lanes, (stored, width) = trip.code, trip.lanes, _stored_as(dtype)
     size, reach = DTYPE_BYTES[dtype], (lanes - 1) * abs(step) + 1
     first = (reach - 1) * (step < 0)
@@ -138,8 +144,10 @@ def _copy(code: Assembly, target: str, source: str, count: Index) -> None:
 def store(trip: Trip, values: Sequence[Numbers], pointer: str) -> None:
     """Each lane's values side by side, with no gap between lanes."""
     code, parts = trip.code, _for_memory(values)
+    if isinstance(trip.active, int):
+        parts = [x.shuffled(range(trip.active)) for x in parts]
     whole = interleaved(parts)
-    if trip.active is None:
+    if not isinstance(trip.active, str):
         code.do(f"store {whole.typed}, ptr {pointer}, align 1")
     elif trip.masks(whole.dtype):
         owners = [lane for lane in range(trip.lanes) for _ in parts]

@@ -1,0 +1,244 @@
+"""Writes the loops and values of one nest into a function, as LLVM IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from foretell.backends.cpu.assembly import Assembly, Index, Variable
+from foretell.backends.cpu.nests import memory
+from foretell.backends.cpu.nests.elementwise import cast, spelled
+from foretell.backends.cpu.nests.folds import TRIPS_IN_A_RUN, Fold, Join, Scan, Sum, fold_for
+from foretell.backends.cpu.nests.memory import Trip, advanced
+from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
+from foretell.backends.cpu.nests.vectors import Numbers, Vector, constant
+from foretell.kernels.loops.functions import is_spelled
+from foretell.kernels.loops.nest import Form, Loop, Nest, Statement, Store, Value, statements_in
+from foretell.kernels.loops.scheduling import counters_of
+
+
+class Target(NamedTuple):
+    """The function that nests are written into."""
+
+    code: Assembly
+    vector_width: int
+    """The doubles in one of the CPU's vectors."""
+    stage: str
+    """As in a Trip."""
+    loops: NumpyLoops
+    check_index: Callable[[str], None]
+    """Takes an i1 that says whether all positions lay within their axes."""
+
+    def remainder(self, lanes: int, active: Index) -> Trip:
+        return Trip(self.code, lanes, active, self.stage, self.vector_width)
+
+
+class Sizes(NamedTuple):
+    """What a nest leaves open, as constants or as registers."""
+
+    extents: Sequence[Index]
+    places: Mapping[int, str]
+    """By access, its first address. For a position, a number."""
+    strides: Mapping[tuple[int, int], Index]
+    """By access and counter, in bytes."""
+    given: Mapping[int, Numbers]
+    """Each GIVEN value."""
+
+
+class _Scope(NamedTuple):
+    values: dict[int, Numbers]
+    places: dict[int, str]
+    """By access, its address for the counters so far. For a position, a number."""
+    trip: Trip
+    vector: int | None = None
+    """The counter of the vector loop that is around."""
+
+
+def write_nest(target: Target, nest: Nest, sizes: Sizes) -> Mapping[int, Numbers]:
+    """Gives the values that it computes outside all loops."""
+    scope = _Scope({}, dict(sizes.places), Trip(target.code))
+    _Writer(target, nest, sizes).run(nest.body, scope)
+    return scope.values
+
+
+class _Writer:
+    def __init__(self, target: Target, nest: Nest, sizes: Sizes) -> None:
+        self._target, self._code, self._loops = target, target.code, target.loops
+        self._nest = nest
+        self._extents, self._strides, self._given = sizes.extents, sizes.strides, sizes.given
+        self._counters = counters_of(nest.values, nest.accesses)
+        self._folds: dict[int, Fold] = {}
+        self._scans: dict[int, Scan] = {}
+        self._positions = {x.access for x in nest.values if x.form is Form.POSITION}
+
+    def run(self, body: Sequence[Statement], scope: _Scope) -> None:
+        for statement in body:
+            if isinstance(statement, Loop):
+                self._loop(statement, scope)
+            elif isinstance(statement, Store):
+                self._store(statement, scope)
+            else:
+                changes = scope.vector in self._counters[statement]
+                trip = scope.trip if changes else Trip(self._code)
+                scope.values[statement] = self._value(statement, scope, trip)
+
+    # Loops
+
+    def _loop(self, loop: Loop, scope: _Scope) -> None:
+        code, values = self._code, self._nest.values
+        lanes = _innermost(loop).lanes if loop.totals else 1
+        for at in loop.totals:
+            count = scope.trip.lanes if scope.vector in self._counters[at] else lanes
+            dtype = values[values[at].inputs[0]].dtype
+            self._folds[at] = fold_for(code, values[at].function, dtype, count, self._joining(at))
+        for at in loop.scans:
+            count = scope.trip.lanes if scope.vector in self._counters[at] else 1
+            self._scans[at] = Scan(code, values[at].dtype, count, self._joining(at))
+        folds = [self._folds[at] for at in _innermost(loop).adds]
+        carried = [variable for fold in folds for variable in fold.variables]
+        carried += [variable for at in loop.scans for variable in self._scans[at].variables]
+        extent, run = self._extents[loop.counter], TRIPS_IN_A_RUN * loop.lanes
+        sums = [x for x in folds if loop.adds and isinstance(x, Sum)]
+        if not sums:
+            self._trips(loop, scope, 0, extent, carried)
+        elif isinstance(extent, int) and extent <= run:
+            self._trips(loop, scope, 0, extent, carried)
+            for fold in sums:
+                fold.end_run(is_only=bool(loop.totals))
+        else:
+            with code.loop("run", 0, code.add(extent, run - 1), run, carried) as start:
+                self._trips(loop, scope, start, code.minimum(code.add(start, run), extent), carried)
+                for fold in sums:
+                    fold.end_run()
+        for at in loop.totals:
+            scope.values[at] = self._folds[at].result(joins_lanes=lanes > 1)
+
+    def _trips(
+        self, loop: Loop, scope: _Scope, start: Index, stop: Index, carried: Sequence[Variable]
+    ) -> None:
+        lanes = loop.lanes
+        if lanes > 1:
+            scope = scope._replace(trip=Trip(self._code, lanes), vector=loop.counter)
+        for index, active in self._steps(start, stop, lanes, carried):
+            trip = scope.trip if active is None else self._target.remainder(lanes, active)
+            self._trip(loop, scope._replace(trip=trip), index)
+
+    def _steps(
+        self, start: Index, stop: Index, lanes: int, carried: Sequence[Variable]
+    ) -> Iterator[tuple[Index, Index | None]]:
+        """The whole vectors and then the remainder with its lanes, each while its loop is open."""
+        code = self._code
+        if isinstance(start, int) and isinstance(stop, int):
+            whole, rest = divmod(stop - start, lanes)
+            if whole > 1:
+                with code.loop("loop", start, stop, lanes, carried) as index:
+                    yield index, None
+            elif whole:
+                yield start, None
+            if rest:
+                yield stop - rest, rest
+            return
+        with code.loop("loop", start, stop, lanes, carried) as index:
+            yield index, None
+        if lanes > 1:
+            with code.loop("rest", index, code.add(stop, lanes - 1), lanes, carried) as last:
+                yield last, code.value(f"sub i64 {stop}, {last}")
+
+    def _trip(self, loop: Loop, scope: _Scope, index: Index) -> None:
+        code, values, places = self._code, self._nest.values, dict(scope.places)
+        inside = [x for x in statements_in(loop.body) if not isinstance(x, Loop)]
+        used = [x.access if isinstance(x, Store) else values[x].access for x in inside]
+        for access in dict.fromkeys(x for x in used if x is not None):
+            if (stride := self._strides[access, loop.counter]) == 0:
+                continue
+            moved = code.multiply(index, stride)
+            if access in self._positions:
+                places[access] = str(code.add(places[access], moved))
+            else:
+                places[access] = advanced(code, places[access], moved)
+        scope = scope._replace(values=dict(scope.values), places=places)
+        self.run(loop.body, scope)
+        is_partial = loop.lanes > 1 and scope.trip.active is not None
+        for at in loop.adds:
+            inputs = [scope.values[x] for x in values[at].inputs]
+            self._folds[at].add(inputs, scope.trip.mask() if is_partial else None)
+
+    # Values
+
+    def _joining(self, number: int) -> Join:
+        value = self._nest.values[number]
+        if is_spelled(value.function, [value, value]):
+            return lambda *pair: spelled(value.function, pair, self._loops)
+        return lambda *pair: self._loops.call(value.function, pair, value.dtype)
+
+    def _value(self, number: int, scope: _Scope, trip: Trip) -> Numbers:
+        value = self._nest.values[number]
+        if value.form is Form.GIVEN:
+            return self._given[number]
+        if value.form is Form.LITERAL:
+            return constant(self._code, value.dtype, 1, value.number)
+        if value.form is Form.KEEP and value.access is not None:
+            self._store(Store(value.access, value.inputs), scope._replace(trip=trip))
+            return scope.values[value.inputs[0]]
+        if value.access is not None:
+            return self._accessed(value, value.access, scope, trip)
+        inputs = [scope.values[at].spread(trip.lanes) for at in value.inputs]
+        if value.form is Form.CAST:
+            return cast(inputs[0], value.dtype)
+        if value.form is Form.SCAN:
+            return self._scans[number].advanced(inputs[0], inputs[1].parts[0])
+        if value.form is Form.INDEX:
+            return self._checked(trip, *[x.parts[0] for x in inputs])
+        if is_spelled(value.function, [self._nest.values[at] for at in value.inputs]):
+            return spelled(value.function, inputs, self._loops)
+        fixed = [at for at, x in enumerate(value.inputs) if not self._counters[x]]
+        return self._loops.call(value.function, inputs, value.dtype, fixed)
+
+    def _accessed(self, value: Value, access: int, scope: _Scope, trip: Trip) -> Numbers:
+        code, place, step = self._code, scope.places[access], None
+        stride: Index = 0
+        if scope.vector is not None:
+            step = self._nest.accesses[access][scope.vector]
+            stride = self._strides[access, scope.vector]
+        if value.form is Form.POSITION:
+            first = Vector.of_scalar(code, "int64", place).spread(trip.lanes)
+            return first if trip.lanes == 1 else first + trip.multiples(stride)
+        picked = []
+        for offset in (
+            scope.values[at].parts[0] for at in value.inputs * (value.form is Form.LOAD)
+        ):
+            if offset.count == 1:
+                place = advanced(code, place, offset.first())
+            else:
+                picked.append(offset)
+        if picked:
+            return memory.gather(trip, value.dtype, place, sum(picked, trip.multiples(stride)))
+        if trip.lanes == 1 or step:
+            return memory.load(trip, value.dtype, place, (trip.lanes > 1 and step) or 1)
+        return memory.strided(trip, value.dtype, place, stride)
+
+    def _checked(self, trip: Trip, position: Vector, length: Vector, stride: Vector) -> Numbers:
+        position = (position < 0).select(position + length, position)
+        is_within = position.viewed("uint64") < length.viewed("uint64")
+        self._target.check_index((is_within | ~trip.mask()).all())
+        offset: Vector = is_within.select(position * stride, 0)
+        return offset
+
+    def _store(self, store: Store, scope: _Scope) -> None:
+        trip, place = scope.trip, scope.places[store.access]
+        values = [scope.values[at].spread(trip.lanes) for at in store.values]
+        if (
+            scope.vector is None
+            or trip.lanes == 1
+            or self._nest.accesses[store.access][scope.vector] == len(values)
+        ):
+            memory.store(trip, values, place)
+        else:
+            offsets = trip.multiples(self._strides[store.access, scope.vector])
+            memory.scatter(trip, values, place, offsets)
+
+
+def _innermost(loop: Loop) -> Loop:
+    """Of the loops of one fold, or of those of the results."""
+    inner = [x for x in loop.body if isinstance(x, Loop) and not x.totals]
+    return _innermost(inner[0]) if inner else loop
