@@ -7,10 +7,13 @@ from foretell import catalog
 from foretell.backends.cpu import jit, schedule
 from foretell.backends.cpu.codegen import KERNEL_NAME, generate
 from foretell.backends.cpu.launch import Launcher
-from foretell.backends.reference import evaluate
+from foretell.backends.reference import evaluate, evaluate_arrays
 from foretell.kernels.cplan import Template
+from foretell.kernels.loops.matrix_plans import array_plan
 from foretell.kernels.partition import cplan_partition
+from foretell.kernels.shapes import OperandCheck
 from foretell.ops.partition import STACK
+from foretell.ops.values import ArrayValue
 from tests.backends.generated_plans import GeneratedPlan
 from tests.backends.plans import prepare
 from tests.support.operators import RecordingContext, assert_same, run_block
@@ -66,3 +69,16 @@ def test_blocks_combine_to_the_whole(seed):
                 else:
                     joined = catalog.operator(combine).bind(context)(joined, other)
         assert_same(joined, whole, 1e-9)
+
+
+@pytest.mark.parametrize("seed", seeds(60))
+def test_a_plan_means_the_same_in_the_core(seed):
+    case, context = GeneratedPlan(seed, one_of(TEMPLATES, seed), 10), RecordingContext()
+    height, columns = OperandCheck(case.cplan).rows_and_columns(case.operands)
+    plan = array_plan(case.cplan, height * columns)
+    shapes = [[size.low for size in x.info.dims] for x in plan.operands]
+    pairs = zip(case.operands, shapes, strict=True)
+    arrays = [ArrayValue(np.asarray(x, float).reshape(shape)) for x, shape in pairs]
+    expected = evaluate(case.cplan, case.operands, context)
+    for actual, wanted in zip(evaluate_arrays(plan, arrays, context), expected, strict=True):
+        np.testing.assert_allclose(actual.array.reshape(np.shape(wanted)), wanted, 1e-12)

@@ -111,7 +111,7 @@ class OperandCheck:
             elif node.layout is Layout.ROWS:
                 self._with_rows.append((position, node.width))
             else:
-                self._shared += [(position, shape) for shape in _shared_shapes(cplan, at)]
+                self._shared += [(position, shape) for shape in shared_shapes(cplan, at)]
 
     def rows_and_columns(self, operands: Sequence[Value]) -> tuple[int, int]:
         """The operands' height, and how many of the CPlan's rows lie in each of theirs."""
@@ -134,7 +134,7 @@ class OperandCheck:
         return rows, columns
 
 
-def _shared_shapes(cplan: CPlan, at: int) -> set[tuple[int, int]]:
+def shared_shapes(cplan: CPlan, at: int) -> set[tuple[int, int]]:
     """What each product takes a SHARED operand for, and if there is none, a row."""
     shapes = set()
     for node in cplan.nodes:
