@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 DTYPES = [x for x in DTYPE_BYTES if x != "float16"]
 FLOATS = ["float32", "float64"]
+OF_DOUBLES = ["log1p", "arctan", "sinh", "cosh"]
 ALWAYS = ft.Settings(fusion="always", verify=True)
 
 
@@ -87,7 +88,7 @@ def test_each_loop_of_each_function_can_be_called():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin", "cos", "expit", "erf"])
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin", "cos", "expit", "erf", *OF_DOUBLES])
 def test_a_polynomial_is_within_a_few_ulps(name, dtype, launches):
     function, random = FUNCTIONS[name].ufunc, np.random.default_rng(0)
     anywhere = random.integers(0, 256, 2**20, np.uint8).view(dtype)
@@ -111,6 +112,9 @@ def test_a_constant_power(exponent, launches):
     for dtype in (*FLOATS, *["int8", "uint64"] * (exponent in range(8))):
         for x in constant_or_not(extremes(dtype), int(10 * exponent) + 22):
             assert_agrees(fused(lambda y: np.power(y, exponent), x), np.power(x, exponent), "power")
+    for x in constant_or_not(extremes("float64"), int(10 * exponent) + 22):
+        actual = fused(lambda y: np.float_power(y, exponent), x)
+        assert_agrees(actual, np.float_power(x, exponent), "float_power")
     assert launches
 
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from foretell.backends.cpu import trigonometry
 from foretell.backends.cpu.assembly import Assembly
 from foretell.backends.cpu.exp_log import exp, log
 from foretell.backends.cpu.lanes import Lanes, Mask
-from foretell.backends.cpu.libm import or_libm, through_libm
-from foretell.backends.cpu.power import power
+from foretell.backends.cpu.libm import through_libm
+from foretell.backends.cpu.power import fmod, power
 
 _INTRINSICS = frozenset({"fabs", "floor", "ceil", "trunc", "rint", "sqrt", "copysign"})
-_EXACT_QUOTIENTS_BELOW = 2.0**52
 
 
 class VectorMath:
@@ -43,23 +41,12 @@ def _float(x: Lanes) -> Lanes:
     return Lanes(x.code, x.count, x.code.value(f"fpext {narrow} {rounded} to {x.type}"))
 
 
-def _fmod(x: Lanes, y: Lanes) -> Lanes:
-    dividend, divisor = x.intrinsic("fabs"), y.intrinsic("fabs")
-    # Rounding leaves a small quotient right or one too large. Either way the difference is a
-    # multiple of the divisor's last place and no larger than the divisor, so an FMA is exact.
-    quotient = (dividend / divisor).intrinsic("floor")
-    rest = (-quotient).intrinsic("fma", divisor, dividend)
-    quick = (rest < 0).select(rest + divisor, rest).intrinsic("copysign", x)
-    exact = (quotient < _EXACT_QUOTIENTS_BELOW) & (divisor < math.inf)
-    return or_libm(exact, quick, "fmod", x, y)
-
-
 _OUR_OWN: dict[str, Callable[..., Lanes]] = {
     "exp": exp,
     "log": log,
     "pow": power,
     "float": _float,
-    "fmod": _fmod,
+    "fmod": fmod,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
     "atan": trigonometry.atan,

@@ -125,6 +125,14 @@ def log(x: Lanes) -> Lanes:
     return result
 
 
+def log1p(x: Lanes) -> Lanes:
+    """The logarithm of the rounded sum, and to first order what the rounding lost."""
+    rounded, lost = two_sum(x, x.like(1.0))
+    is_finite = (rounded > 0) & (rounded < math.inf)
+    result: Lanes = (x == 0).select(x, log(rounded) + is_finite.select(lost / rounded, 0.0))
+    return result
+
+
 def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     """Horner's rule on the even and the odd powers apart, which halves the chain of latencies."""
     squared = x * x

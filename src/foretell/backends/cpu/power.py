@@ -1,4 +1,4 @@
-"""Vector pow. A power that a double can hold exactly comes out exact."""
+"""Vector pow and fmod. A power that a double can hold exactly comes out exact."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ _ATANH_TAIL = tuple(2 / (2 * n + 3) for n in range(11))
 _LARGEST_LOGARITHM = 700.0
 # The tail has only a double's precision, so its share of the logarithm must stay small.
 _LARGEST_TAIL = 0.125
+_EXACT_QUOTIENTS_BELOW = 2.0**52
 
 _SHORT_CUTS: dict[float | None, Callable[[Lanes], Lanes]] = {
     -1.0: lambda x: 1.0 / x,
-    0.5: lambda x: (x == -math.inf).select(math.inf, x.intrinsic("sqrt")),
+    0.5: lambda x: (x == -math.inf).select(math.inf, (x + 0.0).intrinsic("sqrt")),
     2.0: lambda x: x * x,
     3.0: lambda x: x * x * x,
     4.0: lambda x: (squared := x * x) * squared,
@@ -68,3 +69,14 @@ def _precise_log(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     small = (s_low + s_low).multiply_add(squared + 1.0, k.multiply_add(LN2_LOW, lost))
     high = leading + tail
     return high, ((leading - high) + tail) + small, tail
+
+
+def fmod(x: Lanes, y: Lanes) -> Lanes:
+    dividend, divisor = x.intrinsic("fabs"), y.intrinsic("fabs")
+    # Rounding leaves a small quotient right or one too large. Either way the difference is a
+    # multiple of the divisor's last place and no larger than the divisor, so an FMA is exact.
+    quotient = (dividend / divisor).intrinsic("floor")
+    rest = (-quotient).intrinsic("fma", divisor, dividend)
+    quick = (rest < 0).select(rest + divisor, rest).intrinsic("copysign", x)
+    exact = (quotient < _EXACT_QUOTIENTS_BELOW) & (divisor < math.inf)
+    return or_libm(exact, quick, "fmod", x, y)

@@ -37,15 +37,22 @@ _SPELLED = {
     **_each("logical_and logical_or logical_xor logical_not", "biuf", 1),
     **_each("minimum maximum fmin fmax sign", "biuf", 2),
     **_each("bitwise_and bitwise_or bitwise_xor invert left_shift right_shift", "biu", 1),
-    **_each("floor_divide remainder fmod", "iu", 30),
+    **_each("floor_divide remainder", "iu", 30),
+    **_each("fmod", "iuf", 20),
     **_each("fabs copysign signbit isnan isinf isfinite floor ceil rint trunc", "f", 1),
     **_each("divide", "fc", 8),
     **_each("reciprocal", "f", 8),
     **_each("sqrt", "f", 12),
     **_each("exp", "fc", 20, is_exact=False),
     **_each("log sin cos tanh expit erf", "f", 30, is_exact=False),
+    **_each("arctan sinh cosh log1p", "f", 38, is_exact=False),
+    **_each("float_power", "f", 90, is_exact=False),
 }
-_ONLY_FOR_FLOAT32 = ("erf",)
+_ONLY_FLOAT = {
+    "erf": "float32",
+    **dict.fromkeys(("fmod", "arctan", "sinh", "cosh", "log1p", "float_power"), "float64"),
+}
+"""Of the floats, these have code for just one."""
 _FOLDS = {
     "add": "biufc",
     # The order of a product of floats decides whether it overflows.
@@ -54,8 +61,10 @@ _FOLDS = {
     **dict.fromkeys(("logical_and", "logical_or", "logical_xor"), "b"),
 }
 _FLOAT_EXPONENTS = (-2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4)
+_FLOAT_POWER_EXPONENTS = (-1, 0.5, 2, 3, 4)
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-WITH_A_LITERAL = ("left_shift", "right_shift", "floor_divide", "remainder", "fmod", "power")
+_OF_INTEGERS = ("left_shift", "right_shift", "floor_divide", "remainder", "fmod")
+WITH_A_LITERAL = (*_OF_INTEGERS, "power", "float_power")
 """Code for these is much quicker if it knows the second operand."""
 
 _FEWEST_DEAR_FLOPS = 8
@@ -99,9 +108,18 @@ def is_spelled_power(dtype: str, exponent: complex) -> bool:
     return exponent in _FLOAT_EXPONENTS if kind_of(dtype) == "f" else exponent == 2
 
 
+def gains_from_literal(function: str, dtype: str, number: complex) -> bool:
+    """Whether a known second operand of this dtype should be part of the code."""
+    if function == "power":
+        return is_spelled_power(dtype, number)
+    if function == "float_power":
+        return dtype == "float64" and number in _FLOAT_POWER_EXPONENTS
+    return function in _OF_INTEGERS and kind_of(dtype) in "iu"
+
+
 def _has_code(function: str, dtype: str) -> bool:
-    if function in _ONLY_FOR_FLOAT32:
-        return dtype == "float32"
+    if kind_of(dtype) == "f" and _ONLY_FLOAT.get(function, dtype) != dtype:
+        return False
     return function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds
 
 
@@ -116,7 +134,7 @@ def is_spelled(function: str, operands: Sequence[Value]) -> bool:
 def rounds_as_numpy(function: str, dtype: str) -> bool:
     if kind_of(dtype) == "c":
         return function not in (*_COMPLEX_FACTOR, "power")
-    is_exact = _SPELLED[function].is_exact if function in _SPELLED else function != "power"
+    is_exact = _SPELLED[function].is_exact if _has_code(function, dtype) else function != "power"
     return is_exact or kind_of(dtype) != "f"
 
 
@@ -149,7 +167,8 @@ def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
     each = element_flops(value.function, operands[-1].dtype)
     if not is_spelled(value.function, operands):
         return _FLOPS_TO_CALL_NUMPY + each * lanes
-    if value.function in WITH_A_LITERAL and operands[1].form is Form.LITERAL:
-        is_short = value.function.endswith("shift") or operands[1].number == 2
+    last = operands[-1]
+    if last.form is Form.LITERAL and gains_from_literal(value.function, last.dtype, last.number):
+        is_short = value.function.endswith("shift") or last.number == 2
         return (1 if is_short else 10) * paid
     return each / width * paid

@@ -13,8 +13,8 @@ from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import (
     COMPARISONS,
     WITH_A_LITERAL,
+    gains_from_literal,
     holds,
-    is_spelled_power,
     kind_of,
 )
 from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, Read, Window
@@ -181,7 +181,7 @@ class BoxWriter:
         if function not in WITH_A_LITERAL or not is_constant(self._plan, last):
             return []
         number = number_in(self._plan, last).astype(dtype).item()
-        helps = is_spelled_power(dtype, number) if function == "power" else kind_of(dtype) in "iu"
+        helps = gains_from_literal(function, dtype, number)
         return [self._add(Value(Form.LITERAL, dtype, number=number.real))] if helps else []
 
     def _folded(self, number: int, arguments: Sequence[Info], at: Index, choice: object) -> int:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from foretell.backends.cpu import exp_log, trigonometry
+from foretell.backends.cpu import exp_log, power, trigonometry
 from foretell.backends.cpu.nests import single
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
 from foretell.backends.cpu.nests.vectors import PART_OF, Numbers, Pair, Vector, chosen
@@ -88,6 +88,10 @@ def _divided(x: Vector, y: Vector, *, floors: bool) -> tuple[Any, Any]:
     return is_above.select(quotient - 1, quotient), is_above.select(rest + y, rest)
 
 
+def _fmod(x: Vector, y: Vector) -> Any:
+    return x.through(power.fmod, y) if x.kind == "f" else _divided(x, y, floors=False)[1]
+
+
 def _power(x: Vector, y: Vector) -> Any:
     """For a known exponent: whole, or half of a small number."""
     exponent = y.known
@@ -108,6 +112,10 @@ def _power(x: Vector, y: Vector) -> Any:
 
 def _by_dtype(narrow: Callable[[Vector], Vector], wide: Any) -> Callable[[Vector], Vector]:
     return lambda x: narrow(x) if x.dtype == "float32" else x.through(wide)
+
+
+def _of_doubles(function: Any) -> Callable[..., Vector]:
+    return lambda x, *others: x.through(function, *others)
 
 
 def _logical(join: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -155,8 +163,9 @@ REAL: dict[str, Callable[..., Any]] = {
     "right_shift": lambda x, y: _shift(x, y, is_left=False),
     "floor_divide": lambda x, y: _divided(x, y, floors=True)[0],
     "remainder": lambda x, y: _divided(x, y, floors=True)[1],
-    "fmod": lambda x, y: _divided(x, y, floors=False)[1],
+    "fmod": _fmod,
     "power": _power,
+    "float_power": _of_doubles(power.power),
     "signbit": lambda x: x.viewed(f"int{x.bits}") < 0,
     "isnan": Vector.is_nan,
     "isinf": lambda x: abs(x).equals(math.inf),
@@ -169,6 +178,10 @@ REAL: dict[str, Callable[..., Any]] = {
     "erf": single.erf,
     "sin": _sin,
     "cos": _cos,
+    "log1p": _of_doubles(exp_log.log1p),
+    "arctan": _of_doubles(trigonometry.atan),
+    "sinh": _of_doubles(trigonometry.sinh),
+    "cosh": _of_doubles(trigonometry.cosh),
 }
 
 

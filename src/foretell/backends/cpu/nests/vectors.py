@@ -175,9 +175,10 @@ class Vector:
             return self.constant(self.code, self.dtype, count, self.known)
         return self if count == self.count else self.shuffled([0] * count)
 
-    def through(self, function: Callable[[Lanes], Lanes]) -> Vector:
+    def through(self, function: Callable[..., Lanes], *others: Vector) -> Vector:
         """A function of float64."""
-        return self.named(function(Lanes(self.code, self.count, self.register)).register)
+        operands = [Lanes(x.code, x.count, x.register, x.known) for x in (self, *others)]
+        return self.named(function(*operands).register)
 
 
 @dataclass(frozen=True, eq=False)
