@@ -23,36 +23,16 @@ def test_along_an_axis(name, axis, cells):
 @pytest.mark.parametrize(
     ("name", "operands", "expected"),
     [
-        ("quantiles", (X, matrix([0.25, 1]), "linear"), np.quantile(X, [0.25, 1], 1).T),
-        ("distinct", (X,), np.unique(X)[:, None]),
-        ("nonzero", (X,), np.flatnonzero(X)[:, None]),
+        ("coordinates", (X,), np.nonzero(X)),
         ("searchsorted", (X, matrix([0, 1]), True), np.searchsorted([0, 1], X, "right")),
         ("isin", (WITH_NAN, matrix([0, np.nan])), WITH_NAN == 0),
-        ("bincount", (matrix([2, 0, 2]), None, 4), [[1], [0], [2], [0]]),
         ("provided", (X, True, ""), X),
-        ("cholesky", (DEFINITE,), np.linalg.cholesky(DEFINITE)),
-        ("eigvalsh", (DEFINITE,), np.linalg.eigvalsh(DEFINITE)[:, None]),
-        ("svdvals", (X,), np.linalg.svdvals(X)[:, None]),
-        ("pinv", (X, 1e-15), np.linalg.pinv(X)),
+        ("inv", (DEFINITE,), np.linalg.inv(DEFINITE)),
+        ("solve", (DEFINITE, X), np.linalg.solve(DEFINITE, X)),
     ],
 )
 def test_one_result(name, operands, expected):
     assert_same(run_in_both_formats(f"<{name}>", *operands), matrix(expected))
-
-
-@pytest.mark.parametrize("full", [False, True])
-def test_factors_multiply_back(full):
-    left, values, right = run_in_both_formats("<svd>", X, full)
-    assert_same(left * values.T @ right[:3], X)
-    assert_same(np.matmul(*run_in_both_formats("<qr>", X.T.copy(), full)), X.T)
-
-
-def test_several_results():
-    values, vectors = run_in_both_formats("<eigh>", DEFINITE)
-    assert_same(vectors * values.T @ vectors.T, DEFINITE)
-    assert_same(run("<slogdet>", -DEFINITE), (-1.0, float(np.log(np.linalg.det(DEFINITE)))))
-    solution, _, rank, _ = run_in_both_formats("<lstsq>", DEFINITE, X, 1e-15)
-    assert_same((DEFINITE @ solution, rank), (X, 3.0))
 
 
 def test_a_requirement_that_fails():

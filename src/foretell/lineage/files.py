@@ -17,6 +17,7 @@ from foretell.io.metadata import LINEAGE_KEY, lineage_path
 from foretell.io.operators import without_file_scheme
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Scalar
+from foretell.lineage.migration import migrated
 from foretell.lineage.patches import ARRAY, ITEM, VALUE, Node, Patch
 from foretell.lineage.trace import Application, Output, Trace
 from foretell.ops.number_text import INT64_RANGE
@@ -236,4 +237,4 @@ def _patch(records: Any, outputs: Any) -> Patch:
         "a patch's arguments have gaps",
     )
     _require(all(_is_below(x, len(nodes)) for x in outputs), "a patch's output is no node")
-    return Patch(nodes, outputs)
+    return migrated(Patch(nodes, outputs))

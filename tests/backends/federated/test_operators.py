@@ -236,3 +236,20 @@ def test_ranges_may_come_in_any_order_and_addresses_at_run_time(sites):
     X = federated(addresses=A, ranges=list(list(2, 0), list(3, 1), list(0, 0), list(2, 1)))
     R = t(X) * 2"""
     assert ft.compile(text, outputs="R").run()["R"].tolist() == [[2, 4, 6]]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.argmax(1) == x.argmin(1) + 1,
+        lambda x: np.sort(x, 1),
+        lambda x: np.argsort(x, 1, stable=True),
+        lambda x: np.searchsorted([-1.0, 0.5], x[:, 1]),
+        lambda x: np.isin(np.sign(x), [1, 7]),
+    ],
+)
+@pytest.mark.parametrize("optimize", [False, True])
+def test_searches_within_rows_run_at_the_sites(sites, function, optimize):
+    remote = ft.federated(spread(sites, "sums/searched.npy", TALL["X"]))
+    found = function(remote).mean(0).compute(optimize=optimize)
+    assert_allclose(found, function(TALL["X"]).mean(0))

@@ -216,3 +216,22 @@ def test_jit_plans_it_with_numpys_ties_and_layouts(function):
     assert_same(actual, expected)
     assert [x.strides for x in leaves(actual)] == [x.strides for x in leaves(expected)]
     assert plans_of(jitted)
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_a_search_does_not_make_a_sparse_array_dense(optimize):
+    side, rows, cols = 10**6, [0, 0, 7], [3, 9, 0]
+    x = ft.asarray(sp.csr_array(([-2.0, 5.0, 5.0], (rows, cols)), shape=(side, side)))
+    firsts = x.argmax(1)[:8], x.argmin(0)[:4]
+    found = *firsts, *x.nonzero(), np.flatnonzero(x), np.unique(x), np.isin([0, 1], x)
+    expected = (
+        [9, *[0] * 7],
+        [0] * 4,
+        rows,
+        cols,
+        [3, 9, 7 * side],
+        [-2.0, 0, 5],
+        [True, False],
+    )
+    computed = ft.compute(*found, optimize=optimize, memory="1GB")
+    assert [x.tolist() for x in computed] == [*expected]

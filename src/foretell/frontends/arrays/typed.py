@@ -27,6 +27,9 @@ from foretell.ir.info import INTEGER, Info, Scalar, array_info, constant
 from foretell.ops.core.conversions import AS_ARRAY, PACKED
 from foretell.ops.core.products import MATMUL
 from foretell.ops.operator import Operator
+from foretell.ops.partition import unsplittable
+from foretell.ops.planning.matrix_forms import MATRIX_FORMS
+from foretell.ops.roles import Role
 
 _VIEWS = frozenset(
     ("np.view", "np.transpose", "np.reshape", "np.broadcast_to", "np.windows", "np.view_as")
@@ -108,12 +111,30 @@ def typed(term: Term, dtype: np.dtype[Any] | None = None) -> Term:
 
 def call(operator: Operator, *operands: Term | Integer | Scalar | None) -> Any:
     """A term, or a tuple of them. Their shapes and dtypes come from the operator's own rule."""
+    result = result_info(operator, *operands)
+    if (form := MATRIX_FORMS.get(operator.name)) and _needs_form(operator, form, operands):
+        return _in_matrix_form(form, operands, result)
     given = [typed(x) if isinstance(x, Term) else x for x in operands]
-    result = result_info(operator, *given)
     made = node_of(operator.name, *[x.node if isinstance(x, tuple) else x for x in given])
     if result.items is None:
         return _term(made, result)
     return tuple(_term(node_of("<result>", made, at), x) for at, x in enumerate(result.items))
+
+
+def _needs_form(operator: Operator, form: Operator, operands: Sequence[Any]) -> bool:
+    terms = [x for x in operands if isinstance(x, Term)]
+    if operator.role in (Role.BY_MATRIX, Role.LOCATE):  # rewrites or native loops know these
+        return suits_matrices(terms, terms[0].dtype if operator.role is Role.BY_MATRIX else FLOAT)
+    runs_at_sites = terms[0].node.at_sites and form.partition is not unsplittable
+    return may_be_matrices(terms) and (terms[0].sparse or runs_at_sites)
+
+
+def _in_matrix_form(form: Operator, operands: Sequence[Any], result: Info) -> Term:
+    given = [x.column() if isinstance(x, Term) else x for x in operands[: len(form.parameters)]]
+    shape = tuple([x.exact for x in result.dims or ()])
+    made = Term(node(form.name, *given), shape, np.dtype(result.dtype))
+    is_row = (operands[0].ndim, len(shape)) == (2, 1) and given[1] == 0
+    return made.moved(made.node, shape, is_row=is_row)
 
 
 def result_info(operator: Operator, *operands: Term | Integer | Scalar | None) -> Info:

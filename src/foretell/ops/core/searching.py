@@ -17,7 +17,7 @@ from foretell.ops.partition import Partition, by_first_operand_if
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
-_TABLE = Parameter("table", ARRAY)
+TABLE = Parameter("table", ARRAY)
 _STEPS_TO_FIND_AN_EVEN_BIN = 4
 _COUNTED_AT_ONCE = 2**16
 _IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.cells <= 2**15)
@@ -39,7 +39,7 @@ def _searching_cost(result: Info, sought: Info, table: Info, _: Info) -> Work:
 SEARCHSORTED = array_operator(
     "np.searchsorted",
     None,
-    (X, _TABLE, Parameter("after", FLAG)),
+    (X, TABLE, Parameter("after", FLAG)),
     lambda sought, *_: array_info(dims_of(sought), "int64", packed=True),
     lambda sought, table, after: np.searchsorted(table, sought, "right" if after else "left"),
     _searching_cost,
@@ -67,7 +67,7 @@ def _membership_cost(result: Info, sought: Info, table: Info) -> Work:
 ISIN = array_operator(
     "np.isin",
     None,
-    (X, _TABLE),
+    (X, TABLE),
     lambda sought, _: array_info(dims_of(sought), "bool", packed=True),
     lambda sought, table: np.isin(sought, table),
     _membership_cost,

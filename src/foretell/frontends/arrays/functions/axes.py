@@ -19,7 +19,7 @@ from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.nodes import Node, node, node_of, transposed, untyped
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT, Term
-from foretell.frontends.arrays.typed import call, integer, is_pinned, may_be_matrices, typed
+from foretell.frontends.arrays.typed import call, integer, typed
 from foretell.ops.core.family import axes_text
 from foretell.ops.core.shapes import POSITIONS, RESHAPE, TRANSPOSE
 
@@ -83,12 +83,6 @@ def lines_along(value: Any, axis: Any) -> tuple[Term, int]:
     term = array_of(value)
     term = flat(term) if axis is None or not term.shape else term
     return term, axis_or_first(axis, term.ndim)
-
-
-def are_matrices(*terms: Term) -> bool:
-    """Whether a step that only compares or moves their cells goes to an operator on matrices."""
-    is_any_typed = any(x.is_typed for x in terms)
-    return not is_any_typed or (may_be_matrices(terms) and any(map(is_pinned, terms)))
 
 
 def known(number: Term) -> int | None:

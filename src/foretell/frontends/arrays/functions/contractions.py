@@ -35,8 +35,8 @@ from foretell.frontends.arrays.functions.products import conjugated, matmul
 from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.implementations import Viewing, implements
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import Term, differ, promoted, unsupported
-from foretell.frontends.arrays.typed import is_pinned, suits_matrices
+from foretell.frontends.arrays.terms import FLOAT, Term, differ, promoted, unsupported
+from foretell.frontends.arrays.typed import is_pinned
 from foretell.frontends.arrays.views import read_only
 from foretell.ops.linalg_error import LinearAlgebraError
 
@@ -174,7 +174,8 @@ def multi_dot(arrays: Any) -> Term:
         raise here(
             LinearAlgebraError("multi_dot needs matrices, with perhaps a vector at each end")
         )
-    if suits_matrices(terms, promoted(*terms)):  # the optimizer orders them, by their sparsity too
+    if promoted(*terms) == FLOAT or any(map(is_pinned, terms)):
+        # The optimizer orders them, by their sparsity too.
         return reduce(matmul, terms)
     terms = _in_one_dtype(terms)
     for at, (x, y) in enumerate(pairwise(terms[:])):

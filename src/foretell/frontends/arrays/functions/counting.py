@@ -1,4 +1,4 @@
-"""Distinct values, and counts by value or by range."""
+"""Distinct values, membership, and counts by value or by range."""
 
 from __future__ import annotations
 
@@ -21,16 +21,20 @@ from foretell.frontends.arrays.functions.axes import (
     provided,
 )
 from foretell.frontends.arrays.functions.curves import diff, linspace
+from foretell.frontends.arrays.functions.joining import concatenate
 from foretell.frontends.arrays.functions.reductions import all_true, greatest, least, total
+from foretell.frontends.arrays.functions.searching import nonzero
 from foretell.frontends.arrays.functions.shapes import moveaxis
 from foretell.frontends.arrays.implementations import implements
+from foretell.frontends.arrays.index_keys import parse_key
+from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.narrow_floats import as_stored
-from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, differ, promoted, unsupported
 from foretell.frontends.arrays.typed import call, integer
 from foretell.ops.core.searching import (
     BINCOUNT,
     HISTOGRAM,
+    ISIN,
     UNIQUE,
     UNIQUE_ALL,
     UNIQUE_COUNTS,
@@ -39,11 +43,7 @@ from foretell.ops.core.searching import (
 
 
 def _counted(bins: Term, weights: Term | None, size: Term) -> Term:
-    if axes.are_matrices(bins, weights or bins):
-        made = node("<bincount>", bins.node, weights and weights.node, size.node)
-        counts = Term(made, (axes.known(size),), FLOAT if weights else INT)
-    else:
-        counts = call(BINCOUNT, bins, weights, integer(size))
+    counts: Term = call(BINCOUNT, bins, weights, integer(size))
     return counts if weights else counts._replace(limits=(0, length(bins, 0).bounds[1]))
 
 
@@ -62,14 +62,32 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Term:
     )
 
 
+def _values_of(term: Term) -> Term:
+    """The same set of values. One zero stands for all that a sparse array does not store."""
+    if not term.sparse:
+        return term
+    stored = select(term, parse_key(term, nonzero(term)))
+    with_zero = concatenate([stored, np.zeros(1, term.dtype)])
+    return along(with_zero, 0, slice(axes.cell_count(term)))
+
+
+@implements(np.isin)
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
+) -> Term:
+    sought, among = (as_stored(array_of(x)) for x in (element, test_elements))
+    found: Term = call(ISIN, sought, _values_of(among))
+    return apply(np.logical_not, found) if invert else found
+
+
 @implements(np.unique)
 def unique(
     ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
     axis: Any = None, *, equal_nan: bool = True,
 ) -> Term | tuple[Term, ...]:  # fmt: skip
     term, wanted = as_stored(array_of(ar)), (return_index, return_inverse, return_counts)
-    if not (term.is_typed or any(wanted)) and axis is None and equal_nan:
-        return term.moved(node("<distinct>", term.column()), (None,))
+    if axis is None and not any(wanted):
+        term = _values_of(term)
     lines = flat(term) if axis is None else moveaxis(term, axis, 0)
     if not any(wanted):
         values, extras = call(UNIQUE, lines, bool(equal_nan)), []

@@ -9,30 +9,26 @@ import numpy as np
 
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
-from foretell.frontends.arrays.elementwise import apply, broadcast_to, cast, where
+from foretell.frontends.arrays.elementwise import apply, cast, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import along, array_of, floating, length
 from foretell.frontends.arrays.functions.filling import eye
 from foretell.frontends.arrays.functions.products import conjugated, matmul
 from foretell.frontends.arrays.functions.reductions import count_nonzero, greatest
 from foretell.frontends.arrays.implementations import Viewing, implements
-from foretell.frontends.arrays.nodes import Node, node, untyped
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     FLOAT,
     PACKED,
     Term,
     differ,
-    scalar,
     shape_text,
     unsupported,
 )
-from foretell.frontends.arrays.typed import Integer, call, result_info, suits_matrices
-from foretell.ir.info import DOUBLE, Info
+from foretell.frontends.arrays.typed import Integer, call, integer
+from foretell.ir.info import DOUBLE
 from foretell.ops.core import factorizations as lapack
-from foretell.ops.linalg.matrix_forms import MATRIX_FORMS
 from foretell.ops.linalg_error import LinearAlgebraError
-from foretell.ops.operator import Operator
 
 _NOT_GIVEN: Any = object()
 _USUAL_CUTOFF = 1e-15
@@ -66,28 +62,10 @@ def _swapped(stack: Term) -> Term:
     return axes.permuted(stack, [*range(last - 1), last, last - 1])
 
 
-def _factored(factorization: Operator, *operands: Term | Integer | bool) -> Any:
-    """A term or a tuple of them, which are matrices if the operands are."""
-    terms = [x for x in operands if isinstance(x, Term)]
-    if factorization.name not in MATRIX_FORMS or not suits_matrices(terms, terms[0].dtype):
-        return call(factorization, *operands)
-    result = result_info(factorization, *operands)
-    given = [x if isinstance(x, bool) else x.node for x in operands]
-    made = node(MATRIX_FORMS[factorization.name].name, *given)
-    if result.items is None:
-        return _described(made, result)
-    return tuple(_described(node("<result>", made, at), x) for at, x in enumerate(result.items))
-
-
-def _described(value: Node, info: Info) -> Term:
-    shape, dtype = tuple(x.exact for x in info.dims or ()), np.dtype(info.dtype)
-    return Term(value, shape, dtype) if shape else scalar(value, dtype)
-
-
 def _cutoff(share: Any) -> Integer:
     if (term := cast(array_of(share), FLOAT)).shape:
         raise unsupported("several cutoffs here")
-    return Integer(untyped(term.node), DOUBLE)
+    return integer(term)._replace(info=DOUBLE)
 
 
 def _system(a: Any, b: Any) -> tuple[Term, Term]:
@@ -105,7 +83,7 @@ def _like_right_side(solution: Term, b: Term) -> Term:
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Term:
-    return _like_right_side(_factored(lapack.SOLVE, *_system(a, right := array_of(b))), right)
+    return _like_right_side(call(lapack.SOLVE, *_system(a, right := array_of(b))), right)
 
 
 @implements(np.linalg.lstsq)
@@ -114,23 +92,23 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Term, ...]:
     if differ(matrix.shape[-2], columns.shape[-2]):
         raise here(LinearAlgebraError("lstsq needs the same number of rows on both sides"))
     cutoff = _cutoff(_rounding(matrix, FLOAT) if rcond is None else rcond)
-    solution, *others = _factored(lapack.LSTSQ, matrix, columns, cutoff)
+    solution, *others = call(lapack.LSTSQ, matrix, columns, cutoff)
     return _like_right_side(solution, right), *others
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Any:
-    return _factored(lapack.INVERSE, _inexact(a))
+    return call(lapack.INVERSE, _inexact(a))
 
 
 @implements(np.linalg.det)
 def det(a: Any) -> Any:
-    return _factored(lapack.DET, _inexact(a))
+    return call(lapack.DET, _inexact(a))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    return SlogdetResult(*_factored(lapack.SLOGDET, _inexact(a)))
+    return SlogdetResult(*call(lapack.SLOGDET, _inexact(a)))
 
 
 @implements(np.linalg.matrix_power, view=Viewing(lambda _, x, n: x, lambda _, __, n: n != 1))
@@ -142,7 +120,7 @@ def matrix_power(a: Any, n: int) -> Term:
     base = axes.provided(base, rows, "==", cols, "it is not square")
     if not power:
         ones = eye(length(base, base.ndim - 1), dtype=base.dtype)
-        ones = broadcast_to(ones, base.shape, [x.node for x in sides])
+        ones = axes.widened(ones, sides)
         return ones._replace(strides=layouts.following(base.shape, [base]))
     if power < 0:  # NumPy keeps the order of a stack, but not that within its matrices
         is_plain = base.ndim == 2 or layouts.is_in_row_order(base)
@@ -167,47 +145,47 @@ def _is_upper(half: str) -> bool:
 def cholesky(a: Any, *, upper: bool = False) -> Any:
     if upper:
         return _swapped(cholesky(_swapped(_inexact(a))))
-    return _factored(lapack.CHOLESKY, _inexact(a))
+    return call(lapack.CHOLESKY, _inexact(a))
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     by_half = lapack.EIGH_UPPER if _is_upper(UPLO) else lapack.EIGH
-    return EighResult(*_factored(by_half, _inexact(a)))
+    return EighResult(*call(by_half, _inexact(a)))
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return _factored(lapack.EIGVALSH, _swapped(_inexact(a)) if _is_upper(UPLO) else _inexact(a))
+    return call(lapack.EIGVALSH, _swapped(_inexact(a)) if _is_upper(UPLO) else _inexact(a))
 
 
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
-    return EigResult(*_factored(lapack.EIG, _inexact(a)))
+    return EigResult(*call(lapack.EIG, _inexact(a)))
 
 
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
-    return _factored(lapack.EIGVALS, _inexact(a))
+    return call(lapack.EIGVALS, _inexact(a))
 
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any) -> Any:
-    return _factored(lapack.SVDVALS, _inexact(x))
+    return call(lapack.SVDVALS, _inexact(x))
 
 
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return svdvals(a)
-    return SVDResult(*_factored(lapack.SVD, _inexact(a), bool(full_matrices)))
+    return SVDResult(*call(lapack.SVD, _inexact(a), bool(full_matrices)))
 
 
 @implements(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise unsupported(f"np.linalg.qr with mode={mode!r}")
-    factors = _factored(lapack.QR, _inexact(a), mode == "complete")
+    factors = call(lapack.QR, _inexact(a), mode == "complete")
     return factors[1] if mode == "r" else QRResult(*factors)
 
 
@@ -253,7 +231,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
     if 0 in stack.shape[-2:]:  # NumPy then keeps even an integer dtype
         return _swapped(array_of(a))
     if not (hermitian or array_of(rcond).shape):
-        return _factored(lapack.PINV, stack, _cutoff(rcond))
+        return call(lapack.PINV, stack, _cutoff(rcond))
     if hermitian:
         values, left = eigh(stack)
         right = left

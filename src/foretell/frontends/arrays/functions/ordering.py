@@ -9,17 +9,10 @@ import numpy as np
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import (
-    array_of,
-    axis_or_first,
-    fault,
-    flat,
-    stored_axis,
-)
+from foretell.frontends.arrays.functions.axes import array_of, axis_or_first, fault, flat
 from foretell.frontends.arrays.functions.selecting import take_along_axis
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.nodes import node
-from foretell.frontends.arrays.terms import INT, Term, differ, unsupported
+from foretell.frontends.arrays.terms import Term, differ, unsupported
 from foretell.frontends.arrays.typed import call
 from foretell.ops.core.family import axes_text
 from foretell.ops.core.ordering import ARGPARTITION, ARGSORT, PARTITION, SORT
@@ -45,24 +38,18 @@ def _as_positions(found: Term, term: Term, axis: int) -> Term:
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Term:
     (term, at), is_stable = _lines_to_sort(a, axis), _is_stable(kind, stable)
-    if term.is_typed:
-        made: Term = call(SORT, term, at, is_stable)._replace(limits=term.limits)
-    else:
-        made = term._replace(node=node("<sort>", term.node, stored_axis(term, at)), sparse=False)
+    made: Term = call(SORT, term, at, is_stable)._replace(limits=term.limits)
     return layouts.like(made, term)
 
 
 @implements(np.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Term:
     (term, at), is_stable = axes.lines_along(a, axis), _is_stable(kind, stable)
-    if term.is_typed:
-        return _as_positions(call(ARGSORT, term, at, is_stable), term, at)
-    made = node("<argsort>", term.node, stored_axis(term, at))
-    return _as_positions(Term(made, term.shape, INT, term.is_row), term, at)
+    return _as_positions(call(ARGSORT, term, at, is_stable), term, at)
 
 
 def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
-    """The term, if it has those ranks, and the ranks if a partition is to be made. NumPy leaves
+    """The term, if it has those ranks, and the ranks if they are known. NumPy leaves
     the order within each part open, so otherwise a sort will do."""
     ranks, size = [*map(term_of, axes.entries(kth))], axes.length(term, axis)
     if any(x.shape or x.dtype.kind not in "iu" for x in ranks):
@@ -73,7 +60,7 @@ def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
             term, axes.reckoned(np.add, rank, size), ">=", 0, "kth is out of bounds"
         )
     numbers = [x for x in map(axes.known, ranks) if x is not None]
-    return term, axes_text(numbers) if term.is_typed and len(numbers) == len(ranks) else None
+    return term, axes_text(numbers) if len(numbers) == len(ranks) else None
 
 
 @implements(np.partition)

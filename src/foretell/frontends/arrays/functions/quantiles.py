@@ -17,7 +17,6 @@ from foretell.frontends.arrays.functions.reductions import all_true, total
 from foretell.frontends.arrays.functions.selecting import take_along_axis
 from foretell.frontends.arrays.functions.shapes import moveaxis
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.nodes import node, transposed
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, unsupported
 from foretell.frontends.arrays.typed import call
 from foretell.ops.core.ordering import QUANTILES, SHARES_OUT_OF_RANGE
@@ -29,14 +28,10 @@ def _quantiles(
     chosen = axes.some_axes(axis, term.ndim)
     sides = [*axes.lengths(shares), *lengths_left(term, chosen, keepdims)]
     wanted = flat(shares) if shares.shape else shares
-    if term.is_typed or not chosen:
-        lines, at = (term, chosen[0]) if len(chosen) == 1 else (axes.as_lines(term, chosen), -1)
-        at %= lines.ndim
-        found = call(QUANTILES, lines, at, wanted, method, shares.weak, dtype.name)
-        return axes.rearranged(moveaxis(found, at, 0), sides)
-    lines = axes.as_row(flat(term)) if len(chosen) == term.ndim else axes.as_lines(term, chosen)
-    made = transposed(node("<quantiles>", lines.node, wanted.column(), method))
-    return axes.rearranged(Term(made, ((*wanted.shape, 1)[0], lines.shape[0]), dtype), sides)
+    lines, at = (term, chosen[0]) if len(chosen) == 1 else (axes.as_lines(term, chosen), -1)
+    at %= lines.ndim
+    found = call(QUANTILES, lines, at, wanted, method, shares.weak, dtype.name)
+    return axes.rearranged(moveaxis(found, at, 0), sides)
 
 
 @implements(np.median)

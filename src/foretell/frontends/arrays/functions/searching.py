@@ -13,7 +13,6 @@ from foretell.frontends.arrays.elementwise import apply, cast, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
-    are_matrices,
     array_of,
     cell_count,
     fault,
@@ -22,7 +21,6 @@ from foretell.frontends.arrays.functions.axes import (
     lines_along,
     provided,
     rearranged,
-    stored_axis,
 )
 from foretell.frontends.arrays.functions.reductions import (
     all_true,
@@ -34,80 +32,69 @@ from foretell.frontends.arrays.functions.reductions import (
 from foretell.frontends.arrays.functions.shapes import flip
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.narrow_floats import as_stored
-from foretell.frontends.arrays.nodes import Node, node
-from foretell.frontends.arrays.terms import BOOL, INT, PACKED, Term, scalar, unsupported
+from foretell.frontends.arrays.terms import INT, PACKED, Term, unsupported
 from foretell.frontends.arrays.typed import call
 from foretell.ops.core.reductions import ARGMAX, ARGMIN
-from foretell.ops.core.searching import ISIN, NONZERO, SEARCHSORTED
-
-
-def _position_of(op: str, a: Any, axis: Any, keepdims: bool) -> Term:
-    term, at = lines_along(whole := array_of(a), axis)
-    count = cell_count(term, [at])
-    if term.is_typed:
-        located: Term = call(ARGMAX if op == "argmax" else ARGMIN, term, at, bool(keepdims))
-        if keepdims and term.ndim != whole.ndim:
-            located = rearranged(located, [term_of(1)] * whole.ndim)
-        return located._replace(limits=(0, max(count.bounds[1] - 1, 0)))
-    term = provided(term, count, ">", 0, f"attempt to get {op} of an empty sequence")
-    found = node(f"<{op}>", term.node, stored_axis(term, at))
-    shape = tuple(1 if x == at or term.ndim == 1 else n for x, n in enumerate(whole.shape))
-    if keepdims and shape:
-        result = Term(found, shape, INT)
-    elif term.ndim == 1:
-        result = scalar(node("as.scalar", found), INT)
-    else:
-        result = Term(found, (term.shape[1 - at],), INT, is_row=at == 0)
-    return result._replace(limits=(0, max(count.bounds[1] - 1, 0)))
-
-
-@implements(np.argmax)
-def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _position_of("argmax", a, axis, keepdims)
-
-
-@implements(np.argmin)
-def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _position_of("argmin", a, axis, keepdims)
-
-
-def _position_of_a_number(op: str, worst: float, a: Any, axis: Any, keepdims: bool) -> Term:
-    if (term := array_of(a)).dtype.kind in "fc":
-        has_numbers = all_true(any_true(apply(np.equal, term, term), axis))
-        term = axes.only_if(without_nan(term, worst), has_numbers.node, "All-NaN slice encountered")
-    return _position_of(op, term, axis, keepdims)
-
-
-@implements(np.nanargmax)
-def nanargmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _position_of_a_number("argmax", -math.inf, a, axis, keepdims)
-
-
-@implements(np.nanargmin)
-def nanargmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _position_of_a_number("argmin", math.inf, a, axis, keepdims)
+from foretell.ops.core.searching import NONZERO, SEARCHSORTED
+from foretell.ops.operator import Operator
 
 
 def _below(count: Term) -> tuple[int, int]:
     return 0, max(count.bounds[1] - 1, 0)
 
 
+def _position_of(extreme: Operator, a: Any, axis: Any, keepdims: bool) -> Term:
+    term, at = lines_along(whole := array_of(a), axis)
+    located: Term = call(extreme, term, at, bool(keepdims))
+    if keepdims and term.ndim != whole.ndim:
+        located = rearranged(located, [term_of(1)] * whole.ndim)
+    return located._replace(limits=_below(length(term, at)))
+
+
+@implements(np.argmax)
+def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
+    return _position_of(ARGMAX, a, axis, keepdims)
+
+
+@implements(np.argmin)
+def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
+    return _position_of(ARGMIN, a, axis, keepdims)
+
+
+def _position_of_a_number(
+    extreme: Operator, worst: float, a: Any, axis: Any, keepdims: bool
+) -> Term:
+    if (term := array_of(a)).dtype.kind in "fc":
+        has_numbers = all_true(any_true(apply(np.equal, term, term), axis))
+        term = axes.only_if(without_nan(term, worst), has_numbers.node, "All-NaN slice encountered")
+    return _position_of(extreme, term, axis, keepdims)
+
+
+@implements(np.nanargmax)
+def nanargmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
+    return _position_of_a_number(ARGMAX, -math.inf, a, axis, keepdims)
+
+
+@implements(np.nanargmin)
+def nanargmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
+    return _position_of_a_number(ARGMIN, math.inf, a, axis, keepdims)
+
+
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Term:
-    if (term := array_of(a)).is_typed:
+    if not (term := array_of(a)).sparse:
         return nonzero(flat(term))[0]
-    return Term(node("<nonzero>", term.column()), (None,), INT, limits=_below(cell_count(term)))
+    rows, cols = nonzero(term)
+    places = apply(np.add, apply(np.multiply, rows, length(term, 1)), cols)
+    return places._replace(limits=_below(cell_count(term)))
 
 
 @implements(np.nonzero)
 def nonzero(a: Any) -> tuple[Term, ...]:
     if not (term := array_of(a)).shape:
         raise fault("nonzero needs an array of at least one dimension")
-    if not term.is_typed:
-        lines = _unravelled(flatnonzero(term), axes.lengths(term))
-    else:
-        found, sides = call(NONZERO, term), enumerate(axes.lengths(term))
-        lines = tuple(along(found, 0, at)._replace(limits=_below(side)) for at, side in sides)
+    found, sides = call(NONZERO, term), enumerate(axes.lengths(term))
+    lines = [along(found, 0, at)._replace(limits=_below(side)) for at, side in sides]
     return tuple(x._replace(strides=(term.ndim,)) for x in lines)  # NumPy interleaves them
 
 
@@ -152,18 +139,6 @@ def ravel_multi_index(multi_index: Any, dims: Any, *, order: str = "C") -> Term:
     return places
 
 
-def _cell_by_cell(op: str, sought: Term, dtype: np.dtype[Any], *others: Node | bool) -> Term:
-    found = node(op, sought.node if sought.shape else sought.column(), *others)
-    return Term(found, (1, 1), dtype).moved(found, sought.shape, is_row=sought.is_row)
-
-
-def _meet_as_matrices(sought: Term, table: Term) -> bool:
-    """A table that float64 holds does not draw a matrix away from its own operators."""
-    is_held = table.ndim <= 2 and table.dtype.kind != "c"
-    is_held = is_held and (table.dtype.kind == "f" or table.dtype.itemsize < INT.itemsize)
-    return are_matrices(sought, table) or (is_held and not sought.is_typed and sought.ndim > 0)
-
-
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Term:
     table, sought = as_stored(array_of(a)), as_stored(array_of(v))
@@ -175,10 +150,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Term
         message = "the sorter must have one position for each element"
         order = provided(order, length(order, 0), "==", length(table, 0), message)
         table = along(table, 0, provided(order, least(order, initial=0), ">=", 0, message))
-    if _meet_as_matrices(sought, table):
-        found = _cell_by_cell("<searchsorted>", sought, INT, table.node, side == "right")
-    else:
-        found = call(SEARCHSORTED, sought, table, side == "right")
+    found: Term = call(SEARCHSORTED, sought, table, side == "right")
     return found._replace(limits=(0, length(table, 0).bounds[1]))
 
 
@@ -196,15 +168,3 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Term:
     rising = axes.only_if(rising, is_monotonic.node, "the bins must only rise or only fall")
     found = searchsorted(rising, sought, "left" if right else "right")
     return where(falls, apply(np.subtract, length(edges, 0), found), found)
-
-
-@implements(np.isin)
-def isin(
-    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
-) -> Term:
-    sought, among = (as_stored(array_of(x)) for x in (element, test_elements))
-    if _meet_as_matrices(sought, among):
-        found = _cell_by_cell("<isin>", sought, BOOL, among.column())
-    else:
-        found = call(ISIN, sought, among)
-    return apply(np.logical_not, found) if invert else found

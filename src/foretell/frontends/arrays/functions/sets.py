@@ -8,10 +8,9 @@ import numpy as np
 
 from foretell.frontends.arrays.elementwise import apply
 from foretell.frontends.arrays.functions.axes import along
-from foretell.frontends.arrays.functions.counting import unique
+from foretell.frontends.arrays.functions.counting import isin, unique
 from foretell.frontends.arrays.functions.joining import concatenate
 from foretell.frontends.arrays.functions.ordering import sort
-from foretell.frontends.arrays.functions.searching import isin
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.terms import Term
 
