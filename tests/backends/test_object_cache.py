@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from foretell.backends.cpu import object_cache
-from foretell.backends.cpu.object_cache import fetch
+from foretell.backends import object_cache
+from foretell.backends.object_cache import fetch
 
 
 @pytest.fixture

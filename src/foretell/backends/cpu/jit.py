@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from foretell.backends.cpu import object_cache
+from foretell.backends import object_cache
 from foretell.backends.cpu.assembly import LIBM_PREFIX, Source
 from foretell.errors import InternalError
 from foretell.support.forks import new_awaited_lock

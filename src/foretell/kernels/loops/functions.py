@@ -5,6 +5,7 @@ Any other elementwise function is fused too, as a call of NumPy's or SciPy's own
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -92,6 +93,21 @@ def can_fold(function: str, dtype: str) -> bool:
     has_identity = function in FUNCTIONS and FUNCTIONS[function].ufunc.identity is not None
     is_real = kind_of(dtype) != "c"
     return has_identity and is_real and can_scan(function, dtype) and may_regroup(function, dtype)
+
+
+def identity_of(function: str, dtype: str) -> float:
+    """What a fold starts from. The greatest unsigned integer is given as -1."""
+    kind, bits = kind_of(dtype), 8 * DTYPE_BYTES[dtype]
+    if kind == "f" and function in ("fmin", "fmax"):
+        return math.nan
+    signed = -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+    least, most = {"f": (-math.inf, math.inf), "i": signed, "b": (0, 1)}.get(kind, (0, -1))
+    if function in ("maximum", "fmax", "argmax"):
+        return least
+    if function in ("minimum", "fmin", "argmin"):
+        return most
+    identity: float = FUNCTIONS[function].ufunc.identity
+    return identity
 
 
 def can_scan(function: str, dtype: str) -> bool:

@@ -20,7 +20,7 @@ def array_plan(cplan: CPlan, rows: int) -> ArrayPlan:
 
     A row of a cell template is one cell, so its matrices become columns.
     """
-    builder, made = _PlanBuilder(), list[_Array]()
+    builder, made = PlanBuilder(), list[_Array]()
     for at, node in enumerate(cplan.nodes):
         if node.op == INPUT:
             made.append(builder.operand(operand_shape(cplan, at, rows)))
@@ -44,19 +44,19 @@ class _Array(int):
     """The position of a node, which an attribute must not be taken for."""
 
 
-class _PlanBuilder:
+class PlanBuilder:
     """The CoreBuilder of an array plan."""
 
     def __init__(self) -> None:
         self.nodes: list[ArrayNode] = []
         self._known: dict[tuple[object, ...], _Array] = {}
 
-    def _add(self, node: ArrayNode) -> _Array:
+    def add(self, node: ArrayNode) -> _Array:
         self.nodes.append(node)
         return _Array(len(self.nodes) - 1)
 
     def operand(self, shape: tuple[int, ...]) -> _Array:
-        return self._add(ArrayNode(INPUT, array_info(shape, _DTYPE, packed=True)))
+        return self.add(ArrayNode(INPUT, array_info(shape, _DTYPE, packed=True)))
 
     def __call__(self, operator: Operator, *operands: _Array | str | float) -> _Array:
         # As floats, 0.0 and -0.0 would be one key.
@@ -66,7 +66,7 @@ class _PlanBuilder:
                 int(x) if isinstance(x, _Array) else constant(x) for x in operands
             ]
             info = operator.infer([self.nodes[x].info if isinstance(x, int) else x for x in given])
-            self._known[key] = self._add(ArrayNode(operator.name, info, tuple(given)))
+            self._known[key] = self.add(ArrayNode(operator.name, info, tuple(given)))
         return self._known[key]
 
     def number(self, value: float) -> _Array:

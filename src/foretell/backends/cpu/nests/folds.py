@@ -16,28 +16,12 @@ from foretell.backends.cpu.nests.vectors import (
     constant,
     from_parts,
 )
-from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.functions import kind_of
-from foretell.ops.core.elementwise import FUNCTIONS
+from foretell.kernels.loops.functions import identity_of, kind_of
 
 Join = Callable[[Numbers, Numbers], Numbers]
 
 TRIPS_IN_A_RUN = 16
 """A sum of floats takes so many terms as they come, as NumPy's does."""
-
-
-def _identity(function: str, dtype: str) -> float:
-    kind, bits = kind_of(dtype), 8 * DTYPE_BYTES[dtype]
-    if kind == "f" and function in ("fmin", "fmax"):
-        return math.nan
-    signed = -(1 << (bits - 1)), (1 << (bits - 1)) - 1
-    least, most = {"f": (-math.inf, math.inf), "i": signed, "b": (0, 1)}.get(kind, (0, -1))
-    if function in ("maximum", "fmax", "argmax"):
-        return least
-    if function in ("minimum", "fmin", "argmin"):
-        return most
-    identity: float = FUNCTIONS[function].ufunc.identity
-    return identity
 
 
 class Fold:
@@ -47,7 +31,7 @@ class Fold:
         self._function, self._join = function, join
         self._parts = 1 + (dtype in PART_OF)
         self._start = self._starting(
-            Vector.constant(code, PART_OF.get(dtype, dtype), lanes, _identity(function, dtype)),
+            Vector.constant(code, PART_OF.get(dtype, dtype), lanes, identity_of(function, dtype)),
             self._parts,
         )
         self.variables = [Variable(x.type, x.register) for x in self._start]
