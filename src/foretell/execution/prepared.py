@@ -15,14 +15,13 @@ from foretell.cost.machine import Machine
 from foretell.execution.executable import Executable
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.info import Info
-from foretell.ops.values import Value, is_dense
+from foretell.ops.values import ArrayValue, Value, is_array, is_dense
 from foretell.optimizer.deferred import NATIVE_LOOPS
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.native_loops import Price, price_as_a_whole
 from foretell.planner.pipeline import Compiled, compile_program
 from foretell.runtime.instructions import CodeBlock, instructions_of
 from foretell.settings import Settings, forces_blocks
-from foretell.support.lazy import np
 from foretell.support.limits import room_to_recurse
 
 if TYPE_CHECKING:
@@ -44,7 +43,6 @@ class Prepared:
     def __init__(self, executable: Executable, infos: Sequence[Info]) -> None:
         self._executable = executable
         self._infos = infos
-        self._shapes = [x.shape or () if x.is_matrix else None for x in infos]
         self.native: NativeProgram | None = None
         """The whole program as one function, once that has come to pay."""
         self.expected_calls = 1
@@ -58,9 +56,15 @@ class Prepared:
             self.expect_many_calls()
 
     def __call__(self, *values: Value) -> Sequence[Value]:
-        native = self.native
-        results = native(*values) if native and all(map(_fits, values, self._shapes)) else None
-        return results or self.without_native_code(*values)
+        results = None
+        if (native := self.native) and all(map(_fits, values, self._infos)):
+            results = native(*[x.array if is_array(x) else x for x in values])
+        if not results:
+            return self.without_native_code(*values)
+        return [
+            ArrayValue(x) if wraps else x
+            for x, wraps in zip(results, self._gives_arrays, strict=True)
+        ]
 
     def without_native_code(self, *values: Value) -> Sequence[Value]:
         had_native_code = self.native is not None
@@ -131,17 +135,21 @@ class Prepared:
             compiled = compile_program(
                 executable.program, compiled.inputs, unfused, executable.machine
             )
-        self.native = compile_whole(compiled.plan.main, self._infos)
+        main = compiled.plan.main
+        blocks = [x for x in compiled.plan.blocks() if isinstance(x, CodeBlock)]
+        last = {name: x.info for block in blocks for name, x in block.stores}
+        self._gives_arrays = [name in last and last[name].is_array for name in main.results]
+        self.native = compile_whole(main, self._infos)
 
 
-def _fits(value: Value, shape: tuple[int, ...] | None) -> bool:
-    """Native code reads memory unchecked. A scalar has no shape."""
-    if shape is None:
+def _fits(value: Value, planned: Info) -> bool:
+    """Native code reads memory unchecked."""
+    if not planned.has_cells:
         return True
-    if not (is_dense(value) and value.shape == shape and value.dtype == np.float64):
+    if not (is_array(value) if planned.is_array else is_dense(value)):
         return False
-    flags = value.flags
-    return bool(flags.c_contiguous and flags.aligned)
+    array = value.array if planned.is_array else value
+    return bool(array.shape == planned.lengths and array.dtype == (planned.dtype or "float64"))
 
 
 def call_seconds(compiled: Compiled, machine: Machine) -> float:

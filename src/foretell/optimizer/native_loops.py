@@ -13,7 +13,7 @@ from foretell.ir.program import Program
 from foretell.optimizer.deferred import NATIVE_LOOPS
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.frequencies import GUESSED_TRIPS
-from foretell.runtime.native_loops import CALL_SECONDS, INDEXING
+from foretell.runtime.native_loops import CALL_SECONDS, is_update, only_indexes
 
 _MOST_COMPILE_SECONDS = 2.0
 # A block fetches and stores its variables, and each scalar operator checks its result.
@@ -132,11 +132,11 @@ class _Marker:
             matrices = [x for x in (hop.info, *operands) if not (x.is_scalar or x.is_absent)]
             if not matrices or hop.op == "<cell>":
                 ordinary = _SCALAR_CALLS_PER_OPERATOR * machine.scalar_call_seconds
-            elif all(x.is_matrix and x.shape for x in matrices) and hop.op != "<assign>":
+            elif all(x.has_cells and x.shape for x in matrices) and not is_update(operator):
                 ordinary = operator_estimate(machine, operator, hop.info, operands).seconds
             else:
                 ordinary = machine.matrix_call_seconds + cost.seconds
-            unsized = hop.op not in INDEXING and not all(x.shape for x in matrices)
+            unsized = not only_indexes(operator) and not all(x.shape for x in matrices)
             total = total.plus(Price(ordinary - cost.seconds, cost.compile_seconds, unsized))
         return total
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from foretell.ir.blocks import Call, For, While, all_blocks
 from foretell.ir.info import Info
+from foretell.ops.operator import Operator
+from foretell.ops.roles import Role
 from foretell.runtime.instructions import CodeBlock, Place
 
 # Beyond these, a call from Python costs little beside the work, and threads and BLAS do better.
 MOST_CELLS = 2**16 + 2**12
-"""That one operator computes. A matrix of any size can be indexed."""
+"""That one operator computes. An array of any size can be indexed."""
 MOST_MULTIPLICATIONS = 2**20
 LARGEST_SYSTEM = 24
 """Of equations."""
@@ -16,22 +18,35 @@ LARGEST_SYSTEM = 24
 CALL_SECONDS = 8e-6
 """To move variables into native code and out again."""
 
-LAST_IS_TEXT = frozenset({"<declared>", "<exact>", "<exact sum>", "<provided>", "<fallback>"})
-"""Checks, whose last operand words an error, names a type or spells a formula."""
-INDEXING = frozenset({"<index>", "<cell>", "<assign>", "nrow", "ncol", "length"})
-"""Their work does not depend on the size of their first operand."""
-SYSTEMS = frozenset({"solve", "inv", "det", "<solve>", "<solve transposed>", "<inv>", "<det>"})
+CHECKS = frozenset({"<declared>", "<exact>", "<exact sum>", "<provided>", "<fallback>"})
+"""They give their first operand. The last words an error, names a type or spells a formula."""
+SYSTEMS = frozenset().union(
+    ("solve", "inv", "det", "<solve>", "<solve transposed>", "<inv>"),
+    ("np.linalg.solve", "np.linalg.inv", "np.linalg.det"),
+)
+LENGTHS = frozenset({"nrow", "ncol", "length", "np.size"})
 OTHER_OPERATORS = frozenset().union(
-    ("t", "<gram>", "rbind", "cbind", "diag", "trace", "rev", "<matrix>", "matrix"),
-    ("cumsum", "cumprod", "cummin", "cummax", "rowIndexMax", "rowIndexMin", "<outer>"),
-    ("var", "rowVars", "colVars", "sd", "rowSds", "colSds"),
+    ("diag", "trace", "<matrix>", "matrix", "<outer>", "<index>", "<cell>", "<assign>"),
     ("as.matrix", "as.scalar", "as.double", "as.integer", "as.logical"),
-    ("<condition>", "<number>", "<widen>", "<declared>", "<exact>"),
-    ("<position>", "<positions>", "<take>", "<pick>", "<slice>", "<argmax>", "<argmin>"),
-    ("<exact sum>", "<provided>", "<fallback>"),
+    ("<condition>", "<number>", "<widen>"),
     ("bitwAnd", "bitwOr", "bitwXor", "bitwShiftL", "bitwShiftR"),
 )
-"""With these three sets, native code knows every operator that has a fusion role."""
+"""DML's that have neither a role in fusion nor a macro over the core."""
+ROLES = frozenset(Role) - {Role.SCATTER, Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX}
+
+
+def is_in_the_core(operator: Operator) -> bool:
+    return operator.role is not None or operator.name == "np.size"
+
+
+def is_update(operator: Operator) -> bool:
+    return operator.role is Role.UPDATE or operator.name == "<assign>"
+
+
+def only_indexes(operator: Operator) -> bool:
+    """Whether its work does not depend on the size of its first operand."""
+    is_indexing = operator.indexes or operator.role in (Role.VIEW, Role.GATHER, Role.UPDATE)
+    return is_indexing or operator.name in LENGTHS
 
 
 def changed_by(loop: For | While) -> frozenset[str]:

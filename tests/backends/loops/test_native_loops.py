@@ -10,7 +10,9 @@ import scipy.sparse
 
 import foretell as ft
 from foretell import catalog
-from foretell.backends.cpu.loops import matrices, scalars
+from foretell.backends.cpu.loops import core, matrices, scalars
+from foretell.ops.matrices.in_core import EXPANSIONS
+from foretell.ops.roles import Role
 from foretell.runtime import native_loops as native
 from tests.backends.generated_plans import CELL_OPERATORS
 from tests.backends.loops.tiers import NATIVE, agreed, wholly_native
@@ -22,9 +24,12 @@ EDGES = [0.0, -0.0, 0.5, -0.5, 1.0, -2.0, 2.5, 800.0, -1e300, math.inf, -math.in
 
 def test_the_planner_and_the_code_generator_know_the_same_operators():
     tables = (scalars.FORMS, matrices.FOR_ANY_SHAPE, matrices.ON_ANY_VALUES, matrices.ON_MATRICES)
-    written = {name for table in tables for name in table if not catalog.operator(name).fusion}
-    planned = native.INDEXING | native.SYSTEMS | native.OTHER_OPERATORS
-    assert written | {"<assign>"} | native.LAST_IS_TEXT == planned
+    written = {x for table in (*tables, core.BY_NAME) for x in table}
+    roles = {*core.BY_ROLE, *core.BY_FUNCTION, Role.UPDATE, Role.CONVERSION}
+    assert roles == native.ROLES
+    operators = map(catalog.operator, written | {"<assign>"})
+    named = {x.name for x in operators if not x.fusion and x.role not in roles}
+    assert named == native.SYSTEMS | native.LENGTHS | native.OTHER_OPERATORS
 
 
 def test_scalar_operators_on_edge_values():
@@ -136,7 +141,7 @@ def test_a_kalman_filter(side):
 
 @pytest.mark.parametrize("shape", [(1, 1), (9, 1), (1, 6), (7, 13)])
 def test_aggregates(shape):
-    names = [x for x in matrices.SCANS if x not in ("var", "sd")] + ["rowMeans", "colMeans"]
+    names = [x for x in EXPANSIONS if x not in ("var", "sd", "<gram>")] + ["rowMeans", "colMeans"]
     lines = [f"R{n} = {name}(X * i)" for n, name in enumerate([*names, "var", "sd", "mean"])]
     lines.append(f"R{len(lines)} = outer(X[, 1] * i, X[1, ], '<')")
     cells = RNG.integers(0, 4, shape) * 1.0

@@ -19,6 +19,7 @@ from foretell.frontends.python.results import Output, Results
 from foretell.frontends.python.stand_ins import TracedArray
 from foretell.frontends.python.trace import is_stored_by_column, is_typed
 from foretell.frontends.python.tracer import Tracer
+from foretell.ir.info import Info
 from foretell.ops.values import ArrayValue, Value, is_dense
 from foretell.settings import DEFAULT_SETTINGS, Settings
 
@@ -42,12 +43,13 @@ class CompiledTrace:
             for x in graph.values.values()
         ]
         infos = [*[x.payload.info for x in inputs], *map(general_info, self.constants)]
+        self._infos = infos
         leaves = dict(zip([*inputs, *graph.values], infos, strict=True))
         self.prepared = prepare(graph, leaves, name, settings)
 
     def through_the_executor(self, *given: Value) -> list[Value] | None:
         """None if the values make the plan fail. NumPy then gives its own result or error."""
-        inputs = [_as_matrix(x) if type(x) is np.ndarray else x for x in given] + self.constants
+        inputs = [*map(_as_value, given, self._infos), *self.constants]
         try:
             outputs = unshared(self.prepared.without_native_code(*inputs), inputs)
         except ResourceError:
@@ -64,9 +66,13 @@ def _own_if_empty(value: Value) -> Value:
     return value.copy() if is_dense(value) and not value.size else value
 
 
-def _as_matrix(array: Any) -> Value:
+def _as_value(given: Any, info: Info) -> Value:
     """A view, so that it is never taken for one that may be overwritten."""
-    return array.view() if array.ndim == 2 else array.reshape(-1, 1)
+    if type(given) is not np.ndarray:
+        return given
+    if info.is_array:
+        return ArrayValue(given.view())
+    return given.view() if given.ndim == 2 else given.reshape(-1, 1)
 
 
 def version_of(
@@ -133,8 +139,8 @@ def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
     if is_dense_array and type(value) is not np.ndarray:
         source = f"{source}.view({guards.constant(np.ndarray)})"
     if is_typed(value):
-        flags, wrap = guards.attribute(str(array.variable), "flags"), guards.constant(ArrayValue)
-        return [f"{target} = {wrap}({source}.view() if {flags}.aligned else {source}.copy('K'))"]
+        flags = guards.attribute(str(array.variable), "flags")
+        return [f"{target} = {source} if {flags}.aligned else {source}.copy('K')"]
     if not is_dense_array and (value.format != "csr" or value.dtype != FLOAT):
         lines.append(f"{guards.constant(valid_sparse)}('the array', {source})")
     if value.dtype.kind in "iu" and value.dtype.itemsize == INT.itemsize:
@@ -157,13 +163,15 @@ def _call(
 ) -> list[str]:
     declined, convert = guards.constant(DECLINED), guards.constant(to_numpy)
     natively, generally = [], []
-    for at, (variable, _, ndim, dtype, sparse) in enumerate(outputs):
+    for at, (variable, node, ndim, dtype, sparse) in enumerate(outputs):
         value = f"outputs[{at}]"
         general = f"{convert}({value}, {ndim}, {guards.constant(dtype)}, {sparse})"
         native = general if sparse else _from_native_code(guards, value, ndim, dtype)
+        native = native if node.typed is None else value + "[()]" * (not ndim)
         natively.append(f" {variable} = {native}")
         generally.append(f" {variable} = {general}")
-    inputs = ", ".join([*given, *map(guards.constant, plan.constants)])
+    constants = [x.array if type(x) is ArrayValue else x for x in plan.constants]
+    inputs = ", ".join([*given, *map(guards.constant, constants)])
     fails = f"not all(outputs[{len(outputs)}:{len(outputs) + conditions}])"
     return [
         f"native = {guards.constant(plan.prepared)}.native",

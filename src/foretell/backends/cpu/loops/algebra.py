@@ -3,169 +3,170 @@
 from __future__ import annotations
 
 from foretell.backends.cpu.assembly import Index, Variable
-from foretell.backends.cpu.lanes import Lanes
-from foretell.backends.cpu.loops import numbers
+from foretell.backends.cpu.loops.arrays import (
+    Array,
+    Axis,
+    given,
+    literal,
+    transposed,
+    viewed,
+    window,
+)
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.sweeps import buffer, copied, in_memory, store, total_along
-from foretell.backends.cpu.loops.views import Formula, Matrix, View
-from foretell.ops.fusion_roles import Axis
+from foretell.backends.cpu.loops.conversions import index_as_array
+from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
+from foretell.backends.cpu.loops.folds import reduced, require_all, total
+from foretell.backends.cpu.loops.sweeps import (
+    address_of,
+    buffer,
+    copied,
+    folded,
+    in_memory,
+    numbers_of,
+    store,
+    target_of,
+)
+from foretell.backends.cpu.nests import products
+from foretell.backends.cpu.nests.vectors import Vector
+from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.loops.functions import kind_of
 from foretell.runtime.native_loops import LARGEST_SYSTEM, MOST_MULTIPLICATIONS
 
-# Eight independent sums keep two FMA units busy, and leave registers for the factors.
-_ACCUMULATORS = 8
 _MULTIPLICATIONS_PER_NANOSECOND = 8
 # Far below where the reference kernels begin to call a matrix singular.
 _LARGEST_CONDITION = 1e10
 _LARGEST_PRODUCT = 1e300
 
 
-def product(code: LoopCode, left: Matrix, right: Matrix) -> Matrix:
-    depth = code.agreed(left.cols, right.rows)
-    multiplications = left.rows.most * depth.most * right.cols.most
-    if multiplications > MOST_MULTIPLICATIONS:
+def product(code: LoopCode, left: Array, right: Array) -> Array:
+    """Of two stacks of matrices with one dtype."""
+    depth = code.agreed(left.shape[-1], right.shape[-2])
+    left = left._replace(shape=(*left.shape[:-1], depth))
+    right = right._replace(shape=(*right.shape[:-2], depth, right.shape[-1]))
+    if len(left.shape) == len(right.shape) == 2 and kind_of(left.dtype) == "f" and depth != ONE:
+        if right.shape[1] != ONE and (left.shape[0] != ONE or _has_packed_rows(right)):
+            return _in_tiles(code, left, right)
+        if right.shape[1] == ONE != left.shape[0] and _has_packed_rows(transposed(code, left)):
+            return transposed(code, _in_tiles(code, *[transposed(code, x) for x in (right, left)]))
+    return _by_terms(code, left, right)
+
+
+def _has_packed_rows(matrix: Array) -> bool:
+    return matrix.is_in_memory and matrix.access.strides[1] == DTYPE_BYTES[matrix.dtype]
+
+
+def _by_terms(code: LoopCode, left: Array, right: Array) -> Array:
+    *stack, rows, inner = (Axis(x, (at,)) for at, x in enumerate(left.shape))
+    left = viewed(code, left, [*stack, rows, Axis(ONE), inner])
+    *stack, inner, cols = (Axis(x, (at,)) for at, x in enumerate(right.shape))
+    terms = applied(code, "multiply", left, viewed(code, right, [*stack, Axis(ONE), cols, inner]))
+    last = len(terms.shape) - 1
+    if terms.most > MOST_MULTIPLICATIONS:
+        raise UnsupportedError
+    if terms.shape[last] == ONE:
+        return reduced(code, terms, "add", [last])
+    if all(extent == ONE for extent in terms.shape[:last]):  # so it stays in a register
+        return broadcast(code, folded(code, "add", terms.dtype, 0, terms), terms.shape[:last])
+    return folded(code, "add", terms.dtype, last, terms)
+
+
+def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
+    (rows, depth), cols = left.shape, right.shape[1]
+    if (multiplications := left.most * cols.most) > MOST_MULTIPLICATIONS:
         raise UnsupportedError
     code.work += multiplications / _MULTIPLICATIONS_PER_NANOSECOND
-    a = in_memory(code, left)._replace(cols=depth)
-    b = in_memory(code, right)._replace(rows=depth)
-    if depth == ONE:
-        return Formula(lambda _, x, y: x * y, (a, b), a.rows, b.cols, 3)
-    if b.cols == ONE:
-        return _times_vector(code, a, b)
-    if a.rows == ONE:
-        return _times_vector(code, b.transposed(), a.transposed()).transposed()
-    return _in_tiles(code, a, b if b.col_stride == 1 else copied(code, b))
-
-
-def _times_vector(code: LoopCode, matrix: View, vector: View) -> Matrix:
-    if matrix.row_stride == 1 and matrix.rows != ONE:
-        return _in_tiles(code, vector.transposed(), matrix.transposed()).transposed()
-    terms = Formula(lambda _, x, y: x * y, (matrix, vector.transposed()), matrix.rows, matrix.cols)
-    sums = total_along(code, Axis.ROWS, terms)
-    assert not isinstance(sums, Number)
-    return sums
-
-
-def _in_tiles(code: LoopCode, left: View, right: View) -> View:
-    """Each tile of the result stays in registers while it sums rows of `right`."""
-    result = buffer(code, left.rows, right.cols)
-    vectors = 4 if left.rows == ONE and right.cols.is_fixed else 2
-    width = code.width * min(vectors, -(-right.cols.most // code.width))
-
-    def each_strip(col: Index, count: int) -> None:
-        def each_tile(top: Index, height: int) -> None:
-            zero = Lanes.constant(code, count, 0.0)
-            sums = [Variable(zero.type, zero.register) for _ in range(height)]
-            tile = left.window(code, top, 0, Extent.of(height), left.cols)
-
-            def each_term(at: Index, _: int) -> None:
-                factors = right.at(code, at, col, count)
-                column = tile.window(code, 0, at, tile.rows, ONE)
-                for row, total in enumerate(sums):
-                    so_far = Lanes(code, count, total.register)
-                    weight = column.at(code, row, 0, count)
-                    total.register = weight.multiply_add(factors, so_far).register
-
-            code.in_steps(left.cols, 1, each_term, sums)
-            target = result.window(code, top, col, tile.rows, Extent.of(count))
-            for row, total in enumerate(sums):
-                Lanes(code, count, total.register).store(target.address(code, row, 0))
-
-        code.in_steps(left.rows, _ACCUMULATORS // -(-count // code.width), each_tile)
-
-    code.in_steps(right.cols, width, each_strip)
+    left, right = in_memory(code, left), right if _has_packed_rows(right) else copied(code, right)
+    result, target = buffer(code, left.dtype, (rows, cols)), target_of(code)
+    a, b, c = (
+        products.Factor(address_of(code, x), *x.access.strides) for x in (left, right, result)
+    )
+    job = products.Multiplication(left.dtype, a, b, c, rows.size, depth.size, cols.size)
+    lanes = products.lanes_in_a_register(target, left.dtype)
+    products.write_product(target, job, products.best_tile(rows.most, cols.most, lanes))
     return result
 
 
-def solve(code: LoopCode, matrix: Matrix, right: Matrix | None = None) -> View:
-    return _gauss_jordan(code, matrix, right)[0]
+def solve(code: LoopCode, matrix: Array, right: Array | None = None) -> Array:
+    """With no right side, the inverse."""
+    return cast(code, _gauss_jordan(code, matrix, right)[0], matrix.dtype)
 
 
-def determinant(code: LoopCode, matrix: Matrix) -> Number:
+def determinant(code: LoopCode, matrix: Array) -> Array:
     pivots = _gauss_jordan(code, matrix, None)[1]
-    total = Variable("double", "1.0")
-
-    def include(row: Index, _: int) -> None:
-        pivot = numbers.from_lane(code, pivots.at(code, row, 0, 1)).register
-        total.register = code.value(f"fmul double {total.register}, {pivot}")
+    so_far = Vector.constant(code, "float64", 1, 1.0)
+    carried = Variable(so_far.type, so_far.register)
+    with code.loop("pivots", 0, pivots.shape[0].size, 1, [carried]) as row:
+        value = so_far.named(carried.register) * _element(code, pivots, row)
+        carried.register = value.register
         # The reference kernel lets only the result over- or underflow.
-        for size in (total.register, code.value(f"fdiv double 1.0, {total.register}")):
-            code.guard(numbers.is_below(code, size, _LARGEST_PRODUCT))
-
-    code.in_steps(pivots.rows, 1, include, [total])
-    return Number(Type.DOUBLE, (total.register,), numbers.varying(code))
+        size = abs(value)
+        code.guard(((size < _LARGEST_PRODUCT) & (size > 1 / _LARGEST_PRODUCT)).first())
+    return cast(code, given(so_far.named(carried.register)), matrix.dtype)
 
 
-def _gauss_jordan(code: LoopCode, matrix: Matrix, right: Matrix | None) -> tuple[View, View]:
+def _gauss_jordan(code: LoopCode, matrix: Array, right: Array | None) -> tuple[Array, Array]:
     """Eliminates in [matrix, identity, right]. Gives the solution or the inverse, and the pivots.
 
     The inverse bounds the condition number, and anything doubtful is left to the reference kernel.
     """
-    side = code.agreed(matrix.rows, matrix.cols)
-    extra = Extent.of(0) if right is None else right.cols
-    if not (side.is_fixed and extra.is_fixed) or side.most > LARGEST_SYSTEM:
+    operands = [matrix] if right is None else [matrix, right]
+    if any(len(x.shape) != 2 or x.dtype != matrix.dtype for x in operands):
+        raise UnsupportedError
+    side = code.agreed(*matrix.shape)
+    extra = Extent.of(0) if right is None else right.shape[1]
+    is_small = side.is_fixed and extra.is_fixed and 0 < side.most <= LARGEST_SYSTEM
+    if not is_small or kind_of(matrix.dtype) != "f":
         raise UnsupportedError
     padded = -(-(2 * side.most + extra.most) // code.width) * code.width
-    table = buffer(code, side, Extent.of(padded))
-    store(code, table, Formula.filled(numbers.constant(0.0), table.rows, table.cols))
-    given, inverse = (table.window(code, 0, col, side, side) for col in (0, side.most))
-    store(code, given, matrix)
-    store(code, diagonal(code, inverse), Formula.filled(numbers.constant(1.0), side, ONE))
+    table = buffer(code, "float64", (side, Extent.of(padded)))
+    store(code, table, literal(0.0, "float64"))
+    square, inverse = (window(code, table, None, (col, side)) for col in (0, side.most))
+    store(code, square, cast(code, matrix, "float64"))
+    store(code, viewed(code, inverse, [Axis(side, (0, 1))]), literal(1.0, "float64"))
     solution = inverse
     if right is not None:
-        solution = table.window(code, 0, 2 * side.most, code.agreed(side, right.rows), extra)
-        store(code, solution, right)
+        code.agreed(side, right.shape[0])
+        solution = window(code, table, None, (2 * side.most, extra))
+        store(code, solution, cast(code, right, "float64"))
 
-    size, pivots = magnitude(code, given), buffer(code, side, ONE)
-    code.in_steps(side, 1, lambda step, _: _eliminate(code, table, step, pivots))
+    size, pivots = _magnitude(code, square), buffer(code, "float64", (side,))
+    with code.loop("elimination", 0, side.size, 1) as step:
+        _eliminate(code, table, step, pivots)
     code.work += side.most**2 * padded
-    condition = code.value(f"fmul double {size}, {magnitude(code, inverse)}")
-    code.guard(numbers.is_below(code, condition, _LARGEST_CONDITION))
+    condition = applied(code, "multiply", size, _magnitude(code, inverse))
+    require_all(code, applied(code, "less", condition, _LARGEST_CONDITION))
     if right is not None:
-        code.guard(numbers.is_below(code, magnitude(code, solution), float("inf")))
+        require_all(code, applied(code, "isfinite", _magnitude(code, solution)))
     return solution, pivots
 
 
-def diagonal(code: LoopCode, square: View) -> View:
-    stride = code.add(square.row_stride, square.col_stride)
-    return square._replace(rows=code.agreed(square.rows, square.cols), cols=ONE, row_stride=stride)
+def _magnitude(code: LoopCode, matrix: Array) -> Array:
+    return total(code, applied(code, "fabs", matrix))
 
 
-def magnitude(code: LoopCode, matrix: View) -> str:
-    sizes = Formula(lambda m, x: m.call("fabs", x), (matrix,), matrix.rows, matrix.cols)
-    total = total_along(code, Axis.ALL, sizes)
-    assert isinstance(total, Number)
-    return total.register
+def _element(code: LoopCode, array: Array, *at: Index) -> Vector:
+    return numbers_of(code, viewed(code, array, [], dict(enumerate(at)))).parts[0]
 
 
-def _eliminate(code: LoopCode, table: View, step: Index, pivots: View) -> None:
+def _eliminate(code: LoopCode, table: Array, step: Index, pivots: Array) -> None:
     """Make column `step` that of the identity. Its pivot is noted, negated if rows swap."""
     best, largest = Variable("i64", str(step)), Variable("double", "0.0")
-    with code.loop("pivot", step, table.rows.size, 1, [best, largest]) as candidate:
-        cell = numbers.from_lane(code, table.at(code, candidate, step, 1).intrinsic("fabs"))
-        larger = code.value(f"fcmp ogt double {cell.register}, {largest.register}")
+    with code.loop("pivot", step, table.shape[0].size, 1, [best, largest]) as candidate:
+        size = abs(_element(code, table, candidate, step)).first()
+        larger = code.value(f"fcmp ogt double {size}, {largest.register}")
         best.register = code.select("i64", larger, candidate, best.register)
-        largest.register = code.select("double", larger, cell.register, largest.register)
+        largest.register = code.select("double", larger, size, largest.register)
 
-    def row_at(row: Index) -> View:
-        return table.window(code, row, 0, ONE, table.cols)
+    def row_at(row: Index) -> Array:
+        return window(code, table, (row, ONE), None)
 
-    def cell_at(row: Index) -> Number:
-        return numbers.from_lane(code, table.at(code, row, step, 1))
-
-    def subtract(row: Index, _: int) -> None:
-        terms = row_at(row), cell_at(row), scaled
-        store(code, terms[0], Formula(lambda _, x, f, y: (-f).multiply_add(y, x), terms, *shape))
-
-    shape = ONE, table.cols
-    pivot_row = row_at(best.register)
-    scaled = copied(
-        code, Formula(lambda _, x, y: x / y, (pivot_row, cell_at(best.register)), *shape)
-    )
-    pivot = table.at(code, best.register, step, 1)
-    swaps = code.value(f"icmp ne i64 {best.register}, {step}")
-    signed = pivot.derive(f"select i1 {swaps}, {(-pivot).typed}, {pivot.typed}")
-    signed.store(pivots.address(code, step, 0))
-    store(code, pivot_row, row_at(step))
-    code.in_steps(table.rows, 1, subtract)
+    pivot = given(_element(code, table, best.register, step))
+    scaled = copied(code, applied(code, "divide", row_at(best.register), pivot))
+    swaps = applied(code, "not_equal", *[index_as_array(code, x) for x in (best.register, step)])
+    signed = applied(code, "where", swaps, applied(code, "negative", pivot), pivot)
+    store(code, window(code, pivots, (step, ONE)), signed)
+    store(code, row_at(best.register), row_at(step))
+    with code.loop("rows", 0, table.shape[0].size, 1) as row:
+        multiple = applied(code, "multiply", given(_element(code, table, row, step)), scaled)
+        store(code, row_at(row), applied(code, "subtract", row_at(row), multiple))
     store(code, row_at(step), scaled)

@@ -6,23 +6,31 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foretell.backends.cpu.loops import numbers
-from foretell.backends.cpu.loops.code import (
-    FALSE,
-    TRUE,
-    Extent,
-    LoopCode,
-    UnsupportedError,
-    in_whole_lines,
-)
+from foretell.backends.cpu.loops.code import FALSE, TRUE, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.views import View
 
 
 class Home(NamedTuple):
-    """The memory that a matrix variable has whenever it has this shape. Nothing else shares it."""
+    """The memory that a variable has whenever it holds such an array. Nothing else shares it."""
 
     name: str
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
+    dtype: str
+    is_matrix: bool
+    open_axes: tuple[int, ...] = ()
+    """Their lengths are in registers, and the shape gives the most."""
+    strides: tuple[int, ...] = ()
+    """Of an array from before the loop that is only read, unless it lies in row order."""
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        """Of its registers. With no dimensions it is held in those, until the function returns."""
+        if self.shape:
+            return ("i64",) * len(self.open_axes)
+        from foretell.backends.cpu.nests.vectors import PART_OF, element_type
+
+        part = element_type(PART_OF.get(self.dtype, self.dtype))
+        return (f"<1 x {part}>",) * (1 + (self.dtype in PART_OF))
 
 
 class Binding(NamedTuple):
@@ -30,6 +38,8 @@ class Binding(NamedTuple):
     """None for a value from before the loop that native code cannot use, such as a string."""
     defined: str = TRUE
     """An i1."""
+    held: tuple[str, ...] = ()
+    """The registers of a Home."""
 
 
 Bindings = dict[str, Binding]
@@ -43,13 +53,20 @@ class Form(NamedTuple):
 
     @property
     def types(self) -> tuple[str, ...]:
-        held = self.content.value if isinstance(self.content, Type) else ()
+        content = self.content
+        held = content.value if isinstance(content, Type) else content.types if content else ()
         return (*held, *["i1"] * self.optional)
+
+    @property
+    def slots(self) -> int:
+        """The last of its registers that it fills in the frame, when the function returns."""
+        is_stored = isinstance(self.content, Home) and not self.content.shape
+        return self.optional if is_stored else len(self.types)
 
     def registers(self, code: LoopCode, binding: Binding | None) -> tuple[str, ...]:
         if binding is None:
             return (*["zeroinitializer"] * (len(self.types) - 1), FALSE)
-        held: tuple[str, ...] = ()
+        held = binding.held
         if isinstance(binding.value, Number) and isinstance(self.content, Type):
             held = numbers.registers_as(code, binding.value, self.content)
         return (*held, *[binding.defined] * self.optional)
@@ -58,7 +75,9 @@ class Form(NamedTuple):
         """`like` is one of the values that it may have."""
         defined = registers[-1] if self.optional else TRUE
         if not isinstance(self.content, Type):
-            return Binding(self.content, defined)
+            return Binding(
+                self.content, defined, tuple(registers[: len(registers) - self.optional])
+            )
         samples = like.value.samples if like and isinstance(like.value, Number) else (1, 1)
         held = tuple(registers[: len(self.content.value)])
         return Binding(Number(self.content, held, numbers.varying(code, samples)), defined)
@@ -82,24 +101,3 @@ def joined(a: Form | None, b: Form | None) -> Form | None:
             raise UnsupportedError
         content = numbers.common_type(content, b.content)
     return Form(content, a.optional or b.optional)
-
-
-class Homes:
-    def __init__(self, code: LoopCode, exclusive: frozenset[str]) -> None:
-        self._code = code
-        self.exclusive = exclusive
-        """The variables whose cells may be overwritten."""
-        self.views: dict[Home, View] = {}
-        """It starts with the arrays that the variables hold at entry."""
-        self.offsets: dict[Home, int] = {}
-        """Of the others, in cells from `%homes`."""
-        self.cells = 0
-
-    def view(self, home: Home) -> View:
-        if home not in self.views:
-            rows, cols = home.shape
-            self.offsets[home] = self.cells
-            base = self._code.at_entry(f"getelementptr double, ptr %homes, i64 {self.cells}")
-            self.views[home] = View.packed(base, Extent.of(rows), Extent.of(cols))
-            self.cells += in_whole_lines(rows * cols)
-        return self.views[home]

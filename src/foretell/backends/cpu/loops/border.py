@@ -6,40 +6,66 @@ It is called with the GIL, gives it up, and takes it back now and then to let si
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home, Homes, form_of
+from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home, form_of
 from foretell.backends.cpu.loops.code import Extent, LoopCode
-from foretell.backends.cpu.loops.frame import FUNCTION_NAME, PYTHON_FUNCTIONS, Exit, NativeSource
+from foretell.backends.cpu.loops.frame import (
+    FUNCTION_NAME,
+    PYTHON_FUNCTIONS,
+    Entry,
+    Exit,
+    NativeSource,
+)
 from foretell.backends.cpu.loops.numbers import TYPE_OF, Number, Type
-from foretell.backends.cpu.loops.views import View
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
 from foretell.runtime.native_loops import changed_by, read_by
+
+if TYPE_CHECKING:
+    from foretell.backends.cpu.loops.homes import Homes
 
 FULL_TANK = 10_000_000
 """The work between checks for signals, as `LoopCode.work` counts it."""
 _ELEMENTS = {"boolean": bool, "integer": int, "double": float}
 
 
+def home_for(name: str, info: Info) -> Home | None:
+    """None if native code cannot hold such a value."""
+    shape, is_dense = info.lengths, info.is_array or (info.is_matrix and not info.sparse)
+    if not is_dense or shape is None or 0 in shape or info.dtype == "float16":
+        return None
+    return Home(name, shape, info.dtype or "float64", info.is_matrix)
+
+
 class Border:
     def __init__(self, code: LoopCode, root: For | While) -> None:
         self._code = code
         self._root = root
-        self._changed = changed_by(root)
-        self.homes = Homes(code, self._changed)
+        self.changed = changed_by(root)
+        """The variables whose arrays may be overwritten."""
         self.under_way: list[tuple[For | While, Sequence[Number]]] = []
         """The loops around the code being written: each with its trip, and its range if any."""
-        self._inputs: list[str] = []
+        self._inputs = ["ptr"]
         self._given: dict[str, Type | Home | None] = {}
         self._exits: list[Exit] = []
         self._release, self._acquire, self._check = (self.input("ptr") for _ in PYTHON_FUNCTIONS)
         self._thread = code.value(f"call ptr {self._release}()")
 
-    def enter(self, entry: Mapping[str, Info], either: Container[str]) -> Bindings:
+    @cached_property
+    def homes(self) -> Homes:
+        from foretell.backends.cpu.loops.homes import Homes
+
+        return Homes(self._code)
+
+    def enter(self, entry: Mapping[str, Entry], either: Container[str]) -> Bindings:
         """The scalars in `either` may come as integers or as doubles."""
         planned = read_by(self._root)
         bindings = {
-            name: self._either(x) if name in either else self._binding(name, x, planned.get(name))
+            name: self._either(x.info)
+            if name in either
+            else self._binding(name, x, planned.get(name))
             for name, x in entry.items()
         }
         self._given = {name: form.content for name, x in bindings.items() if (form := form_of(x))}
@@ -62,27 +88,42 @@ class Border:
         registers, sample = tuple(map(self.input, Type.EITHER.value)), actual.value or 0
         return Binding(Number(Type.EITHER, registers, (sample, sample)))
 
-    def _binding(self, name: str, actual: Info, planned: Info | None) -> Binding:
+    def _binding(self, name: str, entry: Entry, planned: Info | None) -> Binding:
+        actual = entry.info
         if actual.is_scalar and actual.element.value in _ELEMENTS:
             return Binding(self.number(_ELEMENTS[actual.element.value](actual.value or 0)))
-        if not actual.is_matrix or actual.sparse or not actual.shape or not actual.cells:
+        if (home := home_for(name, actual)) is None:
             return Binding(None)
-        base = self.input("ptr")
-        extents = [Extent(self.input("i64"), x, (name, at)) for at, x in enumerate(actual.shape)]
-        for axis, size in enumerate((planned.rows, planned.cols) if planned else ()):
-            if size.exact is not None:
-                extents[axis] = self._code.pinned(extents[axis])
-        home = Home(name, actual.shape)
-        self.homes.views[home] = View.packed(base, *extents)
+        if not home.shape:
+            return self.homes.loaded(home, self._address())
+        home = home._replace(strides=() if name in self.changed else entry.strides)
+        self.homes.provide(home, self._address(), self._extents(home, planned))
         return Binding(home)
+
+    def _address(self) -> str:
+        return self.input("ptr")
+
+    def _extents(self, home: Home, planned: Info | None) -> tuple[Extent, ...]:
+        """Those that the plan leaves open are pinned only once an operator needs them."""
+        extents = [Extent(self.input("i64"), x, (home.name, at)) for at, x in enumerate(home.shape)]
+        sizes = dict(enumerate((planned and planned.axes) or ()))
+        return tuple(
+            self._code.pinned(x)
+            if home.strides or (at in sizes and sizes[at].exact is not None)
+            else x
+            for at, x in enumerate(extents)
+        )
 
     def leave(self, block: Block | None, bindings: Bindings) -> None:
         code = self._code
-        forms = {x: form for x in sorted(self._changed) if (form := form_of(bindings.get(x)))}
+        forms = {x: form for x in sorted(self.changed) if (form := form_of(bindings.get(x)))}
         slots = [("i64", str(len(self._exits)))]
         slots += [(x.type.value[0], x.register) for _, state in self.under_way for x in state]
         for name, form in forms.items():
-            slots += zip(form.types, form.registers(code, bindings[name]), strict=True)
+            registers = [*zip(form.types, form.registers(code, bindings[name]), strict=True)]
+            if isinstance(form.content, Home) and not form.content.shape:
+                self.homes.leave(form.content, bindings[name].held)
+            slots += registers[len(registers) - form.slots :]
         for at, (kind, register) in enumerate(slots):
             if kind == "i1":
                 kind, register = "i64", code.value(f"zext i1 {register} to i64")
@@ -109,7 +150,7 @@ class Border:
         return Binding(Number(Type.INTEGER, (refilled,), fuel.samples))
 
     def finish(self) -> NativeSource:
-        code = self._code
+        code, homes = self._code, vars(self).get("homes")
         code.start_block("return")
         code.do(f"call void {self._acquire}(ptr {self._thread})")
         code.jump("finish")
@@ -117,11 +158,12 @@ class Border:
         return NativeSource(
             code.source(FUNCTION_NAME, "ptr %frame, ptr %homes, ptr %scratch", ()),
             self._given,
-            self._changed,
+            self.changed,
             frozenset(code.pins),
             tuple(self._inputs),
             tuple(self._exits),
-            self.homes.offsets,
-            self.homes.cells,
-            code.scratch_cells,
+            homes.offsets if homes else {},
+            homes.bytes if homes else 0,
+            code.scratch_bytes,
+            tuple(code.target.loops.signatures) if code.target else (),
         )

@@ -1,16 +1,20 @@
-"""The function being written: its guards, its scratch memory and its counted loops."""
+"""The function being written: its guards, its scratch memory and the lengths of axes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from foretell.backends.cpu.assembly import Assembly, Index, Variable
+from foretell.backends.cpu.assembly import Assembly, Index
+
+if TYPE_CHECKING:
+    from foretell.backends.cpu.nests.writer import Target
 
 TRUE, FALSE = "true", "false"
 _LIKELY = '!prof !{!"branch_weights", i32 100000, i32 1}'
-_CELLS_IN_A_LINE = 8
+LINE_BYTES = 64
 
 
 class UnsupportedError(Exception):
@@ -18,7 +22,7 @@ class UnsupportedError(Exception):
 
 
 class Extent(NamedTuple):
-    """A number of rows or columns."""
+    """The length of an axis."""
 
     size: Index
     most: int
@@ -48,16 +52,38 @@ class LoopCode(Assembly):
         self.work = 0.0
         """A rough count of the nanoseconds that the code so far takes, if each part runs once."""
         self.pins: set[tuple[str, int]] = set()
-        self.scratch_cells = 0
-        self._temporary_cells = 0
+        self.extents: dict[str, Extent] = {}
+        """By their registers, those that have been taken as scalars."""
+        self.target: Target | None = None
+        """Once it has a nest."""
+        self.scratch_bytes = 0
+        self._temporary_bytes = 0
+        self._savings: list[tuple[int, int, str]] = []
         self._ways_out: list[tuple[str, Callable[[], None]]] = []
         self._deepest_taken = 0
         self._offsets = count(1)
 
     # Arithmetic that folds constants
 
-    def multiply(self, a: Index, factor: Index) -> Index:
-        return 0 if factor == 0 else super().multiply(a, factor)
+    def subtract(self, a: Index, b: Index) -> Index:
+        """It may wrap around, and then fails the check that follows."""
+        if isinstance(a, int) and isinstance(b, int):
+            return a - b
+        return a if b == 0 else self.value(f"sub i64 {a}, {b}")
+
+    def quotient(self, a: Index, divisor: int) -> Index:
+        """Of numbers that are not negative."""
+        if isinstance(a, int):
+            return a // divisor
+        return a if divisor == 1 else self.value(f"udiv i64 {a}, {divisor}")
+
+    def minimum(self, a: Index, b: Index) -> Index:
+        return min(a, b) if isinstance(a, int) and isinstance(b, int) else super().minimum(a, b)
+
+    def maximum(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return max(a, b)
+        return self.call("i64", "llvm.smax.i64", ("i64", a), ("i64", b))
 
     def next_index(self, index: str, step: int) -> str:
         """Frozen, so that LLVM skips strength reduction: a third of its time, for no gain here."""
@@ -89,69 +115,41 @@ class LoopCode(Assembly):
             self.guard(self.value(f"icmp eq i64 {a.size}, {b.size}"))
         return min(a, b, key=lambda extent: (not extent.is_fixed, extent.most))
 
-    def in_steps(
-        self,
-        extent: Extent,
-        step: int,
-        body: Callable[[Index, int], None],
-        carried: Sequence[Variable] = (),
-    ) -> None:
-        """Cover an extent. `body` takes a position and a count, which is less at the end."""
-        size = extent.size
-        if isinstance(size, int):
-            whole = size - size % step
-            if whole > step:
-                self._repeat(whole, step, body, carried)
-            elif whole:
-                body(0, step)
-            if whole < size:
-                body(whole, size - whole)
-            return
-        with self.loop("steps", 0, size, step, carried) as position:
-            body(position, step)
-        if step > 1:
-            with self.loop("rest", position, size, 1, carried) as position:
-                body(position, 1)
-
-    def _repeat(
-        self, stop: int, step: int, body: Callable[[Index, int], None], carried: Sequence[Variable]
-    ) -> None:
-        """A loop that is certain to run is tested at its end, which takes LLVM less time."""
-        before, (head, end) = self.block, self.labels("steps", "steps.end")
-        self.jump(head)
-        self.start_block(head)
-        index, closers = Variable("i64", "0"), []
-        for variable in (index, *carried):
-            variable.register, close = self.open_phi(variable.type, variable.register, before)
-            closers.append((close, variable))
-        body(index.register, step)
-        index.register = self.next_index(index.register, step)
-        for close, variable in closers:
-            close(variable.register)
-        self.branch(self.value(f"icmp ne i64 {index.register}, {stop}"), head, end)
-        self.start_block(end)
-
     # Memory
 
-    def temporary(self, cells: int) -> str:
-        """Scratch that lasts until the block ends."""
-        offset = self._temporary_cells
-        self._temporary_cells += in_whole_lines(cells)
-        self.scratch_cells = max(self.scratch_cells, self._temporary_cells)
-        return self.value(f"getelementptr double, ptr %scratch, i64 {offset}")
+    def temporary(self, size: int) -> str:
+        """Bytes of scratch that last until the block ends."""
+        offset = self._temporary_bytes
+        self._temporary_bytes += in_whole_lines(size)
+        self.scratch_bytes = max(self.scratch_bytes, self._temporary_bytes)
+        return self.value(f"getelementptr i8, ptr %scratch, i64 {offset}")
 
-    def at_entry(self, instruction: str) -> str:
-        """A value that is computed at the start of the function, and so is known everywhere."""
-        register = f"%e{next(self._numbers)}"
-        self._lines[0] += f"\n  {register} = {instruction}"
-        return register
+    @contextmanager
+    def at_entry(self) -> Iterator[None]:
+        """What is written here runs at the start of the function, and so is known everywhere."""
+        first = len(self._lines)
+        yield
+        self._lines[0] = "\n".join([self._lines[0], *self._lines[first:]])
+        del self._lines[first:]
 
     # Guards
 
     def begin_step(self, leave: Callable[[], None]) -> None:
         """Until `end_step`, a guard that fails undoes all that was written, and runs `leave`."""
-        self._temporary_cells = self._deepest_taken = 0
+        self._temporary_bytes = self._deepest_taken = 0
+        self._savings = []
         self._ways_out = [(self.labels("leave")[0], leave)]
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """What is written here serves the next `on_failure`, and is skipped if no guard follows."""
+        save, saved = self.labels("save", "saved")
+        self._savings.append((len(self._ways_out), len(self._lines), saved))
+        self.jump(save)
+        self.start_block(save)
+        yield
+        self.jump(saved)
+        self.start_block(saved)
 
     def on_failure(self, undo: Callable[[], None]) -> None:
         self._ways_out.append((self.labels("undo")[0], undo))
@@ -166,6 +164,9 @@ class LoopCode(Assembly):
             self.start_block(passed)
 
     def end_step(self) -> None:
+        for depth, line, saved in self._savings:
+            if depth >= self._deepest_taken:
+                self._lines[line] = f"  br label %{saved}"
         if not self._deepest_taken:
             return
         (after,) = self.labels("after")
@@ -200,5 +201,5 @@ class LoopCode(Assembly):
         return self.value(f"phi {kind} [{first}, %{source}]"), close
 
 
-def in_whole_lines(cells: int) -> int:
-    return -(-cells // _CELLS_IN_A_LINE) * _CELLS_IN_A_LINE
+def in_whole_lines(size: int) -> int:
+    return -(-size // LINE_BYTES) * LINE_BYTES

@@ -9,12 +9,11 @@ from foretell.backends.cpu.loops.bindings import Binding, Bindings, Form, form_o
 from foretell.backends.cpu.loops.border import FULL_TANK, Border
 from foretell.backends.cpu.loops.code import TRUE, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.counting import Counting, counting_of
-from foretell.backends.cpu.loops.frame import NativeSource
+from foretell.backends.cpu.loops.frame import Entry, NativeSource
 from foretell.backends.cpu.loops.merging import merged_runs
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.backends.cpu.loops.straight_line import BlockWriter
 from foretell.ir.blocks import Block, Body, For, If, While
-from foretell.ir.info import Info
 from foretell.ops.language.loops import LoopRange
 from foretell.runtime.instructions import CodeBlock
 from foretell.runtime.native_loops import changed_by
@@ -32,7 +31,7 @@ class _WidenedError(Exception):
 
 def generate(
     loop: For | While,
-    entry: Mapping[str, Info],
+    entry: Mapping[str, Entry],
     counted: LoopRange | None,
     width: int,
     may_guess: bool = True,
@@ -65,7 +64,7 @@ class NestWriter:
         self._border = border
         self._open_branches = 0
 
-    def write(self, entry: Mapping[str, Info], counted: LoopRange | None) -> NativeSource:
+    def write(self, entry: Mapping[str, Entry], counted: LoopRange | None) -> NativeSource:
         border = self._border
         start, counting = "0", None
         if counted is not None:
@@ -113,7 +112,7 @@ class NestWriter:
         after: Bindings | None
         match block:
             case CodeBlock():
-                after = BlockWriter(code, self._border.homes, block, bindings).write()
+                after = BlockWriter(code, self._border, block, bindings).write()
                 code.end_step()
             case If():
                 after = self._if(block, bindings)

@@ -9,12 +9,20 @@ from foretell.backends.cpu.assembly import Source
 from foretell.backends.cpu.loops.bindings import Form, Home
 from foretell.backends.cpu.loops.numbers import Type
 from foretell.ir.blocks import Block, For, While
-from foretell.ops.values import Value, is_dense, is_scalar
+from foretell.ir.info import Info
 
 FUNCTION_NAME = "loop"
 PYTHON_FUNCTIONS = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-"""Their addresses fill the first slots."""
+"""Their addresses follow that of the table of NumPy's loops, in the first slots."""
 SLOT_FORMATS = {"i1": "q", "i64": "q", "double": "d", "ptr": "Q"}
+
+
+class Entry(NamedTuple):
+    """What a variable holds when the function is called. A scalar's value serves as a sample."""
+
+    info: Info
+    strides: tuple[int, ...] = ()
+    """Of an array, unless it lies in row order."""
 
 
 class Exit(NamedTuple):
@@ -38,9 +46,7 @@ class NativeSource(NamedTuple):
     input_types: tuple[str, ...]
     exits: tuple[Exit, ...]
     home_offsets: Mapping[Home, int]
-    home_cells: int
-    scratch_cells: int
-
-
-def is_usable_matrix(value: Value) -> bool:
-    return not is_scalar(value) and is_dense(value) and value.size > 0
+    home_bytes: int
+    scratch_bytes: int
+    signatures: tuple[tuple[str, ...], ...]
+    """Of the loops of NumPy that it expects in its table."""

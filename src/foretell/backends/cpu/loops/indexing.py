@@ -1,82 +1,166 @@
-"""Cells and slices, with their bounds checked."""
+"""NumPy's keys and DML's ranges, with their bounds checked."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops import numbers
+from foretell.backends.cpu.loops.arrays import Array, Axis, Element, pinned, viewed, window
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.conversions import index_as_array, only_cell
+from foretell.backends.cpu.loops.elementwise import broadcast, cast, common_shape
+from foretell.backends.cpu.loops.folds import require_elements
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.views import Matrix, View
+from foretell.backends.cpu.loops.sweeps import copied, in_memory
+from foretell.kernels.loops.nest import Form
+from foretell.ops.core import keys
 
-Bound = Number | Matrix | None
+Bound = Number | Array | None
+_LARGEST_STEP = 2**31
 
-
-def only_cell(code: LoopCode, matrix: Matrix) -> Number:
-    code.agreed(matrix.rows, ONE)
-    code.agreed(matrix.cols, ONE)
-    return numbers.from_lane(code, matrix.at(code, 0, 0, 1) + 0.0)
-
-
-def window(code: LoopCode, matrix: View, *bounds: Bound) -> View:
-    """The bounds are the first and last row and the first and last column."""
-    row, rows = _range(code, matrix.rows, *bounds[:2])
-    col, cols = _range(code, matrix.cols, *bounds[2:])
-    if matrix.cols.pin in code.pins:
-        matrix = matrix._replace(row_stride=matrix.cols.most)
-    return matrix.window(code, row, col, rows, cols)
+# NumPy's
 
 
-def fixed_count(code: LoopCode, count: Number | Matrix) -> Extent:
-    """A number of rows or columns to create, which must be the same in every trip."""
-    if not isinstance(count, Number) or count.type is Type.BOOLEAN:
+def selected(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Array:
+    """A view, unless the key has arrays. One with no dimensions is yet to be evaluated."""
+    array = pinned(code, array)
+    axes, starts, picks = list[Axis](), dict[int, Index](), dict[int, Array]()
+    for letter, given in keys.entries(pattern, operands):
+        axis = len(starts)
+        if letter == keys.NEW_AXIS:
+            axes.append(Axis(ONE))
+        elif letter == keys.MASK:
+            raise UnsupportedError
+        elif letter == keys.POSITIONS:
+            starts[axis], picks[axis] = 0, pinned(code, given[0])
+        elif letter == keys.POSITION:
+            starts[axis] = _position(code, numbers.integer(code, given[0]), array.shape[axis])
+        elif letter != keys.GAP:
+            starts[axis], extent, step = _part(code, letter, given, array.shape[axis])
+            axes.append(Axis(extent, (axis,), step))
+    axes += [Axis(array.shape[at], (at,)) for at in range(len(starts), len(array.shape))]
+    if not picks:
+        return viewed(code, array, axes, starts)
+    return _gathered(code, in_memory(code, array), axes, starts, picks, pattern)
+
+
+def _position(code: LoopCode, index: Index, extent: Extent) -> Index:
+    position = _from_the_start(code, index, extent)
+    _require_below(code, position, extent.size)
+    return position
+
+
+def _from_the_start(code: LoopCode, index: Index, extent: Extent) -> Index:
+    if isinstance(index, int):
+        return code.add(index, extent.size) if index < 0 else index
+    from_the_end = code.value(f"add i64 {index}, {extent.size}")
+    return code.select("i64", code.value(f"icmp slt i64 {index}, 0"), from_the_end, index)
+
+
+def _part(
+    code: LoopCode, letter: str, given: Sequence[Any], extent: Extent
+) -> tuple[Index, Extent, int]:
+    """Its start, its length and its step."""
+    if letter == keys.WHOLE_AXIS:
+        return 0, extent, 1
+    if letter == keys.WINDOW:
+        start, count = (numbers.integer(code, x) for x in given)
+        _require_below(code, start, code.add(extent.size, 1))
+        _require_below(code, count, code.add(code.subtract(extent.size, start), 1))
+        return start, _length(code, count, given[1].samples, extent), 1
+
+    step = 1 if given[2] is None else numbers.steady(code, given[2])
+    if not 0 < abs(step) < _LARGEST_STEP:
         raise UnsupportedError
-    first, second = count.samples
-    if first != second or not 1 <= first < 2**31 or first != int(first):
-        raise UnsupportedError
-    if not count.is_constant:
-        expected = numbers.constant(float(first)).register
-        code.guard(code.value(f"fcmp oeq double {numbers.double(code, count)}, {expected}"))
-    return Extent.of(int(first))
+    least, most = -(step < 0), code.add(extent.size, -(step < 0))
+    ends = [least, most][:: 1 if step > 0 else -1]
+    for at, end in enumerate(given[:2]):
+        if end is not None:
+            position = _from_the_start(code, numbers.integer(code, end), extent)
+            ends[at] = code.minimum(code.maximum(position, least), most)
+    span = code.subtract(*ends[:: -1 if step > 0 else 1])
+    count = code.quotient(code.maximum(code.add(span, abs(step) - 1), 0), abs(step))
+    is_between_ends = None not in given[:2]
+    spans = _differences(*given[:2]) if is_between_ends else (0, 1)
+    length = _length(code, count, [-(-x // step) for x in spans], extent)
+    return ends[0], length._replace(most=min(length.most, -(-extent.most // abs(step)))), step
+
+
+def _gathered(
+    code: LoopCode,
+    array: Array,
+    axes: list[Axis],
+    starts: dict[int, Index],
+    picks: dict[int, Array],
+    pattern: str,
+) -> Array:
+    """Into memory at once, since no guard may fail once a block has begun to set its variables."""
+    common = common_shape(code, [x.shape for x in picks.values()])
+    first = keys.start_of_picked(pattern)
+    source = viewed(code, array, [*axes[:first], *map(Axis, common), *axes[first:]], starts)
+    require_elements(code, source.shape)  # or a bad index might go unseen
+    within = range(first, first + len(common))
+    around = [Axis(x, (at - first,) * (at in within)) for at, x in enumerate(source.shape)]
+    offsets = []
+    for axis, indices in picks.items():
+        each = viewed(code, broadcast(code, cast(code, indices, "int64"), common), around)
+        facts = array.shape[axis].size, array.access.strides[axis]
+        inputs = each.element, *[index_as_array(code, x).element for x in facts]
+        offsets.append(Element(Form.INDEX, "int64", inputs))
+    return copied(code, source._replace(element=source.element._replace(inputs=tuple(offsets))))
+
+
+# DML's
+
+
+def block_of(code: LoopCode, matrix: Array, *bounds: Bound) -> Array:
+    """The bounds count from 1: the first and last row, and the first and last column."""
+    sides = zip(matrix.shape, (bounds[:2], bounds[2:]), strict=True)
+    ranges = [_range(code, extent, *ends) for extent, ends in sides]
+    return window(code, pinned(code, matrix, ()), *ranges)
 
 
 def _range(code: LoopCode, extent: Extent, first: Bound, last: Bound) -> tuple[Index, Extent]:
     if first is None:
         return 0, code.pinned(extent)
-    low = _position(code, first)
-    start = _minus(code, numbers.integer(code, low), 1)
+    low = _bound(code, first)
+    start = code.subtract(numbers.integer(code, low), 1)
     _require_below(code, start, extent.size)
     if last is None:
         return start, ONE
-    high = _position(code, last)
-    count = _minus(code, numbers.integer(code, high), start)
-    _require_below(code, _minus(code, count, 1), _minus(code, extent.size, start))
-    if isinstance(count, int):
-        return start, Extent.of(count)
-    guess, other = (_count(*ends) for ends in zip(low.samples, high.samples, strict=True))
-    if code.may_guess and guess == other and 1 <= guess <= extent.most:
-        return start, code.agreed(Extent.of(guess), Extent(count, extent.most))
-    return start, Extent(count, code.pinned(extent).most)
+    high = _bound(code, last)
+    count = code.subtract(numbers.integer(code, high), start)
+    _require_below(code, code.subtract(count, 1), code.subtract(extent.size, start))
+    return start, _length(code, count, [x + 1 for x in _differences(low, high)], extent)
 
 
-def _count(first: float, last: float) -> int:
-    return int(last) - int(first) + 1 if math.isfinite(first + last) else 0
-
-
-def _position(code: LoopCode, index: Number | Matrix) -> Number:
+def _bound(code: LoopCode, index: Number | Array) -> Number:
     if not isinstance(index, Number):
-        return only_cell(code, index)
+        return only_cell(code, pinned(code, index))
     if index.type is Type.BOOLEAN:
         raise UnsupportedError
     return index
 
 
-def _minus(code: LoopCode, a: Index, b: Index) -> Index:
-    """It may wrap around, and then fails the check that follows."""
-    if isinstance(a, int) and isinstance(b, int):
-        return a - b
-    return a if b == 0 else code.value(f"sub i64 {a}, {b}")
+# Both
+
+
+def _differences(first: Number, last: Number) -> list[int]:
+    pairs = zip(first.samples, last.samples, strict=True)
+    return [int(b) - int(a) if math.isfinite(a + b) else 0 for a, b in pairs]
+
+
+def _length(code: LoopCode, count: Index, samples: Sequence[float], whole: Extent) -> Extent:
+    """Of a part of `whole`. It is taken to be fixed, under a guard, if the samples agree."""
+    if isinstance(count, int):
+        return Extent.of(count)
+    guess, other = samples
+    if code.may_guess and guess == other and 1 <= guess <= whole.most:
+        return code.agreed(Extent.of(int(guess)), Extent(count, whole.most))
+    return Extent(count, code.pinned(whole).most)
 
 
 def _require_below(code: LoopCode, index: Index, limit: Index) -> None:

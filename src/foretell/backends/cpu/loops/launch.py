@@ -7,25 +7,26 @@ import struct
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.assembly import Source
 from foretell.backends.cpu.loops.bindings import Form, Home
+from foretell.backends.cpu.loops.code import LINE_BYTES
 from foretell.backends.cpu.loops.control import generate
 from foretell.backends.cpu.loops.counting import LARGEST_BOUND
 from foretell.backends.cpu.loops.frame import (
     FUNCTION_NAME,
     PYTHON_FUNCTIONS,
     SLOT_FORMATS,
+    Entry,
     NativeSource,
-    is_usable_matrix,
 )
 from foretell.backends.cpu.loops.numbers import TYPE_OF, Type
 from foretell.ir.blocks import For, While
 from foretell.ir.info import INTEGER, Element, Info
 from foretell.ops.language.loops import LoopRange
-from foretell.ops.values import Value, describe
+from foretell.ops.values import ArrayValue, Value, describe, is_array, is_dense
 from foretell.runtime.backend import Outcome
 from foretell.runtime.buffers import is_exclusive
 from foretell.runtime.native_loops import changed_by, read_by
@@ -37,7 +38,6 @@ PYTHON_ADDRESSES = [
     ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value for name in PYTHON_FUNCTIONS
 ]
 _MOST_LOOPS_CACHED = 128
-_CELLS_IN_A_LINE = 8
 
 
 def load_compiler() -> None:
@@ -48,9 +48,37 @@ def compile_loop(
     loop: For | While, variables: Mapping[str, Value], counted: LoopRange | None, may_guess: bool
 ) -> Launcher | None:
     names = sorted(changed_by(loop) | read_by(loop).keys())
-    entry = {name: describe(variables[name]) for name in names if name in variables}
+    entry = {name: _entry_of(variables[name]) for name in names if name in variables}
     native = generate(loop, entry, counted, jit.vector_width(), may_guess)
-    return native and Launcher(native, names, counted)
+    table = native and table_for(native)
+    return Launcher(native, table, names, counted) if native and table else None
+
+
+def _entry_of(value: Value) -> Entry:
+    if not is_array(value) or value.array.flags.c_contiguous:
+        return Entry(describe(value))
+    return Entry(describe(value), value.array.strides)
+
+
+class Table(NamedTuple):
+    """Of the loops of NumPy that a function calls."""
+
+    address: int = 0
+    entries: Any = None
+
+
+def table_for(native: NativeSource) -> Table | None:
+    """None if NumPy lacks one of them, or SciPy would raise where Python cannot see it."""
+    if not native.signatures:
+        return Table()
+    from foretell.backends.cpu.nests.numpy_loops import addresses_of, may_raise
+    from foretell.kernels.loops.spelling import UnfitError
+
+    try:
+        entries = np.array([*map(addresses_of, native.signatures)], np.uintp)
+    except UnfitError:
+        return None
+    return None if may_raise(native.signatures) else Table(_address(entries), entries)
 
 
 def loop_source(loop: For | While) -> str | None:
@@ -60,7 +88,7 @@ def loop_source(loop: For | While) -> str | None:
     for name, info in entry.items():
         if info.is_scalar and info.element is Element.UNKNOWN:
             entry[name] = INTEGER
-    native = generate(loop, entry, counted, jit.vector_width())
+    native = generate(loop, {x: Entry(y) for x, y in entry.items()}, counted, jit.vector_width())
     return native and native.source.text
 
 
@@ -72,8 +100,10 @@ def _compiled(source: Source) -> Any:
 class Launcher:
     """It keeps nothing of a call, so threads may share it."""
 
-    def __init__(self, native: NativeSource, names: list[str], counted: LoopRange | None) -> None:
-        self._native = native
+    def __init__(
+        self, native: NativeSource, table: Table, names: list[str], counted: LoopRange | None
+    ) -> None:
+        self._native, self._table = native, table
         self._absent = [name for name in names if name not in native.given]
         self._counter_type = counted and type(counted.first)
         self._function = _compiled(native.source)
@@ -90,7 +120,7 @@ class Launcher:
         for name, content in self._native.given.items():
             value = variables.get(name)
             if isinstance(content, Home):
-                if not is_usable_matrix(value):
+                if not _suits(value, content, is_copied=name in self._native.changed):
                     return False
             elif content is Type.EITHER:
                 if type(value) not in (int, float):
@@ -107,12 +137,16 @@ class Launcher:
         self, variables: dict[str, Value], counted: LoopRange | None, trip: int
     ) -> Outcome:
         native = self._native
-        inputs: list[Any] = [*PYTHON_ADDRESSES, *((*counted, trip) if counted else ())]
+        inputs: list[Any] = [
+            self._table.address,
+            *PYTHON_ADDRESSES,
+            *((*counted, trip) if counted else ()),
+        ]
         for name, content in native.given.items():
             if isinstance(content, Home):
-                if name in native.changed:
+                if content.shape and name in native.changed:
                     _make_exclusive(variables, name)
-                inputs += _address(variables[name]), *variables[name].shape
+                inputs += _address(_array_in(variables[name])), *variables[name].shape
             elif content is Type.EITHER:
                 integral = type(variables[name]) is int
                 inputs += float(variables[name]), variables[name] if integral else 0, integral
@@ -120,8 +154,8 @@ class Launcher:
                 inputs.append(variables[name])
         frame = self._frame_type()
         self._inputs.pack_into(frame, 0, *inputs)
-        memory, homes = _aligned(native.home_cells + native.scratch_cells)
-        self._function(frame, homes, homes + 8 * native.home_cells)
+        memory, homes = _aligned(native.home_bytes + native.scratch_bytes)
+        self._function(frame, homes, homes + native.home_bytes)
 
         way_out = native.exits[frame[0]]
         slots = iter(self._outputs[frame[0]].unpack_from(frame)[1:])
@@ -138,24 +172,45 @@ class Launcher:
     def _restore(
         self, variables: dict[str, Value], name: str, form: Form, slots: Iterator[Any], memory: Any
     ) -> None:
-        held, content = list(islice(slots, len(form.types))), form.content
+        held, content = list(islice(slots, form.slots)), form.content
         if form.optional and not held[-1]:
             variables.pop(name, None)
         elif isinstance(content, Type):
             integral = content is Type.EITHER and held[2]
             variables[name] = bool(held[0]) if content is Type.BOOLEAN else held[int(integral)]
         elif content is not None and content in self._native.home_offsets:
-            start, (rows, cols) = self._native.home_offsets[content], content.shape
-            variables[name] = memory[start : start + rows * cols].reshape(rows, cols).copy()
+            whole: Any = np.ndarray(
+                content.shape, content.dtype, memory, self._native.home_offsets[content]
+            )
+            lengths = dict(zip(content.open_axes, held, strict=False))
+            array = whole[(*[slice(lengths.get(at)) for at in range(whole.ndim)], ...)].copy()
+            variables[name] = array if content.is_matrix else ArrayValue(array)
 
 
 def packing(types: tuple[str, ...]) -> struct.Struct:
     return struct.Struct("=" + "".join(SLOT_FORMATS[kind] for kind in types))
 
 
+def _array_in(value: Value) -> Any:
+    return value.array if is_array(value) else value
+
+
+def _suits(value: Value, home: Home, *, is_copied: bool) -> bool:
+    """But for its lengths. One that `is_copied` will lie in row order."""
+    if home.is_matrix:
+        return is_dense(value) and value.size > 0
+    if not is_array(value):
+        return False
+    array = value.array
+    if array.dtype != home.dtype or array.ndim != len(home.shape) or not array.size:
+        return False
+    return array.strides == home.strides if home.strides else is_copied or array.flags.c_contiguous
+
+
 def _make_exclusive(variables: dict[str, Value], name: str) -> None:
-    matrix = variables.pop(name)
-    variables[name] = matrix if is_exclusive(matrix) else matrix.copy()
+    value = variables.pop(name)
+    is_own = is_exclusive(value) and _array_in(value).flags.c_contiguous
+    variables[name] = value if is_own else value.copy()
 
 
 def _address(array: Any) -> int:
@@ -163,11 +218,11 @@ def _address(array: Any) -> int:
     return address
 
 
-def _aligned(cells: int) -> tuple[Any, int]:
-    """Memory that starts on a cache line, and its address. Scalar code needs none, nor NumPy."""
-    if not cells:
+def _aligned(size: int) -> tuple[Any, int]:
+    """Bytes that start on a cache line, and their address. Scalar code needs none, nor NumPy."""
+    if not size:
         return None, 0
-    memory = np.empty(cells + _CELLS_IN_A_LINE)
+    memory = np.empty(size + LINE_BYTES, np.uint8)
     address = _address(memory)
-    skipped = -(address // 8) % _CELLS_IN_A_LINE
-    return memory[skipped:], address + 8 * skipped
+    skipped = -address % LINE_BYTES
+    return memory[skipped:], address + skipped

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from foretell.backends.cpu.assembly import Index
-from foretell.backends.cpu.lanes import Lanes, bits_of
+from foretell.backends.cpu.lanes import bits_of
 from foretell.backends.cpu.loops.code import FALSE, TRUE, LoopCode, UnsupportedError
 
 Samples = tuple[float, float]
@@ -80,6 +80,17 @@ def integer(code: LoopCode, x: Number) -> Index:
     return code.select("i64", x.is_integer, x.registers[1], truncated)
 
 
+def steady(code: LoopCode, x: Number) -> int:
+    """A whole number that must be the same in every trip."""
+    first, second = x.samples
+    if x.type is Type.BOOLEAN or first != second or not abs(first) < 2**53 or first != int(first):
+        raise UnsupportedError
+    if not x.is_constant:
+        expected = constant(float(first)).register
+        code.guard(code.value(f"fcmp oeq double {double(code, x)}, {expected}"))
+    return int(first)
+
+
 def boolean(code: LoopCode, x: Number) -> str:
     if x.type is Type.BOOLEAN:
         return x.register
@@ -104,16 +115,3 @@ def registers_as(code: LoopCode, x: Number, kind: Type) -> tuple[str, ...]:
     if x.type is kind:
         return x.registers
     return double(code, x), x.register if x.type is Type.INTEGER else "0", x.is_integer
-
-
-def spread(code: LoopCode, x: Number, count: int) -> Lanes:
-    """As a double in every lane."""
-    if x.is_constant:
-        return Lanes.constant(code, count, float(x.samples[0]))
-    one = Lanes(code, 1, code.value(f"bitcast double {double(code, x)} to <1 x double>"))
-    return one if count == 1 else one.shuffled([0] * count)
-
-
-def from_lane(code: LoopCode, lane: Lanes) -> Number:
-    register = code.value(f"bitcast {lane.typed} to double")
-    return Number(Type.DOUBLE, (register,), varying(code))

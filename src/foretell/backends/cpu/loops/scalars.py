@@ -24,6 +24,11 @@ _EXACT_IN_ANY_FORM = frozenset(
 _EXACT_AS_DOUBLES_BELOW = 2.0**53
 
 
+def takes(operator: Operator, operands: Sequence[object]) -> bool:
+    is_known = operator.name in FORMS or isinstance(operator.fusion, Cell)
+    return is_known and all(isinstance(x, Number) for x in operands)
+
+
 def apply(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Number:
     if operator.name in FORMS:
         kind, registers = FORMS[operator.name](code, *operands)
@@ -60,12 +65,19 @@ _EXPRESSIONS: dict[str, Callable[..., Lanes]] = {
 }
 
 
+def _as_lane(code: LoopCode, x: Number) -> Lanes:
+    if x.is_constant:
+        return Lanes.constant(code, 1, float(x.samples[0]))
+    return Lanes(code, 1, code.value(f"bitcast double {numbers.double(code, x)} to <1 x double>"))
+
+
 def _on_doubles(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Result:
     if not isinstance(operator.fusion, Cell):
         raise UnsupportedError
     expression = _EXPRESSIONS.get(operator.name) or operator.fusion.expression
-    lane = expression(_ScalarMath(code, 1), *[numbers.spread(code, x, 1) for x in operands])
-    result = numbers.from_lane(code, lane + 0.0 if operator.name in _UNSIGNED_ZERO else lane)
+    lane = expression(_ScalarMath(code, 1), *[_as_lane(code, x) for x in operands])
+    lane = lane + 0.0 if operator.name in _UNSIGNED_ZERO else lane
+    result = Number(Type.DOUBLE, (code.value(f"bitcast {lane.typed} to double"),), (0, 0))
     if operator.infer([DOUBLE] * len(operands)).element is Element.BOOLEAN:
         return Type.BOOLEAN, (numbers.boolean(code, result),)
     return Type.DOUBLE, result.registers

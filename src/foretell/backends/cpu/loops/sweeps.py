@@ -1,122 +1,200 @@
-"""Vector loops over all cells of a matrix, which store them or fold them."""
+"""Nests of the loop IR inside a native function. They store, fold or scan all of an array."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 from foretell.backends.cpu.assembly import Index
-from foretell.backends.cpu.folds import Accumulator, Fold
-from foretell.backends.cpu.lanes import Lanes
-from foretell.backends.cpu.loops import numbers
+from foretell.backends.cpu.loops.arrays import (
+    Access,
+    Array,
+    Axis,
+    Element,
+    Shape,
+    elements_of,
+    given,
+    packed,
+    positions,
+    viewed,
+)
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.views import Formula, Matrix, View
-from foretell.kernels.cplan import CNode, Layout
-from foretell.ops.fusion_roles import Axis, Reduce
+from foretell.backends.cpu.nests.memory import STAGE_BYTES, advanced
+from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
+from foretell.backends.cpu.nests.vectors import Numbers
+from foretell.backends.cpu.nests.writer import Sizes, Target, write_nest
+from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.loops.nest import Form, Steps, Store, Value
+from foretell.kernels.loops.scheduling import NEAR_STEPS, Pricing, nested
 from foretell.runtime.native_loops import MOST_CELLS
 
-_FLOPS_PER_NANOSECOND = 8
-# Two vectors at a time hide the latency of a fold or a polynomial, but double the code.
-_MOST_FLOPS_DOUBLED = 100
+_FLOPS_PER_NANOSECOND = 40
+_USUAL_LENGTH = 16
+"""For choosing vectors, where only the run knows a length. Wider ones lose in their remainders."""
 
 
-def buffer(code: LoopCode, rows: Extent, cols: Extent) -> View:
-    return View.packed(code.temporary(rows.most * cols.most), rows, cols)
+def target_of(code: LoopCode) -> Target:
+    if code.target is None:
+        with code.at_entry():
+            stage = code.value(f"alloca [{STAGE_BYTES} x i8], align 64")
+            loops = NumpyLoops(code, code.value("load ptr, ptr %frame"))
+        code.target = Target(code, code.width, stage, loops, code.guard)
+    return code.target
 
 
-def copied(code: LoopCode, matrix: Matrix) -> View:
-    result = buffer(code, matrix.rows, matrix.cols)
-    store(code, result, matrix)
+def buffer(code: LoopCode, dtype: str, shape: Shape) -> Array:
+    count = Array(Element(Form.LITERAL, dtype), shape).most
+    if count > MOST_CELLS:
+        raise UnsupportedError
+    return packed(code, code.temporary(count * DTYPE_BYTES[dtype]), dtype, shape)
+
+
+def copied(code: LoopCode, array: Array) -> Array:
+    """Into new memory, in row order, or into a register if it has no dimensions."""
+    return _computed(code, array, len(array.shape))._replace(is_matrix=array.is_matrix)
+
+
+def in_memory(code: LoopCode, array: Array) -> Array:
+    return array if array.is_in_memory else copied(code, array)
+
+
+def settled(code: LoopCode, array: Array) -> Array:
+    """One with no dimensions is evaluated at once."""
+    is_known = array.element.form in (Form.LITERAL, Form.GIVEN)
+    return array if array.shape or is_known else copied(code, array)
+
+
+def numbers_of(code: LoopCode, array: Array) -> Numbers:
+    """Of one with no dimensions."""
+    return _Sweep(code, array, 0, None).write()
+
+
+def address_of(code: LoopCode, array: Array) -> str:
+    return advanced(code, array.access.base, array.access.offset)
+
+
+def store(code: LoopCode, target: Array, array: Array) -> None:
+    """They have one shape and one dtype."""
+    _Sweep(code, array._replace(shape=target.shape), len(target.shape), target.access).write()
+
+
+def folded(code: LoopCode, function: str, dtype: str, rank: int, *inputs: Array) -> Array:
+    """Over all axes but the first `rank`, of which one at least is not fixed at length 1."""
+    fold = Element(Form.FOLD, dtype, tuple([x.element for x in inputs]), function)
+    return _computed(code, Array(fold, inputs[0].shape), rank)
+
+
+def scanned(code: LoopCode, function: str, array: Array, axis: int) -> Array:
+    if array.shape[axis] == ONE:
+        return array
+    inputs = array.element, positions(array.shape, axis).element
+    result = buffer(code, array.dtype, array.shape)
+    scan = Array(Element(Form.SCAN, array.dtype, inputs, function), array.shape)
+    _Sweep(code, scan, len(array.shape), result.access, last=axis).write()
     return result
 
 
-def in_memory(code: LoopCode, matrix: Matrix) -> View:
-    return matrix if isinstance(matrix, View) else copied(code, matrix)
+def _computed(code: LoopCode, array: Array, rank: int) -> Array:
+    if not rank:
+        return given(_Sweep(code, array, 0, None).write())
+    result = buffer(code, array.dtype, array.shape[:rank])
+    beside = [Axis(x, (at,) * (at < rank)) for at, x in enumerate(array.shape)]
+    _Sweep(code, array, rank, viewed(code, result, beside).access).write()
+    return result
 
 
-def store(code: LoopCode, target: View, matrix: Matrix) -> None:
-    _account(code, matrix)
-    flat_target, flat_matrix = target.as_one_row(), matrix.as_one_row()
-    if flat_target and flat_matrix:
-        target, matrix = flat_target, flat_matrix
+class _Sweep:
+    """The first `rank` axes are the result's, and any others belong to a fold at the root."""
 
-    def each_row(row: Index, _: int) -> None:
-        def cells(col: Index, count: int) -> None:
-            matrix.at(code, row, col, count).store(target.address(code, row, col))
+    def __init__(
+        self, code: LoopCode, array: Array, rank: int, target: Access | None, last: int = -1
+    ) -> None:
+        if array.most > MOST_CELLS and rank == len(array.shape):
+            raise UnsupportedError
+        self._code, self._root, self._target = code, array.element, target
+        self._elements = elements_of([array.element])
+        self._sizes = {_key(x): _size_of(x) for x in self._elements if x.access}
+        self._stored = target or Access("", 0, (0,) * len(array.shape))
+        self._accesses = [*[access for access, _ in self._sizes], self._stored]
+        axes = [at for at, extent in enumerate(array.shape) if extent != ONE]
+        own = sorted((x for x in axes if x < rank), key=lambda x: (x == last, self._nearness(x)))
+        self._loops = self._joined(array.shape, own)
+        self._rank = len(self._loops)
+        self._loops += self._joined(array.shape, sorted({*axes} - {*own}, key=self._nearness))
 
-        code.in_steps(target.cols, _lanes(code, matrix) if target.col_stride == 1 else 1, cells)
+    def _nearness(self, axis: int) -> tuple[float, int]:
+        """Higher for an axis whose elements lie closer in the result, or else in the operands."""
+        strides = [x.strides[axis] for x in reversed(self._accesses) if x.base]
+        first = next(filter(None, strides), 0)
+        return -abs(first) if isinstance(first, int) else -float("inf"), axis
 
-    code.in_steps(target.rows, 1, each_row)
+    def _joined(self, shape: Shape, axes: Sequence[int]) -> list[tuple[int, Extent]]:
+        """Each loop's axis and extent. Two become one where each access runs on from the inner."""
+        loops = [(axis, shape[axis]) for axis in axes[:1]]
+        for outer, inner in pairwise(axes):
+            length, strides = shape[inner].size, [x.strides for x in self._accesses]
+            if isinstance(length, int) and all(
+                isinstance(x[inner], int) and x[outer] == x[inner] * length for x in strides
+            ):
+                size, most, _ = loops.pop()[1]
+                loops.append((inner, Extent(self._code.multiply(size, length), most * length)))
+            else:
+                loops.append((inner, shape[inner]))
+        return loops
 
+    def _steps(self, access: Access, size: int, near: Sequence[int]) -> Steps:
+        steps = {x * size: x for x in (0, *near)}
+        strides = [access.strides[axis] for axis, _ in self._loops]
+        return tuple([steps.get(x) if isinstance(x, int) else None for x in strides])
 
-def folded(code: LoopCode, name: str, role: Reduce, matrix: Matrix) -> Matrix | Number:
-    """`name` is the aggregate's."""
-    _account(code, matrix)
-    fold = Fold(code, CNode(name, Layout.TOTAL))
-
-    def finished(total: Lanes, *extents: Extent) -> Lanes:
-        if not role.averages:
-            return total
-        count = extents[0].size if len(extents) == 1 else code.multiply(*[x.size for x in extents])
-        divisor = Number(Type.INTEGER, (str(count),), (1, 1))
-        mean: Lanes = total / numbers.spread(code, divisor, total.count)
-        return mean
-
-    if role.axis is Axis.ALL:
-        cells = matrix.as_one_row() or matrix
-        total = fold.accumulator(_lanes(code, cells))
-        code.in_steps(cells.rows, 1, lambda row, _: _fold_row(code, total, cells, row), [total])
-        whole = finished(fold.whole(total.value), matrix.rows, matrix.cols)
-        return numbers.from_lane(code, whole + 0.0)
-
-    if role.axis is Axis.COLUMNS and matrix.cols != ONE:
-        row_of_totals = buffer(code, ONE, matrix.cols)
-
-        def each_strip(col: Index, count: int) -> None:
-            total = fold.accumulator(count)
-            code.in_steps(
-                matrix.rows,
-                1,
-                lambda row, _: total.include([matrix.at(code, row, col, count)]),
-                [total],
+    def write(self) -> Numbers:
+        """Gives the root's value, where there is no target."""
+        code, keys = self._code, {key: at for at, key in enumerate(self._sizes)}
+        places = {element: at for at, element in enumerate(self._elements)}
+        counters = tuple(range(self._rank, len(self._loops)))
+        values = [
+            Value(
+                x.form,
+                x.dtype,
+                tuple([places[source] for source in x.inputs]),
+                x.function,
+                keys[_key(x)] if x.access else None,
+                x.number if x.form is Form.LITERAL else 0,
+                *((counters, 1) if x.form is Form.FOLD else ()),
             )
-            finished(total.value, matrix.rows).store(row_of_totals.address(code, 0, col))
+            for x in self._elements
+        ]
+        steps = [self._steps(access, size, NEAR_STEPS) for (access, _), size in self._sizes.items()]
+        # The store stays inside a loop that has one trip or none, although it does not move.
+        stored = self._steps(self._stored, DTYPE_BYTES[self._root.dtype], (1,))
+        steps.append(tuple([x or None if at < self._rank else 0 for at, x in enumerate(stored)]))
+        root = places[self._root]
+        nest = nested(values, [Store(len(keys), (root,))], steps, range(self._rank))
+        body = nest.body if self._target else nest.body[:-1]
+        if self._loops:
+            usual = [x.most if x.is_fixed else min(x.most, _USUAL_LENGTH) for _, x in self._loops]
+            body = Pricing(nest, usual).vectorized(body)
+            longest = Pricing(nest, [extent.most for _, extent in self._loops])
+            code.work += longest.flops(body) / _FLOPS_PER_NANOSECOND
+        code.work += 1
+        known = {places[x]: x.number for x in self._elements if x.form is Form.GIVEN}
+        computed = write_nest(target_of(code), nest._replace(body=body), self._open_sizes(known))
+        return computed.get(root)  # type: ignore[return-value]
 
-        code.in_steps(matrix.cols, _lanes(code, matrix), each_strip)
-        return row_of_totals
-
-    lines = matrix if role.axis is Axis.ROWS else matrix.transposed()
-    column_of_totals = buffer(code, lines.rows, ONE)
-
-    def each_row(row: Index, _: int) -> None:
-        total = fold.accumulator(_lanes(code, lines))
-        _fold_row(code, total, lines, row)
-        lane = finished(fold.whole(total.value), lines.cols)
-        lane.store(column_of_totals.address(code, row, 0))
-
-    code.in_steps(lines.rows, 1, each_row)
-    return column_of_totals
-
-
-def total_along(code: LoopCode, axis: Axis, matrix: Matrix) -> Matrix | Number:
-    return folded(code, "sum", Reduce("+", 0.0, axis), matrix)
-
-
-def _fold_row(code: LoopCode, total: Accumulator, matrix: Matrix, row: Index) -> None:
-    def cells(col: Index, count: int) -> None:
-        total.include([matrix.at(code, row, col, count)])
-
-    code.in_steps(matrix.cols, total.value.count, cells, [total])
-
-
-def _lanes(code: LoopCode, matrix: Matrix) -> int:
-    """A power of two."""
-    length = matrix.cols.most
-    if matrix.cols.is_fixed and length >= 8 * code.width and matrix.flops <= _MOST_FLOPS_DOUBLED:
-        return 2 * code.width
-    return min(code.width, 1 << (length - 1).bit_length())
+    def _open_sizes(self, known: dict[int, Numbers]) -> Sizes:
+        places, strides = dict[int, str](), dict[tuple[int, int], Index]()
+        for number, access in enumerate(self._accesses):
+            base, offset, along = access
+            places[number] = advanced(self._code, base, offset) if base else str(offset)
+            strides |= {(number, at): along[axis] for at, (axis, _) in enumerate(self._loops)}
+        longest = [extent.most for _, extent in self._loops]
+        return Sizes([extent.size for _, extent in self._loops], places, strides, known, longest)
 
 
-def _account(code: LoopCode, matrix: View | Formula) -> None:
-    cells = matrix.rows.most * matrix.cols.most
-    if cells > MOST_CELLS:
-        raise UnsupportedError
-    code.work += cells * matrix.flops / _FLOPS_PER_NANOSECOND
+def _key(element: Element) -> tuple[Access, str]:
+    assert element.access is not None
+    return element.access, element.dtype
+
+
+def _size_of(element: Element) -> int:
+    return 1 if element.form is Form.POSITION else DTYPE_BYTES[element.dtype]

@@ -8,6 +8,7 @@ side exit the caller can run the program from its start in the ordinary way.
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -15,34 +16,29 @@ from typing import Any
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.assembly import Source
 from foretell.backends.cpu.loops import numbers
-from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
-from foretell.backends.cpu.loops.border import Border
-from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError, in_whole_lines
+from foretell.backends.cpu.loops.bindings import Bindings, Home
+from foretell.backends.cpu.loops.border import Border, home_for
+from foretell.backends.cpu.loops.code import LINE_BYTES, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.control import Learned, NestWriter, until_settled
-from foretell.backends.cpu.loops.frame import FUNCTION_NAME, NativeSource
-from foretell.backends.cpu.loops.launch import PYTHON_ADDRESSES, packing
+from foretell.backends.cpu.loops.frame import FUNCTION_NAME, Entry, NativeSource
+from foretell.backends.cpu.loops.launch import PYTHON_ADDRESSES, packing, table_for
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.views import View
 from foretell.ir.blocks import For, all_blocks
 from foretell.ir.info import Info
 from foretell.ir.program import Function
-from foretell.ops.values import Value
 from foretell.runtime.instructions import CodeBlock
-from foretell.runtime.native_loops import changed_by
+from foretell.runtime.native_loops import MOST_CELLS, changed_by
 from foretell.support.lazy import np
 
-NativeProgram = Callable[..., tuple[Value, ...] | None]
-"""Gives new values, or None after a side exit. It checks nothing: each matrix must be an aligned
-C-contiguous float64 array with the planned number of cells."""
+NativeProgram = Callable[..., tuple[Any, ...] | None]
+"""Takes scalars and NumPy's arrays, and gives new ones, or None after a side exit. It does not
+check that each array has the planned dtype and number of elements."""
 
 _ENTRY_NAME = "program"
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, ctypes.py_object)
 _CELLS_OFFSET = object.__basicsize__
 """Of the pointer that `PyArray_DATA` reads, which is part of NumPy's binary interface."""
-_LINE_BYTES = 64
 _MOST_PROGRAMS_CACHED = 128
-
-Shapes = Mapping[str, tuple[int, int]]
 
 
 def compile_whole(main: Function, infos: Sequence[Info]) -> NativeProgram | None:
@@ -50,74 +46,75 @@ def compile_whole(main: Function, infos: Sequence[Info]) -> NativeProgram | None
     root = For(span=main.span, counter="", bounds=(), body=main.body)  # only to hold the body
     if not (_arrays_are_laid_out_as_expected() and changed_by(root).isdisjoint(main.parameters)):
         return None
-    shapes = _result_shapes(main)
+    homes = _result_homes(main)
 
     def write(learned: Learned) -> NativeSource:
         code = LoopCode(jit.vector_width(), may_guess=True)
         border = _ProgramBorder(code, root)
-        bindings = border.enter(dict(zip(main.parameters, infos, strict=True)), ())
-        for name, shape in shapes.items():
-            border.matrix(name, shape)
+        bindings = border.enter(dict(zip(main.parameters, map(Entry, infos), strict=True)), ())
+        for home in homes:
+            border.add_result(home)
         return NestWriter(root, learned, code, border).write_once(bindings)
 
     native = until_settled(write)
-    return native and _launcher(native, main, shapes)
+    return native and _launcher(native, main, homes)
 
 
-def _result_shapes(main: Function) -> Shapes:
+def _result_homes(main: Function) -> list[Home]:
     blocks = [x for x in all_blocks(main.body) if isinstance(x, CodeBlock)]
     last = {name: x.info for block in blocks for name, x in block.stores if name in main.results}
-    return {name: x.shape for name, x in last.items() if x.is_matrix and x.shape and x.cells}
+    return [home for name, info in last.items() if (home := home_for(name, info))]
 
 
 class _ProgramBorder(Border):
-    """Shapes are fixed, and a matrix's slot holds an array object."""
+    """Shapes are fixed, and an array's slot holds its object."""
 
-    def matrix(self, name: str, shape: tuple[int, int]) -> Home:
-        field = self._code.value(f"getelementptr i8, ptr {self.input('ptr')}, i64 {_CELLS_OFFSET}")
-        home = Home(name, shape)
-        cells = self._code.value(f"load ptr, ptr {field}")
-        self.homes.views[home] = View.packed(cells, *map(Extent.of, shape))
-        return home
+    def add_result(self, home: Home) -> None:
+        self.homes.provide(home, self._address(), self._extents(home, None))
 
-    def enter(self, entry: Mapping[str, Info], either: Container[str]) -> Bindings:
+    def enter(self, entry: Mapping[str, Entry], either: Container[str]) -> Bindings:
         bindings = super().enter(entry, either)
         if any(binding.value is None for binding in bindings.values()):
             raise UnsupportedError
         return bindings
 
-    def _binding(self, name: str, actual: Info, planned: Info | None) -> Binding:
-        if actual.is_matrix and not actual.sparse and actual.shape and actual.cells:
-            return Binding(self.matrix(name, actual.shape))
-        number = super()._binding(name, actual, planned).value
-        if not isinstance(number, Number):
-            return Binding(None)
-        return Binding(number._replace(samples=numbers.varying(self._code)))
+    def number(self, sample: float) -> Number:
+        return super().number(sample)._replace(samples=numbers.varying(self._code))
+
+    def _address(self) -> str:
+        field = self._code.value(f"getelementptr i8, ptr {self.input('ptr')}, i64 {_CELLS_OFFSET}")
+        return self._code.value(f"load ptr, ptr {field}")
+
+    def _extents(self, home: Home, planned: Info | None) -> tuple[Extent, ...]:
+        return tuple(map(Extent.of, home.shape))
 
 
-def _launcher(native: NativeSource, main: Function, shapes: Shapes) -> NativeProgram | None:
+def _launcher(native: NativeSource, main: Function, homes: list[Home]) -> NativeProgram | None:
     """Each call has memory of its own, so threads may share it."""
-    results = _result_expressions(native, main, shapes)
-    if results is None:
+    results, table = _result_expressions(native, main, homes), table_for(native)
+    if results is None or table is None:
         return None
     slots = max(map(len, [native.input_types, *[way_out.types for way_out in native.exits]]))
-    cells = slots + _LINE_BYTES // 8 + in_whole_lines(native.home_cells) + native.scratch_cells
-    given = [
-        f"id(x{at})" if isinstance(content, Home) else f"x{at}"
-        for at, content in enumerate(native.given.values())
-    ]
-    given += [f"id(y{at})" for at in range(len(shapes))]
+    words = slots + (LINE_BYTES + native.home_bytes + native.scratch_bytes) // 8
+    arrays = {f"x{at}": x for at, x in enumerate(native.given.values()) if isinstance(x, Home)}
+    names = [f"x{at}" for at in range(len(native.given))]
+    given = [f"id({x})" if x in arrays else x for x in names]
+    given += [f"id(y{at})" for at in range(len(homes))]
     lines = [
-        f"def launch({', '.join(f'x{at}' for at in range(len(native.given)))}):",
-        f"memory = empty({cells})",
-        *[f"y{at} = empty({shape})" for at, shape in enumerate(shapes.values())],
-        f"pack(memory, 0, {', '.join([*map(str, PYTHON_ADDRESSES), *given])})",
+        f"def launch({', '.join(names)}):",
+        *[_in_row_order(name, home) for name, home in arrays.items() if home.shape],
+        f"memory = empty({words})",
+        *[f"y{at} = empty({home.shape}, {home.dtype})" for at, home in enumerate(homes)],
+        f"pack(memory, 0, {', '.join([*map(str, (table.address, *PYTHON_ADDRESSES)), *given])})",
         "function(memory)",
         "slots = unpack(memory)",
         f"return ({', '.join(results)},) if slots[0] == {len(native.exits) - 1} else None",
     ]
     scope: dict[str, Any] = {
+        **{home.dtype: np.dtype(home.dtype) for home in homes},
         "empty": np.empty,
+        "contiguous": np.ascontiguousarray,
+        "table": table,
         "function": _compiled(_with_entry(native, slots)),
         "pack": packing(native.input_types).pack_into,
         "unpack": packing(native.exits[-1].types).unpack_from,
@@ -127,18 +124,26 @@ def _launcher(native: NativeSource, main: Function, shapes: Shapes) -> NativePro
     return launch
 
 
-def _result_expressions(native: NativeSource, main: Function, shapes: Shapes) -> list[str] | None:
+def _in_row_order(name: str, home: Home) -> str:
+    if math.prod(home.shape) <= MOST_CELLS:
+        return f"{name} = contiguous({name})"
+    return f"if not {name}.flags.c_contiguous: return None"
+
+
+def _result_expressions(
+    native: NativeSource, main: Function, homes: list[Home]
+) -> list[str] | None:
     expressions, at = {}, 1
-    for name, form in native.exits[-1].forms.items():
-        if form.optional:
+    for name, (content, optional) in native.exits[-1].forms.items():
+        if optional:
             pass
-        elif form.content is Type.EITHER:
+        elif content is Type.EITHER:
             expressions[name] = f"slots[{at + 1} if slots[{at + 2}] else {at}]"
-        elif isinstance(form.content, Type):
-            expressions[name] = f"slots[{at}]" + " != 0" * (form.content is Type.BOOLEAN)
-        elif name in shapes and form.content == Home(name, shapes[name]):
-            expressions[name] = f"y{list(shapes).index(name)}"
-        at += len(form.types)
+        elif isinstance(content, Type):
+            expressions[name] = f"slots[{at}]" + " != 0" * (content is Type.BOOLEAN)
+        elif content in homes:
+            expressions[name] = f"y{homes.index(content)}"
+        at += native.exits[-1].forms[name].slots
     if not (main.results and expressions.keys() >= set(main.results)):
         return None
     return [expressions[name] for name in main.results]
@@ -151,10 +156,10 @@ define void @{_ENTRY_NAME}(ptr %array) nounwind {{
   %field = getelementptr i8, ptr %array, i64 {_CELLS_OFFSET}
   %frame = load ptr, ptr %field
   %start = ptrtoint ptr %frame to i64
-  %past = add i64 %start, {8 * slots + _LINE_BYTES - 1}
-  %line = and i64 %past, -{_LINE_BYTES}
+  %past = add i64 %start, {8 * slots + LINE_BYTES - 1}
+  %line = and i64 %past, -{LINE_BYTES}
   %homes = inttoptr i64 %line to ptr
-  %scratch = getelementptr double, ptr %homes, i64 {in_whole_lines(native.home_cells)}
+  %scratch = getelementptr i8, ptr %homes, i64 {native.home_bytes}
   call void @{FUNCTION_NAME}(ptr %frame, ptr %homes, ptr %scratch)
   ret void
 }}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.launch import address_reader, join_into_first_row
 from foretell.backends.cpu.nests.codegen import KERNEL_NAME, generate
-from foretell.backends.cpu.nests.numpy_loops import addresses_of
+from foretell.backends.cpu.nests.numpy_loops import Signature, addresses_of, may_raise
 from foretell.backends.cpu.pool import POOL
 from foretell.backends.reference import evaluate_arrays
 from foretell.errors import ScriptError
@@ -27,7 +27,7 @@ from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.core.elementwise import FUNCTIONS
 from foretell.ops.operator import Context
 from foretell.ops.values import ArrayValue, Value, describe
-from foretell.support.lazy import np, special
+from foretell.support.lazy import np
 
 _MOST_NESTS_CACHED = 512
 _MOST_LAYOUTS_KEPT = 16
@@ -38,15 +38,14 @@ class _Compiled(NamedTuple):
     native: jit.NativeFunction
     loops: Any
     """The table of NumPy's loops."""
-    calls_scipy: bool
+    signatures: tuple[Signature, ...]
 
 
 @lru_cache(_MOST_NESTS_CACHED)
 def _compiled(nest: Nest) -> _Compiled:
     source, signatures = generate(nest, jit.vector_width())
     loops = np.array([*map(addresses_of, signatures)], np.uintp)
-    calls_scipy = any(FUNCTIONS[name].is_special for name, *_ in signatures)
-    return _Compiled(jit.compile_function(source, KERNEL_NAME), loops, calls_scipy)
+    return _Compiled(jit.compile_function(source, KERNEL_NAME), loops, signatures)
 
 
 def nest_source(plan: ArrayPlan) -> str:
@@ -115,7 +114,7 @@ class NestLauncher:
 
     def _run(self, ready: _Ready, arrays: list[Any], spent: Collection[int]) -> list[Any] | None:
         launch = ready.launch
-        if any(x.calls_scipy for x in ready.compiled) and _scipy_reports_errors():
+        if any(may_raise(x.signatures) for x in ready.compiled):
             return None
         taken = launch.taking(spent) if spent else {}
         results = [
@@ -160,8 +159,3 @@ def _new_result(shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], pa
     if parts > 1:
         return np.empty((parts, *shape), dtype)
     return np.ndarray(shape, dtype, strides=strides) if shape else np.empty((), dtype)
-
-
-def _scipy_reports_errors() -> bool:
-    """Its loops would then raise where Python cannot see it."""
-    return any(how != "ignore" for error, how in special.geterr().items() if error != "memory")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from foretell.backends.cpu.assembly import Assembly
 from foretell.backends.cpu.nests.memory import Trip, advanced, load, store
@@ -11,7 +11,7 @@ from foretell.backends.cpu.nests.vectors import Numbers, Vector, chosen, from_pa
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.spelling import UnfitError
 from foretell.ops.core.elementwise import FUNCTIONS
-from foretell.support.lazy import np
+from foretell.support.lazy import np, special
 
 Signature = tuple[str, ...]
 """A function's name, the dtypes of its operands, and that of its result."""
@@ -50,6 +50,13 @@ def addresses_of(signature: Signature) -> tuple[int, int]:
         if is_wanted and fields.functions and fields.functions[at]:
             return fields.functions[at], fields.data[at] if fields.data else 0
     raise UnfitError
+
+
+def may_raise(signatures: Iterable[Signature]) -> bool:
+    """Whether SciPy is set to report errors, which its loops would do where Python cannot see."""
+    if not any(FUNCTIONS[name].is_special for name, *_ in signatures):
+        return False
+    return any(how != "ignore" for error, how in special.geterr().items() if error != "memory")
 
 
 class NumpyLoops:

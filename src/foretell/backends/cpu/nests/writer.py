@@ -43,6 +43,8 @@ class Sizes(NamedTuple):
     """By access and counter, in bytes."""
     given: Mapping[int, Numbers]
     """Each GIVEN value."""
+    longest: Sequence[int] = ()
+    """The most that each extent can be, if that is known."""
 
 
 class _Scope(NamedTuple):
@@ -66,6 +68,7 @@ class _Writer:
         self._target, self._code, self._loops = target, target.code, target.loops
         self._nest = nest
         self._extents, self._strides, self._given = sizes.extents, sizes.strides, sizes.given
+        self._longest = sizes.longest or sizes.extents
         self._counters = counters_of(nest.values, nest.accesses)
         self._folds: dict[int, Fold] = {}
         self._scans: dict[int, Scan] = {}
@@ -99,9 +102,10 @@ class _Writer:
         carried += [variable for at in loop.scans for variable in self._scans[at].variables]
         extent, run = self._extents[loop.counter], TRIPS_IN_A_RUN * loop.lanes
         sums = [x for x in folds if loop.adds and isinstance(x, Sum)]
+        longest = self._longest[loop.counter]
         if not sums:
             self._trips(loop, scope, 0, extent, carried)
-        elif isinstance(extent, int) and extent <= run:
+        elif isinstance(longest, int) and longest <= run:
             self._trips(loop, scope, 0, extent, carried)
             for fold in sums:
                 fold.end_run(is_only=bool(loop.totals))

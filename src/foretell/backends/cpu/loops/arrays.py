@@ -1,0 +1,184 @@
+"""Arrays in generated code: elements in memory, or a formula that is evaluated where it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from foretell.backends.cpu.assembly import Index
+from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode
+from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.loops.nest import Form
+
+Shape = tuple[Extent, ...]
+
+
+class Access(NamedTuple):
+    """In bytes. A position has no base, and counts in ones."""
+
+    base: str
+    """The register that points to its memory. Accesses with different bases never overlap."""
+    offset: Index
+    strides: tuple[Index, ...]
+    """0 along an axis whose length is fixed at 1."""
+
+
+class Element(NamedTuple):
+    """A value of the loop IR, before it has a nest. Elements compare by identity."""
+
+    form: Form
+    dtype: str
+    inputs: tuple[Element, ...] = ()
+    function: str = ""
+    access: Access | None = None
+    number: Any = 0
+    """Of a LITERAL, or the Numbers of a GIVEN one."""
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+class Array(NamedTuple):
+    """One with no dimensions is a LITERAL or is GIVEN, so a change to memory cannot reach it."""
+
+    element: Element
+    shape: Shape
+    is_matrix: bool = False
+    """It is DML's."""
+
+    @property
+    def dtype(self) -> str:
+        return self.element.dtype
+
+    @property
+    def most(self) -> int:
+        """Of its elements."""
+        return reduce(lambda count, extent: count * extent.most, self.shape, 1)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.element.form is Form.LOAD and not self.element.inputs
+
+    @property
+    def is_formula(self) -> bool:
+        return bool(self.element.inputs)
+
+    @property
+    def access(self) -> Access:
+        """Of one in memory."""
+        assert self.element.access is not None
+        return self.element.access
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [x.access for x in elements_of([self.element]) if x.access]
+
+
+class Axis(NamedTuple):
+    """Of a view."""
+
+    extent: Extent
+    sources: tuple[int, ...] = ()
+    """The axes that it runs along: none if it repeats, and several for a diagonal."""
+    step: int = 1
+
+
+def elements_of(roots: Iterable[Element]) -> list[Element]:
+    """Each once, after its inputs."""
+    found: dict[Element, None] = {}
+
+    def visit(element: Element) -> None:
+        if element not in found:
+            for source in element.inputs:
+                visit(source)
+            found[element] = None
+
+    for root in roots:
+        visit(root)
+    return [*found]
+
+
+def in_memory_at(base: str, dtype: str, shape: Shape, strides: Sequence[Index]) -> Array:
+    steps = tuple([0 if extent == ONE else x for extent, x in zip(shape, strides, strict=True)])
+    return Array(Element(Form.LOAD, dtype, access=Access(base, 0, steps)), shape)
+
+
+def packed(code: LoopCode, base: str, dtype: str, shape: Shape) -> Array:
+    """In row order. A length that changes while the code runs gets the room for its most."""
+    strides: list[Index] = [DTYPE_BYTES[dtype]]
+    for extent in reversed(shape[1:]):
+        strides.insert(0, code.multiply(strides[0], extent.size if extent.pin else extent.most))
+    return in_memory_at(base, dtype, shape, strides[: len(shape)])
+
+
+def pinned(code: LoopCode, array: Array, axes: Iterable[int] | None = None) -> Array:
+    """A variable, with these of its lengths as constants, and any that have been pinned before."""
+    if not any(extent.pin for extent in array.shape):
+        return array
+    for axis in range(len(array.shape)) if axes is None else axes:
+        code.pinned(array.shape[axis])
+    shape = tuple([code.pinned(x) if x.pin in code.pins else x for x in array.shape])
+    return packed(code, array.access.base, array.dtype, shape)._replace(is_matrix=array.is_matrix)
+
+
+def literal(number: complex, dtype: str) -> Array:
+    return Array(Element(Form.LITERAL, dtype, number=number), ())
+
+
+def given(numbers: Any) -> Array:
+    return Array(Element(Form.GIVEN, numbers.dtype, number=numbers), ())
+
+
+def positions(shape: Shape, axis: int) -> Array:
+    """Of each element along that axis."""
+    strides = tuple([int(at == axis and x != ONE) for at, x in enumerate(shape)])
+    return Array(Element(Form.POSITION, "int64", access=Access("", 0, strides)), shape)
+
+
+def viewed(
+    code: LoopCode, array: Array, axes: Sequence[Axis], starts: Mapping[int, Index] | None = None
+) -> Array:
+    """`starts` are positions on its axes. With no `axes`, the result is yet to be evaluated."""
+
+    def moved(access: Access) -> Access:
+        skipped = [code.multiply(x, access.strides[at]) for at, x in (starts or {}).items()]
+        strides: list[Index] = []
+        for extent, sources, step in axes:
+            along = [access.strides[at] for at in sources if extent != ONE]
+            strides.append(code.multiply(reduce(code.add, along or [0]), step))
+        return Access(access.base, reduce(code.add, skipped, access.offset), tuple(strides))
+
+    return Array(_with_accesses(array.element, moved), tuple([axis.extent for axis in axes]))
+
+
+def transposed(code: LoopCode, array: Array, order: Sequence[int] = (1, 0)) -> Array:
+    return viewed(code, array, [Axis(array.shape[at], (at,)) for at in order])
+
+
+def window(code: LoopCode, array: Array, *ranges: tuple[Index, Extent] | None) -> Array:
+    """A start and a length for each axis, or None for all of it."""
+    pairs = enumerate(zip(ranges, array.shape, strict=True))
+    axes = [Axis(part[1] if part else whole, (at,)) for at, (part, whole) in pairs]
+    return viewed(code, array, axes, {at: part[0] for at, part in enumerate(ranges) if part})
+
+
+def _with_accesses(root: Element, change: Callable[[Access], Access]) -> Element:
+    changed: dict[Element, Element] = {}
+    for element in elements_of([root]):
+        inputs = tuple([changed[x] for x in element.inputs])
+        access = element.access and change(element.access)
+        changed[element] = element._replace(inputs=inputs, access=access)
+    return changed[root]
+
+
+def reads(array: Array, base: str) -> bool:
+    return any(access.base == base for access in array.accesses)
+
+
+def can_overwrite(target: Array, array: Array) -> bool:
+    """Whether each element of the target is read, if at all, only to compute that same element."""
+    return all(x == target.access or x.base != target.access.base for x in array.accesses)

@@ -1,0 +1,78 @@
+"""Reductions along any axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foretell.backends.cpu.loops.arrays import Array, Axis, positions, transposed, viewed
+from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.elementwise import applied, cast
+from foretell.backends.cpu.loops.sweeps import folded, numbers_of, settled
+from foretell.kernels.loops.functions import can_fold, kind_of
+from foretell.ops.core.elementwise import FUNCTIONS
+from foretell.runtime.native_loops import MOST_CELLS
+
+
+def reduced(
+    code: LoopCode, array: Array, function: str, axes: Sequence[int], *, keeps_axes: bool = False
+) -> Array:
+    """In its own dtype."""
+    if not can_fold(function, array.dtype) or array.most > MOST_CELLS:
+        raise UnsupportedError
+    identity = FUNCTIONS[function].ufunc.identity
+    if identity is None:
+        require_elements(code, [array.shape[at] for at in axes])
+    lines, rank = _with_axes_last(code, array, axes), len(array.shape) - len(axes)
+    if any(extent != ONE for extent in lines.shape[rank:]):
+        result = folded(code, function, array.dtype, rank, lines)
+    else:
+        result = _first_axes(code, lines, rank)
+        if identity is not None and kind_of(array.dtype) in "fc":  # which turns -0.0 into 0.0
+            result = applied(code, function, identity, result)
+    return _with_axes_kept(code, result, axes) if keeps_axes else result
+
+
+def total(code: LoopCode, array: Array, function: str = "add") -> Array:
+    return reduced(code, array, function, range(len(array.shape)))
+
+
+def require_all(code: LoopCode, truths: Array) -> None:
+    code.guard(numbers_of(code, total(code, truths, "logical_and")).parts[0].first())
+
+
+def located(code: LoopCode, array: Array, function: str, axis: int, *, keeps_axis: bool) -> Array:
+    if not can_fold(function, array.dtype) or array.most > MOST_CELLS:
+        raise UnsupportedError
+    require_elements(code, [array.shape[axis]])
+    compared = cast(code, array, "uint8") if array.dtype == "bool" else array
+    lines, rank = _with_axes_last(code, compared, [axis]), len(array.shape) - 1
+    along = positions(lines.shape, rank)
+    if lines.shape[rank] == ONE:
+        result = _first_axes(code, along, rank)
+    else:
+        result = folded(code, function, "int64", rank, lines, along)
+    return _with_axes_kept(code, result, [axis]) if keeps_axis else result
+
+
+def require_elements(code: LoopCode, extents: Sequence[Extent]) -> None:
+    for extent in extents:
+        if not extent.most:
+            raise UnsupportedError
+        if not extent.is_fixed:
+            code.guard(code.value(f"icmp ne i64 {extent.size}, 0"))
+
+
+def _with_axes_last(code: LoopCode, array: Array, axes: Sequence[int]) -> Array:
+    return transposed(code, array, sorted(range(len(array.shape)), key=lambda at: at in axes))
+
+
+def _first_axes(code: LoopCode, array: Array, rank: int) -> Array:
+    """The others have length 1."""
+    return settled(code, viewed(code, array, [Axis(array.shape[at], (at,)) for at in range(rank)]))
+
+
+def _with_axes_kept(code: LoopCode, result: Array, axes: Sequence[int]) -> Array:
+    kept = [Axis(extent, (at,)) for at, extent in enumerate(result.shape)]
+    for axis in sorted(axes):
+        kept.insert(axis, Axis(ONE))
+    return viewed(code, result, kept)
