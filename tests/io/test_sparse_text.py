@@ -1,10 +1,14 @@
 """LIBSVM and Matrix Market as other programs write them."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from foretell.errors import ScriptError
+from foretell.io.costs import BYTES_FOR_A_CHARACTER
+from foretell.io.text.fields import split_words
 from foretell.ops.storage import dense
 from tests.io.blocks import assert_reads_alike, on_disk
 from tests.io.files import read, saved
@@ -58,3 +62,15 @@ def test_fortran_exponents(tmp_path, either_size):
     values = {"1.5D+02": 150, "-2.d-1": -0.2, "0.25-100": 0.25e-100, "1.5E 02": 150, "3e1": 30}
     text = "%%MatrixMarket matrix array real general\n5 1\n" + "\n".join(values)
     assert read(saved(tmp_path / "x.mtx", text))[:, 0].tolist() == [*values.values()]
+
+
+def test_short_numbers_take_no_more_to_parse_than_was_claimed():
+    text = b"12 34 1\n" * 2**15
+    tracemalloc.start()
+    try:
+        numbers = split_words(text).numbers(with_arrow=False)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_equal(numbers, np.tile([12, 34, 1], 2**15))
+    assert peak <= BYTES_FOR_A_CHARACTER * len(text)

@@ -129,7 +129,8 @@ def matrix_of_cells(
         distinct = matrix.nnz
         matrix.eliminate_zeros()
     else:
-        matrix = zeros(source, rows, cols)
+        require_room(source, rows, cols, rows * cols * (CELL_BYTES + 1) + 2 * count * CELL_BYTES)
+        matrix = np.zeros((rows, cols))
         places = cells.rows.astype(np.int64) * cols + cells.cols
         seen = np.zeros(matrix.size, bool)
         seen[places] = True

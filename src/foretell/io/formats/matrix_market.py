@@ -29,6 +29,7 @@ from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import lines_of_numbers, read_triples, write_triples
 from foretell.ir.info import Info, matrix_info
 from foretell.ir.sizes import Size
+from foretell.ops.claims import claim
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
@@ -36,6 +37,8 @@ from foretell.support.lazy import np
 _BANNER = re.compile(r"\s*%+\s*Matrix ?Market\b([^%]*)", re.IGNORECASE | re.ASCII)
 _STORAGES = ("coordinate", "array")
 _FIELDS = ("real", "double", "float", "integer", "unsigned-integer", "pattern")
+_BYTES_OF_A_USUAL_HEADER = 2**12
+_BYTES_TO_FIND_A_MIRROR = 80
 _MIRROR_SIGNS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 
 
@@ -63,7 +66,7 @@ def _banner_words(line: str) -> tuple[str, str, str] | None:
 
 def _header(source: Source) -> _Header:
     part = source.parts[0]
-    chunks = part_chunks(part, source.options.encoding)
+    chunks = part_chunks(part, source.options.encoding, step=_BYTES_OF_A_USUAL_HEADER)
     lines = enumerate((line for chunk in chunks for line in chunk.lines()), 1)
     number, first = next(((n, line) for n, line in lines if line.strip()), (1, ""))
     if (words := _banner_words(first)) is None:
@@ -123,17 +126,20 @@ def _with_mirrors(header: _Header, cells: Cells) -> Cells:
     if not header.mirror_sign:
         return cells
     rows, cols, values = cells
+    claim(2 * sum(x.nbytes for x in cells))
     off = rows != cols
     return join_cells([cells, Cells(cols[off], ~rows[off], header.mirror_sign * values[off])])
 
 
 def _without_marks(source: Source, cells: Cells) -> Cells:
     """Mirroring a cell that is there already would double it, so that is refused."""
+    claim(sum(x.nbytes for x in cells))
     is_image = cells.cols < 0
     rows, cols = cells.rows, np.where(is_image, ~cells.cols, cells.cols)
     is_lower = rows > cols
     sides = [is_lower & is_image, is_lower & ~is_image]
     if all(x.any() for x in sides):
+        claim(_BYTES_TO_FIND_A_MIRROR * len(rows))
         halves = [np.unique(np.column_stack([rows[x], cols[x]]), axis=0) for x in sides]
         if len(np.unique(np.concatenate(halves), axis=0)) < sum(map(len, halves)):
             raise source.fault("its header says symmetric, but it lists a cell and also its mirror")
@@ -144,12 +150,16 @@ def _array_values(source: Source, chunks: Iterator[Chunk]) -> Dense:
     def parse(chunk: Chunk, with_arrow: bool) -> Dense:
         return lines_of_numbers(chunk, 1, with_arrow)[0].flatten()
 
-    return np.concatenate([np.zeros(0), *parse_chunks(source, chunks, parse)])
+    pieces = [np.zeros(0), *parse_chunks(source, chunks, parse)]
+    claim(sum(x.nbytes for x in pieces))
+    return np.concatenate(pieces)
 
 
 def _read_array(source: Source, header: _Header) -> Dense:
     values = _array_values(source, _body(source, header))
     _check_count(source, header, len(values))
+    # The matrix, and for a triangle the two indices and the negative of each value.
+    claim(values.nbytes * (5 if header.mirror_sign else 1))
     if not header.mirror_sign:
         return dense(values.reshape(header.cols, header.rows).T)
     matrix = np.zeros((header.rows, header.cols))

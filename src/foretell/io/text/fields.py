@@ -19,6 +19,9 @@ Parsed = TypeVar("Parsed")
 ARROW_FROM_BYTES = 2**22
 """Python parses a smaller file in less time than Arrow takes to import."""
 
+_FIELDS_AT_ONCE = 2**11
+"""As Python's objects, a field takes about 150 bytes, far more than its characters claim."""
+
 NEWLINE = ord("\n")
 
 
@@ -82,11 +85,16 @@ class Fields(NamedTuple):
         return None
 
     def _by_python(self) -> Dense:
-        text = self.text
-        pieces = [text[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
-        if b"_" in text and any(b"_" in piece for piece in pieces):  # Python takes 1_000
-            raise ValueError
-        return np.fromiter(map(float, pieces), np.float64, len(pieces))
+        text, numbers = self.text, np.empty(len(self.starts))
+        has_underscores = b"_" in text
+        for first in range(0, len(numbers), _FIELDS_AT_ONCE):
+            some = slice(first, first + _FIELDS_AT_ONCE)
+            bounds = zip(self.starts[some].tolist(), self.ends[some].tolist(), strict=True)
+            pieces = [text[a:b] for a, b in bounds]
+            if has_underscores and any(b"_" in piece for piece in pieces):  # Python takes 1_000
+                raise ValueError
+            numbers[some] = np.fromiter(map(float, pieces), np.float64, len(pieces))
+        return numbers
 
     def _by_arrow(self) -> Dense:
         # The text itself serves as a string array, in which each gap between fields is a null.
