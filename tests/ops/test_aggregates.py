@@ -149,3 +149,12 @@ def test_a_huge_sparse_matrix_stays_sparse():
     assert whole == pytest.approx([-1, -3, 0, 13 / side**2])
     assert catalog.operator("rowIndexMax").kernel(cells)[4:6, 0].tolist() == [side, 8]
     assert catalog.operator("colCountDistinct").kernel(cells).sum() == side + 2
+
+
+def test_a_mirror_gives_the_transposed_result():
+    cells = np.random.default_rng(0).normal(size=(5, 3))
+    mirrored = [x for x in catalog.definitions() if getattr(x, "mirror", None)]
+    assert len(mirrored) >= 21
+    for operator in mirrored:
+        turned = catalog.operator(operator.mirror).kernel(cells.T.copy())
+        np.testing.assert_allclose(np.transpose(turned), operator.kernel(cells))

@@ -60,7 +60,7 @@ def operator_estimate(
     work = operator.cost(result, *operator.admit(operands))
     if in_place:
         # An assignment is spared the copy; any other operator still reads and writes each cell.
-        is_assignment = operator.name == "<assign>" or operator.role in (Role.UPDATE, Role.SCATTER)
+        is_assignment = operator.indexes or operator.role in (Role.UPDATE, Role.SCATTER)
         spared = 2 * result.bytes * is_assignment
         work = work._replace(bytes=max(0, work.bytes - spared), allocates=False)
     if not operator.self_checking:

@@ -19,10 +19,8 @@ from foretell.ops.parameters import REQUIRED
 
 _LONGEST_INLINED = 80
 _SPELLINGS = {
-    "<minus>": "(-{0})",
     "<divide>": "({0} / {1})",
     "<unsigned>": "({0} + 0)",
-    "<square>": "({0} ^ 2)",
     "!": "(!{0})",
     "<matrix>": "matrix({0}, rows={1}, cols={2})",
     "<number>": "as.double({0})",
@@ -30,7 +28,6 @@ _SPELLINGS = {
     "<declared>": "{0}",
     "<dense>": "{0}",
     "<weighted mean>": "mean({0}, {1})",
-    "<solve transposed>": "solve({0}, {1})",
     "pmin": "min({0}, {1})",
     "pmax": "max({0}, {1})",
 }
@@ -123,6 +120,8 @@ def expression(op: str, operands: Sequence[str]) -> str:
     operator = catalog.find_operator(op)
     if op in _SPELLINGS and _SPELLINGS[op].count("{") <= len(operands):
         return _SPELLINGS[op].format(*operands)
+    if operator and operator.spelled and len(operands) == len(operator.parameters):
+        return f"({operator.spelled.format(*operands)})"
     if op == "<index>" and len(operands) == 5:
         return f"{operands[0]}[{_ranges(operands[1:])}]"
     if op == "<list>" and operands:

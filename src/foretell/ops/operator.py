@@ -159,8 +159,16 @@ class Operator(Builtin):
     their infos. By default, a result that may hold strings has all of theirs together."""
     ignores_cells: bool = False
     """It only passes matrices on or asks their size, so they may lie anywhere."""
+    measures: bool = False
+    """It gives a length of its operand."""
     moves_entries: bool = False
     """The same, but only if the first operand is a list."""
+    mirror: str | None = None
+    """The operator that gives the transposed result from the transposed operand."""
+    accumulates: str | None = None
+    """For a scan down the columns of a matrix: the elementwise function that joins two rows."""
+    calls_blas: bool = False
+    """It makes BLAS set up the buffers that its threads then keep."""
     sized_by_data: bool = False
     """The result's shape may depend on cell values, so what follows is planned after it runs."""
     expected: Callable[..., Info] | None = None
@@ -170,7 +178,7 @@ class Operator(Builtin):
     shown_as: tuple[str, str] | None = None
     """SystemDS's names for its hop and its instruction."""
     spelled: str | None = None
-    """For an internal one that a rewrite makes: how a report shows it, with {0} for an operand."""
+    """For an internal one: how a report or a trace shows it, with {0} for an operand."""
     frame_form: str | None = None
     """The operator that stands in for this one when the first operand is a frame, as
     "module.NAME" under `ops.frames`. It is loaded when a frame first turns up."""

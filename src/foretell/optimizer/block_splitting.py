@@ -19,8 +19,6 @@ from foretell.optimizer.deferred import BLOCK_SPLITTING
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.effects import effect_of
 
-_SIZE_QUERIES = ("nrow", "ncol", "length", "np.size")
-
 
 def run(program: Program, context: PassContext) -> Program:
     names = (f"_part{number}" for number in count(1))
@@ -79,7 +77,11 @@ def _pieces(block: BasicBlock, changing: Container[str], names: Iterator[str]) -
 
 def _is_unsteady(hop: Hop, changing: Container[str], unsteady: Container[Hop]) -> bool:
     """Whether it is a scalar that depends on data, or changes from trip to trip."""
-    if hop.info.has_cells or hop.info.value is not None or hop.op in _SIZE_QUERIES:
+    if (
+        hop.info.has_cells
+        or hop.info.value is not None
+        or (hop.inputs and catalog.operator(hop.op).measures)
+    ):
         return False
     if hop.op == VARIABLE:
         return hop.payload in changing

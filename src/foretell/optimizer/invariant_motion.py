@@ -12,7 +12,7 @@ from foretell.ir.hops import DEFINED, LEAVES, VARIABLE, Hop, literal, walk
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Cell, FusionRole, Product
 from foretell.ops.operator import Effect
 from foretell.optimizer.deferred import INVARIANT_MOTION
 from foretell.optimizer.driver import PassContext
@@ -107,7 +107,12 @@ class _Mover:
                 savings[hop] = self._seconds(hop) + sum(savings[x] for x in set(hop.inputs))
 
         needed = {statement.hop for statement in block.statements}
-        factors = {operand for hop in block.hops if "%*%" in hop.op for operand in hop.inputs}
+        factors = {
+            operand
+            for hop in block.hops
+            if isinstance(_role_of(hop), Product)
+            for operand in hop.inputs
+        }
         moved: dict[Hop, Hop] = {}
         for hop in reversed(block.hops):
             if hop not in needed:
@@ -133,11 +138,11 @@ class _Mover:
             return False
         # An error must not overtake the output that comes before it.
         sized = all(x.info.is_number or x.info.shape for x in hop.inputs)
-        cannot_fail = sized and (operator.fusion is not None or hop.op in ("t", "<gram>", "%*%t"))
+        cannot_fail = sized and (operator.fusion is not None or hop.op in ("t", "<gram>"))
         return cannot_fail or not self._after_effects
 
     def _seconds(self, hop: Hop) -> float:
-        role = None if hop.op in LEAVES else catalog.operator(hop.op).fusion
+        role = _role_of(hop)
         if isinstance(role, Cell) and hop.info.is_matrix and not hop.info.sparse:
             # Inside a kernel, only its arithmetic counts.
             return hop.info.cells * role.flops / (self._machine.fused_rate * self._machine.threads)
@@ -161,3 +166,7 @@ class _Mover:
         sources = sum(x.info.bytes for x in walk([hop]) if x.op == VARIABLE)
         affordable = info.bytes <= max(sources, _ALWAYS_AFFORDABLE_BYTES)
         return affordable and saving > _WORTH_KEEPING * self._read_seconds(hop)
+
+
+def _role_of(hop: Hop) -> FusionRole | None:
+    return None if hop.op in LEAVES else catalog.operator(hop.op).fusion

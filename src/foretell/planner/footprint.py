@@ -14,7 +14,6 @@ from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.ops.planning.placing import DOWNLOAD
-from foretell.ops.roles import Role
 from foretell.ops.work import Library
 from foretell.planner.heap import Buffer, Heap
 from foretell.runtime.instructions import CodeBlock, Instruction
@@ -25,10 +24,6 @@ _Values = dict[str, _Held]
 
 _DEEPEST_SECOND_TRIP = 2
 _MOST_WALKS_OF_A_FUNCTION = 4
-_BLAS_ON_MATRICES = (
-    *("%*%", "t%*%", "%*%t", "<gram>", "solve", "inv", "eigen", "svd"),
-    *("<solve>", "<solve transposed>", "<inv>"),
-)
 _BLAS_PANEL_BYTES = 2.5e6
 """For each thread."""
 
@@ -172,9 +167,7 @@ class Footprint:
         return (Buffer(size, size),)
 
     def _note_blas(self, instruction: Instruction) -> None:
-        operator = None if instruction.fusion else catalog.operator(instruction.opcode)
-        on_arrays = operator is not None and operator.role is Role.BY_MATRIX
-        if on_arrays or instruction.opcode in _BLAS_ON_MATRICES:
+        if not instruction.fusion and catalog.operator(instruction.opcode).calls_blas:
             packed = min(
                 (x.info.bytes for x in instruction.operands if x.info.has_cells), default=0
             )

@@ -21,14 +21,8 @@ from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.partition import by_aligned_rows
 
-_BY_AXIS = ("Sums", "Means", "Mins", "Maxs", "Prods", "Vars", "Sds")
-_PAIRS = [*[(f"row{x}", f"col{x}") for x in _BY_AXIS], ("rbind", "cbind")]
-_MIRRORS = {
-    **dict(_PAIRS),
-    **{b: a for a, b in _PAIRS},
-    **{x: x for x in ("sum", "mean", "min", "max", "prod", "<dense>")},
-}
-"""What each operator is to the transposes of its operands and its result."""
+_MIRRORS = {"rbind": "cbind", "cbind": "rbind", "<dense>": "<dense>"}
+"""Beside those that operators name themselves, which blocks can use too."""
 _IN_PLACE_FORMS = {"<view>": "<index>", "<surround>": "<assign>"}
 _SPREADS = {"var": ("mean", "sum"), "colVars": ("colMeans", "colSums")}
 _ROOTS = {"sd": "var", "colSds": "colVars"}
@@ -76,8 +70,8 @@ def _mirrored(run: Runner, name: str, operands: Sequence[Any]) -> Any:
     operator = catalog.operator(name)
     if name == "<assign>":
         operands = [*operands[:2], *operands[4:], *operands[2:4]]
-    elif name in _MIRRORS or name in ("var", "sd"):
-        name = _MIRRORS.get(name, name)
+    elif mirror := _MIRRORS.get(name, operator.mirror):
+        name = mirror
     elif not (isinstance(operator.fusion, Cell) or operator.partition is by_aligned_rows):
         raise NoFormError
     if name in ("rowVars", "rowSds") and not spread_of(run, operands[0]).is_public:

@@ -129,6 +129,7 @@ LENGTH = array_operator(
     lambda x, axis: int(x.shape[axis]),
     no_work,
     ignores_cells=True,
+    measures=True,
 )
 
 

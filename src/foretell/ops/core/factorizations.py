@@ -81,7 +81,14 @@ def _lapack(
     results: int = 1,
 ) -> Operator:
     return array_operator(
-        f"np.linalg.{name}", Role.BY_MATRIX, (X, *others), rule, kernel, needs.cost, results=results
+        f"np.linalg.{name}",
+        Role.BY_MATRIX,
+        (X, *others),
+        rule,
+        kernel,
+        needs.cost,
+        results=results,
+        calls_blas=True,
     )
 
 

@@ -66,6 +66,7 @@ SOLVE = Operator(
     rule=_solve_rule,
     kernel=solvers.solve,
     cost=_solve_cost,
+    calls_blas=True,
     shown_as=("b(solve)", "solve"),
 )
 INVERSE = Operator(
@@ -76,6 +77,7 @@ INVERSE = Operator(
     rule=lambda matrix: _square("inv", matrix),
     kernel=solvers.inverse,
     cost=_cubic(8 / 3, 2),
+    calls_blas=True,
     shown_as=("u(inverse)", "inverse"),
 )
 
@@ -120,6 +122,7 @@ def _factorization(
         rule=rule,
         kernel=kernel,
         cost=cost,
+        calls_blas=True,
         shown_as=(f"fcall _internal {name.upper()}" if results > 1 else f"u({name})", name),
     )
 

@@ -34,6 +34,7 @@ GRAM = Operator(
     kernel=_gram,
     cost=_cost,
     partition=by_first_operand("+"),
+    calls_blas=True,
     self_checking=True,
     needs_context=True,
     shown_as=("ba(tsmm)", "tsmm"),

@@ -99,6 +99,7 @@ def _product(
         ),
         partition=partition,
         fusion=Product(left_transposed, right_transposed),
+        calls_blas=True,
         self_checking=True,
         needs_context=True,
         **details,

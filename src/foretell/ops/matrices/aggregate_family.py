@@ -72,6 +72,12 @@ def sorting(copies: float) -> CostRule:
     return cost
 
 
+def _mirror(name: str, axis: Axis) -> str:
+    if axis is Axis.ROWS:
+        return "col" + name.removeprefix("row")
+    return name if axis is Axis.ALL else "row" + name.removeprefix("col")
+
+
 def aggregate(
     name: str,
     axis: Axis,
@@ -82,9 +88,13 @@ def aggregate(
     opcode: str | None = None,
     combine: str | None = None,
     keeps_zeros: bool = True,
+    has_mirror: bool = True,
     **details: Any,
 ) -> Operator:
-    """An aggregate of one matrix. `combine` joins its results for two blocks of rows."""
+    """An aggregate of one matrix. `combine` joins its results for two blocks of rows.
+
+    The mirror of `rowSums` is `colSums`, and so on.
+    """
     if axis is Axis.ROWS:
         partition = by_first_operand()
     else:
@@ -93,6 +103,7 @@ def aggregate(
         "parameters": (Parameter("x", MATRIX),),
         "rule": lambda matrix, *_: result_along(axis, matrix, keeps_zeros=keeps_zeros),
         "partition": partition,
+        "mirror": _mirror(name, axis) if has_mirror else None,
         "shown_as": (
             f"ua({symbol}{_HOP_SUFFIX[axis]})",
             f"ua{_OPCODE_INFIX[axis]}{opcode or symbol}",

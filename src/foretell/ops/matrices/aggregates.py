@@ -102,6 +102,7 @@ def _row_index(name: str, extreme: str) -> Operator:
         symbol=f"{extreme}index",
         opcode=f"i{extreme}",
         keeps_zeros=False,
+        has_mirror=False,
     )
 
 
@@ -190,6 +191,7 @@ def _distinct_by_line(name: str, axis: Axis, *options: Parameter) -> Operator:
         _distinct_cost,
         symbol="countDistinct",
         keeps_zeros=False,
+        has_mirror=False,
         parameters=(_DATA, *options),
         shown_as=(
             f"ua(countDistinct{axis.name[0]})",

@@ -290,7 +290,7 @@ def _size(name: str, of: Callable[[Size, Size], Size]) -> Operator:
         rows, cols = (len(value.items), 1) if isinstance(value, ListValue) else value.shape
         return of(Size.of(int(rows)), Size.of(int(cols))).low
 
-    return _cast(name, rule, kernel, name, ignores_cells=True)
+    return _cast(name, rule, kernel, name, ignores_cells=True, measures=True)
 
 
 NROW = _size("nrow", lambda rows, cols: rows)

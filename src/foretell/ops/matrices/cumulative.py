@@ -58,7 +58,9 @@ def _running(name: str, fold: Fold, opcode: str, *, by_row: bool = False) -> Ope
             return in_place(dense(matrix))
         return accumulate(getattr(np, fold.ufunc), matrix, np.empty(matrix.shape))
 
-    details: dict[str, Any] = {"partition": by_first_operand()} if by_row else {}
+    details: dict[str, Any] = (
+        {"partition": by_first_operand()} if by_row else {"accumulates": fold.ufunc}
+    )
     return Operator(
         name=name,
         parameters=(Parameter("x", MATRIX),),

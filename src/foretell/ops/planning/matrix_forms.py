@@ -64,6 +64,7 @@ def _form(core: Operator, *fixed: Scalar, **details: Any) -> Operator:
         rule=lambda *operands: matrix_info(*dims_of(core.rule(*arrays(operands)))),
         kernel=kernel,
         cost=cost,
+        calls_blas=core.calls_blas,
         shown_as=(f"r({name})", name),
     ).replace(**details)
 

@@ -14,9 +14,7 @@ from foretell.ir.info import ANY_SCALAR, NOTHING
 from foretell.ir.program import Program
 from foretell.ops.operator import Effect
 
-_BY_VALUE = frozenset(
-    {"nrow", "ncol", "length", "np.size", "lineage", "<lineage>", "<seed>", "time"}
-)
+_BY_VALUE = frozenset({"lineage", "<lineage>", "<seed>", "time"})
 _KEEPING_SCALARS = frozenset({"<declared>", "<widen>"})
 _STEERING = ("_pred", "_bound")
 
@@ -29,11 +27,15 @@ def traced_hops(block: BasicBlock, variables: Collection[str]) -> set[Hop]:
     for hop in block.hops:
         if hop.op == VARIABLE and hop.payload in variables:
             traced.add(hop)
-        elif hop.op not in LEAVES and hop.op not in _BY_VALUE:
+        elif hop.op not in LEAVES and not _is_kept_by_value(hop.op):
             absent = tuple(x.op == LITERAL and x.payload is None for x in hop.inputs)
             if not traced.isdisjoint(hop.inputs) or not _gives_scalar(hop.op, absent):
                 traced.add(hop)
     return traced
+
+
+def _is_kept_by_value(op: str) -> bool:
+    return op in _BY_VALUE or catalog.operator(op).measures
 
 
 @cache

@@ -26,7 +26,7 @@ _MOST_PARTS = {ROWS: 64, COLUMNS: 4}
 _MOST_USES = 6
 """A matrix that is multiplied again and again is better in one piece."""
 _WIDEST_UNFUSED_ROW = 16
-_BY_SIZE_ALONE = ("nrow", "ncol", "length", "<declared>", "<widen>")
+_PASSING_ON = ("<declared>", "<widen>")
 
 
 class ByParts:
@@ -46,7 +46,9 @@ class ByParts:
         return digest(operation, self._context.settings.strict_math)
 
     def reads_joined(self, instruction: Instruction, operands: Sequence[Value]) -> bool:
-        return Joined in map(type, operands) and instruction.opcode not in _BY_SIZE_ALONE
+        if Joined not in map(type, operands) or instruction.opcode in _PASSING_ON:
+            return False
+        return instruction.fusion is not None or not catalog.operator(instruction.opcode).measures
 
     def kernel_for(
         self, instruction: Instruction, operands: Sequence[Value], key: bytes

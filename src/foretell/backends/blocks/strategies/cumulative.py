@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from foretell import catalog
-from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
+from foretell.backends.blocks.strategies.strategy import (
+    ANY_OPERATOR,
+    Job,
+    Operation,
+    Strategy,
+    offers,
+)
 from foretell.backends.blocks.strategies.tasks import rows_of, run_each
 from foretell.blocked.matrix import Blocked, of_pieces, ranges_for
 from foretell.blocked.recipes import Call
@@ -16,9 +22,6 @@ from foretell.ops.roles import Role
 from foretell.ops.storage import dense
 from foretell.ops.values import ArrayValue, Matrix, Value
 from foretell.support.lazy import np
-
-# A block's own product may overflow where the running one does not, so products go in turn.
-_REGROUPED = ("cumsum", "cummin", "cummax")
 
 _Scan = Callable[[Value, Value], Value]
 """Takes the last row of the result so far, or None, and the next block."""
@@ -77,13 +80,22 @@ def _scanned(job: Job, matrix: Blocked, scan: _Scan, regroups: bool) -> list[Val
     return [of_pieces(store, pieces)]
 
 
-@offers(*_REGROUPED, "cumprod", "cumsumprod")
-def running(operation: Operation) -> Iterator[Strategy]:
+def _running(operation: Operation, *, regroups: bool) -> Strategy:
     def run(job: Job, matrix: Blocked) -> list[Value]:
-        opcode = operation.opcode
-        return _scanned(job, matrix, partial(_of_matrix, opcode), opcode in _REGROUPED)
+        return _scanned(job, matrix, partial(_of_matrix, operation.opcode), regroups)
 
-    yield Strategy("", (True,), (True,), run, work=2, passes=2)
+    return Strategy("", (True,), (True,), run, work=2, passes=2)
+
+
+@offers(ANY_OPERATOR)
+def running(operation: Operation) -> Iterator[Strategy]:
+    if operation.cplan is None and (function := catalog.operator(operation.opcode).accumulates):
+        yield _running(operation, regroups=may_regroup(function, "float64"))
+
+
+@offers("cumsumprod")
+def recurrence(operation: Operation) -> Iterator[Strategy]:
+    yield _running(operation, regroups=False)
 
 
 @offers(Role.SCAN)

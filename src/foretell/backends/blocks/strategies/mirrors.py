@@ -24,13 +24,6 @@ from foretell.ops.fusion_roles import Cell
 from foretell.ops.roles import Role
 from foretell.ops.values import ArrayValue, Value
 
-_BY_LINE = ("Sums", "Means", "Mins", "Maxs", "Prods", "Vars", "Sds")
-_MIRRORS = {
-    **{x: x for x in ("sum", "mean", "min", "max", "prod", "var", "sd")},
-    **{f"row{x}": f"col{x}" for x in _BY_LINE},
-    **{f"col{x}": f"row{x}" for x in _BY_LINE},
-}
-
 
 def _same(_: Job, matrix: Blocked, *__: Value) -> list[Value]:
     return [matrix]
@@ -127,7 +120,8 @@ def _run_as(mirror: Operation, strategy: Strategy, job: Job, *operands: Value) -
 def mirrored(operation: Operation) -> Iterator[Strategy]:
     if not operation.turned or operation.cplan is not None:
         return
-    opcode = operation.opcode if _goes_by_elements(operation) else _MIRRORS.get(operation.opcode)
+    operator = catalog.operator(operation.opcode)
+    opcode = operator.name if _goes_by_elements(operation) else operator.mirror
     if opcode is None:
         return
     mirror = Operation(opcode, _flipped(operation.operands), _flipped(operation.results))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 
+from foretell import catalog
 from foretell.backends.blocks.strategies.product_rows import (
     as_column,
     by_left_columns,
@@ -25,6 +26,7 @@ from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
 from foretell.blocked.recipes import Given, Recipe, Shared, Stored, compact
 from foretell.blocked.store import KEEP
 from foretell.ir.info import CELL_BYTES, matrix_info
+from foretell.ops.fusion_roles import Product
 from foretell.ops.linalg.products import LEFT_TRANSPOSED
 from foretell.ops.operator import Context
 from foretell.ops.storage import entries_in_lines, stays_sparse
@@ -100,7 +102,9 @@ def _tiled(job: Job, left: Blocked, right: Blocked) -> list[Value]:
 
 @offers("%*%", "t%*%", "%*%t")
 def multiply(operation: Operation) -> Iterator[Strategy]:
-    left_is_turned, right_is_turned = operation.opcode == "t%*%", operation.opcode == "%*%t"
+    role = catalog.operator(operation.opcode).fusion
+    assert isinstance(role, Product)
+    left_is_turned, right_is_turned = role
     # The operands to be read by columns, to get at the rows or the columns of each factor.
     left_rows, left_columns = (0,) * left_is_turned, (0,) * (not left_is_turned)
     right_rows, right_columns = (1,) * right_is_turned, (1,) * (not right_is_turned)
