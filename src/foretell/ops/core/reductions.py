@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from foretell.errors import ShapeError
 from foretell.ir.info import Dims, Info, array_info
 from foretell.ir.sizes import ONE
+from foretell.ops import scanning
 from foretell.ops.core.elementwise import FUNCTIONS
 from foretell.ops.core.family import DTYPE, X, array_operator, axes_in, count_of, dims_of, one_pass
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, TEXT, WHOLE, Parameter
 from foretell.ops.roles import Role
 from foretell.ops.work import Work
+from foretell.support.lazy import np
 
 _FUNCTION = Parameter("function", TEXT)
 _AXIS, _KEEPS_AXES = Parameter("axis", WHOLE), Parameter("keepdims", FLAG)
@@ -73,14 +76,19 @@ def _scan_cost(result: Info, x: Info, function: Info, axis: Info, _: Info) -> Wo
     is_across = (count_of(later).high or 0) * result.cell_bytes >= _CACHE_LINE_BYTES
     waiting = _STEPS_OF_A_RUNNING_FLOAT if is_float else _STEPS_OF_A_RUNNING_TOTAL
     each = max(FUNCTIONS[function.value].flops, waiting, _STEPS_ACROSS_LONG_LINES * is_across)
+    if x.packed and result.dtype == x.dtype and (count_of(later).high or 0) >= scanning.WIDE:
+        each = FUNCTIONS[function.value].flops + _STEPS_OF_A_RUNNING_TOTAL
     lines = x.cells / (dims_of(x)[axis.value].high or 1)
     steps = each * x.cells + lines * _STEPS_TO_START_A_LINE
     converted = result.bytes * (result.dtype != x.dtype)
     return Work(steps, x.bytes + result.bytes + 2 * converted, converted)
 
 
-def _scan_in_place(x: Any, function: str, axis: int, dtype: str) -> Any:
-    return FUNCTIONS[function].ufunc.accumulate(x, axis, dtype, x if x.dtype == dtype else None)
+def _scan(x: Any, function: str, axis: int, dtype: str, *, in_place: bool = False) -> Any:
+    ufunc = FUNCTIONS[function].ufunc
+    if x.dtype != dtype:
+        return ufunc.accumulate(x, axis, dtype)
+    return scanning.accumulate(ufunc, x, axis, x if in_place else np.empty_like(x))
 
 
 SCAN = array_operator(
@@ -88,9 +96,9 @@ SCAN = array_operator(
     Role.SCAN,
     (X, _FUNCTION, _AXIS, DTYPE),
     lambda x, _, __, dtype: array_info(dims_of(x), dtype.value, packed=x.packed),
-    lambda x, function, axis, dtype: FUNCTIONS[function].ufunc.accumulate(x, axis, dtype),
+    _scan,
     _scan_cost,
-    in_place=_scan_in_place,
+    in_place=partial(_scan, in_place=True),
     fills_dense=True,
 )
 

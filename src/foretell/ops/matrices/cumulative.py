@@ -10,36 +10,14 @@ from foretell.ops.matrices.reductions import BLOCK_CELLS, Fold
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import by_first_operand
+from foretell.ops.scanning import accumulate
 from foretell.ops.storage import dense
-from foretell.ops.values import Dense, Matrix, is_sparse
+from foretell.ops.values import Dense, Matrix, Value, is_sparse
 from foretell.ops.work import Work
 from foretell.support.lazy import np
 
-# From this width, a Python loop over the rows beats NumPy's strided walk down each column.
-_WIDE = 256
 _STEPS_FOR_A_DEPENDENT_CELL = 11
 _STEPS_FOR_A_PYTHON_TRIP = 250
-
-
-def _down_columns(ufunc: Any, cells: Dense, result: Dense) -> Dense:
-    rows, cols = cells.shape
-    if cols >= _WIDE:
-        result[:1] = cells[:1]
-        for row in range(1, rows):
-            ufunc(result[row - 1], cells[row], out=result[row])
-        return result
-    step = BLOCK_CELLS // max(cols, 1)
-    for start in range(0, rows, step):
-        block = cells[start : start + step].copy()
-        if start:
-            ufunc(result[start - 1], block[0], out=block[0])
-        ufunc.accumulate(block, 0, out=result[start : start + step])
-    return result
-
-
-def _along_rows(ufunc: Any, cells: Dense, result: Dense) -> Dense:
-    ufunc.accumulate(cells, 1, out=result)
-    return result
 
 
 def _cost(result: Info, matrix: Info) -> Work:
@@ -48,15 +26,13 @@ def _cost(result: Info, matrix: Info) -> Work:
 
 
 def _running(name: str, fold: Fold, opcode: str, *, by_row: bool = False) -> Operator:
-    accumulate = _along_rows if by_row else _down_columns
+    def in_place(cells: Dense) -> Value:
+        return accumulate(getattr(np, fold.ufunc), cells, int(by_row), cells)
 
-    def in_place(cells: Dense) -> Dense:
-        return accumulate(getattr(np, fold.ufunc), cells, cells)
-
-    def kernel(matrix: Matrix) -> Dense:
+    def kernel(matrix: Matrix) -> Value:
         if is_sparse(matrix):
             return in_place(dense(matrix))
-        return accumulate(getattr(np, fold.ufunc), matrix, np.empty(matrix.shape))
+        return accumulate(getattr(np, fold.ufunc), matrix, int(by_row), np.empty(matrix.shape))
 
     details: dict[str, Any] = (
         {"partition": by_first_operand()} if by_row else {"accumulates": fold.ufunc}
