@@ -1,15 +1,12 @@
-from unittest import mock
-
 import numpy as np
 import pytest
 
 from foretell import catalog
-from foretell.backends.cpu import jit, schedule
-from foretell.backends.cpu.codegen import KERNEL_NAME, generate
-from foretell.backends.cpu.launch import Launcher
+from foretell.backends.cpu import matrices
 from foretell.backends.reference import evaluate, evaluate_arrays
 from foretell.kernels.cplan import Template
 from foretell.kernels.loops.matrix_plans import array_plan
+from foretell.kernels.loops.rows import planning
 from foretell.kernels.partition import cplan_partition
 from foretell.kernels.shapes import OperandCheck
 from foretell.ops.partition import STACK
@@ -36,13 +33,13 @@ def test_kernels_match_the_reference(seed):
     assert_same(prepare(case.cplan, vector_width, 2).overwriting(copies, spent), actual, 0)
 
 
-@pytest.mark.parametrize("planar", [False, True], ids=["rows", "planes"])
-@pytest.mark.parametrize("seed", seeds(40))
-def test_any_plan_runs_in_either_layout(planar, seed):
+@pytest.mark.parametrize("widest", [1, 6, 1024], ids=["rows", "both", "planes"])
+@pytest.mark.parametrize("seed", seeds(30))
+def test_any_plan_runs_in_any_layout(widest, seed, monkeypatch):
     case, context = GeneratedPlan(seed, Template.ROW, one_of([3, 8, 16], seed)), RecordingContext()
-    with mock.patch.object(schedule, "is_planar", return_value=planar):
-        planned = schedule.schedule_of(case.cplan, one_of(VECTOR_WIDTHS, seed))
-    kernel = Launcher(planned, jit.compile_function(generate(planned), KERNEL_NAME), context)
+    monkeypatch.setattr(planning, "best_layout", lambda *_: (100, widest))
+    monkeypatch.setattr(matrices, "_kernel", matrices._kernel.__wrapped__)
+    kernel = prepare(case.cplan, one_of(VECTOR_WIDTHS, seed // 3))
     expected = evaluate(case.cplan, case.operands, context)
     assert_same(kernel(*case.operands), expected, ROUNDING_OF_A_MEAN)
 

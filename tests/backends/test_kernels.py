@@ -134,12 +134,13 @@ def test_the_cache_tells_constants_apart_by_their_bits(monkeypatch):
     )
     for constant in ["0.0", "-0.0", "nan"] * 2:
         plan = Plan()
-        prepare(plan.giving(plan("*", plan.rows(11), float(constant))))
+        kernel = prepare(plan.giving(plan("*", plan.rows(11), float(constant))))
+        assert repr(kernel(np.ones((1, 11)))[0].item(0)) == constant
     assert len(compiled) == 3
 
 
 def test_the_source_has_explicit_vectors():
-    assert "@llvm.fmuladd.v8f64(<8 x double>" in kernel_source(normal_equations(100), 8)
+    assert "fmul <16 x double>" in kernel_source(normal_equations(100), 8)
 
 
 def test_importing_loads_no_heavy_library():
@@ -168,8 +169,8 @@ def test_products_give_the_same_bits_on_any_number_of_threads(rows, width, class
 
 
 def test_only_short_rows_are_transposed():
-    assert "transposed blocks" in kernel_source(gradient(50, 5))
-    assert "transposed blocks" not in kernel_source(gradient(50, 64))
+    assert "a transposition" in kernel_source(gradient(50, 5))
+    assert "a transposition" not in kernel_source(gradient(50, 64))
 
 
 def sum_of_logs(*, reassociates=True):

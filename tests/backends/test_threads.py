@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from foretell.backends.cpu.launch import rows_in_a_chunk
 from foretell.backends.cpu.pool import POOL
-from foretell.backends.cpu.schedule import schedule_of
 from foretell.kernels.cplan import Template
+from foretell.kernels.loops.rows.matrices import matrix_launch
 from tests.backends.plans import Plan, prepare
 from tests.support.operators import assert_same
 
@@ -96,6 +95,6 @@ def test_nothing_keeps_a_matrix_after_the_call():
 
 @pytest.mark.parametrize("width", [2, 1000, 500_000])
 def test_partial_totals_take_bounded_memory(width):
-    schedule, rows = schedule_of(row_plan(width), 4), 10**12 // width
-    chunks = rows / rows_in_a_chunk(schedule, rows)
-    assert 4 < chunks <= max(8, 2**20 / schedule.total_cells)
+    launch, rows = matrix_launch(row_plan(width), 4), 10**12 // width
+    chunks = rows / launch.rows_in_a_chunk(rows)
+    assert 4 < chunks <= max(8, 2**23 / launch.schedule.partial_bytes)

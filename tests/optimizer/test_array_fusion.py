@@ -256,10 +256,10 @@ def test_a_kernels_result_is_reused_and_replayed(monkeypatch):
     assert len(calls) == 3
 
 
-def test_a_program_on_matrices_loads_none_of_this():
+def test_planning_a_program_on_matrices_loads_none_of_this():
     script = "X = rand(rows=500, cols=500, seed=1); print(sum(exp(X) * X))"
     code = (
-        f"import sys, foretell as ft; ft.compile({script!r}, fusion='always').run();"
+        f"import sys, foretell as ft; ft.compile({script!r}, fusion='always').explain();"
         "print([x for x in sys.modules if '.loops.' in x or '.nests' in x or '.arrays' in x])"
     )
     printed = subprocess.run(

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from enum import Enum
 from functools import lru_cache
+from typing import NamedTuple
 
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
 from foretell.kernels.shapes import multiplies_matrices, role_of
@@ -15,7 +18,7 @@ _FLOPS_INTO_A_LONG_TOTAL = 2.5
 """A tile then reads a few cells from each of many pages."""
 _FLOPS_TO_TRANSPOSE = 3
 _FLOPS_OF_A_TRANSPOSED_ROW = 24
-"""Besides its cells: folds along it go through memory, and totals must mask out padding."""
+"""Besides its cells."""
 _FLOPS_OF_A_SUMMED_LOG = 6
 _FEWEST_FLOPS_OF_A_CHAIN = 20
 _CELLS_OF_LATENCY = 6
@@ -25,18 +28,65 @@ _MOST_PLANS_CACHED = 256
 _WIDEST_TRANSPOSED = 1024
 
 
-def is_planar(cplan: CPlan) -> bool:
-    """Whether rows are so short that a kernel's vectors had better run down the columns."""
-    widest = max(node.width for node in cplan.nodes if node.layout is Layout.ROWS)
-    return 1 < widest <= _WIDEST_TRANSPOSED and _down_columns(cplan) < _along_rows(cplan)
+class Action(Enum):
+    CELL = "cell"
+    """An elementwise function, or a fold into a total."""
+    ROW_FOLD = "row fold"
+    PRODUCT = "product"
+    TOTAL_PRODUCT = "total product"
+    MOVE = "move"
+    """An operand or a result, which lies in rows."""
+
+
+class Step(NamedTuple):
+    """What a node of a CPlan or of an array plan does in each row."""
+
+    action: Action
+    width: int
+    flops: float = 1
+    """For each element. Of a product or a move, the share of a float64 that an element is."""
+    depth: int = 1
+    """A product's other side."""
+
+
+def best_layout(steps: Sequence[Step], lanes: int = _LANES) -> tuple[float, int]:
+    """The flops for each row, and the width up to which vectors should run down the rows."""
+    widths = {1, *[x for step in steps for x in (step.width, step.depth)]}
+    return min(
+        (
+            sum(_flops(x, widest, lanes) for x in steps)
+            + _FLOPS_OF_A_TRANSPOSED_ROW * (widest > 1),
+            widest,
+        )
+        for widest in widths
+        if 0 < widest <= _WIDEST_TRANSPOSED
+    )
+
+
+def _flops(step: Step, widest_in_planes: int, lanes: int) -> float:
+    action, width, flops, depth = step
+    in_planes, padded = width <= widest_in_planes, -(-width // lanes) * lanes
+    transposing = _FLOPS_TO_TRANSPOSE * width * (in_planes and width > 1)
+    if action is Action.MOVE:
+        return flops * transposing
+    if action is Action.TOTAL_PRODUCT:
+        is_long = max(width, depth) > _WIDEST_TRANSPOSED
+        each = _FLOPS_INTO_A_LONG_TOTAL if is_long else _FLOPS_OF_A_MULTIPLY_ADD
+        return flops * each * width * depth
+    if action is Action.PRODUCT:
+        if in_planes and depth <= widest_in_planes:
+            return flops * _FLOPS_OF_A_MULTIPLY_ADD * depth * width
+        return flops * (_FLOPS_OF_A_MULTIPLY_ADD * depth * padded + transposing)
+    if in_planes:
+        return flops * width
+    waiting = _CELLS_OF_LATENCY * (flops >= _FEWEST_FLOPS_OF_A_CHAIN)
+    return flops * (padded + waiting) + _FLOPS_ACROSS_LANES * (action is Action.ROW_FOLD)
 
 
 @lru_cache(_MOST_PLANS_CACHED)
 def flops_per_row(cplan: CPlan) -> float:
-    if is_planar(cplan):
-        return _down_columns(cplan)
-    logs = [cplan.nodes[cplan.nodes[at].inputs[0]] for at in summed_logs(cplan)]
-    return _along_rows(cplan) - sum(flops_of(log) - _FLOPS_OF_A_SUMMED_LOG for log in logs)
+    """It is the price of `kernels.loops.rows`, without the time to spell the plan."""
+    return best_layout([*_steps_of(cplan)])[0]
 
 
 def flops_of(node: CNode) -> float:
@@ -44,56 +94,28 @@ def flops_of(node: CNode) -> float:
     return role.flops if isinstance(role, Cell) else _FLOPS_OF_A_FOLD
 
 
-def summed_logs(cplan: CPlan) -> list[int]:
-    """The sums of one logarithm a row that may be taken as the logarithm of a product."""
+def _steps_of(cplan: CPlan) -> Iterator[Step]:
+    nodes, logs = cplan.nodes, _summed_logs(cplan)
+    for at, node in enumerate(nodes):
+        has_rows, widths = node.layout is Layout.ROWS, [nodes[x].width for x in node.inputs]
+        if has_rows and (node.op == INPUT or at in cplan.outputs):
+            yield Step(Action.MOVE, node.width)
+        if not widths:
+            continue
+        if multiplies_matrices(cplan, node) and not has_rows:
+            yield Step(Action.TOTAL_PRODUCT, widths[0], depth=widths[1])
+        elif multiplies_matrices(cplan, node) and widths[0] > 1:
+            yield Step(Action.PRODUCT, node.width, depth=widths[0])
+        else:
+            action = Action.ROW_FOLD if has_rows and node.width < max(widths) else Action.CELL
+            yield Step(
+                action, max(widths), _FLOPS_OF_A_SUMMED_LOG if at in logs else flops_of(node)
+            )
+
+
+def _summed_logs(cplan: CPlan) -> list[int]:
+    """The logarithms whose sum may be taken as the logarithm of a product."""
     nodes = cplan.nodes
     uses = [*cplan.outputs, *[source for node in nodes for source in node.inputs]]
-    return [
-        at
-        for at, node in enumerate(nodes)
-        if cplan.reassociates and node.op in ("sum", "mean")
-        if nodes[log := node.inputs[0]].op == "log" and nodes[log].width == uses.count(log) == 1
-    ]
-
-
-def _along_rows(cplan: CPlan) -> float:
-    flops = 0.0
-    for node in filter(_is_computed, cplan.nodes):
-        widths = [cplan.nodes[source].width for source in node.inputs]
-        if not multiplies_matrices(cplan, node):
-            folds_a_row = node.layout is Layout.ROWS and node.width < max(widths)
-            waits = max(widths) > 1 and flops_of(node) >= _FEWEST_FLOPS_OF_A_CHAIN
-            cells = _padded(max(widths)) + _CELLS_OF_LATENCY * waits
-            flops += cells * flops_of(node) + _FLOPS_ACROSS_LANES * folds_a_row
-        elif node.layout is Layout.ROWS:
-            flops += _FLOPS_OF_A_MULTIPLY_ADD * widths[0] * _padded(node.width)
-        else:
-            is_long = max(widths) > _WIDEST_TRANSPOSED
-            flops += node.width * (
-                _FLOPS_INTO_A_LONG_TOTAL if is_long else _FLOPS_OF_A_MULTIPLY_ADD
-            )
-    return flops
-
-
-def _down_columns(cplan: CPlan) -> float:
-    nodes, flops = cplan.nodes, 0.0
-    transposed = {at for at, node in enumerate(nodes) if node.op == INPUT}.union(cplan.outputs)
-    for node in filter(_is_computed, nodes):
-        widest = max(node.inputs, key=lambda source: nodes[source].width)
-        if not multiplies_matrices(cplan, node):
-            flops += nodes[widest].width * flops_of(node)
-        elif node.layout is Layout.ROWS:
-            flops += _FLOPS_OF_A_MULTIPLY_ADD * nodes[widest].width
-        else:
-            flops += _FLOPS_OF_A_MULTIPLY_ADD * node.width
-            transposed.add(widest)
-    cells = sum(nodes[at].width for at in transposed if nodes[at].layout is Layout.ROWS)
-    return flops + _FLOPS_TO_TRANSPOSE * cells + _FLOPS_OF_A_TRANSPOSED_ROW
-
-
-def _is_computed(node: CNode) -> bool:
-    return bool(node.inputs)
-
-
-def _padded(width: int) -> int:
-    return width if width == 1 else -(-width // _LANES) * _LANES
+    summed = [x.inputs[0] for x in nodes if cplan.reassociates and x.op in ("sum", "mean")]
+    return [at for at in summed if nodes[at].op == "log" and uses.count(at) == 1]

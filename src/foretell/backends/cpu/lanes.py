@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -118,29 +118,8 @@ class Lanes(_Vector):
     def broadcast(code: Assembly, count: int, pointer: str) -> Lanes:
         return Lanes.load(code, 1, pointer).shuffled([0] * count)
 
-    @staticmethod
-    def gather(code: Assembly, count: int, pointer: str, step: int) -> Lanes:
-        """Cells that lie `step` apart. Unless that is 1, `count` is a power of two."""
-        if step == 1:
-            return Lanes.load(code, count, pointer)
-        cells = [Lanes.load(code, 1, code.advance(pointer, lane * step)) for lane in range(count)]
-        return Lanes.concatenated(cells)
-
-    @staticmethod
-    def concatenated(vectors: Sequence[Lanes]) -> Lanes:
-        """They have one length, and their number is a power of two."""
-        if len(vectors) == 1:
-            return vectors[0]
-        middle = len(vectors) // 2
-        first, second = Lanes.concatenated(vectors[:middle]), Lanes.concatenated(vectors[middle:])
-        return first.shuffled(range(2 * first.count), second)
-
     def store(self, pointer: str) -> None:
         self.code.do(f"store {self.typed}, ptr {pointer}, align 8")
-
-    def store_back(self, pointer: str) -> None:
-        """Where some lanes may have come from. LLVM would mask those out, which is far slower."""
-        self.code.do(f"store volatile {self.typed}, ptr {pointer}, align 8")
 
     def like(self, other: Lanes | float) -> Lanes:
         return other if isinstance(other, Lanes) else self.constant(self.code, self.count, other)
@@ -171,8 +150,3 @@ class Lanes(_Vector):
 
     def first(self, count: int) -> Lanes:
         return self if count == self.count else self.shuffled(range(count))
-
-    def padded(self, count: int, filler: float) -> Lanes:
-        if count == self.count:
-            return self
-        return self.shuffled([min(lane, self.count) for lane in range(count)], filler)

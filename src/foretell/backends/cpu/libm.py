@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from foretell.backends.cpu.assembly import CELL
+from foretell.backends.cpu.assembly import CELL, Variable
 from foretell.backends.cpu.lanes import Lanes, Mask
 
 
 def through_libm(function: str, *arguments: Lanes) -> Lanes:
     code = arguments[0].code
-    result = arguments[0].like(0.0)
-    for lane in range(result.count):
-        cells = [code.value(f"extractelement {x.typed}, i32 {lane}") for x in arguments]
-        cell = code.call_libm(function, *cells)
-        result = result.derive(f"insertelement {result.typed}, {CELL} {cell}, i32 {lane}")
-    return result
+    zero = arguments[0].like(0.0)
+    result = Variable(zero.type, zero.register)
+    with code.loop(f"{function}.lanes", 0, zero.count, 1, [result]) as lane:
+        cells = [code.value(f"extractelement {x.typed}, i64 {lane}") for x in arguments]
+        cell = f"{CELL} {code.call_libm(function, *cells)}"
+        result.register = code.value(
+            f"insertelement {zero.type} {result.register}, {cell}, i64 {lane}"
+        )
+    return Lanes(code, zero.count, result.register)
 
 
 def or_libm(valid: Mask, quick: Lanes, function: str, *arguments: Lanes) -> Lanes:
@@ -24,7 +27,8 @@ def or_libm(valid: Mask, quick: Lanes, function: str, *arguments: Lanes) -> Lane
     code.branch(valid.all(), end, fallback)
     code.start_block(fallback)
     slow = valid.select(quick, through_libm(function, *arguments))
+    after = code.block
     code.jump(end)
     code.start_block(end)
-    sources = f"[{quick.register}, %{before}], [{slow.register}, %{fallback}]"
+    sources = f"[{quick.register}, %{before}], [{slow.register}, %{after}]"
     return quick.derive(f"phi {quick.type} {sources}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from foretell.ir.info import DTYPE_BYTES
@@ -95,9 +95,11 @@ def collapsed(boxes: Boxes) -> Boxes:
         extents=boxes.extents.copy(), strides=boxes.strides.copy(), starts=boxes.starts.copy()
     )
     folds = {x.counters for x in boxes.body.values if x.counters}
-    joined = {x: _joined(boxes, by_falling_stride(boxes, x)) for x in sorted(folds)}
-    loops = _joined(boxes, boxes.loops)
+    sharing = {x for x in folds if x[0] in boxes.loops}
+    joined = {x: _joined(boxes, by_falling_stride(boxes, x)) for x in sorted(folds - sharing)}
+    loops = _joined(boxes, boxes.loops, {x[0] for x in sharing})
     kept = [*loops, *[counter for x in joined.values() for counter in x]]
+    joined |= {x: [counter for counter in x if counter in loops] for x in sharing}
     values = [
         x._replace(counters=tuple(map(kept.index, joined[x.counters]))) if x.counters else x
         for x in boxes.body.values
@@ -110,13 +112,13 @@ def collapsed(boxes: Boxes) -> Boxes:
     )
 
 
-def _joined(boxes: Boxes, counters: Sequence[int]) -> list[int]:
-    """Those that are left. It changes the tables."""
+def _joined(boxes: Boxes, counters: Sequence[int], apart: Container[int] = ()) -> list[int]:
+    """Those that are left, among them all in `apart`. It changes the tables."""
     extents, strides, kept = boxes.extents, boxes.strides, [counters[0]]
     for inner in counters[1:]:
         outer, length = kept[-1], extents[:, inner]
         runs_on = (strides[:, :, outer] == strides[:, :, inner] * length[:, None]).all(axis=1)
-        if not (runs_on | (length == 1) | (extents[:, outer] == 1)).all():
+        if inner in apart or not (runs_on | (length == 1) | (extents[:, outer] == 1)).all():
             kept.append(inner)
             continue
         strides[length > 1, :, outer] = strides[length > 1, :, inner]
@@ -132,13 +134,13 @@ def variants(boxes: Boxes) -> Iterator[tuple[Nest, Boxes]]:
     while len(boxes.extents):
         is_minor = boxes.sizes.sum() < _LARGEST_MINOR_SHARE * total
         largest = boxes.rows([boxes.sizes.argmax()])
-        nest = _nest(largest, _steps(boxes if is_minor else largest))
+        nest = _nest(largest, common_steps(boxes if is_minor else largest))
         fitting = _fit(boxes, nest.accesses)
         yield nest, boxes.rows(fitting)
         boxes = boxes.rows(~fitting)
 
 
-def _steps(boxes: Boxes) -> list[Steps]:
+def common_steps(boxes: Boxes) -> list[Steps]:
     """Those that all the boxes have."""
     widths = {store.access: len(store.values) for store in boxes.body.stores}
     found = []

@@ -8,7 +8,8 @@ from itertools import product
 from typing import NamedTuple
 
 from foretell.ir.info import Info
-from foretell.kernels.loops.plans import shape_of
+from foretell.kernels.cplan import ArrayPlan
+from foretell.kernels.loops.plans import role_of, shape_of
 from foretell.ops.core import keys
 from foretell.ops.core.family import axes_in
 from foretell.ops.roles import Role
@@ -209,17 +210,31 @@ def terms_of_fold(
     extents = [x for x in lengths if x > 1]
     is_short = math.prod(extents) <= (1 if role is Role.LOCATE else LONGEST_UNROLLED_FOLD)
     counters = [Counter(k, x, (stage, *extents)) for k, x in enumerate(extents) if not is_short]
-    terms = []
-    for along in result_indexes(lengths, [*map(counting, counters)]):
-        if role is Role.MATMUL:
-            stack = shape_of(result)[:-2]
-            left, right = (broadcast(shape_of(x)[:-2], stack, at[:-2]) for x in arguments)
-            terms.append([Read(0, (*left, at[-2], *along)), Read(1, (*right, *along, at[-1]))])
-            continue
-        kept = iter([x for k, x in enumerate(at) if len(at) < len(shape) or k not in axes])
-        whole = [along[axes.index(k)] if k in axes else next(kept) for k in range(len(shape))]
-        terms.append([Read(0, tuple(whole))])
-    return tuple(counters), terms
+    places = result_indexes(lengths, [*map(counting, counters)])
+    return tuple(counters), [reads_of_term(role, arguments, result, at, x) for x in places]
+
+
+def reads_of_term(
+    role: Role | None, arguments: Sequence[Info], result: Info, at: Index, along: Index
+) -> list[Read]:
+    """`along` has the position on each folded axis."""
+    if role is Role.MATMUL:
+        stack = shape_of(result)[:-2]
+        left, right = (broadcast(shape_of(x)[:-2], stack, at[:-2]) for x in arguments)
+        return [Read(0, (*left, at[-2], *along)), Read(1, (*right, *along, at[-1]))]
+    rank, axes = len(shape_of(arguments[0])), folded_axes(role, arguments)
+    kept = iter([x for k, x in enumerate(at) if len(at) < rank or k not in axes])
+    return [
+        Read(0, tuple([along[axes.index(k)] if k in axes else next(kept) for k in range(rank)]))
+    ]
+
+
+def fold_stages(plan: ArrayPlan) -> list[int]:
+    """By node, how many folds follow each other up to it."""
+    stages: list[int] = []
+    for node in plan.nodes:
+        stages.append(max([stages[x] for x in node.inputs], default=0) + (role_of(node) in FOLDING))
+    return stages
 
 
 def gathered(arguments: Sequence[Info], result: Info, at: Index) -> tuple[Index, dict[int, Read]]:

@@ -66,12 +66,16 @@ class Launch(NamedTuple):
         return [*dict.fromkeys(x.nest for x in self.sweeps)]
 
     def taking(self, spent: Container[int]) -> dict[int, int]:
-        """By result, the spent operand whose memory it takes."""
-        taken: dict[int, int] = {}
-        for at, fitting in enumerate(self.overwritable):
-            if free := [x for x in fitting if x in spent and x not in taken.values()]:
-                taken[at] = free[0]
-        return taken
+        return taken_operands(self.overwritable, spent)
+
+
+def taken_operands(overwritable: Sequence[Sequence[int]], spent: Container[int]) -> dict[int, int]:
+    """By result, the spent operand whose memory it takes."""
+    taken: dict[int, int] = {}
+    for at, fitting in enumerate(overwritable):
+        if free := [x for x in fitting if x in spent and x not in taken.values()]:
+            taken[at] = free[0]
+    return taken
 
 
 def packed_strides(array: Info, order: Sequence[int] = ()) -> tuple[int, ...]:

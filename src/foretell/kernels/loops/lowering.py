@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops import indexes
-from foretell.kernels.loops.plans import role_of, shape_of
+from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.spelling import Box, BoxWriter, UnfitError
 
 _MOST_BOXES = 350
@@ -45,10 +45,7 @@ def lowered(plan: ArrayPlan, unrolled: int) -> Lowered:
         raise UnfitError
     shared = min(len(long_axes(x)) for x in plan.results)
     constants: dict[object, tuple[int, Any]] = {}
-    stages: list[int] = []
-    for node in plan.nodes:
-        below = max([stages[x] for x in node.inputs], default=0)
-        stages.append(below + (role_of(node) in indexes.FOLDING))
+    stages = indexes.fold_stages(plan)
     pending = [tuple(map(range, domain[: len(domain) - unrolled] or [1]))]
     boxes, chooser = [], None
     while pending:

@@ -9,6 +9,7 @@ from foretell.kernels.cplan import CONSTANT, INPUT, ArrayNode, ArrayPlan, CPlan,
 from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.shapes import role_of, shared_shapes
 from foretell.ops.core.conversions import AS_ARRAY
+from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.expansion import expanded
 from foretell.ops.operator import Operator
 
@@ -29,6 +30,7 @@ def array_plan(cplan: CPlan, rows: int) -> ArrayPlan:
         else:
             role = role_of(node)
             assert role is not None
+            builder.forget_operators()  # so that each output is a node of its own
             made.append(expanded(role, builder, *[made[source] for source in node.inputs]))
     return ArrayPlan(tuple(builder.nodes), tuple([int(made[at]) for at in cplan.outputs]))
 
@@ -55,11 +57,13 @@ class PlanBuilder:
         self.nodes.append(node)
         return _Array(len(self.nodes) - 1)
 
+    def forget_operators(self) -> None:
+        self._known = {key: at for key, at in self._known.items() if not self.nodes[at].inputs}
+
     def operand(self, shape: tuple[int, ...]) -> _Array:
         return self.add(ArrayNode(INPUT, array_info(shape, _DTYPE, packed=True)))
 
     def __call__(self, operator: Operator, *operands: _Array | str | float) -> _Array:
-        # As floats, 0.0 and -0.0 would be one key.
         key = operator.name, *[(type(x), repr(x)) for x in operands]
         if key not in self._known:
             given: list[int | Info] = [
@@ -70,6 +74,8 @@ class PlanBuilder:
         return self._known[key]
 
     def number(self, value: float) -> _Array:
+        if value == 0 and math.copysign(1, value) < 0:  # no Info holds it
+            return self(UFUNCS["negative"], self.number(0.0))
         return self(AS_ARRAY, float(value), 0, _DTYPE)
 
     def count(self, array: _Array, axes: tuple[int, ...]) -> _Array:

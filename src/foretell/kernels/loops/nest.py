@@ -33,7 +33,19 @@ class Form(Enum):
     """Joins its input with its own last value. The second input is the position on the line,
     whose loop is the innermost of the results'."""
     FOLD = "fold"
-    """Joins its input over its own loops. An arg-fold has the position as a second input."""
+    """Joins its input over its loops. An arg-fold has the position as a second input."""
+    PREFETCH = "prefetch"
+    """A hint that `number` cache lines from its access on will be needed. It has no value."""
+
+
+class Summing(Enum):
+    """How a FOLD adds floats."""
+
+    COMPENSATED = "compensated"
+    PLAIN = "plain"
+    """It has so few terms that their rounding errors do not matter."""
+    LOGS = "logs"
+    """It adds the logarithms of its input, and may take them of a product."""
 
 
 class Value(NamedTuple):
@@ -46,9 +58,11 @@ class Value(NamedTuple):
     number: float = 0
     """Of a LITERAL."""
     counters: tuple[int, ...] = ()
-    """A FOLD's loops, outermost first. Folds that have the same ones run together."""
+    """A FOLD's loops, outermost first. Folds that have the same ones run together. They are
+    its own, or the last of the results' loops."""
     stage: int = 0
     """A FOLD's is above that of each fold that it needs."""
+    summing: Summing = Summing.COMPENSATED
 
 
 Steps = tuple[int | None, ...]

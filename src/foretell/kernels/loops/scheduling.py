@@ -47,26 +47,42 @@ def _moving(steps: Steps) -> list[int]:
 
 
 class _Nesting:
-    def __init__(self, values: Sequence[Value], accesses: Sequence[Steps]) -> None:
+    def __init__(
+        self, values: Sequence[Value], accesses: Sequence[Steps], loops: Sequence[int]
+    ) -> None:
         self._values = values
         self._accesses = accesses
+        self._loops = loops
         self._counters = counters_of(values, accesses)
         self._stages: list[int] = []
-        for value in values:
+        self._sharing = [at for at, x in enumerate(values) if x.counters and x.counters[0] in loops]
+        """The folds that run in the results' loops."""
+        self._late = set(self._sharing)
+        for at, value in enumerate(values):
             self._stages.append(max([value.stage, *[self._stages[x] for x in value.inputs]]))
+            if not self._late.isdisjoint(value.inputs):
+                self._late.add(at)
 
     def around(
-        self, stores: Sequence[Store], loops: Sequence[int], depth: int, done: frozenset[int]
+        self, stores: Sequence[Store], depth: int, done: frozenset[int]
     ) -> tuple[Statement, ...]:
         """The body of the first `depth` of the results' loops."""
-        opened = frozenset(loops[:depth])
-        body, done = self._ready([x for store in stores for x in store.values], opened, done)
-        here = [x for x in stores if depth and opened.issuperset(_moving(self._accesses[x.access]))]
-        here = list(stores) if depth == len(loops) else here
-        if deeper := [x for x in stores if x not in here]:
-            inner = self.around(deeper, loops, depth + 1, done)
-            scans = [x for x in inner if isinstance(x, int) and self._values[x].form is Form.SCAN]
-            body.append(Loop(loops[depth], inner, scans=tuple(scans)))
+        values, loops, opened = self._values, self._loops, frozenset(self._loops[:depth])
+        early = [x for store in stores for x in store.values if x not in self._late]
+        early += [x for at in self._sharing for x in values[at].inputs]
+        body, done = self._ready(early, opened, done)
+        if depth == len(loops):
+            return (*body, *stores)
+        here = [x for x in stores if depth or x.values[0] in self._late]
+        here = [x for x in here if opened.issuperset(_moving(self._accesses[x.access]))]
+        if (deeper := [x for x in stores if x not in here]) or self._sharing:
+            inner = self.around(deeper, depth + 1, done)
+            scans = [x for x in inner if isinstance(x, int) and values[x].form is Form.SCAN]
+            totals = tuple([x for x in self._sharing if values[x].counters[0] == loops[depth]])
+            adds = tuple(self._sharing) if depth + 1 == len(loops) else ()
+            body.append(Loop(loops[depth], inner, 1, totals, adds, tuple(scans)))
+            stored = [x for store in here for x in store.values]
+            body += self._ready(stored, opened, done.union(totals))[0]
         return (*body, *here)
 
     def _ready(
@@ -114,7 +130,7 @@ def nested(
     loops: Sequence[int],
 ) -> Nest:
     """`loops` are the counters of the results, outermost first. No loop has vectors yet."""
-    body = _Nesting(values, accesses).around(stores, loops, 0, frozenset())
+    body = _Nesting(values, accesses, loops).around(stores, 0, frozenset())
     return Nest(tuple(values), tuple(accesses), body)
 
 

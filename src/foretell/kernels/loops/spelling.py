@@ -24,8 +24,6 @@ from foretell.kernels.loops.plans import is_constant, number_in, role_of, shape_
 from foretell.ops.core.elementwise import FUNCTIONS, operand_dtypes
 from foretell.ops.roles import Role
 
-_MOST_VALUES = 600
-
 
 class UnfitError(Exception):
     """The plan cannot be one kernel. It might, were the result of `node` an operand."""
@@ -54,6 +52,8 @@ class AxisFact(NamedTuple):
 
 
 class BoxWriter:
+    _most_values: float = 600
+
     def __init__(
         self,
         plan: ArrayPlan,
@@ -97,7 +97,7 @@ class BoxWriter:
         return twins
 
     def _add(self, value: Value) -> int:
-        if len(self._values) == _MOST_VALUES:
+        if len(self._values) == self._most_values:
             raise UnfitError
         self._values.append(value)
         return len(self._values) - 1
@@ -184,11 +184,17 @@ class BoxWriter:
         helps = gains_from_literal(function, dtype, number)
         return [self._add(Value(Form.LITERAL, dtype, number=number.real))] if helps else []
 
+    def _terms(
+        self, number: int, arguments: Sequence[Info], at: Index
+    ) -> tuple[tuple[Counter, ...], list[list[Read]]]:
+        node = self._plan.nodes[number]
+        return indexes.terms_of_fold(role_of(node), arguments, node.info, at, self._stages[number])
+
     def _folded(self, number: int, arguments: Sequence[Info], at: Index, choice: object) -> int:
         node, stage = self._plan.nodes[number], self._stages[number]
         role, dtype = role_of(node), node.info.dtype
         function = fold_function(node.op, arguments)
-        counters, terms = indexes.terms_of_fold(role, arguments, node.info, at, stage)
+        counters, terms = self._terms(number, arguments, at)
         loops = tuple([self._counters.setdefault(x, len(self._counters)) for x in counters])
         if role is Role.LOCATE:
             if not counters:

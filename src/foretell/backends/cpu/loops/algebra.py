@@ -30,6 +30,7 @@ from foretell.backends.cpu.nests import products
 from foretell.backends.cpu.nests.vectors import Vector
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import kind_of
+from foretell.kernels.loops.tiles import best_tile
 from foretell.runtime.native_loops import LARGEST_SYSTEM, MOST_MULTIPLICATIONS
 
 _MULTIPLICATIONS_PER_NANOSECOND = 8
@@ -82,7 +83,7 @@ def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
     )
     job = products.Multiplication(left.dtype, a, b, c, rows.size, depth.size, cols.size)
     lanes = products.lanes_in_a_register(target, left.dtype)
-    products.write_product(target, job, products.best_tile(rows.most, cols.most, lanes))
+    products.write_product(target, job, best_tile(rows.most, cols.most, lanes))
     return result
 
 

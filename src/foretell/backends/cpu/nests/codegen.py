@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -14,10 +16,6 @@ from foretell.kernels.loops.nest import Form, Nest, Store, statements_in
 
 KERNEL_NAME = "nest"
 _WORD = 8
-_HEADING = (
-    "%arguments: the number of tasks, their table, that of NumPy's loops, and each array",
-    "%shared: the next task, and whether an index was out of bounds",
-)
 _FIRST_ARRAY = 3
 
 
@@ -27,25 +25,50 @@ class Generated(NamedTuple):
     """Of the loops of NumPy that it expects in its table."""
 
 
+class KernelWriter:
+    """The function that a launch calls, with the arguments that all of them begin with."""
+
+    def __init__(self, vector_width: int) -> None:
+        """`vector_width` is the number of doubles in one of the CPU's vectors."""
+        self.code = code = Assembly()
+        stage = code.value(f"alloca [{STAGE_BYTES} x i8], align 64")
+        loops = NumpyLoops(code, self.argument("ptr", 1))
+        self.target = Target(code, vector_width, stage, loops, partial(_note_failure, code))
+
+    def argument(self, kind: str, at: int) -> str:
+        return _word(self.code, kind, "%arguments", at)
+
+    @contextmanager
+    def claiming(self) -> Iterator[str]:
+        """A loop over the numbers of the tasks that this thread gets."""
+        code, count = self.code, self.argument("i64", 0)
+        claim, work, end = code.labels("claim", "task", "end")
+        code.jump(claim)
+        code.start_block(claim)
+        number = code.value("atomicrmw add ptr %shared, i64 1 monotonic")
+        code.branch(code.value(f"icmp slt i64 {number}, {count}"), work, end)
+        code.start_block(work)
+        yield number
+        code.jump(claim)
+        code.start_block(end)
+
+    def finished(self, further_arguments: str, *remarks: str) -> Generated:
+        heading = (
+            *remarks,
+            f"%arguments: the number of tasks, the table of NumPy's loops, {further_arguments}",
+            "%shared: the next task, and whether an index was out of bounds",
+        )
+        source = self.code.source(KERNEL_NAME, "ptr %arguments, ptr %shared", heading)
+        return Generated(source, tuple(self.target.loops.signatures))
+
+
 def generate(nest: Nest, vector_width: int) -> Generated:
-    """`vector_width` is the number of doubles in one of the CPU's vectors."""
-    code = Assembly()
-    stage = code.value(f"alloca [{STAGE_BYTES} x i8], align 64")
-    loops = NumpyLoops(code, _word(code, "ptr", "%arguments", 2))
-    target = Target(code, vector_width, stage, loops, partial(_note_failure, code))
-    count, tasks = _word(code, "i64", "%arguments", 0), _word(code, "ptr", "%arguments", 1)
-    claim, work, end = code.labels("claim", "task", "end")
-    code.jump(claim)
-    code.start_block(claim)
-    number = code.value("atomicrmw add ptr %shared, i64 1 monotonic")
-    code.branch(code.value(f"icmp slt i64 {number}, {count}"), work, end)
-    code.start_block(work)
-    task = advanced(code, tasks, code.multiply(number, nest.task_words * _WORD))
-    write_nest(target, nest, _sizes_in(code, nest, task))
-    code.jump(claim)
-    code.start_block(end)
-    source = code.source(KERNEL_NAME, "ptr %arguments, ptr %shared", _HEADING)
-    return Generated(source, tuple(loops.signatures))
+    kernel = KernelWriter(vector_width)
+    code, tasks = kernel.code, kernel.argument("ptr", 2)
+    with kernel.claiming() as number:
+        task = advanced(code, tasks, code.multiply(number, nest.task_words * _WORD))
+        write_nest(kernel.target, nest, _sizes_in(code, nest, task))
+    return kernel.finished("that of the tasks, and each array")
 
 
 def _word(code: Assembly, kind: str, table: str, at: Index) -> str:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from foretell.backends.cpu.assembly import Assembly, Variable
+from foretell.backends.cpu.exp_log import log
+from foretell.backends.cpu.lanes import bits_of
+from foretell.backends.cpu.libm import through_libm
 from foretell.backends.cpu.nests.vectors import (
     PART_OF,
     Numbers,
@@ -17,18 +21,24 @@ from foretell.backends.cpu.nests.vectors import (
     from_parts,
 )
 from foretell.kernels.loops.functions import identity_of, kind_of
+from foretell.kernels.loops.nest import Summing, Value
 
 Join = Callable[[Numbers, Numbers], Numbers]
 
 TRIPS_IN_A_RUN = 16
 """A sum of floats takes so many terms as they come, as NumPy's does."""
+_FRACTION_BITS = 52
+_LARGEST_FACTOR = 2.0**1020
+"""Its product with a fraction is a normal number, and so is that of its reciprocal."""
+_NEAR_ONE = 2.0**-7
+_LANES_TESTED = 8
 
 
 class Fold:
     """By a function that gives the same in any order."""
 
     def __init__(self, code: Assembly, function: str, dtype: str, lanes: int, join: Join) -> None:
-        self._function, self._join = function, join
+        self._function, self._join, self.lanes = function, join, lanes
         self._parts = 1 + (dtype in PART_OF)
         self._start = self._starting(
             Vector.constant(code, PART_OF.get(dtype, dtype), lanes, identity_of(function, dtype)),
@@ -51,9 +61,15 @@ class Fold:
         return [*self._join(from_parts(old[: self._parts]), from_parts(new)).parts]
 
     def add(self, inputs: Sequence[Numbers], mask: Vector | None) -> None:
-        old, lanes = self._state, self._start[0].count
-        new = self._joined(old, [part for x in inputs for part in x.spread(lanes).parts])
+        """The inputs may have fewer lanes: one for all, or those that the mask has on."""
+        old = self._state
+        new = self._joined(old, [self._widened(part) for x in inputs for part in x.parts])
         self._set(new if mask is None else [*map(mask.select, new, old)])
+
+    def _widened(self, x: Vector) -> Vector:
+        if x.count == 1:
+            return x.spread(self.lanes)
+        return x.shuffled([lane % x.count for lane in range(self.lanes)])
 
     def result(self, *, joins_lanes: bool) -> Numbers:
         state = self._final()
@@ -104,6 +120,47 @@ class Sum(Fold):
         return [(abs(x) < math.inf).select(x + lost, x) for _, x, lost in self._thirds()]
 
 
+class SumOfLogs(Fold):
+    """Of float64, as the logarithm of a product, which takes a sixth of the work.
+
+    It keeps the product as a fraction and an exponent, so that it cannot overflow. Each
+    multiplication rounds once, which would swamp the logarithm of a number near 1, so vectors that
+    begin with only such numbers take real logarithms. The third part of its state sums those.
+    """
+
+    def _starting(self, identity: Vector, parts: int) -> list[Vector]:
+        return [identity.like(1), Vector.constant(identity.code, "int64", self.lanes, 0), identity]
+
+    def add(self, inputs: Sequence[Numbers], mask: Vector | None) -> None:
+        x, (fraction, exponent, logs) = self._widened(inputs[0].parts[0]), self._state
+        x, code = x if mask is None else mask.select(x, 1), x.code
+        is_in_range = ((x >= 1 / _LARGEST_FACTOR) & (x <= _LARGEST_FACTOR)).all()
+        is_near_one = (abs(x.shuffled(range(min(x.count, _LANES_TESTED))) - 1) <= _NEAR_ONE).all()
+        is_ordinary = code.value(f"select i1 {is_near_one}, i1 false, i1 {is_in_range}")
+        before, (odd, end) = code.block, code.labels("logs.odd", "logs.end")
+        code.branch(is_ordinary, end, odd)
+        code.start_block(odd)
+        more = logs + x.through(log)
+        code.jump(end)
+        code.start_block(end)
+        x, logs = (
+            a.derive(f"phi {a.type} [{a.register}, %{before}], [{b.register}, %{odd}]")
+            for a, b in ((x, x.like(1)), (logs, more))
+        )
+        bits = (x * fraction).viewed("int64")
+        fraction = ((bits & (2**_FRACTION_BITS - 1)) | bits_of(1.0)).viewed("float64")
+        self._set([fraction, exponent + ((bits - bits_of(1.0)) >> _FRACTION_BITS), logs])
+
+    def _of_lanes(self, low: Sequence[Vector], high: Sequence[Vector]) -> list[Vector]:
+        return [low[0] * high[0], low[1] + high[1], low[2] + high[2]]
+
+    def _given(self, state: Sequence[Vector]) -> Numbers:
+        fraction, exponent, logs = state
+        powers = exponent.converted("sitofp", "float64") * math.log(2)
+        total: Vector = powers + fraction.through(partial(through_libm, "log")) + logs
+        return total
+
+
 class Locating(Fold):
     """The first position of the extreme, or of a NaN."""
 
@@ -141,8 +198,9 @@ class Scan:
         return new
 
 
-def fold_for(code: Assembly, function: str, dtype: str, lanes: int, join: Join) -> Fold:
+def fold_for(code: Assembly, value: Value, dtype: str, lanes: int, join: Join) -> Fold:
     """`dtype` is that of its input."""
-    is_sum = function == "add" and kind_of(dtype) in "fc"
-    kind = Sum if is_sum else Locating if function in ("argmin", "argmax") else Fold
-    return kind(code, function, dtype, lanes, join)
+    kind = Locating if value.function in ("argmin", "argmax") else Fold
+    if value.function == "add" and kind_of(dtype) in "fc":
+        kind = {Summing.COMPENSATED: Sum, Summing.LOGS: SumOfLogs}.get(value.summing, Fold)
+    return kind(code, value.function, dtype, lanes, join)

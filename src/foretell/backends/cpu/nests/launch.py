@@ -9,9 +9,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from foretell.backends.cpu import jit
-from foretell.backends.cpu.launch import address_reader, join_into_first_row
-from foretell.backends.cpu.nests.codegen import KERNEL_NAME, generate
-from foretell.backends.cpu.nests.numpy_loops import Signature, addresses_of, may_raise
+from foretell.backends.cpu.nests.calling import (
+    Compiled,
+    Shared,
+    address_reader,
+    compiled,
+    join_into_first_row,
+)
+from foretell.backends.cpu.nests.codegen import generate
+from foretell.backends.cpu.nests.numpy_loops import may_raise
 from foretell.backends.cpu.pool import POOL
 from foretell.backends.reference import evaluate_arrays
 from foretell.errors import ScriptError
@@ -31,21 +37,11 @@ from foretell.support.lazy import np
 
 _MOST_NESTS_CACHED = 512
 _MOST_LAYOUTS_KEPT = 16
-_Shared = ctypes.c_int64 * 2
-
-
-class _Compiled(NamedTuple):
-    native: jit.NativeFunction
-    loops: Any
-    """The table of NumPy's loops."""
-    signatures: tuple[Signature, ...]
 
 
 @lru_cache(_MOST_NESTS_CACHED)
-def _compiled(nest: Nest) -> _Compiled:
-    source, signatures = generate(nest, jit.vector_width())
-    loops = np.array([*map(addresses_of, signatures)], np.uintp)
-    return _Compiled(jit.compile_function(source, KERNEL_NAME), loops, signatures)
+def _compiled(nest: Nest) -> Compiled:
+    return compiled(generate(nest, jit.vector_width()))
 
 
 def nest_source(plan: ArrayPlan) -> str:
@@ -58,7 +54,7 @@ class _Ready(NamedTuple):
     launch: Launch
     results: list[tuple[tuple[int, ...], Any, tuple[int, ...]]]
     """The shape, the dtype and the strides of each."""
-    compiled: list[_Compiled]
+    compiled: list[Compiled]
     """By sweep."""
 
 
@@ -126,9 +122,9 @@ class NestLauncher:
         ) >= NOTABLE_BYTES:
             claim(fresh)  # no page of them is in use yet
         touched = [*arrays, *results, launch.constants]
-        for sweep, compiled in zip(launch.sweeps, ready.compiled, strict=True):
+        for sweep, code in zip(launch.sweeps, ready.compiled, strict=True):
             is_idle = sweep.copies is not None and sweep.copies == taken.get(0)
-            if not (is_idle or self._sweep(sweep, compiled, touched, launch.scratch)):
+            if not (is_idle or self._sweep(sweep, code, touched, launch.scratch)):
                 return None
         if launch.parts == 1:
             return results
@@ -136,17 +132,17 @@ class NestLauncher:
             join_into_first_row(FUNCTIONS[function].ufunc, parts)
         return [parts[0, ...].copy() for parts in results]
 
-    def _sweep(self, sweep: Sweep, compiled: _Compiled, arrays: list[Any], own: int) -> bool:
+    def _sweep(self, sweep: Sweep, code: Compiled, arrays: list[Any], own: int) -> bool:
         """Whether every index was within bounds. Each thread gets `own` bytes of scratch."""
-        tables = [sweep.tasks, compiled.loops, *arrays]
-        words, shared = [len(sweep.tasks), *map(self._address, tables)], _Shared()
+        tables = [code.loops, sweep.tasks, *arrays]
+        words, shared = [len(sweep.tasks), *map(self._address, tables)], Shared()
         threads, first = min(self._threads, len(sweep.tasks), threads_worth(sweep.flops)), 0
         if own:
             tables.append(np.empty(threads * own + CACHE_LINE_BYTES, np.uint8))
             first = self._address(tables[-1]) + -self._address(tables[-1]) % CACHE_LINE_BYTES
 
         def job(thread: int, _kept_alive: object = tables) -> None:
-            compiled.native(self._pack(*words, first + thread * own), ctypes.addressof(shared))
+            code.native(self._pack(*words, first + thread * own), ctypes.addressof(shared))
 
         if threads == 1:
             job(0)

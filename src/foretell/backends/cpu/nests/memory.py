@@ -17,6 +17,7 @@ from foretell.backends.cpu.nests.vectors import (
     interleaved,
 )
 from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 
 STAGE_BYTES = 64 * 16 * 16
 """The lanes of the widest vector loop, for the most values that one store has."""
@@ -71,6 +72,11 @@ class Trip(NamedTuple):
 
 def advanced(code: Assembly, pointer: str, size: Index) -> str:
     return pointer if size == 0 else code.value(f"getelementptr i8, ptr {pointer}, i64 {size}")
+
+
+def prefetch(code: Assembly, pointer: str, lines: int) -> None:
+    for line in range(lines):
+        code.prefetch(advanced(code, pointer, line * CACHE_LINE_BYTES))
 
 
 def _stored_as(dtype: str) -> tuple[str, int]:

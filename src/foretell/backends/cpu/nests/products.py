@@ -12,11 +12,6 @@ from foretell.backends.cpu.nests.vectors import Vector
 from foretell.backends.cpu.nests.writer import Target
 from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
 
-_MOST_ACCUMULATORS = 12
-"""With the factors, they fill 16 registers."""
-_ACCUMULATORS_AT_PEAK = 8
-"""Two units, each with four multiply-adds in flight."""
-
 
 class Factor(NamedTuple):
     """A matrix in memory. Its strides are in bytes."""
@@ -31,7 +26,10 @@ class Factor(NamedTuple):
 
 
 class Multiplication(NamedTuple):
-    """Elements of `left` are broadcast. Those in a row of `right` or `result` lie side by side."""
+    """Elements of `left` are broadcast. Those in a row of `right` or `result` lie side by side.
+
+    For `right` that need only hold within a tile, so it may lie in panels of the tile's width.
+    """
 
     dtype: str
     """Of real numbers."""
@@ -45,23 +43,6 @@ class Multiplication(NamedTuple):
     """It adds to the result."""
     each_term: Callable[[Index, Index, Index], None] | None = None
     """Writes more code into the innermost loop, given a tile's row and column and the depth."""
-
-
-def best_tile(rows: int, columns: int, lanes: int) -> tuple[int, int]:
-    """Rows and vectors. A tile of too few accumulators waits for their latency."""
-
-    def parts(total: int, size: int) -> list[tuple[int, int]]:
-        return [(total // size, size), (total % size > 0, total % size)]
-
-    def cost(tile: tuple[int, int]) -> float:
-        return sum(
-            times * more * (max(height * vectors, _ACCUMULATORS_AT_PEAK) + (height + vectors) / 8)
-            for times, height in parts(rows, tile[0])
-            for more, vectors in parts(-(-columns // lanes), tile[1])
-        )
-
-    tiles = [(height, vectors) for height in range(1, 7) for vectors in range(1, 5)]
-    return min((x for x in tiles if x[0] * x[1] <= _MOST_ACCUMULATORS), key=cost)
 
 
 def lanes_in_a_register(target: Target, dtype: str) -> int:
@@ -122,6 +103,7 @@ def _tile(
         if job.each_term:
             job.each_term(top, column, step)
         weights, line = left.from_cell(code, 0, step), right.from_cell(code, step, 0)
+        line = line._replace(column_stride=DTYPE_BYTES[job.dtype])
         vectors = [loaded(trip, line, 0, at) for trip, at in zip(trips, starts, strict=True)]
         for row, totals in enumerate(sums):
             weight = loaded(Trip(code), weights, row, 0).spread(trips[0].lanes)

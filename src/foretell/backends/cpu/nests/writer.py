@@ -45,6 +45,8 @@ class Sizes(NamedTuple):
     """Each GIVEN value."""
     longest: Sequence[int] = ()
     """The most that each extent can be, if that is known."""
+    has_rare_remainders: bool = False
+    """Vector loops then end with single elements, which take far less time to compile."""
 
 
 class _Scope(NamedTuple):
@@ -68,6 +70,7 @@ class _Writer:
         self._target, self._code, self._loops = target, target.code, target.loops
         self._nest = nest
         self._extents, self._strides, self._given = sizes.extents, sizes.strides, sizes.given
+        self._has_rare_remainders = sizes.has_rare_remainders
         self._longest = sizes.longest or sizes.extents
         self._counters = counters_of(nest.values, nest.accesses)
         self._folds: dict[int, Fold] = {}
@@ -80,6 +83,9 @@ class _Writer:
                 self._loop(statement, scope)
             elif isinstance(statement, Store):
                 self._store(statement, scope)
+            elif (value := self._nest.values[statement]).form is Form.PREFETCH:
+                assert value.access is not None
+                memory.prefetch(self._code, scope.places[value.access], int(value.number))
             else:
                 changes = scope.vector in self._counters[statement]
                 trip = scope.trip if changes else Trip(self._code)
@@ -89,33 +95,39 @@ class _Writer:
 
     def _loop(self, loop: Loop, scope: _Scope) -> None:
         code, values = self._code, self._nest.values
-        lanes = _innermost(loop).lanes if loop.totals else 1
+        loops = [x for x in statements_in((loop,)) if isinstance(x, Loop)]
+        lanes = {
+            at: max(x.lanes for x in loops if x.counter in values[at].counters)
+            for at in loop.totals
+        }
         for at in loop.totals:
-            count = scope.trip.lanes if scope.vector in self._counters[at] else lanes
+            count = scope.trip.lanes if scope.vector in self._counters[at] else lanes[at]
             dtype = values[values[at].inputs[0]].dtype
-            self._folds[at] = fold_for(code, values[at].function, dtype, count, self._joining(at))
+            self._folds[at] = fold_for(code, values[at], dtype, count, self._joining(at))
         for at in loop.scans:
             count = scope.trip.lanes if scope.vector in self._counters[at] else 1
             self._scans[at] = Scan(code, values[at].dtype, count, self._joining(at))
-        folds = [self._folds[at] for at in _innermost(loop).adds]
-        carried = [variable for fold in folds for variable in fold.variables]
+        running = [at for x in loops for at in x.adds if loop.counter in values[at].counters]
+        carried = [
+            variable for at in dict.fromkeys(running) for variable in self._folds[at].variables
+        ]
         carried += [variable for at in loop.scans for variable in self._scans[at].variables]
         extent, run = self._extents[loop.counter], TRIPS_IN_A_RUN * loop.lanes
-        sums = [x for x in folds if loop.adds and isinstance(x, Sum)]
+        sums = {at: fold for at in loop.adds if isinstance(fold := self._folds[at], Sum)}
         longest = self._longest[loop.counter]
         if not sums:
             self._trips(loop, scope, 0, extent, carried)
         elif isinstance(longest, int) and longest <= run:
             self._trips(loop, scope, 0, extent, carried)
-            for fold in sums:
-                fold.end_run(is_only=bool(loop.totals))
+            for at, fold in sums.items():
+                fold.end_run(is_only=at in loop.totals)
         else:
             with code.loop("run", 0, code.add(extent, run - 1), run, carried) as start:
                 self._trips(loop, scope, start, code.minimum(code.add(start, run), extent), carried)
-                for fold in sums:
+                for fold in sums.values():
                     fold.end_run()
         for at in loop.totals:
-            scope.values[at] = self._folds[at].result(joins_lanes=lanes > 1)
+            scope.values[at] = self._folds[at].result(joins_lanes=lanes[at] > 1)
 
     def _trips(
         self, loop: Loop, scope: _Scope, start: Index, stop: Index, carried: Sequence[Variable]
@@ -124,8 +136,15 @@ class _Writer:
         if lanes > 1:
             scope = scope._replace(trip=Trip(self._code, lanes), vector=loop.counter)
         for index, active in self._steps(start, stop, lanes, carried):
-            trip = scope.trip if active is None else self._target.remainder(lanes, active)
+            trip = scope.trip if active is None else self._remainder(lanes, active)
             self._trip(loop, scope._replace(trip=trip), index)
+
+    def _remainder(self, lanes: int, active: Index) -> Trip:
+        """A known one has no more lanes than it needs."""
+        if isinstance(active, str):
+            return self._target.remainder(lanes, active)
+        lanes = 1 << (active - 1).bit_length()
+        return Trip(self._code, lanes) if lanes == active else self._target.remainder(lanes, active)
 
     def _steps(
         self, start: Index, stop: Index, lanes: int, carried: Sequence[Variable]
@@ -144,7 +163,10 @@ class _Writer:
             return
         with code.loop("loop", start, stop, lanes, carried) as index:
             yield index, None
-        if lanes > 1:
+        if lanes > 1 and self._has_rare_remainders:
+            with code.loop("rest", index, stop, 1, carried) as last:
+                yield last, 1
+        elif lanes > 1:
             with code.loop("rest", index, code.add(stop, lanes - 1), lanes, carried) as last:
                 yield last, code.value(f"sub i64 {stop}, {last}")
 
@@ -162,10 +184,11 @@ class _Writer:
                 places[access] = advanced(code, places[access], moved)
         scope = scope._replace(values=dict(scope.values), places=places)
         self.run(loop.body, scope)
-        is_partial = loop.lanes > 1 and scope.trip.active is not None
         for at in loop.adds:
-            inputs = [scope.values[x] for x in values[at].inputs]
-            self._folds[at].add(inputs, scope.trip.mask() if is_partial else None)
+            fold, inputs = self._folds[at], [scope.values[x] for x in values[at].inputs]
+            active = scope.trip.lanes if scope.trip.active is None else scope.trip.active
+            is_partial = scope.vector in values[at].counters and active != fold.lanes
+            fold.add(inputs, Trip(code, fold.lanes, active).mask() if is_partial else None)
 
     # Values
 
@@ -240,9 +263,3 @@ class _Writer:
         else:
             offsets = trip.multiples(self._strides[store.access, scope.vector])
             memory.scatter(trip, values, place, offsets)
-
-
-def _innermost(loop: Loop) -> Loop:
-    """Of the loops of one fold, or of those of the results."""
-    inner = [x for x in loop.body if isinstance(x, Loop) and not x.totals]
-    return _innermost(inner[0]) if inner else loop

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from foretell.backends.cpu.assembly import CELL, Index
 from foretell.backends.cpu.cell_math import VectorMath
-from foretell.backends.cpu.folds import Fold
 from foretell.backends.cpu.lanes import Lanes, Mask
 from foretell.backends.cpu.sparse.block import Block, difference, either, lanes_below
 from foretell.backends.cpu.sparse.steps import Action, Schedule, mapped_over
+from foretell.backends.cpu.sparse.totals import Total
 from foretell.kernels.cplan import CONSTANT
 from foretell.kernels.shapes import role_of
 from foretell.kernels.sparse_shapes import COLUMNS, ENTRIES, NUMBERS
@@ -33,10 +33,11 @@ class MapLoop:
         self._cells = (
             block.entries if over.layout is ENTRIES else code.multiply(block.rows, over.width)
         )
-        self._folds = {
-            at: Fold(code, steps[at].node) for at in loop if steps[at].action is Action.TOTAL
+        self._totals = {
+            at: Total(code, steps[at].node, lanes)
+            for at in loop
+            if steps[at].action is Action.TOTAL
         }
-        self._totals = {at: fold.accumulator(lanes) for at, fold in self._folds.items()}
 
     def write(self) -> None:
         code, lanes, pointers = self._code, self._lanes, self._block.pointers
@@ -60,15 +61,13 @@ class MapLoop:
             for at in self._loop:
                 if at in self._totals:
                     term = values[self._steps[at].node.inputs[0]]
-                    self._totals[at].include(
-                        [vector.wanted.select(term, self._folds[at].identity(lanes))]
-                    )
+                    self._totals[at].include(term, vector.wanted)
                     continue
                 values[at] = self._computed(at, values, vector)
                 if at in pointers:
                     vector.store(values[at], pointers[at], padded=at in self._schedule.scratch)
-        for at, fold in self._folds.items():
-            fold.into_memory(pointers[at], fold.across_lanes([self._totals[at].value]))
+        for at, total in self._totals.items():
+            total.add_to(pointers[at])
 
     def _computed(self, at: int, values: dict[int, Lanes], vector: _Vector) -> Lanes:
         action, node = self._steps[at]

@@ -1,0 +1,112 @@
+"""Runs a dense CPlan: as an array plan, in one pass over blocks of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any
+
+from foretell.backends.cpu.nests.calling import address_reader
+from foretell.backends.cpu.nests.row_codegen import generate
+from foretell.backends.cpu.nests.row_launch import RowKernel
+from foretell.backends.reference import evaluate
+from foretell.ir.info import CELL_BYTES
+from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
+from foretell.kernels.loops.launches import taken_operands
+from foretell.kernels.loops.rows.matrices import computed_outputs, matrix_launch
+from foretell.kernels.partition import averages
+from foretell.kernels.shapes import OperandCheck
+from foretell.ops.operator import Context
+from foretell.ops.values import Dense, Value
+from foretell.support.lazy import np
+
+_MOST_PLANS_CACHED = 512
+
+
+def matrix_source(cplan: CPlan, vector_width: int) -> str:
+    return generate(matrix_launch(cplan, vector_width).schedule, vector_width).source.text
+
+
+@lru_cache(_MOST_PLANS_CACHED)
+def _kernel(cplan: CPlan, _constants: tuple[str, ...], vector_width: int) -> RowKernel:
+    """In a CPlan, 0.0 and -0.0 are equal, so the constants are also given as text."""
+    return RowKernel(matrix_launch(cplan, vector_width), vector_width)
+
+
+class MatrixLauncher:
+    """The FusedKernel for one dense CPlan in one program."""
+
+    def __init__(self, cplan: CPlan, vector_width: int, context: Context) -> None:
+        nodes, computed = cplan.nodes, computed_outputs(cplan)
+        self._cplan, self._context = cplan, context
+        self._kernel = _kernel(cplan, tuple([float(x.value).hex() for x in nodes]), vector_width)
+        self._threads = context.settings.thread_count
+        self._check = OperandCheck(cplan)
+        self._address = address_reader()
+        self._matrices = [
+            (at, x.stride) for at, x in enumerate(cplan.operands) if x.layout is not Layout.SCALAR
+        ]
+        self._results = [nodes[at] for at in computed]
+        made = [*[at for at, x in enumerate(nodes) if x.op == INPUT], *computed]
+        self._outputs = [made.index(at) for at in cplan.outputs]
+        self._overwritable = [
+            [x for x in fitting if x not in self._outputs and not node.margins]
+            for node, fitting in zip(self._results, self._kernel.launch.overwritable, strict=True)
+        ]
+        self._totals = []
+        """Each with how many of a row's values go into a mean, or with 0."""
+        for total in self._kernel.launch.schedule.totals:
+            node = self._results[total.result]
+            averaged = nodes[node.inputs[0]].width // node.width * averages(node)
+            self._totals.append((len(cplan.operands) + total.result, averaged))
+
+    def __call__(self, *operands: Value) -> tuple[Value, ...]:
+        return self.overwriting(operands, ())
+
+    def overwriting(self, operands: Sequence[Value], spent: Collection[int]) -> tuple[Value, ...]:
+        height, columns = self._check.rows_and_columns(operands)
+        rows = height * columns
+        values, slots = [*operands], [*operands]
+        for at, stride in self._matrices:
+            if not (rows and _is_plain_array(operands[at], stride)):
+                return evaluate(self._cplan, operands, self._context)
+            slots[at] = self._address(operands[at])
+        taken = taken_operands(self._overwritable, spent) if spent else {}
+        for at, node in enumerate(self._results):
+            if node.layout is Layout.TOTAL:
+                values.append(None)
+            elif at in taken:
+                values.append(operands[taken[at]])
+            else:
+                values.append(_new_result(node, height, columns * node.width))
+            slots.append(0 if values[-1] is None else self._address(values[-1]))
+        totals = self._kernel.run(rows, slots, values, self._threads)
+        if totals is None:
+            return evaluate(self._cplan, operands, self._context)
+        for (at, averaged), total in zip(self._totals, totals, strict=True):
+            values[at] = _finished(total, averaged * rows or 1)
+        return tuple([values[at] for at in self._outputs])
+
+
+def _new_result(node: CNode, rows: int, cols: int) -> Dense:
+    if node.margins is None:
+        return np.empty((rows, cols))
+    top, bottom, left, right = node.margins
+    if (left or right) and rows > 1 and not node.stride:  # the code writes its rows end to end
+        return np.empty((rows, cols))
+    whole: Dense = np.empty((top + rows + bottom, left + cols + right))
+    return whole[top : top + rows, left : left + cols]
+
+
+def _finished(total: Any, divisor: int) -> Value:
+    if not total.ndim:
+        return total.item() / divisor + 0.0
+    return total.copy() if divisor == 1 else total / divisor
+
+
+def _is_plain_array(matrix: Value, stride: int = 0) -> bool:
+    if type(matrix) is not np.ndarray or matrix.dtype != np.float64:
+        return False
+    if stride:
+        return matrix.strides == (stride * CELL_BYTES, CELL_BYTES)
+    return matrix.flags.c_contiguous

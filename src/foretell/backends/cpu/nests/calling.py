@@ -1,0 +1,53 @@
+"""What all launches of generated nests share."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from foretell.backends.cpu import jit
+from foretell.backends.cpu.nests.codegen import KERNEL_NAME, Generated
+from foretell.backends.cpu.nests.numpy_loops import Signature, addresses_of
+from foretell.ops.operator import Kernel
+from foretell.support.lazy import np
+
+Shared = ctypes.c_int64 * 2
+"""The next task, and whether an index was out of bounds."""
+
+
+class Compiled(NamedTuple):
+    native: jit.NativeFunction
+    loops: Any
+    """The table of NumPy's loops."""
+    signatures: tuple[Signature, ...]
+
+
+def compiled(generated: Generated) -> Compiled:
+    source, signatures = generated
+    loops = np.array([*map(addresses_of, signatures)], np.uintp)
+    return Compiled(jit.compile_function(source, KERNEL_NAME), loops, signatures)
+
+
+def join_into_first_row(join: Kernel, parts: Any) -> None:
+    """In pairs, which keeps a sum's error low."""
+    count = len(parts)
+    with np.errstate(all="ignore"):
+        while count > 1:
+            half = count // 2
+            parts[:half] = join(parts[:half], parts[count - half : count])
+            count -= half
+
+
+@cache
+def address_reader() -> Callable[[Any], int]:
+    """NumPy's C API puts an array's data pointer right after the object header, and reading it
+    there is several times quicker than `.ctypes.data`."""
+    header, read = object.__basicsize__, ctypes.c_size_t.from_address
+
+    def from_header(array: Any) -> int:
+        return read(id(array) + header).value
+
+    probe = np.empty(2)[1:]
+    return from_header if from_header(probe) == probe.ctypes.data else lambda x: x.ctypes.data

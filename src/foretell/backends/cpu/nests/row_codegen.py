@@ -1,0 +1,168 @@
+"""A schedule over blocks of rows as a function. Its tasks are the chunks."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterator
+
+from foretell.backends.cpu.assembly import Index
+from foretell.backends.cpu.nests import memory
+from foretell.backends.cpu.nests.codegen import Generated, KernelWriter
+from foretell.backends.cpu.nests.copies import Strided, write_copy
+from foretell.backends.cpu.nests.memory import Trip, advanced
+from foretell.backends.cpu.nests.products import Factor, Multiplication, write_product
+from foretell.backends.cpu.nests.vectors import Vector
+from foretell.backends.cpu.nests.writer import Sizes, write_nest
+from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.loops.functions import identity_of
+from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
+from foretell.kernels.loops.nest import Form, Loop, statements_in
+from foretell.kernels.loops.rows.schedule import (
+    Area,
+    CopyStage,
+    Extent,
+    NestStage,
+    PerRow,
+    Place,
+    ProductStage,
+    Schedule,
+    Stage,
+    Total,
+)
+
+_WORD = 8
+_SCRATCH, _PARTIALS, _ROWS, _CHUNK_ROWS, _FIRST_ARRAY = range(2, 7)
+_ARGUMENTS = "the scratch, the partial totals, the rows, those of a chunk, and each array"
+
+
+def argument_block(schedule: Schedule) -> struct.Struct:
+    slots = ["d" if at in schedule.numbers else "Q" for at in range(schedule.arrays)]
+    return struct.Struct(f"={_FIRST_ARRAY}Q{''.join(slots)}")
+
+
+def generate(schedule: Schedule, vector_width: int) -> Generated:
+    return _RowWriter(schedule, vector_width).written()
+
+
+class _RowWriter:
+    def __init__(self, schedule: Schedule, vector_width: int) -> None:
+        self._schedule = schedule
+        self._kernel = kernel = KernelWriter(vector_width)
+        self._code = code = kernel.code
+        self._arrays: dict[int | Area, str] = {
+            Area.SCRATCH: kernel.argument("ptr", _SCRATCH),
+        }
+        for at in range(schedule.arrays):
+            if at in schedule.numbers:
+                self._arrays[at] = advanced(code, "%arguments", (_FIRST_ARRAY + at) * _WORD)
+            else:
+                self._arrays[at] = kernel.argument("ptr", _FIRST_ARRAY + at)
+        self._first: Index = 0
+        self._rows: Index = 0
+        """Of the block."""
+
+    def written(self) -> Generated:
+        code, kernel, schedule = self._code, self._kernel, self._schedule
+        rows, chunk_rows = (kernel.argument("i64", at) for at in (_ROWS, _CHUNK_ROWS))
+        partials, height = kernel.argument("ptr", _PARTIALS), schedule.block_rows
+        for stage in schedule.prologue:
+            self._stage(stage)
+        with kernel.claiming() as chunk:
+            own = advanced(code, partials, code.multiply(chunk, schedule.partial_bytes))
+            self._arrays[Area.PARTIALS] = own
+            for total in schedule.totals:
+                self._clear(total)
+            start = code.multiply(chunk, chunk_rows)
+            stop = code.minimum(code.add(start, chunk_rows), rows)
+            with code.loop("blocks", start, code.add(stop, height - 1), height) as self._first:
+                self._rows = code.minimum(code.value(f"sub i64 {stop}, {self._first}"), height)
+                for number, stage in enumerate(schedule.stages, 1):
+                    code.do(f"; stage {number}")
+                    self._stage(stage)
+        return kernel.finished(_ARGUMENTS, *_remarks(schedule))
+
+    def _clear(self, total: Total) -> None:
+        """It takes whole cache lines."""
+        code, size = self._code, DTYPE_BYTES[total.dtype]
+        trip, start = Trip(code, CACHE_LINE_BYTES // size), self._address(total.place)
+        line = Vector.constant(
+            code, total.dtype, trip.lanes, identity_of(total.function, total.dtype)
+        )
+        if (length := math.prod(total.shape) * size) <= CACHE_LINE_BYTES:
+            memory.store(trip, [line], start)
+            return
+        with code.loop("clear", 0, length + CACHE_LINE_BYTES - 1, CACHE_LINE_BYTES) as offset:
+            memory.store(trip, [line], advanced(code, start, offset))
+
+    def _address(self, place: Place) -> str:
+        code = self._code
+        offset = code.add(code.multiply(self._first, place.pitch), place.offset)
+        if place.array is Area.NONE:
+            return str(offset)
+        return advanced(code, self._arrays[place.array], offset)
+
+    def _stage(self, stage: Stage) -> None:
+        code = self._code
+        extents = [
+            code.multiply(self._rows, x.times) if isinstance(x, PerRow) else x
+            for x in stage.extents
+        ]
+        if isinstance(stage, NestStage):
+            places = dict(enumerate(map(self._address, stage.places)))
+            strides = {
+                (access, counter): stride
+                for access, place in enumerate(stage.places)
+                for counter, stride in enumerate(place.strides)
+            }
+            sizes = Sizes(extents, places, strides, {}, has_rare_remainders=True)
+            write_nest(self._kernel.target, stage.nest, sizes)
+        elif isinstance(stage, CopyStage):
+            source, target = (self._strided(x) for x in (stage.source, stage.target))
+            write_copy(code, stage.item_bytes, source, target, extents)
+        else:
+            self._product(stage, *extents)
+
+    def _strided(self, place: Place) -> Strided:
+        return Strided(self._address(place), place.strides)
+
+    def _product(self, stage: ProductStage, rows: Index, depth: Index, columns: Index) -> None:
+        code, places = self._code, (stage.left, stage.right, stage.result)
+        left, right, result = (Factor(self._address(x), *x.strides) for x in places)
+        runs = [(self._strided(place), lines) for place, lines in stage.prefetches]
+
+        def prefetch(row: Index, column: Index, term: Index) -> None:
+            for run, lines in runs:
+                memory.prefetch(code, run.moved(code, row, term, column).pointer, lines)
+
+        job = Multiplication(
+            stage.dtype, left, right, result, rows, depth, columns, stage.accumulates, prefetch
+        )
+        write_product(self._kernel.target, job, stage.tile)
+
+
+def _remarks(schedule: Schedule) -> Iterator[str]:
+    yield f"in blocks of {schedule.block_rows} rows"
+    for number, stage in enumerate(schedule.stages, 1):
+        sides = " x ".join(map(_extent_text, stage.extents))
+        yield f"stage {number}, over {sides}: {_what(stage)}"
+
+
+def _what(stage: Stage) -> str:
+    if isinstance(stage, CopyStage):
+        return "a transposition"
+    if isinstance(stage, ProductStage):
+        return f"a product, in tiles of {stage.tile[0]} x {stage.tile[1]} registers"
+    inside, values = [*statements_in(stage.nest.body)], stage.nest.values
+    loops = [x for x in inside if isinstance(x, Loop)]
+    names = [
+        values[x].function for x in inside if isinstance(x, int) and values[x].form is Form.APPLY
+    ]
+    names += [f"{values[at].function}.reduce" for x in loops for at in x.totals]
+    return f"{' '.join(names) or 'a copy'}, in {max(x.lanes for x in loops)} lanes"
+
+
+def _extent_text(extent: Extent) -> str:
+    if isinstance(extent, PerRow):
+        return "rows" if extent.times == 1 else f"({extent.times} rows)"
+    return str(extent)

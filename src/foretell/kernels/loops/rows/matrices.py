@@ -1,0 +1,42 @@
+"""The pass over the rows of a dense CPlan."""
+
+from __future__ import annotations
+
+from foretell.errors import InternalError
+from foretell.ir.info import CELL_BYTES, Element, Info
+from foretell.kernels.cplan import CNode, CPlan, Layout
+from foretell.kernels.loops.launches import packed_strides
+from foretell.kernels.loops.matrix_plans import array_plan
+from foretell.kernels.loops.rows.planning import row_launch
+from foretell.kernels.loops.rows.schedule import RowLaunch
+from foretell.kernels.partition import averages
+from foretell.kernels.shapes import check_cplan
+
+_ROWS = 2**31 - 1
+"""It stands for any number, and is longer than any row."""
+
+
+def computed_outputs(cplan: CPlan) -> list[int]:
+    """Each once, and none that is an operand."""
+    return sorted({at for at in cplan.outputs if cplan.nodes[at].inputs})
+
+
+def matrix_launch(cplan: CPlan, vector_width: int) -> RowLaunch:
+    """Its results are the computed outputs. For a mean over the rows, it gives the sum."""
+    if cplan.element is not Element.FP64:
+        raise InternalError(f"there are no kernels for cells of type {cplan.element.value}")
+    check_cplan(cplan)
+    cplan = cplan._replace(outputs=tuple(computed_outputs(cplan)))
+    plan, results = array_plan(cplan, _ROWS), [cplan.nodes[at] for at in cplan.outputs]
+    outputs = [
+        plan.nodes[at].inputs[0] if node.layout is Layout.TOTAL and averages(node) else at
+        for at, node in zip(plan.outputs, results, strict=True)
+    ]
+    plan = plan._replace(outputs=tuple(outputs))
+    infos = [*[x.info for x in plan.operands], *plan.results]
+    strides = [*map(_strides, [*cplan.operands, *results], infos)]
+    return row_launch(plan, _ROWS, strides, vector_width, reassociates=cplan.reassociates)
+
+
+def _strides(node: CNode, array: Info) -> tuple[int, ...]:
+    return (node.stride * CELL_BYTES, CELL_BYTES) if node.stride else packed_strides(array)

@@ -1,0 +1,186 @@
+"""Cuts an array plan into stages, each of which is one nest of loops over a block of rows.
+
+Nodes share a stage if they have the same loops. So a value for each row is computed in vectors
+too, and not again for each of its row's elements. A product of matrices is a stage of its own.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from foretell import catalog
+from foretell.ir.info import CELL_BYTES
+from foretell.kernels.cplan import INPUT, ArrayPlan
+from foretell.kernels.loops import indexes
+from foretell.kernels.loops.functions import element_flops, kind_of
+from foretell.kernels.loops.plans import role_of, shape_of
+from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.work import Action, Step
+from foretell.ops.roles import Role
+
+MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.SAME)
+_NEEDING_OTHER_ROWS = (Role.SCAN, *indexes.CHOOSING)
+_MOST_FLOPS_RECOMPUTED = 4
+_MOST_FLOPS_REPEATED_ALONG_A_ROW = 1
+_FLOPS_OF_A_FOLD = 2
+
+
+class Group(NamedTuple):
+    """The nodes that one stage computes for others to read."""
+
+    loops: tuple[int, ...]
+    """Their lengths, outermost first."""
+    members: list[int]
+    is_product: bool
+
+
+class Staging:
+    """The rows are the one axis of each array that has the length `rows`. Raises UnfitError."""
+
+    def __init__(self, plan: ArrayPlan, rows: int) -> None:
+        self.plan, self.rows = plan, rows
+        self.order = sorted(self.behind(*plan.outputs, whole=True))
+        self._check()
+        self.totals = [at for at in plan.outputs if self.rows in self.folded(at)]
+        self.groups: list[Group] = []
+        self.homes: dict[int, int] = {}
+        """The group that computes a node. Any other node is computed wherever it is read."""
+        readers = defaultdict[int, list[int]](list)
+        for at in self.order:
+            if role_of(plan.nodes[at]) not in MOVING_NOTHING:
+                for source in {*map(self.source_of, plan.nodes[at].inputs)}:
+                    readers[source].append(at)
+        for at in self.order:
+            if self._needs_a_home(at, readers[at]):
+                self._place(at)
+        self.passed = {
+            source
+            for at, home in self.homes.items()
+            for source in self.behind(at)
+            if self.homes.get(source, home) != home
+        }
+        """The nodes that a later stage reads from memory."""
+
+    def _check(self) -> None:
+        nodes = self.plan.nodes
+        for at in self.order:
+            is_total = self.rows in self.folded(at)
+            is_unfit = (
+                role_of(nodes[at]) in _NEEDING_OTHER_ROWS
+                or kind_of(nodes[at].info.dtype) == "c"
+                or self.loops_of(at).count(self.rows) > 1
+                or any(self.rows in self.folded(x) for x in nodes[at].inputs)
+                or (is_total and role_of(nodes[at]) is Role.LOCATE)
+                or (at in self.plan.outputs and self.rows not in self.loops_of(at))
+            )
+            if is_unfit:
+                raise UnfitError(at)
+
+    # One node
+
+    def shape(self, at: int) -> tuple[int, ...]:
+        return shape_of(self.plan.nodes[at].info)
+
+    def width(self, at: int) -> int:
+        """Its elements in each row, or 0 if it has no rows."""
+        return math.prod(self.shape(at)) // self.rows * (self.rows in self.shape(at))
+
+    def folded(self, at: int) -> tuple[int, ...]:
+        """The lengths of the axes that it folds."""
+        node = self.plan.nodes[at]
+        if role_of(node) not in indexes.FOLDING:
+            return ()
+        axes = indexes.folded_axes(role_of(node), self.plan.infos_for(node))
+        return tuple([self.shape(node.inputs[0])[axis] for axis in axes])
+
+    def is_fold(self, at: int) -> bool:
+        """A fold of one term is none."""
+        return math.prod(self.folded(at)) > 1
+
+    def loops_of(self, at: int) -> tuple[int, ...]:
+        """Those of its result and then those of its fold, each with the rows first."""
+        parts = [[x for x in lengths if x > 1] for lengths in (self.shape(at), self.folded(at))]
+        return tuple([x for part in parts for x in sorted(part, key=lambda x: x != self.rows)])
+
+    def is_product(self, at: int) -> bool:
+        """Of two matrices of floats. With a vector, it is only a fold."""
+        node = self.plan.nodes[at]
+        if role_of(node) is not Role.MATMUL or kind_of(node.info.dtype) != "f":
+            return False
+        return len(self.shape(at)) == 2 and len(self.loops_of(at)) == 3
+
+    def source_of(self, at: int) -> int:
+        """The node whose elements it has."""
+        while role_of(self.plan.nodes[at]) in MOVING_NOTHING:
+            at = self.plan.nodes[at].inputs[0]
+        return at
+
+    def behind(self, *roots: int, whole: bool = False) -> set[int]:
+        """The roots and what they need. Unless `whole`, that ends at nodes that have a home."""
+        reached, pending = {*roots}, [x for at in roots for x in self.plan.nodes[at].inputs]
+        while pending:
+            if (at := pending.pop()) not in reached:
+                reached.add(at)
+                pending += self.plan.nodes[at].inputs if whole or at not in self.homes else ()
+        return reached
+
+    def flops(self, at: int) -> float:
+        """For each trip of its loops."""
+        node = self.plan.nodes[at]
+        if role_of(node) is Role.ELEMENTWISE:
+            dtype = self.plan.nodes[node.inputs[-1]].info.dtype
+            return element_flops(catalog.operator(node.op).function, dtype)
+        is_free = not node.inputs or role_of(node) in MOVING_NOTHING
+        each = 0 if is_free else _FLOPS_OF_A_FOLD if self.folded(at) else 1
+        return each * node.info.cell_bytes / CELL_BYTES
+
+    # Groups
+
+    def _needs_a_home(self, at: int, readers: list[int]) -> bool:
+        node, loops = self.plan.nodes[at], self.loops_of(at)
+        if at in self.plan.outputs:
+            return True
+        if node.op == INPUT or role_of(node) in MOVING_NOTHING or self.rows not in loops:
+            return False
+        if self.is_fold(at) or any(map(self.is_product, readers)):
+            return True
+        is_repeated = any(math.prod(self.loops_of(x)) > math.prod(loops) for x in readers)
+        if not is_repeated and len(readers) == 1:
+            return False
+        flops = sum(self.flops(x) for x in self.behind(at) if x not in self.homes)
+        return flops > (_MOST_FLOPS_REPEATED_ALONG_A_ROW if is_repeated else _MOST_FLOPS_RECOMPUTED)
+
+    def _place(self, at: int) -> None:
+        """In the first group that has its loops, and that follows all that it needs."""
+        own = Group(self.loops_of(at), [], self.is_product(at))
+        needed = [x for x in self.behind(at) if x in self.homes]
+        first = max([self.homes[x] + self.is_fold(x) for x in needed], default=0)
+        fitting = (
+            number
+            for number, group in enumerate(self.groups[first:], first)
+            if group.loops == own.loops and not (group.is_product or own.is_product)
+        )
+        self.homes[at] = next(fitting, len(self.groups))
+        if self.homes[at] == len(self.groups):
+            self.groups.append(own)
+        self.groups[self.homes[at]].members.append(at)
+
+    def steps(self) -> Iterator[Step]:
+        """The work for each row."""
+        for at in self.order:
+            node, loops = self.plan.nodes[at], self.loops_of(at)
+            if self.rows not in loops:
+                continue
+            width, share = math.prod(loops) // self.rows, node.info.cell_bytes / CELL_BYTES
+            if node.op == INPUT or at in self.plan.outputs:
+                yield Step(Action.MOVE, self.width(at), share)
+            if self.is_product(at):
+                sides = [x for x in loops if x != self.rows]
+                action = Action.TOTAL_PRODUCT if at in self.totals else Action.PRODUCT
+                yield Step(action, sides[0], share, sides[1])
+            elif flops := self.flops(at):
+                folds_a_row = self.is_fold(at) and at not in self.totals
+                yield Step(Action.ROW_FOLD if folds_a_row else Action.CELL, width, flops)
