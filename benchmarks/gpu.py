@@ -9,11 +9,14 @@ import argparse
 import math
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from foretell.runtime.resources import cache_folder
 
 HERE = Path(__file__).parent.resolve()
 ROWS = {
@@ -47,7 +50,10 @@ def command(system, workload, scale, runs):
 def measure(argv):
     """The result, and the seconds of each run."""
     with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"CUPY_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+        for profile in Path(cache_folder()).glob("*.json"):  # so that only the kernels are new
+            shutil.copy(profile, cache)
+        env = os.environ | dict.fromkeys(("CUPY_CACHE_DIR", "FORETELL_CACHE_DIR"), cache)
+        env["CUDA_CACHE_DISABLE"] = "1"
         done = subprocess.run(argv, cwd=HERE / "workloads", env=env, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)

@@ -23,6 +23,8 @@ class Gpu(NamedTuple):
     flops: float
     blas_flops: float
     """These two are of float64 a second: in kernels, and in large products."""
+    float32_flops: float
+    """In both. Integers are priced by it too."""
     upload_bandwidth: float = 1e10
     download_bandwidth: float = 4e9
     """Into fresh pages."""
@@ -36,25 +38,27 @@ class Gpu(NamedTuple):
     """These two are to load CuPy and CUDA."""
     origin: str = "profile"
     budget: float | None = None
-    """For matrices; None for all that the card can spare."""
+    """For matrices and arrays; None for all that the card can spare."""
 
     def room(self) -> float:
         spare = max(0.0, self.memory * _USABLE_SHARE - _BYTES_OF_A_CONTEXT)
         return min(spare, self.budget or spare)
 
 
-def _at_peak(name: str, memory: float, peaks: tuple[float, float, float], origin: str) -> Gpu:
-    bandwidth, flops, blas_flops = (x * _SHARE_OF_PEAK for x in peaks)
-    return Gpu(name, memory, bandwidth, flops, blas_flops, origin=origin)
+def _at_peak(name: str, memory: float, peaks: tuple[float, ...], origin: str) -> Gpu:
+    bandwidth, flops, blas_flops, float32_flops = (x * _SHARE_OF_PEAK for x in peaks)
+    return Gpu(name, memory, bandwidth, flops, blas_flops, float32_flops, origin=origin)
 
 
 # From NVIDIA's data sheets. Where those leave out float64, it is the known fraction of float32.
 CARDS = {
-    "a100": _at_peak("A100 SXM 80GB", 80e9, (2.039e12, 9.7e12, 19.5e12), DATA_SHEET),
-    "h100": _at_peak("H100 SXM", 80e9, (3.35e12, 34e12, 67e12), DATA_SHEET),
-    "l4": _at_peak("L4", 24e9, (3e11, 30.3e12 / 64, 30.3e12 / 64), DATA_SHEET),
-    "rtx4090": _at_peak("RTX 4090", 24e9, (1.008e12, 82.6e12 / 64, 82.6e12 / 64), DATA_SHEET),
-    "t4": _at_peak("T4", 16e9, (3.2e11, 8.1e12 / 32, 8.1e12 / 32), DATA_SHEET),
+    "a100": _at_peak("A100 SXM 80GB", 80e9, (2.039e12, 9.7e12, 19.5e12, 19.5e12), DATA_SHEET),
+    "h100": _at_peak("H100 SXM", 80e9, (3.35e12, 34e12, 67e12, 67e12), DATA_SHEET),
+    "l4": _at_peak("L4", 24e9, (3e11, 30.3e12 / 64, 30.3e12 / 64, 30.3e12), DATA_SHEET),
+    "rtx4090": _at_peak(
+        "RTX 4090", 24e9, (1.008e12, 82.6e12 / 64, 82.6e12 / 64, 82.6e12), DATA_SHEET
+    ),
+    "t4": _at_peak("T4", 16e9, (3.2e11, 8.1e12 / 32, 8.1e12 / 32, 8.1e12), DATA_SHEET),
 }
 _USUAL_CARD = "a100"
 
@@ -80,5 +84,5 @@ def present_gpu() -> Gpu | None:
     flops = 2e3 * facts["ClockRate"] * lanes / ratio
     bandwidth = 2e3 * facts["MemoryClockRate"] * facts["GlobalMemoryBusWidth"] / 8
     has_tensor_cores = ratio == 2 and card["major"] >= 8
-    peaks = bandwidth, flops, flops * (1 + has_tensor_cores)
+    peaks = bandwidth, flops, flops * (1 + has_tensor_cores), flops * ratio
     return _at_peak(card["name"].decode(), card["totalGlobalMem"], peaks, DRIVER)

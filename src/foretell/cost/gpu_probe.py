@@ -21,6 +21,7 @@ _MOST_BYTES_SCANNED = 2e9
 _BYTES_SENT = 2e8
 _SIDE_OF_A_PRODUCT = 2048
 _SMALL_CALLS = 200
+_CACHE_FOLDERS = ("CUPY_CACHE_DIR", "FORETELL_CACHE_DIR")
 
 
 def calibrated_gpu() -> Gpu | None:
@@ -30,7 +31,7 @@ def calibrated_gpu() -> Gpu | None:
         with tempfile.TemporaryDirectory(prefix="foretell-") as cache:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", __name__],
-                env=os.environ | {"CUPY_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"},
+                env=os.environ | dict.fromkeys(_CACHE_FOLDERS, cache) | {"CUDA_CACHE_DISABLE": "1"},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_LONGEST_SECONDS,
@@ -53,7 +54,7 @@ def _measured() -> Gpu | None:
         return None
     from foretell.backends.cuda.fused import applied
     from foretell.backends.cuda.library import cp
-    from foretell.backends.cuda.matrix import OnDevice
+    from foretell.backends.cuda.mirrors import OnDevice
 
     def seconds(work: Callable[[], object], rounds: int = _ROUNDS, calls: int = 1) -> float:
         times = []

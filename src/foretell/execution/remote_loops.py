@@ -155,8 +155,9 @@ def _executed(
     payload: bytes, context: Context, observers: Sequence[Profiler]
 ) -> Callable[[Variables], None]:
     plan, compiled, machine = pickle.loads(payload)
-    recompiler = Recompiler(compiled, context.settings, machine, _no_eval)
-    guard = Guard(context.settings, MachineResources(machine, context))
+    settings = context.settings.replace(gpu=False, gpu_memory=None)  # which is the driver's
+    recompiler = Recompiler(compiled, settings, machine, _no_eval)
+    guard = Guard(settings, MachineResources(machine, context))
     own = _WithFallbacks(context, recompiler, guard)
     return Executor(plan, recompiler, own, LocalBackend(context), guard, observers).run
 

@@ -108,7 +108,7 @@ class Elsewhere:
 class Mirrored(Elsewhere):
     """One on the GPU. Either copy may be missing, but not both."""
 
-    here: Matrix | None
+    here: Value | None
     there: Any
 
 

@@ -61,8 +61,8 @@ class Device(Protocol):
     def forms_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], Kernel | None]:
         """From the real operands, to a kernel that gives NotImplemented if the CPU must run it."""
 
-    def mirrored(self, matrix: Matrix) -> Value:
-        """It is sent when a kernel first needs it."""
+    def mirrored(self, value: Value) -> Value:
+        """Of a matrix or an array, which is sent when a kernel first needs it."""
 
     def uploaded(self, value: Value) -> Value:
         """The same value, sent now if it is mirrored and there is room."""
@@ -70,7 +70,7 @@ class Device(Protocol):
     def wait(self) -> None: ...
 
     def release(self) -> None:
-        """Gives back the memory that no matrix holds."""
+        """Gives back the memory that no value holds."""
 
 
 class Sites(Protocol):

@@ -1,7 +1,7 @@
 """Settles, before an instruction, whether it runs on the GPU.
 
-A matrix that is sent there is replaced, wherever the program holds it, by one that has both copies.
-So it is sent only once, and an instruction on the CPU finds it at no cost.
+A matrix or an array that is sent there is replaced, wherever the program holds it, by a value that
+has both copies. So it is sent only once, and an instruction on the CPU finds it at no cost.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Kernel
 from foretell.ops.planning.placing import DOWNLOAD, UPLOAD
-from foretell.ops.values import ListValue, Mirrored, Value, is_elsewhere, is_matrix
+from foretell.ops.values import ListValue, Mirrored, Value, is_array, is_elsewhere, is_matrix
 from foretell.runtime.allocations import is_indifferent
 from foretell.runtime.backend import Device, TieredRun
 from foretell.runtime.instructions import CodeBlock, Instruction, Place
@@ -92,7 +92,7 @@ class Offloader:
 
     def _mirror(self, frames: Frames, keys: Sequence[str]) -> None:
         for key in keys:
-            if (value := frames[-1][key]) is not None and is_matrix(value):
+            if (value := frames[-1][key]) is not None and (is_array(value) or is_matrix(value)):
                 replace_everywhere(frames, value, self.device.mirrored(value))
 
     def _upload(self, frames: Frames, keys: Sequence[str]) -> Kernel:
@@ -153,9 +153,9 @@ def _mirrors_in(value: Value) -> Iterator[Mirrored]:
         yield value
 
 
-def _downloaded(matrix: Value) -> Value:
-    _on_this_side(matrix)
-    return matrix
+def _downloaded(value: Value) -> Value:
+    _on_this_side(value)
+    return value
 
 
 def _on_this_side(value: Value) -> Value:

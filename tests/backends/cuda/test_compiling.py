@@ -2,27 +2,25 @@
 
 import pytest
 
-from foretell import catalog
-from foretell.backends.cuda.codegen import OPTIONS, cuda_source
+from foretell.backends.cuda.compiling import OPTIONS, prelude
 from foretell.backends.cuda.generators import UNIFORM_SOURCE
-from foretell.backends.cuda.stages import stages_of
-from foretell.backends.cuda.tiling import tiling_for
-from foretell.backends.reference import evaluate
-from foretell.kernels.cplan import CONSTANT, INPUT, Template
-from foretell.kernels.rounding import rounds_alike
-from foretell.kernels.shapes import check_cplan
-from tests.backends.cuda.kinds import KINDS
-from tests.backends.generated_plans import CELL_OPERATORS, GeneratedPlan
+from foretell.backends.cuda.launch import expected
+from foretell.backends.cuda.plans import with_plain_folds
+from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.cplan import Template
+from foretell.kernels.loops.matrix_plans import array_plan
+from tests.backends.cuda.kinds import KINDS, Arrays, all_functions, folds
+from tests.backends.generated_plans import CELL_OPERATORS
 from tests.backends.plans import Plan
-from tests.support.operators import RecordingContext, assert_same, run
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-each_architecture = pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 
 
-def compiled(source, *options):
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    words = [x.encode() for x in (*OPTIONS, *options)]
+def compiled(sources, architecture):
+    """The assembly and the machine code of all of them together."""
+    renamed = [x.replace(" fused(", f" fused{at}(") for at, x in enumerate(sources)]
+    _, program = nvrtc.nvrtcCreateProgram("".join([prelude(), *renamed]).encode(), b"", 0, [], [])
+    words = [x.encode() for x in (*OPTIONS, f"-arch={architecture}")]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(words), words)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
@@ -35,74 +33,39 @@ def compiled(source, *options):
     return assembly.decode(), code
 
 
-def machine_code(source, architecture):
-    """CuPy adds -ftz=true to whatever options it is given."""
-    return compiled(source, "-ftz=true", f"--gpu-architecture={architecture}")[1]
-
-
-def assert_compiles(cplan, architecture):
-    code = machine_code(cuda_source(cplan, tiling_for(cplan)), architecture)
+def assert_compiles(plans, architecture):
+    sources = {x: None for plan in plans for x in expected(with_plain_folds(plan)).sources}
+    assembly, code = compiled(sources, architecture)
     assert code.startswith(b"\x7fELF")
-    assert b".text.fused" in code
+    assert all(b".text.fused%d" % at in code for at in range(len(sources)))
+    return assembly
 
 
-@each_architecture
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_kind_of_kernel_compiles(kind, architecture):
-    for stage in stages_of(KINDS[kind]):
-        if stage.kernel:
-            assert_compiles(stage.kernel, architecture)
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+def test_each_kind_of_kernel_on_matrices_compiles(architecture):
+    assembly = assert_compiles([array_plan(x, 100_000) for x in KINDS.values()], architecture)
+    assert "atom." not in assembly
+    assert b".text.uniform" in compiled([UNIFORM_SOURCE], architecture)[1]
 
 
-@each_architecture
-def test_each_cellwise_operator_compiles(architecture):
+def test_each_cellwise_operator_compiles():
     plan = Plan(Template.CELL)
     operands = [plan.rows(), plan.scalar(), float("nan")]
     outputs = [plan(name, *operands[:arity]) for name, arity in CELL_OPERATORS.items()]
-    assert_compiles(plan.giving(*outputs), architecture)
+    assert_compiles([array_plan(plan.giving(*outputs), 100)], "sm_75")
 
 
-def test_no_exact_operator_flushes_subnormals():
-    exact = {x: n for x, n in CELL_OPERATORS.items() if rounds_alike(catalog.operator(x).fusion, n)}
-    plan = Plan(Template.CELL)
-    operands = [plan.rows() for _ in range(3)]
-    cplan = plan.giving(*[plan(name, *operands[:arity]) for name, arity in exact.items()])
-    source = cuda_source(cplan, tiling_for(cplan))
-    flushed, kept = (compiled(source, f"-ftz={x}")[0] for x in ("true", "false"))
-    assert "cvt.rn.f32.f64" in flushed
-    assert flushed == kept
+def test_each_function_and_cast_of_each_dtype_compiles():
+    assert_compiles([all_functions(dtype, 100)[1] for dtype in DTYPE_BYTES], "sm_90")
 
 
-@each_architecture
-def test_the_random_generator_compiles(architecture):
-    assert b".text.uniform" in machine_code(UNIFORM_SOURCE, architecture)
+def test_folds_scans_and_gathers_compile():
+    assert_compiles([*map(folds, ("bool", "int16", "float16", "complex64"))], "sm_75")
 
 
-def test_the_kinds_cover_each_way_to_share_rows():
-    tilings = [tiling_for(x) for x in KINDS.values()]
-    assert None in tilings
-    assert {1, 32, 256} <= {x.lanes for x in tilings if x}
-    assert any(x and x.tiles > 1 for x in tilings)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_the_stages_of_a_plan_compute_it(seed):
-    case = GeneratedPlan(seed, Template.ROW, 12, [3, 70, 259, 2100], [1, 5])
-    nodes, context = case.cplan.nodes, RecordingContext()
-    inputs = [at for at, node in enumerate(nodes) if node.op == INPUT]
-    values = dict(zip(inputs, case.operands, strict=True))
-    values |= {at: node.value for at, node in enumerate(nodes) if node.op == CONSTANT}
-    for kernel, sources, outputs in stages_of(case.cplan):
-        given = [values[at] for at in sources]
-        if kernel is None:
-            values[outputs[0]] = run(nodes[outputs[0]].op, *[dense_copy(x) for x in given])
-        else:
-            check_cplan(kernel)
-            assert tiling_for(kernel)
-            values |= zip(outputs, evaluate(kernel, given, context), strict=True)
-    expected = evaluate(case.cplan, case.operands, context)
-    assert_same(tuple(values[at] for at in case.cplan.outputs), expected)
-
-
-def dense_copy(value):
-    return value.copy() if hasattr(value, "shape") else value
+def test_arithmetic_on_float32_keeps_subnormals_and_is_rounded_as_written():
+    build = Arrays()
+    x, y = (build.given((100,), "float32") for _ in range(2))
+    result = build("np.sqrt", build("np.divide", build("np.add", build("np.multiply", x, y), y), x))
+    assembly = assert_compiles([build.giving(result)], "sm_75")
+    assert not any(word in assembly for word in (".ftz", "fma.", ".approx"))

@@ -1,10 +1,12 @@
-"""Whole programs on a real GPU, and what `--gpu` says where there is none."""
+"""Whole DML programs on a GPU or the emulator, and what `--gpu` says where there is none."""
 
 import json
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -67,18 +69,18 @@ def operators(plan):
     return [x for line in plan["lines"] for x in line["operators"]]
 
 
-@needs_gpu
-@pytest.mark.parametrize("fusion", ["never", "always"])
-@pytest.mark.parametrize("expression", ON_THE_GPU + EXACTLY)
-def test_each_form_runs_there_and_gives_the_reference_result(expression, fusion):
-    text, tolerance = f"R = {expression}", 1e-11 * (expression not in EXACTLY)
-    actual = result(text, gpu="force", fusion=fusion, verify=True)
-    np.testing.assert_allclose(actual, result(text, optimize=False), tolerance, tolerance / 100)
-    steps = [x for x in operators(measured(text, gpu="force", fusion=fusion)) if x["rows"]]
-    assert all(x["actual"]["gpu_seconds"] for x in steps if x["opcode"] != "h2d")
+def test_each_form_runs_there_and_gives_the_reference_result(device, outcomes):
+    def check(expression, fusion):
+        text, tolerance = f"R = {expression}", 1e-11 * (expression not in EXACTLY)
+        outcomes.clear()
+        actual = result(text, gpu="force", fusion=fusion, verify=True)
+        assert {has_run for _, has_run in outcomes} == {True}, (expression, outcomes)
+        np.testing.assert_allclose(actual, result(text, optimize=False), tolerance, tolerance / 100)
+
+    device.check(partial(check, *x) for x in product(ON_THE_GPU + EXACTLY, ["never", "always"]))
 
 
-@needs_gpu
+@pytest.mark.usefixtures("device")
 @pytest.mark.parametrize(
     "text",
     [
@@ -95,6 +97,12 @@ def test_errors_are_those_of_the_cpu(text):
     with pytest.raises(ft.ScriptError) as actual:
         result(text, gpu="force")
     assert str(actual.value) == str(expected.value)
+
+
+@needs_gpu
+def test_each_instruction_is_timed_there():
+    steps = operators(measured("R = t(X) %*% exp(X)", gpu="force"))
+    assert all(x["actual"]["gpu_seconds"] for x in steps if x["rows"] and x["opcode"] != "h2d")
 
 
 @needs_gpu
@@ -149,7 +157,7 @@ def test_the_budget_holds_where_the_plan_cannot_know_the_sizes():
     np.testing.assert_array_equal(result(text, gpu="force", gpu_memory=budget), result(text))
 
 
-@needs_gpu
+@pytest.mark.usefixtures("device")
 def test_a_change_on_one_side_is_not_lost_on_the_other():
     text = """
     B = A + 0; C = B; R = B
@@ -173,7 +181,7 @@ def test_a_native_loop_changes_a_matrix_that_is_on_both_sides():
       Z[i, j] = s
     }
     R = rbind(colSums(Z * Z), colSums(W * W))
-    for (i in 1:40) R = R + colSums(tanh(Z / i) * W)
+    for (i in 1:400) R = R + colSums(tanh(Z / i) * W)
     """
     assert measured(text, gpu=True)["actual"]["gpu_seconds"] > 0
     np.testing.assert_allclose(result(text, gpu=True), result(text), rtol=1e-9)

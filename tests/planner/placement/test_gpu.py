@@ -6,6 +6,7 @@ from importlib.resources import files
 from itertools import product
 
 import jsonschema
+import numpy as np
 import pytest
 
 import foretell as ft
@@ -218,9 +219,35 @@ def test_the_gpu_is_a_device_in_each_view(tmp_path):
     assert "__global__" in explained(tmp_path, card, level="codegen").to_text()
 
 
-def test_arrays_stay_on_the_cpu():
-    matrix, cube = ft.placeholder((20_000, 20_000)), ft.placeholder((4, 20_000, 1), "float32")
-    plan = ((matrix @ matrix) * cube).max((1, 2)).explain("runtime", gpu="a100", memory="200GB")
-    lines = [x for x in str(plan).splitlines() if "np." in x or "ba+*" in x]
-    assert ["GPU" in x for x in lines] == ["ba+*" in x for x in lines] != []
-    assert "d2h" in str(plan)
+def on_arrays(result, level="plan", card="a100"):
+    return result.explain(level, gpu=card, memory="200GB")
+
+
+def layers(dtype, count=40):
+    x = ft.placeholder((64, 4000, 512), dtype)
+    weights = ft.placeholder((512, 512), dtype)
+    for _ in range(count):
+        x = np.tanh(x @ weights)
+    return x.sum((1, 2))
+
+
+def test_arrays_are_sized_moved_and_priced_in_their_own_dtype():
+    narrow, wide = (json.loads(on_arrays(layers(x)).to_json()) for x in ("float32", "float64"))
+    size = 64 * 4000 * 512 * 4
+    assert narrow["forecast"]["gpu"]["moved_bytes"] == pytest.approx(size, rel=0.01)
+    for figure in ("moved_bytes", "peak_bytes"):
+        ratio = wide["forecast"]["gpu"][figure] / narrow["forecast"]["gpu"][figure]
+        assert ratio == pytest.approx(2, rel=0.01)
+    narrow, wide = (on_arrays(layers(x), card="t4").seconds for x in ("float32", "float64"))
+    assert wide > 4 * narrow
+
+
+def test_a_view_of_an_array_takes_no_memory_there():
+    x = ft.placeholder((64, 2000, 2000), "float32")
+    plan = np.sort(x.transpose(0, 2, 1)[:, None, ::2][:1], 1)
+    figures = json.loads(plan.explain(gpu="force", memory="200GB", fusion="never").to_json())
+    assert figures["forecast"]["gpu"]["peak_bytes"] == pytest.approx(x.nbytes, rel=0.1)
+
+
+def test_an_array_plan_shows_its_cuda_c():
+    assert "float32(tanh(" in str(on_arrays(layers("float32", 3) * 2, "codegen", "force"))

@@ -1,186 +1,245 @@
-"""A dense CPlan as CUDA C. The source holds only generated names and numbers.
+"""A kernel as CUDA C. The source holds only generated names and numbers.
 
-`fused` takes the number of rows, each operand (a strided one with its pitch), each output that has
-rows, and the place for partial totals.
+Extents, offsets and strides are parameters, unless they are small. So one compiled kernel serves
+most sizes, and all boxes with one body.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from foretell.backends.cuda import products
-from foretell.backends.cuda.cell_math import literal
-from foretell.backends.cuda.row_code import RowCode, Slots
-from foretell.backends.cuda.tiling import THREADS, WARP, Tiling, is_matrix_product
-from foretell.backends.cuda.totals import (
-    Total,
-    finishing_source,
-    fold_name,
-    fold_source,
-    totals_of,
+from foretell.backends.cuda.elementwise import FAILED, applied, cast, literal
+from foretell.backends.cuda.schedule import (
+    SHARED_BYTES,
+    THREADS,
+    Kernel,
+    Loops,
+    Schedule,
+    accumulated_as,
 )
-from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout
-from foretell.kernels.partition import averages, fold_of
-from foretell.kernels.shapes import role_of
-from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
+from foretell.kernels.loops.functions import identity_of, kind_of
+from foretell.kernels.loops.nest import Form, Store, Value
+from foretell.kernels.loops.spelling import UnfitError
+from foretell.support.lazy import np
 
-OPTIONS = ("--std=c++17", "--fmad=false")
-"""Arithmetic is rounded as it is written, so that `a * b - a * b` is zero, as on the CPU."""
+KERNEL_NAME = "fused"
+FAILURE_FLAG = -1
+"""Among the numbers of arrays: an int32 that a kernel sets where NumPy would raise an error."""
 
-
-def cuda_source(cplan: CPlan, tiling: Tiling) -> str:
-    totals = totals_of(cplan, tiling)
-    writer = _Writer(cplan, tiling, totals)
-    parts = [
-        *writer.code.body.function_sources(),
-        fold_source(),
-        writer.source(),
-        finishing_source(cplan, totals) if totals else "",
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+_LARGEST_SIZE_IN_THE_CODE = 16
+_MOST_PARAMETERS = 2000
+"""CUDA allows them 32 kB."""
 
 
-def row_outputs(cplan: CPlan) -> list[int]:
-    return [at for at in dict.fromkeys(cplan.outputs) if cplan.nodes[at].layout is Layout.ROWS]
+class Code(NamedTuple):
+    source: str
+    arguments: list[tuple[Any, ...]]
+    """By box. A Python integer stands for the array or the operand with that number."""
+    may_fail: bool
 
 
-class _Writer:
-    def __init__(self, cplan: CPlan, tiling: Tiling, totals: list[Total]) -> None:
-        self.code = RowCode(tiling)
-        self._cplan = cplan
-        self._tiling = tiling
-        self._parameters = ["long long rows"]
-        self._values: dict[int, Slots] = {}
-        self._totals = {x.node: x for x in totals}
-        for at, node in enumerate(cplan.nodes):
-            self._node(at, node)
-        for at in row_outputs(cplan):
-            self._store(at)
-        self._parameters += ["double* __restrict__ parts"] * bool(totals)
+def generate(schedule: Schedule, kernel: Kernel) -> Code:
+    """Raises UnfitError for a function that has no code."""
+    parameters = _Parameters(kernel)
+    rows, tile = parameters.own("rows", kernel.rows), parameters.own("tile", [kernel.tile])
+    stages = [_StageWriter(schedule, kernel, x, parameters).lines() for x in kernel.stages]
+    waits = ["__syncthreads();"] * (len(stages) > 1)
+    body = [f"__shared__ complex128 shared[{SHARED_BYTES // 16}];"] * bool(kernel.shared)
+    body += _block(
+        f"for (int64 first = blockIdx.x * {tile}; first < {rows}; first += gridDim.x * {tile})",
+        f"const int64 last = first + {tile} < {rows} ? first + {tile} : {rows};",
+        *[line for stage in stages for line in (*stage, *waits)],
+    )
+    if may_fail := any(FAILED in line for line in body):
+        parameters.add("int32*", [FAILURE_FLAG], FAILED)
+    if len(parameters.columns) > _MOST_PARAMETERS:
+        raise UnfitError
+    listed = ",\n".join(f"    {x}" for x in parameters.columns)
+    head = f'extern "C" __global__ void __launch_bounds__(THREADS) {KERNEL_NAME}(\n{listed})'
+    arguments = [*zip(*parameters.columns.values(), strict=True)]
+    return Code("\n".join(_block(head, *body)) + "\n", arguments, may_fail)
 
-    def source(self) -> str:
-        code, (lanes, tiles, at_once) = self.code, self._tiling
-        step = self._tiling.rows_in_a_block
-        row = f"first + u * {THREADS // lanes} + threadIdx.x / {lanes}"
-        for_each_row = ["#pragma unroll", f"for (int u = 0; u < {at_once}; ++u) {{"]
-        trip = [
-            *code.buffers,
-            # Every thread goes through every step, as lanes exchange values.
-            *for_each_row,
-            *_indented([f"const long long row = min({row}, rows - 1);", *code.loads]),
-            "}",
-            *for_each_row,
-            f"  const long long row = {row};",
-            *_indented(["const bool live = row < rows;", *code.body.lines]),
-            "}",
-        ]
-        offset = f" + (long long)blockIdx.y * {self._tiling.tile_width}" * (tiles > 1)
-        each = self._tiling.parts_in_a_block
-        body = [
-            f"const int lane = threadIdx.x % {lanes};",
-            f"const auto column = lane{offset};",
-            *code.before,
-            f"for (long long first = blockIdx.x * {step}LL; first < rows; "
-            f"first += gridDim.x * {step}LL) {{",
-            *_indented(trip),
-            "}",
-        ]
-        if self._totals:
-            body += [
-                f"const long long count = gridDim.x * {each}LL;",
-                f"parts += blockIdx.x * {each} + threadIdx.x / {max(lanes, WARP)};",
-                f"const bool leads = threadIdx.x % {max(lanes, WARP)} < {lanes};",
-                *code.after,
-            ]
-        head = f'extern "C" __global__ void __launch_bounds__({THREADS}) fused('
-        return "\n".join([head, f"    {', '.join(self._parameters)}) {{", *_indented(body), "}"])
 
-    def _node(self, at: int, node: CNode) -> None:
-        role = role_of(node)
-        if node.op == CONSTANT:
-            self._values[at] = [literal(node.value)]
-        elif node.op == INPUT:
-            self._operand(at, node)
-        elif isinstance(role, Cell):
-            self._values[at] = self._cells(role, node)
-        elif isinstance(role, Product):
-            self._product(at, node, role)
-        elif isinstance(role, Reduce) and role.axis is Axis.ROWS:
-            self._values[at] = [self._along_row(node)]
-        else:
-            self._total(at, node)
+def _block(head: str, *lines: str) -> list[str]:
+    return [f"{head} {{", *[f"  {line}" for line in lines], "}"]
 
-    def _operand(self, at: int, node: CNode) -> None:
-        if node.layout is Layout.SCALAR:
-            self._parameters.append(f"double in{at}")
-            self._values[at] = [f"in{at}"]
-            return
-        self._parameters.append(f"const double* __restrict__ in{at}")
-        self._parameters += [f"long long pitch{at}"] * bool(node.stride)
-        if node.layout is Layout.ROWS:
-            pitch = f"pitch{at}" if node.stride else node.width
-            self._values[at] = self.code.loaded(f"in{at}", f"row * {pitch}", node.width)
 
-    def _slots(self, at: int) -> Slots:
-        if at not in self._values:
-            self._values[at] = self.code.shared_row(f"in{at}", self._cplan.nodes[at].width)
-        return self._values[at]
+class _Parameters:
+    """Each has a value for each box. Those that always have the same values are one."""
 
-    def _width(self, at: int) -> int:
-        return self._cplan.nodes[at].width
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._names: dict[object, str] = {}
+        self.columns: dict[str, list[Any]] = {}
+        """By declaration."""
 
-    def _cells(self, role: Cell, node: CNode) -> Slots:
-        count = self._tiling.slots(node.width)
-        inputs = [self._slots(x) * (count if self._width(x) == 1 else 1) for x in node.inputs]
-        return [self.code.body.cell(role, *cells) for cells in zip(*inputs, strict=True)]
+    def add(self, kind: str, values: Sequence[Any], name: str) -> str:
+        self.columns[f"{kind} {name}"] = [*values] * (len(self._kernel.rows) // len(values))
+        return name
 
-    def _along_row(self, node: CNode) -> str:
-        width = self._width(node.inputs[0])
-        value = self.code.across(fold_name(node), self._in_lane(node), width)
-        return self.code.define(f"{value} / {literal(width)}") if averages(node) else value
+    def _shared(self, kind: str, values: Sequence[Any], letter: str) -> str:
+        key = kind, *[x if isinstance(x, int) else x.tobytes() for x in values]
+        if key not in self._names:
+            self._names[key] = self.add(kind, values, f"{letter}{len(self._names)}")
+        return self._names[key]
 
-    def _in_lane(self, node: CNode) -> str:
-        source = node.inputs[0]
-        value, *others = self.code.padded(
-            self._slots(source), self._width(source), fold_of(node)[1]
+    def own(self, name: str, sizes: Iterable[int]) -> str:
+        return self.add("int64", [*map(np.int64, sizes)], name)
+
+    def size(self, sizes: Iterable[int]) -> str:
+        first, *others = values = [*map(np.int64, sizes)]
+        if abs(first) <= _LARGEST_SIZE_IN_THE_CODE and all(x == first for x in others):
+            return str(first)
+        return self._shared("int64", values, "n")
+
+    def number(self, dtype: str, sources: Sequence[Any]) -> str:
+        return self._shared(dtype, sources, "k")
+
+    def array(self, arrays: Sequence[int]) -> str:
+        is_written = arrays[0] in self._kernel.outputs
+        return self._shared("char*" if is_written else "const char* __restrict__", arrays, "a")
+
+
+class _StageWriter:
+    def __init__(
+        self, schedule: Schedule, kernel: Kernel, loops: Loops, parameters: _Parameters
+    ) -> None:
+        self._schedule, self._kernel, self._loops = schedule, kernel, loops
+        self._parameters, self._size = parameters, parameters.size
+        self._boxes, self._body = loops.boxes, loops.boxes.body
+        self._carried = {
+            at: accumulated_as(x) if x.form is Form.FOLD else x.dtype
+            for at, x in enumerate(self._body.values)
+            if x.form in (Form.FOLD, Form.SCAN)
+        }
+        """The dtype of each value that one term hands to the next."""
+
+    def lines(self) -> list[str]:
+        loops, lanes, groups = self._loops, self._loops.lanes, THREADS // self._loops.lanes
+        start, stop = self._range(loops.point_counts, is_tiled=not loops.is_total)
+        values = [self._statement(at, x) for at, x in enumerate(self._body.values)]
+        stores = [self._store(x) for x in self._body.stores]
+        counters = self._counters("point", loops.points)
+        if lanes == 1:
+            inner = values + stores
+            if loops.terms:
+                inner = [*self._starts(), *self._over_terms(inner if loops.is_scan else values)]
+                inner += stores * (not loops.is_scan)
+            head = f"for (int64 point = {start} + threadIdx.x; point < {stop}; point += THREADS)"
+            return _block(head, *counters, *inner)
+        group, lane = f"threadIdx.x / {lanes}", f"threadIdx.x % {lanes}"
+        if not loops.lanes_are_adjacent:
+            group, lane = f"threadIdx.x % {groups}", f"threadIdx.x / {groups}"
+        bits = f"1, {lanes}" if loops.lanes_are_adjacent else f"{groups}, THREADS"
+        # Every thread makes every trip, as lanes exchange values.
+        return _block(
+            f"for (int64 base = {start}; base < {stop}; base += {groups})",
+            f"const int64 point = base + {group}, lane = {lane};",
+            *counters,
+            *self._starts(),
+            *_block(f"if (point < {stop})", *self._over_terms(values)),
+            *[f"v{at} = across_lanes<{bits}>(v{at}, join{at});" for at in self._carried],
+            *_block(f"if (point < {stop} && lane == 0)", *stores),
         )
-        for other in others:
-            value = self.code.define(f"{fold_name(node)}::join({value}, {other})")
-        return value
 
-    def _total(self, at: int, node: CNode) -> None:
-        code, fold, first = self.code, fold_name(node), self._totals[at].first_part
-        width = self._width(node.inputs[0])
-        terms = self._slots(node.inputs[0]) if node.width > 1 else [self._in_lane(node)]
-        for slot, term in enumerate(terms):
-            name = code.accumulator(fold_of(node)[1], f"{fold}::join({{}}, {term})")
-            if node.width < width:
-                code.after.append(f"{name} = across<{fold}, {self._tiling.lanes}>({name});")
-                code.give(name, fold, f"{first} + blockIdx.y", "lane == 0")
-            else:
-                cell = f"{first} + {code.column(slot, width)}"
-                code.give(name, fold, cell, code.owns(slot, width))
+    def _range(self, counts: Any, *, is_tiled: bool) -> tuple[str, str]:
+        if not is_tiled:
+            return "0", self._size(counts)
+        each = self._size(counts // self._kernel.rows)
+        return _times("first", each), _times("last", each)
 
-    def _product(self, at: int, node: CNode, role: Product) -> None:
-        left, right = node.inputs
-        factor = products.Factor(self._slots(left), self._width(left))
-        if role.left_transposed:
-            other = products.Factor(self._slots(right), self._width(right))
-            products.transposed(self.code, factor, other, self._totals[at].first_part)
-        elif is_matrix_product(self._cplan, node):
-            self._values[at] = products.by_matrix(
-                self.code, factor, f"in{right}", node.width, role.right_transposed
+    def _counters(self, flat: str, counters: Sequence[int]) -> list[str]:
+        """From their position in row order."""
+        lines = []
+        for counter in counters[:0:-1]:
+            extent, rest = self._size(self._boxes.extents[:, counter]), f"above{counter}"
+            lines.append(
+                f"const int64 {rest} = {flat} / {extent}, c{counter} = {flat} - {rest} * {extent};"
             )
-        else:
-            self._values[at] = products.by_vector(self.code, factor, self._slots(right))
+            flat = rest
+        return lines + [f"const int64 c{counter} = {flat};" for counter in counters[:1]]
 
-    def _store(self, at: int) -> None:
-        code, width = self.code, self._width(at)
-        self._parameters.append(f"double* __restrict__ out{at}")
-        for slot, value in enumerate(self._values[at]):
-            place = f"out{at}[row * {width} + {code.column(slot, width)}]"
-            code.body.lines.append(f"if (live && {code.owns(slot, width)}) {place} = {value};")
+    def _starts(self) -> list[str]:
+        lines = []
+        for at, dtype in self._carried.items():
+            value = self._body.values[at]
+            start = identity_of(value.function, dtype) if value.form is Form.FOLD else 0
+            joined = applied(value.function, ["x", "y"], [dtype, dtype], dtype)
+            lines.append(f"{dtype} v{at} = {literal(start, dtype)};")
+            lines.append(f"const auto join{at} = []({dtype} x, {dtype} y) {{ return {joined}; }};")
+        return lines
+
+    def _over_terms(self, lines: Sequence[str]) -> list[str]:
+        loops = self._loops
+        start, stop = self._range(loops.term_counts, is_tiled=loops.is_total)
+        start += " + lane" * (loops.lanes > 1)
+        counters = [line for x in loops.terms for line in self._counters("term", x)]
+        head = f"for (int64 term = {start}; term < {stop}; term += {loops.lanes})"
+        return _block(head, *counters, *lines)
+
+    def _statement(self, at: int, value: Value) -> str:
+        names = [f"v{x}" for x in value.inputs]
+        if value.form is Form.FOLD:
+            return f"v{at} = join{at}(v{at}, {cast(names[0], value.dtype, self._carried[at])});"
+        if value.form is Form.SCAN:
+            return f"v{at} = {names[1]} == 0 ? {names[0]} : join{at}(v{at}, {names[0]});"
+        return f"const {value.dtype} v{at} = {self._expression(value, names)};"
+
+    def _expression(self, value: Value, names: Sequence[str]) -> str:
+        inputs = [self._body.values[x] for x in value.inputs]
+        match value.form:
+            case Form.LOAD if value.access is not None:
+                sources = self._loops.sources[value.access]
+                if not isinstance(sources[0], int) or sources[0] in self._schedule.numbers:
+                    return self._parameters.number(value.dtype, sources)
+                return f"*(const {value.dtype}*)({self._address(value.access, names)})"
+            case Form.POSITION if value.access is not None:
+                return self._offset(value.access)
+            case Form.LITERAL:
+                return literal(value.number, value.dtype)
+            case Form.CAST:
+                return cast(names[0], inputs[0].dtype, value.dtype)
+            case Form.INDEX:
+                return f"bytes_along({', '.join(names)}, {FAILED})"
+            case Form.APPLY:
+                return self._applied(value, inputs, names)
+        raise UnfitError
+
+    def _applied(self, value: Value, inputs: Sequence[Value], names: Sequence[str]) -> str:
+        function, dtypes, last = value.function, [x.dtype for x in inputs], inputs[-1]
+        if function == "power" and last.form is Form.LITERAL:
+            if last.number in (0.5, 2):  # as in NumPy, where -0.0 and -inf show the difference
+                function = "sqrt" if last.number == 0.5 else "square"
+                return applied(function, names[:1], dtypes[:1], value.dtype)
+            if kind_of(last.dtype) == "i":  # it is not negative, so nothing can fail
+                return f"{value.dtype}(whole_power({', '.join(names)}))"
+        return applied(function, names, dtypes, value.dtype)
+
+    def _offset(self, access: int, others: Sequence[str] = ()) -> str:
+        strides = self._boxes.strides[:, access].T
+        terms = [_times(f"c{at}", self._size(x)) for at, x in enumerate(strides) if x.any()]
+        terms += [*others, self._size(self._boxes.offsets[:, access])]
+        return " + ".join(x for x in terms if x != "0") or "0"
+
+    def _address(self, access: int, picks: Sequence[str] = ()) -> str:
+        arrays, offset = self._loops.sources[access], self._offset(access, picks)
+        if (start := self._kernel.shared.get(arrays[0])) is None:
+            return f"{self._parameters.array(arrays)} + ({offset})"
+        width = self._size(int(self._schedule.arrays[arrays[0]].bytes) // self._kernel.rows)
+        return f"(char*)shared + ({self._size([start])} + {offset} - first * {width})"
+
+    def _store(self, store: Store) -> str:
+        (at,), array = store.values, self._loops.sources[store.access][0]
+        given = self._carried.get(at, self._body.values[at].dtype)
+        if not self._loops.is_total:
+            wanted = self._schedule.arrays[array].dtype
+            return f"*({wanted}*)({self._address(store.access)}) = {cast(f'v{at}', given, wanted)};"
+        parts = self._parameters.array([self._kernel.parts[array]])
+        points = self._size(self._loops.point_counts)
+        part = f"(({given}*){parts})[int64(blockIdx.x) * {points} + point]"
+        return f"{part} = first == blockIdx.x * tile ? v{at} : join{at}({part}, v{at});"
 
 
-def _indented(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
+def _times(name: str, factor: str) -> str:
+    return name if factor == "1" else f"{name} * {factor}"

@@ -18,9 +18,10 @@ from foretell.backends.cuda.library import (
     reporting_failures,
     require_gpu,
 )
-from foretell.backends.cuda.matrix import OnDevice, is_dense
+from foretell.backends.cuda.mirrors import OnDevice, is_dense, packed
 from foretell.errors import ScriptError
-from foretell.ops.values import Matrix, Value, describe, is_scalar
+from foretell.ir.info import Info
+from foretell.ops.values import Value, describe, is_scalar
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.profiler import device_clock
 from foretell.settings import Settings
@@ -40,21 +41,25 @@ class Engine:
         self._residents: WeakSet[OnDevice] = WeakSet()
         self._lock = Lock()
 
-    def mirrored(self, matrix: Matrix) -> OnDevice:
-        return OnDevice(here=matrix)
+    def mirrored(self, value: Value) -> OnDevice:
+        return OnDevice(here=value)
 
     def forms_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], Run | None]:
-        if not (instruction.fusion or catalog.operator(instruction.opcode).fusion):
+        operator = None if instruction.fusion else catalog.operator(instruction.opcode)
+        if operator and not (operator.fusion or operator.role):
             return partial(self._kernel, instruction)
         known: dict[object, Run | None] = {}
+        has_attributes = bool(operator and operator.role)
 
         def by_shapes(operands: Sequence[Value]) -> Run | None:
-            key = tuple(map(_signature, operands))
-            if key not in known:
+            key = tuple([_signature(x, has_attributes) for x in operands])
+            try:
+                return known[key]
+            except KeyError:
                 if len(known) >= _MOST_FORMS:
                     known.clear()
-                known[key] = self._kernel(instruction, operands)
-            return known[key]
+            run = known[key] = self._kernel(instruction, operands)
+            return run
 
         return by_shapes
 
@@ -72,16 +77,16 @@ class Engine:
             values = [self._there(x) for x in given]
             if operator and not operator.self_checking:
                 values = [operator.converted(at, x) for at, x in enumerate(values)]
-            if operator is None:
-                return tuple(map(self._wrapped, run(*values)))
-            return self._wrapped(run(*values), is_view=operator.name == "<view>")
+            if isinstance(result := run(*values), tuple):
+                return tuple(map(self._wrapped, result, operation.results))
+            return self._wrapped(result, operation.results[0], instruction.opcode == "<view>")
 
         return partial(self._attempt, on_device)
 
-    def uploaded(self, matrix: Value) -> Value:
-        if isinstance(matrix, OnDevice) and matrix.there is None and matrix.info.cells:
-            self._attempt(self._there, matrix)
-        return matrix
+    def uploaded(self, value: Value) -> Value:
+        if isinstance(value, OnDevice) and value.there is None and value.info.cells:
+            self._attempt(self._there, value)
+        return value
 
     def _there(self, value: Value) -> DeviceValue:
         if not isinstance(value, OnDevice):
@@ -90,12 +95,11 @@ class Engine:
             self._note(value)
         return value.on_device()
 
-    def _wrapped(self, result: DeviceValue, *, is_view: bool = False) -> Value:
+    def _wrapped(self, result: DeviceValue, info: Info, is_view: bool = False) -> Value:
         if is_scalar(result):
             return result
-        made = OnDevice(
-            there=cp.ascontiguousarray(result) if is_dense(result) and not is_view else result
-        )
+        is_packed = info.is_matrix and is_dense(result) and not is_view
+        made = OnDevice(there=packed(result) if is_packed else result, is_array=info.is_array)
         self._note(made)
         return made
 
@@ -142,7 +146,10 @@ class Engine:
         self._pool.free_all_blocks()
 
 
-def _signature(value: Value) -> object:
+def _signature(value: Value, is_attribute: bool) -> object:
+    """All that a form depends on."""
     if isinstance(value, OnDevice):
-        return value.shape, value.info.sparse
-    return type(value), getattr(value, "shape", None)
+        return value.shape, value.info.dtype, value.info.sparse
+    if is_scalar(value):
+        return type(value), value if is_attribute else None
+    return type(value), getattr(value, "shape", None), getattr(value, "dtype", None)

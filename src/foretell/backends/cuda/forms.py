@@ -11,8 +11,9 @@ from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.library import DeviceValue
 from foretell.ir.hops import FUSED
 from foretell.ir.info import Element
+from foretell.ops.roles import Role
 
-_FAMILIES = ("fused", "generators", "linalg", "reorg")
+_FAMILIES = ("arrays", "fused", "generators", "linalg", "reorg")
 _MOST_SPARSE_ENTRIES = 2**31 - 1
 
 Run = Callable[..., DeviceValue]
@@ -28,11 +29,14 @@ class _Entry(NamedTuple):
     takes_sparse: bool
 
 
-_offers: dict[str, _Entry] = {}
+_offers: dict[str | Role | None, _Entry] = {}
 
 
-def offers(*opcodes: str, sparse: bool = False) -> Callable[[_Function], _Function]:
-    """Registers a function that gives the form for an operation, if it has one."""
+def offers(*opcodes: str | Role, sparse: bool = False) -> Callable[[_Function], _Function]:
+    """Registers a function that gives the form for an operation, if it has one.
+
+    The offer of a role serves all its operators.
+    """
 
     def register(offer: _Function) -> _Function:
         _offers.update(dict.fromkeys(opcodes, _Entry(offer, sparse)))
@@ -41,7 +45,7 @@ def offers(*opcodes: str, sparse: bool = False) -> Callable[[_Function], _Functi
     return register
 
 
-def form_of(*opcodes: str, sparse: bool = False) -> Callable[[_Function], _Function]:
+def form_of(*opcodes: str | Role, sparse: bool = False) -> Callable[[_Function], _Function]:
     """Registers a form that always applies."""
 
     def register(run: _Function) -> _Function:
@@ -61,15 +65,21 @@ def form_for(operation: Operation, *, strict_math: bool = False) -> Run | None:
     """In a plan, shapes must be exact, but a scalar's value may be unknown."""
     _load_families()
     values = (*operation.operands, *operation.results)
-    matrices = [x for x in values if x.is_matrix]
-    if not matrices or not all(x.shape and x.cells for x in matrices):
+    large = [x for x in values if x.is_matrix or x.is_array]
+    if not any(x.lengths for x in large) or not all(
+        x.lengths is not None and x.cells for x in large
+    ):
         return None
-    if not all(x.is_matrix or x.is_scalar or x.is_absent for x in values):
+    if not all(x.is_matrix or x.is_array or x.is_scalar or x.is_absent for x in values):
         return None
-    if operation.opcode != "rand" and any(x.element is Element.STRING for x in values):
+    takes_text = operation.opcode == "rand" or operation.role is not None
+    if not takes_text and any(x.element is Element.STRING for x in values):
         return None
-    entry = _offers.get(FUSED if operation.cplan else operation.opcode, _offers[ANY_OPERATOR])
-    if sparse := [x for x in matrices if x.sparse]:
+    if not (operation.role or operation.cplan) and any(x.is_array for x in values):
+        return None
+    keys = FUSED if operation.cplan else operation.opcode, operation.role, ANY_OPERATOR
+    entry = next(_offers[key] for key in keys if key in _offers)
+    if sparse := [x for x in large if x.sparse]:
         longest = max(max(x.stored_cells, x.max_rows, x.max_cols) for x in sparse)
         if strict_math or not entry.takes_sparse or longest > _MOST_SPARSE_ENTRIES:
             return None

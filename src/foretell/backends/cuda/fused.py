@@ -1,55 +1,99 @@
-"""CPlans on the GPU, and the single operators that run as CPlans of one node."""
+"""The operations that run as array plans: fused kernels, and single operators that have loops."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
 from foretell import catalog
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import ANY_OPERATOR, Run, form_for, form_of, offers
-from foretell.backends.cuda.launch import launcher_for
+from foretell.backends.cuda.launch import Launcher, Written, expected
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp
-from foretell.backends.cuda.matrix import info_of
-from foretell.backends.cuda.stages import has_stages, plan_of_one, stages_of
+from foretell.backends.cuda.mirrors import info_of
+from foretell.backends.cuda.plans import cast_plan, plan_for
+from foretell.backends.reference import by_nodes, node_infos
 from foretell.ir.hops import FUSED
-from foretell.kernels.cplan import CONSTANT, INPUT, CPlan, Layout
-from foretell.ops.fusion_roles import Axis, Reduce
+from foretell.kernels.cplan import CPlan, Layout
+from foretell.kernels.loops.plans import shape_of
+from foretell.kernels.shapes import role_of
+from foretell.ops.fusion_roles import Product
+from foretell.support.lazy import np
 
-_LIBRARY_FOLDS = {"+": "sum", "pmin": "min", "pmax": "max"}
+
+@offers(ANY_OPERATOR)
+def as_a_plan(operation: Operation) -> Run | None:
+    plan = plan_for(operation)
+    if plan is None or expected(plan) is None:
+        return None
+    launch, shapes = Launcher(plan), [shape_of(x.info) for x in plan.operands]
+    has_attributes = operation.role is not None
+    taken = [at for at, x in enumerate(operation.operands) if x.has_cells or not has_attributes]
+    wanted = [x.lengths if x.has_cells else None for x in operation.results]
+
+    def run(*operands: DeviceValue) -> DeviceValue:
+        results = launch(*map(_in_shape, [operands[at] for at in taken], shapes))
+        made = [
+            x.item() + 0.0 if shape is None else _in_shape(x, shape)
+            for x, shape in zip(results, wanted, strict=True)
+        ]
+        return tuple(made) if operation.cplan else made[0]
+
+    return run
+
+
+def _in_shape(value: DeviceValue, shape: tuple[int, ...]) -> DeviceValue:
+    if not hasattr(value, "shape"):
+        return np.float64(value)
+    return value if value.shape == shape else value.reshape(shape)
 
 
 @offers(FUSED, sparse=True)
 def _fused(operation: Operation) -> Run | None:
+    """A sparse plan runs operator by operator, if its entries go only into cuSPARSE's products."""
     cplan = operation.cplan
-    assert isinstance(cplan, CPlan)
+    if not (isinstance(cplan, CPlan) and cplan.sparse):
+        return as_a_plan(operation)
     pairs = zip(cplan.operands, operation.operands, strict=True)
-    if not has_stages(cplan) or any(x.sparse and y.layout is not Layout.ENTRIES for y, x in pairs):
+    if any(x.sparse and node.layout is not Layout.ENTRIES for node, x in pairs):
         return None
-    if stages_of(cplan)[0].kernel == cplan:
-        return lambda *operands: launcher_for(cplan)(*operands)
-    return partial(_in_stages, cplan)
+    entries = {at for at, node in enumerate(cplan.nodes) if node.layout is Layout.ENTRIES}
+    for at, node in enumerate(cplan.nodes):
+        is_product = isinstance(role_of(node), Product) and not entries.issuperset(node.inputs)
+        if node.inputs and (at in entries or not (is_product or entries.isdisjoint(node.inputs))):
+            return None
+    return lambda *operands: by_nodes(cplan, operands, lambda name: partial(applied, name))
 
 
-def _in_stages(cplan: CPlan, *operands: DeviceValue) -> tuple[DeviceValue, ...]:
-    nodes, stages = cplan.nodes, stages_of(cplan)
-    values = dict(zip([at for at, x in enumerate(nodes) if x.op == INPUT], operands, strict=True))
-    values |= {at: node.value for at, node in enumerate(nodes) if node.op == CONSTANT}
-    last_use = {at: stage for stage in stages for at in stage.inputs}
-    for stage in stages:
-        given = [values[at] for at in stage.inputs]
-        if stage.kernel is None:
-            values[stage.outputs[0]] = applied(nodes[stage.outputs[0]].op, *given)
-        elif stage.outputs:
-            values |= zip(stage.outputs, launcher_for(stage.kernel)(*given), strict=True)
-        for at in set(stage.inputs).difference(cplan.outputs):
-            if last_use[at] is stage:
-                del values[at]
-    return tuple(values[at] for at in cplan.outputs)
+def parts_of(operation: Operation) -> list[Operation]:
+    """Itself, unless it runs as other operators."""
+    cplan = operation.cplan
+    if operation.opcode == "<gram>":
+        return [Operation("t%*%", [*operation.operands] * 2, operation.results)]
+    if not (isinstance(cplan, CPlan) and cplan.sparse):
+        return [operation]
+    infos = node_infos(cplan, operation.operands)
+    return [
+        Operation(node.op, [infos[x] for x in node.inputs], [infos[at]])
+        for at, node in enumerate(cplan.nodes)
+        if node.inputs
+    ]
+
+
+def written_for(part: Operation) -> Written | None:
+    """None if it runs as no array plan."""
+    plan = plan_for(part)
+    return None if plan is None else expected(plan)
+
+
+def sources_of(operation: Operation) -> list[str]:
+    """Of the kernels that it launches, as far as they are generated."""
+    found = filter(None, map(written_for, parts_of(operation)))
+    return [*dict.fromkeys(source for x in found for source in x.sources)]
 
 
 def applied(opcode: str, *operands: DeviceValue) -> DeviceValue:
+    """An operator on matrices."""
     infos = [info_of(x) for x in operands]
     run = form_for(Operation(opcode, infos, [catalog.operator(opcode).infer(infos)]))
     if run is None:
@@ -57,19 +101,11 @@ def applied(opcode: str, *operands: DeviceValue) -> DeviceValue:
     return run(*operands)
 
 
-@offers(ANY_OPERATOR)
-def by_role(operation: Operation) -> Run | None:
-    role = catalog.operator(operation.opcode).fusion
-    if cplan := plan_of_one(operation.opcode, operation.operands):
-        return lambda *operands: launcher_for(cplan)(*operands)[0]
-    if isinstance(role, Reduce) and role.axis is Axis.ROWS:
-        return partial(_along_long_rows, role)
-    return None
-
-
-def _along_long_rows(role: Reduce, matrix: DeviceValue) -> DeviceValue:
-    folded = getattr(matrix, _LIBRARY_FOLDS[role.fold])(axis=1, keepdims=True)
-    return applied("/", folded, float(matrix.shape[1])) if role.averages else folded
+def cast(array: DeviceValue, dtype: str) -> DeviceValue:
+    """CuPy's own would lose the subnormal numbers of float32."""
+    if array.dtype == dtype:
+        return array
+    return Launcher(cast_plan(array.shape, array.dtype.name, dtype))(array)[0]
 
 
 def _row_index(extreme: str, loser: float, matrix: DeviceValue) -> DeviceValue:
@@ -81,10 +117,3 @@ def _row_index(extreme: str, loser: float, matrix: DeviceValue) -> DeviceValue:
 
 form_of("rowIndexMax")(partial(_row_index, "rowMaxs", -math.inf))
 form_of("rowIndexMin")(partial(_row_index, "rowMins", math.inf))
-
-
-def kernels_of(operation: Operation) -> Sequence[CPlan]:
-    """Those of ours that it launches."""
-    if operation.cplan is not None:
-        return [x.kernel for x in stages_of(operation.cplan) if x.kernel]
-    return [*filter(None, [plan_of_one(operation.opcode, operation.operands)])]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from foretell.backends.blocks.strategies.strategy import Operation
-from foretell.backends.cuda.codegen import OPTIONS
+from foretell.backends.cuda.compiling import compiled
 from foretell.backends.cuda.forms import Run, form_of, offers
 from foretell.backends.cuda.fused import applied
 from foretell.backends.cuda.library import DeviceValue, cp
-from foretell.backends.cuda.matrix import is_dense
-from foretell.backends.cuda.tiling import THREADS
+from foretell.backends.cuda.mirrors import is_dense
+from foretell.backends.cuda.schedule import THREADS
 from foretell.ops.matrices.generators import sequence_length, step_between
 from foretell.ops.matrices.random_cells import ENTRIES_IN_SEGMENT
 from foretell.support.lazy import np
@@ -19,13 +17,13 @@ _CELLS_OF_A_COUNTER = 4
 
 # NumPy's Philox4x64-10, with the counters of `random_cells`, so a seed gives the CPU's matrix.
 UNIFORM_SOURCE = f"""\
-typedef unsigned long long u64;
-extern "C" __global__ void uniform(long long cells, u64 seed, double* out) {{
-  const long long first = ((long long)blockIdx.x * {THREADS} + threadIdx.x) * {_CELLS_OF_A_COUNTER};
-  u64 x[4] = {{(u64)first % {ENTRIES_IN_SEGMENT} / 4 + 1, (u64)first / {ENTRIES_IN_SEGMENT}, 0, 0}};
-  u64 key[2] = {{seed, 0}};
+extern "C" __global__ void uniform(int64 cells, uint64 seed, double* out) {{
+  const int64 first = (int64(blockIdx.x) * THREADS + threadIdx.x) * {_CELLS_OF_A_COUNTER};
+  const uint64 cell = first;
+  uint64 x[4] = {{cell % {ENTRIES_IN_SEGMENT} / 4 + 1, cell / {ENTRIES_IN_SEGMENT}, 0, 0}};
+  uint64 key[2] = {{seed, 0}};
   for (int round = 0; round < 10; ++round) {{
-    const u64 a = x[0], b = x[2], p = 0xD2E7470EE14C6C93ULL, q = 0xCA5A826395121157ULL;
+    const uint64 a = x[0], b = x[2], p = 0xD2E7470EE14C6C93ULL, q = 0xCA5A826395121157ULL;
     x[0] = __umul64hi(q, b) ^ x[1] ^ key[0];
     x[1] = q * b;
     x[2] = __umul64hi(p, a) ^ x[3] ^ key[1];
@@ -39,11 +37,6 @@ extern "C" __global__ void uniform(long long cells, u64 seed, double* out) {{
 """
 
 
-@cache
-def _uniform_kernel() -> DeviceValue:
-    return cp.RawModule(code=UNIFORM_SOURCE, options=OPTIONS).get_function("uniform")
-
-
 @offers("rand")
 def _dense_uniform(operation: Operation) -> Run | None:
     sparsity, pdf = operation.operands[4:6]
@@ -55,7 +48,7 @@ def _uniform(rows: int, cols: int, low: float, high: float, *options: DeviceValu
         return cp.full((rows, cols), float(low))
     cells, seed = cp.empty((rows, cols)), np.uint64(options[2] % 2**64)
     blocks = -(-cells.size // (THREADS * _CELLS_OF_A_COUNTER))
-    _uniform_kernel()((blocks,), (THREADS,), (np.int64(cells.size), seed, cells))
+    compiled(UNIFORM_SOURCE, "uniform")((blocks,), (THREADS,), (np.int64(cells.size), seed, cells))
     if (low, high) != (0, 1):
         cells *= high / 2 - low / 2
         cells += low / 2

@@ -1,95 +1,104 @@
-"""Compiles a CPlan's kernels with NVRTC, and launches them. CuPy keeps the machine code on disk."""
+"""Runs an array plan on the GPU: its kernels in order, and the calls that it leaves to CuPy."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
-from foretell.backends.cuda.codegen import OPTIONS, cuda_source, row_outputs
+from foretell.backends.cuda.codegen import FAILURE_FLAG, KERNEL_NAME, Code, generate
+from foretell.backends.cuda.compiling import compiled
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp
-from foretell.backends.cuda.tiling import THREADS, tiling_for
-from foretell.backends.cuda.totals import cell_count, totals_of
-from foretell.kernels.cplan import CPlan, Layout
-from foretell.kernels.shapes import OperandCheck, check_cplan, total_shape
-from foretell.support.lazy import np
+from foretell.backends.cuda.mirrors import is_dense, packed
+from foretell.backends.cuda.schedule import THREADS, Kernel, Layouts, Schedule, schedule_of
+from foretell.backends.cuda.stages import LibraryCall
+from foretell.kernels.cplan import INPUT, ArrayPlan
+from foretell.kernels.loops.launches import packed_strides
+from foretell.kernels.loops.plans import role_of, shape_of
+from foretell.kernels.loops.spelling import UnfitError
+from foretell.ops.roles import Role
 
-_MOST_KERNELS = 1024
-_MOST_TILES = 65535
-_REGISTER_GRAIN = 8
+_MOST_PLANS_CACHED = 512
+_MOST_LAYOUTS_KEPT = 16
 
 
-@lru_cache(_MOST_KERNELS)
-def launcher_for(cplan: CPlan) -> Launcher:
-    return Launcher(cplan)
+class Written(NamedTuple):
+    schedule: Schedule
+    codes: dict[int, Code]
+    """By the position of each kernel among the calls."""
+
+    @property
+    def sources(self) -> list[str]:
+        return [*dict.fromkeys(x.source for x in self.codes.values())]
+
+
+@lru_cache(_MOST_PLANS_CACHED)
+def written(plan: ArrayPlan, layouts: Layouts) -> Written | None:
+    """None if the GPU cannot run it."""
+    try:
+        schedule = schedule_of(plan, layouts)
+        kernels = {at: x for at, x in enumerate(schedule.calls) if isinstance(x, Kernel)}
+        return Written(schedule, {at: generate(schedule, x) for at, x in kernels.items()})
+    except UnfitError:
+        return None
+
+
+def expected(plan: ArrayPlan) -> Written | None:
+    """For operands that lie in row order, and numbers that come from this process."""
+    return written(plan, tuple([packed_strides(x.info) or None for x in plan.operands]))
+
+
+def layouts_of(operands: Sequence[DeviceValue]) -> Layouts:
+    return tuple([x.strides if is_dense(x) else None for x in operands])
 
 
 class Launcher:
-    def __init__(self, cplan: CPlan) -> None:
-        check_cplan(cplan)
-        tiling = tiling_for(cplan)
-        assert tiling is not None
-        if tiling.tiles > _MOST_TILES:
+    """Its operands must have the plan's shapes and dtypes."""
+
+    def __init__(self, plan: ArrayPlan) -> None:
+        self._plan = plan
+        self._operands = [at for at, node in enumerate(plan.nodes) if node.op == INPUT]
+        self._known: dict[Layouts, Written | None] = {}
+
+    def __call__(self, *operands: DeviceValue) -> list[DeviceValue]:
+        layouts = layouts_of(operands)
+        if (found := self._known.get(layouts)) is None:
+            if len(self._known) >= _MOST_LAYOUTS_KEPT:
+                self._known.clear()
+            found = self._known[layouts] = written(self._plan, layouts)
+        if found is None:
             raise DeclinedError
-        self._cplan, self._tiling, self._check = cplan, tiling, OperandCheck(cplan)
-        self._operands, self._row_outputs = cplan.operands, row_outputs(cplan)
-        self._totals = totals_of(cplan, tiling)
-        self._shapes = [total_shape(cplan, x.node) for x in self._totals]
-        self._cells = cell_count(cplan, self._totals)
-        self._partial_cells = sum(cplan.nodes[x.node].width * x.span for x in self._totals)
-        module = cp.RawModule(code=cuda_source(cplan, tiling), options=OPTIONS)
-        self._fused = module.get_function("fused")
-        self._finish = module.get_function("finish") if self._totals else None
-        self._blocks = _resident_blocks(self._fused)
-
-    def __call__(self, *operands: DeviceValue) -> tuple[DeviceValue, ...]:
-        height, columns = self._check.rows_and_columns(operands)
-        rows, tiling, nodes = np.int64(height * columns), self._tiling, self._cplan.nodes
-        results = {at: cp.empty((height, columns * nodes[at].width)) for at in self._row_outputs}
-        arguments = [rows, *self._arguments(operands), *results.values()]
-        wanted = -(-height * columns // tiling.rows_in_a_block)
-        blocks = min(wanted, max(1, self._blocks // tiling.tiles))
-        if self._finish is None:
-            self._fused((blocks, tiling.tiles), (THREADS,), (*arguments,))
-            return tuple([results[at] for at in self._cplan.outputs])
-        count = blocks * tiling.parts_in_a_block
-        parts, totals = cp.empty(self._partial_cells * count), cp.empty(self._cells)
-        self._fused((blocks, tiling.tiles), (THREADS,), (*arguments, parts))
-        grid = min(self._cells, self._blocks)
-        self._finish((grid,), (THREADS,), (rows, np.int64(count), parts, totals))
-        results |= self._taken_apart(totals)
-        return tuple([results[at] for at in self._cplan.outputs])
-
-    def _arguments(self, operands: Sequence[DeviceValue]) -> list[DeviceValue]:
-        arguments: list[DeviceValue] = []
-        for node, operand in zip(self._operands, operands, strict=True):
-            if node.layout is Layout.SCALAR:
-                arguments.append(np.float64(operand))
-            elif node.stride:
-                arguments += [operand, np.int64(operand.strides[0] // operand.itemsize)]
+        schedule, arrays = found.schedule, dict(zip(self._operands, operands, strict=True))
+        for at, call in enumerate(schedule.calls):
+            if isinstance(call, LibraryCall):
+                arrays[call.outputs[0]] = packed(self._by_cupy(call, arrays))
             else:
-                arguments.append(cp.ascontiguousarray(operand))
-        return arguments
+                _launch(schedule, call, found.codes[at], arrays)
+            for spent in [*self._spent(schedule, at)]:
+                del arrays[spent]
+        if FAILURE_FLAG in arrays and arrays[FAILURE_FLAG].item():
+            raise DeclinedError
+        return [arrays[at] for at in self._plan.outputs]
 
-    def _taken_apart(self, cells: DeviceValue) -> dict[int, DeviceValue]:
-        """Only scalars make this process wait, and it fetches them all at once."""
-        pairs = list(zip(self._totals, self._shapes, strict=True))
-        places = [total.first for total, shape in pairs if shape is None]
-        fetched = cells[places[0] : places[-1] + 1].get() if places else None
-        return {
-            total.node: cells[total.first : total.first + shape[0] * shape[1]].reshape(shape)
-            if shape
-            else float(fetched[total.first - places[0]]) + 0.0  # type: ignore[index]
-            for total, shape in pairs
-        }
+    def _spent(self, schedule: Schedule, at: int) -> Iterator[int]:
+        for array in set(schedule.calls[at].inputs).difference(self._plan.outputs):
+            if not any(array in later.inputs for later in schedule.calls[at + 1 :]):
+                yield array
+
+    def _by_cupy(self, call: LibraryCall, arrays: dict[int, DeviceValue]) -> DeviceValue:
+        node = self._plan.nodes[call.outputs[0]]
+        given = [arrays[at].transpose(x) for at, x in zip(call.inputs, call.orders, strict=True)]
+        if role_of(node) is Role.MATMUL:
+            return cp.matmul(*given)
+        return cp.cumsum(*given, self._plan.infos_for(node)[2].value, node.info.dtype)
 
 
-def _resident_blocks(kernel: DeviceValue) -> int:
-    """So many run at once. With no more than that, none is left to run alone at the end."""
-    card = cp.cuda.Device().attributes
-    registers = -(-kernel.num_regs // _REGISTER_GRAIN) * _REGISTER_GRAIN * THREADS
-    limits = (
-        card["MaxThreadsPerMultiProcessor"] // THREADS,
-        card["MaxRegistersPerMultiprocessor"] // registers,
-        card["MaxSharedMemoryPerMultiprocessor"] // (kernel.shared_size_bytes + 1024),
-    )
-    return int(card["MultiProcessorCount"] * max(1, min(limits)))
+def _launch(schedule: Schedule, kernel: Kernel, code: Code, arrays: dict[int, DeviceValue]) -> None:
+    for at in kernel.outputs:
+        if at not in arrays:  # which the kernel of another box may have begun
+            arrays[at] = cp.empty(shape_of(schedule.arrays[at]), schedule.arrays[at].dtype)
+    if code.may_fail and FAILURE_FLAG not in arrays:
+        arrays[FAILURE_FLAG] = cp.zeros((), "int32")
+    function = compiled(code.source, KERNEL_NAME)
+    for blocks, arguments in zip(kernel.blocks.tolist(), code.arguments, strict=True):
+        function((blocks,), (THREADS,), [arrays[x] if type(x) is int else x for x in arguments])

@@ -16,13 +16,13 @@ cpx: Any = LazyModule("cupyx")
 cpsp: Any = LazyModule("cupyx.scipy.sparse")
 
 DeviceValue: TypeAlias = Any
-"""A scalar, a CuPy array of float64, or a CuPy CSR matrix."""
+"""A scalar, a CuPy array or CSR matrix, or for an array with no dimensions, NumPy's scalar."""
 
 _NO_DEVICE = 100
 _OLDEST_CUPY = 14, 1
 """Before it, a product of a sparse matrix and a dense one of over a million rows may be zeros."""
 _PACKAGES = ("cupy.", "cupy_backends.", "cuda.")
-_MATH_LIBRARIES = ("cublas", "cusolver", "cusparse")
+_MATH_LIBRARIES = ("cublas", "cufft", "cusolver", "cusparse")
 
 
 class DeclinedError(Exception):
@@ -70,11 +70,11 @@ def require_gpu() -> None:
 
 
 def is_from_math_library(error: Exception) -> bool:
-    """cuBLAS, cuSOLVER or cuSPARSE refused a call, as they do for a size or for lack of memory.
+    """cuBLAS, cuFFT, cuSOLVER or cuSPARSE refused a call, for a size or for lack of memory.
 
     It goes by the module's name, since to import the class would load that whole library.
     """
-    return type(error).__module__.removeprefix("cupy_backends.cuda.libs.") in _MATH_LIBRARIES
+    return type(error).__module__.rpartition(".")[2] in _MATH_LIBRARIES
 
 
 @contextmanager

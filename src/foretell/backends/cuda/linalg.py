@@ -1,4 +1,4 @@
-"""Products through cuBLAS and cuSPARSE, and solves through cuSOLVER.
+"""Sparse products through cuSPARSE, and solves and factorizations through cuSOLVER.
 
 What is singular, or nearly, is left to the CPU, so that only one rule decides on an error.
 """
@@ -10,10 +10,12 @@ from functools import partial
 from foretell import catalog
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.forms import Run, form_of, offers
-from foretell.backends.cuda.fused import applied, by_role
+from foretell.backends.cuda.fused import applied, as_a_plan, cast
 from foretell.backends.cuda.library import DeclinedError, DeviceValue, cp, cpx
-from foretell.backends.cuda.matrix import is_dense
+from foretell.backends.cuda.mirrors import is_dense, packed, sent
+from foretell.ops.core import factorizations as core
 from foretell.ops.fusion_roles import Product
+from foretell.ops.roles import Role
 from foretell.support.lazy import np
 
 _DOUBTFUL_CANCELLATION = 1e12
@@ -26,15 +28,14 @@ def _product(operation: Operation) -> Run | None:
         return None  # past a size that depends on the card, cuSPARSE gives zeros and no error
     role = catalog.operator(operation.opcode).fusion
     assert isinstance(role, Product)
-    return by_role(operation) or partial(_by_library, role)
+    is_sparse = any(x.sparse for x in operation.operands)
+    return partial(_with_a_sparse_side, role) if is_sparse else as_a_plan(operation)
 
 
-def _by_library(role: Product, left: DeviceValue, right: DeviceValue) -> DeviceValue:
-    left, right = (cp.ascontiguousarray(x) if is_dense(x) else x for x in (left, right))
+def _with_a_sparse_side(role: Product, left: DeviceValue, right: DeviceValue) -> DeviceValue:
+    left, right = (packed(x) if is_dense(x) else x for x in (left, right))
     left = left.T if role.left_transposed else left
     right = right.T if role.right_transposed else right
-    if is_dense(left) and is_dense(right):
-        return left @ right
     if is_dense(left):
         return _sparse_by_dense(right.T, left.T).T
     return _sparse_by_dense(left, right)
@@ -53,7 +54,7 @@ def _gram(matrix: DeviceValue) -> DeviceValue:
 
 @form_of("<product-diagonal>")
 def _product_diagonal(left: DeviceValue, right: DeviceValue) -> DeviceValue:
-    return applied("rowSums", applied("*", left, cp.ascontiguousarray(right.T)))
+    return applied("rowSums", applied("*", left, packed(right.T)))
 
 
 @offers("solve", "<solve>", "<solve transposed>")
@@ -62,33 +63,75 @@ def _square_solve(operation: Operation) -> Run | None:
     return _solve if matrix.rows == matrix.cols else None
 
 
-def _solve(matrix: DeviceValue, right: DeviceValue) -> DeviceValue:
+def _solve(matrices: DeviceValue, right: DeviceValue) -> DeviceValue:
+    stack = np.broadcast_shapes(matrices.shape[:-2], right.shape[:-2])
     # An irregular extra column exposes a singular matrix even if `right` lies in its range.
-    probe = cp.asarray(np.cos(np.arange(1.0, len(right) + 1) ** 2).reshape(-1, 1))
-    sides = cp.concatenate([right, probe], axis=1)
-    solution = cp.linalg.solve(matrix, sides)
-    terms = (abs(matrix) @ abs(solution)).max(axis=0)
-    _require(terms <= _DOUBTFUL_CANCELLATION * abs(sides).max(axis=0))
-    return solution[:, :-1]
+    probe = sent(np.cos(np.arange(1.0, right.shape[-2] + 1) ** 2).reshape(-1, 1))
+    matrices, *parts = (cp.broadcast_to(x, stack + x.shape[-2:]) for x in (matrices, right, probe))
+    sides = cp.concatenate(parts, axis=-1)
+    solution = cp.linalg.solve(matrices, sides)
+    terms = (abs(matrices) @ abs(solution)).max(axis=-2)
+    _require(terms <= _DOUBTFUL_CANCELLATION * abs(sides).max(axis=-2))
+    return solution[..., :-1]
 
 
 @form_of("inv", "<inv>")
-def _inverse(matrix: DeviceValue) -> DeviceValue:
-    result = cp.linalg.inv(matrix)
-    _require(abs(matrix * result.T).sum(axis=1) <= _DOUBTFUL_CANCELLATION)
+def _inverse(matrices: DeviceValue) -> DeviceValue:
+    result = cp.linalg.inv(matrices)
+    _require(abs(matrices * result.swapaxes(-1, -2)).sum(axis=-1) <= _DOUBTFUL_CANCELLATION)
     return result
 
 
 @form_of("cholesky")
-def _cholesky(matrix: DeviceValue) -> DeviceValue:
+def _symmetric_cholesky(matrix: DeviceValue) -> DeviceValue:
     _require(abs(matrix - matrix.T).max() <= _DOUBTFUL_ASYMMETRY * abs(matrix).max())
+    return _checked(_cholesky, matrix)
+
+
+def _cholesky(matrices: DeviceValue) -> DeviceValue:
+    factor = cp.linalg.cholesky(matrices)
+    pivots, given = (abs(x.diagonal(0, -2, -1)) for x in (factor, matrices))
+    _require(pivots**2 * _DOUBTFUL_CANCELLATION > given)
+    return factor
+
+
+_FACTORIZATIONS: dict[str, Run] = {
+    core.SOLVE.name: _solve,
+    core.INVERSE.name: _inverse,
+    core.CHOLESKY.name: _cholesky,
+    core.DET.name: lambda x: cp.linalg.det(x),
+    core.SLOGDET.name: lambda x: cp.linalg.slogdet(x),
+    core.EIGVALSH.name: lambda x: cp.linalg.eigvalsh(x),
+    core.SVDVALS.name: lambda x: cp.linalg.svd(x, compute_uv=False),
+}
+"""The others leave signs or an order open, in which cuSOLVER may differ from LAPACK."""
+
+
+@offers(Role.BY_MATRIX)
+def _factorization(operation: Operation) -> Run | None:
+    """In double precision, as on the CPU."""
+    if (function := _FACTORIZATIONS.get(operation.opcode)) is None:
+        return None
+
+    def run(*operands: DeviceValue) -> DeviceValue:
+        wide = [cast(x, np.result_type(x.dtype, np.float64).name) for x in operands]
+        for x in wide:
+            _require(cp.isfinite(x).all())
+        found = _checked(function, *wide)
+        pairs = zip(found if isinstance(found, tuple) else [found], operation.results, strict=True)
+        made = [packed(cast(x, wanted.dtype)) for x, wanted in pairs]
+        return tuple(made) if len(made) > 1 else made[0]
+
+    return run
+
+
+def _checked(function: Run, *operands: DeviceValue) -> DeviceValue:
+    """CuPy ignores cuSOLVER's failures unless it is told not to."""
     try:
         with cpx.errstate(linalg="raise"):
-            factor = cp.linalg.cholesky(matrix)
+            return function(*operands)
     except np.linalg.LinAlgError:
         raise DeclinedError from None
-    _require(factor.diagonal() ** 2 * _DOUBTFUL_CANCELLATION > matrix.diagonal())
-    return factor
 
 
 def _require(conditions: DeviceValue) -> None:

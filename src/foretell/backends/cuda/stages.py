@@ -1,133 +1,182 @@
-"""A CPlan as a run of kernels and library calls, for those that no one kernel can hold."""
+"""Cuts an array plan into stages. Each fold and each scan ends one, and its result is stored."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+import math
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.backends.cuda.codegen import cuda_source
-from foretell.backends.cuda.tiling import is_matrix_product, reads_across, tiling_for
-from foretell.ir.info import Info
-from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
-from foretell.kernels.shapes import role_of
-from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
+from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
+from foretell.kernels.loops import indexes
+from foretell.kernels.loops.functions import element_flops, kind_of
+from foretell.kernels.loops.lowering import Lowered, long_axes, lowered
+from foretell.kernels.loops.plans import is_constant, role_of, shape_of
+from foretell.kernels.loops.spelling import UnfitError, fold_function
+from foretell.ops.core.family import axes_in
+from foretell.ops.roles import Role
 
-_FEWEST_ROWS_FOR_OUR_PRODUCT = 2**15
-"""cuBLAS is slow at tall and skinny products, but needs no compiling."""
-_MOST_PLANS_CACHED = 1024
+_MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW)
+_REPEATING = (Role.ELEMENTWISE, Role.BROADCAST, Role.MATMUL)
+_FEWEST_FLOPS_TO_STORE = 8
+_LARGEST_THIN_FACTOR = 2048
+"""Elements. If both factors and the result have more, cuBLAS is quicker."""
+_SHORTEST_SIDE_FOR_OUR_PRODUCT = 2**15
+"""cuBLAS is slow at tall and thin products, but needs no compiling."""
+_LONGEST_SCAN_FOR_A_THREAD = 1024
 
 
 class Stage(NamedTuple):
-    kernel: CPlan | None
-    """None for one operator by itself."""
+    """Its results have one shape. Either all are folds of equal lengths, or none is."""
+
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     """These two are nodes of the whole plan."""
+    lowered: Lowered
+    shapes: tuple[tuple[int, ...], ...]
+    """By input."""
 
 
-@lru_cache(_MOST_PLANS_CACHED)
-def stages_of(cplan: CPlan) -> list[Stage]:
-    nodes = cplan.nodes
-    operators = [at for at, node in enumerate(nodes) if node.inputs]
-    if not cplan.sparse:
-        if tiling_for(cplan):
-            operands = tuple(at for at, node in enumerate(nodes) if node.op == INPUT)
-            return [Stage(cplan, operands, cplan.outputs)]
-        for is_apart in (is_matrix_product, reads_across):
-            stages = _around(cplan, {at for at in operators if is_apart(cplan, nodes[at])})
-            if all(x.kernel is None or tiling_for(x.kernel) for x in stages):
-                return stages
-    return _around(cplan, set(operators))
+class LibraryCall(NamedTuple):
+    """A product or a running sum that is left to CuPy."""
+
+    inputs: tuple[int, ...]
+    outputs: tuple[int]
+    orders: tuple[tuple[int, ...], ...]
+    """By input, the order that its axes are put in first."""
 
 
-def stage_sources(cplan: CPlan) -> Iterator[str]:
-    for kernel, _, outputs in stages_of(cplan):
-        if kernel and (tiling := tiling_for(kernel)):
-            yield cuda_source(kernel, tiling)
-        else:
-            yield f"// node {outputs[0]} runs by itself\n"
+def stages_of(plan: ArrayPlan) -> list[Stage | LibraryCall]:
+    """Each follows those that it reads. Raises UnfitError."""
+    stored = _worth_storing(plan)
+    while True:
+        try:
+            return [x for group in _groups(plan, stored) for x in _staged(plan, group, stored)]
+        except UnfitError as error:
+            if error.node is None:
+                raise
+            stored.add(error.node)
 
 
-def has_stages(cplan: CPlan) -> bool:
-    """A sparse plan has, if its entries go only into products with a dense side, for cuSPARSE."""
-    entries = {at for at, node in enumerate(cplan.nodes) if node.layout is Layout.ENTRIES}
-    return all(
-        at not in entries
-        and not entries.issuperset(node.inputs)
-        and (isinstance(role_of(node), Product) or entries.isdisjoint(node.inputs))
-        for at, node in enumerate(cplan.nodes)
-        if node.inputs
-    )
+def _fold_lengths(plan: ArrayPlan, node: ArrayNode) -> tuple[int, ...]:
+    """Of its loops. A short fold has none, as it is written out."""
+    role, arguments = role_of(node), plan.infos_for(node)
+    if role not in indexes.FOLDING:
+        return ()
+    lengths = [shape_of(arguments[0])[axis] for axis in indexes.folded_axes(role, arguments)]
+    return tuple(x for x in lengths if x > 1) * (math.prod(lengths) > indexes.LONGEST_UNROLLED_FOLD)
 
 
-def _around(cplan: CPlan, apart: set[int]) -> list[Stage]:
-    """Each operator that is not `apart` joins the first kernel that can have its inputs."""
-    levels: dict[int, int] = {}
-    for at, node in enumerate(cplan.nodes):
-        if node.inputs:
-            levels[at] = max(levels.get(x, 0) + (x in apart) for x in node.inputs)
-    stages = []
-    for level in sorted(set(levels.values())):
-        members = [at for at, x in levels.items() if x == level]
-        if fused := [at for at in members if at not in apart]:
-            stages.append(_kernel_of(cplan, fused))
-        stages += [Stage(None, cplan.nodes[at].inputs, (at,)) for at in members if at in apart]
-    return stages
+def _is_for_cupy(plan: ArrayPlan, node: ArrayNode) -> bool:
+    arguments, dtype = plan.infos_for(node), node.info.dtype
+    if role_of(node) is Role.SCAN:
+        length = shape_of(node.info)[arguments[2].value]
+        is_sum = fold_function(node.op, arguments) == "add" and dtype not in ("bool", "float16")
+        is_long = length > max(_LONGEST_SCAN_FOR_A_THREAD, node.info.cells // length)
+        return is_sum and is_long and arguments[0].dtype == dtype
+    if role_of(node) is not Role.MATMUL or kind_of(dtype) not in "fc":
+        return False
+    if dtype == "float16":  # whose terms NumPy does not round
+        return True
+    *_, rows, cols = shape_of(node.info)
+    inner = shape_of(arguments[0])[-1]
+    is_alone = all(x is node or role_of(x) in (None, Role.TRANSPOSE) for x in plan.nodes)
+    if is_alone and max(rows, inner, cols) < _SHORTEST_SIDE_FOR_OUR_PRODUCT:
+        return True
+    is_thin = min(rows * inner, inner * cols, rows * cols) <= _LARGEST_THIN_FACTOR
+    return not (is_thin or min(rows, cols) == 1) and inner > indexes.LONGEST_UNROLLED_FOLD
 
 
-def _kernel_of(cplan: CPlan, members: Sequence[int]) -> Stage:
-    nodes, inputs, places = list[CNode](), list[int](), dict[int, int]()
-    for at in members:
-        node = cplan.nodes[at]
-        for source in dict.fromkeys(x for x in node.inputs if x not in places):
-            outer, places[source] = cplan.nodes[source], len(nodes)
-            nodes.append(CNode(INPUT, outer.layout, outer.width) if outer.inputs else outer)
-            inputs += [source] * (outer.op != CONSTANT)
-        places[at] = len(nodes)
-        nodes.append(CNode(node.op, node.layout, node.width, tuple(places[x] for x in node.inputs)))
-    others = (node for at, node in enumerate(cplan.nodes) if at not in members)
-    needed = {source for node in others for source in node.inputs}.union(cplan.outputs)
-    outputs = tuple(at for at in members if at in needed or cplan.nodes[at].layout is Layout.TOTAL)
-    kernel = CPlan(cplan.template, tuple(nodes), tuple(places[at] for at in outputs))
-    return Stage(kernel, tuple(inputs), outputs)
+def _worth_storing(plan: ArrayPlan) -> set[int]:
+    """Besides folds and scans, what is dear and would be computed again for each broadcast."""
+    nodes, stored, flops = plan.nodes, set(plan.outputs), list[float]()
+    for at, node in enumerate(nodes):
+        role, own = role_of(node), 1.0
+        terms = indexes.fold_length(role, plan.infos_for(node)) if role in indexes.FOLDING else 1
+        if role is None or role is Role.SCAN or _fold_lengths(plan, node):
+            stored.add(at)
+        if _is_for_cupy(plan, node):
+            stored.update([at, *[_beneath(plan, x, [Role.TRANSPOSE], 1) for x in node.inputs]])
+        for source in node.inputs if role in _REPEATING else ():
+            maker = _beneath(plan, source, _MOVING_NOTHING, len(nodes))
+            is_repeated = nodes[maker].info.cells < node.info.cells * terms
+            if is_repeated and flops[maker] >= _FEWEST_FLOPS_TO_STORE:
+                stored.add(maker)
+        if role is Role.ELEMENTWISE:
+            own = element_flops(catalog.operator(node.op).function, "float64")
+        behind = sum(flops[x] for x in set(node.inputs) if x not in stored)
+        is_free = role in _MOVING_NOTHING or is_constant(plan, at)
+        flops.append(terms * (own * (not is_free) + behind))
+    return stored
 
 
-def plan_of_one(opcode: str, operands: Sequence[Info]) -> CPlan | None:
-    """The kernel of an operator with a fusion role. None where a library does it better."""
-    role = catalog.operator(opcode).fusion
-    matrices = [x for x in operands if x.is_matrix]
-    if role is None or any(x.sparse for x in matrices):
-        return None
-    rows, cols = max(x.max_rows for x in matrices), max(x.max_cols for x in matrices)
-    first, template = matrices[0], Template.ROW
-    inputs = [CNode(INPUT, Layout.ROWS, x.max_cols) for x in operands]
-    if isinstance(role, Cell):
-        template = Template.CELL if len({x.shape for x in matrices}) == 1 else Template.ROW
-        inputs = [
-            CNode(INPUT, _layout(x, rows), x.max_cols if x.is_matrix else 1) for x in operands
-        ]
-        layout, width = Layout.ROWS, cols
-    elif isinstance(role, Reduce):
-        template = Template.CELL if role.axis is Axis.ALL else Template.ROW
-        layout = Layout.ROWS if role.axis is Axis.ROWS else Layout.TOTAL
-        width = cols if role.axis is Axis.COLUMNS else 1
-    elif first.max_rows < _FEWEST_ROWS_FOR_OUR_PRODUCT:
-        return None
-    elif role.left_transposed:
-        layout, width = Layout.TOTAL, first.max_cols * operands[1].max_cols
-    else:
-        inputs[1] = CNode(INPUT, Layout.SHARED, operands[1].cells)
-        layout, width = Layout.ROWS, operands[1].cells // first.max_cols
-    nodes = (*inputs, CNode(opcode, layout, width, tuple(range(len(inputs)))))
-    if template is Template.CELL:
-        nodes = tuple(node._replace(width=1) for node in nodes)
-    cplan = CPlan(template, nodes, (len(inputs),))
-    return cplan if tiling_for(cplan) else None
+def _beneath(plan: ArrayPlan, at: int, roles: Collection[Role], most: int) -> int:
+    """The operand of up to `most` operators with these roles, each on the one before."""
+    for _ in range(most):
+        if role_of(plan.nodes[at]) not in roles:
+            break
+        at = plan.nodes[at].inputs[0]
+    return at
 
 
-def _layout(operand: Info, rows: int) -> Layout:
-    if not operand.is_matrix:
-        return Layout.SCALAR
-    return Layout.ROWS if operand.max_rows == rows else Layout.SHARED
+def _behind(plan: ArrayPlan, results: Sequence[int], stored: Collection[int]) -> list[int]:
+    """All that is read or computed for them, in the plan's order."""
+    found, pending = set[int](), [x for at in results for x in plan.nodes[at].inputs]
+    while pending:
+        if (at := pending.pop()) not in found:
+            found.add(at)
+            pending += () if at in stored else plan.nodes[at].inputs
+    return sorted(found)
+
+
+def _groups(plan: ArrayPlan, stored: Collection[int]) -> list[list[int]]:
+    """Stored nodes that have the same loops, and of which none needs another."""
+    levels, groups = list[int](), dict[tuple[int, object], list[int]]()
+    needed = {*plan.outputs, *_behind(plan, plan.outputs, ())}
+    for at, node in enumerate(plan.nodes):
+        levels.append(max([levels[x] + (x in stored) for x in node.inputs], default=0))
+        if at in stored and at in needed and node.op != INPUT:
+            is_alone = role_of(node) is Role.SCAN or _is_for_cupy(plan, node)
+            loops = at if is_alone else (tuple(long_axes(node.info)), _fold_lengths(plan, node))
+            groups.setdefault((levels[at], loops), []).append(at)
+    return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
+
+
+def _staged(
+    plan: ArrayPlan, results: Sequence[int], stored: Collection[int]
+) -> list[Stage | LibraryCall]:
+    """Its UnfitError names a node that should be stored too, if there is any left."""
+    if _is_for_cupy(plan, plan.nodes[results[0]]):
+        return [_library_call(plan, results[0])]
+    behind = _behind(plan, results, stored)
+    inputs, inner = [x for x in behind if x in stored], [x for x in behind if x not in stored]
+    numbers = {at: number for number, at in enumerate((*inputs, *inner, *results))}
+    nodes = [ArrayNode(INPUT, plan.nodes[at].info) for at in inputs]
+    for node in (plan.nodes[at] for at in (*inner, *results)):
+        arguments = [numbers[x] if isinstance(x, int) else x for x in node.arguments]
+        nodes.append(node._replace(arguments=tuple(arguments)))
+    own = ArrayPlan(tuple(nodes), tuple([numbers[at] for at in results]))
+    try:
+        return [stage_of(own, inputs, results)]
+    except (UnfitError, RecursionError) as error:
+        if len(results) > 1:
+            return [x for at in results for x in _staged(plan, [at], stored)]
+        blamed = getattr(error, "node", None)
+        others = [x for x in inner if not is_constant(plan, x)]
+        chosen = [x for x in others if numbers[x] == blamed] or others[len(others) // 2 :]
+        raise UnfitError(chosen[0] if chosen else None) from None
+
+
+def stage_of(plan: ArrayPlan, inputs: Sequence[int], outputs: Sequence[int]) -> Stage:
+    shapes = tuple([shape_of(x.info) for x in plan.operands])
+    return Stage(tuple(inputs), tuple(outputs), lowered(plan, 0), shapes)
+
+
+def _library_call(plan: ArrayPlan, at: int) -> LibraryCall:
+    inputs, orders = [], []
+    for source in plan.nodes[at].inputs:
+        node = plan.nodes[source]
+        inputs.append(_beneath(plan, source, [Role.TRANSPOSE], 1))
+        plain = tuple(range(len(shape_of(node.info))))
+        orders.append(plain if inputs[-1] == source else axes_in(plan.infos_for(node)[1].value))
+    return LibraryCall(tuple(inputs), (at,), tuple(orders))

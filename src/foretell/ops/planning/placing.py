@@ -26,4 +26,4 @@ CHECKPOINT = _moving("<checkpoint>", "chkpoint")
 """Computes the blocks of a pipeline, and keeps them."""
 UPLOAD = _moving("<upload>", "h2d")
 DOWNLOAD = _moving("<download>", "d2h")
-"""These two copy a matrix to and from the GPU, unless it is there already."""
+"""These two copy a matrix or an array to and from the GPU, unless it is there already."""

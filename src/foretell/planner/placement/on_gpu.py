@@ -1,6 +1,6 @@
 """The GPU as a venue, and the moves between it and this process.
 
-A move leaves a copy behind, so it is paid once for each matrix that is made, however often that is
+A move leaves a copy behind, so it is paid once for each value that is made, however often that is
 read. That is what keeps data on the device across loop trips.
 """
 
@@ -9,15 +9,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from foretell import catalog
 from foretell.backends.cuda.forms import form_for
 from foretell.cost.gpu import Gpu
 from foretell.cost.gpu_estimates import gpu_estimate
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
-from foretell.planner.placement.flow import Flow, Join, Step
+from foretell.planner.placement.flow import Flow, Join, Step, operation_for
 from foretell.planner.placement.pricing import Price
 from foretell.planner.placement.state import State
-from foretell.planner.placement.venue import Answer, Option, Question
+from foretell.planner.placement.venue import Answer, Option, Question, has_open_sizes
 from foretell.runtime.placement import Home
 
 _SIDES = {Home.LOCAL, Home.GPU}
@@ -45,7 +46,7 @@ class GpuVenue:
             return None
         option = Option(
             Home.GPU,
-            tuple(Home.GPU if x.is_matrix else Home.LOCAL for x in operation.results),
+            tuple(Home.GPU if x.has_cells else Home.LOCAL for x in operation.results),
             Price(estimate.seconds),
             (None,) * len(operation.results),
             added_on_gpu=estimate.added,
@@ -78,6 +79,11 @@ class Traffic:
     def __init__(self, flow: Flow, venue: GpuVenue) -> None:
         self._flow = flow
         self._venue = venue
+        self._viewed = {
+            step.results[0]: step.operands[0]
+            for step in flow.events
+            if isinstance(step, Step) and _gives_a_view(step)
+        }
 
     def moves(self, state: State, step: Step, site: Home) -> list[Move]:
         """What must cross before the step can run there."""
@@ -86,6 +92,7 @@ class Traffic:
             Move(value, side, self._price(value, side), min(step.runs, self._flow.made[value]))
             for value in dict.fromkeys(step.operands)
             if value is not None and state.sides_of(value) == _SIDES - {side}
+            if side is Home.LOCAL or self._flow.infos[value].dims != ()  # which goes by value
         ]
 
     def after(self, state: State, step: Step, site: Home, moves: Sequence[Move]) -> State:
@@ -100,8 +107,14 @@ class Traffic:
 
     def held(self, state: State, live: set[int]) -> float:
         """Bytes on the device."""
-        there = state.mirrored.union(x for x, home in state.away if home is Home.GPU)
-        return sum(self._flow.infos[x].bytes for x in there & live if x not in self._flow.viewed)
+        made_there = {x for x, home in state.away if home is Home.GPU}
+        owners = {*map(self._owner, made_there & live), *(state.mirrored & live)}
+        return sum(self._flow.infos[x].bytes for x in owners if x not in self._flow.viewed)
+
+    def _owner(self, value: int) -> int:
+        while (source := self._viewed.get(value)) is not None:
+            value = source
+        return value
 
     def joining(self, join: Join, state: State) -> float:
         """Seconds, for the matrix that takes another's place to be where that one was needed."""
@@ -115,6 +128,21 @@ class Traffic:
     def _price(self, value: int, to: Home) -> Price:
         move = self._venue.scattering if to is Home.GPU else self._venue.collecting
         return move(self._flow.infos[value])
+
+
+def _gives_a_view(step: Step) -> bool:
+    """Of an array, or between an array and a matrix. It keeps its operand's memory in use."""
+    operation = operation_for(step.instruction)
+    if operation.role is None or has_open_sizes(operation) or not operation.results[0].is_bounded:
+        return False
+    if (
+        len(operation.results) > 1
+        or not step.operands
+        or None in (step.operands[0], step.results[0])
+    ):
+        return False
+    cost = catalog.operator(operation.opcode).cost
+    return not cost(*operation.results, *operation.operands).allocates
 
 
 def _side_of(site: Home) -> Home:

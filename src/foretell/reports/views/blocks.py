@@ -13,7 +13,7 @@ from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import DEFINED, FUSED, LEAVES, LITERAL, VARIABLE, Hop
 from foretell.ir.info import Info, Kind
 from foretell.ir.spans import Source, Span
-from foretell.kernels.cplan import CONSTANT, INPUT, ArrayNode, ArrayPlan, CNode, CPlan, KernelPlan
+from foretell.kernels.cplan import CONSTANT, INPUT, ArrayNode, ArrayPlan, CNode, KernelPlan
 from foretell.ops.parameters import REQUIRED, Parameter
 from foretell.planner.lowering import RESULT, BlockIds
 from foretell.reports.labels import (
@@ -179,9 +179,7 @@ class BasicBlockViewer:
             outputs=tuple(nodes[at] for at in cplan.outputs),
             source=self.source(instruction.origin.span),
             llvm_ir=partial(_kernel_source, cplan),
-            cuda_source=partial(_cuda_source, instruction.fusion.on_matrices)
-            if is_on_gpu(instruction)
-            else None,
+            cuda_source=partial(_cuda_source, instruction) if is_on_gpu(instruction) else None,
         )
 
 
@@ -289,10 +287,11 @@ def _operand(operand: Operand, option: Parameter | None = None) -> OperandView:
     return OperandView(operand.place.value, operand.name, value, operand.value, keyword)
 
 
-def _cuda_source(cplan: CPlan) -> str:
-    from foretell.backends.cuda.stages import stage_sources
+def _cuda_source(instruction: Instruction) -> str:
+    from foretell.backends.cuda.fused import sources_of
+    from foretell.planner.placement.flow import operation_for
 
-    return "\n".join(stage_sources(cplan))
+    return "\n".join(sources_of(operation_for(instruction))) or "// it only calls libraries"
 
 
 def _kernel_source(cplan: KernelPlan) -> str:
