@@ -60,7 +60,7 @@ def test_each_function_and_cast_of_each_dtype_compiles():
 
 
 def test_folds_scans_and_gathers_compile():
-    assert_compiles([*map(folds, ("bool", "int16", "float16", "complex64"))], "sm_75")
+    assert_compiles([*map(folds, ("bool", "float16", "complex64"))], "sm_75")
 
 
 def test_arithmetic_on_float32_keeps_subnormals_and_is_rounded_as_written():

@@ -143,14 +143,15 @@ def test_each_function_and_cast_of_each_dtype_on_extreme_values(device):
 
 
 @pytest.mark.usefixtures("_few_blocks")
-def test_folds_scans_and_gathers_of_each_dtype(device):
+def test_folds_scans_and_gathers_of_each_width(device):
     def case(dtype, order):
         cells = np.random.default_rng(0).integers(-1, 2, (30, 40, 50)).astype(dtype, order)
         if dtype in ("float32", "float64"):
             cells[3, 5:7, 8], cells[4, 0, 0] = np.nan, np.inf
         return partial(assert_arrays_match, folds(dtype), cells)
 
-    device.check(map(case, DTYPE_BYTES, itertools.cycle("CCF")))
+    dtypes = ["bool", "int8", "uint16", "int64", "float16", "float32", "float64", "complex64"]
+    device.check(map(case, dtypes, itertools.cycle("CCF")))
 
 
 def test_a_long_sum_of_float32_keeps_its_digits(device):

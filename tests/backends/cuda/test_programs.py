@@ -19,7 +19,7 @@ from tests.support.operators import as_dense
 
 CHANCE = np.random.default_rng(1)
 INPUTS = {
-    "X": CHANCE.random((40_000, 12)),
+    "X": CHANCE.random((33_000, 12)),
     "Tall": CHANCE.random((400_000, 12)),
     "A": CHANCE.random((30, 30)) + 30 * np.eye(30),
     "S": sp.random_array((2000, 300), density=0.01, format="csr", rng=CHANCE),

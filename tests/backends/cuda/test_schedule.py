@@ -3,7 +3,7 @@
 import pytest
 
 from foretell.backends.cuda.launch import expected
-from foretell.backends.cuda.schedule import SECTOR_BYTES, Kernel, sector_bytes
+from foretell.backends.cuda.schedule import SECTOR_BYTES, THREADS, Kernel, sector_bytes
 from foretell.backends.cuda.stages import LibraryCall
 from foretell.kernels.loops.matrix_plans import array_plan
 from tests.backends.cuda.kinds import KINDS, Arrays
@@ -30,6 +30,20 @@ def test_what_only_one_kernel_reads_stays_in_shared_memory(kind):
     kernel = calls_of(kind)[0]
     assert kernel.shared
     assert {*kernel.outputs} == {*kernel.parts.values()}
+
+
+@pytest.mark.parametrize("width", [3, 1000, 5000, 100_000])
+@pytest.mark.parametrize("axis", ["0", "1", "0,1"])
+def test_a_mean_keeps_the_card_busy_and_reads_whole_sectors(axis, width):
+    build = Arrays()
+    x = build.given((10**8 // width, width), "float32")
+    total = build("np.reduce", x, "add", axis, "float32", False)
+    mean = build("np.divide", total, build.given((), "float32"))
+    kernel = expected(build.giving(mean)).schedule.calls[0]
+    loops = kernel.stages[0]
+    assert kernel.blocks[0] > 128
+    if not loops.lanes_are_adjacent:
+        assert THREADS // loops.lanes >= min(width, 32)
 
 
 def test_large_products_go_to_cublas():

@@ -246,12 +246,11 @@ def _tile(stages: Sequence[Loops], rows: int, most_blocks: int) -> int:
     tile = min(
         _ELEMENTS_IN_A_TILE / elements, max(rows / _ENOUGH_BLOCKS, _ELEMENTS_IN_A_TILE / work)
     )
-    if len(stages) == 1:  # nothing is read again, so it may take what suits its threads
-        (only,) = stages
-        is_by_lanes = not only.is_total and _runs_along_terms(only)
-        tile = max(
-            tile, THREADS if only.is_scan else 1 if is_by_lanes else _WARP, rows / most_blocks
-        )
+    if len(stages) == 1 and stages[0].is_total:  # nothing is read again, so a block needs but one
+        tile = max(tile, _WARP, rows / most_blocks)
+    for loops in (x for x in stages if x.terms and not (x.is_total or _runs_along_terms(x))):
+        points = THREADS if loops.is_scan else _WARP  # for the threads that lie side by side
+        tile = max(tile, points * rows / loops.point_counts.max())
     return min(rows, math.ceil(tile))
 
 

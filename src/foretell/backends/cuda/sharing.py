@@ -96,7 +96,10 @@ def _joined(stages: Sequence[Stage], strides: Strides) -> Pass | None:
         rows = math.prod(lengths)
         is_spread = rows >= _FEWEST_ROWS or work <= rows * _MOST_TERMS_FOR_ONE_BLOCK
         if is_spread and (totals := _totals(stages, lengths, strides)):
-            return Pass(list(stages), totals, rows)
+            # A long fold with few results has too few rows of its own to keep the card busy.
+            is_starved = any(alone(x).totals[0] > y for x, y in zip(stages, totals, strict=True))
+            if not is_starved or work <= _MOST_TERMS_FOR_ONE_BLOCK:
+                return Pass(list(stages), totals, rows)
     return None
 
 
