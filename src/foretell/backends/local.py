@@ -17,6 +17,10 @@ class LocalBackend:
         self._context = context
 
     def prepare(self, cplan: KernelPlan) -> FusedKernel:
+        if isinstance(cplan, ArrayPlan) and cplan.rows:
+            from foretell.backends.cpu.nests.row_launch import RowLauncher
+
+            return RowLauncher(cplan, self._context)
         if isinstance(cplan, ArrayPlan):
             from foretell.backends.cpu.nests.launch import NestLauncher
 

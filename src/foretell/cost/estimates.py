@@ -161,9 +161,9 @@ def code_of(cplan: KernelPlan) -> Hashable:
     """Plans that have the same one are compiled once."""
     if isinstance(cplan, CPlan):
         return cplan
-    from foretell.kernels.loops.launches import expected_launch
+    from foretell.cost.array_kernels import nest_code
 
-    return frozenset(expected_launch(cplan).nests)
+    return nest_code(cplan)
 
 
 def reused_operands(instruction: Instruction) -> dict[int, str]:

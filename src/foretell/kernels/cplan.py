@@ -122,6 +122,8 @@ class ArrayPlan(NamedTuple):
 
     nodes: tuple[ArrayNode, ...]
     outputs: tuple[int, ...]
+    rows: int = 0
+    """Unless 0, it is one pass over the axes of this length, of which an array has at most one."""
 
     @property
     def template(self) -> Template:

@@ -108,11 +108,13 @@ def may_reuse_memory(instruction: Instruction) -> bool:
 
 def taken_by_arrays(instruction: Instruction, plan: ArrayPlan) -> dict[int, str]:
     """By the position of a result, the operand whose memory it takes unless that is shared."""
-    from foretell.kernels.loops.launches import expected_launch
+    from foretell.kernels.loops.launches import expected_launch, taken_operands
+    from foretell.kernels.loops.rows.planning import expected_row_launch
 
     operands = instruction.operands
     freed = [at for at, x in enumerate(operands) if x.name in instruction.releases]
-    return {result: operands[at].name for result, at in expected_launch(plan).taking(freed).items()}
+    launch = expected_row_launch(plan) if plan.rows else expected_launch(plan)
+    return {x: operands[at].name for x, at in taken_operands(launch.overwritable, freed).items()}
 
 
 def over_budget(

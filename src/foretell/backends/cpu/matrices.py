@@ -8,7 +8,7 @@ from typing import Any
 
 from foretell.backends.cpu.nests.calling import address_reader
 from foretell.backends.cpu.nests.row_codegen import generate
-from foretell.backends.cpu.nests.row_launch import RowKernel
+from foretell.backends.cpu.nests.row_kernel import RowKernel
 from foretell.backends.reference import evaluate
 from foretell.ir.info import CELL_BYTES
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout

@@ -65,9 +65,6 @@ class Launch(NamedTuple):
     def nests(self) -> list[Nest]:
         return [*dict.fromkeys(x.nest for x in self.sweeps)]
 
-    def taking(self, spent: Container[int]) -> dict[int, int]:
-        return taken_operands(self.overwritable, spent)
-
 
 def taken_operands(overwritable: Sequence[Sequence[int]], spent: Container[int]) -> dict[int, int]:
     """By result, the spent operand whose memory it takes."""

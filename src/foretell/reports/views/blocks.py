@@ -297,8 +297,9 @@ def _cuda_source(instruction: Instruction) -> str:
 def _kernel_source(cplan: KernelPlan) -> str:
     if isinstance(cplan, ArrayPlan):
         from foretell.backends.cpu.nests.launch import nest_source
+        from foretell.backends.cpu.nests.row_launch import row_source
 
-        return nest_source(cplan)
+        return row_source(cplan) if cplan.rows else nest_source(cplan)
     from foretell.backends.cpu import kernel_source
 
     return kernel_source(cplan)

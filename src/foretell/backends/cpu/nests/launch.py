@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.nests.calling import (
@@ -24,7 +25,13 @@ from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
-from foretell.kernels.loops.launches import Launch, Sweep, expected_launch, launch_of
+from foretell.kernels.loops.launches import (
+    Launch,
+    Sweep,
+    expected_launch,
+    launch_of,
+    taken_operands,
+)
 from foretell.kernels.loops.nest import Nest
 from foretell.kernels.loops.plans import resized, shape_of
 from foretell.kernels.loops.spelling import UnfitError
@@ -37,6 +44,7 @@ from foretell.support.lazy import np
 
 _MOST_NESTS_CACHED = 512
 _MOST_LAYOUTS_KEPT = 16
+Ready = TypeVar("Ready")
 
 
 @lru_cache(_MOST_NESTS_CACHED)
@@ -58,7 +66,7 @@ class _Ready(NamedTuple):
     """By sweep."""
 
 
-class NestLauncher:
+class ArrayLauncher(ABC, Generic[Ready]):
     """The FusedKernel for one array plan in one program."""
 
     def __init__(self, plan: ArrayPlan, context: Context) -> None:
@@ -66,20 +74,19 @@ class NestLauncher:
         self._context = context
         self._threads = context.settings.thread_count
         self._address = address_reader()
-        self._pack = struct.Struct(f"q{len(plan.operands) + len(plan.outputs) + 4}P").pack
-        self._layouts: dict[object, _Ready | None] = {}
+        self._layouts: dict[object, Ready | None] = {}
 
     def __call__(self, *operands: Value) -> tuple[Value, ...]:
         return self.overwriting(operands, ())
 
     def overwriting(self, operands: Sequence[Value], spent: Collection[int]) -> tuple[Value, ...]:
         ready = self._ready_for(operands)
-        results = ready and self._run(ready, [x.array for x in operands], spent)
+        results = None if ready is None else self._run(ready, [x.array for x in operands], spent)
         if results is None:
             return evaluate_arrays(self._plan, operands, self._context)
         return tuple(map(ArrayValue, results))
 
-    def _ready_for(self, operands: Sequence[Value]) -> _Ready | None:
+    def _ready_for(self, operands: Sequence[Value]) -> Ready | None:
         if not all(type(x) is ArrayValue and x.array.dtype.isnative for x in operands):
             return None
         key = tuple([(x.array.shape, x.array.strides, x.array.dtype) for x in operands])
@@ -89,13 +96,15 @@ class NestLauncher:
             if len(self._layouts) >= _MOST_LAYOUTS_KEPT:
                 self._layouts.clear()
         try:
-            ready = self._prepared([*map(describe, operands)], tuple([x[1] for x in key]))
+            ready = self._prepared(
+                self._sized([*map(describe, operands)]), tuple([x[1] for x in key])
+            )
         except (UnfitError, ScriptError, RecursionError):
             ready = None  # the reference kernels give the result, or the error
         self._layouts[key] = ready
         return ready
 
-    def _prepared(self, infos: Sequence[Info], strides: tuple[tuple[int, ...], ...]) -> _Ready:
+    def _sized(self, infos: Sequence[Info]) -> ArrayPlan:
         plan, expected = self._plan, [x.info for x in self._plan.operands]
         if [(len(shape_of(x)), x.dtype) for x in infos] != [
             (len(shape_of(x)), x.dtype) for x in expected
@@ -103,6 +112,23 @@ class NestLauncher:
             raise UnfitError
         if [x.dims for x in infos] != [x.dims for x in expected]:
             plan = resized(plan, infos)
+        return plan
+
+    @abstractmethod
+    def _prepared(self, plan: ArrayPlan, strides: tuple[tuple[int, ...], ...]) -> Ready:
+        """`plan` has the operands' sizes. Raises UnfitError."""
+
+    @abstractmethod
+    def _run(self, ready: Ready, arrays: list[Any], spent: Collection[int]) -> list[Any] | None:
+        """None if the reference kernels must run instead."""
+
+
+class NestLauncher(ArrayLauncher[_Ready]):
+    def __init__(self, plan: ArrayPlan, context: Context) -> None:
+        super().__init__(plan, context)
+        self._pack = struct.Struct(f"q{len(plan.operands) + len(plan.outputs) + 4}P").pack
+
+    def _prepared(self, plan: ArrayPlan, strides: tuple[tuple[int, ...], ...]) -> _Ready:
         launch = launch_of(plan, strides)
         layouts = zip(plan.results, launch.strides, strict=True)
         results = [(shape_of(x), np.dtype(x.dtype), own) for x, own in layouts]
@@ -112,15 +138,12 @@ class NestLauncher:
         launch = ready.launch
         if any(may_raise(x.signatures) for x in ready.compiled):
             return None
-        taken = launch.taking(spent) if spent else {}
+        taken = taken_operands(launch.overwritable, spent) if spent else {}
         results = [
             arrays[taken[at]] if at in taken else _new_result(*layout, launch.parts)
             for at, layout in enumerate(ready.results)
         ]
-        if (
-            fresh := sum(x.nbytes for at, x in enumerate(results) if at not in taken)
-        ) >= NOTABLE_BYTES:
-            claim(fresh)  # no page of them is in use yet
+        claim_for([x for at, x in enumerate(results) if at not in taken])
         touched = [*arrays, *results, launch.constants]
         for sweep, code in zip(launch.sweeps, ready.compiled, strict=True):
             is_idle = sweep.copies is not None and sweep.copies == taken.get(0)
@@ -149,6 +172,12 @@ class NestLauncher:
         else:
             POOL.run(job, threads)
         return not shared[1]
+
+
+def claim_for(results: Sequence[Any]) -> None:
+    """They are new, and no page of them is in use yet."""
+    if (size := sum([x.nbytes for x in results])) >= NOTABLE_BYTES:
+        claim(size)
 
 
 def _new_result(shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], parts: int) -> Any:

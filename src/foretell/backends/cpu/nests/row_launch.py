@@ -1,90 +1,96 @@
-"""Calls the code of a schedule over blocks of rows, and joins the totals of its chunks."""
+"""Runs an array plan that is one pass over rows."""
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from foretell.backends.cpu.nests.calling import (
-    Compiled,
-    Shared,
-    address_reader,
-    compiled,
-    join_into_first_row,
-)
-from foretell.backends.cpu.nests.numpy_loops import may_raise
-from foretell.backends.cpu.nests.row_codegen import argument_block, generate
-from foretell.backends.cpu.pool import POOL
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
-from foretell.kernels.loops.rows.schedule import RowLaunch, Schedule, threads_for
-from foretell.ops.core.elementwise import FUNCTIONS
+from foretell.backends.cpu import jit
+from foretell.backends.cpu.nests.launch import ArrayLauncher, claim_for
+from foretell.backends.cpu.nests.row_codegen import generate
+from foretell.backends.cpu.nests.row_kernel import RowKernel
+from foretell.kernels.cplan import ArrayPlan
+from foretell.kernels.loops.launches import packed_strides, taken_operands
+from foretell.kernels.loops.plans import shape_of
+from foretell.kernels.loops.rows.planning import expected_row_launch, row_launch
+from foretell.kernels.loops.spelling import UnfitError
 from foretell.support.lazy import np
 
-_MOST_SCHEDULES_CACHED = 512
+_MOST_PLANS_CACHED = 256
 
 
-@lru_cache(_MOST_SCHEDULES_CACHED)
-def _compiled(schedule: Schedule, vector_width: int) -> Compiled:
-    return compiled(generate(schedule, vector_width))
+def row_source(plan: ArrayPlan) -> str:
+    """The LLVM IR for operands that lie in row order."""
+    width = jit.vector_width()
+    return generate(expected_row_launch(plan, width).schedule, width).source.text
 
 
-class RowKernel:
-    def __init__(self, launch: RowLaunch, vector_width: int) -> None:
-        self.launch = launch
-        self._code = _compiled(launch.schedule, vector_width)
-        self._pack = argument_block(launch.schedule).pack
-        self._address = address_reader()
-        self._loops = self._address(self._code.loops)
-        self._totals = [
-            (
-                x.shape,
-                np.dtype(x.dtype),
-                x.place.offset,
-                x.place.strides,
-                FUNCTIONS[x.function].ufunc,
-            )
-            for x in launch.schedule.totals
+@lru_cache(_MOST_PLANS_CACHED)
+def _kernel(plan: ArrayPlan, strides: tuple[tuple[int, ...], ...], vector_width: int) -> RowKernel:
+    launch = row_launch(plan, [*strides, *map(packed_strides, plan.results)], vector_width)
+    return RowKernel(launch, vector_width)
+
+
+class _Ready(NamedTuple):
+    kernel: RowKernel
+    rows: int
+    results: list[tuple[tuple[int, ...], Any] | None]
+    """The shape and the dtype of each that is no total."""
+
+
+class RowLauncher(ArrayLauncher[_Ready]):
+    def _prepared(self, plan: ArrayPlan, strides: tuple[tuple[int, ...], ...]) -> _Ready:
+        kernel, rows = _kernel(self._plan, strides, jit.vector_width()), plan.rows
+        if plan is not self._plan:
+            rows = _other_rows(self._plan, plan)
+            if not kernel.launch.takes_any_rows:
+                raise UnfitError
+        totals = {x.result for x in kernel.launch.schedule.totals}
+        results = [
+            None if at in totals else (shape_of(x), np.dtype(x.dtype))
+            for at, x in enumerate(plan.results)
         ]
+        return _Ready(kernel, rows, results)
 
-    def run(
-        self, rows: int, slots: Sequence[float], arrays: object, threads: int
-    ) -> list[Any] | None:
-        """Gives a view of each total, or None if the reference kernels must run instead.
-
-        `slots` has the address or the number of each operand and result, and anything for a total.
-        `arrays` refers to all that the addresses point into.
-        """
-        launch, native, pack = self.launch, self._code.native, self._pack
-        if self._code.signatures and may_raise(self._code.signatures):
+    def _run(self, ready: _Ready, arrays: list[Any], spent: Collection[int]) -> list[Any] | None:
+        launch = ready.kernel.launch
+        taken = taken_operands(launch.overwritable, spent) if spent else {}
+        results = [
+            arrays[taken[at]] if at in taken else layout and _new_result(*layout)
+            for at, layout in enumerate(ready.results)
+        ]
+        claim_for([x for at, x in enumerate(results) if x is not None and at not in taken])
+        slots: list[float] = [0 if x is None else self._address(x) for x in (*arrays, *results)]
+        for at in launch.schedule.numbers:
+            slots[at] = arrays[at].item()
+        totals = ready.kernel.run(ready.rows, slots, (arrays, results), self._threads)
+        if totals is None:
             return None
-        own, part = launch.schedule.scratch_bytes, launch.schedule.partial_bytes
-        chunk_rows = launch.rows_in_a_chunk(rows)
-        chunks = -(-rows // chunk_rows)
-        threads, shared = min(threads, threads_for(chunks)), Shared()
-        space, first, partials = None, 0, 0
-        if own or part:
-            space = np.empty(chunks * part + threads * own + CACHE_LINE_BYTES, np.uint8)
-            partials = self._address(space)
-            partials += (first := -partials % CACHE_LINE_BYTES)
-        scratch = partials + chunks * part
-        others = partials, rows, chunk_rows, *slots
+        with np.errstate(all="ignore"):
+            for total, found in zip(launch.schedule.totals, totals, strict=True):
+                dtype = self._plan.nodes[self._plan.outputs[total.result]].info.dtype
+                results[total.result] = found.astype(dtype, order="C")
+        return results
 
-        def job(thread: int, _kept_alive: object = (arrays, space)) -> None:
-            arguments = pack(chunks, self._loops, scratch + thread * own, *others)
-            native(arguments, ctypes.addressof(shared))
 
-        if threads == 1:
-            job(0)
-        else:
-            POOL.run(job, threads)
-        if shared[1]:
-            return None
-        totals = []
-        for shape, dtype, offset, strides, join in self._totals:
-            if chunks > 1:
-                parts = np.ndarray((chunks, *shape), dtype, space, first + offset, (part, *strides))
-                join_into_first_row(join, parts)
-            totals.append(np.ndarray(shape, dtype, space, first + offset, strides))
-        return totals
+def _new_result(shape: Sequence[int], dtype: Any) -> Any:
+    return np.empty(shape, dtype)
+
+
+def _other_rows(planned: ArrayPlan, actual: ArrayPlan) -> int:
+    """Raises UnfitError unless nothing else has changed, and the results lie as they did."""
+    found: set[int] = set()
+    for before, after in zip(planned.nodes, actual.nodes, strict=True):
+        for old, new in zip(shape_of(before.info), shape_of(after.info), strict=True):
+            if old == planned.rows:
+                found.add(new)
+            elif old != new:
+                raise UnfitError
+    if (
+        len(found) != 1
+        or 0 in found
+        or any(planned.rows in shape_of(x)[1:] for x in planned.results)
+    ):
+        raise UnfitError
+    return found.pop()

@@ -51,9 +51,14 @@ class Memory:
 
     # Reading
 
-    def holding(self, at: int, *, in_planes: bool) -> Place:
+    def holding(self, at: int, index: Index, row: Counter, *, in_planes: bool) -> Place:
         """Of an operand or of an earlier stage's node. If need be, it is first transposed."""
         forms = self._forms[at]
+        if not self._is_own_row(at, index, row):
+            if at not in self.operands:  # only the block's own rows are there to be read
+                raise UnfitError(at)
+            self.read_elsewhere.add(self.operands.index(at))
+            return forms[0]
         if not self.is_short(at):
             return forms[0]
         found = next((x for x in forms if self._is_in_planes(at, x) == in_planes), None)
@@ -62,19 +67,14 @@ class Memory:
             self._copy(at, forms[0], found)
         return found or forms[0]
 
-    def note_read(self, at: int, index: Index, row: Counter) -> None:
-        """Of the arrays that stages make, only the block's own rows are there to be read."""
+    def _is_own_row(self, at: int, index: Index, row: Counter) -> bool:
         pairs = zip(index, self.staging.shape(at), strict=True)
-        is_own_row = all(
+        return all(
             position == counting(row)
             if length == self.staging.rows
             else all(counter != row for counter, _ in position.terms)
             for position, length in pairs
         )
-        if not is_own_row and at not in self.operands:
-            raise UnfitError(at)
-        if not is_own_row:
-            self.read_elsewhere.add(self.operands.index(at))
 
     # Writing
 

@@ -108,8 +108,8 @@ class StageWriter(BoxWriter):
         is_made_here = self._staging.homes.get(number, self._number) == self._number
         if is_made_here and number not in self._operands:
             return super()._spelled(number, at, choice)
-        self._memory.note_read(number, at, self.row)
-        access = self._reaching(self._memory.holding(number, in_planes=self.in_planes), at)
+        place = self._memory.holding(number, at, self.row, in_planes=self.in_planes)
+        access = self._reaching(place, at)
         return self._add(Value(Form.LOAD, self._plan.nodes[number].info.dtype, access=access))
 
     def _terms(

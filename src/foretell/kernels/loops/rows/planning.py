@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from foretell.ir.info import CELL_BYTES
 from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops.arranging import Strides
@@ -32,15 +34,23 @@ _FEWEST_ROWS_IN_A_TOTAL_PRODUCT = 16
 """They share one pass over the small matrix."""
 _ELEMENTS_IN_A_LONE_STAGE = 4096
 """Nothing is read twice, and blocks only keep the chains of additions short."""
-_FLOPS_TO_MOVE_A_BYTE = 0.5
+_USUAL_VECTOR_WIDTH = 4
+_MOST_PLANS_CACHED = 256
+
+
+@lru_cache(_MOST_PLANS_CACHED)
+def expected_row_launch(plan: ArrayPlan, vector_width: int = _USUAL_VECTOR_WIDTH) -> RowLaunch:
+    """For operands that lie in row order."""
+    arrays = [*[x.info for x in plan.operands], *plan.results]
+    return row_launch(plan, [*map(packed_strides, arrays)], vector_width)
 
 
 def row_launch(
-    plan: ArrayPlan, rows: int, strides: Strides, vector_width: int, *, reassociates: bool = False
+    plan: ArrayPlan, strides: Strides, vector_width: int, *, reassociates: bool = False
 ) -> RowLaunch:
     """`strides` are those of the operands and then of the results, and `vector_width` is the
     number of doubles in a register. Raises UnfitError."""
-    staging, register_bytes = Staging(plan, rows), vector_width * CELL_BYTES
+    staging, register_bytes = Staging(plan), vector_width * CELL_BYTES
     streamed = {at for at in staging.order if plan.nodes[at].op == INPUT}.union(plan.outputs)
     largest = max(streamed, key=lambda at: _row_bytes(staging, at))
     lanes = register_bytes // max(4, int(plan.nodes[largest].info.cell_bytes))
@@ -76,7 +86,8 @@ def row_launch(
         schedule,
         [[] if picks else _overwritable(memory, at) for at in range(len(plan.outputs))],
         not (picks or memory.read_elsewhere),
-        flops + _FLOPS_TO_MOVE_A_BYTE * sum(_row_bytes(staging, at) for at in streamed),
+        flops,
+        sum(_row_bytes(staging, at) for at in streamed),
     )
 
 

@@ -40,7 +40,6 @@ class ProductWriter:
             at, index = node.inputs[0], read.at
         if at not in self._staging.homes and at not in self._memory.operands:
             raise UnfitError(at)
-        self._memory.note_read(at, index, self._row)
         return at, index
 
     def stage(self) -> ProductStage:
@@ -117,7 +116,8 @@ class ProductWriter:
         return panels
 
     def _matrix(self, factor: tuple[int, Index], *loops: Counter, in_planes: bool = False) -> Place:
-        return self._along(self._memory.holding(factor[0], in_planes=in_planes), factor[1], *loops)
+        array = self._memory.holding(*factor, self._row, in_planes=in_planes)
+        return self._along(array, factor[1], *loops)
 
     def _along(self, array: Place, index: Index, *loops: Counter) -> Place:
         pairs: Sequence[tuple[indexes.Affine, int]] = [*zip(index, array.strides, strict=True)]

@@ -13,6 +13,7 @@ from foretell.kernels.loops.nest import Nest
 
 _FEWEST_FLOPS_IN_A_CHUNK = 500_000
 _FEWEST_CHUNKS_FOR_A_THREAD = 3
+_FLOPS_TO_MOVE_A_BYTE = 0.5
 _MOST_CHUNKS = 256
 _MOST_PARTIAL_BYTES = 2**23
 _CHUNKS_ALWAYS_ALLOWED = 8
@@ -114,13 +115,17 @@ class RowLaunch(NamedTuple):
     takes_any_rows: bool
     """Each row of the plan reads only that row of the operands."""
     flops_per_row: float
-    """With loads and stores counted in."""
+    bytes_per_row: int
+    """Of the operands and the results."""
 
     def rows_in_a_chunk(self, rows: int) -> int:
         """It depends on sizes alone, so sums have one order on any number of threads."""
         partial_bytes, block_rows = self.schedule.partial_bytes, self.schedule.block_rows
         fewest_flops = _FEWEST_FLOPS_IN_A_CHUNK + partial_bytes * _FLOPS_FOR_A_PARTIAL_BYTE
-        worthwhile = int(rows * self.flops_per_row) // fewest_flops
+        worthwhile = (
+            int(rows * (self.flops_per_row + self.bytes_per_row * _FLOPS_TO_MOVE_A_BYTE))
+            // fewest_flops
+        )
         if worthwhile < 2:
             return rows
         affordable = max(_CHUNKS_ALWAYS_ALLOWED, _MOST_PARTIAL_BYTES // (partial_bytes or 1))

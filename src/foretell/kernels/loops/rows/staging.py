@@ -22,7 +22,7 @@ from foretell.kernels.work import Action, Step
 from foretell.ops.roles import Role
 
 MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.SAME)
-_NEEDING_OTHER_ROWS = (Role.SCAN, *indexes.CHOOSING)
+NEEDING_OTHER_ROWS = (Role.SCAN, *indexes.CHOOSING)
 _MOST_FLOPS_RECOMPUTED = 4
 _MOST_FLOPS_REPEATED_ALONG_A_ROW = 1
 _FLOPS_OF_A_FOLD = 2
@@ -38,10 +38,10 @@ class Group(NamedTuple):
 
 
 class Staging:
-    """The rows are the one axis of each array that has the length `rows`. Raises UnfitError."""
+    """Raises UnfitError."""
 
-    def __init__(self, plan: ArrayPlan, rows: int) -> None:
-        self.plan, self.rows = plan, rows
+    def __init__(self, plan: ArrayPlan) -> None:
+        self.plan, self.rows = plan, plan.rows
         self.order = sorted(self.behind(*plan.outputs, whole=True))
         self._check()
         self.totals = [at for at in plan.outputs if self.rows in self.folded(at)]
@@ -63,13 +63,14 @@ class Staging:
             if self.homes.get(source, home) != home
         }
         """The nodes that a later stage reads from memory."""
+        self.passed.update(filter(self._picks, self.homes))
 
     def _check(self) -> None:
         nodes = self.plan.nodes
         for at in self.order:
             is_total = self.rows in self.folded(at)
             is_unfit = (
-                role_of(nodes[at]) in _NEEDING_OTHER_ROWS
+                role_of(nodes[at]) in NEEDING_OTHER_ROWS
                 or kind_of(nodes[at].info.dtype) == "c"
                 or self.loops_of(at).count(self.rows) > 1
                 or any(self.rows in self.folded(x) for x in nodes[at].inputs)
@@ -112,6 +113,10 @@ class Staging:
             return False
         return len(self.shape(at)) == 2 and len(self.loops_of(at)) == 3
 
+    def _picks(self, at: int) -> bool:
+        """All of it must be computed, as any of its indices may be an error."""
+        return role_of(self.plan.nodes[at]) is Role.GATHER
+
     def source_of(self, at: int) -> int:
         """The node whose elements it has."""
         while role_of(self.plan.nodes[at]) in MOVING_NOTHING:
@@ -145,7 +150,7 @@ class Staging:
             return True
         if node.op == INPUT or role_of(node) in MOVING_NOTHING or self.rows not in loops:
             return False
-        if self.is_fold(at) or any(map(self.is_product, readers)):
+        if self.is_fold(at) or self._picks(at) or any(map(self.is_product, readers)):
             return True
         is_repeated = any(math.prod(self.loops_of(x)) > math.prod(loops) for x in readers)
         if not is_repeated and len(readers) == 1:

@@ -68,6 +68,13 @@ def is_candidate(hop: Hop) -> bool:
     return role in _ALWAYS or (role is Role.SAME and len(arguments) == 1)
 
 
+def is_product_for_blas(hop: Hop) -> bool:
+    """Of two real matrices. It is no candidate, but a pass over rows may hold it."""
+    if role_of(hop) is not Role.MATMUL or not all(map(_is_settled, (hop.info, *arguments_of(hop)))):
+        return False
+    return hop.info.is_array and len(shape_of(hop.info)) == 2 and kind_of(hop.info.dtype) == "f"
+
+
 def _is_settled(info: Info) -> bool:
     """An attribute is known, and an array has elements, a known shape and a dtype with vectors."""
     if not info.is_array:

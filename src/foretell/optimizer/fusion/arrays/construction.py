@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from foretell.ir.hops import Hop
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan, Fusion
@@ -19,8 +19,24 @@ def behind(result: Hop, inlined: Container[Hop]) -> set[Hop]:
     return members
 
 
+def needed_by(
+    starts: Iterable[Hop],
+    makers: Mapping[Hop, FusedGroup],
+    ends: Container[Hop] = (),
+    beyond: Sequence[Hop] = (),
+) -> set[Hop]:
+    """A kernel's result needs all its operands. The hops in `ends` need only `beyond`."""
+    reached, pending = set(), list(starts)
+    while pending:
+        if (hop := pending.pop()) not in reached:
+            reached.add(hop)
+            maker = makers.get(hop)
+            pending += beyond if hop in ends else maker.operands if maker else hop.inputs
+    return reached
+
+
 def construct(
-    members: Collection[Hop], results: Collection[Hop], positions: Mapping[Hop, int]
+    members: Collection[Hop], results: Collection[Hop], positions: Mapping[Hop, int], rows: int = 0
 ) -> FusedGroup:
     """The plan's nodes are the group's operands, and then its members."""
     ordered = sorted(members, key=positions.__getitem__)
@@ -33,7 +49,7 @@ def construct(
         for hop in ordered
     ]
     outputs = tuple([hop for hop in ordered if hop in results])
-    plan = ArrayPlan(tuple(nodes), tuple([numbers[hop] for hop in outputs]))
+    plan = ArrayPlan(tuple(nodes), tuple([numbers[hop] for hop in outputs]), rows)
     return FusedGroup(Fusion(plan, tuple([x.origin for x in numbers])), ordered, operands, outputs)
 
 

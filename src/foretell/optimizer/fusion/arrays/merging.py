@@ -11,7 +11,7 @@ from foretell.kernels.loops.lowering import domain_of
 from foretell.kernels.loops.spelling import UnfitError
 from foretell.ops.roles import Role
 from foretell.optimizer.fusion.arrays.candidates import role_of
-from foretell.optimizer.fusion.arrays.construction import construct, plan_of
+from foretell.optimizer.fusion.arrays.construction import construct, needed_by, plan_of
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.fusion.dense.pricing import Pricing
 
@@ -22,10 +22,14 @@ _MOST_ADDED_WORK = 1.15
 
 
 def merged(
-    kernels: Sequence[FusedGroup], block: BasicBlock, positions: Mapping[Hop, int], pricing: Pricing
+    kernels: Sequence[FusedGroup],
+    block: BasicBlock,
+    positions: Mapping[Hop, int],
+    pricing: Pricing,
+    others: Sequence[FusedGroup] = (),
 ) -> list[FusedGroup]:
-    """`kernels` are in the order of their results."""
-    merging = _Merging(kernels, block, positions)
+    """`kernels` are in the order of their results. The `others` of the block stay as they are."""
+    merging = _Merging(kernels, others, block, positions)
     for at in range(len(kernels)):
         for earlier in merging.kernels[max(0, at - _KERNELS_LOOKED_BACK_ON) : at][::-1]:
             later = merging.kernels[at]
@@ -60,12 +64,16 @@ def _is_read_elsewhere(results: Container[Hop], members: Sequence[Hop]) -> bool:
 
 class _Merging:
     def __init__(
-        self, kernels: Sequence[FusedGroup], block: BasicBlock, positions: Mapping[Hop, int]
+        self,
+        kernels: Sequence[FusedGroup],
+        others: Sequence[FusedGroup],
+        block: BasicBlock,
+        positions: Mapping[Hop, int],
     ) -> None:
         self.kernels: list[FusedGroup | None] = list(kernels)
         self._positions = positions
         self._roots = [statement.hop for statement in block.statements]
-        self._makers = {hop: kernel for kernel in kernels for hop in kernel.outputs}
+        self._makers = {hop: kernel for kernel in (*kernels, *others) for hop in kernel.outputs}
 
     def replace(self, earlier: FusedGroup, later: FusedGroup, both: FusedGroup) -> None:
         self.kernels[:] = [
@@ -85,19 +93,7 @@ class _Merging:
         if _is_read_elsewhere(results, sorted(members, key=self._positions.__getitem__)):
             return None
         outside = [x for x in (*earlier.operands, *later.operands) if x not in members]
-        if not self._reached(outside, ()).isdisjoint(results):
+        if not needed_by(outside, self._makers).isdisjoint(results):
             return None  # it would need its own result
-        needed = self._reached(self._roots, results, outside).intersection(results)
+        needed = needed_by(self._roots, self._makers, results, outside).intersection(results)
         return construct(members, needed, self._positions)
-
-    def _reached(
-        self, starts: Sequence[Hop], ends: Container[Hop], beyond: Sequence[Hop] = ()
-    ) -> set[Hop]:
-        """All that `starts` need. Those in `ends` need only `beyond`."""
-        reached, pending = set(), list(starts)
-        while pending:
-            if (hop := pending.pop()) not in reached:
-                reached.add(hop)
-                maker = self._makers.get(hop)
-                pending += beyond if hop in ends else maker.operands if maker else hop.inputs
-        return reached

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from foretell.cost.capacity import room
 from foretell.ir.blocks import BasicBlock
@@ -13,9 +14,10 @@ from foretell.kernels.loops.partition import array_partition
 from foretell.kernels.loops.spelling import UnfitError
 from foretell.optimizer.deferred import ARRAY_FUSION
 from foretell.optimizer.driver import PassContext
-from foretell.optimizer.fusion.arrays.candidates import is_candidate, is_free
+from foretell.optimizer.fusion.arrays.candidates import is_candidate, is_free, is_product_for_blas
 from foretell.optimizer.fusion.arrays.construction import behind, construct, plan_of
 from foretell.optimizer.fusion.arrays.merging import merged
+from foretell.optimizer.fusion.arrays.row_passes import RowPasses
 from foretell.optimizer.fusion.arrays.storing import stored_hops
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.fusion.dense.offers import Offer, take_best
@@ -34,11 +36,16 @@ def _offers_in(block: BasicBlock, context: PassContext) -> list[Offer]:
     pricing = Pricing(
         context.machine, block.runs, charges_compiling=context.settings.fusion == "auto"
     )
-    if not pricing.can_pay(candidates):
+    if not pricing.can_pay(candidates.union(filter(is_product_for_blas, block.hops))):
         return []
     positions = {hop: at for at, hop in enumerate(block.hops)}
     kernels = merged(_kernels(block, candidates, positions, context), block, positions, pricing)
-    return [Offer(block, x, pricing.saving(x)) for x in kernels if _can_be_placed(x, context)]
+    fits = partial(_can_be_placed, context=context)
+    if passes := RowPasses(block, candidates, positions).quicker_than(kernels, pricing, fits):
+        candidates -= {hop for x in passes for hop in x.members if not is_free(hop)}
+        rest = _kernels(block, candidates, positions, context)
+        kernels = passes + merged(rest, block, positions, pricing, passes)
+    return [Offer(block, x, pricing.saving(x)) for x in kernels if fits(x)]
 
 
 def _kernels(

@@ -48,12 +48,17 @@ def candidate(hop: Hop) -> Candidate | None:
         )
     if is_matrix_product(hop):
         small = hop.info if role.left_transposed else operands[1]
-        most = _MOST_CELLS_IN_A_TOTAL if role.left_transposed else _MOST_CELLS_IN_A_FACTOR
-        if small.cells > most or min(small.max_rows, small.max_cols) > _WIDEST_SKINNY_SIDE:
+        if not is_skinny(small.max_rows, small.max_cols, is_total=role.left_transposed):
             return None
     if role.left_transposed:
         return Candidate(rows, Layout.TOTAL, (Layout.ROWS, Layout.ROWS))
     return Candidate(rows, Layout.ROWS, (Layout.ROWS, Layout.SHARED))
+
+
+def is_skinny(rows: int, cols: int, *, is_total: bool) -> bool:
+    """Of the small matrix of a product: its right side, or its result if that is a total."""
+    most = _MOST_CELLS_IN_A_TOTAL if is_total else _MOST_CELLS_IN_A_FACTOR
+    return rows * cols <= most and min(rows, cols) <= _WIDEST_SKINNY_SIDE
 
 
 def is_matrix_product(hop: Hop) -> bool:

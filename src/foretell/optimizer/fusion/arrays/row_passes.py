@@ -1,0 +1,154 @@
+"""Finds kernels that pass once over the rows of their arrays, with skinny products and totals.
+
+So `X.T @ (sigmoid(X @ w) - y)` reads X once, where BLAS and other kernels would read it twice.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+from foretell.ir.blocks import BasicBlock
+from foretell.ir.hops import Hop
+from foretell.ir.info import Info
+from foretell.kernels.cplan import Layout
+from foretell.kernels.loops import indexes
+from foretell.kernels.loops.functions import kind_of
+from foretell.kernels.loops.lowering import long_axes
+from foretell.kernels.loops.plans import shape_of
+from foretell.kernels.loops.rows.planning import expected_row_launch
+from foretell.kernels.loops.rows.staging import NEEDING_OTHER_ROWS
+from foretell.kernels.loops.spelling import UnfitError
+from foretell.ops.roles import Role
+from foretell.optimizer.fusion.arrays.candidates import (
+    arguments_of,
+    is_free,
+    is_product_for_blas,
+    role_of,
+)
+from foretell.optimizer.fusion.arrays.construction import behind, construct, needed_by, plan_of
+from foretell.optimizer.fusion.dense.candidates import Candidate, is_skinny
+from foretell.optimizer.fusion.dense.construction import FusedGroup
+from foretell.optimizer.fusion.dense.grouping import groups
+from foretell.optimizer.fusion.dense.pricing import Pricing
+
+_FEWEST_ROWS = 65
+"""More than a skinny side has."""
+
+
+class RowPasses:
+    def __init__(
+        self, block: BasicBlock, candidates: Collection[Hop], positions: Mapping[Hop, int]
+    ) -> None:
+        self._block, self._positions = block, positions
+        self._order = [x for x in block.hops if x in candidates or is_product_for_blas(x)]
+        picked_from = {x.inputs[0] for x in self._order if role_of(x) is Role.GATHER}
+        self._free = {x for x in self._order if is_free(x)} - picked_from
+        self._assigned = {statement.hop for statement in block.statements}
+        self._users: defaultdict[Hop, list[Hop]] = defaultdict(list)
+        for hop in block.hops:
+            for operand in hop.inputs:
+                self._users[operand].append(hop)
+
+    def quicker_than(
+        self, kernels: Sequence[FusedGroup], pricing: Pricing, fits: Callable[[FusedGroup], bool]
+    ) -> list[FusedGroup]:
+        """Those that beat BLAS and the `kernels` that would do their work."""
+        chosen: list[FusedGroup] = []
+        makers: dict[Hop, FusedGroup] = {}
+        taken: set[Hop] = set()
+        for rows in sorted({*map(_rows_to_try, self._order)} - {0}, reverse=True):
+            found = {x: _candidate(x, rows) for x in self._order if x not in taken}
+            for members in groups(self._block.hops, {x: y for x, y in found.items() if y}):
+                group = self._built([x for x in members if not is_free(x)], rows)
+                if group is None or not needed_by(group.operands, makers).isdisjoint(group.outputs):
+                    continue
+                if _is_quicker(group, kernels, pricing) and fits(group):
+                    chosen.append(group)
+                    makers |= dict.fromkeys(group.outputs, group)
+                    taken.update(x for x in members if not is_free(x))
+        return chosen
+
+    def _built(self, working: Sequence[Hop], rows: int) -> FusedGroup | None:
+        """Views and constants join in for nothing, and stay where others need them."""
+        if len(working) < 2 or rows not in map(_rows_to_try, working):
+            return None
+        inside = set(working)
+        members = {x for hop in working for x in behind(hop, self._free)}
+        results = {x for x in working if self._is_needed(x, inside)}
+        group = construct(members, results, self._positions, rows)
+        return group if all(_lies_in_rows(x.info, rows) for x in group.operands) else None
+
+    def _is_needed(self, hop: Hop, inside: Collection[Hop]) -> bool:
+        return hop in self._assigned or any(
+            self._is_needed(x, inside) if x in self._free else x not in inside
+            for x in self._users[hop]
+        )
+
+
+def _folded_lengths(hop: Hop) -> list[int]:
+    if (role := role_of(hop)) not in indexes.FOLDING:
+        return []
+    shape = shape_of(hop.inputs[0].info)
+    return [shape[axis] for axis in indexes.folded_axes(role, arguments_of(hop))]
+
+
+def _rows_to_try(hop: Hop) -> int:
+    """Those of a product or of a total, or else 0."""
+    lengths = _folded_lengths(hop)[:1]
+    if role_of(hop) is Role.MATMUL:
+        lengths += shape_of(hop.info)
+    elif not lengths or lengths != long_axes(hop.inputs[0].info)[:1]:
+        return 0
+    return max(lengths) * (max(lengths) >= _FEWEST_ROWS)
+
+
+def _candidate(hop: Hop, rows: int) -> Candidate | None:
+    role, shapes = role_of(hop), [shape_of(x.info) for x in (hop, *hop.inputs)]
+    is_total = rows in _folded_lengths(hop)
+    if role in NEEDING_OTHER_ROWS or any(x.count(rows) > 1 for x in shapes):
+        return None
+    if (rows in shapes[0]) == is_total or (is_total and role is Role.LOCATE):
+        return None
+    if any(x.info.is_array and kind_of(x.info.dtype) == "c" for x in (hop, *hop.inputs)):
+        return None
+    if role is Role.MATMUL and len(shapes[0]) == 2:
+        small = next(x for x in shapes if rows not in x)
+        if min(small) > 1 and not is_skinny(*small, is_total=is_total):
+            return None
+    layouts = [Layout.ROWS if rows in x else Layout.SHARED for x in shapes[1:]]
+    if role is Role.GATHER:  # it may pick any row
+        layouts[0] = Layout.SHARED
+    return Candidate(rows, Layout.TOTAL if is_total else Layout.ROWS, tuple(layouts))
+
+
+def _lies_in_rows(operand: Info, rows: int) -> bool:
+    lengths = long_axes(operand)
+    return rows not in lengths or len(lengths) == 1 or (operand.packed and lengths[0] == rows)
+
+
+def _is_quicker(group: FusedGroup, kernels: Sequence[FusedGroup], pricing: Pricing) -> bool:
+    if not pricing.can_pay(group.members):
+        return False
+    otherwise = [*_seconds_otherwise(group, kernels, pricing)]
+    if len(otherwise) < 2:
+        return False
+    try:
+        expected_row_launch(plan_of(group))
+    except UnfitError:
+        return False
+    return pricing.fused(group) + pricing.compiling(group) < sum(otherwise)
+
+
+def _seconds_otherwise(
+    group: FusedGroup, kernels: Sequence[FusedGroup], pricing: Pricing
+) -> Iterator[float]:
+    """Of each step that it would replace."""
+    working = {x for x in group.members if not is_free(x)}
+    for kernel in kernels:
+        if working.issuperset(kernel.outputs):
+            yield min(
+                pricing.apart(kernel.members), pricing.fused(kernel) + pricing.compiling(kernel)
+            )
+    alone = working.difference(*[x.members for x in kernels])
+    yield from (pricing.apart([x]) for x in group.members if x in alone)

@@ -1,0 +1,99 @@
+"""Which programs on arrays pass once over their rows."""
+
+import numpy as np
+import pytest
+
+import foretell as ft
+from foretell.backends.cpu.nests import row_kernel, row_launch
+from tests.optimizer.test_array_fusion import steps_of
+
+RANDOM = np.random.default_rng(0)
+
+
+def logistic(x, y, w):
+    return (x.T @ (1 / (1 + np.exp(-(x @ w[:, 0]))) - y[:, 0]),)
+
+
+def softmax_regression(x, y, w):
+    scores = x @ w
+    weights = np.exp(scores - scores.max(1, keepdims=True))
+    shares = weights / weights.sum(1, keepdims=True)
+    return x.T @ (shares - y), (y * np.log(shares)).sum()
+
+
+def k_means(x, y, w):
+    distances = ((x[:, None] - w.T) ** 2).sum(-1)
+    members = (distances.argmin(1)[:, None] == np.arange(w.shape[1])).astype(x.dtype)
+    return members.T @ x, members.sum(0), distances.min(1)
+
+
+def margins(x, y, w):
+    return x.sum(0), (x * x).sum(1), x.max()
+
+
+def arrays(rows, make=lambda shape: RANDOM.random(shape, np.float32)):
+    return [make(shape) for shape in ((rows, 30), (rows, 6), (30, 6))]
+
+
+def placeholders(rows=10**8):
+    return arrays(rows, lambda shape: ft.placeholder(shape, np.float32))
+
+
+@pytest.mark.parametrize("function", [logistic, softmax_regression, k_means, margins])
+def test_a_step_is_one_pass_and_the_same_on_any_threads(function):
+    assert steps_of(function, *placeholders(), memory="200GB") == ["spoof"]
+    given = arrays(50_003)
+    alone, shared = (ft.jit(function, fusion="always", threads=x)(*given) for x in (1, 3))
+    exact = function(*[x.astype(float) for x in given])
+    for one, other, wanted in zip(alone, shared, exact, strict=True):
+        np.testing.assert_array_equal(one, other, strict=True)
+        np.testing.assert_allclose(one, wanted, 1e-4, 1e-2)
+        assert one.dtype == np.float32
+
+
+def test_the_code_is_shown_and_serves_other_numbers_of_rows():
+    compiled = ft.jit(softmax_regression, fusion="always")
+    assert "a product, in tiles" in str(compiled.explain(*arrays(7001), level="codegen"))
+    compiled(*arrays(7001))
+    before = row_kernel._compiled.cache_info().misses
+    compiled(*arrays(9002))
+    assert row_kernel._compiled.cache_info().misses == before
+
+
+def test_wide_products_and_small_arrays_stay_with_blas():
+    x, w = (ft.placeholder(shape, np.float32) for shape in ((10**6, 300), (300, 200)))
+    assert steps_of(lambda x, w: x.T @ np.tanh(x @ w), x, w).count("np.matmul") == 2
+    assert "spoof" not in steps_of(logistic, *placeholders(500))
+
+
+def test_a_total_that_the_rows_need_takes_a_second_pass():
+    def centered(x, y, w):
+        scores = x @ w
+        return x.T @ (scores - scores.sum(0) * y)
+
+    assert steps_of(centered, *placeholders(), memory="200GB") == ["spoof"] * 2
+    given = arrays(1000)
+    np.testing.assert_allclose(ft.jit(centered, fusion="always")(*given), centered(*given), 1e-4)
+
+
+def test_a_result_takes_the_memory_of_a_spent_operand(monkeypatch):
+    def scaled(x):
+        shares = (x := np.sort(x, 1)) / x.sum(1, keepdims=True)
+        return shares, shares.sum(0)
+
+    monkeypatch.setattr(row_launch, "_new_result", lambda *_: pytest.fail("it was not taken"))
+    x = RANDOM.random((70_000, 30), np.float32)
+    assert steps_of(scaled, x, fusion="always").count("spoof") == 1
+    for actual, wanted in zip(ft.jit(scaled, fusion="always")(x), scaled(x), strict=True):
+        np.testing.assert_allclose(actual, wanted, 1e-4)
+
+
+def test_an_index_out_of_bounds_is_an_error_even_where_it_is_not_used():
+    def picked(x, picks, table):
+        return x.T @ (x * table[picks][:, :1])
+
+    x, picks = RANDOM.random((9000, 20), np.float32), np.zeros((9000, 20), np.int64)
+    picks[-1, -1] = 5
+    assert steps_of(picked, x, picks, x[0, :5], fusion="always") == ["spoof"]
+    with pytest.raises(IndexError, match="index 5 is out of bounds"):
+        ft.jit(picked, fusion="always")(x, picks, x[0, :5])
