@@ -8,8 +8,8 @@ from pathlib import Path
 
 from foretell import costgraph
 from foretell.costgraph import CostGraph, DataType, InputInfo, Node, OutputInfo, Shape
+from foretell.costgraph.graph import write
 from foretell.costgraph.schedule import schedule
-from foretell.costgraph.writing import write
 from foretell.reports.cost_graphs.json_report import graph_json
 
 SIZES = (10_000, 100_000)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.blocks.dask import bundles
+from foretell.backends.blocks.dask import store as bundles
 from foretell.backends.cpu import jit
 from foretell.runtime import parfor_plan
 from tests.support.changing_programs import VARIABLES, ChangingProgram

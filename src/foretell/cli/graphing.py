@@ -11,8 +11,8 @@ from foretell.cli.output import deliver, refuse_binary_on_terminal, warn
 from foretell.cli.request import Graphing
 from foretell.costgraph import Recording, Schedule, difference, read, read_all, schedule
 from foretell.costgraph.advice import HOW_TO_RECORD
+from foretell.costgraph.graph import FORMATS
 from foretell.costgraph.reading import listed
-from foretell.costgraph.writing import FORMATS
 from foretell.errors import ScriptError, UsageError
 from foretell.reports.cost_graphs.dot import graph_dot
 from foretell.reports.cost_graphs.json_report import difference_json, graph_json

@@ -13,13 +13,13 @@ from foretell.execution.resources import MachineResources
 from foretell.ir.blocks import For
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
+from foretell.ops.values import lies_elsewhere
 from foretell.planner.recompiler import Recompiler
 from foretell.planner.remote_parfor import RemoteParfor
 from foretell.runtime.backend import Blocks
 from foretell.runtime.block_code import Variables
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.profiler import Profiler
-from foretell.runtime.whereabouts import lies_elsewhere
 from foretell.settings import forces_blocks
 
 

@@ -21,7 +21,7 @@ from foretell.execution.resources import MachineResources
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Value, holds_cells, is_scalar
+from foretell.ops.values import ListValue, Value, collected, holds_cells, is_scalar
 from foretell.planner.recompiler import Recompiler
 from foretell.planner.remote_parfor import Shipment, task_count
 from foretell.runtime.block_code import Variables
@@ -29,7 +29,6 @@ from foretell.runtime.executor import Executor
 from foretell.runtime.guard import Guard
 from foretell.runtime.parfor_plan import held_output
 from foretell.runtime.profiler import Profiler
-from foretell.runtime.whereabouts import collected
 from foretell.support.limits import room_to_recurse
 
 

@@ -10,12 +10,13 @@ import shutil
 import stat
 import sys
 import threading
-from contextlib import ExitStack, suppress
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from foretell.errors import ScriptError
 from foretell.io import paths
-from foretell.io.locking import turn_at
 from foretell.io.metadata import LINEAGE_KEY, lineage_path, metadata_path
 from foretell.support.permissions import access_to, grant, within_folders
 from foretell.support.replacing import flush, flush_folder, prepare_to_replace
@@ -191,3 +192,46 @@ def _holds_only_output(folder: str) -> bool:
         elif not (_PART_NAME.fullmatch(name) and os.path.isfile(path)):
             return False
     return True
+
+
+@contextmanager
+def turn_at(target: str) -> Iterator[None]:
+    """Lets the writers of one path take turns, across threads and processes.
+
+    Where the system offers no lock, nobody waits. A killed process gives up its turn.
+    """
+    folder, name = os.path.split(target)
+    lock = os.path.join(folder, f".foretell-{zlib.crc32(os.fsencode(name)):08x}.lock")
+    descriptor = _locked(lock)
+    try:
+        yield
+    finally:
+        if descriptor is not None:
+            with suppress(OSError):
+                os.remove(lock)
+            os.close(descriptor)
+
+
+def _locked(lock: str) -> int | None:
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    while True:
+        try:
+            # NFS locks only what is open for writing, which another user's lock may not be.
+            access = os.O_RDWR if os.access(lock, os.W_OK) == os.path.exists(lock) else os.O_RDONLY
+            descriptor = os.open(lock, access | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        except OSError:
+            return None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            with suppress(FileNotFoundError):  # whoever had the turn removes the file
+                if os.path.samestat(os.fstat(descriptor), os.lstat(lock)):
+                    return descriptor
+        except BaseException as error:
+            os.close(descriptor)
+            if isinstance(error, OSError):
+                return None
+            raise
+        os.close(descriptor)

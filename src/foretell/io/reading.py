@@ -5,23 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from foretell.blocked.matrix import Blocked
+from foretell.blocked.matrix import Blocked, empty_frame
+from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
 from foretell.errors import ResourceError, ScriptError
 from foretell.io import lists, paths, scalars
-from foretell.io.blockwise.tasks import non_zeros_of
+from foretell.io.blockwise.tasks import non_zeros_of, run_in_order, share_of, whole
 from foretell.io.detection import detect_format
 from foretell.io.expectation import stated_info, with_header
 from foretell.io.format_table import Format, format_by_magic
-from foretell.io.frame_blocks import read_frame_blocks
-from foretell.io.frames import frame_of_matrix, with_schema
+from foretell.io.frames import frame_of_matrix, stated_types, with_schema
 from foretell.io.matrices import count_non_zeros, in_preferred_storage
-from foretell.io.metadata import load_metadata
+from foretell.io.metadata import AUTHOR, checksum_of, load_metadata, metadata_path
 from foretell.io.options import Options, combine
-from foretell.io.source import Source
-from foretell.io.staleness import require_own_metadata
+from foretell.io.source import Source, quoted
 from foretell.ir.info import UNKNOWN, Info, Kind, matrix_info
+from foretell.ops.frame_schema import type_names
+from foretell.ops.number_text import parse_double
 from foretell.ops.values import Value
 
 
@@ -97,7 +99,7 @@ def _expected(source: Source, file_format: Format) -> Info:
 
 
 def _read_cells(source: Source, store: Store | None) -> Value:
-    require_own_metadata(source)
+    _require_own_metadata(source)
     file_format = _actual_format(source)
     if source.options.columns and not file_format.selects_columns:
         raise source.fault(f'format "{file_format.name}" takes no columns; index the result')
@@ -110,7 +112,7 @@ def _read_cells(source: Source, store: Store | None) -> Value:
     if (expected.is_matrix or expected.is_array) and store and file_format.defines("read_blocks"):
         value = module.read_blocks(source, store)
     elif expected.is_frame and store and file_format.defines("frame_tasks"):
-        value = read_frame_blocks(source, file_format, store)
+        value = _read_frame_blocks(source, file_format, store)
     elif expected.is_array:
         value = module.read_array(source)
     elif expected.is_matrix:
@@ -154,3 +156,45 @@ def _contradiction(source: Source, field: str, detail: str) -> str:
         what = "a part is missing" if paths.is_folder(source.path) else "the file is cut short"
         hint = f"; either {what} or the .mtd is out of date"
     return f"{source.who_says(field)} says {detail}{hint}"
+
+
+def _require_own_metadata(source: Source) -> None:
+    """Refuses a `.mtd` that was left from another file."""
+    options, name = source.options, metadata_path(source.path)
+    if options.checksum is not None:
+        if options.checksum != checksum_of(source.parts[0].head):
+            raise source.fault(
+                f"{name} was written for other contents; delete it, or if it still describes "
+                f'the file, shorten its author to "{AUTHOR}"'
+            )
+    elif options.header and "header" in options.stored and not options.skip:
+        line = source.parts[0].head.decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
+        fields = [x for field in line.split(options.sep or ",") if (x := field.strip())]
+        if fields and all(parse_double(x) is not None for x in fields):
+            raise source.fault(
+                f"{name} says that it has a header, but its first line is {quoted(line)}; "
+                "delete the .mtd if it is left from another file, or else pass header=TRUE"
+            )
+
+
+def _read_frame_blocks(source: Source, file_format: Format, store: Store) -> Value:
+    """One with no cells is an ordinary frame."""
+    tasks = file_format.module.frame_tasks(source, share_of(store, source.expected_bytes))
+    pieces, types = run_in_order(store, [Call(_block, x) for x in tasks])
+    if not any(rows * cols for rows, cols in (x.shape for x in pieces)):
+        return with_schema(empty_frame(store, pieces), source)
+    frame = Blocked.of_pieces(store, pieces)
+    if stated_types(source, frame.shape[1]) in (None, types[0]):
+        return frame
+    convert = partial(Call, _converted, source.for_tasks())
+    pieces, _ = run_in_order(store, [convert(top, whole(x)) for top, x in frame.ready])
+    return Blocked.of_pieces(store, pieces)
+
+
+def _block(task: Callable[[], Value]) -> tuple[Value, tuple[str, ...]]:
+    block = task()
+    return block, tuple(type_names(block))
+
+
+def _converted(source: Source, first_row: int, block: Value) -> tuple[Value, None]:
+    return with_schema(block, source, first_row), None

@@ -213,3 +213,20 @@ def describe(value: Value, depth: int = 0) -> Info:
     if is_sparse(value):
         return matrix_info(rows, cols, nnz=int(value.nnz), sparse=True)
     return matrix_info(rows, cols)
+
+
+def lies_elsewhere(value: Value) -> bool:
+    """Whether it, or an entry of a list, lies outside this process."""
+    return (
+        any(map(lies_elsewhere, value.items)) if type(value) is ListValue else is_elsewhere(value)
+    )
+
+
+def lies_at_sites(value: Value) -> bool:
+    return any(map(lies_at_sites, value.items)) if type(value) is ListValue else is_federated(value)
+
+
+def collected(value: Value) -> Value:
+    if type(value) is ListValue and lies_elsewhere(value):
+        return ListValue(tuple(map(collected, value.items)), value.names)
+    return value.collected() if is_elsewhere(value) else value

@@ -111,7 +111,7 @@ class _Floor:
 
     def _refuse(self, instruction: Instruction, needed: float) -> None:
         """Unless the runtime can still put it on blocks."""
-        from foretell.planner.placement.obstacles import obstacle
+        from foretell.planner.placement.on_blocks import obstacle
 
         if (cause := obstacle(instruction, self._machine)) is not None:
             message = over_budget(needed, 0, self._budget, cause, at_least=True)

@@ -12,7 +12,7 @@ from foretell.ir.program import Function, Program
 from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.language.loops import LoopRange, loop_range
 from foretell.ops.operator import Context
-from foretell.ops.values import Value
+from foretell.ops.values import Value, collected, lies_elsewhere
 from foretell.runtime.backend import Backend, TieredRun
 from foretell.runtime.block_code import Action, Variables, callers, generate
 from foretell.runtime.failures import explained
@@ -21,7 +21,6 @@ from foretell.runtime.instructions import CodeBlock
 from foretell.runtime.kernels import kernel_for, overwriting_kernel_for
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import may_be_split, worker_count
-from foretell.runtime.whereabouts import collected, lies_elsewhere
 from foretell.support import limits
 
 if TYPE_CHECKING:

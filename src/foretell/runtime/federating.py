@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 
 from foretell.ir.info import Kind
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Value
+from foretell.ops.values import ListValue, Value, lies_at_sites
 from foretell.runtime.allocations import is_indifferent
 from foretell.runtime.backend import Sites
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.kernels import as_promised
 from foretell.runtime.spilling import Frames, Ready
-from foretell.runtime.whereabouts import lies_at_sites
 
 
 class Federator:

@@ -16,7 +16,17 @@ from foretell.ir.info import Kind
 from foretell.ir.program import Function, Program
 from foretell.ops.claims import NOTABLE_BYTES, NoRoomError
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Value, describe, is_blocked, is_elsewhere, is_federated
+from foretell.ops.values import (
+    ListValue,
+    Value,
+    collected,
+    describe,
+    is_blocked,
+    is_elsewhere,
+    is_federated,
+    lies_at_sites,
+    lies_elsewhere,
+)
 from foretell.runtime.allocations import (
     is_indifferent,
     is_repeatable,
@@ -39,7 +49,6 @@ from foretell.runtime.spilling import (
     replace_everywhere,
     running_program,
 )
-from foretell.runtime.whereabouts import collected, lies_at_sites, lies_elsewhere
 from foretell.settings import Settings, forces_blocks, uses_cluster
 
 if TYPE_CHECKING:

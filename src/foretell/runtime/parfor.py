@@ -15,12 +15,11 @@ from foretell.ir.blocks import For
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Value
+from foretell.ops.values import ListValue, Value, collected
 from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.runtime.block_code import Action, Variables
 from foretell.runtime.failures import explained
 from foretell.runtime.parfor_plan import held_output
-from foretell.runtime.whereabouts import collected
 
 _TASKS_PER_WORKER = 16
 

@@ -7,9 +7,10 @@ touch them at module level there.
 from __future__ import annotations
 
 import importlib
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["fft", "linalg", "np", "pa", "pc", "sp", "special"]
+__all__ = ["fft", "linalg", "load_modules", "np", "pa", "pc", "sp", "special"]
 
 
 class LazyModule:
@@ -20,6 +21,13 @@ class LazyModule:
         value = getattr(importlib.import_module(self.__name), attribute)
         setattr(self, attribute, value)
         return value
+
+
+@cache
+def load_modules(package: str, names: tuple[str, ...]) -> None:
+    """For modules that register what they define, and import the registry to do so."""
+    for name in names:
+        importlib.import_module(f"{package}.{name}")
 
 
 if TYPE_CHECKING:

@@ -24,11 +24,10 @@ from foretell.blocked.store import Capacity, Store
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.ops.operator import Context, Kernel
-from foretell.ops.values import Matrix, Value, describe, holds_cells
+from foretell.ops.values import Matrix, Value, collected, describe, holds_cells
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 from foretell.runtime.riders import Ahead, Rider
-from foretell.runtime.whereabouts import collected
 from foretell.settings import forces_blocks
 from foretell.support.records import Record
 

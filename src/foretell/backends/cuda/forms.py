@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
-from importlib import import_module
 from typing import NamedTuple, TypeVar
 
 from foretell.backends.blocks.strategies.strategy import Operation
@@ -12,6 +10,7 @@ from foretell.backends.cuda.library import DeviceValue
 from foretell.ir.hops import FUSED
 from foretell.ir.info import Element
 from foretell.ops.roles import Role
+from foretell.support.lazy import load_modules
 
 _FAMILIES = ("arrays", "fused", "generators", "linalg", "reorg")
 _MOST_SPARSE_ENTRIES = 2**31 - 1
@@ -55,15 +54,9 @@ def form_of(*opcodes: str | Role, sparse: bool = False) -> Callable[[_Function],
     return register
 
 
-@cache
-def _load_families() -> None:
-    for family in _FAMILIES:
-        import_module(f"{__package__}.{family}")
-
-
 def form_for(operation: Operation, *, strict_math: bool = False) -> Run | None:
     """In a plan, shapes must be exact, but a scalar's value may be unknown."""
-    _load_families()
+    load_modules(__package__, _FAMILIES)
     values = (*operation.operands, *operation.results)
     large = [x for x in values if x.is_matrix or x.is_array]
     if not any(x.lengths for x in large) or not all(

@@ -9,13 +9,16 @@ from itertools import product
 
 from foretell.backends.blocks.strategies.reorg import stacks_rows
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy, fitting, strategies
+from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.io.paths import is_url
 from foretell.ir.info import Info
-from foretell.planner.placement.flow import Flow
+from foretell.planner.placement.flow import Flow, operation_for
 from foretell.planner.placement.pricing import Price, Pricing
 from foretell.planner.placement.venue import Answer, Homes, Option, Question, has_open_sizes
+from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
+from foretell.settings import Settings
 
 _SMALLEST_SPILLED_SHARE = 0.02
 _LEAST_SHARE_STORED = 0.05
@@ -188,3 +191,16 @@ def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
     if sum(free) > _MOST_RESULTS_WEIGHED:
         return [(False,) * len(free), tuple(free)]
     return list(product(*[(False, True) if x else (False,) for x in free]))
+
+
+def obstacle(instruction: Instruction, machine: Machine) -> str | None:
+    """Why it cannot run on blocks. None if it can, or if only the run will tell."""
+    operation = operation_for(instruction)
+    if has_open_sizes(operation):
+        return None
+    if not (offered := offered_for(operation)):
+        return "it has no form on blocks"
+    capacity = Pricing(machine, Settings()).capacity
+    if any(x.fits(operation, capacity) for x in offered):
+        return None
+    return "on blocks, a row or a value that every block needs would still be too large"

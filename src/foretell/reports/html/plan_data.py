@@ -21,13 +21,13 @@ from foretell.reports.summary.placement_wording import (
 )
 from foretell.reports.summary.savings import reuse_notes
 from foretell.reports.summary.site_wording import site_lines
-from foretell.reports.summary.source_names import source_name
 from foretell.reports.summary.wording import (
     failure_place,
     forecast_time,
     machine_name,
     notable_changes,
     place_name,
+    source_name,
 )
 from foretell.reports.units import duration, memory, printable, shortened
 

@@ -8,8 +8,7 @@ from foretell.ir.spans import Source
 from foretell.reports.html.page import Json
 from foretell.reports.summary.contents import Summary
 from foretell.reports.summary.lines import Line
-from foretell.reports.summary.source_names import source_name
-from foretell.reports.summary.wording import Rows, line_label
+from foretell.reports.summary.wording import Rows, line_label, source_name
 from foretell.reports.units import duration, shortened
 
 Place = tuple[Source, int]

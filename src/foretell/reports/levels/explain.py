@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 from foretell.errors import UsageError, suggestion
 from foretell.reports.levels.explain_types import ExplainCounts, ExplainType
-from foretell.reports.levels.hops import hop_line, hop_lines, mebibytes, statement_block_lines
+from foretell.reports.levels.hops import (
+    candidate_lines,
+    hop_line,
+    hop_lines,
+    mebibytes,
+    memo_header,
+    statement_block_lines,
+)
 from foretell.reports.levels.instructions import counts_of, instruction_line, program_block_lines
 from foretell.reports.levels.kernels import cnode_lines, cplan_lines, generated_code
 from foretell.reports.levels.lines import Line, rendered
-from foretell.reports.levels.memo import candidate_lines, memo_header
 from foretell.reports.levels.structure import call_graph_lines, program_lines
 from foretell.reports.views.parts import (
     CNodeView,

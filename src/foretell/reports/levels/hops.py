@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from foretell.reports.levels.lines import Line, inputs_first
-from foretell.reports.levels.memo import candidate_lines, is_federated
 from foretell.reports.levels.structure import block_lines
+from foretell.reports.units import duration
 from foretell.reports.views.blocks import total
 from foretell.reports.views.parts import HopView, StatementBlockView, ValueView
+from foretell.runtime.placement import Home
 
 _MEBIBYTE = 2**20
 
@@ -59,3 +60,20 @@ def _sizes(value: ValueView) -> str:
         return "[0,0,-1,-1]"
     sizes = (value.rows, value.cols, None, value.nnz)
     return f"[{','.join(str(-1 if size is None else size) for size in sizes)}]"
+
+
+def is_federated(hop: HopView) -> bool:
+    return any(x.backend == Home.SITES.value for x in hop.candidates)
+
+
+def candidate_lines(hop: HopView) -> Iterator[str]:
+    """From the memo table of the placement pass: their costs, and why they lost."""
+    names = [" ".join(filter(None, (x.backend, x.strategy, *x.outputs))) for x in hop.candidates]
+    for name, x in zip(names, hop.candidates, strict=True):
+        costs = f"compute {duration(x.compute_seconds)}, transfer {duration(x.transfer_seconds)}"
+        verdict = "chosen" if x.rejection is None else f"rejected: {x.rejection}"
+        yield f"{name:<{max(map(len, names))}}  {costs}; {verdict}"
+
+
+def memo_header(hops: Iterable[HopView]) -> str:
+    return f"# Number of HOPs in Memo = {sum(bool(x.candidates) for x in hops)}"

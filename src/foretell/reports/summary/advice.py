@@ -63,7 +63,7 @@ def _collecting(instruction: Instruction, machine: Machine) -> Iterator[Advice]:
 
 
 def _obstacle(instruction: Instruction, machine: Machine) -> str | None:
-    from foretell.planner.placement.obstacles import obstacle
+    from foretell.planner.placement.on_blocks import obstacle
 
     return obstacle(instruction, machine)
 

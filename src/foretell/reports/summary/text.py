@@ -14,7 +14,6 @@ from foretell.reports.summary.placement_wording import (
 )
 from foretell.reports.summary.savings import reuse_notes, reuse_total
 from foretell.reports.summary.site_wording import site_lines
-from foretell.reports.summary.source_names import source_name
 from foretell.reports.summary.wording import (
     MOST_LINES,
     Rows,
@@ -23,6 +22,7 @@ from foretell.reports.summary.wording import (
     machine_name,
     notable_changes,
     place_name,
+    source_name,
 )
 from foretell.reports.units import duration, memory, printable, shortened, table
 

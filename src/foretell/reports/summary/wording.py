@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.ir.spans import Source, Span
 from foretell.reports.summary.contents import Note, Summary
 from foretell.reports.summary.lines import Line
-from foretell.reports.summary.source_names import source_name
 from foretell.reports.units import counted, duration, memory, printable
 from foretell.runtime.placement import Home
 
@@ -188,3 +189,15 @@ class Rows:
 
     def _bar(self, seconds: float) -> str:
         return "█" * round(_BAR_WIDTH * seconds / (self._work + self.rest or 1))
+
+
+def source_name(source: Source) -> str:
+    """A notebook's cell is `In[3]`, and not the temporary file that IPython names it after."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    label = shell and shell.compile.format_code_name(source.name)
+    if label:
+        return str(label[1])
+    if source.name.endswith(".py"):  # Python makes the path that the user typed absolute
+        with suppress(OSError):
+            return source.name.removeprefix(os.getcwd() + os.sep)
+    return source.name

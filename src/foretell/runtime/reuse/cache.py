@@ -11,6 +11,7 @@ from foretell.support.forks import new_lock
 _MOST_ENTRIES = 20_000
 _BYTES_FOR_AN_ENTRY = 700
 _SHARE_EVICTED_AT_ONCE = 0.1
+_RUNS_BETWEEN_TRIES = 32
 
 
 class Entry:
@@ -80,3 +81,16 @@ class Cache:
 
 
 CACHE = Cache()
+
+
+class Patience:
+    """Work that was too short to cache is looked up only now and then."""
+
+    _left = 0
+
+    def is_waiting(self) -> bool:
+        self._left -= 1
+        return self._left >= 0
+
+    def learn(self, was_worth_it: bool) -> None:
+        self._left = 0 if was_worth_it else _RUNS_BETWEEN_TRIES

@@ -10,9 +10,9 @@ from foretell.ir.program import Function, Program
 from foretell.ops.values import Value
 from foretell.runtime.guard import Body
 from foretell.runtime.instructions import CodeBlock
+from foretell.runtime.reuse.cache import Patience
 from foretell.runtime.reuse.keys import digest
 from foretell.runtime.reuse.memo import Memo
-from foretell.runtime.reuse.patience import Patience
 
 _plans: WeakKeyDictionary[CodeBlock, bytes] = WeakKeyDictionary()
 """A function is compiled for its plan and its arguments, so it is known only within that plan."""

@@ -18,14 +18,13 @@ from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.runtime.guard import Body, Guard, may_have_matrices
 from foretell.runtime.instructions import CodeBlock, Instruction
 from foretell.runtime.kernels import as_promised
-from foretell.runtime.reuse.cache import CACHE, Entry
+from foretell.runtime.reuse.cache import CACHE, Entry, Patience
 from foretell.runtime.reuse.calls import Calls
 from foretell.runtime.reuse.joined import Joined
 from foretell.runtime.reuse.keys import digest
 from foretell.runtime.reuse.loops import WatchedBackend
 from foretell.runtime.reuse.memo import Memo, OnSaving, Start, unshared
 from foretell.runtime.reuse.parts import ByParts
-from foretell.runtime.reuse.patience import Patience
 from foretell.runtime.spilling import Frames, Ready
 
 _SHARE_OF_THE_BUDGET = 0.25

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import operator
 import pickle
 import pkgutil
@@ -16,14 +17,13 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from foretell import catalog
 from foretell.backends.blocks.dask import totals
-from foretell.backends.blocks.dask.bundles import bundled
 from foretell.backends.blocks.dask.copies import Copies
 from foretell.backends.blocks.dask.entry import software
 from foretell.backends.blocks.dask.link import Link
 from foretell.backends.blocks.dask.packing import Handle, Packer, parcel
 from foretell.backends.blocks.dask.tasks import DenseOutcome, Orders, Outcome, reports, usable
-from foretell.blocked.recipes import Recipe, Shaped
-from foretell.blocked.store import GATHER, KEEP, Capacity, Piece
+from foretell.blocked.recipes import Call, Recipe, Shaped
+from foretell.blocked.store import GATHER, KEEP, LIGHT_BYTES, Capacity, Piece
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix
 
@@ -37,6 +37,8 @@ _ROUNDS_UNQUEUED = 2
 Key = tuple[str, str, int]
 _Rows = tuple[int, int, int]
 """A matrix's id, and a range."""
+_LEAST_WEIGHT = 2**9
+"""That of the recipe itself."""
 
 
 class _Graph:
@@ -218,3 +220,20 @@ class DaskStore:
                 self._context.warn(text)
             if outcome.error is not None:
                 raise outcome.error
+
+
+def bundled(recipes: Sequence[Recipe], slots: int) -> Iterator[list[Recipe]]:
+    """Light recipes share a Dask task, which costs the scheduler more than they cost a worker.
+
+    They are neighbours, in order, and leave work for every slot. Their blocks will move together.
+    """
+    most = max(1, -(-len(recipes) // slots))
+    bundle, load = list[Recipe](), 0.0
+    for recipe in recipes:
+        weight = max(recipe.weight, _LEAST_WEIGHT) if isinstance(recipe, Call) else math.inf
+        if bundle and (len(bundle) == most or load + weight > LIGHT_BYTES):
+            yield bundle
+            bundle, load = [], 0.0
+        bundle.append(recipe)
+        load += weight
+    yield bundle

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from importlib import import_module
 from itertools import compress
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +15,7 @@ from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.operator import Context
 from foretell.ops.roles import Role
 from foretell.ops.values import Value
+from foretell.support.lazy import load_modules
 
 _FAMILIES = (
     *("by_partition", "cumulative", "files", "frames", "grouping", "indexing", "mirrors"),
@@ -152,18 +151,12 @@ def offers(*opcodes: str | Role, on: Kind = Kind.MATRIX) -> Callable[[_Offer], _
     return register
 
 
-@cache
-def _load_families() -> None:
-    for family in _FAMILIES:
-        import_module(f"{__package__}.{family}")
-
-
 def strategies(operation: Operation) -> list[Strategy]:
     """The one from the partition rule comes last, and yields to another of its name.
 
     Only matrices, arrays and frames with rows and cells have blocks.
     """
-    _load_families()
+    load_modules(__package__, _FAMILIES)
     values = (*operation.operands, *operation.results)
     kind = next((x.kind for x in values if x.is_frame or x.is_array), Kind.MATRIX)
     # What lists an operator on frames takes are of names or options.
