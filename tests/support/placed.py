@@ -22,7 +22,7 @@ def planned(text, machine=SMALL, **settings):
 
 def on_blocks(compiled):
     steps = instructions_of(compiled.plan)
-    return [x for x in steps if x.placement and x.placement.site is not Home.LOCAL]
+    return [x for x in steps if x.placement and x.placement.runs_at is not Home.LOCAL]
 
 
 def lines_on_blocks(compiled):

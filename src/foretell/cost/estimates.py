@@ -168,7 +168,7 @@ def code_of(cplan: KernelPlan) -> Hashable:
 
 def reused_operands(instruction: Instruction) -> dict[int, str]:
     """By the position of a result, the operand whose memory it takes unless that is shared."""
-    if instruction.placement and instruction.placement.site is not Home.LOCAL:
+    if instruction.placement and instruction.placement.runs_at is not Home.LOCAL:
         return {}
     if instruction.fusion is None:
         return {0: instruction.operands[0].name} if instruction.in_place else {}
@@ -199,7 +199,7 @@ def instruction_estimate(
         scratch=placement.driver_bytes,
         memory_seconds=min(alone.memory_seconds, placement.seconds),
     )
-    if placement.site is Home.LOCAL:
+    if placement.runs_at is Home.LOCAL:
         return placed
     return placed._replace(
         allocates=True, untouched=False, rare_scratch=0.0, claimed_scratch=0.0, memory_bound=False

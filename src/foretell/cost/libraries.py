@@ -24,14 +24,14 @@ def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Li
 
 
 def is_on_workers(instruction: Instruction) -> bool:
-    return instruction.placement is not None and instruction.placement.site in (
+    return instruction.placement is not None and instruction.placement.runs_at in (
         Home.CLUSTER,
         Home.SITES,
     )
 
 
 def is_on_gpu(instruction: Instruction) -> bool:
-    return instruction.placement is not None and instruction.placement.site is Home.GPU
+    return instruction.placement is not None and instruction.placement.runs_at is Home.GPU
 
 
 def libraries_here(instruction: Instruction, estimate: Estimate | None) -> set[Library]:

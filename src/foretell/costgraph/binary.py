@@ -109,8 +109,8 @@ def _other_message(data: bytes) -> str | None:
         return advice.META_GRAPH
     if _is_model(parsed("GraphDef", data)):
         return advice.GRAPH_DEF
-    steps = parsed("StepStats", data)
-    if steps is not None and any(x.node_name for d in steps.dev_stats for x in d.node_stats):
+    stats = parsed("StepStats", data)
+    if stats is not None and any(x.node_name for d in stats.dev_stats for x in d.node_stats):
         return advice.STEP_STATS
     return None
 

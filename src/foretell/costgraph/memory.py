@@ -23,7 +23,7 @@ class Buffer:
     bytes: int
     kind: Kind  # a "copy" came from another device; "carried" is from a loop's previous trip
     device: str
-    first: int  # the steps of the order between which it is alive, both included
+    first: int  # the turns in the order between which it is alive, both included
     last: int
 
 
@@ -60,14 +60,14 @@ def _profile(buffers: list[Buffer], order: Sequence[int], clock: Sequence[int]) 
             persistent += buffer.bytes
         else:
             changes[buffer.last + 1] -= buffer.bytes
-    steps = sorted(changes)
-    levels = list(accumulate(changes[step] for step in steps))
+    turns = sorted(changes)
+    levels = list(accumulate(changes[turn] for turn in turns))
     peak = max(levels)
-    peak_step = steps[levels.index(peak)]
-    alive = [buffer for buffer in buffers if buffer.first <= peak_step <= buffer.last]
+    peak_turn = turns[levels.index(peak)]
+    alive = [buffer for buffer in buffers if buffer.first <= peak_turn <= buffer.last]
     alive.sort(key=lambda buffer: -buffer.bytes)
-    curve = [(clock[step], level) for step, level in zip(steps, levels, strict=True)]
-    return DeviceMemory(peak, order[peak_step], persistent, alive, curve)
+    curve = [(clock[turn], level) for turn, level in zip(turns, levels, strict=True)]
+    return DeviceMemory(peak, order[peak_turn], persistent, alive, curve)
 
 
 class _Lifetimes:
@@ -75,11 +75,11 @@ class _Lifetimes:
         self.buffers: list[Buffer] = []
         self._structure = structure
         self._end = len(order) - 1
-        self._steps = [0] * len(order)
-        for step, node in enumerate(order):
-            self._steps[node] = step
-        spans = ([self._steps[node] for node in cycle] for cycle in structure.cycles)
-        self._loops = [(min(steps), max(steps)) for steps in spans]
+        self._turns = [0] * len(order)
+        for turn, node in enumerate(order):
+            self._turns[node] = turn
+        spans = ([self._turns[node] for node in cycle] for cycle in structure.cycles)
+        self._loops = [(min(turns), max(turns)) for turns in spans]
         self._inside = {node: self._loops[cycle] for node, cycle in structure.cycle_of.items()}
         self._outputs: dict[tuple[int, int], Buffer] = {}
         self._copies: dict[tuple[int, int, str], Buffer] = {}
@@ -93,7 +93,7 @@ class _Lifetimes:
                 buffer.last = max(buffer.last, self._loops[structure.cycle_of[source]][1])
 
     def _run(self, node: int) -> None:
-        structure, step = self._structure, self._steps[node]
+        structure, turn = self._structure, self._turns[node]
         record, edges = structure.nodes[node], structure.data_inputs(node)
         loop_start, loop_end = self._loop_around(node)
         inputs = [None if edge.is_back else self._read(edge, loop_start) for edge in edges]
@@ -101,7 +101,7 @@ class _Lifetimes:
             self._carry(edges, inputs, loop_start)
         for buffer in filter(None, inputs):
             # What a loop reads from outside, it reads again on every trip.
-            until = loop_end if buffer.first < loop_start else step
+            until = loop_end if buffer.first < loop_start else turn
             buffer.last = max(buffer.last, self._end if self._is_fetch(node) else until)
         if structure.is_channel(node):
             return
@@ -113,13 +113,13 @@ class _Lifetimes:
         self._write(node, inputs)
 
     def _loop_around(self, node: int) -> tuple[int, int]:
-        """First and last step. A node off the cycle is inside if it hangs off a running loop."""
-        step = self._steps[node]
+        """First and last turn. A node off the cycle is inside if it hangs off a running loop."""
+        turn = self._turns[node]
         if self._inside and node not in self._inside:
             loops = (self._inside.get(edge.source) for edge in self._structure.inputs[node])
-            if running := [loop for loop in loops if loop and loop[1] > step]:
+            if running := [loop for loop in loops if loop and loop[1] > turn]:
                 self._inside[node] = max(running, key=lambda loop: loop[1])
-        return self._inside.get(node, (0, step))
+        return self._inside.get(node, (0, turn))
 
     def _write(self, node: int, inputs: Sequence[Buffer | None]) -> None:
         structure = self._structure
@@ -143,7 +143,7 @@ class _Lifetimes:
             buffer = buffer or self._new(node, port, size, "output")
             if not inputs and self._is_feed(node):
                 buffer.first = 0
-            buffer.last = max(buffer.last, self._end if record.is_final else self._steps[node])
+            buffer.last = max(buffer.last, self._end if record.is_final else self._turns[node])
             self._outputs[node, port] = buffer
 
     def _read(self, edge: Edge, loop_start: int) -> Buffer | None:
@@ -157,9 +157,9 @@ class _Lifetimes:
         key = (edge.source, edge.port, device)
         if key not in self._copies:
             # An invariant crosses once, ahead of the loop.
-            step = loop_start - 1 if buffer.first < loop_start else self._steps[edge.target]
-            buffer.last = max(buffer.last, step)
-            copy = Buffer(edge.source, edge.port, edge.bytes, "copy", device, step, step)
+            turn = loop_start - 1 if buffer.first < loop_start else self._turns[edge.target]
+            buffer.last = max(buffer.last, turn)
+            copy = Buffer(edge.source, edge.port, edge.bytes, "copy", device, turn, turn)
             self.buffers.append(copy)
             self._copies[key] = copy
         return self._copies[key]
@@ -173,18 +173,18 @@ class _Lifetimes:
             before = edges[slot - 1]
             has_initial = slot > 0 and not before.is_back and before.bytes == edge.bytes
             if has_initial and (initial := inputs[slot - 1]):
-                start = max(start, self._steps[before.source] + 1)
+                start = max(start, self._turns[before.source] + 1)
                 initial.last = max(initial.last, start - 1)
             if key not in self._carried:
                 self._carried[key] = self._new(*key, edge.bytes, "carried")
-                self._carried[key].last = self._steps[edge.target]
+                self._carried[key].last = self._turns[edge.target]
             carried = inputs[slot] = self._carried[key]
-            carried.first = min(carried.first, start, self._steps[edge.target])
+            carried.first = min(carried.first, start, self._turns[edge.target])
             if has_initial:
                 inputs[slot - 1] = carried
 
     def _new(self, node: int, port: int, size: int, kind: Kind) -> Buffer:
-        first, last = (0, self._end) if kind == "persistent" else (self._steps[node],) * 2
+        first, last = (0, self._end) if kind == "persistent" else (self._turns[node],) * 2
         buffer = Buffer(node, port, size, kind, self._structure.devices[node], first, last)
         self.buffers.append(buffer)
         return buffer

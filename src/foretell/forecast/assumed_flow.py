@@ -107,7 +107,7 @@ class _AssumingWalker(Walker):
         if not trips:
             return super()._settle(loop, bodies, each_trip)
         if progress is None:
-            # A trip to spare, as a counter with a fractional step may round its way into one more.
+            # A trip to spare, as a fractional increment may round its way into one more.
             ranges = self._ranges(loop, bodies, each_trip, trips + isinstance(loop, While))
             walked = super()._settle(loop, bodies, each_trip | ranges)
             self._variables.update(ranges)

@@ -175,11 +175,11 @@ def _worker_count(plan: Program, loop: For, machine: Machine) -> int:
 
 def _engines(instructions: Sequence[Instruction], machine: Machine) -> list[Startup]:
     """What it takes this process to reach federated sites, a cluster and a GPU."""
-    sites = {x.placement.site for x in instructions if x.placement}
+    homes = {x.placement.runs_at for x in instructions if x.placement}
     engines = []
-    if Home.SITES in sites or any(x.opcode == "federated" for x in instructions):
+    if Home.SITES in homes or any(x.opcode == "federated" for x in instructions):
         engines.append(Startup(SECONDS_TO_CONNECT, BYTES_FOR_FLIGHT))
-    if machine.cluster and Home.CLUSTER in sites:
+    if machine.cluster and Home.CLUSTER in homes:
         engines.append(Startup(machine.cluster.connect_seconds, BYTES_FOR_DASK))
     if machine.gpu is not None:
         from foretell.cost.gpu_estimates import compiling_seconds

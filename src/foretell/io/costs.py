@@ -92,12 +92,12 @@ def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
     numbers = cells * file_format.numbers_per_cell
     if not numbers:
         is_plain = file_format.is_plain
-        steps = value.bytes * (1 if is_plain else _SLOWER_IF_ENCODED)
+        flops = value.bytes * (1 if is_plain else _SLOWER_IF_ENCODED)
         pace = Pace.READ if reads else Pace.WRITE
         arrow = (Library.FILES,) if file_format.needs_arrow else ()
         decoded = 0 if is_plain else value.bytes
         rare = 2 * decoded + min(value.bytes * (1 if is_plain else 4), _BYTES_IN_BUFFERS)
-        work = Work(steps, 0, decoded / 4, pace, loads=arrow, rare_scratch=rare)
+        work = Work(flops, 0, decoded / 4, pace, loads=arrow, rare_scratch=rare)
         is_table = file_format.name == "parquet" and value.kind in (Kind.MATRIX, Kind.FRAME)
         return _with_parquet_columns(work, value, reads=reads) if is_table else work
     text, pace = numbers * _TEXT_BYTES_PER_NUMBER, Pace.PARSE if reads else Pace.FORMAT

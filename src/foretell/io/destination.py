@@ -105,7 +105,7 @@ class Replacement(ExitStack):
         if replaces := os.path.exists(self._target):
             prepare_to_replace(self.draft, self._target)
             if os.path.isdir(self._target) or os.path.isdir(self.draft):
-                moves.append((self._target, self.draft + ".old"))  # only files swap in one step
+                moves.append((self._target, self.draft + ".old"))  # only files swap atomically
         if describes is not None:
             _limit_readers(self.draft, self._target, describes, os.path.realpath(describes))
         if metadata is not None:

@@ -13,7 +13,7 @@ from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 from foretell.support.lazy import np, sp
 
-_CELLS_PER_STEP = 2**16
+_CELLS_AT_ONCE = 2**16
 
 
 class Cells(NamedTuple):
@@ -46,13 +46,13 @@ def zeros(source: Source, rows: int, cols: int) -> Dense:
 
 
 def count_non_zeros(matrix: Matrix) -> int:
-    return int(matrix.nnz) if is_sparse(matrix) else sum(_non_zeros_by_step(matrix))
+    return int(matrix.nnz) if is_sparse(matrix) else sum(_non_zeros_by_stretch(matrix))
 
 
-def _non_zeros_by_step(matrix: Dense) -> Iterator[int]:
+def _non_zeros_by_stretch(matrix: Dense) -> Iterator[int]:
     cells = matrix.reshape(-1)
-    for start in range(0, cells.size, _CELLS_PER_STEP):
-        yield int(np.count_nonzero(cells[start : start + _CELLS_PER_STEP] != 0))
+    for start in range(0, cells.size, _CELLS_AT_ONCE):
+        yield int(np.count_nonzero(cells[start : start + _CELLS_AT_ONCE] != 0))
 
 
 def in_preferred_storage(matrix: Matrix) -> Matrix:
@@ -60,7 +60,7 @@ def in_preferred_storage(matrix: Matrix) -> Matrix:
     if is_sparse(matrix):
         return matrix if prefers_sparse(rows, cols, matrix.nnz) else dense(matrix)
     nnz = 0
-    for count in _non_zeros_by_step(matrix):
+    for count in _non_zeros_by_stretch(matrix):
         nnz += count
         if not prefers_sparse(rows, cols, nnz):
             break
@@ -159,8 +159,8 @@ def row_ranges(matrix: Matrix, *, with_zeros: bool) -> Iterator[slice]:
     """Runs of rows that each make a small piece of work for a writer."""
     rows, cols = matrix.shape
     per_row = matrix.nnz / max(rows, 1) if is_sparse(matrix) and not with_zeros else cols
-    step = max(1, int(_CELLS_PER_STEP / max(per_row, 1)))
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+    at_once = max(1, int(_CELLS_AT_ONCE / max(per_row, 1)))
+    return (slice(start, min(start + at_once, rows)) for start in range(0, rows, at_once))
 
 
 def non_zero_cells(block: Matrix) -> Cells:

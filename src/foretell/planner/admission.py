@@ -120,7 +120,9 @@ class _Floor:
 
 def _must_run_here(instruction: Instruction) -> bool:
     placement = instruction.placement
-    return not is_indifferent(instruction) and (placement is None or placement.site is Home.LOCAL)
+    return not is_indifferent(instruction) and (
+        placement is None or placement.runs_at is Home.LOCAL
+    )
 
 
 def _is_provisional(block: CodeBlock) -> bool:

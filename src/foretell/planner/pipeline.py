@@ -79,7 +79,7 @@ def check_disabled_names(settings: Settings) -> None:
     from foretell.optimizer.rewrites.engine import RULES
 
     passes = dict.fromkeys((INLINING, *PROGRAM_PASSES, *KERNEL_PASSES))
-    names = [step.name for step in passes if step.optional]
+    names = [x.name for x in passes if x.optional]
     names += [rule.name for rule in RULES]
     for name in sorted(settings.disable.difference(names)):
         hint = suggestion(name, names) or f"; choose from {', '.join(names)}"

@@ -23,7 +23,7 @@ Action = Callable[[Variables], object]
 callers: ContextVar[tuple[Variables, ...]] = ContextVar("callers", default=())
 """The variables of the functions that wait for this one, outermost first."""
 
-_SITES = "__sites__"
+_ROLES = "__roles__"
 _REGISTERS = "registers"
 
 
@@ -59,7 +59,7 @@ def failure_in(trace: TracebackType | None) -> Failure | None:
     """What the outermost generated function in a traceback was doing."""
     while trace is not None:
         frame = trace.tb_frame
-        if role := frame.f_globals.get(_SITES, {}).get(trace.tb_lineno):
+        if role := frame.f_globals.get(_ROLES, {}).get(trace.tb_lineno):
             scope = frame.f_globals | dict(frame.f_locals)
             return Failure(role.subject, [_value_of(name, scope) for name in role.operands])
         trace = trace.tb_next
@@ -80,7 +80,7 @@ class _Writer:
         self._guard = guard
         self._lines = ["def block(variables):"]
         self._roles: dict[int, LineRole] = {}
-        self._globals: dict[str, Any] = {_SITES: self._roles, "is_exclusive": is_exclusive}
+        self._globals: dict[str, Any] = {_ROLES: self._roles, "is_exclusive": is_exclusive}
         self._locals: dict[tuple[Place, str], str] = {}
         self._spare: list[str] = []
         self._leaving = block.dead.union(name for name, _ in block.stores)

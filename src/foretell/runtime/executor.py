@@ -64,7 +64,7 @@ class Executor:
         self._guard = guard
         self._observers = observers
         self._runs_natively = not any(observer.watches_native_loops for observer in observers)
-        self._steps: dict[Block, Action] = {}
+        self._actions: dict[Block, Action] = {}
         self._tiered_loops: dict[Block, TieredLoop] = {}
         self._generate = partial(
             generate,
@@ -80,23 +80,23 @@ class Executor:
         _located(self._main, variables)
 
     def _body(self, body: Body) -> Action:
-        steps = [self._step(block) for block in body]
-        if len(steps) == 1:
-            return steps[0]
+        actions = [self._action(block) for block in body]
+        if len(actions) == 1:
+            return actions[0]
 
         def run(variables: Variables) -> None:
-            for step in steps:
-                step(variables)
+            for action in actions:
+                action(variables)
 
         return run
 
-    def _step(self, block: Block) -> Action:
+    def _action(self, block: Block) -> Action:
         """Kept, since a native loop may hand back to any block inside it."""
-        if block not in self._steps:
-            self._steps[block] = self._new_step(block)
-        return self._steps[block]
+        if block not in self._actions:
+            self._actions[block] = self._new_action(block)
+        return self._actions[block]
 
-    def _new_step(self, block: Block) -> Action:
+    def _new_action(self, block: Block) -> Action:
         match block:
             case CodeBlock():
                 return self._code(block) if block.recompile is None else self._replanned(block)
@@ -144,15 +144,15 @@ class Executor:
 
         return run
 
-    def _watched(self, block: Block, step: CountingAction) -> Action:
+    def _watched(self, block: Block, action: CountingAction) -> Action:
         observers, tiered = self._observers, self._tiered_loops.get(block)
         if not observers:
-            return step
+            return action
 
         def run(variables: Variables) -> None:
             for observer in observers:
                 observer.entering(block)
-            count = step(variables)
+            count = action(variables)
             for observer in observers:
                 observer.leaving(block, count, natively=bool(tiered and tiered.is_compiled))
 

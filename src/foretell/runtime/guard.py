@@ -142,7 +142,7 @@ class Guard:
         if not may_have_matrices(instruction) or is_indifferent(instruction):
             return None
         placement = instruction.placement
-        is_remote = placement.site in IN_BLOCKS if placement else forces_blocks(self._settings)
+        is_remote = placement.runs_at in IN_BLOCKS if placement else forces_blocks(self._settings)
         is_large = may_be_large(instruction)
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
         may_repeat = is_repeatable(instruction)

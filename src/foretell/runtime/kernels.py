@@ -21,7 +21,7 @@ _FEWEST_ELEMENTS_FOR_THREADS = 2**14
 
 
 def kernel_for(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
-    if instruction.placement is None or instruction.placement.site is Home.LOCAL:
+    if instruction.placement is None or instruction.placement.runs_at is Home.LOCAL:
         return _plain_kernel(instruction, context, backend)
     # It is needed only if the plan turns out to be wrong.
     kernel = cache(lambda: _plain_kernel(instruction, context, backend))

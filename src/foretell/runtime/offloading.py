@@ -46,7 +46,7 @@ class Offloader:
         if instruction.opcode in (UPLOAD.name, DOWNLOAD.name):
             return self._upload if instruction.opcode == UPLOAD.name else self._download
         placement = instruction.placement
-        is_planned = placement.site is Home.GPU if placement else self._forced
+        is_planned = placement.runs_at is Home.GPU if placement else self._forced
         form_for = cache(lambda: self.device.forms_for(instruction))
         passes_lists = instruction.operands and is_indifferent(instruction, Kind.LIST)
 

@@ -47,7 +47,7 @@ class Traffic(NamedTuple):
 class Candidate(NamedTuple):
     """An entry of the memo table: one way to run an instruction, after those chosen before it."""
 
-    site: Home
+    runs_at: Home
     strategy: str
     homes: tuple[Home, ...]
     compute_seconds: float
@@ -59,7 +59,7 @@ class Candidate(NamedTuple):
 class Placement(NamedTuple):
     """An instruction with none runs in this process, on values that are expected there."""
 
-    site: Home
+    runs_at: Home
     strategy: str
     homes: tuple[Home, ...]
     """Of its results."""

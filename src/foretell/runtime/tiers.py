@@ -27,15 +27,15 @@ class TieredLoop:
         self,
         loop: For | While,
         backend: Backend,
-        step_for: Callable[[Body], Action],
+        action_for: Callable[[Body], Action],
         loop_for: Callable[[For | While], TieredLoop],
     ) -> None:
         self._loop = loop
         self._backend = backend
-        self._step_for = step_for
+        self._action_for = action_for
         self._loop_for = loop_for
-        self._body = step_for(loop.body)
-        self._test = step_for(loop.test if isinstance(loop, While) else ())
+        self._body = action_for(loop.body)
+        self._test = action_for(loop.test if isinstance(loop, While) else ())
         # `_due` is the time that ordinary trips may yet waste before compiling is worth a try.
         self._gain, self._compiling, self._due = loop.native or _NEVER
         self._versions: list[NativeLoop] = []
@@ -167,13 +167,13 @@ class TieredLoop:
         for at, block in enumerate(body):
             if any(inner is outcome.block for inner in all_blocks((block,))):
                 self._resume_block(block, variables, outcome)
-                self._step_for(body[at + 1 :])(variables)
+                self._action_for(body[at + 1 :])(variables)
                 return True
         return False
 
     def _resume_block(self, block: Block, variables: Variables, outcome: Outcome) -> None:
         if block is outcome.block:
-            self._step_for((block,))(variables)
+            self._action_for((block,))(variables)
             return
         if isinstance(block, If):
             if not self._resume(block.then, variables, outcome):

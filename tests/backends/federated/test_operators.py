@@ -110,7 +110,7 @@ def test_these_have_a_form_at_the_sites(sites, axis, lines):
             and step.placement
             and step.opcode != "as.scalar"
         ):
-            assert Home.SITES in {x.site for x in step.placement.candidates}, (
+            assert Home.SITES in {x.runs_at for x in step.placement.candidates}, (
                 step.origin.span.text()
             )
 

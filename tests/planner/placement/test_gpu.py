@@ -31,8 +31,8 @@ def steps(text, machine=WITH_GPU, gpu=True, **settings):
     return list(instructions_of(planned(text, machine, gpu=gpu, **settings).plan))
 
 
-def site(step):
-    return step.placement.site if step.placement else Home.LOCAL
+def runs_at(step):
+    return step.placement.runs_at if step.placement else Home.LOCAL
 
 
 def large_moves(plan):
@@ -42,7 +42,7 @@ def large_moves(plan):
 
 def test_a_loop_runs_there_and_its_data_is_sent_once():
     plan = steps(FROM_THE_CPU + DESCENT)
-    assert [site(x) for x in plan if x.fusion] == [Home.GPU]
+    assert [runs_at(x) for x in plan if x.fusion] == [Home.GPU]
     (upload,) = large_moves(plan)
     assert (upload.opcode, upload.operands[0].name) == ("<upload>", "X")
     assert upload.placement.is_once
@@ -51,16 +51,16 @@ def test_a_loop_runs_there_and_its_data_is_sent_once():
 
 def test_one_quick_pass_does_not_pay_for_the_transfer():
     plan = steps(FROM_THE_CPU + "print(sum(X))", fusion="always")
-    assert {site(x) for x in plan} == {Home.LOCAL}
+    assert {runs_at(x) for x in plan} == {Home.LOCAL}
     (total,) = [x.placement for x in plan if x.fusion]
-    here, there = (x for x in total.candidates if x.site is not Home.DISK)
+    here, there = (x for x in total.candidates if x.runs_at is not Home.DISK)
     assert (here.rejection, there.rejection) == (None, "costs more")
     assert there.compute_seconds < here.compute_seconds < there.transfer_seconds
 
 
 def test_what_is_made_there_is_never_moved():
     plan = steps("X = rand(rows=2e6, cols=100, seed=1)\n" + DESCENT)
-    assert site(plan[0]) is Home.GPU
+    assert runs_at(plan[0]) is Home.GPU
     assert not large_moves(plan)
 
 
@@ -82,7 +82,7 @@ def test_what_does_not_fit_runs_on_the_cpu(mode):
     small = WITH_GPU._replace(gpu=CARDS["a100"]._replace(budget=1e9))
     plan = steps(FROM_THE_CPU + DESCENT, small, mode)
     assert [x.placement.reason for x in plan if x.fusion] == [Reason.GPU_MEMORY]
-    assert all(x.placement.gpu_bytes <= 1e9 for x in plan if site(x) is Home.GPU)
+    assert all(x.placement.gpu_bytes <= 1e9 for x in plan if runs_at(x) is Home.GPU)
 
 
 def test_small_work_stays_here_and_its_loop_stays_native_unless_forced():
@@ -90,14 +90,14 @@ def test_small_work_stays_here_and_its_loop_stays_native_unless_forced():
     plan = planned(text, WITH_GPU, gpu=True).plan
     assert not any(x.placement for x in instructions_of(plan))
     assert any(getattr(block, "native", None) for block in plan.blocks())
-    assert Home.GPU in {site(x) for x in steps(text, gpu="force")}
+    assert Home.GPU in {runs_at(x) for x in steps(text, gpu="force")}
 
 
 def test_a_card_that_is_slow_at_float64_is_not_given_a_large_product():
     text = 'X = rand(rows=8000, cols=8000, pdf="normal", seed=1)\nprint(median((X %*% X)[, 1]))'
     for card, expected in (("h100", Home.GPU), ("t4", Home.LOCAL)):
         plan = steps(text, Machine(32, memory=200e9, gpu=CARDS[card]), disable="rewrites")
-        assert [site(x) for x in plan if x.opcode == "%*%"] == [expected]
+        assert [runs_at(x) for x in plan if x.opcode == "%*%"] == [expected]
 
 
 def test_sparse_products_have_a_form_unless_zeros_must_meet_infinities():
@@ -107,7 +107,7 @@ def test_sparse_products_have_a_form_unless_zeros_must_meet_infinities():
     print(sum(p))"""
     for strict_math, expected in ((False, Home.GPU), (True, Home.LOCAL)):
         plan = steps(text, strict_math=strict_math)
-        assert [site(x) for x in plan if x.fusion or x.opcode == "%*%"] == [expected]
+        assert [runs_at(x) for x in plan if x.fusion or x.opcode == "%*%"] == [expected]
 
 
 @pytest.mark.parametrize("fusion", ["never", "always"])
@@ -116,7 +116,7 @@ def test_a_product_of_two_sparse_matrices_stays_on_the_cpu(product, fusion):
     text = f"""G = rand(rows=1e5, cols=1e5, sparsity=1e-4, seed=1)
     H = rand(rows=1e5, cols=1e5, sparsity=1e-4, seed=2)
     write({product}, "unused")"""
-    assert {site(x) for x in steps(text, gpu="force", fusion=fusion)} == {Home.LOCAL}
+    assert {runs_at(x) for x in steps(text, gpu="force", fusion=fusion)} == {Home.LOCAL}
 
 
 def test_no_rounded_value_is_computed_twice():
@@ -128,11 +128,11 @@ def test_no_rounded_value_is_computed_twice():
 FORMS = ["{a} + {b}", "exp({a})", "{a} %*% (t({b}) %*% {b})", "{a} * median({b}[, 1])"]
 
 
-def seconds_at(sites, flow, options, venues):
+def seconds_at(homes, flow, options, venues):
     """With each step at the given site, and each matrix moved when a step first needs it."""
     copies, seconds = {}, 0.0
-    for step, offered, where in zip(flow.events, options, sites, strict=True):
-        (option,) = [x for x in offered if x.site is where and not any(x.keeping)]
+    for step, offered, where in zip(flow.events, options, homes, strict=True):
+        (option,) = [x for x in offered if x.runs_at is where and not any(x.keeping)]
         seconds += option.weight + option.once_seconds
         for value in {x for x in step.operands if x is not None and where not in copies[x]}:
             move = venues.gpu.scattering if where is Home.GPU else venues.gpu.collecting
@@ -156,7 +156,7 @@ def test_the_search_finds_what_trying_every_way_finds(seed):
     found = search.best().seconds
     offered = [x.given((Home.LOCAL,) * len(x.step.operands)) for x in search.options if x]
     flow.events = flow_steps
-    every = product(*[{x.site for x in options} - {Home.DISK} for options in offered])
+    every = product(*[{x.runs_at for x in options} - {Home.DISK} for options in offered])
     assert found == pytest.approx(min(seconds_at(x, flow, offered, venues) for x in every))
 
 

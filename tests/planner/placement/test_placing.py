@@ -39,7 +39,7 @@ def test_only_what_must_stream_does():
     )
     assert lines_on_blocks(compiled) == {1, 2}
     for step in on_blocks(compiled):
-        assert (step.placement.site, step.placement.reason) == (Home.DISK, Reason.MEMORY)
+        assert (step.placement.runs_at, step.placement.reason) == (Home.DISK, Reason.MEMORY)
 
 
 def test_a_small_result_comes_back_and_its_followers_stay_local():
@@ -80,7 +80,7 @@ def test_hybrid_keeps_cheap_work_and_sends_heavy_work_away():
     assert not on_blocks(planned(cheap, WITH_CLUSTER))
     heavy = planned("X = rand(rows=1e5, cols=5000)\nprint(sum(t(X) %*% X > 1))", WITH_CLUSTER)
     (product,) = [x for x in on_blocks(heavy) if x.opcode == "<gram>"]
-    assert (product.placement.site, product.placement.reason) in {
+    assert (product.placement.runs_at, product.placement.reason) in {
         (Home.CLUSTER, Reason.COST),
         (Home.CLUSTER, Reason.INPUT),
     }

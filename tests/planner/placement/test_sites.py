@@ -71,7 +71,7 @@ def test_the_search_is_exact_and_moves_nothing_that_is_protected():
         for step in placed:
             is_protected = [x.info.spread and not x.info.spread.is_public for x in step.results]
             assert not any(is_protected) or step.placement.homes == (Home.SITES,)
-            kinds.add((step.placement.site, *step.placement.homes))
+            kinds.add((step.placement.runs_at, *step.placement.homes))
         plan = compiled.plan.map_blocks(lambda x: [getattr(x, "unplaced", None) or x])
         flow, venues = Flow(plan, inputs, {}), Venues(MACHINE, ft.Settings())
         venues.add_sites(flow)

@@ -47,7 +47,7 @@ class Engine:
         work = instruction.fusion.on_matrices if instruction.fusion else instruction.opcode
         infos = tuple(general(work, _info_of(x)) for x in operands)
         placement = instruction.placement
-        if placement and placement.site is not Home.SITES and not refusal_to_collect(infos):
+        if placement and placement.runs_at is not Home.SITES and not refusal_to_collect(infos):
             return None
         outcome = rehearsed(work, infos)
         if outcome.results:
@@ -86,7 +86,7 @@ def _at_hand(operand: Value) -> Value:
 def _placed(result: Value, position: int, instruction: Instruction) -> Value:
     placement = instruction.placement
     is_wanted = (
-        placement and placement.site is Home.SITES and placement.homes[position] is Home.LOCAL
+        placement and placement.runs_at is Home.SITES and placement.homes[position] is Home.LOCAL
     )
     is_free = isinstance(result, Federated) and result.spread.is_public
     return result.collected() if is_wanted and is_free else result

@@ -104,8 +104,8 @@ def cell(run: Runner, matrix: Any, row: Any, col: Any) -> Any:
 def sliced(run: Runner, matrix: Any, *ranges: Any) -> Any:
     """NumPy's slice, whose ends count from 0, or back from the end."""
     infos = catalog.operator("<slice>").admit([run.info(x) for x in (matrix, *ranges)])
-    whole, start, stop, step, axis = infos
-    if not (step.is_absent or step.value == 1) or axis.value is None:
+    whole, start, stop, stride, axis = infos
+    if not (stride.is_absent or stride.value == 1) or axis.value is None:
         return by_rows(run, "<slice>", [matrix, *ranges])[0]
     size = (whole.cols if axis.value else whole.rows).exact
     ends: tuple[Any, Any] = INTEGER, INTEGER  # only in a plan

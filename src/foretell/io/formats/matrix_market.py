@@ -66,7 +66,7 @@ def _banner_words(line: str) -> tuple[str, str, str] | None:
 
 def _header(source: Source) -> _Header:
     part = source.parts[0]
-    chunks = part_chunks(part, source.options.encoding, step=_BYTES_OF_A_USUAL_HEADER)
+    chunks = part_chunks(part, source.options.encoding, at_once=_BYTES_OF_A_USUAL_HEADER)
     lines = enumerate((line for chunk in chunks for line in chunk.lines()), 1)
     number, first = next(((n, line) for n, line in lines if line.strip()), (1, ""))
     if (words := _banner_words(first)) is None:

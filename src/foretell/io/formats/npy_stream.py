@@ -27,16 +27,16 @@ from foretell.support.lazy import np
 Opener = Callable[[], AbstractContextManager[Any]]
 
 
-def stretches(source: Source, opener: Opener, kinds: str, step: int) -> Iterator[Any]:
-    """The values, `step` at a time. The length and any checksum are checked before the last."""
+def stretches(source: Source, opener: Opener, kinds: str, at_once: int) -> Iterator[Any]:
+    """The values, `at_once` at a time. The length and any checksum are checked before the last."""
     with opener() as stream:
         header = array_header(source, stream, kinds)
         rows, cols = matrix_shape(header)
         width = header.dtype.itemsize
-        for first in range(0, rows * cols, step):
-            size = min(step, rows * cols - first) * width
+        for first in range(0, rows * cols, at_once):
+            size = min(at_once, rows * cols - first) * width
             content = stream.read(size)
-            if len(content) < size or first + step >= rows * cols:
+            if len(content) < size or first + at_once >= rows * cols:
                 check_length(source, header, first * width + len(content) + len(stream.read(1)))
             yield np.frombuffer(content, header.dtype)
 
@@ -53,10 +53,10 @@ def streamed_array(source: Source, store: Store, opener: Opener) -> Value:
     rows, cols = matrix_shape(header)
     width = 1 if header.is_column_major else cols
     info = matrix_info(rows * cols, 1) if header.is_column_major else value_info(source, header)
-    step = width * max(1, int(share_of(store, info.bytes) / info.cell_bytes / width))
-    values = Resumable(stretches, source.for_tasks(), opener, "biuf", step)
+    at_once = width * max(1, int(share_of(store, info.bytes) / info.cell_bytes / width))
+    values = Resumable(stretches, source.for_tasks(), opener, "biuf", at_once)
     pieces: list[Any] = []
-    count, batch = -(-rows * cols // step), 64
+    count, batch = -(-rows * cols // at_once), 64
     # In growing batches, so that a damaged header cannot ask for tasks without end.
     while len(pieces) < count:
         more = range(len(pieces), min(count, 2 * len(pieces) + batch))

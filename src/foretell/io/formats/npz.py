@@ -141,14 +141,14 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
         is_plain = is_plain and not (starts[1:] < starts[:-1]).any()
     if not (names and is_plain and count and width == 1):
         return read_matrix(source)  # which knows the rare forms, and says what is damaged
-    step = max(1, int(share_of(store, count * BYTES_FOR_A_CELL) / BYTES_FOR_A_CELL))
+    at_once = max(1, int(share_of(store, count * BYTES_FOR_A_CELL) / BYTES_FOR_A_CELL))
     vectors = [
-        Resumable(stretches, shared, partial(member, f"{name}.npy"), kinds, step)
+        Resumable(stretches, shared, partial(member, f"{name}.npy"), kinds, at_once)
         for name, kinds in (*[(x, "iu") for x in names], ("data", "biuf"))
     ]
     tasks = []
-    for at, first in enumerate(range(0, count, step)):
-        lines = None if starts is None else _lines_of(starts, first, min(first + step, count))
+    for at, first in enumerate(range(0, count, at_once)):
+        lines = None if starts is None else _lines_of(starts, first, min(first + at_once, count))
         tasks.append(Call(_cells, shared, shape, vectors, at, lines, axis))
     return Listing(store, tasks).matrix(shared, *shape, add_repeats=True)
 

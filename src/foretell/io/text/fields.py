@@ -52,12 +52,12 @@ class Fields(NamedTuple):
     def unpadded(self) -> Fields | None:
         """Without blanks at either end, and then a pair of quotes. None if other quotes remain."""
         codes, starts, ends = self.codes, self.starts.copy(), self.ends.copy()
-        for edges, step, inside in ((starts, 1, 0), (ends, -1, -1)):
+        for edges, inward, inside in ((starts, 1, 0), (ends, -1, -1)):
             padded = np.arange(len(starts))
             while len(padded):
                 blank = codes[edges[padded] + inside] == ord(" ")
                 padded = padded[blank & (starts[padded] < ends[padded])]
-                edges[padded] += step
+                edges[padded] += inward
         is_quoted = (codes[starts] == ord('"')) & (codes[ends - 1] == ord('"'))
         is_quoted &= ends - starts >= 2
         if 2 * np.count_nonzero(is_quoted) != np.count_nonzero(codes == ord('"')):

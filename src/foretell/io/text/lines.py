@@ -50,10 +50,10 @@ def not_text(part: Part, encoding: str, line: int | None) -> ScriptError:
     return part.fault(f"the text is not in the encoding {encoding}; {hint}", line)
 
 
-def utf8_blocks(part: Part, encoding: str | None, step: int | None = None) -> Iterator[bytes]:
+def utf8_blocks(part: Part, encoding: str | None, at_once: int | None = None) -> Iterator[bytes]:
     """The file's bytes with no byte order mark. Bytes taken to be UTF-8 are not checked."""
     with part.open() as stream:
-        blocks: Iterator[bytes] = iter(lambda: stream.read(step or CHUNK_BYTES), b"")
+        blocks: Iterator[bytes] = iter(lambda: stream.read(at_once or CHUNK_BYTES), b"")
         if encoding not in (None, "utf-8"):
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
         try:
@@ -114,10 +114,10 @@ def within(chunks: Iterable[Chunk], start: int, stop: int = sys.maxsize) -> Iter
 
 
 def part_chunks(
-    part: Part, encoding: str | None, skip: int = 0, step: int | None = None
+    part: Part, encoding: str | None, skip: int = 0, at_once: int | None = None
 ) -> Iterator[Chunk]:
     """From after the first `skip` lines."""
-    return within(numbered_chunks(part, utf8_blocks(part, encoding, step), 1), skip + 1)
+    return within(numbered_chunks(part, utf8_blocks(part, encoding, at_once), 1), skip + 1)
 
 
 def source_chunks(source: Source) -> Iterator[Chunk]:

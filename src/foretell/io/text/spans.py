@@ -70,12 +70,12 @@ def spans_of(
     stride = max(_FEWEST_BYTES_COUNTED, total // store.capacity.slots + 1)
     if store.capacity.block_rows:
         stride = int(share_of(store, total)) + len(codecs.BOM_UTF8) + 1
-    step = min(lines.CHUNK_BYTES, int(share_of(store, total)) // _CHUNKS_IN_A_TASK + 1)
+    at_once = min(lines.CHUNK_BYTES, int(share_of(store, total)) // _CHUNKS_IN_A_TASK + 1)
     tasks: list[tuple[Part, Call]] = []
     for part in source.parts:
         if can_enter(part, encoding):
             starts = range(0, part.stored_bytes, stride)
-            tasks += [(part, Call(_marks, part, x, x + stride, step)) for x in starts]
+            tasks += [(part, Call(_marks, part, x, x + stride, at_once)) for x in starts]
         else:
             tasks.append((part, Call(_marks_in_order, part, encoding, part_chunks)))
     marks: dict[Part, list[_Mark]] = {part: [] for part in source.parts}
@@ -128,7 +128,7 @@ def _marks_in_order(part: Part, encoding: str | None, chunker: Chunker) -> list[
     return marks
 
 
-def _marks(part: Part, start: int, stop: int, step: int) -> list[_Mark]:
+def _marks(part: Part, start: int, stop: int, at_once: int) -> list[_Mark]:
     """Of the lines that start in a range of bytes."""
     size, marks = part.stored_bytes, []
     with part.open() as stream:
@@ -138,7 +138,7 @@ def _marks(part: Part, start: int, stop: int, step: int) -> list[_Mark]:
             start = len(codecs.BOM_UTF8)
         if start >= stop:
             return []
-        blocks = _blocks(stream, start, _line_start(stream, stop, size), step)
+        blocks = _blocks(stream, start, _line_start(stream, stop, size), at_once)
         for text in lines.whole_lines(part, blocks):
             count = lines.count_lines(lines.with_line_feeds(text))
             marks.append(_Mark(start, min(start + len(text), size), count, len(text)))
@@ -155,9 +155,9 @@ def _line_start(stream: BinaryIO, start: int, limit: int) -> int:
     return limit
 
 
-def _blocks(stream: BinaryIO, start: int, stop: int, step: int) -> Iterator[bytes]:
+def _blocks(stream: BinaryIO, start: int, stop: int, at_once: int) -> Iterator[bytes]:
     if start < stop:
         stream.seek(start)
-    while start < stop and (block := stream.read(min(step, stop - start))):
+    while start < stop and (block := stream.read(min(at_once, stop - start))):
         start += len(block)
         yield block

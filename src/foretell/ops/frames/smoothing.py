@@ -35,7 +35,7 @@ def _single(series: Dense, alpha: float, *_: float) -> list[float]:
 
 
 def _double(series: Dense, alpha: float, beta: float, *_: float) -> list[float]:
-    """Holt's forecasts, one step ahead."""
+    """Holt's forecasts, for the next value."""
     forecasts, level, trend = [series[0], series[1]], series[1], series[1] - series[0]
     for observed in series[2:]:
         forecasts.append(level + trend)
@@ -53,14 +53,14 @@ def _seasonal_start(series: Dense, period: int) -> tuple[float, float, list[floa
     times = np.arange(len(averages)) + period // 2
     totals = np.bincount(times % period, series[times] - averages)
     seasons = totals / np.bincount(times % period)
-    steps = np.arange(1, len(averages) + 1)
-    centred = steps - steps.mean()
+    ranks = np.arange(1, len(averages) + 1)
+    centred = ranks - ranks.mean()
     trend = float(centred @ averages / (centred @ centred))
-    return float(averages.mean() - trend * steps.mean()), trend, list(seasons - seasons.mean())
+    return float(averages.mean() - trend * ranks.mean()), trend, list(seasons - seasons.mean())
 
 
 def _triple(period: int, series: Dense, alpha: float, beta: float, gamma: float) -> list[float]:
-    """Holt and Winters' additive forecasts, one step ahead."""
+    """Holt and Winters' additive forecasts, for the next value."""
     level, trend, seasons = _seasonal_start(series, period)
     forecasts = list(series[:period])
     for observed in series[period:]:

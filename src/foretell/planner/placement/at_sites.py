@@ -56,7 +56,7 @@ class SiteVenue:
 
     def restricted(self, question: Question, homes: Homes, offered: list[Option]) -> list[Option]:
         """The options of other venues say what they would fetch, or why they may not."""
-        is_pinned = any(x.site is self.home for x in offered)
+        is_pinned = any(x.runs_at is self.home for x in offered)
         is_pinned &= not self._pinned.isdisjoint(question.step.results)
         return [y for x in offered for y in self._restricted(question, homes, x, is_pinned)]
 
@@ -64,7 +64,7 @@ class SiteVenue:
         self, question: Question, homes: Homes, option: Option, is_pinned: bool
     ) -> Iterator[Option]:
         step = question.step
-        if option.site is self.home:
+        if option.runs_at is self.home:
             yield option
             return
         fetched = question.distinct(x is self.home for x in homes)
@@ -73,10 +73,10 @@ class SiteVenue:
         if step.instruction.opcode == FEDERATED.name and step.instruction.results[0].info.spread:
             return
         if refusal := refusal_to_collect(question.operation.operands):
-            yield from [option._replace(rejection=refusal.brief)] * (option.site is Home.LOCAL)
+            yield from [option._replace(rejection=refusal.brief)] * (option.runs_at is Home.LOCAL)
         elif is_pinned and fetched:
             yield option._replace(rejection=_MEETS_PROTECTED_ROWS)
-        elif self._first_values.intersection(step.results) and option.site is Home.LOCAL:
+        elif self._first_values.intersection(step.results) and option.runs_at is Home.LOCAL:
             # It is sent as one number, so it is as good as there.
             yield option
             yield option._replace(homes=(self.home,), keeping=(None,))

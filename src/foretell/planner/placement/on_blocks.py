@@ -31,7 +31,7 @@ class BlockVenue:
     def __init__(self, pricing: Pricing, room: float) -> None:
         self.pricing = pricing
         self._room = room
-        self.home = pricing.site
+        self.home = pricing.home
         self.start_seconds = pricing.start_seconds
         self.collecting = pricing.collecting
         self.scattering = pricing.scattering

@@ -85,9 +85,9 @@ class Traffic:
             if isinstance(step, Step) and _gives_a_view(step)
         }
 
-    def moves(self, state: State, step: Step, site: Home) -> list[Move]:
+    def moves(self, state: State, step: Step, home: Home) -> list[Move]:
         """What must cross before the step can run there."""
-        side = _side_of(site)
+        side = _side_of(home)
         return [
             Move(value, side, self._price(value, side), min(step.runs, self._flow.made[value]))
             for value in dict.fromkeys(step.operands)
@@ -95,8 +95,8 @@ class Traffic:
             if side is Home.LOCAL or self._flow.infos[value].dims != ()  # which goes by value
         ]
 
-    def after(self, state: State, step: Step, site: Home, moves: Sequence[Move]) -> State:
-        wanted = [(x, _side_of(site)) for x in step.operands if x in step.carried and x is not None]
+    def after(self, state: State, step: Step, home: Home, moves: Sequence[Move]) -> State:
+        wanted = [(x, _side_of(home)) for x in step.operands if x in step.carried and x is not None]
         if not (moves or wanted):
             return state
         return state._replace(
@@ -145,6 +145,6 @@ def _gives_a_view(step: Step) -> bool:
     return not cost(*operation.results, *operation.operands).allocates
 
 
-def _side_of(site: Home) -> Home:
+def _side_of(home: Home) -> Home:
     """Any other venue gets its operands through this process."""
-    return site if site is Home.GPU else Home.LOCAL
+    return home if home is Home.GPU else Home.LOCAL

@@ -67,7 +67,7 @@ def _stays_here(loop: Block, chosen: Mapping[int, Choice]) -> bool:
 def _is_local(choice: Choice) -> bool:
     option = choice.way.option
     homes = ({*option.homes} - {Home.SITES}) | ({*choice.homes} - {Home.GPU})
-    return {option.site, *homes} == {Home.LOCAL}
+    return {option.runs_at, *homes} == {Home.LOCAL}
 
 
 def _is_placed(loop: Block) -> bool:
@@ -76,7 +76,7 @@ def _is_placed(loop: Block) -> bool:
 
 class _Placer:
     def __init__(self, venues: Venues) -> None:
-        self._site = venues.blocks.home
+        self._store_home = venues.blocks.home
         self._room = venues.room
         self._forced = venues.forced
         self._has_gpu = venues.gpu is not None
@@ -87,7 +87,7 @@ class _Placer:
         transfers, instruction = with_transfers(choice.options.step, choice.way.moves)
         yield from transfers
         is_plain = _is_local(choice) and not (transfers or self._passes_over_gpu(choice))
-        if is_plain or (choice.options.is_open and self._site in choice.homes):
+        if is_plain or (choice.options.is_open and self._store_home in choice.homes):
             yield instruction
             return
         placement = self._placement(choice)
@@ -103,13 +103,13 @@ class _Placer:
         yield instruction._replace(
             results=tuple(drafts),
             releases=tuple(x for x in instruction.releases if x not in later),
-            in_place=instruction.in_place and option.site is Home.LOCAL,
+            in_place=instruction.in_place and option.runs_at is Home.LOCAL,
             placement=placement,
         )
         for draft, result, price in zip(drafts, instruction.results, option.keeping, strict=True):
             if price is not None:
                 reason = placement.reason if option.strategy else self._reason_to_move()
-                kept = Placement(self._site, "", (self._site,), reason, price.seconds)
+                kept = Placement(self._store_home, "", (self._store_home,), reason, price.seconds)
                 yield Instruction(
                     CHECKPOINT.name if option.strategy else REBLOCK.name,
                     (draft,),
@@ -132,15 +132,17 @@ class _Placer:
         return self._has_gpu and not choice.options.is_open and max(sizes) >= NOTABLE_BYTES
 
     def _reason_to_move(self) -> Reason:
-        return Reason.MEMORY if self._site is Home.DISK else Reason.COST
+        return Reason.MEMORY if self._store_home is Home.DISK else Reason.COST
 
     def _placement(self, choice: Choice) -> Placement:
         option, strategy = choice.way.option, choice.way.option.strategy
         needed = choice.held + choice.offered[0].option.added
         return Placement(
-            site=option.site,
+            runs_at=option.runs_at,
             strategy=option.name,
-            homes=(Home.LOCAL,) * len(option.homes) if option.site is Home.LOCAL else option.homes,
+            homes=(Home.LOCAL,) * len(option.homes)
+            if option.runs_at is Home.LOCAL
+            else option.homes,
             reason=self._reason(choice, needed),
             seconds=option.price.seconds,
             driver_bytes=option.scratch,
@@ -156,24 +158,24 @@ class _Placer:
         )
 
     def _reason(self, choice: Choice, needed: float) -> Reason:
-        site = choice.way.option.site
-        if site is Home.LOCAL and self._has_gpu and _is_local(choice):
+        home = choice.way.option.runs_at
+        if home is Home.LOCAL and self._has_gpu and _is_local(choice):
             if Home.GPU not in choice.options.answers:
                 return Reason.NO_GPU_FORM
             is_barred = any(x.option.rejection for x in choice.offered if x.gpu_bytes)
             return Reason.GPU_MEMORY if is_barred else Reason.COST
-        if site is Home.LOCAL:
+        if home is Home.LOCAL:
             return Reason.COST if choice.options.answers else Reason.NO_FORM
-        if site is Home.SITES:
+        if home is Home.SITES:
             is_bound = choice.offered[0].option.rejection is not None
             return Reason.PRIVACY if is_bound else Reason.INPUT
-        if site in self._forced:
+        if home in self._forced:
             return Reason.FORCED
-        if site is Home.GPU:
+        if home is Home.GPU:
             return Reason.COST
         if needed > self._room:
             return Reason.MEMORY
-        return Reason.INPUT if site in choice.homes else self._reason_to_move()
+        return Reason.INPUT if home in choice.homes else self._reason_to_move()
 
     def _candidate(self, choice: Choice, way: Way) -> Candidate:
         option, runs, price = way.option, choice.options.step.runs, way.option.total
@@ -181,7 +183,7 @@ class _Placer:
         if way is not choice.way:
             rejection = _rejection(way, choice, choice.held + option.added > self._room)
         return Candidate(
-            option.site,
+            option.runs_at,
             option.name,
             option.homes,
             price.compute * runs + option.once_seconds,

@@ -52,7 +52,7 @@ class Pricing:
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self._machine = machine
         self._cluster = cluster = machine.cluster
-        self.site = Home.CLUSTER if cluster else Home.DISK
+        self.home = Home.CLUSTER if cluster else Home.DISK
         worker = machine
         if cluster is None:
             self.capacity = disk_capacity(machine, settings)

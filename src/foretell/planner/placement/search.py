@@ -120,9 +120,9 @@ class Search:
             option, after = way.option, state
             seconds = path.seconds + way.seconds(event.runs)
             if self._traffic is not None and not options.is_open:
-                after = self._traffic.after(state, event, option.site, way.moves)
+                after = self._traffic.after(state, event, option.runs_at, way.moves)
             after = after.with_results(event.results, option.homes)
-            if starting := {option.site, *option.homes} - state.started - {Home.LOCAL}:
+            if starting := {option.runs_at, *option.homes} - state.started - {Home.LOCAL}:
                 seconds += sum(self._venues.at[x].start_seconds for x in starting)
                 after = after._replace(started=state.started | starting)
             added = option.added + way.moved_to(Home.LOCAL)
@@ -134,9 +134,9 @@ class Search:
         offered = options.given(tuple(Home.LOCAL if x is Home.GPU else x for x in homes))
         if self._traffic is None or self._venues.gpu is None or options.is_open:
             return [Way(option) for option in offered]
-        ways = [Way(x, self._traffic.moves(state, options.step, x.site)) for x in offered]
+        ways = [Way(x, self._traffic.moves(state, options.step, x.runs_at)) for x in offered]
         for at, way in enumerate(ways):
-            if way.option.site is Home.GPU:
+            if way.option.runs_at is Home.GPU:
                 needed = way.option.added_on_gpu + way.moved_to(Home.GPU)
                 needed += self._traffic.held(state, self._live)
                 rejection = TOO_LARGE_FOR_THE_GPU if needed > self._venues.gpu.room else None
@@ -146,7 +146,7 @@ class Search:
     def _allowed(self, offered: list[Way]) -> list[Way]:
         allowed = [x for x in offered if x.option.rejection is None] or offered[:1]
         for home in self._venues.forced:
-            if there := [x for x in allowed if x.option.site is home and not x.option.collects]:
+            if there := [x for x in allowed if x.option.runs_at is home and not x.option.collects]:
                 return there
         return allowed[:1] if self._venues.forced else allowed
 

@@ -17,13 +17,13 @@ _BARRIERS = ("time", "stop")
 def with_shared_passes(instructions: Sequence[Instruction], pricing: Pricing) -> list[Instruction]:
     steps, riding = list(instructions), set[int]()
     for first, leader in enumerate(instructions):
-        if first in riding or not (scanned := _scanned(leader, pricing.site)):
+        if first in riding or not (scanned := _scanned(leader, pricing.home)):
             continue
         members, unmade = [leader], {x.name for x in leader.results}
         for at, later in enumerate(instructions[first + 1 : first + _FARTHEST_RIDER], first + 1):
             if later.opcode in _BARRIERS:
                 break
-            own = _scanned(later, pricing.site)
+            own = _scanned(later, pricing.home)
             is_ready = not any(
                 x.place is Place.REGISTER and x.name in unmade for x in later.operands
             )
@@ -42,12 +42,12 @@ def with_shared_passes(instructions: Sequence[Instruction], pricing: Pricing) ->
     return steps
 
 
-def _scanned(instruction: Instruction, site: Home) -> dict[tuple[Place, str], Operand]:
+def _scanned(instruction: Instruction, home: Home) -> dict[tuple[Place, str], Operand]:
     """What it reads in blocks, if it runs tasks and has only totals."""
     placement = instruction.placement
     if not placement or placement.defers or placement.collects or not placement.tasks:
         return {}
-    if placement.site is not site or set(placement.homes) != {Home.LOCAL}:
+    if placement.runs_at is not home or set(placement.homes) != {Home.LOCAL}:
         return {}
     pairs = zip(instruction.operands, placement.split, strict=False)
     return {(x.place, x.name): x for x, is_split in pairs if is_split}

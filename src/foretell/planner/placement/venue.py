@@ -16,7 +16,7 @@ Homes = tuple[Home, ...]
 
 
 class Option(NamedTuple):
-    site: Home
+    runs_at: Home
     homes: Homes
     """Of its results."""
     price: Price

@@ -112,7 +112,7 @@ class _Builder:
         placements, split = {}, {}
         for position, entry in enumerate(self._entries):
             placement = entry.subject.placement if isinstance(entry.subject, Instruction) else None
-            if placement is not None and placement.site is Home.CLUSTER:
+            if placement is not None and placement.runs_at is Home.CLUSTER:
                 placements[position + 1] = placement
                 split[position + 1] = [
                     placement.split[x] for x, _ in self._outline.inputs(position)

@@ -118,9 +118,9 @@ class _Flow:
         taken = dict(variables)
         self.body(branch.then, taken)
         self.body(branch.otherwise, variables)
-        for name, step in taken.items():
-            if variables.get(name) is not step:
-                variables[name] = _Choice(step, variables.get(name))
+        for name, source in taken.items():
+            if variables.get(name) is not source:
+                variables[name] = _Choice(source, variables.get(name))
 
     def _loop(self, loop: For | While, variables: _Variables) -> None:
         if isinstance(loop, For):
@@ -145,12 +145,12 @@ def _origins(value: _Result | _Choice, linked: set[_Choice]) -> Iterator[_Result
     seen: set[_Choice] = set()
     repeats = 0
     while pending:
-        step = pending.pop()
-        if isinstance(step, _Result):
-            yield step
-        elif step is not None and step not in seen:
-            repeats += step in linked
-            if step not in linked or repeats <= _MOST_CHOICES_REPEATED:
-                seen.add(step)
-                pending += reversed(step.options)
+        source = pending.pop()
+        if isinstance(source, _Result):
+            yield source
+        elif source is not None and source not in seen:
+            repeats += source in linked
+            if source not in linked or repeats <= _MOST_CHOICES_REPEATED:
+                seen.add(source)
+                pending += reversed(source.options)
     linked |= seen

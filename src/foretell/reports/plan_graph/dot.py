@@ -114,7 +114,7 @@ class _Graph:
                     self._close()
         self._close()
 
-    def _instruction(self, site: Slot, instruction: InstructionView) -> None:
+    def _instruction(self, slot: Slot, instruction: InstructionView) -> None:
         kernel = f" {instruction.cplan.template.lower()}" if instruction.cplan else ""
         label = [
             f"({instruction.id}) {instruction.opcode}{kernel}",
@@ -126,7 +126,7 @@ class _Graph:
             label.append(duration(seconds))
             share = seconds / self._most_seconds if seconds > 0 else 0
             attributes.append(f'fillcolor="{heat(share)}"')
-        self._node(site, label, attributes, name=f"i{instruction.id}")
+        self._node(slot, label, attributes, name=f"i{instruction.id}")
 
     def _control(self, step: Hashable, *label: str) -> None:
         self._node(step, label, ['style="rounded,filled"', f'fillcolor="{_CONTROL_COLOUR}"'])

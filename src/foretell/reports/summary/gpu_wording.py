@@ -18,7 +18,7 @@ _LEAST_GAIN = 1.1
 
 def moved_to_and_from_gpu(summary: Summary) -> float:
     steps = (x for line in summary.lines for x in line.operations.values())
-    return sum(x.moved_bytes for x in steps if x.site is Home.GPU)
+    return sum(x.moved_bytes for x in steps if x.runs_at is Home.GPU)
 
 
 def gpu_description(summary: Summary) -> str | None:

@@ -27,7 +27,7 @@ from foretell.runtime.profiler import OperationProfile
 
 SCHEMA_VERSION = 1
 
-_SITES = {
+_HOMES = {
     Home.LOCAL: "local",
     Home.DISK: "streamed",
     Home.CLUSTER: "distributed",
@@ -42,7 +42,7 @@ def plan_json(summary: Summary) -> Json:
     forecast, machine = summary.forecast, summary.machine
     moved, tasks = moved_and_tasks(summary)
     counts = counts_of(
-        ((x.placement.site if x.placement else Home.LOCAL).value, physical_label(x))
+        ((x.placement.runs_at if x.placement else Home.LOCAL).value, physical_label(x))
         for x in instructions_of(forecast.plan)
         if not is_typed_number(x)
     )
@@ -117,7 +117,7 @@ def _placement(operation: Operation) -> Json | None:
     if (placement := operation.instruction.placement) is None:
         return None
     return {
-        "site": _SITES[placement.site],
+        "site": _HOMES[placement.runs_at],
         "strategy": placement.strategy,
         "reason": placement.reason.value,
         "needed_bytes": round(placement.needed_bytes),
@@ -126,9 +126,9 @@ def _placement(operation: Operation) -> Json | None:
         "deferred": placement.defers,
         "candidates": [
             {
-                "site": _SITES[x.site],
+                "site": _HOMES[x.runs_at],
                 "strategy": x.strategy,
-                "results": [_SITES[home] for home in x.homes],
+                "results": [_HOMES[home] for home in x.homes],
                 "compute_seconds": x.compute_seconds,
                 "transfer_seconds": x.transfer_seconds,
                 "rejection": x.rejection,

@@ -80,7 +80,7 @@ class Lines:
 
 
 def _is_deferred(line: Line) -> bool:
-    return any(x.site in IN_BLOCKS for x in line.operations.values())
+    return any(x.runs_at in IN_BLOCKS for x in line.operations.values())
 
 
 def _judge_together(lines: list[Line], connecting: float) -> None:

@@ -37,9 +37,9 @@ class Operation:
         return max((x.info for x in self.instruction.results), key=_by_size)
 
     @property
-    def site(self) -> Home:
+    def runs_at(self) -> Home:
         placement = self.instruction.placement
-        return placement.site if placement else Home.LOCAL
+        return placement.runs_at if placement else Home.LOCAL
 
     @property
     def home(self) -> Home:
@@ -135,32 +135,32 @@ class Line:
         def weight(operation: Operation) -> tuple[bool, bool, float]:
             placement = operation.instruction.placement
             assert placement is not None
-            is_remote = placement.site is not Home.LOCAL
+            is_remote = placement.runs_at is not Home.LOCAL
             return is_remote, placement.reason is not Reason.INPUT, placement.needed_bytes
 
         placed = [x for x in self.operations.values() if x.instruction.placement]
         placed = [x for x in placed if x.instruction.opcode not in (UPLOAD.name, DOWNLOAD.name)]
         return max(placed, key=weight, default=None)
 
-    def site_name(self, site: Home) -> str:
+    def home_name(self, home: Home) -> str:
         names = {
             Home.LOCAL: "local",
             Home.DISK: "streamed",
             Home.GPU: "on the GPU",
             Home.SITES: "at the sites",
         }
-        return names.get(site) or f"on {counted(self._workers, 'worker')}"
+        return names.get(home) or f"on {counted(self._workers, 'worker')}"
 
     @property
     def where(self) -> str:
         """With the strategies. Empty if it all runs in this process."""
-        remote = [x for x in self.operations.values() if x.site is not Home.LOCAL]
+        remote = [x for x in self.operations.values() if x.runs_at is not Home.LOCAL]
         names = dict.fromkeys(filter(None, (strategy_label(x.instruction) for x in remote)))
         if not remote:
             return ""
         if all(x.instruction.opcode == DOWNLOAD.name for x in remote):
             return "from the GPU"
-        return self.site_name(remote[0].site) + f" ({', '.join(names)})" * bool(names)
+        return self.home_name(remote[0].runs_at) + f" ({', '.join(names)})" * bool(names)
 
     @property
     def actual(self) -> Actual:

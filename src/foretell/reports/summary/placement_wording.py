@@ -14,25 +14,27 @@ from foretell.runtime.placement import Home, Placement, Reason
 _AT_SITES = {Reason.INPUT: "its input lies there", Reason.NO_FORM: "the sites cannot run it"}
 
 
-def sites_of(summary: Summary) -> set[Home]:
-    return {x.placement.site for x in summary.forecast.instructions if x.placement} - {Home.LOCAL}
+def homes_of(summary: Summary) -> set[Home]:
+    return {x.placement.runs_at for x in summary.forecast.instructions if x.placement} - {
+        Home.LOCAL
+    }
 
 
 def where_it_runs(summary: Summary) -> str:
-    sites, cluster = sites_of(summary), summary.machine.cluster
-    if sites == {Home.GPU}:
+    homes, cluster = homes_of(summary), summary.machine.cluster
+    if homes == {Home.GPU}:
         return "here and on the GPU"
-    also = ", and on the GPU" * (Home.GPU in sites)
-    if Home.SITES in sites:
+    also = ", and on the GPU" * (Home.GPU in homes)
+    if Home.SITES in homes:
         return f"here and at {counted(len(site_summaries(summary)), 'site')}{also}"
-    if cluster and Home.CLUSTER in sites:
+    if cluster and Home.CLUSTER in homes:
         return f"here and on {counted(cluster.workers, 'worker')}{also}"
-    return f"streamed in blocks{also}" if sites else "all local"
+    return f"streamed in blocks{also}" if homes else "all local"
 
 
 def moved_and_tasks(summary: Summary) -> tuple[float, float]:
     steps = [
-        x for line in summary.lines for x in line.operations.values() if x.site is not Home.GPU
+        x for line in summary.lines for x in line.operations.values() if x.runs_at is not Home.GPU
     ]
     steps = [x for x in steps if not (x.instruction.placement and x.instruction.placement.traffic)]
     return sum(x.moved_bytes for x in steps), sum(x.tasks for x in steps)
@@ -41,7 +43,7 @@ def moved_and_tasks(summary: Summary) -> tuple[float, float]:
 def store_description(summary: Summary) -> str | None:
     """The remote budget and parallelism, and what passes through the cluster or the disk."""
     cluster, (moved, tasks) = summary.machine.cluster, moved_and_tasks(summary)
-    is_used = bool(sites_of(summary) - {Home.GPU, Home.SITES})
+    is_used = bool(homes_of(summary) - {Home.GPU, Home.SITES})
     per_trip = any(x.has("per_trip") and x.tasks for x in summary.lines)
     work = counted(round(tasks), "task") + " (counting one trip of an open loop)" * per_trip
     if cluster is None:
@@ -70,7 +72,7 @@ def placement_notes(summary: Summary) -> list[Note]:
 
 
 def _note(line: Line, placement: Placement, machine: Machine) -> str:
-    where = line.site_name(placement.site)
+    where = line.home_name(placement.runs_at)
     figures = [
         counted(round(line.tasks), "task") * bool(line.tasks),
         f"moves {memory(line.moved_bytes)}" * bool(line.moved_bytes),
@@ -82,7 +84,7 @@ def _note(line: Line, placement: Placement, machine: Machine) -> str:
 def _reason(placement: Placement, machine: Machine) -> str:
     if placement.reason is Reason.MEMORY and placement.needed_bytes > (free := room(machine)):
         return f"it needs {memory(placement.needed_bytes)} and the budget leaves {memory(free)}"
-    if (placement.traffic or placement.site is Home.SITES) and placement.reason in _AT_SITES:
+    if (placement.traffic or placement.runs_at is Home.SITES) and placement.reason in _AT_SITES:
         return _AT_SITES[placement.reason]
     return {
         Reason.PRIVACY: "its rows may not leave them",

@@ -140,7 +140,7 @@ class BasicBlockViewer:
         large = {x.name for x in touched if not (x.info.is_scalar or x.info.is_absent)}
         return InstructionView(
             id=instruction.id,
-            backend=placement.site.value if placement else _LOCAL,
+            backend=placement.runs_at.value if placement else _LOCAL,
             opcode=physical_label(instruction),
             inputs=tuple(map(_operand, instruction.operands, _options(instruction))),
             outputs=tuple(_operand(x) for x in instruction.results if not x.info.is_absent),
@@ -216,7 +216,7 @@ def total(sizes: Sequence[float | None]) -> float | None:
 def _candidates(instruction: Instruction) -> tuple[CandidateView, ...]:
     return tuple(
         CandidateView(
-            backend=x.site.value,
+            backend=x.runs_at.value,
             strategy=x.strategy,
             outputs=tuple(_OUTPUTS.get(home, home.value) for home in x.homes),
             compute_seconds=x.compute_seconds,

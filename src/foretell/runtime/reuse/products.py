@@ -52,11 +52,11 @@ def _product(_: Reusing, left: Value, right: Value) -> Dense | None:
     first, *others = left.matrices
     start = first.shape[1]
     total = _times(first, right[:start])
-    step = max(1, _CELLS_ADDED_AT_ONCE // max(1, right.shape[1]))
+    at_once = max(1, _CELLS_ADDED_AT_ONCE // max(1, right.shape[1]))
     for part in others:
         beside = right[start : (start := start + part.shape[1])]
-        for top in range(0, len(total), step):
-            total[top : top + step] += _times(part[top : top + step], beside)
+        for top in range(0, len(total), at_once):
+            total[top : top + at_once] += _times(part[top : top + at_once], beside)
     return total
 
 

@@ -101,9 +101,9 @@ def view(operation: Operation) -> Iterator[Strategy]:
     )
     split = _whole(operation, True)
     if pattern[:1] in _RANGES:
-        step = operation.operands[4].value if pattern[0] == keys.SLICE else 1
-        is_cheap = 2 * result.max_cols >= array.max_cols * abs(step or 1)
-        share = min(1.0, abs(step or 1) * result.max_rows / max(1, array.max_rows))
+        stride = operation.operands[4].value if pattern[0] == keys.SLICE else 1
+        is_cheap = 2 * result.max_cols >= array.max_cols * abs(stride or 1)
+        share = min(1.0, abs(stride or 1) * result.max_rows / max(1, array.max_rows))
         yield Strategy("", split, (True,), of_range, True, is_cheap=is_cheap, passes=share)
     elif (rest := pattern.lstrip(keys.NEW_AXIS + keys.GAP)) and result.cells:
         is_one_row = rest[0] == keys.POSITION

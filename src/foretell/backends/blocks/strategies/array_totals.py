@@ -41,12 +41,12 @@ def _as_result(job: Job, cells: Any) -> list[Value]:
 @offers(Role.REDUCE)
 def in_turn(operation: Operation) -> Iterator[Strategy]:
     _, function, axes, dtype, _ = (x.value for x in operation.operands)
-    step = partial(_continued, operation.opcode, function, axes, dtype)
+    onward = partial(_continued, operation.opcode, function, axes, dtype)
 
     def run(job: Job, array: Blocked, *_: Value) -> list[Value]:
         carry: Value = None
         for rows in ranges_for([array], operation.results[0].cell_bytes * array.info.max_cols):
-            (carry,) = run_each(job.store, [Call(step, carry, rows_of(array, rows))], GATHER)
+            (carry,) = run_each(job.store, [Call(onward, carry, rows_of(array, rows))], GATHER)
         return _as_result(job, carry.array)
 
     if 0 in axes_in(axes) and not may_regroup(function, dtype):

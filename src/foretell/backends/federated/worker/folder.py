@@ -97,8 +97,8 @@ class Folder:
         path = os.path.realpath(os.path.join(self._root, name))
         if not (self.holds(path) and (os.path.isfile(path) or os.path.isdir(path))):
             raise missing
-        steps = os.path.relpath(path, self._root).split(os.sep)
+        names = os.path.relpath(path, self._root).split(os.sep)
         is_metadata = asked is None and path.endswith(".mtd")
-        if is_metadata or steps == [POLICY_FILE] or any(x.startswith(".") for x in steps):
+        if is_metadata or names == [POLICY_FILE] or any(x.startswith(".") for x in names):
             raise missing
         return path

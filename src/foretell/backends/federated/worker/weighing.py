@@ -23,7 +23,7 @@ from foretell.ops.values import is_sparse
 from foretell.support.lazy import np
 
 _USUAL_SHARE = 1e-3
-_SHARES_TRIED = [_USUAL_SHARE * 2**step for step in range(8, -1, -1)]
+_SHARES_TRIED = [_USUAL_SHARE * 2**power for power in range(8, -1, -1)]
 _BEYOND_OWN_SKEW = 50
 """How many times more uneven than the squares of its data a sum may be."""
 

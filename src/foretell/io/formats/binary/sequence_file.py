@@ -109,7 +109,7 @@ def part_records(part: Part, classes: Classes) -> Iterator[Cursor]:
 
 
 def read_at_most(stream: BinaryIO, count: int) -> bytes:
-    """In steps, so that a damaged length allocates no more than the file holds."""
+    """In pieces, so that a damaged length allocates no more than the file holds."""
     pieces = []
     while count > 0 and (piece := stream.read(min(count, _LARGEST_READ))):
         pieces.append(piece)

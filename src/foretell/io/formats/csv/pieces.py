@@ -40,13 +40,15 @@ class Piece(NamedTuple):
 
 def record_spans(source: Source, layout: Layout, most_bytes: float) -> list[Span]:
     """They never end inside quotes. Each one's text and cells take about `most_bytes` at most."""
-    step = int(min(lines.CHUNK_BYTES, max(_FEWEST_BYTES_READ, most_bytes / (2 * CELL_BYTES))))
-    chunker = partial(_record_chunks, layout.sep, step)
+    at_once = int(min(lines.CHUNK_BYTES, max(_FEWEST_BYTES_READ, most_bytes / (2 * CELL_BYTES))))
+    chunker = partial(_record_chunks, layout.sep, at_once)
     return spans_in_order(source, chunker, layout.width * CELL_BYTES, most_bytes)
 
 
-def _record_chunks(sep: str | None, step: int, part: Part, encoding: str | None) -> Iterator[Chunk]:
-    return whole_records(part_chunks(part, encoding, step=step), sep)
+def _record_chunks(
+    sep: str | None, at_once: int, part: Part, encoding: str | None
+) -> Iterator[Chunk]:
+    return whole_records(part_chunks(part, encoding, at_once=at_once), sep)
 
 
 def pieces_of(source: Source, layout: Layout, spans: list[Span]) -> list[Piece]:

@@ -38,10 +38,10 @@ class Extent(NamedTuple):
     def total(self) -> float:
         return self.height * self.even + (float(self.bands.sum()) if self.longest else 0)
 
-    def batches(self, step: int) -> Any:
+    def batches(self, at_once: int) -> Any:
         """At most the bytes of each batch of this height."""
-        starts = np.arange(0, self.height, step)
-        stops = np.minimum(starts + step, self.height)
+        starts = np.arange(0, self.height, at_once)
+        stops = np.minimum(starts + at_once, self.height)
         even = (stops - starts) * self.even
         if not self.longest:
             return even
@@ -92,17 +92,17 @@ def extents(
                 is_coded &= not any("DELTA" in x for x in chunk.encodings)
                 size = chunk.total_uncompressed_size
                 if is_coded and size <= _SMALL_CHUNK_BYTES + _BYTES_FOR_A_CODE * height:
-                    file, step = coded, _CODES_PER_BATCH
+                    file, at_once = coded, _CODES_PER_BATCH
                 elif is_text and height and (is_exact or "DELTA_BYTE_ARRAY" in chunk.encodings):
                     pages = list(pages_of(chunk, stream))
                     require_page_room(part, name, COPIES_OF_A_PAGE * _held_bytes(pages), room)
                     widest = max((x.size // x.rows for x in pages if x.rows), default=0)
                     widest = max(1, widest, _longest_entry(coded, at, name) if is_coded else 0)
-                    file, step = plain, min(1 + _SMALL_CHUNK_BYTES // widest, _STRINGS_PER_BATCH)
+                    file, at_once = plain, min(1 + _SMALL_CHUNK_BYTES // widest, _STRINGS_PER_BATCH)
                 else:
                     even += size / max(1, height)
                     continue
-                batches = file.iter_batches(step, [at], [name], use_threads=False)
+                batches = file.iter_batches(at_once, [at], [name], use_threads=False)
                 longest += _add_text(bands, batches)
             found.append(Extent(height, even, bands, longest))
     return found

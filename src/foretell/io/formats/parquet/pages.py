@@ -36,8 +36,8 @@ def _struct(stream: BinaryIO, depth: int = 0) -> dict[int, Any]:
     fields: dict[int, Any] = {}
     number = 0
     while byte := stream.read(1)[0]:
-        step, kind = divmod(byte, 16)
-        number = number + step if step else _unsigned(stream) >> 1
+        delta, kind = divmod(byte, 16)
+        number = number + delta if delta else _unsigned(stream) >> 1
         if kind in _INTEGERS:
             fields[number] = _unsigned(stream) >> 1
         elif kind == _BINARY:

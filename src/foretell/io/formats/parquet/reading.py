@@ -54,20 +54,22 @@ def _stretches(decoder: Decoder, groups: Sequence[Extent], most: float) -> Itera
     """Each is some small row groups, or a part of a large one."""
     for run in runs([x.total for x in groups], most):
         if height := sum(x.height for x in groups[run]):
-            step, cuts = height, [slice(0, 1)]
+            at_once, cuts = height, [slice(0, 1)]
             if len(groups[run]) == 1:
-                step, cuts = _cut(groups[run.start], most, len(decoder.keys))
-            batches = Resumable(decoder.batches, range(len(groups))[run], step)
+                at_once, cuts = _cut(groups[run.start], most, len(decoder.keys))
+            batches = Resumable(decoder.batches, range(len(groups))[run], at_once)
             for cut in cuts:
                 yield partial(batches.items, cut.start, cut.stop, is_last=cut is cuts[-1])
 
 
 def _cut(group: Extent, most: float, cols: int) -> tuple[int, list[slice]]:
     """A height at which batches fit even where the text is longest, and the runs of them."""
-    step = -(-group.height // max(1, math.ceil(group.total / most)))
-    while step > 1 and group.batches(step).max() > _LEEWAY * most + group.longest + group.even:
-        step = -(-step // 2)
-    return step, list(runs(group.batches(step) + BYTES_FOR_A_COLUMN * cols, most))
+    at_once = -(-group.height // max(1, math.ceil(group.total / most)))
+    while (
+        at_once > 1 and group.batches(at_once).max() > _LEEWAY * most + group.longest + group.even
+    ):
+        at_once = -(-at_once // 2)
+    return at_once, list(runs(group.batches(at_once) + BYTES_FOR_A_COLUMN * cols, most))
 
 
 def _matrix_decoders(source: Source) -> list[Decoder]:

@@ -45,8 +45,8 @@ def _entry_count(part: Part) -> int:
 
 
 def _pieces(height: int, width: int) -> list[slice]:
-    step = max(256, _CELLS_AT_A_TIME // max(1, width))
-    return [slice(start, min(height, start + step)) for start in range(0, height, step)]
+    at_once = max(256, _CELLS_AT_A_TIME // max(1, width))
+    return [slice(start, min(height, start + at_once)) for start in range(0, height, at_once)]
 
 
 def _fill(

@@ -102,7 +102,7 @@ def _embedded(column: Column, book: Codebook, embedding: Matrix | None) -> Dense
 
 def _part(column: Column, book: Codebook, embedding: Matrix | None) -> Part:
     treatment = book.treatment
-    if "impute" in treatment.steps:
+    if "impute" in treatment.directives:
         column = imputed(column, book.replacement(), treatment.name)
     if treatment.coding is Coding.EMBEDDING:
         return _embedded(column, book, embedding)
@@ -142,7 +142,7 @@ def apply_to_block(
     )
     if parse_spec(spec).has("omit"):
         pairs = list(pairs)
-        gaps = [is_missing(column) for column, book in pairs if "omit" in book.treatment.steps]
+        gaps = [is_missing(column) for column, book in pairs if "omit" in book.treatment.directives]
         kept = pc.invert(reduce(pc.or_, gaps))
         pairs, height = ((column.filter(kept), book) for column, book in pairs), kept.true_count
     parts = [_part(column, book, embedding) for column, book in pairs]

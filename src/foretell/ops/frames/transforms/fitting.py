@@ -78,12 +78,14 @@ def _merged(scan: Scan, wanted: dict[int, Treatment], held: list[list[Summary]])
 
 
 def _replacement(summary: Summary | None, treatment: Treatment) -> str:
-    step = treatment.steps["impute"]
-    if summary is None or step.method == "constant":
-        return step.value
+    directive = treatment.directives["impute"]
+    if summary is None or directive.method == "constant":
+        return directive.value
     if not summary.present:
-        raise ScriptError(f"column {treatment.name} has no values to take the {step.method} of")
-    if step.method == "global_mean":
+        raise ScriptError(
+            f"column {treatment.name} has no values to take the {directive.method} of"
+        )
+    if directive.method == "global_mean":
         return format_double(summary.total.mean(summary.present))
     values, counts = summary.categories
     return str(as_texts(values.slice(int(counts.argmax()), 1))[0].as_py())
@@ -106,7 +108,7 @@ def _tokens(summary: Summary, treatment: Treatment, replacement: str | None) -> 
 
 
 def _stated_count(treatment: Treatment, key: str, option: str) -> int:
-    count = treatment.steps[key].code_count
+    count = treatment.directives[key].code_count
     if count is None:
         raise ScriptError(f"the transform spec needs {option} to {key} column {treatment.name}")
     return count
@@ -130,7 +132,7 @@ class _Fitter(NamedTuple):
     """Of the samples for bins of equal height."""
 
     def entries(self, position: int, treatment: Treatment, summary: Summary | None) -> Entries:
-        replacement = _replacement(summary, treatment) if "impute" in treatment.steps else None
+        replacement = _replacement(summary, treatment) if "impute" in treatment.directives else None
         if treatment.coding is Coding.HASH:
             entries = plain_entries(str(_stated_count(treatment, "hash", "K")))
         elif summary is None or treatment.coding is None:

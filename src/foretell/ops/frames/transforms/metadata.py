@@ -117,7 +117,7 @@ class Codebook:
         return lows, highs
 
     def buckets(self) -> int:
-        cells, stated = self._cells(), self.treatment.steps["hash"].code_count
+        cells, stated = self._cells(), self.treatment.directives["hash"].code_count
         if len(cells):
             return int(self._codes(cells[:1])[0])
         if stated is None:
@@ -125,14 +125,14 @@ class Codebook:
         return stated
 
     def replacement(self) -> str:
-        step, meta = self.treatment.steps["impute"], self._meta
+        directive, meta = self.treatment.directives["impute"], self._meta
         if self._position < meta.num_columns:
             noted = notes_of(meta.field(self._position)).replacement
             if noted is not None:
                 return noted
-        if step.method != "constant":
-            raise self._fault(f"lacks the value to impute, its {step.method}")
-        return step.value
+        if directive.method != "constant":
+            raise self._fault(f"lacks the value to impute, its {directive.method}")
+        return directive.value
 
     def code_count(self) -> int:
         if self.treatment.coding is Coding.BIN:

@@ -56,14 +56,14 @@ def _codes(folder: Path, treatment: Treatment) -> Entries:
     if treatment.coding is Coding.BIN:
         path = folder / "Bin" / f"{treatment.name}.bin"
         _, low, _, width, count, *_ = _records(path, "column,min,max,width,count")[0]
-        steps = np.arange(_number(path, count, MOST_BINS) + 1)
-        return bin_entries(_number(path, low) + steps * _number(path, width))
+        edges = np.arange(_number(path, count, MOST_BINS) + 1)
+        return bin_entries(_number(path, low) + edges * _number(path, width))
     return plain_entries()
 
 
 def _entries(folder: Path, treatment: Treatment) -> Entries:
     entries, path = _codes(folder, treatment), folder / "Impute" / f"{treatment.name}.impute"
-    if "impute" not in treatment.steps or not path.exists():
+    if "impute" not in treatment.directives or not path.exists():
         return entries
     return entries._replace(replacement=_records(path, "column,value")[0][1])
 

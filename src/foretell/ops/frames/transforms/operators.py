@@ -46,9 +46,15 @@ def _apply_rule(frame: Info, spec: Info, *_: Info) -> Info:
 def _encode_rule(frame: Info, spec: Info, embedding: Info) -> Info:
     known, entries = _known(spec), UNKNOWN_SIZE
     if known and not known.has("bag_of_words") and frame.rows.high is not None:
-        bins = [step.code_count or MOST_BINS for step in known.steps if step.key == "bin"]
+        bins = [
+            directive.code_count or MOST_BINS
+            for directive in known.directives
+            if directive.key == "bin"
+        ]
         # An imputed value may be a category of its own.
-        entries = entries._replace(high=max([frame.rows.high + 1, *bins]) if known.steps else 0)
+        entries = entries._replace(
+            high=max([frame.rows.high + 1, *bins]) if known.directives else 0
+        )
     # Its limit is a row for each row of the frame, but far fewer are to be expected.
     filled = min(1.0, _USUAL_CATEGORIES / (entries.high or 1))
     meta = frame_info(entries, frame.cols, cell_bytes=frame.cell_bytes * filled)
@@ -64,7 +70,7 @@ def _largest_encoded(frame: Info, spec: Info, embedding: Info) -> Info:
     if known is None or not known.widens:
         return matrix_info(frame.rows, frame.cols)
     entries = float(frame.max_cols)
-    entries += embedding.max_cols * sum(x.key == "word_embedding" for x in known.steps)
+    entries += embedding.max_cols * sum(x.key == "word_embedding" for x in known.directives)
     entries += encoding.words_in_a_row(frame) * known.has("bag_of_words")
     return matrix_info(frame.rows, widest_dense(entries))
 
@@ -79,7 +85,7 @@ def _expected_encoding(frame: Info, spec: Info, embedding: Info) -> Info:
 def _longest_imputed(spec: Info) -> int:
     """Of the constants that the spec puts in the place of missing cells."""
     known = _known(spec)
-    return max((len(x.value.encode()) for x in known.steps), default=0) if known else 0
+    return max((len(x.value.encode()) for x in known.directives), default=0) if known else 0
 
 
 def _encoding_cost(passes: int) -> CostRule:

@@ -32,11 +32,11 @@ class Coding(Enum):
     EMBEDDING = "word_embedding"
 
 
-_STEPS = (*[coding.value for coding in Coding], "dummycode", "impute", "omit")
+_LISTS = (*[coding.value for coding in Coding], "dummycode", "impute", "omit")
 _ONE_CODE_FOR_A_CELL = (Coding.RECODE, Coding.BIN, Coding.HASH)
 
 
-class Entry(NamedTuple):
+class Directive(NamedTuple):
     """One entry in one of the specification's lists."""
 
     key: str
@@ -50,10 +50,10 @@ class Entry(NamedTuple):
 
 class Spec(NamedTuple):
     by_number: bool
-    steps: tuple[Entry, ...]
+    directives: tuple[Directive, ...]
 
     def has(self, *keys: str) -> bool:
-        return any(step.key in keys for step in self.steps)
+        return any(directive.key in keys for directive in self.directives)
 
     @property
     def widens(self) -> bool:
@@ -65,7 +65,7 @@ class Treatment(NamedTuple):
 
     name: str
     coding: Coding | None
-    steps: dict[str, Entry]
+    directives: dict[str, Directive]
 
     @property
     def is_numeric(self) -> bool:
@@ -77,7 +77,7 @@ class Treatment(NamedTuple):
 
     @property
     def is_dummy_coded(self) -> bool:
-        return "dummycode" in self.steps
+        return "dummycode" in self.directives
 
     @property
     def is_ranked(self) -> bool:
@@ -85,7 +85,7 @@ class Treatment(NamedTuple):
         return self.method_of("bin") not in ("", "equi-width")
 
     def method_of(self, key: str) -> str:
-        return self.steps[key].method if key in self.steps else ""
+        return self.directives[key].method if key in self.directives else ""
 
 
 def _fault(problem: str) -> ScriptError:
@@ -129,7 +129,7 @@ def _method(key: str, entry: dict[str, Node], methods: Sequence[str]) -> str:
     return _choice(method.lower() if isinstance(method, str) else method, methods, f"{key} method")
 
 
-def _detailed_step(key: str, entry: dict[str, Node], by_number: bool) -> Entry:
+def _detailed_directive(key: str, entry: dict[str, Node], by_number: bool) -> Directive:
     for field in entry:
         allowed = ("id", "name", "method", "numbins" if key == "bin" else "value")
         _choice(field, allowed, f"{key} option")
@@ -139,24 +139,26 @@ def _detailed_step(key: str, entry: dict[str, Node], by_number: bool) -> Entry:
     column = _column(key, entry["id" if by_number else "name"], by_number)
     if key == "bin":
         count = _count(entry["numbins"], "numbins", MOST_BINS) if "numbins" in entry else None
-        return Entry(key, column, _method(key, entry, _BIN_METHODS), count)
+        return Directive(key, column, _method(key, entry, _BIN_METHODS), count)
     method, value = _method(key, entry, _IMPUTE_METHODS), entry.get("value", "")
     if not isinstance(value, str) or (method == "constant" and not value):
         raise _fault(f"needs a value to impute column {column} with")
-    return Entry(key, column, method, value=value)
+    return Directive(key, column, method, value=value)
 
 
-def _steps(key: str, entries: Node, by_number: bool, buckets: int | None) -> list[Entry]:
+def _directives(key: str, entries: Node, by_number: bool, buckets: int | None) -> list[Directive]:
     if isinstance(entries, dict) and "attributes" in entries:
         entries, by_number = entries["attributes"], True
     if not isinstance(entries, list):
         raise _fault(f"needs a list for {key}, but has {_shown(entries)}")
     if key not in ("bin", "impute"):
         count = buckets if key == "hash" else None
-        return [Entry(key, _column(key, entry, by_number), code_count=count) for entry in entries]
+        return [
+            Directive(key, _column(key, entry, by_number), code_count=count) for entry in entries
+        ]
     field = "id" if by_number else "name"
     objects: list[dict[str, Node]] = [x if isinstance(x, dict) else {field: x} for x in entries]
-    return [_detailed_step(key, entry, by_number) for entry in objects]
+    return [_detailed_directive(key, entry, by_number) for entry in objects]
 
 
 @lru_cache(maxsize=64)
@@ -165,33 +167,35 @@ def parse_spec(text: str) -> Spec:
     for key in members:
         if key in _LEFT_OUT:
             raise _fault(f"has {key}, which is not supported; {_LEFT_OUT[key]}")
-        _choice(key, ("ids", "K", *_STEPS), "key")
+        _choice(key, ("ids", "K", *_LISTS), "key")
     ids = members.get("ids", "false")
     if not isinstance(ids, str) or ids.lower() not in ("true", "false"):
         raise _fault(f"needs ids to be true or false, but has {_shown(ids)}")
     by_number = ids.lower() == "true"
     buckets = _count(members["K"], "K", _MOST_BUCKETS) if "K" in members else None
-    lists = [_steps(key, members.get(key, []), by_number, buckets) for key in _STEPS]
-    return Spec(by_number, tuple(step for steps in lists for step in steps))
+    lists = [_directives(key, members.get(key, []), by_number, buckets) for key in _LISTS]
+    return Spec(by_number, tuple(directive for directives in lists for directive in directives))
 
 
-def _position(step: Entry, positions: dict[str, int], count: int) -> int:
-    column = step.column
+def _position(directive: Directive, positions: dict[str, int], count: int) -> int:
+    column = directive.column
     if isinstance(column, int):
         if column > count:
-            raise _fault(f"has column {column} in {step.key}, but the frame has only {count}")
+            raise _fault(f"has column {column} in {directive.key}, but the frame has only {count}")
         return column - 1
     if column not in positions:
         hint = "; numbers need ids: true" if column.isdigit() else suggestion(column, positions)
         hint = hint or "; if it is the index of a Parquet file, name it in read's columns"
-        raise _fault(f"has {quoted(column)} in {step.key}, but the frame has no such column{hint}")
+        raise _fault(
+            f"has {quoted(column)} in {directive.key}, but the frame has no such column{hint}"
+        )
     return positions[column]
 
 
-def _treatment(name: str, steps: dict[str, Entry]) -> Treatment:
-    keys: list[str] = [coding.value for coding in Coding if coding.value in steps]
-    coding = Coding(keys[0]) if keys else Coding.RECODE if "dummycode" in steps else None
-    treatment = Treatment(name, coding, steps)
+def _treatment(name: str, directives: dict[str, Directive]) -> Treatment:
+    keys: list[str] = [coding.value for coding in Coding if coding.value in directives]
+    coding = Coding(keys[0]) if keys else Coding.RECODE if "dummycode" in directives else None
+    treatment = Treatment(name, coding, directives)
     if treatment.is_dummy_coded and not treatment.is_categorical:
         keys.append("dummycode")
     if len(keys) > 1:
@@ -202,9 +206,9 @@ def _treatment(name: str, steps: dict[str, Entry]) -> Treatment:
 def treatments(spec: Spec, names: Sequence[str]) -> list[Treatment]:
     """One for each column of a frame with these names."""
     positions = {name: at for at, name in reversed(list(enumerate(names)))}
-    steps: list[dict[str, Entry]] = [{} for _ in names]
-    for step in spec.steps:
-        at = _position(step, positions, len(names))
-        if steps[at].setdefault(step.key, step) != step:
-            raise _fault(f"has two different entries for column {names[at]} in {step.key}")
-    return [_treatment(*pair) for pair in zip(names, steps, strict=True)]
+    directives: list[dict[str, Directive]] = [{} for _ in names]
+    for directive in spec.directives:
+        at = _position(directive, positions, len(names))
+        if directives[at].setdefault(directive.key, directive) != directive:
+            raise _fault(f"has two different entries for column {names[at]} in {directive.key}")
+    return [_treatment(*pair) for pair in zip(names, directives, strict=True)]

@@ -95,7 +95,7 @@ class Summary(NamedTuple):
     def of(column: Column, treatment: Treatment, stride: int) -> Summary:
         column = prepared(column, treatment)
         values, method = present(column), treatment.method_of("impute")
-        if treatment.steps.keys() & {"omit", "impute"}:
+        if treatment.directives.keys() & {"omit", "impute"}:
             column = values
         is_tallied = method == "global_mode" or treatment.coding in _TALLIED
         texts = as_texts(column if treatment.coding is Coding.WORDS else column[:0])
