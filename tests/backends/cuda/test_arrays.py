@@ -63,6 +63,29 @@ def test_each_form_runs_there_and_gives_what_numpy_gives(device, outcomes):
     device.check(partial(check, x, fusion) for x in ON_THE_GPU for fusion in ("never", "always"))
 
 
+def descent(x, w):
+    def trip(at, w):
+        return w - x.T @ np.tanh(x @ w - x[:, :1] * x[at, 0]) / 500
+
+    return ft.fori_loop(0, 5, trip, w)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_loop_stays_there_and_sees_inputs_that_changed(dtype, device, outcomes):
+    def check(settings):
+        x, w = np.array(CUBE.reshape(-1, 6), dtype), np.ones((6, 3), dtype)
+        there, here = ft.jit(descent, gpu="force", **settings), ft.jit(descent, optimize=False)
+        for _ in range(3):
+            x *= 1.5
+            np.testing.assert_allclose(there(x, w), here(x, w), 1e-4, strict=True)
+
+    device.check(
+        partial(check, x) for x in ({"fusion": "always"}, {"fusion": "never"}, {"reuse": True})
+    )
+    assert outcomes
+    assert [name for name, has_run in outcomes if not has_run] == []
+
+
 def test_generated_programs_give_what_numpy_gives(device, outcomes):
     def check(seed, program, inputs, story):
         settings = forced("never" if seed % 4 == 3 else "always")
