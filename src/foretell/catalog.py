@@ -79,7 +79,12 @@ def definitions() -> Iterator[Builtin]:
 
 @cache
 def find_operator(name: str) -> Operator | None:
-    return next((x for x in definitions() if x.name == name and isinstance(x, Operator)), None)
+    found = next((x for x in definitions() if x.name == name and isinstance(x, Operator)), None)
+    if found is None and name.startswith("<") and name.endswith(">"):
+        from foretell.ops.matrices.numpy_cells import derived
+
+        return derived(name)
+    return found
 
 
 @cache

@@ -8,12 +8,13 @@ import numpy as np
 from foretell import catalog
 from foretell.kernels.cplan import Layout, Template
 from foretell.ops.fusion_roles import Cell
+from foretell.ops.matrices.numpy_cells import derived_operators
 from foretell.ops.operator import Operator
 from tests.backends.plans import Plan
 
 CELL_OPERATORS = {
     x.name: len(x.parameters)
-    for x in catalog.definitions()
+    for x in (*catalog.definitions(), *derived_operators())
     if isinstance(x, Operator) and isinstance(x.fusion, Cell)
 }
 

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import foretell
+from foretell import catalog
 from foretell.cost.capacity import library_bytes
 from foretell.cost.machine import Machine, Startup
 from foretell.errors import ResourceError
@@ -30,7 +31,7 @@ from foretell.ir.program import Function, Program
 from foretell.ir.spans import Origin, Source, Span
 from foretell.ops.values import describe, is_frame
 from foretell.settings import Settings
-from tests.memory.cases import CASES, OPERATORS
+from tests.memory.cases import CASES
 from tests.memory.values import Input
 
 ENVIRONMENT = {
@@ -49,7 +50,7 @@ _LEAST_ROOM = 8e6
 
 
 def _program(case):
-    operator, inputs = OPERATORS[case.operator], {}
+    operator, inputs = catalog.operator(case.operator), {}
 
     def hop(operand):
         if type(operand) is Input:

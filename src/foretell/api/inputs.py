@@ -88,8 +88,8 @@ def _is_usually_a_frame(name: str, table: Any) -> bool:
 
 def _computed(name: str, array: Any) -> Any:
     held = array._foretell_term.node.value
-    if held is not None and array.ndim == 2 and not is_array(held):
-        return held  # which `compute` would copy
+    if held is not None and array.ndim == 2:
+        return held.array if is_array(held) else held  # which `compute` would copy
     if (at_sites := array._foretell_at_sites()) is not None:
         return at_sites
     try:
@@ -118,7 +118,7 @@ def _lazy_info(name: str, array: Any) -> Info:
     if term.ndim > 2 or term.dtype.kind == "c":
         found = f"{term.ndim} dimensions of {term.dtype}"
         raise UsageError(f"{name} must have one or two dimensions of real numbers, not {found}")
-    if stated is not None and not (term.is_row or stated.is_array):
+    if stated is not None and not stated.is_array:
         return stated
     if term.sparse or not term.shape or None in term.shape:  # only its value can tell
         try:

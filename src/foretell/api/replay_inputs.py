@@ -67,6 +67,8 @@ def _forms(name: str, value: Any) -> Iterator[tuple[str, Value]]:
         yield fingerprints.of_value(array), array
         if array.array.ndim > 2 or array.array.dtype.kind == "c":
             return
+        if array.array.ndim == 2 and array.array.flags.fnc:
+            yield fingerprints.of_value(turned := ArrayValue(array.array.T)), turned
         value = value.array if is_array(value) else value
     forms = [to_input(name, value)]
     yield fingerprints.of_value(forms[0]), forms[0]

@@ -20,7 +20,7 @@ from foretell.ops.parameters import REQUIRED
 _LONGEST_INLINED = 80
 _SPELLINGS = {
     "<divide>": "({0} / {1})",
-    "<unsigned>": "({0} + 0)",
+    **dict.fromkeys(("<as matrix>", "<as array>", "<as scalar>"), "{0}"),
     "!": "(!{0})",
     "<matrix>": "matrix({0}, rows={1}, cols={2})",
     "<number>": "as.double({0})",

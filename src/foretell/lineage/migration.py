@@ -44,7 +44,7 @@ def _cellwise(ufunc: str, *operands: Any) -> _Formula:
 
 
 def _rounded(dtype: str, x: _Stored) -> _Formula:
-    return "<like operands>", _matrix(*_array(x, 2, dtype)), x
+    return "<like operands>", _matrix("np.astype", _array(x), dtype), x
 
 
 def _exact(x: _Stored, sizes: _Stored) -> _Formula:

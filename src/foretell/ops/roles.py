@@ -36,6 +36,8 @@ class Role(Enum):
     """An array, the new values, and a key with no arrays."""
     SCATTER = "scatter"
     """An array, the new values, and a key with arrays."""
+    REINTERPRET = "reinterpret"
+    """An array, and how else to read its memory: in windows that overlap, or as another dtype."""
     CONCATENATE = "concatenate"
     """The axis, and then arrays of one dtype."""
     POSITIONS = "positions"
@@ -51,3 +53,7 @@ class Role(Enum):
     """Each matrix in the last two axes is worked on by itself, as in a factorization."""
     ALONG_AXES = "along axes"
     """An array, and axes. What lies along those is worked on by itself, as in an FFT."""
+
+
+VIEWING = (Role.VIEW, Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.REINTERPRET)
+"""The result may show its operand's memory."""

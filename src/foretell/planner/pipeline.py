@@ -9,6 +9,7 @@ from typing import NamedTuple
 from foretell.cost.machine import Machine
 from foretell.errors import UsageError, suggestion
 from foretell.ir.blocks import BasicBlock
+from foretell.ir.hops import Hop
 from foretell.ir.info import Info
 from foretell.ir.program import Function, Program
 from foretell.optimizer.branch_removal import BRANCH_REMOVAL
@@ -98,13 +99,14 @@ def compile_program(
     free_ids: Iterator[int] | None = None,
 ) -> Compiled:
     context = PassContext(settings, machine, [], runs)
-    tracing = None
-    if takes_items or settings.lineage or _asks_for_lineage(program):
+    is_traced = takes_items or settings.lineage or _asks_for_lineage(program)
+    files = FileSizes(trusted=trust_files, settings=settings)
+    program, tracing = _with_matrices(program, inputs, files, settings, is_traced), None
+    if is_traced:
         from foretell.planner.lineage.program import Tracing
 
         tracing = Tracing(program, inputs, saves=settings.lineage, is_called=takes_items)
         program, inputs = tracing.program, tracing.inputs
-    files = FileSizes(trusted=trust_files, settings=settings)
     program = run_passes(program, [INLINING], context)
     general = run_passes(propagate_sizes(program, inputs, files), PROGRAM_PASSES, context)
     optimized = run_passes(general, KERNEL_PASSES, context)
@@ -131,6 +133,34 @@ def compile_program(
         inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids)
     )
     return compiled._replace(patches=tracing.patches) if tracing else compiled
+
+
+def _with_matrices(
+    program: Program,
+    inputs: Mapping[str, Info],
+    files: FileSizes,
+    settings: Settings,
+    is_traced: bool,
+) -> Program:
+    """It comes before the tracing, so that a trace reads as DML wherever it can."""
+    hops = [hop for block in _basic_blocks(program) for hop in block.hops]
+    if not any(_may_lead_to_matrices(hop, is_traced) for hop in hops):
+        return program
+    from foretell.optimizer.matrices.selection import with_matrices
+
+    written = files.written
+    sized = propagate_sizes(program, inputs, files)
+    files.written = written
+    return with_matrices(sized, optimizes=settings.optimize, everywhere=is_traced)
+
+
+def _may_lead_to_matrices(hop: Hop, is_traced: bool) -> bool:
+    """By names, since asking for roles would load operators that a script may never reach."""
+    if hop.op == "<as array>":
+        return bool(hop.inputs[1].payload)
+    return hop.op in ("np.matmul", "np.linalg.solve", "np.linalg.inv") or (
+        is_traced and hop.op.startswith("np.")
+    )
 
 
 def _asks_for_lineage(program: Program) -> bool:

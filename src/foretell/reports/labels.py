@@ -48,6 +48,14 @@ def is_typed_number(instruction: Instruction) -> bool:
     return is_literal and catalog.operator(instruction.opcode).role is Role.CONVERSION
 
 
+def only_converts(instruction: Instruction) -> bool:
+    """Whether it gives the same cells as a matrix or as an array, in no more memory."""
+    if instruction.fusion is not None or not instruction.operands:
+        return False
+    is_conversion = catalog.operator(instruction.opcode).role is Role.CONVERSION
+    return is_conversion and instruction.results[0].info.bytes <= instruction.operands[0].info.bytes
+
+
 def is_reblock(label: str) -> bool:
     return label.endswith("rblk")
 

@@ -18,7 +18,7 @@ LARGEST_SYSTEM = 24
 CALL_SECONDS = 8e-6
 """To move variables into native code and out again."""
 
-CHECKS = frozenset({"<declared>", "<exact>", "<exact sum>", "<provided>", "<fallback>"})
+CHECKS = frozenset({"<declared>", "<exact sum>", "<provided>", "<fallback>"})
 """They give their first operand. The last words an error, names a type or spells a formula."""
 SYSTEMS = frozenset().union(
     ("solve", "inv", "det", "<solve>", "<solve transposed>", "<inv>"),

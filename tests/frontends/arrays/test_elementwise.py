@@ -3,14 +3,13 @@ import itertools
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import scipy.special
 
 import foretell as ft
-from foretell.frontends.arrays.matrix_cells import _FORMS
+from foretell.ops.core.elementwise import FUNCTIONS
 from tests.frontends.arrays.agreement import agrees
 
 EDGES = np.array([0, 1, -1, 0.1, 0.5, 1.5, 2.5, -2.5, 7, -7, 1e-20, 1e300, np.inf, -np.inf, np.nan])
-UFUNCS = [getattr(np, x, None) or getattr(scipy.special, x) for x in _FORMS if "bitwise" not in x]
+UFUNCS = [x.ufunc for x in FUNCTIONS.values() if f"{'d' * x.arity}->" in " ".join(x.ufunc.types)]
 
 
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda x: x.__name__)
@@ -170,7 +169,7 @@ def test_the_sign_of_a_zero_divisor_counts(shape):
             np.reciprocal(-x),
         )
 
-    agrees(function, np.resize([0.0, -0.0, 2, -4], shape))
+    agrees(function, np.resize([0.0, -0.0, 2, -4], shape), signed=True)
 
 
 def test_complex_powers_take_numpys_shortcuts():

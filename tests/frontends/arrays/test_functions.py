@@ -101,23 +101,6 @@ def test_a_numpy_scalar_widens_a_narrow_sparse_matrix():
     assert_like((narrow + np.int64(-4)).compute(), np.eye(2, dtype=int) - 4)
 
 
-@pytest.mark.parametrize(
-    ("function", "operator"),
-    [
-        (lambda x: np.trace(x @ x), "trace"),
-        (lambda x: np.diag(x @ x), "diag"),
-        (np.linalg.inv, "<inv>"),
-        (np.sum, "sum"),
-        (lambda x: x.sum(axis=0), "colSums"),
-        (lambda x: np.einsum("ij,jk", x, x), "%*%"),
-    ],
-)
-def test_comes_out_as_the_operator_that_rewrites_know(function, operator):
-    made = function(ft.asarray(A))._foretell_term.node
-    assert made.op == operator
-    assert {x.op for x in made.inputs} <= {"%*%", "<data>"}
-
-
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csr_matrix, sp.coo_array])
 def test_a_scipy_matrix_on_the_left_stays_lazy(kind):
     matrix = kind(np.triu(A))

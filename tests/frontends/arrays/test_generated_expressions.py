@@ -5,6 +5,7 @@ For a longer search, set HYPOTHESIS_PROFILE=long.
 
 import copy
 import os
+import re
 import warnings
 
 import numpy as np
@@ -19,17 +20,10 @@ from tests.frontends.python.outcomes import assert_same, outcome, plans_of
 BATCHES = 300 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 8
 PROGRAMS_IN_A_BATCH = 40
 STEPS = 4
-KNOWN_REFUSALS = (
-    "it has up to two",
-    "beyond 2^53",
-    "which is no integer",
-    "a single boolean as an index",
-    "squeeze where",
-    "quantiles over no axis",
-    "boolean index of shape (0,)",
-    "removeEmpty needs select",
-    "into shape (0,)",
-)
+KNOWN_REFUSALS = ("squeeze where",)
+REFUSALS_OF_SPARSE = ("beyond 2^53", "which is no integer", "removeEmpty needs select")
+SIGN_LEFT_OPEN = re.compile("min|max|clip|sort|unique|median|linalg|einsum|cov|plain|regular")
+"""NumPy's own choice between 0.0 and -0.0 depends on the processor, or on the order of a sum."""
 
 
 def densified(value):
@@ -43,25 +37,26 @@ def parts_of(value):
 
 
 def is_comparable(value):
-    """Beyond this, NumPy's own integers overflow, or its float16 rounds each step."""
+    """Beyond this, float16 rounds each step."""
     return all(
         x.ndim <= 2
         and x.size < 200
         and x.dtype != np.float16
-        and not (abs(x[x - x == 0]) > 1e9).any()
+        and (x.dtype.kind in "iu" or not (abs(x[x - x == 0]) > 1e9).any())
         for x in (
             np.asarray(y) * np.uint8(1) for y in parts_of(value) if not isinstance(y, np.dtype)
         )
     )
 
 
-def can_be_built_on(value):
-    """Rounding must not decide a later comparison, and a zero must have no sign."""
+def can_be_built_on(value, has_signs):
+    """Rounding must not decide a later comparison, nor the sign of a zero that is left open."""
     if not isinstance(value, np.ndarray | np.generic):
         return False
     cells = np.asarray(value, float)
     cells = cells[np.isfinite(cells)]
-    return not (np.signbit(cells) & (cells == 0)).any() and not (cells * 64 % 1).any()
+    is_signed = (np.signbit(cells) & (cells == 0)).any()
+    return (has_signs or not is_signed) and not (cells * 64 % 1).any()
 
 
 def some_program(seed):
@@ -91,7 +86,7 @@ def some_program(seed):
             continue
         is_rounded = any(x in line for x in ("linalg", "var", "std", "cov", "exp", "**"))
         if (
-            can_be_built_on(result)
+            can_be_built_on(result, not (is_thin or SIGN_LEFT_OPEN.search(line)))
             and not is_rounded
             and (not is_thin or np.isfinite(result).all())
         ):
@@ -133,18 +128,20 @@ def check(inputs, lines, expected):
             ways[0]()
         return
     tolerance = 1e-5 if any(x.dtype == np.float32 for x in inputs) else 1e-9
+    is_thin = any(map(sp.issparse, inputs))
     for way in ways:
         try:
             actual = way()
         except ft.ForetellError as error:
-            if any(x in error.message for x in KNOWN_REFUSALS):
+            if any(x in error.message for x in KNOWN_REFUSALS + REFUSALS_OF_SPARSE * is_thin):
                 return
             raise
-        for ours, theirs in zip(actual, expected, strict=True):
+        for line, ours, theirs in zip(lines, actual, expected, strict=True):
             if isinstance(theirs, np.dtype):
                 assert ours == theirs
             else:
-                assert_like(densified(ours), theirs, tolerance)
+                signed = not (is_thin or SIGN_LEFT_OPEN.search(line))
+                assert_like(densified(ours), theirs, tolerance, signed=signed)
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))

@@ -113,7 +113,8 @@ def some_program(seed):
         except (TypeError, ValueError, IndexError, OverflowError, AttributeError):
             continue
         if value.size < 20_000 and value.ndim < 8 and is_tame(value):
-            values.append(value)
+            step = unsigned(step) if is_left_open(name, value) else step
+            values.append(step(values))
             steps[f"{len(steps)}: {name}"] = step
 
     def program(*known):
@@ -125,17 +126,28 @@ def some_program(seed):
 
 
 def is_tame(value):
-    """Later sums must not round, and a matrix's zeros have no sign."""
+    """Later sums must not round."""
     if value.dtype.kind not in "fc":
         return True
     parts = np.array([value.real, value.imag], np.float64)
-    has_signed_zeros = value.dtype == np.float64 and np.any((value == 0) & np.signbit(value))
-    return not has_signed_zeros and np.all((abs(parts) < 16) & (parts * 16 % 1 == 0))
+    return np.all((abs(parts) < 16) & (parts * 16 % 1 == 0))
+
+
+def is_left_open(step, value):
+    """Which of 0.0 and -0.0 is the greater depends on the processor, in NumPy too."""
+    compares = step.startswith(("max", "min", "fmin", "running maximum"))
+    return compares and value.dtype.kind == "f" and np.any(value == 0)
+
+
+def unsigned(step):
+    return lambda known: step(known) + 0
 
 
 def assert_identical(actual, expected, story):
     for found, wanted in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(found, wanted, story, strict=True)
+        if wanted.dtype.kind == "f":
+            np.testing.assert_array_equal(np.signbit(found), np.signbit(wanted), story)
 
 
 @pytest.mark.filterwarnings("ignore")

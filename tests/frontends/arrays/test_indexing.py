@@ -104,3 +104,8 @@ def test_a_lazy_index_out_of_bounds_names_its_line():
     with pytest.raises(IndexError, match=r"(?s)out of bounds.*picked = ft\.asarray"):
         picked.compute()
     assert_like(ft.asarray(A)[ft.asarray(A) > 10].shape, (3,))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_a_key_that_picks_nothing_may_lie_out_of_bounds(form):
+    assert ft.asarray(form(np.eye(3)))[[], [[0], [7]]].compute().shape == (2, 0)

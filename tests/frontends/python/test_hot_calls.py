@@ -173,7 +173,7 @@ def test_the_diagonal_of_a_large_product_needs_no_copy(function):
     jitted = ft.jit(lambda a, b: function(a @ b))
     assert_like(jitted(a, b), function(a @ b))
     opcodes = {step.opcode for step in instructions_of(runs_of(jitted)[0]._state[0].plan)}
-    assert opcodes - {"sum"} == {"<product-diagonal>"}
+    assert opcodes - {"sum", "<as matrix>", "<as array>"} == {"<product-diagonal>"}
 
 
 def in_a_loop(function):

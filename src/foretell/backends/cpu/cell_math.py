@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from foretell.backends.cpu import trigonometry
 from foretell.backends.cpu.assembly import Assembly
-from foretell.backends.cpu.exp_log import exp, log
+from foretell.backends.cpu.exp_log import exp, log, log1p
 from foretell.backends.cpu.lanes import Lanes, Mask
 from foretell.backends.cpu.libm import through_libm
 from foretell.backends.cpu.power import fmod, power
@@ -44,6 +44,7 @@ def _float(x: Lanes) -> Lanes:
 _OUR_OWN: dict[str, Callable[..., Lanes]] = {
     "exp": exp,
     "log": log,
+    "log1p": log1p,
     "pow": power,
     "float": _float,
     "fmod": fmod,

@@ -14,6 +14,7 @@ from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Templa
 from foretell.kernels.partition import averages, cplan_partition
 from foretell.kernels.shapes import check_cplan
 from foretell.ops.fusion_roles import Axis, FusionRole, Product, Reduce
+from foretell.ops.matrices.numpy_cells import derived_operators, may_refuse_cells
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.parameters import TEXT
 from foretell.ops.partition import Partition, unsplittable
@@ -31,7 +32,8 @@ def role_of(name: str) -> FusionRole | None:
 
 
 def is_permitted(operator: Operator) -> bool:
-    """It runs on blocks, has no effect, interprets no text, and needs nothing but settings."""
+    """It runs on blocks, has no effect, interprets no text, and needs nothing but settings. An
+    error that depends on the cells would tell of them."""
     return (
         operator.effect is Effect.NONE
         and operator.results == 1
@@ -39,6 +41,7 @@ def is_permitted(operator: Operator) -> bool:
         and (not operator.needs_context or isinstance(role_of(operator.name), Product))
         and not any(x.accepts.elements == TEXT.elements for x in operator.parameters)
         and not _is_for_frames(operator)
+        and not may_refuse_cells(operator)
         and not any(x.accepts.kinds == {Kind.ARRAY} for x in operator.parameters)
     )
 
@@ -51,7 +54,7 @@ def _is_for_frames(operator: Operator) -> bool:
 @lru_cache(1)
 def permitted() -> dict[str, Operator]:
     operators = (x for x in catalog.definitions() if isinstance(x, Operator))
-    return {x.name: x for x in operators if is_permitted(x)}
+    return {x.name: x for x in (*operators, *derived_operators()) if is_permitted(x)}
 
 
 def results_of(work: Work, operands: Sequence[Info]) -> list[Info]:

@@ -17,9 +17,9 @@ from foretell.frontends.arrays import evaluation, indexing, layouts, matrix_clas
 from foretell.frontends.arrays.conversion import input_term, to_numpy
 from foretell.frontends.arrays.elementwise import converted
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.index_keys import Key, parse_key
-from foretell.frontends.arrays.matrix_indexing import plain_cell
+from foretell.frontends.arrays.index_keys import Key, parse_key, with_two_axes
 from foretell.frontends.arrays.methods import NumPyMethods
+from foretell.frontends.arrays.nodes import as_matrix
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import INT, Term, shape_text
 from foretell.frontends.arrays.typed import delivered
@@ -56,7 +56,7 @@ class Array(Holder, NumPyMethods):
         """As an input of DML, if it comes from a federated matrix, whose rows are not to move."""
         graph = Graph([(term := self._foretell_term).node])
         if graph.is_federated and term.shape and evaluation.is_computable(graph):
-            return evaluation.kept_value(term.column(), DEFAULT_SETTINGS)
+            return evaluation.kept_value(as_matrix(term.node), DEFAULT_SETTINGS)
         return None
 
     @property
@@ -145,8 +145,6 @@ class Array(Holder, NumPyMethods):
 
     def __getitem__(self, index: Any) -> Array:
         term = self._foretell_term
-        if type(index) is tuple and (cell := plain_cell(term, index)):
-            return Array(cell)
         key = _key(term, index)
         picked = indexing.select(term, key)
         is_array = picked.shape or index is ... or (type(index) is tuple and _has_dots(index))
@@ -271,7 +269,8 @@ def _has_dots(index: tuple[Any, ...]) -> bool:
 
 
 def _key(term: Term, index: Any) -> Key:
-    return Key(parse_key(term, index).parts, term.is_matrix_class)
+    key = parse_key(term, index)
+    return with_two_axes(key) if term.is_matrix_class else key
 
 
 def computed(terms: list[Term], settings: Settings | None = None) -> list[Any]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foretell.errors import NoValueError, ShapeError, UnsupportedError
-from foretell.frontends.arrays import layouts, trees
+from foretell.frontends.arrays import layouts, numbers, trees
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.creation import compute
@@ -21,6 +21,7 @@ from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.missing_values import tracing
 from foretell.frontends.arrays.nodes import (
     ABSTRACT,
+    AS_ARRAY,
     CARRIED,
     CONTROL,
     OUTCOME,
@@ -28,26 +29,26 @@ from foretell.frontends.arrays.nodes import (
     Node,
     Region,
     Scope,
-    in_a_loop,
+    as_scalar,
     in_a_scope,
     node,
     opened,
-    untyped,
 )
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
-    FLOAT,
     INT,
     Line,
     Term,
     differ,
-    has_native_form,
     promoted,
     shape_text,
 )
-from foretell.frontends.arrays.typed import call, is_pinned, may_be_matrices, typed
+from foretell.frontends.arrays.typed import call, delivered, typed
+from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.shapes import RESHAPE
+
+_CONJUNCTIONS = UFUNCS["logical_and"].name, UFUNCS["bitwise_and"].name
 
 
 class InPython(Enum):
@@ -103,7 +104,7 @@ def _planned_for(first: Term, stop: Term, body: Callable[[Any, Any], Any], init:
     limits = first.bounds[0], max(first.bounds[0], stop.bounds[1] - 1)
     index = Term(counter, (), INT, weak=True, limits=limits, line=Line(counter, 1, 0))
     layout, firsts, state, trace = _settled(lambda x: body(Array(index), x), init, "fori_loop")
-    bounds = untyped(first.node), untyped(apply(np.subtract, stop, 1).node), term_of(1).node
+    bounds = as_scalar(first.node), as_scalar(apply(np.subtract, stop, 1).node), term_of(1).node
     control = Control("for", (counter, *[x.node for x in state]), (_region(trace, state),))
     return _outcomes(control, (*bounds, *firsts), layout, state)
 
@@ -132,10 +133,10 @@ def _planned_while(cond: Callable[[Any], Any], body: Callable[[Any], Any], init:
 def cond(pred: Any, true: Callable[..., Any], false: Callable[..., Any], *operands: Any) -> Any:
     """`true(*operands) if pred else false(*operands)`, as part of the plan. Only one is run."""
     condition = _condition(pred)
-    then = _traced(lambda: true(*_copies(operands)), is_loop=False)
-    otherwise = _traced(lambda: trees.like(then.layout, false(*_copies(operands))), is_loop=False)
+    then = _traced(lambda: true(*_copies(operands)))
+    otherwise = _traced(lambda: trees.like(then.layout, false(*_copies(operands))))
     _require_alike(then.layout, then.terms, otherwise, "the branches of cond must give")
-    joined = [_joined(a, b, in_a_loop()) for a, b in zip(then.terms, otherwise.terms, strict=True)]
+    joined = [_joined(a, b) for a, b in zip(then.terms, otherwise.terms, strict=True)]
     control = Control("if", (), (_region(then, joined), _region(otherwise, joined)))
     return _outcomes(control, (condition.node,), then.layout, joined)
 
@@ -146,8 +147,8 @@ def _copies(tree: Any) -> Any:
     return trees.rebuilt(layout, (x.copy() if isinstance(x, Array) else x for x in leaves))
 
 
-def _traced(function: Callable[[], Any], *, is_loop: bool = True) -> _Trace:
-    with tracing(scope := Scope(is_loop=is_loop)):
+def _traced(function: Callable[[], Any]) -> _Trace:
+    with tracing(scope := Scope()):
         layout, leaves = trees.flatten(function())
         return _Trace(scope, layout, [term_of(x) for x in leaves])
 
@@ -158,52 +159,33 @@ def _settled(
     """Traces until the state's types hold for every trip, as `0` may turn into a float."""
     layout, leaves = trees.flatten(init)
     firsts = [term_of(x) for x in leaves]
-    state = [_joined(x, x, True) for x in map(_first_state, firsts)]
+    state = [_joined(x, x) for x in firsts]
     while True:
         trace = _traced(lambda: trees.like(layout, body(trees.rebuilt(layout, map(Array, state)))))  # noqa: B023
         _require_alike(layout, state, trace, f"the body of {name} must take and give")
-        joined = [_joined(a, b, True) for a, b in zip(state, trace.terms, strict=True)]
+        joined = [_joined(a, b) for a, b in zip(state, trace.terms, strict=True)]
         if [*map(_type_of, joined)] == [*map(_type_of, state)]:
             return layout, [_as(x, y) for x, y in zip(firsts, state, strict=True)], state, trace
         trace.scope.is_open, state = False, joined
 
 
-def _first_state(term: Term) -> Term:
-    """It is tried as a matrix, until the body turns out to give an array of the IR."""
-    return term._replace(node=Node(CARRIED)) if term.is_typed else term
-
-
 def _type_of(term: Term) -> object:
-    return term.is_typed, term.node.at_sites, term[1:]
+    return term.is_number, term[1:]
 
 
-def _joined(a: Term, b: Term, repeats: bool) -> Term:
+def _joined(a: Term, b: Term) -> Term:
     shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
     weak, sparse = a.weak and b.weak, a.sparse and b.sparse
     joined = Term(Node(CARRIED), shape, promoted(a, b), sparse=sparse, weak=weak)
-    joined.node.at_sites = a.node.at_sites or b.node.at_sites
-    if _needs_an_array(a, b, joined, repeats):
-        joined.node.typed, joined = (joined.ndim, joined.dtype), joined._replace(sparse=False)
+    if not (a.is_number and b.is_number and numbers.stay_numbers(joined.dtype)):
+        joined.node.typed = joined.ndim, joined.dtype
     is_matrix_class = a.is_matrix_class or b.is_matrix_class
     return joined._replace(strides=layouts.packed(shape, None), is_matrix_class=is_matrix_class)
 
 
-def _needs_an_array(a: Term, b: Term, joined: Term, repeats: bool) -> bool:
-    if not may_be_matrices([joined]):
-        return True
-    if is_pinned(joined):
-        return False
-    if not joined.shape and joined.dtype in (FLOAT, BOOL):
-        return False
-    is_native = has_native_form(joined.dtype) and (repeats or not joined.shape)
-    return a.is_typed or b.is_typed or not (is_native or joined.dtype in (FLOAT, BOOL))
-
-
 def _as(term: Term, wanted: Term) -> Node:
     term = cast(term, wanted.dtype)
-    if wanted.is_typed:
-        return typed(term).node
-    return term.column() if term.shape else untyped(term.node)
+    return as_scalar(term.node) if wanted.is_number else delivered(typed(term))
 
 
 def _region(trace: _Trace, wanted: Sequence[Term]) -> Region:
@@ -220,7 +202,7 @@ def _outcomes(
     made.depth = max(made.depth, 1) if is_computable(Graph([made])) else ABSTRACT
     terms = [x._replace(node=Node(OUTCOME, (made,), at)) for at, x in enumerate(types)]
     for term, wanted in zip(terms, types, strict=True):
-        term.node.typed, term.node.at_sites = wanted.node.typed, wanted.node.at_sites
+        term.node.typed = wanted.node.typed
     return trees.rebuilt(layout, map(Array, terms))
 
 
@@ -244,10 +226,18 @@ def _condition(value: Any) -> Term:
     if any(length != 1 for length in term.shape):
         shape = shape_text(term.shape)
         raise here(ShapeError(f"a condition must be one value, not {shape}; use .any() or .all()"))
-    if term.is_typed:
-        truth = call(RESHAPE, cast(term, BOOL))
-        return Term(untyped(truth.node), (), BOOL)
-    return Term(node("as.scalar", term.node), (), term.dtype) if term.shape else term
+    if term.is_number:
+        return term
+    truth = cast(term, BOOL)
+    return Term(_truth((call(RESHAPE, truth) if term.shape else truth).node), (), BOOL)
+
+
+def _truth(boolean: Node) -> Node:
+    """As a conjunction of scalars, among which a forecast may find a limit on the trips."""
+    inputs = boolean.inputs
+    if inputs and boolean.op in _CONJUNCTIONS and all(x.typed == (0, BOOL) for x in inputs):
+        return node("&", *map(_truth, inputs))
+    return inputs[0] if inputs and boolean.op == AS_ARRAY else as_scalar(boolean)
 
 
 def _integer(value: Any) -> Term:

@@ -10,20 +10,18 @@ import numpy as np
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.implementations import implementation_of
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
-from foretell.frontends.arrays.nodes import data, number, transposed
+from foretell.frontends.arrays.nodes import data, number, standing_for
 from foretell.frontends.arrays.operands import require_up_to_date, watch_cells
 from foretell.frontends.arrays.terms import (
     BOOL,
     EXACT_INTEGERS,
     FLOAT,
     INT,
-    PACKED,
     Line,
     Term,
-    for_this_scope,
-    require_dimensions,
     unsupported,
 )
+from foretell.frontends.arrays.typed import of_input
 from foretell.frontends.exchange import to_value, valid_sparse
 from foretell.ir.info import DTYPE_BYTES
 from foretell.ops.storage import dense
@@ -41,7 +39,8 @@ def term_of(value: Any) -> Term:
     if type(value) is Term:
         return value
     if (held := getattr(value, "_foretell_term", None)) is not None:
-        return for_this_scope(held)
+        term: Term = held
+        return term
     if type(value) in PYTHON_NUMBERS:
         return _number(value, PYTHON_NUMBERS[type(value)], weak=type(value) is not bool)
     if type(value) is complex:
@@ -49,7 +48,7 @@ def term_of(value: Any) -> Term:
     if isinstance(value, list | tuple) and holds_lazy(value):
         return _stacked(value)
     require_up_to_date(value)
-    return for_this_scope(input_term(value, is_operand=True))
+    return input_term(value, is_operand=True)
 
 
 def beside_floats(operands: Sequence[Any]) -> list[Term]:
@@ -77,71 +76,58 @@ def _stacked(values: Any) -> Term:
 
 
 def input_term(given: Any, *, is_operand: bool = False) -> Term:
-    """It follows changes to float64 matrices in row or column order, unless they are operands."""
-    if not is_operand and _is_a_value(given):
-        return Term(data(given.view()), given.shape)
+    """It follows changes to a float64 vector or matrix in row or column order, or a sparse one,
+    unless that is an operand."""
     if is_federated(given):
-        return Term(data(given), given.shape, sparse=given.info.sparse)
+        return Term(standing_for(data(given), 2, FLOAT), given.shape, sparse=given.info.sparse)
     array = as_numpy(given)
     if array.ndim == 0 and array.dtype.kind != "c":
         return _number(array.item(), array.dtype)
-    is_dense = type(array) is np.ndarray
-    strides = layouts.of_input(array) if is_dense else PACKED
+    if type(array) is np.ndarray:
+        flags = array.flags
+        is_followed = array.dtype == FLOAT and array.ndim <= 2 and flags.forc and flags.aligned
+        term = _array_term(array, is_followed=is_followed and not is_operand)
+    else:
+        term = _sparse_term(array, is_operand)
     is_class = type(given) is not np.ndarray and is_matrix_class(given)
-    if is_dense and not is_matrix_type(array.ndim, array.dtype):
-        return _array_term(array)._replace(strides=strides, is_matrix_class=is_class)
-    is_copied = is_operand and array.size <= MOST_COPIED_CELLS
-    value, is_flipped = stored(array.copy() if is_copied else array)
-    leaf = data(value)
+    return term._replace(is_matrix_class=True) if is_class else term
+
+
+def _array_term(array: Any, *, is_followed: bool = False) -> Term:
+    """Unless it is followed, it has the values of this moment: a small array is copied, and a
+    large one is watched."""
+    is_copied = not is_followed and (array.size <= MOST_COPIED_CELLS or not array.flags.aligned)
+    cells = array.copy("K") if is_copied else array
+    is_flipped = is_stored_by_column(cells)
+    leaf = data(ArrayValue(cells.T if is_flipped else cells.view()))
+    if not (is_followed or is_copied or _is_read_only_file(array)):
+        leaf.payload = watch_cells(array)
+    term = of_input(leaf, array.shape, array.dtype, is_flipped=is_flipped)
+    return term if array.flags.c_contiguous else term._replace(strides=layouts.of_input(array))
+
+
+def _sparse_term(matrix: Any, is_operand: bool) -> Term:
+    is_copied, is_flipped = is_operand and matrix.size <= MOST_COPIED_CELLS, matrix.format == "csc"
+    cells = matrix.copy() if is_copied else matrix
+    value = to_value("the array", cells.T if is_flipped else cells)
+    leaf = standing_for(data(value), matrix.ndim, matrix.dtype)
     if is_operand and not is_copied:
         leaf.payload = watch_cells(value)
-    return Term(
-        transposed(leaf) if is_flipped else leaf,
-        array.shape if is_dense else tuple(map(int, array.shape)),
-        array.dtype,
-        sparse=not is_dense and array.ndim == 2,
-        strides=strides,
-        is_matrix_class=is_class,
-    )
+    shape = tuple(map(int, matrix.shape))
+    return of_input(leaf, shape, matrix.dtype, is_flipped=is_flipped).sparse_if(True)
 
 
-def is_matrix_type(ndim: int, dtype: np.dtype[Any]) -> bool:
-    """Whether a dense input becomes a matrix, and not an array of the IR."""
-    return ndim <= 2 and dtype == FLOAT
-
-
-def _array_term(array: Any) -> Term:
-    """It has the values of this moment: a small array is copied, and a large one is watched."""
-    is_copied = array.size <= MOST_COPIED_CELLS or not array.flags.aligned
-    leaf = data(ArrayValue(array.copy("K").view() if is_copied else array.view()))
-    if not (is_copied or _is_read_only_file(array)):
-        leaf.payload = watch_cells(array)
-    is_few = is_copied and array.size and array.dtype.kind in "iu"
-    limits = (int(array.min()), int(array.max())) if is_few else None
-    return Term(leaf, array.shape, array.dtype, limits=limits)
+def is_stored_by_column(array: Any) -> bool:
+    """A plan then takes its transpose, and so knows where the cells lie."""
+    if isinstance(array, np.ndarray):
+        return array.ndim == 2 and array.flags.fnc
+    return bool(array.format == "csc")
 
 
 def _is_read_only_file(array: Any) -> bool:
     while type(array) is np.ndarray:
         array = array.base
     return getattr(array, "mode", None) == "r"
-
-
-def _is_a_value(given: Any) -> bool:
-    """It is just as the runtime keeps a matrix."""
-    if type(given) is not np.ndarray or given.dtype is not FLOAT or given.ndim != 2:
-        return False
-    flags = given.flags
-    return flags.c_contiguous and flags.aligned
-
-
-def stored(array: Any) -> tuple[Value, bool]:
-    """The runtime's value for an array, and whether that is its transpose."""
-    if isinstance(array, np.ndarray):
-        is_flipped = array.dtype == FLOAT and np.isfortran(array)
-    else:
-        is_flipped = array.format == "csc"
-    return to_value("the array", array.T if is_flipped else array), is_flipped
 
 
 def as_numpy(value: Any) -> Any:
@@ -154,7 +140,8 @@ def as_numpy(value: Any) -> Any:
         array = _plain(value)
         return array.astype(require_numeric(array.dtype), copy=False)
     matrix = valid_sparse("the array", value)
-    require_dimensions(matrix.ndim)
+    if matrix.ndim > 2:
+        raise unsupported(f"sparse arrays of {matrix.ndim} dimensions")
     if require_numeric(matrix.dtype).kind == "c":
         raise unsupported("sparse arrays of complex numbers")
     if matrix.dtype.kind in "iu" and matrix.dtype.itemsize == INT.itemsize and matrix.nnz:
@@ -209,13 +196,13 @@ def _number(value: float, dtype: np.dtype[Any], *, weak: bool = False) -> Term:
 
 
 def to_numpy(value: Value, ndim: int, dtype: np.dtype[Any], sparse: bool) -> Any:
-    """It may share the value's memory."""
+    """It may share the value's memory. A result that is sparse or federated comes as a matrix."""
+    if sparse and dtype != np.float16:  # which SciPy lacks
+        return _cast(sp.csr_array(value.array if is_array(value) else value), dtype)
     if is_array(value):
         return value.array if ndim else value.array[()]
     if ndim == 0:
-        return dtype.type(value) if dtype == FLOAT else _cast(np.array(value), dtype)[()]
-    if sparse and dtype != np.float16:  # which SciPy lacks
-        return _cast(sp.csr_array(value), dtype)
+        return dtype.type(value)
     array = dense(value)
     return _cast(array.reshape(-1) if ndim == 1 else array, dtype)
 

@@ -14,14 +14,9 @@ from foretell.errors import UnsupportedError, UsageError
 from foretell.frontends import tables
 from foretell.frontends.arrays import evaluation, trees
 from foretell.frontends.arrays.array import Array, computed
-from foretell.frontends.arrays.conversion import (
-    input_term,
-    is_matrix_type,
-    require_numeric,
-    term_of,
-)
+from foretell.frontends.arrays.conversion import input_term, require_numeric, term_of
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter
+from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, standing_for
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Term
 from foretell.frontends.arrays.typed import delivered
@@ -64,15 +59,16 @@ def placeholder(shape: Any, dtype: Any = float, *, sparsity: float | None = None
     if sparsity is not None and not (isinstance(sparsity, Real) and 0 <= float(sparsity) <= 1):
         raise here(UsageError(f"sparsity must be between 0 and 1, not {sparsity!r}"))
     is_sparse = len(lengths) == 2 and sparsity is not None and sparsity < 1
-    if dtype.kind == "c" or (lengths and not is_sparse and not is_matrix_type(len(lengths), dtype)):
-        made = Node(PARAMETER, (), Parameter(None, array_info(lengths, dtype.name, packed=True)))
-        made.typed = len(lengths), dtype
-        return Array(Term(made, lengths, dtype))
-    rows, cols = (*lengths, 1, 1)[:2]
-    info = matrix_info(rows, cols, density=sparsity if is_sparse else None, sparse=is_sparse)
-    if not lengths:
+    if is_sparse and dtype.kind != "c":
+        info = matrix_info(*lengths, density=sparsity, sparse=True)
+        made = standing_for(Node(PARAMETER, (), Parameter(None, info)), 2, dtype)
+        return Array(Term(made, lengths, dtype, sparse=True))
+    if not lengths and dtype.kind != "c":
         info = {"f": DOUBLE, "b": BOOLEAN}.get(dtype.kind, INTEGER)
-    return Array(Term(Node(PARAMETER, (), Parameter(None, info)), lengths, dtype, sparse=is_sparse))
+        return Array(Term(Node(PARAMETER, (), Parameter(None, info)), (), dtype))
+    made = Node(PARAMETER, (), Parameter(None, array_info(lengths, dtype.name, packed=True)))
+    made.typed = len(lengths), dtype
+    return Array(Term(made, lengths, dtype))
 
 
 def _length(given: Any) -> int:

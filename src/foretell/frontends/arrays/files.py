@@ -13,11 +13,11 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.creation import asarray
 from foretell.frontends.arrays.evaluation import evaluate
-from foretell.frontends.arrays.nodes import node, node_of
+from foretell.frontends.arrays.nodes import as_matrix, node, standing_for
 from foretell.frontends.arrays.operands import watch_file
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import FLOAT, Term, unsupported
-from foretell.frontends.arrays.typed import may_be_matrices, typed
+from foretell.frontends.arrays.terms import FLOAT, Shape, Term, unsupported
+from foretell.frontends.arrays.typed import typed
 from foretell.io import paths
 from foretell.io.format_table import format_to_write
 from foretell.io.formats.npy_array import ArrayHeader, array_header, is_matrix
@@ -59,10 +59,12 @@ def read(path: str | os.PathLike[str], **options: Any) -> Array:
     reading = node("read", *[node("<list>", None, *x) if _is_list(x) else x for x in operands])
     reading.payload = watch_file(operands[0])
     if header is None:
-        return Array(Term(reading, (info.rows.exact, cols), sparse=info.sparse))
+        shape: Shape = info.rows.exact, cols
+        return Array(Term(standing_for(reading, 2, FLOAT), shape, sparse=info.sparse))
     shape, dtype = header.shape, np.dtype(info.dtype or FLOAT)
     if not info.is_array:
-        return Array(Term(reading, shape)) if shape else Array(Term(reading, (1, 1)))[0, 0]
+        whole = Array(Term(standing_for(reading, len(shape) or 1, FLOAT), shape or (1,)))
+        return whole if shape else whole[0]
     reading.typed = len(shape), dtype
     strides = layouts.packed(shape, "F" if header.is_column_major else "C")
     return Array(Term(reading, shape, dtype, strides=strides))
@@ -91,12 +93,12 @@ def write(
         raise here(error) from None
     if file_format.defines("write_array") and (term.ndim, term.dtype) != (2, FLOAT):
         value = typed(term).node
-    elif may_be_matrices([term]):
-        value = term.node if term.is_typed and file_format.defines("write_array") else term.column()
+    elif term.ndim <= 2 and term.dtype.kind != "c":
+        value = as_matrix(term.node)
     else:
         info = array_info(term.shape, term.dtype.name)
         raise here(UnsupportedError(only_matrices(path, file_format, info)))
-    evaluate([node_of("write", value, *operands)], settings)
+    evaluate([node("write", value, *operands)], settings)
 
 
 def _operands(operator: Operator, leading: list[Any], options: dict[str, Any]) -> list[Any]:

@@ -49,6 +49,12 @@ class Graph:
     def key(self) -> object:
         return tuple(self._structure), tuple(map(self._positions.__getitem__, self.roots))
 
+    def is_converted(self, node: Node) -> bool:
+        """A node that was kept has the value that its plan gave, which may be a sparse matrix."""
+        if node in self.values:
+            return node.typed is not None and not is_array(self.values[node])
+        return node.is_converted
+
     def require_unchanged_operands(self) -> None:
         for watch in self.watches:
             watch.require_unchanged()
@@ -81,14 +87,15 @@ class Graph:
                 if (value := node.value) is not None and not (op == "read" and self._rereads):
                     if self._is_alias(node, value):
                         continue
-                    self.values[node], form = value, size_key(value)
+                    self.values[node], form = value, (size_key(value), node.typed)
                     self.has_been_seen |= node.seen and node.called_at is not None
                 elif op in _CONSTANTS:
                     self.inputs[node] = ()
                     if op == NUMBER:
                         self.numbers.append(node)
-                    # A literal's text tells 1 from 1.0 and True.
-                    form = (NUMBER, type(node.payload)) if op == NUMBER else repr(node.payload)
+                        form = type(node.payload), node.typed
+                    else:
+                        form = repr(node.payload)  # which tells 1 from 1.0 and True
                 else:
                     self.inputs[node] = inputs
                     needed = self.needs(node) if op == CONTROL else inputs
@@ -102,12 +109,12 @@ class Graph:
     def _detail(self, node: Node) -> object:
         if node.op == PARAMETER:
             self.parameters.append(node)
-            return node.payload.info
+            return node.payload.info, node.typed
         if node.op == CONTROL:
             return node.payload.keyword, len(node.payload.carried)
         if type(node.payload) is Watch:
             self.watches.append(node.payload)
-            return None
+            return node.typed
         return node.payload
 
     def _is_alias(self, node: Node, value: Value) -> bool:
@@ -118,7 +125,7 @@ class Graph:
             return False
         if node.op == DATA and node.payload:
             self.watches.append(node.payload)
-        key = size_key(value) if is_array(value) else value.shape, _owner_of(value)
+        key = size_key(value) if is_array(value) else value.shape, node.typed, _owner_of(value)
         first = self._by_memory.setdefault(key, node)
         if first is not node and (addresses := _addresses(value)) != _addresses(self.values[first]):
             first = self._by_memory.setdefault((key, *addresses), node)

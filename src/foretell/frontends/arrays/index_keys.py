@@ -27,8 +27,6 @@ class Key(NamedTuple):
     parts: list[Any]
     """They cover every axis. Each is None, an integer within its axis, a term, a slice whose ends
     are terms, or an ellipsis that stands for no axis."""
-    keeps_axes: bool = False
-    """An integer leaves a length of 1, as in `np.matrix`."""
 
     @property
     def arrays(self) -> list[Term]:
@@ -59,6 +57,15 @@ class Key(NamedTuple):
         return picked + sum(x is None or type(x) is slice for x in self.parts)
 
 
+def with_two_axes(key: Key) -> Key:
+    """As in `np.matrix`, where a row or a column keeps its other axis."""
+    parts = [x for x in key.parts if x is not Ellipsis]
+    lone = [type(x) is int or (type(x) is Term and not x.shape) for x in parts]
+    if key.result_rank != 1 or len(parts) != 2 or not any(lone):
+        return key
+    return Key([None, *parts] if lone[0] else [*parts, None])
+
+
 def parse_key(target: Term, key: Any) -> Key:
     parts = [_part(x) for x in (key if type(key) is tuple else (key,))]
     used = sum(map(axes_used, parts))
@@ -69,10 +76,10 @@ def parse_key(target: Term, key: Any) -> Key:
         raise fault("an index can only have a single ellipsis ('...')")
     if used < target.ndim:
         parts[dots[0] : dots[0] + 1] = [WHOLE] * (target.ndim - used)
-    axis = 0
+    axis, picks_some = 0, all(_picks_some(x) for x in parts if type(x) is Term)
     for at, part in enumerate(parts):
         if type(part) is int or type(part) is Term:
-            parts[at] = _checked(part, target, axis)
+            parts[at] = _checked(part, target, axis, picks_some)
         axis += axes_used(part)
     return Key(parts)
 
@@ -109,7 +116,14 @@ def axes_used(part: Any) -> int:
     return int(type(part) is slice or type(part) is int)
 
 
-def _checked(index: Term | int, target: Term, axis: int) -> Term | int:
+def _picks_some(index: Term) -> bool:
+    if index.dtype == BOOL:
+        return bool(true_count(index))
+    return all(index.shape)
+
+
+def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Term | int:
+    """NumPy does not look into the arrays of a key that picks nothing."""
     if isinstance(index, Term) and index.dtype == BOOL:
         sides = target.shape[axis : axis + index.ndim]
         if any(map(differ, index.shape, sides)):
@@ -120,12 +134,12 @@ def _checked(index: Term | int, target: Term, axis: int) -> Term | int:
     given = (
         index if isinstance(index, int) else known_cells(index) if index.shape else index.constant
     )
-    if size is None or given is None:
+    if size is None or given is None or not (picks_some or isinstance(given, int)):
         return term_of(index)
     if isinstance(given, int):
         least = most = given
     else:
-        least, most = (int(given.min()), int(given.max())) if given.size else (0, -1)
+        least, most = int(given.min()), int(given.max())
     if least < -size or most >= size:
         worst = most if most >= size else least
         raise fault(f"index {worst} is out of bounds for axis {axis} with size {size}")
@@ -135,7 +149,7 @@ def _checked(index: Term | int, target: Term, axis: int) -> Term | int:
 def known_cells(term: Term) -> Any:
     """Of a dense array that has its value already."""
     value: Any = term.node.value
-    return value.array if is_array(value) else value if type(value) is np.ndarray else None
+    return value.array if is_array(value) else None
 
 
 def true_count(mask: Term) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foretell.errors import UnsupportedError
-from foretell.frontends.arrays import layouts, matrix_indexing
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.conversion import beside_floats
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.index_keys import (
@@ -18,45 +18,19 @@ from foretell.frontends.arrays.index_keys import (
     true_count,
     window_length,
 )
-from foretell.frontends.arrays.matrix_keys import matrix_key
-from foretell.frontends.arrays.nodes import NUMBER, in_a_loop
+from foretell.frontends.arrays.nodes import NUMBER
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import (
-    BOOL,
-    PACKED,
-    Strides,
-    Term,
-    for_this_scope,
-    is_small,
-    require_fitting,
-)
-from foretell.frontends.arrays.typed import (
-    as_matrix_product,
-    call,
-    integer,
-    may_be_matrices,
-    stays_a_matrix,
-)
+from foretell.frontends.arrays.terms import BOOL, PACKED, Strides, Term, require_fitting
+from foretell.frontends.arrays.typed import call, integer
 from foretell.ops.core import keys
 from foretell.ops.core.indexing import COMBINE, COMPRESS, GATHER, SCATTER, UPDATE, VIEW
 
 
 def select(target: Term, key: Key) -> Term:
-    if target.is_typed and target.ndim <= 2 and any(map(_is_narrow, key.parts)):
-        if key.is_basic and key.result_rank < 2:
-            target = as_matrix_product(target)
-        if in_a_loop() and target.is_typed:
-            target = for_this_scope(target, is_indexed=is_small(_selected(target, key)))
-    target = for_this_scope(target)
-    if _suits_matrices(target, key):
-        picked = matrix_indexing.select(target, matrix_key(target, key))
-    else:
-        picked = _selected(target, key)
+    picked = _selected(target, key)
     if not picked.shape:
         return picked
     strides = _view_strides(target, key) if key.is_basic else _copy_strides(target, key, picked)
-    if key.keeps_axes and strides and len(strides) < picked.ndim:
-        strides = strides * picked.ndim
     return picked._replace(strides=strides, is_matrix_class=target.is_matrix_class)
 
 
@@ -65,13 +39,10 @@ def assign(target: Term, key: Key, value: Any) -> Term:
     if given.weak and given.dtype.kind == "f" and given.node.op == NUMBER:
         _require_whole_part_fits(given.node.payload, target.dtype)
     new = cast(given, target.dtype)
-    while new.ndim > key.result_rank + key.keeps_axes and new.shape[0] == 1:
+    while new.ndim > key.result_rank and new.shape[0] == 1:
         new = select(new, Key([0, *[WHOLE] * (new.ndim - 1)]))
-    is_exact = stays_a_matrix(target) or target.dtype == BOOL
-    if (is_exact or key.keeps_axes) and _suits_matrices(target, key) and may_be_matrices([new]):
-        return matrix_indexing.assign(target, matrix_key(target, key), new)
     made: Term = call(UPDATE if key.is_basic else SCATTER, target, new, *_operands(target, key))
-    return made
+    return made.sparse_if(target.sparse)
 
 
 def _require_whole_part_fits(number: float, dtype: np.dtype[Any]) -> None:
@@ -86,20 +57,6 @@ def combine(name: str, target: Term, key: Key, value: Term | None) -> Term:
     return made
 
 
-def _is_narrow(part: Any) -> bool:
-    """Whether it is likely to pick a few positions of a long axis."""
-    return constant_slice(part) is None if type(part) is slice else bool(axes_used(part))
-
-
-def _suits_matrices(target: Term, key: Key) -> bool:
-    if (target.is_typed and not key.keeps_axes) or key.result_rank > 2:
-        return False
-    if key.arrays and any(x is None for x in key.parts) and key.is_parted:
-        return False
-    masks = [x for x in key.arrays if x.dtype == BOOL]
-    return all(x.ndim == 1 or (x.ndim == 2 and len(key.parts) == 1) for x in masks)
-
-
 def _selected(target: Term, key: Key) -> Term:
     masks = [x for x in key.arrays if x.dtype == BOOL]
     operator = VIEW if key.is_basic else COMPRESS if masks else GATHER
@@ -107,7 +64,7 @@ def _selected(target: Term, key: Key) -> Term:
     if masks and len(key.arrays) == 1 and picked.shape.count(None) == 1:
         shape = tuple([true_count(masks[0]) if x is None else x for x in picked.shape])
         picked = picked._replace(shape=shape)
-    return picked._replace(limits=target.limits)
+    return picked.sparse_if(target.sparse)
 
 
 def _operands(target: Term, key: Key) -> list[Any]:
@@ -162,7 +119,7 @@ def _copy_strides(target: Term, key: Key, picked: Term) -> Strides:
     if not layouts.has_order(picked.shape):
         return PACKED
     indices, order = [x for x in key.arrays if x.dtype != BOOL], layouts.axis_order(target)
-    if order is None or key.keeps_axes or not all(map(layouts.is_in_row_order, indices)):
+    if order is None or not all(map(layouts.is_in_row_order, indices)):
         return None
     sources: list[int | None] = []  # the target's axis for each slice, and None for a new one
     axis = 0

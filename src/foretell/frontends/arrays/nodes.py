@@ -8,14 +8,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import ref
 
-from foretell.errors import UnsupportedError, UsageError
+from foretell.errors import UsageError
 from foretell.frontends.arrays.positions import CodePosition, current_position, here
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Info, Scalar
-from foretell.ops.values import Value, is_array, is_federated
+from foretell.ops.values import Value, is_array
 
 # Nodes that are not operators, and what each keeps in `Node.payload`. LITERAL is one too.
 NUMBER = "<soft number>"  # a constant, until the same structure turns up with another
@@ -24,6 +25,7 @@ PARAMETER = "<parameter>"  # a Parameter
 CARRIED = "<carried>"  # nothing; a loop sets it
 CONTROL = "<control>"  # a Control
 OUTCOME = "<outcome>"  # the position of one of a Control's results
+AS_ARRAY = "<as array>"
 _PLACELESS = frozenset((LITERAL, NUMBER, DATA))
 _VALUELESS = frozenset((PARAMETER, CARRIED))
 
@@ -36,10 +38,8 @@ class Scope:
 
     is_open = True
 
-    def __init__(self, *, is_loop: bool = False) -> None:
+    def __init__(self) -> None:
         outer = _scope.get()
-        self.repeats: bool = is_loop or bool(outer and outer.repeats)
-        """It is a loop's, or lies inside one."""
         self.outdated: list[ref[Any]] = outer.outdated if outer else []
         """The NumPy arrays that `a += x` would have changed, had `x` had a value."""
 
@@ -72,8 +72,8 @@ current_scope = _scope.get
 
 class Node:
     __slots__ = (
-        "at_sites", "called_at", "depth", "holders", "inputs", "is_array", "op", "payload", "scope",
-        "seen", "typed", "uses", "value",
+        "called_at", "depth", "holders", "inputs", "is_array", "is_converted", "op", "payload",
+        "scope", "seen", "typed", "uses", "value",
     )  # fmt: skip
 
     def __init__(self, op: str, inputs: tuple[Node, ...] = (), payload: Any = None) -> None:
@@ -93,15 +93,14 @@ class Node:
         self.seen = False
         """It has been part of a computation."""
         self.typed: tuple[int, Any] | None = None
-        """The rank and the dtype, if it gives an array of the IR and not a scalar or a matrix."""
-        self.at_sites = op == "federated"
-        """It follows from a federated matrix."""
+        """The rank and the dtype of its array. None for a scalar, and for what no term holds."""
+        self.is_converted = False
+        """It gives a scalar or a matrix, which stands for that array."""
         deepest, is_abstract = -1, op in _VALUELESS
         for operand in inputs:
             if operand.scope is not None and not operand.scope.is_open:
                 raise here(UsageError(_ESCAPED))
             operand.uses += 1
-            self.at_sites |= operand.at_sites
             if operand.depth == ABSTRACT:
                 is_abstract = True
             elif operand.depth > deepest:
@@ -120,37 +119,28 @@ _ESCAPED = "this array was made inside a loop's body or a branch; return it from
 
 
 def node(op: str, *operands: Node | Scalar | None) -> Node:
-    """An operator on scalars and matrices, to which any array among its operands is converted."""
-    return Node(op, tuple([untyped(x) if type(x) is Node else _literal(x) for x in operands]))
-
-
-def node_of(op: str, *operands: Node | Scalar | None) -> Node:
     """An operator of the IR, given all its operands. Plain values are fixed in the plan."""
     return Node(op, tuple([x if type(x) is Node else _literal(x) for x in operands]))
 
 
-def untyped(value: Node) -> Node:
-    """As a scalar or a matrix, where a vector is a column."""
-    if value.typed is None:
-        return value
-    rank, dtype = value.typed
-    if rank > 2 or dtype.kind == "c":
-        what = "complex numbers" if dtype.kind == "c" else f"arrays of {rank} dimensions"
-        raise here(UnsupportedError(f"foretell does not support {what} here"))
-    if rank == 2 and value.op == "np.transpose" and (inputs := value.inputs):
-        converted = transposed(untyped(inputs[0]))  # so that X and X.T share one conversion
-    else:
-        converted = Node("<as matrix>" if rank else "<as scalar>", (value,))
-    if value.op != CARRIED:
-        converted.scope = value.scope  # once, and not in each trip of a loop
-    return converted
-
-
+@lru_cache(maxsize=1024, typed=True)
 def _literal(value: Any) -> Node:
-    return _ABSENT if value is None else Node(LITERAL, (), value)
+    return Node(LITERAL, (), value)
 
 
-_ABSENT = Node(LITERAL)
+def standing_for(source: Node, rank: int, dtype: Any) -> Node:
+    """A new node that gives a number, or a matrix that may be sparse or federated, as an array."""
+    source.typed, source.is_converted = (rank, dtype), True
+    return source
+
+
+def as_scalar(value: Node) -> Node:
+    return value if value.typed is None else node("<as scalar>", value)
+
+
+def as_matrix(value: Node) -> Node:
+    """For a step that only takes matrices. A vector is a column."""
+    return node("as.matrix" if value.typed is None else "<as matrix>", value)
 
 
 def number(value: float) -> Node:
@@ -160,15 +150,10 @@ def number(value: float) -> Node:
 
 def data(value: Value) -> Node:
     made = Node(DATA)
-    made.value, made.at_sites = value, is_federated(value)
+    made.value = value
     if is_array(value):
         made.typed = value.array.ndim, value.array.dtype
     return made
-
-
-def transposed(matrix: Node) -> Node:
-    inputs = matrix.inputs
-    return inputs[0] if matrix.op == "t" and inputs else node("t", matrix)
 
 
 @contextmanager
@@ -182,8 +167,3 @@ def opened(scope: Scope) -> Iterator[None]:
 
 def in_a_scope() -> bool:
     return _scope.get() is not None
-
-
-def in_a_loop() -> bool:
-    scope = _scope.get()
-    return scope is not None and scope.repeats

@@ -19,11 +19,11 @@ from foretell.ops.values import Value, is_sparse
 class Watch:
     def __init__(self, look: Callable[[], object], complaint: str) -> None:
         self._look, self._before = look, look()
-        self._complaint, self._site = complaint, current_position()
+        self._complaint, self._called_at = complaint, current_position()
 
     def require_unchanged(self) -> None:
         if self._look() != self._before:
-            raise UsageError(self._complaint, Spans().of(self._site).location())
+            raise UsageError(self._complaint, Spans().of(self._called_at).location())
 
 
 def watch_cells(value: Value) -> Watch:

@@ -24,6 +24,7 @@ from foretell.frontends.arrays.new_layouts import laid_out
 from foretell.frontends.arrays.operands import mark_outdated
 from foretell.frontends.arrays.positions import caller, here
 from foretell.frontends.arrays.terms import Term, require_fitting, unsupported
+from foretell.frontends.arrays.typed import side
 
 Wrap = Callable[[Term], Any]
 """Makes the array that users hold."""
@@ -191,8 +192,8 @@ def _delivered(wrap: Wrap, result: Any, out: Any, inputs: tuple[Any, ...]) -> An
         return _each(wrap, result)  # it stands for a number, which `x += 1` does not change
     result = _cast_for(out, result)
     if target is not None:
-        lengths = [target.length(axis) for axis in range(target.ndim)]
-        out._overwrite(elementwise.broadcast_to(result, target.shape, lengths))
+        sides = [side(target, axis) for axis in range(target.ndim)]
+        out._overwrite(elementwise.broadcast_to(result, sides))
     elif _is_augmented_assignment(out, inputs) and not is_computable(Graph([result.node])):
         mark_outdated(out)
         return _each(wrap, result)  # `w -= step`, after `w = np.zeros(n)`

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from foretell import catalog
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import (
+    AS_ARRAY,
     CARRIED,
     CONTROL,
     NUMBER,
@@ -80,8 +81,13 @@ class _Translator:
     def _hop(self, node: Node, span: Span) -> Hop:
         node = self._graph.aliases.get(node, node)
         if node in self._variables:
-            return self._builder.value_of(self._variables[node], span)
-        return self._results.get(node) or literal(node.payload, span)
+            hop = self._builder.value_of(self._variables[node], span)
+        else:
+            hop = self._results.get(node) or literal(node.payload, span)
+        if not (node.typed and self._graph.is_converted(node)):
+            return hop
+        rank, dtype = node.typed
+        return Hop(AS_ARRAY, (hop, literal(rank, span), literal(dtype.name, span)), Origin(span))
 
     def _node(self, node: Node) -> None:
         assert node.called_at is not None

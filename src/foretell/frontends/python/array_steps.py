@@ -15,7 +15,6 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.implementations import viewing_of
 from foretell.frontends.arrays.layouts import axis_order, has_order, packed
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
-from foretell.frontends.arrays.narrow_floats import NARROW_FLOATS
 from foretell.frontends.arrays.nodes import current_scope
 from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python import classes
@@ -47,17 +46,8 @@ _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
 """Whether each divides."""
 _EXACT_ON_INTEGERS = (operator.add, operator.sub, operator.mul, operator.neg)
 _KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
-_ORDERING = ("argsort", "partition", "argpartition")
-"""For an array of the IR, their kernels are NumPy's own."""
 _TYPED_BY_DATA = ("nanquantile", "nanpercentile")
-_ORDERS_TIES = "NumPy has its own order for equal elements"
-_ONLY_NUMPY_AGREES = {
-    "arctan2": "its result depends on the sign of zero",
-    "partition": "NumPy has its own order within the parts",
-    "argpartition": "NumPy has its own order within the parts",
-    "unique_values": "NumPy has its own order for the values",
-    "argsort": f'{_ORDERS_TIES}, unless kind="stable"',
-}
+_MAKING_DIAGONALS = ("diag", "diagflat", "eye", "identity")
 
 
 class Method:
@@ -146,11 +136,11 @@ def _is_operator(call: Call) -> bool:
 def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
     """It refuses what lazy arrays would do in another way than Python and NumPy."""
     name = _name(call)
-    is_stable = call.kwargs.get("kind") in ("stable", "mergesort") or call.kwargs.get("stable")
-    is_by_numpy = name in _ORDERING and [x.lazy._term.is_typed for x in arrays] == [True]
-    if name in _ONLY_NUMPY_AGREES and not (is_by_numpy or (name == "argsort" and is_stable)):
-        trace.refuse(f"{name}: {_ONLY_NUMPY_AGREES[name]}")
-    if name in _TYPED_BY_DATA and any(x.lazy.dtype in NARROW_FLOATS for x in arrays):
+    if name == "unique_values":
+        trace.refuse(f"{name}: NumPy has its own order for the values")
+    if name in ("partition", "argpartition") and len(arrays) != 1:
+        trace.refuse(f"{name}: NumPy has its own order within the parts")
+    if name in _TYPED_BY_DATA and any(x.lazy.dtype in (np.float16, np.float32) for x in arrays):
         trace.refuse(f"{name}: NumPy's dtype depends on where the NaNs lie")
     if any(is_sparse_class(x.kind) for x in arrays) and not _works_on_sparse(call):
         trace.refuse(f"SciPy has its own meaning for {name}")
@@ -309,6 +299,8 @@ def _account(
     if operands and results and (not is_view or (is_indexing and operands[0].owner.value is None)):
         trace.operations += 1  # a slice of a result may save computing the rest
         trace.cells += max(x.cells for x in (results if is_indexing else [*results, *operands]))
+    if _name(call) in _MAKING_DIAGONALS:
+        trace.diagonals.update(x.node for x in terms if x.ndim == 2)
     if current_scope() is not trace.scope:
         return
     has_open_length = any(None in x.lazy._term.shape for x in operands)
@@ -329,7 +321,7 @@ def _account(
     if name in ("matmul", "dot") and len(operands) == 2:
         trace.multiplications += results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
         for one, other in (operands, operands[::-1]):
-            if one.lazy.ndim == 2 and one.lazy._term.node.op == "diag":  # its zeros are not stored
+            if one.lazy._term.node in trace.diagonals:
                 trace.conditions.append(term_of(np.isfinite(other.lazy.sum())))
 
 

@@ -16,11 +16,11 @@ import numpy as np
 from foretell.errors import ForetellError, UsageError
 from foretell.frontends.arrays import evaluation
 from foretell.frontends.arrays.array import Array
-from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.conversion import is_stored_by_column, term_of
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.functions.axes import rearranged
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.nodes import Node, current_scope, node, node_of, opened
+from foretell.frontends.arrays.nodes import Node, current_scope, node, opened, standing_for
 from foretell.frontends.arrays.positions import CodePosition, current_position, here
 from foretell.frontends.arrays.terms import FLOAT, INT, Term
 from foretell.frontends.arrays.typed import delivered
@@ -37,7 +37,7 @@ from foretell.frontends.python.stand_ins import (
     leaves,
     record_of,
 )
-from foretell.frontends.python.trace import Refusal, is_stored_by_column, is_typed
+from foretell.frontends.python.trace import Refusal
 from foretell.frontends.python.tracer import Tracer
 from foretell.ops.values import ArrayValue
 from foretell.settings import Settings
@@ -68,7 +68,7 @@ class _Explainer(Tracer):
         self._in_this_part: list[StandIn] = []
 
     def refuse(self, reason: str, called_at: CodePosition | None = None) -> None:
-        self.left.setdefault((called_at or self._site(), reason), False)
+        self.left.setdefault((called_at or self._position(), reason), False)
         self._end_part()
 
     def traced(self, lazy: Array, kind: type | None = None) -> StandIn:
@@ -86,27 +86,27 @@ class _Explainer(Tracer):
         if owner in self._made_before and current_scope() is self.scope:
             self._made_before.remove(owner)
             if (term := owner.lazy._term).shape and term.node.called_at:
-                kept = node_of("<collected>", term.node)
+                kept = node("<collected>", term.node)
                 kept.called_at, kept.typed = term.node.called_at, term.node.typed
                 owner.lazy._replace_term(term._replace(node=kept))
 
     def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
         self.handed_over += [x.lazy._foretell_term.node for x in arrays_in(operands)]
         if reason or takes_time:
-            key = self._site(), reason or "it uses the result of such a step"
+            key = self._position(), reason or "it uses the result of such a step"
             self.left[key] = self.left.get(key, False) or takes_time
         self._end_part()
         return self.unknown()
 
     def stop(self, reason: str) -> NoReturn:
-        self.left.pop((self._site(), reason), None)
-        self.left[self._site(), reason + _ENDS] = True
+        self.left.pop((self._position(), reason), None)
+        self.left[self._position(), reason + _ENDS] = True
         raise Refusal(reason)
 
-    def _site(self) -> CodePosition:
-        return self.own_site(walk_stack(sys._getframe()))
+    def _position(self) -> CodePosition:
+        return self.own_position(walk_stack(sys._getframe()))
 
-    def own_site(self, stack: Iterable[tuple[FrameType, int]]) -> CodePosition:
+    def own_position(self, stack: Iterable[tuple[FrameType, int]]) -> CodePosition:
         """The innermost line of the user's own, or else where the function begins."""
         for frame, _ in stack:
             if frame.f_code is Tracer.run.__code__:
@@ -147,7 +147,9 @@ class _Explainer(Tracer):
         cells = node(
             "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if "n" in name[-6:] else "uniform", 1, 1.0
         )
-        term = rearranged(Term(cells, (rows, cols)), [term_of(int(x)) for x in shape])
+        term = rearranged(
+            Term(standing_for(cells, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
+        )
         dtype = kwargs.get("dtype", INT if "int" in name else FLOAT)
         dtype = dtype if record_of(dtype) is None else record_of(dtype).value
         self.unsettled.add(cells)
@@ -189,7 +191,7 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
     except Exception as error:
         if isinstance(error, ForetellError) or not trace.left:
             raise
-        result, called_at = None, trace.own_site(reversed([*walk_tb(error.__traceback__)]))
+        result, called_at = None, trace.own_position(reversed([*walk_tb(error.__traceback__)]))
         trace.left[
             called_at, f"it fails without the values before it ({type(error).__name__}){_ENDS}"
         ] = True
@@ -217,9 +219,10 @@ def _result_node(array: TracedArray) -> Node:
 
 
 def _stored(array: Any) -> Any:
-    if is_typed(array):
+    array = array.T if is_stored_by_column(array) else array
+    if isinstance(array, np.ndarray):
         return ArrayValue(np.require(array, requirements=["A", "E"]).view())
-    return to_value("the array", array.T if is_stored_by_column(array) else array)
+    return to_value("the array", array)
 
 
 def _python_function(function: Any) -> FunctionType | None:

@@ -8,26 +8,24 @@ from typing import Any
 import numpy as np
 
 from foretell.errors import ResourceError, ScriptError
-from foretell.frontends.arrays.conversion import to_numpy
+from foretell.frontends.arrays.conversion import is_stored_by_column, to_numpy
 from foretell.frontends.arrays.evaluation import prepare
 from foretell.frontends.arrays.graph import Graph, general_info
-from foretell.frontends.arrays.nodes import Node, opened, untyped
+from foretell.frontends.arrays.nodes import Node, as_scalar, opened
 from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT
 from foretell.frontends.exchange import to_value, unshared, valid_sparse
 from foretell.frontends.python.guards import DECLINED, Guards, Version
 from foretell.frontends.python.results import Output, Results
 from foretell.frontends.python.stand_ins import TracedArray
-from foretell.frontends.python.trace import is_stored_by_column, is_typed
 from foretell.frontends.python.tracer import Tracer
-from foretell.ir.info import Info
 from foretell.ops.values import ArrayValue, Value, is_dense
 from foretell.settings import DEFAULT_SETTINGS, Settings
 
 _LEAST_CELLS_FOR_THE_EXECUTOR = 2**14
 _LEAST_CELLS_FOR_A_PART = 2**18
 _MULTIPLICATIONS_IN_A_CELL = 16
-_COST_OF_PACKING, _COST_OF_WIDENING = 2, 16
-"""For each cell, in cellwise operations."""
+_COST_OF_CONVERTING = 16
+"""For each stored cell, in cellwise operations."""
 
 
 class NoGain(Exception):
@@ -38,18 +36,14 @@ class CompiledTrace:
     """It keeps the arrays that the function made, and none that were passed to it."""
 
     def __init__(self, graph: Graph, inputs: Sequence[Node], name: str, settings: Settings) -> None:
-        self.constants = [
-            np.require(x, np.float64, ["C", "A"]) if is_dense(x) else x
-            for x in graph.values.values()
-        ]
+        self.constants = [*graph.values.values()]
         infos = [*[x.payload.info for x in inputs], *map(general_info, self.constants)]
-        self._infos = infos
         leaves = dict(zip([*inputs, *graph.values], infos, strict=True))
         self.prepared = prepare(graph, leaves, name, settings)
 
     def through_the_executor(self, *given: Value) -> list[Value] | None:
         """None if the values make the plan fail. NumPy then gives its own result or error."""
-        inputs = [*map(_as_value, given, self._infos), *self.constants]
+        inputs = [*map(_as_value, given), *self.constants]
         try:
             outputs = unshared(self.prepared.without_native_code(*inputs), inputs)
         except ResourceError:
@@ -66,13 +60,9 @@ def _own_if_empty(value: Value) -> Value:
     return value.copy() if is_dense(value) and not value.size else value
 
 
-def _as_value(given: Any, info: Info) -> Value:
+def _as_value(given: Any) -> Value:
     """A view, so that it is never taken for one that may be overwritten."""
-    if type(given) is not np.ndarray:
-        return given
-    if info.is_array:
-        return ArrayValue(given.view())
-    return given.view() if given.ndim == 2 else given.reshape(-1, 1)
+    return ArrayValue(given.view()) if type(given) is np.ndarray else given
 
 
 def version_of(
@@ -81,7 +71,7 @@ def version_of(
     """With `at_once`, a small plan becomes native code now, and not when calls show that to pay."""
     with opened(trace.scope):
         results = Results(trace, result)
-        conditions = [untyped(x.node) for x in trace.conditions]
+        conditions = [as_scalar(x.node) for x in trace.conditions]
     trace.require_distinct_objects()
     roots = [*[x.node for x in results.outputs], *conditions]
     graph = Graph([*roots, *trace.needed_for_errors(roots)])
@@ -116,18 +106,10 @@ def version_of(
     return guards.finish([*body, *results.lines])
 
 
-def _needs_a_copy(array: Any) -> bool:
-    is_packed = isinstance(array, np.ndarray) and (array.flags.c_contiguous or np.isfortran(array))
-    return not (is_typed(array) or (is_packed and array.dtype == FLOAT))
-
-
 def _is_mostly_copying(trace: Tracer, arrays: Sequence[TracedArray]) -> bool:
-    """A matrix holds float64 without gaps. Making that may cost more than the plan saves."""
-    cost: int = sum(
-        x.value.size * (_COST_OF_PACKING if x.value.dtype == FLOAT else _COST_OF_WIDENING)
-        for x in arrays
-        if _needs_a_copy(x.value) and getattr(x.value, "format", None) not in ("csr", "csc")
-    )
+    """A plan takes sparse arrays by rows or columns. Making those may cost more than it saves."""
+    others = [x.value for x in arrays if getattr(x.value, "format", "csr") not in ("csr", "csc")]
+    cost: int = _COST_OF_CONVERTING * sum(x.size for x in others)
     work = trace.cells + trace.multiplications // _MULTIPLICATIONS_IN_A_CELL
     return cost > work + _LEAST_CELLS_FOR_THE_EXECUTOR
 
@@ -136,26 +118,21 @@ def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
     """Lines that give `target` the array in the form that the plan takes."""
     value, source, lines = array.value, str(array.variable), []
     declined, is_dense_array = guards.constant(DECLINED), isinstance(value, np.ndarray)
-    if is_dense_array and type(value) is not np.ndarray:
-        source = f"{source}.view({guards.constant(np.ndarray)})"
-    if is_typed(value):
-        flags = guards.attribute(str(array.variable), "flags")
+    turned = ".T" * is_stored_by_column(value)
+    if is_dense_array:
+        if type(value) is not np.ndarray:
+            source = f"{source}.view({guards.constant(np.ndarray)})"
+        flags, source = guards.attribute(str(array.variable), "flags"), source + turned
         return [f"{target} = {source} if {flags}.aligned else {source}.copy('K')"]
-    if not is_dense_array and (value.format != "csr" or value.dtype != FLOAT):
+    if value.format != "csr" or value.dtype != FLOAT:
         lines.append(f"{guards.constant(valid_sparse)}('the array', {source})")
     if value.dtype.kind in "iu" and value.dtype.itemsize == INT.itemsize:
         most, least = (f"{source}.tocsr().data.{x}(initial=0)" for x in ("max", "min"))
         lines.append(
             f"if {most} > {EXACT_INTEGERS} or {least} < {-EXACT_INTEGERS}: return {declined}"
         )
-    source += ".T" * is_stored_by_column(value)
-    if not is_dense_array:
-        source += ".tocsr()"  # which adds up duplicates in their own dtype
-        return [*lines, f"{target} = {guards.constant(to_value)}('the array', {source})"]
-    if _needs_a_copy(value):
-        return [*lines, f"{target} = {source}.astype({guards.constant(FLOAT)}, 'C')"]
-    flags = guards.attribute(str(array.variable), "flags")
-    return [f"{target} = {source} if {flags}.aligned else {source}.copy()"]
+    source += f"{turned}.tocsr()"  # which adds up duplicates in their own dtype
+    return [*lines, f"{target} = {guards.constant(to_value)}('the array', {source})"]
 
 
 def _call(
@@ -166,8 +143,8 @@ def _call(
     for at, (variable, node, ndim, dtype, sparse) in enumerate(outputs):
         value = f"outputs[{at}]"
         general = f"{convert}({value}, {ndim}, {guards.constant(dtype)}, {sparse})"
-        native = general if sparse else _from_native_code(guards, value, ndim, dtype)
-        native = native if node.typed is None else value + "[()]" * (not ndim)
+        native = f"{guards.constant(dtype.type)}({value})" if node.typed is None else value
+        native = general if sparse else native + "[()]" * (node.typed is not None and not ndim)
         natively.append(f" {variable} = {native}")
         generally.append(f" {variable} = {general}")
     constants = [x.array if type(x) is ArrayValue else x for x in plan.constants]
@@ -185,11 +162,3 @@ def _call(
         *generally,
         *[f"if {fails}: return {declined}"] * bool(conditions),
     ]
-
-
-def _from_native_code(guards: Guards, value: str, ndim: int, dtype: np.dtype[Any]) -> str:
-    """A quicker way to NumPy's form, for a value that is known to be dense and to fit its dtype."""
-    if not ndim:
-        return f"{guards.constant(dtype.type)}({value})"
-    value += ".ravel()" * (ndim == 1)
-    return value if dtype == FLOAT else f"{value}.astype({guards.constant(dtype)})"

@@ -9,8 +9,7 @@ import numpy as np
 
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.functions.axes import permuted
-from foretell.frontends.arrays.narrow_floats import as_stored
-from foretell.frontends.arrays.nodes import Node, transposed
+from foretell.frontends.arrays.nodes import Node
 from foretell.frontends.arrays.terms import Term
 from foretell.frontends.arrays.typed import call
 from foretell.frontends.python.guards import DECLINED
@@ -100,20 +99,17 @@ class Results:
         )
         self.lines.append(f"if not ({is_same}): return {self._constant(DECLINED)}")
 
-    def _as_matrix(self, array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:
-        is_sparse = is_sparse_class(array.kind)
-        by_column = array.kind.__name__.startswith("csc") if is_sparse else order_of(array) == "F"
-        if not (is_sparse or order_of(array)):
-            return None, variable
-        if is_sparse and not self._trace.uses_foretell:
+    def _sparse(self, array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:
+        by_column = array.kind.__name__.startswith("csc")
+        if not self._trace.uses_foretell:
             self._require_pattern(array, variable, by_column)
-        return transposed(term.node) if by_column else term.node, variable + ".T" * by_column
+        return (permuted(term, (1, 0)) if by_column else term).node, variable + ".T" * by_column
 
     def _new(self, array: TracedArray) -> str:
-        term, kind = as_stored(array.lazy._foretell_term), array.kind
+        term, kind = array.lazy._foretell_term, array.kind
         is_sparse = is_sparse_class(kind)
         variable = f"r{len(self.outputs)}"
-        node, value = (_laid_out if term.is_typed else self._as_matrix)(array, term, variable)
+        node, value = (self._sparse if is_sparse else _laid_out)(array, term, variable)
         if node is None:
             self._trace.stop("only NumPy can tell how it lays out the result")
         self.outputs.append(

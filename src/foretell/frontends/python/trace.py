@@ -12,11 +12,12 @@ import numpy as np
 
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.array import Array
-from foretell.frontends.arrays.conversion import is_matrix_type
+from foretell.frontends.arrays.conversion import is_stored_by_column
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
-from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, transposed
+from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, standing_for
 from foretell.frontends.arrays.positions import CodePosition
 from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, PACKED, Term
+from foretell.frontends.arrays.typed import of_input
 from foretell.frontends.python.guards import Guards
 from foretell.frontends.python.stand_ins import (
     Call,
@@ -120,6 +121,8 @@ class Trace:
         """Booleans. The plan gives NumPy's results only if they hold."""
         self.unsettled: set[Node] = set()
         """Beside the parameters, the nodes whose values may differ in a real call."""
+        self.diagonals: set[Node] = set()
+        """Diagonal matrices, whose zeros a product passes over."""
         self.multiplications = 0
         """In products of matrices, which a better order may save."""
         self.operations = self.cells = 0
@@ -293,7 +296,6 @@ class Trace:
         guards.miss_if(
             f"{variable}.shape != {shape} or {variable}.dtype != {guards.constant(value.dtype)}"
         )
-        rows, cols = (*shape, 1)[:2]
         order = None
         if is_dense:
             strides, flags = layouts.of_input(value), guards.attribute(variable, "flags")
@@ -302,24 +304,24 @@ class Trace:
                 None: "{0}.c_contiguous or {0}.f_contiguous",
             }
             guards.miss_if(other_order.get(strides, "not {0}.f_contiguous").format(flags))
-            density = None
             if strides is None and value.ndim > 1:
                 order = memory_order(value)
                 guards.miss_if(f"{guards.constant(memory_order)}({variable}) != {order!r}")
         else:
             guards.miss_if(f"int({variable}.nnz).bit_length() != {int(value.nnz).bit_length()}")
-            strides, density = PACKED, min(1.0, value.nnz / max(1, rows * cols))
+            strides = PACKED
         is_flipped = is_stored_by_column(value)
-        sides = (cols, rows) if is_flipped else (rows, cols)
-        if is_typed(value):
-            info = array_info(shape, value.dtype.name, packed=strides == PACKED)
+        sides = shape[::-1] if is_flipped else shape
+        if is_dense:
+            info = array_info(sides, value.dtype.name, packed=is_flipped or strides == PACKED)
             node = self._parameter(variable, info)
             node.typed = len(shape), value.dtype
         else:
-            info = matrix_info(*sides, density=density, sparse=not is_dense)
-            node = self._parameter(variable, info)
+            density = min(1.0, value.nnz / max(1, shape[0] * shape[1]))
+            info = matrix_info(*sides, density=density, sparse=True)
+            node = standing_for(self._parameter(variable, info), 2, value.dtype)
         with opened(self.scope):
-            term = Term(transposed(node) if is_flipped else node, shape, value.dtype)
+            term = of_input(node, shape, value.dtype, is_flipped=is_flipped)
             term = term._replace(strides=strides, is_matrix_class=is_matrix_class(value))
             lazy = Array(term._replace(sparse=not is_dense))
         self.arrays[node] = record = TracedArray(lazy, type(value), variable, value, order=order)
@@ -343,11 +345,6 @@ class Trace:
         vars(self).clear()
 
 
-def is_typed(value: Any) -> bool:
-    """Whether a plan takes it as an array of the IR, which needs no copy whatever its strides."""
-    return isinstance(value, np.ndarray) and not is_matrix_type(value.ndim, value.dtype)
-
-
 def memory_order(array: Any) -> str | None:
     """None for an order that is neither by row nor by column."""
     steps = [abs(x) for x, length in zip(array.strides, array.shape, strict=True) if length != 1]
@@ -358,13 +355,6 @@ def order_of(array: TracedArray) -> str | None:
     """None if it cannot be told."""
     term = array.lazy._term
     return (array.order or layouts.order_of(term)) if layouts.has_order(term.shape) else "C"
-
-
-def is_stored_by_column(array: Any) -> bool:
-    """The plan takes its transpose, which needs no copy."""
-    if isinstance(array, np.ndarray):
-        return bool(not is_typed(array) and np.isfortran(array))
-    return bool(array.format == "csc")
 
 
 def _is_constant(value: Any) -> bool:

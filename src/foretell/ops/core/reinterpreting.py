@@ -10,6 +10,7 @@ from foretell.ir.sizes import Size
 from foretell.ops.core.family import DTYPE, X, array_operator, dims_of, one_pass
 from foretell.ops.parameters import WHOLE, Parameter
 from foretell.ops.partition import by_first_operand_if
+from foretell.ops.roles import Role
 from foretell.ops.work import Work, no_work
 from foretell.support.lazy import np
 
@@ -25,7 +26,7 @@ def _windows_rule(x: Info, axis: Info, length: Info) -> Info:
 
 WINDOWS = array_operator(
     "np.windows",
-    None,
+    Role.REINTERPRET,
     (X, Parameter("axis", WHOLE), Parameter("length", WHOLE)),
     _windows_rule,
     lambda x, axis, length: np.lib.stride_tricks.sliding_window_view(x, length, axis),
@@ -62,7 +63,7 @@ def _view_as_cost(result: Info, x: Info, _: Info) -> Work:
 
 VIEW_AS = array_operator(
     "np.view_as",
-    None,
+    Role.REINTERPRET,
     (X, DTYPE),
     _view_as_rule,
     _view_as,

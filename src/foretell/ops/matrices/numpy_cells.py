@@ -1,140 +1,127 @@
-"""Cellwise functions that NumPy has and DML lacks or defines otherwise, and checks on integers."""
+"""NumPy's functions on the cells of matrices, in any dtype, and checks that its meaning needs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
 from typing import Any
 
 from foretell.errors import ScriptError, ShapeError
-from foretell.ir.info import Info
-from foretell.ops.fusion_roles import Cell, CellMath, Lanes
+from foretell.ir.info import DTYPE_BYTES, Info
+from foretell.ops.core.conversions import EXACT_INTEGERS
+from foretell.ops.core.elementwise import FUNCTIONS, loop_of
+from foretell.ops.fusion_roles import Cell
 from foretell.ops.matrices.cellwise_family import cellwise, on_doubles
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, NUMERIC, TEXT, Parameter
 from foretell.ops.partition import by_aligned_rows
 from foretell.ops.values import Value, is_sparse
 from foretell.ops.work import Work, no_work
-from foretell.support.lazy import np, special
+from foretell.support.lazy import np
 
-_EXACT_INTEGERS = 2**53
-_FLOPS_IN_LIBM = 300
+CONVERSION = "astype"
+_IN_C = {
+    "rint": 1,
+    "trunc": 1,
+    "log1p": 50,
+    **dict.fromkeys(("expm1", "log2", "log10", "exp2", "cbrt", "hypot", "erf", "erfc"), 300),
+}
+"""Kernels can call these for float64, at so many flops."""
+_NEVER_GROWING = frozenset(
+    "positive conjugate absolute sign floor ceil trunc fmin fmax floor_divide remainder fmod gcd "  # noqa: SIM905
+    "bitwise_and bitwise_or bitwise_xor right_shift".split()
+)
+"""Of integers that float64 holds, they give such integers."""
+_REAL_DTYPES = [x for x in DTYPE_BYTES if not x.startswith("complex")]
 
 
-def _function(name: str, arrays: Callable[..., Any], cell: Cell | None, **details: Any) -> Operator:
+def derived_name(function: str, *dtypes: str) -> str:
+    """`dtypes` are those of NumPy's loop for the operands, or those before and after a cast."""
+    return f"<{' '.join((function, *dtypes))}>"
+
+
+def derived(name: str) -> Operator | None:
+    """The operator with such a name. It runs NumPy's own loop, on the stored cells alone."""
+    function, *dtypes = name[1:-1].split(" ")
+    if not all(x in _REAL_DTYPES for x in dtypes):
+        return None
+    if function == CONVERSION and len(dtypes) == 2:
+        return _on_cells(name, function, (dtypes[0],), dtypes[1])
+    if function not in FUNCTIONS or len(dtypes) != FUNCTIONS[function].arity:
+        return None
+    try:
+        *loop, result = loop_of(function, *dtypes)
+    except ScriptError:
+        return None
+    return _on_cells(name, function, tuple(dtypes), result) if loop == dtypes else None
+
+
+def derived_operators() -> Iterator[Operator]:
+    names = [derived_name(CONVERSION, *x) for x in product(_REAL_DTYPES, repeat=2)]
+    for name, function in FUNCTIONS.items():
+        loops = [[x] * function.arity for x in _REAL_DTYPES]
+        if name == "ldexp":
+            loops = [[x, y] for x in _REAL_DTYPES for y in ("int32", "int64")]
+        names += [derived_name(name, *x) for x in loops]
+    return filter(None, map(derived, names))
+
+
+def may_refuse_cells(operator: Operator) -> bool:
+    """Whether it is a derived one that fails on some values, as on integers beyond 2^53."""
+    function, *dtypes = operator.name[1:-1].split(" ")
+    if not (dtypes and all(x in _REAL_DTYPES for x in dtypes)) or dtypes[-1][0] in "fb":
+        return False
+    if function == CONVERSION:
+        return dtypes[0][0] == "f" or dtypes[1] == "uint64"
+    is_wide = loop_of(function, *dtypes)[-1] in ("int64", "uint64")
+    return function == "power" or (is_wide and function not in _NEVER_GROWING)
+
+
+@cache
+def _on_cells(name: str, function: str, dtypes: tuple[str, ...], wanted: str) -> Operator:
+    def on_arrays(*operands: Any) -> Any:
+        given = [np.asarray(x).astype(y, copy=False) for x, y in zip(operands, dtypes, strict=True)]
+        if function == CONVERSION:
+            _require_exact(given[0] if wanted[0] in "iu" else 0, function)
+            result = given[0].astype(wanted)
+        else:
+            try:
+                result = FUNCTIONS[function].ufunc(*given)
+            except ValueError as error:
+                raise ScriptError(str(error)) from None
+        _require_exact(result if wanted in ("int64", "uint64") else 0, function)
+        return np.asarray(result, np.float64)
+
     def on_numbers(*numbers: float) -> float:
         with np.errstate(all="ignore"):
-            return float(arrays(*numbers))
+            return float(on_arrays(*numbers))
 
-    label = f"{'ub'[details.get('arity', 1) - 1]}({name})"
-    forms = on_doubles(on_numbers)
+    is_double = {*dtypes, wanted} == {"float64"} and function != CONVERSION
+    is_fused = is_double and function in _IN_C
     return cellwise(
-        f"<{name}>", forms, arrays, cell, internal=True, shown_as=(label, name), **details
+        name,
+        on_doubles(on_numbers),
+        on_arrays,
+        Cell(lambda m, *x: m.call(function, *x), _IN_C[function]) if is_fused else None,
+        arity=len(dtypes),
+        flops=(FUNCTIONS[function].flops if function in FUNCTIONS else 0) + 4 * (not is_double),
+        ufunc=function if is_double and not FUNCTIONS[function].is_special else None,
+        internal=True,
+        shown_as=(f"{'ub'[len(dtypes) - 1]}({function})", function),
+        spelled=f"{function}({', '.join(f'{{{at}}}' for at in range(len(dtypes)))})",
     )
 
 
-def _from_c(name: str, in_numpy: str = "", *, flops: float = 30, arity: int = 1) -> Operator:
-    ufunc = in_numpy or name
-    cell = Cell(lambda m, *x: m.call(name, *x), _FLOPS_IN_LIBM if flops > 1 else 1)
-    return _function(
-        name, lambda *x: getattr(np, ufunc)(*x), cell, flops=flops, ufunc=ufunc, arity=arity
-    )
-
-
-UNSIGNED = _function("unsigned", lambda x: x + 0.0, Cell(lambda m, x: x + 0.0))
-"""`x + 0`, which turns -0.0 into 0.0, and which no rewrite drops."""
-RINT = _from_c("rint", flops=1)
-TRUNC = _from_c("trunc", flops=1)
-EXPM1 = _from_c("expm1")
-LOG2 = _from_c("log2")
-LOG10 = _from_c("log10")
-EXP2 = _from_c("exp2")
-CBRT = _from_c("cbrt")
-ASINH = _from_c("asinh", "arcsinh")
-ACOSH = _from_c("acosh", "arccosh")
-ATANH = _from_c("atanh", "arctanh")
-HYPOT = _from_c("hypot", arity=2)
-ATAN2 = _function(
-    "atan2",
-    lambda y, x: np.arctan2(y + 0.0, x + 0.0),
-    Cell(lambda m, y, x: m.call("atan2", y + 0.0, x + 0.0), _FLOPS_IN_LIBM),
-    arity=2,
-    flops=40,
-)
-ERF = _function(
-    "erf", lambda x: special.erf(x), Cell(lambda m, x: m.call("erf", x), _FLOPS_IN_LIBM), flops=50
-)
-ERFC = _function(
-    "erfc",
-    lambda x: special.erfc(x),
-    Cell(lambda m, x: m.call("erfc", x), _FLOPS_IN_LIBM),
-    flops=50,
-)
-
-
-def _rounded_to(dtype: str, cell: Cell | None = None) -> Operator:
-    return _function(dtype, lambda x: np.asarray(x).astype(dtype), cell, flops=2)
-
-
-FLOAT32 = _rounded_to("float32", Cell(lambda m, x: m.call("float", x), 2))
-FLOAT16 = _rounded_to("float16")
-
-
-def _log1p_lanes(m: CellMath, x: Lanes) -> Lanes:
-    """The logarithm of the rounded sum, scaled by what the rounding lost."""
-    rounded = x + 1.0
-    scaled = m.call("log", rounded) * (x / (rounded - 1.0))
-    return m.select((rounded == 1.0) | (x == float("inf")), x, scaled)
-
-
-LOG1P = _function("log1p", lambda x: np.log1p(x), Cell(_log1p_lanes, 56), flops=15, ufunc="log1p")
-
-
-def _floored(m: CellMath, x: Lanes, y: Lanes) -> tuple[Lanes, Any]:
-    """C's remainder, and whether it has the wrong sign."""
-    rest = m.call("fmod", x, y)
-    return rest, ((rest < 0.0) & (y > 0.0)) | ((rest > 0.0) & (y < 0.0))
-
-
-def _modulo_lanes(m: CellMath, x: Lanes, y: Lanes) -> Lanes:
-    rest, is_opposite = _floored(m, x, y)
-    return m.select(is_opposite, rest + y, rest)
-
-
-def _floor_divide_lanes(m: CellMath, x: Lanes, y: Lanes) -> Lanes:
-    """From the remainder, as `floor(x / y)` would make 1 // 0.1 ten and not nine."""
-    rest, is_opposite = _floored(m, x, y)
-    nearly = (x - rest) / y - m.select(is_opposite, 1.0, 0.0)
-    below = m.call("floor", nearly)
-    return m.select(y == 0.0, x / y, m.select(nearly - below > 0.5, below + 1.0, below))
-
-
-MODULO = _function("mod", lambda x, y: np.mod(x, y), Cell(_modulo_lanes, 18), arity=2, flops=70)
-FLOOR_DIVIDE = _function(
-    "floordiv",
-    lambda x, y: np.floor_divide(x, y),
-    Cell(_floor_divide_lanes, 40),
-    arity=2,
-    flops=80,
-)
-
-
-def _extremes(value: Value) -> tuple[float, float]:
+def _require_exact(value: Value, step: str) -> None:
     cells = value.data if is_sparse(value) else value
-    return np.min(cells, initial=0), np.max(cells, initial=0)
-
-
-def _require_exact(value: Value, function: str) -> None:
-    least, most = _extremes(value)
-    if not -_EXACT_INTEGERS < least <= most < _EXACT_INTEGERS:
+    least, most = float(np.min(cells, initial=0)), float(np.max(cells, initial=0))
+    if not -EXACT_INTEGERS < least <= most < EXACT_INTEGERS:
         found = "NaN, which is no integer" if least != least else "integers beyond 2^53"
         raise ScriptError(
-            f"{function} gives {found}; foretell computes in float64, so convert to float first"
+            f"{step} gives {found}; sparse and federated arrays are computed in float64, "
+            "so convert to float first"
         )
-
-
-def _require_natural(value: Value) -> None:
-    if _extremes(value)[0] < 0:
-        raise ScriptError("integers to negative integer powers are not allowed")
 
 
 def _unfolded(value: Info, *_: Info) -> Info:
@@ -142,39 +129,23 @@ def _unfolded(value: Info, *_: Info) -> Info:
     return value._replace(value=None)
 
 
-def _check(name: str, require: Callable[..., None], *others: Parameter) -> Operator:
-    """It gives its first operand."""
-
-    def kernel(value: Value, *operands: Value) -> Value:
-        require(value, *operands)
-        return value
-
-    def cost(result: Info, *_: Info) -> Work:
-        return Work(2 * result.stored_cells, 2 * result.bytes, allocates=False)
-
-    return Operator(
-        name=f"<{name}>",
-        internal=True,
-        parameters=(Parameter("x", NUMERIC), *others),
-        rule=_unfolded,
-        kernel=kernel,
-        cost=cost,
-        partition=by_aligned_rows,
-        self_checking=True,
-        shown_as=(f"u({name})", name.replace(" ", "")),
-    )
+def _exact_sum(value: Value, magnitudes: Value, step: str) -> Value:
+    _require_exact(magnitudes, step)
+    return value
 
 
-_FUNCTION = Parameter("function", TEXT)
-EXACT = _check("exact", _require_exact, _FUNCTION)
-# The sum of the magnitudes shows whether a partial sum may have been rounded.
-EXACT_SUM = _check(
-    "exact sum",
-    lambda _, magnitudes, function: _require_exact(magnitudes, function),
-    Parameter("magnitudes", NUMERIC),
-    _FUNCTION,
+EXACT_SUM = Operator(
+    name="<exact sum>",
+    internal=True,
+    parameters=(Parameter("x", NUMERIC), Parameter("magnitudes", NUMERIC), Parameter("step", TEXT)),
+    rule=_unfolded,
+    kernel=_exact_sum,
+    cost=lambda result, *_: Work(2 * result.stored_cells, 2 * result.bytes, allocates=False),
+    partition=by_aligned_rows,
+    self_checking=True,
+    shown_as=("u(exact sum)", "exactsum"),
 )
-NATURAL = _check("natural", _require_natural)
+"""It gives its first operand. The sum of the magnitudes shows if a partial sum was rounded."""
 
 
 def _provided(value: Value, holds: bool, message: str) -> Value:

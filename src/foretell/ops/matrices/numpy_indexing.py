@@ -1,4 +1,4 @@
-"""Indexing as NumPy does it: from 0, from the end if negative, by steps and by arrays."""
+"""Indexing of sparse and federated matrices as NumPy does it: by steps and by arrays."""
 
 from __future__ import annotations
 
@@ -42,20 +42,6 @@ POSITION = _operator(
     rule=lambda *_: INTEGER,
     kernel=_position,
     cost=no_work,
-)
-
-
-def _counted(block: range, *_: int) -> Dense:
-    return np.arange(block.start, block.stop, dtype=np.float64).reshape(-1, 1)
-
-
-POSITIONS = _operator(
-    "positions",
-    Parameter("size", WHOLE),
-    rule=lambda size: matrix_info(size.value, 1),
-    kernel=lambda size: _counted(range(size)),
-    cost=lambda result, _: Work(result.cells, result.bytes),
-    partition=lambda _: Partition((False,), block_kernel=_counted),
 )
 
 
@@ -125,13 +111,15 @@ TAKE = _operator(
 
 
 def _coordinates(matrix: Matrix, rows: Value, cols: Value) -> Any:
-    pair = [
-        np.atleast_2d(_checked(x, matrix.shape[axis], axis)) for axis, x in enumerate((rows, cols))
-    ]
     try:
-        return np.broadcast_arrays(*pair)
+        pair: Any = np.broadcast_arrays(
+            *[[[x]] if is_scalar(x) else dense(x) for x in (rows, cols)]
+        )
     except ValueError:
         raise IndexingError("the index arrays have lengths that do not match") from None
+    if pair[0].size:  # the arrays as they were given are shorter
+        pair = [_checked(x, matrix.shape[axis], axis) for axis, x in enumerate((rows, cols))]
+    return np.broadcast_arrays(*map(np.atleast_2d, pair))
 
 
 def _pick_rule(_: Info, *indices: Info) -> Info:
@@ -156,32 +144,3 @@ def _pick_cost(result: Info, matrix: Info, rows: Info, cols: Info) -> Work:
 
 
 PICK = _operator("pick", _X, *_COORDINATES, rule=_pick_rule, kernel=_pick, cost=_pick_cost)
-
-
-def _put_in_place(matrix: Dense, rows: Value, cols: Value, new: Value) -> Dense:
-    rows, cols = _coordinates(matrix, rows, cols)
-    cells = new if is_scalar(new) else dense(new)
-    matrix[rows, cols] = cells.reshape(rows.shape) if np.size(cells) == rows.size > 1 else cells
-    return matrix
-
-
-def _put(matrix: Matrix, *operands: Value) -> Dense:
-    return _put_in_place(dense(matrix) if is_sparse(matrix) else matrix.copy(), *operands)
-
-
-def _put_cost(result: Info, matrix: Info, rows: Info, cols: Info, _: Info) -> Work:
-    indices = rows.bytes + cols.bytes
-    steps = 4 * _pick_rule(matrix, rows, cols).cells
-    return Work(steps, matrix.bytes + result.bytes, indices, Pace.IRREGULAR)
-
-
-PUT = _operator(
-    "put",
-    _X,
-    *_COORDINATES,
-    Parameter("new", NUMERIC),
-    rule=lambda matrix, *_: matrix_info(matrix.rows, matrix.cols),
-    kernel=_put,
-    in_place=_put_in_place,
-    cost=_put_cost,
-)

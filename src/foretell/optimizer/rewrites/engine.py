@@ -66,7 +66,7 @@ class _Rewriter:
         for hop in block.hops:
             current = hop.with_inputs(tuple([replaced[x] for x in hop.inputs]))
             if unflag and current.op in flags.FLAGGED:
-                current = flags.without_flags(self._site(current))
+                current = flags.without_flags(self._match(current))
             replaced[hop] = current = self._settled(current, self._context.firings, 0)
             # Where a hop gives way to one of its inputs, it stops being that input's consumer.
             inherited = consumers[hop] - (current in self._consumers)
@@ -75,7 +75,7 @@ class _Rewriter:
             self._consumers[current] += inherited
             self._stored.update([current] * (hop in roots))
             self._pinned.update([current] * (hop in pinned and consumers[hop] > 1))
-        return with_fallbacks(block, replaced, self._checks, self._site)
+        return with_fallbacks(block, replaced, self._checks, self._match)
 
     def _settled(self, hop: Hop, firings: list[Firing], trials: int) -> Hop:
         """Rewrite a hop, and those below it that are new, inside `trials` tentative rewrites."""
@@ -88,7 +88,7 @@ class _Rewriter:
         for rule in self._rules.get(hop.op, ()):
             if rule.by_cost and (trials >= _MOST_NESTED_TRIALS or not _is_sized(hop)):
                 continue
-            candidate = rule.apply(self._site(hop), *hop.inputs)
+            candidate = rule.apply(self._match(hop), *hop.inputs)
             if candidate is None or (rule.by_cost and _is_same(candidate, hop)):
                 continue
             following: list[Firing] = []
@@ -106,7 +106,7 @@ class _Rewriter:
                 return candidate
         return hop
 
-    def _site(self, hop: Hop) -> Match:
+    def _match(self, hop: Hop) -> Match:
         is_pinned = self._pinned.__contains__
         return Match(hop, lambda x: self._consumers[x] > 1, is_pinned, self._seconds, self._checked)
 
@@ -138,7 +138,7 @@ class _Rewriter:
 
     def _checking(self, added: set[Hop]) -> set[Hop]:
         """The hops that the checks of the `added` ones need."""
-        tests = [check(self._site(x), x) for x in added for check in self._checks.get(x, ())]
+        tests = [check(self._match(x), x) for x in added for check in self._checks.get(x, ())]
         return set().union(*map(self._new_hops, tests)) - added
 
     def _seconds(self, hop: Hop) -> float:

@@ -21,7 +21,7 @@ def with_fallbacks(
     written: BasicBlock,
     replaced: Mapping[Hop, Hop],
     checks: Mapping[Hop, Collection[Check]],
-    site_of: Callable[[Hop], Match],
+    match_at: Callable[[Hop], Match],
 ) -> BasicBlock:
     """`replaced` maps the hops of `written` to their rewritten forms."""
     block = written.with_hops(replaced)
@@ -40,7 +40,7 @@ def with_fallbacks(
     for hop in block.hops:
         result = unchecked[hop] = hop.with_inputs(tuple([final[x] for x in hop.inputs]))
         if hop in original:
-            here = site_of(original[hop])
+            here = match_at(original[hop])
             own = _split(hop, original.__contains__)[1]
             if tests := [check(here, unchecked[x]) for x in own for check in checks.get(x, ())]:
                 operands, steps = _split(original[hop], is_operand)

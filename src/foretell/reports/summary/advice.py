@@ -69,7 +69,7 @@ def _obstacle(instruction: Instruction, machine: Machine) -> str | None:
 
 
 def _densifying(instruction: Instruction) -> Iterator[Advice]:
-    for result in (x.info for x in instruction.results if x.info.is_matrix and not x.info.sparse):
+    for result in (x.info for x in instruction.results if x.info.has_cells and not x.info.sparse):
         for operand in (x.info for x in instruction.operands if x.info.sparse):
             grows = result.bytes >= max(_NOTABLE_BYTES, _NOTABLE_GROWTH * operand.bytes)
             if grows and (operand.rows, operand.cols) == (result.rows, result.cols):

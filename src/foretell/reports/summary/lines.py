@@ -11,7 +11,7 @@ from foretell.ir.spans import Span
 from foretell.kernels.cplan import ArrayPlan, KernelPlan
 from foretell.kernels.shapes import is_cellwise
 from foretell.ops.planning.placing import CHECKPOINT, DOWNLOAD, REBLOCK, UPLOAD
-from foretell.reports.labels import physical_label
+from foretell.reports.labels import only_converts, physical_label
 from foretell.reports.units import counted
 from foretell.runtime.instructions import Instruction, Operand
 from foretell.runtime.placement import Home, Reason
@@ -92,6 +92,7 @@ class Line:
         """A rewrite may use an operator twice for one expression, so the least count is its own."""
         by_expression: dict[Span, float] = {}
         own = [x for x in self._own if x.instruction.opcode not in _MOVES]
+        own = [x for x in own if not only_converts(x.instruction)] or own
         for operation in filter(count_of, own):
             span = operation.instruction.origin.span
             by_expression[span] = min(by_expression.get(span, math.inf), count_of(operation))
@@ -110,8 +111,9 @@ class Line:
 
     @property
     def largest(self) -> Info | None:
-        results = [x.result for x in self.operations.values() if x.runs]
-        return max(results, key=_by_size, default=None)
+        run = [x for x in self.operations.values() if x.runs]
+        made = [x for x in run if not only_converts(x.instruction)] or run
+        return max([x.result for x in made], key=_by_size, default=None)
 
     @property
     def home(self) -> Home:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from foretell.backends.cpu.loops.core import Value
 
 _DECLARED = "<declared>"
-_EXACT = "<exact>"
 _EXACT_SUM = "<exact sum>"
 _FALLBACK = "<fallback>"
 _EXACT_INTEGERS = 2**53
@@ -89,8 +88,8 @@ class BlockWriter:
         code, value = self._code, self._read(step.operands[0])
         if step.opcode == _DECLARED:
             return _declared(code, value, step.operands[1].value)
-        evidence = value if step.opcode == _EXACT else self._read(step.operands[1])
-        if step.opcode not in (_EXACT, _EXACT_SUM):
+        evidence = self._read(step.operands[1])
+        if step.opcode != _EXACT_SUM:
             if not isinstance(evidence, Number):
                 raise UnsupportedError
             code.guard(numbers.boolean(code, evidence))

@@ -16,10 +16,10 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, broadcast_to, cast
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
-from foretell.frontends.arrays.nodes import Node, node, node_of, transposed, untyped
+from foretell.frontends.arrays.nodes import Node, as_scalar, node
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT, Term
-from foretell.frontends.arrays.typed import call, integer, typed
+from foretell.frontends.arrays.typed import call, integer
 from foretell.ops.core.family import axes_text
 from foretell.ops.core.shapes import POSITIONS, RESHAPE, TRANSPOSE
 
@@ -85,10 +85,6 @@ def lines_along(value: Any, axis: Any) -> tuple[Term, int]:
     return term, axis_or_first(axis, term.ndim)
 
 
-def known(number: Term) -> int | None:
-    return number.constant
-
-
 def length(term: Term, axis: int) -> Term:
     if term.shape[axis] is not None:
         return term_of(term.shape[axis])
@@ -101,12 +97,12 @@ def lengths(term: Term) -> list[Term]:
 
 def reckoned(ufunc: Any, a: Any, b: Any) -> Term:
     """Arithmetic on two lengths or positions, whose result is known if they are."""
-    x, y = known(term_of(a)), known(term_of(b))
+    x, y = term_of(a).constant, term_of(b).constant
     return apply(ufunc, a, b) if x is None or y is None else term_of(int(ufunc(x, y)))
 
 
 def product_of(integers: Sequence[Term]) -> Term:
-    numbers = [x for x in map(known, integers) if x is not None]
+    numbers = [x.constant for x in integers if x.constant is not None]
     if len(numbers) == len(integers):
         return term_of(prod(numbers))
     return reduce(lambda a, b: apply(np.multiply, a, b), integers)
@@ -129,9 +125,9 @@ _COMPARISONS = {"==": operator.eq, ">": operator.gt, ">=": operator.ge}
 def provided(term: Term, left: Any, comparison: str, right: Any, message: str) -> Term:
     """The term, if two integers compare so. That is checked now, or else in the run."""
     pair = term_of(left), term_of(right)
-    a, b = map(known, pair)
+    a, b = (x.constant for x in pair)
     if a is None or b is None:
-        holds = node(comparison, *[x.node for x in pair])
+        holds = node(comparison, *[as_scalar(x.node) for x in pair])
         return only_if(term, holds, message)
     if not _COMPARISONS[comparison](a, b):
         raise fault(message)
@@ -140,7 +136,7 @@ def provided(term: Term, left: Any, comparison: str, right: Any, message: str) -
 
 def only_if(term: Term, holds: Node, message: str) -> Term:
     """The term, if a scalar is true in the run."""
-    checked = node_of("<provided>", term.node, untyped(holds), message)
+    checked = node("<provided>", term.node, as_scalar(holds), message)
     checked.typed = term.node.typed
     return term._replace(node=checked, line=None)
 
@@ -148,42 +144,20 @@ def only_if(term: Term, holds: Node, message: str) -> Term:
 def permuted(term: Term, order: Sequence[int]) -> Term:
     if [*order] == sorted(order):
         return term
-    if term.is_typed:
-        made: Term = call(TRANSPOSE, term, axes_text(order))._replace(limits=term.limits)
-    else:
-        made = term.moved(transposed(term.node), term.shape[::-1])
+    made: Term = call(TRANSPOSE, term, axes_text(order)).sparse_if(term.sparse)
     strides = layouts.strides_of(term)
     return made._replace(strides=strides and tuple([strides[at] for at in order]))
 
 
 def rearranged(term: Term, sides: Sequence[Term], *, by_row: bool = True) -> Term:
     """The same cells with other lengths, whose product must be the same."""
-    shape = tuple(map(known, sides))
-    if term.is_typed or len(shape) > 2:
-        return _reshaped(term, sides, by_row)
-    if not shape:
-        return term.moved(term.node, ()) if term.shape else term
-    if term.ndim < 2 or 1 in term.shape:
-        is_row = term.is_row or (term.ndim == 2 and term.shape[0] == 1)
-        line: Node = term.node if term.shape else term.column()
-        if len(shape) == 1:
-            return term.moved(line, shape, is_row=is_row)
-        if 1 in shape:
-            return term.moved(line if is_row == (shape[0] == 1) else transposed(line), shape)
-    if shape == term.shape and None not in shape:
-        return term
-    rows, cols = sides[0].node, sides[1].node if sides[1:] else 1
-    return term.moved(node("matrix", term.column(), rows, cols, by_row, None), shape)
-
-
-def _reshaped(term: Term, sides: Sequence[Term], by_row: bool) -> Term:
     if not by_row:
-        backwards = _reshaped(permuted(term, range(term.ndim)[::-1]), sides[::-1], True)
+        backwards = rearranged(permuted(term, range(term.ndim)[::-1]), sides[::-1])
         return permuted(backwards, range(len(sides))[::-1])
-    if tuple(map(known, sides)) == term.shape and None not in term.shape:
+    if tuple([x.constant for x in sides]) == term.shape and None not in term.shape:
         return term
     made: Term = call(RESHAPE, term, *map(integer, sides))
-    return made._replace(limits=term.limits)
+    return made.sparse_if(term.sparse)
 
 
 def flat(term: Term) -> Term:
@@ -194,18 +168,10 @@ def along(term: Term, axis: int, index: Any) -> Term:
     return select(term, parse_key(term, (*[slice(None)] * axis, index)))
 
 
-def stored_axis(term: Term, axis: int) -> int:
-    """The axis of the IR's matrix."""
-    return 1 if term.is_row else axis
-
-
-def positions(count: Term, *, is_typed: bool = False) -> Term:
-    """0, 1, 2 and so on, in the form of the arrays that they will meet."""
-    limits = 0, max(count.bounds[1] - 1, 0)
-    if is_typed:
-        made: Term = call(POSITIONS, integer(count))
-        return made._replace(limits=limits)
-    return Term(node("<positions>", count.node), (known(count),), INT, limits=limits)
+def positions(count: Term) -> Term:
+    """0, 1, 2 and so on."""
+    made: Term = call(POSITIONS, integer(count))
+    return made
 
 
 def lying_along(vector: Term, axis: int, ndim: int) -> Term:
@@ -238,10 +204,9 @@ def as_lines(term: Term, chosen: Sequence[int]) -> Term:
 
 
 def widened(term: Term, sides: Sequence[Term]) -> Term:
-    return broadcast_to(term, tuple(map(known, sides)), [untyped(x.node) for x in sides])
+    return broadcast_to(term, [*map(integer, sides)])
 
 
-def filled(value: Any, sides: Sequence[Term], like: Term) -> Term:
-    """A number everywhere, with the dtype and the form of another term."""
-    cell = cast(array_of(value), like.dtype)
-    return widened(rearranged(typed(cell), [term_of(1)]) if like.is_typed else cell, sides)
+def filled(value: Any, sides: Sequence[Term], dtype: np.dtype[Any]) -> Term:
+    """A number everywhere."""
+    return widened(cast(array_of(value), dtype), sides)

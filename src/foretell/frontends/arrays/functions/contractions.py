@@ -29,14 +29,13 @@ from foretell.frontends.arrays.functions.axes import (
     provided,
     rearranged,
 )
-from foretell.frontends.arrays.functions.joining import repeat, stack, tile
+from foretell.frontends.arrays.functions.joining import keeps_two_axes, repeat, stack, tile
 from foretell.frontends.arrays.functions.labelled import Labelled, contracted
 from foretell.frontends.arrays.functions.products import conjugated, matmul
 from foretell.frontends.arrays.functions.reductions import total
 from foretell.frontends.arrays.implementations import Viewing, implements
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import FLOAT, Term, differ, promoted, unsupported
-from foretell.frontends.arrays.typed import is_pinned
 from foretell.frontends.arrays.views import read_only
 from foretell.ops.linalg_error import LinearAlgebraError
 
@@ -129,7 +128,7 @@ def kron(a: Any, b: Any) -> Term:
         return apply(np.multiply, left, right)
     ndim, one = max(left.ndim, right.ndim), term_of(1)
     outside, inside = ([*[one] * (ndim - x.ndim), *lengths(x)] for x in (left, right))
-    if ndim == 2 and (is_pinned(left) or is_pinned(right)):
+    if ndim == 2 and (keeps_two_axes(left) or keeps_two_axes(right)):
         left, tiled = rearranged(left, outside), tile(rearranged(right, inside), outside)
         return apply(np.multiply, repeat(repeat(left, inside[0], 0), inside[1], 1), tiled)
     left = rearranged(left, [x for side in outside for x in (side, one)])
@@ -174,7 +173,7 @@ def multi_dot(arrays: Any) -> Term:
         raise here(
             LinearAlgebraError("multi_dot needs matrices, with perhaps a vector at each end")
         )
-    if promoted(*terms) == FLOAT or any(map(is_pinned, terms)):
+    if promoted(*terms) == FLOAT or any(x.sparse for x in terms):
         # The optimizer orders them, by their sparsity too.
         return reduce(matmul, terms)
     terms = _in_one_dtype(terms)

@@ -28,7 +28,6 @@ from foretell.frontends.arrays.functions.shapes import moveaxis
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
-from foretell.frontends.arrays.narrow_floats import as_stored
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, differ, promoted, unsupported
 from foretell.frontends.arrays.typed import call, integer
 from foretell.ops.core.searching import (
@@ -44,7 +43,7 @@ from foretell.ops.core.searching import (
 
 def _counted(bins: Term, weights: Term | None, size: Term) -> Term:
     counts: Term = call(BINCOUNT, bins, weights, integer(size))
-    return counts if weights else counts._replace(limits=(0, length(bins, 0).bounds[1]))
+    return counts
 
 
 @implements(np.bincount)
@@ -75,7 +74,7 @@ def _values_of(term: Term) -> Term:
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
 ) -> Term:
-    sought, among = (as_stored(array_of(x)) for x in (element, test_elements))
+    sought, among = array_of(element), array_of(test_elements)
     found: Term = call(ISIN, sought, _values_of(among))
     return apply(np.logical_not, found) if invert else found
 
@@ -85,7 +84,7 @@ def unique(
     ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
     axis: Any = None, *, equal_nan: bool = True,
 ) -> Term | tuple[Term, ...]:  # fmt: skip
-    term, wanted = as_stored(array_of(ar)), (return_index, return_inverse, return_counts)
+    term, wanted = array_of(ar), (return_index, return_inverse, return_counts)
     if axis is None and not any(wanted):
         term = _values_of(term)
     lines = flat(term) if axis is None else moveaxis(term, axis, 0)
@@ -98,8 +97,7 @@ def unique(
             extras[-2] = axes.rearranged(extras[-2], axes.lengths(term))
         extras = [*compress(extras, wanted[-len(extras) :])]
     values = values if axis is None else moveaxis(values, 0, axis)
-    limits = 0, length(lines, 0).bounds[1]
-    return (values, *[x._replace(limits=limits) for x in extras]) if extras else values
+    return (values, *extras) if extras else values
 
 
 def _register_unique(function: Any, *wanted: bool) -> None:

@@ -44,10 +44,7 @@ def linspace(
     spaced = promoted(*ends, term_of(0.0))
     first, last = (cast(x, spaced) for x in ends)
     steps, span = max(count - endpoint, 1), apply(np.subtract, last, first)
-    at = axes.positions(
-        term_of(count), is_typed=span.is_typed and bool(span.shape or spaced != FLOAT)
-    )
-    at = axes.lying_along(at, 0, span.ndim + 1)
+    at = axes.lying_along(axes.positions(term_of(count)), 0, span.ndim + 1)
     points = apply(
         np.add, apply(np.multiply, cast(at, spaced), apply(np.divide, span, steps)), first
     )

@@ -19,15 +19,13 @@ from foretell.frontends.arrays.functions.shapes import moveaxis
 from foretell.frontends.arrays.implementations import Viewing, implements
 from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
-from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import PACKED, Term
-from foretell.frontends.arrays.typed import as_matrix_product
 from foretell.frontends.arrays.views import read_only
 
 
 def _square_from(a: Any, offset: int, axis1: int, axis2: int) -> Term:
     """The square part whose main diagonal is the one that is meant, on the last two axes."""
-    if (term := as_matrix_product(array_of(a))).ndim < 2:
+    if (term := array_of(a)).ndim < 2:
         raise fault("a diagonal needs an array of at least two dimensions")
     pair, shift = axes.listed_axes((axis1, axis2), term.ndim), operator.index(offset)
     term, shift = moveaxis(term, sorted(pair), (-2, -1)), shift if pair[0] < pair[1] else -shift
@@ -43,21 +41,15 @@ def _shorter(term: Term) -> Term:
 @implements(np.diagonal, view=Viewing(read_only))
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Term:
     square = _square_from(a, offset, axis1, axis2)
-    if square.is_typed:
-        steps = positions(length(square, square.ndim - 1), is_typed=True)
-        cells = select(square, parse_key(square, (..., steps, steps)))
-    else:
-        cells = square.moved(node("diag", square.node), square.shape[:1])
+    steps = positions(length(square, square.ndim - 1))
+    cells = select(square, parse_key(square, (..., steps, steps)))
     strides = layouts.strides_of(square)
     return cells._replace(strides=strides and (*strides[:-2], sum(strides[-2:])))
 
 
 @implements(np.trace)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Term:
-    if dtype is not None or (term := array_of(a)).dtype.kind != "f" or term.is_typed:
-        return total(diagonal(a, offset, axis1, axis2), -1, dtype)
-    square = _square_from(a, offset, axis1, axis2)
-    return Term(node("trace", square.node), (), square.dtype)
+    return total(diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
 @implements(np.diag, view=Viewing(read_only, lambda base, *_, **__: base.ndim == 1))
@@ -69,11 +61,8 @@ def diag(v: Any, k: int = 0) -> Term:
 
 @implements(np.diagflat)
 def diagflat(v: Any, k: int = 0) -> Term:
-    if (term := axes.flat(array_of(v))).is_typed:
-        is_on_it = by_diagonal(np.equal, axes.lengths(term) * 2, 0, is_typed=True)
-        square = where(is_on_it, term, term.dtype.type(0))
-    else:
-        square = Term(node("diag", term.column()), term.shape * 2, term.dtype)
+    term = axes.flat(array_of(v))
+    square = where(by_diagonal(np.equal, axes.lengths(term) * 2, 0), term, term.dtype.type(0))
     above, below = max(k, 0), max(-k, 0)
     return pad(square, ((below, above), (above, below)))._replace(strides=PACKED)
 
@@ -86,7 +75,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
     side = _shorter(term)
     for other in axes.lengths(term) if term.ndim > 2 else ():
         side = axes.provided(side, other, "==", side, "all its axes must have the same length")
-    steps = positions(side, is_typed=term.is_typed)
+    steps = positions(side)
     if 0 in values.shape:
         return
     if values.shape:  # they repeat, if there are too few
@@ -113,12 +102,9 @@ def _triangle(m: Any, k: int, *, lower: bool) -> Term:
         raise fault("a triangle needs an array of at least one dimension")
     if term.ndim == 1:
         term = broadcast_to(term, [length(term, 0)] * 2)
-    if k in (0, -1 if lower else 1) and not term.is_typed:
-        made = node("lower.tri" if lower else "upper.tri", term.node, k == 0, True)
-        return Term(made, term.shape, term.dtype, sparse=term.sparse)
     comparison = np.less_equal if lower else np.greater_equal
-    inside = by_diagonal(comparison, axes.lengths(term)[-2:], k, is_typed=term.is_typed)
-    return where(inside, term, term.dtype.type(0))._replace(sparse=term.sparse)
+    inside = by_diagonal(comparison, axes.lengths(term)[-2:], k)
+    return where(inside, term, term.dtype.type(0)).sparse_if(term.sparse)
 
 
 @implements(np.tril)

@@ -12,18 +12,17 @@ from foretell.frontends.arrays import elementwise, layouts
 from foretell.frontends.arrays.conversion import require_numeric, term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
-from foretell.frontends.arrays.functions.axes import array_of, fault, known
+from foretell.frontends.arrays.functions.axes import array_of, fault
 from foretell.frontends.arrays.implementations import Viewing, implements
-from foretell.frontends.arrays.nodes import NUMBER, node
+from foretell.frontends.arrays.nodes import NUMBER
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, require_fitting, unsupported
-from foretell.frontends.arrays.typed import stays_a_matrix
 from foretell.frontends.arrays.views import read_only
 
 
 @implements(np.broadcast_to, view=Viewing(read_only))
 def broadcast_to(array: Any, shape: Any) -> Term:
     sides = axes.requested_lengths(shape)
-    if any(x is not None and x < 0 for x in map(known, sides)):
+    if any((x.constant or 0) < 0 for x in sides):
         raise fault("negative dimensions are not allowed")
     return axes.widened(array_of(array), sides)._replace(strides=None)
 
@@ -83,21 +82,13 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
 
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Term:
-    is_typed = _is_made_typed(dtype)
-    if M is None and isinstance(k, int) and k == 0 and not is_typed:
-        ones = full(N, 1.0)
-        return cast(ones.moved(node("diag", ones.node), ones.shape * 2), dtype)
     sides = axes.requested_lengths((N, N if M is None else M))
-    return cast(by_diagonal(np.equal, sides, k, is_typed=is_typed), dtype)
+    return cast(by_diagonal(np.equal, sides, k), dtype)
 
 
-def _is_made_typed(dtype: Any) -> bool:
-    return not stays_a_matrix(term_of(0)._replace(dtype=require_numeric(dtype)))
-
-
-def by_diagonal(comparison: Any, sides: Sequence[Term], k: Any, *, is_typed: bool) -> Term:
+def by_diagonal(comparison: Any, sides: Sequence[Term], k: Any) -> Term:
     """A matrix of booleans: how the diagonal that each cell lies on compares with number `k`."""
-    rows, cols = (axes.positions(x, is_typed=is_typed) for x in sides)
+    rows, cols = map(axes.positions, sides)
     rows = rows if type(k) is int and k == 0 else apply(np.add, rows, k)
     return apply(comparison, cols, axes.as_column(rows))
 
@@ -126,15 +117,14 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Te
     dtype = natural if dtype is None else require_numeric(dtype)
     if natural.kind == "c" or dtype.kind == "b":
         raise unsupported("np.arange of complex numbers or booleans")
-    is_typed = dtype != INT and _is_made_typed(dtype)
     count = _count_of_steps(first, end, stride)
-    counted = cast(axes.positions(count, is_typed=is_typed), dtype)
-    if known(count) == 0 or (known(first) == 0 and known(stride) == 1):
+    counted = cast(axes.positions(count), dtype)
+    if count.constant == 0 or (first.constant == 0 and stride.constant == 1):
         return counted
     if natural != INT or dtype != INT:  # the step is what lies between the first two elements
-        second = first if known(count) == 1 else apply(np.add, first, stride)
+        second = first if count.constant == 1 else apply(np.add, first, stride)
         first = cast(first, dtype)
         stride = apply(np.subtract, cast(second, dtype), first)
-    if known(stride) != 1:
+    if stride.constant != 1:
         counted = apply(np.multiply, counted, stride)
-    return counted if known(first) == 0 else apply(np.add, counted, first)
+    return counted if first.constant == 0 else apply(np.add, counted, first)

@@ -13,7 +13,6 @@ from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions.axes import (
     array_of,
     fault,
-    known,
     length,
     one_axis,
 )
@@ -73,7 +72,7 @@ def _along_axes(transform: Operator, a: Any, s: Any, axes: Any, norm: Any) -> Te
     steps = []
     for at, axis in enumerate(chosen):
         points = None if s is None else s[at]
-        if points is not None and known(term_of(points)) == -1:
+        if points is not None and term_of(points).constant == -1:
             points = length(term, one_axis(axis, term.ndim))
         steps.append(_step(transform if at == len(chosen) - 1 else FORWARD, term, axis, points))
     if len(dict(steps)) == len(steps):

@@ -30,10 +30,9 @@ from foretell.frontends.arrays.functions.shapes import (
     atleast_3d,
     expand_dims,
 )
+from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.implementations import implements
 from foretell.frontends.arrays.index_keys import known_cells
-from foretell.frontends.arrays.integers import hull
-from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import (
     INT,
     Term,
@@ -42,7 +41,7 @@ from foretell.frontends.arrays.terms import (
     shape_text,
     unsupported,
 )
-from foretell.frontends.arrays.typed import call, suits_matrices
+from foretell.frontends.arrays.typed import call
 from foretell.ops.core.conversions import PACKED
 from foretell.ops.core.shapes import CONCATENATE
 
@@ -72,26 +71,10 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Term:
     at, dtype = axis_or_first(axis, ndim), promoted(*parts) if dtype is None else np.dtype(dtype)
     if not all(x.weak or np.can_cast(x.dtype, dtype, "same_kind") for x in given):
         raise unsupported(f"a cast to {dtype} that changes the kind of the arrays", "use .astype")
-    joined = _joined([cast(x, dtype) for x in parts], at, dtype)
+    alike = [cast(x, dtype) for x in parts]
+    joined: Term = call(CONCATENATE, at, *alike) if parts[1:] else alike[0]
+    joined = joined.sparse_if(any(x.sparse for x in parts))
     return joined._replace(strides=layouts.following(joined.shape, parts))
-
-
-def _joined(parts: list[Term], at: int, dtype: np.dtype[Any]) -> Term:
-    limits = hull(parts) if dtype.kind in "iu" else None
-    if not suits_matrices(parts, dtype, bounds=limits):
-        joined: Term = call(CONCATENATE, at, *parts) if parts[1:] else parts[0]
-        return joined
-    sides = [x.shape[at] for x in parts]
-    shape = [None if None in sides else sum(x or 0 for x in sides)]
-    if parts[0].ndim == 2:
-        shared = {x.shape[1 - at] for x in parts} - {None}
-        if len(shared) > 1:
-            raise _mismatch(parts)
-        shape.insert(1 - at, shared.pop() if shared else None)
-    is_row = all(x.is_row for x in parts)
-    matrices = [x.row() if is_row else x.column() for x in parts]
-    made = node("cbind" if at or is_row else "rbind", *matrices) if parts[1:] else matrices[0]
-    return Term(made, tuple(shape), dtype, is_row, any(x.sparse for x in parts), limits=limits)
 
 
 @implements(np.stack)
@@ -204,19 +187,24 @@ if hasattr(np, "unstack"):  # since NumPy 2.1
     implements(np.unstack)(unstack)
 
 
+def keeps_two_axes(term: Term) -> bool:
+    """Sparse and federated data would be made dense, or collected, on a way through more."""
+    return term.sparse or (term.ndim <= 2 and Graph([term.node]).is_federated)
+
+
 def _each_times(term: Term, counts: dict[int, Term], *, together: bool) -> Term:
     """Along each of some axes, the copies of an element lie together or a whole length apart."""
-    counts = {at: x for at, x in counts.items() if axes.known(x) != 1}
+    counts = {at: x for at, x in counts.items() if x.constant != 1}
     for count in counts.values():
         term = axes.provided(term, count, ">=", 0, "negative dimensions are not allowed")
     sides = axes.lengths(term)
-    if term.is_typed:
+    if not keeps_two_axes(term):
         order = slice(None, None, 1 if together else -1)
         wide = [[x, counts[at]][order] if at in counts else [x] for at, x in enumerate(sides)]
         thin = [[x, term_of(1)][order] if at in counts else [x] for at, x in enumerate(sides)]
         copies = axes.widened(axes.rearranged(term, [*chain(*thin)]), [*chain(*wide)])
         if any(term.shape[at] != 1 for at in counts):  # no one step leads through the copies
-            copies = call(PACKED, copies)._replace(limits=term.limits)
+            copies = call(PACKED, copies)
         return axes.rearranged(copies, [*map(axes.product_of, wide)]) if counts else term
     for at, count in counts.items():
         every = positions(axes.product_of([sides[at], count]))
@@ -251,4 +239,4 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Term:
         else term_of(max(int(cells.sum()), 0))
     )
     ends = cumsum(counts)
-    return along(term, at, searchsorted(ends, positions(count, is_typed=ends.is_typed), "right"))
+    return along(term, at, searchsorted(ends, positions(count), "right"))

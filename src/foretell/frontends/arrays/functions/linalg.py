@@ -26,7 +26,6 @@ from foretell.frontends.arrays.terms import (
     unsupported,
 )
 from foretell.frontends.arrays.typed import Integer, call, integer
-from foretell.ir.info import DOUBLE
 from foretell.ops.core import factorizations as lapack
 from foretell.ops.linalg_error import LinearAlgebraError
 
@@ -65,7 +64,7 @@ def _swapped(stack: Term) -> Term:
 def _cutoff(share: Any) -> Integer:
     if (term := cast(array_of(share), FLOAT)).shape:
         raise unsupported("several cutoffs here")
-    return integer(term)._replace(info=DOUBLE)
+    return integer(term)
 
 
 def _system(a: Any, b: Any) -> tuple[Term, Term]:

@@ -31,21 +31,18 @@ def _lines_to_sort(a: Any, axis: Any) -> tuple[Term, int]:
     return term, axis_or_first(axis, term.ndim)
 
 
-def _as_positions(found: Term, term: Term, axis: int) -> Term:
-    return found._replace(limits=(0, max(axes.length(term, axis).bounds[1] - 1, 0)))
-
-
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Term:
     (term, at), is_stable = _lines_to_sort(a, axis), _is_stable(kind, stable)
-    made: Term = call(SORT, term, at, is_stable)._replace(limits=term.limits)
+    made: Term = call(SORT, term, at, is_stable)
     return layouts.like(made, term)
 
 
 @implements(np.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Term:
     (term, at), is_stable = axes.lines_along(a, axis), _is_stable(kind, stable)
-    return _as_positions(call(ARGSORT, term, at, is_stable), term, at)
+    order: Term = call(ARGSORT, term, at, is_stable)
+    return order
 
 
 def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
@@ -59,7 +56,7 @@ def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
         term = axes.provided(
             term, axes.reckoned(np.add, rank, size), ">=", 0, "kth is out of bounds"
         )
-    numbers = [x for x in map(axes.known, ranks) if x is not None]
+    numbers = [x.constant for x in ranks if x.constant is not None]
     return term, axes_text(numbers) if len(numbers) == len(ranks) else None
 
 
@@ -74,9 +71,7 @@ def partition(a: Any, kth: Any, axis: Any = -1) -> Term:
 def argpartition(a: Any, kth: Any, axis: Any = -1) -> Term:
     term, at = axes.lines_along(a, axis)
     term, ranks = _ranked(term, at, kth)
-    return (
-        _as_positions(call(ARGPARTITION, term, at, ranks), term, at) if ranks else argsort(term, at)
-    )
+    return call(ARGPARTITION, term, at, ranks) if ranks else argsort(term, at)
 
 
 @implements(np.lexsort)

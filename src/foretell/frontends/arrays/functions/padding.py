@@ -16,7 +16,6 @@ from foretell.frontends.arrays.functions.axes import (
     array_of,
     fault,
     flat,
-    known,
     lengths,
     reckoned,
     with_length,
@@ -25,7 +24,6 @@ from foretell.frontends.arrays.functions.joining import concatenate
 from foretell.frontends.arrays.functions.scans import cumprod, cumsum
 from foretell.frontends.arrays.functions.shapes import flip
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.nodes import node, transposed
 from foretell.frontends.arrays.terms import INT, PACKED, Term, shape_text, unsupported
 
 _PADS_FROM_WITHIN = ("edge", "reflect", "symmetric", "wrap")
@@ -43,23 +41,19 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Term:
         raise fault("roll needs one shift for each axis")
     for by, at in zip(map(term_of, shifts), chosen, strict=True):
         term = _rolled(
-            term, cast(by, INT) if known(by) is None else by, axes.one_axis(at, term.ndim)
+            term, cast(by, INT) if by.constant is None else by, axes.one_axis(at, term.ndim)
         )
     return layouts.like(term, whole)
 
 
 def _rolled(term: Term, by: Term, axis: int) -> Term:
-    if not term.is_typed:
-        if axes.stored_axis(term, axis):
-            return term._replace(node=transposed(node("roll", transposed(term.node), by.node)))
-        return term._replace(node=node("roll", term.node, by.node))
     size = axes.length(term, axis)
-    by = by if known(by) is None else term_of(known(by))
+    by = by if by.constant is None else term_of(by.constant)
     cut = reckoned(np.remainder, reckoned(np.subtract, 0, by), reckoned(np.maximum, size, 1))
-    if known(cut) == 0:
+    if cut.constant == 0:
         return term
     parts = along(term, axis, slice(cut, None)), along(term, axis, slice(cut))
-    return axes.rearranged(concatenate(parts, axis), lengths(term))._replace(limits=term.limits)
+    return axes.rearranged(concatenate(parts, axis), lengths(term))
 
 
 def _pairs(given: Any, ndim: int) -> Any:
@@ -91,7 +85,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
             continue
         if mode == "constant":
             sides = [with_length(lengths(term), at, x) for x in widths]
-            before, after = (axes.filled(values[at, x], sides[x], term) for x in (0, 1))
+            before, after = (axes.filled(values[at, x], sides[x], term.dtype) for x in (0, 1))
         else:
             before, after = _margins(term, at, widths[0], widths[1], mode)
         term = concatenate([*[before] * bool(widths[0]), term, *[after] * bool(widths[1])], at)
@@ -101,12 +95,12 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
 def _margins(term: Term, axis: int, before: int, after: int, mode: Any) -> list[Term]:
     if not (size := term.shape[axis]):
         raise fault(f"np.pad cannot extend an empty axis with mode={mode!r}")
-    if mode == "edge" and term.is_typed:
+    if mode == "edge":
         edges = [along(term, axis, slice(x, x + 1)) for x in (0, size - 1)]
         sides = [with_length(lengths(term), axis, x) for x in (before, after)]
         return [*map(axes.widened, edges, sides)]
     skipped = int(mode == "reflect")
-    if mode == "edge" or max(before, after) + skipped > size or not term.is_typed:
+    if max(before, after) + skipped > size:
         # Only the positions near the ends matter, so the rest is left out.
         near = min(size, before + after + 1)
         ends = np.union1d(np.arange(near), np.arange(size - near, size))

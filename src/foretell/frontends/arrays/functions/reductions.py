@@ -16,32 +16,22 @@ from foretell.frontends.arrays.functions.axes import (
     fault,
     filled,
     is_sequence,
-    known,
     lengths,
     lengths_left,
-    provided,
     rearranged,
     some_axes,
     widened,
 )
-from foretell.frontends.arrays.functions.matrix_folds import (
-    added,
-    adds_as_a_matrix,
-    folded,
-    multiplied,
-)
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import (
     BOOL,
     FLOAT,
     INT,
     Term,
-    exact,
     require_fitting,
     unsupported,
 )
-from foretell.frontends.arrays.typed import call, suits_matrices, typed
+from foretell.frontends.arrays.typed import call
 from foretell.ops.core.family import axes_text
 from foretell.ops.core.reductions import REDUCE
 from foretell.ops.core.shapes import CONCATENATE
@@ -111,12 +101,7 @@ def total(
 ) -> Term:  # fmt: skip
     term = _only(where, array_of(a), 0)
     dtype, axes = accumulator(term, dtype), reduced_axes(term, axis)
-    if adds_as_a_matrix(term, axes, dtype):
-        term, count = cast(term, dtype), cell_count(term, axes)
-        result = added(lambda x: folded("sum", x, axes, keepdims), term, count, "sum")
-    else:
-        result = _reduced("add", term, axes, dtype, keepdims)
-    return _after(np.add, initial, result)
+    return _after(np.add, initial, _reduced("add", term, axes, dtype, keepdims))
 
 
 @implements(np.prod)
@@ -126,12 +111,7 @@ def product(
 ) -> Term:  # fmt: skip
     term = _only(where, array_of(a), 1)
     dtype, axes = accumulator(term, dtype), reduced_axes(term, axis)
-    if suits_matrices([term], term.dtype, dtype):
-        term = cast(term, dtype)
-        result = multiplied(folded("prod", term, axes, keepdims), term, "prod")
-    else:
-        result = _reduced("multiply", term, axes, dtype, keepdims)
-    return _after(np.multiply, initial, result)
+    return _after(np.multiply, initial, _reduced("multiply", term, axes, dtype, keepdims))
 
 
 @implements(np.mean)
@@ -143,8 +123,6 @@ def mean(
     if wanted.kind not in "fc":
         raise unsupported(f"a mean in the dtype {wanted}")
     axes = some_axes(axis, term.ndim) if where is True else reduced_axes(term, axis)
-    if where is True and suits_matrices([term], wanted):
-        return folded("mean", cast(term, wanted), axes, keepdims)
     summed = np.dtype(np.float32) if dtype is None and wanted == np.float16 else wanted
     sums = total(term, axes, summed, keepdims=keepdims, where=where)
     return cast(share_of(sums, count_where(where, term, axes, keepdims)), wanted)
@@ -166,11 +144,11 @@ def _from_initial(
 ) -> Term:
     if initial is None:
         return _reduced(ufunc.__name__, term, axes, dtype, keepdims)
-    if known(cell_count(term, axes)) and ufunc.__name__ in _IN_ANY_ORDER:
+    if cell_count(term, axes).constant and ufunc.__name__ in _IN_ANY_ORDER:
         return _after(ufunc, initial, _reduced(ufunc.__name__, term, axes, dtype, keepdims))
     # It goes before the elements, which may be none.
-    lines = typed(cast(as_lines(term, axes), dtype))
-    first = filled(_first_value(initial, dtype), [*lengths(lines)[:-1], term_of(1)], lines)
+    lines = cast(as_lines(term, axes), dtype)
+    first = filled(_first_value(initial, dtype), [*lengths(lines)[:-1], term_of(1)], dtype)
     joined = call(CONCATENATE, lines.ndim - 1, first, lines)
     result = _reduced(ufunc.__name__, joined, (lines.ndim - 1,), dtype, False)
     result = rearranged(result, lengths_left(term, axes, True)) if keepdims else result
@@ -216,21 +194,7 @@ def extreme(
     op: str, a: Any, axis: Any, keepdims: bool, initial: Any = None, where: Any = True
 ) -> Term:
     term = _passing_over(where, ufunc := getattr(np, f"{op}imum"), array_of(a), initial)
-    axes = reduced_axes(term, axis)
-    bounds = term.bounds if term.dtype.kind in "iu" else None
-    if not suits_matrices([term], term.dtype, bounds=bounds):
-        return _from_initial(ufunc, term, axes, term.dtype, keepdims, initial)
-    result = folded(op, term, axes, keepdims)
-    ends = [term]
-    if initial is None:
-        message = f"zero-size array to reduction operation {op}imum which has no identity"
-        result = provided(result, cell_count(term, axes), ">", 0, message)
-    else:
-        ends.append(_first_value(initial, term.dtype))
-        result = result._replace(node=node(f"p{op}", result.node, ends[1].node))
-    if term.dtype.kind not in "iu":
-        return result
-    return exact(result, min(x.bounds[0] for x in ends), max(x.bounds[1] for x in ends), op)
+    return _from_initial(ufunc, term, reduced_axes(term, axis), term.dtype, keepdims, initial)
 
 
 @implements(np.max, np.amax)
@@ -259,20 +223,14 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
 
 @implements(np.any)
 def any_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Term:
-    if (term := _only(where, cast(array_of(a), BOOL), False)).is_typed:
-        return _reduced("logical_or", term, reduced_axes(term, axis), BOOL, keepdims)
-    return total(term, axis, BOOL, keepdims=keepdims)
+    term = _only(where, cast(array_of(a), BOOL), False)
+    return _reduced("logical_or", term, reduced_axes(term, axis), BOOL, keepdims)
 
 
 @implements(np.all)
 def all_true(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Term:
-    """By counting, so that a sparse matrix is not negated."""
     term = _only(where, cast(array_of(a), BOOL), True)
-    axes = reduced_axes(term, axis)
-    if term.is_typed:
-        return _reduced("logical_and", term, axes, BOOL, keepdims)
-    counts = folded("sum", term, axes, keepdims)
-    return counts._replace(node=node("==", counts.node, cell_count(term, axes).node))
+    return _reduced("logical_and", term, reduced_axes(term, axis), BOOL, keepdims)
 
 
 def without_nan(a: Any, instead: float) -> Term:

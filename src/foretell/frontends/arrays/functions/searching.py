@@ -14,7 +14,6 @@ from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
-    cell_count,
     fault,
     flat,
     length,
@@ -31,7 +30,6 @@ from foretell.frontends.arrays.functions.reductions import (
 )
 from foretell.frontends.arrays.functions.shapes import flip
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.narrow_floats import as_stored
 from foretell.frontends.arrays.terms import INT, PACKED, Term, unsupported
 from foretell.frontends.arrays.typed import call
 from foretell.ops.core.reductions import ARGMAX, ARGMIN
@@ -39,16 +37,12 @@ from foretell.ops.core.searching import NONZERO, SEARCHSORTED
 from foretell.ops.operator import Operator
 
 
-def _below(count: Term) -> tuple[int, int]:
-    return 0, max(count.bounds[1] - 1, 0)
-
-
 def _position_of(extreme: Operator, a: Any, axis: Any, keepdims: bool) -> Term:
     term, at = lines_along(whole := array_of(a), axis)
     located: Term = call(extreme, term, at, bool(keepdims))
     if keepdims and term.ndim != whole.ndim:
         located = rearranged(located, [term_of(1)] * whole.ndim)
-    return located._replace(limits=_below(length(term, at)))
+    return located
 
 
 @implements(np.argmax)
@@ -85,16 +79,15 @@ def flatnonzero(a: Any) -> Term:
     if not (term := array_of(a)).sparse:
         return nonzero(flat(term))[0]
     rows, cols = nonzero(term)
-    places = apply(np.add, apply(np.multiply, rows, length(term, 1)), cols)
-    return places._replace(limits=_below(cell_count(term)))
+    return apply(np.add, apply(np.multiply, rows, length(term, 1)), cols)
 
 
 @implements(np.nonzero)
 def nonzero(a: Any) -> tuple[Term, ...]:
     if not (term := array_of(a)).shape:
         raise fault("nonzero needs an array of at least one dimension")
-    found, sides = call(NONZERO, term), enumerate(axes.lengths(term))
-    lines = [along(found, 0, at)._replace(limits=_below(side)) for at, side in sides]
+    found = call(NONZERO, term)
+    lines = [along(found, 0, at) for at in range(term.ndim)]
     return tuple(x._replace(strides=(term.ndim,)) for x in lines)  # NumPy interleaves them
 
 
@@ -141,7 +134,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, *, order: str = "C") -> Term:
 
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Term:
-    table, sought = as_stored(array_of(a)), as_stored(array_of(v))
+    table, sought = array_of(a), array_of(v)
     if table.ndim != 1 or side not in ("left", "right"):
         raise fault("searchsorted needs a sorted vector, and 'left' or 'right' for side")
     if sorter is not None:
@@ -151,7 +144,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Term
         order = provided(order, length(order, 0), "==", length(table, 0), message)
         table = along(table, 0, provided(order, least(order, initial=0), ">=", 0, message))
     found: Term = call(SEARCHSORTED, sought, table, side == "right")
-    return found._replace(limits=(0, length(table, 0).bounds[1]))
+    return found
 
 
 @implements(np.digitize)

@@ -29,7 +29,6 @@ from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import assign, combine, select
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import BOOL, INT, Term, promoted, require_fitting, unsupported
-from foretell.frontends.arrays.typed import is_pinned
 
 _MOST_CHOICES = 32
 
@@ -111,7 +110,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Term:
     if any(x.dtype == BOOL and not x.shape for x in key.arrays):
         raise fault("a mask for delete must be a vector")
     place, size = key.parts[0], term.shape[at]
-    if type(place) is int and term.is_typed:
+    if type(place) is int:
         result = concatenate(
             [along(term, at, x) for x in (slice(place), slice(place + 1, None))], at
         )
@@ -119,7 +118,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Term:
         result = along(term, at, assign(kept, key, False))
     if size is not None and type(place) is int:
         result = result._replace(shape=(*term.shape[:at], size - 1, *term.shape[at + 1 :]))
-    is_many = any(x.dtype == BOOL or axes.known(axes.cell_count(x)) != 1 for x in key.arrays)
+    is_many = any(x.dtype == BOOL or axes.cell_count(x).constant != 1 for x in key.arrays)
     return result if is_many else layouts.as_asked(result, term, "A")
 
 
@@ -151,7 +150,7 @@ def _key_along(term: Term, indices: Any, axis: Any) -> tuple[Term, ...]:
         raise fault("the indices must have as many dimensions as the array")
 
     def every(other: int) -> Term:
-        line = axes.positions(axes.length(term, other), is_typed=term.is_typed)
+        line = axes.positions(axes.length(term, other))
         return axes.lying_along(line, other, term.ndim)
 
     return tuple(wanted if x == at else every(x) for x in range(term.ndim))
@@ -197,8 +196,8 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 @implements(np.ufunc.at)
 def combine_at(ufunc: Any, a: Any, indices: Any, b: Any = None) -> None:
     target = _changed(a, f"np.{ufunc.__name__}.at")
-    if is_pinned(target):
-        raise unsupported(f"np.{ufunc.__name__}.at of a sparse or federated array")
+    if target.sparse:
+        raise unsupported(f"np.{ufunc.__name__}.at of a sparse array")
     if (b is None) != (ufunc.nin == 1):
         raise fault(f"np.{ufunc.__name__}.at needs {ufunc.nin - 1} operands after the indices")
     value = None if b is None else array_of(b)

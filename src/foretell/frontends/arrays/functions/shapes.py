@@ -15,7 +15,6 @@ from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     array_of,
     fault,
-    known,
     lengths,
     listed_axes,
     permuted,
@@ -114,9 +113,8 @@ def _settled(term: Term, order: Any) -> Any:
 
 
 def _shaped_back(base: Term, view: Term, *_: Any, order: str = "C", **__: Any) -> Term:
-    return rearranged(view, lengths(base), by_row=_settled(base, order) == "C")._replace(
-        sparse=base.sparse and not view.is_typed
-    )
+    made = rearranged(view, lengths(base), by_row=_settled(base, order) == "C")
+    return made.sparse_if(base.sparse)
 
 
 def _reshaped(term: Term, sides: Sequence[Term], order: str = "C") -> Term:
@@ -140,7 +138,7 @@ def _reshape_back(base: Term, view: Term, shape: Any, order: str = "C") -> Term:
 def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     term, sides = array_of(a), axes.requested_lengths(shape)
     order = order if order == "K" else _settled(term, order)
-    asked, count = tuple(map(known, sides)), axes.cell_count(term)
+    asked, count = tuple([x.constant for x in sides]), axes.cell_count(term)
     message = f"cannot reshape an array of shape {shape_text(term.shape)} into {shape_text(asked)}"
     free = [at for at, x in enumerate(asked) if x is not None and x < 0]
     if len(free) > 1:
@@ -148,7 +146,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     if free:
         rest = axes.product_of([x for at, x in enumerate(sides) if at != free[0]])
         term = axes.provided(term, rest, ">", 0, message)
-        cells, others = known(count), known(rest)
+        cells, others = count.constant, rest.constant
         if others == 1:
             sides[free[0]] = count
             return _reshaped(term, sides, order)

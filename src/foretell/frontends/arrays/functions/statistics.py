@@ -22,11 +22,9 @@ from foretell.frontends.arrays.functions.axes import (
 from foretell.frontends.arrays.functions.cellwise import by_parts, clip
 from foretell.frontends.arrays.functions.diagonals import diagonal
 from foretell.frontends.arrays.functions.joining import concatenate
-from foretell.frontends.arrays.functions.matrix_folds import folded
 from foretell.frontends.arrays.functions.products import matmul
 from foretell.frontends.arrays.functions.reductions import (
     all_true,
-    any_true,
     count_where,
     extreme,
     mean,
@@ -39,8 +37,7 @@ from foretell.frontends.arrays.functions.reductions import (
 )
 from foretell.frontends.arrays.functions.shapes import atleast_2d, squeeze, transpose
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.terms import FLOAT, Term, differ, unsupported
-from foretell.frontends.arrays.typed import suits_matrices
+from foretell.frontends.arrays.terms import BOOL, FLOAT, Term, differ, unsupported
 
 
 def _freedom(count: Term, ddof: Any) -> Term:
@@ -75,19 +72,27 @@ def var(
     wanted = _summed_in(term, dtype)
     chosen = some_axes(axis, term.ndim) if where is True else reduced_axes(term, axis)
     count = count_where(where, term, chosen, keepdims)
-    if where is True and mean is None and suits_matrices([term], wanted):
-        term = cast(term, wanted)
-        unbiased = (
-            folded("var", term, chosen, keepdims) if chosen else apply(np.subtract, term, term)
-        )
-        scale = apply(np.divide, apply(np.maximum, _freedom(count, 1), 1.0), _freedom(count, ddof))
-        return cast(apply(np.multiply, unbiased._replace(sparse=False), scale), wanted)
+    if term.sparse and where is True and mean is None:
+        return cast(_spread_of_sparse(cast(term, FLOAT), chosen, keepdims, count, ddof), wanted)
     if mean is None:
         sums = total(term, chosen, wanted, keepdims=True, where=where)
         mean = share_of(sums, count_where(where, term, chosen, True))
     squares = _squared_sizes(apply(np.subtract, term, mean))
     dtype = wanted if term.dtype.kind in "biu" else dtype
     sums = total(squares, chosen, dtype, keepdims=keepdims, where=where)
+    return share_of(sums, _freedom(count, ddof))
+
+
+def _spread_of_sparse(
+    term: Term, chosen: tuple[int, ...], keepdims: bool, count: Term, ddof: Any
+) -> Term:
+    """All zeros lie equally far from the mean, so they are only counted."""
+    centres, stored = mean(term, chosen, keepdims=True), cast(term, BOOL)
+    deviations = apply(np.subtract, term, apply(np.multiply, stored, centres))
+    zeros = apply(np.subtract, count, total(stored, chosen, FLOAT, keepdims=True))
+    at_zeros = where(zeros, apply(np.multiply, zeros, apply(np.square, centres)), 0.0)
+    sums = apply(np.add, total(apply(np.square, deviations), chosen, keepdims=True), at_zeros)
+    sums = axes.rearranged(sums, axes.lengths_left(term, chosen, keepdims))
     return share_of(sums, _freedom(count, ddof))
 
 
@@ -175,23 +180,20 @@ def nanstd(*args: Any, **options: Any) -> Term:
     return apply(np.sqrt, nanvar(*args, **options))
 
 
-def _extreme_number(op: str, identity: float, a: Any, axis: Any, keepdims: bool) -> Term:
+def _extreme_number(op: str, a: Any, axis: Any, keepdims: bool) -> Term:
     if (term := array_of(a)).dtype.kind not in "fc":
         return extreme(op, term, axis, keepdims)
-    if term.is_typed:
-        return reduce_by(getattr(np, f"f{op}"), term, axis, keepdims=keepdims)
-    found = extreme(op, without_nan(term, identity), axis, keepdims)
-    return where(any_true(_is_number(term), axis, keepdims=keepdims), found, math.nan)
+    return reduce_by(getattr(np, f"f{op}"), term, axis, keepdims=keepdims)
 
 
 @implements(np.nanmax)
 def nanmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _extreme_number("max", -math.inf, a, axis, keepdims)
+    return _extreme_number("max", a, axis, keepdims)
 
 
 @implements(np.nanmin)
 def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
-    return _extreme_number("min", math.inf, a, axis, keepdims)
+    return _extreme_number("min", a, axis, keepdims)
 
 
 def _variables_in_columns(value: Any, rowvar: bool) -> Term:

@@ -16,7 +16,7 @@ from foretell.frontends.arrays.functions.joining import stack
 from foretell.frontends.arrays.functions.shapes import atleast_1d
 from foretell.frontends.arrays.implementations import Viewing, implements
 from foretell.frontends.arrays.terms import PACKED, Term, unsupported
-from foretell.frontends.arrays.typed import call, is_pinned
+from foretell.frontends.arrays.typed import call
 from foretell.frontends.arrays.views import read_only
 from foretell.ops.core.reinterpreting import VIEW_AS, WINDOWS
 
@@ -78,7 +78,7 @@ def view_as(a: Any, dtype: Any) -> Term:
     if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
         raise unsupported("a view as another class")
     term, wanted = array_of(a), require_numeric(dtype)
-    if is_pinned(term) or wanted != np.dtype(dtype) or (wanted.kind == "b" != term.dtype.kind):
+    if term.sparse or wanted != np.dtype(dtype) or (wanted.kind == "b" != term.dtype.kind):
         raise unsupported(f"a view of this array as {np.dtype(dtype)}")
     if wanted == term.dtype:
         return term
@@ -99,5 +99,5 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Term:
     for at, size in zip(chosen, sizes, strict=True):
         strides = layouts.strides_of(term)
         windows: Term = call(WINDOWS, term, at, size)
-        term = windows._replace(limits=term.limits, strides=strides and (*strides, strides[at]))
+        term = windows._replace(strides=strides and (*strides, strides[at]))
     return term

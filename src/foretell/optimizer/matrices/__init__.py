@@ -1,0 +1,1 @@
+"""Picks operators on matrices for steps on arrays."""

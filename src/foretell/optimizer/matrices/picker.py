@@ -1,0 +1,124 @@
+"""The hops of one block as matrices, and the conversions between those and arrays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from foretell import catalog
+from foretell.ir.hops import LEAVES, Hop, literal
+from foretell.ir.info import Element, Info, Scalar
+from foretell.ir.spans import Origin, Span
+from foretell.ops.core.conversions import AS_ARRAY, AS_MATRIX, AS_SCALAR, CAST, EXACT_INTEGERS
+from foretell.ops.core.family import dims_of
+from foretell.ops.roles import Role
+from foretell.optimizer.sizes.inference import make
+from foretell.support.lazy import np
+
+DOUBLES = ("float64", "bool")
+"""The dtypes for which a matrix needs no rounding and no check."""
+WIDE_INTEGERS = ("int64", "uint64")
+
+
+class Form(NamedTuple):
+    """An array as a matrix, or as a scalar if it has no dimensions."""
+
+    hop: Hop
+    is_row: bool = False
+    """A vector is a row or a column, whichever arose, so that no transpose gets between kernels."""
+
+
+def is_pinned(matrix: Info) -> bool:
+    """As an array, it would be made dense or be collected from its sites."""
+    return matrix.sparse or matrix.spread is not None
+
+
+def role_of(hop: Hop) -> Role | None:
+    return None if hop.op in LEAVES else catalog.operator(hop.op).role
+
+
+def rank_of(hop: Hop) -> int:
+    return len(dims_of(hop.info))
+
+
+def may_be_a_matrix(array: Info) -> bool:
+    return array.dims is not None and len(array.dims) <= 2 and array.dtype[0] != "c"
+
+
+def line_of(matrix: Hop, is_row: bool) -> Form:
+    return Form(matrix.inputs[0], not is_row) if matrix.op == "t" else Form(matrix, is_row)
+
+
+class Picker:
+    """It is asked for the block's hops as they were, and gives new ones."""
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        """Of the step at hand."""
+        self.forms: dict[Hop, Form] = {}
+        """Of the hops for which an operator on matrices was picked."""
+        self.unchanged: dict[Hop, Hop] = {}
+        self._converted: dict[Hop, Form] = {}
+
+    def __call__(
+        self, op: str, *operands: Hop | Scalar | None, origin: Origin | None = None
+    ) -> Hop:
+        inputs = tuple(x if isinstance(x, Hop) else literal(x, self.span) for x in operands)
+        return make(op, inputs, origin or Origin(self.span))
+
+    def is_pinned(self, hop: Hop) -> bool:
+        return hop in self.forms and is_pinned(self.forms[hop].hop.info)
+
+    def transposed(self, matrix: Hop) -> Hop:
+        return matrix.inputs[0] if matrix.op == "t" else self("t", matrix)
+
+    def plain(self, hop: Hop) -> Hop:
+        """With the kind of value that it had."""
+        if hop not in self.unchanged:
+            self.unchanged[hop] = self.array(self.forms[hop].hop, hop.info, Origin(hop.span))
+        return self.unchanged[hop]
+
+    def array(self, value: Hop, wanted: Info, origin: Origin) -> Hop:
+        return self(AS_ARRAY.name, value, len(dims_of(wanted)), wanted.dtype, origin=origin)
+
+    def form(self, hop: Hop) -> Form:
+        if hop in self.forms:
+            return self.forms[hop]
+        if hop not in self._converted:
+            self._converted[hop] = self._conversion(hop)
+        return self._converted[hop]
+
+    def matrix(self, hop: Hop, *, as_row: bool = False, rounds: bool = False) -> Hop:
+        """A vector lies as asked. An array with no dimensions gives a scalar."""
+        value, is_row = self._rounded(hop) if rounds else self.form(hop)
+        return self.transposed(value) if rank_of(hop) == 1 and is_row != as_row else value
+
+    def _conversion(self, hop: Hop) -> Form:
+        if not hop.info.dims:
+            return Form(self._number(hop))
+        role = role_of(hop)
+        if role is Role.TRANSPOSE:  # so that X and X.T share one conversion
+            return Form(self.transposed(self.form(hop.inputs[0]).hop))
+        if role is Role.CAST and hop.info.dtype == "float64":
+            given = hop.inputs[0].info
+            if may_be_a_matrix(given) and given.dtype not in WIDE_INTEGERS:
+                return self.form(hop.inputs[0])
+        return Form(self(AS_MATRIX.name, self.plain(hop)))
+
+    def _rounded(self, hop: Hop) -> Form:
+        """For a step that takes integers as floats, and so does not need them exact."""
+        if hop.info.dtype not in WIDE_INTEGERS or hop in self.forms or not hop.info.dims:
+            return self.form(hop)
+        return Form(self(AS_MATRIX.name, self(CAST.name, self.plain(hop), "float64")))
+
+    def _number(self, hop: Hop) -> Hop:
+        dtype = hop.info.dtype
+        if hop.op == AS_ARRAY.name:
+            given = self.plain(hop.inputs[0])
+            if dtype == "float64":
+                return given if given.info.element is Element.FP64 else self("as.double", given)
+            if given.info.value is not None and abs(given.info.value) < EXACT_INTEGERS:
+                with np.errstate(all="ignore"):
+                    return literal(np.array(given.info.value).astype(dtype).item(), hop.span)
+        if dtype in WIDE_INTEGERS:  # which a matrix refuses if it cannot hold them
+            return self("as.scalar", self(AS_MATRIX.name, self.plain(hop)))
+        return self(AS_SCALAR.name, self.plain(hop))
