@@ -77,6 +77,7 @@ class _RowWriter:
             stop = code.minimum(code.add(start, chunk_rows), rows)
             with code.loop("blocks", start, code.add(stop, height - 1), height) as self._first:
                 self._rows = code.minimum(code.value(f"sub i64 {stop}, {self._first}"), height)
+                self._rows = code.value(f"freeze i64 {self._rows}")
                 for number, stage in enumerate(schedule.stages, 1):
                     code.do(f"; stage {number}")
                     self._stage(stage)
@@ -100,7 +101,8 @@ class _RowWriter:
         offset = code.add(code.multiply(self._first, place.pitch), place.offset)
         if place.array is Area.NONE:
             return str(offset)
-        return advanced(code, self._arrays[place.array], offset)
+        # To LLVM it is then just an address, which saves much time in its analysis of loops.
+        return code.value(f"freeze ptr {advanced(code, self._arrays[place.array], offset)}")
 
     def _stage(self, stage: Stage) -> None:
         code = self._code

@@ -160,6 +160,13 @@ def nest_stage(writer: StageWriter, memory: Memory, register_bytes: int) -> Nest
     extents: list[Extent] = boxes.extents[0].tolist()
     extents[row] = PerRow(int(boxes.extents[0, row]) // memory.staging.rows)
     lengths = [most_of(x, memory.block_rows) for x in extents]
+    picks = any(x.form is Form.INDEX for x in box.body.values)
+    if (
+        writer.in_planes
+        and not picks
+        and all(x.array is not Area.PARTIALS and not x.pitch for x in places)
+    ):
+        extents[row] = lengths[row]  # scratch has room for whole blocks, so no remainder is needed
     nest = nested(boxes.body.values, boxes.body.stores, common_steps(boxes), boxes.loops)
     vector = _vector_loop(nest, boxes, row if writer.in_planes else boxes.loops[-1])
     is_down_columns = vector < row
