@@ -33,7 +33,15 @@ def test_kernels_match_the_reference(seed):
     assert_same(prepare(case.cplan, vector_width, 2).overwriting(copies, spent), actual, 0)
 
 
-@pytest.mark.parametrize("widest", [1, 6, 1024], ids=["rows", "both", "planes"])
+@pytest.mark.parametrize("seed", seeds(20))
+def test_long_rows_run_in_tiles(seed):
+    case = GeneratedPlan(seed, Template.ROW, 3, widths=[131, 1025, 1100], heights=[3, 4, 9, 130])
+    kernel = prepare(case.cplan, one_of(VECTOR_WIDTHS, seed))
+    expected = evaluate(case.cplan, case.operands, RecordingContext())
+    assert_same(kernel(*case.operands), expected, ROUNDING_OF_A_MEAN)
+
+
+@pytest.mark.parametrize("widest", [1, 6, 128], ids=["rows", "both", "planes"])
 @pytest.mark.parametrize("seed", seeds(30))
 def test_any_plan_runs_in_any_layout(widest, seed, monkeypatch):
     case, context = GeneratedPlan(seed, Template.ROW, one_of([3, 8, 16], seed)), RecordingContext()

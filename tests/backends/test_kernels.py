@@ -48,11 +48,12 @@ def test_row_kernels_of_any_shape(shape, vector_width):
     check(softmax(width), x, 3, vector_width=vector_width, threads=2)
 
 
-def test_equal_rows_give_equal_bits():
+@pytest.mark.parametrize("width", [3, 37, 1100])
+def test_equal_rows_give_equal_bits(width):
     plan = Plan()
-    x = plan.rows(37)
-    kernel = prepare(plan.giving(plan("rowSums", x), plan("%*%", x, plan.shared(37))))
-    for result in kernel(np.tile(rng.random(37), (23, 1)), rng.random((37, 1))):
+    x = plan.rows(width)
+    kernel = prepare(plan.giving(plan("rowSums", x), plan("%*%", x, plan.shared(width))))
+    for result in kernel(np.tile(rng.random(width), (43, 1)), rng.random((width, 1))):
         assert len(np.unique(result)) == 1
 
 

@@ -25,7 +25,9 @@ _CELLS_OF_LATENCY = 6
 """What the end of each row costs a long chain of operations."""
 _LANES = 4
 _MOST_PLANS_CACHED = 256
-_WIDEST_TRANSPOSED = 1024
+_SHORTEST_LONG_TOTAL = 1025
+WIDEST_IN_PLANES = 128
+"""Wider planes would not stay in the first-level cache."""
 
 
 class Action(Enum):
@@ -59,7 +61,7 @@ def best_layout(steps: Sequence[Step], lanes: int = _LANES) -> tuple[float, int]
             widest,
         )
         for widest in widths
-        if 0 < widest <= _WIDEST_TRANSPOSED
+        if 0 < widest <= WIDEST_IN_PLANES
     )
 
 
@@ -70,7 +72,7 @@ def _flops(step: Step, widest_in_planes: int, lanes: int) -> float:
     if action is Action.MOVE:
         return flops * transposing
     if action is Action.TOTAL_PRODUCT:
-        is_long = max(width, depth) > _WIDEST_TRANSPOSED
+        is_long = max(width, depth) >= _SHORTEST_LONG_TOTAL
         each = _FLOPS_INTO_A_LONG_TOTAL if is_long else _FLOPS_OF_A_MULTIPLY_ADD
         return flops * each * width * depth
     if action is Action.PRODUCT:

@@ -18,7 +18,7 @@ from tests.support.seeds import one_of, seeds
 
 DTYPES = ["float32", "float32", "float32", "float64", "int32", "int64", "int16", "uint8", "bool"]
 HEIGHTS = [65, 96, 131, 1001, 4099, 20_011]
-WIDTHS = [1, 2, 3, 4, 5, 8, 10, 17, 33, 64, 150]
+WIDTHS = [1, 2, 3, 4, 5, 8, 10, 17, 33, 64, 150, 1030]
 BINARY = ["add", "subtract", "multiply", "maximum", "fmin", "less", "equal", "logical_or", "fmod"]
 FOLDS = ["sum", "sum", "max", "min", "any", "all"]
 MOST_ELEMENTS = 700_000
@@ -147,7 +147,7 @@ def test_generated_passes_give_what_numpy_gives(vector_width, passes, launches, 
         settings = ft.Settings(fusion="always", verify=True, threads=one_of([1, 2, 3], seed // 3))
         with monkeypatch.context() as patch:
             if seed % 5 < 3:
-                layout = 50, one_of([1, 6, 1024], seed % 5)
+                layout = 50, one_of([1, 6, 128], seed % 5)
                 patch.setattr(planning, "best_layout", lambda *_, chosen=layout: chosen)
             if seed % 2:
                 patch.setattr(row_launch, "_new_result", fenced_result)

@@ -209,8 +209,8 @@ class BoxWriter:
 
         parts = [joined("multiply", [self._read(node, x, choice, dtype) for x in y]) for y in terms]
         if counters:
-            fold = Value(Form.FOLD, dtype, tuple(parts), function, counters=loops, stage=stage)
-            return self._add(fold)
+            term = (joined(function, parts),)
+            return self._add(Value(Form.FOLD, dtype, term, function, counters=loops, stage=stage))
         # NumPy starts from the identity, so a sum of negative zeros is positive.
         identity = FUNCTIONS[function].ufunc.identity
         if identity is not None and (kind_of(dtype) in "fc" or len(parts) == 1):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.nests import memory
@@ -110,20 +110,33 @@ class _RowWriter:
             code.multiply(self._rows, x.times) if isinstance(x, PerRow) else x
             for x in stage.extents
         ]
-        if isinstance(stage, NestStage):
-            places = dict(enumerate(map(self._address, stage.places)))
-            strides = {
-                (access, counter): stride
-                for access, place in enumerate(stage.places)
-                for counter, stride in enumerate(place.strides)
-            }
-            sizes = Sizes(extents, places, strides, {}, has_rare_remainders=True)
-            write_nest(self._kernel.target, stage.nest, sizes)
+        if isinstance(stage, NestStage) and stage.for_a_short_block:
+            whole, short, end = code.labels("whole", "short", "staged")
+            is_whole = code.value(f"icmp eq i64 {self._rows}, {self._schedule.block_rows}")
+            code.branch(is_whole, whole, short)
+            forms = stage._replace(for_a_short_block=None), stage.for_a_short_block
+            for label, form in zip((whole, short), forms, strict=True):
+                code.start_block(label)
+                self._stage(form)
+                code.jump(end)
+            code.start_block(end)
+        elif isinstance(stage, NestStage):
+            self._nest(stage, extents)
         elif isinstance(stage, CopyStage):
             source, target = (self._strided(x) for x in (stage.source, stage.target))
             write_copy(code, stage.item_bytes, source, target, extents)
         else:
             self._product(stage, *extents)
+
+    def _nest(self, stage: NestStage, extents: Sequence[Index]) -> None:
+        places = dict(enumerate(map(self._address, stage.places)))
+        strides = {
+            (access, counter): stride
+            for access, place in enumerate(stage.places)
+            for counter, stride in enumerate(place.strides)
+        }
+        sizes = Sizes(extents, places, strides, {}, has_rare_remainders=True)
+        write_nest(self._kernel.target, stage.nest, sizes)
 
     def _strided(self, place: Place) -> Strided:
         return Strided(self._address(place), place.strides)

@@ -13,7 +13,7 @@ from itertools import pairwise
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.cplan import INPUT
 from foretell.kernels.loops.arranging import Strides
-from foretell.kernels.loops.indexes import Counter, Index, counting
+from foretell.kernels.loops.indexes import Affine, Index
 from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 from foretell.kernels.loops.rows.schedule import Area, CopyStage, PerRow, Place, Stage, Total
 from foretell.kernels.loops.rows.staging import Staging
@@ -31,7 +31,7 @@ class Memory:
         self.given = [Place(number, 0, tuple(x)) for number, x in enumerate(strides)]
         self.prologue: list[Stage] = []
         self.stages: list[Stage] = []
-        self.totals: list[Total] = []
+        self.totals: dict[int, Total] = {}
         self.used = {Area.SCRATCH: 0, Area.PARTIALS: 0}
         self.read_elsewhere: set[int] = set()
         """The operands of which a row of the plan reads more than that row."""
@@ -51,10 +51,13 @@ class Memory:
 
     # Reading
 
-    def holding(self, at: int, index: Index, row: Counter, *, in_planes: bool) -> Place:
-        """Of an operand or of an earlier stage's node. If need be, it is first transposed."""
+    def holding(self, at: int, index: Index, tile: Sequence[Affine], *, in_planes: bool) -> Place:
+        """Of an operand or of an earlier stage's node. If need be, it is first transposed.
+
+        `tile` has the positions of the rows that are being computed.
+        """
         forms = self._forms[at]
-        if not self._is_own_row(at, index, row):
+        if not self._is_own_row(at, index, tile):
             if at not in self.operands:  # only the block's own rows are there to be read
                 raise UnfitError(at)
             self.read_elsewhere.add(self.operands.index(at))
@@ -67,12 +70,10 @@ class Memory:
             self._copy(at, forms[0], found)
         return found or forms[0]
 
-    def _is_own_row(self, at: int, index: Index, row: Counter) -> bool:
-        pairs = zip(index, self.staging.shape(at), strict=True)
+    def _is_own_row(self, at: int, index: Index, tile: Sequence[Affine]) -> bool:
+        pairs, ((row, _),) = zip(index, self.staging.shape(at), strict=True), tile[0].terms
         return all(
-            position == counting(row)
-            if length == self.staging.rows
-            else all(counter != row for counter, _ in position.terms)
+            position in tile if length == self.staging.rows else row not in dict(position.terms)
             for position, length in pairs
         )
 
@@ -80,6 +81,8 @@ class Memory:
 
     def new(self, at: int, *, in_planes: bool, is_strict: bool = False) -> Place:
         """For a stage to write a node. With `is_strict`, it must have that form."""
+        if at in self._forms:
+            return self._forms[at][0]
         place = self._results.get(at)
         if place is not None:
             matrix = self._as_a_matrix(at, place)
@@ -96,12 +99,11 @@ class Memory:
             self._forms[at].append(self._results[at])
 
     def new_total(self, at: int, function: str, dtype: str, strides: Sequence[int]) -> Place:
-        shape = self.staging.shape(at)
-        place = self.take(math.prod(shape) * DTYPE_BYTES[dtype], strides, Area.PARTIALS)
-        self.totals.append(
-            Total(self.staging.plan.outputs.index(at), function, dtype, shape, place)
-        )
-        return place
+        if at not in self.totals:
+            shape, result = self.staging.shape(at), self.staging.plan.outputs.index(at)
+            place = self.take(math.prod(shape) * DTYPE_BYTES[dtype], strides, Area.PARTIALS)
+            self.totals[at] = Total(result, function, dtype, shape, place)
+        return self.totals[at].place
 
     # Forms
 

@@ -10,7 +10,7 @@ from foretell.kernels.loops.arranging import Strides
 from foretell.kernels.loops.launches import packed_strides
 from foretell.kernels.loops.nest import Form
 from foretell.kernels.loops.rows.memory import Memory
-from foretell.kernels.loops.rows.nests import StageWriter, nest_stage
+from foretell.kernels.loops.rows.nests import nest_stage
 from foretell.kernels.loops.rows.prefetching import with_prefetches
 from foretell.kernels.loops.rows.products import ProductWriter
 from foretell.kernels.loops.rows.schedule import (
@@ -63,8 +63,7 @@ def row_launch(
         if group.is_product:
             stage = ProductWriter(memory, group.members[0], register_bytes).stage()
         else:
-            writer = StageWriter(memory, number, reassociates)
-            stage = nest_stage(writer, memory, register_bytes)
+            stage = nest_stage(memory, number, register_bytes, logs=reassociates)
         memory.stages.append(stage)
         for at in group.members:
             memory.deliver(at)
@@ -73,7 +72,7 @@ def row_launch(
         block_rows,
         tuple(memory.prologue),
         tuple(with_prefetches(memory, register_bytes)),
-        tuple(memory.totals),
+        tuple(memory.totals.values()),
         len(strides),
         tuple([at for at, x in enumerate(operands) if not x.dims and x.dtype == "float64"]),
         memory.used[Area.SCRATCH],
@@ -139,7 +138,7 @@ def _overwritable(memory: Memory, result: int) -> list[int]:
 
 def _places_of(stage: Stage) -> tuple[Place, ...]:
     if isinstance(stage, NestStage):
-        return stage.places
+        return (stage.for_a_short_block or stage).places
     if isinstance(stage, CopyStage):
         return stage.source, stage.target
     return stage.left, stage.right, stage.result

@@ -8,8 +8,8 @@ from foretell.kernels.loops import indexes
 from foretell.kernels.loops.indexes import Counter, Index, Read
 from foretell.kernels.loops.plans import role_of
 from foretell.kernels.loops.rows.memory import Memory, accessed
-from foretell.kernels.loops.rows.nests import index_in
 from foretell.kernels.loops.rows.schedule import Area, CopyStage, PerRow, Place, ProductStage
+from foretell.kernels.loops.rows.spelling import index_in
 from foretell.kernels.loops.rows.staging import MOVING_NOTHING
 from foretell.kernels.loops.spelling import UnfitError
 from foretell.kernels.loops.tiles import best_tile
@@ -27,7 +27,9 @@ class ProductWriter:
         self._lanes = register_bytes // self._size
         self._loops = [Counter(k, x) for k, x in enumerate(staging.loops_of(at))]
         self._row = next(x for x in self._loops if x.extent == staging.rows)
-        self._index = index_in(staging.shape(at), self._loops[:2], staging.rows)
+        self._index = index_in(
+            staging.shape(at), self._loops[:2], staging.rows, indexes.counting(self._row)
+        )
         arguments, along = staging.plan.infos_for(node), (indexes.counting(self._loops[2]),)
         reads = indexes.reads_of_term(Role.MATMUL, arguments, node.info, self._index, along)
         self._factors = [self._followed(node.inputs[x.argument], x) for x in reads]
@@ -116,7 +118,7 @@ class ProductWriter:
         return panels
 
     def _matrix(self, factor: tuple[int, Index], *loops: Counter, in_planes: bool = False) -> Place:
-        array = self._memory.holding(*factor, self._row, in_planes=in_planes)
+        array = self._memory.holding(*factor, [indexes.counting(self._row)], in_planes=in_planes)
         return self._along(array, factor[1], *loops)
 
     def _along(self, array: Place, index: Index, *loops: Counter) -> Place:

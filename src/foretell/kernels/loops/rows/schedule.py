@@ -55,6 +55,8 @@ class NestStage(NamedTuple):
     extents: tuple[Extent, ...]
     places: tuple[Place, ...]
     """By access."""
+    for_a_short_block: NestStage | None = None
+    """If there is one, this stage serves only whole blocks."""
 
 
 class ProductStage(NamedTuple):

@@ -18,7 +18,7 @@ from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import element_flops, kind_of
 from foretell.kernels.loops.plans import role_of, shape_of
 from foretell.kernels.loops.spelling import UnfitError
-from foretell.kernels.work import Action, Step
+from foretell.kernels.work import WIDEST_IN_PLANES, Action, Step
 from foretell.ops.roles import Role
 
 MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.SAME)
@@ -101,9 +101,16 @@ class Staging:
         """A fold of one term is none."""
         return math.prod(self.folded(at)) > 1
 
+    def goes_row_by_row(self, at: int) -> bool:
+        """Of a total so wide that its loops had better follow the rows in memory."""
+        lengths = [x for x in self.shape(at) if x > 1]
+        is_long = len(lengths) == 1 and lengths[0] > WIDEST_IN_PLANES
+        return is_long and self.folded(at) == (self.rows,)
+
     def loops_of(self, at: int) -> tuple[int, ...]:
         """Those of its result and then those of its fold, each with the rows first."""
         parts = [[x for x in lengths if x > 1] for lengths in (self.shape(at), self.folded(at))]
+        parts = parts[::-1] if self.goes_row_by_row(at) else parts
         return tuple([x for part in parts for x in sorted(part, key=lambda x: x != self.rows)])
 
     def is_product(self, at: int) -> bool:
