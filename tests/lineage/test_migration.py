@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
+from foretell import catalog
 from foretell.cli.commands import run_command
 from foretell.lineage import migration
 from foretell.reports import LineageItem
@@ -18,9 +19,8 @@ FOLDER = Path(__file__).with_name("released")
 
 
 @pytest.fixture(autouse=True)
-def _with_all_retired(tmp_path, monkeypatch):
+def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(migration, "_is_retired", migration._RETIRED.__contains__)
 
 
 def python_loop(start, stop, step, state):
@@ -67,7 +67,6 @@ def test_a_scalar_stays_a_scalar(operation, expected):
         (("<exact>", 2.0**53, "add"), r"beyond 2\^53"),
         (("<exact>", np.nan, "add"), "NaN"),
         (("<natural>", -1), "negative integer powers"),
-        (("<position>", -4, 3, 0), "out of bounds"),
     ],
 )
 def test_a_check_still_fails(operation, message):
@@ -77,6 +76,7 @@ def test_a_check_still_fails(operation, message):
 
 @pytest.mark.parametrize("op", migration._RETIRED)
 def test_wrong_operands_are_an_error(op):
+    assert catalog.find_operator(op) is None
     for count in range(7):
         with pytest.raises(ft.ScriptError):
             ft.replay(one_operation(op, *["x"] * count))

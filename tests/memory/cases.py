@@ -207,7 +207,6 @@ add(
 add("unique", [TALL, OTHER_SPARSE], ["rc", "r", "c"])
 add("<sort>, <argsort>", [TALL, OTHER_SPARSE], [0, 1])
 add("<coordinates>", [BLOCK, SPARSE])
-add("<like operands>", BLOCK, BLOCK)
 add("<searchsorted>", [BLOCK, SPARSE], dense(9, 1), True)
 add("<isin>", [BLOCK, SPARSE], dense(9, 1))
 add("<isin>", dense(9, 1), [BLOCK, SPARSE])

@@ -10,6 +10,7 @@ from foretell import catalog
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Scalar
 from foretell.lineage.patches import READ, Node, Patch
+from foretell.ops.matrices.numpy_cells import CONVERSION, derived_name
 
 _Formula = tuple[Any, ...]
 """An operator's name, and its operands: formulas, stored nodes, or plain values."""
@@ -40,16 +41,7 @@ def _matrix(*formula: Any) -> _Formula:
 
 
 def _cellwise(ufunc: str, *operands: Any) -> _Formula:
-    return "<like operands>", _matrix(f"np.{ufunc}", *map(_array, operands)), *operands
-
-
-def _rounded(dtype: str, x: _Stored) -> _Formula:
-    return "<like operands>", _matrix("np.astype", _array(x), dtype), x
-
-
-def _exact(x: _Stored, sizes: _Stored) -> _Formula:
-    holds = "<", ("max", ("abs", ("as.matrix", sizes))), 2**53
-    return "<provided>", x, holds, "this gives NaN, or integers beyond 2^53"
+    return derived_name(ufunc, *["float64"] * len(operands)), *operands
 
 
 def _natural(x: _Stored) -> _Formula:
@@ -57,26 +49,14 @@ def _natural(x: _Stored) -> _Formula:
     return "<provided>", x, holds, "integers to negative integer powers are not allowed"
 
 
-def _position(index: _Stored, size: _Stored, _: _Stored) -> _Formula:
-    holds = "&", ("<", index, size), (">=", shifted := ("+", index, size), 0)
-    return "as.integer", ("%%", ("<provided>", shifted, holds, "an index is out of bounds"), size)
-
-
-def _along(op: str, letter: str, x: _Stored, axis: _Stored, *entries: Any) -> _Formula:
-    return _matrix(op, _array(x), f":{letter}" if axis.literal else letter, *entries)
-
-
-def _coordinates(rows: _Stored, cols: _Stored) -> list[_Formula]:
-    return [_array(x, 2, "int64") for x in (rows, cols)]
-
-
 def _put(x: _Stored, rows: _Stored, cols: _Stored, new: _Stored) -> _Formula:
     """One value for each position may lie in any shape, and other values broadcast."""
-    given, picked = ("as.matrix", new), _matrix("np.add", *_coordinates(rows, cols))
+    key = [_array(y, 2, "int64") for y in (rows, cols)]
+    given, picked = ("as.matrix", new), _matrix("np.add", *key)
     are_as_many = "==", ("length", given), ("length", picked)
     sides = [("ifelse", are_as_many, (y, picked), (y, given)) for y in ("nrow", "ncol")]
     values = "np.reshape", _array(new), *sides
-    return _matrix("np.put", _array(x), values, "aa", *_coordinates(rows, cols))
+    return _matrix("np.put", _array(x), values, "aa", *key)
 
 
 def _quantiles(x: _Stored, shares: _Stored, method: _Stored) -> _Formula:
@@ -110,17 +90,13 @@ _UFUNCS = {
 }
 _RETIRED: dict[str, Callable[..., _Formula]] = {
     **{f"<{old}>": partial(_cellwise, new) for old, new in _UFUNCS.items()},
-    **{f"<{x}>": partial(_rounded, x) for x in ("float32", "float16")},
+    "<float32>": lambda x: (derived_name(CONVERSION, "float64", "float32"), x),
+    "<float16>": lambda x: (derived_name(CONVERSION, "float64", "float16"), x),
     "<unsigned>": lambda x: _cellwise("add", x, 0.0),
     "<atan2>": lambda y, x: _cellwise("arctan2", *[_cellwise("add", z, 0.0) for z in (y, x)]),
-    "<exact>": lambda x, _: _exact(x, x),
-    "<exact sum>": lambda x, sizes, _: _exact(x, sizes),
+    "<exact>": lambda x, step: ("<exact sum>", x, x, step),
     "<natural>": _natural,
-    "<position>": _position,
     "<positions>": lambda size: _matrix("np.arange", size),
-    "<slice>": lambda x, start, stop, step, at: _along("np.view", "s", x, at, start, stop, step),
-    "<take>": lambda x, indices, at: _along("np.take", "a", x, at, _array(indices, 1, "int64")),
-    "<pick>": lambda x, rows, cols: _matrix("np.take", _array(x), "aa", *_coordinates(rows, cols)),
     "<put>": _put,
     "<quantiles>": _quantiles,
     "<distinct>": lambda x: ("unique", x, "rc"),
@@ -149,16 +125,12 @@ def _read(*operands: _Stored) -> _Formula:
     return READ, *options, *given
 
 
-def _is_retired(op: str) -> bool:
-    return op in _RETIRED and catalog.find_operator(op) is None
-
-
 def _formula(node: Node, operands: Sequence[_Stored]) -> _Formula | None:
-    if _is_retired(node.op):
+    if node.op in _RETIRED:
         return _RETIRED[node.op](*operands)
     if _lacks_options(node):
         return _read(*operands)
-    if node.op != "<result>" or not (operands and _is_retired(source := operands[0].node.op)):
+    if node.op != "<result>" or not (operands and (source := operands[0].node.op) in _RETIRED):
         return None
     result = _matrix(node.op, *operands)
     return ("as.scalar", result) if (source, operands[1].literal) in _SCALAR_RESULTS else result
@@ -166,7 +138,7 @@ def _formula(node: Node, operands: Sequence[_Stored]) -> _Formula | None:
 
 def migrated(patch: Patch) -> Patch:
     """Raises ValueError, TypeError or LookupError if a retired operator has the wrong operands."""
-    if not any(_is_retired(x.op) or _lacks_options(x) for x in patch.nodes):
+    if not any(x.op in _RETIRED or _lacks_options(x) for x in patch.nodes):
         return patch
     nodes: list[Node] = []
     stored: list[_Stored] = []

@@ -22,6 +22,7 @@ from foretell.ops.partition import Partition, unsplittable
 Work = str | CPlan
 
 MOST_NODES = 512
+_OTHER_RELEASE = "the client and the worker may be of different releases"
 _WIDEST_NODE = 2**24
 _TEMPLATES = {x.value: x for x in Template if x is not Template.OUTER}
 _LAYOUTS = {x.value: x for x in (Layout.SCALAR, Layout.SHARED, Layout.ROWS, Layout.TOTAL)}
@@ -126,7 +127,9 @@ def parsed_work(entry: object, constants: object) -> Work:
     match entry:
         case str():
             if entry not in permitted():
-                raise MalformedError(f"{entry[:40]!r} is not an operator that a site runs")
+                raise MalformedError(
+                    f"{entry[:40]!r} is not an operator that a site runs; {_OTHER_RELEASE}"
+                )
             return entry
         case {
             "template": str(template),
@@ -151,7 +154,9 @@ def _node(entry: object, constants: list[object]) -> CNode:
         case [str(op), str(layout), int(width), inputs] if layout in _LAYOUTS:
             is_leaf = op in (INPUT, CONSTANT)
             if not (is_leaf or (op in permitted() and permitted()[op].fusion)):
-                raise MalformedError(f"{op[:40]!r} is not an operator that a kernel runs")
+                raise MalformedError(
+                    f"{op[:40]!r} is not an operator that a kernel runs; {_OTHER_RELEASE}"
+                )
             if not 1 <= count(width, "a width") <= _WIDEST_NODE:
                 raise MalformedError(f"a width must be from 1 to {_WIDEST_NODE:,}")
             value = 0.0 if op != CONSTANT else constants.pop() if constants else None

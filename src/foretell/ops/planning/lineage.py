@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from foretell.ir.info import DOUBLE, INTEGER, NOTHING, STRING, UNKNOWN, Info, results_info
+from foretell.ir.info import INTEGER, NOTHING, STRING, UNKNOWN, Info, results_info
 from foretell.ops.language.lists import first_result, spreads
 from foretell.ops.operator import Effect, Operator
-from foretell.ops.parameters import ANY, LIST, MATRIX, NUMERIC, WHOLE, Parameter
-from foretell.ops.values import ListValue, Value, is_scalar
+from foretell.ops.parameters import ANY, LIST, WHOLE, Parameter
+from foretell.ops.values import ListValue, Value
 from foretell.ops.work import no_work
 
 OUTPUTS_OF_A_STEP = 2**20
@@ -108,26 +108,6 @@ FIRST = Operator(
     cost=no_work,
     shown_as=("u(evalresult)", "evalresult"),
 )
-
-
-def _like_operands_rule(matrix: Info, *operands: Info) -> Info:
-    if any(x.is_matrix for x in operands):
-        return matrix
-    return DOUBLE if all(x.is_scalar for x in operands) else UNKNOWN
-
-
-LIKE_OPERANDS = Operator(
-    name="<like operands>",
-    internal=True,
-    parameters=(Parameter("result", MATRIX), Parameter("x", NUMERIC)),
-    variadic=True,
-    rule=_like_operands_rule,
-    kernel=lambda matrix, *given: float(matrix[0, 0]) if all(map(is_scalar, given)) else matrix,
-    cost=no_work,
-    shown_as=("u(likeoperands)", "likeoperands"),
-)
-"""The result of a cellwise function, as a scalar if all its operands are. A stored trace does not
-say which they are."""
 # The tracing pass replaces it, so its kernel never runs.
 LINEAGE = Operator(
     name="lineage",
