@@ -31,7 +31,7 @@ def margins(x, y, w):
     return x.sum(0), (x * x).sum(1), x.max()
 
 
-def arrays(rows, make=lambda shape: RANDOM.random(shape, np.float32)):
+def arrays(rows, make=lambda shape: RANDOM.integers(0, 17, shape).astype(np.float32) / 16):
     return [make(shape) for shape in ((rows, 30), (rows, 6), (30, 6))]
 
 
@@ -97,3 +97,28 @@ def test_an_index_out_of_bounds_is_an_error_even_where_it_is_not_used():
     assert steps_of(picked, x, picks, x[0, :5], fusion="always") == ["spoof"]
     with pytest.raises(IndexError, match="index 5 is out of bounds"):
         ft.jit(picked, fusion="always")(x, picks, x[0, :5])
+
+
+@pytest.mark.parametrize("function", [logistic, softmax_regression, k_means, margins])
+@pytest.mark.parametrize("block_rows", [30, 2500])
+def test_a_pass_runs_on_blocks(function, block_rows, monkeypatch):
+    given = arrays(5001)
+    compiled = ft.jit(function, fusion="always", execution="streamed", block_rows=block_rows)
+    text = str(compiled.explain(*given, level="runtime"))
+    assert text.count("spoof") == 1
+    assert "CP spoof" not in text
+    exact = function(*[x.astype(float) for x in given])
+    for actual, wanted in zip(compiled(*given), exact, strict=True):
+        np.testing.assert_allclose(actual, wanted, 1e-4, 1e-2)
+    monkeypatch.setattr(row_launch.RowLauncher, "_run", lambda *_: None)
+    for actual, wanted in zip(compiled(*given), exact, strict=True):
+        np.testing.assert_allclose(actual, wanted, 1e-4, 1e-2)
+
+
+def test_trips_that_python_ran_share_the_time_to_compile():
+    def descent(x, y, w):
+        for _ in range(30):
+            w = w - logistic(x, y, w)[0][:, None]
+        return w
+
+    assert steps_of(descent, *placeholders(3 * 10**6)).count("np.matmul") <= 2

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from foretell import catalog
 from foretell.kernels.cplan import INPUT, ArrayPlan
+from foretell.kernels.loops.plans import shape_of
+from foretell.kernels.loops.rows.planning import expected_row_launch
+from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.partitions import partition_by_role
 from foretell.ops.partition import STACK, Partition
 
 
 def array_partition(plan: ArrayPlan) -> Partition | None:
     """None unless each node is either split, with the same rows as the others, or whole."""
+    if plan.rows:
+        return _of_a_pass(plan)
     is_split = dict.fromkeys(plan.outputs, True)
     read = {source for node in plan.nodes for source in node.inputs}
     combine, heights, may_refuse = {}, set(), False
@@ -31,3 +36,12 @@ def array_partition(plan: ArrayPlan) -> Partition | None:
         return None
     operands_split = tuple([is_split[at] for at, x in enumerate(plan.nodes) if x.op == INPUT])
     return Partition(operands_split, tuple([combine[at] for at in plan.outputs]), None, may_refuse)
+
+
+def _of_a_pass(plan: ArrayPlan) -> Partition | None:
+    """Blocks are to it what its chunks are."""
+    launch = expected_row_launch(plan)
+    split = tuple([plan.rows in shape_of(x.info) for x in plan.operands])
+    joins = {x.result: UFUNCS[x.function].name for x in launch.schedule.totals}
+    combine = tuple([joins.get(at, STACK) for at in range(len(plan.outputs))])
+    return Partition(split, combine) if launch.takes_any_rows and any(split) else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell import catalog
-from foretell.ir.info import Info
+from foretell.ir.info import Info, constant
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
 from foretell.ops.roles import Role
 from foretell.ops.values import ArrayValue
@@ -38,8 +38,24 @@ def number_in(plan: ArrayPlan, at: int) -> Any:
         return catalog.operator(node.op).kernel(*given).array
 
 
+def with_rows_of(plan: ArrayPlan, shapes: Sequence[Sequence[int]]) -> ArrayPlan:
+    """A pass over rows for a block of them, given its operands' shapes. Its infos stay."""
+    pairs = zip(plan.operands, shapes, strict=True)
+    heights = (x[0] for node, x in pairs if x and shape_of(node.info)[:1] == (plan.rows,))
+    if not plan.rows or (rows := next(heights, plan.rows)) == plan.rows:
+        return plan
+
+    def changed(node: ArrayNode) -> ArrayNode:
+        given = [constant(rows) if x == constant(plan.rows) else x for x in node.arguments]
+        return node._replace(arguments=tuple(given))
+
+    nodes = [changed(x) if role_of(x) in (Role.RESHAPE, Role.BROADCAST) else x for x in plan.nodes]
+    return plan._replace(nodes=tuple(nodes), rows=rows)
+
+
 def resized(plan: ArrayPlan, operands: Sequence[Info]) -> ArrayPlan:
     """The same operators on other operands. Their rules raise for those that do not fit."""
+    plan = with_rows_of(plan, [*map(shape_of, operands)])
     unread, nodes = iter(operands), list[ArrayNode]()
     for node in plan.nodes:
         infos = [nodes[x].info if isinstance(x, int) else x for x in node.arguments]

@@ -33,7 +33,7 @@ from foretell.kernels.loops.launches import (
     taken_operands,
 )
 from foretell.kernels.loops.nest import Nest
-from foretell.kernels.loops.plans import resized, shape_of
+from foretell.kernels.loops.plans import resized, shape_of, with_rows_of
 from foretell.kernels.loops.spelling import UnfitError
 from foretell.kernels.loops.tasks import threads_worth
 from foretell.ops.claims import NOTABLE_BYTES, claim
@@ -83,7 +83,8 @@ class ArrayLauncher(ABC, Generic[Ready]):
         ready = self._ready_for(operands)
         results = None if ready is None else self._run(ready, [x.array for x in operands], spent)
         if results is None:
-            return evaluate_arrays(self._plan, operands, self._context)
+            plan = with_rows_of(self._plan, [shape_of(describe(x)) for x in operands])
+            return evaluate_arrays(plan, operands, self._context)
         return tuple(map(ArrayValue, results))
 
     def _ready_for(self, operands: Sequence[Value]) -> Ready | None:

@@ -41,17 +41,17 @@ class _Ready(NamedTuple):
 
 class RowLauncher(ArrayLauncher[_Ready]):
     def _prepared(self, plan: ArrayPlan, strides: tuple[tuple[int, ...], ...]) -> _Ready:
-        kernel, rows = _kernel(self._plan, strides, jit.vector_width()), plan.rows
-        if plan is not self._plan:
-            rows = _other_rows(self._plan, plan)
-            if not kernel.launch.takes_any_rows:
-                raise UnfitError
+        kernel = _kernel(self._plan, strides, jit.vector_width())
+        if plan is not self._plan and not (
+            kernel.launch.takes_any_rows and _is_a_block(plan, self._plan)
+        ):
+            raise UnfitError
         totals = {x.result for x in kernel.launch.schedule.totals}
         results = [
             None if at in totals else (shape_of(x), np.dtype(x.dtype))
             for at, x in enumerate(plan.results)
         ]
-        return _Ready(kernel, rows, results)
+        return _Ready(kernel, plan.rows, results)
 
     def _run(self, ready: _Ready, arrays: list[Any], spent: Collection[int]) -> list[Any] | None:
         launch = ready.kernel.launch
@@ -78,19 +78,10 @@ def _new_result(shape: Sequence[int], dtype: Any) -> Any:
     return np.empty(shape, dtype)
 
 
-def _other_rows(planned: ArrayPlan, actual: ArrayPlan) -> int:
-    """Raises UnfitError unless nothing else has changed, and the results lie as they did."""
-    found: set[int] = set()
-    for before, after in zip(planned.nodes, actual.nodes, strict=True):
-        for old, new in zip(shape_of(before.info), shape_of(after.info), strict=True):
-            if old == planned.rows:
-                found.add(new)
-            elif old != new:
-                raise UnfitError
-    if (
-        len(found) != 1
-        or 0 in found
-        or any(planned.rows in shape_of(x)[1:] for x in planned.results)
-    ):
-        raise UnfitError
-    return found.pop()
+def _is_a_block(actual: ArrayPlan, planned: ArrayPlan) -> bool:
+    """Whether it differs in nothing but the number of rows."""
+    return actual.rows > 0 and all(
+        shape_of(new.info)
+        == tuple([actual.rows if x == planned.rows else x for x in shape_of(old.info)])
+        for new, old in zip(actual.nodes, planned.nodes, strict=True)
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import lru_cache
 
 from foretell.ir.info import CELL_BYTES
@@ -9,6 +10,7 @@ from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops.arranging import Strides
 from foretell.kernels.loops.launches import packed_strides
 from foretell.kernels.loops.nest import Form
+from foretell.kernels.loops.plans import role_of
 from foretell.kernels.loops.rows.memory import Memory
 from foretell.kernels.loops.rows.nests import nest_stage
 from foretell.kernels.loops.rows.prefetching import with_prefetches
@@ -24,6 +26,7 @@ from foretell.kernels.loops.rows.schedule import (
 )
 from foretell.kernels.loops.rows.staging import Staging
 from foretell.kernels.work import best_layout
+from foretell.ops.roles import Role
 
 _BLOCK_BYTES = 8192
 """A block, and the next one as it is prefetched, fit in the first-level cache."""
@@ -84,10 +87,17 @@ def row_launch(
     return RowLaunch(
         schedule,
         [[] if picks else _overwritable(memory, at) for at in range(len(plan.outputs))],
-        not (picks or memory.read_elsewhere),
+        not (picks or memory.read_elsewhere) and _has_rows_first(staging, streamed),
         flops,
         sum(_row_bytes(staging, at) for at in streamed),
     )
+
+
+def _has_rows_first(staging: Staging, streamed: Collection[int]) -> bool:
+    """Whether the rows are the first axis of these arrays, and no value tells them apart."""
+    counted = [at for at in staging.order if role_of(staging.plan.nodes[at]) is Role.POSITIONS]
+    inner = [*[staging.shape(at)[1:] for at in streamed], *map(staging.shape, counted)]
+    return not any(staging.rows in x for x in inner)
 
 
 def _row_bytes(staging: Staging, at: int) -> int:

@@ -115,7 +115,7 @@ class RowLaunch(NamedTuple):
     overwritable: list[list[int]]
     """By result, the operands whose memory it may take."""
     takes_any_rows: bool
-    """Each row of the plan reads only that row of the operands."""
+    """It can run on any part of the first axis of its operands and results."""
     flops_per_row: float
     bytes_per_row: int
     """Of the operands and the results."""

@@ -5,9 +5,10 @@ So `X.T @ (sigmoid(X @ w) - y)` reads X once, where BLAS and other kernels would
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from foretell.cost.estimates import code_of
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
 from foretell.ir.info import Info
@@ -54,23 +55,28 @@ class RowPasses:
         self, kernels: Sequence[FusedGroup], pricing: Pricing, fits: Callable[[FusedGroup], bool]
     ) -> list[FusedGroup]:
         """Those that beat BLAS and the `kernels` that would do their work."""
+        if not (heights := {*map(_rows_to_try, self._order)} - {0}):
+            return []
         chosen: list[FusedGroup] = []
         makers: dict[Hop, FusedGroup] = {}
         taken: set[Hop] = set()
-        for rows in sorted({*map(_rows_to_try, self._order)} - {0}, reverse=True):
-            found = {x: _candidate(x, rows) for x in self._order if x not in taken}
-            for members in groups(self._block.hops, {x: y for x, y in found.items() if y}):
-                group = self._built([x for x in members if not is_free(x)], rows)
-                if group is None or not needed_by(group.operands, makers).isdisjoint(group.outputs):
-                    continue
-                if _is_quicker(group, kernels, pricing) and fits(group):
+        prices = [*zip(kernels, _seconds(kernels, pricing), strict=True)]
+        for rows in sorted(heights, reverse=True):
+            found = {x: y for x in self._order if x not in taken and (y := _candidate(x, rows))}
+            built = [self._built(members, rows) for members in groups(self._block.hops, found)]
+            offered = [x for x in built if x and _can_run(x)]
+            for group, seconds in zip(offered, _seconds(offered, pricing), strict=True):
+                replaced = [*_seconds_otherwise(group, prices, pricing)]
+                is_quicker = len(replaced) > 1 and seconds < sum(replaced) and fits(group)
+                if is_quicker and needed_by(group.operands, makers).isdisjoint(group.outputs):
                     chosen.append(group)
                     makers |= dict.fromkeys(group.outputs, group)
-                    taken.update(x for x in members if not is_free(x))
+                    taken.update(x for x in group.members if not is_free(x))
         return chosen
 
-    def _built(self, working: Sequence[Hop], rows: int) -> FusedGroup | None:
+    def _built(self, grouped: Sequence[Hop], rows: int) -> FusedGroup | None:
         """Views and constants join in for nothing, and stay where others need them."""
+        working = [x for x in grouped if not is_free(x)]
         if len(working) < 2 or rows not in map(_rows_to_try, working):
             return None
         inside = set(working)
@@ -127,28 +133,29 @@ def _lies_in_rows(operand: Info, rows: int) -> bool:
     return rows not in lengths or len(lengths) == 1 or (operand.packed and lengths[0] == rows)
 
 
-def _is_quicker(group: FusedGroup, kernels: Sequence[FusedGroup], pricing: Pricing) -> bool:
-    if not pricing.can_pay(group.members):
-        return False
-    otherwise = [*_seconds_otherwise(group, kernels, pricing)]
-    if len(otherwise) < 2:
-        return False
+def _can_run(group: FusedGroup) -> bool:
     try:
         expected_row_launch(plan_of(group))
     except UnfitError:
         return False
-    return pricing.fused(group) + pricing.compiling(group) < sum(otherwise)
+    return True
+
+
+def _seconds(kernels: Sequence[FusedGroup], pricing: Pricing) -> list[float]:
+    """Those with the same code, as in a loop that Python ran, share the time to compile it."""
+    codes = [code_of(plan_of(x)) for x in kernels]
+    sharing = Counter(codes)
+    pairs = zip(kernels, codes, strict=True)
+    return [pricing.fused(x) + pricing.compiling(x) / sharing[code] for x, code in pairs]
 
 
 def _seconds_otherwise(
-    group: FusedGroup, kernels: Sequence[FusedGroup], pricing: Pricing
+    group: FusedGroup, kernels: Sequence[tuple[FusedGroup, float]], pricing: Pricing
 ) -> Iterator[float]:
-    """Of each step that it would replace."""
+    """Of each step that it would replace. Each kernel comes with its seconds."""
     working = {x for x in group.members if not is_free(x)}
-    for kernel in kernels:
+    for kernel, seconds in kernels:
         if working.issuperset(kernel.outputs):
-            yield min(
-                pricing.apart(kernel.members), pricing.fused(kernel) + pricing.compiling(kernel)
-            )
-    alone = working.difference(*[x.members for x in kernels])
+            yield min(pricing.apart(kernel.members), seconds)
+    alone = working.difference(*[x.members for x, _ in kernels])
     yield from (pricing.apart([x]) for x in group.members if x in alone)
