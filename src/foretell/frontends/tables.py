@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from foretell.errors import UnsupportedError
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.support.lazy import np
 
-_EXACT_INTEGERS = 2**53
 _NOTES = "foretell"
 """The key in `DataFrame.attrs` for what a transform keeps beside the cells of its metadata."""
 
@@ -85,7 +85,7 @@ def is_all_numeric(name: str, value: Any) -> bool:
 
 def require_exact_integers(name: str, cells: Any) -> None:
     could_be_large = cells.dtype.kind in "iu" and cells.dtype.itemsize == 8 and cells.size
-    if could_be_large and max(-int(cells.min()), int(cells.max())) > _EXACT_INTEGERS:
+    if could_be_large and max(-int(cells.min()), int(cells.max())) > EXACT_INTEGERS:
         raise UnsupportedError(f"{name} holds integers beyond 2^53, which float64 would round")
 
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.io.format_table import format_named
-from foretell.ir.info import Element, Kind
+from foretell.ir.info import EXACT_INTEGERS, Element, Kind
 from foretell.ops.frame_schema import canonical_type_name
 from foretell.ops.number_text import format_scalar, parse_double
 from foretell.ops.values import is_scalar
 
-LARGEST_COUNT = 2**53
+LARGEST_COUNT = EXACT_INTEGERS
 """Indexes are parsed as doubles, which are exact up to here."""
 AS_ARRAY = "<array>"
 """The `data_type` by which lazy arrays read a .npy file in its own shape and dtype."""

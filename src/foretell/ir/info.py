@@ -41,6 +41,8 @@ class Element(Enum):
 
 ELEMENT_OF = {float: Element.FP64, int: Element.INT64, bool: Element.BOOLEAN, str: Element.STRING}
 CELL_BYTES = 8
+EXACT_INTEGERS = 2**53
+"""float64 holds every integer up to this one."""
 MOST_DIMENSIONS = 64
 DTYPE_BYTES = {
     "bool": 1,

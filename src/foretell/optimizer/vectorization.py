@@ -11,7 +11,7 @@ from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock, Block, Body, For, Statement
 from foretell.ir.hops import DEFINED, LEAVES, VARIABLE, Hop, literal
-from foretell.ir.info import Element, Scalar
+from foretell.ir.info import EXACT_INTEGERS, Element, Scalar
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
 from foretell.ops.fusion_roles import Cell
@@ -26,7 +26,6 @@ from foretell.optimizer.sizes.inference import make
 _FEWEST_TRIPS = 4
 _MOST_HOPS = 200
 _ALWAYS_AFFORDABLE_CELLS = 2**20
-_EXACT_INTEGERS = 2**53
 _ALONG_A_LINE = {"sum": "Sums", "mean": "Means", "min": "Mins", "max": "Maxs"}
 
 
@@ -78,12 +77,12 @@ def _may_round_an_integer(hop: Hop, counter: str, values: range) -> bool:
     """Scalars compare exactly past 2^53, where a cell would hold a neighbouring number."""
     if hop.op not in COMPARISONS:
         return False
-    is_small = max(abs(values[0]), abs(values[-1])) < _EXACT_INTEGERS
+    is_small = max(abs(values[0]), abs(values[-1])) < EXACT_INTEGERS
     if is_small and any((x.op, x.payload) == (VARIABLE, counter) for x in hop.inputs):
         return False
     return any(
         x.info.element not in (Element.FP64, Element.BOOLEAN)
-        and (x.info.value is None or abs(x.info.value) > _EXACT_INTEGERS)
+        and (x.info.value is None or abs(x.info.value) > EXACT_INTEGERS)
         for x in hop.inputs
     )
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from foretell.io.sparse_input import check_sparse
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.storage import dense, settle
 from foretell.ops.values import Value, is_scalar, is_sparse
 from foretell.support.lazy import np, sp
@@ -19,7 +20,7 @@ VERSION = 1
 LARGEST_HEADER = 2**22
 LARGEST_BUFFER = 2**22
 LENGTH_BYTES = 4
-LARGEST_COUNT = 2**53
+LARGEST_COUNT = EXACT_INTEGERS
 _LARGEST_INTEGER = 2**63
 
 Json = dict[str, Any]

@@ -14,7 +14,6 @@ from foretell.frontends.arrays.nodes import data, number, standing_for
 from foretell.frontends.arrays.operands import require_up_to_date, watch_cells
 from foretell.frontends.arrays.terms import (
     BOOL,
-    EXACT_INTEGERS,
     FLOAT,
     INT,
     Line,
@@ -23,7 +22,7 @@ from foretell.frontends.arrays.terms import (
 )
 from foretell.frontends.arrays.typed import of_input
 from foretell.frontends.exchange import to_value, valid_sparse
-from foretell.ir.info import DTYPE_BYTES
+from foretell.ir.info import DTYPE_BYTES, EXACT_INTEGERS
 from foretell.ops.storage import dense
 from foretell.ops.values import ArrayValue, Value, is_array, is_federated
 from foretell.support.lazy import sp

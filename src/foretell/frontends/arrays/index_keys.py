@@ -11,13 +11,13 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
-    EXACT_INTEGERS,
     INT,
     Line,
     Term,
     differ,
     shape_text,
 )
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.values import is_array
 
 WHOLE = slice(None)

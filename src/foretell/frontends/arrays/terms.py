@@ -9,7 +9,6 @@ import numpy as np
 from foretell.errors import UnsupportedError
 from foretell.frontends.arrays.nodes import Node, in_a_scope, node, number
 from foretell.frontends.arrays.positions import here
-from foretell.ops.core.conversions import EXACT_INTEGERS as EXACT_INTEGERS
 
 Shape = tuple[int | None, ...]
 """None is a length that depends on data."""

@@ -12,12 +12,13 @@ from foretell.frontends.arrays.conversion import is_stored_by_column, to_numpy
 from foretell.frontends.arrays.evaluation import prepare
 from foretell.frontends.arrays.graph import Graph, general_info
 from foretell.frontends.arrays.nodes import Node, as_scalar, opened
-from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT
+from foretell.frontends.arrays.terms import FLOAT, INT
 from foretell.frontends.exchange import to_value, unshared, valid_sparse
 from foretell.frontends.python.guards import DECLINED, Guards, Version
 from foretell.frontends.python.results import Output, Results
 from foretell.frontends.python.stand_ins import TracedArray
 from foretell.frontends.python.tracer import Tracer
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.values import ArrayValue, Value, is_dense
 from foretell.settings import DEFAULT_SETTINGS, Settings
 

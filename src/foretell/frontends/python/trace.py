@@ -16,7 +16,7 @@ from foretell.frontends.arrays.conversion import is_stored_by_column
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
 from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, standing_for
 from foretell.frontends.arrays.positions import CodePosition
-from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, PACKED, Term
+from foretell.frontends.arrays.terms import FLOAT, PACKED, Term
 from foretell.frontends.arrays.typed import of_input
 from foretell.frontends.python.guards import Guards
 from foretell.frontends.python.stand_ins import (
@@ -28,7 +28,7 @@ from foretell.frontends.python.stand_ins import (
     Unknown,
     is_named_tuple,
 )
-from foretell.ir.info import DOUBLE, DTYPE_BYTES, INTEGER, array_info, matrix_info
+from foretell.ir.info import DOUBLE, DTYPE_BYTES, EXACT_INTEGERS, INTEGER, array_info, matrix_info
 from foretell.support.lazy import sp
 
 _MOST_ENTRIES = 1024

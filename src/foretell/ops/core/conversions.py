@@ -5,7 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from foretell.errors import ScriptError
-from foretell.ir.info import BOOLEAN, DOUBLE, INTEGER, Info, array_info, constant, matrix_info
+from foretell.ir.info import (
+    BOOLEAN,
+    DOUBLE,
+    EXACT_INTEGERS,
+    INTEGER,
+    Info,
+    array_info,
+    constant,
+    matrix_info,
+)
 from foretell.ir.sizes import ONE
 from foretell.ops.core.family import DTYPE, X, array_operator, dims_of, one_pass
 from foretell.ops.number_text import INT64_RANGE
@@ -16,9 +25,6 @@ from foretell.ops.storage import dense
 from foretell.ops.values import ArrayValue, Value, is_scalar
 from foretell.ops.work import Work, no_work
 from foretell.support.lazy import np
-
-EXACT_INTEGERS = 2**53
-"""float64 holds every integer up to this one."""
 
 
 def _cast(array: Any, dtype: str) -> Any:

@@ -8,8 +8,7 @@ from itertools import product
 from typing import Any
 
 from foretell.errors import ScriptError, ShapeError
-from foretell.ir.info import DTYPE_BYTES, Info
-from foretell.ops.core.conversions import EXACT_INTEGERS
+from foretell.ir.info import DTYPE_BYTES, EXACT_INTEGERS, Info
 from foretell.ops.core.elementwise import FUNCTIONS, loop_of
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.matrices.cellwise_family import cellwise, on_doubles

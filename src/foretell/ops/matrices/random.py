@@ -6,7 +6,15 @@ import os
 from typing import Any
 
 from foretell.ir.hops import LITERAL, Hop
-from foretell.ir.info import ANY_SCALAR, BOOLEAN, CELL_BYTES, INTEGER, Info, matrix_info
+from foretell.ir.info import (
+    ANY_SCALAR,
+    BOOLEAN,
+    CELL_BYTES,
+    EXACT_INTEGERS,
+    INTEGER,
+    Info,
+    matrix_info,
+)
 from foretell.ir.sizes import ONE
 from foretell.ops.matrices.random_cells import ENTRIES_IN_SEGMENT, Purpose, RandomCells, generator
 from foretell.ops.operator import Builder, Context, Effect, Macro, Operator
@@ -26,7 +34,6 @@ from foretell.support.lazy import np
 _FRESH = -1
 _STEPS_FOR_A_VALUE = {"uniform": 12, "normal": 20, "poisson": 90}
 _STEPS_FOR_A_POSITION = 70
-_LARGEST_WHOLE_DOUBLE = 2**53
 # NumPy shuffles the whole range once a sample takes more than this share of it.
 _SHARE_THAT_SHUFFLES = 1 / 50
 _SLOTS_FOR_A_DRAW = 2.4
@@ -69,9 +76,7 @@ def _rand_rule(
     require_choice("rand", "pdf", pdf, 5, _STEPS_FOR_A_VALUE)
     if sparsity.value is not None and not 0 <= sparsity.value <= 1:
         raise OperandError("rand needs a sparsity between 0 and 1, but got {4}")
-    if pdf.value == "poisson" and not (
-        mean.value is None or 0 < mean.value <= _LARGEST_WHOLE_DOUBLE
-    ):
+    if pdf.value == "poisson" and not (mean.value is None or 0 < mean.value <= EXACT_INTEGERS):
         raise OperandError("rand needs a lambda above 0 and at most 2^53, but got {7}")
     return created_info(*shape, nnz=0 if sparsity.value == 0 else None, density=sparsity.value)
 
@@ -146,7 +151,7 @@ def _sample_rule(population: Info, size: Info, replace: Info, _: Info) -> Info:
     rows = requested_size("sample", "size", size)
     require_addressable("sample", rows, ONE)
     if population.value is not None:
-        if not min(rows.low, 1) <= population.value <= _LARGEST_WHOLE_DOUBLE:
+        if not min(rows.low, 1) <= population.value <= EXACT_INTEGERS:
             raise OperandError("sample needs a range from 1 to 2^53, but got {0}")
         if replace.value is False and rows.low > population.value:
             raise OperandError(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from foretell import catalog
 from foretell.ir.hops import Hop
-from foretell.ops.core.conversions import EXACT_INTEGERS
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.core.elementwise import FUNCTIONS, operand_dtypes
 from foretell.ops.core.family import axes_in, dims_of
 from foretell.ops.matrices.numpy_cells import CONVERSION, derived_name

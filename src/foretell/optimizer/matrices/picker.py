@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from foretell import catalog
 from foretell.ir.hops import LEAVES, Hop, literal
-from foretell.ir.info import Element, Info, Scalar
+from foretell.ir.info import EXACT_INTEGERS, Element, Info, Scalar
 from foretell.ir.spans import Origin, Span
-from foretell.ops.core.conversions import AS_ARRAY, AS_MATRIX, AS_SCALAR, CAST, EXACT_INTEGERS
+from foretell.ops.core.conversions import AS_ARRAY, AS_MATRIX, AS_SCALAR, CAST
 from foretell.ops.core.family import dims_of
 from foretell.ops.roles import Role
 from foretell.optimizer.sizes.inference import make

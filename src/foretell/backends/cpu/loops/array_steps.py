@@ -13,7 +13,7 @@ from foretell.backends.cpu.loops.core import Builder, Value
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
 from foretell.backends.cpu.loops.numbers import Number
 from foretell.backends.cpu.loops.sweeps import copied, store
-from foretell.ops.core.conversions import EXACT_INTEGERS
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.runtime.native_loops import is_in_the_core

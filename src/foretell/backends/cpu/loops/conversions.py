@@ -13,8 +13,8 @@ from foretell.backends.cpu.loops.folds import require_all, require_elements
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.backends.cpu.loops.sweeps import copied, numbers_of, settled
 from foretell.backends.cpu.nests.vectors import Vector
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.kernels.loops.functions import kind_of
-from foretell.ops.core.conversions import EXACT_INTEGERS
 from foretell.support.lazy import np
 
 _DTYPES = {Type.BOOLEAN: "bool", Type.INTEGER: "int64", Type.DOUBLE: "float64"}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.lanes import bits_of
 from foretell.backends.cpu.loops.code import FALSE, TRUE, LoopCode, UnsupportedError
+from foretell.ir.info import EXACT_INTEGERS
 
 Samples = tuple[float, float]
 
@@ -83,7 +84,12 @@ def integer(code: LoopCode, x: Number) -> Index:
 def steady(code: LoopCode, x: Number) -> int:
     """A whole number that must be the same in every trip."""
     first, second = x.samples
-    if x.type is Type.BOOLEAN or first != second or not abs(first) < 2**53 or first != int(first):
+    if (
+        x.type is Type.BOOLEAN
+        or first != second
+        or not abs(first) < EXACT_INTEGERS
+        or first != int(first)
+    ):
         raise UnsupportedError
     if not x.is_constant:
         expected = constant(float(first)).register

@@ -12,6 +12,7 @@ from foretell.backends.cpu.loops.bindings import Binding, Bindings
 from foretell.backends.cpu.loops.border import Border
 from foretell.backends.cpu.loops.code import FALSE, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.numbers import Number, Type
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.native_loops import CHECKS, is_in_the_core, is_update
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 _DECLARED = "<declared>"
 _EXACT_SUM = "<exact sum>"
 _FALLBACK = "<fallback>"
-_EXACT_INTEGERS = 2**53
 _CASTS = {"double": "as.double", "integer": "as.integer", "boolean": "as.logical"}
 
 _Key = tuple[Place, str]
@@ -94,7 +94,7 @@ class BlockWriter:
                 raise UnsupportedError
             code.guard(numbers.boolean(code, evidence))
         elif isinstance(evidence, Number):
-            code.guard(numbers.is_below(code, numbers.double(code, evidence), _EXACT_INTEGERS))
+            code.guard(numbers.is_below(code, numbers.double(code, evidence), EXACT_INTEGERS))
         else:
             from foretell.backends.cpu.loops.array_steps import require_exact
 

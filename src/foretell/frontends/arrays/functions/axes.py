@@ -18,8 +18,9 @@ from foretell.frontends.arrays.index_keys import parse_key
 from foretell.frontends.arrays.indexing import select
 from foretell.frontends.arrays.nodes import Node, as_scalar, node
 from foretell.frontends.arrays.positions import here
-from foretell.frontends.arrays.terms import EXACT_INTEGERS, FLOAT, INT, Term
+from foretell.frontends.arrays.terms import FLOAT, INT, Term
 from foretell.frontends.arrays.typed import call, integer
+from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.core.family import axes_text
 from foretell.ops.core.shapes import POSITIONS, RESHAPE, TRANSPOSE
 

@@ -15,10 +15,10 @@ from foretell.frontends.dml.syntax import (
     operands_of,
     subexpressions,
 )
+from foretell.ir.info import EXACT_INTEGERS
 
 _MOST_TERMS = 32
 _HIGHEST_DEGREE = 8
-_LARGEST_FACTOR = 2**53
 _NO_BOUND = "?"
 
 
@@ -134,7 +134,7 @@ def interval_of(
 def _is_too_large(value: Polynomial) -> bool:
     """Each `x = x * x` doubles the degree and the digits."""
     return len(value.terms) > _MOST_TERMS or any(
-        len(symbols) > _HIGHEST_DEGREE or abs(factor) > _LARGEST_FACTOR
+        len(symbols) > _HIGHEST_DEGREE or abs(factor) > EXACT_INTEGERS
         for symbols, factor in value.terms.items()
     )
 
