@@ -56,4 +56,6 @@ class LocalBackend:
     ) -> NativeLoop | None:
         from foretell.backends.cpu.loops.launch import compile_loop
 
-        return compile_loop(loop, variables, counted, may_guess)
+        return compile_loop(
+            loop, variables, counted, may_guess, self._context.settings.thread_count
+        )

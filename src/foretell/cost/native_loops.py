@@ -22,19 +22,27 @@ _MATRIX_SECONDS = 2e-9
 _MATRIX_COMPILE_SECONDS = 1.5e-3
 _COMPILE_SECONDS_PER_FLOP = 1e-4
 _SPEED_OF_THE_NEAREST_CACHE = 3
+_BYTES_OF_THE_NEAREST_CACHE = 2**19
+_FLOPS_TO_PICK = 50
+_STEPS_IN_A_NEST = 4
+_LEAST_PART_SECONDS = native.LEAST_SHARED_SECONDS / 2
+_MOST_SHARE_OF_THE_BUDGET = 1 / 16
+_PICKING = (Role.GATHER, Role.SCATTER)
 _KINDS = (Kind.SCALAR, Kind.MATRIX, Kind.ARRAY, Kind.NOTHING, Kind.UNKNOWN)
-_VIEWS = (Role.VIEW, Role.TRANSPOSE, Role.BROADCAST)
+_VIEWS = (Role.VIEW, Role.TRANSPOSE, Role.BROADCAST, Role.RESHAPE, Role.SAME)
 
 
 class NativeCost(NamedTuple):
     seconds: float
     compile_seconds: float
+    threaded_seconds: float
+    """What its work would take in a fused kernel or in BLAS, on all threads."""
 
 
 def native_cost(
     machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
 ) -> NativeCost | None:
-    """None if native code cannot run it. A size that is unknown is taken to be small."""
+    """None if native code cannot run it. A size with no bound is taken to be small."""
     if not _is_known(operator, [result, *operands]):
         return None
     takes_text = native.is_in_the_core(operator) or operator.name in native.CHECKS
@@ -46,33 +54,62 @@ def native_cost(
     arrays = [x for x in _worked_on(operator, values, operands) if x.has_cells and x.dims != ()]
     flops = _flops(operator, operands)
     if not arrays:
-        return NativeCost(_SCALAR_SECONDS * flops, _SCALAR_COMPILE_SECONDS)
+        seconds = _SCALAR_SECONDS * flops + _across_rows(operator, result, operands)
+        return NativeCost(seconds, _SCALAR_COMPILE_SECONDS, seconds)
+    if any(_fewest_cells(x) > _most_cells(machine, x) for x in arrays):
+        return None
 
-    cells = max(map(_fewest_cells, arrays))
-    work, rate = cells * flops, machine.fused_rate
-    if (products := _multiplications(operator, result, operands)) is not None:
-        if products > native.MOST_MULTIPLICATIONS:
+    work = max(map(_usual_cells, arrays)) * flops
+    if products := _multiplications(operator, result, operands):
+        if products.fewest > native.MOST_MULTIPLICATIONS:
             return None
-        work, flops = products, 20
+        work, flops = products.usual, 20
     elif operator.name in native.SYSTEMS:
         rows, *others = operands[0].axes or (ONE, ONE)
         if rows.low > native.LARGEST_SYSTEM or len(others) != 1 or others[0].differs(rows):
             return None
+        if operands[0].dtype.startswith("complex"):
+            return None
         work, flops = 8 * rows.low**3 + 500 * rows.low, 100
-    if cells > native.MOST_CELLS:
-        return None
+    elif operator.role in _PICKING or operator.name == native.COMBINING:
+        work, flops = work * _FLOPS_TO_PICK, 40
     compiling = _MATRIX_COMPILE_SECONDS + _COMPILE_SECONDS_PER_FLOP * min(flops, 100)
-    traffic = sum(_fewest_cells(x) * x.cell_bytes for x in arrays)
-    moving = traffic / (machine.cache_bandwidth * _SPEED_OF_THE_NEAREST_CACHE)
-    return NativeCost(_MATRIX_SECONDS + max(work / rate, moving), compiling)
+    # Steps share nests, so each is charged for one array.
+    traffic = max(_usual_cells(x) * x.cell_bytes for x in arrays) * (1 + result.is_matrix)
+    speed = _SPEED_OF_THE_NEAREST_CACHE if traffic < _BYTES_OF_THE_NEAREST_CACHE else 1
+    moving = traffic / (machine.bandwidth(traffic, threaded=False) * speed)
+    alone = max(work / machine.fused_rate, moving)
+    shared = alone / max(1, min(machine.threads, alone * _STEPS_IN_A_NEST // _LEAST_PART_SECONDS))
+    is_serial = result.cells == 1 or operator.role in _PICKING or operator.name == native.COMBINING
+    return NativeCost(_MATRIX_SECONDS + (alone if is_serial else shared), compiling, shared)
+
+
+def _most_cells(machine: Machine, value: Info) -> float:
+    """Larger ones may be better off in blocks, on the GPU or in the kernels for rows."""
+    if not value.is_array or machine.gpu or machine.cluster:
+        return native.MOST_CELLS
+    return max(native.MOST_CELLS, machine.budget() * _MOST_SHARE_OF_THE_BUDGET / value.cell_bytes)
+
+
+def _across_rows(operator: Operator, result: Info, operands: Sequence[Info]) -> float:
+    """The seconds that reading a view takes beside, if it picks one place on the last axis."""
+    if operator.role is not Role.VIEW or not result.dims:
+        return 0.0
+    return _usual_cells(result) * _SCALAR_SECONDS / 2 * str(operands[1].value).endswith("i")
 
 
 def _is_known(operator: Operator, values: Sequence[Info]) -> bool:
-    listed = native.CHECKS, native.SYSTEMS, native.LENGTHS, native.OTHER_OPERATORS
+    listed = (
+        native.CHECKS,
+        native.SYSTEMS,
+        native.LENGTHS,
+        native.OTHER_OPERATORS,
+        [native.COMBINING],
+    )
     if operator.fusion is not None or any(operator.name in names for names in listed):
         return True
     if operator.role is not None:
-        return operator.role in native.ROLES and not operator.sized_by_data
+        return operator.role in native.ROLES
     if not any(x.is_matrix or x.kind is Kind.UNKNOWN for x in values[1:]):
         return False
     from foretell.ops.matrices.in_core import EXPANSIONS
@@ -82,9 +119,9 @@ def _is_known(operator: Operator, values: Sequence[Info]) -> bool:
 
 def _worked_on(operator: Operator, values: list[Info], operands: Sequence[Info]) -> list[Info]:
     """`values` are the result and then the operands. A view costs nothing until it is read."""
-    if operator.role in _VIEWS:
+    if operator.role in _VIEWS or operator.name in native.LENGTHS:
         return []
-    if operator.role is Role.UPDATE:
+    if operator.role in (Role.UPDATE, Role.SCATTER):
         from foretell.ops.core.indexing import VIEW
 
         return [VIEW.rule(operands[0], *operands[2:])]
@@ -105,11 +142,29 @@ def _fewest_cells(array: Info) -> int:
     return array.rows.low * array.cols.low
 
 
-def _multiplications(operator: Operator, result: Info, operands: Sequence[Info]) -> int | None:
+def _usual_cells(value: Info) -> float:
+    """A length that changes, as in a triangle, is taken to lie midway between its bounds."""
+    if not value.is_array:
+        return _fewest_cells(value)
+    return math.prod((x.low + (x.high or x.low)) / 2 for x in value.dims or ())
+
+
+class _Multiplications(NamedTuple):
+    usual: float
+    fewest: float
+    """Of one product of two matrices, neither of which is a vector."""
+
+
+def _multiplications(
+    operator: Operator, result: Info, operands: Sequence[Info]
+) -> _Multiplications | None:
     """None if it is no product."""
-    if operator.role is Role.MATMUL:
-        return _fewest_cells(result) * (operands[0].dims or (ONE,))[-1].low
+    if operator.role is Role.MATMUL and result.dims and operands[0].dims:
+        depth, sides = operands[0].dims[-1], result.dims[-2:]
+        fewest = 0 if ONE in (depth, *sides) else math.prod(x.low for x in (depth, *sides))
+        return _Multiplications(_usual_cells(result) * (depth.low + (depth.high or 0)) / 2, fewest)
     if not (isinstance(operator.fusion, Product) or operator.name == "<gram>"):
         return None
     # For m x k by k x n, however transposed, this is the square of m k n.
-    return math.isqrt(math.prod(map(_fewest_cells, (result, operands[0], operands[-1]))))
+    count = math.isqrt(math.prod(map(_fewest_cells, (result, operands[0], operands[-1]))))
+    return _Multiplications(count, count)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.execution.executable import Executable
-from foretell.ir.blocks import BasicBlock
+from foretell.ir.blocks import BasicBlock, For, While
 from foretell.ir.info import Info
 from foretell.ops.values import ArrayValue, Value, is_array, is_dense
 from foretell.optimizer.deferred import NATIVE_LOOPS
@@ -32,6 +32,7 @@ _SECONDS_AT_LAST_REVIEW = 30.0
 _GROWTH_BETWEEN_REVIEWS = 4
 _MOST_SECONDS_TO_COMPILE_AT_ONCE = 0.5
 _MOST_SIDE_EXITS = 32
+_MANY_CALLS = 1000
 CALL_SECONDS = 2e-5
 """To enter the executor and to hand its results out."""
 _PLANNING_SECONDS_PER_HOP = 2e-4
@@ -87,12 +88,17 @@ class Prepared:
         return [outputs[name] for name in main.results]
 
     def expect_many_calls(self) -> None:
-        """Compile a small program now, and not when its calls have shown that to pay."""
+        """Compile a small program, or else its loops, before its calls have shown that to pay."""
         with room_to_recurse():
             self._price()
             seconds = self._native_price and self._native_price.compile_seconds
             if seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE:
                 self._compile_natively()
+            loops = (x for x in self._state[0].plan.blocks() if isinstance(x, For | While))
+            if self.native is None and any(not x.native or x.native.due for x in loops):
+                self.expected_calls = _MANY_CALLS
+                self._next_plan = max(self._next_plan, _MANY_CALLS)
+                self._plan()
 
     def _plan(self) -> None:
         executable = self._executable
@@ -139,7 +145,7 @@ class Prepared:
         blocks = [x for x in compiled.plan.blocks() if isinstance(x, CodeBlock)]
         last = {name: x.info for block in blocks for name, x in block.stores}
         self._gives_arrays = [name in last and last[name].is_array for name in main.results]
-        self.native = compile_whole(main, self._infos)
+        self.native = compile_whole(main, self._infos, executable.settings.thread_count)
 
 
 def _fits(value: Value, planned: Info) -> bool:

@@ -7,18 +7,21 @@ from typing import NamedTuple
 from foretell import catalog
 from foretell.cost.estimates import operator_estimate
 from foretell.cost.native_loops import COMPILE_SECONDS, native_cost
-from foretell.ir.blocks import BasicBlock, Block, Body, For, If, Native, While
-from foretell.ir.hops import LEAVES
+from foretell.ir.blocks import BasicBlock, Block, Body, For, If, Native, While, all_blocks
+from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.program import Program
 from foretell.optimizer.deferred import NATIVE_LOOPS
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.frequencies import GUESSED_TRIPS
-from foretell.runtime.native_loops import CALL_SECONDS, is_update, only_indexes
+from foretell.runtime.native_loops import CALL_SECONDS, MOST_CELLS, is_update, only_indexes
 
 _MOST_COMPILE_SECONDS = 2.0
 # A block fetches and stores its variables, and each scalar operator checks its result.
 _BLOCK_SECONDS = 4e-7
 _SCALAR_CALLS_PER_OPERATOR = 2
+_CALLS_FOR_A_STEP = 10
+"""A step on arrays takes this many times as long to start as a bare call of NumPy."""
+_BETTER_ON_THREADS = "its steps are large, and run faster as kernels on all threads"
 _NOT_WORTH_COMPILING = "compiling would cost more than it saves"
 
 
@@ -28,10 +31,16 @@ class Price(NamedTuple):
     compile_seconds: float = 0.0
     guessed: bool = False
     """The gain rests on trips or sizes that are unknown."""
+    lead: float = 0.0
+    """The seconds saved over fused kernels and BLAS on all threads, had those been compiled."""
 
     def plus(self, other: Price) -> Price:
         compiling = self.compile_seconds + other.compile_seconds
-        return Price(self.gain + other.gain, compiling, self.guessed or other.guessed)
+        guessed = self.guessed or other.guessed
+        return Price(self.gain + other.gain, compiling, guessed, self.lead + other.lead)
+
+    def times(self, runs: float) -> Price:
+        return self._replace(gain=self.gain * runs, lead=self.lead * runs)
 
 
 def run(program: Program, context: PassContext) -> Program:
@@ -46,9 +55,17 @@ def run(program: Program, context: PassContext) -> Program:
 
 def price_as_a_whole(body: Body, context: PassContext) -> Price | None:
     """Of a program's body as one native function; None if it cannot be one."""
+    hops = (x for block in all_blocks(body) if isinstance(block, BasicBlock) for x in block.hops)
+    if any(map(_makes_a_large_array, hops)):  # which it would have to copy
+        return None
     prices = [_Marker(context).price(block) for block in body]
     total = _total(prices).plus(Price(0.0, COMPILE_SECONDS))
     return None if None in prices or total.compile_seconds > _MOST_COMPILE_SECONDS else total
+
+
+def _makes_a_large_array(hop: Hop) -> bool:
+    is_large = hop.info.has_cells and hop.info.rows.low * hop.info.cols.low > MOST_CELLS
+    return is_large and hop.op not in LEAVES
 
 
 class _Marker:
@@ -78,11 +95,14 @@ class _Marker:
         price = self._trip_price(loop)
         if price is None or loop.trips.times == 0 or price.compile_seconds > _MOST_COMPILE_SECONDS:
             return None
+        always = self._context.settings.fusion == "always"
+        if price.lead < 0 and not (always or inside):
+            self._context.record(NATIVE_LOOPS.name, loop.span, _BETTER_ON_THREADS)
+            return None
         compiling = COMPILE_SECONDS + price.compile_seconds
         starting = compiling + self._context.machine.kernel_compiler.seconds
         gain = price.gain - CALL_SECONDS / (loop.trips.times or GUESSED_TRIPS)
         pays = trips is not None and trips * gain > starting
-        always = self._context.settings.fusion == "always"
         if not (always or pays or inside or trips is None or price.guessed):
             self._context.record(NATIVE_LOOPS.name, loop.span, _NOT_WORTH_COMPILING)
             return None
@@ -110,12 +130,12 @@ class _Marker:
             if all(None in arm for arm in arms):
                 return None
             both = _total([price for arm in arms if None not in arm for price in arm])
-            return both._replace(gain=both.gain / 2)
+            return both.times(1 / 2)
         if isinstance(block, While) or (isinstance(block, For) and block.parallel is None):
             trip, trips = self._trip_price(block), block.trips.times
             guessed = trips is None or block.trips.is_limit
             count = min(trips or GUESSED_TRIPS, GUESSED_TRIPS) if guessed else trips or 0
-            return trip and Price(trip.gain * count, trip.compile_seconds, trip.guessed or guessed)
+            return trip and trip.times(count)._replace(guessed=trip.guessed or guessed)
         return None
 
     def _straight_price(self, block: BasicBlock) -> Price | None:
@@ -135,9 +155,14 @@ class _Marker:
             elif all(x.has_cells and x.shape for x in matrices) and not is_update(operator):
                 ordinary = operator_estimate(machine, operator, hop.info, operands).seconds
             else:
-                ordinary = machine.matrix_call_seconds + cost.seconds
+                ordinary = _CALLS_FOR_A_STEP / 2 * machine.matrix_call_seconds + cost.seconds
             unsized = not only_indexes(operator) and not all(x.shape for x in matrices)
-            total = total.plus(Price(ordinary - cost.seconds, cost.compile_seconds, unsized))
+            lead = (
+                _CALLS_FOR_A_STEP * machine.matrix_call_seconds
+                + cost.threaded_seconds
+                - cost.seconds
+            )
+            total = total.plus(Price(ordinary - cost.seconds, cost.compile_seconds, unsized, lead))
         return total
 
 

@@ -8,15 +8,18 @@ from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import CodeBlock, Place
 
-# Beyond these, a call from Python costs little beside the work, and threads and BLAS do better.
+# Beyond these, a call from Python costs little beside the work, and row kernels and BLAS do better.
 MOST_CELLS = 2**16 + 2**12
-"""That one operator computes. An array of any size can be indexed."""
-MOST_MULTIPLICATIONS = 2**20
+"""That one operator on matrices computes. A matrix of any size can be indexed."""
+MOST_MULTIPLICATIONS = 2**22
+"""Of one product in which neither factor is a vector."""
 LARGEST_SYSTEM = 24
 """Of equations."""
 
 CALL_SECONDS = 8e-6
 """To move variables into native code and out again."""
+LEAST_SHARED_SECONDS = 3e-6
+"""Of a nest that threads share."""
 
 CHECKS = frozenset({"<declared>", "<exact sum>", "<provided>", "<fallback>"})
 """They give their first operand. The last words an error, names a type or spells a formula."""
@@ -32,21 +35,22 @@ OTHER_OPERATORS = frozenset().union(
     ("bitwAnd", "bitwOr", "bitwXor", "bitwShiftL", "bitwShiftR"),
 )
 """DML's that have neither a role in fusion nor a macro over the core."""
-ROLES = frozenset(Role) - {Role.SCATTER, Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX}
+COMBINING = "np.ufunc.at"
+ROLES = frozenset(Role) - {Role.REINTERPRET, Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX}
 
 
 def is_in_the_core(operator: Operator) -> bool:
-    return operator.role is not None or operator.name == "np.size"
+    return operator.role is not None or operator.name in ("np.size", COMBINING)
 
 
 def is_update(operator: Operator) -> bool:
-    return operator.role is Role.UPDATE or operator.name == "<assign>"
+    return operator.role in (Role.UPDATE, Role.SCATTER) or operator.name in ("<assign>", COMBINING)
 
 
 def only_indexes(operator: Operator) -> bool:
     """Whether its work does not depend on the size of its first operand."""
-    is_indexing = operator.indexes or operator.role in (Role.VIEW, Role.GATHER, Role.UPDATE)
-    return is_indexing or operator.name in LENGTHS
+    is_indexing = operator.indexes or operator.role in (Role.VIEW, Role.GATHER)
+    return is_indexing or is_update(operator) or operator.name in LENGTHS
 
 
 def changed_by(loop: For | While) -> frozenset[str]:

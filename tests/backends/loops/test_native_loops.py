@@ -25,7 +25,7 @@ EDGES = [0.0, -0.0, 0.5, -0.5, 1.0, -2.0, 2.5, 800.0, -1e300, math.inf, -math.in
 def test_the_planner_and_the_code_generator_know_the_same_operators():
     tables = (scalars.FORMS, matrices.FOR_ANY_SHAPE, matrices.ON_ANY_VALUES, matrices.ON_MATRICES)
     written = {x for table in (*tables, core.BY_NAME) for x in table}
-    roles = {*core.BY_ROLE, *core.BY_FUNCTION, Role.UPDATE, Role.CONVERSION}
+    roles = {*core.BY_ROLE, *core.BY_FUNCTION, Role.UPDATE, Role.SCATTER, Role.CONVERSION}
     assert roles == native.ROLES
     operators = map(catalog.operator, written | {"<assign>"})
     named = {x.name for x in operators if not x.fusion and x.role not in roles}
@@ -243,7 +243,7 @@ import foretell as ft
 from foretell.backends.cpu.loops.launch import Launcher
 
 def announce(main=threading.get_ident()):
-    while sys._current_frames()[main].f_code is not Launcher.__call__.__code__:
+    while sys._current_frames()[main].f_code is not Launcher._run.__code__:
         threading.Event().wait(0.05)
     print("running", flush=True)
 

@@ -39,8 +39,9 @@ class _Pool:
         self._growing = threading.Lock()
         self._workers = 0
 
-    def run(self, job: Job, threads: int) -> None:
-        """Workers that are busy elsewhere are not waited for: the caller does their part."""
+    def run(self, job: Job, threads: int, dismiss: Callable[[], object] = tuple) -> None:
+        """Workers that are busy elsewhere are not waited for: the caller does their part.
+        `dismiss` ends a job that waits for more work."""
         if self._workers < threads - 1:
             self._grow(threads - 1)
         invitations = [_Invitation(job, 1 + at) for at in range(min(threads - 1, self._workers))]
@@ -49,6 +50,7 @@ class _Pool:
                 self._invitations.put(invitation)
             job(0)
         finally:
+            dismiss()
             for invitation in invitations:
                 invitation.close()
 

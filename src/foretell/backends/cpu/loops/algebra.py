@@ -16,6 +16,7 @@ from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedE
 from foretell.backends.cpu.loops.conversions import index_as_array
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
 from foretell.backends.cpu.loops.folds import reduced, require_all, total
+from foretell.backends.cpu.loops.sharing import Bring, in_parts, target_of
 from foretell.backends.cpu.loops.sweeps import (
     address_of,
     buffer,
@@ -24,16 +25,17 @@ from foretell.backends.cpu.loops.sweeps import (
     in_memory,
     numbers_of,
     store,
-    target_of,
 )
 from foretell.backends.cpu.nests import products
 from foretell.backends.cpu.nests.vectors import Vector
+from foretell.backends.cpu.nests.writer import Target
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import kind_of
 from foretell.kernels.loops.tiles import best_tile
 from foretell.runtime.native_loops import LARGEST_SYSTEM, MOST_MULTIPLICATIONS
 
-_MULTIPLICATIONS_PER_NANOSECOND = 8
+_NANOSECONDS_TO_MULTIPLY = 1 / 16
+_NANOSECONDS_TO_READ_AND_MULTIPLY = 1 / 8
 # Far below where the reference kernels begin to call a matrix singular.
 _LARGEST_CONDITION = 1e10
 _LARGEST_PRODUCT = 1e300
@@ -44,12 +46,20 @@ def product(code: LoopCode, left: Array, right: Array) -> Array:
     depth = code.agreed(left.shape[-1], right.shape[-2])
     left = left._replace(shape=(*left.shape[:-1], depth))
     right = right._replace(shape=(*right.shape[:-2], depth, right.shape[-1]))
+    _require_small(code, left.shape[-2], depth, right.shape[-1])
     if len(left.shape) == len(right.shape) == 2 and kind_of(left.dtype) == "f" and depth != ONE:
         if right.shape[1] != ONE and (left.shape[0] != ONE or _has_packed_rows(right)):
             return _in_tiles(code, left, right)
         if right.shape[1] == ONE != left.shape[0] and _has_packed_rows(transposed(code, left)):
             return transposed(code, _in_tiles(code, *[transposed(code, x) for x in (right, left)]))
     return _by_terms(code, left, right)
+
+
+def _require_small(code: LoopCode, *sides: Extent) -> None:
+    """BLAS does better on large matrices, unless one is a vector."""
+    multiplications = code.elements(*sides)
+    if ONE not in sides and multiplications.most > MOST_MULTIPLICATIONS:
+        code.require_below(multiplications.size, MOST_MULTIPLICATIONS + 1)
 
 
 def _has_packed_rows(matrix: Array) -> bool:
@@ -62,8 +72,6 @@ def _by_terms(code: LoopCode, left: Array, right: Array) -> Array:
     *stack, inner, cols = (Axis(x, (at,)) for at, x in enumerate(right.shape))
     terms = applied(code, "multiply", left, viewed(code, right, [*stack, Axis(ONE), cols, inner]))
     last = len(terms.shape) - 1
-    if terms.most > MOST_MULTIPLICATIONS:
-        raise UnsupportedError
     if terms.shape[last] == ONE:
         return reduced(code, terms, "add", [last])
     if all(extent == ONE for extent in terms.shape[:last]):  # so it stays in a register
@@ -73,17 +81,30 @@ def _by_terms(code: LoopCode, left: Array, right: Array) -> Array:
 
 def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
     (rows, depth), cols = left.shape, right.shape[1]
-    if (multiplications := left.most * cols.most) > MOST_MULTIPLICATIONS:
-        raise UnsupportedError
-    code.work += multiplications / _MULTIPLICATIONS_PER_NANOSECOND
     left, right = in_memory(code, left), right if _has_packed_rows(right) else copied(code, right)
-    result, target = buffer(code, left.dtype, (rows, cols)), target_of(code)
-    a, b, c = (
-        products.Factor(address_of(code, x), *x.access.strides) for x in (left, right, result)
-    )
-    job = products.Multiplication(left.dtype, a, b, c, rows.size, depth.size, cols.size)
-    lanes = products.lanes_in_a_register(target, left.dtype)
-    products.write_product(target, job, best_tile(rows.most, cols.most, lanes))
+    result = buffer(code, left.dtype, (rows, cols))
+    addresses = [address_of(code, x) for x in (left, right, result)]
+    lanes = products.lanes_in_a_register(target_of(code), left.dtype)
+    tile, by_rows = best_tile(rows.most, cols.most, lanes), rows.most * lanes > cols.most
+
+    def write(target: Target, bring: Bring, start: Index, length: Index) -> None:
+        top, first = (start, 0) if by_rows else (0, start)
+        a, b, c = (
+            products.Factor(bring("ptr", address), *[bring("i64", y) for y in x.access.strides])
+            for address, x in zip(addresses, (left, right, result), strict=True)
+        )
+        a, b = a.from_cell(target.code, top, 0), b.from_cell(target.code, 0, first)
+        sides = [bring("i64", x.size) for x in (rows, depth, cols)]
+        sides[0 if by_rows else 2] = length
+        job = products.Multiplication(
+            left.dtype, a, b, c.from_cell(target.code, top, first), *sides
+        )
+        products.write_product(target, job, tile)
+
+    each = _NANOSECONDS_TO_READ_AND_MULTIPLY if rows == ONE else _NANOSECONDS_TO_MULTIPLY
+    code.spend(each, rows, depth, cols)
+    axes = [rows, depth, cols] if by_rows else [cols, depth, rows]
+    in_parts(code, each, axes, tile[0] if by_rows else tile[1] * lanes, write)
     return result
 
 

@@ -2,75 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from foretell.backends.cpu.loops import folds, indexing, matrices
-from foretell.backends.cpu.loops.arrays import Array, can_overwrite, pinned, reads
-from foretell.backends.cpu.loops.code import LoopCode
-from foretell.backends.cpu.loops.conversions import number_as_array, reshaped
+from foretell.backends.cpu.loops import folds, matrices, updates
+from foretell.backends.cpu.loops.arrays import Array, pinned
+from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.core import Builder, Value
-from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
-from foretell.backends.cpu.loops.numbers import Number
-from foretell.backends.cpu.loops.sweeps import copied, store
+from foretell.backends.cpu.loops.elementwise import applied
+from foretell.backends.cpu.loops.overlap import disturbed
+from foretell.backends.cpu.loops.steps import Key, Step, key_of
+from foretell.backends.cpu.loops.sweeps import copied
 from foretell.ir.info import EXACT_INTEGERS
-from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
-from foretell.runtime.native_loops import is_in_the_core
+from foretell.runtime.native_loops import MOST_CELLS, is_in_the_core, is_update, only_indexes
+
+_KEEPING_MEMORY = (Role.SAME, Role.TRANSPOSE, Role.RESHAPE)
+_SCRATCH_NOT_WORTH_REUSING = 2**13
 
 
-def result_of(code: LoopCode, operator: Operator, operands: Sequence[Any], uses: int) -> Value:
-    """A formula that is used more than once is computed now."""
-    if is_in_the_core(operator):
-        result: Value = Builder(code)(operator, *operands)
-    else:
-        result = matrices.apply(code, operator, operands)
-    is_shared = isinstance(result, Array) and result.is_formula and uses > 1
-    return copied(code, result) if is_shared else result  # type: ignore[arg-type]
+class ArraySteps:
+    """It shares the values, and the counts of their remaining uses, with the block's writer."""
+
+    def __init__(
+        self,
+        code: LoopCode,
+        values: dict[Key, Value],
+        uses_left: Counter[Key],
+        shared: set[Key],
+        leaving: Iterable[Key],
+        saves: int,
+    ) -> None:
+        """`leaving` are the variables that may be overwritten. The first `saves` writes to those
+        can be undone."""
+        self._code, self._values, self._uses_left, self._shared = code, values, uses_left, shared
+        self._overwritable = set(leaving)
+        self._saves = saves
+        self._saved: list[Array] = []
+
+    def result_of(self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]) -> Value:
+        code, operator, key = self._code, step.operator, key_of(step.result)
+        if is_update(operator):
+            result: Value = self._updated(step, operands, views)
+        elif is_in_the_core(operator):
+            result = Builder(code)(operator, *operands)
+        else:
+            result = matrices.apply(code, operator, operands)
+            _require_small(result, *operands[only_indexes(operator) :])
+        if isinstance(result, Array) and result.is_formula and key in self._shared:
+            result = copied(code, result)
+            self._overwritable.add(key)
+        if operator.role in _KEEPING_MEMORY and self._is_spent(key_of(step.operands[0])):
+            self._overwritable.add(key)
+        if code.temporary_bytes > _SCRATCH_NOT_WORTH_REUSING:
+            live = [x for x in (result, *self._wanted().values(), *self._saved) if type(x) is Array]
+            code.release_all_but({access.base for x in live for access in x.accesses})
+        return result
+
+    def _is_spent(self, key: Key) -> bool:
+        return key in self._overwritable and not self._uses_left[key]
+
+    def _wanted(self) -> dict[Key, Array]:
+        return {k: x for k, x in self._values.items() if self._uses_left[k] and type(x) is Array}
+
+    def _updated(self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]) -> Array:
+        code, target = self._code, operands[0]
+        if not isinstance(target, Array):
+            raise UnsupportedError
+        if not views and (whole := updates.replacement(code, step.operator, operands)):
+            return whole
+        if not target.shape:
+            raise UnsupportedError
+        if key_of(step.operands[0]) not in self._overwritable or not target.is_in_memory:
+            operands[0] = target = copied(code, pinned(code, target))
+        self._overwritable.add(key_of(step.result))
+        write = updates.prepared(code, step.operator, operands, views)
+        if target.is_matrix:
+            _require_small(write.part)
+        for key, wanted in self._wanted().items():
+            if disturbed(code, write.part, wanted):
+                self._values[key] = copied(code, pinned(code, wanted))
+        if not code.is_temporary(target.access.base):
+            if code.writes < self._saves:
+                self._saved += write.save()
+            else:
+                code.on_failure(lambda: None)
+        write.run()
+        return target
 
 
-def own_copy(code: LoopCode, array: Array) -> Array:
-    return copied(code, pinned(code, array))
+def _require_small(*values: object) -> None:
+    """The plan took matrices of unknown size to be small. Fused kernels do better on large ones."""
+    for matrix in values:
+        is_sized = isinstance(matrix, Array) and all(x.is_fixed or x.pin for x in matrix.shape)
+        if is_sized and matrix.most > MOST_CELLS:  # type: ignore[attr-defined]
+            raise UnsupportedError
 
 
 def require_exact(code: LoopCode, matrix: Array) -> None:
     sizes = applied(code, "fabs", pinned(code, matrix))
     folds.require_all(code, applied(code, "less", sizes, float(EXACT_INTEGERS)))
-
-
-def update(
-    code: LoopCode,
-    operator: Operator,
-    operands: Sequence[Any],
-    wanted: Mapping[Any, Value],
-    *,
-    may_be_undone: bool,
-) -> tuple[Array, dict[Any, Array]]:
-    """Overwrites part of the first operand. Gives the result, and copies of those of the `wanted`
-    values that would have seen the change."""
-    target, new, *key = operands
-    new = pinned(code, new) if isinstance(new, Array) else new
-    if operator.role is Role.UPDATE:
-        if not target.shape:
-            return reshaped(code, cast(code, new, target.dtype), ()), {}
-        part = indexing.selected(code, target, *key)
-        new = broadcast(code, cast(code, new, target.dtype), part.shape)
-    else:
-        part = indexing.block_of(code, matrices.matrix_in(target), *key)
-        if isinstance(new, Number):
-            new = broadcast(code, number_as_array(code, new), part.shape)
-        else:
-            part = part._replace(shape=tuple(map(code.agreed, part.shape, new.shape)))
-            new = broadcast(code, matrices.matrix_in(new), part.shape)
-    if not can_overwrite(part, new):
-        new = copied(code, new)
-    base = part.access.base
-    kept = {
-        at: own_copy(code, x) for at, x in wanted.items() if type(x) is Array and reads(x, base)
-    }
-    if may_be_undone:
-        with code.saving():
-            saved = copied(code, part)
-        code.on_failure(lambda: store(code, part, saved))
-    store(code, part, new)
-    return target, kept

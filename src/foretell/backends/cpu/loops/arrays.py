@@ -175,10 +175,9 @@ def _with_accesses(root: Element, change: Callable[[Access], Access]) -> Element
     return changed[root]
 
 
-def reads(array: Array, base: str) -> bool:
-    return any(access.base == base for access in array.accesses)
-
-
-def can_overwrite(target: Array, array: Array) -> bool:
-    """Whether each element of the target is read, if at all, only to compute that same element."""
-    return all(x == target.access or x.base != target.access.base for x in array.accesses)
+def with_loads(array: Array, replaced: Mapping[Element, Element]) -> Array:
+    changed = dict(replaced)
+    for element in elements_of([array.element]):
+        inputs = tuple([changed[x] for x in element.inputs])
+        changed.setdefault(element, element._replace(inputs=inputs))
+    return array._replace(element=changed[array.element])

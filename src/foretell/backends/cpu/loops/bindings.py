@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foretell.backends.cpu.loops import numbers
-from foretell.backends.cpu.loops.code import FALSE, TRUE, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.arithmetic import FALSE, TRUE
+from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.numbers import Number, Type
 
 
 class Home(NamedTuple):
-    """The memory that a variable has whenever it holds such an array. Nothing else shares it."""
+    """The memory that a variable has whenever it holds such an array. No other home shares it."""
 
     name: str
     shape: tuple[int, ...]
@@ -59,9 +60,11 @@ class Form(NamedTuple):
 
     @property
     def slots(self) -> int:
-        """The last of its registers that it fills in the frame, when the function returns."""
-        is_stored = isinstance(self.content, Home) and not self.content.shape
-        return self.optional if is_stored else len(self.types)
+        """Those that it fills in the frame, when the function returns. An array's first slot says
+        where it lies, and one with no dimensions has been put there."""
+        if not isinstance(self.content, Home):
+            return len(self.types)
+        return 1 + len(self.content.open_axes) + self.optional
 
     def registers(self, code: LoopCode, binding: Binding | None) -> tuple[str, ...]:
         if binding is None:

@@ -34,22 +34,30 @@ _ELEMENTS = {"boolean": bool, "integer": int, "double": float}
 def home_for(name: str, info: Info) -> Home | None:
     """None if native code cannot hold such a value."""
     shape, is_dense = info.lengths, info.is_array or (info.is_matrix and not info.sparse)
-    if not is_dense or shape is None or 0 in shape or info.dtype == "float16":
+    if not is_dense or shape is None or (info.is_matrix and 0 in shape) or info.dtype == "float16":
         return None
     return Home(name, shape, info.dtype or "float64", info.is_matrix)
 
 
 class Border:
-    def __init__(self, code: LoopCode, root: For | While) -> None:
+    resumes = True
+    """After a side exit the program goes on, and does not start again."""
+
+    def __init__(self, code: LoopCode, root: For | While, *, shares: bool = False) -> None:
+        """With `shares`, threads may share its nests."""
         self._code = code
         self._root = root
         self.changed = changed_by(root)
         """The variables whose arrays may be overwritten."""
         self.under_way: list[tuple[For | While, Sequence[Number]]] = []
         """The loops around the code being written: each with its trip, and its range if any."""
+        self.trip_work = 0.0
+        """Of the root, as `LoopCode.work` counts it."""
         self._inputs = ["ptr"]
         self._given: dict[str, Type | Home | None] = {}
         self._exits: list[Exit] = []
+        team = self.input("ptr")
+        code.team = team if shares else ""
         self._release, self._acquire, self._check = (self.input("ptr") for _ in PYTHON_FUNCTIONS)
         self._thread = code.value(f"call ptr {self._release}()")
 
@@ -97,7 +105,8 @@ class Border:
         if not home.shape:
             return self.homes.loaded(home, self._address())
         home = home._replace(strides=() if name in self.changed else entry.strides)
-        self.homes.provide(home, self._address(), self._extents(home, planned))
+        address, extents = self._address(), self._extents(home, planned)
+        self.homes.provide(home, address, extents, may_move=name in self.changed)
         return Binding(home)
 
     def _address(self) -> str:
@@ -109,21 +118,25 @@ class Border:
         sizes = dict(enumerate((planned and planned.axes) or ()))
         return tuple(
             self._code.pinned(x)
-            if home.strides or (at in sizes and sizes[at].exact is not None)
+            if home.strides or 0 in home.shape or (at in sizes and sizes[at].exact is not None)
             else x
             for at, x in enumerate(extents)
         )
 
     def leave(self, block: Block | None, bindings: Bindings) -> None:
         code = self._code
-        forms = {x: form for x in sorted(self.changed) if (form := form_of(bindings.get(x)))}
+        names = sorted(self.changed) if self.resumes or block is None else []
+        forms = {x: form for x in names if (form := form_of(bindings.get(x)))}
         slots = [("i64", str(len(self._exits)))]
         slots += [(x.type.value[0], x.register) for _, state in self.under_way for x in state]
         for name, form in forms.items():
             registers = [*zip(form.types, form.registers(code, bindings[name]), strict=True)]
-            if isinstance(form.content, Home) and not form.content.shape:
-                self.homes.leave(form.content, bindings[name].held)
-            slots += registers[len(registers) - form.slots :]
+            if isinstance(home := form.content, Home):
+                if not home.shape:
+                    self.homes.leave(home, bindings[name].held)
+                place = "ptr", self.homes.place(home, code.places)
+                registers = [place, *registers[len(registers) - form.slots + 1 :]]
+            slots += registers
         for at, (kind, register) in enumerate(slots):
             if kind == "i1":
                 kind, register = "i64", code.value(f"zext i1 {register} to i64")
@@ -155,15 +168,21 @@ class Border:
         code.do(f"call void {self._acquire}(ptr {self._thread})")
         code.jump("finish")
         code.start_block("finish")
+        home_bytes = homes.lay_out() if homes else 0
+        source = code.source(FUNCTION_NAME, "ptr %frame, ptr %homes, ptr %scratch", ())
+        if code.functions:
+            from foretell.backends.cpu.loops.team import with_sharing
+
+            source = with_sharing(source, code.functions)
         return NativeSource(
-            code.source(FUNCTION_NAME, "ptr %frame, ptr %homes, ptr %scratch", ()),
+            source,
             self._given,
             self.changed,
             frozenset(code.pins),
             tuple(self._inputs),
             tuple(self._exits),
-            homes.offsets if homes else {},
-            homes.bytes if homes else 0,
+            home_bytes,
             code.scratch_bytes,
             tuple(code.target.loops.signatures) if code.target else (),
+            self.trip_work if code.functions else 0.0,
         )

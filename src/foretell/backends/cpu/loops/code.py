@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from foretell.backends.cpu.assembly import Assembly, Index
+from foretell.backends.cpu.assembly import Index
+from foretell.backends.cpu.loops.arithmetic import TRUE, IndexCode, Known
 
 if TYPE_CHECKING:
     from foretell.backends.cpu.nests.writer import Target
 
-TRUE, FALSE = "true", "false"
 _LIKELY = '!prof !{!"branch_weights", i32 100000, i32 1}'
 LINE_BYTES = 64
+_MOST_WORK_UNMEASURED = 2000
+_LEAST_ROOM = 2**25
 
 
 class UnsupportedError(Exception):
@@ -42,7 +46,16 @@ class Extent(NamedTuple):
 ONE = Extent.of(1)
 
 
-class LoopCode(Assembly):
+class Mark(NamedTuple):
+    lines: int
+    block: str
+    known: Known
+    work: tuple[float, float]
+    functions: int
+    places: dict[Any, str]
+
+
+class LoopCode(IndexCode):
     def __init__(self, width: int, may_guess: bool) -> None:
         super().__init__()
         self.width = width
@@ -50,50 +63,40 @@ class LoopCode(Assembly):
         self.may_guess = may_guess
         """Whether a slice's size may be taken from samples."""
         self.work = 0.0
-        """A rough count of the nanoseconds that the code so far takes, if each part runs once."""
+        """About the most nanoseconds that the code so far takes, if each part runs once."""
+        self.metered_work = 0.0
+        """The part of that which the code measures as it runs."""
+        self.meters: list[Index] = []
+        """The nanoseconds that the current step has measured."""
         self.pins: set[tuple[str, int]] = set()
-        self.extents: dict[str, Extent] = {}
-        """By their registers, those that have been taken as scalars."""
         self.target: Target | None = None
         """Once it has a nest."""
+        self.team = ""
+        """The register that points to the threads' team, if they may share work."""
+        self.functions: list[str] = []
+        """Those that it calls, as text."""
+        self.places: dict[Any, str] = {}
+        """The memory of the homes that have exchanged theirs. It is replaced, and never changed."""
+        self.room = _LEAST_ROOM
+        """The most bytes for one array whose lengths only the run knows."""
         self.scratch_bytes = 0
-        self._temporary_bytes = 0
-        self._savings: list[tuple[int, int, str]] = []
-        self._ways_out: list[tuple[str, Callable[[], None]]] = []
+        self._temporaries: dict[str, range] = {}
+        self._ways_out: list[tuple[str, Callable[[], None], Mark]] = []
         self._deepest_taken = 0
         self._offsets = count(1)
 
-    # Arithmetic that folds constants
+    def spend(self, nanoseconds: float, *extents: Extent) -> None:
+        """So long for each element. Where their most says little, the code counts them."""
+        most = nanoseconds * math.prod(x.most for x in extents)
+        self.work += most
+        if most > _MOST_WORK_UNMEASURED and not all(x.is_fixed for x in extents):
+            share = self.quotient(self.elements(*extents).size, max(1, round(1 / nanoseconds)))
+            self.meters.append(self.multiply(share, math.ceil(nanoseconds)))
+            self.metered_work += most
 
-    def subtract(self, a: Index, b: Index) -> Index:
-        """It may wrap around, and then fails the check that follows."""
-        if isinstance(a, int) and isinstance(b, int):
-            return a - b
-        return a if b == 0 else self.value(f"sub i64 {a}, {b}")
-
-    def quotient(self, a: Index, divisor: int) -> Index:
-        """Of numbers that are not negative."""
-        if isinstance(a, int):
-            return a // divisor
-        return a if divisor == 1 else self.value(f"udiv i64 {a}, {divisor}")
-
-    def minimum(self, a: Index, b: Index) -> Index:
-        return min(a, b) if isinstance(a, int) and isinstance(b, int) else super().minimum(a, b)
-
-    def maximum(self, a: Index, b: Index) -> Index:
-        if isinstance(a, int) and isinstance(b, int):
-            return max(a, b)
-        return self.call("i64", "llvm.smax.i64", ("i64", a), ("i64", b))
-
-    def next_index(self, index: str, step: int) -> str:
-        """Frozen, so that LLVM skips strength reduction: a third of its time, for no gain here."""
-        return self.value(f"freeze i64 {self.add(index, step)}")
-
-    def both(self, a: str, b: str) -> str:
-        return b if a == TRUE else a if b == TRUE else self.value(f"and i1 {a}, {b}")
-
-    def select(self, kind: str, test: str, yes: Index, no: Index) -> str:
-        return self.value(f"select i1 {test}, {kind} {yes}, {kind} {no}")
+    def elements(self, *extents: Extent) -> Extent:
+        size = reduce(self.multiply, [x.size for x in extents], 1)  # type: ignore[arg-type]
+        return Extent(size, math.prod(x.most for x in extents))
 
     def fresh_offset(self) -> int:
         """Sets the samples of a number that varies apart from those of all others."""
@@ -110,19 +113,37 @@ class LoopCode(Assembly):
     def agreed(self, a: Extent, b: Extent) -> Extent:
         """The better known of two extents that must be equal."""
         if a.size != b.size:
-            if a.is_fixed and b.is_fixed:
+            if self.is_at_most(a.size, b.size, 1) or self.is_at_most(b.size, a.size, 1):
                 raise UnsupportedError
-            self.guard(self.value(f"icmp eq i64 {a.size}, {b.size}"))
+            if not (self.is_at_most(a.size, b.size) and self.is_at_most(b.size, a.size)):
+                self.guard(self.once(f"icmp eq i64 {a.size}, {b.size}"))
+                self.between(a.size, b.size, b.size)
         return min(a, b, key=lambda extent: (not extent.is_fixed, extent.most))
 
     # Memory
 
     def temporary(self, size: int) -> str:
-        """Bytes of scratch that last until the block ends."""
-        offset = self._temporary_bytes
-        self._temporary_bytes += in_whole_lines(size)
-        self.scratch_bytes = max(self.scratch_bytes, self._temporary_bytes)
-        return self.value(f"getelementptr i8, ptr %scratch, i64 {offset}")
+        """Bytes of scratch that last until the block ends, or until they are released."""
+        offset, size = 0, in_whole_lines(size)
+        for taken in sorted(self._temporaries.values(), key=lambda x: x.start):
+            offset = offset if offset + size <= taken.start else max(offset, taken.stop)
+        self.scratch_bytes = max(self.scratch_bytes, offset + size)
+        base = self.value(f"getelementptr i8, ptr %scratch, i64 {offset}")
+        self._temporaries[base] = range(offset, offset + size)
+        return base
+
+    def release_all_but(self, bases: Container[str]) -> None:
+        self._temporaries = {base: x for base, x in self._temporaries.items() if base in bases}
+
+    @property
+    def temporary_bytes(self) -> int:
+        return sum(map(len, self._temporaries.values()))
+
+    def is_temporary(self, base: str) -> bool:
+        return base in self._temporaries
+
+    def text(self) -> str:
+        return "\n".join(self._lines)
 
     @contextmanager
     def at_entry(self) -> Iterator[None]:
@@ -136,23 +157,25 @@ class LoopCode(Assembly):
 
     def begin_step(self, leave: Callable[[], None]) -> None:
         """Until `end_step`, a guard that fails undoes all that was written, and runs `leave`."""
-        self._temporary_bytes = self._deepest_taken = 0
-        self._savings = []
-        self._ways_out = [(self.labels("leave")[0], leave)]
+        self._ways_out = [(self.labels("leave")[0], leave, self.mark())]
+        self.restart_step()
 
-    @contextmanager
-    def saving(self) -> Iterator[None]:
-        """What is written here serves the next `on_failure`, and is skipped if no guard follows."""
-        save, saved = self.labels("save", "saved")
-        self._savings.append((len(self._ways_out), len(self._lines), saved))
-        self.jump(save)
-        self.start_block(save)
-        yield
-        self.jump(saved)
-        self.start_block(saved)
+    def restart_step(self) -> None:
+        del self._ways_out[1:]
+        self._temporaries, self.meters, self._deepest_taken = {}, [], 0
 
     def on_failure(self, undo: Callable[[], None]) -> None:
-        self._ways_out.append((self.labels("undo")[0], undo))
+        self._ways_out.append((self.labels("undo")[0], undo, self.mark()))
+
+    @property
+    def writes(self) -> int:
+        """The calls of `on_failure` in this step."""
+        return len(self._ways_out) - 1
+
+    @property
+    def guarded_writes(self) -> int:
+        """Of those, how many a guard has followed."""
+        return max(0, self._deepest_taken - 1)
 
     def guard(self, condition: str, only_if: str = TRUE) -> None:
         if only_if != TRUE:
@@ -163,20 +186,30 @@ class LoopCode(Assembly):
             self.likely_branch(condition, passed, self._ways_out[-1][0])
             self.start_block(passed)
 
+    def require_below(self, index: Index, limit: Index) -> None:
+        """That it lies from 0 up to a limit which is not negative."""
+        if self.is_at_most(0, index) and self.is_at_most(index, limit, 1):
+            return
+        if self.is_at_most(index, -1) or self.is_at_most(limit, index):
+            raise UnsupportedError
+        self.guard(self.value(f"icmp ult i64 {index}, {limit}"))
+        self.assume_at_most(0, index)
+        self.assume_at_most(index, limit, 1)
+
     def end_step(self) -> None:
-        for depth, line, saved in self._savings:
-            if depth >= self._deepest_taken:
-                self._lines[line] = f"  br label %{saved}"
         if not self._deepest_taken:
             return
-        (after,) = self.labels("after")
+        (after,), now, meters = self.labels("after"), self.mark(), [*self.meters]
         self.jump(after)
         for depth in reversed(range(self._deepest_taken)):
-            label, write = self._ways_out[depth]
+            label, write, then = self._ways_out[depth]
+            self._know(then)
             self.start_block(label)
             write()
             if depth:
                 self.jump(self._ways_out[depth - 1][0])
+        self._know(now)
+        self.meters = meters
         self.start_block(after)
 
     def likely_branch(self, condition: str, yes: str, no: str) -> None:
@@ -184,12 +217,19 @@ class LoopCode(Assembly):
 
     # Going back
 
-    def mark(self) -> tuple[int, str]:
-        return len(self._lines), self.block
+    def mark(self) -> Mark:
+        work = self.work, self.metered_work
+        known, functions = self.known.copy(), len(self.functions)
+        return Mark(len(self._lines), self.block, known, work, functions, self.places)
 
-    def rewind(self, mark: tuple[int, str]) -> None:
-        lines, self.block = mark
-        del self._lines[lines:]
+    def rewind(self, mark: Mark) -> None:
+        self._know(mark)
+        self.block = mark.block
+        del self._lines[mark.lines :], self.functions[mark.functions :]
+
+    def _know(self, mark: Mark) -> None:
+        self.known, self.places = mark.known.copy(), mark.places
+        self.work, self.metered_work = mark.work
 
     def open_phi(self, kind: str, first: str, source: str) -> tuple[str, Callable[[str], None]]:
         """Its register, and a function that adds the value from the block then being written."""

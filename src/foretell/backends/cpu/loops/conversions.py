@@ -31,7 +31,9 @@ def number_as_array(code: LoopCode, number: Number, dtype: str = "float64") -> A
     else:
         array = given(Vector.of_scalar(code, own, number.register))
     if number.type is Type.INTEGER and kind_of(dtype) in "iu" and dtype != own:
-        _require_between(code, array, np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**63 - 1))
+        least, most = int(np.iinfo(dtype).min), min(int(np.iinfo(dtype).max), 2**63 - 1)
+        if not least <= code.least(number.register) <= code.most(number.register) <= most:
+            _require_between(code, array, least, most)
     return cast(code, array, dtype)
 
 
@@ -49,6 +51,8 @@ def as_number(code: LoopCode, array: Array) -> Number:
     if array.dtype == "uint64":
         _require_between(code, element, 0, 2**63 - 1)
     register = numbers_of(code, cast(code, element, _DTYPES[kind])).parts[0].first()
+    if kind is Type.INTEGER:
+        code.between(register, int(np.iinfo(array.dtype).min), int(np.iinfo(array.dtype).max))
     return Number(kind, (register,), numbers.varying(code))
 
 
@@ -99,14 +103,18 @@ def count_of(code: LoopCode, *extents: Extent) -> Number:
     if all(extent.is_fixed or extent.pin for extent in extents):
         return Number(Type.INTEGER, (size,), (most, most))
     if not any(extent.pin for extent in extents):
-        code.extents[size] = Extent(size, most)
+        code.between(size, 0, most)
     return Number(Type.INTEGER, (size,), numbers.varying(code))
 
 
 def extent_of(code: LoopCode, length: Number) -> Extent:
-    """For an axis to create: that of another array, or one that is the same in every trip."""
-    if length.register in code.extents:
-        return code.extents[length.register]
-    if not 0 <= (size := numbers.steady(code, length)) < _LONGEST_AXIS:
+    """For an axis to create. Its length has a known limit, or is the same in every trip."""
+    is_steady = length.is_constant or (code.may_guess and len({*length.samples}) == 1)
+    if length.type is Type.INTEGER and not is_steady:
+        size = length.register
+        if (most := code.most(size)) < _LONGEST_AXIS:
+            code.require_below(size, most + 1)
+            return Extent(size, most)
+    if not 0 <= (steady := numbers.steady(code, length)) < _LONGEST_AXIS:
         raise UnsupportedError
-    return Extent.of(size)
+    return Extent.of(steady)

@@ -19,18 +19,22 @@ class Counting(NamedTuple):
     first: Number
     step: Number
     """Of the same type as `first`."""
-    trips: str
+    trips: Index
+    ends: tuple[Index, Index] | None
+    """No value of an integer counter lies outside these."""
 
     @property
     def state(self) -> tuple[Number, ...]:
         """The fields of a LoopRange."""
-        return self.first, self.step, Number(Type.INTEGER, (self.trips,), (0, 0))
+        return self.first, self.step, numbers.whole(self.trips, (0, 0))
 
     def counter(self, code: LoopCode, trip: str) -> Number:
         first, step = self.first, self.step
-        if first.type is Type.INTEGER:
+        if self.ends:
+            # It gets a register of its own, whose bounds are then the loop's.
             moved = code.multiply(trip, numbers.integer(code, step))
-            register = str(code.add(first.register, moved))
+            register = code.value(f"add i64 {first.register}, {moved}")
+            code.between(register, *self.ends)
         else:
             count = code.value(f"sitofp i64 {trip} to double")
             moved = code.value(f"fmul double {count}, {step.register}")
@@ -44,32 +48,38 @@ def counting_of(code: LoopCode, bounds: Sequence[Number]) -> Counting:
     first, last, *given = [_bound(code, bound) for bound in bounds]
     if given:
         (step,) = given
-        if bounds[2].samples[0] % 1:
+        if bounds[2].samples[0] % 1 or step == 0:
             raise UnsupportedError
-        whole = code.value(f"sitofp i64 {step} to double")
-        code.guard(code.value(f"fcmp oeq double {whole}, {numbers.double(code, bounds[2])}"))
-        code.guard(code.value(f"icmp ne i64 {step}, 0"))
-        # One step more keeps the dividend's sign that of the step, unless there are no trips.
-        span = code.add(code.value(f"sub i64 {last}, {first}"), step)
-        trips = code.value(f"sdiv i64 {span}, {step or 1}")
-    elif isinstance(first, int) and isinstance(last, int):
-        step, trips = (1 if first <= last else -1), str(abs(last - first) + 1)
+        if isinstance(step, str):
+            whole = code.value(f"sitofp i64 {step} to double")
+            code.guard(code.value(f"fcmp oeq double {whole}, {numbers.double(code, bounds[2])}"))
+            code.guard(code.value(f"icmp ne i64 {step}, 0"))
+    elif (rises := code.is_at_most(first, last)) or code.is_at_most(last, first, 1):
+        step = 1 if rises else -1
     else:
         step = code.select("i64", code.value(f"icmp sle i64 {first}, {last}"), 1, -1)
-        span = code.multiply(code.value(f"sub i64 {last}, {first}"), step)
-        trips = str(code.add(span, 1))
+    if isinstance(step, int):
+        ends = (first, last) if step > 0 else (last, first)
+        span = code.add(code.subtract(*ends[::-1]), abs(step))
+        trips = code.quotient(code.maximum(span, 0), abs(step))
+    else:
+        ends = min(code.least(first), code.least(last)), max(code.most(first), code.most(last))
+        # One step more keeps the dividend's sign that of the step, unless there are no trips.
+        span = code.add(code.subtract(last, first), step)
+        trips = code.value(f"{'sdiv' if given else 'mul'} i64 {span}, {step}")
+        code.assume_at_most(trips, code.most(ends[1]) - code.least(ends[0]) + 1)
     step_samples = bounds[2].samples if given else (1, 1)
-    return Counting(_integer(first, bounds[0].samples), _integer(step, step_samples), trips)
+    return Counting(_integer(first, bounds[0].samples), _integer(step, step_samples), trips, ends)
 
 
 def _bound(code: LoopCode, bound: Number) -> Index:
-    if not (bound.is_constant and abs(bound.samples[0]) < LARGEST_BOUND):
+    whole = numbers.integer(code, bound)
+    is_exact = bound.type is Type.INTEGER or (bound.is_constant and isinstance(whole, int))
+    if not (is_exact and max(-code.least(whole), code.most(whole)) < LARGEST_BOUND):
         code.guard(numbers.is_below(code, numbers.double(code, bound), LARGEST_BOUND))
-    return numbers.integer(code, bound)
+    return code.between(whole, -LARGEST_BOUND, LARGEST_BOUND)
 
 
 def _integer(value: Index, samples: numbers.Samples) -> Number:
-    if isinstance(value, int):
-        return numbers.constant(value)
     first, second = (int(x) if math.isfinite(x) else 0 for x in samples)
-    return Number(Type.INTEGER, (value,), (first, second))
+    return numbers.whole(value, (first, second))

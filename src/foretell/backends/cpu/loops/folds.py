@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from foretell.backends.cpu.loops.arrays import Array, Axis, positions, transposed, viewed
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.elementwise import applied, cast
-from foretell.backends.cpu.loops.sweeps import folded, numbers_of, settled
-from foretell.kernels.loops.functions import can_fold, kind_of
+from foretell.backends.cpu.loops.sweeps import folded, numbers_of, scanned, settled
+from foretell.kernels.loops.functions import can_fold, can_scan, kind_of
 from foretell.ops.core.elementwise import FUNCTIONS
-from foretell.runtime.native_loops import MOST_CELLS
 
 
 def reduced(
     code: LoopCode, array: Array, function: str, axes: Sequence[int], *, keeps_axes: bool = False
 ) -> Array:
     """In its own dtype."""
-    if not can_fold(function, array.dtype) or array.most > MOST_CELLS:
-        raise UnsupportedError
+    if not can_fold(function, array.dtype):
+        result = _in_order(code, array, function, axes)
+        return _with_axes_kept(code, result, axes) if keeps_axes else result
     identity = FUNCTIONS[function].ufunc.identity
     if identity is None:
         require_elements(code, [array.shape[at] for at in axes])
@@ -32,6 +32,17 @@ def reduced(
     return _with_axes_kept(code, result, axes) if keeps_axes else result
 
 
+def _in_order(code: LoopCode, array: Array, function: str, axes: Sequence[int]) -> Array:
+    """The end of a scan, for a function whose order matters."""
+    if len(axes) != 1 or not can_scan(function, array.dtype):
+        raise UnsupportedError
+    (axis,) = axes
+    require_elements(code, [length := array.shape[axis]])
+    others = [Axis(x, (at,)) for at, x in enumerate(array.shape) if at != axis]
+    lines, last = scanned(code, function, array, axis), code.subtract(length.size, 1)
+    return settled(code, viewed(code, lines, others, {axis: last}))
+
+
 def total(code: LoopCode, array: Array, function: str = "add") -> Array:
     return reduced(code, array, function, range(len(array.shape)))
 
@@ -41,7 +52,7 @@ def require_all(code: LoopCode, truths: Array) -> None:
 
 
 def located(code: LoopCode, array: Array, function: str, axis: int, *, keeps_axis: bool) -> Array:
-    if not can_fold(function, array.dtype) or array.most > MOST_CELLS:
+    if not can_fold(function, array.dtype):
         raise UnsupportedError
     require_elements(code, [array.shape[axis]])
     compared = cast(code, array, "uint8") if array.dtype == "bool" else array
@@ -58,7 +69,7 @@ def require_elements(code: LoopCode, extents: Sequence[Extent]) -> None:
     for extent in extents:
         if not extent.most:
             raise UnsupportedError
-        if not extent.is_fixed:
+        if not code.is_at_most(1, extent.size):
             code.guard(code.value(f"icmp ne i64 {extent.size}, 0"))
 
 

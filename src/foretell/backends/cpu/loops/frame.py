@@ -10,10 +10,12 @@ from foretell.backends.cpu.loops.bindings import Form, Home
 from foretell.backends.cpu.loops.numbers import Type
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
+from foretell.ops.language.loops import LoopRange
 
 FUNCTION_NAME = "loop"
 PYTHON_FUNCTIONS = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-"""Their addresses follow that of the table of NumPy's loops, in the first slots."""
+"""The first slots have the addresses of the table of NumPy's loops, of a team, and of these."""
+TEAM_SLOT = 1
 SLOT_FORMATS = {"i1": "q", "i64": "q", "double": "d", "ptr": "Q"}
 
 
@@ -45,8 +47,11 @@ class NativeSource(NamedTuple):
     pins: frozenset[tuple[str, int]]
     input_types: tuple[str, ...]
     exits: tuple[Exit, ...]
-    home_offsets: Mapping[Home, int]
     home_bytes: int
     scratch_bytes: int
     signatures: tuple[tuple[str, ...], ...]
     """Of the loops of NumPy that it expects in its table."""
+    shared_work: float
+    """About the most nanoseconds of a trip, if a team can share some of them."""
+    counted: LoopRange | None = None
+    """If it serves only this range."""

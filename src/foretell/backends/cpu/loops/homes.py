@@ -3,41 +3,55 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Mapping
 
-from foretell.backends.cpu.loops.arrays import (
-    Array,
-    can_overwrite,
-    given,
-    in_memory_at,
-    packed,
-    pinned,
-    reads,
-)
+from foretell.backends.cpu.loops.arrays import Array, Shape, given, in_memory_at, packed, pinned
 from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
 from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError, in_whole_lines
+from foretell.backends.cpu.loops.overlap import disturbed
 from foretell.backends.cpu.loops.sweeps import copied, numbers_of, store
+from foretell.backends.cpu.loops.updates import out_of_the_way
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.vectors import PART_OF, Vector, from_parts
 from foretell.ir.info import DTYPE_BYTES
-from foretell.runtime.native_loops import MOST_CELLS
 
 
 class Homes:
+    """Each has one piece of memory at a time. Two of the same kind may exchange theirs, which is
+    how an array passes from one variable to another."""
+
     def __init__(self, code: LoopCode) -> None:
         self._code = code
-        self._arrays: dict[Home, Array] = {}
-        self.offsets: dict[Home, int] = {}
-        """From `%homes`, of all that were not provided."""
-        self.bytes = 0
+        self._shapes: dict[Home, Shape] = {}
+        self._first_places: dict[Home, str] = {}
+        self._fixed: set[Home] = set()
 
-    def provide(self, home: Home, base: str, shape: tuple[Extent, ...]) -> None:
+    def provide(self, home: Home, base: str, shape: Shape, *, may_move: bool) -> None:
         """With memory from outside."""
-        if home.strides:
-            array = in_memory_at(base, home.dtype, shape, home.strides)
-        else:
-            array = packed(self._code, base, home.dtype, shape)
-        self._arrays[home] = array._replace(is_matrix=home.is_matrix)
+        self._shapes[home], self._first_places[home] = shape, base
+        self._fixed.update([] if may_move else [home])
+        self._code.room = max(self._code.room, _bytes_of(home))
+
+    def place(self, home: Home, places: Mapping[Home, str]) -> str:
+        """`places` has those that have moved."""
+        if home not in self._first_places:
+            if home.open_axes and _bytes_of(home) > self._code.room:
+                raise UnsupportedError
+            self._shapes[home] = tuple(map(Extent.of, home.shape))
+            self._first_places[home] = f"%home{len(self._first_places)}"
+        return places.get(home) or self._first_places[home]
+
+    def lay_out(self) -> int:
+        """Gives memory to those that the code needs, and returns its bytes."""
+        code, size = self._code, 0
+        mentioned = {*re.findall(r"%home\d+", code.text())}
+        with code.at_entry():
+            for home, base in self._first_places.items():
+                if base in mentioned:
+                    code.do(f"{base} = getelementptr i8, ptr %homes, i64 {size}")
+                    size += in_whole_lines(max(1, _bytes_of(home)))
+        return size
 
     def loaded(self, home: Home, pointer: str) -> Binding:
         """For one with no dimensions."""
@@ -49,6 +63,8 @@ class Homes:
             part = PART_OF.get(home.dtype, home.dtype)
             return given(from_parts([Vector(self._code, part, 1, x) for x in held]))
         array, lengths = self._memory(home), dict(zip(home.open_axes, held, strict=True))
+        for axis, length in lengths.items():
+            self._code.between(length, 0, home.shape[axis])
         shape = [x._replace(size=lengths.get(at, x.size)) for at, x in enumerate(array.shape)]
         return array._replace(shape=tuple(shape))
 
@@ -57,20 +73,17 @@ class Homes:
         store(self._code, self._memory(home), self.read(home, held))
 
     def _memory(self, home: Home) -> Array:
-        if home not in self._arrays:
-            if math.prod(home.shape) > MOST_CELLS:
-                raise UnsupportedError
-            self.offsets[home] = self.bytes
-            with self._code.at_entry():
-                base = self._code.value(f"getelementptr i8, ptr %homes, i64 {self.bytes}")
-            self.provide(home, base, tuple(map(Extent.of, home.shape)))
-            self.bytes += in_whole_lines(math.prod(home.shape) * DTYPE_BYTES[home.dtype])
-        return self._arrays[home]
+        code = self._code
+        base, shape = self.place(home, code.places), self._shapes[home]
+        if home.strides:
+            return in_memory_at(base, home.dtype, shape, home.strides)
+        array = packed(code, base, home.dtype, shape)._replace(is_matrix=home.is_matrix)
+        return pinned(code, array, ())
 
-    def set_together(self, stored: Mapping[str, Array]) -> Bindings:
-        """No home is written while another of the values reads it."""
+    def set_together(self, stored: Mapping[str, Array], staying: Container[object]) -> Bindings:
+        """`staying` are the homes of the variables that keep their values."""
         code, bindings = self._code, Bindings()
-        pending: list[tuple[Array, Array]] = []
+        values: dict[Home, Array] = {}
         for name, value in stored.items():
             if not value.shape:
                 held = tuple([x.register for x in numbers_of(code, value).parts])
@@ -79,21 +92,59 @@ class Homes:
             lengths = {at: x.size for at, x in enumerate(value.shape) if not (x.is_fixed or x.pin)}
             most, held = tuple([x.most for x in value.shape]), tuple(map(str, lengths.values()))
             home = Home(name, most, value.dtype, value.is_matrix, tuple(lengths))
-            bindings[name] = Binding(home, held=held)
-            if value.element is not self._memory(home).element:
-                pending.append((pinned(code, self.read(home, held)), pinned(code, value)))
-
-        def is_safe(at: int) -> bool:
-            target, array = pending[at]
-            others = [x for _, x in pending[:at] + pending[at + 1 :]]
-            base = target.access.base
-            return can_overwrite(target, array) and not any(reads(x, base) for x in others)
-
-        while pending:
-            safe = next(filter(is_safe, range(len(pending))), None)
-            if safe is None:
-                target, array = pending.pop(0)
-                pending.append((target, copied(code, array)))
-            else:
-                store(code, *pending.pop(safe))
+            bindings[name], values[home] = Binding(home, held=held), value
+        kept = {home for home, value in values.items() if self._is_all_of(home, value)}
+        for home, value in values.items():
+            source = None if home in kept else self._source(home, value)
+            if source and source not in kept and source not in staying:
+                self._exchange(home, source)
+                kept.add(home)
+        pending = [
+            (pinned(code, self.read(home, bindings[home.name].held)), pinned(code, value))
+            for home, value in values.items()
+            if home not in kept
+        ]
+        for target, value in _in_safe_order(code, pending):  # whose guards come before any write
+            store(code, target, value)
         return bindings
+
+    def _is_all_of(self, home: Home, value: Array) -> bool:
+        if not value.is_in_memory or value.access.base != self.place(home, self._code.places):
+            return False
+        return pinned(self._code, value, ()).access == self._memory(home).access
+
+    def _source(self, home: Home, value: Array) -> Home | None:
+        """The other home whose memory it could take, as the value is all of that."""
+        for other in [*self._first_places]:
+            if other[1:] == home[1:] and other.name != home.name and self._is_all_of(other, value):
+                return other if self._fixed.isdisjoint((home, other)) else None
+        return None
+
+    def _exchange(self, *pair: Home) -> None:
+        code = self._code
+        places = [self.place(home, code.places) for home in pair]
+        for home in pair:
+            pinned(code, self._memory(home))
+        code.places = code.places | dict(zip(pair, places[::-1], strict=True))
+
+
+def _bytes_of(home: Home) -> int:
+    return math.prod(home.shape) * DTYPE_BYTES[home.dtype]
+
+
+def _in_safe_order(code: LoopCode, pending: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
+    """Of targets and their values. No target is written while another of the values reads it."""
+
+    def is_free(at: int) -> bool:
+        others = pending[:at] + pending[at + 1 :]
+        return not any(disturbed(code, pending[at][0], value) for _, value in others)
+
+    ordered = []
+    while pending:
+        free = next(filter(is_free, range(len(pending))), None)
+        target, value = pending.pop(free or 0)
+        if free is None:
+            pending.append((target, copied(code, value)))
+        else:
+            ordered.append((target, out_of_the_way(code, target, value)))
+    return ordered

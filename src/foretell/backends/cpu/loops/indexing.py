@@ -8,14 +8,12 @@ from typing import Any
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops import numbers
-from foretell.backends.cpu.loops.arrays import Array, Axis, Element, pinned, viewed, window
+from foretell.backends.cpu.loops.arrays import Array, Axis, pinned, viewed, window
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.loops.conversions import index_as_array, only_cell
-from foretell.backends.cpu.loops.elementwise import broadcast, cast, common_shape
-from foretell.backends.cpu.loops.folds import require_elements
+from foretell.backends.cpu.loops.conversions import only_cell
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.sweeps import copied, in_memory
-from foretell.kernels.loops.nest import Form
+from foretell.backends.cpu.loops.picking import Picked, picked, true_positions
+from foretell.backends.cpu.loops.sweeps import in_memory
 from foretell.ops.core import keys
 
 Bound = Number | Array | None
@@ -26,6 +24,11 @@ _LARGEST_STEP = 2**31
 
 def selected(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Array:
     """A view, unless the key has arrays. One with no dimensions is yet to be evaluated."""
+    chosen = selection(code, array, pattern, *operands)
+    return chosen.gathered(code) if isinstance(chosen, Picked) else chosen
+
+
+def selection(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Array | Picked:
     array = pinned(code, array)
     axes, starts, picks = list[Axis](), dict[int, Index](), dict[int, Array]()
     for letter, given in keys.entries(pattern, operands):
@@ -33,7 +36,10 @@ def selected(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Arra
         if letter == keys.NEW_AXIS:
             axes.append(Axis(ONE))
         elif letter == keys.MASK:
-            raise UnsupportedError
+            mask = pinned(code, given[0])
+            mask = mask._replace(shape=tuple(map(code.agreed, mask.shape, array.shape[axis:])))
+            found = dict(enumerate(true_positions(code, mask), axis))
+            starts, picks = starts | dict.fromkeys(found, 0), picks | found
         elif letter == keys.POSITIONS:
             starts[axis], picks[axis] = 0, pinned(code, given[0])
         elif letter == keys.POSITION:
@@ -44,20 +50,20 @@ def selected(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Arra
     axes += [Axis(array.shape[at], (at,)) for at in range(len(starts), len(array.shape))]
     if not picks:
         return viewed(code, array, axes, starts)
-    return _gathered(code, in_memory(code, array), axes, starts, picks, pattern)
+    return picked(code, in_memory(code, array), axes, starts, picks, pattern)
 
 
 def _position(code: LoopCode, index: Index, extent: Extent) -> Index:
     position = _from_the_start(code, index, extent)
-    _require_below(code, position, extent.size)
+    code.require_below(position, extent.size)
     return position
 
 
 def _from_the_start(code: LoopCode, index: Index, extent: Extent) -> Index:
-    if isinstance(index, int):
-        return code.add(index, extent.size) if index < 0 else index
-    from_the_end = code.value(f"add i64 {index}, {extent.size}")
-    return code.select("i64", code.value(f"icmp slt i64 {index}, 0"), from_the_end, index)
+    if (is_plain := code.is_at_most(0, index)) or code.is_at_most(index, -1):
+        return index if is_plain else code.add(index, extent.size)
+    from_the_end = code.add(index, extent.size)
+    return code.select("i64", code.once(f"icmp slt i64 {index}, 0"), from_the_end, index)
 
 
 def _part(
@@ -68,8 +74,8 @@ def _part(
         return 0, extent, 1
     if letter == keys.WINDOW:
         start, count = (numbers.integer(code, x) for x in given)
-        _require_below(code, start, code.add(extent.size, 1))
-        _require_below(code, count, code.add(code.subtract(extent.size, start), 1))
+        code.require_below(start, code.add(extent.size, 1))
+        code.require_below(count, code.add(code.subtract(extent.size, start), 1))
         return start, _length(code, count, given[1].samples, extent), 1
 
     step = 1 if given[2] is None else numbers.steady(code, given[2])
@@ -89,30 +95,6 @@ def _part(
     return ends[0], length._replace(most=min(length.most, -(-extent.most // abs(step)))), step
 
 
-def _gathered(
-    code: LoopCode,
-    array: Array,
-    axes: list[Axis],
-    starts: dict[int, Index],
-    picks: dict[int, Array],
-    pattern: str,
-) -> Array:
-    """Into memory at once, since no guard may fail once a block has begun to set its variables."""
-    common = common_shape(code, [x.shape for x in picks.values()])
-    first = keys.start_of_picked(pattern)
-    source = viewed(code, array, [*axes[:first], *map(Axis, common), *axes[first:]], starts)
-    require_elements(code, source.shape)  # or a bad index might go unseen
-    within = range(first, first + len(common))
-    around = [Axis(x, (at - first,) * (at in within)) for at, x in enumerate(source.shape)]
-    offsets = []
-    for axis, indices in picks.items():
-        each = viewed(code, broadcast(code, cast(code, indices, "int64"), common), around)
-        facts = array.shape[axis].size, array.access.strides[axis]
-        inputs = each.element, *[index_as_array(code, x).element for x in facts]
-        offsets.append(Element(Form.INDEX, "int64", inputs))
-    return copied(code, source._replace(element=source.element._replace(inputs=tuple(offsets))))
-
-
 # DML's
 
 
@@ -128,12 +110,12 @@ def _range(code: LoopCode, extent: Extent, first: Bound, last: Bound) -> tuple[I
         return 0, code.pinned(extent)
     low = _bound(code, first)
     start = code.subtract(numbers.integer(code, low), 1)
-    _require_below(code, start, extent.size)
+    code.require_below(start, extent.size)
     if last is None:
         return start, ONE
     high = _bound(code, last)
     count = code.subtract(numbers.integer(code, high), start)
-    _require_below(code, code.subtract(count, 1), code.subtract(extent.size, start))
+    code.require_below(code.subtract(count, 1), code.subtract(extent.size, start))
     return start, _length(code, count, [x + 1 for x in _differences(low, high)], extent)
 
 
@@ -158,13 +140,8 @@ def _length(code: LoopCode, count: Index, samples: Sequence[float], whole: Exten
     if isinstance(count, int):
         return Extent.of(count)
     guess, other = samples
-    if code.may_guess and guess == other and 1 <= guess <= whole.most:
+    is_possible = max(1, code.least(count)) <= guess <= min(code.most(count), whole.most)
+    if code.may_guess and guess == other and is_possible:
         return code.agreed(Extent.of(int(guess)), Extent(count, whole.most))
-    return Extent(count, code.pinned(whole).most)
-
-
-def _require_below(code: LoopCode, index: Index, limit: Index) -> None:
-    if isinstance(index, int) and not 0 <= index < (limit if isinstance(limit, int) else 2**62):
-        raise UnsupportedError
-    if not (isinstance(index, int) and isinstance(limit, int)):
-        code.guard(code.value(f"icmp ult i64 {index}, {limit}"))
+    most = code.pinned(whole).most
+    return Extent(code.between(count, 0, most), most)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import math
+import os
 import struct
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.assembly import Source
-from foretell.backends.cpu.loops.bindings import Form, Home
+from foretell.backends.cpu.loops.bindings import Home
 from foretell.backends.cpu.loops.code import LINE_BYTES
 from foretell.backends.cpu.loops.control import generate
 from foretell.backends.cpu.loops.counting import LARGEST_BOUND
@@ -25,6 +27,7 @@ from foretell.backends.cpu.loops.frame import (
 from foretell.backends.cpu.loops.numbers import TYPE_OF, Type
 from foretell.ir.blocks import For, While
 from foretell.ir.info import INTEGER, Element, Info
+from foretell.ops.claims import NOTABLE_BYTES, has_room
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.values import ArrayValue, Value, describe, is_array, is_dense
 from foretell.runtime.backend import Outcome
@@ -38,6 +41,8 @@ PYTHON_ADDRESSES = [
     ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value for name in PYTHON_FUNCTIONS
 ]
 _MOST_LOOPS_CACHED = 128
+_LEAST_WORK_FOR_A_TEAM = 200_000
+"""In nanoseconds. It takes some of those to wake the threads, and to see them off."""
 
 
 def load_compiler() -> None:
@@ -45,13 +50,25 @@ def load_compiler() -> None:
 
 
 def compile_loop(
-    loop: For | While, variables: Mapping[str, Value], counted: LoopRange | None, may_guess: bool
+    loop: For | While,
+    variables: Mapping[str, Value],
+    counted: LoopRange | None,
+    may_guess: bool,
+    threads: int,
 ) -> Launcher | None:
     names = sorted(changed_by(loop) | read_by(loop).keys())
     entry = {name: _entry_of(variables[name]) for name in names if name in variables}
-    native = generate(loop, entry, counted, jit.vector_width(), may_guess)
+    native = generate(loop, entry, counted, jit.vector_width(), may_guess, can_share(threads))
     table = native and table_for(native)
-    return Launcher(native, table, names, counted) if native and table else None
+    return Launcher(native, table, names, counted, threads) if native and table else None
+
+
+def can_share(threads: int) -> bool:
+    return threads > 1 and os.name == "posix"
+
+
+def wants_a_team(native: NativeSource, trips: float) -> bool:
+    return bool(native.shared_work) and native.shared_work * trips >= _LEAST_WORK_FOR_A_TEAM
 
 
 def _entry_of(value: Value) -> Entry:
@@ -101,9 +118,14 @@ class Launcher:
     """It keeps nothing of a call, so threads may share it."""
 
     def __init__(
-        self, native: NativeSource, table: Table, names: list[str], counted: LoopRange | None
+        self,
+        native: NativeSource,
+        table: Table,
+        names: list[str],
+        counted: LoopRange | None,
+        threads: int,
     ) -> None:
-        self._native, self._table = native, table
+        self._native, self._table, self._threads = native, table, threads
         self._absent = [name for name in names if name not in native.given]
         self._counter_type = counted and type(counted.first)
         self._function = _compiled(native.source)
@@ -114,7 +136,9 @@ class Launcher:
 
     def accepts(self, variables: Mapping[str, Value], counted: LoopRange | None) -> bool:
         if counted:
-            extent = max(abs(counted.step), 1) * counted.trips
+            if self._native.counted not in (None, counted):
+                return False
+            extent = abs(counted.first) + max(abs(counted.step), 1) * counted.trips
             if type(counted.first) is not self._counter_type or extent > LARGEST_BOUND:
                 return False
         for name, content in self._native.given.items():
@@ -131,22 +155,26 @@ class Launcher:
             home: Any = self._native.given[name]
             if variables[name].shape[axis] != home.shape[axis]:
                 return False
-        return variables.keys().isdisjoint(self._absent)
+        size = self._native.home_bytes + self._native.scratch_bytes
+        return variables.keys().isdisjoint(self._absent) and (
+            size < NOTABLE_BYTES or has_room(size)
+        )
 
     def __call__(
         self, variables: dict[str, Value], counted: LoopRange | None, trip: int
     ) -> Outcome:
         native = self._native
-        inputs: list[Any] = [
-            self._table.address,
-            *PYTHON_ADDRESSES,
-            *((*counted, trip) if counted else ()),
-        ]
+        inputs: list[Any] = [self._table.address, 0, *PYTHON_ADDRESSES]
+        inputs += (*counted, trip) if counted else ()
+        lent: dict[int, Value] = {}
         for name, content in native.given.items():
             if isinstance(content, Home):
-                if content.shape and name in native.changed:
+                if is_changed := content.shape and name in native.changed:
                     _make_exclusive(variables, name)
-                inputs += _address(_array_in(variables[name])), *variables[name].shape
+                inputs.append(address := _address(_array_in(variables[name])))
+                inputs += variables[name].shape
+                if is_changed:
+                    lent[address] = variables[name]
             elif content is Type.EITHER:
                 integral = type(variables[name]) is int
                 inputs += float(variables[name]), variables[name] if integral else 0, integral
@@ -154,8 +182,8 @@ class Launcher:
                 inputs.append(variables[name])
         frame = self._frame_type()
         self._inputs.pack_into(frame, 0, *inputs)
-        memory, homes = _aligned(native.home_bytes + native.scratch_bytes)
-        self._function(frame, homes, homes + native.home_bytes)
+        homes = _aligned(native.home_bytes)
+        self._run(frame, homes[1], counted.trips - trip if counted else math.inf)
 
         way_out = native.exits[frame[0]]
         slots = iter(self._outputs[frame[0]].unpack_from(frame)[1:])
@@ -163,28 +191,41 @@ class Launcher:
         for loop, count in way_out.counting:
             reached, *fields = islice(slots, count)
             progress[loop] = (LoopRange(*fields) if fields else None, reached)
-        for name in native.changed - way_out.forms.keys():
-            variables.pop(name, None)
+        held = {name: [*islice(slots, form.slots)] for name, form in way_out.forms.items()}
+        for name in native.changed:
+            if name not in held or way_out.forms[name].content is not None:
+                variables.pop(name, None)
+        # What no variable has any more is freed before the others are copied out.
+        lent = {x[0]: lent[x[0]] for x in held.values() if x and x[0] in lent}
         for name, form in way_out.forms.items():
-            self._restore(variables, name, form, slots, memory)
+            if form.optional and not held[name][-1]:
+                variables.pop(name, None)
+            elif form.content is not None:
+                variables[name] = _value_of(form.content, held[name], lent, *homes)
         return Outcome(way_out.block, progress)
 
-    def _restore(
-        self, variables: dict[str, Value], name: str, form: Form, slots: Iterator[Any], memory: Any
-    ) -> None:
-        held, content = list(islice(slots, form.slots)), form.content
-        if form.optional and not held[-1]:
-            variables.pop(name, None)
-        elif isinstance(content, Type):
-            integral = content is Type.EITHER and held[2]
-            variables[name] = bool(held[0]) if content is Type.BOOLEAN else held[int(integral)]
-        elif content is not None and content in self._native.home_offsets:
-            whole: Any = np.ndarray(
-                content.shape, content.dtype, memory, self._native.home_offsets[content]
-            )
-            lengths = dict(zip(content.open_axes, held, strict=False))
-            array = whole[(*[slice(lengths.get(at)) for at in range(whole.ndim)], ...)].copy()
-            variables[name] = array if content.is_matrix else ArrayValue(array)
+    def _run(self, frame: Any, homes: int, trips: float) -> None:
+        _kept_alive, scratch = _aligned(self._native.scratch_bytes)
+        if not wants_a_team(self._native, trips):
+            self._function(frame, homes, scratch)
+            return
+        from foretell.backends.cpu.loops.team import with_team
+
+        with_team(self._threads, frame, partial(self._function, frame, homes, scratch))
+
+
+def _value_of(
+    content: Type | Home, held: list[Any], lent: Mapping[int, Value], homes: Any, start: int
+) -> Value:
+    if isinstance(content, Type):
+        integral = content is Type.EITHER and held[2]
+        return bool(held[0]) if content is Type.BOOLEAN else held[int(integral)]
+    if held[0] in lent:
+        return lent[held[0]]
+    whole: Any = np.ndarray(content.shape, content.dtype, homes, held[0] - start)
+    lengths = dict(zip(content.open_axes, held[1:], strict=False))
+    array = whole[(*[slice(lengths.get(at)) for at in range(whole.ndim)], ...)].copy()
+    return array if content.is_matrix else ArrayValue(array)
 
 
 def packing(types: tuple[str, ...]) -> struct.Struct:
@@ -202,7 +243,9 @@ def _suits(value: Value, home: Home, *, is_copied: bool) -> bool:
     if not is_array(value):
         return False
     array = value.array
-    if array.dtype != home.dtype or array.ndim != len(home.shape) or not array.size:
+    if array.dtype != home.dtype or array.ndim != len(home.shape):
+        return False
+    if not array.size and 0 not in home.shape:
         return False
     return array.strides == home.strides if home.strides else is_copied or array.flags.c_contiguous
 

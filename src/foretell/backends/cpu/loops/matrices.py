@@ -13,7 +13,7 @@ from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedE
 from foretell.backends.cpu.loops.conversions import count_of, number_as_array, only_cell, reshaped
 from foretell.backends.cpu.loops.core import Builder, Value
 from foretell.backends.cpu.loops.elementwise import broadcast, together
-from foretell.backends.cpu.loops.folds import total
+from foretell.backends.cpu.loops.folds import require_elements, total
 from foretell.backends.cpu.loops.numbers import Number
 from foretell.backends.cpu.loops.sweeps import copied, store
 from foretell.ops.core.expansion import expanded
@@ -68,8 +68,9 @@ FOR_ANY_SHAPE: dict[str, Callable[..., Value]] = {
 
 
 def _side(code: LoopCode, length: object) -> Extent:
-    if not isinstance(length, Number) or not (side := conversions.extent_of(code, length)).most:
+    if not isinstance(length, Number):
         raise UnsupportedError
+    require_elements(code, [side := conversions.extent_of(code, length)])
     return side
 
 

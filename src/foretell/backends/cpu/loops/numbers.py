@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.lanes import bits_of
-from foretell.backends.cpu.loops.code import FALSE, TRUE, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.arithmetic import FALSE, TRUE
+from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError
 from foretell.ir.info import EXACT_INTEGERS
 
 Samples = tuple[float, float]
@@ -53,6 +54,12 @@ def constant(value: float) -> Number:
     return Number(kind, (text,), (value, value), is_constant=True)
 
 
+def whole(index: Index, samples: Samples) -> Number:
+    if isinstance(index, int):
+        return constant(index)
+    return Number(Type.INTEGER, (index,), samples)
+
+
 def varying(code: LoopCode, samples: Samples = (1, 1)) -> Samples:
     return samples[0], samples[1] + code.fresh_offset()
 
@@ -72,7 +79,7 @@ def integer(code: LoopCode, x: Number) -> Index:
     if x.is_constant and abs(x.samples[0]) < 2**63:
         return int(x.samples[0])
     if x.type is Type.BOOLEAN:
-        return code.value(f"zext i1 {x.register} to i64")
+        return code.between(code.once(f"zext i1 {x.register} to i64"), 0, 1)
     if x.type is Type.INTEGER:
         return x.register
     truncated = code.call("i64", "llvm.fptosi.sat.i64.f64", ("double", x.register))
@@ -91,7 +98,9 @@ def steady(code: LoopCode, x: Number) -> int:
         or first != int(first)
     ):
         raise UnsupportedError
-    if not x.is_constant:
+    if x.type is Type.INTEGER:
+        code.agreed(Extent(x.register, 0), Extent.of(int(first)))
+    elif not x.is_constant:
         expected = constant(float(first)).register
         code.guard(code.value(f"fcmp oeq double {double(code, x)}, {expected}"))
     return int(first)

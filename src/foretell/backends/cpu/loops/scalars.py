@@ -10,7 +10,9 @@ from foretell.backends.cpu.cell_math import VectorMath
 from foretell.backends.cpu.lanes import Lanes
 from foretell.backends.cpu.libm import through_libm
 from foretell.backends.cpu.loops import numbers
-from foretell.backends.cpu.loops.code import FALSE, TRUE, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.arithmetic import FALSE, TRUE
+from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.linear import LEAST, MOST
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.errors import ScriptError
 from foretell.ir.info import DOUBLE, Element
@@ -36,6 +38,8 @@ def apply(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Num
         kind, registers = _arithmetic(code, operator, operands)
     else:
         kind, registers = _on_doubles(code, operator, operands)
+    if kind is Type.INTEGER and registers[0][0] != "%":
+        return numbers.constant(int(registers[0]))
     code.work += operator.fusion.flops if isinstance(operator.fusion, Cell) else 1
     try:
         first, second = (operator.kernel(*[x.samples[at] for x in operands]) for at in (0, 1))
@@ -86,15 +90,24 @@ def _on_doubles(code: LoopCode, operator: Operator, operands: Sequence[Number]) 
 # Integers. Each function takes an i1 that says whether its result is wanted.
 
 
-def _checked(name: str, code: LoopCode, wanted: str, x: Index, y: Index) -> str:
-    pair = code.call("{i64, i1}", f"llvm.{name}.with.overflow.i64", ("i64", x), ("i64", y))
+def _checked(name: str, code: LoopCode, wanted: str, x: Index, y: Index) -> Index:
+    if name == "mul":
+        total, corners = code.product(x, y), code.corners(x, y)
+        if min(corners) >= LEAST and max(corners) <= MOST:
+            return code.multiply(x, y)
+    elif code.fits(total := code.linear(x).plus(code.linear(y), 1 if name == "add" else -1)):
+        return (code.add if name == "add" else code.subtract)(x, y)
+    pair = code.call("{i64, i1}", f"llvm.s{name}.with.overflow.i64", ("i64", x), ("i64", y))
     overflows = code.value(f"extractvalue {{i64, i1}} {pair}, 1")
     code.guard(code.value(f"xor i1 {overflows}, true"), wanted)
-    return code.value(f"extractvalue {{i64, i1}} {pair}, 0")
+    result = f"extractvalue {{i64, i1}} {pair}, 0"
+    if total is None or not total.terms or wanted != TRUE:
+        return code.value(result)
+    return code.exactly(total, result)
 
 
-def _dividing(opcode: str, code: LoopCode, wanted: str, x: Index, y: Index) -> str:
-    if not isinstance(y, int) or y in (0, -1):
+def _dividing(opcode: str, code: LoopCode, wanted: str, x: Index, y: Index) -> Index:
+    if not code.is_at_most(1, y):
         fits = code.select(
             "i1",
             code.value(f"icmp eq i64 {y}, -1"),
@@ -104,22 +117,22 @@ def _dividing(opcode: str, code: LoopCode, wanted: str, x: Index, y: Index) -> s
         defined = code.both(code.value(f"icmp ne i64 {y}, 0"), fits)
         code.guard(defined, wanted)
         y = code.select("i64", defined, y, 1)  # even an unwanted division traps
-    return code.value(f"{opcode} i64 {x}, {y}")
+    elif code.is_at_most(0, x):
+        least, most = code.least(x) // code.most(y), code.most(x) // code.least(y)
+        least, most = (least, most) if opcode == "div" else (0, code.most(y) - 1)
+        return code.between(code.once(f"u{opcode} i64 {x}, {y}"), least, most)
+    return code.value(f"s{opcode} i64 {x}, {y}")
 
 
-def _extreme(name: str, code: LoopCode, wanted: str, x: Index, y: Index) -> str:
-    return code.call("i64", f"llvm.{name}.i64", ("i64", x), ("i64", y))
-
-
-_ON_INTEGERS: dict[str, Callable[..., str]] = {
-    "+": partial(_checked, "sadd"),
-    "-": partial(_checked, "ssub"),
-    "*": partial(_checked, "smul"),
-    "<minus>": lambda code, wanted, x: _checked("ssub", code, wanted, 0, x),
-    "%%": partial(_dividing, "srem"),
-    "%/%": partial(_dividing, "sdiv"),
-    "pmin": partial(_extreme, "smin"),
-    "pmax": partial(_extreme, "smax"),
+_ON_INTEGERS: dict[str, Callable[..., Index]] = {
+    "+": partial(_checked, "add"),
+    "-": partial(_checked, "sub"),
+    "*": partial(_checked, "mul"),
+    "<minus>": lambda code, wanted, x: _checked("sub", code, wanted, 0, x),
+    "%%": partial(_dividing, "rem"),
+    "%/%": partial(_dividing, "div"),
+    "pmin": lambda code, _, x, y: code.minimum(x, y),
+    "pmax": lambda code, _, x, y: code.maximum(x, y),
 }
 
 
@@ -132,7 +145,7 @@ def _arithmetic(code: LoopCode, operator: Operator, operands: Sequence[Number]) 
     wholes = [
         x.registers[1] if x.type is Type.EITHER else numbers.integer(code, x) for x in operands
     ]
-    whole = _ON_INTEGERS[operator.name](code, integral, *wholes)
+    whole = str(_ON_INTEGERS[operator.name](code, integral, *wholes))
     if Type.EITHER not in types:
         return Type.INTEGER, (whole,)
     _, (fraction,) = _on_doubles(code, operator, operands)
@@ -150,7 +163,9 @@ def _compare(on_integers: str, on_doubles: str, code: LoopCode, x: Number, y: Nu
     left, right = numbers.double(code, x), numbers.double(code, y)
     for number, register in ((x, left), (y, right)):
         # The reference compares an integer with a double exactly.
-        small = number.is_constant and abs(number.samples[0]) < _EXACT_AS_DOUBLES_BELOW
+        small = number.type is Type.INTEGER and (
+            max(-code.least(number.register), code.most(number.register)) < _EXACT_AS_DOUBLES_BELOW
+        )
         if number.is_integer != FALSE and not small:
             code.guard(numbers.is_below(code, register, _EXACT_AS_DOUBLES_BELOW), number.is_integer)
     return Type.BOOLEAN, (code.value(f"fcmp {on_doubles} double {left}, {right}"),)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 from foretell.backends.cpu.assembly import Index
@@ -14,39 +17,38 @@ from foretell.backends.cpu.loops.arrays import (
     Shape,
     elements_of,
     given,
+    in_memory_at,
     packed,
     positions,
     viewed,
 )
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.nests.memory import STAGE_BYTES, advanced
-from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
-from foretell.backends.cpu.nests.vectors import Numbers
+from foretell.backends.cpu.loops.linear import MOST
+from foretell.backends.cpu.loops.sharing import Bring, in_parts, target_of
+from foretell.backends.cpu.nests.memory import advanced
+from foretell.backends.cpu.nests.vectors import Numbers, from_parts
 from foretell.backends.cpu.nests.writer import Sizes, Target, write_nest
 from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.nest import Form, Steps, Store, Value
+from foretell.kernels.loops.nest import Form, Loop, Nest, Steps, Store, Value, statements_in
 from foretell.kernels.loops.scheduling import NEAR_STEPS, Pricing, nested
-from foretell.runtime.native_loops import MOST_CELLS
 
 _FLOPS_PER_NANOSECOND = 40
 _USUAL_LENGTH = 16
 """For choosing vectors, where only the run knows a length. Wider ones lose in their remainders."""
-
-
-def target_of(code: LoopCode) -> Target:
-    if code.target is None:
-        with code.at_entry():
-            stage = code.value(f"alloca [{STAGE_BYTES} x i8], align 64")
-            loops = NumpyLoops(code, code.value("load ptr, ptr %frame"))
-        code.target = Target(code, code.width, stage, loops, code.guard)
-    return code.target
+_ENOUGH_TRIPS_TO_SHARE = 8
 
 
 def buffer(code: LoopCode, dtype: str, shape: Shape) -> Array:
-    count = Array(Element(Form.LITERAL, dtype), shape).most
-    if count > MOST_CELLS:
+    size, most = DTYPE_BYTES[dtype], math.prod(x.most for x in shape)
+    if most * size <= code.room or all(x.is_fixed for x in shape):
+        return packed(code, code.temporary(most * size), dtype, shape)
+    if most * size > MOST:
         raise UnsupportedError
-    return packed(code, code.temporary(count * DTYPE_BYTES[dtype]), dtype, shape)
+    code.require_below(code.elements(*shape).size, code.room // size + 1)
+    strides = [
+        code.multiply(code.elements(*shape[at + 1 :]).size, size) for at in range(len(shape))
+    ]
+    return in_memory_at(code.temporary(code.room), dtype, shape, strides)
 
 
 def copied(code: LoopCode, array: Array) -> Array:
@@ -109,8 +111,6 @@ class _Sweep:
     def __init__(
         self, code: LoopCode, array: Array, rank: int, target: Access | None, last: int = -1
     ) -> None:
-        if array.most > MOST_CELLS and rank == len(array.shape):
-            raise UnsupportedError
         self._code, self._root, self._target = code, array.element, target
         self._elements = elements_of([array.element])
         self._sizes = {_key(x): _size_of(x) for x in self._elements if x.access}
@@ -170,16 +170,32 @@ class _Sweep:
         steps.append(tuple([x or None if at < self._rank else 0 for at, x in enumerate(stored)]))
         root = places[self._root]
         nest = nested(values, [Store(len(keys), (root,))], steps, range(self._rank))
-        body = nest.body if self._target else nest.body[:-1]
-        if self._loops:
-            usual = [x.most if x.is_fixed else min(x.most, _USUAL_LENGTH) for _, x in self._loops]
-            body = Pricing(nest, usual).vectorized(body)
-            longest = Pricing(nest, [extent.most for _, extent in self._loops])
-            code.work += longest.flops(body) / _FLOPS_PER_NANOSECOND
+        nest = nest if self._target else nest._replace(body=nest.body[:-1])
+        sizes = self._open_sizes({places[x]: x.number for x in places if x.form is Form.GIVEN})
         code.work += 1
-        known = {places[x]: x.number for x in self._elements if x.form is Form.GIVEN}
-        computed = write_nest(target_of(code), nest._replace(body=body), self._open_sizes(known))
-        return computed.get(root)  # type: ignore[return-value]
+        if self._loops:
+            extents = [extent for _, extent in self._loops]
+            usual = [x.most if x.is_fixed else min(x.most, _USUAL_LENGTH) for x in extents]
+            nest = nest._replace(body=Pricing(nest, usual).vectorized(nest.body))
+            flops = Pricing(nest, sizes.longest).flops(nest.body)
+            each = flops / max(1, math.prod(sizes.longest)) / _FLOPS_PER_NANOSECOND
+            code.spend(each, *extents)
+            if (loop := self._loop_to_share(nest)) is not None:
+                extents.insert(0, extents.pop(loop.counter))
+                in_parts(code, each, extents, loop.lanes, partial(_part, nest, sizes, loop.counter))
+                return None  # type: ignore[return-value]
+        return write_nest(target_of(code), nest, sizes).get(root)  # type: ignore[return-value]
+
+    def _loop_to_share(self, nest: Nest) -> Loop | None:
+        """One of the results' loops, the outermost that is long enough."""
+        if any(x.form is Form.INDEX for x in nest.values):
+            return None
+        loops = [x for x in statements_in(nest.body) if isinstance(x, Loop) and not x.scans]
+        return max(
+            (x for x in loops if x.counter < self._rank),
+            key=lambda x: min(self._loops[x.counter][1].most // x.lanes, _ENOUGH_TRIPS_TO_SHARE),
+            default=None,
+        )
 
     def _open_sizes(self, known: dict[int, Numbers]) -> Sizes:
         places, strides = dict[int, str](), dict[tuple[int, int], Index]()
@@ -189,6 +205,33 @@ class _Sweep:
             strides |= {(number, at): along[axis] for at, (axis, _) in enumerate(self._loops)}
         longest = [extent.most for _, extent in self._loops]
         return Sizes([extent.size for _, extent in self._loops], places, strides, known, longest)
+
+
+def _part(
+    nest: Nest,
+    sizes: Sizes,
+    counter: int,
+    target: Target,
+    bring: Bring,
+    start: Index,
+    length: Index,
+) -> None:
+    """Writes the nest for some of the trips of one loop."""
+    code = target.code
+    extents = [length if at == counter else bring("i64", x) for at, x in enumerate(sizes.extents)]
+    strides = {key: bring("i64", stride) for key, stride in sizes.strides.items()}
+    counted, places = {x.access for x in nest.values if x.form is Form.POSITION}, {}
+    for access, place in sizes.places.items():
+        skipped = code.multiply(start, strides[access, counter])
+        if access in counted:
+            places[access] = str(code.add(bring("i64", place), skipped))
+        else:
+            places[access] = advanced(code, bring("ptr", place), skipped)
+    known = {
+        at: from_parts([replace(x, code=code, register=bring(x.type, x.register)) for x in y.parts])
+        for at, y in sizes.given.items()
+    }
+    write_nest(target, nest, Sizes(extents, places, strides, known, sizes.longest))
 
 
 def _key(element: Element) -> tuple[Access, str]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from foretell.backends.cpu import jit
@@ -21,7 +21,13 @@ from foretell.backends.cpu.loops.border import Border, home_for
 from foretell.backends.cpu.loops.code import LINE_BYTES, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.control import Learned, NestWriter, until_settled
 from foretell.backends.cpu.loops.frame import FUNCTION_NAME, Entry, NativeSource
-from foretell.backends.cpu.loops.launch import PYTHON_ADDRESSES, packing, table_for
+from foretell.backends.cpu.loops.launch import (
+    PYTHON_ADDRESSES,
+    can_share,
+    packing,
+    table_for,
+    wants_a_team,
+)
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.ir.blocks import For, all_blocks
 from foretell.ir.info import Info
@@ -41,7 +47,7 @@ _CELLS_OFFSET = object.__basicsize__
 _MOST_PROGRAMS_CACHED = 128
 
 
-def compile_whole(main: Function, infos: Sequence[Info]) -> NativeProgram | None:
+def compile_whole(main: Function, infos: Sequence[Info], threads: int) -> NativeProgram | None:
     """`main` is lowered, and has no fused kernels."""
     root = For(span=main.span, counter="", bounds=(), body=main.body)  # only to hold the body
     if not (_arrays_are_laid_out_as_expected() and changed_by(root).isdisjoint(main.parameters)):
@@ -50,14 +56,14 @@ def compile_whole(main: Function, infos: Sequence[Info]) -> NativeProgram | None
 
     def write(learned: Learned) -> NativeSource:
         code = LoopCode(jit.vector_width(), may_guess=True)
-        border = _ProgramBorder(code, root)
+        border = _ProgramBorder(code, root, shares=can_share(threads))
         bindings = border.enter(dict(zip(main.parameters, map(Entry, infos), strict=True)), ())
         for home in homes:
             border.add_result(home)
         return NestWriter(root, learned, code, border).write_once(bindings)
 
     native = until_settled(write)
-    return native and _launcher(native, main, homes)
+    return native and _launcher(native, main, homes, threads)
 
 
 def _result_homes(main: Function) -> list[Home]:
@@ -69,8 +75,10 @@ def _result_homes(main: Function) -> list[Home]:
 class _ProgramBorder(Border):
     """Shapes are fixed, and an array's slot holds its object."""
 
+    resumes = False
+
     def add_result(self, home: Home) -> None:
-        self.homes.provide(home, self._address(), self._extents(home, None))
+        self.homes.provide(home, self._address(), self._extents(home, None), may_move=False)
 
     def enter(self, entry: Mapping[str, Entry], either: Container[str]) -> Bindings:
         bindings = super().enter(entry, either)
@@ -89,7 +97,9 @@ class _ProgramBorder(Border):
         return tuple(map(Extent.of, home.shape))
 
 
-def _launcher(native: NativeSource, main: Function, homes: list[Home]) -> NativeProgram | None:
+def _launcher(
+    native: NativeSource, main: Function, homes: list[Home], threads: int
+) -> NativeProgram | None:
     """Each call has memory of its own, so threads may share it."""
     results, table = _result_expressions(native, main, homes), table_for(native)
     if results is None or table is None:
@@ -105,23 +115,30 @@ def _launcher(native: NativeSource, main: Function, homes: list[Home]) -> Native
         *[_in_row_order(name, home) for name, home in arrays.items() if home.shape],
         f"memory = empty({words})",
         *[f"y{at} = empty({home.shape}, {home.dtype})" for at, home in enumerate(homes)],
-        f"pack(memory, 0, {', '.join([*map(str, (table.address, *PYTHON_ADDRESSES)), *given])})",
+        f"pack(memory, 0, {', '.join([*map(str, (table.address, 0, *PYTHON_ADDRESSES)), *given])})",
         "function(memory)",
         "slots = unpack(memory)",
         f"return ({', '.join(results)},) if slots[0] == {len(native.exits) - 1} else None",
     ]
+    function, is_shared = _compiled(_with_entry(native, slots)), wants_a_team(native, 1)
     scope: dict[str, Any] = {
         **{home.dtype: np.dtype(home.dtype) for home in homes},
         "empty": np.empty,
         "contiguous": np.ascontiguousarray,
         "table": table,
-        "function": _compiled(_with_entry(native, slots)),
+        "function": partial(_on_a_team, function, threads) if is_shared else function,
         "pack": packing(native.input_types).pack_into,
         "unpack": packing(native.exits[-1].types).unpack_from,
     }
     exec(compile("\n ".join(lines), "<foretell launcher>", "exec"), scope)
     launch: NativeProgram = scope.pop("launch")
     return launch
+
+
+def _on_a_team(function: Any, threads: int, memory: Any) -> None:
+    from foretell.backends.cpu.loops.team import with_team
+
+    with_team(threads, memory.view(np.int64), partial(function, memory))
 
 
 def _in_row_order(name: str, home: Home) -> str:

@@ -1,0 +1,89 @@
+"""The instructions of a block, in the order and the form in which native code runs them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foretell import catalog
+from foretell.backends.cpu.loops.code import UnsupportedError
+from foretell.ops.fusion_roles import Cell
+from foretell.ops.operator import Operator
+from foretell.ops.roles import Role
+from foretell.runtime.instructions import CodeBlock, Operand, Place
+from foretell.runtime.native_loops import LENGTHS, is_update
+
+Key = tuple[Place, str]
+_FALLBACK = "<fallback>"
+
+
+class Step(NamedTuple):
+    operator: Operator
+    operands: tuple[Operand, ...]
+    result: Operand
+    views: tuple[tuple[Operand, ...], ...] = ()
+    """Of an update: the keys that lead from its first operand to the part that it works on."""
+
+    @property
+    def reads(self) -> list[Operand]:
+        # The form as written runs only after a side exit.
+        own = self.operands[:2] if self.operator.name == _FALLBACK else self.operands
+        return [*own, *[x for key in self.views for x in key]]
+
+
+def key_of(operand: Operand) -> Key:
+    return operand.place, operand.name
+
+
+def steps_of(block: CodeBlock) -> list[Step]:
+    if any(x.fusion or len(x.results) != 1 for x in block.instructions):
+        raise UnsupportedError
+    steps = [Step(catalog.operator(x.opcode), x.operands, x.results[0]) for x in block.instructions]
+    return _writes_last(_through_views(steps, Counter(map(key_of, block.operands))))
+
+
+def _through_views(steps: Sequence[Step], uses: Counter[Key]) -> list[Step]:
+    """`A[i][j] = x` comes as an update of `A[i]`, and one that puts that back. They become one."""
+    made: dict[Key, Step] = {}
+    for step in steps:
+        inner = made.get(key_of(step.operands[1])) if step.operator.role is Role.UPDATE else None
+        if inner and is_update(inner.operator) and uses[key_of(inner.result)] == 1:
+            view, (whole, _, *key) = made.get(key_of(inner.operands[0])), step.operands
+            if view and view.operator.role is Role.VIEW and _same(view.operands, [whole, *key]):
+                del made[key_of(inner.result)]
+                operands, views = (whole, *inner.operands[1:]), (tuple(key), *inner.views)
+                step = Step(inner.operator, operands, step.result, views)
+        made[key_of(step.result)] = step
+    return [*made.values()]
+
+
+def _same(some: Sequence[Operand], others: Sequence[Operand]) -> bool:
+    return [(*key_of(x), x.value) for x in some] == [(*key_of(x), x.value) for x in others]
+
+
+def _writes_last(steps: Sequence[Step]) -> list[Step]:
+    """Each assignment as late as it can be, so that readers of the old cells need no copy."""
+    rounds: dict[Key, int] = {}
+    ranked = []
+    for step in steps:
+        after = max((rounds.get(key_of(x), 0) for x in step.reads), default=0)
+        assigns = is_update(step.operator)
+        rounds[key_of(step.result)] = after + assigns
+        ranked.append(((after, assigns), step))
+    return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def shared_results(steps: Sequence[Step], stored: Sequence[Operand]) -> set[Key]:
+    """Those that several nests would read. Within one nest, a formula is computed only once."""
+    nests = defaultdict[Key, set[object]](set)
+    for at, operand in enumerate(stored):
+        nests[key_of(operand)].add(at)
+    for step in reversed(steps):
+        key, operator = key_of(step.result), step.operator
+        is_cellwise = operator.role is Role.ELEMENTWISE or isinstance(operator.fusion, Cell)
+        own = next(iter(nests[key])) if len(nests[key]) == 1 else key
+        for at, operand in enumerate(step.reads * (operator.name not in LENGTHS)):
+            is_inlined = is_cellwise and operand.info.axes == step.result.info.axes
+            nests[key_of(operand)].add(own if is_inlined else (key, at))
+    return {key for key, readers in nests.items() if len(readers) > 1}

@@ -1,0 +1,108 @@
+"""Instructions that overwrite a part of an array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from foretell.backends.cpu.loops import indexing, matrices, picking
+from foretell.backends.cpu.loops.arrays import Array, Axis, pinned, viewed, with_loads
+from foretell.backends.cpu.loops.code import ONE, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.conversions import number_as_array
+from foretell.backends.cpu.loops.elementwise import broadcast, cast
+from foretell.backends.cpu.loops.numbers import Number
+from foretell.backends.cpu.loops.overlap import disturbed, in_the_way
+from foretell.backends.cpu.loops.sweeps import copied, store
+from foretell.kernels.loops.functions import can_scan
+from foretell.ops.core import keys
+from foretell.ops.operator import Operator
+from foretell.ops.roles import Role
+from foretell.runtime.native_loops import COMBINING
+from foretell.support.lazy import np
+
+
+class Write(NamedTuple):
+    """One whose checks have all been made."""
+
+    part: Array
+    """It changes no other elements."""
+    run: Callable[[], None]
+    save: Callable[[], tuple[Array, ...]]
+    """Keeps the old elements in these arrays, and puts them back if a later guard fails."""
+
+
+def replacement(code: LoopCode, operator: Operator, operands: Sequence[Any]) -> Array | None:
+    """The result of one that overwrites every element."""
+    target, new, pattern, *_ = operands
+    if operator.role is not Role.UPDATE or pattern.strip(keys.WHOLE_AXIS + keys.GAP):
+        return None
+    return broadcast(code, cast(code, pinned(code, new), target.dtype), pinned(code, target).shape)
+
+
+def prepared(
+    code: LoopCode, operator: Operator, operands: Sequence[Any], views: Sequence[Sequence[Any]]
+) -> Write:
+    target, new, *key = operands
+    new = pinned(code, new) if isinstance(new, Array) else new
+    for view in views:
+        target = indexing.selected(code, target, *view)
+    if operator.role is Role.SCATTER or operator.name == COMBINING:
+        function = key.pop(0) if operator.name == COMBINING else ""
+        return _scattering(code, pinned(code, target), new, function, key)
+    if operator.role is Role.UPDATE:
+        part = indexing.selected(code, target, *key)
+        new = broadcast(code, cast(code, new, target.dtype), part.shape)
+    else:
+        part = indexing.block_of(code, matrices.matrix_in(target), *key)
+        if isinstance(new, Number):
+            new = broadcast(code, number_as_array(code, new), part.shape)
+        else:
+            part = part._replace(shape=tuple(map(code.agreed, part.shape, new.shape)))
+            new = broadcast(code, matrices.matrix_in(new), part.shape)
+    new = out_of_the_way(code, part, new)
+
+    def save() -> tuple[Array, ...]:
+        saved = copied(code, part)
+        code.on_failure(lambda: store(code, part, saved))
+        return (saved,)
+
+    return Write(part, lambda: store(code, part, new), save)
+
+
+def out_of_the_way(code: LoopCode, part: Array, new: Array) -> Array:
+    """The same values, which can be written there. What repeats in them is quicker to copy."""
+    lines = {}
+    for load in in_the_way(code, part, new):
+        assert load.access is not None
+        moving = [at for at, stride in enumerate(load.access.strides) if stride != 0]
+        if 2 * math.prod(new.shape[at].most for at in moving) > new.most:
+            return copied(code, new)
+        lines[load] = [
+            Axis(x, (at,)) if at in moving else Axis(ONE) for at, x in enumerate(new.shape)
+        ]
+    copies = {x: copied(code, viewed(code, Array(x, new.shape), lines[x])) for x in lines}
+    loads = {load: broadcast(code, x, new.shape).element for load, x in copies.items()}
+    return with_loads(new, loads) if loads else new
+
+
+def _scattering(code: LoopCode, target: Array, new: Any, function: str, key: list[Any]) -> Write:
+    picked = indexing.selection(code, target, *key)
+    if not (isinstance(picked, picking.Picked) and isinstance(new, Array)):
+        raise UnsupportedError
+    if function and not (can_scan(function, target.dtype) and _widens(new.dtype, target.dtype)):
+        raise UnsupportedError
+    base, places = target.access.base, picked.places(code)
+    new = copied(code, new) if disturbed(code, target, new) else new
+    values = broadcast(code, cast(code, new, target.dtype), places.shape)
+
+    def save() -> tuple[Array, ...]:
+        saved = picked.gathered(code)
+        code.on_failure(lambda: picking.scatter(code, base, places, saved))
+        return saved, places
+
+    return Write(target, lambda: picking.scatter(code, base, places, values, function), save)
+
+
+def _widens(narrow: str, wide: str) -> bool:
+    return bool(np.result_type(narrow, wide) == wide)
