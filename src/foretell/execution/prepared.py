@@ -41,12 +41,12 @@ _PLANNING_SECONDS_PER_HOP = 2e-4
 class Prepared:
     """Threads may share it. If they race, a call goes uncounted or a plan is made twice."""
 
-    def __init__(self, executable: Executable, infos: Sequence[Info]) -> None:
+    def __init__(self, executable: Executable, infos: Sequence[Info], calls: int = 1) -> None:
         self._executable = executable
         self._infos = infos
         self.native: NativeProgram | None = None
         """The whole program as one function, once that has come to pay."""
-        self.expected_calls = 1
+        self.expected_calls = calls
         """What the present plan assumes."""
         self._calls = self._side_exits = 0
         self._next_review: float = 2
@@ -125,7 +125,7 @@ class Prepared:
             self._compile_natively()
         if self._calls >= self._next_plan and self.native is None and self._call_seconds:
             # What has been called this often is likely to be called more often still.
-            self.expected_calls = _GROWTH_BETWEEN_REVIEWS * self._calls
+            self.expected_calls = _GROWTH_BETWEEN_REVIEWS * max(self._calls, self.expected_calls)
             is_last = self._calls * self._call_seconds > _SECONDS_AT_LAST_REVIEW
             self._next_plan = math.inf if is_last else self.expected_calls
             self._plan()

@@ -4,9 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from sys import getrefcount
+from types import NoneType
 from typing import Any
 
 from foretell.ops.values import ArrayValue, Value, is_dense
+from foretell.support.lazy import np
+
+
+class Loan:
+    """An array of the caller's, which a program may overwrite as if it had made it."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.__array_interface__ = array, array.__array_interface__
+
+    def taken(self) -> ArrayValue:
+        return ArrayValue(np.asarray(self))
 
 
 def _references(value: Value) -> int:
@@ -38,7 +50,7 @@ def _owns_its_cells(value: Value) -> bool:
     if type(value) is ArrayValue:
         is_alone = _references_to_the_array(value) == _ONLY_THE_WRAPPER
         return is_alone and (_owns_its_cells(value.array) or _is_only_view(value.array))
-    return is_dense(value) and value.base is None and value.flags.writeable
+    return is_dense(value) and type(value.base) in (NoneType, Loan) and value.flags.writeable
 
 
 def _references_to_the_base(view: Any) -> int:

@@ -15,6 +15,7 @@ from foretell.ops.operator import Context
 from foretell.ops.values import ListValue, Value
 from foretell.runtime.backend import Backend, Resources
 from foretell.runtime.block_code import Variables
+from foretell.runtime.buffers import Loan
 from foretell.runtime.executor import Executor, Recompiler
 from foretell.runtime.failures import release_values
 from foretell.runtime.guard import Guard
@@ -60,7 +61,7 @@ class RunContext:
             self._main = self._main_of(plan)
         outer, granted = sys.exception(), granting.set(self._guard.memory.grant)
         try:
-            return self._main(dict(inputs))
+            return self._main({x: y.taken() if type(y) is Loan else y for x, y in inputs.items()})
         except ScriptError as error:
             release_values(error, outer)
             raise

@@ -243,14 +243,18 @@ def test_a_long_loop_is_not_unrolled():
 
     jitted, x = ft.jit(smooth), RNG.random(2**17)
     assert_like(jitted(x), smooth(x))
-    assert len(plans_of(jitted)) == 2
+    assert len(plans_of(jitted)) == 1
 
 
 def test_an_edited_file_does_not_change_a_loaded_function(tmp_path, small_parts):
-    text, path, scope = "def f(x):\n    x += x * 2 + 1\n", tmp_path / "edited.py", {}
+    text, path, scope = (
+        "def f(x):\n    for _ in range(9000):\n        x += x * 2 % 3\n",
+        tmp_path / "edited.py",
+        {},
+    )
     exec(compile(text, str(path), "exec"), scope)
     path.write_text(text.replace("* 2", "- 2"))
-    assert plans_after_agreeing(scope["f"], lambda: (X.copy(),)) == 0
+    assert plans_after_agreeing(scope["f"], lambda: (np.arange(9.0),)) == 0
 
 
 def test_a_traceback_shows_the_function_as_written(small_parts):

@@ -73,11 +73,13 @@ def executable_for(
         return Executable(program, settings, in_process=True)
 
 
-def prepare(graph: Graph, inputs: Mapping[Node, Info], name: str, settings: Settings) -> Prepared:
+def prepare(
+    graph: Graph, inputs: Mapping[Node, Info], name: str, settings: Settings, calls: int = 1
+) -> Prepared:
     with NO_FORK:
         from foretell.execution.prepared import Prepared
 
-    return Prepared(executable_for(graph, [*inputs], name, settings), [*inputs.values()])
+    return Prepared(executable_for(graph, [*inputs], name, settings), [*inputs.values()], calls)
 
 
 _entries: dict[object, _Entry] = {}

@@ -5,10 +5,11 @@ A node is cheaper than a hop, which is made only when no cached plan has the sam
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import count
 from typing import Any, NamedTuple
 from weakref import ref
 
@@ -40,6 +41,9 @@ class Scope:
 
     def __init__(self) -> None:
         outer = _scope.get()
+        self.depth: int = outer.depth + 1 if outer else 1
+        self.adopt: Callable[[Any], None] | None = outer.adopt if outer else None
+        """If the body may change arrays from outside it, this is told of each that it reads."""
         self.outdated: list[ref[Any]] = outer.outdated if outer else []
         """The NumPy arrays that `a += x` would have changed, had `x` had a value."""
 
@@ -67,19 +71,22 @@ class Control(NamedTuple):
 
 
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
-current_scope = _scope.get
+current_scope, make_current = _scope.get, _scope.set
+next_serial = count().__next__
 
 
 class Node:
     __slots__ = (
         "called_at", "depth", "holders", "inputs", "is_array", "is_converted", "op", "payload",
-        "scope", "seen", "typed", "uses", "value",
+        "scope", "seen", "serial", "typed", "uses", "value",
     )  # fmt: skip
 
     def __init__(self, op: str, inputs: tuple[Node, ...] = (), payload: Any = None) -> None:
         self.op = op
         self.inputs = inputs
         self.payload = payload
+        self.serial = next_serial()
+        """Later nodes have higher ones."""
         self.value: Value | None = None
         self.called_at: CodePosition | None = None
         self.scope: Scope | None = None

@@ -54,7 +54,8 @@ class _Translator:
         controls = [x.payload for x in graph.order if x.op == CONTROL]
         nested: Collection[Scope] = {body.scope for x in controls for body in x.regions}
         self._members: defaultdict[Scope | None, list[Node]] = defaultdict(list)
-        for node in graph.order:
+        # In the order of the code, an array is read before it is changed, and so needs no copy.
+        for node in sorted(graph.order, key=lambda x: x.serial) if controls else graph.order:
             if node not in inputs and node.op not in (LITERAL, NUMBER, CARRIED):
                 self._members[node.scope if node.scope in nested else None].append(node)
 

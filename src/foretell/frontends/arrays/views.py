@@ -59,6 +59,11 @@ class Holder:
         self._scope = current_scope()
         self._hold(term)
 
+    @property
+    def _memory(self) -> Holder:
+        """Its owner, or itself if it is no view."""
+        return self if self._owner is None else self._owner
+
     def _hold(self, term: Term) -> None:
         self._term, node = term, term.node
         node.holders += 1
@@ -79,7 +84,7 @@ class Holder:
     ) -> Self:
         if not self._term.shape and self._owner is None:  # NumPy may have had a scalar here
             return self._view_or_copy(term)
-        view, owner = type(self)(term), self if self._owner is None else self._owner
+        view, owner = type(self)(term), self._memory
         view._owner = owner
         view._source = owner._term
         view._step = Derivation(read, write, None if owner is self else self._step)
@@ -87,12 +92,21 @@ class Holder:
 
     def _view_or_copy(self, term: Term) -> Self:
         """Where only NumPy could tell which. Once either changes, the other cannot be used."""
-        other, owner = type(self)(term), self if self._owner is None else self._owner
+        other = type(self)(term)
+        other._may_share_with(self._memory)
+        return other
+
+    def _may_share_with(self, owner: Holder) -> None:
         if owner._kin is None:
             owner._kin = WeakValueDictionary({id(owner): owner})
-        other._kin = owner._kin
-        other._kin[id(other)] = other
-        return other
+        for member in [*self._kin.values()] if self._kin else [self]:
+            member._kin = owner._kin
+            owner._kin[id(member)] = member
+
+    def _put_in_doubt(self) -> None:
+        """Something that may share its memory has changed."""
+        for member in [*self._kin.values()] if self._kin else [self]:
+            member._doubt = _IN_DOUBT
 
     def _steps(self) -> list[Derivation]:
         steps = [self._step]
@@ -104,16 +118,19 @@ class Holder:
     def _foretell_term(self) -> Term:
         if self._doubt:
             raise here(UnsupportedError(self._doubt))
-        if self._owner is not None and (term := self._owner._foretell_term) is not self._source:
+        if self._owner is None:
+            if (scope := current_scope()) is not self._scope and scope and scope.adopt:
+                scope.adopt(self)
+        elif (term := self._owner._foretell_term) is not self._source:
             self._replace_term(reduce(lambda x, step: step.read(x), self._steps(), term))
             self._source = term  # last, so that another thread never takes the old term for new
         return self._term
 
     def _overwrite(self, term: Term) -> None:
-        owner = self if self._owner is None else self._owner
+        owner = self._memory
+        before = owner._foretell_term
         if (scope := current_scope()) is not None and scope is not owner._scope:
             raise here(UnsupportedError(_FROM_OUTSIDE))
-        before = owner._foretell_term
         if owner is not self:
             steps, bases = self._steps(), [before]
             for step in steps[:-1]:

@@ -12,12 +12,14 @@ import numpy as np
 from foretell.errors import NoValueError, UnknownFunctionError, UnsupportedError
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.functions.axes import only_if
 from foretell.frontends.arrays.implementations import viewing_of
 from foretell.frontends.arrays.layouts import axis_order, has_order, packed
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
-from foretell.frontends.arrays.nodes import current_scope
-from foretell.frontends.arrays.views import Holder
-from foretell.frontends.python import classes
+from foretell.frontends.arrays.nodes import current_scope, next_serial
+from foretell.frontends.arrays.terms import Term
+from foretell.frontends.python import classes, joins, mixed_classes, numbers, risks
+from foretell.frontends.python.numbers import KIND_OF, PYTHON_KINDS
 from foretell.frontends.python.stand_ins import (
     WITHOUT_ASSIGNMENT,
     Call,
@@ -34,6 +36,8 @@ from foretell.frontends.python.stand_ins import (
 )
 from foretell.frontends.python.trace import (
     IMMUTABLE,
+    NEEDS_A_VALUE,
+    Risk,
     Trace,
     is_numeric,
     is_sparse_class,
@@ -44,7 +48,8 @@ from foretell.frontends.python.trace import (
 _PLAIN_ARRAYS = (np.ndarray, np.memmap)
 _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
 """Whether each divides."""
-_EXACT_ON_INTEGERS = (operator.add, operator.sub, operator.mul, operator.neg)
+_CELLS_FOR_A_STEP, _CELLS_FOR_A_NUMBER = 1024, 64
+"""What a step of NumPy's, and one of Python's, costs at the least. It counts in a loop."""
 _KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
 _TYPED_BY_DATA = ("nanquantile", "nanpercentile")
 _MAKING_DIAGONALS = ("diag", "diagflat", "eye", "identity")
@@ -86,6 +91,12 @@ def described(value: Any) -> str:
 
 def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = None) -> Any:
     """`lazily` does on lazy arrays what the call's function does on NumPy's, if they differ."""
+    if any(x.kinds for x in arrays_in((call.args, call.kwargs))):
+        return mixed_classes.step(trace, call, lambda x: _plain_step(trace, x, lazily))
+    return _plain_step(trace, call, lazily)
+
+
+def _plain_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None) -> Any:
     trace.count_step()
     operands = call.args, call.kwargs
     if any(type(x) is Unknown for x in records_in(operands)):
@@ -94,10 +105,20 @@ def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = No
         return trace.give_up(reason, operands)
     arrays = arrays_in(operands)
     call = _checked(trace, call, arrays)
+    if form := _python_form(call):
+        return _python_step(trace, call, form)
+    if _is_python_arithmetic(call):
+        return trace.give_up(NEEDS_A_VALUE, operands, takes_time=False)
     for array in arrays:
         trace.use(array)
-    before = [_owner(x.lazy)._term for x in arrays]
+    before = [x.lazy._memory._foretell_term for x in arrays]
     args, kwargs = mapped(_converter(trace, call, arrays), (call.args, dict(call.kwargs)))
+    given, since = (
+        [x._foretell_term for x in leaves((args, kwargs)) if type(x) is Array],
+        next_serial(),
+    )
+    if call.function is operator.setitem and type(args[0]) is type(args[2]) is Array:
+        args = *args[:2], _fitting(args[2], args[0].dtype)
     try:
         result = (lazily or call.function)(*args, **kwargs)
         result = mapped(lambda x: Array(term_of(x)) if type(x) is np.ndarray else x, result)
@@ -106,13 +127,10 @@ def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = No
     except (UnsupportedError, UnknownFunctionError) as error:
         return trace.give_up(error.message.partition(";")[0], operands)
     changed = [
-        x for x, term in zip(arrays, before, strict=True) if _owner(x.lazy)._term is not term
+        x for x, term in zip(arrays, before, strict=True) if x.lazy._memory._term is not term
     ]
     for array in changed:
-        if array.owner.variable is not None:
-            trace.refuse("it changes an array in place that the caller can see")
-        elif array.kind is not np.ndarray or any(is_sparse_class(x.kind) for x in arrays):
-            trace.refuse("it changes an array in place, with a sparse array or an np.matrix")
+        _check_change(trace, array, arrays)
     new = [(at, x) for at, x in _positions(result) if type(x) is Array and trace.is_new(x)]
     traced = mapped(lambda x: trace.traced(x) if type(x) is Array else x, result)
     records: list[TracedArray] = [record_of(trace.traced(x)) for _, x in new]
@@ -120,8 +138,71 @@ def record_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None = No
         if (base := _base(record.lazy, arrays)) is not None:
             record.base, record.origin = base, (call, position)
     _classify(trace, call, arrays, records, [at for at, _ in new])
+    is_pythons = current_scope() in trace.python_scopes
+    for lazy in (x.lazy for x in records if x.lazy._term.weak and is_pythons):
+        lazy._replace_term(lazy._term._replace(weak=False))  # NumPy's scalars have their dtype
+    terms = [x.lazy._memory._term for x in changed] + [x.lazy._term for x in records]
+    if is_pythons and terms:
+        _note_risks(
+            trace, terms, records, risks.may_raise(call.function, args, given, terms, since)
+        )
     _account(trace, call, arrays, [*changed, *records])
     return traced
+
+
+def _python_form(call: Call) -> Callable[..., Term] | None:
+    kinds = [*map(_kind, call.args)]
+    is_of_scalars = all(x in PYTHON_KINDS or issubclass(x, np.number | np.bool_) for x in kinds)
+    return numbers.form_of(call.function, kinds) if is_of_scalars and not call.kwargs else None
+
+
+def _python_step(trace: Trace, call: Call, form: Callable[..., Term]) -> Any:
+    paths, since = [joins.seen(trace, x) for x in call.args], next_serial()
+    given = [x.term for path in paths for x in joins.leaves_of(path) if x.term]
+    if any(x.weak and x.dtype.kind == "i" and x.bounds[1] > np.iinfo(x.dtype).max for x in given):
+        return trace.give_up("an integer is beyond 64 bits", call.args, takes_time=False)
+    try:
+        term = numbers.as_python(form(*[numbers.as_python(x) if x.weak else x for x in given]))
+    except UnsupportedError as error:
+        return trace.give_up(error.message.partition(";")[0], call.args, takes_time=False)
+    _note_risks(trace, [term], [], risks.may_raise(None, (), given, [term], since))
+    trace.has_joined |= term.dtype == bool
+    trace.cells += trace.weight * _CELLS_FOR_A_NUMBER * bool(trace.regions)
+    return trace.traced(Array(term), KIND_OF[term.dtype])
+
+
+def _note_risks(
+    trace: Trace, terms: list[Term], results: list[TracedArray], may_raise: bool
+) -> None:
+    if may_raise:
+        trace.may_fail.append(Risk(terms, [x.lazy for x in results if x.lazy._owner is not None]))
+        trace.risky_steps += 1
+    may_overflow = any(x.is_number and x.dtype.kind == "i" and not x.limits for x in terms)
+    trace.can_fail |= may_raise or may_overflow
+
+
+def _fitting(value: Array, dtype: np.dtype[Any]) -> Array:
+    """NumPy may raise for one number that an array of integers cannot hold, and not wrap it."""
+    term = value._foretell_term
+    if term.shape or dtype.kind not in "iu" or term.dtype.kind not in "iuf":
+        return value
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if term.dtype.kind != "f" and least <= term.bounds[0] <= term.bounds[1] <= most:
+        return value
+    number = Array(term._replace(weak=False))
+    fits = (number >= least) & (number < most + 1 if term.dtype.kind == "f" else number <= most)
+    return Array(only_if(term, term_of(fits).node, "a number is out of range"))
+
+
+def _check_change(trace: Trace, array: TracedArray, operands: list[TracedArray]) -> None:
+    trace.changes += 1
+    owner = array.owner
+    if not (array.kind is owner.kind is np.ndarray) or any(
+        is_sparse_class(x.kind) for x in operands
+    ):
+        trace.refuse("it changes an array in place, with a sparse array or an np.matrix")
+    elif owner.variable is not None and (owner.value is None or owner in trace.cut):
+        trace.refuse("it changes an array in place that the caller can see")
 
 
 def _name(call: Call) -> str:
@@ -153,9 +234,6 @@ def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
     is_of_scalars = arrays and _is_operator(call) and not any(x.lazy.ndim for x in arrays)
     if is_of_scalars and any(isinstance(x, list | tuple) for x in call.args):
         trace.stop("a list meets a number that depends on data")
-    is_in_a_body = current_scope() is not trace.scope  # of ft.fori_loop, which has its own rules
-    if _is_python_arithmetic(call) and not (is_in_a_body or call.function in _EXACT_ON_INTEGERS):
-        trace.refuse("it is Python's arithmetic on a length that depends on data")
     return call
 
 
@@ -168,7 +246,7 @@ def _works_on_sparse(call: Call) -> bool:
 
 def _is_python_arithmetic(call: Call) -> bool:
     is_operator = _is_operator(call) and type(call.function) is not np.ufunc
-    return is_operator and all(_kind(x) in (int, float, bool) for x in call.args)
+    return is_operator and all(_kind(x) in PYTHON_KINDS for x in call.args)
 
 
 def _kind(value: Any) -> type:
@@ -209,14 +287,10 @@ def _positions(result: Any, above: tuple[int, ...] = ()) -> Iterator[tuple[tuple
         yield above, result
 
 
-def _owner(lazy: Array) -> Holder:
-    return lazy if lazy._owner is None else lazy._owner
-
-
 def _base(view: Array, operands: list[TracedArray]) -> TracedArray | None:
     """The operand that it shares, or may share, memory with."""
     for operand in operands:
-        owner = _owner(operand.lazy)
+        owner = operand.lazy._memory
         if view._owner is owner or (view._kin is not None and view._kin is owner._kin):
             return operand
     return None
@@ -237,9 +311,7 @@ def _classify(
         return
     has_known_order = all(axis_order(x.lazy._term) is not None for x in results)
     if is_plain and has_known_order and _is_operator(call):
-        if _is_python_arithmetic(call):
-            results[0].kind = type(results[0].lazy.dtype.type(0).item())
-        elif results[0].base is not None:
+        if results[0].base is not None:
             results[0].kind = results[0].base.kind
         return
     has_scalars = not all(x.lazy.ndim for x in results)
@@ -293,21 +365,23 @@ def _account(
     trace: Trace, call: Call, operands: list[TracedArray], results: list[TracedArray]
 ) -> None:
     terms = [x.lazy._foretell_term for x in results]
-    indices = arrays_in(call.args[1:2]) + records_in(call.args[1:2])
     is_indexing = call.function in (operator.getitem, operator.setitem)
     is_view = all(x.origin is not None and x.origin[0] is call for x in results)
     if operands and results and (not is_view or (is_indexing and operands[0].owner.value is None)):
         trace.operations += 1  # a slice of a result may save computing the rest
-        trace.cells += max(x.cells for x in (results if is_indexing else [*results, *operands]))
+        touched = operands[1:] if call.function is operator.setitem else results
+        cells = max(
+            (x.cells for x in (touched if is_indexing else [*results, *operands])), default=1
+        )
+        trace.cells += trace.weight * cells
+    trace.cells += trace.weight * _CELLS_FOR_A_STEP * bool(trace.regions)
+    whole = results if call.function is operator.getitem else [*results, *operands]
+    trace.array_steps += any(x.lazy.ndim for x in whole)
     if _name(call) in _MAKING_DIAGONALS:
         trace.diagonals.update(x.node for x in terms if x.ndim == 2)
-    if current_scope() is not trace.scope:
+    if current_scope() not in trace.python_scopes:
         return
     has_open_length = any(None in x.lazy._term.shape for x in operands)
-    is_integer_power = "pow" in _name(call) and any(x.dtype.kind != "f" for x in terms)
-    is_function = operands and not (_is_operator(call) or is_view)
-    if has_open_length or is_integer_power or is_function or (is_indexing and indices):
-        trace.may_fail.append(terms)
     if not results:
         return
     name, sparse = _name(call), [x for x in operands if is_sparse_class(x.kind)]
@@ -317,12 +391,14 @@ def _account(
     if len(sparse) == 1 and is_cellwise and terms[0].shape == sparse[0].lazy._term.shape:
         results[0].pattern = sparse[0].pattern
     if name == "bincount" and has_open_length:  # NumPy gives integers for no weights
-        trace.conditions.append(term_of(np.ones_like(operands[0].lazy, bool).any()))
+        trace.assume(term_of(np.ones_like(operands[0].lazy, bool).any()))
     if name in ("matmul", "dot") and len(operands) == 2:
-        trace.multiplications += results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
+        trace.multiplications += (
+            trace.weight * results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
+        )
         for one, other in (operands, operands[::-1]):
             if one.lazy._term.node in trace.diagonals:
-                trace.conditions.append(term_of(np.isfinite(other.lazy.sum())))
+                trace.assume(term_of(np.isfinite(other.lazy.sum())))
 
 
 def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
@@ -337,24 +413,27 @@ def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
         holds = ~np.isnan(results[0].lazy.sum())
     else:
         holds = np.isfinite(np.divide(1.0, lazy) if _SCALINGS[_name(call)] else lazy).all()
-    trace.conditions.append(term_of(holds))
+    trace.assume(term_of(holds))
 
 
 def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> Any:
     """`X[i : i + n]` with an `i` that changes is cut out first, so one plan serves all."""
     parts = key if type(key) is tuple else (key,)
-    numbers = records_in(key)
-    is_basic = list not in map(type, parts) and all(type(x) is TracedNumber for x in numbers)
+    changing = records_in(key)
+    is_basic = list not in map(type, parts) and all(type(x) is TracedNumber for x in changing)
     is_basic = is_basic and all(
         x is None or x is ... or issubclass(_kind(x), int | np.integer) for x in leaves(key)
     )
-    if not (numbers and is_basic and type(array.value) in _PLAIN_ARRAYS):
+    is_as_given = not trace.regions and trace.first_terms.get(array) is array.lazy._term
+    if not (changing and is_basic and is_as_given and type(array.value) in _PLAIN_ARRAYS):
         return record_step(trace, Call(operator.getitem, (target, key), {}))
     trace.count_step()
     part = array.value[mapped(classes.sample, key)]
     variable = trace.guards.compute(f"{array.variable}[{spelled(trace, key)}]")
     is_cell = isinstance(part, np.number)
-    return trace.number(part, variable) if is_cell else trace.admit(part, variable)
+    admitted = trace.number(part, variable) if is_cell else trace.admit(part, variable)
+    trace.cut.update([array, *arrays_in(admitted)])
+    return admitted
 
 
 def spelled(trace: Trace, value: Any) -> str:

@@ -19,9 +19,9 @@ import numpy as np
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.frontends.arrays.terms import INT, Term
+from foretell.frontends.python import mixed_classes, numbers
 from foretell.frontends.python.array_steps import Method, Property, described, record_step
 from foretell.frontends.python.bytecode import is_way_out
-from foretell.frontends.python.operators import NEEDS_A_VALUE
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -31,7 +31,7 @@ from foretell.frontends.python.stand_ins import (
     Wrapper,
     record_of,
 )
-from foretell.frontends.python.trace import Trace, is_from_a_library
+from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_from_a_library
 
 _ABSENT = object()
 _PLAIN_LOOKUPS: list[Any] = [
@@ -58,6 +58,12 @@ def _of_array(trace: Trace, target: StandIn, array: TracedArray, name: str) -> A
     if name.startswith("__array"):
         trace.give_up(NEEDS_A_VALUE, target)
         trace.stop(NEEDS_A_VALUE)
+    if name in ("real", "imag") and array.kind in numbers.PYTHON_KINDS and not array.kinds:
+        return record_step(trace, Call(getattr(numbers, name), (target,), {}))
+    if len(mixed_classes.classes_of(array)) > 1:
+        trace.stop(mixed_classes.DEPENDS_ON_THE_PATH)
+    if array.kind in numbers.PYTHON_KINDS and hasattr(array.kind, name):
+        return trace.give_up(NEEDS_A_VALUE, target, takes_time=False)
     if not hasattr(array.kind, name):
         if is_sparse or hasattr(Array, name):  # such as .data of the one, or .compute of the other
             return trace.give_up(f"foretell does not support .{name} here", target)
@@ -75,7 +81,7 @@ def _of_array(trace: Trace, target: StandIn, array: TracedArray, name: str) -> A
     if name in ("ndim", "dtype", "itemsize"):
         return getattr(lazy, name)
     if name in ("item", "tolist"):
-        return partial(as_python_number, trace, target)
+        return partial(_item, trace, target)
     member = getattr(Array, name, None)
     if isinstance(member, property) and name not in _DESCRIPTIONS:
         return record_step(trace, Call(Property(name), (target,), {}))
@@ -86,11 +92,10 @@ def _of_array(trace: Trace, target: StandIn, array: TracedArray, name: str) -> A
     return trace.give_up(f"foretell does not support .{name}", target)
 
 
-def as_python_number(trace: Trace, value: StandIn, *indices: Any) -> Any:
-    """`explain` can go on with the lazy scalar."""
-    is_scalar = not (indices or record_of(value).lazy.ndim)
-    unknown = trace.give_up(NEEDS_A_VALUE, value, takes_time=not is_scalar)
-    return value if is_scalar else unknown
+def _item(trace: Trace, value: StandIn, *indices: Any) -> Any:
+    if indices or record_of(value).kind is np.ndarray:
+        return trace.give_up(NEEDS_A_VALUE, value)
+    return record_step(trace, Call(numbers.item, (value,), {}))
 
 
 def _of_object(trace: Trace, target: StandIn, record: TracedObject, name: str) -> Any:

@@ -18,11 +18,12 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.arrays.positions import caller
-from foretell.frontends.python import classes, numpy_calls
+from foretell.frontends.python import branches, classes, mixed_classes, numbers, numpy_calls
 from foretell.frontends.python.array_steps import described, record_step
-from foretell.frontends.python.attributes import as_python_number
 from foretell.frontends.python.bytecode import is_way_out, read_code
-from foretell.frontends.python.operators import NEEDS_A_VALUE, on_numbers
+from foretell.frontends.python.capture import Hooks
+from foretell.frontends.python.control_syntax import HOOKS, rewritten
+from foretell.frontends.python.operators import on_numbers
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -31,12 +32,19 @@ from foretell.frontends.python.stand_ins import (
     TracedObject,
     Unknown,
     Wrapper,
+    arrays_in,
     is_named_tuple,
     mapped,
     record_of,
     records_in,
 )
-from foretell.frontends.python.trace import Trace, is_from_a_library, package_of
+from foretell.frontends.python.trace import (
+    NEEDS_A_VALUE,
+    Trace,
+    is_from_a_library,
+    is_number,
+    package_of,
+)
 
 _ON_NUMBERS = (bool, int, float, abs, round, min, max, pow)
 _THROUGH_OPERATORS = (
@@ -136,17 +144,20 @@ def _with_stand_ins(trace: Trace, function: FunctionType, variable: str) -> Call
                 continue
             value, source = getattr(builtins, name), f"{guards.constant(vars(builtins))}[{name!r}]"
         names[name] = trace.admit(value, guards.read(source), name)
-    cells = []
+    cells = {}
     for at, (name, cell) in enumerate(
         zip(code.co_freevars, function.__closure__ or (), strict=True)
     ):
         if cell == CellType():
             trace.refuse(f"{name} has no value yet")
-            cells.append(CellType())
+            cells[name] = CellType()
         else:
             source = guards.read(f"{variable}.__closure__[{at}].cell_contents")
-            cells.append(CellType(trace.admit(cell.cell_contents, source, name)))
-    copy = FunctionType(code, names, function.__name__, None, tuple(cells))
+            cells[name] = CellType(trace.admit(cell.cell_contents, source, name))
+    if trace.lessons.rewrites and (changed := rewritten(code, function.__globals__)):
+        code, names[HOOKS] = changed.code, Hooks(trace, changed)
+    closure = tuple([cells[name] for name in code.co_freevars])
+    copy = FunctionType(code, names, function.__name__, None, closure)
     for name in ("__defaults__", "__kwdefaults__")[: 1 + bool(code.co_kwonlyargcount)]:
         setattr(copy, name, trace.admit(getattr(function, name), guards.attribute(variable, name)))
     return copy
@@ -181,11 +192,20 @@ def _directly(trace: Trace, call: Call) -> Any:
     function, args, kwargs = call
     kinds = {type(record_of(x)) for x in args if type(x) is StandIn}
     is_math = getattr(function, "__self__", None) is math and function is not math.prod
-    if (is_math or function in _ON_NUMBERS) and not kwargs:
+    if function is len and kinds == {TracedArray} and record_of(args[0]).kind is np.ndarray:
+        return args[0].shape[0] if args[0].ndim else len(np.empty(()))
+    if (
+        function in (min, max)
+        and not kwargs
+        and (extreme := _extreme(trace, function, args)) is not None
+    ):
+        return extreme
+    if (is_math or function in (*_ON_NUMBERS, complex)) and not kwargs:
         if kinds == {TracedNumber}:
             return on_numbers(trace, function, args)
-        if kinds == {TracedArray} and function in (int, float):
-            return as_python_number(trace, *args)
+        is_of_scalars = TracedArray in kinds and all(map(_is_scalar, args))
+        if is_of_scalars and numbers.form_of(function, [float] * len(args)):
+            return record_step(trace, call)
         is_pair = function in (min, max) and len(args) > 1
         if kinds & {TracedArray, Unknown} and (is_math or is_pair or function in (int, float)):
             return trace.give_up(NEEDS_A_VALUE, args, takes_time=False)
@@ -193,6 +213,26 @@ def _directly(trace: Trace, call: Call) -> Any:
     if function is range:  # a refusal after a long loop would have Python run it twice
         trace.count_step(len(result) // _TRIPS_IN_A_STEP)
     return result
+
+
+def _is_scalar(value: Any) -> bool:
+    record = record_of(value)
+    if type(record) is TracedArray:
+        return not record.lazy.ndim and record.kind is not np.ndarray
+    return type(record) is TracedNumber or is_number(value) or type(value) is bool
+
+
+def _extreme(trace: Trace, function: Any, args: Sequence[Any]) -> Any:
+    """Of scalars that depend on data; None for anything else. The first of equals wins."""
+    items = args[0] if len(args) == 1 and type(args[0]) in (list, tuple) else args
+    if len(items) < 2 or not (all(map(_is_scalar, items)) and arrays_in(items)):
+        return None
+
+    def better(best: Any, other: Any) -> Any:
+        wins = other > best if function is max else other < best
+        return branches.chosen(trace, wins, lambda: other, lambda: best)
+
+    return functools.reduce(better, items)
 
 
 def _instance(trace: Trace, call: Call) -> Any:
@@ -208,6 +248,8 @@ def _class_of(trace: Trace, value: Any) -> type:
     if type(record) is Unknown:
         trace.stop("it depends on a result that is not known beforehand")
     if type(record) is TracedArray:
+        if len(mixed_classes.classes_of(record)) > 1:
+            trace.stop(mixed_classes.DEPENDS_ON_THE_PATH)
         return record.kind
     return type(value if record is None else record.value)
 

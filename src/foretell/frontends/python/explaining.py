@@ -27,6 +27,7 @@ from foretell.frontends.arrays.typed import delivered
 from foretell.frontends.exchange import to_value
 from foretell.frontends.python import splitting
 from foretell.frontends.python.calls import is_installed, is_quick, name_of
+from foretell.frontends.python.lessons import Again, Lessons
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -37,7 +38,7 @@ from foretell.frontends.python.stand_ins import (
     leaves,
     record_of,
 )
-from foretell.frontends.python.trace import Refusal
+from foretell.frontends.python.trace import NEEDS_A_VALUE, Refusal
 from foretell.frontends.python.tracer import Tracer
 from foretell.ops.values import ArrayValue
 from foretell.settings import Settings
@@ -54,11 +55,15 @@ _ENDS = ", and the forecast ends here"
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 
 
+class _NotCaptured(BaseException):
+    pass
+
+
 class _Explainer(Tracer):
     is_explaining = True
 
-    def __init__(self, start: CodePosition) -> None:
-        super().__init__(None, is_whole_function=True)
+    def __init__(self, start: CodePosition, lessons: Lessons) -> None:
+        super().__init__(None, lessons, is_whole_function=True)
         self.left: dict[tuple[CodePosition, str], bool] = {}
         """The steps that Python runs, each with its reason, and whether its time is unknown."""
         self.handed_over: list[Node] = []
@@ -68,6 +73,7 @@ class _Explainer(Tracer):
         self._in_this_part: list[StandIn] = []
 
     def refuse(self, reason: str, called_at: CodePosition | None = None) -> None:
+        self._leave_captured_code(reason)
         self.left.setdefault((called_at or self._position(), reason), False)
         self._end_part()
 
@@ -91,6 +97,7 @@ class _Explainer(Tracer):
                 owner.lazy._replace_term(term._replace(node=kept))
 
     def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
+        self._leave_captured_code(reason)
         self.handed_over += [x.lazy._foretell_term.node for x in arrays_in(operands)]
         if reason or takes_time:
             key = self._position(), reason or "it uses the result of such a step"
@@ -98,7 +105,13 @@ class _Explainer(Tracer):
         self._end_part()
         return self.unknown()
 
-    def stop(self, reason: str) -> NoReturn:
+    def _leave_captured_code(self, reason: str) -> None:
+        """Another trace then follows it as Python would run it."""
+        if self.regions or self.is_outdated or (reason == NEEDS_A_VALUE and self.ended_loops):
+            raise _NotCaptured(reason)
+
+    def stop(self, reason: str, *, is_final: bool = False) -> NoReturn:
+        self._leave_captured_code(reason)
         self.left.pop((self._position(), reason), None)
         self.left[self._position(), reason + _ENDS] = True
         raise Refusal(reason)
@@ -167,20 +180,39 @@ def explain(
 ) -> Plan:
     """`options` are those of `Program.explain`."""
     python = _python_function(function)
-    trace = _Explainer((python.__code__, 0) if python else current_position())
-    try:
-        with opened(trace.scope):
-            roots = _roots(trace, function, args, kwargs)
-            if trace.left and not (python and splitting.split(python.__code__, python.__globals__)):
-                trace.refuse("the function cannot be split into parts, so NumPy runs all of it")
-                settings = settings.replace(optimize=False)
-        if not (roots or trace.left):
-            raise here(UsageError(f"there is nothing to explain, as {name} returns no array"))
-        left = [evaluation.PythonStep(*step, is_unknown) for step, is_unknown in trace.left.items()]
-        values = {x: partial(_stored, array.value) for x, array in trace.arrays.items()}
-        return evaluation.explain(Graph(roots), settings, level, name, values, left, **options)
-    finally:
-        trace.release()
+    start, lessons = (python.__code__, 0) if python else current_position(), Lessons()
+    while True:
+        trace = _Explainer(start, lessons)
+        try:
+            return _explained(trace, function, args, kwargs, settings, level, name, options)
+        except (Again, _NotCaptured) as failure:
+            if not trace.tries_otherwise(failure):
+                lessons.rewrites = False
+        finally:
+            trace.release()
+
+
+def _explained(
+    trace: _Explainer,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    settings: Settings,
+    level: str,
+    name: str,
+    options: dict[str, Any],
+) -> Plan:
+    python = _python_function(function)
+    with opened(trace.scope):
+        roots = _roots(trace, function, args, kwargs)
+        if trace.left and not (python and splitting.split(python.__code__, python.__globals__)):
+            trace.refuse("the function cannot be split into parts, so NumPy runs all of it")
+            settings = settings.replace(optimize=False)
+    if not (roots or trace.left):
+        raise here(UsageError(f"there is nothing to explain, as {name} returns no array"))
+    left = [evaluation.PythonStep(*step, is_unknown) for step, is_unknown in trace.left.items()]
+    values = {x: partial(_stored, array.value) for x, array in trace.arrays.items()}
+    return evaluation.explain(Graph(roots), settings, level, name, values, left, **options)
 
 
 def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -> list[Node]:
@@ -189,6 +221,7 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
     except Refusal:
         result = None
     except Exception as error:
+        trace._leave_captured_code(str(error))
         if isinstance(error, ForetellError) or not trace.left:
             raise
         result, called_at = None, trace.own_position(reversed([*walk_tb(error.__traceback__)]))
@@ -206,8 +239,8 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
     if trace.left:  # Python may use any of them
         terms = [x.lazy._term for x in arrays_in(trace.lazy_arrays()) if x.base is None]
         roots += [x.node for x in terms if not x.node.uses and x.node.scope is trace.scope]
-    roots += trace.needed_for_errors(roots)
-    return [*dict.fromkeys(roots)]
+    roots += [x.lazy._foretell_term.node for x in trace.changed_arrays()]
+    return trace.completed([*dict.fromkeys(roots)])
 
 
 def _result_node(array: TracedArray) -> Node:

@@ -14,6 +14,7 @@ from foretell.errors import UnsupportedError
 from foretell.frontends.arrays import control, creation, layouts
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import MOST_COPIED_CELLS, term_of
+from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.protocols import call_function
 from foretell.frontends.python import classes
 from foretell.frontends.python.array_steps import Method, obstacle_in, record_step
@@ -90,7 +91,7 @@ def call_numpy(trace: Trace, call: Call) -> Any:
     if kinds.isdisjoint((TracedArray, Unknown)):
         return _constant(trace, call)
     if isinstance(function, type):
-        return record_step(trace, call, lambda x: x.astype(function))
+        return record_step(trace, call, partial(_as_class, function))
     if function in (np.shape, np.size) and len(args) == 1 and type(args[0]) is StandIn:
         return getattr(args[0], function.__name__)
     if (
@@ -104,6 +105,12 @@ def call_numpy(trace: Trace, call: Call) -> Any:
             return record_step(trace, Call(Method("astype"), (args[0], wanted), {"copy": False}))
     is_dispatched = type(function) is type(np.sum) or function in _WITHOUT_EFFECTS
     return record_step(trace, call, partial(_lazily, function) if is_dispatched else None)
+
+
+def _as_class(kind: type, value: Array) -> Array:
+    """A Python integer must fit."""
+    term = value._foretell_term
+    return Array(cast(term, kind)) if term.weak else value.astype(kind)
 
 
 def _lazily(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.arrays.evaluation import is_computable
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.python.array_steps import described, record_step, spelled, subscript
 from foretell.frontends.python.stand_ins import (
@@ -24,14 +25,13 @@ from foretell.frontends.python.stand_ins import (
     record_of,
     records_in,
 )
-from foretell.frontends.python.trace import Trace, is_number
+from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_number
 
 _TO_TEXT = (str, repr, format)
 _TO_NUMBER = (bool, int, float, complex, operator.index, hash, operator.contains)
 _CONVERSIONS = (*_TO_NUMBER, len, iter)
 """Python insists on a real result from these."""
 _ROUNDINGS = (round, math.floor, math.ceil, math.trunc)
-NEEDS_A_VALUE = "Python needs the value of an array"
 
 
 def operate(trace: Trace, operation: Callable[..., Any], *operands: Any) -> Any:
@@ -54,6 +54,8 @@ def operate(trace: Trace, operation: Callable[..., Any], *operands: Any) -> Any:
         return _converted_array(trace, operation, first, operands)
     if type(first) is TracedArray and operation is operator.getitem:
         return subscript(trace, first, *operands)
+    if operation is operator.setitem and _is_view_at(*operands):  # the end of `x[key] += y`
+        return None
     if kinds == {TracedNumber}:
         return on_numbers(trace, operation, operands, as_it_is=operation in _TO_NUMBER)
     if kinds == {TracedObject} and operation in (operator.eq, operator.ne):
@@ -63,6 +65,14 @@ def operate(trace: Trace, operation: Callable[..., Any], *operands: Any) -> Any:
         if operation is not operator.or_ or any(type(x) is not type for x in objects):
             return trace.give_up(f"foretell does not take {described(objects[0])}")
     return record_step(trace, Call(operation, operands, {}))
+
+
+def _is_view_at(target: Any, key: Any, value: Any) -> bool:
+    view = record_of(value)
+    if type(view) is not TracedArray or view.origin is None or view.lazy._owner is None:
+        return False
+    (function, args, _), _ = view.origin
+    return function is operator.getitem and args[0] is target and args[1] is key
 
 
 def on_numbers(
@@ -108,8 +118,11 @@ def _converted_array(
         if operation is iter:
             return (operands[0][at] for at in range(shape[0]))
     graph = Graph([array.lazy._foretell_term.node])
-    if not (shape or graph.parameters or trace.unsettled.intersection(graph.order)):
+    is_constant = is_computable(graph) and not trace.unsettled.intersection(graph.order)
+    if is_constant and not (shape or array.kinds or trace.controls or trace.regions):
         return operation(array.lazy.compute(), *operands[1:])
+    if operation in _ROUNDINGS and not shape and len(operands) == 1:
+        return record_step(trace, Call(operation, operands, {}))
     if operation in _ROUNDINGS:
         return trace.give_up(NEEDS_A_VALUE, operands, takes_time=False)
     trace.give_up(NEEDS_A_VALUE, operands)

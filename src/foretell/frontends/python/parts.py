@@ -13,7 +13,7 @@ from foretell.frontends.python.calls import is_followed, is_installed
 from foretell.frontends.python.guards import DECLINED
 from foretell.frontends.python.splitting import Part, Split
 from foretell.frontends.python.trace import package_of
-from foretell.frontends.python.versions import Refused, Versions
+from foretell.frontends.python.versions import Refused, Versions, place_of
 from foretell.settings import Settings
 from foretell.support.forks import NO_FORK
 
@@ -43,7 +43,7 @@ class _PartPlans:
             if type(result) is not Refused or result.is_too_small or result.is_for_now:
                 return result
             ends = [x.end_lineno or 0 for x in self._part.statements[: count - 1]]
-            failed = sum(end < result.lines.get(code, math.inf) for end in ends)
+            failed = sum(end < result.lines.get(place_of(code), math.inf) for end in ends)
             if not failed:
                 return result
             self._cover(failed)

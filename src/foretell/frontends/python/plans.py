@@ -18,10 +18,14 @@ from foretell.frontends.python.guards import DECLINED, Guards, Version
 from foretell.frontends.python.results import Output, Results
 from foretell.frontends.python.stand_ins import TracedArray
 from foretell.frontends.python.tracer import Tracer
+from foretell.frontends.python.updates import can_be_written, is_same_view
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.values import ArrayValue, Value, is_dense
-from foretell.settings import DEFAULT_SETTINGS, Settings
+from foretell.runtime.buffers import Loan
+from foretell.settings import DEFAULT_SETTINGS, Settings, uses_cluster
 
+_EXPECTED_CALLS = 50
+"""Of a function that the user has asked to be compiled."""
 _LEAST_CELLS_FOR_THE_EXECUTOR = 2**14
 _LEAST_CELLS_FOR_A_PART = 2**18
 _MULTIPLICATIONS_IN_A_CELL = 16
@@ -36,22 +40,37 @@ class NoGain(Exception):
 class CompiledTrace:
     """It keeps the arrays that the function made, and none that were passed to it."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[Node], name: str, settings: Settings) -> None:
+    def __init__(
+        self, graph: Graph, inputs: Sequence[Node], name: str, settings: Settings, calls: int
+    ) -> None:
         self.constants = [*graph.values.values()]
         infos = [*[x.payload.info for x in inputs], *map(general_info, self.constants)]
         leaves = dict(zip([*inputs, *graph.values], infos, strict=True))
-        self.prepared = prepare(graph, leaves, name, settings)
+        self.prepared = prepare(graph, leaves, name, settings, calls)
+        self.changed: list[int | None] = []
+        """For each of the first results, the input whose last value it is, if it is one."""
+        self.works_in_place = False
 
     def through_the_executor(self, *given: Value) -> list[Value] | None:
-        """None if the values make the plan fail. NumPy then gives its own result or error."""
+        """None if the values make the plan fail. NumPy then gives its own result or error.
+        An argument that has been changed where it lies has None for its last value."""
         inputs = [*map(_as_value, given), *self.constants]
+        lent = {at: x for at, x in enumerate(self.changed) if x is not None and self.works_in_place}
+        values = (
+            [Loan(given[at]) if at in lent.values() else x for at, x in enumerate(inputs)]
+            if lent
+            else inputs
+        )
         try:
-            outputs = unshared(self.prepared.without_native_code(*inputs), inputs)
-        except ResourceError:
-            raise
-        except ScriptError:
+            outputs = [*self.prepared.without_native_code(*values)]
+        except ScriptError as error:
+            if lent or isinstance(error, ResourceError):
+                raise
             return None
-        return [*map(_own_if_empty, outputs)]
+        for at, source in lent.items():
+            if type(outputs[at]) is ArrayValue and is_same_view(outputs[at].array, given[source]):
+                outputs[at] = None
+        return [*map(_own_if_empty, unshared(outputs, inputs))]
 
 
 def _own_if_empty(value: Value) -> Value:
@@ -72,10 +91,11 @@ def version_of(
     """With `at_once`, a small plan becomes native code now, and not when calls show that to pay."""
     with opened(trace.scope):
         results = Results(trace, result)
-        conditions = [as_scalar(x.node) for x in trace.conditions]
+        checks = [x for x in [trace.checks._foretell_term] if x.constant is None]
+        conditions = [as_scalar(x.node) for x in (*trace.conditions, *checks)]
     trace.require_distinct_objects()
     roots = [*[x.node for x in results.outputs], *conditions]
-    graph = Graph([*roots, *trace.needed_for_errors(roots)])
+    graph = Graph(trace.completed(roots))
     if (
         graph.watches
         or graph.is_federated
@@ -85,32 +105,63 @@ def version_of(
     arrays = {x: trace.arrays[x] for x in graph.parameters if x in trace.arrays}
     numbers = {x: trace.numbers[x] for x in graph.parameters if x in trace.numbers}
     may_choose = settings == DEFAULT_SETTINGS and not trace.uses_foretell
-    if not graph.roots or (may_choose and _is_mostly_copying(trace, [*arrays.values()])):
+    is_dense = all(isinstance(x.value, np.ndarray) for x in arrays.values())
+    is_in_place = is_dense and not (trace.can_fail or conditions or results.may_decline)
+    is_in_place = is_in_place and not (settings.reuse or settings.lineage or uses_cluster(settings))
+    copied = [] if is_in_place else results.changed
+    if not graph.roots or (may_choose and _is_mostly_copying(trace, [*arrays.values()], copied)):
         raise NoGain
     if not trace.is_whole_function and (
         trace.operations < 2 or trace.cells < _LEAST_CELLS_FOR_A_PART
     ):
         raise NoGain
-    plan = CompiledTrace(graph, [*arrays, *numbers], name, settings)
+    plan = CompiledTrace(
+        graph, [*arrays, *numbers], name, settings, _EXPECTED_CALLS if at_once else 1
+    )
+    plan.changed = [
+        next((at for at, x in enumerate(arrays.values()) if x is y), None) for y in results.changed
+    ]
+    plan.works_in_place = is_in_place
     if at_once:
         plan.prepared.expect_many_calls()
     if may_choose and not plan.prepared.native and trace.cells < _LEAST_CELLS_FOR_THE_EXECUTOR:
         raise NoGain
 
     guards = trace.guards
-    body = [x for at, array in enumerate(arrays.values()) for x in _stored(guards, array, f"x{at}")]
+    body = _writing_guards(guards, results.changed, [*arrays.values()])
+    body += [
+        x for at, array in enumerate(arrays.values()) for x in _stored(guards, array, f"x{at}")
+    ]
     given = [f"x{at}" for at in range(len(arrays))]
     for number in numbers.values():
         is_float = isinstance(number.value, float | np.floating)
         given.append(f"{'float' if is_float else 'int'}({number.variable})")
-    body += _call(guards, plan, given, results.outputs, len(trace.conditions))
+    body += _call(guards, plan, given, results.outputs, len(conditions))
     return guards.finish([*body, *results.lines])
 
 
-def _is_mostly_copying(trace: Tracer, arrays: Sequence[TracedArray]) -> bool:
-    """A plan takes sparse arrays by rows or columns. Making those may cost more than it saves."""
+def _writing_guards(
+    guards: Guards, changed: Sequence[TracedArray], read: Sequence[TracedArray]
+) -> list[str]:
+    """NumPy runs a call whose changed arguments are read-only or overlap another."""
+    others = [
+        str(x.variable) + ("" if isinstance(x.value, np.ndarray) else ".data")
+        for x in read
+        if x not in changed and hasattr(x.value, "data")
+    ]
+    lists = f"[{', '.join(str(x.variable) for x in changed)}], [{', '.join(others)}]"
+    test = f"if not {guards.constant(can_be_written)}({lists}): return {guards.constant(DECLINED)}"
+    return [test] * bool(changed)
+
+
+def _is_mostly_copying(
+    trace: Tracer, arrays: Sequence[TracedArray], copied: Sequence[TracedArray]
+) -> bool:
+    """A plan takes sparse arrays by rows or columns, and may have to change copies of arguments.
+    Making those may cost more than it saves."""
     others = [x.value for x in arrays if getattr(x.value, "format", "csr") not in ("csr", "csc")]
     cost: int = _COST_OF_CONVERTING * sum(x.size for x in others)
+    cost += sum(x.cells for x in copied)
     work = trace.cells + trace.multiplications // _MULTIPLICATIONS_IN_A_CELL
     return cost > work + _LEAST_CELLS_FOR_THE_EXECUTOR
 
@@ -144,6 +195,9 @@ def _call(
     for at, (variable, node, ndim, dtype, sparse) in enumerate(outputs):
         value = f"outputs[{at}]"
         general = f"{convert}({value}, {ndim}, {guards.constant(dtype)}, {sparse})"
+        general = (
+            f"{value} if {value} is None else {general}" if at < len(plan.changed) else general
+        )
         native = f"{guards.constant(dtype.type)}({value})" if node.typed is None else value
         native = general if sparse else native + "[()]" * (node.typed is not None and not ndim)
         natively.append(f" {variable} = {native}")

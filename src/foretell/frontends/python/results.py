@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foretell.frontends.arrays import layouts
+from foretell.frontends.arrays.conversion import is_stored_by_column
 from foretell.frontends.arrays.functions.axes import permuted
 from foretell.frontends.arrays.nodes import Node
-from foretell.frontends.arrays.terms import Term
+from foretell.frontends.arrays.terms import INT, Term
 from foretell.frontends.arrays.typed import call
 from foretell.frontends.python.guards import DECLINED
+from foretell.frontends.python.joins import tag_of
+from foretell.frontends.python.mixed_classes import classes_of, require_bound
 from foretell.frontends.python.stand_ins import TracedArray, arrays_in, is_named_tuple, record_of
 from foretell.frontends.python.trace import IMMUTABLE, Trace, is_sparse_class, order_of
 from foretell.ops.core.conversions import PACKED
@@ -36,7 +39,18 @@ class Results:
         """They run once the outputs are NumPy's values."""
         self._variables: dict[int, str] = {}
         self._sharers = Counter(x.owner for x in set(arrays_in(result)))
-        self.lines.append(f"return {self._spelled(result)}")
+        self.changed = trace.changed_arrays()
+        """The arguments that the function changes. Their last values are the first outputs."""
+        for at, array in enumerate(self.changed):
+            term = array.lazy._foretell_term
+            term = permuted(term, (1, 0)) if is_stored_by_column(array.value) else term
+            self.outputs.append(Output(f"r{at}", term.node, term.ndim, term.dtype, False))
+        returned = self._spelled(result)
+        self.may_decline = any(map(is_sparse_class, [x.kind for x in arrays_in(result)]))
+        for at, array in enumerate(self.changed):
+            target = f"{array.variable}{'.T' * is_stored_by_column(array.value)}"
+            self.lines.append(f"if r{at} is not None: {target}[...] = r{at}")
+        self.lines.append(f"return {returned}")
 
     def _spelled(self, value: Any) -> str:
         trace, record = self._trace, record_of(value)
@@ -74,11 +88,17 @@ class Results:
             return str(array.variable)
         if id(array) not in self._variables:
             owner = array.owner
+            self._require_known_memory(owner)
             is_shared = owner.value is not None or self._sharers[owner] > 1
             # A small piece of an array that nothing else shows may be computed by itself.
             is_view = array.origin and (is_shared or 2 * array.cells >= owner.cells)
             self._assign(array, self._view(array) if is_view else self._new(array))
         return self._variables[id(array)]
+
+    def _require_known_memory(self, owner: TracedArray) -> None:
+        others = [x for x in (*self._sharers, *self._trace.arrays.values()) if x is not owner]
+        if owner.value is None and any(id(x.lazy) in (owner.lazy._kin or ()) for x in others):
+            self._trace.stop("a loop or a branch decides whether its result shares memory")
 
     def _view(self, array: TracedArray) -> str:
         """NumPy makes it, of the real array."""
@@ -115,11 +135,27 @@ class Results:
         self.outputs.append(
             Output(variable, node, term.ndim, term.dtype, is_sparse and term.ndim == 2)
         )
+        if array.kinds:
+            return self._of_its_class(array, value)
         if kind is (np.ndarray if term.shape else term.dtype.type) or kind is np.memmap:
             return value
         if issubclass(kind, np.ndarray):
             return f"{self._constant(np.asarray)}({value}).view({self._constant(kind)})"
         return f"{self._constant(kind)}({value})"
+
+    def _of_its_class(self, array: TracedArray, value: str) -> str:
+        assert array.tag is not None
+        require_bound(self._trace, array)
+        if array.lazy.ndim:
+            return value
+        self.outputs.append(Output(tag := f"r{len(self.outputs)}", array.tag.node, 0, INT, False))
+        kind = f"{self._constant({tag_of(x): x for x in classes_of(array)})}[{tag}]"
+        self.lines.append(f"{value} = {self._constant(_converted)}({value}, {kind})")
+        return value
+
+
+def _converted(wide: Any, kind: type) -> Any:
+    return kind(wide if issubclass(kind, complex | np.complexfloating) else wide.real)
 
 
 def _laid_out(array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:

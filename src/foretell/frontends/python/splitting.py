@@ -1,4 +1,4 @@
-"""Rewrites a function so that its runs of assignments, and its expressions, may be plans.
+"""Rewrites a function so that its runs of statements, and its expressions, may be plans.
 
 Each such *part* keeps its code, behind a test of whether a plan has given its values:
 
@@ -15,25 +15,25 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from types import CodeType
 from typing import NamedTuple, TypeVar
 
 from foretell.frontends.python import syntax
 from foretell.frontends.python.bytecode import nested_code
+from foretell.frontends.python.liveness import SCOPES, Liveness, assigned, own_nodes, reads
 
 HOOKS = ON, READY, RUN, HELPER = tuple(f"_foretell_{x}" for x in ("on", "ready", "run", "helper"))
 _RESULT = "_foretell_result"
 _MOST_STATEMENTS = 48
-_MOST_NODES = 20_000
 _LEAST_OPERATIONS = 2
 _SEES_VARIABLES = frozenset(("locals", "vars", "dir", "eval", "exec", "_getframe", "currentframe"))
 _SEES_VARIABLES |= {"query", "breakpoint"}
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.Subscript)
-_DEFERRED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
-_SCOPES = (*_DEFERRED, ast.ListComp, ast.SetComp, ast.DictComp)
+_NOT_IN_A_PLAN = (ast.Return, ast.Try, ast.TryStar, ast.Delete, ast.Import, ast.ImportFrom)
+_NOT_IN_A_PLAN += (ast.FunctionDef, ast.ClassDef, ast.Match, ast.Global, ast.Nonlocal)  # type: ignore[assignment]
 _Node = TypeVar("_Node", bound=ast.AST)
 
 
@@ -60,7 +60,7 @@ class Part(NamedTuple):
         function = syntax.definition(
             syntax.parameters(self.inputs), [*statements, ending], statements[0]
         )
-        return syntax.compiled_like(function, (), like)
+        return syntax.outlined(function, like)
 
 
 class Split(NamedTuple):
@@ -76,46 +76,17 @@ def split(code: CodeType, namespace: dict[str, object]) -> Split | None:
         return None
     if (function := syntax.definition_of(code, namespace)) is None:
         return None
-    nodes = [*ast.walk(function)]
-    words = [getattr(x, field, None) for x in nodes for field in ("id", "attr", "arg", "name")]
-    is_mangled = any(str(x).startswith("__") and not str(x).endswith("__") for x in words)
-    if is_mangled or len(nodes) > _MOST_NODES:
-        return None
     try:
         splitter = _Splitter(function, code)
-        function.body = splitter.block(function.body, ())
+        function.body = splitter.block(function.body)
         changed = syntax.compiled_like(function, (*code.co_freevars, *HOOKS), code)
     except RecursionError:
         return None
     return Split(changed, splitter.parts)
 
 
-def assigned(statement: ast.stmt) -> list[str]:
-    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]  # type: ignore[attr-defined]
-    return [*dict.fromkeys(x.id for target in targets for x in _stores(target))]
-
-
-def _stores(target: ast.AST) -> Iterator[ast.Name]:
-    if isinstance(target, ast.Name):
-        yield target
-    elif isinstance(target, ast.Tuple | ast.List | ast.Starred):
-        for entry in ast.iter_child_nodes(target):
-            yield from _stores(entry)
-
-
-def _reads(node: ast.AST) -> Iterator[ast.Name]:
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Store):
-            yield inner
-        elif isinstance(inner, ast.AugAssign) and isinstance(inner.target, ast.Name):
-            yield inner.target
-
-
 def _parsed(text: str, place: ast.AST) -> ast.stmt:
-    (statement,) = ast.parse(text).body
-    for node in ast.walk(statement):
-        ast.copy_location(node, place)
-    return statement
+    return syntax.statements(text, place)[0]
 
 
 def _is_target(node: ast.AST) -> bool:
@@ -135,49 +106,57 @@ class _Splitter:
         self.parts: list[Part | None] = []
         self._own = {*code.co_varnames, *code.co_cellvars}
         self._visible = {*self._own, *code.co_freevars}
-        nodes = [x for statement in function.body for x in ast.walk(statement)]
-        self._captured = {
-            x.id for node in nodes if isinstance(node, _DEFERRED) for x in _reads(node)
-        }
-        self._captured |= {name for x in nodes if isinstance(x, ast.Nonlocal) for name in x.names}
-        self._last_read: dict[str, tuple[int, int]] = {}
-        for read in _reads(function):
-            place = read.lineno, read.col_offset
-            self._last_read[read.id] = max(place, self._last_read.get(read.id, place))
+        self._liveness = Liveness(function)
 
-    def block(self, statements: list[ast.stmt], loops: tuple[ast.stmt, ...]) -> list[ast.stmt]:
+    def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         changed: list[ast.stmt] = []
         run: list[ast.stmt] = []
         for statement in statements:
             if not self._may_be_in_a_plan(statement):
-                changed += [*self._run(run, loops), self._within(statement, loops)]
+                changed += [*self._run(run), self._within(statement)]
                 run = []
                 continue
             run.append(statement)
             # A function that was defined earlier would not see the new value before the plan ends.
-            is_last = isinstance(statement, ast.Return) or self._captured & {*assigned(statement)}
+            is_last = isinstance(statement, ast.Return) or self._liveness.captured & {
+                *assigned(statement)
+            }
             if is_last or len(run) == _MOST_STATEMENTS:
-                changed += self._run(run, loops)
+                changed += self._run(run)
                 run = []
-        return [*changed, *self._run(run, loops)]
+        return [*changed, *self._run(run)]
 
     def _may_be_in_a_plan(self, statement: ast.stmt) -> bool:
+        if isinstance(statement, ast.For | ast.While | ast.If):
+            return self._stands_alone(statement) and _can_move(statement)
+        if isinstance(statement, ast.Expr):
+            return isinstance(statement.value, ast.Call) and _can_move(statement)
         if not isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return):
             return False
         if statement.value is None or not _can_move(statement):
             return False
         return isinstance(statement, ast.Return) or self._own.issuperset(assigned(statement))
 
-    def _run(self, run: list[ast.stmt], loops: tuple[ast.stmt, ...]) -> list[ast.stmt]:
+    def _stands_alone(self, statement: ast.stmt) -> bool:
+        """Control leaves it only at its end, and no other code sees its variables meanwhile."""
+        nodes, names = [*own_nodes(statement)], assigned(statement)
+        loops = [x for x in nodes if isinstance(x, ast.For | ast.While)]
+        within = {x for loop in loops for x in own_nodes(*loop.body)}
+        jumps_out = any(isinstance(x, ast.Break | ast.Continue) and x not in within for x in nodes)
+        is_seen = not (self._own.issuperset(names) and self._liveness.captured.isdisjoint(names))
+        return not (jumps_out or is_seen or any(isinstance(x, _NOT_IN_A_PLAN) for x in nodes))
+
+    def _run(self, run: list[ast.stmt]) -> list[ast.stmt]:
         copies = [
             _as_assignment(x.value, x) if isinstance(x, ast.Return) else deepcopy(x) for x in run
         ]
-        read_later = [self._read_after(run, at, loops) for at in range(len(run))]
+        read_later = [self._liveness.after[x] for x in run]
+        all_inputs = [self._inputs(run[at:]) for at in range(len(run))]
         first = len(self.parts)
         self.parts += [None] * len(run)
         changed = []
         for at, statement in enumerate(run):
-            number, inputs, inner = first + at, self._inputs(copies[at:]), len(self.parts)
+            number, inputs, inner = first + at, all_inputs[at], len(self.parts)
             values = f"{READY}.pop({number})"
             if isinstance(statement, ast.Return):
                 taking = f"return {values}[0]"
@@ -187,58 +166,46 @@ class _Splitter:
                 f"if {number} in {READY} or {_test(number, inputs)}: {taking}", statement
             )
             assert isinstance(test, ast.If)
-            test.orelse = [self._within(statement, loops)]
+            test.orelse = [self._within(statement)]
             changed.append(test)
             inside = range(inner, len(self.parts))
             self.parts[number] = Part(copies[at:], inputs, read_later[at:], inside)
         return [*changed]
 
-    def _inputs(self, statements: Iterable[ast.stmt]) -> list[str]:
-        inputs: dict[str, None] = {}
+    def _inputs(self, statements: Sequence[ast.stmt]) -> list[str]:
+        """A variable that only some paths assign must bring the value that it has on the others."""
+        inputs: set[str] = set()
         written: set[str] = set()
         for statement in statements:
-            inputs |= {x.id: None for x in _reads(statement) if x.id in self._visible - written}
+            live = self._liveness.before.get(statement)
+            names = reads(statement)
+            if live is not None and not isinstance(statement, ast.Assign | ast.AnnAssign):
+                names = names.union(assigned(statement)) & live
+            inputs |= names - written
             written.update(assigned(statement))
-        return [*inputs]
+        return sorted(inputs & self._visible)
 
-    def _read_after(
-        self, run: list[ast.stmt], at: int, loops: Sequence[ast.stmt]
-    ) -> frozenset[str]:
-        """Of the variables that the run has assigned by then. It may name too many."""
-        statement = run[at]
-        end = statement.end_lineno or 0, statement.end_col_offset or 0
-        plain = [x for x in run[: at + 1] if not isinstance(x, ast.Return)]
-        names = {name for x in plain for name in assigned(x)}
-        read = self._captured | {x for x in names if self._last_read.get(x, (0, 0)) >= end}
-        if loops:  # the next trip reads what this one leaves, unless the run assigns it first
-            start = run[0].lineno, run[0].col_offset
-            read |= {x.id for x in _reads(loops[0]) if (x.lineno, x.col_offset) < start}
-            read.update(self._inputs(plain))
-        return frozenset(names & read)
-
-    def _within(self, node: _Node, loops: tuple[ast.stmt, ...]) -> _Node:
-        if isinstance(node, _SCOPES):
+    def _within(self, node: _Node) -> _Node:
+        if isinstance(node, SCOPES):
             return node
-        if isinstance(node, ast.For | ast.While):
-            loops = *loops, deepcopy(node)
         for field, value in ast.iter_fields(node):
             if field in ("annotation", "pattern"):
                 continue
             if isinstance(value, list) and value and isinstance(value[0], ast.stmt):
-                setattr(node, field, self.block(value, loops))
+                setattr(node, field, self.block(value))
             elif isinstance(value, list):
-                setattr(node, field, [self._child(x, loops) for x in value])
+                setattr(node, field, [self._child(x) for x in value])
             else:
-                setattr(node, field, self._child(value, loops))
+                setattr(node, field, self._child(value))
         return node
 
-    def _child(self, node: object, loops: tuple[ast.stmt, ...]) -> object:
+    def _child(self, node: object) -> object:
         if not isinstance(node, ast.AST):
             return node
         operations = sum(isinstance(x, _OPERATIONS) for x in ast.walk(node))
         is_value = isinstance(node, _OPERATIONS) and not _is_target(node)
         if not (is_value and operations >= _LEAST_OPERATIONS and _can_move(node)):
-            return self._with_helper(self._within(node, loops))
+            return self._with_helper(self._within(node))
         assert isinstance(node, ast.expr)
         statement, number = _as_assignment(node, node), len(self.parts)
         inputs = self._inputs([statement])
@@ -246,7 +213,7 @@ class _Splitter:
         choice = _parsed(f"{READY}.pop({number})[0] if {_test(number, inputs)} else None", node)
         assert isinstance(choice, ast.Expr)
         assert isinstance(choice.value, ast.IfExp)
-        choice.value.orelse = self._with_helper(self._within(node, loops))
+        choice.value.orelse = self._with_helper(self._within(node))
         inside = range(number + 1, len(self.parts))
         self.parts[number] = Part([statement], inputs, [frozenset()], inside)
         return choice.value

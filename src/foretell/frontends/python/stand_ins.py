@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.terms import Term
 
 
 class Call(NamedTuple):
@@ -39,6 +40,10 @@ class TracedArray:
     """"C" or "F", as NumPy would lay it out, where the lazy array does not know."""
     pattern: TracedArray | None = None
     """For a sparse array, the input whose stored cells it would have in SciPy."""
+    kinds: frozenset[type] = frozenset()
+    """All the classes that it may have, if that depends on a branch or a loop."""
+    tag: Term | None = None
+    """It tells which of those it has."""
 
     @property
     def cells(self) -> int:

@@ -7,16 +7,23 @@ import ast
 import linecache
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from types import CodeType
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from foretell.frontends.python.bytecode import nested_code
 
 _Function = ast.FunctionDef | ast.Lambda
 _NAME = "_foretell_function"
+_MOST_NODES = 20_000
+_made: WeakKeyDictionary[CodeType, ast.FunctionDef] = WeakKeyDictionary()
 
 
 def definition_of(code: CodeType, namespace: dict[str, object]) -> ast.FunctionDef | None:
     """None without a source that compiles to this very code: a file may have been edited since."""
+    if code in _made:
+        return deepcopy(_made[code])
     text = "".join(linecache.getlines(code.co_filename, namespace))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -25,10 +32,18 @@ def definition_of(code: CodeType, namespace: dict[str, object]) -> ast.FunctionD
                 found = [x for x in ast.walk(statement) if _defines(x, code)]
                 # A notebook compiles statements one by one, which can give other instructions.
                 if found and any(_gives(x, code) for x in ([statement], module.body)):
-                    return _as_definition(found[-1])
+                    return _as_definition(found[-1]) if _is_movable(found[-1]) else None
     except (SyntaxError, ValueError, RecursionError):
         pass
     return None
+
+
+def _is_movable(function: ast.AST) -> bool:
+    """Out of its class, where `__name` would mean something else."""
+    nodes = [*ast.walk(function)]
+    words = [getattr(x, field, None) for x in nodes for field in ("id", "attr", "arg", "name")]
+    is_mangled = any(str(x).startswith("__") and not str(x).endswith("__") for x in words)
+    return not is_mangled and len(nodes) <= _MOST_NODES
 
 
 def _defines(node: ast.AST, code: CodeType) -> bool:
@@ -79,6 +94,42 @@ def compiled_like(function: ast.FunctionDef, free_names: Sequence[str], like: Co
         module = _compiled([outer], like)
     code = [x for x in nested_code(module) if x.co_name == _NAME][1]
     return _renamed(code, code.co_qualname, like.co_qualname).replace(co_name=like.co_name)
+
+
+def outlined(function: ast.FunctionDef, like: CodeType) -> CodeType:
+    """For a function that stands in no file. `definition_of` finds it too."""
+    code = compiled_like(function, (), like)
+    _made[code] = function
+    return code
+
+
+def statements(text: str, place: ast.AST, **parts: Any) -> list[ast.stmt]:
+    """Code that is located at `place`, with expressions or bodies in place of some names."""
+    module = ast.parse(text)
+    for node in ast.walk(module):
+        ast.copy_location(node, place)
+    body: list[ast.stmt] = _Filling(parts).visit(module).body
+    return body
+
+
+def filled(text: str, place: ast.AST, **parts: Any) -> ast.expr:
+    """Likewise, of an expression."""
+    (statement,) = statements(f"_ = {text}", place, **parts)
+    assert isinstance(statement, ast.Assign)
+    return statement.value
+
+
+class _Filling(ast.NodeTransformer):
+    def __init__(self, parts: dict[str, Any]) -> None:
+        self._parts = parts
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        return self._parts.get(node.id, node)
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        if isinstance(node.value, ast.Name) and node.value.id in self._parts:
+            return self._parts[node.value.id] or ast.copy_location(ast.Pass(), node)
+        return self.generic_visit(node)
 
 
 def _renamed(code: CodeType, old: str, new: str) -> CodeType:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum
 from types import BuiltinFunctionType, EllipsisType, FunctionType, ModuleType, NoneType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.array import Array
-from foretell.frontends.arrays.conversion import is_stored_by_column
+from foretell.frontends.arrays.conversion import is_stored_by_column, term_of
+from foretell.frontends.arrays.functions.axes import only_if
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
 from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, opened, standing_for
 from foretell.frontends.arrays.positions import CodePosition
 from foretell.frontends.arrays.terms import FLOAT, PACKED, Term
 from foretell.frontends.arrays.typed import of_input
 from foretell.frontends.python.guards import Guards
+from foretell.frontends.python.lessons import Lessons
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -32,8 +34,10 @@ from foretell.ir.info import DOUBLE, DTYPE_BYTES, EXACT_INTEGERS, INTEGER, array
 from foretell.support.lazy import sp
 
 _MOST_ENTRIES = 1024
-_MOST_STEPS = 1500
+MOST_STEPS = 1500
 """A longer trace takes longer to plan than it is likely to save."""
+TOO_LONG = "it is too long for one plan, so Python runs its loops"
+NEEDS_A_VALUE = "Python needs the value of an array"
 _SINGLETONS = (NoneType, bool, EllipsisType, np.bool_)
 _BY_VALUE = (str, bytes, range, complex, np.complex64, np.complex128)
 IMMUTABLE = (*_SINGLETONS, *_BY_VALUE, int, float, np.number, np.dtype, np.finfo, np.iinfo)
@@ -43,6 +47,25 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "foretell")
 
 class Refusal(BaseException):
     """The trace ends here. It has changed nothing, so Python can run the code from its start."""
+
+    is_final = False
+    """It would make no difference which loops are captured."""
+
+
+class Risk(NamedTuple):
+    """A step that may raise an error, which it must do even if nothing uses its results."""
+
+    results: Sequence[Term]
+    views: Sequence[Array]
+    """Those that are views, and so may be derived again."""
+
+
+class OpenLoop(NamedTuple):
+    key: Hashable | None
+    """None for one that only Python can run."""
+    is_captured: bool
+    trips: float
+    steps_before: int
 
 
 class NumberHistory:
@@ -104,8 +127,11 @@ class Trace:
     call: Callable[[StandIn, Sequence[Any], Mapping[str, Any]], Any]
     is_explaining = False
 
-    def __init__(self, history: NumberHistory | None, *, is_whole_function: bool) -> None:
+    def __init__(
+        self, history: NumberHistory | None, lessons: Lessons, *, is_whole_function: bool
+    ) -> None:
         """Without a `history`, all numbers are constants."""
+        self.lessons = lessons
         self.guards = Guards()
         self.scope = Scope()
         self.is_whole_function = is_whole_function
@@ -115,22 +141,50 @@ class Trace:
         """These two are the parameters of the plan."""
         self.labels: dict[str, str] = {}
         """The user's names for variables of the generated code."""
-        self.may_fail: list[list[Term]] = []
-        """The results of each step that may raise an error, even if nothing uses them."""
+        self.may_fail: list[Risk] = []
         self.conditions: list[Term] = []
         """Booleans. The plan gives NumPy's results only if they hold."""
         self.unsettled: set[Node] = set()
         """Beside the parameters, the nodes whose values may differ in a real call."""
         self.diagonals: set[Node] = set()
         """Diagonal matrices, whose zeros a product passes over."""
-        self.multiplications = 0
+        self.multiplications = 0.0
         """In products of matrices, which a better order may save."""
-        self.operations = self.cells = 0
+        self.operations, self.cells = 0, 0.0
         """Of the steps that compute something, and the cells that they touch."""
         self.compares_identity = self.uses_foretell = self.has_numbers = self.was_refused = False
+        self.steps = self.array_steps = self.risky_steps = self.changes = 0
+        """All so far; those on whole arrays; those that may raise; those that change an array."""
+        self.can_fail = False
+        """Some values may make the plan fail."""
+        self.first_terms: dict[TracedArray, Term] = {}
+        """Of the arrays from outside."""
+        self.cut: set[TracedArray] = set()
+        """Those of them that the guards cut a part from, and those parts."""
+
+        self.regions: list[Any] = []
+        """The bodies of captured loops and branches that are being traced, outermost first."""
+        self.python_scopes = {self.scope}
+        """Any other belongs to `ft.fori_loop` or its kin, which have their own rules."""
+        self.weight = 1.0
+        """How often the present step is expected to run."""
+        self.controls: list[Node] = []
+        self.other_names: dict[Node, Node] = {}
+        """For each array that a loop only reads, from its node there to that before the loop."""
+        self.open_loops: list[OpenLoop] = []
+        self.is_outdated = False
+        """It has learned a lesson. It goes on only to learn more."""
+        self.unrolled_steps = 0.0
+        """Those that it would have with no loop captured."""
+        self.ended_loops: list[Hashable] = []
+        """The captured ones that left numbers, which Python may yet need."""
+        self.has_joined = False
+        """There is a stand-in for one of several objects, which `is` could not tell."""
+        with opened(self.scope):
+            self.checks = Array(term_of(True))
+            """It passes through each `require`."""
         self.variables_of_copies: dict[int, str] = {}
         self._history = history
-        self._steps = 0
         self._admitted: dict[int, tuple[Any, str, Any]] = {}
         self._by_variable: dict[str, Any] = {}
         self._copies: list[tuple[Any, Any]] = []
@@ -147,20 +201,35 @@ class Trace:
 
     def call_unknown(self, call: Call) -> Any:
         """Of a function that foretell neither knows nor can follow."""
-        self.stop("it calls a function that foretell does not know")
+        self.stop("it calls a function that foretell does not know", is_final=True)
 
-    def stop(self, reason: str) -> NoReturn:
+    def require(self, holds: Term) -> None:
+        """The plan fails here unless this holds, and Python then runs the function."""
+        self.can_fail = True
+        self.checks._overwrite(only_if(self.checks._foretell_term, holds.node, "a check failed"))
+
+    def assume(self, holds: Term) -> None:
+        """The plan gives NumPy's results only if this holds."""
+        if self.regions:
+            self.require(holds)
+        else:
+            self.conditions.append(holds)
+
+    def stop(self, reason: str, *, is_final: bool = False) -> NoReturn:
         """Not even `explain` can go on."""
         self.was_refused = True  # C code may swallow the exception
-        raise Refusal(reason)
+        refusal = Refusal(reason)
+        refusal.is_final = is_final
+        raise refusal
 
     def unknown(self) -> StandIn:
         return StandIn(self, Unknown())
 
     def count_step(self, count: int = 1) -> None:
-        self._steps += count
-        if self._steps - count <= _MOST_STEPS < self._steps:
-            self.refuse("it is too long for one plan, so Python runs its loops")
+        self.steps += count
+        self.unrolled_steps += count * self.weight
+        if self.steps - count <= MOST_STEPS < self.steps:
+            self.refuse(TOO_LONG)
 
     def traced(self, lazy: Array, kind: type | None = None) -> StandIn:
         """The one stand-in of a lazy array, so that `is` keeps its meaning."""
@@ -326,7 +395,12 @@ class Trace:
             lazy = Array(term._replace(sparse=not is_dense))
         self.arrays[node] = record = TracedArray(lazy, type(value), variable, value, order=order)
         record.pattern = None if is_dense else record
+        self.first_terms[record] = lazy._term
         return self._stand_ins.setdefault(id(lazy), StandIn(self, record))
+
+    def changed_arrays(self) -> list[TracedArray]:
+        """Those from outside the function."""
+        return [x for x, term in self.first_terms.items() if x.lazy._foretell_term is not term]
 
     def _lazy_array(self, value: Array, variable: str) -> StandIn:
         """It stands for the NumPy array that it would give."""

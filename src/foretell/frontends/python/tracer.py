@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import Node, opened
 from foretell.frontends.python import attributes, calls, operators
+from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.outcomes import Needed
 from foretell.frontends.python.stand_ins import StandIn
-from foretell.frontends.python.trace import Trace
+from foretell.frontends.python.trace import MOST_STEPS, NEEDS_A_VALUE, TOO_LONG, Trace
 
 
 class Tracer(Trace):
@@ -32,19 +33,58 @@ class Tracer(Trace):
             given = [self.admit(*argument) for argument in labelled]
             options = self.admit(kwargs, "kwargs")
             result = self.admit(function, "function")(*given, **options)
+            if self.is_outdated:
+                raise Again
             if changed := self.changed_copies():
                 reason = f"it changes a {type(changed[0]).__name__} that the caller can see"
                 self.give_up(reason, changed, takes_time=False)
+            if self.has_joined and self.compares_identity:
+                self.refuse("`is` may meet a value that depends on a loop or a branch")
         return result
 
-    def needed_for_errors(self, roots: Sequence[Node]) -> list[Node]:
-        """Results that nothing uses, but whose computation may raise an error."""
-        needed, reached = [], set(Graph(roots).order)
-        for terms in reversed(self.may_fail):
-            if terms and not any(x.node in reached for x in terms):
-                needed.append(terms[0].node)
-                reached.update(Graph(needed[-1:]).order)
-        return needed
+    def completed(self, roots: Sequence[Node]) -> list[Node]:
+        """The roots, and after them the results that nothing uses but that may raise an error.
+        Loops and branches lose the variables that none of these need."""
+        needed, further = Needed(self), []
+        needed.add(roots)
+        for results, views in reversed(self.may_fail):
+            terms = [*results, *[x._term for x in views]]
+            if any(x.node in needed.nodes for x in terms) or any(
+                all(x._term is not y for y in results) for x in views
+            ):
+                continue
+            if results[0].node.scope not in (None, self.scope):
+                self.refuse("a step that may fail has no use, in a loop or a branch")
+                continue
+            further.append(results[0].node)
+            needed.add(further[-1:])
+        needed.drop_the_rest()
+        return [*roots, *further]
+
+    def tries_otherwise(self, failure: BaseException) -> bool:
+        """Whether another trace may succeed, with a loop that is captured or left to Python."""
+        lessons, reason = self.lessons, str(failure)
+        if not lessons.allows_another_trace(self.steps):
+            return False
+        if self.is_outdated or isinstance(failure, Again):
+            return True
+        if getattr(failure, "is_final", False):
+            return False
+        if reason == TOO_LONG:
+            loops = [(x.key, False) for x in self.open_loops if x.key and not x.is_captured]
+        else:
+            loops = [
+                (x.key, True)
+                for x in self.open_loops
+                if x.is_captured and x.trips * (self.steps - x.steps_before) <= MOST_STEPS
+            ]
+            loops[:0] = [(key, True) for key in self.ended_loops if reason == NEEDS_A_VALUE]
+        if any(lessons.switch(key, was_captured=how) for key, how in reversed(loops)):
+            return True
+        has_loops = any(x.payload.keyword != "if" for x in self.controls)
+        may_unroll = has_loops and lessons.captures_any and self.unrolled_steps <= MOST_STEPS
+        lessons.captures_any = False
+        return may_unroll
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from foretell.errors import ResourceError, ScriptError, UnsupportedError
 from foretell.frontends.python.guards import DECLINED, MISS, Version
+from foretell.frontends.python.lessons import Again, Lessons
 from foretell.settings import Settings
 from foretell.support.forks import NO_FORK
 
@@ -25,13 +26,15 @@ _EAGER_TRACES = 8
 _CELLS_THAT_REPAY_A_TRACE = 2**20
 _ENTRIES_LOOKED_AT = 16
 
+Place = tuple[str, str, int]
+
 
 class Refused:
     """Python runs calls of this kind."""
 
     def __init__(
         self,
-        lines: dict[CodeType, int] | None = None,
+        lines: dict[Place, int] | None = None,
         *,
         is_too_small: bool = False,
         is_for_now: bool = False,
@@ -99,34 +102,44 @@ class Versions:
 
         self._traces += 1
         self._history = self._history or NumberHistory()
-        for history in (self._history, None):
-            trace = Tracer(history, is_whole_function=self._is_whole_function)
+        history, lessons = self._history, Lessons()
+        while True:
+            trace, has_run = (
+                Tracer(history, lessons, is_whole_function=self._is_whole_function),
+                False,
+            )
             try:
-                try:
-                    result = trace.run(function, args, kwargs)
-                except (Refusal, Exception) as error:
-                    if trace.has_numbers:  # it may succeed with constants in their place
-                        continue
-                    return Refused(_lines(error.__traceback__))
+                result = trace.run(function, args, kwargs)
                 if trace.was_refused:
                     return Refused()
-                at_once = self._traces <= _EAGER_TRACES
+                has_run, at_once = True, self._traces <= _EAGER_TRACES
                 version = version_of(trace, result, self._name, self.settings, at_once=at_once)
-            except ResourceError:
-                raise
-            except (Refusal, UnsupportedError, ScriptError, RecursionError):
-                return Refused()
+                self.versions = version, *self.versions[: _MOST_VERSIONS - 1]
+                return version
             except NoGain:
                 return Refused(is_too_small=True)
+            except (Again, Refusal, Exception) as error:
+                is_refusal = isinstance(
+                    error, Refusal | UnsupportedError | ScriptError | RecursionError
+                )
+                if has_run and (isinstance(error, ResourceError) or not is_refusal):
+                    raise
+                if trace.tries_otherwise(error):
+                    continue
+                if has_run or not trace.has_numbers:
+                    return Refused(_lines(error.__traceback__))
+                history, lessons = None, Lessons()  # it may succeed with constants in their place
             finally:
                 trace.release()
-            self.versions = version, *self.versions[: _MOST_VERSIONS - 1]
-            return version
-        return Refused()
 
 
-def _lines(traceback: TracebackType | None) -> dict[CodeType, int]:
-    return {frame.f_code: line for frame, line in reversed([*walk_tb(traceback)])}
+def place_of(code: CodeType) -> Place:
+    """The same for a function and for its rewritten form."""
+    return code.co_filename, code.co_name, code.co_firstlineno
+
+
+def _lines(traceback: TracebackType | None) -> dict[Place, int]:
+    return {place_of(frame.f_code): line for frame, line in reversed([*walk_tb(traceback)])}
 
 
 def _kind(argument: Any) -> object:

@@ -1,0 +1,185 @@
+"""The variables of a captured loop, from its entry through one trip to what follows it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from foretell.frontends.arrays.nodes import CARRIED, NUMBER, Control, Node, Scope, opened
+from foretell.frontends.arrays.terms import BOOL, Term
+from foretell.frontends.arrays.typed import delivered
+from foretell.frontends.python import joins, sharing
+from foretell.frontends.python.control_syntax import FLAGS, SKIPS, STOPS
+from foretell.frontends.python.joins import UNBOUND, CannotJoinError, Path, Types
+from foretell.frontends.python.outcomes import outcomes_of
+from foretell.frontends.python.regions import Region
+from foretell.frontends.python.stand_ins import TracedArray, record_of
+from foretell.frontends.python.trace import Trace
+from foretell.frontends.python.variables import Variables
+
+_LONGEST_PERIOD = 4
+
+
+class LoopState:
+    """A variable that a trip reads before it assigns it needs its types at the head, so the trace
+    starts again until those hold for every trip. Any other gets its types from the trip."""
+
+    def __init__(
+        self, trace: Trace, variables: Variables, key: Hashable, *, may_swap: bool
+    ) -> None:
+        self._trace, self._variables, self._key = trace, variables, key
+        point = variables.point
+        self._may_swap = may_swap and STOPS not in point.assigned
+        self._entry = dict(zip(variables.names, variables.read(), strict=True))
+        steady = trace.lessons.steady.get(key, set())
+        self._steady = {
+            name
+            for name, value in self._entry.items()
+            if name in point.carried and _is_array(value)
+            if name in steady or name not in point.replaced
+        }
+        wanted = (point.live | point.carried) - self._steady - {SKIPS}
+        self._first = {x: joins.seen(trace, y) for x, y in self._entry.items() if x in wanted}
+        self._types = {x: joins.types_of(y) for x, y in self._first.items() if x in point.carried}
+        self._lesson = key, tuple(self._types.items())
+        self._types |= trace.lessons.types.get(self._lesson, {})
+        self._nodes = {name: _new_heads(types) for name, types in self._types.items()}
+        self.stopped: Term | None = None
+        """At the head, whether a trip has ended the loop, if one may."""
+
+    def at_the_head(self) -> list[Any]:
+        """In the loop's own scope."""
+        trace = self._trace
+        self._head = {name: self._entry[name] for name in self._steady}
+        for name, types in self._types.items():
+            self._head[name] = joins.rebuilt(
+                trace, types, iter(self._nodes[name]), self._first[name], types
+            )
+        self._at_head = {name: joins.seen(trace, self._head[name]) for name in self._types}
+        return [self._head.get(x, False if x in FLAGS else UNBOUND) for x in self._variables.names]
+
+    def move_to(self, scope: Scope) -> None:
+        """From the test of a `while` to its body, which may change the arrays at the head."""
+        for leaf in (x for path in self._at_head.values() for x in joins.leaves_of(path)):
+            if leaf.owner is not None:
+                leaf.owner._scope = scope
+
+    def end_trip(self, body: Region) -> None:
+        trace, names = self._trace, self._variables.names
+        values = dict(zip(names, self._variables.read(), strict=True))
+        self._learn_of_arrays(values)
+        for flag in FLAGS:
+            if values.get(flag) is False:
+                self._first.pop(flag, None)
+        self._last = {name: joins.seen(trace, values[name]) for name in self._first}
+        self._changed_heads = {
+            id(x.owner)
+            for path in self._at_head.values()
+            for x in joins.leaves_of(path)
+            if x.owner is not None and (x.owner._doubt or x.owner._term is not x.term)
+        }
+        body.end()
+        self._settle_types()
+        self._changed = [body.adopted[at] for at in body.changed]
+        self.heads = [x.inside.node for x in self._changed]
+        self.heads += [x for name in self._first for x in self._nodes[name]]
+        self.firsts = [delivered(x.before) for x in self._changed] + self._nodes_of(self._first)
+        with opened(body.scopes[-1]):
+            self.results = (*map(delivered, body.changed.values()), *self._nodes_of(self._last))
+        if STOPS in self._first:
+            self.stopped = Term(self._nodes[STOPS][0], (), BOOL)
+
+    def _nodes_of(self, paths: dict[str, Path]) -> list[Node]:
+        return [x for name in self._first for x in joins.nodes_of(paths[name], self._types[name])]
+
+    def _learn_of_arrays(self, values: dict[str, Any]) -> None:
+        """An array that comes back to its variable is changed where it lies, and not carried."""
+        trace, lessons = self._trace, self._trace.lessons
+        if moved := [x for x in self._steady if values[x] is not self._entry[x]]:
+            trace.stop(f"a loop gives {moved[0]} another array in some trips")
+        arrays = {
+            id(x): name
+            for name, x in self._head.items()
+            if name not in self._steady and _is_array(x)
+        }
+        follows = {name: arrays.get(id(values[name])) for name in arrays.values()}
+        lengths = {name: _cycle_length(follows, name) for name in follows}
+        longest = _LONGEST_PERIOD if self._may_swap else 1
+        period = max((x for x in lengths.values() if 0 < x <= longest), default=0)
+        if returning := {name for name, x in lengths.items() if x and not period % x and period}:
+            lessons.steady.setdefault(self._key, set()).update(returning)
+            lessons.periods[self._key] = max(period, lessons.periods.get(self._key, 1))
+            self._trace.is_outdated = True
+
+    def _settle_types(self) -> None:
+        wider = {}
+        for name, first in self._first.items():
+            before = self._types.get(name, joins.types_of(first))
+            try:
+                types = joins.joined(before, joins.types_of(self._last[name]))
+                joins.require_same_objects(first, self._last[name])
+            except CannotJoinError as error:
+                self._trace.stop(f"in a loop, {name} {error}")
+            if name not in self._nodes:
+                self._nodes[name] = _new_heads(types)
+            elif types != before:
+                wider[name] = types
+            self._types[name] = types
+        if wider:
+            self._trace.lessons.types.setdefault(self._lesson, {}).update(wider)
+            self._trace.is_outdated = True
+
+    @property
+    def starts_from_constants(self) -> bool:
+        leaves = [x for path in self._first.values() for x in joins.leaves_of(path)]
+        return all(x.term is None or x.term.node.op == NUMBER for x in leaves)
+
+    @property
+    def gives_numbers(self) -> bool:
+        leaves = [x for path in self._last.values() for x in joins.leaves_of(path)]
+        return any(not x.type.shape for x in leaves)
+
+    def outcomes(
+        self, body: Region, control: Control, inputs: Sequence[Node], *, runs: bool
+    ) -> list[Any]:
+        """The variables after the loop. `runs` says that there is one trip at least."""
+        trace = self._trace
+        nodes = outcomes_of(trace, control, inputs, self._changed)
+        values, arrays = {name: self._entry[name] for name in self._steady}, []
+        for name, first in self._first.items():
+            types, last = self._types[name], self._last[name]
+            actual = joins.types_of(last) if runs else types
+            values[name] = joins.rebuilt(trace, types, nodes, first, actual)
+            paths = (
+                first,
+                self._at_head.get(name, joins.Fixed(None)),
+                last,
+                joins.seen(trace, values[name]),
+            )
+            for entry, head, end, outcome in zip(
+                *[joins.owners_of(x, types) for x in paths], strict=True
+            ):
+                if end is not None and outcome is not None:
+                    arrays.append(
+                        sharing.Carried(entry, head, end, id(head) in self._changed_heads, outcome)
+                    )
+        sharing.after_loop(trace, body, arrays, runs=runs)
+        body.close()
+        return [values.get(x, False if x in FLAGS else UNBOUND) for x in self._variables.names]
+
+
+def _new_heads(types: Types) -> list[Node]:
+    return [Node(CARRIED) for _ in range(joins.count_of(types))]
+
+
+def _is_array(value: Any) -> bool:
+    return type(record := record_of(value)) is TracedArray and bool(record.lazy.ndim)
+
+
+def _cycle_length(follows: dict[str, str | None], start: str) -> int:
+    """0 if its array never comes back to it."""
+    name: str | None = start
+    for length in range(1, len(follows) + 1):
+        if (name := follows.get(name or "")) == start:
+            return length
+    return 0

@@ -1,0 +1,232 @@
+"""A loop of a traced function. Python runs its trips, or one trip is traced into the IR's loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import count
+from typing import Any, NoReturn
+
+import numpy as np
+
+from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.elementwise import apply
+from foretell.frontends.arrays.nodes import CARRIED, Control, Node, as_scalar, opened
+from foretell.frontends.arrays.nodes import Region as Body
+from foretell.frontends.arrays.terms import INT, Line, Term
+from foretell.frontends.python import joins
+from foretell.frontends.python.branches import condition
+from foretell.frontends.python.control_syntax import STOPS
+from foretell.frontends.python.counting import Counted, as_counted
+from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.loop_state import LoopState
+from foretell.frontends.python.regions import Region
+from foretell.frontends.python.trace import NEEDS_A_VALUE, OpenLoop, Trace
+from foretell.frontends.python.variables import Variables
+
+_GUESSED_TRIPS = 100
+_TRIPS_IN_A_STEP = 16
+_MOST_TRIPS_ON_CONSTANTS = 4096
+"""Python runs these while tracing, so that what they give can be a length or a key."""
+_MOST_TRIPS_UNROLLED, _MOST_STEPS_UNROLLED, _LEAST_CELLS_UNROLLED = 8, 160, 4096
+"""The trips of a short loop over large arrays can then be fused into one pass."""
+
+
+class Loop:
+    def __init__(self, trace: Trace, variables: Variables, key: Hashable) -> None:
+        self._trace, self._variables, self._key = trace, variables, key
+        self.values: list[Any] = []
+        """What the rewritten code sets the variables to."""
+        self._is_captured = False
+        self._steps_before, self._arrays_before = trace.steps, trace.array_steps
+
+    def end(self) -> None:
+        self._trace.open_loops.pop()
+        if not self._is_captured:
+            self.values = self._variables.read()
+
+    def _begin(self, trips: float) -> None:
+        trace = self._trace
+        self._is_captured = trace.lessons.captures_any and trace.lessons.captured.get(
+            self._key, True
+        )
+        trace.open_loops.append(OpenLoop(self._key, self._is_captured, trips, trace.steps))
+
+    def _is_on_constants(self, state: LoopState, body: Region) -> bool:
+        has_arrays = self._trace.array_steps > self._arrays_before or body.adopted
+        return not has_arrays and state.starts_from_constants
+
+    def _prefer_python(self) -> None:
+        """Unless that has failed before."""
+        lessons = self._trace.lessons
+        if self._key not in lessons.captured:
+            lessons.captured[self._key], self._trace.is_outdated = False, True
+
+    def _in_python(self, items: Iterable[Any]) -> Iterator[Any]:
+        """A trip is not asked for once the loop is certain to have ended."""
+        for item in items:
+            self.values = self._variables.read()
+            yield item
+            if (
+                dict(zip(self._variables.names, self._variables.read(), strict=True)).get(STOPS)
+                is True
+            ):
+                return
+
+    def _finish(self, state: LoopState, values: list[Any]) -> None:
+        self.values = values
+        if state.gives_numbers:
+            self._trace.ended_loops.append(self._key)
+
+
+class ForLoop(Loop):
+    def __init__(self, trace: Trace, variables: Variables, key: Hashable, source: Any) -> None:
+        super().__init__(trace, variables, key)
+        self._source, self._counted = source, as_counted(source)
+
+    def trips(self) -> Iterator[Any]:
+        known = self._counted.known if self._counted else None
+        if self._counted is None or (known is not None and len(known) < 2):
+            self._trace.open_loops.append(OpenLoop(None, False, 0, 0))
+            return self._in_python(self._source)
+        self._begin(len(known) if known else math.inf)
+        if self._is_captured:
+            return self._captured(self._counted)
+        self._trace.count_step(len(known or ()) // _TRIPS_IN_A_STEP)
+        return self._in_python(self._counted)
+
+    def _captured(self, counted: Counted) -> Iterator[Any]:
+        trace, known = self._trace, counted.known
+        period = trace.lessons.periods.get(self._key, 1) if known else 1
+        if known and len(known) < period:
+            yield from self._in_python(counted)
+            self.values = self._variables.read()
+            return
+        whole = known and known[: len(known) - len(known) % period : period]
+        ends = (
+            (whole.start, whole[-1] + whole.step // abs(whole.step))
+            if whole
+            else (counted.start, counted.stop)
+        )
+        first, stop = (self._number(x) for x in ends)
+        step, sign = counted.step * period, 1 if counted.step > 0 else -1
+        last = apply(np.subtract, stop, sign)
+        low, high = (first, last)[::sign]
+        counter = Term(
+            Node(CARRIED),
+            (),
+            INT,
+            weak=True,
+            limits=(low.bounds[0], max(low.bounds[0], high.bounds[1])),
+        )
+        counter = counter._replace(line=Line(counter.node, 1, 0))
+
+        span = counter.bounds[1] - counter.bounds[0]
+        trips = len(whole) if whole else min(span / abs(2 * step) + 1, _GUESSED_TRIPS)
+        cells_before, controls_before, weight = trace.cells, len(trace.controls), trace.weight
+        state = LoopState(trace, self._variables, self._key, may_swap=bool(known) and period == 1)
+        body = Region(trace, self._variables.mentioned(), trips=trips)
+        self.values = state.at_the_head()
+        for trip in range(period):
+            number = apply(np.add, counter, trip * counted.step) if trip else counter
+            yield counted.item(trace.traced(Array(number), int))
+            self.values = self._variables.read()
+        state.end_trip(body)
+
+        if known and len(trace.controls) == controls_before:
+            steps = max(1, trace.steps - self._steps_before)
+            cells = (trace.cells - cells_before) / (weight * trips * steps)
+            if _is_better_unrolled(len(known), steps, cells, self._is_on_constants(state, body)):
+                self._prefer_python()
+
+        if state.stopped is None:
+            control = Control(
+                "for", (counter.node, *state.heads), (Body(body.scopes[0], state.results),)
+            )
+            inputs = [first.node, last.node, term_of(step).node, *state.firsts]
+        else:
+            control, inputs = (
+                _until_stopped(body, state, counter, last, step),
+                [*state.firsts, first.node],
+            )
+        self._finish(state, state.outcomes(body, control, inputs, runs=bool(known)))
+        for left_over in known[len(known) - len(known) % period :] if known else ():
+            yield counted.item(left_over)
+            self.values = self._variables.read()
+
+    def _number(self, end: Any) -> Term:
+        path = joins.seen(self._trace, end)
+        assert isinstance(path, joins.Seen)
+        assert path.term is not None
+        return path.term
+
+
+def _is_better_unrolled(trips: int, steps: int, cells: float, is_on_constants: bool) -> bool:
+    """`steps` are those of a trip, and `cells` those of a step."""
+    if is_on_constants:
+        return trips <= _MOST_TRIPS_ON_CONSTANTS
+    is_short = trips <= _MOST_TRIPS_UNROLLED and trips * steps <= _MOST_STEPS_UNROLLED
+    return is_short and cells >= _LEAST_CELLS_UNROLLED
+
+
+def _until_stopped(body: Region, state: LoopState, counter: Term, last: Term, step: int) -> Control:
+    """A `for` loop that may end early is a `while` loop, with its counter as the last variable."""
+    assert state.stopped is not None
+    with opened(body.scopes[0]):
+        following = apply(np.add, counter, step).node
+    with opened(body.spare_scope()):
+        is_within = apply(np.less_equal if step > 0 else np.greater_equal, counter, last)
+        goes_on = apply(np.logical_and, is_within, apply(np.logical_not, state.stopped))
+    regions = (
+        Body(body.scopes[1], (goes_on.node,)),
+        Body(body.scopes[0], (*state.results, following)),
+    )
+    return Control("while", (*state.heads, counter.node), regions)
+
+
+class WhileLoop(Loop):
+    def trips(self) -> Iterator[None]:
+        self._begin(_MOST_TRIPS_UNROLLED)
+        return self._captured() if self._is_captured else self._in_python(self._counted_trips())
+
+    def _counted_trips(self) -> Iterator[None]:
+        for trip in count(1):
+            self._trace.count_step(trip % _TRIPS_IN_A_STEP == 0)
+            yield None
+
+    def holds(self, test: Any) -> bool:
+        holds = condition(self._trace, test)
+        if not self._is_captured:
+            return holds if isinstance(holds, bool) else self._needs_a_value()
+        if holds is False:
+            self._trace.stop("a loop never runs")
+        self._holds = term_of(holds)
+        self._body.next_scope()
+        self._state.move_to(self._body.scopes[-1])
+        return True
+
+    def _needs_a_value(self) -> NoReturn:
+        if self._trace.lessons.switch(self._key, was_captured=False):
+            raise Again
+        self._trace.stop(NEEDS_A_VALUE)
+
+    def _captured(self) -> Iterator[None]:
+        state = self._state = LoopState(self._trace, self._variables, self._key, may_swap=False)
+        body = self._body = Region(self._trace, self._variables.mentioned(), trips=_GUESSED_TRIPS)
+        self.values = state.at_the_head()
+        yield None
+        state.end_trip(body)
+        if self._is_on_constants(state, body):
+            self._prefer_python()
+        with opened(body.scopes[0]):
+            holds = self._holds
+            if state.stopped is not None:
+                holds = apply(np.logical_and, holds, apply(np.logical_not, state.stopped))
+        regions = (
+            Body(body.scopes[0], (as_scalar(holds.node),)),
+            Body(body.scopes[1], state.results),
+        )
+        control = Control("while", tuple(state.heads), regions)
+        runs = self._holds.constant is not None
+        self._finish(state, state.outcomes(body, control, state.firsts, runs=runs))

@@ -1,0 +1,28 @@
+"""The variables that one loop or branch of a traced function assigns."""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any
+
+from foretell.frontends.python.control_syntax import Point
+from foretell.frontends.python.joins import UNBOUND
+
+
+class Variables:
+    def __init__(self, frame: FrameType, point: Point) -> None:
+        self._frame, self.point, self.names = frame, point, point.assigned
+
+    def read(self) -> list[Any]:
+        found = self._frame.f_locals
+        return [found.get(name, UNBOUND) for name in self.names]
+
+    def read_live(self) -> list[Any]:
+        """Those that nothing will read count as unbound."""
+        pairs = zip(self.names, self.read(), strict=True)
+        return [value if name in self.point.live else UNBOUND for name, value in pairs]
+
+    def mentioned(self) -> list[Any]:
+        """The values of all variables that its code reads."""
+        found = self._frame.f_locals
+        return [found[name] for name in self.point.mentioned if name in found]

@@ -1,0 +1,323 @@
+"""Loops, branches and updates in place that `jit` makes part of a plan."""
+
+import math
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+
+import foretell as ft
+from foretell.ir.blocks import For, While
+from tests.frontends.python.outcomes import assert_same, outcome, plans_of
+
+RNG = np.random.default_rng(0)
+V, M = RNG.normal(size=12), RNG.random((12, 12)) + 12 * np.eye(12)
+
+
+def agreeing(function, *calls):
+    """Each call is a function that makes fresh arguments."""
+    jitted = ft.jit(function, fusion="always")
+    for arguments in calls:
+        with warnings.catch_warnings(action="ignore"):
+            assert_same(outcome(jitted, *arguments()), outcome(function, *arguments()))
+    return jitted
+
+
+def copies(*values):
+    return lambda: [x.copy("K") if isinstance(x, np.ndarray) else x for x in values]
+
+
+def loops_in(jitted):
+    (plan,) = plans_of(jitted)
+    return sum(isinstance(x, For | While) for x in plan._state[0].plan.blocks())
+
+
+def factor(a):
+    for i in range(len(a)):
+        for j in range(i):
+            a[i, j] = (a[i, j] - a[i, :j] @ a[j, :j]) / a[j, j]
+        a[i, i] = math.sqrt(a[i, i] - a[i, :i] @ a[i, :i])
+
+
+def sort(v):
+    for i in range(1, v.size):
+        x, j = v[i], i - 1
+        while j >= 0 and v[j] > x:
+            v[j + 1] = v[j]
+            j -= 1
+        v[j + 1] = x
+    return v
+
+
+def search(v, wanted):
+    low, high = 0, len(v)
+    while True:
+        if low >= high:
+            return -1
+        middle = (low + high) // 2
+        if v[middle] == wanted:
+            return middle
+        low, high = (middle + 1, high) if v[middle] < wanted else (low, middle)
+
+
+def escape_times(v):
+    times = np.zeros(len(v), np.int32)
+    for at, x in enumerate(v):
+        z, c = 0j, complex(x, 0.25)
+        for trip in range(50):
+            z = z * z + c
+            if z.real**2 + z.imag**2 > 4:
+                times[at] = trip
+                break
+        else:
+            times[at] = -1
+    return times
+
+
+def diffuse(u, other):
+    for _ in range(21):
+        other[1:-1] = (u[:-2] + u[2:]) / 2
+        u, other = other, u
+    return u
+
+
+def relax(start):
+    u, other, change = start.copy(), start.copy(), 1.0
+    while change > 1e-3:
+        other[1:-1] = (u[:-2] + u[2:]) / 2
+        change = abs(other - u).max()
+        u, other = other, u
+    return u
+
+
+def checksum(v):
+    total = 1
+    for x in v:
+        total = (total * 31 + int(abs(x) * 100)) % 65521
+    return total ^ (total << 3)
+
+
+class Grid:
+    def __init__(self, cells):
+        self.cells = cells
+
+    def around(self, i, j):
+        total = 0
+        for k in range(max(i - 1, 0), min(i + 2, len(self.cells))):
+            total += self.cells[k][j]
+        return total
+
+
+def smoothed(cells):
+    grid, result = Grid(cells), np.empty_like(cells)
+    for i, row in enumerate(result):
+        for j in reversed(range(row.size)):
+            row[j] = grid.around(i, j)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "loops"),
+    [
+        (factor, copies(M @ M.T), 2),
+        (factor, copies(np.asfortranarray(M @ M.T)), 2),
+        (sort, copies(V), 2),
+        (search, copies(np.arange(9.0), 6.0), 1),
+        (search, copies(np.arange(9.0), 6.5), 1),
+        (escape_times, copies(V), 2),
+        (diffuse, copies(V, V), 1),
+        (relax, copies(V), 1),
+        (checksum, copies(V), 1),
+        (smoothed, copies(M.astype(np.float32)), 3),
+    ],
+)
+def test_a_function_with_loops_is_one_plan(function, arguments, loops):
+    assert loops_in(agreeing(function, arguments)) == loops
+
+
+def largest(v, count):
+    best = 0
+    for x in v[:count]:
+        if x > best:
+            best = x
+    return best
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int8"])
+def test_a_number_has_the_class_of_the_path_that_was_taken(dtype):
+    calls = [copies(np.array(x, dtype), 3) for x in ([-1, 5, 2], [-1, -5, -2])]
+    assert loops_in(agreeing(largest, *calls)) == 1
+
+
+def test_a_count_that_changes_needs_no_new_plan():
+    def repeated(v, count):
+        for _ in range(count):
+            v = np.cos(v)
+        return v.sum()
+
+    assert len(plans_of(agreeing(repeated, *[copies(V, x) for x in (50, 60, 70, 0, 90)]))) == 2
+
+
+def out_of_bounds(v):
+    for i in range(20):
+        v[i] = i
+
+
+def divided(v):
+    for i in range(12):
+        v[i] = 7 // (i - 5)
+
+
+def checked(v):
+    for i in range(12):
+        if v[i] < -0.6:
+            raise ValueError(f"too small at {i}")
+        v[i] = 0
+
+
+def rooted(v):
+    for i in range(12):
+        v[i] = math.sqrt(v[i])
+
+
+def narrowed(v):
+    small = np.zeros(12, np.int8)
+    for i in range(12):
+        v[i] = small[i] = i * 20
+    return small
+
+
+def never_set(v):
+    for i in range(12):
+        v[i] += 1
+        if v[i] > 99:
+            found = i
+    return found
+
+
+def huge(v):
+    total = 1
+    for i in range(12):
+        v[i], total = i, total * 1000 + int(v[i])
+    return total
+
+
+@pytest.mark.parametrize(
+    "function", [out_of_bounds, divided, checked, rooted, narrowed, never_set, huge]
+)
+def test_python_runs_a_call_that_fails_midway(function):
+    assert loops_in(agreeing(function, copies(V))) == 1
+
+
+def shifted(target, source):
+    for i in range(1, len(target)):
+        target[i] += source[i - 1]
+
+
+def overlapping():
+    cells = V.copy()
+    return cells[1:], cells[:-1]
+
+
+def read_only():
+    return np.broadcast_to(V[:11], 11), V[:11]
+
+
+def interleaved():
+    cells = np.tile(V[:11], (2, 1)).T.copy()
+    return cells[:, 0], cells[:, 1]
+
+
+def test_arguments_may_overlap():
+    same = lambda: [V[:11].copy()] * 2  # noqa: E731
+    agreeing(shifted, copies(V[:11], V[:11]), overlapping, read_only, interleaved, same)
+
+
+def test_an_argument_is_updated_where_it_lies():
+    @ft.jit
+    def running(cells):
+        for i in range(1, len(cells)):
+            cells[i] += cells[i - 1]
+
+    running(cells := np.ones(2**20))
+    tracemalloc.start()
+    running(cells := np.ones(2**20))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert cells[-1] == 2**20
+    assert peak < 1.1 * cells.nbytes
+
+
+def collected(v):
+    found = []
+    for i in range(12):
+        found.append(v[i] * i)
+    return np.array(found)
+
+
+def layered(v):
+    layers = [M, M.T, M * 2]
+    for k in range(3):
+        v = np.tanh(layers[k] @ v)
+    return v
+
+
+def counted_by_a_closure(v):
+    calls = 0
+
+    def count():
+        nonlocal calls
+        calls += 1
+
+    for i in range(12):
+        count()
+        v[i] = calls
+    return calls
+
+
+def padded(v):
+    length = 1
+    while length < len(v):
+        length *= 2
+    return np.concatenate([v, np.zeros(length - len(v))]), str(length)
+
+
+def aliased(v):
+    current, first = v * 2, None
+    for i in range(12):
+        current = v if i % 2 else current
+        current[i] += 1
+    return current, first
+
+
+def consumed(v):
+    numbers = iter(range(100))
+    for i in range(12):
+        v[i] = next(numbers)
+
+
+@pytest.mark.parametrize(
+    "function", [collected, layered, counted_by_a_closure, padded, aliased, consumed]
+)
+def test_a_loop_that_cannot_be_captured_still_works(function):
+    agreeing(function, copies(V), copies(-V))
+
+
+def test_a_loop_beside_side_effects_is_a_part(small_parts):
+    def logged(v, log):
+        for sweep in range(3):
+            total = 0.0
+            for i in range(1, len(v)):
+                v[i] += v[i - 1] / 2
+                total += v[i]
+            log.append((sweep, total))
+
+    jitted = agreeing(logged, lambda: (V.copy(), []))
+    assert loops_in(jitted) == 1
+
+
+def test_a_function_with_no_source_is_unrolled():
+    scope = {}
+    exec("def f(v):\n    for i in range(1, 12):\n        v[i] += v[i - 1]", scope)
+    assert loops_in(agreeing(scope["f"], copies(V))) == 0
