@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -18,6 +18,9 @@ from foretell.settings import Settings
 from foretell.support.forks import NO_FORK
 
 _DEEPEST_HELPER = 8
+
+Reader = Callable[[], tuple[Any, ...]]
+"""Gives the values of some variables."""
 
 
 class _PartPlans:
@@ -36,9 +39,13 @@ class _PartPlans:
     def count(self) -> int:
         return self._state[0]
 
-    def call(self, namespace: dict[str, Any], inputs: tuple[Any, ...]) -> Any:
+    def call(self, namespace: dict[str, Any], readers: Sequence[Reader]) -> Any:
         while True:
             count, code, versions = self._state
+            try:
+                inputs = tuple([x for read in readers[:count] for x in read()])
+            except NameError:  # Python raises it, if the code gets to that variable
+                return DECLINED
             result = versions.call(FunctionType(code, namespace), inputs, {})
             if type(result) is not Refused or result.is_too_small or result.is_for_now:
                 return result
@@ -130,17 +137,13 @@ class _Call:
         made.__kwdefaults__ = original.__kwdefaults__
         return made
 
-    def _run(self, number: int, inputs: Callable[[], tuple[Any, ...]]) -> bool:
+    def _run(self, number: int, *readers: Reader) -> bool:
         function = self._function
-        try:
-            values = inputs()
-        except NameError:  # Python raises it, if the code gets to that variable
-            return False
         if number not in function.plans:
             part = function.split.parts[number]
             assert part is not None
             function.plans[number] = _PartPlans(part, function.original, function.settings)
-        result = function.plans[number].call(self._namespace, values)
+        result = function.plans[number].call(self._namespace, readers)
         if type(result) is Refused and not result.is_for_now:
             self._switches[number] = False
             for at in range(number, number + function.plans[number].count * result.is_too_small):

@@ -40,14 +40,15 @@ _Node = TypeVar("_Node", bound=ast.AST)
 class Part(NamedTuple):
     statements: Sequence[ast.stmt]
     """Its own, and those after it that the same plan may cover. Their parts come next."""
-    inputs: Sequence[str]
+    inputs: Sequence[Sequence[str]]
+    """For each statement, those that it needs and that none before it needed or assigned."""
     read_later: Sequence[frozenset[str]]
     """For each statement, the variables that may be read after it."""
     inner: range
     """The parts within its own statement or expression."""
 
     def outlined(self, count: int, like: CodeType) -> CodeType:
-        """A function of its inputs. For each of the first statements, it gives a tuple of the
+        """A function of their inputs. For each of the first statements, it gives a tuple of the
         values assigned there, with None for those that nothing reads."""
         statements = self.statements[:count]
         last = {name: at for at, x in enumerate(statements) for name in assigned(x)}
@@ -57,9 +58,8 @@ class Part(NamedTuple):
             for at, statement in enumerate(statements)
         ]
         ending = _parsed(f"return [{', '.join(f'({x})' for x in rows)}]", statements[-1])
-        function = syntax.definition(
-            syntax.parameters(self.inputs), [*statements, ending], statements[0]
-        )
+        names = [name for names in self.inputs[:count] for name in names]
+        function = syntax.definition(syntax.parameters(names), [*statements, ending], statements[0])
         return syntax.outlined(function, like)
 
 
@@ -172,18 +172,17 @@ class _Splitter:
             self.parts[number] = Part(copies[at:], inputs, read_later[at:], inside)
         return [*changed]
 
-    def _inputs(self, statements: Sequence[ast.stmt]) -> list[str]:
+    def _inputs(self, statements: Sequence[ast.stmt]) -> list[list[str]]:
         """A variable that only some paths assign must bring the value that it has on the others."""
-        inputs: set[str] = set()
-        written: set[str] = set()
+        inputs, known = [], set[str]()
         for statement in statements:
             live = self._liveness.before.get(statement)
             names = reads(statement)
             if live is not None and not isinstance(statement, ast.Assign | ast.AnnAssign):
                 names = names.union(assigned(statement)) & live
-            inputs |= names - written
-            written.update(assigned(statement))
-        return sorted(inputs & self._visible)
+            inputs.append(sorted((names & self._visible) - known))
+            known.update(names, assigned(statement))
+        return inputs
 
     def _within(self, node: _Node) -> _Node:
         if isinstance(node, SCOPES):
@@ -235,8 +234,10 @@ class _Splitter:
         return node
 
 
-def _test(number: int, inputs: Sequence[str]) -> str:
-    return f"{ON}[{number}] and {RUN}({number}, lambda: ({''.join(f'{x}, ' for x in inputs)}))"
+def _test(number: int, inputs: Sequence[Sequence[str]]) -> str:
+    """Each statement's inputs are read only if the plan covers it."""
+    readers = ["".join(f"{x}, " for x in names) for names in inputs]
+    return f"{ON}[{number}] and {RUN}({number}, {', '.join(f'lambda: ({x})' for x in readers)})"
 
 
 def _as_assignment(value: ast.expr | None, place: ast.AST) -> ast.stmt:
