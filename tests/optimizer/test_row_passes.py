@@ -5,7 +5,7 @@ import pytest
 
 import foretell as ft
 from foretell.backends.cpu.nests import row_kernel, row_launch
-from tests.optimizer.test_array_fusion import steps_of
+from tests.optimizer.test_array_fusion import softmax, steps_of
 
 RANDOM = np.random.default_rng(0)
 
@@ -122,3 +122,27 @@ def test_trips_that_python_ran_share_the_time_to_compile():
         return w
 
     assert steps_of(descent, *placeholders(3 * 10**6)).count("np.matmul") <= 2
+
+
+def test_short_rows_and_sums_of_logarithms_take_a_pass():
+    def code(function, shape, **settings):
+        compiled = ft.jit(function, fusion="always", **settings)
+        return str(compiled.explain(ft.placeholder(shape), level="codegen"))
+
+    def loss(x):
+        return np.log(1 + np.exp(x)).sum()
+
+    assert "a transposition" in code(softmax, (10**6, 10))
+    assert "in blocks of" not in code(softmax, (10**5, 1000))
+    assert "logs.odd" in code(loss, (10**7,))
+    assert "logs.odd" not in code(loss, (10**7,), strict_math=True)
+    for x in (RANDOM.normal(size=300_001), np.full(300_001, -30.0)):
+        assert ft.jit(loss, fusion="always")(x) == pytest.approx(loss(x), rel=1e-13, abs=0)
+
+
+def test_a_total_of_float32_is_as_accurate_as_numpys():
+    x = np.full((100_000, 30), 0.1, np.float32)
+    compiled = ft.jit(lambda x: (x.sum(), x.sum(0), x.max(1)), fusion="always")
+    assert "in blocks of" in str(compiled.explain(x, level="codegen"))
+    whole, columns, _ = compiled(x)
+    np.testing.assert_allclose([whole / 30, *columns], x[:, 0].sum(dtype=float), 3e-7)

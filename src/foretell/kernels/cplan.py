@@ -124,6 +124,8 @@ class ArrayPlan(NamedTuple):
     outputs: tuple[int, ...]
     rows: int = 0
     """Unless 0, it is one pass over the axes of this length, of which an array has at most one."""
+    reassociates: bool = False
+    """As in a CPlan. Only a pass over rows makes use of it."""
 
     @property
     def template(self) -> Template:

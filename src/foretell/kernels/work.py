@@ -13,13 +13,14 @@ from foretell.ops.fusion_roles import Cell
 
 _FLOPS_OF_A_FOLD = 2
 _FLOPS_ACROSS_LANES = 16
+_FLOPS_TO_SEARCH_LANES = 300
 _FLOPS_OF_A_MULTIPLY_ADD = 1.1
 _FLOPS_INTO_A_LONG_TOTAL = 2.5
 """A tile then reads a few cells from each of many pages."""
 _FLOPS_TO_TRANSPOSE = 3
 _FLOPS_OF_A_TRANSPOSED_ROW = 24
 """Besides its cells."""
-_FLOPS_OF_A_SUMMED_LOG = 6
+FLOPS_OF_A_SUMMED_LOG = 6
 _FEWEST_FLOPS_OF_A_CHAIN = 20
 _CELLS_OF_LATENCY = 6
 """What the end of each row costs a long chain of operations."""
@@ -34,6 +35,8 @@ class Action(Enum):
     CELL = "cell"
     """An elementwise function, or a fold into a total."""
     ROW_FOLD = "row fold"
+    SEARCH = "search"
+    """For the position of a row's extreme."""
     PRODUCT = "product"
     TOTAL_PRODUCT = "total product"
     MOVE = "move"
@@ -81,8 +84,11 @@ def _flops(step: Step, widest_in_planes: int, lanes: int) -> float:
         return flops * (_FLOPS_OF_A_MULTIPLY_ADD * depth * padded + transposing)
     if in_planes:
         return flops * width
+    across = {Action.ROW_FOLD: _FLOPS_ACROSS_LANES, Action.SEARCH: _FLOPS_TO_SEARCH_LANES}.get(
+        action, 0
+    )
     waiting = _CELLS_OF_LATENCY * (flops >= _FEWEST_FLOPS_OF_A_CHAIN)
-    return flops * (padded + waiting) + _FLOPS_ACROSS_LANES * (action is Action.ROW_FOLD)
+    return flops * (padded + waiting) + across
 
 
 @lru_cache(_MOST_PLANS_CACHED)
@@ -110,9 +116,7 @@ def _steps_of(cplan: CPlan) -> Iterator[Step]:
             yield Step(Action.PRODUCT, node.width, depth=widths[0])
         else:
             action = Action.ROW_FOLD if has_rows and node.width < max(widths) else Action.CELL
-            yield Step(
-                action, max(widths), _FLOPS_OF_A_SUMMED_LOG if at in logs else flops_of(node)
-            )
+            yield Step(action, max(widths), FLOPS_OF_A_SUMMED_LOG if at in logs else flops_of(node))
 
 
 def _summed_logs(cplan: CPlan) -> list[int]:

@@ -174,12 +174,23 @@ class Locating(Fold):
     def _joined(self, old: Sequence[Vector], new: Sequence[Vector]) -> list[Vector]:
         return [*map(self._beats(new[0], old[0]).select, new, old)]
 
-    def _of_lanes(self, low: Sequence[Vector], high: Sequence[Vector]) -> list[Vector]:
-        is_earlier = ~self._beats(low[0], high[0]) & (high[1] < low[1])
-        return [*map((self._beats(high[0], low[0]) | is_earlier).select, high, low)]
+    def result(self, *, joins_lanes: bool) -> Numbers:
+        """Of lanes, it finds the extreme first, and then the least position that has it."""
+        extremes, positions = self._state
+        if not joins_lanes:
+            return positions
+        best = _across(extremes, lambda x, y: self._beats(x, y).select(x, y)).spread(self.lanes)
+        has_it = extremes.equals(best)
+        has_it = has_it | extremes.is_nan() if best.kind == "f" else has_it
+        return _across(has_it.select(positions, 2**63 - 1), lambda x, y: x.intrinsic("smin", y))
 
-    def _given(self, state: Sequence[Vector]) -> Numbers:
-        return state[1]
+
+def _across(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
+    """Each step keeps the whole vector, as masks of few lanes are slow."""
+    half = x.count
+    while half := half // 2:
+        x = join(x, x.shuffled([lane ^ half for lane in range(x.count)]))
+    return x.shuffled([0])
 
 
 class Scan:

@@ -46,7 +46,7 @@ class Sizes(NamedTuple):
     longest: Sequence[int] = ()
     """The most that each extent can be, if that is known."""
     has_rare_remainders: bool = False
-    """Vector loops then end with single elements, which take far less time to compile."""
+    """Vector loops of unknown extent then end with single elements, which compile quickly."""
 
 
 class _Scope(NamedTuple):
@@ -135,7 +135,8 @@ class _Writer:
         lanes = loop.lanes
         if lanes > 1:
             scope = scope._replace(trip=Trip(self._code, lanes), vector=loop.counter)
-        for index, active in self._steps(start, stop, lanes, carried):
+        is_rare = self._has_rare_remainders and isinstance(self._extents[loop.counter], str)
+        for index, active in self._steps(start, stop, lanes, carried, by_elements=is_rare):
             trip = scope.trip if active is None else self._remainder(lanes, active)
             self._trip(loop, scope._replace(trip=trip), index)
 
@@ -147,7 +148,13 @@ class _Writer:
         return Trip(self._code, lanes) if lanes == active else self._target.remainder(lanes, active)
 
     def _steps(
-        self, start: Index, stop: Index, lanes: int, carried: Sequence[Variable]
+        self,
+        start: Index,
+        stop: Index,
+        lanes: int,
+        carried: Sequence[Variable],
+        *,
+        by_elements: bool,
     ) -> Iterator[tuple[Index, Index | None]]:
         """The whole vectors and then the remainder with its lanes, each while its loop is open."""
         code = self._code
@@ -163,7 +170,7 @@ class _Writer:
             return
         with code.loop("loop", start, stop, lanes, carried) as index:
             yield index, None
-        if lanes > 1 and self._has_rare_remainders:
+        if lanes > 1 and by_elements:
             with code.loop("rest", index, stop, 1, carried) as last:
                 yield last, 1
         elif lanes > 1:

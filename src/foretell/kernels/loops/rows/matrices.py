@@ -32,10 +32,10 @@ def matrix_launch(cplan: CPlan, vector_width: int) -> RowLaunch:
         plan.nodes[at].inputs[0] if node.layout is Layout.TOTAL and averages(node) else at
         for at, node in zip(plan.outputs, results, strict=True)
     ]
-    plan = plan._replace(outputs=tuple(outputs), rows=_ROWS)
+    plan = plan._replace(outputs=tuple(outputs), rows=_ROWS, reassociates=cplan.reassociates)
     infos = [*[x.info for x in plan.operands], *plan.results]
     strides = [*map(_strides, [*cplan.operands, *results], infos)]
-    return row_launch(plan, strides, vector_width, reassociates=cplan.reassociates)
+    return row_launch(plan, strides, vector_width)
 
 
 def _strides(node: CNode, array: Info) -> tuple[int, ...]:

@@ -25,7 +25,7 @@ from foretell.kernels.loops.scheduling import nested
 
 _MOST_LANES = 64
 _MOST_REGISTERS = 4
-_MOST_PLAIN_TERMS = 256
+_MOST_PLAIN_TERMS = {"float32": 16, "float64": 256}
 """In each lane. Blocks and chunks keep the chains of additions short."""
 _FEWEST_FLOPS_WAITING = 20
 """So long a chain of operations waits for its latencies, unless four registers run side by side."""
@@ -36,13 +36,13 @@ _ROWS_IN_A_TILE = 4
 _MOST_FLOPS_IN_A_TILE = 16
 
 
-def nest_stage(memory: Memory, number: int, register_bytes: int, *, logs: bool) -> NestStage:
+def nest_stage(memory: Memory, number: int, register_bytes: int) -> NestStage:
     """For the group with this number."""
     if not _gains_from_tiles(memory, number):
-        return _arranged(StageWriter(memory, number, 1, logs=logs), register_bytes, _MOST_REGISTERS)
+        return _arranged(StageWriter(memory, number, 1), register_bytes, _MOST_REGISTERS)
     # Both have the same lanes, so that equal rows give equal bits.
     single, tiled = (
-        _arranged(StageWriter(memory, number, rows, logs=False), register_bytes, 1)
+        _arranged(StageWriter(memory, number, rows), register_bytes, 1)
         for rows in (1, _ROWS_IN_A_TILE)
     )
     return tiled._replace(for_a_short_block=single)
@@ -115,7 +115,7 @@ def _innermost_work(nest: Nest, counter: int) -> tuple[float, int]:
 
 
 def _summed(value: Value, trips: Sequence[int]) -> Value:
-    is_short = math.prod(trips[x] for x in value.counters) <= _MOST_PLAIN_TERMS
+    is_short = math.prod(trips[x] for x in value.counters) <= _MOST_PLAIN_TERMS.get(value.dtype, 0)
     is_plain = value.form is Form.FOLD and value.summing is Summing.COMPENSATED and is_short
     return value._replace(summing=Summing.PLAIN) if is_plain else value
 

@@ -48,9 +48,7 @@ def expected_row_launch(plan: ArrayPlan, vector_width: int = _USUAL_VECTOR_WIDTH
     return row_launch(plan, [*map(packed_strides, arrays)], vector_width)
 
 
-def row_launch(
-    plan: ArrayPlan, strides: Strides, vector_width: int, *, reassociates: bool = False
-) -> RowLaunch:
+def row_launch(plan: ArrayPlan, strides: Strides, vector_width: int) -> RowLaunch:
     """`strides` are those of the operands and then of the results, and `vector_width` is the
     number of doubles in a register. Raises UnfitError."""
     staging, register_bytes = Staging(plan), vector_width * CELL_BYTES
@@ -66,7 +64,7 @@ def row_launch(
         if group.is_product:
             stage = ProductWriter(memory, group.members[0], register_bytes).stage()
         else:
-            stage = nest_stage(memory, number, register_bytes, logs=reassociates)
+            stage = nest_stage(memory, number, register_bytes)
         memory.stages.append(stage)
         for at in group.members:
             memory.deliver(at)

@@ -8,7 +8,6 @@ from typing import Any
 
 from foretell.ir.info import Info
 from foretell.kernels.loops import indexes
-from foretell.kernels.loops.functions import kind_of
 from foretell.kernels.loops.indexes import ZERO, Affine, Counter, Index, Read, counting
 from foretell.kernels.loops.launches import packed_strides
 from foretell.kernels.loops.nest import Body, Form, Store, Summing, Value
@@ -33,11 +32,10 @@ class StageWriter(BoxWriter):
 
     _most_values = math.inf
 
-    def __init__(self, memory: Memory, number: int, tile_rows: int, *, logs: bool) -> None:
-        """Each trip takes `tile_rows` rows. With `logs`, a total of logarithms may be taken as the
-        logarithm of a product."""
+    def __init__(self, memory: Memory, number: int, tile_rows: int) -> None:
+        """Each trip takes `tile_rows` rows."""
         self.memory, self._staging, self._number = memory, memory.staging, number
-        self._group, self._rows, self._logs = self._staging.groups[number], self._staging.rows, logs
+        self._group, self._rows = self._staging.groups[number], self._staging.rows
         plan, loops = self._staging.plan, self._group.loops
         super().__init__(plan, indexes.fold_stages(plan), [*map(range, loops)], {})
         self._loops = [*self._counters]
@@ -114,16 +112,12 @@ class StageWriter(BoxWriter):
         function, dtype = fold_function(node.op, self._plan.infos_for(node)), node.info.dtype
         if (function, dtype) == ("add", "float32"):
             share, dtype = self._add(Value(Form.CAST, "float64", (share,))), "float64"
-        elif function == "add" and kind_of(dtype) == "f" and self._logs and node.info.cells == 1:
-            self._take_logs(share, self._staging.source_of(node.inputs[0]))
+        elif self._staging.summed_log(number) is not None and len(self.tile) == 1:
+            fold = self._values[share]
+            factor = self._values[fold.inputs[0]].inputs
+            self._values[share] = fold._replace(inputs=factor, summing=Summing.LOGS)
         strides = packed_strides(node.info._replace(dtype=dtype))
         place = self.memory.new_total(number, function, dtype, strides)
         before = self._add(Value(Form.LOAD, dtype, access=self._reaching(place, at)))
         joined = self._add(Value(Form.APPLY, dtype, (before, share), function))
         return Store(self._reaching(place, at), (joined,))
-
-    def _take_logs(self, at: int, source: int) -> None:
-        fold = self._values[at]
-        term = self._values[fold.inputs[0]]
-        if term.function == "log" and source not in self._staging.homes:
-            self._values[at] = fold._replace(inputs=term.inputs, summing=Summing.LOGS)

@@ -17,8 +17,8 @@ from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import element_flops, kind_of
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.kernels.loops.spelling import UnfitError
-from foretell.kernels.work import WIDEST_IN_PLANES, Action, Step
+from foretell.kernels.loops.spelling import UnfitError, fold_function
+from foretell.kernels.work import FLOPS_OF_A_SUMMED_LOG, WIDEST_IN_PLANES, Action, Step
 from foretell.ops.roles import Role
 
 MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.SAME)
@@ -26,6 +26,7 @@ NEEDING_OTHER_ROWS = (Role.SCAN, *indexes.CHOOSING)
 _MOST_FLOPS_RECOMPUTED = 4
 _MOST_FLOPS_REPEATED_ALONG_A_ROW = 1
 _FLOPS_OF_A_FOLD = 2
+_FLOPS_OF_A_SEARCH = 5
 
 
 class Group(NamedTuple):
@@ -124,6 +125,21 @@ class Staging:
         """All of it must be computed, as any of its indices may be an error."""
         return role_of(self.plan.nodes[at]) is Role.GATHER
 
+    def summed_log(self, total: int) -> int | None:
+        """The logarithm that it sums, if that may be taken as the logarithm of a product."""
+        node = self.plan.nodes[total]
+        if not (self.plan.reassociates and role_of(node) is Role.REDUCE and node.info.cells == 1):
+            return None
+        term = self.plan.nodes[log := node.inputs[0]]
+        if role_of(term) is not Role.ELEMENTWISE or log in self.homes:
+            return None
+        functions = (
+            fold_function(node.op, self.plan.infos_for(node)),
+            catalog.operator(term.op).function,
+        )
+        is_wide = node.info.dtype == term.info.dtype == "float64"
+        return log if is_wide and functions == ("add", "log") else None
+
     def source_of(self, at: int) -> int:
         """The node whose elements it has."""
         while role_of(self.plan.nodes[at]) in MOVING_NOTHING:
@@ -182,6 +198,7 @@ class Staging:
 
     def steps(self) -> Iterator[Step]:
         """The work for each row."""
+        logs = {*map(self.summed_log, self.totals)}
         for at in self.order:
             node, loops = self.plan.nodes[at], self.loops_of(at)
             if self.rows not in loops:
@@ -193,6 +210,10 @@ class Staging:
                 sides = [x for x in loops if x != self.rows]
                 action = Action.TOTAL_PRODUCT if at in self.totals else Action.PRODUCT
                 yield Step(action, sides[0], share, sides[1])
+            elif at in logs:
+                yield Step(Action.CELL, width, FLOPS_OF_A_SUMMED_LOG)
+            elif role_of(node) is Role.LOCATE:
+                yield Step(Action.SEARCH, width, _FLOPS_OF_A_SEARCH)
             elif flops := self.flops(at):
                 folds_a_row = self.is_fold(at) and at not in self.totals
                 yield Step(Action.ROW_FOLD if folds_a_row else Action.CELL, width, flops)

@@ -36,7 +36,7 @@ def needed_by(
 
 
 def construct(
-    members: Collection[Hop], results: Collection[Hop], positions: Mapping[Hop, int], rows: int = 0
+    members: Collection[Hop], results: Collection[Hop], positions: Mapping[Hop, int]
 ) -> FusedGroup:
     """The plan's nodes are the group's operands, and then its members."""
     ordered = sorted(members, key=positions.__getitem__)
@@ -49,7 +49,7 @@ def construct(
         for hop in ordered
     ]
     outputs = tuple([hop for hop in ordered if hop in results])
-    plan = ArrayPlan(tuple(nodes), tuple([numbers[hop] for hop in outputs]), rows)
+    plan = ArrayPlan(tuple(nodes), tuple([numbers[hop] for hop in outputs]))
     return FusedGroup(Fusion(plan, tuple([x.origin for x in numbers])), ordered, operands, outputs)
 
 

@@ -1,10 +1,12 @@
-"""Finds kernels that pass once over the rows of their arrays, with skinny products and totals.
+"""Finds kernels that pass once over the rows of their arrays: with skinny products, with totals,
+or with vectors that run down short rows.
 
 So `X.T @ (sigmoid(X @ w) - y)` reads X once, where BLAS and other kernels would read it twice.
 """
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
@@ -20,6 +22,7 @@ from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.rows.planning import expected_row_launch
 from foretell.kernels.loops.rows.staging import NEEDING_OTHER_ROWS
 from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.work import WIDEST_IN_PLANES
 from foretell.ops.roles import Role
 from foretell.optimizer.fusion.arrays.candidates import (
     arguments_of,
@@ -35,12 +38,20 @@ from foretell.optimizer.fusion.dense.pricing import Pricing
 
 _FEWEST_ROWS = 65
 """More than a skinny side has."""
+_MOST_SHARE_OF_ONE_KERNEL = 0.9
+"""Where prices are this close, the kernel whose code serves other shapes too is kept."""
 
 
 class RowPasses:
     def __init__(
-        self, block: BasicBlock, candidates: Collection[Hop], positions: Mapping[Hop, int]
+        self,
+        block: BasicBlock,
+        candidates: Collection[Hop],
+        positions: Mapping[Hop, int],
+        *,
+        reassociates: bool,
     ) -> None:
+        self._reassociates = reassociates
         self._block, self._positions = block, positions
         self._order = [x for x in block.hops if x in candidates or is_product_for_blas(x)]
         picked_from = {x.inputs[0] for x in self._order if role_of(x) is Role.GATHER}
@@ -67,7 +78,8 @@ class RowPasses:
             offered = [x for x in built if x and _can_run(x)]
             for group, seconds in zip(offered, _seconds(offered, pricing), strict=True):
                 replaced = [*_seconds_otherwise(group, prices, pricing)]
-                is_quicker = len(replaced) > 1 and seconds < sum(replaced) and fits(group)
+                most = sum(replaced) * (_MOST_SHARE_OF_ONE_KERNEL if len(replaced) == 1 else 1)
+                is_quicker = seconds < most and fits(group)
                 if is_quicker and needed_by(group.operands, makers).isdisjoint(group.outputs):
                     chosen.append(group)
                     makers |= dict.fromkeys(group.outputs, group)
@@ -82,7 +94,9 @@ class RowPasses:
         inside = set(working)
         members = {x for hop in working for x in behind(hop, self._free)}
         results = {x for x in working if self._is_needed(x, inside)}
-        group = construct(members, results, self._positions, rows)
+        group = construct(members, results, self._positions)
+        plan = plan_of(group)._replace(rows=rows, reassociates=self._reassociates)
+        group = group._replace(fusion=group.fusion._replace(cplan=plan))
         return group if all(_lies_in_rows(x.info, rows) for x in group.operands) else None
 
     def _is_needed(self, hop: Hop, inside: Collection[Hop]) -> bool:
@@ -100,13 +114,15 @@ def _folded_lengths(hop: Hop) -> list[int]:
 
 
 def _rows_to_try(hop: Hop) -> int:
-    """Those of a product or of a total, or else 0."""
-    lengths = _folded_lengths(hop)[:1]
-    if role_of(hop) is Role.MATMUL:
-        lengths += shape_of(hop.info)
-    elif not lengths or lengths != long_axes(hop.inputs[0].info)[:1]:
+    """Those of a product, of a total or of a fold along short rows, or else 0."""
+    if not (folded := _folded_lengths(hop)):
         return 0
-    return max(lengths) * (max(lengths) >= _FEWEST_ROWS)
+    if role_of(hop) is Role.MATMUL:
+        rows = max(*folded, *shape_of(hop.info))
+    else:
+        rows, *others = long_axes(hop.inputs[0].info) or [0]
+        rows *= rows == folded[0] or math.prod(others) <= WIDEST_IN_PLANES
+    return rows * (rows >= _FEWEST_ROWS)
 
 
 def _candidate(hop: Hop, rows: int) -> Candidate | None:

@@ -41,7 +41,8 @@ def _offers_in(block: BasicBlock, context: PassContext) -> list[Offer]:
     positions = {hop: at for at, hop in enumerate(block.hops)}
     kernels = merged(_kernels(block, candidates, positions, context), block, positions, pricing)
     fits = partial(_can_be_placed, context=context)
-    if passes := RowPasses(block, candidates, positions).quicker_than(kernels, pricing, fits):
+    finder = RowPasses(block, candidates, positions, reassociates=not context.settings.strict_math)
+    if passes := finder.quicker_than(kernels, pricing, fits):
         candidates -= {hop for x in passes for hop in x.members if not is_free(hop)}
         rest = _kernels(block, candidates, positions, context)
         kernels = passes + merged(rest, block, positions, pricing, passes)
