@@ -146,3 +146,16 @@ def test_the_state_of_a_python_loop_stays_sparse_when_it_is_kept():
         state = state * 2
         assert state.sum().compute() == SIDE * 2**trip
     assert (state.compute().dtype, state.compute().nnz) == (np.int32, SIDE)
+
+
+def test_a_large_integer_is_rounded_where_it_meets_floats_beside_a_product():
+    def function(x, k):
+        return x @ x * k[0] + k + np.int64(2**60), np.arange(x[0, 0].astype(int), like=x)
+
+    agrees(function, np.full((2, 2), 2.5), np.array([2**60 + 1, 3]))
+
+
+def test_one_kernel_takes_a_product_with_labels_and_float32():
+    x, w = ft.placeholder((10**5, 20), np.float32), ft.placeholder((20, 5))
+    chosen = (x @ w).argmax(1)[:, None] == np.arange(5)
+    assert "MATRIX" not in runtime_text(x.T @ (np.exp(x @ w) - chosen))

@@ -7,7 +7,7 @@ from functools import cache
 from foretell.ops.fusion_roles import Cell
 
 _ROUNDED_CORRECTLY = frozenset(
-    {"fabs", "floor", "ceil", "trunc", "rint", "sqrt", "copysign", "fmod", "float"}
+    {"fabs", "floor", "ceil", "trunc", "rint", "sqrt", "copysign", "fmod"}
 )
 
 

@@ -19,8 +19,7 @@ class CellMath(Protocol):
     def select(self, mask: Mask, yes: Lanes, no: Lanes) -> Lanes: ...
 
     def call(self, function: str, *arguments: Lanes) -> Lanes:
-        """A function of C's math library, by its name there: exp, fabs, fmod, trunc...
-        Or `float`, which rounds to single precision."""
+        """A function of C's math library, by its name there: exp, fabs, fmod, trunc..."""
 
 
 class Cell(NamedTuple):

@@ -35,18 +35,11 @@ class VectorMath:
         return through_libm(function, first, *others)
 
 
-def _float(x: Lanes) -> Lanes:
-    narrow = f"<{x.count} x float>"
-    rounded = x.code.value(f"fptrunc {x.typed} to {narrow}")
-    return Lanes(x.code, x.count, x.code.value(f"fpext {narrow} {rounded} to {x.type}"))
-
-
 _OUR_OWN: dict[str, Callable[..., Lanes]] = {
     "exp": exp,
     "log": log,
     "log1p": log1p,
     "pow": power,
-    "float": _float,
     "fmod": fmod,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,

@@ -40,7 +40,7 @@ def apply(ufunc: Any, *operands: Any) -> Term:
     loop = _loop_for(ufunc, terms)
     if (number := numbers.on_numbers(name, terms, loop[-1])) is not None:
         return numbers.followed(name, terms, number)
-    is_square = name == "power" and terms[1].weak and _is_two(terms[1])
+    is_square = name == "power" and terms[1].weak and terms[1].literal == 2
     if is_square and loop[0] == terms[0].dtype and loop[0].kind != "c":
         return apply(np.square, terms[0])
     result: Term = call(UFUNCS[name], *map(_operand, terms, loop))
@@ -51,10 +51,6 @@ def apply(ufunc: Any, *operands: Any) -> Term:
 
 def _is_negative_integer(term: Term) -> bool:
     return term.dtype.kind == "i" and term.bounds[0] < 0 and term.bounds[1] <= 0
-
-
-def _is_two(term: Term) -> bool:
-    return term.node.op == NUMBER and term.node.payload == 2
 
 
 def _loop_for(ufunc: Any, terms: Sequence[Term]) -> _Loop:
@@ -89,8 +85,10 @@ def _stays_sparse(ufunc: Any, terms: Sequence[Term], result: Term) -> bool:
     if any(x.shape and not is_thin for x, is_thin in zip(terms, thin, strict=True)):
         return False
     cells = [x.node.payload if x.node.op == NUMBER else x.dtype.type(not x.shape) for x in terms]
-    cells = [cell if x.weak else x.dtype.type(cell) for x, cell in zip(terms, cells, strict=True)]
     with np.errstate(all="ignore"):
+        cells = [
+            y if x.weak else np.array(y).astype(x.dtype) for x, y in zip(terms, cells, strict=True)
+        ]
         return bool(ufunc(*cells) == 0)
 
 

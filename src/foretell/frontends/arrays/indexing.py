@@ -18,7 +18,6 @@ from foretell.frontends.arrays.index_keys import (
     true_count,
     window_length,
 )
-from foretell.frontends.arrays.nodes import NUMBER
 from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import BOOL, PACKED, Strides, Term, require_fitting
 from foretell.frontends.arrays.typed import call, integer
@@ -36,8 +35,8 @@ def select(target: Term, key: Key) -> Term:
 
 def assign(target: Term, key: Key, value: Any) -> Term:
     require_fitting(given := beside_floats((value, target))[0], target.dtype)
-    if given.weak and given.dtype.kind == "f" and given.node.op == NUMBER:
-        _require_whole_part_fits(given.node.payload, target.dtype)
+    if given.weak and type(given.literal) is float:
+        _require_whole_part_fits(given.literal, target.dtype)
     new = cast(given, target.dtype)
     while new.ndim > key.result_rank and new.shape[0] == 1:
         new = select(new, Key([0, *[WHOLE] * (new.ndim - 1)]))

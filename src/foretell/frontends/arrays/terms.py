@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foretell.errors import UnsupportedError
-from foretell.frontends.arrays.nodes import Node, in_a_scope, node, number
+from foretell.frontends.arrays.nodes import NUMBER, Node, in_a_scope, node, number
 from foretell.frontends.arrays.positions import here
 
 Shape = tuple[int | None, ...]
@@ -60,6 +60,11 @@ class Term(NamedTuple):
     @property
     def is_number(self) -> bool:
         return self.node.typed is None
+
+    @property
+    def literal(self) -> Any:
+        """The number that it was given as, if it still has that dtype."""
+        return self.node.payload if self.node.op == NUMBER and self.is_number else None
 
     @property
     def constant(self) -> int | None:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from foretell.ops.core.conversions import CAST
 from foretell.ops.core.elementwise import UFUNCS, WHERE
 from foretell.ops.core.family import axes_text
 from foretell.ops.core.products import MATMUL
@@ -21,7 +20,7 @@ FOLDED_AXES = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
 _JOINS = {"+": "add", "pmin": "minimum", "pmax": "maximum"}
 _IN_NUMPY = {
     "pow": "float_power",
-    **{f"a{x}": f"arc{x}" for x in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{f"a{x}": f"arc{x}" for x in ("sin", "cos", "tan")},
 }
 """C's functions that NumPy names otherwise."""
 
@@ -101,7 +100,4 @@ class CoreMath:
         return self.applied(WHERE, mask, yes, no)
 
     def call(self, function: str, *arguments: Cells | float) -> Cells:
-        if function == "float":
-            narrow = self._build(CAST, self.array(arguments[0]), "float32")
-            return Cells(self, self._build(CAST, narrow, "float64"))
         return self.applied(UFUNCS[_IN_NUMPY.get(function, function)], *arguments)

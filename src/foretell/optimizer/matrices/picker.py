@@ -106,9 +106,12 @@ class Picker:
 
     def _rounded(self, hop: Hop) -> Form:
         """For a step that takes integers as floats, and so does not need them exact."""
-        if hop.info.dtype not in WIDE_INTEGERS or hop in self.forms or not hop.info.dims:
+        if hop.info.dtype not in WIDE_INTEGERS or hop in self.forms:
             return self.form(hop)
-        return Form(self(AS_MATRIX.name, self(CAST.name, self.plain(hop), "float64")))
+        if hop.op == AS_ARRAY.name and hop.inputs[0].info.element is Element.INT64:
+            return Form(self("as.double", self.plain(hop.inputs[0])))
+        floats = self(CAST.name, self.plain(hop), "float64")
+        return Form(self(AS_MATRIX.name if hop.info.dims else AS_SCALAR.name, floats))
 
     def _number(self, hop: Hop) -> Hop:
         dtype = hop.info.dtype

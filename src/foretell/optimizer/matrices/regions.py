@@ -1,12 +1,11 @@
-"""The steps on dense arrays that become operators on matrices too.
+"""The steps on dense arrays that can become operators on matrices too.
 
-Those are the ones that are joined to a product, a linear system or a matrix, through steps whose
-operators give NumPy's very results. The rewrites and the kernels on matrices then see all of them.
+They form regions, which are joined through steps whose operators give NumPy's very results.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from foretell import catalog
 from foretell.ir.hops import VARIABLE, Hop
@@ -15,7 +14,7 @@ from foretell.ops.core.family import axes_in, dims_of
 from foretell.ops.planning.matrix_forms import MATRIX_FORMS
 from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
-from foretell.optimizer.matrices.arithmetic import is_vector, loop_of, spelling_of
+from foretell.optimizer.matrices.arithmetic import loop_of, spelling_of
 from foretell.optimizer.matrices.moving import RANGES, is_line
 from foretell.optimizer.matrices.picker import DOUBLES, may_be_a_matrix, rank_of, role_of
 from foretell.runtime.native_loops import MOST_CELLS
@@ -23,11 +22,9 @@ from foretell.runtime.native_loops import MOST_CELLS
 _GENERATING = (Role.ELEMENTWISE, Role.CAST, Role.RESHAPE)
 
 
-def around(
-    hops: Sequence[Hop], sources: Container[Hop], is_seed: Callable[[Hop], bool], *, thin: bool
-) -> set[Hop]:
-    """`sources` are matrices already. If the seeds are `thin`, that is sparse or federated, then
-    diagonal and filled matrices join them. Otherwise a kernel on arrays never stores those."""
+def joined(hops: Sequence[Hop], sources: Container[Hop], *, thin: bool) -> Iterator[set[Hop]]:
+    """The regions. `sources` are matrices already. For `thin` data, that is sparse or federated,
+    diagonal and filled matrices join in. Otherwise a kernel on arrays never stores those."""
     members: set[Hop] = set()
     generated: set[Hop] = set()
     for hop in hops:
@@ -45,18 +42,15 @@ def around(
                 if operand in members and operand.info.dims:
                     neighbours[hop].append(operand)
                     neighbours[operand].append(hop)
-    region = {x for x in members if is_seed(x)}
-    pending = [*region]
-    while pending:
-        new = [x for x in neighbours[pending.pop()] if x not in region]
-        region.update(new)
-        pending += new
-    return region
-
-
-def is_algebra(hop: Hop) -> bool:
-    role = role_of(hop)
-    return role is Role.BY_MATRIX or (role is Role.MATMUL and not all(map(is_vector, hop.inputs)))
+    while members:
+        region = {members.pop()}
+        pending = [*region]
+        while pending:
+            new = [x for x in neighbours[pending.pop()] if x not in region]
+            region.update(new)
+            pending += new
+        members -= region
+        yield region
 
 
 def _is_generated(hop: Hop, generated: Container[Hop]) -> bool:
@@ -80,8 +74,8 @@ def _is_exact(hop: Hop, members: Container[Hop], sources: Container[Hop]) -> boo
         return False
     role, first = role_of(hop), arrays[0]
     if role is Role.ELEMENTWISE:
-        are_cheap = all(x in members or _is_cheap_to_convert(x) for x in hop.inputs)
-        return bool(hop.info.dims) and are_cheap and is_exact_function(hop)
+        others = [x.info for x in hop.inputs if x not in members and x.info.dtype != "float64"]
+        return bool(hop.info.dims) and all(map(is_line, others)) and is_exact_function(hop)
     if first.info.dtype != "float64" and not (first in members and first.info.dtype == "bool"):
         return False
     if role is Role.REDUCE:
@@ -95,7 +89,7 @@ def _is_exact(hop: Hop, members: Container[Hop], sources: Container[Hop]) -> boo
         is_range = RANGES.issuperset(hop.inputs[1].info.value) and bool(first.info.dims)
         is_fixed = all(x.info.value is not None for x in hop.inputs[2:])
         if not is_fixed and keys.POSITION in hop.inputs[1].info.value:  # native loops lack its form
-            is_worth_it = role_of(first) is Role.MATMUL and _is_large(first)
+            is_worth_it = role_of(first) is Role.MATMUL and is_large(first)
         return is_range and is_worth_it and not _has_gaps(first, sources)
     if role is Role.RESHAPE:
         return bool(first.info.dims) and is_line(first.info) and is_line(hop.info)
@@ -103,13 +97,6 @@ def _is_exact(hop: Hop, members: Container[Hop], sources: Container[Hop]) -> boo
         return hop.op in MATRIX_FORMS
     is_plain = role is Role.TRANSPOSE or (role is Role.CAST and bool(hop.info.dims))
     return (is_plain and hop.info.dtype in DOUBLES) or patterns.takes_diagonal(hop)
-
-
-def _is_cheap_to_convert(hop: Hop) -> bool:
-    """A mask of one comparison with a vector, as of labels, costs less than a broken kernel."""
-    is_outer = hop.info.dtype == "bool" and hop.inputs and patterns.function_of(hop) is not None
-    is_outer = is_outer and all(is_line(x.info) for x in hop.inputs)
-    return hop.info.dtype == "float64" or is_line(hop.info) or bool(is_outer)
 
 
 def _has_gaps(hop: Hop, sources: Container[Hop]) -> bool:
@@ -143,37 +130,5 @@ def _is_exact_reduction(hop: Hop) -> bool:
     return function.info.value in ("minimum", "maximum") and is_by_line
 
 
-def narrow_products(hops: Sequence[Hop], stored: Collection[Hop]) -> set[Hop]:
-    """Large products of float32 of which one step takes little, with that step. As matrices, they
-    are open to the rewrites that never compute them whole."""
-    readers: dict[Hop, list[Hop]] = {}
-    for hop in hops:
-        for operand in hop.inputs:
-            readers.setdefault(operand, []).append(hop)
-    chosen: set[Hop] = set()
-    for hop in reversed(hops):
-        if role_of(hop) is not Role.MATMUL or hop.info.dtype != "float32" or hop in stored:
-            continue
-        if not _is_large(hop):
-            continue
-        path, users = [hop], readers.get(hop, [])
-        while len(users) == 1 and _takes_range(users[0]) and not _takes_little(users[0]):
-            path, users = [*path, *users], readers.get(users[0], [])
-        if len(users) == 1 and (users[0] in chosen or _takes_little(users[0])):
-            chosen.update(path, users)
-    return chosen
-
-
-def _is_large(product: Hop) -> bool:
+def is_large(product: Hop) -> bool:
     return rank_of(product) == 2 and not is_line(product.info) and product.info.cells > MOST_CELLS
-
-
-def _takes_range(hop: Hop) -> bool:
-    is_view = role_of(hop) is Role.VIEW and may_be_a_matrix(hop.info)
-    return is_view and RANGES.issuperset(hop.inputs[1].info.value)
-
-
-def _takes_little(hop: Hop) -> bool:
-    if not (may_be_a_matrix(hop.info) and is_line(hop.info)):
-        return False
-    return role_of(hop) is Role.MATMUL or _takes_range(hop) or patterns.takes_diagonal(hop)

@@ -20,7 +20,7 @@ from foretell.ir.spans import Origin
 from foretell.ops.core.conversions import AS_ARRAY, AS_MATRIX, AS_SCALAR, LENGTH
 from foretell.ops.planning.matrix_forms import MATRIX_FORMS
 from foretell.ops.roles import Role
-from foretell.optimizer.matrices import arithmetic, moving, patterns, regions
+from foretell.optimizer.matrices import arithmetic, gains, moving, patterns, regions
 from foretell.optimizer.matrices.picker import (
     DOUBLES,
     Form,
@@ -136,18 +136,20 @@ class _Selection:
         pinned = {x for x, info in sources.items() if is_pinned(info)}
         for name, hop in block.assigned.items():  # what reads it lies in another block
             is_a_factor = self._optimizes and name not in self._beside_products
-            if (is_a_factor or self._has_pinned) and patterns.is_diagonal(hop):
+            is_wanted = hop.info.dtype == "float64" and (is_a_factor or self._has_pinned)
+            if is_wanted and patterns.is_diagonal(hop):
                 pinned.add(hop)
         if pinned:
-            thin = regions.around(hops, sources, pinned.__contains__, thin=True)
+            thin.update(*[x for x in regions.joined(hops, sources, thin=True) if x & pinned])
         if not (self._optimizes or self._everywhere):
             return thin, thin
-
-        def is_seed(hop: Hop) -> bool:
-            return self._everywhere or hop in sources or regions.is_algebra(hop)
-
-        dense = regions.around(hops, sources, is_seed, thin=False)
-        return thin | dense | regions.narrow_products(hops, [*block.assigned.values()]), thin
+        readers = gains.readers_in(hops)
+        dense = [
+            x
+            for x in regions.joined(hops, sources, thin=False)
+            if self._everywhere or x & sources.keys() or gains.is_worth_it(x, readers)
+        ]
+        return thin.union(*dense, gains.narrow_products(hops, readers, block.assigned)), thin
 
     def _step(self, pick: Picker, hop: Hop, is_chosen: bool, is_thin: bool) -> None:
         form = None

@@ -20,9 +20,7 @@ from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Operator
 
 Result = tuple[Type, tuple[str, ...]]
-_EXACT_IN_ANY_FORM = frozenset(
-    {"fabs", "floor", "ceil", "trunc", "sqrt", "float", "copysign", "fmod"}
-)
+_EXACT_IN_ANY_FORM = frozenset({"fabs", "floor", "ceil", "trunc", "sqrt", "copysign", "fmod"})
 _EXACT_AS_DOUBLES_BELOW = 2.0**53
 
 

@@ -14,7 +14,6 @@ from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import array_of, fault
 from foretell.frontends.arrays.implementations import Viewing, implements
-from foretell.frontends.arrays.nodes import NUMBER
 from foretell.frontends.arrays.terms import FLOAT, INT, Term, require_fitting, unsupported
 from foretell.frontends.arrays.views import read_only
 
@@ -99,10 +98,10 @@ def identity(n: Any, dtype: Any = float) -> Term:
 
 
 def _count_of_steps(first: Term, end: Term, stride: Term) -> Term:
-    if stride.node.op == NUMBER and stride.node.payload == 0:
+    if stride.literal == 0:
         raise fault("the step of arange cannot be zero")
-    if all(x.node.op == NUMBER and x.dtype in (INT, FLOAT) for x in (first, end, stride)):
-        steps = (end.node.payload - first.node.payload) / stride.node.payload
+    if all(x.literal is not None and x.dtype in (INT, FLOAT) for x in (first, end, stride)):
+        steps = (end.literal - first.literal) / stride.literal
         if not math.isfinite(steps):
             raise fault("arange cannot compute its length")
         return term_of(max(math.ceil(steps), 0))
