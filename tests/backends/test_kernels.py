@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from foretell.backends.cpu import jit, kernel_source
+from foretell.backends.cpu.nests import calling
 from foretell.backends.reference import evaluate
 from foretell.errors import InternalError
 from foretell.kernels.cplan import CNode, Layout, Template
+from foretell.kernels.loops.spelling import UnfitError
 from tests.backends.plans import Plan, prepare
 from tests.support.operators import RecordingContext, assert_same, csr
 
@@ -138,6 +140,15 @@ def test_the_cache_tells_constants_apart_by_their_bits(monkeypatch):
         kernel = prepare(plan.giving(plan("*", plan.rows(11), float(constant))))
         assert repr(kernel(np.ones((1, 11)))[0].item(0)) == constant
     assert len(compiled) == 3
+
+
+def test_the_reference_runs_where_numpys_loops_cannot_be_found(monkeypatch):
+    def missing(_):
+        raise UnfitError
+
+    monkeypatch.setattr(calling, "addresses_of", missing)
+    plan = Plan()
+    check(plan.giving(plan("acos", plan.rows(13))), rng.random((5, 13)))
 
 
 def test_the_source_has_explicit_vectors():

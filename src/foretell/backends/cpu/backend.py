@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from foretell.backends.cpu import jit
 from foretell.backends.reference import evaluate
 from foretell.kernels.cplan import CPlan, FusedKernel
@@ -19,11 +21,15 @@ class LlvmBackend:
             from foretell.backends.cpu.sparse.launch import SparseLauncher
 
             return SparseLauncher(cplan, self._vector_width or jit.vector_width(), self._context)
-        if _computes_nothing(cplan):
-            return lambda *operands: evaluate(cplan, operands, self._context)
         from foretell.backends.cpu.matrices import MatrixLauncher
+        from foretell.kernels.loops.spelling import UnfitError
 
-        return MatrixLauncher(cplan, self._vector_width or jit.vector_width(), self._context)
+        if not _computes_nothing(cplan):
+            with suppress(UnfitError):  # a loop of NumPy's cannot be found
+                return MatrixLauncher(
+                    cplan, self._vector_width or jit.vector_width(), self._context
+                )
+        return lambda *operands: evaluate(cplan, operands, self._context)
 
 
 def kernel_source(cplan: CPlan, vector_width: int | None = None) -> str:
