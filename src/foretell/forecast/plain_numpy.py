@@ -1,0 +1,158 @@
+"""How long Python and NumPy take for the steps of a program, one by one and as they are written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from foretell import catalog
+from foretell.cost.estimates import operator_estimate
+from foretell.cost.machine import Machine
+from foretell.ir.blocks import BasicBlock, Block, Body, For, If, While
+from foretell.ir.hops import LEAVES, Hop
+from foretell.ir.info import Info, constant
+from foretell.ir.program import Program
+from foretell.ir.spans import Span
+from foretell.ops.language.loops import loop_range
+from foretell.ops.roles import VIEWING, Role
+from foretell.optimizer.frequencies import GUESSED_TRIPS
+from foretell.optimizer.sizes.files import FileSizes
+from foretell.optimizer.sizes.propagation import Copies, Variables, Walker
+
+_CALLS_OF_A_VIEW = 0.3
+_CALLS_BY_ROLE = {
+    Role.ELEMENTWISE: 1.3,
+    Role.CAST: 0.7,
+    Role.UPDATE: 0.7,
+    Role.REDUCE: 4.0,
+    Role.ALONG_AXES: 12.0,
+    Role.BY_MATRIX: 12.0,
+}
+_CALLS_OF_OTHERS = 2.0
+_CALLS_FOR_A_SPARSE_OPERAND, _CALLS_FOR_A_SPARSE_RESULT = 10.0, 80.0
+"""All these are in units of `Machine.matrix_call_seconds`."""
+_SCALAR_CALLS_OF_A_NUMPY_SCALAR = 3.0
+
+
+class NumpyTime(NamedTuple):
+    seconds: float
+    is_guessed: bool
+    """Some size, or the number of trips of some loop, is unknown."""
+    trips: Mapping[Span, float]
+    """What each loop was taken to make."""
+
+
+def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -> NumpyTime:
+    """`program` is as the NumPy front end translated it. A loop counts as its middle trip, times
+    the number of its trips."""
+    if any(x.sparse for x in inputs.values()):
+        from foretell.optimizer.matrices.selection import with_matrices
+
+        sized = _MiddleTrips(program, FileSizes()).propagate(inputs)
+        program = with_matrices(sized, optimizes=False, everywhere=False)
+    program = _MiddleTrips(program, FileSizes()).propagate(inputs)
+    seconds, is_guessed, trips = 0.0, False, dict[Span, float]()
+    for block, runs in with_runs(program.main.body, {}):
+        if isinstance(block, For | While):
+            trips[block.span] = trips_of(block, {})
+            seconds += runs * trips[block.span] * machine.scalar_call_seconds
+            is_guessed |= block.trips.times is None
+        elif isinstance(block, BasicBlock):
+            seconds += runs * sum(_seconds(machine, hop) for hop in block.hops)
+            is_guessed |= any(x.info.has_cells and not x.info.is_bounded for x in block.hops)
+    return NumpyTime(seconds, is_guessed, trips)
+
+
+def trips_of(loop: For | While, guesses: Mapping[Span, float]) -> float:
+    return guesses.get(loop.span, GUESSED_TRIPS) if loop.trips.times is None else loop.trips.times
+
+
+def with_runs(
+    body: Body, guesses: Mapping[Span, float], runs: float = 1.0
+) -> Iterator[tuple[Block, float]]:
+    """Each block that may run, before those inside it, with how often it is expected to."""
+    for block in body:
+        yield block, runs
+        shares = [1.0] * len(block.bodies)
+        if isinstance(block, For | While):
+            shares = [trips_of(block, guesses)] * len(shares)
+        elif isinstance(block, If):
+            taken = 0.0 if block.is_rare else 0.5 if block.known is None else float(block.known)
+            shares = [taken, 1 - taken]
+        for inner, share in zip(block.bodies, shares, strict=True):
+            yield from with_runs(inner, guesses, runs * share) if share else ()
+
+
+class _MiddleTrips(Copies):
+    def walker(self, variables: Variables, certain: bool) -> Walker:
+        return _MiddleTripWalker(self, variables, certain=False)
+
+
+class _MiddleTripWalker(Walker):
+    """So a slice or an inner loop whose length follows the counter has its average length."""
+
+    def _settle(self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables) -> list[Body]:
+        if isinstance(loop, For):
+            bounds = [self._variables[name].value for name in loop.bounds]
+            if None not in bounds and 0 not in bounds[2:]:
+                first, step, trips = loop_range(*bounds)
+                each_trip = {loop.counter: constant(first + trips // 2 * step)}
+        return super()._settle(loop, bodies, each_trip)
+
+    def _if(self, branch: If) -> If:
+        """What holds in the middle trip says little of the others."""
+        condition = self._variables[branch.condition]
+        self._variables[branch.condition] = condition._replace(value=None)
+        return super()._if(branch)
+
+
+def _seconds(machine: Machine, hop: Hop) -> float:
+    if hop.op in LEAVES:
+        return 0.0
+    operator, operands = catalog.operator(hop.op), [x.info for x in hop.inputs]
+    role, values = operator.role, [hop.info, *operands]
+    if role is Role.CONVERSION or (role is Role.SAME and not _is_filled(hop)):
+        return 0.0  # the front end added it
+    if not any(x.has_cells for x in values):
+        return machine.scalar_call_seconds
+    worked_on = {Role.VIEW: values[:1], Role.UPDATE: operands[1:]}.get(role or Role.SAME, values)
+    if not any(x.axes for x in worked_on) and not (role is Role.UPDATE and _fills_a_range(hop)):
+        return _SCALAR_CALLS_OF_A_NUMPY_SCALAR * machine.scalar_call_seconds
+    calling = _calls(role, hop.info, operands) * machine.matrix_call_seconds
+    if not all(x.is_bounded for x in values):
+        return calling
+    instant = machine._replace(matrix_call_seconds=0.0, checked_call_seconds=0.0)
+    in_place = operator.in_place is not None and role is not Role.ELEMENTWISE
+    working = operator_estimate(instant, operator, hop.info, operands, in_place).seconds
+    return calling + working / (2 if role is Role.MATMUL and _is_symmetric(hop) else 1)
+
+
+def _calls(role: Role | None, result: Info, operands: list[Info]) -> float:
+    if result.sparse:
+        return _CALLS_FOR_A_SPARSE_RESULT
+    if any(x.sparse for x in operands):
+        return _CALLS_FOR_A_SPARSE_OPERAND
+    if role in VIEWING:
+        return _CALLS_OF_A_VIEW
+    return _CALLS_BY_ROLE.get(role or Role.SAME, _CALLS_OF_OTHERS)
+
+
+def _role(hop: Hop) -> Role | None:
+    return None if hop.op in LEAVES else catalog.operator(hop.op).role
+
+
+def _is_filled(hop: Hop) -> bool:
+    return _role(hop.inputs[0]) is Role.BROADCAST
+
+
+def _fills_a_range(update: Hop) -> bool:
+    pattern = str(update.inputs[2].payload)
+    return pattern.count("i") < len(update.info.dims or ())
+
+
+def _is_symmetric(product: Hop) -> bool:
+    """NumPy computes one triangle of the product of a matrix and its transpose."""
+    left, right = product.inputs
+    return any(
+        _role(x) is Role.TRANSPOSE and x.inputs[0] is y for x, y in ((left, right), (right, left))
+    )
