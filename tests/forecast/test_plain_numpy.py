@@ -46,7 +46,7 @@ def triangle(x):
 def halving(x):
     while x.sum() > 1:
         x = x / 2
-    return x
+    return x.max()
 
 
 def test_loops_count_by_their_trips(time_of):
