@@ -68,6 +68,6 @@ def test_steps_count_as_they_are_written(time_of):
 
 
 def test_a_sparse_operand_counts_by_its_entries(time_of):
-    thin, v = scipy.sparse.eye_array(1000, format="csr"), np.ones(1000)
+    thin, v = scipy.sparse.eye_array(2000, format="csr"), np.ones(2000)
     seconds = [time_of(lambda a, v: a @ v + 1, x, v).seconds for x in (thin, thin.toarray())]
     assert 5 * seconds[0] < seconds[1]
