@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
+from types import MappingProxyType
 
 from foretell.errors import ScriptError
 from foretell.forecast.assumed_sizes import AT_ITS_BOUND, Sizer, describe_assumption, resized
@@ -26,7 +27,12 @@ _MOST_HOPS_UNROLLED = 12_000
 
 class AssumedFlow(Copies):
     def __init__(
-        self, program: Program, sizer: Sizer, given: Assumptions, progress: float | None
+        self,
+        program: Program,
+        sizer: Sizer,
+        given: Assumptions,
+        progress: float | None,
+        usual_trips: Mapping[Block, int] = MappingProxyType({}),
     ) -> None:
         """`progress` is how far through its loop a growing matrix is taken to be, from 0 to 1;
         with None, it gets a range that is certain to hold all its sizes."""
@@ -34,6 +40,7 @@ class AssumedFlow(Copies):
         self.sizer = sizer
         self.given = given
         self.progress = progress
+        self.usual_trips = usual_trips
         self.has_growth = False
         self.trials = 0
         self.hops_to_unroll = _MOST_HOPS_UNROLLED
@@ -82,6 +89,8 @@ class _AssumingWalker(Walker):
         # The compiler could not count them, so they follow from a size that was assumed.
         at_a_limit = any(text.endswith(AT_ITS_BOUND) for _, text in self._flow.sizer.notes)
         inferred = Trips(counted.trips, at_a_limit) if counted else Trips()
+        if not counted and loop in self._flow.usual_trips:
+            inferred = Trips(self._flow.usual_trips[loop], is_average=True)
         loop = loop.replace(trips=self._trips(loop, inferred))
         return super()._for(loop).replace(trips=loop.trips)
 

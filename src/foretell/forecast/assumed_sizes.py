@@ -15,6 +15,7 @@ from foretell.ir.spans import Span
 from foretell.ops.storage import created_info, stays_sparse
 
 if TYPE_CHECKING:
+    from foretell.forecast.middle_trips import MiddleTrips
     from foretell.io.sampling import Sample
 
 Notes = dict[tuple[Span, str], None]
@@ -29,6 +30,7 @@ class Sizer:
 
     def __init__(self) -> None:
         self.notes: Notes = {}
+        self.has_averages = False
         self._samples: dict[tuple[Info, ...], Sample | None] = {}
 
     def refine(self, hop: Hop, inferred: Info, is_assigned: bool) -> Info:
@@ -54,11 +56,11 @@ class Sizer:
 
 
 class AssumingSizer(Sizer):
-    """Takes the user's word, then a sample of a file, and then an upper bound."""
+    """Takes the user's word, then a sample of a file or a loop's average, then an upper bound."""
 
-    def __init__(self, given: Assumptions) -> None:
+    def __init__(self, given: Assumptions, usual: MiddleTrips | None = None) -> None:
         super().__init__()
-        self._given = given
+        self._given, self._usual = given, usual
         self._written: dict[str, Info] = {}
 
     def refine(self, hop: Hop, inferred: Info, is_assigned: bool) -> Info:
@@ -81,6 +83,12 @@ class AssumingSizer(Sizer):
             info = resized(info, *((size, info.cols) if key == "rows" else (info.rows, size)))
         if hop.op == "read":
             info = self._of_file(hop, info)
+        if self._usual and info.shape is None and hop in self._usual.sizes:
+            info, self.has_averages = _narrowed(self._usual.sizes[hop], info), True
+            if hop in self._usual.segments:
+                flag = f"--assume {self._given.place_of(hop.span)}:rows=N"
+                text = f"the trips share the array, so {hop.span.text()} is {info.outline}"
+                self._note(hop, f"{text}; {flag} settles it")
         if info.has_cells and info.shape is None and info.is_bounded:
             info = resized(info, Size.of(info.max_rows), Size.of(info.max_cols))
             if hop.op != VARIABLE:

@@ -92,6 +92,9 @@ class Assumptions:
     def __bool__(self) -> bool:
         return bool(self._given)
 
+    def place_of(self, span: Span) -> str:
+        return place_of(span, self._main)
+
     def find(self, key: str, span: Span, variable: str | None = None) -> Assumption | None:
         """For what stands at `span`, or for a use of `variable` there."""
         if not self._given:

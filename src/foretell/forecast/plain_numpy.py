@@ -8,16 +8,14 @@ from typing import NamedTuple
 from foretell import catalog
 from foretell.cost.estimates import operator_estimate
 from foretell.cost.machine import Machine
+from foretell.forecast.middle_trips import MiddleTrips
 from foretell.ir.blocks import BasicBlock, Block, Body, For, If, While
 from foretell.ir.hops import LEAVES, Hop
-from foretell.ir.info import Info, constant
+from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
-from foretell.ops.language.loops import loop_range
 from foretell.ops.roles import VIEWING, Role
 from foretell.optimizer.frequencies import GUESSED_TRIPS
-from foretell.optimizer.sizes.files import FileSizes
-from foretell.optimizer.sizes.propagation import Copies, Variables, Walker
 
 _CALLS_OF_A_VIEW = 0.3
 _CALLS_BY_ROLE = {
@@ -48,9 +46,9 @@ def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -
     if any(x.sparse for x in inputs.values()):
         from foretell.optimizer.matrices.selection import with_matrices
 
-        sized = _MiddleTrips(program, FileSizes()).propagate(inputs)
+        sized = MiddleTrips(program).propagate(inputs)
         program = with_matrices(sized, optimizes=False, everywhere=False)
-    program = _MiddleTrips(program, FileSizes()).propagate(inputs)
+    program = MiddleTrips(program).propagate(inputs)
     seconds, is_guessed, trips = 0.0, False, dict[Span, float]()
     for block, runs in with_runs(program.main.body, {}):
         if isinstance(block, For | While):
@@ -58,7 +56,7 @@ def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -
             seconds += runs * trips[block.span] * machine.scalar_call_seconds
             is_guessed |= block.trips.times is None
         elif isinstance(block, BasicBlock):
-            seconds += runs * sum(_seconds(machine, hop) for hop in block.hops)
+            seconds += runs * sum(step_seconds(machine, hop) for hop in block.hops)
             is_guessed |= any(x.info.has_cells and not x.info.is_bounded for x in block.hops)
     return NumpyTime(seconds, is_guessed, trips)
 
@@ -83,30 +81,7 @@ def with_runs(
             yield from with_runs(inner, guesses, runs * share) if share else ()
 
 
-class _MiddleTrips(Copies):
-    def walker(self, variables: Variables, certain: bool) -> Walker:
-        return _MiddleTripWalker(self, variables, certain=False)
-
-
-class _MiddleTripWalker(Walker):
-    """So a slice or an inner loop whose length follows the counter has its average length."""
-
-    def _settle(self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables) -> list[Body]:
-        if isinstance(loop, For):
-            bounds = [self._variables[name].value for name in loop.bounds]
-            if None not in bounds and 0 not in bounds[2:]:
-                first, step, trips = loop_range(*bounds)
-                each_trip = {loop.counter: constant(first + trips // 2 * step)}
-        return super()._settle(loop, bodies, each_trip)
-
-    def _if(self, branch: If) -> If:
-        """What holds in the middle trip says little of the others."""
-        condition = self._variables[branch.condition]
-        self._variables[branch.condition] = condition._replace(value=None)
-        return super()._if(branch)
-
-
-def _seconds(machine: Machine, hop: Hop) -> float:
+def step_seconds(machine: Machine, hop: Hop) -> float:
     if hop.op in LEAVES:
         return 0.0
     operator, operands = catalog.operator(hop.op), [x.info for x in hop.inputs]

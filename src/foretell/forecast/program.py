@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from foretell.cost.cluster import BYTES_FOR_DASK
@@ -13,9 +13,10 @@ from foretell.cost.libraries import is_on_gpu, libraries_for, libraries_here
 from foretell.cost.machine import Machine, Startup
 from foretell.cost.network import BYTES_FOR_FLIGHT, SECONDS_TO_CONNECT
 from foretell.forecast.assumptions import Assumption, Assumptions
+from foretell.forecast.calling import ONE_RUN, Calling
 from foretell.forecast.memory_bound import memory_bound
 from foretell.forecast.rehearsal import AT_THE_END, MIDWAY, Rehearsal, expected_plan
-from foretell.forecast.tally import Step, Times
+from foretell.forecast.tally import LoopCount, Step, Times
 from foretell.forecast.timeline import Timeline
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
@@ -65,6 +66,9 @@ class Forecast(NamedTuple):
     resident: Mapping[int, float]
     """These two as in `Footprint`, the second without the interpreter."""
     gpu_peak_bytes: float = 0.0
+    loops: Sequence[LoopCount] = ()
+    at_peak: Sequence[tuple[str, float]] = ()
+    """The names and the bytes of the values that are held at `peak_span`."""
 
 
 def forecast(
@@ -72,18 +76,19 @@ def forecast(
     settings: Settings,
     machine: Machine,
     assumptions: Iterable[Assumption] = (),
+    calling: Calling = ONE_RUN,
 ) -> Forecast:
     given = Assumptions(assumptions, compiled.plan.main.span.source)
-    context = PassContext(settings, machine, list(compiled.firings))
+    context = PassContext(settings, machine, list(compiled.firings), calling.calls)
     rehearsal = expected_plan(compiled, context, given, MIDWAY)
     given.require_all_matched()
     plan, paces = _with_remote_loops(rehearsal.plan, compiled, settings, machine)
-    timeline, footprint = _simulated(plan, compiled, machine, paces)
+    timeline, footprint = _simulated(plan, compiled, machine, paces, calling)
     copying, resident = footprint.copying, footprint.resident
     if rehearsal.has_growth:
         ended = expected_plan(compiled, context._replace(firings=[]), given, AT_THE_END).plan
         ended, paces = _with_remote_loops(ended, compiled, settings, machine)
-        last = _simulated(ended, compiled, machine, paces)[1]
+        last = _simulated(ended, compiled, machine, paces, calling)[1]
         footprint = max(footprint, last, key=lambda x: x.heap.peak)
 
     tally, heap = timeline.tally, footprint.heap
@@ -91,6 +96,9 @@ def forecast(
     instructions = [step.instruction for step in steps]
     kernels = len({code_of(x.fusion.cplan) for x in instructions if x.fusion is not None})
     engines = _engines(instructions, machine)
+    if calling.native_compiling is not None:
+        compiler = machine.startup(Library.KERNEL_COMPILER)
+        engines.append(compiler._replace(seconds=compiler.seconds + calling.native_compiling))
     startup = _startup(compiled, rehearsal, instructions, timeline.native_loops, engines, machine)
     peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
     peak += sum(engine.bytes for engine in engines)
@@ -122,6 +130,8 @@ def forecast(
         copying=copying,
         resident=resident,
         gpu_peak_bytes=max(on_gpu, default=0.0),
+        loops=timeline.loops,
+        at_peak=heap.at_peak,
     )
 
 
@@ -139,7 +149,11 @@ def _with_remote_loops(
 
 
 def _simulated(
-    plan: Program, compiled: Compiled, machine: Machine, paces: Mapping[Block, float]
+    plan: Program,
+    compiled: Compiled,
+    machine: Machine,
+    paces: Mapping[Block, float],
+    calling: Calling,
 ) -> tuple[Timeline, Footprint]:
     """Memory shows which overwrites become copies, and time shows which loops are compiled."""
     workers: dict[Block, int] = {}
@@ -149,12 +163,13 @@ def _simulated(
         workers[loop] = 1 if loop in paces else _worker_count(plan, loop, machine)
         return workers[loop]
 
-    footprint = Footprint(plan, compiled.inputs, machine, workers=count_workers)
-    timeline = Timeline(plan, machine, footprint.copying, workers, paces)
+    follow = partial(
+        Footprint, plan, compiled.inputs, machine, workers=count_workers, lent=calling.lent
+    )
+    footprint = follow()
+    timeline = Timeline(plan, machine, footprint.copying, workers, paces, calling)
     if native := set[Block](timeline.native_loops):
-        footprint = Footprint(
-            plan, compiled.inputs, machine, workers=count_workers, native_loops=native
-        )
+        footprint = follow(native_loops=native)
     return timeline, footprint
 
 

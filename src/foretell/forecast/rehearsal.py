@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import count
 from typing import NamedTuple
 
 from foretell.forecast.assumed_flow import AssumedFlow
 from foretell.forecast.assumed_sizes import AssumingSizer, Notes, Sizer
 from foretell.forecast.assumptions import Assumptions
-from foretell.ir.blocks import BasicBlock, Block
+from foretell.ir.blocks import BasicBlock, Block, For, all_blocks
+from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.optimizer.driver import PassContext
 from foretell.planner.lowering import BlockIds, lower, numbered
@@ -40,9 +42,9 @@ class _Planned(BasicBlock):
 def expected_plan(
     compiled: Compiled, context: PassContext, given: Assumptions, progress: float
 ) -> Rehearsal:
-    if not given and _is_settled(compiled):
+    if not given and _is_settled(compiled) and not _follows_a_counter(compiled.hops):
         return Rehearsal(compiled.plan, {})
-    flow = AssumedFlow(_unlowered(compiled), AssumingSizer(given), given, progress)
+    flow = expected_flow(_unlowered(compiled), compiled.inputs, given, progress)
     program = flow.propagate(compiled.inputs)
     replanned, free_ids = 0, count(compiled.free_id)
 
@@ -64,7 +66,32 @@ def expected_plan(
     whole = placed(
         program.map_basic_blocks(plan), compiled.inputs, context.settings, context.machine
     )
-    return Rehearsal(whole, flow.sizer.notes, replanned, flow.has_growth)
+    return Rehearsal(whole, flow.sizer.notes, replanned, flow.has_growth or flow.sizer.has_averages)
+
+
+def expected_flow(
+    program: Program, inputs: Mapping[str, Info], given: Assumptions, progress: float
+) -> AssumedFlow:
+    if not _follows_a_counter(program):
+        return AssumedFlow(program, AssumingSizer(given), given, progress)
+    from foretell.forecast.middle_trips import MiddleTrips
+
+    usual = MiddleTrips(program)
+    usual.propagate(inputs)
+    if progress == AT_THE_END:  # for the peak, for which only the longest slice counts
+        usual.sizes.clear()
+    return AssumedFlow(program, AssumingSizer(given, usual), given, progress, usual.trips)
+
+
+def _follows_a_counter(program: Program) -> bool:
+    """Whether the trips of a loop, or the shape of an array, may."""
+    inner = (x for loop in program.blocks() if isinstance(loop, For) for x in all_blocks(loop.body))
+    return any(
+        any(hop.info.is_array and not hop.info.shape for hop in x.hops)
+        if isinstance(x, BasicBlock)
+        else isinstance(x, For) and x.trips.times is None
+        for x in inner
+    )
 
 
 def limiting_plan(compiled: Compiled) -> Program:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from foretell.ir.blocks import For, While
 from foretell.ir.spans import Source, Span
 from foretell.runtime.instructions import Instruction
 
@@ -22,6 +23,13 @@ class Step(NamedTuple):
     """The innermost loop around it whose trips are unknown. Its figures are then for one trip."""
     memory_bound: bool = False
     native: bool = False
+
+
+class LoopCount(NamedTuple):
+    loop: For | While
+    runs: float
+    """How often it starts. A loop around it whose trips are unknown counts for one."""
+    native: bool
 
 
 class Place(NamedTuple):

@@ -12,12 +12,16 @@ from foretell.cost.machine import Machine
 from foretell.cost.native_loops import native_cost
 from foretell.forecast.assumptions import place_of
 from foretell.forecast.branch_shares import share_taken
-from foretell.forecast.tally import Step, Tally, Times
+from foretell.forecast.calling import ONE_RUN, Calling
+from foretell.forecast.tally import LoopCount, Step, Tally, Times
 from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.runtime.instructions import CodeBlock, Instruction
 from foretell.runtime.native_loops import changed_by
+
+AT_ITS_LIMIT = "the loop runs to its limit"
+COSTLIER_BRANCH = "the costlier branch is taken"
 
 _NOTABLE_SECONDS = 1e-4
 _CALLS_IN_A_BLOCK = 3
@@ -35,6 +39,7 @@ class Timeline:
         copying: Container[int] = (),
         workers: Mapping[Block, int] = MappingProxyType({}),
         paces: Mapping[Block, float] = MappingProxyType({}),
+        calling: Calling = ONE_RUN,
     ) -> None:
         """`copying` has the ids of the instructions that find the operand to overwrite shared,
         and `paces` the share of its time that each loop on a cluster takes."""
@@ -46,8 +51,11 @@ class Timeline:
         self._functions: dict[str, Tally | None] = {}
         self._recursive: set[Span] = set()
         self._counters: dict[str, range] = {}
-        self._runs = 1.0
-        self._in_native_loop = False
+        self._calling = calling
+        self._runs = self._share = 1.0
+        """The second is of those, after the branches around the present block."""
+        self._in_native_loop = calling.native_compiling is not None
+        self.loops: list[LoopCount] = []
         self.assumptions: dict[tuple[Span, str], None] = {}
         self.unknowns: dict[tuple[Span, str], None] = {}
         self.native_loops: list[For | While] = []
@@ -85,6 +93,8 @@ class Timeline:
         return own
 
     def _step(self, instruction: Instruction, entering: float) -> Step:
+        if (seconds := self._calling.price(instruction)) is not None:
+            return Step(instruction, 1, seconds)
         overwrites = id(instruction) not in self._copying
         estimate = instruction_estimate(self._machine, instruction, overwrites=overwrites)
         if estimate is None:
@@ -121,7 +131,7 @@ class Timeline:
         return cost and cost.seconds
 
     def _loop(self, loop: For | While) -> Tally:
-        times, is_limit = loop.trips
+        times, is_limit, _ = loop.trips
         if times == 0:
             return Tally()
         trip = self._trip(loop)
@@ -132,7 +142,7 @@ class Timeline:
         speed = 1 + (self._workers.get(loop, 1) - 1) * _WORTH_OF_A_FURTHER_WORKER
         tally = trip.repeated(times, at_most=is_limit, pace=self._paces.get(loop, 1 / speed))
         if is_limit:
-            self.assumptions[loop.span, f"the loop runs to its limit of {times:,} trips"] = None
+            self.assumptions[loop.span, f"{AT_ITS_LIMIT} of {times:,} trips"] = None
             tally.low = trip.low
         return tally
 
@@ -142,6 +152,7 @@ class Timeline:
         if not self._in_native_loop and self._is_hot(loop):
             self.native_loops.append(loop)
             self._in_native_loop = True
+        self.loops.append(LoopCount(loop, outer[1] * self._share, self._in_native_loop))
         if isinstance(loop, For):
             self._counters = {k: x for k, x in self._counters.items() if k != loop.counter}
             if loop.counts and loop.counter not in changed_by(loop.replace(counter="")):
@@ -155,7 +166,8 @@ class Timeline:
     def _is_hot(self, loop: For | While) -> bool:
         # With unknown trips, the figure for a trip is that of a long run.
         native, is_open = loop.native, loop.trips.times is None
-        if native is None or not (is_open or self._runs * native.gain >= native.due):
+        runs = self._runs * self._calling.calls
+        if native is None or not (is_open or runs * native.gain >= native.due):
             return False
         # It was marked on the chance that sizes which were then unknown would be small.
         blocks = [x for body in loop.bodies for x in body if isinstance(x, CodeBlock)]
@@ -171,7 +183,8 @@ class Timeline:
             return self._body(branch.otherwise)
         if share is None and self._counters and isinstance(before, CodeBlock):
             share = share_taken(before, branch.condition, self._counters)
-        arms = [self._body(body) for body in branch.bodies]
+        shares = (1, 1) if share is None else (share, 1 - share)
+        arms = [self._arm(*pair) for pair in zip(branch.bodies, shares, strict=True)]
         if share is not None:
             tally = arms[0].repeated(share)
             tally.add(arms[1].repeated(1 - share), again=True)
@@ -181,12 +194,18 @@ class Timeline:
             False,
             _NOTABLE_SECONDS / self._runs,
         ):
-            self.assumptions[branch.span, "the costlier branch is taken"] = None
+            self.assumptions[branch.span, COSTLIER_BRANCH] = None
         tally = dearer.repeated(1, at_most=True)
         tally.low = min(cheaper.low, dearer.low)
         tally.high = (
             None if cheaper.high is None or dearer.high is None else max(cheaper.high, dearer.high)
         )
+        return tally
+
+    def _arm(self, body: Body, share: float) -> Tally:
+        outer, self._share = self._share, self._share * share
+        tally = self._body(body)
+        self._share = outer
         return tally
 
     def _call(self, call: Call) -> Tally:

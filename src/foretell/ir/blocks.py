@@ -30,6 +30,8 @@ class Trips(NamedTuple):
     times: int | None = None
     is_limit: bool = False
     """The loop may end sooner."""
+    is_average: bool = False
+    """They follow the counter of a loop around it."""
 
 
 UNKNOWN_TRIPS = Trips()

@@ -81,3 +81,5 @@ class Origin(NamedTuple):
     operands: tuple[Span | None, ...] = ()
     folded: bool = False
     """It became a literal only through what the compiler knew of this run."""
+    name: str = ""
+    """For a report on NumPy code: the variable that holds its result, or else its text."""

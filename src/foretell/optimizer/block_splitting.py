@@ -112,7 +112,7 @@ def _cut(
             return hop
         if (hop, at) not in made:
             if hop not in passed:
-                passed[hop] = next(names)
+                passed[hop] = hop.origin.name + next(names)
                 statements[piece[hop]].append(Statement(passed[hop], made[hop, piece[hop]]))
             made[hop, at] = Hop(VARIABLE, (), Origin(hop.span), hop.info, passed[hop])
         return made[hop, at]

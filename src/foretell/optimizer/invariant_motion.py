@@ -118,7 +118,8 @@ class _Mover:
             if hop not in needed:
                 continue
             if hop in savings and self._pays(hop, savings[hop], hop in factors):
-                self.hoisted.insert(0, Statement(name := next(self._names), hop))
+                name = hop.origin.name + next(self._names)
+                self.hoisted.insert(0, Statement(name, hop))
                 moved[hop] = Hop(VARIABLE, (), Origin(hop.span), hop.info, name)
             else:
                 needed.update(hop.inputs)

@@ -42,10 +42,12 @@ class Footprint:
         machine: Machine,
         *,
         native_loops: Container[Block] = (),
+        lent: Container[str] = (),
         workers: Callable[[For], int] = lambda _: 1,
         at_worst: Callable[[Instruction], tuple[Instruction, float]] | None = None,
     ) -> None:
-        """`at_worst` gives an instruction at its largest, and what more it may then hold."""
+        """The `lent` inputs may be overwritten. `at_worst` gives an instruction at its largest, and
+        what more it may then hold."""
         self._plan = plan
         self._machine = machine
         self._native_loops = native_loops
@@ -63,8 +65,12 @@ class Footprint:
         """By the id of an instruction or a block, the most that is held while it runs."""
         values: _Values = {}
         for name, info in inputs.items():
-            for owner in (name, f"the caller's {name}"):
-                self._hold(values, owner, values.get(name) or (Buffer(info.bytes, info.bytes),))
+            buffer = Buffer(info.bytes, info.bytes, name)
+            self._hold(values, f"the caller's {name}", (buffer,))
+            if name in lent:
+                buffer = Buffer(info.bytes, 0.0)
+                buffer.is_lent = True
+            self._hold(values, name, (buffer,))
         self._body(plan.main.body, values)
 
     def _hold(self, values: _Values, name: str, buffers: _Held) -> None:
@@ -137,6 +143,7 @@ class Footprint:
         for at, result in enumerate(instruction.results):
             if at in reused:
                 self.heap.touch(reused[at][0])
+                reused[at][0].name = instruction.origin.name
             if instruction.placement and instruction.placement.homes[at] is not Home.LOCAL:
                 continue
             buffers = reused.get(at) or self._result(instruction, result.info, estimate, values)
@@ -155,7 +162,8 @@ class Footprint:
         if not (size := info.bytes):
             return ()
         if estimate.allocates:
-            return (Buffer(size, 0 if estimate.untouched and not self._at_worst else size),)
+            resident = 0 if estimate.untouched and not self._at_worst else size
+            return (Buffer(size, resident, step.origin.name),)
         # The kernel has written its result into a new matrix with room for the margins.
         if step.opcode == "<surround>":
             return (Buffer(size, size),) if self._at_worst else self._widened(step, size, values)

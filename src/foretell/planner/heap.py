@@ -15,12 +15,14 @@ _NOTABLE_RISE = 1.02
 class Buffer:
     """Memory that one or more values share."""
 
-    def __init__(self, size: float, resident: float) -> None:
-        self.size = size
+    def __init__(self, size: float, resident: float, name: str = "") -> None:
+        self.size, self.name = size, name
         self.resident = resident
         """Zeros take no memory until they are written."""
         self.references = 0
         self.is_recycled = False
+        self.is_lent = False
+        """It lies in the caller's memory, which is counted by itself."""
 
 
 class Heap:
@@ -42,6 +44,9 @@ class Heap:
         """If the pool never shrinks."""
         self.peak_span: Span | None = None
         """Where memory last rose notably on its way to the peak."""
+        self.at_peak: list[tuple[str, float]] = []
+        """The name and the resident bytes of each buffer that is held there."""
+        self._held: dict[Buffer, None] = {}
         self._at_peak_span = 0.0
         self._middling = self._most_middling = 0.0
 
@@ -62,6 +67,7 @@ class Heap:
     def hold(self, buffer: Buffer) -> None:
         buffer.references += 1
         if buffer.references == 1:
+            self._held[buffer] = None
             buffer.is_recycled = buffer.size <= self._largest_recycled
             self.in_use += buffer.resident
             self._middling += buffer.size * self._is_middling(buffer.size)
@@ -71,6 +77,7 @@ class Heap:
         buffer.references -= 1
         if buffer.references:
             return
+        del self._held[buffer]
         self.in_use -= buffer.resident
         self._middling -= buffer.size * self._is_middling(buffer.size)
         if buffer.is_recycled:
@@ -79,8 +86,9 @@ class Heap:
             self._largest_recycled = max(self._largest_recycled, buffer.size)
 
     def touch(self, buffer: Buffer) -> None:
-        self.in_use += buffer.size - buffer.resident
-        buffer.resident = buffer.size
+        if not buffer.is_lent:
+            self.in_use += buffer.size - buffer.resident
+            buffer.resident = buffer.size
 
     def reach(self, scratch: float, span: Span) -> float:
         """Gives the resident bytes. Scratch is mostly small blocks, which idle memory can serve."""
@@ -93,6 +101,7 @@ class Heap:
             self.peak_in_use = self.in_use + scratch
             if self.peak_in_use > _NOTABLE_RISE * self._at_peak_span:
                 self._at_peak_span, self.peak_span = self.peak_in_use, span
+                self.at_peak = [(x.name, x.resident) for x in self._held]
         self._most_middling = max(
             self._most_middling, self._middling + scratch * self._is_middling(scratch)
         )

@@ -1,0 +1,22 @@
+"""How a jitted function calls its plan, where that differs from one run of a script."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from foretell.runtime.instructions import Instruction
+
+
+class Calling(NamedTuple):
+    calls: int = 1
+    """How many it is planned for."""
+    native_compiling: float | None = None
+    """The seconds to compile it as one native function, if it runs as one."""
+    lent: Collection[str] = ()
+    """The inputs that it updates where they lie."""
+    price: Callable[[Instruction], float | None] = lambda _: None
+    """The seconds for one run of an instruction that only stands for a step of NumPy's."""
+
+
+ONE_RUN = Calling()

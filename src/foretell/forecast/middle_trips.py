@@ -1,0 +1,88 @@
+"""Takes each counting loop at its middle trip, where what follows the counter has its average."""
+
+from __future__ import annotations
+
+from foretell import catalog
+from foretell.ir.blocks import BasicBlock, Block, Body, For, If
+from foretell.ir.hops import LEAVES, Hop
+from foretell.ir.info import Info, array_info, constant
+from foretell.ir.program import Program
+from foretell.ir.sizes import Size
+from foretell.ops.core import keys
+from foretell.ops.language.loops import loop_range
+from foretell.ops.roles import Role
+from foretell.optimizer.sizes.files import FileSizes
+from foretell.optimizer.sizes.inference import infer_block
+from foretell.optimizer.sizes.propagation import Copies, Variables, Walker
+
+
+class MiddleTrips(Copies):
+    """Its tables are by the loops and hops of the program that it was given."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program, FileSizes())
+        self.trips: dict[Block, int] = {}
+        self.sizes: dict[Hop, Info] = {}
+        """Of the arrays whose shape changes from trip to trip."""
+        self.segments: set[Hop] = set()
+        """Slices between two ends that data decide. The trips are taken to share the axis."""
+
+    def walker(self, variables: Variables, certain: bool) -> Walker:
+        return _Walker(self, variables)
+
+
+class _Walker(Walker):
+    def __init__(self, found: MiddleTrips, variables: Variables) -> None:
+        super().__init__(found, variables, certain=False)
+        self._found = found
+        self._trips = 0
+        """Of the innermost loop; 0 if there is none, or if they are unknown."""
+
+    def _for(self, loop: For) -> For:
+        walked = super()._for(loop)
+        if walked.trips.times is not None:
+            self._found.trips[loop] = walked.trips.times
+        return walked
+
+    def _settle(self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables) -> list[Body]:
+        outer, self._trips = self._trips, 0
+        if isinstance(loop, For):
+            bounds = [self._variables[name].value for name in loop.bounds]
+            if all(type(x) is int for x in bounds) and 0 not in bounds[2:]:
+                first, step, self._trips = loop_range(*bounds)
+                each_trip = {loop.counter: constant(first + self._trips // 2 * step)}
+        walked = super()._settle(loop, bodies, each_trip)
+        self._trips = outer
+        return walked
+
+    def _if(self, branch: If) -> If:
+        """What holds in the middle trip says little of the others."""
+        condition = self._variables[branch.condition]
+        self._variables[branch.condition] = condition._replace(value=None)
+        return super()._if(branch)
+
+    def _inferred(self, block: BasicBlock) -> BasicBlock:
+        return infer_block(block, self._variables, refine=self._refined)
+
+    def _refined(self, hop: Hop, info: Info) -> Info:
+        if not info.is_array or hop.info.shape:
+            return info
+        if self._trips and not info.shape and (segment := _segment(hop, info, self._trips)):
+            self._found.segments.add(hop)
+            info = segment
+        if info.shape:
+            self._found.sizes[hop] = info
+        return info
+
+
+def _segment(hop: Hop, info: Info, trips: int) -> Info | None:
+    if hop.op in LEAVES or catalog.operator(hop.op).role is not Role.VIEW or not info.is_bounded:
+        return None
+    entries = keys.entries(str(hop.inputs[1].payload), [x.info for x in hop.inputs[2:]])
+    slices = [ends[:2] for letter, ends in entries if letter == keys.SLICE]
+    dims = info.dims or ()
+    is_between = any(all(x.value is None and not x.is_absent for x in ends) for ends in slices)
+    if not is_between or sum(x.exact is None for x in dims) != 1:
+        return None
+    lengths = [x if x.exact is not None else Size.of(-(-(x.high or 0) // trips)) for x in dims]
+    return array_info(lengths, info.dtype, packed=info.packed)
