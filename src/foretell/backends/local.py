@@ -56,6 +56,4 @@ class LocalBackend:
     ) -> NativeLoop | None:
         from foretell.backends.cpu.loops.launch import compile_loop
 
-        return compile_loop(
-            loop, variables, counted, may_guess, self._context.settings.thread_count
-        )
+        return compile_loop(loop, variables, counted, may_guess, self._context)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from foretell.cost.estimates import operator_estimate
 from foretell.cost.machine import Machine
 from foretell.ir.info import Element, Info, Kind
 from foretell.ir.sizes import ONE
@@ -24,6 +25,7 @@ _COMPILE_SECONDS_PER_FLOP = 1e-4
 _SPEED_OF_THE_NEAREST_CACHE = 3
 _BYTES_OF_THE_NEAREST_CACHE = 2**19
 _FLOPS_TO_PICK = 50
+_CALLS_TO_CALL_BACK = 12
 _STEPS_IN_A_NEST = 4
 _LEAST_PART_SECONDS = native.LEAST_SHARED_SECONDS / 2
 _MOST_SHARE_OF_THE_BUDGET = 1 / 16
@@ -43,6 +45,39 @@ def native_cost(
     machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
 ) -> NativeCost | None:
     """None if native code cannot run it. A size with no bound is taken to be small."""
+    own = _own_cost(machine, operator, result, operands)
+    return own or _cost_of_a_call(machine, operator, result, operands)
+
+
+def _cost_of_a_call(
+    machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
+) -> NativeCost | None:
+    """Of its reference kernel, whose results are then copied."""
+    results = result.items or (result,)
+    arrays = [*results, *[x for x in operands if not (x.is_scalar or x.is_absent)]]
+    if not native.may_be_called(operator) or not all(_can_be_passed(machine, x) for x in arrays):
+        return None
+    alone = operator_estimate(machine, operator, result, operands).seconds
+    copying = 2 * result.bytes / machine.bandwidth(2 * result.bytes, threaded=False)
+    seconds = alone + copying + _CALLS_TO_CALL_BACK * machine.matrix_call_seconds
+    return NativeCost(seconds, _MATRIX_COMPILE_SECONDS, alone * _share_if_fused(operator, operands))
+
+
+def _can_be_passed(machine: Machine, value: Info) -> bool:
+    is_sized = (value.dims is not None and value.is_bounded) or (value.is_matrix and value.shape)
+    is_sized = bool(is_sized) and value.dtype != "float16" and not value.sparse
+    return is_sized and value.cells <= _most_cells(machine, value)
+
+
+def _share_if_fused(operator: Operator, operands: Sequence[Info]) -> float:
+    """A kernel reads a large factor once for several products."""
+    is_large = any(x.shape and x.bytes > 2 * _BYTES_OF_THE_NEAREST_CACHE for x in operands)
+    return 1 / 2 if operator.role is Role.MATMUL and is_large else 1
+
+
+def _own_cost(
+    machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
+) -> NativeCost | None:
     if not _is_known(operator, [result, *operands]):
         return None
     takes_text = native.is_in_the_core(operator) or operator.name in native.CHECKS
@@ -71,6 +106,12 @@ def native_cost(
         if operands[0].dtype.startswith("complex"):
             return None
         work, flops = 8 * rows.low**3 + 500 * rows.low, 100
+    elif operator.name in native.SORTS:
+        length = (operands[0].dims or (ONE,))[operands[1].value or 0].high
+        is_plain = operator.name == "np.sort" or operands[3].value == "median"
+        if length is None or length > native.LONGEST_SORT or not is_plain:
+            return None
+        work, flops = work * length * _FLOPS_TO_PICK, 40
     elif operator.role in _PICKING or operator.name == native.COMBINING:
         work, flops = work * _FLOPS_TO_PICK, 40
     compiling = _MATRIX_COMPILE_SECONDS + _COMPILE_SECONDS_PER_FLOP * min(flops, 100)
@@ -81,7 +122,8 @@ def native_cost(
     alone = max(work / machine.fused_rate, moving)
     shared = alone / max(1, min(machine.threads, alone * _STEPS_IN_A_NEST // _LEAST_PART_SECONDS))
     is_serial = result.cells == 1 or operator.role in _PICKING or operator.name == native.COMBINING
-    return NativeCost(_MATRIX_SECONDS + (alone if is_serial else shared), compiling, shared)
+    fused = shared * _share_if_fused(operator, operands)
+    return NativeCost(_MATRIX_SECONDS + (alone if is_serial else shared), compiling, fused)
 
 
 def _most_cells(machine: Machine, value: Info) -> float:
@@ -103,6 +145,7 @@ def _is_known(operator: Operator, values: Sequence[Info]) -> bool:
         native.CHECKS,
         native.SYSTEMS,
         native.LENGTHS,
+        native.SORTS,
         native.OTHER_OPERATORS,
         [native.COMBINING],
     )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from foretell import catalog
 from foretell.backends.reference import results_of
@@ -14,12 +16,21 @@ from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.operator import Effect
-from foretell.ops.values import Value, describe, is_sparse
+from foretell.ops.roles import Role
+from foretell.ops.values import ArrayValue, Value, describe, is_sparse
 from foretell.ops.work import Library
 from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
 from foretell.runtime.instructions import Instruction
 
 _NOTHING = Need(0.0, 0.0)
+_ONLY_CLAIMS = Need(0.0, 0.0, claims=True)
+_NOT_GROWING = frozenset(Role) - {
+    *(Role.MATMUL, Role.BROADCAST, Role.POSITIONS, Role.REINTERPRET, Role.CONVERSION),
+    *(Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX),
+}
+"""Unless their operands broadcast, they need a few times the memory of those at the most."""
+_MOST_BYTES_FOR_A_CELL = 64
+_MODEST_SHARE_OF_THE_MACHINE = 1 / 256
 _LONGEST_SMALL_SIDE = 256
 _MOST_CELLS_OF_A_SMALL_ARRAY = 32
 _SLACK_IN_ENTRIES = 1.5
@@ -53,11 +64,16 @@ class Needs:
             and any(x.sparse for x in operands)
         ):
             self._planned = None
+        self._role = None if instruction.fusion else catalog.operator(instruction.opcode).role
+        share = 0 if is_promised else _MODEST_SHARE_OF_THE_MACHINE * machine.budget()
+        self._most_modest_cells = max(NOTABLE_BYTES, share) / _MOST_BYTES_FOR_A_CELL
         self._latest: tuple[list[Info], Need] | None = None
 
     def __call__(self, operands: Sequence[Value]) -> Need:
         if self._planned is not None and self._are_as_planned(operands):
             return self._planned
+        if self._is_modest(operands):
+            return _ONLY_CLAIMS
         infos, latest = [describe(x) for x in operands], self._latest
         if _looks_outside(self._instruction):  # at a file, which may have changed
             return self._need(_with_infos(self._instruction, infos))
@@ -67,6 +83,19 @@ class Needs:
         if latest is None or latest[0] != key:
             self._latest = latest = key, self._need(_with_infos(self._instruction, infos))
         return latest[1]
+
+    def _is_modest(self, operands: Sequence[Value]) -> bool:
+        """Whether its arrays are so small that an estimate would take longer than the step."""
+        if self._role not in _NOT_GROWING:
+            return False
+        arrays = [x.array for x in operands if type(x) is ArrayValue]
+        cells = sum(x.size for x in arrays)
+        if self._role is Role.ELEMENTWISE and len({x.shape for x in arrays if x.ndim}) > 1:
+            cells = math.prod(x.size for x in arrays)
+        elif self._role in (Role.GATHER, Role.SCATTER):  # whose keys may broadcast, and pick rows
+            cells += _most_picked(arrays, is_assigned=self._role is Role.SCATTER)
+        is_all = len(arrays) == sum(x.info.has_cells for x in self._instruction.operands)
+        return is_all and 0 < cells <= self._most_modest_cells
 
     def _are_as_planned(self, operands: Sequence[Value]) -> bool:
         for at, most in self._most_entries:
@@ -94,6 +123,12 @@ class Needs:
             unloaded = (x for x in libraries_for(instruction, estimate) if not _is_loaded(x))
             most += sum(self._machine.startup(x).bytes for x in unloaded)
         return Need(most, most, claims)
+
+
+def _most_picked(arrays: Sequence[Any], *, is_assigned: bool) -> int:
+    source, keys = arrays[0], arrays[1 + is_assigned :]
+    kept = sorted(source.shape)[len(keys) :]
+    return math.prod([*kept, *map(math.prod, {x.shape for x in keys})])
 
 
 def _is_loaded(library: Library) -> bool:

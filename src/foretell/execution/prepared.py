@@ -32,7 +32,8 @@ _SECONDS_AT_LAST_REVIEW = 30.0
 _GROWTH_BETWEEN_REVIEWS = 4
 _MOST_SECONDS_TO_COMPILE_AT_ONCE = 0.5
 _MOST_SIDE_EXITS = 32
-_MANY_CALLS = 1000
+_MORE_CALLS_WITH_LOOPS = 20
+"""The executor runs a loop over small arrays slower than NumPy, so it is compiled sooner."""
 CALL_SECONDS = 2e-5
 """To enter the executor and to hand its results out."""
 _PLANNING_SECONDS_PER_HOP = 2e-4
@@ -46,7 +47,8 @@ class Prepared:
         self._infos = infos
         self.native: NativeProgram | None = None
         """The whole program as one function, once that has come to pay."""
-        self.expected_calls = calls
+        has_loops = any(isinstance(x, For | While) for x in executable.program.blocks())
+        self.expected_calls = calls * (_MORE_CALLS_WITH_LOOPS if has_loops and calls > 1 else 1)
         """What the present plan assumes."""
         self._calls = self._side_exits = 0
         self._next_review: float = 2
@@ -88,17 +90,12 @@ class Prepared:
         return [outputs[name] for name in main.results]
 
     def expect_many_calls(self) -> None:
-        """Compile a small program, or else its loops, before its calls have shown that to pay."""
+        """Compile a small program now, and not when its calls have shown that to pay."""
         with room_to_recurse():
             self._price()
             seconds = self._native_price and self._native_price.compile_seconds
             if seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE:
                 self._compile_natively()
-            loops = (x for x in self._state[0].plan.blocks() if isinstance(x, For | While))
-            if self.native is None and any(not x.native or x.native.due for x in loops):
-                self.expected_calls = _MANY_CALLS
-                self._next_plan = max(self._next_plan, _MANY_CALLS)
-                self._plan()
 
     def _plan(self) -> None:
         executable = self._executable
@@ -145,7 +142,7 @@ class Prepared:
         blocks = [x for x in compiled.plan.blocks() if isinstance(x, CodeBlock)]
         last = {name: x.info for block in blocks for name, x in block.stores}
         self._gives_arrays = [name in last and last[name].is_array for name in main.results]
-        self.native = compile_whole(main, self._infos, executable.settings.thread_count)
+        self.native = compile_whole(main, self._infos, self._state[1])
 
 
 def _fits(value: Value, planned: Info) -> bool:

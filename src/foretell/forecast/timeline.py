@@ -15,6 +15,7 @@ from foretell.forecast.branch_shares import share_taken
 from foretell.forecast.calling import ONE_RUN, Calling
 from foretell.forecast.tally import LoopCount, Step, Tally, Times
 from foretell.ir.blocks import Block, Body, Call, For, If, While
+from foretell.ir.info import results_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.runtime.instructions import CodeBlock, Instruction
@@ -126,7 +127,8 @@ class Timeline:
         if instruction.fusion is not None:  # in a side exit
             return None
         operator, operands = catalog.operator(instruction.opcode), instruction.operands
-        result = instruction.results[0].info
+        results = [x.info for x in instruction.results]
+        result = results[0] if len(results) == 1 else results_info(*results)
         cost = native_cost(self._machine, operator, result, [x.info for x in operands])
         return cost and cost.seconds
 

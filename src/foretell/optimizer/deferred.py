@@ -59,6 +59,7 @@ _has_matrix = _has_value(lambda info: info.is_matrix)
 INLINING = _deferred("inlining", "inlining", lambda program: bool(program.functions))
 BLOCK_MERGING = _deferred("block-merging", "block_merging", _has_blocks)
 REWRITES = _deferred("rewrites", "rewrites.engine", _has_blocks)
+MASKS = _deferred("masks", "masks", _has_value(lambda x: x.dtype == "bool" and bool(x.dims)))
 VECTORIZATION = _deferred("vectorization", "vectorization", _has_loop)
 INVARIANT_MOTION = _deferred("invariant-motion", "invariant_motion", _has_loop)
 BLOCK_SPLITTING = _deferred(

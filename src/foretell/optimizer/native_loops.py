@@ -143,7 +143,7 @@ class _Marker:
         for hop in block.hops:
             if hop.info.spread and not hop.info.spread.is_public:  # it never comes here
                 return None
-            if hop.op in LEAVES:
+            if hop.op in (*LEAVES, "<result>"):
                 continue
             operator, operands = catalog.operator(hop.op), [x.info for x in hop.inputs]
             cost = native_cost(machine, operator, hop.info, operands)
@@ -152,7 +152,7 @@ class _Marker:
             matrices = [x for x in (hop.info, *operands) if not (x.is_scalar or x.is_absent)]
             if not matrices or hop.op == "<cell>":
                 ordinary = _SCALAR_CALLS_PER_OPERATOR * machine.scalar_call_seconds
-            elif all(x.has_cells and x.shape for x in matrices) and not is_update(operator):
+            elif all(x.shape or x.items for x in matrices) and not is_update(operator):
                 ordinary = operator_estimate(machine, operator, hop.info, operands).seconds
             else:
                 ordinary = _CALLS_FOR_A_STEP / 2 * machine.matrix_call_seconds + cost.seconds

@@ -21,6 +21,7 @@ from foretell.settings import Settings
 _SECONDS_PER_HOP = 1e-4
 _FREE_PLANS = 4
 _MOST_PLANS = 32
+_RUNS_BETWEEN_LOOKS = 31
 _LARGEST_TRIVIAL_EXTENT = 256
 _SECONDS_BEFORE_REVIEW = 0.1
 _GROWTH_BETWEEN_REVIEWS = 4
@@ -78,11 +79,15 @@ class PlanCache:
         self._machine = machine
         self._entries: dict[object, _Entry] = {}
         self._remote: dict[str, Home] = {}
-        self._made = 0
+        self._made = self._misses = 0
         self._last_seconds = 0.0
         self._last_cells = 0
 
     def plan(self, variables: Mapping[str, Value]) -> CodeBlock:
+        if self._misses > _MOST_PLANS:  # sizes keep changing, and none has been worth a plan
+            self._misses += 1
+            if self._misses % _RUNS_BETWEEN_LOOKS:
+                return self._generic.plan
         sized, valued = self._keys.sized, self._keys.valued
         try:
             key = (*[_size_key(variables[x]) for x in sized], *[repr(variables[x]) for x in valued])
@@ -96,7 +101,8 @@ class PlanCache:
             if len(self._entries) >= _MOST_PLANS:
                 self._entries = {}  # not one by one, as the workers of a parfor share it
             entry = self._entries[key] = self._first_entry(self._infos(variables))
-        entry.runs += 1
+        self._misses = self._misses + 1 if entry.plan is self._generic.plan and key else 0
+        entry.runs += _RUNS_BETWEEN_LOOKS if self._misses > _MOST_PLANS else 1
         if entry.runs > entry.review_at:
             # A loop that has gone on this long is likely to go on for longer.
             expected = _GROWTH_BETWEEN_REVIEWS * entry.runs
@@ -143,7 +149,9 @@ def is_trivial(infos: Sequence[Info]) -> bool:
 
 
 def _size_key(value: Value) -> object:
-    if isinstance(value, ListValue | ArrayValue):
+    if type(value) is ArrayValue:
+        return value.array.shape, value.array.dtype, value.array.flags.c_contiguous
+    if isinstance(value, ListValue):
         return _without_values(describe(value))
     return type(value), getattr(value, "shape", None), getattr(value, "spread", None)
 

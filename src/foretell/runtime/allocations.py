@@ -11,6 +11,7 @@ from foretell.kernels.cplan import ArrayPlan
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.operator import Effect, Operator
+from foretell.ops.roles import Role
 from foretell.runtime.instructions import Instruction
 
 
@@ -29,6 +30,8 @@ def may_be_large(instruction: Instruction) -> bool:
     """A block whose sizes are open is recompiled, so its plan knows most large results."""
     results = [x.info for x in instruction.results]
     operands = [x.info for x in instruction.operands]
+    if instruction.fusion is None and _takes_no_memory(catalog.operator(instruction.opcode)):
+        return False
     if any(x.has_cells and x.bytes >= NOTABLE_BYTES for x in results):
         return True
     # A sparse matrix's entries are only estimated, and so is a frame's text.
@@ -47,6 +50,10 @@ def may_be_large(instruction: Instruction) -> bool:
     if not all(x.is_bounded for x in (*results, *operands)):
         return any(x.has_cells for x in (*results, *operands)) or operator.sized_by_data
     return _most_scratch(operator, results, operands) >= NOTABLE_BYTES
+
+
+def _takes_no_memory(operator: Operator) -> bool:
+    return operator.role in (Role.VIEW, Role.TRANSPOSE, Role.BROADCAST)
 
 
 def _most_scratch(operator: Operator, results: list[Info], operands: list[Info]) -> float:

@@ -8,7 +8,7 @@ from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.info import Info, Kind
 from foretell.kernels.cplan import FusedKernel
-from foretell.ops.claims import NOTABLE_BYTES, claim
+from foretell.ops.claims import NOTABLE_BYTES, SMALLEST_CLAIM, claim
 from foretell.ops.operator import Context, Kernel, Operator
 from foretell.ops.roles import Role
 from foretell.ops.values import Value, describe, is_sparse
@@ -41,7 +41,7 @@ def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) 
     kernel = operator.bind(context, instruction.operands[0].info.kind if trusted else Kind.UNKNOWN)
     if trusted and operator.role is Role.MATMUL and _is_large_stack(instruction.results[0].info):
         return backend.on_stacks(kernel)
-    if instruction.in_place:
+    if _is_worth_overwriting(instruction):
         return _claiming_a_copy(operator, kernel)
     return as_promised(instruction, kernel)
 
@@ -63,7 +63,16 @@ def _claiming_a_copy(operator: Operator, kernel: Kernel) -> Kernel:
 
 
 def overwriting_kernel_for(instruction: Instruction, context: Context) -> Kernel | None:
-    return catalog.operator(instruction.opcode).in_place if instruction.in_place else None
+    is_worth_it = _is_worth_overwriting(instruction)
+    return catalog.operator(instruction.opcode).in_place if is_worth_it else None
+
+
+def _is_worth_overwriting(instruction: Instruction) -> bool:
+    """To see whether a small array may be overwritten takes longer than to make another."""
+    if not instruction.in_place:
+        return False
+    result = instruction.results[0].info
+    return not (result.is_array and result.is_bounded and result.bytes < SMALLEST_CLAIM)
 
 
 def _reusing_operands(instruction: Instruction, kernel: FusedKernel) -> Kernel:

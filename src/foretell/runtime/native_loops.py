@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.ir.blocks import Call, For, While, all_blocks
 from foretell.ir.info import Info
-from foretell.ops.operator import Operator
+from foretell.ops.operator import Effect, Operator
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import CodeBlock, Place
 
@@ -15,6 +15,7 @@ MOST_MULTIPLICATIONS = 2**22
 """Of one product in which neither factor is a vector."""
 LARGEST_SYSTEM = 24
 """Of equations."""
+LONGEST_SORT = 32
 
 CALL_SECONDS = 8e-6
 """To move variables into native code and out again."""
@@ -27,6 +28,7 @@ SYSTEMS = frozenset().union(
     ("solve", "inv", "det", "<solve>", "<solve transposed>", "<inv>"),
     ("np.linalg.solve", "np.linalg.inv", "np.linalg.det"),
 )
+SORTS = frozenset({"np.sort", "np.quantile"})
 LENGTHS = frozenset({"nrow", "ncol", "length", "np.size"})
 OTHER_OPERATORS = frozenset().union(
     ("diag", "trace", "<matrix>", "matrix", "<outer>", "<index>", "<cell>", "<assign>"),
@@ -41,6 +43,12 @@ ROLES = frozenset(Role) - {Role.REINTERPRET, Role.ALONG_AXIS, Role.ALONG_AXES, R
 
 def is_in_the_core(operator: Operator) -> bool:
     return operator.role is not None or operator.name in ("np.size", COMBINING)
+
+
+def may_be_called(operator: Operator) -> bool:
+    """Whether native code may leave it to its reference kernel."""
+    is_known = operator.name.startswith("np.") or operator.name in SYSTEMS
+    return is_known and operator.effect is Effect.NONE and not only_indexes(operator)
 
 
 def is_update(operator: Operator) -> bool:

@@ -75,6 +75,10 @@ class Writer:
                 f"({x} @ {y})",
                 f"({x} @ np.swapaxes({x}, -1, -2))",
                 f"({x}.T @ {x})",
+                f"np.{self.pick('sort', 'prod', 'median')}(np.real({x}) * 1.0, {axis})",
+                f"np.{self.pick('sort', 'argsort')}({x}, {axis}, kind='stable')",
+                f"np.searchsorted(np.sort(np.real({x}), None), np.real({y}))",
+                f"np.sum({x}[np.real({x}) > 0][::2])",
                 f"{x}.T",
                 f"{x}.reshape(-1)",
                 f"np.concatenate([{x}, {x} * {x}], {axis})",
@@ -143,4 +147,4 @@ def is_wholly_native(seed):
 def test_generated_loops_agree_with_numpy(width, monkeypatch):
     monkeypatch.setattr(jit, "vector_width", lambda: width)
     natively = [is_wholly_native(3 * seed + width // 4) for seed in seeds(30)]
-    assert sum(natively) > len(natively) / 2
+    assert sum(natively) > 0.75 * len(natively)

@@ -3,6 +3,7 @@ import math
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import scipy.sparse
 import foretell as ft
 from foretell import catalog
 from foretell.backends.cpu.loops import core, matrices, scalars
+from foretell.backends.cpu.loops.border import Border
 from foretell.ops.matrices.in_core import EXPANSIONS
 from foretell.ops.roles import Role
 from foretell.runtime import native_loops as native
@@ -29,7 +31,7 @@ def test_the_planner_and_the_code_generator_know_the_same_operators():
     assert roles == native.ROLES
     operators = map(catalog.operator, written | {"<assign>"})
     named = {x.name for x in operators if not x.fusion and x.role not in roles}
-    assert named == native.SYSTEMS | native.LENGTHS | native.OTHER_OPERATORS
+    assert named == native.SYSTEMS | native.SORTS | native.LENGTHS | native.OTHER_OPERATORS
 
 
 def test_scalar_operators_on_edge_values():
@@ -222,6 +224,69 @@ def test_workers_of_a_parfor_share_a_native_loop():
         R[i] = sum(Y) }"""
     inputs = {"X": RNG.random((500, 500)), "R": np.zeros((8, 1))}
     assert len(agreed(text, ["R"], settings=NATIVE.replace(threads=2), **inputs)[1]) == 8
+
+
+def natively(function, *arrays):
+    """Its results under jit, and NumPy's."""
+    calls, original = [], Border.finish
+    with mock.patch.object(Border, "finish", lambda x: calls.append(x) or original(x)):
+        actual = ft.jit(function, settings=NATIVE)(*[x.copy() for x in arrays])
+    assert calls
+    return actual, function(*[x.copy() for x in arrays])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
+def test_a_median_filter_with_shorter_windows_at_its_edges(dtype):
+    def smooth(image):
+        out, least = np.zeros(image.shape), image.copy()
+        for i in range(image.shape[0]):
+            for j in range(1, image.shape[1]):
+                window = image[max(i - 1, 0) : i + 2, j - 1 : j + 2]
+                out[i, j], least[i, j] = np.median(window), np.sort(window, None)[1]
+        return out, least
+
+    image = RNG.integers(0, 255, (5, 6)).astype(dtype)
+    if dtype != "uint8":
+        image[1, 1], image[3, 3:], image[4, :3] = math.nan, math.inf, -0.0
+    np.testing.assert_equal(*natively(smooth, image))
+
+
+def test_library_calls_inside_a_native_loop():
+    def steps(a, x):
+        for i in range(20):
+            values, vectors = np.linalg.eigh(a + i * np.eye(30))
+            x = np.fft.irfft(np.fft.rfft(x[::-1]) / 2) + np.linalg.solve(a, x) / values[-1]
+            x[i] += abs(vectors[0, -1]) + np.linalg.slogdet(a[:2, :2])[1]
+        return x
+
+    a = RNG.random((30, 30))
+    np.testing.assert_allclose(*natively(steps, a @ a.T + np.eye(30), a[0]), 1e-9)
+
+
+def test_a_library_call_that_fails_gives_its_own_error():
+    def steps(a):
+        for _ in range(9):
+            a = a - np.eye(30) + 0 * np.linalg.cholesky(a)
+        return a
+
+    with pytest.raises(np.linalg.LinAlgError):
+        natively(steps, 4.5 * np.eye(30))
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_do_not_change_the_bits(threads):
+    def steps(a, x):
+        for i in range(1, 12):
+            a[1:-1, i:] = np.sin(a[2:, i:] + a[:-2, :-i]) + np.sum(a, axis=0)[i:] / 300
+            x[i:] = np.tanh(a[:, i] @ a[:, i:]) + (a[i:] @ x).sum()
+        return a, x
+
+    a, x = RNG.random((300, 333)), RNG.random(333)
+    one, many = (
+        ft.jit(steps, settings=NATIVE.replace(threads=n))(a.copy(), x.copy()) for n in (1, threads)
+    )
+    np.testing.assert_equal(one, many)
+    np.testing.assert_allclose(one[0], steps(a, x)[0], 1e-9)
 
 
 def test_explain_shows_a_native_loop():

@@ -68,13 +68,17 @@ def _on_values(kernel: Callable[..., Any]) -> Kernel:
             result = kernel(*[x.array if type(x) is ArrayValue else x for x in operands])
         except (ValueError, IndexError, OverflowError) as error:
             raise _in_own_terms(error) from None
+        if type(result) is np.ndarray:
+            return ArrayValue(result)
         return tuple(map(_as_value, result)) if isinstance(result, tuple) else _as_value(result)
 
     return run
 
 
 def _as_value(result: Any) -> Value:
-    return ArrayValue(np.asarray(result)) if isinstance(result, np.ndarray | np.generic) else result
+    return (
+        ArrayValue(np.asarray(result)) if isinstance(result, (np.generic, np.ndarray)) else result
+    )
 
 
 def _in_own_terms(error: Exception) -> Exception:
@@ -120,7 +124,7 @@ def requested_dims(lengths: Sequence[Info]) -> Dims:
 
 def requested_shape(lengths: Sequence[Value]) -> tuple[int, ...]:
     shape = tuple([int(x) for x in lengths if x is not None])
-    if min(shape, default=0) < 0:
+    if shape and min(shape) < 0:
         raise ShapeError("negative dimensions are not allowed")
     return shape
 

@@ -5,7 +5,8 @@ The first is a pattern, with one letter for each entry. The operands of the entr
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -27,6 +28,17 @@ POSITIONS = "a"
 MASK = "m"
 
 _OPERANDS = {WHOLE_AXIS: 0, NEW_AXIS: 0, GAP: 0, SLICE: 3, WINDOW: 2}
+_SPELLINGS = {
+    WHOLE_AXIS: "slice(None)",
+    NEW_AXIS: "None",
+    GAP: "...",
+    POSITION: "int({0})",
+    SLICE: "slice(*[x if x is None else int(x) for x in ({0}, {1}, {2})])",
+    WINDOW: "slice(int({0}), int({0} + {1}))",
+    POSITIONS: "{0}",
+    MASK: "{0}",
+}
+_MOST_PATTERNS_CACHED = 1024
 _Operand = TypeVar("_Operand")
 
 
@@ -57,18 +69,18 @@ def is_sound(pattern: object, operands: Sequence[Info], rank: int | None) -> boo
 
 def numpy_key(pattern: str, operands: Sequence[Any]) -> tuple[Any, ...]:
     """It gives an array, and never a scalar."""
-    key: list[Any] = []
-    for letter, given in entries(pattern, operands):
-        if letter == SLICE:
-            key.append(slice(*[x if x is None else int(x) for x in given]))
-        elif letter == WINDOW:
-            key.append(slice(int(given[0]), int(given[0] + given[1])))
-        elif given:
-            key.append(int(given[0]) if letter == POSITION else given[0])
-        else:
-            key.append(slice(None) if letter == WHOLE_AXIS else None if letter == NEW_AXIS else ...)
+    return _key_maker(pattern)(*operands)
+
+
+@lru_cache(_MOST_PATTERNS_CACHED)
+def _key_maker(pattern: str) -> Callable[..., tuple[Any, ...]]:
+    """As one expression, since a loop over the pattern would take longer than the indexing."""
+    names = [f"x{at}" for at in range(sum(_OPERANDS.get(letter, 1) for letter in pattern))]
+    key = [_SPELLINGS[letter].format(*given) for letter, given in entries(pattern, names)]
     # Beside an ellipsis, NumPy would first turn a mask of all axes into positions.
-    return tuple(key) if GAP in pattern or pattern == MASK else (*key, ...)
+    key += [] if GAP in pattern or pattern == MASK else ["..."]
+    maker: Callable[..., tuple[Any, ...]] = eval(f"lambda {', '.join(names)}: ({', '.join(key)},)")
+    return maker
 
 
 def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:

@@ -32,6 +32,8 @@ def joined(hops: Sequence[Hop], sources: Container[Hop], *, thin: bool) -> Itera
             members.add(hop)
         elif not thin and _is_generated(hop, generated):
             generated.add(hop)
+        elif not thin and _changes_size(hop):
+            pass
         elif _is_exact(hop, members, sources) and not _meets(hop, generated):
             members.add(hop)
     neighbours: dict[Hop, list[Hop]] = {x: [] for x in members}
@@ -51,6 +53,11 @@ def joined(hops: Sequence[Hop], sources: Container[Hop], *, thin: bool) -> Itera
             pending += new
         members -= region
         yield region
+
+
+def _changes_size(hop: Hop) -> bool:
+    """As a slice of a triangle does. No rewrite could be priced, and a matrix would be a copy."""
+    return any(x.info.dims and x.info.is_bounded and not x.info.shape for x in (hop, *hop.inputs))
 
 
 def _is_generated(hop: Hop, generated: Container[Hop]) -> bool:

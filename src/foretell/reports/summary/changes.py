@@ -26,6 +26,7 @@ _AFTER_A_PASS = {
     "native-loops": "one compiled function",
     "invariant-motion": "computed once, before the loop",
     "vectorization": "whole-matrix operations",
+    "masks": "work on the whole array, with no gather",
 }
 
 

@@ -36,6 +36,8 @@ from foretell.runtime.native_loops import LARGEST_SYSTEM, MOST_MULTIPLICATIONS
 
 _NANOSECONDS_TO_MULTIPLY = 1 / 16
 _NANOSECONDS_TO_READ_AND_MULTIPLY = 1 / 8
+_MOST_ELEMENTS_READ_DOWNWARDS = 2**15
+_ROWS_IN_A_BAND = 8
 # Far below where the reference kernels begin to call a matrix singular.
 _LARGEST_CONDITION = 1e10
 _LARGEST_PRODUCT = 1e300
@@ -86,6 +88,9 @@ def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
     addresses = [address_of(code, x) for x in (left, right, result)]
     lanes = products.lanes_in_a_register(target_of(code), left.dtype)
     tile, by_rows = best_tile(rows.most, cols.most, lanes), rows.most * lanes > cols.most
+    is_banded = rows == ONE and right.most > _MOST_ELEMENTS_READ_DOWNWARDS
+    if is_banded:
+        store(code, result, literal(0.0, left.dtype))
 
     def write(target: Target, bring: Bring, start: Index, length: Index) -> None:
         top, first = (start, 0) if by_rows else (0, start)
@@ -99,13 +104,23 @@ def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
         job = products.Multiplication(
             left.dtype, a, b, c.from_cell(target.code, top, first), *sides
         )
-        products.write_product(target, job, tile)
+        (_in_bands if is_banded else products.write_product)(target, job, tile)
 
     each = _NANOSECONDS_TO_READ_AND_MULTIPLY if rows == ONE else _NANOSECONDS_TO_MULTIPLY
     code.spend(each, rows, depth, cols)
     axes = [rows, depth, cols] if by_rows else [cols, depth, rows]
     in_parts(code, each, axes, tile[0] if by_rows else tile[1] * lanes, write)
     return result
+
+
+def _in_bands(target: Target, job: products.Multiplication, tile: tuple[int, int]) -> None:
+    """A few rows of the right side at a time, which the CPU can then fetch ahead."""
+    code = target.code
+    with code.loop("bands", 0, code.add(job.depth, _ROWS_IN_A_BAND - 1), _ROWS_IN_A_BAND) as top:
+        depth = code.minimum(code.value(f"sub i64 {job.depth}, {top}"), _ROWS_IN_A_BAND)
+        left, right = job.left.from_cell(code, 0, top), job.right.from_cell(code, top, 0)
+        band = job._replace(left=left, right=right, depth=depth, accumulates=True)
+        products.write_product(target, band, tile)
 
 
 def solve(code: LoopCode, matrix: Array, right: Array | None = None) -> Array:

@@ -16,7 +16,13 @@ from foretell.backends.cpu.loops.steps import Key, Step, key_of
 from foretell.backends.cpu.loops.sweeps import copied
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.roles import Role
-from foretell.runtime.native_loops import MOST_CELLS, is_in_the_core, is_update, only_indexes
+from foretell.runtime.native_loops import (
+    MOST_CELLS,
+    is_in_the_core,
+    is_update,
+    may_be_called,
+    only_indexes,
+)
 
 _KEEPING_MEMORY = (Role.SAME, Role.TRANSPOSE, Role.RESHAPE)
 _SCRATCH_NOT_WORTH_REUSING = 2**13
@@ -41,11 +47,32 @@ class ArraySteps:
         self._saves = saves
         self._saved: list[Array] = []
 
-    def result_of(self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]) -> Value:
+    def results_of(
+        self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]
+    ) -> Sequence[Value]:
+        code, mark = self._code, self._code.mark()
+        try:
+            results: Sequence[Value] = [self._result_of(step, operands, views)]
+        except UnsupportedError:
+            if not may_be_called(step.operator):
+                raise
+            from foretell.backends.cpu.loops.calls import called
+
+            code.rewind(mark)
+            results = called(code, step.operator, operands, [x.info for x in step.results])
+        if code.temporary_bytes > _SCRATCH_NOT_WORTH_REUSING:
+            live = [
+                x for x in (*results, *self._wanted().values(), *self._saved) if type(x) is Array
+            ]
+            live += [x for found in code.true_positions.values() for x in found]
+            code.release_all_but({access.base for x in live for access in x.accesses})
+        return results
+
+    def _result_of(self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]) -> Value:
         code, operator, key = self._code, step.operator, key_of(step.result)
         if is_update(operator):
             result: Value = self._updated(step, operands, views)
-        elif is_in_the_core(operator):
+        elif is_in_the_core(operator) or operator.name.startswith("np."):
             result = Builder(code)(operator, *operands)
         else:
             result = matrices.apply(code, operator, operands)
@@ -55,9 +82,6 @@ class ArraySteps:
             self._overwritable.add(key)
         if operator.role in _KEEPING_MEMORY and self._is_spent(key_of(step.operands[0])):
             self._overwritable.add(key)
-        if code.temporary_bytes > _SCRATCH_NOT_WORTH_REUSING:
-            live = [x for x in (result, *self._wanted().values(), *self._saved) if type(x) is Array]
-            code.release_all_but({access.base for x in live for access in x.accesses})
         return result
 
     def _is_spent(self, key: Key) -> bool:
@@ -89,6 +113,7 @@ class ArraySteps:
             else:
                 code.on_failure(lambda: None)
         write.run()
+        code.true_positions.clear()
         return target
 
 

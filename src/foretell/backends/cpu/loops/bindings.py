@@ -12,7 +12,7 @@ from foretell.backends.cpu.loops.numbers import Number, Type
 
 
 class Home(NamedTuple):
-    """The memory that a variable has whenever it holds such an array. No other home shares it."""
+    """The memory that a variable has whenever it holds such an array. Nothing else shares it."""
 
     name: str
     shape: tuple[int, ...]
@@ -22,6 +22,11 @@ class Home(NamedTuple):
     """Their lengths are in registers, and the shape gives the most."""
     strides: tuple[int, ...] = ()
     """Of an array from before the loop that is only read, unless it lies in row order."""
+
+    @property
+    def memory(self) -> Home:
+        """Stands for all homes that differ only in which lengths are open. They are one place."""
+        return self._replace(open_axes=())
 
     @property
     def types(self) -> tuple[str, ...]:
@@ -72,6 +77,11 @@ class Form(NamedTuple):
         held = binding.held
         if isinstance(binding.value, Number) and isinstance(self.content, Type):
             held = numbers.registers_as(code, binding.value, self.content)
+        elif (
+            isinstance(own := binding.value, Home) and isinstance(self.content, Home) and own.shape
+        ):
+            lengths = dict(zip(own.open_axes, held, strict=True))
+            held = tuple([lengths.get(at, str(own.shape[at])) for at in self.content.open_axes])
         return (*held, *[binding.defined] * self.optional)
 
     def bound(self, code: LoopCode, registers: Sequence[str], like: Binding | None) -> Binding:
@@ -99,7 +109,13 @@ def joined(a: Form | None, b: Form | None) -> Form | None:
         either = a or b
         return either and either._replace(optional=True)
     content = a.content
-    if content != b.content:
+    if isinstance(content, Home) and isinstance(b.content, Home):
+        if content.memory != b.content.memory:
+            raise UnsupportedError
+        content = content._replace(
+            open_axes=tuple(sorted({*content.open_axes, *b.content.open_axes}))
+        )
+    elif content != b.content:
         if not (isinstance(content, Type) and isinstance(b.content, Type)):
             raise UnsupportedError
         content = numbers.common_type(content, b.content)

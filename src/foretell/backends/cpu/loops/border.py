@@ -43,8 +43,10 @@ class Border:
     resumes = True
     """After a side exit the program goes on, and does not start again."""
 
-    def __init__(self, code: LoopCode, root: For | While, *, shares: bool = False) -> None:
-        """With `shares`, threads may share its nests."""
+    def __init__(
+        self, code: LoopCode, root: For | While, *, shares: bool, calls: bool = True
+    ) -> None:
+        """Whether threads may share its nests, and whether it may call reference kernels."""
         self._code = code
         self._root = root
         self.changed = changed_by(root)
@@ -58,7 +60,9 @@ class Border:
         self._exits: list[Exit] = []
         team = self.input("ptr")
         code.team = team if shares else ""
-        self._release, self._acquire, self._check = (self.input("ptr") for _ in PYTHON_FUNCTIONS)
+        self._answer, *functions = (self.input("ptr") for _ in range(1 + len(PYTHON_FUNCTIONS)))
+        self._release, self._acquire, self._check, self._call, self._forget = functions
+        code.call_python = self._call_python if calls else None
         self._thread = code.value(f"call ptr {self._release}()")
 
     @cached_property
@@ -162,6 +166,20 @@ class Border:
         refilled = code.value(f"phi i64 [{left}, %{before}], [{FULL_TANK}, %{resume}]")
         return Binding(Number(Type.INTEGER, (refilled,), fuel.samples))
 
+    def _call_python(self, number: int, words: str) -> None:
+        code = self._code
+        with code.at_entry():
+            letters = code.value("alloca [3 x i8]")
+        code.do(f'store [3 x i8] c"nn\\00", ptr {letters}')
+        code.do(f"call void {self._acquire}(ptr {self._thread})")
+        arguments = f"ptr {self._answer}, ptr {letters}, i64 {number}, ptr {words}"
+        result = code.value(f"call ptr (ptr, ptr, ...) {self._call}({arguments})")
+        (answered,) = code.labels("answered")
+        code.likely_branch(code.value(f"icmp ne ptr {result}, null"), answered, "finish")
+        code.start_block(answered)
+        code.do(f"call void {self._forget}(ptr {result})")
+        code.value(f"call ptr {self._release}()")
+
     def finish(self) -> NativeSource:
         code, homes = self._code, vars(self).get("homes")
         code.start_block("return")
@@ -184,5 +202,6 @@ class Border:
             home_bytes,
             code.scratch_bytes,
             tuple(code.target.loops.signatures) if code.target else (),
-            self.trip_work if code.functions else 0.0,
+            tuple(code.calls),
+            self.trip_work if code.functions and not code.calls else 0.0,
         )

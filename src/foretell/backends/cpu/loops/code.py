@@ -75,6 +75,12 @@ class LoopCode(IndexCode):
         """The register that points to the threads' team, if they may share work."""
         self.functions: list[str] = []
         """Those that it calls, as text."""
+        self.true_positions: dict[Any, list[Any]] = {}
+        """Of the masks of the current step, since its last write."""
+        self.calls: list[Any] = []
+        """Of reference kernels."""
+        self.call_python: Callable[[int, str], None] | None = None
+        """Takes the number of one of those, and the register that points to its words."""
         self.places: dict[Any, str] = {}
         """The memory of the homes that have exchanged theirs. It is replaced, and never changed."""
         self.room = _LEAST_ROOM
@@ -162,7 +168,7 @@ class LoopCode(IndexCode):
 
     def restart_step(self) -> None:
         del self._ways_out[1:]
-        self._temporaries, self.meters, self._deepest_taken = {}, [], 0
+        self._temporaries, self.true_positions, self.meters, self._deepest_taken = {}, {}, [], 0
 
     def on_failure(self, undo: Callable[[], None]) -> None:
         self._ways_out.append((self.labels("undo")[0], undo, self.mark()))

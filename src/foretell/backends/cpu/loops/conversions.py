@@ -6,14 +6,21 @@ from functools import reduce
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops import numbers
-from foretell.backends.cpu.loops.arrays import Array, Axis, Shape, given, literal, packed, viewed
+from foretell.backends.cpu.loops.arrays import Array, Axis, Shape, given, literal, viewed
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.elementwise import applied, cast
 from foretell.backends.cpu.loops.folds import require_all, require_elements
+from foretell.backends.cpu.loops.linear import MOST
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.sweeps import copied, numbers_of, settled
+from foretell.backends.cpu.loops.sweeps import (
+    buffer,
+    numbers_of,
+    settled,
+    store,
+    strides_with_no_gaps,
+)
 from foretell.backends.cpu.nests.vectors import Vector
-from foretell.ir.info import EXACT_INTEGERS
+from foretell.ir.info import DTYPE_BYTES, EXACT_INTEGERS
 from foretell.kernels.loops.functions import kind_of
 from foretell.support.lazy import np
 
@@ -84,14 +91,16 @@ def reshaped(code: LoopCode, array: Array, shape: Shape) -> Array:
         axes = [Axis(x, () if x == ONE else (next(sources),)) for x in shape]
         if all(x.size == array.shape[at].size for x, along, _ in axes for at in along):
             return viewed(code, array, axes)
-    is_fixed = all(extent.is_fixed for extent in (*array.shape, *shape))
-    if not is_fixed or array.most != array._replace(shape=shape).most:
+    counts = code.elements(*array.shape), code.elements(*shape)
+    if max(count.most for count in counts) > MOST:
         raise UnsupportedError
-    in_row_order = packed(code, "", array.dtype, array.shape).access.strides
+    code.agreed(*counts)
+    in_row_order = strides_with_no_gaps(code, array.dtype, array.shape)
     if not (array.is_in_memory and array.access.strides == in_row_order):
-        array = copied(code, array)
-    strides = packed(code, "", array.dtype, shape).access.strides
-    return Array(array.element._replace(access=array.access._replace(strides=strides)), shape)
+        store(code, copy := buffer(code, array.dtype, array.shape, has_no_gaps=True), array)
+        array = copy
+    access = array.access._replace(strides=strides_with_no_gaps(code, array.dtype, shape))
+    return Array(array.element._replace(access=access), shape)
 
 
 def count_of(code: LoopCode, *extents: Extent) -> Number:
@@ -108,13 +117,14 @@ def count_of(code: LoopCode, *extents: Extent) -> Number:
 
 
 def extent_of(code: LoopCode, length: Number) -> Extent:
-    """For an axis to create. Its length has a known limit, or is the same in every trip."""
+    """For an axis to create. Its length is the same in every trip, or else gets a limit."""
     is_steady = length.is_constant or (code.may_guess and len({*length.samples}) == 1)
     if length.type is Type.INTEGER and not is_steady:
         size = length.register
-        if (most := code.most(size)) < _LONGEST_AXIS:
-            code.require_below(size, most + 1)
-            return Extent(size, most)
+        most = code.most(size)
+        most = most if most < _LONGEST_AXIS else code.room // max(DTYPE_BYTES.values())
+        code.require_below(size, most + 1)
+        return Extent(size, most)
     if not 0 <= (steady := numbers.steady(code, length)) < _LONGEST_AXIS:
         raise UnsupportedError
     return Extent.of(steady)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from foretell.backends.cpu.loops import algebra, conversions, folds, indexing, numbers
+from foretell.backends.cpu.loops import algebra, conversions, folds, indexing, numbers, ordering
 from foretell.backends.cpu.loops.arrays import (
     Array,
     literal,
@@ -120,6 +120,12 @@ def _as_array(code: LoopCode, value: Value, rank: Number, dtype: str) -> Array:
     return cast(code, value, dtype)
 
 
+def _quantile(code: LoopCode, x: Array, axis: Number, _: Array, method: str, *rest: Any) -> Array:
+    if method != "median":
+        raise UnsupportedError
+    return ordering.median(code, x, _constant(axis), rest[-1])
+
+
 BY_FUNCTION: dict[Role | None, Callable[..., Array]] = {
     Role.ELEMENTWISE: _elementwise,
     Role.LOCATE: _locate,
@@ -145,4 +151,6 @@ BY_NAME: dict[str, Callable[..., Value]] = {
     LENGTH.name: lambda code, x, axis: conversions.count_of(code, x.shape[_constant(axis)]),
     **dict.fromkeys(("np.linalg.solve", "np.linalg.inv"), algebra.solve),
     "np.linalg.det": algebra.determinant,
+    "np.sort": lambda code, x, axis, _: ordering.sort(code, x, _constant(axis)),
+    "np.quantile": _quantile,
 }

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from foretell.backends.cpu.loops.arrays import Array, Axis, positions, transposed, viewed
+from foretell.backends.cpu.loops.arrays import Array, Axis, positions, transposed, viewed, window
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.elementwise import applied, cast
 from foretell.backends.cpu.loops.sweeps import folded, numbers_of, scanned, settled
 from foretell.kernels.loops.functions import can_fold, can_scan, kind_of
 from foretell.ops.core.elementwise import FUNCTIONS
+
+_FEWEST_ELEMENTS_IN_PARTS = 2**16
+_PARTS = 16
 
 
 def reduced(
@@ -23,13 +26,32 @@ def reduced(
     if identity is None:
         require_elements(code, [array.shape[at] for at in axes])
     lines, rank = _with_axes_last(code, array, axes), len(array.shape) - len(axes)
-    if any(extent != ONE for extent in lines.shape[rank:]):
+    if (
+        not rank
+        and lines.most >= _FEWEST_ELEMENTS_IN_PARTS
+        and all(x.is_fixed for x in lines.shape)
+    ):
+        result = _in_parts(code, lines, function)
+    elif any(extent != ONE for extent in lines.shape[rank:]):
         result = folded(code, function, array.dtype, rank, lines)
     else:
         result = _first_axes(code, lines, rank)
         if identity is not None and kind_of(array.dtype) in "fc":  # which turns -0.0 into 0.0
             result = applied(code, function, identity, result)
     return _with_axes_kept(code, result, axes) if keeps_axes else result
+
+
+def _in_parts(code: LoopCode, array: Array, function: str) -> Array:
+    """A total from parts that threads can share, and that depend only on the sizes."""
+    axis = next(at for at, x in enumerate(array.shape) if x.most ** len(array.shape) >= array.most)
+    length, rest = divmod(array.shape[axis].most, count := min(_PARTS, array.shape[axis].most))
+    axes = [Axis(Extent.of(length) if at == axis else x, (at,)) for at, x in enumerate(array.shape)]
+    parts = viewed(code, array, [Axis(Extent.of(count), (axis,), length), *axes])
+    result = folded(code, function, array.dtype, 0, folded(code, function, array.dtype, 1, parts))
+    if not rest:
+        return result
+    ranges = [(count * length, Extent.of(rest)) if at == axis else None for at in range(len(axes))]
+    return applied(code, function, result, total(code, window(code, array, *ranges), function))
 
 
 def _in_order(code: LoopCode, array: Array, function: str, axes: Sequence[int]) -> Array:

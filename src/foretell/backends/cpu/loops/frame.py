@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foretell.backends.cpu.assembly import Source
 from foretell.backends.cpu.loops.bindings import Form, Home
@@ -13,8 +13,15 @@ from foretell.ir.info import Info
 from foretell.ops.language.loops import LoopRange
 
 FUNCTION_NAME = "loop"
-PYTHON_FUNCTIONS = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-"""The first slots have the addresses of the table of NumPy's loops, of a team, and of these."""
+PYTHON_FUNCTIONS = (
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "PyErr_CheckSignals",
+    "PyObject_CallFunction",
+    "Py_DecRef",
+)
+"""The first slots have the addresses of the table of NumPy's loops, of a team, of the function
+that answers calls, and of these."""
 TEAM_SLOT = 1
 SLOT_FORMATS = {"i1": "q", "i64": "q", "double": "d", "ptr": "Q"}
 
@@ -51,7 +58,9 @@ class NativeSource(NamedTuple):
     scratch_bytes: int
     signatures: tuple[tuple[str, ...], ...]
     """Of the loops of NumPy that it expects in its table."""
+    calls: tuple[Any, ...]
     shared_work: float
-    """About the most nanoseconds of a trip, if a team can share some of them."""
+    """About the most nanoseconds of a trip, if a team can share some of them. Beside calls it
+    would keep the cores from BLAS."""
     counted: LoopRange | None = None
     """If it serves only this range."""

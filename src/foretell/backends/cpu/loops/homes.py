@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 
 from foretell.backends.cpu.loops.arrays import Array, Shape, given, in_memory_at, packed, pinned
 from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
@@ -35,12 +35,14 @@ class Homes:
 
     def place(self, home: Home, places: Mapping[Home, str]) -> str:
         """`places` has those that have moved."""
-        if home not in self._first_places:
+        if (own := home.memory) not in self._first_places:
             if home.open_axes and _bytes_of(home) > self._code.room:
                 raise UnsupportedError
-            self._shapes[home] = tuple(map(Extent.of, home.shape))
-            self._first_places[home] = f"%home{len(self._first_places)}"
-        return places.get(home) or self._first_places[home]
+            self._shapes[own] = tuple(map(Extent.of, home.shape))
+            self._first_places[own] = f"%home{len(self._first_places)}"
+        if home.open_axes:
+            self._shapes[own] = tuple(map(self._code.pinned, self._shapes[own]))
+        return places.get(own) or self._first_places[own]
 
     def lay_out(self) -> int:
         """Gives memory to those that the code needs, and returns its bytes."""
@@ -74,13 +76,13 @@ class Homes:
 
     def _memory(self, home: Home) -> Array:
         code = self._code
-        base, shape = self.place(home, code.places), self._shapes[home]
+        base, shape = self.place(home, code.places), self._shapes[home.memory]
         if home.strides:
             return in_memory_at(base, home.dtype, shape, home.strides)
         array = packed(code, base, home.dtype, shape)._replace(is_matrix=home.is_matrix)
         return pinned(code, array, ())
 
-    def set_together(self, stored: Mapping[str, Array], staying: Container[object]) -> Bindings:
+    def set_together(self, stored: Mapping[str, Array], staying: Collection[Home]) -> Bindings:
         """`staying` are the homes of the variables that keep their values."""
         code, bindings = self._code, Bindings()
         values: dict[Home, Array] = {}
@@ -95,9 +97,9 @@ class Homes:
             bindings[name], values[home] = Binding(home, held=held), value
         kept = {home for home, value in values.items() if self._is_all_of(home, value)}
         for home, value in values.items():
-            source = None if home in kept else self._source(home, value)
-            if source and source not in kept and source not in staying:
-                self._exchange(home, source)
+            source = None if home in kept else self._source(home.memory, value)
+            if source and source not in {x.memory for x in (*kept, *staying)}:
+                self._exchange(home.memory, source)
                 kept.add(home)
         pending = [
             (pinned(code, self.read(home, bindings[home.name].held)), pinned(code, value))

@@ -38,7 +38,9 @@ def selection(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Arr
         elif letter == keys.MASK:
             mask = pinned(code, given[0])
             mask = mask._replace(shape=tuple(map(code.agreed, mask.shape, array.shape[axis:])))
-            found = dict(enumerate(true_positions(code, mask), axis))
+            if mask.element not in code.true_positions:
+                code.true_positions[mask.element] = true_positions(code, mask)
+            found = dict(enumerate(code.true_positions[mask.element], axis))
             starts, picks = starts | dict.fromkeys(found, 0), picks | found
         elif letter == keys.POSITIONS:
             starts[axis], picks[axis] = 0, pinned(code, given[0])

@@ -29,6 +29,7 @@ from foretell.ir.blocks import For, While
 from foretell.ir.info import INTEGER, Element, Info
 from foretell.ops.claims import NOTABLE_BYTES, has_room
 from foretell.ops.language.loops import LoopRange
+from foretell.ops.operator import Context
 from foretell.ops.values import ArrayValue, Value, describe, is_array, is_dense
 from foretell.runtime.backend import Outcome
 from foretell.runtime.buffers import is_exclusive
@@ -37,7 +38,7 @@ from foretell.support.lazy import np
 
 # This kind of call keeps the GIL, and raises an exception that the function leaves set.
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-PYTHON_ADDRESSES = [
+_PYTHON_ADDRESSES = [
     ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value for name in PYTHON_FUNCTIONS
 ]
 _MOST_LOOPS_CACHED = 128
@@ -54,12 +55,13 @@ def compile_loop(
     variables: Mapping[str, Value],
     counted: LoopRange | None,
     may_guess: bool,
-    threads: int,
+    context: Context,
 ) -> Launcher | None:
+    threads = context.settings.thread_count
     names = sorted(changed_by(loop) | read_by(loop).keys())
     entry = {name: _entry_of(variables[name]) for name in names if name in variables}
     native = generate(loop, entry, counted, jit.vector_width(), may_guess, can_share(threads))
-    table = native and table_for(native)
+    table = native and table_for(native, context)
     return Launcher(native, table, names, counted, threads) if native and table else None
 
 
@@ -78,24 +80,34 @@ def _entry_of(value: Value) -> Entry:
 
 
 class Table(NamedTuple):
-    """Of the loops of NumPy that a function calls."""
+    """What a function calls."""
 
-    address: int = 0
-    entries: Any = None
+    slots: tuple[int | None, ...]
+    """The first ones of its frame."""
+    kept_alive: Any = None
 
 
-def table_for(native: NativeSource) -> Table | None:
-    """None if NumPy lacks one of them, or SciPy would raise where Python cannot see it."""
-    if not native.signatures:
-        return Table()
-    from foretell.backends.cpu.nests.numpy_loops import addresses_of, may_raise
-    from foretell.kernels.loops.spelling import UnfitError
+def table_for(native: NativeSource, context: Context) -> Table | None:
+    """None if NumPy lacks one of its loops, or SciPy would raise where Python cannot see it."""
+    loops = answer = None
+    if native.signatures:
+        from foretell.backends.cpu.nests.numpy_loops import addresses_of, may_raise
+        from foretell.kernels.loops.spelling import UnfitError
 
-    try:
-        entries = np.array([*map(addresses_of, native.signatures)], np.uintp)
-    except UnfitError:
-        return None
-    return None if may_raise(native.signatures) else Table(_address(entries), entries)
+        try:
+            loops = np.array([*map(addresses_of, native.signatures)], np.uintp)
+        except UnfitError:
+            return None
+        if may_raise(native.signatures):
+            return None
+    if native.calls:
+        from foretell.backends.cpu.loops import calls
+
+        answer = partial(
+            calls.answer, native.calls, [x.operator.bind(context) for x in native.calls]
+        )
+    address = 0 if loops is None else _address(loops)
+    return Table((address, 0, id(answer), *_PYTHON_ADDRESSES), (loops, answer))
 
 
 def loop_source(loop: For | While) -> str | None:
@@ -164,7 +176,7 @@ class Launcher:
         self, variables: dict[str, Value], counted: LoopRange | None, trip: int
     ) -> Outcome:
         native = self._native
-        inputs: list[Any] = [self._table.address, 0, *PYTHON_ADDRESSES]
+        inputs: list[Any] = [*self._table.slots]
         inputs += (*counted, trip) if counted else ()
         lent: dict[int, Value] = {}
         for name, content in native.given.items():
@@ -220,9 +232,12 @@ def _value_of(
     if isinstance(content, Type):
         integral = content is Type.EITHER and held[2]
         return bool(held[0]) if content is Type.BOOLEAN else held[int(integral)]
-    if held[0] in lent:
+    if held[0] not in lent:
+        whole: Any = np.ndarray(content.shape, content.dtype, homes, held[0] - start)
+    elif content.open_axes:
+        whole = _array_in(lent[held[0]])
+    else:
         return lent[held[0]]
-    whole: Any = np.ndarray(content.shape, content.dtype, homes, held[0] - start)
     lengths = dict(zip(content.open_axes, held[1:], strict=False))
     array = whole[(*[slice(lengths.get(at)) for at in range(whole.ndim)], ...)].copy()
     return array if content.is_matrix else ArrayValue(array)

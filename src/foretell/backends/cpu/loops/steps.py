@@ -12,23 +12,28 @@ from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import CodeBlock, Operand, Place
-from foretell.runtime.native_loops import LENGTHS, is_update
+from foretell.runtime.native_loops import CHECKS, LENGTHS, is_update
 
 Key = tuple[Place, str]
-_FALLBACK = "<fallback>"
+DECLARED = "<declared>"
+_PASSING_ON = CHECKS - {DECLARED}
 
 
 class Step(NamedTuple):
     operator: Operator
     operands: tuple[Operand, ...]
-    result: Operand
+    results: tuple[Operand, ...]
     views: tuple[tuple[Operand, ...], ...] = ()
     """Of an update: the keys that lead from its first operand to the part that it works on."""
 
     @property
+    def result(self) -> Operand:
+        return self.results[0]
+
+    @property
     def reads(self) -> list[Operand]:
-        # The form as written runs only after a side exit.
-        own = self.operands[:2] if self.operator.name == _FALLBACK else self.operands
+        # Of a check only the evidence matters, as a form as written runs after a side exit.
+        own = self.operands[1:2] if self.operator.name in _PASSING_ON else self.operands
         return [*own, *[x for key in self.views for x in key]]
 
 
@@ -36,11 +41,19 @@ def key_of(operand: Operand) -> Key:
     return operand.place, operand.name
 
 
-def steps_of(block: CodeBlock) -> list[Step]:
-    if any(x.fusion or len(x.results) != 1 for x in block.instructions):
+def steps_of(block: CodeBlock) -> tuple[list[Step], list[Operand]]:
+    """Also the values that it stores. What a check passes on is read from where it came."""
+    if any(x.fusion for x in block.instructions):
         raise UnsupportedError
-    steps = [Step(catalog.operator(x.opcode), x.operands, x.results[0]) for x in block.instructions]
-    return _writes_last(_through_views(steps, Counter(map(key_of, block.operands))))
+    steps, passed = list[Step](), dict[Key, Operand]()
+    for instruction in block.instructions:
+        operands = tuple([passed.get(key_of(x), x) for x in instruction.operands])
+        steps.append(Step(catalog.operator(instruction.opcode), operands, instruction.results))
+        if instruction.opcode in _PASSING_ON:
+            passed[key_of(instruction.results[0])] = operands[0]
+    stored = [passed.get(key_of(x), x) for _, x in block.stores]
+    uses = Counter(map(key_of, [*stored, *[x for step in steps for x in step.reads]]))
+    return _writes_last(_through_views(steps, uses)), stored
 
 
 def _through_views(steps: Sequence[Step], uses: Counter[Key]) -> list[Step]:
@@ -53,7 +66,7 @@ def _through_views(steps: Sequence[Step], uses: Counter[Key]) -> list[Step]:
             if view and view.operator.role is Role.VIEW and _same(view.operands, [whole, *key]):
                 del made[key_of(inner.result)]
                 operands, views = (whole, *inner.operands[1:]), (tuple(key), *inner.views)
-                step = Step(inner.operator, operands, step.result, views)
+                step = Step(inner.operator, operands, step.results, views)
         made[key_of(step.result)] = step
     return [*made.values()]
 
@@ -69,7 +82,7 @@ def _writes_last(steps: Sequence[Step]) -> list[Step]:
     for step in steps:
         after = max((rounds.get(key_of(x), 0) for x in step.reads), default=0)
         assigns = is_update(step.operator)
-        rounds[key_of(step.result)] = after + assigns
+        rounds |= dict.fromkeys(map(key_of, step.results), after + assigns)
         ranked.append(((after, assigns), step))
     return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
 

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from foretell import catalog
 from foretell.backends.cpu.loops import numbers, scalars
 from foretell.backends.cpu.loops.arithmetic import FALSE
-from foretell.backends.cpu.loops.bindings import Binding, Bindings
+from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
 from foretell.backends.cpu.loops.border import Border
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.steps import Key, Step, key_of, shared_results, steps_of
+from foretell.backends.cpu.loops.steps import DECLARED, Key, Step, key_of, shared_results, steps_of
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.runtime.instructions import CodeBlock, Operand, Place
-from foretell.runtime.native_loops import CHECKS, is_in_the_core
+from foretell.runtime.native_loops import CHECKS, is_in_the_core, may_be_called
 
 if TYPE_CHECKING:
     from foretell.backends.cpu.loops.array_steps import ArraySteps
     from foretell.backends.cpu.loops.core import Value
 
-_DECLARED = "<declared>"
 _EXACT_SUM = "<exact sum>"
 _CASTS = {"double": "as.double", "integer": "as.integer", "boolean": "as.logical"}
 
@@ -35,8 +35,7 @@ class BlockWriter:
         self._border = border
         self._block = block
         self._before = before
-        self._steps = steps_of(block)
-        self._stored = [operand for _, operand in block.stores]
+        self._steps, self._stored = steps_of(block)
 
     def write(self) -> Bindings:
         """Gives the bindings after the block. Only the writes that a guard follows are saved."""
@@ -60,12 +59,12 @@ class BlockWriter:
             if operand.place is Place.VARIABLE:
                 self._value_of(operand)
         for step in self._steps:
-            self._values[key_of(step.result)] = self._result_of(step)
-        stored = {name: self._read(operand) for name, operand in self._block.stores}
+            self._values.update(zip(map(key_of, step.results), self._results_of(step), strict=True))
+        stored = dict(zip(dict(self._block.stores), map(self._read, self._stored), strict=True))
         leaving = self._block.dead.union(stored)
         after = {name: x for name, x in self._before.items() if name not in leaving}
         if arrays := {name: x for name, x in stored.items() if not isinstance(x, Number)}:
-            staying = {x.value for x in after.values()}
+            staying = [x.value for x in after.values() if isinstance(x.value, Home)]
             after |= self._border.homes.set_together(arrays, staying)
         return after | {name: Binding(x) for name, x in stored.items() if isinstance(x, Number)}
 
@@ -77,21 +76,21 @@ class BlockWriter:
         shared = shared_results(self._steps, self._stored)
         return ArraySteps(self._code, self._values, self._uses_left, shared, leaving, saves)
 
-    def _result_of(self, step: Step) -> Value:
+    def _results_of(self, step: Step) -> Sequence[Value]:
         operator = step.operator
         if operator.name in CHECKS:
-            return self._checked(step)
-        operands = [self._operand(x, is_in_the_core(operator)) for x in step.operands]
+            return [self._checked(step)]
+        takes_text = is_in_the_core(operator) or may_be_called(operator)
+        operands = [self._operand(x, takes_text) for x in step.operands]
         if scalars.takes(operator, operands):
-            return scalars.apply(self._code, operator, operands)
+            return [scalars.apply(self._code, operator, operands)]
         views = [[self._operand(x, takes_text=True) for x in key] for key in step.views]
-        return self._array_steps().result_of(step, operands, views)
+        return self._array_steps().results_of(step, operands, views)
 
     def _checked(self, step: Step) -> Value:
-        """Its first operand."""
-        code, value = self._code, self._read(step.operands[0])
-        if step.operator.name == _DECLARED:
-            return _declared(code, value, step.operands[1].value)
+        code = self._code
+        if step.operator.name == DECLARED:
+            return _declared(code, self._read(step.operands[0]), step.operands[1].value)
         evidence = self._read(step.operands[1])
         if step.operator.name != _EXACT_SUM:
             if not isinstance(evidence, Number):
@@ -103,7 +102,7 @@ class BlockWriter:
             from foretell.backends.cpu.loops.array_steps import require_exact
 
             require_exact(code, evidence)
-        return value
+        return evidence
 
     def _operand(self, operand: Operand, takes_text: bool) -> Any:
         if operand.info.is_absent or (takes_text and isinstance(operand.value, str)):

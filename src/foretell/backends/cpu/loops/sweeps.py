@@ -38,17 +38,22 @@ _USUAL_LENGTH = 16
 _ENOUGH_TRIPS_TO_SHARE = 8
 
 
-def buffer(code: LoopCode, dtype: str, shape: Shape) -> Array:
+def buffer(code: LoopCode, dtype: str, shape: Shape, *, has_no_gaps: bool = False) -> Array:
     size, most = DTYPE_BYTES[dtype], math.prod(x.most for x in shape)
-    if most * size <= code.room or all(x.is_fixed for x in shape):
+    fits = most * size <= code.room or all(x.is_fixed for x in shape)
+    if fits and not has_no_gaps:
         return packed(code, code.temporary(most * size), dtype, shape)
     if most * size > MOST:
         raise UnsupportedError
-    code.require_below(code.elements(*shape).size, code.room // size + 1)
-    strides = [
-        code.multiply(code.elements(*shape[at + 1 :]).size, size) for at in range(len(shape))
-    ]
-    return in_memory_at(code.temporary(code.room), dtype, shape, strides)
+    if not fits:
+        code.require_below(code.elements(*shape).size, code.room // size + 1)
+    base = code.temporary(most * size if fits else code.room)
+    return in_memory_at(base, dtype, shape, strides_with_no_gaps(code, dtype, shape))
+
+
+def strides_with_no_gaps(code: LoopCode, dtype: str, shape: Shape) -> tuple[Index, ...]:
+    rests = [0 if x == ONE else code.elements(*shape[at + 1 :]).size for at, x in enumerate(shape)]
+    return tuple([code.multiply(rest, DTYPE_BYTES[dtype]) for rest in rests])
 
 
 def copied(code: LoopCode, array: Array) -> Array:

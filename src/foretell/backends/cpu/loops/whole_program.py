@@ -22,7 +22,6 @@ from foretell.backends.cpu.loops.code import LINE_BYTES, Extent, LoopCode, Unsup
 from foretell.backends.cpu.loops.control import Learned, NestWriter, until_settled
 from foretell.backends.cpu.loops.frame import FUNCTION_NAME, Entry, NativeSource
 from foretell.backends.cpu.loops.launch import (
-    PYTHON_ADDRESSES,
     can_share,
     packing,
     table_for,
@@ -32,8 +31,10 @@ from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.ir.blocks import For, all_blocks
 from foretell.ir.info import Info
 from foretell.ir.program import Function
+from foretell.ops.operator import Context
 from foretell.runtime.instructions import CodeBlock
 from foretell.runtime.native_loops import MOST_CELLS, changed_by
+from foretell.settings import visible_cpus
 from foretell.support.lazy import np
 
 NativeProgram = Callable[..., tuple[Any, ...] | None]
@@ -47,23 +48,25 @@ _CELLS_OFFSET = object.__basicsize__
 _MOST_PROGRAMS_CACHED = 128
 
 
-def compile_whole(main: Function, infos: Sequence[Info], threads: int) -> NativeProgram | None:
-    """`main` is lowered, and has no fused kernels."""
+def compile_whole(main: Function, infos: Sequence[Info], context: Context) -> NativeProgram | None:
+    """`main` is lowered, and has no fused kernels. Only the executor limits BLAS's threads."""
     root = For(span=main.span, counter="", bounds=(), body=main.body)  # only to hold the body
     if not (_arrays_are_laid_out_as_expected() and changed_by(root).isdisjoint(main.parameters)):
         return None
-    homes = _result_homes(main)
+    homes, threads = _result_homes(main), context.settings.thread_count
 
     def write(learned: Learned) -> NativeSource:
         code = LoopCode(jit.vector_width(), may_guess=True)
-        border = _ProgramBorder(code, root, shares=can_share(threads))
+        border = _ProgramBorder(
+            code, root, shares=can_share(threads), calls=threads >= visible_cpus()
+        )
         bindings = border.enter(dict(zip(main.parameters, map(Entry, infos), strict=True)), ())
         for home in homes:
             border.add_result(home)
         return NestWriter(root, learned, code, border).write_once(bindings)
 
     native = until_settled(write)
-    return native and _launcher(native, main, homes, threads)
+    return native and _launcher(native, main, homes, context)
 
 
 def _result_homes(main: Function) -> list[Home]:
@@ -98,10 +101,10 @@ class _ProgramBorder(Border):
 
 
 def _launcher(
-    native: NativeSource, main: Function, homes: list[Home], threads: int
+    native: NativeSource, main: Function, homes: list[Home], context: Context
 ) -> NativeProgram | None:
     """Each call has memory of its own, so threads may share it."""
-    results, table = _result_expressions(native, main, homes), table_for(native)
+    results, table = _result_expressions(native, main, homes), table_for(native, context)
     if results is None or table is None:
         return None
     slots = max(map(len, [native.input_types, *[way_out.types for way_out in native.exits]]))
@@ -115,7 +118,7 @@ def _launcher(
         *[_in_row_order(name, home) for name, home in arrays.items() if home.shape],
         f"memory = empty({words})",
         *[f"y{at} = empty({home.shape}, {home.dtype})" for at, home in enumerate(homes)],
-        f"pack(memory, 0, {', '.join([*map(str, (table.address, 0, *PYTHON_ADDRESSES)), *given])})",
+        f"pack(memory, 0, {', '.join([*map(str, table.slots), *given])})",
         "function(memory)",
         "slots = unpack(memory)",
         f"return ({', '.join(results)},) if slots[0] == {len(native.exits) - 1} else None",
@@ -126,7 +129,9 @@ def _launcher(
         "empty": np.empty,
         "contiguous": np.ascontiguousarray,
         "table": table,
-        "function": partial(_on_a_team, function, threads) if is_shared else function,
+        "function": partial(_on_a_team, function, context.settings.thread_count)
+        if is_shared
+        else function,
         "pack": packing(native.input_types).pack_into,
         "unpack": packing(native.exits[-1].types).unpack_from,
     }
