@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.cpu.loops import launch, sharing, whole_program
+from foretell.backends.cpu.loops import folds, homes, launch, sharing, whole_program
 from tests.support.seeds import seeds
 
 STATE = "a, b, c, s"
@@ -56,6 +56,7 @@ class Writer:
             [f"{i} + 1:", f":-1 - {i}"],
             [f"p[{i}] : p[{i} - 1]"],
             [f"{i} :: 3"],
+            [f"1 :: {i} + 1"],
             ["p > 0"],
         )
 
@@ -96,13 +97,33 @@ class Writer:
         head = f"def {name}({f'{counters[-1]}, ' * (name == 'trip')}state):"
         return [head, *[f"    {x}" for x in (*lines, f"return {STATE}")]]
 
+    def cells(self, i):
+        """A loop over single elements, whose trips may or may not depend on each other."""
+
+        def cell():
+            j = self.pick("j", "j", "j", "j + 1", "j - 1", f"{self.n - 1} - j", i)
+            key = [j, self.pick(i, i, i, "0", "j", f"{i} // 2")]
+            return f"{self.pick(*'abc')}[{', '.join(key[:: self.pick(1, -1, -1)])}]"
+
+        def line():
+            return f"    {cell()} = ({cell()} + {cell()} * {self.pick(cell(), 's', 'j')}) % 7"
+
+        lines = [line() for _ in range(self.pick(1, 1, 2))]
+        bounds = self.pick(f"1, {self.n - 1}", f"{i} + 1, {self.n - 1}", f"1, {i}")
+        head, end = ["def trip(j, state):", "    a, b, c = state"], "    return a, b, c"
+        return [*head, *lines, end, f"a, b, c = loop({bounds}, trip, (a, b, c))"]
+
     def statement(self, counters, depth):
         i, n, (x, y, z) = self.pick(*counters), self.n, self.random.sample("abc", 3)
-        kind = self.pick(*["assign"] * 5, "move", *["loop", "loop", "branch"] * (depth > 0))
+        kind = self.pick(
+            *["assign"] * 5, "move", "cells", *["loop", "loop", "branch"] * (depth > 0)
+        )
         if kind == "loop":
             bounds = self.pick(f"0, {i}", f"{i} + 1, {n}", "1, 4", f"{i}, {i} + 1")
             inner = self.body("trip", [*counters, f"i{len(counters)}"], depth - 1)
             return [*inner, f"{STATE} = loop({bounds}, trip, ({STATE}))"]
+        if kind == "cells":
+            return self.cells(i)
         if kind == "branch":
             arms = [line for arm in ("yes", "no") for line in self.body(arm, counters, depth - 1)]
             test = self.pick(f"{i} % 2 == 0", f"{x}[{i}, 0] > 2")
@@ -114,6 +135,8 @@ class Writer:
                     f"{x}, {y}, {z} = {y}, {z}, {x}",
                     f"{x}, {y} = {y}.copy(), ({x} + {y}[::-1]) % 7",
                     f"{x} = {y}.copy()",
+                    f"{x} = ({x}.T + {x}[::-1]) % 7",
+                    f"w = np.zeros_like({x}); w[1:] = {x}[:-1]; {x}, {y} = w, {x}",
                     f"{x} = {x} @ {y} % 7",
                     f"{x}[:] = np.minimum({x}, {x}[:, {i}, None] + {x}[{i}])",
                     f"{x}[{y} > 3] = ({x}[{y} > 3] + {z}[{y} > 3]) % 7",
@@ -158,8 +181,10 @@ def runs_natively(seed):
 
 
 @pytest.fixture(autouse=True)
-def _threads_for_small_nests(monkeypatch):
+def _small_arrays_as_large_ones(monkeypatch):
     monkeypatch.setattr(sharing, "LEAST_SHARED_SECONDS", 1e-8)
+    monkeypatch.setattr(homes, "_FEWEST_SPARE_BYTES", 200)
+    monkeypatch.setattr(folds, "_FEWEST_ELEMENTS_IN_PARTS", 100)
     monkeypatch.setattr(launch, "_LEAST_WORK_FOR_A_TEAM", 0)
 
 

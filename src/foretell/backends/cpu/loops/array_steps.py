@@ -11,8 +11,9 @@ from foretell.backends.cpu.loops.arrays import Array, pinned
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.core import Builder, Value
 from foretell.backends.cpu.loops.elementwise import applied
+from foretell.backends.cpu.loops.homes import Homes
 from foretell.backends.cpu.loops.overlap import disturbed
-from foretell.backends.cpu.loops.steps import Key, Step, key_of
+from foretell.backends.cpu.loops.steps import Key, Results, Step, key_of
 from foretell.backends.cpu.loops.sweeps import copied
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.roles import Role
@@ -34,15 +35,17 @@ class ArraySteps:
     def __init__(
         self,
         code: LoopCode,
+        homes: Homes,
         values: dict[Key, Value],
         uses_left: Counter[Key],
-        shared: set[Key],
+        results: Results,
         leaving: Iterable[Key],
         saves: int,
     ) -> None:
         """`leaving` are the variables that may be overwritten. The first `saves` writes to those
         can be undone."""
-        self._code, self._values, self._uses_left, self._shared = code, values, uses_left, shared
+        self._code, self._homes, self._values, self._uses_left = code, homes, values, uses_left
+        self._shared, self._kept = results
         self._overwritable = set(leaving)
         self._saves = saves
         self._saved: list[Array] = []
@@ -99,7 +102,8 @@ class ArraySteps:
         if not target.shape:
             raise UnsupportedError
         if key_of(step.operands[0]) not in self._overwritable or not target.is_in_memory:
-            operands[0] = target = copied(code, pinned(code, target))
+            spare = self._homes.spare(target) if key_of(step.result) in self._kept else None
+            operands[0] = target = spare or copied(code, pinned(code, target))
         self._overwritable.add(key_of(step.result))
         write = updates.prepared(code, step.operator, operands, views)
         if target.is_matrix:

@@ -84,7 +84,7 @@ class Axis(NamedTuple):
     extent: Extent
     sources: tuple[int, ...] = ()
     """The axes that it runs along: none if it repeats, and several for a diagonal."""
-    step: int = 1
+    step: Index = 1
 
 
 def elements_of(roots: Iterable[Element]) -> list[Element]:

@@ -77,6 +77,8 @@ class LoopCode(IndexCode):
         """Those that it calls, as text."""
         self.true_positions: dict[Any, list[Any]] = {}
         """Of the masks of the current step, since its last write."""
+        self.spares: list[str] = []
+        """The memory of the spare homes that the current step has filled."""
         self.calls: list[Any] = []
         """Of reference kernels."""
         self.call_python: Callable[[int, str], None] | None = None
@@ -146,7 +148,7 @@ class LoopCode(IndexCode):
         return sum(map(len, self._temporaries.values()))
 
     def is_temporary(self, base: str) -> bool:
-        return base in self._temporaries
+        return base in self._temporaries or base in self.spares
 
     def text(self) -> str:
         return "\n".join(self._lines)
@@ -168,10 +170,15 @@ class LoopCode(IndexCode):
 
     def restart_step(self) -> None:
         del self._ways_out[1:]
+        self.spares = []
         self._temporaries, self.true_positions, self.meters, self._deepest_taken = {}, {}, [], 0
 
     def on_failure(self, undo: Callable[[], None]) -> None:
         self._ways_out.append((self.labels("undo")[0], undo, self.mark()))
+
+    @property
+    def has_guards(self) -> bool:
+        return bool(self._deepest_taken)
 
     @property
     def writes(self) -> int:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from typing import NamedTuple
 
+from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops import numbers
 from foretell.backends.cpu.loops.arithmetic import TRUE
 from foretell.backends.cpu.loops.bindings import Binding, Bindings, Form, Home, form_of, joined
@@ -138,9 +138,7 @@ class NestWriter:
             case CodeBlock():
                 after = BlockWriter(code, self._border, block, bindings).write()
                 code.end_step()
-                if code.meters:
-                    fuel = reduce(code.subtract, code.meters, _scalar(after, _FUEL).register)  # type: ignore[arg-type]
-                    after[_FUEL] = Binding(Number(Type.INTEGER, (str(fuel),), (0, 0)))
+                after = self._metered(after)
             case If():
                 after = self._if(block, bindings)
             case While():
@@ -148,10 +146,26 @@ class NestWriter:
             case For(parallel=None):
                 counting = counting_of(code, [_scalar(bindings, x) for x in block.bounds])
                 code.end_step()
-                after = self._loop(block, _without(bindings, *block.bounds), counting)
+                after = self._for(block, _without(bindings, *block.bounds), counting)
             case _:
                 raise UnsupportedError
         return after and _without(after, *block.dead)
+
+    def _metered(self, bindings: Bindings) -> Bindings:
+        fuel: Index = _scalar(bindings, _FUEL).register
+        for work in self._code.meters:
+            fuel = self._code.subtract(fuel, work)
+        spent = {_FUEL: Binding(Number(Type.INTEGER, (str(fuel),), (0, 0)))}
+        return bindings | spent if self._code.meters else bindings
+
+    def _for(self, loop: For, bindings: Bindings, counting: Counting) -> Bindings | None:
+        (_, block), *others = [*merged_runs(loop.body)] or [(loop, loop)]
+        if not others and isinstance(block, CodeBlock) and _sets_only_arrays(block):
+            from foretell.backends.cpu.loops.all_trips import written_at_once
+
+            if written_at_once(self._code, self._border, block, loop.counter, counting, bindings):
+                return _without(bindings, loop.counter)
+        return self._loop(loop, bindings, counting)
 
     def _if(self, branch: If, bindings: Bindings) -> Bindings | None:
         code = self._code
@@ -298,6 +312,10 @@ class NestWriter:
             return Binding(fuel)
         code.work, code.metered_work = work + FULL_TANK, metered + FULL_TANK
         return self._border.burn(fuel, trip - measured)
+
+
+def _sets_only_arrays(block: CodeBlock) -> bool:
+    return bool(block.stores) and all(operand.info.dims for _, operand in block.stores)
 
 
 def _joined_forms(

@@ -9,12 +9,15 @@ from collections.abc import Collection, Mapping
 from foretell.backends.cpu.loops.arrays import Array, Shape, given, in_memory_at, packed, pinned
 from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
 from foretell.backends.cpu.loops.code import Extent, LoopCode, UnsupportedError, in_whole_lines
-from foretell.backends.cpu.loops.overlap import disturbed
+from foretell.backends.cpu.loops.overlap import disturbed, in_the_way
 from foretell.backends.cpu.loops.sweeps import copied, numbers_of, store
 from foretell.backends.cpu.loops.updates import out_of_the_way
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.vectors import PART_OF, Vector, from_parts
 from foretell.ir.info import DTYPE_BYTES
+
+_SPARE = "<spare>"
+_FEWEST_SPARE_BYTES = 2**13
 
 
 class Homes:
@@ -54,6 +57,17 @@ class Homes:
                     code.do(f"{base} = getelementptr i8, ptr %homes, i64 {size}")
                     size += in_whole_lines(max(1, _bytes_of(home)))
         return size
+
+    def spare(self, value: Array) -> Array | None:
+        """A copy, in memory that a variable can take over. A small one is as well copied twice."""
+        code, value = self._code, pinned(self._code, value)
+        home = Home(_SPARE, tuple([x.most for x in value.shape]), value.dtype, value.is_matrix)
+        if not all(x.is_fixed for x in value.shape) or _bytes_of(home) < _FEWEST_SPARE_BYTES:
+            return None
+        copy = self._memory(home._replace(name=f"{_SPARE}{len(code.spares)}"))
+        code.spares.append(copy.access.base)
+        store(code, copy, value)
+        return copy
 
     def loaded(self, home: Home, pointer: str) -> Binding:
         """For one with no dimensions."""
@@ -95,6 +109,12 @@ class Homes:
             most, held = tuple([x.most for x in value.shape]), tuple(map(str, lengths.values()))
             home = Home(name, most, value.dtype, value.is_matrix, tuple(lengths))
             bindings[name], values[home] = Binding(home, held=held), value
+            if (
+                value.is_formula
+                and home.memory not in self._fixed
+                and self._is_in_the_way(home, value)
+            ):
+                values[home] = self.spare(value) or value
         kept = {home for home, value in values.items() if self._is_all_of(home, value)}
         for home, value in values.items():
             source = None if home in kept else self._source(home.memory, value)
@@ -109,6 +129,12 @@ class Homes:
         for target, value in _in_safe_order(code, pending):  # whose guards come before any write
             store(code, target, value)
         return bindings
+
+    def _is_in_the_way(self, home: Home, value: Array) -> bool:
+        """Whether most of the value reads other elements of the memory that it goes to."""
+        code = self._code
+        loads = in_the_way(code, pinned(code, self._memory(home)), pinned(code, value))
+        return any(x.access and 0 not in x.access.strides for x in loads)
 
     def _is_all_of(self, home: Home, value: Array) -> bool:
         if not value.is_in_memory or value.access.base != self.place(home, self._code.places):

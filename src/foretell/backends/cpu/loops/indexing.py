@@ -70,7 +70,7 @@ def _from_the_start(code: LoopCode, index: Index, extent: Extent) -> Index:
 
 def _part(
     code: LoopCode, letter: str, given: Sequence[Any], extent: Extent
-) -> tuple[Index, Extent, int]:
+) -> tuple[Index, Extent, Index]:
     """Its start, its length and its step."""
     if letter == keys.WHOLE_AXIS:
         return 0, extent, 1
@@ -80,6 +80,8 @@ def _part(
         code.require_below(count, code.add(code.subtract(extent.size, start), 1))
         return start, _length(code, count, given[1].samples, extent), 1
 
+    if given[2] is not None and len({*given[2].samples}) > 1:
+        return _in_steps(code, given, extent)
     step = 1 if given[2] is None else numbers.steady(code, given[2])
     if not 0 < abs(step) < _LARGEST_STEP:
         raise UnsupportedError
@@ -95,6 +97,15 @@ def _part(
     spans = _differences(*given[:2]) if is_between_ends else (0, 1)
     length = _length(code, count, [-(-x // step) for x in spans], extent)
     return ends[0], length._replace(most=min(length.most, -(-extent.most // abs(step)))), step
+
+
+def _in_steps(code: LoopCode, given: Sequence[Any], extent: Extent) -> tuple[Index, Extent, Index]:
+    """For a step that changes, and must be positive."""
+    step = numbers.integer(code, given[2])
+    code.require_below(code.subtract(step, 1), _LARGEST_STEP)
+    start, span, _ = _part(code, keys.SLICE, [*given[:2], None], extent)
+    count = code.value(f"udiv i64 {code.add(span.size, code.subtract(step, 1))}, {step}")
+    return start, Extent(code.between(count, 0, span.most), span.most), step
 
 
 # DML's

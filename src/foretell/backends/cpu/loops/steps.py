@@ -87,16 +87,24 @@ def _writes_last(steps: Sequence[Step]) -> list[Step]:
     return [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def shared_results(steps: Sequence[Step], stored: Sequence[Operand]) -> set[Key]:
-    """Those that several nests would read. Within one nest, a formula is computed only once."""
-    nests = defaultdict[Key, set[object]](set)
+class Results(NamedTuple):
+    shared: set[Key]
+    """Several nests would read them. Within one nest, a formula is computed only once."""
+    kept: set[Key]
+    """A variable gets their memory, perhaps after updates."""
+
+
+def results_of(steps: Sequence[Step], stored: Sequence[Operand]) -> Results:
+    nests, kept = defaultdict[Key, set[object]](set), {*map(key_of, stored)}
     for at, operand in enumerate(stored):
         nests[key_of(operand)].add(at)
     for step in reversed(steps):
         key, operator = key_of(step.result), step.operator
+        if key in kept and (is_update(operator) or operator.role is Role.SAME):
+            kept.add(key_of(step.operands[0]))
         is_cellwise = operator.role is Role.ELEMENTWISE or isinstance(operator.fusion, Cell)
         own = next(iter(nests[key])) if len(nests[key]) == 1 else key
         for at, operand in enumerate(step.reads * (operator.name not in LENGTHS)):
             is_inlined = is_cellwise and operand.info.axes == step.result.info.axes
             nests[key_of(operand)].add(own if is_inlined else (key, at))
-    return {key for key, readers in nests.items() if len(readers) > 1}
+    return Results({key for key, readers in nests.items() if len(readers) > 1}, kept)

@@ -14,7 +14,7 @@ from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
 from foretell.backends.cpu.loops.border import Border
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.steps import DECLARED, Key, Step, key_of, shared_results, steps_of
+from foretell.backends.cpu.loops.steps import DECLARED, Key, Step, key_of, results_of, steps_of
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.runtime.instructions import CodeBlock, Operand, Place
 from foretell.runtime.native_loops import CHECKS, is_in_the_core, may_be_called
@@ -73,8 +73,8 @@ class BlockWriter:
 
         names = self._block.dead.union(name for name, _ in self._block.stores)
         leaving = [(Place.VARIABLE, name) for name in names & self._border.changed]
-        shared = shared_results(self._steps, self._stored)
-        return ArraySteps(self._code, self._values, self._uses_left, shared, leaving, saves)
+        results, homes = results_of(self._steps, self._stored), self._border.homes
+        return ArraySteps(self._code, homes, self._values, self._uses_left, results, leaving, saves)
 
     def _results_of(self, step: Step) -> Sequence[Value]:
         operator = step.operator
