@@ -10,7 +10,7 @@ from foretell.backends.cpu.nests import calling
 from foretell.backends.reference import evaluate
 from foretell.errors import InternalError
 from foretell.kernels.cplan import CNode, Layout, Template
-from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.loops.nest import UnfitError
 from tests.backends.plans import Plan, prepare
 from tests.support.operators import RecordingContext, assert_same, csr
 

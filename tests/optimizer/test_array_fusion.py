@@ -11,7 +11,7 @@ import foretell as ft
 from foretell.backends.cpu.nests import launch
 from foretell.backends.cpu.pool import POOL
 from foretell.kernels.loops import launches
-from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.loops.nest import UnfitError
 from tests.support.processes import python
 
 RANDOM = np.random.default_rng(0)

@@ -42,10 +42,10 @@ class LocalBackend:
 
         return by_nodes(cplan, operands, kernel_of)
 
-    def expect_loop(self) -> None:
+    def expect_loop(self, loop: For | While) -> None:
         from foretell.backends.cpu.loops.launch import load_compiler
 
-        load_compiler()
+        load_compiler(loop)
 
     def prepare_loop(
         self,

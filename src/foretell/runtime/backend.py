@@ -134,7 +134,7 @@ class Backend(Protocol):
     ) -> tuple[Value, ...]:
         """Its outputs, from a kernel for each of its operators."""
 
-    def expect_loop(self) -> None:
+    def expect_loop(self, loop: For | While) -> None:
         """Load, with the run's other libraries, what `prepare_loop` is certain to need."""
 
     def prepare_loop(

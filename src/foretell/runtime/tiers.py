@@ -47,7 +47,7 @@ class TieredLoop:
         self._inner = [loop_for(x) for x in inner if isinstance(x, For | While) and x.native]
         self._at_once = self._due == 0
         if self._at_once:
-            backend.expect_loop()
+            backend.expect_loop(loop)
 
     def run(self, variables: Variables, counted: LoopRange | None, trip: int = 0) -> int:
         """From `trip` on, and gives the trips in all. `counted` is None for a `while` loop.

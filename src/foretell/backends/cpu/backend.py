@@ -22,7 +22,7 @@ class LlvmBackend:
 
             return SparseLauncher(cplan, self._vector_width or jit.vector_width(), self._context)
         from foretell.backends.cpu.matrices import MatrixLauncher
-        from foretell.kernels.loops.spelling import UnfitError
+        from foretell.kernels.loops.nest import UnfitError
 
         if not _computes_nothing(cplan):
             with suppress(UnfitError):  # a loop of NumPy's cannot be found

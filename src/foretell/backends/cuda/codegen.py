@@ -19,8 +19,7 @@ from foretell.backends.cuda.schedule import (
     accumulated_as,
 )
 from foretell.kernels.loops.functions import identity_of, kind_of
-from foretell.kernels.loops.nest import Form, Store, Value
-from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.loops.nest import Form, Store, UnfitError, Value
 from foretell.support.lazy import np
 
 KERNEL_NAME = "fused"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import kind_of
-from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.loops.nest import UnfitError
 from foretell.ops.core.family import REAL_OF
 
 FAILED = "failed"

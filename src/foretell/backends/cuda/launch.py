@@ -14,8 +14,8 @@ from foretell.backends.cuda.schedule import THREADS, Kernel, Layouts, Schedule, 
 from foretell.backends.cuda.stages import LibraryCall
 from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops.launches import packed_strides
+from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.kernels.loops.spelling import UnfitError
 from foretell.ops.roles import Role
 
 _MOST_PLANS_CACHED = 512

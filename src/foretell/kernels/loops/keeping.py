@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import is_dear
 from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, counting
-from foretell.kernels.loops.nest import Body, Form, Store, Value
+from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Body, Form, Store, Value
 
-CACHE_LINE_BYTES = 64
 _KEPT_LENGTHS = range(8, 2**15 + 1)
 """A line must stay in the cache."""
 

@@ -18,12 +18,11 @@ from foretell.kernels.loops.arranging import (
     variants,
 )
 from foretell.kernels.loops.indexes import unrolled_axes
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 from foretell.kernels.loops.lowering import Lowered, domain_of, long_axes, lowered
-from foretell.kernels.loops.nest import Form, Nest
+from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Form, Nest, UnfitError
 from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.scheduling import Pricing
-from foretell.kernels.loops.spelling import AxisFact, Box, UnfitError
+from foretell.kernels.loops.spelling import AxisFact, Box
 from foretell.support.lazy import np
 
 _CONSTANT_BYTES = 16

@@ -10,6 +10,15 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
+CACHE_LINE_BYTES = 64
+
+
+class UnfitError(Exception):
+    """The plan cannot be one kernel. It might, were the result of `node` an operand."""
+
+    def __init__(self, node: int | None = None) -> None:
+        self.node = node
+
 
 class Form(Enum):
     LOAD = "load"

@@ -19,17 +19,10 @@ from foretell.kernels.loops.functions import (
 )
 from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, Read, Window
 from foretell.kernels.loops.keeping import on_the_results_line, with_lines_kept
-from foretell.kernels.loops.nest import Body, Form, Store, Value
+from foretell.kernels.loops.nest import Body, Form, Store, UnfitError, Value
 from foretell.kernels.loops.plans import is_constant, number_in, role_of, shape_of
 from foretell.ops.core.elementwise import FUNCTIONS, operand_dtypes
 from foretell.ops.roles import Role
-
-
-class UnfitError(Exception):
-    """The plan cannot be one kernel. It might, were the result of `node` an operand."""
-
-    def __init__(self, node: int | None = None) -> None:
-        self.node = node
 
 
 class Box(NamedTuple):

@@ -7,8 +7,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from foretell.kernels.loops.arranging import Boxes, reaches
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
-from foretell.kernels.loops.nest import Form, Loop, Nest, Statement, Store, statements_in
+from foretell.kernels.loops.nest import (
+    CACHE_LINE_BYTES,
+    Form,
+    Loop,
+    Nest,
+    Statement,
+    Store,
+    statements_in,
+)
 from foretell.support.lazy import np
 
 _FEWEST_FLOPS_IN_A_TASK = 400_000

@@ -8,6 +8,7 @@ import os
 import struct
 from collections.abc import Mapping
 from functools import lru_cache, partial
+from importlib import import_module
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -46,8 +47,10 @@ _LEAST_WORK_FOR_A_TEAM = 200_000
 """In nanoseconds. It takes some of those to wake the threads, and to see them off."""
 
 
-def load_compiler() -> None:
+def load_compiler(loop: For | While) -> None:
     jit.vector_width()
+    if any(info.has_cells for info in read_by(loop).values()):
+        import_module("foretell.backends.cpu.loops.array_steps")
 
 
 def compile_loop(
@@ -92,7 +95,7 @@ def table_for(native: NativeSource, context: Context) -> Table | None:
     loops = answer = None
     if native.signatures:
         from foretell.backends.cpu.nests.numpy_loops import addresses_of, may_raise
-        from foretell.kernels.loops.spelling import UnfitError
+        from foretell.kernels.loops.nest import UnfitError
 
         try:
             loops = np.array([*map(addresses_of, native.signatures)], np.uintp)

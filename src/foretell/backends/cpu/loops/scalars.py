@@ -64,6 +64,9 @@ _EXPRESSIONS: dict[str, Callable[..., Lanes]] = {
     "/": lambda m, x, y: x / y,
     "%/%": lambda m, x, y: m.call("trunc", x / y),
     "^": lambda m, x, y: x * x if y.known == 2 else m.call("pow", x, y),
+    # Two choices in a row take half as long as one on two conditions.
+    "pmin": lambda m, x, y: m.select(x != x, x, m.select(x < y, x, y)),
+    "pmax": lambda m, x, y: m.select(x != x, x, m.select(x > y, x, y)),
 }
 
 

@@ -24,7 +24,6 @@ from foretell.backends.reference import evaluate_arrays
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
 from foretell.kernels.loops.launches import (
     Launch,
     Sweep,
@@ -32,9 +31,8 @@ from foretell.kernels.loops.launches import (
     launch_of,
     taken_operands,
 )
-from foretell.kernels.loops.nest import Nest
+from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Nest, UnfitError
 from foretell.kernels.loops.plans import resized, shape_of, with_rows_of
-from foretell.kernels.loops.spelling import UnfitError
 from foretell.kernels.loops.tasks import threads_worth
 from foretell.ops.claims import NOTABLE_BYTES, claim
 from foretell.ops.core.elementwise import FUNCTIONS

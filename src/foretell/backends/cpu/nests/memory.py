@@ -17,7 +17,7 @@ from foretell.backends.cpu.nests.vectors import (
     interleaved,
 )
 from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
+from foretell.kernels.loops.nest import CACHE_LINE_BYTES
 
 STAGE_BYTES = 64 * 16 * 16
 """The lanes of the widest vector loop, for the most values that one store has."""

@@ -9,7 +9,7 @@ from foretell.backends.cpu.assembly import Assembly
 from foretell.backends.cpu.nests.memory import Trip, advanced, load, store
 from foretell.backends.cpu.nests.vectors import Numbers, Vector, chosen, from_parts
 from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.loops.nest import UnfitError
 from foretell.ops.core.elementwise import FUNCTIONS
 from foretell.support.lazy import np, special
 

@@ -16,8 +16,7 @@ from foretell.backends.cpu.nests.vectors import Vector
 from foretell.backends.cpu.nests.writer import Sizes, write_nest
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import identity_of
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
-from foretell.kernels.loops.nest import Form, Loop, statements_in
+from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Form, Loop, statements_in
 from foretell.kernels.loops.rows.schedule import (
     Area,
     CopyStage,

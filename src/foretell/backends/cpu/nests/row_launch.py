@@ -12,9 +12,9 @@ from foretell.backends.cpu.nests.row_codegen import generate
 from foretell.backends.cpu.nests.row_kernel import RowKernel
 from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops.launches import packed_strides, taken_operands
+from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.rows.planning import expected_row_launch, row_launch
-from foretell.kernels.loops.spelling import UnfitError
 from foretell.support.lazy import np
 
 _MOST_PLANS_CACHED = 256

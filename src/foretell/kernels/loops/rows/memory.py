@@ -14,10 +14,9 @@ from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.cplan import INPUT
 from foretell.kernels.loops.arranging import Strides
 from foretell.kernels.loops.indexes import Affine, Index
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
+from foretell.kernels.loops.nest import CACHE_LINE_BYTES, UnfitError
 from foretell.kernels.loops.rows.schedule import Area, CopyStage, PerRow, Place, Stage, Total
 from foretell.kernels.loops.rows.staging import Staging
-from foretell.kernels.loops.spelling import UnfitError
 
 
 class Memory:

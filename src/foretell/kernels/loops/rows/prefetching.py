@@ -9,8 +9,14 @@ import math
 from collections.abc import Iterator, Sequence
 
 from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
-from foretell.kernels.loops.keeping import CACHE_LINE_BYTES
-from foretell.kernels.loops.nest import Form, Loop, Statement, Value, statements_in
+from foretell.kernels.loops.nest import (
+    CACHE_LINE_BYTES,
+    Form,
+    Loop,
+    Statement,
+    Value,
+    statements_in,
+)
 from foretell.kernels.loops.rows.memory import Memory
 from foretell.kernels.loops.rows.schedule import NestStage, Place, ProductStage, Stage, most_of
 from foretell.kernels.loops.scheduling import Pricing

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.indexes import Counter, Index, Read
+from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import role_of
 from foretell.kernels.loops.rows.memory import Memory, accessed
 from foretell.kernels.loops.rows.schedule import Area, CopyStage, PerRow, Place, ProductStage
 from foretell.kernels.loops.rows.spelling import index_in
 from foretell.kernels.loops.rows.staging import MOVING_NOTHING
-from foretell.kernels.loops.spelling import UnfitError
 from foretell.kernels.loops.tiles import best_tile
 from foretell.ops.roles import Role
 

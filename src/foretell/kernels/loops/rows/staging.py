@@ -16,8 +16,9 @@ from foretell.ir.info import CELL_BYTES
 from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import element_flops, kind_of
+from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.kernels.loops.spelling import UnfitError, fold_function
+from foretell.kernels.loops.spelling import fold_function
 from foretell.kernels.work import FLOPS_OF_A_SUMMED_LOG, WIDEST_IN_PLANES, Action, Step
 from foretell.ops.roles import Role
 

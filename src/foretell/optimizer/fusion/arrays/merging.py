@@ -8,7 +8,7 @@ from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
 from foretell.kernels.loops.launches import expected_launch
 from foretell.kernels.loops.lowering import domain_of
-from foretell.kernels.loops.spelling import UnfitError
+from foretell.kernels.loops.nest import UnfitError
 from foretell.ops.roles import Role
 from foretell.optimizer.fusion.arrays.candidates import role_of
 from foretell.optimizer.fusion.arrays.construction import construct, needed_by, plan_of

@@ -18,10 +18,10 @@ from foretell.kernels.cplan import Layout
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import kind_of
 from foretell.kernels.loops.lowering import long_axes
+from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.rows.planning import expected_row_launch
 from foretell.kernels.loops.rows.staging import NEEDING_OTHER_ROWS
-from foretell.kernels.loops.spelling import UnfitError
 from foretell.kernels.work import WIDEST_IN_PLANES
 from foretell.ops.roles import Role
 from foretell.optimizer.fusion.arrays.candidates import (

@@ -10,8 +10,8 @@ from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
 from foretell.ir.program import Program
 from foretell.kernels.loops.launches import expected_launch
+from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.partition import array_partition
-from foretell.kernels.loops.spelling import UnfitError
 from foretell.optimizer.deferred import ARRAY_FUSION
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.fusion.arrays.candidates import is_candidate, is_free, is_product_for_blas
