@@ -96,10 +96,16 @@ def step_seconds(machine: Machine, hop: Hop) -> float:
     calling = _calls(role, hop.info, operands) * machine.matrix_call_seconds
     if not all(x.is_bounded for x in values):
         return calling
-    instant = machine._replace(matrix_call_seconds=0.0, checked_call_seconds=0.0)
+    threads = 1 if _takes_one_thread(role, hop.info) else machine.threads
+    instant = machine._replace(threads=threads, matrix_call_seconds=0.0, checked_call_seconds=0.0)
     in_place = operator.in_place is not None and role is not Role.ELEMENTWISE
     working = operator_estimate(instant, operator, hop.info, operands, in_place).seconds
     return calling + working / (2 if role is Role.MATMUL and _is_symmetric(hop) else 1)
+
+
+def _takes_one_thread(role: Role | None, result: Info) -> bool:
+    """Unlike foretell, NumPy shares out neither the lines of an FFT nor a stack of products."""
+    return role is Role.ALONG_AXES or (role is Role.MATMUL and len(result.dims or ()) > 2)
 
 
 def _calls(role: Role | None, result: Info, operands: list[Info]) -> float:

@@ -39,7 +39,7 @@ class _Entry:
         self.codes = [x.called_at for x in graph.order]  # the key has their ids, so they must stay
         values = self.values(graph)
         infos = {node: general_info(value) for node, value in values.items()}
-        self.run = prepare(graph, infos, "compute", settings)
+        self.run = _prepared(graph, infos, settings)
 
     def values(self, graph: Graph) -> dict[Node, Value]:
         if not self.varying:
@@ -73,13 +73,11 @@ def executable_for(
         return Executable(program, settings, in_process=True)
 
 
-def prepare(
-    graph: Graph, inputs: Mapping[Node, Info], name: str, settings: Settings, calls: int = 1
-) -> Prepared:
+def _prepared(graph: Graph, inputs: Mapping[Node, Info], settings: Settings) -> Prepared:
     with NO_FORK:
         from foretell.execution.prepared import Prepared
 
-    return Prepared(executable_for(graph, [*inputs], name, settings), [*inputs.values()], calls)
+    return Prepared(executable_for(graph, [*inputs], "compute", settings), [*inputs.values()])
 
 
 _entries: dict[object, _Entry] = {}

@@ -368,7 +368,6 @@ def _account(
     is_indexing = call.function in (operator.getitem, operator.setitem)
     is_view = all(x.origin is not None and x.origin[0] is call for x in results)
     if operands and results and (not is_view or (is_indexing and operands[0].owner.value is None)):
-        trace.operations += 1  # a slice of a result may save computing the rest
         touched = operands[1:] if call.function is operator.setitem else results
         cells = max(
             (x.cells for x in (touched if is_indexing else [*results, *operands])), default=1
@@ -393,9 +392,6 @@ def _account(
     if name == "bincount" and has_open_length:  # NumPy gives integers for no weights
         trace.assume(term_of(np.ones_like(operands[0].lazy, bool).any()))
     if name in ("matmul", "dot") and len(operands) == 2:
-        trace.multiplications += (
-            trace.weight * results[0].cells * ((1, *operands[0].lazy._term.shape)[-1] or 1)
-        )
         for one, other in (operands, operands[::-1]):
             if one.lazy._term.node in trace.diagonals:
                 trace.assume(term_of(np.isfinite(other.lazy.sum())))

@@ -191,5 +191,4 @@ def _of_foretell(trace: Trace, call: Call) -> Any:
         if reason := obstacle_in(call.args):
             return trace.give_up(reason)
     args, kwargs = mapped(lazy, (call.args, dict(call.kwargs)))
-    trace.operations += 1
     return mapped(traced, call.function(*args, **kwargs))

@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 
 from foretell.errors import ResourceError, ScriptError
+from foretell.execution.prepared import Prepared
 from foretell.frontends.arrays.conversion import is_stored_by_column, to_numpy
-from foretell.frontends.arrays.evaluation import prepare
+from foretell.frontends.arrays.evaluation import executable_for
 from foretell.frontends.arrays.graph import Graph, general_info
-from foretell.frontends.arrays.nodes import Node, as_scalar, opened
+from foretell.frontends.arrays.nodes import as_scalar, opened
 from foretell.frontends.arrays.terms import FLOAT, INT
 from foretell.frontends.exchange import to_value, unshared, valid_sparse
+from foretell.frontends.python.gain import (
+    Failures,
+    NoGain,
+    exchanging_seconds,
+    prepared_for,
+    prepared_if_quicker,
+)
 from foretell.frontends.python.guards import DECLINED, Guards, Version
 from foretell.frontends.python.results import Output, Results
 from foretell.frontends.python.stand_ins import TracedArray
@@ -24,29 +32,12 @@ from foretell.ops.values import ArrayValue, Value, is_dense
 from foretell.runtime.buffers import Loan
 from foretell.settings import DEFAULT_SETTINGS, Settings, uses_cluster
 
-_EXPECTED_CALLS = 50
-"""Of a function that the user has asked to be compiled."""
-_LEAST_CELLS_FOR_THE_EXECUTOR = 2**14
-_LEAST_CELLS_FOR_A_PART = 2**18
-_MULTIPLICATIONS_IN_A_CELL = 16
-_COST_OF_CONVERTING = 16
-"""For each stored cell, in cellwise operations."""
-
-
-class NoGain(Exception):
-    """NumPy does this as quickly."""
-
 
 class CompiledTrace:
     """It keeps the arrays that the function made, and none that were passed to it."""
 
-    def __init__(
-        self, graph: Graph, inputs: Sequence[Node], name: str, settings: Settings, calls: int
-    ) -> None:
-        self.constants = [*graph.values.values()]
-        infos = [*[x.payload.info for x in inputs], *map(general_info, self.constants)]
-        leaves = dict(zip([*inputs, *graph.values], infos, strict=True))
-        self.prepared = prepare(graph, leaves, name, settings, calls)
+    def __init__(self, prepared: Prepared, constants: Sequence[Value]) -> None:
+        self.prepared, self.constants = prepared, constants
         self.changed: list[int | None] = []
         """For each of the first results, the input whose last value it is, if it is one."""
         self.works_in_place = False
@@ -108,24 +99,24 @@ def version_of(
     is_dense = all(isinstance(x.value, np.ndarray) for x in arrays.values())
     is_in_place = is_dense and not (trace.can_fail or conditions or results.may_decline)
     is_in_place = is_in_place and not (settings.reuse or settings.lineage or uses_cluster(settings))
-    copied = [] if is_in_place else results.changed
-    if not graph.roots or (may_choose and _is_mostly_copying(trace, [*arrays.values()], copied)):
+    if not graph.roots:
         raise NoGain
-    if not trace.is_whole_function and (
-        trace.operations < 2 or trace.cells < _LEAST_CELLS_FOR_A_PART
-    ):
-        raise NoGain
-    plan = CompiledTrace(
-        graph, [*arrays, *numbers], name, settings, _EXPECTED_CALLS if at_once else 1
-    )
+    leaves = {x: x.payload.info for x in (*arrays, *numbers)}
+    leaves |= {x: general_info(value) for x, value in graph.values.items()}
+    executable, infos = executable_for(graph, [*leaves], name, settings), [*leaves.values()]
+    if may_choose or not trace.is_whole_function:
+        copied = [] if is_in_place else [x.value for x in results.changed]
+        seconds = exchanging_seconds(executable.machine, [x.value for x in arrays.values()], copied)
+        prepared = prepared_if_quicker(
+            executable, infos, seconds, at_once=at_once, is_a_part=not trace.is_whole_function
+        )
+    else:
+        prepared = prepared_for(executable, infos, at_once=at_once)
+    plan = CompiledTrace(prepared, [*graph.values.values()])
     plan.changed = [
         next((at for at, x in enumerate(arrays.values()) if x is y), None) for y in results.changed
     ]
     plan.works_in_place = is_in_place
-    if at_once:
-        plan.prepared.expect_many_calls()
-    if may_choose and not plan.prepared.native and trace.cells < _LEAST_CELLS_FOR_THE_EXECUTOR:
-        raise NoGain
 
     guards = trace.guards
     body = _writing_guards(guards, results.changed, [*arrays.values()])
@@ -152,18 +143,6 @@ def _writing_guards(
     lists = f"[{', '.join(str(x.variable) for x in changed)}], [{', '.join(others)}]"
     test = f"if not {guards.constant(can_be_written)}({lists}): return {guards.constant(DECLINED)}"
     return [test] * bool(changed)
-
-
-def _is_mostly_copying(
-    trace: Tracer, arrays: Sequence[TracedArray], copied: Sequence[TracedArray]
-) -> bool:
-    """A plan takes sparse arrays by rows or columns, and may have to change copies of arguments.
-    Making those may cost more than it saves."""
-    others = [x.value for x in arrays if getattr(x.value, "format", "csr") not in ("csr", "csc")]
-    cost: int = _COST_OF_CONVERTING * sum(x.size for x in others)
-    cost += sum(x.cells for x in copied)
-    work = trace.cells + trace.multiplications // _MULTIPLICATIONS_IN_A_CELL
-    return cost > work + _LEAST_CELLS_FOR_THE_EXECUTOR
 
 
 def _stored(guards: Guards, array: TracedArray, target: str) -> list[str]:
@@ -205,7 +184,11 @@ def _call(
     constants = [x.array if type(x) is ArrayValue else x for x in plan.constants]
     inputs = ", ".join([*given, *map(guards.constant, constants)])
     fails = f"not all(outputs[{len(outputs)}:{len(outputs) + conditions}])"
+    failures = guards.constant(Failures())
+    giving_up = f"{failures}.note(); return {declined}"
+    counts = not plan.works_in_place
     return [
+        *[f"if {failures}.in_a_row and {failures}.skips(): return {declined}"] * counts,
         f"native = {guards.constant(plan.prepared)}.native",
         f"outputs = native and native({inputs})",
         "if outputs:",
@@ -213,7 +196,8 @@ def _call(
         " pass",
         "else:",
         f" outputs = {guards.constant(plan.through_the_executor)}({', '.join(given)})",
-        f" if outputs is None: return {declined}",
+        f" if outputs is None: {giving_up}",
         *generally,
-        *[f"if {fails}: return {declined}"] * bool(conditions),
+        *[f"if {fails}: {giving_up}"] * bool(conditions),
+        *[f"{failures}.in_a_row = 0"] * counts,
     ]

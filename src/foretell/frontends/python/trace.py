@@ -148,10 +148,8 @@ class Trace:
         """Beside the parameters, the nodes whose values may differ in a real call."""
         self.diagonals: set[Node] = set()
         """Diagonal matrices, whose zeros a product passes over."""
-        self.multiplications = 0.0
-        """In products of matrices, which a better order may save."""
-        self.operations, self.cells = 0, 0.0
-        """Of the steps that compute something, and the cells that they touch."""
+        self.cells = 0.0
+        """Those that the steps touch."""
         self.compares_identity = self.uses_foretell = self.has_numbers = self.was_refused = False
         self.steps = self.array_steps = self.risky_steps = self.changes = 0
         """All so far; those on whole arrays; those that may raise; those that change an array."""

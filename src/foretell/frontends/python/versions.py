@@ -96,7 +96,8 @@ class Versions:
 
     def _traced(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Version | Refused:
         # These bring in the compiler, which is slow to import.
-        from foretell.frontends.python.plans import NoGain, version_of
+        from foretell.frontends.python.gain import NoGain
+        from foretell.frontends.python.plans import version_of
         from foretell.frontends.python.trace import NumberHistory, Refusal
         from foretell.frontends.python.tracer import Tracer
 

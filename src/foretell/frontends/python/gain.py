@@ -1,0 +1,88 @@
+"""Whether a plan is quicker than NumPy. Both sides are estimates, and never the clock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from foretell.cost.machine import Machine
+from foretell.execution.executable import Executable
+from foretell.execution.prepared import Prepared
+from foretell.execution.steady_calls import CALLS_TO_ENTER, compiling_seconds, steady_seconds
+from foretell.forecast.plain_numpy import numpy_time
+from foretell.ir.info import Info
+from foretell.ops.work import Pace
+
+MANY_CALLS, FEW_CALLS = 1000, 50
+"""What is expected of a function that the user has asked to be compiled. It is taken to be few
+where the first call would otherwise be too slow."""
+_MOST_SECONDS_TO_COMPILE = 0.5
+_MOST_SHARE_OF_NUMPYS_TIME = 0.92
+"""Estimates are rough, and NumPy needs no compiling."""
+_LEAST_SECONDS_SAVED_BY_A_PART = 5e-5
+_STEPS_TO_CONVERT_AN_ENTRY = 8
+_FAILURES_FORGIVEN, _MOST_FAILURES_COUNTED = 2, 12
+
+
+class NoGain(Exception):
+    """NumPy does this as quickly."""
+
+
+def prepared_for(executable: Executable, infos: Sequence[Info], *, at_once: bool) -> Prepared:
+    """With `at_once` it is compiled now, and not when calls show that to pay."""
+    if not at_once:
+        return Prepared(executable, infos)
+    seconds = compiling_seconds(executable.compiled_for(infos, MANY_CALLS), executable.machine)
+    calls = MANY_CALLS if seconds <= _MOST_SECONDS_TO_COMPILE else FEW_CALLS
+    prepared = Prepared(executable, infos, calls)
+    prepared.expect_many_calls()
+    return prepared
+
+
+def prepared_if_quicker(
+    executable: Executable,
+    infos: Sequence[Info],
+    exchanging: float,
+    *,
+    at_once: bool,
+    is_a_part: bool,
+) -> Prepared:
+    """Raises NoGain. `exchanging` are the seconds to copy and convert arguments in each call."""
+    machine = executable.machine
+    inputs = dict(zip(executable.program.main.parameters, infos, strict=True))
+    plain = numpy_time(executable.program, inputs, machine)
+    allowed = plain.seconds * _MOST_SHARE_OF_NUMPYS_TIME - exchanging
+    allowed -= _LEAST_SECONDS_SAVED_BY_A_PART * is_a_part
+    may_be_native = at_once and not is_a_part
+    if allowed < (0 if may_be_native else CALLS_TO_ENTER * machine.matrix_call_seconds):
+        raise NoGain
+    prepared = prepared_for(executable, infos, at_once=at_once)
+    if prepared.native is None:
+        calls = max(prepared.expected_calls, MANY_CALLS)
+        if steady_seconds(executable.compiled_for(infos, calls), machine, plain.trips) > allowed:
+            raise NoGain
+    return prepared
+
+
+def exchanging_seconds(machine: Machine, given: Sequence[Any], copied: Sequence[Any]) -> float:
+    """A plan takes sparse arrays by rows or columns, and writes its changed copies back."""
+    entries = sum(x.size for x in given if getattr(x, "format", "csr") not in ("csr", "csc"))
+    traffic = 4 * sum(x.nbytes for x in copied)
+    converting: float = _STEPS_TO_CONVERT_AN_ENTRY * entries / machine.rate(Pace.IRREGULAR)
+    return converting + traffic / machine.bandwidth(traffic, threaded=False)
+
+
+class Failures:
+    """A plan that keeps failing on its values is tried at ever longer intervals, as NumPy has to
+    do all its work again. If threads race, a call is miscounted."""
+
+    def __init__(self) -> None:
+        self.in_a_row = self._calls_to_skip = 0
+
+    def note(self) -> None:
+        self.in_a_row = min(self.in_a_row + 1, _MOST_FAILURES_COUNTED)
+        self._calls_to_skip = 2**self.in_a_row * (self.in_a_row > _FAILURES_FORGIVEN)
+
+    def skips(self) -> bool:
+        self._calls_to_skip -= 1
+        return self._calls_to_skip >= 0
