@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.execution.executable import Executable
-from foretell.ir.blocks import BasicBlock, For, While
+from foretell.ir.blocks import BasicBlock
 from foretell.ir.info import Info
 from foretell.ops.values import ArrayValue, Value, is_array, is_dense
 from foretell.optimizer.deferred import NATIVE_LOOPS
@@ -32,8 +32,6 @@ _SECONDS_AT_LAST_REVIEW = 30.0
 _GROWTH_BETWEEN_REVIEWS = 4
 _MOST_SECONDS_TO_COMPILE_AT_ONCE = 0.5
 _MOST_SIDE_EXITS = 32
-_MORE_CALLS_WITH_LOOPS = 20
-"""The executor runs a loop over small arrays slower than NumPy, so it is compiled sooner."""
 CALL_SECONDS = 2e-5
 """To enter the executor and to hand its results out."""
 _PLANNING_SECONDS_PER_HOP = 2e-4
@@ -47,8 +45,7 @@ class Prepared:
         self._infos = infos
         self.native: NativeProgram | None = None
         """The whole program as one function, once that has come to pay."""
-        has_loops = any(isinstance(x, For | While) for x in executable.program.blocks())
-        self.expected_calls = calls * (_MORE_CALLS_WITH_LOOPS if has_loops and calls > 1 else 1)
+        self.expected_calls = calls
         """What the present plan assumes."""
         self._calls = self._side_exits = 0
         self._next_review: float = 2

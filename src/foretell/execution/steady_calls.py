@@ -8,7 +8,7 @@ from foretell import catalog
 from foretell.cost.estimates import code_of, compile_seconds, instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.cost.native_loops import native_cost
-from foretell.forecast.plain_numpy import with_runs
+from foretell.forecast.plain_numpy import at_least, with_runs
 from foretell.ir.blocks import BasicBlock, Block, For, While, all_blocks
 from foretell.ir.spans import Span
 from foretell.ops.roles import Role
@@ -59,6 +59,12 @@ def _natively(machine: Machine, step: Instruction) -> float:
 
 def _by_executor(machine: Machine, step: Instruction, is_open: bool) -> float:
     """A block that `is_open` gets its kernels only when it has seen its sizes."""
+    if step.fusion is None:
+        operands, results = (
+            tuple([x._replace(info=at_least(x.info)) for x in values])
+            for values in (step.operands, step.results)
+        )
+        step = step._replace(operands=operands, results=results)
     estimate = instruction_estimate(machine, step)
     seconds = estimate.seconds if estimate else machine.matrix_call_seconds
     if step.fusion is not None:

@@ -11,7 +11,7 @@ from foretell.cost.machine import Machine
 from foretell.forecast.middle_trips import MiddleTrips
 from foretell.ir.blocks import BasicBlock, Block, Body, For, If, While
 from foretell.ir.hops import LEAVES, Hop
-from foretell.ir.info import Info
+from foretell.ir.info import Info, array_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.ops.roles import VIEWING, Role
@@ -94,13 +94,22 @@ def step_seconds(machine: Machine, hop: Hop) -> float:
     if not any(x.axes for x in worked_on) and not (role is Role.UPDATE and _fills_a_range(hop)):
         return _SCALAR_CALLS_OF_A_NUMPY_SCALAR * machine.scalar_call_seconds
     calling = _calls(role, hop.info, operands) * machine.matrix_call_seconds
-    if not all(x.is_bounded for x in values):
+    result, *operands = map(at_least, values)
+    if not all(x.is_bounded for x in (result, *operands)):
         return calling
     threads = 1 if _takes_one_thread(role, hop.info) else machine.threads
     instant = machine._replace(threads=threads, matrix_call_seconds=0.0, checked_call_seconds=0.0)
     in_place = operator.in_place is not None and role is not Role.ELEMENTWISE
-    working = operator_estimate(instant, operator, hop.info, operands, in_place).seconds
+    working = operator_estimate(instant, operator, result, operands, in_place).seconds
     return calling + working / (2 if role is Role.MATMUL and _is_symmetric(hop) else 1)
+
+
+def at_least(value: Info) -> Info:
+    """An array's lengths that have no bound are taken to be as short as they can be."""
+    if value.dims is None or value.is_bounded:
+        return value
+    dims = [x if x.high is not None else max(x.low, 1) for x in value.dims]
+    return array_info(dims, value.dtype, packed=value.packed)
 
 
 def _takes_one_thread(role: Role | None, result: Info) -> bool:

@@ -1,10 +1,13 @@
 import pytest
 
-from foretell.frontends.python import plans
+from foretell.frontends.python import gain, plans
 
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    """Parts of a function become plans however small their arrays are."""
-    monkeypatch.setattr(plans, "_LEAST_CELLS_FOR_A_PART", 0)
-    monkeypatch.setattr(plans, "_LEAST_CELLS_FOR_THE_EXECUTOR", 0)
+    """A function and its parts become plans, though NumPy would be quicker."""
+
+    def prepared(executable, infos, _, *, at_once, is_a_part):
+        return gain.prepared_for(executable, infos, at_once=at_once and not is_a_part)
+
+    monkeypatch.setattr(plans, "prepared_if_quicker", prepared)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import foretell as ft
 from foretell.frontends.arrays import evaluation
+from foretell.frontends.python import versions
 from foretell.runtime.instructions import instructions_of
 from tests.frontends.arrays.agreement import assert_like
 from tests.frontends.python.outcomes import assert_same, outcome, plans_of
@@ -116,7 +117,8 @@ def test_a_later_call_leaves_earlier_results_alone():
     assert_like([add(A, B * at) for at in range(4)], [A + B * at for at in range(4)])
 
 
-def test_a_mid_sized_program_gets_kernels_once_they_pay():
+def test_a_mid_sized_program_gets_kernels_once_they_pay(monkeypatch):
+    monkeypatch.setattr(versions, "_EAGER_TRACES", -1)
     x = RNG.random(100_000)
     jitted = ft.jit(lambda x: np.sum(np.exp(x * x) * x + x))
 
@@ -261,7 +263,7 @@ def test_a_version_takes_sparse_matrices(kind):
         lambda a, b: (a @ b)[2, 3],
     ],
 )
-def test_a_float32_product_is_not_computed_whole_for_a_part(function):
+def test_a_float32_product_is_not_computed_whole_for_a_part(function, small_parts):
     a, b = RNG.random((2, 400, 400), np.float32)
     jitted = ft.jit(function)
     assert_like(jitted(a, b), function(a, b))

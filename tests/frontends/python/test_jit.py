@@ -265,7 +265,7 @@ def test_a_traceback_shows_the_function_as_written(small_parts):
     assert caught.value.__context__ is None
 
 
-def test_one_changed_cell_of_a_large_attribute_shows():
+def test_one_changed_cell_of_a_large_attribute_shows(small_parts):
     layer = Layer(np.ones((600, 600)), 1.0)
     jitted, x = ft.jit(layer), np.ones(600)
     assert jitted(x)[3] == 600

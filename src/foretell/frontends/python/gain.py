@@ -12,6 +12,7 @@ from foretell.execution.steady_calls import CALLS_TO_ENTER, compiling_seconds, s
 from foretell.forecast.plain_numpy import numpy_time
 from foretell.ir.info import Info
 from foretell.ops.work import Pace
+from foretell.runtime.instructions import instructions_of
 
 MANY_CALLS, FEW_CALLS = 1000, 50
 """What is expected of a function that the user has asked to be compiled. It is taken to be few
@@ -59,7 +60,9 @@ def prepared_if_quicker(
     prepared = prepared_for(executable, infos, at_once=at_once)
     if prepared.native is None:
         calls = max(prepared.expected_calls, MANY_CALLS)
-        if steady_seconds(executable.compiled_for(infos, calls), machine, plain.trips) > allowed:
+        compiled = executable.compiled_for(infos, calls)
+        fits = not any(x.placement for x in instructions_of(compiled.plan))  # or NumPy may not
+        if fits and steady_seconds(compiled, machine, plain.trips) > allowed:
             raise NoGain
     return prepared
 

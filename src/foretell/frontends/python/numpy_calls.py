@@ -16,7 +16,7 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import MOST_COPIED_CELLS, term_of
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.protocols import call_function
-from foretell.frontends.python import classes
+from foretell.frontends.python import classes, shorthands
 from foretell.frontends.python.array_steps import Method, obstacle_in, record_step
 from foretell.frontends.python.operators import on_numbers
 from foretell.frontends.python.stand_ins import (
@@ -41,7 +41,8 @@ _DESCRIBING = (np.isscalar, np.iscomplexobj, np.isrealobj, np.ndim, np.result_ty
 _WITHOUT_EFFECTS = (
     *_CREATING, *_CONVERTING, *_DESCRIBING, np.dtype, np.finfo, np.iinfo, np.issubdtype,
     np.promote_types, np.broadcast_shapes, np.tri, np.triu_indices, np.tril_indices,
-    np.diag_indices, np.hanning, np.hamming, np.ascontiguousarray, np.fft.fftfreq, np.fft.rfftfreq,
+    np.diag_indices, np.hanning, np.hamming, np.blackman, np.bartlett, np.kaiser,
+    np.ascontiguousarray, np.fft.fftfreq, np.fft.rfftfreq,
 )  # fmt: skip
 """With those that NumPy dispatches on their operands, they compute a value and do nothing else."""
 _WRITING = (np.save, np.savez, np.savez_compressed, np.savetxt)
@@ -50,6 +51,8 @@ _CONTROL = (control.fori_loop, control.while_loop, control.cond)
 
 
 def is_known(function: Any) -> bool:
+    if any(function is x for x in shorthands.HANDLERS):
+        return True
     if type(function) is np.ufunc:  # not so one that wraps the user's Python
         homes = (np, sys.modules.get("scipy.special"))
         return any(getattr(home, function.__name__, None) is function for home in homes)
@@ -67,6 +70,8 @@ def is_known(function: Any) -> bool:
 
 
 def call_numpy(trace: Trace, call: Call) -> Any:
+    if handler := shorthands.HANDLERS.get(call.function):
+        return handler(trace, call)
     function, args, kwargs = call
     operands = args, kwargs
     if function is np.errstate:
@@ -133,7 +138,8 @@ def _constant(trace: Trace, call: Call) -> Any:
         return trace.pinned(record) if type(record) is TracedNumber else classes.sample(value)
 
     args, kwargs = mapped(fixed, (call.args, dict(call.kwargs)))
-    if call.function in _CREATING and _is_large(call.function, args, kwargs):
+    is_to_be_filled = bool(trace.regions) and call.function in (np.zeros, np.empty)
+    if is_to_be_filled or (call.function in _CREATING and _is_large(call.function, args, kwargs)):
         return record_step(
             trace, Call(call.function, args, kwargs), partial(_lazily, call.function)
         )

@@ -13,6 +13,7 @@ import numpy as np
 
 from foretell.frontends.arrays.evaluation import is_computable
 from foretell.frontends.arrays.graph import Graph
+from foretell.frontends.python import shorthands
 from foretell.frontends.python.array_steps import described, record_step, spelled, subscript
 from foretell.frontends.python.stand_ins import (
     Call,
@@ -54,6 +55,9 @@ def operate(trace: Trace, operation: Callable[..., Any], *operands: Any) -> Any:
         return _converted_array(trace, operation, first, operands)
     if type(first) is TracedArray and operation is operator.getitem:
         return subscript(trace, first, *operands)
+    is_object = type(first) is TracedObject and operation is operator.getitem
+    if is_object and shorthands.is_subscripted(first.value):
+        return shorthands.subscript(trace, first, operands[1])
     if operation is operator.setitem and _is_view_at(*operands):  # the end of `x[key] += y`
         return None
     if kinds == {TracedNumber}:
