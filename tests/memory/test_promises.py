@@ -10,6 +10,7 @@ import pytest
 
 from foretell.io.format_table import FORMATS
 from foretell.io.options import AS_ARRAY
+from foretell.ops.matrices.numpy_cells import derived_operators
 from foretell.ops.values import is_frame
 from tests.memory.cases import CASES, NOT_MEASURED, OPERATORS
 from tests.memory.meter import ENVIRONMENT, NOISE
@@ -53,7 +54,8 @@ def test_the_bound_and_the_budget_hold(number, measure):
 
 def test_every_operator_has_a_case():
     excused = {name for names in NOT_MEASURED.values() for name in names}
-    assert {case.operator for case in CASES} == OPERATORS.keys() - excused
+    derived = {x.name for x in derived_operators()}  # they share their code
+    assert {case.operator for case in CASES} - derived == OPERATORS.keys() - excused
     assert excused <= OPERATORS.keys()
 
 

@@ -159,3 +159,17 @@ def test_one_kernel_takes_a_product_with_labels_and_float32():
     x, w = ft.placeholder((10**5, 20), np.float32), ft.placeholder((20, 5))
     chosen = (x @ w).argmax(1)[:, None] == np.arange(5)
     assert "MATRIX" not in runtime_text(x.T @ (np.exp(x @ w) - chosen))
+
+
+def test_a_diagonal_and_a_triangle_are_found_past_a_file_and_with_open_lengths(tmp_path):
+    sp.save_npz(tmp_path / "s.npz", sp.eye_array(SIDE, format="csr"))
+    np.save(tmp_path / "v.npy", np.arange(float(SIDE)))
+    s, v = (ft.read(tmp_path / x) for x in ("s.npz", "v.npy"))
+    results = (
+        np.tril(s).sum(),
+        (np.diag(v) @ v)[2],
+        np.triu(s[v > 0]).sum(),
+        np.diag(v[v > 0]) @ v[1:],
+    )
+    *numbers, squares = ft.compute(*results, memory="1GB")
+    assert (numbers, squares[-1]) == ([SIDE, 4, SIDE - 1], (SIDE - 1) ** 2)

@@ -22,7 +22,9 @@ PROGRAMS_IN_A_BATCH = 40
 STEPS = 4
 KNOWN_REFUSALS = ("squeeze where",)
 REFUSALS_OF_SPARSE = ("beyond 2^53", "which is no integer", "removeEmpty needs select")
-SIGN_LEFT_OPEN = re.compile("min|max|clip|sort|unique|median|linalg|einsum|cov|plain|regular")
+SIGN_LEFT_OPEN = re.compile(
+    "min|max|clip|sort|unique|median|linalg|einsum|dot|inner|cov|plain|regular"
+)
 """NumPy's own choice between 0.0 and -0.0 depends on the processor, or on the order of a sum."""
 
 

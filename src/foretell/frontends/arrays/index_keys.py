@@ -98,7 +98,7 @@ def _part(given: Any) -> Any:
         raise fault(f"an array has no labels such as {given!r}; pass that column by itself")
     if (term := term_of(given)).dtype.kind not in "biu":
         raise fault("only integers, slices, None, ... and integer or boolean arrays are indices")
-    return term
+    return term_of(np.zeros(0, INT)) if term.shape == (0,) else term  # an empty mask fits any axis
 
 
 def _end(given: Any) -> Term | None:

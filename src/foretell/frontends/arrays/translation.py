@@ -38,6 +38,26 @@ def translate(
     return Program(Function(name, tuple(inputs.values()), outputs, body, whole), {})
 
 
+def _with_late_patterns(graph: Graph, nodes: Sequence[Node]) -> list[Node]:
+    """An array that is made of numbers alone, as the mask of a triangle is, waits for its first
+    reader. Otherwise a file's reading or a loop could end the block between, and it be stored."""
+    order: list[Node] = []
+    waiting: dict[Node, int] = {}
+    for at, node in enumerate(nodes):
+        needed = graph.needs(node)
+        are_plain = (x in waiting or x.op in (LITERAL, NUMBER) for x in needed)
+        if needed and node.typed and not node.is_converted and node.op != "read" and all(are_plain):
+            waiting[node] = at
+            continue
+        due, pending = {}, [*needed]
+        while pending:
+            if (operand := pending.pop()) in waiting:
+                due[waiting.pop(operand)] = operand
+                pending += graph.needs(operand)
+        order += [*[due[x] for x in sorted(due)], node]
+    return [*order, *waiting]
+
+
 class _Translator:
     """Each result goes into a variable, as any later block may need it. Most of those are dead."""
 
@@ -51,11 +71,13 @@ class _Translator:
         self._variables = dict(inputs)
         self._outcomes: dict[Node, Sequence[str]] = {}
         self._results: dict[Node, Hop] = {}
+        self._arrays: dict[Hop, Hop] = {}
         controls = [x.payload for x in graph.order if x.op == CONTROL]
         nested: Collection[Scope] = {body.scope for x in controls for body in x.regions}
         self._members: defaultdict[Scope | None, list[Node]] = defaultdict(list)
         # In the order of the code, an array is read before it is changed, and so needs no copy.
-        for node in sorted(graph.order, key=lambda x: x.serial) if controls else graph.order:
+        order = sorted(graph.order, key=lambda x: x.serial) if controls else graph.order
+        for node in _with_late_patterns(graph, order):
             if node not in inputs and node.op not in (LITERAL, NUMBER, CARRIED):
                 self._members[node.scope if node.scope in nested else None].append(node)
 
@@ -88,7 +110,8 @@ class _Translator:
         if not (node.typed and self._graph.is_converted(node)):
             return hop
         rank, dtype = node.typed
-        return Hop(AS_ARRAY, (hop, literal(rank, span), literal(dtype.name, span)), Origin(span))
+        operands = hop, literal(rank, span), literal(dtype.name, span)
+        return self._arrays.setdefault(hop, Hop(AS_ARRAY, operands, Origin(span)))
 
     def _node(self, node: Node) -> None:
         assert node.called_at is not None

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from foretell import catalog
 from foretell.ir.hops import Hop
 from foretell.ops.core import keys
-from foretell.ops.core.conversions import AS_ARRAY
+from foretell.ops.core.conversions import AS_ARRAY, LENGTH
 from foretell.ops.core.elementwise import WHERE
+from foretell.ops.core.family import dims_of
 from foretell.ops.roles import Role
 from foretell.optimizer.matrices.picker import Form, Picker, rank_of, role_of
 
-_TRIANGLES = {
+_TRIANGLES: dict[object, tuple[str, bool]] = {
     ("less_equal", 0): ("lower.tri", True),
     ("less_equal", -1): ("lower.tri", False),
     ("greater_equal", 0): ("upper.tri", True),
@@ -28,9 +31,19 @@ def function_of(hop: Hop) -> str | None:
     return catalog.operator(hop.op).function if role_of(hop) is Role.ELEMENTWISE else None
 
 
-def _by_diagonal(mask: Hop) -> tuple[str | None, float | None] | None:
-    """Of a mask that compares each cell's column with its row plus a number: how, and that."""
-    if function_of(mask) is None or len(mask.inputs) != 2 or rank_of(mask) != 2:
+class _Mask(NamedTuple):
+    """It compares each cell's column with its row plus a number."""
+
+    comparison: str | None
+    shift: float | None
+    rows: Hop
+    cols: Hop
+
+
+def _by_diagonal(mask: Hop | None) -> _Mask | None:
+    if mask is None or function_of(mask) is None or len(mask.inputs) != 2:
+        return None
+    if len(mask.info.dims or ()) != 2:
         return None
     cols, column = mask.inputs
     if role_of(cols) is not Role.POSITIONS or role_of(column) is not Role.RESHAPE:
@@ -40,7 +53,13 @@ def _by_diagonal(mask: Hop) -> tuple[str | None, float | None] | None:
         rows, shift = rows.inputs[0], rows.inputs[1]
     if role_of(rows) is not Role.POSITIONS or column.info.cols.exact != 1:
         return None
-    return function_of(mask), 0 if shift is None else constant_of(shift)
+    return _Mask(function_of(mask), constant_of(shift) if shift else 0, *rows.inputs, *cols.inputs)
+
+
+def _is_length(length: Hop, array: Hop, axis: int) -> bool:
+    if length.op == LENGTH.name and length.inputs[0] is array:
+        return bool(length.inputs[1].info.value == axis)
+    return length.info.value is not None and length.info.value == dims_of(array.info)[axis].exact
 
 
 def _masked(hop: Hop) -> Hop | None:
@@ -51,17 +70,19 @@ def _masked(hop: Hop) -> Hop | None:
 def is_diagonal(hop: Hop) -> bool:
     """As `np.eye` and `np.diag` make one."""
     is_cast = role_of(hop) is Role.CAST
-    mask = hop.inputs[0] if is_cast else _masked(hop)
-    if mask is None or _by_diagonal(mask) != ("equal", 0) or not hop.info.lengths:
+    mask = _by_diagonal(hop.inputs[0] if is_cast else _masked(hop))
+    if mask is None or mask[:2] != ("equal", 0) or hop.info.dims is None:
         return False
-    square = (hop.info.max_rows,) * 2
-    is_square = mask.info.lengths == hop.info.lengths == square
-    return is_square and (is_cast or hop.inputs[1].info.lengths == square[:1])
+    if is_cast:
+        return mask.rows is mask.cols or _is_length(mask.rows, hop, 1)
+    vector = hop.inputs[1]
+    return rank_of(vector) == 1 and all(_is_length(x, vector, 0) for x in (mask.rows, mask.cols))
 
 
 def diagonal_matrix(pick: Picker, hop: Hop) -> Hop:
     if role_of(hop) is Role.CAST:
-        return pick("diag", pick("<matrix>", 1.0, hop.info.max_rows, 1))
+        (side,) = hop.inputs[0].inputs[0].inputs
+        return pick("diag", pick("<matrix>", 1.0, pick.plain(side), 1))
     return pick("diag", pick.matrix(hop.inputs[1]))
 
 
@@ -81,13 +102,13 @@ def structured(pick: Picker, hop: Hop) -> Form | None:
 
 def triangle(pick: Picker, hop: Hop) -> Form | None:
     """As `np.tril` and `np.triu` cut one."""
-    mask = _masked(hop)
-    if mask is None or (found := _by_diagonal(mask)) not in _TRIANGLES:
+    mask, array = _by_diagonal(_masked(hop)), hop.inputs[-2:][0]
+    if mask is None or mask[:2] not in _TRIANGLES or rank_of(array) != 2:
         return None
-    if not (mask.info.lengths and mask.info.lengths == hop.inputs[1].info.lengths):
+    if not (_is_length(mask.rows, array, 0) and _is_length(mask.cols, array, 1)):
         return None
-    op, has_diagonal = _TRIANGLES[found]  # type: ignore[index]
-    return Form(pick(op, pick.matrix(hop.inputs[1]), has_diagonal, True))
+    op, has_diagonal = _TRIANGLES[mask[:2]]
+    return Form(pick(op, pick.matrix(array), has_diagonal, True))
 
 
 def takes_diagonal(hop: Hop) -> bool:
