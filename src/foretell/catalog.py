@@ -48,11 +48,11 @@ _FAMILIES = (
     "ops.core.elementwise",
     "ops.core.reductions",
     "ops.core.shapes",
+    "ops.core.products",
     "ops.core.indexing",
     "ops.core.ordering",
     "ops.core.searching",
     "ops.core.reinterpreting",
-    "ops.core.products",
     "ops.core.fourier",
     "ops.core.factorizations",
     "ops.planning.matrix_forms",
@@ -72,14 +72,16 @@ def _family(module: str) -> list[Builtin]:
     return sorted(defined, key=lambda member: not isinstance(member, Macro))
 
 
-def definitions() -> Iterator[Builtin]:
-    for module in _FAMILIES:
+def definitions(*, core_first: bool = False) -> Iterator[Builtin]:
+    for module in sorted(_FAMILIES, key=lambda x: core_first and not x.startswith("ops.core.")):
         yield from _family(module)
 
 
 @cache
 def find_operator(name: str) -> Operator | None:
-    found = next((x for x in definitions() if x.name == name and isinstance(x, Operator)), None)
+    # Generated code is spelled in the core, and must not load all the families before it.
+    searched = definitions(core_first=name.startswith(("np.", "<as array>")))
+    found = next((x for x in searched if x.name == name and isinstance(x, Operator)), None)
     if found is None and name.startswith("<") and name.endswith(">"):
         from foretell.ops.matrices.numpy_cells import derived
 

@@ -162,6 +162,16 @@ def test_importing_loads_no_heavy_library():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_a_kernel_loads_no_family_that_it_does_not_use():
+    script = "X = matrix(seq(1, 1200), 300, 4); print(sum(t(X) %*% exp(X %*% X[1:4, ] / 1e9)))"
+    code = (
+        f"import sys, foretell as ft; ft.compile({script!r}, fusion='always').run();"
+        "assert 'foretell.backends.cpu.matrices' in sys.modules;"
+        "assert not [x for x in sys.modules if '.ops.nn' in x or '.ops.frames.' in x]"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
 def gradient(width, classes):
     plan = Plan()
     x = plan.rows(width)
