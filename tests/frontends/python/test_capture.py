@@ -117,6 +117,41 @@ def smoothed(cells):
     return result
 
 
+def spread(v):
+    if v[1] < 9:
+        if v[0] > 0:
+            return v * 2
+        for i in range(12):
+            v[i] += i
+    return v * 3
+
+
+def trajectory(v):
+    times, states, time = [0], [v], 0
+    for _ in range(40):
+        time += 0.5
+        times.append(time)
+        states.append(np.sin(states[-1]) + 1 / len(times))
+    return times, np.stack(states), np.mean(times)
+
+
+def peaks(v):
+    return [i for i in range(60) if v[i % 12] > v[i % 12 - 1]]
+
+
+def windows(v):
+    means = np.array([v[i % 9 : i % 9 + 4].mean() for i in range(40)])
+    return means, sum(v[i] * v[j] for i in range(12) for j in range(i))
+
+
+def neighbours(cells):
+    weights, steps, total = [0.5, 0.25, 2.0], [(0, 1), (1, 0), (-1, -1)], 0
+    for i, j in np.ndindex(cells.shape):
+        down, across = steps[(i + j) % 3]
+        total += weights[j % 3] * cells[(i + down) % 12, (j + across) % 12]
+    return total
+
+
 @pytest.mark.parametrize(
     ("function", "arguments", "loops"),
     [
@@ -129,6 +164,13 @@ def smoothed(cells):
         (diffuse, copies(V, V), 1),
         (relax, copies(V), 1),
         (checksum, copies(V), 1),
+        (spread, copies(V), 1),
+        (spread, copies(-V), 1),
+        (trajectory, copies(V), 1),
+        (peaks, copies(V), 1),
+        (peaks, copies(V * 0), 1),
+        (windows, copies(V), 3),
+        (neighbours, copies(M), 1),
         (smoothed, copies(M.astype(np.float32)), 3),
     ],
 )
@@ -249,11 +291,29 @@ def test_an_argument_is_updated_where_it_lies():
     assert peak < 1.1 * cells.nbytes
 
 
-def collected(v):
+def stale(v):
+    states, x = [], v * 2
+    for _ in range(40):
+        x += 1
+        states.append(x)
+    return np.array(states)
+
+
+def stale_when_carried(v):
+    states, x = [], v * 2
+    for i in range(40):
+        x += 1
+        x = x if i % 3 else x * 0.5
+        states.append(x)
+    return np.array(states)
+
+
+def shared_list(v):
     found = []
-    for i in range(12):
-        found.append(v[i] * i)
-    return np.array(found)
+    same = found
+    for i in range(40):
+        found.append(v[i % 12] + len(same))
+    return same
 
 
 def layered(v):
@@ -298,7 +358,17 @@ def consumed(v):
 
 
 @pytest.mark.parametrize(
-    "function", [collected, layered, counted_by_a_closure, padded, aliased, consumed]
+    "function",
+    [
+        stale,
+        stale_when_carried,
+        shared_list,
+        layered,
+        counted_by_a_closure,
+        padded,
+        aliased,
+        consumed,
+    ],
 )
 def test_a_loop_that_cannot_be_captured_still_works(function):
     agreeing(function, copies(V), copies(-V))

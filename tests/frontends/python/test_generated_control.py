@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
+from foretell.frontends.python import loops
 from tests.frontends.python.outcomes import assert_same, outcome
 from tests.support.seeds import seeds
 
@@ -37,6 +38,8 @@ def bump(v, at):
 def f(a, b, M, k, n):
     s, t, c = 0, 1.5, 1
     u, v, w = a * 2, np.zeros(5), b
+    numbers = [1]
+    rows = [u + 1]
 """
 VECTORS, NUMBERS = "abuvw", "stcn"
 
@@ -45,6 +48,9 @@ class Writer:
     def __init__(self, seed):
         self.random = Random(seed)
         self.counters, self.loops = [], 0
+        self.last_results = self.pick(
+            "", " + w", ", numbers", ", np.array(rows), np.array(numbers)"
+        )
         self.risk = self.pick(0, 0, 0.06)
 
     def pick(self, *choices):
@@ -86,6 +92,13 @@ class Writer:
             lambda: f"{self.pick(*VECTORS)}[:{self.index()}].sum()",
             lambda: f"(int({x()}) {self.pick('>> 1', '<< 2', '& 3', '^ c', '// 2', '** 2 % 5')})",
             lambda: f"({x()} or {x()})",
+            lambda: self.pick(
+                "len(numbers)",
+                "numbers[-1]",
+                "rows[-1][1]",
+                f"(3, 0, 1, 2, 2)[{self.index()}]",
+                f"sum(b[j] * {x()} for j in range({self.index()}) if k[j])",
+            ),
         )
 
     def test(self, depth=1):
@@ -117,6 +130,9 @@ class Writer:
             lambda: f"{x}[1:] = ({y}[:-1] + {z}[1:]) % 4",
             lambda: f"M[{i}, :{j}] += {y}[:{j}] % 2",
             lambda: f"{x} {self.pick('+=', '-=')} {y} % 2",
+            lambda: self.pick(
+                f"numbers.append({self.number(1)})", f"rows.append({y}{self.pick('', ' + 1')})"
+            ),
             lambda: f"{self.pick(*'uvw')} = ({y} + {self.number(0)}) % 6",
             lambda: self.pick(
                 "u, v = v, u", "a, b = b, a", f"w = {y}", f"w = M[{i}]", f"{x} = bump({x}, {i})"
@@ -135,9 +151,7 @@ class Writer:
             return [self.simple()]
         if kind == "exit":
             jumps = ["break", "continue"] * 2 * bool(self.loops)
-            return [
-                f"if {self.test()}: {self.pick(*jumps, f'return s, t, {self.number(0)}, u + v')}"
-            ]
+            return [f"if {self.test()}: {self.pick(*jumps, self.result(self.number(0)))}"]
         if kind == "if":
             otherwise = ["else:", *self.indented(depth)] * self.pick(0, 1)
             return [f"if {self.test()}:", *self.indented(depth), *otherwise]
@@ -162,9 +176,11 @@ class Writer:
         self.loops -= 1
         return lines + ["else:", f"    {self.simple()}"] * self.pick(0, 0, 0, 1)
 
+    def result(self, number):
+        return f"return s, t, {number}, u + v{self.last_results}"
+
     def module(self):
-        lines = [*self.body(3), *self.body(1), "return s, t, c, u + v"]
-        lines[-1] += self.pick("", "", "", " + w")
+        lines = [*self.body(3), *self.body(1), self.result("c")]
         return HEADER + "".join(f"    {line}\n" for line in lines)
 
 
@@ -194,6 +210,7 @@ def is_one_plan(seed, folder):
 
 
 @pytest.mark.parametrize("batch", seeds(4))
-def test_control_flow_does_the_same_under_jit(batch, tmp_path):
+def test_control_flow_does_the_same_under_jit(batch, tmp_path, monkeypatch):
+    monkeypatch.setattr(loops, "_MOST_TRIPS_ON_A_LIST", 3)
     planned = [is_one_plan(seed, tmp_path) for seed in range(batch * 15, batch * 15 + 15)]
     assert sum(planned) > len(planned) / 2

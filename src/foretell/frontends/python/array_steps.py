@@ -23,6 +23,7 @@ from foretell.frontends.python.numbers import KIND_OF, PYTHON_KINDS
 from foretell.frontends.python.stand_ins import (
     WITHOUT_ASSIGNMENT,
     Call,
+    Simulated,
     StandIn,
     TracedArray,
     TracedNumber,
@@ -35,6 +36,7 @@ from foretell.frontends.python.stand_ins import (
     records_in,
 )
 from foretell.frontends.python.trace import (
+    CHANGES_AN_ITEM,
     IMMUTABLE,
     NEEDS_A_VALUE,
     Risk,
@@ -82,7 +84,7 @@ def obstacle_in(operands: Any) -> str | None:
 
 
 def described(value: Any) -> str:
-    kind = type(value)
+    kind = value.kind if isinstance(value, Simulated) else type(value)
     if kind in _PLAIN_ARRAYS:
         is_odd = not is_numeric(value.dtype)
         return f"an array of {value.dtype if is_odd else f'{value.ndim} dimensions'}"
@@ -196,7 +198,10 @@ def _fitting(value: Array, dtype: np.dtype[Any]) -> Array:
 
 def _check_change(trace: Trace, array: TracedArray, operands: list[TracedArray]) -> None:
     trace.changes += 1
-    owner = array.owner
+    owner, memory = array.owner, array.lazy._memory
+    trace.overwritten.add(id(memory))
+    if not trace.kept.isdisjoint([id(memory), *(memory._kin or ())]):
+        trace.stop(CHANGES_AN_ITEM)
     if not (array.kind is owner.kind is np.ndarray) or any(
         is_sparse_class(x.kind) for x in operands
     ):
@@ -331,7 +336,10 @@ def _classify(
         found = sample
         for at in position:
             found = found[min(at, len(found) - 1)]
-        if _agrees(found, result, given):
+        if type(found) is bool and not result.lazy.ndim and result.lazy.dtype == bool:
+            result.lazy._replace_term(numbers.as_python(result.lazy._term))
+            result.kind, trace.has_joined = bool, True
+        elif _agrees(found, result, given):
             result.kind = type(found)
             is_told = isinstance(found, np.ndarray) and has_order(found.shape) and found.size
             if is_told and not has_known_order and all(map(order_of, operands)):

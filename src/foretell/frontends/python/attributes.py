@@ -22,6 +22,7 @@ from foretell.frontends.arrays.terms import INT, Term
 from foretell.frontends.python import mixed_classes, numbers
 from foretell.frontends.python.array_steps import Method, Property, described, record_step
 from foretell.frontends.python.bytecode import is_way_out
+from foretell.frontends.python.lists import GrowingList
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -106,6 +107,8 @@ def _of_object(trace: Trace, target: StandIn, record: TracedObject, name: str) -
         if isinstance(value, type):
             raise AttributeError(name)
         trace.stop(f"foretell does not take {described(value)}")
+    if isinstance(value, GrowingList):
+        return value.append if name == "append" else trace.stop(NEEDS_A_VALUE)
     if record.variable is None:
         return _of_new_instance(trace, target, kind, name)
     if not _is_safe_to_read(value, name):

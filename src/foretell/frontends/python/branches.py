@@ -19,6 +19,8 @@ from foretell.frontends.python.stand_ins import TracedArray, record_of
 from foretell.frontends.python.trace import Trace
 from foretell.frontends.python.variables import Variables
 
+_MOST_STEPS_OF_BOTH_ARMS = 12
+
 
 def condition(trace: Trace, value: Any) -> bool | Term:
     """A term if only the run can tell."""
@@ -36,6 +38,7 @@ class TwoArms:
     def __init__(self, trace: Trace, holds: Term, objects: Iterable[Any]) -> None:
         self._trace, self._holds, self._objects = trace, holds, [*objects]
         self._before = trace.risky_steps, trace.array_steps
+        self._last_cheap_step = trace.steps + _MOST_STEPS_OF_BOTH_ARMS
         self._regions = [Region(trace, self._objects, trips=None)]
         self._values: list[Sequence[Any]] = []
         self._paths: list[list[Path]] = []
@@ -61,6 +64,7 @@ class TwoArms:
                 except CannotJoinError as error:
                     self._trace.stop(f"after a branch, {names[at]} {error}")
         is_cheap = self._before == (self._trace.risky_steps, self._trace.array_steps)
+        is_cheap = is_cheap and self._trace.steps <= self._last_cheap_step
         pairs = [(at, self._paths[0][at], self._paths[1][at]) for at in types]
         numbers = [(at, a, b) for at, a, b in pairs if _is_number(a) and _is_number(b)]
         if is_cheap and len(numbers) == len(pairs) and not any(x.changed for x in self._regions):

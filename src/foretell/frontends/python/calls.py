@@ -23,9 +23,11 @@ from foretell.frontends.python.array_steps import described, record_step
 from foretell.frontends.python.bytecode import is_way_out, read_code
 from foretell.frontends.python.capture import Hooks
 from foretell.frontends.python.control_syntax import HOOKS, rewritten
+from foretell.frontends.python.lists import growing_list_in
 from foretell.frontends.python.operators import on_numbers
 from foretell.frontends.python.stand_ins import (
     Call,
+    Simulated,
     StandIn,
     TracedArray,
     TracedNumber,
@@ -192,6 +194,8 @@ def _directly(trace: Trace, call: Call) -> Any:
     function, args, kwargs = call
     kinds = {type(record_of(x)) for x in args if type(x) is StandIn}
     is_math = getattr(function, "__self__", None) is math and function is not math.prod
+    if function is len and args and (growing := growing_list_in(args[0])) is not None:
+        return growing.length()
     if function is len and kinds == {TracedArray} and record_of(args[0]).kind is np.ndarray:
         return args[0].shape[0] if args[0].ndim else len(np.empty(()))
     if (
@@ -251,7 +255,8 @@ def _class_of(trace: Trace, value: Any) -> type:
         if len(mixed_classes.classes_of(record)) > 1:
             trace.stop(mixed_classes.DEPENDS_ON_THE_PATH)
         return record.kind
-    return type(value if record is None else record.value)
+    found = value if record is None else record.value
+    return found.kind if isinstance(found, Simulated) else type(found)
 
 
 def _type(trace: Trace, call: Call) -> Any:

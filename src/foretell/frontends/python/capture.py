@@ -10,7 +10,7 @@ import numpy as np
 
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.elementwise import apply
-from foretell.frontends.python import branches, counting, joins
+from foretell.frontends.python import branches, counting, joins, lists
 from foretell.frontends.python.branches import Branch, condition
 from foretell.frontends.python.control_syntax import Rewritten
 from foretell.frontends.python.loops import ForLoop, WhileLoop
@@ -39,6 +39,12 @@ class Hooks:
 
     def counted(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return counting.counted(self._trace, callee, *args, **kwargs)
+
+    def item(self, table: Any, index: Any) -> Any:
+        return lists.looked_up(self._trace, table, index)
+
+    def is_sum(self, callee: Any) -> bool:
+        return getattr(record_of(callee), "value", None) is sum
 
     def truth(self, value: Any) -> Any:
         holds = condition(self._trace, value)

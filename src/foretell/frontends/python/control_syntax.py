@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 
 from foretell.frontends.python import syntax
 from foretell.frontends.python.bytecode import nested_code
+from foretell.frontends.python.list_syntax import Comprehensions, growing_in
 from foretell.frontends.python.liveness import Liveness, Names, assigned, own_nodes, reads
 from foretell.frontends.python.syntax import filled, statements
 
@@ -26,7 +27,7 @@ FLAGS = SKIPS, STOPS, RETURNED = "_foretell_skips", "_foretell_stops", "_foretel
 """The rest of this trip is skipped; its loop ends; the function does."""
 RESULT = "_foretell_value"
 _ITEM = "_foretell_item"
-_COUNTING = ("range", "enumerate", "zip", "reversed")
+_COUNTING = ("range", "enumerate", "zip", "reversed", "ndindex", "product")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _NOT_REWRITTEN = (ast.Try, ast.TryStar, ast.Match, ast.Yield, ast.YieldFrom, ast.NamedExpr)
 _JUMPS = (ast.Break, ast.Continue, ast.Return)
@@ -43,6 +44,8 @@ class Point(NamedTuple):
     """A trip may read what the one before has left in these."""
     replaced: Names = Names()
     """It assigns these with `=`, and not only as with `+=`."""
+    growing: Names = Names()
+    """It appends to their lists, and may put others in their place."""
 
 
 class Rewritten(NamedTuple):
@@ -92,6 +95,8 @@ class _Function:
         if self._has_result and not (isinstance(last, ast.Return) or _never_ends(last)):
             function.body.append(ast.copy_location(ast.Return(None), last))
         self._liveness = Liveness(function)
+        loops = [x for x in own_nodes(*function.body) if isinstance(x, ast.For | ast.While)]
+        self._growing = {x: growing_in(x, function) - self._liveness.captured for x in loops}
         start = statements(f"{' = '.join(FLAGS)} = False", function.body[0])
         end = statements(f"return {HOOKS}.result({RESULT})" * self._has_result, last)
         function.body = [*start, *self._body(function.body), *end]
@@ -135,13 +140,20 @@ class _Function:
                 return [_Function(statement, self._points).rewritten()]
             case ast.Return(value) if self._returns_early:
                 text = f"{RESULT} = VALUE; " * self._has_result + f"{' = '.join(FLAGS)} = True"
-                given = _Expressions().visit(value or ast.Constant(None))
-                return statements(text, statement, VALUE=given)
+                return self._simple(statements(text, statement, VALUE=value or ast.Constant(None)))
             case ast.Break():
                 return statements(f"{SKIPS} = {STOPS} = True", statement)
             case ast.Continue():
                 return statements(f"{SKIPS} = True", statement)
-        return [_Expressions().visit(statement)]
+        return self._simple([statement])
+
+    def _simple(self, given: Sequence[ast.stmt]) -> list[ast.stmt]:
+        comprehensions = Comprehensions(HOOKS)
+        changed = [_Expressions().visit(comprehensions.visit(x)) for x in given]
+        return [
+            *[_Function(x, self._points).rewritten() for x in comprehensions.functions],
+            *changed,
+        ]
 
     def _live_after(self, statement: ast.stmt) -> Names:
         return self._liveness.after[statement].union(*self._liveness.jumps[statement])
@@ -149,6 +161,9 @@ class _Function:
     def _point(self, parts: Sequence[ast.AST], live: Names, **others: Any) -> tuple[str, Point]:
         """Its number, for the generated code. It must be made before its parts are rewritten."""
         names, nodes = assigned(*parts), [*own_nodes(*parts)]
+        lists = [x for loop, x in self._growing.items() if loop in nodes]
+        growing = Names().union(others.get("growing", ()), *lists)
+        names += sorted(growing.difference(names))
         if any(isinstance(x, _JUMPS) for x in nodes):
             names += FLAGS
             names += [RESULT] * (self._has_result and ast.Return in map(type, nodes))
@@ -182,20 +197,26 @@ class _Function:
         carried = liveness.before[loop.body[0]].difference(assigned(head)) | reads(head)
         replaced = Names(assigned(*[x for x in nodes if type(x) is ast.Name and x not in added_to]))
         live = liveness.jumps[loop.body[0]].next_trip | self._live_after(loop)
-        number, point = self._point([head, *loop.body], live, carried=carried, replaced=replaced)
+        number, point = self._point(
+            [head, *loop.body],
+            live,
+            carried=carried,
+            replaced=replaced,
+            growing=self._growing[loop],
+        )
         jumps = STOPS in point.assigned
         guard = self._point([head, *loop.body], live) if jumps and is_counted else None
 
         name, body = f"{HOOKS}_{number}", self._body(loop.body)
+        body[:0] = statements(f"{SKIPS} = False" * jumps, head)
         if isinstance(loop, ast.For):
-            body[:0] = statements(f"{SKIPS} = False; TARGET = {_ITEM}", head, TARGET=head)
+            body[:0] = statements(f"TARGET = {_ITEM}", head, TARGET=head)
             body = _branch(*guard, filled(STOPS, head), [], body) if guard else body
             start = f"{name} = {HOOKS}.for_loop({number}, SOURCE)"
             place, source = loop.iter, _counted(loop.iter)
         else:
             test = f"{HOOKS}.both({HOOKS}.negated({STOPS}), lambda: TEST)" if jumps else "TEST"
-            text = f"if not {name}.holds({test}): break\n{SKIPS} = False"
-            body[:0] = statements(text, head, TEST=_test(head))
+            body[:0] = statements(f"if not {name}.holds({test}): break", head, TEST=_test(head))
             start, place, source = f"{name} = {HOOKS}.while_loop({number})", head, head
         lines = [
             start,
@@ -248,7 +269,9 @@ def _never_ends(statement: ast.stmt) -> bool:
 
 def _counted(source: ast.expr) -> ast.expr:
     """So that `zip(a, range(n))` is never made, as its items could not be taken by position."""
-    if not (isinstance(source, ast.Call) and getattr(source.func, "id", None) in _COUNTING):
+    callee = getattr(source, "func", None)
+    name = getattr(callee, "id", None) or getattr(callee, "attr", None)
+    if not (isinstance(source, ast.Call) and name in _COUNTING):
         return _Expressions().visit(source)  # type: ignore[no-any-return]
     source.args = [source.func, *map(_counted, source.args)]
     source.func = filled(f"{HOOKS}.counted", source)
@@ -278,6 +301,17 @@ def _uses_its_frame(nodes: Iterable[ast.AST]) -> bool:
 class _Expressions(ast.NodeTransformer):
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         return node if _uses_its_frame([node]) else _in_turn(node, [*map(self.visit, node.values)])
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        self.generic_visit(node)
+        is_one_index = not isinstance(node.slice, ast.Slice | ast.Tuple | ast.Starred)
+        if not (is_one_index and isinstance(node.ctx, ast.Load)):
+            return node
+        return filled(f"{HOOKS}.item(TABLE, INDEX)", node, TABLE=node.value, INDEX=node.slice)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        node.value = node.value and self.visit(node.value)
+        return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         if not isinstance(node.op, ast.Not):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,12 +45,20 @@ def as_counted(source: Any) -> Counted | None:
 
 
 def counted(trace: Trace, callee: Any, *args: Any, **kwargs: Any) -> Any:
-    """Stands for a call of `range`, `enumerate`, `zip` or `reversed` after `in`."""
+    """Stands for a call of `range`, `zip` or another such function after `in`."""
     function = getattr(record_of(callee), "value", None)
     if function is range and 1 <= len(args) <= 3 and not kwargs and all(map(_is_integer, args)):
         start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
         return Counted(_end(trace, start), _end(trace, stop), range(0, 0, step).step)
-    sources = [*map(as_counted, args[: None if function is zip else 1])]
+    sides = args[0] if len(args) == 1 and type(args[0]) is tuple else args
+    if (
+        function is np.ndindex
+        and sides
+        and not kwargs
+        and all(type(x) is int and x >= 0 for x in sides)
+    ):
+        return _all_pairs([Counted(0, x) for x in sides])
+    sources = [*map(as_counted, args[: None if function in (zip, product) else 1])]
     parts = [x for x in sources if x is not None]
     if parts and len(parts) == len(sources):
         known = [x.known for x in parts if x.known is not None]
@@ -59,6 +69,9 @@ def counted(trace: Trace, callee: Any, *args: Any, **kwargs: Any) -> Any:
             return replace(
                 parts[0], start=backwards.start, stop=backwards.stop, step=backwards.step
             )
+        is_of_ranges = all(x.item is Counted.item for x in parts)  # `product` reads all at once
+        if function is product and is_of_ranges and len(known) == len(parts) and not kwargs:
+            return _all_pairs(parts)
         is_even = len({*map(len, known)}) == 1 or not kwargs
         if function is zip and len(known) == len(parts) and is_even and {*kwargs} <= {"strict"}:
             return Counted(
@@ -80,6 +93,18 @@ def _plain(source: Any) -> Any:
 def _at(source: Counted, trip: Any) -> Any:
     is_plain = source.start == 0 and source.step == 1
     return source.item(trip if is_plain else source.start + trip * source.step)
+
+
+def _all_pairs(ranges: list[Counted]) -> Counted:
+    """The last changes fastest."""
+    lengths = [len(x.known or ()) for x in ranges]
+
+    def item(trip: Any) -> tuple[Any, ...]:
+        spans = [math.prod(lengths[at + 1 :]) for at in range(len(ranges))]
+        places = (trip // span % length for span, length in zip(spans, lengths, strict=True))
+        return tuple(map(_at, ranges, places))
+
+    return Counted(0, math.prod(lengths), 1, item)
 
 
 def _enumerated(source: Counted, start: Any = 0) -> Counted:

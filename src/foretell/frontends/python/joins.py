@@ -167,10 +167,15 @@ def nodes_of(path: Path, types: Types) -> list[Node]:
     if isinstance(types, tuple):
         parts = path if isinstance(path, tuple) else (path,) * len(types)
         return [x for pair in zip(parts, types, strict=True) for x in nodes_of(*pair)]
-    if types is None or types.dtype is None:
+    return [x.node for x in terms_of(path, types)]
+
+
+def terms_of(path: Path, wanted: Type | None) -> list[Term]:
+    """Its value, and its tag if it needs one."""
+    if wanted is None or wanted.dtype is None:
         return []
     assert isinstance(path, Seen)
-    return [_value_of(path, types).node, *[_tag_of(path).node] * (len(types.kinds) > 1)]
+    return [_value_of(path, wanted), *[_tag_of(path)] * (len(wanted.kinds) > 1)]
 
 
 def _value_of(path: Seen, wanted: Type) -> Term:

@@ -26,6 +26,8 @@ class Lessons:
         """By loop, the variables that it assigns their own arrays."""
         self.periods: dict[Hashable, int] = {}
         """By loop, the trips after which the arrays that it swaps are back in their places."""
+        self.lists: dict[Hashable, tuple[Any, int]] = {}
+        """By loop and variable, the type of the items that it appends, and their most."""
         self._failed: set[tuple[Hashable, bool]] = set()
         self._steps = 0
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from foretell.frontends.arrays.nodes import CARRIED, NUMBER, Control, Node, Scope, opened
+from foretell.frontends.arrays.nodes import CARRIED, Control, Node, Scope, opened
 from foretell.frontends.arrays.terms import BOOL, Term
 from foretell.frontends.arrays.typed import delivered
 from foretell.frontends.python import joins, sharing
 from foretell.frontends.python.control_syntax import FLAGS, SKIPS, STOPS
 from foretell.frontends.python.joins import UNBOUND, CannotJoinError, Path, Types
+from foretell.frontends.python.lists import GrowingList
 from foretell.frontends.python.outcomes import outcomes_of
 from foretell.frontends.python.regions import Region
 from foretell.frontends.python.stand_ins import TracedArray, record_of
@@ -31,6 +32,13 @@ class LoopState:
         point = variables.point
         self._may_swap = may_swap and STOPS not in point.assigned
         self._entry = dict(zip(variables.names, variables.read(), strict=True))
+        lists = {x: y for x, y in variables.growing().items() if type(y) is list}
+        for name, items in lists.items():
+            self._entry[name] = GrowingList(trace, (key, name), items).stand_in()
+            trace.growing_loops.append(key)
+        self.mentioned = [
+            x for x in variables.mentioned() if all(x is not y for y in lists.values())
+        ]
         steady = trace.lessons.steady.get(key, set())
         self._steady = {
             name
@@ -38,6 +46,7 @@ class LoopState:
             if name in point.carried and _is_array(value)
             if name in steady or name not in point.replaced
         }
+        self._steady |= point.growing
         wanted = (point.live | point.carried) - self._steady - {SKIPS}
         self._first = {x: joins.seen(trace, y) for x, y in self._entry.items() if x in wanted}
         self._types = {x: joins.types_of(y) for x, y in self._first.items() if x in point.carried}
@@ -128,11 +137,6 @@ class LoopState:
         if wider:
             self._trace.lessons.types.setdefault(self._lesson, {}).update(wider)
             self._trace.is_outdated = True
-
-    @property
-    def starts_from_constants(self) -> bool:
-        leaves = [x for path in self._first.values() for x in joins.leaves_of(path)]
-        return all(x.term is None or x.term.node.op == NUMBER for x in leaves)
 
     @property
     def gives_numbers(self) -> bool:

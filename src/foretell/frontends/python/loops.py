@@ -12,7 +12,16 @@ import numpy as np
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply
-from foretell.frontends.arrays.nodes import CARRIED, Control, Node, as_scalar, opened
+from foretell.frontends.arrays.nodes import (
+    CARRIED,
+    NUMBER,
+    PARAMETER,
+    Control,
+    Node,
+    as_scalar,
+    next_serial,
+    opened,
+)
 from foretell.frontends.arrays.nodes import Region as Body
 from foretell.frontends.arrays.terms import INT, Line, Term
 from foretell.frontends.python import joins
@@ -24,9 +33,12 @@ from foretell.frontends.python.loop_state import LoopState
 from foretell.frontends.python.regions import Region
 from foretell.frontends.python.trace import NEEDS_A_VALUE, OpenLoop, Trace
 from foretell.frontends.python.variables import Variables
+from foretell.ir.hops import LITERAL
 
 _GUESSED_TRIPS = 100
 _TRIPS_IN_A_STEP = 16
+_MOST_TRIPS_ON_A_LIST = 32
+"""A short list stays Python's, which any code can use."""
 _MOST_TRIPS_ON_CONSTANTS = 4096
 """Python runs these while tracing, so that what they give can be a length or a key."""
 _MOST_TRIPS_UNROLLED, _MOST_STEPS_UNROLLED, _LEAST_CELLS_UNROLLED = 8, 160, 4096
@@ -38,7 +50,8 @@ class Loop:
         self._trace, self._variables, self._key = trace, variables, key
         self.values: list[Any] = []
         """What the rewritten code sets the variables to."""
-        self._is_captured = False
+        self._is_captured, self._first_serial = False, next_serial()
+        self._tests: list[Node] = []
         self._steps_before, self._arrays_before = trace.steps, trace.array_steps
 
     def end(self) -> None:
@@ -46,16 +59,24 @@ class Loop:
         if not self._is_captured:
             self.values = self._variables.read()
 
-    def _begin(self, trips: float) -> None:
+    def _begin(self, trips: float, *, by_default: bool = True) -> None:
         trace = self._trace
         self._is_captured = trace.lessons.captures_any and trace.lessons.captured.get(
-            self._key, True
+            self._key, by_default
         )
         trace.open_loops.append(OpenLoop(self._key, self._is_captured, trips, trace.steps))
 
     def _is_on_constants(self, state: LoopState, body: Region) -> bool:
-        has_arrays = self._trace.array_steps > self._arrays_before or body.adopted
-        return not has_arrays and state.starts_from_constants
+        if self._trace.array_steps > self._arrays_before or body.adopted:
+            return False
+        pending, seen = [*state.firsts, *state.results, *self._tests], set()
+        while pending:
+            if (node := pending.pop()).op not in (NUMBER, LITERAL) and node not in seen:
+                if node.serial < self._first_serial or node.op == PARAMETER:
+                    return False
+                seen.add(node)
+                pending += node.inputs
+        return True
 
     def _prefer_python(self) -> None:
         """Unless that has failed before."""
@@ -90,7 +111,9 @@ class ForLoop(Loop):
         if self._counted is None or (known is not None and len(known) < 2):
             self._trace.open_loops.append(OpenLoop(None, False, 0, 0))
             return self._in_python(self._source)
-        self._begin(len(known) if known else math.inf)
+        is_short = known is not None and len(known) <= _MOST_TRIPS_ON_A_LIST
+        is_on_lists = any(type(x) is list for x in self._variables.growing().values())
+        self._begin(len(known) if known else math.inf, by_default=not (is_short and is_on_lists))
         if self._is_captured:
             return self._captured(self._counted)
         self._trace.count_step(len(known or ()) // _TRIPS_IN_A_STEP)
@@ -126,7 +149,9 @@ class ForLoop(Loop):
         trips = len(whole) if whole else min(span / abs(2 * step) + 1, _GUESSED_TRIPS)
         cells_before, controls_before, weight = trace.cells, len(trace.controls), trace.weight
         state = LoopState(trace, self._variables, self._key, may_swap=bool(known) and period == 1)
-        body = Region(trace, self._variables.mentioned(), trips=trips)
+        body = Region(trace, state.mentioned, trips=trips)
+        body.most_trips = len(whole) if whole else span // abs(step) + 1
+        body.has_exact_trips = bool(whole) and STOPS not in self._variables.names
         self.values = state.at_the_head()
         for trip in range(period):
             number = apply(np.add, counter, trip * counted.step) if trip else counter
@@ -202,6 +227,7 @@ class WhileLoop(Loop):
         if holds is False:
             self._trace.stop("a loop never runs")
         self._holds = term_of(holds)
+        self._tests.append(self._holds.node)
         self._body.next_scope()
         self._state.move_to(self._body.scopes[-1])
         return True
@@ -213,7 +239,7 @@ class WhileLoop(Loop):
 
     def _captured(self) -> Iterator[None]:
         state = self._state = LoopState(self._trace, self._variables, self._key, may_swap=False)
-        body = self._body = Region(self._trace, self._variables.mentioned(), trips=_GUESSED_TRIPS)
+        body = self._body = Region(self._trace, state.mentioned, trips=_GUESSED_TRIPS)
         self.values = state.at_the_head()
         yield None
         state.end_trip(body)

@@ -18,6 +18,7 @@ from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.protocols import call_function
 from foretell.frontends.python import classes, shorthands
 from foretell.frontends.python.array_steps import Method, obstacle_in, record_step
+from foretell.frontends.python.lists import growing_list_in
 from foretell.frontends.python.operators import on_numbers
 from foretell.frontends.python.stand_ins import (
     Call,
@@ -31,7 +32,7 @@ from foretell.frontends.python.stand_ins import (
     record_of,
     records_in,
 )
-from foretell.frontends.python.trace import IMMUTABLE, Trace, is_number
+from foretell.frontends.python.trace import IMMUTABLE, NEEDS_A_VALUE, Trace, is_number
 
 _MOST_CELLS_MADE_AT_ONCE = 4096
 _CREATING = (np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange, np.linspace)
@@ -45,6 +46,10 @@ _WITHOUT_EFFECTS = (
     np.ascontiguousarray, np.fft.fftfreq, np.fft.rfftfreq,
 )  # fmt: skip
 """With those that NumPy dispatches on their operands, they compute a value and do nothing else."""
+_TAKING_LISTS = (
+    *_CONVERTING, np.sum, np.mean, np.std, np.var, np.min, np.max, np.argmin, np.argmax, np.median,
+    np.cumsum, np.diff, np.sort, np.percentile, np.quantile,
+)  # fmt: skip
 _WRITING = (np.save, np.savez, np.savez_compressed, np.savetxt)
 _PRINTING = (np.array2string, np.array_str, np.array_repr)
 _CONTROL = (control.fori_loop, control.while_loop, control.cond)
@@ -72,6 +77,8 @@ def is_known(function: Any) -> bool:
 def call_numpy(trace: Trace, call: Call) -> Any:
     if handler := shorthands.HANDLERS.get(call.function):
         return handler(trace, call)
+    if call.args and (growing := growing_list_in(call.args[0])) is not None:
+        return _of_a_list(trace, call, growing.as_array())
     function, args, kwargs = call
     operands = args, kwargs
     if function is np.errstate:
@@ -110,6 +117,17 @@ def call_numpy(trace: Trace, call: Call) -> Any:
             return record_step(trace, Call(Method("astype"), (args[0], wanted), {"copy": False}))
     is_dispatched = type(function) is type(np.sum) or function in _WITHOUT_EFFECTS
     return record_step(trace, call, partial(_lazily, function) if is_dispatched else None)
+
+
+def _of_a_list(trace: Trace, call: Call, rows: Any) -> Any:
+    """A list that a loop has made goes in as the array that NumPy would first make of it."""
+    function, args, kwargs = call
+    is_stacked = (function is np.stack and rows.ndim) or (function is np.vstack and rows.ndim == 2)
+    if len(args) == 1 and not kwargs and is_stacked:
+        return rows
+    if not (type(function) is np.ufunc or function in _TAKING_LISTS):
+        trace.stop(NEEDS_A_VALUE)
+    return call_numpy(trace, call._replace(args=(rows, *args[1:])))
 
 
 def _as_class(kind: type, value: Array) -> Array:

@@ -6,6 +6,7 @@ start of a trip. If the body turns out to leave it alone, that node is only anot
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
@@ -28,7 +29,8 @@ class Adopted(NamedTuple):
 
 class Region:
     def __init__(self, trace: Trace, objects: Iterable[Any], *, trips: float | None) -> None:
-        """`objects` are those that its code names. `trips` is None for a branch."""
+        """`objects` are those that its code names. `trips` are expected, or None for a branch."""
+        self.most_trips, self.has_exact_trips = 1 if trips is None else math.inf, False
         self._trace, self._repeats = trace, trips is not None
         self._contents = [(x, [*_parts(trace, x)]) for x in _reachable(trace, objects)]
         self._outer, self._weight = current_scope(), trace.weight
@@ -96,7 +98,7 @@ class Region:
 
 
 def _adopt(trace: Trace, owner: Holder) -> None:
-    if owner._term.shape or owner is trace.checks:  # any other is a scalar, which cannot change
+    if owner._term.shape or id(owner) in trace.changing_scalars:
         for region in trace.regions:
             if region.scopes[-1].depth > (owner._scope.depth if owner._scope else 0):
                 region.take(owner)

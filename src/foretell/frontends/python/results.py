@@ -12,10 +12,12 @@ from foretell.frontends.arrays.conversion import is_stored_by_column
 from foretell.frontends.arrays.functions.axes import permuted
 from foretell.frontends.arrays.nodes import Node
 from foretell.frontends.arrays.terms import INT, Term
-from foretell.frontends.arrays.typed import call
+from foretell.frontends.arrays.typed import call, delivered
 from foretell.frontends.python.guards import DECLINED
 from foretell.frontends.python.joins import tag_of
+from foretell.frontends.python.lists import GrowingList, growing_list_in
 from foretell.frontends.python.mixed_classes import classes_of, require_bound
+from foretell.frontends.python.numbers import PYTHON_KINDS
 from foretell.frontends.python.stand_ins import TracedArray, arrays_in, is_named_tuple, record_of
 from foretell.frontends.python.trace import IMMUTABLE, Trace, is_sparse_class, order_of
 from foretell.ops.core.conversions import PACKED
@@ -58,6 +60,10 @@ class Results:
             return trace.guards.constant(value)
         if type(record) is TracedArray:
             return self._array(record)
+        if (growing := growing_list_in(value)) is not None:
+            if id(growing) not in self._variables:
+                self._assign(growing, self._list(growing))
+            return self._variables[id(growing)]
         if variable := getattr(record, "variable", trace.variables_of_copies.get(id(value))):
             return str(variable)
         if id(value) not in self._variables:
@@ -67,6 +73,16 @@ class Results:
     def _assign(self, value: Any, expression: str) -> None:
         self._variables[id(value)] = variable = f"t{len(self._variables)}"
         self.lines.append(f"{variable} = {expression}")
+
+    def _list(self, growing: GrowingList) -> str:
+        items, columns = growing.rows()
+        if items.shape:
+            self._trace.stop("only Python can tell which of a list's arrays are the same")
+        names = [f"r{len(self.outputs) + at}" for at in range(len(columns))]
+        self.outputs += [
+            Output(x, delivered(y), 1, y.dtype, False) for x, y in zip(names, columns, strict=True)
+        ]
+        return f"{self._constant(_items)}({self._constant(items.kinds)}, {', '.join(names)})"
 
     def _container(self, value: Any) -> str:
         kind = type(value)
@@ -156,6 +172,13 @@ class Results:
 
 def _converted(wide: Any, kind: type) -> Any:
     return kind(wide if issubclass(kind, complex | np.complexfloating) else wide.real)
+
+
+def _items(kinds: frozenset[type], values: Any, tags: Any = None) -> list[Any]:
+    if tags is None:
+        return values.tolist() if kinds <= {*PYTHON_KINDS} else [*values]
+    classes = {tag_of(x): x for x in kinds}
+    return [_converted(x, classes[tag]) for x, tag in zip(values, tags.tolist(), strict=True)]
 
 
 def _laid_out(array: TracedArray, term: Term, variable: str) -> tuple[Node | None, str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python.regions import Region
-from foretell.frontends.python.trace import Trace
+from foretell.frontends.python.trace import CHANGES_AN_ITEM, Trace
 
 _SHARED = "a loop changes an array that may have another name"
 
@@ -55,6 +55,9 @@ def after_loop(trace: Trace, body: Region, variables: Sequence[Carried], *, runs
         }
         named = {at for x in outer.values() for at in _family(x)} & {*body.adopted}
         if any(x.is_changed for x in group):
+            owners = [y for x in group for y in (x.entry, x.head, x.end) if y is not None]
+            if any(_family(x) & trace.kept for x in owners):
+                trace.stop(CHANGES_AN_ITEM)
             if named or _any_related(entries) or _any_related(x.end for x in group):
                 trace.stop(_SHARED)
             for owner in outer.values():

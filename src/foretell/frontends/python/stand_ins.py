@@ -79,6 +79,20 @@ class TracedObject:
     """What the function assigned. The real object is never changed."""
 
 
+class Simulated:
+    """The value of a TracedObject that stands for an object of another class."""
+
+    kind: type
+
+    def __len__(self) -> int:
+        raise TypeError("only a plan can tell")
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("only a plan can tell")
+
+    __hash__ = None  # type: ignore[assignment]
+
+
 class Unknown:
     """In `explain`, the result of a step that only running it could give."""
 

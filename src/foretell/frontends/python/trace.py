@@ -19,6 +19,7 @@ from foretell.frontends.arrays.nodes import PARAMETER, Node, Parameter, Scope, o
 from foretell.frontends.arrays.positions import CodePosition
 from foretell.frontends.arrays.terms import FLOAT, PACKED, Term
 from foretell.frontends.arrays.typed import of_input
+from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python.guards import Guards
 from foretell.frontends.python.lessons import Lessons
 from foretell.frontends.python.stand_ins import (
@@ -37,6 +38,7 @@ _MOST_ENTRIES = 1024
 MOST_STEPS = 1500
 """A longer trace takes longer to plan than it is likely to save."""
 TOO_LONG = "it is too long for one plan, so Python runs its loops"
+CHANGES_AN_ITEM = "it changes an array that a list holds"
 NEEDS_A_VALUE = "Python needs the value of an array"
 _SINGLETONS = (NoneType, bool, EllipsisType, np.bool_)
 _BY_VALUE = (str, bytes, range, complex, np.complex64, np.complex128)
@@ -178,16 +180,24 @@ class Trace:
         """The captured ones that left numbers, which Python may yet need."""
         self.has_joined = False
         """There is a stand-in for one of several objects, which `is` could not tell."""
-        with opened(self.scope):
-            self.checks = Array(term_of(True))
-            """It passes through each `require`."""
+        self.growing_loops: list[Hashable] = []
+        """The captured ones that append to lists, which not all code can then use."""
+        self.overwritten: set[int] = set()
+        self.kept: set[int] = set()
+        """The owners that have been changed in place, and those that lists hold."""
+        self.changing_scalars: set[int] = set()
+        """No other scalar is ever overwritten."""
         self.variables_of_copies: dict[int, str] = {}
+        self._counters: list[Array] = []
         self._history = history
         self._admitted: dict[int, tuple[Any, str, Any]] = {}
         self._by_variable: dict[str, Any] = {}
         self._copies: list[tuple[Any, Any]] = []
         self._number_nodes: dict[str, Node] = {}
         self._stand_ins: dict[int, StandIn] = {}
+        with opened(self.scope):
+            self.checks = self.counter(True)
+            """It passes through each `require`."""
 
     def refuse(self, reason: str, called_at: CodePosition | None = None) -> None:
         """Python must run this step. `explain` notes that, and goes on."""
@@ -200,6 +210,22 @@ class Trace:
     def call_unknown(self, call: Call) -> Any:
         """Of a function that foretell neither knows nor can follow."""
         self.stop("it calls a function that foretell does not know", is_final=True)
+
+    def counter(self, start: int = 0) -> Array:
+        """A scalar that loops and branches may overwrite."""
+        made = Array(term_of(start))
+        self.changing_scalars.add(id(made))
+        self._counters.append(made)
+        return made
+
+    def keep_as_it_is(self, owner: Holder | None) -> None:
+        """A list holds its array. That must not change, later in this trip or early in the next."""
+        if owner is None:
+            return
+        is_from_outside = any(id(owner) in x.adopted for x in self.regions if x.most_trips > 1)
+        if id(owner) in self.overwritten and is_from_outside:
+            self.stop(CHANGES_AN_ITEM)
+        self.kept.add(id(owner))
 
     def require(self, holds: Term) -> None:
         """The plan fails here unless this holds, and Python then runs the function."""

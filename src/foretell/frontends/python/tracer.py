@@ -79,6 +79,7 @@ class Tracer(Trace):
                 if x.is_captured and x.trips * (self.steps - x.steps_before) <= MOST_STEPS
             ]
             loops[:0] = [(key, True) for key in self.ended_loops if reason == NEEDS_A_VALUE]
+            loops[:0] = [(key, True) for key in self.growing_loops]
         if any(lessons.switch(key, was_captured=how) for key, how in reversed(loops)):
             return True
         has_loops = any(x.payload.keyword != "if" for x in self.controls)

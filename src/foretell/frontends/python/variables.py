@@ -22,6 +22,11 @@ class Variables:
         pairs = zip(self.names, self.read(), strict=True)
         return [value if name in self.point.live else UNBOUND for name, value in pairs]
 
+    def growing(self) -> dict[str, Any]:
+        return {
+            x: y for x, y in zip(self.names, self.read(), strict=True) if x in self.point.growing
+        }
+
     def mentioned(self) -> list[Any]:
         """The values of all variables that its code reads."""
         found = self._frame.f_locals
