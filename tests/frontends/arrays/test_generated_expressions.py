@@ -138,11 +138,12 @@ def check(inputs, lines, expected):
             if any(x in error.message for x in KNOWN_REFUSALS + REFUSALS_OF_SPARSE * is_thin):
                 return
             raise
+        signed = not is_thin
         for line, ours, theirs in zip(lines, actual, expected, strict=True):
+            signed = signed and not SIGN_LEFT_OPEN.search(line)
             if isinstance(theirs, np.dtype):
                 assert ours == theirs
             else:
-                signed = not (is_thin or SIGN_LEFT_OPEN.search(line))
                 assert_like(densified(ours), theirs, tolerance, signed=signed)
 
 
