@@ -25,10 +25,13 @@ _COMPILE_SECONDS_PER_FLOP = 1e-4
 _SPEED_OF_THE_NEAREST_CACHE = 3
 _BYTES_OF_THE_NEAREST_CACHE = 2**19
 _FLOPS_TO_PICK = 50
+_FLOPS_TO_FOLD = 3
+_FLOPS_TO_END_A_FOLD = 60
 _CALLS_TO_CALL_BACK = 12
 _STEPS_IN_A_NEST = 4
 _LEAST_PART_SECONDS = native.LEAST_SHARED_SECONDS / 2
 _MOST_SHARE_OF_THE_BUDGET = 1 / 16
+_FREE = (Role.CONVERSION, Role.TRANSPOSE, Role.BROADCAST, Role.RESHAPE, Role.SAME)
 _PICKING = (Role.GATHER, Role.SCATTER)
 _KINDS = (Kind.SCALAR, Kind.MATRIX, Kind.ARRAY, Kind.NOTHING, Kind.UNKNOWN)
 _VIEWS = (Role.VIEW, Role.TRANSPOSE, Role.BROADCAST, Role.RESHAPE, Role.SAME)
@@ -89,7 +92,9 @@ def _own_cost(
     arrays = [x for x in _worked_on(operator, values, operands) if x.has_cells and x.dims != ()]
     flops = _flops(operator, operands)
     if not arrays:
-        seconds = _SCALAR_SECONDS * flops + _across_rows(operator, result, operands)
+        is_free = operator.role in _FREE or operator.name in native.LENGTHS
+        each = _SCALAR_SECONDS if result.is_scalar else _SCALAR_SECONDS / 2
+        seconds = each * flops * (not is_free) + _fetching(machine, operator, result, operands)
         return NativeCost(seconds, _SCALAR_COMPILE_SECONDS, seconds)
     if any(_fewest_cells(x) > _most_cells(machine, x) for x in arrays):
         return None
@@ -111,7 +116,9 @@ def _own_cost(
         is_plain = operator.name == "np.sort" or operands[3].value == "median"
         if length is None or length > native.LONGEST_SORT or not is_plain:
             return None
-        work, flops = work * length * _FLOPS_TO_PICK, 40
+        work, flops = work * length * _FLOPS_TO_PICK * 2, 40
+    elif operator.role in (Role.REDUCE, Role.LOCATE):
+        work = work * _FLOPS_TO_FOLD + _usual_cells(result) * _FLOPS_TO_END_A_FOLD
     elif operator.role in _PICKING or operator.name == native.COMBINING:
         work, flops = work * _FLOPS_TO_PICK, 40
     compiling = _MATRIX_COMPILE_SECONDS + _COMPILE_SECONDS_PER_FLOP * min(flops, 100)
@@ -133,11 +140,15 @@ def _most_cells(machine: Machine, value: Info) -> float:
     return max(native.MOST_CELLS, machine.budget() * _MOST_SHARE_OF_THE_BUDGET / value.cell_bytes)
 
 
-def _across_rows(operator: Operator, result: Info, operands: Sequence[Info]) -> float:
-    """The seconds that reading a view takes beside, if it picks one place on the last axis."""
+def _fetching(machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]) -> float:
+    """The further seconds to read a view that runs across rows, or is a line of a large array."""
     if operator.role is not Role.VIEW or not result.dims:
         return 0.0
-    return _usual_cells(result) * _SCALAR_SECONDS / 2 * str(operands[1].value).endswith("i")
+    cells, whole = _usual_cells(result), operands[0].bytes
+    if str(operands[1].value).endswith("i"):
+        return cells * _SCALAR_SECONDS / 2
+    is_far = whole > machine.cache_bytes and len(result.dims) < len(operands[0].dims or ())
+    return is_far * cells * result.cell_bytes / machine.bandwidth(whole, threaded=False)
 
 
 def _is_known(operator: Operator, values: Sequence[Info]) -> bool:

@@ -56,6 +56,8 @@ def expected_plan(
         keys = block.code.recompile
         is_recompiled = keys is not None and bool(keys.sized or keys.valued)
         is_recompiled &= context.settings.fusion == "always" or not _is_trivial(block)
+        # Native code takes arrays of any size, and only small matrices.
+        is_recompiled &= not block.native or any(x.info.is_matrix for x in block.hops)
         hops: BasicBlock = block
         if is_recompiled or any(x.fusion for x in block.code.instructions):
             replanned += len(block.hops) * is_recompiled
@@ -122,14 +124,15 @@ def _is_settled(compiled: Compiled) -> bool:
 def _unlowered(compiled: Compiled) -> Program:
     codes = [block for block in compiled.plan.blocks() if isinstance(block, CodeBlock)]
     generals = dict(
-        zip(codes, zip(compiled.blocks, compiled.ids.values(), strict=True), strict=True)
+        zip(codes, zip(compiled.blocks, compiled.ids.items(), strict=True), strict=True)
     )
 
     def unlowered(block: Block) -> list[Block]:
         if not isinstance(block, CodeBlock):
             return [block]
-        general, ids = generals[block]
+        general, (marked, ids) = generals[block]
         fields = {name: getattr(general, name) for name in BasicBlock._fields}
+        fields["native"] = marked.native
         return [_Planned(**fields, general=general, code=block.unplaced or block, ids=ids)]
 
     return compiled.plan.map_blocks(unlowered)
