@@ -140,7 +140,9 @@ def _most_cells(machine: Machine, value: Info) -> float:
     return max(native.MOST_CELLS, machine.budget() * _MOST_SHARE_OF_THE_BUDGET / value.cell_bytes)
 
 
-def _fetching(machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]) -> float:
+def _fetching(
+    machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
+) -> float:
     """The further seconds to read a view that runs across rows, or is a line of a large array."""
     if operator.role is not Role.VIEW or not result.dims:
         return 0.0

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.cpu.loops import folds, homes, launch, sharing, whole_program
+from foretell.backends.cpu.loops import folds, homes, launch, looping, sharing, whole_program
 from tests.support.seeds import seeds
 
 STATE = "a, b, c, s"
@@ -183,6 +183,7 @@ def runs_natively(seed):
 @pytest.fixture(autouse=True)
 def _small_arrays_as_large_ones(monkeypatch):
     monkeypatch.setattr(sharing, "LEAST_SHARED_SECONDS", 1e-8)
+    monkeypatch.setattr(looping, "_LEAST_WORK_OF_SHARED_TRIPS", 0)
     monkeypatch.setattr(homes, "_FEWEST_SPARE_BYTES", 200)
     monkeypatch.setattr(folds, "_FEWEST_ELEMENTS_IN_PARTS", 100)
     monkeypatch.setattr(launch, "_LEAST_WORK_FOR_A_TEAM", 0)

@@ -13,6 +13,7 @@ import foretell as ft
 from foretell import catalog
 from foretell.backends.cpu.loops import core, matrices, scalars
 from foretell.backends.cpu.loops.border import Border
+from foretell.backends.cpu.loops.looping import LoopWriter
 from foretell.ops.matrices.in_core import EXPANSIONS
 from foretell.ops.roles import Role
 from foretell.runtime import native_loops as native
@@ -287,6 +288,35 @@ def test_threads_do_not_change_the_bits(threads):
     )
     np.testing.assert_equal(one, many)
     np.testing.assert_allclose(one[0], steps(a, x)[0], 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_shared"),
+    [
+        ("a[i, : i + 1] += np.sort(b[i, :20])[j] * b[: i + 1, j]", True),
+        ("a[j, i] = a[j + 1, i] + b[:, i] @ b[j]", True),
+        ("a[i, j] = a[i - 1, j] + b[:, i] @ b[j]", False),
+        ("a[i, j] = a[j, i] + b[:, i] @ b[j]", False),
+        ("a[i : i + 2, j] = b[:, i] @ b[j]", False),
+        ("a[i // 2, j] += b[:, i] @ b[j]", False),
+        ("a[i, int(b[i, j])] += b[:, i] @ b[j]", False),
+    ],
+)
+def test_threads_share_only_independent_trips(statement, is_shared, tmp_path):
+    text = f"def f(a, b):\n for i in range(1, 299):\n  for j in range(20):\n   {statement}\n"
+    (path := tmp_path / "trips.py").write_text(text)
+    exec(compile(text, path, "exec"), scope := {"np": np})
+    a, b, counters, original = *RNG.random((2, 300, 300)), [], LoopWriter._shared
+
+    def recording(writer, loop, *others):
+        counters.append(loop.trips.times)
+        return original(writer, loop, *others)
+
+    with mock.patch.object(LoopWriter, "_shared", recording):
+        ft.jit(scope["f"], settings=NATIVE.replace(threads=3))(actual := a.copy(), b)
+    scope["f"](a, b)
+    np.testing.assert_allclose(actual, a, 1e-12)
+    assert (298 in counters) == is_shared
 
 
 def test_explain_shows_a_native_loop():

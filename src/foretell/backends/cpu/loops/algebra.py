@@ -16,15 +16,17 @@ from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedE
 from foretell.backends.cpu.loops.conversions import index_as_array
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
 from foretell.backends.cpu.loops.folds import reduced, require_all, total
-from foretell.backends.cpu.loops.sharing import Bring, in_parts, target_of
+from foretell.backends.cpu.loops.sharing import in_parts
 from foretell.backends.cpu.loops.sweeps import (
     address_of,
     buffer,
     copied,
     folded,
     in_memory,
+    note_touch,
     numbers_of,
     store,
+    target_of,
 )
 from foretell.backends.cpu.nests import products
 from foretell.backends.cpu.nests.vectors import Vector
@@ -85,31 +87,30 @@ def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
     (rows, depth), cols = left.shape, right.shape[1]
     left, right = in_memory(code, left), right if _has_packed_rows(right) else copied(code, right)
     result = buffer(code, left.dtype, (rows, cols))
-    addresses = [address_of(code, x) for x in (left, right, result)]
     lanes = products.lanes_in_a_register(target_of(code), left.dtype)
     tile, by_rows = best_tile(rows.most, cols.most, lanes), rows.most * lanes > cols.most
     is_banded = rows == ONE and right.most > _MOST_ELEMENTS_READ_DOWNWARDS
     if is_banded:
         store(code, result, literal(0.0, left.dtype))
 
-    def write(target: Target, bring: Bring, start: Index, length: Index) -> None:
-        top, first = (start, 0) if by_rows else (0, start)
-        a, b, c = (
-            products.Factor(bring("ptr", address), *[bring("i64", y) for y in x.access.strides])
-            for address, x in zip(addresses, (left, right, result), strict=True)
-        )
-        a, b = a.from_cell(target.code, top, 0), b.from_cell(target.code, 0, first)
-        sides = [bring("i64", x.size) for x in (rows, depth, cols)]
-        sides[0 if by_rows else 2] = length
-        job = products.Multiplication(
-            left.dtype, a, b, c.from_cell(target.code, top, first), *sides
-        )
-        (_in_bands if is_banded else products.write_product)(target, job, tile)
-
+    for factor in (left, right):
+        note_touch(code, factor.access, factor.dtype, factor.shape, writes=False)
+    a, b, c = (
+        products.Factor(address_of(code, x), *x.access.strides) for x in (left, right, result)
+    )
     each = _NANOSECONDS_TO_READ_AND_MULTIPLY if rows == ONE else _NANOSECONDS_TO_MULTIPLY
     code.spend(each, rows, depth, cols)
     axes = [rows, depth, cols] if by_rows else [cols, depth, rows]
-    in_parts(code, each, axes, tile[0] if by_rows else tile[1] * lanes, write)
+    with in_parts(code, each, axes, tile[0] if by_rows else tile[1] * lanes) as (start, length):
+        top, first = (start, 0) if by_rows else (0, start)
+        factors = (
+            a.from_cell(code, top, 0),
+            b.from_cell(code, 0, first),
+            c.from_cell(code, top, first),
+        )
+        sides = (length, depth.size, cols.size) if by_rows else (rows.size, depth.size, length)
+        job = products.Multiplication(left.dtype, *factors, *sides)
+        (_in_bands if is_banded else products.write_product)(target_of(code), job, tile)
     return result
 
 

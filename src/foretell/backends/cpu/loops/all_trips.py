@@ -54,10 +54,20 @@ def written_at_once(
     except UnsupportedError:
         code.rewind(mark)
         return False
+    _start_at_first(code, mark.touches, first, counting)
     code.metered_work = mark.work[1]  # what it measured is not known after the branch
     code.jump(end)
     code.start_block(end)
     return True
+
+
+def _start_at_first(code: LoopCode, start: int, counter: Number, counting: Counting) -> None:
+    """In the touches of the lines, the counter has its first value, and not the loop's bounds."""
+    own = code.linear(counter.register)
+    back = code.linear(counting.first.register).plus(own, -1)
+    for at, touch in enumerate(code.touches[start:], start):
+        factor = dict(touch.offset.terms).get(own.terms[0][0], 0)
+        code.touches[at] = touch._replace(offset=touch.offset.plus(back, factor))
 
 
 class _Writer(BlockWriter):

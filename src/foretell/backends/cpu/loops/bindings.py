@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from foretell.backends.cpu.loops import numbers
 from foretell.backends.cpu.loops.arithmetic import FALSE, TRUE
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.numbers import Number, Type
+from foretell.ir.info import DTYPE_BYTES
 
 
 class Home(NamedTuple):
@@ -22,6 +24,10 @@ class Home(NamedTuple):
     """Their lengths are in registers, and the shape gives the most."""
     strides: tuple[int, ...] = ()
     """Of an array from before the loop that is only read, unless it lies in row order."""
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * DTYPE_BYTES[self.dtype]
 
     @property
     def memory(self) -> Home:
@@ -120,3 +126,21 @@ def joined(a: Form | None, b: Form | None) -> Form | None:
             raise UnsupportedError
         content = numbers.common_type(content, b.content)
     return Form(content, a.optional or b.optional)
+
+
+def joined_forms(
+    names: Sequence[str], pair: Callable[[str], tuple[Form | None, Form | None]]
+) -> dict[str, Form]:
+    return {name: form for name in names if (form := joined(*pair(name)))}
+
+
+def without(bindings: Bindings, *names: str) -> Bindings:
+    return {name: binding for name, binding in bindings.items() if name not in names}
+
+
+def scalar_in(bindings: Bindings, name: str) -> Number:
+    """A condition or a bound, which the block before has set."""
+    binding = bindings.get(name)
+    if binding is None or binding.defined != TRUE or not isinstance(binding.value, Number):
+        raise UnsupportedError
+    return binding.value

@@ -43,10 +43,8 @@ class Border:
     resumes = True
     """After a side exit the program goes on, and does not start again."""
 
-    def __init__(
-        self, code: LoopCode, root: For | While, *, shares: bool, calls: bool = True
-    ) -> None:
-        """Whether threads may share its nests, and whether it may call reference kernels."""
+    def __init__(self, code: LoopCode, root: For | While, *, calls: bool = True) -> None:
+        """With `calls`, it may call reference kernels."""
         self._code = code
         self._root = root
         self.changed = changed_by(root)
@@ -55,11 +53,11 @@ class Border:
         """The loops around the code being written: each with its trip, and its range if any."""
         self.trip_work = 0.0
         """Of the root, as `LoopCode.work` counts it."""
-        self._inputs = ["ptr"]
+        self._inputs, self._polls = ["ptr"], 0
         self._given: dict[str, Type | Home | None] = {}
         self._exits: list[Exit] = []
         team = self.input("ptr")
-        code.team = team if shares else ""
+        code.team = team if code.threads > 1 else ""
         self._answer, *functions = (self.input("ptr") for _ in range(1 + len(PYTHON_FUNCTIONS)))
         self._release, self._acquire, self._check, self._call, self._forget = functions
         code.call_python = self._call_python if calls else None
@@ -152,6 +150,7 @@ class Border:
     def burn(self, fuel: Number, work: float) -> Binding:
         """If a signal's handler raises, the function returns with the exception set."""
         code = self._code
+        self._polls += 1
         left = code.value(f"sub i64 {fuel.register}, {int(work) + 1}")
         before, (poll, resume, done) = code.block, code.labels("poll", "resume", "fuelled")
         code.likely_branch(code.value(f"icmp sgt i64 {left}, 0"), done, poll)
@@ -165,6 +164,11 @@ class Border:
         code.start_block(done)
         refilled = code.value(f"phi i64 [{left}, %{before}], [{FULL_TANK}, %{resume}]")
         return Binding(Number(Type.INTEGER, (refilled,), fuel.samples))
+
+    @property
+    def ways_out(self) -> int:
+        """The side exits and the checks for signals so far."""
+        return len(self._exits) + self._polls
 
     def _call_python(self, number: int, words: str) -> None:
         code = self._code
@@ -201,7 +205,8 @@ class Border:
             tuple(self._exits),
             home_bytes,
             code.scratch_bytes,
-            tuple(code.target.loops.signatures) if code.target else (),
+            tuple(code.signatures),
             tuple(code.calls),
-            self.trip_work if code.functions and not code.calls else 0.0,
+            1 if code.calls or not code.functions else code.most_parts,  # BLAS needs the cores
+            self.trip_work,
         )

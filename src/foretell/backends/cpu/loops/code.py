@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops.arithmetic import TRUE, IndexCode, Known
+from foretell.backends.cpu.loops.linear import Facts, Linear
 
 if TYPE_CHECKING:
     from foretell.backends.cpu.nests.writer import Target
@@ -46,17 +47,30 @@ class Extent(NamedTuple):
 ONE = Extent.of(1)
 
 
+class Touch(NamedTuple):
+    """Of memory that outlasts its block. All is in bytes."""
+
+    base: str
+    offset: Linear
+    reaches: tuple[tuple[int, Linear], ...] | None
+    """The stride and the last position along each axis, if the strides are known."""
+    size: int
+    writes: bool
+    facts: Facts
+
+
 class Mark(NamedTuple):
     lines: int
     block: str
     known: Known
     work: tuple[float, float]
     functions: int
+    touches: int
     places: dict[Any, str]
 
 
 class LoopCode(IndexCode):
-    def __init__(self, width: int, may_guess: bool) -> None:
+    def __init__(self, width: int, may_guess: bool, threads: int) -> None:
         super().__init__()
         self.width = width
         """The doubles in a vector register."""
@@ -73,6 +87,10 @@ class LoopCode(IndexCode):
         """Once it has a nest."""
         self.team = ""
         """The register that points to the threads' team, if they may share work."""
+        self.threads, self.most_parts = threads, 1
+        self.touches: list[Touch] = []
+        self.signatures: dict[tuple[str, ...], int] = {}
+        """Of the loops of NumPy that it calls."""
         self.functions: list[str] = []
         """Those that it calls, as text."""
         self.true_positions: dict[Any, list[Any]] = {}
@@ -147,8 +165,11 @@ class LoopCode(IndexCode):
     def temporary_bytes(self) -> int:
         return sum(map(len, self._temporaries.values()))
 
+    def is_scratch(self, base: str) -> bool:
+        return base in self._temporaries
+
     def is_temporary(self, base: str) -> bool:
-        return base in self._temporaries or base in self.spares
+        return self.is_scratch(base) or base in self.spares
 
     def text(self) -> str:
         return "\n".join(self._lines)
@@ -160,6 +181,21 @@ class LoopCode(IndexCode):
         yield
         self._lines[0] = "\n".join([self._lines[0], *self._lines[first:]])
         del self._lines[first:]
+
+    @contextmanager
+    def apart(self) -> Iterator[tuple[list[str], list[int]]]:
+        """For the body of another function. It gives the lines, and then the bytes of scratch."""
+        outer = self._lines, self.block, self.target, self.team, self.scratch_bytes
+        self._lines, self.target, self.team, self.scratch_bytes = [""], None, "", 0
+        scratch: list[int] = []
+        try:
+            with self.scope():
+                self.jump("body")
+                self.start_block("body")
+                yield self._lines, scratch
+            scratch.append(self.scratch_bytes)
+        finally:
+            self._lines, self.block, self.target, self.team, self.scratch_bytes = outer
 
     # Guards
 
@@ -232,13 +268,17 @@ class LoopCode(IndexCode):
 
     def mark(self) -> Mark:
         work = self.work, self.metered_work
-        known, functions = self.known.copy(), len(self.functions)
-        return Mark(len(self._lines), self.block, known, work, functions, self.places)
+        known, counts = self.known.copy(), (len(self.functions), len(self.touches))
+        return Mark(len(self._lines), self.block, known, work, *counts, self.places)
 
     def rewind(self, mark: Mark) -> None:
         self._know(mark)
         self.block = mark.block
-        del self._lines[mark.lines :], self.functions[mark.functions :]
+        del (
+            self._lines[mark.lines :],
+            self.functions[mark.functions :],
+            self.touches[mark.touches :],
+        )
 
     def _know(self, mark: Mark) -> None:
         self.known, self.places = mark.known.copy(), mark.places

@@ -59,8 +59,9 @@ class NativeSource(NamedTuple):
     signatures: tuple[tuple[str, ...], ...]
     """Of the loops of NumPy that it expects in its table."""
     calls: tuple[Any, ...]
-    shared_work: float
-    """About the most nanoseconds of a trip, if a team can share some of them. Beside calls it
-    would keep the cores from BLAS."""
+    threads: int
+    """That can share some of its work."""
+    trip_work: float
+    """About the most nanoseconds of a trip."""
     counted: LoopRange | None = None
     """If it serves only this range."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Collection, Mapping
 
@@ -14,7 +13,6 @@ from foretell.backends.cpu.loops.sweeps import copied, numbers_of, store
 from foretell.backends.cpu.loops.updates import out_of_the_way
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.vectors import PART_OF, Vector, from_parts
-from foretell.ir.info import DTYPE_BYTES
 
 _SPARE = "<spare>"
 _FEWEST_SPARE_BYTES = 2**13
@@ -34,12 +32,12 @@ class Homes:
         """With memory from outside."""
         self._shapes[home], self._first_places[home] = shape, base
         self._fixed.update([] if may_move else [home])
-        self._code.room = max(self._code.room, _bytes_of(home))
+        self._code.room = max(self._code.room, home.bytes)
 
     def place(self, home: Home, places: Mapping[Home, str]) -> str:
         """`places` has those that have moved."""
         if (own := home.memory) not in self._first_places:
-            if home.open_axes and _bytes_of(home) > self._code.room:
+            if home.open_axes and home.bytes > self._code.room:
                 raise UnsupportedError
             self._shapes[own] = tuple(map(Extent.of, home.shape))
             self._first_places[own] = f"%home{len(self._first_places)}"
@@ -55,14 +53,14 @@ class Homes:
             for home, base in self._first_places.items():
                 if base in mentioned:
                     code.do(f"{base} = getelementptr i8, ptr %homes, i64 {size}")
-                    size += in_whole_lines(max(1, _bytes_of(home)))
+                    size += in_whole_lines(max(1, home.bytes))
         return size
 
     def spare(self, value: Array) -> Array | None:
         """A copy, in memory that a variable can take over. A small one is as well copied twice."""
         code, value = self._code, pinned(self._code, value)
         home = Home(_SPARE, tuple([x.most for x in value.shape]), value.dtype, value.is_matrix)
-        if not all(x.is_fixed for x in value.shape) or _bytes_of(home) < _FEWEST_SPARE_BYTES:
+        if not all(x.is_fixed for x in value.shape) or home.bytes < _FEWEST_SPARE_BYTES:
             return None
         copy = self._memory(home._replace(name=f"{_SPARE}{len(code.spares)}"))
         code.spares.append(copy.access.base)
@@ -154,10 +152,6 @@ class Homes:
         for home in pair:
             pinned(code, self._memory(home))
         code.places = code.places | dict(zip(pair, places[::-1], strict=True))
-
-
-def _bytes_of(home: Home) -> int:
-    return math.prod(home.shape) * DTYPE_BYTES[home.dtype]
 
 
 def _in_safe_order(code: LoopCode, pending: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:

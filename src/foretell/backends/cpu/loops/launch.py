@@ -60,20 +60,20 @@ def compile_loop(
     may_guess: bool,
     context: Context,
 ) -> Launcher | None:
-    threads = context.settings.thread_count
     names = sorted(changed_by(loop) | read_by(loop).keys())
     entry = {name: _entry_of(variables[name]) for name in names if name in variables}
-    native = generate(loop, entry, counted, jit.vector_width(), may_guess, can_share(threads))
+    native = generate(loop, entry, counted, jit.vector_width(), may_guess, threads_in(context))
     table = native and table_for(native, context)
-    return Launcher(native, table, names, counted, threads) if native and table else None
+    return Launcher(native, table, names, counted) if native and table else None
 
 
-def can_share(threads: int) -> bool:
-    return threads > 1 and os.name == "posix"
+def threads_in(context: Context) -> int:
+    """A team waits by calls that only POSIX has."""
+    return context.settings.thread_count if os.name == "posix" else 1
 
 
 def wants_a_team(native: NativeSource, trips: float) -> bool:
-    return bool(native.shared_work) and native.shared_work * trips >= _LEAST_WORK_FOR_A_TEAM
+    return native.threads > 1 and native.trip_work * trips >= _LEAST_WORK_FOR_A_TEAM
 
 
 def _entry_of(value: Value) -> Entry:
@@ -138,10 +138,13 @@ class Launcher:
         table: Table,
         names: list[str],
         counted: LoopRange | None,
-        threads: int,
     ) -> None:
-        self._native, self._table, self._threads = native, table, threads
+        self._native, self._table = native, table
         self._absent = [name for name in names if name not in native.given]
+        homes = [
+            x for x in native.given.values() if isinstance(x, Home) and x.name in native.changed
+        ]
+        self._large = [x.name for x in homes if x.bytes >= NOTABLE_BYTES]
         self._counter_type = counted and type(counted.first)
         self._function = _compiled(native.source)
         self._inputs = packing(native.input_types)
@@ -170,10 +173,13 @@ class Launcher:
             home: Any = self._native.given[name]
             if variables[name].shape[axis] != home.shape[axis]:
                 return False
+        return variables.keys().isdisjoint(self._absent) and self._has_room(variables)
+
+    def _has_room(self, variables: Any) -> bool:
+        copied = [x for x in self._large if not _is_own(variables, x)]
         size = self._native.home_bytes + self._native.scratch_bytes
-        return variables.keys().isdisjoint(self._absent) and (
-            size < NOTABLE_BYTES or has_room(size)
-        )
+        size += sum(variables[x].nbytes for x in copied)
+        return size < NOTABLE_BYTES or has_room(size)
 
     def __call__(
         self, variables: dict[str, Value], counted: LoopRange | None, trip: int
@@ -184,8 +190,9 @@ class Launcher:
         lent: dict[int, Value] = {}
         for name, content in native.given.items():
             if isinstance(content, Home):
-                if is_changed := content.shape and name in native.changed:
-                    _make_exclusive(variables, name)
+                is_changed = content.shape and name in native.changed
+                if is_changed and not _is_own(variables, name):
+                    variables[name] = variables[name].copy()
                 inputs.append(address := _address(_array_in(variables[name])))
                 inputs += variables[name].shape
                 if is_changed:
@@ -226,7 +233,7 @@ class Launcher:
             return
         from foretell.backends.cpu.loops.team import with_team
 
-        with_team(self._threads, frame, partial(self._function, frame, homes, scratch))
+        with_team(self._native.threads, frame, partial(self._function, frame, homes, scratch))
 
 
 def _value_of(
@@ -268,10 +275,11 @@ def _suits(value: Value, home: Home, *, is_copied: bool) -> bool:
     return array.strides == home.strides if home.strides else is_copied or array.flags.c_contiguous
 
 
-def _make_exclusive(variables: dict[str, Value], name: str) -> None:
+def _is_own(variables: dict[str, Value], name: str) -> bool:
     value = variables.pop(name)
-    is_own = is_exclusive(value) and _array_in(value).flags.c_contiguous
-    variables[name] = value if is_own else value.copy()
+    is_own: bool = is_exclusive(value) and _array_in(value).flags.c_contiguous
+    variables[name] = value
+    return is_own
 
 
 def _address(array: Any) -> int:

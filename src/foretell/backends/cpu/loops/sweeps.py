@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 from foretell.backends.cpu.assembly import Index
@@ -22,11 +20,12 @@ from foretell.backends.cpu.loops.arrays import (
     positions,
     viewed,
 )
-from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, Touch, UnsupportedError
 from foretell.backends.cpu.loops.linear import MOST
-from foretell.backends.cpu.loops.sharing import Bring, in_parts, target_of
-from foretell.backends.cpu.nests.memory import advanced
-from foretell.backends.cpu.nests.vectors import Numbers, from_parts
+from foretell.backends.cpu.loops.sharing import in_parts
+from foretell.backends.cpu.nests.memory import STAGE_BYTES, advanced
+from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
+from foretell.backends.cpu.nests.vectors import Numbers
 from foretell.backends.cpu.nests.writer import Sizes, Target, write_nest
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.nest import Form, Loop, Nest, Steps, Store, Value, statements_in
@@ -36,6 +35,28 @@ _FLOPS_PER_NANOSECOND = 40
 _USUAL_LENGTH = 16
 """For choosing vectors, where only the run knows a length. Wider ones lose in their remainders."""
 _ENOUGH_TRIPS_TO_SHARE = 8
+
+
+def target_of(code: LoopCode) -> Target:
+    if code.target is None:
+        with code.at_entry():
+            stage = code.value(f"alloca [{STAGE_BYTES} x i8], align 64")
+            loops = NumpyLoops(code, code.value("load ptr, ptr %frame"))
+        loops.signatures = code.signatures
+        code.target = Target(code, code.width, stage, loops, code.guard)
+    return code.target
+
+
+def note_touch(code: LoopCode, access: Access, dtype: str, shape: Shape, *, writes: bool) -> None:
+    """For the question whether threads can share the trips of a loop."""
+    if code.team and access.base and not code.is_scratch(access.base):
+        lasts = [code.linear(extent.size).shifted(-1) for extent in shape]
+        reaches = [
+            (x, y) for x, y in zip(access.strides, lasts, strict=False) if isinstance(x, int)
+        ]
+        known = tuple(reaches) if len(reaches) == len(access.strides) else None
+        offset, facts = code.linear(access.offset), dict(code.known.facts)
+        code.touches.append(Touch(access.base, offset, known, DTYPE_BYTES[dtype], writes, facts))
 
 
 def buffer(code: LoopCode, dtype: str, shape: Shape, *, has_no_gaps: bool = False) -> Array:
@@ -121,6 +142,9 @@ class _Sweep:
         self._sizes = {_key(x): _size_of(x) for x in self._elements if x.access}
         self._stored = target or Access("", 0, (0,) * len(array.shape))
         self._accesses = [*[access for access, _ in self._sizes], self._stored]
+        for access, dtype in self._sizes:
+            note_touch(code, access, dtype, array.shape, writes=False)
+        note_touch(code, self._stored, array.dtype, array.shape, writes=True)
         axes = [at for at, extent in enumerate(array.shape) if extent != ONE]
         own = sorted((x for x in axes if x < rank), key=lambda x: (x == last, self._nearness(x)))
         self._loops = self._joined(array.shape, own)
@@ -187,7 +211,8 @@ class _Sweep:
             code.spend(each, *extents)
             if (loop := self._loop_to_share(nest)) is not None:
                 extents.insert(0, extents.pop(loop.counter))
-                in_parts(code, each, extents, loop.lanes, partial(_part, nest, sizes, loop.counter))
+                with in_parts(code, each, extents, loop.lanes) as part:
+                    write_nest(target_of(code), nest, self._part(sizes, loop.counter, *part))
                 return None  # type: ignore[return-value]
         return write_nest(target_of(code), nest, sizes).get(root)  # type: ignore[return-value]
 
@@ -202,6 +227,18 @@ class _Sweep:
             default=None,
         )
 
+    def _part(self, sizes: Sizes, counter: int, start: Index, length: Index) -> Sizes:
+        """Some of the trips of one loop."""
+        code, places = self._code, dict[int, str]()
+        for number, place in sizes.places.items():
+            skipped = code.multiply(start, sizes.strides[number, counter])
+            is_address = self._accesses[number].base
+            places[number] = (
+                advanced(code, place, skipped) if is_address else str(code.add(place, skipped))
+            )
+        extents = [length if at == counter else x for at, x in enumerate(sizes.extents)]
+        return sizes._replace(extents=extents, places=places)
+
     def _open_sizes(self, known: dict[int, Numbers]) -> Sizes:
         places, strides = dict[int, str](), dict[tuple[int, int], Index]()
         for number, access in enumerate(self._accesses):
@@ -210,33 +247,6 @@ class _Sweep:
             strides |= {(number, at): along[axis] for at, (axis, _) in enumerate(self._loops)}
         longest = [extent.most for _, extent in self._loops]
         return Sizes([extent.size for _, extent in self._loops], places, strides, known, longest)
-
-
-def _part(
-    nest: Nest,
-    sizes: Sizes,
-    counter: int,
-    target: Target,
-    bring: Bring,
-    start: Index,
-    length: Index,
-) -> None:
-    """Writes the nest for some of the trips of one loop."""
-    code = target.code
-    extents = [length if at == counter else bring("i64", x) for at, x in enumerate(sizes.extents)]
-    strides = {key: bring("i64", stride) for key, stride in sizes.strides.items()}
-    counted, places = {x.access for x in nest.values if x.form is Form.POSITION}, {}
-    for access, place in sizes.places.items():
-        skipped = code.multiply(start, strides[access, counter])
-        if access in counted:
-            places[access] = str(code.add(bring("i64", place), skipped))
-        else:
-            places[access] = advanced(code, bring("ptr", place), skipped)
-    known = {
-        at: from_parts([replace(x, code=code, register=bring(x.type, x.register)) for x in y.parts])
-        for at, y in sizes.given.items()
-    }
-    write_nest(target, nest, Sizes(extents, places, strides, known, sizes.longest))
 
 
 def _key(element: Element) -> tuple[Access, str]:

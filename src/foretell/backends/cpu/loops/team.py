@@ -1,8 +1,9 @@
 """Threads that wait, without the GIL, for parts of the nests of one call of a native function.
 
-A team is a row of cache lines. The first has the number of parts, and each other is a helper's
-desk: its state, a function and that function's values. The caller takes back a part that its helper
-has not begun, so it never waits for a thread that is busy elsewhere.
+A team is a row of desks, one for each part: its state, a function, that function's values and the
+number of parts. The caller takes back a part that its helper has not begun, so it never waits for a
+thread that is busy elsewhere. On a crowded machine a helper may lose its core in the middle of a
+part. The caller then does small nests alone for a while, and counts those down at its own desk.
 """
 
 from __future__ import annotations
@@ -22,6 +23,9 @@ _DESK_WORDS = 16
 _IDLE, _OFFERED, _TAKEN, _DISMISSED = range(4)
 _TURNS_BEFORE_YIELDING = 2000
 _TURNS_BEFORE_SLEEPING = 4000
+_PATIENCE_OF_THE_CALLER = 8
+_SIZE_DONE_ALONE = 3000
+"""After a helper was late. The unit is the least work that makes a part."""
 _MICROSECONDS_OF_SLEEP = 100
 _PAUSES = platform.machine() == "x86_64"
 
@@ -49,16 +53,25 @@ declare i32 @{LIBM_PREFIX}usleep(i32)
 _CALLED = frozenset({"sched_yield", "usleep"})
 
 _SHARE = f"""
-define internal void @share(ptr %team, ptr %function, ptr %values) nounwind {{
+define internal void @share(ptr %team, ptr %function, ptr %values, i64 %most, i64 %size) nounwind {{
 entry:
-  %is_alone = icmp eq ptr %team, null
+  %is_limited = icmp slt i64 %most, %size
+  %parts = select i1 %is_limited, i64 %most, i64 %size
+  %has_no_team = icmp eq ptr %team, null
+  %is_small = icmp slt i64 %parts, 2
+  %is_alone = or i1 %has_no_team, %is_small
   br i1 %is_alone, label %alone, label %begin
 alone:
   call void %function(ptr %values, i64 0, i64 1)
   ret void
 begin:
-  %parts = load i64, ptr %team
-  br label %offer
+  %debt = load i64, ptr %team
+  %is_put_off = icmp slt i64 %size, %debt
+  br i1 %is_put_off, label %repay, label %offer
+repay:
+  %less_debt = sub i64 %debt, %size
+  store i64 %less_debt, ptr %team
+  br label %alone
 offer:
   %helper = phi i64 [1, %begin], [%next_helper, %offer]
   %desk = getelementptr [{_DESK_WORDS} x i64], ptr %team, i64 %helper
@@ -66,6 +79,8 @@ offer:
   store ptr %function, ptr %function_slot
   %values_slot = getelementptr i64, ptr %desk, i64 2
   store ptr %values, ptr %values_slot
+  %parts_slot = getelementptr i64, ptr %desk, i64 3
+  store i64 %parts, ptr %parts_slot
   store atomic i64 {_OFFERED}, ptr %desk release, align 8
   %next_helper = add i64 %helper, 1
   %offers_more = icmp slt i64 %next_helper, %parts
@@ -78,7 +93,7 @@ collect:
   %state = getelementptr [{_DESK_WORDS} x i64], ptr %team, i64 %part
   br label %look
 look:
-  %turns = phi i64 [0, %collect], [%more_turns, %wait]
+  %turns = phi i64 [0, %collect], [%more_turns, %wait], [%more_turns, %late]
   %seen = load atomic i64, ptr %state acquire, align 8
   switch i64 %seen, label %wait [i64 {_IDLE}, label %collected i64 {_OFFERED}, label %withdraw]
 withdraw:
@@ -86,8 +101,13 @@ withdraw:
   %is_withdrawn = extractvalue {{i64, i1}} %swap, 1
   br i1 %is_withdrawn, label %stand_in, label %wait
 wait:
-  call void @rest(i64 %turns)
+  %patient_turns = udiv i64 %turns, {_PATIENCE_OF_THE_CALLER}
+  call void @rest(i64 %patient_turns)
   %more_turns = add i64 %turns, 1
+  %is_late = icmp eq i64 %patient_turns, {_TURNS_BEFORE_YIELDING}
+  br i1 %is_late, label %late, label %look
+late:
+  store i64 {_SIZE_DONE_ALONE}, ptr %team
   br label %look
 stand_in:
   call void %function(ptr %values, i64 %part, i64 %parts)
@@ -104,10 +124,10 @@ end:
 _HELP = f"""
 define void @help(ptr %team, i64 %part) nounwind {{
 entry:
-  %parts = load i64, ptr %team
   %desk = getelementptr [{_DESK_WORDS} x i64], ptr %team, i64 %part
   %function_slot = getelementptr i64, ptr %desk, i64 1
   %values_slot = getelementptr i64, ptr %desk, i64 2
+  %parts_slot = getelementptr i64, ptr %desk, i64 3
   br label %look
 look:
   %turns = phi i64 [0, %entry], [%more_turns, %wait], [0, %work]
@@ -124,6 +144,7 @@ wait:
 work:
   %function = load ptr, ptr %function_slot
   %values = load ptr, ptr %values_slot
+  %parts = load i64, ptr %parts_slot
   call void %function(ptr %values, i64 %part, i64 %parts)
   store atomic i64 {_IDLE}, ptr %desk release, align 8
   br label %look
@@ -148,12 +169,11 @@ def with_team(threads: int, frame: Any, call: Callable[[], None]) -> None:
     """Makes the call of a native function, with a team in its frame."""
     words, help_out = (ctypes.c_int64 * (_DESK_WORDS * (threads + 1)))(), _helping()
     first = -ctypes.addressof(words) // 8 % _DESK_WORDS
-    words[first] = threads
     frame[TEAM_SLOT] = address = ctypes.addressof(words) + 8 * first
     desks = slice(first + _DESK_WORDS, first + _DESK_WORDS * threads, _DESK_WORDS)
     dismissals = [_DISMISSED] * (threads - 1)
 
-    def job(thread: int) -> None:
+    def job(thread: int, _kept_alive: object = words) -> None:
         if thread:
             help_out(address, thread)
         else:

@@ -19,14 +19,15 @@ from foretell.backends.cpu.loops import numbers
 from foretell.backends.cpu.loops.bindings import Bindings, Home
 from foretell.backends.cpu.loops.border import Border, home_for
 from foretell.backends.cpu.loops.code import LINE_BYTES, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.loops.control import Learned, NestWriter, until_settled
+from foretell.backends.cpu.loops.control import NestWriter, until_settled
 from foretell.backends.cpu.loops.frame import FUNCTION_NAME, Entry, NativeSource
 from foretell.backends.cpu.loops.launch import (
-    can_share,
     packing,
     table_for,
+    threads_in,
     wants_a_team,
 )
+from foretell.backends.cpu.loops.looping import Learned
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.ir.blocks import For, all_blocks
 from foretell.ir.info import Info
@@ -56,10 +57,8 @@ def compile_whole(main: Function, infos: Sequence[Info], context: Context) -> Na
     homes, threads = _result_homes(main), context.settings.thread_count
 
     def write(learned: Learned) -> NativeSource:
-        code = LoopCode(jit.vector_width(), may_guess=True)
-        border = _ProgramBorder(
-            code, root, shares=can_share(threads), calls=threads >= visible_cpus()
-        )
+        code = LoopCode(jit.vector_width(), may_guess=True, threads=threads_in(context))
+        border = _ProgramBorder(code, root, calls=threads >= visible_cpus())
         bindings = border.enter(dict(zip(main.parameters, map(Entry, infos), strict=True)), ())
         for home in homes:
             border.add_result(home)
@@ -129,9 +128,7 @@ def _launcher(
         "empty": np.empty,
         "contiguous": np.ascontiguousarray,
         "table": table,
-        "function": partial(_on_a_team, function, context.settings.thread_count)
-        if is_shared
-        else function,
+        "function": partial(_on_a_team, function, native.threads) if is_shared else function,
         "pack": packing(native.input_types).pack_into,
         "unpack": packing(native.exits[-1].types).unpack_from,
     }

@@ -1,0 +1,248 @@
+"""One loop: its trips in order, all at once as vectors, or shared among threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from foretell.backends.cpu.assembly import Variable
+from foretell.backends.cpu.loops import numbers
+from foretell.backends.cpu.loops.bindings import (
+    Binding,
+    Bindings,
+    Form,
+    Home,
+    form_of,
+    joined_forms,
+    scalar_in,
+    without,
+)
+from foretell.backends.cpu.loops.border import FULL_TANK, Border
+from foretell.backends.cpu.loops.code import Extent, LoopCode, Mark, UnsupportedError
+from foretell.backends.cpu.loops.counting import Counting
+from foretell.backends.cpu.loops.merging import merged_runs
+from foretell.backends.cpu.loops.numbers import Number, Type
+from foretell.ir.blocks import Block, Body, For, While
+from foretell.runtime.instructions import CodeBlock
+from foretell.runtime.native_loops import changed_by
+
+FUEL = "<fuel>"
+"""The work that may still be done before signals are checked."""
+_LEAST_WORK_OF_SHARED_TRIPS = 30_000
+_TRIPS_FOR_A_THREAD = 4
+_TANKS_IN_A_BATCH = 8
+"""Of shared trips, between which signals are checked."""
+
+
+class Learned(NamedTuple):
+    """What the heads of loops must allow."""
+
+    forms: dict[tuple[Block, str], Form]
+    moving: dict[Block, list[Home]]
+    """The homes that have other memory in some trips."""
+
+
+class WidenedError(Exception):
+    """A loop's head allows less than a trip leaves, so the function must be written again."""
+
+
+class _Trip(NamedTuple):
+    work: float
+    ways_out: int
+    """Of the function, by the end of the trip."""
+
+
+class LoopWriter:
+    def __init__(
+        self,
+        root: For | While,
+        learned: Learned,
+        code: LoopCode,
+        border: Border,
+        write_body: Callable[[Body, Bindings], Bindings | None],
+    ) -> None:
+        self._root, self._learned, self._code, self._border = root, learned, code, border
+        self._body = write_body
+        self._counters: dict[Block, Number] = {}
+        self._trips: dict[Block, _Trip] = {}
+
+    def write(
+        self, loop: For | While, bindings: Bindings, counting: Counting | None, start: str = "0"
+    ) -> Bindings | None:
+        """Gives the bindings after it, or None if every path through it has left."""
+        if not (isinstance(loop, For) and counting):
+            return self._in_order(loop, bindings, counting, start)
+        code, bindings = self._code, without(bindings, loop.counter)
+        if loop is not self._root and self._is_written_at_once(loop, bindings, counting):
+            return bindings
+        mark, ways_out = code.mark(), self._border.ways_out
+        after = self._in_order(loop, bindings, counting, start)
+        is_unchanged = after is not None and without(after, FUEL) == without(bindings, FUEL)
+        trip = self._trips.pop(loop, None)
+        if not (code.team and is_unchanged and trip and trip.ways_out == ways_out):
+            return after
+        if self._learned.moving[loop] or not (
+            distance := self._distance(loop, counting, mark, trip)
+        ):
+            return after
+        touches = code.touches[mark.touches :]
+        code.rewind(mark)
+        after = self._shared(loop, bindings, counting, start, trip.work, distance)
+        code.touches += touches
+        return after
+
+    def _is_written_at_once(self, loop: For, bindings: Bindings, counting: Counting) -> bool:
+        blocks = [block for _, block in merged_runs(loop.body)]
+        if len(blocks) != 1 or not isinstance(block := blocks[0], CodeBlock):
+            return False
+        if not (block.stores and all(operand.info.dims for _, operand in block.stores)):
+            return False
+        from foretell.backends.cpu.loops.all_trips import written_at_once
+
+        return written_at_once(self._code, self._border, block, loop.counter, counting, bindings)
+
+    def _distance(self, loop: For, counting: Counting, start: Mark, trip: _Trip) -> int:
+        """Between what its trips write; 0 unless threads can share them, and that pays."""
+        code, most = self._code, self._code.most(counting.trips)
+        has_shared_nests = len(code.functions) > start.functions
+        fewest = _TRIPS_FOR_A_THREAD * code.threads if has_shared_nests else 2
+        is_long = fewest <= most < FULL_TANK**2 and most * trip.work >= _LEAST_WORK_OF_SHARED_TRIPS
+        touches = code.touches[start.touches :]
+        if not (is_long and counting.ends and counting.step.is_constant and touches):
+            return 0
+        from foretell.backends.cpu.loops.shared_trips import least_distance
+
+        step = int(counting.step.samples[0])
+        return least_distance(touches, self._counters[loop].register, step, most)
+
+    def _shared(
+        self,
+        loop: For,
+        bindings: Bindings,
+        counting: Counting,
+        start: str,
+        work: float,
+        distance: int,
+    ) -> Bindings:
+        from foretell.backends.cpu.loops.shared_trips import shared_trip
+
+        code, border, before = self._code, self._border, self._code.mark().work
+        most, ways_out = code.most(counting.trips), border.ways_out
+        batch = min(most, int(_TANKS_IN_A_BATCH * FULL_TANK / work) + code.threads)
+        fuel = Variable("i64", scalar_in(bindings, FUEL).register)
+        with code.loop("batch", start, code.add(counting.trips, batch - 1), batch, [fuel]) as first:
+            count = Extent(code.minimum(code.subtract(counting.trips, first), batch), batch)
+            with shared_trip(code, first, count, work, distance) as trip:
+                self._trip(loop, bindings, counting, trip)
+            if border.ways_out != ways_out:
+                raise UnsupportedError
+            code.work, code.metered_work = before[0] + most * work, before[1]
+            if most * work >= FULL_TANK:
+                left = Number(Type.INTEGER, (fuel.register,), (0, 0))
+                fuel.register = scalar_in({FUEL: border.burn(left, batch * work)}, FUEL).register
+                code.work, code.metered_work = before[0] + FULL_TANK, before[1] + FULL_TANK
+        if loop is self._root:
+            border.under_way[-1] = loop, [counting.state[-1], *counting.state]
+        return bindings | {FUEL: Binding(Number(Type.INTEGER, (fuel.register,), (0, 0)))}
+
+    def _in_order(
+        self, loop: For | While, bindings: Bindings, counting: Counting | None, start: str
+    ) -> Bindings | None:
+        code = self._code
+        carried = sorted(changed_by(loop) | {FUEL})
+        if isinstance(loop, For):
+            bindings = without(bindings, loop.counter)
+
+        def at_entry(name: str) -> tuple[Form | None, Form | None]:
+            given = form_of(bindings.get(name))
+            return given, self._learned.forms.get((loop, name), given)
+
+        forms = joined_forms(carried, at_entry)
+        firsts = {name: form.registers(code, bindings.get(name)) for name, form in forms.items()}
+        before, (head, body, end) = code.block, code.labels("loop", "trip", "endloop")
+        code.jump(head)
+        code.start_block(head)
+        trip, close_trip = code.open_phi("i64", start, before)
+        closers, at_head = {}, dict(bindings)
+        for name, form in forms.items():
+            phis = [code.open_phi(*x, before) for x in zip(form.types, firsts[name], strict=True)]
+            at_head[name] = form.bound(code, [x for x, _ in phis], bindings.get(name))
+            closers[name] = [close for _, close in phis]
+        moving = {
+            home: code.open_phi("ptr", self._border.homes.place(home, code.places), before)
+            for home in self._learned.moving.get(loop, ())
+        }
+        code.places = code.places | {home: phi for home, (phi, _) in moving.items()}
+        at_start = code.mark()
+
+        progress = [Number(Type.INTEGER, (trip,), (0, 0)), *(counting.state if counting else ())]
+        self._border.under_way.append((loop, progress))
+        if isinstance(loop, While):
+            tested = self._body(loop.test, at_head)
+            if tested is None:
+                self._border.under_way.pop()
+                return None
+            at_head, goes_on = tested, numbers.boolean(code, scalar_in(tested, loop.condition))
+        else:
+            assert counting is not None
+            goes_on = code.value(f"icmp slt i64 {trip}, {counting.trips}")
+        code.branch(goes_on, body, end)
+        code.start_block(body)
+        places_at_end = code.places
+        with code.scope():
+            if after := self._trip(loop, at_head, counting, trip):
+                wanted = joined_forms(carried, lambda x: (forms.get(x), form_of(after.get(x))))
+                self._require_settled(loop, forms, wanted, at_start.places)
+                after[FUEL] = self._fuel_after(loop, counting, scalar_in(after, FUEL), at_start)
+                lasts = {name: x.registers(code, after.get(name)) for name, x in forms.items()}
+                close_trip(code.next_index(trip))
+                for name, registers in lasts.items():
+                    for close, register in zip(closers[name], registers, strict=True):
+                        close(register)
+                for home, (_, close) in moving.items():
+                    close(code.places[home])
+                code.jump(head)
+        code.start_block(end)
+        code.places = places_at_end
+        if loop is not self._root:  # whose trips are reported at its end too
+            self._border.under_way.pop()
+        return at_head
+
+    def _trip(
+        self, loop: For | While, bindings: Bindings, counting: Counting | None, trip: str
+    ) -> Bindings | None:
+        if isinstance(loop, While):
+            return self._body(loop.body, without(bindings, loop.condition))
+        assert counting is not None
+        self._counters[loop] = counting.counter(self._code, trip)
+        counter = Binding(self._counters[loop])
+        after = self._body(loop.body, bindings | {loop.counter: counter})
+        return after and without(after, loop.counter)
+
+    def _require_settled(
+        self, loop: Block, forms: dict[str, Form], wanted: dict[str, Form], places: dict[Home, str]
+    ) -> None:
+        moving, now = self._learned.moving.setdefault(loop, []), self._code.places
+        moved = [
+            x for x in now if x not in moving and now[x] != self._border.homes.place(x, places)
+        ]
+        if moved or wanted != forms:
+            self._learned.forms.update({(loop, name): form for name, form in wanted.items()})
+            moving += moved
+            raise WidenedError
+
+    def _fuel_after(
+        self, loop: Block, counting: Counting | None, fuel: Number, start: Mark
+    ) -> Binding:
+        """A loop that is certain to be brief leaves it to the one around it to count its work."""
+        code, (work, metered) = self._code, start.work
+        trip, measured = code.work - work + 1, code.metered_work - metered
+        self._trips[loop] = _Trip(trip, self._border.ways_out)
+        if loop is self._root:
+            self._border.trip_work = trip
+        trips = max(1, code.most(counting.trips)) if counting else FULL_TANK
+        if trips * trip < FULL_TANK:
+            code.work, code.metered_work = work + trips * trip, metered + trips * measured
+            return Binding(fuel)
+        code.work, code.metered_work = work + FULL_TANK, metered + FULL_TANK
+        return self._border.burn(fuel, trip - measured)
