@@ -121,7 +121,7 @@ def test_a_stack_of_products_is_shared_out_among_threads(stacks, monkeypatch):
     monkeypatch.setattr(POOL, "run", lambda *x: calls.append(x) or run(*x))
     x = RANDOM.integers(-9, 9, (*stacks[0], 200, 130)).astype(np.float32)
     y = RANDOM.integers(-9, 9, (*stacks[1], 170, 130)).astype(np.float32).swapaxes(-1, -2)
-    actual = (ft.asarray(x) @ ft.asarray(y)).compute(threads=3)
+    actual = (ft.asarray(x) @ ft.asarray(y)).compute(threads=3, disable=["stack-as-one-product"])
     np.testing.assert_array_equal(actual, x @ y, strict=True)
     assert [threads for _, threads in calls] == [3]
 

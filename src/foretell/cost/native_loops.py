@@ -42,6 +42,7 @@ class NativeCost(NamedTuple):
     compile_seconds: float
     threaded_seconds: float
     """What its work would take in a fused kernel or in BLAS, on all threads."""
+    calls_back: bool = False
 
 
 def native_cost(
@@ -63,7 +64,8 @@ def _cost_of_a_call(
     alone = operator_estimate(machine, operator, result, operands).seconds
     copying = 2 * result.bytes / machine.bandwidth(2 * result.bytes, threaded=False)
     seconds = alone + copying + _CALLS_TO_CALL_BACK * machine.matrix_call_seconds
-    return NativeCost(seconds, _MATRIX_COMPILE_SECONDS, alone * _share_if_fused(operator, operands))
+    threaded = alone * _share_if_fused(operator, operands)
+    return NativeCost(seconds, _MATRIX_COMPILE_SECONDS, threaded, calls_back=True)
 
 
 def _can_be_passed(machine: Machine, value: Info) -> bool:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from foretell import catalog
 from foretell.cost.estimates import code_of, compile_seconds, instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.cost.native_loops import native_cost
-from foretell.forecast.plain_numpy import at_least, with_runs
+from foretell.forecast.plain_numpy import at_least, calls_of, with_runs
 from foretell.ir.blocks import BasicBlock, Block, For, While, all_blocks
+from foretell.ir.hops import LEAVES
+from foretell.ir.info import Info, results_info
 from foretell.ir.spans import Span
+from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.planner.pipeline import Compiled
 from foretell.runtime.instructions import CodeBlock, Instruction, instructions_of
 
 CALLS_TO_ENTER = 45
 _CALLS_TO_ENTER_NATIVE_CODE = 25
-_CALLS_FOR_A_STEP = 4
+_CALLS_FOR_A_STEP = 3
+_CALLS_FOR_A_CALL_BACK = 12
 _CALLS_FOR_A_KERNEL = 20
 _CALLS_FOR_A_BLOCK = 1
 """All these are in units of `Machine.matrix_call_seconds`, beside the estimates of the steps."""
@@ -35,12 +39,25 @@ def steady_seconds(compiled: Compiled, machine: Machine, trips: Mapping[Span, fl
             native.update(x for x in all_blocks((block,)) if not isinstance(x, CodeBlock))
             calls += runs * _CALLS_TO_ENTER_NATIVE_CODE
         elif isinstance(block, CodeBlock) and block in native:
-            seconds += runs * sum(_natively(machine, x) for x in block.instructions)
+            seconds += runs * sum(_in_a_native_loop(machine, x) for x in block.instructions)
         elif isinstance(block, CodeBlock):
             is_open = bool(block.recompile and block.recompile.sized)
             seconds += runs * sum(_by_executor(machine, x, is_open) for x in block.instructions)
             calls += runs * _CALLS_FOR_A_BLOCK
     return seconds + calls * machine.matrix_call_seconds
+
+
+def native_seconds(compiled: Compiled, machine: Machine, trips: Mapping[Span, float]) -> float:
+    """With the whole program as one native function."""
+    code = [x for x in compiled.plan.blocks() if isinstance(x, CodeBlock)]
+    unfused: dict[Block, BasicBlock] = dict(zip(code, compiled.blocks, strict=True))
+    seconds = 0.0
+    for block, runs in with_runs(compiled.plan.main.body, trips):
+        for hop in unfused[block].hops if block in unfused else ():
+            if hop.op not in LEAVES:
+                operator, operands = catalog.operator(hop.op), [x.info for x in hop.inputs]
+                seconds += runs * (_natively(machine, operator, hop.info, operands) or 0.0)
+    return seconds
 
 
 def compiling_seconds(compiled: Compiled, machine: Machine) -> float:
@@ -49,11 +66,25 @@ def compiling_seconds(compiled: Compiled, machine: Machine) -> float:
     return sum({code_of(x): compile_seconds(machine, x) for x in plans}.values())
 
 
-def _natively(machine: Machine, step: Instruction) -> float:
-    if step.fusion is None and len(step.results) == 1:
+def _result(step: Instruction) -> Info:
+    results = [x.info for x in step.results]
+    return results[0] if len(results) == 1 else results_info(*results)
+
+
+def _natively(
+    machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
+) -> float | None:
+    if (cost := native_cost(machine, operator, result, operands)) is None:
+        return None
+    calls = (_CALLS_FOR_A_CALL_BACK + calls_of(operator.role, result, operands)) * cost.calls_back
+    return cost.seconds + calls * machine.matrix_call_seconds
+
+
+def _in_a_native_loop(machine: Machine, step: Instruction) -> float:
+    if step.fusion is None:
         operator, operands = catalog.operator(step.opcode), [x.info for x in step.operands]
-        if cost := native_cost(machine, operator, step.results[0].info, operands):
-            return cost.seconds
+        if (seconds := _natively(machine, operator, _result(step), operands)) is not None:
+            return seconds
     return _by_executor(machine, step, is_open=False)
 
 
@@ -71,6 +102,8 @@ def _by_executor(machine: Machine, step: Instruction, is_open: bool) -> float:
         return seconds + _CALLS_FOR_A_KERNEL * machine.matrix_call_seconds
     if not any(x.info.has_cells for x in (*step.operands, *step.results)):
         return seconds
-    if is_open and catalog.operator(step.opcode).role in (Role.ELEMENTWISE, Role.REDUCE):
+    role = catalog.operator(step.opcode).role
+    if is_open and role in (Role.ELEMENTWISE, Role.REDUCE):
         seconds *= _SHARE_LEFT_BY_LATER_FUSION
-    return seconds + _CALLS_FOR_A_STEP * machine.matrix_call_seconds
+    calls = _CALLS_FOR_A_STEP + calls_of(role, _result(step), [x.info for x in step.operands])
+    return seconds + calls * machine.matrix_call_seconds

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from foretell import catalog
@@ -86,14 +86,14 @@ def step_seconds(machine: Machine, hop: Hop) -> float:
         return 0.0
     operator, operands = catalog.operator(hop.op), [x.info for x in hop.inputs]
     role, values = operator.role, [hop.info, *operands]
-    if role is Role.CONVERSION or (role is Role.SAME and not _is_filled(hop)):
+    if role is Role.CONVERSION or (role is Role.SAME and _role(hop.inputs[0]) not in VIEWING):
         return 0.0  # the front end added it
     if not any(x.has_cells for x in values):
         return machine.scalar_call_seconds
     worked_on = {Role.VIEW: values[:1], Role.UPDATE: operands[1:]}.get(role or Role.SAME, values)
     if not any(x.axes for x in worked_on) and not (role is Role.UPDATE and _fills_a_range(hop)):
         return _SCALAR_CALLS_OF_A_NUMPY_SCALAR * machine.scalar_call_seconds
-    calling = _calls(role, hop.info, operands) * machine.matrix_call_seconds
+    calling = calls_of(role, hop.info, operands) * machine.matrix_call_seconds
     result, *operands = map(at_least, values)
     if not all(x.is_bounded for x in (result, *operands)):
         return calling
@@ -117,7 +117,8 @@ def _takes_one_thread(role: Role | None, result: Info) -> bool:
     return role is Role.ALONG_AXES or (role is Role.MATMUL and len(result.dims or ()) > 2)
 
 
-def _calls(role: Role | None, result: Info, operands: list[Info]) -> float:
+def calls_of(role: Role | None, result: Info, operands: Sequence[Info]) -> float:
+    """What NumPy or SciPy takes to start a step, in units of `Machine.matrix_call_seconds`."""
     if result.sparse:
         return _CALLS_FOR_A_SPARSE_RESULT
     if any(x.sparse for x in operands):
@@ -129,10 +130,6 @@ def _calls(role: Role | None, result: Info, operands: list[Info]) -> float:
 
 def _role(hop: Hop) -> Role | None:
     return None if hop.op in LEAVES else catalog.operator(hop.op).role
-
-
-def _is_filled(hop: Hop) -> bool:
-    return _role(hop.inputs[0]) is Role.BROADCAST
 
 
 def _fills_a_range(update: Hop) -> bool:

@@ -13,6 +13,9 @@ from typing import Any
 from foretell.ops.values import Sparse
 from foretell.support.lazy import np, sp
 
+_LONGEST_AS_A_LIST = 64
+"""Python looks through so few indices sooner than NumPy starts."""
+
 
 def check_sparse(matrix: Any) -> None:
     """Raises a ValueError that names the fault. It reads each index once, and changes nothing.
@@ -80,8 +83,9 @@ def _check_compressed(matrix: Any, lines: int, width: int, block: tuple[int, ...
     _require(matrix.data.shape == (len(indices), *block), "indices and data differ in length")
     if len(starts) != lines + 1:
         raise ValueError(f"indptr has {len(starts):,} entries, and needs {lines + 1:,}")
-    is_in_order = starts[0] == 0 and (starts[:-1] <= starts[1:]).all()
-    _require(is_in_order, "indptr must start at 0 and never decrease")
+    _require(
+        starts[0] == 0 and _never_decreases(starts), "indptr must start at 0 and never decrease"
+    )
     _require(starts[-1] <= len(indices), "indptr points past the end of indices")
     _check_range(indices[: starts[-1]], width)
 
@@ -92,8 +96,17 @@ def _integers(name: str, array: Any) -> Any:
     return array
 
 
+def _never_decreases(starts: Any) -> bool:
+    if len(starts) <= _LONGEST_AS_A_LIST:
+        return bool((listed := starts.tolist()) == sorted(listed))
+    return bool((starts[:-1] <= starts[1:]).all())
+
+
 def _check_range(indices: Any, size: int) -> None:
-    for index in (indices.min(), indices.max()) if len(indices) else ():
+    ends = (
+        indices.tolist() if len(indices) <= _LONGEST_AS_A_LIST else [indices.min(), indices.max()]
+    )
+    for index in (min(ends), max(ends)) if ends else ():
         if not 0 <= index < size:
             raise ValueError(f"the index {index:,} is out of range for a length of {size:,}")
 

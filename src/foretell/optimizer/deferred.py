@@ -55,10 +55,11 @@ def _has_blocks(program: Program) -> bool:
 
 
 _has_matrix = _has_value(lambda info: info.is_matrix)
+_has_array = _has_value(lambda info: info.is_array)
 
 INLINING = _deferred("inlining", "inlining", lambda program: bool(program.functions))
 BLOCK_MERGING = _deferred("block-merging", "block_merging", _has_blocks)
-REWRITES = _deferred("rewrites", "rewrites.engine", _has_blocks)
+REWRITES = _deferred("rewrites", "rewrites.engine", lambda x: _has_blocks(x) or _has_array(x))
 MASKS = _deferred("masks", "masks", _has_value(lambda x: x.dtype == "bool" and bool(x.dims)))
 VECTORIZATION = _deferred("vectorization", "vectorization", _has_loop)
 INVARIANT_MOTION = _deferred("invariant-motion", "invariant_motion", _has_loop)
@@ -71,5 +72,5 @@ SPARSE_FUSION = _outside_native_loops(
 )
 FUSION = _outside_native_loops(_deferred("fusion", "fusion.dense.selection", _has_matrix))
 ARRAY_FUSION = _outside_native_loops(
-    _deferred("array-fusion", "fusion.arrays.selection", _has_value(lambda x: x.is_array))
+    _deferred("array-fusion", "fusion.arrays.selection", _has_array)
 )

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import math
+
 from foretell import catalog
 from foretell.ir.blocks import BasicBlock, Block, Body, For, While
 from foretell.ir.hops import LEAVES, Hop, literal
@@ -14,14 +16,20 @@ from foretell.ir.spans import Origin
 from foretell.ops.core import keys
 from foretell.ops.core.conversions import AS_ARRAY, AS_SCALAR, LENGTH
 from foretell.ops.core.elementwise import WHERE
-from foretell.ops.core.family import axes_text
+from foretell.ops.core.family import axes_in, axes_text, count_of, dims_of
 from foretell.ops.core.reductions import REDUCE
+from foretell.ops.core.shapes import RESHAPE
+from foretell.ops.matrices.numpy_cells import PROVIDED
 from foretell.ops.roles import Role
 from foretell.optimizer.deferred import MASKS
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.sizes.inference import make
+from foretell.support.lazy import np
 
 _IDENTITIES = {"add": 0, "logical_or": 0, "logical_and": 1}
+_LONGEST_ROW = 16
+"""Of a mask that picks rows. Longer ones are quicker to skip than to read."""
+_FEWEST_CELLS_FOR_A_KERNEL = 2**14
 
 
 def run(program: Program, context: PassContext) -> Program:
@@ -43,9 +51,28 @@ def _role(hop: Hop) -> Role | None:
 
 
 def _mask_of(array: Hop, pattern: Hop, *key: Hop) -> Hop | None:
-    """If the key is one mask, with the known shape of the array."""
-    fits = pattern.payload == keys.MASK and key[0].info.lengths == array.info.lengths
-    return key[0] if fits and array.info.lengths else None
+    """If the key is one mask, with the known shape of the array or of its first axes."""
+    if str(pattern.payload).rstrip(keys.WHOLE_AXIS) != keys.MASK:
+        return None
+    whole, own = array.info.lengths, key[0].info.lengths
+    if not (whole and own and whole[: len(own)] == own):
+        return None
+    return key[0] if math.prod(whole[len(own) :]) <= _LONGEST_ROW else None
+
+
+def _is_alike_for_all(value: Hop, rank: int) -> bool:
+    """Whether it broadcasts along the first axis of picked elements of that rank."""
+    lengths = value.info.lengths
+    return lengths is not None and (len(lengths) < rank or (len(lengths), lengths[0]) == (rank, 1))
+
+
+def _never_extreme(function: str, dtype: str) -> Scalar | None:
+    is_least = function == "minimum"
+    if dtype.startswith("float"):
+        return math.inf if is_least else -math.inf
+    if not dtype.startswith(("int", "uint")) or dtype == "uint64":
+        return None
+    return int(np.iinfo(dtype).max if is_least else np.iinfo(dtype).min)
 
 
 class _Rewriter:
@@ -53,6 +80,8 @@ class _Rewriter:
         self._context, self._in_loop = context, in_loop
         self._wholes: dict[Hop, tuple[Hop, Hop]] = {}
         """For a hop on picked elements: the mask, and the same on all elements."""
+        self._counts: dict[Hop, Hop] = {}
+        """For a mask, the scalar that says how many it picks."""
 
     def hop(self, hop: Hop) -> Hop:
         self._origin, role = Origin(hop.span), _role(hop)
@@ -62,6 +91,8 @@ class _Rewriter:
             self._wholes[hop] = mask, hop.inputs[0]
         elif role in (Role.ELEMENTWISE, Role.CAST):
             self._follow(hop)
+        elif role is Role.BROADCAST and self._keeps_its_shape(hop):
+            return hop.inputs[0]
         elif (
             new := self._assigned(hop) if role is Role.SCATTER else self._folded(hop)
         ) is not None:
@@ -70,41 +101,86 @@ class _Rewriter:
         return hop
 
     def _follow(self, hop: Hop) -> None:
-        found = [self._wholes.get(x) for x in hop.inputs if x.info.dims]
-        masks = {x and x[0] for x in found}
+        dims, picked = dims_of(hop.info), [x for x in hop.inputs if x in self._wholes]
+        masks = {self._wholes[x][0] for x in picked}
+        if len(masks) != 1 or any(len(dims_of(x.info)) != len(dims) for x in picked):
+            return
+        others = [x for x in hop.inputs if x.info.is_array and x not in picked]
         # An element that was not picked may be a negative exponent, which is an error.
         may_fail = catalog.operator(hop.op).function == "power" and hop.info.dtype[0] == "i"
-        if len(masks) == 1 and (mask := masks.pop()) and not may_fail:
-            wholes = [self._wholes[x][1] if x.info.dims else x for x in hop.inputs]
-            self._wholes[hop] = mask, make(hop.op, tuple(wholes), hop.origin)
+        if may_fail or not all(_is_alike_for_all(x, len(dims)) for x in others):
+            return
+        if count_of(dims[1:]).low <= _LONGEST_ROW:
+            wholes = [self._wholes[x][1] if x in picked else x for x in hop.inputs]
+            self._wholes[hop] = masks.pop(), make(hop.op, tuple(wholes), hop.origin)
+
+    def _keeps_its_shape(self, broadcast: Hop) -> bool:
+        """As in `x[m] += y[m]`."""
+        picked, length = broadcast.inputs[:2]
+        is_counted = picked in self._wholes and self._counts.get(self._wholes[picked][0]) is length
+        return is_counted and dims_of(picked.info)[1:] == dims_of(broadcast.info)[1:]
 
     def _assigned(self, hop: Hop) -> Hop | None:
-        """Outside a loop, one number is assigned in place, which takes no new array."""
         target, value, *key = hop.inputs
         if (mask := _mask_of(target, *key)) is None or value.info.dtype != target.info.dtype:
             return None
-        if value.info.dims == () and self._in_loop:
-            return self._made(WHERE.name, mask, value, target)
+        rank = 1 + len(dims_of(target.info)) - len(dims_of(mask.info))
+        if _is_alike_for_all(value, rank) and (self._in_loop or self._joins_a_kernel(mask)):
+            return self._chosen(mask, value, target, like=target)
         own, whole = self._wholes.get(value, (None, value))
-        return self._made(WHERE.name, mask, whole, target) if own is mask else None
+        fits = own is mask and len(dims_of(value.info)) == rank
+        return self._chosen(mask, whole, target, like=target) if fits else None
+
+    def _joins_a_kernel(self, mask: Hop) -> bool:
+        """Otherwise one value is best assigned in place, which takes no new array."""
+        is_large = mask.info.cells >= _FEWEST_CELLS_FOR_A_KERNEL
+        may_fuse = self._context.settings.fusion != "never"
+        return is_large and may_fuse and _role(mask) is Role.ELEMENTWISE
 
     def _folded(self, hop: Hop) -> Hop | None:
-        if hop.inputs[0] not in self._wholes:
+        picked, *options = hop.inputs
+        if picked not in self._wholes:
             return None
-        mask, whole = self._wholes[hop.inputs[0]]
-        axes = axes_text(range(len(mask.info.dims or ())))
+        mask, whole = self._wholes[picked]
         if hop.op == LENGTH.name:
-            count = self._made(REDUCE.name, mask, "add", axes, "int64", False)
-            return self._made(AS_SCALAR.name, count)
-        if _role(hop) is not Role.REDUCE or hop.info.dims:
+            return self._count(mask) if options[0].payload == 0 else None
+        if _role(hop) is not Role.REDUCE or hop.info.lengths is None:
             return None
-        function, dtype = hop.inputs[1].payload, hop.info.dtype
+        function, axes, dtype, _ = (x.payload for x in options)
+        if 0 not in axes_in(axes) or (nothing := self._neutral(picked, function, dtype)) is None:
+            return None
+        filling = self._made(AS_ARRAY.name, nothing, 0, whole.info.dtype)
+        terms, rank = self._chosen(mask, whole, filling, like=whole), len(dims_of(mask.info))
+        axes = axes_text([*range(rank), *[at + rank - 1 for at in axes_in(axes) if at]])
+        folded = self._made(REDUCE.name, terms, function, axes, dtype, False)
+        if folded.info.lengths != hop.info.lengths:
+            folded = self._made(RESHAPE.name, folded, *hop.info.lengths)
+        if function in _IDENTITIES:
+            return folded
+        message = f"zero-size array to reduction operation {function} which has no identity"
+        return self._made(PROVIDED.name, folded, self._made(">", self._count(mask), 0), message)
+
+    def _neutral(self, picked: Hop, function: str, dtype: str) -> Scalar | None:
+        """What may stand for the elements that are not picked."""
+        if function in ("minimum", "maximum"):
+            # Computed a second time, the elements might no longer equal their extreme.
+            is_as_given = _role(picked) is Role.GATHER and picked.info.dtype == dtype
+            return _never_extreme(function, dtype) if is_as_given else None
         is_exact = dtype[0] not in "fc" or not self._context.settings.strict_math
-        if function not in _IDENTITIES or not is_exact:
-            return None
-        nothing = self._made(AS_ARRAY.name, _IDENTITIES[function], 0, whole.info.dtype)
-        terms = self._made(WHERE.name, mask, whole, nothing)
-        return self._made(REDUCE.name, terms, function, axes, dtype, False)
+        return _IDENTITIES.get(function) if is_exact else None
+
+    def _count(self, mask: Hop) -> Hop:
+        if mask not in self._counts:
+            axes = axes_text(range(len(dims_of(mask.info))))
+            count = self._made(REDUCE.name, mask, "add", axes, "int64", False)
+            self._counts[mask] = self._made(AS_SCALAR.name, count)
+        return self._counts[mask]
+
+    def _chosen(self, mask: Hop, picked: Hop, others: Hop, like: Hop) -> Hop:
+        """The mask lies along the first axes of `like`."""
+        if spare := len(dims_of(like.info)) - len(dims_of(mask.info)):
+            mask = self._made(RESHAPE.name, mask, *mask.info.lengths or (), *[1] * spare)
+        return self._made(WHERE.name, mask, picked, others)
 
     def _made(self, op: str, *operands: Hop | Scalar) -> Hop:
         span = self._origin.span

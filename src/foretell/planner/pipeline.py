@@ -79,11 +79,11 @@ class Compiled(NamedTuple):
 def check_disabled_names(settings: Settings) -> None:
     if not settings.disable:
         return
-    from foretell.optimizer.rewrites.engine import RULES
+    from foretell.optimizer.rewrites.engine import RULES, rules_on_arrays
 
     passes = dict.fromkeys((INLINING, *PROGRAM_PASSES, *KERNEL_PASSES))
     names = [x.name for x in passes if x.optional]
-    names += [rule.name for rule in RULES]
+    names += [rule.name for rule in (*RULES, *rules_on_arrays())]
     for name in sorted(settings.disable.difference(names)):
         hint = suggestion(name, names) or f"; choose from {', '.join(names)}"
         raise UsageError(f"there is no pass or rule {name}{hint}")

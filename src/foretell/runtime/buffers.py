@@ -49,8 +49,10 @@ _ONLY_THE_WRAPPER = _references_to_the_array(ArrayValue(object()))  # type: igno
 def _owns_its_cells(value: Value) -> bool:
     if type(value) is ArrayValue:
         is_alone = _references_to_the_array(value) == _ONLY_THE_WRAPPER
-        return is_alone and (_owns_its_cells(value.array) or _is_only_view(value.array))
-    return is_dense(value) and type(value.base) in (NoneType, Loan) and value.flags.writeable
+        return is_alone and _owns_its_cells(value.array)
+    if not (is_dense(value) and value.flags.writeable):
+        return False
+    return type(value.base) in (NoneType, Loan) or _is_only_view(value)
 
 
 def _references_to_the_base(view: Any) -> int:
@@ -62,7 +64,7 @@ def _is_only_view(view: Any) -> bool:
     # An attribute of NumPy's counts just as a slot does.
     if _references_to_the_base(view) != _ONLY_THE_WRAPPER or not _owns_its_cells(view.base):
         return False
-    return bool(view.flags.forc and view.flags.writeable and view.nbytes == view.base.nbytes)
+    return bool(view.flags.forc and view.nbytes == view.base.nbytes)
 
 
 def _references_to_an_argument() -> int:

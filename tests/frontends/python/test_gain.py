@@ -30,6 +30,7 @@ def printing(a):
         (lambda a: 2 * a @ a + a, 0),
         (lambda a: np.sort(a, axis=None), 0),
         (sorted_rows, 0),
+        (lambda a: np.linalg.qr(a[:9, :3])[0] + 1, 0),
         (lambda a: a @ a @ a[0], 1),
         (lambda a: (np.tanh(a) * a + 1).sum(), 1),
         (lambda a: a[0, :4] * 2 + 1, 1),

@@ -62,3 +62,22 @@ def test_does_what_the_function_does(name):
             assert_same(actual, expected)
             assert layouts_of(actual) == layouts_of(expected), (shape, x.strides)
     assert plans_of(jitted)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.einsum('ijkl,kl->ij', windows(a, (2, 3)), a[:2, :3])",
+        "np.einsum('ijkl,kl->ji', windows(a, (2, 3)), a[:2, :3])",
+        "np.einsum('ijkl,kl->ij', windows(a.T, (2, 3)), a[:2, :3])",
+        "np.tensordot(windows(a, (2, 3)), a[:2, :3])",
+        "np.einsum('ijk,k->ij', a.reshape(2, 3, 7).transpose(1, 0, 2), a[0])",
+    ],
+)
+def test_a_sum_over_windows_has_numpys_layout(text):
+    windows = np.lib.stride_tricks.sliding_window_view
+    function = eval(f"lambda a: {text}", {"np": np, "windows": windows})
+    jitted, a = ft.jit(function, threads=1), np.arange(42.0).reshape(6, 7)
+    np.testing.assert_array_equal(jitted(a), function(a), strict=True)
+    assert jitted(a).strides == function(a).strides
+    assert plans_of(jitted)

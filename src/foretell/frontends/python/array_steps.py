@@ -342,7 +342,7 @@ def _classify(
         elif _agrees(found, result, given):
             result.kind = type(found)
             is_told = isinstance(found, np.ndarray) and has_order(found.shape) and found.size
-            if is_told and not has_known_order and all(map(order_of, operands)):
+            if is_told and not has_known_order and all(map(classes.has_its_order, operands)):
                 result.order = memory_order(found)
             elif is_told and not is_plain and result.base is None:  # SciPy chooses the order
                 term = result.lazy._term

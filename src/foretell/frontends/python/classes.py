@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
 from foretell.frontends.python.stand_ins import Call, TracedArray, TracedNumber, mapped, record_of
 from foretell.frontends.python.trace import order_of
 
@@ -20,11 +21,19 @@ def sample_of(array: TracedArray, longest: int = 2) -> Any:
     cells = np.ones(
         [longest if x is None else min(x, longest) for x in term.shape], term.dtype, order
     )
+    if order_of(array) is None and (long_axes := layouts.axis_order(term)):
+        axes = [at for at in range(term.ndim) if at not in long_axes] + long_axes
+        cells = cells.transpose(axes).copy().transpose(np.argsort(axes))
     if cells.ndim >= 2 and term.dtype.kind in "fc":
         cells += np.eye(*cells.shape[-2:], dtype=term.dtype)  # so that it can be inverted
     if issubclass(array.kind, np.ndarray):
         return cells.view(np.matrix) if array.kind is np.matrix else cells
     return array.kind(cells)
+
+
+def has_its_order(array: TracedArray) -> bool:
+    """Whether its sample does."""
+    return bool(order_of(array) or layouts.axis_order(array.lazy._term))
 
 
 def sample(value: Any, longest: int = 2) -> Any:

@@ -8,7 +8,12 @@ from typing import Any
 from foretell.cost.machine import Machine
 from foretell.execution.executable import Executable
 from foretell.execution.prepared import Prepared
-from foretell.execution.steady_calls import CALLS_TO_ENTER, compiling_seconds, steady_seconds
+from foretell.execution.steady_calls import (
+    CALLS_TO_ENTER,
+    compiling_seconds,
+    native_seconds,
+    steady_seconds,
+)
 from foretell.forecast.plain_numpy import numpy_time
 from foretell.ir.info import Info
 from foretell.ops.work import Pace
@@ -18,9 +23,10 @@ MANY_CALLS, FEW_CALLS = 1000, 50
 """What is expected of a function that the user has asked to be compiled. It is taken to be few
 where the first call would otherwise be too slow."""
 _MOST_SECONDS_TO_COMPILE = 0.5
-_MOST_SHARE_OF_NUMPYS_TIME = 0.92
+_MOST_SHARE_OF_NUMPYS_TIME = 0.85
 """Estimates are rough, and NumPy needs no compiling."""
 _LEAST_SECONDS_SAVED_BY_A_PART = 5e-5
+_CALLS_TO_LEAVE_IT_TO_NUMPY = 6
 _STEPS_TO_CONVERT_AN_ENTRY = 8
 _FAILURES_FORGIVEN, _MOST_FAILURES_COUNTED = 2, 12
 
@@ -58,12 +64,15 @@ def prepared_if_quicker(
     if allowed < (0 if may_be_native else CALLS_TO_ENTER * machine.matrix_call_seconds):
         raise NoGain
     prepared = prepared_for(executable, infos, at_once=at_once)
-    if prepared.native is None:
-        calls = max(prepared.expected_calls, MANY_CALLS)
-        compiled = executable.compiled_for(infos, calls)
-        fits = not any(x.placement for x in instructions_of(compiled.plan))  # or NumPy may not
-        if fits and steady_seconds(compiled, machine, plain.trips) > allowed:
-            raise NoGain
+    compiled = executable.compiled_for(infos, max(prepared.expected_calls, MANY_CALLS))
+    if prepared.native is not None:
+        seconds = native_seconds(compiled, machine, plain.trips)
+        allowed += _CALLS_TO_LEAVE_IT_TO_NUMPY * machine.matrix_call_seconds
+    else:
+        seconds = steady_seconds(compiled, machine, plain.trips)
+    fits = not any(x.placement for x in instructions_of(compiled.plan))  # or NumPy may not
+    if fits and seconds > allowed:
+        raise NoGain
     return prepared
 
 

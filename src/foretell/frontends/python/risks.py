@@ -29,11 +29,15 @@ def may_raise(
         return True
     if any(None in x.shape for x in operands[function is operator.getitem :]):
         return True
-    if function is operator.setitem and any(x.shape for x in operands[1:]) and _is_open(args):
+    if function is operator.setitem and _has_axes(args[2]) and _is_open(args):
         return True
     nodes = _made_since(results, since)
     has_lengths = any(not x.shape and x.dtype.kind in "iu" and x.constant is None for x in operands)
     return any(_is_risky(x, is_indexing=is_indexing, has_lengths=has_lengths) for x in nodes)
+
+
+def _has_axes(value: Any) -> bool:
+    return isinstance(value, Sequence) or bool(getattr(value, "ndim", 0))
 
 
 def _is_open(args: Sequence[Any]) -> bool:

@@ -9,8 +9,10 @@ from foretell.ops.roles import Role
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
-_BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
+BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
 _FLOPS_TO_CALL_BLAS = 4000
+_FLOPS_TO_PACK, _FLOPS_TO_READ_AGAIN = 24, 6
+"""For each element of the factors: of matrices, and of a stack of products with vectors."""
 _DEPTH_OF_A_PANEL = 384
 _MOST_ROWS_IN_PANELS = 60_000
 """BLAS copies columns of the left factor into panels, which stay with its threads."""
@@ -30,10 +32,13 @@ def _cost(result: Info, x: Info, y: Info) -> Work:
     *_, rows, cols = (size.high or 0 for size in dims_of(result))
     flops = 2.0 * result.cells * (dims_of(x)[-1].high or 0)
     traffic = result.bytes + x.bytes + y.bytes
-    if result.dtype not in _BLAS_DTYPES:
+    if result.dtype not in BLAS_DTYPES:
         return Work(2 * flops, traffic)
-    flops *= width_of(result) * (2 if result.dtype.startswith("complex") else 1)
     calls = result.cells / max(1, rows * cols)
+    if min(rows, cols) > 1 or calls > 1:
+        each = _FLOPS_TO_PACK if min(rows, cols) > 1 else _FLOPS_TO_READ_AGAIN
+        flops += each * calls * (rows + cols) * (dims_of(x)[-1].high or 0)
+    flops *= width_of(result) * (2 if result.dtype.startswith("complex") else 1)
     # NumPy copies a matrix whose strides BLAS cannot take.
     copies = sum(z.bytes for z in (x, y) if not z.packed)
     work = Work(flops + calls * _FLOPS_TO_CALL_BLAS, traffic, pace=Pace.BLAS)

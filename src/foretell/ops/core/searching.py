@@ -18,7 +18,7 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 TABLE = Parameter("table", ARRAY)
-_STEPS_TO_FIND_AN_EVEN_BIN = 4
+_STEPS_TO_FIND_AN_EVEN_BIN = 6
 _COUNTED_AT_ONCE = 2**16
 _IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.cells <= 2**15)
 """Each block may sort or convert it again, for which a block has little room."""
@@ -137,10 +137,18 @@ def _bincount_rule(bins: Info, weights: Info, length: Info) -> Info:
 
 
 def _bincount(bins: Any, weights: Any, length: int) -> Any:
-    if bins.size and bins.max() >= length:
-        raise ShapeError(f"a value lies beyond the {length} bins of bincount")
-    counts = np.bincount(bins, weights, int(length))
-    return counts if weights is None else counts.astype(np.float64, copy=False)
+    """A piece at a time, which is then checked and converted within the cache."""
+    if weights is not None and len(weights) != len(bins):
+        raise ShapeError("bincount needs as many weights as values")
+    counts = np.zeros(int(length), np.int64 if weights is None else np.float64)
+    for start in range(0, len(bins), _COUNTED_AT_ONCE):
+        part = slice(start, start + _COUNTED_AT_ONCE)
+        positions = bins[part].astype(np.int64, copy=False)
+        if positions.view(np.uint64).max() >= len(counts):
+            raise ShapeError(f"a value is negative, or lies beyond the {length} bins of bincount")
+        terms = 1 if weights is None else weights[part].astype(np.float64, copy=False)
+        np.add.at(counts, positions, terms)
+    return counts
 
 
 def _bincount_partition(_: Info, weights: Info, __: Info) -> Partition:
@@ -148,11 +156,8 @@ def _bincount_partition(_: Info, weights: Info, __: Info) -> Partition:
 
 
 def _bincount_cost(result: Info, bins: Info, weights: Info, _: Info) -> Work:
-    """NumPy also copies an operand that is read-only."""
-    scratch = _copied_bytes(bins, "int64")
-    scratch += 0 if weights.is_absent else _copied_bytes(weights, "float64")
-    work = Work(bins.cells, 3 * bins.bytes + result.bytes + 2 * scratch, scratch, Pace.IRREGULAR)
-    return work._replace(rare_scratch=8 * bins.cells * (1 if weights.is_absent else 2) - scratch)
+    scratch = min(bins.cells, _COUNTED_AT_ONCE) * 4 * POSITION_BYTES
+    return Work(bins.cells, bins.bytes + weights.bytes + result.bytes, scratch, Pace.IRREGULAR)
 
 
 BINCOUNT = array_operator(

@@ -25,8 +25,17 @@ _CHANCE_FOR_SHARED = 1 / 16
 _MOST_NESTED_TRIALS = 5
 
 
+def rules_on_arrays() -> tuple[Rule, ...]:
+    """Beside RULES. A program on matrices does not wait for their operators to load."""
+    from foretell.optimizer.rewrites import arrays
+
+    return rules_in(arrays)
+
+
 def run(program: Program, context: PassContext) -> Program:
-    algebra, last = _by_root(_ALGEBRA, context), _by_root(_LAST, context)
+    hops = (x for block in program.blocks() if isinstance(block, BasicBlock) for x in block.hops)
+    others = rules_on_arrays() if any(x.info.is_array for x in hops) else ()
+    algebra, last = _by_root((*_ALGEBRA, *others), context), _by_root(_LAST, context)
 
     def rewrite(block: BasicBlock) -> BasicBlock:
         for rules in (algebra, last):
@@ -41,7 +50,8 @@ def _by_root(rules: Iterable[Rule], context: PassContext) -> dict[str, list[Rule
     settings = context.settings
     by_root: dict[str, list[Rule]] = {}
     for rule in rules:
-        if rule.name not in settings.disable and not (rule.reassociates and settings.strict_math):
+        is_off = rule.name in settings.disable or (rule.reassociates and settings.strict_math)
+        if not (is_off or (rule.for_kernels and settings.fusion == "never")):
             for root in rule.roots:
                 by_root.setdefault(root, []).append(rule)
     return by_root

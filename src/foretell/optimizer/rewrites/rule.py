@@ -62,6 +62,8 @@ class Rule(NamedTuple):
     """It is tried only on known shapes with cells, and kept only if it is clearly cheaper."""
     checked: bool = False
     """It could lose the answer, so it calls `Match.checked`, and a fallback runs without it."""
+    for_kernels: bool = False
+    """Its result gains only as a kernel, so `--fusion never` turns it off."""
 
 
 def rule(
@@ -71,8 +73,11 @@ def rule(
     reassociates: bool = False,
     by_cost: bool = False,
     checked: bool = False,
+    for_kernels: bool = False,
 ) -> Callable[[Replacement], Rule]:
-    return lambda apply: Rule(name, roots, apply, gives, reassociates, by_cost, checked)
+    return lambda apply: Rule(
+        name, roots, apply, gives, reassociates, by_cost, checked, for_kernels
+    )
 
 
 def rules_in(*modules: ModuleType) -> tuple[Rule, ...]:

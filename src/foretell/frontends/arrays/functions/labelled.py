@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.elementwise import apply
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.diagonals import diagonal
@@ -98,7 +99,11 @@ def _pair(a: Labelled, b: Labelled, needed: str) -> Labelled:
     for label in inner:
         a = a.requiring(label, b.length(label))
     sides = [*map(a.length, rows), *map(b.length, cols)]
-    if not inner or (not sides and len(stack + inner) > 1):
+    # Joining the axes of windows, or of a transposed array, would copy it.
+    is_copied = max(map(len, (rows, cols, inner))) > 1 and not (
+        layouts.is_contiguous(a.term, "C") and layouts.is_contiguous(b.term, "C")
+    )
+    if not inner or (not sides and len(stack + inner) > 1) or (is_copied and not (rows and cols)):
         larger, smaller = sorted((a.labels, b.labels), key=len, reverse=True)
         labels = "".join(dict.fromkeys((needed if not inner else "") + larger + smaller))
         labels = "".join(x for x in labels if x in larger + smaller)

@@ -55,7 +55,7 @@ def is_candidate(hop: Hop) -> bool:
     if role is Role.LOCATE:
         return can_fold(fold_function(hop.op, arguments), arguments[0].dtype)
     if role is Role.MATMUL:  # BLAS has no products of integers
-        return _is_small_product(hop) or kind_of(dtype) in "biu"
+        return is_small_product(hop) or kind_of(dtype) in "biu"
     if role is Role.RESHAPE:
         return indexes.splits_axes(shape_of(arguments[0]), shape_of(hop.info))
     if role is Role.UPDATE:
@@ -104,7 +104,7 @@ def _has_a_loop(hop: Hop) -> bool:
     return "float16" not in dtypes
 
 
-def _is_small_product(hop: Hop) -> bool:
+def is_small_product(hop: Hop) -> bool:
     """It does so little for each element that it reads, that BLAS would only wait for memory."""
     *stack, rows, cols = shape_of(hop.info)
     if math.prod(stack) > 1 and min(rows, cols) == 1:

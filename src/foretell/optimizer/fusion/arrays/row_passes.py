@@ -89,7 +89,8 @@ class RowPasses:
     def _built(self, grouped: Sequence[Hop], rows: int) -> FusedGroup | None:
         """Views and constants join in for nothing, and stay where others need them."""
         working = [x for x in grouped if not is_free(x)]
-        if len(working) < 2 or rows not in map(_rows_to_try, working):
+        is_a_total = any(role_of(x) is Role.MATMUL and rows in _folded_lengths(x) for x in working)
+        if (len(working) < 2 and not is_a_total) or rows not in map(_rows_to_try, working):
             return None
         inside = set(working)
         members = {x for hop in working for x in behind(hop, self._free)}
@@ -130,6 +131,8 @@ def _candidate(hop: Hop, rows: int) -> Candidate | None:
     is_total = rows in _folded_lengths(hop)
     if role in NEEDING_OTHER_ROWS or any(x.count(rows) > 1 for x in shapes):
         return None
+    if role is Role.SAME and not _lies_in_rows(hop.inputs[0].info, rows) and _is_turned(hop):
+        return None
     if (rows in shapes[0]) == is_total or (is_total and role is Role.LOCATE):
         return None
     if any(x.info.is_array and kind_of(x.info.dtype) == "c" for x in (hop, *hop.inputs)):
@@ -142,6 +145,10 @@ def _candidate(hop: Hop, rows: int) -> Candidate | None:
     if role is Role.GATHER:  # it may pick any row
         layouts[0] = Layout.SHARED
     return Candidate(rows, Layout.TOTAL if is_total else Layout.ROWS, tuple(layouts))
+
+
+def _is_turned(copy: Hop) -> bool:
+    return role_of(copy.inputs[0]) is Role.TRANSPOSE
 
 
 def _lies_in_rows(operand: Info, rows: int) -> bool:
