@@ -59,6 +59,7 @@ _FAMILIES = (
     "ops.planning.federated",
     "ops.planning.placing",
     "ops.planning.lineage",
+    "ops.planning.python_steps",
     "ops.language.unsupported",
 )
 

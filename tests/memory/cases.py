@@ -74,6 +74,7 @@ CASES = []
 NOT_MEASURED = {
     "they need federated sites, whose own tests hold their budget": ("federated", "<collected>"),
     "they only run other operators": ("<eval>", "<evalList>", "<traced eval>"),
+    "it only marks a place in a report": ("<python>",),
     "they only raise an error": ("stop", "<unsupported>"),
     "only a kernel may read or feed them": ("<view>", "<surround>", "<result>"),
     "placement adds them, and so they run in the other cases": (

@@ -88,7 +88,7 @@ def test_a_whole_function_is_one_kernel(function):
 def test_cost_and_settings_decide():
     large = ft.placeholder((400, 500, 700), np.float32)
     assert steps_of(softmax, large) == ["spoof"]
-    assert "spoof" not in steps_of(softmax, CUBE)
+    assert "spoof" not in steps_of(softmax, CUBE[:2, :3, :4].copy())
     assert "spoof" not in steps_of(softmax, large, fusion="never")
     assert "spoof" not in steps_of(softmax, large, disable=["array-fusion"])
 

@@ -83,9 +83,13 @@ class AssumingSizer(Sizer):
             info = resized(info, *((size, info.cols) if key == "rows" else (info.rows, size)))
         if hop.op == "read":
             info = self._of_file(hop, info)
-        if self._usual and info.shape is None and hop in self._usual.sizes:
-            info, self.has_averages = _narrowed(self._usual.sizes[hop], info), True
-            if hop in self._usual.segments:
+        if (
+            self._usual
+            and info.shape is None
+            and (place := self._usual.key_of(hop)) in self._usual.sizes
+        ):
+            info, self.has_averages = _narrowed(self._usual.sizes[place], info), True
+            if place in self._usual.segments:
                 flag = f"--assume {self._given.place_of(hop.span)}:rows=N"
                 text = f"the trips share the array, so {hop.span.text()} is {info.outline}"
                 self._note(hop, f"{text}; {flag} settles it")

@@ -46,9 +46,8 @@ def _slice(block: CodeBlock, result: Operand) -> tuple[list[Instruction], set[st
             continue
         if step.fusion or not all(x.info.is_number for x in step.operands):
             return None
-        if step.opcode != "<condition>" and not isinstance(
-            catalog.operator(step.opcode).fusion, Cell
-        ):
+        is_cellwise = isinstance(catalog.operator(step.opcode).fusion, Cell)
+        if not (is_cellwise or step.opcode in ("<condition>", "as.integer")):
             return None
         found.append(step)
         unknown = [x for x in step.operands if x.info.value is None]

@@ -17,15 +17,20 @@ from foretell.optimizer.sizes.propagation import Copies, Variables, Walker
 
 
 class MiddleTrips(Copies):
-    """Its tables are by the loops and hops of the program that it was given."""
+    """Its tables are by the loops of the program that it was given, and by `key_of` its hops."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program, FileSizes())
         self.trips: dict[Block, int] = {}
-        self.sizes: dict[Hop, Info] = {}
+        self.sizes: dict[object, Info] = {}
         """Of the arrays whose shape changes from trip to trip."""
-        self.segments: set[Hop] = set()
+        self.segments: set[object] = set()
         """Slices between two ends that data decide. The trips are taken to share the axis."""
+
+    @staticmethod
+    def key_of(hop: Hop) -> object:
+        """It stays the same when the hop is made again, with other infos."""
+        return id(hop.origin), hop.op, len(hop.inputs), len(hop.info.dims or ())
 
     def walker(self, variables: Variables, certain: bool) -> Walker:
         return _Walker(self, variables)
@@ -68,10 +73,10 @@ class _Walker(Walker):
         if not info.is_array or hop.info.shape:
             return info
         if self._trips and not info.shape and (segment := _segment(hop, info, self._trips)):
-            self._found.segments.add(hop)
+            self._found.segments.add(MiddleTrips.key_of(hop))
             info = segment
         if info.shape:
-            self._found.sizes[hop] = info
+            self._found.sizes[MiddleTrips.key_of(hop)] = info
         return info
 
 

@@ -69,6 +69,8 @@ class Forecast(NamedTuple):
     loops: Sequence[LoopCount] = ()
     at_peak: Sequence[tuple[str, float]] = ()
     """The names and the bytes of the values that are held at `peak_span`."""
+    is_native: bool = False
+    """All of it is one native function."""
 
 
 def forecast(
@@ -132,6 +134,7 @@ def forecast(
         gpu_peak_bytes=max(on_gpu, default=0.0),
         loops=timeline.loops,
         at_peak=heap.at_peak,
+        is_native=calling.native_compiling is not None,
     )
 
 

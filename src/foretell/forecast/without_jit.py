@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from itertools import count
 
 from foretell.cost.machine import Machine
@@ -14,17 +14,32 @@ from foretell.forecast.rehearsal import MIDWAY, expected_flow
 from foretell.forecast.tally import Tally
 from foretell.forecast.timeline import Timeline
 from foretell.ir.blocks import BasicBlock
+from foretell.ir.info import Info
+from foretell.ir.program import Program
 from foretell.ir.spans import Span
+from foretell.ops.planning.python_steps import PYTHON_STEP
+from foretell.optimizer.sizes.files import FileSizes
+from foretell.optimizer.sizes.propagation import propagate_sizes
 from foretell.planner.lowering import lower, numbered
-from foretell.planner.pipeline import Compiled
-from foretell.runtime.instructions import CodeBlock
+from foretell.runtime.instructions import CodeBlock, instructions_of
 
 
-def numpy_tally(written: Compiled, machine: Machine, assumptions: Iterable[Assumption]) -> Tally:
-    """`written` was compiled with no optimization. Its trips, branches and sizes are settled as
-    those of a plan are, so that the two can be compared."""
-    given = Assumptions(assumptions, written.plan.main.span.source)
-    sized = expected_flow(written.hops, written.inputs, given, MIDWAY).propagate(written.inputs)
+def numpy_tally(
+    program: Program,
+    inputs: Mapping[str, Info],
+    machine: Machine,
+    assumptions: Iterable[Assumption],
+) -> Tally:
+    """`program` is as it was translated. Its trips, branches and sizes are settled as those of a
+    plan are, so that the two can be compared."""
+    program = propagate_sizes(program, inputs, FileSizes())
+    if any(x.sparse for x in inputs.values()):
+        from foretell.optimizer.matrices.selection import with_matrices
+
+        program = with_matrices(program, optimizes=False, everywhere=False)
+        program = propagate_sizes(program, inputs, FileSizes())
+    given = Assumptions(assumptions, program.main.span.source)
+    sized = expected_flow(program, inputs, given, MIDWAY).propagate(inputs)
     seconds, free_ids = dict[int, float](), count(1)
 
     def lowered(block: BasicBlock) -> CodeBlock:
@@ -36,11 +51,11 @@ def numpy_tally(written: Compiled, machine: Machine, assumptions: Iterable[Assum
     return Timeline(plan, machine, calling=Calling(price=lambda x: seconds.get(x.id))).tally
 
 
-def seconds_for_a_run(tally: Tally) -> dict[tuple[Span, str], float]:
-    """By the place and the operator of each step."""
-    totals: defaultdict[tuple[Span, str], list[float]] = defaultdict(lambda: [0.0, 0.0])
+def shared_out(tally: Tally, plan: Program) -> dict[Span, float]:
+    """By place, NumPy's seconds for one run, in equal shares for the plan's instructions there."""
+    counts = Counter(x.origin.span for x in instructions_of(plan) if x.opcode != PYTHON_STEP.name)
+    shares = dict.fromkeys(counts, 0.0)
     for step in tally.steps.values():
-        total = totals[step.instruction.origin.span, step.instruction.opcode]
-        total[0] += step.seconds or 0.0
-        total[1] += step.runs
-    return {key: seconds / runs for key, (seconds, runs) in totals.items() if runs}
+        if step.runs and (span := step.instruction.origin.span) in counts:
+            shares[span] += (step.seconds or 0.0) / step.runs / counts[span]
+    return shares

@@ -83,3 +83,8 @@ class Origin(NamedTuple):
     """It became a literal only through what the compiler knew of this run."""
     name: str = ""
     """For a report on NumPy code: the variable that holds its result, or else its text."""
+
+
+def is_variable(name: str) -> bool:
+    """Whether an `Origin.name` is a variable or an attribute, and not an expression."""
+    return all(x.isidentifier() for x in name.split("."))

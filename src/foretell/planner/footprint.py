@@ -13,6 +13,7 @@ from foretell.cost.machine import Machine
 from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.info import Info
 from foretell.ir.program import Program
+from foretell.ir.spans import is_variable
 from foretell.ops.planning.placing import DOWNLOAD
 from foretell.ops.work import Library
 from foretell.planner.heap import Buffer, Heap
@@ -63,10 +64,12 @@ class Footprint:
         """The ids of the instructions that find the operand to overwrite shared."""
         self.resident: dict[int, float] = {}
         """By the id of an instruction or a block, the most that is held while it runs."""
+        self._inputs: set[Buffer] = set()
         values: _Values = {}
         for name, info in inputs.items():
             buffer = Buffer(info.bytes, info.bytes, name)
             self._hold(values, f"the caller's {name}", (buffer,))
+            self._inputs.add(buffer)
             if name in lent:
                 buffer = Buffer(info.bytes, 0.0)
                 buffer.is_lent = True
@@ -143,11 +146,14 @@ class Footprint:
         for at, result in enumerate(instruction.results):
             if at in reused:
                 self.heap.touch(reused[at][0])
-                reused[at][0].name = instruction.origin.name
             if instruction.placement and instruction.placement.homes[at] is not Home.LOCAL:
                 continue
             buffers = reused.get(at) or self._result(instruction, result.info, estimate, values)
             self._hold(values, result.name, buffers)
+            for buffer in buffers:  # a variable's name goes before an expression's text
+                name = instruction.name_of(at)
+                if not buffer.name or (buffer not in self._inputs and is_variable(name)):
+                    buffer.name = name
             if instruction.opcode == DOWNLOAD.name:  # the copy lasts as long as the matrix
                 self._hold(values, instruction.operands[0].name, buffers)
         self.heap.keep("files", estimate.kept)
@@ -163,7 +169,7 @@ class Footprint:
             return ()
         if estimate.allocates:
             resident = 0 if estimate.untouched and not self._at_worst else size
-            return (Buffer(size, resident, step.origin.name),)
+            return (Buffer(size, resident),)
         # The kernel has written its result into a new matrix with room for the margins.
         if step.opcode == "<surround>":
             return (Buffer(size, size),) if self._at_worst else self._widened(step, size, values)

@@ -8,6 +8,7 @@ import sys
 from foretell.cost.profiles import machine_for, stored_profile
 from foretell.execution.executable import Executable
 from foretell.runtime.resources import cache_folder
+from foretell.settings import Settings
 from foretell.support.forks import new_lock
 
 _LONGEST_SECONDS = 120
@@ -20,16 +21,20 @@ def calibrated(program: Executable) -> Executable:
     """The same program, planned for the measured profile if there is one or one can be made."""
     if program.settings.machine is not None or program.machine.origin != "built-in":
         return program
-    with _lock:
-        if cache_folder() not in _tried and stored_profile() is None:
-            _tried.add(cache_folder())
-            _calibrate()
+    calibrate_once(program.settings)
     machine = machine_for(program.settings, may_calibrate=False)
     if machine.origin == "built-in":
         return program
     return Executable(
         program.program, program.settings, machine, program.translate_call, in_process=True
     )
+
+
+def calibrate_once(settings: Settings) -> None:
+    with _lock:
+        if settings.machine is None and cache_folder() not in _tried and stored_profile() is None:
+            _tried.add(cache_folder())
+            _calibrate()
 
 
 def _calibrate() -> None:

@@ -14,14 +14,17 @@ from foretell.execution.executable import Executable, no_calls
 from foretell.forecast.assumptions import Assumption, parse_assumption
 from foretell.forecast.program import Forecast, forecast
 from foretell.ir.info import Info
-from foretell.ir.spans import Source, Span
+from foretell.ir.spans import Source
 from foretell.ops.values import Value
 from foretell.reports import ProgramView
 from foretell.reports.calibrating import calibrated
-from foretell.reports.measuring import attempt, fragment_writer, measured
+from foretell.reports.jit_forecast import as_it_runs, with_and_without_jit
+from foretell.reports.measuring import attempt, fragment_writer, measured, measured_call
 from foretell.reports.plan import Plan
 from foretell.reports.summary.contents import summarize
-from foretell.reports.summary.python_wording import for_python, with_keywords, with_python_steps
+from foretell.reports.summary.jit_call import JitCall
+from foretell.reports.summary.jit_wording import for_jit
+from foretell.reports.summary.python_wording import for_python, with_keywords
 from foretell.settings import Level
 from foretell.support.limits import room_to_recurse
 
@@ -35,47 +38,56 @@ def explain(
     analyze: bool = False,
     assume: Iterable[str] = (),
     learn_from: str | os.PathLike[str] | None = None,
-    left_to_python: Sequence[tuple[Span, str, bool]] = (),
+    call: JitCall | None = None,
 ) -> Plan:
-    """`values` matter only if the program is run. `left_to_python` has the place of each step
-    that is not in the program, the reason, and whether its time and memory are unknown."""
+    """`values` matter only if the program is run. A jitted function's has a `call`."""
     if level not in get_args(Level):
         raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
     assumptions = [parse_assumption(x) for x in ([assume] if isinstance(assume, str) else assume)]
     if program.in_process:
         program = calibrated(program)
+    program, calls = (as_it_runs(program, call), call.calls) if call else (program, 1)
     machine = _after_start_up(program.machine) if program.in_process else program.machine
     fragments: list[str] = []
     with room_to_recurse():
         start = perf_counter()
-        compiled = program.compiled_for(infos)
+        compiled = program.compiled_for(infos, calls)
         planning = perf_counter() - start
         if learn_from is not None:
             assumptions[:0] = _learned(os.fspath(learn_from), compiled.plan.main.span.source)
         try:
-            expected = forecast(compiled, program.settings, machine, assumptions)
+            if call is None:
+                expected = forecast(compiled, program.settings, machine, assumptions)
+            else:
+                expected, plain = with_and_without_jit(
+                    program, compiled, machine, assumptions, call
+                )
         except UsageError as error:
             if program.in_process:
                 raise UsageError(with_keywords(error.message), error.location) from None
             raise
         on_recompile = fragment_writer(level, fragments.append)
         actual = failure = None
-        if analyze:
+        if call is not None and (analyze or on_recompile):
+            actual = measured_call(program, compiled, values, on_recompile)
+        elif analyze:
             actual = measured(program, infos, values, sys.stderr, on_recompile)
+        elif on_recompile is not None:
+            failure = attempt(program, infos, values, sys.stderr, (), on_recompile)
+        if actual is not None:
             # A forecast counts the planning, which a first call would have had to do.
             actual = actual._replace(seconds=actual.seconds + planning * program.in_process)
             failure = actual.failure
-        elif on_recompile is not None:
-            failure = attempt(program, infos, values, sys.stderr, (), on_recompile)
-        summary = summarize(compiled.plan, expected, machine, actual)
+            actual = actual if analyze else None
+        summary = summarize(compiled.plan, expected, machine, actual, gathers=call is None)
         if machine.gpu is not None:
             summary = summary._replace(
                 without_gpu=_without_gpu(program, machine, infos, assumptions)
             )
         if program.in_process:
             summary = for_python(summary, is_numpy=program.translate_call is no_calls)
-        if left_to_python:
-            summary = with_python_steps(summary, left_to_python)
+        if call is not None:
+            summary = for_jit(summary, call, plain)
         plan = Plan(summary, ProgramView(compiled, machine), level, fragments)
     if failure is None:
         return plan

@@ -12,6 +12,7 @@ from foretell.ir.hops import FUSED
 from foretell.ir.info import Info, Scalar
 from foretell.ir.program import Program
 from foretell.ops.number_text import format_scalar
+from foretell.ops.planning.python_steps import PYTHON_STEP
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import Instruction, Place
 
@@ -46,6 +47,11 @@ def is_typed_number(instruction: Instruction) -> bool:
         return False
     is_literal = instruction.operands[0].place is Place.LITERAL
     return is_literal and catalog.operator(instruction.opcode).role is Role.CONVERSION
+
+
+def only_divides(instruction: Instruction) -> bool:
+    """Whether it only keeps two parts of a jitted function apart."""
+    return instruction.opcode == PYTHON_STEP.name and not instruction.operands
 
 
 def only_converts(instruction: Instruction) -> bool:

@@ -12,9 +12,15 @@ from foretell.errors import ScriptError
 from foretell.execution.executable import Executable
 from foretell.ir.info import Info
 from foretell.ops.values import Value
+from foretell.planner.pipeline import Compiled
 from foretell.reports import ExplainType
 from foretell.reports.summary.contents import Measurement
+from foretell.runtime.buffers import Loan
 from foretell.runtime.profiler import Profiler
+from foretell.support.lazy import np
+
+_LONGEST_RUN_MADE_TWICE = 2.0
+_MOST_BYTES_RUN_TWICE = 2e8
 
 
 def measured(
@@ -28,6 +34,33 @@ def measured(
     with metered() as meter:
         failure = attempt(program, infos, values, output, [profiler], on_recompile)
     seconds = program.setup_seconds + perf_counter() - start
+    return Measurement(seconds, _peak_bytes(), profiler, meter.totals, failure)
+
+
+def measured_call(
+    program: Executable,
+    compiled: Compiled,
+    values: Sequence[Value],
+    on_recompile: Callable[[Any], None] | None,
+) -> Measurement:
+    """Of a jitted function. A short run is made twice: the total is that of the first, and the
+    lines have their times from the second, which compiles nothing."""
+    is_small = sum(x.bytes for x in compiled.inputs.values()) <= _MOST_BYTES_RUN_TWICE
+    spare = [Loan(np.array(x)) if type(x) is Loan else x for x in values] if is_small else []
+    profiler, start, seconds, failure = Profiler(), perf_counter(), 0.0, None
+    names = compiled.plan.main.parameters
+    with metered() as meter:
+        try:
+            context = program.context_for(compiled, sys.stderr, [profiler], on_recompile)
+            context.run(compiled.plan, dict(zip(names, values, strict=True)))
+            seconds = perf_counter() - start
+            is_plain = not (meter.totals or program.settings.reuse or compiled.patches is not None)
+            if is_small and is_plain and not on_recompile and seconds < _LONGEST_RUN_MADE_TWICE:
+                profiler.operations.clear()
+                profiler.blocks.clear()
+                context.run(compiled.plan, dict(zip(names, spare, strict=True)))
+        except ScriptError as error:
+            seconds, failure = seconds or perf_counter() - start, error
     return Measurement(seconds, _peak_bytes(), profiler, meter.totals, failure)
 
 

@@ -25,6 +25,8 @@ class Plan:
 
     Attributes:
         seconds: The expected wall time of the call in this process, or None if unknown.
+        seconds_of_later_calls: For a jitted function, that of each call after the first.
+        seconds_without_jit: For a jitted function, that of a call of the plain function.
         peak_bytes: The expected peak resident memory of a process that holds only the inputs
             and makes that call, or None if unknown.
         peak_bytes_bound: A peak that it will not exceed, or None if there is no bound.
@@ -39,6 +41,8 @@ class Plan:
         self._recompilations = recompilations
         forecast = summary.forecast
         self.seconds = forecast.seconds
+        self.seconds_of_later_calls = summary.seconds_of_later_calls
+        self.seconds_without_jit = summary.seconds_without_jit
         self.peak_bytes, self.peak_bytes_bound = (
             None if size is None else round(size)
             for size in (forecast.peak_bytes, forecast.peak_bytes_bound)

@@ -50,6 +50,11 @@ class Instruction(NamedTuple):
     """That of its hop. After recompilation, that of the hop in the first plan that it replaces."""
     placement: Placement | None = None
 
+    def name_of(self, result: int) -> str:
+        """`Origin.name` of the result at this position."""
+        fusion = self.fusion
+        return (fusion.origins[fusion.cplan.outputs[result]] if fusion else self.origin).name
+
 
 class Recompilation(NamedTuple):
     """What a block's plan depends on, where that is known only at run time."""

@@ -13,7 +13,9 @@ from tests.frontends.python.test_jit import W, X, Y, gradient
 
 
 def left_to_python(plan):
-    return json.loads(plan.to_json())["forecast"]["left_to_python"]
+    """But for the parts that are too small for a plan."""
+    notes = json.loads(plan.to_json())["forecast"]["left_to_python"]
+    return [x for x in notes if "would not be quicker" not in x]
 
 
 def test_it_explains_without_data():
@@ -110,18 +112,16 @@ def smoothed(x):
     return scipy.ndimage.median_filter(scaled, size=3) + 1
 
 
-def converging(x):
-    while (x * x).sum() > 1:
-        x = x / 2
-        print("halved")
-    return x
+def padded(x):
+    zeros = [0.0] * int(x.sum())
+    return x, zeros
 
 
 @pytest.mark.parametrize(
     ("function", "line", "reason"),
     [
         (smoothed, 2, "it calls median_filter"),
-        (converging, 1, "needs the value of an array, and the forecast ends here"),
+        (padded, 1, ", and the forecast ends here"),
         (lambda x: np.unwrap(x * 2), 0, "np.unwrap"),
         (lambda x: np.i0(x) * 2, 0, "np.i0"),
     ],

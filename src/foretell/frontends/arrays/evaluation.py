@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import count
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from foretell.errors import ResourceError, UsageError
 from foretell.frontends.arrays.graph import Graph, general_info
 from foretell.frontends.arrays.history import still_needed, worth_keeping
 from foretell.frontends.arrays.missing_values import no_value
 from foretell.frontends.arrays.nodes import ABSTRACT, CARRIED, CONTROL, Node
-from foretell.frontends.arrays.positions import CodePosition, Spans, current_position, here
+from foretell.frontends.arrays.positions import current_position, here
 from foretell.frontends.exchange import unshared
 from foretell.ir.hops import LITERAL
 from foretell.ops.values import Value
@@ -22,8 +22,10 @@ from foretell.support.forks import NO_FORK
 if TYPE_CHECKING:
     from foretell.execution.executable import Executable
     from foretell.execution.prepared import Prepared
+    from foretell.frontends.arrays.outline import Outline
     from foretell.ir.info import Info
     from foretell.reports.plan import Plan
+    from foretell.reports.summary.jit_call import JitCall
 
 _MOST_PLANS = 256
 _uses = count()
@@ -52,15 +54,24 @@ def _constants(graph: Graph) -> list[str]:
     return [repr(x.payload) for x in graph.numbers]
 
 
-def executable_for(
-    graph: Graph, leaves: Sequence[Node], name: str, settings: Settings, spans: Spans | None = None
-) -> Executable:
-    """Its inputs are the leaves. They have the user's names, where those are known and differ."""
+def input_names(leaves: Sequence[Node]) -> dict[Node, str]:
+    """The user's, where those are known and differ."""
     names: dict[Node, str] = {}
     for at, node in enumerate(leaves, 1):
         given = getattr(node.payload, "name", None) or "input"
         is_taken = given in names.values() or given.startswith(("input", "result"))
         names[node] = f"input{at}" if is_taken else given
+    return names
+
+
+def executable_for(
+    graph: Graph,
+    leaves: Sequence[Node],
+    name: str,
+    settings: Settings,
+    outline: Outline | None = None,
+) -> Executable:
+    """Its inputs are the leaves."""
     called_at = (
         next((x.called_at for x in reversed(graph.order) if x.called_at), None)
         or current_position()
@@ -69,7 +80,7 @@ def executable_for(
         from foretell.execution.executable import Executable
         from foretell.frontends.arrays.translation import translate
 
-        program = translate(graph, names, name, called_at, spans or Spans())
+        program = translate(graph, input_names(leaves), name, called_at, outline)
         return Executable(program, settings, in_process=True)
 
 
@@ -172,13 +183,18 @@ def _require_values(graph: Graph, given: Container[Node] = ()) -> None:
         raise no_value("the state of a loop")
 
 
-class PythonStep(NamedTuple):
-    """A step of a jitted function that no plan runs."""
+def is_run(level: str, options: Mapping[str, Any]) -> bool:
+    """Whether `explain` runs the plan."""
+    return bool(options.get("analyze")) or "recompile" in str(level)
 
-    called_at: CodePosition
-    reason: str
-    is_unknown: bool
-    """Its time and memory cannot be told."""
+
+def outlined(
+    graph: Graph, name: str, settings: Settings, outline: Outline
+) -> tuple[Executable, dict[str, Info]]:
+    """For a report, with the infos of its inputs."""
+    infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
+    executable = executable_for(graph, [*graph.values, *graph.parameters], name, settings, outline)
+    return executable, dict(zip(executable.program.main.parameters, infos, strict=True))
 
 
 def explain(
@@ -187,23 +203,22 @@ def explain(
     level: str,
     name: str = "compute",
     inputs: Mapping[Node, Callable[[], Value]] = MappingProxyType({}),
-    left: Sequence[PythonStep] = (),
+    outline: Outline | None = None,
+    call: JitCall | None = None,
     **options: Any,
 ) -> Plan:
     """`inputs` give parameters their values, if the plan is run. `options` are those of
     `Program.explain`."""
-    if not (graph.roots or left):
+    if not (graph.roots or call):
         raise here(UsageError("there is no lazy array to explain; make one with ft.asarray"))
-    runs = options.get("analyze") or "recompile" in str(level)
+    runs = is_run(level, options)
     if runs or _is_inside_a_loop(graph):
         _require_values(graph, inputs)
     graph = _collecting(graph) if graph.is_federated else graph
-    infos = [*map(general_info, graph.values.values()), *[x.payload.info for x in graph.parameters]]
     values = [*graph.values.values(), *[inputs[x]() if runs else None for x in graph.parameters]]
-    spans = Spans()
-    executable = executable_for(graph, [*graph.values, *graph.parameters], name, settings, spans)
-    notes = [(spans.of(called_at), reason, is_unknown) for called_at, reason, is_unknown in left]
     with NO_FORK:
+        from foretell.frontends.arrays.outline import Outline
         from foretell.reports import explaining
 
-    return explaining.explain(executable, level, infos, values, left_to_python=notes, **options)
+    executable, infos = outlined(graph, name, settings, outline or Outline())
+    return explaining.explain(executable, level, [*infos.values()], values, call=call, **options)

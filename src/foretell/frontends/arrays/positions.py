@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
+import warnings
 from itertools import islice
 from types import CodeType, FrameType
 from typing import TypeVar
@@ -80,3 +81,36 @@ class Spans:
 def _offset(source: Source, line: int, utf8_column: int | None) -> int:
     before = source.lines[line - 1].encode()[:utf8_column].decode(errors="ignore")
     return source.line_starts[line - 1] + len(before)
+
+
+class StatementSpans(Spans):
+    """For a report by line, in which a statement of several lines counts as its first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._first_lines: dict[Source, dict[int, int]] = {}
+
+    def _span(self, code: CodeType, offset: int) -> Span:
+        span = super()._span(code, offset)
+        if (source := span.source) not in self._first_lines:
+            self._first_lines[source] = _first_lines(source.text)
+        first = self._first_lines[source].get(span.line, 0)
+        is_own = first >= code.co_firstlineno  # and does not hold the function, as with a lambda
+        return span._replace(focus=source.line_starts[first - 1]) if is_own else span
+
+
+def _first_lines(text: str) -> dict[int, int]:
+    """By each line that continues a statement, or the head of a compound one."""
+    import ast
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            statements = [x for x in ast.walk(ast.parse(text)) if isinstance(x, ast.stmt)]
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    found: dict[int, int] = {}
+    for statement in statements:
+        parts = [x for x in ast.iter_child_nodes(statement) if isinstance(x, ast.expr)]
+        last = max((x.end_lineno or 0 for x in parts), default=0)
+        found |= dict.fromkeys(range(statement.lineno + 1, last + 1), statement.lineno)
+    return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
@@ -18,21 +19,31 @@ from foretell.frontends.arrays.nodes import (
     Region,
     Scope,
 )
+from foretell.frontends.arrays.outline import Outline, Variables
 from foretell.frontends.arrays.positions import CodePosition, Spans
 from foretell.frontends.body_builder import BodyBuilder, outlives_block
 from foretell.ir.blocks import Body, For, If, While
 from foretell.ir.hops import LITERAL, Hop, literal
 from foretell.ir.program import Function, Program
 from foretell.ir.spans import Origin, Span
+from foretell.ops.planning.python_steps import PYTHON_STEP
 
 
 def translate(
-    graph: Graph, inputs: Mapping[Node, str], name: str, called_at: CodePosition, spans: Spans
+    graph: Graph,
+    inputs: Mapping[Node, str],
+    name: str,
+    called_at: CodePosition,
+    outline: Outline | None = None,
 ) -> Program:
     """`inputs` names the leaves, and the numbers that are not to be constants. The outputs are the
     graph's roots. `called_at` is where they were asked for."""
-    translator = _Translator(graph, inputs, called_at, spans)
     outputs = tuple(f"result{at}" for at in range(1, len(graph.roots) + 1))
+    translator = (
+        _Translator(graph, inputs, called_at, Spans())
+        if outline is None
+        else _ForAReport(graph, inputs, outline.start or called_at, outline, outputs)
+    )
     body = translator.body(None, graph.roots, outputs)
     whole = Span(translator.span.source, 0, len(translator.span.source.text), translator.span.focus)
     return Program(Function(name, tuple(inputs.values()), outputs, body, whole), {})
@@ -62,7 +73,13 @@ class _Translator:
     """Each result goes into a variable, as any later block may need it. Most of those are dead."""
 
     def __init__(
-        self, graph: Graph, inputs: Mapping[Node, str], called_at: CodePosition, spans: Spans
+        self,
+        graph: Graph,
+        inputs: Mapping[Node, str],
+        called_at: CodePosition,
+        spans: Spans,
+        *,
+        in_order: bool = False,
     ) -> None:
         self._graph = graph
         self._builder = BodyBuilder(inputs.values())
@@ -76,7 +93,7 @@ class _Translator:
         nested: Collection[Scope] = {body.scope for x in controls for body in x.regions}
         self._members: defaultdict[Scope | None, list[Node]] = defaultdict(list)
         # In the order of the code, an array is read before it is changed, and so needs no copy.
-        order = sorted(graph.order, key=lambda x: x.serial) if controls else graph.order
+        order = sorted(graph.order, key=lambda x: x.serial) if controls or in_order else graph.order
         for node in _with_late_patterns(graph, order):
             if node not in inputs and node.op not in (LITERAL, NUMBER, CARRIED):
                 self._members[node.scope if node.scope in nested else None].append(node)
@@ -85,11 +102,20 @@ class _Translator:
         span = self.span
 
         def fill() -> None:
-            for node in self._members[scope]:
-                self._node(node)
+            self._nodes_of(scope)
             self._assign(targets, results, span)
 
         return self._builder.collect(fill)
+
+    def _nodes_of(self, scope: Scope | None) -> None:
+        for node in self._members[scope]:
+            self._node(node)
+
+    def _name(self, node: Node) -> str:
+        return ""
+
+    def _variable(self, purpose: str, *values: Node) -> str:
+        return self._builder.temporary(purpose)
 
     def _assign(self, targets: Sequence[str], values: Sequence[Node], span: Span) -> None:
         hops = [self._hop(x, span) for x in values]  # all before any changes, as they may swap
@@ -123,7 +149,8 @@ class _Translator:
             self._variables[node] = self._outcomes[inputs[0]][node.payload]
             return
         self._builder.statement_span = span if span.source is self.span.source else self.span
-        origin = Origin(span, tuple([x.called_at and self._spans.of(x.called_at) for x in inputs]))
+        operands = tuple([x.called_at and self._spans.of(x.called_at) for x in inputs])
+        origin = Origin(span, operands, name=self._name(node))
         hop = self._builder.operation(node.op, tuple([self._hop(x, span) for x in inputs]), origin)
         operator = catalog.operator(node.op)
         if operator.results > 1:  # no variable can hold them, so each is taken out at once
@@ -133,7 +160,7 @@ class _Translator:
                     self._node(other)
             return
         if node not in self._variables:
-            self._variables[node] = self._builder.temporary("value")
+            self._variables[node] = self._variable("value", node)
             self._store(self._variables[node], hop, span)
         if outlives_block(operator):
             self._builder.end_block()
@@ -141,8 +168,10 @@ class _Translator:
     def _control(self, node: Node, span: Span) -> None:
         control: Control = node.payload
         builder, inputs = self._builder, self._graph.inputs[node]
-        count = len(control.regions[-1].results)
-        state = self._outcomes[node] = [builder.temporary("state") for _ in range(count)]
+        results = control.regions[-1].results
+        heads = control.carried[-len(results) :] or control.regions[0].results
+        pairs = zip(heads, results, strict=False)
+        state = self._outcomes[node] = [self._variable("state", *pair) for pair in pairs]
         outer, self.span = self.span, span if span.source is self.span.source else self.span
         if control.keyword == "if":
             condition = self._condition(inputs[0], span)
@@ -155,7 +184,8 @@ class _Translator:
             body = self.body(*control.regions[1], state)
             builder.add(While(span=span, test=test, condition=condition, body=body))
         else:
-            counter, *bounds = (builder.temporary(x) for x in ("counter", *["bound"] * 3))
+            counter = self._variable("counter", control.carried[0])
+            bounds = [builder.temporary("bound") for _ in range(3)]
             self._assign([*bounds, *state], inputs, span)
             self._variables.update(zip(control.carried, [counter, *state], strict=True))
             body = self.body(*control.regions[0], state)
@@ -171,8 +201,60 @@ class _Translator:
         conditions: list[str] = []
 
         def fill() -> None:
-            for node in self._members[test.scope]:
-                self._node(node)
+            self._nodes_of(test.scope)
             conditions.append(self._condition(test.results[0], span))
 
         return self._builder.collect(fill), conditions[0]
+
+
+class _ForAReport(_Translator):
+    """Variables have the user's names, and a step of Python's has a block to itself."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[Node, str],
+        called_at: CodePosition,
+        outline: Outline,
+        outputs: Sequence[str],
+    ) -> None:
+        super().__init__(graph, inputs, called_at, outline.spans, in_order=bool(outline.borders))
+        self._outline, self._names = outline, Variables([*inputs.values(), *outputs])
+
+    def _name(self, node: Node) -> str:
+        return self._outline.name_of(node)
+
+    def _variable(self, purpose: str, *values: Node) -> str:
+        if values[-1].op == PYTHON_STEP.name:
+            return self._builder.temporary("python")
+        known = (self._outline.names.get(x) for x in values if x.called_at)
+        name = next(filter(None, known), "") or self._name(values[-1]) * (purpose == "value")
+        if not name and purpose == "state" and values[-1].typed and values[-1].op != CARRIED:
+            name = self._name(values[-1])
+        return self._names.new(name or ("trip" if purpose == "counter" else "number"))
+
+    def _nodes_of(self, scope: Scope | None) -> None:
+        outline, nodes = self._outline, self._members[scope]
+        spans = [self._spans.of(x.called_at) if x.called_at else self.span for x in nodes]
+        if scope in outline.python_scopes or (scope and spans and spans[0] in outline.in_numpy):
+            self._leave_to_python(spans[0] if spans else self.span)
+        for at, node in enumerate(nodes):
+            last = nodes[max(0, at - 1)]
+            sides = {bisect_left(outline.borders, x.serial) for x in (last, node)}
+            ends_a_step = spans[at - 1] != spans[at] and spans[at - 1] in outline.in_numpy
+            is_apart = len(sides) > 1 or (at and ends_a_step and last.typed and last.typed[0])
+            if node.op == PYTHON_STEP.name:
+                self._builder.end_block()
+            elif is_apart and last.op != PYTHON_STEP.name and not self._needs_no_border(node):
+                self._leave_to_python(spans[at - 1])
+            self._node(node)
+
+    def _needs_no_border(self, node: Node) -> bool:
+        regions = node.payload.regions if node.op == CONTROL else ()
+        return node.op == OUTCOME or any(x.scope in self._outline.python_scopes for x in regions)
+
+    def _leave_to_python(self, span: Span) -> None:
+        self._builder.end_block()
+        self._builder.statement_span = span if span.source is self.span.source else self.span
+        self._builder.operation(PYTHON_STEP.name, (), Origin(span))
+        self._builder.end_block()

@@ -111,8 +111,6 @@ def _plain_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None) -> 
         return _python_step(trace, call, form)
     if _is_python_arithmetic(call):
         return trace.give_up(NEEDS_A_VALUE, operands, takes_time=False)
-    for array in arrays:
-        trace.use(array)
     before = [x.lazy._memory._foretell_term for x in arrays]
     args, kwargs = mapped(_converter(trace, call, arrays), (call.args, dict(call.kwargs)))
     given, since = (

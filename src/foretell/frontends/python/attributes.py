@@ -122,7 +122,8 @@ def _of_object(trace: Trace, target: StandIn, record: TracedObject, name: str) -
     if (found := getattr(value, name, _ABSENT)) is _ABSENT:
         guards.miss_if(f"hasattr({record.variable}, {name!r})")
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
-    return trace.admit(found, guards.attribute(record.variable, name), name)
+    label = name if kind is ModuleType else f"{trace.labels.get(record.variable, 'self')}.{name}"
+    return trace.admit(found, guards.attribute(record.variable, name), label)
 
 
 def _is_safe_to_read(value: Any, name: str) -> bool:

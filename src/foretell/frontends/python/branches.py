@@ -15,7 +15,7 @@ from foretell.frontends.python.joins import CannotJoinError, Path, Seen
 from foretell.frontends.python.numbers import truth_of
 from foretell.frontends.python.outcomes import outcomes_of
 from foretell.frontends.python.regions import Region
-from foretell.frontends.python.stand_ins import TracedArray, record_of
+from foretell.frontends.python.stand_ins import TracedArray, Unknown, record_of
 from foretell.frontends.python.trace import Trace
 from foretell.frontends.python.variables import Variables
 
@@ -25,6 +25,8 @@ _MOST_STEPS_OF_BOTH_ARMS = 12
 def condition(trace: Trace, value: Any) -> bool | Term:
     """A term if only the run can tell."""
     record = record_of(value)
+    if type(record) is Unknown:
+        return trace.undecided()
     if type(record) is not TracedArray or any(x != 1 for x in record.lazy._term.shape):
         return bool(value)
     mixed_classes.require_bound(trace, record)
@@ -62,8 +64,10 @@ class TwoArms:
                     types[at] = joins.joined(joins.types_of(yes), joins.types_of(no))
                     joins.require_same_objects(yes, no)
                 except CannotJoinError as error:
-                    self._trace.stop(f"after a branch, {names[at]} {error}")
+                    self._trace.refuse(f"after a branch, {names[at]} {error}")
+                    types[at] = joins.UNKNOWN
         is_cheap = self._before == (self._trace.risky_steps, self._trace.array_steps)
+        is_cheap = is_cheap and joins.UNKNOWN not in types.values()
         is_cheap = is_cheap and self._trace.steps <= self._last_cheap_step
         pairs = [(at, self._paths[0][at], self._paths[1][at]) for at in types]
         numbers = [(at, a, b) for at, a, b in pairs if _is_number(a) and _is_number(b)]

@@ -11,6 +11,7 @@ from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple
 
+HANDLES = "it handles exceptions"
 _HARMLESS_SPECIAL_NAMES = ("__init__", "__call__", "__name__")
 _WAYS_OUT = ("tofile", "dump", "gi_frame", "cr_frame", "ag_frame")
 """Attributes of NumPy's scalars and of generators, which a trace holds as they are."""
@@ -67,7 +68,7 @@ def _read(outermost: CodeType, _: str) -> Reading:
         counts = Counter(x.opname for x in listing)
         if counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]:  # more than those of `with`
             handler = next(b for a, b in pairwise(listing) if a.opname == "PUSH_EXC_INFO")
-            obstacles.append(Obstacle(code, handler.offset, "it handles exceptions"))
+            obstacles.append(Obstacle(code, handler.offset, HANDLES))
     return Reading(tuple(names), compares_identity, tuple(obstacles))
 
 

@@ -32,7 +32,8 @@ class Hooks:
         return Branch(self._trace, self._variables(number), test)
 
     def for_loop(self, number: int, source: Any) -> ForLoop:
-        return ForLoop(self._trace, self._variables(number), (id(self._function), number), source)
+        key = id(self._function), number
+        return ForLoop(self._trace, self._variables(number), key, self._trace.items_of(key, source))
 
     def while_loop(self, number: int) -> WhileLoop:
         return WhileLoop(self._trace, self._variables(number), (id(self._function), number))

@@ -53,18 +53,26 @@ class Rewritten(NamedTuple):
     points: Sequence[Point]
 
 
-_rewritten: WeakKeyDictionary[CodeType, dict[str, Rewritten | None]] = WeakKeyDictionary()
+_rewritten: WeakKeyDictionary[CodeType, dict[object, Rewritten | None]] = WeakKeyDictionary()
 
 
-def rewritten(code: CodeType, namespace: dict[str, object]) -> Rewritten | None:
+def rewritten(
+    code: CodeType, namespace: dict[str, object], *, without_try: bool = False
+) -> Rewritten | None:
     """None for a function with no control flow, no source, or statements that are not followed."""
     by_file = _rewritten.setdefault(code, {})  # code objects compare equal across files
-    if code.co_filename not in by_file:
-        by_file[code.co_filename] = _rewrite(code, namespace)
-    return by_file[code.co_filename]
+    if (key := (code.co_filename, without_try)) not in by_file:
+        by_file[key] = _rewrite(code, namespace, without_try)
+    return by_file[key]
 
 
-def _rewrite(code: CodeType, namespace: dict[str, object]) -> Rewritten | None:
+class _WithoutTry(ast.NodeTransformer):
+    def visit_Try(self, node: ast.Try) -> list[ast.stmt]:
+        self.generic_visit(node)
+        return [*node.body, *node.orelse, *node.finalbody]
+
+
+def _rewrite(code: CodeType, namespace: dict[str, object], without_try: bool) -> Rewritten | None:
     names = (x.opname for inner in nested_code(code) for x in dis.get_instructions(inner))
     if code.co_flags & _SUSPENDS or not any("JUMP" in x or x == "UNARY_NOT" for x in names):
         return None
@@ -72,6 +80,7 @@ def _rewrite(code: CodeType, namespace: dict[str, object]) -> Rewritten | None:
         return None
     points: list[Point] = []
     try:
+        function = _WithoutTry().visit(function) if without_try else function
         changed = _Function(function, points).rewritten()
         return Rewritten(syntax.compiled_like(changed, code.co_freevars, code), points)
     except (RecursionError, SyntaxError):  # it is nested too deeply

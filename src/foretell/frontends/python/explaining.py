@@ -1,36 +1,31 @@
-"""`explain` of a jitted function. The trace goes on past what is left to Python, and lists it."""
+"""`explain` of a jitted function. It traces as a call does, and if that is refused, traces again
+past the steps that are left to Python."""
 
 from __future__ import annotations
 
-import builtins
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
-from traceback import walk_stack, walk_tb
-from types import FrameType, FunctionType, GeneratorType, MethodType
-from typing import TYPE_CHECKING, Any, NoReturn
+from types import FunctionType, GeneratorType, MethodType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from foretell.errors import ForetellError, UsageError
+from foretell.errors import ForetellError, ResourceError, UsageError
 from foretell.frontends.arrays import evaluation
-from foretell.frontends.arrays.array import Array
-from foretell.frontends.arrays.conversion import is_stored_by_column, term_of
-from foretell.frontends.arrays.elementwise import cast
-from foretell.frontends.arrays.functions.axes import rearranged
+from foretell.frontends.arrays.conversion import is_stored_by_column
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.arrays.nodes import Node, current_scope, node, opened, standing_for
-from foretell.frontends.arrays.positions import CodePosition, current_position, here
-from foretell.frontends.arrays.terms import FLOAT, INT, Term
+from foretell.frontends.arrays.nodes import CARRIED, Node, opened
+from foretell.frontends.arrays.outline import Outline
+from foretell.frontends.arrays.positions import current_position, here
 from foretell.frontends.arrays.typed import delivered
 from foretell.frontends.exchange import to_value
 from foretell.frontends.python import splitting
-from foretell.frontends.python.calls import is_installed, is_quick, name_of
-from foretell.frontends.python.lessons import Again, Lessons
+from foretell.frontends.python.gain import FEW_CALLS, NoGain
+from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.part_gains import gains_of
+from foretell.frontends.python.past_python import ENDS, Attempts, Explainer
+from foretell.frontends.python.plans import Candidate
 from foretell.frontends.python.stand_ins import (
-    Call,
-    StandIn,
     TracedArray,
     TracedObject,
     Wrapper,
@@ -38,196 +33,194 @@ from foretell.frontends.python.stand_ins import (
     leaves,
     record_of,
 )
-from foretell.frontends.python.trace import NEEDS_A_VALUE, Refusal
-from foretell.frontends.python.tracer import Tracer
+from foretell.frontends.python.trace import NEEDS_A_VALUE, TOO_LONG, Refusal
+from foretell.frontends.python.watching import Findings, Reason, Watcher
 from foretell.ops.values import ArrayValue
+from foretell.reports.calibrating import calibrate_once
+from foretell.reports.summary.jit_call import JitCall, PythonStep, UncapturedLoop
+from foretell.runtime.buffers import Loan
 from foretell.settings import Settings
 
 if TYPE_CHECKING:
     from foretell.reports.plan import Plan
 
-_SIZE_POSITIONS = {
-    **dict.fromkeys(("random", "random_sample", "standard_normal"), 0),
-    **dict.fromkeys(("normal", "uniform", "integers", "randint"), 2),
-}
-"""Where each of NumPy's common ways to draw numbers takes its `size`."""
-_ENDS = ", and the forecast ends here"
-_GENERATORS = (np.random.Generator, np.random.RandomState)
+_NO_GAIN = "a plan would not be quicker, so NumPy runs all of the function"
+_NO_PART_GAINS = "a plan would not be quicker for any part, so NumPy runs all of them"
+_NOT_SPLIT = "the function cannot be split into parts, so NumPy runs all of it"
 
 
-class _NotCaptured(BaseException):
-    pass
+class Request(NamedTuple):
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    name: str
+    settings: Settings
+    level: str
+    options: dict[str, Any]
+    """Those of `Program.explain`."""
 
 
-class _Explainer(Tracer):
-    is_explaining = True
-
-    def __init__(self, start: CodePosition, lessons: Lessons) -> None:
-        super().__init__(None, lessons, is_whole_function=True)
-        self.left: dict[tuple[CodePosition, str], bool] = {}
-        """The steps that Python runs, each with its reason, and whether its time is unknown."""
-        self.handed_over: list[Node] = []
-        self._start = start
-        self._made_before: set[TracedArray] = set()
-        """The arrays that a plan must have finished, as Python has run a step since."""
-        self._in_this_part: list[StandIn] = []
-
-    def refuse(self, reason: str, called_at: CodePosition | None = None) -> None:
-        self._leave_captured_code(reason)
-        self.left.setdefault((called_at or self._position(), reason), False)
-        self._end_part()
-
-    def traced(self, lazy: Array, kind: type | None = None) -> StandIn:
-        if self.is_new(lazy):
-            self._in_this_part.append(super().traced(lazy, kind))
-        return super().traced(lazy, kind)
-
-    def _end_part(self) -> None:
-        self._made_before.update(arrays_in(self._in_this_part))
-        self._in_this_part.clear()
-
-    def use(self, array: TracedArray) -> None:
-        """No plan reaches across a step of Python's, so what was made before it is in memory."""
-        owner = array.owner
-        if owner in self._made_before and current_scope() is self.scope:
-            self._made_before.remove(owner)
-            if (term := owner.lazy._term).shape and term.node.called_at:
-                kept = node("<collected>", term.node)
-                kept.called_at, kept.typed = term.node.called_at, term.node.typed
-                owner.lazy._replace_term(term._replace(node=kept))
-
-    def give_up(self, reason: str, operands: Any = (), *, takes_time: bool = True) -> Any:
-        self._leave_captured_code(reason)
-        self.handed_over += [x.lazy._foretell_term.node for x in arrays_in(operands)]
-        if reason or takes_time:
-            key = self._position(), reason or "it uses the result of such a step"
-            self.left[key] = self.left.get(key, False) or takes_time
-        self._end_part()
-        return self.unknown()
-
-    def _leave_captured_code(self, reason: str) -> None:
-        """Another trace then follows it as Python would run it."""
-        if self.regions or self.is_outdated or (reason == NEEDS_A_VALUE and self.ended_loops):
-            raise _NotCaptured(reason)
-
-    def stop(self, reason: str, *, is_final: bool = False) -> NoReturn:
-        self._leave_captured_code(reason)
-        self.left.pop((self._position(), reason), None)
-        self.left[self._position(), reason + _ENDS] = True
-        raise Refusal(reason)
-
-    def _position(self) -> CodePosition:
-        return self.own_position(walk_stack(sys._getframe()))
-
-    def own_position(self, stack: Iterable[tuple[FrameType, int]]) -> CodePosition:
-        """The innermost line of the user's own, or else where the function begins."""
-        for frame, _ in stack:
-            if frame.f_code is Tracer.run.__code__:
-                break
-            is_traced = frame.f_builtins is not vars(builtins)
-            if is_traced and (is_installed(self._start[0]) or not is_installed(frame.f_code)):
-                return frame.f_code, frame.f_lasti
-        return self._start
-
-    def call_unknown(self, call: Call) -> Any:
-        function, operands = call.function, (call.args, call.kwargs)
-        if function in (np.random.default_rng, np.random.RandomState):
-            self.refuse("it makes a random generator")
-            return self.constant(function(0))
-        if (drawn := self._drawn(call)) is not None:
-            self.refuse("it draws random numbers")
-            return drawn
-        is_slow = not (is_quick(function) or function is np.random.seed)
-        return self.give_up(f"it calls {name_of(function)}", operands, takes_time=is_slow)
-
-    def _drawn(self, call: Call) -> Any:
-        """An array of that shape and dtype, which takes about as long. Nothing is drawn."""
-        function, args, kwargs = call
-        if not isinstance(getattr(function, "__self__", None), _GENERATORS):
-            return None
-        name = function.__name__
-        if name in ("rand", "randn"):
-            size = tuple(args)
-        elif name in _SIZE_POSITIONS and "out" not in kwargs:
-            size = kwargs.get("size", (*args, None, None, None)[_SIZE_POSITIONS[name]])
-        else:
-            return None
-        shape = () if size is None else tuple(size) if isinstance(size, tuple | list) else (size,)
-        is_plain = all(isinstance(x, int | np.integer) for x in shape)
-        if not is_plain or any(x.lazy.ndim for x in arrays_in((args, kwargs))):
-            return None
-        rows, cols = int(shape[0]) if shape else 1, int(prod(shape[1:]))
-        cells = node(
-            "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if "n" in name[-6:] else "uniform", 1, 1.0
-        )
-        term = rearranged(
-            Term(standing_for(cells, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
-        )
-        dtype = kwargs.get("dtype", INT if "int" in name else FLOAT)
-        dtype = dtype if record_of(dtype) is None else record_of(dtype).value
-        self.unsettled.add(cells)
-        return self.traced(Array(cast(term, dtype)))
-
-
-def explain(
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    settings: Settings,
-    level: str,
-    name: str,
-    **options: Any,
-) -> Plan:
-    """`options` are those of `Program.explain`."""
-    python = _python_function(function)
-    start, lessons = (python.__code__, 0) if python else current_position(), Lessons()
+def explain(request: Request) -> Plan:
+    python, asked_at = _python_function(request.function), current_position()
+    findings = Findings((python.__code__, 0) if python else asked_at, asked_at)
+    calibrate_once(request.settings)
+    whole = _as_one_plan(request, findings)
+    if not isinstance(whole, Reason):
+        return whole
+    attempts = Attempts(findings.start, findings.asked_at, shortens_lists=whole.text == TOO_LONG)
+    attempts.unrolled = {
+        x for x in findings.refusals if not findings.lessons.may_try(x, captured=False)
+    }
     while True:
-        trace = _Explainer(start, lessons)
+        trace = Explainer(attempts)
         try:
-            return _explained(trace, function, args, kwargs, settings, level, name, options)
-        except (Again, _NotCaptured) as failure:
-            if not trace.tries_otherwise(failure):
-                lessons.rewrites = False
+            return _in_parts(request, trace, whole, findings.steps)
+        except Again:
+            trace.start_again()
         finally:
             trace.release()
 
 
-def _explained(
-    trace: _Explainer,
-    function: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    settings: Settings,
-    level: str,
-    name: str,
-    options: dict[str, Any],
-) -> Plan:
-    python = _python_function(function)
-    with opened(trace.scope):
-        roots = _roots(trace, function, args, kwargs)
-        if trace.left and not (python and splitting.split(python.__code__, python.__globals__)):
-            trace.refuse("the function cannot be split into parts, so NumPy runs all of it")
-            settings = settings.replace(optimize=False)
-    if not (roots or trace.left):
-        raise here(UsageError(f"there is nothing to explain, as {name} returns no array"))
-    left = [evaluation.PythonStep(*step, is_unknown) for step, is_unknown in trace.left.items()]
-    values = {x: partial(_stored, array.value) for x, array in trace.arrays.items()}
-    return evaluation.explain(Graph(roots), settings, level, name, values, left, **options)
+def _as_one_plan(request: Request, findings: Findings) -> Plan | Reason:
+    """Or else why a call does not get one."""
+    while True:
+        trace = Watcher(findings)
+        try:
+            try:
+                result = trace.run(request.function, request.args, request.kwargs)
+                if trace.was_refused or trace.has_lazy_arguments:
+                    return Reason(findings.start, "")
+                candidate = Candidate(trace, result, request.settings)
+            except (Again, Refusal, Exception) as error:
+                if trace.tries_otherwise(error):
+                    continue
+                return Reason(trace.position_of(error), str(error) * isinstance(error, Refusal))
+            return _whole(request, trace, candidate, result)
+        finally:
+            trace.release()
 
 
-def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -> list[Node]:
+def _whole(request: Request, trace: Watcher, candidate: Candidate, result: Any) -> Plan:
+    outline, graph = Outline(trace.findings.start, trace.names), candidate.graph
+    steps = trace.findings.steps + trace.steps
+    call = JitCall(traced_steps=steps, loops=_followed_loops(trace, outline))
     try:
-        result = trace.run(function, args, kwargs)
+        prepared = candidate.prepared(request.name, at_once=True)
+        call = call._replace(calls=prepared.expected_calls, is_native=prepared.native is not None)
+    except ResourceError:  # the forecast shows where
+        call = call._replace(calls=FEW_CALLS)
+    except NoGain:
+        with opened(trace.scope):
+            graph = graph if graph.roots else Graph([*map(_result_node, arrays_in(result))])
+        _require_work(request, graph.roots)
+        call = call._replace(why_no_plan=_NO_GAIN)
+    trace.place(graph)
+    lends = candidate.is_in_place or call.is_all_in_numpy
+    return _reported(request, trace, graph, outline, call, lends=lends)
+
+
+def _in_parts(request: Request, trace: Explainer, refusal: Reason, steps: int) -> Plan:
+    python, start = _python_function(request.function), trace.findings.start
+    with opened(trace.scope):
+        graph = Graph(_roots(request, trace))
+    trace.place(graph)
+    if refusal.text and not (trace.left or trace.python_loops):
+        trace.left[refusal] = False
+    is_whole = not (trace.left or trace.python_loops)
+    is_split = is_whole or bool(python and splitting.split(python.__code__, python.__globals__))
+    _require_work(request, [*graph.roots, *trace.left])
+    outline = Outline(
+        start, trace.names, python_scopes=trace.scopes_in_python, borders=sorted(trace.borders)
+    )
+    of = outline.spans.of
+    if trace.steered_at and evaluation.is_run(request.level, request.options):
+        message = "a `while` loop with this step of Python's in it cannot be measured"
+        raise UsageError(message, of(trace.steered_at).location())
+    loops = [
+        UncapturedLoop(of(at), True, _of_a_loop(x.text), of(x.called_at))
+        for at, x in trace.python_loops.items()
+    ]
+    call = JitCall(
+        traced_steps=steps + trace.steps,
+        python_steps=[PythonStep(of(x.called_at), x.text, y) for x, y in trace.left.items()],
+        why_no_plan="" if is_split else _NOT_SPLIT,
+        loops=[*loops, *_followed_loops(trace, outline)],
+        assumptions=[(of(x.called_at), x.text) for x in trace.assumptions],
+        listed_bytes=trace.listed_bytes,
+    )
+    if is_split and not is_whole:
+        whole, infos = evaluation.outlined(graph, request.name, request.settings, outline)
+        calls, in_numpy = gains_of(whole, infos)
+        if calls:
+            outline.in_numpy, call = in_numpy, call._replace(calls=calls, in_numpy=in_numpy)
+        elif in_numpy:
+            call = call._replace(why_no_plan=_NO_PART_GAINS)
+    lends = not trace.can_fail or call.is_all_in_numpy
+    return _reported(request, trace, graph, outline, call, lends=lends)
+
+
+def _require_work(request: Request, work: Sequence[object]) -> None:
+    if not work:
+        raise here(UsageError(f"there is nothing to explain, as {request.name} returns no array"))
+
+
+def _followed_loops(trace: Watcher, outline: Outline) -> list[UncapturedLoop]:
+    of = outline.spans.of
+    return [
+        UncapturedLoop(
+            of(x.called_at),
+            x.is_pythons,
+            _of_a_loop(x.why.text),
+            of(x.why.called_at),
+            x.runs,
+            x.runs * x.trips,
+        )
+        for x in trace.followed
+    ]
+
+
+def _of_a_loop(reason: str) -> str:
+    return "Python needs the value of a counter or an array" if reason == NEEDS_A_VALUE else reason
+
+
+def _reported(
+    request: Request, trace: Watcher, graph: Graph, outline: Outline, call: JitCall, *, lends: bool
+) -> Plan:
+    """With `lends`, the arguments that the function changes are updated where they lie."""
+    changing = trace.changed_arrays()
+    changed = [x for x in graph.parameters if trace.arrays.get(x) in changing]
+    names = evaluation.input_names([*graph.values, *graph.parameters])
+    listed = [names[x] for x in changed]
+    call = call._replace(lent=listed) if lends else call._replace(copied=listed)
+    values = {
+        x: partial(_copy_to_lend if lends and x in changed else _stored, array.value)
+        for x, array in trace.arrays.items()
+        if x not in trace.placeholders
+    }
+    return evaluation.explain(
+        graph,
+        request.settings,
+        request.level,
+        request.name,
+        values,
+        outline,
+        call,
+        **request.options,
+    )
+
+
+def _roots(request: Request, trace: Explainer) -> list[Node]:
+    try:
+        result = trace.run(request.function, request.args, request.kwargs)
     except Refusal:
         result = None
     except Exception as error:
-        trace._leave_captured_code(str(error))
+        called_at = trace.position_of(error)
+        trace.leave_captured_code(Reason(called_at, str(error)))
         if isinstance(error, ForetellError) or not trace.left:
             raise
-        result, called_at = None, trace.own_position(reversed([*walk_tb(error.__traceback__)]))
-        trace.left[
-            called_at, f"it fails without the values before it ({type(error).__name__}){_ENDS}"
-        ] = True
+        result, text = None, f"it fails without the values before it ({type(error).__name__})"
+        trace.left[Reason(called_at, text + ENDS)] = True
     arrays = arrays_in(result)
     if isinstance(result, GeneratorType):
         trace.give_up("it is a generator")
@@ -238,9 +231,15 @@ def _roots(trace: _Explainer, function: Any, args: Sequence[Any], kwargs: Any) -
     roots += [x for x in trace.handed_over if not x.uses]
     if trace.left:  # Python may use any of them
         terms = [x.lazy._term for x in arrays_in(trace.lazy_arrays()) if x.base is None]
-        roots += [x.node for x in terms if not x.node.uses and x.node.scope is trace.scope]
+        unused = [x.node for x in terms if not x.node.uses and x.node.op != CARRIED]
+        roots += [x for x in unused if x.scope is trace.scope]
     roots += [x.lazy._foretell_term.node for x in trace.changed_arrays()]
+    roots += [x.node for x in [trace.checks._foretell_term] if x.constant is None]
     return trace.completed([*dict.fromkeys(roots)])
+
+
+def _copy_to_lend(array: Any) -> Loan:
+    return Loan(np.array(array.T if is_stored_by_column(array) else array, order="C"))
 
 
 def _result_node(array: TracedArray) -> Node:

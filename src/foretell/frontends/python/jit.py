@@ -110,12 +110,12 @@ class Jitted(Wrapper):
         The options are those of `Program.explain`, and `settings` replaces those given to `jit`.
         Its fields are keywords too, unless the function has a parameter of that name.
         """
-        from foretell.frontends.python.explaining import explain
+        from foretell.frontends.python.explaining import Request, explain
 
         own = _parameter_names(self._function)
         settings, kwargs = split_settings(settings or self._settings, kwargs, own)
         options = {"analyze": analyze, "assume": assume, "learn_from": learn_from}
-        return explain(self._function, args, kwargs, settings, level, self._name, **options)
+        return explain(Request(self._function, args, kwargs, self._name, settings, level, options))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)

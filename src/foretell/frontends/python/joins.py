@@ -21,7 +21,13 @@ from foretell.frontends.arrays.terms import INT, Shape, Strides, Term
 from foretell.frontends.arrays.typed import delivered, integer, typed
 from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python.numbers import KIND_OF, PYTHON_KINDS, as_python, either
-from foretell.frontends.python.stand_ins import StandIn, TracedArray, TracedNumber, record_of
+from foretell.frontends.python.stand_ins import (
+    StandIn,
+    TracedArray,
+    TracedNumber,
+    Unknown,
+    record_of,
+)
 from foretell.frontends.python.trace import Trace, is_numeric, order_of
 
 
@@ -86,12 +92,16 @@ Path = Seen | Fixed | tuple["Path", ...]
 Types = Type | None | tuple["Types", ...]
 """None is for a Fixed."""
 _NO_VALUE = Type(frozenset({Unbound}))
+UNKNOWN = Type(frozenset({Unknown}))
+"""In `explain`, of a variable that on some path holds what only Python could give."""
 
 
 def seen(trace: Trace, value: Any) -> Path:
     record = record_of(value)
     if value is UNBOUND:
         return Seen(_NO_VALUE)
+    if type(record) is Unknown:
+        return Seen(UNKNOWN)
     if type(value) is tuple:
         return tuple([seen(trace, x) for x in value])
     if type(record) is TracedNumber:
@@ -126,6 +136,8 @@ def leaves_of(path: Path) -> Iterator[Seen]:
 
 
 def joined(a: Types, b: Types) -> Types:
+    if UNKNOWN in (a, b):
+        return UNKNOWN
     a, b = (b, a) if b == _NO_VALUE else (a, b)
     if isinstance(b, tuple):
         parts = (a,) * len(b) if a == _NO_VALUE else a
@@ -212,7 +224,7 @@ def rebuilt(trace: Trace, types: Types, nodes: Iterator[Node], like: Path, actua
         assert isinstance(like, Fixed)
         return like.value
     if types.dtype is None:
-        return UNBOUND
+        return trace.unknown() if types == UNKNOWN else UNBOUND
     value, tag = next(nodes), Term(next(nodes), (), INT) if len(types.kinds) > 1 else None
     value.typed = None if types.is_number else (len(types.shape), types.dtype)
     assert isinstance(actual, Type)

@@ -20,6 +20,10 @@ class Lessons:
         """By loop, where that is not left to its first guess. Python runs the others."""
         self.captures_any = self.rewrites = True
         """Of loops; and of any control flow."""
+        self.grows_lists = True
+        """A captured loop may append to a list."""
+        self.passes_over_try = False
+        """Only `explain` may take it that nothing is raised, so as to capture the loops there."""
         self.types: dict[Hashable, dict[str, Any]] = {}
         """By loop and the types at its entry, those that its variables have in later trips."""
         self.steady: dict[Hashable, set[str]] = {}

@@ -14,7 +14,7 @@ from foretell.frontends.python.joins import UNBOUND, CannotJoinError, Path, Type
 from foretell.frontends.python.lists import GrowingList
 from foretell.frontends.python.outcomes import outcomes_of
 from foretell.frontends.python.regions import Region
-from foretell.frontends.python.stand_ins import TracedArray, record_of
+from foretell.frontends.python.stand_ins import TracedArray, Unknown, record_of
 from foretell.frontends.python.trace import Trace
 from foretell.frontends.python.variables import Variables
 
@@ -33,6 +33,7 @@ class LoopState:
         self._may_swap = may_swap and STOPS not in point.assigned
         self._entry = dict(zip(variables.names, variables.read(), strict=True))
         lists = {x: y for x, y in variables.growing().items() if type(y) is list}
+        lists = lists if trace.lessons.grows_lists else {}
         for name, items in lists.items():
             self._entry[name] = GrowingList(trace, (key, name), items).stand_in()
             trace.growing_loops.append(key)
@@ -77,6 +78,9 @@ class LoopState:
         trace, names = self._trace, self._variables.names
         values = dict(zip(names, self._variables.read(), strict=True))
         self._learn_of_arrays(values)
+        for name in self._types:  # `explain` takes what it cannot know to stay as it was
+            if type(record_of(values[name])) is Unknown and self._head[name] is not UNBOUND:
+                values[name] = self._head[name]
         for flag in FLAGS:
             if values.get(flag) is False:
                 self._first.pop(flag, None)
@@ -128,7 +132,8 @@ class LoopState:
                 types = joins.joined(before, joins.types_of(self._last[name]))
                 joins.require_same_objects(first, self._last[name])
             except CannotJoinError as error:
-                self._trace.stop(f"in a loop, {name} {error}")
+                self._trace.refuse(f"in a loop, {name} {error}")
+                types = joins.UNKNOWN
             if name not in self._nodes:
                 self._nodes[name] = _new_heads(types)
             elif types != before:

@@ -55,7 +55,7 @@ class Loop:
         self._steps_before, self._arrays_before = trace.steps, trace.array_steps
 
     def end(self) -> None:
-        self._trace.open_loops.pop()
+        self._trace.end_loop()
         if not self._is_captured:
             self.values = self._variables.read()
 
@@ -64,7 +64,10 @@ class Loop:
         self._is_captured = trace.lessons.captures_any and trace.lessons.captured.get(
             self._key, by_default
         )
-        trace.open_loops.append(OpenLoop(self._key, self._is_captured, trips, trace.steps))
+        is_while = isinstance(self, WhileLoop)
+        trace.open_loops.append(
+            OpenLoop(self._key, self._is_captured, trips, trace.steps, is_while)
+        )
 
     def _is_on_constants(self, state: LoopState, body: Region) -> bool:
         if self._trace.array_steps > self._arrays_before or body.adopted:
@@ -87,6 +90,7 @@ class Loop:
     def _in_python(self, items: Iterable[Any]) -> Iterator[Any]:
         """A trip is not asked for once the loop is certain to have ended."""
         for item in items:
+            self._trace.count_trip()
             self.values = self._variables.read()
             yield item
             if (

@@ -76,47 +76,69 @@ def _as_value(given: Any) -> Value:
     return ArrayValue(given.view()) if type(given) is np.ndarray else given
 
 
+class Candidate:
+    """What the plan of a finished trace would take and give."""
+
+    def __init__(self, trace: Tracer, result: Any, settings: Settings) -> None:
+        with opened(trace.scope):
+            results = Results(trace, result)
+            checks = [x for x in [trace.checks._foretell_term] if x.constant is None]
+            conditions = [as_scalar(x.node) for x in (*trace.conditions, *checks)]
+        trace.require_distinct_objects()
+        roots = [*[x.node for x in results.outputs], *conditions]
+        graph = Graph(trace.completed(roots))
+        if (
+            graph.watches
+            or graph.is_federated
+            or not set(graph.parameters) <= {*trace.arrays, *trace.numbers}
+        ):
+            trace.stop("it uses a lazy array that a plan cannot keep")
+        arrays = {x: trace.arrays[x] for x in graph.parameters if x in trace.arrays}
+        numbers = {x: trace.numbers[x] for x in graph.parameters if x in trace.numbers}
+        is_dense = all(isinstance(x.value, np.ndarray) for x in arrays.values())
+        is_in_place = is_dense and not (trace.can_fail or conditions or results.may_decline)
+        is_in_place = is_in_place and not (
+            settings.reuse or settings.lineage or uses_cluster(settings)
+        )
+        self._trace, self._settings, self.graph, self.results = trace, settings, graph, results
+        self.arrays, self.numbers, self.conditions = arrays, numbers, conditions
+        self.is_in_place = is_in_place
+
+    def prepared(self, name: str, *, at_once: bool) -> Prepared:
+        """Raises NoGain."""
+        trace, settings, graph, arrays = self._trace, self._settings, self.graph, self.arrays
+        may_choose = settings == DEFAULT_SETTINGS and not trace.uses_foretell
+        if not graph.roots:
+            raise NoGain
+        leaves = {x: x.payload.info for x in (*arrays, *self.numbers)}
+        leaves |= {x: general_info(value) for x, value in graph.values.items()}
+        executable, infos = executable_for(graph, [*leaves], name, settings), [*leaves.values()]
+        if may_choose or not trace.is_whole_function:
+            copied = [] if self.is_in_place else [x.value for x in self.results.changed]
+            seconds = exchanging_seconds(
+                executable.machine, [x.value for x in arrays.values()], copied
+            )
+            prepared = prepared_if_quicker(
+                executable, infos, seconds, at_once=at_once, is_a_part=not trace.is_whole_function
+            )
+        else:
+            prepared = prepared_for(executable, infos, at_once=at_once)
+        return prepared
+
+
 def version_of(
     trace: Tracer, result: Any, name: str, settings: Settings, *, at_once: bool
 ) -> Version:
     """With `at_once`, a small plan becomes native code now, and not when calls show that to pay."""
-    with opened(trace.scope):
-        results = Results(trace, result)
-        checks = [x for x in [trace.checks._foretell_term] if x.constant is None]
-        conditions = [as_scalar(x.node) for x in (*trace.conditions, *checks)]
-    trace.require_distinct_objects()
-    roots = [*[x.node for x in results.outputs], *conditions]
-    graph = Graph(trace.completed(roots))
-    if (
-        graph.watches
-        or graph.is_federated
-        or not set(graph.parameters) <= {*trace.arrays, *trace.numbers}
-    ):
-        trace.stop("it uses a lazy array that a plan cannot keep")
-    arrays = {x: trace.arrays[x] for x in graph.parameters if x in trace.arrays}
-    numbers = {x: trace.numbers[x] for x in graph.parameters if x in trace.numbers}
-    may_choose = settings == DEFAULT_SETTINGS and not trace.uses_foretell
-    is_dense = all(isinstance(x.value, np.ndarray) for x in arrays.values())
-    is_in_place = is_dense and not (trace.can_fail or conditions or results.may_decline)
-    is_in_place = is_in_place and not (settings.reuse or settings.lineage or uses_cluster(settings))
-    if not graph.roots:
-        raise NoGain
-    leaves = {x: x.payload.info for x in (*arrays, *numbers)}
-    leaves |= {x: general_info(value) for x, value in graph.values.items()}
-    executable, infos = executable_for(graph, [*leaves], name, settings), [*leaves.values()]
-    if may_choose or not trace.is_whole_function:
-        copied = [] if is_in_place else [x.value for x in results.changed]
-        seconds = exchanging_seconds(executable.machine, [x.value for x in arrays.values()], copied)
-        prepared = prepared_if_quicker(
-            executable, infos, seconds, at_once=at_once, is_a_part=not trace.is_whole_function
-        )
-    else:
-        prepared = prepared_for(executable, infos, at_once=at_once)
-    plan = CompiledTrace(prepared, [*graph.values.values()])
+    candidate = Candidate(trace, result, settings)
+    results, arrays, numbers = candidate.results, candidate.arrays, candidate.numbers
+    plan = CompiledTrace(
+        candidate.prepared(name, at_once=at_once), [*candidate.graph.values.values()]
+    )
     plan.changed = [
         next((at for at, x in enumerate(arrays.values()) if x is y), None) for y in results.changed
     ]
-    plan.works_in_place = is_in_place
+    plan.works_in_place = candidate.is_in_place
 
     guards = trace.guards
     body = _writing_guards(guards, results.changed, [*arrays.values()])
@@ -127,7 +149,7 @@ def version_of(
     for number in numbers.values():
         is_float = isinstance(number.value, float | np.floating)
         given.append(f"{'float' if is_float else 'int'}({number.variable})")
-    body += _call(guards, plan, given, results.outputs, len(conditions))
+    body += _call(guards, plan, given, results.outputs, len(candidate.conditions))
     return guards.finish([*body, *results.lines])
 
 

@@ -32,7 +32,8 @@ class Region:
         """`objects` are those that its code names. `trips` are expected, or None for a branch."""
         self.most_trips, self.has_exact_trips = 1 if trips is None else math.inf, False
         self._trace, self._repeats = trace, trips is not None
-        self._contents = [(x, [*_parts(trace, x)]) for x in _reachable(trace, objects)]
+        self._contents: list[tuple[Any, list[Any]]] = []
+        self.watch([*objects, *trace.watched])
         self._outer, self._weight = current_scope(), trace.weight
         self.adopted: dict[int, Adopted] = {}
         self.changed: dict[int, Term] = {}
@@ -41,6 +42,10 @@ class Region:
         trace.regions.append(self)
         trace.weight *= 1 if trips is None else trips
         self.next_scope()
+
+    def watch(self, objects: Iterable[Any]) -> None:
+        trace = self._trace
+        self._contents += [(x, [*_parts(trace, x)]) for x in _reachable(trace, objects)]
 
     def next_scope(self) -> None:
         """As from the test of a `while` to its body. Views are then derived again."""
@@ -78,7 +83,7 @@ class Region:
         trace = self._trace
         for container, parts in self._contents:
             if [*map(id, _parts(trace, container))] != [*map(id, parts)]:
-                trace.stop(f"it changes a {type(container).__name__} in a loop or a branch")
+                trace.changed_in_a_region(container, parts)
         for key, (owner, scope, before, inside) in self.adopted.items():
             if owner._doubt and self._repeats:
                 trace.stop("a loop changes an array that may share memory with another")

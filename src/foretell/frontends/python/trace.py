@@ -68,6 +68,7 @@ class OpenLoop(NamedTuple):
     is_captured: bool
     trips: float
     steps_before: int
+    is_while: bool = False
 
 
 class NumberHistory:
@@ -168,6 +169,8 @@ class Trace:
         """Any other belongs to `ft.fori_loop` or its kin, which have their own rules."""
         self.weight = 1.0
         """How often the present step is expected to run."""
+        self.watched: list[Any] = []
+        """For `explain`, the objects from outside, which any region may change."""
         self.controls: list[Node] = []
         self.other_names: dict[Node, Node] = {}
         """For each array that a loop only reads, from its node there to that before the loop."""
@@ -210,6 +213,24 @@ class Trace:
     def call_unknown(self, call: Call) -> Any:
         """Of a function that foretell neither knows nor can follow."""
         self.stop("it calls a function that foretell does not know", is_final=True)
+
+    def changed_in_a_region(self, container: Any, parts: list[Any]) -> None:
+        """It had those parts when the loop or the branch began."""
+        self.stop(f"it changes a {type(container).__name__} in a loop or a branch")
+
+    def undecided(self) -> Term:
+        """The truth of what only `explain` meets: the result of a step that it has passed over."""
+        self.stop("it depends on a result that is not known beforehand")
+
+    def items_of(self, loop: Hashable, source: Any) -> Any:
+        """What a `for` loop is to go through."""
+        return source
+
+    def count_trip(self) -> None:
+        """Of the innermost loop, which is not captured."""
+
+    def end_loop(self) -> None:
+        self.open_loops.pop()
 
     def counter(self, start: int = 0) -> Array:
         """A scalar that loops and branches may overwrite."""
@@ -261,9 +282,6 @@ class Trace:
             record = TracedArray(lazy, kind or default_kind(lazy._term))
             self._stand_ins[id(lazy)] = StandIn(self, record)
         return self._stand_ins[id(lazy)]
-
-    def use(self, array: TracedArray) -> None:
-        """A step is about to read it."""
 
     def is_new(self, lazy: Array) -> bool:
         return id(lazy) not in self._stand_ins

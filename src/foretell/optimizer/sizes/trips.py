@@ -42,6 +42,8 @@ def _conjuncts(condition: Hop) -> Iterator[Hop]:
         hop = pending.pop()
         if hop.op == "&":
             pending += hop.inputs
+        elif hop.op == "ifelse" and hop.inputs[2].info.value is False:  # Python's `and`
+            pending += hop.inputs[:2]
         else:
             yield hop
 
@@ -68,11 +70,11 @@ def _limit(term: Hop, body: Body, entry: Mapping[str, Info]) -> int | None:
 
 def _step(counter: str, body: Body) -> float | None:
     """What each trip adds to a variable, if that is a constant."""
-    writers = [block for block in body if counter in block.usage.writes]
-    if len(writers) != 1 or not isinstance(writers[0], BasicBlock):
-        return None
-    update = writers[0].assigned[counter]
-    if update.op not in ("+", "-"):
+    update, before = _only_value(counter, body)
+    if update and update.op == VARIABLE and update.payload != counter:
+        source, earlier = _only_value(update.payload, body)
+        update = source if earlier < before else None
+    if update is None or update.op not in ("+", "-"):
         return None
     old, amount = update.inputs
     if update.op == "+" and old.op != VARIABLE:
@@ -81,3 +83,11 @@ def _step(counter: str, body: Body) -> float | None:
         return None
     step: float = amount.info.value
     return step if update.op == "+" else -step
+
+
+def _only_value(variable: str, body: Body) -> tuple[Hop | None, int]:
+    """What each trip assigns to it, and the position of the block that does."""
+    writers = [at for at, block in enumerate(body) if variable in block.usage.writes]
+    if len(writers) != 1 or not isinstance(block := body[writers[0]], BasicBlock):
+        return None, 0
+    return block.assigned[variable], writers[0]

@@ -24,6 +24,7 @@ from foretell.reports.summary.site_wording import site_lines
 from foretell.reports.summary.wording import (
     failure_place,
     forecast_time,
+    jit_times,
     machine_name,
     notable_changes,
     place_name,
@@ -116,6 +117,8 @@ def _figures(summary: Summary, rows: dict[Place, Json]) -> Iterator[Json]:
         expected, _, spread = time.partition(" (")
         whole = "this call" if summary.is_from_python else "the whole process"
         yield figure("Forecast time", f"about {expected}", spread[:-1] or whole)
+    if (times := jit_times(summary)) is not None:
+        yield figure("Later calls", times[0], f"{times[1]} without jit")
     peak = forecast.peak_bytes
     is_over = peak is not None and peak > budget
     note = f"{'over the ' * is_over}budget {memory(budget)}"
@@ -159,6 +162,8 @@ def _notes(summary: Summary, positions: dict[Place, int]) -> Iterator[Json]:
         "reused": reuse_notes(summary),
         "placed": placement_notes(summary),
         "python": summary.left_to_python,
+        "why": summary.reasons,
+        "memory": summary.memory_notes,
         "unknown": summary.unknowns,
         "assumed": summary.assumptions,
         "changed": notable_changes(summary),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.forecast.program import Forecast
+from foretell.forecast.tally import Tally
 from foretell.ir.program import Program
 from foretell.ir.spans import Source, Span
 from foretell.reports.summary.advice import Advice, advice_for
@@ -50,6 +51,23 @@ class Summary(NamedTuple):
     """The lines of a jitted function that no plan runs, and why."""
     is_partial: bool = False
     """The time and memory of some of those cannot be told."""
+    reasons: Sequence[Note] = ()
+    """Why a line of a jitted function is not fused, or a loop is unrolled or not native."""
+    memory_notes: Sequence[Note] = ()
+    without_jit: Tally | None = None
+
+    @property
+    def seconds_without_jit(self) -> float | None:
+        plain = self.without_jit
+        return plain.seconds if plain and plain.is_complete and not self.is_partial else None
+
+    @property
+    def seconds_of_later_calls(self) -> float | None:
+        """Of a jitted function."""
+        first = self.forecast.seconds
+        return (
+            None if first is None or not self.without_jit else first - self.forecast.startup.seconds
+        )
 
     @property
     def failure(self) -> ScriptError | None:
@@ -62,10 +80,17 @@ class Summary(NamedTuple):
 
 
 def summarize(
-    plan: Program, forecast: Forecast, machine: Machine, actual: Measurement | None
+    plan: Program,
+    forecast: Forecast,
+    machine: Machine,
+    actual: Measurement | None,
+    *,
+    gathers: bool = True,
 ) -> Summary:
     main = plan.main.span.source
-    lines = Lines(plan, forecast, actual.profiler if actual else None, machine.cluster)
+    lines = Lines(
+        plan, forecast, actual.profiler if actual else None, machine.cluster, gathers=gathers
+    )
     if actual and actual.failure:
         lines.mark_failure(actual.failure.shown_at)
     runs: defaultdict[Span, float] = defaultdict(float)

@@ -64,6 +64,9 @@ def plan_json(summary: Summary) -> Json:
             "seconds": forecast.seconds,
             "seconds_low": forecast.seconds_low,
             "seconds_high": forecast.seconds_high,
+            "seconds_of_later_calls": summary.seconds_of_later_calls,
+            "seconds_without_jit": summary.seconds_without_jit,
+            "memory": sentences(summary.memory_notes),
             "assumptions": sentences(summary.assumptions),
             "unknowns": sentences(summary.unknowns),
             "left_to_python": sentences(summary.left_to_python),
@@ -157,6 +160,8 @@ def _line(line: Line, measured: bool) -> Json:
             _operator(x) for x in line.operations.values() if not is_typed_number(x.instruction)
         ],
     }
+    if (verdict := line.verdict) is not None:
+        entry |= {"runs_as": verdict.runs_as, "why": verdict.why, "trips": verdict.trips}
     if not measured:
         return entry
     calls, seconds, result = line.actual

@@ -10,6 +10,7 @@ from foretell.forecast.program import Forecast
 from foretell.ir.blocks import Block, Call, all_blocks
 from foretell.ir.program import Function, Program, callees
 from foretell.ir.spans import Source, Span
+from foretell.reports.labels import only_divides
 from foretell.reports.summary.lines import Line, Operation, is_far_off
 from foretell.runtime.instructions import CodeBlock, Instruction
 from foretell.runtime.placement import IN_BLOCKS
@@ -18,8 +19,15 @@ from foretell.runtime.profiler import Profiler
 
 class Lines:
     def __init__(
-        self, plan: Program, forecast: Forecast, profiler: Profiler | None, cluster: Cluster | None
+        self,
+        plan: Program,
+        forecast: Forecast,
+        profiler: Profiler | None,
+        cluster: Cluster | None,
+        *,
+        gathers: bool = True,
     ) -> None:
+        """Without `gathers`, the lines of a measured native loop keep their own forecasts."""
         self._workers = cluster.workers if cluster else 0
         self._library_calls = _library_calls(plan)
         self._lines: dict[tuple[Source, int], Line] = {}
@@ -32,7 +40,11 @@ class Lines:
                 self._heads |= dict.fromkeys(_spans_in(profile.block), span)
                 self._line(span).native_trips += profile.count
             self._line(self._heads[span]).native_seconds += profile.own_seconds
-        for step in forecast.steps:
+        if not gathers:
+            for span in self._heads:
+                self._line(span).may_miss = False
+            self._heads = {}
+        for step in (x for x in forecast.steps if not only_divides(x.instruction)):
             operation = self._operation(step.instruction)
             operation.runs += step.runs
             operation.runs_outside += step.runs * (step.open_loop is None)
@@ -46,7 +58,8 @@ class Lines:
                 operation.moved_bytes += placement.moved_bytes * step.runs
                 operation.tasks += placement.tasks * step.runs
         for measured in profiler.operations.values() if profiler else ():
-            self._operation(measured.instruction).actual = measured
+            if not only_divides(measured.instruction):
+                self._operation(measured.instruction).actual = measured
         if profiler and (placed := [x for x in self._lines.values() if x.tasks or _is_deferred(x)]):
             _judge_together(placed, cluster.connect_seconds if cluster else 0.0)
 

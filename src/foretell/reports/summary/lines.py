@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from foretell.runtime.profiler import OperationProfile
 
 _MISS_FACTOR = 3
 _LEAST_MISS_SECONDS = 0.05
+_HEAD = re.compile(r"(?:for|while|if|elif|else)\b")
 _MOVES = (REBLOCK.name, CHECKPOINT.name, UPLOAD.name, DOWNLOAD.name)
 
 
@@ -55,9 +57,23 @@ class Actual(NamedTuple):
     largest: OperationProfile | None
 
 
+class Verdict(NamedTuple):
+    """How a line of a jitted function runs."""
+
+    runs_as: str
+    how: str
+    why: str | None = None
+    runs: float | None = None
+    """Where its own operations do not tell."""
+    trips: float | None = None
+    """Of each run of a loop."""
+    is_loop: bool = False
+
+
 class Line:
     def __init__(self, span: Span, workers: int = 0) -> None:
-        self.source, self.number = span.source, span.line
+        self.span, self.source, self.number = span, span.source, span.line
+        self.verdict: Verdict | None = None
         self._workers = workers
         self.may_miss = True
         """False if its work is measured at other lines, and their forecast holds in total."""
@@ -72,6 +88,20 @@ class Line:
         return self.source.lines[self.number - 1].strip()
 
     @property
+    def heads(self) -> list[int]:
+        """In Python, the lines of the loops and branches around it."""
+        lines, found = self.source.lines, []
+        indent = _indent(lines[self.number - 1])
+        for number in range(self.number - 1, 0, -1):
+            if (text := lines[number - 1].strip()) and _indent(lines[number - 1]) < indent:
+                if text.startswith(("def ", "async def ", "class ")):
+                    break
+                if _HEAD.match(text):
+                    found.append(number)
+                    indent = _indent(lines[number - 1])
+        return found
+
+    @property
     def _own(self) -> list[Operation]:
         return [x for (span, _), x in self.operations.items() if self._holds(span)]
 
@@ -81,6 +111,8 @@ class Line:
     @property
     def runs(self) -> float | None:
         """None for a line that only stands for others."""
+        if self.verdict and self.verdict.runs:
+            return self.verdict.runs
         return self._count(lambda operation: operation.runs) or None
 
     @property
@@ -112,7 +144,8 @@ class Line:
     @property
     def largest(self) -> Info | None:
         run = [x for x in self.operations.values() if x.runs]
-        made = [x for x in run if not only_converts(x.instruction)] or run
+        made = [x for x in run if not only_converts(x.instruction)]
+        made = made if made or self.verdict else run
         return max([x.result for x in made], key=_by_size, default=None)
 
     @property
@@ -181,6 +214,8 @@ class Line:
 
     @property
     def how(self) -> str:
+        if self.verdict:
+            return self.verdict.how
         return ", ".join(filter(None, [self.where, self._method]))
 
     @property
@@ -191,7 +226,7 @@ class Line:
         ):
             kernels = sum(x.instruction.fusion is not None for x in self.operations.values())
             return "library function" + f", {counted(kernels, 'kernel')}" * bool(kernels)
-        first, *more = dict.fromkeys(self._kernels()) or [self._shape()]
+        first, *more = dict.fromkeys(self.kernels()) or [self._shape()]
         dearest = max(self.operations.values(), key=lambda x: x.seconds or 0, default=None)
         parts = [
             first,
@@ -205,7 +240,7 @@ class Line:
         info = self.largest
         return f"{info.outline}{', sparse' * info.sparse}" if info and info.axes else ""
 
-    def _kernels(self) -> Iterator[str]:
+    def kernels(self) -> Iterator[str]:
         for instruction in (operation.instruction for operation in self._own):
             if instruction.fusion is not None:
                 spans = [x.span for x in instruction.fusion.operator_origins]
@@ -213,6 +248,10 @@ class Line:
                 text = f"fused over {_scanned(instruction.fusion.cplan, instruction.operands)}"
                 joined = f", with line{'s' * (len(others) > 1)} {', '.join(map(str, others))}"
                 yield text + joined * bool(others)
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
 
 
 def _scanned(plan: KernelPlan, operands: Sequence[Operand]) -> str:

@@ -16,9 +16,11 @@ from foretell.reports.summary.savings import reuse_notes, reuse_total
 from foretell.reports.summary.site_wording import site_lines
 from foretell.reports.summary.wording import (
     MOST_LINES,
+    MOST_LINES_OF_A_FUNCTION,
     Rows,
     failure_place,
     forecast_time,
+    jit_times,
     machine_name,
     notable_changes,
     place_name,
@@ -42,6 +44,8 @@ def summary_text(summary: Summary, width: int | None = None) -> str:
         *_notes("reused", reuse_notes(summary), summary),
         *_notes("placed", placement_notes(summary), summary),
         *_notes("python", summary.left_to_python, summary, MOST_LINES),
+        *_notes("why", summary.reasons, summary, MOST_LINES),
+        *_notes("memory", summary.memory_notes, summary),
         *_notes("assumed", summary.assumptions, summary),
         *_notes("unknown", summary.unknowns, summary),
         *_notes("changed", notable_changes(summary), summary),
@@ -66,7 +70,7 @@ def _headlines(summary: Summary) -> list[str]:
     peak = "unknown memory" if forecast.peak_bytes is None else memory(forecast.peak_bytes)
     where = machine_name(machine)
     lines = [
-        f"{printable(source_name(summary.main))} ({where}): about {forecast_time(summary)}, "
+        f"{printable(source_name(summary.main))} ({where}): {_times(summary)}, "
         f"{peak} at peak (budget {memory(machine.budget())}), {where_it_runs(summary)}",
         *filter(None, [store_description(summary), gpu_description(summary)]),
         *site_lines(summary),
@@ -76,12 +80,22 @@ def _headlines(summary: Summary) -> list[str]:
         if summary.is_from_python and actual.peak_bytes is not None:
             measured += " (of the whole process so far)"
         measured += measured_on_gpu(summary) + reuse_total(summary)
+        if summary.left_to_python:
+            measured += "; the executor stood in for NumPy, and takes longer for small steps"
         until = ""
         if actual.failure is not None:
             place = failure_place(actual.failure, summary.main)
             until = " until it failed" + f" at {place}" * bool(place)
         lines.append(f"measured{until}: {duration(actual.seconds)}{measured}")
     return lines
+
+
+def _times(summary: Summary) -> str:
+    if (times := jit_times(summary)) is None:
+        return f"about {forecast_time(summary)}"
+    first = duration(summary.forecast.startup.seconds)
+    later = "about " * times[0][0].isdigit() + times[0]
+    return f"{later} ({times[1]} without jit), {first} more in the first call"
 
 
 def _notes(
@@ -130,7 +144,9 @@ def _table(summary: Summary, width: int | None) -> str:
     lines = summary.lines
     ranked = sorted(filter(cells.matters, lines), key=cells.weight, reverse=True)
     ranked.sort(key=lambda line: (not line.has_failed, not cells.bears_on_failure(line)))
-    shown = set(ranked[:MOST_LINES])
+    shown = set(ranked[: MOST_LINES_OF_A_FUNCTION if summary.without_jit else MOST_LINES])
+    heads = {(x.source, number) for x in shown if x.verdict for number in x.heads}
+    shown.update(x for x in lines if (x.source, x.number) in heads)
     rows = [cells.row(line) for line in lines if line in shown]
     if hidden := [line for line in lines if line not in shown]:
         rows.append(cells.others(hidden))

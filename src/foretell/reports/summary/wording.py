@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
+from foretell.forecast.tally import Step
 from foretell.ir.spans import Source, Span
 from foretell.reports.summary.contents import Note, Summary
 from foretell.reports.summary.lines import Line
@@ -17,9 +18,11 @@ from foretell.reports.units import counted, duration, memory, printable
 from foretell.runtime.placement import Home
 
 MOST_LINES = 15
+MOST_LINES_OF_A_FUNCTION = 30
 
 _LEAST_SHARE = 0.01
 _LARGE_SHARE = 0.1
+_LEAST_SECONDS_OF_A_TERM = 1e-6
 _BAR_WIDTH = 6
 _NOTABLE_RANGE = 1.5
 _HOMES = {
@@ -60,16 +63,33 @@ def forecast_time(summary: Summary) -> str:
         return (
             duration(forecast.seconds) + f" ({duration(low or 0)} to {duration(high or 0)})" * wide
         )
-    by_loop: defaultdict[Span | None, float] = defaultdict(float, {None: forecast.startup.seconds})
-    for step in forecast.steps:
+    return _in_terms(summary, forecast.steps, forecast.startup.seconds)
+
+
+def jit_times(summary: Summary) -> tuple[str, str] | None:
+    """Of a jitted function: the time of a call after the first, and of one without `jit`."""
+    if summary.without_jit is None:
+        return None
+    later, plain = summary.seconds_of_later_calls, summary.seconds_without_jit
+    return (
+        _in_terms(summary, summary.forecast.steps) if later is None else duration(later),
+        _in_terms(summary, summary.without_jit.steps.values())
+        if plain is None
+        else duration(plain),
+    )
+
+
+def _in_terms(summary: Summary, steps: Collection[Step], start: float = 0.0) -> str:
+    by_loop: defaultdict[Span | None, float] = defaultdict(float, {None: start})
+    for step in steps:
         by_loop[step.open_loop] += step.seconds or 0
     loops = sorted(filter(None, by_loop), key=by_loop.__getitem__, reverse=True)
-    terms = [duration(by_loop[None])]
+    terms = [duration(by_loop[None])] * (by_loop[None] >= _LEAST_SECONDS_OF_A_TERM)
     terms += [
         f"{duration(by_loop[loop])} per trip of the loop at {place_name(loop, summary.main)}"
         for loop in loops[:2]
     ]
-    is_open = summary.is_partial or any(step.seconds is None for step in forecast.steps)
+    is_open = summary.is_partial or any(step.seconds is None for step in steps)
     if len(loops) not in (1, 2) or is_open:
         terms.append("an unknown time")
     return " + ".join(terms)
@@ -89,7 +109,7 @@ def notable_changes(summary: Summary) -> list[Note]:
 
 
 def _runs_text(line: Line, runs: float) -> str:
-    if not line.has("per_trip"):
+    if not line.has("per_trip") or (line.verdict and line.verdict.is_loop):
         return f"{runs:,.0f}"
     outside = line.runs_outside
     return (
@@ -117,7 +137,9 @@ class Rows:
         return line.actual.seconds if self._measured else line.seconds or 0
 
     def matters(self, line: Line) -> bool:
-        few = len(self._summary.lines) <= MOST_LINES // 2
+        few = len(self._summary.lines) <= (
+            MOST_LINES_OF_A_FUNCTION if line.verdict else MOST_LINES // 2
+        )
         open_question = line.is_missed if self._measured else line.seconds is None
         # One trip of a loop of unknown length says nothing of its share of the whole.
         whole = self._trip if line.has("per_trip") and not self._measured else self._work
@@ -133,15 +155,20 @@ class Rows:
 
     def row(self, line: Line) -> dict[str, str]:
         largest, runs = line.largest, line.runs
+        is_limit = line.has("at_most") and not (line.verdict and line.verdict.is_loop)
         per_trip = "/trip" * line.has("per_trip")
         row = {
             "line": line_label(line.source, line.number, self._summary.main),
-            "code": printable(line.code) or "(no source)",
-            "runs": "" if runs is None else "≤ " * line.has("at_most") + _runs_text(line, runs),
+            "code": "  " * len(line.heads if line.verdict else ())
+            + (printable(line.code) or "(no source)"),
+            "runs": "" if runs is None else "≤ " * is_limit + _runs_text(line, runs),
             "time": "?" if line.seconds is None else duration(line.seconds) + per_trip * (not runs),
             "bar": self._bar(self.weight(line)),
             "how": line.how,
         }
+        if line.verdict and row["time"] == duration(0):
+            row["time"] = ""
+        largest = None if line.verdict and line.verdict.is_loop else largest
         if largest is not None and (largest.axes or not largest.is_bounded):
             row["memory"] = memory(largest.bytes) if largest.is_bounded else "?"
             row["memory"] += _HOMES.get(line.home, "")
@@ -151,7 +178,7 @@ class Rows:
             row["actual"] = "! " * line.is_missed + duration(seconds)
             if line.has_failed:
                 row["actual"] = f"{duration(seconds)}, failed" if seconds else "failed"
-            elif self._summary.failure and not (calls or seconds):
+            elif (self._summary.failure or line.verdict) and not (calls or seconds):
                 row["actual"] = ""
             if result is not None and result.shape is not None:
                 nnz = f", {'~' * result.nnz_sampled}{result.nnz or 0:,} nnz" * (
@@ -160,7 +187,8 @@ class Rows:
                 lengths = " x ".join(f"{x:,}" for x in result.shape)
                 outline = f"{lengths} {result.dtype}".strip()
                 row["result"] = f"{memory(result.bytes)}, {outline}{nnz}"
-            row["how"] = "" if line.how[:1].isdigit() or line.how[:1] == "?" else line.how
+            if not line.verdict and (line.how[:1].isdigit() or line.how[:1] == "?"):
+                row["how"] = ""
             if line.seconds == 0 and not line.has("runs"):  # as in a function that eval calls
                 row["time"] = ""
         return row
@@ -178,6 +206,7 @@ class Rows:
         forecast = self._summary.forecast
         counts = {"kernel": forecast.kernels, "loop": forecast.native_loops}
         compiled = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+        compiled = "the whole function" if forecast.is_native else compiled
         return {
             "code": "start-up" + ", and unfinished work" * bool(self._summary.failure),
             "time": duration(forecast.startup.seconds),

@@ -1,0 +1,52 @@
+"""For `explain`, an array that takes about as long as one of NumPy's random draws."""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy as np
+
+from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.conversion import term_of
+from foretell.frontends.arrays.elementwise import cast
+from foretell.frontends.arrays.functions.axes import rearranged
+from foretell.frontends.arrays.nodes import node, standing_for
+from foretell.frontends.arrays.terms import FLOAT, INT, Term
+from foretell.frontends.python.stand_ins import Call, arrays_in, record_of
+from foretell.frontends.python.trace import Trace
+
+_SIZE_POSITIONS = {
+    **dict.fromkeys(("random", "random_sample", "standard_normal"), 0),
+    **dict.fromkeys(("normal", "uniform", "integers", "randint"), 2),
+}
+"""Where each of NumPy's common ways to draw numbers takes its `size`."""
+_GENERATORS = (np.random.Generator, np.random.RandomState)
+
+
+def drawn(trace: Trace, call: Call) -> Array | None:
+    """Of that shape and dtype; None for any other call. Nothing is drawn."""
+    function, args, kwargs = call
+    if not isinstance(getattr(function, "__self__", None), _GENERATORS):
+        return None
+    name = function.__name__
+    if name in ("rand", "randn"):
+        size = tuple(args)
+    elif name in _SIZE_POSITIONS and "out" not in kwargs:
+        size = kwargs.get("size", (*args, None, None, None)[_SIZE_POSITIONS[name]])
+    else:
+        return None
+    shape = () if size is None else tuple(size) if isinstance(size, tuple | list) else (size,)
+    is_plain = all(isinstance(x, int | np.integer) for x in shape)
+    if not is_plain or any(x.lazy.ndim for x in arrays_in((args, kwargs))):
+        return None
+    rows, cols = int(shape[0]) if shape else 1, int(prod(shape[1:]))
+    cells = node(
+        "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if "n" in name[-6:] else "uniform", 1, 1.0
+    )
+    term = rearranged(
+        Term(standing_for(cells, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
+    )
+    dtype = kwargs.get("dtype", INT if "int" in name else FLOAT)
+    dtype = dtype if record_of(dtype) is None else record_of(dtype).value
+    trace.unsettled.add(cells)
+    return Array(cast(term, dtype))

@@ -1,0 +1,63 @@
+"""Forecasts a call of a jitted function, and the same steps without `jit`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foretell.cost.machine import Machine
+from foretell.execution.executable import Executable
+from foretell.execution.prepared import native_price
+from foretell.forecast.assumptions import Assumption
+from foretell.forecast.calling import Calling
+from foretell.forecast.program import Forecast, forecast
+from foretell.forecast.tally import Tally
+from foretell.forecast.without_jit import numpy_tally, shared_out
+from foretell.ops.planning.python_steps import PYTHON_STEP
+from foretell.optimizer.deferred import ARRAY_FUSION, FUSION, SPARSE_FUSION
+from foretell.planner.pipeline import Compiled
+from foretell.reports.summary.jit_call import JitCall
+from foretell.runtime.instructions import Instruction
+
+_HOPS_IN_A_TRACED_STEP = 2
+"""Tracing one takes as long as planning so many."""
+
+
+def as_it_runs(program: Executable, call: JitCall) -> Executable:
+    """A native function has no kernels, and all its loops are native."""
+    settings = program.settings
+    if call.is_all_in_numpy:
+        settings = settings.replace(optimize=False)
+    elif call.is_native:
+        kernels = [x.name for x in (FUSION, SPARSE_FUSION, ARRAY_FUSION)]
+        settings = settings.replace(fusion="always", disable=settings.disable.union(kernels))
+    return Executable(program.program, settings, program.machine, in_process=True)
+
+
+def with_and_without_jit(
+    program: Executable,
+    compiled: Compiled,
+    machine: Machine,
+    assumptions: Sequence[Assumption],
+    call: JitCall,
+) -> tuple[Forecast, Tally]:
+    plain = numpy_tally(program.program, compiled.inputs, machine, assumptions)
+    prices = shared_out(plain, compiled.plan)
+
+    def price(step: Instruction) -> float | None:
+        if step.opcode == PYTHON_STEP.name:
+            return 0.0
+        span = step.origin.span
+        return prices.get(span) if call.leaves_to_numpy(span) else None
+
+    whole = native_price(compiled, program.settings, machine) if call.is_native else None
+    calling = Calling(call.calls, whole and whole.compile_seconds, call.lent, price)
+    expected = forecast(compiled, program.settings, machine, assumptions, calling)
+    tracing = call.traced_steps * _HOPS_IN_A_TRACED_STEP * machine.planning_seconds
+    return _delayed(expected, tracing), plain
+
+
+def _delayed(expected: Forecast, seconds: float) -> Forecast:
+    totals = ("seconds", "seconds_low", "seconds_high")
+    known = {x: total + seconds for x in totals if (total := getattr(expected, x)) is not None}
+    startup = expected.startup._replace(seconds=expected.startup.seconds + seconds)
+    return expected._replace(startup=startup, **known)
