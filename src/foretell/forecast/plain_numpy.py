@@ -38,6 +38,8 @@ class NumpyTime(NamedTuple):
     """Some size, or the number of trips of some loop, is unknown."""
     trips: Mapping[Span, float]
     """What each loop was taken to make."""
+    sizes: Mapping[object, Info]
+    """What arrays that change their shape were taken to be, by `MiddleTrips.key_of`."""
 
 
 def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -> NumpyTime:
@@ -48,7 +50,8 @@ def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -
 
         sized = MiddleTrips(program).propagate(inputs)
         program = with_matrices(sized, optimizes=False, everywhere=False)
-    program = MiddleTrips(program).propagate(inputs)
+    middle = MiddleTrips(program)
+    program = middle.propagate(inputs)
     seconds, is_guessed, trips = 0.0, False, dict[Span, float]()
     for block, runs in with_runs(program.main.body, {}):
         if isinstance(block, For | While):
@@ -58,7 +61,7 @@ def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -
         elif isinstance(block, BasicBlock):
             seconds += runs * sum(step_seconds(machine, hop) for hop in block.hops)
             is_guessed |= any(x.info.has_cells and not x.info.is_bounded for x in block.hops)
-    return NumpyTime(seconds, is_guessed, trips)
+    return NumpyTime(seconds, is_guessed, trips, middle.sizes)
 
 
 def trips_of(loop: For | While, guesses: Mapping[Span, float]) -> float:

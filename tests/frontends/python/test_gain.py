@@ -17,6 +17,21 @@ def sorted_rows(a):
     return total
 
 
+def by_segments(a):
+    cells, sums = a.ravel(), np.zeros(20_000)
+    ends = (cells[:20_001] * 5).astype(int).cumsum()
+    for i in range(20_000):
+        sums[i] = np.exp(cells[ends[i] : ends[i + 1]]).sum()
+    return sums
+
+
+def shrinking(a):
+    left = a.ravel()
+    for _ in range(20):
+        left = left[left > 0.01] * 0.9
+    return left.sum()
+
+
 def printing(a):
     b = np.tanh(a) * a + 1
     print(end="")
@@ -30,7 +45,12 @@ def printing(a):
         (lambda a: 2 * a @ a + a, 0),
         (lambda a: np.sort(a, axis=None), 0),
         (sorted_rows, 0),
+        (shrinking, 0),
+        (by_segments, 1),
         (lambda a: np.linalg.qr(a[:9, :3])[0] + 1, 0),
+        (lambda a: np.einsum("ij,jk", a, a, optimize=True), 0),
+        (lambda a: np.einsum("...j,jk", a, a), 1),
+        (lambda a: np.dot(a[None, :99], a), 1),
         (lambda a: a @ a @ a[0], 1),
         (lambda a: (np.tanh(a) * a + 1).sum(), 1),
         (lambda a: a[0, :4] * 2 + 1, 1),

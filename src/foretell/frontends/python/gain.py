@@ -11,7 +11,6 @@ from foretell.execution.prepared import Prepared
 from foretell.execution.steady_calls import (
     CALLS_TO_ENTER,
     compiling_seconds,
-    native_seconds,
     steady_seconds,
 )
 from foretell.forecast.plain_numpy import numpy_time
@@ -28,6 +27,7 @@ _MOST_SHARE_OF_NUMPYS_TIME = 0.85
 _LEAST_SECONDS_SAVED_BY_A_PART = 5e-5
 _CALLS_TO_LEAVE_IT_TO_NUMPY = 6
 _STEPS_TO_CONVERT_AN_ENTRY = 8
+_STEPS_FOR_A_TERM = 1
 _FAILURES_FORGIVEN, _MOST_FAILURES_COUNTED = 2, 12
 
 
@@ -49,27 +49,25 @@ def prepared_for(executable: Executable, infos: Sequence[Info], *, at_once: bool
 def prepared_if_quicker(
     executable: Executable,
     infos: Sequence[Info],
-    exchanging: float,
+    handicap: float,
     *,
     at_once: bool,
     is_a_part: bool,
 ) -> Prepared:
-    """Raises NoGain. `exchanging` are the seconds to copy and convert arguments in each call."""
+    """Raises NoGain. `handicap` is what a call of the plan takes over NumPy's, beside the steps."""
     machine = executable.machine
     inputs = dict(zip(executable.program.main.parameters, infos, strict=True))
     plain = numpy_time(executable.program, inputs, machine)
-    allowed = plain.seconds * _MOST_SHARE_OF_NUMPYS_TIME - exchanging
+    allowed = plain.seconds * _MOST_SHARE_OF_NUMPYS_TIME - handicap
     allowed -= _LEAST_SECONDS_SAVED_BY_A_PART * is_a_part
     may_be_native = at_once and not is_a_part
     if allowed < (0 if may_be_native else CALLS_TO_ENTER * machine.matrix_call_seconds):
         raise NoGain
     prepared = prepared_for(executable, infos, at_once=at_once)
     compiled = executable.compiled_for(infos, max(prepared.expected_calls, MANY_CALLS))
-    if prepared.native is not None:
-        seconds = native_seconds(compiled, machine, plain.trips)
-        allowed += _CALLS_TO_LEAVE_IT_TO_NUMPY * machine.matrix_call_seconds
-    else:
-        seconds = steady_seconds(compiled, machine, plain.trips)
+    is_native = prepared.native is not None
+    seconds = steady_seconds(compiled, machine, plain, is_native=is_native)
+    allowed += is_native * _CALLS_TO_LEAVE_IT_TO_NUMPY * machine.matrix_call_seconds
     fits = not any(x.placement for x in instructions_of(compiled.plan))  # or NumPy may not
     if fits and seconds > allowed:
         raise NoGain
@@ -82,6 +80,11 @@ def exchanging_seconds(machine: Machine, given: Sequence[Any], copied: Sequence[
     traffic = 4 * sum(x.nbytes for x in copied)
     converting: float = _STEPS_TO_CONVERT_AN_ENTRY * entries / machine.rate(Pace.IRREGULAR)
     return converting + traffic / machine.bandwidth(traffic, threaded=False)
+
+
+def looping_seconds(machine: Machine, terms: float) -> float:
+    """For the terms of products that NumPy does not hand to BLAS."""
+    return _STEPS_FOR_A_TERM * terms / machine.rate(Pace.VECTOR)
 
 
 class Failures:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,27 @@ def call_numpy(trace: Trace, call: Call) -> Any:
             wanted = args[0].dtype if not dtype or dtype[0] is None else dtype[0]
             return record_step(trace, Call(Method("astype"), (args[0], wanted), {"copy": False}))
     is_dispatched = type(function) is type(np.sum) or function in _WITHOUT_EFFECTS
-    return record_step(trace, call, partial(_lazily, function) if is_dispatched else None)
+    result = record_step(trace, call, partial(_lazily, function) if is_dispatched else None)
+    trace.terms_without_blas += trace.weight * _terms_without_blas(call)
+    return result
+
+
+def _terms_without_blas(call: Call) -> int:
+    """`einsum` has none unless it is asked to optimize, and `dot` none for stacks."""
+    function, args, kwargs = call
+    shapes = [x.lazy._term.shape for x in arrays_in(args)]
+    if function is np.dot and len(shapes) == 2 and all(shapes) and max(map(len, shapes)) > 2:
+        return prod(x or 1 for x in (*shapes[0][:-1], *shapes[1]))
+    if function is not np.einsum or kwargs.get("optimize") or type(args[0]) is not str:
+        return 0
+    lengths: dict[object, int | None] = {}
+    for labels, shape in zip(
+        args[0].replace(" ", "").split("->")[0].split(","), shapes, strict=False
+    ):
+        before, _, after = labels.partition("...")
+        unnamed = range(len(before + after) - len(shape), 0)
+        lengths.update(zip((*before, *unnamed, *after), shape, strict=False))
+    return prod(x or 1 for x in lengths.values())
 
 
 def _of_a_list(trace: Trace, call: Call, rows: Any) -> Any:

@@ -19,6 +19,7 @@ from foretell.frontends.python.gain import (
     Failures,
     NoGain,
     exchanging_seconds,
+    looping_seconds,
     prepared_for,
     prepared_if_quicker,
 )
@@ -107,23 +108,19 @@ class Candidate:
     def prepared(self, name: str, *, at_once: bool) -> Prepared:
         """Raises NoGain."""
         trace, settings, graph, arrays = self._trace, self._settings, self.graph, self.arrays
-        may_choose = settings == DEFAULT_SETTINGS and not trace.uses_foretell
         if not graph.roots:
             raise NoGain
         leaves = {x: x.payload.info for x in (*arrays, *self.numbers)}
         leaves |= {x: general_info(value) for x, value in graph.values.items()}
         executable, infos = executable_for(graph, [*leaves], name, settings), [*leaves.values()]
-        if may_choose or not trace.is_whole_function:
-            copied = [] if self.is_in_place else [x.value for x in self.results.changed]
-            seconds = exchanging_seconds(
-                executable.machine, [x.value for x in arrays.values()], copied
-            )
-            prepared = prepared_if_quicker(
-                executable, infos, seconds, at_once=at_once, is_a_part=not trace.is_whole_function
-            )
-        else:
-            prepared = prepared_for(executable, infos, at_once=at_once)
-        return prepared
+        if trace.is_whole_function and (settings != DEFAULT_SETTINGS or trace.uses_foretell):
+            return prepared_for(executable, infos, at_once=at_once)
+        copied = [] if self.is_in_place else [x.value for x in self.results.changed]
+        seconds = exchanging_seconds(executable.machine, [x.value for x in arrays.values()], copied)
+        seconds -= looping_seconds(executable.machine, trace.terms_without_blas)
+        return prepared_if_quicker(
+            executable, infos, seconds, at_once=at_once, is_a_part=not trace.is_whole_function
+        )
 
 
 def version_of(

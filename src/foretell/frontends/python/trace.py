@@ -153,6 +153,8 @@ class Trace:
         """Diagonal matrices, whose zeros a product passes over."""
         self.cells = 0.0
         """Those that the steps touch."""
+        self.terms_without_blas = 0.0
+        """Of products that NumPy takes in plain loops, where a plan may call BLAS."""
         self.compares_identity = self.uses_foretell = self.has_numbers = self.was_refused = False
         self.steps = self.array_steps = self.risky_steps = self.changes = 0
         """All so far; those on whole arrays; those that may raise; those that change an array."""

@@ -99,8 +99,10 @@ def cellwise(
 
     def kernel(*operands: Value) -> Value:
         types = tuple(map(type, operands))
-        if all(t in ELEMENT_OF for t in types):
+        if all(map(ELEMENT_OF.__contains__, types)):
             return form_for(types)[0](*operands)  # type: ignore[index]
+        if {*types} <= {float, np.ndarray}:
+            return as_doubles(*operands)
         numbers = [float(x) if type(x) in _NUMBER_TYPES else x for x in operands]
         if not all(type(x) is float or type(x) is np.ndarray or is_sparse(x) for x in numbers):
             raise TypeError(name)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.nests.codegen import KERNEL_NAME, Generated
 from foretell.backends.cpu.nests.numpy_loops import Signature, addresses_of
-from foretell.ops.operator import Kernel
 from foretell.support.lazy import np
+
+_MOST_PARTS_JOINED_AT_ONCE = 16
 
 Shared = ctypes.c_int64 * 2
 """The next task, and whether an index was out of bounds."""
@@ -30,14 +31,15 @@ def compiled(generated: Generated) -> Compiled:
     return Compiled(jit.compile_function(source, KERNEL_NAME), loops, signatures)
 
 
-def join_into_first_row(join: Kernel, parts: Any) -> None:
-    """In pairs, which keeps a sum's error low."""
+def join_into_first_row(join: Any, parts: Any) -> None:
+    """In pairs while there are many, which keeps a sum's error low."""
     count = len(parts)
     with np.errstate(all="ignore"):
-        while count > 1:
+        while count > _MOST_PARTS_JOINED_AT_ONCE:
             half = count // 2
             parts[:half] = join(parts[:half], parts[count - half : count])
             count -= half
+        parts[0] = join.reduce(parts[:count], 0, parts.dtype, initial=None)
 
 
 @cache
