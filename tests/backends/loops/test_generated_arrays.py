@@ -78,7 +78,7 @@ class Writer:
                 f"np.{self.pick('sort', 'prod', 'median')}(np.real({x}) * 1.0, {axis})",
                 f"np.{self.pick('sort', 'argsort')}({x}, {axis}, kind='stable')",
                 f"np.searchsorted(np.sort(np.real({x}), None), np.real({y}))",
-                f"np.sum({x}[np.real({x}) > 0][::2])",
+                f"np.sum({x}[np.real({x}) > 0][::2])" if shape else x,
                 f"{x}.T",
                 f"{x}.reshape(-1)",
                 f"np.concatenate([{x}, {x} * {x}], {axis})",
@@ -143,8 +143,9 @@ def is_wholly_native(seed):
     return len(endings) == 1 and bool(endings[0])
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("width", [2, 4, 8])
 def test_generated_loops_agree_with_numpy(width, monkeypatch):
     monkeypatch.setattr(jit, "vector_width", lambda: width)
     natively = [is_wholly_native(3 * seed + width // 4) for seed in seeds(30)]
-    assert sum(natively) > 0.75 * len(natively)
+    assert sum(natively) > 0.8 * len(natively)

@@ -39,20 +39,26 @@ class _Pool:
         self._growing = threading.Lock()
         self._workers = 0
 
-    def run(self, job: Job, threads: int, dismiss: Callable[[], object] = tuple) -> None:
-        """Workers that are busy elsewhere are not waited for: the caller does their part.
-        `dismiss` ends a job that waits for more work."""
-        if self._workers < threads - 1:
-            self._grow(threads - 1)
-        invitations = [_Invitation(job, 1 + at) for at in range(min(threads - 1, self._workers))]
+    def run(self, job: Job, threads: int) -> None:
+        """Workers that are busy elsewhere are not waited for: the caller does their part."""
+        invitations = self._invitations_to(job, threads)
         try:
             for invitation in invitations:
                 self._invitations.put(invitation)
             job(0)
         finally:
-            dismiss()
             for invitation in invitations:
                 invitation.close()
+
+    def start(self, job: Job, threads: int) -> None:
+        """On all but the calling thread, which does not wait for it."""
+        for invitation in self._invitations_to(job, threads):
+            self._invitations.put(invitation)
+
+    def _invitations_to(self, job: Job, threads: int) -> list[_Invitation]:
+        if self._workers < threads - 1:
+            self._grow(threads - 1)
+        return [_Invitation(job, 1 + at) for at in range(min(threads - 1, self._workers))]
 
     def _grow(self, workers: int) -> None:
         with self._growing:

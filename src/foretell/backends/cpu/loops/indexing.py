@@ -94,7 +94,9 @@ def _part(
     span = code.subtract(*ends[:: -1 if step > 0 else 1])
     count = code.quotient(code.maximum(code.add(span, abs(step) - 1), 0), abs(step))
     is_between_ends = None not in given[:2]
-    spans = _differences(*given[:2]) if is_between_ends else (0, 1)
+    # Where the range of the ends is known and yet the length is not, an edge cuts the slice short.
+    is_open = is_between_ends and code.most(numbers.integer(code, given[1])) >= _LARGEST_STEP
+    spans = _differences(*given[:2]) if is_open else (0, 1)
     length = _length(code, count, [-(-x // step) for x in spans], extent)
     return ends[0], length._replace(most=min(length.most, -(-extent.most // abs(step)))), step
 
@@ -156,5 +158,6 @@ def _length(code: LoopCode, count: Index, samples: Sequence[float], whole: Exten
     is_possible = max(1, code.least(count)) <= guess <= min(code.most(count), whole.most)
     if code.may_guess and guess == other and is_possible:
         return code.agreed(Extent.of(int(guess)), Extent(count, whole.most))
-    most = code.pinned(whole).most
+    most, own = code.pinned(whole).most, max(0, code.most(count))
+    most = own if 2 * own < most else most  # so that lengths near the whole have one home
     return Extent(code.between(count, 0, most), most)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import ctypes
 import platform
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from foretell.backends.cpu import jit
@@ -171,12 +171,9 @@ def with_team(threads: int, frame: Any, call: Callable[[], None]) -> None:
     first = -ctypes.addressof(words) // 8 % _DESK_WORDS
     frame[TEAM_SLOT] = address = ctypes.addressof(words) + 8 * first
     desks = slice(first + _DESK_WORDS, first + _DESK_WORDS * threads, _DESK_WORDS)
-    dismissals = [_DISMISSED] * (threads - 1)
-
-    def job(thread: int, _kept_alive: object = words) -> None:
-        if thread:
-            help_out(address, thread)
-        else:
-            call()
-
-    POOL.run(job, threads, dismiss=partial(words.__setitem__, desks, dismissals))
+    dismissals: Any = [_DISMISSED] * (threads - 1)
+    try:
+        POOL.start(lambda thread, _kept_alive=words: help_out(address, thread), threads)  # type: ignore[misc]
+        call()
+    finally:
+        words[desks] = dismissals
