@@ -276,19 +276,53 @@ def test_arguments_may_overlap():
     agreeing(shifted, copies(V[:11], V[:11]), overlapping, read_only, interleaved, same)
 
 
-def test_an_argument_is_updated_where_it_lies():
-    @ft.jit
-    def running(cells):
-        for i in range(1, len(cells)):
-            cells[i] += cells[i - 1]
+def running(a):
+    for i in range(1, len(a)):
+        a[i] += a[i - 1]
 
-    running(cells := np.ones(2**20))
+
+def triangular(a):
+    for i in range(len(a)):
+        a[i, : i + 1] *= 0.5
+        a[i, i] -= a[i, :i] @ np.flip(a[:i, i]) + (a[i + 1 :, i] * a[i, i + 1 :]).sum()
+
+
+def masked(a):
+    count = 0
+    while a[0, 0] < 40:
+        a[a > 50] = 0
+        a[a < 50] = a[a < 50] + 1
+        count += 1
+    return count
+
+
+@pytest.mark.parametrize("function", [running, triangular, masked])
+def test_an_argument_is_updated_where_it_lies(function):
+    cells = RNG.random((700, 700)) / 700
+    jitted = agreeing(function, copies(cells))
     tracemalloc.start()
-    running(cells := np.ones(2**20))
+    jitted(cells)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert cells[-1] == 2**20
-    assert peak < 1.1 * cells.nbytes
+    assert peak < cells.nbytes / 2
+
+
+def uneven(a):
+    for i in range(len(a)):
+        a[i, :i] += a[i, 1 : min(i, 9) + 1]
+
+
+def counted_past_the_end(a):
+    count = 2**63 - 5
+    for i in range(len(a)):
+        count += 1 if a[i, i] > 0 else 0
+        a[i] += 1
+    return count
+
+
+@pytest.mark.parametrize("function", [uneven, counted_past_the_end])
+def test_a_plan_that_fails_midway_leaves_the_arguments_to_python(function):
+    agreeing(function, copies(M))
 
 
 def stale(v):

@@ -18,7 +18,7 @@ from foretell.frontends.arrays.layouts import axis_order, has_order, packed
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.frontends.arrays.nodes import current_scope, next_serial
 from foretell.frontends.arrays.terms import Term
-from foretell.frontends.python import classes, joins, mixed_classes, numbers, risks
+from foretell.frontends.python import classes, joins, lengths, mixed_classes, numbers, risks
 from foretell.frontends.python.numbers import KIND_OF, PYTHON_KINDS
 from foretell.frontends.python.stand_ins import (
     WITHOUT_ASSIGNMENT,
@@ -143,11 +143,31 @@ def _plain_step(trace: Trace, call: Call, lazily: Callable[..., Any] | None) -> 
         lazy._replace_term(lazy._term._replace(weak=False))  # NumPy's scalars have their dtype
     terms = [x.lazy._memory._term for x in changed] + [x.lazy._term for x in records]
     if is_pythons and terms:
-        _note_risks(
-            trace, terms, records, risks.may_raise(call.function, args, given, terms, since)
-        )
+        may_raise = not _lengths_fit(call, args, given, records)
+        may_raise |= risks.may_raise(call.function, args, given, terms, since)
+        _note_risks(trace, terms, records, may_raise)
     _account(trace, call, arrays, [*changed, *records])
     return traced
+
+
+def _lengths_fit(call: Call, args: Any, given: list[Term], results: list[TracedArray]) -> bool:
+    """Whether that is certain. The result takes note of its own."""
+    is_indexing = call.function in (operator.getitem, operator.setitem)
+    is_open = any(None in x.shape for x in (*given, *[x.lazy._term for x in results]))
+    if not is_open and call.function is not operator.setitem:
+        return True
+    try:
+        found = lengths.of_result(call, args[1] if is_indexing else None)
+    except lengths.MayDifferError:
+        return not any(None in x.shape for x in given) and not _picks_an_open_length(call, args)
+    for result in results:
+        if found and None in (shape := result.lazy._term.shape) and len(found) == len(shape):
+            result.lengths = found
+    return True
+
+
+def _picks_an_open_length(call: Call, args: Any) -> bool:
+    return call.function is operator.setitem and None in args[0][args[1]]._term.shape
 
 
 def _python_form(call: Call) -> Callable[..., Term] | None:
@@ -165,7 +185,8 @@ def _python_step(trace: Trace, call: Call, form: Callable[..., Term]) -> Any:
         term = numbers.as_python(form(*[numbers.as_python(x) if x.weak else x for x in given]))
     except UnsupportedError as error:
         return trace.give_up(error.message.partition(";")[0], call.args, takes_time=False)
-    _note_risks(trace, [term], [], risks.may_raise(None, (), given, [term], since))
+    if not risks.is_counting(call.function, given):
+        _note_risks(trace, [term], [], risks.may_raise(None, (), given, [term], since))
     trace.has_joined |= term.dtype == bool
     trace.cells += trace.weight * _CELLS_FOR_A_NUMBER * bool(trace.regions)
     return trace.traced(Array(term), KIND_OF[term.dtype])
@@ -177,8 +198,7 @@ def _note_risks(
     if may_raise:
         trace.may_fail.append(Risk(terms, [x.lazy for x in results if x.lazy._owner is not None]))
         trace.risky_steps += 1
-    may_overflow = any(x.is_number and x.dtype.kind == "i" and not x.limits for x in terms)
-    trace.can_fail |= may_raise or may_overflow
+    trace.can_fail |= may_raise or any(map(risks.may_be_huge, terms))
 
 
 def _fitting(value: Array, dtype: np.dtype[Any]) -> Array:

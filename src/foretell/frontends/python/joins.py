@@ -21,6 +21,7 @@ from foretell.frontends.arrays.terms import INT, Shape, Strides, Term
 from foretell.frontends.arrays.typed import delivered, integer, typed
 from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python.numbers import KIND_OF, PYTHON_KINDS, as_python, either
+from foretell.frontends.python.risks import HUGE
 from foretell.frontends.python.stand_ins import (
     StandIn,
     TracedArray,
@@ -107,6 +108,7 @@ def seen(trace: Trace, value: Any) -> Path:
     if type(record) is TracedNumber:
         return _number(trace.parameter(record)._term, type(record.value))
     if type(value) in PYTHON_KINDS or (isinstance(value, np.generic) and is_numeric(value.dtype)):
+        trace.can_fail |= type(value) is int and abs(value) > HUGE
         return _number(term_of(value), type(value))
     if type(record) is not TracedArray or (record.kind is np.ndarray) != bool(record.lazy.ndim):
         return Fixed(value)

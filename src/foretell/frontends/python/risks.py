@@ -1,4 +1,4 @@
-"""Whether a step may raise an error for some values."""
+"""Whether a step may raise an error for some values, if its lengths fit together."""
 
 from __future__ import annotations
 
@@ -9,11 +9,26 @@ from typing import Any
 from foretell import catalog
 from foretell.frontends.arrays.index_keys import axes_used, parse_key
 from foretell.frontends.arrays.nodes import AS_ARRAY, NUMBER, Node
-from foretell.frontends.arrays.terms import BOOL, Term
+from foretell.frontends.arrays.terms import BOOL, INT, Term
 from foretell.ops.roles import Role
 
 _ON_DATA = (Role.GATHER, Role.SCATTER, Role.BY_MATRIX, Role.ALONG_AXIS, Role.ALONG_AXES)
 _WITH_A_KEY = (Role.VIEW, Role.UPDATE, Role.GATHER, Role.SCATTER)
+HUGE = 2**62
+"""No run is long enough to count from a smaller integer to the end of 64 bits."""
+_LARGEST_COUNT = 2**12
+_ADDING = (operator.add, operator.sub, operator.iadd, operator.isub)
+
+
+def may_be_huge(term: Term) -> bool:
+    """Python's integers have no end, so a plan fails where one passes 64 bits."""
+    return term.is_number and term.dtype.kind == "i" and max(map(abs, term.bounds)) > HUGE
+
+
+def is_counting(function: Any, operands: Sequence[Term]) -> bool:
+    """As in `count += 1`, which is safe in a plan where no other step gives a huge integer."""
+    is_small = any(x.limits and max(map(abs, x.limits)) <= _LARGEST_COUNT for x in operands)
+    return function in _ADDING and is_small and all(x.weak and x.dtype == INT for x in operands)
 
 
 def may_raise(
@@ -27,21 +42,9 @@ def may_raise(
     is_indexing = function in (operator.getitem, operator.setitem)
     if is_indexing and not _is_within(operands[0], args[1]):
         return True
-    if any(None in x.shape for x in operands[function is operator.getitem :]):
-        return True
-    if function is operator.setitem and _has_axes(args[2]) and _is_open(args):
-        return True
     nodes = _made_since(results, since)
     has_lengths = any(not x.shape and x.dtype.kind in "iu" and x.constant is None for x in operands)
     return any(_is_risky(x, is_indexing=is_indexing, has_lengths=has_lengths) for x in nodes)
-
-
-def _has_axes(value: Any) -> bool:
-    return isinstance(value, Sequence) or bool(getattr(value, "ndim", 0))
-
-
-def _is_open(args: Sequence[Any]) -> bool:
-    return None in args[0][args[1]]._term.shape
 
 
 def _is_within(target: Term, key: Any) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -44,6 +44,8 @@ class TracedArray:
     """All the classes that it may have, if that depends on a branch or a loop."""
     tag: Term | None = None
     """It tells which of those it has."""
+    lengths: tuple[Hashable, ...] | None = None
+    """Where only the run knows some, as `lengths` names them."""
 
     @property
     def cells(self) -> int:
