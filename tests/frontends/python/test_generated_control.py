@@ -129,6 +129,12 @@ class Writer:
             lambda: f"{x}[{i}], {y}[{j}] = {y}[{j}], {x}[{i}]",
             lambda: f"{x}[1:] = ({y}[:-1] + {z}[1:]) % 4",
             lambda: f"M[{i}, :{j}] += {y}[:{j}] % 2",
+            lambda: self.pick(
+                f"{x}[{i}:] = {y}[{i}:][::-1] % 5",
+                f"{x}[{y} > 0] = {z}[{y} > 0] - 1",
+                f"{x}[{y} < 1] = {self.number(0)}",
+                f"s = M[{i} : {j}, 0] @ {y}[{i} : {j}] % 7",
+            ),
             lambda: f"{x} {self.pick('+=', '-=')} {y} % 2",
             lambda: self.pick(
                 f"numbers.append({self.number(1)})", f"rows.append({y}{self.pick('', ' + 1')})"

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.arrays.index_keys import axes_used, constant_slice, parse_key
-from foretell.frontends.arrays.nodes import LITERAL, NUMBER, Node
+from foretell.frontends.arrays.nodes import NUMBER, Node
 from foretell.frontends.arrays.terms import BOOL, Line, Term
 from foretell.frontends.python.stand_ins import WITHOUT_ASSIGNMENT, Call, TracedArray, record_of
+from foretell.ir.hops import LITERAL
 
 Lengths = tuple[Hashable, ...]
 """For each axis its length, or a name that only equal lengths share."""
