@@ -53,13 +53,6 @@ def native_cost(
     return own or _cost_of_a_call(machine, operator, result, operands)
 
 
-def calls_back(
-    machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
-) -> bool:
-    """Whether native code that runs it leaves it to its reference kernel."""
-    return _own_cost(machine, operator, result, operands) is None
-
-
 def _cost_of_a_call(
     machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
 ) -> NativeCost | None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from foretell import catalog
+from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock, Block, Body, For, If
 from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.info import Info, array_info, constant
@@ -11,9 +14,13 @@ from foretell.ir.sizes import Size
 from foretell.ops.core import keys
 from foretell.ops.language.loops import loop_range
 from foretell.ops.roles import Role
+from foretell.ops.values import Value
 from foretell.optimizer.sizes.files import FileSizes
 from foretell.optimizer.sizes.inference import infer_block
 from foretell.optimizer.sizes.propagation import Copies, Variables, Walker
+from foretell.support.lazy import np
+
+_ON_SCALARS = (Role.ELEMENTWISE, Role.CAST, Role.CONVERSION)
 
 
 class MiddleTrips(Copies):
@@ -42,6 +49,8 @@ class _Walker(Walker):
         self._found = found
         self._trips = 0
         """Of the innermost loop; 0 if there is none, or if they are unknown."""
+        self._scalars: dict[object, Value] = {}
+        """The values of the arrays with no dimensions that follow from counters."""
 
     def _for(self, loop: For) -> For:
         walked = super()._for(loop)
@@ -70,6 +79,8 @@ class _Walker(Walker):
         return infer_block(block, self._variables, refine=self._refined)
 
     def _refined(self, hop: Hop, info: Info) -> Info:
+        if (info.is_scalar and info.value is None) or info.dims == ():
+            return self._computed(hop, info)
         if not info.is_array or hop.info.shape:
             return info
         if self._trips and not info.shape and (segment := _segment(hop, info, self._trips)):
@@ -77,6 +88,21 @@ class _Walker(Walker):
             info = segment
         if info.shape:
             self._found.sizes[MiddleTrips.key_of(hop)] = info
+        return info
+
+    def _computed(self, hop: Hop, info: Info) -> Info:
+        """The compiler follows no arithmetic on NumPy's scalars, such as `2**i`."""
+        operator = None if hop.op in LEAVES else catalog.operator(hop.op)
+        self._scalars.pop(key := MiddleTrips.key_of(hop), None)
+        if operator is None or not (operator.role in _ON_SCALARS or hop.op == "<provided>"):
+            return info
+        operands = [self._scalars.get(MiddleTrips.key_of(x), x.info.value) for x in hop.inputs]
+        if self._trips and all(x is not None for x in operands):
+            with suppress(ScriptError, ArithmeticError, ValueError), np.errstate(all="ignore"):
+                value = operator.kernel(*operands)
+                if info.is_scalar:
+                    return constant(value)
+                self._scalars[key] = value
         return info
 
 

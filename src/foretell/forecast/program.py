@@ -167,7 +167,13 @@ def _simulated(
         return workers[loop]
 
     follow = partial(
-        Footprint, plan, compiled.inputs, machine, workers=count_workers, lent=calling.lent
+        Footprint,
+        plan,
+        compiled.inputs,
+        machine,
+        workers=count_workers,
+        lent=calling.lent,
+        is_native=calling.native_compiling is not None,
     )
     footprint = follow()
     timeline = Timeline(plan, machine, footprint.copying, workers, paces, calling)

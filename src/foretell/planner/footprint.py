@@ -15,6 +15,7 @@ from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.ir.spans import is_variable
 from foretell.ops.planning.placing import DOWNLOAD
+from foretell.ops.roles import Role
 from foretell.ops.work import Library
 from foretell.planner.heap import Buffer, Heap
 from foretell.runtime.instructions import CodeBlock, Instruction
@@ -23,6 +24,7 @@ from foretell.runtime.placement import Home
 _Held = tuple[Buffer, ...]
 _Values = dict[str, _Held]
 
+_BY_ELEMENT = (Role.ELEMENTWISE, Role.CAST)
 _DEEPEST_SECOND_TRIP = 2
 _MOST_WALKS_OF_A_FUNCTION = 4
 _BLAS_PANEL_BYTES = 2.5e6
@@ -43,6 +45,7 @@ class Footprint:
         machine: Machine,
         *,
         native_loops: Container[Block] = (),
+        is_native: bool = False,
         lent: Container[str] = (),
         workers: Callable[[For], int] = lambda _: 1,
         at_worst: Callable[[Instruction], tuple[Instruction, float]] | None = None,
@@ -54,7 +57,7 @@ class Footprint:
         self._native_loops = native_loops
         self._workers = workers
         self._at_worst = at_worst
-        self._depth = 0
+        self._depth, self._is_native = 0, is_native
         self._active: set[str] = set()
         self._walks: Counter[str] = Counter()
         self._summaries: dict[str, tuple[float, dict[str, float]]] = {}
@@ -118,8 +121,12 @@ class Footprint:
         # Kernels are compiled before their block starts.
         if any(x.fusion and not (is_on_workers(x) or is_on_gpu(x)) for x in block.instructions):
             self.heap.load([Library.KERNEL_COMPILER])
+        unstored = _never_stored(block) if self._is_native and not self._at_worst else ()
         for instruction in block.instructions:
-            self._instruction(instruction, values)
+            if id(instruction) in unstored:
+                self._release(values, instruction.releases)
+            else:
+                self._instruction(instruction, values)
         stored = [(name, values.get(operand.name, ())) for name, operand in block.stores]
         for name, buffers in stored:  # under other names first, as variables may swap
             self._hold(values, f"new {name}", buffers)
@@ -202,11 +209,13 @@ class Footprint:
             self._hold(values, f"{name} {self._depth}", buffers)
         start, before = self.heap.in_use, dict(values)
         self._depth += 1
+        was_native, self._is_native = self._is_native, self._is_native or loop in self._native_loops
         rise = self._rise(lambda: self._body(trip, values))
         # What one trip leaves may be shared with, or held beside, what the next one makes.
         if loop.trips.times != 1 and (self._depth <= _DEEPEST_SECOND_TRIP):
             self._body(trip, values)
         self._depth -= 1
+        self._is_native = was_native
         if workers > 1:
             self._reach(start - self.heap.in_use + workers * rise, loop)
         if self._at_worst and not (isinstance(loop, For) and loop.trips.times):
@@ -264,6 +273,19 @@ class Footprint:
         for target, result in zip(call.results, function.results, strict=False):
             self._hold(values, target, inner.get(result, ()))
         self._release(inner, list(inner))
+
+
+def _never_stored(block: CodeBlock) -> set[int]:
+    """The ids of the steps on arrays whose elements native code hands on one by one. What is
+    assigned to an array that the block also reads is stored first, as the two may overlap."""
+    roles = [(x, None if x.fusion else catalog.operator(x.opcode).role) for x in block.instructions]
+    viewed = {x.operands[0].name for x, role in roles if role is Role.VIEW}
+    stored = {x.name for _, x in block.stores}
+    for step, role in roles:
+        is_direct = role is Role.UPDATE and step.operands[0].name not in viewed
+        if not (role in (*_BY_ELEMENT, Role.REDUCE) or is_direct):
+            stored.update(x.name for x in step.operands)
+    return {id(x) for x, role in roles if role in _BY_ELEMENT and x.results[0].name not in stored}
 
 
 def _larger_of(first: _Values, second: _Values) -> _Values:

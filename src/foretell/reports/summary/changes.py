@@ -97,6 +97,7 @@ class _Writer:
 
     def __init__(self, rewrite: Rewrite) -> None:
         self._added = set(rewrite.added)
+        self._texts: dict[Hop, str] = {}
         self._names = {
             operand: span.text()
             for hop in rewrite.removed
@@ -105,6 +106,12 @@ class _Writer:
         }
 
     def text(self, hop: Hop) -> str:
+        """Cut short once it is past reading, as shared hops may double it at each step."""
+        if hop not in self._texts:
+            self._texts[hop] = self._spelled(hop)[: _LONGEST_READABLE_CODE + 1]
+        return self._texts[hop]
+
+    def _spelled(self, hop: Hop) -> str:
         if hop.op == LITERAL:
             return "" if hop.payload is None else format_scalar(hop.payload)
         if hop not in self._added:

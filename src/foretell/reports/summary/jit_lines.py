@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from foretell import catalog
-from foretell.cost.native_loops import calls_back, native_cost
+from foretell.cost.native_loops import native_cost
 from foretell.forecast.tally import LoopCount
 from foretell.ir.blocks import For, While, all_blocks
 from foretell.ir.info import Info, results_info
@@ -135,7 +135,10 @@ class _Judge:
         )
 
     def _is_called(self, instruction: Instruction) -> bool:
-        return not instruction.fusion and calls_back(self._summary.machine, *_infos(instruction))
+        cost = (
+            None if instruction.fusion else native_cost(self._summary.machine, *_infos(instruction))
+        )
+        return bool(cost and cost.calls_back)
 
     def _of_a_loop(
         self, line: Line, counts: Sequence[LoopCount], others: Sequence[UncapturedLoop]

@@ -99,6 +99,6 @@ def _memory_notes(summary: Summary, call: JitCall) -> Iterator[Note]:
             others = sum(map(len, sizes.values())) - sum(len(x) for _, x in named)
             parts.append(f"{counted(others, 'other')} {memory(rest)}")
         yield forecast.peak_span, f"the peak holds {', '.join(parts)}"
-    if call.copied:
+    if call.copied and total >= _LEAST_BYTES_NAMED:
         text = f"the plan may fail midway, so it changes a copy of {', '.join(call.copied)}"
         yield forecast.plan.main.span, text
