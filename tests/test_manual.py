@@ -1,6 +1,7 @@
 """The Python and the commands in the manual, and the notebook, run as written."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -102,6 +103,20 @@ def test_the_plan_levels_are_as_shown(tmp_path, monkeypatch, capsys):
     exec(compile(python_of(page), page, "exec"), {})
     printed = capsys.readouterr().out
     assert [x for x in shown if x not in printed] == []
+
+
+def test_the_plan_of_a_function_is_as_shown(tmp_path, monkeypatch, capsys):
+    def without_figures(report):
+        """Times and the memory of the process depend on the machine."""
+        figures = r"\(.*threads\)|[\d.,]+ (?:[µm]?s|[kMG]?B)\b|█"
+        return [re.sub(figures, "", line).split() for line in report.strip().splitlines()]
+
+    monkeypatch.chdir(tmp_path)
+    section = (ROOT / "docs" / "python.md").read_text().partition("says of a function\n")[2]
+    script, shown = re.findall(r"(?ms)^```\w*\n(.*?)^```$", section)[:2]
+    (tmp_path / "heat.py").write_text(script)
+    runpy.run_path(str(tmp_path / "heat.py"))
+    assert without_figures(capsys.readouterr().out) == without_figures(shown)
 
 
 def test_the_manual_has_each_option_of_run(capsys):

@@ -58,9 +58,12 @@ class Sizer:
 class AssumingSizer(Sizer):
     """Takes the user's word, then a sample of a file or a loop's average, then an upper bound."""
 
-    def __init__(self, given: Assumptions, usual: MiddleTrips | None = None) -> None:
+    def __init__(
+        self, given: Assumptions, usual: MiddleTrips | None = None, *, prefers_bounds: bool = False
+    ) -> None:
+        """`prefers_bounds` is for the peak, for which only the longest slice counts."""
         super().__init__()
-        self._given, self._usual = given, usual
+        self._given, self._usual, self._prefers_bounds = given, usual, prefers_bounds
         self._written: dict[str, Info] = {}
 
     def refine(self, hop: Hop, inferred: Info, is_assigned: bool) -> Info:
@@ -85,7 +88,7 @@ class AssumingSizer(Sizer):
             info = self._of_file(hop, info)
         if (
             self._usual
-            and info.shape is None
+            and not (info.shape or (self._prefers_bounds and info.is_bounded))
             and (place := self._usual.key_of(hop)) in self._usual.sizes
         ):
             info, self.has_averages = _narrowed(self._usual.sizes[place], info), True

@@ -80,9 +80,8 @@ def expected_flow(
 
     usual = MiddleTrips(program)
     usual.propagate(inputs)
-    if progress == AT_THE_END:  # for the peak, for which only the longest slice counts
-        usual.sizes.clear()
-    return AssumedFlow(program, AssumingSizer(given, usual), given, progress, usual.trips)
+    sizer = AssumingSizer(given, usual, prefers_bounds=progress == AT_THE_END)
+    return AssumedFlow(program, sizer, given, progress, usual.trips)
 
 
 def _follows_a_counter(program: Program) -> bool:

@@ -265,7 +265,7 @@ def test_a_loop_says_why_it_is_not_native():
 
     thin = ft.placeholder((10**6, 10**6), sparsity=1e-5)
     assert re.search(
-        r"not native: .* is sparse", str(ft.jit(powers, threads=2).explain(thin, LARGE))
+        r"not native: .* takes a sparse array", str(ft.jit(powers, threads=2).explain(thin, LARGE))
     )
 
 

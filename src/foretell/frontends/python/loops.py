@@ -244,6 +244,7 @@ class WhileLoop(Loop):
     def _captured(self) -> Iterator[None]:
         state = self._state = LoopState(self._trace, self._variables, self._key, may_swap=False)
         body = self._body = Region(self._trace, state.mentioned, trips=_GUESSED_TRIPS)
+        body.is_a_test = True
         self.values = state.at_the_head()
         yield None
         state.end_trip(body)

@@ -123,24 +123,24 @@ class Explainer(Watcher):
         *,
         called_at: CodePosition | None = None,
         may_steer: bool = True,
-    ) -> None:
+    ) -> Node:
         reason = Reason(called_at or self.position(), text)
         self.left[reason] = self.left.get(reason, False) or is_unknown
         self._steps_at_the_last = self.steps
         self.borders.append(self._note_statements())
-        self._hand_over(operands, reason.called_at)
         for depth, loop in enumerate(self.open_loops):
             self._first_steps.setdefault(depth, reason)
             if loop.is_captured:
                 self.lessons.captured.setdefault(loop.key, True)  # short as it may be
                 if may_steer and loop.is_while and "as text" not in text:
                     self.steered_at = self.steered_at or reason.called_at
+        return self._hand_over(operands, reason.called_at)
 
     def _hand_over(self, operands: Any, called_at: CodePosition | None = None) -> Node:
         nodes = [x.lazy._foretell_term.node for x in arrays_in(operands)]
         made = node(PYTHON_STEP.name, self.checks._foretell_term.node, *nodes)
         made.called_at = called_at or self.position()
-        if current_scope() in self.python_scopes:
+        if current_scope() in self.python_scopes and not any(x.is_a_test for x in self.regions):
             self.checks._overwrite(Term(made, (), BOOL))
             self.scopes_in_python.update(x for region in self.regions for x in region.scopes)
         else:
@@ -154,8 +154,7 @@ class Explainer(Watcher):
         return admitted
 
     def undecided(self) -> Term:
-        self._note("it depends on a result that is not known beforehand", ())
-        return self.checks._foretell_term
+        return Term(self._note("it depends on a result that is not known beforehand", ()), (), BOOL)
 
     def changed_in_a_region(self, container: Any, parts: list[Any]) -> None:
         """What was made in the region cannot leave it. An object keeps its earlier attributes,

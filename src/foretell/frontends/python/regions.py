@@ -35,6 +35,8 @@ class Region:
         self._contents: list[tuple[Any, list[Any]]] = []
         self.watch([*objects, *trace.watched])
         self._outer, self._weight = current_scope(), trace.weight
+        self.is_a_test = False
+        """The test of a `while` is being traced, which may change nothing."""
         self.adopted: dict[int, Adopted] = {}
         self.changed: dict[int, Term] = {}
         """Once it has ended, the last terms of those adopted arrays that it has changed."""
@@ -49,6 +51,7 @@ class Region:
 
     def next_scope(self) -> None:
         """As from the test of a `while` to its body. Views are then derived again."""
+        self.is_a_test = False
         make_current(self._outer)
         self.scopes.append(scope := Scope())
         scope.adopt = partial(_adopt, self._trace)

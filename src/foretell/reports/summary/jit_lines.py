@@ -170,10 +170,12 @@ class _Judge:
         if declined := self._declined.get((*_place(loop.span), True)):
             return declined
         for step in _instructions(loop):
-            if step.fusion is None and not native_cost(self._summary.machine, *_infos(step)):
+            is_sparse = any(x.info.sparse for x in (*step.operands, *step.results))
+            if is_sparse or not (step.fusion or native_cost(self._summary.machine, *_infos(step))):
                 span = step.origin.span
-                is_sparse = any(x.info.sparse for x in (*step.operands, *step.results))
-                cause = "is sparse" if is_sparse else "has no native form for such arrays"
+                cause = (
+                    "takes a sparse array" if is_sparse else "has no native form for such arrays"
+                )
                 return f"{span.text()} at {place_name(span, self._summary.main)} {cause}"
         if loop.native is not None:
             return "it is compiled only once its trips have shown that to pay"
