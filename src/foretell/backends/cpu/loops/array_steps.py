@@ -101,10 +101,17 @@ class ArraySteps:
             return whole
         if not target.shape:
             raise UnsupportedError
+        self._overwritable.add(key_of(step.result))
+        may_move = step.operator.role is Role.UPDATE and key_of(step.result) in self._kept
+        if (
+            may_move
+            and not views
+            and (made := updates.moved(code, operands, self._homes.spare_like))
+        ):
+            return made
         if key_of(step.operands[0]) not in self._overwritable or not target.is_in_memory:
             spare = self._homes.spare(target) if key_of(step.result) in self._kept else None
             operands[0] = target = spare or copied(code, pinned(code, target))
-        self._overwritable.add(key_of(step.result))
         write = updates.prepared(code, step.operator, operands, views)
         if target.is_matrix:
             _require_small(write.part)

@@ -15,7 +15,7 @@ from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.vectors import PART_OF, Vector, from_parts
 
 _SPARE = "<spare>"
-_FEWEST_SPARE_BYTES = 2**13
+_FEWEST_SPARE_BYTES = 2**16
 
 
 class Homes:
@@ -58,14 +58,18 @@ class Homes:
 
     def spare(self, value: Array) -> Array | None:
         """A copy, in memory that a variable can take over. A small one is as well copied twice."""
-        code, value = self._code, pinned(self._code, value)
+        value = pinned(self._code, value)
+        if (copy := self.spare_like(value)) is not None:
+            store(self._code, copy, value)
+        return copy
+
+    def spare_like(self, value: Array) -> Array | None:
         home = Home(_SPARE, tuple([x.most for x in value.shape]), value.dtype, value.is_matrix)
         if not all(x.is_fixed for x in value.shape) or home.bytes < _FEWEST_SPARE_BYTES:
             return None
-        copy = self._memory(home._replace(name=f"{_SPARE}{len(code.spares)}"))
-        code.spares.append(copy.access.base)
-        store(code, copy, value)
-        return copy
+        spare = self._memory(home._replace(name=f"{_SPARE}{len(self._code.spares)}"))
+        self._code.spares.append(spare.access.base)
+        return spare
 
     def loaded(self, home: Home, pointer: str) -> Binding:
         """For one with no dimensions."""

@@ -24,7 +24,8 @@ _IDLE, _OFFERED, _TAKEN, _DISMISSED = range(4)
 _TURNS_BEFORE_YIELDING = 2000
 _TURNS_BEFORE_SLEEPING = 4000
 _PATIENCE_OF_THE_CALLER = 8
-_SIZE_DONE_ALONE = 3000
+_TURNS_FOR_THE_LEAST_PART = 64
+_SIZE_DONE_ALONE = 10_000
 """After a helper was late. The unit is the least work that makes a part."""
 _MICROSECONDS_OF_SLEEP = 100
 _PAUSES = platform.machine() == "x86_64"
@@ -104,7 +105,9 @@ wait:
   %patient_turns = udiv i64 %turns, {_PATIENCE_OF_THE_CALLER}
   call void @rest(i64 %patient_turns)
   %more_turns = add i64 %turns, 1
-  %is_late = icmp eq i64 %patient_turns, {_TURNS_BEFORE_YIELDING}
+  %usual_turns = mul i64 %size, {_TURNS_FOR_THE_LEAST_PART}
+  %overdue = sub i64 %turns, %usual_turns
+  %is_late = icmp eq i64 %overdue, {_PATIENCE_OF_THE_CALLER * _TURNS_BEFORE_YIELDING // 2}
   br i1 %is_late, label %late, label %look
 late:
   store i64 {_SIZE_DONE_ALONE}, ptr %team

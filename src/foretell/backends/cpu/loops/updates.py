@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from foretell.backends.cpu.loops import indexing, matrices, picking
-from foretell.backends.cpu.loops.arrays import Array, Axis, pinned, viewed, with_loads
-from foretell.backends.cpu.loops.code import ONE, LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.arrays import Array, Axis, pinned, viewed, window, with_loads
+from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.conversions import number_as_array
 from foretell.backends.cpu.loops.elementwise import broadcast, cast
 from foretell.backends.cpu.loops.numbers import Number
@@ -38,6 +38,36 @@ def replacement(code: LoopCode, operator: Operator, operands: Sequence[Any]) -> 
     if operator.role is not Role.UPDATE or pattern.strip(keys.WHOLE_AXIS + keys.GAP):
         return None
     return broadcast(code, cast(code, pinned(code, new), target.dtype), pinned(code, target).shape)
+
+
+def moved(
+    code: LoopCode, operands: Sequence[Any], spare_like: Callable[[Array], Array | None]
+) -> Array | None:
+    """The result in other memory, if most of the array changes and its old elements are in the way,
+    as in `p[1:-1] = f(p)`. Then only the rim is copied."""
+    target, new, pattern, *key = operands
+    is_window = len(pattern) == len(target.shape) and {*pattern} <= {keys.WHOLE_AXIS, keys.WINDOW}
+    if not (is_window and target.is_in_memory and all(x.is_constant for x in key)):
+        return None
+    target = pinned(code, target)
+    part = indexing.selected(code, target, pattern, *key)
+    if 2 * part.most < target.most or new.shape != part.shape:
+        return None
+    loads = in_the_way(code, part, new)
+    if not any(x.access and 0 not in x.access.strides for x in loads):
+        return None
+    if (spare := spare_like(target)) is None:
+        return None
+    starts = [int(given[0].samples[0]) if given else 0 for _, given in keys.entries(pattern, key)]
+    ranges = [*zip(starts, part.shape, strict=True)]
+    store(code, window(code, spare, *ranges), cast(code, new, target.dtype))
+    for axis, (start, extent) in enumerate(ranges):
+        stop, later = start + extent.most, [None] * (len(ranges) - axis - 1)
+        for first, length in ((0, start), (stop, target.shape[axis].most - stop)):
+            if length:
+                rim = *ranges[:axis], (first, Extent.of(length)), *later
+                store(code, window(code, spare, *rim), window(code, target, *rim))
+    return spare
 
 
 def prepared(
