@@ -86,12 +86,17 @@ class Prepared:
             self.native = None
         return [outputs[name] for name in main.results]
 
-    def expect_many_calls(self) -> None:
-        """Compile a small program now, and not when its calls have shown that to pay."""
+    def is_small(self) -> bool:
+        """Whether it can be one native function, and that is soon compiled."""
         with room_to_recurse():
             self._price()
-            seconds = self._native_price and self._native_price.compile_seconds
-            if seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE:
+        seconds = self._native_price and self._native_price.compile_seconds
+        return bool(seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE)
+
+    def expect_many_calls(self) -> None:
+        """Compile a small program now, and not when its calls have shown that to pay."""
+        if self.is_small():
+            with room_to_recurse():
                 self._compile_natively()
 
     def _plan(self) -> None:

@@ -37,13 +37,18 @@ class NoGain(Exception):
 
 def prepared_for(executable: Executable, infos: Sequence[Info], *, at_once: bool) -> Prepared:
     """With `at_once` it is compiled now, and not when calls show that to pay."""
+    prepared = _planned(executable, infos, at_once)
+    if at_once:
+        prepared.expect_many_calls()
+    return prepared
+
+
+def _planned(executable: Executable, infos: Sequence[Info], at_once: bool) -> Prepared:
     if not at_once:
         return Prepared(executable, infos)
     seconds = compiling_seconds(executable.compiled_for(infos, MANY_CALLS), executable.machine)
     calls = MANY_CALLS if seconds <= _MOST_SECONDS_TO_COMPILE else FEW_CALLS
-    prepared = Prepared(executable, infos, calls)
-    prepared.expect_many_calls()
-    return prepared
+    return Prepared(executable, infos, calls)
 
 
 def prepared_if_quicker(
@@ -63,13 +68,16 @@ def prepared_if_quicker(
     may_be_native = at_once and not is_a_part
     if allowed < (0 if may_be_native else CALLS_TO_ENTER * machine.matrix_call_seconds):
         raise NoGain
-    prepared = prepared_for(executable, infos, at_once=at_once)
-    compiled = executable.compiled_for(infos, max(prepared.expected_calls, MANY_CALLS))
-    is_native = prepared.native is not None
-    seconds = steady_seconds(compiled, machine, plain, is_native=is_native)
-    allowed += is_native * _CALLS_TO_LEAVE_IT_TO_NUMPY * machine.matrix_call_seconds
+    prepared = _planned(executable, infos, at_once)
+    compiled = executable.compiled_for(infos, MANY_CALLS)
+    if at_once and prepared.is_small():
+        leaving = _CALLS_TO_LEAVE_IT_TO_NUMPY * machine.matrix_call_seconds
+        if steady_seconds(compiled, machine, plain, is_native=True) <= allowed + leaving:
+            prepared.expect_many_calls()
     fits = not any(x.placement for x in instructions_of(compiled.plan))  # or NumPy may not
-    if fits and seconds > allowed:
+    if prepared.native or not fits:
+        return prepared
+    if steady_seconds(compiled, machine, plain, is_native=False) > allowed:
         raise NoGain
     return prepared
 
