@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from foretell.ir.blocks import For, While
+from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan, CPlan, FusedKernel, KernelPlan
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context, Kernel
@@ -34,6 +35,12 @@ class LocalBackend:
 
         threads = self._context.settings.thread_count
         return on_threads(product, threads) if threads > 1 else product
+
+    def in_pieces(self, kernel: Kernel, axis: int, whole: Info, result: Info) -> Kernel:
+        from foretell.backends.cpu.shared_lines import in_pieces
+
+        threads = self._context.settings.thread_count
+        return in_pieces(kernel, axis, whole, result, threads) if threads > 1 else kernel
 
     def by_nodes(
         self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]

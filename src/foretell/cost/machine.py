@@ -18,7 +18,9 @@ _MOST_THREADS = {
     Pace.FORMAT: 8,
     Pace.RANDOM: 64,
     Pace.FOURIER: 16,
+    Pace.IRREGULAR_PIECES: 8,
 }
+_ON_ONE_THREAD = {Pace.FOURIER: Pace.VECTOR, Pace.IRREGULAR_PIECES: Pace.IRREGULAR}
 
 
 def overlapped(compute: float, memory: float) -> float:
@@ -113,7 +115,7 @@ class Machine(NamedTuple):
         return cost
 
     def rate(self, pace: Pace) -> float:
-        return self.rates[Pace.VECTOR if pace is Pace.FOURIER else pace] * self.threads_at(pace)
+        return self.rates[_ON_ONE_THREAD.get(pace, pace)] * self.threads_at(pace)
 
     def threads_at(self, pace: Pace) -> int:
         return min(self.threads, _MOST_THREADS.get(pace, 1))

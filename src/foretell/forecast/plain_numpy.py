@@ -100,7 +100,7 @@ def step_seconds(machine: Machine, hop: Hop) -> float:
     result, *operands = map(at_least, values)
     if not all(x.is_bounded for x in (result, *operands)):
         return calling
-    threads = 1 if _takes_one_thread(role, hop.info) else machine.threads
+    threads = 1 if hop.info.is_array and _takes_one_thread(role, hop.info) else machine.threads
     instant = machine._replace(threads=threads, matrix_call_seconds=0.0, checked_call_seconds=0.0)
     in_place = operator.in_place is not None and role is not Role.ELEMENTWISE
     working = operator_estimate(instant, operator, result, operands, in_place).seconds
@@ -116,8 +116,8 @@ def at_least(value: Info) -> Info:
 
 
 def _takes_one_thread(role: Role | None, result: Info) -> bool:
-    """Unlike foretell, NumPy shares out neither the lines of an FFT nor a stack of products."""
-    return role is Role.ALONG_AXES or (role is Role.MATMUL and len(result.dims or ()) > 2)
+    """NumPy has only the threads of BLAS, which takes a stack one matrix at a time."""
+    return role is not Role.BY_MATRIX and (role is not Role.MATMUL or len(result.dims or ()) > 2)
 
 
 def calls_of(role: Role | None, result: Info, operands: Sequence[Info]) -> float:

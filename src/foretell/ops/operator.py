@@ -143,6 +143,8 @@ class Operator(Builtin):
     the rule would refuse. The rule then runs only to word the error."""
     specialize: Callable[..., Kernel | None] | None = None
     """Given the operands' infos, perhaps a quicker kernel that holds for all such operands."""
+    shared_axis: Callable[..., int | None] | None = None
+    """Given the operands' infos, an axis along which threads may cut the first and the result."""
     in_place: Kernel | None = None
     """The kernel for when the first operand is dense, and nothing else refers to it."""
     needs_context: bool = False

@@ -22,6 +22,8 @@ class Pace(Enum):
     LAPACK = "lapack"
     IRREGULAR = "irregular"
     """Sparse entries visited, gathers, and comparisons in a sort."""
+    IRREGULAR_PIECES = "irregular pieces"
+    """The same steps, in pieces that the threads share out."""
     PARSE = "parse"
     """Numbers read from text."""
     FORMAT = "format"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from foretell.ir.blocks import Block, For, While
+from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.kernels.cplan import CPlan, FusedKernel, KernelPlan
 from foretell.ops.language.loops import LoopRange
@@ -128,6 +129,9 @@ class Backend(Protocol):
 
     def on_stacks(self, product: Kernel) -> Kernel:
         """A kernel that shares a stack of products out among threads, and else calls `product`."""
+
+    def in_pieces(self, kernel: Kernel, axis: int, whole: Info, result: Info) -> Kernel:
+        """A kernel whose threads call `kernel` on pieces of its first operand, `whole`."""
 
     def by_nodes(
         self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]

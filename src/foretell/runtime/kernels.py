@@ -41,6 +41,10 @@ def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) 
     kernel = operator.bind(context, instruction.operands[0].info.kind if trusted else Kind.UNKNOWN)
     if trusted and operator.role is Role.MATMUL and _is_large_stack(instruction.results[0].info):
         return backend.on_stacks(kernel)
+    if trusted and operator.shared_axis and (result := instruction.results[0].info).lengths:
+        infos = [x.info for x in instruction.operands]
+        if (axis := operator.shared_axis(*infos)) is not None:
+            return backend.in_pieces(kernel, axis, infos[0], result)
     if _is_worth_overwriting(instruction):
         return _claiming_a_copy(operator, kernel)
     return as_promised(instruction, kernel)

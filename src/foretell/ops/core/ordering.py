@@ -8,6 +8,7 @@ from typing import Any
 from foretell.errors import ShapeError
 from foretell.ir.info import Info, array_info
 from foretell.ops.core.family import ARRAY, DTYPE, X, array_operator, axes_in, count_of, dims_of
+from foretell.ops.core.sharing import axis_to_share, shared_if
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, TEXT, WHOLE, Parameter
 from foretell.ops.roles import Role
@@ -34,6 +35,10 @@ def _line_length(x: Info, axis: Info) -> int:
     return int(dims_of(x)[axis.value].high or 0)
 
 
+def _across_lines(x: Info, axis: Info, *_: Info) -> int | None:
+    return axis_to_share(x, axis.value)
+
+
 def _ordering(name: str, option: Parameter, kernel: Any) -> Operator:
     gives_positions = name.startswith("arg")
 
@@ -52,11 +57,12 @@ def _ordering(name: str, option: Parameter, kernel: Any) -> Operator:
             steps = sorting_steps(x, length, is_stable=is_stable)
         steps *= 3 if gives_positions and not is_stable else 1
         steps += _STEPS_TO_START_A_LINE * x.cells / (length or 1)
-        return Work(steps, x.bytes + 3 * result.bytes, scratch, Pace.IRREGULAR)
+        work = Work(steps, x.bytes + 3 * result.bytes, scratch, Pace.IRREGULAR)
+        return shared_if(_across_lines(x, axis), work)
 
     parameters = X, _AXIS, option
     return array_operator(
-        f"np.{name}", Role.ALONG_AXIS, parameters, rule, kernel, cost, fills_dense=True
+        f"np.{name}", Role.ALONG_AXIS, parameters, rule, kernel, cost, fills_dense=True, shared_axis=_across_lines
     )
 
 
@@ -106,7 +112,8 @@ def _quantiles_cost(result: Info, x: Info, axis: Info, shares: Info, *_: Info) -
     line = _line_length(x, axis) * x.cell_bytes
     scratch = x.bytes + line * (line < x.bytes) + 5 * result.bytes + 12 * shares.cells * 8
     steps = x.cells * _STEPS_OF_A_SELECTION * math.log2(2 * shares.cells + 2)
-    return Work(steps, 4 * x.bytes + 6 * result.bytes, scratch, Pace.IRREGULAR)
+    work = Work(steps, 4 * x.bytes + 6 * result.bytes, scratch, Pace.IRREGULAR)
+    return shared_if(_across_lines(x, axis), work)
 
 
 QUANTILES = array_operator(
@@ -123,6 +130,7 @@ QUANTILES = array_operator(
     _quantiles_rule,
     _quantiles,
     _quantiles_cost,
+    shared_axis=_across_lines,
 )
 """The axis gets one element for each share. A weak share is a Python number, which widens no
 dtype. The method is one of NumPy's, or "median"."""

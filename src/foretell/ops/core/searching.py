@@ -11,6 +11,7 @@ from foretell.ir.sizes import Size
 from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.family import ARRAY, X, array_operator, count_of, dims_of, requested_dims
 from foretell.ops.core.ordering import POSITION_BYTES, sorting_steps
+from foretell.ops.core.sharing import CELLS_IN_A_PIECE, axis_to_share, shared_if
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, WHOLE, Parameter
 from foretell.ops.partition import Partition, by_first_operand_if
@@ -29,11 +30,18 @@ def _copied_bytes(x: Info, dtype: str) -> float:
     return 0.0 if x.packed and x.dtype == dtype else x.cells * DTYPE_BYTES[dtype]
 
 
+def _across_the_sought(sought: Info, table: Info, *_: Info) -> int | None:
+    """Unless each piece would convert a long table again."""
+    copied = _copied_bytes(table, np.promote_types(sought.dtype, table.dtype).name)
+    return axis_to_share(sought) if copied <= CELLS_IN_A_PIECE else None
+
+
 def _searching_cost(result: Info, sought: Info, table: Info, _: Info) -> Work:
     dtype = np.promote_types(sought.dtype, table.dtype).name
     scratch = _copied_bytes(sought, dtype) + _copied_bytes(table, dtype)
     steps = sought.cells * math.log2(table.cells + 2)
-    return Work(steps, sought.bytes + result.bytes + 2 * scratch, scratch, Pace.IRREGULAR)
+    work = Work(steps, sought.bytes + result.bytes + 2 * scratch, scratch, Pace.IRREGULAR)
+    return shared_if(_across_the_sought(sought, table), work)
 
 
 SEARCHSORTED = array_operator(
@@ -43,6 +51,7 @@ SEARCHSORTED = array_operator(
     lambda sought, *_: array_info(dims_of(sought), "int64", packed=True),
     lambda sought, table, after: np.searchsorted(table, sought, "right" if after else "left"),
     _searching_cost,
+    shared_axis=_across_the_sought,
     partition=_IF_THE_TABLE_IS_SHORT,
     fills_dense=True,
 )
