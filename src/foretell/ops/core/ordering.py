@@ -62,7 +62,14 @@ def _ordering(name: str, option: Parameter, kernel: Any) -> Operator:
 
     parameters = X, _AXIS, option
     return array_operator(
-        f"np.{name}", Role.ALONG_AXIS, parameters, rule, kernel, cost, fills_dense=True, shared_axis=_across_lines
+        f"np.{name}",
+        Role.ALONG_AXIS,
+        parameters,
+        rule,
+        kernel,
+        cost,
+        fills_dense=True,
+        shared_axis=_across_lines,
     )
 
 
