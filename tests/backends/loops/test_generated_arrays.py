@@ -4,15 +4,13 @@ All numbers are small and whole, so that the order of a sum makes no difference.
 """
 
 import random
-from unittest import mock
 
 import numpy as np
 import pytest
 
 import foretell as ft
 from foretell.backends.cpu import jit
-from foretell.backends.cpu.loops import whole_program
-from foretell.backends.cpu.loops.launch import Launcher
+from tests.backends.loops.tiers import computed_natively
 from tests.support.seeds import seeds
 
 DTYPES = "bool int8 uint8 int16 int32 uint32 int64 uint64 float32 float64 float64 complex128"
@@ -121,26 +119,11 @@ def is_wholly_native(seed):
         for i in range(TRIPS):
             expected = scope["body"](i, expected)
 
-    endings, call_loop, compile_whole = [], Launcher.__call__, whole_program.compile_whole
-
-    def recording_loop(*arguments):
-        outcome = call_loop(*arguments)
-        endings.append(outcome.block is None)
-        return outcome
-
-    def recording_program(*arguments):
-        native = None if seed % 2 else compile_whole(*arguments)
-        return native and (lambda *x: endings.append(results := native(*x)) or results)
-
-    with (
-        mock.patch.object(Launcher, "__call__", recording_loop),
-        mock.patch.object(whole_program, "compile_whole", recording_program),
-    ):
-        state = tuple(map(ft.asarray, writer.arrays.values()))
-        actual = ft.compute(*ft.fori_loop(0, TRIPS, scope["body"], state), settings=SETTINGS)
+    lazy = ft.fori_loop(0, TRIPS, scope["body"], tuple(map(ft.asarray, writer.arrays.values())))
+    actual, is_native = computed_natively(lazy, SETTINGS, as_one_program=not seed % 2)
     for mine, theirs in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(mine, theirs, text, strict=True)
-    return len(endings) == 1 and bool(endings[0])
+    return is_native
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -4,13 +4,13 @@ The arrays have one shape and hold small whole numbers, so they can be swapped a
 """
 
 import random
-from unittest import mock
 
 import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.backends.cpu.loops import folds, homes, launch, looping, sharing, whole_program
+from foretell.backends.cpu.loops import folds, homes, launch, looping, sharing
+from tests.backends.loops.tiers import computed_natively
 from tests.support.seeds import seeds
 
 STATE = "a, b, c, s"
@@ -159,27 +159,12 @@ def runs_natively(seed):
         return loop(0, trips, scope["trip"], tuple([x.copy() for x in inputs[:-1]]))
 
     expected = result(in_python, either, writer.inputs)
-    endings, call_loop, compile_whole = [], launch.Launcher.__call__, whole_program.compile_whole
-
-    def recording_loop(*arguments):
-        outcome = call_loop(*arguments)
-        endings.append(outcome.block is None)
-        return outcome
-
-    def recording_program(*arguments):
-        native = None if seed % 2 else compile_whole(*arguments)
-        return native and (lambda *x: endings.append(results := native(*x)) or results)
-
     settings = ft.Settings(fusion="always", strict_math=True, threads=1 + seed % 3)
-    with (
-        mock.patch.object(launch.Launcher, "__call__", recording_loop),
-        mock.patch.object(whole_program, "compile_whole", recording_program),
-    ):
-        lazy = result(ft.fori_loop, ft.cond, [*map(ft.asarray, writer.inputs)])
-        actual = ft.compute(*lazy, settings=settings)
+    lazy = result(ft.fori_loop, ft.cond, [*map(ft.asarray, writer.inputs)])
+    actual, is_native = computed_natively(lazy, settings, as_one_program=not seed % 2)
     for mine, theirs in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(mine, theirs, text, strict=True)
-    return len(endings) == 1 and bool(endings[0])
+    return is_native
 
 
 @pytest.fixture(autouse=True)

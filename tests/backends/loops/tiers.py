@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 
 import foretell as ft
+from foretell.backends.cpu.loops import whole_program
 from foretell.backends.cpu.loops.launch import Launcher
 
 NATIVE = ft.Settings(fusion="always", disable=frozenset({"vectorization"}))
@@ -51,3 +52,24 @@ def wholly_native(text, outputs, **options):
     actual, outcomes = agreed(text, outputs, **options)
     assert [outcome.block for outcome in outcomes] == [None], text
     return actual
+
+
+def computed_natively(lazy, settings, *, as_one_program):
+    """The values, and whether one call of native code gave them."""
+    endings, call_loop, compile_whole = [], Launcher.__call__, whole_program.compile_whole
+
+    def recording_loop(*arguments):
+        outcome = call_loop(*arguments)
+        endings.append(outcome.block is None)
+        return outcome
+
+    def recording_program(*arguments):
+        native = compile_whole(*arguments) if as_one_program else None
+        return native and (lambda *x: endings.append(results := native(*x)) or results)
+
+    with (
+        mock.patch.object(Launcher, "__call__", recording_loop),
+        mock.patch.object(whole_program, "compile_whole", recording_program),
+    ):
+        values = ft.compute(*lazy, settings=settings)
+    return values, len(endings) == 1 and bool(endings[0])
