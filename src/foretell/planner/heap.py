@@ -45,7 +45,7 @@ class Heap:
         self.peak_span: Span | None = None
         """Where memory last rose notably on its way to the peak."""
         self.at_peak: list[tuple[str, float]] = []
-        """The name and the resident bytes of each buffer that is held there."""
+        """The name and the resident bytes of all that is held there."""
         self._held: dict[Buffer, None] = {}
         self._at_peak_span = 0.0
         self._middling = self._most_middling = 0.0
@@ -102,6 +102,7 @@ class Heap:
             if self.peak_in_use > _NOTABLE_RISE * self._at_peak_span:
                 self._at_peak_span, self.peak_span = self.peak_in_use, span
                 self.at_peak = [(x.name, x.resident) for x in self._held]
+                self.at_peak.append(("scratch space", scratch))
         self._most_middling = max(
             self._most_middling, self._middling + scratch * self._is_middling(scratch)
         )

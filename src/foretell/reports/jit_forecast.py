@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from foretell.cost.machine import Machine
 from foretell.execution.executable import Executable
 from foretell.execution.prepared import native_price
+from foretell.execution.steady_calls import CALLS_TO_ENTER
 from foretell.forecast.assumptions import Assumption
 from foretell.forecast.calling import Calling
 from foretell.forecast.program import Forecast, forecast
@@ -18,6 +19,7 @@ from foretell.planner.pipeline import Compiled
 from foretell.reports.summary.jit_call import JitCall
 from foretell.runtime.instructions import Instruction
 
+_CALLS_TO_ENTER_NATIVE_CODE = 6
 _HOPS_IN_A_TRACED_STEP = 2
 """Tracing one takes as long as planning so many."""
 
@@ -53,11 +55,13 @@ def with_and_without_jit(
     calling = Calling(call.calls, whole and whole.compile_seconds, call.lent, price)
     expected = forecast(compiled, program.settings, machine, assumptions, calling)
     tracing = call.traced_steps * _HOPS_IN_A_TRACED_STEP * machine.planning_seconds
-    return _delayed(expected, tracing), plain
+    calls = _CALLS_TO_ENTER_NATIVE_CODE if call.is_native else CALLS_TO_ENTER
+    entering = calls * machine.matrix_call_seconds * (not call.is_all_in_numpy)
+    startup = expected.startup._replace(seconds=expected.startup.seconds + tracing)
+    return _delayed(expected, tracing + entering)._replace(startup=startup), plain
 
 
 def _delayed(expected: Forecast, seconds: float) -> Forecast:
     totals = ("seconds", "seconds_low", "seconds_high")
     known = {x: total + seconds for x in totals if (total := getattr(expected, x)) is not None}
-    startup = expected.startup._replace(seconds=expected.startup.seconds + seconds)
-    return expected._replace(startup=startup, **known)
+    return expected._replace(**known)

@@ -49,6 +49,10 @@ def is_typed_number(instruction: Instruction) -> bool:
     return is_literal and catalog.operator(instruction.opcode).role is Role.CONVERSION
 
 
+def role_of(instruction: Instruction) -> Role | None:
+    return None if instruction.fusion else catalog.operator(instruction.opcode).role
+
+
 def only_divides(instruction: Instruction) -> bool:
     """Whether it only keeps two parts of a jitted function apart."""
     return instruction.opcode == PYTHON_STEP.name and not instruction.operands

@@ -16,7 +16,7 @@ from foretell.ops.planning.python_steps import PYTHON_STEP
 from foretell.ops.roles import VIEWING, Role
 from foretell.ops.work import Pace
 from foretell.optimizer.deferred import NATIVE_LOOPS
-from foretell.reports.labels import only_converts
+from foretell.reports.labels import only_converts, role_of
 from foretell.reports.summary.contents import Summary
 from foretell.reports.summary.jit_call import JitCall, UncapturedLoop
 from foretell.reports.summary.lines import Line, Operation, Verdict
@@ -215,11 +215,7 @@ def _does_work(operation: Operation) -> bool:
     if step.fusion is not None or step.opcode == PYTHON_STEP.name:
         return step.fusion is not None
     is_on_arrays = any(x.info.axes for x in (*step.operands, *step.results))
-    return is_on_arrays and not only_converts(step) and _role(step) not in (*VIEWING, Role.SAME)
-
-
-def _role(step: Instruction) -> Role | None:
-    return None if step.fusion else catalog.operator(step.opcode).role
+    return is_on_arrays and not only_converts(step) and role_of(step) not in (*VIEWING, Role.SAME)
 
 
 def _library(step: Instruction) -> str:

@@ -12,7 +12,8 @@ from foretell.ir.spans import Span
 from foretell.kernels.cplan import ArrayPlan, KernelPlan
 from foretell.kernels.shapes import is_cellwise
 from foretell.ops.planning.placing import CHECKPOINT, DOWNLOAD, REBLOCK, UPLOAD
-from foretell.reports.labels import only_converts, physical_label
+from foretell.ops.roles import VIEWING
+from foretell.reports.labels import only_converts, physical_label, role_of
 from foretell.reports.units import counted
 from foretell.runtime.instructions import Instruction, Operand
 from foretell.runtime.placement import Home, Reason
@@ -145,6 +146,8 @@ class Line:
     def largest(self) -> Info | None:
         run = [x for x in self.operations.values() if x.runs]
         made = [x for x in run if not only_converts(x.instruction)]
+        if self.verdict:
+            made = [x for x in made if role_of(x.instruction) not in VIEWING]
         made = made if made or self.verdict else run
         return max([x.result for x in made], key=_by_size, default=None)
 
