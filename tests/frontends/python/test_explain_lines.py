@@ -335,3 +335,23 @@ def test_a_while_that_python_steers_is_not_run():
     assert "per trip" in str(ft.jit(waiting).explain(np.ones(9)))
     with pytest.raises(ft.UsageError, match="cannot be measured"):
         ft.jit(waiting).explain(np.ones(9), analyze=True)
+
+
+def test_a_long_generator_gets_a_time_per_trip():
+    def batches(x):
+        for start in range(0, len(x), 10):
+            yield x[start : start + 10]
+
+    def total(x, sums):
+        for batch in batches(x):
+            sums = sums + batch
+        return sums
+
+    line = total.__code__.co_firstlineno + 1
+    assert f'assume=["{line}:trips=N"]' in str(ft.jit(total).explain(LARGE, np.zeros(10)))
+    assert lines_of(total, LARGE, np.zeros(10), assume=[f"{line}:trips=50"])[2]["runs"] == 50
+
+
+def test_a_placeholder_cannot_be_measured():
+    with pytest.raises(ft.NoValueError, match="placeholder"):
+        ft.jit(chain).explain(SQUARE, analyze=True)

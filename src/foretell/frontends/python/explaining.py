@@ -14,6 +14,7 @@ from foretell.errors import ForetellError, ResourceError, UsageError
 from foretell.frontends.arrays import evaluation
 from foretell.frontends.arrays.conversion import is_stored_by_column
 from foretell.frontends.arrays.graph import Graph
+from foretell.frontends.arrays.missing_values import no_value
 from foretell.frontends.arrays.nodes import CARRIED, Node, opened
 from foretell.frontends.arrays.outline import Outline
 from foretell.frontends.arrays.positions import current_position, here
@@ -22,6 +23,7 @@ from foretell.frontends.exchange import to_value
 from foretell.frontends.python import splitting
 from foretell.frontends.python.gain import FEW_CALLS, NoGain
 from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.lists import growing_list_in
 from foretell.frontends.python.part_gains import gains_of
 from foretell.frontends.python.past_python import ENDS, Attempts, Explainer
 from foretell.frontends.python.plans import Candidate
@@ -187,6 +189,9 @@ def _reported(
     request: Request, trace: Watcher, graph: Graph, outline: Outline, call: JitCall, *, lends: bool
 ) -> Plan:
     """With `lends`, the arguments that the function changes are updated where they lie."""
+    is_run = evaluation.is_run(request.level, request.options)
+    if is_run and not trace.placeholders.isdisjoint(graph.parameters):
+        raise no_value(None)
     changing = trace.changed_arrays()
     changed = [x for x in graph.parameters if trace.arrays.get(x) in changing]
     names = evaluation.input_names([*graph.values, *graph.parameters])
@@ -195,7 +200,6 @@ def _reported(
     values = {
         x: partial(_copy_to_lend if lends and x in changed else _stored, array.value)
         for x, array in trace.arrays.items()
-        if x not in trace.placeholders
     }
     return evaluation.explain(
         graph,
@@ -225,7 +229,8 @@ def _roots(request: Request, trace: Explainer) -> list[Node]:
     if isinstance(result, GeneratorType):
         trace.give_up("it is a generator")
     for leaf in leaves(result):
-        if type(record := record_of(leaf)) is TracedObject and record.variable is None:
+        is_new = type(record := record_of(leaf)) is TracedObject and record.variable is None
+        if is_new and growing_list_in(leaf) is None:
             trace.refuse("its result is an object that only Python can make")
     roots = [_result_node(x) for x in arrays]
     roots += [x for x in trace.handed_over if not x.uses]

@@ -7,20 +7,26 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from inspect import CO_GENERATOR
+from itertools import islice
 from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
 
+from foretell.frontends.arrays.array import Array
+from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.nodes import Node, Scope, current_scope, next_serial, node
 from foretell.frontends.arrays.positions import CodePosition
-from foretell.frontends.arrays.terms import BOOL, Term
+from foretell.frontends.arrays.terms import BOOL, INT, Term
+from foretell.frontends.python import escapes
 from foretell.frontends.python.bytecode import HANDLES
 from foretell.frontends.python.calls import is_quick, name_of
 from foretell.frontends.python.counting import Counted, as_counted
 from foretell.frontends.python.draws import drawn
 from foretell.frontends.python.lessons import Again
-from foretell.frontends.python.stand_ins import Call, TracedObject, arrays_in, mapped, record_of
+from foretell.frontends.python.numbers import as_python
+from foretell.frontends.python.stand_ins import Call, TracedObject, arrays_in, record_of
 from foretell.frontends.python.trace import MOST_STEPS, NEEDS_A_VALUE, TOO_LONG, OpenLoop, Refusal
 from foretell.frontends.python.watching import Findings, Reason, Watcher
 from foretell.ops.planning.python_steps import PYTHON_STEP
@@ -40,6 +46,8 @@ class Attempts(Findings):
     """Now or in an earlier trace."""
     at_the_middle: set[Hashable] = field(default_factory=set)
     shortens_lists: bool = False
+    uncounted: set[Hashable] = field(default_factory=set)
+    """Those that go through a long iterator, of which only the first item is taken."""
 
 
 class Explainer(Watcher):
@@ -66,11 +74,13 @@ class Explainer(Watcher):
         self._statements: dict[int, tuple[object, int]] = {}
         """By the depth of each open function, its line and the first serial number there."""
         self._steps_at_the_last = 0
+        self._loop_keys: dict[int, Hashable] = {}
 
     def count_step(self, count: int = 1) -> None:
         self.note_names()
         self._note_statements()
-        self.steps += count
+        is_lazy = self._frames and self._frames[-1].f_code.co_flags & CO_GENERATOR
+        self.steps += min(count, 1) if is_lazy else count  # few of its trips may be asked for
         if self.steps - self._steps_at_the_last > MOST_STEPS or self.steps > _MOST_STEPS_FOLLOWED:
             self._try_shorter()
             if self.steps > _MOST_STEPS_FOLLOWED:
@@ -157,8 +167,6 @@ class Explainer(Watcher):
         return Term(self._note("it depends on a result that is not known beforehand", ()), (), BOOL)
 
     def changed_in_a_region(self, container: Any, parts: list[Any]) -> None:
-        """What was made in the region cannot leave it. An object keeps its earlier attributes,
-        which are taken to be like the new ones."""
         if type(container) not in (list, dict):
             super().changed_in_a_region(container, parts)
         owner = self._owner_of(container)
@@ -171,20 +179,8 @@ class Explainer(Watcher):
         if owner is None:
             self._note(reason, new)
         if type(container) is list:
-            arrays = [x for x in arrays_in(new) if x.lazy.ndim and x.base is None]
-            self.listed_bytes += self.weight * sum(x.cells * x.lazy.itemsize for x in arrays)
-            container[:] = [x if id(x) in old else self._forgotten(x) for x in container]
-            return
-        before = dict(zip(parts[: len(parts) // 2], parts[len(parts) // 2 :], strict=True))
-        for key, value in [*container.items()]:
-            if key not in before and owner is not None and key in dir(owner.value):
-                del container[key]
-            elif id(value) not in old:
-                is_array = bool(arrays_in(before.get(key)))
-                container[key] = before[key] if is_array else self._forgotten(value)
-
-    def _forgotten(self, value: Any) -> Any:
-        return mapped(lambda x: self.unknown() if arrays_in(x) else x, value)
+            self.listed_bytes += self.weight * escapes.bytes_of(new)
+        escapes.forget(self, container, parts, owner)
 
     def _owner_of(self, attributes: Any) -> TracedObject | None:
         records = (record_of(x) for _, _, x in self._admitted.values())
@@ -193,6 +189,14 @@ class Explainer(Watcher):
 
     def items_of(self, loop: Hashable, source: Any) -> Any:
         counted, attempts = as_counted(source), self._attempts
+        self._loop_keys[len(self.open_loops)] = loop
+        if loop in attempts.uncounted and (items := [*islice(source, 1)]):
+            attempts.at_the_middle.add(loop)
+            attempts.refusals.setdefault(
+                loop, Reason(self.position(), "it goes through an iterator")
+            )
+            trips = as_python(cast(Term(self._hand_over(()), (), BOOL), INT))
+            return Counted(0, self.traced(Array(trips), int), 1, lambda _: items[0])
         is_long = type(source) in (list, tuple) and len(source) > _MOST_ITEMS_FOLLOWED
         if is_long and attempts.shortens_lists:
             counted = Counted(0, len(source), 1, source.__getitem__)
@@ -292,6 +296,13 @@ class Explainer(Watcher):
                 raise Again
         if not attempts.shortens_lists and any(x.key is None for x in self.open_loops):
             attempts.shortens_lists = True
+            raise Again
+        depths = [at for at, x in enumerate(self.open_loops) if x.key is None]
+        long = {
+            self._loop_keys[x] for x in depths if self._trips.get(x + 1, 0) > _MOST_ITEMS_FOLLOWED
+        }
+        if long - attempts.uncounted:
+            attempts.uncounted |= long
             raise Again
         if not self.lessons.passes_over_try and any(x.text == HANDLES for x in self.left):
             self.lessons.passes_over_try = True

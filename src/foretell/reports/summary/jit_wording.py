@@ -72,7 +72,9 @@ def _by_line(steps: Sequence[PythonStep]) -> list[Note]:
     lines: dict[tuple[str, int], tuple[PythonStep, dict[str, None]]] = {}
     for step in steps:
         _, reasons = lines.setdefault((step.span.source.name, step.span.line), (step, {}))
-        reasons.update(dict.fromkeys(step.reason.split("; ")))
+        for reason in step.reason.split("; "):
+            if not any(x.endswith(reason) for x in reasons):
+                reasons[reason] = None
     return [(step.span, "; ".join(reasons)) for _, (step, reasons) in sorted(lines.items())]
 
 

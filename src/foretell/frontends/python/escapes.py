@@ -1,0 +1,34 @@
+"""For `explain`: the arrays that a loop or a branch leaves in lists, dicts and attributes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from foretell.frontends.python.stand_ins import TracedObject, arrays_in, mapped
+from foretell.frontends.python.trace import Trace
+
+
+def forget(trace: Trace, container: Any, parts: list[Any], owner: TracedObject | None) -> None:
+    """They cannot leave their region, before which the container had those `parts`. An earlier
+    array in the same place stands in for one, and any other is unknown. `owner` is the object whose
+    attributes the container holds."""
+    old = {*map(id, parts)}
+
+    def forgotten(value: Any) -> Any:
+        return mapped(lambda x: trace.unknown() if arrays_in(x) else x, value)
+
+    if type(container) is list:
+        container[:] = [x if id(x) in old else forgotten(x) for x in container]
+        return
+    before = dict(zip(parts[: len(parts) // 2], parts[len(parts) // 2 :], strict=True))
+    for key, value in [*container.items()]:
+        if key not in before and owner is not None and key in dir(owner.value):
+            del container[key]
+        elif id(value) not in old:
+            container[key] = before[key] if arrays_in(before.get(key)) else forgotten(value)
+
+
+def bytes_of(values: Any) -> int:
+    """But for views and scalars."""
+    arrays = [x for x in arrays_in(values) if x.lazy.ndim and x.base is None]
+    return sum(x.cells * x.lazy.itemsize for x in arrays)
