@@ -425,3 +425,23 @@ def test_a_function_with_no_source_is_unrolled():
     scope = {}
     exec("def f(v):\n    for i in range(1, 12):\n        v[i] += v[i - 1]", scope)
     assert loops_in(agreeing(scope["f"], copies(V))) == 0
+
+
+def test_an_arm_that_holds_a_loop_is_not_computed_beforehand():
+    def first_above(v, least):
+        for at, x in enumerate(v):
+            if x > least:
+                return at
+        return -1
+
+    def hashed(v, w):
+        code, trips = 1, 0
+        while trips < 3:
+            trips += 1
+            if 0 <= v[1] < first_above(v, w[code % 5]):
+                code = (code * 3 + int(w[-1 - code % 5])) % 11
+        return code
+
+    jitted, v, w = ft.jit(hashed, fusion="never"), np.arange(5.0), np.arange(5.0)[::-1] - 1
+    assert jitted(v, w) == hashed(v, w)
+    assert jitted._whole.versions

@@ -39,7 +39,7 @@ class TwoArms:
 
     def __init__(self, trace: Trace, holds: Term, objects: Iterable[Any]) -> None:
         self._trace, self._holds, self._objects = trace, holds, [*objects]
-        self._before = trace.risky_steps, trace.array_steps
+        self._before = _dear_steps(trace)
         self._last_cheap_step = trace.steps + _MOST_STEPS_OF_BOTH_ARMS
         self._regions = [Region(trace, self._objects, trips=None)]
         self._values: list[Sequence[Any]] = []
@@ -66,7 +66,7 @@ class TwoArms:
                 except CannotJoinError as error:
                     self._trace.refuse(f"after a branch, {names[at]} {error}")
                     types[at] = joins.UNKNOWN
-        is_cheap = self._before == (self._trace.risky_steps, self._trace.array_steps)
+        is_cheap = self._before == _dear_steps(self._trace)
         is_cheap = is_cheap and joins.UNKNOWN not in types.values()
         is_cheap = is_cheap and self._trace.steps <= self._last_cheap_step
         pairs = [(at, self._paths[0][at], self._paths[1][at]) for at in types]
@@ -118,6 +118,10 @@ class TwoArms:
             ]
         )
         return values
+
+
+def _dear_steps(trace: Trace) -> tuple[int, ...]:
+    return trace.risky_steps, trace.array_steps, len(trace.controls)
 
 
 def _is_same(a: Any, b: Any) -> bool:

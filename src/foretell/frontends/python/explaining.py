@@ -93,29 +93,35 @@ def _as_one_plan(request: Request, findings: Findings) -> Plan | Reason:
                 if trace.was_refused or trace.has_lazy_arguments:
                     return Reason(findings.start, "")
                 candidate = Candidate(trace, result, request.settings)
+                call = _chosen(request, candidate)
             except (Again, Refusal, Exception) as error:
                 if trace.tries_otherwise(error):
                     continue
                 return Reason(trace.position_of(error), str(error) * isinstance(error, Refusal))
-            return _whole(request, trace, candidate, result)
+            return _whole(request, trace, candidate, result, call)
         finally:
             trace.release()
 
 
-def _whole(request: Request, trace: Watcher, candidate: Candidate, result: Any) -> Plan:
-    outline, graph = Outline(trace.findings.start, trace.names), candidate.graph
-    steps = trace.findings.steps + trace.steps
-    call = JitCall(traced_steps=steps, loops=_followed_loops(trace, outline))
+def _chosen(request: Request, candidate: Candidate) -> JitCall:
     try:
         prepared = candidate.prepared(request.name, at_once=True)
-        call = call._replace(calls=prepared.expected_calls, is_native=prepared.native is not None)
     except ResourceError:  # the forecast shows where
-        call = call._replace(calls=FEW_CALLS)
+        return JitCall(calls=FEW_CALLS)
     except NoGain:
-        with opened(trace.scope):
-            graph = graph if graph.roots else Graph([*map(_result_node, arrays_in(result))])
-        _require_work(request, graph.roots)
-        call = call._replace(why_no_plan=_NO_GAIN)
+        return JitCall(why_no_plan=_NO_GAIN)
+    return JitCall(calls=prepared.expected_calls, is_native=prepared.native is not None)
+
+
+def _whole(
+    request: Request, trace: Watcher, candidate: Candidate, result: Any, call: JitCall
+) -> Plan:
+    outline, graph = Outline(trace.findings.start, trace.names), candidate.graph
+    steps = trace.findings.steps + trace.steps
+    call = call._replace(traced_steps=steps, loops=_followed_loops(trace, outline))
+    with opened(trace.scope):
+        graph = graph if graph.roots else Graph([*map(_result_node, arrays_in(result))])
+    _require_work(request, graph.roots)
     trace.place(graph)
     lends = candidate.is_in_place or call.is_all_in_numpy
     return _reported(request, trace, graph, outline, call, lends=lends)
