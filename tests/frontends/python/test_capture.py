@@ -307,6 +307,18 @@ def test_an_argument_is_updated_where_it_lies(function):
     assert peak < cells.nbytes / 2
 
 
+def eliminate(a, k):
+    pivot = a[k] / a[k, k]
+    for i in range(len(a)):
+        if i != k:
+            a[i] -= a[i, k] * pivot
+
+
+def test_one_plan_serves_each_position_in_an_argument_that_changes():
+    jitted = agreeing(eliminate, *[copies(M, k) for k in range(8)])
+    assert len(plans_of(jitted)) == 2
+
+
 def uneven(a):
     for i in range(len(a)):
         a[i, :i] += a[i, 1 : min(i, 9) + 1]

@@ -1,4 +1,4 @@
-"""What earlier traces of one call have shown about its loops. A trace starts again to use it."""
+"""What earlier traces of one call have shown. A trace starts again to use it."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ class Lessons:
         """A captured loop may append to a list."""
         self.passes_over_try = False
         """Only `explain` may take it that nothing is raised, so as to capture the loops there."""
+        self.cuts_parts = True
+        """Guards may cut `X[i]` out of an argument, unless the function changes that."""
         self.types: dict[Hashable, dict[str, Any]] = {}
         """By loop and the types at its entry, those that its variables have in later trips."""
         self.steady: dict[Hashable, set[str]] = {}
