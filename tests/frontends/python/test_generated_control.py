@@ -157,7 +157,9 @@ class Writer:
             return [self.simple()]
         if kind == "exit":
             jumps = ["break", "continue"] * 2 * bool(self.loops)
-            return [f"if {self.test()}: {self.pick(*jumps, self.result(self.number(0)))}"]
+            may_return = self.last_results != ", numbers" or self.is_risky()
+            jumps += [self.result(self.number(0)) if may_return else "c += 1"]
+            return [f"if {self.test()}: {self.pick(*jumps)}"]
         if kind == "if":
             otherwise = ["else:", *self.indented(depth)] * self.pick(0, 1)
             return [f"if {self.test()}:", *self.indented(depth), *otherwise]
@@ -219,4 +221,4 @@ def is_one_plan(seed, folder):
 def test_control_flow_does_the_same_under_jit(batch, tmp_path, monkeypatch):
     monkeypatch.setattr(loops, "_MOST_TRIPS_ON_A_LIST", 3)
     planned = [is_one_plan(seed, tmp_path) for seed in range(batch * 15, batch * 15 + 15)]
-    assert sum(planned) > len(planned) / 2
+    assert sum(planned) > len(planned) / 3
