@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
+from foretell.frontends.python.trace import Trace
 from foretell.ir.blocks import For, While
 from tests.frontends.python.outcomes import assert_same, outcome, plans_of
 
@@ -457,3 +458,37 @@ def test_an_arm_that_holds_a_loop_is_not_computed_beforehand():
     jitted, v, w = ft.jit(hashed, fusion="never"), np.arange(5.0), np.arange(5.0)[::-1] - 1
     assert jitted(v, w) == hashed(v, w)
     assert jitted._whole.versions
+
+
+def sift(v, at=0):
+    largest = at
+    for child in (2 * at + 1, 2 * at + 2):
+        if child < len(v) and v[child] > v[largest]:
+            largest = child
+    if largest != at:
+        v[at], v[largest] = v[largest], v[at]
+        sift(v, largest)
+
+
+def shrinking(v):
+    v = np.tile(v, 20)
+    while len(v) > 1:
+        v = v[1:]
+        v[0] += 1
+    return v
+
+
+def on_a_table(v):
+    table = [[1] * 300 for _ in range(300)]
+    for i in range(300):
+        for j in range(1, 300):
+            table[i][j] += table[i][j - 1] % 7 + table[i - 1][j] % 5
+    return v * table[-1][-1]
+
+
+@pytest.mark.parametrize("function", [sift, shrinking, on_a_table])
+def test_code_that_suits_no_plan_is_given_up_early(function, monkeypatch):
+    steps, release = [], Trace.release
+    monkeypatch.setattr(Trace, "release", lambda x: (steps.append(x.steps), release(x)))
+    agreeing(function, copies(np.sort(V)))
+    assert 0 < sum(steps) < 3000

@@ -52,6 +52,8 @@ _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
 """Whether each divides."""
 _CELLS_FOR_A_STEP, _CELLS_FOR_A_NUMBER = 1024, 64
 """What a step of NumPy's, and one of Python's, costs at the least. It counts in a loop."""
+_DEEPEST_CHANGED_VIEW = 12
+"""A change is recorded again for each view between it and its owner."""
 _KEEPING_PATTERN = {*_SCALINGS, *SPARSE_UFUNC_METHODS, "abs", "neg", "power", "copy", "astype"}
 _TYPED_BY_DATA = ("nanquantile", "nanpercentile")
 _MAKING_DIAGONALS = ("diag", "diagflat", "eye", "identity")
@@ -218,6 +220,8 @@ def _check_change(trace: Trace, array: TracedArray, operands: list[TracedArray])
     trace.changes += 1
     owner, memory = array.owner, array.lazy._memory
     trace.overwritten.add(id(memory))
+    if array.depth > _DEEPEST_CHANGED_VIEW:
+        trace.stop("it changes a view at the end of a long chain of views")
     if not trace.kept.isdisjoint([id(memory), *(memory._kin or ())]):
         trace.stop(CHANGES_AN_ITEM)
     if not (array.kind is owner.kind is np.ndarray) or any(

@@ -59,6 +59,8 @@ _OPERATORS = frozenset(
     x for name in operator.__all__ if (x := vars(operator).get(f"__{name.strip('_')}__"))
 )
 _TRIPS_IN_A_STEP = 16
+_DEEPEST_RECURSION = 2
+"""Through loops and branches of the plan, where a trace would never come to an end."""
 _QUICK_PACKAGES = ("logging", "warnings", "time")
 
 
@@ -74,8 +76,7 @@ def call(trace: Trace, callee: StandIn, args: Sequence[Any], kwargs: Mapping[str
         return trace.admit(getattr(function, name), trace.guards.attribute(variable, name))
 
     if kind is FunctionType and is_followed(function):
-        trace.count_step()
-        return _with_stand_ins(trace, function, variable)(*args, **kwargs)
+        return _followed(trace, function, variable, args, kwargs)
     if kind is MethodType and is_followed(function.__func__):
         return member("__func__")(member("__self__"), *args, **kwargs)
     if issubclass(kind, partial):
@@ -93,6 +94,24 @@ def call(trace: Trace, callee: StandIn, args: Sequence[Any], kwargs: Mapping[str
     elif is_followed(inspect.getattr_static(kind, "__call__", None)):
         return trace.constant(kind).__call__(callee, *args, **kwargs)
     return trace.call_unknown(Call(function, args, kwargs))
+
+
+def _followed(
+    trace: Trace,
+    function: FunctionType,
+    variable: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    trace.count_step()
+    trace.open_calls.append((function.__code__, len(trace.regions)))
+    try:
+        depths = {depth for code, depth in trace.open_calls if code is function.__code__}
+        if len(depths) > _DEEPEST_RECURSION:
+            trace.stop("it calls itself in a loop, or where data decide")
+        return _with_stand_ins(trace, function, variable)(*args, **kwargs)
+    finally:
+        trace.open_calls.pop()
 
 
 def is_followed(function: Any) -> bool:

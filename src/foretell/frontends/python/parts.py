@@ -18,6 +18,8 @@ from foretell.settings import Settings
 from foretell.support.forks import NO_FORK
 
 _DEEPEST_HELPER = 8
+_MOST_MISSES = 64
+"""Of one part in one call, beyond the times that it ran as a plan."""
 
 Reader = Callable[[], tuple[Any, ...]]
 """Gives the values of some variables."""
@@ -122,7 +124,10 @@ class _Call:
         caller: _Call | None,
     ) -> None:
         self._owner, self._function, self._namespace = owner, function, namespace
-        self._switches, self._caller = switches, caller
+        self._lasting_switches, self._switches = switches, [*switches]
+        """Those for this call are also off where a part has too often had no plan."""
+        self._misses = [0] * len(switches)
+        self._caller = caller
         self._depth: int = caller._depth + 1 if caller else 0
         self._ready: dict[int, tuple[Any, ...]] = {}
         self._plans_run = 0
@@ -145,18 +150,27 @@ class _Call:
             function.plans[number] = _PartPlans(part, function.original, function.settings)
         result = function.plans[number].call(self._namespace, readers)
         if type(result) is Refused and not result.is_for_now:
-            self._switches[number] = False
+            self._switch_off(number)
             for at in range(number, number + function.plans[number].count * result.is_too_small):
                 covered = function.split.parts[at]
                 for inner in (at, *covered.inner) if covered else ():
-                    self._switches[inner] = False
+                    self._switch_off(inner)
         if result is DECLINED or type(result) is Refused:
+            self._count_miss(number)
             return False
         self._ready.update(enumerate(result, number))
-        self._count_plan()
+        self._count_plan(number)
         return True
 
-    def _count_plan(self) -> None:
+    def _switch_off(self, number: int) -> None:
+        self._switches[number] = self._lasting_switches[number] = False
+
+    def _count_miss(self, number: int) -> None:
+        self._misses[number] += 1
+        self._switches[number] &= self._misses[number] < _MOST_MISSES
+
+    def _count_plan(self, number: int) -> None:
+        self._misses[number] -= 1
         call: _Call | None = self
         while call is not None:
             call._plans_run += 1
@@ -170,7 +184,7 @@ class _Call:
             is_own = not is_installed(function.__code__) or package_of(function) == package
             if is_own and is_followed(function):
                 return partial(self._call_helper, number, callee)
-        self._switches[number] = False
+        self._switch_off(number)
         return callee
 
     def _call_helper(self, number: int, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -179,10 +193,11 @@ class _Call:
             helpers[number] = Versions(callee.__name__, self._function.settings)
         result = helpers[number].call(callee, args, kwargs)
         if result is DECLINED:
+            self._count_miss(number)
             return callee(*args, **kwargs)
         if type(result) is not Refused:
-            self._count_plan()
+            self._count_plan(number)
             return result
         result = self._owner.call(callee, args, kwargs, result, self)
-        self._switches[number] = self._plans_run > before
+        self._switches[number] = self._lasting_switches[number] = self._plans_run > before
         return result

@@ -19,6 +19,8 @@ from foretell.frontends.python.joins import Unbound
 from foretell.frontends.python.stand_ins import StandIn, TracedObject, record_of
 from foretell.frontends.python.trace import IMMUTABLE, Trace
 
+_MOST_OBJECTS = 2**15
+
 
 class Adopted(NamedTuple):
     owner: Holder
@@ -116,11 +118,14 @@ def _reachable(trace: Trace, objects: Iterable[Any]) -> list[Any]:
     """Those that have parts. The body runs once here, so it must leave them as they are."""
     found: dict[int, Any] = {}
     pending = [*objects]
+    reached = len(pending)
     while pending:
         value = pending.pop()
         if id(value) not in found and not isinstance(value, _WITHOUT_PARTS):
             found[id(value)] = value
-            pending += _parts(trace, value)
+            pending += (parts := [*_parts(trace, value)])
+            if (reached := reached + len(parts)) > _MOST_OBJECTS:
+                trace.stop("a loop or a branch uses a very large list or dict", is_final=True)
     return [*found.values()]
 
 

@@ -53,6 +53,11 @@ class TracedArray:
         return math.prod(side or 1 for side in self.lazy._term.shape)
 
     @property
+    def depth(self) -> int:
+        """The number of views from its owner to it."""
+        return 0 if self.base is None else self.base.depth + 1
+
+    @property
     def owner(self) -> TracedArray:
         array = self
         while array.base is not None:

@@ -34,6 +34,8 @@ from foretell.frontends.python.stand_ins import (
 from foretell.ir.info import DOUBLE, DTYPE_BYTES, EXACT_INTEGERS, INTEGER, array_info, matrix_info
 from foretell.support.lazy import sp
 
+MOST_VALUES = 4096
+"""From outside, and in the result. Each is spelled out in the generated code."""
 _MOST_ENTRIES = 1024
 MOST_STEPS = 1500
 """A longer trace takes longer to plan than it is likely to save."""
@@ -176,6 +178,8 @@ class Trace:
         self.controls: list[Node] = []
         self.other_names: dict[Node, Node] = {}
         """For each array that a loop only reads, from its node there to that before the loop."""
+        self.open_calls: list[tuple[Any, int]] = []
+        """The code of each, and the number of regions at its start."""
         self.open_loops: list[OpenLoop] = []
         self.is_outdated = False
         """It has learned a lesson. It goes on only to learn more."""
@@ -365,7 +369,8 @@ class Trace:
         if kind is slice:
             ends = ("start", "stop", "step")
             return slice(*[self.admit(getattr(value, x), f"{variable}.{x}") for x in ends])
-        copy = self._copy(value, variable) if _is_container(value) else None
+        has_room = len(self._by_variable) < MOST_VALUES
+        copy = self._copy(value, variable) if _is_container(value) and has_room else None
         return StandIn(self, TracedObject(value, variable)) if copy is None else copy
 
     def _copy(self, value: Any, variable: str) -> Any:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from foretell.frontends.arrays.nodes import Node, opened
 from foretell.frontends.python import attributes, calls, operators
 from foretell.frontends.python.lessons import Again
 from foretell.frontends.python.outcomes import Needed
-from foretell.frontends.python.stand_ins import StandIn
-from foretell.frontends.python.trace import MOST_STEPS, NEEDS_A_VALUE, TOO_LONG, Trace
+from foretell.frontends.python.stand_ins import StandIn, leaves
+from foretell.frontends.python.trace import MOST_STEPS, MOST_VALUES, NEEDS_A_VALUE, TOO_LONG, Trace
 
 
 class Tracer(Trace):
@@ -35,6 +36,8 @@ class Tracer(Trace):
             result = self.admit(function, "function")(*given, **options)
             if self.is_outdated:
                 raise Again
+            if [*islice(leaves(result), MOST_VALUES, MOST_VALUES + 1)]:
+                self.stop("its result is a very large list or dict", is_final=True)
             if changed := self.changed_copies():
                 reason = f"it changes a {type(changed[0]).__name__} that the caller can see"
                 self.give_up(reason, changed, takes_time=False)
