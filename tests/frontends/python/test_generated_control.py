@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
-from foretell.frontends.python import loops
+from foretell.frontends.python.capture import loops
 from tests.frontends.python.outcomes import assert_same, outcome
 from tests.support.seeds import seeds
 

@@ -110,7 +110,7 @@ class Jitted(Wrapper):
         The options are those of `Program.explain`, and `settings` replaces those given to `jit`.
         Its fields are keywords too, unless the function has a parameter of that name.
         """
-        from foretell.frontends.python.explaining import Request, explain
+        from foretell.frontends.python.explain.explaining import Request, explain
 
         own = _parameter_names(self._function)
         settings, kwargs = split_settings(settings or self._settings, kwargs, own)

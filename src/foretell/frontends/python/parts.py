@@ -8,10 +8,10 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from foretell.frontends.python import splitting
-from foretell.frontends.python.calls import is_followed, is_installed
 from foretell.frontends.python.guards import DECLINED
-from foretell.frontends.python.splitting import Part, Split
+from foretell.frontends.python.source import splitting
+from foretell.frontends.python.source.splitting import Part, Split
+from foretell.frontends.python.steps.calls import is_followed, is_installed
 from foretell.frontends.python.trace import package_of
 from foretell.frontends.python.versions import Refused, Versions, place_of
 from foretell.settings import Settings

@@ -13,10 +13,10 @@ from foretell.frontends.arrays.functions.axes import permuted
 from foretell.frontends.arrays.nodes import Node
 from foretell.frontends.arrays.terms import INT, Term
 from foretell.frontends.arrays.typed import call, delivered
+from foretell.frontends.python.capture.joins import tag_of
+from foretell.frontends.python.capture.lists import GrowingList, growing_list_in
+from foretell.frontends.python.capture.mixed_classes import classes_of, require_bound
 from foretell.frontends.python.guards import DECLINED
-from foretell.frontends.python.joins import tag_of
-from foretell.frontends.python.lists import GrowingList, growing_list_in
-from foretell.frontends.python.mixed_classes import classes_of, require_bound
 from foretell.frontends.python.numbers import PYTHON_KINDS
 from foretell.frontends.python.stand_ins import TracedArray, arrays_in, is_named_tuple, record_of
 from foretell.frontends.python.trace import IMMUTABLE, Trace, is_sparse_class, order_of

@@ -9,10 +9,10 @@ from itertools import islice
 from typing import Any
 
 from foretell.frontends.arrays.nodes import Node, opened
-from foretell.frontends.python import attributes, calls, operators
+from foretell.frontends.python.capture.outcomes import Needed
 from foretell.frontends.python.lessons import Again
-from foretell.frontends.python.outcomes import Needed
 from foretell.frontends.python.stand_ins import StandIn, leaves
+from foretell.frontends.python.steps import attributes, calls, operators
 from foretell.frontends.python.trace import MOST_STEPS, MOST_VALUES, NEEDS_A_VALUE, TOO_LONG, Trace
 
 

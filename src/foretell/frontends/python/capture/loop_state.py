@@ -8,15 +8,15 @@ from typing import Any
 from foretell.frontends.arrays.nodes import CARRIED, Control, Node, Scope, opened
 from foretell.frontends.arrays.terms import BOOL, Term
 from foretell.frontends.arrays.typed import delivered
-from foretell.frontends.python import joins, sharing
-from foretell.frontends.python.control_syntax import FLAGS, SKIPS, STOPS
-from foretell.frontends.python.joins import UNBOUND, CannotJoinError, Path, Types
-from foretell.frontends.python.lists import GrowingList
-from foretell.frontends.python.outcomes import outcomes_of
-from foretell.frontends.python.regions import Region
+from foretell.frontends.python.capture import joins, sharing
+from foretell.frontends.python.capture.joins import UNBOUND, CannotJoinError, Path, Types
+from foretell.frontends.python.capture.lists import GrowingList
+from foretell.frontends.python.capture.outcomes import outcomes_of
+from foretell.frontends.python.capture.regions import Region
+from foretell.frontends.python.capture.variables import Variables
+from foretell.frontends.python.source.control_flow import FLAGS, SKIPS, STOPS
 from foretell.frontends.python.stand_ins import TracedArray, Unknown, record_of
 from foretell.frontends.python.trace import Trace
-from foretell.frontends.python.variables import Variables
 
 _LONGEST_PERIOD = 4
 

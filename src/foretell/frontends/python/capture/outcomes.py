@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from foretell.frontends.arrays.nodes import ABSTRACT, CONTROL, OUTCOME, Control, Node
-from foretell.frontends.python.regions import Adopted
+from foretell.frontends.python.capture.regions import Adopted
 from foretell.frontends.python.trace import Trace
 from foretell.ir.hops import LITERAL
 

@@ -24,15 +24,15 @@ from foretell.frontends.arrays.nodes import (
 )
 from foretell.frontends.arrays.nodes import Region as Body
 from foretell.frontends.arrays.terms import INT, Line, Term
-from foretell.frontends.python import joins
-from foretell.frontends.python.branches import condition
-from foretell.frontends.python.control_syntax import STOPS
-from foretell.frontends.python.counting import Counted, as_counted
+from foretell.frontends.python.capture import joins
+from foretell.frontends.python.capture.branches import condition
+from foretell.frontends.python.capture.counting import Counted, as_counted
+from foretell.frontends.python.capture.loop_state import LoopState
+from foretell.frontends.python.capture.regions import Region
+from foretell.frontends.python.capture.variables import Variables
 from foretell.frontends.python.lessons import Again
-from foretell.frontends.python.loop_state import LoopState
-from foretell.frontends.python.regions import Region
+from foretell.frontends.python.source.control_flow import STOPS
 from foretell.frontends.python.trace import NEEDS_A_VALUE, OpenLoop, Trace
-from foretell.frontends.python.variables import Variables
 from foretell.ir.hops import LITERAL
 
 _GUESSED_TRIPS = 100

@@ -1,4 +1,4 @@
-"""What the code from `control_syntax` calls."""
+"""What the code from `control_flow` calls."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import numpy as np
 
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.elementwise import apply
-from foretell.frontends.python import branches, counting, joins, lists
-from foretell.frontends.python.branches import Branch, condition
-from foretell.frontends.python.control_syntax import Rewritten
-from foretell.frontends.python.loops import ForLoop, WhileLoop
+from foretell.frontends.python.capture import branches, counting, joins, lists
+from foretell.frontends.python.capture.branches import Branch, condition
+from foretell.frontends.python.capture.loops import ForLoop, WhileLoop
+from foretell.frontends.python.capture.variables import Variables
+from foretell.frontends.python.source.control_flow import Rewritten
 from foretell.frontends.python.stand_ins import TracedArray, leaves, record_of
 from foretell.frontends.python.trace import Trace
-from foretell.frontends.python.variables import Variables
 
 
 class Hooks:

@@ -17,10 +17,10 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import PARAMETER, Node, opened
 from foretell.frontends.arrays.positions import CodePosition
-from foretell.frontends.python.calls import is_installed
-from foretell.frontends.python.control_syntax import HOOKS, RESULT
 from foretell.frontends.python.lessons import Lessons
+from foretell.frontends.python.source.control_flow import HOOKS, RESULT
 from foretell.frontends.python.stand_ins import StandIn, TracedArray, TracedObject, record_of
+from foretell.frontends.python.steps.calls import is_installed
 from foretell.frontends.python.trace import OpenLoop, default_kind
 from foretell.frontends.python.tracer import Tracer
 from foretell.support.lazy import sp

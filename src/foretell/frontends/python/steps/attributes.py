@@ -19,10 +19,10 @@ import numpy as np
 from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.frontends.arrays.terms import INT, Term
-from foretell.frontends.python import mixed_classes, numbers
-from foretell.frontends.python.array_steps import Method, Property, described, record_step
-from foretell.frontends.python.bytecode import is_way_out
-from foretell.frontends.python.lists import GrowingList
+from foretell.frontends.python import numbers
+from foretell.frontends.python.capture import mixed_classes
+from foretell.frontends.python.capture.lists import GrowingList
+from foretell.frontends.python.source.bytecode import is_way_out
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -32,6 +32,7 @@ from foretell.frontends.python.stand_ins import (
     Wrapper,
     record_of,
 )
+from foretell.frontends.python.steps.array_steps import Method, Property, described, record_step
 from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_from_a_library
 
 _ABSENT = object()

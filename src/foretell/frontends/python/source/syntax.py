@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from foretell.frontends.python.bytecode import nested_code
+from foretell.frontends.python.source.bytecode import nested_code
 
 _Function = ast.FunctionDef | ast.Lambda
 _NAME = "_foretell_function"

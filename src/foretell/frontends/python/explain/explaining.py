@@ -20,13 +20,14 @@ from foretell.frontends.arrays.outline import Outline
 from foretell.frontends.arrays.positions import current_position, here
 from foretell.frontends.arrays.typed import delivered
 from foretell.frontends.exchange import to_value
-from foretell.frontends.python import splitting
+from foretell.frontends.python.capture.lists import growing_list_in
+from foretell.frontends.python.explain.part_gains import gains_of
+from foretell.frontends.python.explain.past_python import ENDS, Attempts, Explainer
+from foretell.frontends.python.explain.watching import Findings, Reason, Watcher
 from foretell.frontends.python.gain import FEW_CALLS, NoGain
 from foretell.frontends.python.lessons import Again
-from foretell.frontends.python.lists import growing_list_in
-from foretell.frontends.python.part_gains import gains_of
-from foretell.frontends.python.past_python import ENDS, Attempts, Explainer
 from foretell.frontends.python.plans import Candidate
+from foretell.frontends.python.source import splitting
 from foretell.frontends.python.stand_ins import (
     TracedArray,
     TracedObject,
@@ -36,7 +37,6 @@ from foretell.frontends.python.stand_ins import (
     record_of,
 )
 from foretell.frontends.python.trace import NEEDS_A_VALUE, TOO_LONG, Refusal
-from foretell.frontends.python.watching import Findings, Reason, Watcher
 from foretell.ops.values import ArrayValue
 from foretell.reports.calibrating import calibrate_once
 from foretell.reports.summary.jit_call import JitCall, PythonStep, UncapturedLoop

@@ -5,8 +5,8 @@ from __future__ import annotations
 from types import FrameType
 from typing import Any
 
-from foretell.frontends.python.control_syntax import Point
-from foretell.frontends.python.joins import UNBOUND
+from foretell.frontends.python.capture.joins import UNBOUND
+from foretell.frontends.python.source.control_flow import Point
 
 
 class Variables:

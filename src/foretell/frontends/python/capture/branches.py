@@ -10,14 +10,14 @@ from foretell.frontends.arrays.nodes import Control, Scope, current_scope, opene
 from foretell.frontends.arrays.nodes import Region as Arm
 from foretell.frontends.arrays.terms import Term
 from foretell.frontends.arrays.typed import delivered
-from foretell.frontends.python import joins, mixed_classes, sharing
-from foretell.frontends.python.joins import CannotJoinError, Path, Seen
+from foretell.frontends.python.capture import joins, mixed_classes, sharing
+from foretell.frontends.python.capture.joins import CannotJoinError, Path, Seen
+from foretell.frontends.python.capture.outcomes import outcomes_of
+from foretell.frontends.python.capture.regions import Region
+from foretell.frontends.python.capture.variables import Variables
 from foretell.frontends.python.numbers import truth_of
-from foretell.frontends.python.outcomes import outcomes_of
-from foretell.frontends.python.regions import Region
 from foretell.frontends.python.stand_ins import TracedArray, Unknown, record_of
 from foretell.frontends.python.trace import Trace
-from foretell.frontends.python.variables import Variables
 
 _MOST_STEPS_OF_BOTH_ARMS = 12
 

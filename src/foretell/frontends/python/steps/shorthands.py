@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.arrays.conversion import MOST_COPIED_CELLS
-from foretell.frontends.python import classes
 from foretell.frontends.python.stand_ins import (
     Call,
     TracedArray,
@@ -19,6 +18,7 @@ from foretell.frontends.python.stand_ins import (
     record_of,
     records_in,
 )
+from foretell.frontends.python.steps import classes
 from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_number
 
 _GRIDS, _JOINERS = (np.mgrid, np.ogrid), (np.r_, np.c_)

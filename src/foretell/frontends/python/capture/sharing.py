@@ -10,7 +10,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from foretell.frontends.arrays.views import Holder
-from foretell.frontends.python.regions import Region
+from foretell.frontends.python.capture.regions import Region
 from foretell.frontends.python.trace import CHANGES_AN_ITEM, Trace
 
 _SHARED = "a loop changes an array that may have another name"

@@ -18,7 +18,8 @@ from foretell.frontends.arrays.layouts import axis_order, has_order, packed
 from foretell.frontends.arrays.methods import SPARSE_UFUNC_METHODS
 from foretell.frontends.arrays.nodes import current_scope, next_serial
 from foretell.frontends.arrays.terms import Term
-from foretell.frontends.python import classes, joins, lengths, mixed_classes, numbers, risks
+from foretell.frontends.python import numbers, risks
+from foretell.frontends.python.capture import joins, mixed_classes
 from foretell.frontends.python.numbers import KIND_OF, PYTHON_KINDS
 from foretell.frontends.python.stand_ins import (
     WITHOUT_ASSIGNMENT,
@@ -35,6 +36,7 @@ from foretell.frontends.python.stand_ins import (
     record_of,
     records_in,
 )
+from foretell.frontends.python.steps import classes, lengths
 from foretell.frontends.python.trace import (
     CHANGES_AN_ITEM,
     IMMUTABLE,

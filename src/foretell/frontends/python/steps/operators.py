@@ -13,8 +13,6 @@ import numpy as np
 
 from foretell.frontends.arrays.evaluation import is_computable
 from foretell.frontends.arrays.graph import Graph
-from foretell.frontends.python import shorthands
-from foretell.frontends.python.array_steps import described, record_step, spelled, subscript
 from foretell.frontends.python.stand_ins import (
     Call,
     TracedArray,
@@ -26,6 +24,8 @@ from foretell.frontends.python.stand_ins import (
     record_of,
     records_in,
 )
+from foretell.frontends.python.steps import shorthands
+from foretell.frontends.python.steps.array_steps import described, record_step, spelled, subscript
 from foretell.frontends.python.trace import NEEDS_A_VALUE, Trace, is_number
 
 _TO_TEXT = (str, repr, format)

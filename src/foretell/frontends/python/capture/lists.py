@@ -15,8 +15,8 @@ from foretell.frontends.arrays.functions.axes import only_if
 from foretell.frontends.arrays.nodes import current_scope, opened
 from foretell.frontends.arrays.terms import INT, PACKED, Term
 from foretell.frontends.arrays.typed import integer
-from foretell.frontends.python import joins
-from foretell.frontends.python.joins import CannotJoinError, Seen, Type
+from foretell.frontends.python.capture import joins
+from foretell.frontends.python.capture.joins import CannotJoinError, Seen, Type
 from foretell.frontends.python.numbers import as_python
 from foretell.frontends.python.stand_ins import (
     Simulated,

@@ -18,13 +18,12 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.arrays.positions import caller
-from foretell.frontends.python import branches, classes, mixed_classes, numbers, numpy_calls
-from foretell.frontends.python.array_steps import described, record_step
-from foretell.frontends.python.bytecode import is_way_out, read_code
-from foretell.frontends.python.capture import Hooks
-from foretell.frontends.python.control_syntax import HOOKS, rewritten
-from foretell.frontends.python.lists import growing_list_in
-from foretell.frontends.python.operators import on_numbers
+from foretell.frontends.python import numbers
+from foretell.frontends.python.capture import branches, mixed_classes
+from foretell.frontends.python.capture.hooks import Hooks
+from foretell.frontends.python.capture.lists import growing_list_in
+from foretell.frontends.python.source.bytecode import is_way_out, read_code
+from foretell.frontends.python.source.control_flow import HOOKS, rewritten
 from foretell.frontends.python.stand_ins import (
     Call,
     Simulated,
@@ -40,6 +39,9 @@ from foretell.frontends.python.stand_ins import (
     record_of,
     records_in,
 )
+from foretell.frontends.python.steps import classes, numpy_calls
+from foretell.frontends.python.steps.array_steps import described, record_step
+from foretell.frontends.python.steps.operators import on_numbers
 from foretell.frontends.python.trace import (
     NEEDS_A_VALUE,
     Trace,

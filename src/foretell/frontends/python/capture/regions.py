@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from foretell.frontends.arrays.nodes import CARRIED, Node, Scope, current_scope, make_current
 from foretell.frontends.arrays.terms import Term
 from foretell.frontends.arrays.views import Holder
-from foretell.frontends.python.joins import Unbound
+from foretell.frontends.python.capture.joins import Unbound
 from foretell.frontends.python.stand_ins import StandIn, TracedObject, record_of
 from foretell.frontends.python.trace import IMMUTABLE, Trace
 

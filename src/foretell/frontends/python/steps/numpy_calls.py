@@ -17,10 +17,7 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.conversion import MOST_COPIED_CELLS, term_of
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.protocols import call_function
-from foretell.frontends.python import classes, shorthands
-from foretell.frontends.python.array_steps import Method, obstacle_in, record_step
-from foretell.frontends.python.lists import growing_list_in
-from foretell.frontends.python.operators import on_numbers
+from foretell.frontends.python.capture.lists import growing_list_in
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -33,6 +30,9 @@ from foretell.frontends.python.stand_ins import (
     record_of,
     records_in,
 )
+from foretell.frontends.python.steps import classes, shorthands
+from foretell.frontends.python.steps.array_steps import Method, obstacle_in, record_step
+from foretell.frontends.python.steps.operators import on_numbers
 from foretell.frontends.python.trace import IMMUTABLE, NEEDS_A_VALUE, Trace, is_number
 
 _MOST_CELLS_MADE_AT_ONCE = 4096

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from foretell.frontends.python.joins import Unbound
+from foretell.frontends.python.capture.joins import Unbound
 from foretell.frontends.python.stand_ins import TracedArray, TracedNumber, record_of
 from foretell.frontends.python.trace import Trace
 

@@ -1,4 +1,4 @@
-"""Rewrites a function's control flow into calls of `capture`, which may make it part of a plan.
+"""Rewrites a function's control flow into calls of `hooks`, which may make it part of a plan.
 
 A body stays where it is. The calls around it say whether it runs, and set the variables that it
 assigns. `break`, `continue` and `return` become flags, which guard the statements after them.
@@ -15,11 +15,11 @@ from types import CodeType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from foretell.frontends.python import syntax
-from foretell.frontends.python.bytecode import nested_code
-from foretell.frontends.python.list_syntax import Comprehensions, growing_in
-from foretell.frontends.python.liveness import Liveness, Names, assigned, own_nodes, reads
-from foretell.frontends.python.syntax import filled, statements
+from foretell.frontends.python.source import syntax
+from foretell.frontends.python.source.bytecode import nested_code
+from foretell.frontends.python.source.growing_lists import Comprehensions, growing_in
+from foretell.frontends.python.source.liveness import Liveness, Names, assigned, own_nodes, reads
+from foretell.frontends.python.source.syntax import filled, statements
 
 HOOKS = "_foretell"
 """The global by which the rewritten code reaches them."""

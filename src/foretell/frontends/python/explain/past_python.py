@@ -19,16 +19,16 @@ from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.nodes import Node, Scope, current_scope, next_serial, node
 from foretell.frontends.arrays.positions import CodePosition
 from foretell.frontends.arrays.terms import BOOL, INT, Term
-from foretell.frontends.python import escapes
-from foretell.frontends.python.bytecode import HANDLES
-from foretell.frontends.python.calls import is_quick, name_of
-from foretell.frontends.python.counting import Counted, as_counted
-from foretell.frontends.python.draws import drawn
+from foretell.frontends.python.capture.counting import Counted, as_counted
+from foretell.frontends.python.explain import escapes
+from foretell.frontends.python.explain.draws import drawn
+from foretell.frontends.python.explain.watching import Findings, Reason, Watcher
 from foretell.frontends.python.lessons import Again
 from foretell.frontends.python.numbers import as_python
+from foretell.frontends.python.source.bytecode import HANDLES
 from foretell.frontends.python.stand_ins import Call, TracedObject, arrays_in, record_of
+from foretell.frontends.python.steps.calls import is_quick, name_of
 from foretell.frontends.python.trace import MOST_STEPS, NEEDS_A_VALUE, TOO_LONG, OpenLoop, Refusal
-from foretell.frontends.python.watching import Findings, Reason, Watcher
 from foretell.ops.planning.python_steps import PYTHON_STEP
 
 ENDS = ", and the forecast ends here"

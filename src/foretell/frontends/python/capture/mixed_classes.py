@@ -12,8 +12,8 @@ import numpy as np
 from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.terms import Term
-from foretell.frontends.python import joins
-from foretell.frontends.python.joins import Seen, Type, Unbound, tag_of
+from foretell.frontends.python.capture import joins
+from foretell.frontends.python.capture.joins import Seen, Type, Unbound, tag_of
 from foretell.frontends.python.numbers import either
 from foretell.frontends.python.stand_ins import (
     Call,

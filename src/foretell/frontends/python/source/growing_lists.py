@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 from copy import deepcopy
 
-from foretell.frontends.python.liveness import SCOPES, Names, assigned, own_nodes, reads
-from foretell.frontends.python.syntax import filled, statements
+from foretell.frontends.python.source.liveness import SCOPES, Names, assigned, own_nodes, reads
+from foretell.frontends.python.source.syntax import filled, statements
 
 _Comprehension = ast.ListComp | ast.GeneratorExp
 

@@ -20,9 +20,9 @@ from copy import deepcopy
 from types import CodeType
 from typing import NamedTuple, TypeVar
 
-from foretell.frontends.python import syntax
-from foretell.frontends.python.bytecode import nested_code
-from foretell.frontends.python.liveness import SCOPES, Liveness, assigned, own_nodes, reads
+from foretell.frontends.python.source import syntax
+from foretell.frontends.python.source.bytecode import nested_code
+from foretell.frontends.python.source.liveness import SCOPES, Liveness, assigned, own_nodes, reads
 
 HOOKS = ON, READY, RUN, HELPER = tuple(f"_foretell_{x}" for x in ("on", "ready", "run", "helper"))
 _RESULT = "_foretell_result"

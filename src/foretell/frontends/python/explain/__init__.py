@@ -1,0 +1,1 @@
+"""`explain` of a jitted function. `explaining` is the way in."""

@@ -1,0 +1,1 @@
+"""Reads a function's code, and rewrites its syntax tree."""

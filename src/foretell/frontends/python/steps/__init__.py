@@ -1,0 +1,1 @@
+"""What each thing that a function does to a stand-in means for its trace."""
