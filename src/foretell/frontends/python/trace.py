@@ -178,6 +178,7 @@ class Trace:
         self.controls: list[Node] = []
         self.other_names: dict[Node, Node] = {}
         """For each array that a loop only reads, from its node there to that before the loop."""
+        self.recursive_calls = 0
         self.open_calls: list[tuple[Any, int]] = []
         """The code of each, and the number of regions at its start."""
         self.open_loops: list[OpenLoop] = []

@@ -23,6 +23,8 @@ _MOST_VERSIONS = 64
 _MOST_REFUSALS = 256
 _EAGER_TRACES = 8
 """Code that keeps meeting new shapes may be called only once with each."""
+_STEPS_TRACED_AGAIN = 200
+"""Past these, a part of a function must miss once for each step before it is traced again."""
 _CELLS_THAT_REPAY_A_TRACE = 2**20
 _ENTRIES_LOOKED_AT = 16
 
@@ -62,6 +64,8 @@ class Versions:
         self._refusals: dict[object, Refused] = {}
         self._for_now = Refused(is_for_now=True)
         self._traces = self._misses = 0
+        self._steps_again = 0
+        """Those of all traces but the first."""
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """The function's result, or else a `Refused` or DECLINED, with nothing changed."""
@@ -88,9 +92,12 @@ class Versions:
 
     def _is_due(self, args: Any) -> bool:
         """After the first few, small calls are traced at ever longer intervals."""
-        if self._traces < _EAGER_TRACES:
+        is_costly = not self._is_whole_function and self._steps_again > _STEPS_TRACED_AGAIN
+        if self._traces < _EAGER_TRACES and not is_costly:
             return True
         self._misses += 1
+        if is_costly and self._misses < self._steps_again and self.settings.memory is None:
+            return False
         is_large = self._is_whole_function and _cells(args) >= _CELLS_THAT_REPAY_A_TRACE
         return is_large or self.settings.memory is not None or self._misses.bit_count() == 1
 
@@ -131,6 +138,7 @@ class Versions:
                     return Refused(_lines(error.__traceback__))
                 history, lessons = None, Lessons()  # it may succeed with constants in their place
             finally:
+                self._steps_again += trace.steps * (self._traces > 1)
                 trace.release()
 
 

@@ -63,6 +63,7 @@ _OPERATORS = frozenset(
 _TRIPS_IN_A_STEP = 16
 _DEEPEST_RECURSION = 2
 """Through loops and branches of the plan, where a trace would never come to an end."""
+_MOST_RECURSIVE_CALLS = 64
 _QUICK_PACKAGES = ("logging", "warnings", "time")
 
 
@@ -106,11 +107,14 @@ def _followed(
     kwargs: Mapping[str, Any],
 ) -> Any:
     trace.count_step()
+    earlier = {depth for code, depth in trace.open_calls if code is function.__code__}
+    if len(earlier | {len(trace.regions)}) > _DEEPEST_RECURSION:
+        trace.stop("it calls itself in a loop, or where data decide")
+    trace.recursive_calls += bool(earlier)
+    if trace.recursive_calls > _MOST_RECURSIVE_CALLS:
+        trace.stop("it calls itself many times", is_final=True)
     trace.open_calls.append((function.__code__, len(trace.regions)))
     try:
-        depths = {depth for code, depth in trace.open_calls if code is function.__code__}
-        if len(depths) > _DEEPEST_RECURSION:
-            trace.stop("it calls itself in a loop, or where data decide")
         return _with_stand_ins(trace, function, variable)(*args, **kwargs)
     finally:
         trace.open_calls.pop()
