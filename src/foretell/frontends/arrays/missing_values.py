@@ -44,12 +44,13 @@ def _remedy() -> str:
         called = outer
     if library := _library_of(called):
         return _IN_A_LIBRARY.format(library)
-    instruction = dis.opname[user.f_code.co_code[user.f_lasti]]
+    instruction = [x for x in dis.get_instructions(user.f_code) if x.offset <= user.f_lasti][-1]
     is_ours = called.f_globals["__name__"].startswith("foretell.")
     method = called.f_code.co_name if is_ours else "__array__"
-    if method != "__index__" and instruction in ("STORE_SUBSCR", "STORE_SLICE"):
+    if method != "__index__" and instruction.opname in ("STORE_SUBSCR", "STORE_SLICE"):
         return _INTO_NUMPY
-    if method == "__array__" and instruction == "BINARY_SUBSCR":
+    is_index = instruction.opname == "BINARY_SUBSCR" or instruction.argrepr == "[]"  # from 3.14 on
+    if method == "__array__" and is_index:
         return _AS_AN_INDEX
     return _BY_METHOD.get(method, _AS_A_NUMBER)
 

@@ -195,12 +195,11 @@ def is_named_tuple(kind: type) -> bool:
     """One with methods of its own is not, as their code would run unseen."""
     if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
         return False
-    methods = [x for x in vars(kind).values() if callable(x) or hasattr(x, "__get__")]
-    return len(methods) == len(kind._fields) + _METHODS_OF_A_NAMED_TUPLE
+    methods = {name for name, x in vars(kind).items() if callable(x) or hasattr(x, "__get__")}
+    return methods - {*kind._fields} <= _NAMES_IN_A_NAMED_TUPLE
 
 
-_METHODS_OF_A_NAMED_TUPLE = sum(callable(x) or hasattr(x, "__get__") for x in vars(Call).values())
-_METHODS_OF_A_NAMED_TUPLE -= len(Call._fields)
+_NAMES_IN_A_NAMED_TUPLE = {*vars(Call)} - {*Call._fields}
 
 
 def leaves(tree: Any) -> Iterator[Any]:

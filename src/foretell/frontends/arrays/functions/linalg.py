@@ -227,8 +227,9 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
         raise axes.fault("`rtol` and `rcond` can't be both set.")
     else:
         rcond = _rounding(stack, array_of(a).dtype) if rtol is None else rtol
-    if 0 in stack.shape[-2:]:  # NumPy then keeps even an integer dtype
-        return _swapped(array_of(a))
+    if 0 in stack.shape[-2:]:  # some versions of NumPy then keep even an integer dtype
+        given = array_of(a)
+        return cast(_swapped(given), np.linalg.pinv(np.empty((0, 0), given.dtype)).dtype)
     if not (hermitian or array_of(rcond).shape):
         return call(lapack.PINV, stack, _cutoff(rcond))
     if hermitian:
