@@ -60,7 +60,7 @@ def test_sparsity_follows_the_operators():
 )
 def test_trips(loop, trips):
     blocks = compiled(f"i = 0\nx = time()\n{loop}").plan.blocks()
-    assert [block.trips for block in blocks if isinstance(block, For | While)] == [trips]
+    assert [x.trips for x in blocks if isinstance(x, For | While)] == [(*trips, False)]
 
 
 def test_nested_loops_settle_without_exponential_work():

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -245,7 +246,10 @@ def test_what_random_steps_let_out_does_not_depend_on_the_order_of_the_rows(tmp_
 
     operands = [ref(1), ref(1), ref(2), ref(3), 1, 2, -2, 0.5, None, True, {"fill": [1, 3, 2.0]}]
     steps = []
-    for name in chance.choices(sorted(permitted()), k=5000):
+    typed = [x for x in sorted(permitted()) if re.fullmatch(r"<\w+( (bool|[a-z]+\d+))+>", x)]
+    others = sorted({*permitted()} - {*typed})
+    names = [*chance.choices(others, k=5000), *chance.choices(typed, k=500)]
+    for name in chance.sample(names, len(names)):
         given = chance.choices(operands, k=len(permitted()[name].parameters))
         steps.append(running(name, *given, name=chance.choice([2, None])) | {"in": given})
     np.save(tmp_path / "first.npy", cells)

@@ -96,7 +96,7 @@ def _in_terms(summary: Summary, steps: Collection[Step], start: float = 0.0) -> 
 
 
 def notable_changes(summary: Summary) -> list[Note]:
-    least = _LEAST_SHARE * (summary.forecast.seconds or 0)
+    least = _LEAST_SHARE * (summary.seconds_of_later_calls or summary.forecast.seconds or 0)
     return [
         (
             x.span,
