@@ -106,3 +106,12 @@ def test_the_lines_of_a_recursion_are_not_counted():
 def test_trips_that_follow_from_a_bound_are_a_limit():
     text = "K = removeEmpty(target=X, margin='rows')\nfor (i in 1:nrow(K)) print(sum(K * i))"
     assert "≤ 1,250,000" in str(plan_of(GIGABYTE + text))
+
+
+def test_the_bound_counts_what_blas_packs_of_a_tall_factor():
+    def bound(columns):
+        program = ft.compile("Y = A %*% W", inputs={"A": tall, "W": columns}, outputs=["Y"])
+        return program.explain(fusion="never", threads=2).peak_bytes_bound
+
+    tall = ft.placeholder((40_000, 900))
+    assert bound(ft.placeholder((900, 2))) - bound(ft.placeholder((900, 1))) > 6e7

@@ -28,6 +28,7 @@ _BY_ELEMENT = (Role.ELEMENTWISE, Role.CAST)
 _DEEPEST_SECOND_TRIP = 2
 _MOST_WALKS_OF_A_FUNCTION = 4
 _BLAS_PANEL_BYTES = 2.5e6
+_BLAS_BUFFER_BYTES, _BLAS_PACKED_ROW_BYTES = 2**25, 3072
 """For each thread."""
 
 
@@ -193,6 +194,9 @@ class Footprint:
                 (x.info.bytes for x in instruction.operands if x.info.has_cells), default=0
             )
             self.heap.keep("BLAS", min(packed, _BLAS_PANEL_BYTES * self._machine.threads))
+            if self._at_worst and self._machine.threads > 1:
+                most = _BLAS_BUFFER_BYTES * self._machine.threads
+                self.heap.keep("BLAS", min(_packed_rows(instruction), most))
 
     def _loop(self, loop: For | While, values: _Values) -> None:
         never_runs = isinstance(loop, While) and loop.never_runs
@@ -294,3 +298,11 @@ def _larger_of(first: _Values, second: _Values) -> _Values:
 
 def _size(buffers: _Held) -> float:
     return sum(buffer.size for buffer in buffers)
+
+
+def _packed_rows(step: Instruction) -> float:
+    """On several threads, OpenBLAS copies the start of every row of a product's left factor."""
+    factors = [x.info for x in step.operands if x.info.has_cells]
+    if len(factors) != 2 or any(x.sparse or 1 in (x.rows.high, x.cols.high) for x in factors):
+        return 0.0
+    return min(factors[0].bytes, factors[0].rows.high * _BLAS_PACKED_ROW_BYTES)
