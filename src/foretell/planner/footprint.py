@@ -305,4 +305,4 @@ def _packed_rows(step: Instruction) -> float:
     factors = [x.info for x in step.operands if x.info.has_cells]
     if len(factors) != 2 or any(x.sparse or 1 in (x.rows.high, x.cols.high) for x in factors):
         return 0.0
-    return min(factors[0].bytes, factors[0].rows.high * _BLAS_PACKED_ROW_BYTES)
+    return min(factors[0].bytes, (factors[0].rows.high or math.inf) * _BLAS_PACKED_ROW_BYTES)
