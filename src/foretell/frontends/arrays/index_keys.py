@@ -12,7 +12,6 @@ from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import (
     BOOL,
     INT,
-    Line,
     Term,
     differ,
     shape_text,
@@ -169,7 +168,7 @@ def window_length(part: slice, size: int | None) -> int | None:
     start, stop = part.start, part.stop
     if size is None or not (start and stop) or part.step:
         return None
-    a, b = (x.line or Line(x.node, 1, 0) for x in (start, stop))
+    a, b = start.as_line, stop.as_line
     is_within = start.bounds[0] >= 0 and stop.bounds[1] <= size
     is_parallel = a.variable is b.variable and a.slope == b.slope
     return b.offset - a.offset if is_within and is_parallel and b.offset > a.offset else None

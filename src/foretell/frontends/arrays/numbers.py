@@ -103,7 +103,7 @@ def _limits(name: str, terms: Sequence[Term], dtype: np.dtype[Any]) -> Bounds | 
 def _line(name: str, terms: Sequence[Term]) -> Line | None:
     if name not in ("add", "subtract", "multiply"):
         return None
-    a, b = (x.line or Line(x.node, 1, 0) for x in terms)
+    a, b = (x.as_line for x in terms)
     if name == "multiply":
         a, b = (a, b) if b.variable is None else (b, a)
         return None if b.variable else Line(a.variable, a.slope * b.offset, a.offset * b.offset)

@@ -72,6 +72,11 @@ class Term(NamedTuple):
         return self.line.offset if self.line and self.line.variable is None else None
 
     @property
+    def as_line(self) -> Line:
+        """An integer that follows no other is its own variable."""
+        return self.line or Line(self.node, 1, 0)
+
+    @property
     def bounds(self) -> tuple[int, int]:
         """Of an integer."""
         if self.limits is not None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from foretell.frontends.arrays.index_keys import axes_used, constant_slice, parse_key
 from foretell.frontends.arrays.nodes import NUMBER, Node
-from foretell.frontends.arrays.terms import BOOL, Line, Term
+from foretell.frontends.arrays.terms import BOOL, Line
 from foretell.frontends.python.stand_ins import WITHOUT_ASSIGNMENT, Call, TracedArray, record_of
 from foretell.ir.hops import LITERAL
 
@@ -117,17 +117,13 @@ def _sliced(part: slice, side: Hashable) -> Hashable:
     if part.step or not (
         type(side) is int and is_from_the_front and (stop is None or stop.bounds[1] <= side)
     ):
-        return side, *[x and _line(x) for x in (start, stop, part.step)]
-    first = _line(start) if start else Line(None, 0, 0)
-    last = _line(stop) if stop else Line(None, 0, side)
+        return side, *[x and x.as_line for x in (start, stop, part.step)]
+    first = start.as_line if start else Line(None, 0, 0)
+    last = stop.as_line if stop else Line(None, 0, side)
     slopes = Counter({last.variable: last.slope})
     slopes.subtract({first.variable: first.slope})
     varying, offset = frozenset(x for x in slopes.items() if all(x)), last.offset - first.offset
     return (varying, offset) if varying else max(0, offset)
-
-
-def _line(end: Term) -> Line:
-    return end.line or Line(end.node, 1, 0)
 
 
 def _form(node: Node, depth: int) -> Hashable:
