@@ -89,14 +89,6 @@ def test_the_number_of_threads_does_not_change_a_bit(text):
         np.testing.assert_array_equal(as_dense(first), as_dense(second))
 
 
-@pytest.mark.usefixtures("no_fallback")
-def test_a_driver_that_is_streamed(monkeypatch):
-    monkeypatch.setattr(launch, "_FEWEST_ENTRIES_STREAMED", 1)
-    inputs = example()
-    cplan, names = planned("a = X %*% v", inputs, "a")
-    assert_agrees(cplan, [inputs[name] for name in names])
-
-
 @pytest.mark.parametrize("text", [NARROW, WIDE], ids=["narrow", "wide"])
 def test_any_operand_may_come_in_the_other_format(text):
     inputs = example()

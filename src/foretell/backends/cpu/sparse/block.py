@@ -9,9 +9,6 @@ from typing import NamedTuple, TypeVar
 from foretell.backends.cpu.assembly import CELL, Assembly, Index
 from foretell.backends.cpu.lanes import Lanes, Mask, bits_of
 
-LONGEST_STREAMED_ROW = 16
-
-_ENTRIES_STREAMED_AHEAD = 256
 _Result = TypeVar("_Result", Lanes, None)
 
 
@@ -29,18 +26,8 @@ class Pattern(NamedTuple):
     def column_of(self, entry: Index) -> str:
         return self._load(self.columns, entry)
 
-    def stream(self, values: str, entry: Index) -> None:
-        """Fetches a short row's worth of later entries, past the outer caches.
-
-        These are read once, and would push out the dense operands that are read at random.
-        """
-        code = self.code
-        ahead = code.add(entry, _ENTRIES_STREAMED_AHEAD)
-        lines = (0, LONGEST_STREAMED_ROW // 2)
-        pointers = [code.advance(values, code.add(ahead, offset)) for offset in lines]
-        read, no_reuse, data = ("i32", 0), ("i32", 0), ("i32", 1)
-        for pointer in (*pointers, self._address(self.columns, ahead)):
-            code.call("void", "llvm.prefetch.p0", ("ptr", pointer), read, no_reuse, data)
+    def prefetch_column(self, entry: Index) -> None:
+        self.code.prefetch(self._address(self.columns, entry))
 
     def moved(self, rows: Index, entries: Index) -> Pattern:
         return self._replace(

@@ -37,8 +37,6 @@ class Target(NamedTuple):
 
     vector_width: int
     index_bits: int = 32
-    streams: bool = False
-    """The driver has short rows, and is too large to stay in the cache."""
 
 
 class Header(NamedTuple):
@@ -183,7 +181,7 @@ class _Blocks(NamedTuple):
 
     def _loops(self, block: Block) -> None:
         lanes = self.target.vector_width
-        row_loops = RowLoops(self.schedule, block, lanes, streams=self.target.streams)
+        row_loops = RowLoops(self.schedule, block, lanes)
         for number, loop in enumerate(self.schedule.loops, 1):
             self.pattern.code.do(f"; loop {number}")
             if self.schedule.steps[loop[0]].action in MAPPED:

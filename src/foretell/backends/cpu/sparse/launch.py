@@ -12,7 +12,6 @@ from foretell.backends.cpu import jit
 from foretell.backends.cpu.assembly import Source
 from foretell.backends.cpu.pool import POOL
 from foretell.backends.cpu.sparse import codegen
-from foretell.backends.cpu.sparse.block import LONGEST_STREAMED_ROW
 from foretell.backends.cpu.sparse.operands import Operands, transpose
 from foretell.backends.cpu.sparse.row_loops import VECTORS_IN_A_TILE
 from foretell.backends.cpu.sparse.steps import Schedule, schedule_of
@@ -29,7 +28,6 @@ from foretell.ops.values import Dense, Sparse, Value
 from foretell.support.lazy import np
 
 _MOST_KERNELS_CACHED = 512
-_FEWEST_ENTRIES_STREAMED = 3_000_000
 _LINE_BYTES = codegen.TOTAL_STRIDE * CELL_BYTES
 
 _Masks = tuple[tuple[int, int], ...]
@@ -42,7 +40,7 @@ class _Variant(NamedTuple):
 
 
 def sparse_kernel_source(cplan: CPlan, vector_width: int) -> str:
-    """For the usual operands: 32-bit indices, no streaming and no computed masks."""
+    """For the usual operands: 32-bit indices and no computed masks."""
     transposed_nodes(cplan)
     return codegen.generate(schedule_of(cplan, {}), codegen.Target(vector_width)).text
 
@@ -95,8 +93,7 @@ class SparseLauncher:
         index_type = np.int32 if narrow else np.int64
         row_starts = np.ascontiguousarray(driver.indptr, index_type)
         entry_columns = np.ascontiguousarray(driver.indices, index_type)
-        streams = _FEWEST_ENTRIES_STREAMED <= driver.nnz <= LONGEST_STREAMED_ROW * len(row_starts)
-        target = codegen.Target(self._vector_width, 32 if narrow else 64, bool(streams))
+        target = codegen.Target(self._vector_width, 32 if narrow else 64)
         schedule, native, block = self._variant(target, masks)
 
         threads, columns, entries = (

@@ -19,6 +19,8 @@ from foretell.kernels.sparse_shapes import COLUMNS, ENTRIES, NUMBERS
 from foretell.ops.fusion_roles import Cell
 
 _ALIGNMENT = ("i32", 8)
+_ENTRIES_PREFETCHED_AHEAD = 512
+_CELLS_IN_A_LINE = 8
 
 
 class MapLoop:
@@ -58,6 +60,8 @@ class MapLoop:
             vector = _Vector(self._block, lanes, first, difference(code, self._cells, first))
             for at in streamed:
                 values[at] = vector.load(pointers[at])
+                if at in self._schedule.operands:
+                    vector.prefetch(pointers[at])
             for at in self._loop:
                 if at in self._totals:
                     term = values[self._steps[at].node.inputs[0]]
@@ -109,6 +113,14 @@ class _Vector:
 
         return either(code, self._whole, lambda: Lanes.load(code, self._lanes, pointer), masked)
 
+    def prefetch(self, array: str) -> None:
+        """The CPU's own prefetcher falls behind among random reads and between a block's loops."""
+        for lane in range(0, self._lanes, _CELLS_IN_A_LINE):
+            self._code.prefetch(self._code.advance(array, self._ahead(lane)))
+
+    def _ahead(self, lane: int) -> Index:
+        return self._code.add(self._first, _ENTRIES_PREFETCHED_AHEAD + lane)
+
     def store(self, value: Lanes, array: str, *, padded: bool) -> None:
         code = self._code
         pointer = code.advance(array, self._first)
@@ -126,6 +138,7 @@ class _Vector:
     def pick(self, vector: str) -> Lanes:
         """By single loads, which many CPUs do faster than their own gather instruction."""
         code, block = self._code, self._block
+        block.pattern.prefetch_column(self._ahead(0))
 
         def picked(last: Index | None) -> Lanes:
             result = self._zero

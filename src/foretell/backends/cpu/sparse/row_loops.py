@@ -26,15 +26,11 @@ _Piece = tuple[int, int]
 
 
 class RowLoops:
-    def __init__(
-        self, schedule: Schedule, block: Block, vector_width: int, *, streams: bool
-    ) -> None:
+    def __init__(self, schedule: Schedule, block: Block, vector_width: int) -> None:
         self._code = block.pattern.code
         self._steps = schedule.steps
         self._block = block
         self._lanes = vector_width
-        # Streamed entries would be gone from the cache before a second loop came to them.
-        self._streams = streams and schedule.visits_entries_once
         self._prefetched: set[int] = set()
 
     def write(self, at: int) -> None:
@@ -143,8 +139,6 @@ class RowLoops:
         step = VECTORS_IN_A_TILE * self._lanes
         rest = width % step
         with self._block.each_row() as row:
-            if self._streams:
-                self._block.pattern.stream(self._block.pointers[DRIVER], row.start)
             if width >= step:
                 with self._code.loop("tiles", 0, width, step) as first:
                     tile(row, first, self._pieces(step))

@@ -12,7 +12,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
-from foretell.kernels.sparse_shapes import COLUMNS, ENTRIES, ROWS, is_cellwise
+from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, is_cellwise
 
 
 class Action(Enum):
@@ -32,7 +32,7 @@ class Action(Enum):
     SAMPLE = "sample"
     """`U %*% t(V)` at the entries."""
     GATHER = "gather"
-    """`S %*% V`."""
+    """`S %*% V`, where `V` has several columns."""
     SCATTER = "scatter"
     """`t(S) %*% U`."""
 
@@ -59,11 +59,6 @@ class Schedule(NamedTuple):
     @property
     def widest(self) -> int:
         return max(step.node.width for step in self.steps)
-
-    @property
-    def visits_entries_once(self) -> bool:
-        layouts = [[self.steps[x].node.layout for x in step.node.inputs] for step in self.steps]
-        return sum(ENTRIES in inputs for inputs in layouts) == 1
 
 
 def schedule_of(cplan: CPlan, masks: Mapping[int, int]) -> Schedule:
@@ -110,6 +105,8 @@ class _Lowering:
             factors = tuple(map(self._at_entries, node.inputs))
             return self.add(Action.CELL, node._replace(op="*"), factors)
         first, *others = sorted(node.inputs, key=lambda at: self._node(at).layout is not ENTRIES)
+        if others and node.layout is ROWS and node.width == 1:
+            return self.add(Action.ROW_SUMS, node, (self._terms(first, *others),))
         if others:
             action = Action.GATHER if node.layout is ROWS else Action.SCATTER
             return self.add(action, node, (first, *others))
@@ -119,6 +116,13 @@ class _Lowering:
         if first in self.outputs or not self._node(first).inputs:
             first = self._helper(Action.COPY, first)
         return self.add(Action.ROW_SUMS, node, (first,))
+
+    def _terms(self, entries: int, vector: int) -> int:
+        """Of `S %*% v`. In one loop across rows, many of its random reads are under way at once."""
+        terms = self.add(Action.CELL, CNode("*", ENTRIES), (entries, self._at_entries(vector)))
+        if entries == DRIVER:
+            return terms
+        return self.add(Action.MASK, CNode("", ENTRIES), (entries, terms))
 
     def _node(self, at: int) -> CNode:
         return self.steps[at].node
