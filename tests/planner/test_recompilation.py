@@ -38,6 +38,19 @@ def test_a_scalar_that_sets_a_size_is_part_of_the_key(plans):
     assert len(plans) == 2
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "X[i:(i + 1), ] = X[1:2, ] * 2",
+        "X = X + X[i, ]",
+        "X = X + rand(rows=nrow(X), cols=1, seed=i)",
+    ],
+)
+def test_a_scalar_that_sets_no_size_is_not_part_of_the_key(plans, statement):
+    printed_with(FUSED, FILTERED + f"for (i in 1:20) {statement}\nprint(sum(X))")
+    assert len(plans) == 2  # the loop's body, and the sum
+
+
 def test_a_loop_that_runs_longer_than_guessed_gets_its_kernel(plans):
     text = """
     X = matrix(1, 300, 300)

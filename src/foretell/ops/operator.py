@@ -173,6 +173,9 @@ class Operator(Builtin):
     """It makes BLAS set up the buffers that its threads then keep."""
     sized_by_data: bool = False
     """The result's shape may depend on cell values, so what follows is planned after it runs."""
+    sized_by: Callable[..., Sequence[int]] | None = None
+    """Given the operands' infos, the positions of the scalars that may set the result's shape.
+    By default, any may."""
     expected: Callable[..., Info] | None = None
     """Where the rule leaves sizes open: from the real operands' infos, those to make room for."""
     isolated: bool = False
@@ -218,6 +221,12 @@ class Operator(Builtin):
         """Whether it leaves all cells alone. A variadic one joins those of a lone list."""
         joins_cells = self.variadic and operands == 1
         return self.ignores_cells or (self.moves_entries and first is Kind.LIST and not joins_cells)
+
+    def size_setters(self, operands: Sequence[Hop]) -> Sequence[Hop]:
+        """Those whose values the result's shape may depend on."""
+        if self.sized_by is None:
+            return operands
+        return [operands[at] for at in self.sized_by(*[x.info for x in operands])]
 
     def admit(self, operands: Sequence[Info]) -> list[Info]:
         if (form := self._form_for(operands)) is not self:

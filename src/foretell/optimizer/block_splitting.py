@@ -92,8 +92,7 @@ def _opens_a_size(hop: Hop, unsteady: Container[Hop]) -> bool:
     if hop.op in LEAVES or hop.info.shape or not hop.info.has_cells:
         return False
     operator = catalog.operator(hop.inputs[0].op if hop.op == "<result>" else hop.op)
-    cellwise = operator.specialize is not None
-    return operator.sized_by_data or (not cellwise and any(x in unsteady for x in hop.inputs))
+    return operator.sized_by_data or any(x in unsteady for x in operator.size_setters(hop.inputs))
 
 
 def _cut(

@@ -25,10 +25,11 @@ def open_sizes(block: BasicBlock, number: int) -> Recompilation | None:
 
     sets_a_size: set[Hop] = set()
     for hop in reversed(operations):
-        # Scalars do not change the shape of a cellwise result.
-        shaping = _is_open(hop.info) and catalog.operator(hop.op).specialize is None
-        if shaping or hop in sets_a_size:
+        if hop in sets_a_size:
             sets_a_size.update(x for x in hop.inputs if x.info.is_scalar)
+        elif _is_open(hop.info):
+            setters = catalog.operator(hop.op).size_setters(hop.inputs)
+            sets_a_size.update(x for x in setters if x.info.is_scalar)
 
     variables = [hop for hop in block.hops if hop.op == VARIABLE]
     sized = tuple(hop.payload for hop in variables if _is_open(hop.info))

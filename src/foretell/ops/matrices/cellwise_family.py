@@ -178,6 +178,7 @@ def cellwise(
         fusion=cell,
         self_checking=True,
         specialize=specialize,
+        sized_by=lambda *_: (),
         in_place=in_place if ufunc else None,
         **details,
     )

@@ -80,6 +80,12 @@ def _select_cost(result: Info, target: Info, *_: Info) -> Work:
     return Work(result.cells + restarts, result.bytes + max(result.bytes, cache_lines))
 
 
+def _ends_of_ranges(target: Info, *ranges: Info) -> list[int]:
+    """A single index picks one row or column, whichever it is. The entries of a list differ."""
+    ranged = [at for at in (2, 4) if not (target.has_cells and ranges[at - 1].is_absent)]
+    return [end for at in ranged for end in (at - 1, at)]
+
+
 def _select_partition(target: Info, row: Info, *_: Info) -> Partition | None:
     return Partition((True, *[False] * 4)) if target.is_matrix and row.is_absent else None
 
@@ -92,6 +98,7 @@ SELECT = Operator(
     kernel=_select,
     cost=_select_cost,
     partition=_select_partition,
+    sized_by=_ends_of_ranges,
     self_checking=True,
     indexes=True,
     shown_as=("rix", "rightIndex"),
@@ -236,6 +243,7 @@ ASSIGN = Operator(
     kernel=_assign,
     in_place=_assign_in_place,
     cost=_assign_cost,
+    sized_by=lambda target, *others: () if target.has_cells else range(1, 1 + len(others)),
     self_checking=True,
     indexes=True,
     shown_as=("lix", "leftIndex"),

@@ -128,6 +128,7 @@ RAND = Operator(
     kernel=_rand,
     cost=_rand_cost,
     fills_dense=_rand_fills_dense,
+    sized_by=lambda *_: (0, 1, 4),  # the sparsity sets the format
     partition=lambda *operands: Partition((False,) * len(operands), block_kernel=_rand_block),
     needs_context=True,
     shown_as=("dg(rand)", "rand"),
