@@ -143,7 +143,7 @@ def test_files_from_elsewhere(tmp_path, content, options, expected):
     ("name", "content", "expected", "warning"),
     [
         ("x.ijv", "2 1 5\n", [[0], [5]], "from its largest indexes"),
-        ("x.mtx", BANNER + "1 1 2\n1 1 2\n1 1 3\n", [[5]], "are added"),
+        ("x.mtx", BANNER + "1 1 2\n1 1 2\n1 1 3\n", [[5]], "are summed"),
     ],
 )
 def test_guesses_are_reported(tmp_path, name, content, expected, warning):
@@ -175,7 +175,7 @@ def test_an_empty_list_of_cells_is_reported(tmp_path):
         ("x.mtx", BANNER + "3 3 1\n1 4 1\n", "expected a column number from 1 to 3"),
         ("x.mtx", BANNER + f"{10**14} {10**14} 0\n", "this machine has"),
         ("x.mtx", BANNER.replace("real", "complex") + "1 1 0\n", "line 1: expected"),
-        ("x.mtx", BANNER.replace("general", "symmetric") + "2 2 2\n1 2 1\n2 1 1\n", "its mirror"),
+        ("x.mtx", BANNER.replace("general", "symmetric") + "2 2 2\n1 2 1\n2 1 1\n", "lists both"),
         ("x.svm", "1 1:2\n1 2: 3\n", "line 2: expected `label index:value"),
         ("x.svm", "1 1:2 3\n", "expected `label index:value"),
         ("x.svm", "1:2 3:4\n", "expected `label index:value"),

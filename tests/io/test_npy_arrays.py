@@ -125,7 +125,7 @@ for result in ft.compute(y.max(), y.sum((1, 2)).argmax(), (flat.T @ flat)[0, 1],
 try:
     y.compute(settings=settings)
 except ft.ScriptError as error:
-    print(int("write() could put it in a file" in str(error)))
+    print(int("use write() to put it in a file" in str(error)))
 """
 
 

@@ -83,12 +83,12 @@ def test_a_long_loop_is_traced_compared_and_replayed():
         (lambda x: [], "is empty"),
         (lambda x: x[:-1], "damaged: it is cut short"),
         (lambda x: [*x[:2], x[2][:-3]], "line 3: the trace is damaged"),
-        (lambda x: [*x, x[2]], "goes on after its end"),
+        (lambda x: [*x, x[2]], "data after its checksum"),
         (lambda x: [x[0], *x[2:]], "line 2: the trace is damaged: a step names no patch"),
         (lambda x: [y.replace('"sum"', '"max"') for y in x], "checksum does not match"),
         (lambda x: [x[0].replace(":1,", ":2,"), *x[1:]], "has version 2 of the format"),
         (lambda x: [x[0], "[" * 100_000], "line 2: the trace is damaged"),
-        (lambda x: [*x[:2], f'[0,{{"double":{10**400}}},""]'], "line 3: .*is no scalar"),
+        (lambda x: [*x[:2], f'[0,{{"double":{10**400}}},""]'], "line 3: .*is not a scalar"),
         (lambda x: ["(0) (L) 1·SCALAR·INT64·true"], "SystemDS's text form"),
         (lambda x: ["1,2", "3,4"], "is no trace"),
     ],
@@ -114,7 +114,7 @@ def test_a_damaged_trace_gets_a_clear_error(lines, change, message):
     ids=lambda operation: operation[0][:14],
 )
 def test_a_trace_cannot_write_or_run_anything(operation, capsys):
-    with pytest.raises(ft.ScriptError, match=r"replay only computes|this release lacks"):
+    with pytest.raises(ft.ScriptError, match=r"replay cannot run|this release lacks"):
         ft.replay(one_operation(*operation))
     assert (os.listdir(), capsys.readouterr().out) == (["edited.lineage"], "")
 

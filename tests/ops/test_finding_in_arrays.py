@@ -73,7 +73,7 @@ def test_results(name, operands, expected):
         ("bincount", (np.array([4]), None, 4), "beyond the 4 bins"),
         ("bincount", (np.array([-1]), None, 4), "negative"),
         ("windows", (X, 1, 3), "a window of 3 does not fit"),
-        ("view_as", (X[..., :3], "int32"), "no whole number"),
+        ("view_as", (X[..., :3], "int32"), "not hold a whole number"),
     ],
 )
 def test_bad_operands(name, operands, message):

@@ -18,9 +18,13 @@ def admitted(text, gigabytes):
 @pytest.mark.parametrize(
     ("text", "line", "cause"),
     [
-        (SQUARE + "print(max(inv(X)))", 2, "it has no form on blocks;"),
-        (SQUARE + "for (i in 1:3) {\nprint(max(cholesky(X + i)))\n}", 3, "it has no form on"),
-        ("print(max(rand(rows=2, cols=1e8)))", 1, "a row or a value that every block needs"),
+        (
+            SQUARE + "print(max(inv(X)))",
+            2,
+            "`inv` cannot be streamed: its input and result must fit",
+        ),
+        (SQUARE + "for (i in 1:3) {\nprint(max(cholesky(X + i)))\n}", 3, "`cholesky` cannot"),
+        ("print(max(rand(rows=2, cols=1e8)))", 1, "one row or a value that every block"),
     ],
 )
 def test_what_fits_neither_whole_nor_in_blocks_is_refused(text, line, cause):
@@ -47,13 +51,15 @@ def test_what_streams_or_might_fit_is_let_through(text):
 
 
 def test_the_refusal_comes_before_any_output(capsys):
-    with pytest.raises(ft.ScriptError, match="no form on blocks"):
+    with pytest.raises(ft.ScriptError, match="cannot be streamed"):
         ft.compile("print('start')\n" + SQUARE + "print(max(inv(X)))", memory="1GB").run()
     assert not capsys.readouterr().out
 
 
 def test_a_size_that_only_the_run_knows_is_checked_then():
     text = "n = as.integer(sum(N))\nprint(max(rand(rows=2, cols=n)))"
-    with pytest.raises(ft.ScriptError, match=r"needs 16\.0 GB.*no form on blocks that") as refusal:
+    with pytest.raises(
+        ft.ScriptError, match=r"needs 16\.0 GB.*cannot be streamed within"
+    ) as refusal:
         ft.compile(text, inputs={"N": np.full((1, 1), 1e9)}, memory="1GB").run()
     assert refusal.value.location.line == 2

@@ -70,4 +70,4 @@ def test_with_no_total_there_is_no_request(tmp_path):
 def test_a_cost_graph_is_no_job(tmp_path, capsys):
     chain(1, 2).write(tmp_path / "g.pb")
     assert run_command(["graph", str(tmp_path / "g.pb"), "--format", "slurm"]) == 2
-    assert "goes with foretell explain" in capsys.readouterr().err
+    assert "works only with foretell explain" in capsys.readouterr().err

@@ -148,7 +148,10 @@ def test_a_full_disk_is_named_and_nothing_is_left(tmp_path):
     environment = {**os.environ, "TMPDIR": str(scratch)}
     done = foretell("run", script, "--memory", BUDGET, env=environment, preexec_fn=limit_files)
     assert done.status == 1
-    assert f"job.dml:3:5: error: cannot keep a block in {scratch}: File too large" in done.errors
+    assert (
+        f"job.dml:3:5: error: cannot write temporary data to {scratch}: File too large"
+        in done.errors
+    )
     assert not list(scratch.iterdir())
 
 

@@ -53,7 +53,7 @@ def test_a_frame_that_the_plan_took_for_small_is_streamed(folder, name):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("print(order(target=F, by=2))", "no form on blocks"),
+        ("print(order(target=F, by=2))", "cannot be streamed"),
         ('[X, M] = transformencode(target=F, spec="{recode: [note, customer]}")', "customer"),
     ],
 )

@@ -51,7 +51,7 @@ def pilot_for(
         name = key if key in full else f"${key}"
         if name not in full:
             hint = suggestion(str(key), [x.lstrip("$") for x in full])
-            raise UsageError(f"the pilot has a value for {key}, which the job is not given{hint}")
+            raise UsageError(f"the pilot sets {key}, but the full job does not{hint}")
         small[name] = to_input(name, value, kinds.get(name))
         if name not in given and defaults[name] is None and type(small[name]) in (int, float):
             raise UsageError(f"to scale the pilot's {key}, give its full value too, as {key}=N")

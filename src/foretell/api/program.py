@@ -189,7 +189,9 @@ class Program:
         if wanted == own.settings:
             return own
         if wanted.library != own.settings.library:
-            raise UsageError("the library of a program is settled when it is compiled")
+            raise UsageError(
+                "a program's library cannot change after ft.compile; pass library= there"
+            )
         return Executable(own.program, wanted, None, own.translate_call, in_process=True)
 
     def _settle_kinds(self) -> None:

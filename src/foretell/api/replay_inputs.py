@@ -106,7 +106,9 @@ def _is_by_row(array: Any) -> bool:
 
 def _file(path: str, fingerprint: str) -> str:
     if not fingerprint:
-        raise ScriptError(f"{path} was a pipe or a URL, so nothing shows that it is unchanged")
+        raise ScriptError(
+            f"{path} was a pipe or a URL, so foretell cannot check that it is unchanged"
+        )
     if not os.path.exists(path):
         raise ScriptError(f"the input {path} is gone; if it has moved, give its new path")
     if fingerprints.Files().of(path) != fingerprint:

@@ -99,7 +99,9 @@ def _require_harmless(items: Items, number: int) -> None:
     if op == "federated":
         raise ScriptError(NO_FINGERPRINT)
     if (operator.effect is not Effect.NONE and op != READ) or "lineage" in op:
-        raise ScriptError(f"replay only computes and reads, and this trace has {opcode_of(op)}")
+        raise ScriptError(
+            f"replay cannot run operators with side effects, and this trace has {opcode_of(op)}"
+        )
     if count != len(operator.parameters) and not (operator.variadic and count):
         raise ScriptError(f"the trace is damaged: {opcode_of(op)} has {count} operands")
 

@@ -57,7 +57,7 @@ class ScratchFile:
             return OnDisk(self, block.shape, [(self._append_array(x), x.dtype) for x in parts])
         except OSError as error:
             raise ResourceError(
-                f"cannot keep a block in {self._folder or tempfile.gettempdir()}: "
+                f"cannot write temporary data to {self._folder or tempfile.gettempdir()}: "
                 f"{error.strerror or error}; make room there, or set TMPDIR to another folder"
             ) from None
 

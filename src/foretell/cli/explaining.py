@@ -122,6 +122,6 @@ def _breach(
     if most is None or (figure is not None and figure <= most):
         return None
     if figure is None:
-        return f"the {what} is unknown, so {flag} cannot hold (see --assume and --pilot)"
+        return f"the {what} is unknown, so {flag} cannot be checked (see --assume and --pilot)"
     hidden_by_rounding = f", by {unit(figure - most)}" * (unit(figure) == unit(most))
     return f"the {what} may reach {unit(figure)}, over {flag} of {unit(most)}{hidden_by_rounding}"

@@ -42,19 +42,21 @@ def graph(request: Graphing) -> None:
 def _check(request: Graphing) -> None:
     refuse_binary_on_terminal(request.format, request.output)
     if request.format == "slurm":
-        raise UsageError("--format slurm sizes a program, and goes with foretell explain")
+        raise UsageError("--format slurm works only with foretell explain")
     if request.diff is not None and (request.format not in _DIFF_FORMATS or request.devices):
-        raise UsageError("--diff is a report of its own, as text, JSON or HTML, with no --devices")
+        raise UsageError(
+            "--diff writes only text, JSON or HTML, and cannot be combined with --devices"
+        )
     if request.file == request.diff == "-":
         raise UsageError("only one of the two graphs can come from standard input")
     if request.devices is None and (request.link_speed, request.latency) != (None, None):
-        raise UsageError("--link-speed and --latency go with --devices")
+        raise UsageError("--link-speed and --latency need --devices")
     if request.devices is not None and request.link_speed is None:
         raise UsageError("--devices needs --link-speed, such as 10GB/s or 25Gbit/s")
     if request.devices is not None and request.format not in ("text", "json", *FORMATS):
         raise UsageError(f"--format {request.format} does not show the schedule of --devices")
     if request.memory is not None and request.format != "html":
-        raise UsageError("--memory is the budget that --format html draws")
+        raise UsageError("--memory works only with --format html, which draws it as a line")
 
 
 def _recordings(request: Graphing) -> list[Recording]:

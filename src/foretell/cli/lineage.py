@@ -20,22 +20,32 @@ from foretell.settings import Settings
 
 
 def parse_lineage_line(argv: Sequence[str]) -> Retracing:
-    parser = Parser(prog="foretell lineage", description="Look into the trace of a result.")
+    parser = Parser(
+        prog="foretell lineage", description="Show, compare or replay how a result was computed."
+    )
     commands = parser.add_subparsers(dest="command", required=True)
-    show = commands.add_parser("show", help="how the result was computed")
-    diff = commands.add_parser("diff", help="where the histories of two results first part")
+    show = commands.add_parser("show", help="show how the result was computed")
+    diff = commands.add_parser("diff", help="show where two traces first differ")
     replay = commands.add_parser("replay", help="compute the result again")
     for command in (show, diff, replay):
         command.add_argument("trace", metavar="TRACE", help="a .lineage file, or the result itself")
     show.add_argument("--format", choices=("text", "dedup", "dml", "dot"), default="text")
-    show.add_argument("-o", dest="output", metavar="FILE", help="write it to a file")
+    show.add_argument("-o", dest="output", metavar="FILE", help="write the output to a file")
     diff.add_argument("other", metavar="OTHER")
     add = replay.add_argument
-    add("-o", dest="output", metavar="FILE", help="write the value there, and do not print it")
-    add("--format", help="of that file; by default, as its name says")
-    add("--input", metavar="NAME=PATH", action="append", default=[], help="an input that moved")
-    add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
-    add("--memory", metavar="SIZE", help="the budget, such as 2GB")
+    add(
+        "-o", dest="output", metavar="FILE", help="write the value to a file instead of printing it"
+    )
+    add("--format", help="format of that file (default: from its extension)")
+    add(
+        "--input",
+        metavar="NAME=PATH",
+        action="append",
+        default=[],
+        help="new path of an input that has moved",
+    )
+    add("--threads", metavar="N", type=int, help="number of threads (default: one per usable CPU)")
+    add("--memory", metavar="SIZE", help="memory budget, such as 2GB")
     add("--no-optimize", action="store_true", help="run each operator as written")
     add("--strict-math", action="store_true", help="keep the order of arithmetic, and NaN and Inf")
     options = parser.parse_args(argv)

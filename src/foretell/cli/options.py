@@ -41,7 +41,8 @@ def parse_command_line(
     is_python = options.command == "explain" and (options.module or options.script.endswith(".py"))
     if is_python and (words := [*extra, *options.named, *options.nvargs, *positional]):
         raise UsageError(
-            f"{words[0]} is no option of foretell's; the script's own arguments follow --, as in "
+            f"{words[0]} is not an option of foretell; "
+            "put the script's own arguments after --, as in "
             f"foretell explain {'-m ' * options.module}{options.script} -- {words[0]}"
         )
     _refuse_unknown_options(options.command, extra)
@@ -80,7 +81,10 @@ def parse_command_line(
     )
     if not is_python and options.script.lower().endswith(".onnx"):
         if options.command == "run":
-            raise UsageError("foretell explain forecasts an ONNX model, and ONNX Runtime runs it")
+            raise UsageError(
+                "foretell cannot run an ONNX model; forecast it with foretell explain, "
+                "or run it with ONNX Runtime"
+            )
         for word in (*options.named, *passed_on, *options.nvargs, *extra, *positional):
             raise UsageError(f"a model takes no arguments; for a shape, write --shape {word}")
         return ModelForecast(options.script, options.shape, settings, _explanation(options))
@@ -106,7 +110,7 @@ def _explanation(options: argparse.Namespace) -> Explanation:
     if options.diff is not None and (
         options.format not in ("text", "html") or options.level != "plan"
     ):
-        raise UsageError("--diff is a report of its own, as text or HTML, with no --level")
+        raise UsageError("--diff writes only text or HTML, and cannot be combined with --level")
     return Explanation(*[vars(options)[x] for x in Explanation._fields])
 
 
@@ -204,110 +208,231 @@ def _parser(command: str) -> argparse.ArgumentParser:
 
 
 def _script_options(add: Callable[..., object]) -> None:
-    add("script", metavar="SCRIPT", help="a DML file; for explain, also Python or ONNX")
-    add("named", metavar="NAME=VALUE", nargs="*", default=[], help="values for $NAME")
-    add("-nvargs", metavar="NAME=VALUE", nargs="+", action="extend", default=[], help="the same")
+    add(
+        "script",
+        metavar="SCRIPT",
+        help="a DML script; explain also takes an ONNX model, or a Python script with its "
+        "arguments after --",
+    )
+    add("named", metavar="NAME=VALUE", nargs="*", default=[], help="values for $NAME in DML")
+    add(
+        "-nvargs",
+        metavar="NAME=VALUE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="the same, in SystemDS's syntax",
+    )
     add("-args", metavar="VALUE", nargs="+", help="values for $1, $2, ...")
-    add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
-    add("--memory", metavar="SIZE", type=byte_count, help="the budget, such as 2GB")
-    add("--machine", metavar="PROFILE", help="plan for the machine that this file describes")
+    add("--threads", metavar="N", type=int, help="number of threads (default: one per usable CPU)")
+    add("--memory", metavar="SIZE", type=byte_count, help="memory budget, such as 2GB")
+    add("--machine", metavar="PROFILE", help="plan for the machine in this profile")
     modes = get_args(Execution)
-    add("--exec", dest="execution", choices=modes, default="hybrid", help="where operators run")
-    add("--cluster", metavar="ADDRESS", help="a Dask scheduler, or local for new processes")
-    add("--workers", metavar="N", type=int, help="of a local cluster, or to plan for")
-    add("--block-rows", metavar="N", type=int, help="by default, as the budget allows")
+    add(
+        "--exec",
+        dest="execution",
+        choices=modes,
+        default="hybrid",
+        help="where operators run (default: hybrid)",
+    )
+    add(
+        "--cluster",
+        metavar="ADDRESS",
+        help="a Dask scheduler's address, or 'local' to start workers",
+    )
+    add("--workers", metavar="N", type=int, help="number of workers to start, or to plan for")
+    add("--block-rows", metavar="N", type=int, help="rows per block (default: as many as fit)")
     cards = "|".join(get_args(GpuChoice))
-    add("--gpu", metavar=cards, nargs="?", help="use a GPU where it gains; or always; or that card")
-    add("--gpu-memory", metavar="SIZE", type=byte_count, help="the budget on the GPU")
+    add(
+        "--gpu",
+        metavar=cards,
+        nargs="?",
+        help="use a GPU where it is faster, always ('force'), or plan for this card",
+    )
+    add("--gpu-memory", metavar="SIZE", type=byte_count, help="memory budget on the GPU")
     add("--site-ca", metavar="PEM", help="the authority that signed the sites' certificates")
     add("--site-cert", metavar="PEM", help="this client's certificate, for federated sites")
-    add("--site-key", metavar="PEM", help="its private key")
-    add("--site-token-file", metavar="FILE", help="a token, or HOST:PORT TOKEN on each line")
-    add("--site-timeout", metavar="TIME", type=seconds, help="for a sign of life; by default 10s")
-    add("--library", metavar="systemds|DIR", help="where to look for functions first")
-    add("--lineage", action="store_true", help="leave NAME.lineage beside each file written")
-    add("--reuse", action="store_true", help="keep results, for when the same work comes again")
+    add("--site-key", metavar="PEM", help="the private key of that certificate")
+    add(
+        "--site-token-file",
+        metavar="FILE",
+        help="file with one token, or a line HOST:PORT TOKEN for each site",
+    )
+    add(
+        "--site-timeout",
+        metavar="TIME",
+        type=seconds,
+        help="how long to wait for a silent site (default: 10s)",
+    )
+    add("--library", metavar="systemds|DIR", help="where to look for DML functions first")
+    add("--lineage", action="store_true", help="save how each output was computed, as NAME.lineage")
+    add("--reuse", action="store_true", help="cache results, so that repeated work is done once")
     add("--no-optimize", action="store_true", help="run each operator as written")
     add("--strict-math", action="store_true", help="keep the order of arithmetic, and NaN and Inf")
-    add("--fusion", choices=get_args(FusionMode), default="auto", help="when to compile kernels")
-    add("--disable", metavar="NAME", action="append", default=[], help="skip a pass or a rule")
+    add(
+        "--fusion",
+        choices=get_args(FusionMode),
+        default="auto",
+        help="when to compile fused kernels (default: auto)",
+    )
+    add(
+        "--disable",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="skip an optimizer pass or rule",
+    )
 
 
 def _report_options(add: Callable[..., object]) -> None:
-    add("--format", choices=FORMATS, help="by default text, or as the name after -o ends")
+    add(
+        "--format",
+        choices=FORMATS,
+        help="report format (default: from the extension of -o, or else text)",
+    )
     add("-o", "--output", metavar="FILE", help="write the report to a file")
 
 
 def _explain_options(add: Callable[..., object]) -> None:
     levels = get_args(Level)
     add("-m", dest="module", action="store_true", help="SCRIPT is a Python module")
-    add("--follow", metavar="PACKAGE", action="append", default=[], help="as the script's own code")
-    add("--time-limit", metavar="TIME", type=seconds, help="of a dry run (10s) or a pilot (60s)")
-    add("--unguarded", action="store_true", help="go on where writes cannot be prevented")
-    shape = "of an ONNX model's input, as x=8x3x224x224; or of a dimension, as batch=8"
+    add(
+        "--follow",
+        metavar="PACKAGE",
+        action="append",
+        default=[],
+        help="treat this package as part of the script, and report its lines",
+    )
+    add(
+        "--time-limit",
+        metavar="TIME",
+        type=seconds,
+        help="time limit of a dry run (default: 10s) or a pilot (60s)",
+    )
+    add(
+        "--unguarded",
+        action="store_true",
+        help="continue even if this system cannot stop the script from writing files",
+    )
+    shape = "shape of an ONNX input (x=8x3x224x224), or length of a dimension (batch=8)"
     add("--shape", metavar="NAME=SHAPE", action="append", default=[], help=shape)
     add("--level", metavar="LEVEL", choices=levels, default="plan", help=", ".join(levels))
-    add("--analyze", action="store_true", help="run the script, and show forecast beside fact")
-    add("--assume", metavar="PLACE:KEY=VALUE", action="append", default=[], help="as 14:trips=200")
+    add(
+        "--analyze",
+        action="store_true",
+        help="run the script, and show measurements beside the forecast",
+    )
+    add(
+        "--assume",
+        metavar="PLACE:KEY=VALUE",
+        action="append",
+        default=[],
+        help="supply what cannot be inferred; "
+        "14:trips=200 gives the loop at line 14 200 iterations",
+    )
     add(
         "--pilot",
         metavar="NAME=VALUE",
         nargs="*",
-        help="run it small first; by default on a sample",
+        help="learn from a small run with these arguments, or with none from a sample of the input",
     )
     add("--learn-from", metavar="JSON", help="learn from what an earlier --analyze measured")
     add("--diff", metavar="JSON", help="show what has changed since an earlier plan")
-    add("--max-seconds", metavar="TIME", type=seconds, help="fail if the forecast is longer")
-    add("--max-memory", metavar="SIZE", type=byte_count, help="fail if the forecast is larger")
+    add(
+        "--max-seconds",
+        metavar="TIME",
+        type=seconds,
+        help="fail if the forecast time may exceed this",
+    )
+    add(
+        "--max-memory",
+        metavar="SIZE",
+        type=byte_count,
+        help="fail if the forecast peak memory may exceed this",
+    )
 
 
 def _graph_options(add: Callable[..., object]) -> None:
     add("file", metavar="FILE", help="a CostGraphDef, RunMetadata, event file or log folder, or -")
-    add("--tag", help="which run of an event file; by default the last")
+    add("--tag", help="which run of an event file to read (default: the last)")
     add("--top", metavar="N", type=count, default=10, help="how many nodes each list shows")
     add("--diff", metavar="OTHER", help="show what has changed since an earlier graph")
     add("--devices", metavar="N", type=count, help="simulate a schedule on this many devices")
-    add("--link-speed", metavar="SPEED", type=speed, help="between them, as 10GB/s or 25Gbit/s")
-    add("--latency", metavar="TIME", type=seconds, help="of each transfer, such as 5us")
-    add("--memory", metavar="SIZE", type=byte_count, help="the budget to draw in the HTML report")
+    add(
+        "--link-speed",
+        metavar="SPEED",
+        type=speed,
+        help="speed between those devices, such as 10GB/s or 25Gbit/s",
+    )
+    add("--latency", metavar="TIME", type=seconds, help="latency of each transfer, such as 5us")
+    add(
+        "--memory", metavar="SIZE", type=byte_count, help="memory budget to draw in the HTML report"
+    )
 
 
 def _calibrate_options(add: Callable[..., object]) -> None:
-    add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
+    add("--threads", metavar="N", type=int, help="number of threads (default: one per usable CPU)")
     add("-o", "--output", metavar="FILE", help="write the profile here, for --machine")
 
 
 def _worker_options(add: Callable[..., object]) -> None:
     add("--data", metavar="DIR", required=True, help="the only folder that is served")
-    add("--port", metavar="N", type=port_number, required=True, help="0 for any that is free")
     add(
-        "--host", metavar="ADDRESS", help="by default 127.0.0.1; any but loopback needs --client-ca"
+        "--port",
+        metavar="N",
+        type=port_number,
+        required=True,
+        help="port to listen on, or 0 for any free port",
+    )
+    add(
+        "--host",
+        metavar="ADDRESS",
+        help="address to listen on (default: 127.0.0.1); any but loopback needs --client-ca",
     )
     levels = ("public", "aggregates", "private")
-    add("--privacy", choices=levels, help="unless privacy.json says; by default private")
-    add("--min-rows", metavar="N", type=count, help="that weigh in an aggregate; by default 10")
+    add(
+        "--privacy",
+        choices=levels,
+        help="level of the data sets that privacy.json does not list (default: private)",
+    )
+    add(
+        "--min-rows",
+        metavar="N",
+        type=count,
+        help="fewest rows that must contribute to an aggregate (default: 10)",
+    )
     add("--cert", metavar="PEM", help="the site's certificate, for TLS")
-    add("--key", metavar="PEM", help="its private key")
+    add("--key", metavar="PEM", help="the private key of that certificate")
     add("--client-ca", metavar="PEM", help="admit only clients that this authority has signed")
     add("--token-file", metavar="FILE", help="admit only clients that know the token in this file")
-    add("--memory", metavar="SIZE", type=byte_count, help="for each client; by default a quarter")
-    add("--idle-timeout", metavar="TIME", type=seconds, help="of a silent client; by default 5min")
-    add("--threads", metavar="N", type=int, help="by default, one for each usable CPU")
-    add("--log", metavar="FILE", help="add the log to this file, in place of standard error")
+    add(
+        "--memory",
+        metavar="SIZE",
+        type=byte_count,
+        help="memory for each client (default: a quarter of the machine's)",
+    )
+    add(
+        "--idle-timeout",
+        metavar="TIME",
+        type=seconds,
+        help="drop a client that is silent for this long (default: 5min)",
+    )
+    add("--threads", metavar="N", type=int, help="number of threads (default: one per usable CPU)")
+    add("--log", metavar="FILE", help="append the log to this file instead of standard error")
 
 
 _COMMANDS: dict[str, tuple[str, list[Callable[[Callable[..., object]], None]]]] = {
-    "run": ("run a script", [_script_options]),
+    "run": ("run a DML script", [_script_options]),
     "explain": (
-        "say what a run would do, without running",
-        [_script_options, _report_options, _explain_options],
+        "forecast the time and memory of a script or model",
+        [_report_options, _explain_options, _script_options],
     ),
     "graph": (
         "analyse, draw or convert a TensorFlow cost graph",
         [_report_options, _graph_options],
     ),
-    "lineage": ("show, compare or replay the history of a result", []),
-    "calibrate": ("measure this machine, for the forecast", [_calibrate_options]),
+    "lineage": ("show, compare or replay how a result was computed", []),
+    "calibrate": ("measure this machine's speed, for forecasts", [_calibrate_options]),
     "worker": ("serve a folder of data sets as a federated site", [_worker_options]),
 }
 

@@ -19,8 +19,8 @@ class Script:
         self._request, script = request, request.script
         if not request.inline and script.endswith(".py"):
             raise UsageError(
-                f"{script} is not DML; foretell explain forecasts it, and Python runs it, "
-                "faster with @foretell.jit on a function"
+                f"{script} is not DML; forecast it with foretell explain, "
+                "or run it with Python, where @foretell.jit speeds up a function"
             )
         if not request.inline and script.endswith(".ipynb"):
             raise UsageError(f"{script} is not DML; in a notebook, use foretell.explain_call")

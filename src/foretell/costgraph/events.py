@@ -29,7 +29,7 @@ def tagged_runs(stream: BufferedIOBase, file: str) -> Iterator[tuple[str, Proto]
     for offset, record in _records(stream, file):
         event = parsed("Event", record)
         if event is None:
-            raise ScriptError(f"{file} is a TFRecord file, but byte {offset:,} starts no event")
+            raise ScriptError(f"{file} is a TFRecord file, but no event starts at byte {offset:,}")
         for tag, data in _payloads(event):
             run = parsed("RunMetadata", data)
             if run is None or not fits(run.cost_graph):

@@ -153,8 +153,8 @@ class Structure:
         names = [repr(self.nodes[x].name) for x in list(visited)[visited[node] :]]
         shown = [*names[:_NAMES_SHOWN], *["..."] * (len(names) > _NAMES_SHOWN), names[0]]
         return ScriptError(
-            f"node {' waits for '.join(shown)}: this cycle is not a loop, since no data edge "
-            "on it points up the file"
+            f"node {' waits for '.join(shown)}: this cycle is not a loop, "
+            "since none of its data edges leads to an earlier node"
         )
 
     def _devices(self) -> list[str]:

@@ -34,7 +34,7 @@ def require_room(
     needed_bytes = max(needed_bytes, rows * row_bytes)  # even CSR keeps a number for each row
     if needed_bytes > memory:
         raise source.fault(
-            f"its {rows:,} x {cols:,} cells need {needed_bytes / 1e9:,.0f} GB, "
+            f"its {rows:,} x {cols:,} elements need {needed_bytes / 1e9:,.0f} GB, "
             f"but this machine has {memory / 1e9:,.0f} GB of memory"
         )
     claim(needed_bytes)
@@ -144,7 +144,7 @@ def matrix_of_cells(
         message = f"row {first_row + row + 1}, column {col + 1} is given more than once"
         if not add_repeats:
             raise source.fault(message)
-        source.warn(f"{source.path}: {message}; the values of such cells are added")
+        source.warn(f"{source.path}: {message}; repeated entries are summed")
     return matrix
 
 

@@ -136,7 +136,7 @@ class _Unpacked(io.RawIOBase):
         if self._unpacked.tell() > max(_UNPACKED_FREELY, _MOST_EXPANSION * self._packed.tell()):
             raise self._part.fault(
                 f"it unpacks to over {_MOST_EXPANSION} times its size, which is the limit for "
-                "gzip; if that is as it should be, unpack it first"
+                "gzip; if that is expected, unpack it first"
             )
         return count
 

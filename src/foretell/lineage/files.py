@@ -122,7 +122,7 @@ def decoded(lines: Iterable[str], name: str) -> Trace:
     except _Unreadable as fault:
         raise ScriptError(f"{name} {fault}") from None
     except (ValueError, TypeError, LookupError, RecursionError) as error:
-        cause = error if isinstance(error, _Damaged) else "it is not what the format has there"
+        cause = error if isinstance(error, _Damaged) else "this record is malformed"
         raise ScriptError(f"{name}, line {number}: the trace is damaged: {cause}") from None
 
 
@@ -148,7 +148,7 @@ class _Reader:
         self._is_sealed = False
 
     def take(self, line: str) -> None:
-        _require(not self._is_sealed, "it goes on after its end")
+        _require(not self._is_sealed, "there is data after its checksum")
         if self._result is None:
             self._header(line)
         elif type(record := json.loads(line)) is list:
@@ -165,7 +165,7 @@ class _Reader:
         if LINEAGE_KEY not in line[:40]:
             is_theirs = line.startswith("(") and line[1:].partition(")")[0].isdecimal()
             kind = (
-                "SystemDS's text form of a trace, which is only for reading"
+                "a trace in SystemDS's text format, which cannot be loaded"
                 if is_theirs
                 else "no trace"
             )
@@ -209,10 +209,10 @@ def _is_below(index: Any, limit: int) -> bool:
 
 def _scalar(given: Any) -> Scalar:
     if type(given) is dict:
-        _require(given["double"] in ("nan", "inf", "-inf"), "a value is no scalar")
+        _require(given["double"] in ("nan", "inf", "-inf"), "a value is not a scalar")
         return float(given["double"])
     is_scalar = type(given) in (bool, float, str) or (type(given) is int and given in INT64_RANGE)
-    _require(is_scalar, "a value is no scalar")
+    _require(is_scalar, "a value is not a scalar")
     scalar: Scalar = given
     return scalar
 
@@ -236,5 +236,5 @@ def _patch(records: Any, outputs: Any) -> Patch:
         and len(set(positions)) == len(positions),
         "a patch's arguments have gaps",
     )
-    _require(all(_is_below(x, len(nodes)) for x in outputs), "a patch's output is no node")
+    _require(all(_is_below(x, len(nodes)) for x in outputs), "a patch's output is not a node")
     return migrated(Patch(nodes, outputs))

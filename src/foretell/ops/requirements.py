@@ -18,7 +18,7 @@ def require_addressable(owner: str, rows: Size, cols: Size) -> None:
         height, width = (min(x.low, sys.float_info.max) for x in (rows, cols))
         raise OperandError(
             f"{owner} cannot make a matrix of {height:.3g} x {width:.3g}: "
-            "that is more cells than can be addressed"
+            "that is more elements than can be addressed"
         )
 
 

@@ -22,7 +22,7 @@ def explained(error: Exception) -> Exception:
         return error
     subject = failure.subject
     if isinstance(subject, Operand):
-        message = f"{subject.origin.span.text()} has no value here: nothing that assigns it has run"
+        message = f"{subject.origin.span.text()} has no value here: no assignment to it has run"
         return ScriptError(message, subject.origin.span.location())
     operands = [describe(operand) for operand in failure.operands]
     cause = error if isinstance(error, ForetellError) else _cause(error, subject, operands)

@@ -54,9 +54,9 @@ from foretell.settings import Settings, forces_blocks, uses_cluster
 if TYPE_CHECKING:
     from foretell.runtime.offloading import Offloader
 
-_NO_FORM = "it has no form on blocks that fits"
+_NO_FORM = "it cannot be streamed within the budget"
 _COMES_FROM_THE_GPU = "it runs on the CPU, and its operands are on the GPU"
-_IS_AN_OUTPUT = "an output is returned whole, though write() could put it in a file"
+_IS_AN_OUTPUT = "an output must fit in memory to be returned; use write() to put it in a file"
 
 
 Body = Callable[[dict[str, Value]], object]

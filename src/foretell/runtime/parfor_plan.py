@@ -99,4 +99,6 @@ def _check(loop: For, results: Mapping[str, Value], context: Context) -> None:
             message = f"parfor iterations are not independent: they all add to the scalar {name}"
             raise ScriptError(f"{message}; use for, or make {name} a matrix", place)
     if (doubt := loop.parallel.in_order_because) and not place.in_library:
-        context.warn(f"{place}: this parfor runs in order, as {doubt}; add check=0 if it cannot")
+        context.warn(
+            f"{place}: this parfor runs sequentially, as {doubt}; add check=0 if that cannot happen"
+        )

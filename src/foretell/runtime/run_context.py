@@ -166,5 +166,5 @@ def uses_arrays(plan: Program) -> bool:
 def _outputs(plan: Program, variables: Mapping[str, Value]) -> dict[str, Value]:
     for name in plan.main.results:
         if name not in variables:
-            raise ScriptError(f"the output {name} has no value: nothing that assigns it has run")
+            raise ScriptError(f"the output {name} has no value: no assignment to it has run")
     return {name: variables[name] for name in plan.main.results}

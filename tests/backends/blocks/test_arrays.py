@@ -147,7 +147,7 @@ print((first + second + third).max().compute(memory="290MB"))
 try:
     np.sort(np.concatenate([falling] * 4), 0)[0].compute(memory="290MB")
 except ft.ScriptError as error:
-    print(int("no form on blocks" in str(error)))
+    print(int("cannot be streamed" in str(error)))
 """
 
 

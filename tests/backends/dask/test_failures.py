@@ -223,7 +223,7 @@ def test_a_full_disk_is_named_and_nothing_is_left(tmp_path):
     environment = {**os.environ, "TMPDIR": str(scratch)}
     done = foretell("run", script, *flags, env=environment, preexec_fn=limit_files)
     assert done.status == 1
-    assert f"error: cannot keep a block in {scratch}" in done.errors
+    assert f"error: cannot write temporary data to {scratch}" in done.errors
     assert not list(scratch.iterdir())
 
 

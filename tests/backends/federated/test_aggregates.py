@@ -12,7 +12,11 @@ from tests.support.sites import Site
 
 ROWS, MIN_ROWS = 200, 12
 X = np.random.default_rng(0).random((ROWS, 3))
-WEIGH, APART, SHARE = "too few of its rows weigh", "a few of its rows apart", "too few .* share"
+WEIGH, APART, SHARE = (
+    "too few of its rows contribute",
+    "a few of its rows apart",
+    "too few .* share",
+)
 PLANS = [{"optimize": False}, {}, {"fusion": "always"}]
 
 

@@ -29,18 +29,21 @@ WOULD_LEAVE, SINGLES_OUT, SLICES = "would leave", "could single out a row", "a s
         ("print(sum(X[8:30, ]))", SLICES),
         ("print(sum(X) - sum(X[2:45, ]))", SLICES),
         ("print(sum(t(X)[, 2:45]))", SLICES),
-        ("print(sum(order(target=X, by=1)))", "no form at the sites"),
-        ("print(sum(removeEmpty(target=X, margin='rows', select=X[, 1] > 1)))", "no form at"),
-        ("print(quantile(X[, 1], 0.9))", "no form at the sites"),
-        ("print(sum(table(ceil(abs(X[, 1])), 1, X[, 2], 9, 1)))", "no form at the sites"),
+        ("print(sum(order(target=X, by=1)))", "cannot run at the sites"),
+        (
+            "print(sum(removeEmpty(target=X, margin='rows', select=X[, 1] > 1)))",
+            "cannot run at the sites",
+        ),
+        ("print(quantile(X[, 1], 0.9))", "cannot run at the sites"),
+        ("print(sum(table(ceil(abs(X[, 1])), 1, X[, 2], 9, 1)))", "cannot run at the sites"),
         ("for (i in 1:45) print(sum(X[i, ]))", SLICES),
         ("print(sum(t(seq(1, 45) == 7) %*% X))", SINGLES_OUT),
         ("print(sum(X * (seq(1, 45) == 7)))", SINGLES_OUT),
         ("print(sum(table(seq(1, 2), seq(1, 2), 2, 45) %*% X))", SINGLES_OUT),
         ("print(sum(cbind(X, seq(1, 45))))", SINGLES_OUT),
         ("print(max(X %*% t(X)))", WOULD_LEAVE),
-        ("print(max(cumsum(X)))", "no form at the sites"),
-        ("print(median(X[, 1]))", "no form at the sites"),
+        ("print(max(cumsum(X)))", "cannot run at the sites"),
+        ("print(median(X[, 1]))", "cannot run at the sites"),
     ],
 )
 def test_a_program_is_refused_before_any_data_moves(sites, line, cause, optimize):
@@ -132,7 +135,7 @@ COLUMN = running("<index>", ref(1), None, None, 1, None, name=2)
         ),
         ([running("<slice>", ref(1), 1, None, None, 0, name=2)], "neither an aggregate"),
         ([running("colMaxs", ref(1), name=2)], "share this value"),
-        ([running("^", ref(1), 200.0, name=2), running("colSums", ref(2), name=3)], "weigh in"),
+        ([running("^", ref(1), 200.0, name=2), running("colSums", ref(2), name=3)], "contribute"),
         ([running("seq", 1, 45, None, name=2), running("t%*%", ref(2), ref(1))], SINGLES_OUT),
         (
             [
@@ -184,7 +187,7 @@ def test_errors_do_not_quote_protected_cells(sites):
         told = client.refusal(
             opening("sums/P.npy"), COLUMN, running("<group sum>", ref(1), ref(2), 2)
         )
-        assert told == "the operator refused cells that may not be shown"
+        assert told == "the operator failed on protected values, so the details cannot be shown"
 
 
 ON_ARRAYS = [

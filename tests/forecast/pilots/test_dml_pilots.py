@@ -150,7 +150,7 @@ def test_a_smaller_file_sets_the_size(explain):
             "s.dml:3:12: error: the pilot with n=100 failed: X",
         ),
         ("while (max(X) > 0) X = X + 1", ["n=9", "--time-limit", "0.3"], 1, "within 0.3 s"),
-        ("", ["m=100"], 2, "has a value for m, which the job is not given"),
+        ("", ["m=100"], 2, "sets m, but the full job does not"),
         ("", ["100"], 2, "100 is not of the form NAME=VALUE"),
         ("", [], 2, "no input whose rows a pilot could sample"),
         ("k = ifdef($k, 2 * n)", ["k=3"], 2, "give its full value too"),

@@ -95,7 +95,7 @@ def test_a_call_samples_its_arrays_or_takes_smaller_ones():
     plan = ft.explain_call(halve, ft.placeholder((10**8, 2)), pilot={"x": x[:1000]})
     assert "x=1,000 x 2" in str(plan)
     assert (plan.seconds > 0, x.min(), os.listdir()) == (True, 1, [])
-    with pytest.raises(ft.UsageError, match="which the function lacks"):
+    with pytest.raises(ft.UsageError, match="the function has no such parameter"):
         ft.explain_call(halve, x, pilot={"y": 1})
 
 
@@ -123,5 +123,5 @@ def test_lazy_arrays_learn_from_smaller_ones():
     assert large.explain().seconds is None
     assert "7 trips, as in the pilot" in str(large.explain(pilot=small))
     assert ft.explain(large, pilot=small).seconds
-    with pytest.raises(ft.UsageError, match="what the same code gives"):
+    with pytest.raises(ft.UsageError, match="the same code on smaller data"):
         large.explain(pilot=True)

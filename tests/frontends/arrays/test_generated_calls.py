@@ -26,14 +26,14 @@ REFUSALS = (
     "np.interp of complex",
     "np.arange of complex numbers or booleans",
     "or with these dtypes",
-    "a view with elements of another size",
+    "a view with another item size",
     "a view of this array as bool",
     "cannot cast a result of int64 to bool",
     "for this array; say 'C' or 'F'",
     "np.insert where a length",
     "single numbers as keys",
-    "np.nanquantile of an empty array, or for a matrix",
-    "may or may not share memory",
+    "np.nanquantile of an empty array, or with a two-dimensional q",
+    "whether NumPy would share",
 )
 """What the manual says that lazy arrays refuse."""
 

@@ -21,7 +21,7 @@ BATCHES = 300 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 8
 PROGRAMS_IN_A_BATCH = 40
 STEPS = 4
 KNOWN_REFUSALS = ("squeeze where",)
-REFUSALS_OF_SPARSE = ("beyond 2^53", "which is no integer", "removeEmpty needs select")
+REFUSALS_OF_SPARSE = ("beyond 2^53", "which is not an integer", "removeEmpty needs select")
 SIGN_LEFT_OPEN = re.compile(
     "min|max|clip|sort|unique|median|linalg|einsum|dot|inner|cov|plain|regular"
 )

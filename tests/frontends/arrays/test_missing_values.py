@@ -68,6 +68,6 @@ def test_a_library_that_trips_over_a_lazy_array_gets_a_note():
 
 def test_methods_of_sparse_arrays_work_or_are_refused():
     agrees(lambda s: (s.sqrt(), s.log1p()), sp.csr_array(X))
-    for name, words in ("tocsr", "leave it out"), ("nnz", "count_nonzero"), ("setdiag", "compute"):
+    for name, words in ("tocsr", "remove the"), ("nnz", "count_nonzero"), ("setdiag", "compute"):
         with pytest.raises(ft.UnknownFunctionError, match=words):
             getattr(ft.asarray(sp.csr_array(X)), name)

@@ -111,7 +111,7 @@ def test_only_the_array_in_doubt_is_refused():
     flat = base.ravel()
     flat += 1
     assert_like(flat.compute(), A.T.ravel() + 1)
-    with pytest.raises(ft.UnsupportedError, match=r"may or may not share memory.*\.copy\(\)"):
+    with pytest.raises(ft.UnsupportedError, match=r"whether NumPy would share.*\.copy\(\)"):
         base[0]
 
 

@@ -41,7 +41,7 @@ def test_independent_iterations(body, capsys):
     [
         (
             "R[i, 1] = R[i - 1, 1]",
-            "R[i, 1] (line 6) writes a cell that another iteration reads as R[i - 1, 1]",
+            "R[i, 1] (line 6) writes an element that another iteration reads as R[i - 1, 1]",
         ),
         ("R[1, 1] = i", "another iteration writes as R[1, 1]"),
         ("R[i:(i + 1), 1] = seq(1, 2)", "another iteration writes"),
@@ -78,7 +78,7 @@ def test_dependencies_are_named(body, words):
 )
 def test_a_doubtful_loop_runs_in_order_and_says_so(body, capsys):
     assert printed(loop(body)) == printed(loop(body).replace("parfor", "for"))
-    assert "this parfor runs in order" in capsys.readouterr().err
+    assert "this parfor runs sequentially" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -167,8 +167,8 @@ def test_an_unknown_operator_is_listed_and_leaves_no_total(explain, declared):
     path = saved(f"(float[2, 4] x) => (y) {declared} {{ a = mine.Odd(x) y = mine.Even(a) }}")
     plan = explain_onnx(path)
     assert plan.seconds is None
-    assert "mine.Odd has no price" in str(plan)
-    assert "mine.Even has no price" in str(plan)
+    assert "mine.Odd has no cost model" in str(plan)
+    assert "mine.Even has no cost model" in str(plan)
     assert explain(path, "--max-seconds", "100")[0] == 1
 
 
@@ -209,7 +209,7 @@ def test_analyze_measures_each_node_and_the_peak():
 def test_analyze_measures_a_model_that_has_no_total():
     path = saved("(float[3, 4] x) => (y) { at = NonZero(x) y = Neg(at) }")
     report = str(explain_onnx(path, analyze=True))
-    assert "the shape of what at (NonZero) makes depends on the data" in report
+    assert "the output shape of at (NonZero) depends on the data" in report
     assert "measured: " in report
 
 

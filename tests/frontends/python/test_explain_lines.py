@@ -333,7 +333,7 @@ def test_a_while_that_python_steers_is_not_run():
         return x
 
     assert "per trip" in str(ft.jit(waiting).explain(np.ones(9)))
-    with pytest.raises(ft.UsageError, match="cannot be measured"):
+    with pytest.raises(ft.UsageError, match="cannot measure a `while`"):
         ft.jit(waiting).explain(np.ones(9), analyze=True)
 
 

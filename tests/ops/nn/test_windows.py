@@ -130,7 +130,7 @@ def test_the_width_is_known_without_the_batch_size():
         ({"stride": (0, 1)}, "height in stride to be 1 or more"),
         ({"padding": (0, np.nan)}, "width in padding to be 0 or more"),
         ({"padding": (0, "a")}, "to be a number"),
-        ({"padding": (2**40, 2**40)}, "more cells than can be addressed"),
+        ({"padding": (2**40, 2**40)}, "more elements than can be addressed"),
         ({"stride": (1,)}, r"stride to be \[height, width\]"),
     ],
 )

@@ -165,7 +165,7 @@ def test_a_frame_without_rows_or_in_pieces():
 @pytest.mark.parametrize(
     ("cells", "steps", "message"),
     [
-        (["a"], "recode: [x]", "needs cells like token·code"),
+        (["a"], "recode: [x]", "needs values like token·code"),
         (["a·0"], "recode: [x]", "whole numbers from 1"),
         (["3·4", "1·2"], "bin: [x]", "ascending order"),
         ([""], "impute: [{name: x, method: global_mean}]", "lacks the value to impute"),

@@ -86,5 +86,5 @@ def test_numpy_code_streams_its_large_intermediate():
 
 def test_an_output_that_cannot_fit_is_not_blamed_on_its_operator():
     program = ft.compile("Y = rand(rows=2e5, cols=100)", outputs=["Y"], memory=BUDGET)
-    with pytest.raises(ft.ScriptError, match=r"needs 16\d\.\d MB.*an output is returned whole"):
+    with pytest.raises(ft.ScriptError, match=r"needs 16\d\.\d MB.*an output must fit in memory"):
         program.run()

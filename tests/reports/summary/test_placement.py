@@ -128,7 +128,7 @@ def test_more_workers_are_faster_and_dask_is_not_loaded():
 
 def test_advice_names_a_step_with_no_form_on_blocks():
     text = str(program("X = rand(rows=1e5, cols=1e5)\nprint(max(inv(X)))").explain())
-    assert re.search(r"advice +line 2: .*over the budget of 16 GB; it has no form on blocks", text)
+    assert re.search(r"advice +line 2: .*over the budget of 16 GB; `\w+` cannot be streamed", text)
 
 
 def test_a_deferred_line_is_no_miss():

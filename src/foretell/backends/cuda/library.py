@@ -35,7 +35,7 @@ def why_unusable() -> str | None:
         import cupy
     except ModuleNotFoundError as error:
         if error.name == "cupy":
-            return "CuPy is not installed; foretell's gpu extra brings it, on Linux and Windows"
+            return "CuPy is not installed; install foretell's gpu extra (Linux and Windows only)"
         return f"CuPy does not load: {error}"
     except (ImportError, OSError, RuntimeError) as error:
         return f"CuPy does not load: {_in_one_line(error)}"
@@ -66,7 +66,7 @@ def why_unusable() -> str | None:
 
 def require_gpu() -> None:
     if cause := why_unusable():
-        raise ResourceError(f"cannot run on a GPU: {cause}. `explain --gpu` needs none")
+        raise ResourceError(f"cannot run on a GPU: {cause}. `explain --gpu` works without one")
 
 
 def is_from_math_library(error: Exception) -> bool:

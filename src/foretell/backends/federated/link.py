@@ -95,7 +95,10 @@ class Link:
 
     def require_open(self) -> None:
         if not self.is_open:
-            raise self._error(self._failure or "holds values for the process that forked this one")
+            raise self._error(
+                self._failure
+                or "holds these values for the parent process; open the matrix again after a fork"
+            )
 
     def new_name(self) -> int:
         self._live.add(name := next(self._names))

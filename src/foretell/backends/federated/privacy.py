@@ -26,12 +26,12 @@ UNIFORM = Label(axis=EITHER_AXIS)
 
 _FOLDED = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
 _SINGLES_OUT = (
-    "values that the client gives for each row could single out a row; "
-    "keep them in a data set at the same site"
+    "per-row values from the client could single out a row; "
+    "store them as a data set at the same site"
 )
 _MIXES = "this would mix its rows with each other"
 _NO_AGGREGATE = "this is neither an aggregate nor computed row by row"
-_SLICES = "this takes a slice of its rows, which would show them in the difference of two sums"
+_SLICES = "this takes a slice of its rows, which the difference of two sums could reveal"
 _NEEDS_A_LEVEL = (
     "nothing that is computed from it may leave the site; its owner can start the worker with "
     "--privacy aggregates to allow sums over many rows, or --privacy public to allow the rows; "

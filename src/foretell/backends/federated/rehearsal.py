@@ -23,7 +23,7 @@ _SOME_NAME = 100
 _SOME_NUMBERS = {Element.INT64: 10, Element.BOOLEAN: True}
 _SOME_DOUBLE = 1000 / 3
 _SHOWING_CELLS = ("print", "toString", "write", "as.scalar", "as.frame", "<collected>")
-_NO_FORM = "this operation has no form at the sites, so its rows would have to leave"
+_NO_FORM = "this operation cannot run at the sites, so its rows would have to leave"
 
 
 class Outcome(NamedTuple):

@@ -145,7 +145,7 @@ def _parsed(text: bytes) -> Json:
     except (ValueError, RecursionError):
         raise MalformedError("the header is not valid JSON") from None
     if type(header) is not dict or header.get("version") != VERSION:
-        raise MalformedError(f"only version {VERSION} of the protocol is spoken here")
+        raise MalformedError(f"only version {VERSION} of the protocol is supported")
     return header
 
 

@@ -28,7 +28,9 @@ class CallSizes:
         small = self._by_key(asked, [*self._names, *kwargs])
         self._values = full | small
         if any(hasattr(x, "_foretell_term") for x in self._values.values()):
-            raise UsageError("a pilot makes the call, so it needs real arrays for the placeholders")
+            raise UsageError(
+                "a pilot really calls the function, so it needs real arrays instead of placeholders"
+            )
         self._numbers, self._small = Numbers(defaults | full, small), [*small]
         self._data = [k for k, x in (small or full).items() if _shape_of(x)]
         self._rows = Rows([_shape_of(self._values[key]) for key in self._data])
@@ -38,8 +40,8 @@ class CallSizes:
         self.size = self._given_size if small else self._rows.usual_share
         if self._given_size == 1 and (small or self._rows.is_empty):
             raise UsageError(
-                "the pilot has no smaller number or array than the call, and no array to sample; "
-                'give it one, as in pilot={"n": 1000}'
+                "the pilot is no smaller than the call, and there is no array to sample; "
+                'give it a smaller argument, as in pilot={"n": 1000}'
             )
 
     def _by_key(self, asked: object, names: Sequence[str]) -> dict[int | str, Any]:
@@ -51,7 +53,7 @@ class CallSizes:
             )
         for name in (x for x in asked if x not in names):
             hint = suggestion(str(name), names)
-            raise UsageError(f"the pilot has a value for {name}, which the function lacks{hint}")
+            raise UsageError(f"the pilot sets {name}, but the function has no such parameter{hint}")
         given = self._names[: self._count]
         return {given.index(name) if name in given else name: x for name, x in asked.items()}
 

@@ -106,7 +106,7 @@ def _recorded(
     try:
         confine(scratch, [pipe])
     except OSError as error:
-        raise ForetellError(f"the pilot cannot be kept from writing: {error}") from None
+        raise ForetellError(f"cannot stop the pilot from writing files: {error}") from None
     os.environ["FORETELL_CACHE_DIR"] = os.path.join(scratch, "cache")
     loaded, before, start = _loaded(machine), _resident(), time.perf_counter()
     with room_to_recurse(), open(os.devnull, "w") as nowhere:

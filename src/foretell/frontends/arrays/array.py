@@ -39,7 +39,10 @@ _DLPACK_CPU = 1
 
 def require_device(device: Any) -> None:
     if device not in (None, DEVICE):
-        raise ValueError(f"the only device is {DEVICE!r}, not {device!r}: a plan places the work")
+        raise ValueError(
+            f"the only device is {DEVICE!r}, not {device!r}; "
+            "use the settings gpu= or cluster= to compute elsewhere"
+        )
 
 
 class Array(Holder, NumPyMethods):

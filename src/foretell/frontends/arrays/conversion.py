@@ -134,7 +134,7 @@ def as_numpy(value: Any) -> Any:
     if type(value) is np.ndarray and value.dtype is FLOAT:
         return value
     if isinstance(value, np.ndarray) and hasattr(value, "filled"):
-        raise unsupported("masked arrays", "fill the masked cells with .filled(np.nan)")
+        raise unsupported("masked arrays", "fill the masked elements with .filled(np.nan)")
     if not hasattr(value, "tocsr"):
         array = _plain(value)
         return array.astype(require_numeric(array.dtype), copy=False)
@@ -179,7 +179,9 @@ def require_numeric(given: Any) -> np.dtype[Any]:
 
 def require_exact(integer: int) -> None:
     if abs(integer) > EXACT_INTEGERS:
-        raise unsupported("integers beyond 2^53", "here it computes in float64, which rounds them")
+        raise unsupported(
+            "integers beyond 2^53", "this step computes in float64, which would round them"
+        )
 
 
 def _number(value: float, dtype: np.dtype[Any], *, weak: bool = False) -> Term:

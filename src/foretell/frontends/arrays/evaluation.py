@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from foretell.reports.plan import Plan
     from foretell.reports.summary.jit_call import JitCall
 
-WRONG_PILOT = "the pilot of lazy arrays is what the same code gives for smaller data"
+WRONG_PILOT = "for lazy arrays, pilot must be the result of the same code on smaller data"
 _MOST_PLANS = 256
 _uses = count()
 

@@ -27,7 +27,8 @@ _POWER_SHORTCUTS: dict[tuple[str, type, float], Any] = {
 }
 _REMEDIES = {
     **dict.fromkeys(
-        ("tocsr", "tocsc", "tocoo", "tolil"), "leave it out, as the plan picks formats"
+        ("tocsr", "tocsc", "tocoo", "tolil"),
+        "remove the call, as foretell chooses sparse formats itself",
     ),
     **dict.fromkeys(("nnz", "getnnz"), "write .count_nonzero()"),
     **dict.fromkeys(("A", "todense"), "write .toarray()"),

@@ -32,7 +32,11 @@ _AS_A_NUMBER = "keep it an array: leave out float, int and .item(), and write np
 def no_value(source: str | None) -> NoValueError:
     """`source` names what has no value. It is None for a placeholder."""
     if source is None and current_scope() is None:
-        return here(NoValueError("this depends on a placeholder, so it can only be explained"))
+        return here(
+            NoValueError(
+                "this depends on a placeholder, which has no values, so it can only be explained"
+            )
+        )
     message = f"this depends on {source or 'a placeholder'}, which has no value"
     return here(NoValueError(f"{message} while the function is traced; {_remedy()}"))
 

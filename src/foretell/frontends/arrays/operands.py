@@ -31,8 +31,8 @@ def watch_cells(value: Value) -> Watch:
     parts = (value.data, value.indices, value.indptr) if is_sparse(value) else (value,)
     return Watch(
         lambda: [*map(_digest, parts)],
-        "a NumPy operand was changed before this was computed, and is too large to have been "
-        "copied; pass its .copy(), or make the lazy array after the change",
+        "a NumPy operand was changed before this was computed, and foretell does not copy "
+        "large operands; pass its .copy(), or make the lazy array after the change",
     )
 
 

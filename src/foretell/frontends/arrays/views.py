@@ -15,8 +15,9 @@ from foretell.frontends.arrays.positions import here
 from foretell.frontends.arrays.terms import Term
 
 _IN_DOUBT = (
-    "this array may or may not share memory in NumPy with one that has been changed since; "
-    "call .copy() where one was made from the other, by a reshape, a sparse transpose or einsum"
+    "foretell cannot tell whether NumPy would share this array's memory with one that has since "
+    "been changed; call .copy() where one was made from the other, by a reshape, a sparse "
+    "transpose or einsum"
 )
 _FROM_OUTSIDE = (
     "a traced function cannot change an array from outside it, as its Python code runs only once; "

@@ -58,7 +58,9 @@ class ExpressionParser(TokenStream):
         rows = self._range(target, "nrow")
         cols = self._range(target, "ncol") if self.skip(",") else (self._nothing(),) * 2
         if self.next.kind == ",":
-            raise ScriptError("an index has at most two parts", self.next.span.location())
+            raise ScriptError(
+                "an index has at most two parts: rows and columns", self.next.span.location()
+            )
         self.close(opener)
         span = self.since(opener.span)._replace(start=target.span.start)
         return Operation(span, "<index>", (target, *rows, *cols))

@@ -208,7 +208,7 @@ class _Parser(ExpressionParser):
             places = [order.get(n.name, -1) if n else at for at, n in enumerate(first.names)]
             if sorted(places) == list(range(len(places))):
                 return tuple(first.operands[places.index(at)] for at in range(len(places)))
-        message = "a for loop counts over from:to, seq(from, to) or seq(from, to, step)"
+        message = "a for loop needs a range: from:to, seq(from, to) or seq(from, to, step)"
         raise ScriptError(message, first.span.location())
 
     def _assignment(self) -> syntax.Assignment:

@@ -32,7 +32,9 @@ def explain_model(
     machine = machine_for(settings, may_calibrate=False)
     graph = inferred_graph(read_model(path), shapes, path)  # a fault does not wait for calibration
     if analyze and graph.is_resized:
-        raise UsageError(f"{path} fixes other shapes than those given, so it cannot be measured")
+        raise UsageError(
+            f"{path} has fixed shapes that differ from those given, so it cannot be measured"
+        )
     rates = rates_here() if settings.machine is None else _rates_on(machine, graph)
     written_nodes = len(graph.nodes)
     try:

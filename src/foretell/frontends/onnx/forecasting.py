@@ -105,13 +105,13 @@ class Forecaster:
         for op, count in Counter(node.op for node in unpriced).items():
             first = next(node.name for node in unpriced if node.op == op)
             where = first if count == 1 else f"{count:,} nodes, the first of them {first}"
-            yield f"the operator {op} has no price ({where})"
+            yield f"the operator {op} has no cost model ({where})"
 
     def _stop(self) -> Stop | None:
         graph = self._graph
         for node in (x for x in graph.nodes if not graph.has_shapes(x)):
             why = "depends on the data" if node.op in _SIZED_BY_DATA else "cannot be inferred"
-            return Stop(None, f"the shape of what {node.name} ({node.op}) makes {why}")
+            return Stop(None, f"the output shape of {node.name} ({node.op}) {why}")
         return None
 
     def _peak(self) -> Peak:

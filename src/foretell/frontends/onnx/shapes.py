@@ -46,7 +46,7 @@ class _Inference:
         stored = {x.name for x in source.initializer}
         fed = [x for x in source.input if x.name not in stored]
         for value in (x for x in fed if not x.type.HasField("tensor_type")):
-            raise ScriptError(f"{file}: the input {value.name} is no tensor, and so has no shape")
+            raise ScriptError(f"{file}: the input {value.name} is not a tensor, so it has no shape")
         self.inputs = settled_inputs(fed, given, file)
         self.graph = graph = Graph(
             inputs=[*self.inputs.shapes],
@@ -63,12 +63,12 @@ class _Inference:
             )
         for name, lengths in self.inputs.overridden.items():
             graph.assumptions.append(
-                f"the model fixes {name} as {shape_text(lengths or ())}, so this is for one "
-                f"exported again with {shape_text(self.inputs.shapes[name])}"
+                f"the model fixes {name} as {shape_text(lengths or ())}, so this forecast is "
+                f"for a model exported again with {shape_text(self.inputs.shapes[name])}"
             )
         self._follow(source)
         for name in (x for x in graph.outputs if x not in self.types):
-            raise self._damage(f"nothing makes its output {name}")
+            raise self._damage(f"no node produces its output {name}")
 
     def _damage(self, what: str) -> ScriptError:
         return ScriptError(f"{self.file} is damaged: {what}")
@@ -81,7 +81,9 @@ class _Inference:
         cell_bytes = 0.5 if "int4" in dtype.name or "float4" in dtype.name else dtype.itemsize
         tensor = Tensor(tuple(shape), dtype.name, cell_bytes)
         if min(shape, default=0) < 0 or max((tensor.cells, *shape)) > _MOST_BYTES / cell_bytes:
-            raise ScriptError(f"{self.file}: {name} would be {shape_text(shape)}, which cannot be")
+            raise ScriptError(
+                f"{self.file}: {name} would be {shape_text(shape)}, which is not a valid shape"
+            )
         self.graph.tensors[name] = tensor
         self.types[name] = helper.make_tensor_type_proto(code, shape)
 
@@ -102,7 +104,7 @@ class _Inference:
             self._store(sparse.values.name, dense)
         for node in self._in_order(source.node):
             for name in (x for x in node.input if x and x not in self.types):
-                raise self._damage(f"nothing makes {name}, which {_called(node)} reads")
+                raise self._damage(f"no node produces {name}, which {_called(node)} reads")
             if not any(node.output):
                 raise self._damage(f"{_called(node)} has no output")
             attributes = {x.name: x for x in node.attribute}

@@ -129,7 +129,7 @@ class Results:
         same order. A plan stores no zeros, and sorts the rest."""
         source = array.pattern
         if source is None or source.value.format != ("csc" if by_column else "csr"):
-            self._trace.stop("only SciPy can tell which cells the result stores")
+            self._trace.stop("only SciPy can tell which elements the result stores")
         is_same = (
             f"{variable}.nnz == {source.variable}.nnz and {source.variable}.has_canonical_format"
         )

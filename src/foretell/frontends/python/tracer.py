@@ -42,7 +42,7 @@ class Tracer(Trace):
                 reason = f"it changes a {type(changed[0]).__name__} that the caller can see"
                 self.give_up(reason, changed, takes_time=False)
             if self.has_joined and self.compares_identity:
-                self.refuse("`is` may meet a value that depends on a loop or a branch")
+                self.refuse("`is` may compare a value that depends on a loop or a branch")
         return result
 
     def completed(self, roots: Sequence[Node]) -> list[Node]:
@@ -57,7 +57,9 @@ class Tracer(Trace):
             ):
                 continue
             if results[0].node.scope not in (None, self.scope):
-                self.refuse("a step that may fail has no use, in a loop or a branch")
+                self.refuse(
+                    "a loop or a branch has a step that may fail and whose result is unused"
+                )
                 continue
             further.append(results[0].node)
             needed.add(further[-1:])

@@ -37,7 +37,7 @@ def _shape(source: Source, last_row: int, last_col: int) -> tuple[int, int]:
     shape = (last_row if rows is None else rows, last_col if cols is None else cols)
     if rows is None or cols is None:
         if not last_row:
-            raise source.fault("it holds no cells, so its size is unknown; pass rows and cols")
+            raise source.fault("it has no entries, so its size is unknown; pass rows and cols")
         source.warn(
             f"{source.path}: taken to be {shape[0]:,} x {shape[1]:,} from its largest indexes; "
             "pass rows and cols if it ends in zeros"

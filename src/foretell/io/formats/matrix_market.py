@@ -142,7 +142,7 @@ def _without_marks(source: Source, cells: Cells) -> Cells:
         claim(_BYTES_TO_FIND_A_MIRROR * len(rows))
         halves = [np.unique(np.column_stack([rows[x], cols[x]]), axis=0) for x in sides]
         if len(np.unique(np.concatenate(halves), axis=0)) < sum(map(len, halves)):
-            raise source.fault("its header says symmetric, but it lists a cell and also its mirror")
+            raise source.fault("its header says symmetric, but it lists both (i, j) and (j, i)")
     return cells._replace(cols=cols)
 
 

@@ -116,7 +116,7 @@ def check_length(source: Source, header: ArrayHeader, found: int) -> None:
     if found != (promised := rows * cols * header.dtype.itemsize):
         lengths = [f"{x:,}" for x in (header.shape if len(header.shape) > 2 else (rows, cols))]
         raise source.fault(
-            f"the header promises {' x '.join(lengths)} cells in {promised:,} bytes, "
+            f"the header promises {' x '.join(lengths)} elements in {promised:,} bytes, "
             f"found {'more' if found > promised else f'{found:,}'}"
         )
 

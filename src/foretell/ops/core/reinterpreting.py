@@ -40,7 +40,9 @@ def _view_as_rule(x: Info, dtype: Info) -> Info:
     dims, size = [*dims_of(x)], DTYPE_BYTES[dtype.value]
     if size != x.cell_bytes:
         if not dims or (dims[-1].exact or 0) * x.cell_bytes % size:
-            raise ShapeError(f"the last axis holds no whole number of {dtype.value} elements")
+            raise ShapeError(
+                f"the last axis does not hold a whole number of {dtype.value} elements"
+            )
         low, high = dims[-1].times(Size.of(int(x.cell_bytes)))
         dims[-1] = Size(low // size, high and high // size)
     return array_info(dims, dtype.value, packed=x.packed)

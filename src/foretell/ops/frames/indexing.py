@@ -77,7 +77,7 @@ SELECT = form_of(
 def _assign_rule(target: Info, new: Info, *ranges: Info) -> Info:
     rows, cols = _block_size(target, ranges, 2)
     if new.kind is Kind.LIST:
-        raise OperandError("cannot assign {1} to cells of {0}")
+        raise OperandError("cannot assign {1} to elements of {0}")
     if new.has_cells and (new.rows.differs(rows) or new.cols.differs(cols)):
         raise OperandError(f"cannot assign {{1}} to a {rows} x {cols} block of {{0}}")
     return same_shape(target)

@@ -15,7 +15,7 @@ LEFT_OUT = {
     "quantize_compress": "use floor(X * scale)",
     "local": "every matrix is local already",
     "sql": "export the table as CSV or Parquet, and read that",
-    "tensor": "only matrices and frames are",
+    "tensor": "use a matrix or a frame",
 }
 """With what to do in place of each."""
 

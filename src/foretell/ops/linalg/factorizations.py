@@ -112,7 +112,7 @@ def _factorization(
 ) -> Operator:
     def kernel(matrix: Matrix) -> Value:
         if not is_finite(matrix):
-            raise OperandError(f"{name} needs finite cells, but {{0}} holds NaN or infinity")
+            raise OperandError(f"{name} needs finite values, but {{0}} holds NaN or infinity")
         try:
             return factor(dense(matrix))
         except np.linalg.LinAlgError:

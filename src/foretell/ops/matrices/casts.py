@@ -62,7 +62,7 @@ def _only_cell(value: Info, name: str) -> Info:
             raise OperandError(f"{name} needs a list of one entry, but {{0}} has {value.rows}")
         return _only_cell(value.items[0], name) if value.items else ANY_SCALAR
     if value.has_cells and (value.rows.differs(1) or value.cols.differs(1)):
-        raise OperandError(f"{name} needs a single cell, but got {{0}}")
+        raise OperandError(f"{name} needs a 1 x 1 matrix or frame, but got {{0}}")
     return value if value.is_scalar else DOUBLE if value.is_matrix else ANY_SCALAR
 
 

@@ -213,7 +213,7 @@ def sequence_length(first: float, last: float, step: float | None) -> int:
     if not steps < MOST_CELLS:
         raise ScriptError(
             f"seq from {first:g} to {last:g} in steps of {step:g} "
-            "has more cells than can be addressed"
+            "has more elements than can be addressed"
         )
     return 1 + math.floor(steps)
 

@@ -163,7 +163,7 @@ def _assign_rule(target: Info, new: Info, *ranges: Info) -> Info:
         return list_entries.assigned_info(target, new, ranges[0], ranges[1], 2)
     rows, cols = block_size(target, ranges, 2)
     if new.element is Element.STRING or new.kind in (Kind.LIST, Kind.FRAME):
-        raise OperandError("cannot assign {1} to cells of {0}")
+        raise OperandError("cannot assign {1} to elements of {0}")
     if new.is_matrix and (new.rows.differs(rows) or new.cols.differs(cols)):
         raise OperandError(f"cannot assign {{1}} to a {rows} x {cols} block of {{0}}")
     added = (new.nnz if new.is_matrix else rows.times(cols)).or_fewer()

@@ -116,7 +116,7 @@ def _require_exact(value: Value, step: str) -> None:
     cells = value.data if is_sparse(value) else value
     least, most = float(np.min(cells, initial=0)), float(np.max(cells, initial=0))
     if not -EXACT_INTEGERS < least <= most < EXACT_INTEGERS:
-        found = "NaN, which is no integer" if least != least else "integers beyond 2^53"
+        found = "NaN, which is not an integer" if least != least else "integers beyond 2^53"
         raise ScriptError(
             f"{step} gives {found}; sparse and federated arrays are computed in float64, "
             "so convert to float first"

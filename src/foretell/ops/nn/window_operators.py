@@ -29,8 +29,8 @@ class Role(Enum):
 
 
 _WHY_SO_WIDE = {
-    Role.IMAGES: "columns, one for each cell of input_shape",
-    Role.FILTERS: "columns in the filter, one for each channel and cell of filter_shape",
+    Role.IMAGES: "columns, one for each element of input_shape",
+    Role.FILTERS: "columns in the filter, one for each channel and element of filter_shape",
     Role.OUTPUTS: "columns in dout, as the forward pass gives",
 }
 

@@ -19,7 +19,7 @@ from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home, Traffic
 
 _MOST_RESULTS_WEIGHED = 3
-_MEETS_PROTECTED_ROWS = "once it has left the sites, it may not meet protected rows"
+_MEETS_PROTECTED_ROWS = "once downloaded, it could not be combined with protected rows"
 
 
 class SiteVenue:

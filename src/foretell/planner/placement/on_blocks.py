@@ -199,8 +199,9 @@ def obstacle(instruction: Instruction, machine: Machine) -> str | None:
     if has_open_sizes(operation):
         return None
     if not (offered := offered_for(operation)):
-        return "it has no form on blocks"
+        name = f"`{instruction.opcode}`" if instruction.opcode.isidentifier() else "this operation"
+        return f"{name} cannot be streamed: its input and result must fit in memory"
     capacity = Pricing(machine, Settings()).capacity
     if any(x.fits(operation, capacity) for x in offered):
         return None
-    return "on blocks, a row or a value that every block needs would still be too large"
+    return "even if it is streamed, one row or a value that every block needs is too large"

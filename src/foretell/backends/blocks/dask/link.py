@@ -54,7 +54,7 @@ class Link:
             return self._watched(work)
         except KilledWorker:
             raise ResourceError(
-                f"workers of {self._name} died each time that they ran one task; "
+                f"workers of {self._name} died on every attempt to run the same task; "
                 "they may have too little memory"
             ) from None
         except (ImportError, AttributeError):

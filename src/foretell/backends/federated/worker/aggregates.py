@@ -23,11 +23,11 @@ from foretell.ops.values import Value, is_matrix, is_sparse
 from foretell.support.lazy import np, sp
 
 _FEW_WEIGH = (
-    "too few of its rows weigh in this result; "
-    "a small group, a rare value or a steep weight can cause that"
+    "too few of its rows contribute to this result; a small group, "
+    "a rare value or very uneven weights can cause that"
 )
 _FEW_DIFFER = "this would set a few of its rows apart from all the others"
-_FEW_SHARE = "too few of its rows share this value, so it would show a cell of theirs"
+_FEW_SHARE = "too few of its rows share this value, so it would reveal their data"
 _EXTREMES = {x.cellwise: x for x in (LEAST, GREATEST)}
 _EVERY_ROW = slice(None)
 
@@ -77,7 +77,9 @@ def _check_of(name: str) -> Callable[[_Aggregate], str | None]:
             return _extreme if fold in _EXTREMES else _sum
         case Product():
             return _matrix_product
-    return _CHECKS.get(name, lambda _: "the site cannot tell how many rows weigh in this")
+    return _CHECKS.get(
+        name, lambda _: "the site cannot tell how many rows contribute to this result"
+    )
 
 
 def _sum(aggregate: _Aggregate) -> str | None:

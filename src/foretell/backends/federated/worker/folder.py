@@ -56,7 +56,10 @@ class Folder:
         source = next((x for x in (spelled, path) if metadata_path(x) in described), spelled)
         try:
             if any("=" in os.path.basename(x) and os.path.isdir(x) for x in entries):
-                raise ScriptError("a site serves no folders of partitions, as it labels only files")
+                raise ScriptError(
+                    "a site cannot serve COLUMN=VALUE folders, "
+                    "as privacy levels cover only the data in files"
+                )
             label = self._label_of(parts, names)
             version = [(x, paths.stamp(os.stat(x))) for x in (*parts, *described)]
             with self._locks.setdefault(source, Lock()):

@@ -158,7 +158,9 @@ class Session:
         except ScriptError:
             if not is_protected:
                 raise
-            raise ScriptError("the operator refused cells that may not be shown") from None
+            raise ScriptError(
+                "the operator failed on protected values, so the details cannot be shown"
+            ) from None
         if folds_protected and isinstance(work, str):
             with np.errstate(all="ignore"):
                 require_enough_rows(work, operands, results[0])
@@ -221,7 +223,9 @@ def _checked_results(work: Work, values: Sequence[Value], shapes: Sequence[Info]
     except Exception:  # a rule may fail in any way on operands that no compiler would give it
         raise MalformedError("the operands do not fit the operator") from None
     if not all(x.is_scalar or (x.is_matrix and x.shape) for x in results):
-        raise MalformedError("a site runs only what has a size that follows from its operands")
+        raise MalformedError(
+            "a site cannot run an operator whose result's size depends on the data"
+        )
     return results
 
 

@@ -46,7 +46,7 @@ def start(service: Service) -> str:
         if limit is not None and limit <= 0:
             raise UsageError(f"{flag} must be more than 0")
     if not os.path.isdir(root := os.path.realpath(service.data)):
-        raise UsageError(f"--data needs a folder, and {service.data} is none")
+        raise UsageError(f"--data needs a folder, and {service.data} is not one")
     threads = Settings(threads=service.threads).thread_count
     policy = Policy(root, Level(service.privacy) if service.privacy else None, service.min_rows)
     folder = Folder(root, policy, threads)

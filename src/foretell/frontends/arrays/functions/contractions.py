@@ -171,7 +171,7 @@ def multi_dot(arrays: Any) -> Term:
     ranks = [x.ndim for x in terms]
     if len(terms) < 2 or {*ranks[1:-1]} != {2} or {ranks[0], ranks[-1]} - {1, 2}:
         raise here(
-            LinearAlgebraError("multi_dot needs matrices, with perhaps a vector at each end")
+            LinearAlgebraError("multi_dot needs matrices, though the first and last may be vectors")
         )
     if promoted(*terms) == FLOAT or any(x.sparse for x in terms):
         # The optimizer orders them, by their sparsity too.

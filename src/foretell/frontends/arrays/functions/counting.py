@@ -52,7 +52,9 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Term:
     if bins.dtype.kind in "fc" or (shares and shares.dtype.kind == "c"):
         raise unsupported("np.bincount of anything but integers, with real weights")
     if bins.ndim != 1 or (shares and (shares.ndim != 1 or differ(bins.shape[0], shares.shape[0]))):
-        raise fault("bincount needs a vector of integers, and perhaps one of as many weights")
+        raise fault(
+            "bincount needs a vector of integers, and any weights must have the same length"
+        )
     if shares and bins.shape == (0,):  # NumPy gives integers then
         shares = None
     bins = provided(cast(bins, INT), minlength, ">=", 0, "minlength must not be negative")
@@ -130,7 +132,9 @@ def _outer_edges(values: Term, span: Any) -> tuple[Term, Term]:
     are_finite = apply(np.logical_and, apply(np.isfinite, low), apply(np.isfinite, high))
     is_range = apply(np.logical_and, are_finite, apply(np.less_equal, low, high))
     margin = where(apply(np.equal, low, high), 0.5, 0.0)
-    margin = only_if(margin, is_range.node, "the range of a histogram must be finite, and rise")
+    margin = only_if(
+        margin, is_range.node, "the range of a histogram must be finite and increasing"
+    )
     # Python's numbers are spaced in float64, and the edges are then rounded.
     spaced = FLOAT if low.weak and high.weak else promoted(low, high, term_of(0.0))
     low, high = (cast(apply(f, x, margin), spaced) for f, x in ((np.subtract, low), (np.add, high)))
@@ -156,7 +160,7 @@ def histogram(
         edges = linspace(*_outer_edges(values, range), operator.index(bins) + 1, dtype=dtype)
     later, earlier = along(edges, 0, slice(1, None)), along(edges, 0, slice(-1))
     rises = all_true(apply(np.greater if is_even else np.greater_equal, later, earlier))
-    edges = only_if(edges, rises.node, "the edges of the bins must rise")
+    edges = only_if(edges, rises.node, "the edges of the bins must increase")
     counts = call(HISTOGRAM, values, shares and flat(shares), edges, is_even)
     if density:
         counts = apply(np.divide, apply(np.divide, counts, cast(diff(edges), FLOAT)), total(counts))

@@ -114,7 +114,9 @@ def slogdet(a: Any) -> Any:
 def matrix_power(a: Any, n: int) -> Term:
     base, left = _stack(array_of(a)), abs(power := operator.index(n))
     if differ(*base.shape[-2:]):
-        raise here(LinearAlgebraError(f"this needs a square, not shape {shape_text(base.shape)}"))
+        raise here(
+            LinearAlgebraError(f"this needs a square matrix, not shape {shape_text(base.shape)}")
+        )
     *_, rows, cols = sides = axes.lengths(base)
     base = axes.provided(base, rows, "==", cols, "it is not square")
     if not power:

@@ -21,7 +21,8 @@ from foretell.ops.core.ordering import ARGPARTITION, ARGSORT, PARTITION, SORT
 def _is_stable(kind: Any, stable: Any) -> bool:
     if kind is not None and (stable is not None or str(kind)[:1].lower() not in [*"qhms"]):
         raise fault(
-            "give stable, or else 'quicksort', 'heapsort', 'mergesort' or 'stable' for kind"
+            "kind must be 'quicksort', 'heapsort', 'mergesort' or 'stable', "
+            "and cannot be combined with stable="
         )
     return bool(stable) or str(kind)[0].lower() in "ms"
 
@@ -50,7 +51,7 @@ def _ranked(term: Term, axis: int, kth: Any) -> tuple[Term, str | None]:
     the order within each part open, so otherwise a sort will do."""
     ranks, size = [*map(term_of, axes.entries(kth))], axes.length(term, axis)
     if any(x.shape or x.dtype.kind not in "iu" for x in ranks):
-        raise unsupported("a partition at anything but integers")
+        raise unsupported("a partition whose kth is not an integer")
     for rank in ranks if 0 not in term.shape else ():
         term = axes.provided(term, size, ">", rank, "kth is out of bounds")
         term = axes.provided(

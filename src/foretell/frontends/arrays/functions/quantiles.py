@@ -99,7 +99,7 @@ def percentile(
 def nanquantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Term:
     term, shares = array_of(a), term_of(q)
     if 0 in term.shape or shares.ndim > 1:
-        raise unsupported("np.nanquantile of an empty array, or for a matrix of shares")
+        raise unsupported("np.nanquantile of an empty array, or with a two-dimensional q")
     if term.dtype.kind != "f":
         return quantile(term, q, axis, keepdims=keepdims)
     dtype, chosen = _quantile_dtype(term, shares, "linear"), axes.some_axes(axis, term.ndim)

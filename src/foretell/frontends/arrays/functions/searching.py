@@ -158,6 +158,8 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Term:
     rises, falls = (any_true(apply(f, later, earlier)) for f in (np.greater, np.less))
     is_monotonic = apply(np.logical_not, apply(np.logical_and, rises, falls))
     rising = where(falls, flip(edges), edges)
-    rising = axes.only_if(rising, is_monotonic.node, "the bins must only rise or only fall")
+    rising = axes.only_if(
+        rising, is_monotonic.node, "the bins must be monotonically increasing or decreasing"
+    )
     found = searchsorted(rising, sought, "left" if right else "right")
     return where(falls, apply(np.subtract, length(edges, 0), found), found)

@@ -56,7 +56,7 @@ def first_that_holds(condlist: Any, choicelist: Any, default: Any = 0) -> Term:
 def choose(a: Any, choices: Any) -> Term:
     wanted, options = array_of(a), [*map(term_of, choices)]
     if not np.can_cast(wanted.dtype, INT) or not 0 < len(options) <= _MOST_CHOICES:
-        raise unsupported(f"np.choose but with integers, and from 1 to {_MOST_CHOICES} choices")
+        raise unsupported(f"np.choose without integer indices and 1 to {_MOST_CHOICES} choices")
     flags = [apply(np.equal, wanted, at) for at in range(len(options))]
     chosen = first_that_holds(flags, options, options[-1])
     is_known = apply(np.equal, clip(cast(wanted, INT), 0, len(options) - 1), wanted)

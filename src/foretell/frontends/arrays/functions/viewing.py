@@ -86,7 +86,7 @@ def view_as(a: Any, dtype: Any) -> Term:
     if wanted.itemsize == term.dtype.itemsize:
         return made._replace(strides=term.strides)
     if not layouts.is_contiguous(term, "C"):
-        raise unsupported("a view with elements of another size, of an array that may have gaps")
+        raise unsupported("a view with another item size, of an array that may not be contiguous")
     return made
 
 

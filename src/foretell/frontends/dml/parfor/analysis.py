@@ -74,7 +74,7 @@ def check_outputs(program: Program) -> None:
         if isinstance(block, For) and block.parallel and block.parallel.checked:
             for name in sorted(block.outputs.intersection(block.parallel.replaced)):
                 message = f"each parfor iteration replaces {name}, which is used after the loop"
-                hint = f"; use for, or give each iteration its own cells of {name}"
+                hint = f"; use for, or give each iteration its own elements of {name}"
                 raise ScriptError(message + hint, block.span.location())
 
 
@@ -91,7 +91,7 @@ def _conflicts(
         if verdict is not Overlap.NEVER:
             certain = verdict is Overlap.CERTAIN
             writes_to = "writes" if certain else "may write"
-            shared = f"a cell that another iteration {verb} as {_quoted(other.span)}"
+            shared = f"an element that another iteration {verb} as {_quoted(other.span)}"
             doubts.append(f"{_quoted(write.span)} {writes_to} {shared}")
             if certain:
                 message = f"parfor iterations are not independent: {doubts[-1]}{_WAYS_OUT}"

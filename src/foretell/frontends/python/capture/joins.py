@@ -173,7 +173,7 @@ def require_same_objects(a: Path, b: Path) -> None:
     elif isinstance(a, Fixed) and isinstance(b, Fixed):
         is_equal_text = type(a.value) is type(b.value) is str and a.value == b.value
         if a.value is not b.value and not is_equal_text:
-            raise CannotJoinError("holds another object, which is no number or array")
+            raise CannotJoinError("holds different objects that are not numbers or arrays")
 
 
 def nodes_of(path: Path, types: Types) -> list[Node]:

@@ -59,7 +59,7 @@ class GrowingList(Simulated):
             or None in path.type.shape
             or joins.Unbound in path.type.kinds
         ):
-            trace.stop("a loop appends something that is no number or array of a known shape")
+            trace.stop("a loop appends something other than a number or an array of known shape")
         regions = trace.regions[self._outer_regions :]
         self._most += math.prod(x.most_trips for x in regions)
         self._is_exact &= all(x.has_exact_trips for x in regions)
@@ -80,7 +80,7 @@ class GrowingList(Simulated):
         assert isinstance(wanted, Type)
         size = self._most * math.prod(x or math.inf for x in wanted.shape) * wanted.dtype.itemsize
         if None in wanted.shape or not (self._is_exact or size <= _MOST_SPARE_BYTES):
-            trace.stop("a loop appends to a list whose size cannot be told")
+            trace.stop("a loop appends to a list whose size is unknown")
         if (wanted, max(self._room, self._most)) != (self._type, self._room):
             trace.is_outdated |= bool(self._columns)
             self._type, self._room, self._columns = wanted, max(self._room, self._most), []

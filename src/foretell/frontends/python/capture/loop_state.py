@@ -109,7 +109,7 @@ class LoopState:
         """An array that comes back to its variable is changed where it lies, and not carried."""
         trace, lessons = self._trace, self._trace.lessons
         if moved := [x for x in self._steady if values[x] is not self._entry[x]]:
-            trace.stop(f"a loop gives {moved[0]} another array in some trips")
+            trace.stop(f"a loop assigns another array to {moved[0]} in some iterations")
         arrays = {
             id(x): name
             for name, x in self._head.items()

@@ -26,7 +26,7 @@ from foretell.frontends.python.stand_ins import (
 from foretell.frontends.python.trace import Trace
 
 _MOST_COMBINATIONS = 16
-DEPENDS_ON_THE_PATH = "the class of a number depends on the path that led to it"
+DEPENDS_ON_THE_PATH = "the type of a number depends on which branches were taken"
 
 
 def require_bound(trace: Trace, array: TracedArray) -> None:

@@ -142,7 +142,7 @@ def _in_parts(request: Request, trace: Explainer, refusal: Reason, steps: int) -
     )
     of = outline.spans.of
     if trace.steered_at and evaluation.is_run(request.level, request.options):
-        message = "a `while` loop with this step of Python's in it cannot be measured"
+        message = "cannot measure a `while` loop that contains this step, which runs in Python"
         raise UsageError(message, of(trace.steered_at).location())
     loops = [
         UncapturedLoop(of(at), True, _of_a_loop(x.text), of(x.called_at))
@@ -229,7 +229,10 @@ def _roots(request: Request, trace: Explainer) -> list[Node]:
         trace.leave_captured_code(Reason(called_at, str(error)))
         if isinstance(error, ForetellError) or not trace.left:
             raise
-        result, text = None, f"it fails without the values before it ({type(error).__name__})"
+        result, text = (
+            None,
+            f"it fails without the results of earlier lines ({type(error).__name__})",
+        )
         trace.left[Reason(called_at, text + ENDS)] = True
     arrays = arrays_in(result)
     if isinstance(result, GeneratorType):

@@ -84,7 +84,7 @@ class Explainer(Watcher):
         if self.steps - self._steps_at_the_last > MOST_STEPS or self.steps > _MOST_STEPS_FOLLOWED:
             self._try_shorter()
             if self.steps > _MOST_STEPS_FOLLOWED:
-                self.stop("its loops are too long to follow trip by trip")
+                self.stop("its loops are too long to follow one iteration at a time")
             self._note(TOO_LONG, ())
 
     def _note_statements(self) -> int:
@@ -107,7 +107,9 @@ class Explainer(Watcher):
         if "needs" in reason:  # a value, which an unrolled loop may have
             self._try_unrolled(reason)
         if reason or takes_time:
-            self._note(reason or "it uses the result of such a step", operands, takes_time)
+            self._note(
+                reason or "it uses the result of a step that runs in Python", operands, takes_time
+            )
         else:
             self._hand_over(operands)
         return self.unknown()
@@ -208,7 +210,7 @@ class Explainer(Watcher):
             return source
         if counted is None or not (known := counted.known):
             return source
-        self.assumptions[Reason(self.position(), "each trip is like the middle one")] = None
+        self.assumptions[Reason(self.position(), "each iteration is like the middle one")] = None
         item = counted.item
         return replace(counted, item=lambda _: item(known[len(known) // 2]))
 

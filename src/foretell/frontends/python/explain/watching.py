@@ -155,12 +155,12 @@ class Watcher(Tracer):
         """And whether Python runs it."""
         refusals = self.findings.refusals
         if loop.key is None:
-            text = "its items are Python's objects" if trips > 1 else "it does not repeat"
+            text = "its items are Python objects" if trips > 1 else "it does not repeat"
         elif refusal := refusals.get(loop.key) or refusals.get(None):
             return refusal, False
         else:
             text = (
-                "it is short, and its trips may be fused"
+                "it is short, and its iterations may be fused"
                 if trips <= _SHORT
                 else "it computes only constants"
             )

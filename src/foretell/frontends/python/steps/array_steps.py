@@ -264,7 +264,7 @@ def _checked(trace: Trace, call: Call, arrays: list[TracedArray]) -> Call:
             trace.refuse(f"it changes a {target.kind.__name__} in place")
     is_of_scalars = arrays and _is_operator(call) and not any(x.lazy.ndim for x in arrays)
     if is_of_scalars and any(isinstance(x, list | tuple) for x in call.args):
-        trace.stop("a list meets a number that depends on data")
+        trace.stop("a list is combined with a number that depends on data")
     return call
 
 

@@ -109,7 +109,7 @@ def _followed(
     trace.count_step()
     earlier = {depth for code, depth in trace.open_calls if code is function.__code__}
     if len(earlier | {len(trace.regions)}) > _DEEPEST_RECURSION:
-        trace.stop("it calls itself in a loop, or where data decide")
+        trace.stop("it calls itself in a loop, or under a condition on data")
     trace.recursive_calls += bool(earlier)
     if trace.recursive_calls > _MOST_RECURSIVE_CALLS:
         trace.stop("it calls itself many times", is_final=True)

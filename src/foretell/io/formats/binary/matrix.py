@@ -158,7 +158,7 @@ def _listed_body(block: Block) -> Cells:
         cells = Cells(entries["row"], entries["col"], entries["value"])
     for indexes, limit in ((cells.rows, rows), (cells.cols, cols)):
         if count and not 0 <= indexes.min() <= indexes.max() < limit:
-            raise body.fault(f"block {block.place} has a cell outside its {rows} x {cols}")
+            raise body.fault(f"block {block.place} has an element outside its {rows} x {cols}")
     return cells
 
 

@@ -30,7 +30,7 @@ Guesses = dict[str, str]
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
 _EMPTY = "an empty field is read as NaN; for 0 pass fill=TRUE, or another default"
-_MISSING = "spellings such as NA are read as NaN; list them in naStrings to say so"
+_MISSING = "spellings such as NA are read as NaN; list them in naStrings to silence this warning"
 _COMMENT = "lines that start with # are skipped"
 _NO_VALUES = "lines without values are skipped; to keep them, pass rows or fill=TRUE"
 

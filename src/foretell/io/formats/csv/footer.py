@@ -48,8 +48,8 @@ def footer_lines(source: Source, layout: Layout) -> int:
             raise _undecided(source, row.fields)
     if count := len(lines) - cut:
         source.warn(
-            f"{part.name}: left out the totals or notes at its end ({quoted(lines[cut].strip())}); "
-            f"pass footer={count} to say so"
+            f"{part.name}: skipped the totals or notes at its end ({quoted(lines[cut].strip())}); "
+            f"pass footer={count} to confirm"
         )
     return count
 

@@ -159,7 +159,7 @@ def _report_heading(source: Source, heading: Sequence[Record], top: Record | Non
         where = f"line {first}" if first == last else f"lines {first} to {last}"
         option = "header=TRUE" if guessed == [top] else f"skip={last - (guessed[-1] is top)}"
         # A skip past the names would lose them, or make a header of the first row.
-        remedy = f"; pass {option} to say so" * (top is None or top.line >= last)
+        remedy = f"; pass {option} to confirm" * (top is None or top.line >= last)
         source.warn(
             f"{source.parts[0].name}: skipped {where} as a header or title "
             f"({quoted(' '.join(guessed[0].fields[:20]).strip())}){remedy}"
@@ -201,8 +201,8 @@ def _data_fields(
     stop = width - has_stray_end
     if labels is None and top and (labels := _count_labels(source, top, rows, stop)):
         source.warn(
-            f"{part.name}: left out {labels} column{'s' * (labels > 1)} of row labels; "
-            f"pass labels={labels} to say so, or labels=0 to keep all"
+            f"{part.name}: skipped {labels} column{'s' * (labels > 1)} of row labels; "
+            f"pass labels={labels} to confirm, or labels=0 to keep all"
         )
     return range(min(labels or 0, stop), stop)
 
@@ -247,7 +247,7 @@ def _find_decimal(
         if only_with(field, ","):
             source.warn(
                 f"{part.place(line)}: {quoted(field)} is read with a decimal comma, "
-                'as are all numbers; pass decimal="," to say so'
+                'as are all numbers; pass decimal="," to confirm'
             )
             return ","
         if points_may_group and plain_number(field):  # 1,234 is refused where it is read

@@ -39,7 +39,7 @@ def read_matrix(source: Source) -> Matrix:
             raise source.fault(f"{source.who_says('cols')} says 0 columns, found some")
         return np.zeros((line_count, 0))
     if not layout.chosen:
-        raise source.fault("no column is left beside the row labels")
+        raise source.fault("it has no columns other than the row labels")
     blocks = _rows(source, Parser(source, layout, line_count), pieces, guesses)
     matrix = stack_rows(source, blocks, line_count, len(layout.chosen))
     _report(source, [guesses])

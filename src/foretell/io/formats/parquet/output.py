@@ -28,7 +28,7 @@ from foretell.support.lazy import np, pa
 
 def _require_room(sink: Sink, cols: int, needed: float) -> None:
     what = f"{sink.path}: writing {cols:,} columns as Parquet"
-    require_memory(needed, sink.room, what, "other formats take less")
+    require_memory(needed, sink.room, what, "other formats need less memory")
 
 
 def write_matrix(matrix: Rows, sink: Sink) -> Entries:

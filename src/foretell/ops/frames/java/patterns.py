@@ -153,4 +153,4 @@ def _referred(reference: re.Match[str], match: re.Match[str]) -> str:
     for length in range(min(len(digits or ""), 4), 0, -1):
         if int(digits[:length]) <= match.re.groups:
             return (match[int(digits[:length])] or "") + digits[length:]
-    raise JavaError(f"the replacement refers to {reference[0]}, which is no group")
+    raise JavaError(f"the replacement refers to {reference[0]}, which is not a group")

@@ -92,7 +92,7 @@ class Codebook:
         # From the right, since a token may hold the separator.
         parts = pc.split_pattern(cells, _SEPARATOR, max_splits=1, reverse=True)
         if len(broken := cells.filter(pc.less(pc.list_value_length(parts), 2))):
-            raise self._fault(f"needs cells like {layout}, but has {quoted(broken[0].as_py())}")
+            raise self._fault(f"needs values like {layout}, but has {quoted(broken[0].as_py())}")
         return pc.list_element(parts, 0), pc.list_element(parts, 1)
 
     def _numbers(self, texts: Column) -> Dense:
