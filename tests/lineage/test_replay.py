@@ -111,7 +111,9 @@ def test_generated_programs_replay_and_have_one_trace_under_every_plan(tmp_path_
 @pytest.mark.usefixtures("_threads_always_pay")
 def test_a_trace_does_not_depend_on_threads_or_back_end(tmp_path, cluster, monkeypatch):
     splits, split = [], parfor.run_in_parallel
-    monkeypatch.setattr(parfor, "run_in_parallel", lambda *x: splits.append(x[4]) or split(*x))
+    monkeypatch.setattr(
+        parfor, "run_in_parallel", lambda *x: splits.append(x[4].workers) or split(*x)
+    )
     text = """X = rand(rows=20, cols=3, seed=1); R = matrix(0, 8, 3)
         parfor (i in 1:8) R[i, ] = colSums(t(X) %*% (X * i))"""
     distributed = {"execution": "distributed", "cluster": cluster, "block_rows": 7}

@@ -21,6 +21,7 @@ from foretell.ops.values import ArrayValue, Value, describe, is_sparse
 from foretell.ops.work import Library
 from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
 from foretell.runtime.instructions import Instruction
+from foretell.support.lazy import np
 
 _NOTHING = Need(0.0, 0.0)
 _ONLY_CLAIMS = Need(0.0, 0.0, claims=True)
@@ -34,6 +35,9 @@ _MODEST_SHARE_OF_THE_MACHINE = 1 / 256
 _LONGEST_SMALL_SIDE = 256
 _MOST_CELLS_OF_A_SMALL_ARRAY = 32
 _SLACK_IN_ENTRIES = 1.5
+_MOST_GROWTH_IN_LIKE_SIZES = 4
+_MOST_REMEMBERED = 128
+_magnitude = int.bit_length
 _MODULES = {
     Library.RANDOM: "numpy.random",
     Library.SPARSE: "scipy.sparse",
@@ -67,22 +71,37 @@ class Needs:
         self._role = None if instruction.fusion else catalog.operator(instruction.opcode).role
         share = 0 if is_promised else _MODEST_SHARE_OF_THE_MACHINE * machine.budget()
         self._most_modest_cells = max(NOTABLE_BYTES, share) / _MOST_BYTES_FOR_A_CELL
-        self._latest: tuple[list[Info], Need] | None = None
+        self._ignores_numbers = _ignores_numbers(instruction)
+        self._looks_outside = _looks_outside(instruction)
+        self._of_like_sizes: dict[object, Need] = {}
+        self._of_infos: dict[object, Need] = {}
 
     def __call__(self, operands: Sequence[Value]) -> Need:
         if self._planned is not None and self._are_as_planned(operands):
             return self._planned
+        sizes = None if self._looks_outside else _rough_sizes(operands, self._ignores_numbers)
+        if (need := self._of_like_sizes.get(sizes)) is not None:
+            return need
+        need = self._for_operands(operands)
+        if sizes is not None and need.wanted * _MOST_GROWTH_IN_LIKE_SIZES < NOTABLE_BYTES:
+            _remember(self._of_like_sizes, sizes, need)
+        return need
+
+    def _for_operands(self, operands: Sequence[Value]) -> Need:
         if self._is_modest(operands):
             return _ONLY_CLAIMS
-        infos, latest = [describe(x) for x in operands], self._latest
-        if _looks_outside(self._instruction):  # at a file, which may have changed
+        infos = [describe(x) for x in operands]
+        if self._looks_outside:  # at a file, which may have changed
             return self._need(_with_infos(self._instruction, infos))
         if all(map(_is_small, infos)):
             return _NOTHING
-        key = [x for x in infos if x.has_cells] if _ignores_numbers(self._instruction) else infos
-        if latest is None or latest[0] != key:
-            self._latest = latest = key, self._need(_with_infos(self._instruction, infos))
-        return latest[1]
+        key = tuple([x for x in infos if x.has_cells or not self._ignores_numbers])
+        if (need := self._of_infos.get(key)) is None:
+            need = self._need(_with_infos(self._instruction, infos))
+            if _rough_sizes(operands, self._ignores_numbers) is None:
+                self._of_infos.clear()  # its key may hold long strings
+            _remember(self._of_infos, key, need)
+        return need
 
     def _is_modest(self, operands: Sequence[Value]) -> bool:
         """Whether its arrays are so small that an estimate would take longer than the step."""
@@ -125,6 +144,34 @@ class Needs:
         return Need(most, most, claims)
 
 
+def _rough_sizes(operands: Sequence[Value], ignores_numbers: bool) -> tuple[object, ...] | None:
+    """The same for scalars that are equal, and for matrices whose sizes differ by less than a
+    factor of two. None for other values."""
+    sizes: list[object] = []
+    for x in operands:
+        kind = type(x)
+        if kind is float or kind is int or kind is bool or x is None:
+            sizes.append(None if ignores_numbers else x)
+        elif kind is str:
+            if len(x) > _LONGEST_SMALL_SIDE:
+                return None
+            sizes.append(x)
+        elif kind is np.ndarray:
+            rows, cols = x.shape
+            sizes.append((_magnitude(rows), _magnitude(cols)))
+        elif is_sparse(x):
+            sizes.append(tuple([_magnitude(int(count)) for count in (*x.shape, x.nnz)]))
+        else:
+            return None
+    return tuple(sizes)
+
+
+def _remember(needs: dict[object, Need], key: object, need: Need) -> None:
+    if len(needs) >= _MOST_REMEMBERED:
+        needs.clear()
+    needs[key] = need
+
+
 def _most_picked(arrays: Sequence[Any], *, is_assigned: bool) -> int:
     source, keys = arrays[0], arrays[1 + is_assigned :]
     kept = sorted(source.shape)[len(keys) :]
@@ -160,7 +207,8 @@ def _is_settled(instruction: Instruction) -> bool:
 def _is_small(info: Info) -> bool:
     if info.is_scalar:
         size = len(info.value) if type(info.value) is str else abs(info.value)
-        return bool(size <= _LONGEST_SMALL_SIDE)
+        # As the step of a sequence, a tiny fraction makes many elements.
+        return bool(size == 0 or 1 / _LONGEST_SMALL_SIDE <= size <= _LONGEST_SMALL_SIDE)
     if info.is_array:  # three may broadcast to the product of their sizes
         return info.cells <= _MOST_CELLS_OF_A_SMALL_ARRAY
     if info.is_matrix:

@@ -18,6 +18,8 @@ Dims = tuple[Size, ...]
 
 
 class Kind(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python, and infos are hashed often
+
     SCALAR = "scalar"
     MATRIX = "matrix"
     """Two dimensions of float64, dense or sparse, as DML has them."""
@@ -32,12 +34,18 @@ class Kind(Enum):
 
 
 class Element(Enum):
+    __hash__ = object.__hash__
+
     FP64 = "double"
     INT64 = "integer"
     BOOLEAN = "boolean"
     STRING = "string"
     UNKNOWN = "scalar"
 
+
+# Before Python 3.12, looking up a member of an enum takes several times as long as a global.
+_SCALAR, _MATRIX, _ARRAY, _FRAME = Kind.SCALAR, Kind.MATRIX, Kind.ARRAY, Kind.FRAME
+_NOTHING, _WITH_CELLS = Kind.NOTHING, (_MATRIX, _FRAME, _ARRAY)
 
 ELEMENT_OF = {float: Element.FP64, int: Element.INT64, bool: Element.BOOLEAN, str: Element.STRING}
 CELL_BYTES = 8
@@ -94,19 +102,19 @@ class Info(NamedTuple):
 
     @property
     def is_matrix(self) -> bool:
-        return self.kind is Kind.MATRIX
+        return self.kind is _MATRIX
 
     @property
     def is_array(self) -> bool:
-        return self.kind is Kind.ARRAY
+        return self.kind is _ARRAY
 
     @property
     def is_frame(self) -> bool:
-        return self.kind is Kind.FRAME
+        return self.kind is _FRAME
 
     @property
     def is_scalar(self) -> bool:
-        return self.kind is Kind.SCALAR
+        return self.kind is _SCALAR
 
     @property
     def is_number(self) -> bool:
@@ -115,16 +123,16 @@ class Info(NamedTuple):
 
     @property
     def is_absent(self) -> bool:
-        return self.kind is Kind.NOTHING
+        return self.kind is _NOTHING
 
     @property
     def has_cells(self) -> bool:
-        return self.kind is Kind.MATRIX or self.kind is Kind.FRAME or self.kind is Kind.ARRAY
+        return self.kind in _WITH_CELLS
 
     @property
     def shape(self) -> tuple[int, int] | None:
-        rows, cols = self.rows.exact, self.cols.exact
-        return None if rows is None or cols is None else (rows, cols)
+        (rows, most_rows), (cols, most_cols) = self.rows, self.cols
+        return (rows, cols) if rows == most_rows and cols == most_cols else None
 
     @property
     def axes(self) -> Dims | None:
@@ -152,15 +160,15 @@ class Info(NamedTuple):
 
     @property
     def max_rows(self) -> int:
-        return (self.rows.high or 0) if self.has_cells else 1
+        return (self.rows.high or 0) if self.kind in _WITH_CELLS else 1
 
     @property
     def max_cols(self) -> int:
-        return (self.cols.high or 0) if self.has_cells else 1
+        return (self.cols.high or 0) if self.kind in _WITH_CELLS else 1
 
     @property
     def cells(self) -> int:
-        return self.max_rows * self.max_cols
+        return (self.rows.high or 0) * (self.cols.high or 0) if self.kind in _WITH_CELLS else 1
 
     @property
     def stored_cells(self) -> float:
@@ -268,7 +276,7 @@ def constant(value: Scalar | None) -> Info:
             value = math.nan
         elif value == 0 and math.copysign(1, value) < 0:
             return DOUBLE
-    return Info(Kind.SCALAR, ELEMENT_OF[type(value)], value=value)
+    return Info(_SCALAR, ELEMENT_OF[type(value)], value=value)
 
 
 def matrix_info(
@@ -285,7 +293,7 @@ def matrix_info(
     nnz = Size.of(nnz).meet(cells.or_fewer())
     most = nnz.high / cells.low if nnz.high is not None and nnz.high < cells.low else 1.0
     density = most if density is None else min(density, most)
-    return Info(Kind.MATRIX, Element.FP64, rows, cols, nnz, float(density), bool(sparse))
+    return Info(_MATRIX, Element.FP64, rows, cols, nnz, float(density), bool(sparse))
 
 
 def array_info(lengths: Iterable[Size | int | None], dtype: str, *, packed: bool = False) -> Info:

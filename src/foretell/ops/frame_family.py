@@ -27,7 +27,7 @@ def form_of(operator: Operator, **changes: Any) -> Operator:
         "cost": per_cell(),
         "partition": unsplittable,
         "self_checking": False,
-        **dict.fromkeys(("frame_form", "fusion", "specialize", "in_place")),
+        **dict.fromkeys(("frame_form", "fusion", "shortcut", "specialize", "in_place")),
     }
     return operator.replace(**(shared | changes))
 

@@ -12,21 +12,24 @@ from typing import Any, Protocol
 
 from foretell.errors import InternalError
 from foretell.ir.hops import Hop
-from foretell.ir.info import UNKNOWN, Info, Kind, Scalar, constant
+from foretell.ir.info import ELEMENT_OF, UNKNOWN, Info, Kind, Scalar, constant
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import FusionRole
 from foretell.ops.parameters import Parameter
 from foretell.ops.partition import PartitionRule, unsplittable
 from foretell.ops.roles import Role
-from foretell.ops.values import ListValue, Value, describe, is_dense, is_frame, is_scalar
+from foretell.ops.values import ListValue, Value, describe, is_frame, is_scalar, is_sparse
 from foretell.ops.work import CostRule
 from foretell.settings import Settings
+from foretell.support.lazy import np
 from foretell.support.records import Record
 
 Kernel = Callable[..., Value]
 
 _LONGEST_FOLDED_STRING = 10_000
 _SHORTEST_LONG_SIDE = 512
+_LONGEST_OUTLINED_STRING = 1000
+_MOST_OUTLINES = 512
 
 
 class Effect(Enum):
@@ -100,17 +103,26 @@ class Macro(Builtin):
     """Takes a Builder and then a hop for each parameter. Sizes and types are not yet known."""
 
 
-def _outline(operands: Sequence[Value]) -> list[object] | None:
-    """All that a rule can see of dense matrices and scalars, so that it need not run again."""
+def _outline(operands: Sequence[Value]) -> tuple[object, ...] | None:
+    """All that a rule can see of matrices and scalars, so that it need not run again."""
     outline: list[object] = []
     for x in operands:
-        if x is None or is_scalar(x):
-            outline.append(x if type(x) is str else [repr(x)])  # tells 1 from 1.0 and True
-        elif is_dense(x):
+        kind = type(x)
+        if kind is int or x is None:
+            outline.append(x)
+        elif kind is float or kind is bool:
+            outline.append(repr(x))  # tells 1 from 1.0 and True
+        elif kind is str:
+            if len(x) > _LONGEST_OUTLINED_STRING:
+                return None
+            outline.append((x,))
+        elif kind is np.ndarray:
             outline.append(x.shape)
+        elif is_sparse(x):
+            outline.append((x.shape, x.nnz))
         else:
             return None
-    return outline
+    return tuple(outline)
 
 
 def _is_foldable(value: Scalar | None) -> bool:
@@ -141,6 +153,9 @@ class Operator(Builtin):
     self_checking: bool = False
     """For hot operators: the kernel gets unconverted operands, and raises something for any that
     the rule would refuse. The rule then runs only to word the error."""
+    shortcut: Kernel | None = None
+    """Tried first in an optimized run, on unchecked operands. It gives None unless they are of a
+    usual kind that the rule is certain to accept."""
     specialize: Callable[..., Kernel | None] | None = None
     """Given the operands' infos, perhaps a quicker kernel that holds for all such operands."""
     shared_axis: Callable[..., int | None] | None = None
@@ -270,15 +285,28 @@ class Operator(Builtin):
         if self.self_checking:
             return (lambda *operands: kernel(context, *operands)) if leading else kernel
 
-        accepted: object = None
+        accepted: set[object] = set()
+        remembers = self.effect is Effect.NONE
+        shortcut = self.shortcut if context.settings.optimize else None
+        converts = [x.accepts.convert for x in self.parameters]
+        converts_any = any(converts)
 
         def checked(*operands: Value) -> Value:
-            nonlocal accepted
-            outline = self.effect is Effect.NONE and _outline(operands)
-            if not outline or outline != accepted:
+            if shortcut is not None and (result := shortcut(*operands)) is not None:
+                return result
+            outline = _outline(operands) if remembers else None
+            if outline not in accepted:
                 self.rule(*self.admit([describe(operand) for operand in operands]))
-                accepted = outline
-            return kernel(*leading, *[self.converted(at, x) for at, x in enumerate(operands)])
+                if len(accepted) >= _MOST_OUTLINES:
+                    accepted.clear()
+                if outline is not None:
+                    accepted.add(outline)
+            if not converts_any:
+                return kernel(*leading, *operands)
+            if len(operands) > len(converts):
+                return kernel(*leading, *[self.converted(*x) for x in enumerate(operands)])
+            pairs = zip(converts, operands, strict=False)
+            return kernel(*leading, *[f(x) if f and type(x) in ELEMENT_OF else x for f, x in pairs])
 
         return checked
 

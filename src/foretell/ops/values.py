@@ -12,7 +12,7 @@ could show it (division, printing, a cell or aggregate taken as a scalar) first 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from foretell.ir.info import (
@@ -207,12 +207,18 @@ def describe(value: Value, depth: int = 0) -> Info:
         return value.info
     if type(value) is ArrayValue:
         return array_info(value.shape, value.dtype, packed=value.array.flags.c_contiguous)
-    rows, cols = map(int, value.shape)
     if is_frame(value):
-        return frame_info(rows, cols, cell_bytes=_cell_bytes(value))
-    if is_sparse(value):
-        return matrix_info(rows, cols, nnz=int(value.nnz), sparse=True)
-    return matrix_info(rows, cols)
+        return frame_info(*value.shape, cell_bytes=_cell_bytes(value))
+    return _matrix_info(value.shape, value.nnz if is_sparse(value) else None)
+
+
+@lru_cache(maxsize=1024)
+def _matrix_info(shape: tuple[int, int], entries: int | None) -> Info:
+    """`entries` is None for a dense one."""
+    rows, cols = map(int, shape)
+    if entries is None:
+        return matrix_info(rows, cols)
+    return matrix_info(rows, cols, nnz=int(entries), sparse=True)
 
 
 def lies_elsewhere(value: Value) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -59,6 +58,12 @@ class _Entry:
         worth_it = _SECONDS_BEFORE_REVIEW / max(self.seconds, machine.scalar_call_seconds)
         self.review_at = max(worth_it, assumed_runs, _GROWTH_BETWEEN_REVIEWS * runs)
 
+    def unused(self) -> _Entry:
+        """A copy that counts its own runs."""
+        entry = object.__new__(_Entry)
+        entry.__dict__.update(self.__dict__)
+        return entry
+
 
 class PlanCache:
     def __init__(
@@ -74,11 +79,12 @@ class PlanCache:
         self._last_infos = {hop.payload: hop.info for hop in block.hops if hop.op == VARIABLE}
         self._generic = _Entry(generic, machine, 0 if keys.sized or keys.valued else block.runs)
         self._keys = keys
+        self._names = {*keys.sized, *keys.valued}
+        self._known = [x.info for x in block.hops if x.info.is_matrix or x.info.is_array]
         self._block = block
         self._settings = settings
         self._machine = machine
         self._entries: dict[object, _Entry] = {}
-        self._remote: dict[str, Home] = {}
         self._made = self._misses = 0
         self._last_seconds = 0.0
         self._last_cells = 0
@@ -90,52 +96,54 @@ class PlanCache:
                 return self._generic.plan
         sized, valued = self._keys.sized, self._keys.valued
         try:
-            key = (*[_size_key(variables[x]) for x in sized], *[repr(variables[x]) for x in valued])
+            key = tuple(map(_size_key, map(variables.__getitem__, sized)))
+            if valued:
+                key += tuple(map(repr, map(variables.__getitem__, valued)))
         except KeyError:
             return self._generic.plan  # which reports the missing variable
         entry = self._entries.get(key)
-        if entry is None or entry.runs >= entry.review_at - 1:
-            homes = {k: Home(x.backend) for k, x in variables.items() if is_elsewhere(x)}
-            self._remote = {name: x for name, x in homes.items() if x is not Home.LOCAL}
         if entry is None:
             if len(self._entries) >= _MOST_PLANS:
                 self._entries = {}  # not one by one, as the workers of a parfor share it
-            entry = self._entries[key] = self._first_entry(self._infos(variables))
+            entry = self._entries[key] = self._first_entry(variables)
         self._misses = self._misses + 1 if entry.plan is self._generic.plan and key else 0
         entry.runs += _RUNS_BETWEEN_LOOKS if self._misses > _MOST_PLANS else 1
         if entry.runs > entry.review_at:
             # A loop that has gone on this long is likely to go on for longer.
             expected = _GROWTH_BETWEEN_REVIEWS * entry.runs
-            entry = self._entries[key] = self._recompiled(
-                self._infos(variables), expected, entry.runs
-            )
+            entry = self._entries[key] = self._recompiled(variables, expected, entry.runs)
         return entry.plan
 
     def _infos(self, variables: Mapping[str, Value]) -> dict[str, Info]:
         infos = {name: _without_values(describe(variables[name])) for name in self._keys.sized}
         return infos | {name: describe(variables[name]) for name in self._keys.valued}
 
-    def _first_entry(self, infos: Mapping[str, Info]) -> _Entry:
-        if not (infos and self._pays(list(infos.values()))):
-            return copy(self._generic)
+    def _first_entry(self, variables: Mapping[str, Value]) -> _Entry:
+        if not (self._names and self._pays(variables)):
+            return self._generic.unused()
         # A block that keeps meeting new sizes may use each plan only once.
         runs = self._block.runs if self._made == 0 else min(self._block.runs, self._made + 1)
-        return self._recompiled(infos, runs, 0)
+        return self._recompiled(variables, runs, 0)
 
-    def _pays(self, infos: Sequence[Info]) -> bool:
+    def _pays(self, variables: Mapping[str, Value]) -> bool:
         if self._made < FREE_PLANS:
-            known = [
-                hop.info for hop in self._block.hops if hop.info.is_matrix or hop.info.is_array
-            ]
-            return self._settings.fusion == "always" or not is_trivial([*infos, *known])
-        has_grown = sum(info.cells for info in infos) > 2 * self._last_cells
-        return has_grown or is_worth_planning_again(self._last_seconds, self._block)
+            infos = [*self._infos(variables).values(), *self._known]
+            return self._settings.fusion == "always" or not is_trivial(infos)
+        cells = sum([describe(variables[x]).cells for x in self._names])
+        return cells > 2 * self._last_cells or is_worth_planning_again(
+            self._last_seconds, self._block
+        )
 
-    def _recompiled(self, infos: Mapping[str, Info], expected_runs: float, runs: int) -> _Entry:
+    def _recompiled(
+        self, variables: Mapping[str, Value], expected_runs: float, runs: int
+    ) -> _Entry:
+        infos = self._infos(variables)
+        homes = {k: Home(x.backend) for k, x in variables.items() if is_elsewhere(x)}
+        remote = {name: x for name, x in homes.items() if x is not Home.LOCAL}
         block = infer_block(self._block, infos).replace(runs=expected_runs)
         last, self._last_infos = self._last_infos, dict(infos)
         changes = tuple(SizeChange(x, last[x], now) for x, now in infos.items() if now != last[x])
-        plan = self._compile_block(block, Cause(changes, runs, expected_runs, self._remote))
+        plan = self._compile_block(block, Cause(changes, runs, expected_runs, remote))
         entry = _Entry(plan, self._machine, expected_runs, runs)
         self._last_seconds = entry.seconds
         self._last_cells = sum(info.cells for info in infos.values())
@@ -163,6 +171,8 @@ def _size_key(value: Value) -> object:
 
 def _without_values(info: Info) -> Info:
     """Only what `_size_key` pins down may be certain."""
+    if info.is_matrix and not info.sparse and info.nnz == (0, info.cells) and not info.uniform:
+        return info
     if info.is_matrix:
         general = matrix_info(info.rows, info.cols, density=info.density, sparse=info.sparse)
         return general._replace(spread=info.spread)

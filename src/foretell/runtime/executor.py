@@ -111,12 +111,13 @@ class Executor:
 
     def _code(self, block: CodeBlock) -> Action:
         function: Action | None = None
-        guard = self._guard
+        guard, steps = self._guard, len(block.instructions)
 
         def run(variables: Variables) -> None:
             nonlocal function
             if function is None:  # much of a library function never runs
                 function = self._generate(block, guard=guard if guard.watches(block) else None)
+            guard.steps_run += steps
             if guard.is_dispersed and meets_blocks(variables):
                 guarded()(variables)
             else:
@@ -214,9 +215,10 @@ class Executor:
             if workers and ran_remotely(counted, variables, workers):
                 pass
             elif workers and workers > 1 and not self._guard.is_dispersed:
-                from foretell.runtime.parfor import run_in_parallel
+                from foretell.runtime.parfor import Turns, run_in_parallel
 
-                run_in_parallel(loop, counted, body, variables, workers, self._context)
+                turns = Turns(workers, lambda: self._guard.steps_run)
+                run_in_parallel(loop, counted, body, variables, turns, self._context)
             elif tiered:
                 tiered(variables, counted)
             else:

@@ -68,6 +68,8 @@ class Guard:
         self._resources = resources
         self.is_dispersed = bool(settings.gpu)
         """Values may lie elsewhere. Until then, a block of small instructions is not watched."""
+        self.steps_run = 0
+        """Rough, as threads add to it with no lock. It tells a parfor how long steps take."""
         self._federator = Federator(self._at_sites)
         self._offloader = self._on_gpu() if settings.gpu else None
 
@@ -129,7 +131,6 @@ class Guard:
 
     def ready_for(self, instruction: Instruction, kernel: Kernel) -> Ready | None:
         ready = self._within_budget(instruction, kernel)
-        ready = ready and self._federator.ready_for(instruction, ready)
         if self._offloader:
             ready = self._offloader.ready_for(instruction, kernel, ready)
         if not may_run_large_program(instruction):
@@ -147,8 +148,25 @@ class Guard:
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
         may_repeat = is_repeatable(instruction)
         needs = cache(lambda: self._resources.need_of(instruction))
+        may_leave = is_remote or self._federator.watches(instruction)
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
+            """Settles the usual case in few steps: all values are here, and little is needed."""
+            if may_leave or self.is_dispersed:
+                return anywhere(frames, keys)
+            if not is_large:
+                return None
+            operands = [*map(frames[-1].__getitem__, keys)]
+            if takes_lists_anywhere and type(operands[0]) is ListValue:
+                return None
+            wanted, _, claims = needs()(operands)
+            if wanted >= NOTABLE_BYTES:
+                return with_room(frames, keys)
+            if claims and may_repeat:
+                return partial(self._with_room_for_claims, instruction, kernel, frames)
+            return None
+
+        def with_room(frames: Frames, keys: Sequence[str]) -> Kernel | None:
             registers = frames[-1]
             if keys and type(registers[keys[0]]) is ListValue and takes_lists_anywhere:
                 return None
@@ -173,6 +191,7 @@ class Guard:
                 return partial(self._with_room_for_claims, instruction, here or kernel, frames)
             return here
 
+        anywhere = self._federator.ready_for(instruction, with_room)
         return ready
 
     def _with_room_for_claims(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from itertools import pairwise
 from queue import Empty, SimpleQueue
-from threading import Event, Thread
+from threading import Condition, Event, Thread
+from time import process_time
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from foretell.runtime.failures import explained
 from foretell.runtime.parfor_plan import held_output
 
 _TASKS_PER_WORKER = 16
+_STEP_SECONDS_FOR_A_WORKER = 3e-5
+"""Each further worker gains only if steps take this much longer on average."""
+_SHORTEST_SAMPLE_SECONDS = 2e-3
 
 
 class _Task:
@@ -32,16 +36,48 @@ class _Task:
         self.done = Event()
 
 
+class Turns:
+    """Pauses workers while steps are so short that they would only queue for Python's lock.
+
+    It changes which worker runs an iteration, and nothing that the iteration computes.
+    """
+
+    def __init__(self, workers: int, steps_run: Callable[[], int]) -> None:
+        self.workers = self._useful = workers
+        self._steps_run = steps_run
+        self._steps, self._seconds = steps_run(), process_time()
+        self._is_over = False
+        self._changed = Condition()
+
+    def wait(self, worker: int) -> None:
+        """Between tasks. Worker 0 never waits."""
+        with self._changed:
+            steps, seconds = self._steps_run(), process_time()
+            if seconds - self._seconds >= _SHORTEST_SAMPLE_SECONDS:
+                each = (seconds - self._seconds) / max(1, steps - self._steps)
+                self._useful = 1 + int(each / _STEP_SECONDS_FOR_A_WORKER)
+                self._steps, self._seconds = steps, seconds
+                if self._useful > 1:
+                    self._changed.notify_all()
+            self._changed.wait_for(lambda: worker < self._useful or self._is_over)
+
+    def end(self) -> None:
+        with self._changed:
+            self._is_over = True
+            self._changed.notify_all()
+
+
 def run_in_parallel(
     loop: For,
     counted: LoopRange,
     body: Action,
     variables: Variables,
-    workers: int,
+    turns: Turns,
     context: Context,
 ) -> None:
     """Output and errors come in the order of the iterations."""
     assert loop.parallel is not None
+    workers = turns.workers
     count = min(counted.trips, workers * _TASKS_PER_WORKER)
     tasks = [
         _Task(*ends) for ends in pairwise(counted.trips * k // count for k in range(count + 1))
@@ -51,7 +87,13 @@ def run_in_parallel(
         waiting.put(task)
     cancelled = Event()
 
-    def work(frame: Variables) -> None:
+    def work(worker: int) -> None:
+        try:
+            run_tasks(worker, frames[worker])
+        finally:
+            turns.end()
+
+    def run_tasks(worker: int, frame: Variables) -> None:
         while not cancelled.is_set():
             try:
                 task = waiting.get_nowait()
@@ -69,10 +111,13 @@ def run_in_parallel(
                 return
             finally:
                 task.done.set()
+            turns.wait(worker)
 
     summed = [name for name in loop.parallel.summed if name in loop.outputs]
     frames = [variables | {x: np.zeros_like(variables[x]) for x in summed} for _ in range(workers)]
-    threads = [Thread(target=copy_context().run, args=(work, x), daemon=True) for x in frames]
+    threads = [
+        Thread(target=copy_context().run, args=(work, x), daemon=True) for x in range(workers)
+    ]
     with BLAS_THREADS.at_most(max(1, context.settings.thread_count // workers)):
         try:
             for thread in threads:

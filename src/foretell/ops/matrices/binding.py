@@ -21,16 +21,17 @@ from foretell.ops.claims import claim
 from foretell.ops.growing import appended
 from foretell.ops.list_entries import claim_entry
 from foretell.ops.number_text import format_scalar, joined_text
-from foretell.ops.operator import Operator
+from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.storage import dense, settle, sparse_bytes, stays_sparse
-from foretell.ops.values import ListValue, Matrix, Value, is_matrix, is_sparse, list_info
+from foretell.ops.values import ListValue, Matrix, Value, is_matrix, is_scalar, is_sparse, list_info
 from foretell.ops.work import Pace, Work, no_work
 from foretell.support.lazy import np, sp
 
 _ROWS, _COLUMNS = 0, 1
 _BYTES_TO_CONVERT_A_CELL = 24
+_MOST_BYTES_BY_SHORTCUT = 2**18
 _NAMES = ("rbind", "cbind")
 
 
@@ -144,6 +145,21 @@ def _kernel(axis: int, operands: Sequence[Value]) -> Value:
     return _join(axis, _matrices_in(axis, operands))
 
 
+def _two_dense(axis: int) -> Kernel:
+    """The usual case in a loop, where each call has new sizes."""
+
+    def shortcut(first: Value, second: Value = None, *others: Value) -> Value:
+        if others or is_scalar(first) or not type(first) is type(second) is np.ndarray:
+            return None
+        size = first.nbytes + second.nbytes
+        if first.shape[1 - axis] != second.shape[1 - axis] or size > _MOST_BYTES_BY_SHORTCUT:
+            return None
+        claim(size)
+        return np.ascontiguousarray(np.concatenate((first, second), axis))
+
+    return shortcut
+
+
 def _cost(result: Info, *operands: Info) -> Work:
     if not result.is_matrix:
         return no_work()
@@ -169,6 +185,7 @@ CBIND = Operator(
     variadic=True,
     rule=lambda *operands: _rule(_COLUMNS, operands),
     kernel=lambda *operands: _kernel(_COLUMNS, operands),
+    shortcut=_two_dense(_COLUMNS),
     cost=_cost,
     partition=_side_by_side,
     shown_as=("b(cbind)", "append"),
@@ -182,6 +199,7 @@ RBIND = Operator(
     variadic=True,
     rule=lambda *operands: _rule(_ROWS, operands),
     kernel=lambda *operands: _kernel(_ROWS, operands),
+    shortcut=_two_dense(_ROWS),
     cost=_cost,
     shown_as=("b(rbind)", "append"),
     frame_form="reorg.RBIND",

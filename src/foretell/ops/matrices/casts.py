@@ -10,6 +10,7 @@ from foretell.ir.info import (
     ANY_SCALAR,
     BOOLEAN,
     DOUBLE,
+    ELEMENT_OF,
     INTEGER,
     Element,
     Info,
@@ -67,13 +68,15 @@ def _only_cell(value: Info, name: str) -> Info:
 
 
 def _as_scalar(value: Value) -> Any:
-    if is_scalar(value):
+    if type(value) in ELEMENT_OF:
         return value
     if isinstance(value, ListValue):
         (entry,) = value.items
         return _as_scalar(entry)
     if value.shape != (1, 1):
         raise ValueError(value.shape)
+    if type(value) is np.ndarray:
+        return value.item() + 0.0
     if is_frame(value):
         from foretell.ops.frame_columns import first_value
 
@@ -215,6 +218,7 @@ _CONVERSIONS: dict[Element, Callable[[Scalar], Scalar]] = {
     Element.BOOLEAN: _to_boolean,
     Element.STRING: format_scalar,
 }
+_SCALAR_TYPES = {element.value: kind for kind, element in ELEMENT_OF.items()}
 DECLARED_TYPES = {
     **{element.value: Info(Kind.SCALAR, element) for element in Element},
     **{kind.value: Info(kind) for kind in (Kind.FRAME, Kind.LIST, Kind.UNKNOWN)},
@@ -248,12 +252,20 @@ def _as_declared(value: Value, type_name: str, role: str) -> Value:
     return convert(value) if convert and is_scalar(value) else value
 
 
+def _if_as_declared(value: Value, type_name: str, _role: str) -> Value:
+    kind = type(value)
+    if kind in ELEMENT_OF:
+        return value if kind is _SCALAR_TYPES.get(type_name) else None
+    return value if type_name == "matrix" and kind is np.ndarray else None
+
+
 AS_DECLARED = Operator(
     name="<declared>",
     internal=True,
     parameters=(Parameter("x", ANY), Parameter("type", TEXT), Parameter("role", TEXT)),
     rule=_declared_rule,
     kernel=_as_declared,
+    shortcut=_if_as_declared,
     text_length=_declared_length,
     ignores_cells=True,
     cost=no_work,
@@ -279,20 +291,22 @@ WIDEN = _cast(
 # Sizes
 
 
-def _size(name: str, of: Callable[[Size, Size], Size]) -> Operator:
+def _size(
+    name: str, of: Callable[[Size, Size], Size], count: Callable[[int, int], int]
+) -> Operator:
     def rule(value: Info) -> Info:
         if value.is_scalar:
             raise OperandError(f"{name} needs a matrix, a frame or a list, but got {{0}}")
-        count = of(value.rows, ONE if value.kind is Kind.LIST else value.cols).exact
-        return INTEGER if count is None else constant(count)
+        exact = of(value.rows, ONE if value.kind is Kind.LIST else value.cols).exact
+        return INTEGER if exact is None else constant(exact)
 
     def kernel(value: Value) -> int:
         rows, cols = (len(value.items), 1) if isinstance(value, ListValue) else value.shape
-        return of(Size.of(int(rows)), Size.of(int(cols))).low
+        return count(int(rows), int(cols))
 
     return _cast(name, rule, kernel, name, ignores_cells=True, measures=True)
 
 
-NROW = _size("nrow", lambda rows, cols: rows)
-NCOL = _size("ncol", lambda rows, cols: cols)
-LENGTH = _size("length", Size.times)
+NROW = _size("nrow", lambda rows, cols: rows, lambda rows, cols: rows)
+NCOL = _size("ncol", lambda rows, cols: cols, lambda rows, cols: cols)
+LENGTH = _size("length", Size.times, lambda rows, cols: rows * cols)

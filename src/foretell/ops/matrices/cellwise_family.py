@@ -19,7 +19,7 @@ from foretell.ir.info import (
     matrix_info,
 )
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
-from foretell.ops.claims import claim
+from foretell.ops.claims import SMALLEST_CLAIM, claim
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import NUMERIC, Accepts, OperandError, Parameter
@@ -88,6 +88,7 @@ def cellwise(
     """
     names = ("x", "y", "z")[:arity] if isinstance(arity, int) else arity
     forms: dict[tuple[type, ...], ScalarForm | None] = {}
+    kernels: dict[tuple[type, ...], Kernel] = {}
 
     def form_for(types: tuple[type, ...]) -> ScalarForm | None:
         if types not in forms:
@@ -99,10 +100,21 @@ def cellwise(
 
     def kernel(*operands: Value) -> Value:
         types = tuple(map(type, operands))
+        return (kernels.get(types) or kernel_for(types))(*operands)
+
+    def kernel_for(types: tuple[type, ...]) -> Kernel:
         if all(map(ELEMENT_OF.__contains__, types)):
-            return form_for(types)[0](*operands)  # type: ignore[index]
-        if {*types} <= {float, np.ndarray}:
-            return as_doubles(*operands)
+            form = form_for(types)
+            if form is None:
+                raise TypeError(name)
+            kernels[types] = form[0]
+        elif {*types} <= {float, np.ndarray}:
+            kernels[types] = arrays if ufunc else as_doubles
+        else:
+            kernels[types] = on_any_operands
+        return kernels[types]
+
+    def on_any_operands(*operands: Value) -> Value:
         numbers = [float(x) if type(x) in _NUMBER_TYPES else x for x in operands]
         if not all(type(x) is float or type(x) is np.ndarray or is_sparse(x) for x in numbers):
             raise TypeError(name)
@@ -159,6 +171,8 @@ def cellwise(
         return Work(steps, traffic, temporary / 8, rare_scratch=rare, claims=entries > 0)
 
     def in_place(first: Dense, *others: Value) -> Value:
+        if first.nbytes < SMALLEST_CLAIM:
+            return kernel(first, *others)
         fits = all(
             type(x) in _NUMBER_TYPES or (is_dense(x) and x.shape == first.shape) for x in others
         )

@@ -1,0 +1,86 @@
+"""What makes small steps cheap changes no result, error or look at the budget."""
+
+from itertools import count, product
+from threading import Thread
+
+import numpy as np
+import pytest
+
+from foretell import catalog
+from foretell.cost.machine import Machine
+from foretell.errors import ScriptError
+from foretell.execution.needs import Needs
+from foretell.ir.info import ANY_MATRIX, DOUBLE
+from foretell.ops.claims import NOTABLE_BYTES
+from foretell.ops.values import ListValue, is_dense
+from foretell.runtime.instructions import instructions_of
+from foretell.runtime.parfor import Turns
+from tests.support.operators import RecordingContext, assert_same, csr
+from tests.support.scripts import compiled, failure
+
+
+def _operands():
+    random = np.random.default_rng(1)
+    shapes = [(0, 0), (0, 2), (2, 0), (1, 1), (1, 2), (2, 1), (2, 2), (3, 1)]
+    matrices = [random.choice([0, 1, 2, -1.5, np.nan, np.inf], shape) for shape in shapes]
+    scalars = [2, 2.5, True, "matrix", "double", "integer"]
+    return [*matrices, csr([[0, 1], [0, 0]]), *scalars, ListValue((matrices[3],))]
+
+
+def _outcome(kernel, operands):
+    try:
+        result = kernel(*operands)
+    except ScriptError as error:
+        return error.message
+    assert not is_dense(result) or result.flags.c_contiguous
+    return tuple(map(id, result.items)) if isinstance(result, ListValue) else result
+
+
+@pytest.mark.parametrize("name", ["rbind", "cbind", "<declared>"])
+def test_a_shortcut_agrees_with_the_reference(name):
+    operator = catalog.operator(name)
+    quick, reference = (operator.bind(RecordingContext(optimize=x)) for x in (True, False))
+    cases = product(_operands(), repeat=2)
+    if name == "<declared>":
+        cases = product(_operands(), ["matrix", "double", "integer", "string", "list"], ["x"])
+    for operands in cases:
+        assert_same(_outcome(quick, operands), _outcome(reference, operands), 0)
+
+
+def test_sizes_that_were_accepted_do_not_hide_a_later_error():
+    script = """for (i in 1:9) {
+      n = 2 + i %% 2 + 3 * (i == 8)
+      print(sum(matrix(seq(1, n * 6), 6, min(n, 3))))
+    }"""
+    assert "cannot arrange the 30 values" in str(failure(script))
+
+
+def _needs(script, opcode, **inputs):
+    plan = compiled(script, ["Z"], **inputs).plan
+    (step,) = [x for x in instructions_of(plan) if x.opcode == opcode]
+    return Needs(step, Machine(threads=2), is_promised=True)
+
+
+def test_a_large_need_is_seen_after_any_smaller_ones():
+    needs = _needs("Z = X %*% Y", "%*%", X=ANY_MATRIX, Y=ANY_MATRIX)
+    for side in range(1, 1500, 7):
+        need = needs([np.ones((side, 1)), np.ones((1, side))])
+        assert need.wanted >= side * side * 8 or side * side * 8 < NOTABLE_BYTES
+
+
+def test_a_tiny_step_makes_a_large_sequence():
+    needs = _needs("Z = seq(0, 1, step)", "seq", step=DOUBLE)
+    assert needs([0, 1, 0.1]).wanted < NOTABLE_BYTES
+    assert needs([0, 1, 1e-7]).wanted >= 8e7
+
+
+def test_a_worker_pauses_while_steps_are_short_and_goes_on_at_the_end(monkeypatch):
+    monkeypatch.setattr("foretell.runtime.parfor.process_time", count().__next__)
+    turns = Turns(2, count(step=10**6).__next__)
+    second = Thread(target=turns.wait, args=(1,))
+    second.start()
+    turns.wait(0)
+    second.join(0.05)
+    assert second.is_alive()
+    turns.end()
+    second.join()
