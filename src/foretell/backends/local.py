@@ -17,7 +17,7 @@ class LocalBackend:
     def __init__(self, context: Context) -> None:
         self._context = context
 
-    def prepare(self, cplan: KernelPlan) -> FusedKernel:
+    def prepare(self, cplan: KernelPlan, batched: bool = False) -> FusedKernel:
         if isinstance(cplan, ArrayPlan) and cplan.rows:
             from foretell.backends.cpu.nests.row_launch import RowLauncher
 
@@ -28,7 +28,15 @@ class LocalBackend:
             return NestLauncher(cplan, self._context)
         from foretell.backends.cpu import LlvmBackend
 
-        return LlvmBackend(self._context).prepare(cplan)
+        return LlvmBackend(self._context).prepare(cplan, batched)
+
+    def compile(self, cplan: CPlan, batched: bool) -> None:
+        if cplan.sparse:
+            from foretell.backends.cpu.sparse.launch import compile_for_usual_operands
+
+            compile_for_usual_operands(cplan)
+        else:
+            self.prepare(cplan, batched)
 
     def on_stacks(self, product: Kernel) -> Kernel:
         from foretell.backends.cpu.stacked_products import on_threads

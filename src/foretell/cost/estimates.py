@@ -102,8 +102,10 @@ def kernel_estimate(
     results: Sequence[Info],
     operands: Sequence[Info],
     reusing: Container[int] = (),
+    iterations: int = 1,
 ) -> Estimate:
-    """The results at the positions in `reusing` need no fresh memory."""
+    """The results at the positions in `reusing` need no fresh memory. It is the share of one call,
+    where those of several `iterations` make one pass over the operands."""
     made = [result.bytes for at, result in enumerate(results) if at not in reusing]
     if isinstance(cplan, ArrayPlan):
         from foretell.cost.array_kernels import nest_work
@@ -128,7 +130,10 @@ def kernel_estimate(
     scratch = threads * long_row_bytes(cplan, rows)
     if scratch > machine.cache_bytes:
         traffic += 2 * rows * long_row_bytes(cplan, 1)
-    return _compiled_estimate(machine, rows * flops_per_row(cplan), traffic, scratch, made, threads)
+    flops, scratch = rows * flops_per_row(cplan), scratch * iterations
+    return _compiled_estimate(
+        machine, flops, traffic, scratch, made, threads, iterations=iterations
+    )
 
 
 def _compiled_estimate(
@@ -139,10 +144,11 @@ def _compiled_estimate(
     made: Sequence[float],
     threads: int,
     calls: int = 1,
+    iterations: int = 1,
 ) -> Estimate:
     """`made` has the bytes of each result that needs new memory."""
     compute = flops / (machine.fused_rate * threads)
-    memory = traffic / machine.bandwidth(traffic, threaded=threads > 1)
+    memory = traffic / machine.bandwidth(traffic, threaded=threads > 1) / iterations
     fresh = _fresh_page_seconds(machine, [*made, scratch]) / threads
     seconds = calls * machine.kernel_call_seconds + overlapped(compute, memory) + fresh
     return Estimate(
@@ -150,7 +156,7 @@ def _compiled_estimate(
         scratch,
         memory_bound=memory > max(compute, seconds / 3),
         flops=flops,
-        traffic=traffic,
+        traffic=traffic / iterations,
         memory_seconds=fresh + overlapped(compute, memory) * memory / ((compute + memory) or 1),
     )
 
@@ -215,7 +221,9 @@ def _in_this_process(
     operands = [operand.info for operand in instruction.operands]
     if instruction.fusion is not None:
         reusing = reused_operands(instruction) if overwrites else ()
-        return kernel_estimate(machine, instruction.fusion.cplan, results, operands, reusing)
+        cplan, _, batch = instruction.fusion
+        iterations = batch.iterations if batch else 1
+        return kernel_estimate(machine, cplan, results, operands, reusing, iterations)
     if not all(info.is_bounded for info in (*results, *operands)):
         return None
     result = results[0] if len(results) == 1 else results_info(*results)

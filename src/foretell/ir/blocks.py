@@ -62,6 +62,16 @@ class Parallelism(NamedTuple):
     most_workers: int | None
 
 
+class Repetition(NamedTuple):
+    """A counting loop that runs a block once in each of its iterations, in order."""
+
+    loop: Span
+    counter: str
+    changing: frozenset[str]
+    """The variables that its body may set."""
+    iterations: int | None
+
+
 class Block(Record):
     """A step of a function."""
 
@@ -100,6 +110,7 @@ class BasicBlock(Block):
     """It lies in a loop whose trips are unknown."""
     native: bool = False
     """It is compiled with the loop around it."""
+    repetition: Repetition | None = None
 
     @cached_property
     def hops(self) -> list[Hop]:

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from foretell.ir.info import Element, Info
-from foretell.ir.spans import Origin
+from foretell.ir.spans import Origin, Span
 from foretell.ops.values import Value
 
 FusedKernel = Callable[..., tuple[Value, ...]]
@@ -151,12 +151,22 @@ class ArrayPlan(NamedTuple):
 KernelPlan = CPlan | ArrayPlan
 
 
+class Batch(NamedTuple):
+    """Several iterations of a counting loop share a kernel's pass over its large operands."""
+
+    loop: Span
+    iterations: int
+    varying: tuple[int, ...]
+    """The operands that follow from the counter. The others are the same in each iteration."""
+
+
 class Fusion(NamedTuple):
     """A kernel's plan at one place in a program."""
 
     cplan: KernelPlan
     origins: tuple[Origin, ...]
     """One for each node."""
+    batch: Batch | None = None
 
     @property
     def operator_origins(self) -> list[Origin]:

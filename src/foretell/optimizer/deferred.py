@@ -6,6 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from foretell.ir.blocks import BasicBlock, For, While
+from foretell.ir.hops import FUSED
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.optimizer.driver import Pass, PassContext
@@ -50,6 +51,11 @@ def _has_loop(program: Program) -> bool:
     return any(isinstance(block, For | While) for block in program.blocks())
 
 
+def _repeats_a_kernel(program: Program) -> bool:
+    blocks = (x for x in program.blocks() if isinstance(x, BasicBlock) and x.repetition)
+    return any(hop.op == FUSED for block in blocks for hop in block.hops)
+
+
 def _has_blocks(program: Program) -> bool:
     return len(program.main.body) > 1 or _has_matrix(program)
 
@@ -74,3 +80,4 @@ FUSION = _outside_native_loops(_deferred("fusion", "fusion.dense.selection", _ha
 ARRAY_FUSION = _outside_native_loops(
     _deferred("array-fusion", "fusion.arrays.selection", _has_array)
 )
+ITERATION_BATCHING = _deferred("iteration-batching", "fusion.batching", _repeats_a_kernel)

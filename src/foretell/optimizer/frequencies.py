@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Container
+from functools import cache
 
-from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, While
+from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Repetition, While, usage_of
 from foretell.ir.program import Program
 from foretell.optimizer.driver import Pass, PassContext
+from foretell.optimizer.effects import functions_that_read_the_clock, reads_the_clock
 
 GUESSED_TRIPS = 20
 _MOST_RUNS = 1e15
@@ -15,13 +18,14 @@ _MOST_RUNS = 1e15
 def _annotate(program: Program, context: PassContext) -> Program:
     calls: defaultdict[str, float] = defaultdict(float)
     called_in_open_loop: set[str] = set()
+    timed = cache(lambda: functions_that_read_the_clock(program))
 
-    def body(blocks: Body, runs: float, guessed: bool) -> Body:
-        return tuple([visit(block, runs, guessed) for block in blocks])
+    def body(blocks: Body, runs: float, guessed: bool, loop: Repetition | None = None) -> Body:
+        return tuple([visit(block, runs, guessed, loop) for block in blocks])
 
-    def visit(block: Block, runs: float, guessed: bool) -> Block:
+    def visit(block: Block, runs: float, guessed: bool, loop: Repetition | None) -> Block:
         if isinstance(block, BasicBlock):
-            return block.replace(runs=runs, runs_guessed=guessed)
+            return block.replace(runs=runs, runs_guessed=guessed, repetition=loop)
         if isinstance(block, Call):
             calls[block.function] += runs
             called_in_open_loop.update([block.function] * guessed)
@@ -31,7 +35,8 @@ def _annotate(program: Program, context: PassContext) -> Program:
             guessed |= block.trips.times is None
             trips = GUESSED_TRIPS if block.trips.times is None else block.trips.times
             runs = min(runs * trips, _MOST_RUNS)
-        return block.with_bodies(*[body(inner, runs, guessed) for inner in block.bodies])
+        loop = _repetition(block, timed) if isinstance(block, For) else None
+        return block.with_bodies(*[body(inner, runs, guessed, loop) for inner in block.bodies])
 
     main = program.main._replace(body=body(program.main.body, float(context.runs), False))
     functions = {
@@ -39,6 +44,14 @@ def _annotate(program: Program, context: PassContext) -> Program:
         for key, function in program.pruned().functions.items()  # callers first
     }
     return Program(main, functions)
+
+
+def _repetition(loop: For, timed: Callable[[], Container[str]]) -> Repetition | None:
+    """A loop that times its iterations must do the work of each in its turn."""
+    changing = usage_of(loop.body).writes
+    if loop.parallel or loop.counter in changing or reads_the_clock(loop, timed()):
+        return None
+    return Repetition(loop.span, loop.counter, changing, loop.trips.times)
 
 
 FREQUENCIES = Pass("frequencies", _annotate, optional=False)

@@ -7,7 +7,7 @@ from itertools import count
 
 from foretell import catalog
 from foretell.cost.machine import Machine
-from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Statement, While, all_blocks
+from foretell.ir.blocks import BasicBlock, Block, Body, For, If, Statement, While
 from foretell.ir.hops import DEFINED, LEAVES, VARIABLE, Hop, literal, walk
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
@@ -16,7 +16,7 @@ from foretell.ops.fusion_roles import Cell, FusionRole, Product
 from foretell.ops.operator import Effect
 from foretell.optimizer.deferred import INVARIANT_MOTION
 from foretell.optimizer.driver import PassContext
-from foretell.optimizer.effects import effect_of
+from foretell.optimizer.effects import effect_of, functions_that_read_the_clock, reads_the_clock
 from foretell.optimizer.prices import work_seconds
 
 _WORTH_KEEPING = 4
@@ -26,10 +26,14 @@ _ALWAYS_AFFORDABLE_BYTES = 8e6
 
 def run(program: Program, context: PassContext) -> Program:
     names = (f"_fixed{number}" for number in count(1))
-    timed = _functions_that_read_the_clock(program)
+    timed = functions_that_read_the_clock(program)
 
     def hoist(block: Block) -> Body:
-        if not isinstance(block, For | While) or not _can_precede(block) or _is_timed(block, timed):
+        if (
+            not isinstance(block, For | While)
+            or not _can_precede(block)
+            or reads_the_clock(block, timed)
+        ):
             return (block,)
         mover = _Mover(block.usage.writes, context.machine, names)
         body = tuple([mover.block(inner) for inner in block.body])
@@ -67,22 +71,6 @@ def _guarded(before: BasicBlock, loop: For | While) -> Body:
 
 def _has_effects(block: BasicBlock) -> bool:
     return any(effect_of(hop) is not Effect.NONE for hop in block.hops)
-
-
-def _is_timed(outer: Block, timed: Container[str]) -> bool:
-    return any(
-        (isinstance(block, Call) and block.function in timed)
-        or (isinstance(block, BasicBlock) and any(hop.op == "time" for hop in block.hops))
-        for block in all_blocks((outer,))
-    )
-
-
-def _functions_that_read_the_clock(program: Program) -> set[str]:
-    timed: set[str] = set()
-    for key, function in reversed(list(program.pruned().functions.items())):
-        if any(_is_timed(block, timed) for block in function.body):
-            timed.add(key)
-    return timed
 
 
 class _Mover:

@@ -25,6 +25,17 @@ class OverwritingKernel(Protocol):
         """Results may take the memory of the operands at the positions in `spent`."""
 
 
+@runtime_checkable
+class BatchedKernel(Protocol):
+    """What a FusedKernel of totals may offer besides."""
+
+    def __call__(self, *operands: Value) -> tuple[Value, ...]: ...
+
+    def in_one_pass(self, calls: Sequence[Sequence[Value]]) -> list[tuple[Value, ...]]:
+        """The outputs of the first of these calls, and of as many after it as can share its pass.
+        They differ only in small operands."""
+
+
 class Outcome(NamedTuple):
     """Where a native loop stopped. The variables are as ordinary execution would have them."""
 
@@ -125,7 +136,11 @@ class Resources(Protocol):
 
 
 class Backend(Protocol):
-    def prepare(self, cplan: KernelPlan) -> FusedKernel: ...
+    def prepare(self, cplan: KernelPlan, batched: bool = False) -> FusedKernel:
+        """With `batched`, it gives a BatchedKernel if it can."""
+
+    def compile(self, cplan: CPlan, batched: bool) -> None:
+        """Fills the caches from which the kernel will take its code, for the usual operands."""
 
     def on_stacks(self, product: Kernel) -> Kernel:
         """A kernel that shares a stack of products out among threads, and else calls `product`."""

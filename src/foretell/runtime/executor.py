@@ -14,6 +14,8 @@ from foretell.ops.language.loops import LoopRange, loop_range
 from foretell.ops.operator import Context
 from foretell.ops.values import Value, collected, lies_elsewhere
 from foretell.runtime.backend import Backend, TieredRun
+from foretell.runtime.background_compiler import BackgroundCompiler
+from foretell.runtime.batching import RunningLoop, kernel_in
 from foretell.runtime.block_code import Action, Variables, callers, generate
 from foretell.runtime.failures import explained
 from foretell.runtime.guard import Guard, matrix_variables
@@ -66,18 +68,24 @@ class Executor:
         self._runs_natively = not any(observer.watches_native_loops for observer in observers)
         self._actions: dict[Block, Action] = {}
         self._tiered_loops: dict[Block, TieredLoop] = {}
-        self._generate = partial(
-            generate,
-            kernel_for=partial(kernel_for, context=context, backend=backend),
-            overwriting_kernel_for=partial(overwriting_kernel_for, context=context),
-            observers=observers,
-        )
+        self._kernel_for = partial(kernel_for, context=context, backend=backend)
+        self._compiler = BackgroundCompiler(plan, backend, context.settings)
         self._main = self._body(plan.main.body)
         self._bodies: dict[str, Action] = {}
 
     def run(self, variables: Variables) -> None:
         """`variables` holds the inputs, and afterwards the outputs."""
-        _located(self._main, variables)
+        try:
+            _located(self._main, variables)
+        finally:
+            self._compiler.stop()
+
+    def _generate(self, block: CodeBlock, guard: Guard | None) -> Action:
+        kernels = partial(kernel_in, block, self._kernel_for)
+        overwriting = partial(overwriting_kernel_for, context=self._context)
+        return self._compiler.after(
+            block, lambda: generate(block, kernels, overwriting, self._observers, guard)
+        )
 
     def _body(self, body: Body) -> Action:
         actions = [self._action(block) for block in body]
@@ -222,9 +230,7 @@ class Executor:
             elif tiered:
                 tiered(variables, counted)
             else:
-                for value in counted.values():
-                    variables[counter] = value
-                    body(variables)
+                RunningLoop(loop, counted, variables).run(body)
             for name in dead:
                 variables.pop(name, None)
             return counted.trips

@@ -27,7 +27,7 @@ def explained(error: Exception) -> Exception:
     operands = [describe(operand) for operand in failure.operands]
     cause = error if isinstance(error, ForetellError) else _cause(error, subject, operands)
     if subject.fusion is not None and cause.kernel_node is not None:
-        plan, origins = subject.fusion
+        plan, origins = subject.fusion.cplan, subject.fusion.origins
         assert isinstance(plan, ArrayPlan)
         infos = plan.infos_for(plan.nodes[cause.kernel_node])
         return located(cause, origins[cause.kernel_node], infos)

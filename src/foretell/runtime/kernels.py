@@ -30,6 +30,8 @@ def kernel_for(instruction: Instruction, context: Context, backend: Backend) -> 
 
 def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
     if instruction.fusion is not None:
+        if instruction.fusion.batch:
+            return backend.prepare(instruction.fusion.cplan, batched=True)
         return _reusing_operands(instruction, backend.prepare(instruction.fusion.cplan))
     operator = catalog.operator(instruction.opcode)
     # The reference path relies on nothing that the compiler inferred.

@@ -16,7 +16,7 @@ class LlvmBackend:
         self._context = context
         self._vector_width = vector_width
 
-    def prepare(self, cplan: CPlan) -> FusedKernel:
+    def prepare(self, cplan: CPlan, batched: bool = False) -> FusedKernel:
         if cplan.sparse:
             from foretell.backends.cpu.sparse.launch import SparseLauncher
 
@@ -27,7 +27,7 @@ class LlvmBackend:
         if not _computes_nothing(cplan):
             with suppress(UnfitError):  # a loop of NumPy's cannot be found
                 return MatrixLauncher(
-                    cplan, self._vector_width or jit.vector_width(), self._context
+                    cplan, self._vector_width or jit.vector_width(), self._context, batched
                 )
         return lambda *operands: evaluate(cplan, operands, self._context)
 

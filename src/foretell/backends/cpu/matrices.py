@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from foretell.backends.cpu.nests.calling import address_reader
@@ -28,18 +29,24 @@ def matrix_source(cplan: CPlan, vector_width: int) -> str:
 
 
 @lru_cache(_MOST_PLANS_CACHED)
-def _kernel(cplan: CPlan, _constants: tuple[str, ...], vector_width: int) -> RowKernel:
+def _kernel(
+    cplan: CPlan, _constants: tuple[str, ...], vector_width: int, batched: bool
+) -> RowKernel:
     """In a CPlan, 0.0 and -0.0 are equal, so the constants are also given as text."""
-    return RowKernel(matrix_launch(cplan, vector_width), vector_width)
+    return RowKernel(matrix_launch(cplan, vector_width), vector_width, batched)
 
 
 class MatrixLauncher:
     """The FusedKernel for one dense CPlan in one program."""
 
-    def __init__(self, cplan: CPlan, vector_width: int, context: Context) -> None:
+    def __init__(
+        self, cplan: CPlan, vector_width: int, context: Context, batched: bool = False
+    ) -> None:
         nodes, computed = cplan.nodes, computed_outputs(cplan)
         self._cplan, self._context = cplan, context
-        self._kernel = _kernel(cplan, tuple([float(x.value).hex() for x in nodes]), vector_width)
+        self._kernel = _kernel(
+            cplan, tuple([float(x.value).hex() for x in nodes]), vector_width, batched
+        )
         self._threads = context.settings.thread_count
         self._check = OperandCheck(cplan)
         self._address = address_reader()
@@ -65,12 +72,9 @@ class MatrixLauncher:
 
     def overwriting(self, operands: Sequence[Value], spent: Collection[int]) -> tuple[Value, ...]:
         height, columns = self._check.rows_and_columns(operands)
-        rows = height * columns
-        values, slots = [*operands], [*operands]
-        for at, stride in self._matrices:
-            if not (rows and _is_plain_array(operands[at], stride)):
-                return evaluate(self._cplan, operands, self._context)
-            slots[at] = self._address(operands[at])
+        rows, values, slots = height * columns, [*operands], self._slots(operands)
+        if not (rows and slots):
+            return evaluate(self._cplan, operands, self._context)
         taken = taken_operands(self._overwritable, spent) if spent else {}
         for at, node in enumerate(self._results):
             if node.layout is Layout.TOTAL:
@@ -80,9 +84,35 @@ class MatrixLauncher:
             else:
                 values.append(_new_result(node, height, columns * node.width))
             slots.append(0 if values[-1] is None else self._address(values[-1]))
-        totals = self._kernel.run(rows, slots, values, self._threads)
+        totals = self._kernel.run(rows, [slots], values, self._threads)
         if totals is None:
             return evaluate(self._cplan, operands, self._context)
+        return self._with_totals(values, totals[0], rows)
+
+    def in_one_pass(self, calls: Sequence[Sequence[Value]]) -> list[tuple[Value, ...]]:
+        """The kernel must be batched, and have no outputs but totals."""
+        ((height, columns),) = set(map(self._check.rows_and_columns, calls))
+        rows, unset = height * columns, [0] * len(self._results)
+        plain = [[*slots, *unset] for slots in takewhile(bool, map(self._slots, calls))]
+        totals = self._kernel.run(rows, plain, calls, self._threads) if rows and plain else None
+        if totals is None:
+            return [self(*calls[0])]
+        return [
+            self._with_totals([*x, *unset], y, rows) for x, y in zip(calls, totals, strict=False)
+        ]
+
+    def _slots(self, operands: Sequence[Value]) -> list[Any]:
+        """The address or the number of each; none if the code cannot read one of them."""
+        slots = [*operands]
+        for at, stride in self._matrices:
+            if not _is_plain_array(operands[at], stride):
+                return []
+            slots[at] = self._address(operands[at])
+        return slots
+
+    def _with_totals(
+        self, values: list[Any], totals: Sequence[Any], rows: int
+    ) -> tuple[Value, ...]:
         for (at, averaged), total in zip(self._totals, totals, strict=True):
             values[at] = _finished(total, averaged * rows or 1)
         return tuple([values[at] for at in self._outputs])

@@ -155,7 +155,7 @@ class BasicBlockViewer:
     def _cplan(self, instruction: Instruction) -> CPlanView | None:
         if instruction.fusion is None:
             return None
-        cplan, origins = instruction.fusion
+        cplan, origins = instruction.fusion.cplan, instruction.fusion.origins
         inputs = tuple(x.name or literal_text(x.value) for x in instruction.operands)
         names = iter(inputs)
         nodes: list[CNodeView] = []

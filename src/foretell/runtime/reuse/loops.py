@@ -22,6 +22,7 @@ class WatchedBackend:
         self._keys = keys
         self._collect = collect
         self.prepare = backend.prepare
+        self.compile = backend.compile
         self.on_stacks = backend.on_stacks
         self.in_pieces = backend.in_pieces
         self.by_nodes = backend.by_nodes

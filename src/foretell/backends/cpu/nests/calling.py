@@ -14,8 +14,8 @@ from foretell.support.lazy import np
 
 _MOST_PARTS_JOINED_AT_ONCE = 16
 
-Shared = ctypes.c_int64 * 2
-"""The next task, and whether an index was out of bounds."""
+Shared = ctypes.c_int64 * 3
+"""The next task, whether an index was out of bounds, and the number of calls in a batch."""
 
 
 class Compiled(NamedTuple):

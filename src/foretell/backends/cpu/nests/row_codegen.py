@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.nests import memory
@@ -32,6 +33,8 @@ from foretell.kernels.loops.rows.schedule import (
 
 _WORD = 8
 _SCRATCH, _PARTIALS, _ROWS, _CHUNK_ROWS, _FIRST_ARRAY = range(2, 7)
+_CALLS = 2
+"""The word of %shared that has the number of calls in a batch."""
 _ARGUMENTS = "the scratch, the partial totals, the rows, those of a chunk, and each array"
 
 
@@ -40,23 +43,18 @@ def argument_block(schedule: Schedule) -> struct.Struct:
     return struct.Struct(f"={_FIRST_ARRAY}Q{''.join(slots)}")
 
 
-def generate(schedule: Schedule, vector_width: int) -> Generated:
-    return _RowWriter(schedule, vector_width).written()
+def generate(schedule: Schedule, vector_width: int, *, batched: bool = False) -> Generated:
+    """A `batched` function takes the arguments of several calls on the same rows, one after
+    another, and does all the calls on a block while that is in the cache."""
+    return _RowWriter(schedule, vector_width, batched).written()
 
 
 class _RowWriter:
-    def __init__(self, schedule: Schedule, vector_width: int) -> None:
-        self._schedule = schedule
-        self._kernel = kernel = KernelWriter(vector_width)
-        self._code = code = kernel.code
-        self._arrays: dict[int | Area, str] = {
-            Area.SCRATCH: kernel.argument("ptr", _SCRATCH),
-        }
-        for at in range(schedule.arrays):
-            if at in schedule.numbers:
-                self._arrays[at] = advanced(code, "%arguments", (_FIRST_ARRAY + at) * _WORD)
-            else:
-                self._arrays[at] = kernel.argument("ptr", _FIRST_ARRAY + at)
+    def __init__(self, schedule: Schedule, vector_width: int, batched: bool) -> None:
+        self._schedule, self._batched = schedule, batched
+        self._kernel = KernelWriter(vector_width)
+        self._code = self._kernel.code
+        self._arrays: dict[int | Area, str] = {}
         self._first: Index = 0
         self._rows: Index = 0
         """Of the block."""
@@ -64,23 +62,52 @@ class _RowWriter:
     def written(self) -> Generated:
         code, kernel, schedule = self._code, self._kernel, self._schedule
         rows, chunk_rows = (kernel.argument("i64", at) for at in (_ROWS, _CHUNK_ROWS))
-        partials, height = kernel.argument("ptr", _PARTIALS), schedule.block_rows
-        for stage in schedule.prologue:
-            self._stage(stage)
+        height = schedule.block_rows
+        with self._each_call(0):
+            for stage in schedule.prologue:
+                self._stage(stage)
         with kernel.claiming() as chunk:
-            own = advanced(code, partials, code.multiply(chunk, schedule.partial_bytes))
-            self._arrays[Area.PARTIALS] = own
-            for total in schedule.totals:
-                self._clear(total)
+            with self._each_call(chunk):
+                for total in schedule.totals:
+                    self._clear(total)
             start = code.multiply(chunk, chunk_rows)
             stop = code.minimum(code.add(start, chunk_rows), rows)
             with code.loop("blocks", start, code.add(stop, height - 1), height) as self._first:
                 self._rows = code.minimum(code.value(f"sub i64 {stop}, {self._first}"), height)
                 self._rows = code.value(f"freeze i64 {self._rows}")
-                for number, stage in enumerate(schedule.stages, 1):
-                    code.do(f"; stage {number}")
-                    self._stage(stage)
+                with self._each_call(chunk) if self._batched else nullcontext():
+                    for number, stage in enumerate(schedule.stages, 1):
+                        code.do(f"; stage {number}")
+                        self._stage(stage)
         return kernel.finished(_ARGUMENTS, *_remarks(schedule))
+
+    @contextmanager
+    def _each_call(self, chunk: Index) -> Iterator[None]:
+        code = self._code
+        if not self._batched:
+            self._find_arrays("%arguments", chunk)
+            yield
+            return
+        calls = code.value(f"load i64, ptr {advanced(code, '%shared', _CALLS * _WORD)}")
+        size = argument_block(self._schedule).size
+        with code.loop("calls", 0, code.multiply(calls, size), size) as offset:
+            self._find_arrays(advanced(code, "%arguments", offset), chunk)
+            yield
+
+    def _find_arrays(self, arguments: str, chunk: Index) -> None:
+        code, schedule = self._code, self._schedule
+
+        def pointer(at: int) -> str:
+            return code.value(f"load ptr, ptr {advanced(code, arguments, at * _WORD)}, align 1")
+
+        own = code.multiply(chunk, schedule.partial_bytes)
+        self._arrays[Area.PARTIALS] = advanced(code, pointer(_PARTIALS), own)
+        self._arrays[Area.SCRATCH] = pointer(_SCRATCH)
+        for at in range(schedule.arrays):
+            if at in schedule.numbers:
+                self._arrays[at] = advanced(code, arguments, (_FIRST_ARRAY + at) * _WORD)
+            else:
+                self._arrays[at] = pointer(_FIRST_ARRAY + at)
 
     def _clear(self, total: Total) -> None:
         """It takes whole cache lines."""

@@ -26,14 +26,14 @@ _MOST_SCHEDULES_CACHED = 512
 
 
 @lru_cache(_MOST_SCHEDULES_CACHED)
-def _compiled(schedule: Schedule, vector_width: int) -> Compiled:
-    return compiled(generate(schedule, vector_width))
+def _compiled(schedule: Schedule, vector_width: int, batched: bool) -> Compiled:
+    return compiled(generate(schedule, vector_width, batched=batched))
 
 
 class RowKernel:
-    def __init__(self, launch: RowLaunch, vector_width: int) -> None:
+    def __init__(self, launch: RowLaunch, vector_width: int, batched: bool = False) -> None:
         self.launch = launch
-        self._code = _compiled(launch.schedule, vector_width)
+        self._code = _compiled(launch.schedule, vector_width, batched)
         self._pack = argument_block(launch.schedule).pack
         self._address = address_reader()
         self._loops = self._address(self._code.loops)
@@ -49,30 +49,34 @@ class RowKernel:
         ]
 
     def run(
-        self, rows: int, slots: Sequence[float], arrays: object, threads: int
-    ) -> list[Any] | None:
-        """Gives a view of each total, or None if the reference kernels must run instead.
+        self, rows: int, calls: Sequence[Sequence[float]], arrays: object, threads: int
+    ) -> list[list[Any]] | None:
+        """For each call, a view of each total; or None if the reference kernels must run instead.
 
-        `slots` has the address or the number of each operand and result, and anything for a total.
-        `arrays` refers to all that the addresses point into.
+        A call has the address or the number of each operand and result, and anything for a total.
+        Only a batched kernel takes several. `arrays` refers to all that the addresses point into.
         """
-        launch, native, pack = self.launch, self._code.native, self._pack
+        launch, native, pack, loops = self.launch, self._code.native, self._pack, self._loops
         if self._code.signatures and may_raise(self._code.signatures):
             return None
         own, part = launch.schedule.scratch_bytes, launch.schedule.partial_bytes
         chunk_rows = launch.rows_in_a_chunk(rows)
         chunks = -(-rows // chunk_rows)
-        threads, shared = min(threads, threads_for(chunks)), Shared()
-        space, first, partials = None, 0, 0
-        if own or part:
-            space = np.empty(chunks * part + threads * own + CACHE_LINE_BYTES, np.uint8)
-            partials = self._address(space)
-            partials += (first := -partials % CACHE_LINE_BYTES)
-        scratch = partials + chunks * part
-        others = partials, rows, chunk_rows, *slots
+        threads, shared = min(threads, threads_for(chunks)), Shared(0, 0, len(calls))
+        size = chunks * part + threads * own
+        space, first, base = None, 0, 0
+        if size:
+            space = np.empty(len(calls) * size + CACHE_LINE_BYTES, np.uint8)
+            base = self._address(space)
+            base += (first := -base % CACHE_LINE_BYTES)
 
         def job(thread: int, _kept_alive: object = (arrays, space)) -> None:
-            arguments = pack(chunks, self._loops, scratch + thread * own, *others)
+            arguments, partials, scratch = b"", base, chunks * part + thread * own
+            for slots in calls:
+                arguments += pack(
+                    chunks, loops, partials + scratch, partials, rows, chunk_rows, *slots
+                )
+                partials += size
             native(arguments, ctypes.addressof(shared))
 
         if threads == 1:
@@ -81,7 +85,10 @@ class RowKernel:
             POOL.run(job, threads)
         if shared[1]:
             return None
-        totals = []
+        return [self._joined(space, first + at * size, chunks) for at in range(len(calls))]
+
+    def _joined(self, space: Any, first: int, chunks: int) -> list[Any]:
+        totals, part = [], self.launch.schedule.partial_bytes
         for shape, dtype, offset, strides, join in self._totals:
             if chunks > 1:
                 parts = np.ndarray((chunks, *shape), dtype, space, first + offset, (part, *strides))

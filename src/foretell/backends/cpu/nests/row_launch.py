@@ -64,11 +64,11 @@ class RowLauncher(ArrayLauncher[_Ready]):
         slots: list[float] = [0 if x is None else self._address(x) for x in (*arrays, *results)]
         for at in launch.schedule.numbers:
             slots[at] = arrays[at].item()
-        totals = ready.kernel.run(ready.rows, slots, (arrays, results), self._threads)
+        totals = ready.kernel.run(ready.rows, [slots], (arrays, results), self._threads)
         if totals is None:
             return None
         with np.errstate(all="ignore"):
-            for total, found in zip(launch.schedule.totals, totals, strict=True):
+            for total, found in zip(launch.schedule.totals, totals[0], strict=True):
                 dtype = self._plan.nodes[self._plan.outputs[total.result]].info.dtype
                 results[total.result] = found.astype(dtype, order="C")
         return results

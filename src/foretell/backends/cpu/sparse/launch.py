@@ -40,9 +40,17 @@ class _Variant(NamedTuple):
 
 
 def sparse_kernel_source(cplan: CPlan, vector_width: int) -> str:
-    """For the usual operands: 32-bit indices and no computed masks."""
+    return _usual_source(cplan, vector_width).text
+
+
+def compile_for_usual_operands(cplan: CPlan) -> None:
+    _compiled(_usual_source(cplan, jit.vector_width()))
+
+
+def _usual_source(cplan: CPlan, vector_width: int) -> Source:
+    """For 32-bit indices and no computed masks."""
     transposed_nodes(cplan)
-    return codegen.generate(schedule_of(cplan, {}), codegen.Target(vector_width)).text
+    return codegen.generate(schedule_of(cplan, {}), codegen.Target(vector_width))
 
 
 @lru_cache(_MOST_KERNELS_CACHED)

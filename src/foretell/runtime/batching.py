@@ -1,0 +1,102 @@
+"""Runs a kernel for several iterations of a loop at once, and hands out each result in its turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+
+from foretell.ir.blocks import For
+from foretell.kernels.cplan import Batch
+from foretell.ops.language.loops import LoopRange
+from foretell.ops.operator import Kernel
+from foretell.ops.values import Value, lies_elsewhere
+from foretell.runtime.backend import BatchedKernel
+from foretell.runtime.block_code import Action, Variables, generate
+from foretell.runtime.instructions import CodeBlock, Instruction, Place
+
+
+class RunningLoop:
+    def __init__(self, loop: For, counted: LoopRange, variables: Variables) -> None:
+        self.loop, self.counted, self.variables = loop, counted, variables
+        self.iteration = 0
+        self.results: dict[tuple[object, int], tuple[Value, ...]] = {}
+        """By kernel and iteration, those that were computed ahead of time."""
+
+    def run(self, body: Action) -> None:
+        variables, counter, token = self.variables, self.loop.counter, _innermost.set(self)
+        try:
+            for value in self.counted.values():
+                variables[counter] = value
+                body(variables)
+                self.iteration += 1
+        finally:
+            _innermost.reset(token)
+
+
+_innermost: ContextVar[RunningLoop | None] = ContextVar("innermost_loop", default=None)
+
+
+def kernel_in(
+    block: CodeBlock, kernel_for: Callable[[Instruction], Kernel], instruction: Instruction
+) -> Kernel:
+    """That of `kernel_for`, which runs in batches if the plan says so."""
+    kernel, batch = kernel_for(instruction), instruction.fusion and instruction.fusion.batch
+    if not (batch and isinstance(kernel, BatchedKernel)):
+        return kernel
+    return _in_batches(
+        kernel, batch, _part_that_computes(batch.varying, instruction, block), kernel_for
+    )
+
+
+def _in_batches(
+    kernel: BatchedKernel,
+    batch: Batch,
+    part: CodeBlock,
+    kernel_for: Callable[[Instruction], Kernel],
+) -> Kernel:
+    compute = generate(part, kernel_for, lambda _: None, ())
+    names = {x.name for x in part.operands if x.place is Place.VARIABLE}
+
+    def later_calls(running: RunningLoop, operands: Sequence[Value]) -> Iterator[list[Value]]:
+        first, counted = running.iteration, running.counted
+        given = {x: running.variables[x] for x in names if x in running.variables}
+        if any(map(lies_elsewhere, given.values())):
+            return
+        for value in counted.values(first + 1, min(first + batch.iterations, counted.trips)):
+            variables = given | {running.loop.counter: value}
+            try:
+                compute(variables)
+            except Exception:  # the iteration raises it in its own turn
+                return
+            yield [variables.get(_name_of(at), x) for at, x in enumerate(operands)]
+
+    def batched(*operands: Value) -> Value:
+        running = _innermost.get()
+        if running is None or running.loop.span != batch.loop:
+            return kernel(*operands)
+        if (kernel, running.iteration) not in running.results:
+            found = kernel.in_one_pass([operands, *later_calls(running, operands)])
+            running.results |= {(kernel, at): x for at, x in enumerate(found, running.iteration)}
+        return running.results.pop((kernel, running.iteration))
+
+    return batched
+
+
+def _part_that_computes(
+    positions: Sequence[int], instruction: Instruction, block: CodeBlock
+) -> CodeBlock:
+    """A block that stores these operands of the instruction, and changes nothing else."""
+    stores = tuple([(_name_of(at), instruction.operands[at]) for at in positions])
+    needed, part = {x.name for _, x in stores if x.place is Place.REGISTER}, []
+    for earlier in reversed(block.instructions):
+        if any(x.name in needed for x in earlier.results):
+            needed.update(x.name for x in earlier.operands if x.place is Place.REGISTER)
+            fusion = earlier.fusion and earlier.fusion._replace(batch=None)
+            part.append(
+                earlier._replace(releases=(), in_place=False, placement=None, fusion=fusion)
+            )
+    return CodeBlock(span=block.span, instructions=tuple(reversed(part)), stores=stores)
+
+
+def _name_of(position: int) -> str:
+    return f"<operand {position}>"
