@@ -91,6 +91,8 @@ class Info(NamedTuple):
     """How a matrix is expected to lie at federated sites, unless a plan collects it."""
     uniform: bool = False
     """All its cells are expected to be the same."""
+    triangular: bool = False
+    """A matrix is expected to have only zeros on one side of its diagonal."""
     cell_bytes: float = CELL_BYTES
     """What a frame's cell is expected to take on average, with its text."""
     dims: Dims | None = None
@@ -216,6 +218,7 @@ class Info(NamedTuple):
             pattern=self.pattern if self.pattern == other.pattern else None,
             spread=spread,
             uniform=self.uniform and other.uniform,
+            triangular=self.triangular and other.triangular,
             cell_bytes=max(self.cell_bytes, other.cell_bytes),
         )
 

@@ -39,6 +39,7 @@ class Routine(NamedTuple):
 
 LU = Routine(2 / 3, 3.8)
 INVERSE = Routine(8 / 3, 4)
+TRIANGULAR_INVERSE = Routine(0.4, 1)
 CHOLESKY = Routine(0.39, 3)
 REFLECTIONS = Routine(0, 0, 1.4, 22, sweeps=True)
 QR = Routine(0, 0, 2.7, 48, sweeps=True)

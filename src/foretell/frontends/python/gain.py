@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.execution.executable import Executable
 from foretell.execution.prepared import Prepared
@@ -15,7 +16,9 @@ from foretell.execution.steady_calls import (
 )
 from foretell.forecast.plain_numpy import numpy_time
 from foretell.ir.info import Info
+from foretell.ops.linalg import structured
 from foretell.ops.work import Pace
+from foretell.planner.pipeline import Compiled
 from foretell.runtime.instructions import instructions_of
 
 MANY_CALLS, FEW_CALLS = 1000, 50
@@ -24,6 +27,9 @@ where the first call would otherwise be too slow."""
 _MOST_SECONDS_TO_COMPILE = 0.5
 _MOST_SHARE_OF_NUMPYS_TIME = 0.85
 """Estimates are rough, and NumPy needs no compiling."""
+_SHARE_SAVED_BY_STRUCTURE = 0.3
+_MAKING_STRUCTURE = {"np.linalg.cholesky", "np.linalg.qr", "np.arange", "<gram>"}
+"""Triangles, bands and identity matrices are made by comparing positions."""
 _LEAST_SECONDS_SAVED_BY_A_PART = 5e-5
 _CALLS_TO_LEAVE_IT_TO_NUMPY = 6
 _STEPS_TO_CONVERT_AN_ENTRY = 8
@@ -58,8 +64,10 @@ def prepared_if_quicker(
     *,
     at_once: bool,
     is_a_part: bool,
+    given: Sequence[Any] = (),
 ) -> Prepared:
-    """Raises NoGain. `handicap` is what a call of the plan takes over NumPy's, beside the steps."""
+    """Raises NoGain. `handicap` is what a call of the plan takes over NumPy's, beside the steps.
+    `given` are the arrays of the call at hand."""
     machine = executable.machine
     inputs = dict(zip(executable.program.main.parameters, infos, strict=True))
     plain = numpy_time(executable.program, inputs, machine)
@@ -77,9 +85,24 @@ def prepared_if_quicker(
     fits = not any(x.placement for x in instructions_of(compiled.plan))  # or NumPy may not
     if prepared.native or not fits:
         return prepared
+    allowed += _saved_by_structure(compiled, machine, given)
     if steady_seconds(compiled, machine, plain, is_native=False) > allowed:
         raise NoGain
     return prepared
+
+
+def _saved_by_structure(compiled: Compiled, machine: Machine, given: Sequence[Any]) -> float:
+    """The seconds that large solves and products may save, which their estimates leave out."""
+    steps = [
+        x
+        for x in instructions_of(compiled.plan)
+        if structured.may_find_structure(x.opcode, [operand.info for operand in x.operands])
+    ]
+    made = {hop.op for block in compiled.blocks for hop in block.hops}
+    if not (steps and (made & _MAKING_STRUCTURE or any(map(structured.has_structure, given)))):
+        return 0.0
+    estimates = [instruction_estimate(machine, x) for x in steps]
+    return _SHARE_SAVED_BY_STRUCTURE * sum(x.seconds for x in estimates if x)
 
 
 def exchanging_seconds(machine: Machine, given: Sequence[Any], copied: Sequence[Any]) -> float:

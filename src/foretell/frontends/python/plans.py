@@ -116,10 +116,16 @@ class Candidate:
         if trace.is_whole_function and (settings != DEFAULT_SETTINGS or trace.uses_foretell):
             return prepared_for(executable, infos, at_once=at_once)
         copied = [] if self.is_in_place else [x.value for x in self.results.changed]
-        seconds = exchanging_seconds(executable.machine, [x.value for x in arrays.values()], copied)
+        given = [x.value for x in arrays.values()]
+        seconds = exchanging_seconds(executable.machine, given, copied)
         seconds -= looping_seconds(executable.machine, trace.terms_without_blas)
         return prepared_if_quicker(
-            executable, infos, seconds, at_once=at_once, is_a_part=not trace.is_whole_function
+            executable,
+            infos,
+            seconds,
+            at_once=at_once,
+            is_a_part=not trace.is_whole_function,
+            given=given,
         )
 
 

@@ -24,6 +24,7 @@ from foretell.ops.core.family import (
     dims_text,
 )
 from foretell.ops.lapack_work import Routine
+from foretell.ops.linalg.solvers import invert_like_numpy, solve_like_numpy
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, NUMBER, Parameter
 from foretell.ops.roles import Role
@@ -152,11 +153,9 @@ def _solve_rule(x: Info, y: Info) -> Info:
     return array_info(dims, x.dtype, packed=len(dims) == 2 or (x.packed and y.packed))
 
 
-SOLVE = _lapack(
-    "solve", _solve_rule, lambda x, y: np.linalg.solve(x, y), _Needs(lapack_work.LU, 1.1), Y
-)
+SOLVE = _lapack("solve", _solve_rule, solve_like_numpy, _Needs(lapack_work.LU, 1.1), Y)
 """Both have one dtype, and at least two dimensions."""
-INVERSE = _lapack("inv", _same_rule, lambda x: np.linalg.inv(x), _Needs(lapack_work.INVERSE, 8 / 3))
+INVERSE = _lapack("inv", _same_rule, invert_like_numpy, _Needs(lapack_work.INVERSE, 8 / 3))
 DET = _lapack(
     "det",
     lambda x: _made(x, _square_dims(x)[:-2]),

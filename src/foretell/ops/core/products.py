@@ -5,9 +5,9 @@ from __future__ import annotations
 from foretell.errors import ShapeError
 from foretell.ir.info import Info, array_info
 from foretell.ops.core.family import X, Y, array_operator, broadcast, dims_of, dims_text, width_of
+from foretell.ops.linalg import structured
 from foretell.ops.roles import Role
 from foretell.ops.work import Pace, Work
-from foretell.support.lazy import np
 
 BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
 _FLOPS_TO_CALL_BLAS = 4000
@@ -52,7 +52,7 @@ MATMUL = array_operator(
     Role.MATMUL,
     (X, Y),
     _rule,
-    lambda x, y: np.matmul(x, y),
+    structured.product,
     _cost,
     function="add",
     fills_dense=True,

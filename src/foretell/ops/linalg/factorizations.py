@@ -9,7 +9,7 @@ from foretell.ir.info import CELL_BYTES, DOUBLE, Info, matrix_info, results_info
 from foretell.ir.sizes import Size
 from foretell.ops import lapack_work
 from foretell.ops.lapack_work import Routine
-from foretell.ops.linalg import solvers
+from foretell.ops.linalg import solvers, structured
 from foretell.ops.matrices.reorg import diagonal_matrix, diagonal_matrix_info
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
@@ -23,6 +23,10 @@ _A = Parameter("A", MATRIX)
 # Shares of the largest value, below which a fault is put down to rounding.
 _ASYMMETRY = 1e-10
 _EIGENVALUE_NOISE = 1e-8
+_MOST_DIAGONALS_ASSUMED = 3
+"""A sparse system with no more entries than so many diagonals have is taken to be a band."""
+_PASSES_OVER_A_TRIANGLE = 10
+"""To find it, to solve, and to test the solution; most are on one thread."""
 
 
 def _cost(routine: Routine, copies: float, passes: float = 1) -> CostRule:
@@ -52,6 +56,23 @@ def _solve_rule(matrix: Info, right: Info) -> Info:
 
 
 def _solve_cost(result: Info, matrix: Info, right: Info) -> Work:
+    general = _general_solve_cost(result, matrix, right)
+    is_thin = matrix.sparse and matrix.stored_cells <= _MOST_DIAGONALS_ASSUMED * matrix.max_rows
+    if not (_is_large_square(matrix) and (is_thin or matrix.triangular)):
+        return general
+    sides = CELL_BYTES * (right.cells + matrix.max_rows)
+    traffic, scratch = _PASSES_OVER_A_TRIANGLE * matrix.bytes + 8 * sides, 4 * sides
+    flops = 3 * matrix.stored_cells * right.max_cols
+    rare = max(0, general.scratch + general.rare_scratch - scratch)
+    pace = Pace.IRREGULAR if matrix.sparse else Pace.BLAS
+    return Work(flops, traffic, scratch, pace, rare_scratch=rare)
+
+
+def _is_large_square(matrix: Info) -> bool:
+    return matrix.max_rows == matrix.max_cols >= structured.SMALLEST_SYSTEM
+
+
+def _general_solve_cost(result: Info, matrix: Info, right: Info) -> Work:
     is_square = matrix.max_rows == matrix.max_cols
     if matrix.sparse and is_square and matrix.max_rows > solvers.LARGEST_SIDE_MADE_DENSE:
         # The fill-in depends on the pattern. These are the figures for a two-dimensional mesh.
@@ -61,6 +82,12 @@ def _solve_cost(result: Info, matrix: Info, right: Info) -> Work:
         flops=work.flops + 4 * matrix.cells * right.max_cols,
         scratch=work.scratch + 4 * right.cells * CELL_BYTES,
     )
+
+
+def _inverse_cost(result: Info, matrix: Info) -> Work:
+    is_triangle = matrix.triangular and _is_large_square(matrix)
+    routine = lapack_work.TRIANGULAR_INVERSE if is_triangle else lapack_work.INVERSE
+    return _cost(routine, 2, 3)(result, matrix)
 
 
 SOLVE = Operator(
@@ -77,9 +104,9 @@ INVERSE = Operator(
     fills_dense=True,
     aliases=("inverse",),
     parameters=(_A,),
-    rule=lambda matrix: _square("inv", matrix),
+    rule=lambda matrix: _square("inv", matrix)._replace(triangular=matrix.triangular),
     kernel=solvers.inverse,
-    cost=_cost(lapack_work.INVERSE, 2, 3),
+    cost=_inverse_cost,
     calls_blas=True,
     shown_as=("u(inverse)", "inverse"),
 )
@@ -228,7 +255,10 @@ def _lu(matrix: Dense) -> tuple[Dense, Dense, Dense]:
 
 
 CHOLESKY = _factorization(
-    "cholesky", lambda x: _square("cholesky", x), _cholesky, _cost(lapack_work.CHOLESKY, 1.2, 3)
+    "cholesky",
+    lambda x: _square("cholesky", x)._replace(triangular=True),
+    _cholesky,
+    _cost(lapack_work.CHOLESKY, 1.2, 3),
 )
 SQUARE_ROOT = _factorization(
     "sqrtMatrixJava",

@@ -6,6 +6,7 @@ import math
 import sys
 from typing import Any
 
+from foretell.ops.linalg import structured
 from foretell.ops.parameters import OperandError
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix, is_finite, is_sparse
@@ -41,8 +42,24 @@ def _largest_terms(matrix: Matrix, sizes: Dense) -> Any:
     return np.concatenate([abs(strip) @ sizes for strip in strips]).max(axis=0)
 
 
-def solve_sparse(matrix: Matrix, right: Dense) -> Dense:
-    """It fails only on a pivot that is exactly zero."""
+def solve_like_numpy(matrix: Any, right: Any) -> Any:
+    """It fails only on a pivot that is exactly zero. It takes stacks and other dtypes too."""
+    found = structured.solution(matrix, right)
+    if found is not None:
+        return found.astype(right.dtype, copy=False)
+    if not is_sparse(matrix):
+        return np.linalg.solve(matrix, right)
+    if matrix.shape[0] <= LARGEST_SIDE_MADE_DENSE:
+        return solve_like_numpy(dense(matrix), right)
+    return _solve_sparse(matrix, right)
+
+
+def invert_like_numpy(matrix: Any) -> Any:
+    found = structured.inverse(matrix)
+    return np.linalg.inv(matrix) if found is None else found.astype(matrix.dtype, copy=False)
+
+
+def _solve_sparse(matrix: Matrix, right: Dense) -> Dense:
     from scipy.sparse.linalg import splu
 
     if not is_finite(matrix):
@@ -58,7 +75,7 @@ def _solve_square(matrix: Matrix, right: Dense) -> Dense:
     probe = np.cos(np.arange(1.0, len(right) + 1) ** 2)
     sides = np.column_stack([right, probe])
     try:
-        solution = (solve_sparse if is_sparse(matrix) else np.linalg.solve)(matrix, sides)
+        solution = solve_like_numpy(matrix, sides)
     except np.linalg.LinAlgError:
         raise _singular("solve") from None
     terms = _largest_terms(matrix, abs(solution))
@@ -78,16 +95,18 @@ def solve(matrix: Matrix, right: Matrix) -> Dense:
     if rows > cols:
         orthogonal, triangular = np.linalg.qr(dense(matrix))
         return _solve_square(triangular, orthogonal.T @ dense(right))
-    matrix, right = matrix if rows > LARGEST_SIDE_MADE_DENSE else dense(matrix), dense(right)
+    right = dense(right)
     try:
         return _solve_square(matrix, right)
     except OperandError:
         # Equations in very different units look like cancellation, and `inverse` accepts them.
-        sizes = dense(abs(matrix).max(axis=1)).reshape(-1, 1)
+        sizes = abs(matrix).max(axis=1)
+        sizes = (sizes.toarray() if is_sparse(matrix) else sizes).reshape(-1, 1)
         if not 0 < sizes.min() * _UNEVEN_ROWS < sizes.max():
             raise
     scales = np.ldexp(1.0, np.minimum(-np.frexp(sizes)[1], sys.float_info.max_exp - 1))
-    return _solve_square(matrix * scales, right * scales)
+    scaled = matrix * scales
+    return _solve_square(scaled.tocsr() if is_sparse(scaled) else scaled, right * scales)
 
 
 def inverse(matrix: Matrix) -> Dense:
@@ -95,7 +114,7 @@ def inverse(matrix: Matrix) -> Dense:
     if not is_finite(matrix):
         return np.full(matrix.shape, math.nan)
     try:
-        result = np.linalg.inv(matrix)
+        result = invert_like_numpy(matrix)
     except np.linalg.LinAlgError:
         raise _singular("inv") from None
     # The terms of the identity's diagonal, which no scaling of rows or columns changes.

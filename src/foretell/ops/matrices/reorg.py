@@ -154,7 +154,7 @@ DIAG = Operator(
 def _triangle_rule(target: Info, _diag: Info, values: Info) -> Info:
     if not values.value:
         return matrix_info(target.rows, target.cols)
-    return target._replace(nnz=target.nnz.or_fewer(), density=target.density / 2)
+    return target._replace(nnz=target.nnz.or_fewer(), density=target.density / 2, triangular=True)
 
 
 def _triangle(name: str, *, lower: bool) -> Operator:

@@ -119,7 +119,7 @@ def _solving() -> Operator:
 
     def kernel(matrix: Matrix, right: Matrix) -> Value:
         if is_sparse(matrix) and matrix.shape[0] > solvers.LARGEST_SIDE_MADE_DENSE:
-            return solvers.solve_sparse(matrix, dense(right))
+            return solvers.solve_like_numpy(matrix, dense(right))
         return form.kernel(matrix, right)
 
     def cost(result: Info, matrix: Info, right: Info) -> Work:

@@ -1,0 +1,63 @@
+"""Calls the routines of BLAS and LAPACK that NumPy links to but does not offer.
+
+SciPy's wheels bring a second BLAS. It takes a quarter of a second to load, and its waiting threads
+slow down NumPy's, so it serves only where NumPy's own routines cannot be found.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from foretell.support.lazy import np
+
+_BLAS = ("trmm", "trsm", "trsv")
+
+
+class Routine(NamedTuple):
+    function: Callable[..., None]
+    integer: Any
+    """The ctypes type of its integers."""
+
+    def __call__(self, *arguments: Any) -> None:
+        """Each is an integer, a letter, or an array, which the routine sees in column order."""
+        pointers = [self._pointer(x) for x in arguments]
+        letters = [ctypes.c_size_t(1) for x in arguments if isinstance(x, str)]  # for Fortran
+        self.function(*pointers, *letters)
+
+    def succeeds(self, *arguments: Any) -> bool:
+        """For a routine whose last argument, which is left out, gives its status."""
+        status = np.zeros(1, self.integer)
+        self(*arguments, status)
+        return not status[0]
+
+    def _pointer(self, argument: Any) -> Any:
+        if isinstance(argument, int):
+            return ctypes.byref(self.integer(argument))
+        if isinstance(argument, str):
+            return argument.encode()
+        return ctypes.c_void_p(argument.ctypes.data)
+
+
+@cache
+def routine(name: str) -> Routine:
+    return of_numpy(name) or of_scipy(name)
+
+
+def of_numpy(name: str) -> Routine | None:
+    """By the name that it has in the OpenBLAS of NumPy's wheels."""
+    library = ctypes.CDLL(import_module("numpy.linalg._umath_linalg").__file__)
+    function = getattr(library, f"scipy_{name}_64_", None)
+    return None if function is None else Routine(function, ctypes.c_int64)
+
+
+def of_scipy(name: str) -> Routine:
+    module = import_module(f"scipy.linalg.cython_{'blas' if name[1:] in _BLAS else 'lapack'}")
+    capsule, api = ctypes.py_object(module.__pyx_capi__[name]), ctypes.pythonapi
+    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p)(("PyCapsule_GetName", api))(capsule)
+    address = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyCapsule_GetPointer", api))(capsule, signature)
+    integer = ctypes.c_int if b"int *" in signature else ctypes.c_int64
+    return Routine(ctypes.CFUNCTYPE(None)(address), integer)

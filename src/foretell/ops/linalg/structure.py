@@ -1,0 +1,79 @@
+"""Tests for the structure of a square matrix. A matrix that has none fails them at once."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from foretell.ops.storage import row_of_each_entry
+from foretell.ops.values import Dense, Matrix, is_sparse
+from foretell.support.lazy import np
+
+_ROWS_IN_A_STRIP = 64
+_SIDE_OF_A_TILE = 128
+_WIDEST_SHARE = 1 / 8
+"""Of a narrow band on either side of the diagonal, to the length of that."""
+
+
+class Band(NamedTuple):
+    """How many diagonals below and above the main one may hold non-zeros."""
+
+    below: int
+    above: int
+
+    @property
+    def is_triangle(self) -> bool:
+        return 0 in self
+
+    def is_narrow(self, side: int) -> bool:
+        return max(self) <= side * _WIDEST_SHARE
+
+
+def band_of(matrix: Matrix) -> Band:
+    """It is exact if it is narrow or a triangle. NaN counts as a non-zero."""
+    if is_sparse(matrix):
+        offsets = matrix.indices - row_of_each_entry(matrix)
+        return Band(-int(offsets.min(initial=0)), int(offsets.max(initial=0)))
+    if abs(matrix.strides[0]) < abs(matrix.strides[1]):
+        return Band(*band_of(matrix.T)[::-1])
+    side = len(matrix)
+    widest = side * _WIDEST_SHARE
+    below, above = (side - 1) * bool(matrix[-1, 0]), (side - 1) * bool(matrix[0, -1])
+    for top in range(0, side, _ROWS_IN_A_STRIP):
+        if min(below, above) and max(below, above) > widest:
+            return Band(side - 1, side - 1)
+        strip = matrix[top : top + _ROWS_IN_A_STRIP]
+        if below <= widest:
+            is_used = strip[:, : top + len(strip)] != 0
+            below = max(below, top + _reach(is_used))
+        if above <= widest:
+            is_used = strip[:, top:] != 0
+            above = max(above, side - top - len(strip) + _reach(is_used, backwards=True))
+    return Band(*[x if x <= widest else side - 1 for x in (below, above)])
+
+
+def _reach(is_used: Any, *, backwards: bool = False) -> int:
+    """The most by which the row of a true element exceeds its column, counted from either end."""
+    columns = is_used.any(axis=0)
+    if backwards:
+        is_used, columns = is_used[::-1, ::-1], columns[::-1]
+    first = int(columns.argmax())
+    corner = is_used[:, first : first + len(is_used)]
+    reaches = np.arange(len(corner)) - corner.argmax(axis=1) - first
+    return int(reaches.max(initial=-len(columns), where=corner.any(axis=1)))
+
+
+def is_symmetric(matrix: Dense) -> bool:
+    """Exactly. Tiles keep the reading of the transpose within the cache."""
+    if matrix[-1, 0] != matrix[0, -1]:
+        return False
+    tiles = [slice(at, at + _SIDE_OF_A_TILE) for at in range(0, len(matrix), _SIDE_OF_A_TILE)]
+    pairs = ((x, y) for at, x in enumerate(tiles) for y in tiles[at:])
+    return all((matrix[x, y] == matrix[y, x].T).all() for x, y in pairs)
+
+
+def mirror_upper_triangle(matrix: Dense) -> None:
+    for top in range(0, len(matrix), _SIDE_OF_A_TILE):
+        end = top + _SIDE_OF_A_TILE
+        tile = matrix[top:end, top:end]
+        np.copyto(tile, tile.T, where=np.tri(len(tile), k=-1, dtype=bool))
+        matrix[end:, top:end] = matrix[top:end, end:].T
