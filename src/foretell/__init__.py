@@ -19,6 +19,7 @@ from foretell.errors import (
     UnsupportedError,
     UsageError,
 )
+from foretell.support import forks as _forks  # noqa: F401  (its hooks guard all later imports)
 
 if TYPE_CHECKING:
     from foretell import costgraph, library, reports

@@ -8,16 +8,14 @@ from foretell.frontends.dml.translate import Translator
 from foretell.planner.pipeline import compile_program
 from foretell.runtime.instructions import instructions_of
 from foretell.runtime.placement import Home
-from foretell.support.limits import room_to_recurse
 
 SMALL = Machine(threads=2, memory=1e9)
 WITH_CLUSTER = Machine(threads=2, memory=16e9, cluster=Cluster(10, 16, 64e9))
 
 
 def planned(text, machine=SMALL, **settings):
-    with room_to_recurse():
-        program = Translator(text_source("<script>", text), {}, None).script([], ())
-        return compile_program(program, {}, ft.Settings(**settings), machine)
+    program = Translator(text_source("<script>", text), {}, None).script([], ())
+    return compile_program(program, {}, ft.Settings(**settings), machine)
 
 
 def on_blocks(compiled):

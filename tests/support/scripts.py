@@ -12,7 +12,6 @@ from foretell.frontends.dml.translate import Translator
 from foretell.ops.values import describe
 from foretell.planner.pipeline import compile_program
 from foretell.runtime.instructions import instructions_of
-from foretell.support.limits import room_to_recurse
 
 REFERENCE = ft.Settings(optimize=False, verify=True)
 OPTIMIZED = ft.Settings(verify=True)
@@ -51,9 +50,8 @@ def failure(text, **options):
 def compiled(text, outputs=(), settings=OPTIMIZED, **inputs):
     """The compiler's result. An input is a value or an Info."""
     infos = {name: x if isinstance(x, tuple) else describe(x) for name, x in inputs.items()}
-    with room_to_recurse():
-        program = Translator(text_source("<script>", text), {}, None).script(list(infos), outputs)
-        return compile_program(program, infos, settings, Machine(threads=2))
+    program = Translator(text_source("<script>", text), {}, None).script(list(infos), outputs)
+    return compile_program(program, infos, settings, Machine(threads=2))
 
 
 def opcodes(result):

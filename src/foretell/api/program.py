@@ -23,7 +23,6 @@ from foretell.ops.values import Value
 from foretell.planner.recompiler import CallTranslator
 from foretell.settings import Settings, configured
 from foretell.support.forks import new_lock
-from foretell.support.limits import room_to_recurse
 
 if TYPE_CHECKING:
     from foretell.execution.pilots.trials import Pilot
@@ -86,9 +85,8 @@ class Program:
         start = perf_counter()
         self._inputs = dict(inputs)
         self._source, self._arguments, self._outputs = source, arguments, outputs
-        with room_to_recurse():
-            translator = Translator(source, arguments, settings.library)
-            program = translator.script(list(inputs), outputs)
+        translator = Translator(source, arguments, settings.library)
+        program = translator.script(list(inputs), outputs)
         self._executable = Executable(
             program, settings, machine, eval_translator(translator), in_process=in_process
         )

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -18,7 +17,7 @@ from foretell.ops.claims import claim
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.storage import dense, settle, stays_sparse
 from foretell.ops.values import ArrayValue, Elsewhere, Matrix, Value, describe, frame_info
-from foretell.support.lazy import np, sp
+from foretell.support.lazy import cached_property, np, sp
 
 _SLACK_IN_A_BLOCK = 1.5
 """A stored block may be so much larger than is wanted before it is cut."""

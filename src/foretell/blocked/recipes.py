@@ -15,6 +15,7 @@ from foretell.ops.operator import Context
 from foretell.ops.storage import dense, settle
 from foretell.ops.values import ArrayValue, Matrix, Value, is_array, is_dense, is_frame, is_sparse
 from foretell.support.lazy import np, pa, sp
+from foretell.support.recursion import recursive
 
 Recipe: TypeAlias = Any
 
@@ -87,6 +88,7 @@ class Slice:
 Fetch = Callable[[Any, slice], Matrix]
 
 
+@recursive
 def evaluate(recipe: Recipe, context: Context, fetch: Fetch) -> Value:
     match recipe:
         case Call():

@@ -6,7 +6,6 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
 from operator import add
 
 from foretell.costgraph.figures import Figures, figures_of
@@ -16,6 +15,7 @@ from foretell.costgraph.groups import Rollup, rolled_up
 from foretell.costgraph.memory import DeviceMemory, device_memory
 from foretell.costgraph.paths import Progress, earliest_starts, longest_path, tails
 from foretell.costgraph.structure import Structure
+from foretell.support.lazy import cached_property
 
 
 def analyze(source: CostGraph | Recording | Analysis) -> Analysis:

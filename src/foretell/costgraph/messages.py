@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
@@ -25,19 +23,6 @@ _FIGURES = Node.__match_args__[Node.__match_args__.index("compute_cost") :]
 _figures = attrgetter(*_FIGURES)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The collector would scan a large graph again and again while it is built."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_collector_paused()
 def load_message(graph: GraphFields, message: Proto) -> None:
     graph.nodes = [_node(node) for node in message.node]
     graph.costs = [AggregatedCost(cost.cost, cost.dimension) for cost in message.cost]

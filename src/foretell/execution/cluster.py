@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from foretell.backends.blocks.dask.access import connect
 from foretell.blocked.store import Capacity, Store
@@ -21,6 +20,7 @@ from foretell.runtime.block_code import Variables
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.profiler import Profiler
 from foretell.settings import forces_blocks
+from foretell.support.lazy import cached_property
 
 
 class ClusterResources(MachineResources):

@@ -22,7 +22,6 @@ from foretell.runtime.observers import Observer, SizeVerifier
 from foretell.runtime.run_context import RunContext
 from foretell.settings import Settings, uses_cluster
 from foretell.support.forks import new_lock
-from foretell.support.limits import room_to_recurse
 
 _MOST_COMPILED = 16
 _AMPLE_BYTES = 2e9
@@ -74,7 +73,7 @@ class Executable:
     def compiled_for(self, infos: Sequence[Info], runs: int = 1) -> Compiled:
         """`runs` is how often the program is expected to run."""
         key = runs, *infos
-        with room_to_recurse(), self._lock:
+        with self._lock:
             compiled = self._compiled.pop(key, None)
             if compiled is None or not all(fact.still_holds() for fact in compiled.files):
                 inputs = dict(zip(self.program.main.parameters, infos, strict=True))
@@ -118,7 +117,6 @@ class Executable:
         on_recompile: Callable[[Any], None] | None = None,
     ) -> Mapping[str, Value]:
         compiled = self.compiled_for(infos)
-        with room_to_recurse():
-            context = self.context_for(compiled, output, observers, on_recompile)
-            inputs = dict(zip(self.program.main.parameters, values, strict=True))
-            return context.run(compiled.plan, inputs)
+        context = self.context_for(compiled, output, observers, on_recompile)
+        inputs = dict(zip(self.program.main.parameters, values, strict=True))
+        return context.run(compiled.plan, inputs)

@@ -22,7 +22,6 @@ from foretell.optimizer.native_loops import Price, price_as_a_whole
 from foretell.planner.pipeline import Compiled, compile_program
 from foretell.runtime.instructions import CodeBlock, instructions_of
 from foretell.settings import Settings, forces_blocks
-from foretell.support.limits import room_to_recurse
 
 if TYPE_CHECKING:
     from foretell.backends.cpu.loops.whole_program import NativeProgram
@@ -68,19 +67,18 @@ class Prepared:
 
     def without_native_code(self, *values: Value) -> Sequence[Value]:
         had_native_code = self.native is not None
-        with room_to_recurse():
-            self._calls += 1
-            if self._calls >= self._next_review:
-                self._review()
-            files = self._state[0].files
-            if files and not all(fact.still_holds() for fact in files):
-                self._plan()
-            compiled, context = self._state
-            if self._executable.settings.reuse or compiled.patches is not None:
-                # Keys and traces belong to one run.
-                context = self._executable.context_for(compiled, sys.stdout)
-            main = compiled.plan.main
-            outputs = context.run(compiled.plan, dict(zip(main.parameters, values, strict=True)))
+        self._calls += 1
+        if self._calls >= self._next_review:
+            self._review()
+        files = self._state[0].files
+        if files and not all(fact.still_holds() for fact in files):
+            self._plan()
+        compiled, context = self._state
+        if self._executable.settings.reuse or compiled.patches is not None:
+            # Keys and traces belong to one run.
+            context = self._executable.context_for(compiled, sys.stdout)
+        main = compiled.plan.main
+        outputs = context.run(compiled.plan, dict(zip(main.parameters, values, strict=True)))
         self._side_exits += had_native_code  # a call that failed is no reason to give it up
         if self._side_exits > _MOST_SIDE_EXITS:
             self.native = None
@@ -88,22 +86,19 @@ class Prepared:
 
     def is_small(self) -> bool:
         """Whether it can be one native function, and that is soon compiled."""
-        with room_to_recurse():
-            self._price()
+        self._price()
         seconds = self._native_price and self._native_price.compile_seconds
         return bool(seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE)
 
     def expect_many_calls(self) -> None:
         """Compile a small program now, and not when its calls have shown that to pay."""
         if self.is_small():
-            with room_to_recurse():
-                self._compile_natively()
+            self._compile_natively()
 
     def _plan(self) -> None:
         executable = self._executable
-        with room_to_recurse():
-            compiled = executable.compiled_for(self._infos, self.expected_calls)
-            self._state = compiled, executable.context_for(compiled, sys.stdout)
+        compiled = executable.compiled_for(self._infos, self.expected_calls)
+        self._state = compiled, executable.context_for(compiled, sys.stdout)
 
     def _price(self) -> None:
         if self._call_seconds is not None:

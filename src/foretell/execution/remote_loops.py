@@ -29,7 +29,6 @@ from foretell.runtime.executor import Executor
 from foretell.runtime.guard import Guard
 from foretell.runtime.parfor_plan import held_output
 from foretell.runtime.profiler import Profiler
-from foretell.support.limits import room_to_recurse
 
 
 def run_on(
@@ -127,16 +126,15 @@ def _iterations(
     profiler = Profiler()
     token = held_output.set(lines)
     try:
-        with room_to_recurse():
-            assert isinstance(context, Hashable)
-            run = (
-                _executed(body.tobytes(), context, [profiler])
-                if is_measured
-                else _body(body.tobytes(), context)
-            )
-            for value in counted.values(*trips):
-                frame[counter] = value
-                run(frame)
+        assert isinstance(context, Hashable)
+        run = (
+            _executed(body.tobytes(), context, [profiler])
+            if is_measured
+            else _body(body.tobytes(), context)
+        )
+        for value in counted.values(*trips):
+            frame[counter] = value
+            run(frame)
     except ForetellError as error:
         return (lines, error.with_traceback(None)), *[0.0] * len(summed)
     finally:

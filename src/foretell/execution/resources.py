@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from foretell.cost.machine import Machine
@@ -17,6 +16,7 @@ from foretell.runtime.backend import Blocks, Device, RemoteLoop, Sites
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.resources import resident_bytes, usable_bytes
+from foretell.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from foretell.blocked.store import Store

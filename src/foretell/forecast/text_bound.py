@@ -12,6 +12,7 @@ from foretell.ops.number_text import LONGEST_NUMBER
 from foretell.ops.operator import Effect
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, instructions_of
 from foretell.runtime.native_loops import changed_by
+from foretell.support.recursion import recursive
 
 _Lengths = dict[str, float]
 """The most characters in each value that may hold a string. A list's are added up."""
@@ -62,6 +63,7 @@ class _Walk:
         self.most_held = 0.0
         self.longest = 0.0
 
+    @recursive
     def body(self, body: Body, lengths: _Lengths) -> None:
         for block in body:
             if isinstance(block, CodeBlock):

@@ -17,6 +17,7 @@ from foretell.ir.info import results_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.runtime.instructions import CodeBlock, Instruction
+from foretell.support.recursion import recursive
 
 AT_ITS_LIMIT = "the loop runs to its limit"
 COSTLIER_BRANCH = "the costlier branch is taken"
@@ -71,6 +72,7 @@ class Timeline:
     def _place(self, span: Span) -> str:
         return place_of(span, self._plan.main.span.source)
 
+    @recursive
     def _body(self, body: Body) -> Tally:
         own, nested = Tally(), Tally()
         for block in body:

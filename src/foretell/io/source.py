@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, BinaryIO
 
 from foretell.errors import ScriptError, suggestion
@@ -16,6 +15,7 @@ from foretell.io import paths
 from foretell.io.download import Download, start_of
 from foretell.io.metadata import metadata_path
 from foretell.io.options import Options
+from foretell.support.lazy import cached_property
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _USUAL_GZIP_RATIO = 3

@@ -7,12 +7,13 @@ the block before, into a temporary whose name starts with an underscore.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import NamedTuple, Self
 
 from foretell.ir.hops import DEFINED, VARIABLE, Hop, rebuild, walk
 from foretell.ir.spans import Span
+from foretell.support.lazy import cached_property
 from foretell.support.records import Record
+from foretell.support.recursion import recursive
 
 
 class Usage(NamedTuple):
@@ -226,6 +227,7 @@ class For(Block):
         return Usage((body.reads - counter).union(self.bounds), body.writes | counter, counter)
 
 
+@recursive
 def usage_of(body: Iterable[Block]) -> Usage:
     reads: set[str] = set()
     writes: set[str] = set()
@@ -246,6 +248,7 @@ def all_blocks(body: Body) -> Iterator[Block]:
         pending += [inner for body in reversed(block.bodies) for inner in reversed(body)]
 
 
+@recursive
 def map_blocks(body: Body, change: Callable[[Block], Iterable[Block]]) -> Body:
     """Replace each block, innermost first, by what `change` gives for it."""
     changed: list[Block] = []

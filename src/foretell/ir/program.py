@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from foretell.ir.blocks import BasicBlock, Block, Body, Call, all_blocks, map_blocks
 from foretell.ir.spans import Span
+from foretell.support.recursion import recursive
 
 
 class Function(NamedTuple):
@@ -42,6 +43,7 @@ class Program(NamedTuple):
         finished: list[str] = []
         seen: set[str] = set()
 
+        @recursive
         def visit(function: Function) -> None:
             for key in reversed(callees(function)):
                 if key not in seen:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 from foretell.errors import Location
+from foretell.support.lazy import cached_property
 
 
 class Source:

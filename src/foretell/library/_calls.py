@@ -23,7 +23,6 @@ from foretell.frontends.dml.syntax import (
 from foretell.frontends.dml.translate import Translator
 from foretell.ir.spans import Source, Span
 from foretell.settings import Settings
-from foretell.support.limits import room_to_recurse
 
 
 def span_showing(text: str) -> Span:
@@ -36,8 +35,7 @@ def _empty_script(settings: Settings) -> Translator:
 
 def definition_of(name: str, settings: Settings) -> FunctionDefinition:
     modules = _empty_script(settings).modules
-    with room_to_recurse():
-        found = modules.resolve(modules.main, name, span_showing(name))
+    found = modules.resolve(modules.main, name, span_showing(name))
     if not isinstance(found, UserFunction):
         raise UsageError(f"{name} is built into DML; call it through ft.compile")
     return found.definition
@@ -64,8 +62,7 @@ def call_of(
         filled = assign(output, Operation(inner, "<list>", (unnamed, result)))
         statements.append(assign(output, Operation(inner, "<list>", (unnamed,))))
         statements.append(if_exists(result, filled))
-    with room_to_recurse():
-        program = translator.script(given, [x.name for x in outputs])
+    program = translator.script(given, [x.name for x in outputs])
     whole = Span(span.source, 0, len(span.source.text), span.focus)
     program = program._replace(main=program.main._replace(span=whole))
     return Executable(program, settings, None, eval_translator(translator), in_process=True)

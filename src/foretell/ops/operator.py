@@ -6,7 +6,6 @@ import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -21,7 +20,7 @@ from foretell.ops.roles import Role
 from foretell.ops.values import ListValue, Value, describe, is_frame, is_scalar, is_sparse
 from foretell.ops.work import CostRule
 from foretell.settings import Settings
-from foretell.support.lazy import np
+from foretell.support.lazy import cached_property, np
 from foretell.support.records import Record
 
 Kernel = Callable[..., Value]

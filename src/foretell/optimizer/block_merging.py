@@ -11,9 +11,11 @@ from foretell.ir.program import Program
 from foretell.optimizer.deferred import BLOCK_MERGING
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.sizes.inference import infer_block
+from foretell.support.recursion import recursive
 
 
 def run(program: Program, context: PassContext) -> Program:
+    @recursive
     def merged(body: Body) -> Body:
         runs: list[list[Block]] = []
         joinable = False

@@ -10,6 +10,7 @@ from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Repetitio
 from foretell.ir.program import Program
 from foretell.optimizer.driver import Pass, PassContext
 from foretell.optimizer.effects import functions_that_read_the_clock, reads_the_clock
+from foretell.support.recursion import recursive
 
 GUESSED_TRIPS = 20
 _MOST_RUNS = 1e15
@@ -20,6 +21,7 @@ def _annotate(program: Program, context: PassContext) -> Program:
     called_in_open_loop: set[str] = set()
     timed = cache(lambda: functions_that_read_the_clock(program))
 
+    @recursive
     def body(blocks: Body, runs: float, guessed: bool, loop: Repetition | None = None) -> Body:
         return tuple([visit(block, runs, guessed, loop) for block in blocks])
 

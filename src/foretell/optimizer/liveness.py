@@ -12,6 +12,7 @@ from foretell.ir.spans import Span
 from foretell.ops.operator import Effect
 from foretell.optimizer.driver import Pass, PassContext
 from foretell.optimizer.effects import effect_of
+from foretell.support.recursion import recursive
 
 
 class _BackwardWalk:
@@ -22,6 +23,7 @@ class _BackwardWalk:
     def function(self, function: Function) -> Function:
         return function._replace(body=self._body(function.body, set(function.results)))
 
+    @recursive
     def _body(self, body: Body, live: set[str]) -> Body:
         """`live` goes in as the variables needed after the body, and comes out as those before."""
         walked = [self._block(block, live) for block in reversed(body)]

@@ -14,6 +14,7 @@ from foretell.optimizer.deferred import NATIVE_LOOPS
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.frequencies import GUESSED_TRIPS
 from foretell.runtime.native_loops import CALL_SECONDS, MOST_CELLS, is_update, only_indexes
+from foretell.support.recursion import recursive
 
 _MOST_COMPILE_SECONDS = 2.0
 # A block fetches and stores its variables, and each scalar operator checks its result.
@@ -73,6 +74,7 @@ class _Marker:
         self._context = context
         self._prices: dict[Block, Price | None] = {}
 
+    @recursive
     def body(self, body: Body, runs: int | None, inside: bool = False) -> Body:
         """`runs` is None if unknown. A loop `inside` a native one is compiled by itself only if
         the outer one turns out to run in the ordinary way."""
@@ -121,6 +123,7 @@ class _Marker:
             self._prices[block] = self._new_price(block)
         return self._prices[block]
 
+    @recursive
     def _new_price(self, block: Block) -> Price | None:
         if isinstance(block, BasicBlock):
             return self._straight_price(block)

@@ -20,6 +20,7 @@ from foretell.runtime.allocations import (
 )
 from foretell.runtime.instructions import CodeBlock, Instruction, instructions_of
 from foretell.runtime.placement import Home
+from foretell.support.recursion import recursive
 
 
 class _Matrix:
@@ -50,6 +51,7 @@ class _Floor:
         self._called: set[str] = set()
         self._may_have_stopped = False
 
+    @recursive
     def body(self, body: Body, held: _Held) -> None:
         for block in body:
             if isinstance(block, CodeBlock) and not _is_provisional(block):

@@ -20,6 +20,7 @@ from foretell.ops.work import Library
 from foretell.planner.heap import Buffer, Heap
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.placement import Home
+from foretell.support.recursion import recursive
 
 _Held = tuple[Buffer, ...]
 _Values = dict[str, _Held]
@@ -109,6 +110,7 @@ class Footprint:
         rise, self._high_water = self._high_water - start, max(outer, self._high_water)
         return rise
 
+    @recursive
     def _body(self, body: Body, values: _Values) -> None:
         for block in body:
             if isinstance(block, CodeBlock):

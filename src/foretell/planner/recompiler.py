@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from foretell.runtime.executor import BlockPlans
 from foretell.runtime.instructions import CodeBlock
 from foretell.runtime.native_loops import changed_by
 from foretell.settings import Settings
+from foretell.support.lazy import cached_property
 
 CallTranslator = Callable[[str, str, Sequence[str | None]], Program]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from foretell.blocked.store import Capacity
@@ -21,6 +20,7 @@ from foretell.planner.pipeline import Compiled
 from foretell.runtime.block_code import Variables
 from foretell.runtime.instructions import CodeBlock, Place, instructions_of
 from foretell.runtime.parfor_plan import IterationCost
+from foretell.support.lazy import cached_property
 
 _COPIES_OF_THE_VARIABLES = 3
 """As they were, as the iterations change them, and the changes."""

@@ -30,7 +30,7 @@ from foretell.reports.summary.jit_call import JitCall
 from foretell.reports.summary.jit_wording import for_jit
 from foretell.reports.summary.python_wording import for_python, with_keywords
 from foretell.settings import Level
-from foretell.support.limits import room_to_recurse
+from foretell.support.recursion import too_deep
 
 if TYPE_CHECKING:
     from foretell.execution.pilots.trials import Pilot
@@ -59,52 +59,53 @@ def explain(
     program, calls = (as_it_runs(program, call), call.calls) if call else (program, 1)
     machine = _after_start_up(program.machine) if program.in_process else program.machine
     fragments: list[str] = []
-    with room_to_recurse():
-        start = perf_counter()
-        compiled = program.compiled_for(infos, calls)
-        planning = perf_counter() - start
-        forecasts = partial(_forecasts, program, compiled, machine, call)
-        teacher = None
-        if pilot is not None:
-            from foretell.reports.pilots.teaching import teacher_from_pilot
+    start = perf_counter()
+    compiled = program.compiled_for(infos, calls)
+    planning = perf_counter() - start
+    forecasts = partial(_forecasts, program, compiled, machine, call)
+    teacher = None
+    if pilot is not None:
+        from foretell.reports.pilots.teaching import teacher_from_pilot
 
-            teacher = teacher_from_pilot(pilot, program, infos, machine, lambda: forecasts([])[0])
-        elif learn_from is not None:
-            from foretell.reports.pilots.teaching import teacher_from_file
+        teacher = teacher_from_pilot(pilot, program, infos, machine, lambda: forecasts([])[0])
+    elif learn_from is not None:
+        from foretell.reports.pilots.teaching import teacher_from_file
 
-            teacher = teacher_from_file(learn_from, forecasts([])[0])
-        assumptions[:0] = teacher.lessons if teacher else ()
-        try:
-            expected, plain = forecasts(assumptions)
-        except UsageError as error:
-            if program.in_process:
-                raise UsageError(with_keywords(error.message), error.location) from None
-            raise
-        if teacher is not None:
-            expected = teacher.applied(expected)
-        on_recompile = fragment_writer(level, fragments.append)
-        actual = failure = None
-        if call is not None and (analyze or on_recompile):
-            actual = measured_call(program, compiled, values, on_recompile)
-        elif analyze:
-            actual = measured(program, infos, values, sys.stderr, on_recompile)
-        elif on_recompile is not None:
-            failure = attempt(program, infos, values, sys.stderr, (), on_recompile)
-        if actual is not None:
-            # A forecast counts the planning, which a first call would have had to do.
-            actual = actual._replace(seconds=actual.seconds + planning * program.in_process)
-            failure = actual.failure
-            actual = actual if analyze else None
-        summary = summarize(compiled.plan, expected, machine, actual, gathers=call is None)
-        if machine.gpu is not None:
-            without = _without_gpu(program, machine, infos, assumptions)
-            summary = summary._replace(without_gpu=teacher.applied(without) if teacher else without)
+        teacher = teacher_from_file(learn_from, forecasts([])[0])
+    assumptions[:0] = teacher.lessons if teacher else ()
+    try:
+        expected, plain = forecasts(assumptions)
+    except UsageError as error:
         if program.in_process:
-            summary = for_python(summary, is_numpy=program.translate_call is no_calls)
-        if call is not None and plain is not None:
-            summary = for_jit(summary, call, plain)
-        seconds_at = resizer(program, machine, infos, assumptions, call)
-        view = ProgramView(compiled, machine)
+            raise UsageError(with_keywords(error.message), error.location) from None
+        raise
+    except RecursionError:
+        raise too_deep() from None
+    if teacher is not None:
+        expected = teacher.applied(expected)
+    on_recompile = fragment_writer(level, fragments.append)
+    actual = failure = None
+    if call is not None and (analyze or on_recompile):
+        actual = measured_call(program, compiled, values, on_recompile)
+    elif analyze:
+        actual = measured(program, infos, values, sys.stderr, on_recompile)
+    elif on_recompile is not None:
+        failure = attempt(program, infos, values, sys.stderr, (), on_recompile)
+    if actual is not None:
+        # A forecast counts the planning, which a first call would have had to do.
+        actual = actual._replace(seconds=actual.seconds + planning * program.in_process)
+        failure = actual.failure
+        actual = actual if analyze else None
+    summary = summarize(compiled.plan, expected, machine, actual, gathers=call is None)
+    if machine.gpu is not None:
+        without = _without_gpu(program, machine, infos, assumptions)
+        summary = summary._replace(without_gpu=teacher.applied(without) if teacher else without)
+    if program.in_process:
+        summary = for_python(summary, is_numpy=program.translate_call is no_calls)
+    if call is not None and plain is not None:
+        summary = for_jit(summary, call, plain)
+    seconds_at = resizer(program, machine, infos, assumptions, call)
+    view = ProgramView(compiled, machine)
 
     def assuming(first: Sequence[str] = ()) -> Plan:
         notes = [*((compiled.plan.main.span, x) for x in first), *summary.assumptions]

@@ -14,7 +14,6 @@ from foretell.reports.summary.contents import Summary
 from foretell.reports.summary.remarks import remarks_of
 from foretell.reports.summary.text import summary_text
 from foretell.reports.totals import Totals
-from foretell.support.limits import room_to_recurse
 
 if TYPE_CHECKING:
     from foretell.costgraph import Recording
@@ -45,8 +44,7 @@ class ProgramPlan(Plan):
             for operation in line.operations.values():
                 spent = operation.actual.seconds if operation.actual else operation.seconds
                 seconds[operation.instruction.id] += spent or 0
-        with room_to_recurse():
-            return dot_report(self._view, seconds)
+        return dot_report(self._view, seconds)
 
     def to_html(self) -> str:
         from foretell.reports.html.program_data import program_page
@@ -59,8 +57,7 @@ class ProgramPlan(Plan):
     def _text(self, width: int | None) -> str:
         if self._level == "plan":
             return summary_text(self._summary, width)
-        with room_to_recurse():
-            parts = [display(self._view, ExplainType(self._level)), *self._recompilations]
+        parts = [display(self._view, ExplainType(self._level)), *self._recompilations]
         if self._summary.actual is not None:
             parts += ["", summary_text(self._summary, width)]
         return "\n".join(part.rstrip("\n") for part in parts)
@@ -87,5 +84,4 @@ class ProgramPlan(Plan):
     def _graph(self) -> PlanGraph:
         from foretell.reports.plan_graph.building import plan_graph
 
-        with room_to_recurse():
-            return plan_graph(self._summary)
+        return plan_graph(self._summary)

@@ -13,7 +13,6 @@ from foretell.ir.info import Info
 from foretell.reports.jit_forecast import with_and_without_jit
 from foretell.reports.slurm import SecondsAt
 from foretell.reports.summary.jit_call import JitCall
-from foretell.support.limits import room_to_recurse
 
 
 def resizer(
@@ -28,12 +27,11 @@ def resizer(
         other = machine._replace(threads=threads, memory=memory)
         again = Executable(program.program, settings, other, program.translate_call)
         try:
-            with room_to_recurse():
-                compiled = again.compiled_for(infos, call.calls if call else 1)
-                if call is None:
-                    given = compiled, again.settings, again.machine, assumptions
-                    return forecast(*given, translate_call=program.translate_call).seconds
-                return with_and_without_jit(again, compiled, other, assumptions, call)[0].seconds
+            compiled = again.compiled_for(infos, call.calls if call else 1)
+            if call is None:
+                given = compiled, again.settings, again.machine, assumptions
+                return forecast(*given, translate_call=program.translate_call).seconds
+            return with_and_without_jit(again, compiled, other, assumptions, call)[0].seconds
         except ForetellError:  # as when no plan fits in that memory
             return None
 

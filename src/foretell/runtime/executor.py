@@ -24,6 +24,7 @@ from foretell.runtime.kernels import kernel_for, overwriting_kernel_for
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import may_be_split, worker_count
 from foretell.support import limits
+from foretell.support.recursion import recursive
 
 if TYPE_CHECKING:
     from foretell.runtime.tiers import TieredLoop
@@ -36,6 +37,8 @@ CountingAction = Callable[[Variables], int]
 
 
 _DEEP_RECURSION = 32
+_LEVELS_PER_STACK_CHECK = 8
+"""Of calls, or of nested bodies. To check at each would slow every loop."""
 _MOST_FUNCTIONS = 64
 """Of one block, for as many sets of sizes."""
 
@@ -68,6 +71,7 @@ class Executor:
         self._runs_natively = not any(observer.watches_native_loops for observer in observers)
         self._actions: dict[Block, Action] = {}
         self._tiered_loops: dict[Block, TieredLoop] = {}
+        self._depth = 0
         self._kernel_for = partial(kernel_for, context=context, backend=backend)
         self._compiler = BackgroundCompiler(plan, backend, context.settings)
         self._main = self._body(plan.main.body)
@@ -87,8 +91,13 @@ class Executor:
             block, lambda: generate(block, kernels, overwriting, self._observers, guard)
         )
 
+    @recursive
     def _body(self, body: Body) -> Action:
+        self._depth += 1
         actions = [self._action(block) for block in body]
+        if self._depth % _LEVELS_PER_STACK_CHECK == 0:
+            actions = [*map(recursive, actions)]
+        self._depth -= 1
         if len(actions) == 1:
             return actions[0]
 
@@ -294,7 +303,8 @@ def _enter(
     try:
         if len(waiting) >= _DEEP_RECURSION:
             claim(NOTABLE_BYTES / 4)  # each waiting call may hold values too small to be checked
-        _located(body, frame)
+        is_due = len(waiting) % _LEVELS_PER_STACK_CHECK == _LEVELS_PER_STACK_CHECK - 1
+        (_located_at_any_depth if is_due else _located)(body, frame)
     except ForetellError as error:
         error.calls.append((function.name, call.span.location()))
         raise error.with_traceback(None) from error.__cause__
@@ -307,3 +317,6 @@ def _located(body: Action, variables: Variables) -> None:
         body(variables)
     except Exception as error:
         raise (better := explained(error)) from better.__cause__
+
+
+_located_at_any_depth = recursive(_located)

@@ -12,6 +12,7 @@ from foretell.ops.diagnosis import located
 from foretell.ops.values import describe
 from foretell.runtime.block_code import failure_in
 from foretell.runtime.instructions import Instruction, Operand
+from foretell.support.recursion import too_deep
 
 
 def explained(error: Exception) -> Exception:
@@ -57,6 +58,8 @@ def _cause(error: Exception, instruction: Instruction, operands: list[Info]) -> 
         needed = sum(result.bytes for result in results) / 1e9
         detail = f": the result, a {results[0]}, needs {needed:,.1f} GB" if needed >= 0.1 else ""
         return ResourceError(f"out of memory{detail}")
+    if isinstance(error, RecursionError):
+        return too_deep()
     if isinstance(error, UnicodeEncodeError):
         return ScriptError(f"the text {error.object!a:.60} holds bytes that are not UTF-8")
     fault = InternalError(f"foretell failed here with {error!r}; please report this")

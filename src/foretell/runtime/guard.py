@@ -7,7 +7,7 @@ choice stands if it can. Otherwise other values are spilled, or the instruction 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from foretell.errors import ResourceError
@@ -50,6 +50,7 @@ from foretell.runtime.spilling import (
     running_program,
 )
 from foretell.settings import Settings, forces_blocks, uses_cluster
+from foretell.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from foretell.runtime.offloading import Offloader

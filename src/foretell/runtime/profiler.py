@@ -13,6 +13,7 @@ from foretell.ir.spans import Span
 from foretell.ops.values import Value, describe, is_array, is_dense, is_elsewhere, is_sparse
 from foretell.runtime.instructions import Instruction
 from foretell.support.lazy import np
+from foretell.support.recursion import StackLocal
 
 _MOST_CELLS_COUNTED = 2**15
 
@@ -87,8 +88,9 @@ class Saving(NamedTuple):
     """What the work took when it was done."""
 
 
-class _Timers(local):
+class _Timers(StackLocal):
     def __init__(self) -> None:
+        super().__init__()
         self.starts: list[float] = []
         self.nested = [0.0]
         self.caller: Span | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 
 from foretell.errors import ForetellError, ScriptError
@@ -23,7 +22,8 @@ from foretell.runtime.instructions import instructions_of
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings, visible_cpus
-from foretell.support.lazy import np
+from foretell.support.lazy import cached_property, np
+from foretell.support.recursion import recursive
 
 if TYPE_CHECKING:
     from foretell.runtime.lineage import RunLineage
@@ -136,6 +136,7 @@ class RunContext:
     def call(self, scope: str, name: str, arguments: ListValue) -> Value:
         return self.call_with_items(scope, name, arguments, None)[0]
 
+    @recursive
     def call_with_items(
         self, scope: str, name: str, arguments: ListValue, items: Sequence[int] | None
     ) -> Sequence[Value]:

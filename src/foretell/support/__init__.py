@@ -1,1 +1,1 @@
-"""What any layer may need: lazy imports, records, limits, forks and safe writes."""
+"""What any layer may need: lazy imports, records, limits, recursion, forks and safe writes."""

@@ -1,4 +1,4 @@
-"""Heavy libraries, imported at first use, so that a script pays only for what it needs.
+"""Libraries and attributes that load at first use, so that a script pays only for what it needs.
 
 Import `np` and the rest from here in any module that may load before a matrix exists, and do not
 touch them at module level there.
@@ -7,10 +7,11 @@ touch them at module level there.
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["fft", "linalg", "load_modules", "np", "pa", "pc", "sp", "special"]
+__all__ = ["cached_property", "fft", "linalg", "load_modules", "np", "pa", "pc", "sp", "special"]
 
 
 class LazyModule:
@@ -23,6 +24,20 @@ class LazyModule:
         return value
 
 
+class _CachedProperty:
+    """That of Python 3.11 holds one lock for all instances, which a forked child, or a recursion
+    that continues on another thread, would wait for forever. If threads race, one value wins."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+
+
 @cache
 def load_modules(package: str, names: tuple[str, ...]) -> None:
     """For modules that register what they define, and import the registry to do so."""
@@ -31,6 +46,8 @@ def load_modules(package: str, names: tuple[str, ...]) -> None:
 
 
 if TYPE_CHECKING:
+    from functools import cached_property
+
     import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -39,6 +56,7 @@ if TYPE_CHECKING:
     import scipy.sparse as sp
     import scipy.special as special
 else:
+    cached_property = _CachedProperty
     np = LazyModule("numpy")
     pa = LazyModule("pyarrow")
     pc = LazyModule("pyarrow.compute")

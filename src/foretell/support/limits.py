@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import TYPE_CHECKING
-
-from foretell.support.forks import NO_FORK, new_lock
 
 if TYPE_CHECKING:
     from io import BufferedIOBase
@@ -24,7 +21,6 @@ PLAN_BYTES = 64 * 2**20
 COST_GRAPH_BYTES = 256 * 2**20
 TRACE_BYTES = 256 * 2**20
 
-_PYTHON_FRAMES = 200_000
 _BYTES_IN_A_READ = 2**20
 
 
@@ -51,35 +47,3 @@ def stored_bytes(stream: BinaryIO | BufferedIOBase) -> int:
         return os.fstat(stream.fileno()).st_size
     except OSError:
         return 0
-
-
-class _RoomToRecurse:
-    """A class, as a generator would take twice as long, on every call of a program."""
-
-    def __init__(self) -> None:
-        self._lock = new_lock()
-        self._outer_limits: list[int] = []
-
-    def __enter__(self) -> None:
-        NO_FORK.__enter__()
-        with self._lock:
-            self._outer_limits.append(sys.getrecursionlimit())
-            sys.setrecursionlimit(max(self._outer_limits[0], _PYTHON_FRAMES))
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            with self._lock:
-                sys.setrecursionlimit(self._outer_limits.pop())
-        finally:
-            NO_FORK.__exit__()
-
-
-_ROOM = _RoomToRecurse()
-
-
-def room_to_recurse() -> _RoomToRecurse:
-    """Lift Python's recursion limit above ours, until the last thread that needs it leaves.
-
-    All compiling and running happens in here, so this is also what a fork waits for.
-    """
-    return _ROOM

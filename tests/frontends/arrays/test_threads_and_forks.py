@@ -102,24 +102,32 @@ done.set()
 
 
 @needs_fork
-def test_a_fork_while_another_thread_holds_our_locks(tmp_path):
+def test_a_fork_does_not_wait_for_a_call_in_another_thread(tmp_path):
     script = """
-from foretell.support import forks, limits
-forks.LONGEST_WAIT_SECONDS = 0.01
-work(3)
-held, done = threading.Event(), threading.Event()
+import sys, time
+printing, done = threading.Event(), threading.Event()
+program = ft.compile("print(1)")
 
-def hold():
-    with limits.room_to_recurse(), limits.room_to_recurse()._lock:
-        held.set()
-        done.wait()
+class Stuck:
+    def write(self, text):
+        with program._executable._lock:
+            printing.set()
+            done.wait()
 
-threading.Thread(target=hold).start()
-held.wait()
-print(works_in_a_child(3, 4))
+sys.stdout = Stuck()
+threading.Thread(target=program.run).start()
+printing.wait()
+sys.stdout, sleep, naps = sys.__stdout__, time.sleep, []
+time.sleep = lambda seconds: (naps.append(seconds), sleep(seconds))
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    program.run()
+    sys.stdout.flush()
+    os._exit(0)
+print(os.waitpid(child, 0)[1], len(naps), flush=True)
 done.set()
 """
-    assert output_of(script, tmp_path) == "True"
+    assert output_of(script, tmp_path).split() == ["1", "0", "0"]
 
 
 @needs_fork

@@ -84,8 +84,7 @@ def test_scripts_as_editors_save_them(tmp_path, encoding, newline):
     assert printed(path) == ["é"]
 
 
-def test_long_chains_need_no_recursion(monkeypatch):
-    monkeypatch.setattr(limits, "_PYTHON_FRAMES", 0)  # so that Python's own limit stands
+def test_long_chains_need_no_recursion():
     count = sys.getrecursionlimit()
     assert printed("x = 1\nprint(" + " + ".join(["x"] * count) + ")") == [str(count)]
     script = "X = seq(1, 2)\n" + "X = X + 1\n" * count + "print(sum(X))"

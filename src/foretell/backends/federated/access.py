@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import os
 import re
 from typing import Any, NamedTuple
 
@@ -78,7 +77,6 @@ def token_in(file: GivenFile, site: str | None = None) -> str | None:
 
 
 def load_flight() -> Any:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would print each failure that we report
     try:
         from pyarrow import flight
     except ImportError as error:

@@ -21,7 +21,6 @@ from foretell.forecast.pilots.profile import Profile
 from foretell.ir.info import Info
 from foretell.ops.work import Library
 from foretell.runtime.resources import available_bytes
-from foretell.support.limits import room_to_recurse
 
 _MODULES = {
     Library.DENSE: "numpy",
@@ -109,7 +108,7 @@ def _recorded(
         raise ForetellError(f"cannot stop the pilot from writing files: {error}") from None
     os.environ["FORETELL_CACHE_DIR"] = os.path.join(scratch, "cache")
     loaded, before, start = _loaded(machine), _resident(), time.perf_counter()
-    with room_to_recurse(), open(os.devnull, "w") as nowhere:
+    with open(os.devnull, "w") as nowhere:
         job = Executable(job.program, job.settings, machine, job.translate_call)
         compiled, recorder = job.compiled_for(trial.infos), Recorder(machine)
         planning = time.perf_counter() - start

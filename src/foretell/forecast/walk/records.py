@@ -6,13 +6,13 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from foretell.forecast.sketches.sketch import Sketch
 from foretell.ir.blocks import BasicBlock, Block, If, Trips, While, all_blocks, usage_of
 from foretell.ir.hops import Hop
 from foretell.ir.info import Info
 from foretell.ir.program import Function, Program
+from foretell.support.lazy import cached_property
 
 
 @dataclass(eq=False)

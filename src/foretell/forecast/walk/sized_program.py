@@ -15,6 +15,7 @@ from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Trips, Wh
 from foretell.ir.hops import LEAVES, LITERAL, VARIABLE, Hop
 from foretell.ir.info import Info
 from foretell.ir.program import Function, Program
+from foretell.support.recursion import recursive
 
 _NEGLIGIBLE_SHARE = 0.1
 """Of a branch's runs. If fewer are undecided, they are taken to go as the others do."""
@@ -128,6 +129,7 @@ class SizedProgram:
     def _function(self, frame: Frame) -> Function:
         return frame.function._replace(body=self._body(frame, frame.function.body))
 
+    @recursive
     def _body(self, frame: Frame, body: Body) -> Body:
         return tuple([made for block in body for made in self._block(frame, block)])
 

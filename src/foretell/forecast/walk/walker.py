@@ -27,6 +27,7 @@ from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, While
 from foretell.ir.hops import DEFINED, LITERAL, VARIABLE, Hop
 from foretell.ir.info import UNKNOWN, Info, matrix_info
 from foretell.ir.program import Function, Program
+from foretell.support.recursion import recursive
 
 _EFFORT_FOR_A_RULE = 6
 _CELLS_IN_AN_EFFORT = 1500
@@ -55,6 +56,7 @@ class _Scope:
         self._callees = callees
         self._assigned: Mapping[str, Hop] = {}
 
+    @recursive
     def body(self, body: Body) -> None:
         for block in body:
             if isinstance(block, BasicBlock):

@@ -17,7 +17,6 @@ from foretell.frontends.exchange import unshared
 from foretell.ir.hops import LITERAL
 from foretell.ops.values import Value
 from foretell.settings import Settings
-from foretell.support.forks import NO_FORK
 
 if TYPE_CHECKING:
     from foretell.execution.executable import Executable
@@ -77,17 +76,16 @@ def executable_for(
         next((x.called_at for x in reversed(graph.order) if x.called_at), None)
         or current_position()
     )
-    with NO_FORK:  # the compiler is slow to import, so it waits until here
-        from foretell.execution.executable import Executable
-        from foretell.frontends.arrays.translation import translate
+    # The compiler is slow to import, so it waits until here.
+    from foretell.execution.executable import Executable
+    from foretell.frontends.arrays.translation import translate
 
-        program = translate(graph, input_names(leaves), name, called_at, outline)
-        return Executable(program, settings, in_process=True)
+    program = translate(graph, input_names(leaves), name, called_at, outline)
+    return Executable(program, settings, in_process=True)
 
 
 def _prepared(graph: Graph, inputs: Mapping[Node, Info], settings: Settings) -> Prepared:
-    with NO_FORK:
-        from foretell.execution.prepared import Prepared
+    from foretell.execution.prepared import Prepared
 
     return Prepared(executable_for(graph, [*inputs], "compute", settings), [*inputs.values()])
 
@@ -237,9 +235,8 @@ def explain(
         _require_values(graph, inputs)
     graph = _collecting(graph) if graph.is_federated else graph
     values = [*graph.values.values(), *[inputs[x]() if runs else None for x in graph.parameters]]
-    with NO_FORK:
-        from foretell.frontends.arrays.outline import Outline
-        from foretell.reports import explaining
+    from foretell.frontends.arrays.outline import Outline
+    from foretell.reports import explaining
 
     executable, infos = outlined(graph, name, settings, outline or Outline())
     return explaining.explain(executable, level, [*infos.values()], values, call=call, **options)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import linecache
 import sys
-import warnings
 from itertools import islice
 from types import CodeType, FrameType
 from typing import TypeVar
 
 from foretell.errors import ForetellError
 from foretell.ir.spans import Source, Span
+from foretell.support.silencing import ignoring_warnings
 
 CodePosition = tuple[CodeType, int]
 """A function, and the offset of an instruction in it. It is cheap to take and to compare."""
@@ -104,7 +104,7 @@ def _first_lines(text: str) -> dict[int, int]:
     import ast
 
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             statements = [x for x in ast.walk(ast.parse(text)) if isinstance(x, ast.stmt)]
     except (SyntaxError, ValueError, RecursionError):
         return {}

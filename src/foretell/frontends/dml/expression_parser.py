@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from foretell.errors import ScriptError
 from foretell.frontends.dml.lexer import ARGUMENT, NAME, NUMBER, STRING, Token, string_value
 from foretell.frontends.dml.syntax import Argument, Call, Expression, Literal, Name, Operation
 from foretell.frontends.dml.token_stream import TokenStream
 from foretell.ir.spans import Span
 from foretell.ops.number_text import parse_integer
+from foretell.support.lazy import cached_property
+from foretell.support.recursion import recursive
 
 _LOOSEST_FIRST = [
     ["|", "||"],
@@ -30,6 +30,7 @@ KEYWORDS = frozenset({"if", "else", "for", "parfor", "while", "function", "in", 
 
 
 class ExpressionParser(TokenStream):
+    @recursive
     def expression(self, tighter_than: int = 0) -> Expression:
         self.descend()
         start = self.next.span.start

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import posixpath
-from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from foretell.errors import UsageError
 from foretell.frontends.dml.sources import decode_source, read_source
 from foretell.ir.spans import Source
+from foretell.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from zipfile import ZipFile

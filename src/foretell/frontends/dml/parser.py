@@ -18,6 +18,7 @@ from foretell.frontends.dml.syntax import (
     Target,
 )
 from foretell.ir.spans import Source
+from foretell.support.recursion import recursive
 
 _SCALAR_TYPES = {
     "int": "integer",
@@ -131,6 +132,7 @@ class _Parser(ExpressionParser):
             raise ScriptError(f"{word.name} is not a type{hint}", word.span.location())
         return _SCALAR_TYPES[word.name.lower()]
 
+    @recursive
     def _body(self) -> list[Statement]:
         self.descend()
         if self.next.kind == "{":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 from foretell.errors import ScriptError, suggestion
 from foretell.frontends.body_builder import BodyBuilder
@@ -26,6 +25,8 @@ from foretell.ir.hops import Hop
 from foretell.ir.info import Scalar
 from foretell.ir.program import Function, Program
 from foretell.ir.spans import Origin, Source, Span
+from foretell.support.lazy import cached_property
+from foretell.support.recursion import recursive
 
 
 class Translator:
@@ -114,6 +115,7 @@ class _BodyTranslator:
 
         return outliving_counters(self._statements)
 
+    @recursive
     def _body(self, statements: list[Statement], results: Sequence[Declaration] = ()) -> Body:
         def fill() -> None:
             for statement in statements:

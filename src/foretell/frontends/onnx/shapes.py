@@ -7,7 +7,6 @@ are evaluated on the way, by ONNX's reference operators.
 from __future__ import annotations
 
 import graphlib
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +19,7 @@ from onnx.reference import ReferenceEvaluator
 from foretell.errors import ScriptError
 from foretell.frontends.onnx.graph import BIAS_GELU, RANDOM, SKIP_LAYER_NORM, Graph, Node, Tensor
 from foretell.frontends.onnx.inputs import Shape, declared_shape, settled_inputs, shape_text
+from foretell.support.silencing import ignoring_warnings
 
 _NOT_EVALUATED = (*RANDOM, "Bernoulli", "Multinomial", "Dropout", "Loop", "Scan", "If")
 _MOST_CELLS_EVALUATED = 64
@@ -221,7 +221,7 @@ class _Inference:
         if len(feeds) < len({*names}):
             return
         # The reference operators raise errors of any kind, and a value is only ever a help.
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        with suppress(Exception), ignoring_warnings():
             # A lone node would be taken as of the latest operator set.
             ends = ([onnx.ValueInfoProto(name=x) for x in side] for side in (feeds, node.outputs))
             alone = onnx.GraphProto(node=[source], input=next(ends), output=next(ends))

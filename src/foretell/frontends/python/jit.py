@@ -26,7 +26,6 @@ from foretell.frontends.python.stand_ins import Wrapper
 from foretell.frontends.python.trace import is_sparse_class
 from foretell.frontends.python.versions import Refused, Versions, warnings_are_errors
 from foretell.settings import Settings, configured, split_settings
-from foretell.support.forks import NO_FORK
 
 if TYPE_CHECKING:
     from foretell.frontends.python.parts import InParts
@@ -82,10 +81,9 @@ class Jitted(Wrapper):
 
     def _in_parts(self) -> InParts:
         if self._parts is None:
-            with NO_FORK:
-                from foretell.frontends.python.parts import InParts
+            from foretell.frontends.python.parts import InParts
 
-                self._parts = InParts(self._settings)
+            self._parts = InParts(self._settings)
         return self._parts
 
     def _lazily(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -15,7 +15,6 @@ from foretell.frontends.python.steps.calls import is_followed, is_installed
 from foretell.frontends.python.trace import package_of
 from foretell.frontends.python.versions import Refused, Versions, place_of
 from foretell.settings import Settings
-from foretell.support.forks import NO_FORK
 
 _DEEPEST_HELPER = 8
 _MOST_MISSES = 64
@@ -33,8 +32,7 @@ class _PartPlans:
         self._cover(len(part.statements))
 
     def _cover(self, count: int) -> None:
-        with NO_FORK:
-            code = self._part.outlined(count, self._original)
+        code = self._part.outlined(count, self._original)
         self._state = count, code, Versions(self._original.co_name, self._settings)
 
     @property
@@ -104,10 +102,7 @@ class InParts:
         code = function.__code__
         key = code, code.co_filename  # code objects compare equal across files
         if key not in self.functions:
-            with NO_FORK:
-                split = (
-                    splitting.split(code, function.__globals__) if is_followed(function) else None
-                )
+            split = splitting.split(code, function.__globals__) if is_followed(function) else None
             self.functions[key] = split and SplitFunction(code, split, self._settings)
         return self.functions[key]
 

@@ -17,7 +17,6 @@ from foretell.errors import ResourceError, ScriptError, UnsupportedError
 from foretell.frontends.python.guards import DECLINED, MISS, Version
 from foretell.frontends.python.lessons import Again, Lessons
 from foretell.settings import Settings
-from foretell.support.forks import NO_FORK
 
 _MOST_VERSIONS = 64
 _MOST_REFUSALS = 256
@@ -81,8 +80,7 @@ class Versions:
             return refused
         if not self._is_due(args):
             return self._for_now
-        with NO_FORK:  # tracing imports modules
-            traced = self._traced(function, args, kwargs)
+        traced = self._traced(function, args, kwargs)
         if isinstance(traced, Refused):
             if len(self._refusals) >= _MOST_REFUSALS:
                 self._refusals = {}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import warnings
 from tokenize import TokenError
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from foretell.ir.info import (
 from foretell.ops.storage import dense
 from foretell.ops.values import ArrayValue, Dense, Value
 from foretell.support.lazy import np
+from foretell.support.silencing import ignoring_warnings
 
 _BYTES_PER_READ = 2**22
 _LONGEST_HEADER = 2**16
@@ -42,7 +42,7 @@ def array_header(source: Source, stream: Any, kinds: str = "biuf") -> ArrayHeade
         # NumPy would make room for a header of any stated length.
         length = stream.read(2 if is_first_version else 4)
         text = stream.read(min(int.from_bytes(length, "little"), _LONGEST_HEADER))
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             header = ArrayHeader(*read(io.BytesIO(length + text)))
     except (ValueError, TypeError, SyntaxError, TokenError, RecursionError) as error:
         raise source.fault(f"the .npy header is damaged: {error!s:.120}") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from foretell.ir.info import DTYPE_BYTES, Info
@@ -23,7 +23,7 @@ from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Form, Nest, UnfitError
 from foretell.kernels.loops.plans import shape_of
 from foretell.kernels.loops.scheduling import Pricing
 from foretell.kernels.loops.spelling import AxisFact, Box
-from foretell.support.lazy import np
+from foretell.support.lazy import cached_property, np
 
 _CONSTANT_BYTES = 16
 _MOST_PLANS_CACHED = 256

@@ -23,6 +23,7 @@ from foretell.kernels.loops.nest import Body, Form, Store, UnfitError, Value
 from foretell.kernels.loops.plans import is_constant, number_in, role_of, shape_of
 from foretell.ops.core.elementwise import FUNCTIONS, operand_dtypes
 from foretell.ops.roles import Role
+from foretell.support.recursion import recursive
 
 
 class Box(NamedTuple):
@@ -106,6 +107,7 @@ class BoxWriter:
             self._known[key] = self._spelled(number, at, choice)
         return self._known[key]
 
+    @recursive
     def _spelled(self, number: int, at: Index, choice: object) -> int:
         node = self._plan.nodes[number]
         role, dtype = role_of(node), node.info.dtype

@@ -17,6 +17,7 @@ from foretell.ir.program import Function, Program
 from foretell.optimizer.sizes.files import FileSizes
 from foretell.optimizer.sizes.inference import infer_block
 from foretell.optimizer.sizes.trips import consecutive_values, for_trips, while_trips
+from foretell.support.recursion import recursive
 
 Variables = dict[str, Info]
 
@@ -118,6 +119,7 @@ class Walker:
         """Whether the current point is reached in any run that has not failed before it."""
         self._loop_heads: dict[Block, Variables] = {}
 
+    @recursive
     def body(self, body: Body) -> Body:
         return tuple([self._block(block) for block in body])
 

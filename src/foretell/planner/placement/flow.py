@@ -21,6 +21,7 @@ from foretell.runtime.allocations import is_indifferent
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.native_loops import changed_by
 from foretell.runtime.placement import Home
+from foretell.support.recursion import recursive
 
 _MOST_RUNS = 1e15
 _SHARE_OF_A_RARE_BRANCH = 0.001
@@ -125,6 +126,7 @@ class Flow:
         if value in self.viewed:
             self._read(self.viewed[value])
 
+    @recursive
     def _body(self, body: Body, names: _Names, runs: float) -> None:
         for block in body:
             if isinstance(block, CodeBlock):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from foretell.reports.html.page import Json
 from foretell.reports.units import shortened
+from foretell.support.recursion import recursive
 
 MOST_CHILDREN = 32
 _FEW_CHILDREN = 12
@@ -64,6 +65,7 @@ def _nested(paths: Iterable[Sequence[str]]) -> tuple[_Item, int]:
     return root, count
 
 
+@recursive
 def _tidied(item: _Item, join: Callable[[str, str], str]) -> _Item:
     if item.node is not None:
         return item

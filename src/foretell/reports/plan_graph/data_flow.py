@@ -9,6 +9,7 @@ from foretell.ir.blocks import Body, Call, For, If, While
 from foretell.ir.program import Function
 from foretell.runtime.instructions import CodeBlock, Place
 from foretell.runtime.native_loops import changed_by
+from foretell.support.recursion import recursive
 
 _MOST_CHOICES_REPEATED = 16
 
@@ -85,6 +86,7 @@ class _Flow:
     def read(self, names: Sequence[str], step: Hashable, variables: _Variables) -> None:
         self.reads += [(variables[x], step, at, x) for at, x in enumerate(names) if x in variables]
 
+    @recursive
     def body(self, blocks: Body, variables: _Variables) -> None:
         for block in blocks:
             if isinstance(block, CodeBlock):

@@ -14,7 +14,7 @@ from foretell.reports.plan_graph.data_flow import Assignment, Border, Edge, Slot
 from foretell.reports.units import duration
 from foretell.reports.views.parts import FunctionView, InstructionView, ProgramBlockView
 from foretell.reports.views.program import HasView, ProgramView, view_of
-from foretell.support.limits import room_to_recurse
+from foretell.support.recursion import recursive
 
 _CONTROL_COLOUR = "#e3edf8"
 
@@ -28,10 +28,9 @@ def dot_report(view: ProgramView | HasView, seconds: Mapping[int, float] | None 
     program = view_of(view)
     plan = program._compiled.plan
     graph = _Graph(seconds or {}, dict(zip(program.runtime.blocks, plan.blocks(), strict=True)))
-    with room_to_recurse():
-        graph.function(program.main, plan.main, None)
-        for view_of_it, key in zip(program.functions.values(), plan.functions, strict=True):
-            graph.function(view_of_it, plan.functions[key], key)
+    graph.function(program.main, plan.main, None)
+    for view_of_it, key in zip(program.functions.values(), plan.functions, strict=True):
+        graph.function(view_of_it, plan.functions[key], key)
     for block in plan.blocks():
         if isinstance(block, Call):
             graph.call(block)
@@ -73,6 +72,7 @@ class _Graph:
     def call(self, block: Call) -> None:
         self._edge(block, Border(block.function), ['style="dotted"'])
 
+    @recursive
     def _body(self, blocks: Sequence[ProgramBlockView]) -> None:
         for block in blocks:
             if block.kind == "GENERIC":

@@ -15,6 +15,7 @@ from foretell.ops.operator import Effect
 from foretell.reports.labels import function_names, is_typed_number
 from foretell.reports.plan_graph.data_flow import Border, Slot, data_edges
 from foretell.runtime.instructions import CodeBlock, Instruction
+from foretell.support.recursion import recursive
 
 Port = tuple[int, int]
 """The position of a step in the outline, and that of one of its results."""
@@ -89,6 +90,7 @@ class Outline:
         self.entries.append(entry)
         return self._positions[step]
 
+    @recursive
     def _body(self, body: Body, scope: tuple[str, ...], parent: int | None) -> None:
         for block in body:
             if isinstance(block, CodeBlock):

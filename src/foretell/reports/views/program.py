@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -28,7 +28,8 @@ from foretell.reports.views.positions import narrowed_span, predicate_text
 from foretell.runtime.instructions import CodeBlock, Place
 from foretell.runtime.native_loops import changed_by
 from foretell.settings import Settings
-from foretell.support.limits import room_to_recurse
+from foretell.support.lazy import cached_property
+from foretell.support.recursion import recursive
 
 _BodyViews = tuple[tuple[StatementBlockView, ...], tuple[ProgramBlockView, ...]]
 
@@ -94,8 +95,7 @@ class ProgramView:
 
     @cached_property
     def _runtime(self) -> RuntimeProgramView:
-        with room_to_recurse():
-            return _ProgramViewer(self._compiled).program()
+        return _ProgramViewer(self._compiled).program()
 
     def __repr__(self) -> str:
         return f"<ProgramView {self._compiled.plan.main.name}>"
@@ -151,6 +151,7 @@ class _ProgramViewer:
             program_blocks=program_blocks,
         )
 
+    @recursive
     def _body(self, hops: Body, plan: Body) -> _BodyViews:
         pairs = [self._block(*pair) for pair in zip(hops, plan, strict=True)]
         return tuple(x for x, _ in pairs), tuple(x for _, x in pairs)

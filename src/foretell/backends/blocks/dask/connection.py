@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import atexit
-import logging
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -84,8 +83,6 @@ def _patience() -> float:
 
 
 def _client(address: str, patience: float, security: Any) -> Any:
-    # What goes wrong is raised, so the client's own account of it would only repeat that.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
     # One that fails half-way must be closed too: its finalizer could deadlock the next to start.
     client: Any = _Client.__new__(_Client)
     atexit.register(client.close_quietly, os.getpid())

@@ -8,7 +8,6 @@ import operator
 import pickle
 import pkgutil
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
@@ -26,6 +25,7 @@ from foretell.blocked.recipes import Call, Recipe, Shaped
 from foretell.blocked.store import GATHER, KEEP, LIGHT_BYTES, Capacity, Piece
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix
+from foretell.support.silencing import ignoring_warnings
 
 _ENTRY = "foretell.backends.blocks.dask.entry:enter"
 _PARTS_IN_A_TOTAL = 5
@@ -184,8 +184,7 @@ class DaskStore:
     def _submitted(self, graph: _Graph, keys: Sequence[Key]) -> list[Any]:
         inputs = set(map(id, self._inputs))
         lasting = {which: key for which, key in graph.sent.items() if which[0] in inputs}
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+        with ignoring_warnings(UserWarning):  # that the graph is large
             futures = self._link.submit(graph.nodes, [*keys, *lasting.values()])
         self._sent_inputs.update(zip(lasting, futures[len(keys) :], strict=True))
         return futures[: len(keys)]

@@ -10,6 +10,7 @@ from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.nest import Form
+from foretell.support.recursion import recursive
 
 Shape = tuple[Extent, ...]
 
@@ -91,6 +92,7 @@ def elements_of(roots: Iterable[Element]) -> list[Element]:
     """Each once, after its inputs."""
     found: dict[Element, None] = {}
 
+    @recursive
     def visit(element: Element) -> None:
         if element not in found:
             for source in element.inputs:

@@ -6,7 +6,6 @@ It is called with the GIL, gives it up, and takes it back now and then to let si
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home, form_of
@@ -22,6 +21,7 @@ from foretell.backends.cpu.loops.numbers import TYPE_OF, Number, Type
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
 from foretell.runtime.native_loops import changed_by, read_by
+from foretell.support.lazy import cached_property
 
 if TYPE_CHECKING:
     from foretell.backends.cpu.loops.homes import Homes

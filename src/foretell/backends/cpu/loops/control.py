@@ -26,6 +26,7 @@ from foretell.backends.cpu.loops.straight_line import BlockWriter
 from foretell.ir.blocks import Block, Body, For, If, While
 from foretell.ops.language.loops import LoopRange
 from foretell.runtime.instructions import CodeBlock
+from foretell.support.recursion import recursive
 
 _FULL_TANK = {FUEL: Binding(numbers.constant(FULL_TANK))}
 
@@ -104,6 +105,7 @@ class NestWriter:
 
     # Blocks. Each gives the bindings after it, or None if every path through it has left.
 
+    @recursive
     def _body(self, body: Body, bindings: Bindings) -> Bindings | None:
         for first, block in merged_runs(body):
             mark, depths = self._code.mark(), (len(self._border.under_way), self._open_branches)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, TypeAlias
 
 from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices.reductions import GREATEST, LEAST, Fold, fold_lines
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix, is_sparse
-from foretell.support.lazy import np
+from foretell.support.lazy import cached_property, np
 
 Vector: TypeAlias = Any
 """A flat array, with an entry for each column or case."""

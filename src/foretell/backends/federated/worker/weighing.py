@@ -7,7 +7,6 @@ sparse column and a steep weight all come to the same thing.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from foretell.backends.federated.worker.columns import (
     ROUNDING,
@@ -20,7 +19,7 @@ from foretell.backends.federated.worker.columns import (
 from foretell.backends.federated.worker.kept import Source
 from foretell.backends.federated.worker.likeness import fewest_changes
 from foretell.ops.values import is_sparse
-from foretell.support.lazy import np
+from foretell.support.lazy import cached_property, np
 
 _USUAL_SHARE = 1e-3
 _SHARES_TRIED = [_USUAL_SHARE * 2**power for power in range(8, -1, -1)]

@@ -18,6 +18,7 @@ from foretell.frontends.dml.syntax import (
     Statement,
 )
 from foretell.ir.spans import Span
+from foretell.support.recursion import recursive
 
 _SIZE_QUERIES = ("nrow", "ncol", "length")
 
@@ -46,6 +47,7 @@ class Accesses:
         self._known: dict[str, Interval | None] = {counter: Interval.point(counter)}
         self._body(loop.body)
 
+    @recursive
     def _body(self, body: list[Statement]) -> None:
         for statement in body:
             match statement:

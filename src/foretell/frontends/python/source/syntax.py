@@ -5,7 +5,6 @@ import __future__
 
 import ast
 import linecache
-import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from types import CodeType
@@ -13,6 +12,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from foretell.frontends.python.source.bytecode import nested_code
+from foretell.support.silencing import ignoring_warnings
 
 _Function = ast.FunctionDef | ast.Lambda
 _NAME = "_foretell_function"
@@ -26,7 +26,7 @@ def definition_of(code: CodeType, namespace: dict[str, object]) -> ast.FunctionD
         return deepcopy(_made[code])
     text = "".join(linecache.getlines(code.co_filename, namespace))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             module = ast.parse(text)
             for statement in module.body:
                 found = [x for x in ast.walk(statement) if _defines(x, code)]
@@ -90,7 +90,7 @@ def compiled_like(function: ast.FunctionDef, free_names: Sequence[str], like: Co
     """It has the names and the file of `like`, so tracebacks read as they would have."""
     inner = definition(function.args, function.body, function)
     outer = definition(parameters(free_names), [inner], function)
-    with warnings.catch_warnings(action="ignore"):
+    with ignoring_warnings():
         module = _compiled([outer], like)
     code = [x for x in nested_code(module) if x.co_name == _NAME][1]
     return _renamed(code, code.co_qualname, like.co_qualname).replace(co_name=like.co_name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,6 +47,7 @@ from foretell.frontends.python.trace import (
     memory_order,
     order_of,
 )
+from foretell.support.silencing import ignoring_warnings
 
 _PLAIN_ARRAYS = (np.ndarray, np.memmap)
 _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
@@ -349,7 +349,7 @@ def _classify(
     if is_plain and has_known_order and not has_scalars and viewing_of(call.function):
         return
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             sample, given = classes.tried(call)
     except Exception:  # it may only be that the samples are too small for the other arguments
         if has_scalars or not is_plain:

@@ -7,7 +7,6 @@ import linecache
 import os
 import sys
 import traceback
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -29,6 +28,7 @@ from foretell.frontends.scripts.dry_run.values.calls import Call
 from foretell.frontends.scripts.dry_run.values.hollow import Hollow
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.scripts.reachable import functions_by_file
+from foretell.support.silencing import ignoring_warnings
 
 _TYPICAL_CLASSES = 10
 
@@ -59,7 +59,7 @@ def start_call(
     job: Job,
     pipe: int,
 ) -> int:
-    with warnings.catch_warnings(action="ignore"):  # of threads, none of which the child needs
+    with ignoring_warnings():  # of threads, none of which the child needs
         process = os.fork()
     if process:
         return process

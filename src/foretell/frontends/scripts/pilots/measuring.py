@@ -7,7 +7,6 @@ import signal
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -22,6 +21,7 @@ from foretell.frontends.scripts.measuring import child
 from foretell.frontends.scripts.measuring.board import SIZE, Board
 from foretell.frontends.scripts.measuring.resident import resident_bytes
 from foretell.frontends.scripts.measuring.sampling import Sampler
+from foretell.support.silencing import ignoring_warnings
 
 _Start = Callable[[Board, int, str, bool], tuple[Sampler, int]]
 """Takes the board and its descriptor, the scratch folder, and whether the kernel enforces the
@@ -99,7 +99,7 @@ def _start_call(
     call: partial[object], home: str, board: Board, file: int, scratch: str, enforce: bool
 ) -> tuple[Sampler, int]:
     sampler = Sampler(board, size_before_call=resident_bytes())
-    with warnings.catch_warnings(action="ignore"):  # of threads, none of which the child needs
+    with ignoring_warnings():  # of threads, none of which the child needs
         process = os.fork()
     if process:
         return sampler, process

@@ -7,10 +7,10 @@ import mmap
 import os
 import resource
 from contextlib import suppress
-from functools import cached_property
 from time import perf_counter
 
 from foretell.runtime.resources import resident_bytes
+from foretell.support.lazy import cached_property
 
 _RESET_PEAK = b"5"
 _STATUS_BYTES = 4096

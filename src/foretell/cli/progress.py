@@ -3,45 +3,51 @@
 from __future__ import annotations
 
 import io
-import shutil
 import sys
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from threading import Event, Lock, Thread
 from time import perf_counter
-from typing import TextIO, cast
+from typing import TYPE_CHECKING, TextIO
 
 from foretell.api.program import Program
 from foretell.errors import ForetellError
 
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.table import Table
+
 _QUIET_SECONDS = 2.0
 _REFRESH_SECONDS = 0.25
 _BAR_WIDTH = 24
-_CLEAR_LINE = "\r\x1b[K"
 
 
 def run_with_progress(program: Program, quiet_seconds: float = _QUIET_SECONDS) -> None:
     bar = _Bar(program, sys.stderr)
-    watcher = Thread(target=bar.follow, args=(quiet_seconds,), daemon=True)
-    streams = sys.stdout, sys.stderr
-    sys.stdout, sys.stderr = (cast(TextIO, _Clearing(stream, bar)) for stream in streams)
-    watcher.start()
-    try:
-        program.run()
-    finally:
-        sys.stdout, sys.stderr = streams
-        bar.end()
+    Thread(target=bar.follow, args=(quiet_seconds,), daemon=True).start()
+    # rich's own redirection would wrap the script's output, and send it to the bar's stream.
+    with redirect_stdout(_Clearing(sys.stdout, bar)), redirect_stderr(_Clearing(sys.stderr, bar)):
+        try:
+            program.run()
+        finally:
+            bar.end()
 
 
-def bar_text(elapsed: float, expected: float | None) -> str:
+def progress_line(elapsed: float, expected: float | None) -> Table | str:
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+
     from foretell.reports.units import duration
 
     if expected is None:
         return f"{duration(elapsed)} so far; the total is unknown"
     if elapsed >= expected:
         return f"{duration(elapsed)} so far, past the forecast of {duration(expected)}"
-    filled = int(_BAR_WIDTH * elapsed / expected)
-    bar = "█" * filled + "░" * (_BAR_WIDTH - filled)
-    return f"{bar} {elapsed / expected:4.0%}  about {duration(max(1, expected - elapsed))} left"
+    line = Table.grid(padding=(0, 1))
+    line.add_row(
+        ProgressBar(expected, elapsed, _BAR_WIDTH),
+        f"{elapsed / expected:4.0%}  about {duration(max(1, expected - elapsed))} left",
+    )
+    return line
 
 
 class _Bar:
@@ -50,29 +56,39 @@ class _Bar:
         self._terminal = terminal
         self._start = perf_counter() - program._executable.setup_seconds
         self._ended = Event()
-        self._shown = False
+        self._shown: Live | None = None
         self.lock = Lock()
 
     def follow(self, quiet_seconds: float) -> None:
         if self._ended.wait(quiet_seconds):
             return
-        expected = None
+        from rich.console import Console
+        from rich.live import Live
+
+        console, expected = Console(file=self._terminal, highlight=False), None
         with suppress(ForetellError):  # the run may have changed a file by now
             expected = self._program.explain().seconds
         while not self._ended.wait(_REFRESH_SECONDS):
-            text = bar_text(perf_counter() - self._start, expected)
+            line = progress_line(perf_counter() - self._start, expected)
             with self.lock:
-                self._shown = not self._ended.is_set()
-                width = shutil.get_terminal_size().columns - 1
-                self._terminal.write((_CLEAR_LINE + text[:width]) * self._shown)
-                self._terminal.flush()
+                if self._shown is None and not self._ended.is_set():
+                    self._shown = Live(
+                        console=console,
+                        auto_refresh=False,
+                        transient=True,
+                        redirect_stdout=False,
+                        redirect_stderr=False,
+                    )
+                    self._shown.start()
+                    console.show_cursor()  # or a job that is killed would leave it hidden
+                if self._shown is not None:
+                    self._shown.update(line, refresh=True)
 
     def clear(self) -> None:
-        """With the lock held."""
-        if self._shown:
-            self._shown = False
-            self._terminal.write(_CLEAR_LINE)
-            self._terminal.flush()
+        """Call it with the lock held."""
+        if self._shown is not None:
+            self._shown.stop()
+            self._shown = None
 
     def end(self) -> None:
         with self.lock:
