@@ -66,7 +66,7 @@ def test_the_header_alone_is_explained(tmp_path):
     total = ft.read(header_only(tmp_path / "x.npy", (10**5, 100, 100))).max((1, 2))
     assert 4e9 < total.explain(memory="20GB").peak_bytes < 4.5e9
     assert total.explain(memory="500MB").peak_bytes < 5e8
-    with pytest.raises(ft.ScriptError, match="promises 100,000 x 100 x 100 cells"):
+    with pytest.raises(ft.ScriptError, match="promises 100,000 x 100 x 100 elements"):
         total.compute(memory="500MB")
 
 
