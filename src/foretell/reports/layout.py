@@ -6,7 +6,8 @@ import textwrap
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from foretell.reports.units import printable, shortened, table
+from foretell.reports.tables import table, table_width
+from foretell.reports.units import printable, shortened
 
 Row = dict[str, str]
 """Its cells, by column."""
@@ -103,15 +104,20 @@ def _wrapped(lines: Iterable[str], width: int | None, indent: int) -> str:
 
 
 def _laid_out(columns: Sequence[str], rows: Sequence[Row], code_width: int) -> list[str]:
-    cut = [row | {"code": shortened(row["code"], code_width)} for row in rows]
+    cut = _with_short_code(rows, code_width)
     return table(columns, cut, left={"code", "bar", "result", "how"}, unnamed={"bar"})
+
+
+def _with_short_code(rows: Sequence[Row], width: int) -> list[Row]:
+    return [row | {"code": shortened(row["code"], width)} for row in rows]
 
 
 def _fitted(columns: Sequence[str], rows: Sequence[Row], width: int) -> list[str]:
     """No figure is cut: a result moves below its row, and then whole columns go."""
 
     def excess(shown: Sequence[str], code_width: int) -> int:
-        return max(0, max(map(len, _laid_out(shown, rows, code_width))) - width)
+        cut = _with_short_code(rows, code_width)
+        return max(0, table_width(shown, cut, unnamed={"bar"}) - width)
 
     figures, dropped = [x for x in columns if x != "how"], []
     for column in _FIRST_TO_GO:

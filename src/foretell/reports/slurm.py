@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
+from foretell.reports.tables import table
 from foretell.reports.totals import Totals
-from foretell.reports.units import counted, duration, memory, printable, table
+from foretell.reports.units import counted, duration, memory, printable
 
 _TIME_MARGIN = 0.5
 _MEMORY_MARGIN = 0.2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Sequence
 
 _SECONDS = ((3600.0, 2, "h"), (60.0, 2, "min"), (1.0, 0.1, "s"), (1e-3, 1, "ms"), (1e-6, 0, "µs"))
 _BYTES = ((1e15, "PB"), (1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"))
@@ -45,23 +45,3 @@ def _rounded(number: float) -> str:
 
 def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
-
-
-def table(
-    columns: Sequence[str],
-    rows: Sequence[Mapping[str, str]],
-    *,
-    left: Container[str],
-    unnamed: Container[str] = (),
-) -> list[str]:
-    """Under their headings, and aligned to the right but for those in `left`."""
-    rows = [{column: column for column in columns if column not in unnamed}, *rows]
-    widths = {column: max(len(row.get(column, "")) for row in rows) for column in columns}
-    return [
-        "  ".join(
-            format(row.get(column, ""), f"{'<' if column in left else '>'}{width}")
-            for column, width in widths.items()
-            if width
-        ).rstrip()
-        for row in rows
-    ]

@@ -1,7 +1,9 @@
 """Frozen keyword-only records.
 
-They stand in for dataclasses in the modules that every run loads: importing `dataclasses` and
-generating their methods took a quarter of the time of `print("hi")`.
+Only for the classes that every run loads: settings, operators and blocks. Use dataclasses or
+NamedTuple elsewhere. Importing `dataclasses` and generating the methods of these classes makes
+`print("hi")` take 23% more instructions (354 million against 287),
+and a small matrix script 8% more.
 """
 
 from __future__ import annotations

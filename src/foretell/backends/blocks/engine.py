@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from threading import Lock
 
@@ -29,7 +30,6 @@ from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 from foretell.runtime.riders import Ahead, Rider
 from foretell.settings import forces_blocks
-from foretell.support.records import Record
 
 _DEEPEST_PIPELINE = 24
 
@@ -100,7 +100,8 @@ class Engine:
         return checkpointed(result)
 
 
-class _Leader(Record):
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Leader:
     alone: Kernel
     instruction: Instruction
     operation: Operation

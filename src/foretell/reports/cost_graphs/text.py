@@ -14,7 +14,8 @@ from foretell.costgraph.memory import Buffer
 from foretell.costgraph.schedule import Schedule
 from foretell.reports.comparison import Compared, Comparison
 from foretell.reports.cost_graphs.buffers import described, output_outline
-from foretell.reports.units import counted, duration, memory, printable, shortened, table
+from foretell.reports.tables import table, table_width
+from foretell.reports.units import counted, duration, memory, printable, shortened
 
 _BAR_WIDTH = 6
 _NAME_WIDTH = 60
@@ -131,17 +132,15 @@ def _fitted(
 ) -> str:
     """No figure is cut: names lose their middle, and then the last columns go."""
 
-    def laid_out(name_width: int) -> list[str]:
-        cut = [row | {"node": _abridged(printable(row["node"]), name_width)} for row in rows]
-        return table(columns, cut, left=left, unnamed={"bar"})
-
     if not rows:
         return ""
     for name_width in range(_NAME_WIDTH, _NARROWEST_NAME - 1, -1):
-        lines = laid_out(name_width)
-        if width is None or max(map(len, lines)) <= width:
-            return "\n".join(lines)
-    return _fitted(columns[:-1], rows, left, width) if len(columns) > 2 else "\n".join(lines)
+        cut = [row | {"node": _abridged(printable(row["node"]), name_width)} for row in rows]
+        if fits := width is None or table_width(columns, cut, unnamed={"bar"}) <= width:
+            break
+    if not fits and len(columns) > 2:
+        return _fitted(columns[:-1], rows, left, width)
+    return "\n".join(table(columns, cut, left=left, unnamed={"bar"}))
 
 
 def _abridged(name: str, width: int) -> str:

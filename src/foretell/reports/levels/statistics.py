@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from foretell.reports.labels import opcode_label
-from foretell.reports.units import table
+from foretell.reports.tables import table
 from foretell.runtime.profiler import Profiler
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 from foretell.reports.comparison import Compared, Comparison, from_to
 from foretell.reports.summary.json_report import Json
-from foretell.reports.units import counted, duration, memory, printable, shortened, table
+from foretell.reports.tables import table
+from foretell.reports.units import counted, duration, memory, printable, shortened
 
 _NOTABLE_RATIO = 1.1
 _LEAST_SHARE = 0.01

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, TypeVar
-
-from foretell.support.records import Record
 
 BlockKind = Literal["GENERIC", "FCALL", "IF", "WHILE", "FOR", "PARFOR"]
 
@@ -64,7 +63,8 @@ class OperandView(NamedTuple):
     """Its parameter, if it is an option of an operator that takes several."""
 
 
-class CNodeView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CNodeView:
     """An operand, a constant or an operator of a fused kernel."""
 
     id: int
@@ -81,7 +81,8 @@ class CNodeView(Record):
         return f"<CNode ({self.id}) {self.op}>"
 
 
-class CPlanView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CPlanView:
     """What one fused kernel computes, at one place that calls it."""
 
     name: str
@@ -102,7 +103,8 @@ class CPlanView(Record):
         return f"<CPlan {self.name} {self.template} at {self.source}>"
 
 
-class CandidateView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CandidateView:
     """An entry of the memo table: one way to run a hop, after those chosen before it."""
 
     backend: str
@@ -116,7 +118,8 @@ class CandidateView(Record):
     """None for the one that was chosen."""
 
 
-class HopView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class HopView:
     """A logical operator. As in SystemDS, literals are not hops."""
 
     id: int
@@ -141,7 +144,8 @@ class HopView(Record):
         return f"<Hop ({self.id}) {self.op} at {self.source}>"
 
 
-class InstructionView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class InstructionView:
     """A physical operator."""
 
     id: int
@@ -164,7 +168,8 @@ class InstructionView(Record):
         return f"<Instruction ({self.id}) {self.opcode} at {self.source}>"
 
 
-class BlockView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BlockView:
     """What statement blocks and program blocks have in common."""
 
     kind: BlockKind
@@ -195,6 +200,7 @@ class BlockView(Record):
         return f"<{type(self).__name__.removesuffix('View')} {self.kind} (lines {first}-{last})>"
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StatementBlockView(BlockView):
     """Control flow, or a DAG of hops."""
 
@@ -204,6 +210,7 @@ class StatementBlockView(BlockView):
     """The hops that no other hop reads."""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ProgramBlockView(BlockView):
     """Control flow, or a list of instructions."""
 
@@ -216,7 +223,8 @@ class ProgramBlockView(BlockView):
     """For a native loop. It gives None if the code depends on sizes found at run time."""
 
 
-class FunctionView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FunctionView:
     """A function that was not inlined, or the main program."""
 
     name: str
@@ -232,7 +240,8 @@ class FunctionView(Record):
         return f"<Function {self.name}>"
 
 
-class RuntimeProgramView(Record):
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RuntimeProgramView:
     """The program as instructions."""
 
     main: FunctionView
