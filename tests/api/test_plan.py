@@ -84,7 +84,7 @@ def test_notes_on_numpy_code_show_no_dml():
     found = ft.explain(H.T @ H @ x, (H @ H)[2, 2] % 3, shrunk)
     text = str(found) + str([x["after"] for x in json.loads(found.to_json())["changes"]])
     assert "H.T @ H @ x → the same products, in a cheaper order" in text
-    assert ':trips=N"] settles it' in text
+    assert ':trips=N"]' in text
     assert not [sign for sign in ("%*%", "--", "_value", "<") if sign in text]
 
 

@@ -30,8 +30,8 @@ def test_what_was_learned_follows_a_line_that_moved(explain):
     script = SCRIPT + "X = X + 99\n" + HALVING + "print(e)\n"
     explain(script, *MEASURE)
     _, output, errors = explain("# one\n" * 7 + script, "--learn-from", "run.json")
-    assert "line 11: the loop makes 7 trips" in output
-    assert "line 18: the loop makes 14 trips" in output
+    assert "line 11: the loop runs 7 iterations" in output
+    assert "line 18: the loop runs 14 iterations" in output
     assert not errors
 
 
@@ -54,7 +54,7 @@ def test_a_damaged_fact_names_its_file(explain, tmp_path, damage):
 
 
 def test_a_comma_only_parts_thousands(explain):
-    assert "1,500 trips" in explain(SCRIPT, "--assume", "4:trips=1,500")[1]
+    assert "1,500 iterations" in explain(SCRIPT, "--assume", "4:trips=1,500")[1]
     assert explain(SCRIPT, "--assume", "4:trips=1,5")[0] == 2
 
 
@@ -99,7 +99,7 @@ def test_a_run_that_fails_is_reported_as_far_as_it_went(explain):
 def test_a_failed_run_teaches_what_it_finished_with_a_warning(explain):
     explain(SCRIPT + "stop('no')", *MEASURE)
     status, output, errors = explain(SCRIPT, "--learn-from", "run.json")
-    assert (status, "line 4: the loop makes 7 trips" in output) == (0, True)
+    assert (status, "line 4: the loop runs 7 iterations" in output) == (0, True)
     assert "run.json: that run failed" in errors
 
 
@@ -109,17 +109,17 @@ def test_an_unknown_flag_points_to_the_help_of_its_command(explain):
 
 def test_the_lines_of_an_open_loop_are_not_folded(explain):
     dear = "".join(f"print(sum(cumsum(rand(rows=5000, cols={n}))))\n" for n in range(500, 508))
-    assert any("X = X * 0.5" in x and "/trip" in x for x in explain(dear + SCRIPT)[1].splitlines())
+    assert any("X = X * 0.5" in x and "/iter" in x for x in explain(dear + SCRIPT)[1].splitlines())
 
 
 def test_a_loop_too_short_to_compile_is_not_said_to_be_compiled(explain):
-    assert "only if it outlasts" in explain(SCRIPT, "--assume", "4:trips=3")[1]
-    assert "only if it outlasts" not in explain(SCRIPT, "--assume", "4:trips=1e8")[1]
+    assert "only if the loop runs longer" in explain(SCRIPT, "--assume", "4:trips=3")[1]
+    assert "only if the loop runs longer" not in explain(SCRIPT, "--assume", "4:trips=1e8")[1]
 
 
 def test_a_diff_tells_one_trip_from_a_total(explain):
     explain(SCRIPT, "--format", "json", "-o", "old.json")
-    assert "/trip → " in explain(SCRIPT, "--assume", "4:trips=1e6", "--diff", "old.json")[1]
+    assert "/iter → " in explain(SCRIPT, "--assume", "4:trips=1e6", "--diff", "old.json")[1]
 
 
 def test_a_long_diff_counts_the_lines_it_leaves_out(explain):

@@ -58,7 +58,7 @@ def test_trips():
     result = foreseen(OPEN_LOOP, "2:trips=500")
     assert runs(result, 2) == 500
     assert result.seconds > 10
-    assert "500 trips, as given" in notes(result.assumptions)
+    assert "500 iterations, as given" in notes(result.assumptions)
 
 
 @pytest.mark.parametrize("place", ["2", "T", "<script>:2"])

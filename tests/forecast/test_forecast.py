@@ -39,13 +39,13 @@ def test_peak_memory_follows_liveness(text, settings, gigabytes):
 
 def test_a_limit_is_a_stated_assumption():
     plan = plan_of(GIGABYTE + "i = 0\nwhile (i < 150 & sum(X) > 1) { X = X / 2; i += 1 }")
-    assert "assumed  line 3: the loop makes about 16 trips, of at most 150; assume=" in str(plan)
+    assert "assumed  line 3: the loop runs about 16 iterations, of at most 150; set it with assume=" in str(plan)
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("while (sum(X) > 1) X = X / 2", "per trip of the loop at line 2"),
+        ("while (sum(X) > 1) X = X / 2", "per iteration of the loop at line 2"),
         ("Y = table(cumsum(X[, 1]), 1)\nprint(sum(Y))", "unknown  line 2: the size of table("),
         ("f = function(int n) { if (time() > n) f(n + 1) }\nf(1)", "how deep f recurses"),
     ],

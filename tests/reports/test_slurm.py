@@ -62,7 +62,7 @@ def test_a_program_is_forecast_again_for_each_number_of_cores(tmp_path):
 
 def test_with_no_total_there_is_no_request(tmp_path):
     plan = ft.compile("X = rand(rows=9, cols=9)\nwhile (sum(X) > 1) X = X / 2\nprint(X)").explain()
-    with pytest.raises(ft.ScriptError, match="time is unknown: line 2: the number of trips"):
+    with pytest.raises(ft.ScriptError, match="time is unknown: line 2: the number of iterations"):
         plan.save(tmp_path / "job.slurm")
     assert not (tmp_path / "job.slurm").exists()
 

@@ -20,7 +20,7 @@ def with_remedies(plan, explain):
     """The plan with all that its unknowns suggest to assume. Those unknowns must then be gone."""
     unknowns = unknowns_of(plan)
     assert bool(unknowns) == (plan.seconds is None or plan.peak_bytes is None)
-    remedies = {x: re.findall(r'"([^"]+)=N"', x) for x in unknowns if x.endswith("settles it")}
+    remedies = {x: re.findall(r'"([^"]+)=N"', x) for x in unknowns if "; set it with " in x}
     if not remedies:
         return plan
     settled = explain(assume=[f"{x}=3" for flags in remedies.values() for x in flags])

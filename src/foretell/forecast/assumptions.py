@@ -55,11 +55,11 @@ class Assumption(NamedTuple):
     def described(self) -> str:
         value, subject = self.value, self.variable or "the result"
         said = {
-            "trips": f"the loop makes {value:,.0f} trips",
+            "trips": f"the loop runs {value:,.0f} iterations",
             "rows": f"{subject} has {value:,.0f} rows",
             "cols": f"{subject} has {value:,.0f} columns",
             "sparsity": f"{subject} has a sparsity of {value:.3g}",
-            "taken": f"the condition holds in {value:.0%} of its runs",
+            "taken": f"the condition is true in {value:.0%} of its runs",
             "depth": f"the function recurses {value:,.0f} calls deep",
         }[self.key]
         return f"{said}, {'as in the earlier run' if self.learned else 'as given'}"

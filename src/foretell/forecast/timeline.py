@@ -20,7 +20,7 @@ from foretell.runtime.instructions import CodeBlock, Instruction
 from foretell.support.recursion import recursive
 
 AT_ITS_LIMIT = "the loop runs to its limit"
-COSTLIER_BRANCH = "the costlier branch is taken"
+COSTLIER_BRANCH = "the slower branch is taken"
 
 _NOTABLE_SECONDS = 1e-4
 _CALLS_IN_A_BLOCK = 3
@@ -122,19 +122,19 @@ class Timeline:
         if times == 0:
             return Tally()
         trip = self._trip(loop)
-        flag = f"--assume {self._place(loop.span)}:trips=N"
+        remedy = f"set it with --assume {self._place(loop.span)}:trips=N"
         if times is None:
-            self.unknowns[loop.span, f"the number of trips of the loop; {flag} settles it"] = None
+            self.unknowns[loop.span, f"the number of iterations of this loop; {remedy}"] = None
             return trip.for_each_trip_of(loop.span)
         speed = 1 + (self._workers.get(loop, 1) - 1) * _WORTH_OF_A_FURTHER_WORKER
         tally = trip.repeated(times, at_most=is_limit, pace=self._paces.get(loop, 1 / speed))
         if most is not None:
-            text = f"the loop makes about {times:,} trips, of at most {most:,}; {flag} settles it"
+            text = f"the loop runs about {times:,} iterations, of at most {most:,}; {remedy}"
             self.assumptions[loop.span, text] = None
             # Loops inside each other hardly ever all run to their limits.
             tally.high = tally.high and max(tally.high, tally.seconds * most / times)
         elif is_limit:
-            self.assumptions[loop.span, f"{AT_ITS_LIMIT} of {times:,} trips"] = None
+            self.assumptions[loop.span, f"{AT_ITS_LIMIT} of {times:,} iterations"] = None
         if is_limit or most is not None:
             tally.low = min(tally.low, trip.low)
         return tally
@@ -208,7 +208,7 @@ class Timeline:
         if tally is None:
             self._recursive.add(function.span)
             flag = f"--assume {self._place(function.span)}:depth=N"
-            self.unknowns[call.span, f"how deep {function.name} recurses; {flag} settles it"] = None
+            self.unknowns[call.span, f"how deep {function.name} recurses; set it with {flag}"] = None
             tally = Tally()
             tally.high, tally.is_complete = None, False
         return tally

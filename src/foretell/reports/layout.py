@@ -18,7 +18,7 @@ EXTRAPOLATED = "~ "
 COMPILED = "* "
 
 _MEANINGS = {
-    EXTRAPOLATED: "extrapolated from runs on smaller data, and so less sure",
+    EXTRAPOLATED: "extrapolated from runs on smaller data, so less certain",
     COMPILED: "compiled: the forecast of a function under jit",
     MISSED: "the forecast was off by more than a factor of three",
 }

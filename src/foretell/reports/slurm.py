@@ -77,7 +77,7 @@ def _memory(peak: float, machine: Machine, seconds_at: SecondsAt) -> tuple[int, 
     while usual and size < budget:
         if (seconds_at(machine.threads, size) or math.inf) <= _NOTABLY_SLOWER * usual:
             break
-        size, why = size * 1.5, "and more, as with less it would run slower"
+        size, why = size * 1.5, "raised because the job would run slower with less"
     if size >= budget:
         return math.floor(budget / _MEBIBYTE), f"and the rest of the budget of {memory(budget)}"
     return math.ceil(size / _MEBIBYTE), why

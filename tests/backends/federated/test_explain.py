@@ -30,11 +30,11 @@ def test_the_default_report_has_the_bytes_of_each_site(sites):
     for site in sites:
         assert f"site {site.address}: " in text
     assert "in 4 requests; sums/E90000.npy (aggregates of 5+ rows)\n  measured: " in text
-    assert "at the sites, as its rows may not leave them" in text
+    assert "at the sites, because its rows may not leave them" in text
 
 
 def test_a_forecast_does_not_promise_that_an_aggregate_may_leave(sites):
-    caveat = "a site will refuse an aggregate in which too few rows weigh"
+    caveat = "a site refuses an aggregate to which too few rows contribute"
     assert caveat in str(program(sites, "sums").explain())
     assert caveat not in str(program(sites, "public").explain())
 

@@ -31,7 +31,7 @@ def test_a_pilot_settles_what_a_dry_run_cannot_know(explain):
     plan = explain(JOB, "--pilot", "--n", "100000", name="job.py")[1]
     assert plan["forecast"]["seconds"]
     assert [runs_of(plan)[x] for x in (8, 10, 12)] == [7, 3, 40]
-    assert "line 7: the loop makes 7 trips, as in the pilot" in plan["forecast"]["assumptions"]
+    assert "line 7: the loop runs 7 iterations, as in the pilot" in plan["forecast"]["assumptions"]
     assert "with --n 100000" in [x["label"] for x in plan["pilot"]["runs"]]
     assert os.listdir() == ["job.py"]
 
@@ -91,7 +91,7 @@ def halve(x, tolerance=0.01):
 
 def test_a_call_samples_its_arrays_or_takes_smaller_ones():
     x = np.ones((2_000_000, 2))
-    assert "7 trips, as in the pilot" in str(ft.explain_call(halve, x, pilot=True))
+    assert "7 iterations, as in the pilot" in str(ft.explain_call(halve, x, pilot=True))
     plan = ft.explain_call(halve, ft.placeholder((10**8, 2)), pilot={"x": x[:1000]})
     assert "x=1,000 x 2" in str(plan)
     assert (plan.seconds > 0, x.min(), os.listdir()) == (True, 1, [])
@@ -111,7 +111,7 @@ def test_a_jitted_function_has_a_pilot():
     assert shrunk.explain(x).seconds is None
     plan = shrunk.explain(x, pilot=True)
     assert plan.seconds
-    assert "7 trips, as in the pilot" in str(plan)
+    assert "7 iterations, as in the pilot" in str(plan)
     assert shrunk.explain(ft.placeholder((10**7, 2)), pilot={"x": x}).peak_bytes > 1.6e8
 
 
@@ -121,7 +121,7 @@ def test_lazy_arrays_learn_from_smaller_ones():
 
     large, small = halved(ft.placeholder((10**7, 2))), halved(ft.asarray(np.ones((100, 2))))
     assert large.explain().seconds is None
-    assert "7 trips, as in the pilot" in str(large.explain(pilot=small))
+    assert "7 iterations, as in the pilot" in str(large.explain(pilot=small))
     assert ft.explain(large, pilot=small).seconds
     with pytest.raises(ft.UsageError, match="the same code on smaller data"):
         large.explain(pilot=True)

@@ -54,7 +54,7 @@ def test_a_triangular_loop_counts_by_its_average():
     assert 1 / 12 < part.seconds_of_later_calls / whole.seconds_of_later_calls < 1 / 3
     assert "assumed" not in str(part)
     assert re.search(
-        r"\n +\d+    for j in range\(i\): .* 200 trips on average, native\n", str(part)
+        r"\n +\d+    for j in range\(i\): .* 200 iterations on average, native\n", str(part)
     )
 
 
@@ -74,7 +74,7 @@ def test_slices_between_data_share_their_array():
 
     given = ft.placeholder(1001, int), LARGE, ft.placeholder(1000)
     plan = ft.jit(sums, threads=2).explain(*given)
-    (hint,) = re.findall(r'is 1,000 float64; assume=\["(.*)=N"\]', str(plan))
+    (hint,) = re.findall(r'is 1,000 float64; set it with assume=\["(.*)=N"\]', str(plan))
     longer = ft.jit(sums, threads=2).explain(*given, assume=[f"{hint}=100000"])
     assert longer.seconds_of_later_calls > 20 * plan.seconds_of_later_calls
 
@@ -98,7 +98,7 @@ def test_the_hint_for_a_while_in_another_file_settles_it(tmp_path):
     function = ft.jit(lambda a: helpers.root(a + 1))
     plan = function.explain(LARGE)
     assert (plan.seconds, plan.seconds_without_jit) == (None, None)
-    assert str(plan).splitlines()[0].count("per trip of the loop at helpers.py:5") == 2
+    assert str(plan).splitlines()[0].count("per iteration of the loop at helpers.py:5") == 2
     assert 'assume=["helpers.py:5:trips=N"]' in str(plan)
     settled = document(function.explain(LARGE, assume=["helpers.py:5:trips=7"]))
     own = {x["line"]: x for x in settled["lines"] if x["file"] == str(path)}
@@ -224,7 +224,7 @@ class Model:
 def test_a_loop_may_assign_attributes_and_objects():
     model = Model()
     plan = ft.jit(model.fit).explain(SQUARE)
-    assert "1,000 trips, Python" in str(plan)
+    assert "1,000 iterations, Python" in str(plan)
     assert plan.seconds > 0.1
     assert (model.w == 1).all()
 
@@ -311,7 +311,7 @@ def test_only_a_plan_that_may_fail_copies_its_arguments():
     in_place, copying = (ft.jit(x).explain(*given) for x in (sure, unsure))
     assert 1.2e9 < in_place.peak_bytes < 1.4e9
     assert copying.peak_bytes - in_place.peak_bytes == pytest.approx(8e8, rel=0.01)
-    assert "changes a copy of a" in str(copying)
+    assert "works on a copy of a" in str(copying)
     assert "copy" not in str(in_place)
 
 
@@ -332,7 +332,7 @@ def test_a_while_that_python_steers_is_not_run():
             x = x * 2
         return x
 
-    assert "per trip" in str(ft.jit(waiting).explain(np.ones(9)))
+    assert "per iteration" in str(ft.jit(waiting).explain(np.ones(9)))
     with pytest.raises(ft.UsageError, match="cannot measure a `while`"):
         ft.jit(waiting).explain(np.ones(9), analyze=True)
 

@@ -174,7 +174,7 @@ def test_hdf5_files_and_plots_take_arrays_with_no_cells():
     """)
     assert report.line("part =")["bytes"] == 2.4e9
     assert report.line('file.create_dataset("u')["seconds"] > 1
-    assert "is drawn as" in report.assumed
+    assert "plotting a large array" in report.assumed
     assert [x.name for x in Path().iterdir()] == ["job.py"]
 
 

@@ -125,7 +125,7 @@ def test_a_loop_that_may_converge_runs_to_its_limit():
     """
     report = looped(script)
     assert report.line("new =")["runs"] == 50_000
-    assert "limit of 50,000 trips" in report.assumed
+    assert "limit of 50,000 iterations" in report.assumed
     assert report.plan.seconds_low < report.seconds / 5
     assert looped(script, assume=["5:trips=300"]).line("new =")["runs"] == 300
 
@@ -244,4 +244,4 @@ def test_a_clock_whose_step_depends_on_the_cells_is_estimated():
             t += dt
     """)
     assert report.line("t += dt")["runs"] == pytest.approx(20_000, rel=0.05)
-    assert "by typical values" in report.assumed
+    assert "by sample values" in report.assumed

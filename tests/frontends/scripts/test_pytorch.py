@@ -154,7 +154,7 @@ def test_a_long_epoch_of_a_large_network(capsys):
     assert sum(held.values()) == pytest.approx(report.peak)
     assert report.alive("parameters")["copies"] == 140
     assert report.line("loss.backward")["runs"] == 10_000
-    assert "runs to its limit of 10,000 trips" in report.assumed
+    assert "runs to its limit of 10,000 iterations" in report.assumed
     assert "there is no GPU" in report.assumed
     assert not Path("model.pt").exists()
 
@@ -189,7 +189,7 @@ def test_the_same_on_a_card():
 @pytest.mark.parametrize("gpu", [None, "h100"])
 def test_what_scripts_do_with_tensors(gpu):
     report = whole(FEATURES, settings=Settings(gpu=gpu) if gpu else Settings())
-    for text in ("eager mode", "the mask keeps 153,600", ":taken=", "fft_r2c has no rule"):
+    for text in ("eager mode", "the mask selects 153,600", ":taken=", "fft_r2c has no cost rule"):
         assert text in report.assumed
     assert report.line("torch.fft.rfft")["seconds"] > 0
     # The peak is in the dropout, whose mask has bytes on a card, and floats on a processor.

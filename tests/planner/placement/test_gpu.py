@@ -183,7 +183,7 @@ def test_the_report_says_whether_it_pays_and_where_the_figures_come_from(tmp_pat
     assert figures["counts"]["gpu"] >= 2
     assert "gpu:" not in without.to_text()
     small = explained(tmp_path, {"card": "h100"}, "print(sum(matrix(1, 9, 9)))").to_text()
-    assert "unused, as no step would gain; it does not pay" in small
+    assert "unused, because no step would be faster; it does not pay" in small
 
 
 def test_a_profile_can_describe_any_card(tmp_path):

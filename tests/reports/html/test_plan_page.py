@@ -80,8 +80,8 @@ def test_strings_stay_text(visit):
 def test_what_is_unknown_is_not_shown_as_a_total(visit):
     text = "X = rand(rows=1e5, cols=50)\nwhile (sum(X) > 1) X = X / 2\n"
     page = visit(page_of(text + "print(cumsum(table(X[, 1], X[, 2])))"))
-    expect(page.locator("#figures")).to_contain_text("per trip of the loop at line 2")
-    expect(page.locator(".item", has_text="2: while (sum(X)")).to_contain_text("/trip")
+    expect(page.locator("#figures")).to_contain_text("per iteration of the loop at line 2")
+    expect(page.locator(".item", has_text="2: while (sum(X)")).to_contain_text("/iter")
     expect(line(page, "table").locator(".of-time")).to_have_text("?")
     page.locator("#notes").get_by_role("button", name="line 3").first.click()
     expect(line(page, "table")).to_have_attribute("aria-selected", "true")

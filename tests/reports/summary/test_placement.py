@@ -44,7 +44,7 @@ def test_the_default_report_says_where_and_why():
     assert "cluster: 4 workers, each with 16 threads and 512 GB; " in text
     assert re.search(r"H = tanh\(X\) +1 .*1\.0 TB on workers +on 4 workers \(chkpoint\)", text)
     assert re.search(r"q = .* 20 .*on 4 workers \(mapmmchain\)", text)
-    assert re.search(r"placed +line 5: on 4 workers, as it needs 1\.0 TB and the budget", text)
+    assert re.search(r"placed +line 5: on 4 workers, because it needs 1\.0 TB and the budget", text)
     assert "line 6: on" not in text
 
 
@@ -153,6 +153,6 @@ def test_a_long_parfor_is_foreseen_on_the_workers():
     text = """X = rand(rows=1500, cols=1500)\nR = matrix(0, 400, 1)
 parfor (i in 1:400) R[i, 1] = max((X + i) %*% X)\nprint(sum(R))"""
     there, here = program(text).explain(), program(text, execution="local").explain()
-    assert "line 3: on 4 workers, as that is faster; 256 tasks, moves 90 MB" in str(there)
+    assert "line 3: on 4 workers, because that is faster; 256 tasks, moves 90 MB" in str(there)
     assert there.seconds < here.seconds / 3
     assert "unused" in str(program(text.replace("400", "2")).explain())

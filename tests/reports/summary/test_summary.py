@@ -134,7 +134,7 @@ def test_the_gain_of_fusion_follows_the_assumed_trips():
 
 def test_a_function_that_is_called_in_an_open_loop_and_before_it():
     text = SETTLING.replace("CALLS", "for (i in 1:3) v = f(v)")
-    assert " 3 + 1/trip " in report(text)
+    assert " 3 + 1/iter " in report(text)
     assert sum("fusion: exp(-z)" in x for x in notes(text, "changed")) == 1
 
 

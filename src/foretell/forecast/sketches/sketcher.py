@@ -71,7 +71,7 @@ class Sketcher:
         if operands and (listed := list_result(op, operands)):
             return listed
         if not _are_of_the_right_kinds(hop, operands):
-            self.unknowns[hop.span, f"what follows {hop.span.text()}, which looks set to fail"] = (
+            self.unknowns[hop.span, f"what follows {hop.span.text()}, which will probably fail"] = (
                 None
             )
             return NOTED
@@ -164,8 +164,8 @@ class Sketcher:
             segment = segment_of(_with_infos(hop, [x.info for x in operands]), info, self.trips)
             if segment and segment.shape:
                 flag = f"--assume {self._given.place_of(hop.span)}:rows=N"
-                text = f"the trips share the array, so {hop.span.text()} is {segment.outline}"
-                self.notes[hop.span, f"{text}; {flag} settles it"] = None
+                text = f"each iteration gets an equal slice, so {hop.span.text()} is {segment.outline}"
+                self.notes[hop.span, f"{text}; set it with {flag}"] = None
                 return Sketch(segment)
         return _like_its_operands(hop, operands, info)
 
@@ -212,7 +212,7 @@ class Sketcher:
         sides = {"rows": info.rows, "cols": info.cols}
         flags = " ".join(f"--assume {place}:{k}=N" for k, x in sides.items() if x.high is None)
         is_nameable = place[0] != "_" and info.kind is not Kind.LIST
-        hint = f"; {flags} settles it" * is_nameable
+        hint = f"; set it with {flags}" * is_nameable
         path = operands[0].value if hop.op == "read" else None
         if isinstance(path, str) and "://" not in path and not os.path.exists(path):
             hint = f", as there is no file {path}{hint}"

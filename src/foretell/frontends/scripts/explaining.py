@@ -30,7 +30,7 @@ _USUAL_TIME_LIMIT = 10.0
 _OWN_SETTINGS = ("machine", "threads", "memory", "gpu", "gpu_memory")
 _SUBJECTS = {
     "trips": "loop",
-    "taken": "test on data that is not there",
+    "taken": "condition that depends on the data",
     "rows": "size that depends on the data",
 }
 
@@ -154,7 +154,7 @@ def _plan(
     if answer.usage_error is not None:
         raise UsageError(answer.usage_error)
     for unmatched in answer.unmatched:
-        subject = _SUBJECTS.get(unmatched.key, "thing that a dry run assumes")
+        subject = _SUBJECTS.get(unmatched.key, "assumption of the dry run")
         raise UsageError(f"--assume {unmatched} matches no {subject}")
     forecast = _for_other_machines(answer.forecast, settings, machine)
     if options.analyze:
@@ -210,7 +210,7 @@ def _for_other_machines(
 ) -> ExternalForecast:
     if settings.machine is None and machine.threads <= Settings().thread_count:
         return forecast
-    text = "what was timed here is scaled by the speed of one core, and gains nothing from more"
+    text = "times measured on this machine are scaled by single-core speed, not by core count"
     return forecast._replace(assumptions=[*forecast.assumptions, Note(None, text)])
 
 

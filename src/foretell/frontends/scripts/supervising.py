@@ -96,7 +96,7 @@ class _Watch:
             is_too_large = resident > at_start + self._beat.library_bytes + 2 * MOST_BYTES
             is_silent = now - max(self._heard_at, looked_at) > _SILENT_SECONDS
             if now - started > job.time_limit + _SECONDS_FOR_IMPORTS:
-                return self._stopped(self._place()[0], "its imports did not end")
+                return self._stopped(self._place()[0], "its imports did not finish")
             if not (is_too_large or is_silent):
                 continue
             (place, is_importing), looked_at = self._place(), now
@@ -106,7 +106,7 @@ class _Watch:
                 return place
             elif is_too_large:
                 return self._stopped(
-                    place, f"one call took {memory(resident)}, which is more than a dry run may"
+                    place, f"one call took {memory(resident)}, which is more than a dry run may use"
                 )
             elif self.seconds_used > job.time_limit + _SECONDS_TO_SUM_UP:
                 reason = f"one call was still computing after {duration(self.seconds_used)}"

@@ -12,7 +12,7 @@ _KINDS = {
     "temporary": "scratch",
     "persistent": "persistent",
     "copy": "copy",
-    "carried": "previous trip",
+    "carried": "previous iteration",
 }
 
 

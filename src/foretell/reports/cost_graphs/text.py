@@ -271,7 +271,7 @@ def _assumptions(analysis: Analysis) -> Iterable[str]:
         )
     else:
         in_loops = (
-            ", which in a loop is one trip from TensorFlow, and all from foretell"
+            ", which in a loop covers one iteration in a file from TensorFlow, and all in one from foretell"
             * figures.has_cycle
         )
         yield f"times are compute_cost{in_loops}"

@@ -27,6 +27,7 @@ from foretell.reports.layout import (
 )
 from foretell.reports.places import label_of, name_of
 from foretell.reports.summary.lines import is_far_off
+from foretell.reports.summary.python_wording import with_keywords
 from foretell.reports.totals import Totals
 from foretell.reports.units import counted, duration, memory, outline, printable
 
@@ -72,6 +73,7 @@ class Contents:
     @property
     def remarks(self) -> Remarks:
         def remark(place: Place | None, text: str, gain: str = "") -> Remark:
+            text = with_keywords(text) if self.forecast.is_call else text
             return Remark(self.place_name(place), text, [place], gain)
 
         return {
@@ -113,7 +115,7 @@ class Contents:
         }
         if line.is_forecast:
             _, runs, at_most, per_trip = line.counted
-            row["runs"] = "≤ " * at_most + f"{runs:,.0f}" + "/trip" * per_trip
+            row["runs"] = "≤ " * at_most + f"{runs:,.0f}" + "/iter" * per_trip
         if line.operations:
             mark = _MARKS.get(line.basis or Basis.MODELLED, "")
             row["time"] = "?" if line.seconds is None else mark + duration(line.seconds)
@@ -161,7 +163,7 @@ class Contents:
             place = self.place_name(line.place)
             for operation in line.operations.values():
                 if operation.seconds is None:
-                    yield Remark(place, f"{operation.name} has no price")
+                    yield Remark(place, f"{operation.name} has no cost rule")
             if line.counted.per_trip:
-                yield Remark(place, "it lies in a loop of unknown length")
+                yield Remark(place, "it is in a loop of unknown length")
         yield Remark("", "a part of it is unknown")

@@ -99,7 +99,7 @@ def _figures(analysis: Analysis, budget: float | None) -> Iterator[Json]:
 
 def _notes(analysis: Analysis) -> Iterator[tuple[str, str]]:
     if analysis.structure.cycles:
-        once = ", and the file holds no trip counts" * (not analysis.costs_are_recorded)
+        once = ", and the file holds no iteration counts" * (not analysis.costs_are_recorded)
         yield "loops", f"a loop's body does not lead to its exit on the critical path{once}"
     if guessed := sum(node.inaccurate for node in analysis.nodes):
         yield "assumed", f"the cost of {counted(guessed, 'node')} is marked as inaccurate"

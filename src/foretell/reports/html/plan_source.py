@@ -91,6 +91,6 @@ class Listing:
             return {"time": table.taken_in(Place(key.source.name, key.line))}
         cells: Json = dict(table.row(line))
         if line.has("per_trip") and cells["time"] and line.seconds and not line.runs_outside:
-            cells["time"] = f"{duration(line.seconds)}/trip"  # a narrow page hides the runs
+            cells["time"] = f"{duration(line.seconds)}/iter"  # a narrow page hides the runs
         is_missed = cells.get("actual", "").startswith(MISSED)
         return cells | {"seconds": line.seconds, "weight": table.weight(line), "missed": is_missed}

@@ -57,7 +57,7 @@ def worded(lesson: Assumption, profiles: Sequence[Profile], source: str) -> str:
         seen = [getattr(x.shapes[place], lesson.key) for x in profiles if place in x.shapes]
     if all(x == lesson.value for x in seen):
         return f"{said}, as in {source}"
-    return f"{said}, after {' and '.join(f'{x:,.0f}' for x in seen)} in {source}"
+    return f"{said}, judging by {' and '.join(f'{x:,.0f}' for x in seen)} in {source}"
 
 
 def _seconds_within(span: Span, made: Corrected) -> float:
@@ -80,7 +80,7 @@ def _on_lines(made: Corrected, source: str) -> Iterator[tuple[Span, str]]:
     followed = sum(x.seconds for x in made.times.values()) - extrapolated
     if total and extrapolated > _NOTABLE_SHARE * total and costliest:
         share = f"{extrapolated / total:.0%} of the time"
-        text = f"the plan cannot tell the work of such lines, so {share}"
+        text = f"the work of lines like this depends on the data, so {share}"
         yield costliest.get(True) or costliest[False], f"{text} is extrapolated from {source}"
     if made.is_peak_extrapolated:
         yield (
@@ -90,6 +90,6 @@ def _on_lines(made: Corrected, source: str) -> Iterator[tuple[Span, str]]:
     if total and followed > _NOTABLE_SHARE * total and made.modelled_seconds and False in costliest:
         factor = followed / made.modelled_seconds
         if not 1 / _NOTABLE_FACTOR < factor < _NOTABLE_FACTOR:
-            times = f"{duration(followed)}, and not {duration(made.modelled_seconds)}"
-            text = f"by the times in {source}, this line and others take {times}"
+            times = f"{duration(followed)} instead of {duration(made.modelled_seconds)}"
+            text = f"judging by the times in {source}, this line and others take {times}"
             yield costliest[False], text

@@ -163,4 +163,4 @@ def _qualified(change: Change, forecast: Forecast) -> Change:
     places = (x for span in compiled for x in (span, *[call for _, call in span.calls]))
     if any(x.source is loop.source and loop.start <= x.start < loop.end for x in places):
         return change
-    return change._replace(after=f"{change.after}, only if it outlasts the forecast")
+    return change._replace(after=f"{change.after}, only if the loop runs longer than forecast")

@@ -26,7 +26,7 @@ def gpu_description(summary: Summary) -> str | None:
         return None
     card = f"gpu: {printable(gpu.name)} ({_ORIGINS.get(gpu.origin, 'as the profile describes it')})"
     if not (peak := summary.forecast.gpu_peak_bytes):
-        return f"{card}; unused, as no step would gain; {_verdict(summary)}"
+        return f"{card}; unused, because no step would be faster; {_verdict(summary)}"
     held = f"{memory(peak)} at peak (budget {memory(gpu.room())})"
     return f"{card}; {held}, {memory(moved_to_and_from_gpu(summary))} moved; {_verdict(summary)}"
 

@@ -21,6 +21,7 @@ from foretell.reports.summary.contents import Summary
 from foretell.reports.summary.jit_call import JitCall, UncapturedLoop
 from foretell.reports.summary.lines import Line, Operation, Verdict
 from foretell.reports.summary.wording import place_name
+from foretell.reports.units import counted
 from foretell.runtime.instructions import CodeBlock, Instruction
 
 _LIBRARIES = {Pace.BLAS: "BLAS", Pace.LAPACK: "LAPACK", Pace.FOURIER: "FFT"}
@@ -174,13 +175,13 @@ class _Judge:
             if is_sparse or not (step.fusion or native_cost(self._summary.machine, *_infos(step))):
                 span = step.origin.span
                 cause = (
-                    "takes a sparse array" if is_sparse else "has no native form for such arrays"
+                    "takes a sparse array" if is_sparse else "cannot be compiled for such arrays"
                 )
                 return f"{span.text()} at {place_name(span, self._summary.main)} {cause}"
         if loop.native is not None:
-            return "it is compiled only once its trips have shown that to pay"
+            return "it is compiled only after it has run long enough to repay the compile time"
         if any(x.fusion for x in _instructions(loop)):
-            return "its arrays are too large, and run as kernels"
+            return "its arrays are large, so it runs as separate kernels"
         return "it would take too long to compile, or the settings forbid it"
 
 
@@ -190,12 +191,12 @@ def _trips(
     """Those of one run, and the words for them."""
     known = [x.loop.trips for x in counts]
     if any(x.times is None for x in known):
-        return None, "? trips"
+        return None, "? iterations"
     total = sum(x.runs * (x.loop.trips.times or 0) for x in counts) + sum(x.trips for x in others)
     lengths = {x.times for x in known} | {x.trips / x.runs for x in others if x.runs}
     trips = total / runs if runs else 0.0
     is_average = len(lengths) > 1 or any(x.is_average for x in known)
-    text = f"{'≤ ' * any(x.is_limit for x in known)}{trips:,.0f} trip{'s' * (round(trips) != 1)}"
+    text = f"{'≤ ' * any(x.is_limit for x in known)}{counted(round(trips), 'iteration')}"
     return trips, text + " on average" * is_average
 
 

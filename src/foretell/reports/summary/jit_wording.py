@@ -85,7 +85,7 @@ def _by_line(steps: Sequence[PythonStep]) -> list[Note]:
 def _with_a_hint(note: Note, summary: Summary) -> Note:
     span, text = note
     key = "trips=N" if text.startswith(AT_ITS_LIMIT) else "taken=SHARE" * (text == COSTLIER_BRANCH)
-    hint = f"; --assume {place_of(span, summary.main)}:{key} settles it" * bool(key)
+    hint = f"; set it with --assume {place_of(span, summary.main)}:{key}" * bool(key)
     return span, with_keywords(text + hint)
 
 
@@ -93,5 +93,5 @@ def _memory_notes(summary: Summary, call: JitCall) -> Iterator[Note]:
     forecast = summary.forecast
     total = call.listed_bytes + sum(array.bytes for array in forecast.alive_at_peak)
     if call.copied and total >= _LEAST_BYTES_NAMED:
-        text = f"the plan may fail midway, so it changes a copy of {', '.join(call.copied)}"
+        text = f"the plan may fail midway, so it works on a copy of {', '.join(call.copied)}"
         yield forecast.plan.main.span, text

@@ -11,7 +11,7 @@ from foretell.reports.summary.site_wording import site_summaries
 from foretell.reports.units import counted, memory
 from foretell.runtime.placement import Home, Placement, Reason
 
-_AT_SITES = {Reason.INPUT: "its input lies there", Reason.NO_FORM: "the sites cannot run it"}
+_AT_SITES = {Reason.INPUT: "its input is there", Reason.NO_FORM: "the sites cannot run it"}
 
 
 def homes_of(summary: Summary) -> set[Home]:
@@ -45,7 +45,7 @@ def store_description(summary: Summary) -> str | None:
     cluster, (moved, tasks) = summary.machine.cluster, moved_and_tasks(summary)
     is_used = bool(homes_of(summary) - {Home.GPU, Home.SITES})
     per_trip = any(x.has("per_trip") and x.tasks for x in summary.lines)
-    work = counted(round(tasks), "task") + " (counting one trip of an open loop)" * per_trip
+    work = counted(round(tasks), "task") + " (counting one iteration of an unbounded loop)" * per_trip
     if cluster is None:
         return f"disk: {work}, {memory(moved)} read and written" if is_used else None
     size = (
@@ -53,7 +53,7 @@ def store_description(summary: Summary) -> str | None:
         f"{counted(cluster.threads, 'thread')} and {memory(cluster.memory)}"
     )
     if not is_used:
-        return f"{size}; unused, as no step would gain"
+        return f"{size}; unused, because no step would be faster"
     return f"{size}; {work}, {memory(moved)} over the network"
 
 
@@ -78,7 +78,7 @@ def _note(line: Line, placement: Placement, machine: Machine) -> str:
         f"moves {memory(line.moved_bytes)}" * bool(line.moved_bytes),
     ]
     cost = ", ".join(filter(None, figures))
-    return f"{where}, as {_reason(placement, machine)}" + f"; {cost}" * bool(cost)
+    return f"{where}, because {_reason(placement, machine)}" + f"; {cost}" * bool(cost)
 
 
 def _reason(placement: Placement, machine: Machine) -> str:
@@ -88,11 +88,11 @@ def _reason(placement: Placement, machine: Machine) -> str:
         return _AT_SITES[placement.reason]
     return {
         Reason.PRIVACY: "its rows may not leave them",
-        Reason.FORCED: "the mode is forced",
+        Reason.FORCED: "the settings force it",
         Reason.MEMORY: "other steps need the memory",
         Reason.INPUT: "its input is in blocks",
         Reason.COST: "that is faster",
-        Reason.NO_FORM: "it cannot run on blocks",
-        Reason.NO_GPU_FORM: "it has no form on the GPU",
+        Reason.NO_FORM: "it cannot run in blocks",
+        Reason.NO_GPU_FORM: "it cannot run on the GPU",
         Reason.GPU_MEMORY: f"it would need {memory(placement.gpu_bytes)} on the GPU",
     }[placement.reason]

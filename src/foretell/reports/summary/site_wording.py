@@ -48,13 +48,13 @@ def site_summaries(summary: Summary) -> list[SiteSummary]:
 def site_lines(summary: Summary) -> Iterable[str]:
     sites = site_summaries(summary)
     for expected, measured, data_sets, per_trip in sites:
-        note = " (counting one trip of an open loop)" * per_trip
+        note = " (counting one iteration of an unbounded loop)" * per_trip
         names = ", ".join(f"{printable(x.data_set)} ({level_name(x)})" for x in data_sets)
         yield f"site {expected.site}: {_figures(expected)}{note}" + f"; {names}" * bool(names)
         if measured is not None:
             yield f"  measured: {_figures(measured)}"
     if summary.actual is None and any(y.min_rows > 1 for x in sites for y in x.data_sets):
-        yield "a site will refuse an aggregate in which too few rows weigh; only the run can tell"
+        yield "a site refuses an aggregate to which too few rows contribute; only the run can tell"
 
 
 def _figures(traffic: Traffic) -> str:

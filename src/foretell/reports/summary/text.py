@@ -60,7 +60,7 @@ def _headlines(summary: Summary) -> list[str]:
             measured += " (of the whole process so far)"
         measured += measured_on_gpu(summary) + reuse_total(summary)
         if summary.left_to_python:
-            measured += "; the executor stood in for NumPy, and takes longer for small steps"
+            measured += "; NumPy's lines were timed in foretell, which is slower on small steps"
         until = ""
         if actual.failure is not None:
             place = failure_place(actual.failure, summary.main)

@@ -79,7 +79,7 @@ def _in_terms(summary: Summary, steps: Collection[Step], start: float = 0.0) -> 
     loops = sorted(filter(None, by_loop), key=by_loop.__getitem__, reverse=True)
     terms = [duration(by_loop[None])] * (by_loop[None] >= _LEAST_SECONDS_OF_A_TERM)
     terms += [
-        f"{duration(by_loop[loop])} per trip of the loop at {place_name(loop, summary.main)}"
+        f"{duration(by_loop[loop])} per iteration of the loop at {place_name(loop, summary.main)}"
         for loop in loops[:2]
     ]
     is_open = summary.is_partial or any(step.seconds is None for step in steps)
@@ -106,9 +106,9 @@ def _runs_text(line: Line, runs: float) -> str:
         return f"{runs:,.0f}"
     outside = line.runs_outside
     return (
-        f"{outside:,.0f} + {runs - outside:,.0f}/trip"
+        f"{outside:,.0f} + {runs - outside:,.0f}/iter"
         if 0 < outside < runs
-        else f"{runs:,.0f}/trip"
+        else f"{runs:,.0f}/iter"
     )
 
 
@@ -169,7 +169,7 @@ class Rows:
     def row(self, line: Line) -> dict[str, str]:
         largest, runs = line.largest, line.runs
         is_limit = line.has("at_most") and not (line.verdict and line.verdict.is_loop)
-        per_trip = "/trip" * line.has("per_trip")
+        per_trip = "/iter" * line.has("per_trip")
         row = {
             "line": line_label(line.source, line.number, self._summary.main),
             "code": "  " * len(line.heads if line.verdict else ())

@@ -25,7 +25,7 @@ def on_dtypes(forecast: ExternalForecast) -> Iterator[Advice]:
     if saved > max(_LEAST_SHARE * forecast.peak.bytes, _LEAST_BYTES_WORTH_HALVING / 2):
         narrow = " and ".join(dict.fromkeys(_WIDE[x.dtype] for x in wide))
         after = memory(forecast.peak.bytes - saved)
-        text = f"{narrow}, if about 7 digits are enough, would bring the peak to {after}"
+        text = f"if about 7 digits are enough, {narrow} would lower the peak to {after}"
         yield Advice(wide[0].place, "dtype", text, bytes_saved=saved)
 
 
@@ -54,7 +54,7 @@ def on_jit(run: Run, compiling: Compiling, forecast: ExternalForecast) -> Iterat
         others = [x for at, x in forecast.line_peaks.items() if at not in places]
         peak = max([held + compiled.bytes, *others]) + run.machine.kernel_compiler.bytes
         cost = f"about {duration(total - saved)} and {memory(peak)}"
-        text = f"with @ft.jit on {code.co_name}(), it would take {cost}"
+        text = f"with @ft.jit on {code.co_name}(), the script would take {cost}"
         place = Place(code.co_filename, code.co_firstlineno)
         yield Advice(place, "jit", text, saved, max(0.0, forecast.peak.bytes - peak))
 

@@ -43,7 +43,7 @@ _OF_FALSE_VALUES = (
     ValueError,
     SystemExit,
 )
-_OF_ABSENT_VALUES = ("Hollow", "no cells")
+_OF_ABSENT_VALUES = ("Hollow", "no values")
 
 
 class Child:
@@ -127,7 +127,7 @@ class Child:
         if run.bytes_to_spare() < -_MOST_BYTES_OVER and run.importing_since is None:
             size = memory(run.memory.process.resident())
             run.stop(
-                f"its Python objects and small arrays took {size}, which is more than a dry run may"
+                f"its Python objects and small arrays took {size}, which is more than a dry run may use"
             )
         run.keep_within_limits()
         if used - self._answered_at > _SECONDS_BETWEEN_ANSWERS and not run.ledger.is_paused:

@@ -35,10 +35,10 @@ def forecast_of(run: Run, before: Startup, stop: Stop | None, *, is_call: bool) 
     seconds = _seconds(run, waited := run.share_waited())
     if waited > _SHARE_WAITED_IF_BUSY:
         run.assume(
-            "busy", "this machine was busy, so the times are rougher than usual", Place("", 0)
+            "busy", "this machine was busy, so the times are less accurate than usual", Place("", 0)
         )
     for path in run.writes.shortened:
-        text = f"{path} was too large to copy, so all but its start read as zeros"
+        text = f"{path} was too large to copy, so the dry run read zeros after its start"
         run.assume(path, text, Place("", 0))
     importing = sum(seconds[x.index] for x in ledger.entries[1:] if x.statement.is_import)
     startup = before.seconds + importing * _SHARE_TO_UNLOAD * (not is_call)

@@ -59,7 +59,7 @@ const perTrip = gathered(nodes.per_trip ?? []);
 function forecastText(seconds, count, unknownCount, perTripCount) {
   if (unknownCount) return "?";
   if (!perTripCount) return duration(seconds);
-  return perTripCount === count ? `${duration(seconds)}/trip` : `≥ ${duration(seconds)}`;
+  return perTripCount === count ? `${duration(seconds)}/iter` : `≥ ${duration(seconds)}`;
 }
 
 const measuredText = (seconds) => (seconds ? duration(seconds) : "–");

@@ -95,7 +95,7 @@ class Libraries:
             is_reading = any(x in call.name.lower() for x in ("read", "load"))
             if is_reading and stood_in and stood_in & {*map(os.path.abspath, paths)}:
                 run.stop(
-                    "it reads back a file that it wrote, of which the dry run has only a stand-in"
+                    "it reads back a file that it wrote, and the dry run did not write it at full size"
                 )
             if any(table_for(call, x) for x in paths):
                 return True
@@ -159,7 +159,7 @@ class Libraries:
             if any(type(x) is Hollow and x.nbytes > run.largest_real for x in absent.leaves()):
                 run.assume(
                     "drawn",
-                    "a large array is drawn as quickly, and in as little memory, as a small one",
+                    "plotting a large array takes no more time or memory than plotting a small one",
                 )
             small = following.outcomes.sampler.small(frozen(absent))
         return small.run()

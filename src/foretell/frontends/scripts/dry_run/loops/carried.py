@@ -103,7 +103,7 @@ def _fill(run: Run, variable: Variable, count: int) -> None:
     each = sum(sizes[1:]) / len(sizes[1:]) if len(sizes) > 1 else sizes[0]
     if not isinstance(container, list | deque):
         each += _BYTES_FOR_A_KEY
-        run.assume("keys", f"{variable.path} holds only the keys of the trips that were followed")
+        run.assume("keys", f"{variable.path} holds only the keys from the sampled iterations")
     elif len(container) + count > _MOST_ITEMS_ADDED:
         run.stop(
             f"the list {variable.path} would grow to {len(container) + count:,} items or more, "

@@ -237,31 +237,31 @@ class Loop:
     def _note(self, has_skipped: bool) -> None:
         run, ledger, place = self._run, self._run.ledger, self._statement.place
         inside = [x for x in ledger.run_since(self._totals) if x.index != self.index]
-        remedy = f"--assume {run.as_typed(place)}:trips=N"
+        remedy = f"set it with --assume {run.as_typed(place)}:trips=N"
         ledger.irregular_steps += 1
         if self._is_open and self._usual is not None:
             ledger.add(-ledger.added_since(self._totals))
             self._trips.charge(self._usual.for_trips(1))
             run.has_false_values = True
-            run.unknown[place] = f"how many trips this loop makes; settle it with {remedy}"
+            run.unknown[place] = f"the number of iterations of this loop; {remedy}"
             for entry in inside:
                 entry.per_trip = True
             return
         count = min(self._end or math.inf, self._trips.started)
-        followed = f", of which {self._trips.followed:,} were followed" * has_skipped
         ending = self.limits.get(-1 if self._ending_test is None else self._ending_test)
         others = [x for x in self._exits if x != self._ending_test]
         if self._is_given:
-            text = f"the loop makes {count:,} trips, as given"
+            text = f"the loop runs {count:,} iterations, as given"
         elif ending is not None and ending.is_estimated:
             run.has_guessed_sizes = True
-            text = f"the loop makes {count:,} trips, by typical values (or use {remedy})"
+            text = f"the loop runs {count:,} iterations, judging by sample values; {remedy}"
         elif others:
             seconds = ledger.added_since(self._totals)[0].sum()
             ledger.doubtful_seconds = self._doubt + seconds * (1 - _SHARE_OF_A_LIMIT_CERTAIN)
             for entry in inside:
                 entry.at_most = True
-            text = f"the loop runs to its limit of {count:,} trips (or use {remedy})"
+            text = f"the loop runs to its limit of {count:,} iterations; {remedy}"
         else:
-            text = f"the loop's {count:,} trips go on as those seen"
-        run.assume("trips", text + followed, place)
+            sampled = self._trips.followed
+            text = f"all {count:,} iterations of the loop behave like the {sampled:,} sampled"
+        run.assume("trips", text, place)

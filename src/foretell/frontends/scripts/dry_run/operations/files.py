@@ -93,7 +93,7 @@ class Files:
 
     def _mapped(self, outline: Outline) -> Outcome:
         """Its pages become resident as they are read."""
-        self._run.assume("map", "a mapped file counts as memory once it is read or written")
+        self._run.assume("map", "a memory-mapped file counts as memory once it is read or written")
         return Outcome(NewArray(outline, 0.0, is_mapped=True), 0.0)
 
     def _read(self, outline: Outline, seconds_for_a_byte: float = 0.0) -> Outcome:

@@ -47,7 +47,7 @@ class Following:
             except (NoStandInsError, OSError):
                 raise
             except Exception as error:  # it is not the script's, whose handlers must not get it
-                run.stop(f"the dry run cannot follow {call.name} ({type(error).__name__}: {error})")
+                run.stop(f"the dry run does not support {call.name} ({type(error).__name__}: {error})")
             return mapped(_made_real, result) if run.hooks.is_plain else result
 
     def twin_of(self, value: Any) -> Any:
@@ -89,7 +89,7 @@ class Following:
 
     def real_array(self, value: Absent) -> Any:
         if type(value) is not Hollow or value.nbytes > self._run.largest_real:
-            self._run.stop("a library needs the cells of a large array, and the dry run has none")
+            self._run.stop("a library needs the values of a large array, and the dry run has none")
         with self._run.own_work():
             self._run.has_false_values = True
             return cells.filled(value.cells, value.shape)

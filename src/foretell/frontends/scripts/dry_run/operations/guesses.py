@@ -30,26 +30,26 @@ class Guesses:
             self._owed[ledger.current] += share
             answer = self._owed[ledger.current] >= 1
             self._owed[ledger.current] -= answer
-            run.assume("taken", f"the test is true in {share:.0%} of its runs, as given")
+            run.assume("taken", f"the condition is true in {share:.0%} of its runs, as given")
         elif wanted is not None:
             answer = wanted
         else:
             answer = bool(value.typical_value)
             remedy = f"--assume {run.as_typed(run.place)}:taken=SHARE"
-            run.assume("taken", f"the test goes by typical values (or use {remedy})")
+            run.assume("taken", f"the condition is decided by sample values; set it with {remedy}")
         ledger.resume()
         return answer
 
     def count(self, value: Hollow) -> int:
         guess = int(value.typical_value)
-        return self._length(guess, "a count or a position that depends on the data is {:,}")
+        return self._length(guess, "a count or an index that depends on the data is {:,}")
 
     def kept_by(self, mask: Any) -> int:
         if type(mask) is not Hollow:
             return int(np.count_nonzero(mask))
         size = prod(mask.shape)
         guess = cells.true_count(mask.cells, size)
-        return min(size, self._length(guess, f"the mask keeps {{:,}} of {size:,} cells"))
+        return min(size, self._length(guess, f"the mask selects {{:,}} of {size:,} elements"))
 
     def _length(self, guess: int, text: str) -> int:
         run = self._run
@@ -60,5 +60,5 @@ class Guesses:
             return int(given)
         run.has_guessed_sizes = True
         remedy = f"--assume {run.as_typed(run.place)}:rows=N"
-        run.assume("rows", f"{text.format(guess)}, by typical values (or use {remedy})")
+        run.assume("rows", f"{text.format(guess)}, judging by sample values; set it with {remedy}")
         return guess

@@ -41,7 +41,7 @@ def _is_asked_by_torch() -> bool:
 def refuse_cards(run: Run) -> None:
     def is_available(original: Any, *_: Any, **__: Any) -> bool:
         if run.is_own(sys._getframe(2).f_code.co_filename):
-            run.assume("gpu", f"there is no GPU (or use {_CHOICES})")
+            run.assume("gpu", f"there is no GPU; to add one, use {_CHOICES}")
         return False
 
     wrap(torch.cuda, "is_available", is_available)

@@ -112,7 +112,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         if is_meta or operator.namespace == "profiler":
             return operator(*replaced(_as_meta, args), **kwargs)
         if any(x.layout is not torch.strided or x.is_nested or x.is_quantized for x in operands):
-            self._run.stop("a dry run cannot follow sparse, nested or quantized tensors")
+            self._run.stop("a dry run does not support sparse, nested or quantized tensors")
         read = [*map(self._storages.of, operands)]
         on_card = self.to_card
         if on_card is None:

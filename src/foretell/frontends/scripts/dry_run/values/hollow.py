@@ -150,7 +150,7 @@ class Hollow(Absent):
         if name[:2] == "__" or not hasattr(self.__class__, name):
             raise AttributeError(f"'{self.__class__.__name__}' object has no attribute {name!r}")
         if not callable(getattr(self.__class__, name)):
-            raise AttributeError(f"an array with no cells has no {name!r}")
+            raise AttributeError(f"a large array has no values in a dry run, and so no {name!r}")
         if name == "item" and self._shape:
             return lambda *key: self[key if len(key) == self.ndim else (0,) * self.ndim].item()
         return partial(self.follower.follow, method(name), self)
