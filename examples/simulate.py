@@ -18,7 +18,7 @@ def advance(u, v):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--grid", type=int, default=64, help="cells along each side")
+    parser.add_argument("--grid", type=int, default=64, help="points along each side")
     parser.add_argument("--steps", type=int, default=400)
     options = parser.parse_args()
 

@@ -62,7 +62,7 @@ def test_agrees_with_numpy(function):
 
 
 def test_the_manual_lists_each_function():
-    manual = (Path(__file__).parents[3] / "docs" / "python.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "arrays.md").read_text(encoding="utf-8")
     table = manual.partition("| Kind | `np.` |")[2].partition("\n\n")[0]
     names = " ".join(re.findall("`(.*)`", table)).split()
     newer = {x for x in ("unstack", "cumulative_sum", "cumulative_prod") if not hasattr(np, x)}
