@@ -76,6 +76,24 @@ def test_categories_are_counted_in_a_sample_of_a_frame(tmp_path, towns):
     assert result_of(text, "rev", assume=["X:cols=777"]).max_cols == 777
 
 
+@pytest.mark.parametrize(
+    ("target", "others"),
+    [
+        ("F[, 2:3]", 1),
+        ('F[, "town"]', 0),
+        ("F[1:50, ]", 2),
+        ("rbind(F, F)", 2),
+        ("cbind(F[, 3], F[, 2])", 1),
+    ],
+)
+def test_an_encoding_finds_its_columns_by_name_in_a_part_of_a_file(target, others, tmp_path):
+    (tmp_path / "F.csv").write_text("i,town,k\n" + "".join(f"{x},t{x % 7},1\n" for x in range(99)))
+    text = f"""F = read("{tmp_path / "F.csv"}", data_type="frame", header=TRUE)
+    [X, M] = transformencode(target={target}, spec="{{dummycode: [town]}}")
+    print(cumsum(X))"""
+    assert result_of(text, "cumsum").max_cols == 7 + others
+
+
 def test_each_layer_of_a_list_of_weights_has_its_own_size():
     text = """W = list(matrix(1, 50, 50), matrix(1, 50, 50), matrix(1, 50, 900), matrix(1, 900, 2))
     for (epoch in 1:1000) {

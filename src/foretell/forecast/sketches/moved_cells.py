@@ -26,11 +26,33 @@ _LEAST_SHARE_SAMPLED = 0.1
 """Of an axis. A sample has too little of a shorter range to tell what that holds."""
 
 
+def column_names(op: str, operands: Sequence[Sketch]) -> tuple[str, ...] | None:
+    """Of a frame that `op` makes. An encoding needs them, as its specification names columns."""
+    from foretell.ops.frame_schema import default_names
+
+    names = operands[0].names if operands and operands[0].info.is_frame else None
+    if not names or [*names] == [*default_names(len(names))]:
+        return None
+    if op == "<index>":
+        chosen = _indexed(operands, 1)
+        return names[chosen.start : chosen.stop] if chosen else None
+    if op == "cbind" and all(x.names for x in operands):
+        return tuple(name for x in operands for name in x.names or ())
+    return names if op == "rbind" else None
+
+
 def _range(first: Sketch, last: Sketch, extent: int) -> range | None:
     if first.info.is_absent:
         return range(extent)
     start, stop = _position(first), _position(first if last.info.is_absent else last)
     return None if start is None or stop is None else range(start - 1, stop)
+
+
+def _indexed(operands: Sequence[Sketch], axis: int) -> range | None:
+    target, first, last = operands[0], operands[1 + 2 * axis], operands[2 + 2 * axis]
+    if target.names and first.value in target.names:
+        return range(at := target.names.index(first.value), at + 1)
+    return _range(first, last, extents(target)[axis])
 
 
 def _position(index: Sketch) -> int | None:
@@ -49,7 +71,7 @@ def _selected(operands: Sequence[Sketch], info: Info) -> Found | None:
         return None
     for axis, length in enumerate((info.max_rows, info.max_cols)):
         extent = extents(target)[axis]
-        chosen = _range(operands[1 + 2 * axis], operands[2 + 2 * axis], extent)
+        chosen = _indexed(operands, axis)
         if chosen is None or not _is_sampled_well(target, axis, chosen):
             # Any part may be meant, so the largest values stand for it.
             doubt, chosen = Doubt.GUESSED, range(extent)
@@ -112,7 +134,7 @@ def _are_labels(values: Any, sides: tuple[int, int]) -> bool:
 
 
 def _joined(axis: int, operands: Sequence[Sketch], info: Info) -> Found | None:
-    if not info.is_matrix or any(x.cells is None for x in operands):
+    if any(x.cells is None for x in operands):
         return None
     wanted, start, parts = positions((info.max_rows, info.max_cols)[axis]), 0, []
     for operand in operands:

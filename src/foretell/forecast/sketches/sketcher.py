@@ -16,6 +16,7 @@ from foretell.forecast.sketches.cells import found_cells
 from foretell.forecast.sketches.data_sizes import sized_by_data, with_skew
 from foretell.forecast.sketches.files import Files
 from foretell.forecast.sketches.lists import list_result, unwrapped
+from foretell.forecast.sketches.moved_cells import column_names
 from foretell.forecast.sketches.scalars import scalar_result
 from foretell.forecast.sketches.sketch import (
     NOTED,
@@ -97,8 +98,8 @@ class Sketcher:
         if made.cells is None and made.info.shape and not made.info.is_array:
             if found := found_cells(op, operands, made.info, hop.span.focus):
                 made = replace(made, cells=found[0], doubt=found[1])
-            if made.info.is_frame and op == "<index>" and operands[3].info.is_absent:
-                made = replace(made, names=operands[0].names)
+            if made.info.is_frame and made.names is None:
+                made = replace(made, names=column_names(op, operands))
         return made
 
     def _like_before(self, hop: Hop, operands: Sequence[Sketch], made: Sketch) -> Sketch:
