@@ -72,6 +72,11 @@ def test_advice_on_a_slow_format(tmp_path):
     assert "of the time is parsing; as .npy the read would take" in advice
 
 
+def test_a_slow_product_brings_no_advice_to_fuse_the_small_steps_on_its_line():
+    text = "X = rand(rows=1e7, cols=100)\nprint(toString(exp(t(X) %*% X / 7 - 1)))"
+    assert notes(text, "advice") == []
+
+
 def test_a_good_plan_gets_no_advice():
     assert notes("X = rand(rows=1e6, cols=50)\nfor (i in 1:99) print(sum(X * i))", "advice") == []
 

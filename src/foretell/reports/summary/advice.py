@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from foretell import catalog
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.forecast.program import Forecast
 from foretell.io.format_table import FORMATS
 from foretell.ir.info import constant
 from foretell.ir.spans import Source, Span
+from foretell.ops.fusion_roles import Cell, Reduce
 from foretell.reports.gains import OVER_BUDGET
 from foretell.reports.units import duration, memory
 from foretell.runtime.instructions import Instruction, Place
@@ -138,11 +140,8 @@ def _declined(forecast: Forecast, notable: float) -> Iterator[Advice]:
     unfused: defaultdict[tuple[Source, int], float] = defaultdict(float)
     for step in forecast.steps:
         span = step.instruction.origin.span
-        if (
-            step.instruction.fusion is None
-            and step.instruction.opcode != "read"
-            and not step.native
-        ):
+        operator = catalog.find_operator(step.instruction.opcode)
+        if operator and isinstance(operator.fusion, Cell | Reduce) and not step.native:
             unfused[span.source, span.line] += step.seconds or 0
     for firing in forecast.firings:
         if firing.declined and unfused.pop((firing.span.source, firing.span.line), 0) >= notable:
