@@ -21,7 +21,8 @@ compiled = ft.jit(warped_distance)  # the same as @ft.jit above the function
 a, b = np.random.default_rng(0).random((2, 600))
 print(compiled.explain(a, b), end="\n\n")
 
-for name, function in [("Python", warped_distance), ("first call", compiled), ("later", compiled)]:
+calls = {"Python": warped_distance} | {f"jit, call {number}": compiled for number in (1, 2, 3)}
+for name, function in calls.items():
     start = time.perf_counter()
     distance = function(a, b)
     print(f"{name}: {distance:.6f} in {1000 * (time.perf_counter() - start):.1f} ms")

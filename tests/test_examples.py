@@ -28,16 +28,32 @@ def shell(tmp_path):
     return run
 
 
-def command_for(name):
-    (command,) = [x for x in COMMANDS if name in x]
+def command_for(words):
+    (command,) = [x for x in COMMANDS if words in x]
     return command
 
 
-def test_the_simulation_is_forecast_as_the_readme_shows(shell):
-    report = shell(command_for("simulate.py"))
-    shown = re.search(r"at the peak, .*", (EXAMPLES.parent / "README.md").read_text())[0]
-    assert shown in report
-    assert shell("python examples/simulate.py --grid 8").startswith("step 0: mean")
+def test_the_forecasts_of_python_scripts_are_those_that_the_manual_tests():
+    manual = "".join(x.read_text() for x in (EXAMPLES.parent / "docs").glob("*.md"))
+    forecasts = [x for x in COMMANDS if re.match(r"foretell explain \S+\.py", x)]
+    assert len(forecasts) == 4
+    assert [x for x in forecasts if f"\n{x}\n" not in manual] == []
+
+
+def test_the_lean_simulation_gives_the_same_pattern(shell, tmp_path):
+    patterns = []
+    for name in ("simulate", "simulate_lean"):
+        assert shell(f"python examples/{name}.py --grid 8 --steps 50").startswith("step 0: mean")
+        patterns.append(np.load(tmp_path / "pattern.npy"))
+    assert patterns[0].max() > 0.01
+    np.testing.assert_allclose(*patterns, rtol=1e-4)
+
+
+def test_the_loops_are_compiled_and_give_the_same_distance(shell):
+    printed = shell(command_for("loops.py"))
+    assert printed.count("600 iterations, native") == 2
+    first, *others = re.findall(r": (\d+\.\d+) in ", printed)
+    assert others == [first] * 3
 
 
 def test_the_digits_are_learned_and_the_loss_is_fused(shell):
@@ -47,7 +63,7 @@ def test_the_digits_are_learned_and_the_loss_is_fused(shell):
 
 
 def test_a_job_is_sized_from_metadata_and_its_script_runs(shell, tmp_path):
-    request = shell(command_for("slurm"))
+    request = shell(command_for("batch_job"))
     assert 100 < int(re.search(r"--mem=(\d+)M", request)[1]) <= 64_000
     features = np.random.default_rng(0).random((500, 3))
     np.savetxt(
@@ -68,8 +84,12 @@ def test_the_slow_line_is_shown_and_mended(shell):
     assert "500 x 500" not in after
 
 
-def test_a_model_is_trained_on_a_messy_file_and_scores_new_rows(shell):
-    assert shell(command_for("train.dml")) == "trained on 200 flats, with 9 features\n"
+def test_a_model_is_sized_and_trained_on_a_messy_file_and_scores_new_rows(shell):
+    assert "#SBATCH --time=0:02:00" in shell(command_for("explain examples/messy_csv"))
+    assert (
+        shell(command_for("run examples/messy_csv/train"))
+        == "trained on 200 flats, with 9 features\n"
+    )
     assert shell(command_for("score.dml")) == "mean error 39.0 on a mean rent of 1153.0\n"
 
 

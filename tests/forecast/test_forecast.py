@@ -39,7 +39,10 @@ def test_peak_memory_follows_liveness(text, settings, gigabytes):
 
 def test_a_limit_is_a_stated_assumption():
     plan = plan_of(GIGABYTE + "i = 0\nwhile (i < 150 & sum(X) > 1) { X = X / 2; i += 1 }")
-    assert "assumed  line 3: the loop runs about 16 iterations, of at most 150; set it with assume=" in str(plan)
+    assert (
+        "assumed  line 3: the loop runs about 16 iterations, of at most 150; set it with assume="
+        in str(plan)
+    )
 
 
 @pytest.mark.parametrize(

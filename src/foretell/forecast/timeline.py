@@ -208,7 +208,9 @@ class Timeline:
         if tally is None:
             self._recursive.add(function.span)
             flag = f"--assume {self._place(function.span)}:depth=N"
-            self.unknowns[call.span, f"how deep {function.name} recurses; set it with {flag}"] = None
+            self.unknowns[call.span, f"how deep {function.name} recurses; set it with {flag}"] = (
+                None
+            )
             tally = Tally()
             tally.high, tally.is_complete = None, False
         return tally

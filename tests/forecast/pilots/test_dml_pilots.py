@@ -180,7 +180,9 @@ def test_a_program_samples_its_inputs_or_takes_smaller_ones():
     text = "if (nrow(F) != nrow(X) | ncol(G) != nrow(X)) stop('no')\n" + HALVING + "print(e)"
     X, G = np.ones((5000, 4)), scipy.sparse.eye_array(5000, format="csr")
     inputs = {"X": X, "F": pd.DataFrame({"a": ["x"] * 5000}), "G": G}
-    assert "7 iterations, as in the pilot" in str(ft.compile(text, inputs=inputs).explain(pilot=True))
+    assert "7 iterations, as in the pilot" in str(
+        ft.compile(text, inputs=inputs).explain(pilot=True)
+    )
     program = ft.compile(HALVING + "print(e)", inputs={"X": ft.placeholder((10**7, 4))})
     assert program.explain(pilot={"X": X}).peak_bytes > 3.2e8
     with pytest.raises(ft.UsageError, match="a pilot needs real data"):

@@ -189,7 +189,7 @@ def test_the_same_on_a_card():
 @pytest.mark.parametrize("gpu", [None, "h100"])
 def test_what_scripts_do_with_tensors(gpu):
     report = whole(FEATURES, settings=Settings(gpu=gpu) if gpu else Settings())
-    for text in ("eager mode", "the mask selects 153,600", ":taken=", "fft_r2c has no cost rule"):
+    for text in ("eager mode", "the mask selects 153,600", ":taken=", "fft_r2c has no cost model"):
         assert text in report.assumed
     assert report.line("torch.fft.rfft")["seconds"] > 0
     # The peak is in the dropout, whose mask has bytes on a card, and floats on a processor.

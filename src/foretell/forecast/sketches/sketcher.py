@@ -165,7 +165,9 @@ class Sketcher:
             segment = segment_of(_with_infos(hop, [x.info for x in operands]), info, self.trips)
             if segment and segment.shape:
                 flag = f"--assume {self._given.place_of(hop.span)}:rows=N"
-                text = f"each iteration gets an equal slice, so {hop.span.text()} is {segment.outline}"
+                text = (
+                    f"each iteration gets an equal slice, so {hop.span.text()} is {segment.outline}"
+                )
                 self.notes[hop.span, f"{text}; set it with {flag}"] = None
                 return Sketch(segment)
         return _like_its_operands(hop, operands, info)

@@ -106,7 +106,7 @@ class _Watch:
                 return place
             elif is_too_large:
                 return self._stopped(
-                    place, f"one call took {memory(resident)}, which is more than a dry run may use"
+                    place, f"one call took {memory(resident)}, which is over a dry run's limit"
                 )
             elif self.seconds_used > job.time_limit + _SECONDS_TO_SUM_UP:
                 reason = f"one call was still computing after {duration(self.seconds_used)}"

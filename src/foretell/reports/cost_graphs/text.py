@@ -271,7 +271,7 @@ def _assumptions(analysis: Analysis) -> Iterable[str]:
         )
     else:
         in_loops = (
-            ", which in a loop covers one iteration in a file from TensorFlow, and all in one from foretell"
+            ", which in a loop covers one iteration for TensorFlow, and all for foretell"
             * figures.has_cycle
         )
         yield f"times are compute_cost{in_loops}"

@@ -163,7 +163,7 @@ class Contents:
             place = self.place_name(line.place)
             for operation in line.operations.values():
                 if operation.seconds is None:
-                    yield Remark(place, f"{operation.name} has no cost rule")
+                    yield Remark(place, f"{operation.name} has no cost model")
             if line.counted.per_trip:
                 yield Remark(place, "it is in a loop of unknown length")
         yield Remark("", "a part of it is unknown")

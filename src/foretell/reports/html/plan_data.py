@@ -83,7 +83,8 @@ def plan_page(
                 "memory": "forecast",
                 "timeline": ("measured" if is_measured else "forecast")
                 + ", with all runs of an operator drawn as one"
-                + ", counting an unbounded loop once and leaving out unknown times" * (is_open and not is_measured),
+                + ", counting an unbounded loop once and leaving out unknown times"
+                * (is_open and not is_measured),
             },
         }
     )

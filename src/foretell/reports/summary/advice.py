@@ -57,7 +57,7 @@ def advice_for(forecast: Forecast, machine: Machine) -> list[Advice]:
 def _over_budget(forecast: Forecast, machine: Machine) -> Iterator[Advice]:
     peak, budget = forecast.peak_bytes, machine.budget()
     if peak is not None and peak > budget and forecast.peak_span is not None:
-        text = f"the peak of {memory(peak)} is reached here, and is over the budget of {memory(budget)}"
+        text = f"the peak of {memory(peak)} is here, and is over the budget of {memory(budget)}"
         there = [x for x in forecast.instructions if x.origin.span == forecast.peak_span]
         causes = [cause for x in there if (cause := _obstacle(x, machine))]
         yield Advice(OVER_BUDGET, forecast.peak_span, "; ".join([text, *causes[:1]]))

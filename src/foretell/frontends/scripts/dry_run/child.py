@@ -127,7 +127,7 @@ class Child:
         if run.bytes_to_spare() < -_MOST_BYTES_OVER and run.importing_since is None:
             size = memory(run.memory.process.resident())
             run.stop(
-                f"its Python objects and small arrays took {size}, which is more than a dry run may use"
+                f"its Python objects and small arrays took {size}, which is over a dry run's limit"
             )
         run.keep_within_limits()
         if used - self._answered_at > _SECONDS_BETWEEN_ANSWERS and not run.ledger.is_paused:

@@ -84,7 +84,9 @@ class Callees:
         top = module.partition(".")[0]
         name = getattr(function, "__name__", "") if top != "foretell" else ""
         if name == _PARALLEL.get(top):
-            self._run.stop(f"it runs in parallel through {name}; a dry run supports only pools of workers")
+            self._run.stop(
+                f"it runs in parallel through {name}; a dry run supports only pools of workers"
+            )
         if (pool := maker_for(self._run, top, name)) is not None:
             return pool
         if top in _PROGRESS_BARS:

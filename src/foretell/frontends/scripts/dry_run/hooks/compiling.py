@@ -163,7 +163,8 @@ class Compiling:
         function = self.hooked.get(jitted.__wrapped__, jitted.__wrapped__)
         if compiled is None:
             run.assume(
-                "jit", f"{jitted.__name__} cannot be forecast under jit, so it is counted as plain NumPy"
+                "jit",
+                f"{jitted.__name__} cannot be forecast under jit, so it is counted as plain NumPy",
             )
             return function(*args, **kwargs)
         memory.is_muted, doubt = True, ledger.doubtful_seconds

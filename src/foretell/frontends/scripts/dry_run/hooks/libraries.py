@@ -95,7 +95,7 @@ class Libraries:
             is_reading = any(x in call.name.lower() for x in ("read", "load"))
             if is_reading and stood_in and stood_in & {*map(os.path.abspath, paths)}:
                 run.stop(
-                    "it reads back a file that it wrote, and the dry run did not write it at full size"
+                    "it reads back a file that it wrote, which the dry run did not write in full"
                 )
             if any(table_for(call, x) for x in paths):
                 return True

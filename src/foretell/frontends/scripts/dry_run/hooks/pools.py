@@ -23,7 +23,9 @@ class Pool:
         self._workers = (
             cores if workers is None else cores + 1 + workers if workers < 0 else workers
         )
-        kind = "threads, in which only NumPy's work runs in parallel" if has_threads else "processes"
+        kind = (
+            "threads, in which only NumPy's work runs in parallel" if has_threads else "processes"
+        )
         text = f"tasks are shared evenly by {self._workers} {kind}, and their memory adds up"
         run.assume("pool", text)
 

@@ -47,7 +47,9 @@ class Following:
             except (NoStandInsError, OSError):
                 raise
             except Exception as error:  # it is not the script's, whose handlers must not get it
-                run.stop(f"the dry run does not support {call.name} ({type(error).__name__}: {error})")
+                run.stop(
+                    f"the dry run does not support {call.name} ({type(error).__name__}: {error})"
+                )
             return mapped(_made_real, result) if run.hooks.is_plain else result
 
     def twin_of(self, value: Any) -> Any:

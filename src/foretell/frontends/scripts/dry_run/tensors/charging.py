@@ -79,7 +79,9 @@ class Charging:
         if not is_counted or task.kernel == UNTOUCHED:
             return
         if not task.is_known:
-            run.assume(outcome.name, f"aten.{outcome.name} has no cost rule, so only its bytes count")
+            run.assume(
+                outcome.name, f"aten.{outcome.name} has no cost model, so only its bytes count"
+            )
         name = f"aten.{outcome.name}" + ON_GPU * (on_card or is_moved)
         entry = run.ledger.charge(name, Basis.MODELLED, 0.0, self.scopes.current(node))
         if on_card or is_moved:
