@@ -166,7 +166,7 @@ def test_without_a_guard_it_refuses_and_names_the_flag(explain, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "said"),
     [
-        ("x = 1\nhoard = bytearray(b'x') * (4 * 10**9)", "more than a dry run may"),
+        ("x = 1\nhoard = bytearray(b'x') * (4 * 10**9)", "over a dry run's limit"),
         ("x = 1\nx = 7 ** (10**9)", "--time-limit"),
         ("import os\nos.abort()", "ended early"),
     ],
