@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from foretell.cost.machine import Machine
 from foretell.cost.profiles import save_profile
+from foretell.runtime.crowding import CROWD
 from foretell.settings import Settings
 from tests.support.sites import Site, data_folder
 
@@ -27,6 +28,8 @@ def pytest_xdist_auto_num_workers():
 def _temporary_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FORETELL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        # The tests crowd each other, and those that compare bits need BLAS to keep its threads.
+        patch.setattr(CROWD, "free_cores", lambda: None)
         save_profile(Machine(threads=2))  # so that no test calibrates by accident
         yield
 

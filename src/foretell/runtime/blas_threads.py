@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from foretell.support.forks import new_lock
+from foretell.support.lazy import after_import
 
 
 class _Limits:
@@ -39,6 +40,12 @@ class _Limits:
     @property
     def limit(self) -> int | None:
         return min([threads for _, threads in self._wanted], default=None)
+
+    def extend_to_new_libraries(self) -> None:
+        """SciPy brings a BLAS of its own, and may be imported in the middle of a run."""
+        if self._wanted:
+            with self._lock:
+                self._apply()
 
     def forget_other_threads(self) -> None:
         self._wanted = [wish for wish in self._wanted if wish[0] == get_ident()]
@@ -69,5 +76,6 @@ def _set_threads(library: Any, threads: int) -> None:
 
 
 BLAS_THREADS = _Limits()
+after_import.append(BLAS_THREADS.extend_to_new_libraries)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=BLAS_THREADS.forget_other_threads)

@@ -14,6 +14,7 @@ from foretell.ops.roles import Role
 from foretell.ops.values import Value, describe, is_sparse
 from foretell.runtime.backend import Backend, OverwritingKernel
 from foretell.runtime.buffers import exclusive_arguments
+from foretell.runtime.crowding import FEWEST_ELEMENTS_FOR_BLAS_THREADS, on_free_cores
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 
@@ -22,10 +23,20 @@ _FEWEST_ELEMENTS_FOR_THREADS = 2**14
 
 def kernel_for(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
     if instruction.placement is None or instruction.placement.runs_at is Home.LOCAL:
-        return _plain_kernel(instruction, context, backend)
+        return _local_kernel(instruction, context, backend)
     # It is needed only if the plan turns out to be wrong.
-    kernel = cache(lambda: _plain_kernel(instruction, context, backend))
+    kernel = cache(lambda: _local_kernel(instruction, context, backend))
     return lambda *operands: kernel()(*operands)
+
+
+def _local_kernel(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
+    kernel = _plain_kernel(instruction, context, backend)
+    operands = (x.info for x in instruction.operands)
+    if instruction.fusion or all(
+        x.is_bounded and x.cells < FEWEST_ELEMENTS_FOR_BLAS_THREADS for x in operands
+    ):
+        return kernel
+    return on_free_cores(catalog.operator(instruction.opcode), kernel, context.settings)
 
 
 def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) -> Kernel:

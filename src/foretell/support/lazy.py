@@ -11,7 +11,21 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["cached_property", "fft", "linalg", "load_modules", "np", "pa", "pc", "sp", "special"]
+__all__ = [
+    "after_import",
+    "cached_property",
+    "fft",
+    "linalg",
+    "load_modules",
+    "np",
+    "pa",
+    "pc",
+    "sp",
+    "special",
+]
+
+after_import: list[Callable[[], None]] = []
+"""Each is called when a library may have been loaded."""
 
 
 class LazyModule:
@@ -20,6 +34,8 @@ class LazyModule:
 
     def __getattr__(self, attribute: str) -> Any:
         value = getattr(importlib.import_module(self.__name), attribute)
+        for listener in after_import:
+            listener()
         setattr(self, attribute, value)
         return value
 

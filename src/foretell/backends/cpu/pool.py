@@ -6,6 +6,11 @@ import os
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
+from time import perf_counter
+
+_LEAST_LOSS_SECONDS = 5e-4
+_TIMES_THE_LOSS_ALONE = 8
+_MOST_SECONDS_ALONE = 0.1
 
 Job = Callable[[int], None]
 """Takes a thread's number, and works until nothing is left to claim. It must not raise, and must
@@ -38,17 +43,31 @@ class _Pool:
         self._invitations: SimpleQueue[_Invitation] = SimpleQueue()
         self._growing = threading.Lock()
         self._workers = 0
+        self._seconds_alone = 0.0
+        """Of jobs that the caller is to do by itself, after a worker has kept it waiting."""
 
     def run(self, job: Job, threads: int) -> None:
-        """Workers that are busy elsewhere are not waited for: the caller does their part."""
+        """Workers that are busy elsewhere are not waited for: the caller does their part.
+
+        On a crowded machine a worker may lose its core in the middle of a piece of work. Short
+        jobs then take longer with its help than without, so the next ones are done alone.
+        """
+        began = perf_counter()
+        if self._seconds_alone > 0:
+            job(0)
+            self._seconds_alone -= perf_counter() - began
+            return
         invitations = self._invitations_to(job, threads)
         try:
             for invitation in invitations:
                 self._invitations.put(invitation)
             job(0)
         finally:
+            finished = perf_counter()
             for invitation in invitations:
                 invitation.close()
+        if (lost := perf_counter() - finished - threads * (finished - began)) > _LEAST_LOSS_SECONDS:
+            self._seconds_alone = min(_TIMES_THE_LOSS_ALONE * lost, _MOST_SECONDS_ALONE)
 
     def start(self, job: Job, threads: int) -> None:
         """On all but the calling thread, which does not wait for it."""

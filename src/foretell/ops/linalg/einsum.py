@@ -197,4 +197,5 @@ EINSUM = Operator(
     cost=_cost,
     needs_context=True,
     shown_as=("m(einsum)", "einsum"),
+    calls_blas=True,
 )

@@ -124,6 +124,7 @@ DET = Operator(
     kernel=solvers.determinant,
     cost=_cost(lapack_work.LU, 3, 5),
     shown_as=("u(det)", "det"),
+    calls_blas=True,
 )
 
 

@@ -34,6 +34,7 @@ from foretell.ops.operator import Context
 from foretell.ops.values import ArrayValue, Value, describe, is_array, is_dense
 from foretell.runtime.backend import Outcome
 from foretell.runtime.buffers import is_exclusive
+from foretell.runtime.crowding import on_free_cores
 from foretell.runtime.native_loops import changed_by, read_by
 from foretell.support.lazy import np
 
@@ -106,9 +107,9 @@ def table_for(native: NativeSource, context: Context) -> Table | None:
     if native.calls:
         from foretell.backends.cpu.loops import calls
 
-        answer = partial(
-            calls.answer, native.calls, [x.operator.bind(context) for x in native.calls]
-        )
+        operators = [x.operator for x in native.calls]
+        kernels = [on_free_cores(x, x.bind(context), context.settings) for x in operators]
+        answer = partial(calls.answer, native.calls, kernels)
     address = 0 if loops is None else _address(loops)
     return Table((address, 0, id(answer), *_PYTHON_ADDRESSES), (loops, answer))
 
