@@ -10,7 +10,7 @@ from foretell import catalog
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.execution.needs import Needs
-from foretell.ir.info import ANY_MATRIX, DOUBLE
+from foretell.ir.info import ANY_MATRIX, DOUBLE, INTEGER
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.values import ListValue, is_dense
 from foretell.runtime.instructions import instructions_of
@@ -36,14 +36,23 @@ def _outcome(kernel, operands):
     return tuple(map(id, result.items)) if isinstance(result, ListValue) else result
 
 
-@pytest.mark.parametrize("name", ["rbind", "cbind", "<declared>"])
+_SIDES = [0, 1, 3, 2.0, -1, True]
+_FILLS = [0, -0.0, 2, np.nan, -np.inf, True, "1", np.ones((1, 1))]
+_CASES = {
+    "rbind": [_operands()] * 2,
+    "cbind": [_operands()] * 2,
+    "<declared>": [_operands(), ["matrix", "double", "integer", "string", "list"], ["x"]],
+    "<matrix>": [_FILLS, _SIDES, _SIDES],
+    "matrix": [_FILLS, _SIDES, _SIDES, [True, "yes"], [None]],
+    "<seed>": [[0, 7, -2, 7.5, np.nan, "7"]],
+}
+
+
+@pytest.mark.parametrize("name", _CASES)
 def test_a_shortcut_agrees_with_the_reference(name):
     operator = catalog.operator(name)
     quick, reference = (operator.bind(RecordingContext(optimize=x)) for x in (True, False))
-    cases = product(_operands(), repeat=2)
-    if name == "<declared>":
-        cases = product(_operands(), ["matrix", "double", "integer", "string", "list"], ["x"])
-    for operands in cases:
+    for operands in product(*_CASES[name]):
         assert_same(_outcome(quick, operands), _outcome(reference, operands), 0)
 
 
@@ -66,6 +75,12 @@ def test_a_large_need_is_seen_after_any_smaller_ones():
     for side in range(1, 1500, 7):
         need = needs([np.ones((side, 1)), np.ones((1, side))])
         assert need.wanted >= side * side * 8 or side * side * 8 < NOTABLE_BYTES
+
+
+def test_a_small_need_for_zeros_does_not_hide_that_of_other_numbers():
+    needs = _needs("Z = matrix(x, n, n)", "matrix", x=DOUBLE, n=INTEGER)
+    needs([0.0, 8000, 8000, True, None])
+    assert needs([2.0, 8000, 8000, True, None]).wanted >= 8000 * 8000 * 8
 
 
 def test_a_tiny_step_makes_a_large_sequence():

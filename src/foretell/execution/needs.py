@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from foretell import catalog
@@ -71,7 +71,7 @@ class Needs:
         self._role = None if instruction.fusion else catalog.operator(instruction.opcode).role
         share = 0 if is_promised else _MODEST_SHARE_OF_THE_MACHINE * machine.budget()
         self._most_modest_cells = max(NOTABLE_BYTES, share) / _MOST_BYTES_FOR_A_CELL
-        self._ignores_numbers = _ignores_numbers(instruction)
+        self._size_setters = _size_setters(instruction)
         self._looks_outside = _looks_outside(instruction)
         self._of_like_sizes: dict[object, Need] = {}
         self._of_infos: dict[object, Need] = {}
@@ -79,7 +79,7 @@ class Needs:
     def __call__(self, operands: Sequence[Value]) -> Need:
         if self._planned is not None and self._are_as_planned(operands):
             return self._planned
-        sizes = None if self._looks_outside else _rough_sizes(operands, self._ignores_numbers)
+        sizes = None if self._looks_outside else _rough_sizes(operands, self._size_setters)
         if (need := self._of_like_sizes.get(sizes)) is not None:
             return need
         need = self._for_operands(operands)
@@ -95,10 +95,13 @@ class Needs:
             return self._need(_with_infos(self._instruction, infos))
         if all(map(_is_small, infos)):
             return _NOTHING
-        key = tuple([x for x in infos if x.has_cells or not self._ignores_numbers])
+        setters = self._size_setters
+        key = tuple(
+            [x if at in setters or not x.is_number else x.value == 0 for at, x in enumerate(infos)]
+        )
         if (need := self._of_infos.get(key)) is None:
             need = self._need(_with_infos(self._instruction, infos))
-            if _rough_sizes(operands, self._ignores_numbers) is None:
+            if _rough_sizes(operands, setters) is None:
                 self._of_infos.clear()  # its key may hold long strings
             _remember(self._of_infos, key, need)
         return need
@@ -144,14 +147,16 @@ class Needs:
         return Need(most, most, claims)
 
 
-def _rough_sizes(operands: Sequence[Value], ignores_numbers: bool) -> tuple[object, ...] | None:
+def _rough_sizes(
+    operands: Sequence[Value], size_setters: Container[int]
+) -> tuple[object, ...] | None:
     """The same for scalars that are equal, and for matrices whose sizes differ by less than a
     factor of two. None for other values."""
     sizes: list[object] = []
     for x in operands:
         kind = type(x)
         if kind is float or kind is int or kind is bool or x is None:
-            sizes.append(None if ignores_numbers else x)
+            sizes.append(x if len(sizes) in size_setters else x is None or (x == 0,))
         elif kind is str:
             if len(x) > _LONGEST_SMALL_SIDE:
                 return None
@@ -189,6 +194,17 @@ def _looks_outside(instruction: Instruction) -> bool:
 def _ignores_numbers(instruction: Instruction) -> bool:
     """Whether no scalar operand sets a size."""
     return bool(instruction.fusion or catalog.operator(instruction.opcode).specialize)
+
+
+def _size_setters(instruction: Instruction) -> Container[int]:
+    """Positions. Of any other number, it matters only whether it is zero."""
+    if instruction.fusion is not None:
+        return ()
+    infos, sized_by = (
+        [x.info for x in instruction.operands],
+        catalog.operator(instruction.opcode).sized_by,
+    )
+    return range(len(infos)) if sized_by is None else sized_by(*infos)
 
 
 def _is_settled(instruction: Instruction) -> bool:

@@ -111,7 +111,9 @@ def _stop(message: Value) -> None:
     raise ScriptError(format_scalar(message))
 
 
-def _assert(condition: bool) -> None:
+def _assert(condition: Value) -> None:
+    if type(condition) not in (bool, int, float):
+        raise TypeError(type(condition))
     if not condition:
         raise OperandError("assertion failed: {0}")
 
@@ -130,6 +132,7 @@ ASSERT = Operator(
     parameters=(Parameter("condition", FLAG),),
     rule=lambda _: NOTHING,
     kernel=_assert,
+    self_checking=True,
     cost=no_work,
     effect=Effect.ACTS,
     shown_as=("u(assert)", "assert"),

@@ -40,6 +40,7 @@ __all__ = [
 
 # A matrix of zeros is usually filled in afterwards, and its dense pages cost nothing until then.
 _FEWEST_CELLS_FOR_SPARSE_ZEROS = 2**25
+_LONGEST_SMALL_SIDE = 64
 
 
 # matrix
@@ -71,6 +72,19 @@ def _fill(number: float, rows: int, cols: int) -> Matrix:
     return _fill_block(range(rows), rows, number, rows, cols)
 
 
+def _small_fill(number: Value, rows: Value, cols: Value, *options: Value) -> Dense | None:
+    """In a loop, the number is often new each time."""
+    if type(number) not in (float, int) or type(rows) is not int or type(cols) is not int:
+        return None
+    if not (0 < rows <= _LONGEST_SMALL_SIDE and 0 < cols <= _LONGEST_SMALL_SIDE):
+        return None
+    if options and type(options[0]) is not bool:
+        return None
+    filled = np.empty((rows, cols))
+    filled.fill(number + 0.0)
+    return filled
+
+
 def _fill_partition(*operands: Info) -> Partition | None:
     whole = (False,) * len(operands)
     return Partition(whole, block_kernel=_fill_block) if operands[0].is_number else None
@@ -90,6 +104,8 @@ FILL = Operator(
     parameters=(Parameter("data", NUMBER), Parameter("rows", WHOLE), Parameter("cols", WHOLE)),
     rule=_fill_rule,
     kernel=_fill,
+    shortcut=_small_fill,
+    sized_by=lambda *_: (1, 2),
     cost=_fill_cost,
     fills_dense=_fills_dense,
     partition=_fill_partition,
@@ -173,6 +189,8 @@ RESHAPE = Operator(
     ),
     rule=_matrix_rule,
     kernel=_matrix,
+    shortcut=_small_fill,
+    sized_by=lambda *_: (1, 2),
     cost=_matrix_cost,
     fills_dense=_fills_dense,
     partition=_fill_partition,

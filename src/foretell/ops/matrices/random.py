@@ -50,6 +50,7 @@ SEED = Operator(
     parameters=(Parameter("seed", WHOLE, None),),
     rule=lambda seed: INTEGER if seed.value in (None, _FRESH) else seed,
     kernel=_seed,
+    shortcut=lambda seed: _seed(seed) if type(seed) is int else None,
     cost=no_work,
     effect=Effect.OBSERVES,
     shown_as=("u(seed)", "seed"),
