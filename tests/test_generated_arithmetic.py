@@ -13,6 +13,13 @@ pytestmark = pytest.mark.skipif(
     np.finfo(np.longdouble).nmant < 63, reason="long double is no wider than double here"
 )
 _CASES = [(name, formula) for name, formulas in FORMULAS.items() for formula in formulas]
+_REORDERING = (
+    "chain-order",
+    "common-factor",
+    "aggregate-of-product",
+    "product-of-sum",
+    "aggregate-of-sum",
+)
 _PLANS = [{}, {"fusion": "always"}, {"execution": "streamed", "block_rows": 150}]
 
 
@@ -39,7 +46,7 @@ def test_a_rewritten_formula_keeps_the_digits_of_the_written_one(seed):
     written = np.maximum(*[error_of(text, inputs, truth, **x) for x in unchanged])
     optimized = error_of(text, inputs, truth, verify=True, **plan)
     # Each column answers for itself, but products in a new order only for their largest cell.
-    axis = None if name in ("chain-order", "common-factor", "aggregate-of-product") else 0
+    axis = None if name in _REORDERING else 0
     is_sound = np.isfinite(written) & (abs(truth) < np.finfo(float).max)
     size, slack = (np.max(x, axis, initial=0, where=is_sound) for x in (abs(truth), written))
     allowed = 1e-9 * np.nan_to_num(size) + 100 * slack + 1e-300

@@ -18,6 +18,8 @@ POSITIVE = _random.uniform(1, 2, (N, N))
 COLUMN = _random.uniform(1, 2, (N, 1))
 STEPS = np.eye(N) - np.roll(np.eye(N), 1, axis=0)
 ONE_FAINT_ROW = POSITIVE * np.c_[[1e-315] + [1] * (N - 1)]
+FAINT_FIRST = np.diag([1e-300] + [1] * (N - 1))
+WHOLE = np.round(PLAIN * 1e6)
 ONE_INFINITE = np.c_[[np.inf] + [1] * (N - 1)]
 THIN = sp.random_array((2000, 2000), density=0.001, format="csr", rng=_random)
 
@@ -29,6 +31,12 @@ CASES = [
     ("chain-order", "(A %*% B %*% B %*% v)[3, 1]", STEPS, PLAIN + 1e14, COLUMN),
     ("common-factor", "A %*% B + A %*% t(B)", PLAIN * 1e-300, POSITIVE * 8e307, COLUMN),
     ("common-factor", "A %*% B + A %*% (B * 0 + v)", STEPS, 1e17 + 0 * PLAIN, COLUMN),
+    ("product-of-sum", "(A - B %*% t(B)) %*% v", WHOLE @ WHOLE.T + STEPS, WHOLE, COLUMN),
+    ("product-of-sum", "(A - B %*% B) %*% v", PLAIN, PLAIN * 1e-200, ONE_INFINITE),
+    ("aggregate-of-sum", "rowSums(A - B %*% t(B))", WHOLE @ WHOLE.T + np.eye(N), WHOLE, COLUMN),
+    ("product-into-solve", "solve(A, B) %*% v", PLAIN * 1e300, POSITIVE * 1e300, COLUMN * 1e9),
+    ("product-into-solve", "solve(A, B) %*% v", PLAIN * 1e-300, POSITIVE * 1e-300, COLUMN * 1e-20),
+    ("product-into-solve", "solve(A, B) %*% v", FAINT_FIRST, FAINT_FIRST, COLUMN * 1e-20),
     ("aggregate-of-product", "sum(A %*% B)", POSITIVE * 1e307, POSITIVE * 1e-300, COLUMN),
     ("aggregate-of-product", "rowSums(A %*% B)", STEPS, PLAIN + 1e14 * (-1) ** np.r_[:N], COLUMN),
     ("scale-outside-product", "t(A / rowSums(A)) %*% v", ONE_FAINT_ROW, PLAIN, COLUMN),
@@ -85,6 +93,10 @@ def test_the_form_as_written_takes_over(case, plan, fallbacks):
         "A %*% B %*% (0 * v)",
         "t(A * t(v ^ 40)) %*% (A * t(v ^ 40)) %*% v ^ -40",
         "sum(A %*% B)",
+        "(A - t(B) %*% B) %*% v",
+        "t(B) %*% A %*% t(A) %*% B",
+        "solve(A, B) %*% v",
+        "solve(A, B) %*% (0 * v)",
         "t(A * (v > 1.5)) %*% v",
         "((S - colMeans(S)) / (1 + colSums(S))) %*% rowSums(S)",
         "t(S - colMeans(S)) %*% ((S - colMeans(S)) %*% rowSums(S))",

@@ -7,13 +7,14 @@ import scipy.sparse as sp
 
 import foretell as ft
 from foretell.cost.machine import Machine
+from foretell.forecast.plain_numpy import with_runs
 from foretell.ir.info import matrix_info
 from foretell.optimizer.rewrites import chains
 from foretell.optimizer.rewrites.engine import RULES
 from foretell.reports.summary.changes import changes_of
-from foretell.runtime.instructions import instructions_of
+from foretell.runtime.instructions import CodeBlock, instructions_of
 from tests.support.operators import assert_same
-from tests.support.scripts import OPTIMIZED, REFERENCE, compiled, failure, fired, printed
+from tests.support.scripts import OPTIMIZED, REFERENCE, compiled, failure, fired, opcodes, printed
 
 _random = np.random.default_rng(0)
 INPUTS = {
@@ -102,8 +103,46 @@ CASES = {
         ["r = X %*% matrix(1, 3, 2)", "r = X %*% matrix(2, 3, 1)"],
     ),
     "inverse-as-solve": (
-        ["r = inv(A) %*% X", "r = t(X) %*% inv(A)"],
-        ["r = inv(A) %*% v + inv(A)", "r = inv(A %*% B)"],
+        [
+            "r = inv(A) %*% X",
+            "r = t(X) %*% inv(A)",
+            "r = t(inv(A)) %*% X",
+            "r = t(v) %*% t(inv(A))",
+        ],
+        ["r = inv(A) %*% v + inv(A)", "r = inv(A %*% B)", "r = inv(t(X) %*% X) %*% t(X)"],
+    ),
+    "product-into-solve": (
+        [
+            "r = solve(P, Q) %*% u",
+            "r = t(Y) %*% solve(P, Q)",
+            "r = t(solve(P, Q)) %*% Y",
+            "r = t(u) %*% t(solve(P, Q))",
+            "r = inv(P) %*% inv(Q) %*% u",
+        ],
+        ["r = solve(P, Q) %*% u + solve(P, Q)", "r = solve(P[, 1:300], Q) %*% u"],
+    ),
+    "product-of-sum": (
+        [
+            "r = (P - t(Q) %*% Q) %*% u",
+            "r = t(u) %*% (P %*% Q / k - P + t(Q %*% Q))",
+            "r = t(k * (P + Q %*% P) - Q) %*% Y",
+            "r = (R %*% t(R) + z %*% t(z)) %*% z",
+            "G = rand(rows=600, cols=600, seed=1); r = (G %*% G + diag(G[, 1])) %*% G[, 2]",
+        ],
+        ["r = (P + Q) %*% u", "r = (P - Q %*% Q) %*% P", "r = (P %*% Q + u) %*% u"],
+    ),
+    "aggregate-of-sum": (
+        ["r = rowSums(P + P %*% Q)", "r = mean(P %*% Q / k)", "r = colMeans(-(P %*% Q) - Q)"],
+        ["r = sum(P + Q)", "r = sum(P %*% u - u)", "r = sum(P * (P %*% Q))"],
+    ),
+    "diagonal-of-cells": (
+        [
+            "r = diag(L - t(M) %*% M)",
+            "r = trace(L %*% M / k)",
+            "r = diag(exp(P) * u / t(u))",
+            "G = rand(rows=600, cols=600, seed=1); r = trace(G %*% G + diag(G[, 1]))",
+        ],
+        ["r = diag(exp(v))", "r = diag(cumsum(L))"],
     ),
     "common-factor": (
         ["r = P %*% Q + P %*% t(Q)", "r = t(Q) %*% P - t(Q + 1) %*% P"],
@@ -147,6 +186,8 @@ CASES = {
             "r = colMeans(abs(R - colMeans(R)))",
             "r = mean((R - rowMeans(R)) ^ 2)",
             "r = rowSums(k + R)",
+            "r = colSums(((R - colMeans(R)) / t(z)) ^ 2)",
+            "r = mean(abs(z * (R + k)))",
         ],
         ["r = sum((L - colMeans(L)) ^ 2)", "r = rowSums((R - colMeans(R)) ^ 2)"],
     ),
@@ -182,6 +223,8 @@ CASES = {
             "r = t(P) %*% P %*% u",
             "r = t(u) %*% t(P %*% Q)",
             "r = Y %*% t(Y) %*% Q %*% u",
+            "r = t(Q) %*% P %*% t(P) %*% Q",
+            "r = P %*% Q %*% P %*% Q",
         ],
         ["r = t(u) %*% P %*% Q", "r = A %*% B %*% v", "r = P %*% Q %*% u + P %*% Q"],
     ),
@@ -270,10 +313,86 @@ def test_the_order_of_a_chain_follows_sparsity():
 
 @pytest.mark.parametrize("step", ["r = r %*% A", "r = t(r %*% X %*% t(X))"])
 def test_a_long_chain_is_ordered_once_for_each_product(step, monkeypatch):
-    searches, search = [], chains._orders
-    monkeypatch.setattr(chains, "_orders", lambda *x: searches.append(x) or search(*x))
+    searches, search = [], chains._best_plan
+    monkeypatch.setattr(chains, "_best_plan", lambda *x: searches.append(x) or search(*x))
     compiled("r = B\n" + f"{step}\n" * 16, ["r"], **INPUTS)
     assert len(searches) <= 16 * step.count("%*%")
+
+
+def test_chains_with_recurring_factors_keep_their_value_and_gain_no_product():
+    rng = np.random.default_rng(4)
+    for _ in range(25):
+        factors = rng.choice(["P", "t(P)", "Q", "t(Q)"], rng.integers(3, 9))
+        text = f"r = {' %*% '.join(factors)}"
+        inputs = {x: INPUTS[x][:256, :256] for x in "PQ"}
+        assert len(_products(compiled(text, ["r"], **inputs))) < len(factors)
+        actual, expected = (
+            ft.compile(text, inputs=inputs, outputs="r", settings=x).run()["r"]
+            for x in (OPTIMIZED, REFERENCE)
+        )
+        np.testing.assert_allclose(actual, expected, atol=1e-12 * abs(expected).max())
+
+
+def _products(result):
+    return [x for x in opcodes(result) if "%*%" in x or x == "<gram>"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "products"),
+    [
+        ("t(B) %*% A %*% t(A) %*% B", 2),
+        ("t(B) %*% A %*% C %*% t(A) %*% B", 3),
+        ("A %*% A %*% A %*% A %*% A %*% A %*% A %*% A", 3),
+    ],
+)
+def test_a_factor_that_recurs_in_a_chain_is_computed_once(formula, products):
+    squares = dict.fromkeys("ABC", matrix_info(3000, 3000))
+    assert len(_products(compiled(f"r = {formula}", ["r"], **squares))) == products
+
+
+STANDARDIZED = "Z = (S - colMeans(S)) / colSds(S)\n"
+USES_OF_Z = [
+    STANDARDIZED + "r = t(Z) %*% Z %*% x",
+    STANDARDIZED + "r = colSums(Z ^ 2) + t(Z %*% x) %*% Z",
+    STANDARDIZED + "r = x; for (i in 1:3) r = t(Z) %*% (Z %*% r) / nrow(Z)",
+    STANDARDIZED + "S = 2 * S; r = x; while (sum(r ^ 2) < 1e9) r = t(Z) %*% (S %*% r)",
+    "S = S - colMeans(S); r = x; parfor (i in 1:2) r[i, 1] = sum((S %*% (x + i)) ^ 2)",
+    "r = x; for (i in 1:2) { Z = S - i; for (j in 1:2) r = t(Z) %*% (Z %*% r) }",
+    "Z = scale(S); r = t(Z) %*% Z",
+]
+
+
+@pytest.mark.parametrize("text", USES_OF_Z)
+def test_a_standardized_sparse_matrix_is_never_made_dense(text):
+    data = sp.random_array((20_000, 200), density=0.005, format="csr", rng=5)
+    inputs = {"S": data, "x": INPUTS["u"][:200]}
+    plan = compiled(text, ["r"], **inputs).plan
+    usual = [x for x, _ in with_runs(plan.main.body, {}) if isinstance(x, CodeBlock)]
+    assert max(y.info.bytes for x in usual for step in x.instructions for y in step.results) < 2e6
+    actual, expected = (
+        ft.compile(text, inputs=inputs, outputs="r", settings=x).run()["r"]
+        for x in (OPTIMIZED, REFERENCE)
+    )
+    np.testing.assert_allclose(actual, expected, atol=1e-10 * abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "for (i in 1:3) r = r + t(exp(Z)) %*% (Z %*% x)",
+        "for (i in 1:3) { r = r + t(Z) %*% (Z %*% x); Z = Z * 2 }",
+        "if (sum(x) > 0) Z = S; for (i in 1:3) r = r + t(Z) %*% (Z %*% x)",
+        "for (i in 1:3) { Z[1, 1] = i; r = r + t(Z) %*% (Z %*% x) }",
+    ],
+)
+def test_a_centred_matrix_that_changes_or_is_needed_whole_is_computed_once(rest):
+    text, inputs = f"Z = S - colMeans(S); r = x\n{rest}", {"S": INPUTS["R"], "x": INPUTS["z"]}
+    assert not any("_part" in x for b in compiled(text, ["r"], **inputs).blocks for x in b.assigned)
+    actual, expected = (
+        ft.compile(text, inputs=inputs, outputs="r", settings=x).run()["r"]
+        for x in (OPTIMIZED, REFERENCE)
+    )
+    np.testing.assert_allclose(actual, expected, atol=1e-10 * abs(expected).max())
 
 
 def test_an_inverse_that_turns_out_not_square_is_no_least_squares_solve():

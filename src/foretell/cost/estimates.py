@@ -228,6 +228,9 @@ def _in_this_process(
         return None
     result = results[0] if len(results) == 1 else results_info(*results)
     operator = catalog.operator(instruction.opcode)
+    is_symmetric = operator.name == "%*%t" and len({x.name for x in instruction.operands}) == 1
+    if is_symmetric and not operands[0].sparse:  # NumPy computes one triangle of it
+        operator, operands = catalog.operator("<gram>"), [catalog.operator("t").rule(operands[0])]
     in_place = instruction.in_place and overwrites
     return operator_estimate(machine, operator, result, operands, in_place)
 

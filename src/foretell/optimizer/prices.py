@@ -22,7 +22,6 @@ def alone_seconds(machine: Machine, hop: Hop) -> float:
         return float("inf")
     instant = machine._replace(matrix_call_seconds=0.0, checked_call_seconds=0.0)
     seconds = operator_estimate(instant, catalog.operator(hop.op), hop.info, values[1:]).seconds
-    symmetric = (
-        hop.op == "%*%" and hop.inputs[0].op == "t" and hop.inputs[0].inputs[0] is hop.inputs[1]
-    )
+    pairs = (hop.inputs, hop.inputs[::-1]) if hop.op == "%*%" else ()
+    symmetric = any(a.op == "t" and a.inputs[0] is b for a, b in pairs)
     return seconds / 2 if symmetric else seconds

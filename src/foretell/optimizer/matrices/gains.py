@@ -14,6 +14,9 @@ from foretell.optimizer.matrices.regions import is_large
 
 _Readers = Mapping[Hop, Sequence[Hop]]
 _FUSED = (Role.ELEMENTWISE, Role.CAST, Role.REDUCE, Role.LOCATE, Role.GATHER)
+_WIDEST_IN_A_KERNEL = 64
+_MOST_SUMS = 12
+_LEAST_SHRINKING = 4
 
 
 def is_worth_it(region: Collection[Hop], readers: _Readers) -> bool:
@@ -46,12 +49,49 @@ def _may_be_spared(hop: Hop, readers: _Readers) -> bool:
         return True
     users = [*readers.get(hop, ())]
     users += [y for x in users if role_of(x) is Role.TRANSPOSE for y in readers.get(x, ())]
+    if any(_shrinks(y, x) for x in _sums_with(hop, readers) for y in readers.get(x, ())):
+        return True
     return not is_line(hop.info) and any(
         role_of(x) in (Role.MATMUL, Role.VIEW)
         or (role_of(x) is Role.REDUCE and x.inputs[1].info.value == "add")
         or patterns.takes_diagonal(x)
         for x in users
     )
+
+
+def _sums_with(product: Hop, readers: _Readers) -> list[Hop]:
+    """The sums, multiples and transposes that hold a product which is too wide for a kernel."""
+    if role_of(product) is not Role.MATMUL or min(product.info.shape or [0]) <= _WIDEST_IN_A_KERNEL:
+        return []
+    found = [product]
+    for term in found:
+        users = readers.get(term, ())
+        found += [x for x in users if x not in found and _is_linear(x)][: _MOST_SUMS - len(found)]
+    return found[1:]
+
+
+def _is_linear(hop: Hop) -> bool:
+    function, ranks = patterns.function_of(hop), [len(x.info.dims or ()) for x in hop.inputs]
+    if function in ("multiply", "divide"):
+        return ranks[1] == 0 or (function == "multiply" and ranks[0] == 0)
+    is_sum = function in ("add", "subtract") and ranks == [2, 2]
+    return is_sum or function == "negative" or role_of(hop) is Role.TRANSPOSE
+
+
+def _shrinks(user: Hop, table: Hop) -> bool:
+    is_sum = role_of(user) is Role.REDUCE and user.inputs[1].info.value == "add"
+    takes_little = is_sum or role_of(user) is Role.MATMUL or patterns.takes_diagonal(user)
+    return takes_little and user.info.cells * _LEAST_SHRINKING <= table.info.cells
+
+
+def diagonals_in_sums(hops: Sequence[Hop], readers: _Readers) -> set[Hop]:
+    """As in `(X.T @ X + a * np.eye(n)) @ v`, where they would keep the sum from the rewrites."""
+    sums = [x for hop in hops for x in _sums_with(hop, readers)]
+    spared = [x for x in sums if any(_shrinks(user, x) for user in readers.get(x, ()))]
+    terms = [*spared]
+    for term in terms:
+        terms += [x for x in term.inputs if x not in terms] if _is_linear(term) else []
+    return {x for x in terms if x.info.dtype == "float64" and patterns.is_diagonal(x)}
 
 
 def readers_in(hops: Sequence[Hop]) -> dict[Hop, list[Hop]]:

@@ -16,6 +16,7 @@ from foretell.optimizer.rewrites.rule import Match, is_transpose
 
 SUMS_AND_MEANS = ("sum", "rowSums", "colSums", "mean", "rowMeans", "colMeans")
 
+_SOLVES = ("solve", "<solve>", "<solve transposed>")
 _SMALLEST_NORMAL = sys.float_info.min
 _MOST_CANCELLATION = 2.0**14
 """Of the largest term to the largest result. It costs about four of sixteen digits."""
@@ -35,6 +36,8 @@ def has_no_infinite_operand(here: Match, value: Hop) -> Hop:
 
 def keeps_digits(here: Match, value: Hop) -> Hop:
     """A product or a sum is finite, and not far smaller than its largest term."""
+    if value.op in _SOLVES:
+        return _is_clear_of_underflow(here, value)
     if value.op != "%*%" and value.op not in SUMS_AND_MEANS:
         return is_finite(here, value)
     size = _magnitude(here, value)
@@ -57,6 +60,25 @@ def _terms_are_within(here: Match, left: Hop, right: Hop, allowed: Hop) -> Hop:
     largest = here("+", here("max", terms), _SMALLEST_NORMAL * _MOST_CANCELLATION)
     has_no_terms = here("==", here("max", here("pmin", across, down)), 0)
     return here("|", here("<=", largest, allowed), has_no_terms)
+
+
+def terms_do_not_cancel(here: Match, total: Hop) -> Hop:
+    """`a + b` or `a - b` is finite, and not far smaller than they are."""
+    if total.op not in ("+", "-"):
+        return is_finite(here, total)
+    allowed = here("*", _magnitude(here, total), _MOST_CANCELLATION)
+    terms = [here("<=", _magnitude(here, x), allowed) for x in total.inputs]
+    return here.all_of([here("<", allowed, math.inf), *terms])
+
+
+def _is_clear_of_underflow(here: Match, solution: Hop) -> Hop:
+    """It is finite, and neither it nor any equation is so small that underflow could matter."""
+    matrix, sides = solution.inputs
+    size, faintest = _magnitude(here, solution), here("min", _line_magnitudes(here, matrix, "row"))
+    least = here("*", size, here("pmin", faintest, 1.0))
+    is_clear = here(">=", least, _SMALLEST_NORMAL * _MOST_MAGNIFICATION)
+    is_zero = here("==", _magnitude(here, sides), 0)
+    return here("&", here("<", size, math.inf), here("|", is_clear, is_zero))
 
 
 def stays_in_range(here: Match, scaled: Hop) -> Hop:

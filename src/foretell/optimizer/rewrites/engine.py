@@ -9,15 +9,28 @@ from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
+from foretell.optimizer.common_subexpressions import COMMON_SUBEXPRESSIONS
 from foretell.optimizer.comparisons import compared_with_themselves, with_extremes_taken
-from foretell.optimizer.driver import Firing, PassContext, Rewrite
+from foretell.optimizer.driver import Firing, PassContext, Rewrite, run_passes
+from foretell.optimizer.liveness import DEAD_CODE
 from foretell.optimizer.prices import work_seconds
-from foretell.optimizer.rewrites import cells, chains, checks, flags, products, pushdown, transposes
+from foretell.optimizer.rewrites import (
+    across_blocks,
+    cells,
+    chains,
+    checks,
+    flags,
+    products,
+    pushdown,
+    solves,
+    sums,
+    transposes,
+)
 from foretell.optimizer.rewrites.accuracy import SUMS_AND_MEANS, is_finite, keeps_digits
 from foretell.optimizer.rewrites.fallbacks import with_fallbacks
 from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Check, Match, Rule, rules_in
 
-_ALGEBRA = rules_in(checks, cells, transposes, products, pushdown, chains)
+_ALGEBRA = rules_in(checks, cells, transposes, products, solves, sums, pushdown, chains)
 _LAST = rules_in(flags)
 RULES = (*_ALGEBRA, *_LAST)
 
@@ -33,6 +46,20 @@ def rules_on_arrays() -> tuple[Rule, ...]:
 
 
 def run(program: Program, context: PassContext) -> Program:
+    expanded, shapes = across_blocks.with_definitions(program)
+    if shapes:
+        trial = context._replace(firings=[])
+        unreported = context._replace(firings=[])
+        expanded = run_passes(expanded, [DEAD_CODE, COMMON_SUBEXPRESSIONS], unreported)
+        expanded = _rewritten(expanded, trial)
+        functions = (expanded.main, *expanded.functions.values())
+        if not any(across_blocks.makes_dense(x.body, shapes) for x in functions):
+            context.firings.extend(trial.firings)
+            return expanded
+    return _rewritten(program, context)
+
+
+def _rewritten(program: Program, context: PassContext) -> Program:
     hops = (x for block in program.blocks() if isinstance(block, BasicBlock) for x in block.hops)
     others = rules_on_arrays() if any(x.info.is_array for x in hops) else ()
     algebra, last = _by_root((*_ALGEBRA, *others), context), _by_root(_LAST, context)
@@ -72,12 +99,14 @@ class _Rewriter:
         roots = {statement.hop for statement in block.statements}
         consumers.update(roots)
         pinned = roots | compared_with_themselves(block) | with_extremes_taken(block)
+        regrouped = chains.to_be_regrouped(block.hops, consumers)
         replaced: dict[Hop, Hop] = {}
         for hop in block.hops:
             current = hop.with_inputs(tuple([replaced[x] for x in hop.inputs]))
             if unflag and current.op in flags.FLAGGED:
                 current = flags.without_flags(self._match(current))
-            replaced[hop] = current = self._settled(current, self._context.firings, 0)
+            trials = _MOST_NESTED_TRIALS if hop in regrouped else 0  # so no rule by cost is tried
+            replaced[hop] = current = self._settled(current, self._context.firings, trials, {})
             # Where a hop gives way to one of its inputs, it stops being that input's consumer.
             inherited = consumers[hop] - (current in self._consumers)
             for new in self._new_hops(current):
@@ -87,12 +116,20 @@ class _Rewriter:
             self._pinned.update([current] * (hop in pinned and consumers[hop] > 1))
         return with_fallbacks(block, replaced, self._checks, self._match)
 
-    def _settled(self, hop: Hop, firings: list[Firing], trials: int) -> Hop:
-        """Rewrite a hop, and those below it that are new, inside `trials` tentative rewrites."""
+    def _settled(self, hop: Hop, firings: list[Firing], trials: int, done: dict[Hop, Hop]) -> Hop:
+        """Rewrite a hop, and those below it that are new, inside `trials` tentative rewrites.
+
+        `done` keeps a new hop that has several consumers from becoming two.
+        """
         if hop in self._consumers or not hop.inputs:
             return hop
-        inputs = tuple([self._settled(x, firings, trials) for x in hop.inputs])
-        hop = self._with_checks_of(hop, hop.with_inputs(inputs))
+        if hop not in done:
+            inputs = tuple([self._settled(x, firings, trials, done) for x in hop.inputs])
+            current = self._with_checks_of(hop, hop.with_inputs(inputs))
+            done[hop] = self._after_rules(current, firings, trials)
+        return done[hop]
+
+    def _after_rules(self, hop: Hop, firings: list[Firing], trials: int) -> Hop:
         if hop.info.kind is Kind.UNKNOWN:  # perhaps invalid, and the error must stay as written
             return hop
         for rule in self._rules.get(hop.op, ()):
@@ -102,7 +139,7 @@ class _Rewriter:
             if candidate is None or (rule.by_cost and _is_same(candidate, hop)):
                 continue
             following: list[Firing] = []
-            candidate = self._settled(candidate, following, trials + rule.by_cost)
+            candidate = self._settled(candidate, following, trials + rule.by_cost, {})
             added = self._new_hops(candidate)
             shares = self._no_longer_needed(hop, {candidate}.union(*[x.inputs for x in added]))
             self._pass_on_checks(hop, candidate, added, shares)
@@ -180,8 +217,9 @@ class _Rewriter:
             consumer = pending.pop()
             for hop in consumer.inputs:
                 if hop not in still_needed and hop not in shares and hop not in self._stored:
-                    # A shared hop goes only if its other consumers are rewritten too.
-                    others = self._consumers[hop] > 1
+                    # A shared hop goes only if its other consumers are rewritten too. That is
+                    # assumed where it fills a sparse matrix in, since so much memory is at stake.
+                    others = self._consumers[hop] > 1 and not across_blocks.steps_from_sparse(hop)
                     shares[hop] = shares[consumer] * (_CHANCE_FOR_SHARED if others else 1)
                     pending += [hop] * (shares[hop] >= CLEARLY_CHEAPER * _CHANCE_FOR_SHARED)
         return shares

@@ -10,7 +10,6 @@ from foretell.ops.matrices.shifted_lines import SPARE_LINES
 from foretell.optimizer.rewrites.accuracy import (
     has_no_infinite_operand,
     is_finite,
-    keeps_digits,
     magnifies_no_underflow,
     stays_in_range,
 )
@@ -70,49 +69,7 @@ def product_with_ones(here: Match, left: Hop, right: Hop) -> Hop | None:
     return here("colSums", right) if is_ones(left) and left.info.max_rows == 1 else None
 
 
-_SOLVES = {"inv": ("solve", "solve"), "<inv>": ("<solve>", "<solve transposed>")}
-"""For an inverse on the left and on the right: those that call the same matrices singular."""
-
-
-@rule("inverse-as-solve", "%*%", reassociates=True, gives="a solve, with no inverse")
-def inverse_as_solve(here: Match, left: Hop, right: Hop) -> Hop | None:
-    """inv(A) %*% B is solve(A, B), where nothing else needs the inverse."""
-    if not is_product(here.hop):
-        return None
-    if _is_lone_inverse(here, left):
-        return here(_SOLVES[left.op][0], left.inputs[0], right, origin=left.origin)
-    if _is_lone_inverse(here, right) and left.info.max_rows < left.info.max_cols:
-        system = here.transposed(right.inputs[0])
-        solve = _SOLVES[right.op][1]
-        return here("t", here(solve, system, here.transposed(left), origin=right.origin))
-    return None
-
-
-def _is_lone_inverse(here: Match, factor: Hop) -> bool:
-    """Of a matrix that is certain to be square, as solve accepts others too."""
-    return factor.op in _SOLVES and bool(factor.inputs[0].info.shape) and not here.is_shared(factor)
-
-
-@rule(
-    "common-factor",
-    "+",
-    "-",
-    reassociates=True,
-    by_cost=True,
-    checked=True,
-    gives="one product, by taking out the common factor",
-)
-def common_factor(here: Match, left: Hop, right: Hop) -> Hop | None:
-    """A %*% B + A %*% C is A %*% (B + C), and likewise on the right."""
-    if not (is_product(left) and is_product(right) and left.info.shape == right.info.shape):
-        return None
-    (a, b), (c, d) = left.inputs, right.inputs
-    if a is c:
-        return here.checked(keeps_digits, here("%*%", a, here(here.hop.op, b, d)))
-    return here.checked(keeps_digits, here("%*%", here(here.hop.op, a, c), b)) if b is d else None
-
-
-def _from_either_side(here: Match, left: Hop, right: Hop, form: SideRule) -> Hop | None:
+def from_either_side(here: Match, left: Hop, right: Hop, form: SideRule) -> Hop | None:
     """Try a rule for the left factor of a product on each factor, transposed or not."""
     if not is_product(here.hop):
         return None
@@ -120,12 +77,12 @@ def _from_either_side(here: Match, left: Hop, right: Hop, form: SideRule) -> Hop
         flipped = is_transpose(factor)
         inner = factor.inputs[0] if flipped else factor
         other = right if on_left else left
-        if (made := form(_Side(here, other, on_left, flipped), inner)) is not None:
+        if (made := form(Side(here, other, on_left, flipped), inner)) is not None:
             return made
     return None
 
 
-class _Side:
+class Side:
     """A product with one factor taken out."""
 
     def __init__(self, here: Match, other: Hop, on_left: bool, flipped: bool) -> None:
@@ -155,7 +112,7 @@ class _Side:
         return self.here("colSums" if self._on_left else "rowSums", self._other)
 
 
-SideRule = Callable[[_Side, Hop], Hop | None]
+SideRule = Callable[[Side, Hop], Hop | None]
 
 
 def matrix_and_small(factor: Hop, commutes: bool) -> tuple[Hop, Hop] | None:
@@ -167,7 +124,7 @@ def matrix_and_small(factor: Hop, commutes: bool) -> tuple[Hop, Hop] | None:
     return None
 
 
-def _scale_outside(side: _Side, factor: Hop) -> Hop | None:
+def _scale_outside(side: Side, factor: Hop) -> Hop | None:
     here = side.here
     if factor.op == "<minus>":
         return here("<minus>", side.product(factor.inputs[0]))
@@ -182,7 +139,7 @@ def _scale_outside(side: _Side, factor: Hop) -> Hop | None:
     return here.checked(magnifies_no_underflow, scaled)
 
 
-def _shift_outside(side: _Side, factor: Hop) -> Hop | None:
+def _shift_outside(side: Side, factor: Hop) -> Hop | None:
     parts = matrix_and_small(factor, factor.op == "+") if factor.op in ("+", "-") else None
     if parts is None or not parts[0].info.sparse:
         return None
@@ -228,7 +185,7 @@ def _without_close_lines(here: Match, matrix: Hop, shift: Hop, subtracts: bool) 
 )
 def scale_outside_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     """In (X * s) %*% v, a number or vector s scales the small side."""
-    return _from_either_side(here, left, right, _scale_outside)
+    return from_either_side(here, left, right, _scale_outside)
 
 
 @rule(
@@ -241,4 +198,4 @@ def scale_outside_product(here: Match, left: Hop, right: Hop) -> Hop | None:
 )
 def shift_outside_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     """(S - colMeans(S)) %*% v keeps S sparse. A dense matrix is left alone, for accuracy."""
-    return _from_either_side(here, left, right, _shift_outside)
+    return from_either_side(here, left, right, _shift_outside)

@@ -6,11 +6,14 @@ from foretell import catalog
 from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.spans import Origin
 from foretell.ops.fusion_roles import Cell
+from foretell.ops.matrices.cellwise import DIVISIONS
 from foretell.optimizer.rewrites.accuracy import (
     SUMS_AND_MEANS,
     has_no_infinite_operand,
     is_finite,
     keeps_digits,
+    magnifies_no_underflow,
+    stays_in_range,
 )
 from foretell.optimizer.rewrites.products import matrix_and_small
 from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
@@ -47,15 +50,23 @@ def aggregate_of_product(here: Match, product: Hop) -> Hop | None:
     gives="a sum over the stored entries, with a share for the zeros",
 )
 def shift_outside_aggregate(here: Match, cells: Hop) -> Hop | None:
-    """sum((S - colMeans(S)) ^ 2) is a sum over the entries of a sparse S, plus its zeros' share."""
+    """sum((S - colMeans(S)) ^ 2) is a sum over the entries of a sparse S, plus its zeros' share.
+
+    The shifted matrix may be scaled too, along the same lines.
+    """
     function = cells.op if cells.op in ("<square>", "abs") else None
-    shifted = cells.inputs[0] if function else cells
+    scaled = cells.inputs[0] if function else cells
+    is_scaled = scaled.op in ("*", *DIVISIONS)
+    shifted, *scale = (is_scaled and matrix_and_small(scaled, scaled.op == "*")) or (scaled,)
     parts = matrix_and_small(shifted, shifted.op == "+") if shifted.op in ("+", "-") else None
     if parts is None or not parts[0].info.sparse:
         return None
     op, (matrix, shift) = here.hop.op, parts
-    by_row = op.startswith("row") or (here.hop.info.is_scalar and shift.info.max_rows > 1)
-    if (shift.info.max_cols if by_row else shift.info.max_rows) > 1:
+    vectors = [x.info for x in (shift, *scale)]
+    by_row = op.startswith("row") or (
+        here.hop.info.is_scalar and any(x.max_rows > 1 for x in vectors)
+    )
+    if any((x.max_cols if by_row else x.max_rows) > 1 for x in vectors):
         return None
     sums, length = (
         ("rowSums", matrix.info.max_cols) if by_row else ("colSums", matrix.info.max_rows)
@@ -67,6 +78,9 @@ def shift_outside_aggregate(here: Match, cells: Hop) -> Hop | None:
         entries, at_a_zero = here(function, entries), here(function, at_a_zero)
     zeros = here("*", here("-", length, here(sums, stored)), at_a_zero)
     lines = here("+", here(sums, entries), here.checked(has_no_infinite_operand, zeros))
+    for factor in scale * (2 if function == "<square>" else 1):
+        lines = here(scaled.op, lines, here("abs", factor) if function else factor)
+        here.checked(stays_in_range, here.checked(magnifies_no_underflow, lines))
     if op.lower().endswith(("mean", "means")):
         lines = here("/", lines, length)
     return here(op, lines) if here.hop.info.is_scalar else lines
@@ -122,11 +136,7 @@ def _part_of(here: Match, product: Hop, part: Hop) -> Hop:
 )
 def index_of_cells(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
     """(X * Y)[i, ] is X[i, ] * Y[i, ], for any cellwise operator."""
-    if whole.op in LEAVES or not isinstance(catalog.operator(whole.op).fusion, Cell):
-        return None
-    if here.is_pinned(whole):
-        return None
-    if not all(x.info.is_number or (x.info.is_matrix and x.info.shape) for x in whole.inputs):
+    if not _is_cellwise(whole) or here.is_pinned(whole):
         return None
     operands = [
         _slice(
@@ -140,6 +150,37 @@ def index_of_cells(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
         for at, x in enumerate(whole.inputs)
     ]
     return here(whole.op, *operands)
+
+
+@rule(
+    "diagonal-of-cells",
+    "trace",
+    "diag",
+    by_cost=True,
+    gives="the diagonal first, and then less arithmetic",
+)
+def diagonal_of_cells(here: Match, whole: Hop) -> Hop | None:
+    """diag(K - t(V) %*% V) is diag(K) - diag(t(V) %*% V), for any cellwise operator."""
+    is_ridge = whole.op == "<plus-diagonal>"
+    if not (is_ridge or _is_cellwise(whole)) or not whole.info.max_rows == whole.info.max_cols > 1:
+        return None
+    if here.hop.op == "diag" and here.is_pinned(whole):
+        return None
+
+    def on_the_diagonal(operand: Hop) -> Hop:
+        if operand.info.max_cols == 1:
+            return operand
+        return here.transposed(operand) if operand.info.max_rows == 1 else here("diag", operand)
+
+    diagonal = here("+" if is_ridge else whole.op, *map(on_the_diagonal, whole.inputs))
+    return here("sum", diagonal) if here.hop.op == "trace" else diagonal
+
+
+def _is_cellwise(hop: Hop) -> bool:
+    """On numbers, and on matrices of known shapes."""
+    if hop.op in LEAVES or not isinstance(catalog.operator(hop.op).fusion, Cell):
+        return False
+    return all(x.info.is_number or (x.info.is_matrix and x.info.shape) for x in hop.inputs)
 
 
 @rule("index-of-transpose", "<index>", gives="swapped indices, with no transpose")
