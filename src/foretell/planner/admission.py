@@ -6,11 +6,12 @@ import os
 
 from foretell.cost.machine import Machine
 from foretell.errors import ResourceError
-from foretell.ir.blocks import Block, Body, Call, For, If, all_blocks
-from foretell.ir.program import Program
+from foretell.ir.blocks import Block, Call, For, If, While, all_blocks
+from foretell.ir.program import Function, Program
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.planning.placing import CHECKPOINT, REBLOCK
 from foretell.ops.storage import stays_sparse
+from foretell.planner.live_values import LiveValues
 from foretell.planner.pipeline import Compiled
 from foretell.runtime.allocations import (
     dense_bytes,
@@ -20,7 +21,6 @@ from foretell.runtime.allocations import (
 )
 from foretell.runtime.instructions import CodeBlock, Instruction, instructions_of
 from foretell.runtime.placement import Home
-from foretell.support.recursion import recursive
 
 
 class _Matrix:
@@ -38,58 +38,46 @@ def admit(compiled: Compiled, machine: Machine) -> None:
     results = (x.info for step in instructions_of(compiled.plan) for x in step.results)
     total = sum(info.bytes for info in results if info.is_matrix or info.is_array)
     if total >= NOTABLE_BYTES and total > machine.budget():
-        _Floor(compiled.plan, machine).body(compiled.plan.main.body, {})
+        _Admission(compiled.plan, machine).check()
 
 
-class _Floor:
+class _Admission(LiveValues[_Matrix]):
     """Follows the code that every run reaches, and counts only what it is certain to hold."""
 
     def __init__(self, plan: Program, machine: Machine) -> None:
-        self._plan = plan
+        super().__init__(plan)
         self._machine = machine
         self._budget = machine.budget()
         self._called: set[str] = set()
         self._may_have_stopped = False
 
-    @recursive
-    def body(self, body: Body, held: _Held) -> None:
-        for block in body:
-            if isinstance(block, CodeBlock) and not _is_provisional(block):
-                self._code(block, held)
-            elif isinstance(block, If) and block.known is not None:
-                self.body(block.then if block.known else block.otherwise, held)
-            elif isinstance(block, Call):
-                self._call(block, held)
-            else:
-                if isinstance(block, For) and block.trips.times and not block.native:
-                    self.body(block.body, dict(held))
-                for name in _changed(block):
-                    held.pop(name, None)
-            for name in block.dead:
-                held.pop(name, None)
-
-    def _call(self, call: Call, held: _Held) -> None:
-        function = self._plan.functions[call.function]
-        passed = zip(function.parameters, call.arguments, strict=True)
-        inner = {name: held.pop(argument) for name, argument in passed if argument in held}
-        for name in call.results:
-            held.pop(name, None)
-        if call.function not in self._called:
-            self._called.add(call.function)
-            self.body(function.body, inner)
+    def check(self) -> None:
+        self._body(self._plan.main.body, {})
 
     def _code(self, block: CodeBlock, held: _Held) -> None:
-        for instruction in block.instructions:
-            self._may_have_stopped |= instruction.opcode == "stop"
-            if self._may_have_stopped:  # the script's own message is the one to show
-                return
-            self._instruction(instruction, held)
-        stored = {name: held.get(operand.name) for name, operand in block.stores}
-        for name in (*stored, *[x.name for step in block.instructions for x in step.results]):
-            held.pop(name, None)
-        held.update({name: matrix for name, matrix in stored.items() if matrix})
+        if _is_provisional(block):
+            self._release(held, _changed(block))
+        else:
+            super()._code(block, held)
+
+    def _branch(self, branch: If, held: _Held) -> None:
+        self._release(held, _changed(branch))
+
+    def _loop(self, loop: For | While, held: _Held) -> None:
+        if isinstance(loop, For) and loop.trips.times and not loop.native:
+            self._body(loop.body, dict(held))
+        self._release(held, _changed(loop))
+
+    def _function(self, call: Call, function: Function, held: _Held) -> None:
+        if call.function not in self._called:
+            self._called.add(call.function)
+            self._body(function.body, held)
+        held.clear()  # only the first call is followed, so no result counts
 
     def _instruction(self, instruction: Instruction, held: _Held) -> None:
+        self._may_have_stopped |= instruction.opcode == "stop"
+        if self._may_have_stopped:  # the script's own message is the one to show
+            return
         is_dense = all(
             x.name in held or x.info.is_scalar or x.info.is_absent for x in instruction.operands
         )
@@ -108,8 +96,6 @@ class _Floor:
                 self._refuse(instruction, before + added)
         if needed:
             held.update({x.name: _Matrix(x.info.bytes) for x in instruction.results})
-        for name in instruction.releases:
-            held.pop(name, None)
 
     def _refuse(self, instruction: Instruction, needed: float) -> None:
         """Unless the runtime can still put it on blocks."""

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from foretell import catalog
 from foretell.cost.estimates import Estimate, instruction_estimate, reused_operands
 from foretell.cost.libraries import is_on_gpu, is_on_workers, libraries_here
 from foretell.cost.machine import Machine
-from foretell.ir.blocks import Block, Body, Call, For, If, While
+from foretell.ir.blocks import Block, Call, For, If, While
 from foretell.ir.info import Info, Kind
-from foretell.ir.program import Program
+from foretell.ir.program import Function, Program
 from foretell.ir.spans import is_variable
 from foretell.ops.planning.placing import DOWNLOAD
 from foretell.ops.roles import Role
 from foretell.ops.work import Library
 from foretell.planner.heap import Buffer, Heap
+from foretell.planner.live_values import LiveValues
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.placement import Home
-from foretell.support.recursion import recursive
 
 _Held = tuple[Buffer, ...]
 _Values = dict[str, _Held]
@@ -41,7 +41,7 @@ def peak_bytes(plan: Program, inputs: Mapping[str, Info], machine: Machine) -> f
     return peak if math.isfinite(peak) else None
 
 
-class Footprint:
+class Footprint(LiveValues[_Held]):
     def __init__(
         self,
         plan: Program,
@@ -56,12 +56,13 @@ class Footprint:
     ) -> None:
         """The `lent` inputs may be overwritten. `at_worst` gives an instruction at its largest, and
         what more it may then hold."""
-        self._plan = plan
+        super().__init__(plan)
         self._machine = machine
         self._native_loops = native_loops
         self._workers = workers
         self._at_worst = at_worst
         self._depth, self._is_native = 0, is_native
+        self._unstored: Container[int] = ()
         self._active: set[str] = set()
         self._walks: Counter[str] = Counter()
         self._summaries: dict[str, tuple[float, dict[str, float]]] = {}
@@ -76,25 +77,21 @@ class Footprint:
         for name, info in inputs.items():
             buffer = Buffer(info.bytes, info.bytes, info)
             buffer.name = name
-            self._hold(values, f"the caller's {name}", (buffer,))
+            self._bind(values, f"the caller's {name}", (buffer,))
             self._inputs.add(buffer)
             if name in lent:
                 buffer = Buffer(info.bytes, 0.0)
                 buffer.is_lent = True
-            self._hold(values, name, (buffer,))
+            self._bind(values, name, (buffer,))
         self._body(plan.main.body, values)
 
-    def _hold(self, values: _Values, name: str, buffers: _Held) -> None:
-        for buffer in buffers:
+    def _referenced(self, value: _Held) -> None:
+        for buffer in value:
             self.heap.hold(buffer)
-        self._release(values, [name])
-        if buffers:
-            values[name] = buffers
 
-    def _release(self, values: _Values, names: Iterable[str]) -> None:
-        for name in names:
-            for buffer in values.pop(name, ()):
-                self.heap.release(buffer)
+    def _dereferenced(self, value: _Held) -> None:
+        for buffer in value:
+            self.heap.release(buffer)
 
     def _reach(self, scratch: float, block: Block | Instruction) -> None:
         self._high_water = max(self._high_water, self.heap.in_use + scratch)
@@ -110,39 +107,16 @@ class Footprint:
         rise, self._high_water = self._high_water - start, max(outer, self._high_water)
         return rise
 
-    @recursive
-    def _body(self, body: Body, values: _Values) -> None:
-        for block in body:
-            if isinstance(block, CodeBlock):
-                self._code(block, values)
-            elif isinstance(block, Call):
-                self._call(block, values)
-            elif isinstance(block, If):
-                self._branch(block, values)
-            elif isinstance(block, For | While):
-                self._loop(block, values)
-            self._release(values, block.dead)
-
     def _code(self, block: CodeBlock, values: _Values) -> None:
         # Kernels are compiled before their block starts.
         if any(x.fusion and not (is_on_workers(x) or is_on_gpu(x)) for x in block.instructions):
             self.heap.load([Library.KERNEL_COMPILER])
         if self._depth and not self._at_worst:
             self._resize(block, values)
-        unstored = _never_stored(block) if self._is_native and not self._at_worst else ()
-        for instruction in block.instructions:
-            if id(instruction) in unstored:
-                self._release(values, instruction.releases)
-            else:
-                self._instruction(instruction, values)
-        stored = [(name, values.get(operand.name, ())) for name, operand in block.stores]
-        for name, buffers in stored:  # under other names first, as variables may swap
-            self._hold(values, f"new {name}", buffers)
-        self._release(values, [x.name for step in block.instructions for x in step.results])
-        for name, buffers in stored:
-            self._hold(values, name, buffers)
-            self._release(values, [f"new {name}"])
-            for buffer in buffers:
+        self._unstored = _never_stored(block) if self._is_native and not self._at_worst else ()
+        super()._code(block, values)
+        for name, _ in block.stores:
+            for buffer in values.get(name, ()):
                 buffer.name = buffer.name or _as_written(name)
 
     def _resize(self, block: CodeBlock, values: _Values) -> None:
@@ -155,9 +129,11 @@ class Footprint:
                     new = Buffer(info.bytes, info.bytes, info, old.span)
                     new.name = old.name
                     self._release(values, [operand.name])
-                    self._hold(values, operand.name, (new,))
+                    self._bind(values, operand.name, (new,))
 
     def _instruction(self, planned: Instruction, values: _Values) -> None:
+        if id(planned) in self._unstored:
+            return
         instruction, more = self._at_worst(planned) if self._at_worst else (planned, 0.0)
         reused = {
             at: buffers
@@ -178,20 +154,19 @@ class Footprint:
             if instruction.placement and instruction.placement.homes[at] is not Home.LOCAL:
                 continue
             buffers = reused.get(at) or self._result(instruction, result.info, estimate, values)
-            self._hold(values, result.name, buffers)
+            self._bind(values, result.name, buffers or None)
             for buffer in buffers:  # a variable's name goes before an expression's text
                 name = instruction.name_of(at)
                 if not buffer.name or (buffer not in self._inputs and is_variable(name)):
                     buffer.name = name
             if instruction.opcode == DOWNLOAD.name:  # the copy lasts as long as the matrix
-                self._hold(values, instruction.operands[0].name, buffers)
+                self._bind(values, instruction.operands[0].name, buffers or None)
         self.heap.keep("files", estimate.kept)
         if not is_on_gpu(instruction):
             self._note_blas(instruction)
         self._reach(
             (estimate.most_scratch if self._at_worst else estimate.scratch) + more, instruction
         )
-        self._release(values, instruction.releases)
 
     def _overwrite(self, buffer: Buffer, result: Operand) -> None:
         self.heap.touch(buffer)
@@ -246,7 +221,7 @@ class Footprint:
         # The caller keeps its variables while workers run, so each worker copies what it changes.
         kept = {f"shared {name}": x for name, x in values.items() if workers > 1}
         for name, buffers in kept.items():
-            self._hold(values, f"{name} {self._depth}", buffers)
+            self._bind(values, f"{name} {self._depth}", buffers)
         start, before = self.heap.in_use, dict(values)
         turn, outside = self.heap.turns, self.heap.at_peak
         self._depth += 1
@@ -267,14 +242,9 @@ class Footprint:
         self._release(values, [f"{name} {self._depth}" for name in kept])
 
     def _branch(self, branch: If, values: _Values) -> None:
-        if branch.known is not None:
-            self._body(branch.then if branch.known else branch.otherwise, values)
-            return
         if branch.is_rare and not (self._at_worst or branch.taken):
             self._body(branch.otherwise, values)
-            self._release(values, branch.dead)
             return
-
         before = dict(values)
         self._body(branch.then, values)
         self._release(values, branch.dead)
@@ -290,33 +260,27 @@ class Footprint:
     def _become(self, values: _Values, state: _Values) -> None:
         for name, buffers in state.items():
             if values.get(name) != buffers:
-                self._hold(values, name, buffers)
+                self._bind(values, name, buffers)
         self._release(values, values.keys() - state.keys())
 
-    def _call(self, call: Call, values: _Values) -> None:
-        key, function = call.function, self._plan.functions[call.function]
+    def _function(self, call: Call, function: Function, values: _Values) -> None:
+        key = call.function
         if key in self._active:
             self._reach(math.inf, call)
+            self._release(values, list(values))
             return
-        inner: _Values = {}
-        for parameter, argument in zip(function.parameters, call.arguments, strict=True):
-            self._hold(inner, parameter, values.get(argument, ()))
-        self._release(values, call.arguments)
         self._walks[key] += 1
         if self._walks[key] <= _MOST_WALKS_OF_A_FUNCTION:
             self._active.add(key)
-            rise = self._rise(lambda: self._body(function.body, inner))
+            rise = self._rise(lambda: self._body(function.body, values))
             self._active.remove(key)
             rise = max(rise, self._summaries.get(key, (0.0, {}))[0])
-            self._summaries[key] = rise, {x: _size(inner.get(x, ())) for x in function.results}
+            self._summaries[key] = rise, {x: _size(values.get(x, ())) for x in function.results}
         else:
             rise, sizes = self._summaries[key]
             self._reach(rise, call)
             for name, size in sizes.items():
-                self._hold(inner, name, (Buffer(size, size, span=call.span),))
-        for target, result in zip(call.results, function.results, strict=False):
-            self._hold(values, target, inner.get(result, ()))
-        self._release(inner, list(inner))
+                self._bind(values, name, (Buffer(size, size, span=call.span),))
 
 
 def _entries(value: Info, offered: _Held) -> _Held:

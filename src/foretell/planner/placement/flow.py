@@ -7,21 +7,20 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from itertools import chain, repeat
 from typing import NamedTuple
 
 from foretell.backends.blocks.strategies.mirrors import is_put_off
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.ir.blocks import Body, Call, For, If, While
 from foretell.ir.info import UNKNOWN, Info
-from foretell.ir.program import Program
+from foretell.ir.program import Function, Program
 from foretell.ops.language.lists import EVAL, EVAL_LIST
 from foretell.optimizer.frequencies import GUESSED_TRIPS
+from foretell.planner.live_values import LiveValues
 from foretell.runtime.allocations import is_indifferent
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.native_loops import changed_by
 from foretell.runtime.placement import Home
-from foretell.support.recursion import recursive
 
 _MOST_RUNS = 1e15
 _SHARE_OF_A_RARE_BRANCH = 0.001
@@ -63,7 +62,7 @@ class Repeats(NamedTuple):
 ONCE = Repeats()
 
 
-class Flow:
+class Flow(LiveValues[int]):
     def __init__(
         self,
         plan: Program,
@@ -72,6 +71,7 @@ class Flow:
         repeats: Repeats = ONCE,
     ) -> None:
         """`remote` has the inputs that lie elsewhere. A function is walked at its first call."""
+        super().__init__(plan)
         self.events: list[Step | Join] = []
         self.infos: list[Info] = []
         self.repeats = repeats
@@ -91,8 +91,9 @@ class Flow:
         """Those whose readers are not all counted: they go into a list, or a later call."""
         self.written: list[Info] = []
         """The paths that may be written to."""
-        self._plan = plan
-        self._results: dict[str, list[Info | None]] = {}
+        self._runs = repeats.runs
+        """How often the code that is being walked runs."""
+        self._results: dict[str, dict[str, Info]] = {}
         self._loops: list[tuple[int, set[int]]] = []
         self.viewed: dict[int, int] = {}
         names = {
@@ -104,7 +105,7 @@ class Flow:
         self._carried = frozenset(steady.values())
         self.remote_inputs = {names[x]: home for x, home in remote.items() if x in names}
         self.stored.update(names.values())
-        self._body(plan.main.body, names, repeats.runs)
+        self._body(plan.main.body, names)
         for name, first in steady.items():
             self._join(Join((first, names.get(name, first)), repeats.runs, ends_a_trip=True))
         self.outputs = {names[x] for x in plan.main.results if x in names}
@@ -126,105 +127,79 @@ class Flow:
         if value in self.viewed:
             self._read(self.viewed[value])
 
-    @recursive
-    def _body(self, body: Body, names: _Names, runs: float) -> None:
-        for block in body:
-            if isinstance(block, CodeBlock):
-                self._code(block, names, runs)
-            elif isinstance(block, Call):
-                self._call(block, names, runs)
-            elif isinstance(block, If):
-                self._branch(block, names, runs)
-            elif isinstance(block, For | While):
-                self._loop(block, names, runs)
+    def _value_of(self, operand: Operand, names: _Names) -> int | None:
+        if operand.place is Place.VARIABLE and operand.name not in names and operand.info.has_cells:
+            names[operand.name] = self._new(operand.info, self._runs)
+            self.stored.add(names[operand.name])
+        return super()._value_of(operand, names)
 
-    def _code(self, block: CodeBlock, names: _Names, runs: float) -> None:
-        registers: dict[str, int | None] = {}
+    def _code(self, block: CodeBlock, names: _Names) -> None:
+        super()._code(block, names)
+        self.stored.update(names[name] for name, _ in block.stores if name in names)
 
-        def value_of(operand: Operand) -> int | None:
-            if operand.place is not Place.VARIABLE:
-                return registers.get(operand.name) if operand.place is Place.REGISTER else None
-            if operand.name not in names and operand.info.has_cells:
-                names[operand.name] = self._new(operand.info, runs)
-                self.stored.add(names[operand.name])
-            return names.get(operand.name)
-
-        for instruction in block.instructions:
-            operands = tuple(map(value_of, instruction.operands))
-            for value in operands:
-                if value is not None:
-                    self._read(value)
-                    self.reads[value] += 1
-            if is_indifferent(instruction):
-                is_same = instruction.results[0].info == instruction.operands[0].info
-                registers[instruction.results[0].name] = operands[0] if is_same else None
-                if not instruction.results[0].info.is_scalar:
-                    self.stored.update(x for x in operands if x is not None)
-                    self.hidden.update(x for x in operands if x is not None and not is_same)
-                continue
-            if instruction.opcode in ("write", EVAL.name, EVAL_LIST.name):
-                is_write = instruction.opcode == "write"
-                self.written.append(instruction.operands[1].info if is_write else UNKNOWN)
-            read = {x for x in operands if x is not None}
-            for value in read | {self.viewed.get(x, x) for x in read}:
-                self.runs_of_readers[value] += runs * (instruction.opcode != "<view>")
-            results = tuple(
-                self._new(x.info, runs) if x.info.has_cells else None for x in instruction.results
-            )
-            registers.update(zip([x.name for x in instruction.results], results, strict=True))
-            if (
-                instruction.opcode == "<view>"
-                and results[0] is not None
-                and operands[0] is not None
-            ):
-                self.viewed[results[0]] = operands[0]
-                self.stored.add(operands[0])
-            if is_put_off(operation_for(instruction)) and operands[0] not in self.turned:
-                self.turned.update(x for x in results if x is not None)
-            self.events.append(Step(instruction, runs, operands, results, self._carried))
-        for name, value in [(name, value_of(x)) for name, x in block.stores]:
-            _bind(names, name, value)
-            self.stored.update([] if value is None else [value])
-
-    def _call(self, call: Call, names: _Names, runs: float) -> None:
-        function = self._plan.functions[call.function]
-        passed = zip(function.parameters, call.arguments, strict=True)
-        inner = {name: names.pop(argument) for name, argument in passed if argument in names}
-        if call.function in self._results:
-            for value in inner.values():
-                self._read(value)
-                self.hidden.add(value)
-            results = [
-                None if x is None else self._new(x, runs) for x in self._results[call.function]
-            ]
-        else:
-            self._results[call.function] = []
-            self._body(function.body, inner, runs)
-            results = [inner.get(name) for name in function.results]
-            self._results[call.function] = [None if x is None else self.infos[x] for x in results]
-        for name, result in zip(call.results, chain(results, repeat(None)), strict=False):
-            _bind(names, name, result)
-
-    def _branch(self, branch: If, names: _Names, runs: float) -> None:
-        if branch.known is not None:
-            self._body(branch.then if branch.known else branch.otherwise, names, runs)
+    def _instruction(self, instruction: Instruction, names: _Names) -> None:
+        operands = tuple([self._value_of(x, names) for x in instruction.operands])
+        read = [x for x in operands if x is not None]
+        for value in read:
+            self._read(value)
+        self.reads.update(read)
+        if is_indifferent(instruction):
+            result = instruction.results[0]
+            is_same = result.info == instruction.operands[0].info
+            self._bind(names, result.name, operands[0] if is_same else None)
+            if not result.info.is_scalar:
+                self.stored.update(read)
+                self.hidden.update(() if is_same else read)
             return
+        if instruction.opcode in ("write", EVAL.name, EVAL_LIST.name):
+            is_write = instruction.opcode == "write"
+            self.written.append(instruction.operands[1].info if is_write else UNKNOWN)
+        is_view = instruction.opcode == "<view>"
+        for value in {*read, *[self.viewed.get(x, x) for x in read]}:
+            self.runs_of_readers[value] += self._runs * (not is_view)
+        results = tuple(
+            self._new(x.info, self._runs) if x.info.has_cells else None for x in instruction.results
+        )
+        for result, made in zip(instruction.results, results, strict=True):
+            self._bind(names, result.name, made)
+        if is_view and results[0] is not None and operands[0] is not None:
+            self.viewed[results[0]] = operands[0]
+            self.stored.add(operands[0])
+        if is_put_off(operation_for(instruction)) and operands[0] not in self.turned:
+            self.turned.update(x for x in results if x is not None)
+        self.events.append(Step(instruction, self._runs, operands, results, self._carried))
+
+    def _function(self, call: Call, function: Function, names: _Names) -> None:
+        if call.function not in self._results:
+            self._results[call.function] = {}
+            self._body(function.body, names)
+            made = [x for x in function.results if x in names]
+            self._results[call.function] = {x: self.infos[names[x]] for x in made}
+            return
+        for value in names.values():
+            self._read(value)
+            self.hidden.add(value)
+        names.clear()
+        for name, info in self._results[call.function].items():
+            names[name] = self._new(info, self._runs)
+
+    def _branch(self, branch: If, names: _Names) -> None:
         taken = dict(names)
         share = _SHARE_OF_A_RARE_BRANCH if branch.is_rare else 0.5
-        self._body(branch.then, taken, runs * share)
-        self._body(branch.otherwise, names, runs * (1 - share))
+        self._repeated(branch.then, taken, self._runs * share)
+        self._repeated(branch.otherwise, names, self._runs * (1 - share))
         for name, value in taken.items():
             if name not in branch.dead:
-                self._join(Join((names.setdefault(name, value), value), runs * share))
+                self._join(Join((names.setdefault(name, value), value), self._runs * share))
 
-    def _loop(self, loop: For | While, names: _Names, runs: float) -> None:
+    def _loop(self, loop: For | While, names: _Names) -> None:
         trips = GUESSED_TRIPS if loop.trips.times is None else max(1, loop.trips.times)
-        changed, runs = changed_by(loop), min(runs * trips, _MOST_RUNS)
+        changed, runs = changed_by(loop), min(self._runs * trips, _MOST_RUNS)
         carried = {name: value for name, value in names.items() if name in changed}
         self._loops.append((len(self.events), outer := set[int]()))
         around, self._carried = self._carried, self._carried.union(carried.values())
         for body in loop.bodies:
-            self._body(body, names, runs)
+            self._repeated(body, names, runs)
         self._carried = around
         self._loops.pop()
         for value in outer - set(carried.values()):  # the next trip needs it too
@@ -233,6 +208,11 @@ class Flow:
             if first in outer and name in names:
                 self._read(names[name])
                 self._join(Join((first, names[name]), runs, ends_a_trip=True))
+
+    def _repeated(self, body: Body, names: _Names, runs: float) -> None:
+        outside, self._runs = self._runs, runs
+        self._body(body, names)
+        self._runs = outside
 
     def _join(self, join: Join) -> None:
         first, second = join.values
@@ -248,10 +228,3 @@ def operation_for(instruction: Instruction) -> Operation:
         [x.info for x in instruction.results],
         instruction.fusion and instruction.fusion.cplan,
     )
-
-
-def _bind(names: _Names, name: str, value: int | None) -> None:
-    if value is None:
-        names.pop(name, None)
-    else:
-        names[name] = value
