@@ -37,6 +37,16 @@ def test_binary_files_are_sized_by_their_headers():
     assert sorted(x.name for x in Path().iterdir()) == ["big.npy", "both.npz", "job.py"]
 
 
+def test_a_list_of_snapshots_is_named_at_the_peak_and_saved_in_pieces():
+    report = whole("""
+        import numpy as np
+        history = [np.ones((8000, 8000)) for _ in range(30)]
+        np.savez("out.npz", history=np.array(history))
+    """)
+    assert report.peak == pytest.approx(2 * 30 * 512e6, rel=0.01)
+    assert report.alive("history[...]")["copies"] == 30
+
+
 def test_tables_are_sized_by_a_sample():
     rows = "".join(f"{k % 7},town {k % 30},{k * 0.37:10.2f}\n" for k in range(1000))
     Path("t.csv").write_text("group,town,size\n" + rows * 1500)

@@ -25,7 +25,7 @@ def test_the_plan_leads_with_the_answer_and_quotes_source_lines():
     assert re.search(r"MB at peak.*, all local", first)
     assert headings.split() == ["line", "code", "runs", "time", "memory", "how"]
     assert any(row.split()[:2] == ["2", "X"] and "16 MB" in row for row in rows)
-    assert any("≤ 1" in row and "fused over cells of 20,000 x 100" in row for row in rows)
+    assert any("≤ 1" in row and "fused over elements of 20,000 x 100" in row for row in rows)
 
 
 def test_hops_show_sizes_and_structure():

@@ -16,7 +16,7 @@ def scanned(plan: KernelPlan, operands: Sequence[Operand]) -> str:
     if isinstance(plan, ArrayPlan):
         return max((node.info for node in plan.nodes), key=lambda info: info.cells).outline
     largest = max(operands, key=lambda operand: operand.info.bytes).info
-    unit = "entries" if plan.sparse else "cells" if is_cellwise(plan) else "rows"
+    unit = "entries" if plan.sparse else "elements" if is_cellwise(plan) else "rows"
     return f"{unit} of {largest.outline}"
 
 

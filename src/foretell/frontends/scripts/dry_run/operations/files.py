@@ -23,6 +23,9 @@ from foretell.ops.work import Pace
 READERS = (np.load, np.fromfile, np.memmap, np.lib.format.open_memmap)
 _PIECES = 16
 _BYTES_TIMED = 2**22
+_SAVING = (np.save, np.savez, np.savez_compressed)
+_MOST_BYTES_TO_SAVE = 2 * 2**24
+"""NumPy writes pieces of 16 MiB, and holds each twice."""
 
 
 class Files:
@@ -101,6 +104,14 @@ class Files:
         rate = machine.rate(Pace.READ) if size <= machine.file_cache() else machine.disk_bandwidth
         seconds = size * max(1 / rate, seconds_for_a_byte) + size / machine.fresh_page_bandwidth
         return Outcome(NewArray(outline), seconds, traffic=size)
+
+
+def with_scratch_of_saving(call: Call, outcome: Outcome) -> Outcome:
+    """Small runs are saved in one piece, so their scratch space seems to grow without end."""
+    is_converted = any(type(x) in (list, tuple) for x in (*call.args, *call.kwargs.values()))
+    if call.function not in _SAVING or is_converted:
+        return outcome
+    return outcome._replace(scratch=min(outcome.scratch, _MOST_BYTES_TO_SAVE))
 
 
 def _outline(value: Any) -> Outline:

@@ -11,7 +11,12 @@ from typing import Any
 import numpy as np
 
 from foretell.forecast.plain_numpy import scalar_seconds
-from foretell.frontends.scripts.dry_run.operations.files import READERS, Files, read_member
+from foretell.frontends.scripts.dry_run.operations.files import (
+    READERS,
+    Files,
+    read_member,
+    with_scratch_of_saving,
+)
 from foretell.frontends.scripts.dry_run.operations.guesses import Guesses
 from foretell.frontends.scripts.dry_run.operations.modelling import FILLS, Model, Modeller
 from foretell.frontends.scripts.dry_run.operations.typical import cells_made
@@ -162,7 +167,7 @@ class Outcomes:
             ) from None
         self.files.stood_in |= {os.path.abspath(x) for x in {*run.writes.paths} - written}
         self.files.note_saved(call)
-        return outcome
+        return with_scratch_of_saving(call, outcome)
 
 
 def frozen(call: Call) -> Call:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +14,15 @@ from foretell.frontends.scripts.dry_run.accounts.memory import Memory
 from foretell.frontends.scripts.dry_run.values.hollow import ABSENT, Hollow
 from foretell.frontends.scripts.dry_run.values.variables import variables
 
+_MOST_ITEMS_NAMED = 5000
+
 
 def name_arrays(memory: Memory, is_own: Callable[[str], bool]) -> list[LiveArray]:
     """It labels each buffer that has a variable, by its owner before a view. It gives the real
     arrays."""
     ranks: dict[int, bool] = {}
     real: dict[int, LiveArray] = {}
+    lists: list[tuple[str, Iterable[Any]]] = []
     for path, _, _, value in variables(is_own):
         if type(value) in ABSENT:
             is_owner = type(value) is not Hollow or value.turn is None
@@ -29,4 +35,10 @@ def name_arrays(memory: Memory, is_own: Callable[[str], bool]) -> list[LiveArray
             real.setdefault(id(array), entry)
         elif id(value) in memory.padded:
             memory.padded[id(value)][1].label.name = f"more of {path}"
+        if type(value) in (list, deque) and value and type(value[0]) in ABSENT:
+            lists.append((path, value))
+    for path, items in lists:  # `variables` gives only the first few items
+        for at, item in enumerate(islice(items, _MOST_ITEMS_NAMED)):
+            if type(item) in ABSENT and id(item.buffer) not in ranks:
+                ranks[id(item.buffer)], item.buffer.label.name = False, f"{path}[{at}]"
     return [*real.values()]
