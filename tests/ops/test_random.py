@@ -6,6 +6,7 @@ from foretell.errors import ScriptError
 from foretell.ops.matrices.random_cells import RandomCells
 from foretell.ops.values import is_sparse
 from tests.support.operators import RecordingContext, as_dense, assert_same, run
+from tests.support.threads import on_threads
 
 
 def test_the_stream_does_not_change():
@@ -43,7 +44,8 @@ def test_moments(options, mean, variance):
 @pytest.mark.parametrize("sparsity", [1, 0.6, 0.1])
 def test_blocks_threads_and_formats_agree(pdf, sparsity):
     cells = RandomCells(0, 1, sparsity, pdf, 3, 1)
-    whole = cells.dense(range(1100), 1000, threads=3)
+    with on_threads(3):
+        whole = cells.dense(range(1100), 1000)
     for rows in (range(1), range(65, 66), range(600, 700)):
         assert_same(cells.dense(rows, 1000), whole[rows.start : rows.stop], 0)
         if sparsity < 1:

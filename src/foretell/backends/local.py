@@ -38,6 +38,13 @@ class LocalBackend:
         else:
             self.prepare(cplan, batched)
 
+    def share_out(
+        self, work: Callable[..., object], parts: Sequence[object], most: int, calls_blas: bool
+    ) -> None:
+        from foretell.backends.cpu.shared_parts import run_parts
+
+        run_parts(work, parts, min(most, self._context.settings.thread_count), calls_blas)
+
     def on_stacks(self, product: Kernel) -> Kernel:
         from foretell.backends.cpu.stacked_products import on_threads
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from foretell.cost.cluster import Cluster
 from foretell.cost.gpu import Gpu
+from foretell.ops.threads import MOST_THREADS
 from foretell.ops.work import Library, Pace
 from foretell.runtime.resources import usable_bytes
 
@@ -20,7 +21,8 @@ _MOST_THREADS = {
     Pace.FORMAT: 8,
     Pace.RANDOM: 64,
     Pace.FOURIER: 16,
-    Pace.IRREGULAR_PIECES: 8,
+    Pace.IRREGULAR_PIECES: MOST_THREADS,
+    Pace.WINDOWS: MOST_THREADS,
 }
 _IN_STEPS = {
     "scalar_call_seconds": 0.025,

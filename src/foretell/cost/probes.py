@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from statistics import median
 from time import perf_counter
@@ -16,6 +17,7 @@ from foretell.backends.local import LocalBackend
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout, Template
 from foretell.kernels.work import flops_per_row
 from foretell.ops.operator import BareContext
+from foretell.ops.threads import sharer
 from foretell.ops.values import ArrayValue, ListValue, Value, describe
 from foretell.ops.work import Pace, Serial
 from foretell.runtime.resources import usable_bytes
@@ -57,7 +59,9 @@ def _operator(
     main, beside = Serial(work.flops, work.pace), work.serial
     if serial and beside:
         main, beside = beside, main
-    probe = _repeated(times, main.steps, lambda: kernel(*operands))
+    as_in_a_run = copy_context()
+    as_in_a_run.run(sharer.set, LocalBackend(context).share_out)
+    probe = _repeated(times, main.steps, lambda: as_in_a_run.run(kernel, *operands))
     return probe._replace(beside=beside and beside._replace(steps=times * beside.steps))
 
 

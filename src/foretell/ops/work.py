@@ -76,7 +76,7 @@ class Work(NamedTuple):
     claims: bool = False
     """All these sizes are estimates, and the kernel claims all that it really takes."""
     serial: Serial | None = None
-    """What one thread does at another pace, before or between the `flops`."""
+    """What it does at another pace, before or between the `flops`."""
 
 
 CostRule = Callable[..., Work]

@@ -142,6 +142,11 @@ class Backend(Protocol):
     def compile(self, cplan: CPlan, batched: bool) -> None:
         """Fills the caches from which the kernel will take its code, for the usual operands."""
 
+    def share_out(
+        self, work: Callable[..., object], parts: Sequence[object], most: int, calls_blas: bool
+    ) -> None:
+        """Serves `ops.threads.share_out` during a run."""
+
     def on_stacks(self, product: Kernel) -> Kernel:
         """A kernel that shares a stack of products out among threads, and else calls `product`."""
 

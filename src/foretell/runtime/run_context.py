@@ -11,6 +11,7 @@ from foretell.ir.info import Kind
 from foretell.ir.program import Program
 from foretell.ops.claims import granting
 from foretell.ops.operator import Context
+from foretell.ops.threads import sharer
 from foretell.ops.values import ListValue, Value
 from foretell.runtime.backend import Backend, Resources
 from foretell.runtime.block_code import Variables
@@ -60,12 +61,14 @@ class RunContext:
         if self._main is None:  # kept, for a program that is run again
             self._main = self._main_of(plan)
         outer, granted = sys.exception(), granting.set(self._guard.memory.grant)
+        shared = sharer.set(self._backend.share_out)
         try:
             return self._main({x: y.taken() if type(y) is Loan else y for x, y in inputs.items()})
         except ScriptError as error:
             release_values(error, outer)
             raise
         finally:
+            sharer.reset(shared)
             granting.reset(granted)
 
     def _main_of(self, plan: Program) -> _Main:

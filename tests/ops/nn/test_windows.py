@@ -9,6 +9,7 @@ from foretell.ir.info import INTEGER, constant, matrix_info
 from foretell.ops.nn import windows
 from foretell.ops.values import ListValue, describe, list_info
 from tests.support.operators import assert_same, matrix, run, run_in_both_formats
+from tests.support.threads import on_threads
 
 IMAGES, CHANNELS, FILTERS = 5, 2, 3
 # image, window, stride, padding
@@ -18,6 +19,8 @@ GEOMETRIES = [
     ((4, 4), (4, 4), (1, 1), (0, 0)),
     ((4, 5), (4, 3), (1, 2), (2, 1)),
     ((1, 6), (1, 1), (1, 4), (0, 0)),
+    ((3, 12), (2, 3), (1, 1), (1, 1)),
+    ((6, 6), (5, 4), (1, 10**9), (1, 0)),
 ]
 
 
@@ -45,10 +48,11 @@ def flat(array):
     return array.reshape(len(array), -1)
 
 
-@pytest.fixture(params=[2**19, 300], ids=["one block", "several blocks"])
+@pytest.fixture(params=[2**19, 300, 1], ids=["one block", "several blocks", "single images"])
 def rng(request, monkeypatch):
     monkeypatch.setattr(windows, "_BLOCK_CELLS", request.param)
-    return np.random.default_rng(1)
+    with on_threads(3):
+        yield np.random.default_rng(1)
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
@@ -105,6 +109,9 @@ def test_nan_wins_a_maximum_and_padding_does_not():
     x = matrix([-np.inf, 1, np.nan])
     assert_same(run("max_pool", x, **named), matrix([-np.inf, np.nan]))
     assert_same(run("max_pool_backward", x, matrix([2, 3]), **named), matrix([2, 0, 3]))
+    named = sizes(input_shape=(1, 1, 1, 4), pool_size=(1, 4))
+    x = matrix([5, np.nan, np.inf, np.nan])
+    assert_same(run("max_pool_backward", x, matrix([2]), **named), matrix([0, 2, 0, 0]))
 
 
 def test_an_empty_batch():
@@ -112,6 +119,8 @@ def test_an_empty_batch():
     x, dout = np.zeros((0, 9)), np.zeros((0, 8))
     assert run("conv2d", x, np.ones((2, 4)), **named).shape == (0, 8)
     assert_same(run("conv2d_backward_filter", x, dout, **named), np.zeros((2, 4)))
+    named = sizes(input_shape=(0, 1, 3, 3), pool_size=(2, 2))
+    assert run("max_pool_backward", x, np.zeros((0, 4)), **named).shape == (0, 9)
 
 
 def test_the_width_is_known_without_the_batch_size():

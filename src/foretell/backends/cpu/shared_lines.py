@@ -5,13 +5,14 @@ NumPy takes one thread for these, but lets go of Python's lock.
 
 from __future__ import annotations
 
-from collections import deque
+from contextlib import suppress
 from typing import Any
 
-from foretell.backends.cpu.pool import POOL
+from foretell.backends.cpu.shared_parts import run_parts
 from foretell.ir.info import Info
-from foretell.ops.core.sharing import CELLS_IN_A_PIECE, MOST_THREADS
+from foretell.ops.core.sharing import CELLS_IN_A_PIECE
 from foretell.ops.operator import Kernel
+from foretell.ops.threads import MOST_THREADS
 from foretell.ops.values import ArrayValue, Value
 from foretell.support.lazy import np
 
@@ -26,26 +27,13 @@ def in_pieces(plain: Kernel, axis: int, whole: Info, result: Info, threads: int)
         if type(x) is not ArrayValue or x.shape != whole.lengths or x.dtype != whole.dtype:
             return plain(x, *others)
         made: Any = np.empty(result.lengths or (), result.dtype)
-        waiting, failures = deque(keys), []
 
-        @np.errstate(all="ignore")
-        def job(_: int) -> None:
-            try:
-                while key := _next_of(waiting):
-                    made[key] = plain(ArrayValue(x.array[key]), *others).array
-            except Exception as error:
-                failures.append(type(error))
-            finally:  # after a failure or Ctrl-C, the others stop too
-                waiting.clear()
+        def work(key: tuple[slice, ...]) -> None:
+            made[key] = plain(ArrayValue(x.array[key]), *others).array
 
-        POOL.run(job, min(threads, MOST_THREADS))
-        return plain(x, *others) if failures else ArrayValue(made)
+        with suppress(Exception):
+            run_parts(work, keys, min(threads, MOST_THREADS), calls_blas=False)
+            return ArrayValue(made)
+        return plain(x, *others)
 
     return kernel
-
-
-def _next_of(waiting: deque[Any]) -> Any:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

@@ -7,14 +7,12 @@ threads mostly wait for each other.
 from __future__ import annotations
 
 import math
-from collections import deque
 from itertools import product
 from typing import Any
 
-from foretell.backends.cpu.pool import POOL
+from foretell.backends.cpu.shared_parts import run_parts
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ArrayValue, Value
-from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.support.lazy import np
 
 _FEWEST_STEPS_FOR_A_THREAD = 2**22
@@ -54,23 +52,11 @@ def _stack_to_share(x: Any, y: Any, threads: int) -> tuple[int, ...] | None:
 def _product(x: Any, y: Any, stack: tuple[int, ...], threads: int) -> Any:
     result = np.empty((*stack, x.shape[-2], y.shape[-1]), x.dtype)
     x, y = (np.broadcast_to(z, (*stack, *z.shape[-2:])) for z in (x, y))
-    parts, failures = deque(_parts(stack, threads * _TASKS_FOR_A_THREAD)), []
 
-    def job(_: int) -> None:
-        with np.errstate(all="ignore"):
-            while parts:
-                try:
-                    part = parts.popleft()
-                    np.matmul(x[part], y[part], out=result[part])
-                except IndexError:  # another thread took the last
-                    return
-                except MemoryError as error:
-                    failures.append(error)
+    def multiply(part: tuple[slice, ...]) -> None:
+        np.matmul(x[part], y[part], out=result[part])
 
-    with BLAS_THREADS.at_most(1):
-        POOL.run(job, threads)
-    if failures:
-        raise failures[0]
+    run_parts(multiply, _parts(stack, threads * _TASKS_FOR_A_THREAD), threads, calls_blas=True)
     return result
 
 

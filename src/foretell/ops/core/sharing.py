@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from foretell.ir.info import CELL_BYTES, Info
+from foretell.ops.threads import MOST_THREADS
 from foretell.ops.work import Pace, Work
 
 CELLS_IN_A_PIECE = 2**15
-MOST_THREADS = 8
 _FEWEST_PIECES = 4
 
 

@@ -17,7 +17,7 @@ from foretell.ir.info import (
 )
 from foretell.ir.sizes import ONE
 from foretell.ops.matrices.random_cells import ENTRIES_IN_SEGMENT, Purpose, RandomCells, generator
-from foretell.ops.operator import Builder, Context, Effect, Macro, Operator
+from foretell.ops.operator import Builder, Effect, Macro, Operator
 from foretell.ops.parameters import FLAG, NUMBER, SCALAR, TEXT, WHOLE, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import (
@@ -82,18 +82,15 @@ def _rand_rule(
     return created_info(*shape, nnz=0 if sparsity.value == 0 else None, density=sparsity.value)
 
 
-def _rand_block(
-    block: range, rows: int, _: int, cols: int, *options: Any, threads: int = 1
-) -> Matrix:
+def _rand_block(block: range, rows: int, _: int, cols: int, *options: Any) -> Matrix:
     cells = RandomCells(*options)
     if prefers_sparse(rows, cols, rows * cols * cells.sparsity):
         return cells.sparse(block, cols)
-    return cells.dense(block, cols, threads)
+    return cells.dense(block, cols)
 
 
-def _rand(context: Context, rows: int, cols: int, *options: Any) -> Matrix:
-    threads = context.settings.thread_count
-    return _rand_block(range(rows), rows, rows, cols, *options, threads=threads)
+def _rand(rows: int, cols: int, *options: Any) -> Matrix:
+    return _rand_block(range(rows), rows, rows, cols, *options)
 
 
 def _rand_fills_dense(*operands: Info) -> bool:
@@ -131,7 +128,6 @@ RAND = Operator(
     fills_dense=_rand_fills_dense,
     sized_by=lambda *_: (0, 1, 4),  # the sparsity sets the format
     partition=lambda *operands: Partition((False,) * len(operands), block_kernel=_rand_block),
-    needs_context=True,
     shown_as=("dg(rand)", "rand"),
 )
 

@@ -13,13 +13,15 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from foretell.ops.storage import settle
+from foretell.ops.threads import share_out
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np, sp
 
 ENTRIES_IN_SEGMENT = 2**16
 _LONGEST_SEGMENT = 2**44
 """Keeps the sum of a segment's gaps within 64 bits."""
-_FEWEST_CELLS_FOR_THREADS = 2**20
+_MOST_THREADS = 64
+_FEWEST_CELLS_FOR_THREADS = 2**17
 
 
 class Purpose(IntEnum):
@@ -45,7 +47,7 @@ class RandomCells(NamedTuple):
     seed: int
     poisson_mean: float
 
-    def dense(self, rows: range, cols: int, threads: int = 1) -> Dense:
+    def dense(self, rows: range, cols: int) -> Dense:
         first = rows.start * cols
         matrix = np.zeros((len(rows), cols))  # no view, so that an operator may write over it
         cells = matrix.reshape(-1)
@@ -61,15 +63,8 @@ class RandomCells(NamedTuple):
             else:
                 self._draw(segment, out)
 
-        parts = self._segments(rows, cols)
-        if threads > 1 and cells.size >= _FEWEST_CELLS_FOR_THREADS:
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(fill, parts))
-        else:
-            for part in parts:
-                fill(part)
+        threads = _MOST_THREADS if cells.size >= _FEWEST_CELLS_FOR_THREADS else 1
+        share_out(fill, [*self._segments(rows, cols)], most_threads=threads)
         return matrix
 
     def sparse(self, rows: range, cols: int) -> Matrix:

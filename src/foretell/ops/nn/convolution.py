@@ -1,18 +1,35 @@
-"""Convolution and its two gradients, each one matrix product for a block of images."""
+"""Convolution and its two gradients, as matrix products for each block of images.
+
+The windows are copied into a matrix of patches, in long runs: along the rows of an image if it has
+few channels, and else along its channels, which are first moved to the last axis.
+"""
 
 from __future__ import annotations
 
-from foretell.ops.nn.windows import Geometry, row_blocks
+import math
+
+from foretell.ops.nn.windows import Geometry, for_each_block, row_blocks, threads_for
 from foretell.ops.storage import dense
+from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
+
+_MOST_CELLS_IN_PARTIAL_SUMS = 2**21
 
 
 def _patches(geometry: Geometry, images: Matrix) -> Dense:
     """A column for each position in each image, holding the cells under the filter."""
-    windows = geometry.windows(geometry.padded(images))
-    patches: Dense = windows.transpose(1, 4, 5, 0, 2, 3)
-    return dense(patches.reshape(geometry.channels * geometry.taps, -1))
+    last, length = geometry.has_many_channels, geometry.channels * geometry.taps
+    windows = geometry.windows(geometry.padded(images, channels_last=last))
+    if last:
+        return dense(windows.transpose(0, 2, 3, 4, 5, 1)).reshape(-1, length).T
+    return dense(windows.transpose(1, 4, 5, 0, 2, 3)).reshape(length, -1)
+
+
+def _swapped(weights: Dense, outer: int) -> Dense:
+    """Each row holds a matrix with `outer` rows, which is transposed."""
+    rows, cols = weights.shape
+    return dense(weights.reshape(rows, outer, cols // outer).swapaxes(1, 2)).reshape(rows, cols)
 
 
 def _by_filter(geometry: Geometry, outputs: Matrix) -> Dense:
@@ -23,28 +40,63 @@ def _by_filter(geometry: Geometry, outputs: Matrix) -> Dense:
 
 def convolve(geometry: Geometry, images: Matrix, filters: Matrix) -> Dense:
     weights = dense(filters)
+    if geometry.has_many_channels:
+        weights = _swapped(weights, geometry.channels)
     count, maps = images.shape[0], len(weights)
     result = np.empty((count, maps, geometry.positions))
-    for block in row_blocks(count, geometry.working_cells(maps)):
-        products = weights @ _patches(geometry, images[block])
-        result[block] = products.reshape(maps, -1, geometry.positions).transpose(1, 0, 2)
+
+    def work(block: slice) -> None:
+        patches = _patches(geometry, images[block])
+        if block.stop - block.start == 1:
+            np.matmul(weights, patches, out=result[block.start])
+        else:
+            result[block] = (weights @ patches).reshape(maps, -1, geometry.positions).swapaxes(0, 1)
+
+    for_each_block(work, count, geometry.working_cells(maps), calls_blas=True)
     return result.reshape(count, maps * geometry.positions)
+
+
+def partial_sum_count(filter_cells: int) -> int:
+    """For the filters' gradient. It does not depend on the threads, so neither does the result."""
+    return max(1, min(MOST_THREADS, _MOST_CELLS_IN_PARTIAL_SUMS // max(filter_cells, 1)))
 
 
 def filter_gradient(geometry: Geometry, images: Matrix, gradient: Matrix) -> Dense:
     maps = gradient.shape[1] // geometry.positions
-    result = np.zeros((maps, geometry.channels * geometry.taps))
-    for block in row_blocks(images.shape[0], geometry.working_cells(maps)):
-        result += _by_filter(geometry, gradient[block]) @ _patches(geometry, images[block]).T
-    return result
+    shape, working = (maps, geometry.channels * geometry.taps), geometry.working_cells(maps)
+    blocks = row_blocks(images.shape[0], working)
+    step = math.ceil(len(blocks) / partial_sum_count(math.prod(shape)))
+    groups = [(np.zeros(shape), blocks[x]) for x in slices(len(blocks), max(step, 1))]
+
+    def work(group: tuple[Dense, list[slice]]) -> None:
+        total, own = group
+        for block in own:
+            total += _by_filter(geometry, gradient[block]) @ _patches(geometry, images[block]).T
+
+    share_out(work, groups, most_threads=threads_for(working), calls_blas=True)
+    result = groups[0][0] if groups else np.zeros(shape)
+    for total, _ in groups[1:]:
+        result += total
+    return _swapped(result, geometry.taps) if geometry.has_many_channels else result
 
 
 def image_gradient(geometry: Geometry, filters: Matrix, gradient: Matrix) -> Dense:
-    weights = dense(filters)
-    channels, down, across = geometry
-    axes = (channels, down.window, across.window, -1, down.positions, across.positions)
+    weights, last = dense(filters), geometry.has_many_channels
+    maps, (channels, down, across) = len(weights), geometry
+    taps, positions = (down.window, across.window), (down.positions, across.positions)
+    if last:  # a matrix for each tap, so that its share of the gradient lies as an image does
+        weights = dense(weights.reshape(maps, channels, geometry.taps).transpose(2, 0, 1))
     result = np.empty((gradient.shape[0], geometry.image_cells))
-    for block in row_blocks(len(result), geometry.working_cells(len(weights))):
-        patches = weights.T @ _by_filter(geometry, gradient[block])
-        result[block] = geometry.overlaid(patches.reshape(axes).transpose(3, 0, 4, 5, 1, 2))
+
+    def work(block: slice) -> None:
+        outputs = _by_filter(geometry, gradient[block])
+        if last:
+            shares = (dense(outputs.T) @ weights).reshape(*taps, -1, *positions, channels)
+            windows = shares.transpose(2, 5, 3, 4, 0, 1)
+        else:
+            shares = (weights.T @ outputs).reshape(channels, *taps, -1, *positions)
+            windows = shares.transpose(3, 0, 4, 5, 1, 2)
+        result[block] = geometry.overlaid(windows, channels_last=last)
+
+    for_each_block(work, len(result), geometry.working_cells(maps), calls_blas=True)
     return result

@@ -27,7 +27,7 @@ AVG_POOL = window_operator("avg_pool", (_IMAGES,), _OUTPUTS, pooling.averages, "
 MAX_POOL_BACKWARD, AVG_POOL_BACKWARD = (
     window_operator(name, (_IMAGES, _OUTPUTS), _IMAGES, kernel, opcode, steps)
     for name, kernel, opcode, steps in (
-        ("max_pool_backward", pooling.maxima_gradient, "maxpooling_backward", 12),
+        ("max_pool_backward", pooling.maxima_gradient, "maxpooling_backward", 6),
         ("avg_pool_backward", pooling.averages_gradient, "avgpooling_backward", 2.4),
     )
 )

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator
+from typing import Any
 
-from foretell.ops.nn.windows import Geometry, row_blocks
+from foretell.ops.nn.windows import Geometry, for_each_block
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
-
-def _blocks(geometry: Geometry, images: Matrix) -> Iterator[slice]:
-    return row_blocks(images.shape[0], geometry.working_cells(geometry.channels))
+# NumPy's argmax restarts for each window, which only larger ones make up for.
+_MOST_TAPS_COMPARED_IN_TURN = 16
 
 
 def _pool(geometry: Geometry, images: Matrix, combine: np.ufunc, fill: float) -> Dense:
     channels, down, across = geometry
-    result = np.full((images.shape[0], channels, down.positions, across.positions), fill)
-    for block in _blocks(geometry, images):
+    result = np.empty((images.shape[0], channels, down.positions, across.positions))
+
+    def work(block: slice) -> None:
         windows, pooled = geometry.windows(geometry.padded(images[block], fill)), result[block]
         # NumPy reduces short axes slowly, so step through the taps while they are few.
         if geometry.taps <= geometry.positions:
-            for tap in np.ndindex(down.window, across.window):
-                combine(pooled, windows[(..., *tap)], out=pooled)
+            first, *others = [windows[(..., *tap)] for tap in np.ndindex(windows.shape[4:])]
+            pooled[...] = first
+            for tap in others:
+                combine(pooled, tap, out=pooled)
         else:
             combine.reduce(windows, axis=(4, 5), out=pooled)
+
+    for_each_block(work, len(result), geometry.working_cells(channels))
     return result.reshape(len(result), channels * geometry.positions)
 
 
@@ -40,26 +44,58 @@ def averages(geometry: Geometry, images: Matrix) -> Dense:
     return sums
 
 
+def _first_maxima(windows: Dense, taps: int) -> Any:
+    """For each window, the tap of its first NaN, or else of its first maximum."""
+    if taps > _MOST_TAPS_COMPARED_IN_TURN:
+        return windows.reshape(-1, taps).argmax(axis=1)
+    by_tap = dense(windows.transpose(4, 5, 0, 1, 2, 3)).reshape(taps, -1)
+    largest = by_tap.max(axis=0)
+    misses = by_tap != largest
+    if np.isnan(largest).any():
+        misses &= by_tap == by_tap
+    winners, searching = np.zeros(len(largest), np.uint8), np.ones(len(largest), bool)
+    for missed in misses[:-1]:
+        searching &= missed
+        winners += searching.view(np.uint8)
+    return winners
+
+
 def maxima_gradient(geometry: Geometry, images: Matrix, gradient: Matrix) -> Dense:
     """Each window's gradient goes to its first maximum."""
+    channels, down, across = geometry
     result = np.empty(images.shape)
-    for block in _blocks(geometry, images):
-        # Raised so that a cell of minus infinity still wins against the padding.
-        canvas = geometry.padded(np.maximum(dense(images[block]), -sys.float_info.max), -math.inf)
-        winners = geometry.windows(canvas).reshape(-1, geometry.taps).argmax(axis=1)
-        places = geometry.windows(np.arange(canvas.size).reshape(canvas.shape))
-        corners, offsets = places[..., 0, 0].ravel(), places[0, 0, 0, 0].ravel()
-        sums = np.bincount(corners + offsets[winners], dense(gradient[block]).ravel(), canvas.size)
+    if not len(result):
+        return result
+    shape = (1, channels, down.padded, across.padded)
+    places = geometry.windows(np.arange(image := math.prod(shape)).reshape(shape))
+    corners, offsets = places[..., 0, 0].flatten(), places[0, 0, 0, 0].flatten()
+    del places
+
+    def work(block: slice) -> None:
+        canvas = dense(images[block])
+        if down.padding or across.padding:  # against which a cell of minus infinity must win
+            canvas = np.maximum(canvas, -sys.float_info.max)
+        canvas = geometry.padded(canvas, -math.inf)
+        winners = _first_maxima(geometry.windows(canvas), geometry.taps)
+        cells = offsets.take(winners).reshape(len(canvas), -1)
+        cells += corners
+        cells += np.arange(0, canvas.size, image)[:, None]
+        sums = np.bincount(cells.ravel(), dense(gradient[block]).ravel(), canvas.size)
         result[block] = geometry.cropped(dense(sums.reshape(canvas.shape)))
+
+    for_each_block(work, len(result), geometry.working_cells(channels))
     return result
 
 
 def averages_gradient(geometry: Geometry, images: Matrix, gradient: Matrix) -> Dense:
     channels, down, across = geometry
     result = np.empty(images.shape)
-    for block in _blocks(geometry, images):
+
+    def work(block: slice) -> None:
         shares = dense(gradient[block]) / geometry.taps
         shares = shares.reshape(-1, channels, down.positions, across.positions, 1, 1)
         windows = np.broadcast_to(shares, (*shares.shape[:4], down.window, across.window))
         result[block] = geometry.overlaid(windows)
+
+    for_each_block(work, len(result), geometry.working_cells(channels))
     return result

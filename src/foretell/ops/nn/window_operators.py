@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from enum import Enum
 
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
+from foretell.ops.nn.convolution import partial_sum_count
 from foretell.ops.nn.layout import Layout, fitted, geometry_of, layout_of, size_parameters
-from foretell.ops.nn.windows import block_bytes
+from foretell.ops.nn.windows import block_bytes, threads_for
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
 from foretell.ops.partition import STACK, Partition
@@ -55,7 +57,9 @@ def _result_info(
     return matrix_info(rows, widths[result])
 
 
-def _work(layout: Layout, matrices: dict[Role, Info], traffic: float, steps: float) -> Work:
+def _work(
+    layout: Layout, matrices: dict[Role, Info], result: Role, traffic: float, steps: float
+) -> Work:
     images, outputs = matrices[Role.IMAGES], matrices[Role.OUTPUTS]
     filters = matrices.get(Role.FILTERS)
     geometry = layout.geometry
@@ -67,16 +71,28 @@ def _work(layout: Layout, matrices: dict[Role, Info], traffic: float, steps: flo
         repeats = filters.max_cols / max(filters.max_rows, 1) if filters else 0
         covered = max(images.max_cols, int(repeats * outputs.max_cols))
         working = images.max_cols + covered + outputs.max_cols
-    scratch = 3 * block_bytes(images.max_rows, working)
+    block = block_bytes(images.max_rows, working)
+    blocks = math.ceil(images.max_rows * working * CELL_BYTES / max(block, 1))
+    scratch = 3 * block
+    on_other_threads = scratch * max(0, min(threads_for(working), blocks) - 1)
     if filters is None:
-        return Work(steps * images.max_rows * covered, traffic, scratch, Pace.WINDOWS)
-    starts = _CELLS_TO_START_A_LINE / geometry.across.positions if geometry else 1
+        work = Work(steps * images.max_rows * covered, traffic, scratch + block, Pace.WINDOWS)
+        return work._replace(rare_scratch=on_other_threads)
+    run = 0
+    if geometry:
+        channels, _, across = geometry
+        run = channels * across.window if geometry.has_many_channels else across.positions
+    starts = _CELLS_TO_START_A_LINE / run if run else 1
     copying = (
         steps * images.max_rows * covered * (1 + starts) + _STEPS_FOR_AN_OUTPUT * outputs.cells
     )
-    scratch += filters.cells * CELL_BYTES
+    scratch += (1 + filters.sparse) * filters.cells * CELL_BYTES
+    if result is Role.FILTERS:
+        sums = min(blocks, partial_sum_count(filters.cells)) * filters.cells * CELL_BYTES
+        scratch, on_other_threads = scratch + sums, on_other_threads + sums
     flops = 2 * outputs.cells * filters.max_cols
-    return Work(flops, traffic, scratch, Pace.BLAS, serial=Serial(copying, Pace.WINDOWS))
+    work = Work(flops, traffic, scratch, Pace.BLAS, serial=Serial(copying, Pace.WINDOWS))
+    return work._replace(rare_scratch=on_other_threads)
 
 
 def window_operator(
@@ -102,7 +118,7 @@ def window_operator(
     def cost(made: Info, *operands: Info) -> Work:
         matrices = dict(zip((result, *roles), (made, *operands), strict=False))
         traffic = made.bytes + sum(operand.bytes for operand in operands)
-        return _work(layout_of(name, window, *operands[count:]), matrices, traffic, steps)
+        return _work(layout_of(name, window, *operands[count:]), matrices, result, traffic, steps)
 
     split = (*[role is not Role.FILTERS for role in roles], *[False] * len(sizes))
     by_images = Partition(split, ("+" if result is Role.FILTERS else STACK,))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from itertools import product
 from typing import Any, NamedTuple
 
 from foretell.ir.info import CELL_BYTES
 from foretell.ops.storage import dense
+from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
 # Enough for BLAS to reach its pace, and little enough to be reused from the cache.
 _BLOCK_CELLS = 2**19
+_MOST_CELLS_ON_ALL_THREADS = 2**23
 
 
 class Axis(NamedTuple):
@@ -52,22 +55,31 @@ class Geometry(NamedTuple):
     def positions(self) -> int:
         return self.down.positions * self.across.positions
 
+    @property
+    def has_many_channels(self) -> bool:
+        """Whether a row of a window, with its channels, is longer than a row of positions."""
+        return self.channels > 1 and self.channels * self.across.window > self.across.positions
+
     def working_cells(self, maps: int) -> int:
         """For one image: its padded copy, all its windows, and `maps` values for each position."""
         padded = self.channels * self.down.padded * self.across.padded
         return padded + (self.channels * self.taps + maps) * self.positions
 
-    def canvas(self, images: int, fill: float = 0.0) -> Dense:
-        return np.full((images, self.channels, self.down.padded, self.across.padded), fill)
+    def canvas(self, images: int, fill: float = 0.0, *, channels_last: bool = False) -> Dense:
+        """`channels_last` orders its memory, and not its axes."""
+        plane = self.down.padded, self.across.padded
+        if channels_last:
+            return np.full((images, *plane, self.channels), fill).transpose(0, 3, 1, 2)
+        return np.full((images, self.channels, *plane), fill)
 
     def inside(self, canvas: Dense) -> Dense:
         return canvas[:, :, self.down.inside, self.across.inside]
 
-    def padded(self, images: Matrix, fill: float = 0.0) -> Dense:
+    def padded(self, images: Matrix, fill: float = 0.0, *, channels_last: bool = False) -> Dense:
         cells = dense(images).reshape(-1, self.channels, self.down.length, self.across.length)
-        if not self.down.padding and not self.across.padding:
+        if not (self.down.padding or self.across.padding or channels_last):
             return cells
-        canvas = self.canvas(len(cells), fill)
+        canvas = self.canvas(len(cells), fill, channels_last=channels_last)
         self.inside(canvas)[...] = cells
         return canvas
 
@@ -75,21 +87,26 @@ class Geometry(NamedTuple):
         return self.inside(canvas).reshape(len(canvas), self.image_cells)
 
     def windows(self, canvas: Any, writeable: bool = False) -> Any:
-        size = (self.down.window, self.across.window)
-        every = np.lib.stride_tricks.sliding_window_view(canvas, size, (2, 3), writeable=writeable)
-        return every[:, :, :: self.down.stride, :: self.across.stride]
+        _, down, across = self
+        *outer, row, col = canvas.strides
+        shape = (*canvas.shape[:2], down.positions, across.positions, down.window, across.window)
+        # A stride may be far longer than the canvas, if there is only one position.
+        steps = row * min(down.stride, down.padded), col * min(across.stride, across.padded)
+        strides = (*outer, *steps, row, col)
+        return np.lib.stride_tricks.as_strided(canvas, shape, strides, writeable=writeable)
 
-    def overlaid(self, windows: Dense) -> Dense:
+    def overlaid(self, windows: Dense, *, channels_last: bool = False) -> Dense:
         """The images in which each cell is the sum over the windows that cover it."""
-        canvas = self.canvas(len(windows))
+        canvas = self.canvas(len(windows), channels_last=channels_last)
         targets = self.windows(canvas, writeable=True)
         # With either the tap or the position fixed, no cell is met twice.
         if self.taps <= self.positions:
-            for tap in np.ndindex(windows.shape[4:]):
-                targets[(..., *tap)] += windows[(..., *tap)]
+            keys: list[Any] = [*product([...], *map(range, windows.shape[4:]))]
         else:
-            for row, col in np.ndindex(windows.shape[2:4]):
-                targets[:, :, row, col] += windows[:, :, row, col]
+            keys = [*product([slice(None)], [slice(None)], *map(range, windows.shape[2:4]))]
+        for key in keys:
+            covered = targets[key]
+            covered += windows[key]
         return self.cropped(canvas)
 
 
@@ -97,9 +114,20 @@ def _rows_in_block(cells_per_row: float) -> int:
     return max(1, int(_BLOCK_CELLS // max(cells_per_row, 1)))
 
 
-def row_blocks(rows: int, cells_per_row: float) -> Iterator[slice]:
-    step = _rows_in_block(cells_per_row)
-    return (slice(start, start + step) for start in range(0, rows, step))
+def row_blocks(rows: int, cells_per_row: float) -> list[slice]:
+    return slices(rows, _rows_in_block(cells_per_row))
+
+
+def threads_for(cells_per_row: float) -> int:
+    """The most that may each hold a block."""
+    return max(1, min(MOST_THREADS, int(_MOST_CELLS_ON_ALL_THREADS // max(cells_per_row, 1))))
+
+
+def for_each_block(
+    work: Callable[[slice], None], rows: int, cells_per_row: float, *, calls_blas: bool = False
+) -> None:
+    blocks = row_blocks(rows, cells_per_row)
+    share_out(work, blocks, most_threads=threads_for(cells_per_row), calls_blas=calls_blas)
 
 
 def block_bytes(rows: int, cells_per_row: float) -> float:

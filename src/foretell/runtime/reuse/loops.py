@@ -23,6 +23,7 @@ class WatchedBackend:
         self._collect = collect
         self.prepare = backend.prepare
         self.compile = backend.compile
+        self.share_out = backend.share_out
         self.on_stacks = backend.on_stacks
         self.in_pieces = backend.in_pieces
         self.by_nodes = backend.by_nodes

@@ -1,0 +1,42 @@
+"""Runs the parts of an operator on the pool's threads. NumPy lets go of Python's lock in a loop."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from foretell.backends.cpu.pool import POOL
+from foretell.runtime.blas_threads import BLAS_THREADS
+from foretell.support.lazy import np
+
+
+def run_parts(
+    work: Callable[[Any], object], parts: Sequence[Any], threads: int, calls_blas: bool
+) -> None:
+    """Raises the first failure. The workers of a parfor each get their share of the threads."""
+    threads = min(threads, len(parts), BLAS_THREADS.limit or threads)
+    waiting, failures = deque(parts), list[Exception]()
+
+    @np.errstate(all="ignore")
+    def job(_: int) -> None:
+        try:
+            while (part := _next_of(waiting)) is not None:
+                work(part)
+        except Exception as error:
+            failures.append(error)
+        finally:  # after a failure or Ctrl-C, the others stop too
+            waiting.clear()
+
+    with BLAS_THREADS.at_most(1) if calls_blas and threads > 1 else nullcontext():
+        POOL.run(job, threads)
+    if failures:
+        raise failures.pop(0)
+
+
+def _next_of(waiting: deque[Any]) -> Any:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None

@@ -1,0 +1,39 @@
+"""How an operator's kernel shares its work out among the threads of the running program.
+
+The parts must depend only on the operands, so that the result is the same on any number of threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+MOST_THREADS = 8
+"""NumPy holds Python's lock between its loops, so more threads would mostly wait."""
+
+Part = TypeVar("Part")
+Sharer = Callable[[Callable[[Any], object], Sequence[Any], int, bool], None]
+"""Takes the arguments of `share_out`."""
+
+sharer: ContextVar[Sharer | None] = ContextVar("sharer", default=None)
+"""The back end's. Outside a run there is none, and one thread does all."""
+
+
+def share_out(
+    work: Callable[[Part], object],
+    parts: Sequence[Part],
+    *,
+    most_threads: int = MOST_THREADS,
+    calls_blas: bool = False,
+) -> None:
+    """Calls `work` on each part, in any order. Claims count only on the calling thread."""
+    if len(parts) > 1 and most_threads > 1 and (share := sharer.get()) is not None:
+        share(work, parts, most_threads, calls_blas)
+    else:
+        for part in parts:
+            work(part)
+
+
+def slices(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
