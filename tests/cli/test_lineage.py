@@ -53,13 +53,13 @@ def test_diff_names_the_first_cause(foretell):
     assert foretell("lineage diff w.csv same.csv")[1] == "the histories are the same\n"
     foretell("run s.dml X=x.csv scale=20 out=scaled.csv --lineage")
     assert foretell("lineage diff w.csv scaled.csv")[1].splitlines() == [
-        "the histories part at an operand, 3 operations before the result",
+        "the histories first differ at an operand, 3 operations before the result",
         "< s.dml:4: w = (... / 10)",
         "> s.dml:4: w = (... / 20)",
     ]
     Path("x.csv").write_text("1,2\n3,5\n")
     foretell("run s.dml X=x.csv scale=20 out=both.csv --lineage")
-    assert "part at the contents of an input" in foretell("lineage diff w.csv both.csv")[1]
+    assert "first differ at the contents of an input" in foretell("lineage diff w.csv both.csv")[1]
 
 
 def test_diff_does_not_vouch_for_an_input_without_a_fingerprint(foretell):

@@ -49,7 +49,7 @@ def test_the_command_shows_compares_and_replays(tmp_path, monkeypatch, capsys):
     assert "np.reduce" in run("show 1.npy")
     for form in ("dedup", "dml", "dot"):
         assert "maximum" in run(f"show 1.npy --format {form}")
-    assert "the histories part at an operand" in run("diff 1.npy 2.npy")
+    assert "the histories first differ at an operand" in run("diff 1.npy 2.npy")
     assert run("replay 2.npy") == f"{CELLS.max(2) + 1}\n"
     run("replay given.lineage --input input1=x.npy -o again.npy")
     np.testing.assert_array_equal(np.load("again.npy"), CELLS.argmax(0), strict=True)

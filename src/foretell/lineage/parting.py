@@ -36,7 +36,7 @@ def parting_text(first: LineageItem, second: LineageItem) -> str:
     distance = f", {steps:,} operation{'s' * (steps != 1)} before the result" * bool(steps)
     return "\n".join(
         [
-            f"the histories part at {_cause(ours, a, theirs, b)}{distance}",
+            f"the histories first differ at {_cause(ours, a, theirs, b)}{distance}",
             f"< {_described(ours, a)}",
             f"> {_described(theirs, b)}",
         ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ class Job(NamedTuple):
     """Why it has no total, if it has none."""
     measured: Totals = Totals()
     uses_gpu: bool = False
+    on_gpu: Sequence[str] = ()
+    """What it needs of the card, which no line can ask for."""
 
 
 def slurm_text(job: Job, totals: Totals) -> str:
@@ -60,6 +62,7 @@ def slurm_text(job: Job, totals: Totals) -> str:
         f"time    {time_from} {duration(seconds)}, plus {_TIME_MARGIN:.0%}, "
         + (f"and at least {_FEWEST_MINUTES} min" if minutes == _FEWEST_MINUTES else "rounded up"),
         f"memory  {peak_from} {memory(peak)}, {why}",
+        *job.on_gpu,
         *["The workers are not counted, and need jobs of their own."] * bool(machine.cluster),
         *_against_cores(expected, machine, seconds_at),
     ]

@@ -173,6 +173,7 @@ def test_the_same_on_a_card():
     report = whole(TRAINING, settings=Settings(gpu="t4"), time_limit=10)
     jsonschema.validate(report.document, SCHEMA)
     card, held = report.forecast["gpu"], shares(report.forecast["gpu"])
+    assert "the card has 16 GB, so it does not fit" in report.plan._formatted("slurm")
     assert held["parameters"] == held["gradients"] == held["optimizer state"] / 2 == WEIGHT_BYTES
     # On a card, Adam works on all the tensors at once, and so holds one more copy.
     assert card["peak_bytes"] == pytest.approx(5 * WEIGHT_BYTES + 600 * MB, rel=0.01)

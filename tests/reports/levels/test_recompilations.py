@@ -54,7 +54,7 @@ def test_a_loop_that_outlasts_its_guess(monkeypatch):
     while (s < 100) { X = X * 0.5 + 0.5; s = s + mean(X * X) }
     print(s)"""
     _, (fragment, *_) = explained(text, fusion="never")
-    assert re.match(r"# cause: the loop outlasted its guess: after \d+ runs", fragment)
+    assert re.match(r"# cause: the loop ran longer than assumed: after \d+ runs", fragment)
 
 
 def test_functions_linked_by_eval_report_with_ids_of_their_own():

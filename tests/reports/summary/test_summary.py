@@ -28,7 +28,7 @@ LONG = "(cumsum(X) + exp(X) * 1.234567 + log(X) * 2.3456789 - sqrt(X) * 3.456789
 @pytest.mark.parametrize(
     ("code", "after"),
     [
-        ("t(X) %*% y", ["a product that reads the transpose where it lies"]),
+        ("t(X) %*% y", ["a product that does not copy the transpose"]),
         ("t(X) %*% X", ["a symmetric product, of which one triangle is computed"]),
         (f"{LONG} * 1", ["nothing, as it changes no value"]),
         (f"{LONG} ^ 2", []),

@@ -17,7 +17,7 @@ def symmetric_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     return None
 
 
-@rule("transpose-into-product", "%*%", gives="a product that reads the transpose where it lies")
+@rule("transpose-into-product", "%*%", gives="a product that does not copy the transpose")
 def transpose_into_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     """A transposed factor becomes a flag. The sizes must be known, as errors name the factors."""
     if left.info.cols.exact is None or left.info.cols != right.info.rows:
@@ -37,7 +37,7 @@ def transpose_into_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     "rowSums",
     "sum",
     reassociates=True,
-    gives="a sum that reads the transpose where it lies",
+    gives="a sum that does not copy the transpose",
 )
 def transpose_into_sum(here: Match, cells: Hop) -> Hop | None:
     """rowSums(A * t(B)) reads a large dense B where it lies. A small one is left to be fused."""

@@ -192,7 +192,7 @@ def index_of_transpose(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
     return here("t", here("<index>", whole.inputs[0], *ranges[2:], *ranges[:2]))
 
 
-@rule("cell-as-scalar", "as.scalar", gives="one cell, read directly")
+@rule("cell-as-scalar", "as.scalar", gives="one element, read directly")
 def cell_as_scalar(here: Match, operand: Hop) -> Hop | None:
     """as.scalar(X[i, j]) needs no 1 x 1 matrix."""
     if operand.op != "<index>" or not operand.info.is_matrix:

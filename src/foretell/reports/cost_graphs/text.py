@@ -283,7 +283,7 @@ def _assumptions(analysis: Analysis) -> Iterable[str]:
     if figures.inaccurate_nodes:
         yield f"the cost of {counted(figures.inaccurate_nodes, 'node')} is marked as inaccurate"
     order = "the recorded order" if analysis.costs_are_recorded else "file order"
-    yield f"for memory, nodes run one at a time in {order}, and a buffer goes at its last use"
+    yield f"for memory, nodes run one at a time in {order}, and free a buffer at its last use"
 
 
 def _schedule(schedule: Schedule) -> Iterable[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from foretell.cost.machine import Machine
 from foretell.forecast.external import ExternalForecast
 from foretell.reports.external.contents import Contents
+from foretell.reports.external.gpu import gpu_headlines
 from foretell.reports.external.text import external_text
 from foretell.reports.plan import Plan
 from foretell.reports.slurm import Job
@@ -64,4 +65,5 @@ class ExternalPlan(Plan):
             if measured
             else Totals(),
             uses_gpu=contents.forecast.gpu is not None,
+            on_gpu=[*gpu_headlines(contents)],
         )

@@ -46,7 +46,7 @@ def _reasons(cause: Cause) -> Iterator[str]:
     yield from map(_change, changes)
     if cause.runs:
         yield (
-            f"the loop outlasted its guess: after {counted(cause.runs, 'run')} of the block, "
+            f"the loop ran longer than assumed: after {counted(cause.runs, 'run')} of the block, "
             f"it is planned for {cause.expected_runs:,.0f}"
         )
     elif not changes:
