@@ -12,7 +12,7 @@ from foretell.ir.program import Program
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.runtime.allocations import Need
-from foretell.runtime.backend import Blocks, Device, RemoteLoop, Sites
+from foretell.runtime.backend import Allocator, Blocks, Device, RemoteLoop, Sites
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.resources import resident_bytes, usable_bytes
@@ -70,6 +70,14 @@ class MachineResources:
         if "llvmlite.binding" in sys.modules and affords_compiler(self._here):
             own += self._machine.kernel_compiler.bytes  # or else an earlier run has loaded it
         return max(0.0, resident_bytes() - own)
+
+    def allocator(self) -> Allocator | None:
+        """It is not worth loading the compiler for, and it relies on the GIL."""
+        if "llvmlite.binding" not in sys.modules or "t" in getattr(sys, "abiflags", ""):
+            return None
+        from foretell.backends.cpu.allocator import allocator
+
+        return allocator()
 
     def blocks(self) -> Blocks:
         return self._engine(None)

@@ -101,6 +101,17 @@ RemoteLoop = Callable[
 It also takes the run's observers."""
 
 
+class Allocator(Protocol):
+    """Keeps the memory of large arrays that have died, between `start` and `stop`."""
+
+    def start(self) -> None: ...
+
+    def release(self) -> None:
+        """Gives what it keeps back to the system."""
+
+    def stop(self) -> None: ...
+
+
 class Resources(Protocol):
     """All in bytes."""
 
@@ -119,6 +130,8 @@ class Resources(Protocol):
 
     def need_of(self, instruction: Instruction) -> Callable[[Sequence[Value]], Need]:
         """From its operands, were it to run in this process."""
+
+    def allocator(self) -> Allocator | None: ...
 
     def blocks(self) -> Blocks: ...
 

@@ -40,6 +40,7 @@ from foretell.runtime.instructions import CodeBlock, Instruction, Place
 from foretell.runtime.kernels import as_promised
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.placement import IN_BLOCKS
+from foretell.runtime.recycling import Recycler
 from foretell.runtime.spilling import (
     Frames,
     Memory,
@@ -71,6 +72,7 @@ class Guard:
         """Values may lie elsewhere. Until then, a block of small instructions is not watched."""
         self.steps_run = 0
         """Rough, as threads add to it with no lock. It tells a parfor how long steps take."""
+        self._recycler = Recycler(resources)
         self._federator = Federator(self._at_sites)
         self._offloader = self._on_gpu() if settings.gpu else None
 
@@ -91,10 +93,14 @@ class Guard:
 
     @cached_property
     def memory(self) -> Memory:
-        return Memory(self._resources, lambda matrix: self._blocks.spilled(matrix))
+        return Memory(
+            self._resources, lambda matrix: self._blocks.spilled(matrix), self._recycler.release
+        )
 
     def begin(self, inputs: Sequence[Value]) -> None:
         self._federator.begin(inputs)
+        if self._settings.optimize and self._settings.memory is None:
+            self._recycler.begin()
         self.memory.given = {id(owner(x)) for value in inputs for x in matrices_in(value)}
         self.note_others()
         if uses_cluster(self._settings):
@@ -105,6 +111,7 @@ class Guard:
             self.memory.others_bytes = self._resources.others_bytes()
 
     def end(self, has_failed: bool = False) -> None:
+        self._recycler.end()
         self._federator.end(has_failed)
         if self._offloader is not None and not has_failed:
             self._offloader.device.release()
@@ -146,6 +153,7 @@ class Guard:
         placement = instruction.placement
         is_remote = placement.runs_at in IN_BLOCKS if placement else forces_blocks(self._settings)
         is_large = may_be_large(instruction)
+        has_large_result = any(x.info.bytes >= NOTABLE_BYTES for x in instruction.results)
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
         may_repeat = is_repeatable(instruction)
         needs = cache(lambda: self._resources.need_of(instruction))
@@ -161,6 +169,8 @@ class Guard:
             if takes_lists_anywhere and type(operands[0]) is ListValue:
                 return None
             wanted, _, claims = needs()(operands)
+            if has_large_result or wanted >= NOTABLE_BYTES:
+                self._recycler.before(instruction)
             if wanted >= NOTABLE_BYTES:
                 return with_room(frames, keys)
             if claims and may_repeat:
@@ -168,6 +178,8 @@ class Guard:
             return None
 
         def with_room(frames: Frames, keys: Sequence[str]) -> Kernel | None:
+            if self.is_dispersed:
+                self._recycler.end()
             registers = frames[-1]
             if keys and type(registers[keys[0]]) is ListValue and takes_lists_anywhere:
                 return None

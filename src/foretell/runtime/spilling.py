@@ -52,9 +52,15 @@ def running_program(frames: Frames, kernel: Kernel, *operands: Value) -> Value:
 
 
 class Memory:
-    def __init__(self, resources: Resources, to_disk: Callable[[Matrix], Value]) -> None:
+    def __init__(
+        self,
+        resources: Resources,
+        to_disk: Callable[[Matrix], Value],
+        release_recycled: Callable[[], None],
+    ) -> None:
         self._resources = resources
         self._to_disk = to_disk
+        self._release_recycled = release_recycled
         self.given: set[int] = set()
         """The ids of the run's inputs, which the caller holds on to."""
         self.release: Callable[[float], None] | None = None
@@ -72,7 +78,7 @@ class Memory:
         needed = size + NOTABLE_BYTES  # for those until the next look
         if self.held() + needed <= budget or self.release_for(needed):
             return
-        _return_free_memory()
+        self._return_free_memory()
         if (held := self.held()) + needed > budget:
             error = NoRoomError(over_budget(size, held, budget, _SIZED_BY_DATA, at_least=True))
             error.resident_bytes = held + needed
@@ -85,14 +91,14 @@ class Memory:
         """It spills nothing if that would not be enough."""
         if self.release_for(needed):
             return True
-        _return_free_memory()
+        self._return_free_memory()
         spillable = sum(describe(x).bytes for x in self._spillable(frames, spared))
         return self._shortfall(needed) <= spillable and self.spill(needed, frames, spared)
 
     def spilled_to_reach(self, resident: float, frames: Frames, spared: Sequence[Value]) -> bool:
         """Whether spilling made room for a kernel that would have held so much with its claim."""
         count = len(self._spillable(frames, spared))
-        _return_free_memory()
+        self._return_free_memory()
         has_room = bool(count) and self.made_room(resident - self.held(), frames, spared)
         return has_room and len(self._spillable(frames, spared)) < count
 
@@ -102,7 +108,7 @@ class Memory:
             if (shortfall := self._shortfall(needed)) <= 0 or self.release is None:
                 return shortfall <= 0
             self.release(shortfall * factor)
-            _return_free_memory()
+            self._return_free_memory()
         return self._shortfall(needed) <= 0
 
     def spill(self, needed: float, frames: Frames, spared: Sequence[Value]) -> bool:
@@ -111,8 +117,18 @@ class Memory:
         while waiting and self._shortfall(needed) > 0:
             replace_everywhere((*_outer.get()[0], *frames), waiting[-1], self._to_disk(waiting[-1]))
             waiting.pop()
-            _return_free_memory()
+            self._return_free_memory()
         return self._shortfall(needed) <= 0
+
+    def _return_free_memory(self) -> None:
+        """glibc and Arrow keep what was freed, which would count as resident."""
+        import ctypes
+
+        self._release_recycled()
+        with suppress(OSError, AttributeError, TypeError):
+            ctypes.CDLL(None).malloc_trim(0)
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.default_memory_pool().release_unused()
 
     def _shortfall(self, needed: float) -> float:
         return self.held() + needed + self._resources.reserve() - self._resources.budget
@@ -171,13 +187,3 @@ def _replaced(value: Value, old: Value, new: Value) -> Value:
     items = tuple([_replaced(x, old, new) for x in value.items])
     is_same = all(a is b for a, b in zip(items, value.items, strict=True))
     return value if is_same else ListValue(items, value.names)
-
-
-def _return_free_memory() -> None:
-    """glibc and Arrow keep what was freed, which would count as resident."""
-    import ctypes
-
-    with suppress(OSError, AttributeError, TypeError):
-        ctypes.CDLL(None).malloc_trim(0)
-    if arrow := sys.modules.get("pyarrow"):
-        arrow.default_memory_pool().release_unused()

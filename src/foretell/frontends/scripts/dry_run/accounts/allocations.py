@@ -7,53 +7,29 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, PYFUNCTYPE, c_char_p, c_size_t, c_void_p, py_object
-from importlib import import_module
+from ctypes import CFUNCTYPE, PYFUNCTYPE, c_size_t, c_void_p
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-_SET_HANDLER, _GET_HANDLER = 304, 305
-"""Positions in the table of NumPy's C API."""
-_CAPSULE_NAME = b"mem_handler"
+from foretell.support import numpy_memory
+
 _MOST_BLOCKS_WATCHED = 5000
 """In one call. Past that, the call is a long run of small steps, which watching would slow."""
 _BLOCKS_TIMED = 200
 _SMALL_BYTES, _LEAST_ROOM = 2**18, 2**23
 
 
-class _Handler(ctypes.Structure):
-    """NumPy's `PyDataMem_Handler`."""
-
-    _fields_ = (
-        ("name", ctypes.c_char * 127),
-        ("version", ctypes.c_uint8),
-        *[(name, c_void_p) for name in ("context", "malloc", "calloc", "realloc", "free")],
-    )
-
-
-def _python_function(name: str, *types: Any) -> Any:
-    return PYFUNCTYPE(*types)((name, ctypes.pythonapi))
-
-
 class Allocations:
     def __init__(self, room: Callable[[], float]) -> None:
         """`room` tells the bytes that the process may still take."""
         self._room = room
-        pointer_in = _python_function("PyCapsule_GetPointer", c_void_p, py_object, c_char_p)
-        capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
-        table = ctypes.cast(pointer_in(capsule, None), ctypes.POINTER(c_void_p))
-        self._install = PYFUNCTYPE(py_object, py_object)(table[_SET_HANDLER])
-        self._usual = PYFUNCTYPE(py_object)(table[_GET_HANDLER])()
-        usual = _Handler.from_address(pointer_in(self._usual, _CAPSULE_NAME))
-        self._handler = _Handler.from_buffer_copy(usual)
-        self._callbacks = [self._checked(usual.malloc, 1), self._checked(usual.calloc, 2)]
-        self._handler.malloc, self._handler.calloc = (
-            ctypes.cast(x, c_void_p) for x in self._callbacks
-        )
-        new_capsule = _python_function("PyCapsule_New", py_object, c_void_p, c_char_p, c_void_p)
-        self._watching = new_capsule(ctypes.addressof(self._handler), _CAPSULE_NAME, None)
+        self._usual = numpy_memory.installed()
+        handler = numpy_memory.copy_of(self._usual)
+        callbacks = [self._checked(handler.malloc, 1), self._checked(handler.calloc, 2)]
+        handler.malloc, handler.calloc = (ctypes.cast(x, c_void_p) for x in callbacks)
+        self._watching = numpy_memory.capsule_of(handler, callbacks)
         self.largest: float | None = None
         self.has_refused = False
         self.blocks = 0
@@ -66,7 +42,7 @@ class Allocations:
         def checked(context: int, size: int, count: int = 1) -> Any:
             self.blocks += 1
             if self.blocks == _MOST_BLOCKS_WATCHED:
-                self._install(self._usual)
+                numpy_memory.install(self._usual)
             if size * count > _SMALL_BYTES and not self._allows(size * count):
                 self.has_refused = True
                 return None
@@ -90,4 +66,4 @@ class Allocations:
     def limit(self, largest: float | None) -> None:
         """The bytes of the largest block from now on, or None for any."""
         self.largest, self.has_refused, self.blocks = largest, False, 0
-        self._install(self._usual if largest is None else self._watching)
+        numpy_memory.install(self._usual if largest is None else self._watching)

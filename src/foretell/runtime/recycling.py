@@ -1,0 +1,57 @@
+"""Says when a run keeps the memory of large arrays that have died, for its next results."""
+
+from __future__ import annotations
+
+from foretell import catalog
+from foretell.ops.operator import Effect
+from foretell.ops.roles import Role
+from foretell.runtime.backend import Allocator, Resources
+from foretell.runtime.instructions import Instruction
+
+
+class Recycler:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._allocator: Allocator | None = None
+        self._seen: set[int] | None = None
+        """The ids of the large steps that have run; None outside a run."""
+
+    def begin(self) -> None:
+        self._seen = set()
+
+    def before(self, instruction: Instruction) -> None:
+        """A step that needs much memory. One that runs a second time shows a loop."""
+        if self._seen is None:
+            return
+        if not _allocates_through_numpy(instruction):
+            self.release()
+        elif instruction.id not in self._seen:
+            self._seen.add(instruction.id)
+        elif allocator := self._allocator or self._resources.allocator():
+            self._allocator = allocator
+            allocator.start()
+
+    def release(self) -> None:
+        if self._allocator is not None:
+            self._allocator.release()
+
+    def end(self) -> None:
+        if self._allocator is not None:
+            self._allocator.stop()
+        self._allocator = self._seen = None
+
+
+def _allocates_through_numpy(instruction: Instruction) -> bool:
+    """LAPACK, Arrow and the FFT take memory by other means, on top of all that is kept."""
+    if instruction.fusion is not None:
+        return True
+    operator = catalog.operator(instruction.opcode)
+    if operator.fusion is not None:
+        return True
+    values = (*instruction.operands, *instruction.results)
+    return not (
+        operator.calls_blas
+        or operator.role is Role.ALONG_AXES
+        or operator.effect is not Effect.NONE
+        or any(x.info.is_frame for x in values)
+    )
