@@ -1,5 +1,6 @@
 """Parquet as pandas, Dask, Spark and Arrow write it."""
 
+import inspect
 import pickle
 from decimal import Decimal
 
@@ -157,6 +158,8 @@ def test_columns_that_cannot_be_decoded_together_are_decoded_in_turn(tmp_path):
     ],
 )
 def test_what_would_unpack_past_the_budget_is_refused(tmp_path, table, options, message):
+    known = inspect.signature(pq.write_table).parameters  # older Arrow has no max_rows_per_page
+    options = {name: x for name, x in options.items() if name in known}
     pq.write_table(table, path := str(tmp_path / "x.parquet"), **options)
     with pytest.raises(ResourceError, match=message):
         read_value(path, Options(), print, 1, room=16e6)

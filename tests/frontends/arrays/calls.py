@@ -23,7 +23,7 @@ _FOLDING = "add multiply maximum fmin logical_or logical_xor bitwise_and subtrac
 CALLS = [
     *[f"np.{name}(x)" for name in _PLAIN.split()],
     *[f"np.{name}(x, axis={{axes}}, keepdims={{flag}})" for name in _FOLDS.split()],
-    *[f"np.{name}(x, axis={{axis}})" for name in _ALONG.split() if hasattr(np, name)],
+    *[f"np.{name}(x, axis={{axis}})" for name in _ALONG.split()],
     *[f"np.{name}(x, {{axes}}, where=m)" for name in ("sum", "prod", "mean", "var", "any", "all")],
     *[f"np.{name}(x, {{axes}}, initial=2, where=m)" for name in ("sum", "prod", "min", "max")],
     *[f"np.{name}(x, {{axes}}, initial={{number}})" for name in ("sum", "min", "max")],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy
 
 import foretell as ft
 import foretell.array_api as xp
@@ -72,6 +73,9 @@ def test_code_for_the_standard_is_forecast_with_no_data():
     assert x.nbytes < values.explain(memory="99GB").peak_bytes < 2.2 * x.nbytes
 
 
+@pytest.mark.skipif(
+    np.lib.NumpyVersion(scipy.__version__) < "1.17.0", reason="older SciPy converts to NumPy more"
+)
 def test_scikit_learn_and_scipy():
     """In a process of its own, as SciPy reads its switch when it is imported."""
     command = [sys.executable, "-m", "tests.frontends.arrays.other_libraries"]

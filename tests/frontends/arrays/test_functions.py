@@ -65,8 +65,7 @@ def test_the_manual_lists_each_function():
     manual = (Path(__file__).parents[3] / "docs" / "arrays.md").read_text(encoding="utf-8")
     table = manual.partition("| Kind | `np.` |")[2].partition("\n\n")[0]
     names = " ".join(re.findall("`(.*)`", table)).split()
-    newer = {x for x in ("unstack", "cumulative_sum", "cumulative_prod") if not hasattr(np, x)}
-    listed = {attrgetter(x)(np) for x in names if x not in newer}
+    listed = {attrgetter(x)(np) for x in names}
     for family in implementations._FAMILIES:
         import_module(f"{functions.__name__}.{family}")
     cellwise = {getattr(np, x) for x in FUNCTIONS if hasattr(np, x)}

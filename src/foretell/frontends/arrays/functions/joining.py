@@ -179,12 +179,9 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     return split(ary, indices_or_sections, 2)
 
 
+@implements(np.unstack)
 def unstack(x: Any, *, axis: int = 0) -> tuple[Any, ...]:
     return tuple(np.moveaxis(x, axis, 0))
-
-
-if hasattr(np, "unstack"):  # since NumPy 2.1
-    implements(np.unstack)(unstack)
 
 
 def keeps_two_axes(term: Term) -> bool:

@@ -115,6 +115,7 @@ def _margins(term: Term, axis: int, before: int, after: int, mode: Any) -> list[
 def _register_cumulative(name: str, scan: Callable[..., Term], identity: int) -> None:
     """The standard's running folds, which may start with the value for no elements."""
 
+    @implements(getattr(np, name))
     def cumulative(
         x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
     ) -> Term:
@@ -123,9 +124,6 @@ def _register_cumulative(name: str, scan: Callable[..., Term], identity: int) ->
         term, at = axes.lines_along(x, axis)
         widths = [(int(include_initial and other == at), 0) for other in range(term.ndim)]
         return pad(scan(term, at, dtype), widths, constant_values=identity)
-
-    if hasattr(np, name):  # since NumPy 2.1
-        implements(getattr(np, name))(cumulative)
 
 
 _register_cumulative("cumulative_sum", cumsum, 0)
