@@ -33,17 +33,31 @@ def _outcome(kernel, operands):
     except ScriptError as error:
         return error.message
     assert not is_dense(result) or result.flags.c_contiguous
-    return tuple(map(id, result.items)) if isinstance(result, ListValue) else result
+    return tuple(map(_entries, result)) if type(result) is tuple else _entries(result)
+
+
+def _entries(value):
+    return (*map(id, value.items), value.names) if isinstance(value, ListValue) else value
 
 
 _SIDES = [0, 1, 3, 2.0, -1, True]
 _FILLS = [0, -0.0, 2, np.nan, -np.inf, True, "1", np.ones((1, 1))]
+_LINES = [
+    np.random.default_rng(seed).choice([1, 2, 2.5, 7, odd], shape)
+    for seed, odd in enumerate([3, 0.5, -0.0, np.nan, np.inf, -np.inf, 9000])
+    for shape in [(6, 1), (1, 6), (3, 4)]
+]
 _CASES = {
     "rbind": [_operands()] * 2,
     "cbind": [_operands()] * 2,
     "<declared>": [_operands(), ["matrix", "double", "integer", "string", "list"], ["x"]],
     "<matrix>": [_FILLS, _SIDES, _SIDES],
     "matrix": [_FILLS, _SIDES, _SIDES, [True, "yes"], [None]],
+    "seq": [*[[0, 1, 3.0, 2.5, -2, 5000, np.nan, np.inf, True, "1"]] * 2, [None, 1, 1.0, 2, "1"]],
+    "rowIndexMax": [_operands() + _LINES],
+    "rowIndexMin": [_operands() + _LINES],
+    "table": [_operands() + _LINES, [1, 2, 1.5], [1.0, 2], [None, 2], [None], [True]],
+    "remove": [[ListValue((1, 2.5), ("a", "b")), ListValue(()), 3], [0, 1, 2, 3, 1.5]],
     "<seed>": [[0, 7, -2, 7.5, np.nan, "7"]],
 }
 

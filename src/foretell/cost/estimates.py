@@ -12,13 +12,14 @@ from foretell.kernels.cplan import ArrayPlan, CNode, CPlan, KernelPlan, Layout
 from foretell.kernels.shapes import is_cellwise, multiplies_matrices, role_of
 from foretell.kernels.work import flops_of, flops_per_row
 from foretell.ops.fusion_roles import Cell
-from foretell.ops.operator import Operator
+from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT, Operator
 from foretell.ops.roles import Role
 from foretell.ops.work import Library, Pace
 from foretell.runtime.allocations import taken_by_arrays
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 
+_CALLS_IN_A_SHORTCUT = 2
 _FEWEST_ROWS_FOR_A_THREAD = 12
 _ROWS_IN_A_BLOCK = 4
 _SHORTEST_LONG_ROW = 4096
@@ -63,7 +64,9 @@ def operator_estimate(
         is_assignment = operator.indexes or operator.role in (Role.UPDATE, Role.SCATTER)
         spared = 2 * result.bytes * is_assignment
         work = work._replace(bytes=max(0, work.bytes - spared), allocates=False)
-    if not operator.self_checking:
+    if operator.shortcut and max(x.cells for x in (result, *operands)) <= MOST_CELLS_BY_SHORTCUT:
+        overhead = _CALLS_IN_A_SHORTCUT * machine.matrix_call_seconds
+    elif not operator.self_checking:
         overhead = machine.checked_call_seconds
     elif all(x.kind in (Kind.SCALAR, Kind.NOTHING) for x in (result, *operands)):
         overhead = machine.scalar_call_seconds

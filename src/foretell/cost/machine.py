@@ -27,7 +27,7 @@ _MOST_THREADS = {
 _IN_STEPS = {
     "scalar_call_seconds": 0.025,
     "matrix_call_seconds": 1.0,
-    "checked_call_seconds": 6.0,
+    "checked_call_seconds": 4.0,
     "kernel_call_seconds": 4.0,
     "planning_seconds": 60.0,
 }

@@ -27,8 +27,8 @@ _UNCACHED_BYTES = 2**27
 _CACHED_CELLS = 2**15
 _PIECE_BYTES, _MOST_PIECES, _SLOW_PIECES, _SECONDS_FOR_PIECES = 2**25, 64, 5, 0.5
 _CALLS = 300
-_USUAL_CALLS_IN_A_PROBE = 4
-"""Sorting and taking a median are each twice the work of the usual checked operator."""
+_USUAL_CALLS_IN_A_PROBE = 3.3
+"""Sorting and taking a median are each more work than the usual checked operator."""
 
 
 class Probe(NamedTuple):

@@ -25,6 +25,8 @@ from foretell.support.records import Record
 
 Kernel = Callable[..., Value]
 
+MOST_CELLS_BY_SHORTCUT = 4096
+"""Beyond this, the checks that a shortcut skips cost little beside the work."""
 _LONGEST_FOLDED_STRING = 10_000
 _SHORTEST_LONG_SIDE = 512
 _LONGEST_OUTLINED_STRING = 1000

@@ -72,12 +72,20 @@ def _remove(entries: ListValue, position: int) -> tuple[ListValue, ListValue]:
     return rest, ListValue(items[at:position], names and names[at:position])
 
 
+def _remove_if_present(entries: Value, position: Value) -> Value:
+    is_present = (
+        type(entries) is ListValue and type(position) is int and 1 <= position <= len(entries.items)
+    )
+    return _remove(entries, position) if is_present else None
+
+
 REMOVE = Operator(
     name="remove",
     parameters=(Parameter("x", LIST), Parameter("position", WHOLE)),
     results=2,
     rule=_remove_rule,
     kernel=_remove,
+    shortcut=_remove_if_present,
     ignores_cells=True,
     cost=no_work,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from foretell.ir.hops import LITERAL, Hop
@@ -101,6 +102,7 @@ def _row_index(name: str, extreme: str) -> Operator:
         _index_cost,
         symbol=f"{extreme}index",
         opcode=f"i{extreme}",
+        shortcut=partial(searches.extreme_columns_if_small, extreme == "max"),
         keeps_zeros=False,
         has_mirror=False,
     )

@@ -145,11 +145,15 @@ def _kernel(axis: int, operands: Sequence[Value]) -> Value:
     return _join(axis, _matrices_in(axis, operands))
 
 
-def _two_dense(axis: int) -> Kernel:
-    """The usual case in a loop, where each call has new sizes."""
+def _two_operands(axis: int) -> Kernel:
+    """The usual cases in a loop, where each call has new sizes."""
 
     def shortcut(first: Value, second: Value = None, *others: Value) -> Value:
-        if others or is_scalar(first) or not type(first) is type(second) is np.ndarray:
+        if others or second is None or is_scalar(first):
+            return None
+        if type(first) is ListValue:
+            return _kernel(axis, (first, second))
+        if not type(first) is type(second) is np.ndarray:
             return None
         size = first.nbytes + second.nbytes
         if first.shape[1 - axis] != second.shape[1 - axis] or size > _MOST_BYTES_BY_SHORTCUT:
@@ -185,7 +189,7 @@ CBIND = Operator(
     variadic=True,
     rule=lambda *operands: _rule(_COLUMNS, operands),
     kernel=lambda *operands: _kernel(_COLUMNS, operands),
-    shortcut=_two_dense(_COLUMNS),
+    shortcut=_two_operands(_COLUMNS),
     cost=_cost,
     partition=_side_by_side,
     shown_as=("b(cbind)", "append"),
@@ -199,7 +203,7 @@ RBIND = Operator(
     variadic=True,
     rule=lambda *operands: _rule(_ROWS, operands),
     kernel=lambda *operands: _kernel(_ROWS, operands),
-    shortcut=_two_dense(_ROWS),
+    shortcut=_two_operands(_ROWS),
     cost=_cost,
     shown_as=("b(rbind)", "append"),
     frame_form="reorg.RBIND",

@@ -110,9 +110,15 @@ def cellwise(
             kernels[types] = form[0]
         elif {*types} <= {float, np.ndarray}:
             kernels[types] = arrays if ufunc else as_doubles
+        elif {*types} <= {*_NUMBER_TYPES, np.ndarray}:
+            kernels[types] = on_dense_and_numbers
         else:
             kernels[types] = on_any_operands
         return kernels[types]
+
+    def on_dense_and_numbers(*operands: Value) -> Value:
+        doubles = [float(x) if type(x) in _NUMBER_TYPES else x for x in operands]
+        return arrays(*doubles) if ufunc else in_strips(arrays, doubles)
 
     def on_any_operands(*operands: Value) -> Value:
         numbers = [float(x) if type(x) in _NUMBER_TYPES else x for x in operands]

@@ -10,7 +10,7 @@ from foretell.ir.info import CELL_BYTES, Element, Info, Kind, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.matrices.named_operations import OUTER, OUTER_CALL, OUTER_CHECK, PPRED, PPRED_CALL
 from foretell.ops.number_text import parse_double
-from foretell.ops.operator import Builder, Macro, Operator
+from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT, Builder, Macro, Operator
 from foretell.ops.parameters import (
     ANY,
     FLAG,
@@ -40,7 +40,6 @@ __all__ = [
 
 # A matrix of zeros is usually filled in afterwards, and its dense pages cost nothing until then.
 _FEWEST_CELLS_FOR_SPARSE_ZEROS = 2**25
-_LONGEST_SMALL_SIDE = 64
 
 
 # matrix
@@ -76,7 +75,7 @@ def _small_fill(number: Value, rows: Value, cols: Value, *options: Value) -> Den
     """In a loop, the number is often new each time."""
     if type(number) not in (float, int) or type(rows) is not int or type(cols) is not int:
         return None
-    if not (0 < rows <= _LONGEST_SMALL_SIDE and 0 < cols <= _LONGEST_SMALL_SIDE):
+    if rows < 1 or not 0 < rows * cols <= MOST_CELLS_BY_SHORTCUT:
         return None
     if options and type(options[0]) is not bool:
         return None
@@ -255,6 +254,17 @@ def _seq(first: float, last: float, step: float | None) -> Dense:
     return _seq_block(range(length), length, first, last, step)
 
 
+def _short_seq(first: Value, last: Value, step: Value) -> Dense | None:
+    """Of whole numbers that count up."""
+    if not {type(first), type(last)} <= {int, float} or not (
+        step is None or (type(step) is int and step == 1)
+    ):
+        return None
+    if first % 1 or last % 1 or not 0 <= first <= last <= MOST_CELLS_BY_SHORTCUT:
+        return None
+    return np.arange(first + 0.0, last + 1.0).reshape(-1, 1)
+
+
 SEQ = Operator(
     name="seq",
     fills_dense=True,
@@ -266,6 +276,7 @@ SEQ = Operator(
     forms={3: ("from", "to", "incr")},  # so that R's label for the step, by, is accepted
     rule=_seq_rule,
     kernel=_seq,
+    shortcut=_short_seq,
     cost=lambda result, *_: Work(4 * result.cells, 3 * result.bytes),
     partition=lambda *_: Partition((False,) * 3, block_kernel=_seq_block),
     shown_as=("dg(seq)", "seq"),

@@ -11,7 +11,7 @@ from foretell.ir.info import CELL_BYTES, NOTHING, Info, constant, matrix_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.ops.matrices.group_summaries import SUMMARIES, is_summed_by_product, summarize
 from foretell.ops.matrices.observations import refuse_cells, require_paired
-from foretell.ops.operator import Kernel, Operator
+from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT, Kernel, Operator
 from foretell.ops.parameters import (
     FLAG,
     MATRIX,
@@ -119,6 +119,23 @@ def _table(
     return table.reshape(rows, cols)
 
 
+def _small_counts(
+    labels: Value, column: Value, weight: Value, rows: Value, cols: Value, flag: Value
+) -> Dense | None:
+    """`table(labels, 1)` of a few labels."""
+    if not (rows is cols is None and type(flag) is bool and type(labels) is np.ndarray):
+        return None
+    if not {type(column), type(weight)} <= {int, float} or column != 1 or weight != 1:
+        return None
+    if labels.shape[1] != 1 or not 0 < len(labels) <= MOST_CELLS_BY_SHORTCUT:
+        return None
+    ordered = labels.ravel().copy()
+    ordered.sort()  # NaN comes last
+    if not (ordered.item(0) >= 1 and ordered.item(-1) <= MOST_CELLS_BY_SHORTCUT):
+        return None
+    return np.bincount(ordered.astype(np.intp))[1:, None].astype(np.float64)
+
+
 def _table_cost(result: Info, a: Info, b: Info, weights: Info, *_: Info) -> Work:
     # Two indices for each observation, and a copy of the three operands if any is left out.
     vector = a.cells * CELL_BYTES
@@ -149,6 +166,7 @@ TABLE = Operator(
     forms={4: ("A", "B", "odim1", "odim2")},
     rule=_table_rule,
     kernel=_table,
+    shortcut=_small_counts,
     cost=_table_cost,
     partition=_table_partition,
     sized_by_data=True,

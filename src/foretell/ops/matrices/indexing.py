@@ -5,7 +5,7 @@ from __future__ import annotations
 from foretell.ir.info import CELL_BYTES, DOUBLE, UNKNOWN, Element, Info, Kind, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops import list_entries
-from foretell.ops.claims import claim
+from foretell.ops.claims import SMALLEST_CLAIM, claim
 from foretell.ops.index_ranges import axis_size, axis_slice
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import ANY, MATRIX, OperandError, Parameter
@@ -48,11 +48,11 @@ def _select_rule(target: Info, *ranges: Info) -> Info:
 
 
 def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Value) -> Value:
-    if isinstance(target, ListValue):
+    if type(target) is ListValue:
         return list_entries.select(target, row, last_row)
     rows, cols = target.shape
     down, across = axis_slice(row, last_row, rows), axis_slice(col, last_col, cols)
-    if is_sparse(target):
+    if type(target) is not np.ndarray and is_sparse(target):
         height, starts = down.stop - down.start, target.indptr
         most = min(
             int(starts[down.stop] - starts[down.start]), height * (across.stop - across.start)
@@ -63,7 +63,8 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
     block = target[down, across]
     if _is_view(block.shape[0], block.shape[1], rows, cols):
         return block
-    claim(block.nbytes)
+    if block.nbytes >= SMALLEST_CLAIM:
+        claim(block.nbytes)
     return block.copy()
 
 

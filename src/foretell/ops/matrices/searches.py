@@ -17,6 +17,7 @@ from foretell.ops.matrices.reductions import (
     line_length,
     spread_to_entries,
 )
+from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT
 from foretell.ops.storage import dense, row_of_each_entry
 from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
 from foretell.support.lazy import np
@@ -85,6 +86,21 @@ def extreme_columns(matrix: Matrix, *, largest: bool) -> Any:
             best[:, -1] = True
             at = best.argmax(axis=1)
         found[start : start + step] = cols - at
+    return found
+
+
+def extreme_columns_if_small(largest: bool, matrix: Value) -> Dense | None:
+    """The same as a column, for a small dense matrix with no NaN."""
+    if type(matrix) is not np.ndarray or not 0 < matrix.size <= MOST_CELLS_BY_SHORTCUT:
+        return None
+    rows, cols = matrix.shape
+    backwards = matrix[:, ::-1]
+    if rows == 1:
+        at = int(backwards.argmax() if largest else backwards.argmin())  # NaN's, if there is one
+        return None if math.isnan(backwards.item(at)) else np.array([[float(cols - at)]])
+    if np.isnan(matrix).any():
+        return None
+    found: Dense = float(cols) - (np.argmax if largest else np.argmin)(backwards, 1, keepdims=True)
     return found
 
 
