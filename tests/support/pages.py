@@ -65,8 +65,7 @@ def check_shown(page, outputs):
             page.write_text(text)
             continue
         shown, real = [_masked(x) for x in shown], [_masked(x) for x in printed]
-        hint = f"UPDATE_MANUAL=1 renews {page.name}. The output was:\n{output}"
-        if _GAP in shown:
-            assert [x for x in shown if x not in (_GAP, *real)] == [], hint
-        else:
-            assert sorted(shown) == sorted(real), hint  # notes are ranked by their figures
+        # In any order, as notes are ranked by their figures.
+        stale = [x for x in shown if x not in (_GAP, *real)]
+        new = [] if _GAP in shown else [x for x in real if x not in shown]
+        assert not stale + new, f"UPDATE_MANUAL=1 renews {page.name}: {stale=}, {new=}\n{output}"
