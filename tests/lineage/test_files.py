@@ -40,6 +40,10 @@ def lines(tmp_path):
     return (tmp_path / "R.csv.lineage").read_text().splitlines()
 
 
+def encoded(trace):
+    return "".join(files.Records.of(trace).lines())
+
+
 def written(text):
     with open("edited.lineage", "w", newline="", encoding="utf-8") as file:
         file.write(text)
@@ -50,7 +54,7 @@ def one_operation(op, *operands):
     """With a right checksum."""
     nodes = [Node("<literal>", value=x) for x in operands]
     patch = Patch([*nodes, Node(op, tuple(range(len(nodes))))], [len(nodes)])
-    return written(files.encoded(Trace([Application(patch, ())], Output(0, 0))))
+    return written(encoded(Trace([Application(patch, ())], Output(0, 0))))
 
 
 @pytest.mark.parametrize("text", [VERSION_1, "\ufeff" + VERSION_1.replace("\n", "\r\n") + "\r\n"])
@@ -64,7 +68,7 @@ def test_a_million_steps_are_written_shown_and_read_back():
     body = Patch(chain, [8])
     steps = [Application(Patch([Node("<literal>", value=0.5)], [0]), ())]
     steps += [Application(body, (Output(at, 0),)) for at in range(125_000)]
-    files.save("long.lineage", Trace(steps, Output(125_000, 0)))
+    files.save("long.lineage", files.Records.of(Trace(steps, Output(125_000, 0))))
     assert explain(LineageItem.load("long.lineage")).endswith("\n(1000000) (I) exp (999999)")
 
 
@@ -124,7 +128,7 @@ def test_several_results_are_not_taken_for_a_value():
     for more in ([], [Node("<list>", (0, 2))]):
         patch = Patch([*nodes, *more], [2 + len(more)])
         with pytest.raises(ft.ScriptError, match="damaged: qr has several results"):
-            ft.replay(written(files.encoded(Trace([Application(patch, ())], Output(0, 0)))))
+            ft.replay(written(encoded(Trace([Application(patch, ())], Output(0, 0)))))
 
 
 @pytest.mark.parametrize("operation", [("<literal>",), ("as.matrix", None)])

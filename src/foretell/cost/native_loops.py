@@ -49,6 +49,9 @@ def native_cost(
     machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
 ) -> NativeCost | None:
     """None if native code cannot run it. A size with no bound is taken to be small."""
+    if operator.name == native.RECORDING:
+        seconds = _SCALAR_SECONDS * len(operands)
+        return NativeCost(seconds, _SCALAR_COMPILE_SECONDS * len(operands), seconds)
     own = _own_cost(machine, operator, result, operands)
     return own or _cost_of_a_call(machine, operator, result, operands)
 

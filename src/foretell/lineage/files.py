@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
+from itertools import chain
 from typing import Any
 
 from xxhash import xxh3_64
@@ -30,15 +31,48 @@ _TOO_LARGE = f"is {over_limit(TRACE_BYTES, 'a trace')}"
 _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def _lines(trace: Trace) -> Iterator[str]:
-    yield _dumps({LINEAGE_KEY: VERSION, "result": trace.result})
-    numbers: dict[Patch, int] = {}
-    for patch, arguments in trace.steps:
-        if patch not in numbers:
-            numbers[patch] = len(numbers)
+class Records:
+    """A trace as the lines of its file. Text takes far less time and memory than objects would."""
+
+    def __init__(self) -> None:
+        self.result = Output(0, 0)
+        self.steps = 0
+        self._lines: list[str] = []
+        self._numbers: dict[Patch, int] = {}
+
+    @staticmethod
+    def of(trace: Trace) -> Records:
+        records = Records()
+        for patch, arguments in trace.steps:
+            records.add(records.line_for(patch, map(argument_text, arguments)))
+        records.result = trace.result
+        return records
+
+    def line_for(self, patch: Patch, arguments: Iterable[str]) -> str:
+        """It adds the patch, if that is new."""
+        if patch not in self._numbers:
+            number = self._numbers[patch] = len(self._numbers)
             nodes = [x._replace(value=_spelled(x.value)) for x in patch.nodes]
-            yield _dumps({"patch": numbers[patch], "nodes": nodes, "outputs": patch.outputs})
-        yield _dumps([numbers[patch], *map(_spelled, arguments)])
+            self._lines.append(_dumps({"patch": number, "nodes": nodes, "outputs": patch.outputs}))
+        return f"[{self._numbers[patch]}{''.join(arguments)}]"
+
+    def add(self, step: str) -> None:
+        self._lines.append(step)
+        self.steps += 1
+
+    def lines(self) -> Iterator[str]:
+        return _sealed(chain([_dumps({LINEAGE_KEY: VERSION, "result": self.result})], self._lines))
+
+
+def argument_text(value: Output | Scalar) -> str:
+    """With the comma before it. JSON's encoder takes microseconds to start."""
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return f",{value!r}"
+    return (
+        f",[{value.step},{value.position}]"
+        if isinstance(value, Output)
+        else f",{_dumps(_spelled(value))}"
+    )
 
 
 def _sealed(lines: Iterable[str]) -> Iterator[str]:
@@ -53,11 +87,7 @@ def _spelled(value: Any) -> Any:
     return {"double": repr(value)} if type(value) is float and not math.isfinite(value) else value
 
 
-def encoded(trace: Trace) -> str:
-    return "".join(_sealed(_lines(trace)))
-
-
-def save(path: str, trace: Trace, *, of_last_write: bool = False) -> None:
+def save(path: str, trace: Records, *, of_last_write: bool = False) -> None:
     """Beside a result, it is no more readable than that.
 
     The trace of this thread's last write is dropped if another writer has replaced the result.
@@ -67,7 +97,7 @@ def save(path: str, trace: Trace, *, of_last_write: bool = False) -> None:
     try:
         with Replacement(path) as replacement:
             with open(replacement.draft, "x", encoding="ascii", newline="") as file:
-                file.writelines(_sealed(_lines(trace)))
+                file.writelines(trace.lines())
             if of_last_write:
                 replacement.commit_beside_own(result)
             else:
@@ -76,7 +106,7 @@ def save(path: str, trace: Trace, *, of_last_write: bool = False) -> None:
         raise ScriptError(f"cannot write {path}: {error.strerror or error}") from None
 
 
-def save_beside(written: str, trace: Trace) -> None:
+def save_beside(written: str, trace: Records) -> None:
     """A pipe or a URL gets none."""
     path = without_file_scheme(written)
     if not path.startswith(("/dev/", "/proc/")) and (os.path.isfile(path) or os.path.isdir(path)):

@@ -37,7 +37,7 @@ class LineageItem:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a `.lineage` file."""
-        files.save(os.fspath(path), self._trace or self._as_trace())
+        files.save(os.fspath(path), files.Records.of(self._trace or self._as_trace()))
 
     def _as_trace(self) -> Trace:
         order = self._items.ancestry([self._number])

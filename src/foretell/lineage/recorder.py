@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
+from typing import Any
 
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Scalar
+from foretell.lineage.files import Records, argument_text
+from foretell.lineage.pages import MOST_WORDS, Layout, Page
 from foretell.lineage.patches import ITEM, Node, Patch, patch_named, registered
-from foretell.lineage.trace import Application, Output, Trace
+from foretell.lineage.trace import Output
 from foretell.ops.planning.lineage import OUTPUTS_OF_A_STEP
 
 _SMALL_INTEGERS = range(-(2**61), 2**61)
+_FEWEST_WORDS_IN_A_PAGE = 2**15
+_PAGES_REMEMBERED = 16
 _LINK = -1
 """In place of a patch: the next cell holds the item that this one stands for."""
 
 
 class Tracer:
     """An item is the offset of its step times OUTPUTS_OF_A_STEP, plus its position among the
-    outputs. A step takes eight bytes for its patch and for each argument."""
+    outputs. A step takes eight bytes for its patch and for each argument. The steps of native
+    loops lie in pages, and have negative offsets."""
 
     def __init__(self, *, merges_repeats: bool = False) -> None:
         """With `merges_repeats`, equal steps give equal items, at several times the memory."""
@@ -30,6 +37,8 @@ class Tracer:
         self._scalars: list[Scalar] = []
         self._known: dict[object, int] | None = {} if merges_repeats else None
         self._iterations: dict[int, list[tuple[float, int, int]]] = {}
+        self._pages: list[Page] = []
+        self._open_pages: dict[tuple[Layout, ...], list[Page]] = {}
         self._lock = Lock()
 
     def step(self, patch_name: str, arguments: Sequence[Scalar]) -> int:
@@ -56,6 +65,24 @@ class Tracer:
                 self._scalars.append(argument)
         return offset * OUTPUTS_OF_A_STEP
 
+    @contextmanager
+    def page_for(self, layouts: tuple[Layout, ...]) -> Iterator[Page]:
+        """One that has room for steps with these layouts, and that no other thread writes to."""
+        with self._lock:
+            open_pages = self._open_pages.setdefault(layouts, [])
+            page = open_pages.pop() if open_pages else self._new_page(layouts)
+        try:
+            yield page
+        finally:
+            open_pages += [page] * (not page.is_full)
+
+    def _new_page(self, layouts: tuple[Layout, ...]) -> Page:
+        """Each is about as large as all that are full together, so a long loop needs few."""
+        full = sum(x.is_full for x in self._pages[-_PAGES_REMEMBERED:])
+        words = min(_FEWEST_WORDS_IN_A_PAGE << full, MOST_WORDS)
+        self._pages.append(Page(layouts, words, -MOST_WORDS * (len(self._pages) + 1)))
+        return self._pages[-1]
+
     def derived(self, op: str, item: int, *literals: Scalar) -> int:
         return self.step(_single_operator(op, literals).name, (item,))
 
@@ -78,40 +105,45 @@ class Tracer:
                 self._cells[link // OUTPUTS_OF_A_STEP + 1], before = before, item
             return before
 
-    def trace(self, item: int) -> Trace:
-        """The steps that an item may depend on."""
-        cells, scalars = self._cells, self._scalars
-        steps: list[Application] = []
-        places: dict[int, int] = {}
-        equals: dict[str, int] = {}
+    def records(self, item: int) -> Records:
+        """The steps that an item may depend on, each after those that it reads."""
+        records, places, equals = Records(), dict[int, int](), dict[str, int]()
         last, position = divmod(self._resolved(item), OUTPUTS_OF_A_STEP)
         pending = [last]
         while pending:
             if (offset := pending[-1]) in places:
                 pending.pop()
                 continue
-            patch, waiting = self._patches[cells[offset]], len(pending)
-            arguments: list[Output | Scalar] = []
-            for at, is_item in enumerate(patch.takes_item, offset + 1):
-                cell = cells[at]
-                if not is_item:
-                    arguments.append(scalars[cell // 2] if cell % 2 else cell // 2)
-                    continue
-                source, output = divmod(self._resolved(cell // 2), OUTPUTS_OF_A_STEP)
-                if source in places:
-                    arguments.append(Output(places[source], output))
-                else:
-                    pending.insert(waiting, source)
+            (patch, given), waiting = self._step_at(offset), len(pending)
+            texts = []
+            for is_item, value in zip(patch.takes_item, given, strict=True):
+                if is_item:
+                    source, output = divmod(self._resolved(value), OUTPUTS_OF_A_STEP)
+                    if source in places:
+                        texts.append(f",[{places[source]},{output}]")
+                    else:
+                        pending.insert(waiting, source)
+                elif len(pending) == waiting:
+                    texts.append(argument_text(value))
             if len(pending) == waiting:
                 # Equal steps are one, so that nothing depends on which of them a plan shared.
-                key = repr([cells[offset], *[x[:] if type(x) is Output else x for x in arguments]])
-                place = places[pending.pop()] = equals.setdefault(key, len(steps))
-                if place == len(steps):
-                    steps.append(Application(patch, tuple(arguments)))
-        return Trace(steps, Output(places[last], position))
+                line = records.line_for(patch, texts)
+                place = places[pending.pop()] = equals.setdefault(line, records.steps)
+                if place == records.steps:
+                    records.add(line)
+        records.result = Output(places[last], position)
+        return records
+
+    def _step_at(self, offset: int) -> tuple[Patch, Sequence[Any]]:
+        if offset < 0:
+            page, position = divmod(offset, MOST_WORDS)
+            return self._pages[~page].step_at(position)
+        patch = self._patches[self._cells[offset]]
+        cells = self._cells[offset + 1 : offset + 1 + len(patch.takes_item)]
+        return patch, [self._scalars[x // 2] if x % 2 else x // 2 for x in cells]
 
     def _resolved(self, item: int) -> int:
-        while self._cells[offset := item // OUTPUTS_OF_A_STEP] == _LINK:
+        while item >= 0 and self._cells[offset := item // OUTPUTS_OF_A_STEP] == _LINK:
             item = self._cells[offset + 1]
         return item
 

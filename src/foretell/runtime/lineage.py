@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foretell.ir.info import Scalar
-from foretell.lineage import fingerprints
+from foretell.lineage import files, fingerprints
 from foretell.lineage.recorder import Tracer
 
 
@@ -30,14 +30,10 @@ class RunLineage:
     def text(self, item: int) -> str:
         from foretell.lineage.printing import trace_text
 
-        return trace_text(self.tracer.trace(item))
+        return trace_text(files.decoded(self.tracer.records(item).lines(), "the trace"))
 
     def data(self, item: int) -> str:
-        from foretell.lineage.files import encoded
-
-        return encoded(self.tracer.trace(item))
+        return "".join(self.tracer.records(item).lines())
 
     def save(self, path: str, item: int) -> None:
-        from foretell.lineage.files import save_beside
-
-        save_beside(path, self.tracer.trace(item))
+        files.save_beside(path, self.tracer.records(item))

@@ -38,6 +38,7 @@ OTHER_OPERATORS = frozenset().union(
 )
 """DML's that have neither a role in fusion nor a macro over the core."""
 COMBINING = "np.ufunc.at"
+RECORDING = "<lineage step>"
 ROLES = frozenset(Role) - {Role.REINTERPRET, Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX}
 
 
@@ -72,6 +73,11 @@ def changed_by(loop: For | While) -> frozenset[str]:
         elif isinstance(block, For):
             names.add(block.counter)
     return frozenset(names)
+
+
+def records_lineage(loop: For | While) -> bool:
+    blocks = (x for x in all_blocks((loop,)) if isinstance(x, CodeBlock))
+    return any(x.opcode == RECORDING for block in blocks for x in block.instructions)
 
 
 def read_by(loop: For | While) -> dict[str, Info]:

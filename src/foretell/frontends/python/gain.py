@@ -16,7 +16,7 @@ from foretell.execution.steady_calls import (
 )
 from foretell.forecast.plain_numpy import numpy_time
 from foretell.ir.info import Info
-from foretell.ops.linalg import structured
+from foretell.ops.structured.finding import has_structure, may_find_structure
 from foretell.ops.work import Pace
 from foretell.planner.pipeline import Compiled
 from foretell.runtime.instructions import instructions_of
@@ -96,10 +96,10 @@ def _saved_by_structure(compiled: Compiled, machine: Machine, given: Sequence[An
     steps = [
         x
         for x in instructions_of(compiled.plan)
-        if structured.may_find_structure(x.opcode, [operand.info for operand in x.operands])
+        if may_find_structure(x.opcode, [operand.info for operand in x.operands])
     ]
     made = {hop.op for block in compiled.blocks for hop in block.hops}
-    if not (steps and (made & _MAKING_STRUCTURE or any(map(structured.has_structure, given)))):
+    if not (steps and (made & _MAKING_STRUCTURE or any(map(has_structure, given)))):
         return 0.0
     estimates = [instruction_estimate(machine, x) for x in steps]
     return _SHARE_SAVED_BY_STRUCTURE * sum(x.seconds for x in estimates if x)

@@ -24,10 +24,10 @@ from foretell.ops.core.family import (
     dims_text,
 )
 from foretell.ops.lapack_work import Routine
-from foretell.ops.linalg.solvers import invert_like_numpy, solve_like_numpy
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, NUMBER, Parameter
 from foretell.ops.roles import Role
+from foretell.ops.structured import systems
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
@@ -153,9 +153,9 @@ def _solve_rule(x: Info, y: Info) -> Info:
     return array_info(dims, x.dtype, packed=len(dims) == 2 or (x.packed and y.packed))
 
 
-SOLVE = _lapack("solve", _solve_rule, solve_like_numpy, _Needs(lapack_work.LU, 1.1), Y)
+SOLVE = _lapack("solve", _solve_rule, systems.solve, _Needs(lapack_work.LU, 1.1), Y)
 """Both have one dtype, and at least two dimensions."""
-INVERSE = _lapack("inv", _same_rule, invert_like_numpy, _Needs(lapack_work.INVERSE, 8 / 3))
+INVERSE = _lapack("inv", _same_rule, systems.invert, _Needs(lapack_work.INVERSE, 8 / 3))
 DET = _lapack(
     "det",
     lambda x: _made(x, _square_dims(x)[:-2]),

@@ -5,8 +5,8 @@ from __future__ import annotations
 from foretell.errors import ShapeError
 from foretell.ir.info import Info, array_info
 from foretell.ops.core.family import X, Y, array_operator, broadcast, dims_of, dims_text, width_of
-from foretell.ops.linalg import structured
 from foretell.ops.roles import Role
+from foretell.ops.structured.products import product
 from foretell.ops.work import Pace, Work
 
 BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -52,7 +52,7 @@ MATMUL = array_operator(
     Role.MATMUL,
     (X, Y),
     _rule,
-    structured.product,
+    product,
     _cost,
     function="add",
     fills_dense=True,

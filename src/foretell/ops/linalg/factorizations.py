@@ -9,12 +9,13 @@ from foretell.ir.info import CELL_BYTES, DOUBLE, Info, matrix_info, results_info
 from foretell.ir.sizes import Size
 from foretell.ops import lapack_work
 from foretell.ops.lapack_work import Routine
-from foretell.ops.linalg import solvers, structured
+from foretell.ops.linalg import solvers
 from foretell.ops.matrices.reorg import diagonal_matrix, diagonal_matrix_info
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.requirements import square_side
 from foretell.ops.storage import dense
+from foretell.ops.structured.finding import SMALLEST_SYSTEM
 from foretell.ops.values import Dense, Matrix, Value, is_finite
 from foretell.ops.work import CostRule, Pace, Work
 from foretell.support.lazy import np
@@ -69,7 +70,7 @@ def _solve_cost(result: Info, matrix: Info, right: Info) -> Work:
 
 
 def _is_large_square(matrix: Info) -> bool:
-    return matrix.max_rows == matrix.max_cols >= structured.SMALLEST_SYSTEM
+    return matrix.max_rows == matrix.max_cols >= SMALLEST_SYSTEM
 
 
 def _general_solve_cost(result: Info, matrix: Info, right: Info) -> Work:

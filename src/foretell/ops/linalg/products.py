@@ -8,12 +8,13 @@ from typing import Any
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import Product
-from foretell.ops.linalg import structured
 from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.sparse.product_entries import claim_product
 from foretell.ops.storage import dense, narrowed, settle, sparse_bytes, stays_sparse
+from foretell.ops.structured.finding import FEWEST_COLUMNS, SMALLEST_FACTOR
+from foretell.ops.structured.products import product
 from foretell.ops.values import Matrix, is_dense, is_finite, is_sparse
 from foretell.ops.work import Pace, Work
 
@@ -43,9 +44,9 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
     if not (left.sparse or right.sparse):
         packs = min(left.max_rows, right.max_cols) > 1
         packing = packs * _FLOPS_TO_PACK_A_CELL * (left.cells + right.cells + result.cells)
-        is_large = min(left.max_rows, right.max_cols) >= structured.FEWEST_COLUMNS
+        is_large = min(left.max_rows, right.max_cols) >= FEWEST_COLUMNS
         if is_large and any(x.triangular and x.rows == x.cols for x in (left, right)):
-            products /= 1 + (left.max_cols >= structured.SMALLEST_FACTOR)
+            products /= 1 + (left.max_cols >= SMALLEST_FACTOR)
         return Work(2 * products + packing, traffic, pace=Pace.BLAS)
     products *= math.prod(x.density for x in (left, right) if x.sparse)
     if left.sparse and right.sparse:
@@ -80,7 +81,7 @@ def _product(
 
     def kernel(context: Context, left: Matrix, right: Matrix) -> Matrix:
         if is_dense(left) and is_dense(right):
-            return structured.product(
+            return product(
                 left.T if left_transposed else left, right.T if right_transposed else right
             )
         if context.settings.strict_math and not (is_finite(left) and is_finite(right)):

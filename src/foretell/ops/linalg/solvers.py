@@ -6,9 +6,9 @@ import math
 import sys
 from typing import Any
 
-from foretell.ops.linalg import structured
 from foretell.ops.parameters import OperandError
 from foretell.ops.storage import dense
+from foretell.ops.structured import systems
 from foretell.ops.values import Dense, Matrix, is_finite, is_sparse
 from foretell.support.lazy import linalg, np
 
@@ -42,21 +42,14 @@ def _largest_terms(matrix: Matrix, sizes: Dense) -> Any:
     return np.concatenate([abs(strip) @ sizes for strip in strips]).max(axis=0)
 
 
-def solve_like_numpy(matrix: Any, right: Any) -> Any:
-    """It fails only on a pivot that is exactly zero. It takes stacks and other dtypes too."""
-    found = structured.solution(matrix, right)
-    if found is not None:
-        return found.astype(right.dtype, copy=False)
-    if not is_sparse(matrix):
-        return np.linalg.solve(matrix, right)
-    if matrix.shape[0] <= LARGEST_SIDE_MADE_DENSE:
-        return solve_like_numpy(dense(matrix), right)
-    return _solve_sparse(matrix, right)
-
-
-def invert_like_numpy(matrix: Any) -> Any:
-    found = structured.inverse(matrix)
-    return np.linalg.inv(matrix) if found is None else found.astype(matrix.dtype, copy=False)
+def solve_like_numpy(matrix: Matrix, right: Dense) -> Dense:
+    """It fails only on a pivot that is exactly zero."""
+    if is_sparse(matrix):
+        if (found := systems.solution(matrix, right)) is not None:
+            return found
+        if matrix.shape[0] > LARGEST_SIDE_MADE_DENSE:
+            return _solve_sparse(matrix, right)
+    return dense(systems.solve(dense(matrix), right))
 
 
 def _solve_sparse(matrix: Matrix, right: Dense) -> Dense:
@@ -114,7 +107,7 @@ def inverse(matrix: Matrix) -> Dense:
     if not is_finite(matrix):
         return np.full(matrix.shape, math.nan)
     try:
-        result = invert_like_numpy(matrix)
+        result = systems.invert(matrix)
     except np.linalg.LinAlgError:
         raise _singular("inv") from None
     # The terms of the identity's diagonal, which no scaling of rows or columns changes.

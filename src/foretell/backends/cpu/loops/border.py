@@ -209,4 +209,5 @@ class Border:
             tuple(code.calls),
             1 if code.calls or not code.functions else code.most_parts,  # BLAS needs the cores
             self.trip_work,
+            tuple(code.layouts),
         )

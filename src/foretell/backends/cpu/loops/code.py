@@ -99,6 +99,8 @@ class LoopCode(IndexCode):
         """The memory of the spare homes that the current step has filled."""
         self.calls: list[Any] = []
         """Of reference kernels."""
+        self.layouts: list[Any] = []
+        """Of the steps of lineage that it records."""
         self.call_python: Callable[[int, str], None] | None = None
         """Takes the number of one of those, and the register that points to its words."""
         self.places: dict[Any, str] = {}

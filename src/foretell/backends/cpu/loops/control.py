@@ -18,14 +18,16 @@ from foretell.backends.cpu.loops.bindings import (
 from foretell.backends.cpu.loops.border import FULL_TANK, Border
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.counting import LARGEST_BOUND, Counting, counting_of
-from foretell.backends.cpu.loops.frame import Entry, NativeSource
+from foretell.backends.cpu.loops.frame import PAGE, Entry, NativeSource
 from foretell.backends.cpu.loops.looping import FUEL, Learned, LoopWriter, WidenedError
 from foretell.backends.cpu.loops.merging import merged_runs
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.backends.cpu.loops.straight_line import BlockWriter
 from foretell.ir.blocks import Block, Body, For, If, While
+from foretell.ir.info import INTEGER
 from foretell.ops.language.loops import LoopRange
 from foretell.runtime.instructions import CodeBlock
+from foretell.runtime.native_loops import records_lineage
 from foretell.support.recursion import recursive
 
 _FULL_TANK = {FUEL: Binding(numbers.constant(FULL_TANK))}
@@ -40,6 +42,8 @@ def generate(
     threads: int = 1,
 ) -> NativeSource | None:
     """`entry` describes the variables that the loop uses, with scalars' values as samples."""
+    if records_lineage(loop):
+        entry = {**entry, PAGE: Entry(INTEGER)}
 
     def write(learned: Learned) -> NativeSource:
         code = LoopCode(width, may_guess, threads)

@@ -23,6 +23,8 @@ PYTHON_FUNCTIONS = (
 """The first slots have the addresses of the table of NumPy's loops, of a team, of the function
 that answers calls, and of these."""
 TEAM_SLOT = 1
+PAGE = "<page>"
+"""The variable that has the address at which a traced loop records its lineage."""
 SLOT_FORMATS = {"i1": "q", "i64": "q", "double": "d", "ptr": "Q"}
 
 
@@ -63,5 +65,7 @@ class NativeSource(NamedTuple):
     """That can share some of its work."""
     trip_work: float
     """About the most nanoseconds of a trip."""
+    layouts: tuple[Any, ...]
+    """Of the steps of lineage that it records."""
     counted: LoopRange | None = None
     """If it serves only this range."""

@@ -20,6 +20,7 @@ from foretell.backends.cpu.loops.control import generate
 from foretell.backends.cpu.loops.counting import LARGEST_BOUND
 from foretell.backends.cpu.loops.frame import (
     FUNCTION_NAME,
+    PAGE,
     PYTHON_FUNCTIONS,
     SLOT_FORMATS,
     Entry,
@@ -32,7 +33,7 @@ from foretell.ops.claims import NOTABLE_BYTES, has_room
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.values import ArrayValue, Value, describe, is_array, is_dense
-from foretell.runtime.backend import Outcome
+from foretell.runtime.backend import NativeLoop, Outcome
 from foretell.runtime.buffers import is_exclusive
 from foretell.runtime.crowding import on_free_cores
 from foretell.runtime.native_loops import changed_by, read_by
@@ -60,12 +61,19 @@ def compile_loop(
     counted: LoopRange | None,
     may_guess: bool,
     context: Context,
-) -> Launcher | None:
+) -> NativeLoop | None:
     names = sorted(changed_by(loop) | read_by(loop).keys())
     entry = {name: _entry_of(variables[name]) for name in names if name in variables}
     native = generate(loop, entry, counted, jit.vector_width(), may_guess, threads_in(context))
     table = native and table_for(native, context)
-    return Launcher(native, table, names, counted) if native and table else None
+    if not (native and table):
+        return None
+    launcher = Launcher(native, table, names, counted)
+    if PAGE not in native.given:
+        return launcher
+    from foretell.backends.cpu.loops.recording import RecordingLoop
+
+    return RecordingLoop(launcher, native.layouts, context)
 
 
 def threads_in(context: Context) -> int:

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 from foretell import catalog
 from foretell.backends.cpu.loops import numbers, scalars
 from foretell.backends.cpu.loops.arithmetic import FALSE
-from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home
+from foretell.backends.cpu.loops.bindings import Binding, Bindings, Home, scalar_in
 from foretell.backends.cpu.loops.border import Border
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
+from foretell.backends.cpu.loops.frame import PAGE
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.backends.cpu.loops.steps import DECLARED, Key, Step, key_of, results_of, steps_of
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.runtime.instructions import CodeBlock, Operand, Place
-from foretell.runtime.native_loops import CHECKS, is_in_the_core, may_be_called
+from foretell.runtime.native_loops import CHECKS, RECORDING, is_in_the_core, may_be_called
 
 if TYPE_CHECKING:
     from foretell.backends.cpu.loops.array_steps import ArraySteps
@@ -80,6 +81,11 @@ class BlockWriter:
         operator = step.operator
         if operator.name in CHECKS:
             return [self._checked(step)]
+        if operator.name == RECORDING:
+            from foretell.backends.cpu.loops.recording import recorded
+
+            arguments = [self._operand(x, takes_text=True) for x in step.operands]
+            return [recorded(self._code, scalar_in(self._before, PAGE), *arguments)]
         takes_text = is_in_the_core(operator) or may_be_called(operator)
         operands = [self._operand(x, takes_text) for x in step.operands]
         if scalars.takes(operator, operands):

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from foretell.support.lazy import np
 
+PREFIXES = {"float32": "s", "float64": "d"}
+"""Of the names of the routines for each dtype."""
 _BLAS = ("trmm", "trsm", "trsv")
 
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from foretell.ir.info import Info
 from foretell.ops.storage import row_of_each_entry
+from foretell.ops.structured.routines import PREFIXES
 from foretell.ops.values import Dense, Matrix, is_sparse
 from foretell.support.lazy import np
 
+SMALLEST_SYSTEM = 128
+SMALLEST_FACTOR, FEWEST_COLUMNS = 256, 128
+"""Below these sizes, the tests and the calls take most of what structure would save."""
+_SYSTEMS = ("np.linalg.solve", "np.linalg.inv", "<solve>", "<solve transposed>", "<inv>")
+_PRODUCTS = ("np.matmul", "%*%", "t%*%", "%*%t")
 _ROWS_IN_A_STRIP = 64
 _SIDE_OF_A_TILE = 128
 _WIDEST_SHARE = 1 / 8
@@ -26,6 +34,30 @@ class Band(NamedTuple):
 
     def is_narrow(self, side: int) -> bool:
         return max(self) <= side * _WIDEST_SHARE
+
+
+def may_find_structure(opcode: str, operands: Sequence[Info]) -> bool:
+    """Whether a step of NumPy code will test an operand for structure."""
+    shapes = [x.lengths or () for x in operands if x.dtype in ("", *PREFIXES) and not x.sparse]
+    if len(shapes) != len(operands) or any(len(x) != 2 for x in shapes):
+        return False
+    if opcode in _SYSTEMS:
+        return shapes[0][0] >= SMALLEST_SYSTEM
+    has_square = any(x[0] == x[1] >= SMALLEST_FACTOR for x in shapes)
+    return opcode in _PRODUCTS and has_square and min(map(min, shapes)) >= FEWEST_COLUMNS
+
+
+def has_structure(value: Any) -> bool:
+    if not (isinstance(value, np.ndarray) and is_a_system(value)):
+        return False
+    band = band_of(value)
+    return band.is_triangle or band.is_narrow(len(value)) or is_symmetric(value)
+
+
+def is_a_system(matrix: Matrix) -> bool:
+    shape = matrix.shape
+    is_large = len(shape) == 2 and shape[0] == shape[1] >= SMALLEST_SYSTEM
+    return is_large and matrix.dtype.name in PREFIXES
 
 
 def band_of(matrix: Matrix) -> Band:
@@ -69,6 +101,13 @@ def is_symmetric(matrix: Dense) -> bool:
     tiles = [slice(at, at + _SIDE_OF_A_TILE) for at in range(0, len(matrix), _SIDE_OF_A_TILE)]
     pairs = ((x, y) for at, x in enumerate(tiles) for y in tiles[at:])
     return all((matrix[x, y] == matrix[y, x].T).all() for x, y in pairs)
+
+
+def in_row_order(triangle: Dense, band: Band, dtype: Any) -> tuple[Dense, str, bool]:
+    """An array, the half that LAPACK is to read, and whether the array is the transpose."""
+    is_turned = triangle.flags.f_contiguous
+    array = np.require(triangle.T if is_turned else triangle, dtype, ["C", "A"])
+    return array, "U" if bool(band.below) != is_turned else "L", is_turned
 
 
 def mirror_upper_triangle(matrix: Dense) -> None:

@@ -1,0 +1,1 @@
+"""Dense and sparse matrices with structure: diagonal, banded, triangular or positive definite."""
