@@ -14,6 +14,7 @@ from foretell.kernels.work import flops_of, flops_per_row
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT, Operator
 from foretell.ops.roles import Role
+from foretell.ops.threads import MOST_THREADS
 from foretell.ops.work import Library, Pace
 from foretell.runtime.allocations import taken_by_arrays
 from foretell.runtime.instructions import Instruction
@@ -72,11 +73,14 @@ def operator_estimate(
         overhead = machine.scalar_call_seconds
     else:
         overhead = machine.matrix_call_seconds
-    compute = work.flops / machine.rate(work.pace)
+    threads = min(machine.threads, MOST_THREADS) if work.shared else 1
+    compute = work.flops / (machine.rate(work.pace) * threads)
     if work.serial:
         compute += work.serial.steps / machine.rate(work.serial.pace)
-    memory = work.bytes / machine.bandwidth(work.bytes, threaded=work.pace is Pace.BLAS)
-    fresh = _fresh_page_seconds(machine, [work.scratch, result.bytes * work.allocates])
+    memory = work.bytes / machine.bandwidth(
+        work.bytes, threaded=work.shared or work.pace is Pace.BLAS
+    )
+    fresh = _fresh_page_seconds(machine, [work.scratch, result.bytes * work.allocates]) / threads
     # Dense loops mostly wait for memory and then compute; the other rates have the wait in them.
     busy = compute + memory if work.pace in (Pace.VECTOR, Pace.BLAS) else max(compute, memory)
     seconds = overhead + busy + fresh

@@ -85,6 +85,16 @@ def settle(result: Any) -> Matrix:
     return narrowed(matrix) if cells and stays_sparse(matrix.nnz / cells) else dense(matrix)
 
 
+def compressed(values: Dense, columns: Any, starts: Any, shape: tuple[int, int]) -> Matrix:
+    """Like `settle`, and far quicker, for entries that are in order and have no duplicates."""
+    matrix = sp.csr_array((values, columns, starts), shape=shape)
+    cells = int(shape[0]) * int(shape[1])
+    if not (cells and stays_sparse(values.size / cells) and values.all()):
+        return settle(matrix)
+    matrix.has_canonical_format = True
+    return narrowed(matrix)
+
+
 def narrowed(matrix: Sparse) -> Sparse:
     """With indices of four bytes, as plans count them, if those will do. SciPy passes wider ones on
     to every result."""

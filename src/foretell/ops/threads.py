@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 MOST_THREADS = 8
 """NumPy holds Python's lock between its loops, so more threads would mostly wait."""
+_CELLS_IN_A_BAND = 2**16
+_FEWEST_CELLS_IN_BANDS = 2**19
 
 Part = TypeVar("Part")
 Sharer = Callable[[Callable[[Any], object], Sequence[Any], int, bool], None]
@@ -37,3 +39,15 @@ def share_out(
 
 def slices(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def is_banded(rows: int, cols: int) -> bool:
+    return rows > 1 and rows * cols >= _FEWEST_CELLS_IN_BANDS
+
+
+def in_bands(work: Callable[[slice], object], rows: int, cols: int) -> None:
+    """Shares a large matrix's rows out in bands that fit in the cache. Others are one band."""
+    if is_banded(rows, cols):
+        share_out(work, slices(rows, max(1, _CELLS_IN_A_BAND // cols)))
+    else:
+        work(slice(0, rows))

@@ -75,6 +75,8 @@ class Work(NamedTuple):
     """Like `rare_scratch`, but the kernel claims it (`ops.claims`), so only a bound counts it."""
     claims: bool = False
     """All these sizes are estimates, and the kernel claims all that it really takes."""
+    shared: bool = False
+    """Threads share all of it out (`ops.threads`), though one thread works at its pace."""
     serial: Serial | None = None
     """What it does at another pace, before or between the `flops`."""
 

@@ -7,6 +7,7 @@ touch them at module level there.
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -27,17 +28,34 @@ __all__ = [
 after_import: list[Callable[[], None]] = []
 """Each is called when a library may have been loaded."""
 
+_UNUSED_BY_SCIPY = ("f2py", "testing", "polynomial")
+
 
 class LazyModule:
     def __init__(self, name: str) -> None:
         self.__name = name
 
     def __getattr__(self, attribute: str) -> Any:
-        value = getattr(importlib.import_module(self.__name), attribute)
+        value = getattr(_imported(self.__name), attribute)
         for listener in after_import:
             listener()
         setattr(self, attribute, value)
         return value
+
+
+def _imported(name: str) -> Any:
+    """SciPy copies all of NumPy's names, which would load some large packages for nothing."""
+    if not name.startswith("scipy.") or name in sys.modules:
+        return importlib.import_module(name)
+    names = vars(importlib.import_module("numpy"))
+    deferred = {x: LazyModule(f"numpy.{x}") for x in _UNUSED_BY_SCIPY if x not in names}
+    names.update(deferred)
+    try:
+        return importlib.import_module(name)
+    finally:
+        for key, stand_in in deferred.items():
+            if names.get(key) is stand_in:
+                del names[key]
 
 
 class _CachedProperty:

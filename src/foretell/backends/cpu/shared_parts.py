@@ -20,9 +20,11 @@ def run_parts(
     waiting, failures = deque(parts), list[Exception]()
 
     @np.errstate(all="ignore")
-    def job(_: int) -> None:
+    def job(thread: int) -> None:
+        # From both ends, so that two threads do not wait for the same new page.
+        take = waiting.pop if thread % 2 else waiting.popleft
         try:
-            while (part := _next_of(waiting)) is not None:
+            while (part := _next_of(take)) is not None:
                 work(part)
         except Exception as error:
             failures.append(error)
@@ -35,8 +37,8 @@ def run_parts(
         raise failures.pop(0)
 
 
-def _next_of(waiting: deque[Any]) -> Any:
+def _next_of(take: Callable[[], Any]) -> Any:
     try:
-        return waiting.popleft()
+        return take()
     except IndexError:
         return None

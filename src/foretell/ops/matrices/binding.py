@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import reduce
+from itertools import accumulate
 
 from foretell.errors import ScriptError
 from foretell.ir.info import (
@@ -24,14 +26,25 @@ from foretell.ops.number_text import format_scalar, joined_text
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import OperandError, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense, settle, sparse_bytes, stays_sparse
-from foretell.ops.values import ListValue, Matrix, Value, is_matrix, is_scalar, is_sparse, list_info
+from foretell.ops.storage import dense, densified_bytes, settle, sparse_bytes, stays_sparse
+from foretell.ops.threads import in_bands, is_banded
+from foretell.ops.values import (
+    Dense,
+    ListValue,
+    Matrix,
+    Value,
+    is_matrix,
+    is_scalar,
+    is_sparse,
+    list_info,
+)
 from foretell.ops.work import Pace, Work, no_work
 from foretell.support.lazy import np, sp
 
 _ROWS, _COLUMNS = 0, 1
 _BYTES_TO_CONVERT_A_CELL = 24
 _MOST_BYTES_BY_SHORTCUT = 2**18
+_FEWEST_CELLS_IN_A_PART = 2**12
 _NAMES = ("rbind", "cbind")
 
 
@@ -133,7 +146,31 @@ def _join(axis: int, parts: Sequence[Matrix]) -> Matrix:
             return settle(stack([sp.csr_array(x) for x in parts], format="csr"))
         parts = [dense(x) for x in parts]
     claim(cells * CELL_BYTES)
-    return dense(np.concatenate(parts, axis))
+    length = sum(x.shape[axis] for x in parts)
+    shape = (parts[0].shape[0], length) if axis == _COLUMNS else (length, parts[0].shape[1])
+    if not is_banded(*shape) or cells < _FEWEST_CELLS_IN_A_PART * len(parts):
+        return dense(np.concatenate(parts, axis))
+    return (_stacked, _side_by_side)[axis](parts, np.empty(shape))
+
+
+def _stacked(parts: Sequence[Dense], result: Dense) -> Dense:
+    tops = [*accumulate((len(x) for x in parts), initial=0)]
+
+    def fill(band: slice) -> None:
+        for at in range(bisect_right(tops, band.start) - 1, bisect_left(tops, band.stop)):
+            top, end = max(band.start, tops[at]), min(band.stop, tops[at + 1])
+            result[top:end] = parts[at][top - tops[at] : end - tops[at]]
+
+    in_bands(fill, *result.shape)
+    return result
+
+
+def _side_by_side(parts: Sequence[Dense], result: Dense) -> Dense:
+    def fill(band: slice) -> None:
+        np.concatenate([x[band] for x in parts], _COLUMNS, out=result[band])
+
+    in_bands(fill, *result.shape)
+    return result
 
 
 def _kernel(axis: int, operands: Sequence[Value]) -> Value:
@@ -173,10 +210,11 @@ def _cost(result: Info, *operands: Info) -> Work:
         listed = _BYTES_TO_CONVERT_A_CELL * sum(x.cells for x in operands if not x.sparse)
         work = Work(3 * result.stored_cells, traffic, result.bytes, Pace.IRREGULAR)
         return work._replace(rare_scratch=listed)
-    return Work(result.cells, traffic, sum(8 * x.cells for x in operands if x.sparse))
+    shared = is_banded(result.max_rows, result.max_cols)
+    return Work(result.cells, traffic, densified_bytes(*operands), shared=shared)
 
 
-def _side_by_side(*operands: Info) -> Partition | None:
+def _cbind_partition(*operands: Info) -> Partition | None:
     return Partition((True,) * len(operands)) if all(x.is_matrix for x in operands) else None
 
 
@@ -191,7 +229,7 @@ CBIND = Operator(
     kernel=lambda *operands: _kernel(_COLUMNS, operands),
     shortcut=_two_operands(_COLUMNS),
     cost=_cost,
-    partition=_side_by_side,
+    partition=_cbind_partition,
     shown_as=("b(cbind)", "append"),
     frame_form="reorg.CBIND",
 )

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from foretell.ops.matrices.reductions import GREATEST, LEAST, Fold
 from foretell.ops.storage import dense, prefers_sparse, row_of_each_entry, settle
-from foretell.ops.values import Matrix, is_sparse
+from foretell.ops.threads import MOST_THREADS, share_out, slices
+from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 from foretell.support.lazy import np, sp
 
 _FEWEST_CELLS_FOR_A_PRODUCT = 2**18
+_FEWEST_CELLS_IN_A_PART = 2**20
+_ROWS_FOR_A_GROUP = 16
+_MADE_OF_SUMS = ("sum", "mean", "variance", "centralmoment")
 
 
 class Slots(NamedTuple):
     """Stored cells, each assigned to a slot: the cell of the result for its group and column."""
 
     values: Any
+    """Or whole rows, if each slot is a row of the result. The last two fields are then columns."""
     weights: Any
     """For each value; None if all are 1."""
     slot: Any
@@ -26,6 +32,8 @@ class Slots(NamedTuple):
     """For each slot, the weight of those rows."""
 
     def sums(self, values: Any) -> Any:
+        if values.ndim == 2:
+            return _sums_by_product(values, self.slot, len(self.mass))
         sums = np.zeros(len(self.mass))
         np.add.at(sums, self.slot, values if self.weights is None else values * self.weights)
         return sums
@@ -35,7 +43,8 @@ class Slots(NamedTuple):
         return np.where(self.mass == 0, 0.0, totals / np.where(divisor == 0, 1.0, divisor))
 
     def unstored_zeros(self) -> Any:
-        return self.members - np.bincount(self.slot, minlength=len(self.mass))
+        stored = np.bincount(self.slot, minlength=len(self.mass))
+        return self.members - stored.reshape(self.members.shape)
 
     def deviation_sums(self, means: Any, order: int) -> Any:
         zeros, deviations = self.unstored_zeros(), self.values - means[self.slot]
@@ -89,9 +98,36 @@ def dense_slots(target: Matrix, group_of_row: Any, groups: int, weights: Any) ->
     return slots._replace(members=np.repeat(slots.members, cols), mass=np.repeat(slots.mass, cols))
 
 
-def is_summed_by_product(rows: int, cols: int) -> bool:
+def is_summed_by_product(summary: str | None, rows: int, cols: int) -> bool:
     """With a sparse matrix of members, which needs no index for each cell, but does need SciPy."""
-    return cols > 1 and rows * cols >= _FEWEST_CELLS_FOR_A_PRODUCT
+    return summary in _MADE_OF_SUMS and cols > 1 and rows * cols >= _FEWEST_CELLS_FOR_A_PRODUCT
+
+
+def part_count(rows: int, cols: int, groups: int) -> int:
+    """For threads. Each part has a result of its own, which must be far smaller than the part."""
+    most = min(rows * cols // _FEWEST_CELLS_IN_A_PART, rows // (_ROWS_FOR_A_GROUP * max(groups, 1)))
+    return max(1, min(MOST_THREADS, most))
+
+
+def _members(group_of_row: Any, groups: int) -> Sparse:
+    rows = len(group_of_row)
+    entries = np.ones(rows), group_of_row, np.arange(rows + 1)
+    return sp.csc_array(entries, shape=(groups, rows))
+
+
+def _sums_by_product(target: Dense, group_of_row: Any, groups: int) -> Dense:
+    rows, cols = target.shape
+    parts = slices(rows, math.ceil(rows / part_count(rows, cols, groups)))
+    sums: dict[int, Dense] = {}
+
+    def add_up(part: slice) -> None:
+        sums[part.start] = _members(group_of_row[part], groups) @ target[part]
+
+    share_out(add_up, parts)
+    total = sums[0]
+    for part in parts[1:]:
+        total += sums[part.start]
+    return total
 
 
 def summarize(
@@ -106,9 +142,13 @@ def summarize(
         group, col = np.divmod(filled, cols)
         cells = SUMMARIES[summary](Slots(values, None, slot, members[group], mass[group]), order)
         return settle(sp.coo_array((cells, (group, col)), shape=(groups, cols)))
-    if summary == "sum" and weights is None and is_summed_by_product(*target.shape):
-        rows = len(group_of_row)
-        members = (np.ones(rows), group_of_row, np.arange(rows + 1))
-        return dense(settle(sp.csc_array(members, shape=(groups, rows)) @ target))
+    if weights is None and is_summed_by_product(summary, *target.shape):
+        if summary == "sum" and is_sparse(target):
+            return dense(settle(_members(group_of_row, groups) @ target))
+        if summary == "sum":
+            return _sums_by_product(target, group_of_row, groups)
+        if not is_sparse(target):
+            members = np.bincount(group_of_row, minlength=groups).astype(np.float64)[:, None]
+            return SUMMARIES[summary](Slots(target, None, group_of_row, members, members), order)
     slots = dense_slots(target, group_of_row, groups, weights)
     return SUMMARIES[summary](slots, order).reshape(groups, cols)

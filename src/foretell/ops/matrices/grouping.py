@@ -9,9 +9,15 @@ from typing import Any
 from foretell.errors import suggestion
 from foretell.ir.info import CELL_BYTES, NOTHING, Info, constant, matrix_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
-from foretell.ops.matrices.group_summaries import SUMMARIES, is_summed_by_product, summarize
+from foretell.ops.matrices.group_summaries import (
+    SUMMARIES,
+    is_summed_by_product,
+    part_count,
+    summarize,
+)
 from foretell.ops.matrices.observations import refuse_cells, require_paired
-from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT, Kernel, Operator
+from foretell.ops.matrices.tallies import from_zero, small_counts, tallied
+from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import (
     FLAG,
     MATRIX,
@@ -24,10 +30,10 @@ from foretell.ops.parameters import (
 )
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_addressable
-from foretell.ops.storage import created_info, dense, prefers_sparse, settle
+from foretell.ops.storage import created_info, dense
 from foretell.ops.values import Dense, Matrix, Value, is_scalar
 from foretell.ops.work import Library, Pace, Work
-from foretell.support.lazy import np, sp
+from foretell.support.lazy import np
 
 _LARGEST_LABEL = 2.0**53
 
@@ -55,12 +61,6 @@ def survey(
             refuse_cells(f"{owner} needs labels below 2^53", labels, too_large, *place)
         size = int(np.nanmax(labels, initial=0.0) if math.isnan(greatest) else greatest)
     return size, True if greatest < size + 1 else labels.ravel() < size + 1
-
-
-def _indices(labels: Any, dtype: Any) -> Any:
-    indices = labels.astype(dtype)
-    indices -= 1
-    return indices
 
 
 def _summing_blocks(kernel: Kernel, operands: Sequence[Info]) -> Partition | None:
@@ -94,46 +94,19 @@ def _table(
 ) -> Matrix:
     """An observation with NaN for a label or for its weight is missing, and is left out."""
     given = a, b, weights
-    a, b, weights = [np.full((1, 1), x + 0.0) if is_scalar(x) else dense(x) for x in given]
+    a, b = dense(a), np.array([[b + 0.0]]) if is_scalar(b) else dense(b)
     rows, row_fits = survey("table", a, 0, odim1, first_row)
     cols, col_fits = survey("table", b, 1, odim2, first_row)
     if not (_is_given(odim1) and _is_given(odim2)):  # or the guard has seen the size
         TABLE.claim_room(*given, rows, cols, True)
-    missing = np.isnan(weights).ravel()
+    weights = np.array([weights + 0.0]) if is_scalar(weights) else dense(weights).ravel()
+    missing = np.isnan(weights)
     kept = row_fits & col_fits & (~missing if missing.any() else True)
-    a, b, weights = np.broadcast_arrays(a.ravel(), b.ravel(), weights.ravel())
+    a, b = a.ravel(), b.ravel()
     if kept is not True:
-        kept = np.broadcast_to(kept, a.shape)
+        kept, a, b, weights = np.broadcast_arrays(kept, a, b, weights)
         a, b, weights = a[kept], b[kept], weights[kept]
-
-    if prefers_sparse(rows, cols, len(a)):
-        index = np.int32 if max(rows, cols, len(a)) < 2**31 else np.int64
-        places = (_indices(a, index), _indices(b, index))
-        return settle(sp.coo_array((weights, places), shape=(rows, cols)).tocsr())
-    cells = _indices(a, np.intp)
-    if cols > 1:
-        cells *= cols
-        cells += _indices(b, np.intp)
-    table = np.zeros(rows * cols)
-    np.add.at(table, cells, weights)
-    return table.reshape(rows, cols)
-
-
-def _small_counts(
-    labels: Value, column: Value, weight: Value, rows: Value, cols: Value, flag: Value
-) -> Dense | None:
-    """`table(labels, 1)` of a few labels."""
-    if not (rows is cols is None and type(flag) is bool and type(labels) is np.ndarray):
-        return None
-    if not {type(column), type(weight)} <= {int, float} or column != 1 or weight != 1:
-        return None
-    if labels.shape[1] != 1 or not 0 < len(labels) <= MOST_CELLS_BY_SHORTCUT:
-        return None
-    ordered = labels.ravel().copy()
-    ordered.sort()  # NaN comes last
-    if not (ordered.item(0) >= 1 and ordered.item(-1) <= MOST_CELLS_BY_SHORTCUT):
-        return None
-    return np.bincount(ordered.astype(np.intp))[1:, None].astype(np.float64)
+    return tallied(a, b, weights, (rows, cols))
 
 
 def _table_cost(result: Info, a: Info, b: Info, weights: Info, *_: Info) -> Work:
@@ -142,7 +115,7 @@ def _table_cost(result: Info, a: Info, b: Info, weights: Info, *_: Info) -> Work
     scratch = vector * (1 + weights.is_scalar if result.sparse else 1 + (result.max_cols > 1))
     scratch += vector * sum(x.sparse for x in (a, b, weights))
     traffic = result.bytes + 3 * (a.bytes + b.bytes) + weights.bytes + 4 * a.cells * CELL_BYTES
-    steps = a.cells * (18 if result.sparse else 4.5)
+    steps = a.cells * (12 if result.sparse else 4.5)
     return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=4.3 * vector)
 
 
@@ -166,7 +139,7 @@ TABLE = Operator(
     forms={4: ("A", "B", "odim1", "odim2")},
     rule=_table_rule,
     kernel=_table,
-    shortcut=_small_counts,
+    shortcut=small_counts,
     cost=_table_cost,
     partition=_table_partition,
     sized_by_data=True,
@@ -234,7 +207,7 @@ def _aggregate(
     if kept is not True:
         target, labels = target[kept], labels[kept]
         weights = None if weights is None else weights[kept]
-    group_of_row = _indices(labels, np.intp)
+    group_of_row = from_zero(labels, np.intp)
     return summarize(fn.lower(), target, group_of_row, count, weights, ORDERS.get(order, 2))
 
 
@@ -242,12 +215,16 @@ _STEPS_FOR_A_MEMBER = 8
 
 
 def _aggregate_cost(result: Info, target: Info, groups: Info, fn: Info, *_: Info) -> Work:
-    is_product = fn.value == "sum" and is_summed_by_product(target.max_rows, target.max_cols)
-    if is_product and not target.sparse:
+    if not target.sparse and is_summed_by_product(fn.value, target.max_rows, target.max_cols):
         vectors = 4 * groups.bytes
-        steps = _STEPS_FOR_A_MEMBER * groups.cells + target.cells / 2
-        traffic = target.bytes + result.bytes + 2 * vectors
-        return Work(steps, traffic, vectors, Pace.IRREGULAR, loads=(Library.SPARSE, Library.RANDOM))
+        passes = 1 if fn.value in ("sum", "mean") else 8
+        steps = _STEPS_FOR_A_MEMBER * groups.cells + passes * target.cells / 2
+        traffic = passes * target.bytes + result.bytes + 2 * vectors
+        parts = part_count(target.max_rows, target.max_cols, result.max_rows)
+        scratch = vectors + (parts - 1) * result.bytes
+        scratch += 5 * result.bytes * (fn.value != "sum") + 2 * target.bytes * (passes > 1)
+        loads, shared = (Library.SPARSE, Library.RANDOM), parts > 1 and passes == 1
+        return Work(steps, traffic, scratch, Pace.IRREGULAR, loads=loads, shared=shared)
     passes = 2 if fn.value in ("count", "sum", "mean", "min", "max") else 6
     entries = target.stored_cells + groups.cells
     sorts = math.log2(entries + 2) if result.sparse else 0

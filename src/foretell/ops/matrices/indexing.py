@@ -10,7 +10,15 @@ from foretell.ops.index_ranges import axis_size, axis_slice
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import ANY, MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition
-from foretell.ops.storage import dense, row_of_each_entry, settle, sparse_bytes, stays_sparse
+from foretell.ops.storage import (
+    compressed,
+    dense,
+    row_of_each_entry,
+    settle,
+    sparse_bytes,
+    stays_sparse,
+)
+from foretell.ops.threads import in_bands, is_banded
 from foretell.ops.values import Dense, ListValue, Matrix, Sparse, Value, is_dense, is_sparse
 from foretell.ops.work import Pace, Work, no_work
 from foretell.support.lazy import np, sp
@@ -28,6 +36,7 @@ def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[S
 
 
 _STEPS_FOR_A_ROW = 20
+_CELLS_IN_A_CACHE_LINE = 8
 _COPIES_TO_SLICE = 2
 _COPIES_TO_ASSIGN = 7
 
@@ -53,19 +62,37 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
     rows, cols = target.shape
     down, across = axis_slice(row, last_row, rows), axis_slice(col, last_col, cols)
     if type(target) is not np.ndarray and is_sparse(target):
-        height, starts = down.stop - down.start, target.indptr
-        most = min(
-            int(starts[down.stop] - starts[down.start]), height * (across.stop - across.start)
-        )
-        claim(_COPIES_TO_SLICE * sparse_bytes(most, height))
-        block = target[down, across]
-        return dense(block) if block.shape[1] == 1 else settle(block)
+        return _select_entries(target, down, across)
     block = target[down, across]
-    if _is_view(block.shape[0], block.shape[1], rows, cols):
+    height, width = block.shape
+    if _is_view(height, width, rows, cols):
         return block
-    if block.nbytes >= SMALLEST_CLAIM:
-        claim(block.nbytes)
-    return block.copy()
+    if block.nbytes < SMALLEST_CLAIM:
+        return block.copy()
+    claim(block.nbytes)
+    if not is_banded(height, read := _cells_read(width, cols)):
+        return block.copy()
+    copy = np.empty(block.shape)
+    in_bands(lambda band: np.copyto(copy[band], block[band]), height, read)
+    return copy
+
+
+def _cells_read(cols: int, of_cols: int) -> int:
+    """For each row. Memory comes in whole cache lines."""
+    return max(cols, min(_CELLS_IN_A_CACHE_LINE, of_cols))
+
+
+def _select_entries(target: Sparse, down: slice, across: slice) -> Matrix:
+    height, width = down.stop - down.start, across.stop - across.start
+    starts = target.indptr[down.start : down.stop + 1]
+    first, end = int(starts[0]), int(starts[-1])
+    claim(_COPIES_TO_SLICE * sparse_bytes(min(end - first, height * width), height))
+    if width == 1:
+        return dense(target[down, across])
+    if width < target.shape[1]:
+        return settle(target[down, across])
+    entries = target.data[first:end].copy(), target.indices[first:end].copy()
+    return compressed(*entries, starts - first, (height, width))
 
 
 def _select_cost(result: Info, target: Info, *_: Info) -> Work:
@@ -76,9 +103,10 @@ def _select_cost(result: Info, target: Info, *_: Info) -> Work:
         return Work(5 * entries, 2 * result.bytes, result.bytes, Pace.IRREGULAR, claims=True)
     if _is_view(result.max_rows, result.max_cols, target.max_rows, target.max_cols):
         return no_work()
-    cache_lines = result.max_rows * min(64, 8 * target.max_cols)
-    restarts = _STEPS_FOR_A_ROW * result.max_rows * (1 < result.max_cols < target.max_cols)
-    return Work(result.cells + restarts, result.bytes + max(result.bytes, cache_lines))
+    rows, read = result.max_rows, _cells_read(result.max_cols, target.max_cols)
+    restarts = _STEPS_FOR_A_ROW * rows * (1 < result.max_cols < target.max_cols)
+    traffic = result.bytes + rows * read * CELL_BYTES
+    return Work(result.cells + restarts, traffic, shared=is_banded(rows, read))
 
 
 def _ends_of_ranges(target: Info, *ranges: Info) -> list[int]:

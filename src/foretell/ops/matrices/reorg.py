@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import Any
 
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
@@ -11,8 +12,16 @@ from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, WHOLE, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_addressable
-from foretell.ops.storage import created_info, dense, prefers_sparse, row_of_each_entry, settle
-from foretell.ops.values import Dense, Matrix, is_dense, is_sparse
+from foretell.ops.storage import (
+    compressed,
+    created_info,
+    dense,
+    prefers_sparse,
+    row_of_each_entry,
+    settle,
+)
+from foretell.ops.threads import MOST_THREADS, is_banded, share_out, slices
+from foretell.ops.values import Dense, Matrix, Sparse, is_dense, is_sparse
 from foretell.ops.work import CostRule, Pace, Work, no_work, one_pass
 from foretell.support.lazy import np, sp
 
@@ -28,25 +37,41 @@ def _transposed_copy(matrix: Dense) -> Dense:
     result = np.empty((cols, rows))
     width = max(_TILE, _TILE**2 // rows)
     height = max(_TILE, _TILE**2 // cols)
-    for top in range(0, rows, height):
-        for left in range(0, cols, width):
-            tile = matrix[top : top + height, left : left + width]
-            result[left : left + width, top : top + height] = tile.T
+
+    def copy(tile: tuple[slice, slice]) -> None:
+        across, down = tile
+        result[across, down] = matrix[down, across].T
+
+    tiles = [*product(slices(cols, width), slices(rows, height))]
+    share_out(copy, tiles, most_threads=MOST_THREADS if is_banded(rows, cols) else 1)
     return result
+
+
+def _transposed_entries(matrix: Sparse) -> Matrix:
+    rows, cols = matrix.shape
+    if rows > 1:
+        by_column = matrix.tocsc()
+        return compressed(by_column.data, by_column.indices, by_column.indptr, (cols, rows))
+    starts = np.zeros(cols + 1, matrix.indptr.dtype)
+    starts[1:][matrix.indices] = 1
+    np.cumsum(starts, out=starts)
+    return compressed(matrix.data, np.zeros_like(matrix.indices), starts, (cols, rows))
 
 
 def _transpose(matrix: Matrix) -> Matrix:
     if not is_dense(matrix):
-        return settle(matrix.T)
+        return _transposed_entries(matrix)
     if matrix.size <= _TILE**2 or 1 in matrix.shape:
         return np.ascontiguousarray(matrix.T)
     return _transposed_copy(matrix)
 
 
 def _transpose_cost(result: Info, matrix: Info) -> Work:
-    if not matrix.sparse and 1 in (matrix.max_rows, matrix.max_cols):
+    if matrix.sparse:
+        return one_pass(10)(result, matrix)
+    if 1 in (matrix.max_rows, matrix.max_cols):
         return no_work()
-    return one_pass(10 if matrix.sparse else 5)(result, matrix)
+    return one_pass(5)(result, matrix)._replace(shared=is_banded(matrix.max_rows, matrix.max_cols))
 
 
 TRANSPOSE = Operator(

@@ -9,17 +9,20 @@ from foretell.errors import ScriptError
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.claims import claim
+from foretell.ops.matrices.sorting import stable_order
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMERIC, TEXT, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_choice
 from foretell.ops.storage import dense, entries_in_lines, row_of_each_entry, settle, sparse_bytes
+from foretell.ops.threads import in_bands, is_banded
 from foretell.ops.values import Dense, Matrix, Value, describe, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np, sp
 
 
 def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
+    """The positions are in range, and negative ones count from the end."""
     if is_sparse(matrix):
         # The positions may repeat the fullest line.
         claim(CELL_BYTES * (3 * len(positions) + matrix.shape[axis] + matrix.nnz * axis))
@@ -27,7 +30,17 @@ def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
         claim(sparse_bytes(entries, 4 * (matrix.shape[0] if axis else len(positions))))
         return settle(matrix[:, positions] if axis else matrix[positions])
     claim(CELL_BYTES * len(positions) * matrix.shape[1 - axis])
-    return np.take(matrix, positions, axis)
+    shape = (len(matrix), len(positions)) if axis else (len(positions), matrix.shape[1])
+    if not is_banded(*shape):
+        return matrix.take(positions, axis)
+    result = np.empty(shape)
+
+    def fill(band: slice) -> None:
+        source, wanted = (matrix[band], positions) if axis else (matrix, positions[band])
+        source.take(wanted, axis, result[band], "wrap")  # the default needs a buffer
+
+    in_bands(fill, *shape)
+    return result
 
 
 def _comparisons(count: float) -> float:
@@ -65,9 +78,12 @@ def _order(target: Matrix, by: Value, decreasing: bool, index_return: bool) -> M
     if cols == 1 and not index_return:
         ascending = np.sort(dense(target), axis=0)
         return dense(ascending[::-1]) if decreasing else ascending
-    keys = dense(target[:, columns]).T[::-1]
+    keys = [dense(target[:, at : at + 1]).ravel() for at in columns]
     # Reversing before and after the sort keeps equal rows in their order.
-    permutation = rows - 1 - np.lexsort(keys[:, ::-1])[::-1] if decreasing else np.lexsort(keys)
+    permutation = stable_order([key[::-1] for key in keys] if decreasing else keys)
+    del keys
+    if decreasing:
+        permutation = rows - 1 - permutation[::-1]
     return dense(permutation[:, None] + 1.0) if index_return else take(target, permutation, 0)
 
 
@@ -76,8 +92,8 @@ def _order_cost(result: Info, target: Info, by: Info, _: Info, index_return: Inf
     if target.max_cols == 1 and index_return.value is False:
         return Work(1.5 * _comparisons(rows), traffic, rare_scratch=result.bytes)
     key = rows * CELL_BYTES
-    steps, scratch = 5 * by.cells * _comparisons(rows), (by.cells + 1.5) * key
-    return Work(steps, traffic + scratch, scratch, Pace.IRREGULAR, rare_scratch=2 * key)
+    steps, scratch = 1.2 * by.cells * _comparisons(rows), (by.cells + 2.2) * key
+    return Work(steps, traffic + scratch, scratch, Pace.IRREGULAR, rare_scratch=3 * key)
 
 
 ORDER = Operator(
@@ -166,6 +182,9 @@ def _remove_empty_cost(result: Info, target: Info, margin: Info, select: Info, _
         _bytes_to_survey(scanned, length),
         Pace.IRREGULAR if target.sparse else Pace.VECTOR,
         claims=True,
+        shared=not target.sparse
+        and select.is_matrix
+        and is_banded(result.max_rows, result.max_cols),
     )
 
 

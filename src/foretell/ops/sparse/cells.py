@@ -8,7 +8,7 @@ from typing import Any
 
 from foretell.ir.info import CELL_BYTES
 from foretell.ops.claims import claim
-from foretell.ops.storage import dense, row_of_each_entry, settle, stays_sparse
+from foretell.ops.storage import compressed, dense, row_of_each_entry, stays_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
 from foretell.support.lazy import np, sp
 
@@ -17,7 +17,12 @@ _BYTES_TO_SPREAD = 28
 
 
 def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -> Matrix:
-    rows, cols = np.broadcast_shapes(*[x.shape for x in operands if not is_scalar(x)])
+    matrices = [x for x in operands if not is_scalar(x)]
+    if len(matrices) == 1 and not function(*_beside_scalars(operands, np.zeros(1)))[0]:
+        (only,) = matrices
+        claim(_bytes_to_merge(matrices, 0, 1))
+        return with_entries(only, function(*_beside_scalars(operands, only.data)))
+    rows, cols = np.broadcast_shapes(*[x.shape for x in matrices])
     shape = (rows, cols)
     operands = [dense(x) if is_sparse(x) and x.shape != shape else x for x in operands]
     patterns = [x for x in operands if is_sparse(x)]
@@ -46,6 +51,11 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
     return result
 
 
+def _beside_scalars(operands: Sequence[Value], values: Dense) -> list[Value]:
+    """With `values` in place of the one matrix."""
+    return [x if is_scalar(x) else values for x in operands]
+
+
 def _dense_bytes(shape: tuple[int, ...]) -> float:
     return CELL_BYTES * math.prod(map(int, shape))
 
@@ -61,12 +71,7 @@ def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> f
 
 def with_entries(pattern: Sparse, values: Dense) -> Matrix:
     """The matrix that has these values, which may be zero, where a valid one has its entries."""
-    matrix = sp.csr_array((values, pattern.indices, pattern.indptr), shape=pattern.shape)
-    cells = int(matrix.shape[0]) * int(matrix.shape[1])
-    if not (cells and stays_sparse(values.size / cells) and values.all()):
-        return settle(matrix)
-    matrix.has_canonical_format = True
-    return matrix
+    return compressed(values, pattern.indices, pattern.indptr, pattern.shape)
 
 
 def sampled(matrix: Matrix, pattern: Sparse) -> Any:

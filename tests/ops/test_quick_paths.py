@@ -1,0 +1,99 @@
+"""Paths for large, ordered or sparse operands, against NumPy's plain forms."""
+
+import numpy as np
+import pytest
+
+from foretell.ops import threads
+from foretell.ops.matrices import binding, group_summaries
+from foretell.ops.matrices.selection import take
+from foretell.ops.values import is_sparse
+from tests.support.operators import assert_same, csr, run
+from tests.support.threads import on_threads
+
+ODD_VALUES = [0.0, -0.0, 1.0, -2.5, np.inf, -np.inf, np.nan]
+
+
+@pytest.fixture(params=range(6))
+def rng(request, monkeypatch):
+    monkeypatch.setattr(threads, "_FEWEST_CELLS_IN_BANDS", 8)
+    monkeypatch.setattr(threads, "_CELLS_IN_A_BAND", 50)
+    monkeypatch.setattr(binding, "_FEWEST_CELLS_IN_A_PART", 1)
+    monkeypatch.setattr(group_summaries, "_FEWEST_CELLS_IN_A_PART", 300)
+    with on_threads(3):
+        yield np.random.default_rng(request.param)
+
+
+def assert_valid(result, expected):
+    assert_same(result, expected, 0)
+    if is_sparse(result):
+        result.check_format()
+        assert result.indices.dtype == result.indptr.dtype == np.int32
+        np.testing.assert_array_equal(result.indices, csr(expected).indices)
+
+
+def thinned(rng, rows, cols):
+    return np.where(rng.random((rows, cols)) < 0.2, rng.choice(ODD_VALUES, (rows, cols)), 0.0)
+
+
+def test_copies_in_bands(rng):
+    parts = [rng.choice(ODD_VALUES, (rows, 7)) for rows in rng.choice([0, 1, 6, 7, 30], 6)]
+    assert_valid(run("rbind", *parts), np.vstack(parts))
+    assert_valid(run("cbind", *[x.T.copy() for x in parts]), np.vstack(parts).T.copy())
+    x = rng.choice(ODD_VALUES, (300, 270))
+    assert_valid(run("t", x), x.T.copy())
+    assert_valid(run("<index>", x, 3, 290, 5, 6), x[2:290, 4:6].copy())
+    for axis in (0, 1):
+        positions = rng.integers(-270, 270, 40)
+        assert_valid(take(x, positions, axis), x.take(positions, axis))
+
+
+@pytest.mark.parametrize("decreasing", [False, True])
+def test_order_is_stable(rng, decreasing):
+    rows = 1500
+    columns = [rng.choice(ODD_VALUES, rows), rng.integers(0, 600, rows), rng.random(rows)]
+    x = np.column_stack([*columns, np.sort(columns[1]), rng.choice(ODD_VALUES[:-1], rows)])
+    for by in ([0], [1], [2], [3], [4], [0, 1], [4, 0, 2]):
+        ranks = [np.unique(x[:, at], return_inverse=True)[1] for at in by[::-1]]
+        expected = np.lexsort(np.array(ranks) * (-1 if decreasing else 1))
+        assert_valid(
+            run("order", x, np.array([by]) + 1.0, decreasing, True), expected[:, None] + 1.0
+        )
+
+
+def test_sparse_rows_transposes_and_scalars(rng):
+    x = thinned(rng, 9, 30)
+    for first, last in ((1, 1), (4, 4), (2, 7), (1, 9)):
+        rows = x[first - 1 : last].copy()
+        assert_valid(run("<index>", csr(x), first, last, None, None), rows)
+        assert_valid(run("t", csr(rows)), rows.T.copy())
+    assert_valid(run("t", csr(x[:0])), np.zeros((30, 0)))
+    for name in ("*", "/", ">", "!=", "pmax", "^"):
+        for number in (0.0, 2.0, np.nan, np.inf):
+            assert_valid(run(name, csr(x), number), run(name, x, number))
+            assert_valid(run(name, number, csr(x)), run(name, number, x))
+
+
+@pytest.mark.parametrize("arrangement", ["one each", "sorted", "repeated", "shuffled"])
+def test_a_sparse_table(rng, arrangement):
+    rows, cols = 600, 500
+    cells = np.sort(rng.choice(rows * cols, 700, replace=False))
+    cells = {
+        "one each": np.arange(rows) * cols + rng.integers(0, cols, rows),
+        "sorted": cells,
+        "repeated": np.sort(np.append(cells, cells[5])),
+        "shuffled": rng.permutation(cells),
+    }[arrangement]
+    a, b = (x[:, None] + 1.0 for x in np.divmod(cells, cols))
+    for weights in (1.0, 0.0, np.nan, rng.choice([0, 1, -2, np.inf, np.nan], a.shape)):
+        counted = np.nan_to_num(np.broadcast_to(weights, a.shape).ravel(), posinf=np.inf)
+        expected = np.bincount(cells, counted, rows * cols).reshape(rows, cols)
+        assert_valid(run("table", a, b, weights, rows, cols), expected)
+
+
+@pytest.mark.parametrize("fn", ["sum", "mean", "variance", "centralmoment"])
+def test_groups_summed_by_products(rng, fn, monkeypatch):
+    x, groups = rng.normal(size=(400, 5)), rng.choice([1.0, 2, 4], (400, 1))
+    x[:, 0], x[7, 1], x[9, 2], groups[3] = 0.1, np.nan, np.inf, 5
+    expected = run("aggregate", x, groups, fn, None, 6, 3)
+    monkeypatch.setattr(group_summaries, "_FEWEST_CELLS_FOR_A_PRODUCT", 1)
+    assert_same(run("aggregate", x, groups, fn, None, 6, 3), expected)
