@@ -23,7 +23,7 @@ if SYSTEM == "jax":
     def jit(function):
         return compiled.setdefault(function.__code__, jax.jit(function))
 
-    if WORKLOAD in ("outer_loss", "pagerank", "poisson_nmf", "scalar_loop"):
+    if WORKLOAD in ("outer_loss", "pagerank", "poisson_nmf", "scalar_loop", "sparse_logistic"):
         sys.exit(3)
 else:
     xp = importlib.import_module(SYSTEM)
@@ -246,6 +246,79 @@ def scalar_loop():
         for j in range(n):
             row[j + 1] = min(above[j] + (a[i] != b[j]), min(above[j + 1], row[j]) + 1)
     yield D[n][n]
+
+
+def heat():
+    U = dense(2500, 2500, 1)
+    yield U
+
+    @jit
+    def step(U):
+        inner = 0.25 * (U[:-2, 1:-1] + U[2:, 1:-1] + U[1:-1, :-2] + U[1:-1, 2:])
+        if SYSTEM == "jax":
+            return U.at[1:-1, 1:-1].set(inner)
+        U[1:-1, 1:-1] = inner
+        return U
+
+    for _ in range(60):
+        U = step(U)
+    yield xp.vdot(U, U)
+
+
+def adam():
+    T = dense(SCALE * 10000, 500, 1)
+    yield T
+
+    @jit
+    def step(T, W, M, V):
+        G = W - T
+        M, V = 0.9 * M + 0.1 * G, 0.99 * V + 0.01 * G * G
+        return W - 0.01 * M / (xp.sqrt(V) + 1e-8), M, V
+
+    state = [xp.zeros_like(T) for _ in range(3)]
+    for _ in range(50):
+        state = step(T, *state)
+    yield xp.vdot(state[0], state[0])
+
+
+def power_method():
+    A = dense(SCALE * 4000, 5000, 1)
+    yield A
+
+    @jit
+    def step(A, v):
+        v = (A @ v) @ A
+        return v / xp.linalg.norm(v), xp.linalg.norm(v)
+
+    v = xp.ones(5000)
+    for _ in range(80):
+        v, norm = step(A, v)
+    yield norm
+
+
+def sparse_logistic():
+    X, y = sparse(200000, 50000, 25), dense(200000, 1, 2).ravel() > 0
+    yield X
+    w = np.zeros(50000)
+    for _ in range(60):
+        r = 1 / (1 + np.exp(-(X @ w))) - y
+        w -= 0.0001 * (X.T @ r)
+    yield r @ r
+
+
+def nearest_point():
+    X = dense(SCALE * 1000000, 16, 1)
+    yield X
+
+    @jit
+    def step(X, D, point):
+        offsets = X - point
+        return xp.minimum(D, xp.einsum("ij,ij->i", offsets, offsets))
+
+    D = xp.full(len(X), 1e9)
+    for i in range(1, 61):
+        D = step(X, D, X[i * 1000 - 1])
+    yield D.sum()
 
 
 def main(workloads):
