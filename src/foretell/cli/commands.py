@@ -99,8 +99,6 @@ def _execute_script(request: Request) -> None:
     script.warn_of_unused_arguments()
     if request.settings.memory is not None:
         _warn_if_below_the_libraries(request.settings.memory)
-    if request.settings.cluster is not None:
-        _silence_dask_client()
     if request.explain is not None:
         from foretell.cli.explaining import explain
 
@@ -124,10 +122,3 @@ def _warn_if_below_the_libraries(budget: float) -> None:
     usual = Machine(threads=1)
     if budget < (floor := usual.interpreter.bytes + usual.dense_library.bytes):
         warn(f"--memory is {memory(budget)}, but Python and NumPy alone take about {memory(floor)}")
-
-
-def _silence_dask_client() -> None:
-    """What goes wrong is raised, so its log would only repeat our message."""
-    import logging
-
-    logging.getLogger("distributed.client").disabled = True

@@ -10,7 +10,7 @@ from foretell.ir.hops import Hop
 from foretell.ir.program import Program
 from foretell.settings import Settings
 
-_BYTES_FOR_A_THREAD = 4e6
+BYTES_FOR_A_THREAD = 4e6
 _USABLE_SHARE = 0.9
 """Of what the libraries leave. The allocator wastes the rest."""
 _LEAST_ROOM = 8e6
@@ -30,7 +30,7 @@ def library_bytes(machine: Machine, threads: int) -> float:
     """Without the kernel compiler."""
     parts = (machine.interpreter, machine.dense_library, machine.sparse_library)
     fixed = sum(x.bytes for x in (*parts, machine.random_library))
-    return fixed + machine.file_library_bytes + threads * _BYTES_FOR_A_THREAD
+    return fixed + machine.file_library_bytes + threads * BYTES_FOR_A_THREAD
 
 
 def with_file_libraries(machine: Machine, program: Program) -> Machine:

@@ -9,11 +9,11 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from foretell.costgraph.model import Node
+from foretell.costgraph.structure import MARKERS
 
 _COPY_NUMBER = re.compile(r"(?<=\D)[_.:-][0-9]+$")
 _NUMBER = re.compile(r"(?<![0-9])[0-9]+(?![0-9]|[dD]\b|[dD][A-Z_])")
 """That of Conv2D is part of the name."""
-_MARKERS = ("_SOURCE", "_SINK")
 
 
 class Group(NamedTuple):
@@ -31,7 +31,7 @@ class Rollup(NamedTuple):
 def rolled_up(nodes: Sequence[Node], costs: Sequence[int]) -> Rollup:
     """By the outermost scope in which the names differ, or if most have none, by the names
     themselves. Those that differ only in their numbers are one group."""
-    kept = [at for at, node in enumerate(nodes) if node.name not in _MARKERS]
+    kept = [at for at, node in enumerate(nodes) if node.name not in MARKERS]
     paths = [nodes[at].name.strip("/").split("/") for at in kept]
     levels = zip(*(path[:-1] for path in paths), strict=False)
     shared = len([*takewhile(lambda names: len({*names}) == 1, levels)])

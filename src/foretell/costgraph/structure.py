@@ -13,7 +13,7 @@ from foretell.errors import ScriptError
 
 __all__ = ["Edge", "Structure"]
 
-_MARKERS = ("_SOURCE", "_SINK")
+MARKERS = ("_SOURCE", "_SINK")
 _CHANNEL = "Channel_from_"
 _OLD_SPELLING = re.compile(r"/(cpu|gpu):([0-9]+)$")
 _NAMES_SHOWN = 4
@@ -48,7 +48,7 @@ class Structure:
         return self.inputs[node][: len(self.nodes[node].input_info)]
 
     def is_marker(self, node: int) -> bool:
-        return self.nodes[node].name in _MARKERS
+        return self.nodes[node].name in MARKERS
 
     def is_channel(self, node: int) -> bool:
         """Whether it is the Send of an analytical graph, which sits on a pseudo-device."""

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from foretell.cost.capacity import BYTES_FOR_A_THREAD
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.forecast.rehearsal import limiting_plan
@@ -24,7 +25,6 @@ from foretell.runtime.instructions import CodeBlock, Instruction, instructions_o
 
 _MARGIN_ON_LIBRARIES = 1.1
 _MARGIN_ON_VALUES = 1.03
-_BYTES_FOR_A_THREAD = 4e6
 _BYTES_FOR_AN_INSTRUCTION = 2e4
 _POOLS_OF_IDLE_MEMORY = 2
 _COPIES_TO_TURN_SPARSE = 0.7
@@ -61,7 +61,7 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
         heap.peak_with_holes + middling, heap.peak_in_use + _POOLS_OF_IDLE_MEMORY * middling
     )
     fixed = (machine.interpreter.bytes + heap.fixed) * _MARGIN_ON_LIBRARIES
-    fixed += machine.threads * _BYTES_FOR_A_THREAD + len(steps) * _BYTES_FOR_AN_INSTRUCTION
+    fixed += machine.threads * BYTES_FOR_A_THREAD + len(steps) * _BYTES_FOR_AN_INSTRUCTION
     modelled = fixed + (values + text) * _MARGIN_ON_VALUES
     return max(modelled, (machine.interpreter.bytes + heap.peak) * _MARGIN_ON_VALUES)
 

@@ -17,6 +17,7 @@ from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.ops.roles import VIEWING, Role
 from foretell.optimizer.frequencies import GUESSED_TRIPS
+from foretell.optimizer.roles import role_of
 
 _CALLS_OF_A_VIEW = 0.3
 _CALLS_BY_ROLE = {
@@ -91,7 +92,7 @@ def step_seconds(machine: Machine, hop: Hop) -> float:
         return 0.0
     operator, operands = catalog.operator(hop.op), [x.info for x in hop.inputs]
     role, values = operator.role, [hop.info, *operands]
-    if role is Role.CONVERSION or (role is Role.SAME and _role(hop.inputs[0]) not in VIEWING):
+    if role is Role.CONVERSION or (role is Role.SAME and role_of(hop.inputs[0]) not in VIEWING):
         return 0.0  # the front end added it
     if not any(x.has_cells for x in values):
         return machine.scalar_call_seconds
@@ -144,10 +145,6 @@ def calls_of(role: Role | None, result: Info, operands: Sequence[Info]) -> float
     return _CALLS_BY_ROLE.get(role or Role.SAME, _CALLS_OF_OTHERS)
 
 
-def _role(hop: Hop) -> Role | None:
-    return None if hop.op in LEAVES else catalog.operator(hop.op).role
-
-
 def _fills_a_range(update: Hop) -> bool:
     pattern = str(update.inputs[2].payload)
     return pattern.count("i") < len(update.info.dims or ())
@@ -157,5 +154,5 @@ def _is_symmetric(product: Hop) -> bool:
     """NumPy computes one triangle of the product of a matrix and its transpose."""
     left, right = product.inputs
     return any(
-        _role(x) is Role.TRANSPOSE and x.inputs[0] is y for x, y in ((left, right), (right, left))
+        role_of(x) is Role.TRANSPOSE and x.inputs[0] is y for x, y in ((left, right), (right, left))
     )

@@ -40,7 +40,7 @@ __all__ = ["Forecast", "Step", "forecast"]
 _CHARACTERS_IN_A_HOP = 60
 """Parsing so many takes as long as planning one hop."""
 _BYTES_FOR_A_KERNEL = 5e5
-_PEAK_MARGIN = 1.15
+PEAK_MARGIN = 1.15
 _MOST_FOR_IDLE_MEMORY = 0.15
 """Of the time. A run may meet none, and the range must hold that run too."""
 _FASTEST, _SLOWEST = 0.78, 1.55
@@ -165,7 +165,7 @@ def forecast(
 def _highest(peak: float, heap: Heap, rehearsal: Rehearsal, machine: Machine) -> float:
     """The allocator may keep more than it is expected to, and a block that is planned again in
     the run may get a kernel."""
-    highest = peak * _PEAK_MARGIN + min(heap.peak_in_use / 2, machine.recycled_bytes)
+    highest = peak * PEAK_MARGIN + min(heap.peak_in_use / 2, machine.recycled_bytes)
     may_compile = rehearsal.replanned_hops and Library.KERNEL_COMPILER not in heap.loaded
     return highest + machine.kernel_compiler.bytes * bool(may_compile)
 

@@ -10,8 +10,10 @@ from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.work import Library, Pace, Work
 
 _TEXT_BYTES_PER_NUMBER = 12
-_ARROW_FROM_BYTES = 2**22
-_ARROW_FROM_CELLS = 100_000
+ARROW_FROM_BYTES = 2**22
+"""Python parses a smaller file in less time than Arrow takes to import."""
+ARROW_FROM_CELLS = 100_000
+"""Python writes fewer in less time than Arrow takes to import."""
 _SLOWER_BY_PYTHON = 5
 _SLOWER_IF_ENCODED = 4
 _SLOWER_IF_LISTED = 1.8
@@ -101,7 +103,7 @@ def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
         is_table = file_format.name == "parquet" and value.kind in (Kind.MATRIX, Kind.FRAME)
         return _with_parquet_columns(work, value, reads=reads) if is_table else work
     text, pace = numbers * _TEXT_BYTES_PER_NUMBER, Pace.PARSE if reads else Pace.FORMAT
-    if not (text >= _ARROW_FROM_BYTES if reads else cells >= _ARROW_FROM_CELLS):
+    if not (text >= ARROW_FROM_BYTES if reads else cells >= ARROW_FROM_CELLS):
         objects = min(text, _CHUNK_BYTES) * BYTES_FOR_A_CHARACTER
         return Work(numbers * _SLOWER_BY_PYTHON, value.bytes + text, objects, pace)
     loads = (Library.FILES,)

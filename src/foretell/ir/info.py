@@ -296,7 +296,7 @@ def matrix_info(
     nnz = Size.of(nnz).meet(cells.or_fewer())
     most = nnz.high / cells.low if nnz.high is not None and nnz.high < cells.low else 1.0
     density = most if density is None else min(density, most)
-    return Info(_MATRIX, Element.FP64, rows, cols, nnz, float(density), bool(sparse))
+    return Info(_MATRIX, Element.FP64, rows, cols, nnz, float(density), sparse)
 
 
 def array_info(lengths: Iterable[Size | int | None], dtype: str, *, packed: bool = False) -> Info:

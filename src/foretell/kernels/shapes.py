@@ -85,16 +85,6 @@ def _product_of(role: Product, left: CNode, right: CNode) -> tuple[Layout, int] 
     return (Layout.ROWS, columns) if right.layout is Layout.SHARED and not rest else None
 
 
-def total_shape(cplan: CPlan, at: int) -> tuple[int, int] | None:
-    """The shape of a TOTAL node's value, or None for a scalar."""
-    node = cplan.nodes[at]
-    role = role_of(node)
-    if isinstance(role, Reduce):
-        return None if role.axis is Axis.ALL else (1, node.width)
-    left, right = (cplan.nodes[source].width for source in node.inputs)
-    return left, right
-
-
 class OperandCheck:
     def __init__(self, cplan: CPlan) -> None:
         self._count = len(cplan.operands)

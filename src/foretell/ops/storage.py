@@ -29,7 +29,7 @@ _CELLS_IN_A_STRETCH = 2**17
 def prefers_sparse(rows: int, cols: int, nnz: float) -> bool:
     cells = rows * cols
     narrow = cols <= _WIDEST_KEPT_DENSE and cells <= _MOST_NARROW_CELLS
-    return bool(
+    return (
         cols > 1
         and not narrow
         and cells >= _FEWEST_SPARSE_CELLS
@@ -43,7 +43,7 @@ def widest_dense(entries_in_a_row: float) -> int:
 
 
 def stays_sparse(density: float) -> bool:
-    return bool(density < STAY_SPARSE_BELOW)
+    return density < STAY_SPARSE_BELOW
 
 
 def sparse_bytes(entries: float, rows: int) -> float:

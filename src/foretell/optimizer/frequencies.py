@@ -13,7 +13,7 @@ from foretell.optimizer.effects import functions_that_read_the_clock, reads_the_
 from foretell.support.recursion import recursive
 
 GUESSED_TRIPS = 20
-_MOST_RUNS = 1e15
+MOST_RUNS = 1e15
 
 
 def _annotate(program: Program, context: PassContext) -> Program:
@@ -36,7 +36,7 @@ def _annotate(program: Program, context: PassContext) -> Program:
         elif isinstance(block, For | While):
             guessed |= block.trips.times is None
             trips = GUESSED_TRIPS if block.trips.times is None else block.trips.times
-            runs = min(runs * trips, _MOST_RUNS)
+            runs = min(runs * trips, MOST_RUNS)
         loop = _repetition(block, timed) if isinstance(block, For) else None
         return block.with_bodies(*[body(inner, runs, guessed, loop) for inner in block.bodies])
 

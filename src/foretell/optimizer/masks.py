@@ -9,7 +9,7 @@ import math
 
 from foretell import catalog
 from foretell.ir.blocks import BasicBlock, Block, Body, For, While
-from foretell.ir.hops import LEAVES, Hop, literal
+from foretell.ir.hops import Hop, literal
 from foretell.ir.info import Scalar
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
@@ -23,6 +23,7 @@ from foretell.ops.matrices.numpy_cells import PROVIDED
 from foretell.ops.roles import Role
 from foretell.optimizer.deferred import MASKS
 from foretell.optimizer.driver import PassContext
+from foretell.optimizer.roles import role_of
 from foretell.optimizer.sizes.inference import make
 from foretell.support.lazy import np
 
@@ -44,10 +45,6 @@ def run(program: Program, context: PassContext) -> Program:
         return tuple(blocks)
 
     return program.map_functions(lambda x: x._replace(body=changed(x.body, False)))
-
-
-def _role(hop: Hop) -> Role | None:
-    return None if hop.op in LEAVES else catalog.operator(hop.op).role
 
 
 def _mask_of(array: Hop, pattern: Hop, *key: Hop) -> Hop | None:
@@ -84,7 +81,7 @@ class _Rewriter:
         """For a mask, the scalar that says how many it picks."""
 
     def hop(self, hop: Hop) -> Hop:
-        self._origin, role = Origin(hop.span), _role(hop)
+        self._origin, role = Origin(hop.span), role_of(hop)
         if not hop.inputs or not (hop.info.dims is not None or hop.op == LENGTH.name):
             return hop
         if role is Role.GATHER and (mask := _mask_of(*hop.inputs)):
@@ -135,7 +132,7 @@ class _Rewriter:
         """Otherwise one value is best assigned in place, which takes no new array."""
         is_large = mask.info.cells >= _FEWEST_CELLS_FOR_A_KERNEL
         may_fuse = self._context.settings.fusion != "never"
-        return is_large and may_fuse and _role(mask) is Role.ELEMENTWISE
+        return is_large and may_fuse and role_of(mask) is Role.ELEMENTWISE
 
     def _folded(self, hop: Hop) -> Hop | None:
         picked, *options = hop.inputs
@@ -144,7 +141,7 @@ class _Rewriter:
         mask, whole = self._wholes[picked]
         if hop.op == LENGTH.name:
             return self._count(mask) if options[0].payload == 0 else None
-        if _role(hop) is not Role.REDUCE or hop.info.lengths is None:
+        if role_of(hop) is not Role.REDUCE or hop.info.lengths is None:
             return None
         function, axes, dtype, _ = (x.payload for x in options)
         if 0 not in axes_in(axes) or (nothing := self._neutral(picked, function, dtype)) is None:
@@ -164,7 +161,7 @@ class _Rewriter:
         """What may stand for the elements that are not picked."""
         if function in ("minimum", "maximum"):
             # Computed a second time, the elements might no longer equal their extreme.
-            is_as_given = _role(picked) is Role.GATHER and picked.info.dtype == dtype
+            is_as_given = role_of(picked) is Role.GATHER and picked.info.dtype == dtype
             return _never_extreme(function, dtype) if is_as_given else None
         is_exact = dtype[0] not in "fc" or not self._context.settings.strict_math
         return _IDENTITIES.get(function) if is_exact else None

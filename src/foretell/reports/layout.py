@@ -22,10 +22,10 @@ _MEANINGS = {
     COMPILED: "compiled: the forecast of a function under jit",
     MISSED: "the forecast was off by more than a factor of three",
 }
-_BAR_WIDTH = 6
+BAR_WIDTH = 6
 _MOST_NOTES = 5
 _MOST_NOTES_OF = {"python": MOST_LINES, "why": MOST_LINES}
-_CODE_WIDTH = 44
+CODE_WIDTH = 44
 _NARROWEST_CODE = 20
 _NARROWEST_HOW = 8
 _FIRST_TO_GO = ("result", "bar", "runs", "calls", "memory", "peak", "actual peak")
@@ -59,7 +59,7 @@ def report_text(
     width: int | None,
 ) -> str:
     """Without a `width`, no line is cut or wrapped."""
-    body = _laid_out(columns, rows, _CODE_WIDTH) if width is None else _fitted(columns, rows, width)
+    body = _laid_out(columns, rows, CODE_WIDTH) if width is None else _fitted(columns, rows, width)
     parts = [_wrapped(headlines, width, 2), "\n".join(body), _wrapped(notes, width, _LABEL_WIDTH)]
     return "\n\n".join(filter(None, parts))
 
@@ -94,7 +94,7 @@ def sentences(notes: Iterable[Remark]) -> list[str]:
 
 
 def bar(seconds: float, total: float) -> str:
-    return "█" * round(_BAR_WIDTH * seconds / (total or 1))
+    return "█" * round(BAR_WIDTH * seconds / (total or 1))
 
 
 def _wrapped(lines: Iterable[str], width: int | None, indent: int) -> str:
@@ -126,8 +126,8 @@ def _fitted(columns: Sequence[str], rows: Sequence[Row], width: int) -> list[str
             dropped.append(column)
     has_how = not dropped and not excess(figures, _NARROWEST_CODE + _NARROWEST_HOW)
     shown = figures + ["how"] * has_how
-    cut = max(excess(shown, _CODE_WIDTH) // 2, excess(figures, _CODE_WIDTH))
-    code_width = max(_NARROWEST_CODE, _CODE_WIDTH - cut)
+    cut = max(excess(shown, CODE_WIDTH) // 2, excess(figures, CODE_WIDTH))
+    code_width = max(_NARROWEST_CODE, CODE_WIDTH - cut)
     while code_width > _NARROWEST_CODE and excess(figures, code_width + _NARROWEST_HOW * has_how):
         code_width -= 1
     heading, *body = _laid_out(shown, rows, code_width)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from foretell.ir.blocks import Block
 from foretell.ir.spans import Span
-from foretell.ops.values import Value, describe, is_array, is_dense, is_elsewhere, is_sparse
+from foretell.ops.values import Dense, Value, describe, is_array, is_dense, is_elsewhere, is_sparse
 from foretell.runtime.instructions import Instruction
 from foretell.support.lazy import np
 from foretell.support.recursion import StackLocal
@@ -64,10 +64,8 @@ class OperationProfile:
             return
         self.bytes = round(result.info.bytes) if is_elsewhere(result) else result.nbytes
         if is_dense(result):
-            # An odd stride, so that a sample does not keep to the same columns.
-            sample = result.reshape(-1)[:: result.size // _MOST_CELLS_COUNTED | 1]
-            self.nnz = round(np.count_nonzero(sample) * result.size / max(sample.size, 1))
-            self.nnz_sampled = sample.size < result.size
+            self.nnz = round(sampled_density(result) * result.size)
+            self.nnz_sampled = result.size >= 2 * _MOST_CELLS_COUNTED
 
 
 class BlockProfile:
@@ -199,3 +197,9 @@ class Profiler:
         inside = timers.nested.pop()
         timers.nested[-1] += elapsed
         return elapsed - inside
+
+
+def sampled_density(matrix: Dense) -> float:
+    # An odd stride, so that a sample does not keep to the same columns.
+    sample = matrix.reshape(-1)[:: matrix.size // _MOST_CELLS_COUNTED | 1]
+    return int(np.count_nonzero(sample)) / max(1, sample.size)

@@ -49,6 +49,12 @@ def test_a_pilot_settles_a_loop_and_says_what_it_ran(explain):
     assert "n=10000" in explain(script, "--pilot", "n=10000", format="html")[1]
 
 
+def test_a_matrix_that_is_sparse_by_measurement_can_be_reported(explain):
+    script = "n = ifdef($n, 100000)\nX = rand(rows=n, cols=100, seed=1)\ne = max(X)\n"
+    script += "while (e > 0.01) {\n  X = X * (X > 0.999 * e) / 2\n  e = max(X)\n}\nprint(e)"
+    assert explain(script, "--pilot", "n=2000")[1]["pilot"]["runs"]
+
+
 def test_trips_and_sizes_grow_with_the_job(explain):
     script = START + "K = removeEmpty(target=X, margin='rows', select=X[, 1] < 0.3)\n"
     script += "U = unique(ceil(X[, 2] * 7))\ns = sum(K) + sum(U)\n"

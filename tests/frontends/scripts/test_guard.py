@@ -237,7 +237,7 @@ def test_removing_a_real_tree_and_listing_what_changed(guarded):
     import shutil
     open("passing", "w").close(), os.remove("passing")
     shutil.rmtree("data")
-    open(writes.for_writing("new/folder/file"), "w").write("x")
+    os.makedirs("new/folder"), open("new/folder/file", "w").write("x")
     assert open("new/folder/file").read() == "x" and not os.path.exists("data/c.txt")
     assert writes.for_reading("a.txt") == os.path.abspath("a.txt")
     assert sorted(map(os.path.relpath, writes.paths)) == [

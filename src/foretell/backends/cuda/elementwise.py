@@ -8,19 +8,12 @@ from collections.abc import Sequence
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.functions import kind_of
 from foretell.kernels.loops.nest import UnfitError
+from foretell.ops.core.elementwise import COMPARISON_SYMBOLS
 from foretell.ops.core.family import REAL_OF
 
 FAILED = "failed"
 """The flag that a kernel sets where NumPy would raise an error."""
 
-_COMPARISONS = {
-    "equal": "==",
-    "not_equal": "!=",
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-}
 _NAMED_AS_IN_C = (
     "fabs copysign signbit isnan isinf isfinite floor ceil rint trunc fmod fmin fmax hypot sqrt "
     "cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh erf erfc nextafter "
@@ -30,7 +23,7 @@ _NOT_THROUGH_FLOAT32 = ("nextafter",)
 
 # In each expression, T is the type of the operands, and U an unsigned one that wraps around.
 _REAL = {
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _COMPARISONS.items()},
+    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in COMPARISON_SYMBOLS.items()},
     "positive": "{0}",
     "conjugate": "{0}",
     "logical_and": "{0} && {1}",
@@ -123,8 +116,8 @@ def applied(function: str, operands: Sequence[str], dtypes: Sequence[str], resul
     dtype = dtypes[-1]
     if function == "where":
         return "{} ? {} : {}".format(*operands)
-    if function in _COMPARISONS and dtypes[0] != dtype:
-        return f"order({', '.join(operands)}) {_COMPARISONS[function]} 0"
+    if function in COMPARISON_SYMBOLS and dtypes[0] != dtype:
+        return f"order({', '.join(operands)}) {COMPARISON_SYMBOLS[function]} 0"
     if dtype == "float16" and function not in _NOT_THROUGH_FLOAT32:
         wide = "float32" if result == dtype else result
         operands = [cast(x, dtype, "float32") for x in operands]

@@ -18,10 +18,10 @@ from foretell.ir.blocks import Block, For, If, While, all_blocks
 from foretell.ir.spans import Span
 from foretell.ops.values import ArrayValue, Value, is_dense, is_sparse
 from foretell.runtime.instructions import Instruction
+from foretell.runtime.profiler import sampled_density
 from foretell.support.lazy import np
 
 _FEWEST_CELLS_HELD = 500
-_MOST_CELLS_COUNTED = 2**15
 _CALLS_TO_TIME_ITSELF = 200
 _LEAST_SECONDS_TO_LOAD, _LONGEST_COMPILING, _LONGEST_IMPORT = 0.002, 0.3, 1.0
 _PLAIN = frozenset({float, int, bool, str, type(None)})
@@ -205,10 +205,7 @@ def _height_of(value: Any) -> int:
 def _sparsity(value: Any) -> float | None:
     if is_sparse(value):
         return float(value.nnz / max(1, math.prod(value.shape)))
-    if not is_dense(value):
-        return None
-    sample = value.reshape(-1)[:: value.size // _MOST_CELLS_COUNTED | 1]
-    return np.count_nonzero(sample) / max(1, sample.size)
+    return sampled_density(value) if is_dense(value) else None
 
 
 def _seconds_to_observe() -> float:

@@ -26,7 +26,7 @@ from foretell.forecast.pilots.growth import (
     in_a_line,
     power_of,
 )
-from foretell.forecast.pilots.peaks import PEAK_MARGIN
+from foretell.forecast.program import PEAK_MARGIN
 
 _Runs = Sequence[tuple[float, Measured]]
 _Lines = Sequence[tuple[float, MeasuredLine]]

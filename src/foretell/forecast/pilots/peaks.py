@@ -10,9 +10,8 @@ from foretell.forecast.external import Place
 from foretell.forecast.pilots.expected import Expected
 from foretell.forecast.pilots.growth import doubt_of, grown_amount
 from foretell.forecast.pilots.profile import Profile
-from foretell.forecast.program import Forecast
+from foretell.forecast.program import PEAK_MARGIN, Forecast
 
-PEAK_MARGIN = 1.15
 _WITHIN, _GIVE_OR_TAKE = 1.35, 3e6
 """How far the data at a small run's peak may lie from their forecast."""
 _BYTES_FOR_PLANS = 30e6

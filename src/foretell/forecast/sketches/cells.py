@@ -10,7 +10,6 @@ from typing import Any
 from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.forecast.sketches import made_cells, moved_cells
-from foretell.forecast.sketches.scalars import COMPARISONS
 from foretell.forecast.sketches.sketch import (
     SAMPLE_SIDE,
     Doubt,
@@ -26,6 +25,7 @@ from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
 from foretell.ops.operator import BareContext, Kernel
 from foretell.ops.storage import dense
 from foretell.ops.values import is_matrix
+from foretell.optimizer.comparisons import COMPARISONS
 from foretell.settings import Settings
 from foretell.support.lazy import np
 

@@ -19,7 +19,7 @@ from foretell.forecast.sketches.sketch import (
     resampled,
     sample_shape,
 )
-from foretell.ir.info import Info, constant, matrix_info
+from foretell.ir.info import EXACT_INTEGERS, Info, constant, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.storage import stays_sparse
@@ -38,7 +38,7 @@ def _largest_label(labels: Sketch) -> Info | None:
     if labels.cells is None and labels.number is None:
         return None
     largest = labels.number if labels.cells is None else np.nanmax(labels.cells, initial=0)
-    return constant(int(largest)) if largest and 1 <= largest < 2**53 else None
+    return constant(int(largest)) if largest and 1 <= largest < EXACT_INTEGERS else None
 
 
 def _by_labels(

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from foretell import catalog
 from foretell.forecast.sketches.sketch import Doubt, Sketch, doubt_of, either, scalar
 from foretell.ir.info import BOOLEAN, Element, Info
+from foretell.optimizer.comparisons import COMPARISONS
 
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _SETTLED_BY = {"&": False, "|": True}
 
 

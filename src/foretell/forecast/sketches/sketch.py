@@ -16,7 +16,7 @@ from foretell.support.lazy import np
 SAMPLE_SIDE = 256
 """A sample holds so many rows and columns of a matrix, or all of them if there are no more."""
 MOST_ITEMS = 500
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Doubt(IntEnum):
@@ -139,7 +139,7 @@ def positions(extent: int, count: int = SAMPLE_SIDE) -> Any:
     steps = np.arange(count)
     starts = steps * (extent / count)
     widths = np.floor(starts + extent / count) - np.floor(starts)
-    found = np.floor(starts) + np.floor(steps * _GOLDEN_RATIO % 1 * widths)
+    found = np.floor(starts) + np.floor(steps * GOLDEN_RATIO % 1 * widths)
     found[-1] = extent - 1
     return np.minimum(found, 2.0**62).astype(np.int64)
 

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.forecast.sketches.sketch import Sketch
+from foretell.forecast.sketches.sketch import GOLDEN_RATIO, Sketch
 from foretell.ir.hops import LEAVES, VARIABLE, Hop
 from foretell.ops.fusion_roles import Cell
 
 _MOST_TRIPS_TRIED = 1000
 _MOST_HOPS = 30
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Stretch(NamedTuple):
@@ -69,4 +68,4 @@ def _spread(offsets: range) -> list[int]:
     count = offsets.stop - offsets.start
     if count <= _MOST_TRIPS_TRIED:
         return list(offsets)
-    return [offsets.start + int(k * _GOLDEN_RATIO % 1 * count) for k in range(_MOST_TRIPS_TRIED)]
+    return [offsets.start + int(k * GOLDEN_RATIO % 1 * count) for k in range(_MOST_TRIPS_TRIED)]

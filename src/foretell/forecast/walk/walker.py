@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from foretell.errors import ScriptError
 from foretell.forecast.assumptions import Assumptions
-from foretell.forecast.sketches.scalars import COMPARISONS, decision
+from foretell.forecast.sketches.scalars import decision
 from foretell.forecast.sketches.sketch import (
     NOTED,
     Doubt,
@@ -27,6 +27,7 @@ from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, While
 from foretell.ir.hops import DEFINED, LITERAL, VARIABLE, Hop
 from foretell.ir.info import UNKNOWN, Info, matrix_info
 from foretell.ir.program import Function, Program
+from foretell.optimizer.comparisons import COMPARISONS
 from foretell.support.recursion import recursive
 
 _EFFORT_FOR_A_RULE = 6

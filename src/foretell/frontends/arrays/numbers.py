@@ -15,6 +15,7 @@ import numpy as np
 
 from foretell.frontends.arrays.nodes import node
 from foretell.frontends.arrays.terms import BOOL, FLOAT, INT, Line, Term
+from foretell.ops.core.elementwise import COMPARISON_SYMBOLS
 
 Bounds = tuple[int, int]
 
@@ -24,12 +25,7 @@ _OPERATORS = {
     INT: {**_PLAIN, **_OF_NATURALS, "minimum": "pmin", "maximum": "pmax"},
     FLOAT: {**_PLAIN, "divide": "<divide>"},
     BOOL: {
-        "less": "<",
-        "less_equal": "<=",
-        "greater": ">",
-        "greater_equal": ">=",
-        "equal": "==",
-        "not_equal": "!=",
+        **COMPARISON_SYMBOLS,
         "logical_not": "!",
         "invert": "!",
         "logical_and": "&",

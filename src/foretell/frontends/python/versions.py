@@ -9,7 +9,7 @@ from contextvars import Context, ContextVar
 from itertools import islice
 from traceback import walk_tb
 from types import CodeType, TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from foretell.errors import ResourceError, ScriptError, UnsupportedError
 from foretell.frontends.python.guards import DECLINED, MISS, Version
 from foretell.frontends.python.lessons import Again, Lessons
 from foretell.settings import Settings
+
+if TYPE_CHECKING:
+    from foretell.frontends.python.tracer import Tracer
 
 _MOST_VERSIONS = 64
 _MOST_REFUSALS = 256
@@ -101,8 +104,6 @@ class Versions:
 
     def _traced(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Version | Refused:
         # These bring in the compiler, which is slow to import.
-        from foretell.frontends.python.gain import NoGain
-        from foretell.frontends.python.plans import version_of
         from foretell.frontends.python.trace import NumberHistory, Refusal
         from foretell.frontends.python.tracer import Tracer
 
@@ -110,34 +111,41 @@ class Versions:
         self._history = self._history or NumberHistory()
         history, lessons = self._history, Lessons()
         while True:
-            trace, has_run = (
-                Tracer(history, lessons, is_whole_function=self._is_whole_function),
-                False,
-            )
+            trace = Tracer(history, lessons, is_whole_function=self._is_whole_function)
             try:
                 result = trace.run(function, args, kwargs)
-                if trace.was_refused:
-                    return Refused()
-                has_run, at_once = True, self._traces <= _EAGER_TRACES
-                version = version_of(trace, result, self._name, self.settings, at_once=at_once)
-                self.versions = version, *self.versions[: _MOST_VERSIONS - 1]
-                return version
-            except NoGain:
-                return Refused(is_too_small=True)
             except (Again, Refusal, Exception) as error:
-                is_refusal = isinstance(
-                    error, Refusal | UnsupportedError | ScriptError | RecursionError
-                )
-                if has_run and (isinstance(error, ResourceError) or not is_refusal):
-                    raise
                 if trace.tries_otherwise(error):
                     continue
-                if has_run or not trace.has_numbers:
+                if not trace.has_numbers:
                     return Refused(_lines(error.__traceback__))
                 history, lessons = None, Lessons()  # it may succeed with constants in their place
+            else:
+                if (outcome := self._planned(trace, result)) is not None:
+                    return outcome
             finally:
                 self._steps_again += trace.steps * (self._traces > 1)
                 trace.release()
+
+    def _planned(self, trace: Tracer, result: Any) -> Version | Refused | None:
+        """None if the function should be traced again, in another way."""
+        from foretell.frontends.python.gain import NoGain
+        from foretell.frontends.python.plans import version_of
+        from foretell.frontends.python.trace import Refusal
+
+        if trace.was_refused:
+            return Refused()
+        at_once = self._traces <= _EAGER_TRACES
+        try:
+            version = version_of(trace, result, self._name, self.settings, at_once=at_once)
+        except NoGain:
+            return Refused(is_too_small=True)
+        except ResourceError:
+            raise
+        except (Refusal, UnsupportedError, ScriptError, RecursionError) as error:
+            return None if trace.tries_otherwise(error) else Refused(_lines(error.__traceback__))
+        self.versions = version, *self.versions[: _MOST_VERSIONS - 1]
+        return version
 
 
 def place_of(code: CodeType) -> Place:

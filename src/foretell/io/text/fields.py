@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from foretell.io.costs import BYTES_FOR_A_CHARACTER
+from foretell.io.costs import ARROW_FROM_BYTES, BYTES_FOR_A_CHARACTER
 from foretell.io.parallel import ordered_map
 from foretell.io.source import Source
 from foretell.io.text.lines import CHUNK_BYTES, Chunk
@@ -16,8 +16,6 @@ from foretell.support.lazy import np, pa, pc
 
 Parsed = TypeVar("Parsed")
 
-ARROW_FROM_BYTES = 2**22
-"""Python parses a smaller file in less time than Arrow takes to import."""
 
 _FIELDS_AT_ONCE = 2**11
 """As Python's objects, a field takes about 150 bytes, far more than its characters claim."""

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from foretell.io.arrow import bytes_of, from_numpy, joined, string, strings
-from foretell.io.costs import BYTES_FOR_A_CELL_OF_A_LONG_LINE
+from foretell.io.costs import ARROW_FROM_CELLS, BYTES_FOR_A_CELL_OF_A_LONG_LINE
 from foretell.io.matrices import row_ranges
 from foretell.io.parallel import MOST_THREADS, keep_scratch_memory, ordered_map
 from foretell.io.sink import Sink
@@ -15,9 +15,6 @@ from foretell.ops.claims import claim, has_room
 from foretell.ops.number_text import format_double
 from foretell.ops.values import Dense, Matrix, is_sparse
 from foretell.support.lazy import np, pa, pc
-
-ARROW_FROM_CELLS = 100_000
-"""Python spells fewer in less time than Arrow takes to import."""
 
 _NUMBERS_AT_ONCE = 2**16
 _BYTES_TO_SPELL_A_CELL = 300

@@ -35,6 +35,16 @@ def _each(names: str, arity: int, flops: float, *, is_special: bool = False) -> 
     return [Function(name, arity, flops, is_special) for name in names.split()]
 
 
+COMPARISON_SYMBOLS = {
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "equal": "==",
+    "not_equal": "!=",
+}
+"""By NumPy's name, as DML and C write them."""
+
 FUNCTIONS = {
     function.name: function
     for function in (

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell.errors import suggestion
-from foretell.ir.info import CELL_BYTES, NOTHING, Info, constant, matrix_info
+from foretell.ir.info import CELL_BYTES, EXACT_INTEGERS, NOTHING, Info, constant, matrix_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.ops.matrices.group_summaries import (
     SUMMARIES,
@@ -35,8 +35,6 @@ from foretell.ops.values import Dense, Matrix, Value, is_scalar
 from foretell.ops.work import Library, Pace, Work
 from foretell.support.lazy import np
 
-_LARGEST_LABEL = 2.0**53
-
 
 def _is_given(size: int | None) -> bool:
     """A negative size, like none, leaves it to the labels."""
@@ -56,8 +54,8 @@ def survey(
     if not least >= 1:
         refuse_cells(f"{owner} needs labels of 1 or more", labels, labels < 1, *place)
     if size is None or not _is_given(size):
-        if not greatest < _LARGEST_LABEL:
-            too_large = labels >= _LARGEST_LABEL
+        if not greatest < EXACT_INTEGERS:
+            too_large = labels >= EXACT_INTEGERS
             refuse_cells(f"{owner} needs labels below 2^53", labels, too_large, *place)
         size = int(np.nanmax(labels, initial=0.0) if math.isnan(greatest) else greatest)
     return size, True if greatest < size + 1 else labels.ravel() < size + 1
@@ -74,7 +72,7 @@ def _summing_blocks(kernel: Kernel, operands: Sequence[Info]) -> Partition | Non
 def _table_rule(a: Info, b: Info, weights: Info, odim1: Info, odim2: Info, _: Info) -> Info:
     require_paired("table", a, b, 1)
     require_paired("table", a, weights, 2)
-    if b.value is not None and not 1 <= b.value < _LARGEST_LABEL:
+    if b.value is not None and not 1 <= b.value < EXACT_INTEGERS:
         raise OperandError("table needs labels of 1 or more and below 2^53, but got {1}")
     cols = _extent(odim2)
     if b.value is not None and odim2.is_absent:

@@ -11,23 +11,19 @@ from collections.abc import Callable
 from foretell import catalog
 from foretell.ir.hops import Hop
 from foretell.ir.info import EXACT_INTEGERS
-from foretell.ops.core.elementwise import FUNCTIONS, operand_dtypes
+from foretell.ops.core.elementwise import COMPARISON_SYMBOLS, FUNCTIONS, operand_dtypes
 from foretell.ops.core.family import axes_in, dims_of
 from foretell.ops.matrices.numpy_cells import CONVERSION, derived_name
 from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
-from foretell.optimizer.matrices.picker import Form, Picker, is_pinned, line_of, rank_of, role_of
+from foretell.optimizer.matrices.picker import Form, Picker, is_pinned, line_of, rank_of
+from foretell.optimizer.roles import role_of
 from foretell.support.lazy import np
 
 Spelling = str | Callable[..., Hop]
 
 _IN_ANY_DTYPE: dict[str, Spelling] = {
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-    "equal": "==",
-    "not_equal": "!=",
+    **COMPARISON_SYMBOLS,
     "minimum": "pmin",
     "maximum": "pmax",
     "logical_not": "!",

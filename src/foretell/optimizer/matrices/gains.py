@@ -9,8 +9,9 @@ from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
 from foretell.optimizer.matrices.arithmetic import is_vector
 from foretell.optimizer.matrices.moving import RANGES, is_line
-from foretell.optimizer.matrices.picker import may_be_a_matrix, role_of
+from foretell.optimizer.matrices.picker import may_be_a_matrix
 from foretell.optimizer.matrices.regions import is_large
+from foretell.optimizer.roles import role_of
 
 _Readers = Mapping[Hop, Sequence[Hop]]
 _FUSED = (Role.ELEMENTWISE, Role.CAST, Role.REDUCE, Role.LOCATE, Role.GATHER)

@@ -11,7 +11,8 @@ from foretell.ops.core.conversions import AS_ARRAY, LENGTH
 from foretell.ops.core.elementwise import WHERE
 from foretell.ops.core.family import dims_of
 from foretell.ops.roles import Role
-from foretell.optimizer.matrices.picker import Form, Picker, rank_of, role_of
+from foretell.optimizer.matrices.picker import Form, Picker, rank_of
+from foretell.optimizer.roles import role_of
 
 _TRIANGLES: dict[object, tuple[str, bool]] = {
     ("less_equal", 0): ("lower.tri", True),

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from foretell import catalog
-from foretell.ir.hops import LEAVES, Hop, literal
+from foretell.ir.hops import Hop, literal
 from foretell.ir.info import EXACT_INTEGERS, Element, Info, Scalar
 from foretell.ir.spans import Origin, Span
 from foretell.ops.core.conversions import AS_ARRAY, AS_MATRIX, AS_SCALAR, CAST
 from foretell.ops.core.family import dims_of
 from foretell.ops.roles import Role
+from foretell.optimizer.roles import role_of
 from foretell.optimizer.sizes.inference import make
 from foretell.support.lazy import np
 
@@ -30,10 +30,6 @@ class Form(NamedTuple):
 def is_pinned(matrix: Info) -> bool:
     """As an array, it would be made dense or be collected from its sites."""
     return matrix.sparse or matrix.spread is not None
-
-
-def role_of(hop: Hop) -> Role | None:
-    return None if hop.op in LEAVES else catalog.operator(hop.op).role
 
 
 def rank_of(hop: Hop) -> int:

@@ -16,7 +16,8 @@ from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
 from foretell.optimizer.matrices.arithmetic import loop_of, spelling_of
 from foretell.optimizer.matrices.moving import RANGES, is_line
-from foretell.optimizer.matrices.picker import DOUBLES, may_be_a_matrix, rank_of, role_of
+from foretell.optimizer.matrices.picker import DOUBLES, may_be_a_matrix, rank_of
+from foretell.optimizer.roles import role_of
 from foretell.runtime.native_loops import MOST_CELLS
 
 _GENERATING = (Role.ELEMENTWISE, Role.CAST, Role.RESHAPE)

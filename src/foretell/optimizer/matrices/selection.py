@@ -28,8 +28,8 @@ from foretell.optimizer.matrices.picker import (
     is_pinned,
     may_be_a_matrix,
     rank_of,
-    role_of,
 )
+from foretell.optimizer.roles import role_of
 
 _PASSING_ON = ("<provided>", "<collected>")
 

@@ -15,14 +15,13 @@ from foretell.ir.blocks import Body, Call, For, If, While
 from foretell.ir.info import UNKNOWN, Info
 from foretell.ir.program import Function, Program
 from foretell.ops.language.lists import EVAL, EVAL_LIST
-from foretell.optimizer.frequencies import GUESSED_TRIPS
+from foretell.optimizer.frequencies import GUESSED_TRIPS, MOST_RUNS
 from foretell.planner.live_values import LiveValues
 from foretell.runtime.allocations import is_indifferent
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
 from foretell.runtime.native_loops import changed_by
 from foretell.runtime.placement import Home
 
-_MOST_RUNS = 1e15
 _SHARE_OF_A_RARE_BRANCH = 0.001
 _Names = dict[str, int]
 
@@ -194,7 +193,7 @@ class Flow(LiveValues[int]):
 
     def _loop(self, loop: For | While, names: _Names) -> None:
         trips = GUESSED_TRIPS if loop.trips.times is None else max(1, loop.trips.times)
-        changed, runs = changed_by(loop), min(self._runs * trips, _MOST_RUNS)
+        changed, runs = changed_by(loop), min(self._runs * trips, MOST_RUNS)
         carried = {name: value for name, value in names.items() if name in changed}
         self._loops.append((len(self.events), outer := set[int]()))
         around, self._carried = self._carried, self._carried.union(carried.values())

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from foretell.reports.comparison import Compared, Comparison, from_to
+from foretell.reports.layout import CODE_WIDTH
 from foretell.reports.summary.json_report import Json
 from foretell.reports.tables import table
 from foretell.reports.units import counted, duration, memory, printable, shortened
@@ -14,7 +15,6 @@ from foretell.reports.units import counted, duration, memory, printable, shorten
 _NOTABLE_RATIO = 1.1
 _LEAST_SHARE = 0.01
 _MOST_LINES = 20
-_CODE_WIDTH = 44
 _COLUMNS = ("", "line", "code", "time", "memory", "how")
 
 
@@ -38,7 +38,7 @@ def compared_plans(old: Json, new: Json) -> Comparison:
 
 def diff_text(old: Json, new: Json) -> str:
     _, totals, columns, rows, notes = compared_plans(old, new)
-    cut = [row | {"code": shortened(row["code"], _CODE_WIDTH)} for row in rows]
+    cut = [row | {"code": shortened(row["code"], CODE_WIDTH)} for row in rows]
     parts = [
         [", ".join(f"{total.label} {total.text}" for total in totals)],
         table(columns, cut, left={"code", "how"}) if rows else ["no line differs much"],

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import logging
 import os
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -31,10 +33,16 @@ _BATCHING_SECONDS = 0.0005
 _lock = new_lock()
 _links: dict[tuple[int, str], Link] = {}
 
+# Our clients' failures are raised, so their log would only repeat them. Each client logs on a
+# thread of its own, and those of the host are still heard.
+_thread = threading.local()
+logging.getLogger("distributed.client").addFilter(lambda _: not hasattr(_thread, "is_ours"))
+
 
 class _Client(Client):  # type: ignore[misc]
     async def _start(self, timeout: float, **options: Any) -> Any:
         """Dask would wait for ever on a port that accepts and is silent, as a dashboard's is."""
+        _thread.is_ours = True
         return await asyncio.wait_for(self._join(timeout, **options), timeout + _GRACE_SECONDS)
 
     async def _join(self, timeout: float, **options: Any) -> Any:

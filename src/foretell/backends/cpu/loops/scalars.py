@@ -15,13 +15,13 @@ from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.linear import LEAST, MOST
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.errors import ScriptError
-from foretell.ir.info import DOUBLE, Element
+from foretell.ir.info import DOUBLE, EXACT_INTEGERS, Element
 from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Operator
 
 Result = tuple[Type, tuple[str, ...]]
 _EXACT_IN_ANY_FORM = frozenset({"fabs", "floor", "ceil", "trunc", "sqrt", "copysign", "fmod"})
-_EXACT_AS_DOUBLES_BELOW = 2.0**53
+_EXACT_AS_DOUBLES_BELOW = float(EXACT_INTEGERS)
 
 
 def takes(operator: Operator, operands: Sequence[object]) -> bool:

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foretell.frontends.scripts.guard.overlay import AnyPath, Overlay, make_folders, mode_of
+from foretell.frontends.scripts.guard.overlay import AnyPath, Overlay, mode_of
 
 _LOOKS_LIKE_PATH = r"/|\.[A-Za-z]\w{0,11}$"
 _NAMES_A_PATH = r"path|file(_?name)?$|fname|dir$|folder|where"
@@ -30,15 +30,6 @@ class Writes:
     def shortened(self) -> list[str]:
         """Files opened for update that were too large to copy. After their start come zeros."""
         return self._overlay.shortened
-
-    def for_writing(self, path: AnyPath) -> str:
-        """Where to write in place of a path. It has the present content, and its folder exists."""
-        return self._writable(self._overlay.name(path))
-
-    def _writable(self, name: str) -> str:
-        if not self._overlay.mode(folder := os.path.dirname(name)):
-            make_folders(self._writable(folder))
-        return self._overlay.writable(name)
 
     def for_reading(self, path: AnyPath) -> str:
         """Where the present content of a path lies."""

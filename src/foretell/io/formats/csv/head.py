@@ -28,7 +28,7 @@ WIDE_LINE = 2**20
 
 _FEWEST_LINES, _MOST_LINES = 8, 200
 _BYTES_READ = 2**15
-_FIELDS_JUDGED = 32
+FIELDS_JUDGED = 32
 _FIELDS_KEPT = 1000
 _SEPARATORS = ("\t", ";", "|", ",")  # of two that fit as well, the rarer in text comes first
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\d"\r\n])"?\s*', re.IGNORECASE)
@@ -94,7 +94,7 @@ def find_separator(source: Source, skip: int, *, for_frame: bool) -> tuple[str |
 
     def merit(sep: str | None) -> tuple[int, ...]:
         sample = [x for x in records(text, sep) if any(x.fields) and not x.is_comment]
-        starts = [x.fields[:_FIELDS_JUDGED] for x in sample]
+        starts = [x.fields[:FIELDS_JUDGED] for x in sample]
         numeric = sum(are_numbers(source, x) for x in starts)
         width = usual_width(x for x in sample if len(x.fields) > 1)
         fits = [len(x.fields) == width for x in sample]

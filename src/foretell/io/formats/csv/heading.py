@@ -7,14 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foretell.io.formats.csv.head import Look, are_numbers, look, usual_width
+from foretell.io.formats.csv.head import FIELDS_JUDGED, Look, are_numbers, look, usual_width
 from foretell.io.formats.csv.records import Record
 from foretell.io.source import Source, quoted
 
 _NAME = re.compile(r"\W?[^\W\d].{0,79}")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _YEARS = range(1900, 2101)
-_FIELDS_JUDGED = 32
 _ROWS_AS_PROOF = 20
 
 
@@ -163,7 +162,7 @@ def _is_second_line(source: Source, rows: Sequence[Record]) -> bool:
     """Of a header, such as units: different words above the columns of numbers."""
     if len(rows) < 2 or source.options.rows is not None:
         return False
-    pairs = zip(rows[0].fields[:_FIELDS_JUDGED], columns_of(rows[1:9]), strict=False)
+    pairs = zip(rows[0].fields[:FIELDS_JUDGED], columns_of(rows[1:9]), strict=False)
     words = {x for x, column in pairs if x and mostly(source, column, Look.NUMBER)}
     return len(words) > 1 and all(look(source, x) is Look.TEXT for x in words)
 
@@ -183,7 +182,7 @@ def _is_header(
         look(source, name) if name.lower() not in ("t", "f") or not types else Look.MISSING
         for at, (name, column) in enumerate(pairs)
         if types[at : at + 1] not in ((), ("STRING",))
-        or mostly(source, column[:_FIELDS_JUDGED], Look.NUMBER, Look.DIGITS)
+        or mostly(source, column[:FIELDS_JUDGED], Look.NUMBER, Look.DIGITS)
     } - {Look.MISSING}
     if above_numbers == {Look.TEXT}:
         return True

@@ -31,7 +31,6 @@ class Allocations:
         handler.malloc, handler.calloc = (ctypes.cast(x, c_void_p) for x in callbacks)
         self._watching = numpy_memory.capsule_of(handler, callbacks)
         self.largest: float | None = None
-        self.has_refused = False
         self.blocks = 0
         self.seconds_for_a_block = self._delay()
 
@@ -44,7 +43,6 @@ class Allocations:
             if self.blocks == _MOST_BLOCKS_WATCHED:
                 numpy_memory.install(self._usual)
             if size * count > _SMALL_BYTES and not self._allows(size * count):
-                self.has_refused = True
                 return None
             return allocate(context, size) if factors == 1 else allocate(context, size, count)
 
@@ -65,5 +63,5 @@ class Allocations:
 
     def limit(self, largest: float | None) -> None:
         """The bytes of the largest block from now on, or None for any."""
-        self.largest, self.has_refused, self.blocks = largest, False, 0
+        self.largest, self.blocks = largest, 0
         numpy_memory.install(self._usual if largest is None else self._watching)

@@ -14,9 +14,9 @@ from foretell.forecast.external import LiveArray, Place, Result
 from foretell.frontends.scripts.dry_run.accounts.ledger import Ledger
 from foretell.frontends.scripts.dry_run.accounts.process import Process
 
-_FEWEST_BYTES_LISTED = 10**5
+FEWEST_BYTES_LISTED = 10**5
 _MOST_POINTS = 2000
-_LEAST_GROWTH_LISTED = 1.005
+LEAST_GROWTH_LISTED = 1.005
 """The arrays of a peak are listed again only when it has grown so much."""
 _SECONDS_FOR_A_REAL_PEAK = 2e-4
 """No shorter stretch of the script can touch enough new memory to matter."""
@@ -126,7 +126,7 @@ class Memory:
         total += (self.side_by_side[0] - 1) * max(total - self.side_by_side[1], 0.0)
         self.line_peaks[place] = max(self.line_peaks.get(place, 0.0), total)
         self._add_point(total)
-        if total > self._listed_peak * _LEAST_GROWTH_LISTED:
+        if total > self._listed_peak * LEAST_GROWTH_LISTED:
             self._listed_peak, self.peak_place = total, place
             name = f"scratch space of {operation}" if operation else None
             others = self._name_arrays(self)
@@ -157,9 +157,7 @@ class Memory:
             for kind, group in alike.items()
             if len(group) > 1
         ]
-        return sorted(
-            (x for x in joined if x.bytes >= _FEWEST_BYTES_LISTED), key=_by_size_and_place
-        )
+        return sorted((x for x in joined if x.bytes >= FEWEST_BYTES_LISTED), key=_by_size_and_place)
 
     def _drop_unused_padding(self) -> None:
         for key in [*self.padded]:

@@ -10,7 +10,6 @@ HOOKS = "_foretell"
 """The builtin name through which rewritten code reaches the hooks."""
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
-_LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _QUITTING = ("exit", "quit", "_exit", "error")
 _STEPS = {ast.Add: False, ast.Sub: False, ast.Mult: True, ast.Div: True}
 
@@ -18,12 +17,10 @@ _STEPS = {ast.Add: False, ast.Sub: False, ast.Mult: True, ast.Div: True}
 class LoopFacts(NamedTuple):
     reset: frozenset[str]
     """The names that its body assigns anew, and which so are no counters."""
-    has_exit: bool
-    """Its body has a `break` or a `return`."""
     yields: bool
 
 
-PLAIN_LOOP = LoopFacts(frozenset(), has_exit=False, yields=False)
+PLAIN_LOOP = LoopFacts(frozenset(), yields=False)
 
 
 class Leaf(NamedTuple):
@@ -128,10 +125,8 @@ def loop_facts(loop: ast.For | ast.While) -> LoopFacts:
     nodes = [*_within(loop.body)]
     resets = (x for x in nodes if isinstance(x, ast.Assign | ast.AugAssign) and not _step_of(x))
     stored = (y for x in resets for y in ast.walk(x) if type(getattr(y, "ctx", 0)) is ast.Store)
-    breaks = any(isinstance(x, ast.Break) for x in _within(loop.body, _SCOPES + _LOOPS))
     return LoopFacts(
         frozenset(filter(None, map(name_of, stored))),
-        has_exit=breaks or any(isinstance(x, ast.Return) for x in nodes),
         yields=any(isinstance(x, ast.Yield | ast.YieldFrom | ast.Await) for x in nodes),
     )
 

@@ -11,7 +11,11 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
 from foretell.forecast.external import LiveArray, Peak, Place, Result
-from foretell.frontends.scripts.dry_run.accounts.memory import Buffer
+from foretell.frontends.scripts.dry_run.accounts.memory import (
+    FEWEST_BYTES_LISTED,
+    LEAST_GROWTH_LISTED,
+    Buffer,
+)
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values.variables import variables
 from foretell.frontends.torch.allocators import CONTEXT_BYTES, Heap, bytes_on_card
@@ -21,9 +25,6 @@ PARAMETERS, GRADIENTS, STATE = "parameters", "gradients", "optimizer state"
 ACTIVATIONS, _REST = "activations", "the rest"
 _RECORD = "_foretell_storage"
 _MOST_LISTED = 20
-_FEWEST_BYTES_LISTED = 10**5
-_LEAST_GROWTH_LISTED = 1.005
-"""The heap stays resident, so a peak may creep up while few tensors are alive."""
 _MARGIN_ON_A_CARD = 1.15
 """For the holes in its allocator's segments, and the workspaces of convolutions."""
 
@@ -186,7 +187,7 @@ class Storages:
         """Before the storages change. Anything may have raised the peak since they last did."""
         if (peak := self._memory.peak) > self._host_peak:
             self._host_peak, (before, held) = peak, self._listed
-            if peak > before * _LEAST_GROWTH_LISTED or self._host_bytes > held:
+            if peak > before * LEAST_GROWTH_LISTED or self._host_bytes > held:
                 self._listed, self._at_host_peak = (peak, self._host_bytes), [*self._on_host]
 
     def _bytes_of_skipped_trips(self, items: Any) -> float:
@@ -232,7 +233,7 @@ def _described(peak: Peak, labels: Sequence[Label]) -> Peak:
         is_by_line = label.purpose in (None, ACTIVATIONS)
         groups[label.purpose or label.name, label.place if is_by_line else None].append(label)
     arrays = [*peak.arrays, *(_joined(*key, x) for key, x in groups.items())]
-    arrays = sorted((x for x in arrays if x.bytes >= _FEWEST_BYTES_LISTED), key=lambda x: -x.bytes)
+    arrays = sorted((x for x in arrays if x.bytes >= FEWEST_BYTES_LISTED), key=lambda x: -x.bytes)
     if others := arrays[_MOST_LISTED:]:
         size, copies = sum(x.bytes for x in others), sum(x.copies for x in others)
         arrays = [*arrays[:_MOST_LISTED], LiveArray("others", None, "", size, None, copies)]
