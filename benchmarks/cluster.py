@@ -25,8 +25,8 @@ from distributed import Client
 import foretell as ft
 from foretell.backends.blocks.dask.access import connect
 from foretell.backends.blocks.dask.local import LocalCluster
-from foretell.blocked.recipes import Call, one_result
 from foretell.blocked.store import GATHER, Capacity
+from foretell.blocked.thunks import Call, one_result
 
 COLS, CENTRES, TRIPS, PENALTY = 100, 10, 10, 0.1
 PEER_BLOCK_BYTES = (32e6, 128e6)

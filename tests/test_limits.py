@@ -14,7 +14,7 @@ from foretell.support import limits
 from tests.support.processes import foretell
 
 
-def hollow(path, size, start=b"{"):
+def file_with_hole(path, size, start=b"{"):
     """It takes no room on the disk."""
     with open(path, "wb") as file:
         file.write(start)
@@ -33,13 +33,15 @@ def hollow(path, size, start=b"{"):
 )
 def test_a_huge_file_is_refused(tmp_path, name, read, limit):
     with pytest.raises(ForetellError, match=f"{name}.* is over {limit}"):
-        read(hollow(tmp_path / name, 2**34))
+        read(file_with_hole(tmp_path / name, 2**34))
 
 
 @pytest.mark.parametrize("flag", ["--learn-from", "--diff", "--machine"])
 def test_the_command_line_refuses_a_huge_file_unread(tmp_path, flag):
     (tmp_path / "s.dml").write_text("print(1)")
-    done = foretell("explain", "s.dml", flag, hollow(tmp_path / "x.json", 2**34), cwd=tmp_path)
+    done = foretell(
+        "explain", "s.dml", flag, file_with_hole(tmp_path / "x.json", 2**34), cwd=tmp_path
+    )
     assert "which is the limit for" in done.errors
     assert "Traceback" not in done.errors
     assert done.peak_bytes < 200e6

@@ -13,7 +13,7 @@ from foretell.kernels.loops.rows.matrices import matrix_launch
 from tests.backends.plans import Plan, prepare
 from tests.support.operators import assert_same
 
-PATIENCE = 30
+TIMEOUT = 30
 X = np.random.default_rng(0).normal(size=(30_011, 37))
 
 
@@ -33,7 +33,7 @@ def cell_plan():
 
 
 def meet_a_worker():
-    both = threading.Barrier(2, timeout=PATIENCE)
+    both = threading.Barrier(2, timeout=TIMEOUT)
     POOL.run(lambda _: both.wait(), 2)
 
 
@@ -59,7 +59,7 @@ def test_a_forked_child_compiles_and_has_workers():
     if child == 0:
         status = 1
         try:
-            signal.alarm(PATIENCE)
+            signal.alarm(TIMEOUT)
             meet_a_worker()
             assert_same(prepare(row_plan(), vector_width=1, threads=2)(X), expected, 1e-9)
             status = 0
@@ -69,14 +69,14 @@ def test_a_forked_child_compiles_and_has_workers():
 
 
 def test_an_interrupted_caller_waits_for_its_workers():
-    both, interrupted, finished = threading.Barrier(2, timeout=PATIENCE), threading.Event(), []
+    both, interrupted, finished = threading.Barrier(2, timeout=TIMEOUT), threading.Event(), []
 
     def job(thread):
         both.wait()
         if thread == 0:
             interrupted.set()
             raise KeyboardInterrupt
-        interrupted.wait(PATIENCE)
+        interrupted.wait(TIMEOUT)
         finished.append(thread)
 
     with pytest.raises(KeyboardInterrupt):

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
+from foretell.blocked.thunks import Call
 from foretell.errors import ScriptError
 from foretell.io.options import Options
 from foretell.io.writing import write_value

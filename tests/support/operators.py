@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from foretell import catalog
-from foretell.blocked.recipes import stacked
+from foretell.blocked.thunks import stacked
 from foretell.errors import ScriptError
 from foretell.ir.info import UNKNOWN
 from foretell.ops.operator import Effect

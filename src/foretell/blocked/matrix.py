@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from foretell.blocked.recipes import Call, Recipe, Shaped, Shared, Slice, Stored, copied, stacked
 from foretell.blocked.store import COPIES_OF_AN_ARRIVING_BLOCK, GATHER, KEEP, Piece, Store
+from foretell.blocked.thunks import Call, Shaped, Shared, Slice, Stored, Thunk, copied, stacked
 from foretell.ir.info import Info, array_info, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
@@ -30,7 +30,7 @@ class Blocked(Elsewhere):
         self,
         store: Store,
         info: Info,
-        rows: Callable[[int, int], Recipe],
+        rows: Callable[[int, int], Thunk],
         *,
         sources: Sequence[Blocked] = (),
         cuts: Sequence[int] | None = None,
@@ -77,7 +77,7 @@ class Blocked(Elsewhere):
         info = _info_of(pieces, cuts[-1])
         handles = [x.handle for x in pieces]
 
-        def rows(start: int, stop: int) -> Recipe:
+        def rows(start: int, stop: int) -> Thunk:
             return joined([Stored(handles[at], x) for at, x in overlaps(cuts, start, stop)])
 
         matrix = Blocked(store, info, rows, cuts=cuts, is_stored=True)
@@ -158,7 +158,7 @@ class Blocked(Elsewhere):
             done += len(cells)
         return ArrayValue(whole) if self.info.is_array else whole
 
-    def _tasks(self, ranges: Sequence[range]) -> list[Recipe]:
+    def _tasks(self, ranges: Sequence[range]) -> list[Thunk]:
         def task(rows: range) -> Call:
             shape = len(rows), *self.shape[1:]
             return Shaped(self.rows(rows.start, rows.stop), shape, self.info.dtype)
@@ -208,7 +208,7 @@ def weight(rows: range, matrices: Sequence[Blocked], widest_result: float = 0.0)
     return len(rows) * max(widest_result, *[x.row_bytes for x in matrices])
 
 
-def joined(parts: Sequence[Recipe]) -> Recipe:
+def joined(parts: Sequence[Thunk]) -> Thunk:
     return parts[0] if len(parts) == 1 else Call(stacked, *parts)
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from foretell.blocked.recipes import Recipe
+from foretell.blocked.thunks import Thunk
 from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
 from foretell.ops.values import Matrix, Value, is_array, is_frame, is_sparse
 
@@ -90,7 +90,7 @@ class Store(Protocol):
     def is_remote(self) -> bool:
         """Its tasks run in other processes."""
 
-    def run(self, tasks: Sequence[Recipe], outputs: Sequence[str]) -> list[Any]:
+    def run(self, tasks: Sequence[Thunk], outputs: Sequence[str]) -> list[Any]:
         """Each task gives a tuple with an entry for each output, and this a result for each.
 
         For KEEP that is a list of Pieces, and for GATHER a list of the values. Any other output
@@ -98,5 +98,5 @@ class Store(Protocol):
         The first task to fail has its error raised.
         """
 
-    def fetch(self, tasks: Sequence[Recipe]) -> list[Matrix]:
+    def fetch(self, tasks: Sequence[Thunk]) -> list[Matrix]:
         """As GATHER, for tasks that compute nothing: each picks cells of kept blocks."""

@@ -69,9 +69,9 @@ def _show(options: argparse.Namespace) -> None:
 
 
 def _diff(options: argparse.Namespace) -> None:
-    from foretell.lineage.parting import parting_text
+    from foretell.lineage.divergence import divergence_text
 
-    print(parting_text(LineageItem.load(options.trace), LineageItem.load(options.other)))
+    print(divergence_text(LineageItem.load(options.trace), LineageItem.load(options.other)))
 
 
 def _replay(options: argparse.Namespace) -> None:

@@ -63,7 +63,7 @@ def diagnosis(data: bytes, file: str) -> ScriptError:
 
 
 def _has_content(run: Proto) -> bool:
-    """The bytes of another message can parse as a `RunMetadata`, but only as a hollow one."""
+    """The bytes of another message can parse as a `RunMetadata`, but only as an empty one."""
     traced = any(device.device for device in run.step_stats.dev_stats)
     graphs = [*run.partition_graphs]
     for function in run.function_graphs:

@@ -13,8 +13,8 @@ import numpy as np
 
 from foretell import catalog
 from foretell.backends.local import LocalBackend
-from foretell.blocked.recipes import Call, Given, Recipe, Shared
 from foretell.blocked.store import GATHER, Store
+from foretell.blocked.thunks import Call, Given, Shared, Thunk
 from foretell.errors import ForetellError, InternalError
 from foretell.execution.remote_profiles import merge, packed
 from foretell.execution.resources import MachineResources
@@ -76,7 +76,7 @@ def run_on(
         variables[name] = _changed(given[name], [changes[at] for *_, changes in reports])
 
 
-def _shared(value: Value) -> Recipe:
+def _shared(value: Value) -> Thunk:
     if isinstance(value, ListValue):
         return Call(_listed, value.names, *map(_shared, value.items))
     return Shared(value) if holds_cells(value) else value

@@ -9,7 +9,7 @@ from functools import partial
 from foretell.cost.capacity import BYTES_FOR_A_THREAD
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
-from foretell.forecast.rehearsal import limiting_plan
+from foretell.forecast.expected_plan import limiting_plan
 from foretell.forecast.text_bound import text_bytes
 from foretell.ir.blocks import For
 from foretell.ir.formulas import formula_program

@@ -15,10 +15,10 @@ from foretell.cost.network import BYTES_FOR_FLIGHT, SECONDS_TO_CONNECT
 from foretell.forecast.alive import alive_at_peak
 from foretell.forecast.assumptions import Assumption, Assumptions
 from foretell.forecast.calling import ONE_RUN, Calling
+from foretell.forecast.expected_plan import ExpectedPlan
 from foretell.forecast.external import LiveArray
 from foretell.forecast.memory_bound import memory_bound
-from foretell.forecast.rehearsal import Rehearsal
-from foretell.forecast.tally import LoopCount, Scale, Step, Times
+from foretell.forecast.tally import ExpectedRun, LoopCount, Scale, Times
 from foretell.forecast.timeline import Timeline
 from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
@@ -35,7 +35,7 @@ from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.placement import Home
 from foretell.settings import Settings
 
-__all__ = ["Forecast", "Step", "forecast"]
+__all__ = ["ExpectedRun", "Forecast", "forecast"]
 
 _CHARACTERS_IN_A_HOP = 60
 """Parsing so many takes as long as planning one hop."""
@@ -67,7 +67,7 @@ class Forecast(NamedTuple):
     peak_span: Span | None
     firings: Sequence[Firing]
     """The compiler's, and then those of the blocks that will be recompiled."""
-    steps: Sequence[Step]
+    steps: Sequence[ExpectedRun]
     plan: Program
     """The one that is expected to run, which `steps` are instructions of."""
     inputs: Mapping[str, Info]
@@ -94,12 +94,12 @@ def forecast(
 ) -> Forecast:
     given = Assumptions(assumptions, compiled.plan.main.span.source)
     context = PassContext(settings, machine, list(compiled.firings), calling.calls)
-    rehearsal = Rehearsal(compiled, context, given, translate_call)
+    expected_plan = ExpectedPlan(compiled, context, given, translate_call)
     given.require_all_matched()
-    plan, paces = _with_remote_loops(rehearsal.plan, compiled, settings, machine)
-    timeline, footprint = _simulated(plan, compiled, machine, paces, calling, rehearsal.scales)
+    plan, paces = _with_remote_loops(expected_plan.plan, compiled, settings, machine)
+    timeline, footprint = _simulated(plan, compiled, machine, paces, calling, expected_plan.scales)
     copying, resident = footprint.copying, footprint.resident
-    if ended := rehearsal.largest_plan():
+    if ended := expected_plan.largest_plan():
         ended, paces = _with_remote_loops(ended, compiled, settings, machine)
         last = _simulated(ended, compiled, machine, paces, calling, {})[1]
         footprint = max(footprint, last, key=lambda x: x.heap.peak)
@@ -113,7 +113,12 @@ def forecast(
         compiler = machine.startup(Library.KERNEL_COMPILER)
         engines.append(compiler._replace(seconds=compiler.seconds + calling.native_compiling))
     startup = _startup(
-        compiled, rehearsal, instructions, timeline.native_loops, engines, _timed(machine, calling)
+        compiled,
+        expected_plan,
+        instructions,
+        timeline.native_loops,
+        engines,
+        _timed(machine, calling),
     )
     peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
     peak += sum(engine.bytes for engine in engines)
@@ -129,8 +134,8 @@ def forecast(
     bound = bound if compiled.patches is None else None  # a trace grows with each trip
     has_peak = math.isfinite(peak)
     bound = bound and max(bound, peak if has_peak else 0)
-    unknowns = [*(rehearsal.unknowns | timeline.unknowns)] or _unsized(steps)
-    assumed = rehearsal.notes | timeline.assumptions
+    unknowns = [*(expected_plan.unknowns | timeline.unknowns)] or _unsized(steps)
+    assumed = expected_plan.notes | timeline.assumptions
     unreused = [(compiled.plan.main.span, "nothing is reused, and the cache stays empty")]
     return Forecast(
         seconds=startup.seconds + tally.seconds if tally.is_complete else None,
@@ -155,18 +160,18 @@ def forecast(
         gpu_peak_bytes=max(on_gpu, default=0.0),
         loops=timeline.loops,
         alive_at_peak=alive_at_peak(heap) if has_peak else (),
-        peak_bytes_high=min(_highest(peak, heap, rehearsal, machine), bound or math.inf)
+        peak_bytes_high=min(_highest(peak, heap, expected_plan, machine), bound or math.inf)
         if has_peak
         else None,
         is_native=calling.native_compiling is not None,
     )
 
 
-def _highest(peak: float, heap: Heap, rehearsal: Rehearsal, machine: Machine) -> float:
+def _highest(peak: float, heap: Heap, expected_plan: ExpectedPlan, machine: Machine) -> float:
     """The allocator may keep more than it is expected to, and a block that is planned again in
     the run may get a kernel."""
     highest = peak * PEAK_MARGIN + min(heap.peak_in_use / 2, machine.recycled_bytes)
-    may_compile = rehearsal.replanned_hops and Library.KERNEL_COMPILER not in heap.loaded
+    may_compile = expected_plan.replanned_hops and Library.KERNEL_COMPILER not in heap.loaded
     return highest + machine.kernel_compiler.bytes * bool(may_compile)
 
 
@@ -181,7 +186,7 @@ def _is_a_detail(note: tuple[Span, str]) -> bool:
     return span.source.in_library and not text.startswith("the loop")
 
 
-def _unsized(steps: Sequence[Step]) -> list[tuple[Span, str]]:
+def _unsized(steps: Sequence[ExpectedRun]) -> list[tuple[Span, str]]:
     """For a value that no step has made, such as a result that a function leaves unset."""
     operands = (x for step in steps if step.seconds is None for x in step.instruction.operands)
     spans = [x.origin.span for x in operands if not x.info.is_bounded]
@@ -270,7 +275,7 @@ def _engines(instructions: Sequence[Instruction], machine: Machine) -> list[Star
 
 def _startup(
     compiled: Compiled,
-    rehearsal: Rehearsal,
+    expected_plan: ExpectedPlan,
     instructions: Sequence[Instruction],
     native_loops: Sequence[For | While],
     engines: Sequence[Startup],
@@ -285,10 +290,10 @@ def _startup(
     loaded = [machine.interpreter, *map(machine.startup, sorted(here, key=str)), *engines]
     loaded += [Startup(machine.startup(x).seconds, 0.0) for x in sorted(libraries - here, key=str)]
 
-    blocks = [block for part in (compiled, *rehearsal.linked) for block in part.blocks]
+    blocks = [block for part in (compiled, *expected_plan.linked) for block in part.blocks]
     sources = {block.span.source for block in blocks}
     sources.update(instruction.origin.span.source for instruction in instructions)
-    hops = sum(len(block.hops) for block in blocks) + rehearsal.replanned_hops
+    hops = sum(len(block.hops) for block in blocks) + expected_plan.replanned_hops
     parsed = sum(len(source.text) for source in sources) / _CHARACTERS_IN_A_HOP
     seconds = (hops + parsed) * machine.planning_seconds
 

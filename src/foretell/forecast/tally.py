@@ -10,7 +10,7 @@ from foretell.ir.spans import Source, Span
 from foretell.runtime.instructions import Instruction
 
 
-class Step(NamedTuple):
+class ExpectedRun(NamedTuple):
     """An instruction that is expected to run."""
 
     instruction: Instruction
@@ -61,7 +61,7 @@ _LineCopy = tuple[Place, tuple[tuple[str, Span], ...]]
 
 class Tally:
     def __init__(self) -> None:
-        self.steps: dict[tuple[int, Span | None], Step] = {}
+        self.steps: dict[tuple[int, Span | None], ExpectedRun] = {}
         self._line_runs: dict[_LineCopy, float] = {}
         self.seconds = 0.0
         """Of what is known, with one trip of each loop whose trips are not."""
@@ -69,7 +69,7 @@ class Tally:
         self.high: float | None = 0.0
         self.is_complete = True
 
-    def add_step(self, step: Step, least: float = 1.0) -> None:
+    def add_step(self, step: ExpectedRun, least: float = 1.0) -> None:
         """`least` is the share of its time that it takes at the low end of the range."""
         instruction, seconds = step.instruction, step.seconds
         self._count(step)
@@ -145,7 +145,7 @@ class Tally:
             )
         return times
 
-    def _count(self, step: Step) -> None:
+    def _count(self, step: ExpectedRun) -> None:
         key = id(step.instruction), step.open_loop
         if (old := self.steps.get(key)) is not None:
             seconds = (

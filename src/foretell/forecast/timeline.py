@@ -11,7 +11,7 @@ from foretell.cost.machine import Machine
 from foretell.cost.native_loops import native_cost
 from foretell.forecast.assumptions import Notes, place_of
 from foretell.forecast.calling import ONE_RUN, Calling
-from foretell.forecast.tally import LoopCount, Scale, Step, Tally, Times
+from foretell.forecast.tally import ExpectedRun, LoopCount, Scale, Tally, Times
 from foretell.ir.blocks import Block, Body, Call, For, If, While
 from foretell.ir.info import results_info
 from foretell.ir.program import Program
@@ -95,18 +95,20 @@ class Timeline:
         own.add(nested, again=False)
         return own
 
-    def _step(self, instruction: Instruction, entering: float) -> Step:
+    def _step(self, instruction: Instruction, entering: float) -> ExpectedRun:
         if (seconds := self._calling.price(instruction)) is not None:
-            return Step(instruction, 1, seconds)
+            return ExpectedRun(instruction, 1, seconds)
         overwrites = id(instruction) not in self._copying
         estimate = instruction_estimate(self._machine, instruction, overwrites=overwrites)
         if estimate is None:
-            return Step(instruction, 1, None)
+            return ExpectedRun(instruction, 1, None)
         if self._in_native_loop and (seconds := self._native_seconds(instruction)) is not None:
-            return Step(instruction, 1, seconds, native=True)
+            return ExpectedRun(instruction, 1, seconds, native=True)
         if any(x.info.sparse for x in (*instruction.operands, *instruction.results)):
             entering += _CALLS_FOR_SCIPY * self._machine.matrix_call_seconds
-        return Step(instruction, 1, entering + estimate.seconds, memory_bound=estimate.memory_bound)
+        return ExpectedRun(
+            instruction, 1, entering + estimate.seconds, memory_bound=estimate.memory_bound
+        )
 
     def _native_seconds(self, instruction: Instruction) -> float | None:
         if instruction.fusion is not None:  # in a side exit

@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import partial
 
 from foretell.blocked.matrix import Blocked, empty_frame
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.errors import ResourceError, ScriptError
 from foretell.io import lists, paths, scalars
 from foretell.io.blockwise.tasks import non_zeros_of, run_in_order, share_of, whole

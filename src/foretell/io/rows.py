@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import stacked
+from foretell.blocked.thunks import stacked
 from foretell.io.matrices import count_non_zeros
 from foretell.io.sink import Sink
 from foretell.ops.values import Matrix, Value, describe

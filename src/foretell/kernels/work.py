@@ -43,7 +43,7 @@ class Action(Enum):
     """An operand or a result, which lies in rows."""
 
 
-class Step(NamedTuple):
+class NodeWork(NamedTuple):
     """What a node of a CPlan or of an array plan does in each row."""
 
     action: Action
@@ -54,7 +54,7 @@ class Step(NamedTuple):
     """A product's other side."""
 
 
-def best_layout(steps: Sequence[Step], lanes: int = _LANES) -> tuple[float, int]:
+def best_layout(steps: Sequence[NodeWork], lanes: int = _LANES) -> tuple[float, int]:
     """The flops for each row, and the width up to which vectors should run down the rows."""
     widths = {1, *[x for step in steps for x in (step.width, step.depth)]}
     return min(
@@ -68,7 +68,7 @@ def best_layout(steps: Sequence[Step], lanes: int = _LANES) -> tuple[float, int]
     )
 
 
-def _flops(step: Step, widest_in_planes: int, lanes: int) -> float:
+def _flops(step: NodeWork, widest_in_planes: int, lanes: int) -> float:
     action, width, flops, depth = step
     in_planes, padded = width <= widest_in_planes, -(-width // lanes) * lanes
     transposing = _FLOPS_TO_TRANSPOSE * width * (in_planes and width > 1)
@@ -102,21 +102,23 @@ def flops_of(node: CNode) -> float:
     return role.flops if isinstance(role, Cell) else _FLOPS_OF_A_FOLD
 
 
-def _steps_of(cplan: CPlan) -> Iterator[Step]:
+def _steps_of(cplan: CPlan) -> Iterator[NodeWork]:
     nodes, logs = cplan.nodes, _summed_logs(cplan)
     for at, node in enumerate(nodes):
         has_rows, widths = node.layout is Layout.ROWS, [nodes[x].width for x in node.inputs]
         if has_rows and (node.op == INPUT or at in cplan.outputs):
-            yield Step(Action.MOVE, node.width)
+            yield NodeWork(Action.MOVE, node.width)
         if not widths:
             continue
         if multiplies_matrices(cplan, node) and not has_rows:
-            yield Step(Action.TOTAL_PRODUCT, widths[0], depth=widths[1])
+            yield NodeWork(Action.TOTAL_PRODUCT, widths[0], depth=widths[1])
         elif multiplies_matrices(cplan, node) and widths[0] > 1:
-            yield Step(Action.PRODUCT, node.width, depth=widths[0])
+            yield NodeWork(Action.PRODUCT, node.width, depth=widths[0])
         else:
             action = Action.ROW_FOLD if has_rows and node.width < max(widths) else Action.CELL
-            yield Step(action, max(widths), FLOPS_OF_A_SUMMED_LOG if at in logs else flops_of(node))
+            yield NodeWork(
+                action, max(widths), FLOPS_OF_A_SUMMED_LOG if at in logs else flops_of(node)
+            )
 
 
 def _summed_logs(cplan: CPlan) -> list[int]:

@@ -63,16 +63,16 @@ def explain(
     compiled = program.compiled_for(infos, calls)
     planning = perf_counter() - start
     forecasts = partial(_forecasts, program, compiled, machine, call)
-    teacher = None
+    evidence = None
     if pilot is not None:
-        from foretell.reports.pilots.teaching import teacher_from_pilot
+        from foretell.reports.pilots.evidence import evidence_from_pilot
 
-        teacher = teacher_from_pilot(pilot, program, infos, machine, lambda: forecasts([])[0])
+        evidence = evidence_from_pilot(pilot, program, infos, machine, lambda: forecasts([])[0])
     elif learn_from is not None:
-        from foretell.reports.pilots.teaching import teacher_from_file
+        from foretell.reports.pilots.evidence import evidence_from_file
 
-        teacher = teacher_from_file(learn_from, forecasts([])[0])
-    assumptions[:0] = teacher.lessons if teacher else ()
+        evidence = evidence_from_file(learn_from, forecasts([])[0])
+    assumptions[:0] = evidence.learned if evidence else ()
     try:
         expected, plain = forecasts(assumptions)
     except UsageError as error:
@@ -81,8 +81,8 @@ def explain(
         raise
     except RecursionError:
         raise too_deep() from None
-    if teacher is not None:
-        expected = teacher.applied(expected)
+    if evidence is not None:
+        expected = evidence.applied(expected)
     on_recompile = fragment_writer(level, fragments.append)
     actual = failure = None
     if call is not None and (analyze or on_recompile):
@@ -99,7 +99,7 @@ def explain(
     summary = summarize(compiled.plan, expected, machine, actual, gathers=call is None)
     if machine.gpu is not None:
         without = _without_gpu(program, machine, infos, assumptions)
-        summary = summary._replace(without_gpu=teacher.applied(without) if teacher else without)
+        summary = summary._replace(without_gpu=evidence.applied(without) if evidence else without)
     if program.in_process:
         summary = for_python(summary, is_numpy=program.translate_call is no_calls)
     if call is not None and plain is not None:
@@ -112,10 +112,10 @@ def explain(
         return ProgramPlan(summary._replace(assumptions=notes), view, level, fragments, seconds_at)
 
     plan = assuming()
-    if teacher is not None and teacher.runs:
+    if evidence is not None and evidence.runs:
         from foretell.reports.pilots.plan import PilotedPlan
 
-        plan = PilotedPlan(assuming, teacher.runs, teacher.setbacks)
+        plan = PilotedPlan(assuming, evidence.runs, evidence.setbacks)
     if failure is None:
         return plan
     failure.plan = plan

@@ -85,7 +85,7 @@ class _Writer:
         self._spare: list[str] = []
         self._leaving = block.dead.union(name for name, _ in block.stores)
         self._taken: set[str] = set()
-        self._riders: set[str] = set()
+        self._companions: set[str] = set()
         if guard is not None:
             self._emit(f"{_REGISTERS} = {{}}")
             self._emit(f"frames = *{self._global(callers.get)}(), variables, {_REGISTERS}")
@@ -127,22 +127,24 @@ class _Writer:
                     self._emit(f"del {local}")
 
     def _sharing(self, instruction: Instruction, callee: str) -> str:
-        """The callee of an instruction that has riders, or that is one."""
+        """The callee of an instruction that has companions, or that is one."""
         assert instruction.placement is not None
-        if instruction.results[0].name in self._riders:
+        if instruction.results[0].name in self._companions:
             name = self._global(instruction.results[0].name)
             return f"((lambda *_: ahead.pop({name})) if {name} in ahead else {callee})"
-        names = instruction.placement.riders
+        names = instruction.placement.companions
         if not names:
             return callee
-        from foretell.runtime.riders import carrying
+        from foretell.runtime.shared_pass import sharing_pass
 
-        if not self._riders:
+        if not self._companions:
             self._emit("ahead = {}")
-        self._riders.update(names)
-        riders = (x for x in self._block.instructions if x.results[0].name in names)
-        given = (f"({self._global(x)}, [{', '.join(map(self._peek, x.operands))}])" for x in riders)
-        return f"{self._global(carrying)}({callee}, [{', '.join(given)}], ahead)"
+        self._companions.update(names)
+        companions = (x for x in self._block.instructions if x.results[0].name in names)
+        given = (
+            f"({self._global(x)}, [{', '.join(map(self._peek, x.operands))}])" for x in companions
+        )
+        return f"{self._global(sharing_pass)}({callee}, [{', '.join(given)}], ahead)"
 
     def _peek(self, operand: Operand) -> str:
         """A variable with no value is an error only in its reader's own turn."""

@@ -86,5 +86,5 @@ class Placement(NamedTuple):
     """For a move: only its first run finds anything to do."""
     traffic: tuple[Traffic, ...] = ()
     """For one run."""
-    riders: tuple[str, ...] = ()
+    companions: tuple[str, ...] = ()
     """Later instructions of its block that share its pass, each by the name of its first result."""

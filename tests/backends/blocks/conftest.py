@@ -15,7 +15,7 @@ class _Pickler(pickle.Pickler):
 
 
 class PicklingStore(StreamingStore):
-    """Refuses a recipe that could not be sent to a worker by name."""
+    """Refuses a thunk that could not be sent to a worker by name."""
 
     def run(self, tasks, outputs):
         _Pickler(io.BytesIO()).dump(tasks)

@@ -10,8 +10,8 @@ from foretell.backends.blocks.strategies.tasks import run_each
 from foretell.backends.blocks.strategies.transposes import transposed
 from foretell.backends.reference import result_infos
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call, compact
 from foretell.blocked.store import KEEP
+from foretell.blocked.thunks import Call, compact
 from foretell.ops.storage import dense
 from foretell.ops.values import describe
 from tests.support.operators import RecordingContext

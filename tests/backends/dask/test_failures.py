@@ -18,8 +18,8 @@ from distributed.versions import VersionMismatchWarning
 
 import foretell as ft
 from foretell.backends.blocks.dask.access import connect
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import GATHER, Capacity
+from foretell.blocked.thunks import Call
 from tests.support.processes import foretell
 from tests.support.scripts import REFERENCE, printed_with
 

@@ -13,8 +13,8 @@ import foretell as ft
 from foretell.backends.blocks.dask.access import connect, survey
 from foretell.backends.blocks.dask.totals import grouped_by_holder
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call, Given, Shared
 from foretell.blocked.store import GATHER, KEEP, Capacity
+from foretell.blocked.thunks import Call, Given, Shared
 
 CELLS = np.random.default_rng(0).random((2000, 50))
 

@@ -12,8 +12,8 @@ import pytest
 import foretell as ft
 from foretell.cost.gpu import CARDS
 from foretell.cost.machine import Machine
-from foretell.planner.placement.flow import Flow, Step
-from foretell.planner.placement.options import Venues
+from foretell.planner.placement.flow import Flow, FlowNode
+from foretell.planner.placement.options import Platforms
 from foretell.planner.placement.search import Search
 from foretell.runtime.instructions import instructions_of
 from foretell.runtime.placement import Home, Reason
@@ -128,14 +128,14 @@ def test_no_rounded_value_is_computed_twice():
 FORMS = ["{a} + {b}", "exp({a})", "{a} %*% (t({b}) %*% {b})", "{a} * median({b}[, 1])"]
 
 
-def seconds_at(homes, flow, options, venues):
+def seconds_at(homes, flow, options, platforms):
     """With each step at the given site, and each matrix moved when a step first needs it."""
     copies, seconds = {}, 0.0
     for step, offered, where in zip(flow.events, options, homes, strict=True):
         (option,) = [x for x in offered if x.runs_at is where and not any(x.keeping)]
         seconds += option.weight + option.once_seconds
         for value in {x for x in step.operands if x is not None and where not in copies[x]}:
-            move = venues.gpu.scattering if where is Home.GPU else venues.gpu.collecting
+            move = platforms.gpu.scattering if where is Home.GPU else platforms.gpu.collecting
             seconds += move(flow.infos[value]).seconds
             copies[value].add(where)
         copies |= {x: {where} for x in step.results}
@@ -150,14 +150,14 @@ def test_the_search_finds_what_trying_every_way_finds(seed):
     for at in (1, 2, 3):
         lines.append(f"V{at} = " + chance.choice(FORMS).format(a=f"V{at - 1}", b=f"V{at // 2}"))
     plan = planned("\n".join([*lines, "print(max(V3))"]), Machine(8, memory=1e15), fusion="never")
-    flow, venues = Flow(plan.plan, {}, {}), Venues(WITH_GPU, ft.Settings(gpu=True))
-    flow_steps = [x for x in flow.events if isinstance(x, Step) and x.has_matrices]
-    search = Search(flow, venues)
+    flow, platforms = Flow(plan.plan, {}, {}), Platforms(WITH_GPU, ft.Settings(gpu=True))
+    flow_steps = [x for x in flow.events if isinstance(x, FlowNode) and x.has_matrices]
+    search = Search(flow, platforms)
     found = search.best().seconds
     offered = [x.given((Home.LOCAL,) * len(x.step.operands)) for x in search.options if x]
     flow.events = flow_steps
     every = product(*[{x.runs_at for x in options} - {Home.DISK} for options in offered])
-    assert found == pytest.approx(min(seconds_at(x, flow, offered, venues) for x in every))
+    assert found == pytest.approx(min(seconds_at(x, flow, offered, platforms) for x in every))
 
 
 def profile(tmp_path, gpu):

@@ -6,8 +6,8 @@ import pytest
 
 import foretell as ft
 from foretell.cost.machine import Machine
-from foretell.planner.placement.flow import Flow, Step
-from foretell.planner.placement.options import Venues
+from foretell.planner.placement.flow import Flow, FlowNode
+from foretell.planner.placement.options import Platforms
 from foretell.planner.placement.search import Search
 from foretell.runtime.placement import Home
 from tests.support.placed import SMALL, WITH_CLUSTER, planned
@@ -31,13 +31,13 @@ def generated(seed):
     return "\n".join([*lines, f"print(max(V{count}))"])
 
 
-def outcomes(flow, options, venues, at=0, away=None, started=False):
+def outcomes(flow, options, platforms, at=0, away=None, started=False):
     """The shortfall and the seconds of every way to run the events from `at` on."""
     if at == len(options):
         yield 0.0, 0.0
         return
     if options[at] is None:
-        yield from outcomes(flow, options, venues, at + 1, away, started)
+        yield from outcomes(flow, options, platforms, at + 1, away, started)
         return
     step, away = flow.events[at], away or {}
     alive = [x for x in range(len(flow.infos)) if flow.born[x] < at <= flow.last_read[x]]
@@ -46,9 +46,9 @@ def outcomes(flow, options, venues, at=0, away=None, started=False):
         pairs = zip(step.results, option.homes, strict=True)
         moved = {x: home for x, home in pairs if home is not Home.LOCAL}
         reaches = bool(option.strategy or moved)
-        seconds = option.weight + venues.blocks.start_seconds * (reaches and not started)
-        over = max(0.0, held + option.added - venues.room) if option.added else 0.0
-        rest = outcomes(flow, options, venues, at + 1, away | moved, started or reaches)
+        seconds = option.weight + platforms.blocks.start_seconds * (reaches and not started)
+        over = max(0.0, held + option.added - platforms.room) if option.added else 0.0
+        rest = outcomes(flow, options, platforms, at + 1, away | moved, started or reaches)
         yield from ((over + more, seconds + longer) for more, longer in rest)
 
 
@@ -56,7 +56,7 @@ def outcomes(flow, options, venues, at=0, away=None, started=False):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_search_is_exact(seed, machine):
     plan = planned(generated(seed), Machine(2, memory=1e15), fusion="never").plan
-    flow, venues = Flow(plan, {}, {}), Venues(machine, ft.Settings())
-    assert all(isinstance(x, Step) for x in flow.events)
-    search = Search(flow, venues)
-    assert search.best()[:2] == pytest.approx(min(outcomes(flow, search.options, venues)))
+    flow, platforms = Flow(plan, {}, {}), Platforms(machine, ft.Settings())
+    assert all(isinstance(x, FlowNode) for x in flow.events)
+    search = Search(flow, platforms)
+    assert search.best()[:2] == pytest.approx(min(outcomes(flow, search.options, platforms)))

@@ -12,7 +12,7 @@ from foretell.ir.info import matrix_info
 from foretell.ir.spread import Label, Level, Share, Spread
 from foretell.planner.pipeline import compile_program
 from foretell.planner.placement.flow import Flow
-from foretell.planner.placement.options import Venues
+from foretell.planner.placement.options import Platforms
 from foretell.planner.placement.search import Search
 from foretell.runtime.instructions import instructions_of
 from foretell.runtime.placement import Home
@@ -73,9 +73,9 @@ def test_the_search_is_exact_and_moves_nothing_that_is_protected():
             assert not any(is_protected) or step.placement.homes == (Home.SITES,)
             kinds.add((step.placement.runs_at, *step.placement.homes))
         plan = compiled.plan.map_blocks(lambda x: [getattr(x, "unplaced", None) or x])
-        flow, venues = Flow(plan, inputs, {}), Venues(MACHINE, ft.Settings())
-        venues.add_sites(flow)
-        search = Search(flow, venues)
+        flow, platforms = Flow(plan, inputs, {}), Platforms(MACHINE, ft.Settings())
+        platforms.add_sites(flow)
+        search = Search(flow, platforms)
         best = min(outcomes(flow, search.options, flow.remote_inputs))
         assert search.best().seconds == pytest.approx(best), text
         planned += 1

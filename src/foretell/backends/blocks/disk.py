@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell import catalog
-from foretell.blocked.recipes import Recipe, compact, evaluate
 from foretell.blocked.scratch import OnDisk, ScratchFile
 from foretell.blocked.store import GATHER, KEEP, Capacity, Piece
+from foretell.blocked.thunks import Thunk, compact, evaluate
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix
 
@@ -35,14 +35,14 @@ class StreamingStore:
             self._latest = weakref.ref(file)
         return file
 
-    def run(self, tasks: Sequence[Recipe], outputs: Sequence[str]) -> list[Any]:
+    def run(self, tasks: Sequence[Thunk], outputs: Sequence[str]) -> list[Any]:
         files = [self._open_file()] * len(outputs)
         results: list[Any] = [[] if x in (KEEP, GATHER) else None for x in outputs]
         for task in tasks:
             self._take(evaluate(task, self._context, OnDisk.rows), outputs, files, results)
         return results
 
-    def fetch(self, tasks: Sequence[Recipe]) -> list[Matrix]:
+    def fetch(self, tasks: Sequence[Thunk]) -> list[Matrix]:
         return list(self.run(tasks, [GATHER])[0])
 
     def _take(

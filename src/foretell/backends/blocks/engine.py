@@ -28,7 +28,7 @@ from foretell.ops.operator import Context, Kernel
 from foretell.ops.values import Matrix, Value, collected, describe, holds_cells
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
-from foretell.runtime.riders import Ahead, Rider
+from foretell.runtime.shared_pass import Ahead, Companion
 from foretell.settings import forces_blocks
 
 _DEEPEST_PIPELINE = 24
@@ -74,7 +74,7 @@ class Engine:
         if strategy is None:
             return None
         alone = partial(self._run, instruction, operation, strategy)
-        if instruction.placement and instruction.placement.riders:
+        if instruction.placement and instruction.placement.companions:
             return _Leader(
                 alone=alone, instruction=instruction, operation=operation, store=self.store
             )
@@ -110,19 +110,21 @@ class _Leader:
     def __call__(self, *operands: Value) -> Value:
         return self.alone(*operands)
 
-    def with_riders(self, riders: Sequence[Rider], ahead: Ahead, *operands: Value) -> Value:
-        steps = [(self.instruction, operands), *riders]
+    def with_companions(
+        self, companions: Sequence[Companion], ahead: Ahead, *operands: Value
+    ) -> Value:
+        steps = [(self.instruction, operands), *companions]
         try:
-            operations = [self.operation, *[_operation_on(*x) for x in riders]]
+            operations = [self.operation, *[_operation_on(*x) for x in companions]]
             is_shared = fit_together(operations, self.store.capacity)
-        except ScriptError:  # which that rider raises in its own turn
+        except ScriptError:  # which that companion raises in its own turn
             is_shared = False
         if not is_shared:
             return self.alone(*operands)
         members = [(x, y) for x, (_, y) in zip(operations, steps, strict=True)]
         own, *others = run_together(self.store, members)
-        for (rider, _), results in zip(riders, others, strict=True):
-            ahead[rider.results[0].name] = _returned(rider, results)
+        for (companion, _), results in zip(companions, others, strict=True):
+            ahead[companion.results[0].name] = _returned(companion, results)
         return _returned(self.instruction, own)
 
 

@@ -12,8 +12,8 @@ from foretell.backends.federated.access import Access
 from foretell.backends.federated.link import Asked, Link, Piece, Request, SiteError, replies
 from foretell.backends.federated.matrix import Federated, opened, values_in
 from foretell.backends.federated.privacy import PrivacyError
-from foretell.backends.federated.rehearsal import refusal_to_collect, rehearsed
 from foretell.backends.federated.runner import general
+from foretell.backends.federated.simulation import refusal_to_collect, simulated
 from foretell.backends.federated.ways import NoFormError, Way, run_step
 from foretell.backends.federated.work import Work, means_among, results_of
 from foretell.ir.info import Info
@@ -49,7 +49,7 @@ class Engine:
         placement = instruction.placement
         if placement and placement.runs_at is not Home.SITES and not refusal_to_collect(infos):
             return None
-        outcome = rehearsed(work, infos)
+        outcome = simulated(work, infos)
         if outcome.results:
             return partial(self._run, instruction, work, routes.results)
         if isinstance(work, CPlan) and outcome.refusal:

@@ -8,7 +8,7 @@ from typing import Any
 
 from foretell.backends.federated.access import Access
 from foretell.backends.federated.link import LostError, Piece, Request, SiteError, piece_at, replies
-from foretell.backends.federated.rehearsal import turned_info
+from foretell.backends.federated.simulation import turned_info
 from foretell.backends.federated.ways import require_collectable
 from foretell.backends.federated.wire import LARGEST_COUNT, MalformedError, Message
 from foretell.errors import ScriptError

@@ -35,7 +35,7 @@ class _Line:
         self.seconds = 0.0
 
 
-class _Step:
+class _InstructionRecord:
     __slots__ = (
         "has_run",
         "instruction",
@@ -66,7 +66,7 @@ class Recorder:
         """Of the run's time, what went to planning, importing and compiling."""
         self._machine = machine
         self._lines: dict[Place, _Line] = {}
-        self._steps: dict[int, _Step] = {}
+        self._steps: dict[int, _InstructionRecord] = {}
         self._blocks: dict[Block, list[int]] = {}
         self._native: dict[Place, int] = {}
         self._shapes: dict[Place, Shape] = {}
@@ -79,7 +79,7 @@ class Recorder:
         waited = perf_counter() - self._last
         if (step := self._steps.get(id(instruction))) is None:
             line = self._lines.setdefault(place_of(instruction.origin.span), _Line())
-            step = self._steps[id(instruction)] = _Step(instruction, line)
+            step = self._steps[id(instruction)] = _InstructionRecord(instruction, line)
             self._modules = len(sys.modules)
             self.startup_seconds += waited
         else:
@@ -151,7 +151,7 @@ class Recorder:
         before, self._modules = self._modules, len(sys.modules)
         return before != self._modules
 
-    def _less_loading(self, seconds: float, step: _Step) -> float:
+    def _less_loading(self, seconds: float, step: _InstructionRecord) -> float:
         """The model prices a call that has also imported or compiled."""
         has_imported = self._has_imported()
         if not (has_imported or (step.instruction.fusion and not step.has_run)):
@@ -182,7 +182,7 @@ class Recorder:
         self._held[key] = weakref.ref(owner, release)
         self._held_bytes += size
 
-    def _note_shape(self, step: _Step, result: Any) -> None:
+    def _note_shape(self, step: _InstructionRecord, result: Any) -> None:
         instruction = step.instruction
         if not (shape := getattr(result, "shape", None)):
             return

@@ -1,1 +1,1 @@
-"""What a small run teaches a forecast at full size."""
+"""Uses measurements of a small run to forecast the run at full size."""

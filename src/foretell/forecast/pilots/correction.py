@@ -15,7 +15,7 @@ from foretell.forecast.pilots.line_times import Timed, line_times
 from foretell.forecast.pilots.peaks import peak_of
 from foretell.forecast.pilots.profile import Profile
 from foretell.forecast.program import Forecast
-from foretell.forecast.tally import Step
+from foretell.forecast.tally import ExpectedRun
 
 FASTEST, SLOWEST = 0.68, 1.6
 """Nine runs in ten take between these shares of a time that the plan and a pilot agree on."""
@@ -32,7 +32,7 @@ class Corrected(NamedTuple):
 def corrected(
     forecast: Forecast, profiles: Sequence[Profile], small: Expected, pace: float = 1.0
 ) -> Corrected:
-    """`forecast` has learned the lessons, and so has `small`, that of the largest run."""
+    """`forecast` uses the learned assumptions, and so has `small`, that of the largest run."""
     last = profiles[-1]
     full = expected_of(forecast, last.native_loops)
     times = line_times(profiles, small.lines, full.lines, pace)
@@ -85,9 +85,11 @@ def _startup(full: Startup, small: Startup, profiles: Sequence[Profile], pace: f
     return Startup(seconds, max(full.bytes, measured.bytes))
 
 
-def _steps(steps: Sequence[Step], times: Mapping[Place, Timed], last: Profile) -> list[Step]:
+def _steps(
+    steps: Sequence[ExpectedRun], times: Mapping[Place, Timed], last: Profile
+) -> list[ExpectedRun]:
     """A line's time is shared among its steps. That of a line with none goes to the line before."""
-    by_line: defaultdict[Place, list[Step]] = defaultdict(list)
+    by_line: defaultdict[Place, list[ExpectedRun]] = defaultdict(list)
     for step in steps:
         by_line[line_of(place_of(step.instruction.origin.span), last.native_loops)].append(step)
     seconds: defaultdict[Place | None, float] = defaultdict(float)

@@ -11,7 +11,7 @@ from foretell.cost.machine import Startup
 from foretell.forecast.external import Place
 from foretell.forecast.pilots.profile import Work
 from foretell.forecast.program import Forecast
-from foretell.forecast.tally import Step
+from foretell.forecast.tally import ExpectedRun
 from foretell.ir.hops import FUSED
 from foretell.ir.info import Info
 from foretell.ir.spans import Span
@@ -58,7 +58,7 @@ def is_sized_by_data(opcode: str) -> bool:
     return opcode != FUSED and catalog.operator(opcode).sized_by_data
 
 
-def _work_of(step: Step) -> Work:
+def _work_of(step: ExpectedRun) -> Work:
     instruction = step.instruction
     if step.seconds is None or step.open_loop is not None:
         return Work(step.runs, math.nan)

@@ -32,14 +32,14 @@ class Callees:
         self._arguments: dict[Frame, object] = {}
 
     def find(
-        self, site: Block, program: Program, function: Function, arguments: Sequence[Sketch]
+        self, caller: Block, program: Program, function: Function, arguments: Sequence[Sketch]
     ) -> Callee | None:
         """None for a call that is deeper than a recursion was said to go."""
         walk, sizes = self._walk, tuple([outline(x.info) for x in arguments])
         active = [x for x in walk.stack[1:] if x.function.span == function.span]
         if active:
-            return self._deeper(site, Frame(program, function), arguments, sizes, active)
-        earlier = (x for x in walk.stack[-1].callees.get(site, ()) if x.function is function)
+            return self._deeper(caller, Frame(program, function), arguments, sizes, active)
+        earlier = (x for x in walk.stack[-1].callees.get(caller, ()) if x.function is function)
         frame = next(earlier, None) or Frame(program, function)
         is_walked = walk.effort > walk.most_effort and self._arguments.get(frame) == sizes
         self._arguments[frame] = sizes
@@ -47,7 +47,7 @@ class Callees:
 
     def _deeper(
         self,
-        site: Block,
+        caller: Block,
         new: Frame,
         arguments: Sequence[Sketch],
         sizes: object,

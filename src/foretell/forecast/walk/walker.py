@@ -228,15 +228,15 @@ class _Scope:
                 self.variables[name] = sketch
 
     def _call(
-        self, site: Block, program: Program, function: Function, arguments: Sequence[Sketch]
+        self, caller: Block, program: Program, function: Function, arguments: Sequence[Sketch]
     ) -> Sequence[Sketch]:
         walk, unknown = self.walk, [NOTED] * len(function.results)
-        callee = self._callees.find(site, program, function, arguments)
+        callee = self._callees.find(caller, program, function, arguments)
         if callee is None:
             walk.stops = True
             return unknown
         frame = callee.frame
-        self.frame.callees[site][frame] += walk.weight
+        self.frame.callees[caller][frame] += walk.weight
         if not callee.is_walked:
             variables = dict(zip(function.parameters, arguments, strict=True))
             stopped = walk.stops

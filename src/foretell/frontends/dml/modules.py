@@ -103,7 +103,7 @@ class Modules:
                 return f"there is no function {name}; did you mean {alias}::{name}?"
         if any(name in library.names() for library in self._libraries):
             return f"the library's file {name}.dml defines no function {name}"
-        from foretell.frontends.dml.habits import function_hint
+        from foretell.frontends.dml.foreign_syntax import function_hint
 
         if hint := function_hint(name):
             return f"there is no function {name}{hint}"

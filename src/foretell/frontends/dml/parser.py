@@ -224,7 +224,7 @@ class _Parser(ExpressionParser):
                 return syntax.Assignment(call.span, (), call)
             targets = [self._target(name)]
         if self.next.kind not in ("=", "<-", "+=") or not targets:
-            from foretell.frontends.dml.habits import statement_hint
+            from foretell.frontends.dml.foreign_syntax import statement_hint
 
             hint = statement_hint(first.text(), self.next.text)
             raise self.unexpected("= to make this an assignment", hint)

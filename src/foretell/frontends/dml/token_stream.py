@@ -80,7 +80,7 @@ class TokenStream:
         return first.through(self.tokens[self.position - 1].span)
 
     def unexpected(self, wanted: str, hint: str = "") -> ScriptError:
-        from foretell.frontends.dml.habits import token_hint
+        from foretell.frontends.dml.foreign_syntax import token_hint
 
         token = self.next
         found = "the end of the file" if token.kind == END else token.span.text()

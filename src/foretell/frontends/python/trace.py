@@ -21,7 +21,7 @@ from foretell.frontends.arrays.terms import FLOAT, PACKED, Term
 from foretell.frontends.arrays.typed import of_input
 from foretell.frontends.arrays.views import Holder
 from foretell.frontends.python.guards import Guards
-from foretell.frontends.python.lessons import Lessons
+from foretell.frontends.python.hints import TraceHints
 from foretell.frontends.python.stand_ins import (
     Call,
     StandIn,
@@ -133,10 +133,10 @@ class Trace:
     is_explaining = False
 
     def __init__(
-        self, history: NumberHistory | None, lessons: Lessons, *, is_whole_function: bool
+        self, history: NumberHistory | None, hints: TraceHints, *, is_whole_function: bool
     ) -> None:
         """Without a `history`, all numbers are constants."""
-        self.lessons = lessons
+        self.hints = hints
         self.guards = Guards()
         self.scope = Scope()
         self.is_whole_function = is_whole_function
@@ -183,7 +183,7 @@ class Trace:
         """The code of each, and the number of regions at its start."""
         self.open_loops: list[OpenLoop] = []
         self.is_outdated = False
-        """It has learned a lesson. It goes on only to learn more."""
+        """It has found a hint and will start again. It goes on only to find more."""
         self.unrolled_steps = 0.0
         """Those that it would have with no loop captured."""
         self.ended_loops: list[Hashable] = []

@@ -10,7 +10,7 @@ from typing import Any
 
 from foretell.frontends.arrays.nodes import Node, opened
 from foretell.frontends.python.capture.outcomes import Needed
-from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.hints import Retrace
 from foretell.frontends.python.stand_ins import StandIn, leaves
 from foretell.frontends.python.steps import attributes, calls, operators
 from foretell.frontends.python.trace import MOST_STEPS, MOST_VALUES, NEEDS_A_VALUE, TOO_LONG, Trace
@@ -35,7 +35,7 @@ class Tracer(Trace):
             options = self.admit(kwargs, "kwargs")
             result = self.admit(function, "function")(*given, **options)
             if self.is_outdated:
-                raise Again
+                raise Retrace
             if [*islice(leaves(result), MOST_VALUES, MOST_VALUES + 1)]:
                 self.stop("its result is a very large list or dict", is_final=True)
             if changed := self.changed_copies():
@@ -68,10 +68,10 @@ class Tracer(Trace):
 
     def tries_otherwise(self, failure: BaseException) -> bool:
         """Whether another trace may succeed, with a loop that is captured or left to Python."""
-        lessons, reason = self.lessons, str(failure)
-        if not lessons.allows_another_trace(self.steps):
+        hints, reason = self.hints, str(failure)
+        if not hints.allows_another_trace(self.steps):
             return False
-        if self.is_outdated or isinstance(failure, Again):
+        if self.is_outdated or isinstance(failure, Retrace):
             return True
         if getattr(failure, "is_final", False):
             return False
@@ -85,11 +85,11 @@ class Tracer(Trace):
             ]
             loops[:0] = [(key, True) for key in self.ended_loops if reason == NEEDS_A_VALUE]
             loops[:0] = [(key, True) for key in self.growing_loops]
-        if any(lessons.switch(key, was_captured=how) for key, how in reversed(loops)):
+        if any(hints.switch(key, was_captured=how) for key, how in reversed(loops)):
             return True
         has_loops = any(x.payload.keyword != "if" for x in self.controls)
-        may_unroll = has_loops and lessons.captures_any and self.unrolled_steps <= MOST_STEPS
-        lessons.captures_any = False
+        may_unroll = has_loops and hints.captures_any and self.unrolled_steps <= MOST_STEPS
+        hints.captures_any = False
         return may_unroll
 
 

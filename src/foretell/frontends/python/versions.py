@@ -15,7 +15,7 @@ import numpy as np
 
 from foretell.errors import ResourceError, ScriptError, UnsupportedError
 from foretell.frontends.python.guards import DECLINED, MISS, Version
-from foretell.frontends.python.lessons import Again, Lessons
+from foretell.frontends.python.hints import Retrace, TraceHints
 from foretell.settings import Settings
 
 if TYPE_CHECKING:
@@ -109,17 +109,17 @@ class Versions:
 
         self._traces += 1
         self._history = self._history or NumberHistory()
-        history, lessons = self._history, Lessons()
+        history, hints = self._history, TraceHints()
         while True:
-            trace = Tracer(history, lessons, is_whole_function=self._is_whole_function)
+            trace = Tracer(history, hints, is_whole_function=self._is_whole_function)
             try:
                 result = trace.run(function, args, kwargs)
-            except (Again, Refusal, Exception) as error:
+            except (Retrace, Refusal, Exception) as error:
                 if trace.tries_otherwise(error):
                     continue
                 if not trace.has_numbers:
                     return Refused(_lines(error.__traceback__))
-                history, lessons = None, Lessons()  # it may succeed with constants in their place
+                history, hints = None, TraceHints()  # it may succeed with constants in their place
             else:
                 if (outcome := self._planned(trace, result)) is not None:
                     return outcome

@@ -147,10 +147,10 @@ def _plan(
     )
     answer, runs = answer_to(job, start), list[PilotRun]()
     if pilot is not None or options.learn_from is not None:
-        from foretell.frontends.scripts.pilots.learning import taught
+        from foretell.frontends.scripts.pilots.learning import informed
 
         again = partial(answer_to, start=start)
-        answer, runs = taught(job, answer, again, pilot or options.learn_from)
+        answer, runs = informed(job, answer, again, pilot or options.learn_from)
     if answer.usage_error is not None:
         raise UsageError(answer.usage_error)
     for unmatched in answer.unmatched:

@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from foretell.blocked.matrix import Blocked, cut_up
-from foretell.blocked.recipes import Call, Recipe, Stored, one_result
 from foretell.blocked.store import KEEP, Piece, Store
+from foretell.blocked.thunks import Call, Stored, Thunk, one_result
 from foretell.io.blockwise.tasks import gathered, matrix_of, run_in_order, share_of, whole
 from foretell.io.matrices import Cells, as_indexes, join_cells, matrix_of_cells, require_room
 from foretell.io.source import Source
@@ -134,7 +134,7 @@ class Listing:
         most_rows = max(1, int(self._store.capacity.block_bytes // row_bytes))
         return [0, *[x.stop for x in cut_up(sorted(cuts), most_rows)]]
 
-    def _stretches(self, cuts: Sequence[int]) -> list[list[Recipe]]:
+    def _stretches(self, cuts: Sequence[int]) -> list[list[Thunk]]:
         """For each block, its share of each table that has some."""
         store, edges = self._store, np.array(cuts)
         found = gathered(store, [Call(_shares, whole(x), edges) for x, _ in self._tables])
@@ -143,14 +143,14 @@ class Listing:
             for (piece, _), own in zip(self._tables, found, strict=True)
             for block, start, stop in own
         ]
-        recipes = [x for _, x in shares]
+        thunks = [x for _, x in shares]
         if store.is_remote and len(shares) > 2 * (len(cuts) + len(found)):
             # Cut apart where they lie, or each block's worker would fetch every whole table.
-            (cut,) = store.run([Call(one_result, Call(np.array, x)) for x in recipes], [KEEP])
-            recipes = [whole(x) for x in cut]
-        stretches: list[list[Recipe]] = [[] for _ in cuts[1:]]
-        for (block, _), recipe in zip(shares, recipes, strict=True):
-            stretches[block].append(recipe)
+            (cut,) = store.run([Call(one_result, Call(np.array, x)) for x in thunks], [KEEP])
+            thunks = [whole(x) for x in cut]
+        stretches: list[list[Thunk]] = [[] for _ in cuts[1:]]
+        for (block, _), thunk in zip(shares, thunks, strict=True):
+            stretches[block].append(thunk)
         return stretches
 
 

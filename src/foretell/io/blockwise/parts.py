@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from foretell.blocked.frames import deserialized, serialize
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
+from foretell.blocked.thunks import Call
 from foretell.errors import ScriptError
 from foretell.io import paths
 from foretell.io.blockwise.tasks import gathered

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call, Recipe, Stored, one_result
 from foretell.blocked.store import GATHER, KEEP, Piece, Store
+from foretell.blocked.thunks import Call, Stored, Thunk, one_result
 from foretell.errors import ScriptError
 from foretell.io.matrices import count_non_zeros
 from foretell.io.source import Source
@@ -41,7 +41,7 @@ def _fault_as_note(function: Callable[..., Any], *arguments: Any) -> Any:
         return np.zeros((0, 0)), ScriptError(error.message)
 
 
-def gathered(store: Store, tasks: Sequence[Recipe]) -> list[Any]:
+def gathered(store: Store, tasks: Sequence[Thunk]) -> list[Any]:
     return store.run([Call(one_result, x) for x in tasks], [GATHER])[0] if tasks else []
 
 

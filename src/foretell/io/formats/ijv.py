@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.errors import ScriptError
 from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
 from foretell.io.blockwise.tasks import task_source

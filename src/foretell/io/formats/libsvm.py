@@ -9,8 +9,8 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from foretell.blocked.matrix import Blocked, cut_up
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.errors import ScriptError
 from foretell.io.blockwise.listing import (
     BYTES_FOR_A_CELL,

@@ -9,8 +9,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import (
     BYTES_FOR_A_CELL,
     Listing,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.held import HeldFile
 from foretell.io.formats.npy_array import (
     ArrayHeader,

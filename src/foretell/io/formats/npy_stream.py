@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from foretell.blocked.matrix import Blocked, of_pieces
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import column_by_column, in_full_columns
 from foretell.io.blockwise.tasks import Resumable, run_in_order, share_of
 from foretell.io.formats.npy_array import (

@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
 from foretell.io.blockwise.tasks import Resumable, share_of
 from foretell.io.formats.npy_array import array_as_matrix, array_header, array_values, matrix_shape

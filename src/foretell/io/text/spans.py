@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.tasks import Resumable, gathered, runs, share_of
 from foretell.io.source import Part, Source
 from foretell.io.text import lines

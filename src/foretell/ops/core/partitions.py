@@ -18,7 +18,7 @@ from foretell.ops.values import ArrayValue, Value
 from foretell.support.lazy import np
 
 
-class _Step(NamedTuple):
+class _OperatorCall(NamedTuple):
     operator: Operator
     operands: Sequence[Info]
     results: Sequence[Info]
@@ -36,7 +36,7 @@ def partition_by_role(
     operator: Operator, operands: Sequence[Info], results: Sequence[Info]
 ) -> Partition | None:
     rule = _RULES.get(operator.role)
-    return rule(_Step(operator, operands, results)) if rule else None
+    return rule(_OperatorCall(operator, operands, results)) if rule else None
 
 
 @cache
@@ -57,18 +57,18 @@ def spanning(operands: Sequence[Info], whole: Info) -> list[bool]:
     return [bool(x.dims) and len(dims_of(x)) == len(dims) and x.rows == dims[0] for x in operands]
 
 
-def _elementwise(step: _Step) -> Partition | None:
+def _elementwise(step: _OperatorCall) -> Partition | None:
     return step.stacking(spanning(step.operands, step.results[0]))
 
 
-def _conversion(step: _Step) -> Partition | None:
+def _conversion(step: _OperatorCall) -> Partition | None:
     given, result = step.operands[0], step.results[0]
     if not (given.has_cells and result.has_cells and given.rows == result.rows):
         return None
     return step.stacking(step.first_only, may_refuse=given.dtype in ("int64", "uint64"))
 
 
-def _reduce(step: _Step) -> Partition | None:
+def _reduce(step: _OperatorCall) -> Partition | None:
     _, function, axes, dtype, _ = (x.value for x in step.operands)
     if 0 not in axes_in(axes):
         return step.stacking(step.first_only)
@@ -80,27 +80,27 @@ def _reduce(step: _Step) -> Partition | None:
 def _along_another_axis(place: int, *, may_refuse: bool = False) -> _Rule:
     """`place` is that of the axis among the operands."""
 
-    def rule(step: _Step) -> Partition | None:
+    def rule(step: _OperatorCall) -> Partition | None:
         is_another = step.operands[place].value > 0
         return step.stacking(step.first_only, may_refuse=may_refuse) if is_another else None
 
     return rule
 
 
-def _along_other_axes(step: _Step) -> Partition | None:
+def _along_other_axes(step: _OperatorCall) -> Partition | None:
     return None if 0 in axes_in(step.operands[1].value) else step.stacking(step.first_only)
 
 
-def _concatenate(step: _Step) -> Partition | None:
+def _concatenate(step: _OperatorCall) -> Partition | None:
     return step.stacking([x.is_array for x in step.operands]) if step.operands[0].value else None
 
 
-def _matmul(step: _Step) -> Partition | None:
+def _matmul(step: _OperatorCall) -> Partition | None:
     is_stack = len(dims_of(step.results[0])) > 2
     return _elementwise(step) if is_stack else step.stacking(step.first_only)
 
 
-def _by_matrix(step: _Step) -> Partition | None:
+def _by_matrix(step: _OperatorCall) -> Partition | None:
     arrays = [x for x in step.operands if x.is_array]
     stack = max(arrays, key=lambda x: (len(dims_of(x)), x.max_rows))
     if len(dims_of(stack)) <= 2 or any(not x.dims or x.rows != stack.rows for x in step.results):
@@ -108,12 +108,12 @@ def _by_matrix(step: _Step) -> Partition | None:
     return step.stacking(spanning(step.operands, stack), may_refuse=True)
 
 
-def _transpose(step: _Step) -> Partition | None:
+def _transpose(step: _OperatorCall) -> Partition | None:
     keeps_first = axes_in(step.operands[1].value)[:1] == (0,)
     return step.stacking(step.first_only) if keeps_first else None
 
 
-def _broadcast(step: _Step) -> Partition | None:
+def _broadcast(step: _OperatorCall) -> Partition | None:
     def block(rows: range, _: int, array: Value, __: int, *lengths: int) -> Value:
         return step.operator.kernel(array, len(rows), *lengths)
 
@@ -122,7 +122,7 @@ def _broadcast(step: _Step) -> Partition | None:
     return Partition(tuple(spanning(step.operands, step.results[0])), block_kernel=block)
 
 
-def _positions(_: _Step) -> Partition:
+def _positions(_: _OperatorCall) -> Partition:
     def block(rows: range, *_: Value) -> Value:
         return ArrayValue(np.arange(rows.start, rows.stop, dtype=np.int64))
 
@@ -139,7 +139,7 @@ def _masks_first_axis(pattern: str, entries: Sequence[Info]) -> bool:
     return pattern.startswith(keys.MASK) and len(arrays) == 1 and bool(arrays[0].dims)
 
 
-def _select(step: _Step) -> Partition | None:
+def _select(step: _OperatorCall) -> Partition | None:
     _, pattern, *entries = step.operands
     are_arrays = [x.is_array for x in entries]
     has_positions = keys.POSITIONS in pattern.value
@@ -154,7 +154,7 @@ def _select(step: _Step) -> Partition | None:
     return step.stacking([False, False, *spanning(entries, widest)], may_refuse=True)
 
 
-def _assign(step: _Step) -> Partition | None:
+def _assign(step: _OperatorCall) -> Partition | None:
     array, new, pattern, *entries = step.operands
     region = VIEW.rule(array, pattern, *entries)
     if _keeps_first_axis(pattern.value):
@@ -166,7 +166,7 @@ def _assign(step: _Step) -> Partition | None:
     return None
 
 
-_Rule = Callable[[_Step], Partition | None]
+_Rule = Callable[[_OperatorCall], Partition | None]
 _RULES: dict[Role | None, _Rule] = {
     Role.ELEMENTWISE: _elementwise,
     Role.CAST: _elementwise,

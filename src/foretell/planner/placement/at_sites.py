@@ -1,4 +1,4 @@
-"""The venue of federated sites. What their owners protect is never collected."""
+"""The platform of federated sites. What their owners protect is never collected."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 
-from foretell.backends.federated import rehearsal
-from foretell.backends.federated.rehearsal import Outcome, refusal_to_collect, rehearsed
+from foretell.backends.federated import simulation
+from foretell.backends.federated.simulation import Outcome, refusal_to_collect, simulated
 from foretell.backends.federated.traffic import summed
 from foretell.cost.network import SECONDS_TO_CONNECT, transfer_seconds
 from foretell.ir.info import Info
 from foretell.ops.planning.federated import FEDERATED
-from foretell.planner.placement.flow import Flow, Join, Step
+from foretell.planner.placement.flow import Flow, FlowNode, Join
+from foretell.planner.placement.platform import Answer, Homes, Option, Question
 from foretell.planner.placement.pricing import Price
-from foretell.planner.placement.venue import Answer, Homes, Option, Question
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home, Traffic
 
@@ -22,12 +22,12 @@ _MOST_RESULTS_WEIGHED = 3
 _MEETS_PROTECTED_ROWS = "once downloaded, it could not be combined with protected rows"
 
 
-class SiteVenue:
+class SitePlatform:
     home = Home.SITES
     start_seconds = SECONDS_TO_CONNECT
 
     def __init__(self, flow: Flow) -> None:
-        steps = [x for x in flow.events if isinstance(x, Step)]
+        steps = [x for x in flow.events if isinstance(x, FlowNode)]
         made = {value for step in steps for value in step.results}
         if flow.repeats.delivers:  # or else the run has said where the inputs lie
             given = [at for at, x in enumerate(flow.infos) if x.spread and at not in made]
@@ -42,7 +42,7 @@ class SiteVenue:
         """Constant matrices that a variable holds until it is given a federated one."""
 
     def collecting(self, info: Info) -> Price:
-        return _price(0.0, rehearsal.collecting(info))
+        return _price(0.0, simulation.collecting(info))
 
     scattering = collecting
 
@@ -55,7 +55,7 @@ class SiteVenue:
         return partial(self._options, question) if has_form else None
 
     def restricted(self, question: Question, homes: Homes, offered: list[Option]) -> list[Option]:
-        """The options of other venues say what they would fetch, or why they may not."""
+        """The options of other platforms say what they would fetch, or why they may not."""
         is_pinned = any(x.runs_at is self.home for x in offered)
         is_pinned &= not self._pinned.isdisjoint(question.step.results)
         return [y for x in offered for y in self._restricted(question, homes, x, is_pinned)]
@@ -68,7 +68,7 @@ class SiteVenue:
             yield option
             return
         fetched = question.distinct(x is self.home for x in homes)
-        traffic = summed(x for info in fetched for x in rehearsal.collecting(info))
+        traffic = summed(x for info in fetched for x in simulation.collecting(info))
         option = option._replace(traffic=traffic)
         if step.instruction.opcode == FEDERATED.name and step.instruction.results[0].info.spread:
             return
@@ -103,14 +103,14 @@ class SiteVenue:
 
     def _option(
         self,
-        step: Step,
+        step: FlowNode,
         results: Sequence[Info],
         stays: Sequence[bool],
         compute: float,
         own: Sequence[Traffic],
     ) -> Option:
         leaving = [x for x, y in zip(results, stays, strict=True) if not y]
-        traffic = summed([*own, *[x for info in leaving for x in rehearsal.collecting(info)]])
+        traffic = summed([*own, *[x for info in leaving for x in simulation.collecting(info)]])
         rejection = None
         if refusal := refusal_to_collect(leaving):
             rejection = refusal.brief
@@ -139,9 +139,9 @@ def outcome_of(instruction: Instruction, operands: Sequence[Info]) -> Outcome:
             return Outcome(refusal=refusal_to_collect(operands))
         # It is opened, or taken out of a list.
         is_opened = instruction.opcode == FEDERATED.name
-        return Outcome((result,), rehearsal.opening(result) if is_opened else ())
+        return Outcome((result,), simulation.opening(result) if is_opened else ())
     work = instruction.fusion.on_matrices if instruction.fusion else instruction.opcode
-    return rehearsed(work, tuple(operands), result)
+    return simulated(work, tuple(operands), result)
 
 
 def _as_it_lies(operand: Info, is_there: bool) -> Info:

@@ -26,7 +26,7 @@ _SHARE_OF_A_RARE_BRANCH = 0.001
 _Names = dict[str, int]
 
 
-class Step(NamedTuple):
+class FlowNode(NamedTuple):
     instruction: Instruction
     runs: float
     operands: tuple[int | None, ...]
@@ -71,7 +71,7 @@ class Flow(LiveValues[int]):
     ) -> None:
         """`remote` has the inputs that lie elsewhere. A function is walked at its first call."""
         super().__init__(plan)
-        self.events: list[Step | Join] = []
+        self.events: list[FlowNode | Join] = []
         self.infos: list[Info] = []
         self.repeats = repeats
         self.made: list[float] = []
@@ -166,7 +166,7 @@ class Flow(LiveValues[int]):
             self.stored.add(operands[0])
         if is_put_off(operation_for(instruction)) and operands[0] not in self.turned:
             self.turned.update(x for x in results if x is not None)
-        self.events.append(Step(instruction, self._runs, operands, results, self._carried))
+        self.events.append(FlowNode(instruction, self._runs, operands, results, self._carried))
 
     def _function(self, call: Call, function: Function, names: _Names) -> None:
         if call.function not in self._results:

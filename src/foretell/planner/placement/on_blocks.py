@@ -1,4 +1,4 @@
-"""The venue of the run's one store of blocks: the cluster if there is one, and else the disk."""
+"""The platform of the run's one store of blocks: the cluster if there is one, and else the disk."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from foretell.errors import ScriptError
 from foretell.io.paths import is_url
 from foretell.ir.info import Info
 from foretell.planner.placement.flow import Flow, operation_for
+from foretell.planner.placement.platform import Answer, Homes, Option, Question, has_open_sizes
 from foretell.planner.placement.pricing import Price, Pricing
-from foretell.planner.placement.venue import Answer, Homes, Option, Question, has_open_sizes
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 from foretell.settings import Settings
@@ -27,7 +27,7 @@ _HANDICAP_OF_STREAMING = 1.1
 """So that a step streams for want of memory, and never for speed."""
 
 
-class BlockVenue:
+class BlockPlatform:
     def __init__(self, pricing: Pricing, room: float) -> None:
         self.pricing = pricing
         self._room = room

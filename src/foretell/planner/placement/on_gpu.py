@@ -1,4 +1,4 @@
-"""The GPU as a venue, and the moves between it and this process.
+"""The GPU as a platform, and the moves between it and this process.
 
 A move leaves a copy behind, so it is paid once for each value that is made, however often that is
 read. That is what keeps data on the device across loop trips.
@@ -15,10 +15,10 @@ from foretell.cost.gpu import Gpu
 from foretell.cost.gpu_estimates import gpu_estimate
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
-from foretell.planner.placement.flow import Flow, Join, Step, operation_for
+from foretell.planner.placement.flow import Flow, FlowNode, Join, operation_for
+from foretell.planner.placement.platform import Answer, Option, Question, has_open_sizes
 from foretell.planner.placement.pricing import Price
 from foretell.planner.placement.state import State
-from foretell.planner.placement.venue import Answer, Option, Question, has_open_sizes
 from foretell.runtime.placement import Home
 
 _SIDES = {Home.LOCAL, Home.GPU}
@@ -26,7 +26,7 @@ _SHARE_OF_COMPILING = 0.1
 """Kernels stay on disk, and most programs are run again."""
 
 
-class GpuVenue:
+class GpuPlatform:
     home = Home.GPU
     start_seconds = 0.0
     """A run that asks for the GPU starts it, used or not."""
@@ -76,16 +76,16 @@ class Move(NamedTuple):
 
 
 class Traffic:
-    def __init__(self, flow: Flow, venue: GpuVenue) -> None:
+    def __init__(self, flow: Flow, platform: GpuPlatform) -> None:
         self._flow = flow
-        self._venue = venue
+        self._platform = platform
         self._viewed = {
             step.results[0]: step.operands[0]
             for step in flow.events
-            if isinstance(step, Step) and _gives_a_view(step)
+            if isinstance(step, FlowNode) and _gives_a_view(step)
         }
 
-    def moves(self, state: State, step: Step, home: Home) -> list[Move]:
+    def moves(self, state: State, step: FlowNode, home: Home) -> list[Move]:
         """What must cross before the step can run there."""
         side = _side_of(home)
         return [
@@ -95,7 +95,7 @@ class Traffic:
             if side is Home.LOCAL or self._flow.infos[value].dims != ()  # which goes by value
         ]
 
-    def after(self, state: State, step: Step, home: Home, moves: Sequence[Move]) -> State:
+    def after(self, state: State, step: FlowNode, home: Home, moves: Sequence[Move]) -> State:
         wanted = [(x, _side_of(home)) for x in step.operands if x in step.carried and x is not None]
         if not (moves or wanted):
             return state
@@ -126,11 +126,11 @@ class Traffic:
         return sum(self._price(second, side).seconds for side in missing)
 
     def _price(self, value: int, to: Home) -> Price:
-        move = self._venue.scattering if to is Home.GPU else self._venue.collecting
+        move = self._platform.scattering if to is Home.GPU else self._platform.collecting
         return move(self._flow.infos[value])
 
 
-def _gives_a_view(step: Step) -> bool:
+def _gives_a_view(step: FlowNode) -> bool:
     """Of an array, or between an array and a matrix. It keeps its operand's memory in use."""
     operation = operation_for(step.instruction)
     if operation.role is None or has_open_sizes(operation) or not operation.results[0].is_bounded:
@@ -146,5 +146,5 @@ def _gives_a_view(step: Step) -> bool:
 
 
 def _side_of(home: Home) -> Home:
-    """Any other venue gets its operands through this process."""
+    """Any other platform gets its operands through this process."""
     return home if home is Home.GPU else Home.LOCAL

@@ -11,7 +11,7 @@ from foretell.ir.program import Program
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.planning.placing import CHECKPOINT, REBLOCK
 from foretell.planner.placement.flow import Flow, Repeats
-from foretell.planner.placement.options import Venues
+from foretell.planner.placement.options import Platforms
 from foretell.planner.placement.search import Choice, Search, Way
 from foretell.planner.placement.shared_passes import with_shared_passes
 from foretell.planner.placement.transfers import with_transfers
@@ -29,10 +29,10 @@ def place(
     repeats: Repeats,
 ) -> Program:
     """`remote` has the inputs that lie outside this process."""
-    venues = Venues(machine, settings)
-    venues.add_sites(flow := Flow(plan, inputs, remote, repeats))
-    choice = Search(flow, venues).best().last
-    placer, chosen = _Placer(venues), {}
+    platforms = Platforms(machine, settings)
+    platforms.add_sites(flow := Flow(plan, inputs, remote, repeats))
+    choice = Search(flow, platforms).best().last
+    placer, chosen = _Placer(platforms), {}
     while choice is not None:
         chosen[id(choice.options.step.instruction)] = choice
         choice = choice.earlier
@@ -51,7 +51,7 @@ def place(
             for x in block.instructions
             for step in (placer.instructions(chosen[id(x)]) if id(x) in chosen else [x])
         ]
-        made = with_shared_passes(made, venues.blocks.pricing) if settings.optimize else made
+        made = with_shared_passes(made, platforms.blocks.pricing) if settings.optimize else made
         is_changed = any(x.placement for x in made)
         return [block.replace(instructions=tuple(made), unplaced=block) if is_changed else block]
 
@@ -75,11 +75,11 @@ def _is_placed(loop: Block) -> bool:
 
 
 class _Placer:
-    def __init__(self, venues: Venues) -> None:
-        self._store_home = venues.blocks.home
-        self._room = venues.room
-        self._forced = venues.forced
-        self._has_gpu = venues.gpu is not None
+    def __init__(self, platforms: Platforms) -> None:
+        self._store_home = platforms.blocks.home
+        self._room = platforms.room
+        self._forced = platforms.forced
+        self._has_gpu = platforms.gpu is not None
 
     def instructions(self, choice: Choice) -> Iterator[Instruction]:
         """Its transfers, the instruction, and any reblocks or checkpoints of its results."""

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from foretell.planner.placement.flow import Flow, Join, Step
-from foretell.planner.placement.options import Options, Venues
+from foretell.planner.placement.flow import Flow, FlowNode, Join
+from foretell.planner.placement.options import Options, Platforms
+from foretell.planner.placement.platform import Homes, Option
 from foretell.planner.placement.state import State
-from foretell.planner.placement.venue import Homes, Option
 from foretell.runtime.placement import Home
 
 if TYPE_CHECKING:
@@ -60,18 +60,18 @@ class Path(NamedTuple):
 
 
 class Search:
-    def __init__(self, flow: Flow, venues: Venues) -> None:
+    def __init__(self, flow: Flow, platforms: Platforms) -> None:
         self._flow = flow
-        self._venues = venues
+        self._platforms = platforms
         self._sizes = [info.bytes for info in flow.infos]
         self._live: set[int] = set()
         self._traffic: Traffic | None = None
-        if venues.gpu is not None:
+        if platforms.gpu is not None:
             from foretell.planner.placement import on_gpu
 
-            self._traffic = on_gpu.Traffic(flow, venues.gpu)
+            self._traffic = on_gpu.Traffic(flow, platforms.gpu)
         self.options = [
-            Options(x, flow, venues) if isinstance(x, Step) and x.has_matrices else None
+            Options(x, flow, platforms) if isinstance(x, FlowNode) and x.has_matrices else None
             for x in flow.events
         ]
 
@@ -81,7 +81,7 @@ class Search:
         forgotten = _by_position(flow.last_named)
         paths, live = {self._start(): Path(0.0, 0.0, None)}, set[int]()
         for position, (event, options) in enumerate(zip(flow.events, self.options, strict=True)):
-            made = set(event.results) if isinstance(event, Step) else set()
+            made = set(event.results) if isinstance(event, FlowNode) else set()
             self._live = live = live | (born[position] - made)
             following: dict[State, Path] = {}
             total = sum(self._sizes[x] for x in live)
@@ -98,13 +98,13 @@ class Search:
     def _start(self) -> State:
         """A matrix that was spilled counts as lying in the run's store of blocks."""
         away = frozenset(
-            (value, home if home in self._venues.at else self._venues.blocks.home)
+            (value, home if home in self._platforms.at else self._platforms.blocks.home)
             for value, home in self._flow.remote_inputs.items()
         )
         return State(away, frozenset(home for _, home in away))
 
     def _extended(
-        self, event: Step | Join, options: Options | None, state: State, path: Path, held: float
+        self, event: FlowNode | Join, options: Options | None, state: State, path: Path, held: float
     ) -> Iterator[tuple[State, Path]]:
         if isinstance(event, Join):
             moving = self._joining(event, state) * event.runs
@@ -123,38 +123,38 @@ class Search:
                 after = self._traffic.after(state, event, option.runs_at, way.moves)
             after = after.with_results(event.results, option.homes)
             if starting := {option.runs_at, *option.homes} - state.started - {Home.LOCAL}:
-                seconds += sum(self._venues.at[x].start_seconds for x in starting)
+                seconds += sum(self._platforms.at[x].start_seconds for x in starting)
                 after = after._replace(started=state.started | starting)
             added = option.added + way.moved_to(Home.LOCAL)
-            over = max(0.0, held + added - self._venues.room) if added else 0.0
+            over = max(0.0, held + added - self._platforms.room) if added else 0.0
             choice = Choice(options, way, offered, homes, held, path.last)
             yield after, Path(path.shortfall + over, seconds, choice)
 
     def _ways(self, options: Options, state: State, homes: Homes) -> list[Way]:
         offered = options.given(tuple(Home.LOCAL if x is Home.GPU else x for x in homes))
-        if self._traffic is None or self._venues.gpu is None or options.is_open:
+        if self._traffic is None or self._platforms.gpu is None or options.is_open:
             return [Way(option) for option in offered]
         ways = [Way(x, self._traffic.moves(state, options.step, x.runs_at)) for x in offered]
         for at, way in enumerate(ways):
             if way.option.runs_at is Home.GPU:
                 needed = way.option.added_on_gpu + way.moved_to(Home.GPU)
                 needed += self._traffic.held(state, self._live)
-                rejection = TOO_LARGE_FOR_THE_GPU if needed > self._venues.gpu.room else None
+                rejection = TOO_LARGE_FOR_THE_GPU if needed > self._platforms.gpu.room else None
                 ways[at] = Way(way.option._replace(rejection=rejection), way.moves, needed)
         return ways
 
     def _allowed(self, offered: list[Way]) -> list[Way]:
         allowed = [x for x in offered if x.option.rejection is None] or offered[:1]
-        for home in self._venues.forced:
+        for home in self._platforms.forced:
             if there := [x for x in allowed if x.option.runs_at is home and not x.option.collects]:
                 return there
-        return allowed[:1] if self._venues.forced else allowed
+        return allowed[:1] if self._platforms.forced else allowed
 
     def _joining(self, join: Join, state: State) -> float:
         first, second = map(state.sides_of, join.values)
         info = self._flow.infos[join.values[1]]
         homes = (first ^ second) - {Home.LOCAL, Home.GPU}
-        seconds = sum(self._venues.at[x].scattering(info).seconds for x in homes)
+        seconds = sum(self._platforms.at[x].scattering(info).seconds for x in homes)
         return seconds + (self._traffic.joining(join, state) if self._traffic else 0.0)
 
     def _pruned(self, paths: dict[State, Path]) -> dict[State, Path]:
@@ -171,13 +171,13 @@ class Search:
         """Of what is left for later, only a large matrix is better off elsewhere."""
         flow, seconds, away = self._flow, path.seconds, dict(state.away)
         for value in flow.outputs:
-            is_large = self._sizes[value] > self._venues.room / 4
+            is_large = self._sizes[value] > self._platforms.room / 4
             if away.get(value) is Home.GPU:
-                fetching = self._venues.at[Home.GPU].collecting(flow.infos[value])
+                fetching = self._platforms.at[Home.GPU].collecting(flow.infos[value])
                 seconds += fetching.seconds * flow.repeats.runs * flow.repeats.delivers
             elif (value in away) != is_large:
-                venue = self._venues.at[away.get(value, self._venues.blocks.home)]
-                seconds += venue.collecting(flow.infos[value]).seconds
+                platform = self._platforms.at[away.get(value, self._platforms.blocks.home)]
+                seconds += platform.collecting(flow.infos[value]).seconds
         return path._replace(seconds=seconds)
 
 

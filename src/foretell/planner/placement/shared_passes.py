@@ -10,17 +10,19 @@ from foretell.planner.placement.pricing import Pricing
 from foretell.runtime.instructions import Instruction, Operand, Place
 from foretell.runtime.placement import Home
 
-_FARTHEST_RIDER = 64
+_FARTHEST_COMPANION = 64
 _BARRIERS = ("time", "stop")
 
 
 def with_shared_passes(instructions: Sequence[Instruction], pricing: Pricing) -> list[Instruction]:
-    steps, riding = list(instructions), set[int]()
+    steps, joined = list(instructions), set[int]()
     for first, leader in enumerate(instructions):
-        if first in riding or not (scanned := _scanned(leader, pricing.home)):
+        if first in joined or not (scanned := _scanned(leader, pricing.home)):
             continue
         members, unmade = [leader], {x.name for x in leader.results}
-        for at, later in enumerate(instructions[first + 1 : first + _FARTHEST_RIDER], first + 1):
+        for at, later in enumerate(
+            instructions[first + 1 : first + _FARTHEST_COMPANION], first + 1
+        ):
             if later.opcode in _BARRIERS:
                 break
             own = _scanned(later, pricing.home)
@@ -29,16 +31,18 @@ def with_shared_passes(instructions: Sequence[Instruction], pricing: Pricing) ->
             )
             unmade.update(x.name for x in later.results)
             shared = [own[x] for x in own.keys() & scanned.keys()]
-            if at in riding or not (shared and is_ready) or len(scanned | own) > MOST_MATRICES:
+            if at in joined or not (shared and is_ready) or len(scanned | own) > MOST_MATRICES:
                 continue
             if fit_together([operation_for(x) for x in (*members, later)], pricing.capacity):
                 members.append(later)
-                riding.add(at)
+                joined.add(at)
                 scanned |= own
-                steps[at] = _riding(later, shared, pricing)
+                steps[at] = _in_shared_pass(later, shared, pricing)
         if leader.placement and len(members) > 1:
-            riders = tuple(x.results[0].name for x in members[1:])
-            steps[first] = leader._replace(placement=leader.placement._replace(riders=riders))
+            companions = tuple(x.results[0].name for x in members[1:])
+            steps[first] = leader._replace(
+                placement=leader.placement._replace(companions=companions)
+            )
     return steps
 
 
@@ -53,7 +57,9 @@ def _scanned(instruction: Instruction, home: Home) -> dict[tuple[Place, str], Op
     return {(x.place, x.name): x for x, is_split in pairs if is_split}
 
 
-def _riding(instruction: Instruction, shared: Sequence[Operand], pricing: Pricing) -> Instruction:
+def _in_shared_pass(
+    instruction: Instruction, shared: Sequence[Operand], pricing: Pricing
+) -> Instruction:
     placement = instruction.placement
     assert placement is not None
     saved = pricing.scanning([x.info for x in shared])

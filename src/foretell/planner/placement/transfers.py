@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from foretell.ops.planning.placing import DOWNLOAD, UPLOAD
-from foretell.planner.placement.flow import Step
+from foretell.planner.placement.flow import FlowNode
 from foretell.runtime.instructions import Instruction, Place
 from foretell.runtime.placement import Home, Placement, Reason
 
@@ -17,7 +17,7 @@ _OPCODES = {Home.GPU: UPLOAD.name, Home.LOCAL: DOWNLOAD.name}
 _SUFFIXES = {Home.GPU: "@gpu", Home.LOCAL: "@cpu"}
 
 
-def with_transfers(step: Step, moves: Sequence[Move]) -> tuple[list[Instruction], Instruction]:
+def with_transfers(step: FlowNode, moves: Sequence[Move]) -> tuple[list[Instruction], Instruction]:
     """The transfers, and the step's instruction as it then reads their results."""
     instruction, transfers = step.instruction, []
     for move in moves:

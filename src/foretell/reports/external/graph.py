@@ -22,7 +22,7 @@ from foretell.reports.plan_graph.nodes import (
 from foretell.reports.plan_graph.workers import GPU_DEVICE, LOCAL_DEVICE, one_after_another
 
 
-class Step(NamedTuple):
+class NodeSubject(NamedTuple):
     """What a node other than start-up stands for."""
 
     operation: Operation
@@ -30,26 +30,28 @@ class Step(NamedTuple):
     actual_seconds: float | None
 
 
-def steps_of(contents: Contents) -> list[Step]:
+def steps_of(contents: Contents) -> list[NodeSubject]:
     """In the forecast's order, and then one for each line that ran with no operation foreseen.
 
     A line is measured as a whole, so its operations share that time as they share the forecast.
     """
-    steps: dict[int, Step] = {}
+    steps: dict[int, NodeSubject] = {}
     unforeseen = []
     for line in contents.lines:
         weights = {at: x.seconds or 0 for at, x in line.operations.items()}
         weights = weights if any(weights.values()) else dict.fromkeys(weights, 1)
         each = contents.weight(line) / (sum(weights.values()) or 1)
         for at, operation in line.operations.items():
-            steps[at] = Step(operation, line, weights[at] * each if contents.is_measured else None)
+            steps[at] = NodeSubject(
+                operation, line, weights[at] * each if contents.is_measured else None
+            )
         if line.actual and not line.operations:
             operation = Operation("python", line.place, ("not forecast",), 0, 0, Basis.TIMED)
-            unforeseen.append(Step(operation, line, line.actual.seconds))
+            unforeseen.append(NodeSubject(operation, line, line.actual.seconds))
     return [*(steps[at] for at in sorted(steps)), *unforeseen]
 
 
-def recording_of(contents: Contents, steps: Sequence[Step]) -> Recording:
+def recording_of(contents: Contents, steps: Sequence[NodeSubject]) -> Recording:
     forecast, names = contents.forecast, Names()
     nodes = [start_up_node(contents.rest, forecast.startup_bytes)]
     for step in steps:
@@ -71,7 +73,7 @@ def recording_of(contents: Contents, steps: Sequence[Step]) -> Recording:
     )
 
 
-def _node(step: Step, name: str, node_id: int) -> Node:
+def _node(step: NodeSubject, name: str, node_id: int) -> Node:
     operation, count = step.operation, step.line.counted
     is_measured = step.actual_seconds is not None
     cost = microseconds((step.actual_seconds if is_measured else operation.seconds) or 0)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 
 from foretell.reports.external.contents import Contents
 from foretell.reports.external.gpu import gpu_figures
-from foretell.reports.external.graph import Step, recording_of, steps_of
+from foretell.reports.external.graph import NodeSubject, recording_of, steps_of
 from foretell.reports.html.columns import memory_chart
 from foretell.reports.html.page import Json
 from foretell.reports.html.peak_data import plan_peak
@@ -70,7 +70,7 @@ def _rows(contents: Contents) -> dict[Hashable, Json]:
     return rows
 
 
-def _node(contents: Contents, step: Step) -> PageNode:
+def _node(contents: Contents, step: NodeSubject) -> PageNode:
     operation, line, actual_seconds = step
     label = contents.label(line.place)
     around = [line_scope(label, contents.row(line)["code"])] if label else []

@@ -1,1 +1,1 @@
-"""Learns from a pilot or from an earlier run, and says what that taught."""
+"""Learns from a pilot or from an earlier run, and says what was learned."""

@@ -48,11 +48,11 @@ class EarlierRun:
             has_every_line=False,
         )
 
-    def measured(self, taught: Forecast) -> tuple[Profile, Expected]:
+    def measured(self, informed: Forecast) -> tuple[Profile, Expected]:
         """The file counts the runs of a line, and not its operations or their cells. The forecast
         tells how many of those go to a run."""
-        full, runs = expected_of(taught, {}).lines, defaultdict[Place, float](float)
-        for (source, line, _), time in taught.times.items():
+        full, runs = expected_of(informed, {}).lines, defaultdict[Place, float](float)
+        for (source, line, _), time in informed.times.items():
             runs[Place(source.name, line)] += time.runs
         measured, expected = dict[Place, Work](), dict[Place, Work]()
         for place, entry in self._run.lines if self._run.is_alike else ():
@@ -60,7 +60,7 @@ class EarlierRun:
             seconds = entry["actual"]["seconds"] or 0.0
             if wanted is None or math.isnan(wanted.seconds):
                 cells = (entry["actual"]["rows"] or 0) * (entry["actual"]["cols"] or 0)
-                if calls and taught.seconds is None:
+                if calls and informed.seconds is None:
                     measured[place] = Work(calls, seconds, calls * cells)
                 elif wanted is not None:
                     expected[place] = Work()

@@ -1,4 +1,4 @@
-"""Says what a pilot ran and what it taught."""
+"""Says what a pilot ran and what was learned from it."""
 
 from __future__ import annotations
 
@@ -30,32 +30,34 @@ def runs_json(runs: Sequence[PilotRun], setbacks: Sequence[str]) -> dict[str, An
 
 
 def notes_on(
-    made: Corrected, lessons: Sequence[Assumption], profiles: Sequence[Profile], *, is_pilot: bool
+    made: Corrected, learned: Sequence[Assumption], profiles: Sequence[Profile], *, is_pilot: bool
 ) -> list[tuple[Span, str]]:
     """In place of the forecast's assumptions. What bears most on the time comes first."""
     source = "the pilot" if is_pilot else "the earlier run"
-    by_text = {(Place(x.file or "", x.line or 0), x.described()): x for x in lessons}
-    taught, others = [], []
+    by_text = {(Place(x.file or "", x.line or 0), x.described()): x for x in learned}
+    from_runs, others = [], []
     for span, text in made.forecast.assumptions:
-        if lesson := by_text.get((place_of(span), text)):
-            taught.append((lesson.key != "trips", span, worded(lesson, profiles, source)))
+        if assumption := by_text.get((place_of(span), text)):
+            from_runs.append(
+                (assumption.key != "trips", span, worded(assumption, profiles, source))
+            )
         elif not ((timed := made.times.get(place_of(span))) and timed.is_extrapolated):
             others.append((span, text))
-    taught.sort(key=lambda x: (x[0], -_seconds_within(x[1], made)))
-    return [*_on_lines(made, source), *((span, text) for _, span, text in taught), *others]
+    from_runs.sort(key=lambda x: (x[0], -_seconds_within(x[1], made)))
+    return [*_on_lines(made, source), *((span, text) for _, span, text in from_runs), *others]
 
 
-def worded(lesson: Assumption, profiles: Sequence[Profile], source: str) -> str:
+def worded(assumption: Assumption, profiles: Sequence[Profile], source: str) -> str:
     said, place = (
-        lesson.described().rpartition(", as ")[0],
-        Place(lesson.file or "", lesson.line or 0),
+        assumption.described().rpartition(", as ")[0],
+        Place(assumption.file or "", assumption.line or 0),
     )
     seen = []
-    if lesson.key == "trips":
+    if assumption.key == "trips":
         seen = [round(x.trips[place].mean) for x in profiles if place in x.trips]
-    elif lesson.key in ("rows", "cols"):
-        seen = [getattr(x.shapes[place], lesson.key) for x in profiles if place in x.shapes]
-    if all(x == lesson.value for x in seen):
+    elif assumption.key in ("rows", "cols"):
+        seen = [getattr(x.shapes[place], assumption.key) for x in profiles if place in x.shapes]
+    if all(x == assumption.value for x in seen):
         return f"{said}, as in {source}"
     return f"{said}, judging by {' and '.join(f'{x:,.0f}' for x in seen)} in {source}"
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.forecast.external import Place
-from foretell.forecast.tally import Step
+from foretell.forecast.tally import ExpectedRun
 from foretell.ir.spans import Source, Span
 from foretell.reports.layout import MISSED, MOST_LINES, bar
 from foretell.reports.places import label_of, name_of
@@ -72,7 +72,7 @@ def jit_times(summary: Summary) -> tuple[str, str] | None:
     )
 
 
-def _in_terms(summary: Summary, steps: Collection[Step], start: float = 0.0) -> str:
+def _in_terms(summary: Summary, steps: Collection[ExpectedRun], start: float = 0.0) -> str:
     by_loop: defaultdict[Span | None, float] = defaultdict(float, {None: start})
     for step in steps:
         by_loop[step.open_loop] += step.seconds or 0

@@ -83,7 +83,7 @@ class Cache:
 CACHE = Cache()
 
 
-class Patience:
+class Backoff:
     """Work that was too short to cache is looked up only now and then."""
 
     _left = 0

@@ -10,7 +10,7 @@ from foretell.ir.program import Function, Program
 from foretell.ops.values import Value
 from foretell.runtime.guard import Body
 from foretell.runtime.instructions import CodeBlock
-from foretell.runtime.reuse.cache import Patience
+from foretell.runtime.reuse.cache import Backoff
 from foretell.runtime.reuse.keys import digest
 from foretell.runtime.reuse.memo import Memo
 
@@ -28,7 +28,7 @@ class Calls:
         self._last_effect = object()
 
     def around(self, call: Call, function: Function, plan: Program, body: Body) -> Body:
-        memo, patience = self._memo, Patience()
+        memo, backoff = self._memo, Backoff()
         first = next((x for x in plan.blocks() if isinstance(x, CodeBlock)), None)
         if first is None:
             return body
@@ -37,7 +37,7 @@ class Calls:
         code = _plans.setdefault(first, os.urandom(16)), call.function, is_traced and self._run
 
         def reusing(frame: dict[str, Value]) -> None:
-            if patience.is_waiting():
+            if backoff.is_waiting():
                 body(frame)
                 return
             key = digest(code, *map(memo.keys.of, frame.values()))
@@ -49,6 +49,6 @@ class Calls:
             before, start = self._last_effect, memo.start()
             body(frame)
             if before is self._last_effect:
-                patience.learn(memo.offer(key, [frame.get(x) for x in function.results], start))
+                backoff.learn(memo.offer(key, [frame.get(x) for x in function.results], start))
 
         return reusing

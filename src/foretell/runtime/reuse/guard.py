@@ -18,7 +18,7 @@ from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.runtime.guard import Body, Guard, may_have_matrices
 from foretell.runtime.instructions import CodeBlock, Instruction
 from foretell.runtime.kernels import as_promised
-from foretell.runtime.reuse.cache import CACHE, Entry, Patience
+from foretell.runtime.reuse.cache import CACHE, Backoff, Entry
 from foretell.runtime.reuse.calls import Calls
 from foretell.runtime.reuse.joined import Joined
 from foretell.runtime.reuse.keys import digest
@@ -60,7 +60,7 @@ class ReusingGuard(Guard):
         self._calls = Calls(self._memo)
         self._files = fingerprints.Files()
         self._pending = _Pending()
-        self._patiences: defaultdict[object, Patience] = defaultdict(Patience)
+        self._backoffs: defaultdict[object, Backoff] = defaultdict(Backoff)
         self._route = digest(repr(context.settings))
         self.backend = WatchedBackend(
             backend, self._memo.keys, lambda variables, names: self._collect([variables], names)
@@ -88,7 +88,7 @@ class ReusingGuard(Guard):
             return usual
         memo, parts, pending = self._memo, self._parts, self._pending
         operation, span = parts.name_of(instruction), instruction.origin.span
-        has_effect, patience = _has_effect(instruction), self._patience(instruction)
+        has_effect, backoff = _has_effect(instruction), self._backoff(instruction)
         key_of = self._key_in_indexing if instruction.opcode == "<index>" else memo.keys.of
         # The items of a trace mean something only in the run that made them.
         may_repeat = not (has_effect or instruction.opcode.startswith("<lineage"))
@@ -99,7 +99,7 @@ class ReusingGuard(Guard):
             key = file = pending.lookup = None
             if has_effect:
                 file = self._file_despite_effect(instruction, operands)
-            if file or (may_repeat and (reads_joined or not patience.is_waiting())):
+            if file or (may_repeat and (reads_joined or not backoff.is_waiting())):
                 key = digest(operation, *map(key_of, operands), *file or ())
                 if entry := memo.found(key, span, "result"):
                     pending.lookup = _Lookup(key, entry.name, None)
@@ -132,7 +132,7 @@ class ReusingGuard(Guard):
     def done_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], None] | None:
         if not _matters(instruction):
             return None
-        memo, pending, patience = self._memo, self._pending, self._patience(instruction)
+        memo, pending, backoff = self._memo, self._pending, self._backoff(instruction)
         may_overwrite = instruction.in_place or instruction.fusion is not None
 
         def done(results: Sequence[Value]) -> None:
@@ -148,12 +148,12 @@ class ReusingGuard(Guard):
             if not file and ListValue in map(type, results):
                 return  # a parfor tells which entries were set by their identity
             was_long = start is None or memo.offer(key, results, start, name)
-            patience.learn((name is not None and memo.name(name, results)) or was_long)
+            backoff.learn((name is not None and memo.name(name, results)) or was_long)
 
         return done
 
-    def _patience(self, instruction: Instruction) -> Patience:
-        return self._patiences[instruction.origin.span, instruction.opcode]
+    def _backoff(self, instruction: Instruction) -> Backoff:
+        return self._backoffs[instruction.origin.span, instruction.opcode]
 
     def _file_despite_effect(
         self, instruction: Instruction, operands: Sequence[Value]

@@ -20,9 +20,9 @@ from foretell.backends.blocks.dask.versions import check_scheduler_versions
 from foretell.errors import ResourceError, UsageError
 from foretell.support.forks import new_lock
 
-_TIMEOUT = "distributed.comm.timeouts.connect"
-_PATIENCE_SECONDS = 5.0
-_LOCAL_PATIENCE_SECONDS = 60.0
+_TIMEOUT_SETTING = "distributed.comm.timeouts.connect"
+_TIMEOUT_SECONDS = 5.0
+_LOCAL_TIMEOUT_SECONDS = 60.0
 """Our own scheduler is known to be there, and replaces its workers."""
 _CLOSING_SECONDS = 2
 _GRACE_SECONDS = 1
@@ -69,34 +69,34 @@ def link_for(cluster: Any, credentials: Mapping[str, str] | None = None) -> Link
             raise UsageError("cluster cannot be an asynchronous Client")
         if cluster.status != "running":
             raise ResourceError("the Client that was given as the cluster is closed")
-        return Link(cluster, _patience())
+        return Link(cluster, _timeout())
     if not isinstance(cluster, str):
         raise UsageError(f'cluster must be an address, a Client or "local", not {cluster!r}')
     key = os.getpid(), cluster
     with _lock:
         if key not in _links or not _links[key].is_open:
-            patience = _LOCAL_PATIENCE_SECONDS if credentials else _patience()
+            timeout = _LOCAL_TIMEOUT_SECONDS if credentials else _timeout()
             security = Security(require_encryption=True, **credentials) if credentials else None
-            _links[key] = Link(_client(cluster, patience, security), patience)
+            _links[key] = Link(_client(cluster, timeout, security), timeout)
         return _links[key]
 
 
-def _patience() -> float:
+def _timeout() -> float:
     """Dask's own default is for clusters that are still starting. A user's choice stands."""
-    chosen = dask.config.get(_TIMEOUT)
+    chosen = dask.config.get(_TIMEOUT_SETTING)
     is_default = chosen == dask.config.get(
-        _TIMEOUT, config=dask.config.merge(*dask.config.defaults)
+        _TIMEOUT_SETTING, config=dask.config.merge(*dask.config.defaults)
     )
-    return _PATIENCE_SECONDS if is_default else float(parse_timedelta(chosen))
+    return _TIMEOUT_SECONDS if is_default else float(parse_timedelta(chosen))
 
 
-def _client(address: str, patience: float, security: Any) -> Any:
+def _client(address: str, timeout: float, security: Any) -> Any:
     # One that fails half-way must be closed too: its finalizer could deadlock the next to start.
     client: Any = _Client.__new__(_Client)
     atexit.register(client.close_quietly, os.getpid())
     try:
         client.__init__(
-            address, timeout=patience, security=security, set_as_default=False, name="foretell"
+            address, timeout=timeout, security=security, set_as_default=False, name="foretell"
         )
     except Exception as error:
         client.close_quietly(os.getpid())

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell.backends.blocks.dask.packing import Handle
-from foretell.blocked.recipes import Call, Recipe, Stored, copied, evaluate, leaves, one_result
 from foretell.blocked.store import LIGHT_BYTES
+from foretell.blocked.thunks import Call, Stored, Thunk, copied, evaluate, leaves, one_result
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix
 
@@ -24,9 +24,9 @@ class Copies:
 
     def results(
         self,
-        tasks: Sequence[Recipe],
+        tasks: Sequence[Thunk],
         context: Context,
-        gather: Callable[[Sequence[Recipe]], list[Matrix]],
+        gather: Callable[[Sequence[Thunk]], list[Matrix]],
     ) -> list[Matrix] | None:
         """Of tasks that only pick cells. None if the blocks that they read are not small."""
         read = (y.handle for x in tasks for y in leaves(x) if isinstance(y, Stored))

@@ -6,9 +6,9 @@ import threading
 import weakref
 from typing import Any
 
-from foretell.blocked.recipes import copied
 from foretell.blocked.scratch import OnDisk, ScratchFile
 from foretell.blocked.store import Piece
+from foretell.blocked.thunks import copied
 from foretell.ops.values import Matrix, is_array, is_frame, is_sparse
 from foretell.support.lazy import np
 

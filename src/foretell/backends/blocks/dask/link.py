@@ -31,10 +31,10 @@ class Survey(NamedTuple):
 
 
 class Link:
-    def __init__(self, client: Any, patience: float) -> None:
-        """`patience` is how many seconds the cluster may be without workers."""
+    def __init__(self, client: Any, timeout: float) -> None:
+        """`timeout` is how many seconds the cluster may be without workers."""
         self.client = client
-        self._patience = patience
+        self._timeout = timeout
         self._name = f"the cluster at {client.scheduler.address}"
         self._checked: set[str] = set()
         """The addresses of workers whose Python and Dask are those of this process."""
@@ -81,7 +81,7 @@ class Link:
                     continue
                 if count is None or count.result():
                     staffed = time.monotonic()
-                elif time.monotonic() - staffed > self._patience:
+                elif time.monotonic() - staffed > self._timeout:
                     raise ResourceError(f"{self._name} has no workers")
                 count = self._started(self._worker_count())
             return pending.result()
@@ -123,7 +123,7 @@ class Link:
             return found, dask_worker.state.nthreads, memory, MEMORY_LIMIT, socket.gethostname()
 
         async def ask() -> Any:
-            scheduler, deadline = self.client.scheduler, time.monotonic() + self._patience
+            scheduler, deadline = self.client.scheduler, time.monotonic() + self._timeout
             await check_scheduler_versions(scheduler)
             while not (
                 alike := await check_worker_versions(scheduler, await self.client.nthreads())

@@ -1,4 +1,4 @@
-"""Recipes as bytes, so that the scheduler needs neither foretell nor time to read them."""
+"""Thunks as bytes, so that the scheduler needs neither foretell nor time to read them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import cloudpickle
 
 from foretell.backends.blocks.dask.holding import size_of
 from foretell.backends.blocks.strategies.by_partition import BlockOperation
-from foretell.blocked.recipes import Recipe, Shared, Slice, to_send
+from foretell.blocked.thunks import Shared, Slice, Thunk, to_send
 from foretell.ops.values import Matrix, holds_cells, is_frame
 from foretell.support.lazy import np
 
@@ -38,7 +38,7 @@ class Packer:
         self._send = send
         self._steps: dict[BlockOperation, bytes] = {}
 
-    def packed(self, recipes: Sequence[Recipe]) -> tuple[bytes, list[Any]]:
+    def packed(self, thunks: Sequence[Thunk]) -> tuple[bytes, list[Any]]:
         """Also the keys of what they need."""
         needs: dict[Any, int] = {}
 
@@ -63,7 +63,7 @@ class Packer:
         pickler = _Pickler(stream)
         pickler.reference = reference
         try:
-            pickler.dump(recipes)
+            pickler.dump(thunks)
         finally:
             del pickler.reference
         return stream.getvalue(), list(needs)

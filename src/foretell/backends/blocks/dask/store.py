@@ -21,8 +21,8 @@ from foretell.backends.blocks.dask.entry import software
 from foretell.backends.blocks.dask.link import Link
 from foretell.backends.blocks.dask.packing import Handle, Packer, parcel
 from foretell.backends.blocks.dask.tasks import DenseOutcome, Orders, Outcome, reports, usable
-from foretell.blocked.recipes import Call, Recipe, Shaped
 from foretell.blocked.store import GATHER, KEEP, LIGHT_BYTES, Capacity, Piece
+from foretell.blocked.thunks import Call, Shaped, Thunk
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix
 from foretell.support.silencing import ignoring_warnings
@@ -38,7 +38,7 @@ Key = tuple[str, str, int]
 _Rows = tuple[int, int, int]
 """A matrix's id, and a range."""
 _LEAST_WEIGHT = 2**9
-"""That of the recipe itself."""
+"""That of the thunk itself."""
 
 
 class _Graph:
@@ -112,7 +112,7 @@ class DaskStore:
         self._sent_inputs: dict[_Rows, Any] = {}
         self._copies = Copies()
 
-    def run(self, tasks: Sequence[Recipe], outputs: Sequence[str]) -> list[Any]:
+    def run(self, tasks: Sequence[Thunk], outputs: Sequence[str]) -> list[Any]:
         if not tasks:
             return [[] if x in (KEEP, GATHER) else None for x in outputs]
         bundles = list(bundled(tasks, self.capacity.slots))
@@ -121,7 +121,7 @@ class DaskStore:
         return self._run(bundles, outputs)
 
     def _totalled(
-        self, tasks: Sequence[Recipe], bundles: Sequence[Sequence[Recipe]], outputs: Sequence[str]
+        self, tasks: Sequence[Thunk], bundles: Sequence[Sequence[Thunk]], outputs: Sequence[str]
     ) -> list[Any]:
         slots, order = self.capacity.slots, list(range(len(tasks)))
         if len(bundles) == len(tasks) > slots and (inputs := totals.main_inputs(tasks)):
@@ -135,7 +135,7 @@ class DaskStore:
             for output, parts in zip(outputs, gathered, strict=True)
         ]
 
-    def _run(self, bundles: Sequence[Sequence[Recipe]], outputs: Sequence[str]) -> list[Any]:
+    def _run(self, bundles: Sequence[Sequence[Thunk]], outputs: Sequence[str]) -> list[Any]:
         if (inputs := self._current_inputs()) is not self._inputs:
             self._inputs, self._sent_inputs = inputs, {}
         graph = _Graph(self._sent_inputs, len(bundles) <= _ROUNDS_UNQUEUED * self.capacity.slots)
@@ -174,11 +174,11 @@ class DaskStore:
 
         return [result(*x) for x in enumerate(outputs)]
 
-    def fetch(self, tasks: Sequence[Recipe]) -> list[Matrix]:
+    def fetch(self, tasks: Sequence[Thunk]) -> list[Matrix]:
         known = self._copies.results(tasks, self._context, self._gathered)
         return self._gathered(tasks) if known is None else known
 
-    def _gathered(self, tasks: Sequence[Recipe]) -> list[Matrix]:
+    def _gathered(self, tasks: Sequence[Thunk]) -> list[Matrix]:
         return list(self.run(tasks, [GATHER])[0])
 
     def _submitted(self, graph: _Graph, keys: Sequence[Key]) -> list[Any]:
@@ -190,7 +190,7 @@ class DaskStore:
         return futures[: len(keys)]
 
     async def _ended(
-        self, bundles: Sequence[Sequence[Recipe]], kept: list[Any], fetched: list[Any]
+        self, bundles: Sequence[Sequence[Thunk]], kept: list[Any], fetched: list[Any]
     ) -> tuple[list[Any], list[Any]]:
         client = self._link.client
         sizes: dict[Key, Outcome] = {}
@@ -221,18 +221,18 @@ class DaskStore:
                 raise outcome.error
 
 
-def bundled(recipes: Sequence[Recipe], slots: int) -> Iterator[list[Recipe]]:
-    """Light recipes share a Dask task, which costs the scheduler more than they cost a worker.
+def bundled(thunks: Sequence[Thunk], slots: int) -> Iterator[list[Thunk]]:
+    """Light thunks share a Dask task, which costs the scheduler more than they cost a worker.
 
     They are neighbours, in order, and leave work for every slot. Their blocks will move together.
     """
-    most = max(1, -(-len(recipes) // slots))
-    bundle, load = list[Recipe](), 0.0
-    for recipe in recipes:
-        weight = max(recipe.weight, _LEAST_WEIGHT) if isinstance(recipe, Call) else math.inf
+    most = max(1, -(-len(thunks) // slots))
+    bundle, load = list[Thunk](), 0.0
+    for thunk in thunks:
+        weight = max(thunk.weight, _LEAST_WEIGHT) if isinstance(thunk, Call) else math.inf
         if bundle and (len(bundle) == most or load + weight > LIGHT_BYTES):
             yield bundle
             bundle, load = [], 0.0
-        bundle.append(recipe)
+        bundle.append(thunk)
         load += weight
     yield bundle

@@ -18,8 +18,8 @@ from threadpoolctl import ThreadpoolController
 from foretell import catalog
 from foretell.backends.blocks.dask.holding import Kept, size_of
 from foretell.backends.blocks.dask.packing import Unpacker
-from foretell.blocked.recipes import compact, evaluate, to_send
 from foretell.blocked.store import GATHER, KEEP
+from foretell.blocked.thunks import compact, evaluate, to_send
 from foretell.errors import ForetellError, InternalError
 from foretell.ops.operator import Kernel
 from foretell.ops.values import ListValue, Matrix, Value, holds_cells, is_array, is_dense, is_sparse
@@ -44,7 +44,7 @@ class Orders(NamedTuple):
 
 
 class Outcome:
-    """The values of each recipe in a bundle, in turn. The first recipe has the bundle's totals.
+    """The values of each thunk in a bundle, in turn. The first thunk has the bundle's totals.
 
     Errors travel as values, so that the first in order is the one that is raised.
     """
@@ -141,8 +141,8 @@ def block(packed_orders: bytes, number: int, payload: bytes, *needs: Any) -> Out
     def work() -> list[Any]:
         _limit_blas()
         context, values = _context(orders.settings), list[Any]()
-        for recipe in Unpacker(payload, needs, context).load():
-            _add(evaluate(recipe, context, _fetch), values, orders)
+        for thunk in Unpacker(payload, needs, context).load():
+            _add(evaluate(thunk, context, _fetch), values, orders)
         return values
 
     outcome = _attempt(work)

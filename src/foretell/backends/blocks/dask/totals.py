@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from foretell.backends.blocks.dask.packing import size_of_rows
-from foretell.blocked.recipes import Call, Recipe, Slice, Stored, leaves
+from foretell.blocked.thunks import Call, Slice, Stored, Thunk, leaves
 
 _MOST_BYTES = 2**21
 _BYTES_FOR_AN_ENTRY = 2**10
@@ -20,12 +20,12 @@ _MOST_IN_A_GROUP = 8
 """A task cannot be cancelled once it runs."""
 
 
-def are_small(tasks: Sequence[Recipe]) -> bool:
+def are_small(tasks: Sequence[Thunk]) -> bool:
     sizes = (x.totals_bytes if isinstance(x, Call) else math.inf for x in tasks)
     return sum(sizes) + len(tasks) * _BYTES_FOR_AN_ENTRY <= _MOST_BYTES
 
 
-def main_inputs(tasks: Sequence[Recipe]) -> list[Any] | None:
+def main_inputs(tasks: Sequence[Thunk]) -> list[Any] | None:
     """The future of the largest kept block that each reads, if they can share tasks."""
     futures = []
     for task in tasks:

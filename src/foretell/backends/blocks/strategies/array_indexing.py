@@ -12,8 +12,8 @@ from foretell.backends.blocks.strategies.reorg import reshaped
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import is_at_hand, rows_of, run_each
 from foretell.blocked.matrix import Blocked, cut_up, of_pieces, row_bytes
-from foretell.blocked.recipes import Call, Recipe, Shared, Stored, stacked
 from foretell.blocked.store import KEEP, Piece
+from foretell.blocked.thunks import Call, Shared, Stored, Thunk, stacked
 from foretell.errors import IndexingError, ShapeError
 from foretell.ir.info import Info, array_info
 from foretell.ops.core import keys
@@ -71,7 +71,7 @@ def _of_range(array: Blocked, key: _Key, is_cheap: bool = False) -> Blocked:
     rows = _rows_at(key[0], array)
     own = (slice(None, None, rows.step), *key[1:])
 
-    def block(start: int, stop: int) -> Recipe:
+    def block(start: int, stop: int) -> Thunk:
         return Call(_picked, rows_of(array, _covering(rows[start:stop])), own)
 
     info = array_info(np.broadcast_to(0, array.shape)[key].shape, array.info.dtype)
@@ -117,7 +117,7 @@ def update(operation: Operation) -> Iterator[Strategy]:
         first, *rest = _key(pattern, entries)
         rows, shared = _rows_at(first, array), Shared(new)
 
-        def block(start: int, stop: int) -> Recipe:
+        def block(start: int, stop: int) -> Thunk:
             low, high = sorted([_before(rows, start), _before(rows, stop)])
             if low == high:
                 return array.rows(start, stop)

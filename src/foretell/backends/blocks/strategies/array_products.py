@@ -9,7 +9,7 @@ from foretell.backends.blocks.strategies.strategy import Job, Operation, Strateg
 from foretell.backends.blocks.strategies.tasks import applied, block_calls, rows_of, run_each
 from foretell.backends.blocks.strategies.transposes import swapped, swapped_info
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Recipe, Shared
+from foretell.blocked.thunks import Shared, Thunk
 from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.family import dims_of
 from foretell.ops.roles import Role
@@ -29,7 +29,7 @@ def _summed(job: Job, columns: Blocked, rows: Blocked) -> list[Value]:
 def _by_right_columns(job: Job, small: Value, columns: Blocked) -> list[Value]:
     shared = Shared(swapped(small))
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         return applied(job.operation.opcode, rows_of(columns, range(start, stop)), shared)
 
     return [Blocked(job.store, swapped_info(job.operation.results[0]), rows, sources=[columns])]

@@ -10,8 +10,8 @@ from foretell import catalog
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import block_calls, rows_of, run_each
 from foretell.blocked.matrix import Blocked, ranges_for
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import GATHER
+from foretell.blocked.thunks import Call
 from foretell.ops.core.family import axes_in
 from foretell.ops.core.partitions import may_regroup
 from foretell.ops.roles import Role

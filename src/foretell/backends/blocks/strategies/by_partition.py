@@ -17,8 +17,8 @@ from foretell.backends.blocks.strategies.strategy import (
 from foretell.backends.blocks.strategies.tasks import is_at_hand
 from foretell.backends.local import LocalBackend
 from foretell.blocked.matrix import Blocked, of_pieces, ranges_for, row_bytes, weight
-from foretell.blocked.recipes import Call, Given, Shared, compact
 from foretell.blocked.store import KEEP
+from foretell.blocked.thunks import Call, Given, Shared, compact
 from foretell.ir.info import CELL_BYTES, Kind
 from foretell.kernels.cplan import INPUT, ArrayPlan, CPlan, Layout
 from foretell.kernels.partition import across_rows, cplan_partition

@@ -15,8 +15,8 @@ from foretell.backends.blocks.strategies.strategy import (
 )
 from foretell.backends.blocks.strategies.tasks import rows_of, run_each
 from foretell.blocked.matrix import Blocked, of_pieces, ranges_for
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import GATHER, KEEP, Store
+from foretell.blocked.thunks import Call
 from foretell.ops.core.partitions import may_regroup
 from foretell.ops.roles import Role
 from foretell.ops.storage import dense

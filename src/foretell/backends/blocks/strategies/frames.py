@@ -14,8 +14,8 @@ from foretell.backends.blocks.strategies.reorg import one_below_another
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import block_calls, run_each
 from foretell.blocked.matrix import Blocked, of_pieces, overlaps
-from foretell.blocked.recipes import Call, Recipe
 from foretell.blocked.store import GATHER, KEEP
+from foretell.blocked.thunks import Call, Thunk
 from foretell.ir.info import Kind
 from foretell.ops.frame_columns import Frame, common_type, converted, make_frame
 from foretell.ops.frame_schema import type_names
@@ -72,7 +72,7 @@ def _conformed(block: Frame, names: list[str], types: list[str]) -> Frame:
 def _conforming(frame: Blocked, names: list[str], types: list[str]) -> Blocked:
     """Each type must be as wide as that of the column in any block."""
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         return Call(_conformed, frame.rows(start, stop), names, types)
 
     return Blocked(frame.store, frame.info, rows, sources=[frame])
@@ -104,7 +104,7 @@ def rev(_: Operation) -> Iterator[Strategy]:
     def run(job: Job, frame: Blocked) -> list[Value]:
         height = frame.shape[0]
 
-        def rows(start: int, stop: int) -> Recipe:
+        def rows(start: int, stop: int) -> Thunk:
             return Call(_reversed, frame.rows(height - stop, height - start))
 
         cuts = [height - x for x in reversed(frame.cuts)]

@@ -8,7 +8,7 @@ from typing import Any
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import block_calls, in_bands, rows_of, run_each
 from foretell.blocked.matrix import Blocked, row_bytes
-from foretell.blocked.recipes import Call, Recipe
+from foretell.blocked.thunks import Call, Thunk
 from foretell.ir.info import CELL_BYTES, Info, matrix_info
 from foretell.ops.matrices.group_summaries import Slots, dense_slots
 from foretell.ops.matrices.grouping import ORDERS, TABLE, survey, survey_groups
@@ -66,7 +66,7 @@ def _table(job: Job, a: Blocked, b: Value, weights: Value, *options: Value) -> l
 
         return [in_bands(store, height, row_bytes(info), band)]
 
-    def one_hot(start: int, stop: int) -> Recipe:
+    def one_hot(start: int, stop: int) -> Thunk:
         own = range(start, stop)
         parts = [rows_of(x, own) if isinstance(x, Blocked) else x for x in (a, b, weights)]
         return Call(_table_band, None, own, width, info.sparse, *parts)

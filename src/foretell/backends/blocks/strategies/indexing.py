@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import is_at_hand, rows_of, run_each
 from foretell.blocked.matrix import Blocked, joined, overlaps
-from foretell.blocked.recipes import Call, Recipe, compact
 from foretell.blocked.store import KEEP
+from foretell.blocked.thunks import Call, Thunk, compact
 from foretell.ir.info import Info, matrix_info
 from foretell.ops.index_ranges import axis_slice
 from foretell.ops.matrices.indexing import ASSIGN, SELECT, VIEW, assign_to_sparse
@@ -33,7 +33,7 @@ def selected(matrix: Blocked, *ranges: Value, may_have_gaps: bool = False) -> Bl
     height, width = rows.stop - rows.start, cols.stop - cols.start
     is_as_wide = width == matrix.shape[1]
 
-    def block(start: int, stop: int) -> Recipe:
+    def block(start: int, stop: int) -> Thunk:
         whole = matrix.rows(rows.start + start, rows.start + stop)
         return whole if is_as_wide else Call(_columns, whole, *ranges[2:], may_have_gaps)
 
@@ -105,7 +105,7 @@ def assign(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, matrix: Blocked, new: Value, *ranges: Value) -> list[Value]:
         rows = axis_slice(ranges[0], ranges[1], matrix.shape[0])
 
-        def block(start: int, stop: int) -> Recipe:
+        def block(start: int, stop: int) -> Thunk:
             first, last = max(start, rows.start), min(stop, rows.stop)
             if first >= last:
                 return matrix.rows(start, stop)

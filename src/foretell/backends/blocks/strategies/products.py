@@ -23,8 +23,8 @@ from foretell.backends.blocks.strategies.tasks import (
     run_each,
 )
 from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
-from foretell.blocked.recipes import Given, Recipe, Shared, Stored, compact
 from foretell.blocked.store import KEEP
+from foretell.blocked.thunks import Given, Shared, Stored, Thunk, compact
 from foretell.ir.info import CELL_BYTES, matrix_info
 from foretell.ops.fusion_roles import Product
 from foretell.ops.linalg.products import LEFT_TRANSPOSED
@@ -44,7 +44,7 @@ def _mapped(job: Job, tall: Blocked, small: Matrix, is_transposed: bool) -> list
         density, cuts = counted.entries / info.cells, [0, *[x.stop for x in counted.ranges]]
         info = info._replace(density=density, sparse=stays_sparse(density))
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         return applied(opcode, rows_of(tall, range(start, stop)), shared)
 
     return [Blocked(job.store, info, rows, sources=[tall], cuts=cuts)]
@@ -88,11 +88,11 @@ def _tiled(job: Job, left: Blocked, right: Blocked) -> list[Value]:
     tasks = [applied("%*%t", rows_of(left, x), rows_of(right, y)) for x, y in product(down, across)]
     tiles, cuts = run_each(store, tasks, KEEP), [0, *[x.stop for x in down]]
 
-    def band(at: int, own: slice) -> Recipe:
+    def band(at: int, own: slice) -> Thunk:
         beside = tiles[at * len(across) : (at + 1) * len(across)]
         return applied("cbind", *[Stored(x.handle, own) for x in beside])
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         return joined([band(*x) for x in overlaps(cuts, start, stop)])
 
     density = sum(x.stored_cells for x in tiles) / result.cells

@@ -10,7 +10,7 @@ from foretell.backends.blocks.strategies.indexing import selected
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import applied, is_at_hand, rows_of
 from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
-from foretell.blocked.recipes import Call, Recipe
+from foretell.blocked.thunks import Call, Thunk
 from foretell.ir.info import Info, matrix_info
 from foretell.ops.roles import Role
 from foretell.ops.storage import dense, row_of_each_entry, settle
@@ -21,7 +21,7 @@ from foretell.support.lazy import np, sp
 def one_below_another(info: Info, parts: Sequence[Blocked]) -> Blocked:
     starts = list(accumulate((x.shape[0] for x in parts), initial=0))
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         return joined([parts[at].rows(x.start, x.stop) for at, x in overlaps(starts, start, stop)])
 
     inner = {top + cut for top, x in zip(starts, parts, strict=False) for cut in x.cuts}
@@ -65,7 +65,7 @@ def rev(_: Operation) -> Iterator[Strategy]:
     def run(job: Job, matrix: Blocked) -> list[Value]:
         height = matrix.shape[0]
 
-        def rows(start: int, stop: int) -> Recipe:
+        def rows(start: int, stop: int) -> Thunk:
             return applied("rev", rows_of(matrix, range(height - stop, height - start)))
 
         cuts = [height - x for x in reversed(matrix.cuts)]
@@ -94,7 +94,7 @@ def diag(_: Operation) -> Iterator[Strategy]:
         info, side = job.operation.results[0], matrix.shape[0]
         function = _diagonal_rows if matrix.shape[1] == 1 else _diagonal_of
 
-        def rows(start: int, stop: int) -> Recipe:
+        def rows(start: int, stop: int) -> Thunk:
             return Call(function, rows_of(matrix, range(start, stop)), start, side, info.sparse)
 
         return [Blocked(job.store, info, rows, sources=[matrix])]
@@ -118,7 +118,7 @@ def reshaped(source: Blocked, info: Info) -> Blocked:
     """The same cells, in row order."""
     cols, old = info.max_cols, source.info.max_cols
 
-    def block(start: int, stop: int) -> Recipe:
+    def block(start: int, stop: int) -> Thunk:
         first, skipped = divmod(start * cols, old)
         cells = rows_of(source, range(first, -(-stop * cols // old)))
         return Call(_refilled, cells, skipped, (stop - start, *rest))

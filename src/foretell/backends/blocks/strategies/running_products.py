@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import rows_of, run_each
 from foretell.blocked.matrix import Blocked, ranges_for
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import GATHER
+from foretell.blocked.thunks import Call
 from foretell.ir.info import CELL_BYTES
 from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices.aggregate_family import shaped

@@ -9,8 +9,8 @@ from foretell.backends.blocks.strategies.indexing import selected
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import block_calls, rows_of, run_each
 from foretell.blocked.matrix import Blocked, of_pieces
-from foretell.blocked.recipes import Call, Recipe, Shared
 from foretell.blocked.store import KEEP
+from foretell.blocked.thunks import Call, Shared, Thunk
 from foretell.ir.info import Kind, matrix_info
 from foretell.ops.frame_columns import make_frame
 from foretell.ops.frames.selection import occupied_in_frame
@@ -61,7 +61,7 @@ def _without_columns(job: Job, matrix: Blocked, _: str, select: Any, padded: boo
         return [matrix if len(kept) else np.zeros((height, int(padded)))]
     shared = Shared(kept)
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         return Call(take, rows_of(matrix, range(start, stop)), shared, 1)
 
     density = info.density * (width / len(kept) if crowds else 1)

@@ -9,8 +9,8 @@ from typing import Any
 from foretell.backends.blocks.strategies.by_partition import BlockOperation, totalling, totals_bytes
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy
 from foretell.blocked.matrix import Blocked, ranges_for, weight
-from foretell.blocked.recipes import Call, Given, Shared, compact
 from foretell.blocked.store import Capacity, Store
+from foretell.blocked.thunks import Call, Given, Shared, compact
 from foretell.ops.operator import Context
 from foretell.ops.partition import Partition
 from foretell.ops.values import Value, holds_cells

@@ -8,8 +8,8 @@ from typing import Any
 
 from foretell import catalog
 from foretell.blocked.matrix import Blocked, cut_up, of_pieces, ranges_for, weight
-from foretell.blocked.recipes import Call, Given, Recipe, Shared, compact, one_result
 from foretell.blocked.store import KEEP, Store
+from foretell.blocked.thunks import Call, Given, Shared, Thunk, compact, one_result
 from foretell.ir.info import Info
 from foretell.ops.operator import Context
 from foretell.ops.values import Matrix, Value, is_array, is_matrix
@@ -27,7 +27,7 @@ def rearranged(
 ) -> Blocked:
     """The same cells in the same rows. `function` takes a block and the options."""
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         return Call(function, source.rows(start, stop), *options)
 
     return Blocked(source.store, info, rows, sources=[source], is_cheap=is_at_hand(source))
@@ -43,7 +43,7 @@ def _apply(context: Context, opcode: str, *operands: Value) -> Value:
     return operator.kernel(*[context] * operator.needs_context, *operands)
 
 
-def applied(opcode: str, *operands: Recipe) -> Call:
+def applied(opcode: str, *operands: Thunk) -> Call:
     """By name, since few kernels can be pickled."""
     return Call(_apply, Given.CONTEXT, opcode, *operands)
 

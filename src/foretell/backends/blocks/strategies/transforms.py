@@ -10,8 +10,8 @@ from foretell.backends.blocks.strategies.by_partition import mapped
 from foretell.backends.blocks.strategies.strategy import Job, Operation, Strategy, offers
 from foretell.backends.blocks.strategies.tasks import rows_of, run_each
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import GATHER
+from foretell.blocked.thunks import Call
 from foretell.ir.info import Kind
 from foretell.ops.frame_columns import Frame
 from foretell.ops.frames.transforms.encoding import encoded_info

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from foretell.backends.blocks.strategies.tasks import rows_of, run_each
 from foretell.blocked.matrix import Blocked, cut_up, row_bytes
-from foretell.blocked.recipes import Call, Recipe, Slice, Stored, compact
 from foretell.blocked.store import KEEP, Piece, Store
+from foretell.blocked.thunks import Call, Slice, Stored, Thunk, compact
 from foretell.ir.info import Info, array_info
 from foretell.ops.matrices.binding import CBIND
 from foretell.ops.matrices.reorg import TRANSPOSE
@@ -45,7 +45,7 @@ def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
         return Blocked.of(store, swapped(matrix))
     view = matrix.T
 
-    def columns(start: int, stop: int) -> Recipe:
+    def columns(start: int, stop: int) -> Thunk:
         return Call(settle, Slice(view, slice(start, stop)))
 
     return Blocked(store, swapped_info(describe(matrix)), columns)
@@ -59,7 +59,7 @@ def transposed(source: Blocked) -> Blocked:
     cuts = [0, *[x.stop for x in cut_up((0, source.shape[1]), most)]]
     shuffle = cache(lambda: _shuffled(source, cuts))
 
-    def rows(start: int, stop: int) -> Recipe:
+    def rows(start: int, stop: int) -> Thunk:
         with lock:
             return shuffle().rows(start, stop)
 

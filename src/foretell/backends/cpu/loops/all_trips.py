@@ -22,7 +22,7 @@ from foretell.backends.cpu.loops.counting import Counting
 from foretell.backends.cpu.loops.elementwise import applied, broadcast, cast
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.backends.cpu.loops.overlap import disturbed, in_the_way
-from foretell.backends.cpu.loops.steps import Step, key_of
+from foretell.backends.cpu.loops.steps import OperatorCall, key_of
 from foretell.backends.cpu.loops.straight_line import BlockWriter
 from foretell.backends.cpu.loops.sweeps import copied, settled, store
 from foretell.ops.core import keys
@@ -96,7 +96,7 @@ class _Writer(BlockWriter):
             raise UnsupportedError
         return super()._written(saves)
 
-    def _results_of(self, step: Step) -> Sequence[Value]:
+    def _results_of(self, step: OperatorCall) -> Sequence[Value]:
         operator = step.operator
         if operator.role in (Role.VIEW, Role.UPDATE) and not step.views:
             return [
@@ -131,7 +131,7 @@ class _Writer(BlockWriter):
         moved = applied(code, "multiply", positions((self._line,), 0), stride)
         return cast(code, applied(code, "add", moved, index_as_array(code, first.register)), dtype)
 
-    def _indexed(self, step: Step, whole: Array, *others: Any) -> Array:
+    def _indexed(self, step: OperatorCall, whole: Array, *others: Any) -> Array:
         code, (pattern, *key) = self._code, others[_assigns(step) :]
         if pattern != keys.POSITION * len(whole.shape) or not (pattern and whole.is_in_memory):
             raise UnsupportedError
@@ -157,7 +157,7 @@ class _Writer(BlockWriter):
         return whole
 
 
-def _assigns(step: Step) -> bool:
+def _assigns(step: OperatorCall) -> bool:
     return step.operator.role is Role.UPDATE
 
 

@@ -13,7 +13,7 @@ from foretell.backends.cpu.loops.core import Builder, Value
 from foretell.backends.cpu.loops.elementwise import applied
 from foretell.backends.cpu.loops.homes import Homes
 from foretell.backends.cpu.loops.overlap import disturbed
-from foretell.backends.cpu.loops.steps import Key, Results, Step, key_of
+from foretell.backends.cpu.loops.steps import Key, OperatorCall, Results, key_of
 from foretell.backends.cpu.loops.sweeps import copied
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.roles import Role
@@ -51,7 +51,7 @@ class ArraySteps:
         self._saved: list[Array] = []
 
     def results_of(
-        self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]
+        self, step: OperatorCall, operands: list[Any], views: Sequence[Sequence[Any]]
     ) -> Sequence[Value]:
         code, mark = self._code, self._code.mark()
         try:
@@ -71,7 +71,9 @@ class ArraySteps:
             code.release_all_but({access.base for x in live for access in x.accesses})
         return results
 
-    def _result_of(self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]) -> Value:
+    def _result_of(
+        self, step: OperatorCall, operands: list[Any], views: Sequence[Sequence[Any]]
+    ) -> Value:
         code, operator, key = self._code, step.operator, key_of(step.result)
         if is_update(operator):
             result: Value = self._updated(step, operands, views)
@@ -93,7 +95,9 @@ class ArraySteps:
     def _wanted(self) -> dict[Key, Array]:
         return {k: x for k, x in self._values.items() if self._uses_left[k] and type(x) is Array}
 
-    def _updated(self, step: Step, operands: list[Any], views: Sequence[Sequence[Any]]) -> Array:
+    def _updated(
+        self, step: OperatorCall, operands: list[Any], views: Sequence[Sequence[Any]]
+    ) -> Array:
         code, target = self._code, operands[0]
         if not isinstance(target, Array):
             raise UnsupportedError

@@ -19,7 +19,7 @@ DECLARED = "<declared>"
 _PASSING_ON = CHECKS - {DECLARED}
 
 
-class Step(NamedTuple):
+class OperatorCall(NamedTuple):
     operator: Operator
     operands: tuple[Operand, ...]
     results: tuple[Operand, ...]
@@ -41,14 +41,16 @@ def key_of(operand: Operand) -> Key:
     return operand.place, operand.name
 
 
-def steps_of(block: CodeBlock) -> tuple[list[Step], list[Operand]]:
+def steps_of(block: CodeBlock) -> tuple[list[OperatorCall], list[Operand]]:
     """Also the values that it stores. What a check passes on is read from where it came."""
     if any(x.fusion for x in block.instructions):
         raise UnsupportedError
-    steps, passed = list[Step](), dict[Key, Operand]()
+    steps, passed = list[OperatorCall](), dict[Key, Operand]()
     for instruction in block.instructions:
         operands = tuple([passed.get(key_of(x), x) for x in instruction.operands])
-        steps.append(Step(catalog.operator(instruction.opcode), operands, instruction.results))
+        steps.append(
+            OperatorCall(catalog.operator(instruction.opcode), operands, instruction.results)
+        )
         if instruction.opcode in _PASSING_ON:
             passed[key_of(instruction.results[0])] = operands[0]
     stored = [passed.get(key_of(x), x) for _, x in block.stores]
@@ -56,9 +58,9 @@ def steps_of(block: CodeBlock) -> tuple[list[Step], list[Operand]]:
     return _writes_last(_through_views(steps, uses)), stored
 
 
-def _through_views(steps: Sequence[Step], uses: Counter[Key]) -> list[Step]:
+def _through_views(steps: Sequence[OperatorCall], uses: Counter[Key]) -> list[OperatorCall]:
     """`A[i][j] = x` comes as an update of `A[i]`, and one that puts that back. They become one."""
-    made: dict[Key, Step] = {}
+    made: dict[Key, OperatorCall] = {}
     for step in steps:
         inner = made.get(key_of(step.operands[1])) if step.operator.role is Role.UPDATE else None
         if inner and is_update(inner.operator) and uses[key_of(inner.result)] == 1:
@@ -66,7 +68,7 @@ def _through_views(steps: Sequence[Step], uses: Counter[Key]) -> list[Step]:
             if view and view.operator.role is Role.VIEW and _same(view.operands, [whole, *key]):
                 del made[key_of(inner.result)]
                 operands, views = (whole, *inner.operands[1:]), (tuple(key), *inner.views)
-                step = Step(inner.operator, operands, step.results, views)
+                step = OperatorCall(inner.operator, operands, step.results, views)
         made[key_of(step.result)] = step
     return [*made.values()]
 
@@ -75,7 +77,7 @@ def _same(some: Sequence[Operand], others: Sequence[Operand]) -> bool:
     return [(*key_of(x), x.value) for x in some] == [(*key_of(x), x.value) for x in others]
 
 
-def _writes_last(steps: Sequence[Step]) -> list[Step]:
+def _writes_last(steps: Sequence[OperatorCall]) -> list[OperatorCall]:
     """Each assignment as late as it can be, so that readers of the old cells need no copy."""
     rounds: dict[Key, int] = {}
     ranked = []
@@ -94,7 +96,7 @@ class Results(NamedTuple):
     """A variable gets their memory, perhaps after updates."""
 
 
-def results_of(steps: Sequence[Step], stored: Sequence[Operand]) -> Results:
+def results_of(steps: Sequence[OperatorCall], stored: Sequence[Operand]) -> Results:
     nests, kept = defaultdict[Key, set[object]](set), {*map(key_of, stored)}
     for at, operand in enumerate(stored):
         nests[key_of(operand)].add(at)

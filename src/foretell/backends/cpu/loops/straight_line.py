@@ -15,7 +15,14 @@ from foretell.backends.cpu.loops.border import Border
 from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.frame import PAGE
 from foretell.backends.cpu.loops.numbers import Number, Type
-from foretell.backends.cpu.loops.steps import DECLARED, Key, Step, key_of, results_of, steps_of
+from foretell.backends.cpu.loops.steps import (
+    DECLARED,
+    Key,
+    OperatorCall,
+    key_of,
+    results_of,
+    steps_of,
+)
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.runtime.instructions import CodeBlock, Operand, Place
 from foretell.runtime.native_loops import CHECKS, RECORDING, is_in_the_core, may_be_called
@@ -77,7 +84,7 @@ class BlockWriter:
         results, homes = results_of(self._steps, self._stored), self._border.homes
         return ArraySteps(self._code, homes, self._values, self._uses_left, results, leaving, saves)
 
-    def _results_of(self, step: Step) -> Sequence[Value]:
+    def _results_of(self, step: OperatorCall) -> Sequence[Value]:
         operator = step.operator
         if operator.name in CHECKS:
             return [self._checked(step)]
@@ -93,7 +100,7 @@ class BlockWriter:
         views = [[self._operand(x, takes_text=True) for x in key] for key in step.views]
         return self._array_steps().results_of(step, operands, views)
 
-    def _checked(self, step: Step) -> Value:
+    def _checked(self, step: OperatorCall) -> Value:
         code = self._code
         if step.operator.name == DECLARED:
             return _declared(code, self._read(step.operands[0]), step.operands[1].value)

@@ -23,7 +23,7 @@ _DESK_WORDS = 16
 _IDLE, _OFFERED, _TAKEN, _DISMISSED = range(4)
 _TURNS_BEFORE_YIELDING = 2000
 _TURNS_BEFORE_SLEEPING = 4000
-_PATIENCE_OF_THE_CALLER = 8
+_CALLER_SPIN_FACTOR = 8
 _TURNS_FOR_THE_LEAST_PART = 64
 _SIZE_DONE_ALONE = 10_000
 """After a helper was late. The unit is the least work that makes a part."""
@@ -102,12 +102,12 @@ withdraw:
   %is_withdrawn = extractvalue {{i64, i1}} %swap, 1
   br i1 %is_withdrawn, label %stand_in, label %wait
 wait:
-  %patient_turns = udiv i64 %turns, {_PATIENCE_OF_THE_CALLER}
-  call void @rest(i64 %patient_turns)
+  %scaled_turns = udiv i64 %turns, {_CALLER_SPIN_FACTOR}
+  call void @rest(i64 %scaled_turns)
   %more_turns = add i64 %turns, 1
   %usual_turns = mul i64 %size, {_TURNS_FOR_THE_LEAST_PART}
   %overdue = sub i64 %turns, %usual_turns
-  %is_late = icmp eq i64 %overdue, {_PATIENCE_OF_THE_CALLER * _TURNS_BEFORE_YIELDING // 2}
+  %is_late = icmp eq i64 %overdue, {_CALLER_SPIN_FACTOR * _TURNS_BEFORE_YIELDING // 2}
   br i1 %is_late, label %late, label %look
 late:
   store i64 {_SIZE_DONE_ALONE}, ptr %team

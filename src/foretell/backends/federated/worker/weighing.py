@@ -17,7 +17,7 @@ from foretell.backends.federated.worker.columns import (
     growing_blocks,
 )
 from foretell.backends.federated.worker.kept import Source
-from foretell.backends.federated.worker.likeness import fewest_changes
+from foretell.backends.federated.worker.similarity import fewest_changes
 from foretell.ops.values import is_sparse
 from foretell.support.lazy import cached_property, np
 

@@ -39,7 +39,7 @@ class GrowingList(Simulated):
         self._trace, self._key = trace, key
         self._scope, self._outer_regions = current_scope(), len(trace.regions)
         self._type: Type | None
-        self._type, self._room = trace.lessons.lists.get(key, (None, 0))
+        self._type, self._room = trace.hints.lists.get(key, (None, 0))
         self._most = 0
         self._is_exact = True
         """It holds that many."""
@@ -84,7 +84,7 @@ class GrowingList(Simulated):
         if (wanted, max(self._room, self._most)) != (self._type, self._room):
             trace.is_outdated |= bool(self._columns)
             self._type, self._room, self._columns = wanted, max(self._room, self._most), []
-            trace.lessons.lists[self._key] = self._type, self._room
+            trace.hints.lists[self._key] = self._type, self._room
         if not self._columns:
             kinds = [((self._room, *wanted.shape), wanted.dtype), ((self._room,), INT)]
             with opened(self._scope):  # type: ignore[arg-type]

@@ -33,14 +33,14 @@ class LoopState:
         self._may_swap = may_swap and STOPS not in point.assigned
         self._entry = dict(zip(variables.names, variables.read(), strict=True))
         lists = {x: y for x, y in variables.growing().items() if type(y) is list}
-        lists = lists if trace.lessons.grows_lists else {}
+        lists = lists if trace.hints.grows_lists else {}
         for name, items in lists.items():
             self._entry[name] = GrowingList(trace, (key, name), items).stand_in()
             trace.growing_loops.append(key)
         self.mentioned = [
             x for x in variables.mentioned() if all(x is not y for y in lists.values())
         ]
-        steady = trace.lessons.steady.get(key, set())
+        steady = trace.hints.steady.get(key, set())
         self._steady = {
             name
             for name, value in self._entry.items()
@@ -51,8 +51,8 @@ class LoopState:
         wanted = (point.live | point.carried) - self._steady - {SKIPS}
         self._first = {x: joins.seen(trace, y) for x, y in self._entry.items() if x in wanted}
         self._types = {x: joins.types_of(y) for x, y in self._first.items() if x in point.carried}
-        self._lesson = key, tuple(self._types.items())
-        self._types |= trace.lessons.types.get(self._lesson, {})
+        self._hint_key = key, tuple(self._types.items())
+        self._types |= trace.hints.types.get(self._hint_key, {})
         self._nodes = {name: _new_heads(types) for name, types in self._types.items()}
         self.stopped: Term | None = None
         """At the head, whether a trip has ended the loop, if one may."""
@@ -107,7 +107,7 @@ class LoopState:
 
     def _learn_of_arrays(self, values: dict[str, Any]) -> None:
         """An array that comes back to its variable is changed where it lies, and not carried."""
-        trace, lessons = self._trace, self._trace.lessons
+        trace, hints = self._trace, self._trace.hints
         if moved := [x for x in self._steady if values[x] is not self._entry[x]]:
             trace.stop(f"a loop assigns another array to {moved[0]} in some iterations")
         arrays = {
@@ -120,8 +120,8 @@ class LoopState:
         longest = _LONGEST_PERIOD if self._may_swap else 1
         period = max((x for x in lengths.values() if 0 < x <= longest), default=0)
         if returning := {name for name, x in lengths.items() if x and not period % x and period}:
-            lessons.steady.setdefault(self._key, set()).update(returning)
-            lessons.periods[self._key] = max(period, lessons.periods.get(self._key, 1))
+            hints.steady.setdefault(self._key, set()).update(returning)
+            hints.periods[self._key] = max(period, hints.periods.get(self._key, 1))
             self._trace.is_outdated = True
 
     def _settle_types(self) -> None:
@@ -140,7 +140,7 @@ class LoopState:
                 wider[name] = types
             self._types[name] = types
         if wider:
-            self._trace.lessons.types.setdefault(self._lesson, {}).update(wider)
+            self._trace.hints.types.setdefault(self._hint_key, {}).update(wider)
             self._trace.is_outdated = True
 
     @property

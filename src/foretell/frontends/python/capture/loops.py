@@ -30,7 +30,7 @@ from foretell.frontends.python.capture.counting import Counted, as_counted
 from foretell.frontends.python.capture.loop_state import LoopState
 from foretell.frontends.python.capture.regions import Region
 from foretell.frontends.python.capture.variables import Variables
-from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.hints import Retrace
 from foretell.frontends.python.source.control_flow import STOPS
 from foretell.frontends.python.trace import NEEDS_A_VALUE, OpenLoop, Trace
 from foretell.ir.hops import LITERAL
@@ -61,7 +61,7 @@ class Loop:
 
     def _begin(self, trips: float, *, by_default: bool = True) -> None:
         trace = self._trace
-        self._is_captured = trace.lessons.captures_any and trace.lessons.captured.get(
+        self._is_captured = trace.hints.captures_any and trace.hints.captured.get(
             self._key, by_default
         )
         is_while = isinstance(self, WhileLoop)
@@ -83,9 +83,9 @@ class Loop:
 
     def _prefer_python(self) -> None:
         """Unless that has failed before."""
-        lessons = self._trace.lessons
-        if self._key not in lessons.captured:
-            lessons.captured[self._key], self._trace.is_outdated = False, True
+        hints = self._trace.hints
+        if self._key not in hints.captured:
+            hints.captured[self._key], self._trace.is_outdated = False, True
 
     def _in_python(self, items: Iterable[Any]) -> Iterator[Any]:
         """A trip is not asked for once the loop is certain to have ended."""
@@ -125,7 +125,7 @@ class ForLoop(Loop):
 
     def _captured(self, counted: Counted) -> Iterator[Any]:
         trace, known = self._trace, counted.known
-        period = trace.lessons.periods.get(self._key, 1) if known else 1
+        period = trace.hints.periods.get(self._key, 1) if known else 1
         if known and len(known) < period:
             yield from self._in_python(counted)
             self.values = self._variables.read()
@@ -237,8 +237,8 @@ class WhileLoop(Loop):
         return True
 
     def _needs_a_value(self) -> NoReturn:
-        if self._trace.lessons.switch(self._key, was_captured=False):
-            raise Again
+        if self._trace.hints.switch(self._key, was_captured=False):
+            raise Retrace
         self._trace.stop(NEEDS_A_VALUE)
 
     def _captured(self) -> Iterator[None]:

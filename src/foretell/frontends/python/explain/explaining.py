@@ -25,7 +25,7 @@ from foretell.frontends.python.explain.part_gains import gains_of
 from foretell.frontends.python.explain.past_python import ENDS, Attempts, Explainer
 from foretell.frontends.python.explain.watching import Findings, Reason, Watcher
 from foretell.frontends.python.gain import FEW_CALLS, NoGain
-from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.hints import Retrace
 from foretell.frontends.python.plans import Candidate
 from foretell.frontends.python.source import splitting
 from foretell.frontends.python.stand_ins import (
@@ -71,13 +71,13 @@ def explain(request: Request) -> Plan:
         return whole
     attempts = Attempts(findings.start, findings.asked_at, shortens_lists=whole.text == TOO_LONG)
     attempts.unrolled = {
-        x for x in findings.refusals if not findings.lessons.may_try(x, captured=False)
+        x for x in findings.refusals if not findings.hints.may_try(x, captured=False)
     }
     while True:
         trace = Explainer(attempts)
         try:
             return _in_parts(request, trace, whole, findings.steps)
-        except Again:
+        except Retrace:
             trace.start_again()
         finally:
             trace.release()
@@ -94,7 +94,7 @@ def _as_one_plan(request: Request, findings: Findings) -> Plan | Reason:
                     return Reason(findings.start, "")
                 candidate = Candidate(trace, result, request.settings)
                 call = _chosen(request, candidate)
-            except (Again, Refusal, Exception) as error:
+            except (Retrace, Refusal, Exception) as error:
                 if trace.tries_otherwise(error):
                     continue
                 return Reason(trace.position_of(error), str(error) * isinstance(error, Refusal))

@@ -23,7 +23,7 @@ from foretell.frontends.python.capture.counting import Counted, as_counted
 from foretell.frontends.python.explain import escapes
 from foretell.frontends.python.explain.draws import drawn
 from foretell.frontends.python.explain.watching import Findings, Reason, Watcher
-from foretell.frontends.python.lessons import Again
+from foretell.frontends.python.hints import Retrace
 from foretell.frontends.python.numbers import as_python
 from foretell.frontends.python.source.bytecode import HANDLES
 from foretell.frontends.python.stand_ins import Call, TracedObject, arrays_in, record_of
@@ -143,7 +143,7 @@ class Explainer(Watcher):
         for depth, loop in enumerate(self.open_loops):
             self._first_steps.setdefault(depth, reason)
             if loop.is_captured:
-                self.lessons.captured.setdefault(loop.key, True)  # short as it may be
+                self.hints.captured.setdefault(loop.key, True)  # short as it may be
                 if may_steer and loop.is_while and "as text" not in text:
                     self.steered_at = self.steered_at or reason.called_at
         return self._hand_over(operands, reason.called_at)
@@ -206,7 +206,7 @@ class Explainer(Watcher):
             attempts.refusals.setdefault(
                 loop, Reason(self.position(), "it goes through a long list")
             )
-        elif loop not in attempts.at_the_middle or self.lessons.captured.get(loop) is False:
+        elif loop not in attempts.at_the_middle or self.hints.captured.get(loop) is False:
             return source
         if counted is None or not (known := counted.known):
             return source
@@ -240,11 +240,11 @@ class Explainer(Watcher):
 
     def leave_captured_code(self, reason: Reason) -> None:
         """The trace cannot go on. It starts again if another may get further."""
-        attempts, lessons = self._attempts, self.lessons
+        attempts, hints = self._attempts, self.hints
         if self._may_start_again():
             if self.growing_loops:
-                lessons.grows_lists = False
-                raise Again
+                hints.grows_lists = False
+                raise Retrace
             self._try_unrolled(reason.text, reason.called_at)
             captured = [x for x in reversed(self.open_loops) if x.is_captured]
             fresh = [x for x in captured if x.key not in attempts.at_the_middle and not x.is_while]
@@ -252,22 +252,22 @@ class Explainer(Watcher):
                 attempts.refusals.setdefault(loop.key, reason)
                 if loop in fresh:
                     attempts.at_the_middle.add(loop.key)
-                    raise Again
-                if lessons.switch(loop.key, was_captured=True):
-                    raise Again
+                    raise Retrace
+                if hints.switch(loop.key, was_captured=True):
+                    raise Retrace
         if self.regions or self.is_outdated:
-            lessons.rewrites = False
-            raise Again
+            hints.rewrites = False
+            raise Retrace
 
     def start_again(self) -> None:
         """Once the traces have taken too long, the next follows the function as Python would."""
         self.findings.steps += _STEPS_TO_START
-        self.lessons.rewrites &= self.findings.steps < 2 * _MOST_STEPS_IN_ALL_TRACES
+        self.hints.rewrites &= self.findings.steps < 2 * _MOST_STEPS_IN_ALL_TRACES
 
     def _may_start_again(self) -> bool:
         may_start = self.findings.steps < _MOST_STEPS_IN_ALL_TRACES
         if may_start and self.is_outdated:
-            raise Again
+            raise Retrace
         return may_start
 
     def _try_unrolled(self, text: str, called_at: CodePosition | None = None) -> None:
@@ -284,28 +284,28 @@ class Explainer(Watcher):
         if keys and self._may_start_again():
             self._attempts.unrolled.add(keys[-1])
             self.findings.refusals.setdefault(keys[-1], Reason(called_at or self.position(), text))
-            self.lessons.captured[keys[-1]] = False
-            raise Again
+            self.hints.captured[keys[-1]] = False
+            raise Retrace
 
     def _try_shorter(self) -> None:
         attempts = self._attempts
         if not self._may_start_again():
             return
         for loop in self.open_loops:
-            is_open = loop.key is not None and self.lessons.may_try(loop.key, captured=True)
+            is_open = loop.key is not None and self.hints.may_try(loop.key, captured=True)
             if is_open and not loop.is_captured:
-                self.lessons.captured[loop.key] = True
-                raise Again
+                self.hints.captured[loop.key] = True
+                raise Retrace
         if not attempts.shortens_lists and any(x.key is None for x in self.open_loops):
             attempts.shortens_lists = True
-            raise Again
+            raise Retrace
         depths = [at for at, x in enumerate(self.open_loops) if x.key is None]
         long = {
             self._loop_keys[x] for x in depths if self._trips.get(x + 1, 0) > _MOST_ITEMS_FOLLOWED
         }
         if long - attempts.uncounted:
             attempts.uncounted |= long
-            raise Again
-        if not self.lessons.passes_over_try and any(x.text == HANDLES for x in self.left):
-            self.lessons.passes_over_try = True
-            raise Again
+            raise Retrace
+        if not self.hints.passes_over_try and any(x.text == HANDLES for x in self.left):
+            self.hints.passes_over_try = True
+            raise Retrace

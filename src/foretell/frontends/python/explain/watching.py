@@ -17,7 +17,7 @@ from foretell.frontends.arrays.array import Array
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.nodes import PARAMETER, Node, opened
 from foretell.frontends.arrays.positions import CodePosition
-from foretell.frontends.python.lessons import Lessons
+from foretell.frontends.python.hints import TraceHints
 from foretell.frontends.python.source.control_flow import HOOKS, RESULT
 from foretell.frontends.python.stand_ins import StandIn, TracedArray, TracedObject, record_of
 from foretell.frontends.python.steps.calls import is_installed
@@ -47,12 +47,12 @@ class FollowedLoop(NamedTuple):
 
 @dataclass
 class Findings:
-    """What the traces of one function have shown, beside their lessons."""
+    """What the traces of one function have shown, beside their hints."""
 
     start: CodePosition
     asked_at: CodePosition
     """The call of `explain`."""
-    lessons: Lessons = field(default_factory=Lessons)
+    hints: TraceHints = field(default_factory=TraceHints)
     refusals: dict[Hashable, Reason] = field(default_factory=dict)
     """By loop, the first reason why it could not be captured."""
     steps: int = 0
@@ -60,7 +60,7 @@ class Findings:
 
 class Watcher(Tracer):
     def __init__(self, findings: Findings) -> None:
-        super().__init__(None, findings.lessons, is_whole_function=True)
+        super().__init__(None, findings.hints, is_whole_function=True)
         self.findings = findings
         self.followed: list[FollowedLoop] = []
         self.placeholders: set[Node] = set()
@@ -132,10 +132,10 @@ class Watcher(Tracer):
                 )
 
     def tries_otherwise(self, failure: BaseException) -> bool:
-        before = dict(self.lessons.captured), self.lessons.captures_any
+        before = dict(self.hints.captured), self.hints.captures_any
         may_try = super().tries_otherwise(failure)
-        changed = [x for x, how in self.lessons.captured.items() if how != before[0].get(x)]
-        for key in changed + [None] * (before[1] != self.lessons.captures_any):
+        changed = [x for x, how in self.hints.captured.items() if how != before[0].get(x)]
+        for key in changed + [None] * (before[1] != self.hints.captures_any):
             self.findings.refusals.setdefault(key, Reason(self.position_of(failure), str(failure)))
         return may_try
 

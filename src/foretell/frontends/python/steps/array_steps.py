@@ -231,8 +231,8 @@ def _check_change(trace: Trace, array: TracedArray, operands: list[TracedArray])
     ):
         trace.refuse("it changes an array in place, with a sparse array or an np.matrix")
     elif owner.variable is not None and (owner.value is None or owner in trace.cut):
-        if owner in trace.cut and trace.lessons.cuts_parts:
-            trace.lessons.cuts_parts, trace.is_outdated = False, True
+        if owner in trace.cut and trace.hints.cuts_parts:
+            trace.hints.cuts_parts, trace.is_outdated = False, True
         trace.refuse("it changes an array in place that the caller can see")
 
 
@@ -455,7 +455,7 @@ def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> An
         x is None or x is ... or issubclass(_kind(x), int | np.integer) for x in leaves(key)
     )
     is_as_given = not trace.regions and trace.first_terms.get(array) is array.lazy._term
-    may_cut = trace.lessons.cuts_parts and type(array.value) in _PLAIN_ARRAYS
+    may_cut = trace.hints.cuts_parts and type(array.value) in _PLAIN_ARRAYS
     if not (changing and is_basic and is_as_given and may_cut):
         return record_step(trace, Call(operator.getitem, (target, key), {}))
     trace.count_step()

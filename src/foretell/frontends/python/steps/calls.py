@@ -181,8 +181,8 @@ def _with_stand_ins(trace: Trace, function: FunctionType, variable: str) -> Call
         else:
             source = guards.read(f"{variable}.__closure__[{at}].cell_contents")
             cells[name] = CellType(trace.admit(cell.cell_contents, source, name))
-    rewrite = partial(rewritten, without_try=trace.lessons.passes_over_try)
-    if trace.lessons.rewrites and (changed := rewrite(code, function.__globals__)):
+    rewrite = partial(rewritten, without_try=trace.hints.passes_over_try)
+    if trace.hints.rewrites and (changed := rewrite(code, function.__globals__)):
         code, names[HOOKS] = changed.code, Hooks(trace, changed)
     closure = tuple([cells[name] for name in code.co_freevars])
     copy = FunctionType(code, names, function.__name__, None, closure)

@@ -23,11 +23,11 @@ from foretell.frontends.scripts.dry_run.hooks.hooks import Hooks
 from foretell.frontends.scripts.dry_run.job import STACKS, Answer, Heartbeat, Job
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.sampling.ladder import NoStandInsError
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS
 from foretell.frontends.scripts.dry_run.summing_up import forecast_of, seconds_by_threads
 from foretell.frontends.scripts.dry_run.tensors.joining import HOW_TO_INSTALL, Joining
-from foretell.frontends.scripts.dry_run.values.hollow import Absent
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent
 from foretell.frontends.scripts.failures import stop_for
 from foretell.reports.units import duration, memory
 
@@ -43,7 +43,7 @@ _OF_FALSE_VALUES = (
     ValueError,
     SystemExit,
 )
-_OF_ABSENT_VALUES = ("Hollow", "no values")
+_OF_ABSENT_VALUES = ("FakeArray", "no values")
 
 
 class Child:

@@ -25,7 +25,7 @@ from foretell.frontends.scripts.dry_run.job import MOST_BYTES, Job
 from foretell.frontends.scripts.dry_run.source.code_swapping import codes_of, has_source, swap
 from foretell.frontends.scripts.dry_run.values import cells
 from foretell.frontends.scripts.dry_run.values.calls import Call
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.scripts.reachable import functions_by_file
 from foretell.support.silencing import ignoring_warnings
@@ -105,7 +105,7 @@ def _rewrite_functions(child: Child, call: Call) -> None:
 def _argument(child: Child, value: Any) -> Any:
     """A large array loses its cells. A small placeholder gets some."""
     if type(value) is np.ndarray and value.nbytes > child.run.largest_real:
-        return child.following.hollowed(value)
+        return child.following.faked(value)
     if type(value) is not Array:
         return value
     shape, dtype = value.shape, value.dtype
@@ -120,4 +120,4 @@ def _argument(child: Child, value: Any) -> Any:
     outline = Outline(shape, dtype, cells=values.astype(dtype))
     buffer = child.run.memory.new_buffer(Result(shape, dtype.name, outline.bytes))
     buffer.cells, buffer.place = outline.cells, None
-    return Hollow(outline, buffer)
+    return FakeArray(outline, buffer)

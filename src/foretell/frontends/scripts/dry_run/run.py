@@ -21,7 +21,7 @@ from foretell.frontends.scripts.dry_run.accounts.process import Process
 from foretell.frontends.scripts.dry_run.job import MOST_BYTES, Job
 from foretell.frontends.scripts.dry_run.source.rewriting import Program
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS
-from foretell.frontends.scripts.dry_run.values.hollow import Absent
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent
 from foretell.frontends.scripts.dry_run.values.live_arrays import name_arrays
 from foretell.frontends.scripts.guard import Writes
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from foretell.forecast.assumptions import Assumption
 from foretell.forecast.external import ExternalForecast, Measured, Note, Place
 from foretell.forecast.pilots.completion import completed
-from foretell.forecast.pilots.lessons import OpenQuestions, lessons
+from foretell.forecast.pilots.learned_assumptions import OpenQuestions, learned_assumptions
 from foretell.forecast.pilots.profile import Count, PilotRun, Profile
 from foretell.frontends.scripts.dry_run.job import Answer, Job
 from foretell.ir.spans import Source
@@ -24,24 +24,24 @@ _REMEDIES = {"trips": ":trips=", "taken": ":taken="}
 Pilot = Callable[[], list[tuple[PilotRun, Measured]]]
 
 
-def taught(
+def informed(
     job: Job,
     answer: Answer,
     again: Callable[[Job], Answer],
-    teacher: Pilot | str | os.PathLike[str] | None,
+    evidence: Pilot | str | os.PathLike[str] | None,
 ) -> tuple[Answer, list[PilotRun]]:
-    """`answer` is that of a dry run which has learned nothing. `teacher` is a pilot, or a file."""
+    """`answer` is that of a dry run which has learned nothing. `evidence` is a pilot, or a file."""
     stop, runs = answer.forecast.stop, []
-    if teacher is None or answer.usage_error or (stop and stop.is_scripts_error):
+    if evidence is None or answer.usage_error or (stop and stop.is_scripts_error):
         return answer, []
-    if isinstance(teacher, str | os.PathLike):
-        profiles = [_stored_profile(os.fspath(teacher), answer.forecast.main)]
+    if isinstance(evidence, str | os.PathLike):
+        profiles = [_stored_profile(os.fspath(evidence), answer.forecast.main)]
     else:
-        runs = teacher()
+        runs = evidence()
         profiles = [_profile_of(run, x.size) for x, run in runs]
-    if found := _lessons_for(answer.forecast, profiles):
+    if found := _assumptions_for(answer.forecast, profiles):
         answer = again(job._replace(assumptions=[*found, *job.assumptions]))
-    forecast = _with_lessons_named(answer.forecast, found, profiles, is_pilot=bool(runs))
+    forecast = _with_assumptions_named(answer.forecast, found, profiles, is_pilot=bool(runs))
     if runs and not (forecast.stop and forecast.stop.is_scripts_error):
         forecast = completed(forecast, [(x.size, run) for x, run in runs], job.pace)
     return answer._replace(forecast=forecast), [x for x, _ in runs]
@@ -73,15 +73,15 @@ def _branches(calls: Mapping[Place, int]) -> Iterator[tuple[Place, Count]]:
                         yield place, Count(runs, min(runs, calls.get(first, 0)))
 
 
-def _lessons_for(forecast: ExternalForecast, profiles: Sequence[Profile]) -> list[Assumption]:
+def _assumptions_for(forecast: ExternalForecast, profiles: Sequence[Profile]) -> list[Assumption]:
     """Only for what the dry run has offered to take the user's word on."""
     notes = [*forecast.assumptions, *forecast.unknowns]
     asked = {(x.place, key) for x in notes for key, flag in _REMEDIES.items() if flag in x.text}
-    found = lessons(profiles, OpenQuestions())
+    found = learned_assumptions(profiles, OpenQuestions())
     return [x for x in found if (Place(x.file or "", x.line or 0), x.key) in asked]
 
 
-def _with_lessons_named(
+def _with_assumptions_named(
     forecast: ExternalForecast,
     found: Sequence[Assumption],
     profiles: Sequence[Profile],

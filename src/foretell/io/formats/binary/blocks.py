@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foretell.blocked.matrix import Blocked, cut_up
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
 from foretell.io.blockwise.tasks import gathered, runs, share_of
 from foretell.io.formats.binary.matrix import (

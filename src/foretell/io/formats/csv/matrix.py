@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable, Iterator
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.tasks import (
     matrix_of,
     run_in_order,

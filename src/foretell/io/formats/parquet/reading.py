@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from foretell.blocked.matrix import Blocked
-from foretell.blocked.recipes import Call
 from foretell.blocked.store import Store
+from foretell.blocked.thunks import Call
 from foretell.io.blockwise.tasks import (
     Resumable,
     matrix_of,

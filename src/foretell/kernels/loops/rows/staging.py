@@ -19,7 +19,7 @@ from foretell.kernels.loops.functions import element_flops, kind_of
 from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import role_of, shape_of
 from foretell.kernels.loops.spelling import fold_function
-from foretell.kernels.work import FLOPS_OF_A_SUMMED_LOG, WIDEST_IN_PLANES, Action, Step
+from foretell.kernels.work import FLOPS_OF_A_SUMMED_LOG, WIDEST_IN_PLANES, Action, NodeWork
 from foretell.ops.roles import Role
 
 MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.SAME)
@@ -197,7 +197,7 @@ class Staging:
             self.groups.append(own)
         self.groups[self.homes[at]].members.append(at)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[NodeWork]:
         """The work for each row."""
         logs = {*map(self.summed_log, self.totals)}
         for at in self.order:
@@ -206,15 +206,15 @@ class Staging:
                 continue
             width, share = math.prod(loops) // self.rows, node.info.cell_bytes / CELL_BYTES
             if node.op == INPUT or at in self.plan.outputs:
-                yield Step(Action.MOVE, self.width(at), share)
+                yield NodeWork(Action.MOVE, self.width(at), share)
             if self.is_product(at):
                 sides = [x for x in loops if x != self.rows]
                 action = Action.TOTAL_PRODUCT if at in self.totals else Action.PRODUCT
-                yield Step(action, sides[0], share, sides[1])
+                yield NodeWork(action, sides[0], share, sides[1])
             elif at in logs:
-                yield Step(Action.CELL, width, FLOPS_OF_A_SUMMED_LOG)
+                yield NodeWork(Action.CELL, width, FLOPS_OF_A_SUMMED_LOG)
             elif role_of(node) is Role.LOCATE:
-                yield Step(Action.SEARCH, width, _FLOPS_OF_A_SEARCH)
+                yield NodeWork(Action.SEARCH, width, _FLOPS_OF_A_SEARCH)
             elif flops := self.flops(at):
                 folds_a_row = self.is_fold(at) and at not in self.totals
-                yield Step(Action.ROW_FOLD if folds_a_row else Action.CELL, width, flops)
+                yield NodeWork(Action.ROW_FOLD if folds_a_row else Action.CELL, width, flops)

@@ -20,7 +20,7 @@ from foretell.frontends.scripts.dry_run.hooks.pools import maker_for
 from foretell.frontends.scripts.dry_run.loops.iterators import LENGTHS, Counted
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow, HollowObject
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray, FakeObject
 
 _ON_NUMBERS = (float, int, complex, bool, min, max, sum, round, divmod, sorted, list, any, all)
 _PARALLEL = {"multiprocessing": "Process", "threading": "Thread", "posix": "fork"}
@@ -144,12 +144,12 @@ class Callees:
         if self._run.tensors and function in (float, int, bool):
             args = (*map(self._run.tensors.number, args),)
         kinds = {*map(type, args)}
-        if Hollow not in kinds and HollowObject not in kinds:
+        if FakeArray not in kinds and FakeObject not in kinds:
             return function(*args, **kwargs)
         first = args[0]
-        if type(first) is Hollow and first.shape and function in (float, int, complex, bool):
+        if type(first) is FakeArray and first.shape and function in (float, int, complex, bool):
             args = (first[(0,) * first.ndim], *args[1:]) if first.size == 1 else args
-        elif function is list and (type(first) is HollowObject or len(first) <= _LONGEST_ITERATED):
+        elif function is list and (type(first) is FakeObject or len(first) <= _LONGEST_ITERATED):
             return function(*args, **kwargs)
         return self._following.follow(function, *args, **kwargs)
 
@@ -159,7 +159,7 @@ def _module_of(function: Any) -> str:
         function = function.func
     kind, owner = (
         type(function),
-        getattr(function, "__self__", None) if type(function) is not HollowObject else None,
+        getattr(function, "__self__", None) if type(function) is not FakeObject else None,
     )
     if kind is MethodType and type(function.__func__) is FunctionType:
         function, kind = function.__func__, FunctionType
@@ -181,7 +181,7 @@ def _with_typical_numbers(function: Callable[..., Any], /, *args: Any, **kwargs:
 
 
 def _typical(value: Any) -> Any:
-    if type(value) is Hollow and not value.shape:
+    if type(value) is FakeArray and not value.shape:
         return value.typical_value
     if type(value) is dict:
         return {k: _typical(x) for k, x in value.items()}
@@ -205,7 +205,7 @@ def _counted(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _of_types(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     def shell(value: Any) -> Any:
-        if type(value) is not Hollow:
+        if type(value) is not FakeArray:
             return value
         return np.broadcast_to(value.cells[0], value.shape) if value.shape else value.typical_value
 

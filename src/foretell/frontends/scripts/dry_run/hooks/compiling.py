@@ -19,7 +19,7 @@ from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.source.code_swapping import codes_of, names_in, swap
 from foretell.frontends.scripts.dry_run.source.syntax import HOOKS
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves, mapped
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT, Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
 
 _MOST_BYTES_KEPT = 2**12
 """A larger array is remembered as a placeholder."""
@@ -65,9 +65,9 @@ class Compiling:
 
     def _lazy(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
-        if kind is Hollow and not value.shape:
+        if kind is FakeArray and not value.shape:
             return value.typical_value
-        if kind is Hollow or (kind is np.ndarray and value.nbytes > _MOST_BYTES_KEPT):
+        if kind is FakeArray or (kind is np.ndarray and value.nbytes > _MOST_BYTES_KEPT):
             return placeholder(value.shape, value.dtype) if value.dtype.kind in "biufc" else None
         if issubclass(kind, int | float | str | np.generic | np.ndarray | FunctionType | type):
             return value

@@ -12,7 +12,7 @@ from foretell.frontends.scripts.dry_run.operations.files import read_member
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import cells
 from foretell.frontends.scripts.dry_run.values.calls import Call
-from foretell.frontends.scripts.dry_run.values.hollow import Absent, Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent, FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.ops.work import Pace
 
@@ -32,7 +32,7 @@ def read(run: Run, data: Any, key: Any) -> Any:
 
 def written(run: Run, call: Call) -> Any:
     """Of a call with arrays that have no cells."""
-    arrays = [x for x in call.leaves() if type(x) is Hollow and x.nbytes > run.largest_real]
+    arrays = [x for x in call.leaves() if type(x) is FakeArray and x.nbytes > run.largest_real]
     seconds = sum(x.nbytes for x in arrays) / run.machine.rate(Pace.WRITE)
     run.ledger.charge("h5py", Basis.MODELLED, seconds)
     run.ledger.irregular_steps += 1

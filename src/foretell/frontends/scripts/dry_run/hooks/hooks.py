@@ -24,7 +24,7 @@ from foretell.frontends.scripts.dry_run.loops.loop import Loop
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values.calls import Call
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow, HollowObject
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray, FakeObject
 from foretell.frontends.scripts.dry_run.values.variables import Variable
 
 _NAMES = (
@@ -113,15 +113,15 @@ class Hooks:
             if len(operands) == 1:
                 return self.libraries.noted(function(operands.pop()))
             return self.libraries.noted(function(operands.pop(0), operands.pop()))
-        if kinds <= {np.ndarray, Hollow}:
+        if kinds <= {np.ndarray, FakeArray}:
             lone = [x for x in temporary if _references(operands, x) == _REFERENCES_TO_A_TEMPORARY]
             spent = [operands[x] for x in lone if x < _ELIDING.get(name, 0)]
             is_alike = len({getattr(x, "shape", ()) for x in operands} - {()}) == 1
-            spent = [x for x in spent if is_alike and type(x) is Hollow and x.turn is None]
+            spent = [x for x in spent if is_alike and type(x) is FakeArray and x.turn is None]
             return self._following.apply(Call(function, (*operands,), {}), spent)
         if (tensors := self._run.tensors) and any(map(tensors.is_tensor, kinds)):
             return tensors.call(function, *operands)
-        if any(x is HollowObject or self.callees.is_library_array(x) for x in kinds):
+        if any(x is FakeObject or self.callees.is_library_array(x) for x in kinds):
             return self.libraries.call("", function, *operands)
         return function(*operands)
 
@@ -151,7 +151,7 @@ class Hooks:
     def truth(self, test: int, value: Any) -> bool:
         leaf = self._run.program.leaves[test]
         value = self._run.tensors.number(value) if self._run.tensors else value
-        is_absent = type(value) is Hollow and value.size == 1
+        is_absent = type(value) is FakeArray and value.size == 1
         if (loop := self._loop_of(leaf.loop)) is not None:
             known = None if is_absent else bool(value)
             self._ledger.pause()
@@ -172,11 +172,12 @@ class Hooks:
         if (loop := self._loop_of(leaf.loop)) is not None:
             self._ledger.pause()
             sides = [
-                x.typical_value if type(x) is Hollow and not x.shape else x for x in (left, right)
+                x.typical_value if type(x) is FakeArray and not x.shape else x
+                for x in (left, right)
             ]
             if all(isinstance(x, _REAL_NUMBERS) and -1e300 < x < 1e300 for x in sides):
                 limit = loop.limits.setdefault(test, Limit(name in _INCLUSIVE[bool(leaf.wanted)]))
-                limit.is_estimated = Hollow in (type(left), type(right))
+                limit.is_estimated = FakeArray in (type(left), type(right))
                 limit.is_clock = any(x in self._run.program.counters for x in leaf.names)
                 limit.add(loop.trip, float(sides[0]), float(sides[1]))
             self._ledger.resume()

@@ -12,7 +12,7 @@ from foretell.frontends.scripts.dry_run.hooks import hdf5
 from foretell.frontends.scripts.dry_run.hooks.libraries import Libraries
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT
 
 _BASIC = frozenset((int, np.int64, np.int32, slice, type(None), type(...)))
 

@@ -17,10 +17,10 @@ from foretell.frontends.scripts.dry_run.operations.files import READERS
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.operations.outcomes import frozen, holds_absent
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.sampling.ladder import NoStandInsError
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
 from foretell.frontends.scripts.dry_run.sampling.stand_ins import Source, shape_of, table_for
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT, Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
 
 _DRAWING = ("matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly")
 _LARGEST_BLOCK_OF_A_LIBRARY = 2**27
@@ -36,8 +36,8 @@ class _TooLargeError(BaseException):
 
 
 class _Running:
-    def __init__(self, run: Run, call: Call, loops: int, *, is_patient: bool) -> None:
-        self.call, self.loops, self.is_patient = call, loops, is_patient
+    def __init__(self, run: Run, call: Call, loops: int, *, may_run_long: bool) -> None:
+        self.call, self.loops, self.may_run_long = call, loops, may_run_long
         self.start, self.totals = perf_counter(), run.ledger.totals()
         self.hooks, self.irregular_steps = run.ledger.hooks_run, run.ledger.irregular_steps
 
@@ -60,7 +60,7 @@ class Libraries:
         finally:
             run.ledger.resume()
         if not is_followed:
-            return self._really(call, package, is_patient=package in _DRAWING)
+            return self._really(call, package, may_run_long=package in _DRAWING)
         if package == "h5py":
             return hdf5.written(run, call)
         if package in _DRAWING:
@@ -70,7 +70,7 @@ class Libraries:
         except NoStandInsError as error:
             if self._has_absent(call):
                 run.stop(str(error))
-        return self._really(call, package, is_patient=True)
+        return self._really(call, package, may_run_long=True)
 
     def _has_absent(self, call: Call) -> bool:
         twins, twin_of = self._run.twins, self._following.twin_of
@@ -104,20 +104,20 @@ class Libraries:
         lightest = self._too_large.get((run.ledger.current, call.name)) if self._too_large else None
         return lightest is not None and _weight(call) >= lightest
 
-    def _really(self, call: Call, package: str, *, is_patient: bool) -> Any:
+    def _really(self, call: Call, package: str, *, may_run_long: bool) -> Any:
         run, ledger, allocations = self._run, self._run.ledger, self._run.allocations
         ledger.pause()
         outer_limit, was_plain, statement = allocations.largest, run.hooks.is_plain, ledger.current
         self._running.append(
-            running := _Running(run, call, len(self._loops), is_patient=is_patient)
+            running := _Running(run, call, len(self._loops), may_run_long=may_run_long)
         )
         largest = run.largest_real if package == "numpy" else _LARGEST_BLOCK_OF_A_LIBRARY
-        allocations.limit(None if is_patient else largest)
+        allocations.limit(None if may_run_long else largest)
         ledger.resume()
         try:
             result = self._with_files_redirected(call)
         except (MemoryError, _TooLargeError) as error:
-            if is_patient or (isinstance(error, _TooLargeError) and error.args[0] is not running):
+            if may_run_long or (isinstance(error, _TooLargeError) and error.args[0] is not running):
                 raise
         else:
             if perf_counter() - running.start > _SECONDS_TO_FILL_MEMORY:
@@ -139,7 +139,7 @@ class Libraries:
             if run.bytes_to_spare() < 0 or not self._is_slow(running):
                 run.stop(str(error))
         del self._too_large[statement, call.name]
-        return self._really(call, package, is_patient=True)
+        return self._really(call, package, may_run_long=True)
 
     def _with_files_redirected(self, call: Call) -> Any:
         """A library written in C passes Python's overlay, and then meets the kernel's refusal."""
@@ -156,7 +156,7 @@ class Libraries:
         with run.own_work(), run.unhooked():
             run.ledger.irregular_steps += 1
             absent = call.mapped(following.twin_of)
-            if any(type(x) is Hollow and x.nbytes > run.largest_real for x in absent.leaves()):
+            if any(type(x) is FakeArray and x.nbytes > run.largest_real for x in absent.leaves()):
                 run.assume(
                     "drawn",
                     "plotting a large array takes no more time or memory than plotting a small one",
@@ -178,8 +178,8 @@ class Libraries:
             run.hooks.is_plain = True
         most = max(_LEAST_SECONDS, run.seconds_to_spare() * _SHARE_OF_THE_SPARE_TIME)
         is_over = perf_counter() - outermost.start > most or run.bytes_to_spare() < 0
-        if is_over and not outermost.is_patient:
-            outermost.is_patient = True
+        if is_over and not outermost.may_run_long:
+            outermost.may_run_long = True
             if _can_shrink(outermost.call):
                 raise _TooLargeError(outermost)
 

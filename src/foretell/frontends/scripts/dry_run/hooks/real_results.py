@@ -38,7 +38,7 @@ class RealResults:
             if not any(map(self._is_large, arrays)):
                 return result
             ledger.irregular_steps += 1
-            return mapped(lambda x: self._following.hollowed(x) if self._is_large(x) else x, result)
+            return mapped(lambda x: self._following.faked(x) if self._is_large(x) else x, result)
 
     def _is_large(self, value: Any) -> bool:
         is_owner = type(value) is np.ndarray and value.base is None

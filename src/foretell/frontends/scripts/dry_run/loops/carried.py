@@ -15,7 +15,7 @@ import numpy as np
 from foretell.forecast.external import Result
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import cells
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT, Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.scripts.dry_run.values.variables import Variable, variables
 
@@ -47,12 +47,12 @@ def _measures(run: Run, variable: Variable, reset: Container[str]) -> Iterator[t
             yield "product", math.log(value)
     elif issubclass(type(value), _CONTAINERS):
         yield "items", len(value)
-    elif (type(value) is np.ndarray and value.base is None) or _is_whole_hollow(value):
+    elif (type(value) is np.ndarray and value.base is None) or _is_whole_fake(value):
         yield from enumerate(value.shape)
 
 
-def _is_whole_hollow(value: Any) -> bool:
-    return type(value) is Hollow and value.turn is None
+def _is_whole_fake(value: Any) -> bool:
+    return type(value) is FakeArray and value.turn is None
 
 
 def growth(before: Amounts, after: Amounts) -> Amounts:
@@ -77,7 +77,7 @@ def advance(run: Run, amounts: Mapping[Any, float], collected: Sequence[Variable
             done.add(id(value))
             if (count := round(amounts.get(("items", *slot), 0))) > 0 and value:
                 _fill(run, variable, count)
-        elif type(value) is np.ndarray or type(value) is Hollow:
+        elif type(value) is np.ndarray or type(value) is FakeArray:
             more = [round(amounts.get((axis, *slot), 0)) for axis in range(value.ndim)]
             if any(more) and min(more) >= 0:
                 variable.assign(_grown(run, value, more))
@@ -138,13 +138,11 @@ def _bytes_of(item: Any, seen: set[int], depth: int = 2) -> float:
 
 def _grown(run: Run, array: Any, more: Sequence[int]) -> Any:
     shape = tuple(x + y for x, y in zip(array.shape, more, strict=True))
-    is_hollow = type(array) is Hollow
-    outline = Outline(
-        shape, array.dtype, cells=array.cells if is_hollow else cells.sample_of(array)
-    )
-    if not is_hollow and outline.bytes <= run.largest_real:
+    is_fake = type(array) is FakeArray
+    outline = Outline(shape, array.dtype, cells=array.cells if is_fake else cells.sample_of(array))
+    if not is_fake and outline.bytes <= run.largest_real:
         run.memory.count_as_the_scripts(outline.bytes - array.nbytes)
         return np.resize(array, shape).copy()
     buffer = run.memory.new_buffer(Result(shape, array.dtype.name, outline.bytes))
     buffer.cells = outline.cells
-    return Hollow(outline, buffer)
+    return FakeArray(outline, buffer)

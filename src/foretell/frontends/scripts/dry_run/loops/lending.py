@@ -1,4 +1,4 @@
-"""While a loop's original code runs, real arrays stand in the variables that hold hollow ones.
+"""While a loop's original code runs, real arrays stand in the variables that hold fake ones.
 
 A loop that only picks elements or rows then runs at its true speed. Each such array has the full
 shape, and strides that lay it over a few cells.
@@ -12,25 +12,25 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import cells
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.scripts.dry_run.values.variables import variables
 
 _LONGEST_AXIS_WITH_CELLS = 2**16
 
-Loans = dict[int, tuple[Any, Hollow]]
+Loans = dict[int, tuple[Any, FakeArray]]
 """By the id of the real array."""
 
 
 def lend(run: Run) -> Loans:
-    real: dict[int, tuple[Any, Hollow]] = {}
+    real: dict[int, tuple[Any, FakeArray]] = {}
     for variable in [*variables(run.is_own)]:
-        hollow = variable.value
-        if type(hollow) is Hollow and not isinstance(variable.holder, tuple):
-            if id(hollow) not in real:
-                real[id(hollow)] = _overlapping(hollow), hollow
-            variable.assign(real[id(hollow)][0])
+        fake = variable.value
+        if type(fake) is FakeArray and not isinstance(variable.holder, tuple):
+            if id(fake) not in real:
+                real[id(fake)] = _overlapping(fake), fake
+            variable.assign(real[id(fake)][0])
             run.has_false_values = True
-    return {id(array): (array, hollow) for array, hollow in real.values() if hollow.shape}
+    return {id(array): (array, fake) for array, fake in real.values() if fake.shape}
 
 
 def take_back(run: Run, loans: Loans) -> None:
@@ -39,10 +39,10 @@ def take_back(run: Run, loans: Loans) -> None:
             variable.assign(loans[id(variable.value)][1])
 
 
-def _overlapping(hollow: Hollow) -> Any:
-    if not hollow.shape:
-        return hollow.typical_value
-    steps = [x <= _LONGEST_AXIS_WITH_CELLS for x in hollow.shape]
-    length = 1 + sum(x * step for x, step in zip(hollow.shape, steps, strict=True))
-    strides = [step * hollow.dtype.itemsize for step in steps]
-    return np.ndarray(hollow.shape, hollow.dtype, cells.filled(hollow.cells, [length]), 0, strides)
+def _overlapping(fake: FakeArray) -> Any:
+    if not fake.shape:
+        return fake.typical_value
+    steps = [x <= _LONGEST_AXIS_WITH_CELLS for x in fake.shape]
+    length = 1 + sum(x * step for x, step in zip(fake.shape, steps, strict=True))
+    strides = [step * fake.dtype.itemsize for step in steps]
+    return np.ndarray(fake.shape, fake.dtype, cells.filled(fake.cells, [length]), 0, strides)

@@ -147,7 +147,9 @@ class Loop:
                 if spare < 0 or is_blind:
                     self._end, self._is_open = trips.started + 1, True
                     yield from trips.batch()
-            elif left > 2 and self._for(left).real_seconds > max(spare, self._patience(left)):
+            elif left > 2 and self._for(left).real_seconds > max(
+                spare, self._seconds_worth_running(left)
+            ):
                 if spare > 0 and self._may_end_by_values():
                     continue
                 count = self._gap(left, spare, _MOST_GAPS - gaps)
@@ -159,7 +161,7 @@ class Loop:
             return False
         return bool(self._needs_each_trip(self._trips.followed, self._trips.started + (left or 0)))
 
-    def _patience(self, left: int) -> float:
+    def _seconds_worth_running(self, left: int) -> float:
         """Seconds that are better spent than skipped. The few trips of a short loop, as over the
         layers of a network, are often unlike, and what follows depends on each."""
         if self._trips.followed < self._trips.started:

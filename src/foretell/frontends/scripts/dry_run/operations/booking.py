@@ -25,7 +25,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
     leaves,
     mapped,
 )
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT, Hollow, HollowObject
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray, FakeObject
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 
 SMALL_BYTES = 2**16
@@ -45,7 +45,7 @@ class Booking:
         self._made: list[Buffer] = []
         self._reused: Buffer | None = None
 
-    def result(self, outcome: Outcome, temporaries: Sequence[Hollow]) -> Any:
+    def result(self, outcome: Outcome, temporaries: Sequence[FakeArray]) -> Any:
         run, seconds = self._run, outcome.seconds
         if (reused := _reusable(outcome, temporaries)) is not None:
             self._reused, seconds = reused.buffer, outcome.seconds_in_place or 0.0
@@ -90,24 +90,24 @@ class Booking:
             buffer.cells, buffer.place = leaf.outline.cells, self._run.place
             buffer.is_mapped = leaf.is_mapped
             self._made.append(buffer)
-            return Hollow(leaf.outline, buffer)
+            return FakeArray(leaf.outline, buffer)
         if type(leaf) is NewObject:
-            result = Result(leaf.recipe.shape, leaf.recipe.kind.__name__, leaf.bytes)
+            result = Result(leaf.factory.shape, leaf.factory.kind.__name__, leaf.bytes)
             self._made.append(buffer := self._run.memory.new_buffer(result))
             held = (self._operands[x] for x in leaf.holds)
             buffer.holds = [x.buffer for x in held if type(x) in ABSENT]
-            return HollowObject(leaf.recipe, buffer)
+            return FakeObject(leaf.factory, buffer)
         return leaf
 
-    def _view(self, outline: Outline, base: Any) -> Hollow:
+    def _view(self, outline: Outline, base: Any) -> FakeArray:
         # It may show a real array, a part of a library's object, or a field of records.
-        if type(base) is not Hollow or (base.dtype.names and not outline.dtype.names):
+        if type(base) is not FakeArray or (base.dtype.names and not outline.dtype.names):
             buffer = self._run.memory.new_buffer(outline.result._replace(bytes=0))
             buffer.cells = cells.sample_of(base) if outline.cells is None else outline.cells
             buffer.holds = [base.buffer] if type(base) in ABSENT else [base]
-            return Hollow(outline, buffer)
+            return FakeArray(outline, buffer)
         keeps_cells = outline.shape == base.shape or len(outline.shape) == base.ndim == 1
-        return Hollow(outline, base.buffer, (base.turn or 0) if keeps_cells else next(_turns))
+        return FakeArray(outline, base.buffer, (base.turn or 0) if keeps_cells else next(_turns))
 
     def _repeated(self, items: list[Any], length: int) -> Any:
         repeated = islice(cycle(items), length)
@@ -120,28 +120,28 @@ class Booking:
         memory.padded[id(made)] = made, memory.new_buffer(Result(None, "list", (each + 8) * length))
         return made
 
-    def _change(self, changed: HollowObject, attributes: dict[str, Any]) -> None:
+    def _change(self, changed: FakeObject, attributes: dict[str, Any]) -> None:
         receiver, known = self._given[0], self._operands[0]
-        if type(known) is HollowObject:
+        if type(known) is FakeObject:
             changed.buffer.holds = [*changed.buffer.holds, known.buffer]
             known._become(changed)
         elif type(receiver).__weakrefoffset__ and type(receiver).__name__ not in _GENERATORS:
             self._run.pair(receiver, changed)
-        if type(receiver) is not HollowObject and attributes:
+        if type(receiver) is not FakeObject and attributes:
             vars(receiver).update(attributes)
 
-    def _writable(self, array: Any) -> Hollow:
+    def _writable(self, array: Any) -> FakeArray:
         """A real array that gets cells that are not there has a twin from then on."""
-        if type(array) is Hollow:
+        if type(array) is FakeArray:
             return array
         owner = array.base if type(array.base) is np.ndarray else array
         outline = Outline.of(owner)
         buffer = self._run.memory.new_buffer(outline.result._replace(bytes=0))
         buffer.cells = outline.cells
-        self._run.pair(owner, twin := Hollow(outline, buffer))
+        self._run.pair(owner, twin := FakeArray(outline, buffer))
         return twin
 
-    def _write(self, target: Hollow, part: Outline) -> float:
+    def _write(self, target: FakeArray, part: Outline) -> float:
         """It gives the bytes of the pages that are touched for the first time."""
         buffer, before = target.buffer, target.buffer.touched
         share = part.bytes / max(buffer.result.bytes or target.nbytes, 1)
@@ -152,7 +152,7 @@ class Booking:
         return buffer.touched - before
 
 
-def _reusable(outcome: Outcome, temporaries: Sequence[Hollow]) -> Hollow | None:
+def _reusable(outcome: Outcome, temporaries: Sequence[FakeArray]) -> FakeArray | None:
     if outcome.seconds_in_place is None or type(outcome.result) is not NewArray:
         return None
     made = outcome.result.outline

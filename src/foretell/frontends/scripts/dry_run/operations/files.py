@@ -16,7 +16,7 @@ from foretell.frontends.arrays import layouts
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import cells
 from foretell.frontends.scripts.dry_run.values.calls import Call, NewArray, Outcome
-from foretell.frontends.scripts.dry_run.values.hollow import Absent
+from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.ops.work import Pace
 

@@ -11,10 +11,15 @@ import numpy as np
 from foretell.frontends.scripts.dry_run.operations.booking import SMALL_BYTES, Booking
 from foretell.frontends.scripts.dry_run.operations.outcomes import Outcomes
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.sampling.ladder import NoStandInsError
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
 from foretell.frontends.scripts.dry_run.values import cells
 from foretell.frontends.scripts.dry_run.values.calls import Call, CallError, every_item, mapped
-from foretell.frontends.scripts.dry_run.values.hollow import Absent, Hollow, HollowObject, Member
+from foretell.frontends.scripts.dry_run.values.fake_arrays import (
+    Absent,
+    FakeArray,
+    FakeObject,
+    Member,
+)
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
 
 _HOOKS_FOR_AN_OPERATION = 20
@@ -30,7 +35,7 @@ class Following:
     def follow(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.apply(Call(function, args, kwargs))
 
-    def apply(self, given: Call, temporaries: Sequence[Hollow] = ()) -> Any:
+    def apply(self, given: Call, temporaries: Sequence[FakeArray] = ()) -> Any:
         """NumPy may put the result into one of the `temporaries`, which nothing else holds.
 
         While the original code runs, a small result is made real, from typical values."""
@@ -57,24 +62,24 @@ class Following:
         if (twin := twins.get(id(value))) is not None:
             return twin
         if type(value) is np.ndarray and id(value.base) in twins:
-            return Hollow(Outline.of(value), twins[id(value.base)].buffer, 0)
+            return FakeArray(Outline.of(value), twins[id(value.base)].buffer, 0)
         return value
 
-    def hollowed(self, array: Any) -> Hollow:
+    def faked(self, array: Any) -> FakeArray:
         """In place of a real array that is about to be freed."""
         outline = Outline.of(array)
         buffer = self._run.memory.new_buffer(outline.result)
         buffer.cells = outline.cells
-        return Hollow(outline, buffer)
+        return FakeArray(outline, buffer)
 
-    def set_item(self, array: Hollow, key: Any, value: Any) -> None:
+    def set_item(self, array: FakeArray, key: Any, value: Any) -> None:
         if not self._has_just_updated(array, value):
             self.apply(Call(operator.setitem, (array, key, value), {}))
 
-    def _has_just_updated(self, array: Hollow, value: Any) -> bool:
+    def _has_just_updated(self, array: FakeArray, value: Any) -> bool:
         """The last step of `x[key] += y` assigns a view to itself, which NumPy skips."""
         if (
-            type(value) is not Hollow
+            type(value) is not FakeArray
             or value.buffer is not array.buffer
             or value.buffer.entry is None
         ):
@@ -83,36 +88,36 @@ class Following:
         last = ledger.entries[value.buffer.entry]
         return last.statement is ledger.statement and last.name != "setitem"
 
-    def truth(self, value: Hollow) -> bool:
+    def truth(self, value: FakeArray) -> bool:
         return self.outcomes.guesses.truth(value)
 
-    def count(self, value: Hollow) -> int:
+    def count(self, value: FakeArray) -> int:
         return self.outcomes.guesses.count(value)
 
     def real_array(self, value: Absent) -> Any:
-        if type(value) is not Hollow or value.nbytes > self._run.largest_real:
+        if type(value) is not FakeArray or value.nbytes > self._run.largest_real:
             self._run.stop("a library needs the values of a large array, and the dry run has none")
         with self._run.own_work():
             self._run.has_false_values = True
             return cells.filled(value.cells, value.shape)
 
-    def attribute(self, owner: HollowObject, name: str) -> Any:
+    def attribute(self, owner: FakeObject, name: str) -> Any:
         names = tuple(name.split("."))
-        if name == "shape" and owner.recipe.shape is not None:
-            return owner.recipe.shape
+        if name == "shape" and owner.factory.shape is not None:
+            return owner.factory.shape
         with self._run.own_work():
-            found = operator.attrgetter(name)(self.outcomes.sampler.peek(owner.recipe))
+            found = operator.attrgetter(name)(self.outcomes.sampler.peek(owner.factory))
         is_data = hasattr(found, "shape") or isinstance(found, type)
         if names[-1] in _INDEXERS or (callable(found) and not is_data):
             return Member(owner, names)
         return self.follow(Access(names), owner)
 
-    def items(self, owner: HollowObject) -> Iterator[Any]:
+    def items(self, owner: FakeObject) -> Iterator[Any]:
         found: Iterator[Any] = iter(self.follow(every_item, owner))
         return found
 
 
 def _made_real(value: Any) -> Any:
-    if type(value) is not Hollow or value.nbytes > SMALL_BYTES:
+    if type(value) is not FakeArray or value.nbytes > SMALL_BYTES:
         return value
     return cells.filled(value.cells, value.shape) if value.shape else value.typical_value

@@ -10,7 +10,7 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.values import cells
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 
 
 class Guesses:
@@ -20,7 +20,7 @@ class Guesses:
         self._run = run
         self._owed: defaultdict[int, float] = defaultdict(lambda: 0.5)
 
-    def truth(self, value: Hollow, wanted: bool | None = None) -> bool:
+    def truth(self, value: FakeArray, wanted: bool | None = None) -> bool:
         """`wanted` is the answer with which the script goes on."""
         run, ledger = self._run, self._run.ledger
         ledger.pause()
@@ -40,12 +40,12 @@ class Guesses:
         ledger.resume()
         return answer
 
-    def count(self, value: Hollow) -> int:
+    def count(self, value: FakeArray) -> int:
         guess = int(value.typical_value)
         return self._length(guess, "a count or an index that depends on the data is {:,}")
 
     def kept_by(self, mask: Any) -> int:
-        if type(mask) is not Hollow:
+        if type(mask) is not FakeArray:
             return int(np.count_nonzero(mask))
         size = prod(mask.shape)
         guess = cells.true_count(mask.cells, size)

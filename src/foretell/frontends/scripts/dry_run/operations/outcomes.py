@@ -22,8 +22,8 @@ from foretell.frontends.scripts.dry_run.operations.modelling import FILLS, Model
 from foretell.frontends.scripts.dry_run.operations.typical import cells_made
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.callbacks import with_their_variables
-from foretell.frontends.scripts.dry_run.sampling.ladder import NoStandInsError
 from foretell.frontends.scripts.dry_run.sampling.sampler import Sampler
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
 from foretell.frontends.scripts.dry_run.sampling.stand_ins import table_for
 from foretell.frontends.scripts.dry_run.values import cells
 from foretell.frontends.scripts.dry_run.values.calls import (
@@ -34,7 +34,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
     leaves,
     mapped,
 )
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT, Hollow, HollowObject
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray, FakeObject
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
 
 _FEWEST_OUTLINED_CELLS = 65
@@ -46,7 +46,7 @@ _ARITHMETIC = ("builtins", "math", "cmath", "_operator")
 
 
 def _is_number(value: Any) -> bool:
-    return not value.shape if type(value) is Hollow else isinstance(value, _NUMBERS)
+    return not value.shape if type(value) is FakeArray else isinstance(value, _NUMBERS)
 
 
 class Outcomes:
@@ -73,7 +73,7 @@ class Outcomes:
 
     def _on_scalars(self, call: Call) -> Outcome:
         try:
-            result = call.mapped(lambda x: x.typical_value if type(x) is Hollow else x).run()
+            result = call.mapped(lambda x: x.typical_value if type(x) is FakeArray else x).run()
         except (ArithmeticError, ValueError):
             result = 1.0
 
@@ -149,7 +149,7 @@ class Outcomes:
             return None
         mask: Any = masks[0]
         is_fill = call.function is operator.setitem and _is_number(call.args[2])
-        if is_fill and type(mask) is Hollow:  # no size depends on it
+        if is_fill and type(mask) is FakeArray:  # no size depends on it
             return cells.true_count(mask.cells, mask.size)
         return self.guesses.kept_by(mask)
 
@@ -171,7 +171,7 @@ class Outcomes:
 
 
 def frozen(call: Call) -> Call:
-    """With outlines, recipes and tables, so that it keeps no buffer alive."""
+    """With outlines, factories and tables, so that it keeps no buffer alive."""
     return call.mapped(partial(_frozen, call, {}))
 
 
@@ -179,7 +179,7 @@ def _frozen(call: Call, known: dict[int, Any], value: Any) -> Any:
     if id(value) in known:
         return known[id(value)]
     if type(value) in ABSENT:
-        made = value.outline if type(value) is Hollow else value.recipe
+        made = value.outline if type(value) is FakeArray else value.factory
     elif type(value) in (list, tuple) and holds_absent(value):
         made = [mapped(partial(_frozen, call, known), x) for x in value]
     else:
@@ -193,7 +193,7 @@ def holds_absent(items: Any) -> bool:
 
 
 def _is_absent_integer(value: Any) -> bool:
-    return type(value) is Hollow and not value.shape and value.dtype.kind in "iu"
+    return type(value) is FakeArray and not value.shape and value.dtype.kind in "iu"
 
 
 def _is_arithmetic(function: Any) -> bool:
@@ -209,13 +209,13 @@ def _reaches_lazy_arrays(function: Any) -> bool:
 
 def _is_plain_operand(value: Any) -> bool:
     plain = (*_NUMBERS, str, type, np.dtype, type(None), type(...))
-    return type(value) in (Hollow, np.ndarray) or (
-        type(value) is not HollowObject and isinstance(value, plain)
+    return type(value) in (FakeArray, np.ndarray) or (
+        type(value) is not FakeObject and isinstance(value, plain)
     )
 
 
 def _outlined(value: Any, is_first: bool) -> Any:
-    if type(value) is Hollow:
+    if type(value) is FakeArray:
         return value.outline if value.shape else value.typical_value
     is_large = type(value) is np.ndarray and (
         value.size >= _FEWEST_OUTLINED_CELLS or (is_first and value.ndim)

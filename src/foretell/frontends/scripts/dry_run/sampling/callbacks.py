@@ -11,7 +11,7 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.source.code_swapping import names_in
 from foretell.frontends.scripts.dry_run.values.calls import Call
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT
 
 _Slot = tuple[Any, str]
 """A dict and a key, or a closure's cell."""

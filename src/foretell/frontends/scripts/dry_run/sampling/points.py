@@ -84,7 +84,7 @@ def measured(source: Source, sizing: Sizing, stand_ins: StandIns, run: Run) -> P
     running, seconds = process.clock() - start, math.inf
     for _ in range(_MOST_TIMINGS):
         result = None
-        if may_change_receiver(call) or source.recipes:
+        if may_change_receiver(call) or source.factories:
             del call
             call, _ = stand_ins.call_at(source, sizing)
         receiver = call.args[0] if may_change_receiver(call) else None

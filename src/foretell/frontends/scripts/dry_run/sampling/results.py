@@ -14,7 +14,7 @@ from foretell.frontends.arrays import layouts
 from foretell.frontends.scripts.dry_run.sampling.fitting import Fit
 from foretell.frontends.scripts.dry_run.sampling.points import Seen
 from foretell.frontends.scripts.dry_run.sampling.sizing import LONGEST_KEPT
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import Ran, Recipe, Source
+from foretell.frontends.scripts.dry_run.sampling.stand_ins import Factory, Ran, Source
 from foretell.frontends.scripts.dry_run.values.calls import (
     NewArray,
     NewObject,
@@ -49,7 +49,7 @@ def outcome_of(source: Source, fit: Fit, pace: float) -> Outcome:
     made = [*leaves((tree, changed))]
     in_arrays = sum(map(_bytes_of, made))
     objects = [x for x in made if type(x) is NewObject]
-    weights = {id(x): float(np.prod(x.recipe.shape or 1, dtype=float)) + 1e-9 for x in objects}
+    weights = {id(x): float(np.prod(x.factory.shape or 1, dtype=float)) + 1e-9 for x in objects}
     rest = max(0.0, retained - in_arrays) * bool(objects)
 
     def sized(leaf: Any) -> Any:
@@ -111,7 +111,7 @@ class _Results:
             return View(self._outline([x.outline for x in values]), first.operand)
         if type(first) is Seen:
             shape = None if first.shape is None else self._shape([x.shape for x in values])
-            return NewObject(Recipe(self._source, pick, first.kind, shape), 0.0, first.holds)
+            return NewObject(Factory(self._source, pick, first.kind, shape), 0.0, first.holds)
         if type(first) is int:
             return self._fit.length(values) if min(values) >= 0 else first
         if type(first) in (bool, float, complex) and not self._keeps_numbers:

@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.sampling.ladder import LEAST_BYTES, MOST_BYTES, Ladder
 from foretell.frontends.scripts.dry_run.sampling.results import outcome_of
+from foretell.frontends.scripts.dry_run.sampling.size_sweep import (
+    LEAST_BYTES,
+    MOST_BYTES,
+    SizeSweep,
+)
 from foretell.frontends.scripts.dry_run.sampling.sizing import (
     Groups,
 )
 from foretell.frontends.scripts.dry_run.sampling.stand_ins import (
-    Recipe,
+    Factory,
     Source,
     StandIns,
     Table,
@@ -36,13 +40,13 @@ class Sampler:
         self._known: dict[Any, tuple[Call, Outcome]] = {}
 
     def outcome(self, call: Call) -> Outcome:
-        """Its operands are outlines, recipes, tables and real values."""
+        """Its operands are outlines, factories, tables and real values."""
         key = self._run.ledger.current, call.name, *map(_key, call.leaves())
         if key not in self._known:
             source = Source(with_copied_receiver(call))  # as it is before this call
             try:
                 with self._run.unhooked(), warnings.catch_warnings(action="ignore"):
-                    fit = Ladder(self._run, self._stand_ins, source).fit()
+                    fit = SizeSweep(self._run, self._stand_ins, source).fit()
             finally:
                 self._stand_ins.are_definite = False
                 if self._run.bytes_to_spare() < MOST_BYTES:
@@ -66,9 +70,9 @@ class Sampler:
         )
         return made.mapped(lambda x: numbers.pop(0) if type(x) is int and numbers else x)
 
-    def peek(self, recipe: Recipe) -> Any:
+    def peek(self, factory: Factory) -> Any:
         """The object at some sizing."""
-        return self._stand_ins.any_of(recipe)
+        return self._stand_ins.any_of(factory)
 
 
 def _key(value: Any) -> Any:

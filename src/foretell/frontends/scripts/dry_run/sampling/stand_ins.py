@@ -22,7 +22,7 @@ from foretell.frontends.scripts.dry_run.sampling.sizing import LONGEST_KEPT, Siz
 from foretell.frontends.scripts.dry_run.text_files import line_count
 from foretell.frontends.scripts.dry_run.values import cells
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves, mapped
-from foretell.frontends.scripts.dry_run.values.hollow import BINARY
+from foretell.frontends.scripts.dry_run.values.fake_arrays import BINARY
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
 
 _READING = re.compile("read|load|from|scan", re.IGNORECASE)
@@ -42,12 +42,12 @@ class Ran(NamedTuple):
 
 
 class Source:
-    """A call whose operands are outlines, recipes, files and real values."""
+    """A call whose operands are outlines, factories, files and real values."""
 
     def __init__(self, call: Call) -> None:
         self.call = call
-        self.recipes = [x for x in call.leaves() if type(x) is Recipe]
-        derived = {n for x in self.recipes for n in x.shape or () if n not in x.source.lengths}
+        self.factories = [x for x in call.leaves() if type(x) is Factory]
+        derived = {n for x in self.factories for n in x.shape or () if n not in x.source.lengths}
         options = [x for name, x in call.kwargs.items() if not _NO_LENGTHS.search(name)]
         found = {n for x in leaves((call.args, options)) for n in _lengths_of(x)}
         self.lengths: frozenset[int] = frozenset(found - derived)
@@ -60,14 +60,14 @@ class Source:
         dense = (
             x
             for x in self.call.leaves()
-            if not hasattr(x.kind if type(x) is Recipe else type(x), "nnz")
+            if not hasattr(x.kind if type(x) is Factory else type(x), "nnz")
         )
         kept = {x: x for x in range(LONGEST_KEPT + 1)} | sizing
         counts = (prod(kept.get(n, 1) for n in shape_of(x) or ()) for x in dense)
         return max(*counts, *sizing.values(), 1, 1)
 
 
-class Recipe:
+class Factory:
     """How to get one object at any sizing."""
 
     def __init__(self, source: Source, pick: Callable[[Ran], Any], kind: type, shape: Any) -> None:
@@ -104,7 +104,7 @@ def shape_of(value: Any) -> tuple[int, ...] | None:
 
 
 def _lengths_of(value: Any) -> Iterator[int]:
-    if type(value) is Recipe:
+    if type(value) is Factory:
         yield from value.source.lengths
     elif type(value) is Table:
         yield value.rows
@@ -142,7 +142,7 @@ def may_change_receiver(call: Call) -> bool:
 
 
 def with_copied_receiver(call: Call) -> Call:
-    if may_change_receiver(call) and type(call.args[0]) not in (Outline, Recipe, np.ndarray):
+    if may_change_receiver(call) and type(call.args[0]) not in (Outline, Factory, np.ndarray):
         with suppress(Exception):  # an open file cannot be copied
             return call._replace(args=(copy.deepcopy(call.args[0]), *call.args[1:]))
     return call
@@ -162,9 +162,9 @@ class StandIns:
         """With the sizing that the lengths of its objects have completed."""
         sizing = {x: sizing.get(x, x) for x in source.lengths}
         made: dict[int, Any] = {}
-        for recipe in sorted(source.recipes, key=lambda x: max(x.source.lengths, default=0)):
-            value = made[id(recipe)] = recipe.pick(self._ran(recipe.source, sizing))
-            sizing = dict(zip(recipe.shape or (), shape_of(value) or (), strict=False)) | sizing
+        for factory in sorted(source.factories, key=lambda x: max(x.source.lengths, default=0)):
+            value = made[id(factory)] = factory.pick(self._ran(factory.source, sizing))
+            sizing = dict(zip(factory.shape or (), shape_of(value) or (), strict=False)) | sizing
 
         def stand_in(value: Any) -> Any:
             if id(value) not in made:
@@ -180,8 +180,8 @@ class StandIns:
         built = Call(call.function, args, options)
         return with_copied_receiver(built) if copies else built, sizing
 
-    def any_of(self, recipe: Recipe) -> Any:
-        return recipe.pick(self._ran(recipe.source, recipe.source.smallest))
+    def any_of(self, factory: Factory) -> Any:
+        return factory.pick(self._ran(factory.source, factory.source.smallest))
 
     def keep(self, source: Source, sizing: Sizing, ran: Ran, size: float) -> None:
         if not isinstance(ran.result, Iterator):

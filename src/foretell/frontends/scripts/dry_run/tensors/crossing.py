@@ -15,13 +15,13 @@ from torch._subclasses.fake_tensor import FakeTensor
 from foretell.forecast.external import Result
 from foretell.frontends.scripts.dry_run.operations.following import Following
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.tensors.data_sizes import hollow
+from foretell.frontends.scripts.dry_run.tensors.data_sizes import fake_array
 from foretell.frontends.scripts.dry_run.tensors.fakes import replaced
 from foretell.frontends.scripts.dry_run.tensors.mode import Mode, typical_value
 from foretell.frontends.scripts.dry_run.tensors.patching import wrap
 from foretell.frontends.scripts.dry_run.tensors.storages import Storages, is_dense
 from foretell.frontends.scripts.dry_run.values import cells
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 
 _IN_PLACE = ("__iadd__", "__isub__", "__imul__", "__itruediv__")
 _LONGEST_LIST = 10**7
@@ -75,7 +75,7 @@ class Crossing:
             return value
         self._run.ledger.pause()
         try:
-            return hollow(self._run, (), value.item(), is_weak=True)
+            return fake_array(self._run, (), value.item(), is_weak=True)
         finally:
             self._run.ledger.resume()
 
@@ -92,7 +92,7 @@ class Crossing:
 
     def for_torch(self, value: Any) -> Any:
         """In place of an operand that is not there."""
-        if type(value) is Hollow:
+        if type(value) is FakeArray:
             self._run.has_false_values = True
             if value.shape:
                 return self._from_array(value)
@@ -100,7 +100,7 @@ class Crossing:
             return (
                 self._following.count(value) if is_count else np.array(value.typical_value).item()
             )
-        if type(value) in (list, tuple) and _holds_hollow(value):
+        if type(value) in (list, tuple) and _holds_fake(value):
             return type(value)(map(self.for_torch, value))
         return value
 
@@ -112,7 +112,7 @@ class Crossing:
             return value.numpy()
         return value.numpy()[()]
 
-    def _from_array(self, array: Hollow) -> Any:
+    def _from_array(self, array: FakeArray) -> Any:
         """It shares the array's memory."""
         dtype, ledger = getattr(torch, array.dtype.name), self._run.ledger
         ledger.pause()
@@ -140,14 +140,14 @@ class Crossing:
             wanted = options.pop("requires_grad", False)
             on_host = self._from_data(False, original, data, *rest, **options | {"device": "cpu"})
             return on_host.to(device).requires_grad_(wanted or on_host.requires_grad)
-        is_absent = type(twin) is Hollow or (type(data) in (list, tuple) and _holds_hollow(data))
+        is_absent = type(twin) is FakeArray or (type(data) in (list, tuple) and _holds_fake(data))
         if type(data) in (list, tuple) and data and getattr(data[0], "ndim", 0) and is_absent:
             data, copies = torch.stack([torch.as_tensor(x) for x in data]), False
-        elif type(twin) is Hollow and twin.shape:
+        elif type(twin) is FakeArray and twin.shape:
             data = self._from_array(twin)
         else:
             is_absent |= type(data) in (list, tuple) and any(map(self._is_false, data[:1]))
-            data = replaced(_typical, data, Hollow | FakeTensor) if is_absent else data
+            data = replaced(_typical, data, FakeArray | FakeTensor) if is_absent else data
             tensor = original(data, *rest, **options)
             if is_absent:
                 self._storages.of(tensor).is_absent = True
@@ -170,7 +170,7 @@ class Crossing:
             typical = spread if dtype.kind in "fc" else spread < 0.5
             if type(tensor) is not FakeTensor and tensor.numel() == 1:
                 typical = original(tensor, force=True).ravel()
-            array = hollow(self._run, tensor.shape, typical.astype(dtype))
+            array = fake_array(self._run, tensor.shape, typical.astype(dtype))
             array.buffer.holds = [tensor.untyped_storage()]
             array.buffer.entry = self._storages.of(tensor).entry
             return array
@@ -231,10 +231,10 @@ def _untouched_like(shape: Any, dtype: Any) -> Any:
 
 
 def _typical(value: Any) -> Any:
-    return value.typical_value if type(value) is Hollow else value.item()
+    return value.typical_value if type(value) is FakeArray else value.item()
 
 
-def _holds_hollow(items: Any) -> bool:
+def _holds_fake(items: Any) -> bool:
     """Of a long list, only the ends are looked at."""
     ends = (*items[:_ITEMS_LOOKED_AT], *items[-_ITEMS_LOOKED_AT:])
-    return any(type(x) is Hollow or (type(x) in (list, tuple) and _holds_hollow(x)) for x in ends)
+    return any(type(x) is FakeArray or (type(x) in (list, tuple) and _holds_fake(x)) for x in ends)

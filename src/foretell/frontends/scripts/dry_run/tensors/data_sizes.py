@@ -14,7 +14,7 @@ from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.tensors.fakes import Fakes, Outcome, replaced
 from foretell.frontends.scripts.dry_run.tensors.storages import Storages
 from foretell.frontends.scripts.dry_run.values import cells
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.torch.tasks import bytes_of, tensors_in
 
@@ -23,13 +23,13 @@ _MOST_BYTES_MADE_UP = 2**26
 _MASKS = (torch.bool, torch.uint8)
 
 
-def hollow(run: Run, shape: Any, typical: Any, *, is_weak: bool = False) -> Hollow:
+def fake_array(run: Run, shape: Any, typical: Any, *, is_weak: bool = False) -> FakeArray:
     """An array or a number that is not there, and takes no memory."""
     typical = np.resize(typical, cells.COUNT)
     outline = Outline(tuple(shape), typical.dtype, cells=typical, is_weak=is_weak)
     buffer = run.memory.new_buffer(outline.result._replace(bytes=0))
     buffer.cells = typical
-    return Hollow(outline, buffer)
+    return FakeArray(outline, buffer)
 
 
 def has_mask(operator: Any, args: Any) -> bool:
@@ -66,10 +66,10 @@ class DataSizes:
     def _kept(self, mask: Any) -> int:
         if self._is_there(mask):
             return int(mask.count_nonzero())
-        return self._guesses.kept_by(hollow(self._run, mask.shape, [True, False]))
+        return self._guesses.kept_by(fake_array(self._run, mask.shape, [True, False]))
 
     def _count(self, guess: int) -> int:
-        return self._guesses.count(hollow(self._run, (), guess))
+        return self._guesses.count(fake_array(self._run, (), guess))
 
     def _indexed(self, tensor: Any, indices: Any) -> Any:
         positions = []
@@ -112,7 +112,7 @@ class DataSizes:
         return self._fakes.shaped(len(rows), *padded.shape[2:], dtype=padded.dtype), batches
 
     def _alike(self, first: Any, second: Any, *_: Any, **__: Any) -> bool:
-        return self._guesses.truth(hollow(self._run, (), first.shape == second.shape))
+        return self._guesses.truth(fake_array(self._run, (), first.shape == second.shape))
 
     def _tried(self, operator: Any, *args: Any, **kwargs: Any) -> Any:
         """It really runs, on ones where the values are not there."""

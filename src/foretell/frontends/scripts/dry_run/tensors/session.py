@@ -22,7 +22,7 @@ from foretell.frontends.scripts.dry_run.tensors.mode import Mode
 from foretell.frontends.scripts.dry_run.tensors.networks import Networks
 from foretell.frontends.scripts.dry_run.tensors.saving import Saving
 from foretell.frontends.scripts.dry_run.values.calls import Call
-from foretell.frontends.scripts.dry_run.values.hollow import Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.torch.rates import Rates
 
 _BUILT_ON_TORCH = (
@@ -80,7 +80,7 @@ class Session:
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, type) and function.__name__.endswith("Tensor") and args:
-            is_array = type(args[0]) is Hollow and args[0].shape
+            is_array = type(args[0]) is FakeArray and args[0].shape
             if is_array:  # the constructors of old, such as FloatTensor
                 return torch.as_tensor(args[0], dtype=function().dtype)
         usable = self._crossing.for_torch

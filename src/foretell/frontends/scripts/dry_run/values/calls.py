@@ -123,7 +123,7 @@ class Same(NamedTuple):
 
 
 class NewObject(NamedTuple):
-    recipe: Any
+    factory: Any
     bytes: float
     holds: tuple[int, ...] = ()
     """The operands whose memory it shares."""

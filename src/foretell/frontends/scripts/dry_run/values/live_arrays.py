@@ -11,7 +11,7 @@ import numpy as np
 
 from foretell.forecast.external import LiveArray
 from foretell.frontends.scripts.dry_run.accounts.memory import Memory
-from foretell.frontends.scripts.dry_run.values.hollow import ABSENT, Hollow
+from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
 from foretell.frontends.scripts.dry_run.values.variables import variables
 
 _MOST_ITEMS_NAMED = 5000
@@ -25,7 +25,7 @@ def name_arrays(memory: Memory, is_own: Callable[[str], bool]) -> list[LiveArray
     lists: list[tuple[str, Iterable[Any]]] = []
     for path, _, _, value in variables(is_own):
         if type(value) in ABSENT:
-            is_owner = type(value) is not Hollow or value.turn is None
+            is_owner = type(value) is not FakeArray or value.turn is None
             if id(value.buffer) not in ranks or is_owner > ranks[id(value.buffer)]:
                 ranks[id(value.buffer)], value.buffer.label.name = is_owner, path
         elif type(value) is np.ndarray:

@@ -13,7 +13,7 @@ from foretell.execution.executable import Executable
 from foretell.forecast.assumptions import Assumption
 from foretell.forecast.pilots.correction import corrected
 from foretell.forecast.pilots.expected import Expected, expected_of
-from foretell.forecast.pilots.lessons import OpenQuestions, lessons
+from foretell.forecast.pilots.learned_assumptions import OpenQuestions, learned_assumptions
 from foretell.forecast.pilots.profile import PilotRun, Profile
 from foretell.forecast.program import Forecast, forecast
 from foretell.ir.info import Info
@@ -28,58 +28,58 @@ if TYPE_CHECKING:
     from foretell.execution.pilots.trials import Pilot
 
 
-class Teacher(NamedTuple):
-    lessons: Sequence[Assumption]
+class Evidence(NamedTuple):
+    learned: Sequence[Assumption]
     measured: Callable[[Forecast], tuple[Sequence[Profile], Expected]]
     """Given the forecast that has learned them: the runs, and what was expected of the last."""
     pace: float = 1.0
     runs: Sequence[PilotRun] = ()
     setbacks: Sequence[str] = ()
 
-    def applied(self, taught: Forecast) -> Forecast:
-        profiles, small = self.measured(taught)
-        made = corrected(taught, profiles, small, self.pace)
-        notes = notes_on(made, self.lessons, profiles, is_pilot=bool(self.runs))
+    def applied(self, informed: Forecast) -> Forecast:
+        profiles, small = self.measured(informed)
+        made = corrected(informed, profiles, small, self.pace)
+        notes = notes_on(made, self.learned, profiles, is_pilot=bool(self.runs))
         return made.forecast._replace(assumptions=notes)
 
 
-def teacher_from_file(path: str | os.PathLike[str], plain: Forecast) -> Teacher:
+def evidence_from_file(path: str | os.PathLike[str], plain: Forecast) -> Evidence:
     piloted = path.runs if isinstance(path, AnalysedRuns) else ()
     sizes = [(x, run.size) for run, x in piloted] or [(os.fspath(path), 1.0)]
     stored = [EarlierRun(name, plain, None if size == 1 else size) for name, size in sizes]
 
-    def measured(taught: Forecast) -> tuple[Sequence[Profile], Expected]:
-        last, expected = stored[-1].measured(taught)
+    def measured(informed: Forecast) -> tuple[Sequence[Profile], Expected]:
+        last, expected = stored[-1].measured(informed)
         return [*(x.profile for x in stored[:-1]), last], expected
 
-    found = lessons([x.profile for x in stored], OpenQuestions(plain))
-    return Teacher(found, measured, runs=[run for run, _ in piloted])
+    found = learned_assumptions([x.profile for x in stored], OpenQuestions(plain))
+    return Evidence(found, measured, runs=[run for run, _ in piloted])
 
 
-def teacher_from_pilot(
+def evidence_from_pilot(
     pilot: Pilot,
     job: Executable,
     infos: Sequence[Info],
     machine: Machine,
     plain: Callable[[], Forecast],
-) -> Teacher:
+) -> Evidence:
     """The pilot goes first, so that its process inherits nothing that only a forecast loads."""
     from foretell.execution.pilots.running import run_pilot
 
     with tempfile.TemporaryDirectory(prefix="foretell-", ignore_cleanup_errors=True) as folder:
         runs, setbacks = run_pilot(pilot, job, infos, folder)
         questions, (trial, last, _) = OpenQuestions(plain()), runs[-1]
-        program, own = trial.program, lessons([last._replace(size=1.0)], questions)
+        program, own = trial.program, learned_assumptions([last._replace(size=1.0)], questions)
         compiled, here = program.compiled_for(trial.infos), program.machine
-        taught = forecast(
+        informed = forecast(
             compiled, program.settings, here, own, translate_call=program.translate_call
         )
     for setback in setbacks:
         print(f"warning: {printable(setback)}", file=sys.stderr)
-    small = expected_of(taught, last.native_loops)
+    small = expected_of(informed, last.native_loops)
     profiles = [_as_if_alone(x, small.startup, job.in_process) for x in runs]
-    return Teacher(
-        lessons(profiles, questions),
+    return Evidence(
+        learned_assumptions(profiles, questions),
         lambda _: (profiles, small),
         here.rate(Pace.VECTOR) / machine.rate(Pace.VECTOR),
         [

@@ -46,7 +46,7 @@ class _Made(NamedTuple):
     """Those that a run plans again."""
 
 
-class Rehearsal:
+class ExpectedPlan:
     def __init__(
         self,
         compiled: Compiled,
@@ -83,9 +83,9 @@ class Rehearsal:
         scope: str,
         name: str,
         labels: Sequence[str | None],
-        site: Span,
+        span: Span,
     ) -> Program:
-        program, (settings, machine, *_) = _at(site, translate(scope, name, labels)), self._context
+        program, (settings, machine, *_) = _at(span, translate(scope, name, labels)), self._context
         inputs = dict.fromkeys(program.main.parameters, UNKNOWN)
         self.linked.append(
             compile_program(
@@ -139,19 +139,19 @@ class Rehearsal:
         )
 
 
-def _at(site: Span, call: Program) -> Program:
+def _at(span: Span, call: Program) -> Program:
     """The steps that `eval` puts around a function have no text, so they take its place."""
 
     def moved(hop: Hop) -> Hop:
-        return Hop(hop.op, hop.inputs, Origin(site), hop.info, hop.payload)
+        return Hop(hop.op, hop.inputs, Origin(span), hop.info, hop.payload)
 
     def placed_there(block: Block) -> list[Block]:
         return [
-            (block.rewritten(moved) if isinstance(block, BasicBlock) else block).replace(span=site)
+            (block.rewritten(moved) if isinstance(block, BasicBlock) else block).replace(span=span)
         ]
 
     return call._replace(
-        main=call.main._replace(body=map_blocks(call.main.body, placed_there), span=site)
+        main=call.main._replace(body=map_blocks(call.main.body, placed_there), span=span)
     )
 
 

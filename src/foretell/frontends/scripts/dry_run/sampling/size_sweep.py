@@ -11,7 +11,7 @@ from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.fitting import Fit, Probe
 from foretell.frontends.scripts.dry_run.sampling.points import Point, measured
 from foretell.frontends.scripts.dry_run.sampling.sizing import Groups, Sizes
-from foretell.frontends.scripts.dry_run.sampling.stand_ins import Recipe, Source, StandIns
+from foretell.frontends.scripts.dry_run.sampling.stand_ins import Factory, Source, StandIns
 from foretell.frontends.scripts.dry_run.values.calls import Call, CallError
 
 LEAST_BYTES, MOST_BYTES = 25e6, 200e6
@@ -40,7 +40,7 @@ class NoStandInsError(Exception):
     """The call fails on smaller operands."""
 
 
-class Ladder:
+class SizeSweep:
     def __init__(self, run: Run, stand_ins: StandIns, source: Source) -> None:
         self._run, self._stand_ins, self._source = run, stand_ins, source
         self._groups = Groups(source.lengths)
@@ -181,6 +181,6 @@ def _full_name(call: Call) -> str:
     module = str(getattr(call.function, "__module__", None) or "")
     if call.args and module.startswith(("_operator", "builtins", "foretell")):
         first = call.args[0]
-        kind = first.kind if type(first) is Recipe else type(first)
+        kind = first.kind if type(first) is Factory else type(first)
         module = "numpy" if kind.__module__.startswith("foretell") else kind.__module__
     return f"{module}.{call.name}"

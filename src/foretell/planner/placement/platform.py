@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy
 from foretell.cost.estimates import Estimate
 from foretell.ir.info import Info
-from foretell.planner.placement.flow import Flow, Step
+from foretell.planner.placement.flow import Flow, FlowNode
 from foretell.planner.placement.pricing import Price
 from foretell.runtime.placement import Home, Traffic
 
@@ -60,7 +60,7 @@ class Option(NamedTuple):
 class Question(NamedTuple):
     """A step that is to be placed."""
 
-    step: Step
+    step: FlowNode
     flow: Flow
     operation: Operation
     estimate: Estimate | None
@@ -76,7 +76,7 @@ Answer = Callable[[Homes], Iterable[Option]]
 """Takes the operands' homes. One that is on the GPU counts as here: the search prices its move."""
 
 
-class Venue(Protocol):
+class Platform(Protocol):
     @property
     def home(self) -> Home: ...
 

@@ -1,4 +1,4 @@
-"""Where two histories first part."""
+"""Finds the first operation at which two histories differ."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from foretell.lineage.printing import place_of
 from foretell.ops.operator import Effect
 
 
-def parting_text(first: LineageItem, second: LineageItem) -> str:
+def divergence_text(first: LineageItem, second: LineageItem) -> str:
     """It follows the earliest operand that differs, while the operators agree, so what it names is
     the first cause and not a consequence."""
     both = Items()

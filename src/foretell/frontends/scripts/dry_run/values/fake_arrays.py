@@ -28,12 +28,12 @@ class Follower(Protocol):
     """It says what becomes of each operation on these values."""
 
     def follow(self, function: Any, /, *args: Any, **kwargs: Any) -> Any: ...
-    def set_item(self, array: Hollow, key: Any, value: Any) -> None: ...
-    def truth(self, value: Hollow) -> bool: ...
-    def count(self, value: Hollow) -> int: ...
+    def set_item(self, array: FakeArray, key: Any, value: Any) -> None: ...
+    def truth(self, value: FakeArray) -> bool: ...
+    def count(self, value: FakeArray) -> int: ...
     def real_array(self, value: Absent) -> Any: ...
-    def attribute(self, owner: HollowObject, name: str) -> Any: ...
-    def items(self, owner: HollowObject) -> Iterator[Any]: ...
+    def attribute(self, owner: FakeObject, name: str) -> Any: ...
+    def items(self, owner: FakeObject) -> Iterator[Any]: ...
 
 
 class Absent:
@@ -76,7 +76,7 @@ def _operator(function: Any, *, is_reflected: bool = False) -> Callable[..., Any
 
 def _in_place(name: str) -> Callable[..., Any]:
     def apply(self: Absent, other: Any) -> Any:
-        is_number = type(self) is Hollow and not self.shape
+        is_number = type(self) is FakeArray and not self.shape
         return self.follower.follow(
             vars(operator)[f"__{'i' * (not is_number)}{name}__"], self, other
         )
@@ -91,7 +91,7 @@ for _name in BINARY:
     setattr(Absent, f"__i{_name}__", _in_place(_name))
 
 
-class Hollow(Absent):
+class FakeArray(Absent):
     """An array with a shape and a dtype but no cells. With no dimensions it is a NumPy scalar."""
 
     __slots__ = ("_shape", "dtype", "is_weak", "layout", "turn")
@@ -217,22 +217,22 @@ class _Flags(SimpleNamespace):
         return getattr(self, name.lower())
 
 
-class HollowObject(Absent):
+class FakeObject(Absent):
     """A library's object, such as a DataFrame, that exists only at the sizes of stand-ins."""
 
-    __slots__ = ("recipe",)
-    recipe: Any
+    __slots__ = ("factory",)
+    factory: Any
 
-    def __init__(self, recipe: Any, buffer: Buffer) -> None:
-        object.__setattr__(self, "recipe", recipe)
+    def __init__(self, factory: Any, buffer: Buffer) -> None:
+        object.__setattr__(self, "factory", factory)
         object.__setattr__(self, "buffer", buffer)
 
-    def _become(self, changed: HollowObject) -> None:
-        HollowObject.__init__(self, changed.recipe, changed.buffer)
+    def _become(self, changed: FakeObject) -> None:
+        FakeObject.__init__(self, changed.factory, changed.buffer)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        kind: type = self.recipe.kind
+        kind: type = self.factory.kind
         return kind
 
     def __getattr__(self, name: str) -> Any:
@@ -258,7 +258,7 @@ class HollowObject(Absent):
     def __iter__(self) -> Iterator[Any]:
         return self.follower.items(self)
 
-    def __enter__(self) -> HollowObject:
+    def __enter__(self) -> FakeObject:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -268,13 +268,13 @@ class HollowObject(Absent):
         return id(self)
 
     def __repr__(self) -> str:
-        return f"<{self.recipe.kind.__name__}>"
+        return f"<{self.factory.kind.__name__}>"
 
 
 class Member:
-    """A method or an indexer of a hollow object, such as `frame.loc`, which may change it."""
+    """A method or an indexer of a fake object, such as `frame.loc`, which may change it."""
 
-    def __init__(self, owner: HollowObject, names: tuple[str, ...]) -> None:
+    def __init__(self, owner: FakeObject, names: tuple[str, ...]) -> None:
         self._owner, self._names = owner, names
 
     def _apply(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -296,4 +296,4 @@ class Member:
         self._apply(operator.setitem, key, value)
 
 
-ABSENT = frozenset((Hollow, HollowObject))
+ABSENT = frozenset((FakeArray, FakeObject))

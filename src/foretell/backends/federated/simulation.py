@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     """With neither this nor results, the sites cannot do it, and the operands may be collected."""
 
 
-class Rehearsal:
+class Simulation:
     """Its matrices are infos. Its scalars are infos or values."""
 
     def __init__(self, expected: Info | None = None) -> None:
@@ -88,17 +88,17 @@ class Rehearsal:
 
 
 @lru_cache(4096)
-def rehearsed(work: Work, operands: tuple[Info, ...], expected: Info | None = None) -> Outcome:
-    rehearsal = Rehearsal(expected)
+def simulated(work: Work, operands: tuple[Info, ...], expected: Info | None = None) -> Outcome:
+    simulation = Simulation(expected)
     try:
-        results = routes.results(rehearsal, work, operands)
+        results = routes.results(simulation, work, operands)
     except PrivacyError as error:
         return Outcome(refusal=error.with_traceback(None))
     except NoFormError:
         return Outcome(refusal=refusal_to_collect(operands, work))
     except ScriptError:  # the operator refuses its operands, and says so if it is reached
         return Outcome()
-    return Outcome(tuple(results), rehearsal.meter.totals, rehearsal.largest_share)
+    return Outcome(tuple(results), simulation.meter.totals, simulation.largest_share)
 
 
 def refusal_to_collect(operands: Sequence[Info], work: Work | None = None) -> PrivacyError | None:
@@ -120,9 +120,9 @@ def collecting(matrix: Info) -> tuple[Traffic, ...]:
     if matrix.spread is None:
         return ()
     shares = tuple(x._replace(label=type(x.label)()) for x in matrix.spread.shares)
-    rehearsal = Rehearsal()
-    rehearsal.collected(matrix._replace(spread=matrix.spread._replace(shares=shares)))
-    return rehearsal.meter.totals
+    simulation = Simulation()
+    simulation.collected(matrix._replace(spread=matrix.spread._replace(shares=shares)))
+    return simulation.meter.totals
 
 
 def opening(matrix: Info) -> tuple[Traffic, ...]:

@@ -1,6 +1,7 @@
-"""How to get one block. A store evaluates a recipe where the data lies, so each can be pickled.
+"""A thunk is the deferred computation of one block.
 
-Anything that is not one of these classes stands for itself.
+A store evaluates it where the data lies, so each can be pickled. Anything that is not one of these
+classes evaluates to itself.
 """
 
 from __future__ import annotations
@@ -17,11 +18,11 @@ from foretell.ops.values import ArrayValue, Matrix, Value, is_array, is_dense, i
 from foretell.support.lazy import np, pa, sp
 from foretell.support.recursion import recursive
 
-Recipe: TypeAlias = Any
+Thunk: TypeAlias = Any
 
 
 class Given(Enum):
-    CONTEXT = "the Context of the process that evaluates the recipe"
+    CONTEXT = "the Context of the process that evaluates the thunk"
 
 
 class Call:
@@ -32,7 +33,7 @@ class Call:
     totals_bytes = math.inf
     """Known only if it gives just totals and can refuse no cell, so that any order will do."""
 
-    def __init__(self, function: Callable[..., Value], *arguments: Recipe) -> None:
+    def __init__(self, function: Callable[..., Value], *arguments: Thunk) -> None:
         self.function = function
         self.arguments = arguments
 
@@ -45,7 +46,7 @@ class Call:
 class Shaped(Call):
     """A task whose one result has a known shape, so that a store need not ask for it."""
 
-    def __init__(self, block: Recipe, shape: tuple[int, ...], dtype: str = "") -> None:
+    def __init__(self, block: Thunk, shape: tuple[int, ...], dtype: str = "") -> None:
         super().__init__(one_result, Call(compact, block))
         self.shape = shape
         self.dtype = dtype
@@ -54,7 +55,7 @@ class Shaped(Call):
 class Fold:
     """Joins its parts from the left, with only one of them in memory at a time."""
 
-    def __init__(self, function: Callable[[Value, Value], Value], parts: Sequence[Recipe]) -> None:
+    def __init__(self, function: Callable[[Value, Value], Value], parts: Sequence[Thunk]) -> None:
         self.function = function
         self.arguments = parts
 
@@ -89,26 +90,26 @@ Fetch = Callable[[Any, slice], Matrix]
 
 
 @recursive
-def evaluate(recipe: Recipe, context: Context, fetch: Fetch) -> Value:
-    match recipe:
+def evaluate(thunk: Thunk, context: Context, fetch: Fetch) -> Value:
+    match thunk:
         case Call():
-            return recipe.function(*[evaluate(x, context, fetch) for x in recipe.arguments])
+            return thunk.function(*[evaluate(x, context, fetch) for x in thunk.arguments])
         case Fold():
-            total = evaluate(recipe.arguments[0], context, fetch)
-            for part in recipe.arguments[1:]:
-                total = recipe.function(total, evaluate(part, context, fetch))
+            total = evaluate(thunk.arguments[0], context, fetch)
+            for part in thunk.arguments[1:]:
+                total = thunk.function(total, evaluate(part, context, fetch))
             return total
         case Stored():
-            return fetch(recipe.handle, recipe.rows)
+            return fetch(thunk.handle, thunk.rows)
         case Shared():
-            return recipe.value
+            return thunk.value
         case Slice():
-            return recipe.matrix[recipe.rows]
-    return context if recipe is Given.CONTEXT else recipe
+            return thunk.matrix[thunk.rows]
+    return context if thunk is Given.CONTEXT else thunk
 
 
-def leaves(recipe: Recipe) -> Iterator[Recipe]:
-    pending = [recipe]
+def leaves(thunk: Thunk) -> Iterator[Thunk]:
+    pending = [thunk]
     while pending:
         part = pending.pop()
         if isinstance(part, Call | Fold):

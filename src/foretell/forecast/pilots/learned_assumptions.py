@@ -41,7 +41,7 @@ class OpenQuestions:
         self.settled -= unsettled
 
 
-def lessons(profiles: Sequence[Profile], questions: OpenQuestions) -> list[Assumption]:
+def learned_assumptions(profiles: Sequence[Profile], questions: OpenQuestions) -> list[Assumption]:
     """For the full size. The profiles are in the order of their sizes."""
     return [
         Assumption(place.file, place.line, None, key, value, learned=True)

@@ -10,11 +10,11 @@ _MOST_STEPS = 6000
 _STEPS_TO_START = 100
 
 
-class Again(BaseException):
+class Retrace(BaseException):
     """The trace has learned something that changes what it has recorded."""
 
 
-class Lessons:
+class TraceHints:
     def __init__(self) -> None:
         self.captured: dict[Hashable, bool] = {}
         """By loop, where that is not left to its first guess. Python runs the others."""
