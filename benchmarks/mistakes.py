@@ -68,8 +68,9 @@ def sparse_power_iteration(S, v):
 
 
 def solve_tridiagonal(T, b):
+    """Like foretell, it has to read the matrix to find the band."""
     band = [np.r_[0, T.diagonal(1)], T.diagonal(), np.r_[T.diagonal(-1), 0]]
-    return scipy.linalg.solve_banded((1, 1), band, b)
+    return scipy.linalg.solve_banded(scipy.linalg.bandwidth(T), band, b)
 
 
 def triangle_times(L, B):
@@ -99,10 +100,10 @@ CASES = {
         lambda A, H, x: (A - H.T @ H) @ x,
         [lambda A, H, x: A @ x - H.T @ (H @ x)],
     ),
-    "(H.T @ H + 2 * np.eye(n)) @ x": (
+    "(H.T @ H + np.diag(d)) @ d": (
         "Ax",
-        lambda H, x: (H.T @ H + 2 * np.eye(N)) @ x,
-        [lambda H, x: H.T @ (H @ x) + 2 * x],
+        lambda H, d: (H.T @ H + np.diag(d)) @ d,
+        [lambda H, d: H.T @ (H @ d) + d * d],
     ),
     "np.diag(A - H.T @ H)": (
         "AB",

@@ -99,8 +99,10 @@ def _saved_by_structure(compiled: Compiled, machine: Machine, given: Sequence[An
         if may_find_structure(x.opcode, [operand.info for operand in x.operands])
     ]
     made = {hop.op for block in compiled.blocks for hop in block.hops}
-    if not (steps and (made & _MAKING_STRUCTURE or any(map(has_structure, given)))):
-        return 0.0
+    if made.isdisjoint(_MAKING_STRUCTURE):
+        opcodes = {x.opcode for x in steps}
+        opcodes = {x for x in opcodes if any(has_structure(value, x) for value in given)}
+        steps = [x for x in steps if x.opcode in opcodes]
     estimates = [instruction_estimate(machine, x) for x in steps]
     return _SHARE_SAVED_BY_STRUCTURE * sum(x.seconds for x in estimates if x)
 

@@ -47,11 +47,13 @@ def may_find_structure(opcode: str, operands: Sequence[Info]) -> bool:
     return opcode in _PRODUCTS and has_square and min(map(min, shapes)) >= FEWEST_COLUMNS
 
 
-def has_structure(value: Any) -> bool:
-    if not (isinstance(value, np.ndarray) and is_a_system(value)):
+def has_structure(value: Any, opcode: str) -> bool:
+    """Of a kind that this step could use. A broadcast, such as a placeholder, is not read."""
+    if not (isinstance(value, np.ndarray) and is_a_system(value) and all(value.strides)):
         return False
     band = band_of(value)
-    return band.is_triangle or band.is_narrow(len(value)) or is_symmetric(value)
+    has_zeros = band.is_triangle or band.is_narrow(len(value))
+    return has_zeros or (opcode in _SYSTEMS and is_symmetric(value))
 
 
 def is_a_system(matrix: Matrix) -> bool:

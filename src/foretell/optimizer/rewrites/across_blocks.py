@@ -16,6 +16,7 @@ from foretell.ir.spans import Origin
 from foretell.ops.matrices.cellwise import DIVISIONS
 from foretell.optimizer.rewrites.products import matrix_and_small
 from foretell.optimizer.rewrites.rule import is_transpose
+from foretell.support.recursion import recursive
 
 _LEAST_GROWTH = 4
 """Of the dense matrix over the sparse one, in bytes."""
@@ -26,11 +27,15 @@ _Shapes = Collection[tuple[int, ...]]
 
 def with_definitions(program: Program) -> tuple[Program, _Shapes]:
     """Also gives the sorted shape of each matrix that an expression has replaced."""
+    blocks = [x for x in program.blocks() if isinstance(x, BasicBlock)]
+    if not any(steps_from_sparse(hop) for block in blocks for hop in block.assigned.values()):
+        return program, ()
     substitution = _Substitution()
     changed = program.map_functions(lambda x: x._replace(body=substitution.body(x.body, {})))
     return changed, substitution.shapes
 
 
+@recursive
 def makes_dense(body: Body, shapes: _Shapes) -> bool:
     """Whether a block that is expected to run has a dense matrix of such a shape."""
     for block in body:
@@ -52,6 +57,7 @@ class _Substitution:
         self.shapes: set[tuple[int, ...]] = set()
         self._numbers = count(1)
 
+    @recursive
     def body(self, body: Body, known: dict[str, Hop]) -> Body:
         """`known` has the expression for each such variable, at the start of the body."""
         return tuple(self._blocks(body, known))
