@@ -17,6 +17,9 @@ import foretell as ft
 N = 3000
 SECONDS_FOR_EACH = 1.5
 FEWEST_ROUNDS = 4
+SECONDS_OF_A_TURN = 0.06
+SECONDS_OF_REST = 0.1
+"""BLAS's threads spin after a call, and would slow down whoever comes next."""
 
 
 def gram_of_product(A, B):
@@ -154,9 +157,11 @@ def best_seconds(calls):
     while rounds < FEWEST_ROUNDS or time.perf_counter() < end:
         rounds += 1
         for at, call in enumerate(calls):
-            start = time.perf_counter()
-            call()
-            best[at] = min(best[at], time.perf_counter() - start)
+            time.sleep(SECONDS_OF_REST)
+            turn_ends = time.perf_counter() + SECONDS_OF_A_TURN
+            while (start := time.perf_counter()) < turn_ends:
+                call()
+                best[at] = min(best[at], time.perf_counter() - start)
     return best
 
 
