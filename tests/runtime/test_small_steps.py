@@ -15,6 +15,7 @@ from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.values import ListValue, is_dense
 from foretell.runtime.instructions import instructions_of
 from foretell.runtime.parfor import Turns
+from foretell.runtime.small_operands import SmallOperands
 from tests.support.operators import RecordingContext, assert_same, csr
 from tests.support.scripts import compiled, failure
 
@@ -78,10 +79,14 @@ def test_sizes_that_were_accepted_do_not_hide_a_later_error():
     assert "cannot arrange the 30 values" in str(failure(script))
 
 
-def _needs(script, opcode, **inputs):
+def _step(script, opcode, **inputs):
     plan = compiled(script, ["Z"], **inputs).plan
     (step,) = [x for x in instructions_of(plan) if x.opcode == opcode]
-    return Needs(step, Machine(threads=2), is_promised=True)
+    return step
+
+
+def _needs(script, opcode, **inputs):
+    return Needs(_step(script, opcode, **inputs), Machine(threads=2), is_promised=True)
 
 
 def test_a_large_need_is_seen_after_any_smaller_ones():
@@ -89,6 +94,22 @@ def test_a_large_need_is_seen_after_any_smaller_ones():
     for side in range(1, 1500, 7):
         need = needs([np.ones((side, 1)), np.ones((1, side))])
         assert need.wanted >= side * side * 8 or side * side * 8 < NOTABLE_BYTES
+
+
+def test_small_operands_cover_only_dense_ones_of_like_sizes():
+    small = SmallOperands(_step("Z = X %*% Y", "%*%", X=ANY_MATRIX, Y=ANY_MATRIX))
+    assert not small.covers({"x": np.ones((1, 1)), "y": np.ones((1, 1))})
+    small.note(["x", "y"], [np.ones((10, 3)), np.ones((3, 1))])
+    assert small.covers({"x": np.ones((19, 2)), "y": np.ones((2, 1))})
+    assert not small.covers({"x": np.ones((20, 2)), "y": np.ones((2, 1))})
+    assert not small.covers({"x": np.ones((2, 2)), "y": np.ones((2, 2))})
+    assert not small.covers({"x": csr([[0, 1]]), "y": np.ones((2, 1))})
+
+
+def test_small_operands_cover_no_number_that_sets_a_size():
+    small = SmallOperands(_step("Z = seq(1, n)", "seq", n=INTEGER))
+    small.note(["first", "n", "step"], [1, 2, None])
+    assert not small.covers({"first": 1, "n": 10**9, "step": None})
 
 
 def test_a_small_need_for_zeros_does_not_hide_that_of_other_numbers():

@@ -19,7 +19,13 @@ from foretell.ops.operator import Effect
 from foretell.ops.roles import Role
 from foretell.ops.values import ArrayValue, Value, describe, is_sparse
 from foretell.ops.work import Library
-from foretell.runtime.allocations import Need, dense_bytes, may_reuse_memory
+from foretell.runtime.allocations import (
+    NEGLIGIBLE_BYTES,
+    Need,
+    dense_bytes,
+    may_reuse_memory,
+    size_setters,
+)
 from foretell.runtime.instructions import Instruction
 from foretell.support.lazy import np
 
@@ -35,7 +41,6 @@ _MODEST_SHARE_OF_THE_MACHINE = 1 / 256
 _LONGEST_SMALL_SIDE = 256
 _MOST_CELLS_OF_A_SMALL_ARRAY = 32
 _SLACK_IN_ENTRIES = 1.5
-_MOST_GROWTH_IN_LIKE_SIZES = 4
 _MOST_REMEMBERED = 128
 _magnitude = int.bit_length
 _MODULES = {
@@ -71,7 +76,7 @@ class Needs:
         self._role = None if instruction.fusion else catalog.operator(instruction.opcode).role
         share = 0 if is_promised else _MODEST_SHARE_OF_THE_MACHINE * machine.budget()
         self._most_modest_cells = max(NOTABLE_BYTES, share) / _MOST_BYTES_FOR_A_CELL
-        self._size_setters = _size_setters(instruction)
+        self._size_setters = size_setters(instruction)
         self._looks_outside = _looks_outside(instruction)
         self._of_like_sizes: dict[object, Need] = {}
         self._of_infos: dict[object, Need] = {}
@@ -83,7 +88,7 @@ class Needs:
         if (need := self._of_like_sizes.get(sizes)) is not None:
             return need
         need = self._for_operands(operands)
-        if sizes is not None and need.wanted * _MOST_GROWTH_IN_LIKE_SIZES < NOTABLE_BYTES:
+        if sizes is not None and need.wanted < NEGLIGIBLE_BYTES:
             _remember(self._of_like_sizes, sizes, need)
         return need
 
@@ -147,16 +152,14 @@ class Needs:
         return Need(most, most, claims)
 
 
-def _rough_sizes(
-    operands: Sequence[Value], size_setters: Container[int]
-) -> tuple[object, ...] | None:
+def _rough_sizes(operands: Sequence[Value], setters: Container[int]) -> tuple[object, ...] | None:
     """The same for scalars that are equal, and for matrices whose sizes differ by less than a
     factor of two. None for other values."""
     sizes: list[object] = []
     for x in operands:
         kind = type(x)
         if kind is float or kind is int or kind is bool or x is None:
-            sizes.append(x if len(sizes) in size_setters else x is None or (x == 0,))
+            sizes.append(x if len(sizes) in setters else x is None or (x == 0,))
         elif kind is str:
             if len(x) > _LONGEST_SMALL_SIDE:
                 return None
@@ -194,17 +197,6 @@ def _looks_outside(instruction: Instruction) -> bool:
 def _ignores_numbers(instruction: Instruction) -> bool:
     """Whether no scalar operand sets a size."""
     return bool(instruction.fusion or catalog.operator(instruction.opcode).specialize)
-
-
-def _size_setters(instruction: Instruction) -> Container[int]:
-    """Positions. Of any other number, it matters only whether it is zero."""
-    if instruction.fusion is not None:
-        return ()
-    infos, sized_by = (
-        [x.info for x in instruction.operands],
-        catalog.operator(instruction.opcode).sized_by,
-    )
-    return range(len(infos)) if sized_by is None else sized_by(*infos)
 
 
 def _is_settled(instruction: Instruction) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from foretell import catalog
@@ -13,6 +14,9 @@ from foretell.ops.fusion_roles import Cell, Product
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import Instruction
+
+NEGLIGIBLE_BYTES = NOTABLE_BYTES / 4
+"""A need that is still not notable when the sides of all operands double."""
 
 
 class Need(NamedTuple):
@@ -82,6 +86,17 @@ def may_run_large_program(instruction: Instruction) -> bool:
         return True
     side = max((max(x.max_rows, x.max_cols) for x in operands), default=0)
     return side * side * CELL_BYTES >= NOTABLE_BYTES
+
+
+def size_setters(instruction: Instruction) -> Container[int]:
+    """Positions. Of any other number, it matters only whether it is zero."""
+    if instruction.fusion is not None:
+        return ()
+    infos, sized_by = (
+        [x.info for x in instruction.operands],
+        catalog.operator(instruction.opcode).sized_by,
+    )
+    return range(len(infos)) if sized_by is None else sized_by(*infos)
 
 
 def is_repeatable(instruction: Instruction) -> bool:

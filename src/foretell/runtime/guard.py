@@ -28,6 +28,7 @@ from foretell.ops.values import (
     lies_elsewhere,
 )
 from foretell.runtime.allocations import (
+    NEGLIGIBLE_BYTES,
     is_indifferent,
     is_repeatable,
     may_be_large,
@@ -41,6 +42,7 @@ from foretell.runtime.kernels import as_promised
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.placement import IN_BLOCKS
 from foretell.runtime.recycling import Recycler
+from foretell.runtime.small_operands import SmallOperands
 from foretell.runtime.spilling import (
     Frames,
     Memory,
@@ -157,6 +159,7 @@ class Guard:
         takes_lists_anywhere = is_indifferent(instruction, Kind.LIST)
         may_repeat = is_repeatable(instruction)
         needs = cache(lambda: self._resources.need_of(instruction))
+        small = SmallOperands(instruction)
         may_leave = is_remote or self._federator.watches(instruction)
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
@@ -164,6 +167,8 @@ class Guard:
             if may_leave or self.is_dispersed:
                 return anywhere(frames, keys)
             if not is_large:
+                return None
+            if small.covers(frames[-1]):
                 return None
             operands = [*map(frames[-1].__getitem__, keys)]
             if takes_lists_anywhere and type(operands[0]) is ListValue:
@@ -175,6 +180,8 @@ class Guard:
                 return with_room(frames, keys)
             if claims and may_repeat:
                 return partial(self._with_room_for_claims, instruction, kernel, frames)
+            if wanted < NEGLIGIBLE_BYTES and not has_large_result:
+                small.note(keys, operands)
             return None
 
         def with_room(frames: Frames, keys: Sequence[str]) -> Kernel | None:

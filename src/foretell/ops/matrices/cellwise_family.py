@@ -59,10 +59,15 @@ def on_doubles(function: Callable[..., Any], result: Element = Element.FP64) -> 
     def converting(*numbers: float) -> Any:
         return function(*map(float, numbers))
 
+    def converting_two(x: float, y: float) -> Any:
+        return function(float(x), float(y))
+
     def forms(*types: type) -> ScalarForm | None:
         if str in types:
             return None
-        return function if set(types) == {float} else converting, result
+        if set(types) == {float}:
+            return function, result
+        return converting_two if len(types) == 2 else converting, result
 
     return forms
 
