@@ -16,7 +16,8 @@ from tests.support.scripts import FUSED, printed, printed_with
 # It looks at the state on every 50th call of a function, and on each call of one in `contextlib`.
 WATCHED_CALLS = """
 import contextvars, gc, itertools, logging, os, signal, sys, threading, warnings
-import numpy as np, pyarrow, scipy.linalg, scipy.sparse, scipy.special
+# What libraries set as they load is their own affair.
+import numpy as np, pyarrow, scipy.linalg, scipy.sparse, scipy.special, threadpoolctl
 
 def filters_in_force():
     kinds = UserWarning, RuntimeWarning, DeprecationWarning, SyntaxWarning
