@@ -15,6 +15,7 @@ from foretell.ops.operator import Kernel, Operator
 from foretell.ops.roles import Role
 from foretell.ops.values import Value, describe
 from foretell.settings import Settings
+from foretell.support.forks import delaying_forks
 
 FEWEST_ELEMENTS_FOR_BLAS_THREADS = 2**12
 _SECONDS_BETWEEN_SAMPLES = 0.1
@@ -72,7 +73,10 @@ if hasattr(os, "register_at_fork"):
 def on_free_cores(operator: Operator, kernel: Kernel, settings: Settings) -> Kernel:
     """The reference path is left as it is, so that its results never depend on the load."""
     calls_blas = operator.calls_blas or operator.role is Role.MATMUL
-    if not (calls_blas and settings.optimize and settings.thread_count > 1):
+    if not (calls_blas and settings.thread_count > 1):
+        return kernel
+    kernel = delaying_forks(kernel)
+    if not settings.optimize:
         return kernel
 
     def limited(*operands: Value) -> Value:

@@ -1,8 +1,8 @@
 """Keeps a forked child from deadlocking on a lock that another thread held.
 
 A fork does not wait for foretell's calls: their locks are released in the child. It waits only for
-two short things that a child could neither finish nor repeat: the compilation of one kernel, and
-one of foretell's imports.
+a step that would otherwise leave one of the two processes hanging: the compilation of one kernel,
+one of foretell's imports, or one call of BLAS on several threads.
 """
 
 from __future__ import annotations
@@ -12,8 +12,12 @@ import os
 import sys
 import time
 from _thread import LockType, allocate_lock, get_ident
+from collections.abc import Callable
 from types import FrameType
+from typing import TypeVar
 from weakref import WeakSet
+
+_Result = TypeVar("_Result")
 
 _POLLING_SECONDS = 0.001
 _STALLED_IMPORT_SECONDS = 1.0
@@ -21,6 +25,8 @@ _STALLED_IMPORT_SECONDS = 1.0
 
 _released_in_child: WeakSet[LockType] = WeakSet()
 _awaited: list[LockType] = []
+_forking = allocate_lock()
+_in_blas: list[int] = []
 _held_for_fork: dict[int, list[LockType]] = {}
 """By the thread that forks, which then holds the import lock too."""
 
@@ -39,7 +45,27 @@ def new_awaited_lock() -> LockType:
     return lock
 
 
+def delaying_forks(kernel: Callable[..., _Result]) -> Callable[..., _Result]:
+    """OpenBLAS stops its threads before a fork, and a call that was using them never returns."""
+
+    def call(*operands: object) -> _Result:
+        if (thread := get_ident()) in _in_blas:
+            return kernel(*operands)
+        try:
+            with _forking:
+                _in_blas.append(thread)
+            return kernel(*operands)
+        finally:
+            if thread in _in_blas:  # unless Ctrl-C came first
+                _in_blas.remove(thread)
+
+    return call
+
+
 def _before_fork() -> None:
+    _forking.acquire()
+    while set(_in_blas) - {get_ident()}:
+        time.sleep(_POLLING_SECONDS)
     held: list[LockType] = []
     modules, deadline = 0, 0.0
     while True:
@@ -80,14 +106,18 @@ def _release_held() -> None:
             held.pop().release()
 
 
-def _in_child() -> None:
+def _after_fork() -> None:
     _release_held()
+    _forking.release()
+
+
+def _in_child() -> None:
+    _after_fork()
+    _in_blas[:] = set(_in_blas) & {get_ident()}
     for lock in _released_in_child:
         if lock.locked():
             lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_release_held, after_in_child=_in_child
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

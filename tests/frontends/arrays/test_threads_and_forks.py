@@ -131,6 +131,31 @@ done.set()
 
 
 @needs_fork
+def test_a_fork_while_another_thread_multiplies(tmp_path):
+    script = """
+signal.alarm(60)
+program = ft.compile("Y = X %*% X", inputs={"X": np.ones((400, 400))}, outputs=["Y"], threads=2)
+ran, done = threading.Event(), threading.Event()
+
+def keep_multiplying():
+    while not done.is_set():
+        program.run()
+        ran.set()
+
+threading.Thread(target=keep_multiplying).start()
+for _ in range(10):
+    ran.clear()
+    ran.wait()
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        os._exit(int(program.run()["Y"][0, 0] != 400))
+    print(os.waitpid(child, 0)[1], end="", flush=True)
+done.set()
+"""
+    assert output_of(script, tmp_path) == "0" * 10
+
+
+@needs_fork
 def test_a_pool_of_processes(tmp_path):
     script = """
 work(300_000)
