@@ -24,6 +24,7 @@ _FAMILIES = (
     "ops.linalg.gram",
     "ops.linalg.plus_diagonal",
     "ops.linalg.product_diagonal",
+    "ops.linalg.product_sum",
     "ops.matrices.reorg",
     "ops.matrices.random",
     "ops.language.lists",

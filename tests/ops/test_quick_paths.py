@@ -1,11 +1,14 @@
 """Paths for large, ordered or sparse operands, against NumPy's plain forms."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 from foretell.ops import threads
 from foretell.ops.matrices import binding, group_summaries
 from foretell.ops.matrices.selection import take
+from foretell.ops.sparse import products
 from foretell.ops.values import is_sparse
 from tests.support.operators import assert_same, csr, run
 from tests.support.threads import on_threads
@@ -19,6 +22,7 @@ def rng(request, monkeypatch):
     monkeypatch.setattr(threads, "_CELLS_IN_A_BAND", 50)
     monkeypatch.setattr(binding, "_FEWEST_CELLS_IN_A_PART", 1)
     monkeypatch.setattr(group_summaries, "_FEWEST_CELLS_IN_A_PART", 300)
+    monkeypatch.setattr(products, "_FEWEST_STEPS_IN_A_BAND", 100)
     with on_threads(3):
         yield np.random.default_rng(request.param)
 
@@ -97,3 +101,25 @@ def test_groups_summed_by_products(rng, fn, monkeypatch):
     expected = run("aggregate", x, groups, fn, None, 6, 3)
     monkeypatch.setattr(group_summaries, "_FEWEST_CELLS_FOR_A_PRODUCT", 1)
     assert_same(run("aggregate", x, groups, fn, None, 6, 3), expected)
+
+
+@pytest.mark.parametrize("width", [0, 1, 70])
+def test_sparse_by_dense(rng, width):
+    picking = np.eye(30)[rng.integers(0, 30, 80)]
+    uneven = picking.copy()
+    uneven[0], uneven[1] = 0, np.arange(30) < 2
+    right = rng.choice(ODD_VALUES, (30, width), p=[0.1, 0.1, 0.39, 0.38, 0.01, 0.01, 0.01])
+    for left in map(csr, (picking, 2 * picking, uneven, thinned(rng, 80, 30))):
+        assert_valid(run("%*%", left, right), left @ right)
+        assert_valid(run("%*%t", left, right.T.copy()), left @ right)
+
+
+def test_the_sum_of_a_product_is_exact(rng):
+    a, b = (rng.normal(size=(n, 3)) * 10.0 ** rng.integers(-30, 30, (n, 1)) for n in (2100, 40))
+    a, b = a - a.mean(0), np.vstack([b, -b[1:], [[5e-324] * 3]])
+    sums = [[sum(map(Fraction, column)) for column in x.T] for x in (a, b)]
+    assert run("<product-sum>", a, b) == float(sum(x * y for x, y in zip(*sums, strict=True)))
+    for odd in (np.nan, np.inf, 1e306):
+        a[5, 1], b = odd, abs(b) + 1e9
+        with np.errstate(all="ignore"):
+            assert_same(run("<product-sum>", a, b), float((a @ b.T).sum()))

@@ -222,3 +222,10 @@ def test_a_product_on_blocks_overflows_only_where_the_running_one_does(total, fi
     inputs = {"x": np.array([first, 1, 1e200, 1e200])}
     found = result(f"r = {total}(x)", inputs, execution="streamed", block_rows=2)
     assert_allclose(found, first * 1e200 * 1e200)
+
+
+def test_a_sum_of_centred_factors_never_stores_their_product(fallbacks):
+    factor = np.tile([[1.0, 2], [-1, -2]], (150_000, 1))  # the product would take 720 GB
+    factor[0, 0] += 2.0**-40
+    assert result("r = sum(A %*% t(A))", {"A": factor}) == 2.0**-80
+    assert fallbacks

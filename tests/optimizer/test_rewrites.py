@@ -180,6 +180,10 @@ CASES = {
         ],
         ["r = max(P %*% Q)", "r = sum(P %*% u) + P %*% u"],
     ),
+    "exact-sum-of-product": (
+        ["r = sum(Y %*% t(Y))", "r = mean(u %*% t(u - mean(u)))"],
+        ["r = sum(P %*% Q)", "r = rowSums(Y %*% t(Y))"],
+    ),
     "shift-outside-aggregate": (
         [
             "r = sum((R - colMeans(R)) ^ 2)",
@@ -231,6 +235,12 @@ CASES = {
 }
 
 
+def _settings_for(name):
+    """One rule comes into play only where another has failed its check."""
+    in_fallback = name == "exact-sum-of-product"
+    return OPTIMIZED.replace(disable={"aggregate-of-product"}) if in_fallback else OPTIMIZED
+
+
 def test_each_rule_has_cases():
     assert {rule.name for rule in RULES} == CASES.keys()
 
@@ -242,7 +252,8 @@ def test_the_manual_and_the_report_describe_each_rule(rule):
     (row,) = [x for x in table.splitlines() if x.startswith("|") and f"`{rule.name}`" in x]
     marks = row.split("|")[2]
     assert [x in marks for x in "≈$✓"] == [rule.reassociates, rule.by_cost, rule.checked]
-    firings = compiled(PRELUDE + CASES[rule.name][0][0], ["r"], **INPUTS).firings
+    text = PRELUDE + CASES[rule.name][0][0]
+    firings = compiled(text, ["r"], _settings_for(rule.name), **INPUTS).firings
     for change in changes_of(firings, {}, Machine(threads=2)):
         assert not re.search("<[a-z]", change.after)
 
@@ -252,10 +263,10 @@ def test_the_manual_and_the_report_describe_each_rule(rule):
     [(name, text, not at) for name, both in CASES.items() for at in (0, 1) for text in both[at]],
 )
 def test_when_a_rule_fires_and_that_it_keeps_the_value(name, text, fires):
-    assert (name in fired(compiled(PRELUDE + text, ["r"], **INPUTS))) == fires
+    assert (name in fired(compiled(PRELUDE + text, ["r"], _settings_for(name), **INPUTS))) == fires
     actual, expected = (
         ft.compile(PRELUDE + text, inputs=INPUTS, outputs=["r"], settings=settings).run()["r"]
-        for settings in (OPTIMIZED, REFERENCE)
+        for settings in (_settings_for(name), REFERENCE)
     )
     assert_same(actual, expected, 1e-9)
 

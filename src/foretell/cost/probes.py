@@ -60,7 +60,8 @@ def _operator(
     if serial and beside:
         main, beside = beside, main
     as_in_a_run = copy_context()
-    as_in_a_run.run(sharer.set, LocalBackend(context).share_out)
+    if not work.shared:  # whose pace is that of one thread
+        as_in_a_run.run(sharer.set, LocalBackend(context).share_out)
     probe = _repeated(times, main.steps, lambda: as_in_a_run.run(kernel, *operands))
     return probe._replace(beside=beside and beside._replace(steps=times * beside.steps))
 

@@ -12,6 +12,7 @@ from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.sparse.product_entries import claim_product
+from foretell.ops.sparse.products import bands_bytes, sparse_by_dense
 from foretell.ops.storage import dense, narrowed, settle, sparse_bytes, stays_sparse
 from foretell.ops.structured.finding import FEWEST_COLUMNS, SMALLEST_FACTOR
 from foretell.ops.structured.products import product
@@ -63,7 +64,12 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
     copies = result.bytes * right.sparse
     if is_copied and min(factor.max_rows, factor.max_cols) > 1:
         copies = max(copies, factor.bytes)
-    return Work(products, traffic, copies, Pace.IRREGULAR)
+    work = Work(products, traffic, copies, Pace.IRREGULAR)
+    if right.sparse or left_turned:
+        return work
+    bands = bands_bytes(left.max_rows, left.stored_cells, right.max_cols)
+    indices = left.max_rows * CELL_BYTES  # if it only picks rows
+    return work._replace(rare_scratch=max(bands, indices), shared=bands > 0)
 
 
 def _product(
@@ -91,6 +97,8 @@ def _product(
         if is_sparse(left) and is_sparse(right):
             left, right = narrowed(left), narrowed(right)
             claim_product(left, right, left_transposed, right_transposed)
+        elif is_sparse(left) and is_dense(right) and not left_transposed:
+            return sparse_by_dense(left, right.T if right_transposed else right)
         return settle(multiply(left, right))
 
     def partition(left: Info, right: Info) -> Partition:

@@ -34,7 +34,7 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
     claim(_dense_bytes(np.broadcast_shapes((1, 1), *beside)))
     # What the function gives wherever no sparse operand has an entry.
     background = function(*[np.zeros((1, 1)) if is_sparse(x) else x for x in operands])
-    filled = np.count_nonzero(background)
+    filled = np.count_nonzero(background != 0)  # far quicker on a mask
     keep_sparse = stays_sparse(filled / max(background.size, 1))
     spread = keep_sparse * filled * (rows * cols // max(background.size, 1))
     claim(_bytes_to_merge(patterns, spread, len(operands)))

@@ -18,6 +18,10 @@ from foretell.optimizer.rewrites.accuracy import (
 from foretell.optimizer.rewrites.products import matrix_and_small
 from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
 
+_MOST_CELLS_SUMMED_EXACTLY = 2**25
+"""Both factors must be in memory."""
+_LEAST_SAVING = 16
+
 
 @rule(
     "aggregate-of-product",
@@ -39,6 +43,26 @@ def aggregate_of_product(here: Match, product: Hop) -> Hop | None:
         right = here.checked(keeps_digits, here(f"row{kind}", right))
     smaller = here.checked(keeps_digits, here("%*%", left, right))
     return here("as.scalar", smaller) if here.hop.info.is_scalar else smaller
+
+
+@rule(
+    "exact-sum-of-product",
+    "sum",
+    "mean",
+    reassociates=True,
+    by_cost=True,
+    gives="exact sums of the factors, and no product",
+)
+def exact_sum_of_product(here: Match, product: Hop) -> Hop | None:
+    """For the fallback of the rule above, which is quicker but fails its check on centred data."""
+    if not is_product(product) or any(x.info.sparse or x.info.spread for x in product.inputs):
+        return None
+    left, right = product.inputs
+    factors = left.info.cells + right.info.cells
+    if factors > _MOST_CELLS_SUMMED_EXACTLY or product.info.cells < _LEAST_SAVING * factors:
+        return None
+    total = here("<product-sum>", left, here.transposed(right))
+    return total if here.hop.op == "sum" else here("/", total, float(product.info.cells))
 
 
 @rule(
