@@ -41,7 +41,8 @@ def _place(span: Span | None) -> Place | None:
 
 
 def _target_of(span: Span) -> str | None:
-    """By the source, as the optimizer drops the names of values that stay within a block."""
+    """The variable that the expression is assigned to. It is read from the source, as the optimizer
+    drops the names of values that stay within a block."""
     text = span.source.text
     target = _TARGET.search(text[text.rfind("\n", 0, span.start) + 1 : span.start])
     return target[1] if target and _END_OF_STATEMENT.match(text, span.end) else None

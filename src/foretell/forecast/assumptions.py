@@ -23,7 +23,7 @@ _SUBJECTS = {
     "depth": "function that recurses",
 }
 DEEPEST_RECURSION = 1000
-"""That a forecast follows."""
+"""The deepest recursion that a forecast follows."""
 _SHARES = ("sparsity", "taken")
 _LARGEST_COUNT = 2**62
 _MOST_PLACES_LISTED = 8
@@ -43,7 +43,7 @@ class Assumption(NamedTuple):
     key: str
     value: float
     learned: bool = False
-    """It comes from an earlier run, so it may match nothing and yields to what is certain."""
+    """It comes from an earlier run, so it may match nothing, and what is certain overrides it."""
     code: tuple[str, int] | None = None
     """As `code_at` gives it. If known, it stands in for `line`, which an edit above changes."""
 
@@ -119,7 +119,7 @@ class Assumptions:
         return place_of(span, self._main)
 
     def find(self, key: str, span: Span, variable: str | None = None) -> Assumption | None:
-        """For what stands at `span`, or for a use of `variable` there."""
+        """The assumption for the code at `span`, or for a use of `variable` there."""
         if not self._given:
             return None
         if variable is None:
@@ -129,7 +129,8 @@ class Assumptions:
         return found[0] if found else None
 
     def match_unreached(self, program: Program, reached: Container[Hop]) -> None:
-        """One assumption may lead past the place of another, which is no fault."""
+        """One assumption may keep the forecast from reaching the place of another, which is not an
+        error."""
         for block in program.blocks() if self._given else ():
             if isinstance(block, For | While):
                 self.find("trips", block.span)
@@ -174,7 +175,8 @@ def _is_at(assumption: Assumption, span: Span) -> bool:
 
 
 def _assigned(span: Span) -> Iterator[str]:
-    """By the source, as the optimizer drops the names of values that stay within a block."""
+    """The variables that the expression is assigned to. They are read from the source, as the
+    optimizer drops the names of values that stay within a block."""
     before = span.source.text[span.source.line_starts[span.line - 1] : span.focus]
     for single, several in _TARGETS.findall(before)[-1:]:
         yield from (name.strip() for name in (single or several).split(","))

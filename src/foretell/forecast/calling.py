@@ -10,11 +10,11 @@ from foretell.runtime.instructions import Instruction
 
 class Calling(NamedTuple):
     calls: int = 1
-    """How many it is planned for."""
+    """The number of calls that the plan is made for."""
     native_compiling: float | None = None
     """The seconds to compile it as one native function, if it runs as one."""
     lent: Collection[str] = ()
-    """The inputs that it updates where they lie."""
+    """The inputs that the function updates in place."""
     price: Callable[[Instruction], float | None] = lambda _: None
     """The seconds for one run of an instruction that only stands for a step of NumPy's."""
 

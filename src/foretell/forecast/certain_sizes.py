@@ -115,7 +115,8 @@ class _Walker(Walker):
     def _ranges(
         self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables, trips: int
     ) -> Variables:
-        """What holds of each growing matrix in all trips, if they are few enough to walk."""
+        """The range of each growing matrix's size over all iterations, if they are few enough to
+        walk."""
         blocks = (x for x in all_blocks((loop,)) if isinstance(x, BasicBlock))
         hops = trips * sum(len(block.hops) for block in blocks)
         if hops > self._flow.hops_to_unroll:
@@ -130,7 +131,7 @@ class _Walker(Walker):
     def _tried(
         self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables, trips: int
     ) -> dict[str, list[Info]]:
-        """The matrices that the compiler could not size, at entry and after each trip."""
+        """The matrices that the compiler could not size, at entry and after each iteration."""
         names = set(_unsized_variables(loop)) & loop.usage.reads & loop.usage.writes
         sizes = {x: [self._variables[x]] for x in names if self._variables.get(x, UNKNOWN).shape}
         if not sizes or self._flow.trials >= _DEEPEST_TRIAL:
@@ -152,7 +153,7 @@ class _Walker(Walker):
         return sizes
 
     def _forget_scalars(self, names: Iterable[str]) -> None:
-        """So that the first trips show nothing that the later ones might not do."""
+        """Forgets the values of scalars, so that the first iterations behave like any later one."""
         for name in self._variables.keys() & set(names):
             self._variables[name] = self._variables[name]._replace(value=None)
 
@@ -165,7 +166,8 @@ def _unsized_variables(loop: Block) -> Iterable[str]:
 
 
 def _drawn(mean: float) -> Size:
-    """Of a binomial count. By Bernstein's inequality, more has a chance below 1e-30."""
+    """An upper bound on a binomial count. By Bernstein's inequality, the chance of more is below
+    1e-30."""
     return Size(0, math.ceil(mean + 12 * math.sqrt(mean) + 50))
 
 

@@ -28,7 +28,7 @@ from foretell.planner.recompiler import CallTranslator
 from foretell.runtime.instructions import CodeBlock
 
 _LEAST_SHARE_OF_A_BOUND = 0.05
-"""Of its time, for a block whose sizes are at their bounds."""
+"""The least share of its forecast time that a block takes, if its sizes are only upper bounds."""
 _NOTABLE_FILL = 0.1
 
 
@@ -43,7 +43,7 @@ class _Planned(BasicBlock):
 class _Made(NamedTuple):
     code: CodeBlock
     hops: int
-    """Those that a run plans again."""
+    """The number of hops that are recompiled in a run."""
 
 
 class ExpectedPlan:
@@ -59,7 +59,7 @@ class ExpectedPlan:
         self._made: dict[object, _Made] = {}
         self._varies = False
         self.linked: list[Compiled] = []
-        """The functions that `eval` calls."""
+        """The compiled functions that `eval` calls."""
         self.scales: dict[Block, Scale] = {}
         link = translate_call and cache(partial(self._link, translate_call))
         self._main, walk = walked(_unlowered(compiled), compiled.inputs, given, link)
@@ -67,11 +67,11 @@ class ExpectedPlan:
             given.match_unreached(_unlowered(part), walk.last)
         self.notes, self.unknowns = walk.sketcher.notes, walk.sketcher.unknowns
         self.plan = self._planned(partial(typical, context.machine))
-        """With the usual sizes of each block."""
+        """The plan with the usual sizes of each block."""
         self.replanned_hops = sum(x.hops for x in self._made.values())
 
     def largest_plan(self) -> Program | None:
-        """With the largest sizes of each block. None if those are the usual ones."""
+        """The plan with the largest sizes of each block. None if those are the usual ones."""
         if not self._varies:
             return None
         self._context = self._context._replace(firings=[])
@@ -140,7 +140,8 @@ class ExpectedPlan:
 
 
 def _at(span: Span, call: Program) -> Program:
-    """The steps that `eval` puts around a function have no text, so they take its place."""
+    """The steps that `eval` puts around a function have no source text, so they get the place of
+    the `eval`."""
 
     def moved(hop: Hop) -> Hop:
         return Hop(hop.op, hop.inputs, Origin(span), hop.info, hop.payload)
@@ -156,7 +157,8 @@ def _at(span: Span, call: Program) -> Program:
 
 
 def limiting_plan(compiled: Compiled) -> Program:
-    """With sizes that are certain. Blocks stay as they are, as recompiling only spares memory."""
+    """The plan with sizes that are certain, for the memory bound. Blocks are not recompiled, as
+    that only saves memory."""
     if _is_settled(compiled):
         return compiled.plan
     program = CertainSizes(_unlowered(compiled)).propagate(compiled.inputs)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 class Place(NamedTuple):
     file: str
     line: int
-    """The first of a statement. 0 if the program has no lines, as a stored model has none."""
+    """The first line of a statement. 0 if the program has no lines, like a stored model."""
 
 
 class Note(NamedTuple):
@@ -36,7 +36,7 @@ class Basis(Enum):
     MODELLED = "modelled"
     """The cost model priced it."""
     TIMED = "timed"
-    """It really ran, though perhaps for only some trips of a loop."""
+    """It really ran, though perhaps for only some iterations of a loop."""
     EXTRAPOLATED = "extrapolated"
     """It was timed on smaller operands."""
     COMPILED = "compiled"
@@ -60,10 +60,10 @@ class Operation(NamedTuple):
     """The functions or modules around it, outermost first."""
     runs: float
     seconds: float | None
-    """Of all its runs. None if it has no price."""
+    """The time of all its runs. None if it cannot be estimated."""
     basis: Basis
     results: tuple[Result, ...] = ()
-    """Of its largest run, less those that are views."""
+    """The results of its largest run, without views."""
     scratch_bytes: float = 0.0
     inputs: tuple[int, ...] = ()
     """The positions of the earlier operations whose results it reads."""
@@ -79,7 +79,7 @@ class LineCount(NamedTuple):
     at_most: bool = False
     """It lies in a loop that may end before its limit."""
     per_trip: bool = False
-    """It lies in a loop of unknown length, of which one trip is counted."""
+    """It lies in a loop of unknown length, of which one iteration is counted."""
 
 
 class LiveArray(NamedTuple):
@@ -100,7 +100,7 @@ class Peak(NamedTuple):
     bytes: float
     """The resident size of the whole process."""
     high: float
-    """The top of its range."""
+    """The upper end of the range in which the peak is expected."""
     place: Place | None
     arrays: Sequence[LiveArray]
     """The largest first."""
@@ -113,7 +113,7 @@ class OnGpu(NamedTuple):
 
     peak: Peak
     seconds: float
-    """Of its kernels and transfers, in the types that the program uses."""
+    """The time of its kernels and transfers, in the dtypes that the program uses."""
     seconds_in_float32: float
     seconds_in_16_bits: float
     moved_bytes: float
@@ -143,7 +143,7 @@ class Measured(NamedTuple):
     peak_bytes: float
     lines: Mapping[Place, MeasuredLine]
     trips: Mapping[Place, float] = {}
-    """Of one run of each loop, on average."""
+    """For each loop, the average number of iterations."""
     failure: Stop | None = None
     operation_seconds: Sequence[float] = ()
     """One for each operation, where the program has no lines."""
@@ -155,11 +155,11 @@ class ExternalForecast(NamedTuple):
     main: str
     """The file whose lines are known by their number alone."""
     seconds: float | None
-    """Of the whole process. None if something is unknown, or there is a `stop`."""
+    """The time of the whole process. None if something is unknown, or there is a `stop`."""
     seconds_low: float | None
     seconds_high: float | None
     peak: Peak
-    """If there is a `stop`, of the part before it."""
+    """If there is a `stop`, the peak of the part before it."""
     startup_seconds: float
     startup_bytes: float
     """These two are for the interpreter and its imports."""
@@ -175,6 +175,6 @@ class ExternalForecast(NamedTuple):
     advice: Sequence[Advice] = ()
     stop: Stop | None = None
     is_call: bool = False
-    """It is of one call from Python, and not of a whole process."""
+    """The forecast is for one call from Python, and not for a whole process."""
     measured: Measured | None = None
     gpu: OnGpu | None = None

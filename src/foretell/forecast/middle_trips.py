@@ -1,4 +1,5 @@
-"""Takes each counting loop at its middle trip, where what follows the counter has its average."""
+"""Takes each counting loop at its middle iteration, where what follows the counter has its
+average."""
 
 from __future__ import annotations
 
@@ -25,17 +26,17 @@ _ON_SCALARS = (Role.ELEMENTWISE, Role.CAST, Role.CONVERSION)
 
 
 class MiddleTrips(Copies):
-    """Its tables are by the loops of the program that it was given, and by `key_of` its hops."""
+    """Its tables are keyed by the loops of the given program, and by `key_of` its hops."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program, FileSizes())
         self.trips: dict[Block, int] = {}
         self.sizes: dict[object, Info] = {}
-        """Of the arrays whose shape changes from trip to trip."""
+        """Of the arrays whose shape changes from iteration to iteration."""
 
     @staticmethod
     def key_of(hop: Hop) -> object:
-        """It stays the same when the hop is made again, with other infos."""
+        """A key that stays the same when the hop is rebuilt with other infos."""
         return id(hop.origin), hop.op, len(hop.inputs), len(hop.info.dims or ())
 
     def walker(self, variables: Variables, certain: bool) -> Walker:
@@ -47,7 +48,7 @@ class _Walker(Walker):
         super().__init__(found, variables, certain=False)
         self._found = found
         self._trips = 0
-        """Of the innermost loop; 0 if there is none, or if they are unknown."""
+        """The iterations of the innermost loop; 0 if there is none, or if they are unknown."""
         self._scalars: dict[object, Value] = {}
         """The values of the arrays with no dimensions that follow from counters."""
 
@@ -69,7 +70,7 @@ class _Walker(Walker):
         return walked
 
     def _if(self, branch: If) -> If:
-        """What holds in the middle trip says little of the others."""
+        """What holds in the middle iteration says little of the others."""
         condition = self._variables[branch.condition]
         self._variables[branch.condition] = condition._replace(value=None)
         return super()._if(branch)
@@ -100,7 +101,7 @@ class _Walker(Walker):
 
 
 def computed_scalar(op: str, operands: Sequence[Value]) -> Value:
-    """Of an operator on arrays with no dimensions. None stands for an unknown value."""
+    """Evaluates an operator on zero-dimensional arrays. None stands for an unknown value."""
     operator = None if op in LEAVES else catalog.operator(op)
     is_cheap = operator and (operator.role in _ON_SCALARS or op == "<provided>")
     if operator and is_cheap and all(x is not None for x in operands):
@@ -110,7 +111,8 @@ def computed_scalar(op: str, operands: Sequence[Value]) -> Value:
 
 
 def segment_of(hop: Hop, info: Info, trips: int) -> Info | None:
-    """Of a slice between two ends that data decide. The trips are taken to share the axis."""
+    """The expected size of a slice whose ends depend on data. The iterations are assumed to share
+    the axis equally."""
     if hop.op in LEAVES or catalog.operator(hop.op).role is not Role.VIEW or not info.is_bounded:
         return None
     entries = keys.entries(str(hop.inputs[1].payload), [x.info for x in hop.inputs[2:]])

@@ -23,7 +23,7 @@ from foretell.ops.work import Pace
 
 _CACHE_LINE_BYTES = 64
 _STEPS_WITHOUT_VECTORS, _STEPS_ACROSS_CACHE_LINES = 1, 4
-"""More for each cell of an operand with gaps, and of one that is read across its rows."""
+"""The extra cost for each element of a strided operand, and of one that is read across its rows."""
 _IN_LINES = (Role.ELEMENTWISE, Role.CAST, Role.UPDATE)
 _ON_WHOLE_COPIES = (Role.MATMUL, Role.BY_MATRIX)
 """These convert an operand whole, where a ufunc converts it piece by piece."""
@@ -36,7 +36,7 @@ class NumpyStep(NamedTuple):
 
     @property
     def cells(self) -> int:
-        """Of the largest array that it works through."""
+        """The number of elements in the largest array that the step goes through."""
         operands = self.operands[self.operator.role is Role.GATHER :]
         values = (self.result, *(self.result.items or ()), *operands)
         return max(x.cells for x in values if x.is_array)
@@ -45,7 +45,7 @@ class NumpyStep(NamedTuple):
 class Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    """In cells."""
+    """In elements, not bytes."""
     cell_bytes: int
 
 

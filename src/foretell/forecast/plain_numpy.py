@@ -38,16 +38,16 @@ _FEWEST_THREADED_PRODUCTS = 2**19
 class NumpyTime(NamedTuple):
     seconds: float
     is_guessed: bool
-    """Some size, or the number of trips of some loop, is unknown."""
+    """Some size, or the number of iterations of some loop, is unknown."""
     trips: Mapping[Span, float]
-    """What each loop was taken to make."""
+    """The assumed number of iterations of each loop."""
     sizes: Mapping[object, Info]
-    """What arrays that change their shape were taken to be, by `MiddleTrips.key_of`."""
+    """The assumed sizes of arrays whose shape changes, by `MiddleTrips.key_of`."""
 
 
 def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -> NumpyTime:
-    """`program` is as the NumPy front end translated it. A loop counts as its middle trip, times
-    the number of its trips."""
+    """`program` is as the NumPy front end translated it. A loop counts as its middle iteration,
+    times the number of its iterations."""
     if any(x.sparse for x in inputs.values()):
         from foretell.optimizer.matrices.selection import with_matrices
 
@@ -124,8 +124,9 @@ def scalar_seconds(machine: Machine) -> float:
 def one_call(
     machine: Machine, role: Role | None, result: Info, operands: Sequence[Info]
 ) -> Machine:
-    """As a step finds it, without the cost of starting. NumPy has only the threads of BLAS, which
-    takes a stack one matrix at a time, and shares out only a large one."""
+    """The machine as one NumPy call sees it, without the cost of starting. NumPy has only the
+    threads of BLAS, which takes a stack one matrix at a time, and uses threads only for a large
+    one."""
     is_threaded = role is Role.BY_MATRIX or not result.is_array
     if role is Role.MATMUL:
         sides = [x.high or 1 for x in (*(result.dims or ())[-2:], (operands[0].dims or ())[-1])]

@@ -38,7 +38,7 @@ from foretell.settings import Settings
 __all__ = ["ExpectedRun", "Forecast", "forecast"]
 
 _CHARACTERS_IN_A_HOP = 60
-"""Parsing so many takes as long as planning one hop."""
+"""Parsing this many characters takes as long as planning one hop."""
 _BYTES_FOR_A_KERNEL = 5e5
 PEAK_MARGIN = 1.15
 _MOST_FOR_IDLE_MEMORY = 0.15
@@ -49,10 +49,11 @@ _FASTEST, _SLOWEST = 0.78, 1.55
 
 class Forecast(NamedTuple):
     seconds: float | None
-    """Of a whole `foretell run` process; None if unknown."""
+    """The time of a whole `foretell run` process; None if unknown."""
     peak_bytes: float | None
     startup: Startup
-    """The share of both that goes to starting, loading libraries and compiling."""
+    """The part of the time and the memory that goes to starting, loading libraries and
+    compiling."""
     kernels: int
     native_loops: int
     times: Times
@@ -60,16 +61,16 @@ class Forecast(NamedTuple):
     assumptions: Sequence[tuple[Span, str]]
     unknowns: Sequence[tuple[Span, str]]
     seconds_low: float | None
-    """With the cheaper branches, and one trip of each loop that may end before its limit."""
+    """With the cheaper branches, and one iteration of each loop that may end before its limit."""
     seconds_high: float | None
     peak_bytes_bound: float | None
     """Never exceeded; None if there is no bound."""
     peak_span: Span | None
     firings: Sequence[Firing]
-    """The compiler's, and then those of the blocks that will be recompiled."""
+    """The rewrites that fired: the compiler's, and then those in blocks that will be recompiled."""
     steps: Sequence[ExpectedRun]
     plan: Program
-    """The one that is expected to run, which `steps` are instructions of."""
+    """The plan that is expected to run. `steps` are its instructions."""
     inputs: Mapping[str, Info]
     copying: Container[int]
     resident: Mapping[int, float]
@@ -79,9 +80,9 @@ class Forecast(NamedTuple):
     alive_at_peak: Sequence[LiveArray] = ()
     """The values that are held at `peak_span`, the largest first."""
     peak_bytes_high: float | None = None
-    """The top of the peak's range."""
+    """The upper end of the range in which the peak is expected."""
     is_native: bool = False
-    """All of it is one native function."""
+    """The whole program runs as one native function."""
 
 
 def forecast(
@@ -181,7 +182,7 @@ def _timed(machine: Machine, calling: Calling) -> Machine:
 
 
 def _is_a_detail(note: tuple[Span, str]) -> bool:
-    """Of the notes on a library, those on trips say the most."""
+    """Whether a note on library code can be left out. Those on iterations matter most."""
     span, text = note
     return span.source.in_library and not text.startswith("the loop")
 

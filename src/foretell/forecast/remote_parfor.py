@@ -24,7 +24,8 @@ def with_remote_loops(
     machine: Machine,
     threads: Callable[[For], int],
 ) -> tuple[Program, dict[Block, float]]:
-    """Also, for each such loop, its time there as a share of its trips' time in a row here."""
+    """Also gives, for each such loop, its time on the cluster as a share of its sequential time
+    here."""
     assert machine.cluster is not None
     capacity = cluster_capacity(machine, machine.cluster, settings)
     first = {x.span: x for x in compiled.plan.blocks() if isinstance(x, For)}
@@ -88,7 +89,8 @@ def _variable_bytes(loop: For) -> float:
 
 
 def _marked(loop: For, machine: Machine, reason: Reason, tasks: float, moved: float) -> Body:
-    """One instruction that runs on each trip bears a trip's share of the tasks and the bytes."""
+    """One instruction of the body is charged with an iteration's share of the tasks and the
+    bytes."""
     every_trip = [y for x in loop.body if isinstance(x, CodeBlock) for y in x.instructions]
     bearer = every_trip[-1] if every_trip else None
 

@@ -20,23 +20,24 @@ class ExpectedRun(NamedTuple):
     at_most: bool = False
     """It may run less often."""
     open_loop: Span | None = None
-    """The innermost loop around it whose trips are unknown. Its figures are then for one trip."""
+    """The innermost loop around it whose iterations are unknown. Its figures are then for one
+    iteration."""
     memory_bound: bool = False
     native: bool = False
 
 
 class Scale(NamedTuple):
-    """The time of a block's runs, as a share of that of the run whose sizes it has."""
+    """The average time of a block's runs, relative to the run whose sizes the block has."""
 
     average: float = 1.0
     least: float = 1.0
-    """Of that average, if its sizes are only bounds."""
+    """The least share of that average, if the sizes are only upper bounds."""
 
 
 class LoopCount(NamedTuple):
     loop: For | While
     runs: float
-    """How often it starts. A loop around it whose trips are unknown counts for one."""
+    """How often it starts. A loop around it whose iterations are unknown counts for one."""
     native: bool
 
 
@@ -64,7 +65,7 @@ class Tally:
         self.steps: dict[tuple[int, Span | None], ExpectedRun] = {}
         self._line_runs: dict[_LineCopy, float] = {}
         self.seconds = 0.0
-        """Of what is known, with one trip of each loop whose trips are not."""
+        """The time of all that is known, with one iteration of each loop of unknown length."""
         self.low = 0.0
         self.high: float | None = 0.0
         self.is_complete = True
@@ -120,7 +121,7 @@ class Tally:
         return made
 
     def uncounted(self) -> Tally:
-        """For steps of which nobody knows how often they run."""
+        """For steps whose number of runs is unknown."""
         made = Tally()
         for step in self.steps.values():
             made._count(step._replace(runs=0, seconds=None, at_most=False))

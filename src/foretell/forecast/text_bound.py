@@ -18,7 +18,7 @@ _Lengths = dict[str, float]
 """The most characters in each value that may hold a string. A list's are added up."""
 
 _COPIES_IN_PASSING = 3
-"""Of the longest string, while it is joined, printed or written."""
+"""How many copies of the longest string exist while it is joined, printed or written."""
 _BYTES_FOR_A_WIDE_CHARACTER = 4
 _PROBE = 1e13
 """A length beside which all constants are small."""
@@ -42,7 +42,7 @@ def _may_hold_text(info: Info) -> bool:
 
 
 def _given(info: Info) -> float:
-    """Of a value from outside. An empty string counts as one, to tell it from a number."""
+    """The length of an input. An empty string counts as 1, to tell it from a number."""
     if info.items is not None:
         return sum(map(_given, info.items))
     if type(info.value) is str:
@@ -132,8 +132,8 @@ class _Walk:
     def _after_all_trips(
         self, loop: For | While, trip: Body, lengths: _Lengths, changed: list[str]
     ) -> _Lengths:
-        """A trip from very long strings shows which are made anew, and what is added to the rest.
-        One that comes out twice as long may double on each trip."""
+        """An iteration from very long strings shows which are made anew, and what is added to the
+        rest. One that comes out twice as long may double on each iteration."""
         probed, reached = lengths | dict.fromkeys(changed, _PROBE), (self.most_held, self.longest)
         self.body(trip, probed)
         self.most_held, self.longest = reached

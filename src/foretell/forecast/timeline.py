@@ -28,7 +28,7 @@ _CALLS_TO_FIND_A_PLAN = 20
 """These two are scalar calls."""
 _CALLS_FOR_SCIPY = 16
 _WORTH_OF_A_FURTHER_WORKER = 0.7
-"""Workers share Python's lock."""
+"""What each further worker adds. It is less than 1, as workers share Python's global lock."""
 
 
 class Timeline:
@@ -60,7 +60,7 @@ class Timeline:
         self.assumptions: Notes = {}
         self.unknowns: Notes = {}
         self.native_loops: list[For | While] = []
-        """The outermost of those that are expected to be compiled."""
+        """The outermost loops that are expected to be compiled."""
         self._once = Tally()
         self.tally = self._body(plan.main.body)
         self.tally.add(self._once, again=False)

@@ -32,8 +32,8 @@ def numpy_tally(
     machine: Machine,
     assumptions: Iterable[Assumption],
 ) -> Tally:
-    """`program` is as it was translated. Its trips, branches and sizes are settled as those of a
-    plan are, so that the two can be compared."""
+    """`program` is as it was translated. Its iterations, branches and sizes are settled as those of
+    a plan are, so that the two can be compared."""
     program = propagate_sizes(program, inputs, FileSizes())
     if any(x.sparse for x in inputs.values()):
         from foretell.optimizer.matrices.selection import with_matrices

@@ -24,7 +24,7 @@ from foretell.runtime.placement import Home
 
 
 class _Matrix:
-    """One that is certain to be dense, with all its pages in use."""
+    """A matrix that is certain to be dense, with all its pages in use."""
 
     def __init__(self, size: float) -> None:
         self.size = size
@@ -98,7 +98,7 @@ class _Admission(LiveValues[_Matrix]):
             held.update({x.name: _Matrix(x.info.bytes) for x in instruction.results})
 
     def _refuse(self, instruction: Instruction, needed: float) -> None:
-        """Unless the runtime can still put it on blocks."""
+        """Raises ResourceError, unless the runtime can still run the instruction on blocks."""
         from foretell.planner.placement.on_blocks import obstacle
 
         if (cause := obstacle(instruction, self._machine)) is not None:
@@ -114,7 +114,8 @@ def _must_run_here(instruction: Instruction) -> bool:
 
 
 def _is_provisional(block: CodeBlock) -> bool:
-    """Once its sizes are known, a kernel may spare its results."""
+    """Whether the block will be recompiled, after which a fused kernel may avoid its intermediate
+    results."""
     return block.recompile is not None and bool(block.recompile.sized or block.recompile.valued)
 
 

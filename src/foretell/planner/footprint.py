@@ -54,8 +54,8 @@ class Footprint(LiveValues[_Held]):
         workers: Callable[[For], int] = lambda _: 1,
         at_worst: Callable[[Instruction], tuple[Instruction, float]] | None = None,
     ) -> None:
-        """The `lent` inputs may be overwritten. `at_worst` gives an instruction at its largest, and
-        what more it may then hold."""
+        """The `lent` inputs may be overwritten. For an upper bound, `at_worst` gives an instruction
+        with its largest sizes, and the extra bytes that it may then hold."""
         super().__init__(plan)
         self._machine = machine
         self._native_loops = native_loops
@@ -69,9 +69,10 @@ class Footprint(LiveValues[_Held]):
         self._high_water = 0.0
         self.heap = Heap(machine)
         self.copying: set[int] = set()
-        """The ids of the instructions that find the operand to overwrite shared."""
+        """The ids of the instructions that copy, because the operand that they would overwrite is
+        shared."""
         self.resident: dict[int, float] = {}
-        """By the id of an instruction or a block, the most that is held while it runs."""
+        """By the id of an instruction or a block, the peak resident bytes while it runs."""
         self._inputs: set[Buffer] = set()
         values: _Values = {}
         for name, info in inputs.items():
@@ -100,7 +101,7 @@ class Footprint(LiveValues[_Held]):
         self.resident[id(block)] = max(resident, self.resident.get(id(block), 0.0))
 
     def _rise(self, walk: Callable[[], None]) -> float:
-        """How far above the present the memory in use gets during `walk`."""
+        """How far the memory in use rises above its present level during `walk`."""
         outer = self._high_water
         self._high_water = start = self.heap.in_use
         walk()
@@ -120,7 +121,8 @@ class Footprint(LiveValues[_Held]):
                 buffer.name = buffer.name or _as_written(name)
 
     def _resize(self, block: CodeBlock, values: _Values) -> None:
-        """A block has the sizes of one trip of its loop, which the trip before need not leave."""
+        """A block is planned with the sizes of one iteration. This resizes the values that another
+        iteration has left."""
         for operand in (x for x in block.operands if x.place is Place.VARIABLE):
             held, info = values.get(operand.name, ()), operand.info
             if len(held) == 1 and info.is_matrix and info.shape and held[0].info.is_matrix:
@@ -284,7 +286,7 @@ class Footprint(LiveValues[_Held]):
 
 
 def _entries(value: Info, offered: _Held) -> _Held:
-    """Of the buffers of its operands, those that a list or an entry keeps, going by their sizes."""
+    """Guesses from their sizes which of the operands' buffers a list, or an entry of one, keeps."""
     wanted, pending = Counter[float](), [value]
     while pending:
         entry = pending.pop()
@@ -299,7 +301,7 @@ def _entries(value: Info, offered: _Held) -> _Held:
 
 
 def _as_written(variable: str) -> str:
-    """Without the mark of an inlined function. Empty for one that the compiler made."""
+    """A variable's name without the suffix that inlining adds. Empty for a temporary."""
     return "" if variable.startswith("_") else variable.partition("@")[0]
 
 

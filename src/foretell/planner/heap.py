@@ -27,12 +27,12 @@ class Buffer:
         """Zeros take no memory until they are written."""
         self.references = 0
         self.turn = 0
-        """How many buffers were held before it first was."""
+        """Its position in the order in which buffers were first held."""
         self.is_recycled = False
         self.is_viewed = False
-        """A value of another size lies in it."""
+        """It is viewed by a value of another size."""
         self.is_lent = False
-        """It lies in the caller's memory, which is counted by itself."""
+        """It is part of the caller's memory, which is counted separately."""
 
 
 class Peak(NamedTuple):
@@ -53,16 +53,16 @@ class Heap:
         self.turns = 1
         self.idle = 0.0
         self.fixed = 0.0
-        """Libraries, and their own buffers."""
+        """The bytes of loaded libraries and of their own buffers."""
         self.loaded: set[Library] = set()
         self.peak = 0.0
         self.peak_in_use = 0.0
         self.peak_with_holes = 0.0
-        """If the pool never shrinks."""
+        """The peak if the allocator's pool never shrinks."""
         self.peak_span: Span | None = None
         """Where memory last rose notably on its way to the peak."""
         self.at_peak: list[tuple[Buffer, float]] = []
-        """All that is held there, as it then was, with its resident bytes."""
+        """Copies of the buffers that are held at the peak, each with its resident bytes."""
         self.scratch_at_peak = 0.0
         self._held: dict[Buffer, None] = {}
         self._at_peak_span = 0.0
@@ -111,7 +111,8 @@ class Heap:
             buffer.resident = buffer.size
 
     def share_out(self, one: Peak, since: int, workers: int) -> None:
-        """Describes a peak of several workers by that of one, whose buffers start at a turn."""
+        """Describes the peak of several workers from that of one. Each has its own copy of the
+        buffers from turn `since` on."""
         self.peak_span, self.scratch_at_peak = one.span, one.scratch * workers
         self.at_peak = [x for x in one.held for _ in range(workers if x[0].turn >= since else 1)]
 
@@ -119,7 +120,8 @@ class Heap:
         return Peak(self.peak_span, self.at_peak, self.scratch_at_peak)
 
     def reach(self, scratch: float, span: Span) -> float:
-        """Gives the resident bytes. Scratch is mostly small blocks, which idle memory can serve."""
+        """Records a possible peak, and gives the resident bytes. Scratch space is mostly small
+        blocks, which can reuse freed memory."""
         extra = (
             max(scratch, self.idle)
             if scratch <= 2 * self._largest_recycled

@@ -25,7 +25,7 @@ class Numbers(Generic[_Name]):
             if (low := _positive(value)) and (high := _positive(full.get(name))) and low != high
         }
         self.size = min([1.0, *(low / high for low, high in self._pairs.values())])
-        """The pilot's, as a share of the job's: that of the argument that shrinks most."""
+        """The pilot's size as a share of the job's, judged by the argument that shrinks most."""
 
     def at(self, size: float) -> tuple[dict[_Name, float], float]:
         """The arguments for about that size, and the size that they have once they are rounded."""
@@ -46,7 +46,8 @@ def _positive(value: object) -> float | None:
 def second_sizes(
     size: float, seconds: float, seconds_left: float, bytes_used: float, bytes_free: float
 ) -> Iterator[float]:
-    """To try in turn, after a first run. A larger one tells more, and goes first if it is cheap."""
+    """The sizes to try for a second run, in order. A larger one tells more, and goes first if it is
+    cheap."""
     step = min(max(_LEAST_STEP, size ** (-1 / 3)), _LARGEST_STEP)
     for larger in dict.fromkeys((step, _LEAST_STEP, _LEAST_STEP**0.75)):
         fits = bytes_used * larger**2 < bytes_free / 2
@@ -59,5 +60,5 @@ def second_sizes(
 
 
 def may_run(size: float) -> bool:
-    """Whether it is still a pilot, if foretell itself has chosen that size."""
+    """Whether a size that foretell itself has chosen is small enough for a pilot."""
     return size <= _LARGEST_SECOND_SIZE

@@ -32,7 +32,8 @@ class Corrected(NamedTuple):
 def corrected(
     forecast: Forecast, profiles: Sequence[Profile], small: Expected, pace: float = 1.0
 ) -> Corrected:
-    """`forecast` uses the learned assumptions, and so has `small`, that of the largest run."""
+    """`forecast` is for the job, and `small` for the largest pilot run. Both use the learned
+    assumptions."""
     last = profiles[-1]
     full = expected_of(forecast, last.native_loops)
     times = line_times(profiles, small.lines, full.lines, pace)
@@ -76,7 +77,7 @@ def corrected(
 
 
 def _startup(full: Startup, small: Startup, profiles: Sequence[Profile], pace: float) -> Startup:
-    """It does not grow with the size, but a larger job may load and compile more."""
+    """Start-up does not grow with the size, but a larger job may load and compile more."""
     if (measured := profiles[-1].startup) is None:
         return full
     seconds = max(
@@ -88,7 +89,8 @@ def _startup(full: Startup, small: Startup, profiles: Sequence[Profile], pace: f
 def _steps(
     steps: Sequence[ExpectedRun], times: Mapping[Place, Timed], last: Profile
 ) -> list[ExpectedRun]:
-    """A line's time is shared among its steps. That of a line with none goes to the line before."""
+    """Shares each line's time among its steps. The time of a line without steps goes to the line
+    before."""
     by_line: defaultdict[Place, list[ExpectedRun]] = defaultdict(list)
     for step in steps:
         by_line[line_of(place_of(step.instruction.origin.span), last.native_loops)].append(step)

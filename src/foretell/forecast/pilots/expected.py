@@ -48,7 +48,7 @@ def line_of(place: Place, native_loops: Mapping[Place, int]) -> Place:
 
 
 def reads_operands(instruction: Instruction) -> bool:
-    """All their cells, and not only those that it takes out."""
+    """Whether the step reads all elements of its operands, unlike indexing."""
     return instruction.fusion is not None or not catalog.operator(instruction.opcode).indexes
 
 

@@ -15,11 +15,11 @@ _LEAST_SECONDS_FOR_A_POWER = 0.02
 _DOUBT_OF_A_POWER = 0.2
 _NOISE_IN_A_TIME = 0.1
 _CHANCE_IN_A_POWER = 0.25
-"""Noise and caches make linear work seem to grow with a power that is so much higher."""
+"""Noise and caches can add this much to the measured exponent of linear work."""
 
 
 def power_of(points: Points) -> float | None:
-    """The power of the size that the figure grows with. None if the runs cannot show it."""
+    """The exponent with which the figure grows with the size. None if the runs cannot show it."""
     (small, low), (large, high) = points[0], points[-1]
     if not (low > 0 and high > 0 and large > small):
         return None
@@ -27,7 +27,8 @@ def power_of(points: Points) -> float | None:
 
 
 def grown_count(points: Points, usual_power: float = 0.0) -> float:
-    """Trips and the like, which differ by chance too. So slow growth is taken to level off."""
+    """Extrapolates a count, such as iterations. Counts also vary by chance, so slow growth is
+    assumed to level off."""
     size, count = points[-1]
     if (power := power_of(points)) is None:
         return float(count / size**usual_power)
@@ -40,8 +41,8 @@ def grown_count(points: Points, usual_power: float = 0.0) -> float:
 
 
 def grown_amount(points: Points, usual_power: float = 0.0) -> float:
-    """Cells or bytes: a part that stays, and one that grows at least in proportion. A leap
-    between the runs is taken for a change of method, which does not come again."""
+    """Extrapolates elements or bytes, as a constant part and one that grows at least linearly. A
+    jump between the runs is taken for a change of method, which happens only once."""
     size, amount = points[-1]
     if (power := power_of(points)) is None:
         return float(amount / size**usual_power)
@@ -52,7 +53,7 @@ def grown_amount(points: Points, usual_power: float = 0.0) -> float:
 
 
 def grown_seconds(points: Points) -> float:
-    """Of work that is known only by its time, which is noisy."""
+    """Extrapolates the time of work about which nothing else is known. Times are noisy."""
     size, seconds = points[-1]
     if (power := power_of(points)) is None:
         return seconds / size
@@ -70,6 +71,6 @@ def doubt_of(size: float, runs: int) -> float:
 
 
 def in_a_line(points: Points) -> float:
-    """It neither falls, nor grows faster than the size."""
+    """Extrapolates linearly. The result neither falls nor grows faster than the size."""
     (small, low), (size, high) = points[0], points[-1]
     return min(high + max(0.0, high - low) * (1 - size) / (size - small), high / size)

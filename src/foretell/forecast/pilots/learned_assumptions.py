@@ -18,7 +18,8 @@ _MOSTLY_DISTINCT = 0.5
 
 
 class OpenQuestions:
-    """Those of a forecast that has learned nothing. What it does not reach is open too."""
+    """What a forecast without learned assumptions does not know, including all code that it does
+    not reach."""
 
     def __init__(self, plain: Forecast | None = None) -> None:
         self.settled: set[tuple[Place, str]] = set()
@@ -42,7 +43,7 @@ class OpenQuestions:
 
 
 def learned_assumptions(profiles: Sequence[Profile], questions: OpenQuestions) -> list[Assumption]:
-    """For the full size. The profiles are in the order of their sizes."""
+    """The assumptions for the full size. The profiles are in the order of their sizes."""
     return [
         Assumption(place.file, place.line, None, key, value, learned=True)
         for place, key, value in _learned(profiles, questions)

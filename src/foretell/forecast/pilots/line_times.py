@@ -16,9 +16,9 @@ _SAME_CALLS = 0.05
 _LARGEST_FACTOR = 4
 _NOISE_SECONDS = 0.003
 _TELLING_SECONDS = 0.3
-"""The growth of a line that takes so long counts as much as what its sizes suggest."""
+"""For a line that takes this long, its measured growth weighs as much as what its sizes suggest."""
 _STEEPEST_POWER_OF_CELLS = 1.5
-"""That of a product or a factorization."""
+"""The exponent for a matrix product or a factorization."""
 _NEARLY_LINEAR = 1.25
 _NOTABLE_GROWTH = 1.3
 
@@ -87,7 +87,8 @@ def _is_followed(expected: Work, wanted: Work, measured: Work, grown_calls: floa
 
 
 def _share_for_cells(work: Work) -> float:
-    """Of its time, as against the share that the calls themselves take."""
+    """The share of a line's time that depends on the number of elements, and not on the number of
+    calls."""
     return work.cells / (work.cells + _CELLS_WORTH_A_CALL * work.calls or 1)
 
 

@@ -88,7 +88,8 @@ def _data_bytes(run: Profile) -> tuple[float, float]:
 
 
 def _is_like(small: float, full: float, run: Profile) -> bool:
-    """Whether the forecast of a run's data was right. A small error counts if it grows much."""
+    """Whether the forecast of a run's data was right. A small error counts if it would grow a
+    lot."""
     least, most = _data_bytes(run)
     slack = min(_GIVE_OR_TAKE, _TELLING_BYTES * small / max(full, 1.0))
     return least / _WITHIN - slack <= small <= most * _WITHIN + _GIVE_OR_TAKE

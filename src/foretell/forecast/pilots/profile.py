@@ -11,15 +11,15 @@ from foretell.forecast.external import Place
 
 
 class Work(NamedTuple):
-    """Of one source line, in all its runs."""
+    """What one source line did, in all its runs."""
 
     calls: float = 0.0
-    """Of its operations. For a native loop, the trips."""
+    """The calls of its operations. For a native loop, the iterations."""
     seconds: float = 0.0
     cells: float = 0.0
-    """Those that its operations read and made."""
+    """The elements that its operations read and wrote."""
     held_bytes: float = 0.0
-    """The most that all live values took after one of them."""
+    """The largest total size of the live values after one of its operations."""
     is_native: bool = False
     """It is forecast to run in a compiled loop."""
 
@@ -34,11 +34,11 @@ class Work(NamedTuple):
 
 
 class Count(NamedTuple):
-    """Of a loop or a branch."""
+    """How often a loop or a branch ran."""
 
     runs: float
     total: float
-    """The trips, or how often the condition held."""
+    """The iterations, or how often the condition held."""
 
     @property
     def mean(self) -> float:
@@ -46,30 +46,30 @@ class Count(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """Of the largest result of an operation whose size depends on the data."""
+    """The shape of the largest result of an operation whose size depends on the data."""
 
     operator: str
     rows: float
     cols: float
     sparsity: float | None
     operand_rows: float
-    """Of its tallest operand."""
+    """The rows of its tallest operand."""
 
 
 class Profile(NamedTuple):
     size: float
-    """As a share of the full job's."""
+    """The run's size as a share of the full job's."""
     trips: Mapping[Place, Count] = {}
     taken: Mapping[Place, Count] = {}
     shapes: Mapping[Place, Shape] = {}
     lines: Mapping[Place, Work] = {}
     """In the order of their first runs."""
     native_loops: Mapping[Place, int] = {}
-    """The last line of each. Its work counts at its head."""
+    """The last line of each native loop, by its first. All its work counts at the first."""
     startup: Startup | None = None
     """Starting, loading libraries, planning and compiling. None if those were not told apart."""
     peak_bytes: float = 0.0
-    """Of a process that only made this run."""
+    """The peak of a process that made only this run."""
     seconds: float = 0.0
     """Of the whole run."""
     has_every_line: bool = True
@@ -80,6 +80,6 @@ class Profile(NamedTuple):
 class PilotRun(NamedTuple):
     label: str
     size: float
-    """As a share of the job's."""
+    """The run's size as a share of the job's."""
     seconds: float
     peak_bytes: float

@@ -13,7 +13,8 @@ _FEWEST_MATCHES = 8
 
 
 def distinct(sample: Iterable[Hashable], population: int) -> int:
-    """By Chao's estimator, which judges the unseen labels by those seen once and twice."""
+    """The number of distinct labels, by Chao's estimator, which infers the unseen ones from those
+    seen once and twice."""
     counts = Counter(sample)
     seen, drawn = len(counts), counts.total()
     if drawn >= population:
@@ -27,7 +28,7 @@ def distinct(sample: Iterable[Hashable], population: int) -> int:
 
 
 def labels_in(sample: Any, population: int, doubt: Doubt) -> int:
-    """Of guessed cells, only the range tells anything."""
+    """If the sample's elements are guessed, only their range means anything."""
     if doubt < Doubt.GUESSED:
         return distinct(sample.flat, population)
     if sample.dtype == object or not sample.size or np.any(sample % 1 != 0):

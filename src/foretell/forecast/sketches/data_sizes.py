@@ -26,7 +26,7 @@ from foretell.ops.storage import stays_sparse
 from foretell.support.lazy import np
 
 _FEWEST_KEPT = 3
-"""Of a sample's rows. If fewer are selected, it shows only that there are no more than so many."""
+"""If fewer rows of a sample are selected, the sample gives only an upper bound."""
 
 
 def sized_by_data(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:

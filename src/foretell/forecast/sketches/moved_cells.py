@@ -23,11 +23,12 @@ from foretell.ops.number_text import parse_double
 from foretell.support.lazy import np
 
 _LEAST_SHARE_SAMPLED = 0.1
-"""Of an axis. A sample has too little of a shorter range to tell what that holds."""
+"""A sample says too little about a range that covers a smaller share of an axis."""
 
 
 def column_names(op: str, operands: Sequence[Sketch]) -> tuple[str, ...] | None:
-    """Of a frame that `op` makes. An encoding needs them, as its specification names columns."""
+    """The column names of a frame that `op` makes. An encoding needs them, as its specification
+    names columns."""
     from foretell.ops.frame_schema import default_names
 
     names = operands[0].names if operands and operands[0].info.is_frame else None
@@ -146,7 +147,8 @@ def _joined(axis: int, operands: Sequence[Sketch], info: Info) -> Found | None:
 
 
 def picked_rows(operands: Sequence[Sketch], info: Info) -> Found | None:
-    """Of a product whose left factor has at most one entry for each row, as `table` makes it."""
+    """The sample of a product whose left factor has at most one entry in each row, as `table` makes
+    it."""
     left, right = operands
     entries = left.info.nnz.high
     if right.cells is None or not right.cells.size or entries is None or entries > info.max_rows:

@@ -41,13 +41,14 @@ class Sketch:
     """The sample, as a dense array whose rows and columns lie at `positions`. None if unknown.
     Where they are guessed, NaN stands for a cell that is unknown."""
     doubt: Doubt = Doubt.NONE
-    """Of the value or the cells."""
+    """How reliable the value or the sample is."""
     at_bound: bool = False
     """Its size is the largest that it can be."""
     items: tuple[Sketch, ...] = ()
-    """Of a list, the first `MOST_ITEMS`. The metadata of an encoding has the encoded matrix."""
+    """The first `MOST_ITEMS` entries of a list. The metadata of an encoding holds the encoded
+    matrix."""
     names: tuple[str, ...] | None = None
-    """Of a list's entries or a frame's columns."""
+    """The names of a list's entries or a frame's columns."""
     skew: tuple[float, float] = (1.0, 1.0)
     """For the rows and the columns, how much likelier two non-zeros are to share one than if
     they were spread evenly."""
@@ -133,7 +134,8 @@ def sample_shape(info: Info) -> tuple[int, int]:
 
 @lru_cache(256)
 def positions(extent: int, count: int = SAMPLE_SIDE) -> Any:
-    """From the first to the last, with no fixed stride that a period in the data could match."""
+    """The sampled positions along an axis, from the first to the last. They have no fixed stride
+    that a period in the data could match."""
     if extent <= count:
         return np.arange(extent)
     steps = np.arange(count)
@@ -187,7 +189,7 @@ def is_same(a: Sketch, b: Sketch) -> bool:
 
 
 def either(a: Sketch, b: Sketch) -> Sketch:
-    """For a value that may be this or that: the larger, with the doubt that goes with it."""
+    """The sketch of a value that may be either of two: the larger one, marked as less reliable."""
     if is_same(a, b):
         return a
     if a.info.is_scalar and b.info.is_scalar:

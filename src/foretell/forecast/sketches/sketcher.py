@@ -35,7 +35,8 @@ from foretell.optimizer.sizes.inference import make
 
 AT_ITS_BOUND = "is as large as it can be"
 _WIDEST_BOUND = 4
-"""A product of bounds that is so many times the longest side of all other matrices is no guide."""
+"""An upper bound is useless as an estimate if it exceeds the longest side of all other matrices by
+this factor."""
 _LEAST_LONGEST_SIDE = 100_000
 _PASS_ON_THE_FIRST = ("<declared>", "<fallback>", "<collected>", "<checkpoint>")
 
@@ -48,7 +49,7 @@ class Sketcher:
         self.misfits = 0
         """How often estimated sizes did not fit together."""
         self.trips = 0
-        """Of the innermost counting loop; 0 if they are unknown."""
+        """The iterations of the innermost counting loop; 0 if they are unknown."""
         self._given = given
         self._longest = _LEAST_LONGEST_SIDE
         self._told: dict[Hop, Sketch] = {}

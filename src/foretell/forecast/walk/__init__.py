@@ -1,1 +1,1 @@
-"""Follows a program on sketches, to find its sizes, trips and branches."""
+"""Follows a program on sketches, to find its sizes, iterations and branches."""

@@ -1,4 +1,4 @@
-"""How many trips to expect of a `while` loop that may end before its limit."""
+"""How many iterations to expect of a `while` loop that may end before its limit."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from foretell.optimizer.sizes.trips import conjuncts_of
 
 _FEWEST_TRIPS, _MOST_TRIPS = 10, 30
 _TRIPS_TO_CONVERGE = 3
-"""Times the cube root of the limit, which is set far above what is usually needed."""
+"""The expected iterations are this times the cube root of the limit, which people set far above
+what is usually needed."""
 _BITS_IN_A_NUMBER = 64
 
 

@@ -1,4 +1,4 @@
-"""Walks a loop: its first trips, those around each change of course, and one for each stretch
+"""Walks a loop: its first iterations, those around each change of course, and one for each stretch
 in between."""
 
 from __future__ import annotations
@@ -28,9 +28,9 @@ _MOST_TRIPS_WALKED = 600
 _TRIPS_TO_FIND_A_LIMIT = 6
 _TURNS_FOLLOWED = 2
 _SHARE_OF_THE_EFFORT = 0.7
-"""Of what is left, for one run of a loop."""
+"""The share of the remaining effort that one run of a loop may use."""
 _GAUSS_POINT = 0.2113
-"""Two trips this far from the ends of a stretch have the mean of any cubic in the counter."""
+"""Two iterations this far from the ends of a stretch have the mean of any cubic in the counter."""
 
 
 def walk_loop(scope: Scope, loop: For | While) -> None:
@@ -212,7 +212,7 @@ class _Loop:
         return decision(self._variables[loop.condition]) is not None
 
     def _skip(self, trips: int) -> None:
-        """Walks one or two trips for so many."""
+        """Skips these iterations, and walks one or two that stand for them."""
         trends, start = self._trends(), self._done
         counters = {k for k in trends if self._variables[k].info.is_scalar}
         trends = {k: x for k, x in trends.items() if k not in self._cyclic & counters}
@@ -246,6 +246,6 @@ class _Loop:
         self._done = trip
 
     def _doubt_results(self) -> None:
-        """The loop may have ended in any trip."""
+        """The loop may have ended in any iteration."""
         for name in self._loop.usage.writes & self._variables.keys():
             self._variables[name] = self._variables[name].doubted(Doubt.GUESSED)

@@ -16,12 +16,12 @@ _MOST_HOPS = 30
 
 
 class Stretch(NamedTuple):
-    """The trips that the one being walked stands for."""
+    """The iterations that the one being walked stands for."""
 
     offsets: range
-    """From that trip."""
+    """Their distances from that iteration."""
     steps: Mapping[str, float]
-    """What each counter gains in a trip."""
+    """What each counter gains in an iteration."""
 
 
 def share_taken(condition: Hop, sketches: Mapping[Hop, Sketch], stretch: Stretch) -> float | None:
@@ -64,7 +64,8 @@ def _arithmetic(condition: Hop, sketches: Mapping[Hop, Sketch]) -> list[Hop]:
 
 
 def _spread(offsets: range) -> list[int]:
-    """With no fixed stride, which a period in the condition could match."""
+    """Picks some of the offsets, with no fixed stride that a period in the condition could
+    match."""
     count = offsets.stop - offsets.start
     if count <= _MOST_TRIPS_TRIED:
         return list(offsets)

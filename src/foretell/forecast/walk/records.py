@@ -1,4 +1,4 @@
-"""What a walk saw at each block. Weights are runs, as one walked trip may stand for many."""
+"""What a walk saw at each block. Weights are runs, as one walked iteration may stand for many."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Entries:
     """These two are of all its runs."""
     last: Trips | None = None
     count: int = 0
-    """How often it was walked."""
+    """How often the loop was walked."""
     is_limit: bool = False
     is_unknown: bool = False
     varies: bool = False
@@ -91,7 +91,7 @@ class Frame:
 
 
 def outline(info: Info) -> object:
-    """All of an info that has a bearing on cost."""
+    """The parts of an info that affect cost."""
     if info.items is not None:
         return tuple(map(outline, info.items))
     if not info.has_cells:

@@ -18,7 +18,7 @@ from foretell.ir.program import Function, Program
 from foretell.support.recursion import recursive
 
 _NEGLIGIBLE_SHARE = 0.1
-"""Of a branch's runs. If fewer are undecided, they are taken to go as the others do."""
+"""If a smaller share of a branch's runs is undecided, those are assumed to go like the others."""
 
 
 class Choice(NamedTuple):
@@ -28,9 +28,9 @@ class Choice(NamedTuple):
     scale: float = 1.0
     """How much longer than it the average run takes."""
     seconds: float = 0.0
-    """Of that average, step by step; 0 if all runs are alike."""
+    """The time of the average run, summed over its steps; 0 if all runs are alike."""
     sizes: int = 1
-    """How many different ones the block meets."""
+    """How many different sets of sizes the block sees."""
 
 
 Planner = Callable[[BasicBlock, Choice], Block]
@@ -75,7 +75,8 @@ def _seconds(machine: Machine, visit: Visit) -> float:
 
 
 def with_sizes(block: BasicBlock, visit: Visit, valued: Container[str] = ()) -> BasicBlock:
-    """As a recompiler finds it, which knows the values of only the `valued` variables."""
+    """The block with its sizes as the recompiler sees them, which knows the values of only the
+    `valued` variables."""
     made: dict[Hop, Hop] = {}
     for hop, sketch in visit.sketches.items():
         inputs = tuple([made[x] for x in hop.inputs])

@@ -16,10 +16,12 @@ from foretell.ir.program import Program
 from foretell.ir.spans import Span
 
 Link = Callable[[str, str, tuple[str | None, ...], Span], Program]
-"""From the scope, the name, the arguments' names and the place of an `eval`, what it runs."""
+"""Gives the program that an `eval` runs, from its scope, function name, argument names and
+place."""
 
 MOST_EFFORT = 450_000
-"""A hop whose operands are as they last were counts for 1. This is a few seconds in all."""
+"""The walk's budget, which takes a few seconds to use up. A hop with the same operands as last time
+costs 1."""
 
 
 class Walk:
@@ -28,14 +30,14 @@ class Walk:
         self.sketcher = Sketcher(given)
         self.stack: list[Frame] = []
         self.weight = 1.0
-        """The runs that the present block stands for."""
+        """The number of runs that the present block stands for."""
         self.effort = 0
         self.most_effort: float = MOST_EFFORT
-        """When it is reached, the present loop walks no more trips than it must."""
+        """When it is reached, the present loop walks no more iterations than it must."""
         self.stops = False
         """The present path ends in an error."""
         self.doubts = 0
-        """The undecided branches around the present block."""
+        """The number of undecided branches around the present block."""
         self.open_loops = 0
         """The `while` loops around the present block that may end before their limits."""
         self.margins: dict[Hop, float] = {}
@@ -43,9 +45,9 @@ class Walk:
         self.lookups = 0
         """How often a known entry or cell was taken by its position."""
         self.novelties = 0
-        """How often a block met new sizes, or a loop made another number of trips."""
+        """How often a block met new sizes, or a loop made another number of iterations."""
         self.last: dict[Hop, tuple[Sequence[Sketch], Sketch, bool]] = {}
-        """Of each hop: its operands, its result, and whether their sizes fitted."""
+        """For each hop, its last operands, its last result, and whether their sizes fitted."""
 
 
 class Scope(Protocol):

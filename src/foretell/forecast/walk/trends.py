@@ -1,4 +1,5 @@
-"""How the variables of a loop change from trip to trip, so that most trips can be skipped."""
+"""How the variables of a loop change from iteration to iteration, so that most iterations can be
+skipped."""
 
 from __future__ import annotations
 
@@ -17,7 +18,7 @@ _NOTABLE_FILL = 1.05
 
 
 class Trend:
-    """Of one variable, from its sketches after the last few trips."""
+    """How one variable changes, judged by its sketches after the last few iterations."""
 
     def __init__(self, seen: Sequence[Sketch]) -> None:
         figures = [_figures(x) for x in seen]
@@ -25,7 +26,7 @@ class Trend:
             figures = [()] * len(seen)
         steps = [[y - x for x, y in zip(*pair, strict=True)] for pair in pairwise(figures)]
         self.step = [sum(x) / len(steps) for x in zip(*steps, strict=True)]
-        """The average change in a trip of its value, its length or its two sides."""
+        """The average change in an iteration of its value, its length or its two sides."""
         self.is_even = all(math.isclose(a, b) for a, b in zip(steps[0], steps[-1], strict=True))
         before, last = seen[-2:]
         self.changes = not is_same(before, last)
@@ -39,11 +40,11 @@ class Trend:
             or before.info.kind is not last.info.kind
             or _fills(before.info, last.info)
         )
-        """Later trips may have other sizes, in a way that cannot be extrapolated."""
+        """Later iterations may have other sizes, in a way that cannot be extrapolated."""
         is_known = last.doubt < Doubt.GUESSED and (last.value is not None or last.is_whole)
         is_plain_count = self.is_even and last.info.is_scalar and bool(self.step)
         self.computes = self.changes and (last.is_list or (is_known and not is_plain_count))
-        """Skipping trips would lose what is known of it."""
+        """Skipping iterations would lose what is known of its value."""
 
     def after(self, sketch: Sketch, trips: int) -> Sketch:
         figures = _figures(sketch)
@@ -96,8 +97,8 @@ def _fills(before: Info, after: Info) -> bool:
 
 
 def turning_points(margins: Sequence[Mapping[Hop, float]]) -> dict[Hop, int]:
-    """For each comparison whose two sides near each other evenly, the trips until they meet.
-    `margins` has the differences of the sides in each of the last few trips."""
+    """For each comparison whose two sides near each other evenly, the iterations until they meet.
+    `margins` has the differences of the sides in each of the last few iterations."""
     found = {}
     for hop, last in margins[-1].items():
         if all(hop in x for x in margins):

@@ -112,7 +112,8 @@ def _planned_for(first: Term, stop: Term, body: Callable[[Any, Any], Any], init:
 def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     """`while cond(state): state = body(state)`, as part of the plan, with a state as above.
 
-    A forecast takes its number of trips from a term of the condition such as `(i < 100) & ...`.
+    A forecast takes its number of iterations from a term of the condition such as `(i < 100) &
+    ...`.
     """
     with _planning() as may_plan:
         if may_plan:
@@ -156,7 +157,7 @@ def _traced(function: Callable[[], Any]) -> _Trace:
 def _settled(
     body: Callable[[Any], Any], init: Any, name: str
 ) -> tuple[trees.Layout, list[Node], list[Term], _Trace]:
-    """Traces until the state's types hold for every trip, as `0` may turn into a float."""
+    """Traces until the state's types hold for every iteration, as `0` may turn into a float."""
     layout, leaves = trees.flatten(init)
     firsts = [term_of(x) for x in leaves]
     state = [_joined(x, x) for x in firsts]
@@ -233,7 +234,7 @@ def _condition(value: Any) -> Term:
 
 
 def _truth(boolean: Node) -> Node:
-    """As a conjunction of scalars, among which a forecast may find a limit on the trips."""
+    """As a conjunction of scalars, among which a forecast may find a limit on the iterations."""
     inputs = boolean.inputs
     if inputs and boolean.op in _CONJUNCTIONS and all(x.typed == (0, BOOL) for x in inputs):
         return node("&", *map(_truth, inputs))

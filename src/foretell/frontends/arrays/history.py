@@ -1,7 +1,8 @@
-"""Which values to keep, so that a Python loop over lazy arrays does not start from its first trip.
+"""Which values to keep, so that a Python loop over lazy arrays does not start from its first
+iteration.
 
-Keeping an array that the user holds but did not ask for could undo a rewrite: `P[2, 2]` needs no
-`P = A @ B`. So only those are kept that look like a loop's state.
+Keeping an array that the user holds but did not ask for could undo a rewrite: `P[2, 2]` needs no `P
+= A @ B`. So only those are kept that look like a loop's state.
 """
 
 from __future__ import annotations

@@ -65,7 +65,7 @@ def _library_of(frame: FrameType) -> str | None:
 
 @contextmanager
 def tracing(scope: Scope) -> Iterator[None]:
-    """Around the user's function. Libraries hide our error, or trip over a lazy array."""
+    """Around the user's function. Libraries hide our error, or iteration over a lazy array."""
     try:
         with opened(scope):
             yield

@@ -151,7 +151,7 @@ def as_matrix(value: Node) -> Node:
 
 
 def number(value: float) -> Node:
-    """A value that may differ from one trip of a Python loop to the next."""
+    """A value that may differ from one iteration of a Python loop to the next."""
     return Node(NUMBER, (), value)
 
 

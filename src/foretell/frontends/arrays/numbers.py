@@ -1,7 +1,7 @@
 """Arithmetic on Python's numbers, lengths and loop counters.
 
 The plain steps stay with the scalars of the IR, which cost less than arrays, and which the compiler
-follows into sizes and trips. Bounds on integers tell where a slice is certain to lie.
+follows into sizes and iterations. Bounds on integers tell where a slice is certain to lie.
 """
 
 from __future__ import annotations

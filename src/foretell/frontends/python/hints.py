@@ -27,11 +27,11 @@ class TraceHints:
         self.cuts_parts = True
         """Guards may cut `X[i]` out of an argument, unless the function changes that."""
         self.types: dict[Hashable, dict[str, Any]] = {}
-        """By loop and the types at its entry, those that its variables have in later trips."""
+        """By loop and the types at its entry, those that its variables have in later iterations."""
         self.steady: dict[Hashable, set[str]] = {}
         """By loop, the variables that it assigns their own arrays."""
         self.periods: dict[Hashable, int] = {}
-        """By loop, the trips after which the arrays that it swaps are back in their places."""
+        """By loop, the iterations after which the arrays that it swaps are back in their places."""
         self.lists: dict[Hashable, tuple[Any, int]] = {}
         """By loop and variable, the type of the items that it appends, and their most."""
         self._failed: set[tuple[Hashable, bool]] = set()

@@ -247,7 +247,8 @@ class Trace:
         return made
 
     def keep_as_it_is(self, owner: Holder | None) -> None:
-        """A list holds its array. That must not change, later in this trip or early in the next."""
+        """A list holds its array. That must not change, later in this iteration or early in the
+        next."""
         if owner is None:
             return
         is_from_outside = any(id(owner) in x.adopted for x in self.regions if x.most_trips > 1)

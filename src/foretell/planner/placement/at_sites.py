@@ -13,7 +13,7 @@ from foretell.cost.network import SECONDS_TO_CONNECT, transfer_seconds
 from foretell.ir.info import Info
 from foretell.ops.planning.federated import FEDERATED
 from foretell.planner.placement.flow import Flow, FlowNode, Join
-from foretell.planner.placement.platform import Answer, Homes, Option, Question
+from foretell.planner.placement.platform import Homes, Option, OptionLister, StepToPlace
 from foretell.planner.placement.pricing import Price
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home, Traffic
@@ -49,19 +49,21 @@ class SitePlatform:
     def buffer_bytes(self, info: Info) -> float:
         return info.bytes if info.spread else 0.0
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: StepToPlace) -> OptionLister | None:
         instruction = question.step.instruction
         has_form = outcome_of(instruction, question.operation.operands).results
         return partial(self._options, question) if has_form else None
 
-    def restricted(self, question: Question, homes: Homes, offered: list[Option]) -> list[Option]:
+    def restricted(
+        self, question: StepToPlace, homes: Homes, offered: list[Option]
+    ) -> list[Option]:
         """The options of other platforms say what they would fetch, or why they may not."""
         is_pinned = any(x.runs_at is self.home for x in offered)
         is_pinned &= not self._pinned.isdisjoint(question.step.results)
         return [y for x in offered for y in self._restricted(question, homes, x, is_pinned)]
 
     def _restricted(
-        self, question: Question, homes: Homes, option: Option, is_pinned: bool
+        self, question: StepToPlace, homes: Homes, option: Option, is_pinned: bool
     ) -> Iterator[Option]:
         step = question.step
         if option.runs_at is self.home:
@@ -83,7 +85,7 @@ class SitePlatform:
         else:
             yield option
 
-    def _options(self, question: Question, homes: Homes) -> Iterator[Option]:
+    def _options(self, question: StepToPlace, homes: Homes) -> Iterator[Option]:
         step, estimate = question.step, question.estimate
         operands = [
             _as_it_lies(x, home is self.home)
@@ -154,7 +156,7 @@ def _price(compute: float, traffic: Sequence[Traffic]) -> Price:
 
 
 def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
-    """Which results stay at the sites, from all that can to none."""
+    """The options for which results stay at the sites, from all that can to none."""
     if sum(free) > _MOST_RESULTS_WEIGHED:
         return [tuple(free), (False,) * len(free)]
     return list(product(*[(True, False) if x else (False,) for x in free]))

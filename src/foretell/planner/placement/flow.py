@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from foretell.backends.blocks.strategies.mirrors import is_put_off
+from foretell.backends.blocks.strategies.mirrors import is_deferred
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.ir.blocks import Body, Call, For, If, While
 from foretell.ir.info import UNKNOWN, Info
@@ -31,9 +31,9 @@ class FlowNode(NamedTuple):
     runs: float
     operands: tuple[int | None, ...]
     results: tuple[int | None, ...]
-    """None for what is not a matrix."""
+    """Operands and results are the numbers of matrices, or None for other values."""
     carried: frozenset[int] = frozenset()
-    """The matrices that the loops around it replace in each trip, as they were on entry."""
+    """The matrices that enclosing loops replace in each iteration, as they were on entry."""
 
     @property
     def has_matrices(self) -> bool:
@@ -41,7 +41,8 @@ class FlowNode(NamedTuple):
 
 
 class Join(NamedTuple):
-    """Two matrices take the place of one variable, in turn or by a branch, so should lie alike."""
+    """Two matrices that one variable may hold, after a branch or in successive iterations. It is
+    cheapest if both are in the same place."""
 
     values: tuple[int, int]
     runs: float
@@ -49,13 +50,13 @@ class Join(NamedTuple):
 
 
 class Repeats(NamedTuple):
-    """For a program that is called many times, or a block of a loop that is planned by itself."""
+    """How often a program is called, or a block of a loop that is planned by itself."""
 
     runs: float = 1.0
     steady: Collection[str] = ()
-    """The inputs that are the same in each run, or that it replaces itself."""
+    """The inputs that are the same in each run, or that the program itself replaces."""
     delivers: bool = True
-    """Its outputs go to a caller."""
+    """Whether the outputs must be handed to a caller."""
 
 
 ONCE = Repeats()
@@ -69,25 +70,28 @@ class Flow(LiveValues[int]):
         remote: Mapping[str, Home],
         repeats: Repeats = ONCE,
     ) -> None:
-        """`remote` has the inputs that lie elsewhere. A function is walked at its first call."""
+        """`remote` has the inputs that are outside this process. A function is walked only at its
+        first call."""
         super().__init__(plan)
         self.events: list[FlowNode | Join] = []
         self.infos: list[Info] = []
         self.repeats = repeats
         self.made: list[float] = []
-        """By matrix, how often it is made."""
+        """For each matrix, how often it is computed."""
         self.born: list[int] = []
         self.last_read: list[int] = []
-        """By matrix, the position of the event after which it takes no more memory."""
+        """For each matrix, the position of the event after which its memory is free."""
         self.last_named: list[int] = []
         self.reads: Counter[int] = Counter()
         self.runs_of_readers: defaultdict[int, float] = defaultdict(float)
         self.stored: set[int] = set()
-        """Those that outlive their block."""
-        self.turned: set[int] = set()
-        """Transposes, which on blocks are put off."""
+        """The matrices that outlive their basic block."""
+        self.transposed: set[int] = set()
+        """The results of transposes. On blocks, a transpose is deferred until something reads
+        it."""
         self.hidden: set[int] = set()
-        """Those whose readers are not all counted: they go into a list, or a later call."""
+        """The matrices whose readers are not all counted, as they go into a list or a later
+        call."""
         self.written: list[Info] = []
         """The paths that may be written to."""
         self._runs = repeats.runs
@@ -164,8 +168,8 @@ class Flow(LiveValues[int]):
         if is_view and results[0] is not None and operands[0] is not None:
             self.viewed[results[0]] = operands[0]
             self.stored.add(operands[0])
-        if is_put_off(operation_for(instruction)) and operands[0] not in self.turned:
-            self.turned.update(x for x in results if x is not None)
+        if is_deferred(operation_for(instruction)) and operands[0] not in self.transposed:
+            self.transposed.update(x for x in results if x is not None)
         self.events.append(FlowNode(instruction, self._runs, operands, results, self._carried))
 
     def _function(self, call: Call, function: Function, names: _Names) -> None:

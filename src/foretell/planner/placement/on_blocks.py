@@ -14,7 +14,13 @@ from foretell.errors import ScriptError
 from foretell.io.paths import is_url
 from foretell.ir.info import Info
 from foretell.planner.placement.flow import Flow, operation_for
-from foretell.planner.placement.platform import Answer, Homes, Option, Question, has_open_sizes
+from foretell.planner.placement.platform import (
+    Homes,
+    Option,
+    OptionLister,
+    StepToPlace,
+    has_open_sizes,
+)
 from foretell.planner.placement.pricing import Price, Pricing
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
@@ -24,7 +30,7 @@ _SMALLEST_SPILLED_SHARE = 0.02
 _LEAST_SHARE_STORED = 0.05
 _MOST_RESULTS_WEIGHED = 3
 _HANDICAP_OF_STREAMING = 1.1
-"""So that a step streams for want of memory, and never for speed."""
+"""A penalty, so that a step is streamed only to save memory, and never for speed."""
 
 
 class BlockPlatform:
@@ -39,13 +45,14 @@ class BlockPlatform:
     def buffer_bytes(self, info: Info) -> float:
         return self.pricing.driver_bytes(0.0, info.bytes, collects=True)
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: StepToPlace) -> OptionLister | None:
         operation = question.operation
         usable = fitting(offered_for(operation), operation, self.pricing.capacity)
         return partial(self._options, question, usable) if usable else None
 
-    def following(self, question: Question) -> Option:
-        """With open sizes, the runtime goes to the operands, and fetches only a small result."""
+    def following(self, question: StepToPlace) -> Option:
+        """The option for a step of unknown sizes: it runs where its operands are, and only a small
+        result is fetched."""
         most = self.pricing.capacity.block_bytes
         remote = [
             x.has_cells and (not x.is_bounded or x.bytes > most) for x in question.operation.results
@@ -56,7 +63,7 @@ class BlockPlatform:
             Home.LOCAL, self._homes(remote), price, (None,) * len(remote), least_seconds=least
         )
 
-    def with_reblocks(self, question: Question, local: Option) -> Iterator[Option]:
+    def with_reblocks(self, question: StepToPlace, local: Option) -> Iterator[Option]:
         """An option in this process, and the same with results that are then moved to blocks."""
         results, capacity = question.operation.results, self.pricing.capacity
         least = min(self._room * _SMALLEST_SPILLED_SHARE, 1e5 if capacity.slots > 1 else self._room)
@@ -73,14 +80,14 @@ class BlockPlatform:
         return tuple(self.home if x else Home.LOCAL for x in remote)
 
     def _options(
-        self, question: Question, usable: Sequence[Strategy], homes: Homes
+        self, question: StepToPlace, usable: Sequence[Strategy], homes: Homes
     ) -> Iterator[Option]:
         if {*homes} <= {Home.LOCAL, self.home}:
             for strategy in usable:
                 yield from self._by(strategy, question, [x is self.home for x in homes])
 
     def _by(
-        self, strategy: Strategy, question: Question, in_blocks: Sequence[bool]
+        self, strategy: Strategy, question: StepToPlace, in_blocks: Sequence[bool]
     ) -> Iterator[Option]:
         pricing, (step, flow, operation, estimate) = self.pricing, question
         price = pricing.running(step.instruction, operation, strategy)
@@ -90,7 +97,7 @@ class BlockPlatform:
         read = question.distinct(
             all(x) and not _is_piped(flow, y) for x, y in zip(pairs, step.operands, strict=True)
         )
-        is_put_off = strategy.is_cheap and not _is_piped(flow, step.results[0])
+        is_deferred = strategy.is_cheap and not _is_piped(flow, step.results[0])
         price = price.plus(*map(pricing.collecting, fetched), *map(pricing.slicing, sent))
         price = price.plus(*self._shuffles(strategy, question, in_blocks))
         reading = Price().plus(*[pricing.reading(x, strategy.passes) for x in read])
@@ -112,12 +119,12 @@ class BlockPlatform:
                     extra = extra.plus(pricing.collecting(info))
                     local += info.bytes
             is_idle = strategy.defers and all(remote) and not any(keeping)
-            is_free = is_idle and is_put_off
-            own = self._put_off(question, price) if is_free else price.plus(reading, extra)
+            is_free = is_idle and is_deferred
+            own = self._deferred(question, price) if is_free else price.plus(reading, extra)
             held, homes = 0.0 if is_idle else scratch, self._homes(remote)
             yield Option(self.home, homes, own, tuple(keeping), held, held + local, least, strategy)
 
-    def _checkpoint(self, strategy: Strategy, question: Question, position: int) -> Price | None:
+    def _checkpoint(self, strategy: Strategy, question: StepToPlace, position: int) -> Price | None:
         """None where the result is stored already, or goes straight into its only reader."""
         step, flow, operation, _ = question
         if not strategy.defers or _is_piped(flow, step.results[position]):
@@ -134,11 +141,12 @@ class BlockPlatform:
         loading = self.pricing.loading(result, not is_url(str(path)))
         is_known = step.results[0] not in (*flow.outputs, *flow.hidden)
         may_change = any(x.value is None or _may_be_same(x.value, path) for x in flow.written)
-        is_left = self._put_off(question, Price()).seconds <= loading.seconds
+        is_left = self._deferred(question, Price()).seconds <= loading.seconds
         return None if is_left and is_known and not may_change else loading
 
-    def _put_off(self, question: Question, price: Price) -> Price:
-        """Each reader computes the result again, and pays for the tasks and the disk itself."""
+    def _deferred(self, question: StepToPlace, price: Price) -> Price:
+        """A deferred result is computed again by each reader, which pays for the tasks and the
+        disk."""
         step, flow, operation, _ = question
         value, result = step.results[0], operation.results[0]
         again = 0.0 if value is None else flow.runs_of_readers[value] / step.runs
@@ -148,19 +156,21 @@ class BlockPlatform:
         return Price(price.compute * again)
 
     def _shuffles(
-        self, strategy: Strategy, question: Question, in_blocks: Sequence[bool]
+        self, strategy: Strategy, question: StepToPlace, in_blocks: Sequence[bool]
     ) -> Iterator[Price]:
-        """Of the transposes that were put off and that it reads by rows. Each happens once."""
+        """The price of the deferred transposes that the step reads by rows. Each is shuffled
+        once."""
         step, flow, operation, _ = question
         for at in strategy.across(operation):
             value, info = step.operands[at], operation.operands[at]
             if value is not None and in_blocks[at]:
                 share = min(1.0, flow.made[value] / step.runs)
-                yield self.pricing.turning(info).times(share)
+                yield self.pricing.transposing(info).times(share)
 
 
-def _share_to_store(question: Question, in_blocks: Sequence[bool]) -> float:
-    """Of its result. `rbind` takes over the blocks of its operands that are stored."""
+def _share_to_store(question: StepToPlace, in_blocks: Sequence[bool]) -> float:
+    """The share of the result that must be stored anew. `rbind` reuses its operands' stored
+    blocks."""
     step, flow, operation, _ = question
     if not stacks_rows(operation):
         return 1.0
@@ -187,14 +197,14 @@ def offered_for(operation: Operation) -> list[Strategy]:
 
 
 def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
-    """Which results end up in blocks, from none of them to all that can."""
+    """The options for which results end up in blocks, from none to all that can."""
     if sum(free) > _MOST_RESULTS_WEIGHED:
         return [(False,) * len(free), tuple(free)]
     return list(product(*[(False, True) if x else (False,) for x in free]))
 
 
 def obstacle(instruction: Instruction, machine: Machine) -> str | None:
-    """Why it cannot run on blocks. None if it can, or if only the run will tell."""
+    """Why the instruction cannot run on blocks. None if it can, or if only the run will tell."""
     operation = operation_for(instruction)
     if has_open_sizes(operation):
         return None

@@ -1,7 +1,7 @@
 """The GPU as a platform, and the moves between it and this process.
 
 A move leaves a copy behind, so it is paid once for each value that is made, however often that is
-read. That is what keeps data on the device across loop trips.
+read. That is what keeps data on the device across loop iterations.
 """
 
 from __future__ import annotations
@@ -16,14 +16,15 @@ from foretell.cost.gpu_estimates import gpu_estimate
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.planner.placement.flow import Flow, FlowNode, Join, operation_for
-from foretell.planner.placement.platform import Answer, Option, Question, has_open_sizes
+from foretell.planner.placement.platform import Option, OptionLister, StepToPlace, has_open_sizes
 from foretell.planner.placement.pricing import Price
 from foretell.planner.placement.state import State
 from foretell.runtime.placement import Home
 
 _SIDES = {Home.LOCAL, Home.GPU}
 _SHARE_OF_COMPILING = 0.1
-"""Kernels stay on disk, and most programs are run again."""
+"""The share of the compile time that counts. Kernels are cached on disk, and most programs run more
+than once."""
 
 
 class GpuPlatform:
@@ -36,7 +37,7 @@ class GpuPlatform:
         self._strict_math = strict_math
         self.room = gpu.room()
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: StepToPlace) -> OptionLister | None:
         operation = question.operation
         try:
             if form_for(operation, strict_math=self._strict_math) is None:
@@ -72,7 +73,7 @@ class Move(NamedTuple):
     to: Home
     price: Price
     runs: float
-    """How often there is anything to move."""
+    """How often the move happens."""
 
 
 class Traffic:
@@ -86,7 +87,7 @@ class Traffic:
         }
 
     def moves(self, state: State, step: FlowNode, home: Home) -> list[Move]:
-        """What must cross before the step can run there."""
+        """The matrices that must move to or from the GPU before the step can run."""
         side = _side_of(home)
         return [
             Move(value, side, self._price(value, side), min(step.runs, self._flow.made[value]))
@@ -117,7 +118,7 @@ class Traffic:
         return value
 
     def joining(self, join: Join, state: State) -> float:
-        """Seconds, for the matrix that takes another's place to be where that one was needed."""
+        """The seconds to move a variable's new matrix to where its old one was needed."""
         first, second = join.values
         needed: Iterable[Home] = (x for value, x in state.wanted if value == first)
         if not join.ends_a_trip:
@@ -131,7 +132,8 @@ class Traffic:
 
 
 def _gives_a_view(step: FlowNode) -> bool:
-    """Of an array, or between an array and a matrix. It keeps its operand's memory in use."""
+    """Whether the step gives a view of an array, or converts between an array and a matrix. Its
+    operand's memory then stays in use."""
     operation = operation_for(step.instruction)
     if operation.role is None or has_open_sizes(operation) or not operation.results[0].is_bounded:
         return False

@@ -10,7 +10,7 @@ from foretell.cost.estimates import instruction_estimate, reused_operands
 from foretell.cost.machine import Machine
 from foretell.planner.placement.flow import Flow, FlowNode, operation_for
 from foretell.planner.placement.on_blocks import BlockPlatform
-from foretell.planner.placement.platform import Homes, Option, Platform, Question, has_open_sizes
+from foretell.planner.placement.platform import Homes, Option, Platform, StepToPlace, has_open_sizes
 from foretell.planner.placement.pricing import Price, Pricing
 from foretell.runtime.placement import Home
 from foretell.settings import Settings, forces_blocks
@@ -26,11 +26,11 @@ class Platforms:
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self.machine = machine
         self.room = room(machine)
-        """For matrices in this process."""
+        """The bytes that matrices may take in this process."""
         self.blocks = BlockPlatform(Pricing(machine, settings), self.room)
         self.at: dict[Home, Platform] = {self.blocks.home: self.blocks}
         self.forced = [self.blocks.home] * forces_blocks(settings)
-        """Whatever can run at one of these does, at the first that it can."""
+        """A step that can run on one of these platforms must, on the first one that it can."""
         self.gpu: GpuPlatform | None = None
         if machine.gpu is not None:
             from foretell.planner.placement import on_gpu
@@ -40,7 +40,7 @@ class Platforms:
         self.sites: SitePlatform | None = None
 
     def add_sites(self, flow: Flow) -> None:
-        """If the flow has federated matrices."""
+        """Adds the federated sites, if the flow has federated matrices."""
         if any(x.spread for x in flow.infos):
             from foretell.planner.placement.at_sites import SitePlatform
 
@@ -51,16 +51,17 @@ class Options:
     def __init__(self, step: FlowNode, flow: Flow, platforms: Platforms) -> None:
         self.step = step
         self._platforms = platforms
-        turned = tuple(at for at, x in enumerate(step.operands) if x in flow.turned)
-        operation = operation_for(step.instruction)._replace(turned=turned)
+        transposed = tuple(at for at, x in enumerate(step.operands) if x in flow.transposed)
+        operation = operation_for(step.instruction)._replace(turned=transposed)
         estimate = instruction_estimate(platforms.machine, step.instruction)
-        self._question = Question(step, flow, operation, estimate)
+        self._question = StepToPlace(step, flow, operation, estimate)
         self._known: dict[Homes, list[Option]] = {}
         self.is_open = has_open_sizes(operation)
-        """It is placed when its block is recompiled, or else as it runs."""
+        """Its sizes are unknown, so it is placed when its block is recompiled, or else as it
+        runs."""
         answers = {home: platform.answer(self._question) for home, platform in platforms.at.items()}
         self.answers = {home: answer for home, answer in answers.items() if answer}
-        """Of the platforms where it has a form."""
+        """For each platform that can run the step, the function that lists its options."""
 
     def given(self, homes: Homes) -> list[Option]:
         """`homes` tells where each operand lies. The first option is wholly in this process."""

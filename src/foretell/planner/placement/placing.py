@@ -12,7 +12,7 @@ from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.planning.placing import CHECKPOINT, REBLOCK
 from foretell.planner.placement.flow import Flow, Repeats
 from foretell.planner.placement.options import Platforms
-from foretell.planner.placement.search import Choice, Search, Way
+from foretell.planner.placement.search import Choice, OptionWithMoves, Search
 from foretell.planner.placement.shared_passes import with_shared_passes
 from foretell.planner.placement.transfers import with_transfers
 from foretell.runtime.instructions import CodeBlock, Instruction
@@ -126,7 +126,7 @@ class _Placer:
                 )
 
     def _passes_over_gpu(self, choice: Choice) -> bool:
-        """Whether a step in this process is large enough for a user to ask why it is."""
+        """Whether a step that stays on the CPU is large enough for a user to wonder why."""
         instruction = choice.options.step.instruction
         sizes = [x.info.bytes for x in (*instruction.operands, *instruction.results)]
         return self._has_gpu and not choice.options.is_open and max(sizes) >= NOTABLE_BYTES
@@ -177,7 +177,7 @@ class _Placer:
             return Reason.MEMORY
         return Reason.INPUT if home in choice.homes else self._reason_to_move()
 
-    def _candidate(self, choice: Choice, way: Way) -> Candidate:
+    def _candidate(self, choice: Choice, way: OptionWithMoves) -> Candidate:
         option, runs, price = way.option, choice.options.step.runs, way.option.total
         rejection = None
         if way is not choice.way:
@@ -192,7 +192,7 @@ class _Placer:
         )
 
 
-def _rejection(way: Way, choice: Choice, is_too_large: bool) -> str:
+def _rejection(way: OptionWithMoves, choice: Choice, is_too_large: bool) -> str:
     if is_too_large:
         return "over the budget"
     runs = choice.options.step.runs

@@ -18,21 +18,21 @@ Homes = tuple[Home, ...]
 class Option(NamedTuple):
     runs_at: Home
     homes: Homes
-    """Of its results."""
+    """Where each result ends up."""
     price: Price
-    """Of the instruction itself, for one run."""
+    """The price of one run of the instruction itself."""
     keeping: tuple[Price | None, ...]
-    """For each result, that of a reblock or a checkpoint after it."""
+    """For each result, the price of a reblock or a checkpoint after it."""
     scratch: float = 0.0
-    """Bytes in this process beside its operands and results that lie there."""
+    """Bytes needed in this process, beside the local operands and results."""
     added: float = 0.0
-    """Those, and the results that need new memory there."""
+    """`scratch`, plus the local results that need new memory."""
     least_seconds: float = 0.0
     strategy: Strategy | None = None
-    """On blocks."""
+    """How it runs, if that is on blocks."""
     added_on_gpu: float = 0.0
     once_seconds: float = 0.0
-    """To compile its kernels."""
+    """The seconds to compile its kernels."""
     rejection: str | None = None
     """Why it may not be chosen. It is then only listed in the memo table."""
     traffic: tuple[Traffic, ...] = ()
@@ -57,14 +57,14 @@ class Option(NamedTuple):
         return max(self.total.seconds, self.least_seconds)
 
 
-class Question(NamedTuple):
+class StepToPlace(NamedTuple):
     """A step that is to be placed."""
 
     step: FlowNode
     flow: Flow
     operation: Operation
     estimate: Estimate | None
-    """In this process."""
+    """What it would cost in this process."""
 
     def distinct(self, chosen: Iterable[bool]) -> list[Info]:
         """The chosen operands, each matrix once."""
@@ -72,8 +72,9 @@ class Question(NamedTuple):
         return list({value: info for value, info, is_chosen in pairs if is_chosen}.values())
 
 
-Answer = Callable[[Homes], Iterable[Option]]
-"""Takes the operands' homes. One that is on the GPU counts as here: the search prices its move."""
+OptionLister = Callable[[Homes], Iterable[Option]]
+"""Lists a platform's options, given where the operands are. An operand on the GPU counts as local,
+since the search prices its move."""
 
 
 class Platform(Protocol):
@@ -82,13 +83,13 @@ class Platform(Protocol):
 
     @property
     def start_seconds(self) -> float:
-        """Paid by the first step that uses it."""
+        """The start-up time, which the first step on this platform pays."""
 
-    def answer(self, question: Question) -> Answer | None:
-        """None if the step has no form there."""
+    def answer(self, question: StepToPlace) -> OptionLister | None:
+        """None if this platform cannot run the step."""
 
     def collecting(self, info: Info) -> Price:
-        """A matrix that lies there, into this process."""
+        """The price of fetching a matrix from this platform into this process."""
 
     def scattering(self, info: Info) -> Price: ...
 

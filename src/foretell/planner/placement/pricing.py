@@ -23,7 +23,7 @@ from foretell.settings import Settings
 _CALLS_IN_A_STREAMED_TASK = 8
 _CALLS_TO_CHOOSE_A_STRATEGY = 10
 _SPEED_OF_A_MAPPING = 3
-"""Against a read, which copies."""
+"""Of a memory-mapped file, relative to a read, which copies."""
 _TASKS_TO_SHUFFLE_A_BLOCK = 4
 _ROUNDS_IN_A_SHUFFLE = 3
 _SHARE_OF_BLOCKS_HELD = 0.5
@@ -47,7 +47,7 @@ class Price(NamedTuple):
 
 
 class Pricing:
-    """For the one store of a run: the cluster if there is one, and else the disk."""
+    """Prices work on the run's store of blocks: the cluster if there is one, and else the disk."""
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self._machine = machine
@@ -65,7 +65,7 @@ class Pricing:
         self.start_seconds = cluster.connect_seconds if cluster else 0.0
 
     def blocks(self, *infos: Info) -> int:
-        """On a cluster, light ones that share a task count as one."""
+        """The number of blocks. On a cluster, small blocks that share a task count as one."""
         if any(x.is_array for x in infos):  # whose rows may be of quite different kinds
             return max(self._blocks(x.max_rows, row_bytes(x)) for x in infos)
         rows = max((x.max_rows for x in infos), default=1)
@@ -97,12 +97,12 @@ class Pricing:
         return self._sending(info.bytes).plus(self.keeping(info), self._tasks(self.blocks(info)))
 
     def reading(self, info: Info, passes: float = 1.0) -> Price:
-        """A matrix that is stored, or that lies in its file."""
+        """The price of reading a matrix from the store or from its file."""
         size = passes * info.bytes * (info.bytes > self.capacity.cache_bytes)
         return self._on_disk(size, self._machine.rate(Pace.READ) * _SPEED_OF_A_MAPPING)
 
     def scanning(self, infos: Sequence[Info]) -> Price:
-        """One pass over them, with no work on their cells."""
+        """The price of one pass over the matrices, with no work on their elements."""
         return self._tasks(self.blocks(*infos)).plus(*map(self.reading, infos))
 
     def keeping(self, info: Info) -> Price:
@@ -126,8 +126,8 @@ class Pricing:
         copying = Price(info.bytes / self._worker.fresh_page_bandwidth / workers)
         return self.checkpoint(info).plus(copying, self.from_file(info, is_local))
 
-    def turning(self, info: Info) -> Price:
-        """A shuffle, from blocks of rows to blocks of columns."""
+    def transposing(self, info: Info) -> Price:
+        """The price of a transpose: a shuffle from blocks of rows to blocks of columns."""
         blocks = max(self.blocks(info), self.blocks(swapped_info(info)))
         tasks = self._tasks(blocks * _TASKS_TO_SHUFFLE_A_BLOCK, _ROUNDS_IN_A_SHUFFLE)
         return self._exchanging(info.bytes, blocks).plus(tasks)
@@ -138,7 +138,7 @@ class Pricing:
         return self._sending(size, workers).plus(storing)
 
     def running(self, instruction: Instruction, operation: Operation, strategy: Strategy) -> Price:
-        """All but what depends on where its operands and its stacked results lie."""
+        """The part of a step's price that does not depend on where its operands and results are."""
         estimate = instruction_estimate(self._worker, instruction, overwrites=False)
         values = enumerate((*operation.operands, *operation.results))
         as_read = [swapped_info(x) if at in strategy.by_columns else x for at, x in values]
@@ -150,16 +150,18 @@ class Pricing:
             passes = math.ceil(strategy.passes)
             price = price.plus(self._tasks(blocks * passes, min(passes, 2)))
         if strategy.shuffled:
-            turned = strategy.turning(operation)
-            replicated = strategy.shuffled - sum(x.bytes for x in turned)
-            price = price.plus(self._exchanging(replicated, blocks), *map(self.turning, turned))
+            transposed = strategy.turning(operation)
+            replicated = strategy.shuffled - sum(x.bytes for x in transposed)
+            price = price.plus(
+                self._exchanging(replicated, blocks), *map(self.transposing, transposed)
+            )
         shared = _bytes_of(operation.operands, strategy.split)
         totals = _bytes_of(operation.results, strategy.stacked)
         combining = Price(3 * totals * blocks / workers / self._machine.thread_bandwidth)
         return price.plus(combining, self._sending(shared * workers + totals * workers))
 
     def slicing(self, info: Info) -> Price:
-        """A matrix of this process that tasks read in blocks."""
+        """The price of sending a local matrix to tasks, block by block."""
         return self._sending(info.bytes)
 
     def _tasks(self, count: int, rounds: int = 1) -> Price:

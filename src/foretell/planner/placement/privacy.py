@@ -13,7 +13,8 @@ from foretell.runtime.instructions import CodeBlock, Instruction
 
 
 def require_privacy(plan: Program) -> None:
-    """With all that can stay at the sites left there, a step that is refused always is."""
+    """Tries the placement that leaves most at the sites. A step that is refused then is refused in
+    every placement."""
     _check(plan, plan.main.body, set())
 
 
@@ -40,6 +41,7 @@ def _check(plan: Program, body: Body, called: set[str]) -> None:
 
 
 def _unless_stopping(block: CodeBlock) -> Iterator[Instruction]:
-    """What only words an error is refused if it is reached, as the run ends there anyway."""
+    """A step that only builds an error message is not refused in advance, as the run ends there
+    anyway."""
     if not any(x.opcode == "stop" for x in block.instructions):
         yield from (x for x in block.instructions if not is_indifferent(x))

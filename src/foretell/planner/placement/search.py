@@ -23,8 +23,8 @@ MOST_STATES = 64
 TOO_LARGE_FOR_THE_GPU = "over the GPU's budget"
 
 
-class Way(NamedTuple):
-    """An option, with what it takes from where the operands lie at that point."""
+class OptionWithMoves(NamedTuple):
+    """An option, with the moves that its operands need first."""
 
     option: Option
     moves: Sequence[Move] = ()
@@ -43,10 +43,10 @@ class Way(NamedTuple):
 
 class Choice(NamedTuple):
     options: Options
-    way: Way
-    offered: Sequence[Way]
+    way: OptionWithMoves
+    offered: Sequence[OptionWithMoves]
     homes: Homes
-    """Of the operands."""
+    """Where the operands are."""
     held: float
     """Bytes of matrices in this process before it runs."""
     earlier: Choice | None
@@ -54,7 +54,8 @@ class Choice(NamedTuple):
 
 class Path(NamedTuple):
     shortfall: float
-    """Bytes by which steps exceed the room. It outweighs any time."""
+    """The bytes by which steps exceed the available memory. The search minimizes this before the
+    time."""
     seconds: float
     last: Choice | None
 
@@ -130,20 +131,24 @@ class Search:
             choice = Choice(options, way, offered, homes, held, path.last)
             yield after, Path(path.shortfall + over, seconds, choice)
 
-    def _ways(self, options: Options, state: State, homes: Homes) -> list[Way]:
+    def _ways(self, options: Options, state: State, homes: Homes) -> list[OptionWithMoves]:
         offered = options.given(tuple(Home.LOCAL if x is Home.GPU else x for x in homes))
         if self._traffic is None or self._platforms.gpu is None or options.is_open:
-            return [Way(option) for option in offered]
-        ways = [Way(x, self._traffic.moves(state, options.step, x.runs_at)) for x in offered]
+            return [OptionWithMoves(option) for option in offered]
+        ways = [
+            OptionWithMoves(x, self._traffic.moves(state, options.step, x.runs_at)) for x in offered
+        ]
         for at, way in enumerate(ways):
             if way.option.runs_at is Home.GPU:
                 needed = way.option.added_on_gpu + way.moved_to(Home.GPU)
                 needed += self._traffic.held(state, self._live)
                 rejection = TOO_LARGE_FOR_THE_GPU if needed > self._platforms.gpu.room else None
-                ways[at] = Way(way.option._replace(rejection=rejection), way.moves, needed)
+                ways[at] = OptionWithMoves(
+                    way.option._replace(rejection=rejection), way.moves, needed
+                )
         return ways
 
-    def _allowed(self, offered: list[Way]) -> list[Way]:
+    def _allowed(self, offered: list[OptionWithMoves]) -> list[OptionWithMoves]:
         allowed = [x for x in offered if x.option.rejection is None] or offered[:1]
         for home in self._platforms.forced:
             if there := [x for x in allowed if x.option.runs_at is home and not x.option.collects]:
@@ -158,7 +163,8 @@ class Search:
         return seconds + (self._traffic.joining(join, state) if self._traffic else 0.0)
 
     def _pruned(self, paths: dict[State, Path]) -> dict[State, Path]:
-        """Those that hold least in this process may be the only ones to get through later."""
+        """Keeps the cheapest states, and also those that hold least in this process, which may be
+        the only ones that fit later."""
         if len(paths) <= MOST_STATES:
             return paths
         cheapest = sorted(paths, key=lambda x: paths[x][:2])
@@ -168,7 +174,8 @@ class Search:
         return {x: paths[x] for x in (*cheapest[: MOST_STATES // 2], *lightest[: MOST_STATES // 2])}
 
     def _ended(self, state: State, path: Path) -> Path:
-        """Of what is left for later, only a large matrix is better off elsewhere."""
+        """Adds the price of outputs that end in the wrong place. Only large ones should stay
+        outside this process."""
         flow, seconds, away = self._flow, path.seconds, dict(state.away)
         for value in flow.outputs:
             is_large = self._sizes[value] > self._platforms.room / 4

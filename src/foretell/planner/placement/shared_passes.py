@@ -47,7 +47,7 @@ def with_shared_passes(instructions: Sequence[Instruction], pricing: Pricing) ->
 
 
 def _scanned(instruction: Instruction, home: Home) -> dict[tuple[Place, str], Operand]:
-    """What it reads in blocks, if it runs tasks and has only totals."""
+    """The operands that an instruction reads in blocks, if all its results are reductions."""
     placement = instruction.placement
     if not placement or placement.defers or placement.collects or not placement.tasks:
         return {}

@@ -15,7 +15,8 @@ class State(NamedTuple):
     mirrored: frozenset[int] = frozenset()
     """Those that are both here and on the GPU. A move between the two leaves a copy behind."""
     wanted: frozenset[tuple[int, Home]] = frozenset()
-    """On which of those two sides a loop has read the matrices that it replaces in each trip."""
+    """For each matrix that a loop replaces in every iteration, whether the loop reads it on the CPU
+    or on the GPU."""
 
     def with_results(self, values: Iterable[int | None], homes: Iterable[Home]) -> State:
         pairs = zip(values, homes, strict=True)

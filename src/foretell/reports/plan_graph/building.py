@@ -50,7 +50,7 @@ class PlanStep(NamedTuple):
     actual_seconds: float | None
     actual_calls: int | None
     per_trip: bool = False
-    """It lies in a loop of unknown length, so `runs` and `seconds` are those of one trip."""
+    """It lies in a loop of unknown length, so `runs` and `seconds` are those of one iteration."""
     joins_line: int | None = None
     """For the head of a loop or branch, or a later call: the line that its scope leaves out."""
     caller: Span | None = None
@@ -62,7 +62,7 @@ class PlanGraph(NamedTuple):
     """Its costs are measured, if there is a measurement. The first node is start-up."""
     steps: list[PlanStep]
     memory: list[tuple[float, float]]
-    """The forecast resident bytes from each time on. A loop shows as one trip, stretched."""
+    """The forecast resident bytes from each time on. A loop shows as one iteration, stretched."""
     gpu_memory: list[tuple[float, float]]
 
 

@@ -19,9 +19,9 @@ class Timing:
         self.runs = 0.0
         self.seconds: float | None = 0.0
         self.assumed = False
-        """Its number of runs is a limit, or that of one trip."""
+        """Its number of runs is a limit, or that of one iteration."""
         self.per_trip = False
-        """It lies in a loop of unknown length, and so is timed for one trip."""
+        """It lies in a loop of unknown length, and so is timed for one iteration."""
         self.actual_seconds = 0.0
         self.actual_calls = 0
         self.profile: OperationProfile | None = None

@@ -16,7 +16,7 @@ class SiteSummary(NamedTuple):
     measured: Traffic | None
     data_sets: list[Label]
     per_trip: bool
-    """It counts one trip of a loop whose trips are unknown."""
+    """It counts one iteration of a loop whose iterations are unknown."""
 
 
 def site_summaries(summary: Summary) -> list[SiteSummary]:

@@ -191,7 +191,7 @@ class BlockView:
     native: Literal["true", "when hot"] | None = None
     """Whether a loop runs as one compiled function."""
     test: tuple[Self, ...] = ()
-    """The blocks that compute a WHILE's condition before each trip."""
+    """The blocks that compute a WHILE's condition before each iteration."""
     body: tuple[Self, ...] = ()
     otherwise: tuple[Self, ...] = ()
 

@@ -35,7 +35,7 @@ def transpose(operation: Operation) -> Iterator[Strategy]:
     yield plain._replace(by_columns=(0,) if operation.turned else (1,), work=0)
 
 
-def is_put_off(operation: Operation) -> bool:
+def is_deferred(operation: Operation) -> bool:
     """Whether its result on blocks is a transpose that is put off, unless its operand is one."""
     if operation.role is Role.TRANSPOSE:
         order = axes_in(operation.operands[1].value)
@@ -65,7 +65,7 @@ def transpose_array(operation: Operation) -> Iterator[Strategy]:
         turned = transposed(_within_rows(array, [0, order[0], *rest]))
         return [_within_rows(turned, [[order[0], 0, *rest].index(at) for at in order])]
 
-    if is_put_off(operation):
+    if is_deferred(operation):
         by_columns = (0,) if operation.turned else (2,)
         yield Strategy("", (True, False), (True,), _same, True, 0, True, by_columns=by_columns)
     elif order and order[0]:
@@ -83,7 +83,7 @@ def as_one_row(operation: Operation) -> Iterator[Strategy]:
     def run(job: Job, array: Blocked, _: str) -> list[Value]:
         return [rearranged(array, swapped_info(job.operation.results[0]), _with_second_axis)]
 
-    if is_put_off(operation):
+    if is_deferred(operation):
         yield Strategy("", (True, False), (True,), run, True, 0, True, by_columns=(2,))
 
 

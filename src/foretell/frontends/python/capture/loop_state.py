@@ -1,4 +1,4 @@
-"""The variables of a captured loop, from its entry through one trip to what follows it."""
+"""The variables of a captured loop, from its entry through one iteration to what follows it."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ _LONGEST_PERIOD = 4
 
 
 class LoopState:
-    """A variable that a trip reads before it assigns it needs its types at the head, so the trace
-    starts again until those hold for every trip. Any other gets its types from the trip."""
+    """A variable that an iteration reads before it assigns it needs its types at the head, so the
+    trace starts again until those hold for every iteration. Any other gets its types from the
+    iteration."""
 
     def __init__(
         self, trace: Trace, variables: Variables, key: Hashable, *, may_swap: bool
@@ -55,7 +56,7 @@ class LoopState:
         self._types |= trace.hints.types.get(self._hint_key, {})
         self._nodes = {name: _new_heads(types) for name, types in self._types.items()}
         self.stopped: Term | None = None
-        """At the head, whether a trip has ended the loop, if one may."""
+        """At the head, whether an iteration has ended the loop, if one may."""
 
     def at_the_head(self) -> list[Any]:
         """In the loop's own scope."""
@@ -151,7 +152,7 @@ class LoopState:
     def outcomes(
         self, body: Region, control: Control, inputs: Sequence[Node], *, runs: bool
     ) -> list[Any]:
-        """The variables after the loop. `runs` says that there is one trip at least."""
+        """The variables after the loop. `runs` says that there is one iteration at least."""
         trace = self._trace
         nodes = outcomes_of(trace, control, inputs, self._changed)
         values, arrays = {name: self._entry[name] for name in self._steady}, []

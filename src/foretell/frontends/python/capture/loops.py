@@ -1,4 +1,5 @@
-"""A loop of a traced function. Python runs its trips, or one trip is traced into the IR's loop."""
+"""A loop of a traced function. Python runs its iterations, or one iteration is traced into the IR's
+loop."""
 
 from __future__ import annotations
 
@@ -42,7 +43,7 @@ _MOST_TRIPS_ON_A_LIST = 32
 _MOST_TRIPS_ON_CONSTANTS = 4096
 """Python runs these while tracing, so that what they give can be a length or a key."""
 _MOST_TRIPS_UNROLLED, _MOST_STEPS_UNROLLED, _LEAST_CELLS_UNROLLED = 8, 160, 4096
-"""The trips of a short loop over large arrays can then be fused into one pass."""
+"""The iterations of a short loop over large arrays can then be fused into one pass."""
 
 
 class Loop:
@@ -88,7 +89,7 @@ class Loop:
             hints.captured[self._key], self._trace.is_outdated = False, True
 
     def _in_python(self, items: Iterable[Any]) -> Iterator[Any]:
-        """A trip is not asked for once the loop is certain to have ended."""
+        """An iteration is not asked for once the loop is certain to have ended."""
         for item in items:
             self._trace.count_trip()
             self.values = self._variables.read()
@@ -192,7 +193,7 @@ class ForLoop(Loop):
 
 
 def _is_better_unrolled(trips: int, steps: int, cells: float, is_on_constants: bool) -> bool:
-    """`steps` are those of a trip, and `cells` those of a step."""
+    """`steps` are those of an iteration, and `cells` those of a step."""
     if is_on_constants:
         return trips <= _MOST_TRIPS_ON_CONSTANTS
     is_short = trips <= _MOST_TRIPS_UNROLLED and trips * steps <= _MOST_STEPS_UNROLLED

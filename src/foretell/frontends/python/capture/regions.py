@@ -1,7 +1,7 @@
 """The body of a captured loop or branch, while it is traced, and what it does to older values.
 
 Each array from outside that it reads is *adopted*: in a loop it gets a node for its value at the
-start of a trip. If the body turns out to leave it alone, that node is only another name.
+start of an iteration. If the body turns out to leave it alone, that node is only another name.
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ class Carried(NamedTuple):
     head: Holder | None
     end: Holder
     is_changed: bool
-    """A trip changes the array that it starts with, in place."""
+    """An iteration changes the array that it starts with, in place."""
     outcome: Holder
 
 
@@ -45,7 +45,7 @@ def after_branch(outcomes: Sequence[tuple[Holder, Sequence[Holder | None]]]) -> 
 
 
 def after_loop(trace: Trace, body: Region, variables: Sequence[Carried], *, runs: bool) -> None:
-    """`runs` says that there is one trip at least."""
+    """`runs` says that there is one iteration at least."""
     heads = {id(x.head) for x in variables if x.head is not None}
     for group in _groups(variables):
         entries = [x.entry for x in group if x.entry is not None]

@@ -26,7 +26,7 @@ class Gains(NamedTuple):
 
 
 def gains_of(whole: Executable, inputs: Mapping[str, Info]) -> Gains:
-    """Each part is judged as a call judges it, in the middle trip of the loops around it."""
+    """Each part is judged as a call judges it, in the middle iteration of the loops around it."""
     program = whole.program
     sized = MiddleTrips(program).propagate(inputs)
     uses = Counter(_reads(program.main.body)) + Counter(program.main.results)

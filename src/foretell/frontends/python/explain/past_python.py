@@ -40,7 +40,8 @@ _MOST_ITEMS_FOLLOWED = 16
 
 @dataclass
 class Attempts(Findings):
-    """A loop is tried captured, unrolled if it is short, at its middle trip, and trip by trip."""
+    """A loop is tried captured, unrolled if it is short, at its middle iteration, and iteration by
+    iteration."""
 
     unrolled: set[Hashable] = field(default_factory=set)
     """Now or in an earlier trace."""

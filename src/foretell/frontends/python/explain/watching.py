@@ -36,7 +36,7 @@ class Reason(NamedTuple):
 
 
 class FollowedLoop(NamedTuple):
-    """One that the trace has gone through trip by trip."""
+    """One that the trace has gone through iteration by iteration."""
 
     called_at: CodePosition
     runs: float

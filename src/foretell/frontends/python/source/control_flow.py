@@ -24,7 +24,7 @@ from foretell.frontends.python.source.syntax import filled, statements
 HOOKS = "_foretell"
 """The global by which the rewritten code reaches them."""
 FLAGS = SKIPS, STOPS, RETURNED = "_foretell_skips", "_foretell_stops", "_foretell_returned"
-"""The rest of this trip is skipped; its loop ends; the function does."""
+"""The rest of this iteration is skipped; its loop ends; the function does."""
 RESULT = "_foretell_value"
 _ITEM = "_foretell_item"
 _COUNTING = ("range", "enumerate", "zip", "reversed", "ndindex", "product")
@@ -41,7 +41,7 @@ class Point(NamedTuple):
     """After it, or where one of its jumps leads."""
     mentioned: Names
     carried: Names = Names()
-    """A trip may read what the one before has left in these."""
+    """An iteration may read what the one before has left in these."""
     replaced: Names = Names()
     """It assigns these with `=`, and not only as with `+=`."""
     growing: Names = Names()

@@ -58,11 +58,11 @@ class Ledger:
         self.hook_seconds = 0.0
         """What one hook adds to the time of a statement."""
         self.loop_seconds = self.trip_seconds = self.call_seconds = self.array_seconds = 0.0
-        """What the hooks add to a loop, a batch of trips, a call into a library, and an operator
-        or an index on a real array."""
+        """What the hooks add to a loop, a batch of iterations, a call into a library, and an
+        operator or an index on a real array."""
         self.hooks_run = 0.0
         self.doubtful_seconds = 0.0
-        """Of trips that a loop may not make."""
+        """Of iterations that a loop may not make."""
         self.irregular_steps = 0
         """It counts what only the rewritten code can follow, such as a large array's making."""
         self._operations: dict[tuple[int, str, tuple[str, ...]], Entry] = {}

@@ -73,7 +73,7 @@ class Memory:
         """Buffers that BLAS would keep, and the compiler that `jit` would load."""
         self.buffers: WeakSet[Buffer] = WeakSet()
         self.padded: dict[int, tuple[Any, Buffer]] = {}
-        """Containers whose items from skipped trips take memory, until they are dropped."""
+        """Containers whose items from skipped iterations take memory, until they are dropped."""
         self.made_at: dict[int, Place] = {}
         """By the id of a real array."""
         self.peak, self.peak_place = 0.0, ledger.statement.place

@@ -54,7 +54,7 @@ _REFERENCES_TO_A_TEMPORARY = _references([object()], 0)
 
 
 class _Endless:
-    """The trips of a `while` that is not followed."""
+    """The iterations of a `while` that is not followed."""
 
     is_over = False
 

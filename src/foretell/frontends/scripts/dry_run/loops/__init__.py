@@ -1,1 +1,1 @@
-"""Follows a long loop for some of its trips, and extrapolates the others."""
+"""Follows a long loop for some of its iterations, and extrapolates the others."""

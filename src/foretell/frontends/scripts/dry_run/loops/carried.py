@@ -1,5 +1,6 @@
-"""What a loop carries from trip to trip, and moves on for the trips that are skipped: counters,
-containers and arrays that grow, and the pages of an array that is being filled."""
+"""What a loop carries from iteration to iteration, and moves on for the iterations that are
+skipped: counters, containers and arrays that grow, and the pages of an array that is being
+filled."""
 
 from __future__ import annotations
 

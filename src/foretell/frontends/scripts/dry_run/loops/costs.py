@@ -1,4 +1,4 @@
-"""What some trips of a loop did."""
+"""What some iterations of a loop did."""
 
 from __future__ import annotations
 

@@ -61,7 +61,7 @@ def _is_exactly_even(trips: Sequence[int], gaps: Sequence[float]) -> bool:
 
 
 def _is_steady(trips: Sequence[int], gaps: Sequence[float], ratio: float) -> bool:
-    """Whether both halves of the trips moved at much the same rate."""
+    """Whether both halves of the iterations moved at much the same rate."""
     middle = min(range(1, len(trips) - 1), key=lambda at: abs(2 * trips[at] - trips[0] - trips[-1]))
     early = (gaps[middle] - gaps[0]) / (trips[middle] - trips[0])
     late = (gaps[-1] - gaps[middle]) / (trips[-1] - trips[middle])

@@ -1,7 +1,8 @@
-"""Decides which trips of a loop are followed, and where the loop ends.
+"""Decides which iterations of a loop are followed, and where the loop ends.
 
-A loop that fits its share of the time just runs. In a longer one, short stretches of trips are
-followed, from its start to its end, and the trips between two stretches cost the mean of the two.
+A loop that fits its share of the time just runs. In a longer one, short stretches of iterations are
+followed, from its start to its end, and the iterations between two stretches cost the mean of the
+two.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ class Loop:
         self._exits: dict[int, bool] = {}
         """The tests that may end it, and whether each depends on cells that are not there."""
         self._end: int | None = None
-        """Its trips, once they are given, or some have been skipped."""
+        """Its iterations, once they are given, or some have been skipped."""
         self._ending_test: int | None = None
         self._is_open = self._is_given = False
         self._usual: TripCosts | None = None
@@ -97,7 +98,8 @@ class Loop:
         return wanted ^ is_cause
 
     def _left(self) -> int | None:
-        """After the trip that has started. The test of a `while` starts one more, as trip -1."""
+        """After the iteration that has started. The test of a `while` starts one more, as iteration
+        -1."""
         if self._end is not None:
             return self._end - self._trips.started
         lasts = {k: x.last_trip() for k, x in self.limits.items()}
@@ -162,8 +164,8 @@ class Loop:
         return bool(self._needs_each_trip(self._trips.followed, self._trips.started + (left or 0)))
 
     def _seconds_worth_running(self, left: int) -> float:
-        """Seconds that are better spent than skipped. The few trips of a short loop, as over the
-        layers of a network, are often unlike, and what follows depends on each."""
+        """Seconds that are better spent than skipped. The few iterations of a short loop, as over
+        the layers of a network, are often unlike, and what follows depends on each."""
         if self._trips.followed < self._trips.started:
             return 0.0
         spare = self._run.seconds_to_spare()
@@ -176,7 +178,7 @@ class Loop:
         return any(not blind and x != self._ending_test for x, blind in self._exits.items())
 
     def _stretch(self) -> Batches[TripCosts | None]:
-        """Of usual trips. The rare ones among them are measured by themselves."""
+        """Of usual iterations. The rare ones among them are measured by themselves."""
         trips, costs = self._trips, TripCosts()
         seconds = self._budget / _STRETCHES_IN_A_BUDGET
         while costs.real_seconds < seconds * 0.8 and ((left := self._left()) is None or left > 1):
@@ -199,7 +201,7 @@ class Loop:
         return costs
 
     def _for(self, count: int) -> TripCosts:
-        """Of the next trips."""
+        """Of the next iterations."""
         assert self._usual is not None
         costs, start = TripCosts(), self._trips.started
         for kind, (_, times) in self.periods.kinds_between(start, start + count).items():
@@ -208,7 +210,8 @@ class Loop:
         return costs.plus(self._usual.for_trips(count - costs.trips))
 
     def _gap(self, left: int, spare: float, most_gaps: int) -> int:
-        """How many trips to skip. It stops short of a kind of rare trip that has not been seen."""
+        """How many iterations to skip. It stops short of a kind of rare iteration that has not been
+        seen."""
         assert self._usual is not None
         start, usual = self._trips.started, self._usual
         gaps = min(most_gaps, int(spare / usual.real_seconds) - 1)

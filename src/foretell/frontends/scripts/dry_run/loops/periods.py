@@ -1,4 +1,4 @@
-"""Trips that do something more, as `if step % 100 == 0` picks them."""
+"""Iterations that do something more, as `if step % 100 == 0` picks them."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import math
 from collections import Counter
 
 Kind = frozenset[int]
-"""The tests that pick a trip."""
+"""The tests that pick an iteration."""
 
 _LONGEST_CYCLE = 10**5
-"""In picked trips."""
+"""In picked iterations."""
 
 
 class Periods:
     def __init__(self) -> None:
         self._tests: dict[int, tuple[int, int] | None] = {}
-        """A period and the first trip, or None for a test that does not follow the trips."""
+        """A period and the first iteration, or None for a test that does not follow the
+        iterations."""
         self.shortest = 2.0
-        """A shorter period comes round often enough to count as part of the usual trip."""
+        """A shorter period comes round often enough to count as part of the usual iteration."""
 
     def add(self, test: int, trip: int, dividend: int, period: int) -> None:
         found = (period, (trip - dividend) % period) if period > 0 else None
@@ -36,7 +37,7 @@ class Periods:
         return trip + min(waits, default=math.inf)
 
     def kinds_between(self, start: int, end: int) -> dict[Kind, tuple[int, float]]:
-        """For each, its first trip and its number of trips."""
+        """For each, its first iteration and its number of iterations."""
         rare = self._rare().values()
         if not rare or end <= start:
             return {}

@@ -1,4 +1,4 @@
-"""Runs the trips of one loop in batches, and measures them."""
+"""Runs the iterations of one loop in batches, and measures them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Batches = Generator[Iterator[Any], None, _Result]
 _SECONDS_BEFORE_PLAIN = 1e-3
 _LEAST_SHARE_OF_HOOKS = 0.04
 _FEWEST_PLAIN_TRIPS = 12
-"""Each trip of a shorter loop may be of quite another size."""
+"""Each iteration of a shorter loop may be of quite another size."""
 
 
 class NoMoreTripsError(Exception):
@@ -45,9 +45,10 @@ class Trips:
         self._reset, self._collected = run.program.loops[index].reset, collected
         self.started = self.followed = 0
         self._behind = 0
-        """Skipped trips whose items the source still has."""
+        """Skipped iterations whose items the source still has."""
         self._plain: tuple[Totals, Any, Loans] | None = None
-        """While the original code runs: the totals before it, and what one hooked trip added."""
+        """While the original code runs: the totals before it, and what one hooked iteration
+        added."""
 
     def left(self) -> int | None:
         count = items_left(self._source, self.started - self._behind)
@@ -67,7 +68,7 @@ class Trips:
         ledger.pause()
 
     def measured(self, seconds: float, most: float, *, may_be_plain: bool) -> Batches[TripCosts]:
-        """At least one trip, and for about that long."""
+        """At least one iteration, and for about that long."""
         ledger = self._run.ledger
         mark, hooks, irregular = self._mark(), ledger.hooks_run, ledger.irregular_steps
         may_be_plain &= most >= _FEWEST_PLAIN_TRIPS
@@ -99,7 +100,7 @@ class Trips:
         )
 
     def _plainly(self, seconds: float, most: float, hooked: TripCosts) -> Batches[TripCosts]:
-        """The original code tells the time, and the hooked trips how its lines share that."""
+        """The original code tells the time, and the hooked iterations how its lines share that."""
         run, count = self._run, 1
         with run.own_work():
             loans = lend(run)

@@ -161,7 +161,8 @@ def _reusable(outcome: Outcome, temporaries: Sequence[FakeArray]) -> FakeArray |
 
 
 def _bytes_of_pages(part: Outline, page: int) -> float:
-    """One run of cells counts as just its bytes, as the next trip of a loop writes beside it."""
+    """One run of cells counts as just its bytes, as the next iteration of a loop writes beside
+    it."""
     span, runs = float(part.dtype.itemsize), 1.0
     for stride, length in sorted(zip(map(abs, part.steps), part.shape, strict=True)):
         step = stride * part.dtype.itemsize

@@ -93,8 +93,8 @@ class Session:
         return _Indexed(tensor, self._crossing)
 
     def watch(self, source: Any) -> Callable[[int, int], bool]:
-        """For a loop that begins. The answer takes its trips so far and in all, and tells whether
-        each must be followed, as it builds a network or passes through one."""
+        """For a loop that begins. The answer takes its iterations so far and in all, and tells
+        whether each must be followed, as it builds a network or passes through one."""
         charging, networks = self._charging, self._networks
         frames = (x.gi_frame for x in generators_in(source))
         names = (x.f_globals.get("__name__", "") for x in frames if x is not None)

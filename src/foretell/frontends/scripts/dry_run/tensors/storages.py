@@ -191,7 +191,7 @@ class Storages:
                 self._listed, self._at_host_peak = (peak, self._host_bytes), [*self._on_host]
 
     def _bytes_of_skipped_trips(self, items: Any) -> float:
-        """A list has repeats in place of what a loop's skipped trips would have added."""
+        """A list has repeats in place of what a loop's skipped iterations would have added."""
         last = tensors_in(items[-1:]) if type(items) is list else []
         if not (size := sum(bytes_on_card(x.nbytes) for x in last if self.is_on_card(x))):
             return 0.0
