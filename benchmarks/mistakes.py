@@ -17,6 +17,8 @@ import foretell as ft
 N = 3000
 SECONDS_FOR_EACH = 1.5
 FEWEST_ROUNDS = 4
+SECONDS_TO_WARM_UP = 1.0
+"""Lazy arrays compile a kernel only once their calls show that to pay."""
 SECONDS_OF_A_TURN = 0.06
 SECONDS_OF_REST = 0.1
 """BLAS's threads spin after a call, and would slow down whoever comes next."""
@@ -174,6 +176,9 @@ def compare(name, arrays, naive, experts):
     expected = calls[2]()
     for call in calls[:2]:
         assert np.linalg.norm(call() - expected) <= 1e-8 * np.linalg.norm(expected)
+    warm = time.perf_counter() + SECONDS_TO_WARM_UP
+    while time.perf_counter() < warm:
+        calls[1]()
     jitted, lazy, *others = best_seconds(calls)
     expert = min(others)
     cells = [

@@ -120,6 +120,29 @@ def test_the_rewrites_serve_dense_arrays(function, step):
     assert step in runtime_text(function(ft.placeholder((900, 900)), ft.placeholder(900)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda u, v: (u @ u.T + 2 * np.eye(len(v), like=v)) @ v,
+        lambda u, v: v @ (np.diag(v) - u @ u.T / 3).T,
+        lambda u, v: np.trace(u @ u.T + np.diag(v)),
+        lambda u, v: np.trace(u @ u.T - 2 * u @ (u + 1).T),
+        lambda u, v: (u @ u.T - u @ (u + 1).T).sum(axis=0),
+    ],
+)
+def test_a_sum_with_a_large_product_is_never_formed(function):
+    assert ft.explain(function(ft.placeholder((SIDE, 3)), ft.placeholder(SIDE))).peak_bytes < 1e9
+    agrees(function, RANDOM.random((600, 3)), RANDOM.random(600))
+
+
+def test_an_identity_that_is_used_beside_such_a_sum_keeps_the_signs_of_its_zeros():
+    def function(u, v):
+        negative = -1 * np.eye(len(v), like=v)
+        return (u @ u.T + negative) @ v, 1 / negative
+
+    agrees(function, RANDOM.random((600, 3)), RANDOM.random(600))
+
+
 def test_cellwise_code_and_all_dense_code_without_the_optimizer_stay_in_the_core():
     x = ft.placeholder((900, 900))
     assert "MATRIX" not in runtime_text((x - x.mean(0)).max(1))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from foretell.ir.hops import Hop
+from foretell.ops.core.conversions import LENGTH
 from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
 from foretell.optimizer.matrices.arithmetic import is_vector
@@ -76,7 +77,8 @@ def _is_linear(hop: Hop) -> bool:
     if function in ("multiply", "divide"):
         return ranks[1] == 0 or (function == "multiply" and ranks[0] == 0)
     is_sum = function in ("add", "subtract") and ranks == [2, 2]
-    return is_sum or function == "negative" or role_of(hop) is Role.TRANSPOSE
+    is_whole = _takes_range(hop) and hop.info.dims == hop.inputs[0].info.dims
+    return is_sum or is_whole or function == "negative" or role_of(hop) is Role.TRANSPOSE
 
 
 def _shrinks(user: Hop, table: Hop) -> bool:
@@ -85,14 +87,25 @@ def _shrinks(user: Hop, table: Hop) -> bool:
     return takes_little and user.info.cells * _LEAST_SHRINKING <= table.info.cells
 
 
-def diagonals_in_sums(hops: Sequence[Hop], readers: _Readers) -> set[Hop]:
-    """As in `(X.T @ X + a * np.eye(n)) @ v`, where they would keep the sum from the rewrites."""
-    sums = [x for hop in hops for x in _sums_with(hop, readers)]
-    spared = [x for x in sums if any(_shrinks(user, x) for user in readers.get(x, ()))]
-    terms = [*spared]
-    for term in terms:
-        terms += [x for x in term.inputs if x not in terms] if _is_linear(term) else []
-    return {x for x in terms if x.info.dtype == "float64" and patterns.is_diagonal(x)}
+def sums_with_diagonals(
+    hops: Sequence[Hop], readers: _Readers, assigned: Mapping[str, Hop]
+) -> set[Hop]:
+    """The steps of `(X.T @ X + a * np.eye(n)) @ v` from the diagonal on, which join no region.
+
+    Nothing else may read them, as a sparse diagonal's zeros have no sign.
+    """
+    sums = {x for hop in hops for x in _sums_with(hop, readers)}
+    chosen, stored = set[Hop](), {*assigned.values()}
+    for hop in hops if sums else ():
+        path = [hop] * (hop.info.dtype == "float64" and patterns.is_diagonal(hop))
+        while path and path[-1] not in stored:
+            users = [x for x in readers.get(path[-1], ()) if x.op != LENGTH.name]
+            if len(users) != 1:
+                break
+            if path[-1] in sums and _shrinks(users[0], path[-1]):
+                chosen.update(path, users)
+            path = [*path, *users] if _is_linear(users[0]) else []
+    return chosen if all(x.info.dtype == "float64" for x in chosen) else set()
 
 
 def readers_in(hops: Sequence[Hop]) -> dict[Hop, list[Hop]]:

@@ -139,12 +139,13 @@ class _Selection:
             is_wanted = hop.info.dtype == "float64" and (is_a_factor or self._has_pinned)
             if is_wanted and patterns.is_diagonal(hop):
                 pinned.add(hop)
-        readers = gains.readers_in(hops)
-        pinned.update(gains.diagonals_in_sums(hops, readers) if self._optimizes else ())
         if pinned:
             thin.update(*[x for x in regions.joined(hops, sources, thin=True) if x & pinned])
         if not (self._optimizes or self._everywhere):
             return thin, thin
+        readers = gains.readers_in(hops)
+        if self._optimizes:
+            thin |= gains.sums_with_diagonals(hops, readers, block.assigned)
         dense = [
             x
             for x in regions.joined(hops, sources, thin=False)
