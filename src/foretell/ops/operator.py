@@ -14,13 +14,14 @@ from foretell.ir.hops import Hop
 from foretell.ir.info import ELEMENT_OF, UNKNOWN, Info, Kind, Scalar, constant
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import FusionRole
+from foretell.ops.outlines import outline_of
 from foretell.ops.parameters import Parameter
 from foretell.ops.partition import PartitionRule, unsplittable
 from foretell.ops.roles import Role
-from foretell.ops.values import ListValue, Value, describe, is_frame, is_scalar, is_sparse
+from foretell.ops.values import ListValue, Value, describe, is_frame, is_scalar
 from foretell.ops.work import CostRule
 from foretell.settings import Settings
-from foretell.support.lazy import cached_property, np
+from foretell.support.lazy import cached_property
 from foretell.support.records import Record
 
 Kernel = Callable[..., Value]
@@ -29,7 +30,6 @@ MOST_CELLS_BY_SHORTCUT = 4096
 """Beyond this, the checks that a shortcut skips cost little beside the work."""
 _LONGEST_FOLDED_STRING = 10_000
 _SHORTEST_LONG_SIDE = 512
-_LONGEST_OUTLINED_STRING = 1000
 _MOST_OUTLINES = 512
 
 
@@ -102,28 +102,6 @@ class Macro(Builtin):
 
     expand: Callable[..., Hop]
     """Takes a Builder and then a hop for each parameter. Sizes and types are not yet known."""
-
-
-def _outline(operands: Sequence[Value]) -> tuple[object, ...] | None:
-    """All that a rule can see of matrices and scalars, so that it need not run again."""
-    outline: list[object] = []
-    for x in operands:
-        kind = type(x)
-        if kind is int or x is None:
-            outline.append(x)
-        elif kind is float or kind is bool:
-            outline.append(repr(x))  # tells 1 from 1.0 and True
-        elif kind is str:
-            if len(x) > _LONGEST_OUTLINED_STRING:
-                return None
-            outline.append((x,))
-        elif kind is np.ndarray:
-            outline.append(x.shape)
-        elif is_sparse(x):
-            outline.append((x.shape, x.nnz))
-        else:
-            return None
-    return tuple(outline)
 
 
 def _is_foldable(value: Scalar | None) -> bool:
@@ -295,7 +273,7 @@ class Operator(Builtin):
         def checked(*operands: Value) -> Value:
             if shortcut is not None and (result := shortcut(*operands)) is not None:
                 return result
-            outline = _outline(operands) if remembers else None
+            outline = outline_of(operands) if remembers else None
             if outline not in accepted:
                 self.rule(*self.admit([describe(operand) for operand in operands]))
                 if len(accepted) >= _MOST_OUTLINES:

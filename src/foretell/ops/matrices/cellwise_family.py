@@ -100,8 +100,7 @@ def cellwise(
             forms[types] = scalars(*types)
         return forms[types]
 
-    def as_doubles(*operands: Value) -> Any:
-        return arrays(*operands) if ufunc else in_strips(arrays, operands)
+    as_doubles: Kernel = arrays if ufunc else lambda *operands: in_strips(arrays, operands)
 
     def kernel(*operands: Value) -> Value:
         types = tuple(map(type, operands))
@@ -114,7 +113,7 @@ def cellwise(
                 raise TypeError(name)
             kernels[types] = form[0]
         elif {*types} <= {float, np.ndarray}:
-            kernels[types] = arrays if ufunc else as_doubles
+            kernels[types] = as_doubles
         elif {*types} <= {*_NUMBER_TYPES, np.ndarray}:
             kernels[types] = on_dense_and_numbers
         else:
@@ -122,8 +121,7 @@ def cellwise(
         return kernels[types]
 
     def on_dense_and_numbers(*operands: Value) -> Value:
-        doubles = [float(x) if type(x) in _NUMBER_TYPES else x for x in operands]
-        return arrays(*doubles) if ufunc else in_strips(arrays, doubles)
+        return as_doubles(*[float(x) if type(x) in _NUMBER_TYPES else x for x in operands])
 
     def on_any_operands(*operands: Value) -> Value:
         numbers = [float(x) if type(x) in _NUMBER_TYPES else x for x in operands]

@@ -215,7 +215,12 @@ def _block(target: Matrix, new: Value, *ranges: Value) -> tuple[slice, slice]:
 
 
 def _assign_in_place(target: Dense, new: Value, *ranges: Value) -> Dense:
-    target[_block(target, new, *ranges)] = dense(new) if is_sparse(new) else new
+    row, last_row, col, last_col = ranges
+    is_one_cell = last_row is last_col is None and type(row) is type(col) is int
+    if is_one_cell and type(new) is float and row > 0 and col > 0:
+        target[row - 1, col - 1] = new
+    else:
+        target[_block(target, new, *ranges)] = dense(new) if is_sparse(new) else new
     return target
 
 

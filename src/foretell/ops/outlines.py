@@ -1,0 +1,32 @@
+"""Tells whether a size rule has seen operands like these before."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from foretell.ops.values import Value, is_sparse
+from foretell.support.lazy import np
+
+_LONGEST_STRING = 1000
+
+
+def outline_of(operands: Sequence[Value]) -> tuple[object, ...] | None:
+    """All that a rule can see of matrices and scalars, or None for any other operands."""
+    outline: list[object] = []
+    for x in operands:
+        kind = type(x)
+        if kind is int or x is None:
+            outline.append(x)
+        elif kind is float or kind is bool:
+            outline.append(repr(x))  # tells 1 from 1.0 and True
+        elif kind is str:
+            if len(x) > _LONGEST_STRING:
+                return None
+            outline.append((x,))
+        elif kind is np.ndarray:
+            outline.append(x.shape)
+        elif is_sparse(x):
+            outline.append((x.shape, x.nnz))
+        else:
+            return None
+    return tuple(outline)
