@@ -1,5 +1,6 @@
 """As a library, foretell leaves the state of the process alone, and needs no more stack for it."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -131,3 +132,15 @@ def test_ctrl_c_ends_a_deep_recursion(monkeypatch):
             return
         threading.Event().wait(0.01)
     pytest.fail("the script still runs")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands a parent's peak on")
+def test_the_measured_peak_is_not_that_of_the_parent(tmp_path):
+    (tmp_path / "s.dml").write_text("print(1)")
+    parent = """if True:
+        import os, sys
+        large = b"x" * 300_000_000
+        os.execv(sys.executable, [sys.executable, "-m", "foretell", *sys.argv[1:]])"""
+    command = [sys.executable, "-c", parent, "explain", "s.dml", "--analyze", "--format", "json"]
+    plan = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    assert plan["actual"]["peak_bytes"] < 200e6

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import perf_counter
 from typing import Any, TextIO
 
@@ -88,7 +89,9 @@ def fragment_writer(level: str, write: Callable[[str], None]) -> Callable[[Any],
 
 
 def _peak_bytes() -> int | None:
-    """Of the whole process, since it began."""
+    """The peak of the whole process. Linux's `ru_maxrss` would start at the size of its parent."""
+    with suppress(OSError, StopIteration), open("/proc/self/status") as status:
+        return next(1024 * int(x.split()[1]) for x in status if x.startswith("VmHWM:"))
     if sys.platform == "win32":
         return None
     import resource

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,3 +37,9 @@ def ignoring_warnings(category: type[Warning] = Warning) -> Iterator[None]:
         _ignored.reset(token)
         with suppress(ValueError):  # another thread has reset the filters
             filters.remove(entry)
+
+
+def quiet_fork() -> int:
+    """`os.fork`, without Python's warning about threads, for a child that needs none of them."""
+    with ignoring_warnings():
+        return os.fork()

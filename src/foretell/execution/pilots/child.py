@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 from foretell.errors import ForetellError, InternalError, ResourceError, ScriptError
-from foretell.support.silencing import ignoring_warnings
+from foretell.support.silencing import quiet_fork
 
 _Result = TypeVar("_Result")
 _SECONDS_TO_OUTLIVE_THE_PARENT = 2
@@ -36,8 +36,7 @@ def in_child(work: Callable[[int], _Result], deadline: float) -> _Result:
     """`work` is given a descriptor that it must leave open. The deadline is by `time.monotonic`."""
     reading, writing = os.pipe()
     with open(reading, "rb", buffering=0) as pipe:
-        with ignoring_warnings():  # of threads, none of which the child needs
-            process = os.fork()
+        process = quiet_fork()
         if not process:
             _answer(work, writing, deadline)
         try:

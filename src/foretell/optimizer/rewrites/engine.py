@@ -29,6 +29,7 @@ from foretell.optimizer.rewrites import (
 from foretell.optimizer.rewrites.accuracy import SUMS_AND_MEANS, is_finite, keeps_digits
 from foretell.optimizer.rewrites.fallbacks import with_fallbacks
 from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Check, Match, Rule, rules_in
+from foretell.support.recursion import recursive
 
 _ALGEBRA = rules_in(checks, cells, transposes, products, solves, sums, pushdown, chains)
 _LAST = rules_in(flags)
@@ -240,5 +241,6 @@ def _is_sized(hop: Hop) -> bool:
     return bool(infos) and all(x.shape and 0 not in x.shape for x in infos)
 
 
+@recursive
 def _is_same(a: Hop, b: Hop) -> bool:
     return a is b or (a.op == b.op and bool(a.inputs) and all(map(_is_same, a.inputs, b.inputs)))

@@ -28,7 +28,7 @@ from foretell.frontends.scripts.dry_run.values.calls import Call
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.scripts.reachable import functions_by_file
-from foretell.support.silencing import ignoring_warnings
+from foretell.support.silencing import quiet_fork
 
 _TYPICAL_CLASSES = 10
 
@@ -59,8 +59,7 @@ def start_call(
     job: Job,
     pipe: int,
 ) -> int:
-    with ignoring_warnings():  # of threads, none of which the child needs
-        process = os.fork()
+    process = quiet_fork()
     if process:
         return process
     try:

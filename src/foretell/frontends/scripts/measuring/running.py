@@ -17,6 +17,7 @@ from foretell.frontends.scripts.command import Command, thread_variables
 from foretell.frontends.scripts.measuring import child
 from foretell.frontends.scripts.measuring.board import SIZE, Board
 from foretell.frontends.scripts.measuring.resident import resident_bytes
+from foretell.support.silencing import quiet_fork
 
 if TYPE_CHECKING:
     from foretell.forecast.external import Measured
@@ -60,7 +61,7 @@ def measure_call(
     with _shared_file() as file:
         sampler = Sampler(Board(file), size_before_call=resident_bytes())
         _flush_output()
-        if not (process := os.fork()):
+        if not (process := quiet_fork()):
             status = 1
             try:
                 child.run_call(file, partial(function, *args, **kwargs), home)

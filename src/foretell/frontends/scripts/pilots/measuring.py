@@ -21,7 +21,7 @@ from foretell.frontends.scripts.measuring import child
 from foretell.frontends.scripts.measuring.board import SIZE, Board
 from foretell.frontends.scripts.measuring.resident import resident_bytes
 from foretell.frontends.scripts.measuring.sampling import Sampler
-from foretell.support.silencing import ignoring_warnings
+from foretell.support.silencing import quiet_fork
 
 _Start = Callable[[Board, int, str, bool], tuple[Sampler, int]]
 """Takes the board and its descriptor, the scratch folder, and whether the kernel enforces the
@@ -99,8 +99,7 @@ def _start_call(
     call: partial[object], home: str, board: Board, file: int, scratch: str, enforce: bool
 ) -> tuple[Sampler, int]:
     sampler = Sampler(board, size_before_call=resident_bytes())
-    with ignoring_warnings():  # of threads, none of which the child needs
-        process = os.fork()
+    process = quiet_fork()
     if process:
         return sampler, process
     status = 1
