@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import foretell as ft
+from foretell.backends.local import LocalBackend
 from foretell.ops.values import ArrayValue
 from foretell.runtime.buffers import is_exclusive
 from foretell.runtime.run_context import RunContext
@@ -59,7 +60,7 @@ def test_observers_see_each_instruction():
 
     plan = compiled("for (i in 1:2) r = i * 3", ["r"]).plan
     context = RunContext(
-        OPTIMIZED, None, lambda _: None, lambda _: None, io.StringIO(), io.StringIO(), [Observer()]
+        OPTIMIZED, None, LocalBackend, lambda _: None, io.StringIO(), io.StringIO(), [Observer()]
     )
     assert context.run(plan, {}) == {"r": 6}
     assert seen == ["loop", ("*", 1, 3), 3, ("*", 2, 3), 6, "2 trips"]
