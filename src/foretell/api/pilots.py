@@ -23,7 +23,7 @@ _COMMENT_OR_ARGUMENT = re.compile(
 
 
 def arguments_in(script: Source) -> dict[str, Scalar | None]:
-    """Those that it uses, with the numbers that `ifdef` gives them."""
+    """The arguments that a script uses, with the numbers that `ifdef` gives them."""
     found: dict[str, Scalar | None] = {}
     for name, default in _COMMENT_OR_ARGUMENT.findall(script.text):
         if name and found.get(f"${name}") is None:

@@ -21,7 +21,7 @@ NO_FINGERPRINT = "a federated matrix has no fingerprint, so this cannot be repla
 
 
 class Inputs(NamedTuple):
-    """By the number of their item."""
+    """The inputs of a trace, by the number of their lineage item."""
 
     arrays: Mapping[int, Value]
     paths: Mapping[int, str]

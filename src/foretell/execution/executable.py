@@ -25,7 +25,7 @@ from foretell.support.forks import new_lock
 
 _MOST_COMPILED = 16
 _AMPLE_BYTES = 2e9
-"""In such a budget, the libraries fit in the margin."""
+"""With a budget this large, the libraries fit in its safety margin."""
 
 
 def no_calls(*_: object) -> Program:

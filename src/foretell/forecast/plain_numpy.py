@@ -37,8 +37,6 @@ _FEWEST_THREADED_PRODUCTS = 2**19
 
 class NumpyTime(NamedTuple):
     seconds: float
-    is_guessed: bool
-    """Some size, or the number of iterations of some loop, is unknown."""
     trips: Mapping[Span, float]
     """The assumed number of iterations of each loop."""
     sizes: Mapping[object, Info]
@@ -55,16 +53,14 @@ def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -
         program = with_matrices(sized, optimizes=False, everywhere=False)
     middle = MiddleTrips(program)
     program = middle.propagate(inputs)
-    seconds, is_guessed, trips = 0.0, False, dict[Span, float]()
+    seconds, trips = 0.0, dict[Span, float]()
     for block, runs in with_runs(program.main.body, {}):
         if isinstance(block, For | While):
             trips[block.span] = trips_of(block, {})
             seconds += runs * trips[block.span] * machine.scalar_call_seconds
-            is_guessed |= block.trips.times is None
         elif isinstance(block, BasicBlock):
             seconds += runs * sum(step_seconds(machine, hop) for hop in block.hops)
-            is_guessed |= any(x.info.has_cells and not x.info.is_bounded for x in block.hops)
-    return NumpyTime(seconds, is_guessed, trips, middle.sizes)
+    return NumpyTime(seconds, trips, middle.sizes)
 
 
 def trips_of(loop: For | While, guesses: Mapping[Span, float]) -> float:

@@ -80,10 +80,10 @@ def text_column(cells: Iterable[str | None]) -> Column:
     return pa.array(texts, pa.string())
 
 
-def text_row(texts: Iterable[str], names: Sequence[str] | None = None) -> Frame:
+def text_row(texts: Iterable[str]) -> Frame:
     cells = list(texts)
     claim(len(cells) * BYTES_FOR_A_COLUMN)
-    return make_frame([text_column([text]) for text in cells], 1, names)
+    return make_frame([text_column([text]) for text in cells], 1)
 
 
 def scalar_column(value: Scalar) -> Column:

@@ -38,7 +38,8 @@ def calibrate_once(settings: Settings) -> None:
 
 
 def _calibrate() -> None:
-    """In a process of its own, whose memory and threads are not the user's."""
+    """Calibrates in a process of its own, so that the user's memory and threads do not
+    interfere."""
     print("foretell: timing this machine, once; this takes a few seconds", file=sys.stderr)
     argv = [sys.executable, "-P", "-m", "foretell", "calibrate"]
     try:

@@ -130,7 +130,7 @@ def _forecasts(
     call: JitCall | None,
     assumptions: Sequence[Assumption],
 ) -> tuple[Forecast, Tally | None]:
-    """For a jitted function, the second is that of a call without `jit`."""
+    """The program's forecast, and for a jitted function also that of a call without `jit`."""
     if call is not None:
         return with_and_without_jit(program, compiled, machine, assumptions, call)
     settings, translate = program.settings, program.translate_call

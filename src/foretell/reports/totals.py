@@ -8,7 +8,7 @@ from foretell.reports.units import duration
 
 
 class Totals(NamedTuple):
-    """By the names that `Plan` and the JSON give them. None is unknown."""
+    """The fields are named as in `Plan` and the JSON. None means unknown."""
 
     seconds: float | None = None
     seconds_low: float | None = None

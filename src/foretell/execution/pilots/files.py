@@ -37,7 +37,7 @@ class InputFile(NamedTuple):
 
 
 def input_files(compiled: Compiled) -> list[InputFile]:
-    """Those that are there before the run, and whose size can be told."""
+    """The input files that exist before the run, and whose size is known."""
     found = []
     for hop in (x for block in compiled.blocks for x in block.hops if x.op == "read"):
         infos = [x.info for x in hop.inputs]

@@ -63,7 +63,7 @@ class Recorder:
 
     def __init__(self, machine: Machine) -> None:
         self.startup_seconds = 0.0
-        """Of the run's time, what went to planning, importing and compiling."""
+        """The part of the run's time that went to planning, importing and compiling."""
         self._machine = machine
         self._lines: dict[Place, _Line] = {}
         self._steps: dict[int, _InstructionRecord] = {}

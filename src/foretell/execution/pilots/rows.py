@@ -18,7 +18,7 @@ _FEWEST_ROWS, _MOST_ROWS, _ENOUGH_CELLS = 200, 200_000, 5e6
 _ABOUT_AS_LONG = 1.25
 """The height of a text file is an estimate."""
 _SHORTEST_SAMPLED = 0.05
-"""As a share of the tallest input."""
+"""A shorter input is not sampled. It is a share of the tallest input's rows."""
 _DRAWN_AT_ONCE = 2**16
 
 
@@ -64,7 +64,7 @@ def each_choice(share: float) -> Iterator[bool]:
 
 
 def records_in(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Of a CSV file, in which a field in quotes may hold line breaks."""
+    """The records of a CSV file, in which a field in quotes may hold line breaks."""
     pending: list[bytes] = []
     for line in lines:
         is_odd = line.count(b'"') % 2

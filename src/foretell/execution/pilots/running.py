@@ -100,7 +100,7 @@ def _succeeds(attempt: partial[bool]) -> bool:
 def _recorded(
     trial: Trial, confine: Confine, scratch: str, parent: _Resident, pipe: int
 ) -> Profile:
-    """In a fork. It starts with no kernels cached, as a forecast assumes."""
+    """Runs one trial in a fork. It starts with no kernels cached, as a forecast assumes."""
     job, machine = trial.program, trial.program.machine
     try:
         confine(scratch, [pipe])

@@ -26,12 +26,12 @@ def power_of(points: Points) -> float | None:
     return math.log(high / low) / math.log(large / small)
 
 
-def grown_count(points: Points, usual_power: float = 0.0) -> float:
+def grown_count(points: Points) -> float:
     """Extrapolates a count, such as iterations. Counts also vary by chance, so slow growth is
     assumed to level off."""
     size, count = points[-1]
     if (power := power_of(points)) is None:
-        return float(count / size**usual_power)
+        return float(count)
     if power <= 0:
         return math.sqrt(count * points[0][1])
     if round(power) and abs(power - round(power)) < _NEAR_A_WHOLE_POWER:

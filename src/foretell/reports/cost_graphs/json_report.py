@@ -48,7 +48,7 @@ def graph_json(recordings: Sequence[Recording], schedule: Schedule | None = None
 
 
 def _own_figures(analysis: Analysis) -> dict[str, Any]:
-    """Those of the `CostGraphDef` in the file."""
+    """The figures of the `CostGraphDef` in the file."""
     return asdict((analyze(CostGraph()) if analysis.recording.is_traced else analysis).figures)
 
 

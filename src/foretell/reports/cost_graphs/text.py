@@ -195,7 +195,7 @@ def _costliest(analysis: Analysis, top: int, width: int | None) -> str:
 
 
 def _shape(analysis: Analysis, node: int) -> str:
-    """Of its largest output."""
+    """The shape of the node's largest output."""
     outputs = zip(analysis.structure.sizes[node], analysis.nodes[node].output_info, strict=True)
     largest = max(outputs, key=lambda output: output[0], default=None)
     return output_outline(largest[1]) if largest else ""

@@ -155,7 +155,7 @@ class Contents:
         }
 
     def why_no_total(self) -> Iterator[Remark]:
-        """At least one. The first says most."""
+        """At least one reason, the most informative first."""
         if (stop := self.forecast.stop) is not None:
             yield Remark(self.place_name(stop.place), stop.reason)
         yield from self.remarks["unknown"]

@@ -87,7 +87,7 @@ def _rows(contents: Contents) -> list[Row]:
     trip = sum(contents.weight(line) for line in lines if line.counted.per_trip)
 
     def importance(line: Line) -> float:
-        """It matters from 1 up."""
+        """A score. A line is important if it is 1 or more."""
         # One trip of a loop of unknown length says nothing of its share of the whole.
         whole = trip if line.counted.per_trip and not contents.is_measured else contents.work
         size = max(line.largest.bytes if line.largest else 0, made.get(line.place, 0))

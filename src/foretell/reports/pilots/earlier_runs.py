@@ -73,7 +73,7 @@ class EarlierRun:
         return self.profile._replace(lines=measured), Expected(expected, Startup(0.0, 0.0))
 
     def _size(self, plain: Forecast) -> float:
-        """By the first result, such as an input, that has another size now."""
+        """The earlier run's relative size, judged by the first result that has another size now."""
         earlier: defaultdict[tuple[object, ...], list[tuple[int, int]]] = defaultdict(list)
         for line in self._run.document["lines"]:
             for x in line["operators"]:
@@ -102,5 +102,5 @@ def _distance(ratio: float) -> float:
 
 
 def _ratio(then: tuple[int, int], now: tuple[int, int]) -> float:
-    """Of the side that has changed most."""
+    """The ratio of the two shapes, along the axis that has changed most."""
     return max((a / b for a, b in zip(then, now, strict=True)), key=_distance)

@@ -34,7 +34,7 @@ class StoredRun:
             text = f"{path}: its line {line} is not in {main and main.name}, and is ignored"
             print(f"warning: {text}", file=sys.stderr)
         self.is_alike = not (gone or document["actual"].get("failure"))
-        """It ran to its end, and through the same loops and branches."""
+        """Whether the stored run reached its end, through the same loops and branches."""
         entries = (x for line in document["lines"] for x in line["inside"] or [line])
         self.lines = [(place, x) for x in entries if (place := self.place_of(x))]
         """With a library's own lines in place of its call."""

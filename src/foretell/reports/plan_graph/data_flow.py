@@ -32,12 +32,12 @@ class Border(NamedTuple):
     """Where a function takes its parameters, or gives its results."""
 
     function: str | None
-    """Its key; None for the main program."""
+    """The function's key; None for the main program."""
     is_exit: bool = False
 
 
 class Edge(NamedTuple):
-    """Its ends are control blocks, or one of the three above."""
+    """Each end is a control block, a `Slot`, an `Assignment` or a `Border`."""
 
     producer: Hashable
     result: int

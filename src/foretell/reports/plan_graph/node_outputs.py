@@ -49,7 +49,7 @@ def output_of(info: Info) -> OutputInfo:
 
 
 def data_type(dtype: str) -> DataType:
-    """By NumPy's name."""
+    """The cost graph's data type for the name of a NumPy dtype."""
     return DataType.__members__.get(_TYPES_OF_FLOATS.get(dtype, dtype).upper(), DataType.VARIANT)
 
 

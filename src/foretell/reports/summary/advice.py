@@ -33,7 +33,7 @@ class Advice(NamedTuple):
     text: str
     seconds_saved: float = 0.0
     bytes_saved: float = 0.0
-    """Of the peak."""
+    """How much lower the peak would be."""
 
 
 def advice_for(forecast: Forecast, machine: Machine) -> list[Advice]:

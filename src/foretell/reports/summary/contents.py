@@ -33,7 +33,7 @@ class Measurement(NamedTuple):
     profiler: Profiler
     traffic: tuple[Traffic, ...] = ()
     failure: ScriptError | None = None
-    """It ended the run early."""
+    """The error that ended the run early."""
 
 
 class RowKey(NamedTuple):
@@ -57,9 +57,9 @@ class Summary(NamedTuple):
     advice: list[Advice]
     calls: LibraryCalls
     is_from_python: bool = False
-    """It is of one call, in a process that does other things too."""
+    """The forecast is for one call, in a process that does other things too."""
     without_gpu: Forecast | None = None
-    """Of the same program, if this one may use a GPU."""
+    """The forecast of the same program without a GPU, if this one may use one."""
     left_to_python: Sequence[Note] = ()
     """The lines of a jitted function that no plan runs, and why."""
     is_partial: bool = False
@@ -107,7 +107,7 @@ class Summary(NamedTuple):
 
     @property
     def seconds_of_later_calls(self) -> float | None:
-        """Of a jitted function."""
+        """The time of a jitted function's calls after the first."""
         first = self.forecast.seconds
         return (
             None if first is None or not self.without_jit else first - self.forecast.startup.seconds

@@ -40,11 +40,11 @@ class JitCall(NamedTuple):
     in_numpy: Collection[Span] = ()
     """The steps of the parts that are no plans."""
     why_no_plan: str = ""
-    """If NumPy runs all of it."""
+    """The reason, if NumPy runs the whole function."""
     loops: Sequence[UncapturedLoop] = ()
     assumptions: Sequence[tuple[Span, str]] = ()
     listed_bytes: float = 0.0
-    """Of the arrays that Python gathers in lists."""
+    """The bytes of the arrays that Python gathers in lists."""
 
     @property
     def is_all_in_numpy(self) -> bool:

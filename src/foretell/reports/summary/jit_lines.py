@@ -188,7 +188,7 @@ class _Judge:
 def _trips(
     counts: Sequence[LoopCount], others: Sequence[UncapturedLoop], runs: float
 ) -> tuple[float | None, str]:
-    """Those of one run, and the words for them."""
+    """The iterations of one run of the loop, and the words for them."""
     known = [x.loop.trips for x in counts]
     if any(x.times is None for x in known):
         return None, "? iterations"

@@ -34,7 +34,7 @@ class LibraryCalls:
                     pending += callees(function)
 
     def caller_of(self, step: object) -> Span | None:
-        """Of an instruction or a block of the plan."""
+        """The user's call that an instruction or a block of the plan runs for."""
         return self._by_step.get(id(step))
 
     def shown_at(self, span: Span, caller: Span | None = None) -> Span:

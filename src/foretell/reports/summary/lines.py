@@ -30,7 +30,7 @@ class Operation:
         self.instruction = instruction
         self.runs = self.moved_bytes = self.tasks = 0.0
         self.runs_outside = 0.0
-        """Of `runs`, those in no loop of unknown length."""
+        """How many of `runs` are outside all loops of unknown length."""
         self.seconds: float | None = 0.0
         self.at_most = self.per_trip = self.memory_bound = self.native = False
         self.actual: OperationProfile | None = None
@@ -57,7 +57,7 @@ class Operation:
 
     @property
     def home(self) -> Home:
-        """Of `result`."""
+        """Where `result` is kept."""
         placement, results = self.instruction.placement, self.instruction.results
         position = [x.info for x in results].index(self.result)
         return placement.homes[position] if placement else Home.LOCAL
@@ -78,7 +78,7 @@ class Verdict(NamedTuple):
     runs: float | None = None
     """Where its own operations do not tell."""
     trips: float | None = None
-    """Of each run of a loop."""
+    """For a loop, the iterations of each run."""
     is_loop: bool = False
 
 
@@ -172,7 +172,7 @@ class Line:
 
     @property
     def home(self) -> Home:
-        """Of `largest`."""
+        """Where `largest` is kept."""
         largest = self.largest
         homes = [x.home for x in self.operations.values() if x.runs and x.result == largest]
         return homes[0] if homes else Home.LOCAL
@@ -210,7 +210,7 @@ class Line:
 
     @property
     def where(self) -> str:
-        """With the strategies. Empty if it all runs in this process."""
+        """Where the line runs, and by which strategies. Empty if it all runs in this process."""
         remote = [x for x in self.operations.values() if x.runs_at is not Home.LOCAL]
         names = dict.fromkeys(filter(None, (strategy_label(x.instruction) for x in remote)))
         if not remote:

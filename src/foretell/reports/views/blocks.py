@@ -46,7 +46,7 @@ _FEWEST_OPTIONS_TO_NAME = 2
 
 
 class BasicBlockViewer:
-    """One serves a whole program, so that each kernel has one name."""
+    """One viewer serves a whole program, so that each kernel has one name."""
 
     def __init__(self, script: Source) -> None:
         self._script = script

@@ -43,11 +43,11 @@ class ValueView(NamedTuple):
     """For an array, the elements at each position of its first axis."""
     nnz: int | None
     bytes: float | None
-    """At the upper bounds of its sizes."""
+    """Its size in memory, at the upper bounds of its dimensions."""
     description: str
     """Such as `≤1,000 x 20 matrix`, or `10 x 20 x 30 float32 array`."""
     shape: tuple[int | None, ...] | None = None
-    """Of a matrix, an array or a frame."""
+    """The shape of a matrix, an array or a frame."""
 
 
 class OperandView(NamedTuple):
@@ -97,7 +97,7 @@ class CPlanView:
     source: SourceView
     llvm_ir: Callable[[], str]
     cuda_source: Callable[[], str] | None = None
-    """If it runs on the GPU at this place."""
+    """Gives the CUDA C, if the kernel runs on the GPU at this place."""
 
     def __repr__(self) -> str:
         return f"<CPlan {self.name} {self.template} at {self.source}>"
@@ -113,7 +113,7 @@ class CandidateView:
     """For each result: "LOUT" in this process, "FOUT" at federated sites, or else its back end."""
     compute_seconds: float
     transfer_seconds: float
-    """These two are for all its runs."""
+    """Like `compute_seconds`, it is summed over all runs."""
     rejection: str | None
     """None for the one that was chosen."""
 
@@ -149,7 +149,7 @@ class InstructionView:
     """A physical operator."""
 
     id: int
-    """That of its hop."""
+    """The id of its hop."""
     backend: str
     opcode: str
     inputs: tuple[OperandView, ...]

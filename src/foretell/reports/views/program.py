@@ -64,7 +64,7 @@ class ProgramView:
 
     @property
     def hops(self) -> tuple[HopView, ...]:
-        """Those of `blocks`, in order."""
+        """The hops of `blocks`, in order."""
         return tuple(hop for block in self.blocks for hop in block.hops)
 
     @property
@@ -79,7 +79,7 @@ class ProgramView:
 
     @property
     def remote_threads(self) -> int | None:
-        """Of all workers together. None without a cluster."""
+        """The threads of all workers together. None without a cluster."""
         cluster = self._machine.cluster
         return cluster and cluster.workers * cluster.threads
 
