@@ -228,8 +228,7 @@ def _in_this_process(
     operands = [operand.info for operand in instruction.operands]
     if instruction.fusion is not None:
         reusing = reused_operands(instruction) if overwrites else ()
-        cplan, _, batch = instruction.fusion
-        iterations = batch.iterations if batch else 1
+        cplan, iterations = instruction.fusion.cplan, instruction.fusion.iterations
         return kernel_estimate(machine, cplan, results, operands, reusing, iterations)
     if not all(info.is_bounded for info in (*results, *operands)):
         return None

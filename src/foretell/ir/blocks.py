@@ -71,6 +71,8 @@ class Repetition(NamedTuple):
     changing: frozenset[str]
     """The variables that its body may set."""
     iterations: int | None
+    blocks: int
+    """Of its body."""
 
 
 class Block(Record):

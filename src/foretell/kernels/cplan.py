@@ -160,6 +160,18 @@ class Batch(NamedTuple):
     """The operands that follow from the counter. The others are the same in each iteration."""
 
 
+class Tiling(NamedTuple):
+    """A kernel that updates matrices takes each block of their rows through several iterations."""
+
+    iterations: int
+    variables: tuple[str, ...]
+    """By output, the one that it updates: in place, or inside the output's margins."""
+    views: tuple[int, ...]
+    """The operands that are those variables, or ranges of them."""
+    radius: int
+    """The most rows between one of an output and one that it is computed from."""
+
+
 class Fusion(NamedTuple):
     """A kernel's plan at one place in a program."""
 
@@ -167,6 +179,13 @@ class Fusion(NamedTuple):
     origins: tuple[Origin, ...]
     """One for each node."""
     batch: Batch | None = None
+    tiling: Tiling | None = None
+
+    @property
+    def iterations(self) -> int:
+        """Those of a loop that share one pass."""
+        sharing = self.batch or self.tiling
+        return sharing.iterations if sharing else 1
 
     @property
     def operator_origins(self) -> list[Origin]:

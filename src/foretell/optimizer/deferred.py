@@ -81,3 +81,4 @@ ARRAY_FUSION = _outside_native_loops(
     _deferred("array-fusion", "fusion.arrays.selection", _has_array)
 )
 ITERATION_BATCHING = _deferred("iteration-batching", "fusion.batching", _repeats_a_kernel)
+TIME_TILING = _deferred("time-tiling", "fusion.time_tiling", _repeats_a_kernel)

@@ -25,15 +25,23 @@ class OverwritingKernel(Protocol):
         """Results may take the memory of the operands at the positions in `spent`."""
 
 
+Update = tuple[Sequence[Value], Sequence[Value]]
+"""A kernel's operands, and the matrices that its outputs go into."""
+
+
 @runtime_checkable
 class BatchedKernel(Protocol):
-    """What a FusedKernel of totals may offer besides."""
+    """What a FusedKernel may offer besides."""
 
     def __call__(self, *operands: Value) -> tuple[Value, ...]: ...
 
     def in_one_pass(self, calls: Sequence[Sequence[Value]]) -> list[tuple[Value, ...]]:
         """The outputs of the first of these calls, and of as many after it as can share its pass.
         They differ only in small operands."""
+
+    def in_tiles(self, calls: Sequence[Update], radius: int) -> bool:
+        """Makes all these calls, or none. Each may read what the one before writes, within
+        `radius` rows, and is done as if after it."""
 
 
 class Outcome(NamedTuple):

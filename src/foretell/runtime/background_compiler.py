@@ -74,7 +74,7 @@ class BackgroundCompiler:
 
 def _kernels_of(block: CodeBlock) -> list[tuple[CPlan, bool]]:
     fusions = (x.fusion for x in block.instructions if x.fusion and x.placement is None)
-    return [(x.cplan, bool(x.batch)) for x in fusions if isinstance(x.cplan, CPlan)]
+    return [(x.cplan, x.iterations > 1) for x in fusions if isinstance(x.cplan, CPlan)]
 
 
 def _certain_blocks(body: Body, plan: Program, called: set[str]) -> Iterator[CodeBlock]:

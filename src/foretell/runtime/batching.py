@@ -22,10 +22,11 @@ class RunningLoop:
         self.results: dict[tuple[object, int], tuple[Value, ...]] = {}
         """By kernel and iteration, those that were computed ahead of time."""
 
-    def run(self, body: Action) -> None:
+    def run(self, body: Action, until: int | None = None) -> None:
+        """The iterations that are left, or those before `until`."""
         variables, counter, token = self.variables, self.loop.counter, _innermost.set(self)
         try:
-            for value in self.counted.values():
+            for value in self.counted.values(self.iteration, until):
                 variables[counter] = value
                 body(variables)
                 self.iteration += 1
@@ -91,7 +92,7 @@ def _part_that_computes(
     for earlier in reversed(block.instructions):
         if any(x.name in needed for x in earlier.results):
             needed.update(x.name for x in earlier.operands if x.place is Place.REGISTER)
-            fusion = earlier.fusion and earlier.fusion._replace(batch=None)
+            fusion = earlier.fusion and earlier.fusion._replace(batch=None, tiling=None)
             part.append(
                 earlier._replace(releases=(), in_place=False, placement=None, fusion=fusion)
             )

@@ -28,6 +28,7 @@ from foretell.support.recursion import recursive
 
 if TYPE_CHECKING:
     from foretell.runtime.tiers import TieredLoop
+    from foretell.runtime.time_tiling import TiledLoop
 
 BlockPlans = Callable[[Mapping[str, Value]], CodeBlock]
 """Gives the plan of one block for the current variables."""
@@ -212,7 +213,7 @@ class Executor:
     def _for(self, loop: For) -> CountingAction:
         counter, body = loop.counter, self._body(loop.body)
         dead = (counter, *loop.dead)
-        tiered = self._tiered_run(loop)
+        tiered, tiled = self._tiered_run(loop), self._tiled(loop)
 
         cost = cache(lambda: self._guard.iteration_cost(self._plan, loop))
         remote = cache(lambda: self._guard.remote_loop(loop, self._recompiler))
@@ -239,12 +240,29 @@ class Executor:
             elif tiered:
                 tiered(variables, counted)
             else:
-                RunningLoop(loop, counted, variables).run(body)
+                running = RunningLoop(loop, counted, variables)
+                if tiled and counted.trips > 1:
+                    running.run(body, until=1)  # with all checks, and into memory of its own
+                    if not self._guard.is_dispersed:
+                        tiled().run(running)
+                running.run(body)
             for name in dead:
                 variables.pop(name, None)
             return counted.trips
 
         return run
+
+    def _tiled(self, loop: For) -> Callable[[], TiledLoop] | None:
+        blocks = [x for x in loop.body if isinstance(x, CodeBlock) and x.recompile is None]
+        steps = [(x, step) for x in blocks for step in x.instructions]
+        updates = [(x, step) for x, step in steps if step.fusion and step.fusion.tiling]
+        if not (updates and self._runs_natively) or any(step.placement for _, step in steps):
+            return None
+        from foretell.runtime.time_tiling import TiledLoop
+
+        return cache(
+            lambda: TiledLoop(*updates[0], self._backend, self._kernel_for, self._observers)
+        )
 
     def _tiered_run(self, loop: For | While) -> TieredRun | None:
         if not (loop.native and self._runs_natively):

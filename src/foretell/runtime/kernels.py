@@ -41,9 +41,8 @@ def _local_kernel(instruction: Instruction, context: Context, backend: Backend) 
 
 def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) -> Kernel:
     if instruction.fusion is not None:
-        if instruction.fusion.batch:
-            return backend.prepare(instruction.fusion.cplan, batched=True)
-        return _reusing_operands(instruction, backend.prepare(instruction.fusion.cplan))
+        fused = backend.prepare(instruction.fusion.cplan, instruction.fusion.iterations > 1)
+        return fused if instruction.fusion.batch else _reusing_operands(instruction, fused)
     operator = catalog.operator(instruction.opcode)
     # The reference path relies on nothing that the compiler inferred.
     if context.settings.optimize and operator.specialize is not None:

@@ -10,6 +10,7 @@ from typing import Any
 from foretell.backends.cpu.nests.calling import address_reader
 from foretell.backends.cpu.nests.row_codegen import generate
 from foretell.backends.cpu.nests.row_kernel import RowKernel
+from foretell.backends.cpu.time_tiles import run_stencil
 from foretell.backends.reference import evaluate
 from foretell.ir.info import CELL_BYTES
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
@@ -19,6 +20,7 @@ from foretell.kernels.partition import averages
 from foretell.kernels.shapes import OperandCheck
 from foretell.ops.operator import Context
 from foretell.ops.values import Dense, Value
+from foretell.runtime.backend import Update
 from foretell.support.lazy import np
 
 _MOST_PLANS_CACHED = 512
@@ -100,6 +102,42 @@ class MatrixLauncher:
         return [
             self._with_totals([*x, *unset], y, rows) for x, y in zip(calls, totals, strict=False)
         ]
+
+    def in_tiles(self, calls: Sequence[Update], radius: int) -> bool:
+        """The kernel must be batched, and have no totals."""
+        height, columns = self._check.rows_and_columns(calls[0][0])
+        slots = [*map(self._slots_to_update, calls)]
+        if not (all(slots) and self._kernel.launch.takes_any_rows) or self._kernel.may_raise():
+            return False
+        if not radius:
+            self._kernel.run(height * columns, slots, calls, self._threads)
+            return True
+        nodes = zip(self._cplan.operands, calls[0][0], strict=True)
+        pitches = [x.strides[0] if node.layout is Layout.ROWS else 0 for node, x in nodes]
+        pitches += [columns * node.pitch * CELL_BYTES for node in self._results]
+
+        def sweep(starts: Sequence[tuple[int, int]], rows: int) -> None:
+            moved = [
+                [x + first * y if y else x for x, y in zip(slots[at], pitches, strict=True)]
+                for at, first in starts
+            ]
+            self._kernel.run(rows * columns, moved, calls, 1)
+
+        run_stencil(sweep, len(calls), height, radius, self._threads)
+        return True
+
+    def _slots_to_update(self, call: Update) -> list[Any]:
+        operands, targets = call
+        height, columns = self._check.rows_and_columns(operands)
+        slots, by_output = self._slots(operands), dict(zip(self._outputs, targets, strict=True))
+        for at, node in enumerate(self._results):
+            target = by_output[len(operands) + at]
+            shared = {position for position, x in enumerate(operands) if x is target}
+            fits = _is_plain_array(target, node.stride) and shared.issubset(self._overwritable[at])
+            if not (slots and fits and target.shape == (height, columns * node.width)):
+                return []
+            slots.append(self._address(target))
+        return slots
 
     def _slots(self, operands: Sequence[Value]) -> list[Any]:
         """The address or the number of each; none if the code cannot read one of them."""

@@ -24,6 +24,7 @@ _AFTER_A_PASS = {
     "sparse-fusion": "a compiled kernel over the stored entries",
     "array-fusion": "one pass, in a compiled kernel",
     "iteration-batching": "several iterations in one pass",
+    "time-tiling": "several iterations in one pass",
     "native-loops": "one compiled function",
     "invariant-motion": "computed once, before the loop",
     "vectorization": "whole-matrix operations",

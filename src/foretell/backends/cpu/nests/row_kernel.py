@@ -48,6 +48,10 @@ class RowKernel:
             for x in launch.schedule.totals
         ]
 
+    def may_raise(self) -> bool:
+        """Whether one of the libraries' loops that it calls would raise where Python cannot see."""
+        return bool(self._code.signatures) and may_raise(self._code.signatures)
+
     def run(
         self, rows: int, calls: Sequence[Sequence[float]], arrays: object, threads: int
     ) -> list[list[Any]] | None:
@@ -57,7 +61,7 @@ class RowKernel:
         Only a batched kernel takes several. `arrays` refers to all that the addresses point into.
         """
         launch, native, pack, loops = self.launch, self._code.native, self._pack, self._loops
-        if self._code.signatures and may_raise(self._code.signatures):
+        if self.may_raise():
             return None
         own, part = launch.schedule.scratch_bytes, launch.schedule.partial_bytes
         chunk_rows = launch.rows_in_a_chunk(rows)
