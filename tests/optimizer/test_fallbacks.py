@@ -48,7 +48,7 @@ CASES = [
     (
         "diagonal-of-product",
         "diag(A %*% B)",
-        THIN,
+        sp.random_array((2000, 2000), density=0.005, format="csr", rng=1),
         np.tile(POSITIVE * ONE_INFINITE, (5, 5)),
         COLUMN,
     ),
