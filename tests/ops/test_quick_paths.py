@@ -7,10 +7,11 @@ import pytest
 
 from foretell.ops import threads
 from foretell.ops.matrices import binding, group_summaries
+from foretell.ops.matrices.indexing import assign_to_sparse
 from foretell.ops.matrices.selection import take
 from foretell.ops.sparse import products
 from foretell.ops.values import is_sparse
-from tests.support.operators import assert_same, csr, run
+from tests.support.operators import as_dense, assert_same, csr, run
 from tests.support.threads import on_threads
 
 ODD_VALUES = [0.0, -0.0, 1.0, -2.5, np.inf, -np.inf, np.nan]
@@ -123,3 +124,43 @@ def test_the_sum_of_a_product_is_exact(rng):
         a[5, 1], b = odd, abs(b) + 1e9
         with np.errstate(all="ignore"):
             assert_same(run("<product-sum>", a, b), float((a @ b.T).sum()))
+
+
+def test_a_dense_factor_that_is_mostly_zeros(rng, monkeypatch):
+    monkeypatch.setattr(products, "_FEWEST_ENTRIES_CUT", 1)
+    left, right = rng.random((900, 20)) * (rng.random((900, 20)) < 0.3), np.zeros((20, 7))
+    for filled, odd in (([], 1), ([4, 6], 1), ([19], np.nan), ([0, 19], 1)):
+        right[:], right[filled], left[3, 0] = 0, rng.choice(ODD_VALUES, 7), odd
+        assert_valid(run("%*%", csr(left), right), csr(left) @ right)
+
+
+@pytest.mark.parametrize("odd", [1.0, np.inf])
+def test_sparse_factors_made_dense_in_bands(rng, odd):
+    left, right = (csr(rng.random((6000, n)) * (rng.random((6000, n)) < 0.2)) for n in (70, 30))
+    left.data[0] = odd
+    assert (products.by_dense_bands(left, right) is None) == (odd != 1)
+    assert_same(run("t%*%", left, right), (left.T @ right).toarray())
+    assert_same(run("<gram>", left), (left.T @ left).toarray())
+
+
+def test_operands_with_different_patterns(rng):
+    a, b, c = (thinned(rng, 12, 30) for _ in range(3))
+    for name in ("+", "-", "*", "/", "pmax", "!="):
+        assert_valid(run(name, csr(a), csr(b)), run(name, a, b))
+    x, y, z = map(csr, (a, b, c))
+    for operands in ((x, y, z), (x, y, y), (x, y, x), (x, x.copy(), z), (x, y, c[:1].copy())):
+        assert_valid(run("ifelse", *operands), run("ifelse", *map(as_dense, operands)))
+
+
+def test_sparse_assignments_and_reshapes(rng):
+    x = thinned(rng, 12, 30)
+    for top, bottom, left, right in ((1, 1, 1, 30), (12, 12, 1, 30), (3, 5, 2, 4), (1, 12, 30, 30)):
+        block = thinned(rng, bottom - top + 1, right - left + 1)
+        for new in (block, csr(block), 0.0, np.nan, True):
+            expected = x.copy()
+            expected[top - 1 : bottom, left - 1 : right] = as_dense(new)
+            assert_valid(assign_to_sparse(csr(x), new, top, bottom, left, right), expected)
+    for shape in ((40, 9), (1, 360), (360, 1)):
+        for order in "CF":
+            expected = x.reshape(shape, order=order).copy()
+            assert_valid(run("matrix", csr(x), *shape, order == "C"), expected)

@@ -95,6 +95,27 @@ def compressed(values: Dense, columns: Any, starts: Any, shape: tuple[int, int])
     return narrowed(matrix)
 
 
+def from_entries(values: Dense, rows: Any, cols: Any, shape: tuple[int, int]) -> Matrix:
+    """Repeats add up. Encodings, selection matrices and reshapes list their entries in order, and
+    then need no sorting. The result may keep `values` and `cols`."""
+    follows = rows[1:] > rows[:-1]
+    if len(rows) == shape[0] and follows.all():
+        return compressed(values, cols, np.arange(shape[0] + 1, dtype=cols.dtype), shape)
+    ends = np.flatnonzero(follows)
+    follows |= (rows[1:] == rows[:-1]) & (cols[1:] > cols[:-1])
+    if not (len(rows) and follows.all()):
+        del follows, ends
+        return settle(sp.coo_array((values, (rows, cols)), shape=shape).tocsr())
+    starts = np.zeros(shape[0] + 1, cols.dtype)
+    starts[1:][rows[ends]], starts[1:][rows[-1]] = ends + 1, len(rows)
+    return compressed(values, cols, np.maximum.accumulate(starts, out=starts), shape)
+
+
+def index_type(*sizes: int) -> Any:
+    """For a sparse matrix with these sides and this many entries."""
+    return np.int32 if max(sizes) < 2**31 else np.int64
+
+
 def narrowed(matrix: Sparse) -> Sparse:
     """With indices of four bytes, as plans count them, if those will do. SciPy passes wider ones on
     to every result."""

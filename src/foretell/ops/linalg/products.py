@@ -12,12 +12,19 @@ from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.sparse.product_entries import claim_product
-from foretell.ops.sparse.products import bands_bytes, sparse_by_dense
+from foretell.ops.sparse.products import (
+    COPIES_TO_CUT,
+    bands_bytes,
+    by_dense_bands,
+    dense_band_height,
+    is_better_dense,
+    sparse_by_dense,
+)
 from foretell.ops.storage import dense, narrowed, settle, sparse_bytes, stays_sparse
 from foretell.ops.structured.finding import FEWEST_COLUMNS, SMALLEST_FACTOR
 from foretell.ops.structured.products import product
 from foretell.ops.values import Matrix, is_dense, is_finite, is_sparse
-from foretell.ops.work import Pace, Work
+from foretell.ops.work import Pace, Serial, Work
 
 _FLOPS_TO_PACK_A_CELL = 48
 """BLAS copies matrices into panels, which is most of the time of a skinny product."""
@@ -57,6 +64,12 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
         rare = made * left_turned + 2 * (left.bytes + right.bytes)
         scratch = right.bytes + made * (not result.sparse)
         work = Work(36 * max(products, entries * result.sparse), traffic, scratch, Pace.IRREGULAR)
+        rows, cols = result.max_rows, result.max_cols
+        if left_turned and is_better_dense(rows, left.max_cols, cols, products):
+            bands: float = 2 * dense_band_height(rows, cols) * (rows + cols) * CELL_BYTES
+            filling = Serial(2 * (left.stored_cells + right.stored_cells), Pace.IRREGULAR)
+            work = Work(2 * left.cells * cols, traffic, result.bytes + bands, Pace.BLAS)
+            work, rare = work._replace(serial=filling), rare + scratch
         return work._replace(rare_scratch=rare, claims=True)
     # SciPy wants the dense factor on the right and in rows, and transposes to get it there.
     is_copied = right_turned if left.sparse else not left_turned
@@ -69,7 +82,8 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
         return work
     bands = bands_bytes(left.max_rows, left.stored_cells, right.max_cols)
     indices = left.max_rows * CELL_BYTES  # if it only picks rows
-    return work._replace(rare_scratch=max(bands, indices), shared=bands > 0)
+    cut = COPIES_TO_CUT * left.bytes * (left.stored_cells > right.cells)  # to the columns in use
+    return work._replace(rare_scratch=max(bands, indices), claimed_scratch=cut, shared=bands > 0)
 
 
 def _product(
@@ -95,9 +109,15 @@ def _product(
             claim(CELL_BYTES * left.shape[left_transposed] * right.shape[not right_transposed])
             return multiply(left, right)
         if is_sparse(left) and is_sparse(right):
+            if left_transposed and (found := by_dense_bands(left, right)) is not None:
+                return found
             left, right = narrowed(left), narrowed(right)
             claim_product(left, right, left_transposed, right_transposed)
-        elif is_sparse(left) and is_dense(right) and not left_transposed:
+            made = multiply(left, right)
+            if not stays_sparse(made.nnz / max(math.prod(map(int, made.shape)), 1)):
+                return made.toarray("C")  # which spares sorting its entries
+            return settle(made)
+        if is_sparse(left) and is_dense(right) and not left_transposed:
             return sparse_by_dense(left, right.T if right_transposed else right)
         return settle(multiply(left, right))
 

@@ -24,7 +24,7 @@ from foretell.ops.fusion_roles import Cell
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import NUMERIC, Accepts, OperandError, Parameter
 from foretell.ops.partition import by_aligned_rows
-from foretell.ops.sparse.cells import apply_to_sparse
+from foretell.ops.sparse.cells import apply_to_sparse, merged
 from foretell.ops.storage import stays_sparse
 from foretell.ops.values import Dense, Value, is_dense, is_sparse
 from foretell.ops.work import Pace, Work
@@ -128,7 +128,8 @@ def cellwise(
         if not all(type(x) is float or type(x) is np.ndarray or is_sparse(x) for x in numbers):
             raise TypeError(name)
         if any(map(is_sparse, numbers)):
-            return apply_to_sparse(as_doubles, numbers)
+            result = merged(ufunc, numbers)
+            return apply_to_sparse(as_doubles, numbers) if result is None else result
         return as_doubles(*numbers)
 
     def specialize(*operands: Info) -> Kernel | None:
@@ -167,7 +168,7 @@ def cellwise(
             beside = max((x.cells for x in operands if not x.sparse), default=0)
             thin = [x for x in (result, *operands) if x.sparse]
             merges = len({x.density if x.pattern is None else x.pattern for x in thin}) > 1
-            steps = entries * (_SPARSE_STEPS * (5 if merges else 1) + flops / 2)
+            steps = entries * (_SPARSE_STEPS * (2.5 if merges else 1) + flops / 2)
             steps += beside * (flops + 2) / _CELLS_IN_A_STEP
             scratch = result.bytes * (1.8 if merges else 0.3) + beside * CELL_BYTES
             # NaN or infinity in a dense operand may fill whole lines.

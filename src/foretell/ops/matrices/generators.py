@@ -23,7 +23,7 @@ from foretell.ops.parameters import (
 )
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import MOST_CELLS, requested_shape
-from foretell.ops.storage import dense, row_of_each_entry, settle
+from foretell.ops.storage import dense, from_entries, index_type, row_of_each_entry
 from foretell.ops.values import Dense, ListValue, Matrix, Value, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work, no_work
 from foretell.support.lazy import np, sp
@@ -146,7 +146,10 @@ def _reshape(matrix: Matrix, rows: int, cols: int, by_row: bool) -> Matrix:
         new_rows, new_cols = np.divmod(old_rows * matrix.shape[1] + old_cols, max(cols, 1))
     else:
         new_cols, new_rows = np.divmod(old_cols * matrix.shape[0] + old_rows, max(rows, 1))
-    return settle(sp.coo_array((matrix.data, (new_rows, new_cols)), shape=(rows, cols)))
+    del old_rows, old_cols
+    index = index_type(rows, cols, matrix.nnz)
+    new_rows, new_cols = new_rows.astype(index), new_cols.astype(index)
+    return from_entries(matrix.data, new_rows, new_cols, (rows, cols))
 
 
 def _matrix(data: Value, rows: int, cols: int, by_row: bool, _dimnames: Value) -> Matrix:
@@ -168,7 +171,12 @@ def _matrix_cost(result: Info, data: Info, _rows: Info, _cols: Info, by_row: Inf
     if data.is_scalar:
         return _fill_cost(result)
     if data.sparse:
-        work = Work(10 * data.stored_cells, 6 * data.bytes, 3 * data.bytes, Pace.IRREGULAR)
+        work = Work(
+            (6 if by_row.value else 10) * data.stored_cells,
+            6 * data.bytes,
+            3 * data.bytes,
+            Pace.IRREGULAR,
+        )
         return work._replace(rare_scratch=data.bytes + CELL_BYTES * result.max_rows)
     return no_work() if by_row.value else Work(8 * result.cells, 4 * result.bytes, result.bytes)
 

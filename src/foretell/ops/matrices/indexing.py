@@ -13,7 +13,7 @@ from foretell.ops.partition import Partition
 from foretell.ops.storage import (
     compressed,
     dense,
-    row_of_each_entry,
+    index_type,
     settle,
     sparse_bytes,
     stays_sparse,
@@ -38,7 +38,7 @@ def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[S
 _STEPS_FOR_A_ROW = 20
 _CELLS_IN_A_CACHE_LINE = 8
 _COPIES_TO_SLICE = 2
-_COPIES_TO_ASSIGN = 7
+_COPIES_TO_ASSIGN = 5
 
 
 def _is_view(rows: int, cols: int, of_rows: int, of_cols: int) -> bool:
@@ -225,26 +225,35 @@ def _assign_in_place(target: Dense, new: Value, *ranges: Value) -> Dense:
 
 
 def assign_to_sparse(target: Sparse, new: Value, *ranges: Value) -> Matrix:
+    """Only the rows in the range are rebuilt, and the others are copied as they are."""
     rows, cols = _block(target, new, *ranges)
-    cells = (rows.stop - rows.start) * (cols.stop - cols.start)
-    new_entries = new.size if is_dense(new) or is_sparse(new) else cells * bool(new)
-    claim(_COPIES_TO_ASSIGN * sparse_bytes(target.nnz + new_entries, target.shape[0]))
-    at_row, at_col = row_of_each_entry(target), target.indices
-    kept = (
-        (at_row < rows.start)
-        | (at_row >= rows.stop)
-        | (at_col < cols.start)
-        | (at_col >= cols.stop)
-    )
-    if not (is_dense(new) or is_sparse(new)):
-        new = np.full(
-            (rows.stop - rows.start, cols.stop - cols.start) if new else (1, 1), float(new)
+    height, width = rows.stop - rows.start, cols.stop - cols.start
+    is_matrix = is_dense(new) or is_sparse(new)
+    new_entries = new.size if is_matrix else height * width * bool(new)
+    starts, index = target.indptr, index_type(*target.shape, target.nnz + new_entries)
+    first, end = int(starts[rows.start]), int(starts[rows.stop])
+    rebuilt = sparse_bytes(end - first + new_entries, height)
+    claim(_COPIES_TO_ASSIGN * rebuilt + 2 * sparse_bytes(target.nnz, target.shape[0]))
+    if not is_matrix:
+        new = np.full((height, width), float(new)) if new else sp.csr_array((height, width))
+    new = new if is_sparse(new) else sp.csr_array(new)
+    shape = height, target.shape[1]
+    moved = new.indices.astype(index) + cols.start
+    band = sp.csr_array((new.data, moved, new.indptr.astype(index)), shape=shape)
+    if width < shape[1]:
+        places = target.indices[first:end]
+        kept = np.where((places < cols.start) | (places >= cols.stop), target.data[first:end], 0.0)
+        band = band + sp.csr_array(
+            (kept, places, starts[rows.start : rows.stop + 1] - first), shape=shape
         )
-    added = sp.coo_array(new)
-    values = np.concatenate([target.data[kept], added.data])
-    at_row = np.concatenate([at_row[kept], added.row.astype(np.int64) + rows.start])
-    at_col = np.concatenate([at_col[kept], added.col.astype(np.int64) + cols.start])
-    return settle(sp.coo_array((values, (at_row, at_col)), shape=target.shape))
+    values = np.concatenate([target.data[:first], band.data, target.data[end:]])
+    places = np.concatenate(
+        [target.indices[:first], band.indices, target.indices[end:]], dtype=index
+    )
+    starts = starts.astype(index)
+    starts[rows.start : rows.stop] = band.indptr[:-1] + first
+    starts[rows.stop :] += band.nnz - (end - first)
+    return compressed(values, places, starts, target.shape)
 
 
 def _assign(target: Value, new: Value, *ranges: Value) -> Value:
@@ -263,8 +272,10 @@ def _assign_cost(result: Info, target: Info, new: Info, *_: Info) -> Work:
     if not target.is_matrix:
         return no_work()
     if result.sparse:
-        work = Work(8 * result.stored_cells, 6 * result.bytes, 3 * result.bytes, Pace.IRREGULAR)
-        return work._replace(rare_scratch=(_COPIES_TO_ASSIGN - 4) * result.bytes, claims=True)
+        share = min(1.0, new.max_rows / max(target.max_rows, 1)) if new.is_matrix else 1.0
+        steps, scratch = (1 + 5 * share) * result.stored_cells, 2 * share * result.bytes
+        work = Work(steps, 2 * (result.bytes + scratch), scratch, Pace.IRREGULAR)
+        return work._replace(rare_scratch=_COPIES_TO_ASSIGN * result.bytes - scratch, claims=True)
     traffic = target.bytes + result.bytes + 2 * new.bytes
     return Work(new.cells, traffic, new.cells * CELL_BYTES * new.sparse, claims=target.sparse)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from foretell.ops.storage import settle
+from foretell.ops.storage import index_type, settle
 from foretell.ops.threads import share_out
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np, sp
@@ -71,7 +71,7 @@ class RandomCells(NamedTuple):
         # Allocated first, so that a matrix that cannot fit fails at once.
         expected = len(rows) * cols * self.sparsity
         room = int(expected + 12 * math.sqrt(expected)) + 64
-        index = np.int32 if max(room, cols, len(rows)) < 2**31 else np.int64
+        index = index_type(room, cols, len(rows))
         data, indices = np.empty(room), np.empty(room, index)
         row_ends = np.zeros(len(rows) + 1, index)
         count = 0

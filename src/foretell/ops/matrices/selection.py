@@ -14,7 +14,14 @@ from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMERIC, TEXT, OperandError, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_choice
-from foretell.ops.storage import dense, entries_in_lines, row_of_each_entry, settle, sparse_bytes
+from foretell.ops.storage import (
+    compressed,
+    dense,
+    entries_in_lines,
+    row_of_each_entry,
+    settle,
+    sparse_bytes,
+)
 from foretell.ops.threads import in_bands, is_banded
 from foretell.ops.values import Dense, Matrix, Value, describe, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work
@@ -28,7 +35,10 @@ def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
         claim(CELL_BYTES * (3 * len(positions) + matrix.shape[axis] + matrix.nnz * axis))
         entries = entries_in_lines(matrix, axis)[positions].sum(dtype=np.int64)
         claim(sparse_bytes(entries, 4 * (matrix.shape[0] if axis else len(positions))))
-        return settle(matrix[:, positions] if axis else matrix[positions])
+        if axis:
+            return settle(matrix[:, positions])
+        rows = matrix[positions]
+        return compressed(rows.data, rows.indices, rows.indptr, rows.shape)
     claim(CELL_BYTES * len(positions) * matrix.shape[1 - axis])
     shape = (len(matrix), len(positions)) if axis else (len(positions), matrix.shape[1])
     if not is_banded(*shape):

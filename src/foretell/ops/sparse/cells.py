@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell.ir.info import CELL_BYTES
 from foretell.ops.claims import claim
-from foretell.ops.storage import compressed, dense, row_of_each_entry, stays_sparse
+from foretell.ops.storage import compressed, dense, row_of_each_entry, sparse_bytes, stays_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
 from foretell.support.lazy import np, sp
 
-_BYTES_TO_MERGE = 10
+_MERGED_BY_SCIPY = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
+_BYTES_TO_MERGE = 14
 _BYTES_TO_SPREAD = 28
 
 
@@ -41,14 +43,26 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
     if keep_sparse and filled:
         patterns.append(_spread(background != 0, shape))
 
-    union = _union(patterns)
-    values = function(*[_at_entries(x, union) for x in operands])
+    union, marks = _union(patterns)
+    values = function(*[_at_entries(x, union, marks.get(id(x), 0)) for x in operands])
     if keep_sparse:
         return with_entries(union, values)
     claim(CELL_BYTES * (rows * cols * (background.shape != shape) + 2 * union.nnz))
     result = background if background.shape == shape else np.broadcast_to(background, shape).copy()
     result[row_of_each_entry(union), union.indices] = values
     return result
+
+
+def merged(ufunc: str | None, operands: Sequence[Value]) -> Matrix | None:
+    """By SciPy's own single pass, for two patterns and a function in which it agrees with NumPy."""
+    if ufunc not in _MERGED_BY_SCIPY or not all(map(is_sparse, operands)):
+        return None
+    a, b = operands
+    if a.shape != b.shape or _same_pattern(a, b):
+        return None
+    claim(2 * sparse_bytes(a.nnz + b.nnz, a.shape[0]))
+    result = _MERGED_BY_SCIPY[ufunc](a, b)
+    return compressed(result.data, result.indices, result.indptr, result.shape)
 
 
 def _beside_scalars(operands: Sequence[Value], values: Dense) -> list[Value]:
@@ -107,15 +121,20 @@ def _marked(matrix: Sparse, mark: int) -> Sparse:
     return sp.csr_array((marks, matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
-def _union(patterns: Sequence[Sparse]) -> Sparse:
-    union = patterns[0]
-    for other in patterns[1:]:
-        if not _same_pattern(other, union):
-            union = _marked(union, 1) + _marked(other, 1)
-    return union
+def _union(patterns: Sequence[Sparse]) -> tuple[Sparse, dict[int, int]]:
+    """Where patterns differ, each has a bit in the union's values, given here by its id."""
+    first, *others = patterns
+    union, marks = first, {id(first): 1}
+    for at, other in enumerate(others, 1):
+        if id(other) in marks or _same_pattern(other, first):
+            marks.setdefault(id(other), 1)
+        else:
+            marks[id(other)] = 1 << at
+            union = (_marked(first, 1) if union is first else union) + _marked(other, 1 << at)
+    return union, marks
 
 
-def _at_entries(operand: Value, union: Sparse) -> Any:
+def _at_entries(operand: Value, union: Sparse, mark: int) -> Any:
     """The operand's value at each entry of a pattern that includes its own."""
     if is_scalar(operand):
         return operand
@@ -123,7 +142,7 @@ def _at_entries(operand: Value, union: Sparse) -> Any:
         if operand.nnz == union.nnz:
             return operand.data
         values = np.zeros(union.nnz)
-        values[(_marked(union, 1) + _marked(operand, 1)).data == 2] = operand.data
+        values[np.flatnonzero((union.data & mark) != 0)] = operand.data
         return values
     if operand.shape[0] == 1 and operand.shape[1] != 1:
         return operand[0, union.indices]

@@ -1,9 +1,13 @@
-"""A sparse matrix times a dense one."""
+"""Quicker ways than SciPy's for some products with sparse factors."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from foretell.ir.info import CELL_BYTES
+from foretell.ops.claims import has_room
 from foretell.ops.matrices.selection import take
+from foretell.ops.storage import sparse_bytes
 from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Sparse
 from foretell.support.lazy import np, sp
@@ -12,6 +16,11 @@ _FEWEST_STEPS_IN_A_BAND = 2**19
 _MOST_CELLS_IN_A_BAND = 2**16
 _STEPS_FOR_AN_ENTRY = 2
 _FEWEST_CELLS_PICKED = 2**12
+COPIES_TO_CUT = 3
+_NARROWEST_CUT, _FEWEST_ENTRIES_CUT = 6, 2**15
+_DENSE_TERMS_FOR_ONE = 400
+_FEWEST_TERMS = 2**17
+_FEWEST_DENSE_ROWS, _CELLS_MADE_DENSE = 256, 2**19
 
 
 def band_height(rows: int, entries: float, width: int) -> int | None:
@@ -38,14 +47,58 @@ def sparse_by_dense(left: Sparse, right: Dense) -> Dense:
     if left.nnz == rows and rows * width >= _FEWEST_CELLS_PICKED and _only_picks(left):
         picked: Dense = take(right, left.indices, 0)
         return picked
+    used = _span_in_use(left, right)
+
+    def multiply(band: Sparse) -> Any:
+        return band @ right if used is None else band[:, used] @ right[used]
+
     if (height := band_height(rows, left.nnz, width)) is None:
-        return np.ascontiguousarray(left @ right)
+        return np.ascontiguousarray(multiply(left))
     result = np.empty((rows, width))
 
     def fill(band: slice) -> None:
-        result[band] = _view(left, band) @ right
+        result[band] = multiply(_view(left, band))
 
     share_out(fill, slices(rows, height))
+    return result
+
+
+def _span_in_use(left: Sparse, right: Dense) -> slice | None:
+    """The rows of a small right factor that are not all zeros, if they lie in a short range, as
+    when it picks one feature of a one-hot encoding."""
+    if right.shape[1] < _NARROWEST_CUT or left.nnz < max(8 * right.size, _FEWEST_ENTRIES_CUT):
+        return None
+    filled = np.flatnonzero(right != 0) // right.shape[1]
+    span = slice(int(filled[0]), int(filled[-1]) + 1) if len(filled) else slice(0, 1)
+    if 4 * (span.stop - span.start) > len(right) or not np.isfinite(left.data.sum()):
+        return None
+    return span if has_room(COPIES_TO_CUT * sparse_bytes(left.nnz, left.shape[0])) else None
+
+
+def is_better_dense(rows: int, inner: int, cols: int, terms: float) -> bool:
+    """Whether BLAS beats SciPy at `t(A) %*% B`, for sparse factors that give so many terms."""
+    return terms >= max(2 * rows * cols, rows * inner * cols / _DENSE_TERMS_FOR_ONE, _FEWEST_TERMS)
+
+
+def dense_band_height(rows: int, cols: int) -> int:
+    return max(_FEWEST_DENSE_ROWS, _CELLS_MADE_DENSE // (rows + cols))
+
+
+def by_dense_bands(left: Sparse, right: Sparse) -> Dense | None:
+    """`t(left) %*% right`, if that is quicker with a band of both factors dense at a time."""
+    (inner, rows), cols = map(int, left.shape), int(right.shape[1])
+    terms = float(left.nnz) * right.nnz / max(inner, 1)
+    if inner != right.shape[0] or not is_better_dense(rows, inner, cols, terms):
+        return None
+    height = dense_band_height(rows, cols)
+    if not np.isfinite(left.data.sum() + right.data.sum()):  # which must not meet a zero
+        return None
+    if not has_room(CELL_BYTES * (2 * rows * cols + 2 * height * (rows + cols))):
+        return None
+    result = np.zeros((rows, cols))
+    for band in slices(inner, height):
+        a = _view(left, band).toarray()
+        result += a.T @ (a if right is left else _view(right, band).toarray())
     return result
 
 
