@@ -14,9 +14,11 @@ def main() -> int:
     gc.set_threshold(500_000)
     try:
         from foretell.cli.commands import run_command
+        from foretell.support.lazy import hide_pandas_from_arrow
     except KeyboardInterrupt:
         raise SystemExit(130) from None
 
+    hide_pandas_from_arrow()
     status = run_command()
     gc.freeze()  # spares the collections at exit
     return status

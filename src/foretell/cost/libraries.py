@@ -7,6 +7,7 @@ from foretell.ir.info import Kind
 from foretell.ops.work import Library
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
+from foretell.support.lazy import arrow_loads_pandas
 
 
 def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Library]:
@@ -17,7 +18,7 @@ def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Li
         if value.info.sparse:
             needed.update((Library.SPARSE, Library.RANDOM))  # SciPy loads all of NumPy
         if value.info.kind is Kind.FRAME:
-            needed.update((Library.FILES, Library.TEXT_WRITER))
+            needed.update((Library.FILES, *[Library.TEXT_WRITER] * arrow_loads_pandas()))
     if instruction.fusion is not None and not is_on_gpu(instruction):
         needed.add(Library.KERNEL_COMPILER)
     return needed

@@ -90,7 +90,7 @@ class Machine(NamedTuple):
     """To parse and optimize, for each hop."""
     interpreter: Startup = Startup(0.09, 15e6)
     dense_library: Startup = Startup(0.11, 16e6)
-    sparse_library: Startup = Startup(0.18, 13e6)
+    sparse_library: Startup = Startup(0.11, 10e6)
     file_library: Startup = Startup(0.11, 32e6)
     random_library: Startup = Startup(0.03, 7e6)
     function_library: Startup = Startup(0.08, 5e6)

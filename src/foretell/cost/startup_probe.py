@@ -37,6 +37,10 @@ def _imports(name: str) -> Callable[[], object]:
     return lambda: importlib.import_module(name)
 
 
+def _load_sparse() -> None:
+    importlib.import_module("foretell.support.lazy").sp.csr_array((1, 1))
+
+
 def _first_arrow_string() -> None:
     arrow = importlib.import_module("pyarrow")
     arrow.array([""], arrow.string())
@@ -52,7 +56,7 @@ _STAGES: dict[str, Callable[[], object]] = {
     "kernel_compiler": _script(_MATRIX + "print(sum(X * X * 2))", "--fusion", "always"),
     "kernels": _script(_MATRIX + _KERNELS, "--fusion", "always"),
     "file_library": _imports("pyarrow.compute"),
-    "sparse_library": _imports("scipy.sparse"),
+    "sparse_library": _load_sparse,
     "function_library": _imports("scipy.special"),
     "text_writer": _first_arrow_string,
 }

@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = [
     "after_import",
+    "arrow_loads_pandas",
     "cached_property",
     "fft",
+    "hide_pandas_from_arrow",
     "linalg",
     "load_modules",
     "np",
@@ -29,6 +31,7 @@ after_import: list[Callable[[], None]] = []
 """Each is called when a library may have been loaded."""
 
 _UNUSED_BY_SCIPY = ("f2py", "testing", "polynomial")
+_hides_pandas = False
 
 
 class LazyModule:
@@ -43,10 +46,43 @@ class LazyModule:
         return value
 
 
+def hide_pandas_from_arrow() -> None:
+    """For a process of our own. Arrow would load pandas, only to see that a value is not its."""
+    global _hides_pandas
+    _hides_pandas = True
+
+
+def arrow_loads_pandas() -> bool:
+    return not _hides_pandas
+
+
 def _imported(name: str) -> Any:
+    if name.startswith("scipy.") and name not in sys.modules:
+        return _scipy_module(name)
+    if name.startswith("pyarrow") and _hides_pandas:
+        _let_arrow_miss_pandas()
+    return importlib.import_module(name)
+
+
+class _WithoutPandas:
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+@cache
+def _let_arrow_miss_pandas() -> None:
+    """It looks once on each way, in and out, and again only if it is asked for a DataFrame."""
+    arrow, finder = importlib.import_module("pyarrow"), _WithoutPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        arrow.array([""], arrow.string()).to_numpy(zero_copy_only=False)
+    finally:
+        sys.meta_path.remove(finder)
+
+
+def _scipy_module(name: str) -> Any:
     """SciPy copies all of NumPy's names, which would load some large packages for nothing."""
-    if not name.startswith("scipy.") or name in sys.modules:
-        return importlib.import_module(name)
     names = vars(importlib.import_module("numpy"))
     deferred = {x: LazyModule(f"numpy.{x}") for x in _UNUSED_BY_SCIPY if x not in names}
     names.update(deferred)
