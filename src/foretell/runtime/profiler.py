@@ -201,5 +201,6 @@ class Profiler:
 
 def sampled_density(matrix: Dense) -> float:
     # An odd stride, so that a sample does not keep to the same columns.
-    sample = matrix.reshape(-1)[:: matrix.size // _MOST_CELLS_COUNTED | 1]
+    elements = matrix.reshape(-1) if matrix.flags.c_contiguous else matrix.flat  # no copy
+    sample = elements[:: matrix.size // _MOST_CELLS_COUNTED | 1]
     return int(np.count_nonzero(sample)) / max(1, sample.size)
