@@ -200,6 +200,12 @@ def test_a_large_diagonal_mask_hides_rows_of_nan(formula):
     assert_allclose(result(f"r = {formula}", inputs), np.nan_to_num(inputs["X"]))
 
 
+def test_an_inverse_times_an_infinity():
+    inputs = {"A": np.array([[2.0, 1, 0], [1, 3, 1], [1, 1, 4]]), "b": np.c_[[np.inf, 1, 1]]}
+    expected = np.linalg.inv(inputs["A"]) @ inputs["b"]
+    assert_allclose(result("r = inv(A) %*% b", inputs), expected)
+
+
 def test_an_inverse_of_equations_in_different_units():
     inputs = {"A": np.array([[3e20, 1e20], [1, 2]]), "b": np.array([0.0, 1])}
     assert "inverse-as-solve" in fired(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foretell.ir.hops import Hop
-from foretell.optimizer.rewrites.accuracy import keeps_digits
+from foretell.optimizer.rewrites.accuracy import is_finite, keeps_digits
 from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
 
 _SOLVE_FOR = {"inv": "solve", "<inv>": "<solve>"}
@@ -11,7 +11,7 @@ _TRANSPOSED = {"solve": "solve", "<solve>": "<solve transposed>", "<solve transp
 """The solve that takes the transposed matrix, and calls the same matrices singular."""
 
 
-@rule("inverse-as-solve", "%*%", reassociates=True, gives="a solve, with no inverse")
+@rule("inverse-as-solve", "%*%", reassociates=True, checked=True, gives="a solve, with no inverse")
 def inverse_as_solve(here: Match, left: Hop, right: Hop) -> Hop | None:
     """inv(A) %*% B is solve(A, B), where nothing else needs the inverse.
 
@@ -21,10 +21,13 @@ def inverse_as_solve(here: Match, left: Hop, right: Hop) -> Hop | None:
         return None
     inverse = _lone(here, left)
     if _is_inverse(inverse) and right.info.max_cols <= right.info.max_rows:
-        return _solve_like(here, inverse, right, turned=inverse is not left)
+        return here.checked(
+            is_finite, _solve_like(here, inverse, right, turned=inverse is not left)
+        )
     inverse = _lone(here, right)
     if _is_inverse(inverse) and left.info.max_rows < left.info.max_cols:
-        return here("t", _solve_like(here, inverse, here.transposed(left), turned=inverse is right))
+        solution = _solve_like(here, inverse, here.transposed(left), turned=inverse is right)
+        return here("t", here.checked(is_finite, solution))
     return None
 
 
