@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, TextIO
 
 from foretell.errors import ForetellError, ScriptError
@@ -23,6 +24,7 @@ from foretell.runtime.instructions import instructions_of
 from foretell.runtime.observers import Observer
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings, visible_cpus
+from foretell.support import limits
 from foretell.support.lazy import cached_property, np
 from foretell.support.recursion import recursive
 
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from foretell.runtime.lineage import RunLineage
 
 _LONGEST_WRITE = 2**18
+_nested_evals: ContextVar[int] = ContextVar("nested_evals", default=0)
 
 _Main = Callable[[Variables], Variables]
 """From a program's inputs to its outputs."""
@@ -60,8 +63,8 @@ class RunContext:
     def run(self, plan: Program, inputs: Mapping[str, Value]) -> dict[str, Value]:
         if self._main is None:  # kept, for a program that is run again
             self._main = self._main_of(plan)
-        outer, granted = sys.exception(), granting.set(self._guard.memory.grant)
-        shared = sharer.set(self._backend.share_out)
+        outer, grant, share_out = sys.exception(), self._guard.memory.grant, self._backend.share_out
+        granted, shared = granting.set(grant), sharer.set(share_out)
         try:
             return self._main({x: y.taken() if type(y) is Loan else y for x, y in inputs.items()})
         except ScriptError as error:
@@ -144,6 +147,9 @@ class RunContext:
         self, scope: str, name: str, arguments: ListValue, items: Sequence[int] | None
     ) -> Sequence[Value]:
         key = scope, name, arguments.names or (None,) * len(arguments.items), items is not None
+        if (depth := _nested_evals.get()) >= limits.CALL_DEPTH:
+            raise ScriptError(f"calls are nested more than {depth:,} deep; does {name} ever stop?")
+        nested = _nested_evals.set(depth + 1)
         try:
             if key not in self._linked:
                 plan, recompiler = self._recompiler.link(*key)
@@ -156,7 +162,9 @@ class RunContext:
         except ForetellError as error:
             if error.location and error.location.file == "eval":
                 error.location = None  # the call of eval is the place to show
-            raise
+            raise error.with_traceback(None) from error.__cause__
+        finally:
+            _nested_evals.reset(nested)
         if not variables.keys() >= set(plan.main.results):
             raise ScriptError(f"{name} did not assign its result")
         return [variables[x] for x in plan.main.results]

@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 _MOST_FRAMES = 500
 """However high the limit is, as a thread's C stack may be small."""
 _MOST_THREADS = 400
-"""Enough for the stated limit on nested calls. It ends an endless recursion through `eval`."""
+"""Enough for the stated limit on nested calls."""
 _SECONDS_TO_STOP = 1.0
 """After Ctrl-C. Compiled code notices that only on the main thread."""
 
