@@ -8,8 +8,8 @@ import pytest
 from foretell.ops import threads
 from foretell.ops.matrices import binding, group_summaries
 from foretell.ops.matrices.indexing import assign_to_sparse
-from foretell.ops.matrices.selection import take
 from foretell.ops.sparse import products
+from foretell.ops.taking import take
 from foretell.ops.values import is_sparse
 from tests.support.operators import as_dense, assert_same, csr, run
 from tests.support.threads import on_threads

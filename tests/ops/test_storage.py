@@ -2,20 +2,14 @@ import subprocess
 import sys
 
 
-def test_loading_scipy_leaves_numpy_as_it_was():
-    code = """if True:
-        import sys, types, numpy
-        from foretell.support.lazy import sp
-        assert sp.eye_array(2).sum() == 2 and "numpy.f2py" not in sys.modules
-        assert isinstance(numpy.testing, types.ModuleType)"""
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_command_makes_frames_without_loading_pandas(tmp_path):
-    (script := tmp_path / "frame.dml").write_text("print(sum(as.matrix(as.frame(seq(1, 2)))))")
+def test_the_command_loads_no_package_that_it_does_not_need(tmp_path):
+    text = "print(sum(as.matrix(as.frame(seq(1, 2)))))\nprint(sum(t(diag(seq(1, 999)))[2:9, ] > 3))"
+    (script := tmp_path / "frame.dml").write_text(text)
     code = f"""if True:
-        import sys
+        import sys, types, numpy
         from foretell.cli import main
-        sys.argv[1:] = ["run", {str(script)!r}]
-        assert main() == 0 and "pandas" not in sys.modules"""
+        sys.argv[1:] = ["run", {str(script)!r}, "--no-optimize"]
+        assert main() == 0 and "scipy.sparse" in sys.modules
+        assert not {{"pandas", "numpy.f2py"}} & sys.modules.keys()
+        assert isinstance(numpy.testing, types.ModuleType)"""
     subprocess.run([sys.executable, "-c", code], check=True)

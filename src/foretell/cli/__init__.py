@@ -14,11 +14,11 @@ def main() -> int:
     gc.set_threshold(500_000)
     try:
         from foretell.cli.commands import run_command
-        from foretell.support.lazy import hide_pandas_from_arrow
+        from foretell.support.lazy import trim_imports
     except KeyboardInterrupt:
         raise SystemExit(130) from None
 
-    hide_pandas_from_arrow()
+    trim_imports()
     status = run_command()
     gc.freeze()  # spares the collections at exit
     return status

@@ -17,7 +17,6 @@ __all__ = [
     "arrow_loads_pandas",
     "cached_property",
     "fft",
-    "hide_pandas_from_arrow",
     "linalg",
     "load_modules",
     "np",
@@ -25,13 +24,14 @@ __all__ = [
     "pc",
     "sp",
     "special",
+    "trim_imports",
 ]
 
 after_import: list[Callable[[], None]] = []
 """Each is called when a library may have been loaded."""
 
 _UNUSED_BY_SCIPY = ("f2py", "testing", "polynomial")
-_hides_pandas = False
+_trims_imports = False
 
 
 class LazyModule:
@@ -46,20 +46,21 @@ class LazyModule:
         return value
 
 
-def hide_pandas_from_arrow() -> None:
-    """For a process of our own. Arrow would load pandas, only to see that a value is not its."""
-    global _hides_pandas
-    _hides_pandas = True
+def trim_imports() -> None:
+    """Keeps SciPy and Arrow from loading large packages that they do not need. That changes state
+    which others could see, so it is only for a process of our own."""
+    global _trims_imports
+    _trims_imports = True
 
 
 def arrow_loads_pandas() -> bool:
-    return not _hides_pandas
+    return not _trims_imports
 
 
 def _imported(name: str) -> Any:
-    if name.startswith("scipy.") and name not in sys.modules:
+    if _trims_imports and name.startswith("scipy.") and name not in sys.modules:
         return _scipy_module(name)
-    if name.startswith("pyarrow") and _hides_pandas:
+    if _trims_imports and name.startswith("pyarrow"):
         _let_arrow_miss_pandas()
     return importlib.import_module(name)
 
@@ -72,7 +73,7 @@ class _WithoutPandas:
 
 @cache
 def _let_arrow_miss_pandas() -> None:
-    """It looks once on each way, in and out, and again only if it is asked for a DataFrame."""
+    """Arrow looks for it once as values come in and once as they go out, and then not again."""
     arrow, finder = importlib.import_module("pyarrow"), _WithoutPandas()
     sys.meta_path.insert(0, finder)
     try:
@@ -82,7 +83,7 @@ def _let_arrow_miss_pandas() -> None:
 
 
 def _scipy_module(name: str) -> Any:
-    """SciPy copies all of NumPy's names, which would load some large packages for nothing."""
+    """SciPy copies all of NumPy's names, and so would load all of its packages."""
     names = vars(importlib.import_module("numpy"))
     deferred = {x: LazyModule(f"numpy.{x}") for x in _UNUSED_BY_SCIPY if x not in names}
     names.update(deferred)

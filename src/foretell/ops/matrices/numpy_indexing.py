@@ -7,11 +7,11 @@ from typing import Any
 from foretell.errors import IndexingError
 from foretell.ir.info import CELL_BYTES, INTEGER, Info, matrix_info
 from foretell.ir.sizes import ONE, Size
-from foretell.ops.matrices.selection import take
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, NUMERIC, WHOLE, Parameter
 from foretell.ops.partition import Partition
 from foretell.ops.storage import dense, settle
+from foretell.ops.taking import take
 from foretell.ops.values import Dense, Matrix, Value, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work, no_work
 from foretell.support.lazy import np

@@ -15,42 +15,15 @@ from foretell.ops.parameters import FLAG, MATRIX, NUMERIC, TEXT, OperandError, P
 from foretell.ops.partition import Partition
 from foretell.ops.requirements import require_choice
 from foretell.ops.storage import (
-    compressed,
     dense,
-    entries_in_lines,
     row_of_each_entry,
     settle,
-    sparse_bytes,
 )
-from foretell.ops.threads import in_bands, is_banded
+from foretell.ops.taking import take
+from foretell.ops.threads import is_banded
 from foretell.ops.values import Dense, Matrix, Value, describe, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np, sp
-
-
-def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
-    """The positions are in range, and negative ones count from the end."""
-    if is_sparse(matrix):
-        # The positions may repeat the fullest line.
-        claim(CELL_BYTES * (3 * len(positions) + matrix.shape[axis] + matrix.nnz * axis))
-        entries = entries_in_lines(matrix, axis)[positions].sum(dtype=np.int64)
-        claim(sparse_bytes(entries, 4 * (matrix.shape[0] if axis else len(positions))))
-        if axis:
-            return settle(matrix[:, positions])
-        rows = matrix[positions]
-        return compressed(rows.data, rows.indices, rows.indptr, rows.shape)
-    claim(CELL_BYTES * len(positions) * matrix.shape[1 - axis])
-    shape = (len(matrix), len(positions)) if axis else (len(positions), matrix.shape[1])
-    if not is_banded(*shape):
-        return matrix.take(positions, axis)
-    result = np.empty(shape)
-
-    def fill(band: slice) -> None:
-        source, wanted = (matrix[band], positions) if axis else (matrix, positions[band])
-        source.take(wanted, axis, result[band], "wrap")  # the default needs a buffer
-
-    in_bands(fill, *shape)
-    return result
 
 
 def _comparisons(count: float) -> float:

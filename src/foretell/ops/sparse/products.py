@@ -6,8 +6,8 @@ from typing import Any
 
 from foretell.ir.info import CELL_BYTES
 from foretell.ops.claims import has_room
-from foretell.ops.matrices.selection import take
 from foretell.ops.storage import sparse_bytes
+from foretell.ops.taking import take
 from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Sparse
 from foretell.support.lazy import np, sp

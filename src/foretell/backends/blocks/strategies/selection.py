@@ -16,8 +16,9 @@ from foretell.ops.frame_columns import make_frame
 from foretell.ops.frames.selection import occupied_in_frame
 from foretell.ops.language.output import PRINT, TO_STRING
 from foretell.ops.language.value_text import TextStyle, frame_text
-from foretell.ops.matrices.selection import REMOVE_EMPTY, occupied, selected_positions, take
+from foretell.ops.matrices.selection import REMOVE_EMPTY, occupied, selected_positions
 from foretell.ops.storage import dense
+from foretell.ops.taking import take
 from foretell.ops.values import Matrix, Value, is_frame
 from foretell.support.lazy import np
 
