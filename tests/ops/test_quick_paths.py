@@ -47,6 +47,8 @@ def test_copies_in_bands(rng):
     x = rng.choice(ODD_VALUES, (300, 270))
     assert_valid(run("t", x), x.T.copy())
     assert_valid(run("<index>", x, 3, 290, 5, 6), x[2:290, 4:6].copy())
+    bias = rng.random((9, 1))
+    assert_valid(run("bias_add", x, bias), x + bias.repeat(30))
     for axis in (0, 1):
         positions = rng.integers(-270, 270, 40)
         assert_valid(take(x, positions, axis), x.take(positions, axis))

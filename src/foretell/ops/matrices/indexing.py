@@ -10,18 +10,15 @@ from foretell.ops.index_ranges import axis_size, axis_slice
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import ANY, MATRIX, OperandError, Parameter
 from foretell.ops.partition import Partition
+from foretell.ops.sparse.ranges import COPIES_TO_ASSIGN, replace_entries, select_entries
 from foretell.ops.storage import (
-    compressed,
     dense,
-    index_type,
-    settle,
-    sparse_bytes,
     stays_sparse,
 )
 from foretell.ops.threads import in_bands, is_banded
 from foretell.ops.values import Dense, ListValue, Matrix, Sparse, Value, is_dense, is_sparse
 from foretell.ops.work import Pace, Work, no_work
-from foretell.support.lazy import np, sp
+from foretell.support.lazy import np
 
 _RANGES = tuple(Parameter(name, ANY, None) for name in ("row", "last row", "col", "last col"))
 # Updating CSR costs a pass over all its entries, so a modest matrix is better off dense.
@@ -37,8 +34,6 @@ def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[S
 
 _STEPS_FOR_A_ROW = 20
 _CELLS_IN_A_CACHE_LINE = 8
-_COPIES_TO_SLICE = 2
-_COPIES_TO_ASSIGN = 5
 
 
 def _is_view(rows: int, cols: int, of_rows: int, of_cols: int) -> bool:
@@ -62,7 +57,7 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
     rows, cols = target.shape
     down, across = axis_slice(row, last_row, rows), axis_slice(col, last_col, cols)
     if type(target) is not np.ndarray and is_sparse(target):
-        return _select_entries(target, down, across)
+        return select_entries(target, down, across)
     block = target[down, across]
     height, width = block.shape
     if _is_view(height, width, rows, cols):
@@ -80,19 +75,6 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
 def _cells_read(cols: int, of_cols: int) -> int:
     """For each row. Memory comes in whole cache lines."""
     return max(cols, min(_CELLS_IN_A_CACHE_LINE, of_cols))
-
-
-def _select_entries(target: Sparse, down: slice, across: slice) -> Matrix:
-    height, width = down.stop - down.start, across.stop - across.start
-    starts = target.indptr[down.start : down.stop + 1]
-    first, end = int(starts[0]), int(starts[-1])
-    claim(_COPIES_TO_SLICE * sparse_bytes(min(end - first, height * width), height))
-    if width == 1:
-        return dense(target[down, across])
-    if width < target.shape[1]:
-        return settle(target[down, across])
-    entries = target.data[first:end].copy(), target.indices[first:end].copy()
-    return compressed(*entries, starts - first, (height, width))
 
 
 def _select_cost(result: Info, target: Info, *_: Info) -> Work:
@@ -225,35 +207,7 @@ def _assign_in_place(target: Dense, new: Value, *ranges: Value) -> Dense:
 
 
 def assign_to_sparse(target: Sparse, new: Value, *ranges: Value) -> Matrix:
-    """Only the rows in the range are rebuilt, and the others are copied as they are."""
-    rows, cols = _block(target, new, *ranges)
-    height, width = rows.stop - rows.start, cols.stop - cols.start
-    is_matrix = is_dense(new) or is_sparse(new)
-    new_entries = new.size if is_matrix else height * width * bool(new)
-    starts, index = target.indptr, index_type(*target.shape, target.nnz + new_entries)
-    first, end = int(starts[rows.start]), int(starts[rows.stop])
-    rebuilt = sparse_bytes(end - first + new_entries, height)
-    claim(_COPIES_TO_ASSIGN * rebuilt + 2 * sparse_bytes(target.nnz, target.shape[0]))
-    if not is_matrix:
-        new = np.full((height, width), float(new)) if new else sp.csr_array((height, width))
-    new = new if is_sparse(new) else sp.csr_array(new)
-    shape = height, target.shape[1]
-    moved = new.indices.astype(index) + cols.start
-    band = sp.csr_array((new.data, moved, new.indptr.astype(index)), shape=shape)
-    if width < shape[1]:
-        places = target.indices[first:end]
-        kept = np.where((places < cols.start) | (places >= cols.stop), target.data[first:end], 0.0)
-        band = band + sp.csr_array(
-            (kept, places, starts[rows.start : rows.stop + 1] - first), shape=shape
-        )
-    values = np.concatenate([target.data[:first], band.data, target.data[end:]])
-    places = np.concatenate(
-        [target.indices[:first], band.indices, target.indices[end:]], dtype=index
-    )
-    starts = starts.astype(index)
-    starts[rows.start : rows.stop] = band.indptr[:-1] + first
-    starts[rows.stop :] += band.nnz - (end - first)
-    return compressed(values, places, starts, target.shape)
+    return replace_entries(target, new, *_block(target, new, *ranges))
 
 
 def _assign(target: Value, new: Value, *ranges: Value) -> Value:
@@ -275,7 +229,7 @@ def _assign_cost(result: Info, target: Info, new: Info, *_: Info) -> Work:
         share = min(1.0, new.max_rows / max(target.max_rows, 1)) if new.is_matrix else 1.0
         steps, scratch = (1 + 5 * share) * result.stored_cells, 2 * share * result.bytes
         work = Work(steps, 2 * (result.bytes + scratch), scratch, Pace.IRREGULAR)
-        return work._replace(rare_scratch=_COPIES_TO_ASSIGN * result.bytes - scratch, claims=True)
+        return work._replace(rare_scratch=COPIES_TO_ASSIGN * result.bytes - scratch, claims=True)
     traffic = target.bytes + result.bytes + 2 * new.bytes
     return Work(new.cells, traffic, new.cells * CELL_BYTES * new.sparse, claims=target.sparse)
 

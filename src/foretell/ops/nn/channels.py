@@ -10,6 +10,7 @@ from foretell.ops.nn.windows import row_blocks
 from foretell.ops.parameters import OperandError
 from foretell.ops.requirements import require_choice
 from foretell.ops.storage import dense, densified_bytes, settle
+from foretell.ops.threads import in_bands
 from foretell.ops.values import Dense, Matrix, describe, is_sparse
 from foretell.support.lazy import np
 
@@ -49,7 +50,10 @@ def add_rule(images: Info, bias: Info) -> Info:
 
 
 def add(images: Matrix, bias: Matrix) -> Dense:
-    return dense(_by_channel(images, bias.shape[0]) + dense(bias)).reshape(images.shape)
+    cells, shifts, result = _by_channel(images, bias.shape[0]), dense(bias), np.empty(images.shape)
+    sums = result.reshape(cells.shape)
+    in_bands(lambda band: np.add(cells[band], shifts, out=sums[band]), *result.shape)
+    return result
 
 
 def multiply_rule(images: Info, bias: Info) -> Info:

@@ -10,6 +10,7 @@ from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMBER, TEXT, Parameter
 from foretell.ops.partition import by_first_operand
 from foretell.ops.storage import densified_bytes
+from foretell.ops.threads import is_banded
 from foretell.ops.work import CostRule, Work, one_pass
 
 _IMAGES, _FILTERS, _OUTPUTS = Role.IMAGES, Role.FILTERS, Role.OUTPUTS
@@ -49,6 +50,11 @@ def _dense_passes(passes: int, blocks: int = 0) -> CostRule:
     return cost
 
 
+def _shifting_cost(result: Info, images: Info, bias: Info) -> Work:
+    shared = is_banded(result.max_rows, result.max_cols)
+    return _dense_passes(1)(result, images, bias)._replace(shared=shared)
+
+
 def _scaling_cost(result: Info, images: Info, bias: Info) -> Work:
     work = one_pass(copies=images.sparse)(result, images, bias)
     return work._replace(claimed_scratch=2 * densified_bytes(images))  # if a factor is not finite
@@ -59,7 +65,7 @@ BIAS_ADD = Operator(
     parameters=_matrices("input", "bias"),
     rule=channels.add_rule,
     kernel=channels.add,
-    cost=_dense_passes(1),
+    cost=_shifting_cost,
     partition=by_first_operand(),
     shown_as=("BIASADD", "bias_add"),
 )

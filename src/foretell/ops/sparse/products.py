@@ -12,11 +12,13 @@ from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Sparse
 from foretell.support.lazy import np, sp
 
-_FEWEST_STEPS_IN_A_BAND = 2**19
-_MOST_CELLS_IN_A_BAND = 2**16
+_FEWEST_STEPS_IN_A_BAND = 2**21
+_MOST_CELLS_IN_A_BAND = 2**18
 _STEPS_FOR_AN_ENTRY = 2
 _FEWEST_CELLS_PICKED = 2**12
 COPIES_TO_CUT = 3
+_LEAST_CUT = 4
+"""The rows of the dense factor, to those in use."""
 _NARROWEST_CUT, _FEWEST_ENTRIES_CUT = 6, 2**15
 _DENSE_TERMS_FOR_ONE = 400
 _FEWEST_TERMS = 2**17
@@ -35,7 +37,9 @@ def band_height(rows: int, entries: float, width: int) -> int | None:
 
 def bands_bytes(rows: int, entries: float, width: int) -> float:
     """What the threads hold: each the result of a band, and where its rows start."""
-    return MOST_THREADS * (band_height(rows, entries, width) or 0) * (width + 1) * CELL_BYTES
+    if band_height(rows, entries, width) is None:
+        return 0.0
+    return (min(rows * width, MOST_THREADS * _MOST_CELLS_IN_A_BAND) + rows) * CELL_BYTES
 
 
 def sparse_by_dense(left: Sparse, right: Dense) -> Dense:
@@ -52,7 +56,8 @@ def sparse_by_dense(left: Sparse, right: Dense) -> Dense:
     def multiply(band: Sparse) -> Any:
         return band @ right if used is None else band[:, used] @ right[used]
 
-    if (height := band_height(rows, left.nnz, width)) is None:
+    entries = left.nnz if used is None else left.nnz / _LEAST_CUT
+    if (height := band_height(rows, entries, width)) is None:
         return np.ascontiguousarray(multiply(left))
     result = np.empty((rows, width))
 
@@ -70,7 +75,7 @@ def _span_in_use(left: Sparse, right: Dense) -> slice | None:
         return None
     filled = np.flatnonzero(right != 0) // right.shape[1]
     span = slice(int(filled[0]), int(filled[-1]) + 1) if len(filled) else slice(0, 1)
-    if 4 * (span.stop - span.start) > len(right) or not np.isfinite(left.data.sum()):
+    if _LEAST_CUT * (span.stop - span.start) > len(right) or not np.isfinite(left.data.sum()):
         return None
     return span if has_room(COPIES_TO_CUT * sparse_bytes(left.nnz, left.shape[0])) else None
 
