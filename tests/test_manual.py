@@ -100,7 +100,10 @@ def run_commands(text, request):
         if "tcp://" in command:
             command = re.sub(r"tcp://\S+", request.getfixturevalue("cluster"), command)
         command, must_fail, _ = command.partition(" || true")
-        assert run_command(shlex.split(command, comments=True)) == bool(must_fail), command
+        if "--analyze" in command:  # which measures the whole process
+            print(output_of_bash(f"foretell {command}"), end="")
+        else:
+            assert run_command(shlex.split(command, comments=True)) == bool(must_fail), command
 
 
 def run_as_a_cell(text, name, names, monkeypatch):
