@@ -11,7 +11,7 @@ def main() -> int:
     # gRPC would print each failure of a federated site, which we report ourselves.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Importing and compiling make many objects and little garbage.
-    gc.set_threshold(500_000)
+    gc.set_threshold(200_000)
     try:
         from foretell.cli.commands import run_command
         from foretell.support.lazy import trim_imports

@@ -29,6 +29,7 @@ from foretell.ops.values import (
 )
 from foretell.runtime.allocations import (
     NEGLIGIBLE_BYTES,
+    Need,
     is_indifferent,
     is_repeatable,
     may_be_large,
@@ -173,18 +174,20 @@ class Guard:
             operands = [*map(frames[-1].__getitem__, keys)]
             if takes_lists_anywhere and type(operands[0]) is ListValue:
                 return None
-            wanted, _, claims = needs()(operands)
+            wanted, _, claims = need = needs()(operands)
             if has_large_result or wanted >= NOTABLE_BYTES:
                 self._recycler.before(instruction)
             if wanted >= NOTABLE_BYTES:
-                return with_room(frames, keys)
+                return with_room(frames, keys, need)
             if claims and may_repeat:
                 return partial(self._with_room_for_claims, instruction, kernel, frames)
             if wanted < NEGLIGIBLE_BYTES and not has_large_result:
                 small.note(keys, operands)
             return None
 
-        def with_room(frames: Frames, keys: Sequence[str]) -> Kernel | None:
+        def with_room(
+            frames: Frames, keys: Sequence[str], need: Need | None = None
+        ) -> Kernel | None:
             if self.is_dispersed:
                 self._recycler.end()
             registers = frames[-1]
@@ -199,7 +202,7 @@ class Guard:
                 remote := self._on_blocks(instruction, frames, operands)
             ):
                 return remote
-            need = needs()(operands)
+            need = need or needs()(operands)  # which may look at a file
             fetched = sum(_bytes_to_collect(x) for x in operands if lies_elsewhere(x))
             wanted = need.wanted + fetched
             if wanted >= NOTABLE_BYTES and not self.memory.made_room(wanted, frames, operands):

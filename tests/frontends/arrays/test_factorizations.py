@@ -65,10 +65,8 @@ def agrees_or_fails_alike(function, *arrays):
     try:
         function(*arrays)
     except (ValueError, IndexError) as error:
-        if (
-            traceback.extract_tb(error.__traceback__)[-2].name == "matrix_rank"
-            and not arrays[0].size
-        ):
+        callers = [x.name for x in traceback.extract_tb(error.__traceback__)]
+        if "matrix_rank" in callers and not arrays[0].size:
             return  # a fault of older NumPy, which has no rank for an empty matrix
         kind = la.LinAlgError if isinstance(error, la.LinAlgError) else (ValueError, IndexError)
         with pytest.raises(kind):
