@@ -51,6 +51,11 @@ class _Limits:
         self._wanted = [wish for wish in self._wanted if wish[0] == get_ident()]
         if self._found:
             self._apply()
+            # That has started OpenBLAS's threads again, and a dry run can only guard a child that
+            # has none. They come back with the next product.
+            for library in self._libraries:
+                if stop_threads := getattr(library.dynlib, "blas_thread_shutdown_", None):
+                    stop_threads()
 
     def _apply(self) -> None:
         if not self._wanted:

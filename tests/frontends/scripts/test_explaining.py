@@ -14,6 +14,7 @@ import pytest
 from nbclient import NotebookClient
 
 import foretell as ft
+from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.cli.commands import run_command
 from foretell.frontends.scripts import guard
 from tests.support.dry_runs import dry, whole, write
@@ -208,6 +209,11 @@ def test_the_callers_own_memory_is_not_held_against_a_call():
 
     plan = ft.explain_call(slowly, np.ones(10**8))
     assert plan.peak_bytes == pytest.approx(0.83e9, rel=0.05)
+
+
+def test_a_call_is_explained_while_blas_is_limited():
+    with BLAS_THREADS.at_most(1):
+        assert ft.explain_call(np.sort, ft.placeholder(10**6)).seconds > 0
 
 
 def test_a_librarys_function_can_be_explained():
