@@ -62,6 +62,7 @@ def test_the_digits_are_learned_and_the_loss_is_fused(shell):
     assert "fused over rows of 1,400 x 2,000, with line 23" in plan
 
 
+@pytest.mark.slow
 def test_a_job_is_sized_from_metadata_and_its_script_runs(shell, tmp_path):
     request = shell(command_for("batch_job"))
     assert 100 < int(re.search(r"--mem=(\d+)M", request)[1]) <= 64_000

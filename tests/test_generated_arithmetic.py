@@ -33,6 +33,7 @@ def error_of(text, inputs, truth, **plan):
         return np.where(is_same, 0, np.nan_to_num(abs(found - truth), nan=np.inf, posinf=np.inf))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(2 * len(_CASES)))
 def test_a_rewritten_formula_keeps_the_digits_of_the_written_one(seed):
     name, formula = _CASES[seed % len(_CASES)]

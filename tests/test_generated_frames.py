@@ -128,12 +128,14 @@ def check(seed, steps, on_blocks, folder):
     assert outcome(settings, script, folder / "blocks") == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [encoding, reshaping])
 @pytest.mark.parametrize("seed", seeds(40))
 def test_streamed(seed, steps, tmp_path):
     check(seed, steps, {"execution": "streamed"}, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [encoding, reshaping])
 @pytest.mark.parametrize("seed", seeds(6))
 def test_on_workers(seed, steps, cluster, tmp_path):

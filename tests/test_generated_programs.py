@@ -76,6 +76,7 @@ def test_every_plan_agrees_with_the_dense_reference(seed):
     assert_plans_agree(seed, plans_in_memory(seed) + streamed)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_any_vector_width")
 @pytest.mark.parametrize("seed", seeds(24))
 def test_plans_agree_where_variables_change_their_sizes_and_share_cells(seed, monkeypatch, capsys):

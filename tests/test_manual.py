@@ -1,6 +1,6 @@
 """The Python and the commands in the manual run as written, and print what the manual shows.
 
-`UPDATE_MANUAL=1 pytest tests/test_manual.py` writes the real output into the pages.
+`UPDATE_MANUAL=1 pytest -m "" tests/test_manual.py` writes the real output into the pages.
 """
 
 import linecache
@@ -112,6 +112,7 @@ def run_as_a_cell(text, name, names, monkeypatch):
     exec(compile(text, name, "exec"), names)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("manuals_machine", "readers_folder")
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
 def test_a_page_runs_and_prints_what_it_shows(page, request, monkeypatch, capsys):
@@ -164,6 +165,7 @@ def output_of_bash(script):
     return printed
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("manuals_machine")
 def test_the_federated_page_trains_a_model_and_prints_what_it_shows(tmp_path, monkeypatch):
     """In a shell, as it starts workers, and on free ports."""

@@ -71,6 +71,7 @@ def check(pair, request, folder):
         np.testing.assert_allclose(ft.replay(folder / "r.npy.lineage"), expected(), rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pair", [x for x in PAIRS if "gpu" not in x], ids="-".join)
 def test_a_pair_works(pair, request, tmp_path):
     check(pair, request, tmp_path)

@@ -21,6 +21,7 @@ VECTOR_WIDTHS = [2, 4, 8]
 ROUNDING_OF_A_MEAN = 1e-15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(150))
 def test_kernels_match_the_reference(seed):
     case = GeneratedPlan(seed, one_of(TEMPLATES, seed), one_of([2, 5, 10, 20, 45], seed))

@@ -81,6 +81,7 @@ def test_finding_the_profile_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_first_use_calibrates_and_keeps_the_result(cache, capsys):
     timed = machine(may_calibrate=True)
     assert capsys.readouterr().err.count("\n") == 1

@@ -48,6 +48,7 @@ def calls_of(name):
         yield f"[{', '.join(results)}] = {call}\nprint(toString(result0))" if results else call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(NAMES))
 def test_a_function_is_explained_for_the_first_arguments_that_it_accepts(name):
     try:

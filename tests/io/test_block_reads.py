@@ -49,6 +49,7 @@ def in_five_blocks(store, matrix):
     store.capacity = store.capacity._replace(block_rows=matrix.shape[0] // 5 + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("matrix", [DENSE, SPARSE], ids=["dense", "sparse"])
 @pytest.mark.parametrize("name", NAMES)
 def test_each_format(store, tmp_path, name, matrix):

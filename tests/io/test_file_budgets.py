@@ -22,6 +22,7 @@ def run(tmp_path, text):
     return done.numbers
 
 
+@pytest.mark.slow
 def test_a_csv_file_with_no_metadata(tmp_path):
     cells = np.random.default_rng(0).integers(0, 10, (1000, COLS))
     text = "".join(",".join(map(str, row)) + "\n" for row in cells.tolist())
@@ -49,6 +50,7 @@ def test_a_small_file_that_unpacks_vastly_is_refused(tmp_path, piece, repeats, o
     assert done.peak_bytes <= 300e6
 
 
+@pytest.mark.slow
 def test_a_wide_frame(tmp_path):
     (tmp_path / "x.csv").write_text(("word," * 99_999 + "last\n") * 10)
     (tmp_path / "job.dml").write_text('print(ncol(read("x.csv", data_type="frame")))')
@@ -60,6 +62,7 @@ def test_a_wide_frame(tmp_path):
     assert refused.peak_bytes <= 160e6
 
 
+@pytest.mark.slow
 def test_a_large_write(tmp_path):
     text = f'X = rand(rows={ROWS}, cols={COLS}, seed=1)\nwrite(X, "x.npy")\nprint(sum(X))'
     printed = run(tmp_path, text)
@@ -74,6 +77,7 @@ print(sum(exp(X) - exp(read("x.csv"))))"""
     assert run(tmp_path, text) == [0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("is_distinct", "options"),
     [

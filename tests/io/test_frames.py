@@ -250,6 +250,7 @@ def test_text_with_two_readings_names_the_option(tmp_path):
     assert 'decimal="," or decimal="."' in failure(text).message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 3])
 @pytest.mark.parametrize("as_wide", [False, True])
 def test_any_frame_comes_back_unchanged(tmp_path, monkeypatch, width, as_wide):

@@ -27,6 +27,7 @@ def loaded(path):
         return np.load(stream)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPE_BYTES)
 @pytest.mark.parametrize("settings", [ft.Settings(verify=True), STREAMED], ids=["whole", "blocks"])
 def test_a_file_keeps_its_shape_and_dtype(tmp_path, dtype, settings):
@@ -129,6 +130,7 @@ except ft.ScriptError as error:
 """
 
 
+@pytest.mark.slow
 def test_files_larger_than_the_budget(tmp_path):
     cells = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, (10_000, 100, 100))
     cells[7, 50, 3] = 9

@@ -62,6 +62,7 @@ def test_version_1_opens(text):
     assert ft.replay(written(text)).tolist() == [[2.5]]
 
 
+@pytest.mark.slow
 def test_a_million_steps_are_written_shown_and_read_back():
     """Each of 125,000 trips has eight."""
     chain = [Node(ITEM, value=0), *[Node("exp" if at % 2 else "<minus>", (at,)) for at in range(8)]]

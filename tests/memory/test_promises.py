@@ -46,6 +46,7 @@ def broken_promises(runs):
     return broken
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(len(CASES)), ids=[x.title for x in CASES])
 def test_the_bound_and_the_budget_hold(number, measure):
     # A peak varies a little with when an allocator gives pages back. A wrong rule fails each time.

@@ -74,6 +74,7 @@ def fallbacks(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[1])
 @pytest.mark.parametrize(
     "plan", [{"verify": True}, {"fusion": "always"}, {"execution": "streamed", "block_rows": 150}]

@@ -258,6 +258,7 @@ def test_the_manual_and_the_report_describe_each_rule(rule):
         assert not re.search("<[a-z]", change.after)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "fires"),
     [(name, text, not at) for name, both in CASES.items() for at in (0, 1) for text in both[at]],

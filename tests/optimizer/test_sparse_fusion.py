@@ -46,6 +46,7 @@ def assert_agrees(text, inputs, outputs=("Z",), settings=FUSED):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("low_rank", [False, True], ids=["plain", "low-rank"])
 @pytest.mark.parametrize("seed", seeds(100))
 def test_generated_programs_agree_with_the_reference(low_rank, seed):

@@ -82,6 +82,7 @@ def data(tmp_path_factory):
     path.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "plans"),
     [
@@ -155,6 +156,7 @@ def test_a_full_disk_is_named_and_nothing_is_left(tmp_path):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_nothing_is_left_after_an_interrupt(tmp_path):
     script, scratch = tmp_path / "job.dml", tmp_path / "scratch"
     script.write_text(WIDE_PIPELINE + "while (TRUE) { H = tanh(H)\nprint(sum(H)) }")

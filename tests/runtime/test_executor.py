@@ -108,6 +108,7 @@ def test_a_view_may_be_overwritten_only_if_it_is_all_that_is_left_of_an_array():
     assert not may_overwrite(lambda x: np.frombuffer(bytearray(x), x.dtype))
 
 
+@pytest.mark.slow
 def test_an_endless_recursion_through_eval_is_refused():
     text = 'f = function(Integer n) return (Integer m) { m = eval("f", n + 1) }\nprint(f(1))'
     with pytest.raises(ft.ScriptError, match="nested more than 5,000 deep; does f ever stop"):

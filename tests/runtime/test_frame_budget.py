@@ -37,6 +37,7 @@ def run(folder, name, text):
     return done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t.parquet"])
 def test_a_frame_that_the_plan_took_for_small_is_streamed(folder, name):
     text = f"""

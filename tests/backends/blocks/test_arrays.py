@@ -123,6 +123,7 @@ STEPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STEPS)
 def test_each_role_has_a_form_on_blocks(name, in_blocks, declined):
     actual = ft.compute(STEPS[name](ft.asarray(CELLS)), settings=in_blocks)

@@ -44,6 +44,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=[x[0] for x in CASES])
 def test_the_result_stays_in_blocks(case, make_store):
     store, (opcode, *operands) = make_store(block_rows=2), case

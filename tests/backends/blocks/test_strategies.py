@@ -93,6 +93,7 @@ MIRRORED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opcode", "name", "make"), CASES + MIRRORED, ids=[f"{x[0]} {x[1]}" for x in CASES + MIRRORED]
 )

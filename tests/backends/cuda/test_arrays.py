@@ -86,6 +86,7 @@ def test_a_loop_stays_there_and_sees_inputs_that_changed(dtype, device, outcomes
     assert [name for name, has_run in outcomes if not has_run] == []
 
 
+@pytest.mark.slow
 def test_generated_programs_give_what_numpy_gives(device, outcomes):
     def check(seed, program, inputs, story):
         settings = forced("never" if seed % 4 == 3 else "always")

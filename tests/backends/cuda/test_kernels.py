@@ -97,6 +97,7 @@ def test_each_kind_at_any_height(device):
     )
 
 
+@pytest.mark.slow
 def test_cellwise_operators_on_special_values(device):
     def check(name, arity):
         cells = np.array([*itertools.product(SPECIAL, repeat=arity)])

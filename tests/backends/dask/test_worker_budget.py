@@ -39,6 +39,7 @@ def data(tmp_path):
     path.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_ridge_and_kmeans_stay_within_the_budget(data, spawn, tmp_path):
     script = tmp_path / "job.dml"

@@ -80,6 +80,7 @@ MASKED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", MASKED)
 def test_a_mask_must_pick_enough_rows(site, query):
     for settings in PLANS:
@@ -252,6 +253,7 @@ CALLS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normal", "skewed", "records"])
 def test_the_library_converges_on_ordinary_data(site, kind):
     cells = ordinary(kind)

@@ -36,6 +36,7 @@ def bytes_out(site):
     return sum(entry.get("bytes_out", 0) for entry in site.log)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_results_are_the_local_ones_and_bytes_are_flat_and_as_forecast(sites, name, tmp_path):
     small, before = program(sites, 180, CALLS[name]), bytes_out(sites[2])

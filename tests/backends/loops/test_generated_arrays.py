@@ -126,6 +126,7 @@ def is_wholly_native(seed):
     return is_native
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("width", [2, 4, 8])
 def test_generated_loops_agree_with_numpy(width, monkeypatch):

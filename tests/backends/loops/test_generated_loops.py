@@ -158,6 +158,7 @@ class Writer:
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(60))
 def test_a_generated_loop_agrees_with_the_reference(seed, monkeypatch):
     monkeypatch.setattr(jit, "vector_width", lambda: (4, 2, 8)[seed % 3])

@@ -176,6 +176,7 @@ def _small_arrays_as_large_ones(monkeypatch):
     monkeypatch.setattr(launch, "_LEAST_WORK_FOR_A_TEAM", 0)
 
 
+@pytest.mark.slow
 def test_generated_updates_agree_with_numpy():
     natively = [*map(runs_natively, seeds(60))]
     assert sum(natively) > 0.8 * len(natively)

@@ -58,6 +58,7 @@ def assert_agrees(actual, expected, name):
         assert np.array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros])), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(functions._SPELLED.keys() & FUNCTIONS.keys()))
 def test_a_function_on_extreme_values(name, launches):
     ufunc = FUNCTIONS[name].ufunc

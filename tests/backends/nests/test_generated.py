@@ -169,6 +169,7 @@ def some_program(seed):
     return program, inputs, "\n".join([*story, f"gives {kept}"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", seeds(40))
 def test_a_generated_program_streams(seed):
@@ -180,6 +181,7 @@ def test_a_generated_program_streams(seed):
         np.testing.assert_array_equal(found, wanted, story, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", seeds(120))
 def test_a_generated_program_gives_what_numpy_gives(seed, launches, monkeypatch):

@@ -135,6 +135,7 @@ def fenced_result(shape, dtype):
     return fenced(math.prod(shape) * dtype.itemsize, True).view(dtype).reshape(shape)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("vector_width", [2, 4, 8])
 def test_generated_passes_give_what_numpy_gives(vector_width, passes, launches, monkeypatch):

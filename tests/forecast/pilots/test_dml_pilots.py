@@ -32,6 +32,7 @@ def line(plan, number):
     return next(x for x in plan["lines"] if x["line"] == number)
 
 
+@pytest.mark.slow
 def test_a_pilot_settles_a_loop_and_says_what_it_ran(explain):
     script = START + HALVING + "print(e)"
     assert explain(script)[1]["forecast"]["seconds"] is None
@@ -106,6 +107,7 @@ def test_nothing_is_written_or_printed(explain):
     assert (sorted(os.listdir()), Path("old.csv").read_text()) == (["old.csv", "s.dml"], "1\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "is_large"),
     [(f"X.{x}", False) for x in ("csv", "npy", "npz", "parquet", "bin", "mtx")]
@@ -168,6 +170,7 @@ def test_a_pilot_that_cannot_run_says_why(explain, script, words, status, messag
     assert (found, message in errors) == (status, True), errors
 
 
+@pytest.mark.slow
 def test_a_second_size_may_fail(explain):
     script = START + "if (sum(X > -1) != 1000) stop('no')"
     status, text, _ = explain(script, "--pilot", "n=100", format="text")

@@ -89,6 +89,7 @@ def halve(x, tolerance=0.01):
     Path("done").write_text("")
 
 
+@pytest.mark.slow
 def test_a_call_samples_its_arrays_or_takes_smaller_ones():
     x = np.ones((2_000_000, 2))
     assert "7 iterations, as in the pilot" in str(ft.explain_call(halve, x, pilot=True))

@@ -73,6 +73,7 @@ def test_code_for_the_standard_is_forecast_with_no_data():
     assert x.nbytes < values.explain(memory="99GB").peak_bytes < 2.2 * x.nbytes
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     np.lib.NumpyVersion(scipy.__version__) < "1.17.0", reason="older SciPy converts to NumPy more"
 )

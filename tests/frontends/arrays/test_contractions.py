@@ -37,6 +37,7 @@ def some_formula(random):
     return ",".join(inputs) + output * (random.random() < 0.8), shapes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(12))
 def test_einsum(seed):
     random = np.random.default_rng(seed)
@@ -60,6 +61,7 @@ PRODUCTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(2))
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_products(name, seed):

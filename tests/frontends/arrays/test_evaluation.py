@@ -136,6 +136,7 @@ def assignment(w):
     return w
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trip", [fresh_expression, watched_step, assignment])
 def test_memory_stays_flat_over_many_trips(trip):
     """Each trip makes arrays of 30 kB and several objects, so keeping either would show."""

@@ -77,6 +77,7 @@ def agrees_or_fails_alike(function, *arrays):
         agrees(function, *arrays)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(2))
 @pytest.mark.parametrize("name", [*OF_SQUARES, *OF_ANY])
 def test_agrees_with_numpy(name, seed):

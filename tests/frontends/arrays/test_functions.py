@@ -22,6 +22,7 @@ A, B = np.random.default_rng(0).normal(size=(2, 4, 4))
 TALL, V = A[:, :3].copy(), B[0].copy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [

@@ -151,6 +151,7 @@ def check(form, seed):
     return is_compared
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("form", CALLS)
 def test_a_call_gives_what_numpy_gives_and_fails_where_it_does(form):

@@ -147,6 +147,7 @@ def check(inputs, lines, expected):
                 assert_like(densified(ours), theirs, tolerance, signed=signed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_generated_programs_agree_with_numpy(batch):
     planned = 0

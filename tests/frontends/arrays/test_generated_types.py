@@ -150,6 +150,7 @@ def assert_identical(actual, expected, story):
             np.testing.assert_array_equal(np.signbit(found), np.signbit(wanted), story)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", seeds(150))
 def test_a_generated_program_gives_what_numpy_gives(seed):
@@ -165,6 +166,7 @@ def test_a_generated_program_gives_what_numpy_gives(seed):
     assert_identical(inputs, before, story)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_elementwise_function_in_each_dtype(name):

@@ -91,6 +91,7 @@ def test_long_chains_need_no_recursion():
     assert printed(script) == [f"{3 + 2 * count}.0"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "nested",
     [

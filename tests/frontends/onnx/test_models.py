@@ -58,6 +58,7 @@ def explain(capsys):
     return lambda *words: (run_command(["explain", *words]), *capsys.readouterr())
 
 
+@pytest.mark.slow
 def test_the_report_says_what_its_totals_are_of(explain):
     status, out, _ = explain(saved(NETWORK, WEIGHTS), "--shape", "batch=8")
     assert status == 0
@@ -242,6 +243,7 @@ def test_another_machine_scales_the_rates():
     assert plans[1].seconds == pytest.approx(10 * plans[0].seconds, rel=0.1)
 
 
+@pytest.mark.slow
 def test_rates_are_kept_and_a_damaged_file_of_them_is_replaced(explain):
     model = [saved(NETWORK, WEIGHTS), "--shape", "batch=1"]
     first = explain(*model)[1]

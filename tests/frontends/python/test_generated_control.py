@@ -217,6 +217,7 @@ def is_one_plan(seed, folder):
     return bool(jitted._whole.versions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", seeds(4))
 def test_control_flow_does_the_same_under_jit(batch, tmp_path, monkeypatch):
     monkeypatch.setattr(loops, "_MOST_TRIPS_ON_A_LIST", 3)

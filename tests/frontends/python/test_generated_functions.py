@@ -142,6 +142,7 @@ def history(path, changes, wrap):
     yield function, np.random.rand()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_parts")
 @pytest.mark.parametrize("batch", seeds(6))
 def test_a_function_does_the_same_under_jit(batch, tmp_path):

@@ -47,6 +47,7 @@ def runs_of(jitted):
     return runs
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.lists(st.tuples(st.sampled_from(STEPS), *[st.integers(0, 20)] * 2), min_size=1, max_size=7),

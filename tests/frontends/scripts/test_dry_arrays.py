@@ -54,6 +54,7 @@ def described(value):
     return tuple(value.shape), str(value.dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [ARITHMETIC, MOVEMENT, OTHERS], ids=["sums", "moves", "others"])
 def test_shapes_dtypes_and_memory_are_numpys(listed):
     names, script, peaks = {}, OPERANDS, {}

@@ -47,6 +47,7 @@ def test_a_list_of_snapshots_is_named_at_the_peak_and_saved_in_pieces():
     assert report.alive("history[...]")["copies"] == 30
 
 
+@pytest.mark.slow
 def test_tables_are_sized_by_a_sample():
     rows = "".join(f"{k % 7},town {k % 30},{k * 0.37:10.2f}\n" for k in range(1000))
     Path("t.csv").write_text("group,town,size\n" + rows * 1500)
@@ -210,6 +211,7 @@ def test_a_callback_finds_its_own_arrays_shrunk():
     """)
 
 
+@pytest.mark.slow
 def test_a_call_on_stand_ins_may_write_its_operand():
     report = whole("""
         import numpy as np

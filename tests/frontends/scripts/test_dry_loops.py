@@ -15,6 +15,7 @@ def looped(text, **options):
     return whole(START + "if True:" + text, time_limit=SHORT, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head", "trips"),
     [

@@ -14,9 +14,9 @@ import pytest
 from nbclient import NotebookClient
 
 import foretell as ft
-from foretell.runtime.blas_threads import BLAS_THREADS
 from foretell.cli.commands import run_command
 from foretell.frontends.scripts import guard
+from foretell.runtime.blas_threads import BLAS_THREADS
 from tests.support.dry_runs import dry, whole, write
 
 pytestmark = pytest.mark.usefixtures("guarded")
@@ -164,6 +164,7 @@ def test_without_a_guard_it_refuses_and_names_the_flag(explain, monkeypatch):
     assert explain("job.py --unguarded")[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "said"),
     [

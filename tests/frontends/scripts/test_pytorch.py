@@ -144,6 +144,7 @@ def operators(document):
     return [x for line in document["lines"] for x in line["operators"]]
 
 
+@pytest.mark.slow
 @needs_torch
 def test_a_long_epoch_of_a_large_network(capsys):
     report = whole(TRAINING, time_limit=10)
@@ -186,6 +187,7 @@ def test_the_same_on_a_card():
     assert "GPU time, unmeasured" in report.plan.to_html()
 
 
+@pytest.mark.slow
 @needs_torch
 @pytest.mark.parametrize("gpu", [None, "h100"])
 def test_what_scripts_do_with_tensors(gpu):
@@ -199,6 +201,7 @@ def test_what_scripts_do_with_tensors(gpu):
     assert {x.name for x in Path().iterdir()} == {"job.py"}
 
 
+@pytest.mark.slow
 @needs_torch
 def test_a_call_changes_no_tensor_and_counts_flops_as_pytorch_does():
     write(COUNTED)

@@ -57,6 +57,7 @@ def check(text, folder, capsys):
     assert limited.peak_bytes <= BUDGET
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_answer_and_the_budget_hold(name, data, tmp_path, capsys):
     check(f'X = read("{data}")\n{SCRIPTS[name]}', tmp_path, capsys)

@@ -87,6 +87,7 @@ def outcome(program):
     return values, output.getvalue()
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 5)
 @given(seed=st.integers(0, 2**32))
 def test_reuse_changes_nothing_while_files_and_arrays_change(tmp_path_factory, seed):

@@ -72,6 +72,7 @@ def test_components_ignore_units(unit, center, scale):
         assert_allclose(mine / factor, theirs, atol=1e-11)
 
 
+@pytest.mark.slow
 @storages
 @pytest.mark.parametrize("icpt", [1, 2])
 @pytest.mark.parametrize("name", ["lmDS", "lmCG", "multiLogReg"])
