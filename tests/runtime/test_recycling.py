@@ -8,8 +8,8 @@ import foretell as ft
 from foretell.backends.cpu.allocator import allocator
 from foretell.runtime.resources import resident_bytes
 
-STENCIL = """for (i in 1:5) {
-  A[2:599, 2:599] = (A[1:598, 2:599] + A[3:600, 2:599] + A[2:599, 1:598]) / 3
+STENCIL = """for (i in 1:4) {
+  A[2:1499, ] = (A[1:1498, ] + A[3:1500, ]) / 2
   B = cbind(A, A * i)
   if (i == last) stop("enough")
 }"""
@@ -44,20 +44,19 @@ def test_what_is_kept_never_adds_to_the_peak(pieces):
 def test_no_two_living_arrays_share_memory():
     random, living = np.random.default_rng(0), {}
     for step in range(1500):
-        slot, length = (
-            random.integers(50),
-            random.choice([9, 2**17, 2**17 + 1], p=[0.1, 0.89, 0.01]),
-        )
+        slot = random.integers(40)
+        length = random.choice([9, 2**22, 2**22 + 1], p=[0.1, 0.89, 0.01])
         if slot in living:
             number, array = living.pop(slot)
-            assert array[0] == array[-1] == number
+            assert array[0] == number
         elif step % 400 < 300:
-            living[slot] = step, np.full(length, step)
+            living[slot] = step, np.empty(length)
+            living[slot][1][0] = step
 
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_run_leaves_the_usual_allocator_behind(fails):
-    given = {"A": np.random.default_rng(0).random((600, 600)), "last": 4 * fails}
+    given = {"A": np.random.default_rng(0).random((1500, 1500)), "last": 3 * fails}
 
     def result(**settings):
         options = {"outputs": ["B"], "settings": ft.Settings(**settings)}

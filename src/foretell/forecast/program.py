@@ -24,12 +24,14 @@ from foretell.ir.blocks import Block, For, While
 from foretell.ir.info import Info
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
+from foretell.kernels.cplan import CPlan
 from foretell.ops.work import Library
 from foretell.optimizer.driver import Firing, PassContext
 from foretell.planner.footprint import Footprint, peak_bytes
 from foretell.planner.heap import Heap
 from foretell.planner.pipeline import Compiled
 from foretell.planner.recompiler import CallTranslator
+from foretell.runtime.background_compiler import compiles_in_background
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.parfor_plan import IterationCost
 from foretell.runtime.placement import Home
@@ -37,6 +39,8 @@ from foretell.settings import Settings
 
 __all__ = ["ExpectedRun", "Forecast", "forecast"]
 
+_SHARE_COMPILED_UNNOTICED = 0.5
+"""In the background. The rest takes a core, or Python's lock, from the run."""
 _CHARACTERS_IN_A_HOP = 60
 """Parsing this many characters takes as long as planning one hop."""
 _BYTES_FOR_A_KERNEL = 5e5
@@ -120,6 +124,7 @@ def forecast(
         timeline.native_loops,
         engines,
         _timed(machine, calling),
+        compiles_in_background(settings) and machine.threads > 1,
     )
     peak = machine.interpreter.bytes + max(heap.peak, heap.fixed) + kernels * _BYTES_FOR_A_KERNEL
     peak += sum(engine.bytes for engine in engines)
@@ -281,6 +286,7 @@ def _startup(
     native_loops: Sequence[For | While],
     engines: Sequence[Startup],
     machine: Machine,
+    in_background: bool,
 ) -> Startup:
     libraries = {Library.KERNEL_COMPILER} if native_loops else set()
     here = set(libraries)
@@ -299,7 +305,9 @@ def _startup(
     seconds = (hops + parsed) * machine.planning_seconds
 
     cplans = [x.fusion.cplan for x in instructions if x.fusion and not is_on_gpu(x)]
-    seconds += sum({code_of(x): compile_seconds(machine, x) for x in cplans}.values())
+    compiling = {code_of(x): compile_seconds(machine, x) for x in cplans}
+    later = [each for code, each in [*compiling.items()][1:] if isinstance(code, CPlan)]
+    seconds += sum(compiling.values()) - _SHARE_COMPILED_UNNOTICED * sum(later) * in_background
     for loop in native_loops:
         assert loop.native is not None
         # Unless its trips are known to pay, a loop runs in the ordinary way until they have.

@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from threading import Thread
 
 
+def compiles_in_background(settings: Settings) -> bool:
+    """A budget counts the compiler's memory between steps, and not during them."""
+    return settings.thread_count > 1 and settings.memory is None and not settings.gpu
+
+
 class BackgroundCompiler:
     def __init__(self, plan: Program, backend: Backend, settings: Settings) -> None:
         self._plan, self._backend, self._settings = plan, backend, settings
@@ -49,9 +54,7 @@ class BackgroundCompiler:
             self._thread.join()
 
     def _start(self, prepared: CodeBlock) -> None:
-        settings = self._settings
-        # A budget counts the compiler's memory between steps, and not during them.
-        if settings.thread_count == 1 or settings.memory is not None or settings.gpu:
+        if not compiles_in_background(self._settings):
             return
         blocks = _certain_blocks(self._plan.main.body, self._plan, set())
         self._waiting = {x: y for x in blocks if x is not prepared and (y := _kernels_of(x))}

@@ -8,6 +8,9 @@ from foretell.ops.roles import Role
 from foretell.runtime.backend import Allocator, Resources
 from foretell.runtime.instructions import Instruction
 
+FEWEST_BYTES_RECYCLED = 2**25
+"""The C library reuses smaller blocks by itself, and for any size."""
+
 
 class Recycler:
     def __init__(self, resources: Resources) -> None:
@@ -25,6 +28,8 @@ class Recycler:
             return
         if not _allocates_through_numpy(instruction):
             self.release()
+        elif all(x.info.bytes < FEWEST_BYTES_RECYCLED for x in instruction.results):
+            return
         elif instruction.id not in self._seen:
             self._seen.add(instruction.id)
         elif allocator := self._allocator or self._resources.allocator():
@@ -42,16 +47,17 @@ class Recycler:
 
 
 def _allocates_through_numpy(instruction: Instruction) -> bool:
-    """LAPACK, Arrow and the FFT take memory by other means, on top of all that is kept."""
+    """LAPACK, Arrow, SciPy's sparse routines and the FFT take memory by other means, on top of
+    all that is kept."""
+    if any(x.info.is_frame or x.info.sparse for x in (*instruction.operands, *instruction.results)):
+        return False
     if instruction.fusion is not None:
         return True
     operator = catalog.operator(instruction.opcode)
     if operator.fusion is not None:
         return True
-    values = (*instruction.operands, *instruction.results)
     return not (
         operator.calls_blas
         or operator.role is Role.ALONG_AXES
         or operator.effect is not Effect.NONE
-        or any(x.info.is_frame for x in values)
     )

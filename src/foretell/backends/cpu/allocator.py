@@ -16,10 +16,10 @@ from typing import Any
 
 from foretell.backends.cpu import jit
 from foretell.backends.cpu.assembly import Source
+from foretell.runtime.recycling import FEWEST_BYTES_RECYCLED
 from foretell.support import numpy_memory
 
-_FEWEST_BYTES_KEPT = 2**20
-_MOST_BLOCKS_KEPT = 32
+_MOST_BLOCKS_KEPT = 16
 _MOST_GROWTH_OF_SMALL_ARRAYS = 2**22
 
 _CONTEXT, _MALLOC, _CALLOC, _REALLOC, _FREE, _IS_KEEPING, _GROWTH, _COUNT, _BLOCKS = range(9)
@@ -70,7 +70,7 @@ define internal void @make_room(ptr %state, i64 %size) nounwind {{
 {_ENTRY}
   %grown = add i64 %growth, %size
   store i64 %grown, ptr %growth.at
-  %is_large = icmp uge i64 %size, {_FEWEST_BYTES_KEPT}
+  %is_large = icmp uge i64 %size, {FEWEST_BYTES_RECYCLED}
   %has_grown = icmp sgt i64 %grown, {_MOST_GROWTH_OF_SMALL_ARRAYS}
   %needs_room = or i1 %is_large, %has_grown
   br i1 %needs_room, label %release, label %end
@@ -83,7 +83,7 @@ end:
 
 define internal ptr @allocate(ptr %state, i64 %size) nounwind {{
 {_ENTRY}
-  %is_large = icmp uge i64 %size, {_FEWEST_BYTES_KEPT}
+  %is_large = icmp uge i64 %size, {FEWEST_BYTES_RECYCLED}
   br i1 %is_large, label %test, label %new
 test:
   %left = phi i64 [%count, %entry], [%number, %each]
@@ -129,7 +129,7 @@ define internal ptr @resize(ptr %state, ptr %old, i64 %size) nounwind {{
 
 define internal void @give_back(ptr %state, ptr %address, i64 %size) nounwind {{
 {_ENTRY}
-  %is_large = icmp uge i64 %size, {_FEWEST_BYTES_KEPT}
+  %is_large = icmp uge i64 %size, {FEWEST_BYTES_RECYCLED}
   br i1 %is_large, label %large, label %small
 small:
   %shrunk = sub i64 %growth, %size

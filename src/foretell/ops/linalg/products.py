@@ -26,6 +26,7 @@ from foretell.ops.structured.products import product
 from foretell.ops.values import Matrix, is_dense, is_finite, is_sparse
 from foretell.ops.work import Pace, Serial, Work
 
+_STEPS_TO_FIND_AN_ENTRY = 0.6
 _FLOPS_TO_PACK_A_CELL = 48
 """BLAS copies matrices into panels, which is most of the time of a skinny product."""
 
@@ -77,7 +78,9 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
     copies = result.bytes * right.sparse
     if is_copied and min(factor.max_rows, factor.max_cols) > 1:
         copies = max(copies, factor.bytes)
-    work = Work(products, traffic, copies, Pace.IRREGULAR)
+    stored = left if left.sparse else right
+    steps = products + _STEPS_TO_FIND_AN_ENTRY * stored.stored_cells + stored.max_rows
+    work = Work(steps, traffic, copies, Pace.IRREGULAR)
     if right.sparse or left_turned:
         return work
     bands = bands_bytes(left.max_rows, left.stored_cells, right.max_cols)
