@@ -310,6 +310,8 @@ def _startup(
     seconds += sum(compiling.values()) - _SHARE_COMPILED_UNNOTICED * sum(later) * in_background
     for loop in native_loops:
         assert loop.native is not None
-        # Unless its trips are known to pay, a loop runs in the ordinary way until they have.
-        seconds += loop.native.compiling + loop.native.due * isinstance(loop, While)
+        # Unless one entry is known to pay, a loop runs in the ordinary way until its entries have.
+        gain, compiling_loop, due = loop.native
+        is_foreseen = isinstance(loop, For) and (loop.trips.times or math.inf) * gain >= due
+        seconds += compiling_loop + due * (not is_foreseen)
     return Startup(seconds + sum(x.seconds for x in loaded), sum(x.bytes for x in loaded))
