@@ -5,10 +5,13 @@ Each figure is the median of --repeat whole processes, which take turns. Linux o
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 from compare import HERE
 
@@ -30,10 +33,13 @@ PROGRAMS = {
 
 def seconds(script, threads):
     env = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-    argv = ["foretell", "-s", script, "--threads", str(threads)]
-    start = time.perf_counter()
-    subprocess.run(argv, cwd=HERE / "workloads", env=env, check=True, capture_output=True)
-    return time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(HERE / "workloads" / "data.dml", folder)
+        Path(folder, "job.dml").write_text(script)
+        argv = ["foretell", "run", "job.dml", "--threads", str(threads)]
+        start = time.perf_counter()
+        subprocess.run(argv, cwd=folder, env=env, check=True, capture_output=True)
+        return time.perf_counter() - start
 
 
 def main():
