@@ -83,3 +83,11 @@ def test_operands_that_the_code_cannot_read_take_one_iteration_at_a_time():
     given["C"] = sp.random_array((40, 20), density=0.05, format="csr", rng=1)
     loop = "for (k in 1:40) s = s / 2 + sum(abs(X - C[k, ]))"
     assert result(loop, given, FUSED) == pytest.approx(result(loop, given, REFERENCE))
+
+
+def test_a_block_that_is_planned_again_in_the_run(batches):
+    loop = """X = removeEmpty(target=X, margin="rows", select=y > 3)
+        for (k in 1:9) s = s / 2 + sum(abs(X - k))"""
+    given = inputs(500)
+    assert result(loop, given, FUSED) == pytest.approx(result(loop, given, REFERENCE))
+    assert batches == [9]

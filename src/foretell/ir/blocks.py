@@ -66,7 +66,6 @@ class Parallelism(NamedTuple):
 class Repetition(NamedTuple):
     """A counting loop that runs a block once in each of its iterations, in order."""
 
-    loop: Span
     counter: str
     changing: frozenset[str]
     """The variables that its body may set."""

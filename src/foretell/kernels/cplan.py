@@ -7,7 +7,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from foretell.ir.info import Element, Info
-from foretell.ir.spans import Origin, Span
+from foretell.ir.spans import Origin
 from foretell.ops.values import Value
 
 FusedKernel = Callable[..., tuple[Value, ...]]
@@ -154,7 +154,6 @@ KernelPlan = CPlan | ArrayPlan
 class Batch(NamedTuple):
     """Several iterations of a counting loop share a kernel's pass over its large operands."""
 
-    loop: Span
     iterations: int
     varying: tuple[int, ...]
     """The operands that follow from the counter. The others are the same in each iteration."""

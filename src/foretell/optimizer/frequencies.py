@@ -53,7 +53,7 @@ def _repetition(loop: For, timed: Callable[[], Container[str]]) -> Repetition | 
     changing = usage_of(loop.body).writes
     if loop.parallel or loop.counter in changing or reads_the_clock(loop, timed()):
         return None
-    return Repetition(loop.span, loop.counter, changing, loop.trips.times, len(loop.body))
+    return Repetition(loop.counter, changing, loop.trips.times, len(loop.body))
 
 
 FREQUENCIES = Pass("frequencies", _annotate, optional=False)

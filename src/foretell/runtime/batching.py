@@ -38,20 +38,24 @@ _innermost: ContextVar[RunningLoop | None] = ContextVar("innermost_loop", defaul
 
 
 def kernel_in(
-    block: CodeBlock, kernel_for: Callable[[Instruction], Kernel], instruction: Instruction
+    block: CodeBlock,
+    planned: CodeBlock,
+    kernel_for: Callable[[Instruction], Kernel],
+    instruction: Instruction,
 ) -> Kernel:
-    """That of `kernel_for`, which runs in batches if the plan says so."""
+    """That of `kernel_for`, which runs in batches if the plan says so. `planned` is the block as
+    it stands in the program, before any recompilation."""
     kernel, batch = kernel_for(instruction), instruction.fusion and instruction.fusion.batch
     if not (batch and isinstance(kernel, BatchedKernel)):
         return kernel
-    return _in_batches(
-        kernel, batch, _part_that_computes(batch.varying, instruction, block), kernel_for
-    )
+    part = _part_that_computes(batch.varying, instruction, block)
+    return _in_batches(kernel, batch, planned, part, kernel_for)
 
 
 def _in_batches(
     kernel: BatchedKernel,
     batch: Batch,
+    planned: CodeBlock,
     part: CodeBlock,
     kernel_for: Callable[[Instruction], Kernel],
 ) -> Kernel:
@@ -73,7 +77,7 @@ def _in_batches(
 
     def batched(*operands: Value) -> Value:
         running = _innermost.get()
-        if running is None or running.loop.span != batch.loop:
+        if running is None or planned not in running.loop.body:
             return kernel(*operands)
         if (kernel, running.iteration) not in running.results:
             found = kernel.in_one_pass([operands, *later_calls(running, operands)])

@@ -85,8 +85,8 @@ class Executor:
         finally:
             self._compiler.stop()
 
-    def _generate(self, block: CodeBlock, guard: Guard | None) -> Action:
-        kernels = partial(kernel_in, block, self._kernel_for)
+    def _generate(self, block: CodeBlock, planned: CodeBlock, guard: Guard | None) -> Action:
+        kernels = partial(kernel_in, block, planned, self._kernel_for)
         overwriting = partial(overwriting_kernel_for, context=self._context)
         return self._compiler.after(
             block, lambda: generate(block, kernels, overwriting, self._observers, guard)
@@ -117,7 +117,9 @@ class Executor:
     def _new_action(self, block: Block) -> Action:
         match block:
             case CodeBlock():
-                return self._code(block) if block.recompile is None else self._replanned(block)
+                return (
+                    self._code(block, block) if block.recompile is None else self._replanned(block)
+                )
             case Call():
                 return self._call(block)
             case If():
@@ -127,14 +129,16 @@ class Executor:
         assert isinstance(block, For)
         return self._watched(block, self._for(block))
 
-    def _code(self, block: CodeBlock) -> Action:
+    def _code(self, block: CodeBlock, planned: CodeBlock) -> Action:
         function: Action | None = None
         guard, steps = self._guard, len(block.instructions)
 
         def run(variables: Variables) -> None:
             nonlocal function
             if function is None:  # much of a library function never runs
-                function = self._generate(block, guard=guard if guard.watches(block) else None)
+                function = self._generate(
+                    block, planned, guard=guard if guard.watches(block) else None
+                )
             guard.steps_run += steps
             if guard.is_dispersed and meets_blocks(variables):
                 guarded()(variables)
@@ -145,7 +149,7 @@ class Executor:
             return any(lies_elsewhere(variables.get(name)) for name in names())
 
         names = cache(lambda: () if guard.watches(block) else matrix_variables(block))
-        guarded = cache(lambda: self._generate(block, guard=guard))
+        guarded = cache(lambda: self._generate(block, planned, guard=guard))
         return run
 
     def _replanned(self, block: CodeBlock) -> Action:
@@ -158,7 +162,7 @@ class Executor:
             if function is None:
                 if len(functions) >= _MOST_FUNCTIONS:
                     functions.clear()
-                function = functions[plan] = self._code(plan)
+                function = functions[plan] = self._code(plan, block)
             function(variables)
 
         return run

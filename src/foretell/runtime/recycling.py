@@ -20,18 +20,18 @@ class Recycler:
         """The ids of the large steps that have run; None outside a run."""
 
     def begin(self) -> None:
-        self._seen = set()
+        self._allocator, self._seen = None, set()
 
     def before(self, instruction: Instruction) -> None:
         """A step that needs much memory. One that runs a second time shows a loop."""
-        if self._seen is None:
+        if (seen := self._seen) is None:
             return
         if not _allocates_through_numpy(instruction):
             self.release()
         elif all(x.info.bytes < FEWEST_BYTES_RECYCLED for x in instruction.results):
             return
-        elif instruction.id not in self._seen:
-            self._seen.add(instruction.id)
+        elif instruction.id not in seen:
+            seen.add(instruction.id)
         elif allocator := self._allocator or self._resources.allocator():
             self._allocator = allocator
             allocator.start()
@@ -43,7 +43,7 @@ class Recycler:
     def end(self) -> None:
         if self._allocator is not None:
             self._allocator.stop()
-        self._allocator = self._seen = None
+        self._seen = None
 
 
 def _allocates_through_numpy(instruction: Instruction) -> bool:

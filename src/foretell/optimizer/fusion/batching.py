@@ -63,4 +63,4 @@ def _batch_for(
         return None
     most = _MOST_TOTALS_IN_A_BATCH // sum(cplan.nodes[at].width for at in cplan.outputs)
     iterations = iterations_in_a_pass(ITERATION_BATCHING.name, kernel, loop, most, context)
-    return Batch(loop.loop, iterations, varying) if iterations > 1 else None
+    return Batch(iterations, varying) if iterations > 1 else None
