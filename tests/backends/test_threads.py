@@ -98,3 +98,10 @@ def test_partial_totals_take_bounded_memory(width):
     launch, rows = matrix_launch(row_plan(width), 4), 10**12 // width
     chunks = rows / launch.rows_in_a_chunk(rows)
     assert 4 < chunks <= max(8, 2**23 / launch.schedule.partial_bytes)
+
+
+def test_a_long_job_gets_help_even_after_a_worker_was_late(monkeypatch):
+    monkeypatch.setattr(POOL, "_wary_seconds", 60.0)
+    both, helpers = threading.Barrier(2, timeout=TIMEOUT), []
+    POOL.run(lambda thread: helpers.append((both.wait(), thread)[1]), 2)
+    assert sorted(helpers) == [0, 1]

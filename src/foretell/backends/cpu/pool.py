@@ -6,11 +6,12 @@ import os
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
-from time import perf_counter
+from time import perf_counter, sleep
 
 _LEAST_LOSS_SECONDS = 5e-4
-_TIMES_THE_LOSS_ALONE = 8
-_MOST_SECONDS_ALONE = 0.1
+_TIMES_THE_LOSS = 8
+_MOST_WARY_SECONDS = 0.1
+_SHORT_JOB_SECONDS = 0.005
 
 Job = Callable[[int], None]
 """Takes a thread's number, and works until nothing is left to claim. It must not raise, and must
@@ -20,12 +21,14 @@ itself refer to all memory that it uses, which then outlives a caller that was i
 class _Invitation:
     """Whoever takes the lock first decides: a worker joins in, or the caller withdraws it."""
 
-    def __init__(self, job: Job, number: int) -> None:
+    def __init__(self, job: Job, number: int, delay: float) -> None:
         self._job: Job | None = job
-        self._number = number
+        self._number, self._delay = number, delay
         self._lock = threading.Lock()
 
     def accept(self) -> None:
+        if self._delay and self._job is not None:
+            sleep(self._delay)
         with self._lock:
             if self._job is not None:
                 self._job(self._number)
@@ -43,21 +46,17 @@ class _Pool:
         self._invitations: SimpleQueue[_Invitation] = SimpleQueue()
         self._growing = threading.Lock()
         self._workers = 0
-        self._seconds_alone = 0.0
-        """Of jobs that the caller is to do by itself, after a worker has kept it waiting."""
+        self._wary_seconds = 0.0
+        """For so much more work, the caller does short jobs alone."""
 
     def run(self, job: Job, threads: int) -> None:
         """Workers that are busy elsewhere are not waited for: the caller does their part.
 
         On a crowded machine a worker may lose its core in the middle of a piece of work. Short
-        jobs then take longer with its help than without, so the next ones are done alone.
+        jobs then take longer with its help than without, so for a while workers join in late.
         """
-        began = perf_counter()
-        if self._seconds_alone > 0:
-            job(0)
-            self._seconds_alone -= perf_counter() - began
-            return
-        invitations = self._invitations_to(job, threads)
+        began, is_wary = perf_counter(), self._wary_seconds > 0
+        invitations = self._invitations_to(job, threads, _SHORT_JOB_SECONDS * is_wary)
         try:
             for invitation in invitations:
                 self._invitations.put(invitation)
@@ -66,18 +65,19 @@ class _Pool:
             finished = perf_counter()
             for invitation in invitations:
                 invitation.close()
+        self._wary_seconds -= (finished - began) * is_wary
         if (lost := perf_counter() - finished - threads * (finished - began)) > _LEAST_LOSS_SECONDS:
-            self._seconds_alone = min(_TIMES_THE_LOSS_ALONE * lost, _MOST_SECONDS_ALONE)
+            self._wary_seconds = min(_TIMES_THE_LOSS * lost, _MOST_WARY_SECONDS)
 
     def start(self, job: Job, threads: int) -> None:
         """On all but the calling thread, which does not wait for it."""
         for invitation in self._invitations_to(job, threads):
             self._invitations.put(invitation)
 
-    def _invitations_to(self, job: Job, threads: int) -> list[_Invitation]:
+    def _invitations_to(self, job: Job, threads: int, delay: float = 0.0) -> list[_Invitation]:
         if self._workers < threads - 1:
             self._grow(threads - 1)
-        return [_Invitation(job, 1 + at) for at in range(min(threads - 1, self._workers))]
+        return [_Invitation(job, 1 + at, delay) for at in range(min(threads - 1, self._workers))]
 
     def _grow(self, workers: int) -> None:
         with self._growing:
