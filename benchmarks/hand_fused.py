@@ -145,13 +145,17 @@ def svm():
 
 @kernel
 def assign(X, centres, squares):
-    sums, counts = np.zeros((THREADS, *centres.shape)), np.zeros((THREADS, len(centres) + 8))
+    sums, counts = (
+        np.zeros((THREADS, len(centres), X.shape[1])),
+        np.zeros((THREADS, len(centres) + 8)),
+    )
     cost = 0.0
     for thread in prange(THREADS):
         for i in share(len(X), thread):
             chosen, least = 0, 1e300
             for k in range(len(centres)):
-                if (distance := squares[k] - 2 * dot(X[i], centres[k])) < least:
+                distance = squares[k] - 2 * dot(X[i], centres[k])
+                if distance < least:
                     chosen, least = k, distance
             add_multiple(sums[thread, chosen], 1.0, X[i])
             counts[thread, chosen] += 1
