@@ -73,7 +73,7 @@ def _in_batches(
                 compute(variables)
             except Exception:  # the iteration raises it in its own turn
                 return
-            yield [variables.get(_name_of(at), x) for at, x in enumerate(operands)]
+            yield [variables.get(operand_variable(at), x) for at, x in enumerate(operands)]
 
     def batched(*operands: Value) -> Value:
         running = _innermost.get()
@@ -91,7 +91,7 @@ def _part_that_computes(
     positions: Sequence[int], instruction: Instruction, block: CodeBlock
 ) -> CodeBlock:
     """A block that stores these operands of the instruction, and changes nothing else."""
-    stores = tuple([(_name_of(at), instruction.operands[at]) for at in positions])
+    stores = tuple([(operand_variable(at), instruction.operands[at]) for at in positions])
     needed, part = {x.name for _, x in stores if x.place is Place.REGISTER}, []
     for earlier in reversed(block.instructions):
         if any(x.name in needed for x in earlier.results):
@@ -103,5 +103,6 @@ def _part_that_computes(
     return CodeBlock(span=block.span, instructions=tuple(reversed(part)), stores=stores)
 
 
-def _name_of(position: int) -> str:
+def operand_variable(position: int) -> str:
+    """Where a block that runs ahead of time stores one of a kernel's operands."""
     return f"<operand {position}>"

@@ -2,7 +2,7 @@
 
 BLAS's threads wait for each other many times in one call. If one of them has lost its core, each
 wait lasts a time slice, and two threads take several times as long as one. foretell's own threads
-need no such care: they claim work piece by piece, and sleep when none is left.
+claim work piece by piece and sleep when none is left, and their pool allows for a late one.
 """
 
 from __future__ import annotations

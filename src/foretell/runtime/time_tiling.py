@@ -13,7 +13,7 @@ from foretell.kernels.cplan import Margins
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Value, is_dense
 from foretell.runtime.backend import Backend, BatchedKernel, Update
-from foretell.runtime.batching import RunningLoop
+from foretell.runtime.batching import RunningLoop, operand_variable
 from foretell.runtime.block_code import Variables, generate
 from foretell.runtime.buffers import is_exclusive
 from foretell.runtime.instructions import CodeBlock, Instruction
@@ -37,7 +37,7 @@ class TiledLoop:
         self._kernel = backend.prepare(cplan, batched=True)
         margins = [cplan.nodes[at].margins for at in cplan.outputs]
         self._margins = dict(zip(self._tiling.variables, margins, strict=True))
-        self._operands = [f"<operand {at}>" for at in range(len(update.operands))]
+        self._operands = [*map(operand_variable, range(len(update.operands)))]
         results = {x.name for x in update.results}
         small_steps = block.replace(
             instructions=tuple(

@@ -9,6 +9,9 @@ from typing import NamedTuple, TypeVar
 from foretell.backends.cpu.assembly import CELL, Assembly, Index
 from foretell.backends.cpu.lanes import Lanes, Mask, bits_of
 
+CELLS_IN_A_LINE = 8
+"""Of the cache."""
+
 _Result = TypeVar("_Result", Lanes, None)
 
 

@@ -10,7 +10,13 @@ from collections.abc import Sequence
 from foretell.backends.cpu.assembly import CELL, Index
 from foretell.backends.cpu.cell_math import VectorMath
 from foretell.backends.cpu.lanes import Lanes, Mask
-from foretell.backends.cpu.sparse.block import Block, difference, either, lanes_below
+from foretell.backends.cpu.sparse.block import (
+    CELLS_IN_A_LINE,
+    Block,
+    difference,
+    either,
+    lanes_below,
+)
 from foretell.backends.cpu.sparse.steps import Action, Schedule, mapped_over
 from foretell.backends.cpu.sparse.totals import Total
 from foretell.kernels.cplan import CONSTANT
@@ -20,7 +26,6 @@ from foretell.ops.fusion_roles import Cell
 
 _ALIGNMENT = ("i32", 8)
 _ENTRIES_PREFETCHED_AHEAD = 512
-_CELLS_IN_A_LINE = 8
 
 
 class MapLoop:
@@ -115,7 +120,7 @@ class _Vector:
 
     def prefetch(self, array: str) -> None:
         """The CPU's own prefetcher falls behind among random reads and between a block's loops."""
-        for lane in range(0, self._lanes, _CELLS_IN_A_LINE):
+        for lane in range(0, self._lanes, CELLS_IN_A_LINE):
             self._code.prefetch(self._code.advance(array, self._ahead(lane)))
 
     def _ahead(self, lane: int) -> Index:

@@ -7,7 +7,14 @@ from contextlib import contextmanager
 
 from foretell.backends.cpu.assembly import Index, Variable
 from foretell.backends.cpu.lanes import Lanes
-from foretell.backends.cpu.sparse.block import Block, Row, difference, either, lanes_below
+from foretell.backends.cpu.sparse.block import (
+    CELLS_IN_A_LINE,
+    Block,
+    Row,
+    difference,
+    either,
+    lanes_below,
+)
 from foretell.backends.cpu.sparse.steps import Action, Schedule
 from foretell.kernels.sparse_shapes import DRIVER
 
@@ -16,7 +23,6 @@ CELLS_IN_A_TRIP = 16
 VECTORS_IN_A_TILE = 8
 """As much of a dense row as stays in registers."""
 
-_CELLS_IN_A_LINE = 8
 _LINES_PREFETCHED_AHEAD = 64
 _MOST_ENTRIES_AHEAD = 32
 _WIDEST_PREFETCHED = 64
@@ -174,7 +180,7 @@ class RowLoops:
         if step in self._prefetched or width > _WIDEST_PREFETCHED:
             return lambda entry: self._at(step, block.pattern.column_of(entry))
         self._prefetched.add(step)
-        offsets = [*range(0, width - 1, _CELLS_IN_A_LINE), width - 1]
+        offsets = [*range(0, width - 1, CELLS_IN_A_LINE), width - 1]
         following = code.add(difference(code, block.last_entry, block.entries), 1)
         distance = min(_MOST_ENTRIES_AHEAD, _LINES_PREFETCHED_AHEAD // len(offsets))
         later = block.pattern.moved(0, code.minimum(following, distance))
