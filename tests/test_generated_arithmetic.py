@@ -24,7 +24,7 @@ _PLANS = [{}, {"fusion": "always"}, {"execution": "streamed", "block_rows": 150}
 
 
 def error_of(text, inputs, truth, **plan):
-    """In each cell; infinite where one is finite and the other is not."""
+    """In each element; infinite where one is finite and the other is not."""
     found = ft.compile(text, inputs=inputs, outputs="r", **plan).run()["r"]
     found = np.atleast_2d(as_dense(found))
     with np.errstate(all="ignore"):
@@ -46,7 +46,7 @@ def test_a_rewritten_formula_keeps_the_digits_of_the_written_one(seed):
     unchanged = ({"optimize": False}, plan | {"strict_math": True})
     written = np.maximum(*[error_of(text, inputs, truth, **x) for x in unchanged])
     optimized = error_of(text, inputs, truth, verify=True, **plan)
-    # Each column answers for itself, but products in a new order only for their largest cell.
+    # Each column answers for itself, but products in a new order only for their largest element.
     axis = None if name in _REORDERING else 0
     is_sound = np.isfinite(written) & (abs(truth) < np.finfo(float).max)
     size, slack = (np.max(x, axis, initial=0, where=is_sound) for x in (abs(truth), written))

@@ -15,7 +15,7 @@ from tests.support.seeds import seeds
 
 WORDS = ["red", "Green", "blue sky", "a,b", 'say "no"', "é·ü", "0", "red red sky"]
 NUMBERS = [0.0, -0.0, 1.0, 2.5, -3.25, 0.1, 1e15, 1e-7]
-CELLS = {
+ELEMENTS = {
     "text": (pa.string(), lambda rng: rng.choice(WORDS)),
     "digits": (pa.string(), lambda rng: str(rng.randrange(9))),
     "double": (pa.float64(), lambda rng: rng.choice([*NUMBERS, math.nan, rng.random()])),
@@ -28,10 +28,10 @@ CELLS = {
 def drawn_frame(rng):
     """Columns are named by their kind. The first row has no gaps."""
     rows, columns = rng.randrange(2, 30), {}
-    for at, kind in enumerate(rng.choices(list(CELLS), k=rng.randrange(2, 6))):
-        (column_type, draw), gaps = CELLS[kind], rng.choice([0, 0, 0.2, 0.8])
-        cells = [None if row and rng.random() < gaps else draw(rng) for row in range(rows)]
-        columns[f"{kind}_{at}"] = pa.array(cells, column_type)
+    for at, kind in enumerate(rng.choices(list(ELEMENTS), k=rng.randrange(2, 6))):
+        (column_type, draw), gaps = ELEMENTS[kind], rng.choice([0, 0, 0.2, 0.8])
+        elements = [None if row and rng.random() < gaps else draw(rng) for row in range(rows)]
+        columns[f"{kind}_{at}"] = pa.array(elements, column_type)
     return pa.table(columns)
 
 

@@ -79,7 +79,9 @@ def test_every_plan_agrees_with_the_dense_reference(seed):
 @pytest.mark.slow
 @pytest.mark.usefixtures("_any_vector_width")
 @pytest.mark.parametrize("seed", seeds(24))
-def test_plans_agree_where_variables_change_their_sizes_and_share_cells(seed, monkeypatch, capsys):
+def test_plans_agree_where_variables_change_their_sizes_and_share_elements(
+    seed, monkeypatch, capsys
+):
     for limit in ("_SHORTEST_LINE_SECONDS", "_SHORTEST_LOOP_SECONDS", "_SMALLEST_UNSIZED_BYTES"):
         monkeypatch.setattr(parfor_plan, limit, 0)
     program = ChangingProgram(seed, **kind_of(seed))

@@ -13,7 +13,7 @@ from foretell.ops.operator import Builtin, Macro, Operator
 # Macro at the top level of one of these modules, or in a dict there, is part of the language.
 _FAMILIES = (
     "ops.language.output",
-    "ops.matrices.cellwise",
+    "ops.matrices.elementwise",
     "ops.matrices.logic",
     "ops.matrices.math_functions",
     "ops.matrices.casts",
@@ -37,7 +37,7 @@ _FAMILIES = (
     "ops.matrices.statistics",
     "ops.linalg.factorizations",
     "ops.matrices.bits",
-    "ops.matrices.numpy_cells",
+    "ops.matrices.numpy_elements",
     "ops.matrices.numpy_indexing",
     "ops.matrices.distributions",
     "ops.linalg.fourier",
@@ -85,7 +85,7 @@ def find_operator(name: str) -> Operator | None:
     searched = definitions(core_first=name.startswith(("np.", "<as array>")))
     found = next((x for x in searched if x.name == name and isinstance(x, Operator)), None)
     if found is None and name.startswith("<") and name.endswith(">"):
-        from foretell.ops.matrices.numpy_cells import derived
+        from foretell.ops.matrices.numpy_elements import derived
 
         return derived(name)
     return found

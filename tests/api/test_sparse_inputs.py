@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import foretell as ft
 from tests.support.operators import as_dense
 
-CELLS = np.array(
+ELEMENTS = np.array(
     [[1.0, 0, 2, 0], [0, 0, 0, 0], [0, 3, 4, 0], [5, 0, 0, 6], [0, 7, 0, 0], [8, 0, 0, 9]]
 )
 FAR = 10**9
@@ -15,7 +15,9 @@ FAR = 10**9
 
 def changed(layout, change):
     def make():
-        matrix = sp.bsr_array(CELLS, blocksize=(2, 2)) if layout == "bsr" else sp.csr_array(CELLS)
+        matrix = (
+            sp.bsr_array(ELEMENTS, blocksize=(2, 2)) if layout == "bsr" else sp.csr_array(ELEMENTS)
+        )
         change(matrix := matrix.asformat(layout))
         return matrix
 
@@ -69,7 +71,7 @@ ENTRANCES = {
     "operand": lambda x: (ft.asarray(np.ones((2, x.shape[0]))) @ x).compute(),
     "jit": lambda x: ft.jit(lambda y: y @ y.T)(x),
     "compile": compiled,
-    "run": lambda x: compiled(sp.csr_array(CELLS)).run(X=x),
+    "run": lambda x: compiled(sp.csr_array(ELEMENTS)).run(X=x),
     "list": lambda x: ft.compile("print(length(L))", inputs={"L": [x, 1]}),
     "library": lambda x: ft.library.scale(x),
 }
@@ -83,7 +85,7 @@ def test_a_damaged_matrix_is_refused(damage, entrance):
 
 
 def test_each_call_is_checked():
-    matrix, total = sp.csr_array(CELLS), ft.jit(lambda x: (x @ np.ones(4)).sum())
+    matrix, total = sp.csr_array(ELEMENTS), ft.jit(lambda x: (x @ np.ones(4)).sum())
     assert [total(matrix) for _ in range(20)] == [45] * 20
     matrix.indices[0] = FAR
     with pytest.raises(
@@ -93,14 +95,14 @@ def test_each_call_is_checked():
 
 
 def unsorted_since_scipy_looked():
-    matrix = sp.csr_array(CELLS)
+    matrix = sp.csr_array(ELEMENTS)
     assert matrix.has_canonical_format
     matrix.indices[:2] = 2, 2
     return matrix
 
 
 def strided():
-    tidy = sp.csr_array(CELLS)
+    tidy = sp.csr_array(ELEMENTS)
     arrays = [np.repeat(x, 2)[::2] for x in (tidy.data, tidy.indices, tidy.indptr)]
     return sp.csr_array(tuple(arrays), shape=tidy.shape)
 
@@ -130,8 +132,10 @@ def test_an_untidy_matrix_means_what_scipy_says_and_stays_as_it_is(case, fusion)
 
 @pytest.mark.parametrize("layout", ["csr", "coo", "dok"])
 def test_a_sparse_vector_is_a_column(layout):
-    vector = sp.coo_array(CELLS[0]).asformat(layout)
-    np.testing.assert_array_equal(as_dense(compiled(vector).run()["R"]), np.outer(*CELLS[[0, 0]]))
+    vector = sp.coo_array(ELEMENTS[0]).asformat(layout)
+    np.testing.assert_array_equal(
+        as_dense(compiled(vector).run()["R"]), np.outer(*ELEMENTS[[0, 0]])
+    )
 
 
 @pytest.mark.parametrize("execution", ["local", "streamed"])

@@ -7,15 +7,15 @@ import numpy as np
 
 from foretell import catalog
 from foretell.kernels.cplan import Layout, Template
-from foretell.ops.fusion_roles import Cell
-from foretell.ops.matrices.numpy_cells import derived_operators
+from foretell.ops.fusion_roles import Elementwise
+from foretell.ops.matrices.numpy_elements import derived_operators
 from foretell.ops.operator import Operator
 from tests.backends.plans import Plan
 
-CELL_OPERATORS = {
+ELEMENT_OPERATORS = {
     x.name: len(x.parameters)
     for x in (*catalog.definitions(), *derived_operators())
-    if isinstance(x, Operator) and isinstance(x.fusion, Cell)
+    if isinstance(x, Operator) and isinstance(x.fusion, Elementwise)
 }
 
 # From small whole numbers, these give small whole numbers. Sums of those are exact in any order,
@@ -30,22 +30,22 @@ _HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 17, 63, 130, 1001, 5003]
 class GeneratedPlan:
     def __init__(self, seed, template, size, widths=None, heights=_HEIGHTS):
         self._random = random.Random(seed)
-        self._cells = np.random.default_rng(seed)
+        self._elements = np.random.default_rng(seed)
         self._plan = Plan(template)
-        self._is_cell = template is not Template.ROW
+        self._is_element = template is not Template.ROW
         self._height = self._random.choice(heights)
-        self._columns = self._random.choice([1, 3, 41]) if self._is_cell else 1
+        self._columns = self._random.choice([1, 3, 41]) if self._is_element else 1
         widths = widths or self._random.choice([_WIDTHS, _WIDTHS[:8]])
-        self._widths = [1] if self._is_cell else [1, *self._random.sample(widths, 2)]
+        self._widths = [1] if self._is_element else [1, *self._random.sample(widths, 2)]
         self._specials = self._random.choice([0, 0, 1, 3])
         self._bounds = {}
         self.operands = []
 
         self._operand(Layout.ROWS, self._widths[-1])
         while len(self._plan.nodes) < size:
-            along_rows = [] if self._is_cell else [self._along_rows, self._product]
-            self._random.choice([self._cell] * 4 + along_rows)()
-        last = self._cell()
+            along_rows = [] if self._is_element else [self._along_rows, self._product]
+            self._random.choice([self._element] * 4 + along_rows)()
+        last = self._element()
         others = [self._output() for _ in range(self._random.randrange(4))]
         self.cplan = self._plan.giving(self._output(last), *others)
 
@@ -56,7 +56,7 @@ class GeneratedPlan:
         elif layout is Layout.SHARED:
             self.operands.append(self._matrix(shape or (1, width)))
             at = self._plan.shared(width)
-        elif not self._is_cell and self._random.random() < 0.25:
+        elif not self._is_element and self._random.random() < 0.25:
             self.operands.append(self._matrix((self._height, width + 3))[:, 2:-1])
             at = self._plan.rows(width, stride=width + 3)
         else:
@@ -66,12 +66,12 @@ class GeneratedPlan:
         return at
 
     def _matrix(self, shape):
-        cells = self._cells.integers(-4, 5, shape).astype(float)
-        for _ in range(self._specials * (cells.size > 20)):
+        elements = self._elements.integers(-4, 5, shape).astype(float)
+        for _ in range(self._specials * (elements.size > 20)):
             special = self._random.choice([math.nan, math.inf, -math.inf, -0.0])
-            cells.flat[self._random.randrange(cells.size)] = special
-        cells.flags.writeable = False
-        return cells
+            elements.flat[self._random.randrange(elements.size)] = special
+        elements.flags.writeable = False
+        return elements
 
     def _with_rows(self, widths=None):
         """Recent nodes are likelier, which makes deep plans."""
@@ -92,12 +92,12 @@ class GeneratedPlan:
             self._bounds[at] = bound
         return at
 
-    def _cell(self):
+    def _element(self):
         op = self._random.choice(_EXACT)
         inputs = [self._with_rows()]
         width = self._plan.nodes[inputs[0]].width
         width = self._random.choice(self._widths) if width == 1 else width
-        while len(inputs) < CELL_OPERATORS[op]:
+        while len(inputs) < ELEMENT_OPERATORS[op]:
             kind = self._random.choice([Layout.ROWS] * 4 + [Layout.SHARED, Layout.SCALAR, None])
             if kind is Layout.ROWS:
                 inputs.append(self._with_rows([1, width]))
@@ -128,7 +128,7 @@ class GeneratedPlan:
     def _output(self, source=None):
         source = self._with_rows() if source is None else source
         ops = [None, "sum", "mean", "min", "max"]
-        if not self._is_cell:
+        if not self._is_element:
             ops += [None, "rowMeans", "colSums", "colMeans", "colMins", "colMaxs", "t%*%", "t%*%"]
         op = self._random.choice(ops)
         if op != "t%*%":

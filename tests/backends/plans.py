@@ -3,7 +3,7 @@
 from foretell import catalog
 from foretell.backends.cpu import LlvmBackend
 from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
-from foretell.ops.fusion_roles import Axis, Cell, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, Reduce
 from tests.support.operators import RecordingContext
 
 
@@ -37,7 +37,7 @@ class Plan:
         if isinstance(role, Reduce):
             layout = Layout.ROWS if role.axis is Axis.ROWS else Layout.TOTAL
             width = width if role.axis is Axis.COLUMNS else 1
-        elif not isinstance(role, Cell):
+        elif not isinstance(role, Elementwise):
             left, right = (self.nodes[at].width for at in inputs)
             if role.left_transposed:
                 layout, width = Layout.TOTAL, left * right
@@ -53,7 +53,7 @@ def prepare(cplan, vector_width=None, threads=1):
     return LlvmBackend(RecordingContext(threads=threads), vector_width=vector_width).prepare(cplan)
 
 
-def cell_kernel(op, arity=1, vector_width=None):
+def element_kernel(op, arity=1, vector_width=None):
     plan = Plan(Template.CELL)
     kernel = prepare(plan.giving(plan(op, *[plan.rows() for _ in range(arity)])), vector_width)
     return lambda *columns: kernel(*[x.reshape(-1, 1) for x in columns])[0].ravel()

@@ -61,8 +61,8 @@ def test_equal_rows_give_equal_bits(width):
 
 def test_a_long_sum_stays_accurate():
     plan = Plan()
-    cells = plan("*", plan.rows(1), plan.shared(10_000))
-    (total,) = prepare(plan.giving(plan("sum", cells)))(
+    elements = plan("*", plan.rows(1), plan.shared(10_000))
+    (total,) = prepare(plan.giving(plan("sum", elements)))(
         np.full((10_000, 1), 0.1), np.ones((1, 10_000))
     )
     assert total == pytest.approx(1e7, rel=1e-12)
@@ -76,7 +76,7 @@ def test_a_scalar_result_is_a_float_with_no_signed_zero():
     assert math.copysign(1, least) == 1
 
 
-def test_a_cell_plan_may_reduce_column_vectors_along_an_axis():
+def test_an_element_plan_may_reduce_column_vectors_along_an_axis():
     plan = Plan(Template.CELL)
     x = plan.rows()
     cplan = plan.giving(plan("colSums", x), plan("t%*%", x, x))
@@ -205,9 +205,9 @@ def sum_of_logs(*, reassociates=True):
 def test_a_sum_of_logarithms_holds_for_every_double(odd, vector_width):
     for count in (1, 37, 20_003):
         for place in (0, -1):
-            cells = np.exp(rng.uniform(-700, 709, (count, 1)))
-            cells[place] = odd
-            check(sum_of_logs(), cells, vector_width=vector_width)
+            elements = np.exp(rng.uniform(-700, 709, (count, 1)))
+            elements[place] = odd
+            check(sum_of_logs(), elements, vector_width=vector_width)
 
 
 def test_a_sum_of_logarithms_is_a_product_only_where_allowed():

@@ -99,7 +99,7 @@ def test_any_operand_may_come_in_the_other_format(text):
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(0, 5), (5, 0)])
-def test_a_matrix_without_cells(rows, columns):
+def test_a_matrix_without_elements(rows, columns):
     cplan, names = planned(WIDE, example())
     inputs = example(rows, columns)
     assert_agrees(cplan, [inputs[name] for name in names])

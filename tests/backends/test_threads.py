@@ -26,10 +26,10 @@ def row_plan(width=37):
     return plan.giving(totals, plan("colMeans", shares), plan("t%*%", x, totals), plan("sum", x))
 
 
-def cell_plan():
+def element_plan():
     plan = Plan(Template.CELL)
-    cells = plan("exp", plan.rows())
-    return plan.giving(cells, plan("sum", cells), plan("max", cells))
+    elements = plan("exp", plan.rows())
+    return plan.giving(elements, plan("sum", elements), plan("max", elements))
 
 
 def meet_a_worker():
@@ -37,7 +37,7 @@ def meet_a_worker():
     POOL.run(lambda _: both.wait(), 2)
 
 
-@pytest.mark.parametrize("cplan", [row_plan(), cell_plan()], ids=["row", "cell"])
+@pytest.mark.parametrize("cplan", [row_plan(), element_plan()], ids=["row", "cell"])
 def test_bits_do_not_depend_on_the_thread_count(cplan):
     alone = prepare(cplan)(X)
     for threads in (2, 3, 8):
@@ -87,7 +87,7 @@ def test_an_interrupted_caller_waits_for_its_workers():
 
 def test_nothing_keeps_a_matrix_after_the_call():
     operand = X.copy()
-    kernel = prepare(cell_plan(), threads=2)
+    kernel = prepare(element_plan(), threads=2)
     watched = [weakref.ref(operand), weakref.ref(kernel(operand)[0])]
     del operand
     assert [reference() for reference in watched] == [None, None]

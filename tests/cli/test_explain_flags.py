@@ -117,7 +117,7 @@ def test_a_loop_too_short_to_compile_is_not_said_to_be_compiled(explain):
     assert "only if the loop runs longer" not in explain(SCRIPT, "--assume", "4:trips=1e8")[1]
 
 
-def test_a_diff_tells_one_trip_from_a_total(explain):
+def test_a_diff_tells_one_iteration_from_a_total(explain):
     explain(SCRIPT, "--format", "json", "-o", "old.json")
     assert "/iter → " in explain(SCRIPT, "--assume", "4:trips=1e6", "--diff", "old.json")[1]
 

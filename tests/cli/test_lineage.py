@@ -63,8 +63,8 @@ def test_diff_names_the_first_cause(foretell):
 
 
 def test_diff_does_not_vouch_for_an_input_without_a_fingerprint(foretell):
-    for out, cells in (("a.csv", b"1,2\n"), ("b.csv", b"3,4\n")):
-        fsspec.filesystem("memory").pipe("diffed.csv", cells)
+    for out, elements in (("a.csv", b"1,2\n"), ("b.csv", b"3,4\n")):
+        fsspec.filesystem("memory").pipe("diffed.csv", elements)
         assert foretell(f"run s.dml X=memory://diffed.csv scale=1 out={out} --lineage")[0] == 0
     assert foretell("lineage diff a.csv b.csv")[1].splitlines() == [
         "the histories are the same, but an input has no fingerprint, and its contents may differ",

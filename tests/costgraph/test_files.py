@@ -131,10 +131,10 @@ def test_executions_and_transfers_find_their_nodes():
     ]
     graph = CostGraph([Node(name, device, is_final=name == "out") for name, device in placed])
     key = {"tensor_name": "edge_1", "send_device": "/cpu:0", "recv_device": "/cpu:1"}
-    trips = execution("a", 10, 2, "MatMul") + execution("a", 20, 3) + execution("gone", 1, 1)
-    steps = field(1, field(1, "/device:CPU:0"), trips)
+    iterations = execution("a", 10, 2, "MatMul") + execution("a", 20, 3) + execution("gone", 1, 1)
+    steps = field(1, field(1, "/device:CPU:0"), iterations)
     steps += field(1, field(1, "/cpu:1"), execution("_SOURCE", 5, 1, "NoOp"))
-    steps += field(1, field(1, "/device:GPU:0/stream:all"), trips)
+    steps += field(1, field(1, "/device:GPU:0/stream:all"), iterations)
     data = field(1, steps) + field(2, graph.to_bytes())
     assert parse(data).transfers is None
     data += field(3, node_def("in", "_HostRecv", "/cpu:1", **key))

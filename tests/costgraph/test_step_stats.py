@@ -14,10 +14,10 @@ CPU, GPU = "/job:a/device:CPU:0", "/job:a/device:GPU:0"
 
 
 def ran(label, start, time, *shape, address=0):
-    dims, cells = "", 1
+    dims, elements = "", 1
     for length in shape:
-        dims, cells = f"{dims} dim {{ size: {length} }}", cells * length
-    allocation = f"requested_bytes: {4 * cells} ptr: {address or 1000 + start}"
+        dims, elements = f"{dims} dim {{ size: {length} }}", elements * length
+    allocation = f"requested_bytes: {4 * elements} ptr: {address or 1000 + start}"
     tensor = f"dtype: DT_FLOAT shape {{ {dims} }} allocation_description {{ {allocation} }}"
     return f"""node_stats {{ node_name: "{label.split()[0]}" timeline_label: "[cpu 1MB] {label}"
         all_start_micros: {start} op_end_rel_micros: {time}
@@ -81,13 +81,13 @@ def test_flops(label, shape, window, flops):
     )
 
 
-def test_a_loop_adds_up_its_trips():
-    trips = [
-        ran(label, 10 * trip + at, 3, 4)
-        for trip in range(1, 4)
+def test_a_loop_adds_up_its_iterations():
+    iterations = [
+        ran(label, 10 * iteration + at, 3, 4)
+        for iteration in range(1, 4)
         for at, label in enumerate(["m = Merge(start, next)", "next = NextIteration(m)"])
     ]
-    analysis = analyze(parse(traced({CPU: [ran("start = Const()", 1, 1, 4), *trips]})))
+    analysis = analyze(parse(traced({CPU: [ran("start = Const()", 1, 1, 4), *iterations]})))
     assert (analysis.costs, analysis.runs[1], analysis.figures.back_edges) == ([1, 9, 9], 3, 1)
 
 

@@ -18,7 +18,7 @@ def test_the_largest_come_first_with_their_names_and_lines():
     ]
 
 
-def test_an_assignment_to_cells_keeps_the_name():
+def test_an_assignment_to_elements_keeps_the_name():
     assert alive("for (i in 1:9) X[i, 1] = 0\nY = rev(X)\nprint(X)\nprint(Y)") == [
         ("X", (100000, 100), 1),
         ("Y", (100000, 100), 3),

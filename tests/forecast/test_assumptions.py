@@ -54,7 +54,7 @@ def test_an_unknown_names_the_flag_that_settles_it():
     assert "--assume 2:rows=N --assume 2:cols=N" in notes(foreseen(OPEN_SIZE).unknowns)
 
 
-def test_trips():
+def test_iterations():
     result = foreseen(OPEN_LOOP, "2:trips=500")
     assert runs(result, 2) == 500
     assert result.seconds > 10

@@ -11,7 +11,7 @@ def plan_of(text, **settings):
     return ft.compile(text, settings=ft.Settings(threads=2, **settings)).explain()
 
 
-def test_time_follows_the_trips():
+def test_time_follows_the_iterations():
     few, many = (
         plan_of(GIGABYTE + f"for (i in 1:{n}) print(sum(X * i))").seconds for n in (1000, 10_000)
     )
@@ -105,7 +105,7 @@ def test_the_lines_of_a_recursion_are_not_counted():
     assert [(x["runs"], x["seconds"]) for x in lines if x["line"] == 2] == [(None, None)]
 
 
-def test_trips_that_follow_from_a_bound_are_a_limit():
+def test_iterations_that_follow_from_a_bound_are_a_limit():
     text = (
         "K = removeEmpty(target=cumsum(X), margin='rows')\nfor (i in 1:nrow(K)) print(sum(K * i))"
     )

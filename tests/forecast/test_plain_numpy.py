@@ -8,7 +8,7 @@ import foretell as ft
 from foretell.cost.machine import Machine
 from foretell.execution.prepared import Prepared
 from foretell.forecast.plain_numpy import numpy_time
-from foretell.optimizer.frequencies import GUESSED_TRIPS
+from foretell.optimizer.frequencies import GUESSED_ITERATIONS
 
 
 @pytest.fixture
@@ -50,14 +50,14 @@ def halving(x):
     return x.max()
 
 
-def test_loops_count_by_their_trips(time_of):
+def test_loops_count_by_their_iterations(time_of):
     whole, half = (time_of(f, np.ones((100, 100))) for f in (square, triangle))
     assert half.seconds == pytest.approx(whole.seconds / 2, rel=0.05)
     assert time_of(square, np.ones((200, 200))).seconds == pytest.approx(4 * whole.seconds, 0.05)
 
 
-def test_unknown_trips_are_a_guess(time_of):
-    assert [*time_of(halving, np.ones(100)).trips.values()] == [GUESSED_TRIPS]
+def test_unknown_iterations_are_a_guess(time_of):
+    assert [*time_of(halving, np.ones(100)).iterations.values()] == [GUESSED_ITERATIONS]
 
 
 def test_steps_count_as_they_are_written(time_of):

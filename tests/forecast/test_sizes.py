@@ -1,4 +1,4 @@
-"""Sizes, trips and branches that follow from data or from ordinary code."""
+"""Sizes, iterations and branches that follow from data or from ordinary code."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,7 @@ def result_of(text, opcode, **options):
     forecast = forecast_of(text, fusion="never", **options)
     assert forecast.seconds, forecast.unknowns
     made = [x.results[0].info for x in forecast.instructions if x.opcode == opcode]
-    return max(made, key=lambda x: x.cells)
+    return max(made, key=lambda x: x.elements)
 
 
 def runs_of(text, opcode, **options):
@@ -58,9 +58,9 @@ def test_a_filter_keeps_the_share_that_a_sample_does():
 
 @pytest.mark.parametrize("name", ["D.csv", "D.npy"])
 def test_classes_are_counted_in_a_sample_of_a_file(tmp_path, name):
-    cells = np.column_stack([np.arange(30000) % 12 + 1, np.linspace(0, 1, 30000)])
-    np.save(tmp_path / "D.npy", cells)
-    np.savetxt(tmp_path / "D.csv", cells, "%.5g", ",")
+    elements = np.column_stack([np.arange(30000) % 12 + 1, np.linspace(0, 1, 30000)])
+    np.save(tmp_path / "D.npy", elements)
+    np.savetxt(tmp_path / "D.csv", elements, "%.5g", ",")
     text = f'D = read("{tmp_path / name}")\nprint(rev(table(seq(1, nrow(D)), D[, 1])))'
     assert result_of(text, "rev").max_cols == 12
 
@@ -192,7 +192,7 @@ def test_a_deep_recursion_is_counted():
 
 def test_a_sparse_matrix_fills_in_a_loop():
     text = "S = rand(rows=9000, cols=9000, sparsity=2e-4)\nfor (i in 1:N) S = S %*% S\nprint(S)"
-    thin, full = (forecast_of(text.replace("N", trips)).peak_bytes for trips in "15")
+    thin, full = (forecast_of(text.replace("N", iterations)).peak_bytes for iterations in "15")
     assert thin < 1e8 < 9000**2 * 8 < full
 
 

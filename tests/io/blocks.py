@@ -28,7 +28,7 @@ def write_from(store, matrix, path, **options):
 
 
 def outcome(store, path, **options):
-    """The cells and the warnings, or the error."""
+    """The elements and the warnings, or the error."""
     warnings = []
     try:
         value = read_into(store, path, warnings.append, **options)

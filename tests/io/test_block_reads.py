@@ -1,4 +1,4 @@
-"""A file gives the same cells, warnings and errors in blocks as in memory."""
+"""A file gives the same elements, warnings and errors in blocks as in memory."""
 
 import gzip
 import json

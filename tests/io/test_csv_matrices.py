@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from foretell.errors import ScriptError
-from foretell.io.formats.csv import cells, head
+from foretell.io.formats.csv import elements, head
 from foretell.io.text import fields
 from foretell.ops.values import is_dense, is_sparse
 from tests.io.files import read, read_with_warnings, saved, write
@@ -140,10 +140,10 @@ def test_what_a_gap_is_under_metadata(file, entries, gap):
 
 @pytest.mark.parametrize("sep", [",", " ", "::"])
 def test_lines_too_long_to_split_at_once(tmp_path, monkeypatch, sep):
-    for module in (head, cells):
+    for module in (head, elements):
         monkeypatch.setattr(module, "WIDE_LINE", 5000)
     monkeypatch.setattr(fields, "CHUNK_BYTES", 700)
-    monkeypatch.setattr(cells.Parser, "_field_by_field", None)
+    monkeypatch.setattr(elements.Parser, "_field_by_field", None)
     value = np.arange(6000).reshape(3, -1) / 4
     text = [sep.join(f"c{at}" for at in range(2000))]
     text += [sep.join([f'"r{at}"', *map(str, row)]) for at, row in enumerate(value)]
@@ -246,5 +246,5 @@ def test_whole_chunks_and_single_fields_read_alike(file, monkeypatch):
         options = chance.choice([{}, {"fill": True}, {"naStrings": ["1", "NA"]}, {"sep": sep}])
         quick = outcome(path, options)
         with monkeypatch.context() as patch:
-            patch.setattr(cells.Parser, "_split", lambda *_: None)
+            patch.setattr(elements.Parser, "_split", lambda *_: None)
             assert outcome(path, options) == quick, (rows, options)

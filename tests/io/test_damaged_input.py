@@ -77,12 +77,12 @@ def the_other_way(path, **options):
 def comparable(value):
     if is_matrix(value):
         rows, cols = value.nonzero()
-        cells = value[rows, cols].tolist() if len(rows) else []
-        return value.shape, rows.tolist(), cols.tolist(), repr(cells)
+        elements = value[rows, cols].tolist() if len(rows) else []
+        return value.shape, rows.tolist(), cols.tolist(), repr(elements)
     return repr(value.slice(0, 99).to_pydict()) if value is not None and is_frame(value) else None
 
 
-def naive_cells(content, format_name):
+def naive_elements(content, format_name):
     """The non-zeros of a file with no surprises, by their places from 1."""
     rows = [x for x in re.split("[\r\n]+", content.decode()) if x.strip()]
     if format_name == "csv":
@@ -106,7 +106,7 @@ def assert_says(matrix, content, case):
         name in ("csv", "text", "mm", "libsvm") and b"#" not in content and b"%" not in content[2:]
     ):
         try:
-            expected = naive_cells(content, name)
+            expected = naive_elements(content, name)
         except ValueError:
             return
         rows, cols = (matrix[:, :-1] if name == "libsvm" else matrix).nonzero()
@@ -150,10 +150,10 @@ def test_damaged_arrays_in_a_sound_zip(tmp_path, layout):
     def trial(chance):
         victim, content = chance.choice([x for x in members.items() if x[0] != "_is_array.npy"])
         at = chance.randrange(content.index(b"\n") + 1, len(content))
-        one_cell = (
+        one_element = (
             content[:at] + chance.choice([b"\0", b"\1", b"\x7f", b"\xff"]) + content[at + 1 :]
         )
-        changed = chance.choice([one_cell, damaged_bytes(content, chance)])
+        changed = chance.choice([one_element, damaged_bytes(content, chance)])
         with zipfile.ZipFile(path, "w") as archive:
             for name, x in (members | {victim: changed}).items():
                 archive.writestr(name, x)

@@ -24,12 +24,12 @@ def run(tmp_path, text):
 
 @pytest.mark.slow
 def test_a_csv_file_with_no_metadata(tmp_path):
-    cells = np.random.default_rng(0).integers(0, 10, (1000, COLS))
-    text = "".join(",".join(map(str, row)) + "\n" for row in cells.tolist())
-    (path := tmp_path / "x.csv").write_text(text * (ROWS // len(cells)))
+    elements = np.random.default_rng(0).integers(0, 10, (1000, COLS))
+    text = "".join(",".join(map(str, row)) + "\n" for row in elements.tolist())
+    (path := tmp_path / "x.csv").write_text(text * (ROWS // len(elements)))
     printed = run(tmp_path, 'X = read("x.csv")\nprint(nrow(X))\nprint(sum(X ^ 2))')
     path.unlink()
-    assert printed == [ROWS, (cells**2).sum() * ROWS / len(cells)]
+    assert printed == [ROWS, (elements**2).sum() * ROWS / len(elements)]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.support.operators import assert_same, matrix
 
 NAMES = [entry.name for entry in FORMATS]
 SMALL = matrix([[1.5, 0, -2], [0, 0, 0], [0, 1e-9, 4]])
-ONE_CELL = {"format": "csr", "shape": [1, 1], "data": [1], "indptr": [0, 1]}
+ONE_ELEMENT = {"format": "csr", "shape": [1, 1], "data": [1], "indptr": [0, 1]}
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
 
 
@@ -152,7 +152,7 @@ def test_guesses_are_reported(tmp_path, name, content, expected, warning):
     assert warning in text
 
 
-def test_an_empty_list_of_cells_is_reported(tmp_path):
+def test_an_empty_list_of_elements_is_reported(tmp_path):
     value, (text,) = read_with_warnings(path := saved(tmp_path / "x.ijv", ""), rows=1, cols=2)
     assert "the file is empty" in text
     assert value.tolist() == read(path, rows=1, cols=2, nnz=0).tolist() == [[0, 0]]
@@ -186,7 +186,7 @@ def test_an_empty_list_of_cells_is_reported(tmp_path):
         ("x.npy", npy_bytes(np.zeros((1, 1, 1))), "two dimensions"),
         ("x.npy", "1,2\n", 'expected format "npy"'),
         ("x.npz", npz_bytes(a=SMALL, b=SMALL), "a.npy, b.npy"),
-        ("x.npz", npz_bytes(**ONE_CELL, indices=[5]), "damaged"),
+        ("x.npz", npz_bytes(**ONE_ELEMENT, indices=[5]), "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )

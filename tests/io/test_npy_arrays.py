@@ -33,27 +33,29 @@ def loaded(path):
 def test_a_file_keeps_its_shape_and_dtype(tmp_path, dtype, settings):
     random = np.random.default_rng([*dtype.encode()])
     for shape in SHAPES:
-        cells, ending = some_array(random, shape, dtype), random.choice([".npy", ".npy.gz"])
-        stored = cells.astype(cells.dtype.newbyteorder(random.choice(["<", ">"])))
+        elements, ending = some_array(random, shape, dtype), random.choice([".npy", ".npy.gz"])
+        stored = elements.astype(elements.dtype.newbyteorder(random.choice(["<", ">"])))
         lazy = ft.read(saved(stored, tmp_path / f"in{ending}"))
-        assert (lazy.shape, lazy.dtype) == (shape, cells.dtype)
+        assert (lazy.shape, lazy.dtype) == (shape, elements.dtype)
         ft.write(lazy, out := tmp_path / f"out{ending}", settings=settings)
-        np.testing.assert_array_equal(loaded(out), cells, strict=True)
-        np.testing.assert_array_equal(lazy.compute(settings=settings), cells, strict=True)
+        np.testing.assert_array_equal(loaded(out), elements, strict=True)
+        np.testing.assert_array_equal(lazy.compute(settings=settings), elements, strict=True)
 
 
 @pytest.mark.parametrize("order", "CF")
 def test_workers_read_and_write_an_array(tmp_path, cluster, order):
-    cells = (np.arange(42).reshape(7, 2, 3) + 2**60).copy(order)
+    elements = (np.arange(42).reshape(7, 2, 3) + 2**60).copy(order)
     settings = ft.Settings(execution="distributed", cluster=cluster, block_rows=2)
-    ft.write(ft.read(saved(cells, tmp_path / "x.npy")) + 1, tmp_path / "y.npy", settings=settings)
-    np.testing.assert_array_equal(loaded(tmp_path / "y.npy"), cells + 1, strict=True)
+    ft.write(
+        ft.read(saved(elements, tmp_path / "x.npy")) + 1, tmp_path / "y.npy", settings=settings
+    )
+    np.testing.assert_array_equal(loaded(tmp_path / "y.npy"), elements + 1, strict=True)
 
 
 def test_a_file_can_be_replaced_by_its_own_result(tmp_path):
-    path = saved(cells := np.arange(24, dtype="f4").reshape(6, 2, 2), tmp_path / "x.npy")
+    path = saved(elements := np.arange(24, dtype="f4").reshape(6, 2, 2), tmp_path / "x.npy")
     ft.write(ft.read(path)[::-1] * 2, path, settings=STREAMED)
-    np.testing.assert_array_equal(loaded(path), cells[::-1] * 2, strict=True)
+    np.testing.assert_array_equal(loaded(path), elements[::-1] * 2, strict=True)
 
 
 def header_only(path, shape, descr="<f4"):
@@ -132,9 +134,9 @@ except ft.ScriptError as error:
 
 @pytest.mark.slow
 def test_files_larger_than_the_budget(tmp_path):
-    cells = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, (10_000, 100, 100))
-    cells[7, 50, 3] = 9
-    cells.flush()
+    elements = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, (10_000, 100, 100))
+    elements[7, 50, 3] = 9
+    elements.flush()
     done = python("-c", LARGER_THAN_THE_BUDGET, cwd=tmp_path)
     (tmp_path / "y.npy").unlink(missing_ok=True)
     assert done.numbers == [11, 9992, 4e6, 1]

@@ -134,11 +134,11 @@ def test_a_frame_is_written_and_read_in_blocks(tmp_path, name, rows):
 
 
 def test_columns_that_cannot_be_decoded_together_are_decoded_in_turn(tmp_path):
-    cells = np.random.default_rng(0).random((5000, 40))
-    pd.DataFrame(cells).to_parquet(path := tmp_path / "x.parquet", row_group_size=3000)
+    elements = np.random.default_rng(0).random((5000, 40))
+    pd.DataFrame(elements).to_parquet(path := tmp_path / "x.parquet", row_group_size=3000)
     for store in (None, on_disk()):
         found = read_value(str(path), Options(), print, 1, store, room=1e6)
-        np.testing.assert_equal(found.collected() if store else found, cells)
+        np.testing.assert_equal(found.collected() if store else found, elements)
 
 
 @pytest.mark.parametrize(

@@ -19,11 +19,11 @@ from tests.io.files import read, saved
     "options", [{}, {"zero_based": False}, {"query_id": np.arange(30) // 4, "comment": "a: 1"}]
 )
 def test_libsvm_from_scikit_learn(tmp_path, name, options):
-    cells = np.arange(120.0).reshape(30, 4) % 7
-    cells[:-1, 0] = 0  # only the last block shows where the indexes start
-    dump_svmlight_file(cells[:, :-1], cells[:, -1], str(path := tmp_path / name), **options)
-    np.testing.assert_equal(dense(read(path)), cells)
-    np.testing.assert_equal(dense(read(path, cols=3)), cells)
+    elements = np.arange(120.0).reshape(30, 4) % 7
+    elements[:-1, 0] = 0  # only the last block shows where the indexes start
+    dump_svmlight_file(elements[:, :-1], elements[:, -1], str(path := tmp_path / name), **options)
+    np.testing.assert_equal(dense(read(path)), elements)
+    np.testing.assert_equal(dense(read(path, cols=3)), elements)
     assert_reads_alike(on_disk(), path)
 
 

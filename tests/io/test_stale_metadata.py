@@ -47,8 +47,8 @@ def test_metadata_of_other_contents_is_refused(tmp_path, value, name, options, o
 
 
 def test_other_line_ends_are_the_same_contents(tmp_path):
-    path = write(cells := np.arange(3000.0).reshape(-1, 2), tmp_path / "x.csv", header=True)
-    np.testing.assert_equal(read(saved(path, path.read_bytes().replace(b"\n", b"\r\n"))), cells)
+    path = write(elements := np.arange(3000.0).reshape(-1, 2), tmp_path / "x.csv", header=True)
+    np.testing.assert_equal(read(saved(path, path.read_bytes().replace(b"\n", b"\r\n"))), elements)
 
 
 def test_a_header_of_numbers_is_not_taken_on_the_word_of_another_program(tmp_path):
@@ -59,7 +59,7 @@ def test_a_header_of_numbers_is_not_taken_on_the_word_of_another_program(tmp_pat
     np.testing.assert_equal(read(path, header=True), [[6, 6]])
 
 
-def test_cells_that_a_sparse_file_lacks_do_not_become_zeros(tmp_path):
+def test_elements_that_a_sparse_file_lacks_do_not_become_zeros(tmp_path):
     saved(tmp_path / "x.ijv.mtd", json.dumps({"rows": 2, "cols": 2, "nnz": 2}))
     with pytest.raises(ScriptError, match="says 2 non-zeros, found 1"):
         read(saved(tmp_path / "x.ijv", "1 1 5\n"))

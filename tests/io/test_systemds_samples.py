@@ -13,8 +13,8 @@ SAMPLES = Path(__file__).parents[3] / "shared" / "formats"
 pytestmark = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the samples are not here")
 
 
-def formula(rows, cols, cell):
-    return cell(*np.ogrid[1 : rows + 1, 1 : cols + 1]) + np.zeros((rows, cols))
+def formula(rows, cols, element):
+    return element(*np.ogrid[1 : rows + 1, 1 : cols + 1]) + np.zeros((rows, cols))
 
 
 def at_multiples(rows, cols, steps, offset):

@@ -12,7 +12,7 @@ from foretell.reports import LineageItem
 from tests.frontends.arrays.test_generated_types import some_program
 from tests.support.seeds import seeds
 
-CELLS = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+ELEMENTS = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -27,20 +27,25 @@ def test_a_generated_program_replays(seed):
 
 
 def test_an_input_is_known_by_its_shape_dtype_and_elements(tmp_path):
-    (ft.asarray(CELLS) * 2).sum(1).lineage().save(path := tmp_path / "x.lineage")
-    for same in (CELLS.copy("F"), CELLS.astype(">f4")):
-        np.testing.assert_array_equal(ft.replay(path, [same]), CELLS.sum(1) * 2, strict=True)
-    for other in (CELLS.view(np.int32), CELLS.reshape(3, 2, 4), CELLS + 1, CELLS.astype(float)):
+    (ft.asarray(ELEMENTS) * 2).sum(1).lineage().save(path := tmp_path / "x.lineage")
+    for same in (ELEMENTS.copy("F"), ELEMENTS.astype(">f4")):
+        np.testing.assert_array_equal(ft.replay(path, [same]), ELEMENTS.sum(1) * 2, strict=True)
+    for other in (
+        ELEMENTS.view(np.int32),
+        ELEMENTS.reshape(3, 2, 4),
+        ELEMENTS + 1,
+        ELEMENTS.astype(float),
+    ):
         with pytest.raises(ft.ScriptError, match="has changed"):
             ft.replay(path, [other])
 
 
 def test_the_command_shows_compares_and_replays(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    np.save("x.npy", CELLS)
+    np.save("x.npy", ELEMENTS)
     for axis in (1, 2):
         ft.write(ft.read("x.npy").max(axis) + 1, f"{axis}.npy", settings=ft.Settings(lineage=True))
-    ft.asarray(CELLS).argmax(0).lineage().save("given.lineage")
+    ft.asarray(ELEMENTS).argmax(0).lineage().save("given.lineage")
 
     def run(line):
         assert run_command(["lineage", *line.split()]) == 0
@@ -50,9 +55,9 @@ def test_the_command_shows_compares_and_replays(tmp_path, monkeypatch, capsys):
     for form in ("dedup", "dml", "dot"):
         assert "maximum" in run(f"show 1.npy --format {form}")
     assert "the histories first differ at an operand" in run("diff 1.npy 2.npy")
-    assert run("replay 2.npy") == f"{CELLS.max(2) + 1}\n"
+    assert run("replay 2.npy") == f"{ELEMENTS.max(2) + 1}\n"
     run("replay given.lineage --input input1=x.npy -o again.npy")
-    np.testing.assert_array_equal(np.load("again.npy"), CELLS.argmax(0), strict=True)
+    np.testing.assert_array_equal(np.load("again.npy"), ELEMENTS.argmax(0), strict=True)
     assert run_command(["lineage", "replay", "given.lineage", "--input", "input1=1.npy"]) == 1
     assert "has changed" in capsys.readouterr().err
 
@@ -84,7 +89,7 @@ def edited(item, old, new):
     ],
 )
 def test_a_damaged_attribute_is_an_error(old, damages):
-    lazy = ft.asarray(CELLS).transpose(2, 0, 1)[:, ::-1].astype(np.int16).sum((0, 2))
+    lazy = ft.asarray(ELEMENTS).transpose(2, 0, 1)[:, ::-1].astype(np.int16).sum((0, 2))
     for new in damages:
         with pytest.raises(ft.ScriptError, match=r"the trace is damaged: \S+ has wrong"):
-            ft.replay(edited(lazy.lineage(), old, new), [CELLS])
+            ft.replay(edited(lazy.lineage(), old, new), [ELEMENTS])

@@ -64,7 +64,7 @@ def test_version_1_opens(text):
 
 @pytest.mark.slow
 def test_a_million_steps_are_written_shown_and_read_back():
-    """Each of 125,000 trips has eight."""
+    """Each of 125,000 iterations has eight."""
     chain = [Node(ITEM, value=0), *[Node("exp" if at % 2 else "<minus>", (at,)) for at in range(8)]]
     body = Patch(chain, [8])
     steps = [Application(Patch([Node("<literal>", value=0.5)], [0]), ())]

@@ -13,11 +13,11 @@ from foretell.ops.frame_columns import make_frame, text_row
 from foretell.ops.operator import Operator
 from tests.memory.values import (
     BLOCK,
-    CELLS,
     COLUMN,
     DIGITS,
     DISTINCT,
     DOCUMENTS,
+    ELEMENTS,
     FRAME_ROWS,
     LONG_FRAME,
     MATRICES,
@@ -101,14 +101,14 @@ def add(names, *operands, **named):
 
 
 SHAPES = [TALL, WIDE, SPARSE, SPARSE_TALL, SPARSE_WIDE]
-VECTORS = [COLUMN, sparse(1, CELLS, 2**18)]
+VECTORS = [COLUMN, sparse(1, ELEMENTS, 2**18)]
 LINE, ACROSS = dense(SIDE, 1), dense(1, SIDE)
-GROUPS = labels(CELLS, 1, 10)
+GROUPS = labels(ELEMENTS, 1, 10)
 # Counting by many groups is slow, and takes far more than its operands.
-FEWER = CELLS // 4
+FEWER = ELEMENTS // 4
 SHORT, SHORT_GROUPS, MANY_GROUPS = dense(FEWER, 1), labels(FEWER, 1, 10), labels(FEWER, 1, FEWER)
 
-# Cellwise operators share their code, so a few of them meet each mixture of operands.
+# Elementwise operators share their code, so a few of them meet each mixture of operands.
 for name, operator in OPERATORS.items():
     if operator.specialize is not None and name != "replace":
         add(name, *[BLOCK] * len(operator.parameters))
@@ -148,7 +148,7 @@ add("<argmax>", [TALL, WIDE, SPARSE, sparse(2**15, 64, 2**19)], [0, 1])
 add("<argmin>", changed("infinite", SPARSE, lambda x: x * math.inf), 0)
 add("cumsum, rowcumsum", [COLUMN, ROW, SPARSE])
 add("cumprod, cummin, cummax", BLOCK)
-add("cumsumprod", dense(CELLS // 4, 2))
+add("cumsumprod", dense(ELEMENTS // 4, 2))
 
 # Products
 add("%*%, t%*%, %*%t", STAR, STAR)
@@ -173,13 +173,13 @@ add("<matrix>, matrix", 1.0, SIDE, SIDE)
 add("matrix", [SQUARE, SPARSE], SIDE // 2, SIDE * 2, [True, False])
 add("matrix", SPARSE, SIDE**2, 1)
 add("matrix", Input("digits", lambda: "12 " * 2**18), 2**18, 1)
-add("seq", 1, CELLS)
+add("seq", 1, ELEMENTS)
 add("rand", SIDE, SIDE, 0.0, 1.0, [1.0, 0.5, 0.14], ["uniform", "normal", "poisson"], 1)
-add("rand", CELLS, 64, 0.0, 1.0, 0.005, "uniform", 1)
-add("sample", [CELLS, 3 * CELLS, 2**40], CELLS // 2, [True, False], 1)
+add("rand", ELEMENTS, 64, 0.0, 1.0, 0.005, "uniform", 1)
+add("sample", [ELEMENTS, 3 * ELEMENTS, 2**40], ELEMENTS // 2, [True, False], 1)
 add("<seed>, <sample replace>, <sample seed>", 1)
 
-# Moving cells
+# Moving elements
 add("t, rev", [*SHAPES, BLOCK])
 add("roll", [TALL, SPARSE, SPARSE_TALL], 1)
 add("diag", [COLUMN, SQUARE, SPARSE])
@@ -204,7 +204,7 @@ add("<position>", 1, 2, 0)
 add("<dense>, compress, decompress", SPARSE)
 
 # Sorting and grouping
-add("order", labels(CELLS // 2, 2, 9), [1, labels(2, 1, 2)], True, True)
+add("order", labels(ELEMENTS // 2, 2, 9), [1, labels(2, 1, 2)], True, True)
 add("order", [COLUMN, TALL, SPARSE, SPARSE_TALL], 1, True, [True, False])
 add(
     "removeEmpty",
@@ -234,7 +234,7 @@ add(
     None,
     SIDE,
 )
-add("<group sum>, <group count>", COLUMN, labels(CELLS, 1, CELLS), CELLS)
+add("<group sum>, <group count>", COLUMN, labels(ELEMENTS, 1, ELEMENTS), ELEMENTS)
 add("<weighted mean>", COLUMN, COLUMN)
 add("moment", VECTORS, 4)
 add("cov", COLUMN, COLUMN, [None, COLUMN])
@@ -293,10 +293,13 @@ TURNED = viewed("turned", CUBE, np.transpose)
 GAPPED = viewed("gapped", array(256, 128, 256), lambda x: x[::-1, :, ::2])
 READ_ONLY = viewed("read-only", CUBE, lambda x: np.broadcast_to(x, x.shape))
 LAYOUTS, COMPLEX = [CUBE, TURNED, GAPPED], array(128, 128, 128, dtype="complex64")
-LINE_OF_FLOATS = array(2 * CELLS)
-SMALL_INTEGERS, INTEGERS = array(CELLS, dtype="int16"), array(CELLS, dtype="int64", below=2**40)
+LINE_OF_FLOATS = array(2 * ELEMENTS)
+SMALL_INTEGERS, INTEGERS = (
+    array(ELEMENTS, dtype="int16"),
+    array(ELEMENTS, dtype="int64", below=2**40),
+)
 for name, function in FUNCTIONS.items():
-    add(f"np.{name}", *[array(CELLS // 4, dtype="int16", below=9)] * function.arity)
+    add(f"np.{name}", *[array(ELEMENTS // 4, dtype="int16", below=9)] * function.arity)
 add("np.add, np.power", [*LAYOUTS, BYTES], array(1, 128, 1, dtype="float64"))
 add("np.less", array(SIDE, 1), array(8 * SIDE))
 add("np.where", [mask(256, 128, 128), GAPPED], BYTES, [array(dtype="float64"), GAPPED])
@@ -306,18 +309,18 @@ add("<as array>", [BLOCK, SPARSE], 2, ["float64", "float32", "complex128"])
 add("<as matrix>", [SMALL_INTEGERS, INTEGERS, viewed("turned", array(SIDE, SIDE), np.transpose)])
 add("<as scalar>", array())
 add("np.size", CUBE, 0)
-add("np.arange", CELLS)
+add("np.arange", ELEMENTS)
 add(
     "np.ascontiguousarray",
     [*LAYOUTS, viewed("a third", array(3 * 256, 128, 128), lambda x: x[:256])],
 )
-add("np.reshape", LAYOUTS, 2 * CELLS)
+add("np.reshape", LAYOUTS, 2 * ELEMENTS)
 add("np.transpose", CUBE, "2,0,1")
 add("np.broadcast_to", CUBE, 9, 256, 128, 128)
 add("np.concatenate", [0, 2], CUBE, GAPPED)
-add("np.reduce", [array(2, CELLS), GAPPED, BYTES], "add", ["0", "0,1"], "float64", False)
+add("np.reduce", [array(2, ELEMENTS), GAPPED, BYTES], "add", ["0", "0,1"], "float64", False)
 add("np.accumulate", [*LAYOUTS, BYTES], "add", [0, 2], ["float32", "float64"])
-add("np.argmax", [*LAYOUTS, array(2, CELLS), READ_ONLY], [0, 1], False)
+add("np.argmax", [*LAYOUTS, array(2, ELEMENTS), READ_ONLY], [0, 1], False)
 add("np.argmin", [CUBE, READ_ONLY], 2, True)
 add(
     "np.matmul",
@@ -332,24 +335,24 @@ add(
 add("np.matmul", array(64, 2**16), viewed("gapped", array(2**16, 128), lambda x: x[:, ::2]))
 add("np.matmul", array(2**16, 4, 4, dtype="int64"), array(4, 16, dtype="int64"))
 FEW_ROWS = array(100, 2)
-POSITIONS, NARROW_POSITIONS = array(CELLS, dtype="int64"), array(CELLS, dtype="uint8")
+POSITIONS, NARROW_POSITIONS = array(ELEMENTS, dtype="int64"), array(ELEMENTS, dtype="uint8")
 add("np.view", CUBE, "s:i", 1, None, 2, 5)
 add("np.take", [FEW_ROWS, LINE_OF_FLOATS], "a", [POSITIONS, NARROW_POSITIONS])
 add("np.take", [CUBE, TURNED], ":a", array(200, dtype="int16"))
 add("np.take", GAPPED, "aaa", *[NARROW_POSITIONS] * 3)
 add("np.take", array(128, 128), "aa", array(SIDE, 1, dtype="int64"), array(SIDE, dtype="int64"))
 add("np.compress", [CUBE, GAPPED], "m", [mask(256), mask(256, 128), mask(256, 128, 128)])
-add("np.compress", array(CELLS, 1), "m:", mask(CELLS))
+add("np.compress", array(ELEMENTS, 1), "m:", mask(ELEMENTS))
 add("np.compress", array(1, SIDE, SIDE), ":m", mask(SIDE, SIDE))
 add("np.update", LAYOUTS, [array(), array(128, 1)], "s", 1, None, None)
 add("np.put", CUBE, array(), "m", [mask(256, 128), mask(256, 128, 128)])
 add("np.put", [FEW_ROWS, array(100)], array(1), "a", [POSITIONS, NARROW_POSITIONS])
-add("np.put", array(100), viewed("gapped", array(2 * CELLS), lambda x: x[::2]), "a", POSITIONS)
+add("np.put", array(100), viewed("gapped", array(2 * ELEMENTS), lambda x: x[::2]), "a", POSITIONS)
 
 # Sorting and searching in arrays
-FLOATS, PAIRS = array(CELLS), array(CELLS, 2, dtype="int16")
-LINES = [FLOATS, PAIRS, viewed("gapped", array(2 * CELLS, dtype="complex64"), lambda x: x[::2])]
-CLASSES = viewed("gapped", array(2 * CELLS, dtype="int32", below=9), lambda x: x[::2])
+FLOATS, PAIRS = array(ELEMENTS), array(ELEMENTS, 2, dtype="int16")
+LINES = [FLOATS, PAIRS, viewed("gapped", array(2 * ELEMENTS, dtype="complex64"), lambda x: x[::2])]
+CLASSES = viewed("gapped", array(2 * ELEMENTS, dtype="int32", below=9), lambda x: x[::2])
 QUANTILES, QUANTILE = array(3, dtype="float64", below=1), array(dtype="float64", below=1)
 add("np.sort, np.argsort", LINES, 0, [True, False])
 add("np.partition, np.argpartition", LINES, 0, "5,-9")
@@ -365,7 +368,7 @@ add("np.nonzero", [*LINES, mask(128, 128, 128)])
 SLICES = viewed("gapped", array(2**18, 2, 4), lambda x: x[..., ::2])
 for name in ("np.unique", "np.unique_counts", "np.unique_inverse", "np.unique_all"):
     add(name, [INTEGERS, CLASSES, LINES[2], SLICES], True)
-add("np.bincount", CLASSES, [None, FLOATS], [9, CELLS])
+add("np.bincount", CLASSES, [None, FLOATS], [9, ELEMENTS])
 add("np.ufunc.at", FLOATS, [FLOATS, CLASSES], "add", "a", CLASSES)
 add("np.ufunc.at", PAIRS, None, "negative", "a", CLASSES)
 add("np.histogram", [FLOATS, CLASSES], [None, FLOATS], EDGES, [True, False])
@@ -404,7 +407,7 @@ add("lstm_backward", *LAYER, dense(512, 1024), dense(512, 64))
 add("+, cbind, rbind", TEXT, TEXT)
 add("print", [TEXT, TEXTS, SPARSE])
 add("print", "%1$s%1$s%1$s", TEXT)
-add("toString", [dense(2**17, 2), dense(2, 2**17)], CELLS, CELLS, 3, [True, False])
+add("toString", [dense(2**17, 2), dense(2, 2**17)], ELEMENTS, ELEMENTS, 3, [True, False])
 add("toString", STAR, 600, 600)
 add("toString", dense(100, 100), 100, 100, 3, False, "," * 2000)
 add("toString", TEXTS)
@@ -428,14 +431,14 @@ add("==", [MIXED, NUMBERS], "some words " * 5)
 add("is.nan, rev", [LONG_FRAME, WIDE_FRAME])
 add("colnames, typeof", changed("twice", WIDE_FRAME, lambda x: make_frame(x.columns * 2, 2)))
 add("replace", MIXED, "w1".ljust(40, "x"), "long " * 2000)
-add("replace", frame("flags", x=lambda: [True] * CELLS), True, "some words")
+add("replace", frame("flags", x=lambda: [True] * ELEMENTS), True, "some words")
 add("t", [changed("short", MIXED, lambda x: x[:20_000]), WIDE_FRAME])
 add("cbind, rbind", LONG_FRAME, LONG_FRAME)
 add("rbind", NUMBERS, DISTINCT)
 add("rbind", WIDE_FRAME, WIDE_FRAME)
 add("order", [MIXED, LONG_FRAME], 2, True)
 add("removeEmpty", [MIXED, LONG_FRAME], ["rows", "cols"])
-add("<index>", LONG_FRAME, 2, CELLS)
+add("<index>", LONG_FRAME, 2, ELEMENTS)
 add("<assign>", MIXED, "some words " * 5, 2, FRAME_ROWS, 3)
 add("<assign>", LONG_FRAME, 1.0, 2, None, 1)
 add("setNames", LONG_FRAME, ("a", "b"))
@@ -467,7 +470,7 @@ META = frame("meta", word=lambda: ["long " * 20 + "·1"])
 add("transformencode", MIXED, ["{dummycode: [word]}", "{recode: [x, word]}"])
 add("transformencode", DISTINCT, ["{recode: [word]}", "{hash: [word], K: 9}"])
 add("transformencode", NUMBERS, ["{recode: [x]}", "{bin: [{name: x, numbins: 100000}]}"])
-add("transformencode", frame("flags", x=lambda: np.arange(CELLS) % 2 > 0), "{dummycode: [x]}")
+add("transformencode", frame("flags", x=lambda: np.arange(ELEMENTS) % 2 > 0), "{dummycode: [x]}")
 add("transformencode", frame("letters", x=lambda: ["a b " * 500] * 1000), "{bag_of_words: [x]}")
 add("transformencode", FEW_WORDS, "{word_embedding: [word]}", dense(2, 256))
 add(

@@ -10,7 +10,7 @@ import pytest
 
 from foretell.io.format_table import FORMATS
 from foretell.io.options import AS_ARRAY
-from foretell.ops.matrices.numpy_cells import derived_operators
+from foretell.ops.matrices.numpy_elements import derived_operators
 from foretell.ops.values import is_frame
 from tests.memory.cases import CASES, NOT_MEASURED, OPERATORS
 from tests.memory.meter import ENVIRONMENT, NOISE

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from foretell.ops.values import ArrayValue, ListValue
 
-CELLS = 2**21
+ELEMENTS = 2**21
 SIDE = 2**11
 
 
@@ -71,8 +71,8 @@ def stack(*shape, dtype="float64"):
     """An array. If its matrices are square, either half makes them positive definite."""
 
     def make():
-        cells = _rng().random(shape) + min(shape[-2:]) * np.eye(*shape[-2:])
-        return ArrayValue(cells.astype(dtype))
+        elements = _rng().random(shape) + min(shape[-2:]) * np.eye(*shape[-2:])
+        return ArrayValue(elements.astype(dtype))
 
     return Input(f"{'x'.join(map(str, shape))} {dtype}", make)
 
@@ -100,14 +100,14 @@ def _star():
     return _csr(SIDE, SIDE, np.r_[line, zeros, line], np.r_[zeros, line, line])
 
 
-COLUMN, ROW = dense(CELLS, 1), dense(1, CELLS)
-TALL, WIDE, BLOCK = dense(CELLS // 2, 2), dense(2, CELLS // 2), dense(SIDE, CELLS // SIDE)
+COLUMN, ROW = dense(ELEMENTS, 1), dense(1, ELEMENTS)
+TALL, WIDE, BLOCK = dense(ELEMENTS // 2, 2), dense(2, ELEMENTS // 2), dense(SIDE, ELEMENTS // SIDE)
 SQUARE = dense(SIDE, SIDE)
 SPARSE, OTHER_SPARSE = sparse(SIDE, SIDE, 1_400_000), sparse(SIDE, SIDE, 300_000, seed=1)
-SPARSE_TALL, SPARSE_WIDE = sparse(CELLS // 2, 4, 2**19), sparse(4, CELLS // 2, 2**19)
+SPARSE_TALL, SPARSE_WIDE = sparse(ELEMENTS // 2, 4, 2**19), sparse(4, ELEMENTS // 2, 2**19)
 STAR = Input("one full row and column", _star)
 """Its square is full."""
-TEXT = Input("long text", lambda: "abcdefg " * CELLS)
+TEXT = Input("long text", lambda: "abcdefg " * ELEMENTS)
 MATRICES = Input("list", lambda: ListValue(tuple(_rng().random((512, 128)) for _ in range(40))))
 TEXTS = Input("list of texts", lambda: ListValue(("abcdefgh" * 2**15,) * 60))
 
@@ -130,7 +130,7 @@ MIXED = frame(
 DISTINCT = frame("distinct frame", word=lambda: _words(FRAME_ROWS // 2, 2**40, 40))
 NUMBERS = frame("number frame", x=lambda: _rng().random(FRAME_ROWS // 2))
 DIGITS = frame("digit frame", x=lambda: pa.array(np.arange(FRAME_ROWS // 2)).cast(pa.string()))
-LONG_FRAME = frame("long frame", x=lambda: _rng().random(CELLS), y=lambda: np.arange(CELLS))
+LONG_FRAME = frame("long frame", x=lambda: _rng().random(ELEMENTS), y=lambda: np.arange(ELEMENTS))
 DOCUMENTS = frame(
     "documents",
     id=lambda: np.arange(1000),

@@ -14,10 +14,10 @@ NAN, INF = math.nan, math.inf
 def sample(rows, cols, specials=()):
     """Small whole numbers with many zeros and ties, an empty row and a full one."""
     random = np.random.default_rng(rows * cols)
-    cells = random.integers(-2, 3, (rows, cols)) * (random.random((rows, cols)) < 0.6) + 0.0
-    cells[0], cells[-1] = 0, -1
-    cells.flat[random.choice(cells.size, len(specials), replace=False)] = specials
-    return cells
+    elements = random.integers(-2, 3, (rows, cols)) * (random.random((rows, cols)) < 0.6) + 0.0
+    elements[0], elements[-1] = 0, -1
+    elements.flat[random.choice(elements.size, len(specials), replace=False)] = specials
+    return elements
 
 
 # The tall ones take each of the paths for narrow matrices.
@@ -25,10 +25,10 @@ SAMPLES = [sample(*shape) for shape in [(7, 5), (601, 3), (530, 9), (520, 40)]]
 SAMPLES += [sample(*shape, [NAN, INF, -INF, INF]) for shape in [(6, 4), (515, 3)]]
 
 
-def count_distinct(cells, axis, keepdims):
+def count_distinct(elements, axis, keepdims):
     if axis is None:
-        return len(np.unique(cells))
-    return np.apply_along_axis(lambda line: [len(np.unique(line)) + 0.0], axis, cells)
+        return len(np.unique(elements))
+    return np.apply_along_axis(lambda line: [len(np.unique(line)) + 0.0], axis, elements)
 
 
 @pytest.mark.parametrize(
@@ -46,12 +46,12 @@ def count_distinct(cells, axis, keepdims):
     ],
 )
 def test_each_aggregate_along_each_axis(whole, by_line, reference):
-    for cells in SAMPLES:
+    for elements in SAMPLES:
         with np.errstate(all="ignore"):
-            expected = [reference(cells, axis=axis, keepdims=True) for axis in (None, 1, 0)]
-        assert_same(run_in_both_formats(whole, cells), np.asarray(expected[0]).item())
-        assert_same(run_in_both_formats(f"row{by_line}", cells), expected[1])
-        assert_same(run_in_both_formats(f"col{by_line}", cells), expected[2])
+            expected = [reference(elements, axis=axis, keepdims=True) for axis in (None, 1, 0)]
+        assert_same(run_in_both_formats(whole, elements), np.asarray(expected[0]).item())
+        assert_same(run_in_both_formats(f"row{by_line}", elements), expected[1])
+        assert_same(run_in_both_formats(f"col{by_line}", elements), expected[2])
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_each_aggregate_along_each_axis(whole, by_line, reference):
         ("countDistinct", "CountDistinct", 0),
     ],
 )
-def test_aggregates_of_no_cells(whole, by_line, expected):
+def test_aggregates_of_no_elements(whole, by_line, expected):
     tall, flat = np.zeros((2, 0)), np.zeros((0, 2))
     assert_same(run_in_both_formats(whole, tall), expected)
     assert_same(run_in_both_formats(f"row{by_line}", tall), matrix([[expected], [expected]]))
@@ -93,22 +93,22 @@ def test_variance_is_accurate():
 
 
 @pytest.mark.parametrize("cells", [[1e300, 1e300, 0], [0, 1e300, 1e300]])
-def test_a_product_of_finite_cells_with_a_zero_is_zero(cells):
-    assert run_in_both_formats("prod", matrix(cells)) == 0
+def test_a_product_of_finite_elements_with_a_zero_is_zero(elements):
+    assert run_in_both_formats("prod", matrix(elements)) == 0
 
 
 def test_row_indices_take_the_last_tie_and_pass_over_nan():
-    cells = matrix(
+    elements = matrix(
         [[5, 5, 1], [0, 0, -1], [0, 0, 0], [1, NAN, 3], [NAN] * 3, [NAN, -INF, NAN], [0, NAN, 2]]
     )
-    assert run_in_both_formats("rowIndexMax", cells).T.tolist() == [[2, 2, 3, 3, 1, 2, 3]]
-    assert run_in_both_formats("rowIndexMin", cells).T.tolist() == [[3, 3, 3, 1, 1, 2, 1]]
+    assert run_in_both_formats("rowIndexMax", elements).T.tolist() == [[2, 2, 3, 3, 1, 2, 3]]
+    assert run_in_both_formats("rowIndexMin", elements).T.tolist() == [[3, 3, 3, 1, 1, 2, 1]]
 
 
 def test_row_indices_of_many_blocks():
-    cells = sample(9000, 9)
-    last = [max(np.flatnonzero(row == row.max())) + 1 for row in cells]
-    assert_same(run_in_both_formats("rowIndexMax", cells), matrix(last).T)
+    elements = sample(9000, 9)
+    last = [max(np.flatnonzero(row == row.max())) + 1 for row in elements]
+    assert_same(run_in_both_formats("rowIndexMax", elements), matrix(last).T)
 
 
 def test_trace():
@@ -135,26 +135,26 @@ def test_contains_needs_a_row_of_the_right_width():
 
 
 def test_the_direction_of_a_distinct_count():
-    cells = matrix([[1, NAN, NAN], [1, 0, 2]])
-    assert_same(run("countDistinct", cells, dir="r"), matrix([[2], [3]]))
-    assert_same(run("countDistinctApprox", cells, type="KMV", dir="c"), matrix([1, 2, 2]))
+    elements = matrix([[1, NAN, NAN], [1, 0, 2]])
+    assert_same(run("countDistinct", elements, dir="r"), matrix([[2], [3]]))
+    assert_same(run("countDistinctApprox", elements, type="KMV", dir="c"), matrix([1, 2, 2]))
     with pytest.raises(ScriptError, match="for dir"):
-        run("countDistinct", cells, dir="rows")
+        run("countDistinct", elements, dir="rows")
 
 
 def test_a_huge_sparse_matrix_stays_sparse():
     side = 200_000
-    cells = sp.csr_array(([2.0, -3.0], ([5, 9], [7, 9])), shape=(side, side))
-    whole = [catalog.operator(name).kernel(cells) for name in ("sum", "min", "prod", "var")]
+    elements = sp.csr_array(([2.0, -3.0], ([5, 9], [7, 9])), shape=(side, side))
+    whole = [catalog.operator(name).kernel(elements) for name in ("sum", "min", "prod", "var")]
     assert whole == pytest.approx([-1, -3, 0, 13 / side**2])
-    assert catalog.operator("rowIndexMax").kernel(cells)[4:6, 0].tolist() == [side, 8]
-    assert catalog.operator("colCountDistinct").kernel(cells).sum() == side + 2
+    assert catalog.operator("rowIndexMax").kernel(elements)[4:6, 0].tolist() == [side, 8]
+    assert catalog.operator("colCountDistinct").kernel(elements).sum() == side + 2
 
 
 def test_a_mirror_gives_the_transposed_result():
-    cells = np.random.default_rng(0).normal(size=(5, 3))
+    elements = np.random.default_rng(0).normal(size=(5, 3))
     mirrored = [x for x in catalog.definitions() if getattr(x, "mirror", None)]
     assert len(mirrored) >= 21
     for operator in mirrored:
-        turned = catalog.operator(operator.mirror).kernel(cells.T.copy())
-        np.testing.assert_allclose(np.transpose(turned), operator.kernel(cells))
+        turned = catalog.operator(operator.mirror).kernel(elements.T.copy())
+        np.testing.assert_allclose(np.transpose(turned), operator.kernel(elements))

@@ -18,13 +18,13 @@ from tests.support.operators import assert_same, matrix, run, run_in_both_format
     ],
 )
 def test_running_folds(name, ufunc, axis, shape):
-    cells = np.random.default_rng(1).uniform(0.5, 1.5, shape)
-    cells.flat[5:200:61] = 0
-    cells[3:4, 1:3] = [np.nan, np.inf][: cells[3:4, 1:3].shape[1]]
+    elements = np.random.default_rng(1).uniform(0.5, 1.5, shape)
+    elements.flat[5:200:61] = 0
+    elements[3:4, 1:3] = [np.nan, np.inf][: elements[3:4, 1:3].shape[1]]
     with np.errstate(all="ignore"):
-        expected = ufunc.accumulate(cells, axis)
-        assert_same(catalog.operator(name).in_place(cells.copy()), expected, 0)
-    assert_same(run_in_both_formats(name, cells), expected, 0)
+        expected = ufunc.accumulate(elements, axis)
+        assert_same(catalog.operator(name).in_place(elements.copy()), expected, 0)
+    assert_same(run_in_both_formats(name, elements), expected, 0)
 
 
 def test_cumsumprod_restarts_at_a_zero_weight():

@@ -35,7 +35,7 @@ def test_reshape():
     assert run_in_both_formats("matrix", np.zeros((0, 3)), 5, 0).shape == (5, 0)
 
 
-def test_sparse_reshape_counts_cells_in_64_bits():
+def test_sparse_reshape_counts_elements_in_64_bits():
     identity = run("diag", np.ones((10**5, 1)))
     row = catalog.operator("matrix").kernel(identity, 1, 10**10, True, None)
     assert row.indices[-1] == 10**10 - 1

@@ -129,8 +129,8 @@ def test_faults(name, operands, message):
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 def test_sums_by_group_of_a_large_matrix(store):
     rng = np.random.default_rng(0)
-    cells, groups = rng.integers(-1, 2, size=(2**12, 2**6)) * 1.0, rng.integers(1, 6, (2**12, 1))
-    cells[0, 0] = math.nan
-    expected = [cells[groups.ravel() == group].sum(axis=0) for group in range(1, 5)]
-    found = run("aggregate", store(cells), groups * 1.0, "sum", None, 4)
+    elements, groups = rng.integers(-1, 2, size=(2**12, 2**6)) * 1.0, rng.integers(1, 6, (2**12, 1))
+    elements[0, 0] = math.nan
+    expected = [elements[groups.ravel() == group].sum(axis=0) for group in range(1, 5)]
+    found = run("aggregate", store(elements), groups * 1.0, "sum", None, 4)
     assert_same(found, np.array(expected))

@@ -14,10 +14,10 @@ DEFINITE = X @ X.T + np.eye(3)
 @pytest.mark.parametrize("cells", [X, WITH_NAN])
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("name", ["argmax", "argmin", "sort", "argsort"])
-def test_along_an_axis(name, axis, cells):
+def test_along_an_axis(name, axis, elements):
     options = {"kind": "stable"} if "sort" in name else {"keepdims": True}
-    expected = getattr(np, name)(cells, axis, **options).astype(float)
-    assert_same(run_in_both_formats(f"<{name}>", cells, axis), expected)
+    expected = getattr(np, name)(elements, axis, **options).astype(float)
+    assert_same(run_in_both_formats(f"<{name}>", elements, axis), expected)
 
 
 @pytest.mark.parametrize(

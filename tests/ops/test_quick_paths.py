@@ -19,10 +19,10 @@ ODD_VALUES = [0.0, -0.0, 1.0, -2.5, np.inf, -np.inf, np.nan]
 
 @pytest.fixture(params=range(6))
 def rng(request, monkeypatch):
-    monkeypatch.setattr(threads, "_FEWEST_CELLS_IN_BANDS", 8)
-    monkeypatch.setattr(threads, "_CELLS_IN_A_BAND", 50)
-    monkeypatch.setattr(binding, "_FEWEST_CELLS_IN_A_PART", 1)
-    monkeypatch.setattr(group_summaries, "_FEWEST_CELLS_IN_A_PART", 300)
+    monkeypatch.setattr(threads, "_FEWEST_ELEMENTS_IN_BANDS", 8)
+    monkeypatch.setattr(threads, "_ELEMENTS_IN_A_BAND", 50)
+    monkeypatch.setattr(binding, "_FEWEST_ELEMENTS_IN_A_PART", 1)
+    monkeypatch.setattr(group_summaries, "_FEWEST_ELEMENTS_IN_A_PART", 300)
     monkeypatch.setattr(products, "_FEWEST_STEPS_IN_A_BAND", 100)
     with on_threads(3):
         yield np.random.default_rng(request.param)
@@ -83,17 +83,17 @@ def test_sparse_rows_transposes_and_scalars(rng):
 @pytest.mark.parametrize("arrangement", ["one each", "sorted", "repeated", "shuffled"])
 def test_a_sparse_table(rng, arrangement):
     rows, cols = 600, 500
-    cells = np.sort(rng.choice(rows * cols, 700, replace=False))
-    cells = {
+    elements = np.sort(rng.choice(rows * cols, 700, replace=False))
+    elements = {
         "one each": np.arange(rows) * cols + rng.integers(0, cols, rows),
-        "sorted": cells,
-        "repeated": np.sort(np.append(cells, cells[5])),
-        "shuffled": rng.permutation(cells),
+        "sorted": elements,
+        "repeated": np.sort(np.append(elements, elements[5])),
+        "shuffled": rng.permutation(elements),
     }[arrangement]
-    a, b = (x[:, None] + 1.0 for x in np.divmod(cells, cols))
+    a, b = (x[:, None] + 1.0 for x in np.divmod(elements, cols))
     for weights in (1.0, 0.0, np.nan, rng.choice([0, 1, -2, np.inf, np.nan], a.shape)):
         counted = np.nan_to_num(np.broadcast_to(weights, a.shape).ravel(), posinf=np.inf)
-        expected = np.bincount(cells, counted, rows * cols).reshape(rows, cols)
+        expected = np.bincount(elements, counted, rows * cols).reshape(rows, cols)
         assert_valid(run("table", a, b, weights, rows, cols), expected)
 
 
@@ -102,7 +102,7 @@ def test_groups_summed_by_products(rng, fn, monkeypatch):
     x, groups = rng.normal(size=(400, 5)), rng.choice([1.0, 2, 4], (400, 1))
     x[:, 0], x[7, 1], x[9, 2], groups[3] = 0.1, np.nan, np.inf, 5
     expected = run("aggregate", x, groups, fn, None, 6, 3)
-    monkeypatch.setattr(group_summaries, "_FEWEST_CELLS_FOR_A_PRODUCT", 1)
+    monkeypatch.setattr(group_summaries, "_FEWEST_ELEMENTS_FOR_A_PRODUCT", 1)
     assert_same(run("aggregate", x, groups, fn, None, 6, 3), expected)
 
 

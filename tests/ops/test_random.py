@@ -3,21 +3,21 @@ import pytest
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ops.matrices.random_cells import RandomCells
+from foretell.ops.matrices.random_elements import RandomElements
 from foretell.ops.values import is_sparse
 from tests.support.operators import RecordingContext, as_dense, assert_same, run
 from tests.support.threads import on_threads
 
 
 def test_the_stream_does_not_change():
-    def last_cells(**options):
+    def last_elements(**options):
         return as_dense(run("rand", 300, 1000, seed=7, **options))[-1, -3:].tolist()
 
-    assert last_cells() == [0.05986902512407177, 0.2608733349261796, 0.10671148070160374]
-    assert last_cells(pdf="normal") == pytest.approx(
+    assert last_elements() == [0.05986902512407177, 0.2608733349261796, 0.10671148070160374]
+    assert last_elements(pdf="normal") == pytest.approx(
         [0.326643516586579, -0.29532114914083346, 0.3109862352662076], rel=1e-14
     )
-    assert last_cells(pdf="poisson", **{"lambda": 20}) == [19.0, 18.0, 13.0]
+    assert last_elements(pdf="poisson", **{"lambda": 20}) == [19.0, 18.0, 13.0]
     assert np.flatnonzero(run("rand", 1, 30, sparsity=0.2, seed=7)).tolist() == [0, 7, 10, 11, 24]
     assert run("sample", 100, 4, False, 7).ravel().tolist() == [41.0, 99.0, 100.0, 89.0]
 
@@ -35,21 +35,21 @@ def test_the_stream_does_not_change():
     ],
 )
 def test_moments(options, mean, variance):
-    cells = as_dense(run("rand", 700, 400, seed=1, **options))
-    assert cells.mean() == pytest.approx(mean, abs=0.01)
-    assert cells.var() == pytest.approx(variance, rel=0.02)
+    elements = as_dense(run("rand", 700, 400, seed=1, **options))
+    assert elements.mean() == pytest.approx(mean, abs=0.01)
+    assert elements.var() == pytest.approx(variance, rel=0.02)
 
 
 @pytest.mark.parametrize("pdf", ["uniform", "normal", "poisson"])
 @pytest.mark.parametrize("sparsity", [1, 0.6, 0.1])
 def test_blocks_threads_and_formats_agree(pdf, sparsity):
-    cells = RandomCells(0, 1, sparsity, pdf, 3, 1)
+    elements = RandomElements(0, 1, sparsity, pdf, 3, 1)
     with on_threads(3):
-        whole = cells.dense(range(1100), 1000)
+        whole = elements.dense(range(1100), 1000)
     for rows in (range(1), range(65, 66), range(600, 700)):
-        assert_same(cells.dense(rows, 1000), whole[rows.start : rows.stop], 0)
+        assert_same(elements.dense(rows, 1000), whole[rows.start : rows.stop], 0)
         if sparsity < 1:
-            assert_same(cells.sparse(rows, 1000), whole[rows.start : rows.stop], 0)
+            assert_same(elements.sparse(rows, 1000), whole[rows.start : rows.stop], 0)
 
 
 @pytest.mark.parametrize(("side", "sparsity"), [(10**6, 1e-6), (10**5, 1e-300)])

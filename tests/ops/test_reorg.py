@@ -10,7 +10,7 @@ SHAPES = [A, A[:1], A[:, :1].copy(), np.zeros((0, 3)), np.zeros((3, 0))]
 
 
 @pytest.mark.parametrize("x", SHAPES)
-def test_moving_cells(x):
+def test_moving_elements(x):
     assert_same(run_in_both_formats("t", x), x.T)
     assert_same(run_in_both_formats("rev", x), x[::-1])
     for shift in (0, 1, -1, 7):

@@ -18,8 +18,8 @@ from foretell.ops.values import ArrayValue
     ],
 )
 def test_along_each_axis(shape, function, dtype):
-    cells = np.random.default_rng(0).integers(-2, 3, shape).astype(dtype)
-    for x in (cells, cells.T, cells[::2]):
+    elements = np.random.default_rng(0).integers(-2, 3, shape).astype(dtype)
+    for x in (elements, elements.T, elements[::2]):
         for axis in range(x.ndim):
             expected = getattr(np, function).accumulate(x, axis, dtype)
             for kernel, given in ((SCAN.kernel, x), (SCAN.in_place, x.copy("K"))):

@@ -47,11 +47,11 @@ def test_remove_empty(empty_return):
 
 
 def test_unique():
-    cells = matrix([[3, -1, 3, 3], [0, np.nan, np.nan, 0], [0, 0, -2, 5]])
+    elements = matrix([[3, -1, 3, 3], [0, np.nan, np.nan, 0], [0, 0, -2, 5]])
     by_row = matrix([[-1, 3, 0], [0, np.nan, 0], [-2, 0, 5]])
-    assert_same(run_in_both_formats("unique", cells), column(-2, -1, 0, 3, 5, np.nan))
-    assert_same(run_in_both_formats("unique", cells, "r"), by_row)
-    assert_same(run_in_both_formats("unique", cells.T.copy(), "c"), by_row.T)
+    assert_same(run_in_both_formats("unique", elements), column(-2, -1, 0, 3, 5, np.nan))
+    assert_same(run_in_both_formats("unique", elements, "r"), by_row)
+    assert_same(run_in_both_formats("unique", elements.T.copy(), "c"), by_row.T)
     assert_same(run_in_both_formats("unique", matrix([2, 1])), column(1, 2))
     for direction in ("rc", "r", "c"):
         assert run_in_both_formats("unique", np.zeros((0, 2)), direction).size == 0

@@ -7,8 +7,8 @@ from foretell.errors import ScriptError
 from tests.support.operators import assert_same, matrix, run, run_in_both_formats
 
 
-def column(*cells):
-    return matrix(cells).reshape(-1, 1)
+def column(*elements):
+    return matrix(elements).reshape(-1, 1)
 
 
 X = column(8, 0, -4, 2, 32, 0, 64)

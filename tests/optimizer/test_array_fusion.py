@@ -136,8 +136,8 @@ def test_a_value_equals_its_own_extreme():
 
 def test_float32_is_forecast_at_half_of_float64():
     def plan(dtype, rows=4000):
-        cells = ft.placeholder((rows, 500, 700), dtype)
-        return ft.jit(softmax, memory="200GB").explain(cells)
+        elements = ft.placeholder((rows, 500, 700), dtype)
+        return ft.jit(softmax, memory="200GB").explain(elements)
 
     narrow, wide = plan(np.float32), plan(np.float64)
     assert 0.45 < narrow.peak_bytes / wide.peak_bytes < 0.55

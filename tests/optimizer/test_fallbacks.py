@@ -113,7 +113,7 @@ def test_ordinary_numbers_keep_the_rewritten_form(formula, fallbacks):
 
 @pytest.mark.parametrize("plan", [{"reuse": True}, {"lineage": True}, {"memory": "400MB"}])
 @pytest.mark.parametrize("loop", ["for", "parfor"])
-def test_a_fallback_in_some_trips_of_a_loop(loop, plan, fallbacks):
+def test_a_fallback_in_some_iterations_of_a_loop(loop, plan, fallbacks):
     text = f"""r = matrix(0, nrow(A), 4)
     {loop} (i in 1:4) r[, i] = A %*% (B - 1e14 * (i %% 2)) %*% v"""
     assert_as_written(text, CANCELLING, **plan)
@@ -218,9 +218,9 @@ def test_an_inverse_of_equations_in_different_units():
 @pytest.mark.parametrize("spread", [1e-15, 1e-9, 1e-3, 0.1])
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_sum_of_logarithms_near_one(spread, side):
-    cells = 1 + side * spread * np.random.default_rng(3).random(100_003)
-    found = result("r = sum(log(p))", {"p": cells}, fusion="always")
-    assert_allclose(found, np.log(cells).sum(), rtol=1e-13)
+    elements = 1 + side * spread * np.random.default_rng(3).random(100_003)
+    found = result("r = sum(log(p))", {"p": elements}, fusion="always")
+    assert_allclose(found, np.log(elements).sum(), rtol=1e-13)
 
 
 @pytest.mark.parametrize("first", [1e-300, 0])

@@ -12,7 +12,7 @@ from tests.support.scripts import FUSED, compiled, kernels, opcodes, printed_wit
 LARGE = {"X": matrix_info(10**6, 50), "y": matrix_info(10**6, 1), "w": matrix_info(50, 1)}
 
 
-def test_a_cellwise_sum_is_one_cell_kernel():
+def test_an_elementwise_sum_is_one_element_kernel():
     result = compiled("s = sum(log(1 + exp(-X * 2)))", ["s"], **LARGE)
     assert opcodes(result) == ["<fused>"]
     assert kernels(result)[0].template is Template.CELL
@@ -123,11 +123,11 @@ def test_one_matrix_serves_as_a_factor_both_ways():
 
 @pytest.mark.parametrize("shape", [(1, 1), (9, 1), (1, 7), (67, 3), (67, 40)])
 def test_row_indices_pass_over_nan_and_take_the_last_of_equals(shape):
-    cells = np.random.default_rng(1).choice([np.nan, -np.inf, np.inf, 0, 1, 1], shape)
-    cells[0] = np.nan
+    elements = np.random.default_rng(1).choice([np.nan, -np.inf, np.inf, 0, 1, 1], shape)
+    elements[0] = np.nan
     text = "a = rowIndexMax(X * 2)\nb = rowIndexMin(X * 2)"
-    assert "rowIndexMax" not in opcodes(compiled(text, ["a", "b"], FUSED, X=cells))
-    assert_as_unoptimized(text, ["a", "b"], X=cells)
+    assert "rowIndexMax" not in opcodes(compiled(text, ["a", "b"], FUSED, X=elements))
+    assert_as_unoptimized(text, ["a", "b"], X=elements)
 
 
 def test_several_totals_make_a_multi_aggregate():
@@ -177,7 +177,7 @@ def test_a_stencil_copies_neither_its_operands_nor_its_result():
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (40, 3), (3, 40), (45, 37)])
-def test_a_stencil_gives_the_same_cells(shape):
+def test_a_stencil_gives_the_same_elements(shape):
     assert_as_unoptimized(STENCIL, ["U"], U=random(*shape))
 
 
@@ -193,7 +193,7 @@ def test_a_stencil_gives_the_same_cells(shape):
         "for (j in 1:7) U = U + sum(abs(U[j:(j + 20), j:(j + 2)])) / 99",
     ],
 )
-def test_slices_give_the_same_cells(text):
+def test_slices_give_the_same_elements(text):
     assert_as_unoptimized(text, ["U"], U=random(40, 9))
 
 
@@ -209,21 +209,21 @@ def test_a_bad_index_of_a_slice_gives_the_usual_error():
 
 def test_an_update_takes_the_memory_of_the_value_that_it_replaces():
     text = "M = X + 1\nwhile (FALSE) {}\nfor (i in 1:4) M = 0.9 * M + X"
-    cells = random(2000, 500)
-    program = ft.compile(text, inputs={"X": cells}, outputs=["M"], settings=FUSED)
+    elements = random(2000, 500)
+    program = ft.compile(text, inputs={"X": elements}, outputs=["M"], settings=FUSED)
     program.run()
     tracemalloc.start()
     program.run()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 1.5 * cells.nbytes
+    assert peak < 1.5 * elements.nbytes
 
 
 def test_an_update_spares_what_another_name_still_holds():
     text = "for (i in 1:3) { X = X * 2 + 1\nif (i == 1) Y = X\nif (i == 2) Z = X[2:9, ] }"
-    cells = random(9, 4)
-    assert_as_unoptimized(text, ["X", "Y", "Z"], X=cells)
-    np.testing.assert_array_equal(cells, random(9, 4))
+    elements = random(9, 4)
+    assert_as_unoptimized(text, ["X", "Y", "Z"], X=elements)
+    np.testing.assert_array_equal(elements, random(9, 4))
 
 
 def test_sparse_labels_do_not_break_a_dense_pass():

@@ -119,5 +119,5 @@ def test_an_error_does_not_overtake_the_scripts_own_check():
     assert failure(text).message == "flat"
 
 
-def test_random_numbers_are_drawn_on_each_trip():
+def test_random_numbers_are_drawn_on_each_iteration():
     assert len(set(printed_with(OPTIMIZED, "for (i in 1:3) print(sum(rand(rows=9, cols=9)))"))) == 3

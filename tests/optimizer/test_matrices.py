@@ -40,11 +40,11 @@ ON_SPARSE = {
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int8"])
 @pytest.mark.parametrize("steps", ON_SPARSE)
 def test_steps_on_sparse_data_give_numpys_values_and_are_never_dense(steps, dtype):
-    cells = (RANDOM.integers(-99, 99, (6, 6)) * (RANDOM.random((6, 6)) < 0.2)).astype(dtype)
+    elements = (RANDOM.integers(-99, 99, (6, 6)) * (RANDOM.random((6, 6)) < 0.2)).astype(dtype)
     vector = RANDOM.integers(-3, 4, 6).astype(dtype)
-    (expected,) = ft.compute(ON_SPARSE[steps](cells, vector))
+    (expected,) = ft.compute(ON_SPARSE[steps](elements, vector))
     for settings in SETTINGS[:2]:
-        lazy = ON_SPARSE[steps](ft.asarray(sp.csr_array(cells)), ft.asarray(vector))
+        lazy = ON_SPARSE[steps](ft.asarray(sp.csr_array(elements)), ft.asarray(vector))
         (actual,) = ft.compute(lazy, settings=settings)
         actual = actual if type(actual) is tuple else [actual]
         found = [x.toarray() if sp.issparse(x) else x for x in actual]
@@ -143,7 +143,7 @@ def test_an_identity_that_is_used_beside_such_a_sum_keeps_the_signs_of_its_zeros
     agrees(function, RANDOM.random((600, 3)), RANDOM.random(600))
 
 
-def test_cellwise_code_and_all_dense_code_without_the_optimizer_stay_in_the_core():
+def test_elementwise_code_and_all_dense_code_without_the_optimizer_stay_in_the_core():
     x = ft.placeholder((900, 900))
     assert "MATRIX" not in runtime_text((x - x.mean(0)).max(1))
     assert "MATRIX" not in runtime_text(np.exp(x @ x).sum(), optimize=False)
@@ -165,9 +165,9 @@ def test_zeros_keep_their_signs_around_a_product(side):
 
 def test_the_state_of_a_python_loop_stays_sparse_when_it_is_kept():
     state = ft.asarray(sp.eye_array(SIDE, dtype=np.int32, format="csr"))
-    for trip in range(1, 4):
+    for iteration in range(1, 4):
         state = state * 2
-        assert state.sum().compute() == SIDE * 2**trip
+        assert state.sum().compute() == SIDE * 2**iteration
     assert (state.compute().dtype, state.compute().nnz) == (np.int32, SIDE)
 
 

@@ -304,7 +304,7 @@ def test_empty_rows_stay_zero_when_a_sparse_matrix_is_normalized(between, use):
         "d = diag(D); top = rowMaxs(D); if (k > 0) r = sum(d == top)",
     ],
 )
-def test_the_cells_of_a_variable_equal_themselves(value, matches):
+def test_the_elements_of_a_variable_equal_themselves(value, matches):
     assert printed(f"{PRELUDE}D = {value}\n{matches}\nprint(r)", inputs=INPUTS) == ["300.0"]
 
 

@@ -115,7 +115,7 @@ def test_a_pass_runs_on_blocks(function, block_rows, monkeypatch):
         np.testing.assert_allclose(actual, wanted, 1e-4, 1e-2)
 
 
-def test_trips_that_python_ran_share_the_time_to_compile():
+def test_iterations_that_python_ran_share_the_time_to_compile():
     def descent(x, y, w):
         for _ in range(30):
             w = w - logistic(x, y, w)[0][:, None]

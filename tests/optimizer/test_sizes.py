@@ -58,9 +58,9 @@ def test_sparsity_follows_the_operators():
         ("while (i < 5 | x > 0) i = i + 1", (None, False)),
     ],
 )
-def test_trips(loop, trips):
+def test_iterations(loop, iterations):
     blocks = compiled(f"i = 0\nx = time()\n{loop}").plan.blocks()
-    assert [x.trips[:2] for x in blocks if isinstance(x, For | While)] == [trips]
+    assert [x.iterations[:2] for x in blocks if isinstance(x, For | While)] == [iterations]
 
 
 def test_nested_loops_settle_without_exponential_work():

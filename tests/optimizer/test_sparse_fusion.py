@@ -165,7 +165,7 @@ def test_the_factorizations_in_the_library_stay_sparse(call):
     "expression",
     ["X * s", "sum(X / s)", "min(X * r)", "rowSums(X / c)", "(X > s) %*% V", "mean(X ^ s)"],
 )
-def test_storage_does_not_change_a_cellwise_result(expression, special):
+def test_storage_does_not_change_an_elementwise_result(expression, special):
     inputs = SMALL | {"r": SMALL["r"].copy(), "c": SMALL["c"].copy(), "n": np.full((1, 1), special)}
     inputs["r"][3] = inputs["c"][0, 3] = special
     assert_agrees(f"s = as.scalar(n)\nZ = {expression}", inputs)

@@ -15,11 +15,11 @@ from tests.support.seeds import seeds
 SCHEMA = json.loads((files("foretell.reports") / "json_plan.schema.json").read_text())
 LEVELS = ("hops", "runtime", "recompile_hops", "recompile_runtime", "codegen", "codegen_recompile")
 UNFUSED = ft.Settings(fusion="never")
-CELLS = np.arange(6000, dtype=np.float32).reshape(10, 20, 30)
+ELEMENTS = np.arange(6000, dtype=np.float32).reshape(10, 20, 30)
 
 
 def scaled_maxima():
-    scaled = ft.asarray(CELLS) * 0.5
+    scaled = ft.asarray(ELEMENTS) * 0.5
     return scaled.max(axis=1)
 
 
@@ -56,7 +56,7 @@ def test_json_and_cost_graphs_have_shapes_and_dtypes():
 
 
 def picked(axis):
-    x = ft.asarray(CELLS)
+    x = ft.asarray(ELEMENTS)
     kept = x[x[:, 0, 0] < 1500] if axis == 0 else x[:, x[0, :, 0] < 90]
     return np.sqrt(kept.transpose(0, 2, 1)).cumsum(1)
 

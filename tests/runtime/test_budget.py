@@ -76,8 +76,8 @@ EVAL = 'print(as.scalar(eval(ifelse(n > 0, "middle", "other"), list(2000000))))'
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     path = tmp_path_factory.mktemp("large") / "data.npy"
-    cells = np.lib.format.open_memmap(path, "w+", shape=(2 * BUDGET // 800, 100))
-    np.random.default_rng(0).random(out=cells)
+    elements = np.lib.format.open_memmap(path, "w+", shape=(2 * BUDGET // 800, 100))
+    np.random.default_rng(0).random(out=elements)
     yield path
     path.unlink()
 

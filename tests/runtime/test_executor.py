@@ -36,7 +36,7 @@ def test_a_matrix_with_one_owner_is_updated_in_place_also_in_a_function():
     assert peak_in_matrices(text) == 1
 
 
-def test_cellwise_operators_reuse_a_spent_operand():
+def test_elementwise_operators_reuse_a_spent_operand():
     assert peak_in_matrices("print(sum(exp(-sqrt(X + 1) * 2)))") == 1
 
 
@@ -95,10 +95,10 @@ def test_programs_with_different_settings_run_in_threads():
 
 def test_a_view_may_be_overwritten_only_if_it_is_all_that_is_left_of_an_array():
     def may_overwrite(view_of, is_kept=False):
-        cells = np.ones((4, 6), np.float32)
-        value = ArrayValue(view_of(cells))
+        elements = np.ones((4, 6), np.float32)
+        value = ArrayValue(view_of(elements))
         if not is_kept:
-            del cells
+            del elements
         return is_exclusive(value)
 
     assert may_overwrite(lambda x: x.reshape(2, 12))

@@ -27,9 +27,9 @@ def run_programs(seed, plan):
     ft.compile(text, inputs=maker.inputs, outputs=maker.outputs, **plan).explain(analyze=True)
     with pytest.raises(ft.ScriptError, match="cannot multiply"):
         ft.compile(f"X = matrix(1, {seed + 3}, 2)\nprint(sum(X %*% X))").run()
-    cells = np.ones((seed + 1, 2))
-    ft.jit(lambda x: (x * seed).sum(axis=0))(cells)
-    (ft.asarray(cells) + seed).sum().compute()
+    elements = np.ones((seed + 1, 2))
+    ft.jit(lambda x: (x * seed).sum(axis=0))(elements)
+    (ft.asarray(elements) + seed).sum().compute()
 
 
 def empty_bounded_caches():

@@ -1,7 +1,7 @@
 """Generates DML programs whose variables share values, change in place and change their sizes.
 
-A size is written as DML, such as `nrow(A)`, so an expression is valid whatever A has become. Cells
-are small whole numbers, NaN or Inf, so all correct plans agree to the last bit.
+A size is written as DML, such as `nrow(A)`, so an expression is valid whatever A has become.
+Elements are small whole numbers, NaN or Inf, so all correct plans agree to the last bit.
 """
 
 import math
@@ -18,9 +18,14 @@ _DECLARED = ", ".join(
     [*[f"matrix[double] {x}" for x in MATRICES], *[f"double {x}" for x in NUMBERS]]
 )
 _MOST_LINES = 40
-_CELLWISE = ("+", "+", "-", "*", "*", ">", "<=", "==", "!=", "&", "|")
-_OF_CELLS = ("abs({})", "(-{})", "sign({})", "({} ^ 2)", "({} %% 3)", "(!{})", "floor({} / 2)")
-_OF_CELLS += ("is.nan({})", "replace(target={}, pattern=0, replacement=2)", "({} * 1)", "({} + 0)")
+_ELEMENTWISE = ("+", "+", "-", "*", "*", ">", "<=", "==", "!=", "&", "|")
+_OF_ELEMENTS = ("abs({})", "(-{})", "sign({})", "({} ^ 2)", "({} %% 3)", "(!{})", "floor({} / 2)")
+_OF_ELEMENTS += (
+    "is.nan({})",
+    "replace(target={}, pattern=0, replacement=2)",
+    "({} * 1)",
+    "({} + 0)",
+)
 _OF_COLUMNS = ("rev({})", "cumsum({})", "cummax({})", "cummin({})", "roll({}, 1)", "t(t({}))")
 
 
@@ -36,8 +41,8 @@ class ChangingProgram:
         self._has_empties = self._pick(True, False, False)
         self._has_extremes = special_values or not self._has_empties
         sizes = [self._pick(*sizes, *[0, 0] * self._has_empties) for _ in range(2)]
-        cells = np.random.default_rng(seed)
-        self.inputs = {x: self._input(cells, self._random.choices(sizes, k=2)) for x in MATRICES}
+        elements = np.random.default_rng(seed)
+        self.inputs = {x: self._input(elements, self._random.choices(sizes, k=2)) for x in MATRICES}
         self.inputs |= {x: self._pick(0.0, 1.0, 2.0, -3.0) for x in NUMBERS}
         for _ in range(self._pick(0, 0, 1, 2)):
             self._functions.append(self._function())
@@ -46,12 +51,12 @@ class ChangingProgram:
     def _pick(self, *choices):
         return self._random.choice(choices)
 
-    def _input(self, cells, shape):
-        matrix = cells.integers(-3, 4, shape) * 1.0
+    def _input(self, elements, shape):
+        matrix = elements.integers(-3, 4, shape) * 1.0
         sparse = self._sparse and self._pick(True, True, False)
-        matrix[cells.random(shape) < (0.8 if sparse else 0.1)] = 0
+        matrix[elements.random(shape) < (0.8 if sparse else 0.1)] = 0
         if self._special_values and matrix.size and self._pick(True, False):
-            matrix.flat[cells.integers(matrix.size)] = self._pick(math.nan, math.inf, -math.inf)
+            matrix.flat[elements.integers(matrix.size)] = self._pick(math.nan, math.inf, -math.inf)
         return sp.csr_array(matrix) if sparse else matrix
 
     # Statements
@@ -220,14 +225,14 @@ class ChangingProgram:
             shape = self._pick((rows, cols), (rows, cols), (rows, "1"), ("1", cols), None)
             return of(*shape) if shape else self._number(0)
 
-        k, op = self._size(), self._pick(*_CELLWISE)
+        k, op = self._size(), self._pick(*_ELEMENTWISE)
         makers = [
             lambda: f"({of(rows, cols)} {op} {other()})",
             lambda: f"({other()} {op} {of(rows, cols)})",
             lambda: f"({of(rows, '1')} {op} {of('1', cols)})",
             lambda: f"{self._pick('min', 'max')}({of(rows, cols)}, {other()})",
             lambda: f"ifelse({other()} > 0, {of(rows, cols)}, {other()})",
-            lambda: self._pick(*_OF_CELLS).format(of(rows, cols)),
+            lambda: self._pick(*_OF_ELEMENTS).format(of(rows, cols)),
             lambda: self._pick(*_OF_COLUMNS).format(of(rows, cols)),
             lambda: f"t({of(cols, rows)})",
             lambda: f"({of(rows, k)} %*% {of(k, cols)} %% 11)",

@@ -81,37 +81,37 @@ def inputs_for(formula, rng):
     names = sorted(set(re.findall(r"\b[A-Za-z]\b", formula)) & SHAPES.keys())
     extreme = rng.random() < 0.5
     made = {name: _values(name, rng, extreme) for name in names}
-    return {x: float(cells) if x == "k" else cells for x, cells in made.items()}
+    return {x: float(elements) if x == "k" else elements for x, elements in made.items()}
 
 
 def _values(name, rng, extreme):
     shape = SHAPES[name]
-    cells = rng.normal(size=shape)
+    elements = rng.normal(size=shape)
     if name == "S":
-        return _sparse(cells, rng, extreme)
+        return _sparse(elements, rng, extreme)
     if not shape:
-        return cells * 10.0 ** rng.choice(_EXPONENTS) if extreme else rng.choice(_OFFSETS)
+        return elements * 10.0 ** rng.choice(_EXPONENTS) if extreme else rng.choice(_OFFSETS)
     lines = [(1, 1), (shape[0], 1), (1, shape[1])][rng.integers(3)]
     if extreme:
-        cells = abs(cells) if rng.random() < 0.5 else cells
-        return cells * 10.0 ** (rng.choice(_EXPONENTS) * (rng.random(lines) < 0.8))
+        elements = abs(elements) if rng.random() < 0.5 else elements
+        return elements * 10.0 ** (rng.choice(_EXPONENTS) * (rng.random(lines) < 0.8))
     match rng.integers(4):
         case 0:
-            return cells + rng.choice(_OFFSETS) * rng.choice([-1, 1], lines)
+            return elements + rng.choice(_OFFSETS) * rng.choice([-1, 1], lines)
         case 1:  # nearly equal
-            return 1 + cells / rng.choice(_OFFSETS)
+            return 1 + elements / rng.choice(_OFFSETS)
         case 2 if shape[0] == shape[1]:  # differences of neighbours, which cancel offsets exactly
             return np.eye(*shape) - np.roll(np.eye(*shape), 1, axis=0)
-    return cells
+    return elements
 
 
-def _sparse(cells, rng, extreme):
+def _sparse(elements, rng, extreme):
     """Mostly zeros, but for a few columns such as timestamps, some with gaps."""
-    cells *= rng.random(cells.shape) < 0.002
-    for column in rng.choice(cells.shape[1], rng.integers(4), replace=False):
-        stored = rng.random(len(cells)) < rng.choice([1, 1, 0.999, 0.3])
-        cells[:, column] = stored * (rng.choice(_OFFSETS) + 10 * rng.normal(size=len(cells)))
-    return sp.csr_array(cells * 10.0 ** (extreme * min(rng.choice(_EXPONENTS), 280)))
+    elements *= rng.random(elements.shape) < 0.002
+    for column in rng.choice(elements.shape[1], rng.integers(4), replace=False):
+        stored = rng.random(len(elements)) < rng.choice([1, 1, 0.999, 0.3])
+        elements[:, column] = stored * (rng.choice(_OFFSETS) + 10 * rng.normal(size=len(elements)))
+    return sp.csr_array(elements * 10.0 ** (extreme * min(rng.choice(_EXPONENTS), 280)))
 
 
 def _along(function, axis):

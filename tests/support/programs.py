@@ -37,7 +37,7 @@ class ProgramMaker:
         self.special_values = special_values
         self.sparse = sparse
         self.sizes = [random.choice([0, *SIZES]) for _ in range(3)]
-        self.cells = np.random.default_rng(random.randrange(2**32))
+        self.elements = np.random.default_rng(random.randrange(2**32))
         self.inputs = {}
         self.variables = []
         self.outputs = {}
@@ -158,10 +158,17 @@ class ProgramMaker:
         return self.leaf(shape)
 
     def forms(self, shape):
-        cellwise = [self.arithmetic, self.arithmetic, self.smooth, self.abrupt]
+        elementwise = [self.arithmetic, self.arithmetic, self.smooth, self.abrupt]
         if shape is SCALAR:
-            return [*cellwise, *[self.total] * 5, self.pick]
-        forms = [*cellwise, self.arithmetic, self.product, self.product, self.transpose, self.slice]
+            return [*elementwise, *[self.total] * 5, self.pick]
+        forms = [
+            *elementwise,
+            self.arithmetic,
+            self.product,
+            self.product,
+            self.transpose,
+            self.slice,
+        ]
         return forms + [self.margin] * 3 * (1 in shape) + [self.diagonal, self.identity]
 
     def exact(self, shape, depth):
@@ -186,16 +193,16 @@ class ProgramMaker:
         return Expression(name, 4, 1)
 
     def numbers(self, shape):
-        cells = self.cells.integers(-8, 9, shape) / 2
-        if self.special_values and cells.size and self.random.random() < 0.3:
-            cells.flat[self.cells.integers(cells.size)] = self.random.choice(
+        elements = self.elements.integers(-8, 9, shape) / 2
+        if self.special_values and elements.size and self.random.random() < 0.3:
+            elements.flat[self.elements.integers(elements.size)] = self.random.choice(
                 [np.nan, np.inf, -np.inf]
             )
-        return cells
+        return elements
 
     def matrix(self, shape):
         if self.sparse and self.random.random() < 0.5:
-            return sp.csr_array(np.where(self.cells.random(shape) < 0.2, self.numbers(shape), 0))
+            return sp.csr_array(np.where(self.elements.random(shape) < 0.2, self.numbers(shape), 0))
         return self.numbers(shape)
 
     def operand_shapes(self, shape):

@@ -9,7 +9,7 @@ from typing import Any
 from foretell.errors import NoValueError, UnsupportedError, UsageError
 from foretell.frontends import tables
 from foretell.frontends.exchange import to_scalar, to_value
-from foretell.ir.info import ANY_NUMBER, Element, Info, Kind, constant, matrix_info
+from foretell.ir.info import ANY_NUMBER, ElementType, Info, Kind, constant, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.values import (
     ListValue,
@@ -67,13 +67,13 @@ def to_input(name: str, value: Any, kind: Kind | None = None) -> Value:
     if tables.is_tabular(value):
         if kind is Kind.FRAME or (kind is None and _is_usually_a_frame(name, value)):
             return tables.to_frame(name, value)
-        return to_value(name, tables.to_cells(name, value))
+        return to_value(name, tables.to_elements(name, value))
     if np.ma.isMaskedArray(value):
         raise UnsupportedError(f"{name} is a masked array; fill it with .filled(np.nan)")
     converted = to_value(name, value)
     if not is_scalar(converted):
-        cells = value.tocsr().data if hasattr(value, "tocsr") else np.asarray(value)
-        tables.require_exact_integers(name, cells)
+        elements = value.tocsr().data if hasattr(value, "tocsr") else np.asarray(value)
+        tables.require_exact_integers(name, elements)
     return converted
 
 
@@ -149,4 +149,4 @@ def _general(info: Info) -> Info:
     if info.items is not None:
         return info._replace(items=tuple(map(_general, info.items)))
     # A flag has two plans at most, and each drops the branches of the other.
-    return info if info.element is Element.BOOLEAN else info._replace(value=None)
+    return info if info.element_type is ElementType.BOOLEAN else info._replace(value=None)

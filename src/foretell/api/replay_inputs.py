@@ -92,12 +92,12 @@ def _as_array(value: Any) -> ArrayValue | None:
     ):
         return value if is_array(value) else None
     try:
-        cells = np.asarray(value)
+        elements = np.asarray(value)
     except (ValueError, TypeError, ForetellError):  # such as a ragged list
         return None
-    if cells.dtype.name not in DTYPE_BYTES:
+    if elements.dtype.name not in DTYPE_BYTES:
         return None
-    return ArrayValue(np.require(cells, cells.dtype.name, "A").view())
+    return ArrayValue(np.require(elements, elements.dtype.name, "A").view())
 
 
 def _is_by_row(array: Any) -> bool:

@@ -35,5 +35,5 @@ def serialize(frame: Value, write: Callable[[Any], object]) -> None:
 
 
 def deserialized(content: Any) -> Value:
-    """The frame's cells stay where they lie in `content`."""
+    """The frame's elements stay where they lie in `content`."""
     return pa.ipc.open_stream(pa.py_buffer(content)).read_all()

@@ -48,7 +48,7 @@ class Blocked(Elsewhere):
         if info.is_array:
             self.info = array_info(self.shape, info.dtype, packed=True)
         elif info.is_frame:
-            self.info = frame_info(info.rows, info.cols, cell_bytes=info.cell_bytes)
+            self.info = frame_info(info.rows, info.cols, element_bytes=info.element_bytes)
         else:
             self.info = matrix_info(info.rows, info.cols, density=info.density, sparse=info.sparse)
         self.rows = rows
@@ -153,9 +153,9 @@ class Blocked(Elsewhere):
         whole, done = np.empty(self.shape, self.info.dtype or np.float64), 0
         filled = whole if source is self else whole.swapaxes(0, 1)
         for block in source.blocks():
-            cells = block.array if self.info.is_array else dense(block)
-            filled[done : done + len(cells)] = cells
-            done += len(cells)
+            elements = block.array if self.info.is_array else dense(block)
+            filled[done : done + len(elements)] = elements
+            done += len(elements)
         return ArrayValue(whole) if self.info.is_array else whole
 
     def _tasks(self, ranges: Sequence[range]) -> list[Thunk]:
@@ -170,10 +170,10 @@ def _info_of(pieces: Sequence[Piece], height: int) -> Info:
     if pieces[0].dtype:
         return array_info((height, *pieces[0].shape[1:]), pieces[0].dtype)
     cols = pieces[0].shape[1]
-    cells = max(1, height * cols)
+    elements = max(1, height * cols)
     if pieces[0].frame_bytes is not None:
-        return frame_info(height, cols, cell_bytes=sum(x.bytes for x in pieces) / cells)
-    density = sum(x.stored_cells for x in pieces) / cells
+        return frame_info(height, cols, element_bytes=sum(x.bytes for x in pieces) / elements)
+    density = sum(x.stored_elements for x in pieces) / elements
     return matrix_info(height, cols, density=density, sparse=stays_sparse(density))
 
 
@@ -194,13 +194,13 @@ def _claimed_copy(block: Value) -> Value:
 
 
 def empty_frame(store: Store, pieces: Sequence[Piece]) -> Value:
-    """From pieces with no cells, which still tell the columns or the number of rows."""
+    """From pieces with no elements, which still tell the columns or the number of rows."""
     tasks = [Shaped(Stored(x.handle, slice(0, x.shape[0])), x.shape) for x in pieces]
     return copied(stacked(*store.fetch(tasks)))
 
 
 def row_bytes(info: Info) -> float:
-    return info.bytes / max(1, info.max_rows) if info.has_cells else 0.0
+    return info.bytes / max(1, info.max_rows) if info.has_elements else 0.0
 
 
 def weight(rows: range, matrices: Sequence[Blocked], widest_result: float = 0.0) -> float:

@@ -92,7 +92,7 @@ class OnDisk(NamedTuple):
     file: ScratchFile
     shape: tuple[int, ...]
     parts: list[tuple[int, Any]]
-    """The offset and dtype of the cells, or of the three arrays of CSR."""
+    """The offset and dtype of the elements, or of the three arrays of CSR."""
     frame_bytes: int | None = None
     """The length of its one part, if it is a frame."""
     is_array: bool = False
@@ -102,9 +102,9 @@ class OnDisk(NamedTuple):
             return deserialized(self.file.read(self.parts[0], 0, self.frame_bytes))[rows]
         (start, stop, _), cols = rows.indices(self.shape[0]), math.prod(self.shape[1:])
         if len(self.parts) == 1:
-            cells = self.file.read(self.parts[0], start * cols, stop * cols)
-            cells = cells.reshape(stop - start, *self.shape[1:])
-            return ArrayValue(cells) if self.is_array else cells
+            elements = self.file.read(self.parts[0], start * cols, stop * cols)
+            elements = elements.reshape(stop - start, *self.shape[1:])
+            return ArrayValue(elements) if self.is_array else elements
         starts = self.file.read(self.parts[0], start, stop + 1)
         first, last = int(starts[0]), int(starts[-1])
         indices, values = (self.file.read(x, first, last) for x in self.parts[1:])

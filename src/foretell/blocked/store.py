@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from foretell.blocked.thunks import Thunk
-from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.ir.info import DTYPE_BYTES, ELEMENT_BYTES
 from foretell.ops.values import Matrix, Value, is_array, is_frame, is_sparse
 
 KEEP = "<keep>"
@@ -37,16 +37,16 @@ class Piece(NamedTuple):
         return self.sparse_entries is None and self.frame_bytes is None
 
     @property
-    def stored_cells(self) -> int:
+    def stored_elements(self) -> int:
         return math.prod(self.shape) if self.sparse_entries is None else self.sparse_entries
 
     @property
     def bytes(self) -> int:
-        """Roughly: a sparse one has an index for each cell and each row."""
+        """Roughly: a sparse one has an index for each element and each row."""
         if self.frame_bytes is not None:
             return self.frame_bytes
         indices = 0 if self.sparse_entries is None else self.sparse_entries + self.shape[0]
-        return DTYPE_BYTES.get(self.dtype, CELL_BYTES) * (self.stored_cells + indices)
+        return DTYPE_BYTES.get(self.dtype, ELEMENT_BYTES) * (self.stored_elements + indices)
 
     @staticmethod
     def of(handle: Any, block: Value) -> Piece:
@@ -99,4 +99,4 @@ class Store(Protocol):
         """
 
     def fetch(self, tasks: Sequence[Thunk]) -> list[Matrix]:
-        """As GATHER, for tasks that compute nothing: each picks cells of kept blocks."""
+        """As GATHER, for tasks that compute nothing: each picks elements of kept blocks."""

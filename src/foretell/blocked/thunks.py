@@ -31,7 +31,7 @@ class Call:
     weight = math.inf
     """The bytes of the widest block that it reads or makes, if that is known."""
     totals_bytes = math.inf
-    """Known only if it gives just totals and can refuse no cell, so that any order will do."""
+    """Known only if it gives just totals and can refuse no element, so that any order will do."""
 
     def __init__(self, function: Callable[..., Value], *arguments: Thunk) -> None:
         self.function = function
@@ -135,7 +135,7 @@ def stacked(*blocks: Matrix) -> Matrix:
 
 
 def to_send(value: Value) -> Value:
-    """As a value that takes only its own cells into a pickle."""
+    """As a value that takes only its own elements into a pickle."""
     return standalone(value) if is_frame(value) else value
 
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from foretell import catalog
 from foretell.cost.machine import Machine, overlapped
-from foretell.ir.info import CELL_BYTES, Info, Kind, results_info
+from foretell.ir.info import ELEMENT_BYTES, Info, Kind, results_info
 from foretell.kernels.cplan import ArrayPlan, CNode, CPlan, KernelPlan, Layout
-from foretell.kernels.shapes import is_cellwise, multiplies_matrices, role_of
+from foretell.kernels.shapes import is_elementwise, multiplies_matrices, role_of
 from foretell.kernels.work import flops_of, flops_per_row
-from foretell.ops.fusion_roles import Cell
-from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT, Operator
+from foretell.ops.fusion_roles import Elementwise
+from foretell.ops.operator import MOST_ELEMENTS_BY_SHORTCUT, Operator
 from foretell.ops.roles import Role
 from foretell.ops.threads import MOST_THREADS
 from foretell.ops.work import Library, Pace
@@ -61,11 +61,14 @@ def operator_estimate(
     """All infos must be bounded."""
     work = operator.cost(result, *operator.admit(operands))
     if in_place:
-        # An assignment is spared the copy; any other operator still reads and writes each cell.
+        # An assignment is spared the copy; any other operator still reads and writes each element.
         is_assignment = operator.indexes or operator.role in (Role.UPDATE, Role.SCATTER)
         spared = 2 * result.bytes * is_assignment
         work = work._replace(bytes=max(0, work.bytes - spared), allocates=False)
-    if operator.shortcut and max(x.cells for x in (result, *operands)) <= MOST_CELLS_BY_SHORTCUT:
+    if (
+        operator.shortcut
+        and max(x.elements for x in (result, *operands)) <= MOST_ELEMENTS_BY_SHORTCUT
+    ):
         overhead = _CALLS_IN_A_SHORTCUT * machine.matrix_call_seconds
     elif not operator.self_checking:
         overhead = machine.checked_call_seconds
@@ -128,7 +131,7 @@ def kernel_estimate(
         return Estimate(seconds, scratch, flops=flops, traffic=traffic, memory_seconds=waiting)
     layouts = [node.layout for node in cplan.operands]
     scanned = operands[layouts.index(Layout.ROWS)]
-    rows = scanned.cells if is_cellwise(cplan) else scanned.max_rows
+    rows = scanned.elements if is_elementwise(cplan) else scanned.max_rows
     threads = max(1, min(machine.threads, rows // _FEWEST_ROWS_FOR_A_THREAD))
     # Ranges of like shape mostly overlap in one matrix, as in a stencil.
     ranges = {(x.stride, y) for x, y in zip(cplan.operands, operands, strict=True) if x.stride}
@@ -259,8 +262,10 @@ def long_row_bytes(cplan: CPlan, rows: int) -> float:
         elif node.layout is Layout.ROWS and node.width == 1:
             waiting.update(node.inputs)
     kept = [nodes[at] for at in waiting.difference(cplan.outputs) if nodes[at].inputs]
-    cells = sum(x.width for x in kept if x.layout is Layout.ROWS and x.width >= _SHORTEST_LONG_ROW)
-    return cells * min(rows, _ROWS_IN_A_BLOCK) * CELL_BYTES
+    elements = sum(
+        x.width for x in kept if x.layout is Layout.ROWS and x.width >= _SHORTEST_LONG_ROW
+    )
+    return elements * min(rows, _ROWS_IN_A_BLOCK) * ELEMENT_BYTES
 
 
 def code_size(cplan: KernelPlan) -> float:
@@ -271,7 +276,7 @@ def code_size(cplan: KernelPlan) -> float:
         return nest_code_size(cplan)
 
     def size(node: CNode) -> float:
-        if isinstance(role_of(node), Cell):
+        if isinstance(role_of(node), Elementwise):
             return min(flops_of(node), _CODE_OF_A_CALL)
         return _CODE_OF_A_PRODUCT if multiplies_matrices(cplan, node) else _CODE_OF_A_FOLD
 

@@ -126,7 +126,7 @@ def _library_call(gpu: Gpu, schedule: Schedule, call: LibraryCall) -> GpuEstimat
     if role_of(node) is not Role.MATMUL:
         return GpuEstimate(traffic / (gpu.bandwidth * _SHARE_OF_BANDWIDTH_FOR_COPIES), 0.0)
     dtype, inner = node.info.dtype, shape_of(schedule.plan.infos_for(node)[0])[-1]
-    flops = 2.0 * node.info.cells * inner * (4 if kind_of(dtype) == "c" else 1)
+    flops = 2.0 * node.info.elements * inner * (4 if kind_of(dtype) == "c" else 1)
     rate = gpu.blas_flops if dtype in _WIDE else gpu.float32_flops
     # CuPy packs the factors of a stack first.
     factors = schedule.plan.infos_for(node) if len(shape_of(node.info)) > 2 else []
@@ -159,7 +159,7 @@ def _operator(gpu: Gpu, operation: Operation) -> GpuEstimate:
 
 def _sparse_product(gpu: Gpu, factors: list[Info], result: Info, role: Product) -> GpuEstimate:
     left, right = factors
-    flops = 2.0 * result.cells * (left.max_rows if role.left_transposed else left.max_cols)
+    flops = 2.0 * result.elements * (left.max_rows if role.left_transposed else left.max_cols)
     traffic = left.bytes + right.bytes + result.bytes
     for factor in (x for x in factors if x.sparse):
         flops *= factor.density

@@ -66,7 +66,7 @@ class Machine(NamedTuple):
     }
     """Of `Work.flops` a second, on one thread."""
     fused_rate: float = 2.0e10
-    """Of `Cell.flops` a second, on one thread."""
+    """Of `Elementwise.flops` a second, on one thread."""
     cache_bytes: float = 16e6
     cache_bandwidth: float = 4e10
     thread_bandwidth: float = 1.7e10

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from foretell.cost.estimates import operator_estimate
 from foretell.cost.machine import Machine
-from foretell.ir.info import Element, Info, Kind
+from foretell.ir.info import ElementType, Info, Kind
 from foretell.ir.sizes import ONE
-from foretell.ops.fusion_roles import Cell, Product
+from foretell.ops.fusion_roles import Elementwise, Product
 from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.runtime import native_loops as native
@@ -74,7 +74,7 @@ def _cost_of_a_call(
 def _can_be_passed(machine: Machine, value: Info) -> bool:
     is_sized = (value.dims is not None and value.is_bounded) or (value.is_matrix and value.shape)
     is_sized = bool(is_sized) and value.dtype != "float16" and not value.sparse
-    return is_sized and value.cells <= _most_cells(machine, value)
+    return is_sized and value.elements <= _most_elements(machine, value)
 
 
 def _share_if_fused(operator: Operator, operands: Sequence[Info]) -> float:
@@ -90,21 +90,23 @@ def _own_cost(
         return None
     takes_text = native.is_in_the_core(operator) or operator.name in native.CHECKS
     values = [result, *[x for x in operands if not (takes_text and isinstance(x.value, str))]]
-    if any(x.kind not in _KINDS or x.sparse or x.element is Element.STRING for x in values):
+    if any(
+        x.kind not in _KINDS or x.sparse or x.element_type is ElementType.STRING for x in values
+    ):
         return None
     if any(x.dtype == "float16" for x in values):
         return None
-    arrays = [x for x in _worked_on(operator, values, operands) if x.has_cells and x.dims != ()]
+    arrays = [x for x in _worked_on(operator, values, operands) if x.has_elements and x.dims != ()]
     flops = _flops(operator, operands)
     if not arrays:
         is_free = operator.role in _FREE or operator.name in native.LENGTHS
         each = _SCALAR_SECONDS if result.is_scalar else _SCALAR_SECONDS / 2
         seconds = each * flops * (not is_free) + _fetching(machine, operator, result, operands)
         return NativeCost(seconds, _SCALAR_COMPILE_SECONDS, seconds)
-    if any(_fewest_cells(x) > _most_cells(machine, x) for x in arrays):
+    if any(_fewest_elements(x) > _most_elements(machine, x) for x in arrays):
         return None
 
-    work = max(map(_usual_cells, arrays)) * flops
+    work = max(map(_usual_elements, arrays)) * flops
     if products := _multiplications(operator, result, operands):
         if products.fewest > native.MOST_MULTIPLICATIONS:
             return None
@@ -123,26 +125,30 @@ def _own_cost(
             return None
         work, flops = work * length * _FLOPS_TO_PICK * 2, 40
     elif operator.role in (Role.REDUCE, Role.LOCATE):
-        work = work * _FLOPS_TO_FOLD + _usual_cells(result) * _FLOPS_TO_END_A_FOLD
+        work = work * _FLOPS_TO_FOLD + _usual_elements(result) * _FLOPS_TO_END_A_FOLD
     elif operator.role in _PICKING or operator.name == native.COMBINING:
         work, flops = work * _FLOPS_TO_PICK, 40
     compiling = _MATRIX_COMPILE_SECONDS + _COMPILE_SECONDS_PER_FLOP * min(flops, 100)
     # Steps share nests, so each is charged for one array.
-    traffic = max(_usual_cells(x) * x.cell_bytes for x in arrays) * (1 + result.is_matrix)
+    traffic = max(_usual_elements(x) * x.element_bytes for x in arrays) * (1 + result.is_matrix)
     speed = _SPEED_OF_THE_NEAREST_CACHE if traffic < _BYTES_OF_THE_NEAREST_CACHE else 1
     moving = traffic / (machine.bandwidth(traffic, threaded=False) * speed)
     alone = max(work / machine.fused_rate, moving)
     shared = alone / max(1, min(machine.threads, alone * _STEPS_IN_A_NEST // _LEAST_PART_SECONDS))
-    is_serial = result.cells == 1 or operator.role in _PICKING or operator.name == native.COMBINING
+    is_serial = (
+        result.elements == 1 or operator.role in _PICKING or operator.name == native.COMBINING
+    )
     fused = shared * _share_if_fused(operator, operands)
     return NativeCost(_MATRIX_SECONDS + (alone if is_serial else shared), compiling, fused)
 
 
-def _most_cells(machine: Machine, value: Info) -> float:
+def _most_elements(machine: Machine, value: Info) -> float:
     """Larger ones may be better off in blocks, on the GPU or in the kernels for rows."""
     if not value.is_array or machine.gpu or machine.cluster:
-        return native.MOST_CELLS
-    return max(native.MOST_CELLS, machine.budget() * _MOST_SHARE_OF_THE_BUDGET / value.cell_bytes)
+        return native.MOST_ELEMENTS
+    return max(
+        native.MOST_ELEMENTS, machine.budget() * _MOST_SHARE_OF_THE_BUDGET / value.element_bytes
+    )
 
 
 def _fetching(
@@ -151,11 +157,11 @@ def _fetching(
     """The further seconds to read a view that runs across rows, or is a line of a large array."""
     if operator.role is not Role.VIEW or not result.dims:
         return 0.0
-    cells, whole = _usual_cells(result), operands[0].bytes
+    elements, whole = _usual_elements(result), operands[0].bytes
     if str(operands[1].value).endswith("i"):
-        return cells * _SCALAR_SECONDS / 2
+        return elements * _SCALAR_SECONDS / 2
     is_far = whole > machine.cache_bytes and len(result.dims) < len(operands[0].dims or ())
-    return is_far * cells * result.cell_bytes / machine.bandwidth(whole, threaded=False)
+    return is_far * elements * result.element_bytes / machine.bandwidth(whole, threaded=False)
 
 
 def _is_known(operator: Operator, values: Sequence[Info]) -> bool:
@@ -196,17 +202,17 @@ def _flops(operator: Operator, operands: Sequence[Info]) -> float:
         from foretell.kernels.loops.functions import element_flops
 
         return element_flops(operator.function, operands[-1].dtype)
-    return operator.fusion.flops if isinstance(operator.fusion, Cell) else 1
+    return operator.fusion.flops if isinstance(operator.fusion, Elementwise) else 1
 
 
-def _fewest_cells(array: Info) -> int:
+def _fewest_elements(array: Info) -> int:
     return array.rows.low * array.cols.low
 
 
-def _usual_cells(value: Info) -> float:
+def _usual_elements(value: Info) -> float:
     """A length that changes, as in a triangle, is taken to lie midway between its bounds."""
     if not value.is_array:
-        return _fewest_cells(value)
+        return _fewest_elements(value)
     return math.prod((x.low + (x.high or x.low)) / 2 for x in value.dims or ())
 
 
@@ -223,9 +229,11 @@ def _multiplications(
     if operator.role is Role.MATMUL and result.dims and operands[0].dims:
         depth, sides = operands[0].dims[-1], result.dims[-2:]
         fewest = 0 if ONE in (depth, *sides) else math.prod(x.low for x in (depth, *sides))
-        return _Multiplications(_usual_cells(result) * (depth.low + (depth.high or 0)) / 2, fewest)
+        return _Multiplications(
+            _usual_elements(result) * (depth.low + (depth.high or 0)) / 2, fewest
+        )
     if not (isinstance(operator.fusion, Product) or operator.name == "<gram>"):
         return None
     # For m x k by k x n, however transposed, this is the square of m k n.
-    count = math.isqrt(math.prod(map(_fewest_cells, (result, operands[0], operands[-1]))))
+    count = math.isqrt(math.prod(map(_fewest_elements, (result, operands[0], operands[-1]))))
     return _Multiplications(count, count)

@@ -24,7 +24,7 @@ from foretell.runtime.resources import usable_bytes
 from foretell.settings import Settings
 
 _UNCACHED_BYTES = 2**27
-_CACHED_CELLS = 2**15
+_CACHED_ELEMENTS = 2**15
 _PIECE_BYTES, _MOST_PIECES, _SLOW_PIECES, _SECONDS_FOR_PIECES = 2**25, 64, 5, 0.5
 _CALLS = 300
 _USUAL_CALLS_IN_A_PROBE = 3.3
@@ -97,7 +97,7 @@ def _summed(context: BareContext, *operators: str) -> tuple[CPlan, Callable[...,
 
 def _memory_probes(context: BareContext) -> dict[str, Probe]:
     size = int(min(_UNCACHED_BYTES, usable_bytes() / 8))
-    large, small = np.full((size // 8, 1), 0.5), np.full(_CACHED_CELLS, 0.5)
+    large, small = np.full((size // 8, 1), 0.5), np.full(_CACHED_ELEMENTS, 0.5)
     first, second = np.split(large[: len(large) // 2 * 2], 2)
     _, scan = _summed(context, "abs")
     heavy, compute = _summed(context, "exp", "log")
@@ -146,7 +146,7 @@ def _operator_probes(context: BareContext) -> dict[str, Probe]:
 
 def _file_probes(context: BareContext, folder: str) -> dict[str, Probe]:
     generator = np.random.default_rng(0)
-    numbers, cells = generator.normal(size=(15_000, 20)), np.ones((2**11, 2**10))
+    numbers, elements = generator.normal(size=(15_000, 20)), np.ones((2**11, 2**10))
     text, binary = os.path.join(folder, "read.csv"), os.path.join(folder, "cells.npy")
     _operator(context, "write", np.tile(numbers.round(8), (4, 1)), text, "csv")
     return {
@@ -154,7 +154,7 @@ def _file_probes(context: BareContext, folder: str) -> dict[str, Probe]:
         Pace.FORMAT.value: _operator(
             context, "write", numbers, os.path.join(folder, "written.csv"), "csv"
         ),
-        Pace.WRITE.value: _operator(context, "write", cells, binary, "npy"),
+        Pace.WRITE.value: _operator(context, "write", elements, binary, "npy"),
         Pace.READ.value: _operator(context, "read", binary, "npy"),
     }
 

@@ -64,7 +64,8 @@ class Difference:
 def difference(old: CostGraph | Recording, new: CostGraph | Recording) -> Difference:
     before, after = analyze(old), analyze(new)
     if before.costs_are_recorded != after.costs_are_recorded:
-        # A total over all trips of a loop cannot be compared with the longest single trip.
+        # A total over all iterations of a loop cannot be compared with the longest single
+        # iteration.
         before, after = (analyze(replace(x.recording, executions=[])) for x in (before, after))
     was, now = _states(before), _states(after)
     changes = [

@@ -48,7 +48,7 @@ class CostGraph(GraphFields):
 
 @dataclass(slots=True)
 class Execution:
-    """One run of `graph.nodes[node]`. A node in a loop has one for each trip."""
+    """One run of `graph.nodes[node]`. A node in a loop has one for each iteration."""
 
     node: int
     device: str

@@ -21,7 +21,7 @@ class Buffer:
     node: int
     port: int  # -1 where it is not an output
     bytes: int
-    kind: Kind  # a "copy" came from another device; "carried" is from a loop's previous trip
+    kind: Kind  # a "copy" came from another device; "carried" is from a loop's previous iteration
     device: str
     first: int  # the turns in the order between which it is alive, both included
     last: int
@@ -100,7 +100,7 @@ class _Lifetimes:
         if node in structure.cycle_of:
             self._carry(edges, inputs, loop_start)
         for buffer in filter(None, inputs):
-            # What a loop reads from outside, it reads again on every trip.
+            # What a loop reads from outside, it reads again on every iteration.
             until = loop_end if buffer.first < loop_start else turn
             buffer.last = max(buffer.last, self._end if self._is_fetch(node) else until)
         if structure.is_channel(node):
@@ -165,7 +165,8 @@ class _Lifetimes:
         return self._copies[key]
 
     def _carry(self, edges: Sequence[Edge], inputs: list[Buffer | None], loop_start: int) -> None:
-        """A back edge reads the previous trip's value, which takes the initial value's place."""
+        """A back edge reads the previous iteration's value, which takes the initial value's
+        place."""
         for slot, edge in enumerate(edges):
             if not edge.is_back:
                 continue

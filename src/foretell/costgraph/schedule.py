@@ -108,7 +108,7 @@ def _groups(structure: Structure) -> list[int]:
     def join(one: int, other: int) -> None:
         leaders[leader(other)] = leader(one)
 
-    # A loop that spans devices would pay for its transfers on every trip.
+    # A loop that spans devices would pay for its transfers on every iteration.
     for cycle in structure.cycles:
         for node in cycle:
             join(cycle[0], node)

@@ -58,7 +58,7 @@ class _RemoteLoop:
     ) -> bool:
         """Whether it ran the loop, which would else get so many threads here."""
         parfor, is_forced = self._parfor, forces_blocks(self._context.settings)
-        if not (is_forced or parfor.gains(counted.trips, cost(), threads, 0.0)):
+        if not (is_forced or parfor.gains(counted.iterations, cost(), threads, 0.0)):
             return False
         if (sent := parfor.shipment) is None or not parfor.fits(
             size := sent.variable_bytes(variables)
@@ -66,7 +66,7 @@ class _RemoteLoop:
             return False
         if not is_forced:  # when it is, even a small matrix lies in blocks
             reads_blocks = any(lies_elsewhere(variables.get(x)) for x in sent.reads)
-            if reads_blocks or not parfor.gains(counted.trips, cost(), threads, size):
+            if reads_blocks or not parfor.gains(counted.iterations, cost(), threads, size):
                 return False
         profiler = next((x for x in observers if isinstance(x, Profiler)), None)
         run_on(self._store(), sent, counted, variables, self._context, profiler)

@@ -36,10 +36,10 @@ _NOT_GROWING = frozenset(Role) - {
     *(Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX),
 }
 """Unless their operands broadcast, they need a few times the memory of those at the most."""
-_MOST_BYTES_FOR_A_CELL = 64
+_MOST_BYTES_FOR_AN_ELEMENT = 64
 _MODEST_SHARE_OF_THE_MACHINE = 1 / 256
 _LONGEST_SMALL_SIDE = 256
-_MOST_CELLS_OF_A_SMALL_ARRAY = 32
+_MOST_ELEMENTS_OF_A_SMALL_ARRAY = 32
 _SLACK_IN_ENTRIES = 1.5
 _MOST_REMEMBERED = 128
 _magnitude = int.bit_length
@@ -62,7 +62,7 @@ class Needs:
         self._is_promised = is_promised
         operands = [x.info for x in instruction.operands]
         self._most_entries = [
-            (at, x.stored_cells * _SLACK_IN_ENTRIES if x.sparse else None)
+            (at, x.stored_elements * _SLACK_IN_ENTRIES if x.sparse else None)
             for at, x in enumerate(operands)
             if x.is_matrix
         ]
@@ -75,7 +75,7 @@ class Needs:
             self._planned = None
         self._role = None if instruction.fusion else catalog.operator(instruction.opcode).role
         share = 0 if is_promised else _MODEST_SHARE_OF_THE_MACHINE * machine.budget()
-        self._most_modest_cells = max(NOTABLE_BYTES, share) / _MOST_BYTES_FOR_A_CELL
+        self._most_modest_elements = max(NOTABLE_BYTES, share) / _MOST_BYTES_FOR_AN_ELEMENT
         self._size_setters = size_setters(instruction)
         self._looks_outside = _looks_outside(instruction)
         self._of_like_sizes: dict[object, Need] = {}
@@ -116,13 +116,13 @@ class Needs:
         if self._role not in _NOT_GROWING:
             return False
         arrays = [x.array for x in operands if type(x) is ArrayValue]
-        cells = sum(x.size for x in arrays)
+        elements = sum(x.size for x in arrays)
         if self._role is Role.ELEMENTWISE and len({x.shape for x in arrays if x.ndim}) > 1:
-            cells = math.prod(x.size for x in arrays)
+            elements = math.prod(x.size for x in arrays)
         elif self._role in (Role.GATHER, Role.SCATTER):  # whose keys may broadcast, and pick rows
-            cells += _most_picked(arrays, is_assigned=self._role is Role.SCATTER)
-        is_all = len(arrays) == sum(x.info.has_cells for x in self._instruction.operands)
-        return is_all and 0 < cells <= self._most_modest_cells
+            elements += _most_picked(arrays, is_assigned=self._role is Role.SCATTER)
+        is_all = len(arrays) == sum(x.info.has_elements for x in self._instruction.operands)
+        return is_all and 0 < elements <= self._most_modest_elements
 
     def _are_as_planned(self, operands: Sequence[Value]) -> bool:
         for at, most in self._most_entries:
@@ -218,7 +218,7 @@ def _is_small(info: Info) -> bool:
         # As the step of a sequence, a tiny fraction makes many elements.
         return bool(size == 0 or 1 / _LONGEST_SMALL_SIDE <= size <= _LONGEST_SMALL_SIDE)
     if info.is_array:  # three may broadcast to the product of their sizes
-        return info.cells <= _MOST_CELLS_OF_A_SMALL_ARRAY
+        return info.elements <= _MOST_ELEMENTS_OF_A_SMALL_ARRAY
     if info.is_matrix:
         return max(info.max_rows, info.max_cols) <= _LONGEST_SMALL_SIDE
     return info.is_absent or (info.items is not None and all(map(_is_small, info.items)))

@@ -144,7 +144,7 @@ class Prepared:
 
 def _fits(value: Value, planned: Info) -> bool:
     """Native code reads memory unchecked."""
-    if not planned.has_cells:
+    if not planned.has_elements:
         return True
     if not (is_array(value) if planned.is_array else is_dense(value)):
         return False

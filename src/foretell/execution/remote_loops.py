@@ -21,7 +21,7 @@ from foretell.execution.resources import MachineResources
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
 from foretell.ops.storage import dense
-from foretell.ops.values import ListValue, Value, collected, holds_cells, is_scalar
+from foretell.ops.values import ListValue, Value, collected, holds_elements, is_scalar
 from foretell.planner.recompiler import Recompiler
 from foretell.planner.remote_parfor import Shipment, task_count
 from foretell.runtime.block_code import Variables
@@ -45,8 +45,8 @@ def run_on(
     given = {x: collected(y) for x, y in variables.items() if x in sent.reads or is_scalar(y)}
     summed = [x for x in loop.parallel.summed if x in loop.outputs]
     merged = sorted(loop.outputs.difference(summed))
-    count = task_count(counted.trips, store.capacity.slots, loop.parallel.most_workers)
-    ends = pairwise(counted.trips * at // count for at in range(count + 1))
+    count = task_count(counted.iterations, store.capacity.slots, loop.parallel.most_workers)
+    ends = pairwise(counted.iterations * at // count for at in range(count + 1))
     body = Shared(np.frombuffer(sent.payload, np.uint8).reshape(1, -1))
     common = (
         Given.CONTEXT,
@@ -59,7 +59,7 @@ def run_on(
         tuple(given),
     )
     values = [_shared(x) for x in given.values()]
-    tasks = [Call(_iterations, trips, *common, *values) for trips in ends]
+    tasks = [Call(_iterations, iterations, *common, *values) for iterations in ends]
     start = perf_counter()
     reports, *totals = store.run(tasks, [GATHER, *["+"] * len(summed)])
 
@@ -79,7 +79,7 @@ def run_on(
 def _shared(value: Value) -> Thunk:
     if isinstance(value, ListValue):
         return Call(_listed, value.names, *map(_shared, value.items))
-    return Shared(value) if holds_cells(value) else value
+    return Shared(value) if holds_elements(value) else value
 
 
 def _listed(names: Any, *items: Value) -> ListValue:
@@ -87,14 +87,16 @@ def _listed(names: Any, *items: Value) -> ListValue:
 
 
 def _changes(original: Value, copy: Value) -> tuple[Any, Any]:
-    """The positions of the cells or entries that differ, and their new values."""
+    """The positions of the elements or entries that differ, and their new values."""
     if isinstance(original, ListValue):
         changed = [at for at, x in enumerate(original.items) if copy.items[at] is not x]
         return changed, [collected(copy.items[at]) for at in changed]
-    cells = dense(collected(copy)).reshape(-1)
+    elements = dense(collected(copy)).reshape(-1)
     # By bits, so that NaN equals itself.
-    positions = np.flatnonzero(cells.view(np.int64) != dense(original).reshape(-1).view(np.int64))
-    return positions, cells[positions]
+    positions = np.flatnonzero(
+        elements.view(np.int64) != dense(original).reshape(-1).view(np.int64)
+    )
+    return positions, elements[positions]
 
 
 def _changed(original: Value, changes: Sequence[tuple[Any, Any]]) -> Value:
@@ -103,13 +105,13 @@ def _changed(original: Value, changes: Sequence[tuple[Any, Any]]) -> Value:
         items = (new.get(at, x) for at, x in enumerate(original.items))
         return ListValue(tuple(items), original.names)
     matrix = dense(original).copy()
-    for positions, cells in changes:
-        matrix.reshape(-1)[positions] = cells
+    for positions, elements in changes:
+        matrix.reshape(-1)[positions] = elements
     return matrix
 
 
 def _iterations(
-    trips: tuple[int, int],
+    iterations: tuple[int, int],
     context: Context,
     body: Any,
     is_measured: bool,
@@ -132,7 +134,7 @@ def _iterations(
             if is_measured
             else _body(body.tobytes(), context)
         )
-        for value in counted.values(*trips):
+        for value in counted.values(*iterations):
             frame[counter] = value
             run(frame)
     except ForetellError as error:

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 from foretell.errors import ScriptError
 from foretell.forecast.resizing import narrowed, resized
-from foretell.ir.blocks import BasicBlock, Block, Body, For, If, Trips, While, all_blocks
+from foretell.ir.blocks import BasicBlock, Block, Body, For, If, Iterations, While, all_blocks
 from foretell.ir.hops import VARIABLE, Hop
 from foretell.ir.info import UNKNOWN, Info, constant
 from foretell.ir.program import Program
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.optimizer.sizes.files import FileSizes
 from foretell.optimizer.sizes.inference import infer_block
+from foretell.optimizer.sizes.iterations import for_iterations, while_iterations
 from foretell.optimizer.sizes.propagation import Copies, Variables, Walker
-from foretell.optimizer.sizes.trips import for_trips, while_trips
 
 if TYPE_CHECKING:
     from foretell.io.sampling import Sample
@@ -53,7 +53,7 @@ class _Sizer:
             rows, cols = (_extent(hop.inputs[at]) for at in _EXTENT_OPERANDS[hop.op])
             return narrowed(resized(info, rows, cols), info)
         if hop.op == "rand" and info.sparse and hop.inputs[_RAND_SPARSITY].info.value:
-            return info._replace(nnz=info.nnz.meet(_drawn(info.cells * info.density)))
+            return info._replace(nnz=info.nnz.meet(_drawn(info.elements * info.density)))
         is_open = info.shape is None or (info.is_frame and info.most_text is None)
         sample = self._sample(hop) if hop.op == "read" and is_open else None
         return info if sample is None else narrowed(sample.limit, info)
@@ -84,64 +84,66 @@ class _Walker(Walker):
         return super()._if(branch)
 
     def _while(self, loop: While) -> While:
-        if loop.trips.times is None:
-            loop = loop.replace(trips=while_trips(loop, self._variables))
+        if loop.iterations.times is None:
+            loop = loop.replace(iterations=while_iterations(loop, self._variables))
         walked = super()._while(loop)
         return (
             walked
-            if walked.never_runs or not loop.trips.times
-            else walked.replace(trips=loop.trips)
+            if walked.never_runs or not loop.iterations.times
+            else walked.replace(iterations=loop.iterations)
         )
 
     def _for(self, loop: For) -> For:
         try:
-            counted = for_trips([self._variables.setdefault(x, UNKNOWN) for x in loop.bounds])
+            counted = for_iterations([self._variables.setdefault(x, UNKNOWN) for x in loop.bounds])
         except ScriptError:
-            counted = Trips()
-        if loop.trips.times is None:
-            loop = loop.replace(trips=counted)
-        return super()._for(loop).replace(trips=loop.trips)
+            counted = Iterations()
+        if loop.iterations.times is None:
+            loop = loop.replace(iterations=counted)
+        return super()._for(loop).replace(iterations=loop.iterations)
 
-    def _settle(self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables) -> list[Body]:
+    def _settle(
+        self, loop: Block, bodies: tuple[Body, ...], each_iteration: Variables
+    ) -> list[Body]:
         assert isinstance(loop, For | While)
-        if not (trips := loop.trips.times):
-            return super()._settle(loop, bodies, each_trip)
-        # A trip to spare, as a fractional increment may round its way into one more.
-        ranges = self._ranges(loop, bodies, each_trip, trips + isinstance(loop, While))
-        walked = super()._settle(loop, bodies, each_trip | ranges)
+        if not (iterations := loop.iterations.times):
+            return super()._settle(loop, bodies, each_iteration)
+        # An iteration to spare, as a fractional increment may round its way into one more.
+        ranges = self._ranges(loop, bodies, each_iteration, iterations + isinstance(loop, While))
+        walked = super()._settle(loop, bodies, each_iteration | ranges)
         self._variables.update(ranges)
         return walked
 
     def _ranges(
-        self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables, trips: int
+        self, loop: Block, bodies: tuple[Body, ...], each_iteration: Variables, iterations: int
     ) -> Variables:
         """The range of each growing matrix's size over all iterations, if they are few enough to
         walk."""
         blocks = (x for x in all_blocks((loop,)) if isinstance(x, BasicBlock))
-        hops = trips * sum(len(block.hops) for block in blocks)
+        hops = iterations * sum(len(block.hops) for block in blocks)
         if hops > self._flow.hops_to_unroll:
             return {}
         self._flow.hops_to_unroll -= hops
-        sizes = self._tried(loop, bodies, each_trip, trips)
+        sizes = self._tried(loop, bodies, each_iteration, iterations)
         self._flow.hops_to_unroll += hops * (not sizes)
         if sizes:
             self._loop_heads.pop(loop, None)
         return {name: reduce(Info.join, seen) for name, seen in sizes.items()}
 
     def _tried(
-        self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables, trips: int
+        self, loop: Block, bodies: tuple[Body, ...], each_iteration: Variables, iterations: int
     ) -> dict[str, list[Info]]:
         """The matrices that the compiler could not size, at entry and after each iteration."""
         names = set(_unsized_variables(loop)) & loop.usage.reads & loop.usage.writes
         sizes = {x: [self._variables[x]] for x in names if self._variables.get(x, UNKNOWN).shape}
         if not sizes or self._flow.trials >= _DEEPEST_TRIAL:
             return {}
-        before, heads = self._save(loop.usage.writes | each_trip.keys()), self._loop_heads
+        before, heads = self._save(loop.usage.writes | each_iteration.keys()), self._loop_heads
         self._forget_scalars(loop.usage.writes)
         self._flow.trials += 1
-        for _ in range(trips):
+        for _ in range(iterations):
             self._loop_heads = {}
-            self._variables.update(each_trip)
+            self._variables.update(each_iteration)
             for body in bodies:
                 self.body(body)
             self._forget_scalars(loop.usage.writes)
@@ -161,7 +163,7 @@ class _Walker(Walker):
 def _unsized_variables(loop: Block) -> Iterable[str]:
     for block in all_blocks((loop,)):
         for hop in block.hops if isinstance(block, BasicBlock) else ():
-            if hop.op == VARIABLE and hop.info.has_cells and not hop.info.is_bounded:
+            if hop.op == VARIABLE and hop.info.has_elements and not hop.info.is_bounded:
                 yield hop.payload
 
 
@@ -173,6 +175,6 @@ def _drawn(mean: float) -> Size:
 
 def _extent(count: Hop) -> Size:
     """What is known of a scalar such as `nrow(X)`."""
-    if count.op not in ("nrow", "ncol") or not (source := count.inputs[0].info).has_cells:
+    if count.op not in ("nrow", "ncol") or not (source := count.inputs[0].info).has_elements:
         return UNKNOWN_SIZE
     return source.rows if count.op == "nrow" else source.cols

@@ -109,7 +109,7 @@ class ExpectedPlan:
             self._made[key] = self._compile(block, choice, is_generic)
         self._varies |= choice.sizes > 1
         code = self._made[key].code
-        is_bound = any(x.at_bound and x.info.has_cells for x in sketches)
+        is_bound = any(x.at_bound and x.info.has_elements for x in sketches)
         if is_bound or choice.scale != 1:
             code = code.replace()  # as another call may have another scale
             self.scales[code] = Scale(choice.scale, _LEAST_SHARE_OF_A_BOUND if is_bound else 1.0)
@@ -177,7 +177,7 @@ def _is_settled(compiled: Compiled) -> bool:
         hop.op != "read"
         and not (hop.op == "rand" and hop.info.sparse)
         and hop.info.is_bounded
-        and (hop.info.shape or not hop.info.has_cells)
+        and (hop.info.shape or not hop.info.has_elements)
         for block in compiled.blocks
         for hop in block.hops
     )
@@ -217,8 +217,8 @@ def _costs_alike(new: Info, old: Info) -> bool:
 
 
 def _is_sized(block: BasicBlock) -> bool:
-    return all(x.info.is_bounded and (x.info.shape or not x.info.has_cells) for x in block.hops)
+    return all(x.info.is_bounded and (x.info.shape or not x.info.has_elements) for x in block.hops)
 
 
 def _is_trivial(block: BasicBlock) -> bool:
-    return is_trivial([hop.info for hop in block.hops if hop.info.has_cells])
+    return is_trivial([hop.info for hop in block.hops if hop.info.has_elements])

@@ -78,7 +78,7 @@ class LineCount(NamedTuple):
     runs: float
     at_most: bool = False
     """It lies in a loop that may end before its limit."""
-    per_trip: bool = False
+    per_iteration: bool = False
     """It lies in a loop of unknown length, of which one iteration is counted."""
 
 
@@ -142,7 +142,7 @@ class Measured(NamedTuple):
     seconds: float
     peak_bytes: float
     lines: Mapping[Place, MeasuredLine]
-    trips: Mapping[Place, float] = {}
+    iterations: Mapping[Place, float] = {}
     """For each loop, the average number of iterations."""
     failure: Stop | None = None
     operation_seconds: Sequence[float] = ()

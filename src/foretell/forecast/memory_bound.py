@@ -13,7 +13,7 @@ from foretell.forecast.expected_plan import limiting_plan
 from foretell.forecast.text_bound import text_bytes
 from foretell.ir.blocks import For
 from foretell.ir.formulas import formula_program
-from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ops.planning.fallback import FALLBACK
 from foretell.ops.storage import STAY_SPARSE_BELOW, prefers_sparse, stays_sparse
 from foretell.ops.work import Library
@@ -81,14 +81,14 @@ def _at_worst(
     if instruction.fusion is None:
         return worst, max(0.0, _most_added(instruction, machine) - _added(worst, machine))
     # A kernel that meets the other format falls back on operators, each with its own result.
-    cells = [
-        new.info.cells
+    elements = [
+        new.info.elements
         for old, new in zip(instruction.operands, worst.operands, strict=True)
         if (not new.info.sparse if old.info.sparse else in_doubt and _may_turn_sparse(new.info))
     ]
     operators = sum(bool(node.inputs) for node in instruction.fusion.cplan.nodes)
     held = min(operators - 1, _MOST_TEMPORARIES)
-    return worst, held * max(cells, default=0) * CELL_BYTES
+    return worst, held * max(elements, default=0) * ELEMENT_BYTES
 
 
 def _resized(
@@ -147,7 +147,7 @@ def _fullest(info: Info) -> Info:
         return info._replace(items=tuple(map(_fullest, info.items)))
     if info.is_frame and info.most_text is not None:
         return info.with_most_text()
-    if not (info.is_matrix and info.cells):
+    if not (info.is_matrix and info.elements):
         return info
-    density = 1.0 if info.nnz.high is None else min(1.0, info.nnz.high / info.cells)
+    density = 1.0 if info.nnz.high is None else min(1.0, info.nnz.high / info.elements)
     return info._replace(density=density, sparse=info.sparse and stays_sparse(density))

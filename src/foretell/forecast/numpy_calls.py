@@ -35,18 +35,18 @@ class NumpyStep(NamedTuple):
     operands: Sequence[Info]
 
     @property
-    def cells(self) -> int:
+    def elements(self) -> int:
         """The number of elements in the largest array that the step goes through."""
         operands = self.operands[self.operator.role is Role.GATHER :]
         values = (self.result, *(self.result.items or ()), *operands)
-        return max(x.cells for x in values if x.is_array)
+        return max(x.elements for x in values if x.is_array)
 
 
 class Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     """In elements, not bytes."""
-    cell_bytes: int
+    element_bytes: int
 
 
 def copying(shape: Sequence[int], dtype: str, *, reads: bool) -> NumpyStep:
@@ -97,9 +97,11 @@ def _as_one_line(step: NumpyStep) -> NumpyStep:
         return step._replace(
             operands=[x._replace(packed=is_packed) if x.is_array else x for x in step.operands]
         )
-    cells = step.result.cells
+    elements = step.result.elements
     result, *operands = (
-        array_info([cells if x.cells == cells else 1], x.dtype, packed=True) if x.is_array else x
+        array_info([elements if x.elements == elements else 1], x.dtype, packed=True)
+        if x.is_array
+        else x
         for x in (step.result, *step.operands)
     )
     return NumpyStep(step.operator, result, operands)
@@ -122,18 +124,20 @@ def _for_strides(machine: Machine, layouts: Sequence[Layout]) -> float:
     if not axes:
         return 0.0
     axes.sort(key=lambda at: leading[at] if all(leading[x] for x in axes) else 0)
-    cells, line = prod(lengths), lengths[axes[0]]
+    elements, line = prod(lengths), lengths[axes[0]]
     for inner, outer in pairwise(axes):
         if any(x[outer] != x[inner] * lengths[inner] for x in strides):
             break
         line *= lengths[outer]
-    in_lines = array_info([cells // line, line], "float64")
+    in_lines = array_info([elements // line, line], "float64")
     steps, traffic = line_steps(in_lines, [in_lines]), 0.0
     for layout, each in zip(layouts, strides, strict=True):
-        step_bytes = each[axes[0]] * layout.cell_bytes
+        step_bytes = each[axes[0]] * layout.element_bytes
         if any(0 < x < each[axes[0]] for x in each) and step_bytes >= _CACHE_LINE_BYTES:
-            steps += _STEPS_ACROSS_CACHE_LINES * cells
+            steps += _STEPS_ACROSS_CACHE_LINES * elements
         elif each[axes[0]] > 1:
-            steps += _STEPS_WITHOUT_VECTORS * cells
-            traffic += prod(layout.shape) * (min(step_bytes, _CACHE_LINE_BYTES) - layout.cell_bytes)
+            steps += _STEPS_WITHOUT_VECTORS * elements
+            traffic += prod(layout.shape) * (
+                min(step_bytes, _CACHE_LINE_BYTES) - layout.element_bytes
+            )
     return steps / machine.rate(Pace.VECTOR) + traffic / machine.bandwidth(traffic, threaded=False)

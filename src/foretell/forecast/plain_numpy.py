@@ -9,14 +9,14 @@ from typing import NamedTuple
 from foretell import catalog
 from foretell.cost.estimates import operator_estimate
 from foretell.cost.machine import Machine
-from foretell.forecast.middle_trips import MiddleTrips
+from foretell.forecast.middle_iterations import MiddleIterations
 from foretell.ir.blocks import BasicBlock, Block, Body, For, If, While
 from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.info import Info, array_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.ops.roles import VIEWING, Role
-from foretell.optimizer.frequencies import GUESSED_TRIPS
+from foretell.optimizer.frequencies import GUESSED_ITERATIONS
 from foretell.optimizer.roles import role_of
 
 _CALLS_OF_A_VIEW = 0.3
@@ -37,10 +37,10 @@ _FEWEST_THREADED_PRODUCTS = 2**19
 
 class NumpyTime(NamedTuple):
     seconds: float
-    trips: Mapping[Span, float]
+    iterations: Mapping[Span, float]
     """The assumed number of iterations of each loop."""
     sizes: Mapping[object, Info]
-    """The assumed sizes of arrays whose shape changes, by `MiddleTrips.key_of`."""
+    """The assumed sizes of arrays whose shape changes, by `MiddleIterations.key_of`."""
 
 
 def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -> NumpyTime:
@@ -49,22 +49,26 @@ def numpy_time(program: Program, inputs: Mapping[str, Info], machine: Machine) -
     if any(x.sparse for x in inputs.values()):
         from foretell.optimizer.matrices.selection import with_matrices
 
-        sized = MiddleTrips(program).propagate(inputs)
+        sized = MiddleIterations(program).propagate(inputs)
         program = with_matrices(sized, optimizes=False, everywhere=False)
-    middle = MiddleTrips(program)
+    middle = MiddleIterations(program)
     program = middle.propagate(inputs)
-    seconds, trips = 0.0, dict[Span, float]()
+    seconds, iterations = 0.0, dict[Span, float]()
     for block, runs in with_runs(program.main.body, {}):
         if isinstance(block, For | While):
-            trips[block.span] = trips_of(block, {})
-            seconds += runs * trips[block.span] * machine.scalar_call_seconds
+            iterations[block.span] = iterations_of(block, {})
+            seconds += runs * iterations[block.span] * machine.scalar_call_seconds
         elif isinstance(block, BasicBlock):
             seconds += runs * sum(step_seconds(machine, hop) for hop in block.hops)
-    return NumpyTime(seconds, trips, middle.sizes)
+    return NumpyTime(seconds, iterations, middle.sizes)
 
 
-def trips_of(loop: For | While, guesses: Mapping[Span, float]) -> float:
-    return guesses.get(loop.span, GUESSED_TRIPS) if loop.trips.times is None else loop.trips.times
+def iterations_of(loop: For | While, guesses: Mapping[Span, float]) -> float:
+    return (
+        guesses.get(loop.span, GUESSED_ITERATIONS)
+        if loop.iterations.times is None
+        else loop.iterations.times
+    )
 
 
 def with_runs(
@@ -75,7 +79,7 @@ def with_runs(
         yield block, runs
         shares = [1.0] * len(block.bodies)
         if isinstance(block, For | While):
-            shares = [trips_of(block, guesses)] * len(shares)
+            shares = [iterations_of(block, guesses)] * len(shares)
         elif isinstance(block, If):
             taken = 0.0 if block.is_rare else 0.5 if block.known is None else float(block.known)
             shares = [taken, 1 - taken]
@@ -90,7 +94,7 @@ def step_seconds(machine: Machine, hop: Hop) -> float:
     role, values = operator.role, [hop.info, *operands]
     if role is Role.CONVERSION or (role is Role.SAME and role_of(hop.inputs[0]) not in VIEWING):
         return 0.0  # the front end added it
-    if not any(x.has_cells for x in values):
+    if not any(x.has_elements for x in values):
         return machine.scalar_call_seconds
     worked_on = {Role.VIEW: values[:1], Role.UPDATE: operands[1:]}.get(role or Role.SAME, values)
     if not any(x.axes for x in worked_on) and not (role is Role.UPDATE and _fills_a_range(hop)):

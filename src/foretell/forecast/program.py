@@ -137,7 +137,7 @@ def forecast(
     # With values elsewhere or a cache, it is the runtime that holds to the budget.
     is_guarded = any(x.placement for x in instructions) or machine.gpu or settings.reuse
     bound = machine.budget() if is_guarded else memory_bound(compiled, machine)
-    bound = bound if compiled.patches is None else None  # a trace grows with each trip
+    bound = bound if compiled.patches is None else None  # a trace grows with each iteration
     has_peak = math.isfinite(peak)
     bound = bound and max(bound, peak if has_peak else 0)
     unknowns = [*(expected_plan.unknowns | timeline.unknowns)] or _unsized(steps)
@@ -248,15 +248,15 @@ def _simulated(
 
 def _worker_count(plan: Program, loop: For, machine: Machine) -> int:
     assert loop.parallel is not None
-    trips = loop.trips.times or machine.threads
-    most = min(machine.threads, trips, loop.parallel.most_workers or trips)
+    iterations = loop.iterations.times or machine.threads
+    most = min(machine.threads, iterations, loop.parallel.most_workers or iterations)
     if most < 2 or loop.parallel.in_order_because or machine.gpu:
         return 1
     plan = plan._replace(main=plan.main._replace(body=loop.body))
     times = Timeline(plan, machine).times.values()
     seconds, peak = sum(time.seconds for time in times), peak_bytes(plan, {}, machine) or 0.0
     cost = IterationCost(seconds, seconds / max(1, sum(time.runs for time in times)), peak)
-    if not cost.pays_for_threads(trips):
+    if not cost.pays_for_threads(iterations):
         return 1
     return int(max(1, min(most, machine.budget() // max(peak, 1))))
 
@@ -312,6 +312,6 @@ def _startup(
         assert loop.native is not None
         # Unless one entry is known to pay, a loop runs in the ordinary way until its entries have.
         gain, compiling_loop, due = loop.native
-        is_foreseen = isinstance(loop, For) and (loop.trips.times or math.inf) * gain >= due
+        is_foreseen = isinstance(loop, For) and (loop.iterations.times or math.inf) * gain >= due
         seconds += compiling_loop + due * (not is_foreseen)
     return Startup(seconds + sum(x.seconds for x in loaded), sum(x.bytes for x in loaded))

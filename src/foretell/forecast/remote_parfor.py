@@ -34,8 +34,8 @@ def with_remote_loops(
     def placed(loop: Block) -> list[Block]:
         if not (isinstance(loop, For) and loop.span in first and _may_be_split(loop)):
             return [loop]
-        trips, parfor = (
-            loop.trips.times or 0,
+        iterations, parfor = (
+            loop.iterations.times or 0,
             RemoteParfor(first[loop.span], compiled, machine, capacity),
         )
         whole = loop.replace(body=map_blocks(loop.body, _unplaced))
@@ -44,14 +44,16 @@ def with_remote_loops(
             return [loop]
         if not is_forced:  # the run knows only what the first plan did
             known = iteration_cost(compiled.plan, first[loop.span], machine)
-            if _meets_blocks(loop) or not parfor.gains(trips, known, threads(loop), size):
+            if _meets_blocks(loop) or not parfor.gains(iterations, known, threads(loop), size):
                 return [loop]
         if parfor.shipment is None:
             return [loop]
         reason = Reason.FORCED if is_forced else Reason.COST
-        shares = parfor.tasks(trips) / trips, parfor.moved_bytes(size) / trips
+        shares = parfor.tasks(iterations) / iterations, parfor.moved_bytes(size) / iterations
         marked = whole.replace(body=_marked(whole, machine, reason, *shares), native=None)
-        paces[marked] = parfor.seconds(trips, iteration, size) / (iteration.seconds * trips or 1)
+        paces[marked] = parfor.seconds(iterations, iteration, size) / (
+            iteration.seconds * iterations or 1
+        )
         return [marked]
 
     return plan.map_blocks(placed), paces
@@ -60,9 +62,9 @@ def with_remote_loops(
 def _may_be_split(loop: For) -> bool:
     if (parallel := loop.parallel) is None or parallel.in_order_because:
         return False
-    trips = loop.trips.times or 0
+    iterations = loop.iterations.times or 0
     is_merged = loop.outputs <= {*parallel.merged, *parallel.summed}
-    return is_merged and min(trips, parallel.most_workers or trips) > 1
+    return is_merged and min(iterations, parallel.most_workers or iterations) > 1
 
 
 def _unplaced(block: Block) -> list[Block]:
@@ -91,8 +93,8 @@ def _variable_bytes(loop: For) -> float:
 def _marked(loop: For, machine: Machine, reason: Reason, tasks: float, moved: float) -> Body:
     """One instruction of the body is charged with an iteration's share of the tasks and the
     bytes."""
-    every_trip = [y for x in loop.body if isinstance(x, CodeBlock) for y in x.instructions]
-    bearer = every_trip[-1] if every_trip else None
+    every_iteration = [y for x in loop.body if isinstance(x, CodeBlock) for y in x.instructions]
+    bearer = every_iteration[-1] if every_iteration else None
 
     def marked(step: Instruction, returned: set[str]) -> Instruction:
         estimate = instruction_estimate(machine, step)

@@ -38,7 +38,7 @@ def narrowed(new: Info, known: Info) -> Info:
     """The optimizer may have removed what the known sizes were once inferred from."""
     if new.kind is Kind.UNKNOWN or (new.items is None and known.items is not None):
         return known
-    if not (new.has_cells and new.kind is known.kind):
+    if not (new.has_elements and new.kind is known.kind):
         return known if known.value is not None else new
     if new.is_array:
         return _narrowed_array(new, known)

@@ -111,7 +111,7 @@ class Tally:
         made.high, made.is_complete = self.high and self.high * factor, self.is_complete
         return made
 
-    def for_each_trip_of(self, loop: Span) -> Tally:
+    def for_each_iteration_of(self, loop: Span) -> Tally:
         made = Tally()
         for step in self.steps.values():
             made._count(step._replace(open_loop=step.open_loop or loop))

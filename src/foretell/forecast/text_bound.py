@@ -6,7 +6,7 @@ import math
 
 from foretell import catalog
 from foretell.ir.blocks import Body, Call, For, If, While
-from foretell.ir.info import Element, Info
+from foretell.ir.info import ElementType, Info
 from foretell.ir.program import Program
 from foretell.ops.number_text import LONGEST_NUMBER
 from foretell.ops.operator import Effect
@@ -38,7 +38,7 @@ def text_bytes(plan: Program, inputs: dict[str, Info]) -> float:
 def _may_hold_text(info: Info) -> bool:
     if info.items is not None:
         return any(map(_may_hold_text, info.items))
-    return not (info.has_cells or info.is_number or info.is_absent)
+    return not (info.has_elements or info.is_number or info.is_absent)
 
 
 def _given(info: Info) -> float:
@@ -115,35 +115,35 @@ class _Walk:
         lengths.update(zip(call.results, results, strict=False))
 
     def _loop(self, loop: For | While, lengths: _Lengths) -> None:
-        trip = tuple(block for body in loop.bodies for block in body)
-        # A string may take several trips to pass from one variable to the next.
+        iteration = tuple(block for body in loop.bodies for block in body)
+        # A string may take several iterations to pass from one variable to the next.
         while True:
             before = dict(lengths)
-            self.body(trip, lengths)
+            self.body(iteration, lengths)
             _raise_to(lengths, before)
             if all(x <= before.get(name, 0) for name, x in lengths.items()):
                 return
             if all(before.get(name) for name, x in lengths.items() if x):
                 break
         changed = [name for name in changed_by(loop) if lengths.get(name)]
-        lengths.update(self._after_all_trips(loop, trip, lengths, changed))
-        self.body(trip, dict(lengths))
+        lengths.update(self._after_all_iterations(loop, iteration, lengths, changed))
+        self.body(iteration, dict(lengths))
 
-    def _after_all_trips(
-        self, loop: For | While, trip: Body, lengths: _Lengths, changed: list[str]
+    def _after_all_iterations(
+        self, loop: For | While, iteration: Body, lengths: _Lengths, changed: list[str]
     ) -> _Lengths:
         """An iteration from very long strings shows which are made anew, and what is added to the
         rest. One that comes out twice as long may double on each iteration."""
         probed, reached = lengths | dict.fromkeys(changed, _PROBE), (self.most_held, self.longest)
-        self.body(trip, probed)
+        self.body(iteration, probed)
         self.most_held, self.longest = reached
         anew = {x: max(lengths[x], probed[x]) for x in changed if probed[x] < _PROBE}
         added = max((probed[x] - _PROBE for x in changed if x not in anew), default=0)
         longest = max([*anew.values(), *[lengths[x] for x in changed]])
-        if added >= _PROBE or (added and loop.trips.times is None):
+        if added >= _PROBE or (added and loop.iterations.times is None):
             longest = math.inf
         elif added:
-            longest += added * ((loop.trips.times or 0) + 1)
+            longest += added * ((loop.iterations.times or 0) + 1)
         return dict.fromkeys(changed, longest) | anew
 
 
@@ -159,5 +159,5 @@ def _made(instruction: Instruction, lengths: list[float]) -> float:
         return 0
     if operator.effect is not Effect.NONE:
         return math.inf
-    is_text = any(lengths) or any(x.element is Element.STRING for x in results)
+    is_text = any(lengths) or any(x.element_type is ElementType.STRING for x in results)
     return sum(x or LONGEST_NUMBER for x in lengths) if is_text else 0

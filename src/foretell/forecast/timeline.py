@@ -120,16 +120,16 @@ class Timeline:
         return cost and cost.seconds
 
     def _loop(self, loop: For | While) -> Tally:
-        times, is_limit, _, most = loop.trips
+        times, is_limit, _, most = loop.iterations
         if times == 0:
             return Tally()
-        trip = self._trip(loop)
+        iteration = self._iteration(loop)
         remedy = f"set it with --assume {self._place(loop.span)}:trips=N"
         if times is None:
             self.unknowns[loop.span, f"the number of iterations of this loop; {remedy}"] = None
-            return trip.for_each_trip_of(loop.span)
+            return iteration.for_each_iteration_of(loop.span)
         speed = 1 + (self._workers.get(loop, 1) - 1) * _WORTH_OF_A_FURTHER_WORKER
-        tally = trip.repeated(times, at_most=is_limit, pace=self._paces.get(loop, 1 / speed))
+        tally = iteration.repeated(times, at_most=is_limit, pace=self._paces.get(loop, 1 / speed))
         if most is not None:
             text = f"the loop runs about {times:,} iterations, of at most {most:,}; {remedy}"
             self.assumptions[loop.span, text] = None
@@ -138,12 +138,12 @@ class Timeline:
         elif is_limit:
             self.assumptions[loop.span, f"{AT_ITS_LIMIT} of {times:,} iterations"] = None
         if is_limit or most is not None:
-            tally.low = min(tally.low, trip.low)
+            tally.low = min(tally.low, iteration.low)
         return tally
 
-    def _trip(self, loop: For | While) -> Tally:
+    def _iteration(self, loop: For | While) -> Tally:
         outer = self._in_native_loop, self._runs, self._machine
-        self._runs *= loop.trips.times or 1
+        self._runs *= loop.iterations.times or 1
         if not self._in_native_loop and self._is_hot(loop):
             self.native_loops.append(loop)
             self._in_native_loop = True
@@ -155,8 +155,8 @@ class Timeline:
         return tally
 
     def _is_hot(self, loop: For | While) -> bool:
-        # With unknown trips, the figure for a trip is that of a long run.
-        native, is_open = loop.native, loop.trips.times is None
+        # With unknown iterations, the figure for an iteration is that of a long run.
+        native, is_open = loop.native, loop.iterations.times is None
         runs = self._runs * self._calling.calls
         if native is None or not (is_open or runs * native.gain >= native.due):
             return False

@@ -17,7 +17,7 @@ class BodyBuilder:
         self.assigned = set(parameters)
         """The variables that may have a value at this point."""
         self.assigned_above = set(self.assigned)
-        """Those among them that need no earlier trip of a loop for it."""
+        """Those among them that need no earlier iteration of a loop for it."""
         self.surplus_targets: dict[str, ScriptError] = {}
         """Targets that a call had no result for, each with the error for reading it."""
         self._blocks: list[Block] = []

@@ -59,8 +59,8 @@ def to_value(name: str, value: Any) -> Value:
     if sparse:
         return canonical_csr(array)
     # A view, so that the caller's array is never taken for one that may be overwritten.
-    cells = np.asarray(array, np.float64, "C")
-    return cells.view() if cells.flags.aligned else cells.copy()
+    elements = np.asarray(array, np.float64, "C")
+    return elements.view() if elements.flags.aligned else elements.copy()
 
 
 def valid_sparse(name: str, matrix: Any) -> Any:

@@ -11,7 +11,7 @@ from foretell.ir.info import EXACT_INTEGERS
 from foretell.support.lazy import np
 
 _NOTES = "foretell"
-"""The key in `DataFrame.attrs` for what a transform keeps beside the cells of its metadata."""
+"""The key in `DataFrame.attrs` for what a transform keeps beside the elements of its metadata."""
 
 
 def _is_a(value: Any, module: str, *classes: str) -> bool:
@@ -83,9 +83,9 @@ def is_all_numeric(name: str, value: Any) -> bool:
     )
 
 
-def require_exact_integers(name: str, cells: Any) -> None:
-    could_be_large = cells.dtype.kind in "iu" and cells.dtype.itemsize == 8 and cells.size
-    if could_be_large and max(-int(cells.min()), int(cells.max())) > EXACT_INTEGERS:
+def require_exact_integers(name: str, elements: Any) -> None:
+    could_be_large = elements.dtype.kind in "iu" and elements.dtype.itemsize == 8 and elements.size
+    if could_be_large and max(-int(elements.min()), int(elements.max())) > EXACT_INTEGERS:
         raise UnsupportedError(f"{name} holds integers beyond 2^53, which float64 would round")
 
 
@@ -93,8 +93,8 @@ def _numbers(name: str, label: str, column: Any) -> Any:
     """In the column's own dtype, or as float64 with NaN if some are missing."""
     place = f'the column "{label}" of {name}'
     if _has_plain_numbers(column):
-        require_exact_integers(place, cells := np.asarray(column))
-        return cells
+        require_exact_integers(place, elements := np.asarray(column))
+        return elements
     import pyarrow as pa
 
     arrow = _to_arrow(name, label, column)
@@ -107,7 +107,7 @@ def _numbers(name: str, label: str, column: Any) -> Any:
     return present
 
 
-def to_cells(name: str, value: Any) -> Any:
+def to_elements(name: str, value: Any) -> Any:
     """A NumPy array of a table or a column. It shares their memory where pandas can."""
     columns = [_numbers(name, label, column) for label, column in _columns(value)]
     if is_column(value):
@@ -151,7 +151,7 @@ def to_pandas(frame: Any) -> Any:
         return frame
     import pyarrow as pa
 
-    # Otherwise a missing cell would turn integers into floats, and booleans into objects.
+    # Otherwise a missing element would turn integers into floats, and booleans into objects.
     nullable = {pa.int32(): "Int32", pa.int64(): "Int64", pa.bool_(): "boolean"}
     table = frame.to_pandas()
     for at, column in enumerate(frame.columns):

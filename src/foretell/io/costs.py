@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 
 from foretell.io.format_table import Format, format_named, format_to_write
-from foretell.ir.info import CELL_BYTES, Info, Kind
+from foretell.ir.info import ELEMENT_BYTES, Info, Kind
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.work import Library, Pace, Work
 
 _TEXT_BYTES_PER_NUMBER = 12
 ARROW_FROM_BYTES = 2**22
 """Python parses a smaller file in less time than Arrow takes to import."""
-ARROW_FROM_CELLS = 100_000
+ARROW_FROM_ELEMENTS = 100_000
 """Python writes fewer in less time than Arrow takes to import."""
 _SLOWER_BY_PYTHON = 5
 _SLOWER_IF_ENCODED = 4
@@ -20,12 +20,12 @@ _SLOWER_IF_LISTED = 1.8
 _BYTES_IN_FLIGHT = 30e6
 _CHUNK_BYTES = 2**19
 BYTES_FOR_A_CHARACTER = 12
-_BYTES_FOR_A_LISTED_CELL = 22
+_BYTES_FOR_A_LISTED_ELEMENT = 22
 _LONGEST_NUMBER = 25
 _LINES_HELD = 2
 _BYTES_IN_BUFFERS = 8e6
-BYTES_FOR_A_CELL_OF_A_LONG_LINE = 200
-BYTES_FOR_A_LISTED_FRAME_CELL = 350
+BYTES_FOR_AN_ELEMENT_OF_A_LONG_LINE = 200
+BYTES_FOR_A_LISTED_FRAME_ELEMENT = 350
 _COPIES_OF_LISTED_TEXT = 4
 COPIES_TO_PARSE_A_FRAME = 3
 BYTES_TO_REGROUP_AN_ENTRY = 120
@@ -36,7 +36,7 @@ PARQUET_BYTES_FOR_A_CHUNK = 1400
 PARQUET_DECODER_BYTES = 64e6
 """Under a budget, the columns that are decoded at the same time hold no more."""
 _PARQUET_PAGE_BYTES = 6e6
-_CELLS_PER_ROW_GROUP = 2**20
+_ELEMENTS_PER_ROW_GROUP = 2**20
 _FEWEST_ROWS_IN_A_GROUP = 128
 _COPIES_OF_A_ROW_GROUP = 2
 _COPIES_TO_ENCODE = 5
@@ -45,14 +45,16 @@ _MOST_ENCODER_BYTES = 40e6
 
 def parquet_group_rows(rows: float, cols: float) -> int:
     """A writer holds one row group, and a note on each column of each. This keeps the sum low."""
-    balanced = math.sqrt(rows * PARQUET_BYTES_FOR_A_CHUNK / CELL_BYTES / _COPIES_OF_A_ROW_GROUP)
-    return int(max(1, _CELLS_PER_ROW_GROUP // max(cols, 1), balanced, _FEWEST_ROWS_IN_A_GROUP))
+    balanced = math.sqrt(rows * PARQUET_BYTES_FOR_A_CHUNK / ELEMENT_BYTES / _COPIES_OF_A_ROW_GROUP)
+    return int(max(1, _ELEMENTS_PER_ROW_GROUP // max(cols, 1), balanced, _FEWEST_ROWS_IN_A_GROUP))
 
 
 def parquet_writer_bytes(rows: float, cols: float) -> float:
     height = parquet_group_rows(rows, cols)
-    cells = _COPIES_OF_A_ROW_GROUP * min(rows, height) * CELL_BYTES
-    return cols * (PARQUET_BYTES_FOR_A_COLUMN + cells + PARQUET_BYTES_FOR_A_CHUNK * rows / height)
+    elements = _COPIES_OF_A_ROW_GROUP * min(rows, height) * ELEMENT_BYTES
+    return cols * (
+        PARQUET_BYTES_FOR_A_COLUMN + elements + PARQUET_BYTES_FOR_A_CHUNK * rows / height
+    )
 
 
 def parquet_encoder_bytes(size: float) -> float:
@@ -61,37 +63,37 @@ def parquet_encoder_bytes(size: float) -> float:
 
 
 def _with_parquet_columns(work: Work, value: Info, *, reads: bool) -> Work:
-    """Each column has buffers and notes of its own, which in a wide file outweigh the cells."""
+    """Each column has buffers and notes of its own, which in a wide file outweigh the elements."""
     rows, cols = value.max_rows, value.max_cols
     if not reads:
         held = parquet_writer_bytes(rows, cols)
         rare, pages = work.rare_scratch + held / 2, parquet_encoder_bytes(value.bytes)
         return work._replace(scratch=held, rare_scratch=rare, claimed_scratch=pages)
-    pages = min(3 * rows * CELL_BYTES, _PARQUET_PAGE_BYTES) * cols
+    pages = min(3 * rows * ELEMENT_BYTES, _PARQUET_PAGE_BYTES) * cols
     usual = 3 * PARQUET_BYTES_FOR_A_COLUMN * cols + min(pages, PARQUET_DECODER_BYTES)
     return work._replace(scratch=work.scratch + usual, rare_scratch=work.rare_scratch + pages)
 
 
 def _with_long_lines(work: Work, cols: float) -> Work:
     """A line of CSV is held whole, beside its values and the line before it."""
-    held = cols * (_LINES_HELD * _LONGEST_NUMBER + 2 * CELL_BYTES)
+    held = cols * (_LINES_HELD * _LONGEST_NUMBER + 2 * ELEMENT_BYTES)
     return work._replace(scratch=work.scratch + held) if held > _CHUNK_BYTES else work
 
 
 def _with_long_rows(work: Work, value: Info, file_format: Format) -> Work:
     """Writers take whole rows, as does the reader of LIBSVM, and claim the room for them."""
     if file_format.is_plain:
-        row: float = 2 * CELL_BYTES * value.max_cols
+        row: float = 2 * ELEMENT_BYTES * value.max_cols
     else:
-        row = min(value.max_cols, value.stored_cells) * BYTES_FOR_A_CELL_OF_A_LONG_LINE
+        row = min(value.max_cols, value.stored_elements) * BYTES_FOR_AN_ELEMENT_OF_A_LONG_LINE
     return work._replace(claimed_scratch=work.claimed_scratch + row)
 
 
 def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
-    cells = sum(
-        x.cells * (1 if file_format.stores_zeros else x.density) for x in value.items or [value]
+    elements = sum(
+        x.elements * (1 if file_format.stores_zeros else x.density) for x in value.items or [value]
     )
-    numbers = cells * file_format.numbers_per_cell
+    numbers = elements * file_format.numbers_per_element
     if not numbers:
         is_plain = file_format.is_plain
         flops = value.bytes * (1 if is_plain else _SLOWER_IF_ENCODED)
@@ -103,7 +105,7 @@ def _transfer(value: Info, file_format: Format, *, reads: bool) -> Work:
         is_table = file_format.name == "parquet" and value.kind in (Kind.MATRIX, Kind.FRAME)
         return _with_parquet_columns(work, value, reads=reads) if is_table else work
     text, pace = numbers * _TEXT_BYTES_PER_NUMBER, Pace.PARSE if reads else Pace.FORMAT
-    if not (text >= ARROW_FROM_BYTES if reads else cells >= ARROW_FROM_CELLS):
+    if not (text >= ARROW_FROM_BYTES if reads else elements >= ARROW_FROM_ELEMENTS):
         objects = min(text, _CHUNK_BYTES) * BYTES_FOR_A_CHARACTER
         return Work(numbers * _SLOWER_BY_PYTHON, value.bytes + text, objects, pace)
     loads = (Library.FILES,)
@@ -118,15 +120,15 @@ def read_cost(result: Info, path: Info, format_name: Info, *_: Info) -> Work:
         work = _with_long_lines(work, result.max_cols)
     if file_format.name == "csv" and result.is_frame:
         work = work._replace(claimed_scratch=COPIES_TO_PARSE_A_FRAME * result.bytes)
-    if file_format.numbers_per_cell == 2:  # a line holds a whole row, as indexes and values
+    if file_format.numbers_per_element == 2:  # a line holds a whole row, as indexes and values
         work = _with_long_rows(work, result, file_format)
-    if not (result.sparse or (file_format.numbers_per_cell and not file_format.stores_zeros)):
+    if not (result.sparse or (file_format.numbers_per_element and not file_format.stores_zeros)):
         return work
-    if result.is_frame:  # each cell becomes several Python objects
-        objects = result.cells * BYTES_FOR_A_LISTED_FRAME_CELL
+    if result.is_frame:  # each element becomes several Python objects
+        objects = result.elements * BYTES_FOR_A_LISTED_FRAME_ELEMENT
         work = work._replace(claimed_scratch=objects + _COPIES_OF_LISTED_TEXT * result.bytes)
-    # Cells that come with their indexes are gathered, joined and then put in order.
-    listed = _BYTES_FOR_A_LISTED_CELL * result.cells * result.density
+    # Elements that come with their indexes are gathered, joined and then put in order.
+    listed = _BYTES_FOR_A_LISTED_ELEMENT * result.elements * result.density
     return work._replace(
         flops=work.flops * (1 if file_format.stores_zeros else _SLOWER_IF_LISTED),
         scratch=work.scratch + listed,
@@ -139,7 +141,7 @@ def write_cost(result: Info, value: Info, path: Info, format_name: Info, *_: Inf
     file_format = written_format(value, path, format_name)
     work = _with_long_rows(_transfer(value, file_format, reads=False), value, file_format)
     if value.sparse and file_format.name == "binary":  # its entries are sorted into square blocks
-        entries = value.stored_cells * BYTES_TO_REGROUP_AN_ENTRY
+        entries = value.stored_elements * BYTES_TO_REGROUP_AN_ENTRY
         work = work._replace(claimed_scratch=work.claimed_scratch + entries)
     columns = value.max_cols * BYTES_FOR_A_COLUMN * value.is_frame
     return work._replace(allocates=False, rare_scratch=work.rare_scratch + columns)

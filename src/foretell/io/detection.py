@@ -34,7 +34,7 @@ def detect_format(source: Source) -> Format:
             raise part.fault(f"this is {description}, which foretell does not read")
     named = format_by_extension(source.path) or format_by_extension(part.name)
     # Text without a banner is not Matrix Market, but SystemDS's users call anything .mtx.
-    if named and not (named.magic and named.numbers_per_cell):
+    if named and not (named.magic and named.numbers_per_element):
         return named
     if options.index_sep is None and (options.sep is not None or options.header is not None):
         return format_named("csv")

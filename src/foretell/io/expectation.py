@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.io.format_table import Format
 from foretell.io.options import Options
-from foretell.ir.info import ANY_ARRAY, Element, Info, Kind
+from foretell.ir.info import ANY_ARRAY, ElementType, Info, Kind
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.storage import created_info
 from foretell.ops.values import frame_info
@@ -14,7 +14,7 @@ def stated_info(options: Options, file_format: Format | None) -> Info:
     """What the options claim. The format is None while it is not known."""
     kind = options.kind or Kind.MATRIX
     if kind is Kind.SCALAR:
-        return Info(kind, options.element or Element.FP64)
+        return Info(kind, options.element_type or ElementType.FP64)
     if kind is Kind.ARRAY:
         return ANY_ARRAY
     if kind is Kind.LIST:
@@ -51,7 +51,9 @@ def with_header(stated: Info, header: Info, options: Options) -> Info:
 
 def _matrix(rows: Size, cols: Size, nnz: Size, stated_nnz: int | None) -> Info:
     """A stated count of non-zeros is often out of date, so it is only an estimate."""
-    cells = rows.times(cols)
-    possible = not nnz.differs(cells.or_fewer())
-    density = min(1.0, stated_nnz / cells.high) if stated_nnz is not None and cells.high else None
+    elements = rows.times(cols)
+    possible = not nnz.differs(elements.or_fewer())
+    density = (
+        min(1.0, stated_nnz / elements.high) if stated_nnz is not None and elements.high else None
+    )
     return created_info(rows, cols, nnz=nnz if possible else None, density=density)

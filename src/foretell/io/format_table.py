@@ -20,7 +20,7 @@ and, if it can:
     write_frame_blocks(tables, sink) -> entries   for a format whose rows do not stand alone. It
         takes one table or more, of one schema, and holds only one at a time.
     read_header(source) -> Info          what the start of the file makes certain
-    sample_frame(source) -> Info         an estimate, with the bytes that a cell takes
+    sample_frame(source) -> Info         an estimate, with the bytes that an element takes
     stated_cols(options) -> Size         for a format in which `cols` is not the column count
 """
 
@@ -40,11 +40,11 @@ class Format(NamedTuple):
     extensions: tuple[str, ...]
     magic: bytes = b""
     """How every such file starts, in lower case."""
-    numbers_per_cell: int = 0
-    """For text: how many numbers are spelled out for each cell that is stored."""
+    numbers_per_element: int = 0
+    """For text: how many numbers are spelled out for each element that is stored."""
     stores_zeros: bool = False
     is_plain: bool = False
-    """Whether the cells lie as they do in memory, and so are read in place."""
+    """Whether the elements lie as they do in memory, and so are read in place."""
     selects_columns: bool = False
     """Whether its readers heed `columns`, by way of `foretell.io.columns`."""
     needs_arrow: bool = False
@@ -64,11 +64,11 @@ FORMATS = (
         "csv",
         "csv",
         (".csv", ".tsv", ".tab"),
-        numbers_per_cell=1,
+        numbers_per_element=1,
         stores_zeros=True,
         selects_columns=True,
     ),
-    Format("text", "ijv", (".ijv",), numbers_per_cell=3),
+    Format("text", "ijv", (".ijv",), numbers_per_element=3),
     Format(
         "mm",
         "matrix_market",
@@ -78,7 +78,7 @@ FORMATS = (
         needs_metadata=False,
         passes_to_write=2,
     ),
-    Format("libsvm", "libsvm", (".libsvm", ".svm"), numbers_per_cell=2),
+    Format("libsvm", "libsvm", (".libsvm", ".svm"), numbers_per_element=2),
     Format("binary", "binary", (".bin",), b"seq\x06"),
     Format(
         "npy",

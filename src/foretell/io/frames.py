@@ -12,8 +12,8 @@ from foretell.io.arrow import bytes_of, from_numpy, string
 from foretell.io.matrices import require_room
 from foretell.io.source import Source, quoted
 from foretell.io.text.output import spell_doubles
-from foretell.ir.info import CELL_BYTES, Scalar
-from foretell.ops.frame_columns import cell_as, map_distinct
+from foretell.ir.info import ELEMENT_BYTES, Scalar
+from foretell.ops.frame_columns import element_as, map_distinct
 from foretell.ops.frame_schema import (
     BYTES_FOR_A_COLUMN,
     MOST_COLUMNS,
@@ -30,10 +30,12 @@ from foretell.ops.values import Matrix, Value
 from foretell.support.lazy import np, pa, pc
 
 
-def require_frame_room(source: Source, rows: int, cols: int, cell_bytes: int = CELL_BYTES) -> None:
+def require_frame_room(
+    source: Source, rows: int, cols: int, element_bytes: int = ELEMENT_BYTES
+) -> None:
     if cols > MOST_COLUMNS:
         raise source.fault(f"a frame may have {MOST_COLUMNS:,} columns, found {cols:,}")
-    require_room(source, rows, cols, cols * (rows * cell_bytes + BYTES_FOR_A_COLUMN))
+    require_room(source, rows, cols, cols * (rows * element_bytes + BYTES_FOR_A_COLUMN))
 
 
 def frame_of_matrix(matrix: Matrix, source: Source) -> Value:
@@ -87,7 +89,7 @@ def _converted(column: Any, name: str, place: Callable[[int], str]) -> Any:
 
     def convert(text: str) -> Scalar | None:
         try:
-            return cell_as(text, name)
+            return element_as(text, name)
         except ValueError:
             where = place(pc.index(texts, string(text)).as_py())
             hint = decimal_hint(text) * (parse_number(text) is None)

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from foretell.io.source import Source
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 from foretell.support.lazy import np, sp
 
-_CELLS_AT_ONCE = 2**16
+_ELEMENTS_AT_ONCE = 2**16
 
 
-class Cells(NamedTuple):
+class Elements(NamedTuple):
     """Three vectors of equal length. Indexes start at 0."""
 
     rows: Any
@@ -25,7 +25,7 @@ class Cells(NamedTuple):
 
 
 def require_room(
-    source: Source, rows: int, cols: int, needed_bytes: int, row_bytes: int = CELL_BYTES
+    source: Source, rows: int, cols: int, needed_bytes: int, row_bytes: int = ELEMENT_BYTES
 ) -> None:
     """Refuse a size that no allocation could meet, or that the budget cannot, before trying."""
     memory = 2**47
@@ -41,7 +41,7 @@ def require_room(
 
 
 def zeros(source: Source, rows: int, cols: int) -> Dense:
-    require_room(source, rows, cols, rows * cols * CELL_BYTES)
+    require_room(source, rows, cols, rows * cols * ELEMENT_BYTES)
     return np.zeros((rows, cols))
 
 
@@ -50,9 +50,9 @@ def count_non_zeros(matrix: Matrix) -> int:
 
 
 def _non_zeros_by_stretch(matrix: Dense) -> Iterator[int]:
-    cells = matrix.reshape(-1)
-    for start in range(0, cells.size, _CELLS_AT_ONCE):
-        yield int(np.count_nonzero(cells[start : start + _CELLS_AT_ONCE] != 0))
+    elements = matrix.reshape(-1)
+    for start in range(0, elements.size, _ELEMENTS_AT_ONCE):
+        yield int(np.count_nonzero(elements[start : start + _ELEMENTS_AT_ONCE] != 0))
 
 
 def in_preferred_storage(matrix: Matrix) -> Matrix:
@@ -95,11 +95,11 @@ def stack_rows(source: Source, blocks: Iterable[Dense], most_rows: int, cols: in
     return sp.vstack(sparse_blocks, format="csr") if sparse_blocks else np.zeros((0, cols))
 
 
-def join_cells(pieces: Sequence[Cells]) -> Cells:
+def join_elements(pieces: Sequence[Elements]) -> Elements:
     if not pieces:
-        return Cells(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
+        return Elements(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
     claim(sum(vector.nbytes for piece in pieces for vector in piece))
-    return Cells(*[np.concatenate(vectors) for vectors in zip(*pieces, strict=True)])
+    return Elements(*[np.concatenate(vectors) for vectors in zip(*pieces, strict=True)])
 
 
 def as_indexes(numbers: Any) -> Any:
@@ -107,9 +107,9 @@ def as_indexes(numbers: Any) -> Any:
     return numbers.astype(np.int32 if numbers.max(initial=0) < 2**31 else np.int64)
 
 
-def matrix_of_cells(
+def matrix_of_elements(
     source: Source,
-    cells: Cells,
+    elements: Elements,
     rows: int,
     cols: int,
     *,
@@ -117,30 +117,32 @@ def matrix_of_cells(
     first_row: int = 0,
     sparse: bool | None = None,
 ) -> Matrix:
-    """The indexes must be in range. A cell given twice is an error, unless repeats add up.
+    """The indexes must be in range. An element given twice is an error, unless repeats add up.
 
     A block of a larger matrix has a `first_row`, for messages, and is `sparse` if that is.
     """
-    count = len(cells.values)
+    count = len(elements.values)
     if prefers_sparse(rows, cols, count) if sparse is None else sparse:
-        require_room(source, rows, cols, (rows + 2 * count) * CELL_BYTES)
-        matrix = sp.csr_array((cells.values, (cells.rows, cells.cols)), shape=(rows, cols))
+        require_room(source, rows, cols, (rows + 2 * count) * ELEMENT_BYTES)
+        matrix = sp.csr_array((elements.values, (elements.rows, elements.cols)), shape=(rows, cols))
         matrix.sum_duplicates()
         distinct = matrix.nnz
         matrix.eliminate_zeros()
     else:
-        require_room(source, rows, cols, rows * cols * (CELL_BYTES + 1) + 2 * count * CELL_BYTES)
+        require_room(
+            source, rows, cols, rows * cols * (ELEMENT_BYTES + 1) + 2 * count * ELEMENT_BYTES
+        )
         matrix = np.zeros((rows, cols))
-        places = cells.rows.astype(np.int64) * cols + cells.cols
+        places = elements.rows.astype(np.int64) * cols + elements.cols
         seen = np.zeros(matrix.size, bool)
         seen[places] = True
         distinct = np.count_nonzero(seen)
         if distinct == count:
-            matrix.reshape(-1)[places] = cells.values
+            matrix.reshape(-1)[places] = elements.values
         else:
-            np.add.at(matrix.reshape(-1), places, cells.values)
+            np.add.at(matrix.reshape(-1), places, elements.values)
     if distinct != count:
-        row, col = _first_repeat(cells)
+        row, col = _first_repeat(elements)
         message = f"row {first_row + row + 1}, column {col + 1} is given more than once"
         if not add_repeats:
             raise source.fault(message)
@@ -148,9 +150,9 @@ def matrix_of_cells(
     return matrix
 
 
-def _first_repeat(cells: Cells) -> tuple[int, int]:
-    order = np.lexsort((cells.cols, cells.rows))
-    rows, cols = cells.rows[order], cells.cols[order]
+def _first_repeat(elements: Elements) -> tuple[int, int]:
+    order = np.lexsort((elements.cols, elements.rows))
+    rows, cols = elements.rows[order], elements.cols[order]
     at = np.argmax((rows[1:] == rows[:-1]) & (cols[1:] == cols[:-1]))
     return int(rows[at]), int(cols[at])
 
@@ -159,14 +161,14 @@ def row_ranges(matrix: Matrix, *, with_zeros: bool) -> Iterator[slice]:
     """Runs of rows that each make a small piece of work for a writer."""
     rows, cols = matrix.shape
     per_row = matrix.nnz / max(rows, 1) if is_sparse(matrix) and not with_zeros else cols
-    at_once = max(1, int(_CELLS_AT_ONCE / max(per_row, 1)))
+    at_once = max(1, int(_ELEMENTS_AT_ONCE / max(per_row, 1)))
     return (slice(start, min(start + at_once, rows)) for start in range(0, rows, at_once))
 
 
-def non_zero_cells(block: Matrix) -> Cells:
+def non_zero_elements(block: Matrix) -> Elements:
     """Row by row."""
     if is_sparse(block):
         listed = block.tocoo(copy=False)
-        return Cells(listed.row, listed.col, listed.data)
+        return Elements(listed.row, listed.col, listed.data)
     rows, cols = np.nonzero(block)
-    return Cells(rows, cols, block[rows, cols])
+    return Elements(rows, cols, block[rows, cols])

@@ -20,7 +20,7 @@ from foretell.ops.values import ListValue, Value
 
 if TYPE_CHECKING:
     from foretell.blocked.store import Store
-    from foretell.io.sampled_cells import SampledCells
+    from foretell.io.sampled_elements import SampledElements
     from foretell.io.sampling import Sample
 
 _STRINGS = Accepts("a list of strings", frozenset({Kind.LIST, Kind.SCALAR}))
@@ -80,7 +80,7 @@ def _read_rule(path: Info, *operands: Info) -> Info:
     options = _known_options(_READ_OPTIONS, operands)
     if options.kind is None:
         return UNKNOWN  # a .mtd may say anything
-    if options.kind is Kind.SCALAR and options.element is None:
+    if options.kind is Kind.SCALAR and options.element_type is None:
         return Info(Kind.SCALAR)
     return stated_info(options, format_named(options.format) if options.format else None)
 
@@ -188,11 +188,11 @@ def sample(*operands: Info) -> Sample | None:
     return sample_file(*call) if call else None
 
 
-def sampled_cells(operands: Sequence[Info], side: int) -> SampledCells:
-    from foretell.io.sampled_cells import SampledCells, sample_cells
+def sampled_elements(operands: Sequence[Info], side: int) -> SampledElements:
+    from foretell.io.sampled_elements import SampledElements, sample_elements
 
     call = _constant_call(operands)
-    return sample_cells(*call, side) if call else SampledCells()
+    return sample_elements(*call, side) if call else SampledElements()
 
 
 def expected(*operands: Info) -> Info:
@@ -202,7 +202,7 @@ def expected(*operands: Info) -> Info:
     if sampled is None:
         return certain
     if certain.shape:  # which does not tell how long a frame's strings are
-        return certain._replace(cell_bytes=sampled.expected.cell_bytes)
+        return certain._replace(element_bytes=sampled.expected.element_bytes)
     return sampled.expected
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.io.format_table import format_named
-from foretell.ir.info import EXACT_INTEGERS, Element, Kind
+from foretell.ir.info import EXACT_INTEGERS, ElementType, Kind
 from foretell.ops.frame_schema import canonical_type_name
 from foretell.ops.number_text import format_scalar, parse_double
 from foretell.ops.values import is_scalar
@@ -24,7 +24,7 @@ class Options(NamedTuple):
 
     format: str | None = None
     kind: Kind | None = None
-    element: Element | None = None
+    element_type: ElementType | None = None
     rows: int | None = None
     cols: int | None = None
     nnz: int | None = None
@@ -149,10 +149,10 @@ def _kind(value: Any) -> Kind:
 
 
 _ELEMENTS = {
-    **dict.fromkeys(["double", "fp64", "fp32"], Element.FP64),
-    **dict.fromkeys(["int", "integer", "int64", "int32"], Element.INT64),
-    "boolean": Element.BOOLEAN,
-    "string": Element.STRING,
+    **dict.fromkeys(["double", "fp64", "fp32"], ElementType.FP64),
+    **dict.fromkeys(["int", "integer", "int64", "int32"], ElementType.INT64),
+    "boolean": ElementType.BOOLEAN,
+    "string": ElementType.STRING,
     "unknown": None,
 }
 
@@ -160,7 +160,7 @@ _ELEMENTS = {
 _KEYS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "format": ("format", lambda value: format_named(_text(value).lower()).name),
     "data_type": ("kind", _kind),
-    "value_type": ("element", _one_of(_ELEMENTS)),
+    "value_type": ("element_type", _one_of(_ELEMENTS)),
     "rows": ("rows", _count),
     "cols": ("cols", _count),
     "nnz": ("nnz", _count),

@@ -35,7 +35,7 @@ def read_value(
     store: Store | None = None,
     room: float = math.inf,
 ) -> Value:
-    """Given a store, cells come in blocks, unless there are none or they come from a pipe."""
+    """Given a store, elements come in blocks, unless there are none or they come from a pipe."""
     source = Source(path, combine(arguments, load_metadata(path)), warn, threads, room)
     try:
         source.require_existence()
@@ -43,7 +43,7 @@ def read_value(
             return scalars.read_scalar(source)
         if source.options.kind is Kind.LIST:
             return lists.read_list(source, lambda name, x: read_value(name, x, warn, threads))
-        return _read_cells(source, store)
+        return _read_elements(source, store)
     except OSError as error:
         raise ScriptError(f"cannot read {path}: {error.strerror or error}") from None
     except MemoryError:
@@ -71,8 +71,8 @@ def peek_value(path: str, arguments: Options, room: float = math.inf) -> Info:
 def peek_format(path: str, arguments: Options) -> str | None:
     with suppress(ScriptError, OSError):
         source = Source(path, combine(arguments, load_metadata(path)))
-        has_cells = source.options.kind not in (Kind.SCALAR, Kind.LIST)
-        if source.options.format or (has_cells and source.is_on_disk):
+        has_elements = source.options.kind not in (Kind.SCALAR, Kind.LIST)
+        if source.options.format or (has_elements and source.is_on_disk):
             return detect_format(source).name
     return None
 
@@ -98,7 +98,7 @@ def _expected(source: Source, file_format: Format) -> Info:
     return with_header(stated, file_format.module.read_header(source), source.options)
 
 
-def _read_cells(source: Source, store: Store | None) -> Value:
+def _read_elements(source: Source, store: Store | None) -> Value:
     _require_own_metadata(source)
     file_format = _actual_format(source)
     if source.options.columns and not file_format.selects_columns:
@@ -143,7 +143,7 @@ def _check_claims(source: Source, file_format: Format, expected: Info, value: Va
     count = non_zeros_of if isinstance(value, Blocked) else count_non_zeros
     if counted and (found := count(value)) != options.nnz:
         detail = f"{options.nnz:,} non-zeros, found {found:,}"
-        # Such a file has its size from the .mtd alone, and the cells that it lacks are zeros.
+        # Such a file has its size from the .mtd alone, and the elements that it lacks are zeros.
         if "nnz" in options.stored and file_format.needs_metadata and not file_format.stores_zeros:
             remedy = "if the rest of the .mtd is right, remove its nnz"
             raise source.fault(f"{_contradiction(source, 'nnz', detail)}; {remedy}")
@@ -178,7 +178,7 @@ def _require_own_metadata(source: Source) -> None:
 
 
 def _read_frame_blocks(source: Source, file_format: Format, store: Store) -> Value:
-    """One with no cells is an ordinary frame."""
+    """One with no elements is an ordinary frame."""
     tasks = file_format.module.frame_tasks(source, share_of(store, source.expected_bytes))
     pieces, types = run_in_order(store, [Call(_block, x) for x in tasks])
     if not any(rows * cols for rows, cols in (x.shape for x in pieces)):

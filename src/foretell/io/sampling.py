@@ -12,7 +12,7 @@ from foretell.io.detection import detect_format
 from foretell.io.metadata import load_metadata
 from foretell.io.options import Options, combine
 from foretell.io.source import Part, Source
-from foretell.ir.info import CELL_BYTES, Info, Kind
+from foretell.ir.info import ELEMENT_BYTES, Info, Kind
 from foretell.ir.sizes import Size
 from foretell.ops.storage import created_info
 from foretell.ops.values import frame_info
@@ -59,9 +59,11 @@ def sample_file(path: str, arguments: Options) -> Sample | None:
 
 
 def _as_frame(source: Source, matrix: Info) -> Sample:
-    """A frame stores every cell, and its strings may be as long as the file."""
-    cell_bytes = max(CELL_BYTES, source.expected_bytes / max(1, matrix.cells))
-    return Sample(frame_info(matrix.rows, matrix.cols, cell_bytes=cell_bytes), Info(Kind.FRAME))
+    """A frame stores every element, and its strings may be as long as the file."""
+    element_bytes = max(ELEMENT_BYTES, source.expected_bytes / max(1, matrix.elements))
+    return Sample(
+        frame_info(matrix.rows, matrix.cols, element_bytes=element_bytes), Info(Kind.FRAME)
+    )
 
 
 def _table(source: Source, lines: _Lines) -> Sample | None:
@@ -71,7 +73,7 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
     cols, data = len(layout.chosen), lines.seen[layout.skip :]
     rows = max(0, lines.in_all - layout.skip) if options.rows is None else options.rows
     if options.kind is Kind.FRAME:
-        expected = frame_info(rows, cols, cell_bytes=_cell_bytes(source, lines, layout.width))
+        expected = frame_info(rows, cols, element_bytes=_element_bytes(source, lines, layout.width))
         return Sample(expected, Info(Kind.FRAME))
     most_fields = _MOST_FIELDS_PARSED
     stride = 1 + len(data) * layout.width // most_fields
@@ -86,11 +88,11 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
     return Sample(created_info(rows, cols, density=density), created_info(Size(0, most), cols))
 
 
-def _cell_bytes(source: Source, lines: _Lines, cols: int) -> float:
+def _element_bytes(source: Source, lines: _Lines, cols: int) -> float:
     """Of a frame. A field stays text, with an offset, unless a schema makes it a number."""
     field = sum(len(x.encode()) for x in lines.seen) / max(1, len(lines.seen) * cols)
     is_text = "STRING" in (source.options.schema or ("STRING",))
-    return max(CELL_BYTES, round(field + _OFFSET_BYTES) * is_text)
+    return max(ELEMENT_BYTES, round(field + _OFFSET_BYTES) * is_text)
 
 
 def _triples(source: Source, lines: _Lines) -> Sample | None:

@@ -103,9 +103,9 @@ class _Writer:
             sink = Sink(self.path, target, self.options, self.threads, self.room)
             if is_scalar(value):
                 return scalars.write_scalar(value, sink)
-            return self._cells(value, sink)
+            return self._elements(value, sink)
 
-    def _cells(self, value: Value, sink: Sink) -> Entries:
+    def _elements(self, value: Value, sink: Sink) -> Entries:
         module = self.format.module
         rows, *others = map(int, value.shape or (1,))
         common = {"rows": rows, "cols": math.prod(others), "format": self.format.name}

@@ -25,7 +25,7 @@ class Usage(NamedTuple):
     always_writes: frozenset[str] = frozenset()
 
 
-class Trips(NamedTuple):
+class Iterations(NamedTuple):
     """How often a loop's body is expected to run. It guides cost, and no more."""
 
     times: int | None = None
@@ -37,24 +37,24 @@ class Trips(NamedTuple):
     """Its limit, where a forecast expects it to end well before that."""
 
 
-UNKNOWN_TRIPS = Trips()
+UNKNOWN_ITERATIONS = Iterations()
 
 
 class Native(NamedTuple):
     """A loop may run as one compiled function. These estimates, in seconds, say when."""
 
     gain: float
-    """For each trip."""
+    """For each iteration."""
     compiling: float
     due: float
-    """What its trips must be seen to waste before it is compiled; 0 if they are known to."""
+    """What its iterations must be seen to waste before it is compiled; 0 if they are known to."""
 
 
 class Parallelism(NamedTuple):
     """How a parfor treats the variables from before it that it changes."""
 
     merged: tuple[str, ...]
-    """Each iteration sets cells of its own."""
+    """Each iteration sets elements of its own."""
     summed: tuple[str, ...]
     replaced: tuple[str, ...]
     """Each iteration sets them before it reads them."""
@@ -109,7 +109,7 @@ class BasicBlock(Block):
     runs: float = 1.0
     """How often it is expected to run: a guess, for the optimizer alone."""
     runs_guessed: bool = False
-    """It lies in a loop whose trips are unknown."""
+    """It lies in a loop whose iterations are unknown."""
     native: bool = False
     """It is compiled with the loop around it."""
     repetition: Repetition | None = None
@@ -180,10 +180,10 @@ class While(Block):
     """A loop on a condition."""
 
     test: Body
-    """Sets `condition` before each trip."""
+    """Sets `condition` before each iteration."""
     condition: str
     body: Body
-    trips: Trips = UNKNOWN_TRIPS
+    iterations: Iterations = UNKNOWN_ITERATIONS
     never_runs: bool = False
     native: Native | None = None
 
@@ -213,7 +213,7 @@ class For(Block):
     outputs: frozenset[str] = frozenset()
     """The variables that it may set and that are needed after it."""
     native: Native | None = None
-    trips: Trips = UNKNOWN_TRIPS
+    iterations: Iterations = UNKNOWN_ITERATIONS
 
     @property
     def bodies(self) -> tuple[Body, ...]:

@@ -33,7 +33,7 @@ class Kind(Enum):
     UNKNOWN = "value"
 
 
-class Element(Enum):
+class ElementType(Enum):
     __hash__ = object.__hash__
 
     FP64 = "double"
@@ -45,10 +45,15 @@ class Element(Enum):
 
 # Before Python 3.12, looking up a member of an enum takes several times as long as a global.
 _SCALAR, _MATRIX, _ARRAY, _FRAME = Kind.SCALAR, Kind.MATRIX, Kind.ARRAY, Kind.FRAME
-_NOTHING, _WITH_CELLS = Kind.NOTHING, (_MATRIX, _FRAME, _ARRAY)
+_NOTHING, _WITH_ELEMENTS = Kind.NOTHING, (_MATRIX, _FRAME, _ARRAY)
 
-ELEMENT_OF = {float: Element.FP64, int: Element.INT64, bool: Element.BOOLEAN, str: Element.STRING}
-CELL_BYTES = 8
+ELEMENT_TYPE_OF = {
+    float: ElementType.FP64,
+    int: ElementType.INT64,
+    bool: ElementType.BOOLEAN,
+    str: ElementType.STRING,
+}
+ELEMENT_BYTES = 8
 EXACT_INTEGERS = 2**53
 """float64 holds every integer up to this one."""
 MOST_DIMENSIONS = 64
@@ -59,22 +64,23 @@ DTYPE_BYTES = {
     **{f"complex{bits}": bits // 8 for bits in (64, 128)},
 }
 _SPARSE_INDEX_BYTES = 4
-_MOST_BESIDE_TEXT = CELL_BYTES + 1
-"""For a frame's cell: a number or a string's offset, and the flag that it is missing."""
+_MOST_BESIDE_TEXT = ELEMENT_BYTES + 1
+"""For a frame's element: a number or a string's offset, and the flag that it is missing."""
 
 
 class Info(NamedTuple):
-    """All is certain but `density`, `sparse`, and `pattern` to `cell_bytes`, which guide plans."""
+    """All is certain but `density`, `sparse`, and `pattern` to `element_bytes`, which guide
+    plans."""
 
     kind: Kind
-    element: Element = Element.UNKNOWN
+    element_type: ElementType = ElementType.UNKNOWN
     rows: Size = UNKNOWN_SIZE
     """For a list, its length. For an array, that of its first axis."""
     cols: Size = UNKNOWN_SIZE
     """For an array, the elements at each position of its first axis."""
     nnz: Size = UNKNOWN_SIZE
     density: float = 1.0
-    """The expected share of non-zero cells."""
+    """The expected share of non-zero elements."""
     sparse: bool = False
     """Whether the matrix is expected to be stored as CSR."""
     value: Any = None
@@ -90,11 +96,11 @@ class Info(NamedTuple):
     spread: Spread | None = None
     """How a matrix is expected to lie at federated sites, unless a plan collects it."""
     uniform: bool = False
-    """All its cells are expected to be the same."""
+    """All its elements are expected to be the same."""
     triangular: bool = False
     """A matrix is expected to have only zeros on one side of its diagonal."""
-    cell_bytes: float = CELL_BYTES
-    """What a frame's cell is expected to take on average, with its text."""
+    element_bytes: float = ELEMENT_BYTES
+    """What a frame's element is expected to take on average, with its text."""
     dims: Dims | None = None
     """An array's length along each axis; None if its rank and dtype are unknown."""
     dtype: str = ""
@@ -120,7 +126,7 @@ class Info(NamedTuple):
 
     @property
     def is_number(self) -> bool:
-        typed = self.element not in (Element.STRING, Element.UNKNOWN)
+        typed = self.element_type not in (ElementType.STRING, ElementType.UNKNOWN)
         return self.is_scalar and (typed or self.numeric)
 
     @property
@@ -128,8 +134,8 @@ class Info(NamedTuple):
         return self.kind is _NOTHING
 
     @property
-    def has_cells(self) -> bool:
-        return self.kind in _WITH_CELLS
+    def has_elements(self) -> bool:
+        return self.kind in _WITH_ELEMENTS
 
     @property
     def shape(self) -> tuple[int, int] | None:
@@ -139,7 +145,7 @@ class Info(NamedTuple):
     @property
     def axes(self) -> Dims | None:
         """Of a matrix, an array or a frame, the size along each."""
-        return (self.rows, self.cols) if self.has_cells and not self.is_array else self.dims
+        return (self.rows, self.cols) if self.has_elements and not self.is_array else self.dims
 
     @property
     def lengths(self) -> tuple[int, ...] | None:
@@ -152,7 +158,7 @@ class Info(NamedTuple):
     @property
     def is_bounded(self) -> bool:
         """Whether the figures below mean anything."""
-        if self.has_cells:
+        if self.has_elements:
             return self.rows.high is not None and self.cols.high is not None
         if self.kind is Kind.LIST or self.kind is Kind.RESULTS:
             return self.items is not None and all(item.is_bounded for item in self.items)
@@ -162,31 +168,33 @@ class Info(NamedTuple):
 
     @property
     def max_rows(self) -> int:
-        return (self.rows.high or 0) if self.kind in _WITH_CELLS else 1
+        return (self.rows.high or 0) if self.kind in _WITH_ELEMENTS else 1
 
     @property
     def max_cols(self) -> int:
-        return (self.cols.high or 0) if self.kind in _WITH_CELLS else 1
+        return (self.cols.high or 0) if self.kind in _WITH_ELEMENTS else 1
 
     @property
-    def cells(self) -> int:
-        return (self.rows.high or 0) * (self.cols.high or 0) if self.kind in _WITH_CELLS else 1
+    def elements(self) -> int:
+        return (self.rows.high or 0) * (self.cols.high or 0) if self.kind in _WITH_ELEMENTS else 1
 
     @property
-    def stored_cells(self) -> float:
-        return self.cells * self.density if self.sparse else self.cells
+    def stored_elements(self) -> float:
+        return self.elements * self.density if self.sparse else self.elements
 
     @property
     def bytes(self) -> float:
-        if not self.has_cells:
+        if not self.has_elements:
             return sum(item.bytes for item in self.items or ())
-        indices = (self.stored_cells + self.max_rows + 1) if self.sparse else 0
-        return self.stored_cells * self.cell_bytes + indices * _SPARSE_INDEX_BYTES
+        indices = (self.stored_elements + self.max_rows + 1) if self.sparse else 0
+        return self.stored_elements * self.element_bytes + indices * _SPARSE_INDEX_BYTES
 
     def with_most_text(self) -> Info:
         """A frame at the largest that it can be. Its `most_text` must be known."""
         assert self.most_text is not None
-        return self._replace(cell_bytes=_MOST_BESIDE_TEXT + self.most_text / max(1, self.cells))
+        return self._replace(
+            element_bytes=_MOST_BESIDE_TEXT + self.most_text / max(1, self.elements)
+        )
 
     def join(self, other: Info) -> Info:
         """What is known of a value that is either this or `other`."""
@@ -199,7 +207,9 @@ class Info(NamedTuple):
         items = None
         if self.items is not None and other.items is not None and self.rows == other.rows:
             items = tuple([a.join(b) for a, b in zip(self.items, other.items, strict=True)])
-        element = self.element if self.element is other.element else Element.UNKNOWN
+        element = (
+            self.element_type if self.element_type is other.element_type else ElementType.UNKNOWN
+        )
         spread = self.spread or other.spread
         if self.spread and other.spread:
             spread = self.spread.join(other.spread)
@@ -213,13 +223,13 @@ class Info(NamedTuple):
             max(self.density, other.density),
             self.sparse and other.sparse,
             items=items,
-            numeric=element is Element.UNKNOWN and self.is_number and other.is_number,
+            numeric=element is ElementType.UNKNOWN and self.is_number and other.is_number,
             most_text=None if None in texts else max(x or 0 for x in texts),
             pattern=self.pattern if self.pattern == other.pattern else None,
             spread=spread,
             uniform=self.uniform and other.uniform,
             triangular=self.triangular and other.triangular,
-            cell_bytes=max(self.cell_bytes, other.cell_bytes),
+            element_bytes=max(self.element_bytes, other.element_bytes),
         )
 
     def widen(self, other: Info) -> Info:
@@ -237,7 +247,7 @@ class Info(NamedTuple):
             items = tuple([a.widen(b) for a, b in zip(self.items, joined.items, strict=True)])
         density = self.density if joined.sparse else 1.0
         text = self.most_text if joined.most_text == self.most_text else None
-        joined = joined._replace(most_text=text, cell_bytes=self.cell_bytes)
+        joined = joined._replace(most_text=text, element_bytes=self.element_bytes)
         return joined._replace(rows=rows, cols=cols, nnz=nnz, density=density, items=items)
 
     def _with_dims_of(self, other: Info, merged: Callable[[Size, Size], Size]) -> Info:
@@ -250,13 +260,13 @@ class Info(NamedTuple):
 
     @property
     def outline(self) -> str:
-        """Of what has cells, such as `10 x 20`, or `10 x 20 x 30 float32` for an array."""
+        """Of what has elements, such as `10 x 20`, or `10 x 20 x 30 float32` for an array."""
         return f"{' x '.join(map(str, self.axes or ()))} {self.dtype}".strip()
 
     def __str__(self) -> str:
-        if self.has_cells:
+        if self.has_elements:
             return f"{self.outline} {self.kind.value}".strip()
-        return self.element.value if self.is_scalar else self.kind.value
+        return self.element_type.value if self.is_scalar else self.kind.value
 
 
 UNKNOWN = Info(Kind.UNKNOWN)
@@ -264,10 +274,10 @@ NOTHING = Info(Kind.NOTHING)
 ANY_ARRAY = Info(Kind.ARRAY)
 ANY_SCALAR = Info(Kind.SCALAR)
 ANY_NUMBER = Info(Kind.SCALAR, numeric=True)
-DOUBLE = Info(Kind.SCALAR, Element.FP64)
-INTEGER = Info(Kind.SCALAR, Element.INT64)
-BOOLEAN = Info(Kind.SCALAR, Element.BOOLEAN)
-STRING = Info(Kind.SCALAR, Element.STRING)
+DOUBLE = Info(Kind.SCALAR, ElementType.FP64)
+INTEGER = Info(Kind.SCALAR, ElementType.INT64)
+BOOLEAN = Info(Kind.SCALAR, ElementType.BOOLEAN)
+STRING = Info(Kind.SCALAR, ElementType.STRING)
 
 
 def constant(value: Scalar | None) -> Info:
@@ -279,7 +289,7 @@ def constant(value: Scalar | None) -> Info:
             value = math.nan
         elif value == 0 and math.copysign(1, value) < 0:
             return DOUBLE
-    return Info(_SCALAR, ELEMENT_OF[type(value)], value=value)
+    return Info(_SCALAR, ELEMENT_TYPE_OF[type(value)], value=value)
 
 
 def matrix_info(
@@ -292,11 +302,11 @@ def matrix_info(
 ) -> Info:
     """A matrix. None stands for unknown; the density defaults to the most that `nnz` allows."""
     rows, cols = Size.of(rows), Size.of(cols)
-    cells = rows.times(cols)
-    nnz = Size.of(nnz).meet(cells.or_fewer())
-    most = nnz.high / cells.low if nnz.high is not None and nnz.high < cells.low else 1.0
+    elements = rows.times(cols)
+    nnz = Size.of(nnz).meet(elements.or_fewer())
+    most = nnz.high / elements.low if nnz.high is not None and nnz.high < elements.low else 1.0
     density = most if density is None else min(density, most)
-    return Info(_MATRIX, Element.FP64, rows, cols, nnz, float(density), sparse)
+    return Info(_MATRIX, ElementType.FP64, rows, cols, nnz, float(density), sparse)
 
 
 def array_info(lengths: Iterable[Size | int | None], dtype: str, *, packed: bool = False) -> Info:
@@ -305,7 +315,7 @@ def array_info(lengths: Iterable[Size | int | None], dtype: str, *, packed: bool
     size = DTYPE_BYTES[dtype]
     packed = packed or not dims
     return Info(
-        Kind.ARRAY, rows=rows, cols=cols, cell_bytes=size, dims=dims, dtype=dtype, packed=packed
+        Kind.ARRAY, rows=rows, cols=cols, element_bytes=size, dims=dims, dtype=dtype, packed=packed
     )
 
 

@@ -24,7 +24,7 @@ class Label(NamedTuple):
     min_rows: int = 1
     axis: int | None = None
     """The axis of the piece along which the data set's rows run; None if they run along neither,
-    and EITHER_AXIS if all cells are the same."""
+    and EITHER_AXIS if all elements are the same."""
     data_set: str = ""
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
-from foretell.ir.info import Element, Info
+from foretell.ir.info import ElementType, Info
 from foretell.ir.spans import Origin
 from foretell.ops.values import Value
 
@@ -19,7 +19,7 @@ CONSTANT = "<constant>"
 
 class Template(Enum):
     CELL = "cell"
-    """All matrices have one shape, and each cell counts as a row of width 1."""
+    """All matrices have one shape, and each element counts as a row of width 1."""
     ROW = "row"
     MULTI_AGGREGATE = "multiagg"
     """A cell template with several totals and no other output."""
@@ -33,7 +33,7 @@ class Layout(Enum):
     SCALAR = "scalar"
     """A number: an operand (bool, int or float) or a constant."""
     SHARED = "shared"
-    """An operand with `width` cells that every row sees: a row vector or 1 x 1 matrix that
+    """An operand with `width` elements that every row sees: a row vector or 1 x 1 matrix that
     broadcasts, or the vector or small matrix on the right of a product."""
     ROWS = "rows"
     """`width` values for each row. A width of 1 broadcasts along the row."""
@@ -59,7 +59,7 @@ class CNode(NamedTuple):
 
     Each operator node has at least one ROWS input, and is one of:
 
-    - Cell: ROWS, from any mix of SCALAR, SHARED and ROWS.
+    - Element: ROWS, from any mix of SCALAR, SHARED and ROWS.
     - Reduce of ROWS: ROWS of width 1 along `Axis.ROWS`, else TOTAL.
     - Product: ROWS of width k, from ROWS of width m and SHARED of width m k.
     - Product with `left_transposed`: TOTAL of width m k, from ROWS of widths m and k.
@@ -79,7 +79,7 @@ class CNode(NamedTuple):
 
     @property
     def pitch(self) -> int:
-        """Cells from the start of one row to the next."""
+        """Elements from the start of one row to the next."""
         return self.stride or self.width
 
 
@@ -93,7 +93,7 @@ class CPlan(NamedTuple):
     template: Template
     nodes: tuple[CNode, ...]
     outputs: tuple[int, ...]
-    element: Element = Element.FP64
+    element_type: ElementType = ElementType.FP64
     sparse: bool = False
     """A CSR operand drives it; `kernels.sparse_shapes` says which nodes it may have."""
     reassociates: bool = False

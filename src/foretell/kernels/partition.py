@@ -14,7 +14,7 @@ _BY_ROWS = (Layout.ROWS, Layout.ENTRIES)
 
 
 def fold_of(node: CNode) -> tuple[str, float]:
-    """The cellwise operator that joins the terms of a Reduce or Product, and its identity."""
+    """The elementwise operator that joins the terms of a Reduce or Product, and its identity."""
     role = role_of(node)
     return (role.fold, role.identity) if isinstance(role, Reduce) else _SUM_OF_PRODUCTS
 

@@ -1,10 +1,10 @@
-"""Tells the cell expressions that give the same bits on every back end."""
+"""Tells the element expressions that give the same bits on every back end."""
 
 from __future__ import annotations
 
 from functools import cache
 
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 
 _ROUNDED_CORRECTLY = frozenset(
     {"fabs", "floor", "ceil", "trunc", "rint", "sqrt", "copysign", "fmod"}
@@ -12,7 +12,7 @@ _ROUNDED_CORRECTLY = frozenset(
 
 
 class _Calls:
-    """Stands for the CellMath and for every value, and notes the functions that are called."""
+    """Stands for the ElementMath and for every value, and notes the functions that are called."""
 
     def __init__(self) -> None:
         self.functions: set[str] = set()
@@ -31,7 +31,7 @@ class _Calls:
 
 
 @cache
-def rounds_alike(role: Cell, operands: int) -> bool:
+def rounds_alike(role: Elementwise, operands: int) -> bool:
     calls = _Calls()
     role.expression(calls, *[calls] * operands)
     return calls.functions <= _ROUNDED_CORRECTLY

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from foretell import catalog
 from foretell.errors import InternalError
 from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Template
-from foretell.ops.fusion_roles import Axis, Cell, FusionRole, Product, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, FusionRole, Product, Reduce
 from foretell.ops.values import Value
 
 _NUMBER_TYPES = (float, int, bool)
@@ -30,7 +30,7 @@ def multiplies_matrices(cplan: CPlan, node: CNode) -> bool:
     return node.width > 1
 
 
-def is_cellwise(cplan: CPlan) -> bool:
+def is_elementwise(cplan: CPlan) -> bool:
     return cplan.template in (Template.CELL, Template.MULTI_AGGREGATE)
 
 
@@ -48,7 +48,7 @@ def check_cplan(cplan: CPlan) -> None:
         if node.stride and node.op != INPUT:
             sides = node.margins.left + node.margins.right if node.margins else 0
             sound = sound and at in cplan.outputs and node.stride - sides == node.width > 1
-        if node.layout is Layout.SCALAR or is_cellwise(cplan):
+        if node.layout is Layout.SCALAR or is_elementwise(cplan):
             sound = sound and node.width == 1
         if not sound:
             raise InternalError(f"node {at} of a CPlan has the wrong layout or width: {node}")
@@ -67,7 +67,7 @@ def _result_of(role: FusionRole | None, inputs: Sequence[CNode]) -> tuple[Layout
         return None
     width = min(widths - {1}, default=1)
     match role:
-        case Cell():
+        case Elementwise():
             return Layout.ROWS, width
         case Reduce(axis=Axis.ROWS) if len(inputs) == 1:
             return Layout.ROWS, 1
@@ -88,7 +88,7 @@ def _product_of(role: Product, left: CNode, right: CNode) -> tuple[Layout, int] 
 class OperandCheck:
     def __init__(self, cplan: CPlan) -> None:
         self._count = len(cplan.operands)
-        self._any_columns = is_cellwise(cplan) and all(
+        self._any_columns = is_elementwise(cplan) and all(
             _ignores_shape(role_of(node)) and not node.stride for node in cplan.nodes
         )
         self._scalars: list[int] = []

@@ -15,12 +15,12 @@ _MOST_CHUNKS = 64
 _ENTRIES_FOR_A_PARTIAL_ROW = 16
 """Each chunk clears a whole copy of a COLUMNS result, and the copies are added up afterwards."""
 _ENTRIES_FOR_A_ROW_OF_TWO_PARTIALS = 4
-_MOST_PARTIAL_CELLS = 2**22
+_MOST_PARTIAL_ELEMENTS = 2**22
 """Beyond two copies, unless the entries themselves are more."""
 
 
 def partial_width(cplan: CPlan) -> int:
-    """The cells that each chunk needs of its own, for each column of the driver."""
+    """The elements that each chunk needs of its own, for each column of the driver."""
     return sum(cplan.nodes[at].width for at in cplan.outputs if cplan.nodes[at].layout is COLUMNS)
 
 
@@ -31,7 +31,7 @@ def chunk_count(cplan: CPlan, rows: int, columns: int, entries: float) -> int:
     most = min(steps / _FEWEST_STEPS_IN_A_CHUNK, _MOST_CHUNKS, rows)
     if width := partial_width(cplan):
         worthwhile = entries / columns / _ENTRIES_FOR_A_PARTIAL_ROW
-        affordable = max(_MOST_PARTIAL_CELLS, entries) / columns / width
+        affordable = max(_MOST_PARTIAL_ELEMENTS, entries) / columns / width
         fewest = 2 if entries / columns >= _ENTRIES_FOR_A_ROW_OF_TWO_PARTIALS else 1
         most = min(most, max(fewest, min(worthwhile, affordable)))
     return 1 << max(int(most).bit_length() - 1, 0)

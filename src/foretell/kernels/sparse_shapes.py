@@ -4,8 +4,8 @@ Node 0 is the driver: an n x m CSR operand. ENTRIES nodes are n x m, and are com
 driver has an entry. ROWS nodes are n x width and COLUMNS nodes m x width, unless the operator that
 reads or makes them has them transposed. A SHARED operand is 1 x 1. An operator node is one of:
 
-- Cell: ENTRIES, from ENTRIES, numbers, and ROWS or COLUMNS operands of width 1.
-- Cell: ROWS, from ROWS of one width and numbers.
+- Element: ENTRIES, from ENTRIES, numbers, and ROWS or COLUMNS operands of width 1.
+- Element: ROWS, from ROWS of one width and numbers.
 - Reduce: TOTAL, of all ENTRIES or ROWS; or the row or column sums of ENTRIES.
 - A product in `PRODUCTS`.
 """
@@ -18,7 +18,7 @@ from typing import NamedTuple
 from foretell.errors import InternalError
 from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout
 from foretell.kernels.shapes import role_of
-from foretell.ops.fusion_roles import Axis, Cell, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, Reduce
 
 DRIVER = 0
 ENTRIES, ROWS, COLUMNS = Layout.ENTRIES, Layout.ROWS, Layout.COLUMNS
@@ -52,7 +52,7 @@ def signature(op: str, layout: Layout, inputs: Sequence[Layout]) -> Signature | 
     """Of an operator that gives `layout` from `inputs`; None if no kernel has such a node."""
     role = role_of(CNode(op, layout))
     found = None
-    if isinstance(role, Cell):
+    if isinstance(role, Elementwise):
         allowed = {ENTRIES: (ENTRIES, ROWS, COLUMNS), ROWS: (ROWS,)}.get(layout)
         if allowed and all(x in allowed or x in NUMBERS for x in inputs):
             found = Signature(layout, tuple(x is COLUMNS for x in inputs))
@@ -66,12 +66,12 @@ def signature(op: str, layout: Layout, inputs: Sequence[Layout]) -> Signature | 
     return found if found and found.layout is layout else None
 
 
-def is_cellwise(node: CNode) -> bool:
-    return isinstance(role_of(node), Cell)
+def is_elementwise(node: CNode) -> bool:
+    return isinstance(role_of(node), Elementwise)
 
 
 def is_product(node: CNode) -> bool:
-    return bool(node.inputs) and not isinstance(role_of(node), Cell | Reduce)
+    return bool(node.inputs) and not isinstance(role_of(node), Elementwise | Reduce)
 
 
 def transposed_nodes(cplan: CPlan) -> frozenset[int]:
@@ -107,6 +107,6 @@ def _inputs_fit(node: CNode, inputs: Sequence[CNode]) -> bool:
     if any(x.inputs and (x.layout is COLUMNS or node.layout is ENTRIES) for x in lined):
         return False
     widths = {x.width for x in lined}
-    if is_cellwise(node) or node.layout in (ROWS, COLUMNS):
+    if is_elementwise(node) or node.layout in (ROWS, COLUMNS):
         return (widths or {1}) == {node.width}
     return len(widths) <= 1

@@ -1,4 +1,4 @@
-"""What a sparse CPlan gives at the cells that its driver does not store."""
+"""What a sparse CPlan gives at the elements that its driver does not store."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from foretell import catalog
 from foretell.kernels.cplan import CONSTANT, CPlan, Layout
-from foretell.kernels.sparse_shapes import DRIVER, ENTRIES, is_cellwise
-from foretell.ops.matrices.cellwise import DIVISIONS
+from foretell.kernels.sparse_shapes import DRIVER, ENTRIES, is_elementwise
+from foretell.ops.matrices.elementwise import DIVISIONS
 from foretell.ops.operator import Context
 from foretell.ops.values import Value
 from foretell.support.lazy import np
@@ -22,21 +22,21 @@ def mask_position(op: str, zero: Sequence[bool], low_rank: Sequence[bool]) -> in
 
 
 class Backgrounds:
-    """A node's background is the value that it has at all unstored cells alike."""
+    """A node's background is the value that it has at all unstored elements alike."""
 
     def __init__(self, cplan: CPlan, context: Context) -> None:
         self._nodes = nodes = cplan.nodes
         self._kernels = {
             at: catalog.operator(node.op).bind(context)
             for at, node in enumerate(nodes)
-            if node.layout is ENTRIES and is_cellwise(node)
+            if node.layout is ENTRIES and is_elementwise(node)
         }
         self._low_rank: set[int] = set()
         for at, node in enumerate(nodes):
             computed = node.layout is ENTRIES and node.inputs
             if computed and (at not in self._kernels or self._low_rank.intersection(node.inputs)):
                 self._low_rank.add(at)
-        # A total can count the unstored cells in afterwards. Everything else needs them to be 0.
+        # A total can count the unstored elements in afterwards. Everything else needs them to be 0.
         self._any_value: set[int] = set()
         self._zero = {at for at in cplan.outputs if nodes[at].layout is ENTRIES}
         for node in nodes:
@@ -85,6 +85,6 @@ class Backgrounds:
                 return None
         if not any(self._nodes[source].layout is ENTRIES for source in node.inputs):
             return None  # a row vector with a column vector: as large as the dense matrix
-        cells = self._kernels[at](*values)
-        first: float = cells.item(0)
-        return first if cells.size == 1 or (cells == first).all() else None
+        elements = self._kernels[at](*values)
+        first: float = elements.item(0)
+        return first if elements.size == 1 or (elements == first).all() else None

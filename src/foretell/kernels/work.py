@@ -1,4 +1,5 @@
-"""How much a dense kernel computes, in the units of `Cell.flops`, and so how it holds its rows."""
+"""How much a dense kernel computes, in the units of `Elementwise.flops`, and so how it holds its
+rows."""
 
 from __future__ import annotations
 
@@ -9,20 +10,20 @@ from typing import NamedTuple
 
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
 from foretell.kernels.shapes import multiplies_matrices, role_of
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 
 _FLOPS_OF_A_FOLD = 2
 _FLOPS_ACROSS_LANES = 16
 _FLOPS_TO_SEARCH_LANES = 300
 _FLOPS_OF_A_MULTIPLY_ADD = 1.1
 _FLOPS_INTO_A_LONG_TOTAL = 2.5
-"""A tile then reads a few cells from each of many pages."""
+"""A tile then reads a few elements from each of many pages."""
 _FLOPS_TO_TRANSPOSE = 3
 _FLOPS_OF_A_TRANSPOSED_ROW = 24
-"""Besides its cells."""
+"""Besides its elements."""
 FLOPS_OF_A_SUMMED_LOG = 6
 _FEWEST_FLOPS_OF_A_CHAIN = 20
-_CELLS_OF_LATENCY = 6
+_ELEMENTS_OF_LATENCY = 6
 """What the end of each row costs a long chain of operations."""
 _LANES = 4
 _MOST_PLANS_CACHED = 256
@@ -87,7 +88,7 @@ def _flops(step: NodeWork, widest_in_planes: int, lanes: int) -> float:
     across = {Action.ROW_FOLD: _FLOPS_ACROSS_LANES, Action.SEARCH: _FLOPS_TO_SEARCH_LANES}.get(
         action, 0
     )
-    waiting = _CELLS_OF_LATENCY * (flops >= _FEWEST_FLOPS_OF_A_CHAIN)
+    waiting = _ELEMENTS_OF_LATENCY * (flops >= _FEWEST_FLOPS_OF_A_CHAIN)
     return flops * (padded + waiting) + across
 
 
@@ -99,7 +100,7 @@ def flops_per_row(cplan: CPlan) -> float:
 
 def flops_of(node: CNode) -> float:
     role = role_of(node)
-    return role.flops if isinstance(role, Cell) else _FLOPS_OF_A_FOLD
+    return role.flops if isinstance(role, Elementwise) else _FLOPS_OF_A_FOLD
 
 
 def _steps_of(cplan: CPlan) -> Iterator[NodeWork]:

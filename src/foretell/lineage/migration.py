@@ -10,7 +10,7 @@ from foretell import catalog
 from foretell.ir.hops import LITERAL
 from foretell.ir.info import Scalar
 from foretell.lineage.patches import READ, Node, Patch
-from foretell.ops.matrices.numpy_cells import CONVERSION, derived_name
+from foretell.ops.matrices.numpy_elements import CONVERSION, derived_name
 
 _Formula = tuple[Any, ...]
 """An operator's name, and its operands: formulas, stored nodes, or plain values."""
@@ -32,7 +32,7 @@ class _Stored(NamedTuple):
 
 
 def _array(x: Any, rank: int = 2, dtype: str = "float64") -> _Formula:
-    """Of a matrix, or of a scalar as one cell."""
+    """Of a matrix, or of a scalar as one element."""
     return "<as array>", ("as.matrix", x), rank, dtype
 
 
@@ -40,7 +40,7 @@ def _matrix(*formula: Any) -> _Formula:
     return "<as matrix>", formula
 
 
-def _cellwise(ufunc: str, *operands: Any) -> _Formula:
+def _elementwise(ufunc: str, *operands: Any) -> _Formula:
     return derived_name(ufunc, *["float64"] * len(operands)), *operands
 
 
@@ -89,11 +89,11 @@ _UFUNCS = {
     "floordiv": "floor_divide",
 }
 _RETIRED: dict[str, Callable[..., _Formula]] = {
-    **{f"<{old}>": partial(_cellwise, new) for old, new in _UFUNCS.items()},
+    **{f"<{old}>": partial(_elementwise, new) for old, new in _UFUNCS.items()},
     "<float32>": lambda x: (derived_name(CONVERSION, "float64", "float32"), x),
     "<float16>": lambda x: (derived_name(CONVERSION, "float64", "float16"), x),
-    "<unsigned>": lambda x: _cellwise("add", x, 0.0),
-    "<atan2>": lambda y, x: _cellwise("arctan2", *[_cellwise("add", z, 0.0) for z in (y, x)]),
+    "<unsigned>": lambda x: _elementwise("add", x, 0.0),
+    "<atan2>": lambda y, x: _elementwise("arctan2", *[_elementwise("add", z, 0.0) for z in (y, x)]),
     "<exact>": lambda x, step: ("<exact sum>", x, x, step),
     "<natural>": _natural,
     "<positions>": lambda size: _matrix("np.arange", size),

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from foretell import catalog
 from foretell.ir.hops import LITERAL
-from foretell.ir.info import ELEMENT_OF, Scalar
+from foretell.ir.info import ELEMENT_TYPE_OF, Scalar
 from foretell.lineage.items import Items, opcode_of
 from foretell.lineage.patches import ARRAY, ITEM, READ, VALUE, Node, Patch
 from foretell.lineage.trace import Output, Trace
@@ -60,7 +60,9 @@ def _creation(items: Items, number: int) -> str:
 
 
 def _literal(value: Scalar | None) -> str:
-    return "-" if value is None else f"{_text(value)}·SCALAR·{ELEMENT_OF[type(value)].name}·true"
+    return (
+        "-" if value is None else f"{_text(value)}·SCALAR·{ELEMENT_TYPE_OF[type(value)].name}·true"
+    )
 
 
 def _text(value: Scalar) -> str:

@@ -21,7 +21,7 @@ _SMALL_INTEGERS = range(-(2**61), 2**61)
 _FEWEST_WORDS_IN_A_PAGE = 2**15
 _PAGES_REMEMBERED = 16
 _LINK = -1
-"""In place of a patch: the next cell holds the item that this one stands for."""
+"""In place of a patch: the next element holds the item that this one stands for."""
 
 
 class Tracer:
@@ -31,7 +31,7 @@ class Tracer:
 
     def __init__(self, *, merges_repeats: bool = False) -> None:
         """With `merges_repeats`, equal steps give equal items, at several times the memory."""
-        self._cells = array("q")
+        self._elements = array("q")
         self._patches: list[Patch] = []
         self._numbers: dict[str, int] = {}
         self._scalars: list[Scalar] = []
@@ -55,13 +55,13 @@ class Tracer:
         if number is None:
             number = self._numbers[patch_name] = len(self._patches)
             self._patches.append(patch_named(patch_name))
-        cells, offset = self._cells, len(self._cells)
-        cells.append(number)
+        elements, offset = self._elements, len(self._elements)
+        elements.append(number)
         for argument in arguments:
             if type(argument) is int and argument in _SMALL_INTEGERS:
-                cells.append(2 * argument)
+                elements.append(2 * argument)
             else:
-                cells.append(2 * len(self._scalars) + 1)
+                elements.append(2 * len(self._scalars) + 1)
                 self._scalars.append(argument)
         return offset * OUTPUTS_OF_A_STEP
 
@@ -92,8 +92,8 @@ class Tracer:
     def link(self, meanwhile: int) -> int:
         """An item that will stand for another."""
         with self._lock:
-            self._cells.extend((_LINK, meanwhile))
-            return (len(self._cells) - 2) * OUTPUTS_OF_A_STEP
+            self._elements.extend((_LINK, meanwhile))
+            return (len(self._elements) - 2) * OUTPUTS_OF_A_STEP
 
     def note_iteration(self, loop: int, counter: float, link: int, item: int) -> None:
         with self._lock:
@@ -102,7 +102,7 @@ class Tracer:
     def chained(self, loop: int, before: int, falls: bool) -> int:
         with self._lock:
             for _, link, item in sorted(self._iterations.pop(loop, []), reverse=falls):
-                self._cells[link // OUTPUTS_OF_A_STEP + 1], before = before, item
+                self._elements[link // OUTPUTS_OF_A_STEP + 1], before = before, item
             return before
 
     def records(self, item: int) -> Records:
@@ -138,13 +138,13 @@ class Tracer:
         if offset < 0:
             page, position = divmod(offset, MOST_WORDS)
             return self._pages[~page].step_at(position)
-        patch = self._patches[self._cells[offset]]
-        cells = self._cells[offset + 1 : offset + 1 + len(patch.takes_item)]
-        return patch, [self._scalars[x // 2] if x % 2 else x // 2 for x in cells]
+        patch = self._patches[self._elements[offset]]
+        elements = self._elements[offset + 1 : offset + 1 + len(patch.takes_item)]
+        return patch, [self._scalars[x // 2] if x % 2 else x // 2 for x in elements]
 
     def _resolved(self, item: int) -> int:
-        while item >= 0 and self._cells[offset := item // OUTPUTS_OF_A_STEP] == _LINK:
-            item = self._cells[offset + 1]
+        while item >= 0 and self._elements[offset := item // OUTPUTS_OF_A_STEP] == _LINK:
+            item = self._elements[offset + 1]
         return item
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from foretell.errors import ScriptError
-from foretell.ir.info import CELL_BYTES, Scalar
+from foretell.ir.info import ELEMENT_BYTES, Scalar
 from foretell.ops import spellings
 from foretell.ops.claims import claim, has_room
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, arrow_type, default_names, type_name
@@ -27,13 +27,13 @@ Column: TypeAlias = Any
 _NARROWEST_FIRST = ("BOOLEAN", "INT32", "INT64", "FP32", "FP64", "STRING")
 _SCALAR_TYPES = {bool: "BOOLEAN", int: "INT64", float: "FP64", str: "STRING"}
 _LONGEST_QUOTE = 40
-_CELLS_IN_A_BATCH = 2**13
+_ELEMENTS_IN_A_BATCH = 2**13
 _BYTES_FOR_A_SLOT = 130
 """In Arrow's hash table, which is at most half full and grows fourfold."""
 COPIES_OF_TAKEN_TEXT = 3
 """Arrow doubles its buffer as that fills, and holds the old one beside the new."""
 BYTES_FOR_AN_OBJECT = 80
-BYTES_TO_CONVERT_A_CELL = _BYTES_FOR_A_SLOT + 4 * LONGEST_NUMBER
+BYTES_TO_CONVERT_AN_ELEMENT = _BYTES_FOR_A_SLOT + 4 * LONGEST_NUMBER
 
 
 def make_frame(columns: Sequence[Column], rows: int, names: Sequence[str] | None = None) -> Frame:
@@ -47,21 +47,21 @@ def with_columns(frame: Frame, columns: Sequence[Column]) -> Frame:
     return make_frame(columns, frame.num_rows, frame.column_names)
 
 
-def python_cells(column: Column) -> list[Any]:
+def python_elements(column: Column) -> list[Any]:
     claim(len(column) * BYTES_FOR_AN_OBJECT + 2 * column.nbytes)
-    cells: list[Any] = column.to_pylist()
-    return cells
+    elements: list[Any] = column.to_pylist()
+    return elements
 
 
 def python_batches(column: Column) -> Iterator[list[Any]]:
-    """As Python objects, cells take ten times the memory."""
-    for start in range(0, len(column), _CELLS_IN_A_BATCH):
-        yield python_cells(column.slice(start, _CELLS_IN_A_BATCH))
+    """As Python objects, elements take ten times the memory."""
+    for start in range(0, len(column), _ELEMENTS_IN_A_BATCH):
+        yield python_elements(column.slice(start, _ELEMENTS_IN_A_BATCH))
 
 
 def taken(column: Column, positions: Column) -> Column:
     """Positions may repeat the longest string."""
-    claim(len(positions) * (CELL_BYTES + 1))
+    claim(len(positions) * (ELEMENT_BYTES + 1))
     if pa.types.is_string(column.type):
         claim(
             COPIES_OF_TAKEN_TEXT * (pc.sum(pc.binary_length(column).take(positions)).as_py() or 0)
@@ -74,16 +74,16 @@ def distinct_bytes(column: Column) -> float:
     return float(len(column) * _BYTES_FOR_A_SLOT + 3 * column.nbytes)
 
 
-def text_column(cells: Iterable[str | None]) -> Column:
-    texts = cells if isinstance(cells, list) else list(cells)
-    claim(2 * (sum(map(len, filter(None, texts))) + CELL_BYTES * len(texts)))
+def text_column(elements: Iterable[str | None]) -> Column:
+    texts = elements if isinstance(elements, list) else list(elements)
+    claim(2 * (sum(map(len, filter(None, texts))) + ELEMENT_BYTES * len(texts)))
     return pa.array(texts, pa.string())
 
 
 def text_row(texts: Iterable[str]) -> Frame:
-    cells = list(texts)
-    claim(len(cells) * BYTES_FOR_A_COLUMN)
-    return make_frame([text_column([text]) for text in cells], 1)
+    elements = list(texts)
+    claim(len(elements) * BYTES_FOR_A_COLUMN)
+    return make_frame([text_column([text]) for text in elements], 1)
 
 
 def scalar_column(value: Scalar) -> Column:
@@ -93,7 +93,7 @@ def scalar_column(value: Scalar) -> Column:
 
 
 def repeated(column: Column, rows: int) -> Column:
-    """The column's first cell, many times."""
+    """The column's first element, many times."""
     claim(rows * column.slice(0, 1).nbytes)
     return pa.repeat(column[0], rows)
 
@@ -116,26 +116,26 @@ def unless(mask: Column, column: Column) -> Column:
     return pc.if_else(mask, pa.scalar(None, column.type), column)
 
 
-def with_cell_where(mask: Column, cell: Column, column: Column) -> Column:
-    """`cell` has one entry, of the column's type. A missing flag counts as false."""
+def with_element_where(mask: Column, element: Column, column: Column) -> Column:
+    """`element` has one entry, of the column's type. A missing flag counts as false."""
     mask = pc.fill_null(mask, False)
     if not pa.types.is_string(column.type):
         claim(column.nbytes)
-        return pc.if_else(mask, cell[0], column)
+        return pc.if_else(mask, element[0], column)
     # `if_else` would set aside room for the string in every row.
-    claim(len(column) * (2 * CELL_BYTES + 1))
+    claim(len(column) * (2 * ELEMENT_BYTES + 1))
     positions = np.where(np.asarray(mask, bool), len(column), np.arange(len(column)))
-    return taken(concatenated([column, cell]), positions)
+    return taken(concatenated([column, element]), positions)
 
 
 def map_distinct(column: Column, function: Callable[[Any], Any], result_type: str) -> Column:
     """Calls `function` once for each distinct value: of the column, or of a batch of its rows if
-    memory is short. Missing cells stay missing."""
+    memory is short. Missing elements stay missing."""
     whole = concatenated([column])
     if has_room(distinct_bytes(whole)):
         return _by_dictionary(whole, function, result_type)
-    starts = range(0, len(whole), _CELLS_IN_A_BATCH)
-    parts = (whole.slice(start, _CELLS_IN_A_BATCH) for start in starts)
+    starts = range(0, len(whole), _ELEMENTS_IN_A_BATCH)
+    parts = (whole.slice(start, _ELEMENTS_IN_A_BATCH) for start in starts)
     return concatenated([_by_dictionary(x, function, result_type) for x in parts])
 
 
@@ -170,7 +170,7 @@ def in_common_type(columns: Sequence[Column]) -> list[Column]:
 
 
 def as_texts(column: Column) -> Column:
-    """The cells as Java spells them."""
+    """The elements as Java spells them."""
     if pa.types.is_floating(column.type):
         return map_distinct(_widened(column), format_double, "STRING")
     claim(2 * LONGEST_NUMBER * len(column) * (column.type != pa.string()))
@@ -186,7 +186,7 @@ def _widened(column: Column) -> Column:
 
 
 def parse_number(text: str) -> int | float | None:
-    """The number that a cell's text stands for, if any. Booleans count as 0 and 1."""
+    """The number that an element's text stands for, if any. Booleans count as 0 and 1."""
     word = text.strip()
     if (plain := spellings.plain_number(word)) is None:
         truth = spellings.parse_boolean(word)
@@ -195,7 +195,7 @@ def parse_number(text: str) -> int | float | None:
     return float(plain) if exact is None else exact
 
 
-def cell_as(value: Scalar, column_type: str) -> Scalar | None:
+def element_as(value: Scalar, column_type: str) -> Scalar | None:
     """A value in a type other than STRING. Raises ValueError if that would change it."""
     if isinstance(value, str) and (not value.strip() or value.strip() in NA_SPELLINGS):
         return None
@@ -216,7 +216,7 @@ def cell_as(value: Scalar, column_type: str) -> Scalar | None:
 
 
 def converted(column: Column, column_type: str, name: str = "") -> Column:
-    """Raises for a cell that the type cannot hold. `name` is the column's, for that message."""
+    """Raises for an element that the type cannot hold. `name` is the column's, for that message."""
     source = type_name(column.type)
     if source == column_type:
         return column
@@ -233,7 +233,7 @@ def converted(column: Column, column_type: str, name: str = "") -> Column:
 
     def convert(value: Scalar) -> Scalar | None:
         try:
-            return cell_as(value, column_type)
+            return element_as(value, column_type)
         except ValueError:
             shown = quoted(value) if isinstance(value, str) else value
             wanted = "a number" if column_type.startswith("FP") else f"of type {column_type}"
@@ -246,7 +246,7 @@ def converted(column: Column, column_type: str, name: str = "") -> Column:
 
 
 def as_doubles(column: Column, name: str = "") -> Dense:
-    """With NaN for a missing cell."""
+    """With NaN for a missing element."""
     numbers = pc.fill_null(converted(column, "FP64", name), math.nan)
     return np.asarray(numbers, np.float64)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ir.sizes import Size
-from foretell.ops.frame_columns import BYTES_TO_CONVERT_A_CELL
+from foretell.ops.frame_columns import BYTES_TO_CONVERT_AN_ELEMENT
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FRAME, OperandError, Parameter
@@ -24,7 +24,7 @@ def form_of(operator: Operator, **changes: Any) -> Operator:
     shared: dict[str, Any] = {
         "parameters": (first._replace(accepts=FRAME), *others),
         "rule": same_shape,
-        "cost": per_cell(),
+        "cost": per_element(),
         "partition": unsplittable,
         "self_checking": False,
         **dict.fromkeys(("frame_form", "fusion", "shortcut", "specialize", "in_place")),
@@ -38,15 +38,15 @@ def by_rows_of_each_frame(*operands: Info) -> Partition:
 
 
 def same_shape(frame: Info, *_: Info) -> Info:
-    return frame_info(frame.rows, frame.cols, cell_bytes=frame.cell_bytes)
+    return frame_info(frame.rows, frame.cols, element_bytes=frame.element_bytes)
 
 
 def part_of(frame: Info, rows: Size, cols: Size) -> Info:
-    """A frame that holds some of another's cells, each at most once."""
-    return frame_info(rows, cols, cell_bytes=frame.cell_bytes, most_text=frame.most_text)
+    """A frame that holds some of another's elements, each at most once."""
+    return frame_info(rows, cols, element_bytes=frame.element_bytes, most_text=frame.most_text)
 
 
-def same_cells(frame: Info, *_: Info) -> Info:
+def same_elements(frame: Info, *_: Info) -> Info:
     return part_of(frame, frame.rows, frame.cols)
 
 
@@ -55,18 +55,18 @@ def without_text(value: Info, *_: Info) -> Info:
     return frame_info(value.rows, value.cols, most_text=0)
 
 
-def per_cell(steps: float = 1, pace: Pace = Pace.IRREGULAR) -> CostRule:
-    """`steps` for each cell of the largest value. Kernels work a column at a time, and claim what
-    it takes to turn one into text or into numbers."""
+def per_element(steps: float = 1, pace: Pace = Pace.IRREGULAR) -> CostRule:
+    """`steps` for each element of the largest value. Kernels work a column at a time, and claim
+    what it takes to turn one into text or into numbers."""
 
     def cost(*values: Info) -> Work:
-        cells = max(value.cells for value in values)
+        elements = max(value.elements for value in values)
         frames = [x for x in values if x.is_frame]
         rows, cols = max(x.max_rows for x in frames), max(x.max_cols for x in frames)
-        scratch = cols * BYTES_FOR_A_COLUMN + rows * 2 * CELL_BYTES + densified_bytes(*values)
-        converting = rows * BYTES_TO_CONVERT_A_CELL + 4 * max(x.bytes for x in frames)
+        scratch = cols * BYTES_FOR_A_COLUMN + rows * 2 * ELEMENT_BYTES + densified_bytes(*values)
+        converting = rows * BYTES_TO_CONVERT_AN_ELEMENT + 4 * max(x.bytes for x in frames)
         traffic = sum(value.bytes for value in values)
-        return Work(steps * cells, traffic, scratch, pace, claimed_scratch=converting)
+        return Work(steps * elements, traffic, scratch, pace, claimed_scratch=converting)
 
     return cost
 

@@ -74,7 +74,7 @@ def filled_names(names: Iterable[str]) -> list[str]:
 
 
 class ColumnNotes(NamedTuple):
-    """What a transform's metadata frame holds beside a column's cells, in its Arrow field."""
+    """What a transform's metadata frame holds beside a column's elements, in its Arrow field."""
 
     code_count: int | None = None
     replacement: str | None = None

@@ -7,13 +7,13 @@ from enum import Enum
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 Lanes: TypeAlias = Any
-"""One or more cells in generated code. They support + - * / and unary minus, also with floats, and
-the six comparisons, which follow IEEE 754 and give a Mask."""
+"""One or more elements in generated code. They support + - * / and unary minus, also with floats,
+and the six comparisons, which follow IEEE 754 and give a Mask."""
 Mask: TypeAlias = Any
 """One truth value for each lane. They support & | ^ and ~."""
 
 
-class CellMath(Protocol):
+class ElementMath(Protocol):
     """The functions that a code generator offers. A float may stand wherever Lanes do."""
 
     def select(self, mask: Mask, yes: Lanes, no: Lanes) -> Lanes: ...
@@ -22,13 +22,13 @@ class CellMath(Protocol):
         """A function of C's math library, by its name there: exp, fabs, fmod, trunc..."""
 
 
-class Cell(NamedTuple):
-    """Each cell of the result depends on the matching cells of the operands."""
+class Elementwise(NamedTuple):
+    """Each element of the result depends on the matching elements of the operands."""
 
     expression: Callable[..., Lanes]
-    """Takes a CellMath and then Lanes for each operand."""
+    """Takes an ElementMath and then Lanes for each operand."""
     flops: float = 1
-    """Vector instructions for each cell, roughly."""
+    """Vector instructions for each element, roughly."""
 
 
 class Axis(Enum):
@@ -40,7 +40,7 @@ class Axis(Enum):
 
 class Reduce(NamedTuple):
     fold: str
-    """The cellwise operator that joins two values: +, min or max."""
+    """The elementwise operator that joins two values: +, min or max."""
     identity: float
     axis: Axis
     averages: bool = False
@@ -52,4 +52,4 @@ class Product(NamedTuple):
     right_transposed: bool = False
 
 
-FusionRole = Cell | Reduce | Product
+FusionRole = Elementwise | Reduce | Product

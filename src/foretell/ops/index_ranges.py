@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from foretell.ir.info import Element, Info, Kind
+from foretell.ir.info import ElementType, Info, Kind
 from foretell.ir.sizes import ONE, Size
 from foretell.ops.parameters import OperandError
 from foretell.ops.values import Value, is_matrix
@@ -47,9 +47,9 @@ def axis_size(first: Info, last: Info, size: Size, noun: str, position: int) -> 
 
 
 def _known_position(index: Info, size: Size, noun: str, position: int) -> int | None:
-    one_cell = index.is_matrix and index.rows.allows(1) and index.cols.allows(1)
-    number = index.is_scalar and index.element not in (Element.STRING, Element.BOOLEAN)
-    if not (one_cell or number or index.kind is Kind.UNKNOWN):
+    one_element = index.is_matrix and index.rows.allows(1) and index.cols.allows(1)
+    number = index.is_scalar and index.element_type not in (ElementType.STRING, ElementType.BOOLEAN)
+    if not (one_element or number or index.kind is Kind.UNKNOWN):
         raise OperandError(f"a {noun} index must be a number, but got {{{position}}}")
     if index.value is None:
         return None

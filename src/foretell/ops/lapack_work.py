@@ -32,7 +32,7 @@ class Routine(NamedTuple):
         return flops * min(1 + _SLOWDOWN_PER_DOUBLING * doublings, _MOST_SLOWDOWN)
 
     def panels(self, rows: int, cols: int, times: float = 1, passes: float = 0) -> Serial:
-        """`passes` are further steps for each cell, for the checks around the routine."""
+        """`passes` are further steps for each element, for the checks around the routine."""
         steps = (self.tall_steps + passes) * rows * cols + self.square_steps * min(rows, cols) ** 2
         return Serial(times * steps, Pace.PANELS)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foretell.errors import ScriptError, suggestion
-from foretell.ir.info import Element, Info, Kind
+from foretell.ir.info import ElementType, Info, Kind
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.ops.claims import NOTABLE_BYTES, SMALLEST_CLAIM, claim
 from foretell.ops.index_ranges import axis_size, axis_slice
@@ -12,7 +12,7 @@ from foretell.ops.values import ListValue, Value, describe, list_info
 
 
 def selected_info(entries: Info, first: Info, last: Info, position: int) -> Info:
-    if Element.STRING in (first.element, last.element):
+    if ElementType.STRING in (first.element_type, last.element_type):
         return Info(Kind.LIST, rows=ONE if last.is_absent else UNKNOWN_SIZE)
     count = axis_size(first, last, entries.rows, "entry", position)
     if entries.items is not None and first.value is not None and count.exact is not None:

@@ -45,7 +45,7 @@ def format_scalar(value: Scalar) -> str:
     return str(value)
 
 
-def format_cell(value: Scalar) -> str:
+def format_element(value: Scalar) -> str:
     """As Java spells it in a frame or a file."""
     return str(value).lower() if type(value) is bool else format_scalar(value)
 

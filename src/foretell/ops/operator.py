@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from foretell.errors import InternalError
 from foretell.ir.hops import Hop
-from foretell.ir.info import ELEMENT_OF, UNKNOWN, Info, Kind, Scalar, constant
+from foretell.ir.info import ELEMENT_TYPE_OF, UNKNOWN, Info, Kind, Scalar, constant
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import FusionRole
 from foretell.ops.outlines import outline_of
@@ -26,7 +26,7 @@ from foretell.support.records import Record
 
 Kernel = Callable[..., Value]
 
-MOST_CELLS_BY_SHORTCUT = 4096
+MOST_ELEMENTS_BY_SHORTCUT = 4096
 """Beyond this, the checks that a shortcut skips cost little beside the work."""
 _LONGEST_FOLDED_STRING = 10_000
 _SHORTEST_LONG_SIDE = 512
@@ -153,7 +153,7 @@ class Operator(Builtin):
     text_length: Callable[..., float] | None = None
     """The most characters that it makes, from a list of the most that each operand holds and then
     their infos. By default, a result that may hold strings has all of theirs together."""
-    ignores_cells: bool = False
+    ignores_elements: bool = False
     """It only passes matrices on or asks their size, so they may lie anywhere."""
     measures: bool = False
     """It gives a length of its operand."""
@@ -166,7 +166,7 @@ class Operator(Builtin):
     calls_blas: bool = False
     """It makes BLAS set up the buffers that its threads then keep."""
     sized_by_data: bool = False
-    """The result's shape may depend on cell values, so what follows is planned after it runs."""
+    """The result's shape may depend on element values, so what follows is planned after it runs."""
     sized_by: Callable[..., Sequence[int]] | None = None
     """Given the operands' infos, the positions of the scalars that may set the result's shape.
     By default, any may."""
@@ -212,9 +212,11 @@ class Operator(Builtin):
         return self.on_frames if operands[0].kind is Kind.FRAME else self
 
     def is_indifferent(self, first: Kind, operands: int) -> bool:
-        """Whether it leaves all cells alone. A variadic one joins those of a lone list."""
-        joins_cells = self.variadic and operands == 1
-        return self.ignores_cells or (self.moves_entries and first is Kind.LIST and not joins_cells)
+        """Whether it leaves all elements alone. A variadic one joins those of a lone list."""
+        joins_elements = self.variadic and operands == 1
+        return self.ignores_elements or (
+            self.moves_entries and first is Kind.LIST and not joins_elements
+        )
 
     def size_setters(self, operands: Sequence[Hop]) -> Sequence[Hop]:
         """Those whose values the result's shape may depend on."""
@@ -285,7 +287,9 @@ class Operator(Builtin):
             if len(operands) > len(converts):
                 return kernel(*leading, *[self.converted(*x) for x in enumerate(operands)])
             pairs = zip(converts, operands, strict=False)
-            return kernel(*leading, *[f(x) if f and type(x) in ELEMENT_OF else x for f, x in pairs])
+            return kernel(
+                *leading, *[f(x) if f and type(x) in ELEMENT_TYPE_OF else x for f, x in pairs]
+            )
 
         return checked
 

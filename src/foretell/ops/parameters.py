@@ -15,7 +15,7 @@ from foretell.ir.info import (
     INTEGER,
     STRING,
     UNKNOWN,
-    Element,
+    ElementType,
     Info,
     Kind,
     constant,
@@ -38,7 +38,7 @@ class Accepts(NamedTuple):
     kinds: frozenset[Kind]
     assumed: Info = UNKNOWN
     """What a rule is told about an operand of which nothing is known."""
-    elements: frozenset[Element] = frozenset(Element)
+    element_types: frozenset[ElementType] = frozenset(ElementType)
     convert: Callable[[Any], Value] | None = None
     """Applied to a scalar before the rule and the kernel see it."""
 
@@ -50,7 +50,7 @@ def _whole_number(number: float) -> int:
 
 
 _SCALARS = frozenset({Kind.SCALAR})
-_NUMBERS = frozenset(Element) - {Element.STRING}
+_NUMBERS = frozenset(ElementType) - {ElementType.STRING}
 
 ANY = Accepts("a value", frozenset(Kind) - {Kind.NOTHING, Kind.RESULTS})
 MATRIX = Accepts("a matrix", frozenset({Kind.MATRIX}), ANY_MATRIX)
@@ -61,7 +61,7 @@ NUMBER = Accepts("a number", _SCALARS, DOUBLE, _NUMBERS, float)
 WHOLE = Accepts("a finite number", _SCALARS, INTEGER, _NUMBERS, _whole_number)
 """Truncated to an integer."""
 FLAG = Accepts("TRUE or FALSE", _SCALARS, BOOLEAN, _NUMBERS, bool)
-TEXT = Accepts("a string", _SCALARS, STRING, frozenset({Element.STRING, Element.UNKNOWN}))
+TEXT = Accepts("a string", _SCALARS, STRING, frozenset({ElementType.STRING, ElementType.UNKNOWN}))
 NUMERIC = Accepts("a number or a matrix", frozenset({Kind.SCALAR, Kind.MATRIX}), UNKNOWN, _NUMBERS)
 
 
@@ -83,7 +83,7 @@ class Parameter(NamedTuple):
                 raise ValueError
             if not operand.is_scalar:
                 return operand
-            if operand.element not in accepts.elements:
+            if operand.element_type not in accepts.element_types:
                 raise ValueError
             if accepts.convert is None:
                 return operand

@@ -24,7 +24,7 @@ class Partition(NamedTuple):
     """Runs in place of the kernel where position matters. It takes the block's range of rows, the
     number of rows of the whole, and the operands."""
     may_refuse: bool = False
-    """Some cells make it fail, so it must run in its own turn."""
+    """Some elements make it fail, so it must run in its own turn."""
 
 
 PartitionRule = Callable[..., Partition | None]
@@ -39,7 +39,7 @@ def by_first_operand(combine: str = STACK) -> PartitionRule:
     """Split the first operand, and give each block all of the others."""
 
     def rule(first: Info, *others: Info) -> Partition | None:
-        return Partition((True, *[False] * len(others)), (combine,)) if first.has_cells else None
+        return Partition((True, *[False] * len(others)), (combine,)) if first.has_elements else None
 
     return rule
 

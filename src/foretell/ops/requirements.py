@@ -9,12 +9,12 @@ from foretell.ir.info import Info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.parameters import OperandError
 
-MOST_CELLS = 2**59
+MOST_ELEMENTS = 2**59
 """Beyond this, the bytes of a matrix cannot be counted in 64 bits."""
 
 
 def require_addressable(owner: str, rows: Size, cols: Size) -> None:
-    if max(rows.low, cols.low, rows.low * cols.low) > MOST_CELLS:
+    if max(rows.low, cols.low, rows.low * cols.low) > MOST_ELEMENTS:
         height, width = (min(x.low, sys.float_info.max) for x in (rows, cols))
         raise OperandError(
             f"{owner} cannot make a matrix of {height:.3g} x {width:.3g}: "

@@ -10,30 +10,30 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.claims import claim
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 from foretell.support.lazy import np, sp
 
 # Below this size, importing SciPy and its cost for each call outweigh any saving.
-_FEWEST_SPARSE_CELLS = 2**18
+_FEWEST_SPARSE_ELEMENTS = 2**18
 # One-hot labels of a few classes gain little from CSR, and dense they join the kernels around them.
 _WIDEST_KEPT_DENSE = 16
-_MOST_NARROW_CELLS = 2**26
+_MOST_NARROW_ELEMENTS = 2**26
 _START_SPARSE_BELOW = 0.15
 STAY_SPARSE_BELOW = 0.4
-_CELLS_IN_A_STRETCH = 2**17
+_ELEMENTS_IN_A_STRETCH = 2**17
 
 
 def prefers_sparse(rows: int, cols: int, nnz: float) -> bool:
-    cells = rows * cols
-    narrow = cols <= _WIDEST_KEPT_DENSE and cells <= _MOST_NARROW_CELLS
+    elements = rows * cols
+    narrow = cols <= _WIDEST_KEPT_DENSE and elements <= _MOST_NARROW_ELEMENTS
     return (
         cols > 1
         and not narrow
-        and cells >= _FEWEST_SPARSE_CELLS
-        and nnz < cells * _START_SPARSE_BELOW
+        and elements >= _FEWEST_SPARSE_ELEMENTS
+        and nnz < elements * _START_SPARSE_BELOW
     )
 
 
@@ -48,18 +48,18 @@ def stays_sparse(density: float) -> bool:
 
 def sparse_bytes(entries: float, rows: int) -> float:
     index = 4 if entries < 2**31 else 8
-    return float(entries) * (CELL_BYTES + index) + int(rows) * index
+    return float(entries) * (ELEMENT_BYTES + index) + int(rows) * index
 
 
 def densified_bytes(*matrices: Info) -> float:
     """What `dense` allocates for them."""
-    return float(sum(x.cells * CELL_BYTES for x in matrices if x.sparse))
+    return float(sum(x.elements * ELEMENT_BYTES for x in matrices if x.sparse))
 
 
 def dense(matrix: Matrix) -> Dense:
     """A matrix in either format, or an array in any layout, as a dense value."""
     if is_sparse(matrix):
-        claim(CELL_BYTES * math.prod(map(int, matrix.shape)))
+        claim(ELEMENT_BYTES * math.prod(map(int, matrix.shape)))
         matrix = matrix.toarray()
     return np.ascontiguousarray(matrix, dtype=np.float64)
 
@@ -67,7 +67,7 @@ def dense(matrix: Matrix) -> Dense:
 def bytes_in_row_order(array: Any) -> Iterator[Any]:
     """Of an array in any layout, a stretch at a time, so that it is never copied whole."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    for stretch in np.nditer(array, flags, order="C", buffersize=_CELLS_IN_A_STRETCH):
+    for stretch in np.nditer(array, flags, order="C", buffersize=_ELEMENTS_IN_A_STRETCH):
         yield np.ascontiguousarray(stretch).view(np.uint8).data
 
 
@@ -81,15 +81,15 @@ def settle(result: Any) -> Matrix:
         claim(sparse_bytes(matrix.nnz, matrix.shape[0]))
         matrix = matrix.copy()  # its index arrays may be an operand's
         matrix.eliminate_zeros()
-    cells = int(matrix.shape[0]) * int(matrix.shape[1])
-    return narrowed(matrix) if cells and stays_sparse(matrix.nnz / cells) else dense(matrix)
+    elements = int(matrix.shape[0]) * int(matrix.shape[1])
+    return narrowed(matrix) if elements and stays_sparse(matrix.nnz / elements) else dense(matrix)
 
 
 def compressed(values: Dense, columns: Any, starts: Any, shape: tuple[int, int]) -> Matrix:
     """Like `settle`, and far quicker, for entries that are in order and have no duplicates."""
     matrix = sp.csr_array((values, columns, starts), shape=shape)
-    cells = int(shape[0]) * int(shape[1])
-    if not (cells and stays_sparse(values.size / cells) and values.all()):
+    elements = int(shape[0]) * int(shape[1])
+    if not (elements and stays_sparse(values.size / elements) and values.all()):
         return settle(matrix)
     matrix.has_canonical_format = True
     return narrowed(matrix)
@@ -148,5 +148,5 @@ def created_info(
 ) -> Info:
     """The info of a matrix whose format is chosen by `prefers_sparse`."""
     info = matrix_info(rows, cols, nnz=nnz, density=density)
-    sparse = prefers_sparse(info.max_rows, info.max_cols, info.cells * info.density)
+    sparse = prefers_sparse(info.max_rows, info.max_cols, info.elements * info.density)
     return info._replace(sparse=sparse)

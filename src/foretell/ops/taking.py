@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
 from foretell.ops.storage import compressed, entries_in_lines, settle, sparse_bytes
 from foretell.ops.threads import in_bands, is_banded
@@ -16,14 +16,14 @@ def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
     """The positions are in range, and negative ones count from the end."""
     if is_sparse(matrix):
         # The positions may repeat the fullest line.
-        claim(CELL_BYTES * (3 * len(positions) + matrix.shape[axis] + matrix.nnz * axis))
+        claim(ELEMENT_BYTES * (3 * len(positions) + matrix.shape[axis] + matrix.nnz * axis))
         entries = entries_in_lines(matrix, axis)[positions].sum(dtype=np.int64)
         claim(sparse_bytes(entries, 4 * (matrix.shape[0] if axis else len(positions))))
         if axis:
             return settle(matrix[:, positions])
         rows = matrix[positions]
         return compressed(rows.data, rows.indices, rows.indptr, rows.shape)
-    claim(CELL_BYTES * len(positions) * matrix.shape[1 - axis])
+    claim(ELEMENT_BYTES * len(positions) * matrix.shape[1 - axis])
     shape = (len(matrix), len(positions)) if axis else (len(positions), matrix.shape[1])
     if not is_banded(*shape):
         return matrix.take(positions, axis)

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 MOST_THREADS = 8
 """NumPy holds Python's lock between its loops, so more threads would mostly wait."""
-_CELLS_IN_A_BAND = 2**16
-_FEWEST_CELLS_IN_BANDS = 2**19
+_ELEMENTS_IN_A_BAND = 2**16
+_FEWEST_ELEMENTS_IN_BANDS = 2**19
 
 Part = TypeVar("Part")
 Sharer = Callable[[Callable[[Any], object], Sequence[Any], int, bool], None]
@@ -42,12 +42,12 @@ def slices(length: int, step: int) -> list[slice]:
 
 
 def is_banded(rows: int, cols: int) -> bool:
-    return rows > 1 and rows * cols >= _FEWEST_CELLS_IN_BANDS
+    return rows > 1 and rows * cols >= _FEWEST_ELEMENTS_IN_BANDS
 
 
 def in_bands(work: Callable[[slice], object], rows: int, cols: int) -> None:
     """Shares a large matrix's rows out in bands that fit in the cache. Others are one band."""
     if is_banded(rows, cols):
-        share_out(work, slices(rows, max(1, _CELLS_IN_A_BAND // cols)))
+        share_out(work, slices(rows, max(1, _ELEMENTS_IN_A_BAND // cols)))
     else:
         work(slice(0, rows))

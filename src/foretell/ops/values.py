@@ -5,8 +5,9 @@ C-contiguous 2-D array, or a `csr_array` with sorted indices and neither duplica
 zeros. A frame is a `pyarrow.Table`, and an array an `ArrayValue`. Kernels never write to their
 operands, so a result may be an operand or a view of one.
 
-A zero in a matrix has no sign, because CSR cannot keep one. Dense cells may hold -0.0, so whatever
-could show it (division, printing, a cell or aggregate taken as a scalar) first adds 0.0.
+A zero in a matrix has no sign, because CSR cannot keep one. Dense elements may hold -0.0, so
+whatever could show it (division, printing, an element or aggregate taken as a scalar) first adds
+0.0.
 """
 
 from __future__ import annotations
@@ -16,11 +17,11 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from foretell.ir.info import (
-    CELL_BYTES,
     DOUBLE,
-    ELEMENT_OF,
+    ELEMENT_BYTES,
+    ELEMENT_TYPE_OF,
     NOTHING,
-    Element,
+    ElementType,
     Info,
     Kind,
     array_info,
@@ -42,7 +43,7 @@ Matrix: TypeAlias = Any
 
 _MOST_ITEMS_TRACKED = 64
 _DEEPEST_LIST_TRACKED = 4
-_USUAL_CELL_BYTES = 32
+_USUAL_ELEMENT_BYTES = 32
 
 
 class ListValue:
@@ -90,7 +91,8 @@ def _dtype_name(dtype: Any) -> str:
 
 
 class Elsewhere:
-    """A matrix, array or frame outside this process. No kernel that reads cells is handed one."""
+    """A matrix, array or frame outside this process. No kernel that reads elements is handed
+    one."""
 
     info: Info
     shape: tuple[int, ...]
@@ -113,7 +115,7 @@ class Mirrored(Elsewhere):
 
 
 def is_scalar(value: Value) -> bool:
-    return type(value) in ELEMENT_OF
+    return type(value) in ELEMENT_TYPE_OF
 
 
 def is_array(value: Value) -> bool:
@@ -153,7 +155,7 @@ def is_matrix(value: Value) -> bool:
     return not is_scalar(value) and (is_sparse(value) or is_dense(value))
 
 
-def holds_cells(value: Value) -> bool:
+def holds_elements(value: Value) -> bool:
     """A matrix, an array or a frame in this process."""
     return is_array(value) or is_frame(value) or is_matrix(value)
 
@@ -162,21 +164,23 @@ def frame_info(
     rows: Size | int | None,
     cols: Size | int | None,
     *,
-    cell_bytes: float = CELL_BYTES,
+    element_bytes: float = ELEMENT_BYTES,
     most_text: int | None = None,
 ) -> Info:
     sizes = Size.of(rows), Size.of(cols)
-    return Info(Kind.FRAME, Element.UNKNOWN, *sizes, most_text=most_text, cell_bytes=cell_bytes)
+    return Info(
+        Kind.FRAME, ElementType.UNKNOWN, *sizes, most_text=most_text, element_bytes=element_bytes
+    )
 
 
-def _cell_bytes(frame: Value) -> float:
+def _element_bytes(frame: Value) -> float:
     """In round figures, so that like frames share their plans."""
-    cells = max(1, frame.num_rows * frame.num_columns)
+    elements = max(1, frame.num_rows * frame.num_columns)
     # The size of its buffers is far quicker to get, but too large for a slice of another frame.
     size = frame.get_total_buffer_size()
-    if size > _USUAL_CELL_BYTES * cells:
+    if size > _USUAL_ELEMENT_BYTES * elements:
         size = frame.nbytes
-    return float(max(CELL_BYTES, -(-size // (4 * cells)) * 4))
+    return float(max(ELEMENT_BYTES, -(-size // (4 * elements)) * 4))
 
 
 def list_info(items: tuple[Info, ...]) -> Info:
@@ -189,7 +193,7 @@ def _depth(items: tuple[Info, ...] | None) -> int:
 
 
 def describe(value: Value, depth: int = 0) -> Info:
-    """What can be said of a value without reading its cells."""
+    """What can be said of a value without reading its elements."""
     if value is None:
         return NOTHING
     if is_scalar(value):
@@ -208,7 +212,7 @@ def describe(value: Value, depth: int = 0) -> Info:
     if type(value) is ArrayValue:
         return array_info(value.shape, value.dtype, packed=value.array.flags.c_contiguous)
     if is_frame(value):
-        return frame_info(*value.shape, cell_bytes=_cell_bytes(value))
+        return frame_info(*value.shape, element_bytes=_element_bytes(value))
     return _matrix_info(value.shape, value.nnz if is_sparse(value) else None)
 
 

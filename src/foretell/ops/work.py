@@ -21,9 +21,9 @@ class Pace(Enum):
     BLAS = "blas"
     LAPACK = "lapack"
     PANELS = "panels"
-    """Cells that LAPACK visits on one thread, between its products."""
+    """Elements that LAPACK visits on one thread, between its products."""
     WINDOWS = "windows"
-    """Cells that are copied or combined under the windows of a convolution or a pooling."""
+    """Elements that are copied or combined under the windows of a convolution or a pooling."""
     IRREGULAR = "irregular"
     """Sparse entries visited, gathers, and comparisons in a sort."""
     IRREGULAR_PIECES = "irregular pieces"
@@ -90,12 +90,12 @@ def no_work(*_: Info) -> Work:
 
 
 def one_pass(flops: float = 1, copies: float = 0) -> CostRule:
-    """`flops` for each stored cell of the largest value, and scratch for `copies` of it."""
+    """`flops` for each stored element of the largest value, and scratch for `copies` of it."""
 
     def cost(*values: Info) -> Work:
         largest = max(values, key=lambda value: value.bytes)
         traffic = sum(value.bytes for value in values) + 2 * copies * largest.bytes
         pace = Pace.IRREGULAR if largest.sparse else Pace.VECTOR
-        return Work(flops * largest.stored_cells, traffic, copies * largest.bytes, pace)
+        return Work(flops * largest.stored_elements, traffic, copies * largest.bytes, pace)
 
     return cost

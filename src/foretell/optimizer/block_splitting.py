@@ -76,20 +76,20 @@ def _pieces(block: BasicBlock, changing: Container[str], names: Iterator[str]) -
 
 
 def _is_unsteady(hop: Hop, changing: Container[str], unsteady: Container[Hop]) -> bool:
-    """Whether it is a scalar that depends on data, or changes from trip to trip."""
+    """Whether it is a scalar that depends on data, or changes from iteration to iteration."""
     if (
-        hop.info.has_cells
+        hop.info.has_elements
         or hop.info.value is not None
         or (hop.inputs and catalog.operator(hop.op).measures)
     ):
         return False
     if hop.op == VARIABLE:
         return hop.payload in changing
-    return any(x in unsteady or x.info.has_cells for x in hop.inputs)
+    return any(x in unsteady or x.info.has_elements for x in hop.inputs)
 
 
 def _opens_a_size(hop: Hop, unsteady: Container[Hop]) -> bool:
-    if hop.op in LEAVES or hop.info.shape or not hop.info.has_cells:
+    if hop.op in LEAVES or hop.info.shape or not hop.info.has_elements:
         return False
     operator = catalog.operator(hop.inputs[0].op if hop.op == "<result>" else hop.op)
     return operator.sized_by_data or any(x in unsteady for x in operator.size_setters(hop.inputs))

@@ -16,7 +16,8 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 def compared_with_themselves(block: BasicBlock) -> set[Hop]:
-    """The hops whose cells reach comparisons by two ways, on neither of which they are summed."""
+    """The hops whose elements reach comparisons by two ways, on neither of which they are
+    summed."""
     ways: Counter[Hop] = Counter()
     for hop in reversed(block.hops):
         through = 1 if hop.op in COMPARISONS else min(ways[hop], 2)
@@ -26,7 +27,7 @@ def compared_with_themselves(block: BasicBlock) -> set[Hop]:
 
 
 def with_extremes_taken(block: BasicBlock) -> set[Hop]:
-    """A later block may compare an extreme with a cell."""
+    """A later block may compare an extreme with an element."""
     return {
         hop.inputs[0] for hop in block.hops if isinstance(_role(hop), Reduce) and not _sums(hop)
     }

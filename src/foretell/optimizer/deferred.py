@@ -70,7 +70,7 @@ MASKS = _deferred("masks", "masks", _has_value(lambda x: x.dtype == "bool" and b
 VECTORIZATION = _deferred("vectorization", "vectorization", _has_loop)
 INVARIANT_MOTION = _deferred("invariant-motion", "invariant_motion", _has_loop)
 BLOCK_SPLITTING = _deferred(
-    "block-splitting", "block_splitting", _has_value(lambda x: x.has_cells and not x.shape)
+    "block-splitting", "block_splitting", _has_value(lambda x: x.has_elements and not x.shape)
 )
 NATIVE_LOOPS = _deferred("native-loops", "native_loops", _has_loop)
 SPARSE_FUSION = _outside_native_loops(

@@ -12,7 +12,7 @@ from foretell.optimizer.driver import Pass, PassContext
 from foretell.optimizer.effects import functions_that_read_the_clock, reads_the_clock
 from foretell.support.recursion import recursive
 
-GUESSED_TRIPS = 20
+GUESSED_ITERATIONS = 20
 MOST_RUNS = 1e15
 
 
@@ -34,9 +34,11 @@ def _annotate(program: Program, context: PassContext) -> Program:
         elif isinstance(block, If):
             runs /= 2
         elif isinstance(block, For | While):
-            guessed |= block.trips.times is None
-            trips = GUESSED_TRIPS if block.trips.times is None else block.trips.times
-            runs = min(runs * trips, MOST_RUNS)
+            guessed |= block.iterations.times is None
+            iterations = (
+                GUESSED_ITERATIONS if block.iterations.times is None else block.iterations.times
+            )
+            runs = min(runs * iterations, MOST_RUNS)
         loop = _repetition(block, timed) if isinstance(block, For) else None
         return block.with_bodies(*[body(inner, runs, guessed, loop) for inner in block.bodies])
 
@@ -53,7 +55,7 @@ def _repetition(loop: For, timed: Callable[[], Container[str]]) -> Repetition | 
     changing = usage_of(loop.body).writes
     if loop.parallel or loop.counter in changing or reads_the_clock(loop, timed()):
         return None
-    return Repetition(loop.counter, changing, loop.trips.times, len(loop.body))
+    return Repetition(loop.counter, changing, loop.iterations.times, len(loop.body))
 
 
 FREQUENCIES = Pass("frequencies", _annotate, optional=False)

@@ -1,4 +1,4 @@
-"""Computes before a loop what would be the same on every trip."""
+"""Computes before a loop what would be the same on every iteration."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from foretell.ir.hops import DEFINED, LEAVES, VARIABLE, Hop, literal, walk
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
-from foretell.ops.fusion_roles import Cell, FusionRole, Product
+from foretell.ops.fusion_roles import Elementwise, FusionRole, Product
 from foretell.ops.operator import Effect
 from foretell.optimizer.deferred import INVARIANT_MOTION
 from foretell.optimizer.driver import PassContext
@@ -52,10 +52,10 @@ def run(program: Program, context: PassContext) -> Program:
 
 def _can_precede(loop: For | While) -> bool:
     """Whether it can be told beforehand that the loop runs at all."""
-    if loop.trips.times is not None and loop.trips.times < 2:
+    if loop.iterations.times is not None and loop.iterations.times < 2:
         return False
     if isinstance(loop, For):
-        return len(loop.bounds) == 2 or loop.trips.times is not None
+        return len(loop.bounds) == 2 or loop.iterations.times is not None
     return all(isinstance(block, BasicBlock) and not _has_effects(block) for block in loop.test)
 
 
@@ -88,7 +88,7 @@ class _Mover:
             self._after_effects = True
             return block
         savings: dict[Hop, float] = {}
-        """For each invariant hop, the seconds that it costs on each trip, with its inputs."""
+        """For each invariant hop, the seconds that it costs on each iteration, with its inputs."""
         for hop in block.hops:
             self._after_effects |= effect_of(hop) is Effect.ACTS
             if self._is_invariant(hop) and all(operand in savings for operand in hop.inputs):
@@ -132,9 +132,11 @@ class _Mover:
 
     def _seconds(self, hop: Hop) -> float:
         role = _role_of(hop)
-        if isinstance(role, Cell) and hop.info.is_matrix and not hop.info.sparse:
+        if isinstance(role, Elementwise) and hop.info.is_matrix and not hop.info.sparse:
             # Inside a kernel, only its arithmetic counts.
-            return hop.info.cells * role.flops / (self._machine.fused_rate * self._machine.threads)
+            return (
+                hop.info.elements * role.flops / (self._machine.fused_rate * self._machine.threads)
+            )
         if hop.op == "t" and 1 not in (hop.info.max_rows, hop.info.max_cols):
             return 2 * _WORTH_KEEPING * self._read_seconds(hop)
         return work_seconds(self._machine, hop)

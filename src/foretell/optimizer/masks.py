@@ -19,7 +19,7 @@ from foretell.ops.core.elementwise import WHERE
 from foretell.ops.core.family import axes_in, axes_text, count_of, dims_of
 from foretell.ops.core.reductions import REDUCE
 from foretell.ops.core.shapes import RESHAPE
-from foretell.ops.matrices.numpy_cells import PROVIDED
+from foretell.ops.matrices.numpy_elements import PROVIDED
 from foretell.ops.roles import Role
 from foretell.optimizer.deferred import MASKS
 from foretell.optimizer.driver import PassContext
@@ -30,7 +30,7 @@ from foretell.support.lazy import np
 _IDENTITIES = {"add": 0, "logical_or": 0, "logical_and": 1}
 _LONGEST_ROW = 16
 """Of a mask that picks rows. Longer ones are quicker to skip than to read."""
-_FEWEST_CELLS_FOR_A_KERNEL = 2**14
+_FEWEST_ELEMENTS_FOR_A_KERNEL = 2**14
 
 
 def run(program: Program, context: PassContext) -> Program:
@@ -130,7 +130,7 @@ class _Rewriter:
 
     def _joins_a_kernel(self, mask: Hop) -> bool:
         """Otherwise one value is best assigned in place, which takes no new array."""
-        is_large = mask.info.cells >= _FEWEST_CELLS_FOR_A_KERNEL
+        is_large = mask.info.elements >= _FEWEST_ELEMENTS_FOR_A_KERNEL
         may_fuse = self._context.settings.fusion != "never"
         return is_large and may_fuse and role_of(mask) is Role.ELEMENTWISE
 

@@ -12,8 +12,8 @@ from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.program import Program
 from foretell.optimizer.deferred import NATIVE_LOOPS
 from foretell.optimizer.driver import PassContext
-from foretell.optimizer.frequencies import GUESSED_TRIPS
-from foretell.runtime.native_loops import CALL_SECONDS, MOST_CELLS, is_update, only_indexes
+from foretell.optimizer.frequencies import GUESSED_ITERATIONS
+from foretell.runtime.native_loops import CALL_SECONDS, MOST_ELEMENTS, is_update, only_indexes
 from foretell.support.recursion import recursive
 
 _MOST_COMPILE_SECONDS = 2.0
@@ -31,7 +31,7 @@ class Price(NamedTuple):
     """Seconds saved each time that the code runs."""
     compile_seconds: float = 0.0
     guessed: bool = False
-    """The gain rests on trips or sizes that are unknown."""
+    """The gain rests on iterations or sizes that are unknown."""
     lead: float = 0.0
     """The seconds saved over fused kernels and BLAS on all threads, had those been compiled."""
 
@@ -65,7 +65,7 @@ def price_as_a_whole(body: Body, context: PassContext) -> Price | None:
 
 
 def _makes_a_large_array(hop: Hop) -> bool:
-    is_large = hop.info.has_cells and hop.info.rows.low * hop.info.cols.low > MOST_CELLS
+    is_large = hop.info.has_elements and hop.info.rows.low * hop.info.cols.low > MOST_ELEMENTS
     return is_large and hop.op not in LEAVES
 
 
@@ -86,16 +86,20 @@ class _Marker:
             return block.replace(native=True) if inside else block
         if not isinstance(block, For | While):
             return block.with_bodies(*[self.body(body, None, inside) for body in block.bodies])
-        trips = block.trips.times
+        iterations = block.iterations.times
         if runs is not None:
-            runs = None if trips is None or block.trips.is_limit else runs * trips
+            runs = None if iterations is None or block.iterations.is_limit else runs * iterations
         native = self._choice(block, runs, inside)
         bodies = [self.body(body, runs, inside or bool(native)) for body in block.bodies]
         return block.with_bodies(*bodies).replace(native=native)
 
-    def _choice(self, loop: For | While, trips: int | None, inside: bool) -> Native | None:
-        price = self._trip_price(loop)
-        if price is None or loop.trips.times == 0 or price.compile_seconds > _MOST_COMPILE_SECONDS:
+    def _choice(self, loop: For | While, iterations: int | None, inside: bool) -> Native | None:
+        price = self._iteration_price(loop)
+        if (
+            price is None
+            or loop.iterations.times == 0
+            or price.compile_seconds > _MOST_COMPILE_SECONDS
+        ):
             return None
         always = self._context.settings.fusion == "always"
         if price.lead < 0 and not (always or inside):
@@ -103,9 +107,9 @@ class _Marker:
             return None
         compiling = COMPILE_SECONDS + price.compile_seconds
         starting = compiling + self._context.machine.kernel_compiler.seconds
-        gain = price.gain - CALL_SECONDS / (loop.trips.times or GUESSED_TRIPS)
-        pays = trips is not None and trips * gain > starting
-        if not (always or pays or inside or trips is None or price.guessed):
+        gain = price.gain - CALL_SECONDS / (loop.iterations.times or GUESSED_ITERATIONS)
+        pays = iterations is not None and iterations * gain > starting
+        if not (always or pays or inside or iterations is None or price.guessed):
             self._context.record(NATIVE_LOOPS.name, loop.span, _NOT_WORTH_COMPILING)
             return None
         if not inside:
@@ -113,7 +117,7 @@ class _Marker:
         at_once = always or (pays and not inside)
         return Native(max(price.gain, _BLOCK_SECONDS), compiling, 0.0 if at_once else starting)
 
-    def _trip_price(self, loop: For | While) -> Price | None:
+    def _iteration_price(self, loop: For | While) -> Price | None:
         prices = [self.price(block) for body in loop.bodies for block in body]
         return None if None in prices else _total(prices)
 
@@ -135,10 +139,16 @@ class _Marker:
             both = _total([price for arm in arms if None not in arm for price in arm])
             return both.times(1 / 2)
         if isinstance(block, While) or (isinstance(block, For) and block.parallel is None):
-            trip, trips = self._trip_price(block), block.trips.times
-            guessed = trips is None or block.trips.is_limit
-            count = min(trips or GUESSED_TRIPS, GUESSED_TRIPS) if guessed else trips or 0
-            return trip and trip.times(count)._replace(guessed=trip.guessed or guessed)
+            iteration, iterations = self._iteration_price(block), block.iterations.times
+            guessed = iterations is None or block.iterations.is_limit
+            count = (
+                min(iterations or GUESSED_ITERATIONS, GUESSED_ITERATIONS)
+                if guessed
+                else iterations or 0
+            )
+            return iteration and iteration.times(count)._replace(
+                guessed=iteration.guessed or guessed
+            )
         return None
 
     def _straight_price(self, block: BasicBlock) -> Price | None:

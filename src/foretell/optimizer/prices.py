@@ -16,7 +16,7 @@ def work_seconds(machine: Machine, hop: Hop) -> float:
 def alone_seconds(machine: Machine, hop: Hop) -> float:
     """Without the overhead of a call, which a kernel or a native loop may spare."""
     values = [hop.info, *[operand.info for operand in hop.inputs]]
-    if not hop.inputs or not any(x.has_cells for x in values):
+    if not hop.inputs or not any(x.has_elements for x in values):
         return 0.0
     if not all(info.is_bounded for info in values):
         return float("inf")

@@ -11,10 +11,10 @@ from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock, Block, Body, For, Statement
 from foretell.ir.hops import DEFINED, LEAVES, VARIABLE, Hop, literal
-from foretell.ir.info import EXACT_INTEGERS, Element, Scalar
+from foretell.ir.info import EXACT_INTEGERS, ElementType, Scalar
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.operator import Effect
 from foretell.optimizer.comparisons import COMPARISONS
 from foretell.optimizer.deferred import VECTORIZATION
@@ -23,9 +23,9 @@ from foretell.optimizer.effects import effect_of
 from foretell.optimizer.sizes.affine import terms_of
 from foretell.optimizer.sizes.inference import make
 
-_FEWEST_TRIPS = 4
+_FEWEST_ITERATIONS = 4
 _MOST_HOPS = 200
-_ALWAYS_AFFORDABLE_CELLS = 2**20
+_ALWAYS_AFFORDABLE_ELEMENTS = 2**20
 _ALONG_A_LINE = {"sum": "Sums", "mean": "Means", "min": "Mins", "max": "Maxs"}
 
 
@@ -39,7 +39,7 @@ def run(program: Program, context: PassContext) -> Program:
             return (block,)
         body, values = block.body, block.counts
         if (
-            values.stop - values.start < _FEWEST_TRIPS
+            values.stop - values.start < _FEWEST_ITERATIONS
             or len(body) != 1
             or not isinstance(body[0], BasicBlock)
         ):
@@ -69,26 +69,26 @@ def _may_show_the_sign_of_zero(hop: Hop) -> bool:
     if hop.op not in ("/", "%/%"):
         return False
     divisor = hop.inputs[1]
-    is_cell = divisor.op in ("<cell>", "as.scalar")
-    return not (is_cell or divisor.info.value or divisor.info.element is Element.INT64)
+    is_element = divisor.op in ("<cell>", "as.scalar")
+    return not (is_element or divisor.info.value or divisor.info.element_type is ElementType.INT64)
 
 
 def _may_round_an_integer(hop: Hop, counter: str, values: range) -> bool:
-    """Scalars compare exactly past 2^53, where a cell would hold a neighbouring number."""
+    """Scalars compare exactly past 2^53, where an element would hold a neighbouring number."""
     if hop.op not in COMPARISONS:
         return False
     is_small = max(abs(values[0]), abs(values[-1])) < EXACT_INTEGERS
     if is_small and any((x.op, x.payload) == (VARIABLE, counter) for x in hop.inputs):
         return False
     return any(
-        x.info.element not in (Element.FP64, Element.BOOLEAN)
+        x.info.element_type not in (ElementType.FP64, ElementType.BOOLEAN)
         and (x.info.value is None or abs(x.info.value) > EXACT_INTEGERS)
         for x in hop.inputs
     )
 
 
 class _Lifter:
-    """Maps each hop that changes with the counter to a matrix with one line for each trip."""
+    """Maps each hop that changes with the counter to a matrix with one line for each iteration."""
 
     def __init__(self, loop: For, body: BasicBlock, values: range, by_row: bool) -> None:
         self._counter, self._values, self._by_row = loop.counter, values, by_row
@@ -100,8 +100,8 @@ class _Lifter:
                 self._varying.add(hop)
         self._lifted: dict[Hop, Hop] = {}
         self._written_offset: int | None = None
-        sizes = [hop.info.cells for hop in body.hops if hop.op == VARIABLE]
-        self._most_cells = max([_ALWAYS_AFFORDABLE_CELLS, *sizes])
+        sizes = [hop.info.elements for hop in body.hops if hop.op == VARIABLE]
+        self._most_elements = max([_ALWAYS_AFFORDABLE_ELEMENTS, *sizes])
 
     def statement(self, *, may_reassociate: bool) -> Statement:
         root = self._root
@@ -120,7 +120,7 @@ class _Lifter:
             if (
                 self._is_target(total)
                 and term in self._varying
-                and term.info.element is Element.FP64
+                and term.info.element_type is ElementType.FP64
             ):
                 summed = self._make(root, "sum", self._lift(term))
                 return Statement(self._target, self._make(root, "+", total, summed))
@@ -132,7 +132,9 @@ class _Lifter:
     def _make(self, like: Hop, op: str, *operands: Hop | Scalar | None) -> Hop:
         inputs = tuple(x if isinstance(x, Hop) else literal(x, like.span) for x in operands)
         made = make(op, inputs, Origin(like.span))
-        if made.info.has_cells and (made.info.shape is None or made.info.cells > self._most_cells):
+        if made.info.has_elements and (
+            made.info.shape is None or made.info.elements > self._most_elements
+        ):
             raise _NotSimple
         return made
 
@@ -180,14 +182,14 @@ class _Lifter:
         if op == "%*%" and inputs[self._by_row] not in self._varying:
             factors = [self._lift(x) if x in self._varying else x for x in inputs]
             return self._make(hop, op, *factors)
-        # Integers are exact past 2^53, and a scalar's zero has a sign, unlike a cell's.
+        # Integers are exact past 2^53, and a scalar's zero has a sign, unlike an element's.
         differs = hop.info.is_scalar and (
             _may_show_the_sign_of_zero(hop)
             or _may_round_an_integer(hop, self._counter, self._values)
         )
         if (
-            not isinstance(catalog.operator(op).fusion, Cell)
-            or hop.info.element is Element.INT64
+            not isinstance(catalog.operator(op).fusion, Elementwise)
+            or hop.info.element_type is ElementType.INT64
             or differs
         ):
             raise _NotSimple
@@ -198,7 +200,7 @@ class _Lifter:
         if hop.op == "<cell>":
             ranges = [ranges[0], literal(None, hop.span), ranges[1], literal(None, hop.span)]
         offset, ranges = self._all_lines(ranges)
-        # The target may be read only where this trip writes it.
+        # The target may be read only where this iteration writes it.
         if source in self._varying and not (
             self._is_target(source) and offset == self._written_offset
         ):

@@ -64,7 +64,7 @@ class _Admission(LiveValues[_Matrix]):
         self._release(held, _changed(branch))
 
     def _loop(self, loop: For | While, held: _Held) -> None:
-        if isinstance(loop, For) and loop.trips.times and not loop.native:
+        if isinstance(loop, For) and loop.iterations.times and not loop.native:
             self._body(loop.body, dict(held))
         self._release(held, _changed(loop))
 

@@ -28,7 +28,7 @@ _Values = dict[str, _Held]
 _BY_ELEMENT = (Role.ELEMENTWISE, Role.CAST)
 _CALLS_BY_NAME = ("<eval>", "<evalList>")
 _APPENDS = ("cbind", "rbind")
-_DEEPEST_SECOND_TRIP = 2
+_DEEPEST_SECOND_ITERATION = 2
 _MOST_WALKS_OF_A_FUNCTION = 4
 _BLAS_PANEL_BYTES = 2.5e6
 _BLAS_BUFFER_BYTES, _BLAS_PACKED_ROW_BYTES = 2**25, 3072
@@ -194,7 +194,7 @@ class Footprint(LiveValues[_Held]):
             and not self._at_worst
         ):
             shared = _entries(info, shared)
-            # Only two trips of a loop are followed, and each of the others may add an entry.
+            # Only two iterations of a loop are followed, and each of the others may add an entry.
             more = size - _size(shared) if self._depth and step.opcode in _APPENDS else 0
             return (*shared, Buffer(more, more, info, step.origin.span)) if more > 0 else shared
         for buffer in shared:
@@ -204,7 +204,7 @@ class Footprint(LiveValues[_Held]):
     def _note_blas(self, instruction: Instruction) -> None:
         if not instruction.fusion and catalog.operator(instruction.opcode).calls_blas:
             packed = min(
-                (x.info.bytes for x in instruction.operands if x.info.has_cells), default=0
+                (x.info.bytes for x in instruction.operands if x.info.has_elements), default=0
             )
             self.heap.keep("BLAS", min(packed, _BLAS_PANEL_BYTES * self._machine.threads))
             if self._at_worst and self._machine.threads > 1:
@@ -213,12 +213,12 @@ class Footprint(LiveValues[_Held]):
 
     def _loop(self, loop: For | While, values: _Values) -> None:
         never_runs = isinstance(loop, While) and loop.never_runs
-        if never_runs or (loop.trips.times == 0 and not self._at_worst):
+        if never_runs or (loop.iterations.times == 0 and not self._at_worst):
             self._body(loop.test if isinstance(loop, While) else (), values)
             return
         if loop in self._native_loops or (self._at_worst and loop.native):
             self.heap.load([Library.KERNEL_COMPILER])
-        trip = tuple(inner for body in loop.bodies for inner in body)
+        iteration = tuple(inner for body in loop.bodies for inner in body)
         workers = self._workers(loop) if isinstance(loop, For) and loop.parallel else 1
         # The caller keeps its variables while workers run, so each worker copies what it changes.
         kept = {f"shared {name}": x for name, x in values.items() if workers > 1}
@@ -228,10 +228,10 @@ class Footprint(LiveValues[_Held]):
         turn, outside = self.heap.turns, self.heap.at_peak
         self._depth += 1
         was_native, self._is_native = self._is_native, self._is_native or loop in self._native_loops
-        rise = self._rise(lambda: self._body(trip, values))
-        # What one trip leaves may be shared with, or held beside, what the next one makes.
-        if loop.trips.times != 1 and (self._depth <= _DEEPEST_SECOND_TRIP):
-            self._body(trip, values)
+        rise = self._rise(lambda: self._body(iteration, values))
+        # What one iteration leaves may be shared with, or held beside, what the next one makes.
+        if loop.iterations.times != 1 and (self._depth <= _DEEPEST_SECOND_ITERATION):
+            self._body(iteration, values)
         self._depth -= 1
         self._is_native = was_native
         if workers > 1:
@@ -239,7 +239,7 @@ class Footprint(LiveValues[_Held]):
             self._reach(start - self.heap.in_use + workers * rise, loop)
             if one.held is not outside and one.held is not self.heap.at_peak:
                 self.heap.share_out(one, turn, workers)
-        if self._at_worst and not (isinstance(loop, For) and loop.trips.times):
+        if self._at_worst and not (isinstance(loop, For) and loop.iterations.times):
             self._become(values, _larger_of(values, {k: before[k] for k in before.keys() & values}))
         self._release(values, [f"{name} {self._depth}" for name in kept])
 
@@ -291,7 +291,7 @@ def _entries(value: Info, offered: _Held) -> _Held:
     while pending:
         entry = pending.pop()
         pending += entry.items or ()
-        wanted[entry.bytes] += entry.has_cells
+        wanted[entry.bytes] += entry.has_elements
     kept = []
     for buffer in reversed(offered):
         if wanted[buffer.size]:
@@ -328,7 +328,7 @@ def _size(buffers: _Held) -> float:
 
 def _packed_rows(step: Instruction) -> float:
     """On several threads, OpenBLAS copies the start of every row of a product's left factor."""
-    factors = [x.info for x in step.operands if x.info.has_cells]
+    factors = [x.info for x in step.operands if x.info.has_elements]
     if len(factors) != 2 or any(x.sparse or 1 in (x.rows.high, x.cols.high) for x in factors):
         return 0.0
     return min(factors[0].bytes, (factors[0].rows.high or math.inf) * _BLAS_PACKED_ROW_BYTES)

@@ -120,7 +120,7 @@ def lower(
 
 
 def _register(info: Info, number: int) -> str:
-    return f"_mVar{number}" if info.has_cells else f"_Var{number}"
+    return f"_mVar{number}" if info.has_elements else f"_Var{number}"
 
 
 def _result_infos(hop: Hop) -> tuple[Info, ...]:

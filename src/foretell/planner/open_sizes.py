@@ -10,7 +10,7 @@ from foretell.ops.operator import Effect
 from foretell.optimizer.effects import effect_of
 from foretell.runtime.instructions import Recompilation
 
-_FEWEST_CELLS_WORTH_A_REVIEW = 10_000
+_FEWEST_ELEMENTS_WORTH_A_REVIEW = 10_000
 
 
 def open_sizes(block: BasicBlock, number: int) -> Recompilation | None:
@@ -20,7 +20,7 @@ def open_sizes(block: BasicBlock, number: int) -> Recompilation | None:
     ]
     operands = [operand.info for hop in operations for operand in hop.inputs]
     if not any(map(_is_open, operands)):
-        large = sum(info.cells >= _FEWEST_CELLS_WORTH_A_REVIEW for info in operands)
+        large = sum(info.elements >= _FEWEST_ELEMENTS_WORTH_A_REVIEW for info in operands)
         return Recompilation(number, (), ()) if block.runs_guessed and large > 1 else None
 
     sets_a_size: set[Hop] = set()
@@ -38,7 +38,7 @@ def open_sizes(block: BasicBlock, number: int) -> Recompilation | None:
 
 
 def _is_open(info: Info) -> bool:
-    if info.has_cells:
+    if info.has_elements:
         return info.shape is None
     return info.kind is Kind.UNKNOWN or (info.kind is Kind.LIST and not _is_settled_list(info))
 

@@ -87,7 +87,7 @@ class PlanCache:
         self._entries: dict[object, _Entry] = {}
         self._made = self._misses = 0
         self._last_seconds = 0.0
-        self._last_cells = 0
+        self._last_elements = 0
 
     def plan(self, variables: Mapping[str, Value]) -> CodeBlock:
         if self._misses > _MOST_PLANS:  # sizes keep changing, and none has been worth a plan
@@ -129,8 +129,8 @@ class PlanCache:
         if self._made < FREE_PLANS:
             infos = [*self._infos(variables).values(), *self._known]
             return self._settings.fusion == "always" or not is_trivial(infos)
-        cells = sum([describe(variables[x]).cells for x in self._names])
-        return cells > 2 * self._last_cells or is_worth_planning_again(
+        elements = sum([describe(variables[x]).elements for x in self._names])
+        return elements > 2 * self._last_elements or is_worth_planning_again(
             self._last_seconds, self._block
         )
 
@@ -146,7 +146,7 @@ class PlanCache:
         plan = self._compile_block(block, Cause(changes, runs, expected_runs, remote))
         entry = _Entry(plan, self._machine, expected_runs, runs)
         self._last_seconds = entry.seconds
-        self._last_cells = sum(info.cells for info in infos.values())
+        self._last_elements = sum(info.elements for info in infos.values())
         self._made += 1
         return entry
 
@@ -171,7 +171,7 @@ def _size_key(value: Value) -> object:
 
 def _without_values(info: Info) -> Info:
     """Only what `_size_key` pins down may be certain."""
-    if info.is_matrix and not info.sparse and info.nnz == (0, info.cells) and not info.uniform:
+    if info.is_matrix and not info.sparse and info.nnz == (0, info.elements) and not info.uniform:
         return info
     if info.is_matrix:
         general = matrix_info(info.rows, info.cols, density=info.density, sparse=info.sparse)

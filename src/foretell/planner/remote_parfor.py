@@ -79,9 +79,11 @@ def _reads(block: blocks.Block, compiled: Compiled) -> Iterator[str]:
         yield from block.bounds
 
 
-def task_count(trips: int, slots: int, most_workers: int | None) -> int:
+def task_count(iterations: int, slots: int, most_workers: int | None) -> int:
     is_limited = most_workers is not None and most_workers < slots
-    return min(trips, most_workers if most_workers and is_limited else slots * _TASKS_IN_A_SLOT)
+    return min(
+        iterations, most_workers if most_workers and is_limited else slots * _TASKS_IN_A_SLOT
+    )
 
 
 class RemoteParfor:
@@ -109,28 +111,30 @@ class RemoteParfor:
         most = min(self._capacity.task_bytes, room(self._machine))
         return size * _COPIES_OF_THE_VARIABLES <= most
 
-    def tasks(self, trips: int) -> int:
-        return task_count(trips, self._capacity.slots, self._most_workers)
+    def tasks(self, iterations: int) -> int:
+        return task_count(iterations, self._capacity.slots, self._most_workers)
 
     def moved_bytes(self, size: float) -> float:
         return size * (1 + self._cluster.workers)
 
-    def seconds(self, trips: int, iteration: IterationCost, size: float) -> float:
+    def seconds(self, iterations: int, iteration: IterationCost, size: float) -> float:
         """On the workers, once they have been reached."""
-        cluster, slots, tasks = self._cluster, self._capacity.slots, self.tasks(trips)
+        cluster, slots, tasks = self._cluster, self._capacity.slots, self.tasks(iterations)
         cores = self._machine.threads if cluster.shares_machine else slots
         overhead = cluster.round_trip_seconds + tasks * cluster.task_seconds
         sending = self.moved_bytes(size) / cluster.network_bandwidth
-        return self._work(trips, iteration) / min(slots, tasks, cores) + overhead + sending
+        return self._work(iterations, iteration) / min(slots, tasks, cores) + overhead + sending
 
-    def gains(self, trips: int, iteration: IterationCost | None, threads: int, size: float) -> bool:
+    def gains(
+        self, iterations: int, iteration: IterationCost | None, threads: int, size: float
+    ) -> bool:
         """Against so many threads here."""
         if iteration is None or iteration.peak_bytes > self._capacity.task_bytes:
             return False
-        here = min(iteration.seconds * trips, self._work(trips, iteration) / threads)
-        return here / _LEAST_GAIN > self.start_seconds + self.seconds(trips, iteration, size)
+        here = min(iteration.seconds * iterations, self._work(iterations, iteration) / threads)
+        return here / _LEAST_GAIN > self.start_seconds + self.seconds(iterations, iteration, size)
 
-    def _work(self, trips: int, iteration: IterationCost) -> float:
+    def _work(self, iterations: int, iteration: IterationCost) -> float:
         """Long kernels were timed on all of this machine's threads, and a slot has one."""
-        threads = self._machine.threads if iteration.pays_for_threads(trips) else 1
-        return iteration.seconds * trips * threads
+        threads = self._machine.threads if iteration.pays_for_threads(iterations) else 1
+        return iteration.seconds * iterations * threads

@@ -59,7 +59,7 @@ def only_divides(instruction: Instruction) -> bool:
 
 
 def only_converts(instruction: Instruction) -> bool:
-    """Whether it gives the same cells as a matrix or as an array, in no more memory."""
+    """Whether it gives the same elements as a matrix or as an array, in no more memory."""
     if instruction.fusion is not None or not instruction.operands:
         return False
     is_conversion = catalog.operator(instruction.opcode).role is Role.CONVERSION

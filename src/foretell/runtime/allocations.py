@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ir.info import CELL_BYTES, Info, Kind, results_info
+from foretell.ir.info import ELEMENT_BYTES, Info, Kind, results_info
 from foretell.kernels.cplan import ArrayPlan
 from foretell.ops.claims import NOTABLE_BYTES
-from foretell.ops.fusion_roles import Cell, Product
+from foretell.ops.fusion_roles import Elementwise, Product
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import Instruction
@@ -27,7 +27,7 @@ class Need(NamedTuple):
     required: float
     """It is refused without this much."""
     claims: bool = False
-    """Its kernel may claim more, once it has seen the cells."""
+    """Its kernel may claim more, once it has seen the elements."""
 
 
 def may_be_large(instruction: Instruction) -> bool:
@@ -36,13 +36,13 @@ def may_be_large(instruction: Instruction) -> bool:
     operands = [x.info for x in instruction.operands]
     if instruction.fusion is None and _takes_no_memory(catalog.operator(instruction.opcode)):
         return False
-    if any(x.has_cells and x.bytes >= NOTABLE_BYTES for x in results):
+    if any(x.has_elements and x.bytes >= NOTABLE_BYTES for x in results):
         return True
     # A sparse matrix's entries are only estimated, and so is a frame's text.
     is_estimated = any(x.sparse or x.is_frame for x in (*results, *operands))
     if instruction.fusion is not None:
         return is_estimated or any(x.bytes >= NOTABLE_BYTES for x in operands)
-    if not any(x.has_cells or x.kind is Kind.UNKNOWN for x in results) and all(
+    if not any(x.has_elements or x.kind is Kind.UNKNOWN for x in results) and all(
         x.is_scalar or x.is_absent for x in operands
     ):
         return False
@@ -52,7 +52,7 @@ def may_be_large(instruction: Instruction) -> bool:
     if is_estimated or operator.effect is Effect.OBSERVES:
         return True
     if not all(x.is_bounded for x in (*results, *operands)):
-        return any(x.has_cells for x in (*results, *operands)) or operator.sized_by_data
+        return any(x.has_elements for x in (*results, *operands)) or operator.sized_by_data
     return _most_scratch(operator, results, operands) >= NOTABLE_BYTES
 
 
@@ -85,7 +85,7 @@ def may_run_large_program(instruction: Instruction) -> bool:
     if not all(x.is_matrix and x.is_bounded for x in operands):
         return True
     side = max((max(x.max_rows, x.max_cols) for x in operands), default=0)
-    return side * side * CELL_BYTES >= NOTABLE_BYTES
+    return side * side * ELEMENT_BYTES >= NOTABLE_BYTES
 
 
 def size_setters(instruction: Instruction) -> Container[int]:
@@ -156,7 +156,7 @@ def _fills_dense(instruction: Instruction) -> bool:
     operator = catalog.operator(instruction.opcode)
     if callable(operator.fills_dense):
         return operator.fills_dense(*[x.info for x in instruction.operands])
-    return operator.fills_dense or isinstance(operator.fusion, Cell | Product)
+    return operator.fills_dense or isinstance(operator.fusion, Elementwise | Product)
 
 
 def _size(count: float) -> str:

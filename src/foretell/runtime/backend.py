@@ -50,7 +50,7 @@ class Outcome(NamedTuple):
     block: Block | None
     """The block that is to run next; None if the loop has ended."""
     progress: Mapping[For | While, tuple[LoopRange | None, int]]
-    """For the loop, and those inside it around that block: its range and the current trip."""
+    """For the loop, and those inside it around that block: its range and the current iteration."""
 
 
 class NativeLoop(Protocol):
@@ -59,12 +59,12 @@ class NativeLoop(Protocol):
     def accepts(self, variables: Mapping[str, Value], counted: LoopRange | None) -> bool: ...
 
     def __call__(
-        self, variables: dict[str, Value], counted: LoopRange | None, trip: int
+        self, variables: dict[str, Value], counted: LoopRange | None, iteration: int
     ) -> Outcome: ...
 
 
 TieredRun = Callable[[dict[str, Value], LoopRange | None], int]
-"""Runs a loop that may become native, and gives its trips."""
+"""Runs a loop that may become native, and gives its iterations."""
 
 
 class Blocks(Protocol):

@@ -67,7 +67,7 @@ def _in_batches(
         given = {x: running.variables[x] for x in names if x in running.variables}
         if any(map(lies_elsewhere, given.values())):
             return
-        for value in counted.values(first + 1, min(first + batch.iterations, counted.trips)):
+        for value in counted.values(first + 1, min(first + batch.iterations, counted.iterations)):
             variables = given | {running.loop.counter: value}
             try:
                 compute(variables)

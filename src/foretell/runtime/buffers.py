@@ -35,8 +35,9 @@ _ONLY_THE_CALLER = _references_to_a_local()
 
 
 def is_exclusive(value: Value) -> bool:
-    """Whether the caller's local variable is all that refers to a dense value or to its cells."""
-    return getrefcount(value) == _ONLY_THE_CALLER and _owns_its_cells(value)
+    """Whether the caller's local variable is all that refers to a dense value or to its
+    elements."""
+    return getrefcount(value) == _ONLY_THE_CALLER and _owns_its_elements(value)
 
 
 def _references_to_the_array(value: ArrayValue) -> int:
@@ -46,10 +47,10 @@ def _references_to_the_array(value: ArrayValue) -> int:
 _ONLY_THE_WRAPPER = _references_to_the_array(ArrayValue(object()))  # type: ignore[arg-type]
 
 
-def _owns_its_cells(value: Value) -> bool:
+def _owns_its_elements(value: Value) -> bool:
     if type(value) is ArrayValue:
         is_alone = _references_to_the_array(value) == _ONLY_THE_WRAPPER
-        return is_alone and _owns_its_cells(value.array)
+        return is_alone and _owns_its_elements(value.array)
     if not (is_dense(value) and value.flags.writeable):
         return False
     return type(value.base) in (NoneType, Loan) or _is_only_view(value)
@@ -60,9 +61,9 @@ def _references_to_the_base(view: Any) -> int:
 
 
 def _is_only_view(view: Any) -> bool:
-    """Of all the cells of an array that nothing else refers to, as after a reshape."""
+    """Of all the elements of an array that nothing else refers to, as after a reshape."""
     # An attribute of NumPy's counts just as a slot does.
-    if _references_to_the_base(view) != _ONLY_THE_WRAPPER or not _owns_its_cells(view.base):
+    if _references_to_the_base(view) != _ONLY_THE_WRAPPER or not _owns_its_elements(view.base):
         return False
     return bool(view.flags.forc and view.nbytes == view.base.nbytes)
 
@@ -80,5 +81,5 @@ def exclusive_arguments(arguments: tuple[Value, ...], positions: Iterable[int]) 
     return [
         at
         for at in positions
-        if getrefcount(arguments[at]) == _ONLY_AN_ARGUMENT and _owns_its_cells(arguments[at])
+        if getrefcount(arguments[at]) == _ONLY_AN_ARGUMENT and _owns_its_elements(arguments[at])
     ]

@@ -93,4 +93,4 @@ def on_free_cores(operator: Operator, kernel: Kernel, settings: Settings) -> Ker
 
 def _is_large(value: Value) -> bool:
     info = describe(value)
-    return info.has_cells and info.cells >= FEWEST_ELEMENTS_FOR_BLAS_THREADS
+    return info.has_elements and info.elements >= FEWEST_ELEMENTS_FOR_BLAS_THREADS

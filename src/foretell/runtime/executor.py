@@ -34,7 +34,7 @@ BlockPlans = Callable[[Mapping[str, Value]], CodeBlock]
 """Gives the plan of one block for the current variables."""
 
 CountingAction = Callable[[Variables], int]
-"""Gives a loop's trips, or whether a condition was true."""
+"""Gives a loop's iterations, or whether a condition was true."""
 
 
 _DEEP_RECURSION = 32
@@ -199,18 +199,18 @@ class Executor:
         tiered = self._tiered_run(loop)
 
         def run(variables: Variables) -> int:
-            trips = 0
+            iterations = 0
             if tiered:
-                trips = tiered(variables, None)
+                iterations = tiered(variables, None)
             else:
                 test(variables)
                 while variables[condition]:
                     body(variables)
                     test(variables)
-                    trips += 1
+                    iterations += 1
             for name in loop.dead:
                 variables.pop(name, None)
-            return trips
+            return iterations
 
         return run
 
@@ -245,14 +245,14 @@ class Executor:
                 tiered(variables, counted)
             else:
                 running = RunningLoop(loop, counted, variables)
-                if tiled and counted.trips > 1:
+                if tiled and counted.iterations > 1:
                     running.run(body, until=1)  # with all checks, and into memory of its own
                     if not self._guard.is_dispersed:
                         tiled().run(running)
                 running.run(body)
             for name in dead:
                 variables.pop(name, None)
-            return counted.trips
+            return counted.iterations
 
         return run
 

@@ -33,7 +33,7 @@ def _local_kernel(instruction: Instruction, context: Context, backend: Backend) 
     kernel = _plain_kernel(instruction, context, backend)
     operands = (x.info for x in instruction.operands)
     if instruction.fusion or all(
-        x.is_bounded and x.cells < FEWEST_ELEMENTS_FOR_BLAS_THREADS for x in operands
+        x.is_bounded and x.elements < FEWEST_ELEMENTS_FOR_BLAS_THREADS for x in operands
     ):
         return kernel
     return on_free_cores(catalog.operator(instruction.opcode), kernel, context.settings)
@@ -63,7 +63,7 @@ def _plain_kernel(instruction: Instruction, context: Context, backend: Backend) 
 
 
 def _is_large_stack(result: Info) -> bool:
-    return len(result.dims or ()) > 2 and result.cells >= _FEWEST_ELEMENTS_FOR_THREADS
+    return len(result.dims or ()) > 2 and result.elements >= _FEWEST_ELEMENTS_FOR_THREADS
 
 
 def _claiming_a_copy(operator: Operator, kernel: Kernel) -> Kernel:
@@ -93,7 +93,7 @@ def _is_worth_overwriting(instruction: Instruction) -> bool:
 
 def _reusing_operands(instruction: Instruction, kernel: FusedKernel) -> Kernel:
     """Fresh pages cost more than arithmetic, so results go where operands are no longer needed."""
-    shapes = {(x.info.kind, x.info.shape) for x in instruction.results if x.info.has_cells}
+    shapes = {(x.info.kind, x.info.shape) for x in instruction.results if x.info.has_elements}
     released = [
         at
         for at, operand in enumerate(instruction.operands)

@@ -9,7 +9,7 @@ from foretell.ops.roles import Role
 from foretell.runtime.instructions import CodeBlock, Place
 
 # Beyond these, a call from Python costs little beside the work, and row kernels and BLAS do better.
-MOST_CELLS = 2**16 + 2**12
+MOST_ELEMENTS = 2**16 + 2**12
 """That one operator on matrices computes. A matrix of any size can be indexed."""
 MOST_MULTIPLICATIONS = 2**22
 """Of one product in which neither factor is a vector."""

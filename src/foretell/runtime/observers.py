@@ -24,7 +24,7 @@ class Observer(Protocol):
         """For a loop or an `if`."""
 
     def leaving(self, block: Block, count: int, natively: bool) -> None:
-        """`count` is a loop's trips, or whether the condition was true."""
+        """`count` is a loop's iterations, or whether the condition was true."""
 
     def calling(self, call: Span) -> None:
         """For a function that is not inlined."""

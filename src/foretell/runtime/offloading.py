@@ -120,9 +120,9 @@ class Offloader:
                 if is_sized or value.info.bytes < NOTABLE_BYTES
             }
             variables.update({name: value.collected() for name, value in lent.items()})
-            trips = run(variables, counted)
+            iterations = run(variables, counted)
             variables.update({name: x for name, x in lent.items() if variables.get(name) is x.here})
-            return trips
+            return iterations
 
         return with_copies
 

@@ -30,7 +30,7 @@ _SHORTEST_SAMPLE_SECONDS = 2e-3
 
 class _Task:
     def __init__(self, start: int, stop: int) -> None:
-        self.trips = start, stop
+        self.iterations = start, stop
         self.output: list[str] = []
         self.error: BaseException | None = None
         self.done = Event()
@@ -78,9 +78,9 @@ def run_in_parallel(
     """Output and errors come in the order of the iterations."""
     assert loop.parallel is not None
     workers = turns.workers
-    count = min(counted.trips, workers * _TASKS_PER_WORKER)
+    count = min(counted.iterations, workers * _TASKS_PER_WORKER)
     tasks = [
-        _Task(*ends) for ends in pairwise(counted.trips * k // count for k in range(count + 1))
+        _Task(*ends) for ends in pairwise(counted.iterations * k // count for k in range(count + 1))
     ]
     waiting: SimpleQueue[_Task] = SimpleQueue()
     for task in tasks:
@@ -101,7 +101,7 @@ def run_in_parallel(
                 return
             held_output.set(task.output)
             try:
-                for value in counted.values(*task.trips):
+                for value in counted.values(*task.iterations):
                     if cancelled.is_set():
                         return
                     frame[loop.counter] = value
@@ -157,7 +157,7 @@ def _join(threads: Sequence[Thread]) -> None:
 
 
 def _merged(original: Value, copies: Sequence[Value]) -> Value:
-    """The original with each cell or entry that some copy changed."""
+    """The original with each element or entry that some copy changed."""
     copies = [copy for copy in copies if copy is not original]
     if isinstance(original, ListValue):
         items = list(original.items)
@@ -168,7 +168,7 @@ def _merged(original: Value, copies: Sequence[Value]) -> Value:
         return ListValue(tuple(items), original.names)
     if not copies:
         return original
-    # A copy, since assigning all cells at once may have left another variable's matrix here.
+    # A copy, since assigning all elements at once may have left another variable's matrix here.
     merged = dense(copies[0]).copy()
     for copy in map(dense, copies[1:]):
         # By bits, so that NaN equals itself.

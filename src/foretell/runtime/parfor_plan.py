@@ -29,8 +29,8 @@ class IterationCost(NamedTuple):
     seconds_per_line: float
     peak_bytes: float
 
-    def pays_for_threads(self, trips: int) -> bool:
-        long_enough = self.seconds * trips >= _SHORTEST_LOOP_SECONDS
+    def pays_for_threads(self, iterations: int) -> bool:
+        long_enough = self.seconds * iterations >= _SHORTEST_LOOP_SECONDS
         return long_enough and self.seconds_per_line >= _SHORTEST_LINE_SECONDS
 
 
@@ -46,7 +46,7 @@ def worker_count(
     if loop.parallel.checked:
         _check(loop, results, context)
     most = loop.parallel.most_workers
-    workers = min(context.settings.thread_count, counted.trips, most or counted.trips)
+    workers = min(context.settings.thread_count, counted.iterations, most or counted.iterations)
     if (
         workers < 2
         or forces_blocks(context.settings)
@@ -60,7 +60,7 @@ def worker_count(
         largest = max((describe(value).bytes for value in variables.values()), default=0)
         pays, peak = largest >= _SMALLEST_UNSIZED_BYTES, _COPIES_IF_UNSIZED * largest
     else:
-        pays, peak = iteration.pays_for_threads(counted.trips), iteration.peak_bytes
+        pays, peak = iteration.pays_for_threads(counted.iterations), iteration.peak_bytes
     if not pays:
         return 1
     each = peak + sum(describe(value).bytes for value in results.values())
@@ -71,7 +71,7 @@ def may_be_split(loop: For, counted: LoopRange, variables: Mapping[str, Value]) 
     assert loop.parallel is not None
     results = _results(loop, variables)
     return (
-        min(counted.trips, loop.parallel.most_workers or counted.trips) > 1
+        min(counted.iterations, loop.parallel.most_workers or counted.iterations) > 1
         and not loop.parallel.in_order_because
         and held_output.get() is None
         and loop.outputs <= results.keys()

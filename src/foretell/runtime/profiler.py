@@ -1,4 +1,4 @@
-"""An observer that measures a run: each operation's time and result, and each loop's trips."""
+"""An observer that measures a run: each operation's time and result, and each loop's iterations."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from foretell.runtime.instructions import Instruction
 from foretell.support.lazy import np
 from foretell.support.recursion import StackLocal
 
-_MOST_CELLS_COUNTED = 2**15
+_MOST_ELEMENTS_COUNTED = 2**15
 
 
 class Share(NamedTuple):
     """Of a library's step, the part that ran for one of the user's calls."""
 
     runs: int = 0
-    """For a loop, its trips."""
+    """For a loop, its iterations."""
     seconds: float = 0.0
 
 
@@ -65,7 +65,7 @@ class OperationProfile:
         self.bytes = round(result.info.bytes) if is_elsewhere(result) else result.nbytes
         if is_dense(result):
             self.nnz = round(sampled_density(result) * result.size)
-            self.nnz_sampled = result.size >= 2 * _MOST_CELLS_COUNTED
+            self.nnz_sampled = result.size >= 2 * _MOST_ELEMENTS_COUNTED
 
 
 class BlockProfile:
@@ -74,7 +74,7 @@ class BlockProfile:
         self.runs = 0
         self.natively = False
         self.count = 0
-        """A loop's trips, or how often a condition was true."""
+        """A loop's iterations, or how often a condition was true."""
         self.own_seconds = 0.0
         """Outside the instructions and blocks within it. For a native loop, nearly all."""
         self.by_caller: dict[Span, Share] = {}
@@ -202,5 +202,5 @@ class Profiler:
 def sampled_density(matrix: Dense) -> float:
     # An odd stride, so that a sample does not keep to the same columns.
     elements = matrix.reshape(-1) if matrix.flags.c_contiguous else matrix.flat  # no copy
-    sample = elements[:: matrix.size // _MOST_CELLS_COUNTED | 1]
+    sample = elements[:: matrix.size // _MOST_ELEMENTS_COUNTED | 1]
     return int(np.count_nonzero(sample)) / max(1, sample.size)

@@ -16,7 +16,7 @@ from foretell.ops.values import (
     Matrix,
     Value,
     describe,
-    holds_cells,
+    holds_elements,
     is_array,
     is_blocked,
     is_dense,
@@ -154,8 +154,8 @@ class Memory:
 
 
 def owner(matrix: Matrix) -> Any:
-    cells = matrix.array if is_array(matrix) else matrix
-    return cells.base if is_dense(cells) and cells.base is not None else cells
+    elements = matrix.array if is_array(matrix) else matrix
+    return elements.base if is_dense(elements) and elements.base is not None else elements
 
 
 def _is_deferred(value: Value) -> bool:
@@ -171,7 +171,7 @@ def matrices_in(value: Value) -> Iterator[Matrix]:
     if type(value) is ListValue:
         for item in value.items:
             yield from matrices_in(item)
-    elif value is not None and holds_cells(value):
+    elif value is not None and holds_elements(value):
         yield value
 
 

@@ -1,6 +1,7 @@
 """Runs a loop natively where that pays and is possible, and else in the ordinary way.
 
-No choice here rests on the clock: seconds are the optimizer's estimates, times the trips counted.
+No choice here rests on the clock: seconds are the optimizer's estimates, times the iterations
+counted.
 """
 
 from __future__ import annotations
@@ -36,12 +37,12 @@ class TieredLoop:
         self._loop_for = loop_for
         self._body = action_for(loop.body)
         self._test = action_for(loop.test if isinstance(loop, While) else ())
-        # `_due` is the time that ordinary trips may yet waste before compiling is worth a try.
+        # `_due` is the time that ordinary iterations may yet waste before compiling is worth a try.
         self._gain, self._compiling, self._due = loop.native or _NEVER
         self._versions: list[NativeLoop] = []
         self._profit = 0.0
         self._setbacks = 0
-        self._ordinary_trips = 0
+        self._ordinary_iterations = 0
         self._wasted = 0.0
         inner = all_blocks(tuple([block for body in loop.bodies for block in body]))
         self._inner = [loop_for(x) for x in inner if isinstance(x, For | While) and x.native]
@@ -49,39 +50,39 @@ class TieredLoop:
         if self._at_once:
             backend.expect_loop(loop)
 
-    def run(self, variables: Variables, counted: LoopRange | None, trip: int = 0) -> int:
-        """From `trip` on, and gives the trips in all. `counted` is None for a `while` loop.
-        Dead variables are left."""
+    def run(self, variables: Variables, counted: LoopRange | None, iteration: int = 0) -> int:
+        """From `iteration` on, and gives the iterations in all. `counted` is None for a `while`
+        loop. Dead variables are left."""
         ended = False
-        while not (ended or (counted and trip >= counted.trips)):
-            left = math.inf if counted is None else counted.trips - trip
+        while not (ended or (counted and iteration >= counted.iterations)):
+            left = math.inf if counted is None else counted.iterations - iteration
             is_short = left * self._gain < CALL_SECONDS and not self._at_once
             version = None if is_short else self._version(variables, counted, left)
             if version is None:
                 wait = self._due / self._gain if self._due > 0 else 1
-                if self._inner:  # whose trips show what a trip of this loop is worth
-                    wait = min(wait, self._ordinary_trips + 1)
+                if self._inner:  # whose iterations show what an iteration of this loop is worth
+                    wait = min(wait, self._ordinary_iterations + 1)
                 wasted_inside = self._wasted_inside()
                 ran, ended = self._ordinary(
-                    variables, counted, trip, left if is_short else min(left, wait)
+                    variables, counted, iteration, left if is_short else min(left, wait)
                 )
                 if ran and not is_short:
                     self._learn(ran, self._wasted_inside() - wasted_inside)
-                trip += ran
+                iteration += ran
                 continue
-            outcome = version(variables, counted, trip)
-            # Native code counts the trips of a `while` loop from where it took over.
-            reached = outcome.progress[self._loop][1] + (trip if counted is None else 0)
-            self._account(version, reached - trip, outcome)
-            ended = outcome.block is None or self.finish_trip(variables, outcome)
-            trip = reached + (not ended)
-        return trip
+            outcome = version(variables, counted, iteration)
+            # Native code counts the iterations of a `while` loop from where it took over.
+            reached = outcome.progress[self._loop][1] + (iteration if counted is None else 0)
+            self._account(version, reached - iteration, outcome)
+            ended = outcome.block is None or self.finish_iteration(variables, outcome)
+            iteration = reached + (not ended)
+        return iteration
 
     @property
     def is_compiled(self) -> bool:
         return bool(self._versions)
 
-    def finish_trip(self, variables: Variables, outcome: Outcome) -> bool:
+    def finish_iteration(self, variables: Variables, outcome: Outcome) -> bool:
         """Go on from where native code left. Tells whether a `while` loop has ended."""
         loop = self._loop
         if isinstance(loop, While) and self._resume(loop.test, variables, outcome):
@@ -93,13 +94,13 @@ class TieredLoop:
         return False
 
     def _ordinary(
-        self, variables: Variables, counted: LoopRange | None, trip: int, most: float
+        self, variables: Variables, counted: LoopRange | None, iteration: int, most: float
     ) -> tuple[int, bool]:
         loop, test, body = self._loop, self._test, self._body
         if isinstance(loop, For):
             assert counted is not None
             counter, count = loop.counter, math.ceil(most)
-            for value in counted.values(trip, trip + count):
+            for value in counted.values(iteration, iteration + count):
                 variables[counter] = value
                 body(variables)
             variables.pop(counter, None)
@@ -118,11 +119,11 @@ class TieredLoop:
     def _wasted_inside(self) -> float:
         return sum([inner._wasted for inner in self._inner])
 
-    def _learn(self, trips: int, wasted_inside: float) -> None:
-        self._ordinary_trips += trips
-        self._wasted += trips * self._gain
-        self._gain = max(self._gain, wasted_inside / trips)
-        self._due -= trips * self._gain
+    def _learn(self, iterations: int, wasted_inside: float) -> None:
+        self._ordinary_iterations += iterations
+        self._wasted += iterations * self._gain
+        self._gain = max(self._gain, wasted_inside / iterations)
+        self._due -= iterations * self._gain
 
     def _version(
         self, variables: Variables, counted: LoopRange | None, left: float
@@ -144,10 +145,10 @@ class TieredLoop:
         self._due, self._profit = self._compiling * len(self._versions), 0.0
         return made
 
-    def _account(self, version: NativeLoop, trips: int, outcome: Outcome) -> None:
+    def _account(self, version: NativeLoop, iterations: int, outcome: Outcome) -> None:
         """Code that keeps leaving before it has saved anything is given up."""
         calls = 1 if outcome.block is None else 2
-        saved = trips * self._gain - calls * CALL_SECONDS
+        saved = iterations * self._gain - calls * CALL_SECONDS
         self._profit = min(self._profit + saved, self._compiling)
         if self._profit < -self._compiling / 8:
             self._versions = [other for other in self._versions if other is not version]
@@ -155,7 +156,7 @@ class TieredLoop:
             self._set_back()
 
     def _set_back(self) -> None:
-        # After a single trip, types and shapes have often settled.
+        # After a single iteration, types and shapes have often settled.
         self._due = self._compiling * _BACK_OFF**self._setbacks if self._setbacks else self._gain
         self._setbacks += 1
         if self._setbacks > _MOST_SETBACKS:
@@ -181,8 +182,8 @@ class TieredLoop:
                 self._resume(block.otherwise, variables, outcome)
         else:
             assert isinstance(block, For | While)
-            inner, (counted, trip) = self._loop_for(block), outcome.progress[block]
-            if not inner.finish_trip(variables, outcome):
-                inner.run(variables, counted, trip + 1)
+            inner, (counted, iteration) = self._loop_for(block), outcome.progress[block]
+            if not inner.finish_iteration(variables, outcome):
+                inner.run(variables, counted, iteration + 1)
         for name in (*block.dead, *([block.counter] if isinstance(block, For) else [])):
             variables.pop(name, None)

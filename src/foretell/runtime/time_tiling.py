@@ -60,9 +60,11 @@ class TiledLoop:
         ):
             return
         spares = {x: variables[x].copy() for x, margins in self._margins.items() if margins}
-        while (first := running.iteration) < counted.trips:
+        while (first := running.iteration) < counted.iterations:
             later, calls = dict(variables), []
-            for value in counted.values(first, min(first + self._tiling.iterations, counted.trips)):
+            for value in counted.values(
+                first, min(first + self._tiling.iterations, counted.iterations)
+            ):
                 later[running.loop.counter] = value
                 if (call := self._next_call(later, spares)) is None:
                     return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.ir.info import Element, Info, Kind
+from foretell.ir.info import ElementType, Info, Kind
 from foretell.ir.sizes import Size
 from foretell.ops.values import (
     ListValue,
@@ -27,7 +27,7 @@ def contradiction(info: Info, value: Value) -> str | None:
         return _matrix_fault(info, value)
     actual = describe(value)
     if actual.kind is not info.kind or (
-        info.is_scalar and info.element not in (Element.UNKNOWN, actual.element)
+        info.is_scalar and info.element_type not in (ElementType.UNKNOWN, actual.element_type)
     ):
         return f"{actual}, inferred to be {info}"
     if info.is_number and not actual.is_number:

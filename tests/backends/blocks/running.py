@@ -18,9 +18,9 @@ from tests.support.operators import RecordingContext
 
 
 def stored(store, matrix, rng, turned=False, formats=(dense, sp.csr_array)):
-    cells = dense(dense(matrix).T if turned else matrix)
-    inner = rng.permutation(np.arange(1, len(cells)))[: rng.integers(1, 4)]
-    blocks = [formats[rng.integers(len(formats))](x) for x in np.split(cells, np.sort(inner))]
+    elements = dense(dense(matrix).T if turned else matrix)
+    inner = rng.permutation(np.arange(1, len(elements)))[: rng.integers(1, 4)]
+    blocks = [formats[rng.integers(len(formats))](x) for x in np.split(elements, np.sort(inner))]
     result = Blocked.of_pieces(store, run_each(store, [Call(compact, x) for x in blocks], KEEP))
     return transposed(result) if turned else result
 

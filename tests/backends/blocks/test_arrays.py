@@ -61,7 +61,7 @@ def assigned(x, key, value):
     return changed
 
 
-CELLS = some_array(np.random.default_rng(1), (7, 3, 4), "float32")
+ELEMENTS = some_array(np.random.default_rng(1), (7, 3, 4), "float32")
 PICKS = np.array([6, -1, 0, 3, 3, -7, 2, 5, 1])
 WEIGHTS = np.arange(8, dtype=np.float32).reshape(4, 2)
 STEPS = {
@@ -103,7 +103,7 @@ STEPS = {
     "gather": lambda x: (x + 1)[PICKS],
     "gather of points": lambda x: (x + 1)[PICKS.reshape(3, 3), :, [0, 1, -1]],
     "gather of another axis": lambda x: x[:, [2, 0]],
-    "lookup": lambda x: (WEIGHTS if x is CELLS else ft.asarray(WEIGHTS))[(x > 0) * 3],
+    "lookup": lambda x: (WEIGHTS if x is ELEMENTS else ft.asarray(WEIGHTS))[(x > 0) * 3],
     "update of columns": lambda x: assigned(x, np.s_[:, 1], x[:, 0]),
     "update of rows": lambda x: assigned(x, np.s_[5:0:-2, 1], x[:3, 0]),
     "update of one row": lambda x: assigned(x, -3, x[0]),
@@ -126,16 +126,16 @@ STEPS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", STEPS)
 def test_each_role_has_a_form_on_blocks(name, in_blocks, declined):
-    actual = ft.compute(STEPS[name](ft.asarray(CELLS)), settings=in_blocks)
-    assert_identical(actual, [STEPS[name](CELLS)], name)
+    actual = ft.compute(STEPS[name](ft.asarray(ELEMENTS)), settings=in_blocks)
+    assert_identical(actual, [STEPS[name](ELEMENTS)], name)
     assert not declined
 
 
 @pytest.mark.parametrize("step", [lambda x, at: x[at], lambda x, at: assigned(x, at, 0)])
 def test_a_position_out_of_bounds_is_an_error(step, in_blocks):
-    cells, positions = ft.asarray(np.ones((7, 2, 2))) + 1, ft.asarray(np.arange(8)) + 0
+    elements, positions = ft.asarray(np.ones((7, 2, 2))) + 1, ft.asarray(np.arange(8)) + 0
     with pytest.raises(IndexError, match="index 7 is out of bounds"):
-        step(cells, positions)[:2].compute(settings=in_blocks)
+        step(elements, positions)[:2].compute(settings=in_blocks)
 
 
 SPILLING = """

@@ -26,17 +26,17 @@ class WatchedStore(StreamingStore):
 
 
 def test_a_shuffle_takes_a_few_tasks_for_each_block():
-    store, cells = WatchedStore(8 * 600), np.random.default_rng(0).random((300, 300))
-    assert_same(by_rows(transposes.transposed(Blocked.of(store, cells))), cells.T.copy())
+    store, elements = WatchedStore(8 * 600), np.random.default_rng(0).random((300, 300))
+    assert_same(by_rows(transposes.transposed(Blocked.of(store, elements))), elements.T.copy())
     assert store.tasks <= 6 * 150
     assert store.largest <= 2 * store.capacity.block_bytes
 
 
 def test_a_shuffle_of_several_rounds(make_store):
-    cells = np.random.default_rng(0).random((3, 18))
-    actual = transposes.transposed(Blocked.of(make_store(1), cells))
-    assert_same(by_rows(actual), cells.T.copy())
-    assert_same(actual.collected(), cells.T.copy())
+    elements = np.random.default_rng(0).random((3, 18))
+    actual = transposes.transposed(Blocked.of(make_store(1), elements))
+    assert_same(by_rows(actual), elements.T.copy())
+    assert_same(actual.collected(), elements.T.copy())
 
 
 def test_readers_of_a_transpose_need_no_shuffle(monkeypatch):
@@ -62,15 +62,15 @@ def test_a_transposed_vector_does_not_turn_a_large_matrix(monkeypatch):
 
 
 def test_assigning_a_row_rewrites_one_block():
-    store, cells = WatchedStore(8 * 40), np.zeros((100, 4))
-    matrix = Blocked.of(store, cells.copy()).kept()
+    store, elements = WatchedStore(8 * 40), np.zeros((100, 4))
+    matrix = Blocked.of(store, elements.copy()).kept()
     store.tasks = 0
     for row in range(1, 101, 7):
         (matrix,) = on_blocks(store, "<assign>", "", [matrix, row + 0.0, row, None, None, None])
         matrix = matrix.kept()
-        cells[row - 1] = row
+        elements[row - 1] = row
     assert store.tasks == 15
-    assert_same(matrix.collected(), cells)
+    assert_same(matrix.collected(), elements)
 
 
 def test_blocks_of_a_huge_sparse_matrix_stay_sparse():
@@ -94,22 +94,22 @@ def test_a_large_table_is_never_whole(is_one_hot):
 
 
 def test_appending_rows_rewrites_only_the_last_block():
-    store, cells = WatchedStore(8 * 40), np.random.default_rng(0).random((130, 4))
-    matrix = Blocked.of(store, cells[:100]).kept()
+    store, elements = WatchedStore(8 * 40), np.random.default_rng(0).random((130, 4))
+    matrix = Blocked.of(store, elements[:100]).kept()
     store.tasks = 0
     for row in range(100, 130):
-        (matrix,) = on_blocks(store, "rbind", "", [matrix, cells[row : row + 1]])
+        (matrix,) = on_blocks(store, "rbind", "", [matrix, elements[row : row + 1]])
         matrix = matrix.kept()
     assert store.tasks == 30
     assert len(matrix.pieces) <= 16
-    assert_same(matrix.collected(), cells)
+    assert_same(matrix.collected(), elements)
 
 
 def test_a_spilled_matrix_goes_to_another_store_a_block_at_a_time(monkeypatch):
-    cells = np.random.default_rng(0).random((100, 4))
-    spilled = Blocked.of(WatchedStore(8 * 40), cells).kept()
+    elements = np.random.default_rng(0).random((100, 4))
+    spilled = Blocked.of(WatchedStore(8 * 40), elements).kept()
     monkeypatch.delattr(Blocked, "collected")
-    assert_same(by_rows(Blocked.of(WatchedStore(8 * 40), spilled)), cells)
+    assert_same(by_rows(Blocked.of(WatchedStore(8 * 40), spilled)), elements)
 
 
 def test_each_slot_gets_as_many_blocks():

@@ -20,8 +20,8 @@ PROGRAMS = {
 
 def run(text, is_sparse=False, **settings):
     rng = np.random.default_rng(0)
-    cells = rng.random((20, 4)) * (rng.random((20, 4)) < 0.3)
-    inputs = {"X": sp.csr_array(cells) if is_sparse else cells, "y": rng.random((20, 1))}
+    elements = rng.random((20, 4)) * (rng.random((20, 4)) < 0.3)
+    inputs = {"X": sp.csr_array(elements) if is_sparse else elements, "y": rng.random((20, 1))}
     return ft.compile(text, inputs=inputs, outputs=["a", "b"], **settings).run()
 
 

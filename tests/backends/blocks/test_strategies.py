@@ -22,10 +22,14 @@ class Draw:
 
     def __call__(self, rows=None, cols=None):
         shape = rows or self.n, cols or self.m
-        cells = self.rng.integers(-8, 9, shape) / 4 * (self.rng.random(shape) < self.rng.random())
+        elements = (
+            self.rng.integers(-8, 9, shape) / 4 * (self.rng.random(shape) < self.rng.random())
+        )
         if self.special:
-            cells.flat[self.rng.integers(cells.size)] = self.rng.choice([np.nan, np.inf, -np.inf])
-        return cells
+            elements.flat[self.rng.integers(elements.size)] = self.rng.choice(
+                [np.nan, np.inf, -np.inf]
+            )
+        return elements
 
     def labels(self, rows=None, cols=1):
         return self.rng.integers(2, 14, (rows or self.n, cols)) / 2
@@ -155,15 +159,15 @@ def test_an_error_names_the_row_of_the_whole(make_store, opcode, name, others):
 
 
 def test_a_spread_survives_a_large_mean(make_store):
-    cells = np.column_stack([1e9 + np.arange(30) % 3, np.full(30, 0.1)])
-    (actual,) = on_blocks(make_store(7), "colVars", "", [cells])
+    elements = np.column_stack([1e9 + np.arange(30) % 3, np.full(30, 0.1)])
+    (actual,) = on_blocks(make_store(7), "colVars", "", [elements])
     assert actual.tolist() == [[pytest.approx(20 / 29, rel=1e-13), 0.0]]
 
 
 def test_a_running_product_does_not_overflow_within_a_block(make_store):
-    cells = np.array([[1e-300], [1.0], [1e300], [1e300], [1.0], [1.0]])
-    (actual,) = on_blocks(make_store(2), "cumprod", "", [cells])
-    assert_same(by_rows(actual), np.cumprod(cells, 0))
+    elements = np.array([[1e-300], [1.0], [1e300], [1e300], [1.0], [1.0]])
+    (actual,) = on_blocks(make_store(2), "cumprod", "", [elements])
+    assert_same(by_rows(actual), np.cumprod(elements, 0))
 
 
 def test_an_error_names_the_column_of_a_row_vector(make_store):

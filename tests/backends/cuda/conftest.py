@@ -36,7 +36,7 @@ def outcomes(monkeypatch):
         return ready_for(self, instruction, *others)
 
     def note_cpu(instruction):
-        has_elements = all(x.info.cells for x in (*instruction.operands, *instruction.results))
+        has_elements = all(x.info.elements for x in (*instruction.operands, *instruction.results))
         if has_elements and any(x.info.lengths for x in instruction.results):
             seen.append((instruction.opcode, False))
 

@@ -45,19 +45,19 @@ class DeviceArray(np.ndarray):
 
 class DeviceSparse:
     def __init__(self, parts, shape=None):
-        self._cells = sp.csr_array(parts, shape=shape)
-        self.shape, self.nnz = self._cells.shape, self._cells.nnz
+        self._elements = sp.csr_array(parts, shape=shape)
+        self.shape, self.nnz = self._elements.shape, self._elements.nnz
 
-    T = property(lambda self: DeviceSparse(self._cells.T))
+    T = property(lambda self: DeviceSparse(self._elements.T))
 
     def __matmul__(self, other):
-        return _on_device(self._cells @ np.asarray(other))
+        return _on_device(self._elements @ np.asarray(other))
 
     def toarray(self):
-        return _on_device(self._cells.toarray())
+        return _on_device(self._elements.toarray())
 
     def get(self):
-        return self._cells.copy()
+        return self._elements.copy()
 
 
 def _on_device(result):
@@ -81,9 +81,9 @@ def _like(module, names):
 
 
 def _empty(shape, dtype="float64"):
-    cells = fenced(math.prod(shape) * np.dtype(dtype).itemsize, at_end=True)
-    cells[...] = 0x41
-    return cells.view(dtype).reshape(shape).view(DeviceArray)
+    elements = fenced(math.prod(shape) * np.dtype(dtype).itemsize, at_end=True)
+    elements[...] = 0x41
+    return elements.view(dtype).reshape(shape).view(DeviceArray)
 
 
 class Gpu:

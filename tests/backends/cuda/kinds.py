@@ -13,15 +13,15 @@ from foretell.ops.core.elementwise import FUNCTIONS, loop_of
 from tests.backends.plans import Plan
 
 
-def cell():
+def element():
     plan = Plan(Template.CELL)
     return plan.giving(plan("*", plan("exp", plan.rows()), plan("+", plan.rows(), plan.scalar())))
 
 
 def multi_aggregate():
     plan = Plan(Template.MULTI_AGGREGATE)
-    cells = plan("-", plan.rows(), plan.shared(1))
-    return plan.giving(*[plan(name, cells) for name in ("sum", "mean", "min", "max")])
+    elements = plan("-", plan.rows(), plan.shared(1))
+    return plan.giving(*[plan(name, elements) for name in ("sum", "mean", "min", "max")])
 
 
 def softmax(width):
@@ -46,14 +46,14 @@ def widening_product():
 
 def broadcast(width):
     plan = Plan()
-    cells = plan(
+    elements = plan(
         "+", plan("*", plan.rows(width, stride=width + 3), plan.shared(width)), plan.rows()
     )
-    return plan.giving(cells, plan("colMins", cells), plan("mean", cells))
+    return plan.giving(elements, plan("colMins", elements), plan("mean", elements))
 
 
 KINDS = {
-    "cell": cell(),
+    "cell": element(),
     "multi-aggregate": multi_aggregate(),
     "short rows": softmax(10),
     "long rows": softmax(2000),
@@ -66,9 +66,9 @@ KINDS = {
 }
 
 
-def operands_for(cplan, cells):
-    chance, operands = np.random.default_rng(cells), []
-    rows = 1 + cells // max(x.width for x in cplan.operands if x.layout is Layout.ROWS)
+def operands_for(cplan, elements):
+    chance, operands = np.random.default_rng(elements), []
+    rows = 1 + elements // max(x.width for x in cplan.operands if x.layout is Layout.ROWS)
     for at, node in enumerate(cplan.nodes):
         if node.op == INPUT and node.layout is Layout.SCALAR:
             operands.append(0.5)

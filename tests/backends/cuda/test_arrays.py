@@ -64,10 +64,10 @@ def test_each_form_runs_there_and_gives_what_numpy_gives(device, outcomes):
 
 
 def descent(x, w):
-    def trip(at, w):
+    def iteration(at, w):
         return w - x.T @ np.tanh(x @ w - x[:, :1] * x[at, 0]) / 500
 
-    return ft.fori_loop(0, 5, trip, w)
+    return ft.fori_loop(0, 5, iteration, w)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

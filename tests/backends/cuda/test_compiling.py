@@ -10,7 +10,7 @@ from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.cplan import Template
 from foretell.kernels.loops.matrix_plans import array_plan
 from tests.backends.cuda.kinds import KINDS, Arrays, all_functions, folds
-from tests.backends.generated_plans import CELL_OPERATORS
+from tests.backends.generated_plans import ELEMENT_OPERATORS
 from tests.backends.plans import Plan
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
@@ -48,10 +48,10 @@ def test_each_kind_of_kernel_on_matrices_compiles(architecture):
     assert b".text.uniform" in compiled([UNIFORM_SOURCE], architecture)[1]
 
 
-def test_each_cellwise_operator_compiles():
+def test_each_elementwise_operator_compiles():
     plan = Plan(Template.CELL)
     operands = [plan.rows(), plan.scalar(), float("nan")]
-    outputs = [plan(name, *operands[:arity]) for name, arity in CELL_OPERATORS.items()]
+    outputs = [plan(name, *operands[:arity]) for name, arity in ELEMENT_OPERATORS.items()]
     assert_compiles([array_plan(plan.giving(*outputs), 100)], "sm_75")
 
 

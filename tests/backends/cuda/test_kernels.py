@@ -22,7 +22,7 @@ from foretell.kernels.cplan import Template
 from foretell.ops.values import ArrayValue, describe
 from tests.backends.cuda.devices import Gpu
 from tests.backends.cuda.kinds import KINDS, Arrays, all_functions, folds, operands_for
-from tests.backends.generated_plans import CELL_OPERATORS, GeneratedPlan
+from tests.backends.generated_plans import ELEMENT_OPERATORS, GeneratedPlan
 from tests.backends.nests.test_functions import extremes
 from tests.support.operators import RecordingContext, assert_same, run
 from tests.support.seeds import seeds
@@ -92,16 +92,16 @@ def test_generated_plans_on_matrices(device):
 def test_each_kind_at_any_height(device):
     sizes = [1, 100_000, *[30_000_000] * isinstance(device, Gpu)]
     device.check(
-        partial(assert_matches_reference, cplan, operands_for(cplan, cells), 1e-10)
-        for cplan, cells in itertools.product(KINDS.values(), sizes)
+        partial(assert_matches_reference, cplan, operands_for(cplan, elements), 1e-10)
+        for cplan, elements in itertools.product(KINDS.values(), sizes)
     )
 
 
 @pytest.mark.slow
-def test_cellwise_operators_on_special_values(device):
+def test_elementwise_operators_on_special_values(device):
     def check(name, arity):
-        cells = np.array([*itertools.product(SPECIAL, repeat=arity)])
-        columns = [cells[:, [at]].copy() for at in range(arity)]
+        elements = np.array([*itertools.product(SPECIAL, repeat=arity)])
+        columns = [elements[:, [at]].copy() for at in range(arity)]
         actual = fetched(applied(name, *map(sent, columns)))
         np.testing.assert_allclose(actual, run(name, *columns), 2e-15, 1e-320, err_msg=name)
 
@@ -110,7 +110,7 @@ def test_cellwise_operators_on_special_values(device):
         actual = fetched(applied("^", sent(bases), sent(exponents)))
         assert actual.tolist() == [[x**y for y in range(12)] for x in range(-20, 21)]
 
-    device.check([*[partial(check, *x) for x in CELL_OPERATORS.items()], whole_powers_are_exact])
+    device.check([*[partial(check, *x) for x in ELEMENT_OPERATORS.items()], whole_powers_are_exact])
 
 
 def assert_agrees(actual, expected, name):
@@ -146,21 +146,21 @@ def test_each_function_and_cast_of_each_dtype_on_extreme_values(device):
 @pytest.mark.usefixtures("_few_blocks")
 def test_folds_scans_and_gathers_of_each_width(device):
     def case(dtype, order):
-        cells = np.random.default_rng(0).integers(-1, 2, (30, 40, 50)).astype(dtype, order)
+        elements = np.random.default_rng(0).integers(-1, 2, (30, 40, 50)).astype(dtype, order)
         if dtype in ("float32", "float64"):
-            cells[3, 5:7, 8], cells[4, 0, 0] = np.nan, np.inf
-        return partial(assert_arrays_match, folds(dtype), cells)
+            elements[3, 5:7, 8], elements[4, 0, 0] = np.nan, np.inf
+        return partial(assert_arrays_match, folds(dtype), elements)
 
     dtypes = ["bool", "int8", "uint16", "int64", "float16", "float32", "float64", "complex64"]
     device.check(map(case, dtypes, itertools.cycle("CCF")))
 
 
 def test_a_long_sum_of_float32_keeps_its_digits(device):
-    build, cells = Arrays(), np.full((400_000, 2), 0.1, "float32")
+    build, elements = Arrays(), np.full((400_000, 2), 0.1, "float32")
     plan = build.giving(
-        build("np.reduce", build.given(cells.shape, "float32"), "add", "0", "float32", False)
+        build("np.reduce", build.given(elements.shape, "float32"), "add", "0", "float32", False)
     )
-    (total,) = results_of(plan, [ArrayValue(cells)])
+    (total,) = results_of(plan, [ArrayValue(elements)])
     assert total.tolist() == [40_000, 40_000]
 
 
@@ -190,10 +190,10 @@ def test_a_conversion_between_an_array_and_a_matrix_stays_there(device):
         assert (array.shape, array.base is not None) == ((6,), True)
         assert array.get().tolist() == there.get().ravel().tolist()
         assert converted("<as array>", matrix, 2, "int8")[0].get().dtype == "int8"
-        for cells in (np.arange(6).reshape(3, 2).T, np.float32([1e-40, 2]), np.array(2.5)):
-            actual = converted("<as matrix>", ArrayValue(cells))[0].get()
+        for elements in (np.arange(6).reshape(3, 2).T, np.float32([1e-40, 2]), np.array(2.5)):
+            actual = converted("<as matrix>", ArrayValue(elements))[0].get()
             np.testing.assert_array_equal(
-                actual, run("<as matrix>", ArrayValue(cells)), strict=True
+                actual, run("<as matrix>", ArrayValue(elements)), strict=True
             )
         with pytest.raises(DeclinedError):
             converted("<as matrix>", ArrayValue(np.array([2**53 + 1])))

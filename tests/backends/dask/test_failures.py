@@ -80,7 +80,7 @@ def hire(empty, spawn):
 
 
 def test_a_killed_worker_leaves_the_answer_right(cluster, monkeypatch):
-    cells, lines = np.random.default_rng(0).random((4000, 20)), []
+    elements, lines = np.random.default_rng(0).random((4000, 20)), []
     options = {"execution": "distributed", "cluster": cluster, "block_rows": 500}
     with Client(cluster, set_as_default=False) as client:
 
@@ -93,9 +93,9 @@ def test_a_killed_worker_leaves_the_answer_right(cluster, monkeypatch):
                 os.kill(client.run(os.getpid)[victim], signal.SIGKILL)
 
         monkeypatch.setattr("sys.stdout", SimpleNamespace(write=write, flush=lambda: None))
-        ft.compile(ROUNDS, inputs={"X": cells}, **options).run(X=cells)
+        ft.compile(ROUNDS, inputs={"X": elements}, **options).run(X=elements)
         client.wait_for_workers(2, timeout=60)  # it is replaced
-    ft.compile(ROUNDS, inputs={"X": cells}, settings=REFERENCE).run(X=cells)
+    ft.compile(ROUNDS, inputs={"X": elements}, settings=REFERENCE).run(X=elements)
     assert list(map(float, lines[:4])) == pytest.approx(list(map(float, lines[4:])), rel=1e-12)
 
 

@@ -16,7 +16,7 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import GATHER, KEEP, Capacity
 from foretell.blocked.thunks import Call, Given, Shared
 
-CELLS = np.random.default_rng(0).random((2000, 50))
+ELEMENTS = np.random.default_rng(0).random((2000, 50))
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,9 @@ def test_a_survey_finds_the_workers(cluster):
 
 
 @pytest.mark.parametrize("cache_bytes", [0, 1e9])
-@pytest.mark.parametrize("matrix", [CELLS, sp.csr_array(CELLS * (CELLS < 0.1))], ids=["d", "s"])
+@pytest.mark.parametrize(
+    "matrix", [ELEMENTS, sp.csr_array(ELEMENTS * (ELEMENTS < 0.1))], ids=["d", "s"]
+)
 def test_kept_blocks_come_back_and_can_move(matrix, cache_bytes, client):
     kept = Blocked.of(store_of(client, cache_bytes), matrix).kept()
     assert (kept.collected() != matrix).sum() == 0
@@ -58,8 +60,8 @@ def test_outputs_of_all_kinds_keep_their_order(count, weight, client):
     store, tasks = store_of(client), [Call(task, at).weighing(weight) for at in range(count)]
     pieces, gathered, joined = store.run(tasks, [KEEP, GATHER, "+"])
     assert [x.shape for x in pieces] == [(at + 1, 2) for at in range(count)]
-    cells = Blocked.of_pieces(store, pieces).collected()[:, 0]
-    assert list(cells) == [at for at in range(count) for _ in range(at + 1)]
+    elements = Blocked.of_pieces(store, pieces).collected()[:, 0]
+    assert list(elements) == [at for at in range(count) for _ in range(at + 1)]
     assert gathered == list(range(count))
     assert joined.split() == list(map(str, range(count)))
 
@@ -68,8 +70,8 @@ def test_light_blocks_share_tasks_and_heavy_ones_do_not(client):
     def futures(matrix):
         return {x.handle.future.key for x in Blocked.of(store_of(client), matrix).kept().pieces}
 
-    assert len(futures(CELLS[:, :1])) == 2
-    assert len(futures(CELLS)) == 12
+    assert len(futures(ELEMENTS[:, :1])) == 2
+    assert len(futures(ELEMENTS)) == 12
 
 
 @pytest.mark.parametrize("kind", [np.array, sp.csr_array])
@@ -77,7 +79,7 @@ def test_small_blocks_are_fetched_once_and_each_reader_has_its_own(kind, client)
     def tasks_so_far():
         return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
-    matrix = kind(CELLS[:400, :20] * (CELLS[:400, :20] < 0.1))
+    matrix = kind(ELEMENTS[:400, :20] * (ELEMENTS[:400, :20] < 0.1))
     kept = Blocked.of(store_of(client), matrix).kept()
     for block in kept.blocks():
         block *= 0
@@ -90,7 +92,7 @@ def test_a_loop_of_small_passes_leaves_the_scheduler_few_groups_to_look_through(
     def groups():
         return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.task_groups))
 
-    before, kept = groups(), Blocked.of(store_of(client), CELLS[:9]).kept()
+    before, kept = groups(), Blocked.of(store_of(client), ELEMENTS[:9]).kept()
     for _ in range(10):
         kept = Blocked(kept.store, kept.info, kept.rows, sources=[kept]).kept()
     assert groups() <= before + 1
@@ -103,12 +105,12 @@ def test_small_totals_take_a_task_for_each_worker_and_keep_the_blocks_order(clie
     def totals(block):
         return f"{block[0, 0]} ", float(block.max())
 
-    kept = Blocked.of(store_of(client), CELLS).kept()
+    kept = Blocked.of(store_of(client), ELEMENTS).kept()
     blocks, before = [kept.rows(x.start, x.stop) for x in kept.ranges()], tasks_so_far()
     tasks = [Call(totals, x).weighing(np.inf, 99) for x in blocks]
     firsts, largest = kept.store.run(tasks, ["+", "pmax"])
-    assert list(map(float, firsts.split())) == [CELLS[x.start, 0] for x in kept.ranges()]
-    assert largest == CELLS.max()
+    assert list(map(float, firsts.split())) == [ELEMENTS[x.start, 0] for x in kept.ranges()]
+    assert largest == ELEMENTS.max()
     assert tasks_so_far() - before <= 3 < len(tasks)
 
 
@@ -147,36 +149,36 @@ def test_warnings_and_the_first_error_reach_the_driver(weight, client):
 
 
 def test_a_shared_value_and_an_input_are_sent_once(client):
-    inputs = [CELLS.copy()]
+    inputs = [ELEMENTS.copy()]
     store, before = store_of(client, inputs=lambda: inputs), sent_keys(client)
 
     def total():
         tasks = [Call(lambda x: (float(x.sum()),), Shared(inputs[0])) for _ in range(6)]
         return store.run(tasks, ["+"])[0]
 
-    assert total() == total() == pytest.approx(6 * CELLS.sum())
+    assert total() == total() == pytest.approx(6 * ELEMENTS.sum())
     assert len(sent_keys(client) - before) == 1
     inputs = [inputs[0]]  # another run, before which the caller changed it
     inputs[0][:] = 1
-    assert total() == 6 * CELLS.size
+    assert total() == 6 * ELEMENTS.size
 
 
 def test_a_program_sees_changes_to_its_input(client):
     text = "s = 0; for (i in 1:3) s = s + sum(X * i + s * 0)"
     options = {
-        "inputs": {"X": CELLS},
+        "inputs": {"X": ELEMENTS},
         "outputs": ["s"],
         "execution": "distributed",
         "cluster": client,
     }
-    program, cells = ft.compile(text, **options), CELLS.copy()
+    program, elements = ft.compile(text, **options), ELEMENTS.copy()
     for _ in range(2):
-        assert program.run(X=cells)["s"] == pytest.approx(6 * cells.sum())
-        cells += 1
+        assert program.run(X=elements)["s"] == pytest.approx(6 * elements.sum())
+        elements += 1
 
 
 def test_workers_let_go_of_blocks(client):
-    kept = Blocked.of(store_of(client), CELLS).kept()
+    kept = Blocked.of(store_of(client), ELEMENTS).kept()
     keys = {x.handle.future.key for x in kept.pieces}
 
     def held():

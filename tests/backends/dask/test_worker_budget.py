@@ -17,24 +17,24 @@ def peak_bytes(process):
         return next(int(x.split()[1]) * 1024 for x in status if x.startswith("VmHWM"))
 
 
-def by_numpy(cells):
-    gram = cells.T @ cells
+def by_numpy(elements):
+    gram = elements.T @ elements
     weights = np.linalg.solve(gram[1:, 1:] + 0.1 * np.eye(len(gram) - 1), gram[1:, 0])
-    residuals = cells @ np.append(-1, weights)
-    centres = cells[:5]
+    residuals = elements @ np.append(-1, weights)
+    centres = elements[:5]
     for _ in range(3):
-        distances = (centres**2).sum(axis=1) - cells @ (2 * centres.T)
+        distances = (centres**2).sum(axis=1) - elements @ (2 * centres.T)
         members = distances <= distances.min(axis=1, keepdims=True)
-        centres = members.T.astype(float) @ cells / members.sum(axis=0)[:, None]
+        centres = members.T.astype(float) @ elements / members.sum(axis=0)[:, None]
     return [weights.sum(), residuals @ residuals, centres.sum()]
 
 
 @pytest.fixture
 def data(tmp_path):
     path = tmp_path / "data.npy"
-    cells = np.lib.format.open_memmap(path, "w+", shape=(4 * BUDGET // 800, 100))
-    np.random.default_rng(0).random(out=cells)
-    del cells
+    elements = np.lib.format.open_memmap(path, "w+", shape=(4 * BUDGET // 800, 100))
+    np.random.default_rng(0).random(out=elements)
+    del elements
     yield path
     path.unlink()
 

@@ -28,17 +28,17 @@ def site(tmp_path_factory, _temporary_cache):
     running.stop()
 
 
-def above(rows, cells=X):
-    """A mask of the rows with the largest first cells."""
-    return f"(X[, 1] > {float(np.sort(cells[:, 0])[-rows - 1])!r})"
+def above(rows, elements=X):
+    """A mask of the rows with the largest first elements."""
+    return f"(X[, 1] > {float(np.sort(elements[:, 0])[-rows - 1])!r})"
 
 
 def run(site, text, data, axis=0, **settings):
     """A split by columns needs two parts to be one."""
     inputs = {}
-    for name, cells in data.items():
-        parts = [cells[:, :2], cells[:, 2:]] if axis else [cells]
-        ending = "npz" if sp.issparse(cells) else "npy"
+    for name, elements in data.items():
+        parts = [elements[:, :2], elements[:, 2:]] if axis else [elements]
+        ending = "npz" if sp.issparse(elements) else "npy"
         addresses = [site.put(f"{name}{at}.{ending}", x) for at, x in enumerate(parts)]
         inputs[name] = ft.federated(addresses, axis=axis)
     return ft.compile(text, inputs=inputs, outputs="R", **settings).run()["R"]
@@ -137,56 +137,58 @@ def test_these_show_no_row(site, query):
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_each_column_needs_its_own_rows(site, storage, axis):
-    cells = np.hstack([X, X[::-1]]) * (np.arange(ROWS) % 5 == 0)[:, None]
+    elements = np.hstack([X, X[::-1]]) * (np.arange(ROWS) % 5 == 0)[:, None]
     for query in ("colSums(X)", "colMins(X)", "sum(X)", "colSums(X ^ 2)"):
-        assert_leaves(site, f"R = {query}", {"X": storage(cells)}, axis)
-    cells[15:, 0] = 0
-    assert_refused(site, "R = colSums(X)", {"X": storage(cells)}, WEIGH, axis)
-    assert_refused(site, "R = colMaxs(X)", {"X": storage(cells)}, SHARE, axis)
-    assert_refused(site, "R = sum(X[, 1])", {"X": storage(cells)}, WEIGH, axis)
+        assert_leaves(site, f"R = {query}", {"X": storage(elements)}, axis)
+    elements[15:, 0] = 0
+    assert_refused(site, "R = colSums(X)", {"X": storage(elements)}, WEIGH, axis)
+    assert_refused(site, "R = colMaxs(X)", {"X": storage(elements)}, SHARE, axis)
+    assert_refused(site, "R = sum(X[, 1])", {"X": storage(elements)}, WEIGH, axis)
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
-def test_each_cell_of_a_product_needs_its_own_rows(site, storage):
-    cells = np.zeros((ROWS, 3))
-    cells[:40, 0], cells[40:80, 1], cells[80:120, 2] = X[:40].T
-    assert_leaves(site, "R = t(X) %*% X", {"X": storage(cells)})
-    cells[0, 1] = 0.5
-    assert_refused(site, "R = t(X) %*% X", {"X": storage(cells)}, WEIGH)
-    assert_leaves(site, "R = t(X) %*% X", {"X": storage(1.0 * (cells > 0))})
+def test_each_element_of_a_product_needs_its_own_rows(site, storage):
+    elements = np.zeros((ROWS, 3))
+    elements[:40, 0], elements[40:80, 1], elements[80:120, 2] = X[:40].T
+    assert_leaves(site, "R = t(X) %*% X", {"X": storage(elements)})
+    elements[0, 1] = 0.5
+    assert_refused(site, "R = t(X) %*% X", {"X": storage(elements)}, WEIGH)
+    assert_leaves(site, "R = t(X) %*% X", {"X": storage(1.0 * (elements > 0))})
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 def test_wide_data_is_held_to_the_same_rule(site, storage):
     rng = np.random.default_rng(0)
-    cells = rng.random((1500, 150)) * (rng.random((1500, 150)) < 0.2)
-    data, mask = {"X": storage(cells)}, above(1, cells)
+    elements = rng.random((1500, 150)) * (rng.random((1500, 150)) < 0.2)
+    data, mask = {"X": storage(elements)}, above(1, elements)
     assert_leaves(site, "R = rbind(t(X) %*% X, colSums(X * 2), t(X[, 1] > 0.2) %*% X)", data)
     assert_refused(site, f"R = colSums(X * (1 - {mask}))", data, APART)
     assert_refused(site, f"R = t(X * {mask}) %*% X", data, WEIGH)
 
 
 def test_an_outlier_does_not_leave_as_its_columns_sum(site):
-    cells = X.copy()
-    cells[5, 1] = 1e7
-    assert_refused(site, "R = colSums(X)", {"X": cells}, WEIGH)
-    assert_refused(site, f"R = t(X[, 1]) %*% ({above(1)} * 1e5 + X[, 3])", {"X": cells}, WEIGH)
-    assert_leaves(site, "R = colSums(log(X))", {"X": cells})
+    elements = X.copy()
+    elements[5, 1] = 1e7
+    assert_refused(site, "R = colSums(X)", {"X": elements}, WEIGH)
+    assert_refused(site, f"R = t(X[, 1]) %*% ({above(1)} * 1e5 + X[, 3])", {"X": elements}, WEIGH)
+    assert_leaves(site, "R = colSums(log(X))", {"X": elements})
 
 
 def test_a_count_that_is_seldom_above_one_has_a_variance(site):
-    cells = np.round(X)
-    cells[:3, 0] = 2
-    assert_leaves(site, "R = rbind(colSums(X ^ 2), colVars(X), cor(X))", {"X": cells})
+    elements = np.round(X)
+    elements[:3, 0] = 2
+    assert_leaves(site, "R = rbind(colSums(X ^ 2), colVars(X), cor(X))", {"X": elements})
 
 
-def test_missing_cells_may_be_filled_in(site):
-    cells = X.copy()
-    cells[:2, 0] = np.nan
-    assert_leaves(site, "R = colSums(replace(target=X, pattern=NaN, replacement=0))", {"X": cells})
+def test_missing_elements_may_be_filled_in(site):
+    elements = X.copy()
+    elements[:2, 0] = np.nan
+    assert_leaves(
+        site, "R = colSums(replace(target=X, pattern=NaN, replacement=0))", {"X": elements}
+    )
     grouped = "R = aggregate(target=X, groups=1 + (X[, 2] > X[, 3]), fn='sum', ngroups=2)"
-    cells[:2, 1] = 2
-    assert_leaves(site, grouped, {"X": cells})
+    elements[:2, 1] = 2
+    assert_leaves(site, grouped, {"X": elements})
 
 
 def test_a_sum_over_generated_weights_is_refused_or_is_no_row(site):
@@ -256,17 +258,17 @@ CALLS = [
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["normal", "skewed", "records"])
 def test_the_library_converges_on_ordinary_data(site, kind):
-    cells = ordinary(kind)
-    y = ((cells - cells.mean(axis=0)) / cells.std(axis=0)).mean(axis=1, keepdims=True)
+    elements = ordinary(kind)
+    y = ((elements - elements.mean(axis=0)) / elements.std(axis=0)).mean(axis=1, keepdims=True)
     y += np.random.default_rng(2).normal(size=y.shape)
     for call in CALLS:
-        assert_leaves(site, call, {"X": cells, "y": y})
+        assert_leaves(site, call, {"X": elements, "y": y})
 
 
 def test_kmeans_runs_unless_a_cluster_is_too_small(site):
-    cells = ordinary("normal") + np.arange(600)[:, None] % 3 * 8
+    elements = ordinary("normal") + np.arange(600)[:, None] % 3 * 8
     call = "[R, members] = kmeans(X=X, k=3, runs=2, seed=1)"
-    assert_leaves(site, call, {"X": cells})
-    cells[:2] = 200
+    assert_leaves(site, call, {"X": elements})
+    elements[:2] = 200
     with pytest.raises(ft.ScriptError, match=WEIGH):
-        run(site, call, {"X": cells})
+        run(site, call, {"X": elements})

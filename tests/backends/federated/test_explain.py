@@ -19,9 +19,9 @@ for (i in 1:$trips)
 print(sum(w))"""
 
 
-def program(sites, level, trips=3, rows=90_000):
+def program(sites, level, iterations=3, rows=90_000):
     head = f"X = {federated_call(sites, f'{level}/E{rows}.npy', X[:rows])}"
-    return ft.compile(head + LOOP, args={"trips": trips}, fusion="never")
+    return ft.compile(head + LOOP, args={"trips": iterations}, fusion="never")
 
 
 def test_the_default_report_has_the_bytes_of_each_site(sites):
@@ -73,8 +73,8 @@ def test_instructions_and_hops_show_the_memo_table(sites):
 
 
 def test_public_rows_are_collected_once_if_a_loop_is_long_enough(sites):
-    def traffic(trips):
-        plan = program(sites, "public", trips).explain(analyze=True)
+    def traffic(iterations):
+        plan = program(sites, "public", iterations).explain(analyze=True)
         site = json.loads(plan.to_json())["sites"][0]
         assert site["bytes_from"] == pytest.approx(site["actual"]["bytes_from"], rel=0.05)
         return site["actual"]["requests"], site["actual"]["bytes_from"] > 20_000 * 4 * 8

@@ -83,8 +83,8 @@ def test_public_labels_stay_beside_protected_features(sites):
 def test_other_dtypes_stay_at_their_sites(sites):
     def totals(X):
         counts = (X > 0).sum(axis=1) * 3 - 1
-        cells = counts // 2, counts % 4, X.argmax(axis=1) + 1, X.astype(np.float32) / 3, X % 2
-        return [x.sum(axis=0) for x in (*cells, np.round(X), (X > 0).astype(np.int8) * 100 * 2)]
+        elements = counts // 2, counts % 4, X.argmax(axis=1) + 1, X.astype(np.float32) / 3, X % 2
+        return [x.sum(axis=0) for x in (*elements, np.round(X), (X > 0).astype(np.int8) * 100 * 2)]
 
     local = data(180)["X"] - np.arange(6)
     X = ft.federated(spread(sites, "sums/Z180.npy", local))
@@ -92,7 +92,7 @@ def test_other_dtypes_stay_at_their_sites(sites):
         found = ft.compute(*totals(X), optimize=optimize)
         for mine, theirs in zip(found, totals(local), strict=True):
             assert_allclose(mine, theirs, rtol=1e-4, strict=True)
-    # Whether it fails would tell of the largest cell.
+    # Whether it fails would tell of the largest element.
     with pytest.raises(ft.ScriptError, match=r"Z180\.npy"):
         (X * 1e15).astype(int).sum().compute()
 

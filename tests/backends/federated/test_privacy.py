@@ -176,7 +176,7 @@ def test_the_worker_enforces_the_rule_itself(sites, steps, cause):
         assert client.values(running("sum", ref(1))) == [pytest.approx(X.sum())]
 
 
-def test_errors_do_not_quote_protected_cells(sites):
+def test_errors_do_not_quote_protected_elements(sites):
     site = sites[0]
     site.put("sums/P.npy", X)
     (site.folder / "sums" / "text.csv").write_text("1,2\n3,Jane Doe\n")

@@ -94,11 +94,11 @@ def test_a_link_is_read_as_its_own_mtd_says_or_else_its_targets(site):
 
 
 def test_a_file_is_read_again_though_its_replacement_has_the_same_size_and_time(site):
-    for cells in (X, 2 * X):
-        site.put("public/draft.npy", cells)
+    for elements in (X, 2 * X):
+        site.put("public/draft.npy", elements)
         os.utime(site.folder / "public/draft.npy", (0, 0))
         os.replace(site.folder / "public/draft.npy", site.folder / "public/synced.npy")
-        assert float(ft.federated(f"{site.address}/public/synced.npy").sum()) == cells.sum()
+        assert float(ft.federated(f"{site.address}/public/synced.npy").sum()) == elements.sum()
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_a_malformed_or_oversized_request_ends_its_connection(site, buffer, mess
 
 def test_what_random_steps_let_out_does_not_depend_on_the_order_of_the_rows(tmp_path):
     """So it is neither a value for each row, nor a row that was picked by its position."""
-    cells, chance = np.random.default_rng(0).normal(size=(23, 3)), random.Random(0)
+    elements, chance = np.random.default_rng(0).normal(size=(23, 3)), random.Random(0)
     folder = Folder(str(tmp_path), Policy(str(tmp_path), Level.AGGREGATES), threads=1)
     request = wire.Message(*wire.buffers_of({}, []), None, 0)
 
@@ -252,8 +252,8 @@ def test_what_random_steps_let_out_does_not_depend_on_the_order_of_the_rows(tmp_
     for name in chance.sample(names, len(names)):
         given = chance.choices(operands, k=len(permitted()[name].parameters))
         steps.append(running(name, *given, name=chance.choice([2, None])) | {"in": given})
-    np.save(tmp_path / "first.npy", cells)
-    np.save(tmp_path / "second.npy", np.roll(cells, 1, axis=0))
+    np.save(tmp_path / "first.npy", elements)
+    np.save(tmp_path / "second.npy", np.roll(elements, 1, axis=0))
     pairs = list(zip(outcomes("first.npy", steps), outcomes("second.npy", steps), strict=True))
     assert len(pairs) > 30
     for first, second in pairs:

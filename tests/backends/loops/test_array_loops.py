@@ -91,14 +91,14 @@ def test_threads_do_not_change_the_bits(threads):
         ("a[i, int(b[i, j])] += b[:, i] @ b[j]", False),
     ],
 )
-def test_threads_share_only_independent_trips(statement, is_shared, tmp_path):
+def test_threads_share_only_independent_iterations(statement, is_shared, tmp_path):
     text = f"def f(a, b):\n for i in range(1, 299):\n  for j in range(20):\n   {statement}\n"
     (path := tmp_path / "trips.py").write_text(text)
     exec(compile(text, path, "exec"), scope := {"np": np})
     a, b, counters, original = *RNG.random((2, 300, 300)), [], LoopWriter._shared
 
     def recording(writer, loop, *others):
-        counters.append(loop.trips.times)
+        counters.append(loop.iterations.times)
         return original(writer, loop, *others)
 
     with mock.patch.object(LoopWriter, "_shared", recording):
@@ -163,7 +163,7 @@ def shared_nests(a):
         a[1:] = np.sin(a[:-1])
 
 
-def shared_trips(a):
+def shared_iterations(a):
     for _ in range(10**9):
         for i in range(300):
             a[i] = np.sin(a[i]) + np.cos(a[i]).sum()
@@ -175,7 +175,7 @@ def library_calls(a):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sets a POSIX timer")
-@pytest.mark.parametrize("function", [shared_nests, shared_trips, library_calls])
+@pytest.mark.parametrize("function", [shared_nests, shared_iterations, library_calls])
 def test_ctrl_c_reaches_loops_with_threads_and_calls(function):
     run = launch.Launcher._run
 

@@ -16,7 +16,7 @@ from tests.support.seeds import seeds
 DTYPES = "bool int8 uint8 int16 int32 uint32 int64 uint64 float32 float64 float64 complex128"
 OPERATORS = "+ - * < == & // %"
 SETTINGS = ft.Settings(fusion="always", strict_math=True)
-TRIPS = 5
+ITERATIONS = 5
 
 
 class Writer:
@@ -30,15 +30,17 @@ class Writer:
             shape = [self.pick(*sides) for _ in range(0 if name == "s" else self.pick(1, 2, 2, 3))]
             wide = rng.integers(-3, 4, [2 * x for x in shape]).astype(self.pick(*DTYPES.split()))
             steps = [slice(None, None, self.pick(2, -2)) for _ in shape]
-            cells = wide[(*steps, ...)]
-            self.arrays[name] = self.pick(cells, cells.copy(), cells.copy("F"))
+            elements = wide[(*steps, ...)]
+            self.arrays[name] = self.pick(elements, elements.copy(), elements.copy("F"))
 
     def pick(self, *choices):
         return self.random.choice(choices)
 
     def value(self, text):
         with np.errstate(all="ignore"):
-            return [np.asarray(eval(text, {"np": np, "i": i, **self.arrays})) for i in range(TRIPS)]
+            return [
+                np.asarray(eval(text, {"np": np, "i": i, **self.arrays})) for i in range(ITERATIONS)
+            ]
 
     def key(self, shape):
         def entry(n):
@@ -97,7 +99,7 @@ class Writer:
             if not target.shape:
                 return f"s = np.sum({new}).astype('{target.dtype}')"
             try:
-                for i in range(TRIPS):
+                for i in range(ITERATIONS):
                     exec(text, {"np": np, "i": i, **{k: x.copy() for k, x in self.arrays.items()}})
             except (ValueError, TypeError, IndexError):
                 continue
@@ -116,10 +118,12 @@ def is_wholly_native(seed):
     exec(text := writer.body(), scope)
     expected = [x.copy() for x in writer.arrays.values()]
     with np.errstate(all="ignore"):
-        for i in range(TRIPS):
+        for i in range(ITERATIONS):
             expected = scope["body"](i, expected)
 
-    lazy = ft.fori_loop(0, TRIPS, scope["body"], tuple(map(ft.asarray, writer.arrays.values())))
+    lazy = ft.fori_loop(
+        0, ITERATIONS, scope["body"], tuple(map(ft.asarray, writer.arrays.values()))
+    )
     actual, is_native = computed_natively(lazy, SETTINGS, as_one_program=not seed % 2)
     for mine, theirs in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(mine, theirs, text, strict=True)

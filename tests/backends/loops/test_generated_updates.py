@@ -97,16 +97,17 @@ class Writer:
         head = f"def {name}({f'{counters[-1]}, ' * (name == 'trip')}state):"
         return [head, *[f"    {x}" for x in (*lines, f"return {STATE}")]]
 
-    def cells(self, i):
-        """A loop over single elements, whose trips may or may not depend on each other."""
+    def elements(self, i):
+        """A loop over single elements, whose iterations may or may not depend on each other."""
 
-        def cell():
+        def element():
             j = self.pick("j", "j", "j", "j + 1", "j - 1", f"{self.n - 1} - j", i)
             key = [j, self.pick(i, i, i, "0", "j", f"{i} // 2")]
             return f"{self.pick(*'abc')}[{', '.join(key[:: self.pick(1, -1, -1)])}]"
 
         def line():
-            return f"    {cell()} = ({cell()} + {cell()} * {self.pick(cell(), 's', 'j')}) % 7"
+            left, right = element(), f"{element()} + {element()} * {self.pick(element(), 's', 'j')}"
+            return f"    {left} = ({right}) % 7"
 
         lines = [line() for _ in range(self.pick(1, 1, 2))]
         bounds = self.pick(f"1, {self.n - 1}", f"{i} + 1, {self.n - 1}", f"1, {i}")
@@ -123,7 +124,7 @@ class Writer:
             inner = self.body("trip", [*counters, f"i{len(counters)}"], depth - 1)
             return [*inner, f"{STATE} = loop({bounds}, trip, ({STATE}))"]
         if kind == "cells":
-            return self.cells(i)
+            return self.elements(i)
         if kind == "branch":
             arms = [line for arm in ("yes", "no") for line in self.body(arm, counters, depth - 1)]
             test = self.pick(f"{i} % 2 == 0", f"{x}[{i}, 0] > 2")
@@ -152,11 +153,11 @@ class Writer:
 def runs_natively(seed):
     """As one program, or for odd seeds as a loop that the executor calls."""
     writer = Writer(seed)
-    text, trips = "\n".join(writer.body("trip", ["i0"], 2)), min(writer.n, 9)
+    text, iterations = "\n".join(writer.body("trip", ["i0"], 2)), min(writer.n, 9)
 
     def result(loop, branch, inputs):
         exec(text, scope := {"np": np, "loop": loop, "branch": branch, "p": inputs[-1]})
-        return loop(0, trips, scope["trip"], tuple([x.copy() for x in inputs[:-1]]))
+        return loop(0, iterations, scope["trip"], tuple([x.copy() for x in inputs[:-1]]))
 
     expected = result(in_python, either, writer.inputs)
     settings = ft.Settings(fusion="always", strict_math=True, threads=1 + seed % 3)
@@ -170,7 +171,7 @@ def runs_natively(seed):
 @pytest.fixture(autouse=True)
 def _small_arrays_as_large_ones(monkeypatch):
     monkeypatch.setattr(sharing, "LEAST_SHARED_SECONDS", 1e-8)
-    monkeypatch.setattr(looping, "_LEAST_WORK_OF_SHARED_TRIPS", 0)
+    monkeypatch.setattr(looping, "_LEAST_WORK_OF_SHARED_ITERATIONS", 0)
     monkeypatch.setattr(homes, "_FEWEST_SPARE_BYTES", 200)
     monkeypatch.setattr(folds, "_FEWEST_ELEMENTS_IN_PARTS", 100)
     monkeypatch.setattr(launch, "_LEAST_WORK_FOR_A_TEAM", 0)

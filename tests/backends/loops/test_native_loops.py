@@ -14,7 +14,7 @@ from foretell.backends.cpu.loops import core, matrices, scalars
 from foretell.ops.matrices.in_core import EXPANSIONS
 from foretell.ops.roles import Role
 from foretell.runtime import native_loops as native
-from tests.backends.generated_plans import CELL_OPERATORS
+from tests.backends.generated_plans import ELEMENT_OPERATORS
 from tests.backends.loops.tiers import NATIVE, agreed, wholly_native
 
 RNG = np.random.default_rng(1)
@@ -35,7 +35,7 @@ def test_the_planner_and_the_code_generator_know_the_same_operators():
 def test_scalar_operators_on_edge_values():
     forms = [f"x {op} y" for op in ("+", "-", "*", "/", "^", "%%", "%/%", "<", "!=", "&", "|")]
     forms += [f"{op}(x, y)" for op in ("min", "max", "xor", "bitwAnd", "bitwShiftL", "bitwShiftR")]
-    forms += [f"{op}(x)" for op, n in CELL_OPERATORS.items() if n == 1 and op[0] != "<"]
+    forms += [f"{op}(x)" for op, n in ELEMENT_OPERATORS.items() if n == 1 and op[0] != "<"]
     forms += ["-x", "as.integer(x)", "as.logical(x)"]
     # The reciprocal shows the sign of a zero.
     lines = "".join(f"R[i, {n}] = {x}; Q[i, {n}] = 1 / ({x})\n" for n, x in enumerate(forms, 1))
@@ -108,7 +108,7 @@ def test_a_rare_print_leaves_and_comes_back():
     assert outcomes[-1].block is None
 
 
-def test_other_names_for_a_matrix_keep_their_cells():
+def test_other_names_for_a_matrix_keep_their_elements():
     text = "Y = X; V = X[1:3, ]; for (i in 1:4) { X[i, ] = X[5 - i, ] + 1; Z = X; Z[1, 1] = i }"
     wholly_native(text, ["X", "Y", "V", "Z"], X=RNG.random((4, 3)))
 
@@ -144,20 +144,25 @@ def test_aggregates(shape):
     names = [x for x in EXPANSIONS if x not in ("var", "sd", "<gram>")] + ["rowMeans", "colMeans"]
     lines = [f"R{n} = {name}(X * i)" for n, name in enumerate([*names, "var", "sd", "mean"])]
     lines.append(f"R{len(lines)} = outer(X[, 1] * i, X[1, ], '<')")
-    cells = RNG.integers(0, 4, shape) * 1.0
+    elements = RNG.integers(0, 4, shape) * 1.0
     if min(shape) > 1:
-        cells[0], cells[1, :3], cells[2], cells[3, 5] = math.nan, math.nan, -math.inf, math.inf
-        cells = np.vstack([cells[4:], cells[:4]])
+        elements[0], elements[1, :3], elements[2], elements[3, 5] = (
+            math.nan,
+            math.nan,
+            -math.inf,
+            math.inf,
+        )
+        elements = np.vstack([elements[4:], elements[:4]])
     text = f"for (i in 1:2) {{ {'; '.join(lines)} }}"
-    wholly_native(text, [f"R{n}" for n in range(len(lines))], X=cells)
+    wholly_native(text, [f"R{n}" for n in range(len(lines))], X=elements)
 
 
 @pytest.mark.parametrize("scale", [1, 1e-90, 1e90])
 def test_determinants(scale):
     text = "for (i in 1:30) D[i] = 1 / det(X[i:(i + 4), ])"
-    cells = RNG.integers(-9, 9, (34, 5)) * float(scale)
-    cells[20] = cells[19]
-    agreed(text, ["D"], X=cells, D=np.zeros((30, 1)))
+    elements = RNG.integers(-9, 9, (34, 5)) * float(scale)
+    elements[20] = elements[19]
+    agreed(text, ["D"], X=elements, D=np.zeros((30, 1)))
 
 
 def test_slices_whose_size_changes():

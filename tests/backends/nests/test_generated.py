@@ -51,14 +51,14 @@ def some_array(random, shape, dtype=None):
     larger = [((shape[at] - 1) * abs(steps[at]) + 1) for at in order]
     if math.prod(larger) > 4 * MOST_ELEMENTS:
         return some_array(random, shape, dtype)
-    cells = fenced(math.prod(larger) * dtype.itemsize, random.random() < 0.7)
-    cells = cells.view(dtype).reshape(larger)
-    cells[...] = random.integers(-8, 9, larger).astype(dtype)
+    elements = fenced(math.prod(larger) * dtype.itemsize, random.random() < 0.7)
+    elements = elements.view(dtype).reshape(larger)
+    elements[...] = random.integers(-8, 9, larger).astype(dtype)
     if dtype.kind == "c":
-        cells.imag = random.integers(-3, 4, larger)
+        elements.imag = random.integers(-3, 4, larger)
     elif dtype.kind in "iu" and random.random() < 0.3:
-        cells[...] = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, larger, dtype)
-    array = cells.transpose(order.argsort())[(*[slice(None, None, x) for x in steps], ...)]
+        elements[...] = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, larger, dtype)
+    array = elements.transpose(order.argsort())[(*[slice(None, None, x) for x in steps], ...)]
     return np.broadcast_to(array[..., :1], shape) if shape and random.random() < 0.05 else array
 
 
@@ -186,10 +186,10 @@ def test_a_generated_program_streams(seed):
 @pytest.mark.parametrize("seed", seeds(120))
 def test_a_generated_program_gives_what_numpy_gives(seed, launches, monkeypatch):
     def new_result(shape, dtype, strides, parts):
-        cells = fenced(math.prod(shape) * dtype.itemsize * parts, seed % 4)
+        elements = fenced(math.prod(shape) * dtype.itemsize * parts, seed % 4)
         if parts > 1:
-            return cells.view(dtype).reshape(parts, *shape)
-        return np.ndarray(shape, dtype, cells, strides=strides)
+            return elements.view(dtype).reshape(parts, *shape)
+        return np.ndarray(shape, dtype, elements, strides=strides)
 
     if seed % 2 == 0:  # the others leave results that can be overwritten
         monkeypatch.setattr(launch, "_new_result", new_result)

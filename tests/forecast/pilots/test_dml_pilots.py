@@ -56,7 +56,7 @@ def test_a_matrix_that_is_sparse_by_measurement_can_be_reported(explain):
     assert explain(script, "--pilot", "n=2000")[1]["pilot"]["runs"]
 
 
-def test_trips_and_sizes_grow_with_the_job(explain):
+def test_iterations_and_sizes_grow_with_the_job(explain):
     script = START + "K = removeEmpty(target=X, margin='rows', select=X[, 1] < 0.3)\n"
     script += "U = unique(ceil(X[, 2] * 7))\ns = sum(K) + sum(U)\n"
     script += (
@@ -69,7 +69,7 @@ def test_trips_and_sizes_grow_with_the_job(explain):
     assert line(plan, 9)["runs"] == 100_000
 
 
-def test_the_trips_before_a_loop_was_compiled_count_too(explain):
+def test_the_iterations_before_a_loop_was_compiled_count_too(explain):
     script = "s = 0; k = 0\nwhile (s < $n) {\n  s = s + 0.5 + sin(k) ^ 2\n  k = k + 1\n}"
     plan = explain(script + "\nprint(k)", "n=500000", "--analyze")[1]
     assert "native loop" in line(plan, 2)["how"]

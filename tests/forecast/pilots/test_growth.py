@@ -28,7 +28,7 @@ def test_a_figure_at_a_tenth_and_a_fifth_of_the_size(grown, small, large, full):
     assert grown([(0.1, small), (0.2, large)]) == pytest.approx(full, rel=0.01)
 
 
-def test_a_few_more_trips_are_mostly_chance():
+def test_a_few_more_iterations_are_mostly_chance():
     assert 11 < grown_count([(0.001, 10), (0.002, 11)]) < 15
 
 

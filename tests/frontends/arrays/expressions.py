@@ -147,13 +147,13 @@ def some_input(rng):
         rng.choice([0, 1, 2, 3], rng.choice([0, 1, 1, 2, 2, 2]), p=[0.06, 0.14, 0.1, 0.7])
     )
     dtype = np.dtype(rng.choice(["f8", "f8", "f8", "f4", "i8", "i8", "i4", "i1", "u1", "?"]))
-    cells = np.array(rng.integers(-4, 5, shape) * (rng.random(shape) < 0.75))
-    cells = np.array(cells / 2 if dtype.kind == "f" else cells).astype(dtype)
+    elements = np.array(rng.integers(-4, 5, shape) * (rng.random(shape) < 0.75))
+    elements = np.array(elements / 2 if dtype.kind == "f" else elements).astype(dtype)
     if len(shape) == 2 and rng.random() < 0.25:
-        return rng.choice([sp.csr_array, sp.csc_array])(cells)
+        return rng.choice([sp.csr_array, sp.csc_array])(elements)
     if dtype.kind == "f" and rng.random() < 0.25:
-        cells[rng.random(shape) < 0.3] = rng.choice([np.nan, np.nan, np.inf, -np.inf])
-    return cells.copy(order=rng.choice(["C", "F"]))
+        elements[rng.random(shape) < 0.3] = rng.choice([np.nan, np.nan, np.inf, -np.inf])
+    return elements.copy(order=rng.choice(["C", "F"]))
 
 
 def some_expression(rng, values, form=None):

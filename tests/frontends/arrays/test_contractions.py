@@ -15,9 +15,9 @@ LENGTHS = (0, 1, 2, 2, 2, 3, 3, 3, 3, 5, 5, 5)
 
 def some_array(random, shape, dtype=None):
     """Whole numbers, so that sums in any order are the same."""
-    cells, dtype = random.integers(-2, 3, (2, *shape)), np.dtype(dtype or random.choice(DTYPES))
-    cells = cells[0] + 1j * cells[1] if dtype.kind == "c" else cells[0]
-    return np.asarray(cells).astype(dtype, order=random.choice(["C", "F"]))
+    elements, dtype = random.integers(-2, 3, (2, *shape)), np.dtype(dtype or random.choice(DTYPES))
+    elements = elements[0] + 1j * elements[1] if dtype.kind == "c" else elements[0]
+    return np.asarray(elements).astype(dtype, order=random.choice(["C", "F"]))
 
 
 def some_formula(random):

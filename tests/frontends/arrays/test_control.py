@@ -52,11 +52,13 @@ def test_only_the_chosen_branch_runs():
     assert [pick(3), pick(99)] == [X[3, 0], -1]
 
 
-def test_a_forecast_counts_the_trips():
+def test_a_forecast_counts_the_iterations():
     x = ft.placeholder((10**6, 100))
 
-    def power_method(trips):
-        return ft.fori_loop(0, trips, lambda i, v: x.T @ (x @ v), np.ones(100)).explain().seconds
+    def power_method(iterations):
+        return (
+            ft.fori_loop(0, iterations, lambda i, v: x.T @ (x @ v), np.ones(100)).explain().seconds
+        )
 
     assert power_method(10_000) / power_method(1000) == pytest.approx(10, rel=0.1)
     limited = ft.while_loop(

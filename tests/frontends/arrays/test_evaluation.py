@@ -25,9 +25,9 @@ def compilations(monkeypatch):
     return made
 
 
-def descend(x, trips, watch):
+def descend(x, iterations, watch):
     w, losses = np.zeros(4), []
-    for i in range(trips):
+    for i in range(iterations):
         rows = slice(i % 6 * 10, i % 6 * 10 + 10)
         residual = x[rows] @ w - Y[rows]
         w = w - 0.05 / (1 + i) * (x[rows].T @ residual)
@@ -94,7 +94,7 @@ def test_files_are_read_and_written(tmp_path):
         ft.read(tmp_path / "y.csv")
 
 
-def test_a_large_operand_of_which_one_cell_has_changed_is_an_error():
+def test_a_large_operand_of_which_one_element_has_changed_is_an_error():
     buffer = np.zeros(200_000)
     total = ft.asarray(buffer.copy()) + buffer
     assert total.sum().compute() == 0
@@ -138,14 +138,14 @@ def assignment(w):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("trip", [fresh_expression, watched_step, assignment])
-def test_memory_stays_flat_over_many_trips(trip):
-    """Each trip makes arrays of 30 kB and several objects, so keeping either would show."""
+def test_memory_stays_flat_over_many_iterations(iteration):
+    """Each iteration makes arrays of 30 kB and several objects, so keeping either would show."""
     w, held = ft.asarray(np.ones(3600)), []
     tracemalloc.start()
     try:
         for _ in range(3):
             for _ in range(300):
-                w = trip(w)
+                w = iteration(w)
             if w is not None:
                 w.sum().compute()
             gc.collect()

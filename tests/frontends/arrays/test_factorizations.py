@@ -55,10 +55,10 @@ def some_stack(random, is_square):
     lengths = [0, 1, 1, 2, 2, 3, 3, 4, 4, 5]
     stack, (rows, cols) = random.choice(lengths[:6], random.integers(3)), random.choice(lengths, 2)
     shape, dtype = (*stack, rows, rows if is_square else cols), np.dtype(random.choice(DTYPES))
-    cells = random.integers(-2, 3, shape) + 20 * np.eye(*shape[-2:])
+    elements = random.integers(-2, 3, shape) + 20 * np.eye(*shape[-2:])
     if dtype.kind == "c":
-        cells = cells + 1j * random.integers(-2, 3, shape) * (1 - np.eye(*shape[-2:]))
-    return cells.astype(dtype, order=random.choice(["C", "F"]))
+        elements = elements + 1j * random.integers(-2, 3, shape) * (1 - np.eye(*shape[-2:]))
+    return elements.astype(dtype, order=random.choice(["C", "F"]))
 
 
 def agrees_or_fails_alike(function, *arrays):
@@ -123,12 +123,12 @@ def test_a_product_with_an_inverse_is_a_solve_that_fails_alike(function):
 
 
 def test_a_loop_of_small_systems_is_native_and_as_lenient():
-    def run(matrix, trips):
+    def run(matrix, iterations):
         def step(_, x):
             return la.solve(a, a @ x) * (la.det(a) * la.det(la.inv(a)))
 
         a = ft.asarray(matrix)
-        return ft.fori_loop(0, trips, step, ft.asarray([0.0, 1]))
+        return ft.fori_loop(0, iterations, step, ft.asarray([0.0, 1]))
 
     regular, nearly_singular = np.array([[1.0, 2], [0, 1]]), np.array([[1, 1], [1, 1 + 2**-26]])
     assert "native" in str(run(regular, 10**5).explain())

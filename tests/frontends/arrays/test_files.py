@@ -64,9 +64,9 @@ def test_a_path_in_the_wrong_place_is_set_right():
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int32"])
 def test_a_file_larger_than_the_budget_is_streamed_each_time(tmp_path, dtype):
-    cells = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", dtype, (600_000, 50))
-    cells[::1000] = 2
-    cells.flush()
+    elements = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", dtype, (600_000, 50))
+    elements[::1000] = 2
+    elements.flush()
     X = ft.read(tmp_path / "x.npy")
     for _ in range(2):
         gradient = (X.T @ (X @ np.ones(50))).compute(memory="110MB", threads=1)

@@ -69,9 +69,9 @@ def test_the_manual_lists_each_function():
     listed = {attrgetter(x)(np) for x in names}
     for family in implementations._FAMILIES:
         import_module(f"{functions.__name__}.{family}")
-    cellwise = {getattr(np, x) for x in FUNCTIONS if hasattr(np, x)}
+    elementwise = {getattr(np, x) for x in FUNCTIONS if hasattr(np, x)}
     methods = {np.ufunc.reduce, np.ufunc.accumulate, np.ufunc.at, np.ndarray.view}
-    assert listed == {*implementations._implementations, *cellwise} - methods
+    assert listed == {*implementations._implementations, *elementwise} - methods
 
 
 def test_methods_and_functions_that_write_in_place():
@@ -178,9 +178,9 @@ def test_jit_follows_the_dtype_of_a_bincount_of_nothing():
     ],
 )
 def test_shifts_margins_and_triangles_need_no_copies(function):
-    cells = ft.placeholder((500, 500, 500), np.float32)
-    plan = ft.explain(function(cells), memory="20GB")
-    assert plan.peak_bytes < 2.5 * cells.nbytes
+    elements = ft.placeholder((500, 500, 500), np.float32)
+    plan = ft.explain(function(elements), memory="20GB")
+    assert plan.peak_bytes < 2.5 * elements.nbytes
 
 
 @pytest.mark.parametrize(
@@ -193,9 +193,9 @@ def test_shifts_margins_and_triangles_need_no_copies(function):
     ],
 )
 def test_jit_plans_it_with_numpys_ties_and_layouts(function):
-    cells = np.random.default_rng(0).integers(9, size=(64, 80, 64)).astype(np.float32)
+    elements = np.random.default_rng(0).integers(9, size=(64, 80, 64)).astype(np.float32)
     jitted = ft.jit(function, verify=True)
-    actual, expected = outcome(jitted, cells), outcome(function, cells)
+    actual, expected = outcome(jitted, elements), outcome(function, elements)
     assert_same(actual, expected)
     assert [x.strides for x in leaves(actual)] == [x.strides for x in leaves(expected)]
     assert plans_of(jitted)

@@ -51,7 +51,7 @@ def numpys(function, arrays):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         result, *_ = outcome(lambda *x: [function(*x)], *arrays)
-    if "newaxis)" in str(result)[-20:]:  # its quantiles trip over some empty arrays
+    if "newaxis)" in str(result)[-20:]:  # its quantiles iteration over some empty arrays
         return None
     signs = "in cast", "overflow", "deprecated", "discards the imaginary"
     return None if any(x in str(y.message) for x in signs for y in caught) else result

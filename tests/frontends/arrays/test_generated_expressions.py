@@ -55,10 +55,10 @@ def can_be_built_on(value, has_signs):
     """Rounding must not decide a later comparison, nor the sign of a zero that is left open."""
     if not isinstance(value, np.ndarray | np.generic):
         return False
-    cells = np.asarray(value, float)
-    cells = cells[np.isfinite(cells)]
-    is_signed = (np.signbit(cells) & (cells == 0)).any()
-    return (has_signs or not is_signed) and not (cells * 64 % 1).any()
+    elements = np.asarray(value, float)
+    elements = elements[np.isfinite(elements)]
+    is_signed = (np.signbit(elements) & (elements == 0)).any()
+    return (has_signs or not is_signed) and not (elements * 64 % 1).any()
 
 
 def some_program(seed):

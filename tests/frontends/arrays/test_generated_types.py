@@ -23,14 +23,14 @@ def some_array(random, shape, dtype=None):
     """Its floats are small multiples of 1/4, so that sums in any order are the same."""
     dtype = np.dtype(random.choice(DTYPES) if dtype is None else dtype)
     larger = [2 * x for x in shape]
-    cells = random.integers(-8, 9, larger)
+    elements = random.integers(-8, 9, larger)
     if dtype.kind in "fc":
-        cells = cells / 4 + (random.integers(-3, 4, larger) * 1j if dtype.kind == "c" else 0)
+        elements = elements / 4 + (random.integers(-3, 4, larger) * 1j if dtype.kind == "c" else 0)
     elif dtype.kind != "b" and random.random() < 0.4:
-        cells = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, larger, dtype)
-    cells = np.asarray(cells).astype(dtype)
+        elements = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, larger, dtype)
+    elements = np.asarray(elements).astype(dtype)
     steps = [slice(None, None, random.choice([2, -2])) for _ in shape]
-    gapped = cells[(*steps, ...)]
+    gapped = elements[(*steps, ...)]
     return [gapped, gapped.copy(), gapped.copy(), gapped.copy("F")][random.integers(4)]
 
 
@@ -197,8 +197,8 @@ def test_each_elementwise_function_in_each_dtype(name):
 
 def test_a_narrow_dtype_is_forecast_by_its_own_size():
     def peak(dtype):
-        cells = ft.placeholder((10**4, 100, 100), dtype)
-        return ft.explain(np.maximum(cells, 1).max(axis=1), memory="20GB").peak_bytes
+        elements = ft.placeholder((10**4, 100, 100), dtype)
+        return ft.explain(np.maximum(elements, 1).max(axis=1), memory="20GB").peak_bytes
 
     assert peak(np.uint8) < peak(np.float32) / 2 < 0.3 * peak(np.float64)
 
@@ -215,18 +215,18 @@ def test_an_array_is_updated_in_place_in_a_loop():
 
 
 def test_a_large_input_is_not_copied_and_must_not_change():
-    cells = np.ones((100, 50, 60), np.float32)[:, ::-1, 1:]
-    lazy = ft.asarray(cells)
-    assert np.shares_memory(lazy._term.node.value.array, cells)
-    assert lazy.sum().compute() == cells.size
-    cells[-1, -1, -1] = 2
+    elements = np.ones((100, 50, 60), np.float32)[:, ::-1, 1:]
+    lazy = ft.asarray(elements)
+    assert np.shares_memory(lazy._term.node.value.array, elements)
+    assert lazy.sum().compute() == elements.size
+    elements[-1, -1, -1] = 2
     with pytest.raises(ft.UsageError, match="was changed before this was computed"):
         lazy.sum().compute()
 
 
 def test_a_scan_overwrites_an_operand_that_is_spent():
-    cells = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
-    scanned = (ft.asarray(cells) + 1).cumsum(axis=1)
-    np.testing.assert_array_equal(scanned.compute(fusion="never"), (cells + 1).cumsum(axis=1))
+    elements = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    scanned = (ft.asarray(elements) + 1).cumsum(axis=1)
+    np.testing.assert_array_equal(scanned.compute(fusion="never"), (elements + 1).cumsum(axis=1))
     large = (ft.placeholder((10**4, 100, 100), np.float32) + 1).cumsum(axis=1)
     assert ft.explain(large, fusion="never", memory="20GB").peak_bytes < 2.5 * large.nbytes

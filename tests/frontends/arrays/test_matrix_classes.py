@@ -60,7 +60,7 @@ def test_the_rest_keeps_its_meaning(kind, line):
 @pytest.mark.parametrize(
     "line", ["(m @ v) * v", "(a @ m) * a", "m.toarray() * a", "m.diagonal() * v"]
 )
-def test_where_scipy_gives_an_array_a_star_is_cellwise(line):
+def test_where_scipy_gives_an_array_a_star_is_elementwise(line):
     expected, *others = (way() for way in ways(line, sp.csr_matrix(A)))
     assert_like(others, [expected] * 2)
 

@@ -61,7 +61,7 @@ def test_the_remedies_work():
     agrees(function, X)
 
 
-def test_a_library_that_trips_over_a_lazy_array_gets_a_note():
+def test_a_library_that_iterations_over_a_lazy_array_gets_a_note():
     with pytest.raises(TypeError, match="SciPy needs values"):
         ft.fori_loop(0, 2, lambda _, a: sp.linalg.norm(a), sp.csr_array(X))
 

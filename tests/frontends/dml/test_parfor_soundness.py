@@ -1,4 +1,4 @@
-"""Holds the analysis against the cells that generated loops really touch."""
+"""Holds the analysis against the elements that generated loops really touch."""
 
 import itertools
 import random
@@ -20,7 +20,7 @@ def counted(bounds, values):
     return range(first, last + (1 if step > 0 else -1), step)
 
 
-def cells(access, values):
+def elements(access, values):
     axes = [range(eval(x[0], dict(values)), eval(x[-1], dict(values)) + 1) for x in access]
     return set(itertools.product(*axes))
 
@@ -58,8 +58,8 @@ def test_loops_taken_as_independent_are():
             written, seen = {}, {}
             for i in counted(header, {"n": n}):
                 points = [{"n": n, "i": i, "j": j} for j in counted(inner, {"n": n, "i": i})]
-                written[i] = set().union(*[cells(write, point) for point in points])
-                seen[i] = written[i].union(*[cells(read, point) for point in points])
+                written[i] = set().union(*[elements(write, point) for point in points])
+                seen[i] = written[i].union(*[elements(read, point) for point in points])
             for mine, theirs in itertools.permutations(written, 2):
                 assert not written[mine] & seen[theirs], (header, inner, write, read, n)
     assert accepted > 50

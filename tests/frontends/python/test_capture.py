@@ -66,10 +66,10 @@ def escape_times(v):
     times = np.zeros(len(v), np.int32)
     for at, x in enumerate(v):
         z, c = 0j, complex(x, 0.25)
-        for trip in range(50):
+        for iteration in range(50):
             z = z * z + c
             if z.real**2 + z.imag**2 > 4:
-                times[at] = trip
+                times[at] = iteration
                 break
         else:
             times[at] = -1
@@ -100,18 +100,18 @@ def checksum(v):
 
 
 class Grid:
-    def __init__(self, cells):
-        self.cells = cells
+    def __init__(self, elements):
+        self.elements = elements
 
     def around(self, i, j):
         total = 0
-        for k in range(max(i - 1, 0), min(i + 2, len(self.cells))):
-            total += self.cells[k][j]
+        for k in range(max(i - 1, 0), min(i + 2, len(self.elements))):
+            total += self.elements[k][j]
         return total
 
 
-def smoothed(cells):
-    grid, result = Grid(cells), np.empty_like(cells)
+def smoothed(elements):
+    grid, result = Grid(elements), np.empty_like(elements)
     for i, row in enumerate(result):
         for j in reversed(range(row.size)):
             row[j] = grid.around(i, j)
@@ -145,11 +145,11 @@ def windows(v):
     return means, sum(v[i] * v[j] for i in range(12) for j in range(i))
 
 
-def neighbours(cells):
+def neighbours(elements):
     weights, steps, total = [0.5, 0.25, 2.0], [(0, 1), (1, 0), (-1, -1)], 0
-    for i, j in np.ndindex(cells.shape):
+    for i, j in np.ndindex(elements.shape):
         down, across = steps[(i + j) % 3]
-        total += weights[j % 3] * cells[(i + down) % 12, (j + across) % 12]
+        total += weights[j % 3] * elements[(i + down) % 12, (j + across) % 12]
     return total
 
 
@@ -259,8 +259,8 @@ def shifted(target, source):
 
 
 def overlapping():
-    cells = V.copy()
-    return cells[1:], cells[:-1]
+    elements = V.copy()
+    return elements[1:], elements[:-1]
 
 
 def read_only():
@@ -268,8 +268,8 @@ def read_only():
 
 
 def interleaved():
-    cells = np.tile(V[:11], (2, 1)).T.copy()
-    return cells[:, 0], cells[:, 1]
+    elements = np.tile(V[:11], (2, 1)).T.copy()
+    return elements[:, 0], elements[:, 1]
 
 
 def test_arguments_may_overlap():
@@ -299,13 +299,13 @@ def masked(a):
 
 @pytest.mark.parametrize("function", [running, triangular, masked])
 def test_an_argument_is_updated_where_it_lies(function):
-    cells = RNG.random((700, 700)) / 700
-    jitted = agreeing(function, copies(cells))
+    elements = RNG.random((700, 700)) / 700
+    jitted = agreeing(function, copies(elements))
     tracemalloc.start()
-    jitted(cells)
+    jitted(elements)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < cells.nbytes / 2
+    assert peak < elements.nbytes / 2
 
 
 def eliminate(a, k):
@@ -448,9 +448,9 @@ def test_an_arm_that_holds_a_loop_is_not_computed_beforehand():
         return -1
 
     def hashed(v, w):
-        code, trips = 1, 0
-        while trips < 3:
-            trips += 1
+        code, iterations = 1, 0
+        while iterations < 3:
+            iterations += 1
             if 0 <= v[1] < first_above(v, w[code % 5]):
                 code = (code * 3 + int(w[-1 - code % 5])) % 11
         return code

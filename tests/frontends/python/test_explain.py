@@ -150,12 +150,12 @@ def test_what_python_holds_between_two_plans_counts_towards_the_peak():
 
 
 @pytest.mark.parametrize("cells", [np.ones((4, 3, 2)), np.ones((4, 3), complex)])
-def test_an_array_of_any_type_may_be_handed_to_python(cells):
+def test_an_array_of_any_type_may_be_handed_to_python(elements):
     def noisy(x):
         doubled = x * 2
         return doubled + np.random.normal(size=x.shape)
 
-    plan = ft.jit(noisy).explain(cells)
+    plan = ft.jit(noisy).explain(elements)
     (note,) = left_to_python(plan)
     assert "random numbers" in str(note)
     assert plan.seconds is not None

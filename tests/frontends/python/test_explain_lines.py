@@ -126,22 +126,22 @@ def leaving(x):
 
 
 @pytest.mark.parametrize(("function", "line", "trips"), [(limited, 2, 24), (leaving, 1, 500_000)])
-def test_a_loop_with_a_limit_says_so(function, line, trips):
-    assert lines_of(function, LARGE)[line]["trips"] == trips
+def test_a_loop_with_a_limit_says_so(function, line, iterations):
+    assert lines_of(function, LARGE)[line]["trips"] == iterations
     (hint,) = re.findall(r'of at most .* assume=\["(.*)=N"\]', str(ft.jit(function).explain(LARGE)))
     assert lines_of(function, LARGE, assume=[f"{hint}=3"])[line + 1]["runs"] == 3
 
 
-def logging(x, trips):
-    for step in range(trips):
+def logging(x, iterations):
+    for step in range(iterations):
         x = np.exp(-x * x) + 1
         if step % 10 == 0:
             print(f"{step}: {x[0]}")
     return x
 
 
-def guarded(x, trips):
-    for _ in range(trips):
+def guarded(x, iterations):
+    for _ in range(iterations):
         x = np.exp(-x * x) + 1
         try:
             print(x[0])
@@ -150,15 +150,15 @@ def guarded(x, trips):
     return x
 
 
-def gathering(x, trips):
-    for step in range(trips):
+def gathering(x, iterations):
+    for step in range(iterations):
         x = np.exp(-x * x) + 1
         HISTORY.append({"step": step, "mean": x.mean()})
     return x
 
 
-def choosing(x, trips):
-    for step in range(trips):
+def choosing(x, iterations):
+    for step in range(iterations):
         x = np.exp(-x * x) + 1
         x *= RATES[NAMES[step % 2]]
     return x
@@ -337,7 +337,7 @@ def test_a_while_that_python_steers_is_not_run():
         ft.jit(waiting).explain(np.ones(9), analyze=True)
 
 
-def test_a_long_generator_gets_a_time_per_trip():
+def test_a_long_generator_gets_a_time_per_iteration():
     def batches(x):
         for start in range(0, len(x), 10):
             yield x[start : start + 10]

@@ -18,10 +18,10 @@ def sorted_rows(a):
 
 
 def by_segments(a):
-    cells, sums = a.ravel(), np.zeros(20_000)
-    ends = (cells[:20_001] * 5).astype(int).cumsum()
+    elements, sums = a.ravel(), np.zeros(20_000)
+    ends = (elements[:20_001] * 5).astype(int).cumsum()
     for i in range(20_000):
-        sums[i] = np.exp(cells[ends[i] : ends[i + 1]]).sum()
+        sums[i] = np.exp(elements[ends[i] : ends[i + 1]]).sum()
     return sums
 
 

@@ -195,10 +195,12 @@ class Writer:
 def arguments(seed, call):
     rng = np.random.default_rng([seed, call])
     dtype = Random(seed).choice(["float64", "float64", "float32"])
-    cells = rng.integers(-3, 4, (8, 5)).astype(dtype)
-    a, b, M = cells[0].copy(), cells[1].copy(), cells[2:7].copy(Random(seed).choice("CCF"))
+    elements = rng.integers(-3, 4, (8, 5)).astype(dtype)
+    a, b, M = elements[0].copy(), elements[1].copy(), elements[2:7].copy(Random(seed).choice("CCF"))
     if call == 3:
-        a, b = Random(seed).choice([(a, a), (M[1], b), (cells[:5, 0], cells[:5, 1]), (a, a[::-1])])
+        a, b = Random(seed).choice(
+            [(a, a), (M[1], b), (elements[:5, 0], elements[:5, 1]), (a, a[::-1])]
+        )
     return a, b, M, rng.integers(0, 5, 5), 3 + (call == 2)
 
 
@@ -220,6 +222,6 @@ def is_one_plan(seed, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("batch", seeds(4))
 def test_control_flow_does_the_same_under_jit(batch, tmp_path, monkeypatch):
-    monkeypatch.setattr(loops, "_MOST_TRIPS_ON_A_LIST", 3)
+    monkeypatch.setattr(loops, "_MOST_ITERATIONS_ON_A_LIST", 3)
     planned = [is_one_plan(seed, tmp_path) for seed in range(batch * 15, batch * 15 + 15)]
     assert sum(planned) > len(planned) / 3

@@ -180,7 +180,7 @@ def test_the_diagonal_of_a_large_product_needs_no_copy(function):
 
 
 def in_a_loop(function):
-    """Each trip's result depends on the counter, so that it stays in the loop."""
+    """Each iteration's result depends on the counter, so that it stays in the loop."""
 
     def looped(x, k, first):
         return ft.fori_loop(0, 2, lambda i, _: function(x * i, k * i), first)
@@ -270,7 +270,7 @@ def test_a_float32_product_is_not_computed_whole_for_a_part(function, small_part
     assert_like(jitted(a, b), function(a, b))
     steps = instructions_of(runs_of(jitted)[0]._state[0].plan)
     products = [x for x in steps if x.opcode == "np.matmul" or "%*%" in x.opcode]
-    assert all(x.results[0].info.cells < a.size for x in products)
+    assert all(x.results[0].info.elements < a.size for x in products)
 
 
 def test_a_loop_on_a_small_float32_array_is_native():

@@ -237,8 +237,8 @@ def test_the_rest_of_a_function_with_effects_is_still_planned():
 
 def test_a_long_loop_is_not_unrolled():
     def smooth(x):
-        for trip in range(600):
-            x = np.tanh(x * 1.5 + 1 / (1 + trip))
+        for iteration in range(600):
+            x = np.tanh(x * 1.5 + 1 / (1 + iteration))
         return x
 
     jitted, x = ft.jit(smooth), RNG.random(2**17)
@@ -265,7 +265,7 @@ def test_a_traceback_shows_the_function_as_written(small_parts):
     assert caught.value.__context__ is None
 
 
-def test_one_changed_cell_of_a_large_attribute_shows(small_parts):
+def test_one_changed_element_of_a_large_attribute_shows(small_parts):
     layer = Layer(np.ones((600, 600)), 1.0)
     jitted, x = ft.jit(layer), np.ones(600)
     assert jitted(x)[3] == 600
@@ -304,7 +304,7 @@ def test_sparse_results_are_scipys(kind, function):
 
 
 @pytest.mark.parametrize("zero", [0.0, 1.0])
-def test_a_sparse_result_stores_the_cells_that_scipys_does(zero):
+def test_a_sparse_result_stores_the_elements_that_scipys_does(zero):
     matrix = sp.csr_array(np.triu(X))
     matrix.data[0] = zero
     for function in (lambda s: abs(s) * 2, lambda s: s.multiply(Y[:, None] * W), lambda s: s * 0):

@@ -113,7 +113,7 @@ def test_a_mask_keeps_the_share_that_typical_values_give():
     assert whole(script, assume=["y:rows=1e6"]).line("y =")["bytes"] == 8e6
 
 
-def test_a_branch_on_cells_is_assumed():
+def test_a_branch_on_elements_is_assumed():
     script = """
         import numpy as np
         x = np.random.rand(10**8)

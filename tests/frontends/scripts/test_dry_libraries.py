@@ -168,7 +168,7 @@ def test_the_tasks_of_a_pool_run_side_by_side(work):
     assert report.peak == pytest.approx(16e9, rel=0.01)
 
 
-def test_hdf5_files_and_plots_take_arrays_with_no_cells():
+def test_hdf5_files_and_plots_take_arrays_with_no_elements():
     report = whole("""
         import h5py, numpy as np, matplotlib.pyplot as plt
         u = np.ones((30_000, 30_000))

@@ -29,7 +29,7 @@ def looped(text, **options):
         ("for batch in batches(10**5):", 10**5),
     ],
 )
-def test_trips_are_counted_without_being_made(head, trips):
+def test_iterations_are_counted_without_being_made(head, iterations):
     report = looped(f"""
         def batches(count):
             for at in range(count):
@@ -40,9 +40,9 @@ def test_trips_are_counted_without_being_made(head, trips):
             n += 1
             clock += 0.25
             heat *= 0.9999
-        assert abs(n - {trips}) <= 2, n
+        assert abs(n - {iterations}) <= 2, n
     """)
-    assert report.line("u += 1")["runs"] == pytest.approx(trips, abs=2)
+    assert report.line("u += 1")["runs"] == pytest.approx(iterations, abs=2)
 
 
 def test_a_break_on_a_clock_ends_a_loop():
@@ -59,7 +59,7 @@ def test_a_break_on_a_clock_ends_a_loop():
     assert report.line("u[1:] +=")["runs"] == pytest.approx(200_000, abs=2)
 
 
-def test_trips_that_grow_are_summed():
+def test_iterations_that_grow_are_summed():
     report = looped("""
         for i in range(10**5):
             time.sleep(i * i * 1e-9)
@@ -67,7 +67,7 @@ def test_trips_that_grow_are_summed():
     assert report.line("time.sleep")["seconds"] == pytest.approx(10**15 * 1e-9 / 3, rel=0.05)
 
 
-def test_a_rare_trip_counts_as_often_as_it_comes():
+def test_a_rare_iteration_counts_as_often_as_it_comes():
     report = looped("""
         snapshots = []
         for step in range(10**6):
@@ -131,7 +131,7 @@ def test_a_loop_that_may_converge_runs_to_its_limit():
     assert looped(script, assume=["5:trips=300"]).line("new =")["runs"] == 300
 
 
-def test_a_loop_with_no_limit_has_no_total_until_its_trips_are_given():
+def test_a_loop_with_no_limit_has_no_total_until_its_iterations_are_given():
     script = """
         error = 1.0
         while error > 1e-9:
@@ -224,7 +224,7 @@ def test_python_means_what_it_always_does():
     """)
 
 
-def test_no_trip_of_a_short_inner_loop_is_skipped():
+def test_no_iteration_of_a_short_inner_loop_is_skipped():
     looped("""
         layers = [np.ones((a, b)) for a, b in itertools.pairwise(range(300, 330))]
         for epoch in range(10**4):
@@ -235,7 +235,7 @@ def test_no_trip_of_a_short_inner_loop_is_skipped():
     """)
 
 
-def test_a_clock_whose_step_depends_on_the_cells_is_estimated():
+def test_a_clock_whose_step_depends_on_the_elements_is_estimated():
     report = looped("""
         t, speed = 0.0, np.random.uniform(0, 2, (3000, 3000))
         x = np.linspace(0, 10**5, 10**7)

@@ -41,7 +41,7 @@ def plain(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
 
 
-def test_calls_and_trips_are_exact():
+def test_calls_and_iterations_are_exact():
     write("def half(n):\n    return n // 2\n", "helper.py")
     measured = measure("""
         from helper import half
@@ -70,7 +70,7 @@ def test_calls_and_trips_are_exact():
         *(4, 4, 4, 2, 0, 2, 0, 1, 1, 0),
     ]
     assert measured.lines[Place(helper, 2)][:2] == ("return n // 2", 6)
-    assert measured.trips == {Place(job, 2): 4, Place(job, 4): 1.5, Place(job, 16): 0}
+    assert measured.iterations == {Place(job, 2): 4, Place(job, 4): 1.5, Place(job, 16): 0}
     assert measured.failure is None
     assert all(0 < x.peak_bytes <= measured.peak_bytes for x in measured.lines.values())
 
@@ -285,7 +285,7 @@ def test_a_module_reads_our_input_and_ctrl_c_leaves_nothing():
     assert not family[0].is_running()
 
 
-def cell(text, name):
+def element(text, name):
     text = dedent(text).lstrip()
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
     namespace = {"ft": ft, "np": np}
@@ -306,19 +306,19 @@ def test_a_call_is_measured_and_its_arguments_stay():
                 Model().bump(x), Model().bump(y)
             assert total(x) == 30
     """
-    run = cell(text, "<cell 1>")["run"]
+    run = element(text, "<cell 1>")["run"]
     x, y, code = np.zeros(10), np.memmap("cells", float, "w+", shape=10), run.__code__
     measured = measure_call(run, (x, y), {"trips": 3})
     assert measured.failure is None
     assert measured.lines[Place("<cell 1>", 3)][:2] == ("x += 1", 6)
-    assert measured.trips == {Place("<cell 1>", 8): 3}
+    assert measured.iterations == {Place("<cell 1>", 8): 3}
     assert (x.sum(), y.sum(), run.__code__) == (0, 0, code)
     failure = measure_call(run, (x, y, 1), {}).failure
     assert (failure.place, failure.reason) == (Place("<cell 1>", 10), "AssertionError")
 
 
 def test_a_calls_peak_is_this_process_and_what_the_call_adds():
-    function = cell("def f():\n    return np.ones(100 << 17).sum()", "<cell 3>")["f"]
+    function = element("def f():\n    return np.ones(100 << 17).sum()", "<cell 3>")["f"]
     before = psutil.Process().memory_info().rss
     measured = measure_call(function, (), {})
     assert 90 * MB < measured.peak_bytes - before < 120 * MB
@@ -326,6 +326,6 @@ def test_a_calls_peak_is_this_process_and_what_the_call_adds():
 
 
 def test_a_call_runs_its_own_code_and_not_an_edited_source():
-    function = cell("def f():\n    assert 1", "<cell 2>")["f"]
-    cell("def f():\n    assert 0", "<cell 2>")
+    function = element("def f():\n    assert 1", "<cell 2>")["f"]
+    element("def f():\n    assert 0", "<cell 2>")
     assert measure_call(function, (), {}).failure is None

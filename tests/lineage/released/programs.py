@@ -68,11 +68,13 @@ def factorizations(x, _places, _sparse, _loop):
 
 def loops(x, places, _sparse, loop):
     def step(i, state):
-        cells, number = state
-        factor, _ = np.linalg.qr(cells)
-        sign, size = np.linalg.slogdet(cells)
-        cells = np.log1p(abs(factor))[places] + np.median(cells, 0) + IDENTITY + cells[i - 2]
-        return cells, np.hypot(number, size) % 3 + sign + np.unique(cells).sum() + i // 2
+        elements, number = state
+        factor, _ = np.linalg.qr(elements)
+        sign, size = np.linalg.slogdet(elements)
+        elements = (
+            np.log1p(abs(factor))[places] + np.median(elements, 0) + IDENTITY + elements[i - 2]
+        )
+        return elements, np.hypot(number, size) % 3 + sign + np.unique(elements).sum() + i // 2
 
     return _joined(*loop(0, 3, step, (x, x.sum())))
 

@@ -38,13 +38,15 @@ GAPS = pa.table({"a": ["x", None, "0"], "b": [2.0, None, 0.0]})
         ('R = colnames(as.frame(matrix(1, 1, 2), list("a", "b")))', [["a", "b"]]),
     ],
 )
-def test_cells(rows, script, expected):
+def test_elements(rows, script, expected):
     assert rows(script) == expected
 
 
 def test_casts(result):
-    cells = result("R = list(as.scalar(F[1, 1]), as.scalar(F[1, 2]), as.double(F[1, 4]), ncol(F))")
-    assert list(map(repr, cells)) == ["'fern'", "8", "1.0", "4"]
+    elements = result(
+        "R = list(as.scalar(F[1, 1]), as.scalar(F[1, 2]), as.double(F[1, 4]), ncol(F))"
+    )
+    assert list(map(repr, elements)) == ["'fern'", "8", "1.0", "4"]
     texts = 'frame(data=[" 1", "true", "", "-Infinity"], rows=1, cols=4)'
     np.testing.assert_equal(result(f"R = as.matrix(list({texts}))"), [[1, 1, np.nan, -np.inf]])
     assert result('R = as.scalar(frame("0.1", 1, 1, "FP32"))') == 0.1
@@ -68,7 +70,7 @@ def test_printing(result, capsys):
     )
 
 
-def test_missing_cells():
+def test_missing_elements():
     assert run("is.nan", GAPS).column(1).to_pylist() == [False, True, False]
     assert run("==", GAPS, GAPS).column(0).to_pylist() == [True] * 3
     assert run("!=", GAPS, "x").column(0).to_pylist() == [False, True, True]

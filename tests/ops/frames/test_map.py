@@ -99,7 +99,7 @@ def test_pairs(rows):
     assert rows('R = map(F[1:2, 1], "(a, b) -> a + b")') == [["0.0", "fernmoss"], ["0.0", "0.0"]]
 
 
-def test_missing_cells_stay_missing():
+def test_missing_elements_stay_missing():
     frame = run("map", pa.table({"a": ["ab", None]}), "x -> x.length()")
     assert frame.column(0).to_pylist() == ["2", None]
 

@@ -23,8 +23,8 @@ from tests.support.operators import matrix, run
         ([2, 3], "INT64"),
     ],
 )
-def test_detected_types_can_be_applied(cells, expected):
-    frame = pa.table({"a": cells})
+def test_detected_types_can_be_applied(elements, expected):
+    frame = pa.table({"a": elements})
     schema = run("detectSchema", frame)
     assert schema.column(0).to_pylist() == [expected]
     applied = run("typeof", run("applySchema", frame, schema))
@@ -34,9 +34,9 @@ def test_detected_types_can_be_applied(cells, expected):
 @pytest.mark.parametrize(
     ("cell", "name"), [("1.5", "INT64"), (1.5, "INT32"), (2**31, "INT32"), (2, "BOOLEAN")]
 )
-def test_a_schema_never_changes_a_number(cell, name):
+def test_a_schema_never_changes_a_number(element, name):
     with pytest.raises(ScriptError, match=f"is not of type {name}"):
-        run("applySchema", pa.table({"a": [cell]}), text_row([name]))
+        run("applySchema", pa.table({"a": [element]}), text_row([name]))
 
 
 def test_a_schema_must_fit():
@@ -44,7 +44,7 @@ def test_a_schema_must_fit():
         run("applySchema", text_row("ab"), text_row(["STRING"]))
 
 
-def test_dropping_invalid_cells():
+def test_dropping_invalid_elements():
     frame = pa.table({"a": ["1", "x", "2.5", None], "b": ["1.5", "TRUE", "22", "7.0"]})
     by_type = run("dropInvalidType", frame, text_row(["FP64", "INT64"]))
     assert by_type.to_pydict() == {"a": ["1", None, "2.5", None], "b": [None, "TRUE", "22", "7.0"]}

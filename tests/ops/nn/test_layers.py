@@ -15,11 +15,11 @@ def finite_differences(loss, operands):
     step = 1e-6
     gradients = tuple(np.zeros_like(x) for x in operands)
     for operand, gradient in zip(operands, gradients, strict=True):
-        for cell, value in np.ndenumerate(operand.copy()):
+        for element, value in np.ndenumerate(operand.copy()):
             for sign in (1, -1):
-                operand[cell] = value + sign * step
-                gradient[cell] += sign * loss(*operands) / (2 * step)
-            operand[cell] = value
+                operand[element] = value + sign * step
+                gradient[element] += sign * loss(*operands) / (2 * step)
+            operand[element] = value
     return gradients
 
 
@@ -44,13 +44,13 @@ def test_a_bias_must_fit(shape, message):
 def test_batch_normalization(mode):
     x, scale, shift, old_mean = normal((4, 6), (2, 1), (2, 1), (2, 1))
     old_variance = matrix([[2], [3]])
-    cells = x.reshape(4, 2, 3)
-    mean, variance = cells.mean(axis=(0, 2))[:, None], cells.var(axis=(0, 2))[:, None]
+    elements = x.reshape(4, 2, 3)
+    mean, variance = elements.mean(axis=(0, 2))[:, None], elements.var(axis=(0, 2))[:, None]
     running = 0.9 * old_mean + 0.1 * mean, 0.9 * old_variance + 0.1 * variance
     if mode == "test":
         running = mean, variance = old_mean, old_variance
     inverse = (variance + 0.01) ** -0.5
-    out = ((cells - mean) * inverse * scale + shift).reshape(4, 6)
+    out = ((elements - mean) * inverse * scale + shift).reshape(4, 6)
     operands = x, scale, shift, old_mean, old_variance, mode, 0.01, 0.9
     assert_same(run_in_both_formats("batch_norm2d", *operands), (out, *running, mean, inverse))
 
@@ -74,29 +74,29 @@ def lstm_operands():
 
 @pytest.mark.parametrize("sequences", [True, False])
 def test_lstm_matches_a_loop(sequences):
-    x, w, b, out, cell = operands = lstm_operands()
+    x, w, b, out, element = operands = lstm_operands()
     history = []
     for step in np.hsplit(x, 4):
         raw = np.hstack([step, out]) @ w + b
         gates = np.hstack([1 / (1 + np.exp(-raw[:, :6])), np.tanh(raw[:, 6:])])
-        cell = gates[:, 2:4] * cell + gates[:, :2] * gates[:, 6:]
-        out = gates[:, 4:6] * np.tanh(cell)
-        history.append((out, cell, gates))
+        element = gates[:, 2:4] * element + gates[:, :2] * gates[:, 6:]
+        out = gates[:, 4:6] * np.tanh(element)
+        history.append((out, element, gates))
     caches = [np.reshape(cache, (4, -1)) for cache in zip(*history, strict=True)]
     out = np.hstack([step[0] for step in history]) if sequences else out
-    assert_same(run_in_both_formats("lstm", *operands, sequences), (out, cell, *caches))
+    assert_same(run_in_both_formats("lstm", *operands, sequences), (out, element, *caches))
 
 
 @pytest.mark.parametrize("sequences", [True, False])
 def test_lstm_gradients(sequences):
     operands = lstm_operands()
     forward = catalog.operator("lstm").kernel
-    out, cell, *caches = forward(*operands, sequences)
-    dout, dc = normal(out.shape, cell.shape)
+    out, element, *caches = forward(*operands, sequences)
+    dout, dc = normal(out.shape, element.shape)
 
     def loss(*values):
-        out, cell = forward(*values, sequences)[:2]
-        return (out * dout).sum() + (cell * dc).sum()
+        out, element = forward(*values, sequences)[:2]
+        return (out * dout).sum() + (element * dc).sum()
 
     expected = finite_differences(loss, operands)
     for given in (caches, []):

@@ -28,8 +28,8 @@ def sizes(**lists):
     return {name: ListValue(tuple(entries)) for name, entries in lists.items()}
 
 
-def covered_cells(image, window, stride, padding):
-    """For each position, the taps that lie inside the image, each with its cell."""
+def covered_elements(image, window, stride, padding):
+    """For each position, the taps that lie inside the image, each with its element."""
     starts = [
         range(-p, n + p - w + 1, s)
         for n, w, s, p in zip(image, window, stride, padding, strict=True)
@@ -50,7 +50,7 @@ def flat(array):
 
 @pytest.fixture(params=[2**19, 300, 1], ids=["one block", "several blocks", "single images"])
 def rng(request, monkeypatch):
-    monkeypatch.setattr(windows, "_BLOCK_CELLS", request.param)
+    monkeypatch.setattr(windows, "_BLOCK_ELEMENTS", request.param)
     with on_threads(3):
         yield np.random.default_rng(1)
 
@@ -58,16 +58,16 @@ def rng(request, monkeypatch):
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_convolution_matches_loops(geometry, rng):
     image, window, stride, padding = geometry
-    covered = covered_cells(*geometry)
+    covered = covered_elements(*geometry)
     x = rng.normal(size=(IMAGES, CHANNELS, np.prod(image)))
     w = rng.normal(size=(FILTERS, CHANNELS, np.prod(window)))
     dout = rng.normal(size=(IMAGES, FILTERS, len(covered)))
     out, dx, dw = np.zeros_like(dout), np.zeros_like(x), np.zeros_like(w)
     for position, pairs in enumerate(covered):
-        for tap, cell in pairs:
-            out[:, :, position] += x[:, :, cell] @ w[:, :, tap].T
-            dx[:, :, cell] += dout[:, :, position] @ w[:, :, tap]
-            dw[:, :, tap] += dout[:, :, position].T @ x[:, :, cell]
+        for tap, element in pairs:
+            out[:, :, position] += x[:, :, element] @ w[:, :, tap].T
+            dx[:, :, element] += dout[:, :, position] @ w[:, :, tap]
+            dw[:, :, tap] += dout[:, :, position].T @ x[:, :, element]
     named = sizes(
         stride=stride,
         padding=padding,
@@ -83,17 +83,17 @@ def test_convolution_matches_loops(geometry, rng):
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_pooling_matches_loops(geometry, rng):
     image, window, stride, padding = geometry
-    covered = covered_cells(*geometry)
+    covered = covered_elements(*geometry)
     x = rng.integers(-3, 1, size=(IMAGES, CHANNELS, np.prod(image))).astype(float)  # many ties
     dout = rng.normal(size=(IMAGES, CHANNELS, len(covered)))
     largest, mean = np.zeros_like(dout), np.zeros_like(dout)
     for_largest, for_mean = np.zeros_like(x), np.zeros_like(x)
     for n, c, position in np.ndindex(dout.shape):
-        cells = [cell for _, cell in covered[position]]
-        largest[n, c, position] = x[n, c, cells].max()
-        mean[n, c, position] = x[n, c, cells].sum() / np.prod(window)
-        for_largest[n, c, cells[x[n, c, cells].argmax()]] += dout[n, c, position]
-        for_mean[n, c, cells] += dout[n, c, position] / np.prod(window)
+        elements = [element for _, element in covered[position]]
+        largest[n, c, position] = x[n, c, elements].max()
+        mean[n, c, position] = x[n, c, elements].sum() / np.prod(window)
+        for_largest[n, c, elements[x[n, c, elements].argmax()]] += dout[n, c, position]
+        for_mean[n, c, elements] += dout[n, c, position] / np.prod(window)
     named = sizes(
         stride=stride, padding=padding, input_shape=(IMAGES, CHANNELS, *image), pool_size=window
     )

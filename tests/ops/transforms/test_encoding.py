@@ -172,9 +172,9 @@ def test_a_frame_without_rows_or_in_pieces():
         (["a·1"], "word_embedding: [x]", "pass a matrix as embedding"),
     ],
 )
-def test_metadata_that_does_not_fit(cells, steps, message):
+def test_metadata_that_does_not_fit(elements, steps, message):
     with pytest.raises(ScriptError, match=message):
-        run("transformapply", pa.table({"x": [1.0]}), f"{{{steps}}}", pa.table({"x": cells}))
+        run("transformapply", pa.table({"x": [1.0]}), f"{{{steps}}}", pa.table({"x": elements}))
 
 
 def test_decoding_checks_the_width():
@@ -199,7 +199,7 @@ def test_a_folder_of_metadata(tmp_path):
         run("transformmeta", "{recode: [size]}", str(tmp_path))
 
 
-def test_a_sparse_result_has_the_cells_of_a_dense_one():
+def test_a_sparse_result_has_the_elements_of_a_dense_one():
     rng, rows = np.random.default_rng(0), 30_000
     has_gap = (np.arange(rows) > rows / 2) & (rng.random(rows) < 0.1)
     codes, numbers = rng.integers(0, 60, rows), np.where(has_gap, 0, rng.random(rows))

@@ -75,7 +75,7 @@ MEASURED = Measured(
         SOLVED: MeasuredLine("u = solve(around)", 400, 1200, 190e9),
         Place(MAIN, 36): MeasuredLine("rescue(u)", 2, 188, 70e9),
     },
-    trips={Place(MAIN, 30): 400},
+    iterations={Place(MAIN, 30): 400},
 )
 
 

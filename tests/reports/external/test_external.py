@@ -21,11 +21,11 @@ PLANS = {
     "failed": plan_of(measured=MEASURED._replace(failure=ERROR)),
     "stopped": plan_of(stop=ERROR, **NO_TIME),
     "empty": plan_of(stop=Stop(None, "no"), operations=[], lines={}, memory_curve=[], **NO_TIME),
-    "network": plan_of(network(40), measured=MEASURED._replace(lines={}, trips={})),
+    "network": plan_of(network(40), measured=MEASURED._replace(lines={}, iterations={})),
 }
 
 
-def cells(plan, code):
+def elements(plan, code):
     row = next(x for x in str(plan).splitlines() if code in x)
     return re.split(r"\s{2,}", row.replace("█", "").strip())
 
@@ -39,15 +39,15 @@ def test_the_text_gives_the_answer_the_lines_and_the_peak():
         "python simulate.py --grid 2000: about 41 min (35 min to 50 min), 192 GB at peak; "
         "the budget is 25 GB, so it does not fit\n"
     )
-    assert cells(plan, "around =")[2:] == [
+    assert elements(plan, "around =")[2:] == [
         "400",
         "19 min",
         "64 GB",
         "2,000 x 2,000 x 2,000 float64",
     ]
-    assert cells(plan, "np.ones")[0] == "20"  # for its memory alone
-    assert cells(plan, "solve(")[3] == "~ 17 min"
-    assert cells(plan, "smooth")[::3] == ["helpers.py:7", "* 5.2 min"]
+    assert elements(plan, "np.ones")[0] == "20"  # for its memory alone
+    assert elements(plan, "solve(")[3] == "~ 17 min"
+    assert elements(plan, "smooth")[::3] == ["helpers.py:7", "* 5.2 min"]
     assert all(x in text for x in ("\n~ extrapolated", "\n* compiled", "1 other line"))
     assert "line 33: u 64 GB (line 20), around 64 GB (line 31), a temporary 64 GB\n" in text
     assert "/home" not in text
@@ -59,7 +59,7 @@ def test_with_a_stop_or_an_unknown_there_is_no_total():
     assert "no total, as the script fails at line 33: ValueError" in first
     assert "GB" not in first
     assert "\x1b" not in str(stopped)
-    assert cells(stopped, "around =")[3] == "19 min"
+    assert elements(stopped, "around =")[3] == "19 min"
     forecast = json.loads(stopped.to_json())["forecast"]
     assert {stopped.seconds, stopped.peak_bytes, stopped.peak_bytes_high} == {None}
     assert (forecast["seconds"], forecast["peak_bytes"]) == (None, None)
@@ -73,15 +73,15 @@ def test_measurements_stand_beside_the_forecast():
     plan = PLANS["measured"]
     assert "\nmeasured: 83 min, 190 GB at peak\n" in str(plan)
     figures = ["400", "400", "19 min", "! 60 min", "64 GB", "128 GB", "129 GB"]
-    assert cells(plan, "around =")[2:-1] == figures
-    assert cells(plan, "rescue") == ["36", "rescue(u)", "2", "! 3.1 min", "70 GB"]
-    assert "! not run" in cells(plan, "smooth")
+    assert elements(plan, "around =")[2:-1] == figures
+    assert elements(plan, "rescue") == ["36", "rescue(u)", "2", "! 3.1 min", "70 GB"]
+    assert "! not run" in elements(plan, "smooth")
     assert sum(x.compute_cost for x in plan.cost_graph().nodes) == 5000e6
 
 
 def test_a_model_is_shown_by_scope_and_operation():
     plan = plan_of(network(2000))
-    assert cells(plan, "MatMul")[:3] == ["layers.*/attention/MatMul", "2,000", "6.0 s"]
+    assert elements(plan, "MatMul")[:3] == ["layers.*/attention/MatMul", "2,000", "6.0 s"]
     assert "by purpose: parameters 60 MB, activations 30 MB" in str(plan)
     assert plan.cost_graph().nodes[1].name == "layers.0/attention/MatMul"
 
@@ -114,10 +114,10 @@ def test_the_json_lists_the_peak_and_each_basis():
     assert [line["basis"] for line in document["lines"]] == bases.split()
 
 
-def test_measured_trips_can_be_learned(tmp_path):
+def test_measured_iterations_can_be_learned(tmp_path):
     script = tmp_path / "job.py"
     script.write_text("while a:\n    pass\nwhile a:\n    pass\n")
-    measured = MEASURED._replace(trips={Place(str(script), 3): 41.0})
+    measured = MEASURED._replace(iterations={Place(str(script), 3): 41.0})
     plan_of(main=str(script), measured=measured).save(tmp_path / "plan.json")
     (fact,) = read_analysis(str(tmp_path / "plan.json"))["actual"]["facts"]
     assert [fact[x] for x in ("line", "value", "code", "repeat")] == [3, 41, "while a:", 1]

@@ -40,8 +40,8 @@ def test_values_flow_through_variables_loops_and_branches(view):
     start, step, root = (node(view, x) for x in ("exp(X)", "w + X", "sqrt(w)"))
     assert producers(view, "sqrt(w)") == {start, step}
     assert producers(view, "t(w)") == {start, step, root}
-    next_trip = f'{node(view, "sum(w)")} -> {step} [label=" w", style="dashed", dir="back"];'
-    assert next_trip in dot_report(view)
+    next_iteration = f'{node(view, "sum(w)")} -> {step} [label=" w", style="dashed", dir="back"];'
+    assert next_iteration in dot_report(view)
 
 
 def test_clusters_shapes_and_lines(view):

@@ -128,11 +128,11 @@ def test_the_memory_curve_reaches_the_forecast_peak(text):
     assert max(level for _, level in plan._graph().memory) == plan.peak_bytes
 
 
-def test_only_the_steps_of_an_open_loop_are_per_trip():
+def test_only_the_steps_of_an_open_loop_are_per_iteration():
     text = X + "while (sum(X) > 1) {\nif (max(X) > 2) X = rev(X)\nX = X / 2\n}; print(X)"
     steps = plan_of(text)._graph().steps
-    assert {x.per_trip for x in steps if "while at line 2" in x.scope} == {True}
-    assert {x.per_trip for x in steps if "while at line 2" not in x.scope} == {False}
+    assert {x.per_iteration for x in steps if "while at line 2" in x.scope} == {True}
+    assert {x.per_iteration for x in steps if "while at line 2" not in x.scope} == {False}
 
 
 def test_a_later_call_in_a_loop_is_shown_with_its_own_line():

@@ -126,11 +126,11 @@ print(sum(v))
 """
 
 
-def test_the_gain_of_fusion_follows_the_assumed_trips():
+def test_the_gain_of_fusion_follows_the_assumed_iterations():
     program = ft.compile(SETTLING.replace("CALLS", ""), settings=TWO)
 
-    def saved(trips):
-        changes = json.loads(program.explain(assume=[f"6:trips={trips}"]).to_json())["changes"]
+    def saved(iterations):
+        changes = json.loads(program.explain(assume=[f"6:trips={iterations}"]).to_json())["changes"]
         return next(x["seconds_saved"] for x in changes if x["before"].startswith("exp(-z)"))
 
     assert saved(1000) == pytest.approx(100 * saved(10))

@@ -25,12 +25,12 @@ def test_the_cache_shares_nothing_with_the_caller(seed):
 def test_only_the_same_shape_and_dtype_are_reused(monkeypatch):
     hits, found = [], Memo.found
     monkeypatch.setattr(Memo, "found", lambda *x: hits.append(entry := found(*x)) or entry)
-    cells = np.arange(240, dtype=np.int32).reshape(4, 6, 10)
+    elements = np.arange(240, dtype=np.int32).reshape(4, 6, 10)
     for array, is_known in [
-        (cells, False),
-        (cells.copy(), True),
-        (cells.view(np.float32), False),
-        (cells.reshape(6, 4, 10), False),
+        (elements, False),
+        (elements.copy(), True),
+        (elements.view(np.float32), False),
+        (elements.reshape(6, 4, 10), False),
     ]:
         hits.clear()
         actual = ft.asarray(array).max(1).compute(reuse=True)

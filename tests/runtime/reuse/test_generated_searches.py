@@ -91,11 +91,11 @@ def outcome(program):
 @settings(max_examples=settings().max_examples // 5)
 @given(seed=st.integers(0, 2**32))
 def test_reuse_changes_nothing_while_files_and_arrays_change(tmp_path_factory, seed):
-    random, cells = Random(seed), np.random.default_rng(seed)
+    random, elements = Random(seed), np.random.default_rng(seed)
     note(text := search(random))
     folder = tmp_path_factory.mktemp("search")
     path = folder / "data.npy"
-    X, y, first = cells.random((12, 3)), cells.random((12, 1)), cells.random((12, 3))
+    X, y, first = elements.random((12, 3)), elements.random((12, 1)), elements.random((12, 3))
     np.save(path, first)
     args = {"file": path, "scratch": folder / "scratch.npy"}
     given = {"args": args, "inputs": {"X": X, "y": y}, "outputs": OUTPUTS, "threads": 2}
@@ -104,8 +104,8 @@ def test_reuse_changes_nothing_while_files_and_arrays_change(tmp_path_factory, s
     original, draws = X.copy(), []
     changes = [
         lambda: None,
-        lambda: np.save(path, cells.random((12, 3))),
-        lambda: X.__setitem__((random.randrange(12), 0), cells.random()),
+        lambda: np.save(path, elements.random((12, 3))),
+        lambda: X.__setitem__((random.randrange(12), 0), elements.random()),
         lambda: (np.save(path, first), np.copyto(X, original)),
         lambda: CACHE.shrink(CACHE.bytes / 2),
     ]

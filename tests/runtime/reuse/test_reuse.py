@@ -141,11 +141,11 @@ def test_eviction_goes_by_seconds_for_each_byte():
 
 def test_a_file_that_changes_through_a_memory_map_is_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr("foretell.lineage.fingerprints._SETTLED_AFTER_NANOSECONDS", -1e12)
-    cells = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float64, (2, 2))
+    elements = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float64, (2, 2))
     args = {"x": f"file://{tmp_path}/x.npy"}
     program = ft.compile("s = sum(read($x))", args=args, outputs="s", reuse=True)
     for value in (1, 2, 3, 1):
-        cells[:] = value
+        elements[:] = value
         assert program.run()["s"] == 4 * value
 
 

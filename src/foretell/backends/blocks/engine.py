@@ -25,7 +25,7 @@ from foretell.blocked.store import Capacity, Store
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
 from foretell.ops.operator import Context, Kernel
-from foretell.ops.values import Matrix, Value, collected, describe, holds_cells
+from foretell.ops.values import Matrix, Value, collected, describe, holds_elements
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 from foretell.runtime.shared_pass import Ahead, Companion
@@ -169,7 +169,7 @@ def _operand(store: Store, value: Value, position: int, strategy: Strategy) -> V
         whole = collected(value)
         return _transposed(whole) if by_columns else whole
     matrix = turned(store, value) if by_columns else Blocked.of(store, value)
-    is_read_again = strategy.passes > 1 and (store.is_remote or not holds_cells(value))
+    is_read_again = strategy.passes > 1 and (store.is_remote or not holds_elements(value))
     is_read_again &= matrix.transpose_of is None  # whose shuffle stores it
     return checkpointed(matrix) if is_read_again or matrix.depth > _DEEPEST_PIPELINE else matrix
 

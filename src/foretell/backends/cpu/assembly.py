@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-CELL = "double"
+DOUBLE = "double"
 LIBM_PREFIX = "libm."
 """Marks a call into C's math library, and keeps LLVM from rewriting it."""
 
@@ -68,9 +68,11 @@ class Assembly:
         self.do(f"call void @{function}({listed})")
         return ""
 
-    def call_libm(self, function: str, *cells: str) -> str:
+    def call_libm(self, function: str, *elements: str) -> str:
         self._libm_functions.add(function)
-        return self.call(CELL, LIBM_PREFIX + function, *[(CELL, cell) for cell in cells])
+        return self.call(
+            DOUBLE, LIBM_PREFIX + function, *[(DOUBLE, element) for element in elements]
+        )
 
     # Indices and addresses
 
@@ -91,10 +93,10 @@ class Assembly:
     def minimum(self, a: Index, b: Index) -> Index:
         return self.call("i64", "llvm.smin.i64", ("i64", a), ("i64", b))
 
-    def advance(self, pointer: str, cells: Index) -> str:
-        if cells == 0:
+    def advance(self, pointer: str, elements: Index) -> str:
+        if elements == 0:
             return pointer
-        return self.value(f"getelementptr {CELL}, ptr {pointer}, i64 {cells}")
+        return self.value(f"getelementptr {DOUBLE}, ptr {pointer}, i64 {elements}")
 
     def prefetch(self, pointer: str) -> None:
         """A hint, which is harmless at any address."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from foretell.backends.cpu.assembly import CELL, Assembly
+from foretell.backends.cpu.assembly import DOUBLE, Assembly
 
 
 def bits_of(number: float) -> int:
@@ -69,7 +69,7 @@ class Mask(_Vector):
 
 
 class Bits(_Vector):
-    """The cells' representations, as unsigned integers that wrap around."""
+    """The elements' representations, as unsigned integers that wrap around."""
 
     ELEMENT = "i64"
     __add__ = _binary("add")
@@ -80,7 +80,7 @@ class Bits(_Vector):
     __rshift__ = _binary("lshr")
 
     def as_lanes(self) -> Lanes:
-        register = self.code.value(f"bitcast {self.typed} to <{self.count} x {CELL}>")
+        register = self.code.value(f"bitcast {self.typed} to <{self.count} x {DOUBLE}>")
         return Lanes(self.code, self.count, register)
 
 
@@ -97,7 +97,7 @@ class Lanes(_Vector):
     known: float | None = None
     """The value in every lane, if it is a constant."""
 
-    ELEMENT = CELL
+    ELEMENT = DOUBLE
     __add__ = __radd__ = _binary("fadd")
     __mul__ = __rmul__ = _binary("fmul")
     __sub__, __rsub__ = _binary("fsub"), _binary("fsub", reflected=True)
@@ -108,11 +108,11 @@ class Lanes(_Vector):
 
     @staticmethod
     def constant(code: Assembly, count: int, number: float) -> Lanes:
-        return Lanes(code, count, f"splat ({CELL} 0x{bits_of(number):016X})", number)
+        return Lanes(code, count, f"splat ({DOUBLE} 0x{bits_of(number):016X})", number)
 
     @staticmethod
     def load(code: Assembly, count: int, pointer: str) -> Lanes:
-        return Lanes(code, count, code.value(f"load <{count} x {CELL}>, ptr {pointer}, align 8"))
+        return Lanes(code, count, code.value(f"load <{count} x {DOUBLE}>, ptr {pointer}, align 8"))
 
     @staticmethod
     def broadcast(code: Assembly, count: int, pointer: str) -> Lanes:

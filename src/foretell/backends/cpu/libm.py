@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.backends.cpu.assembly import CELL, Variable
+from foretell.backends.cpu.assembly import DOUBLE, Variable
 from foretell.backends.cpu.lanes import Lanes, Mask
 
 
@@ -11,10 +11,10 @@ def through_libm(function: str, *arguments: Lanes) -> Lanes:
     zero = arguments[0].like(0.0)
     result = Variable(zero.type, zero.register)
     with code.loop(f"{function}.lanes", 0, zero.count, 1, [result]) as lane:
-        cells = [code.value(f"extractelement {x.typed}, i64 {lane}") for x in arguments]
-        cell = f"{CELL} {code.call_libm(function, *cells)}"
+        elements = [code.value(f"extractelement {x.typed}, i64 {lane}") for x in arguments]
+        element = f"{DOUBLE} {code.call_libm(function, *elements)}"
         result.register = code.value(
-            f"insertelement {zero.type} {result.register}, {cell}, i64 {lane}"
+            f"insertelement {zero.type} {result.register}, {element}, i64 {lane}"
         )
     return Lanes(code, zero.count, result.register)
 

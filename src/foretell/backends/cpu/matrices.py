@@ -12,7 +12,7 @@ from foretell.backends.cpu.nests.row_codegen import generate
 from foretell.backends.cpu.nests.row_kernel import RowKernel
 from foretell.backends.cpu.time_tiles import run_stencil
 from foretell.backends.reference import evaluate
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
 from foretell.kernels.loops.launches import taken_operands
 from foretell.kernels.loops.rows.matrices import computed_outputs, matrix_launch
@@ -114,7 +114,7 @@ class MatrixLauncher:
             return True
         nodes = zip(self._cplan.operands, calls[0][0], strict=True)
         pitches = [x.strides[0] if node.layout is Layout.ROWS else 0 for node, x in nodes]
-        pitches += [columns * node.pitch * CELL_BYTES for node in self._results]
+        pitches += [columns * node.pitch * ELEMENT_BYTES for node in self._results]
 
         def sweep(starts: Sequence[tuple[int, int]], rows: int) -> None:
             moved = [
@@ -176,5 +176,5 @@ def _is_plain_array(matrix: Value, stride: int = 0) -> bool:
     if type(matrix) is not np.ndarray or matrix.dtype != np.float64:
         return False
     if stride:
-        return matrix.strides == (stride * CELL_BYTES, CELL_BYTES)
+        return matrix.strides == (stride * ELEMENT_BYTES, ELEMENT_BYTES)
     return matrix.flags.c_contiguous

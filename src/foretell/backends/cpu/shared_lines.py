@@ -10,7 +10,7 @@ from typing import Any
 
 from foretell.backends.cpu.shared_parts import run_parts
 from foretell.ir.info import Info
-from foretell.ops.core.sharing import CELLS_IN_A_PIECE
+from foretell.ops.core.sharing import ELEMENTS_IN_A_PIECE
 from foretell.ops.operator import Kernel
 from foretell.ops.threads import MOST_THREADS
 from foretell.ops.values import ArrayValue, Value
@@ -20,7 +20,7 @@ from foretell.support.lazy import np
 def in_pieces(plain: Kernel, axis: int, whole: Info, result: Info, threads: int) -> Kernel:
     """The first operand and the result are cut along the axis. `plain` gives the errors."""
     length = (whole.lengths or ())[axis]
-    step = CELLS_IN_A_PIECE // (whole.cells // length)
+    step = ELEMENTS_IN_A_PIECE // (whole.elements // length)
     keys = [(*[slice(None)] * axis, slice(at, at + step)) for at in range(0, length, step)]
 
     def kernel(x: Value, *others: Value) -> Value:

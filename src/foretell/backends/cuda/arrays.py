@@ -39,7 +39,7 @@ def _update(operation: Operation) -> Run | None:
 def _conversion(operation: Operation) -> Run | None:
     """Between a matrix and an array of float64, it is a view."""
     given, (wanted,) = operation.operands[0], operation.results
-    if not (given.has_cells and wanted.has_cells):
+    if not (given.has_elements and wanted.has_elements):
         return None
     if (cast := as_a_plan(operation)) is None:
         return lambda x, *_: packed(sent(x)).reshape(wanted.lengths)

@@ -131,7 +131,7 @@ class _StageWriter:
         if not loops.lanes_are_adjacent:
             group, lane = f"threadIdx.x % {groups}", f"threadIdx.x / {groups}"
         bits = f"1, {lanes}" if loops.lanes_are_adjacent else f"{groups}, THREADS"
-        # Every thread makes every trip, as lanes exchange values.
+        # Every thread makes every iteration, as lanes exchange values.
         return _block(
             f"for (int64 base = {start}; base < {stop}; base += {groups})",
             f"const int64 point = base + {group}, lane = {lane};",

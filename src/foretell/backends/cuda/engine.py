@@ -84,7 +84,7 @@ class Engine:
         return partial(self._attempt, on_device)
 
     def uploaded(self, value: Value) -> Value:
-        if isinstance(value, OnDevice) and value.there is None and value.info.cells:
+        if isinstance(value, OnDevice) and value.there is None and value.info.elements:
             self._attempt(self._there, value)
         return value
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.backends.cuda.library import DeviceValue
 from foretell.ir.hops import FUSED
-from foretell.ir.info import Element
+from foretell.ir.info import ElementType
 from foretell.ops.roles import Role
 from foretell.support.lazy import load_modules
 
@@ -60,20 +60,20 @@ def form_for(operation: Operation, *, strict_math: bool = False) -> Run | None:
     values = (*operation.operands, *operation.results)
     large = [x for x in values if x.is_matrix or x.is_array]
     if not any(x.lengths for x in large) or not all(
-        x.lengths is not None and x.cells for x in large
+        x.lengths is not None and x.elements for x in large
     ):
         return None
     if not all(x.is_matrix or x.is_array or x.is_scalar or x.is_absent for x in values):
         return None
     takes_text = operation.opcode == "rand" or operation.role is not None
-    if not takes_text and any(x.element is Element.STRING for x in values):
+    if not takes_text and any(x.element_type is ElementType.STRING for x in values):
         return None
     if not (operation.role or operation.cplan) and any(x.is_array for x in values):
         return None
     keys = FUSED if operation.cplan else operation.opcode, operation.role, ANY_OPERATOR
     entry = next(_offers[key] for key in keys if key in _offers)
     if sparse := [x for x in large if x.sparse]:
-        longest = max(max(x.stored_cells, x.max_rows, x.max_cols) for x in sparse)
+        longest = max(max(x.stored_elements, x.max_rows, x.max_cols) for x in sparse)
         if strict_math or not entry.takes_sparse or longest > _MOST_SPARSE_ENTRIES:
             return None
     return entry.offer(operation)

@@ -28,8 +28,8 @@ def as_a_plan(operation: Operation) -> Run | None:
         return None
     launch, shapes = Launcher(plan), [shape_of(x.info) for x in plan.operands]
     has_attributes = operation.role is not None
-    taken = [at for at, x in enumerate(operation.operands) if x.has_cells or not has_attributes]
-    wanted = [x.lengths if x.has_cells else None for x in operation.results]
+    taken = [at for at, x in enumerate(operation.operands) if x.has_elements or not has_attributes]
+    wanted = [x.lengths if x.has_elements else None for x in operation.results]
 
     def run(*operands: DeviceValue) -> DeviceValue:
         results = launch(*map(_in_shape, [operands[at] for at in taken], shapes))

@@ -10,15 +10,15 @@ from foretell.backends.cuda.library import DeviceValue, cp
 from foretell.backends.cuda.mirrors import is_dense
 from foretell.backends.cuda.schedule import THREADS
 from foretell.ops.matrices.generators import sequence_length, step_between
-from foretell.ops.matrices.random_cells import ENTRIES_IN_SEGMENT
+from foretell.ops.matrices.random_elements import ENTRIES_IN_SEGMENT
 from foretell.support.lazy import np
 
-_CELLS_OF_A_COUNTER = 4
+_ELEMENTS_OF_A_COUNTER = 4
 
-# NumPy's Philox4x64-10, with the counters of `random_cells`, so a seed gives the CPU's matrix.
+# NumPy's Philox4x64-10, with the counters of `random_elements`, so a seed gives the CPU's matrix.
 UNIFORM_SOURCE = f"""\
 extern "C" __global__ void uniform(int64 cells, uint64 seed, double* out) {{
-  const int64 first = (int64(blockIdx.x) * THREADS + threadIdx.x) * {_CELLS_OF_A_COUNTER};
+  const int64 first = (int64(blockIdx.x) * THREADS + threadIdx.x) * {_ELEMENTS_OF_A_COUNTER};
   const uint64 cell = first;
   uint64 x[4] = {{cell % {ENTRIES_IN_SEGMENT} / 4 + 1, cell / {ENTRIES_IN_SEGMENT}, 0, 0}};
   uint64 key[2] = {{seed, 0}};
@@ -46,14 +46,16 @@ def _dense_uniform(operation: Operation) -> Run | None:
 def _uniform(rows: int, cols: int, low: float, high: float, *options: DeviceValue) -> DeviceValue:
     if low == high:
         return cp.full((rows, cols), float(low))
-    cells, seed = cp.empty((rows, cols)), np.uint64(options[2] % 2**64)
-    blocks = -(-cells.size // (THREADS * _CELLS_OF_A_COUNTER))
-    compiled(UNIFORM_SOURCE, "uniform")((blocks,), (THREADS,), (np.int64(cells.size), seed, cells))
+    elements, seed = cp.empty((rows, cols)), np.uint64(options[2] % 2**64)
+    blocks = -(-elements.size // (THREADS * _ELEMENTS_OF_A_COUNTER))
+    compiled(UNIFORM_SOURCE, "uniform")(
+        (blocks,), (THREADS,), (np.int64(elements.size), seed, elements)
+    )
     if (low, high) != (0, 1):
-        cells *= high / 2 - low / 2
-        cells += low / 2
-        cells *= 2.0
-    return cells
+        elements *= high / 2 - low / 2
+        elements += low / 2
+        elements *= 2.0
+    return elements
 
 
 @form_of("<matrix>", "matrix")

@@ -70,8 +70,8 @@ class OnDevice(Mirrored):
     def collected(self) -> Value:
         there = self.there
         if self.here is None:
-            cells = _downloaded(there)
-            self.here = ArrayValue(cells) if self.info.is_array else cells
+            elements = _downloaded(there)
+            self.here = ArrayValue(elements) if self.info.is_array else elements
         return self.here
 
     def evict(self) -> None:

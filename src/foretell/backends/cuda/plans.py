@@ -40,7 +40,7 @@ def plan_for(operation: Operation) -> ArrayPlan | None:
         )
     if isinstance(cplan, CPlan):
         pairs = zip(cplan.operands, operands, strict=True)
-        rows = [x.cells // node.width for node, x in pairs if node.layout is Layout.ROWS]
+        rows = [x.elements // node.width for node, x in pairs if node.layout is Layout.ROWS]
         return None if cplan.sparse else array_plan(cplan, rows[0])
     if role := catalog.operator(operation.opcode).fusion:
         build = PlanBuilder()
@@ -80,7 +80,7 @@ def _of_one(opcode: str, operands: Sequence[Info]) -> ArrayPlan:
 def _conversion(given: Info, wanted: Info) -> ArrayPlan | None:
     """Between a matrix and an array of another dtype."""
     before, after = (x.dtype or "float64" for x in (given, wanted))
-    if before == after or given.lengths is None or not wanted.has_cells:
+    if before == after or given.lengths is None or not wanted.has_elements:
         return None
     return cast_plan(given.lengths, before, after)
 

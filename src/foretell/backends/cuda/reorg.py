@@ -1,4 +1,4 @@
-"""Operators that move cells, through CuPy's own copies."""
+"""Operators that move elements, through CuPy's own copies."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _block(matrix: DeviceValue, *ranges: DeviceValue) -> tuple[slice, slice]:
 
 
 def _by_numbers(run: Run, first_index: int, operation: Operation) -> Run | None:
-    """An index that is a matrix of one cell is checked only as the CPU reads it."""
+    """An index that is a matrix of one element is checked only as the CPU reads it."""
     return None if any(x.is_matrix for x in operation.operands[first_index:]) else run
 
 
@@ -31,8 +31,8 @@ def _select(matrix: DeviceValue, *ranges: DeviceValue) -> DeviceValue:
     return block if 2 * block.size >= matrix.size else block.copy()
 
 
-def _cell(matrix: DeviceValue, row: DeviceValue, col: DeviceValue) -> float:
-    return _only_cell(_view(matrix, row, None, col, None))
+def _element(matrix: DeviceValue, row: DeviceValue, col: DeviceValue) -> float:
+    return _only_element(_view(matrix, row, None, col, None))
 
 
 def _assign(target: DeviceValue, new: DeviceValue, *ranges: DeviceValue) -> DeviceValue:
@@ -43,7 +43,7 @@ def _assign(target: DeviceValue, new: DeviceValue, *ranges: DeviceValue) -> Devi
 
 offers("<view>")(partial(_by_numbers, _view, 1))
 offers("<index>")(partial(_by_numbers, _select, 1))
-offers("<cell>")(partial(_by_numbers, _cell, 1))
+offers("<cell>")(partial(_by_numbers, _element, 1))
 offers("<assign>", "<surround>")(partial(_by_numbers, _assign, 2))
 form_of("t")(lambda matrix: matrix.T)
 form_of("rev")(lambda matrix: matrix[::-1])
@@ -54,7 +54,7 @@ form_of("<dense>", sparse=True)(lambda matrix: matrix if is_dense(matrix) else m
 
 
 @form_of("as.scalar")
-def _only_cell(matrix: DeviceValue) -> float:
+def _only_element(matrix: DeviceValue) -> float:
     return float(matrix.item()) + 0.0
 
 

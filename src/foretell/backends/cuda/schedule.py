@@ -197,7 +197,7 @@ class _Scheduler:
         }
         most = _MOST_BLOCKS
         if totals:
-            elements = sum(self._arrays[at].cells for at in totals)
+            elements = sum(self._arrays[at].elements for at in totals)
             most = max(1, min(MOST_PARTS, _MOST_PARTIAL_ELEMENTS // elements))
         tile, places = _tile(stages, int(rows.max()), most), dict[int, int]()
         private = [at for at in made if at not in needed and at not in totals]

@@ -73,7 +73,7 @@ def _is_for_cupy(plan: ArrayPlan, node: ArrayNode) -> bool:
     if role_of(node) is Role.SCAN:
         length = shape_of(node.info)[arguments[2].value]
         is_sum = fold_function(node.op, arguments) == "add" and dtype not in ("bool", "float16")
-        is_long = length > max(_LONGEST_SCAN_FOR_A_THREAD, node.info.cells // length)
+        is_long = length > max(_LONGEST_SCAN_FOR_A_THREAD, node.info.elements // length)
         return is_sum and is_long and arguments[0].dtype == dtype
     if role_of(node) is not Role.MATMUL or kind_of(dtype) not in "fc":
         return False
@@ -100,7 +100,7 @@ def _worth_storing(plan: ArrayPlan) -> set[int]:
             stored.update([at, *[_beneath(plan, x, [Role.TRANSPOSE], 1) for x in node.inputs]])
         for source in node.inputs if role in _REPEATING else ():
             maker = _beneath(plan, source, _MOVING_NOTHING, len(nodes))
-            is_repeated = nodes[maker].info.cells < node.info.cells * terms
+            is_repeated = nodes[maker].info.elements < node.info.elements * terms
             if is_repeated and flops[maker] >= _FEWEST_FLOPS_TO_STORE:
                 stored.add(maker)
         if role is Role.ELEMENTWISE:

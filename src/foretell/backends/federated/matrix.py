@@ -123,7 +123,7 @@ def _check_shape(part: Part, stored: Info, first: Info, by_columns: bool) -> Non
     where = f"{part.path} at {part.site} is a {found}"
     if part.shape is not None and part.shape != found.shape:
         raise ScriptError(f"{where}, but its range is {part.shape[0]:,} x {part.shape[1]:,}")
-    if stored.cells <= 0:
+    if stored.elements <= 0:
         raise ScriptError(f"{where}, but a site's part must not be empty")
     if stored.cols != first.cols:
         shared = "rows" if by_columns else "columns"

@@ -1,9 +1,9 @@
 """What may leave a site, as far as shapes tell. The worker enforces it, and plans go by it.
 
-It sees the shapes and labels of one site's operands, and never a cell. A value that comes from an
-aggregates-only data set keeps that set's rows apart along one axis, until an operator folds all of
-them. Whatever would tell the rows apart by position, or make few look like many, is refused.
-Whether enough rows weigh in a fold depends on the cells, and `worker.aggregates` decides that.
+It sees the shapes and labels of one site's operands, and never an element. A value that comes from
+an aggregates-only data set keeps that set's rows apart along one axis, until an operator folds all
+of them. Whatever would tell the rows apart by position, or make few look like many, is refused.
+Whether enough rows weigh in a fold depends on the elements, and `worker.aggregates` decides that.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from foretell.ir.info import Info, constant
 from foretell.ir.sizes import Size
 from foretell.ir.spread import EITHER_AXIS, Label, Level
 from foretell.kernels.cplan import CONSTANT, INPUT, CPlan, Layout
-from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, Product, Reduce
 from foretell.ops.partition import STACK
 
 SENT = Label()
@@ -111,7 +111,9 @@ def _label_of(name: str, operands: Sequence[Held]) -> Label:
     with_rows = [at for at, x in enumerate(operands) if x.label.axis in (0, 1)]
     if not with_rows:
         return SENT
-    lead = max(with_rows, key=lambda at: (operands[at].label.strictness, operands[at].info.cells))
+    lead = max(
+        with_rows, key=lambda at: (operands[at].label.strictness, operands[at].info.elements)
+    )
     label = operands[lead].label
     try:
         return _followed(name, operands, lead)
@@ -127,7 +129,7 @@ def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
     axis = label.axis or 0
     others = [x for at, x in enumerate(operands) if at != lead]
     _require_enough(operands[lead].info, label)
-    if isinstance(role, Cell):
+    if isinstance(role, Elementwise):
         rows = max(x.size(axis) for x in operands)
         for operand in operands:
             _require_alongside(operand, axis, rows, label)

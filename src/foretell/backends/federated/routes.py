@@ -11,14 +11,14 @@ from typing import Any
 
 from foretell import catalog
 from foretell.backends.federated.runner import Runner, by_rows, spread_of, turned_if
-from foretell.backends.federated.slices import cell, indexed, sliced, stacked
+from foretell.backends.federated.slices import element, indexed, sliced, stacked
 from foretell.backends.federated.ways import (
     NoFormError,
     lead_among,
 )
 from foretell.backends.federated.work import Work, role_of
 from foretell.kernels.cplan import CONSTANT, INPUT, CPlan
-from foretell.ops.fusion_roles import Cell, Product
+from foretell.ops.fusion_roles import Elementwise, Product
 from foretell.ops.partition import by_aligned_rows
 
 _MIRRORS = {"rbind": "cbind", "cbind": "rbind", "<dense>": "<dense>"}
@@ -72,7 +72,7 @@ def _mirrored(run: Runner, name: str, operands: Sequence[Any]) -> Any:
         operands = [*operands[:2], *operands[4:], *operands[2:4]]
     elif mirror := _MIRRORS.get(name, operator.mirror):
         name = mirror
-    elif not (isinstance(operator.fusion, Cell) or operator.partition is by_aligned_rows):
+    elif not (isinstance(operator.fusion, Elementwise) or operator.partition is by_aligned_rows):
         raise NoFormError
     if name in ("rowVars", "rowSds") and not spread_of(run, operands[0]).is_public:
         # The privacy rule knows no fold along a row but the plain ones.
@@ -124,7 +124,7 @@ def _unchanged(run: Runner, matrix: Any, *_: Any) -> Any:
 _FROM_EITHER_SIDE: dict[str, Callable[..., Any]] = {
     "t": lambda run, matrix: run.turned(matrix),
     "<index>": indexed,
-    "<cell>": cell,
+    "<cell>": element,
     "<slice>": sliced,
     "aggregate": _grouped,
     **dict.fromkeys(("as.matrix", "<outer>", "compress", "decompress"), _unchanged),

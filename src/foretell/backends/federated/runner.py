@@ -16,7 +16,7 @@ from foretell.backends.federated.work import Work, role_of
 from foretell.ir.info import Info
 from foretell.ir.spread import Spread
 from foretell.kernels.cplan import CPlan
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 
 
 class Runner(Protocol):
@@ -62,8 +62,11 @@ def by_rows(run: Runner, work: Work, operands: Sequence[Any]) -> list[Any]:
 
 
 def general(work: Work, operand: Info) -> Info:
-    """Without a number that changes from trip to trip and sets no size, for the sake of caches."""
-    is_idle = operand.is_scalar and (isinstance(work, CPlan) or isinstance(role_of(work), Cell))
+    """Without a number that changes from iteration to iteration and sets no size, for the sake of
+    caches."""
+    is_idle = operand.is_scalar and (
+        isinstance(work, CPlan) or isinstance(role_of(work), Elementwise)
+    )
     return operand._replace(value=None) if is_idle else operand
 
 

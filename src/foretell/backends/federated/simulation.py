@@ -13,16 +13,16 @@ from foretell.backends.federated.traffic import Meter
 from foretell.backends.federated.ways import NoFormError, Way, require_collectable, run_step
 from foretell.backends.federated.work import Work
 from foretell.errors import ScriptError
-from foretell.ir.info import Element, Info, matrix_info
+from foretell.ir.info import ElementType, Info, matrix_info
 from foretell.ir.spread import Share
 from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.values import describe
 from foretell.runtime.placement import Traffic
 
 _SOME_NAME = 100
-_SOME_NUMBERS = {Element.INT64: 10, Element.BOOLEAN: True}
+_SOME_NUMBERS = {ElementType.INT64: 10, ElementType.BOOLEAN: True}
 _SOME_DOUBLE = 1000 / 3
-_SHOWING_CELLS = ("print", "toString", "write", "as.scalar", "as.frame", "<collected>")
+_SHOWING_ELEMENTS = ("print", "toString", "write", "as.scalar", "as.frame", "<collected>")
 _NO_FORM = "this operation cannot run at the sites, so its rows would have to leave"
 
 
@@ -71,9 +71,9 @@ class Simulation:
         for share in way.shares:
             sent = [_rows_of(x, share.size) if y and not x.spread else x for x, y in pairs]
             step = run_step(way.work, [*map(_entry, sent)], names, strict=False)
-            cells = sum(x.bytes for x in sent if not (x.spread or x.uniform))
-            cells += (len(names) - len(replies)) * _size_of({"drop": _SOME_NAME})
-            self._ask(share, step, cells, replies)
+            elements = sum(x.bytes for x in sent if not (x.spread or x.uniform))
+            elements += (len(names) - len(replies)) * _size_of({"drop": _SOME_NAME})
+            self._ask(share, step, elements, replies)
         sizes = [x.size for x in way.shares]
         self.largest_share = max(self.largest_share, max(sizes) / sum(sizes))
         return list(way.results)
@@ -103,10 +103,10 @@ def simulated(work: Work, operands: tuple[Info, ...], expected: Info | None = No
 
 def refusal_to_collect(operands: Sequence[Info], work: Work | None = None) -> PrivacyError | None:
     """With `work`, it says that the sites have no other way to do that."""
-    shows_cells = work is None or work in _SHOWING_CELLS
+    shows_elements = work is None or work in _SHOWING_ELEMENTS
     for operand in operands:
         try:
-            require_collectable(operand, None if shows_cells else _NO_FORM)
+            require_collectable(operand, None if shows_elements else _NO_FORM)
         except PrivacyError as error:
             return error.with_traceback(None)
         if refusal := refusal_to_collect(operand.items or (), work):
@@ -152,7 +152,7 @@ def _entry(value: Info) -> object:
     if value.is_matrix:
         return {"dense": [value.max_rows, value.max_cols]}
     is_known = value.is_absent or value.value is not None
-    return value.value if is_known else _SOME_NUMBERS.get(value.element, _SOME_DOUBLE)
+    return value.value if is_known else _SOME_NUMBERS.get(value.element_type, _SOME_DOUBLE)
 
 
 def _size_of(step: wire.Json) -> int:

@@ -97,7 +97,7 @@ def _piece_info(whole: Info, share: Share) -> Info:
     return piece._replace(spread=Spread((share,)))
 
 
-def cell(run: Runner, matrix: Any, row: Any, col: Any) -> Any:
+def element(run: Runner, matrix: Any, row: Any, col: Any) -> Any:
     return run.here("as.scalar", run.collected(indexed(run, matrix, row, None, col, None)))
 
 

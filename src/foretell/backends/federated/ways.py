@@ -42,7 +42,9 @@ class Way(NamedTuple):
 
 def lead_among(operands: Sequence[Info]) -> int | None:
     """The federated operand that the others come to: one that may not move, or else the largest."""
-    spread = [(not x.spread.is_public, x.cells, -at) for at, x in enumerate(operands) if x.spread]
+    spread = [
+        (not x.spread.is_public, x.elements, -at) for at, x in enumerate(operands) if x.spread
+    ]
     return -max(spread)[2] if spread else None
 
 

@@ -104,10 +104,10 @@ class Message:
 
     def _csr(self, rows: int, cols: int, nnz: int) -> Value:
         index = _index_type(cols, nnz)
-        cells, columns = self._array("<f8", nnz), self._array(index, nnz)
+        elements, columns = self._array("<f8", nnz), self._array(index, nnz)
         starts = self._array(index, rows + 1)
         try:
-            check_sparse(matrix := sp.csr_array((cells, columns, starts), shape=(rows, cols)))
+            check_sparse(matrix := sp.csr_array((elements, columns, starts), shape=(rows, cols)))
         except ValueError as error:
             raise MalformedError(f"a sparse matrix is not valid: {error}") from None
         return settle(matrix)

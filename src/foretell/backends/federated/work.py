@@ -14,7 +14,7 @@ from foretell.kernels.cplan import CONSTANT, INPUT, CNode, CPlan, Layout, Templa
 from foretell.kernels.partition import averages, cplan_partition
 from foretell.kernels.shapes import check_cplan
 from foretell.ops.fusion_roles import Axis, FusionRole, Product, Reduce
-from foretell.ops.matrices.numpy_cells import derived_operators, may_refuse_cells
+from foretell.ops.matrices.numpy_elements import derived_operators, may_refuse_elements
 from foretell.ops.operator import Effect, Operator
 from foretell.ops.parameters import TEXT
 from foretell.ops.partition import Partition, unsplittable
@@ -34,15 +34,15 @@ def role_of(name: str) -> FusionRole | None:
 
 def is_permitted(operator: Operator) -> bool:
     """It runs on blocks, has no effect, interprets no text, and needs nothing but settings. An
-    error that depends on the cells would tell of them."""
+    error that depends on the elements would tell of them."""
     return (
         operator.effect is Effect.NONE
         and operator.results == 1
         and (operator.partition is not unsplittable or operator.name == "<dense>")
         and (not operator.needs_context or isinstance(role_of(operator.name), Product))
-        and not any(x.accepts.elements == TEXT.elements for x in operator.parameters)
+        and not any(x.accepts.element_types == TEXT.element_types for x in operator.parameters)
         and not _is_for_frames(operator)
-        and not may_refuse_cells(operator)
+        and not may_refuse_elements(operator)
         and not any(x.accepts.kinds == {Kind.ARRAY} for x in operator.parameters)
     )
 

@@ -43,7 +43,7 @@ def input_files(compiled: Compiled) -> list[InputFile]:
         infos = [x.info for x in hop.inputs]
         if hop.payload is not None and (call := operators._constant_call(infos)):
             expected = operators.expected(*infos)
-            if expected.has_cells and expected.shape and Source(*call).is_on_disk:
+            if expected.has_elements and expected.shape and Source(*call).is_on_disk:
                 found.append(InputFile(*call, expected, hop.span))
     return found
 

@@ -21,17 +21,17 @@ from foretell.runtime.instructions import Instruction
 from foretell.runtime.profiler import sampled_density
 from foretell.support.lazy import np
 
-_FEWEST_CELLS_HELD = 500
+_FEWEST_ELEMENTS_HELD = 500
 _CALLS_TO_TIME_ITSELF = 200
 _LEAST_SECONDS_TO_LOAD, _LONGEST_COMPILING, _LONGEST_IMPORT = 0.002, 0.3, 1.0
 _PLAIN = frozenset({float, int, bool, str, type(None)})
 
 
 class _Line:
-    __slots__ = ("calls", "cells", "held_bytes", "seconds")
+    __slots__ = ("calls", "elements", "held_bytes", "seconds")
 
     def __init__(self) -> None:
-        self.calls = self.cells = self.held_bytes = 0
+        self.calls = self.elements = self.held_bytes = 0
         self.seconds = 0.0
 
 
@@ -87,7 +87,7 @@ class Recorder:
         if step.reads_operands:
             for operand in operands:
                 if type(operand) not in _PLAIN:
-                    step.line.cells += _cells_of(operand)
+                    step.line.elements += _elements_of(operand)
         if step.is_sized_by_data:
             step.operand_rows = max(map(_height_of, operands), default=0)
         self._last = perf_counter()
@@ -101,8 +101,8 @@ class Recorder:
         line.calls += 1
         for result in results:
             if type(result) not in _PLAIN:
-                line.cells += (cells := _cells_of(result))
-                if cells >= _FEWEST_CELLS_HELD:
+                line.elements += (elements := _elements_of(result))
+                if elements >= _FEWEST_ELEMENTS_HELD:
                     self._hold(result)
                     line.held_bytes = max(line.held_bytes, self._held_bytes)
         if step.is_sized_by_data:
@@ -133,19 +133,19 @@ class Recorder:
             self._last = perf_counter()
 
     def profile(self, size: float) -> Profile:
-        trips, taken = dict[Place, Count](), dict[Place, Count]()
+        iterations, taken = dict[Place, Count](), dict[Place, Count]()
         for block, (runs, total) in self._blocks.items():
-            counts, place = taken if isinstance(block, If) else trips, place_of(block.span)
+            counts, place = taken if isinstance(block, If) else iterations, place_of(block.span)
             earlier = counts.get(place, Count(0, 0))
             counts[place] = Count(earlier.runs + runs, earlier.total + total)
         own = _seconds_to_observe()
         lines: dict[Place, Work] = {}
         for place, x in self._lines.items():
-            work = Work(x.calls, max(0.0, x.seconds - own * x.calls), x.cells, x.held_bytes)
+            work = Work(x.calls, max(0.0, x.seconds - own * x.calls), x.elements, x.held_bytes)
             if x.calls:
                 head = line_of(place, self._native)
                 lines[head] = lines.get(head, Work()).plus(work)
-        return Profile(size, trips, taken, self._shapes, lines, self._native)
+        return Profile(size, iterations, taken, self._shapes, lines, self._native)
 
     def _has_imported(self) -> bool:
         before, self._modules = self._modules, len(sys.modules)
@@ -193,7 +193,7 @@ class Recorder:
             self._shapes[place] = Shape(instruction.opcode, rows, cols, _sparsity(result), height)
 
 
-def _cells_of(value: Any) -> int:
+def _elements_of(value: Any) -> int:
     size = getattr(value, "size", None)
     return size if type(size) is int else math.prod(getattr(value, "shape", None) or (0,))
 

@@ -14,7 +14,7 @@ from foretell.support.lazy import np
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 """The fractions of its multiples are spread evenly, and follow no period that data may have."""
 _LARGEST_SHARE = 0.1
-_FEWEST_ROWS, _MOST_ROWS, _ENOUGH_CELLS = 200, 200_000, 5e6
+_FEWEST_ROWS, _MOST_ROWS, _ENOUGH_ELEMENTS = 200, 200_000, 5e6
 _ABOUT_AS_LONG = 1.25
 """The height of a text file is an estimate."""
 _SHORTEST_SAMPLED = 0.05
@@ -30,7 +30,7 @@ class Rows:
         shapes = [(x[0], math.prod(x[1:])) for x in inputs]
         self._tallest, width = max(shapes, default=(0, 1))
         self._widths = {cols for _, cols in shapes}
-        rows = min(_MOST_ROWS, _ENOUGH_CELLS / max(1, width), self._tallest * _LARGEST_SHARE)
+        rows = min(_MOST_ROWS, _ENOUGH_ELEMENTS / max(1, width), self._tallest * _LARGEST_SHARE)
         self.is_empty = not self._tallest
         self.usual_share = min(1.0, max(rows, _FEWEST_ROWS) / max(1, self._tallest))
 
@@ -47,7 +47,7 @@ class Rows:
 
 def shapes_in(infos: Iterable[Info]) -> Iterator[tuple[int, int]]:
     for info in infos:
-        if info.has_cells and info.shape:
+        if info.has_elements and info.shape:
             yield info.shape
         yield from shapes_in(info.items or ())
 

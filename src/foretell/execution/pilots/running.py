@@ -117,7 +117,7 @@ def _recorded(
     seconds, after = time.perf_counter() - start, _resident()
     # A fork touches the pages of its parent's libraries anew, and those are counted already.
     again = max(0.0, min(after.of_files, parent.of_files) - before.of_files)
-    held = sum(x.bytes for x in trial.infos if x.has_cells)
+    held = sum(x.bytes for x in trial.infos if x.has_elements)
     held += min(max(0.0, parent.now - held - loaded.bytes), _MOST_BYTES_FOR_THE_SCRIPT)
     return recorder.profile(trial.size)._replace(
         startup=Startup(

@@ -136,7 +136,7 @@ def _place(file: InputFile) -> tuple[object, ...]:
 def _share_of(small: Info, full: Info) -> float:
     if small.items and full.items:
         return min(map(_share_of, small.items, full.items))
-    if not (small.has_cells and small.shape and full.shape):
+    if not (small.has_elements and small.shape and full.shape):
         return 1.0
     return min(max(1, a) / max(1, b) for a, b in zip(small.shape, full.shape, strict=True))
 

@@ -68,7 +68,7 @@ def completed(forecast: ExternalForecast, runs: _Runs, pace: float) -> ExternalF
     if forecast.seconds and forecast.seconds_low and forecast.seconds_high:
         low, high = (x / forecast.seconds for x in (forecast.seconds_low, forecast.seconds_high))
     peaks = {place: _peak_bytes(runs, place) for place in gaps}
-    lines = {k: x._replace(per_trip=False) for k, x in forecast.lines.items()}
+    lines = {k: x._replace(per_iteration=False) for k, x in forecast.lines.items()}
     return forecast._replace(
         seconds=known + doubtful,
         seconds_low=known * low + doubtful * FASTEST / doubt,
@@ -94,7 +94,7 @@ def _is_gap(
     if forecast.seconds is not None:
         return False
     counted = forecast.lines.get(place)
-    if counted is None or counted.per_trip or any(x.seconds is None for x in operations):
+    if counted is None or counted.per_iteration or any(x.seconds is None for x in operations):
         return True
     if forecast.stop is None:
         return any(x.place == place for x in forecast.unknowns)

@@ -63,11 +63,11 @@ def _work_of(step: ExpectedRun) -> Work:
     if step.seconds is None or step.open_loop is not None:
         return Work(step.runs, math.nan)
     values = [*instruction.results, *instruction.operands * reads_operands(instruction)]
-    cells = step.runs * sum(_stored_cells(x.info) for x in values)
-    return Work(step.runs, step.seconds, cells, is_native=step.native)
+    elements = step.runs * sum(_stored_elements(x.info) for x in values)
+    return Work(step.runs, step.seconds, elements, is_native=step.native)
 
 
-def _stored_cells(info: Info) -> float:
-    if not (info.has_cells and info.is_bounded):
+def _stored_elements(info: Info) -> float:
+    if not (info.has_elements and info.is_bounded):
         return 0.0
-    return info.cells * (info.density if info.sparse else 1)
+    return info.elements * (info.density if info.sparse else 1)

@@ -28,10 +28,10 @@ class OpenQuestions:
             return
         unsettled: set[tuple[Place, str]] = set()
         for loop, *_ in plain.loops:
-            trips, place = loop.trips, place_of(loop.span)
-            is_open = trips.times is None or trips.is_limit or trips.most is not None
+            iterations, place = loop.iterations, place_of(loop.span)
+            is_open = iterations.times is None or iterations.is_limit or iterations.most is not None
             (unsettled if is_open else self.settled).add((place, "trips"))
-            if is_open and (limit := trips.most or trips.times):
+            if is_open and (limit := iterations.most or iterations.times):
                 self.limits[place] = max(limit, self.limits.get(place, 0))
         for branch in (x for x in plain.plan.blocks() if isinstance(x, If)):
             is_open = branch.known is None and branch.taken is None
@@ -55,10 +55,12 @@ def _learned(
     profiles: Sequence[Profile], questions: OpenQuestions
 ) -> Iterator[tuple[Place, str, float]]:
     last = profiles[-1]
-    for place in last.trips:
-        trips = grown_count([(x.size, x.trips[place].mean) for x in profiles if place in x.trips])
-        most = max(questions.limits.get(place, trips), last.trips[place].mean)
-        yield place, "trips", max(round(min(trips, most)), trips > 0)
+    for place in last.iterations:
+        iterations = grown_count(
+            [(x.size, x.iterations[place].mean) for x in profiles if place in x.iterations]
+        )
+        most = max(questions.limits.get(place, iterations), last.iterations[place].mean)
+        yield place, "trips", max(round(min(iterations, most)), iterations > 0)
     for place in last.taken:
         yield place, "taken", _pooled([x.taken for x in profiles], place)
     for place, shape in last.shapes.items():

@@ -11,13 +11,13 @@ from foretell.forecast.pilots.growth import grown_amount, grown_count, grown_sec
 from foretell.forecast.pilots.profile import Profile, Work
 
 _CLOSE_ENOUGH = 1.5
-_CELLS_WORTH_A_CALL = 3e4
+_ELEMENTS_WORTH_A_CALL = 3e4
 _SAME_CALLS = 0.05
 _LARGEST_FACTOR = 4
 _NOISE_SECONDS = 0.003
 _TELLING_SECONDS = 0.3
 """For a line that takes this long, its measured growth weighs as much as what its sizes suggest."""
-_STEEPEST_POWER_OF_CELLS = 1.5
+_STEEPEST_POWER_OF_ELEMENTS = 1.5
 """The exponent for a matrix product or a factorization."""
 _NEARLY_LINEAR = 1.25
 _NOTABLE_GROWTH = 1.3
@@ -57,9 +57,9 @@ def line_times(
             times[place] = _corrected(wanted, expected, measured)
         else:
             most = math.inf
-            if is_planned and wanted.calls and expected.cells:
-                most = wanted.cells_of_a_call * max(
-                    1, measured.cells_of_a_call / expected.cells_of_a_call
+            if is_planned and wanted.calls and expected.elements:
+                most = wanted.elements_of_a_call * max(
+                    1, measured.elements_of_a_call / expected.elements_of_a_call
                 )
                 calls = measured.calls * wanted.calls / expected.calls if len(runs) == 1 else calls
             seconds = calls * _seconds_of_a_call(runs, most * _CLOSE_ENOUGH)
@@ -78,18 +78,18 @@ def _is_close(a: float, b: float) -> bool:
 
 def _is_followed(expected: Work, wanted: Work, measured: Work, grown_calls: float) -> bool:
     """Whether the plan has the right sizes, and misses no growth in the number of calls."""
-    cells = expected.cells_of_a_call, measured.cells_of_a_call
-    has_sizes = max(cells) < _CELLS_WORTH_A_CALL / 10 or _is_close(*cells)
+    elements = expected.elements_of_a_call, measured.elements_of_a_call
+    has_sizes = max(elements) < _ELEMENTS_WORTH_A_CALL / 10 or _is_close(*elements)
     if math.isclose(expected.calls, measured.calls, rel_tol=_SAME_CALLS):
         return has_sizes
     growth = max(1.0, wanted.calls / expected.calls)
     return has_sizes and grown_calls / measured.calls < growth * _CLOSE_ENOUGH
 
 
-def _share_for_cells(work: Work) -> float:
+def _share_for_elements(work: Work) -> float:
     """The share of a line's time that depends on the number of elements, and not on the number of
     calls."""
-    return work.cells / (work.cells + _CELLS_WORTH_A_CALL * work.calls or 1)
+    return work.elements / (work.elements + _ELEMENTS_WORTH_A_CALL * work.calls or 1)
 
 
 def _factor(expected: Work, seconds: float, noise: float) -> float:
@@ -102,26 +102,27 @@ def _corrected(wanted: Work, expected: Work, measured: Work) -> Timed:
     """What the model missed grows in part with the work, and in part only with the calls."""
     more_calls = measured.calls / expected.calls
     excess = measured.seconds / more_calls - expected.seconds
-    of_calls = max(0.0, excess) * (1 - _share_for_cells(measured))
+    of_calls = max(0.0, excess) * (1 - _share_for_elements(measured))
     factor = _factor(expected, expected.seconds + excess - of_calls, _NOISE_SECONDS)
     seconds = wanted.seconds * factor + of_calls * wanted.calls / expected.calls
     return Timed(seconds * more_calls, wanted.calls * more_calls)
 
 
-def _seconds_of_a_call(runs: Sequence[tuple[float, Work]], most_cells: float) -> float:
-    """The cells of a call are extrapolated, as they are free of noise, and its time with them."""
+def _seconds_of_a_call(runs: Sequence[tuple[float, Work]], most_elements: float) -> float:
+    """The elements of a call are extrapolated, as they are free of noise, and its time with
+    them."""
     last = runs[-1][1]
-    if not last.cells:
+    if not last.elements:
         return sum(x.seconds for _, x in runs) / sum(x.calls for _, x in runs)
-    seen = [(x.cells_of_a_call, x.seconds / x.calls) for _, x in runs]
-    (fewer, less), (cells, seconds) = seen[0], seen[-1]
-    grown = grown_amount([(size, x.cells_of_a_call) for size, x in runs], 1.0)
-    growth, share = min(grown, most_cells) / cells, _share_for_cells(last)
-    if cells > _NOTABLE_GROWTH * fewer and (power := power_of(seen)) is not None:
+    seen = [(x.elements_of_a_call, x.seconds / x.calls) for _, x in runs]
+    (fewer, less), (elements, seconds) = seen[0], seen[-1]
+    grown = grown_amount([(size, x.elements_of_a_call) for size, x in runs], 1.0)
+    growth, share = min(grown, most_elements) / elements, _share_for_elements(last)
+    if elements > _NOTABLE_GROWTH * fewer and (power := power_of(seen)) is not None:
         trust = last.seconds / (last.seconds + _TELLING_SECONDS)
         if power > _NEARLY_LINEAR and seconds > _TELLING_SECONDS:
-            power = 1 + trust * (min(power, _STEEPEST_POWER_OF_CELLS) - 1)
+            power = 1 + trust * (min(power, _STEEPEST_POWER_OF_ELEMENTS) - 1)
             return float(seconds * growth**power)
-        shown = (1 - less / seconds) / (1 - fewer / cells)
+        shown = (1 - less / seconds) / (1 - fewer / elements)
         share += trust * (min(max(shown, 0.0), 1.0) - share)
     return seconds * (1 + share * (growth - 1))

@@ -16,7 +16,7 @@ class Work(NamedTuple):
     calls: float = 0.0
     """The calls of its operations. For a native loop, the iterations."""
     seconds: float = 0.0
-    cells: float = 0.0
+    elements: float = 0.0
     """The elements that its operations read and wrote."""
     held_bytes: float = 0.0
     """The largest total size of the live values after one of its operations."""
@@ -24,13 +24,13 @@ class Work(NamedTuple):
     """It is forecast to run in a compiled loop."""
 
     @property
-    def cells_of_a_call(self) -> float:
-        return self.cells / self.calls
+    def elements_of_a_call(self) -> float:
+        return self.elements / self.calls
 
     def plus(self, other: Work) -> Work:
-        calls, seconds, cells = (a + b for a, b in zip(self[:3], other[:3], strict=True))
+        calls, seconds, elements = (a + b for a, b in zip(self[:3], other[:3], strict=True))
         held = max(self.held_bytes, other.held_bytes)
-        return Work(calls, seconds, cells, held, self.is_native or other.is_native)
+        return Work(calls, seconds, elements, held, self.is_native or other.is_native)
 
 
 class Count(NamedTuple):
@@ -59,7 +59,7 @@ class Shape(NamedTuple):
 class Profile(NamedTuple):
     size: float
     """The run's size as a share of the full job's."""
-    trips: Mapping[Place, Count] = {}
+    iterations: Mapping[Place, Count] = {}
     taken: Mapping[Place, Count] = {}
     shapes: Mapping[Place, Shape] = {}
     lines: Mapping[Place, Work] = {}

@@ -1,1 +1,1 @@
-"""What a forecast knows of each value: its size, and a sample of its cells."""
+"""What a forecast knows of each value: its size, and a sample of its elements."""

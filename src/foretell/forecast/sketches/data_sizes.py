@@ -9,7 +9,7 @@ from dataclasses import replace
 from foretell import catalog
 from foretell.forecast.resizing import resized
 from foretell.forecast.sketches import counting, encodings
-from foretell.forecast.sketches.cells import is_computable, on_samples
+from foretell.forecast.sketches.elements import is_computable, on_samples
 from foretell.forecast.sketches.sketch import (
     SAMPLE_SIDE,
     Doubt,
@@ -21,7 +21,7 @@ from foretell.forecast.sketches.sketch import (
 )
 from foretell.ir.info import EXACT_INTEGERS, Info, constant, matrix_info
 from foretell.ir.sizes import Size
-from foretell.ops.fusion_roles import Cell, Product
+from foretell.ops.fusion_roles import Elementwise, Product
 from foretell.ops.storage import stays_sparse
 from foretell.support.lazy import np
 
@@ -35,9 +35,9 @@ def sized_by_data(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | N
 
 
 def _largest_label(labels: Sketch) -> Info | None:
-    if labels.cells is None and labels.number is None:
+    if labels.elements is None and labels.number is None:
         return None
-    largest = labels.number if labels.cells is None else np.nanmax(labels.cells, initial=0)
+    largest = labels.number if labels.elements is None else np.nanmax(labels.elements, initial=0)
     return constant(int(largest)) if largest and 1 <= largest < EXACT_INTEGERS else None
 
 
@@ -61,7 +61,9 @@ def _table(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
     if made is None or not (made.info.sparse and made.info.shape):
         return made
     rows, cols = (
-        1.0 if x.cells is None or x.doubt > Doubt.SAMPLED else counting.skew(x.cells.flat, extent)
+        1.0
+        if x.elements is None or x.doubt > Doubt.SAMPLED
+        else counting.skew(x.elements.flat, extent)
         for x, extent in zip(operands, made.info.shape, strict=False)
     )
     return replace(made, skew=(rows, cols))
@@ -75,20 +77,23 @@ def _unique(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
     data, direction = operands
     if is_computable(op, operands) and data.doubt < Doubt.GUESSED:
         return Sketch(matrix_info(*on_samples(op, operands).shape))
-    if data.cells is None or not data.info.is_matrix or direction.value != "rc":
+    if data.elements is None or not data.info.is_matrix or direction.value != "rc":
         return None
-    count, seen = counting.labels_in(data.cells, data.info.cells, data.doubt), np.unique(data.cells)
+    count, seen = (
+        counting.labels_in(data.elements, data.info.elements, data.doubt),
+        np.unique(data.elements),
+    )
     sized = matrix_info(count, 1)
-    cells = resampled(seen[:, None], sample_shape(sized))
+    elements = resampled(seen[:, None], sample_shape(sized))
     doubt = max(data.doubt, Doubt.SAMPLED)
-    return Sketch(sized, cells, doubt, at_bound=doubt is Doubt.GUESSED)
+    return Sketch(sized, elements, doubt, at_bound=doubt is Doubt.GUESSED)
 
 
 def _count_distinct(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
     data = operands[0]
-    if data.cells is None or data.is_whole or not info.is_scalar:
+    if data.elements is None or data.is_whole or not info.is_scalar:
         return None
-    count = counting.labels_in(data.cells, data.info.cells, data.doubt)
+    count = counting.labels_in(data.elements, data.info.elements, data.doubt)
     return Sketch(constant(count), doubt=max(data.doubt, Doubt.SAMPLED))
 
 
@@ -97,10 +102,14 @@ def _remove_empty(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | No
     judged = target if select.info.is_absent else select
     if margin.value is None or not target.info.shape or not judged.info.is_matrix:
         return None
-    if judged.cells is None or judged.doubt is Doubt.GUESSED:
+    if judged.elements is None or judged.doubt is Doubt.GUESSED:
         return None
     axis = int(margin.value == "cols")
-    kept = (judged.cells != 0).any(axis=1 - axis) if judged is target else judged.cells.ravel() != 0
+    kept = (
+        (judged.elements != 0).any(axis=1 - axis)
+        if judged is target
+        else judged.elements.ravel() != 0
+    )
     extent, hits = extents(target)[axis], int(kept.sum())
     if len(kept) != min(extent, SAMPLE_SIDE) or not extent:
         return None
@@ -111,11 +120,11 @@ def _remove_empty(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | No
     sides = [info.rows, info.cols]
     sides[axis] = Size.of(max(count, sides[axis].low))
     made = Sketch(resized(info, *sides), at_bound=is_rare or target.at_bound, names=target.names)
-    if target.cells is None or not hits or target.cells.shape[axis] != len(kept):
+    if target.elements is None or not hits or target.elements.shape[axis] != len(kept):
         return made
-    cells = resampled(target.cells.compress(kept, axis), sample_shape(made.info))
+    elements = resampled(target.elements.compress(kept, axis), sample_shape(made.info))
     doubt = max(doubt_of(operands), Doubt.NONE if extent <= SAMPLE_SIDE else Doubt.SAMPLED)
-    return replace(made, cells=cells, doubt=doubt)
+    return replace(made, elements=elements, doubt=doubt)
 
 
 def with_skew(op: str, operands: Sequence[Sketch], result: Sketch) -> Sketch:
@@ -126,7 +135,7 @@ def with_skew(op: str, operands: Sequence[Sketch], result: Sketch) -> Sketch:
     role = catalog.operator(op).fusion
     if op == "t":
         return replace(result, skew=skewed[0].skew[::-1])
-    if isinstance(role, Cell) or op in ("<index>", "removeEmpty", "rbind"):
+    if isinstance(role, Elementwise) or op in ("<index>", "removeEmpty", "rbind"):
         return replace(result, skew=skewed[0].skew)
     if not isinstance(role, Product):
         return result

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from foretell.forecast.sketches import counting
-from foretell.forecast.sketches.made_cells import whole_numbers
-from foretell.forecast.sketches.moved_cells import as_numbers
+from foretell.forecast.sketches.made_elements import whole_numbers
+from foretell.forecast.sketches.moved_elements import as_numbers
 from foretell.forecast.sketches.sketch import (
     Doubt,
     Sketch,
@@ -35,23 +35,25 @@ def encoded(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
         return None
     rows, cols = frame.info.shape
     planned = treatments(parse_spec(spec.value), frame.names or default_names(cols))
-    columns = list(frame.cells.T) if frame.is_whole_along(1) else [None] * cols
+    columns = list(frame.elements.T) if frame.is_whole_along(1) else [None] * cols
     parts = [_part(*x, frame, embedding.info) for x in zip(planned, columns, strict=True)]
     if None in parts:
         return None
     codes, widths, entries = zip(*filter(None, parts), strict=True)
     width = sum(widths)
     matrix = created_info(rows, width, density=sum(entries) / max(1, width))
-    cells = None
-    is_sampled = frame.is_whole_along(1) and frame.info.cells
+    elements = None
+    is_sampled = frame.is_whole_along(1) and frame.info.elements
     if width == cols == 1 and planned[0].coding and not is_sampled and rows:
-        cells = whole_numbers(1, codes[0], sample_shape(matrix), seed=0)
+        elements = whole_numbers(1, codes[0], sample_shape(matrix), seed=0)
     elif width == cols and is_sampled and not any(x.is_dummy_coded for x in planned):
         coded = np.column_stack([*map(_coded, planned, columns, codes)])
-        cells = with_extremes(coded, sample_shape(matrix))
+        elements = with_extremes(coded, sample_shape(matrix))
     doubt = max(frame.doubt, Doubt.SAMPLED if is_sampled else Doubt.GUESSED)
-    result = Sketch(matrix, cells, doubt, at_bound=frame.at_bound or frame.doubt is Doubt.GUESSED)
-    meta = info.items[1]._replace(rows=Size.of(max(codes)), cell_bytes=frame.info.cell_bytes)
+    result = Sketch(
+        matrix, elements, doubt, at_bound=frame.at_bound or frame.doubt is Doubt.GUESSED
+    )
+    meta = info.items[1]._replace(rows=Size.of(max(codes)), element_bytes=frame.info.element_bytes)
     return results_of(result, Sketch(meta, items=(result,)))
 
 
@@ -61,8 +63,8 @@ def applied(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
         return None
     like = meta.items[0]
     matrix = created_info(frame.info.rows, like.info.cols, density=like.info.density)
-    cells = None if like.cells is None else resampled(like.cells, sample_shape(matrix))
-    return replace(like, info=matrix, cells=cells, at_bound=frame.at_bound)
+    elements = None if like.elements is None else resampled(like.elements, sample_shape(matrix))
+    return replace(like, info=matrix, elements=elements, at_bound=frame.at_bound)
 
 
 def _part(

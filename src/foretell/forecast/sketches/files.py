@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from foretell.forecast.resizing import narrowed
 from foretell.forecast.sketches import counting
-from foretell.forecast.sketches.moved_cells import as_numbers
+from foretell.forecast.sketches.moved_elements import as_numbers
 from foretell.forecast.sketches.sketch import (
     SAMPLE_SIDE,
     Doubt,
@@ -39,7 +39,7 @@ class Files:
         path = operands[0].value
         written = self._written.get(os.path.normpath(path)) if isinstance(path, str) else None
         if written is not None and info.kind in (Kind.UNKNOWN, written.info.kind):
-            is_table = written.info.has_cells
+            is_table = written.info.has_elements
             return replace(
                 written, info=narrowed(written.info, info)
             ) if is_table else written, None
@@ -48,7 +48,7 @@ class Files:
         key = (info, *[x.info for x in operands])
         if key not in self._sampled:
             sized, note = _sized(key[1:], info)
-            self._sampled[key] = _with_cells(key[1:], sized), note
+            self._sampled[key] = _with_elements(key[1:], sized), note
         return self._sampled[key]
 
 
@@ -66,12 +66,12 @@ def _sized(operands: Sequence[Info], info: Info) -> tuple[Info, str | None]:
     return expected, f"the file holds about {shown}, judging by a sample of its lines"
 
 
-def _with_cells(operands: Sequence[Info], info: Info) -> Sketch:
-    from foretell.io.operators import sampled_cells
+def _with_elements(operands: Sequence[Info], info: Info) -> Sketch:
+    from foretell.io.operators import sampled_elements
 
-    if not (info.shape and info.cells):
+    if not (info.shape and info.elements):
         return Sketch(info)
-    table, names, places = sampled_cells(operands, SAMPLE_SIDE)
+    table, names, places = sampled_elements(operands, SAMPLE_SIDE)
     rows, cols = map(_skew, places, info.shape)
     shape = sample_shape(info)
     if table is None or table.shape[1] != shape[1]:

@@ -42,7 +42,7 @@ def list_result(op: str, operands: Sequence[Sketch]) -> Sketch | None:
 
 
 def unwrapped(op: str, operands: Sequence[Sketch]) -> Sequence[Sketch]:
-    """The operands as an operator on cells finds them, with entries in place of lists."""
+    """The operands as an operator on elements finds them, with entries in place of lists."""
     if op in _CASTS and operands[0].is_list:
         entry = operands[0]
         while (inner := _only_entry(entry)) is not entry:

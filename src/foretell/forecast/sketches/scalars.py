@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from foretell import catalog
 from foretell.forecast.sketches.sketch import Doubt, Sketch, doubt_of, either, scalar
-from foretell.ir.info import BOOLEAN, Element, Info
+from foretell.ir.info import BOOLEAN, ElementType, Info
 from foretell.optimizer.comparisons import COMPARISONS
 
 _SETTLED_BY = {"&": False, "|": True}
@@ -45,7 +45,11 @@ def has_a_guessed_limit(op: str, operands: Sequence[Sketch]) -> bool:
         return False
     counter, limit = operands[:: 1 if op[0] == "<" else -1]
     is_count = limit.number is not None and limit.number >= 1 and limit.number % 1 == 0
-    return is_count and counter.doubt < Doubt.GUESSED and counter.info.element is Element.INT64
+    return (
+        is_count
+        and counter.doubt < Doubt.GUESSED
+        and counter.info.element_type is ElementType.INT64
+    )
 
 
 def _is_comparable(operand: Sketch) -> bool:

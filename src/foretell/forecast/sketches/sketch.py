@@ -37,9 +37,9 @@ Found = tuple[Any, Doubt]
 class Sketch:
     info: Info
     """With the expected size. A scalar's value is here too."""
-    cells: Any = None
+    elements: Any = None
     """The sample, as a dense array whose rows and columns lie at `positions`. None if unknown.
-    Where they are guessed, NaN stands for a cell that is unknown."""
+    Where they are guessed, NaN stands for an element that is unknown."""
     doubt: Doubt = Doubt.NONE
     """How reliable the value or the sample is."""
     at_bound: bool = False
@@ -72,7 +72,7 @@ class Sketch:
 
     def is_whole_along(self, axis: int) -> bool:
         """Whether the sample has all rows (axis 0) or all columns (axis 1)."""
-        return self.cells is not None and self.cells.shape[axis] == extents(self)[axis]
+        return self.elements is not None and self.elements.shape[axis] == extents(self)[axis]
 
     @property
     def is_whole(self) -> bool:
@@ -82,10 +82,10 @@ class Sketch:
         return self if doubt <= self.doubt else replace(self, doubt=doubt)
 
     def without_contents(self) -> Sketch:
-        if self.cells is None and self.value is None and self.element is None:
+        if self.elements is None and self.value is None and self.element is None:
             return self
         return replace(
-            self, info=self.info._replace(value=None), cells=None, element=None, doubt=Doubt.NONE
+            self, info=self.info._replace(value=None), elements=None, element=None, doubt=Doubt.NONE
         )
 
 
@@ -117,7 +117,7 @@ def list_of(
         :length
     ]
     infos = [x.info for x in kept]
-    if length > len(kept) and infos[-1].has_cells:
+    if length > len(kept) and infos[-1].has_elements:
         rows = infos[-1].rows.times(Size.of(length - len(kept) + 1))
         infos[-1] = infos[-1]._replace(rows=rows)
     info = Info(Kind.LIST, rows=Size.of(length), items=tuple(infos))
@@ -150,25 +150,25 @@ def nearest(sketch: Sketch, axis: int, wanted: Any) -> Any:
     """For positions along an axis of a matrix, the places in its sample that stand for them."""
     if sketch.is_whole_along(axis):
         return wanted
-    count = sketch.cells.shape[axis]
+    count = sketch.elements.shape[axis]
     return np.minimum((wanted * (count / extents(sketch)[axis])).astype(np.int64), count - 1)
 
 
-def resampled(cells: Any, shape: tuple[int, int]) -> Any:
+def resampled(elements: Any, shape: tuple[int, int]) -> Any:
     """With rows and columns left out or repeated, evenly."""
     picks = [
-        np.arange(new) * old // max(1, new) for old, new in zip(cells.shape, shape, strict=True)
+        np.arange(new) * old // max(1, new) for old, new in zip(elements.shape, shape, strict=True)
     ]
-    return cells[np.ix_(*picks)]
+    return elements[np.ix_(*picks)]
 
 
-def with_extremes(cells: Any, shape: tuple[int, int]) -> Any:
+def with_extremes(elements: Any, shape: tuple[int, int]) -> Any:
     """Resampled, but the largest and the smallest value of each column stay."""
-    cells = resampled(cells, (len(cells), shape[1]))
-    made, columns = resampled(cells, shape), np.arange(shape[1])
+    elements = resampled(elements, (len(elements), shape[1]))
+    made, columns = resampled(elements, shape), np.arange(shape[1])
     for pick, missing in ((np.argmin, np.inf), (np.argmax, -np.inf)):
-        into, taken = (pick(np.where(np.isnan(x), missing, x), axis=0) for x in (made, cells))
-        made[into, columns] = cells[taken, columns]
+        into, taken = (pick(np.where(np.isnan(x), missing, x), axis=0) for x in (made, elements))
+        made[into, columns] = elements[taken, columns]
     return made
 
 
@@ -183,9 +183,9 @@ def is_same(a: Sketch, b: Sketch) -> bool:
         or not all(map(is_same, a.items, b.items))
     ):
         return False
-    if a.cells is None or b.cells is None or a.cells is b.cells:
-        return a.cells is b.cells
-    return a.info.is_matrix and np.array_equal(a.cells, b.cells, equal_nan=True)
+    if a.elements is None or b.elements is None or a.elements is b.elements:
+        return a.elements is b.elements
+    return a.info.is_matrix and np.array_equal(a.elements, b.elements, equal_nan=True)
 
 
 def either(a: Sketch, b: Sketch) -> Sketch:
@@ -205,11 +205,16 @@ def either(a: Sketch, b: Sketch) -> Sketch:
         items = [*map(either, larger.items, smaller.items)]
         merged = list_of(items, larger.names, larger.info.rows.low)
         return replace(merged, at_bound=a.at_bound or b.at_bound)
-    cells = _larger_cells(larger, smaller)
-    doubt = Doubt.NONE if cells is None else max(Doubt.LONGEST, a.doubt, b.doubt)
+    elements = _larger_elements(larger, smaller)
+    doubt = Doubt.NONE if elements is None else max(Doubt.LONGEST, a.doubt, b.doubt)
     info = larger.info._replace(nnz=a.info.nnz.join(b.info.nnz), uniform=False)
     return replace(
-        larger, info=info, cells=cells, element=None, doubt=doubt, at_bound=a.at_bound or b.at_bound
+        larger,
+        info=info,
+        elements=elements,
+        element=None,
+        doubt=doubt,
+        at_bound=a.at_bound or b.at_bound,
     )
 
 
@@ -217,11 +222,11 @@ def _bulk(sketch: Sketch) -> tuple[bool, int, int, float]:
     info = sketch.info
     if sketch.is_list:
         return False, info.rows.low, 0, 0
-    return not info.is_bounded, 0, info.cells, info.bytes
+    return not info.is_bounded, 0, info.elements, info.bytes
 
 
-def _larger_cells(a: Sketch, b: Sketch) -> Any:
-    """Cell by cell, so that labels which one branch shifts keep their range."""
-    if a.cells is None or b.cells is None or a.cells.shape != b.cells.shape:
+def _larger_elements(a: Sketch, b: Sketch) -> Any:
+    """Element by element, so that labels which one branch shifts keep their range."""
+    if a.elements is None or b.elements is None or a.elements.shape != b.elements.shape:
         return None
-    return np.fmax(a.cells, b.cells) if a.info.is_matrix and b.info.is_matrix else None
+    return np.fmax(a.elements, b.elements) if a.info.is_matrix and b.info.is_matrix else None

@@ -10,13 +10,13 @@ from dataclasses import replace
 from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.forecast.assumptions import Assumptions, Notes
-from foretell.forecast.middle_trips import computed_scalar, segment_of
+from foretell.forecast.middle_iterations import computed_scalar, segment_of
 from foretell.forecast.resizing import narrowed, resized
-from foretell.forecast.sketches.cells import found_cells
 from foretell.forecast.sketches.data_sizes import sized_by_data, with_skew
+from foretell.forecast.sketches.elements import found_elements
 from foretell.forecast.sketches.files import Files
 from foretell.forecast.sketches.lists import list_result, unwrapped
-from foretell.forecast.sketches.moved_cells import column_names
+from foretell.forecast.sketches.moved_elements import column_names
 from foretell.forecast.sketches.scalars import scalar_result
 from foretell.forecast.sketches.sketch import (
     NOTED,
@@ -48,7 +48,7 @@ class Sketcher:
         self.files = Files()
         self.misfits = 0
         """How often estimated sizes did not fit together."""
-        self.trips = 0
+        self.iterations = 0
         """The iterations of the innermost counting loop; 0 if they are unknown."""
         self._given = given
         self._longest = _LEAST_LONGEST_SIDE
@@ -96,9 +96,9 @@ class Sketcher:
         if made.info.kind is Kind.RESULTS:
             return results_of(*[self._settled(hop, x, operands) for x in made.items])
         made = with_skew(op, operands, self._settled(hop, made, operands))
-        if made.cells is None and made.info.shape and not made.info.is_array:
-            if found := found_cells(op, operands, made.info, hop.span.focus):
-                made = replace(made, cells=found[0], doubt=found[1])
+        if made.elements is None and made.info.shape and not made.info.is_array:
+            if found := found_elements(op, operands, made.info, hop.span.focus):
+                made = replace(made, elements=found[0], doubt=found[1])
             if made.info.is_frame and made.names is None:
                 made = replace(made, names=column_names(op, operands))
         return made
@@ -135,8 +135,8 @@ class Sketcher:
         self.misfits += counts
         with suppress(ScriptError):
             return _rule(hop, [*map(_as_a_bound, infos, hop.inputs)])
-        shaped = [x for x in infos if x.kind is hop.info.kind and x.has_cells]
-        return max(shaped, key=lambda x: x.cells, default=UNKNOWN)
+        shaped = [x for x in infos if x.kind is hop.info.kind and x.has_elements]
+        return max(shaped, key=lambda x: x.elements, default=UNKNOWN)
 
     def _scalar(self, hop: Hop, operands: Sequence[Sketch], info: Info) -> Sketch:
         if info.value is None and (info.is_array or any(x.info.is_array for x in operands)):
@@ -147,23 +147,25 @@ class Sketcher:
                 return Sketch(
                     known, doubt=doubt_of(operands), element=value if info.is_array else None
                 )
-        elif info.value is None and any(x.cells is not None for x in operands):
+        elif info.value is None and any(x.elements is not None for x in operands):
             if counted := sized_by_data(hop.op, operands, info):
                 return counted
-            if found := found_cells(hop.op, operands, info, hop.span.focus):
+            if found := found_elements(hop.op, operands, info, hop.span.focus):
                 return Sketch(constant(found[0]), doubt=found[1])
         return scalar_result(hop.op, operands, info)
 
     def _estimated(self, hop: Hop, operands: Sequence[Sketch], info: Info) -> Sketch:
         with suppress(ScriptError):
             if not info.shape and (made := sized_by_data(hop.op, operands, info)):
-                is_exact = all(x.is_whole and not x.doubt for x in operands if x.info.has_cells)
+                is_exact = all(x.is_whole and not x.doubt for x in operands if x.info.has_elements)
                 return made if is_exact else self._from_a_sample(hop, made)
             if hop.op == "table" and (made := sized_by_data(hop.op, operands, info)):
                 info, skew = made.info, made.skew
                 return replace(_like_its_operands(hop, operands, info), skew=skew)
-        if info.is_array and not info.shape and self.trips:
-            segment = segment_of(_with_infos(hop, [x.info for x in operands]), info, self.trips)
+        if info.is_array and not info.shape and self.iterations:
+            segment = segment_of(
+                _with_infos(hop, [x.info for x in operands]), info, self.iterations
+            )
             if segment and segment.shape:
                 flag = f"--assume {self._given.place_of(hop.span)}:rows=N"
                 text = (
@@ -199,12 +201,12 @@ class Sketcher:
         ):
             sides = [UNKNOWN_SIZE if x > self._longest else Size.of(x) for x in extents(made)]
             info = resized(info, *sides)
-            made = replace(made, info=info, cells=None)
+            made = replace(made, info=info, elements=None)
         if not info.is_bounded:
             if not (made.is_noted or any(x.is_noted for x in operands)):
                 self.unknowns[hop.span, self._unknown_size(hop, operands, info)] = None
             return made if made.is_noted else replace(made, is_noted=True)
-        if not info.has_cells or info.shape:
+        if not info.has_elements or info.shape:
             return made
         if operands:
             self.notes[hop.span, f"{hop.span.text()} {AT_ITS_BOUND}"] = None
@@ -242,7 +244,7 @@ def _rule(hop: Hop, infos: Sequence[Info]) -> Info:
 
 
 def _as_a_bound(info: Info, operand: Hop) -> Info:
-    if info.has_cells and not info.is_array:
+    if info.has_elements and not info.is_array:
         return info._replace(rows=info.rows.or_fewer(), cols=info.cols.or_fewer())
     return info._replace(value=operand.info.value) if info.is_scalar else info
 

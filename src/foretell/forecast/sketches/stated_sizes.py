@@ -35,7 +35,7 @@ class StatedSizes:
                 x if x.info.is_bounded else self.applied(hop, x, x.info, False) for x in others
             ]
             return results_of(first, *others)
-        if not (made.info.has_cells or made.info.kind is Kind.UNKNOWN):
+        if not (made.info.has_elements or made.info.kind is Kind.UNKNOWN):
             return made
         sides = {"rows": certain.rows, "cols": certain.cols}
         stated = {
@@ -43,15 +43,15 @@ class StatedSizes:
         }
         if stated:
             self._notes.pop(self.estimates.get(hop.span, (hop.span, "")), None)
-            info = made.info if made.info.has_cells else ANY_MATRIX
+            info = made.info if made.info.has_elements else ANY_MATRIX
             rows, cols = (
                 Size.of(int(stated[key].value)) if key in stated else size
                 for key, size in (("rows", info.rows), ("cols", info.cols))
             )
             info = resized(info, rows, cols)
-            keeps = made.cells is not None and made.cells.size and info.shape
-            cells = resampled(made.cells, sample_shape(info)) if keeps else None
-            made = Sketch(info, cells, made.doubt, names=made.names, skew=made.skew)
+            keeps = made.elements is not None and made.elements.size and info.shape
+            elements = resampled(made.elements, sample_shape(info)) if keeps else None
+            made = Sketch(info, elements, made.doubt, names=made.names, skew=made.skew)
         return self.with_sparsity(hop, made, is_assigned)
 
     def with_sparsity(self, hop: Hop, made: Sketch, is_assigned: bool) -> Sketch:

@@ -8,39 +8,41 @@ from foretell import catalog
 from foretell.forecast.sketches.scalars import decision
 from foretell.forecast.sketches.sketch import Sketch
 from foretell.forecast.walk.state import Scope
-from foretell.ir.blocks import BasicBlock, Trips, While, all_blocks
+from foretell.ir.blocks import BasicBlock, Iterations, While, all_blocks
 from foretell.ir.hops import LEAVES, Hop
 from foretell.ops.roles import Role
-from foretell.optimizer.sizes.trips import conjuncts_of
+from foretell.optimizer.sizes.iterations import conjuncts_of
 
-_FEWEST_TRIPS, _MOST_TRIPS = 10, 30
-_TRIPS_TO_CONVERGE = 3
+_FEWEST_ITERATIONS, _MOST_ITERATIONS = 10, 30
+_ITERATIONS_TO_CONVERGE = 3
 """The expected iterations are this times the cube root of the limit, which people set far above
 what is usually needed."""
 _BITS_IN_A_NUMBER = 64
 
 
-def expected_trips(loop: While, limit: int, scope: Scope) -> Trips:
+def expected_iterations(loop: While, limit: int, scope: Scope) -> Iterations:
     """Its test must be the last block that `scope` has walked."""
     test = scope.sketches
     open_terms = [x for x in conjuncts_of(loop) if x in test and decision(test[x]) is None]
     follows_a_bound = not open_terms and any(x.at_bound for x in test.values())
     if follows_a_bound or (open_terms and all(_guards_against_zero(x, test) for x in open_terms)):
-        return Trips(limit, is_limit=True)
-    usual = round(min(max(_FEWEST_TRIPS, _TRIPS_TO_CONVERGE * limit ** (1 / 3)), _MOST_TRIPS))
-    if _is_on_single_cells(loop, scope):  # a search may end anywhere
+        return Iterations(limit, is_limit=True)
+    usual = round(
+        min(max(_FEWEST_ITERATIONS, _ITERATIONS_TO_CONVERGE * limit ** (1 / 3)), _MOST_ITERATIONS)
+    )
+    if _is_on_single_elements(loop, scope):  # a search may end anywhere
         usual = max(usual, limit // 2)
     elif scope.walk.open_loops > 1:  # a line search or an inner solve starts near its goal
         usual //= 2
-    return Trips(limit, is_limit=True) if usual >= limit else Trips(usual, most=limit)
+    return Iterations(limit, is_limit=True) if usual >= limit else Iterations(usual, most=limit)
 
 
-def usual_limit(loop: While, scope: Scope) -> Trips:
+def usual_limit(loop: While, scope: Scope) -> Iterations:
     """For a loop that sets itself none. In a library, one on scalars takes a number apart."""
-    reads_cells = any(x.info.has_cells for seen in _seen(loop, scope) for x in seen.values())
-    if loop.span.source.in_library and not reads_cells and _is_on_single_cells(loop, scope):
-        return Trips(_FEWEST_TRIPS, most=_BITS_IN_A_NUMBER)
-    return Trips()
+    reads_elements = any(x.info.has_elements for seen in _seen(loop, scope) for x in seen.values())
+    if loop.span.source.in_library and not reads_elements and _is_on_single_elements(loop, scope):
+        return Iterations(_FEWEST_ITERATIONS, most=_BITS_IN_A_NUMBER)
+    return Iterations()
 
 
 def _seen(loop: While, scope: Scope) -> list[Mapping[Hop, Sketch]]:
@@ -48,11 +50,11 @@ def _seen(loop: While, scope: Scope) -> list[Mapping[Hop, Sketch]]:
     return [visit.sketches for x in blocks for visit in scope.frame.visits.get(x, {}).values()]
 
 
-def _is_on_single_cells(loop: While, scope: Scope) -> bool:
+def _is_on_single_elements(loop: While, scope: Scope) -> bool:
     if any(x in scope.frame.callees for x in all_blocks((loop,))):
         return False
     return all(
-        hop.op in LEAVES or _picks(hop) or all(seen[x].info.cells <= 1 for x in hop.inputs)
+        hop.op in LEAVES or _picks(hop) or all(seen[x].info.elements <= 1 for x in hop.inputs)
         for seen in _seen(loop, scope)
         for hop in seen
     )

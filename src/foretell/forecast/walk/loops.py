@@ -11,21 +11,21 @@ from contextlib import suppress
 from foretell.errors import ScriptError
 from foretell.forecast.sketches.scalars import decision
 from foretell.forecast.sketches.sketch import Doubt, Sketch, doubt_of, scalar
-from foretell.forecast.walk.limits import expected_trips, usual_limit
+from foretell.forecast.walk.limits import expected_iterations, usual_limit
 from foretell.forecast.walk.periods import Stretch
 from foretell.forecast.walk.state import Scope
 from foretell.forecast.walk.trends import Trend, turning_points
-from foretell.ir.blocks import For, Trips, While, usage_of
+from foretell.ir.blocks import For, Iterations, While, usage_of
 from foretell.ir.hops import Hop
 from foretell.ir.info import ANY_NUMBER, INTEGER, UNKNOWN
 from foretell.ops.language.loops import LoopRange, loop_range
 
-_EFFORT_FOR_ALL_TRIPS = 12_000
+_EFFORT_FOR_ALL_ITERATIONS = 12_000
 """A loop that computes or looks up something known is walked in full if that takes no more."""
-_FEW_TRIPS, _FAVOUR_FOR_FEW_TRIPS = 32, 10
+_FEW_ITERATIONS, _FAVOUR_FOR_FEW_ITERATIONS = 32, 10
 """Such a loop goes over layers or kinds of column, each of which may be unlike the others."""
-_MOST_TRIPS_WALKED = 600
-_TRIPS_TO_FIND_A_LIMIT = 6
+_MOST_ITERATIONS_WALKED = 600
+_ITERATIONS_TO_FIND_A_LIMIT = 6
 _TURNS_FOLLOWED = 2
 _SHARE_OF_THE_EFFORT = 0.7
 """The share of the remaining effort that one run of a loop may use."""
@@ -35,15 +35,17 @@ _GAUSS_POINT = 0.2113
 
 def walk_loop(scope: Scope, loop: For | While) -> None:
     walk, entries = scope.walk, scope.frame.loops[loop]
-    outer = walk.most_effort, walk.sketcher.trips, scope.flags
+    outer = walk.most_effort, walk.sketcher.iterations, scope.flags
     walk.most_effort = walk.effort + (walk.most_effort - walk.effort) * _SHARE_OF_THE_EFFORT
-    is_open = isinstance(loop, While) and (loop.trips.times is None or loop.trips.is_limit)
+    is_open = isinstance(loop, While) and (
+        loop.iterations.times is None or loop.iterations.is_limit
+    )
     walk.open_loops += is_open
-    trips = _Loop(scope, loop).walked()
+    iterations = _Loop(scope, loop).walked()
     walk.open_loops -= is_open
-    walk.most_effort, walk.sketcher.trips, scope.flags = outer
-    walk.novelties += entries.last is not None and entries.last != trips
-    entries.add(trips, walk.weight)
+    walk.most_effort, walk.sketcher.iterations, scope.flags = outer
+    walk.novelties += entries.last is not None and entries.last != iterations
+    entries.add(iterations, walk.weight)
 
 
 class _Loop:
@@ -66,17 +68,17 @@ class _Loop:
         self._varies = self._looks_up = False
         self._started = self._walk.effort
 
-    def walked(self) -> Trips:
+    def walked(self) -> Iterations:
         loop, stated = self._loop, self._walk.given.find("trips", self._loop.span)
         if isinstance(loop, For):
             self._count(loop)
-        is_certain = loop.trips.times is not None and not loop.trips.is_limit
+        is_certain = loop.iterations.times is not None and not loop.iterations.is_limit
         if stated and not (stated.learned and (is_certain or self._is_counted)):
             self._walk.sketcher.notes[loop.span, stated.described()] = None
             self._total, self._is_limit = int(stated.value), False
         elif is_certain:
-            self._total, self._is_limit = loop.trips.times, False
-        self._walk.sketcher.trips = self._total or 0 if isinstance(loop, For) else 0
+            self._total, self._is_limit = loop.iterations.times, False
+        self._walk.sketcher.iterations = self._total or 0 if isinstance(loop, For) else 0
         earlier = self._entries.last
         if self._total is None and earlier and (earlier.times is None or self._is_out_of_effort):
             self._total = earlier.most or earlier.times
@@ -87,11 +89,11 @@ class _Loop:
             self._doubt_results()
             if earlier and self._is_out_of_effort:
                 return earlier
-            return usual_limit(loop, self._scope) if isinstance(loop, While) else Trips()
+            return usual_limit(loop, self._scope) if isinstance(loop, While) else Iterations()
         if self._is_limit and isinstance(loop, While):
             self._doubt_results()
-            return expected_trips(loop, self._done, self._scope)
-        return Trips(self._done, self._is_limit)
+            return expected_iterations(loop, self._done, self._scope)
+        return Iterations(self._done, self._is_limit)
 
     @property
     def _is_counted(self) -> bool:
@@ -103,32 +105,32 @@ class _Loop:
 
     def _count(self, loop: For) -> None:
         bounds = [self._variables.get(name, Sketch(UNKNOWN)) for name in loop.bounds]
-        values = [x.cells if x.is_whole else x.value for x in bounds]
+        values = [x.elements if x.is_whole else x.value for x in bounds]
         if all(x is not None for x in values):
             with suppress(ScriptError):
                 self._counted = loop_range(*values)
-                self._total = self._counted.trips
+                self._total = self._counted.iterations
                 self._is_limit = doubt_of(bounds) >= Doubt.LONGEST
 
     def _run(self) -> bool:
         """False if no end was found."""
         self._remember()
-        trips: int | None = 0
+        iterations: int | None = 0
         while self._goes_on():
-            if trips is None:
+            if iterations is None:
                 for name, trend in self._trends().items():
-                    self._variables[name] = trend.after_any_trips(self._variables[name])
-                self._trip()
+                    self._variables[name] = trend.after_any_iterations(self._variables[name])
+                self._iteration()
                 return False
             if self._total and self._total - self._done > 1 and self._is_out_of_effort:
                 self._skip(self._total - self._done - (self._walked > 1))
                 continue
-            self._trip()
+            self._iteration()
             if self._walked < (2 if self._total is not None else 3) or len(self._states) < 3:
                 continue
-            trips = self._trips_to_skip()
-            if trips and trips > 1:
-                self._skip(trips)
+            iterations = self._iterations_to_skip()
+            if iterations and iterations > 1:
+                self._skip(iterations)
         return True
 
     def _goes_on(self) -> bool:
@@ -143,7 +145,7 @@ class _Loop:
         is_guessed_over = condition.value is False and self._done > 0
         return holds is not False and not is_guessed_over
 
-    def _trip(self) -> None:
+    def _iteration(self) -> None:
         loop, walk = self._loop, self._walk
         if isinstance(loop, For):
             self._variables[loop.counter] = self._counter(loop)
@@ -161,8 +163,8 @@ class _Loop:
     def _counter(self, loop: For) -> Sketch:
         if self._counted is None:
             return Sketch(INTEGER if len(loop.bounds) == 2 else ANY_NUMBER)
-        first, step, trips = self._counted
-        return scalar(first + step * (self._done % max(1, trips)))
+        first, step, iterations = self._counted
+        return scalar(first + step * (self._done % max(1, iterations)))
 
     def _remember(self) -> None:
         state = {x: self._variables[x] for x in self._carried if x in self._variables}
@@ -174,22 +176,24 @@ class _Loop:
             return {}
         return {name: Trend([state[name] for state in self._states]) for name in names}
 
-    def _trips_to_skip(self) -> int | None:
+    def _iterations_to_skip(self) -> int | None:
         """0 to walk the next one, and None if the loop has no end in sight."""
         trends = self._trends()
         if self._walked > 3:
             self._cyclic.update(k for k, x in trends.items() if x.is_unsettled)
-        may_go_on = self._walked < _MOST_TRIPS_WALKED and not self._is_out_of_effort
+        may_go_on = self._walked < _MOST_ITERATIONS_WALKED and not self._is_out_of_effort
         turns = turning_points(self._margins) if len(self._margins) > 1 else {}
         fresh = {k: x for k, x in turns.items() if self._turns[k] < _TURNS_FOLLOWED}
         if self._total is not None:
             ahead = min(self._total - self._done, *fresh.values(), self._total)
             rest = self._total - self._done
         elif turns and (fresh or may_go_on):
-            ahead = rest = min((fresh or turns).values()) - 1  # as its test comes before a trip
+            ahead = rest = (
+                min((fresh or turns).values()) - 1
+            )  # as its test comes before an iteration
         else:
             computes = any(x.computes or x.is_unsettled for x in trends.values())
-            is_early = self._walked < _TRIPS_TO_FIND_A_LIMIT and not self._entries.is_unknown
+            is_early = self._walked < _ITERATIONS_TO_FIND_A_LIMIT and not self._entries.is_unknown
             is_decided = isinstance(self._loop, While) and self._is_decided(self._loop)
             return (
                 0
@@ -199,19 +203,21 @@ class _Loop:
         if may_go_on and any(x.is_unsettled for x in trends.values()):
             return 0
         effort = (self._walk.effort - self._started) / self._walked * rest
-        if self._looks_up and rest <= _FEW_TRIPS:
-            effort /= _FAVOUR_FOR_FEW_TRIPS
-        is_cheap = may_go_on and effort * (1 + self._entries.count) ** 2 <= _EFFORT_FOR_ALL_TRIPS
+        if self._looks_up and rest <= _FEW_ITERATIONS:
+            effort /= _FAVOUR_FOR_FEW_ITERATIONS
+        is_cheap = (
+            may_go_on and effort * (1 + self._entries.count) ** 2 <= _EFFORT_FOR_ALL_ITERATIONS
+        )
         if is_cheap and (self._looks_up or any(x.computes for x in trends.values())):
             return 0
         if ahead > 2:
             self._turns.update(k for k, x in turns.items() if x <= ahead + 1)
-        return ahead - 1 if self._walked < 2 * _MOST_TRIPS_WALKED else self._total and rest
+        return ahead - 1 if self._walked < 2 * _MOST_ITERATIONS_WALKED else self._total and rest
 
     def _is_decided(self, loop: While) -> bool:
         return decision(self._variables[loop.condition]) is not None
 
-    def _skip(self, trips: int) -> None:
+    def _skip(self, iterations: int) -> None:
         """Skips these iterations, and walks one or two that stand for them."""
         trends, start = self._trends(), self._done
         counters = {k for k in trends if self._variables[k].info.is_scalar}
@@ -222,28 +228,28 @@ class _Loop:
         if isinstance(self._loop, For) and self._counted:
             steps[self._loop.counter] = self._counted.step
         shares = [0.5]
-        if self._varies and trips > 4 and not self._is_out_of_effort:
+        if self._varies and iterations > 4 and not self._is_out_of_effort:
             shares = [_GAUSS_POINT, 1 - _GAUSS_POINT]
         outer = self._walk.weight
         for part, share in enumerate(shares):
-            at = start + min(trips - 1, math.floor(share * trips))
-            first, stop = (start + trips * x // len(shares) for x in (part, part + 1))
+            at = start + min(iterations - 1, math.floor(share * iterations))
+            first, stop = (start + iterations * x // len(shares) for x in (part, part + 1))
             self._advance(trends, at)
             self._walk.weight = outer * (stop - first)
             self._scope.stretches.append(Stretch(range(first - at, stop - at), steps))
             if isinstance(self._loop, While):
                 self._scope.body(self._loop.test)
-            self._trip()
+            self._iteration()
             self._scope.stretches.pop()
         self._walk.weight = outer
-        self._advance(trends, start + trips)
+        self._advance(trends, start + iterations)
         self._states, self._margins = [], []
         self._remember()
 
-    def _advance(self, trends: Mapping[str, Trend], trip: int) -> None:
+    def _advance(self, trends: Mapping[str, Trend], iteration: int) -> None:
         for name, trend in trends.items():
-            self._variables[name] = trend.after(self._variables[name], trip - self._done)
-        self._done = trip
+            self._variables[name] = trend.after(self._variables[name], iteration - self._done)
+        self._done = iteration
 
     def _doubt_results(self) -> None:
         """The loop may have ended in any iteration."""

@@ -9,9 +9,9 @@ from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.forecast.sketches.sketch import GOLDEN_RATIO, Sketch
 from foretell.ir.hops import LEAVES, VARIABLE, Hop
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 
-_MOST_TRIPS_TRIED = 1000
+_MOST_ITERATIONS_TRIED = 1000
 _MOST_HOPS = 30
 
 
@@ -50,8 +50,8 @@ def share_taken(condition: Hop, sketches: Mapping[Hop, Sketch], stretch: Stretch
 def _is_arithmetic(hop: Hop, sketches: Mapping[Hop, Sketch]) -> bool:
     if hop.op in LEAVES or not all(sketches[x].info.is_number for x in hop.inputs):
         return False
-    is_cellwise = isinstance(catalog.operator(hop.op).fusion, Cell)
-    return is_cellwise or hop.op in ("<condition>", "as.integer", "as.double")
+    is_elementwise = isinstance(catalog.operator(hop.op).fusion, Elementwise)
+    return is_elementwise or hop.op in ("<condition>", "as.integer", "as.double")
 
 
 def _arithmetic(condition: Hop, sketches: Mapping[Hop, Sketch]) -> list[Hop]:
@@ -67,6 +67,8 @@ def _spread(offsets: range) -> list[int]:
     """Picks some of the offsets, with no fixed stride that a period in the condition could
     match."""
     count = offsets.stop - offsets.start
-    if count <= _MOST_TRIPS_TRIED:
+    if count <= _MOST_ITERATIONS_TRIED:
         return list(offsets)
-    return [offsets.start + int(k * GOLDEN_RATIO % 1 * count) for k in range(_MOST_TRIPS_TRIED)]
+    return [
+        offsets.start + int(k * GOLDEN_RATIO % 1 * count) for k in range(_MOST_ITERATIONS_TRIED)
+    ]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from foretell.forecast.sketches.sketch import Sketch
-from foretell.ir.blocks import BasicBlock, Block, If, Trips, While, all_blocks, usage_of
+from foretell.ir.blocks import BasicBlock, Block, If, Iterations, While, all_blocks, usage_of
 from foretell.ir.hops import Hop
 from foretell.ir.info import Info
 from foretell.ir.program import Function, Program
@@ -39,29 +39,29 @@ class Entries:
     """The runs of a loop."""
 
     weight: float = 0.0
-    trips: float = 0.0
+    iterations: float = 0.0
     most: float = 0.0
     """These two are of all its runs."""
-    last: Trips | None = None
+    last: Iterations | None = None
     count: int = 0
     """How often the loop was walked."""
     is_limit: bool = False
     is_unknown: bool = False
     varies: bool = False
 
-    def add(self, trips: Trips, weight: float) -> None:
-        self.varies |= self.last is not None and self.last.times != trips.times
-        self.last, self.count, self.weight = trips, self.count + 1, self.weight + weight
-        self.trips += (trips.times or 0) * weight
-        self.most += (trips.most or trips.times or 0) * weight
-        self.is_limit |= trips.is_limit
-        self.is_unknown |= trips.times is None
+    def add(self, iterations: Iterations, weight: float) -> None:
+        self.varies |= self.last is not None and self.last.times != iterations.times
+        self.last, self.count, self.weight = iterations, self.count + 1, self.weight + weight
+        self.iterations += (iterations.times or 0) * weight
+        self.most += (iterations.most or iterations.times or 0) * weight
+        self.is_limit |= iterations.is_limit
+        self.is_unknown |= iterations.times is None
 
-    def average(self) -> Trips:
+    def average(self) -> Iterations:
         if self.is_unknown:
-            return Trips()
-        times, most = (max(bool(x), round(x / self.weight)) for x in (self.trips, self.most))
-        return Trips(times, self.is_limit, self.varies, most if most > times else None)
+            return Iterations()
+        times, most = (max(bool(x), round(x / self.weight)) for x in (self.iterations, self.most))
+        return Iterations(times, self.is_limit, self.varies, most if most > times else None)
 
 
 @dataclass(eq=False)
@@ -94,7 +94,7 @@ def outline(info: Info) -> object:
     """The parts of an info that affect cost."""
     if info.items is not None:
         return tuple(map(outline, info.items))
-    if not info.has_cells:
+    if not info.has_elements:
         return info.kind
     fill = round(8 * math.log(info.density)) if info.sparse and info.density else None
     return info.rows.high, info.cols.high, info.sparse, fill, info.dims

@@ -11,7 +11,7 @@ from foretell.cost.estimates import operator_estimate
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.forecast.walk.records import Frame, Shares, Visit
-from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Trips, While, all_blocks
+from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Iterations, While, all_blocks
 from foretell.ir.hops import LEAVES, LITERAL, VARIABLE, Hop
 from foretell.ir.info import Info
 from foretell.ir.program import Function, Program
@@ -65,7 +65,7 @@ def _seconds(machine: Machine, visit: Visit) -> float:
         infos = [result.info, *[sketches[x].info for x in hop.inputs]]
         if not all(x.is_bounded for x in infos):
             return math.inf
-        if hop.op not in LEAVES and any(x.has_cells for x in infos):
+        if hop.op not in LEAVES and any(x.has_elements for x in infos):
             try:
                 estimate = operator_estimate(machine, catalog.operator(hop.op), infos[0], infos[1:])
             except ScriptError:
@@ -147,9 +147,11 @@ class SizedProgram:
         if isinstance(block, If) and block in frame.branches:
             return [block_made.replace(**_outcome(frame.branches[block]))]
         if isinstance(block, For | While) and block in frame.loops:
-            trips = frame.loops[block].average()
-            ends_at_once = {"never_runs": trips == Trips(0)} if isinstance(block, While) else {}
-            return [block_made.replace(trips=trips, **ends_at_once)]
+            iterations = frame.loops[block].average()
+            ends_at_once = (
+                {"never_runs": iterations == Iterations(0)} if isinstance(block, While) else {}
+            )
+            return [block_made.replace(iterations=iterations, **ends_at_once)]
         return [block_made]
 
     def _calls(self, call: Call, callees: Mapping[Frame, float]) -> Body:
@@ -181,7 +183,7 @@ def _merged(program: Program) -> Program:
             return keys.get(block.function, block.function)
         if isinstance(block, If):
             return block.known, block.taken
-        return block.trips if isinstance(block, For | While) else block
+        return block.iterations if isinstance(block, For | While) else block
 
     for key, function in reversed(list(program.functions.items())):  # callees first
         alike = function.span, *map(course, all_blocks(function.body))

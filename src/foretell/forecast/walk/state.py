@@ -43,7 +43,7 @@ class Walk:
         self.margins: dict[Hop, float] = {}
         """The difference of the two numbers that each comparison last met."""
         self.lookups = 0
-        """How often a known entry or cell was taken by its position."""
+        """How often a known entry or element was taken by its position."""
         self.novelties = 0
         """How often a block met new sizes, or a loop made another number of iterations."""
         self.last: dict[Hop, tuple[Sequence[Sketch], Sketch, bool]] = {}

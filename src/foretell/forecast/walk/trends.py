@@ -11,7 +11,7 @@ from itertools import pairwise
 from foretell.forecast.resizing import resized
 from foretell.forecast.sketches.sketch import Doubt, Sketch, is_same, list_of
 from foretell.ir.hops import Hop
-from foretell.ir.info import UNKNOWN, Element, Info, Kind, constant
+from foretell.ir.info import UNKNOWN, ElementType, Info, Kind, constant
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 
 _NOTABLE_FILL = 1.05
@@ -33,7 +33,7 @@ class Trend:
         entries = enumerate(zip(before.items, last.items, strict=False))
         self._steady = {at for at, pair in entries if is_same(*pair)}
         is_counted = not last.info.is_scalar or (
-            last.info.element is Element.INT64 and last.doubt < Doubt.GUESSED
+            last.info.element_type is ElementType.INT64 and last.doubt < Doubt.GUESSED
         )
         self.is_unsettled = (
             (is_counted and not self.is_even)
@@ -46,13 +46,13 @@ class Trend:
         self.computes = self.changes and (last.is_list or (is_known and not is_plain_count))
         """Skipping iterations would lose what is known of its value."""
 
-    def after(self, sketch: Sketch, trips: int) -> Sketch:
+    def after(self, sketch: Sketch, iterations: int) -> Sketch:
         figures = _figures(sketch)
-        if not (self.changes and trips):
+        if not (self.changes and iterations):
             return sketch
         if len(figures) != len(self.step) or not figures:
             return sketch.without_contents()
-        ahead = [x + step * trips for x, step in zip(figures, self.step, strict=True)]
+        ahead = [x + step * iterations for x, step in zip(figures, self.step, strict=True)]
         if sketch.info.is_scalar:
             if not self.is_even:
                 return sketch.doubted(Doubt.GUESSED)
@@ -68,12 +68,12 @@ class Trend:
             return list_of(items, names, sides[0]) if items else sketch
         return _with_sides(sketch, *map(Size.of, sides))
 
-    def after_any_trips(self, sketch: Sketch) -> Sketch:
+    def after_any_iterations(self, sketch: Sketch) -> Sketch:
         if not self.changes:
             return sketch
         if sketch.info.is_scalar or not any(x > 0 for x in self.step):
             return sketch.without_contents()
-        if not sketch.info.has_cells:
+        if not sketch.info.has_elements:
             return Sketch(Info(Kind.LIST) if sketch.is_list else UNKNOWN, is_noted=True)
         sides = sketch.info.rows, sketch.info.cols
         grown = [UNKNOWN_SIZE if step > 0 else x for x, step in zip(sides, self.step, strict=True)]
@@ -82,7 +82,7 @@ class Trend:
 
 def _with_sides(sketch: Sketch, rows: Size, cols: Size) -> Sketch:
     info = resized(sketch.info._replace(nnz=UNKNOWN.nnz), rows, cols)
-    return replace(sketch, info=info, cells=None, doubt=Doubt.NONE)
+    return replace(sketch, info=info, elements=None, doubt=Doubt.NONE)
 
 
 def _figures(sketch: Sketch) -> tuple[float, ...]:
@@ -104,6 +104,6 @@ def turning_points(margins: Sequence[Mapping[Hop, float]]) -> dict[Hop, int]:
         if all(hop in x for x in margins):
             steps = [b[hop] - a[hop] for a, b in pairwise(margins)]
             is_even = steps[0] and math.isclose(steps[0], steps[-1])
-            if is_even and 0 <= (trips := -last / steps[-1]) < 2**62:
-                found[hop] = math.floor(trips)
+            if is_even and 0 <= (iterations := -last / steps[-1]) < 2**62:
+                found[hop] = math.floor(iterations)
     return found

@@ -31,7 +31,7 @@ from foretell.optimizer.comparisons import COMPARISONS
 from foretell.support.recursion import recursive
 
 _EFFORT_FOR_A_RULE = 6
-_CELLS_IN_AN_EFFORT = 1500
+_ELEMENTS_IN_AN_EFFORT = 1500
 _TURN_WHEN_EQUAL = {*COMPARISONS, "pmin", "pmax", "%%"}
 _EVALS = ("<eval>", "<evalList>")
 _USE_FILES = ("read", "write")
@@ -114,9 +114,11 @@ class _Scope:
             return operands, self._eval(block, hop, *operands), True
         is_assigned = bool(walk.given) and hop in block.assigned.values()
         made = sketcher.of_operation(hop, operands, is_assigned)
-        cells = max((x.cells.size for x in (made, *operands) if x.cells is not None), default=0)
+        elements = max(
+            (x.elements.size for x in (made, *operands) if x.elements is not None), default=0
+        )
         walk.effort += _EFFORT_FOR_A_RULE + (
-            cells and _EFFORT_FOR_A_RULE + cells // _CELLS_IN_AN_EFFORT
+            elements and _EFFORT_FOR_A_RULE + elements // _ELEMENTS_IN_AN_EFFORT
         )
         if hop.op in _TURN_WHEN_EQUAL and len(operands) == 2:
             a, b = (x.number for x in operands)
@@ -126,7 +128,12 @@ class _Scope:
             source = operands[0]
             walk.lookups += source.is_list or (source.is_whole and source.doubt < Doubt.GUESSED)
         # The same object spares the hops that read it.
-        if last and made.cells is None and made.is_noted == last.is_noted and is_same(made, last):
+        if (
+            last
+            and made.elements is None
+            and made.is_noted == last.is_noted
+            and is_same(made, last)
+        ):
             made = last
         return operands, made, sketcher.misfits == misfits
 
@@ -273,5 +280,5 @@ def _first_result(results: Sketch) -> Sketch:
     if first.info.is_number:
         return Sketch(matrix_info(1, 1))
     if first.info.is_frame:
-        return replace(first, info=matrix_info(first.info.rows, first.info.cols), cells=None)
+        return replace(first, info=matrix_info(first.info.rows, first.info.cols), elements=None)
     return first if first.info != UNKNOWN else NOTED

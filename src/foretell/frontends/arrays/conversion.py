@@ -11,7 +11,7 @@ from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.implementations import implementation_of
 from foretell.frontends.arrays.matrix_classes import is_matrix_class
 from foretell.frontends.arrays.nodes import data, number, standing_for
-from foretell.frontends.arrays.operands import require_up_to_date, watch_cells
+from foretell.frontends.arrays.operands import require_up_to_date, watch_elements
 from foretell.frontends.arrays.terms import (
     BOOL,
     FLOAT,
@@ -28,7 +28,7 @@ from foretell.ops.values import ArrayValue, Value, is_array, is_federated
 from foretell.support.lazy import sp
 
 PYTHON_NUMBERS = {bool: BOOL, int: INT, float: FLOAT}
-MOST_COPIED_CELLS = 2**17
+MOST_COPIED_ELEMENTS = 2**17
 _DTYPES = {(x.kind, x.itemsize): x for x in map(np.dtype, DTYPE_BYTES)}
 _KIND_NAMES = {"U": "strings", "S": "strings", "M": "dates", "m": "times"}
 
@@ -95,29 +95,32 @@ def input_term(given: Any, *, is_operand: bool = False) -> Term:
 def _array_term(array: Any, *, is_followed: bool = False) -> Term:
     """Unless it is followed, it has the values of this moment: a small array is copied, and a
     large one is watched."""
-    is_copied = not is_followed and (array.size <= MOST_COPIED_CELLS or not array.flags.aligned)
-    cells = array.copy("K") if is_copied else array
-    is_flipped = is_stored_by_column(cells)
-    leaf = data(ArrayValue(cells.T if is_flipped else cells.view()))
+    is_copied = not is_followed and (array.size <= MOST_COPIED_ELEMENTS or not array.flags.aligned)
+    elements = array.copy("K") if is_copied else array
+    is_flipped = is_stored_by_column(elements)
+    leaf = data(ArrayValue(elements.T if is_flipped else elements.view()))
     if not (is_followed or is_copied or _is_read_only_file(array)):
-        leaf.payload = watch_cells(array)
+        leaf.payload = watch_elements(array)
     term = of_input(leaf, array.shape, array.dtype, is_flipped=is_flipped)
     return term if array.flags.c_contiguous else term._replace(strides=layouts.of_input(array))
 
 
 def _sparse_term(matrix: Any, is_operand: bool) -> Term:
-    is_copied, is_flipped = is_operand and matrix.size <= MOST_COPIED_CELLS, matrix.format == "csc"
-    cells = matrix.copy() if is_copied else matrix
-    value = to_value("the array", cells.T if is_flipped else cells)
+    is_copied, is_flipped = (
+        is_operand and matrix.size <= MOST_COPIED_ELEMENTS,
+        matrix.format == "csc",
+    )
+    elements = matrix.copy() if is_copied else matrix
+    value = to_value("the array", elements.T if is_flipped else elements)
     leaf = standing_for(data(value), matrix.ndim, matrix.dtype)
     if is_operand and not is_copied:
-        leaf.payload = watch_cells(value)
+        leaf.payload = watch_elements(value)
     shape = tuple(map(int, matrix.shape))
     return of_input(leaf, shape, matrix.dtype, is_flipped=is_flipped).sparse_if(True)
 
 
 def is_stored_by_column(array: Any) -> bool:
-    """A plan then takes its transpose, and so knows where the cells lie."""
+    """A plan then takes its transpose, and so knows where the elements lie."""
     if isinstance(array, np.ndarray):
         return array.ndim == 2 and array.flags.fnc
     return bool(array.format == "csc")
@@ -144,8 +147,8 @@ def as_numpy(value: Any) -> Any:
     if require_numeric(matrix.dtype).kind == "c":
         raise unsupported("sparse arrays of complex numbers")
     if matrix.dtype.kind in "iu" and matrix.dtype.itemsize == INT.itemsize and matrix.nnz:
-        cells = matrix.tocsr().data
-        require_exact(max(-int(cells.min()), int(cells.max())))
+        elements = matrix.tocsr().data
+        require_exact(max(-int(elements.min()), int(elements.max())))
     return matrix
 
 
@@ -159,13 +162,13 @@ def _plain(value: Any) -> Any:
     # Tables with columns of several types, and with missing values, come as objects.
     if hasattr(value, "isna"):
         array = np.where(np.asarray(value.isna()), np.nan, array)
-    for cell in array.flat:
-        if isinstance(cell, int):
-            require_exact(cell)
-        elif not isinstance(cell, float | np.number | np.bool_) and not (
-            array.ndim and cell is None
+    for element in array.flat:
+        if isinstance(element, int):
+            require_exact(element)
+        elif not isinstance(element, float | np.number | np.bool_) and not (
+            array.ndim and element is None
         ):
-            raise unsupported(f"values of type {type(cell).__name__} in an array")
+            raise unsupported(f"values of type {type(element).__name__} in an array")
     return array.astype(FLOAT)
 
 
@@ -190,9 +193,9 @@ def _number(value: float, dtype: np.dtype[Any], *, weak: bool = False) -> Term:
     whole = int(value)
     limits, line = (whole, whole), Line(None, 0, whole)
     if abs(whole) > EXACT_INTEGERS:
-        if (cell := np.array(whole, None if weak else dtype)).dtype.kind == "O":
+        if (element := np.array(whole, None if weak else dtype)).dtype.kind == "O":
             raise unsupported("integers beyond 64 bits")
-        return _array_term(cell)._replace(weak=weak, limits=limits)
+        return _array_term(element)._replace(weak=weak, limits=limits)
     return Term(number(value), (), dtype, weak=weak, limits=limits, line=line)
 
 

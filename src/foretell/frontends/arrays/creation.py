@@ -39,7 +39,7 @@ def asarray(a: Any, dtype: Any = None) -> Array:
         return a if dtype is None else a.astype(dtype, copy=False)
     if type(a) is not np.ndarray and tables.is_tabular(a):
         try:
-            a = tables.to_cells("the table", a)
+            a = tables.to_elements("the table", a)
         except UnsupportedError as error:
             raise here(error) from None
     array = Array(term_of(a) if isinstance(a, (list, tuple)) else input_term(a))
@@ -50,7 +50,7 @@ def placeholder(shape: Any, dtype: Any = float, *, sparsity: float | None = None
     """An array with no values, to explain a computation on data that is not at hand.
 
     Args:
-        sparsity: The share of cells that are not zero, for a sparse matrix.
+        sparsity: The share of elements that are not zero, for a sparse matrix.
     """
     lengths = tuple(map(_length, shape if isinstance(shape, tuple | list) else (shape,)))
     if isinstance(dtype, Real):

@@ -84,12 +84,13 @@ def _stays_sparse(ufunc: Any, terms: Sequence[Term], result: Term) -> bool:
         return thin[0] and not thin[1]
     if any(x.shape and not is_thin for x, is_thin in zip(terms, thin, strict=True)):
         return False
-    cells = [x.node.payload if x.node.op == NUMBER else x.dtype.type(not x.shape) for x in terms]
+    elements = [x.node.payload if x.node.op == NUMBER else x.dtype.type(not x.shape) for x in terms]
     with np.errstate(all="ignore"):
-        cells = [
-            y if x.weak else np.array(y).astype(x.dtype) for x, y in zip(terms, cells, strict=True)
+        elements = [
+            y if x.weak else np.array(y).astype(x.dtype)
+            for x, y in zip(terms, elements, strict=True)
         ]
-        return bool(ufunc(*cells) == 0)
+        return bool(ufunc(*elements) == 0)
 
 
 def _operand(term: Term, dtype: np.dtype[Any]) -> Term:

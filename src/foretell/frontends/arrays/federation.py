@@ -1,4 +1,4 @@
-"""Lazy arrays whose cells lie at federated sites."""
+"""Lazy arrays whose elements lie at federated sites."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def federated(
 ) -> Array:
     """A matrix whose parts lie at sites that run `foretell worker`. It has two dimensions.
 
-    It connects now, and learns each part's shape and privacy level. No cells move until a result
+    It connects now, and learns each part's shape and privacy level. No elements move until a result
     needs them.
 
     Args:

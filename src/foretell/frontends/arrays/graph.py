@@ -8,7 +8,7 @@ from typing import Any
 from foretell.frontends.arrays.nodes import CONTROL, DATA, NUMBER, PARAMETER, Control, Node
 from foretell.frontends.arrays.operands import Watch
 from foretell.ir.hops import LITERAL
-from foretell.ir.info import ELEMENT_OF, Info, Kind, matrix_info
+from foretell.ir.info import ELEMENT_TYPE_OF, Info, Kind, matrix_info
 from foretell.ops.values import (
     ArrayValue,
     Elsewhere,
@@ -136,8 +136,8 @@ class Graph:
 
 def _owner_of(matrix: Any) -> int:
     """Much quicker to find than an address."""
-    cells = _parts(matrix)[0]
-    return id(cells if cells.base is None else cells.base)
+    elements = _parts(matrix)[0]
+    return id(elements if elements.base is None else elements.base)
 
 
 def _parts(value: Value) -> tuple[Any, ...]:
@@ -164,7 +164,7 @@ def size_key(value: Value) -> object:
 def general_info(value: Value) -> Info:
     """What holds of all values with that key."""
     if is_scalar(value):
-        return Info(Kind.SCALAR, ELEMENT_OF[type(value)])
+        return Info(Kind.SCALAR, ELEMENT_TYPE_OF[type(value)])
     if isinstance(value, Elsewhere | ArrayValue):
         return describe(value)
     rows, cols = map(int, value.shape)

@@ -17,7 +17,7 @@ from foretell.frontends.arrays.terms import Term, left_to_numpy
 _FAMILIES = (
     "products", "reductions", "shapes", "filling", "joining", "selecting", "linalg", "norms",
     "diagonals", "statistics", "ordering", "contractions", "curves", "padding", "scans",
-    "searching", "counting", "cellwise", "viewing", "quantiles", "sets", "fourier",
+    "searching", "counting", "elementwise", "viewing", "quantiles", "sets", "fourier",
 )  # fmt: skip
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -131,7 +131,11 @@ def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Te
         return index
     size = target.shape[axis]
     given = (
-        index if isinstance(index, int) else known_cells(index) if index.shape else index.constant
+        index
+        if isinstance(index, int)
+        else known_elements(index)
+        if index.shape
+        else index.constant
     )
     if size is None or given is None or not (picks_some or isinstance(given, int)):
         return term_of(index)
@@ -145,15 +149,15 @@ def _checked(index: Term | int, target: Term, axis: int, picks_some: bool) -> Te
     return given % size if isinstance(given, int) else index
 
 
-def known_cells(term: Term) -> Any:
+def known_elements(term: Term) -> Any:
     """Of a dense array that has its value already."""
     value: Any = term.node.value
     return value.array if is_array(value) else None
 
 
 def true_count(mask: Term) -> int | None:
-    cells = known_cells(mask)
-    return None if cells is None else int(np.count_nonzero(cells))
+    elements = known_elements(mask)
+    return None if elements is None else int(np.count_nonzero(elements))
 
 
 def constant_slice(part: slice) -> slice | None:

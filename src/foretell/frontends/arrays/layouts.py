@@ -1,4 +1,4 @@
-"""Where NumPy would keep an array's cells, which decides whether reshaping it gives a view.
+"""Where NumPy would keep an array's elements, which decides whether reshaping it gives a view.
 
 It says nothing of where foretell keeps them. What cannot be told is None, and never a guess.
 """

@@ -26,8 +26,8 @@ class Watch:
             raise UsageError(self._complaint, Spans().of(self._called_at).location())
 
 
-def watch_cells(value: Value) -> Watch:
-    """By a hash of all its cells, which takes less memory than a copy."""
+def watch_elements(value: Value) -> Watch:
+    """By a hash of all its elements, which takes less memory than a copy."""
     parts = (value.data, value.indices, value.indptr) if is_sparse(value) else (value,)
     return Watch(
         lambda: [*map(_digest, parts)],

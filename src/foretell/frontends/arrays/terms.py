@@ -13,7 +13,7 @@ from foretell.frontends.arrays.positions import here
 Shape = tuple[int | None, ...]
 """None is a length that depends on data."""
 Strides = tuple[int, ...] | None
-"""In cells. None if they cannot be told."""
+"""In elements. None if they cannot be told."""
 
 PACKED = ()
 """The strides of an array with no gaps, in row order."""

@@ -19,7 +19,7 @@ from foretell.ops.parameters import FLAG, NUMBER, REQUIRED, TEXT, WHOLE, Paramet
 
 SPECIAL_FORMS = frozenset({"ifdef", "exists", "list", "eval", "evalList", *LEFT_OUT})
 """Builtins that need more than their operands' values."""
-_CELL_VALUES = ("pattern", "replacement")
+_ELEMENT_VALUES = ("pattern", "replacement")
 
 
 def builtin_call(body: BodyBuilder, builtin: Builtin, call: Call, operands: Sequence[Hop]) -> Hop:
@@ -63,11 +63,11 @@ def _respelled(operand: Hop, written: Expression, parameter: Parameter) -> Hop:
     accepts, value = parameter.accepts, operand.payload
     if isinstance(value, str) and accepts in (NUMBER, WHOLE, FLAG):
         return literal(argument_value(value), operand.span)
-    if isinstance(value, str) and parameter.name in _CELL_VALUES:
+    if isinstance(value, str) and parameter.name in _ELEMENT_VALUES:
         # Only where a frame's text would still match.
         number = argument_value(value)
         return literal(number, operand.span) if format_scalar(number) == value else operand
-    if isinstance(written, Argument) and accepts.elements == TEXT.elements:
+    if isinstance(written, Argument) and accepts.element_types == TEXT.element_types:
         return literal(format_scalar(value), operand.span)
     return operand
 

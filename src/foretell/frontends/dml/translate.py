@@ -205,7 +205,7 @@ class _BodyTranslator:
         )
 
     def _loop_body(self, statements: list[Statement]) -> Body:
-        # A later trip may read what an earlier one assigned further down.
+        # A later iteration may read what an earlier one assigned further down.
         self.builder.assigned.update(
             target.variable.name
             for statement in syntax.all_statements(statements)

@@ -40,7 +40,7 @@ class _Weight(_Fed):
 class _Probe(NamedTuple):
     op: str
     operands: list[Any]
-    """Each is fed, a weight, the cells of a small constant, or None if it is left out."""
+    """Each is fed, a weight, the elements of a small constant, or None if it is left out."""
     attributes: dict[str, Any] = {}  # noqa: RUF012
     outputs: int = 1
 

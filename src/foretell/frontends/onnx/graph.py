@@ -1,4 +1,4 @@
-"""A model as the forecast sees it: nodes, and tensors with a shape but no cells."""
+"""A model as the forecast sees it: nodes, and tensors with a shape but no elements."""
 
 from __future__ import annotations
 
@@ -17,15 +17,15 @@ BIAS_GELU, SKIP_LAYER_NORM = "com.microsoft.BiasGelu", "com.microsoft.SkipLayerN
 class Tensor(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
-    cell_bytes: float
+    element_bytes: float
 
     @property
-    def cells(self) -> int:
+    def elements(self) -> int:
         return math.prod(self.shape)
 
     @property
     def bytes(self) -> float:
-        return self.cells * self.cell_bytes
+        return self.elements * self.element_bytes
 
     def info(self, *lengths: int) -> Info:
         """For the core's cost rules, with other lengths if any are given."""
@@ -62,7 +62,7 @@ class Graph:
     tensors: dict[str, Tensor] = field(default_factory=dict)
     """Those whose shapes are known."""
     values: dict[str, Any] = field(default_factory=dict)
-    """The cells of small tensors that follow from shapes and constants."""
+    """The elements of small tensors that follow from shapes and constants."""
     weights: set[str] = field(default_factory=set)
     """What is there before a run: initializers, and what is folded from them."""
     replaceable: set[str] = field(default_factory=set)

@@ -67,7 +67,7 @@ _COLUMNS_FOR_A_ROW = 2.0
 _FILTERS_FOR_PACKING = 16.0
 """What gathering the windows of a plain convolution costs, as if it had that many more filters."""
 _DEPTH_FOR_SCALING = 256
-"""What finishing an integer product's cell costs, as if its sum had that many more terms."""
+"""What finishing an integer product's element costs, as if its sum had that many more terms."""
 _ROWS_FOR_WEIGHTS = 3.0
 """What reading packed weights from the cache costs, as if the product had that many more rows."""
 
@@ -126,8 +126,8 @@ def product_of(graph: Graph, node: Node) -> Product | None:
     result, groups = graph.tensors.get(node.outputs[0]), node.attributes.get("group", 1)
     if kernel == "recurrence":
         hidden = graph.tensors[node.inputs[2]].shape[2]
-        trips, batch = x[:2] if not node.attributes.get("layout") else (x[1], x[0])
-        return Product(trips * y[0], batch, y[2] + hidden, y[1])
+        iterations, batch = x[:2] if not node.attributes.get("layout") else (x[1], x[0])
+        return Product(iterations * y[0], batch, y[2] + hidden, y[1])
     if result is None or groups < 1:
         return None
     if node.op == "ConvTranspose":
@@ -140,12 +140,12 @@ def product_of(graph: Graph, node: Node) -> Product | None:
         heads = x[1] if len(x) == 4 else node.attributes.get("q_num_heads", 1)
         past = graph.tensors.get("".join(node.inputs[4:5]))
         keys = y[-2] + (past.shape[-2] if past else 0)
-        widths = (math.prod(x) + result.cells) // max(1, x[0] * heads * x[-2])
+        widths = (math.prod(x) + result.elements) // max(1, x[0] * heads * x[-2])
         return Product(x[0] * heads, x[-2], widths, keys)
     inner = x[0] if node.attributes.get("transA") else x[-1]
     cols = result.shape[-1] if len(y) > 1 else 1
-    rows = result.cells // max(cols, 1) if len(y) <= 2 else x[-2] if len(x) > 1 else 1
-    return Product(result.cells // max(1, rows * cols), rows, inner, cols)
+    rows = result.elements // max(cols, 1) if len(y) <= 2 else x[-2] if len(x) > 1 else 1
+    return Product(result.elements // max(1, rows * cols), rows, inner, cols)
 
 
 def _contraction(graph: Graph, node: Node) -> Product | None:
@@ -158,7 +158,7 @@ def _contraction(graph: Graph, node: Node) -> Product | None:
         for term, name in zip(terms, node.inputs, strict=False)
     )
     rows, cols = (math.prod(x[k] for k in x.keys() - y) for x, y in ((left, right), (right, left)))
-    pairs = max(1, graph.tensors[node.outputs[0]].cells // max(1, rows * cols))
+    pairs = max(1, graph.tensors[node.outputs[0]].elements // max(1, rows * cols))
     shared = math.prod(max(left[k], right[k]) for k in left.keys() & right)
     return Product(pairs, rows, shared // pairs, cols)
 
@@ -186,7 +186,7 @@ def task_of(graph: Graph, node: Node, block: int) -> Task | None:
     if node.op in ("Gather", "GatherND", "GatherElements", "Slice"):
         traffic, operands = 2 * result.bytes + graph.bytes_of(node.inputs[1:]), operands[1:]
     steps = one_pass()(
-        result.info(), *(x.info() for x in operands if x.cells == result.cells)
+        result.info(), *(x.info() for x in operands if x.elements == result.elements)
     ).flops
     if kernel in _RULES:
         kernel, steps = _RULES[kernel](graph, node, kernel, steps)
@@ -233,7 +233,7 @@ def _arithmetic(graph: Graph, node: Node, kernel: str, steps: float) -> tuple[st
     if node.is_blocked and node.op == "Mul" and graph.is_constant(node.inputs[-1]):
         return "blocked scaling", steps
     steps *= max(1, len(operands) - 1)
-    if all(x.cells in (1, result.cells) for x in operands):
+    if all(x.elements in (1, result.elements) for x in operands):
         return kernel, steps
     return "broadcast", one_pass()(result.info(), *(x.info() for x in operands)).flops
 

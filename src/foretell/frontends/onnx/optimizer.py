@@ -8,8 +8,8 @@ from foretell.frontends.onnx.graph import BIAS_GELU, RANDOM, SKIP_LAYER_NORM, Gr
 
 ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "LeakyRelu", "Clip", "HardSigmoid")
 _NOT_FOLDED = (*RANDOM, "DequantizeLinear", "Loop", "Scan", "If")
-_MOST_CELLS_SHARED = 8
-"""Constants up to this size are one if their cells agree."""
+_MOST_ELEMENTS_SHARED = 8
+"""Constants up to this size are one if their elements agree."""
 
 # Exporters spell these out. Each operator reads the result of the one before.
 _SPELLINGS = [
@@ -70,7 +70,7 @@ def _absorb(node: Node, others: Sequence[Node]) -> None:
 def _widen_float16(graph: Graph) -> None:
     narrow = [name for name, tensor in graph.tensors.items() if tensor.dtype == "float16"]
     for name in {*narrow} - {*graph.inputs}:
-        graph.tensors[name] = graph.tensors[name]._replace(dtype="float32", cell_bytes=4)
+        graph.tensors[name] = graph.tensors[name]._replace(dtype="float32", element_bytes=4)
     if narrow:
         graph.assumptions.append("float16 is computed and held as float32, as on most CPUs")
 
@@ -83,7 +83,7 @@ def _drop_repeats(graph: Graph) -> None:
 
     def identity(name: str) -> Hashable:
         value = graph.values.get(name)
-        if value is None or value.size > _MOST_CELLS_SHARED or not graph.is_constant(name):
+        if value is None or value.size > _MOST_ELEMENTS_SHARED or not graph.is_constant(name):
             return name
         return value.dtype, value.shape, value.tobytes()
 
@@ -160,7 +160,7 @@ def has_one_value_a_channel(graph: Graph, node: Node, images: str) -> bool:
     if node.op == "BatchNormalization":
         return len(node.outputs) == 1
     shape, axis = graph.tensors[others[0]].shape, 1 - len(tensor.shape)
-    return graph.tensors[others[0]].cells == (shape[axis] if len(shape) >= -axis else 1)
+    return graph.tensors[others[0]].elements == (shape[axis] if len(shape) >= -axis else 1)
 
 
 def _folds_into_weights(graph: Graph, node: Node, reader: Node) -> bool:
@@ -184,7 +184,7 @@ def _ends_a_product(graph: Graph, node: Node, reader: Node) -> bool:
         return False
     others = [name for name in reader.inputs if name != node.outputs[0]]
     if node.op == "MatMul" and reader.op in ("Div", "Mul") and not node.absorbed:
-        return all(graph.is_constant(x) and graph.tensors[x].cells == 1 for x in others or [""])
+        return all(graph.is_constant(x) and graph.tensors[x].elements == 1 for x in others or [""])
     is_gemm = node.op == "Gemm" or (node.op == "MatMul" and len(result.shape) == 2)
     if node.op == "MatMul" and reader.op == "Add":
         return is_gemm and not node.absorbed

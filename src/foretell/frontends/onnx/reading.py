@@ -13,7 +13,7 @@ from foretell.errors import ScriptError
 
 _MOST_BYTES_OF_A_TENSOR = 2048
 """Smaller ones are read, as they may hold shapes."""
-_CELLS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
+_ELEMENTS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 _VARINT, _WITH_LENGTH = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _LONGEST_VARINT = 10
@@ -52,7 +52,7 @@ def read_model(path: str) -> onnx.ModelProto:
 
 
 def _without_weights(file: BinaryIO, end: int, message: Any, depth: int) -> bytes:
-    """The message up to `end`, less the cells of each large tensor at any depth."""
+    """The message up to `end`, less the elements of each large tensor at any depth."""
     if depth > _DEEPEST:
         raise _DamageError("its graphs are nested too deeply")
     kept = bytearray()
@@ -68,7 +68,7 @@ def _without_weights(file: BinaryIO, end: int, message: Any, depth: int) -> byte
             raise _DamageError(f"the record at byte {start:,} runs to byte {stop:,}, but {limit}")
         field = message.fields_by_number.get(number)
         is_large = wire_type == _WITH_LENGTH and length > _MOST_BYTES_OF_A_TENSOR
-        if field is not None and field.name in _CELLS:
+        if field is not None and field.name in _ELEMENTS:
             file.seek(stop)
         elif field is not None and field.message_type is not None and is_large:
             inner = _without_weights(file, stop, field.message_type, depth + 1)

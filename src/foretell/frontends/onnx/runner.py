@@ -39,12 +39,12 @@ def _peak_bytes() -> float:
 
 def _filled(shape: list[int], dtype: str) -> Any:
     """Ones are valid as positions, masks and lengths alike."""
-    cells = np.ones(shape, dtype)
-    if cells.dtype.kind == "f":
-        line = cells.reshape(-1)
+    elements = np.ones(shape, dtype)
+    if elements.dtype.kind == "f":
+        line = elements.reshape(-1)
         for start in range(7):
             line[start::7] = 0.1 + start * 3 % 7 / 7
-    return cells
+    return elements
 
 
 def _kernel_times(path: str) -> list[tuple[str, str, float]]:

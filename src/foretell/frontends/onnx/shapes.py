@@ -22,7 +22,7 @@ from foretell.frontends.onnx.inputs import Shape, declared_shape, settled_inputs
 from foretell.support.silencing import ignoring_warnings
 
 _NOT_EVALUATED = (*RANDOM, "Bernoulli", "Multinomial", "Dropout", "Loop", "Scan", "If")
-_MOST_CELLS_EVALUATED = 64
+_MOST_ELEMENTS_EVALUATED = 64
 _MOST_BYTES = 2**62
 _FAULTS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
 _KEEPING_THE_SHAPE = (
@@ -78,9 +78,12 @@ class _Inference:
             dtype = helper.tensor_dtype_to_np_dtype(code)
         except KeyError:
             raise self._damage(f"{name} has no known type") from None
-        cell_bytes = 0.5 if "int4" in dtype.name or "float4" in dtype.name else dtype.itemsize
-        tensor = Tensor(tuple(shape), dtype.name, cell_bytes)
-        if min(shape, default=0) < 0 or max((tensor.cells, *shape)) > _MOST_BYTES / cell_bytes:
+        element_bytes = 0.5 if "int4" in dtype.name or "float4" in dtype.name else dtype.itemsize
+        tensor = Tensor(tuple(shape), dtype.name, element_bytes)
+        if (
+            min(shape, default=0) < 0
+            or max((tensor.elements, *shape)) > _MOST_BYTES / element_bytes
+        ):
             raise ScriptError(
                 f"{self.file}: {name} would be {shape_text(shape)}, which is not a valid shape"
             )
@@ -92,7 +95,7 @@ class _Inference:
         self._define(name, tensor.data_type, tensor.dims)
         graph.weights.add(name)
         (graph.external if is_external else graph.embedded).add(name)
-        if graph.tensors[name].cells <= _MOST_CELLS_EVALUATED and not is_external:
+        if graph.tensors[name].elements <= _MOST_ELEMENTS_EVALUATED and not is_external:
             with suppress(ValueError, TypeError):
                 graph.values[name] = numpy_helper.to_array(tensor)
 
@@ -154,8 +157,8 @@ class _Inference:
             self._settle(name, found.get(name, onnx.TypeProto()))
         if not graph.has_shapes(node):
             return
-        if op == "Reshape" and (made := graph.tensors[node.outputs[0]]).cells != (
-            graph.tensors[inputs[0]].cells
+        if op == "Reshape" and (made := graph.tensors[node.outputs[0]]).elements != (
+            graph.tensors[inputs[0]].elements
         ):
             raise self._misfit(source, node, f"its result is fixed as {shape_text(made.shape)}")
         self._evaluate(source, node)
@@ -213,7 +216,7 @@ class _Inference:
     def _evaluate(self, source: onnx.NodeProto, node: Node) -> None:
         graph, names = self.graph, [name for name in node.inputs if name]
         results = [graph.tensors[name] for name in node.outputs if name]
-        if node.op in _NOT_EVALUATED or any(x.cells > _MOST_CELLS_EVALUATED for x in results):
+        if node.op in _NOT_EVALUATED or any(x.elements > _MOST_ELEMENTS_EVALUATED for x in results):
             return
         feeds: dict[str, Any] = {x: graph.values[x] for x in names if x in graph.values}
         if node.op in ("Shape", "Size"):

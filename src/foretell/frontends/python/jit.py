@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _DEEPEST_TREE = 4
 _ENTRIES_LOOKED_AT = 64
-_MOST_CELLS_CHECKED_AGAIN = 4096
+_MOST_ELEMENTS_CHECKED_AGAIN = 4096
 _checked: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
@@ -159,7 +159,7 @@ def _check_indices(matrix: Any) -> None:
     call may touch little of it."""
     if _checked.get(id(matrix)) is not matrix:
         valid_sparse("an argument", matrix)
-        if max(matrix.nnz, *matrix.shape) > _MOST_CELLS_CHECKED_AGAIN:
+        if max(matrix.nnz, *matrix.shape) > _MOST_ELEMENTS_CHECKED_AGAIN:
             _checked[id(matrix)] = matrix
 
 

@@ -107,7 +107,7 @@ class Results:
             self._require_known_memory(owner)
             is_shared = owner.value is not None or self._sharers[owner] > 1
             # A small piece of an array that nothing else shows may be computed by itself.
-            is_view = array.origin and (is_shared or 2 * array.cells >= owner.cells)
+            is_view = array.origin and (is_shared or 2 * array.elements >= owner.elements)
             self._assign(array, self._view(array) if is_view else self._new(array))
         return self._variables[id(array)]
 
@@ -125,8 +125,8 @@ class Results:
         return f"{self._constant(function)}({', '.join(arguments)}){picks}"
 
     def _require_pattern(self, array: TracedArray, variable: str, by_column: bool) -> None:
-        """Code may read `.data`, so a sparse result must store the cells that SciPy's would, in the
-        same order. A plan stores no zeros, and sorts the rest."""
+        """Code may read `.data`, so a sparse result must store the elements that SciPy's would, in
+        the same order. A plan stores no zeros, and sorts the rest."""
         source = array.pattern
         if source is None or source.value.format != ("csc" if by_column else "csr"):
             self._trace.stop("only SciPy can tell which elements the result stores")

@@ -39,7 +39,7 @@ class TracedArray:
     order: str | None = None
     """"C" or "F", as NumPy would lay it out, where the lazy array does not know."""
     pattern: TracedArray | None = None
-    """For a sparse array, the input whose stored cells it would have in SciPy."""
+    """For a sparse array, the input whose stored elements it would have in SciPy."""
     kinds: frozenset[type] = frozenset()
     """All the classes that it may have, if that depends on a branch or a loop."""
     tag: Term | None = None
@@ -48,7 +48,7 @@ class TracedArray:
     """Where only the run knows some, as `lengths` names them."""
 
     @property
-    def cells(self) -> int:
+    def elements(self) -> int:
         """A length that depends on data counts as 1."""
         return math.prod(side or 1 for side in self.lazy._term.shape)
 

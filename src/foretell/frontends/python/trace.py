@@ -68,7 +68,7 @@ class OpenLoop(NamedTuple):
     key: Hashable | None
     """None for one that only Python can run."""
     is_captured: bool
-    trips: float
+    iterations: float
     steps_before: int
     is_while: bool = False
 
@@ -153,7 +153,7 @@ class Trace:
         """Beside the parameters, the nodes whose values may differ in a real call."""
         self.diagonals: set[Node] = set()
         """Diagonal matrices, whose zeros a product passes over."""
-        self.cells = 0.0
+        self.elements = 0.0
         """Those that the steps touch."""
         self.terms_without_blas = 0.0
         """Of products that NumPy takes in plain loops, where a plan may call BLAS."""
@@ -233,7 +233,7 @@ class Trace:
         """What a `for` loop is to go through."""
         return source
 
-    def count_trip(self) -> None:
+    def count_iteration(self) -> None:
         """Of the innermost loop, which is not captured."""
 
     def end_loop(self) -> None:
@@ -251,7 +251,7 @@ class Trace:
         next."""
         if owner is None:
             return
-        is_from_outside = any(id(owner) in x.adopted for x in self.regions if x.most_trips > 1)
+        is_from_outside = any(id(owner) in x.adopted for x in self.regions if x.most_iterations > 1)
         if id(owner) in self.overwritten and is_from_outside:
             self.stop(CHANGES_AN_ITEM)
         self.kept.add(id(owner))

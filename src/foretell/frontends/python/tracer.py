@@ -81,7 +81,7 @@ class Tracer(Trace):
             loops = [
                 (x.key, True)
                 for x in self.open_loops
-                if x.is_captured and x.trips * (self.steps - x.steps_before) <= MOST_STEPS
+                if x.is_captured and x.iterations * (self.steps - x.steps_before) <= MOST_STEPS
             ]
             loops[:0] = [(key, True) for key in self.ended_loops if reason == NEEDS_A_VALUE]
             loops[:0] = [(key, True) for key in self.growing_loops]

@@ -27,7 +27,7 @@ _EAGER_TRACES = 8
 """Code that keeps meeting new shapes may be called only once with each."""
 _STEPS_TRACED_AGAIN = 200
 """Past these, a part of a function must miss once for each step before it is traced again."""
-_CELLS_THAT_REPAY_A_TRACE = 2**20
+_ELEMENTS_THAT_REPAY_A_TRACE = 2**20
 _ENTRIES_LOOKED_AT = 16
 
 Place = tuple[str, str, int]
@@ -99,7 +99,7 @@ class Versions:
         self._misses += 1
         if is_costly and self._misses < self._steps_again and self.settings.memory is None:
             return False
-        is_large = self._is_whole_function and _cells(args) >= _CELLS_THAT_REPAY_A_TRACE
+        is_large = self._is_whole_function and _elements(args) >= _ELEMENTS_THAT_REPAY_A_TRACE
         return is_large or self.settings.memory is not None or self._misses.bit_count() == 1
 
     def _traced(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Version | Refused:
@@ -171,10 +171,10 @@ def _kind(argument: Any) -> object:
             argument = object.__getattribute__(argument, "__dict__")
     entries = argument.values() if type(argument) is dict else argument
     is_container = type(argument) in (list, tuple, dict)
-    return kind, is_container and _cells(entries).bit_length()
+    return kind, is_container and _elements(entries).bit_length()
 
 
-def _cells(values: Any) -> int:
+def _elements(values: Any) -> int:
     return sum([x.size for x in islice(values, _ENTRIES_LOOKED_AT) if type(x) is np.ndarray])
 
 

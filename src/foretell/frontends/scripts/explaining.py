@@ -83,13 +83,13 @@ def explain_call(
 ) -> Plan:
     """Forecast `function(*args, **kwargs)` as plain Python and its libraries would run it.
 
-    The function runs in a copy of this process, in which large arrays have no cells and nothing
+    The function runs in a copy of this process, in which large arrays have no elements and nothing
     can be written or sent. So its arguments stay unchanged, and placeholders may stand for arrays.
 
     Args:
         analyze: Also make the call for real, in another copy, and measure each line.
         assume: Such as `"14:trips=200"`, for what depends on the data.
-        learn_from: The JSON of a plan that was analysed, whose trips are then assumed.
+        learn_from: The JSON of a plan that was analysed, whose iterations are then assumed.
         pilot: Also make the call small, with nothing written, and learn what scales. True samples
             the rows of the arrays. A mapping gives smaller arguments by name.
         time_limit: The seconds after which the dry run gives up (10), or the pilot (60).

@@ -58,21 +58,21 @@ class _Recording(TorchDispatchMode):  # type: ignore[misc]
         return result
 
 
-def _cells(*shape: int, dtype: str = "float32") -> Any:
+def _elements(*shape: int, dtype: str = "float32") -> Any:
     return torch.rand(shape).to(getattr(torch, dtype)).requires_grad_()
 
 
 def _examples() -> Iterator[tuple[str, Callable[[], Any]]]:
     """Each kernel's name, and code that uses it."""
-    rows, other, scale = _cells(1024, 512), _cells(1024, 512), _cells(512)
-    plain, images, channels = rows.detach(), _cells(8, 32, 48, 48), _cells(32)
-    picks, cell_picks = torch.randint(1024, (1024,)), torch.randint(512, (1024, 512))
-    heads, lstm = _cells(2, 4, 256, 64), torch.nn.LSTM(192, 192)
+    rows, other, scale = _elements(1024, 512), _elements(1024, 512), _elements(512)
+    plain, images, channels = rows.detach(), _elements(8, 32, 48, 48), _elements(32)
+    picks, element_picks = torch.randint(1024, (1024,)), torch.randint(512, (1024, 512))
+    heads, lstm = _elements(2, 4, 256, 64), torch.nn.LSTM(192, 192)
     yield "fill", lambda: torch.zeros(1024, 512)
     yield "copy", plain.clone
     yield "transpose", plain.T.contiguous
     yield "arithmetic", lambda: rows + other
-    yield "choice", lambda: plain.masked_fill(cell_picks > 99, 0)
+    yield "choice", lambda: plain.masked_fill(element_picks > 99, 0)
     yield "root", plain.sqrt
     yield "function", plain.sigmoid
     yield "tanh", plain.tanh
@@ -93,23 +93,23 @@ def _examples() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "uniform", lambda: torch.rand(256, 512)
     yield "bernoulli", lambda: torch.empty(256, 512).bernoulli_(0.9)
     yield "gather", lambda: plain.index_select(0, picks)
-    yield "pick", lambda: plain.gather(1, cell_picks)
+    yield "pick", lambda: plain.gather(1, element_picks)
     yield "scatter", lambda: torch.zeros(1025, 512).index_add_(0, picks, plain)
     yield "update", partial(_fused_step, plain)
     yield "product", lambda: functional.linear(plain, other[:768])
     yield "stacked product", lambda: heads @ heads.mT
     for dtype, side in (("float64", 384), ("bfloat16", 512), ("float16", 128)):
-        square = _cells(side, side, dtype=dtype)
+        square = _elements(side, side, dtype=dtype)
         yield f"product {dtype}", partial(functional.linear, square, square)
     for suffix, dtype in (("", "float32"), (" bfloat16", "bfloat16")):
-        operands = _cells(8, 64, 24, 24, dtype=dtype), _cells(96, 64, 3, 3, dtype=dtype)
+        operands = _elements(8, 64, 24, 24, dtype=dtype), _elements(96, 64, 3, 3, dtype=dtype)
         names = f"convolution{suffix}, convolution backward{suffix}"
         yield names, partial(functional.conv2d, *operands, padding=1)
-    depthwise = partial(functional.conv2d, images, _cells(32, 1, 3, 3), padding=1, groups=32)
+    depthwise = partial(functional.conv2d, images, _elements(32, 1, 3, 3), padding=1, groups=32)
     yield "depthwise convolution, depthwise convolution backward", depthwise
     attend = partial(functional.scaled_dot_product_attention, heads, heads, heads)
     yield "attention, attention backward", attend
-    yield "recurrence, recurrence backward", lambda: lstm(_cells(20, 32, 192))[0]
+    yield "recurrence, recurrence backward", lambda: lstm(_elements(20, 32, 192))[0]
 
 
 def _fused_step(like: Any) -> None:

@@ -123,10 +123,10 @@ def _power(kernel: str, call: Applied) -> Task:
 
 def _gathering(kernel: str, call: Applied) -> Task:
     """It reads only what it picks."""
-    cells = max(x.numel() for x in (*call.results, *call.operands[1:]))
+    elements = max(x.numel() for x in (*call.results, *call.operands[1:]))
     result = call.results[0]
     is_of_rows = call.name == "index" and len(call.given["indices"]) < call.operands[0].dim()
-    size = float(cells * result.element_size())
+    size = float(elements * result.element_size())
     return Task("gather" if is_of_rows else kernel, size / 8, 2 * size, dtype_name(result))
 
 
@@ -149,8 +149,8 @@ def _pooling(kernel: str, call: Applied) -> Task:
     task = _passing(kernel, call)
     window = call.given.get("kernel_size") or [1]
     area = math.prod(window) if len(window) > 1 else window[0] ** 2
-    cells = min(x.numel() for x in (*call.results, *call.operands))
-    return task._replace(steps=max(task.steps, cells * area / 2))
+    elements = min(x.numel() for x in (*call.results, *call.operands))
+    return task._replace(steps=max(task.steps, elements * area / 2))
 
 
 _PRODUCTS: dict[str, Callable[[Applied], Task]] = {

@@ -14,7 +14,7 @@ from foretell.ops.core.products import MATMUL
 _CHANNELS_IN_A_BLOCK = 16
 """oneDNN pads the channels to whole blocks, in copies of its operands."""
 _STEPS_TO_REORDER = 40
-"""For each cell of a convolution's images."""
+"""For each element of a convolution's images."""
 _STEPS_FOR_A_SCORE = 40
 _KEYS_IN_A_BLOCK = 512
 """Causal attention skips the blocks of keys that lie wholly in the future."""

@@ -9,7 +9,7 @@ import torch
 
 from foretell.ir.info import Info, array_info
 
-_CELLS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64", 16: "complex128"}
+_ELEMENTS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64", 16: "complex128"}
 
 
 class Task(NamedTuple):
@@ -79,4 +79,4 @@ def dtype_name(tensor: Any) -> str:
 
 def info_of(tensor: Any) -> Info:
     """For the core's cost rules."""
-    return array_info((tensor.numel(),), _CELLS[tensor.element_size()], packed=True)
+    return array_info((tensor.numel(),), _ELEMENTS[tensor.element_size()], packed=True)

@@ -1,6 +1,6 @@
-"""Turns cells in any order into blocks of rows, with only a share of them in memory at a time.
+"""Turns elements in any order into blocks of rows, with only a share of them in memory at a time.
 
-Each task sorts its cells by row and keeps them. A block then takes a stretch from each of those.
+Each task sorts its elements by row and keeps them. A block then takes a stretch from each of those.
 """
 
 from __future__ import annotations
@@ -13,42 +13,48 @@ from foretell.blocked.matrix import Blocked, cut_up
 from foretell.blocked.store import KEEP, Piece, Store
 from foretell.blocked.thunks import Call, Stored, Thunk, one_result
 from foretell.io.blockwise.tasks import gathered, matrix_of, run_in_order, share_of, whole
-from foretell.io.matrices import Cells, as_indexes, join_cells, matrix_of_cells, require_room
+from foretell.io.matrices import (
+    Elements,
+    as_indexes,
+    join_elements,
+    matrix_of_elements,
+    require_room,
+)
 from foretell.io.source import Source
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.storage import prefers_sparse
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
-BYTES_FOR_A_CELL = 24
+BYTES_FOR_AN_ELEMENT = 24
 _SAMPLES_IN_A_TABLE = 256
 
 
 class Summary(NamedTuple):
-    cells: int
+    elements: int
     last_col: int
     sampled_rows: Any
     """Evenly spread, and ending with the last."""
 
 
 class Assembly(NamedTuple):
-    """How cells become a block."""
+    """How elements become a block."""
 
     source: Source
     cols: int
     is_sparse: bool
     add_repeats: bool = False
-    prepare: Callable[[Source, Cells], Cells] | None = None
+    prepare: Callable[[Source, Elements], Elements] | None = None
 
     def block(self, rows: range, *tables: Dense) -> tuple[Matrix, list[str]]:
         """With its warnings."""
         warnings: list[str] = []
         source = Source(self.source.path, self.source.options, warnings.append)
-        cells = join_cells([cells_of(x) for x in tables])
-        cells = self.prepare(source, cells) if self.prepare else cells
-        block = matrix_of_cells(
+        elements = join_elements([elements_of(x) for x in tables])
+        elements = self.prepare(source, elements) if self.prepare else elements
+        block = matrix_of_elements(
             source,
-            cells._replace(rows=as_indexes(cells.rows - np.int64(rows.start))),
+            elements._replace(rows=as_indexes(elements.rows - np.int64(rows.start))),
             len(rows),
             self.cols,
             add_repeats=self.add_repeats,
@@ -58,21 +64,21 @@ class Assembly(NamedTuple):
         return block, warnings
 
 
-def table_of(cells: Cells) -> Dense:
-    """A line for each cell, in order of rows. Doubles hold the indexes exactly."""
-    table = np.empty((len(cells.values), 3))
-    is_sorted = not (cells.rows[1:] < cells.rows[:-1]).any()
-    order = slice(None) if is_sorted else np.argsort(cells.rows, kind="stable")
-    for at, vector in enumerate(cells):
+def table_of(elements: Elements) -> Dense:
+    """A line for each element, in order of rows. Doubles hold the indexes exactly."""
+    table = np.empty((len(elements.values), 3))
+    is_sorted = not (elements.rows[1:] < elements.rows[:-1]).any()
+    order = slice(None) if is_sorted else np.argsort(elements.rows, kind="stable")
+    for at, vector in enumerate(elements):
         table[:, at] = vector[order]
     return table
 
 
-def cells_of(table: Dense) -> Cells:
-    return Cells(as_indexes(table[:, 0]), table[:, 1].astype(np.int64), table[:, 2])
+def elements_of(table: Dense) -> Elements:
+    return Elements(as_indexes(table[:, 0]), table[:, 1].astype(np.int64), table[:, 2])
 
 
-def _listed(produce: Callable[..., Cells], *arguments: Any) -> tuple[Dense, Summary]:
+def _listed(produce: Callable[..., Elements], *arguments: Any) -> tuple[Dense, Summary]:
     table = table_of(produce(*arguments))
     sampled = table[:: -max(1, len(table) // _SAMPLES_IN_A_TABLE), 0][::-1].astype(np.int64)
     own = int(np.count_nonzero(table[:, 1] >= 0))
@@ -80,18 +86,18 @@ def _listed(produce: Callable[..., Cells], *arguments: Any) -> tuple[Dense, Summ
 
 
 class Listing:
-    """All the cells of a file. A negative column marks one that `prepare` is to deal with."""
+    """All the elements of a file. A negative column marks one that `prepare` is to deal with."""
 
     def __init__(self, store: Store, tasks: Sequence[Call]) -> None:
-        """Each task gives Cells."""
+        """Each task gives Elements."""
         self._store = store
         listed = run_in_order(store, [Call(_listed, x.function, *x.arguments) for x in tasks])
         self._tables: list[tuple[Piece, Summary]] = [
             x for x in zip(*listed, strict=True) if x[0].shape[0]
         ]
         summaries = [x for _, x in self._tables]
-        self.count = sum(x.cells for x in summaries)
-        """Of the cells that are not marked."""
+        self.count = sum(x.elements for x in summaries)
+        """Of the elements that are not marked."""
         self.last_row = max((int(x.sampled_rows[-1]) for x in summaries), default=-1)
         self.last_col = max((x.last_col for x in summaries), default=-1)
 
@@ -102,7 +108,7 @@ class Listing:
         cols: int,
         *,
         add_repeats: bool = False,
-        prepare: Callable[[Source, Cells], Cells] | None = None,
+        prepare: Callable[[Source, Elements], Elements] | None = None,
     ) -> Blocked | Matrix:
         require_room(source, rows, cols, 0)
         if not (rows and cols):
@@ -110,7 +116,7 @@ class Listing:
         count = sum(piece.shape[0] for piece, _ in self._tables)
         is_sparse = prefers_sparse(rows, cols, count)
         assembly = Assembly(source.for_tasks(), cols, is_sparse, add_repeats, prepare)
-        cuts = self._cuts(rows, CELL_BYTES * (1 if is_sparse else cols), count)
+        cuts = self._cuts(rows, ELEMENT_BYTES * (1 if is_sparse else cols), count)
         tasks = [
             Call(assembly.block, range(*ends), *stretches)
             for ends, stretches in zip(pairwise(cuts), self._stretches(cuts), strict=True)
@@ -121,15 +127,15 @@ class Listing:
         return matrix_of(self._store, pieces, cols)
 
     def _cuts(self, rows: int, row_bytes: int, count: int) -> list[int]:
-        """So that no block has too many rows, or too many cells."""
+        """So that no block has too many rows, or too many elements."""
         cuts = {0, rows}
         if self._tables:
             sampled = np.concatenate([x.sampled_rows for _, x in self._tables])
             lengths = [len(x.sampled_rows) for _, x in self._tables]
-            cells = np.repeat(np.divide([x.shape[0] for x, _ in self._tables], lengths), lengths)
+            elements = np.repeat(np.divide([x.shape[0] for x, _ in self._tables], lengths), lengths)
             order = np.argsort(sampled)
-            most = share_of(self._store, count * BYTES_FOR_A_CELL) / BYTES_FOR_A_CELL
-            buckets = (np.cumsum(cells[order]) - 1) // max(most, 1)
+            most = share_of(self._store, count * BYTES_FOR_AN_ELEMENT) / BYTES_FOR_AN_ELEMENT
+            buckets = (np.cumsum(elements[order]) - 1) // max(most, 1)
             cuts.update(sampled[order][1:][np.diff(buckets) > 0].tolist())
         most_rows = max(1, int(self._store.capacity.block_bytes // row_bytes))
         return [0, *[x.stop for x in cut_up(sorted(cuts), most_rows)]]
@@ -160,15 +166,15 @@ def _shares(table: Dense, cuts: Any) -> Any:
     return np.column_stack([blocks, ends[blocks], ends[blocks + 1]]).tolist()
 
 
-def column_by_column(vector: Blocked, place: Callable[[Dense, int], Cells]) -> Listing:
+def column_by_column(vector: Blocked, place: Callable[[Dense, int], Elements]) -> Listing:
     """`place` takes some of the values, and the position of the first."""
-    most = share_of(vector.store, vector.shape[0] * BYTES_FOR_A_CELL) // BYTES_FOR_A_CELL
+    most = share_of(vector.store, vector.shape[0] * BYTES_FOR_AN_ELEMENT) // BYTES_FOR_AN_ELEMENT
     ranges = cut_up(vector.cuts, max(1, int(most)))
     return Listing(
         vector.store, [Call(place, vector.rows(x.start, x.stop), x.start) for x in ranges]
     )
 
 
-def in_full_columns(rows: int, values: Dense, first: int) -> Cells:
+def in_full_columns(rows: int, values: Dense, first: int) -> Elements:
     cols, places = np.divmod(np.arange(first, first + len(values)), rows)
-    return Cells(places, cols, values.reshape(-1))
+    return Elements(places, cols, values.reshape(-1))

@@ -1,4 +1,4 @@
-"""SystemDS's "text" format: a line of `row column value` for each cell that is not zero."""
+"""SystemDS's "text" format: a line of `row column value` for each element that is not zero."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
 from foretell.errors import ScriptError
-from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
+from foretell.io.blockwise.listing import BYTES_FOR_AN_ELEMENT, Listing
 from foretell.io.blockwise.tasks import task_source
-from foretell.io.costs import BYTES_FOR_A_LISTED_FRAME_CELL
+from foretell.io.costs import BYTES_FOR_A_LISTED_FRAME_ELEMENT
 from foretell.io.frames import require_frame_room, spell_column, stated_types
-from foretell.io.matrices import Cells, matrix_of_cells
+from foretell.io.matrices import Elements, matrix_of_elements
 from foretell.io.options import LARGEST_COUNT
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
@@ -25,10 +25,10 @@ from foretell.ops.frame_schema import default_names, type_names
 from foretell.ops.values import Matrix, Value
 from foretell.support.lazy import np, pa, pc
 
-_NO_CELLS = b"0 0 0\n"
+_NO_ELEMENTS = b"0 0 0\n"
 _FRAME_LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})(?:\s+(.*))?")
-_FRAME_BYTES_PER_CELL = 24  # while it is read: a position, a text and a value
-_CELLS_PER_BATCH = 2**14
+_FRAME_BYTES_PER_ELEMENT = 24  # while it is read: a position, a text and a value
+_ELEMENTS_PER_BATCH = 2**14
 _FEWEST_ROWS_PER_BATCH = 16
 
 
@@ -48,26 +48,28 @@ def _shape(source: Source, last_row: int, last_col: int) -> tuple[int, int]:
 
 
 def read_matrix(source: Source) -> Matrix:
-    cells = read_triples(source, source_chunks(source), (source.options.rows, source.options.cols))
-    last_row, last_col = [int(x.max(initial=-1)) + 1 for x in (cells.rows, cells.cols)]
-    return matrix_of_cells(source, cells, *_shape(source, last_row, last_col))
+    elements = read_triples(
+        source, source_chunks(source), (source.options.rows, source.options.cols)
+    )
+    last_row, last_col = [int(x.max(initial=-1)) + 1 for x in (elements.rows, elements.cols)]
+    return matrix_of_elements(source, elements, *_shape(source, last_row, last_col))
 
 
 def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     shared = task_source(source, store)
-    spans = spans_of(source, store, per_line=BYTES_FOR_A_CELL)
-    listing = Listing(store, [Call(_span_cells, shared, span) for span in spans])
+    spans = spans_of(source, store, per_line=BYTES_FOR_AN_ELEMENT)
+    listing = Listing(store, [Call(_span_elements, shared, span) for span in spans])
     return listing.matrix(source, *_shape(source, listing.last_row + 1, listing.last_col + 1))
 
 
-def _span_cells(source: Source, span: Span) -> Cells:
+def _span_elements(source: Source, span: Span) -> Elements:
     return read_triples(source, span.chunks(), (source.options.rows, source.options.cols))
 
 
 def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     matrix.write(write_rows, sink)
     if not matrix.nnz:
-        sink.stream.write(_NO_CELLS)
+        sink.stream.write(_NO_ELEMENTS)
     return {}
 
 
@@ -75,27 +77,29 @@ write_rows = write_triples
 
 
 def read_frame(source: Source) -> Value:
-    cells = _frame_cells(source)
-    last_row, last_col = [max((cell[axis] for cell in cells), default=0) for axis in (0, 1)]
+    elements = _frame_elements(source)
+    last_row, last_col = [
+        max((element[axis] for element in elements), default=0) for axis in (0, 1)
+    ]
     rows, cols = _shape(source, last_row, last_col)
-    require_frame_room(source, rows, cols, _FRAME_BYTES_PER_CELL)
+    require_frame_room(source, rows, cols, _FRAME_BYTES_PER_ELEMENT)
     types = stated_types(source, cols) or ("STRING",) * cols
     # The rows point into the list of texts; what is left out is null, or zero if it is no string.
-    texts = pa.array([None, "0", *cells.values()], pa.string())
+    texts = pa.array([None, "0", *elements.values()], pa.string())
     picks = np.empty((cols, rows), np.int64)
     picks[:] = np.array([name != "STRING" for name in types]).reshape(cols, 1)
-    for position, (row, col) in enumerate(cells, 2):
+    for position, (row, col) in enumerate(elements, 2):
         picks[col - 1, row - 1] = position
     return pa.Table.from_arrays([texts.take(column) for column in picks], default_names(cols))
 
 
-def _frame_cells(source: Source) -> dict[tuple[int, int], str | None]:
+def _frame_elements(source: Source) -> dict[tuple[int, int], str | None]:
     limits = {"row": source.options.rows, "column": source.options.cols}
-    cells: dict[tuple[int, int], str | None] = {}
+    elements: dict[tuple[int, int], str | None] = {}
     for part in source.parts:
         claim(2 * part.stored_bytes)
         text = decoded_text(part, source.options.encoding)
-        claim(2 * len(text) + text.count("\n") * BYTES_FOR_A_LISTED_FRAME_CELL)
+        claim(2 * len(text) + text.count("\n") * BYTES_FOR_A_LISTED_FRAME_ELEMENT)
         lines = text.split("\n")
         for number, line in enumerate(map(str.strip, lines), 1):
             # SystemDS keeps notes on columns under negative row numbers.
@@ -108,18 +112,18 @@ def _frame_cells(source: Source) -> dict[tuple[int, int], str | None]:
             for (noun, limit), index in zip(limits.items(), (row, col), strict=True):
                 if not 1 <= index <= (LARGEST_COUNT if limit is None else limit):
                     raise part.fault(bad_index(noun, limit, str(index)), number)
-            if (row, col) in cells:
+            if (row, col) in elements:
                 raise part.fault(f"row {row}, column {col} is given more than once", number)
-            cells[row, col] = match[3]
-    return cells
+            elements[row, col] = match[3]
+    return elements
 
 
 def write_frame(frame: Value, sink: Sink) -> Entries:
-    types, has_cells = type_names(frame), False
-    height = max(_FEWEST_ROWS_PER_BATCH, _CELLS_PER_BATCH // max(1, frame.num_columns))
+    types, has_elements = type_names(frame), False
+    height = max(_FEWEST_ROWS_PER_BATCH, _ELEMENTS_PER_BATCH // max(1, frame.num_columns))
     for first in range(0, frame.num_rows, height):
         rows = frame.slice(first, height)
-        claim(4 * rows.nbytes + rows.num_rows * rows.num_columns * BYTES_FOR_A_LISTED_FRAME_CELL)
+        claim(4 * rows.nbytes + rows.num_rows * rows.num_columns * BYTES_FOR_A_LISTED_FRAME_ELEMENT)
         batch = [_spelled(*x, sink).to_pylist() for x in zip(rows.columns, types, strict=True)]
         lines = [
             f"{row} {col} {text}\n"
@@ -127,10 +131,10 @@ def write_frame(frame: Value, sink: Sink) -> Entries:
             for col, text in enumerate(texts, 1)
             if text
         ]
-        has_cells |= bool(lines)
+        has_elements |= bool(lines)
         sink.stream.write("".join(lines).encode())
-    if not has_cells:
-        sink.stream.write(_NO_CELLS)
+    if not has_elements:
+        sink.stream.write(_NO_ELEMENTS)
     return {}
 
 

@@ -13,12 +13,18 @@ from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
 from foretell.errors import ScriptError
 from foretell.io.blockwise.listing import (
-    BYTES_FOR_A_CELL,
+    BYTES_FOR_AN_ELEMENT,
     Assembly,
     table_of,
 )
 from foretell.io.blockwise.tasks import matrix_of, run_in_order, task_source, whole
-from foretell.io.matrices import Cells, as_indexes, join_cells, matrix_of_cells, non_zero_cells
+from foretell.io.matrices import (
+    Elements,
+    as_indexes,
+    join_elements,
+    matrix_of_elements,
+    non_zero_elements,
+)
 from foretell.io.options import Options
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
@@ -28,7 +34,7 @@ from foretell.io.text.lines import Chunk, source_chunks
 from foretell.io.text.output import DOUBLE, INDEX, Numbers, write_numbers
 from foretell.io.text.spans import Span, spans_of
 from foretell.io.text.triples import bad_index, fault_at, first_bad_index, require_numbers
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ir.sizes import Size
 from foretell.ops.claims import claim
 from foretell.ops.storage import dense, prefers_sparse
@@ -38,12 +44,12 @@ from foretell.support.lazy import np
 _COLON = ord(":")
 _QUERY = re.compile(rb"^([ \t]*[^\s:]+)[ \t]+qid:-?\d+(?!\S)", re.MULTILINE)
 _BYTES_TO_PARSE_A_CHARACTER = 8
-_BYTES_FOR_A_CHARACTER = 4  # a cell takes about six at the least
+_BYTES_FOR_A_CHARACTER = 4  # an element takes about six at the least
 
 
 class _Rows(NamedTuple):
     labels: Dense
-    features: Cells
+    features: Elements
     """Their rows count from the first of these labels, and their columns are as written."""
 
 
@@ -65,16 +71,16 @@ def stated_cols(options: Options) -> Size:
 
 
 def read_matrix(source: Source) -> Matrix:
-    cells, extent = _parsed(source, source_chunks(source))
+    elements, extent = _parsed(source, source_chunks(source))
     first_index, cols = _columns(source, [extent])
-    places = cells.cols.astype(as_indexes(np.array(cols)).dtype, copy=False)
+    places = elements.cols.astype(as_indexes(np.array(cols)).dtype, copy=False)
     places -= first_index
     places[len(places) - extent.rows :] = cols - 1
-    return matrix_of_cells(source, cells._replace(cols=places), extent.rows, cols)
+    return matrix_of_elements(source, elements._replace(cols=places), extent.rows, cols)
 
 
-def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Cells, _Extent]:
-    """The cells end with the labels, in column -1."""
+def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Elements, _Extent]:
+    """The elements end with the labels, in column -1."""
     pieces, labels, rows = [], [np.zeros(0)], 0
     for block in parse_chunks(source, map(_claimed, chunks), partial(_parse, source.options)):
         pieces.append(block.features._replace(rows=as_indexes(block.features.rows + rows)))
@@ -83,9 +89,9 @@ def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Cells, _Extent]:
     last_index = max((int(piece.cols.max(initial=-1)) for piece in pieces), default=-1)
     extent = _Extent(rows, not all(piece.cols.all() for piece in pieces), last_index)
     pieces.append(
-        Cells(as_indexes(np.arange(rows)), np.full(rows, -1, np.int32), np.concatenate(labels))
+        Elements(as_indexes(np.arange(rows)), np.full(rows, -1, np.int32), np.concatenate(labels))
     )
-    return join_cells(pieces), extent
+    return join_elements(pieces), extent
 
 
 def _claimed(chunk: Chunk) -> Chunk:
@@ -111,13 +117,13 @@ def _columns(source: Source, extents: Sequence[_Extent]) -> tuple[int, int]:
 
 def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     shared = task_source(source, store)
-    spans = spans_of(source, store, per_line=BYTES_FOR_A_CELL, per_byte=_BYTES_FOR_A_CHARACTER)
+    spans = spans_of(source, store, per_line=BYTES_FOR_AN_ELEMENT, per_byte=_BYTES_FOR_A_CHARACTER)
     tables, extents = run_in_order(store, [Call(_span_table, shared, span) for span in spans])
     tops = list(accumulate((x.rows for x in extents), initial=0))
     first_index, cols = _columns(source, extents)
     is_sparse = prefers_sparse(tops[-1], cols, sum(x.shape[0] for x in tables))
     assembly = Assembly(shared, cols, is_sparse)
-    most = max(1, int(store.capacity.block_bytes / CELL_BYTES / (1 if is_sparse else cols)))
+    most = max(1, int(store.capacity.block_bytes / ELEMENT_BYTES / (1 if is_sparse else cols)))
     tasks = [
         Call(_block, assembly, whole(table), top, rows, first_index)
         for table, (top, bottom) in zip(tables, pairwise(tops), strict=True)
@@ -128,8 +134,8 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
 
 
 def _span_table(source: Source, span: Span) -> tuple[Dense, _Extent]:
-    cells, extent = _parsed(source, span.chunks())
-    return table_of(cells), extent
+    elements, extent = _parsed(source, span.chunks())
+    return table_of(elements), extent
 
 
 def _block(
@@ -181,7 +187,7 @@ def _parse(options: Options, chunk: Chunk, with_arrow: bool) -> _Rows:
         message = bad_index("feature", options.cols, fields.at(positions[bad]), lowest)
         raise fault_at(chunk, fields, positions[bad], message)
     rows = np.repeat(np.arange(len(counts)), counts // 2)
-    features = Cells(rows, as_indexes(numbers[positions]), numbers[positions + 1])
+    features = Elements(rows, as_indexes(numbers[positions]), numbers[positions + 1])
     return _Rows(numbers[starts], features)
 
 
@@ -206,7 +212,7 @@ def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
         )
 
     def lay_out(block: Matrix, first_row: int) -> Numbers:
-        rows, cols, values = non_zero_cells(block[:, :features])
+        rows, cols, values = non_zero_elements(block[:, :features])
         count = block.shape[0]
         label_at = np.arange(count) + 2 * np.searchsorted(rows, np.arange(count))
         index_at = rows + 1 + 2 * np.arange(len(rows))

@@ -12,13 +12,13 @@ from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
 from foretell.io.blockwise.listing import (
-    BYTES_FOR_A_CELL,
+    BYTES_FOR_AN_ELEMENT,
     Listing,
     column_by_column,
     in_full_columns,
 )
 from foretell.io.blockwise.tasks import run_in_order, task_source
-from foretell.io.matrices import Cells, join_cells, matrix_of_cells
+from foretell.io.matrices import Elements, join_elements, matrix_of_elements
 from foretell.io.options import LARGEST_COUNT
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
@@ -46,7 +46,8 @@ class _Header(NamedTuple):
     is_array: bool
     has_values: bool
     mirror_sign: int
-    """What a cell is multiplied by on the other side of the diagonal; 0 if it is not mirrored."""
+    """What an element is multiplied by on the other side of the diagonal; 0 if it is not
+    mirrored."""
     rows: int
     cols: int
     entries: int
@@ -85,8 +86,8 @@ def _header(source: Source) -> _Header:
     rows, cols = sizes[:2]
     if sign and rows != cols:
         raise part.fault(f"a {symmetry} matrix must be square, found {rows} x {cols}", number)
-    array_cells = rows * (rows + sign) // 2 if sign else rows * cols
-    entries = array_cells if is_array else sizes[2]
+    array_elements = rows * (rows + sign) // 2 if sign else rows * cols
+    entries = array_elements if is_array else sizes[2]
     return _Header(is_array, field != "pattern", sign, rows, cols, entries, number)
 
 
@@ -114,28 +115,30 @@ def read_matrix(source: Source) -> Matrix:
     if header.is_array:
         return _read_array(source, header)
     shape = header.rows, header.cols
-    cells = read_triples(source, _body(source, header), shape, has_values=header.has_values)
-    _check_count(source, header, len(cells.values))
+    elements = read_triples(source, _body(source, header), shape, has_values=header.has_values)
+    _check_count(source, header, len(elements.values))
     if header.mirror_sign:
-        cells = _without_marks(source, _with_mirrors(header, cells))
-    return matrix_of_cells(source, cells, *shape, add_repeats=True)
+        elements = _without_marks(source, _with_mirrors(header, elements))
+    return matrix_of_elements(source, elements, *shape, add_repeats=True)
 
 
-def _with_mirrors(header: _Header, cells: Cells) -> Cells:
+def _with_mirrors(header: _Header, elements: Elements) -> Elements:
     """A mirror image is marked by the complement of its column."""
     if not header.mirror_sign:
-        return cells
-    rows, cols, values = cells
-    claim(2 * sum(x.nbytes for x in cells))
+        return elements
+    rows, cols, values = elements
+    claim(2 * sum(x.nbytes for x in elements))
     off = rows != cols
-    return join_cells([cells, Cells(cols[off], ~rows[off], header.mirror_sign * values[off])])
+    return join_elements(
+        [elements, Elements(cols[off], ~rows[off], header.mirror_sign * values[off])]
+    )
 
 
-def _without_marks(source: Source, cells: Cells) -> Cells:
-    """Mirroring a cell that is there already would double it, so that is refused."""
-    claim(sum(x.nbytes for x in cells))
-    is_image = cells.cols < 0
-    rows, cols = cells.rows, np.where(is_image, ~cells.cols, cells.cols)
+def _without_marks(source: Source, elements: Elements) -> Elements:
+    """Mirroring an element that is there already would double it, so that is refused."""
+    claim(sum(x.nbytes for x in elements))
+    is_image = elements.cols < 0
+    rows, cols = elements.rows, np.where(is_image, ~elements.cols, elements.cols)
     is_lower = rows > cols
     sides = [is_lower & is_image, is_lower & ~is_image]
     if all(x.any() for x in sides):
@@ -143,7 +146,7 @@ def _without_marks(source: Source, cells: Cells) -> Cells:
         halves = [np.unique(np.column_stack([rows[x], cols[x]]), axis=0) for x in sides]
         if len(np.unique(np.concatenate(halves), axis=0)) < sum(map(len, halves)):
             raise source.fault("its header says symmetric, but it lists both (i, j) and (j, i)")
-    return cells._replace(cols=cols)
+    return elements._replace(cols=cols)
 
 
 def _array_values(source: Source, chunks: Iterator[Chunk]) -> Dense:
@@ -171,7 +174,7 @@ def _read_array(source: Source, header: _Header) -> Dense:
 
 def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     header, shared = _header(source), task_source(source, store)
-    spans = spans_of(source, store, per_line=BYTES_FOR_A_CELL * (1 + abs(header.mirror_sign)))
+    spans = spans_of(source, store, per_line=BYTES_FOR_AN_ELEMENT * (1 + abs(header.mirror_sign)))
     if header.is_array:
         pieces, _ = run_in_order(store, [Call(_span_values, shared, header, x) for x in spans])
         _check_count(source, header, sum(x.shape[0] for x in pieces))
@@ -179,13 +182,13 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
             return np.zeros((header.rows, header.cols))
         listing = column_by_column(Blocked.of_pieces(store, pieces), partial(_placed, header))
     else:
-        listing = Listing(store, [Call(_span_cells, shared, header, x) for x in spans])
+        listing = Listing(store, [Call(_span_elements, shared, header, x) for x in spans])
         _check_count(source, header, listing.count)
     prepare = _without_marks if header.mirror_sign else None
     return listing.matrix(source, header.rows, header.cols, add_repeats=True, prepare=prepare)
 
 
-def _span_cells(source: Source, header: _Header, span: Span) -> Cells:
+def _span_elements(source: Source, header: _Header, span: Span) -> Elements:
     chunks, shape = span.chunks(header.last_line), (header.rows, header.cols)
     return _with_mirrors(header, read_triples(source, chunks, shape, has_values=header.has_values))
 
@@ -194,7 +197,7 @@ def _span_values(source: Source, header: _Header, span: Span) -> tuple[Dense, No
     return _array_values(source, span.chunks(header.last_line)).reshape(-1, 1), None
 
 
-def _placed(header: _Header, values: Dense, first: int) -> Cells:
+def _placed(header: _Header, values: Dense, first: int) -> Elements:
     if not header.mirror_sign:
         return in_full_columns(header.rows, values, first)
     # Each column runs from the diagonal, or from just under it, to the last row.
@@ -202,7 +205,7 @@ def _placed(header: _Header, values: Dense, first: int) -> Cells:
     positions = np.arange(first, first + len(values))
     cols = np.searchsorted(ends, positions, side="right")
     rows = header.rows - (ends[cols] - positions)
-    return _with_mirrors(header, Cells(rows, cols, values.reshape(-1)))
+    return _with_mirrors(header, Elements(rows, cols, values.reshape(-1)))
 
 
 def write_matrix(matrix: Rows, sink: Sink) -> Entries:

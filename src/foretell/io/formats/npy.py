@@ -25,7 +25,7 @@ from foretell.io.room import require_memory
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Source
-from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ops.claims import claim
 from foretell.ops.storage import bytes_in_row_order, dense
 from foretell.ops.values import ArrayValue, Matrix, Value, is_array
@@ -44,10 +44,10 @@ def read_matrix(source: Source) -> Matrix:
 
 def read_array(source: Source) -> ArrayValue:
     with source.only_part.open() as stream:
-        cells = array_values(source, stream, array_header(source, stream))
-    if not cells.dtype.isnative:
-        cells = cells.byteswap(inplace=True).view(cells.dtype.newbyteorder())
-    return ArrayValue(cells)
+        elements = array_values(source, stream, array_header(source, stream))
+    if not elements.dtype.isnative:
+        elements = elements.byteswap(inplace=True).view(elements.dtype.newbyteorder())
+    return ArrayValue(elements)
 
 
 def read_blocks(source: Source, store: Store) -> Value:
@@ -60,7 +60,7 @@ def read_blocks(source: Source, store: Store) -> Value:
         what = f"{source.path}: a compressed array in Fortran order is read whole, which"
         require_memory(info.bytes, source.room, what, "unpack it first")
         return read_array(source)
-    if not (info.cells and info.lengths):
+    if not (info.elements and info.lengths):
         return read_array(source) if info.is_array else read_matrix(source)
     if part.is_gzipped:
         return streamed_array(source, store, part.open)
@@ -100,5 +100,5 @@ def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
             sink.stream.write(stretch)
         return
     for rows in row_ranges(matrix, with_zeros=True):
-        claim(2 * CELL_BYTES * matrix.shape[1])
+        claim(2 * ELEMENT_BYTES * matrix.shape[1])
         sink.stream.write((dense(matrix[rows]) + 0.0).reshape(-1).data)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from foretell.io.matrices import require_room
 from foretell.io.source import Source
 from foretell.ir.info import (
-    CELL_BYTES,
     DTYPE_BYTES,
+    ELEMENT_BYTES,
     MOST_DIMENSIONS,
     Info,
     Kind,
@@ -68,7 +68,7 @@ def _checked_for_array(source: Source, header: ArrayHeader) -> ArrayHeader:
 
 def is_matrix(header: ArrayHeader) -> bool:
     """Whether lazy arrays read it as one. A longer float than float64 is rounded to that."""
-    is_double = header.dtype.kind == "f" and header.dtype.itemsize >= CELL_BYTES
+    is_double = header.dtype.kind == "f" and header.dtype.itemsize >= ELEMENT_BYTES
     return is_double and len(header.shape) <= 2
 
 
@@ -86,12 +86,12 @@ def value_info(source: Source, header: ArrayHeader) -> Info:
     return array_info(header.shape, header.dtype.name, packed=not header.is_column_major)
 
 
-def as_block(cells: Any, info: Info) -> Value:
-    """Rows of the value with that info, from their cells as the file has them."""
+def as_block(elements: Any, info: Info) -> Value:
+    """Rows of the value with that info, from their elements as the file has them."""
     if info.lengths and info.is_array:
-        return ArrayValue(np.require(cells, info.dtype, "A").reshape(-1, *info.lengths[1:]))
+        return ArrayValue(np.require(elements, info.dtype, "A").reshape(-1, *info.lengths[1:]))
     with np.errstate(all="ignore"):
-        return np.require(dense(cells), requirements="A").reshape(-1, info.max_cols)
+        return np.require(dense(elements), requirements="A").reshape(-1, info.max_cols)
 
 
 def array_values(source: Source, stream: Any, header: ArrayHeader) -> Any:
@@ -100,8 +100,8 @@ def array_values(source: Source, stream: Any, header: ArrayHeader) -> Any:
     if source.options.kind is Kind.ARRAY:
         require_room(source, rows, cols, rows * cols * header.dtype.itemsize, row_bytes=0)
     else:
-        cell_bytes = max(header.dtype.itemsize, CELL_BYTES)
-        require_room(source, rows, cols, rows * max(cols, 1) * cell_bytes)
+        element_bytes = max(header.dtype.itemsize, ELEMENT_BYTES)
+        require_room(source, rows, cols, rows * max(cols, 1) * element_bytes)
         require_room(source, cols, rows, 0)
     values = np.empty(header.shape, header.dtype, order="F" if header.is_column_major else "C")
     room, filled = values.ravel(order="K").view(np.uint8).data, 0

@@ -15,17 +15,17 @@ from typing import Any
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
-from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
+from foretell.io.blockwise.listing import BYTES_FOR_AN_ELEMENT, Listing
 from foretell.io.blockwise.tasks import Resumable, share_of
 from foretell.io.formats.npy_array import array_as_matrix, array_header, array_values, matrix_shape
 from foretell.io.formats.npy_stream import streamed_array, stretch, stretches
 from foretell.io.formats.npz_output import write_matrix
-from foretell.io.matrices import Cells, require_room
+from foretell.io.matrices import Elements, require_room
 from foretell.io.options import LARGEST_COUNT
 from foretell.io.room import require_memory
 from foretell.io.source import Part, Source
 from foretell.io.sparse_input import check_sparse
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.storage import settle
 from foretell.ops.values import Matrix
@@ -96,7 +96,7 @@ def read_matrix(source: Source) -> Matrix:
             with archive.files.open(archive.names[0]) as stream:
                 return array_as_matrix(source, stream)
         rows, cols = archive.sparse_shape()
-        require_room(source, rows, cols, rows * CELL_BYTES)
+        require_room(source, rows, cols, rows * ELEMENT_BYTES)
         archive.require_room_for(archive.names)
         layout = archive.array("format", "SU").astype(str).item()
         values = archive.array("data", "biuf").astype(np.float64, copy=False)
@@ -141,7 +141,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
         is_plain = is_plain and not (starts[1:] < starts[:-1]).any()
     if not (names and is_plain and count and width == 1):
         return read_matrix(source)  # which knows the rare forms, and says what is damaged
-    at_once = max(1, int(share_of(store, count * BYTES_FOR_A_CELL) / BYTES_FOR_A_CELL))
+    at_once = max(1, int(share_of(store, count * BYTES_FOR_AN_ELEMENT) / BYTES_FOR_AN_ELEMENT))
     vectors = [
         Resumable(stretches, shared, partial(member, f"{name}.npy"), kinds, at_once)
         for name, kinds in (*[(x, "iu") for x in names], ("data", "biuf"))
@@ -149,7 +149,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     tasks = []
     for at, first in enumerate(range(0, count, at_once)):
         lines = None if starts is None else _lines_of(starts, first, min(first + at_once, count))
-        tasks.append(Call(_cells, shared, shape, vectors, at, lines, axis))
+        tasks.append(Call(_elements, shared, shape, vectors, at, lines, axis))
     return Listing(store, tasks).matrix(shared, *shape, add_repeats=True)
 
 
@@ -159,17 +159,17 @@ def _lines_of(starts: Any, first: int, stop: int) -> tuple[int, Any]:
     return int(low), np.diff(np.clip(starts[low : high + 2].astype(np.int64), first, stop))
 
 
-def _cells(
+def _elements(
     source: Source,
     shape: tuple[int, int],
     vectors: list[Resumable[Any]],
     at: int,
     lines: tuple[int, Any] | None,
     axis: int,
-) -> Cells:
+) -> Elements:
     *places, values = [stretch(x, at) for x in vectors]
     if lines is not None:
         places.insert(axis, np.repeat(np.arange(len(lines[1])) + lines[0], lines[1]))
     if not all(0 <= x.min() <= x.max() < size for x, size in zip(places, shape, strict=True)):
         raise source.fault("the .npz file is cut short or damaged: an index is out of range")
-    return Cells(places[0], places[1], values)
+    return Elements(places[0], places[1], values)

@@ -13,7 +13,7 @@ from foretell.ops.claims import claim
 from foretell.ops.values import Sparse, is_sparse
 from foretell.support.lazy import np, sp
 
-_BYTES_TO_CONVERT_A_CELL = 56
+_BYTES_TO_CONVERT_AN_ELEMENT = 56
 
 
 class _Onward:
@@ -46,13 +46,14 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
 
 
 def _pieces(matrix: Rows) -> Iterator[Sparse]:
-    """SciPy converts dense cells by way of their coordinates, so it gets a few rows at a time."""
+    """SciPy converts dense elements by way of their coordinates, so it gets a few rows at a
+    time."""
     for block in matrix.blocks():
         if is_sparse(block):
             yield block
             continue
         for rows in row_ranges(block, with_zeros=True):
-            claim(block[rows].size * _BYTES_TO_CONVERT_A_CELL)
+            claim(block[rows].size * _BYTES_TO_CONVERT_AN_ELEMENT)
             yield sp.csr_array(block[rows])
 
 

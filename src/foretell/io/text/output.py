@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from foretell.io.arrow import bytes_of, from_numpy, joined, string, strings
-from foretell.io.costs import ARROW_FROM_CELLS, BYTES_FOR_A_CELL_OF_A_LONG_LINE
+from foretell.io.costs import ARROW_FROM_ELEMENTS, BYTES_FOR_AN_ELEMENT_OF_A_LONG_LINE
 from foretell.io.matrices import row_ranges
 from foretell.io.parallel import MOST_THREADS, keep_scratch_memory, ordered_map
 from foretell.io.sink import Sink
@@ -17,7 +17,7 @@ from foretell.ops.values import Dense, Matrix, is_sparse
 from foretell.support.lazy import np, pa, pc
 
 _NUMBERS_AT_ONCE = 2**16
-_BYTES_TO_SPELL_A_CELL = 300
+_BYTES_TO_SPELL_AN_ELEMENT = 300
 
 DOUBLE, INDEX, BLANK = range(3)
 _PLAIN_FROM, _PLAIN_BELOW = 1e-3, 1e7
@@ -39,12 +39,12 @@ def write_numbers(
     matrix: Matrix, sink: Sink, lay_out: Callable[[Matrix, int], Numbers], *, with_zeros: bool
 ) -> None:
     """`lay_out` takes a block of rows and the index of its first one."""
-    cells = matrix.nnz if is_sparse(matrix) and not with_zeros else np.prod(matrix.shape)
-    is_large = max(cells, matrix.shape[0]) >= ARROW_FROM_CELLS
+    elements = matrix.nnz if is_sparse(matrix) and not with_zeros else np.prod(matrix.shape)
+    is_large = max(elements, matrix.shape[0]) >= ARROW_FROM_ELEMENTS
     keep_scratch_memory()
     spell = _by_arrow if is_large else _by_python
     threads = min(sink.threads, MOST_THREADS) if is_large else 1
-    working = min(cells, _NUMBERS_AT_ONCE) * _BYTES_TO_SPELL_A_CELL
+    working = min(elements, _NUMBERS_AT_ONCE) * _BYTES_TO_SPELL_AN_ELEMENT
     while threads > 1 and not has_room(2 * threads * working):
         threads //= 2
 
@@ -53,7 +53,7 @@ def write_numbers(
         count = (rows.stop - rows.start) * matrix.shape[1]
         if is_sparse(matrix) and not with_zeros:
             count = int(matrix.indptr[rows.stop] - matrix.indptr[rows.start])
-        claim(threads * max(working, count * BYTES_FOR_A_CELL_OF_A_LONG_LINE))
+        claim(threads * max(working, count * BYTES_FOR_AN_ELEMENT_OF_A_LONG_LINE))
         return rows
 
     def spelled(rows: slice) -> list[bytes]:

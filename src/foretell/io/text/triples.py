@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from foretell.errors import ScriptError
-from foretell.io.matrices import Cells, as_indexes, join_cells, non_zero_cells
+from foretell.io.matrices import Elements, as_indexes, join_elements, non_zero_elements
 from foretell.io.options import LARGEST_COUNT
 from foretell.io.sink import Sink
 from foretell.io.source import Source, quoted
@@ -77,10 +77,10 @@ def read_triples(
     shape: tuple[int | None, int | None],
     *,
     has_values: bool = True,
-) -> Cells:
+) -> Elements:
     width = 3 if has_values else 2
 
-    def parse(chunk: Chunk, with_arrow: bool) -> Cells:
+    def parse(chunk: Chunk, with_arrow: bool) -> Elements:
         table, fields = lines_of_numbers(chunk, width, with_arrow)
         kept: Any = np.arange(len(table))
         if not table[:, 0].all():  # SystemDS writes 0 0 0 for a matrix of zeros
@@ -92,14 +92,14 @@ def read_triples(
                 message = bad_index(noun, shape[axis], fields.at(position))
                 raise fault_at(chunk, fields, position, message)
         values = table[:, 2].copy() if has_values else np.ones(len(table))
-        return Cells(as_indexes(table[:, 0] - 1), as_indexes(table[:, 1] - 1), values)
+        return Elements(as_indexes(table[:, 0] - 1), as_indexes(table[:, 1] - 1), values)
 
-    return join_cells(list(parse_chunks(source, chunks, parse)))
+    return join_elements(list(parse_chunks(source, chunks, parse)))
 
 
 def write_triples(matrix: Matrix, top: int, sink: Sink) -> None:
     def lay_out(block: Matrix, first_row: int) -> Numbers:
-        rows, cols, values = non_zero_cells(block)
+        rows, cols, values = non_zero_elements(block)
         table = np.column_stack([rows + (top + first_row + 1.0), cols + 1.0, values])
         styles = np.tile(np.array([INDEX, INDEX, DOUBLE], np.int8), len(values))
         ends_line = np.tile(np.array([0, 0, 1], np.int8), len(values))

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from foretell.errors import ScriptError
-from foretell.ir.info import CELL_BYTES, DTYPE_BYTES, array_info
+from foretell.ir.info import DTYPE_BYTES, ELEMENT_BYTES, array_info
 from foretell.kernels.loops.nest import Form, Value
 from foretell.ops.core.elementwise import FUNCTIONS, loop_of
 from foretell.ops.core.function_costs import function_work
@@ -157,7 +157,7 @@ def rounds_as_numpy(function: str, dtype: str) -> bool:
 @cache
 def element_flops(function: str, dtype: str) -> float:
     """For one lane of a full vector, where adding two float64 is 1."""
-    width = DTYPE_BYTES[dtype] / CELL_BYTES
+    width = DTYPE_BYTES[dtype] / ELEMENT_BYTES
     if _has_code(function, dtype):
         factor = _COMPLEX_FACTOR.get(function, 1) if kind_of(dtype) == "c" else 1
         return _SPELLED[function].flops * factor * width
@@ -174,7 +174,7 @@ def is_dear(function: str) -> bool:
 
 def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
     """Of any value but a load."""
-    width = max(DTYPE_BYTES[x.dtype] for x in (value, *operands)) / CELL_BYTES
+    width = max(DTYPE_BYTES[x.dtype] for x in (value, *operands)) / ELEMENT_BYTES
     paid = max(lanes * width, _FEWEST_LANES_PAID_FOR)
     if value.form in (Form.FOLD, Form.SCAN) and value.function in FUNCTIONS:
         value, operands = value._replace(form=Form.APPLY), [operands[0]] * 2

@@ -204,7 +204,8 @@ def fold_length(role: Role | None, arguments: Sequence[Info]) -> int:
 def terms_of_fold(
     role: Role | None, arguments: Sequence[Info], result: Info, at: Index, stage: int
 ) -> tuple[tuple[Counter, ...], list[list[Read]]]:
-    """Its loops and the reads of a trip. A short fold has no loop, and reads for each term."""
+    """Its loops and the reads of an iteration. A short fold has no loop, and reads for each
+    term."""
     shape, axes = shape_of(arguments[0]), folded_axes(role, arguments)
     lengths = [shape[axis] for axis in axes]
     extents = [x for x in lengths if x > 1]

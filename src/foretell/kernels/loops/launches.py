@@ -159,7 +159,7 @@ class _Planner:
         for (nest, boxes, copied), flops in zip(self._variants, self.flops, strict=True):
             count, stores = tasks.tasks_worth(flops), boxes.body.stores
             is_whole, before = len(self._lowered.boxes) == 1, len(boxes.extents)
-            elements = sum(x.cells for x in results)
+            elements = sum(x.elements for x in results)
             if is_whole and (split := tasks.in_parts(nest, boxes, count, elements)):
                 boxes, numbers = split
                 parts, joins = len(numbers), [nest.values[x.values[0]].function for x in stores]
@@ -219,8 +219,10 @@ class _Planner:
         read = np.zeros(len(self._operands))
         for _, boxes, _ in self._variants:
             first, after = reaches(boxes, range(boxes.extents.shape[1]))
-            trips = np.where(boxes.strides, boxes.extents[:, None, :], 1).prod(axis=2, dtype=float)
-            touched = np.minimum(after - first, trips * CACHE_LINE_BYTES)
+            iterations = np.where(boxes.strides, boxes.extents[:, None, :], 1).prod(
+                axis=2, dtype=float
+            )
+            touched = np.minimum(after - first, iterations * CACHE_LINE_BYTES)
             for value in boxes.body.values:
                 if value.form is Form.LOAD and value.inputs:
                     touched[:, value.access] = boxes.sizes * DTYPE_BYTES[value.dtype]

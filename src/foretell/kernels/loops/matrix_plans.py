@@ -19,7 +19,7 @@ _DTYPE = "float64"
 def array_plan(cplan: CPlan, rows: int) -> ArrayPlan:
     """It has the same operands and outputs: matrices with two dimensions, and numbers with none.
 
-    A row of a cell template is one cell, so its matrices become columns.
+    A row of a cell template is one element, so its matrices become columns.
     """
     builder, made = PlanBuilder(), list[_Array]()
     for at, node in enumerate(cplan.nodes):

@@ -95,13 +95,13 @@ class Loop(NamedTuple):
     counter: int
     body: tuple[Statement, ...]
     lanes: int = 1
-    """Trips that run at once. A loop inside one with several has one."""
+    """Iterations that run at once. A loop inside one with several has one."""
     totals: tuple[int, ...] = ()
     """The folds that start before it and are known after it."""
     adds: tuple[int, ...] = ()
-    """The folds that take in their input at the end of each trip."""
+    """The folds that take in their input at the end of each iteration."""
     scans: tuple[int, ...] = ()
-    """The values that each trip hands to the next."""
+    """The values that each iteration hands to the next."""
 
 
 Statement = int | Store | Loop

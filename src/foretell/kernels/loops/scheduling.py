@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
-from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.ir.info import DTYPE_BYTES, ELEMENT_BYTES
 from foretell.kernels.loops.functions import flops_of
 from foretell.kernels.loops.nest import (
     Form,
@@ -159,7 +159,7 @@ class Pricing:
         used += [at for x in inside if isinstance(x, Loop) for at in x.adds]
         used += [at for x in inside if isinstance(x, Store) for at in x.values]
         changing = [at for at in used if loop.counter in self._counters[at]] or used
-        widest = max(min(DTYPE_BYTES[values[at].dtype], CELL_BYTES) for at in changing)
+        widest = max(min(DTYPE_BYTES[values[at].dtype], ELEMENT_BYTES) for at in changing)
         # Each step of a fold waits for the one before, unless there is other work to do.
         waits = len(used) <= _MOST_VALUES_IN_A_SMALL_FOLD and any(values[x].counters for x in used)
         lanes = min(_MOST_LANES, _VECTOR_BYTES * (1 + waits) // widest)
@@ -168,7 +168,8 @@ class Pricing:
         return lanes
 
     def _one_by_one(self, loop: Loop) -> int:
-        """The elements of a trip that take an instruction each, and so are slow to compile."""
+        """The elements of an iteration that take an instruction each, and so are slow to
+        compile."""
         count = 0
         for statement in statements_in(loop.body):
             if isinstance(statement, Store):
@@ -193,15 +194,15 @@ class Pricing:
             return count * self._access(statement.access, dtype, vector, (count,))
         if isinstance(statement, Loop):
             inner = statement if statement.lanes > 1 else vector
-            trips = math.ceil(self._extents[statement.counter] / statement.lanes)
+            iterations = math.ceil(self._extents[statement.counter] / statement.lanes)
             lanes = inner.lanes if inner else 1
-            trip = self.flops(statement.body, inner) + _FLOPS_OF_AN_INSTRUCTION
-            trip += sum(
+            iteration = self.flops(statement.body, inner) + _FLOPS_OF_AN_INSTRUCTION
+            iteration += sum(
                 2 * flops_of(values[at], [values[values[at].inputs[0]]], lanes)
                 for at in statement.adds
             )
             joining = _FLOPS_TO_JOIN_LANES * len(statement.adds) * (statement.lanes > 1)
-            return _FLOPS_TO_START_A_LOOP + trips * trip + joining
+            return _FLOPS_TO_START_A_LOOP + iterations * iteration + joining
         value = values[statement]
         if vector and vector.counter not in self._counters[statement]:
             vector = None
@@ -217,7 +218,7 @@ class Pricing:
         step = self._nest.accesses[access][vector.counter]
         if step is None or step not in near:
             return vector.lanes * _FLOPS_TO_GATHER_AN_ELEMENT
-        words = vector.lanes * DTYPE_BYTES[dtype] / CELL_BYTES
+        words = vector.lanes * DTYPE_BYTES[dtype] / ELEMENT_BYTES
         return max(words, _FLOPS_OF_AN_INSTRUCTION) * (1 if step == 1 else 2)
 
 

@@ -40,7 +40,7 @@ def threads_worth(flops: float) -> int:
 
 
 def free_loops(nest: Nest) -> list[Loop]:
-    """The outer loops that hold all stores and folds. Their trips may run in any order."""
+    """The outer loops that hold all stores and folds. Their iterations may run in any order."""
     loops, body = [], nest.body
     while len(rest := [x for x in body if not isinstance(x, int)]) == 1:
         if isinstance(rest[0], Store) or rest[0].totals or rest[0].scans:
@@ -115,9 +115,9 @@ def in_parts(nest: Nest, boxes: Boxes, count: int, elements: int) -> tuple[Boxes
         return None
     is_down_columns = any(x.lanes > 1 for x in free_loops(nest))
     lanes = max([x.lanes for x in free_loops(nest)], default=1)
-    trips = math.ceil(boxes.sizes[0] / lanes)
-    wanted = count if trips < min(count, _ENOUGH_TASKS) else 1
-    if is_down_columns and trips > 1:
+    iterations = math.ceil(boxes.sizes[0] / lanes)
+    wanted = count if iterations < min(count, _ENOUGH_TASKS) else 1
+    if is_down_columns and iterations > 1:
         wanted = max(wanted, int(boxes.extents[0, fold.counter]) // _ROWS_IN_A_PART)
     wanted = min(wanted, _MOST_PARTIAL_ELEMENTS // elements, _MOST_TASKS * 16)
     if wanted < 2:

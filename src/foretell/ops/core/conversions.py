@@ -52,17 +52,17 @@ def _as_array(value: Value, rank: int, dtype: str) -> Any:
     if is_scalar(value):
         is_whole = type(value) is int and np.dtype(dtype).kind in "iu"
         return np.array(value, dtype) if is_whole else np.array(value).astype(dtype)
-    cells = dense(value)
+    elements = dense(value)
     # Always a view or a copy, so that the matrix is never taken for an array to overwrite.
-    return cells.reshape(cells.shape if rank == 2 else -1).astype(dtype, copy=False)
+    return elements.reshape(elements.shape if rank == 2 else -1).astype(dtype, copy=False)
 
 
 def _conversion_cost(result: Info, x: Info, *_: Info) -> Work:
     array, other = (result, x) if result.is_array else (x, result)
     if array.dtype == "float64" and array.packed and not other.sparse:
         return no_work()
-    densified = other.cells * 8.0 * (other.sparse and array.dtype != "float64")
-    return Work(2 * result.cells, result.bytes + x.bytes, densified)
+    densified = other.elements * 8.0 * (other.sparse and array.dtype != "float64")
+    return Work(2 * result.elements, result.bytes + x.bytes, densified)
 
 
 AS_ARRAY = array_operator(
@@ -82,8 +82,8 @@ def _as_matrix(value: ArrayValue) -> Value:
         largest = max(-int(array.min()), int(array.max()))
         if largest > EXACT_INTEGERS:
             raise ScriptError("this step computes in float64, which would round integers over 2^53")
-    cells = np.require(array, np.float64, ["C", "A"])
-    return cells.reshape(cells.shape if cells.ndim == 2 else (-1, 1))
+    elements = np.require(array, np.float64, ["C", "A"])
+    return elements.reshape(elements.shape if elements.ndim == 2 else (-1, 1))
 
 
 def _matrix_rule(x: Info) -> Info:
@@ -134,7 +134,7 @@ LENGTH = array_operator(
     _length_rule,
     lambda x, axis: int(x.shape[axis]),
     no_work,
-    ignores_cells=True,
+    ignores_elements=True,
     measures=True,
 )
 

@@ -13,7 +13,7 @@ from foretell.ops.core.family import axes_text
 from foretell.ops.core.products import MATMUL
 from foretell.ops.core.reductions import REDUCE
 from foretell.ops.core.shapes import TRANSPOSE
-from foretell.ops.fusion_roles import Axis, Cell, FusionRole, Product, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, FusionRole, Product, Reduce
 from foretell.ops.operator import Operator
 
 FOLDED_AXES = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
@@ -40,9 +40,9 @@ class CoreBuilder(Protocol):
 
 def expanded(role: FusionRole, build: CoreBuilder, *operands: Any) -> Any:
     match role:
-        case Cell():
+        case Elementwise():
             math = CoreMath(build)
-            return math.array(role.expression(math, *[Cells(math, x) for x in operands]))
+            return math.array(role.expression(math, *[Elements(math, x) for x in operands]))
         case Reduce():
             (matrix,), axes = operands, FOLDED_AXES[role.axis]
             keeps_axes = role.axis is not Axis.ALL
@@ -58,15 +58,15 @@ def expanded(role: FusionRole, build: CoreBuilder, *operands: Any) -> Any:
 
 
 def _ufunc(name: str, *, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: Cells, *others: Cells | float) -> Cells:
+    def method(self: Elements, *others: Elements | float) -> Elements:
         operands = (*others, self) if reflected else (self, *others)
         return self.math.applied(UFUNCS[name], *operands)
 
     return method
 
 
-class Cells:
-    """Stands for Lanes or a Mask in the expression of a Cell."""
+class Elements:
+    """Stands for Lanes or a Mask in the expression of an Elementwise."""
 
     def __init__(self, math: CoreMath, array: Any) -> None:
         self.math = math
@@ -85,19 +85,19 @@ class Cells:
 
 
 class CoreMath:
-    """The CellMath that builds operators of the core."""
+    """The ElementMath that builds operators of the core."""
 
     def __init__(self, build: CoreBuilder) -> None:
         self._build = build
 
-    def array(self, value: Cells | float) -> Any:
-        return value.array if isinstance(value, Cells) else self._build.number(float(value))
+    def array(self, value: Elements | float) -> Any:
+        return value.array if isinstance(value, Elements) else self._build.number(float(value))
 
-    def applied(self, operator: Operator, *operands: Cells | float) -> Cells:
-        return Cells(self, self._build(operator, *map(self.array, operands)))
+    def applied(self, operator: Operator, *operands: Elements | float) -> Elements:
+        return Elements(self, self._build(operator, *map(self.array, operands)))
 
-    def select(self, mask: Cells, yes: Cells | float, no: Cells | float) -> Cells:
+    def select(self, mask: Elements, yes: Elements | float, no: Elements | float) -> Elements:
         return self.applied(WHERE, mask, yes, no)
 
-    def call(self, function: str, *arguments: Cells | float) -> Cells:
+    def call(self, function: str, *arguments: Elements | float) -> Elements:
         return self.applied(UFUNCS[_IN_NUMPY.get(function, function)], *arguments)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from foretell.errors import ShapeError
-from foretell.ir.info import CELL_BYTES, Dims, Info, array_info, results_info
+from foretell.ir.info import ELEMENT_BYTES, Dims, Info, array_info, results_info
 from foretell.ir.sizes import Size
 from foretell.ops import lapack_work
 from foretell.ops.core.family import (
@@ -34,7 +34,7 @@ from foretell.support.lazy import np
 _FULL, _CUTOFF = Parameter("full", FLAG), Parameter("cutoff", NUMBER)
 _LARGEST_SMALL_SIDE = 48
 """Up to here, LAPACK takes one thread and does not reach its rate."""
-_STEPS_FOR_A_SMALL_CELL = 40
+_STEPS_FOR_A_SMALL_ELEMENT = 40
 
 
 class _Needs(NamedTuple):
@@ -52,32 +52,32 @@ class _Needs(NamedTuple):
         rows, cols = (size.high or 0 for size in dims_of(x)[-2:])
         first, right = (result.items or [result])[0], [y for y in others if y.is_array]
         count = max(1, _matrix_count(first if right else x))
-        wide = 2 * CELL_BYTES if x.dtype in REAL_OF else CELL_BYTES
-        widening, side = wide / x.cell_bytes, min(rows, cols)
-        right_cells = sum(y.cells / max(1, _matrix_count(y)) for y in right)
+        wide = 2 * ELEMENT_BYTES if x.dtype in REAL_OF else ELEMENT_BYTES
+        widening, side = wide / x.element_bytes, min(rows, cols)
+        right_elements = sum(y.elements / max(1, _matrix_count(y)) for y in right)
         outer = x.bytes + result.bytes + sum(y.bytes for y in right)
 
-        each = (self.copies * rows * cols + self.squares * side**2 + right_cells) * wide
+        each = (self.copies * rows * cols + self.squares * side**2 + right_elements) * wide
         each += widening * result.bytes / count
-        whole = self.stacks * x.cells * wide + outer * widening * (widening > 1)
+        whole = self.stacks * x.elements * wide + outer * widening * (widening > 1)
         is_small = count > 1 and side <= _LARGEST_SMALL_SIDE
         flops = self.flops * rows * cols * side if is_small else self.routine.flops(rows, cols)
-        flops += 2 * right_cells * side
+        flops += 2 * right_elements * side
         if self.squares and result.items:  # a full basis is larger than the matrix
-            made = result.bytes / count / x.cell_bytes
+            made = result.bytes / count / x.element_bytes
             flops += 3 * side * max(0, made - rows * cols - side**2)
         flops *= count * (4 if x.dtype in REAL_OF else 1)
         traffic, scratch = outer + 2 * whole + each, each + whole
         if not is_small:
-            panels = self.routine.panels(rows, cols, count * wide / CELL_BYTES)
+            panels = self.routine.panels(rows, cols, count * wide / ELEMENT_BYTES)
             return Work(flops, traffic, scratch, Pace.LAPACK, rare_scratch=each, serial=panels)
-        starts = count * rows * cols * _STEPS_FOR_A_SMALL_CELL * self.flops
+        starts = count * rows * cols * _STEPS_FOR_A_SMALL_ELEMENT * self.flops
         return Work(flops / 2 + starts, traffic, scratch, rare_scratch=each)
 
 
 def _matrix_count(x: Info) -> int:
     rows, cols = (size.high or 1 for size in dims_of(x)[-2:])
-    return x.cells // (rows * cols)
+    return x.elements // (rows * cols)
 
 
 def _lapack(

@@ -8,7 +8,7 @@ from functools import cache, reduce
 from typing import Any
 
 from foretell.errors import ForetellError, IndexingError, ScriptError, ShapeError
-from foretell.ir.info import ANY_ARRAY, CELL_BYTES, UNKNOWN, Dims, Info, Kind, results_info
+from foretell.ir.info import ANY_ARRAY, ELEMENT_BYTES, UNKNOWN, Dims, Info, Kind, results_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import TEXT, Accepts, Parameter
@@ -155,15 +155,15 @@ def require_broadcasts_into(given: Dims, wanted: Dims) -> None:
 
 def width_of(array: Info) -> float:
     """Its share of a float64 in a vector instruction. NumPy computes float16 one by one."""
-    return 8.0 if array.dtype == "float16" else array.cell_bytes / CELL_BYTES
+    return 8.0 if array.dtype == "float16" else array.element_bytes / ELEMENT_BYTES
 
 
 def line_steps(largest: Info, operands: Sequence[Info]) -> float:
     """What starting the lines costs, unless all operands can be taken as one line."""
-    if all(x.cells == 1 or (x.packed and x.dims == largest.dims) for x in operands):
+    if all(x.elements == 1 or (x.packed and x.dims == largest.dims) for x in operands):
         return 0.0
     lengths = [x.high or 1 for x in dims_of(largest) if x != ONE]
-    return _STEPS_TO_START_A_LINE * largest.cells / (lengths[-1] if lengths else 1)
+    return _STEPS_TO_START_A_LINE * largest.elements / (lengths[-1] if lengths else 1)
 
 
 def one_pass(flops: float = 1, pace: Pace = Pace.VECTOR) -> CostRule:
@@ -171,9 +171,9 @@ def one_pass(flops: float = 1, pace: Pace = Pace.VECTOR) -> CostRule:
 
     def cost(result: Info, *operands: Info) -> Work:
         arrays = [x for x in (*operands, result) if x.is_array]
-        largest = max(arrays, key=lambda x: (x.cells, x.cell_bytes))
+        largest = max(arrays, key=lambda x: (x.elements, x.element_bytes))
         width = max(map(width_of, arrays)) if pace is Pace.VECTOR else 1.0
-        steps = flops * width * largest.cells + line_steps(largest, arrays[:-1])
+        steps = flops * width * largest.elements + line_steps(largest, arrays[:-1])
         return Work(steps, sum(x.bytes for x in arrays), pace=pace)
 
     return cost

@@ -52,27 +52,27 @@ def _cost(result: Info, x: Info, axes: Info, _: Info, *lengths: Info) -> Work:
     ]
     spectrum = result if result.dtype in REAL_OF else x
     taken = dict(enumerate(given)) | dict(zip(chosen, points, strict=True))
-    cells = math.prod(taken.values())
-    cell_bytes = spectrum.cell_bytes if is_complex else spectrum.cell_bytes / 2
+    elements = math.prod(taken.values())
+    element_bytes = spectrum.element_bytes if is_complex else spectrum.element_bytes / 2
     if result.dtype not in REAL_OF:
         taken[chosen[-1]] = points[-1] // 2 + 1
-    taken_bytes = math.prod(taken.values()) * x.cell_bytes
+    taken_bytes = math.prod(taken.values()) * x.element_bytes
     padded = taken_bytes * any(taken[at] > given[at] for at in chosen)
     halfway = taken_bytes * (result.dtype not in REAL_OF and len(chosen) > 1)
 
     steps = buffers = shared_out = tables = 0.0
     for length in filter(None, points):
-        together = min(cells // length, _VECTOR_BYTES * 2 // spectrum.cell_bytes)
+        together = min(elements // length, _VECTOR_BYTES * 2 // spectrum.element_bytes)
         is_slow = _has_large_factor(length)
-        steps += cells * math.log2(length + 1) * (4 if is_slow else 1)
-        line = length * (spectrum.cell_bytes if is_slow else cell_bytes)
+        steps += elements * math.log2(length + 1) * (4 if is_slow else 1)
+        line = length * (spectrum.element_bytes if is_slow else element_bytes)
         for_a_thread = line * together * ((together > 1) + (5 if is_slow else 1))
-        threads = min(cells // length // max(together, 1), _MOST_THREADS)
+        threads = min(elements // length // max(together, 1), _MOST_THREADS)
         buffers, shared_out = max(buffers, for_a_thread), max(shared_out, for_a_thread * threads)
         tables += line * (5 if is_slow else 1)
-    is_threaded = cells >= _FEWEST_THREADED_ELEMENTS and cells > max(points)
+    is_threaded = elements >= _FEWEST_THREADED_ELEMENTS and elements > max(points)
     return Work(
-        steps * _STEPS_FOR_AN_ELEMENT * cell_bytes / 16,
+        steps * _STEPS_FOR_AN_ELEMENT * element_bytes / 16,
         x.bytes + result.bytes * (2 * len(chosen) - 1) + 2 * (padded + halfway),
         padded + halfway + buffers + tables,
         Pace.FOURIER if is_threaded else Pace.VECTOR,

@@ -26,16 +26,16 @@ _STEPS_OF_A_CHOICE = 12
 
 def function_work(name: str, flops: float, result: Info, operands: Sequence[Info]) -> Work:
     """`flops` are those for float64."""
-    widest = max((result, *operands), key=lambda x: (x.dtype[0] == "c", x.cell_bytes))
-    lines, cells = one_pass(0)(result, *operands), result.cells
-    if name == "floor_divide" and "int" in widest.dtype and operands[1].cells == 1:
+    widest = max((result, *operands), key=lambda x: (x.dtype[0] == "c", x.element_bytes))
+    lines, elements = one_pass(0)(result, *operands), result.elements
+    if name == "floor_divide" and "int" in widest.dtype and operands[1].elements == 1:
         return one_pass()(result, *operands)  # NumPy multiplies by the reciprocal
     if widest.dtype in ("float32", "float64"):
         vectorized = _VECTORIZED_FOR_FLOAT32 if widest.dtype == "float32" else _VECTORIZED
         if name in vectorized:
-            steps = min(flops, _MOST_VECTORIZED_STEPS) * width_of(widest) * cells
+            steps = min(flops, _MOST_VECTORIZED_STEPS) * width_of(widest) * elements
             return lines._replace(flops=lines.flops + steps, pace=Pace.FUNCTION)
-    return lines._replace(flops=lines.flops + _steps(name, flops, widest) * cells)
+    return lines._replace(flops=lines.flops + _steps(name, flops, widest) * elements)
 
 
 def _steps(name: str, flops: float, widest: Info) -> float:

@@ -24,7 +24,7 @@ _KEY = Parameter("pattern", TEXT), Parameter("entry", ANY, None)
 _VALUE = Parameter("value", ARRAY)
 _INDEX_BYTES = 8
 _CACHED_BYTES = 16e6
-_STEPS_OF_A_MISS, _STEPS_OF_A_KEPT_CELL = 5, 5
+_STEPS_OF_A_MISS, _STEPS_OF_A_KEPT_ELEMENT = 5, 5
 """These lie between positions in order and at random, and between a smooth mask and a noisy one."""
 _STEPS_OF_A_ROW = 10
 
@@ -47,17 +47,17 @@ def _picking_cost(source: Info, picked: Info, pattern: Info, operands: tuple[Inf
     is_lone_mask = pattern.value == keys.MASK and len(dims_of(picked)) == 1
     converted = (x for x in arrays if x.dtype != "int64" and not is_lone_mask)
     scratch = sum(
-        x.cells * _INDEX_BYTES * len(dims_of(x)) ** (x.dtype == "bool") for x in converted
+        x.elements * _INDEX_BYTES * len(dims_of(x)) ** (x.dtype == "bool") for x in converted
     )
     traffic = 2 * picked.bytes + sum(x.bytes for x in arrays) + 2 * scratch
     if is_lone_mask:
-        steps = source.cells / 4 + picked.cells * _STEPS_OF_A_KEPT_CELL
+        steps = source.elements / 4 + picked.elements * _STEPS_OF_A_KEPT_ELEMENT
         return Work(steps, traffic, scratch, Pace.IRREGULAR)
-    picks = min(picked.cells, max((x.cells for x in arrays), default=0))
+    picks = min(picked.elements, max((x.elements for x in arrays), default=0))
     each = _STEPS_OF_A_MISS * (source.bytes > _CACHED_BYTES) + _STEPS_OF_A_ROW * (
-        picked.cells > picks
+        picked.elements > picks
     )
-    steps = sum(x.cells for x in arrays) + picks * each + picked.cells / 8
+    steps = sum(x.elements for x in arrays) + picks * each + picked.elements / 8
     return Work(steps, traffic, scratch, Pace.IRREGULAR)
 
 
@@ -126,7 +126,7 @@ def _combining_cost(result: Info, x: Info, value: Info, _: Info, *key: Info) -> 
     region = _selected(x, *key)
     work = _picking_cost(x, region, key[0], key[1:])
     is_quick = key[0].value == keys.POSITIONS and len(dims_of(x)) == len(dims_of(region)) == 1
-    steps = region.cells * (1 if is_quick and value.dtype == x.dtype else 12)
+    steps = region.elements * (1 if is_quick and value.dtype == x.dtype else 12)
     return work._replace(flops=steps, bytes=work.bytes + 2 * result.bytes)
 
 

@@ -25,10 +25,10 @@ _STEPS_TO_START_A_LINE = 8
 def sorting_steps(x: Info, length: float, *, is_stable: bool = False) -> float:
     """NumPy's default sort compares several real numbers at a time. Its stable one does not, but
     takes narrow integers a byte at a time."""
-    if is_stable and x.cell_bytes <= 2 and x.dtype != "float16":
-        return x.cells * x.cell_bytes
-    is_one_by_one = is_stable or x.dtype.startswith("complex") or x.cell_bytes == 1
-    return x.cells * math.log2(length + 2) * (1 if is_one_by_one else x.cell_bytes / 32)
+    if is_stable and x.element_bytes <= 2 and x.dtype != "float16":
+        return x.elements * x.element_bytes
+    is_one_by_one = is_stable or x.dtype.startswith("complex") or x.element_bytes == 1
+    return x.elements * math.log2(length + 2) * (1 if is_one_by_one else x.element_bytes / 32)
 
 
 def _line_length(x: Info, axis: Info) -> int:
@@ -49,14 +49,14 @@ def _ordering(name: str, option: Parameter, kernel: Any) -> Operator:
     def cost(result: Info, x: Info, axis: Info, given: Info) -> Work:
         """A line with gaps is worked on in a buffer, and a stable sort needs one more."""
         length, is_stable = _line_length(x, axis), given.value is True
-        has_gaps = not x.packed or length * x.cell_bytes < x.bytes
-        line = length * (x.cell_bytes + POSITION_BYTES * gives_positions)
-        scratch = line * has_gaps + length * result.cell_bytes * is_stable
-        steps: float = x.cells * _STEPS_OF_A_SELECTION
+        has_gaps = not x.packed or length * x.element_bytes < x.bytes
+        line = length * (x.element_bytes + POSITION_BYTES * gives_positions)
+        scratch = line * has_gaps + length * result.element_bytes * is_stable
+        steps: float = x.elements * _STEPS_OF_A_SELECTION
         if name.endswith("sort"):
             steps = sorting_steps(x, length, is_stable=is_stable)
         steps *= 3 if gives_positions and not is_stable else 1
-        steps += _STEPS_TO_START_A_LINE * x.cells / (length or 1)
+        steps += _STEPS_TO_START_A_LINE * x.elements / (length or 1)
         work = Work(steps, x.bytes + 3 * result.bytes, scratch, Pace.IRREGULAR)
         return shared_if(_across_lines(x, axis), work)
 
@@ -116,9 +116,9 @@ def _quantiles(x: Any, axis: int, shares: Any, method: Any, is_weak: bool, dtype
 
 def _quantiles_cost(result: Info, x: Info, axis: Info, shares: Info, *_: Info) -> Work:
     """NumPy partitions a copy, and then interpolates between two arrays of neighbours."""
-    line = _line_length(x, axis) * x.cell_bytes
-    scratch = x.bytes + line * (line < x.bytes) + 5 * result.bytes + 12 * shares.cells * 8
-    steps = x.cells * _STEPS_OF_A_SELECTION * math.log2(2 * shares.cells + 2)
+    line = _line_length(x, axis) * x.element_bytes
+    scratch = x.bytes + line * (line < x.bytes) + 5 * result.bytes + 12 * shares.elements * 8
+    steps = x.elements * _STEPS_OF_A_SELECTION * math.log2(2 * shares.elements + 2)
     work = Work(steps, 4 * x.bytes + 6 * result.bytes, scratch, Pace.IRREGULAR)
     return shared_if(_across_lines(x, axis), work)
 

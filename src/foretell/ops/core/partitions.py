@@ -63,7 +63,7 @@ def _elementwise(step: _OperatorCall) -> Partition | None:
 
 def _conversion(step: _OperatorCall) -> Partition | None:
     given, result = step.operands[0], step.results[0]
-    if not (given.has_cells and result.has_cells and given.rows == result.rows):
+    if not (given.has_elements and result.has_elements and given.rows == result.rows):
         return None
     return step.stacking(step.first_only, may_refuse=given.dtype in ("int64", "uint64"))
 

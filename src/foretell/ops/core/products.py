@@ -30,11 +30,11 @@ def _rule(x: Info, y: Info) -> Info:
 
 def _cost(result: Info, x: Info, y: Info) -> Work:
     *_, rows, cols = (size.high or 0 for size in dims_of(result))
-    flops = 2.0 * result.cells * (dims_of(x)[-1].high or 0)
+    flops = 2.0 * result.elements * (dims_of(x)[-1].high or 0)
     traffic = result.bytes + x.bytes + y.bytes
     if result.dtype not in BLAS_DTYPES:
         return Work(2 * flops, traffic)
-    calls = result.cells / max(1, rows * cols)
+    calls = result.elements / max(1, rows * cols)
     if min(rows, cols) > 1 or calls > 1:
         each = _FLOPS_TO_PACK if min(rows, cols) > 1 else _FLOPS_TO_READ_AGAIN
         flops += each * calls * (rows + cols) * (dims_of(x)[-1].high or 0)
@@ -42,7 +42,7 @@ def _cost(result: Info, x: Info, y: Info) -> Work:
     # NumPy copies a matrix whose strides BLAS cannot take.
     copies = sum(z.bytes for z in (x, y) if not z.packed)
     work = Work(flops + calls * _FLOPS_TO_CALL_BLAS, traffic, pace=Pace.BLAS)
-    line = min(dims_of(x)[-1].high or 0, _DEPTH_OF_A_PANEL) * x.cell_bytes * (cols > 1)
+    line = min(dims_of(x)[-1].high or 0, _DEPTH_OF_A_PANEL) * x.element_bytes * (cols > 1)
     panels = min(rows, _MOST_ROWS_IN_PANELS) * line
     return work._replace(kept=panels, rare_scratch=copies + rows * line - panels)
 

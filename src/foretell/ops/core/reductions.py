@@ -55,7 +55,7 @@ def _reduce(x: Any, function: str, axes: str, dtype: str, keepdims: bool) -> Any
 def _reduce_cost(result: Info, x: Info, function: Info, axes: Info, *_: Info) -> Work:
     work, dims = one_pass(FUNCTIONS[function.value].flops)(result, x), dims_of(x)
     is_whole = len(axes_in(axes.value)) == len(dims)
-    lines = 0 if is_whole else x.cells / (dims[-1].high or 1)
+    lines = 0 if is_whole else x.elements / (dims[-1].high or 1)
     is_slow = function.value in _EXTREMES and x.dtype.startswith("float")
     start = _STEPS_TO_START_A_LINE_OF_EXTREMES if is_slow else _STEPS_TO_START_A_LINE
     return work._replace(flops=work.flops + lines * start)
@@ -73,13 +73,13 @@ REDUCE = array_operator(
 
 def _scan_cost(result: Info, x: Info, function: Info, axis: Info, _: Info) -> Work:
     is_float, later = result.dtype[0] in "fc", dims_of(x)[axis.value + 1 :]
-    is_across = (count_of(later).high or 0) * result.cell_bytes >= _CACHE_LINE_BYTES
+    is_across = (count_of(later).high or 0) * result.element_bytes >= _CACHE_LINE_BYTES
     waiting = _STEPS_OF_A_RUNNING_FLOAT if is_float else _STEPS_OF_A_RUNNING_TOTAL
     each = max(FUNCTIONS[function.value].flops, waiting, _STEPS_ACROSS_LONG_LINES * is_across)
     if x.packed and result.dtype == x.dtype and (count_of(later).high or 0) >= scanning.WIDE:
         each = FUNCTIONS[function.value].flops + _STEPS_OF_A_RUNNING_TOTAL
-    lines = x.cells / (dims_of(x)[axis.value].high or 1)
-    steps = each * x.cells + lines * _STEPS_TO_START_A_LINE
+    lines = x.elements / (dims_of(x)[axis.value].high or 1)
+    steps = each * x.elements + lines * _STEPS_TO_START_A_LINE
     converted = result.bytes * (result.dtype != x.dtype)
     return Work(steps, x.bytes + result.bytes + 2 * converted, converted)
 
@@ -112,7 +112,7 @@ def _locating(name: str) -> Operator:
     def cost(result: Info, x: Info, axis: Info, _: Info) -> Work:
         """NumPy first copies the array so that the axis comes last, and one that is read-only."""
         copied = x.bytes * (not x.packed or axis.value < len(dims_of(x)) - 1)
-        steps = x.cells * (5 if copied else 1) + result.cells * _STEPS_TO_START_A_LINE
+        steps = x.elements * (5 if copied else 1) + result.elements * _STEPS_TO_START_A_LINE
         return Work(
             steps, x.bytes + result.bytes + 2 * copied, copied, rare_scratch=x.bytes - copied
         )

@@ -38,12 +38,12 @@ WINDOWS = array_operator(
 
 def _view_as_rule(x: Info, dtype: Info) -> Info:
     dims, size = [*dims_of(x)], DTYPE_BYTES[dtype.value]
-    if size != x.cell_bytes:
-        if not dims or (dims[-1].exact or 0) * x.cell_bytes % size:
+    if size != x.element_bytes:
+        if not dims or (dims[-1].exact or 0) * x.element_bytes % size:
             raise ShapeError(
                 f"the last axis does not hold a whole number of {dtype.value} elements"
             )
-        low, high = dims[-1].times(Size.of(int(x.cell_bytes)))
+        low, high = dims[-1].times(Size.of(int(x.element_bytes)))
         dims[-1] = Size(low // size, high and high // size)
     return array_info(dims, dtype.value, packed=x.packed)
 
@@ -54,12 +54,12 @@ def _view_as(x: Any, dtype: str) -> Any:
 
 
 def _keeps_rows(x: Info, dtype: Info) -> bool:
-    return len(dims_of(x)) > 1 or x.cell_bytes == DTYPE_BYTES[dtype.value]
+    return len(dims_of(x)) > 1 or x.element_bytes == DTYPE_BYTES[dtype.value]
 
 
 def _view_as_cost(result: Info, x: Info, _: Info) -> Work:
-    if result.cell_bytes == x.cell_bytes or x.packed:
-        return no_work()._replace(rare_scratch=x.bytes * (result.cell_bytes > x.cell_bytes))
+    if result.element_bytes == x.element_bytes or x.packed:
+        return no_work()._replace(rare_scratch=x.bytes * (result.element_bytes > x.element_bytes))
     return one_pass()(result, x)
 
 

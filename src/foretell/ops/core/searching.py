@@ -11,7 +11,7 @@ from foretell.ir.sizes import Size
 from foretell.ops.core.elementwise import UFUNCS
 from foretell.ops.core.family import ARRAY, X, array_operator, count_of, dims_of, requested_dims
 from foretell.ops.core.ordering import POSITION_BYTES, sorting_steps
-from foretell.ops.core.sharing import CELLS_IN_A_PIECE, axis_to_share, shared_if
+from foretell.ops.core.sharing import ELEMENTS_IN_A_PIECE, axis_to_share, shared_if
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, WHOLE, Parameter
 from foretell.ops.partition import Partition, by_first_operand_if
@@ -21,25 +21,25 @@ from foretell.support.lazy import np
 TABLE = Parameter("table", ARRAY)
 _STEPS_TO_FIND_AN_EVEN_BIN = 6
 _COUNTED_AT_ONCE = 2**16
-_IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.cells <= 2**15)
+_IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.elements <= 2**15)
 """Each block may sort or convert it again, for which a block has little room."""
 
 
 def _copied_bytes(x: Info, dtype: str) -> float:
     """NumPy first makes it an array of that dtype with no gaps."""
-    return 0.0 if x.packed and x.dtype == dtype else x.cells * DTYPE_BYTES[dtype]
+    return 0.0 if x.packed and x.dtype == dtype else x.elements * DTYPE_BYTES[dtype]
 
 
 def _across_the_sought(sought: Info, table: Info, *_: Info) -> int | None:
     """Unless each piece would convert a long table again."""
     copied = _copied_bytes(table, np.promote_types(sought.dtype, table.dtype).name)
-    return axis_to_share(sought) if copied <= CELLS_IN_A_PIECE else None
+    return axis_to_share(sought) if copied <= ELEMENTS_IN_A_PIECE else None
 
 
 def _searching_cost(result: Info, sought: Info, table: Info, _: Info) -> Work:
     dtype = np.promote_types(sought.dtype, table.dtype).name
     scratch = _copied_bytes(sought, dtype) + _copied_bytes(table, dtype)
-    steps = sought.cells * math.log2(table.cells + 2)
+    steps = sought.elements * math.log2(table.elements + 2)
     work = Work(steps, sought.bytes + result.bytes + 2 * scratch, scratch, Pace.IRREGULAR)
     return shared_if(_across_the_sought(sought, table), work)
 
@@ -60,17 +60,24 @@ SEARCHSORTED = array_operator(
 def _membership_cost(result: Info, sought: Info, table: Info) -> Work:
     """NumPy compares with each entry of a short table. Otherwise it sorts both arrays together,
     unless they are integers in a range that flags can cover."""
-    cells, size = sought.cells + table.cells, np.promote_types(sought.dtype, table.dtype).itemsize
+    elements, size = (
+        sought.elements + table.elements,
+        np.promote_types(sought.dtype, table.dtype).itemsize,
+    )
     are_whole = all(np.dtype(x.dtype).kind in "biu" for x in (sought, table))
-    sorted_together = cells * (3 * size + 4 * POSITION_BYTES + 4)
+    sorted_together = elements * (3 * size + 4 * POSITION_BYTES + 4)
     if are_whole:
-        scratch: float = cells * (size + 2 * POSITION_BYTES + 4)
-        work = Work(4 * cells, 3 * scratch, scratch, Pace.IRREGULAR)
+        scratch: float = elements * (size + 2 * POSITION_BYTES + 4)
+        work = Work(4 * elements, 3 * scratch, scratch, Pace.IRREGULAR)
         return work._replace(rare_scratch=sorted_together - scratch)
-    if table.cells < 10 * sought.cells**0.145:
+    if table.elements < 10 * sought.elements**0.145:
         scratch = result.bytes + _copied_bytes(sought, sought.dtype)
-        return Work(sought.cells * table.cells, table.cells * (sought.bytes + scratch), scratch)
-    return Work(cells * math.log2(cells + 2), 2 * sorted_together, sorted_together, Pace.IRREGULAR)
+        return Work(
+            sought.elements * table.elements, table.elements * (sought.bytes + scratch), scratch
+        )
+    return Work(
+        elements * math.log2(elements + 2), 2 * sorted_together, sorted_together, Pace.IRREGULAR
+    )
 
 
 ISIN = array_operator(
@@ -94,7 +101,7 @@ def _nonzero_rule(x: Info) -> Info:
 
 def _nonzero_cost(result: Info, x: Info) -> Work:
     has_axes = len(dims_of(x)) > 1
-    steps = x.cells * (2 if x.dtype == "bool" and not has_axes else 12)
+    steps = x.elements * (2 if x.dtype == "bool" and not has_axes else 12)
     return Work(steps, 2 * x.bytes + result.bytes * (1 + 2 * has_axes), result.bytes * has_axes)
 
 
@@ -125,7 +132,7 @@ def _distinct(name: str, *extras: str) -> Operator:
         scratch = x.bytes * (2 + has_slices) + count * (2 + POSITION_BYTES * (len(extras) + 1))
         work = Work(steps, 4 * x.bytes + scratch, scratch, Pace.IRREGULAR)
         # NumPy may use a hash table for values alone, which is large if most of them differ.
-        return work._replace(rare_scratch=0 if extras else count * (48 + x.cell_bytes))
+        return work._replace(rare_scratch=0 if extras else count * (48 + x.element_bytes))
 
     parameters = X, Parameter("equal_nan", FLAG)
     results = 1 + len(extras)
@@ -165,8 +172,8 @@ def _bincount_partition(_: Info, weights: Info, __: Info) -> Partition:
 
 
 def _bincount_cost(result: Info, bins: Info, weights: Info, _: Info) -> Work:
-    scratch = min(bins.cells, _COUNTED_AT_ONCE) * 4 * POSITION_BYTES
-    return Work(bins.cells, bins.bytes + weights.bytes + result.bytes, scratch, Pace.IRREGULAR)
+    scratch = min(bins.elements, _COUNTED_AT_ONCE) * 4 * POSITION_BYTES
+    return Work(bins.elements, bins.bytes + weights.bytes + result.bytes, scratch, Pace.IRREGULAR)
 
 
 BINCOUNT = array_operator(
@@ -203,10 +210,10 @@ def _histogram_rule(x: Info, weights: Info, edges: Info, _: Info) -> Info:
 
 def _histogram_cost(result: Info, x: Info, weights: Info, edges: Info, is_even: Info) -> Work:
     """For uneven bins NumPy sorts a piece at a time, after it has closed any gaps."""
-    arrays, piece = [y for y in (x, weights) if y.is_array], min(x.cells, _COUNTED_AT_ONCE)
+    arrays, piece = [y for y in (x, weights) if y.is_array], min(x.elements, _COUNTED_AT_ONCE)
     steps = sorting_steps(x, piece) * (1 if weights.is_absent else 4)
-    steps = _STEPS_TO_FIND_AN_EVEN_BIN * x.cells if is_even.value else steps
-    scratch = sum(_copied_bytes(y, y.dtype) for y in arrays) + 48 * piece + 40 * edges.cells
+    steps = _STEPS_TO_FIND_AN_EVEN_BIN * x.elements if is_even.value else steps
+    scratch = sum(_copied_bytes(y, y.dtype) for y in arrays) + 48 * piece + 40 * edges.elements
     return Work(steps, sum(y.bytes for y in arrays) + 2 * scratch, scratch, Pace.IRREGULAR)
 
 

@@ -1,4 +1,4 @@
-"""Dropping and moving cells that do not suit their column."""
+"""Dropping and moving elements that do not suit their column."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from foretell.ops.frame_columns import (
     Frame,
     as_texts,
     map_distinct,
-    python_cells,
+    python_elements,
     text_column,
     unless,
     with_columns,
 )
-from foretell.ops.frame_family import X, per_cell, require_entry_per_column, same_shape
+from foretell.ops.frame_family import X, per_element, require_entry_per_column, same_shape
 from foretell.ops.frames.schemas import type_of_text, with_schema
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
@@ -78,25 +78,25 @@ DROP_INVALID_LENGTH = Operator(
     rule=_drop_invalid_length_rule,
     kernel=_drop_invalid_length,
     partition=by_first_operand(),
-    cost=per_cell(2),
+    cost=per_element(2),
 )
 
 
 def _swap_values(frame: Frame, types: list[str]) -> Frame:
-    """Swaps two cells of a row if each is out of place and suits the other's column.
+    """Swaps two elements of a row if each is out of place and suits the other's column.
 
     Among several partners it takes the column whose usual length is nearest.
     """
     texts = [as_texts(column) for column in frame.columns]
     held = [_FAMILIES_HELD[_family(name)] for name in types]
-    cells = [python_cells(column) for column in texts]
-    families = [python_cells(map_distinct(column, _family_of, "STRING")) for column in texts]
+    elements = [python_elements(column) for column in texts]
+    families = [python_elements(map_distinct(column, _family_of, "STRING")) for column in texts]
     misplaced = np.zeros(frame.shape, bool)
     for col, column in enumerate(families):
         misplaced[:, col] = [family is not None and family not in held[col] for family in column]
     usual_lengths = [
         np.mean([len(x) for x, odd in zip(column, odds, strict=True) if x and not odd] or [0])
-        for column, odds in zip(cells, misplaced.T, strict=True)
+        for column, odds in zip(elements, misplaced.T, strict=True)
     ]
     changed: set[int] = set()
     for row in np.flatnonzero(misplaced.sum(axis=1) > 1).tolist():
@@ -104,16 +104,18 @@ def _swap_values(frame: Frame, types: list[str]) -> Frame:
         while waiting:
             col = waiting.pop(0)
             distances = {
-                other: abs(usual_lengths[other] - len(cells[col][row]))
+                other: abs(usual_lengths[other] - len(elements[col][row]))
                 for other in waiting
                 if families[col][row] in held[other] and families[other][row] in held[col]
             }
             if distances:
                 other = min(distances, key=distances.__getitem__)
-                cells[col][row], cells[other][row] = cells[other][row], cells[col][row]
+                elements[col][row], elements[other][row] = elements[other][row], elements[col][row]
                 waiting.remove(other)
                 changed |= {col, other}
-    columns = [text_column(cells[at]) if at in changed else x for at, x in enumerate(frame.columns)]
+    columns = [
+        text_column(elements[at]) if at in changed else x for at, x in enumerate(frame.columns)
+    ]
     return with_columns(frame, columns)
 
 

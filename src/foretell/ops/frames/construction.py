@@ -12,7 +12,7 @@ from foretell.ops.frame_columns import (
     converted,
     in_common_type,
     make_frame,
-    python_cells,
+    python_elements,
     repeated,
     scalar_column,
     text_column,
@@ -20,9 +20,9 @@ from foretell.ops.frame_columns import (
 )
 from foretell.ops.frame_family import (
     X,
-    per_cell,
+    per_element,
     require_entry_per_column,
-    same_cells,
+    same_elements,
     same_shape,
     without_text,
 )
@@ -33,7 +33,7 @@ from foretell.ops.frame_schema import (
     default_names,
     type_names,
 )
-from foretell.ops.number_text import format_cell
+from foretell.ops.number_text import format_element
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import ANY, FRAME, WHOLE, Accepts, OperandError, Parameter
 from foretell.ops.partition import by_first_operand
@@ -59,14 +59,14 @@ def claim_width(owner: str, cols: int) -> None:
 
 
 def texts_in(value: Value, role: str) -> list[str]:
-    """The entries of a list, or the cells of a frame row by row, or one scalar."""
+    """The entries of a list, or the elements of a frame row by row, or one scalar."""
     if is_frame(value):
-        columns = [python_cells(as_texts(column)) for column in value.columns]
-        return [cell or "" for row in zip(*columns, strict=True) for cell in row]
+        columns = [python_elements(as_texts(column)) for column in value.columns]
+        return [element or "" for row in zip(*columns, strict=True) for element in row]
     entries = value.items if isinstance(value, ListValue) else (value,)
     if not all(map(is_scalar, entries)):
         raise ScriptError(f"{role} must hold only scalars")
-    return [format_cell(entry) for entry in entries]
+    return [format_element(entry) for entry in entries]
 
 
 def _named(frame: Frame, names: Value) -> Frame:
@@ -91,7 +91,7 @@ def _as_frame_rule(value: Info, *_: Info) -> Info:
         return frame_info(1, 1)
     if value.is_matrix:
         return without_text(value)
-    return same_cells(value) if value.is_frame else FRAME.assumed
+    return same_elements(value) if value.is_frame else FRAME.assumed
 
 
 def _as_frame(value: Value, names: Value = None) -> Frame:
@@ -105,8 +105,8 @@ def _as_frame(value: Value, names: Value = None) -> Frame:
         return _as_frame(value.items[0])
     if not all(map(is_scalar, value.items)):
         raise OperandError("as.frame needs a list of one entry or of scalars, but got {0}")
-    cells = [scalar_column(entry) for entry in value.items] or [text_column([])]
-    return make_frame([concatenated(in_common_type(cells))], len(value.items))
+    elements = [scalar_column(entry) for entry in value.items] or [text_column([])]
+    return make_frame([concatenated(in_common_type(elements))], len(value.items))
 
 
 AS_FRAME = Operator(
@@ -114,7 +114,7 @@ AS_FRAME = Operator(
     parameters=(Parameter("x"), Parameter("colnames", _STRINGS, None)),
     rule=_as_frame_rule,
     kernel=_as_frame,
-    cost=lambda result, x, _: per_cell()(result, x) if x.is_matrix else no_work(),
+    cost=lambda result, x, _: per_element()(result, x) if x.is_matrix else no_work(),
     partition=by_first_operand(),
     shown_as=("u(castdtf)", "castdtf"),
 )
@@ -139,7 +139,7 @@ def _column_types(schema: Value, cols: int) -> list[str]:
 
 
 def _frame(data: Value, rows: int, cols: int, schema: Value) -> Frame:
-    """The data is one value for all cells, one row for all rows, or all cells row by row."""
+    """The data is one value for all elements, one row for all rows, or all elements row by row."""
     texts, names = texts_in(data, "the data of a frame"), default_names(cols)
     if len(texts) == 1:
         texts *= cols
@@ -164,7 +164,7 @@ MAKE_FRAME = Operator(
     ),
     rule=_frame_rule,
     kernel=_frame,
-    cost=per_cell(),
+    cost=per_element(),
     shown_as=("dg(frameinit)", "frame"),
 )
 
@@ -178,9 +178,9 @@ def _replicate_rule(target: Info, row: Info) -> Info:
 
 
 def _replicate(target: Frame, row: Frame) -> Frame:
-    cells = map(converted, row.columns, type_names(target), target.column_names)
+    elements = map(converted, row.columns, type_names(target), target.column_names)
     rows = target.num_rows
-    return make_frame([repeated(cell, rows) for cell in cells], rows, target.column_names)
+    return make_frame([repeated(element, rows) for element in elements], rows, target.column_names)
 
 
 REPLICATE = Operator(
@@ -189,7 +189,7 @@ REPLICATE = Operator(
     rule=_replicate_rule,
     kernel=_replicate,
     partition=by_first_operand(),
-    cost=per_cell(),
+    cost=per_element(),
 )
 
 
@@ -207,7 +207,7 @@ COLUMN_NAMES = Operator(
 SET_NAMES = Operator(
     name="setNames",
     parameters=(X, Parameter("names", _STRINGS)),
-    rule=same_cells,
+    rule=same_elements,
     kernel=_named,
     partition=by_first_operand(),
     cost=no_work,

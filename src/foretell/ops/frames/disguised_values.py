@@ -1,4 +1,4 @@
-"""Finds cells that break their column's pattern, such as 9999 among names. `dmv` calls this."""
+"""Finds elements that break their column's pattern, such as 9999 among names. `dmv` calls this."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from foretell.ops.frame_columns import (
     map_distinct,
     python_batches,
     text_column,
-    with_cell_where,
     with_columns,
+    with_element_where,
 )
 from foretell.ops.number_text import parse_double
 
@@ -63,7 +63,9 @@ def _cleaned(column: Column, threshold: float, replacement: str) -> Column:
             if count / len(column) > threshold:
                 odd = {text for text, pattern in patterns.items() if pattern != dominant}
                 is_odd = map_distinct(texts, odd.__contains__, "BOOLEAN")
-                return with_cell_where(is_odd, text_column([replacement]), texts) if odd else column
+                return (
+                    with_element_where(is_odd, text_column([replacement]), texts) if odd else column
+                )
     return column
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from foretell.errors import ScriptError, suggestion
-from foretell.ir.info import CELL_BYTES, INTEGER, Element, Info, Kind
+from foretell.ir.info import ELEMENT_BYTES, INTEGER, ElementType, Info, Kind
 from foretell.ir.sizes import Size
 from foretell.ops.frame_columns import (
     Column,
@@ -29,7 +29,7 @@ from foretell.ops.work import Work, no_work
 
 
 def _block_size(target: Info, ranges: Sequence[Info], position: int) -> tuple[Size, Size]:
-    cols = [INTEGER if index.element is Element.STRING else index for index in ranges[2:]]
+    cols = [INTEGER if index.element_type is ElementType.STRING else index for index in ranges[2:]]
     return indexing.block_size(target, (*ranges[:2], *cols), position)
 
 
@@ -78,16 +78,16 @@ def _assign_rule(target: Info, new: Info, *ranges: Info) -> Info:
     rows, cols = _block_size(target, ranges, 2)
     if new.kind is Kind.LIST:
         raise OperandError("cannot assign {1} to elements of {0}")
-    if new.has_cells and (new.rows.differs(rows) or new.cols.differs(cols)):
+    if new.has_elements and (new.rows.differs(rows) or new.cols.differs(cols)):
         raise OperandError(f"cannot assign {{1}} to a {rows} x {cols} block of {{0}}")
     return same_shape(target)
 
 
-def _new_cells(new: Value, at: int, rows: int, column_type: str, name: str) -> Column:
+def _new_elements(new: Value, at: int, rows: int, column_type: str, name: str) -> Column:
     if not is_scalar(new):
         return converted(new.column(at), column_type, name)
-    cell = text_column([format_scalar(new)]) if column_type == "STRING" else scalar_column(new)
-    return repeated(converted(cell, column_type, name), rows)
+    element = text_column([format_scalar(new)]) if column_type == "STRING" else scalar_column(new)
+    return repeated(converted(element, column_type, name), rows)
 
 
 def _assign(frame: Frame, new: Value, *ranges: Value) -> Frame:
@@ -99,15 +99,15 @@ def _assign(frame: Frame, new: Value, *ranges: Value) -> Frame:
         new = new if is_frame(new) else frame_of_matrix(new)
     for at, col in enumerate(cols):
         field, old = frame.field(col), frame.column(col)
-        cells = _new_cells(new, at, len(rows), type_name(field.type), field.name)
-        column = concatenated([old.slice(0, rows.start), cells, old.slice(rows.stop)])
+        elements = _new_elements(new, at, len(rows), type_name(field.type), field.name)
+        column = concatenated([old.slice(0, rows.start), elements, old.slice(rows.stop)])
         frame = frame.set_column(col, field, column)
     return frame
 
 
 def _assign_cost(result: Info, target: Info, new: Info, *_: Info) -> Work:
     copied = target.max_rows * new.max_cols
-    return Work(copied, 2 * copied * CELL_BYTES)
+    return Work(copied, 2 * copied * ELEMENT_BYTES)
 
 
 ASSIGN = form_of(indexing.ASSIGN, rule=_assign_rule, kernel=_assign, cost=_assign_cost)

@@ -47,7 +47,7 @@ def _number_hashes(numbers: Any) -> Any:
 
 
 def hash_codes(values: Column) -> Any:
-    """Signed integers, for a column without missing cells."""
+    """Signed integers, for a column without missing elements."""
     if pa.types.is_string(values.type):
         batches = map(string_hashes, python_batches(values))
         hashes = np.concatenate([np.empty(0, np.int32), *batches])

@@ -1,4 +1,4 @@
-"""`map`: a Java lambda on each cell, row, column or pair of cells."""
+"""`map`: a Java lambda on each element, row, column or pair of elements."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from foretell.ops.frame_columns import (
     make_frame,
     map_distinct,
     python_batches,
-    python_cells,
+    python_elements,
     quoted,
     text_column,
 )
@@ -26,7 +26,7 @@ from foretell.ops.frames.construction import claim_width
 from foretell.ops.frames.java.interpreter import Lambda, compile_lambda
 from foretell.ops.frames.java.values import text_of, type_name
 
-_CELLS, _ROWS = 0, 1
+_ELEMENTS, _ROWS = 0, 1
 _LONGEST_UNCLAIMED = 256
 _PROCEDURE = re.compile(r"\s*UtilFunctions\.(\w+)\((.*)\)\s*", re.DOTALL)
 _PROCEDURES = {
@@ -56,7 +56,7 @@ def parameter_count(source: str) -> int:
 
 def keeps_to_a_row(source: str, margin: int) -> bool:
     """Whether each row of the result follows from that of the frame alone."""
-    return margin in (_CELLS, _ROWS) and not _procedure(source) and parameter_count(source) == 1
+    return margin in (_ELEMENTS, _ROWS) and not _procedure(source) and parameter_count(source) == 1
 
 
 def map_frame(frame: Frame, source: str, margin: int) -> Frame:
@@ -72,28 +72,30 @@ def map_frame(frame: Frame, source: str, margin: int) -> Frame:
 
 def _mapped(function: Lambda, columns: list[Column], margin: int) -> list[Column]:
     if function.parameters == 2:
-        return _pairwise(function, python_cells(columns[0]))
-    if margin == _CELLS:
-        return [map_distinct(x, lambda cell: _text(function, cell), "STRING") for x in columns]
+        return _pairwise(function, python_elements(columns[0]))
+    if margin == _ELEMENTS:
+        return [
+            map_distinct(x, lambda element: _text(function, element), "STRING") for x in columns
+        ]
     if margin != _ROWS:
-        return [text_column(_texts(function, python_cells(column))) for column in columns]
+        return [text_column(_texts(function, python_elements(column))) for column in columns]
     parts = [[text_column([])] for _ in columns]
-    for cells in zip(*map(python_batches, columns), strict=True):
-        rows = [_texts(function, list(map(text_of, row))) for row in zip(*cells, strict=True)]
+    for elements in zip(*map(python_batches, columns), strict=True):
+        rows = [_texts(function, list(map(text_of, row))) for row in zip(*elements, strict=True)]
         for at, part in enumerate(parts):
             part.append(text_column([row[at] for row in rows]))
     return list(map(concatenated, parts))
 
 
-def _pairwise(function: Lambda, cells: list[str | None]) -> list[Column]:
-    """Only the cells above the diagonal are computed; the others are 0.0."""
-    claim_width("map", len(cells))
+def _pairwise(function: Lambda, elements: list[str | None]) -> list[Column]:
+    """Only the elements above the diagonal are computed; the others are 0.0."""
+    claim_width("map", len(elements))
 
     def column(at: int, y: str | None) -> Column:
-        above = ["0.0" if x is None or y is None else _text(function, x, y) for x in cells[:at]]
-        return text_column(above + ["0.0"] * (len(cells) - at))
+        above = ["0.0" if x is None or y is None else _text(function, x, y) for x in elements[:at]]
+        return text_column(above + ["0.0"] * (len(elements) - at))
 
-    return [column(at, cell) for at, cell in enumerate(cells)]
+    return [column(at, element) for at, element in enumerate(elements)]
 
 
 def _failure(arguments: Sequence[Any], error: Exception) -> ScriptError:
@@ -115,16 +117,16 @@ def _text(function: Lambda, *arguments: str) -> str | None:
     return text
 
 
-def _texts(function: Lambda, cells: list[Any]) -> list[str | None]:
-    claim(2 * len(cells) * BYTES_FOR_AN_OBJECT)
+def _texts(function: Lambda, elements: list[Any]) -> list[str | None]:
+    claim(2 * len(elements) * BYTES_FOR_AN_OBJECT)
     try:
-        results = function.evaluate([cells])
+        results = function.evaluate([elements])
         if type(results) is not list:
             raise ScriptError(f"with a margin it must give an array, not {type_name(results)}")
-        if len(results) != len(cells):
-            raise ScriptError(f"it must give {len(cells)} values, not {len(results)}")
+        if len(results) != len(elements):
+            raise ScriptError(f"it must give {len(elements)} values, not {len(results)}")
         return [None if result is None else text_of(result) for result in results]
     except NoRoomError:
         raise
     except (ScriptError, ArithmeticError) as error:
-        raise _failure([cells], error) from None
+        raise _failure([elements], error) from None

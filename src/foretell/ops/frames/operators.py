@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.ir.info import Info
 from foretell.ops.frame_columns import Frame
-from foretell.ops.frame_family import per_cell, same_shape
+from foretell.ops.frame_family import per_element, same_shape
 from foretell.ops.frames.cleaning import DROP_INVALID_LENGTH, DROP_INVALID_TYPE, VALUE_SWAP
 from foretell.ops.frames.construction import (
     AS_FRAME,
@@ -73,7 +73,7 @@ MAP = Operator(
     rule=_map_rule,
     kernel=_map,
     partition=_map_partition,
-    cost=per_cell(30, Pace.FORMAT),
+    cost=per_element(30, Pace.FORMAT),
     shown_as=("t(_map)", "_map"),
 )
 
@@ -100,7 +100,7 @@ TOKENIZE = Operator(
     parameters=(_TARGET, Parameter("spec", TEXT), Parameter("max_tokens", WHOLE)),
     rule=_tokenize_rule,
     kernel=_tokenize,
-    cost=per_cell(3, Pace.FORMAT),
+    cost=per_element(3, Pace.FORMAT),
     sized_by_data=True,
     shown_as=("TOKENIZE", "tokenize"),
 )

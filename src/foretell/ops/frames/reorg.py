@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.claims import claim
 from foretell.ops.frame_columns import (
@@ -17,7 +17,7 @@ from foretell.ops.frame_columns import (
     text_column,
     with_columns,
 )
-from foretell.ops.frame_family import by_rows_of_each_frame, form_of, same_cells
+from foretell.ops.frame_family import by_rows_of_each_frame, form_of, same_elements
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN
 from foretell.ops.matrices import binding, reorg
 from foretell.ops.number_text import LONGEST_NUMBER
@@ -32,7 +32,7 @@ def _joined_text(parts: Sequence[Info], axis: int) -> int | None:
         return None
     text = sum(x.most_text or 0 for x in parts)
     # Numbers below or above strings become text.
-    return text + LONGEST_NUMBER * sum(x.cells for x in parts) * bool(text and axis == 0)
+    return text + LONGEST_NUMBER * sum(x.elements for x in parts) * bool(text and axis == 0)
 
 
 def _joined_rule(axis: int) -> Callable[..., Info]:
@@ -45,10 +45,12 @@ def _joined_rule(axis: int) -> Callable[..., Info]:
             if shared.meet(side) != shared:
                 shared, shared_by = shared.meet(side), f"{{{at}}}"
         length = reduce(Size.plus, [(part.rows, part.cols)[axis] for part in parts])
-        cells = sum(x.cells for x in parts)
-        cell_bytes = sum(x.bytes for x in parts) / cells if cells else parts[0].cell_bytes
+        elements = sum(x.elements for x in parts)
+        element_bytes = (
+            sum(x.bytes for x in parts) / elements if elements else parts[0].element_bytes
+        )
         shape = ((length, shared), (shared, length))[axis]
-        return frame_info(*shape, cell_bytes=cell_bytes, most_text=_joined_text(parts, axis))
+        return frame_info(*shape, element_bytes=element_bytes, most_text=_joined_text(parts, axis))
 
     return rule
 
@@ -73,9 +75,9 @@ def _stacked(*frames: Frame) -> Frame:
 
 def _transposed(frame: Frame) -> Frame:
     rows, cols = frame.shape
-    cells = concatenated(in_common_type(frame.columns)) if cols else text_column([])
-    claim(rows * (BYTES_FOR_A_COLUMN + 2 * cols * CELL_BYTES))
-    by_row = taken(cells, np.arange(rows * cols).reshape(cols, rows).T.ravel())
+    elements = concatenated(in_common_type(frame.columns)) if cols else text_column([])
+    claim(rows * (BYTES_FOR_A_COLUMN + 2 * cols * ELEMENT_BYTES))
+    by_row = taken(elements, np.arange(rows * cols).reshape(cols, rows).T.ravel())
     return make_frame([by_row.slice(row * cols, cols) for row in range(rows)], cols)
 
 
@@ -89,11 +91,11 @@ CBIND = form_of(
 RBIND = form_of(binding.RBIND, rule=_joined_rule(0), kernel=_stacked)
 TRANSPOSE = form_of(
     reorg.TRANSPOSE,
-    rule=lambda x: frame_info(x.cols, x.rows, cell_bytes=x.cell_bytes),
+    rule=lambda x: frame_info(x.cols, x.rows, element_bytes=x.element_bytes),
     kernel=_transposed,
 )
 REV = form_of(
     reorg.REV,
-    rule=same_cells,
+    rule=same_elements,
     kernel=lambda x: with_columns(x, [column[::-1] for column in x.columns]),
 )

@@ -18,7 +18,7 @@ from foretell.ops.frame_columns import (
     text_row,
     with_columns,
 )
-from foretell.ops.frame_family import X, per_cell, require_entry_per_column, same_shape
+from foretell.ops.frame_family import X, per_element, require_entry_per_column, same_shape
 from foretell.ops.frame_schema import canonical_type_name, type_name, type_names
 from foretell.ops.frames.construction import texts_in
 from foretell.ops.number_text import parse_double, parse_integer
@@ -70,7 +70,7 @@ def _type_of_double(number: float) -> str:
     return "FP32" if _is_exact_in_fp32(number) else "FP64"
 
 
-def _filled_cells(column: Column) -> Iterator[Any]:
+def _filled_elements(column: Column) -> Iterator[Any]:
     return (x for batch in python_batches(column) for x in batch if x is not None and x != "")
 
 
@@ -81,11 +81,13 @@ def _narrowest_type(column: Column) -> str:
     distinct = pc.unique(column) if has_room(distinct_bytes(column)) else column
     type_of: Callable[..., str] = type_of_text if is_text else _type_of_double
     found, fit_in_fp32 = set(), True
-    for value in _filled_cells(distinct):
+    for value in _filled_elements(distinct):
         kind = type_of(value)
         if kind in ("STRING", "CHARACTER"):
             return (
-                "CHARACTER" if all(len(text) == 1 for text in _filled_cells(distinct)) else "STRING"
+                "CHARACTER"
+                if all(len(text) == 1 for text in _filled_elements(distinct))
+                else "STRING"
             )
         found.add(kind)
         if kind.startswith("INT"):
@@ -112,7 +114,7 @@ def with_schema(
         parameters=(X, Parameter("schema", FRAME)),
         rule=rule,
         kernel=lambda frame, schema: kernel(frame, stated_types(schema)),
-        cost=per_cell(pace=Pace.PARSE),
+        cost=per_element(pace=Pace.PARSE),
         partition=partition,
     )
 
@@ -127,7 +129,7 @@ DETECT_SCHEMA = Operator(
     parameters=(X,),
     rule=lambda frame: frame_info(1, frame.cols),
     kernel=lambda frame: text_row(map(_narrowest_type, frame.columns)),
-    cost=per_cell(10, Pace.PARSE),
+    cost=per_element(10, Pace.PARSE),
     shown_as=("u(detectSchema)", "detectSchema"),
 )
 TYPE_OF = Operator(

@@ -6,7 +6,7 @@ from typing import Any
 
 from foretell.ir.info import UNKNOWN, Info, matrix_info
 from foretell.ops.frame_columns import Column, Frame, make_frame
-from foretell.ops.frame_family import form_of, part_of, per_cell, same_cells
+from foretell.ops.frame_family import form_of, part_of, per_element, same_elements
 from foretell.ops.matrices import selection
 from foretell.ops.values import Matrix, Value
 from foretell.support.lazy import np, pa, pc
@@ -25,11 +25,11 @@ def _order_rule(target: Info, by: Info, decreasing: Info, index_return: Info) ->
     result = selection.ORDER.rule(_like_matrix(target), by, decreasing, index_return)
     if index_return.value is None:
         return UNKNOWN
-    return result if index_return.value else same_cells(target)
+    return result if index_return.value else same_elements(target)
 
 
 def _order(target: Frame, by: Value, decreasing: bool, index_return: bool) -> Value:
-    """Missing cells come last in either direction."""
+    """Missing elements come last in either direction."""
     columns = [target.column(at) for at in selection.key_columns(by, target.num_columns)]
     keys = make_frame(columns, target.num_rows)
     direction = "descending" if decreasing else "ascending"
@@ -39,11 +39,11 @@ def _order(target: Frame, by: Value, decreasing: bool, index_return: bool) -> Va
     return _rows_at(target, positions)
 
 
-ORDER = form_of(selection.ORDER, rule=_order_rule, kernel=_order, cost=per_cell(10))
+ORDER = form_of(selection.ORDER, rule=_order_rule, kernel=_order, cost=per_element(10))
 
 
 def _is_occupied(column: Column) -> Any:
-    """Missing cells, zero, FALSE and the string "0" are empty."""
+    """Missing elements, zero, FALSE and the string "0" are empty."""
     zero = pc.cast(pa.scalar(0), column.type)
     return np.asarray(pc.fill_null(pc.not_equal(column, zero), False), bool)
 
@@ -57,7 +57,7 @@ def occupied_in_frame(frame: Frame, margin: str) -> Any:
     return np.flatnonzero(rows)
 
 
-def _empty_cell(column: Column) -> Column:
+def _empty_element(column: Column) -> Column:
     if pa.types.is_string(column.type):
         return pa.nulls(1, column.type)
     return pc.cast(pa.array([0]), column.type)
@@ -71,7 +71,7 @@ def _remove_empty(target: Frame, margin: str, select: Matrix | None, empty_retur
     if len(kept) or not empty_return:
         return _rows_at(target, kept) if margin == "rows" else target.select(kept.tolist())
     if margin == "rows":
-        return make_frame([_empty_cell(x) for x in target.columns], 1, target.column_names)
+        return make_frame([_empty_element(x) for x in target.columns], 1, target.column_names)
     return make_frame([pa.nulls(target.num_rows, pa.string())], target.num_rows)
 
 
@@ -81,5 +81,5 @@ def _remove_empty_rule(target: Info, *others: Info) -> Info:
 
 
 REMOVE_EMPTY = form_of(
-    selection.REMOVE_EMPTY, rule=_remove_empty_rule, kernel=_remove_empty, cost=per_cell(2)
+    selection.REMOVE_EMPTY, rule=_remove_empty_rule, kernel=_remove_empty, cost=per_element(2)
 )

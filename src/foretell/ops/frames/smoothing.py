@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from foretell.errors import ScriptError
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
 from foretell.ops.frame_columns import BYTES_FOR_AN_OBJECT, Frame, as_doubles, with_columns
 from foretell.ops.values import Dense
@@ -95,8 +95,8 @@ def smooth(frame: Frame, arguments: str) -> Frame:
     model, needed = models[mode]
     if needed < 1 or draws < 1:
         raise ScriptError("exponential smoothing needs iterations and a frequency of 1 or more")
-    claim(frame.num_rows * (2 * BYTES_FOR_AN_OBJECT + 2 * CELL_BYTES * frame.num_columns))
-    claim(draws * 6 * CELL_BYTES * np.isnan(weights).any())
+    claim(frame.num_rows * (2 * BYTES_FOR_AN_OBJECT + 2 * ELEMENT_BYTES * frame.num_columns))
+    claim(draws * 6 * ELEMENT_BYTES * np.isnan(weights).any())
     columns = list(map(as_doubles, frame.columns, frame.column_names))
     if frame.num_rows < needed or any(np.isnan(series[:needed]).any() for series in columns):
         raise ScriptError(f"{mode} smoothing needs values in the first {needed} rows")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import SMALLEST_CLAIM, claim
 from foretell.ops.frame_columns import (
     Column,
@@ -103,7 +103,7 @@ def _wide_columns(
         )
 
     rows = list(map(row, documents))
-    claim(len(rows) * limit * CELL_BYTES)
+    claim(len(rows) * limit * ELEMENT_BYTES)
     if spec.out == "hash":
         return [pa.array([x[at + 1] for x in rows], pa.int64()) for at in range(limit)]
     padding = "" if spec.apply_padding else None
@@ -121,8 +121,8 @@ def _long_columns(
     )
     while batch := list(islice(rows, _ROWS_IN_A_BATCH)):
         claim(len(batch) * _BYTES_FOR_A_TOKEN)
-        for part, cells, kind in zip(parts, zip(*batch, strict=True), types, strict=True):
-            part.append(text_column(cells) if kind == pa.string() else pa.array(cells, kind))
+        for part, elements, kind in zip(parts, zip(*batch, strict=True), types, strict=True):
+            part.append(text_column(elements) if kind == pa.string() else pa.array(elements, kind))
     return [concatenated([pa.array([], kind), *x]) for x, kind in zip(parts, types, strict=True)]
 
 

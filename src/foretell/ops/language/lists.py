@@ -23,7 +23,7 @@ MAKE_LIST = Operator(
     variadic=True,
     rule=lambda names, *items: list_info(items),
     kernel=_make_list,
-    ignores_cells=True,
+    ignores_elements=True,
     cost=no_work,
     self_checking=True,
     shown_as=("m(list)", "list"),
@@ -51,7 +51,7 @@ AS_LIST = Operator(
     parameters=(Parameter("x"),),
     rule=_as_list_rule,
     kernel=_as_list,
-    ignores_cells=True,
+    ignores_elements=True,
     cost=no_work,
     self_checking=True,
     shown_as=("u(castdtl)", "castdtl"),
@@ -86,7 +86,7 @@ REMOVE = Operator(
     rule=_remove_rule,
     kernel=_remove,
     shortcut=_remove_if_present,
-    ignores_cells=True,
+    ignores_elements=True,
     cost=no_work,
 )
 RESULT = Operator(
@@ -139,7 +139,7 @@ EVAL, EVAL_LIST = (
         runs_program=True,
         sized_by_data=True,
         isolated=True,
-        ignores_cells=True,
+        ignores_elements=True,
         shown_as=(f"m({name.strip('<>')})", name.strip("<>")),
     )
     for name, kernel in (("<eval>", _eval), ("<evalList>", _eval_list))

@@ -16,14 +16,14 @@ _STEP_TOLERANCE = 1e-10
 class LoopRange(NamedTuple):
     first: float
     step: float
-    trips: int
+    iterations: int
 
     def values(self, start: int = 0, stop: int | None = None) -> Iterable[float]:
-        """The counter in these trips, counted from 0."""
-        first, step, stop = self.first, self.step, self.trips if stop is None else stop
+        """The counter in these iterations, counted from 0."""
+        first, step, stop = self.first, self.step, self.iterations if stop is None else stop
         if isinstance(first, int) and isinstance(step, int):
             return range(first + start * step, first + stop * step, step)
-        return (first + trip * step for trip in range(start, stop))
+        return (first + iteration * step for iteration in range(start, stop))
 
 
 def loop_range(first: Value, last: Value, step: Value = None) -> LoopRange:
@@ -33,10 +33,10 @@ def loop_range(first: Value, last: Value, step: Value = None) -> LoopRange:
     if step == 0:
         raise ScriptError("the step of a loop cannot be 0")
     if step == int(step):
-        trips = max(0, (int(last) - int(first)) // int(step) + 1)
-        return LoopRange(int(first), int(step), trips)
-    trips = max(0, math.floor(min((last - first) / step, 2.0**63) + _STEP_TOLERANCE) + 1)
-    return LoopRange(float(first), step, trips)
+        iterations = max(0, (int(last) - int(first)) // int(step) + 1)
+        return LoopRange(int(first), int(step), iterations)
+    iterations = max(0, math.floor(min((last - first) / step, 2.0**63) + _STEP_TOLERANCE) + 1)
+    return LoopRange(float(first), step, iterations)
 
 
 def _number(bound: Value) -> float:

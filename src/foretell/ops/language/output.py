@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell.errors import ScriptError
-from foretell.ir.info import INTEGER, NOTHING, STRING, Element, Info
+from foretell.ir.info import INTEGER, NOTHING, STRING, ElementType, Info
 from foretell.ops.language.value_text import TextStyle, most_characters, value_text
 from foretell.ops.number_text import format_scalar
 from foretell.ops.operator import Context, Effect, Operator
@@ -18,15 +18,15 @@ from foretell.ops.work import Pace, Work, no_work
 
 _DEFAULT_STYLE = TextStyle()
 _MOST_DECIMALS = 340
-_USUAL_CELL_LENGTH = 6
+_USUAL_ELEMENT_LENGTH = 6
 _WIDEST_FIELD = 10_500
 """A width or a precision has up to four digits."""
 
 
 def _text_cost(rows: int, cols: int, value: Info) -> Work:
-    cells = min(value.max_rows, rows) * min(value.max_cols, cols)
-    pieces_and_whole = 2 * cells * _USUAL_CELL_LENGTH * value.has_cells
-    return Work(cells, 0, pieces_and_whole, Pace.FORMAT, claims=True)
+    elements = min(value.max_rows, rows) * min(value.max_cols, cols)
+    pieces_and_whole = 2 * elements * _USUAL_ELEMENT_LENGTH * value.has_elements
+    return Work(elements, 0, pieces_and_whole, Pace.FORMAT, claims=True)
 
 
 def _printed_length(lengths: Sequence[float], *operands: Info) -> float:
@@ -50,7 +50,9 @@ def _shown_length(lengths: Sequence[float], target: Info, *options: Info) -> flo
 
 
 def _print_rule(first: Info = NOTHING, *others: Info) -> Info:
-    if others and (first.has_cells or first.element not in (Element.STRING, Element.UNKNOWN)):
+    if others and (
+        first.has_elements or first.element_type not in (ElementType.STRING, ElementType.UNKNOWN)
+    ):
         raise OperandError("with several arguments print needs a format first, but got {0}")
     return NOTHING
 

@@ -17,8 +17,8 @@ from foretell.ops.values import ListValue, Matrix, Value, is_frame, is_matrix, i
 _DOUBLE_DIGITS = 15
 _LONGEST_WHOLE_PART = 311
 """Of the largest double, with its sign and the point."""
-_CELLS_IN_A_PIECE = 2**13
-_BYTES_FOR_A_SHOWN_CELL = 150
+_ELEMENTS_IN_A_PIECE = 2**13
+_BYTES_FOR_A_SHOWN_ELEMENT = 150
 
 
 class TextStyle(NamedTuple):
@@ -52,15 +52,15 @@ def _heading(entry: Value) -> str:
     return "\nMatrix:\n" if is_matrix(entry) else "\n" if is_frame(entry) else ""
 
 
-def cell_text(cell: float, decimals: int) -> str:
-    if not math.isfinite(cell):
-        return format_double(cell)
-    if decimals <= _DOUBLE_DIGITS and abs(cell) < 10 ** (_DOUBLE_DIGITS - decimals):
-        return f"{cell + 0.0:.{decimals}f}"
+def element_text(element: float, decimals: int) -> str:
+    if not math.isfinite(element):
+        return format_double(element)
+    if decimals <= _DOUBLE_DIGITS and abs(element) < 10 ** (_DOUBLE_DIGITS - decimals):
+        return f"{element + 0.0:.{decimals}f}"
     from decimal import Decimal
 
     # Past a double's precision Java pads the shortest digits with zeros.
-    return f"{Decimal(repr(cell + 0.0)):.{decimals}f}"
+    return f"{Decimal(repr(element + 0.0)):.{decimals}f}"
 
 
 def _lines(lines: Iterable[Sequence[str]], style: TextStyle, end: str | None = None) -> str:
@@ -69,36 +69,36 @@ def _lines(lines: Iterable[Sequence[str]], style: TextStyle, end: str | None = N
 
 
 def _matrix_pieces(matrix: Matrix, style: TextStyle) -> Iterator[str]:
-    """A few cells at a time, as each takes a Python object on the way."""
+    """A few elements at a time, as each takes a Python object on the way."""
     rows, cols = min(matrix.shape[0], style.rows), min(matrix.shape[1], style.cols)
-    width = max(1, cols if style.sparse and is_sparse(matrix) else min(cols, _CELLS_IN_A_PIECE))
-    height = max(1, _CELLS_IN_A_PIECE // width)
+    width = max(1, cols if style.sparse and is_sparse(matrix) else min(cols, _ELEMENTS_IN_A_PIECE))
+    height = max(1, _ELEMENTS_IN_A_PIECE // width)
     for top, left in product(range(0, rows, height), range(0, max(cols, 1), width)):
         shown = matrix[top : min(rows, top + height), left : min(cols, left + width)]
-        claim(shown.size * _BYTES_FOR_A_SHOWN_CELL)
+        claim(shown.size * _BYTES_FOR_A_SHOWN_ELEMENT)
         if style.sparse:
             down, across = shown.nonzero()
             values = shown[down, across].tolist() if len(down) else []
-            cells = zip(down + top + 1, across + left + 1, values, strict=True)
+            elements = zip(down + top + 1, across + left + 1, values, strict=True)
             yield _lines(
-                ([str(i), str(j), cell_text(x, style.decimal)] for i, j, x in cells), style
+                ([str(i), str(j), element_text(x, style.decimal)] for i, j, x in elements), style
             )
         else:
-            lines = ([cell_text(x, style.decimal) for x in row] for row in dense(shown).tolist())
+            lines = ([element_text(x, style.decimal) for x in row] for row in dense(shown).tolist())
             yield _lines(lines, style, style.sep if left + width < cols else None)
 
 
 def _frame_pieces(frame: Value, all_rows: int, style: TextStyle) -> Iterator[str]:
-    from foretell.ops.frame_columns import as_texts, python_cells
+    from foretell.ops.frame_columns import as_texts, python_elements
 
     def spelled(column: Value, type_name: str) -> list[str]:
-        cells = python_cells(as_texts(column) if type_name == "FP32" else column)
-        return [_frame_cell_text(cell, style.decimal) for cell in cells]
+        elements = python_elements(as_texts(column) if type_name == "FP32" else column)
+        return [_frame_element_text(element, style.decimal) for element in elements]
 
     shown = frame.select(range(min(style.cols, frame.num_columns))).slice(0, style.rows)
     types, size = type_names(shown), f"# FRAME: nrow = {all_rows}, ncol = {frame.num_columns}"
     yield _lines([[size], ["#", *shown.column_names], ["#", *types]], style)
-    height = max(1, _CELLS_IN_A_PIECE // max(1, len(types)))
+    height = max(1, _ELEMENTS_IN_A_PIECE // max(1, len(types)))
     for top in range(0, shown.num_rows, height):
         columns = shown.slice(top, height).columns
         yield _lines(zip(*map(spelled, columns, types), strict=True), style)
@@ -117,7 +117,7 @@ def most_characters(value: Info, strings: float, style: TextStyle) -> float:
     return rows * max(cols, 1) * (_LONGEST_WHOLE_PART + style.decimal + gaps)
 
 
-def _frame_cell_text(cell: Value, decimals: int) -> str:
-    if cell is None:
+def _frame_element_text(element: Value, decimals: int) -> str:
+    if element is None:
         return "null"
-    return cell_text(cell, decimals) if type(cell) is float else format_scalar(cell)
+    return element_text(element, decimals) if type(element) is float else format_scalar(element)

@@ -11,11 +11,11 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from foretell.ir.info import CELL_BYTES, DOUBLE, UNKNOWN, Info, matrix_info
+from foretell.ir.info import DOUBLE, ELEMENT_BYTES, UNKNOWN, Info, matrix_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.ops.claims import claim
 from foretell.ops.linalg import products
-from foretell.ops.matrices import cellwise
+from foretell.ops.matrices import elementwise
 from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import MATRIX, TEXT, OperandError, Parameter
@@ -107,7 +107,7 @@ def _as_factor(term: str, matrix: Matrix) -> _Factor:
     return _Factor(term, matrix)
 
 
-def _cellwise_product(factors: Sequence[_Factor], axes: str) -> Matrix:
+def _elementwise_product(factors: Sequence[_Factor], axes: str) -> Matrix:
     def oriented(factor: _Factor) -> Matrix:
         if all(mine in (wanted, _UNIT) for mine, wanted in zip(factor.axes, axes, strict=True)):
             return factor.matrix
@@ -122,8 +122,8 @@ def _cellwise_product(factors: Sequence[_Factor], axes: str) -> Matrix:
 
 
 def _times(left: Matrix, right: Matrix) -> Matrix:
-    cellwise.MULTIPLY.claim_room(left, right)
-    return cellwise.MULTIPLY.kernel(left, right)
+    elementwise.MULTIPLY.claim_room(left, right)
+    return elementwise.MULTIPLY.kernel(left, right)
 
 
 def _contract(context: Context, factors: list[_Factor], step: str) -> list[_Factor]:
@@ -131,9 +131,9 @@ def _contract(context: Context, factors: list[_Factor], step: str) -> list[_Fact
     involved = [x for x in factors if index in x.axes]
     on_right = [col != _UNIT and col in x.axes for x in involved]
     pairs = list(zip(involved, on_right, strict=True))
-    left = _cellwise_product([x for x, right in pairs if not right], row + index)
+    left = _elementwise_product([x for x, right in pairs if not right], row + index)
     if any(on_right):
-        right = _cellwise_product([x for x, right in pairs if right], index + col)
+        right = _elementwise_product([x for x, right in pairs if right], index + col)
     else:
         right = np.ones((left.shape[1], 1))
     products.PRODUCT.claim_room(left, right)
@@ -161,7 +161,7 @@ def _einsum(context: Context, formula: str, *operands: Matrix) -> Matrix | float
         factors = list(map(_as_factor, terms, operands))
         for step in steps:
             factors = _contract(context, factors, step)
-        result = _cellwise_product(factors, axes)
+        result = _elementwise_product(factors, axes)
     if not output:
         return float(result[0, 0]) + 0.0
     if is_sparse(result):
@@ -176,9 +176,9 @@ def _cost(result: Info, formula: Info, *operands: Info) -> Work:
     steps = _plan(terms, output, lengths) or ["".join(lengths)]
     density = min(x.density if x.sparse else 1.0 for x in operands)
     flops = 2 * density * sum(math.prod(lengths[index] for index in step) for step in steps)
-    # Beside the result of each step, the cellwise products that feed it.
+    # Beside the result of each step, the elementwise products that feed it.
     scratch = sum(x.bytes for x in operands) if len(operands) > 1 else 0.0
-    scratch += CELL_BYTES * sum(lengths[step[0]] * lengths[step[-1]] for step in steps[:-1])
+    scratch += ELEMENT_BYTES * sum(lengths[step[0]] * lengths[step[-1]] for step in steps[:-1])
     traffic = result.bytes + sum(x.bytes for x in operands) + scratch
     if not any(x.sparse for x in operands):
         return Work(flops, traffic, scratch, Pace.BLAS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, DOUBLE, Info, matrix_info, results_info
+from foretell.ir.info import DOUBLE, ELEMENT_BYTES, Info, matrix_info, results_info
 from foretell.ir.sizes import Size
 from foretell.ops import lapack_work
 from foretell.ops.lapack_work import Routine
@@ -31,11 +31,11 @@ _PASSES_OVER_A_TRIANGLE = 10
 
 
 def _cost(routine: Routine, copies: float, passes: float = 1) -> CostRule:
-    """It holds so many dense `copies`, and its checks take `passes` steps for each cell."""
+    """It holds so many dense `copies`, and its checks take `passes` steps for each element."""
 
     def cost(result: Info, matrix: Info) -> Work:
         sides = matrix.max_rows, matrix.max_cols
-        scratch = (copies + matrix.sparse) * matrix.cells * CELL_BYTES
+        scratch = (copies + matrix.sparse) * matrix.elements * ELEMENT_BYTES
         traffic = matrix.bytes + result.bytes + scratch
         work = Work(routine.flops(*sides), traffic, scratch, Pace.LAPACK, rare_scratch=scratch)
         return work._replace(serial=routine.panels(*sides, passes=passes))
@@ -58,12 +58,12 @@ def _solve_rule(matrix: Info, right: Info) -> Info:
 
 def _solve_cost(result: Info, matrix: Info, right: Info) -> Work:
     general = _general_solve_cost(result, matrix, right)
-    is_thin = matrix.sparse and matrix.stored_cells <= _MOST_DIAGONALS_ASSUMED * matrix.max_rows
+    is_thin = matrix.sparse and matrix.stored_elements <= _MOST_DIAGONALS_ASSUMED * matrix.max_rows
     if not (_is_large_square(matrix) and (is_thin or matrix.triangular)):
         return general
-    sides = CELL_BYTES * (right.cells + matrix.max_rows)
+    sides = ELEMENT_BYTES * (right.elements + matrix.max_rows)
     traffic, scratch = _PASSES_OVER_A_TRIANGLE * matrix.bytes + 8 * sides, 4 * sides
-    flops = 3 * matrix.stored_cells * right.max_cols
+    flops = 3 * matrix.stored_elements * right.max_cols
     rare = max(0, general.scratch + general.rare_scratch - scratch)
     pace = Pace.IRREGULAR if matrix.sparse else Pace.BLAS
     return Work(flops, traffic, scratch, pace, rare_scratch=rare)
@@ -77,11 +77,13 @@ def _general_solve_cost(result: Info, matrix: Info, right: Info) -> Work:
     is_square = matrix.max_rows == matrix.max_cols
     if matrix.sparse and is_square and matrix.max_rows > solvers.LARGEST_SIDE_MADE_DENSE:
         # The fill-in depends on the pattern. These are the figures for a two-dimensional mesh.
-        return Work(matrix.stored_cells**1.5, 30 * matrix.bytes, 30 * matrix.bytes, Pace.IRREGULAR)
+        return Work(
+            matrix.stored_elements**1.5, 30 * matrix.bytes, 30 * matrix.bytes, Pace.IRREGULAR
+        )
     work = (_cost(lapack_work.LU, 1) if is_square else _cost(lapack_work.QR, 3))(result, matrix)
     return work._replace(
-        flops=work.flops + 4 * matrix.cells * right.max_cols,
-        scratch=work.scratch + 4 * right.cells * CELL_BYTES,
+        flops=work.flops + 4 * matrix.elements * right.max_cols,
+        scratch=work.scratch + 4 * right.elements * ELEMENT_BYTES,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, Info, matrix_info, results_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info, results_info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, WHOLE, OperandError, Parameter
@@ -42,8 +42,8 @@ def _parts(spectrum: Any) -> tuple[Dense, Dense]:
 
 
 def _cost(result: Info, *_: Info) -> Work:
-    cells = result.bytes / (2 * CELL_BYTES)
-    return Work(3 * cells * math.log2(cells + 2), 6 * result.bytes, 3 * result.bytes)
+    elements = result.bytes / (2 * ELEMENT_BYTES)
+    return Work(3 * elements * math.log2(elements + 2), 6 * result.bytes, 3 * result.bytes)
 
 
 def _transform(name: str, in_numpy: str, *, by_row: bool = False) -> Operator:

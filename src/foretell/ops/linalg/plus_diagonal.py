@@ -20,7 +20,7 @@ def _plus_diagonal(matrix: Matrix, column: Matrix, first_row: int = 0) -> Dense:
 
 
 def _cost(result: Info, matrix: Info, column: Info) -> Work:
-    return Work(column.cells, result.bytes + matrix.bytes, densified_bytes(matrix, column))
+    return Work(column.elements, result.bytes + matrix.bytes, densified_bytes(matrix, column))
 
 
 PLUS_DIAGONAL = Operator(

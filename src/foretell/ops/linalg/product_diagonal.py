@@ -29,7 +29,7 @@ def _product_diagonal(left: Matrix, right: Matrix) -> Dense:
 
 def _cost(result: Info, left: Info, right: Info) -> Work:
     traffic = result.bytes + left.bytes + _COST_OF_A_STRIDED_READ * right.bytes
-    return Work(2 * left.cells, traffic, densified_bytes(left, right))
+    return Work(2 * left.elements, traffic, densified_bytes(left, right))
 
 
 PRODUCT_DIAGONAL = Operator(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from foretell.ir.info import CELL_BYTES, DOUBLE, Info
+from foretell.ir.info import DOUBLE, ELEMENT_BYTES, Info
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, Parameter
 from foretell.ops.storage import dense, densified_bytes
@@ -22,7 +22,7 @@ _ROW_BITS = 11
 _TILE_ROWS, _TILE_COLUMNS = 2**_ROW_BITS, 64
 _LARGEST_SAFE = 2.0**400
 """No sum of products of such numbers overflows."""
-_STEPS_FOR_A_CELL = 20
+_STEPS_FOR_AN_ELEMENT = 20
 
 
 def _product_sum(left: Matrix, right: Matrix) -> float:
@@ -36,13 +36,13 @@ def _product_sum(left: Matrix, right: Matrix) -> float:
     return float(total) + 0.0
 
 
-def _magnitude(cells: Dense) -> float:
-    return float(np.maximum(cells.max(initial=0.0), -cells.min(initial=0.0)))
+def _magnitude(elements: Dense) -> float:
+    return float(np.maximum(elements.max(initial=0.0), -elements.min(initial=0.0)))
 
 
 def _column_sums(matrix: Dense) -> list[Fraction]:
-    """Adding a large power of two rounds cells to a grid, on which they add up exactly. What that
-    cuts off is left for the next round."""
+    """Adding a large power of two rounds elements to a grid, on which they add up exactly. What
+    that cuts off is left for the next round."""
     sums = [Fraction()] * matrix.shape[1]
     for rows in slices(len(matrix), _TILE_ROWS):
         rest = matrix[rows].copy()
@@ -62,9 +62,9 @@ def _as_written(left: Dense, right: Dense) -> float:
 
 
 def _cost(_: Info, left: Info, right: Info) -> Work:
-    scratch = densified_bytes(left, right) + 3 * _TILE_ROWS * _TILE_COLUMNS * CELL_BYTES
+    scratch = densified_bytes(left, right) + 3 * _TILE_ROWS * _TILE_COLUMNS * ELEMENT_BYTES
     traffic = 3 * (left.bytes + right.bytes)
-    return Work(_STEPS_FOR_A_CELL * (left.cells + right.cells), traffic, scratch)
+    return Work(_STEPS_FOR_AN_ELEMENT * (left.elements + right.elements), traffic, scratch)
 
 
 PRODUCT_SUM = Operator(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import Product
 from foretell.ops.operator import Context, Operator
@@ -27,7 +27,7 @@ from foretell.ops.values import Matrix, is_dense, is_finite, is_sparse
 from foretell.ops.work import Pace, Serial, Work
 
 _STEPS_TO_FIND_AN_ENTRY = 0.6
-_FLOPS_TO_PACK_A_CELL = 48
+_FLOPS_TO_PACK_AN_ELEMENT = 48
 """BLAS copies matrices into panels, which is most of the time of a skinny product."""
 
 
@@ -48,11 +48,13 @@ def _rule(left: Info, right: Info) -> Info:
 
 
 def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned: bool) -> Work:
-    products = float(left.cells * right.max_cols)
+    products = float(left.elements * right.max_cols)
     traffic = result.bytes + left.bytes + right.bytes
     if not (left.sparse or right.sparse):
         packs = min(left.max_rows, right.max_cols) > 1
-        packing = packs * _FLOPS_TO_PACK_A_CELL * (left.cells + right.cells + result.cells)
+        packing = (
+            packs * _FLOPS_TO_PACK_AN_ELEMENT * (left.elements + right.elements + result.elements)
+        )
         is_large = min(left.max_rows, right.max_cols) >= FEWEST_COLUMNS
         if is_large and any(x.triangular and x.rows == x.cols for x in (left, right)):
             products /= 1 + (left.max_cols >= SMALLEST_FACTOR)
@@ -60,16 +62,16 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
     products *= math.prod(x.density for x in (left, right) if x.sparse)
     if left.sparse and right.sparse:
         # It is made as a sparse matrix, even if it is full, and may then be put in another order.
-        entries = min(result.stored_cells, left.stored_cells * right.stored_cells)
+        entries = min(result.stored_elements, left.stored_elements * right.stored_elements)
         made = sparse_bytes(entries, result.max_rows + result.max_cols)
         rare = made * left_turned + 2 * (left.bytes + right.bytes)
         scratch = right.bytes + made * (not result.sparse)
         work = Work(36 * max(products, entries * result.sparse), traffic, scratch, Pace.IRREGULAR)
         rows, cols = result.max_rows, result.max_cols
         if left_turned and is_better_dense(rows, left.max_cols, cols, products):
-            bands: float = 2 * dense_band_height(rows, cols) * (rows + cols) * CELL_BYTES
-            filling = Serial(2 * (left.stored_cells + right.stored_cells), Pace.IRREGULAR)
-            work = Work(2 * left.cells * cols, traffic, result.bytes + bands, Pace.BLAS)
+            bands: float = 2 * dense_band_height(rows, cols) * (rows + cols) * ELEMENT_BYTES
+            filling = Serial(2 * (left.stored_elements + right.stored_elements), Pace.IRREGULAR)
+            work = Work(2 * left.elements * cols, traffic, result.bytes + bands, Pace.BLAS)
             work, rare = work._replace(serial=filling), rare + scratch
         return work._replace(rare_scratch=rare, claims=True)
     # SciPy wants the dense factor on the right and in rows, and transposes to get it there.
@@ -79,13 +81,15 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
     if is_copied and min(factor.max_rows, factor.max_cols) > 1:
         copies = max(copies, factor.bytes)
     stored = left if left.sparse else right
-    steps = products + _STEPS_TO_FIND_AN_ENTRY * stored.stored_cells + stored.max_rows
+    steps = products + _STEPS_TO_FIND_AN_ENTRY * stored.stored_elements + stored.max_rows
     work = Work(steps, traffic, copies, Pace.IRREGULAR)
     if right.sparse or left_turned:
         return work
-    bands = bands_bytes(left.max_rows, left.stored_cells, right.max_cols)
-    indices = left.max_rows * CELL_BYTES  # if it only picks rows
-    cut = COPIES_TO_CUT * left.bytes * (left.stored_cells > right.cells)  # to the columns in use
+    bands = bands_bytes(left.max_rows, left.stored_elements, right.max_cols)
+    indices = left.max_rows * ELEMENT_BYTES  # if it only picks rows
+    cut = (
+        COPIES_TO_CUT * left.bytes * (left.stored_elements > right.elements)
+    )  # to the columns in use
     return work._replace(rare_scratch=max(bands, indices), claimed_scratch=cut, shared=bands > 0)
 
 
@@ -109,7 +113,7 @@ def _product(
             )
         if context.settings.strict_math and not (is_finite(left) and is_finite(right)):
             left, right = dense(left), dense(right)
-            claim(CELL_BYTES * left.shape[left_transposed] * right.shape[not right_transposed])
+            claim(ELEMENT_BYTES * left.shape[left_transposed] * right.shape[not right_transposed])
             return multiply(left, right)
         if is_sparse(left) and is_sparse(right):
             if left_transposed and (found := by_dense_bands(left, right)) is not None:

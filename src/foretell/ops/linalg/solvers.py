@@ -23,7 +23,7 @@ _SMALLEST_PIVOT = 1e-11
 """SystemDS refuses any smaller pivot, and library scripts rely on its accepting the others."""
 _UNEVEN_ROWS = 1e3
 _LARGEST_SIDE_WITHOUT_SCIPY = 400
-_CELLS_IN_A_STRIP = 2**15
+_ELEMENTS_IN_A_STRIP = 2**15
 _FEW_COLUMNS = 8
 
 
@@ -35,9 +35,9 @@ def _singular(owner: str) -> OperandError:
 
 def _largest_terms(matrix: Matrix, sizes: Dense) -> Any:
     """By strips that stay in the cache, where copying the matrix would be most of the work."""
-    if is_sparse(matrix) or matrix.size <= _CELLS_IN_A_STRIP or sizes.shape[1] > _FEW_COLUMNS:
+    if is_sparse(matrix) or matrix.size <= _ELEMENTS_IN_A_STRIP or sizes.shape[1] > _FEW_COLUMNS:
         return (abs(matrix) @ sizes).max(axis=0)
-    height = max(1, _CELLS_IN_A_STRIP // len(matrix))
+    height = max(1, _ELEMENTS_IN_A_STRIP // len(matrix))
     strips = (matrix[top : top + height] for top in range(0, len(matrix), height))
     return np.concatenate([abs(strip) @ sizes for strip in strips]).max(axis=0)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, DOUBLE, Info, matrix_info
+from foretell.ir.info import DOUBLE, ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.fusion_roles import Axis, Reduce
 from foretell.ops.matrices import reductions
 from foretell.ops.matrices.reductions import Fold, fold_lines, line_length
@@ -41,15 +41,16 @@ _STEPS_FOR_A_LINE = 20
 
 
 def scanning(flops: float, copies: float = 0, vectors: float = 0) -> CostRule:
-    """`flops` for each stored cell; scratch for `copies` of them and `vectors` like the result."""
+    """`flops` for each stored element; scratch for `copies` of them and `vectors` like the
+    result."""
 
     def cost(result: Info, matrix: Info, *_: Info) -> Work:
-        scratch = copies * matrix.stored_cells * CELL_BYTES + vectors * result.bytes
+        scratch = copies * matrix.stored_elements * ELEMENT_BYTES + vectors * result.bytes
         if matrix.sparse:
             # To count the entries of each column, NumPy widens their indices.
             by_column = result.max_cols > 1
-            scratch += 3 * result.bytes + matrix.stored_cells * CELL_BYTES * by_column
-        steps = flops * matrix.stored_cells + result.cells * (
+            scratch += 3 * result.bytes + matrix.stored_elements * ELEMENT_BYTES * by_column
+        steps = flops * matrix.stored_elements + result.elements * (
             1 if matrix.sparse else _STEPS_FOR_A_LINE
         )
         traffic = matrix.bytes + result.bytes + 2 * scratch
@@ -60,14 +61,14 @@ def scanning(flops: float, copies: float = 0, vectors: float = 0) -> CostRule:
 
 
 def sorting(copies: float) -> CostRule:
-    """Sorts the stored cells of the first operand, with scratch for `copies` of them."""
+    """Sorts the stored elements of the first operand, with scratch for `copies` of them."""
 
     def cost(result: Info, matrix: Info, *others: Info) -> Work:
-        cells = matrix.stored_cells
-        scratch = copies * cells * CELL_BYTES
+        elements = matrix.stored_elements
+        scratch = copies * elements * ELEMENT_BYTES
         traffic = sum(x.bytes for x in (result, matrix, *others)) + 2 * scratch
-        # NumPy's sort compares four or more cells at a time.
-        return Work(cells * math.log2(cells + 2) / 4, traffic, scratch, Pace.IRREGULAR)
+        # NumPy's sort compares four or more elements at a time.
+        return Work(elements * math.log2(elements + 2) / 4, traffic, scratch, Pace.IRREGULAR)
 
     return cost
 
@@ -142,7 +143,7 @@ def folding(name: str, axis: Axis, fold: Fold, *, averages: bool = False) -> Ope
     details: dict[str, Any] = {}
     if averages and axis is not Axis.ROWS:
         details["partition"] = lambda _: Partition((True,), ("+",), share_of_mean)
-    symbol = "mean" if averages else fold.cellwise.removeprefix("p")
+    symbol = "mean" if averages else fold.elementwise.removeprefix("p")
     return aggregate(
         name,
         axis,
@@ -150,8 +151,8 @@ def folding(name: str, axis: Axis, fold: Fold, *, averages: bool = False) -> Ope
         scanning(1),
         symbol=symbol,
         opcode="k+" if symbol == "+" else symbol,
-        combine=fold.cellwise,
-        fusion=Reduce(fold.cellwise, identity, axis, averages),
+        combine=fold.elementwise,
+        fusion=Reduce(fold.elementwise, identity, axis, averages),
         self_checking=True,
         **details,
     )

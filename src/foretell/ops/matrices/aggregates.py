@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from foretell.ir.hops import LITERAL, Hop
-from foretell.ir.info import BOOLEAN, CELL_BYTES, DOUBLE, INTEGER, UNKNOWN, Info
+from foretell.ir.info import BOOLEAN, DOUBLE, ELEMENT_BYTES, INTEGER, UNKNOWN, Info
 from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices import reductions, searches
 from foretell.ops.matrices.aggregate_family import (
@@ -90,7 +90,7 @@ COL_SDS = _spread("colSds", Axis.COLUMNS, root=True)
 def _index_cost(result: Info, matrix: Info) -> Work:
     if matrix.sparse:
         return scanning(8, copies=4, vectors=4)(result, matrix)
-    rows_in_passing = 2.2 * matrix.max_cols * CELL_BYTES
+    rows_in_passing = 2.2 * matrix.max_cols * ELEMENT_BYTES
     return scanning(11)(result, matrix)._replace(rare_scratch=rows_in_passing)
 
 
@@ -123,9 +123,11 @@ def _trace(matrix: Matrix, first_column: int = 0) -> float:
 
 
 def _trace_cost(result: Info, matrix: Info) -> Work:
-    diagonal = matrix.max_rows * CELL_BYTES
+    diagonal = matrix.max_rows * ELEMENT_BYTES
     if matrix.sparse:
-        return Work(matrix.stored_cells + matrix.max_rows, matrix.bytes, diagonal, Pace.IRREGULAR)
+        return Work(
+            matrix.stored_elements + matrix.max_rows, matrix.bytes, diagonal, Pace.IRREGULAR
+        )
     return Work(matrix.max_rows, diagonal, pace=Pace.IRREGULAR)
 
 

@@ -10,10 +10,10 @@ from itertools import accumulate
 from foretell.errors import ScriptError
 from foretell.ir.info import (
     ANY_MATRIX,
-    CELL_BYTES,
+    ELEMENT_BYTES,
     STRING,
     UNKNOWN,
-    Element,
+    ElementType,
     Info,
     Kind,
     matrix_info,
@@ -42,9 +42,9 @@ from foretell.ops.work import Pace, Work, no_work
 from foretell.support.lazy import np, sp
 
 _ROWS, _COLUMNS = 0, 1
-_BYTES_TO_CONVERT_A_CELL = 24
+_BYTES_TO_CONVERT_AN_ELEMENT = 24
 _MOST_BYTES_BY_SHORTCUT = 2**18
-_FEWEST_CELLS_IN_A_PART = 2**12
+_FEWEST_ELEMENTS_IN_A_PART = 2**12
 _NAMES = ("rbind", "cbind")
 
 
@@ -66,13 +66,13 @@ def _joined_info(axis: int, parts: Sequence[tuple[str, Info]]) -> Info:
             shared, shared_by = shared.meet(side), words
     infos = [part if part.is_matrix else ANY_MATRIX for _, part in parts]
     length = reduce(Size.plus, [(x.rows, x.cols)[axis] for x in infos])
-    cells = sum(x.cells for x in infos) or 1
+    elements = sum(x.elements for x in infos) or 1
     return matrix_info(
         *((length, shared), (shared, length))[axis],
         nnz=reduce(Size.plus, [x.nnz for x in infos]),
-        density=sum(x.cells * x.density for x in infos) / cells if length.high else None,
+        density=sum(x.elements * x.density for x in infos) / elements if length.high else None,
         sparse=any(x.sparse for x in infos)
-        and stays_sparse(sum(x.stored_cells for x in infos) / cells),
+        and stays_sparse(sum(x.stored_elements for x in infos) / elements),
     )
 
 
@@ -90,7 +90,7 @@ def _rule(axis: int, operands: Sequence[Info]) -> Info:
         return UNKNOWN
     if first.kind is Kind.LIST and len(operands) == 2:
         return _longer_list_info(*operands)
-    if first.is_scalar and first.element in (Element.STRING, Element.UNKNOWN):
+    if first.is_scalar and first.element_type in (ElementType.STRING, ElementType.UNKNOWN):
         for position, operand in enumerate(operands):
             if operand.kind not in (Kind.SCALAR, Kind.UNKNOWN):
                 raise OperandError(f"cannot append {{{position}}} to the string {{0}}")
@@ -137,18 +137,18 @@ def _matrices_in(axis: int, operands: Sequence[Value]) -> list[Matrix]:
 def _join(axis: int, parts: Sequence[Matrix]) -> Matrix:
     if not parts:
         return np.zeros((0, 0))
-    cells = sum(int(x.shape[0]) * int(x.shape[1]) for x in parts)
+    elements = sum(int(x.shape[0]) * int(x.shape[1]) for x in parts)
     if any(map(is_sparse, parts)):
-        # `size` counts the stored cells in either format.
-        if cells and stays_sparse((entries := sum(x.size for x in parts)) / cells):
+        # `size` counts the stored elements in either format.
+        if elements and stays_sparse((entries := sum(x.size for x in parts)) / elements):
             claim(2 * sparse_bytes(entries, sum(x.shape[0] for x in parts)))
             stack = (sp.vstack, sp.hstack)[axis]
             return settle(stack([sp.csr_array(x) for x in parts], format="csr"))
         parts = [dense(x) for x in parts]
-    claim(cells * CELL_BYTES)
+    claim(elements * ELEMENT_BYTES)
     length = sum(x.shape[axis] for x in parts)
     shape = (parts[0].shape[0], length) if axis == _COLUMNS else (length, parts[0].shape[1])
-    if not is_banded(*shape) or cells < _FEWEST_CELLS_IN_A_PART * len(parts):
+    if not is_banded(*shape) or elements < _FEWEST_ELEMENTS_IN_A_PART * len(parts):
         return dense(np.concatenate(parts, axis))
     return (_stacked, _side_by_side)[axis](parts, np.empty(shape))
 
@@ -207,11 +207,11 @@ def _cost(result: Info, *operands: Info) -> Work:
     traffic = result.bytes + sum(x.bytes for x in operands)
     if result.sparse:
         # A dense operand is converted by way of a list of its coordinates.
-        listed = _BYTES_TO_CONVERT_A_CELL * sum(x.cells for x in operands if not x.sparse)
-        work = Work(3 * result.stored_cells, traffic, result.bytes, Pace.IRREGULAR)
+        listed = _BYTES_TO_CONVERT_AN_ELEMENT * sum(x.elements for x in operands if not x.sparse)
+        work = Work(3 * result.stored_elements, traffic, result.bytes, Pace.IRREGULAR)
         return work._replace(rare_scratch=listed)
     shared = is_banded(result.max_rows, result.max_cols)
-    return Work(result.cells, traffic, densified_bytes(*operands), shared=shared)
+    return Work(result.elements, traffic, densified_bytes(*operands), shared=shared)
 
 
 def _cbind_partition(*operands: Info) -> Partition | None:

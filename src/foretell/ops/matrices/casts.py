@@ -10,9 +10,9 @@ from foretell.ir.info import (
     ANY_SCALAR,
     BOOLEAN,
     DOUBLE,
-    ELEMENT_OF,
+    ELEMENT_TYPE_OF,
     INTEGER,
-    Element,
+    ElementType,
     Info,
     Kind,
     Scalar,
@@ -57,18 +57,18 @@ def _cast(
 # Between scalars, matrices, frames and lists
 
 
-def _only_cell(value: Info, name: str) -> Info:
+def _only_element(value: Info, name: str) -> Info:
     if value.kind is Kind.LIST:
         if value.rows.differs(1):
             raise OperandError(f"{name} needs a list of one entry, but {{0}} has {value.rows}")
-        return _only_cell(value.items[0], name) if value.items else ANY_SCALAR
-    if value.has_cells and (value.rows.differs(1) or value.cols.differs(1)):
+        return _only_element(value.items[0], name) if value.items else ANY_SCALAR
+    if value.has_elements and (value.rows.differs(1) or value.cols.differs(1)):
         raise OperandError(f"{name} needs a 1 x 1 matrix or frame, but got {{0}}")
     return value if value.is_scalar else DOUBLE if value.is_matrix else ANY_SCALAR
 
 
 def _as_scalar(value: Value) -> Any:
-    if type(value) in ELEMENT_OF:
+    if type(value) in ELEMENT_TYPE_OF:
         return value
     if isinstance(value, ListValue):
         (entry,) = value.items
@@ -114,14 +114,14 @@ def _as_matrix(value: Value) -> Matrix:
 def _as_matrix_cost(result: Info, value: Info) -> Work:
     if not value.is_frame:
         return no_work()
-    from foretell.ops.frame_family import per_cell
+    from foretell.ops.frame_family import per_element
 
-    return per_cell(pace=Pace.PARSE)(result, value)
+    return per_element(pace=Pace.PARSE)(result, value)
 
 
 AS_SCALAR = _cast(
     "as.scalar",
-    lambda x: _only_cell(x, "as.scalar"),
+    lambda x: _only_element(x, "as.scalar"),
     _as_scalar,
     "castdts",
     aliases=("castAsScalar",),
@@ -162,7 +162,7 @@ def _scalar_cast(
     name: str, result: Info, convert: Callable[[Scalar], Scalar], opcode: str, *aliases: str
 ) -> Operator:
     def rule(value: Info) -> Info:
-        _only_cell(value, name)
+        _only_element(value, name)
         return result
 
     return _cast(name, rule, lambda x: convert(_as_scalar(x)), opcode, aliases=aliases)
@@ -174,11 +174,11 @@ AS_LOGICAL = _scalar_cast("as.logical", BOOLEAN, _to_boolean, "castvtb", "as.boo
 
 
 def _condition_rule(value: Info) -> Info:
-    if value.has_cells:
+    if value.has_elements:
         raise OperandError(
             "a condition must be a scalar, but got {0}; reduce it with sum, min, max or as.scalar"
         )
-    if value.kind is Kind.LIST or value.element is Element.STRING:
+    if value.kind is Kind.LIST or value.element_type is ElementType.STRING:
         raise OperandError("a condition must be a boolean or a number, but got {0}")
     return BOOLEAN
 
@@ -205,22 +205,22 @@ AS_DENSE = Operator(
     parameters=(Parameter("x", MATRIX),),
     rule=lambda matrix: matrix._replace(sparse=False),
     kernel=dense,
-    cost=lambda result, matrix: Work(4 * matrix.stored_cells, matrix.bytes + 2 * result.bytes),
+    cost=lambda result, matrix: Work(4 * matrix.stored_elements, matrix.bytes + 2 * result.bytes),
     shown_as=("u(dense)", "dense"),
 )
 
 
 # The declared types of a function's parameters
 
-_CONVERSIONS: dict[Element, Callable[[Scalar], Scalar]] = {
-    Element.FP64: _to_double,
-    Element.INT64: _to_integer,
-    Element.BOOLEAN: _to_boolean,
-    Element.STRING: format_scalar,
+_CONVERSIONS: dict[ElementType, Callable[[Scalar], Scalar]] = {
+    ElementType.FP64: _to_double,
+    ElementType.INT64: _to_integer,
+    ElementType.BOOLEAN: _to_boolean,
+    ElementType.STRING: format_scalar,
 }
-_SCALAR_TYPES = {element.value: kind for kind, element in ELEMENT_OF.items()}
+_SCALAR_TYPES = {element.value: kind for kind, element in ELEMENT_TYPE_OF.items()}
 DECLARED_TYPES = {
-    **{element.value: Info(Kind.SCALAR, element) for element in Element},
+    **{element.value: Info(Kind.SCALAR, element) for element in ElementType},
     **{kind.value: Info(kind) for kind in (Kind.FRAME, Kind.LIST, Kind.UNKNOWN)},
     Kind.MATRIX.value: ANY_MATRIX,
 }
@@ -228,7 +228,7 @@ DECLARED_TYPES = {
 
 def has_declared_type(value: Info, type_name: str) -> bool:
     declared = DECLARED_TYPES[type_name]
-    same_element = declared.element in (Element.UNKNOWN, value.element)
+    same_element = declared.element_type in (ElementType.UNKNOWN, value.element_type)
     return declared.kind is Kind.UNKNOWN or (value.kind is declared.kind and same_element)
 
 
@@ -244,17 +244,17 @@ def _declared_rule(value: Info, type_name: Info, role: Info) -> Info:
 def _declared_length(lengths: Sequence[float], value: Info, type_name: Info, _: Info) -> float:
     if value.is_frame:
         return 0
-    return lengths[0] or LONGEST_NUMBER * (type_name.value == Element.STRING.value)
+    return lengths[0] or LONGEST_NUMBER * (type_name.value == ElementType.STRING.value)
 
 
 def _as_declared(value: Value, type_name: str, role: str) -> Value:
-    convert = _CONVERSIONS.get(DECLARED_TYPES[type_name].element)
+    convert = _CONVERSIONS.get(DECLARED_TYPES[type_name].element_type)
     return convert(value) if convert and is_scalar(value) else value
 
 
 def _if_as_declared(value: Value, type_name: str, _role: str) -> Value:
     kind = type(value)
-    if kind in ELEMENT_OF:
+    if kind in ELEMENT_TYPE_OF:
         return value if kind is _SCALAR_TYPES.get(type_name) else None
     return value if type_name == "matrix" and kind is np.ndarray else None
 
@@ -267,14 +267,14 @@ AS_DECLARED = Operator(
     kernel=_as_declared,
     shortcut=_if_as_declared,
     text_length=_declared_length,
-    ignores_cells=True,
+    ignores_elements=True,
     cost=no_work,
     shown_as=("u(declared)", "declared"),
 )
 
 
 def _widened_rule(value: Info) -> Info:
-    return DOUBLE if value.element is Element.INT64 else value
+    return DOUBLE if value.element_type is ElementType.INT64 else value
 
 
 WIDEN = _cast(
@@ -283,7 +283,7 @@ WIDEN = _cast(
     lambda x: float(x) if type(x) is int else x,
     "widen",
     internal=True,
-    ignores_cells=True,
+    ignores_elements=True,
 )
 """For a result that is declared as a double."""
 
@@ -304,7 +304,7 @@ def _size(
         rows, cols = (len(value.items), 1) if isinstance(value, ListValue) else value.shape
         return count(int(rows), int(cols))
 
-    return _cast(name, rule, kernel, name, ignores_cells=True, measures=True)
+    return _cast(name, rule, kernel, name, ignores_elements=True, measures=True)
 
 
 NROW = _size("nrow", lambda rows, cols: rows, lambda rows, cols: rows)

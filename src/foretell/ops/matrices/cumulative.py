@@ -6,7 +6,7 @@ from typing import Any
 
 from foretell.ir.info import Info, matrix_info
 from foretell.ops.matrices import reductions
-from foretell.ops.matrices.reductions import BLOCK_CELLS, Fold
+from foretell.ops.matrices.reductions import BLOCK_ELEMENTS, Fold
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import by_first_operand
@@ -16,18 +16,18 @@ from foretell.ops.values import Dense, Matrix, Value, is_sparse
 from foretell.ops.work import Work
 from foretell.support.lazy import np
 
-_STEPS_FOR_A_DEPENDENT_CELL = 11
-_STEPS_FOR_A_PYTHON_TRIP = 250
+_STEPS_FOR_A_DEPENDENT_ELEMENT = 11
+_STEPS_FOR_A_PYTHON_ITERATION = 250
 
 
 def _cost(result: Info, matrix: Info) -> Work:
     traffic = matrix.bytes + result.bytes * (3 if matrix.sparse else 1)
-    return Work(result.cells * _STEPS_FOR_A_DEPENDENT_CELL, traffic)
+    return Work(result.elements * _STEPS_FOR_A_DEPENDENT_ELEMENT, traffic)
 
 
 def _running(name: str, fold: Fold, opcode: str, *, by_row: bool = False) -> Operator:
-    def in_place(cells: Dense) -> Value:
-        return accumulate(getattr(np, fold.ufunc), cells, int(by_row), cells)
+    def in_place(elements: Dense) -> Value:
+        return accumulate(getattr(np, fold.ufunc), elements, int(by_row), elements)
 
     def kernel(matrix: Matrix) -> Value:
         if is_sparse(matrix):
@@ -67,16 +67,18 @@ def _recurrence(pairs: Matrix) -> Dense:
     """y[i] = term[i] + weight[i] * y[i - 1]. The closed form would divide by the weights."""
     result = np.empty((pairs.shape[0], 1))
     latest = 0.0
-    for start in range(0, len(result), BLOCK_CELLS):
-        block = slice(start, start + BLOCK_CELLS)
+    for start in range(0, len(result), BLOCK_ELEMENTS):
+        block = slice(start, start + BLOCK_ELEMENTS)
         terms, weights = dense(pairs[block]).T.tolist()
         result[block, 0] = [latest := a + w * latest for a, w in zip(terms, weights, strict=True)]
     return result
 
 
 def _recurrence_cost(result: Info, pairs: Info) -> Work:
-    python_floats = 128 * min(result.cells, BLOCK_CELLS)
-    return Work(result.cells * _STEPS_FOR_A_PYTHON_TRIP, pairs.bytes + result.bytes, python_floats)
+    python_floats = 128 * min(result.elements, BLOCK_ELEMENTS)
+    return Work(
+        result.elements * _STEPS_FOR_A_PYTHON_ITERATION, pairs.bytes + result.bytes, python_floats
+    )
 
 
 CUMSUMPROD = Operator(

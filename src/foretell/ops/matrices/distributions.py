@@ -1,4 +1,4 @@
-"""Cumulative distribution functions and their inverses, of a number or of each cell."""
+"""Cumulative distribution functions and their inverses, of a number or of each element."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from foretell.ir.info import DOUBLE, Info, matrix_info
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, NUMBER, NUMERIC, REQUIRED, TEXT, OperandError, Parameter
 from foretell.ops.partition import by_first_operand
-from foretell.ops.sparse.cells import apply_to_sparse
+from foretell.ops.sparse.elements import apply_to_sparse
 from foretell.ops.values import Value, is_scalar, is_sparse
 from foretell.ops.work import Library, Work
 from foretell.support.lazy import np, special
@@ -167,7 +167,7 @@ def _function(name: str, fixed: str | None = None, *, inverse: bool = False) -> 
         flops = _DISTRIBUTIONS[chosen(operands) or "f"].flops * (_STEPS_TO_INVERT if inverse else 1)
         scratch = 3 * target.bytes
         traffic, loads = target.bytes + result.bytes + 2 * scratch, (Library.SPECIAL_FUNCTIONS,)
-        return Work(flops * target.stored_cells, traffic, scratch, loads=loads)
+        return Work(flops * target.stored_elements, traffic, scratch, loads=loads)
 
     opcode = "invcdf" if inverse else "cdf"
     return Operator(

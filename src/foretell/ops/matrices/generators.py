@@ -6,11 +6,11 @@ import math
 
 from foretell.errors import ScriptError
 from foretell.ir.hops import LITERAL, Hop
-from foretell.ir.info import CELL_BYTES, Element, Info, Kind, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, ElementType, Info, Kind, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.matrices.named_operations import OUTER, OUTER_CALL, OUTER_CHECK, PPRED, PPRED_CALL
 from foretell.ops.number_text import parse_double
-from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT, Builder, Macro, Operator
+from foretell.ops.operator import MOST_ELEMENTS_BY_SHORTCUT, Builder, Macro, Operator
 from foretell.ops.parameters import (
     ANY,
     FLAG,
@@ -22,7 +22,7 @@ from foretell.ops.parameters import (
     Parameter,
 )
 from foretell.ops.partition import Partition
-from foretell.ops.requirements import MOST_CELLS, requested_shape
+from foretell.ops.requirements import MOST_ELEMENTS, requested_shape
 from foretell.ops.storage import dense, from_entries, index_type, row_of_each_entry
 from foretell.ops.values import Dense, ListValue, Matrix, Value, is_scalar, is_sparse
 from foretell.ops.work import Pace, Work, no_work
@@ -39,14 +39,14 @@ __all__ = [
 ]
 
 # A matrix of zeros is usually filled in afterwards, and its dense pages cost nothing until then.
-_FEWEST_CELLS_FOR_SPARSE_ZEROS = 2**25
+_FEWEST_ELEMENTS_FOR_SPARSE_ZEROS = 2**25
 
 
 # matrix
 
 
 def _zeros_are_sparse(rows: int, cols: int) -> bool:
-    return cols > 1 and rows * cols >= _FEWEST_CELLS_FOR_SPARSE_ZEROS
+    return cols > 1 and rows * cols >= _FEWEST_ELEMENTS_FOR_SPARSE_ZEROS
 
 
 def _fill_rule(number: Info, rows: Info, cols: Info) -> Info:
@@ -75,7 +75,7 @@ def _small_fill(number: Value, rows: Value, cols: Value, *options: Value) -> Den
     """In a loop, the number is often new each time."""
     if type(number) not in (float, int) or type(rows) is not int or type(cols) is not int:
         return None
-    if rows < 1 or not 0 < rows * cols <= MOST_CELLS_BY_SHORTCUT:
+    if rows < 1 or not 0 < rows * cols <= MOST_ELEMENTS_BY_SHORTCUT:
         return None
     if options and type(options[0]) is not bool:
         return None
@@ -94,7 +94,7 @@ def _fills_dense(data: Info, *_: Info) -> bool:
 
 
 def _fill_cost(result: Info, *_: Info) -> Work:
-    return Work(0, 0) if result.density == 0 else Work(result.cells, result.bytes)
+    return Work(0, 0) if result.density == 0 else Work(result.elements, result.bytes)
 
 
 FILL = Operator(
@@ -113,7 +113,7 @@ FILL = Operator(
 
 
 def _matrix_rule(data: Info, rows: Info, cols: Info, *_: Info) -> Info:
-    if data.is_scalar and data.element is not Element.STRING:
+    if data.is_scalar and data.element_type is not ElementType.STRING:
         return _fill_rule(data, rows, cols)
     height, width = requested_shape("matrix", rows, cols)
     given = data.rows.times(data.cols) if data.is_matrix else data.rows
@@ -166,19 +166,19 @@ def _matrix(data: Value, rows: int, cols: int, by_row: bool, _dimnames: Value) -
 
 
 def _matrix_cost(result: Info, data: Info, _rows: Info, _cols: Info, by_row: Info, _: Info) -> Work:
-    if data.element is Element.STRING or data.kind is Kind.LIST:
-        return Work(10 * result.cells, result.bytes, 12 * result.bytes, Pace.PARSE)
+    if data.element_type is ElementType.STRING or data.kind is Kind.LIST:
+        return Work(10 * result.elements, result.bytes, 12 * result.bytes, Pace.PARSE)
     if data.is_scalar:
         return _fill_cost(result)
     if data.sparse:
         work = Work(
-            (6 if by_row.value else 10) * data.stored_cells,
+            (6 if by_row.value else 10) * data.stored_elements,
             6 * data.bytes,
             3 * data.bytes,
             Pace.IRREGULAR,
         )
-        return work._replace(rare_scratch=data.bytes + CELL_BYTES * result.max_rows)
-    return no_work() if by_row.value else Work(8 * result.cells, 4 * result.bytes, result.bytes)
+        return work._replace(rare_scratch=data.bytes + ELEMENT_BYTES * result.max_rows)
+    return no_work() if by_row.value else Work(8 * result.elements, 4 * result.bytes, result.bytes)
 
 
 _DATA = Accepts(
@@ -235,7 +235,7 @@ def sequence_length(first: float, last: float, step: float | None) -> int:
     else:
         # Rounded as SystemDS rounds it, which decides whether a fractional step reaches `last`.
         steps = last / step - first / step
-    if not steps < MOST_CELLS:
+    if not steps < MOST_ELEMENTS:
         raise ScriptError(
             f"seq from {first:g} to {last:g} in steps of {step:g} "
             "has more elements than can be addressed"
@@ -268,7 +268,7 @@ def _short_seq(first: Value, last: Value, step: Value) -> Dense | None:
         step is None or (type(step) is int and step == 1)
     ):
         return None
-    if first % 1 or last % 1 or not 0 <= first <= last <= MOST_CELLS_BY_SHORTCUT:
+    if first % 1 or last % 1 or not 0 <= first <= last <= MOST_ELEMENTS_BY_SHORTCUT:
         return None
     return np.arange(first + 0.0, last + 1.0).reshape(-1, 1)
 
@@ -285,7 +285,7 @@ SEQ = Operator(
     rule=_seq_rule,
     kernel=_seq,
     shortcut=_short_seq,
-    cost=lambda result, *_: Work(4 * result.cells, 3 * result.bytes),
+    cost=lambda result, *_: Work(4 * result.elements, 3 * result.bytes),
     partition=lambda *_: Partition((False,) * 3, block_kernel=_seq_block),
     shown_as=("dg(seq)", "seq"),
 )

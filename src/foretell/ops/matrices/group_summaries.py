@@ -12,14 +12,15 @@ from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
 from foretell.support.lazy import np, sp
 
-_FEWEST_CELLS_FOR_A_PRODUCT = 2**18
-_FEWEST_CELLS_IN_A_PART = 2**20
+_FEWEST_ELEMENTS_FOR_A_PRODUCT = 2**18
+_FEWEST_ELEMENTS_IN_A_PART = 2**20
 _ROWS_FOR_A_GROUP = 16
 _MADE_OF_SUMS = ("sum", "mean", "variance", "centralmoment")
 
 
 class Slots(NamedTuple):
-    """Stored cells, each assigned to a slot: the cell of the result for its group and column."""
+    """Stored elements, each assigned to a slot: the element of the result for its group and
+    column."""
 
     values: Any
     """Or whole rows, if each slot is a row of the result. The last two fields are then columns."""
@@ -93,19 +94,22 @@ def _by_group(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> S
 
 
 def dense_slots(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> Slots:
-    """One for each cell of the result."""
+    """One for each element of the result."""
     slots, cols = _by_group(target, group_of_row, groups, weights), target.shape[1]
     return slots._replace(members=np.repeat(slots.members, cols), mass=np.repeat(slots.mass, cols))
 
 
 def is_summed_by_product(summary: str | None, rows: int, cols: int) -> bool:
-    """With a sparse matrix of members, which needs no index for each cell, but does need SciPy."""
-    return summary in _MADE_OF_SUMS and cols > 1 and rows * cols >= _FEWEST_CELLS_FOR_A_PRODUCT
+    """With a sparse matrix of members, which needs no index for each element, but does need
+    SciPy."""
+    return summary in _MADE_OF_SUMS and cols > 1 and rows * cols >= _FEWEST_ELEMENTS_FOR_A_PRODUCT
 
 
 def part_count(rows: int, cols: int, groups: int) -> int:
     """For threads. Each part has a result of its own, which must be far smaller than the part."""
-    most = min(rows * cols // _FEWEST_CELLS_IN_A_PART, rows // (_ROWS_FOR_A_GROUP * max(groups, 1)))
+    most = min(
+        rows * cols // _FEWEST_ELEMENTS_IN_A_PART, rows // (_ROWS_FOR_A_GROUP * max(groups, 1))
+    )
     return max(1, min(MOST_THREADS, most))
 
 
@@ -140,8 +144,8 @@ def summarize(
         values, _, slot, members, mass = _by_group(target, group_of_row, groups, weights)
         filled, slot = np.unique(slot, return_inverse=True)
         group, col = np.divmod(filled, cols)
-        cells = SUMMARIES[summary](Slots(values, None, slot, members[group], mass[group]), order)
-        return settle(sp.coo_array((cells, (group, col)), shape=(groups, cols)))
+        elements = SUMMARIES[summary](Slots(values, None, slot, members[group], mass[group]), order)
+        return settle(sp.coo_array((elements, (group, col)), shape=(groups, cols)))
     if weights is None and is_summed_by_product(summary, *target.shape):
         if summary == "sum" and is_sparse(target):
             return dense(settle(_members(group_of_row, groups) @ target))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foretell.errors import suggestion
-from foretell.ir.info import CELL_BYTES, EXACT_INTEGERS, NOTHING, Info, constant, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, EXACT_INTEGERS, NOTHING, Info, constant, matrix_info
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.ops.matrices.group_summaries import (
     SUMMARIES,
@@ -15,7 +15,7 @@ from foretell.ops.matrices.group_summaries import (
     part_count,
     summarize,
 )
-from foretell.ops.matrices.observations import refuse_cells, require_paired
+from foretell.ops.matrices.observations import refuse_elements, require_paired
 from foretell.ops.matrices.tallies import from_zero, small_counts, tallied
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import (
@@ -52,11 +52,11 @@ def survey(
     least, greatest = labels.min(initial=math.inf), labels.max(initial=0.0)
     place = position, first_row, turned
     if not least >= 1:
-        refuse_cells(f"{owner} needs labels of 1 or more", labels, labels < 1, *place)
+        refuse_elements(f"{owner} needs labels of 1 or more", labels, labels < 1, *place)
     if size is None or not _is_given(size):
         if not greatest < EXACT_INTEGERS:
             too_large = labels >= EXACT_INTEGERS
-            refuse_cells(f"{owner} needs labels below 2^53", labels, too_large, *place)
+            refuse_elements(f"{owner} needs labels below 2^53", labels, too_large, *place)
         size = int(np.nanmax(labels, initial=0.0) if math.isnan(greatest) else greatest)
     return size, True if greatest < size + 1 else labels.ravel() < size + 1
 
@@ -109,11 +109,13 @@ def _table(
 
 def _table_cost(result: Info, a: Info, b: Info, weights: Info, *_: Info) -> Work:
     # Two indices for each observation, and a copy of the three operands if any is left out.
-    vector = a.cells * CELL_BYTES
+    vector = a.elements * ELEMENT_BYTES
     scratch = vector * (1 + weights.is_scalar if result.sparse else 1 + (result.max_cols > 1))
     scratch += vector * sum(x.sparse for x in (a, b, weights))
-    traffic = result.bytes + 3 * (a.bytes + b.bytes) + weights.bytes + 4 * a.cells * CELL_BYTES
-    steps = a.cells * (12 if result.sparse else 4.5)
+    traffic = (
+        result.bytes + 3 * (a.bytes + b.bytes) + weights.bytes + 4 * a.elements * ELEMENT_BYTES
+    )
+    steps = a.elements * (12 if result.sparse else 4.5)
     return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=4.3 * vector)
 
 
@@ -182,7 +184,7 @@ def _aggregate_rule(
 
 
 def survey_groups(labels: Dense, size: int | None, first_row: int) -> tuple[int, Any]:
-    refuse_cells("aggregate needs labels of 1 or more", labels, np.isnan(labels), 1, first_row)
+    refuse_elements("aggregate needs labels of 1 or more", labels, np.isnan(labels), 1, first_row)
     return survey("aggregate", labels, 1, size, first_row)
 
 
@@ -216,7 +218,7 @@ def _aggregate_cost(result: Info, target: Info, groups: Info, fn: Info, *_: Info
     if not target.sparse and is_summed_by_product(fn.value, target.max_rows, target.max_cols):
         vectors = 4 * groups.bytes
         passes = 1 if fn.value in ("sum", "mean") else 8
-        steps = _STEPS_FOR_A_MEMBER * groups.cells + passes * target.cells / 2
+        steps = _STEPS_FOR_A_MEMBER * groups.elements + passes * target.elements / 2
         traffic = passes * target.bytes + result.bytes + 2 * vectors
         parts = part_count(target.max_rows, target.max_cols, result.max_rows)
         scratch = vectors + (parts - 1) * result.bytes
@@ -224,11 +226,11 @@ def _aggregate_cost(result: Info, target: Info, groups: Info, fn: Info, *_: Info
         loads, shared = (Library.SPARSE, Library.RANDOM), parts > 1 and passes == 1
         return Work(steps, traffic, scratch, Pace.IRREGULAR, loads=loads, shared=shared)
     passes = 2 if fn.value in ("count", "sum", "mean", "min", "max") else 6
-    entries = target.stored_cells + groups.cells
+    entries = target.stored_elements + groups.elements
     sorts = math.log2(entries + 2) if result.sparse else 0
     copies = 1.5 + passes / 2 + 1.5 * target.sparse + 2 * result.sparse
-    scratch = CELL_BYTES * (entries * copies + 7 * result.stored_cells)
-    traffic = passes * 2 * entries * CELL_BYTES + result.bytes
+    scratch = ELEMENT_BYTES * (entries * copies + 7 * result.stored_elements)
+    traffic = passes * 2 * entries * ELEMENT_BYTES + result.bytes
     steps, usual = entries * (passes + sorts), scratch * (1 if target.sparse else 0.55)
     return Work(steps, traffic, usual, Pace.IRREGULAR, rare_scratch=scratch - usual)
 

@@ -1,6 +1,6 @@
 """DML's operators on dense matrices that have no role in fusion, as macros over the core.
 
-Each takes a CoreBuilder and its matrices. They have at least one cell.
+Each takes a CoreBuilder and its matrices. They have at least one element.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 
 from foretell.ops.core import keys
 from foretell.ops.core.conversions import LENGTH
-from foretell.ops.core.expansion import FOLDED_AXES, Cells, CoreBuilder, CoreMath, expanded
+from foretell.ops.core.expansion import FOLDED_AXES, CoreBuilder, CoreMath, Elements, expanded
 from foretell.ops.core.indexing import VIEW
 from foretell.ops.core.reductions import REDUCE, SCAN
 from foretell.ops.core.shapes import CONCATENATE, POSITIONS, TRANSPOSE
@@ -23,11 +23,11 @@ def _running(function: str, axis: int, build: CoreBuilder, matrix: Any) -> Any:
 
 
 def _extreme_columns(function: str, build: CoreBuilder, matrix: Any) -> Any:
-    """Of equal cells the last wins, and NaN never does."""
+    """Of equal elements the last wins, and NaN never does."""
     math = CoreMath(build)
-    best = Cells(math, build(REDUCE, matrix, function, "1", "float64", True))
-    columns = Cells(math, build(POSITIONS, build(LENGTH, matrix, 1))) + 1.0
-    found = math.select(Cells(math, matrix) == best, columns, 1.0)
+    best = Elements(math, build(REDUCE, matrix, function, "1", "float64", True))
+    columns = Elements(math, build(POSITIONS, build(LENGTH, matrix, 1))) + 1.0
+    found = math.select(Elements(math, matrix) == best, columns, 1.0)
     return build(REDUCE, found.array, "maximum", "1", "float64", True)
 
 
@@ -35,11 +35,14 @@ def _spread(axis: Axis, build: CoreBuilder, matrix: Any, *, is_root: bool) -> An
     """The corrected two-pass algorithm, as in the reference kernel."""
     math = CoreMath(build)
 
-    def total(cells: Cells) -> Cells:
-        return Cells(math, expanded(Reduce("+", 0.0, axis), build, cells.array))
+    def total(elements: Elements) -> Elements:
+        return Elements(math, expanded(Reduce("+", 0.0, axis), build, elements.array))
 
-    cells, length = Cells(math, matrix), Cells(math, build.count(matrix, FOLDED_AXES[axis]))
-    deviations = cells - total(cells) / length
+    elements, length = (
+        Elements(math, matrix),
+        Elements(math, build.count(matrix, FOLDED_AXES[axis])),
+    )
+    deviations = elements - total(elements) / length
     drift = total(deviations)
     corrected = total(deviations * deviations) - drift * (drift / length)
     variance = math.select(corrected < 0, 0.0, corrected) / math.call("fmax", length - 1, 1.0)

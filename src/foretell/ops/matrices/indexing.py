@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.ir.info import CELL_BYTES, DOUBLE, UNKNOWN, Element, Info, Kind, matrix_info
+from foretell.ir.info import DOUBLE, ELEMENT_BYTES, UNKNOWN, ElementType, Info, Kind, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops import list_entries
 from foretell.ops.claims import SMALLEST_CLAIM, claim
@@ -22,7 +22,7 @@ from foretell.support.lazy import np
 
 _RANGES = tuple(Parameter(name, ANY, None) for name in ("row", "last row", "col", "last col"))
 # Updating CSR costs a pass over all its entries, so a modest matrix is better off dense.
-_MOST_CELLS_DENSIFIED = 2**24
+_MOST_ELEMENTS_DENSIFIED = 2**24
 
 
 def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[Size, Size]:
@@ -33,7 +33,7 @@ def block_size(target: Info, ranges: tuple[Info, ...], position: int) -> tuple[S
 
 
 _STEPS_FOR_A_ROW = 20
-_CELLS_IN_A_CACHE_LINE = 8
+_ELEMENTS_IN_A_CACHE_LINE = 8
 
 
 def _is_view(rows: int, cols: int, of_rows: int, of_cols: int) -> bool:
@@ -65,16 +65,16 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
     if block.nbytes < SMALLEST_CLAIM:
         return block.copy()
     claim(block.nbytes)
-    if not is_banded(height, read := _cells_read(width, cols)):
+    if not is_banded(height, read := _elements_read(width, cols)):
         return block.copy()
     copy = np.empty(block.shape)
     in_bands(lambda band: np.copyto(copy[band], block[band]), height, read)
     return copy
 
 
-def _cells_read(cols: int, of_cols: int) -> int:
+def _elements_read(cols: int, of_cols: int) -> int:
     """For each row. Memory comes in whole cache lines."""
-    return max(cols, min(_CELLS_IN_A_CACHE_LINE, of_cols))
+    return max(cols, min(_ELEMENTS_IN_A_CACHE_LINE, of_cols))
 
 
 def _select_cost(result: Info, target: Info, *_: Info) -> Work:
@@ -85,15 +85,15 @@ def _select_cost(result: Info, target: Info, *_: Info) -> Work:
         return Work(5 * entries, 2 * result.bytes, result.bytes, Pace.IRREGULAR, claims=True)
     if _is_view(result.max_rows, result.max_cols, target.max_rows, target.max_cols):
         return no_work()
-    rows, read = result.max_rows, _cells_read(result.max_cols, target.max_cols)
+    rows, read = result.max_rows, _elements_read(result.max_cols, target.max_cols)
     restarts = _STEPS_FOR_A_ROW * rows * (1 < result.max_cols < target.max_cols)
-    traffic = result.bytes + rows * read * CELL_BYTES
-    return Work(result.cells + restarts, traffic, shared=is_banded(rows, read))
+    traffic = result.bytes + rows * read * ELEMENT_BYTES
+    return Work(result.elements + restarts, traffic, shared=is_banded(rows, read))
 
 
 def _ends_of_ranges(target: Info, *ranges: Info) -> list[int]:
     """A single index picks one row or column, whichever it is. The entries of a list differ."""
-    ranged = [at for at in (2, 4) if not (target.has_cells and ranges[at - 1].is_absent)]
+    ranged = [at for at in (2, 4) if not (target.has_elements and ranges[at - 1].is_absent)]
     return [end for at in ranged for end in (at - 1, at)]
 
 
@@ -139,26 +139,26 @@ VIEW = Operator(
 )
 
 
-def _cell_rule(target: Info, row: Info, col: Info) -> Info:
+def _element_rule(target: Info, row: Info, col: Info) -> Info:
     absent = Info(Kind.NOTHING)
     axis_size(row, absent, target.rows, "row", 1)
     axis_size(col, absent, target.cols, "column", 2)
     return DOUBLE
 
 
-def _cell(target: Matrix, row: Value, col: Value) -> float:
+def _element(target: Matrix, row: Value, col: Value) -> float:
     if type(row) is not int or type(col) is not int or row < 1 or col < 1:
         row = axis_slice(row, None, target.shape[0]).stop
         col = axis_slice(col, None, target.shape[1]).stop
     return float(target[row - 1, col - 1]) + 0.0
 
 
-CELL = Operator(
+ELEMENT = Operator(
     name="<cell>",
     internal=True,
     parameters=(Parameter("x", MATRIX), Parameter("row"), Parameter("col")),
-    rule=_cell_rule,
-    kernel=_cell,
+    rule=_element_rule,
+    kernel=_element,
     cost=no_work,
     self_checking=True,
     indexes=True,
@@ -173,13 +173,13 @@ def _assign_rule(target: Info, new: Info, *ranges: Info) -> Info:
     if target.kind is Kind.LIST:
         return list_entries.assigned_info(target, new, ranges[0], ranges[1], 2)
     rows, cols = block_size(target, ranges, 2)
-    if new.element is Element.STRING or new.kind in (Kind.LIST, Kind.FRAME):
+    if new.element_type is ElementType.STRING or new.kind in (Kind.LIST, Kind.FRAME):
         raise OperandError("cannot assign {1} to elements of {0}")
     if new.is_matrix and (new.rows.differs(rows) or new.cols.differs(cols)):
         raise OperandError(f"cannot assign {{1}} to a {rows} x {cols} block of {{0}}")
     added = (new.nnz if new.is_matrix else rows.times(cols)).or_fewer()
-    expected = target.density + (added.high or 0) / max(target.cells, 1)
-    sparse = target.sparse and target.cells > _MOST_CELLS_DENSIFIED and stays_sparse(expected)
+    expected = target.density + (added.high or 0) / max(target.elements, 1)
+    sparse = target.sparse and target.elements > _MOST_ELEMENTS_DENSIFIED and stays_sparse(expected)
     nnz = target.nnz.or_fewer().plus(added)
     density = expected if sparse else None
     return matrix_info(target.rows, target.cols, nnz=nnz, density=density, sparse=sparse)
@@ -198,8 +198,8 @@ def _block(target: Matrix, new: Value, *ranges: Value) -> tuple[slice, slice]:
 
 def _assign_in_place(target: Dense, new: Value, *ranges: Value) -> Dense:
     row, last_row, col, last_col = ranges
-    is_one_cell = last_row is last_col is None and type(row) is type(col) is int
-    if is_one_cell and type(new) is float and row > 0 and col > 0:
+    is_one_element = last_row is last_col is None and type(row) is type(col) is int
+    if is_one_element and type(new) is float and row > 0 and col > 0:
         target[row - 1, col - 1] = new
     else:
         target[_block(target, new, *ranges)] = dense(new) if is_sparse(new) else new
@@ -217,7 +217,7 @@ def _assign(target: Value, new: Value, *ranges: Value) -> Value:
     if not is_sparse(target):
         claim(target.nbytes)
         return _assign_in_place(target.copy(), new, *ranges)
-    if int(target.shape[0]) * int(target.shape[1]) > _MOST_CELLS_DENSIFIED:
+    if int(target.shape[0]) * int(target.shape[1]) > _MOST_ELEMENTS_DENSIFIED:
         return assign_to_sparse(target, new, *ranges)
     return _assign_in_place(dense(target), new, *ranges)
 
@@ -227,11 +227,13 @@ def _assign_cost(result: Info, target: Info, new: Info, *_: Info) -> Work:
         return no_work()
     if result.sparse:
         share = min(1.0, new.max_rows / max(target.max_rows, 1)) if new.is_matrix else 1.0
-        steps, scratch = (1 + 5 * share) * result.stored_cells, 2 * share * result.bytes
+        steps, scratch = (1 + 5 * share) * result.stored_elements, 2 * share * result.bytes
         work = Work(steps, 2 * (result.bytes + scratch), scratch, Pace.IRREGULAR)
         return work._replace(rare_scratch=COPIES_TO_ASSIGN * result.bytes - scratch, claims=True)
     traffic = target.bytes + result.bytes + 2 * new.bytes
-    return Work(new.cells, traffic, new.cells * CELL_BYTES * new.sparse, claims=target.sparse)
+    return Work(
+        new.elements, traffic, new.elements * ELEMENT_BYTES * new.sparse, claims=target.sparse
+    )
 
 
 ASSIGN = Operator(
@@ -242,7 +244,7 @@ ASSIGN = Operator(
     kernel=_assign,
     in_place=_assign_in_place,
     cost=_assign_cost,
-    sized_by=lambda target, *others: () if target.has_cells else range(1, 1 + len(others)),
+    sized_by=lambda target, *others: () if target.has_elements else range(1, 1 + len(others)),
     self_checking=True,
     indexes=True,
     shown_as=("lix", "leftIndex"),
@@ -274,7 +276,7 @@ SURROUND = Operator(
     rule=_assign_rule,
     kernel=_surround,
     cost=lambda result, _, new, *__: Work(
-        result.cells - new.cells, 2 * (result.bytes - new.bytes), allocates=False
+        result.elements - new.elements, 2 * (result.bytes - new.bytes), allocates=False
     ),
     self_checking=True,
     shown_as=("lix(margins)", "surround"),

@@ -1,4 +1,4 @@
-"""Comparisons, logic and choices, on scalars and on each cell of a matrix."""
+"""Comparisons, logic and choices, on scalars and on each element of a matrix."""
 
 from __future__ import annotations
 
@@ -7,16 +7,21 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from foretell.ir.info import ELEMENT_OF, Element, Scalar
-from foretell.ops.fusion_roles import Cell
-from foretell.ops.matrices.cellwise_family import WITH_STRINGS, ScalarForm, cellwise, on_doubles
+from foretell.ir.info import ELEMENT_TYPE_OF, ElementType, Scalar
+from foretell.ops.fusion_roles import Elementwise
+from foretell.ops.matrices.elementwise_family import (
+    WITH_STRINGS,
+    ScalarForm,
+    elementwise,
+    on_doubles,
+)
 from foretell.ops.number_text import format_scalar
 from foretell.ops.operator import Operator
 from foretell.support.lazy import np
 
 
-def _indicator(test: Callable[..., Any], flops: float = 2) -> Cell:
-    return Cell(lambda m, *cells: m.select(test(*cells), 1.0, 0.0), flops)
+def _indicator(test: Callable[..., Any], flops: float = 2) -> Elementwise:
+    return Elementwise(lambda m, *elements: m.select(test(*elements), 1.0, 0.0), flops)
 
 
 def _comparison(name: str, compare: Callable[[Any, Any], Any], frame_form: str) -> Operator:
@@ -24,10 +29,10 @@ def _comparison(name: str, compare: Callable[[Any, Any], Any], frame_form: str) 
         return compare(format_scalar(x), format_scalar(y))
 
     def forms(*types: type) -> ScalarForm:
-        return as_text if str in types else compare, Element.BOOLEAN
+        return as_text if str in types else compare, ElementType.BOOLEAN
 
-    details: dict[str, Any] = {"accepts": WITH_STRINGS, "frame_form": f"cellwise.{frame_form}"}
-    return cellwise(name, forms, compare, _indicator(compare), arity=2, flops=2, **details)
+    details: dict[str, Any] = {"accepts": WITH_STRINGS, "frame_form": f"elementwise.{frame_form}"}
+    return elementwise(name, forms, compare, _indicator(compare), arity=2, flops=2, **details)
 
 
 LESS = _comparison("<", operator.lt, "LESS")
@@ -42,9 +47,9 @@ def _test(name: str, test: Callable[..., Any], **details: Any) -> Operator:
     """`test` is written with comparisons and & | ^ alone, so it suits numbers, arrays and lanes."""
 
     def forms(*types: type) -> ScalarForm | None:
-        return None if str in types else (test, Element.BOOLEAN)
+        return None if str in types else (test, ElementType.BOOLEAN)
 
-    return cellwise(name, forms, test, _indicator(test, 3), flops=3, **details)
+    return elementwise(name, forms, test, _indicator(test, 3), flops=3, **details)
 
 
 NOT = _test("!", lambda x: x == 0)
@@ -58,7 +63,7 @@ AND = _test(
 OR = _test("|", lambda x, y: (x != 0) | (y != 0), arity=2, shown_as=("b(||)", "||"))
 XOR = _test("xor", lambda x, y: (x != 0) ^ (y != 0), arity=2)
 IS_NAN = _test(
-    "is.nan", lambda x: x != x, aliases=("isNaN", "is.na", "isNA"), frame_form="cellwise.IS_NA"
+    "is.nan", lambda x: x != x, aliases=("isNaN", "is.na", "isNA"), frame_form="elementwise.IS_NA"
 )
 IS_INFINITE = _test("is.infinite", lambda x: (x == math.inf) | (x == -math.inf), aliases=("isInf",))
 
@@ -66,14 +71,16 @@ IS_INFINITE = _test("is.infinite", lambda x: (x == math.inf) | (x == -math.inf),
 def _choose_scalar(test: type, yes: type, no: type) -> ScalarForm | None:
     if test is str:
         return None
-    return (lambda c, x, y: x if c else y), ELEMENT_OF[yes] if yes is no else Element.UNKNOWN
+    return (lambda c, x, y: x if c else y), ELEMENT_TYPE_OF[
+        yes
+    ] if yes is no else ElementType.UNKNOWN
 
 
-IFELSE = cellwise(
+IFELSE = elementwise(
     "ifelse",
     _choose_scalar,
     lambda test, yes, no: np.where(test != 0, yes, no),
-    Cell(lambda m, test, yes, no: m.select(test != 0, yes, no), 2),
+    Elementwise(lambda m, test, yes, no: m.select(test != 0, yes, no), 2),
     arity=("test", "yes", "no"),
     flops=6,
     accepts=WITH_STRINGS,
@@ -81,17 +88,17 @@ IFELSE = cellwise(
 )
 
 
-def _matches(cell: Any, pattern: Any) -> Any:
-    return (cell == pattern) | ((cell != cell) & (pattern != pattern))
+def _matches(element: Any, pattern: Any) -> Any:
+    return (element == pattern) | ((element != element) & (pattern != pattern))
 
 
-REPLACE = cellwise(
+REPLACE = elementwise(
     "replace",
     on_doubles(lambda x, pattern, new: new if _matches(x, pattern) else x),
     lambda x, pattern, new: np.where(_matches(x, pattern), new, x),
-    Cell(lambda m, x, pattern, new: m.select(_matches(x, pattern), new, x), 5),
+    Elementwise(lambda m, x, pattern, new: m.select(_matches(x, pattern), new, x), 5),
     arity=("target", "pattern", "replacement"),
     flops=6,
     shown_as=("REPLACE", "replace"),
-    frame_form="cellwise.REPLACE",
+    frame_form="elementwise.REPLACE",
 )

@@ -1,4 +1,4 @@
-"""Functions such as `exp` and `round`, on scalars and on each cell of a matrix."""
+"""Functions such as `exp` and `round`, on scalars and on each element of a matrix."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from foretell.ir.hops import LITERAL, Hop
-from foretell.ops.fusion_roles import Cell, CellMath, Lanes
+from foretell.ops.fusion_roles import ElementMath, Elementwise, Lanes
 from foretell.ops.matrices import scalar_math
-from foretell.ops.matrices.cellwise_family import cellwise, from_numpy, on_doubles
+from foretell.ops.matrices.elementwise_family import elementwise, from_numpy, on_doubles
 from foretell.ops.matrices.scalar_math import total
 from foretell.ops.operator import Builder, Macro, Operator
 from foretell.ops.parameters import NUMERIC, Parameter
@@ -26,20 +26,20 @@ def _math(
     in_c: str | None = None,
     **details: Any,
 ) -> Operator:
-    cell = Cell(lambda m, x: m.call(in_c or name, x), fused_flops)
+    element = Elementwise(lambda m, x: m.call(in_c or name, x), fused_flops)
     ufunc = in_numpy or name
-    return cellwise(
-        name, on_doubles(scalar), from_numpy(ufunc), cell, flops=flops, ufunc=ufunc, **details
+    return elementwise(
+        name, on_doubles(scalar), from_numpy(ufunc), element, flops=flops, ufunc=ufunc, **details
     )
 
 
-def _round_cells(x: Any) -> Any:
+def _round_elements(x: Any) -> Any:
     below = np.floor(x)
     below += x - below >= 0.5
     return below
 
 
-def _round_lanes(m: CellMath, x: Lanes) -> Lanes:
+def _round_lanes(m: ElementMath, x: Lanes) -> Lanes:
     below = m.call("floor", x)
     return m.select(x - below >= 0.5, below + 1.0, below)
 
@@ -59,14 +59,18 @@ ATAN = _math("atan", math.atan, 30, 40, in_numpy="arctan")
 SINH = _math("sinh", total(math.sinh, odd=True), 35, 35)
 COSH = _math("cosh", total(math.cosh), 30, 38)
 TANH = _math("tanh", math.tanh, 25, 32)
-ROUND = cellwise(
-    "round", on_doubles(scalar_math.round_half_up), _round_cells, Cell(_round_lanes, 5), flops=6
+ROUND = elementwise(
+    "round",
+    on_doubles(scalar_math.round_half_up),
+    _round_elements,
+    Elementwise(_round_lanes, 5),
+    flops=6,
 )
-SIGN = cellwise(
+SIGN = elementwise(
     "sign",
     on_doubles(scalar_math.sign),
     from_numpy("sign"),
-    Cell(lambda m, x: m.select(x > 0, 1.0, m.select(x < 0, -1.0, x)), 4),
+    Elementwise(lambda m, x: m.select(x > 0, 1.0, m.select(x < 0, -1.0, x)), 4),
     flops=2,
 )
 

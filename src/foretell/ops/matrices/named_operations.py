@@ -1,4 +1,4 @@
-"""`outer` and `ppred`, which take a cellwise operator by its name."""
+"""`outer` and `ppred`, which take an elementwise operator by its name."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from foretell.ir.hops import LITERAL, Hop
 from foretell.ir.info import Info, matrix_info
 from foretell.ir.sizes import ONE
-from foretell.ops.matrices import bits, cellwise, logic, math_functions
+from foretell.ops.matrices import bits, elementwise, logic, math_functions
 from foretell.ops.operator import Builder, Macro, Operator
 from foretell.ops.parameters import FLAG, MATRIX, NUMERIC, TEXT, OperandError, Parameter
 from foretell.ops.partition import Partition, by_aligned_rows, by_first_operand
@@ -29,12 +29,12 @@ _COMPARISONS = {
 _BINARY = {
     **{
         operator.name: operator
-        for family in (cellwise, logic, bits)
+        for family in (elementwise, logic, bits)
         for operator in vars(family).values()
         if isinstance(operator, Operator) and len(operator.parameters) == 2
     },
-    "min": cellwise.CELL_MIN,
-    "max": cellwise.CELL_MAX,
+    "min": elementwise.ELEMENT_MIN,
+    "max": elementwise.ELEMENT_MAX,
     "&&": logic.AND,
     "||": logic.OR,
 }
@@ -45,11 +45,12 @@ def _named_by(name: Hop, operators: Mapping[str, Operator]) -> Operator | None:
 
 
 def _cost(result: Info, x: Info, y: Info, name: Info) -> Work:
-    return _BINARY.get(name.value, cellwise.DIVIDE).cost(result, x, y)
+    return _BINARY.get(name.value, elementwise.DIVIDE).cost(result, x, y)
 
 
 def _may_be_alike(x: Info, y: Info) -> bool:
-    """SystemDS combines two matrices of one shape cell by cell. Two such vectors are a mistake."""
+    """SystemDS combines two matrices of one shape element by element. Two such vectors are a
+    mistake."""
     same = not x.rows.differs(y.rows) and not x.cols.differs(y.cols)
     return same and 1 not in (x.rows.exact, x.cols.exact, y.rows.exact, y.cols.exact)
 
@@ -70,7 +71,7 @@ def _outer_rule(column: Info, row: Info, name: Info) -> Info:
 def _outer(column: Matrix, row: Matrix, name: str) -> Matrix:
     if name == "log":
         log = math_functions.NATURAL_LOG.kernel
-        return cellwise.DIVIDE.kernel(log(column), log(row))
+        return elementwise.DIVIDE.kernel(log(column), log(row))
     return _BINARY[name].kernel(column, row)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from foretell.errors import IndexingError
-from foretell.ir.info import CELL_BYTES, INTEGER, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, INTEGER, Info, matrix_info
 from foretell.ir.sizes import ONE, Size
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, NUMERIC, WHOLE, Parameter
@@ -52,8 +52,10 @@ def _along(matrix: Info, axis: Info, length: Size) -> Info:
 
 def _gathering(result: Info, matrix: Info, *_: Info) -> Work:
     is_by_rows = not matrix.sparse and result.max_cols == matrix.max_cols > 1
-    steps = result.stored_cells + 4 * result.max_rows
-    scratch = 2 * CELL_BYTES * max(result.max_rows, result.max_cols) + result.bytes * matrix.sparse
+    steps = result.stored_elements + 4 * result.max_rows
+    scratch = (
+        2 * ELEMENT_BYTES * max(result.max_rows, result.max_cols) + result.bytes * matrix.sparse
+    )
     work = Work(steps, 2 * result.bytes, scratch, Pace.VECTOR if is_by_rows else Pace.IRREGULAR)
     return work._replace(claimed_scratch=result.bytes * matrix.sparse)
 
@@ -138,7 +140,7 @@ def _pick(matrix: Matrix, rows: Value, cols: Value) -> Dense:
 
 
 def _pick_cost(result: Info, matrix: Info, rows: Info, cols: Info) -> Work:
-    steps = result.cells * (12 if matrix.sparse else 3)
+    steps = result.elements * (12 if matrix.sparse else 3)
     scratch = rows.bytes + cols.bytes + 3 * result.bytes * matrix.sparse
     return Work(steps, 3 * result.bytes, scratch, Pace.IRREGULAR)
 

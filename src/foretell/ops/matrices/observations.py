@@ -1,4 +1,5 @@
-"""Checks shared by the operators that take several matrices with a cell for each observation."""
+"""Checks shared by the operators that take several matrices with an element for each
+observation."""
 
 from __future__ import annotations
 
@@ -29,12 +30,12 @@ def require_paired(owner: str, first: Info, other: Info, position: int) -> None:
         raise OperandError(f"{owner} needs {{0}} and {{{position}}} to have the same shape")
 
 
-def refuse_cells(
-    need: str, cells: Dense, faulty: Any, position: int, first_row: int = 0, turned: bool = False
+def refuse_elements(
+    need: str, elements: Dense, faulty: Any, position: int, first_row: int = 0, turned: bool = False
 ) -> None:
-    """Reports the first cell that `faulty` marks, if any. If `turned`, the operand is a row."""
+    """Reports the first element that `faulty` marks, if any. If `turned`, the operand is a row."""
     if faulty.any():
-        row, col = divmod(int(faulty.argmax()), cells.shape[1])
-        value = format_double(float(cells[row, col]) + 0.0)
+        row, col = divmod(int(faulty.argmax()), elements.shape[1])
+        value = format_double(float(elements[row, col]) + 0.0)
         place = str([first_row + row + 1, col + 1][:: -1 if turned else 1])
         raise OperandError(f"{need}, but {{{position}}} has {value} at {place}")

@@ -9,14 +9,19 @@ from foretell.ir.hops import LITERAL, Hop
 from foretell.ir.info import (
     ANY_SCALAR,
     BOOLEAN,
-    CELL_BYTES,
+    ELEMENT_BYTES,
     EXACT_INTEGERS,
     INTEGER,
     Info,
     matrix_info,
 )
 from foretell.ir.sizes import ONE
-from foretell.ops.matrices.random_cells import ENTRIES_IN_SEGMENT, Purpose, RandomCells, generator
+from foretell.ops.matrices.random_elements import (
+    ENTRIES_IN_SEGMENT,
+    Purpose,
+    RandomElements,
+    generator,
+)
 from foretell.ops.operator import Builder, Effect, Macro, Operator
 from foretell.ops.parameters import FLAG, NUMBER, SCALAR, TEXT, WHOLE, OperandError, Parameter
 from foretell.ops.partition import Partition
@@ -83,10 +88,10 @@ def _rand_rule(
 
 
 def _rand_block(block: range, rows: int, _: int, cols: int, *options: Any) -> Matrix:
-    cells = RandomCells(*options)
-    if prefers_sparse(rows, cols, rows * cols * cells.sparsity):
-        return cells.sparse(block, cols)
-    return cells.dense(block, cols)
+    elements = RandomElements(*options)
+    if prefers_sparse(rows, cols, rows * cols * elements.sparsity):
+        return elements.sparse(block, cols)
+    return elements.dense(block, cols)
 
 
 def _rand(rows: int, cols: int, *options: Any) -> Matrix:
@@ -100,10 +105,10 @@ def _rand_fills_dense(*operands: Info) -> bool:
 
 def _rand_cost(result: Info, *operands: Info) -> Work:
     steps = _STEPS_FOR_A_VALUE.get(operands[5].value, _STEPS_FOR_A_VALUE["normal"])
-    entries = result.cells * result.density
+    entries = result.elements * result.density
     if result.density == 1:
         return Work(steps * entries, result.bytes, pace=Pace.RANDOM, loads=(Library.RANDOM,))
-    scratch = 12 * CELL_BYTES * min(entries, ENTRIES_IN_SEGMENT)
+    scratch = 12 * ELEMENT_BYTES * min(entries, ENTRIES_IN_SEGMENT)
     flops = (steps + _STEPS_FOR_A_POSITION) * entries
     # Zeros that are drawn are then dropped from a copy.
     copy = result.bytes * (result.sparse and operands[5].value in ("poisson", None))
@@ -165,13 +170,13 @@ def _sample(population: int, size: int, replace: bool, seed: int) -> Dense:
 
 
 def _sample_cost(result: Info, population: Info, _size: Info, replace: Info, _seed: Info) -> Work:
-    held: float = result.cells
+    held: float = result.elements
     if not replace.value:
-        largest_shuffled = result.cells / _SHARE_THAT_SHUFFLES
+        largest_shuffled = result.elements / _SHARE_THAT_SHUFFLES
         shuffled = population.value or largest_shuffled
-        held += shuffled if shuffled <= largest_shuffled else _SLOTS_FOR_A_DRAW * result.cells
-    size = held * CELL_BYTES
-    return Work(20 * result.cells, size, size, Pace.IRREGULAR, loads=(Library.RANDOM,))
+        held += shuffled if shuffled <= largest_shuffled else _SLOTS_FOR_A_DRAW * result.elements
+    size = held * ELEMENT_BYTES
+    return Work(20 * result.elements, size, size, Pace.IRREGULAR, loads=(Library.RANDOM,))
 
 
 SAMPLE = Operator(

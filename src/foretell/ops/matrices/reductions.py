@@ -16,7 +16,7 @@ NUMPY_AXIS = {Axis.ALL: None, Axis.ROWS: 1, Axis.COLUMNS: 0}
 
 # NumPy restarts its inner loop for each row, which is up to 20 times slower for narrow matrices.
 FEWEST_REARRANGED_ROWS = 512
-BLOCK_CELLS = 2**15
+BLOCK_ELEMENTS = 2**15
 _NARROW = 20
 _WIDE = 64
 
@@ -24,7 +24,7 @@ _WIDE = 64
 class Fold(NamedTuple):
     ufunc: str
     identity: float
-    cellwise: str
+    elementwise: str
     """The operator that joins two partial results."""
 
 
@@ -102,7 +102,7 @@ def _fold_narrow_rows(ufunc: Any, matrix: Dense) -> Any:
     """Transposes blocks that fit in the cache."""
     rows, cols = matrix.shape
     lines = np.empty(rows)
-    step = BLOCK_CELLS // cols
+    step = BLOCK_ELEMENTS // cols
     for start in range(0, rows, step):
         block = slice(start, start + step)
         ufunc.reduce(matrix[block].T.copy(), 0, out=lines[block])
@@ -113,7 +113,7 @@ def products(matrix: Matrix, axis: Axis) -> Any:
     lines = fold_lines(PRODUCT, matrix, axis)
     undefined = np.isnan(lines)
     if undefined.any():
-        # Among finite cells, this is an overflow that met a zero. The true product is zero, and
+        # Among finite elements, this is an overflow that met a zero. The true product is zero, and
         # the result must not depend on whether the zero came first or, as for CSR, last.
         lines[undefined & np.isfinite(fold_lines(GREATEST, abs(matrix), axis))] = 0.0
     return lines

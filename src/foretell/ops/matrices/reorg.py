@@ -1,11 +1,11 @@
-"""Operators that move cells without computing on them."""
+"""Operators that move elements without computing on them."""
 
 from __future__ import annotations
 
 from itertools import product
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.sizes import ONE
 from foretell.ops.matrices.binding import CBIND, RBIND
 from foretell.ops.operator import Operator
@@ -89,7 +89,7 @@ TRANSPOSE = Operator(
 
 def _reordering(flops: float) -> CostRule:
     def cost(result: Info, matrix: Info, *_: Info) -> Work:
-        positions = 3 * CELL_BYTES * matrix.max_rows * matrix.sparse
+        positions = 3 * ELEMENT_BYTES * matrix.max_rows * matrix.sparse
         return one_pass(flops)(result, matrix)._replace(scratch=positions)
 
     return cost
@@ -159,7 +159,7 @@ def _diag(matrix: Matrix) -> Matrix:
 
 
 def _diag_cost(result: Info, x: Info) -> Work:
-    visited = x.stored_cells if x.sparse else x.max_rows
+    visited = x.stored_elements if x.sparse else x.max_rows
     return Work(2 * visited, 2 * result.bytes, result.bytes * result.sparse, Pace.IRREGULAR)
 
 

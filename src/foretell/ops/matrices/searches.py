@@ -7,7 +7,7 @@ from typing import Any
 
 from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices.reductions import (
-    BLOCK_CELLS,
+    BLOCK_ELEMENTS,
     GREATEST,
     NUMPY_AXIS,
     SUM,
@@ -17,7 +17,7 @@ from foretell.ops.matrices.reductions import (
     line_length,
     spread_to_entries,
 )
-from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT
+from foretell.ops.operator import MOST_ELEMENTS_BY_SHORTCUT
 from foretell.ops.storage import dense, row_of_each_entry
 from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
 from foretell.support.lazy import np
@@ -28,7 +28,7 @@ def _same(x: Any, y: Any) -> Any:
 
 
 def contains(target: Matrix, pattern: Value) -> bool:
-    """Whether a cell equals a scalar pattern, or a row equals a row vector."""
+    """Whether an element equals a scalar pattern, or a row equals a row vector."""
     if not is_scalar(pattern):
         return _contains_row(target, dense(pattern)[0])
     if is_sparse(target):
@@ -77,7 +77,7 @@ def extreme_columns(matrix: Matrix, *, largest: bool) -> Any:
     if is_sparse(matrix):
         return _extreme_entries(matrix, ignoring_nan)
     found = np.empty(rows)
-    step = max(BLOCK_CELLS // cols, 1)
+    step = max(BLOCK_ELEMENTS // cols, 1)
     for start in range(0, rows, step):
         backwards: Dense = matrix[start : start + step, ::-1].copy()
         at = backwards.argmax(axis=1) if largest else backwards.argmin(axis=1)
@@ -91,7 +91,7 @@ def extreme_columns(matrix: Matrix, *, largest: bool) -> Any:
 
 def extreme_columns_if_small(largest: bool, matrix: Value) -> Dense | None:
     """The same as a column, for a small dense matrix with no NaN."""
-    if type(matrix) is not np.ndarray or not 0 < matrix.size <= MOST_CELLS_BY_SHORTCUT:
+    if type(matrix) is not np.ndarray or not 0 < matrix.size <= MOST_ELEMENTS_BY_SHORTCUT:
         return None
     rows, cols = matrix.shape
     backwards = matrix[:, ::-1]

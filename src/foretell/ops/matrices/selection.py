@@ -1,4 +1,4 @@
-"""Operators that pick or reorder rows and cells by their values."""
+"""Operators that pick or reorder rows and elements by their values."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from foretell.errors import ScriptError
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.sizes import Size
 from foretell.ops.claims import claim
 from foretell.ops.matrices.sorting import stable_order
@@ -74,8 +74,8 @@ def _order_cost(result: Info, target: Info, by: Info, _: Info, index_return: Inf
     rows, traffic = target.max_rows, target.bytes + result.bytes
     if target.max_cols == 1 and index_return.value is False:
         return Work(1.5 * _comparisons(rows), traffic, rare_scratch=result.bytes)
-    key = rows * CELL_BYTES
-    steps, scratch = 1.2 * by.cells * _comparisons(rows), (by.cells + 2.2) * key
+    key = rows * ELEMENT_BYTES
+    steps, scratch = 1.2 * by.elements * _comparisons(rows), (by.elements + 2.2) * key
     return Work(steps, traffic + scratch, scratch, Pace.IRREGULAR, rare_scratch=3 * key)
 
 
@@ -121,7 +121,7 @@ def _remove_empty_rule(target: Info, margin: Info, select: Info, empty_return: I
         sides[axis] = kept if margin.value else kept.join(sides[axis])
     result = matrix_info(*sides, nnz=target.nnz.or_fewer())
     # Without a selection, all the non-zeros crowd into what is left.
-    crowding = target.cells / max(result.cells, 1) if select.is_absent else 1
+    crowding = target.elements / max(result.elements, 1) if select.is_absent else 1
     return result._replace(density=min(1.0, target.density * crowding), sparse=target.sparse)
 
 
@@ -141,7 +141,10 @@ def selected_positions(select: Matrix, length: int, margin: str) -> Any:
 
 
 def _bytes_to_survey(scanned: Info, length: int) -> float:
-    return scanned.stored_cells * (CELL_BYTES if scanned.sparse else 1) + 2 * CELL_BYTES * length
+    return (
+        scanned.stored_elements * (ELEMENT_BYTES if scanned.sparse else 1)
+        + 2 * ELEMENT_BYTES * length
+    )
 
 
 def _remove_empty(target: Matrix, margin: str, select: Matrix | None, empty_return: bool) -> Matrix:
@@ -160,7 +163,7 @@ def _remove_empty_cost(result: Info, target: Info, margin: Info, select: Info, _
     scanned = target if select.is_absent else select
     length = target.max_cols if margin.value == "cols" else target.max_rows
     return Work(
-        2 * (scanned.stored_cells + result.stored_cells),
+        2 * (scanned.stored_elements + result.stored_elements),
         scanned.bytes + 2 * result.bytes,
         _bytes_to_survey(scanned, length),
         Pace.IRREGULAR if target.sparse else Pace.VECTOR,
@@ -215,7 +218,7 @@ def _unique_rule(data: Info, direction: Info) -> Info:
     return data._replace(rows=rows, cols=cols, nnz=data.nnz.or_fewer())
 
 
-def _sorted_cells(matrix: Matrix) -> tuple[Any, Dense]:
+def _sorted_elements(matrix: Matrix) -> tuple[Any, Dense]:
     """Row numbers and values, by row and then by value. One zero stands for a row's unstored."""
     rows, cols = matrix.shape
     if not is_sparse(matrix):
@@ -228,7 +231,7 @@ def _sorted_cells(matrix: Matrix) -> tuple[Any, Dense]:
 
 
 def _unique_in_rows(matrix: Matrix) -> Matrix:
-    numbers, values = _sorted_cells(matrix)
+    numbers, values = _sorted_elements(matrix)
     repeats = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1]))
     is_new = np.ones(len(values), dtype=bool)
     is_new[1:] = ~repeats | (numbers[1:] != numbers[:-1])
@@ -255,8 +258,10 @@ def _unique(data: Matrix, direction: str) -> Matrix:
 
 
 def _unique_cost(result: Info, data: Info, direction: Info) -> Work:
-    scratch = (2 if direction.value == "rc" else 7) * data.stored_cells * CELL_BYTES
-    return Work(_comparisons(data.stored_cells), data.bytes + result.bytes + 2 * scratch, scratch)
+    scratch = (2 if direction.value == "rc" else 7) * data.stored_elements * ELEMENT_BYTES
+    return Work(
+        _comparisons(data.stored_elements), data.bytes + result.bytes + 2 * scratch, scratch
+    )
 
 
 UNIQUE = Operator(

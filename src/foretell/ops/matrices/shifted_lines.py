@@ -13,7 +13,7 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np, sp
 
 SPARE_LINES = 8
-"""The shift may fill no more cells than the matrix has entries, plus this many whole lines."""
+"""The shift may fill no more elements than the matrix has entries, plus this many whole lines."""
 
 
 def _shifted(matrix: Matrix, shift: Matrix) -> Matrix:
@@ -39,7 +39,7 @@ def _rule(matrix: Info, shift: Info) -> Info:
 
 def _cost(result: Info, matrix: Info, shift: Info) -> Work:
     """As a rule no line moves."""
-    return Work(shift.cells, shift.bytes, pace=Pace.IRREGULAR, rare_scratch=4 * matrix.bytes)
+    return Work(shift.elements, shift.bytes, pace=Pace.IRREGULAR, rare_scratch=4 * matrix.bytes)
 
 
 SHIFTED_LINES = Operator(

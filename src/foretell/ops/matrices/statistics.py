@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, DOUBLE, Info, matrix_info
+from foretell.ir.info import DOUBLE, ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices import reductions
 from foretell.ops.matrices.aggregate_family import scanning, sorting
-from foretell.ops.matrices.observations import refuse_cells, require_paired, require_vector
+from foretell.ops.matrices.observations import refuse_elements, require_paired, require_vector
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, NUMBER, NUMERIC, WHOLE, OperandError, Parameter
 from foretell.ops.storage import dense
@@ -46,18 +46,18 @@ class Weighting:
         self._weights = None if weights is None else dense(weights).ravel()
         self.total = float(math.prod(x.shape) if self._weights is None else self._weights.sum())
 
-    def sum(self, cells: Any) -> float:
+    def sum(self, elements: Any) -> float:
         if self._weights is not None:
-            # A cell that is repeated zero times does not count, even if it is NaN.
-            cells = np.where(self._weights == 0, 0.0, cells * self._weights)
-        return float(cells.sum())
+            # An element that is repeated zero times does not count, even if it is NaN.
+            elements = np.where(self._weights == 0, 0.0, elements * self._weights)
+        return float(elements.sum())
 
-    def mean(self, cells: Any) -> float:
-        return self.sum(cells) / (self.total or math.nan) + 0.0
+    def mean(self, elements: Any) -> float:
+        return self.sum(elements) / (self.total or math.nan) + 0.0
 
     def centred(self, vector: Matrix) -> Any:
-        cells = dense(vector).ravel()
-        deviations = cells - self.mean(cells)
+        elements = dense(vector).ravel()
+        deviations = elements - self.mean(elements)
         deviations -= self.mean(deviations)  # the rounding error of the first mean
         return deviations
 
@@ -66,8 +66,8 @@ def _moments_cost(flops: float, copies: float) -> CostRule:
     def cost(result: Info, *operands: Info) -> Work:
         x, weighted = operands[0], operands[-1].is_matrix
         vectors = copies + 2.125 * weighted + sum(operand.sparse for operand in operands)
-        steps = x.cells * flops * (3 if weighted else 1)
-        return Work(steps, steps * CELL_BYTES, vectors * x.cells * CELL_BYTES)
+        steps = x.elements * flops * (3 if weighted else 1)
+        return Work(steps, steps * ELEMENT_BYTES, vectors * x.elements * ELEMENT_BYTES)
 
     return cost
 
@@ -129,20 +129,20 @@ COVARIANCE = Operator(
 
 
 class _Ranking:
-    """The cells of a vector in ascending order, with NaN last."""
+    """The elements of a vector in ascending order, with NaN last."""
 
     def __init__(self, owner: str, x: Matrix, weights: Matrix | None, weights_at: int) -> None:
-        cells = dense(x).ravel()
+        elements = dense(x).ravel()
         self._last_ranks = None
         if weights is None:
-            self._values, self.count = np.sort(cells), float(len(cells))
+            self._values, self.count = np.sort(elements), float(len(elements))
             return
         counts = dense(weights)
         usable = (counts >= 0) & (counts < math.inf) & (counts == np.floor(counts))
         need = f"{owner} needs weights that are whole numbers of 0 or more"
-        refuse_cells(need, counts, ~usable, weights_at)
-        order = np.argsort(cells)
-        self._values, self._last_ranks = cells[order], np.cumsum(counts.ravel()[order])
+        refuse_elements(need, counts, ~usable, weights_at)
+        order = np.argsort(elements)
+        self._values, self._last_ranks = elements[order], np.cumsum(counts.ravel()[order])
         self.count = float(counts.sum())
 
     def _positions(self, ranks: Any) -> Any:
@@ -199,7 +199,7 @@ def _quantile(x: Matrix, p: Value, weights: Matrix | None) -> Value:
     # Unlike a scalar probability, a matrix of them never averages two values.
     p = dense(p)
     usable = (p >= 0) & (p <= _LARGEST_PROBABILITY)
-    refuse_cells("quantile needs probabilities from 0 to 1", p, ~usable, 1)
+    refuse_elements("quantile needs probabilities from 0 to 1", p, ~usable, 1)
     return ranking.at(np.ceil(p * ranking.count))
 
 
@@ -213,10 +213,10 @@ def _inter_quantile_rule(x: Info, p: Info, weights: Info) -> Info:
 def _inter_quantile(x: Matrix, p: float, weights: Matrix | None) -> Value:
     """The sorted values after the rank of quantile p, up to that of quantile 1 - p."""
     if weights is not None:  # which leave the result's size open, and so the guard's figure too
-        claim(_COPIES_TO_RANK_WITH_WEIGHTS * CELL_BYTES * math.prod(x.shape))
+        claim(_COPIES_TO_RANK_WITH_WEIGHTS * ELEMENT_BYTES * math.prod(x.shape))
     ranking = _Ranking("interQuantile", x, weights, 2)
     below, last = math.ceil(p * ranking.count), math.ceil((1 - p) * ranking.count)
-    claim(_COPIES_OF_A_RANK * CELL_BYTES * (last - below))
+    claim(_COPIES_OF_A_RANK * ELEMENT_BYTES * (last - below))
     return ranking.at(np.arange(below, last) + 1.0)[:, None]
 
 

@@ -1,10 +1,10 @@
-"""Kernels that add weights up in the cells that pairs of labels name."""
+"""Kernels that add weights up in the elements that pairs of labels name."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from foretell.ops.operator import MOST_CELLS_BY_SHORTCUT
+from foretell.ops.operator import MOST_ELEMENTS_BY_SHORTCUT
 from foretell.ops.storage import from_entries, index_type, prefers_sparse
 from foretell.ops.values import Dense, Matrix, Value
 from foretell.support.lazy import np
@@ -24,12 +24,12 @@ def tallied(a: Dense, b: Dense, weights: Dense, shape: tuple[int, int]) -> Matri
         b = b if len(b) == len(a) else np.broadcast_to(b, a.shape)
         values = np.broadcast_to(weights, a.shape).copy()
         return from_entries(values, from_zero(a, index), from_zero(b, index), shape)
-    cells = from_zero(a, np.intp)
+    elements = from_zero(a, np.intp)
     if cols > 1:
-        cells *= cols
-        cells += from_zero(b, np.intp)
+        elements *= cols
+        elements += from_zero(b, np.intp)
     table = np.zeros(rows * cols)
-    np.add.at(table, cells, weights if len(weights) != 1 else weights[0])
+    np.add.at(table, elements, weights if len(weights) != 1 else weights[0])
     return table.reshape(shape)
 
 
@@ -41,10 +41,10 @@ def small_counts(
         return None
     if not {type(column), type(weight)} <= {int, float} or column != 1 or weight != 1:
         return None
-    if labels.shape[1] != 1 or not 0 < len(labels) <= MOST_CELLS_BY_SHORTCUT:
+    if labels.shape[1] != 1 or not 0 < len(labels) <= MOST_ELEMENTS_BY_SHORTCUT:
         return None
     ordered = labels.ravel().copy()
     ordered.sort()  # NaN comes last
-    if not (ordered.item(0) >= 1 and ordered.item(-1) <= MOST_CELLS_BY_SHORTCUT):
+    if not (ordered.item(0) >= 1 and ordered.item(-1) <= MOST_ELEMENTS_BY_SHORTCUT):
         return None
     return np.bincount(ordered.astype(np.intp))[1:, None].astype(np.float64)

@@ -21,8 +21,8 @@ def _channel_count(owner: str, images: Info, vectors: dict[int, Info]) -> Size:
     for at, vector in vectors.items():
         fitted(owner, at, vector.cols, 1, "column, with a value for each channel")
         channels = fitted(owner, at, vector.rows, channels, "rows, one for each channel")
-    count, cells = channels.exact, images.cols.exact
-    if count == 0 or (count and cells and cells % count):
+    count, elements = channels.exact, images.cols.exact
+    if count == 0 or (count and elements and elements % count):
         raise OperandError(
             f"{owner} cannot share the columns of {{0}} among {count} channels, "
             f"one for each row of {{{min(vectors)}}}"
@@ -34,8 +34,8 @@ def _by_channel(images: Matrix, channels: int) -> Dense:
     return dense(images).reshape(images.shape[0], channels, images.shape[1] // channels)
 
 
-def _channel_sums(cells: Dense) -> Dense:
-    sums: Dense = cells.sum(axis=2).sum(axis=0)
+def _channel_sums(elements: Dense) -> Dense:
+    sums: Dense = elements.sum(axis=2).sum(axis=0)
     return sums[:, None]
 
 
@@ -50,9 +50,13 @@ def add_rule(images: Info, bias: Info) -> Info:
 
 
 def add(images: Matrix, bias: Matrix) -> Dense:
-    cells, shifts, result = _by_channel(images, bias.shape[0]), dense(bias), np.empty(images.shape)
-    sums = result.reshape(cells.shape)
-    in_bands(lambda band: np.add(cells[band], shifts, out=sums[band]), *result.shape)
+    elements, shifts, result = (
+        _by_channel(images, bias.shape[0]),
+        dense(bias),
+        np.empty(images.shape),
+    )
+    sums = result.reshape(elements.shape)
+    in_bands(lambda band: np.add(elements[band], shifts, out=sums[band]), *result.shape)
     return result
 
 
@@ -87,12 +91,12 @@ def normalize(
     epsilon: float,
     momentum: float,
 ) -> tuple[Dense, ...]:
-    cells = _by_channel(images, scale.shape[0])
+    elements = _by_channel(images, scale.shape[0])
     running_mean, running_variance = dense(running_mean), dense(running_variance)
-    count = cells.shape[0] * cells.shape[2]
+    count = elements.shape[0] * elements.shape[2]
     training = mode == "train"
-    mean = _channel_sums(cells) / count if training else running_mean
-    result = cells - mean
+    mean = _channel_sums(elements) / count if training else running_mean
+    result = elements - mean
     variance = _channel_products(result, result) / count if training else running_variance
     if training:
         running_mean = momentum * running_mean + (1 - momentum) * mean

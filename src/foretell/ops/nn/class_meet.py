@@ -53,7 +53,7 @@ def _refine(left: Dense, right: Dense, labels: Dense, sizes: Dense) -> None:
 
 
 def meet(left: Matrix, right: Matrix) -> tuple[Dense, Dense]:
-    """Each cell's class, numbered by first appearance in its row, and the size of that class."""
+    """Each element's class, numbered by first appearance in its row, and the size of that class."""
     rows = right.shape[0] if left.shape[0] == 1 else left.shape[0]
     shared, cols = sorted((left.shape[1], right.shape[1]))
     labels, sizes = np.zeros((rows, cols)), np.zeros((rows, cols))

@@ -14,11 +14,11 @@ from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
-_MOST_CELLS_IN_PARTIAL_SUMS = 2**21
+_MOST_ELEMENTS_IN_PARTIAL_SUMS = 2**21
 
 
 def _patches(geometry: Geometry, images: Matrix) -> Dense:
-    """A column for each position in each image, holding the cells under the filter."""
+    """A column for each position in each image, holding the elements under the filter."""
     last, length = geometry.has_many_channels, geometry.channels * geometry.taps
     windows = geometry.windows(geometry.padded(images, channels_last=last))
     if last:
@@ -52,18 +52,18 @@ def convolve(geometry: Geometry, images: Matrix, filters: Matrix) -> Dense:
         else:
             result[block] = (weights @ patches).reshape(maps, -1, geometry.positions).swapaxes(0, 1)
 
-    for_each_block(work, count, geometry.working_cells(maps), calls_blas=True)
+    for_each_block(work, count, geometry.working_elements(maps), calls_blas=True)
     return result.reshape(count, maps * geometry.positions)
 
 
-def partial_sum_count(filter_cells: int) -> int:
+def partial_sum_count(filter_elements: int) -> int:
     """For the filters' gradient. It does not depend on the threads, so neither does the result."""
-    return max(1, min(MOST_THREADS, _MOST_CELLS_IN_PARTIAL_SUMS // max(filter_cells, 1)))
+    return max(1, min(MOST_THREADS, _MOST_ELEMENTS_IN_PARTIAL_SUMS // max(filter_elements, 1)))
 
 
 def filter_gradient(geometry: Geometry, images: Matrix, gradient: Matrix) -> Dense:
     maps = gradient.shape[1] // geometry.positions
-    shape, working = (maps, geometry.channels * geometry.taps), geometry.working_cells(maps)
+    shape, working = (maps, geometry.channels * geometry.taps), geometry.working_elements(maps)
     blocks = row_blocks(images.shape[0], working)
     step = math.ceil(len(blocks) / partial_sum_count(math.prod(shape)))
     groups = [(np.zeros(shape), blocks[x]) for x in slices(len(blocks), max(step, 1))]
@@ -86,7 +86,7 @@ def image_gradient(geometry: Geometry, filters: Matrix, gradient: Matrix) -> Den
     taps, positions = (down.window, across.window), (down.positions, across.positions)
     if last:  # a matrix for each tap, so that its share of the gradient lies as an image does
         weights = dense(weights.reshape(maps, channels, geometry.taps).transpose(2, 0, 1))
-    result = np.empty((gradient.shape[0], geometry.image_cells))
+    result = np.empty((gradient.shape[0], geometry.image_elements))
 
     def work(block: slice) -> None:
         outputs = _by_filter(geometry, gradient[block])
@@ -98,5 +98,5 @@ def image_gradient(geometry: Geometry, filters: Matrix, gradient: Matrix) -> Den
             windows = shares.transpose(3, 0, 4, 5, 1, 2)
         result[block] = geometry.overlaid(windows, channels_last=last)
 
-    for_each_block(work, len(result), geometry.working_cells(maps), calls_blas=True)
+    for_each_block(work, len(result), geometry.working_elements(maps), calls_blas=True)
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from foretell.ir.info import Element, Info, Kind
+from foretell.ir.info import ElementType, Info, Kind
 from foretell.ir.sizes import Size
 from foretell.ops.nn.windows import Axis, Geometry
 from foretell.ops.parameters import LIST, OperandError, Parameter
@@ -27,10 +27,10 @@ _IGNORED = {("input_shape", "images"), ("filter_shape", "channels")}
 class Layout(NamedTuple):
     """The widths that the lists give to each matrix. None stands for unknown."""
 
-    image_cells: int | None
+    image_elements: int | None
     filters: int | None
-    filter_cells: int | None
-    output_cells: int | None
+    filter_elements: int | None
+    output_elements: int | None
     geometry: Geometry | None
 
 
@@ -41,7 +41,7 @@ def size_parameters(window: str) -> tuple[Parameter, ...]:
 
 def _entry(owner: str, name: str, role: str, item: Info) -> int | None:
     needs = f"{owner} needs the {role} in {name} to be"
-    if item.kind not in (Kind.SCALAR, Kind.UNKNOWN) or item.element is Element.STRING:
+    if item.kind not in (Kind.SCALAR, Kind.UNKNOWN) or item.element_type is ElementType.STRING:
         raise OperandError(f"{needs} a number, but got a {item}")
     if item.value is None or (name, role) in _IGNORED:
         return None
@@ -94,12 +94,14 @@ def layout_of(owner: str, window_name: str, *lists: Info) -> Layout:
     maps = channels if window_name == "pool_size" else window[0]
     geometry = Geometry(channels, down, across) if channels and down and across else None
     if geometry:
-        require_addressable(owner, Size.of(1), Size.of(geometry.working_cells(maps or 1)))
+        require_addressable(owner, Size.of(1), Size.of(geometry.working_elements(maps or 1)))
     return Layout(
-        image_cells=_product(*image[1:]),
+        image_elements=_product(*image[1:]),
         filters=maps,
-        filter_cells=_product(channels, *window[-2:]),
-        output_cells=_product(maps, down.positions, across.positions) if down and across else None,
+        filter_elements=_product(channels, *window[-2:]),
+        output_elements=_product(maps, down.positions, across.positions)
+        if down and across
+        else None,
         geometry=geometry,
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ops.nn import channels, class_meet, convolution, pooling, recurrent
 from foretell.ops.nn.window_operators import Role, window_operator
 from foretell.ops.nn.windows import block_bytes
@@ -39,13 +39,13 @@ def _matrices(*names: str) -> tuple[Parameter, ...]:
 
 
 def _dense_passes(passes: int, blocks: int = 0) -> CostRule:
-    """So many passes over the images as dense cells, and scratch for so many blocks of them."""
+    """So many passes over the images as dense elements, and scratch for so many blocks of them."""
 
     def cost(result: Info, images: Info, *others: Info) -> Work:
-        scratch = sum(x.cells * CELL_BYTES for x in (images, *others) if x.sparse)
-        traffic = 2 * passes * images.cells * CELL_BYTES + scratch
+        scratch = sum(x.elements * ELEMENT_BYTES for x in (images, *others) if x.sparse)
+        traffic = 2 * passes * images.elements * ELEMENT_BYTES + scratch
         working = blocks * block_bytes(images.max_rows, images.max_cols)
-        return Work(passes * images.cells, traffic, scratch + working)
+        return Work(passes * images.elements, traffic, scratch + working)
 
     return cost
 

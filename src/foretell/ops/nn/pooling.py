@@ -30,7 +30,7 @@ def _pool(geometry: Geometry, images: Matrix, combine: np.ufunc, fill: float) ->
         else:
             combine.reduce(windows, axis=(4, 5), out=pooled)
 
-    for_each_block(work, len(result), geometry.working_cells(channels))
+    for_each_block(work, len(result), geometry.working_elements(channels))
     return result.reshape(len(result), channels * geometry.positions)
 
 
@@ -73,17 +73,17 @@ def maxima_gradient(geometry: Geometry, images: Matrix, gradient: Matrix) -> Den
 
     def work(block: slice) -> None:
         canvas = dense(images[block])
-        if down.padding or across.padding:  # against which a cell of minus infinity must win
+        if down.padding or across.padding:  # against which an element of minus infinity must win
             canvas = np.maximum(canvas, -sys.float_info.max)
         canvas = geometry.padded(canvas, -math.inf)
         winners = _first_maxima(geometry.windows(canvas), geometry.taps)
-        cells = offsets.take(winners).reshape(len(canvas), -1)
-        cells += corners
-        cells += np.arange(0, canvas.size, image)[:, None]
-        sums = np.bincount(cells.ravel(), dense(gradient[block]).ravel(), canvas.size)
+        elements = offsets.take(winners).reshape(len(canvas), -1)
+        elements += corners
+        elements += np.arange(0, canvas.size, image)[:, None]
+        sums = np.bincount(elements.ravel(), dense(gradient[block]).ravel(), canvas.size)
         result[block] = geometry.cropped(dense(sums.reshape(canvas.shape)))
 
-    for_each_block(work, len(result), geometry.working_cells(channels))
+    for_each_block(work, len(result), geometry.working_elements(channels))
     return result
 
 
@@ -97,5 +97,5 @@ def averages_gradient(geometry: Geometry, images: Matrix, gradient: Matrix) -> D
         windows = np.broadcast_to(shares, (*shares.shape[:4], down.window, across.window))
         result[block] = geometry.overlaid(windows)
 
-    for_each_block(work, len(result), geometry.working_cells(channels))
+    for_each_block(work, len(result), geometry.working_elements(channels))
     return result

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from foretell.ir.info import CELL_BYTES, Info, matrix_info, results_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info, results_info
 from foretell.ir.sizes import Size
 from foretell.ops.nn.layout import fitted
 from foretell.ops.parameters import OperandError
@@ -39,9 +39,9 @@ class _Sizes(NamedTuple):
         return [matrix_info(self.steps, states.times(Size.of(n))) for n in (1, 1, _GATES)]
 
 
-def _sizes(owner: str, x: Info, weights: Info, bias: Info, output: Info, cell: Info) -> _Sizes:
+def _sizes(owner: str, x: Info, weights: Info, bias: Info, output: Info, element: Info) -> _Sizes:
     batch, hidden = x.rows, output.cols
-    for at, state in ((3, output), (4, cell)):
+    for at, state in ((3, output), (4, element)):
         batch = fitted(owner, at, state.rows, batch, "rows, one for each sequence")
         hidden = fitted(owner, at, state.cols, hidden, "columns, one for each hidden unit")
     gates = hidden.times(Size.of(_GATES))
@@ -65,8 +65,8 @@ def _sizes(owner: str, x: Info, weights: Info, bias: Info, output: Info, cell: I
 
 def forward_rule(*operands: Info) -> Info:
     sizes = _sizes("lstm", *operands[:5])
-    cell = matrix_info(sizes.batch, sizes.hidden)
-    return results_info(sizes.outputs(operands[5]), cell, *sizes.caches())
+    element = matrix_info(sizes.batch, sizes.hidden)
+    return results_info(sizes.outputs(operands[5]), element, *sizes.caches())
 
 
 def backward_rule(*operands: Info) -> Info:
@@ -89,10 +89,12 @@ def _work(passes: int, caches_made: bool, result: Info, *operands: Info) -> Work
     steps = x.max_cols / max(weights.max_rows - state.max_cols, 1)
     gates = steps * x.max_rows * weights.max_cols
     flops = gates * passes * (2 * weights.max_rows + _FLOPS_FOR_GATE)
-    scratch = x.cells + 2 * weights.cells + 4 * _GATES * state.cells + 2 * gates * caches_made
-    scratch += sum(operand.cells for operand in operands if operand.sparse)
+    scratch = (
+        x.elements + 2 * weights.elements + 4 * _GATES * state.elements + 2 * gates * caches_made
+    )
+    scratch += sum(operand.elements for operand in operands if operand.sparse)
     traffic = result.bytes + sum(operand.bytes for operand in operands)
-    return Work(flops, traffic, scratch * CELL_BYTES, Pace.BLAS)
+    return Work(flops, traffic, scratch * ELEMENT_BYTES, Pace.BLAS)
 
 
 def forward_cost(result: Info, *operands: Info) -> Work:
@@ -110,14 +112,14 @@ def _by_step(matrix: Matrix, width: int) -> Dense:
 
 
 def forward(
-    x: Matrix, weights: Matrix, bias: Matrix, output: Matrix, cell: Matrix, sequences: bool
+    x: Matrix, weights: Matrix, bias: Matrix, output: Matrix, element: Matrix, sequences: bool
 ) -> tuple[Dense, ...]:
-    weights, bias, output, cell = map(dense, (weights, bias, output, cell))
+    weights, bias, output, element = map(dense, (weights, bias, output, element))
     batch, hidden = output.shape
     features = len(weights) - hidden
     inputs = _by_step(x, features)
     steps = len(inputs)
-    outputs, cells, gates = (np.empty((steps, batch, n * hidden)) for n in (1, 1, _GATES))
+    outputs, elements, gates = (np.empty((steps, batch, n * hidden)) for n in (1, 1, _GATES))
     np.matmul(
         dense(inputs).reshape(steps * batch, features),
         weights[:features],
@@ -128,12 +130,12 @@ def forward(
         gate[:, : 3 * hidden] = 1 / (1 + np.exp(-gate[:, : 3 * hidden]))
         admit, keep, emit, candidate = np.hsplit(gate, _GATES)
         np.tanh(candidate, out=candidate)
-        cells[step] = cell = keep * cell + admit * candidate
-        outputs[step] = output = emit * np.tanh(cell)
+        elements[step] = element = keep * element + admit * candidate
+        outputs[step] = output = emit * np.tanh(element)
     if sequences:
         # Always a copy, so that no result is a view of another.
         output = outputs.swapaxes(0, 1).copy().reshape(batch, steps * hidden)
-    return output, cell, *[x.reshape(steps, x[0].size) for x in (outputs, cells, gates)]
+    return output, element, *[x.reshape(steps, x[0].size) for x in (outputs, elements, gates)]
 
 
 def backward(
@@ -141,20 +143,20 @@ def backward(
     weights: Matrix,
     bias: Matrix,
     first_output: Matrix,
-    first_cell: Matrix,
+    first_element: Matrix,
     sequences: bool,
     upstream: Matrix,
-    for_cell: Matrix,
+    for_element: Matrix,
     *caches: Matrix | None,
 ) -> tuple[Dense, ...]:
     """The gradients of the first five operands."""
     if caches[0] is None:
-        caches = forward(x, weights, bias, first_output, first_cell, False)[2:]
-    weights, upstream, for_cell = map(dense, (weights, upstream, for_cell))
+        caches = forward(x, weights, bias, first_output, first_element, False)[2:]
+    weights, upstream, for_element = map(dense, (weights, upstream, for_element))
     batch, hidden = first_output.shape
     features = len(weights) - hidden
     inputs = _by_step(x, features)
-    outputs, cells, gates = (
+    outputs, elements, gates = (
         dense(cache).reshape(len(inputs), batch, n * hidden)
         for cache, n in zip(caches, (1, 1, _GATES), strict=True)
     )
@@ -164,20 +166,20 @@ def backward(
         if sequences:
             for_output = for_output + upstream[:, step * hidden : (step + 1) * hidden]
         admit, keep, emit, candidate = np.hsplit(gates[step], _GATES)
-        squashed = np.tanh(cells[step])
-        for_cell = for_cell + for_output * emit * (1 - squashed**2)
+        squashed = np.tanh(elements[step])
+        for_element = for_element + for_output * emit * (1 - squashed**2)
         earlier_output = outputs[step - 1] if step else dense(first_output)
-        earlier_cell = cells[step - 1] if step else dense(first_cell)
+        earlier_element = elements[step - 1] if step else dense(first_element)
         for_gates = np.hstack(
             [
-                for_cell * candidate * admit * (1 - admit),
-                for_cell * earlier_cell * keep * (1 - keep),
+                for_element * candidate * admit * (1 - admit),
+                for_element * earlier_element * keep * (1 - keep),
                 for_output * squashed * emit * (1 - emit),
-                for_cell * admit * (1 - candidate**2),
+                for_element * admit * (1 - candidate**2),
             ]
         )
         for_weights += np.hstack([inputs[step], earlier_output]).T @ for_gates
         for_bias += for_gates.sum(axis=0)
         for_x[:, step * features : (step + 1) * features] = for_gates @ weights[:features].T
-        for_output, for_cell = for_gates @ weights[features:].T, for_cell * keep
-    return for_x, for_weights, for_bias, for_output, for_cell
+        for_output, for_element = for_gates @ weights[features:].T, for_element * keep
+    return for_x, for_weights, for_bias, for_output, for_element

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from enum import Enum
 
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.sizes import UNKNOWN_SIZE, Size
 from foretell.ops.nn.convolution import partial_sum_count
 from foretell.ops.nn.layout import Layout, fitted, geometry_of, layout_of, size_parameters
@@ -18,7 +18,7 @@ from foretell.ops.requirements import require_addressable
 from foretell.ops.values import Dense, Value
 from foretell.ops.work import Pace, Serial, Work
 
-_CELLS_TO_START_A_LINE = 14
+_ELEMENTS_TO_START_A_LINE = 14
 _STEPS_FOR_AN_OUTPUT = 2
 
 
@@ -41,9 +41,9 @@ def _result_info(
     name: str, layout: Layout, operands: list[tuple[Role, Info]], result: Role
 ) -> Info:
     widths = {
-        Role.IMAGES: Size.of(layout.image_cells),
-        Role.FILTERS: Size.of(layout.filter_cells),
-        Role.OUTPUTS: Size.of(layout.output_cells),
+        Role.IMAGES: Size.of(layout.image_elements),
+        Role.FILTERS: Size.of(layout.filter_elements),
+        Role.OUTPUTS: Size.of(layout.output_elements),
     }
     batch = UNKNOWN_SIZE
     for at, (role, matrix) in enumerate(operands):
@@ -65,14 +65,14 @@ def _work(
     geometry = layout.geometry
     if geometry:
         covered = geometry.channels * geometry.taps * geometry.positions
-        working = geometry.working_cells(outputs.max_cols // geometry.positions)
+        working = geometry.working_elements(outputs.max_cols // geometry.positions)
     else:
         # Pooling windows usually tile the image.
         repeats = filters.max_cols / max(filters.max_rows, 1) if filters else 0
         covered = max(images.max_cols, int(repeats * outputs.max_cols))
         working = images.max_cols + covered + outputs.max_cols
     block = block_bytes(images.max_rows, working)
-    blocks = math.ceil(images.max_rows * working * CELL_BYTES / max(block, 1))
+    blocks = math.ceil(images.max_rows * working * ELEMENT_BYTES / max(block, 1))
     scratch = 3 * block
     on_other_threads = scratch * max(0, min(threads_for(working), blocks) - 1)
     if filters is None:
@@ -82,15 +82,15 @@ def _work(
     if geometry:
         channels, _, across = geometry
         run = channels * across.window if geometry.has_many_channels else across.positions
-    starts = _CELLS_TO_START_A_LINE / run if run else 1
+    starts = _ELEMENTS_TO_START_A_LINE / run if run else 1
     copying = (
-        steps * images.max_rows * covered * (1 + starts) + _STEPS_FOR_AN_OUTPUT * outputs.cells
+        steps * images.max_rows * covered * (1 + starts) + _STEPS_FOR_AN_OUTPUT * outputs.elements
     )
-    scratch += (1 + filters.sparse) * filters.cells * CELL_BYTES
+    scratch += (1 + filters.sparse) * filters.elements * ELEMENT_BYTES
     if result is Role.FILTERS:
-        sums = min(blocks, partial_sum_count(filters.cells)) * filters.cells * CELL_BYTES
+        sums = min(blocks, partial_sum_count(filters.elements)) * filters.elements * ELEMENT_BYTES
         scratch, on_other_threads = scratch + sums, on_other_threads + sums
-    flops = 2 * outputs.cells * filters.max_cols
+    flops = 2 * outputs.elements * filters.max_cols
     work = Work(flops, traffic, scratch, Pace.BLAS, serial=Serial(copying, Pace.WINDOWS))
     return work._replace(rare_scratch=on_other_threads)
 
@@ -104,7 +104,7 @@ def window_operator(
     steps: float = 1,
 ) -> Operator:
     """`compute` takes a Geometry, and then a matrix for each of `roles`. It takes so many `steps`
-    for each cell under a window."""
+    for each element under a window."""
     window = "filter_shape" if Role.FILTERS in (*roles, result) else "pool_size"
     sizes, count = size_parameters(window), len(roles)
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.storage import dense
 from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
 # Enough for BLAS to reach its pace, and little enough to be reused from the cache.
-_BLOCK_CELLS = 2**19
-_MOST_CELLS_ON_ALL_THREADS = 2**23
+_BLOCK_ELEMENTS = 2**19
+_MOST_ELEMENTS_ON_ALL_THREADS = 2**23
 
 
 class Axis(NamedTuple):
@@ -44,7 +44,7 @@ class Geometry(NamedTuple):
     across: Axis
 
     @property
-    def image_cells(self) -> int:
+    def image_elements(self) -> int:
         return self.channels * self.down.length * self.across.length
 
     @property
@@ -60,7 +60,7 @@ class Geometry(NamedTuple):
         """Whether a row of a window, with its channels, is longer than a row of positions."""
         return self.channels > 1 and self.channels * self.across.window > self.across.positions
 
-    def working_cells(self, maps: int) -> int:
+    def working_elements(self, maps: int) -> int:
         """For one image: its padded copy, all its windows, and `maps` values for each position."""
         padded = self.channels * self.down.padded * self.across.padded
         return padded + (self.channels * self.taps + maps) * self.positions
@@ -76,15 +76,15 @@ class Geometry(NamedTuple):
         return canvas[:, :, self.down.inside, self.across.inside]
 
     def padded(self, images: Matrix, fill: float = 0.0, *, channels_last: bool = False) -> Dense:
-        cells = dense(images).reshape(-1, self.channels, self.down.length, self.across.length)
+        elements = dense(images).reshape(-1, self.channels, self.down.length, self.across.length)
         if not (self.down.padding or self.across.padding or channels_last):
-            return cells
-        canvas = self.canvas(len(cells), fill, channels_last=channels_last)
-        self.inside(canvas)[...] = cells
+            return elements
+        canvas = self.canvas(len(elements), fill, channels_last=channels_last)
+        self.inside(canvas)[...] = elements
         return canvas
 
     def cropped(self, canvas: Dense) -> Dense:
-        return self.inside(canvas).reshape(len(canvas), self.image_cells)
+        return self.inside(canvas).reshape(len(canvas), self.image_elements)
 
     def windows(self, canvas: Any, writeable: bool = False) -> Any:
         _, down, across = self
@@ -96,10 +96,10 @@ class Geometry(NamedTuple):
         return np.lib.stride_tricks.as_strided(canvas, shape, strides, writeable=writeable)
 
     def overlaid(self, windows: Dense, *, channels_last: bool = False) -> Dense:
-        """The images in which each cell is the sum over the windows that cover it."""
+        """The images in which each element is the sum over the windows that cover it."""
         canvas = self.canvas(len(windows), channels_last=channels_last)
         targets = self.windows(canvas, writeable=True)
-        # With either the tap or the position fixed, no cell is met twice.
+        # With either the tap or the position fixed, no element is met twice.
         if self.taps <= self.positions:
             keys: list[Any] = [*product([...], *map(range, windows.shape[4:]))]
         else:
@@ -110,25 +110,25 @@ class Geometry(NamedTuple):
         return self.cropped(canvas)
 
 
-def _rows_in_block(cells_per_row: float) -> int:
-    return max(1, int(_BLOCK_CELLS // max(cells_per_row, 1)))
+def _rows_in_block(elements_per_row: float) -> int:
+    return max(1, int(_BLOCK_ELEMENTS // max(elements_per_row, 1)))
 
 
-def row_blocks(rows: int, cells_per_row: float) -> list[slice]:
-    return slices(rows, _rows_in_block(cells_per_row))
+def row_blocks(rows: int, elements_per_row: float) -> list[slice]:
+    return slices(rows, _rows_in_block(elements_per_row))
 
 
-def threads_for(cells_per_row: float) -> int:
+def threads_for(elements_per_row: float) -> int:
     """The most that may each hold a block."""
-    return max(1, min(MOST_THREADS, int(_MOST_CELLS_ON_ALL_THREADS // max(cells_per_row, 1))))
+    return max(1, min(MOST_THREADS, int(_MOST_ELEMENTS_ON_ALL_THREADS // max(elements_per_row, 1))))
 
 
 def for_each_block(
-    work: Callable[[slice], None], rows: int, cells_per_row: float, *, calls_blas: bool = False
+    work: Callable[[slice], None], rows: int, elements_per_row: float, *, calls_blas: bool = False
 ) -> None:
-    blocks = row_blocks(rows, cells_per_row)
-    share_out(work, blocks, most_threads=threads_for(cells_per_row), calls_blas=calls_blas)
+    blocks = row_blocks(rows, elements_per_row)
+    share_out(work, blocks, most_threads=threads_for(elements_per_row), calls_blas=calls_blas)
 
 
-def block_bytes(rows: int, cells_per_row: float) -> float:
-    return min(rows, _rows_in_block(cells_per_row)) * cells_per_row * CELL_BYTES
+def block_bytes(rows: int, elements_per_row: float) -> float:
+    return min(rows, _rows_in_block(elements_per_row)) * elements_per_row * ELEMENT_BYTES

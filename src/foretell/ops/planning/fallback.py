@@ -13,7 +13,7 @@ AS_WRITTEN = "<as written>"
 
 
 def _rule(rewritten: Info, *_: Info) -> Info:
-    """What is certain of the rewritten form's cells need not hold for the written one."""
+    """What is certain of the rewritten form's elements need not hold for the written one."""
     if not rewritten.is_matrix:
         return rewritten._replace(value=None)
     return rewritten._replace(nnz=matrix_info(rewritten.rows, rewritten.cols).nnz)
@@ -38,6 +38,6 @@ FALLBACK = Operator(
     self_checking=True,
     needs_context=True,
     runs_program=True,
-    ignores_cells=True,
+    ignores_elements=True,
     shown_as=("m(fallback)", "fallback"),
 )

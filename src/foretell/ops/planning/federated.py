@@ -32,7 +32,7 @@ class Federation(NamedTuple):
 
 
 def federation(addresses: Sequence[object], ranges: Sequence[object] | None) -> Federation:
-    """`ranges` has two corners for each address: its first cell, and the one beyond its last."""
+    """`ranges` has two corners for each address: its first element, and the one beyond its last."""
     if not addresses:
         raise ScriptError("federated needs at least one address")
     parts = [_part(x) for x in addresses]

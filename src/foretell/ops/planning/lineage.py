@@ -51,7 +51,7 @@ def _operator(name: str, rule: Callable[..., Info], kernel: Any, **details: Any)
         cost=no_work,
         self_checking=True,
         needs_context=True,
-        ignores_cells=name != "<lineage of value>",
+        ignores_elements=name != "<lineage of value>",
         shown_as=(f"m({opcode})", opcode),
         **details,
     )

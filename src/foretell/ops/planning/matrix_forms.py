@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES, INTEGER, Info, Scalar, array_info, constant, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, INTEGER, Info, Scalar, array_info, constant, matrix_info
 from foretell.ops.claims import claim
 from foretell.ops.core import factorizations as lapack
 from foretell.ops.core import ordering, reductions, searching
@@ -137,13 +137,13 @@ def _solve_transposed(transposed: Matrix, right: Matrix) -> Value:
             return solvers.solve(transposed, right)
     except OperandError:
         pass
-    claim(4 * CELL_BYTES * transposed.shape[0] ** 2)
+    claim(4 * ELEMENT_BYTES * transposed.shape[0] ** 2)
     return dense(_INVERSE.kernel(dense(transposed).T).T @ dense(right))
 
 
 def _transposed_cost(result: Info, matrix: Info, right: Info) -> Work:
     work = factorizations.SOLVE.cost(result, matrix, right)
-    return work._replace(claimed_scratch=4 * matrix.cells * CELL_BYTES)
+    return work._replace(claimed_scratch=4 * matrix.elements * ELEMENT_BYTES)
 
 
 SOLVE_TRANSPOSED = _solving().replace(

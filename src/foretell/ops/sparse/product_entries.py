@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim, has_room
 from foretell.ops.storage import entries_in_lines, stays_sparse
 from foretell.ops.values import Matrix, Sparse, is_sparse
@@ -41,17 +41,19 @@ def claim_product(left: Sparse, right: Sparse, left_turned: bool, right_turned: 
     index_bytes = max(left.indices.itemsize, right.indices.itemsize)
 
     def peak(entries: float) -> float:
-        entry_bytes = CELL_BYTES + (index_bytes if entries < 2**31 else 8)
+        entry_bytes = ELEMENT_BYTES + (index_bytes if entries < 2**31 else 8)
         # SciPy gives the product in the left factor's order, and puts the right one in that order.
         reordered = right.nnz * entry_bytes * (left_turned != right_turned)
         held = entries * entry_bytes + (rows + cols) * index_bytes
-        made_dense = 0 if stays_sparse(entries / max(rows * cols, 1)) else rows * cols * CELL_BYTES
+        made_dense = (
+            0 if stays_sparse(entries / max(rows * cols, 1)) else rows * cols * ELEMENT_BYTES
+        )
         working = reordered + max(rows, cols) * _BYTES_FOR_A_COLUMN
         return float(held + max(working, held * left_turned + made_dense))
 
     if has_room(peak(min(rows * cols, int(left.nnz) * int(right.nnz)))):
         return
-    claim((left.nnz + right.nnz) * (2 * CELL_BYTES + index_bytes))  # for the counting itself
+    claim((left.nnz + right.nnz) * (2 * ELEMENT_BYTES + index_bytes))  # for the counting itself
     lengths = entries_in_lines(right, int(right_turned)).astype(np.float64)
     most = np.minimum((pattern(left).T if left_turned else pattern(left)) @ lengths, cols)
     if has_room(peak(most.sum())):

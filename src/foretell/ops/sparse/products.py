@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import has_room
 from foretell.ops.storage import sparse_bytes
 from foretell.ops.taking import take
@@ -13,25 +13,25 @@ from foretell.ops.values import Dense, Sparse
 from foretell.support.lazy import np, sp
 
 _FEWEST_STEPS_IN_A_BAND = 2**21
-_MOST_CELLS_IN_A_BAND = 2**18
+_MOST_ELEMENTS_IN_A_BAND = 2**18
 _STEPS_FOR_AN_ENTRY = 2
-_FEWEST_CELLS_PICKED = 2**12
+_FEWEST_ELEMENTS_PICKED = 2**12
 COPIES_TO_CUT = 3
 _LEAST_CUT = 4
 """The rows of the dense factor, to those in use."""
 _NARROWEST_CUT, _FEWEST_ENTRIES_CUT = 6, 2**15
 _DENSE_TERMS_FOR_ONE = 400
 _FEWEST_TERMS = 2**17
-_FEWEST_DENSE_ROWS, _CELLS_MADE_DENSE = 256, 2**19
+_FEWEST_DENSE_ROWS, _ELEMENTS_MADE_DENSE = 256, 2**19
 
 
 def band_height(rows: int, entries: float, width: int) -> int | None:
     """Of the bands that the threads share out, if there is enough work for several."""
     bands = entries * (width + _STEPS_FOR_AN_ENTRY) // _FEWEST_STEPS_IN_A_BAND
-    if min(bands, rows) < 2 or width > _MOST_CELLS_IN_A_BAND:
+    if min(bands, rows) < 2 or width > _MOST_ELEMENTS_IN_A_BAND:
         return None
     return min(
-        -(-rows // int(min(bands, 2 * MOST_THREADS))), _MOST_CELLS_IN_A_BAND // max(width, 1)
+        -(-rows // int(min(bands, 2 * MOST_THREADS))), _MOST_ELEMENTS_IN_A_BAND // max(width, 1)
     )
 
 
@@ -39,7 +39,7 @@ def bands_bytes(rows: int, entries: float, width: int) -> float:
     """What the threads hold: each the result of a band, and where its rows start."""
     if band_height(rows, entries, width) is None:
         return 0.0
-    return (min(rows * width, MOST_THREADS * _MOST_CELLS_IN_A_BAND) + rows) * CELL_BYTES
+    return (min(rows * width, MOST_THREADS * _MOST_ELEMENTS_IN_A_BAND) + rows) * ELEMENT_BYTES
 
 
 def sparse_by_dense(left: Sparse, right: Dense) -> Dense:
@@ -48,7 +48,7 @@ def sparse_by_dense(left: Sparse, right: Dense) -> Dense:
     if inner != len(right):
         raise ValueError(right.shape)
     right = np.ascontiguousarray(right)
-    if left.nnz == rows and rows * width >= _FEWEST_CELLS_PICKED and _only_picks(left):
+    if left.nnz == rows and rows * width >= _FEWEST_ELEMENTS_PICKED and _only_picks(left):
         picked: Dense = take(right, left.indices, 0)
         return picked
     used = _span_in_use(left, right)
@@ -86,7 +86,7 @@ def is_better_dense(rows: int, inner: int, cols: int, terms: float) -> bool:
 
 
 def dense_band_height(rows: int, cols: int) -> int:
-    return max(_FEWEST_DENSE_ROWS, _CELLS_MADE_DENSE // (rows + cols))
+    return max(_FEWEST_DENSE_ROWS, _ELEMENTS_MADE_DENSE // (rows + cols))
 
 
 def by_dense_bands(left: Sparse, right: Sparse) -> Dense | None:
@@ -98,7 +98,7 @@ def by_dense_bands(left: Sparse, right: Sparse) -> Dense | None:
     height = dense_band_height(rows, cols)
     if not np.isfinite(left.data.sum() + right.data.sum()):  # which must not meet a zero
         return None
-    if not has_room(CELL_BYTES * (2 * rows * cols + 2 * height * (rows + cols))):
+    if not has_room(ELEMENT_BYTES * (2 * rows * cols + 2 * height * (rows + cols))):
         return None
     result = np.zeros((rows, cols))
     for band in slices(inner, height):

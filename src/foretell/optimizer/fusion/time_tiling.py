@@ -15,7 +15,7 @@ from foretell.ir.hops import DEFINED, FUSED, LEAVES, VARIABLE, Hop
 from foretell.ir.program import Program
 from foretell.kernels.cplan import CNode, CPlan, Layout, Tiling
 from foretell.kernels.shapes import role_of
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.operator import Effect
 from foretell.optimizer.deferred import TIME_TILING
 from foretell.optimizer.driver import PassContext
@@ -65,7 +65,7 @@ def _tiled(block: BasicBlock, loop: Repetition, context: PassContext) -> BasicBl
         return block
     radius = max(map(abs, views.values()))
     # A reduction along rows could round otherwise where a thread's rows begin.
-    if radius and not all(isinstance(role_of(x), Cell) for x in cplan.nodes if x.inputs):
+    if radius and not all(isinstance(role_of(x), Elementwise) for x in cplan.nodes if x.inputs):
         return block
     row_bytes = sum(x.info.bytes / x.info.max_rows for x in results.values())
     most = int(_CACHE_BYTES_OF_A_THREAD / max(1, 2 * radius * row_bytes))
@@ -99,7 +99,7 @@ def _update_by(
         return None
     name = users[new][0]
     old = [x for x in users if x.op == VARIABLE and x.payload == name]
-    if not (isinstance(name, str) and len(old) == 1 and new.info.shape and new.info.cells):
+    if not (isinstance(name, str) and len(old) == 1 and new.info.shape and new.info.elements):
         return None
     if old[0].info.shape != new.info.shape:
         return None

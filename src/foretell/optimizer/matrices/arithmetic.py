@@ -13,7 +13,7 @@ from foretell.ir.hops import Hop
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.core.elementwise import COMPARISON_SYMBOLS, FUNCTIONS, operand_dtypes
 from foretell.ops.core.family import axes_in, dims_of
-from foretell.ops.matrices.numpy_cells import CONVERSION, derived_name
+from foretell.ops.matrices.numpy_elements import CONVERSION, derived_name
 from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
 from foretell.optimizer.matrices.picker import Form, Picker, is_pinned, line_of, rank_of
@@ -134,7 +134,7 @@ def _stored_as(pick: Picker, value: Hop, dtype: str) -> Hop:
 def _largest(hop: Hop, depth: int = _DEEPEST_BOUND) -> int:
     """A bound on the magnitudes of its integers."""
     role, function = role_of(hop), patterns.function_of(hop)
-    most: int = 1 if hop.info.dtype == "bool" else 2 ** (8 * int(hop.info.cell_bytes))
+    most: int = 1 if hop.info.dtype == "bool" else 2 ** (8 * int(hop.info.element_bytes))
     if (number := patterns.constant_of(hop)) is not None and isinstance(number, int):
         return abs(number) if hop.info.dtype == "int64" else most
     if role is Role.LOCATE:
@@ -152,7 +152,7 @@ def _largest(hop: Hop, depth: int = _DEEPEST_BOUND) -> int:
 
 def _largest_sum(hop: Hop, depth: int = _DEEPEST_BOUND) -> int:
     arrays = [x for x in hop.inputs if x.info.is_array]
-    terms = dims_of(arrays[0].info)[-1].high if len(arrays) > 1 else arrays[0].info.cells
+    terms = dims_of(arrays[0].info)[-1].high if len(arrays) > 1 else arrays[0].info.elements
     return (terms or _MOST_TERMS) * math.prod(_largest(x, depth) for x in arrays)
 
 
@@ -174,18 +174,18 @@ def reduction(pick: Picker, hop: Hop) -> Form | None:
         return None
     is_whole = len(axes) == rank_of(array)
     op = _FOLDS[function][0] if is_whole else ("col", "row")[axes[0]] + _FOLDS[function][1]
-    cells, total = pick.form(array).hop, "sum" if is_whole else ("colSums", "rowSums")[axes[0]]
-    count = pick("length" if is_whole else ("nrow", "ncol")[axes[0]], cells)
+    elements, total = pick.form(array).hop, "sum" if is_whole else ("colSums", "rowSums")[axes[0]]
+    count = pick("length" if is_whole else ("nrow", "ncol")[axes[0]], elements)
     if function in ("fmin", "fmax"):
-        gaps, worst = pick("is.nan", cells), math.inf if function == "fmin" else -math.inf
-        found = pick(op, pick("ifelse", gaps, worst, cells))
+        gaps, worst = pick("is.nan", elements), math.inf if function == "fmin" else -math.inf
+        found = pick(op, pick("ifelse", gaps, worst, elements))
         result = pick("ifelse", pick("<", pick(total, gaps), count), found, math.nan)
     elif function == "add":
-        result = _stored_as(pick, _summed(pick, hop, lambda x: pick(op, x), cells), dtype)
+        result = _stored_as(pick, _summed(pick, hop, lambda x: pick(op, x), elements), dtype)
     elif function == "logical_and":  # by counting, so that a sparse matrix is not negated
-        result = pick("==", pick(op, cells), count)
+        result = pick("==", pick(op, elements), count)
     else:
-        result = pick(op, cells, origin=hop.origin)
+        result = pick(op, elements, origin=hop.origin)
         if function == "multiply" and dtype[0] in "iu":
             result = pick("<exact sum>", result, result, "this product")
         result = result if function in ("minimum", "maximum") else _stored_as(pick, result, dtype)
@@ -200,7 +200,7 @@ def reduction(pick: Picker, hop: Hop) -> Form | None:
 
 
 def running_sum(pick: Picker, hop: Hop) -> Form | None:
-    """Sites can add along their rows. Any other scan needs the cells here, and fills them in."""
+    """Sites can add along their rows. Any other scan needs the elements here, and fills them in."""
     array, *attributes = hop.inputs
     is_by_row = [x.info.value for x in attributes] == ["add", 1, "float64"]
     return Form(pick("rowcumsum", pick.matrix(array))) if is_by_row else None
@@ -246,6 +246,8 @@ def fitted(pick: Picker, hop: Hop, line: Hop, is_row: bool) -> Form | None:
         return Form(line.inputs[0])
     if is_pinned(line.info):
         return Form(pick("as.scalar", line))
-    cell = pick("<as array>", line, 1, hop.info.dtype)  # a scalar of DML would lose a zero's sign
-    pick.unchanged[hop] = pick("np.reshape", cell)
+    element = pick(
+        "<as array>", line, 1, hop.info.dtype
+    )  # a scalar of DML would lose a zero's sign
+    pick.unchanged[hop] = pick("np.reshape", element)
     return None

@@ -84,7 +84,7 @@ def _is_linear(hop: Hop) -> bool:
 def _shrinks(user: Hop, table: Hop) -> bool:
     is_sum = role_of(user) is Role.REDUCE and user.inputs[1].info.value == "add"
     takes_little = is_sum or role_of(user) is Role.MATMUL or patterns.takes_diagonal(user)
-    return takes_little and user.info.cells * _LEAST_SHRINKING <= table.info.cells
+    return takes_little and user.info.elements * _LEAST_SHRINKING <= table.info.elements
 
 
 def sums_with_diagonals(

@@ -1,4 +1,4 @@
-"""Steps that only move cells, as operators on matrices."""
+"""Steps that only move elements, as operators on matrices."""
 
 from __future__ import annotations
 
@@ -90,10 +90,10 @@ def selection(pick: Picker, hop: Hop) -> Form | None:
     if any(x.info.dtype == "bool" and rank_of(x) != 1 for x in indices):
         if len(indices) > 1 or rank_of(indices[0]) != 2 or not indices[0].info.lengths:
             return None
-        cells, flags = (_flattened(pick, x) for x in (matrix, pick.matrix(indices[0])))
-        return fitted(pick, hop, pick("removeEmpty", cells, "rows", flags, False), False)
+        elements, flags = (_flattened(pick, x) for x in (matrix, pick.matrix(indices[0])))
+        return fitted(pick, hop, pick("removeEmpty", elements, "rows", flags, False), False)
     if len(indices) == 2 or any(rank_of(x) == 2 for x in indices):
-        return _cells(pick, hop, matrix, entries)
+        return _elements(pick, hop, matrix, entries)
     if any(ends := _ranges(pick, matrix, entries, rank_of(array))):
         matrix = pick("<index>", matrix, *ends)
     for axis, (letter, given) in enumerate(entries):
@@ -113,7 +113,7 @@ def _flattened(pick: Picker, matrix: Hop) -> Hop:
     return pick("matrix", matrix, pick("length", matrix), 1, True, None)
 
 
-def _cells(pick: Picker, hop: Hop, matrix: Hop, entries: Sequence[_Entry]) -> Form | None:
+def _elements(pick: Picker, hop: Hop, matrix: Hop, entries: Sequence[_Entry]) -> Form | None:
     """By coordinates that broadcast."""
     is_table = any(rank_of(x) == 2 for _, given in entries for x in given if x.info.is_array)
     coordinates: list[Hop | int] = []
@@ -124,8 +124,8 @@ def _cells(pick: Picker, hop: Hop, matrix: Hop, entries: Sequence[_Entry]) -> Fo
             coordinates.append(pick.matrix(*given, as_row=True))
         else:
             coordinates.append(pick.plain(*given) if given else 0)
-    cells = pick("<pick>", matrix, *coordinates)
-    return Form(cells) if is_table else fitted(pick, hop, cells, True)
+    elements = pick("<pick>", matrix, *coordinates)
+    return Form(elements) if is_table else fitted(pick, hop, elements, True)
 
 
 def assignment(pick: Picker, hop: Hop) -> Form | None:
@@ -144,11 +144,13 @@ def assignment(pick: Picker, hop: Hop) -> Form | None:
         return None
     entries = _entries(form, array, pattern, *operands)
     ends = _ranges(pick, form.hop, entries, rank_of(array))
-    cells, region = pick.matrix(new, as_row=True), pick("<index>", form.hop, *ends).info
+    elements, region = pick.matrix(new, as_row=True), pick("<index>", form.hop, *ends).info
     if rank_of(new):
-        if not (region.shape and cells.info.shape):
+        if not (region.shape and elements.info.shape):
             return None
         if rank_of(array) == 1 or keys.POSITION in letters:
-            cells = cells if cells.info.shape == region.shape else pick.transposed(cells)
-        cells = _widened(pick, cells, region)
-    return form._replace(hop=pick("<assign>", form.hop, cells, *ends))
+            elements = (
+                elements if elements.info.shape == region.shape else pick.transposed(elements)
+            )
+        elements = _widened(pick, elements, region)
+    return form._replace(hop=pick("<assign>", form.hop, elements, *ends))

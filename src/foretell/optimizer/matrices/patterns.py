@@ -33,7 +33,7 @@ def function_of(hop: Hop) -> str | None:
 
 
 class _Mask(NamedTuple):
-    """It compares each cell's column with its row plus a number."""
+    """It compares each element's column with its row plus a number."""
 
     comparison: str | None
     shift: float | None

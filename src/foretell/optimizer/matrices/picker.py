@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from foretell.ir.hops import Hop, literal
-from foretell.ir.info import EXACT_INTEGERS, Element, Info, Scalar
+from foretell.ir.info import EXACT_INTEGERS, ElementType, Info, Scalar
 from foretell.ir.spans import Origin, Span
 from foretell.ops.core.conversions import AS_ARRAY, AS_MATRIX, AS_SCALAR, CAST
 from foretell.ops.core.family import dims_of
@@ -104,7 +104,7 @@ class Picker:
         """For a step that takes integers as floats, and so does not need them exact."""
         if hop.info.dtype not in WIDE_INTEGERS or hop in self.forms:
             return self.form(hop)
-        if hop.op == AS_ARRAY.name and hop.inputs[0].info.element is Element.INT64:
+        if hop.op == AS_ARRAY.name and hop.inputs[0].info.element_type is ElementType.INT64:
             return Form(self("as.double", self.plain(hop.inputs[0])))
         floats = self(CAST.name, self.plain(hop), "float64")
         return Form(self(AS_MATRIX.name if hop.info.dims else AS_SCALAR.name, floats))
@@ -114,7 +114,11 @@ class Picker:
         if hop.op == AS_ARRAY.name:
             given = self.plain(hop.inputs[0])
             if dtype == "float64":
-                return given if given.info.element is Element.FP64 else self("as.double", given)
+                return (
+                    given
+                    if given.info.element_type is ElementType.FP64
+                    else self("as.double", given)
+                )
             if given.info.value is not None and abs(given.info.value) < EXACT_INTEGERS:
                 with np.errstate(all="ignore"):
                     return literal(np.array(given.info.value).astype(dtype).item(), hop.span)

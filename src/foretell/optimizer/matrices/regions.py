@@ -18,7 +18,7 @@ from foretell.optimizer.matrices.arithmetic import loop_of, spelling_of
 from foretell.optimizer.matrices.moving import RANGES, is_line
 from foretell.optimizer.matrices.picker import DOUBLES, may_be_a_matrix, rank_of
 from foretell.optimizer.roles import role_of
-from foretell.runtime.native_loops import MOST_CELLS
+from foretell.runtime.native_loops import MOST_ELEMENTS
 
 _GENERATING = (Role.ELEMENTWISE, Role.CAST, Role.RESHAPE)
 
@@ -90,7 +90,7 @@ def _is_exact(hop: Hop, members: Container[Hop], sources: Container[Hop]) -> boo
         return _is_exact_reduction(hop)
     if role is Role.MATMUL:  # BLAS reads a factor with gaps where it lies
         return hop.info.dtype == "float64" and not any(
-            _has_gaps(x, sources) and x.info.cells > hop.info.cells for x in arrays
+            _has_gaps(x, sources) and x.info.elements > hop.info.elements for x in arrays
         )
     if role is Role.VIEW:
         is_worth_it = first in members or not (hop.info.packed or is_line(hop.info))
@@ -139,4 +139,8 @@ def _is_exact_reduction(hop: Hop) -> bool:
 
 
 def is_large(product: Hop) -> bool:
-    return rank_of(product) == 2 and not is_line(product.info) and product.info.cells > MOST_CELLS
+    return (
+        rank_of(product) == 2
+        and not is_line(product.info)
+        and product.info.elements > MOST_ELEMENTS
+    )

@@ -253,4 +253,8 @@ def _converted(pick: Picker, hop: Hop) -> Hop | None:
         return None
     if hop.op == AS_MATRIX.name:
         return pick.matrix(array) if array.info.dims else pick("as.matrix", value)
-    return value if hop.op == AS_SCALAR.name and value.info.element is hop.info.element else None
+    return (
+        value
+        if hop.op == AS_SCALAR.name and value.info.element_type is hop.info.element_type
+        else None
+    )

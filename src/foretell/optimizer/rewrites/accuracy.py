@@ -11,7 +11,7 @@ import math
 import sys
 
 from foretell.ir.hops import Hop
-from foretell.ops.matrices.cellwise import DIVISIONS
+from foretell.ops.matrices.elementwise import DIVISIONS
 from foretell.optimizer.rewrites.rule import Match, is_transpose
 
 SUMS_AND_MEANS = ("sum", "rowSums", "colSums", "mean", "rowMeans", "colMeans")
@@ -45,10 +45,10 @@ def keeps_digits(here: Match, value: Hop) -> Hop:
     if value.op == "%*%":
         holds = _terms_are_within(here, value.inputs[0], value.inputs[1], allowed)
     else:
-        (cells,) = value.inputs
+        (elements,) = value.inputs
         if "mean" in value.op.lower():
-            allowed = here("*", allowed, cells.info.cells / max(value.info.cells, 1))
-        holds = here("<=", _magnitude(here, cells), allowed)
+            allowed = here("*", allowed, elements.info.elements / max(value.info.elements, 1))
+        holds = here("<=", _magnitude(here, elements), allowed)
     return here("&", here("<", allowed, math.inf), holds)
 
 
@@ -82,11 +82,11 @@ def _is_clear_of_underflow(here: Match, solution: Hop) -> Hop:
 
 
 def stays_in_range(here: Match, scaled: Hop) -> Hop:
-    """No cell of `a * s` or `a / s` has overflowed or underflowed."""
+    """No element of `a * s` or `a / s` has overflowed or underflowed."""
     if scaled.op not in ("*", *DIVISIONS):
         return is_finite(here, scaled)
     expected = here("sum", here("*", *[here("!=", x, 0) for x in scaled.inputs]))
-    return here("&", is_finite(here, scaled), here("==", _normal_cells(here, scaled), expected))
+    return here("&", is_finite(here, scaled), here("==", _normal_elements(here, scaled), expected))
 
 
 def magnifies_no_underflow(here: Match, scaled: Hop) -> Hop:
@@ -96,11 +96,11 @@ def magnifies_no_underflow(here: Match, scaled: Hop) -> Hop:
     product, scale = scaled.inputs
     factor = scale if scaled.op == "*" else here("/", 1.0, scale)
     is_moderate = here("<=", _magnitude(here, factor), _MOST_MAGNIFICATION)
-    is_normal = here("==", _normal_cells(here, product), _total(here, here("!=", product, 0)))
+    is_normal = here("==", _normal_elements(here, product), _total(here, here("!=", product, 0)))
     return here.all_of([is_finite(here, scaled), is_moderate, is_normal])
 
 
-def _normal_cells(here: Match, value: Hop) -> Hop:
+def _normal_elements(here: Match, value: Hop) -> Hop:
     return _total(here, here(">=", here("abs", value), _SMALLEST_NORMAL))
 
 

@@ -13,7 +13,7 @@ from foretell.ir.blocks import BasicBlock, Block, Body, If, Statement
 from foretell.ir.hops import LITERAL, VARIABLE, Hop, rebuild, walk
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
-from foretell.ops.matrices.cellwise import DIVISIONS
+from foretell.ops.matrices.elementwise import DIVISIONS
 from foretell.optimizer.rewrites.products import matrix_and_small
 from foretell.optimizer.rewrites.rule import is_transpose
 from foretell.support.recursion import recursive

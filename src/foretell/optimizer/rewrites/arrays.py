@@ -32,7 +32,7 @@ def stack_as_one_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     stack, matrix, result = (x.info.lengths for x in (left, right, here.hop))
     if not (stack and matrix and result and left.info.packed and left.info.dtype in BLAS_DTYPES):
         return None
-    if len(matrix) > 2 or math.prod(stack[:-2]) < 2 or matrix[1] < 2 or not left.info.cells:
+    if len(matrix) > 2 or math.prod(stack[:-2]) < 2 or matrix[1] < 2 or not left.info.elements:
         return None
     rows = here(RESHAPE.name, left, math.prod(stack[:-1]), stack[-1])
     product = here(MATMUL.name, rows, right)

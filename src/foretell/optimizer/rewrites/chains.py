@@ -159,7 +159,7 @@ def to_be_regrouped(hops: Sequence[Hop], consumers: Mapping[Hop, int]) -> set[Ho
     for hop in filter(is_product, hops):
         for inner, thin in zip(hop.inputs, (hop.info.max_cols, hop.info.max_rows), strict=True):
             if is_product(inner) and consumers[inner] == 1:
-                depth, cells = inner.inputs[0].info.max_cols, inner.info.cells
-                regrouped = thin * sum(x.info.cells for x in inner.inputs)
-                found.update([inner] * (2 * regrouped < cells * (depth + thin)))
+                depth, elements = inner.inputs[0].info.max_cols, inner.info.elements
+                regrouped = thin * sum(x.info.elements for x in inner.inputs)
+                found.update([inner] * (2 * regrouped < elements * (depth + thin)))
     return found

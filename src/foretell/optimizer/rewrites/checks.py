@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foretell.ir.hops import Hop
-from foretell.ir.info import Element
+from foretell.ir.info import ElementType
 from foretell.ops.matrices.casts import has_declared_type
 from foretell.optimizer.rewrites.rule import Match, rule
 
@@ -17,9 +17,9 @@ def type_as_declared(here: Match, value: Hop, type_name: Hop, role: Hop) -> Hop 
 
 @rule("boolean-condition", "<condition>", gives=_NO_CHECK)
 def boolean_condition(here: Match, value: Hop) -> Hop | None:
-    return value if value.info.element is Element.BOOLEAN else None
+    return value if value.info.element_type is ElementType.BOOLEAN else None
 
 
 @rule("double-result", "<widen>", gives=_NO_CHECK)
 def double_result(here: Match, value: Hop) -> Hop | None:
-    return value if value.info.element is Element.FP64 else None
+    return value if value.info.element_type is ElementType.FP64 else None

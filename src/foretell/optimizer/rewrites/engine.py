@@ -16,9 +16,9 @@ from foretell.optimizer.liveness import DEAD_CODE
 from foretell.optimizer.prices import work_seconds
 from foretell.optimizer.rewrites import (
     across_blocks,
-    cells,
     chains,
     checks,
+    elements,
     flags,
     products,
     pushdown,
@@ -31,7 +31,7 @@ from foretell.optimizer.rewrites.fallbacks import with_fallbacks
 from foretell.optimizer.rewrites.rule import CLEARLY_CHEAPER, Check, Match, Rule, rules_in
 from foretell.support.recursion import recursive
 
-_ALGEBRA = rules_in(checks, cells, transposes, products, solves, sums, pushdown, chains)
+_ALGEBRA = rules_in(checks, elements, transposes, products, solves, sums, pushdown, chains)
 _LAST = rules_in(flags)
 RULES = (*_ALGEBRA, *_LAST)
 

@@ -12,7 +12,7 @@ from foretell import catalog
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.formulas import formula_text
 from foretell.ir.hops import LEAVES, LITERAL, Hop
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.planning.fallback import FALLBACK
 from foretell.optimizer.rewrites.rule import Check, Match, is_transpose
 
@@ -52,13 +52,18 @@ def with_fallbacks(
 
 
 def _computed_in_passing(block: BasicBlock) -> Container[Hop]:
-    """Transposes and cellwise results, which would have to be stored only to be operands here."""
+    """Transposes and elementwise results, which would have to be stored only to be operands
+    here."""
     readers = Counter(x for hop in block.hops for x in hop.inputs)
     readers.update(statement.hop for statement in block.statements)
 
     def is_fusible(hop: Hop) -> bool:
         on_numbers = all(x.info.is_matrix or x.info.is_number for x in hop.inputs)
-        return bool(hop.inputs) and on_numbers and isinstance(catalog.operator(hop.op).fusion, Cell)
+        return (
+            bool(hop.inputs)
+            and on_numbers
+            and isinstance(catalog.operator(hop.op).fusion, Elementwise)
+        )
 
     matrices = [hop for hop in block.hops if hop.info.is_matrix]
     return {x for x in matrices if is_transpose(x) or (readers[x] == 1 and is_fusible(x))}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from foretell.ir.hops import Hop
 from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
-from foretell.runtime.native_loops import MOST_CELLS
+from foretell.runtime.native_loops import MOST_ELEMENTS
 
 FLAGGED = ("t%*%", "%*%t", "<gram>")
 
@@ -39,14 +39,21 @@ def transpose_into_product(here: Match, left: Hop, right: Hop) -> Hop | None:
     reassociates=True,
     gives="a sum that does not copy the transpose",
 )
-def transpose_into_sum(here: Match, cells: Hop) -> Hop | None:
+def transpose_into_sum(here: Match, elements: Hop) -> Hop | None:
     """rowSums(A * t(B)) reads a large dense B where it lies. A small one is left to be fused."""
-    shape = cells.info.shape
-    if cells.op != "*" or not shape or min(shape) == 1 or cells.info.cells <= MOST_CELLS:
+    shape = elements.info.shape
+    if (
+        elements.op != "*"
+        or not shape
+        or min(shape) == 1
+        or elements.info.elements <= MOST_ELEMENTS
+    ):
         return None
-    if here.is_shared(cells) or any(x.info.shape != shape or x.info.sparse for x in cells.inputs):
+    if here.is_shared(elements) or any(
+        x.info.shape != shape or x.info.sparse for x in elements.inputs
+    ):
         return None
-    for plain, flipped in (cells.inputs, cells.inputs[::-1]):
+    for plain, flipped in (elements.inputs, elements.inputs[::-1]):
         if is_transpose(flipped) and not here.is_shared(flipped):
             sums = here("<product-diagonal>", plain, flipped.inputs[0])
             return here("sum", sums) if here.hop.op == "sum" else sums

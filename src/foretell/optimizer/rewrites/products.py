@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from foretell.ir.hops import Hop
-from foretell.ops.matrices.cellwise import DIVISIONS
+from foretell.ops.matrices.elementwise import DIVISIONS
 from foretell.ops.matrices.shifted_lines import SPARE_LINES
 from foretell.optimizer.rewrites.accuracy import (
     has_no_infinite_operand,
@@ -13,7 +13,7 @@ from foretell.optimizer.rewrites.accuracy import (
     magnifies_no_underflow,
     stays_in_range,
 )
-from foretell.optimizer.rewrites.cells import is_ones
+from foretell.optimizer.rewrites.elements import is_ones
 from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
 
 _CLOSE = 1 / 16

@@ -5,8 +5,8 @@ from __future__ import annotations
 from foretell import catalog
 from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.spans import Origin
-from foretell.ops.fusion_roles import Cell
-from foretell.ops.matrices.cellwise import DIVISIONS
+from foretell.ops.fusion_roles import Elementwise
+from foretell.ops.matrices.elementwise import DIVISIONS
 from foretell.optimizer.rewrites.accuracy import (
     SUMS_AND_MEANS,
     has_no_infinite_operand,
@@ -18,7 +18,7 @@ from foretell.optimizer.rewrites.accuracy import (
 from foretell.optimizer.rewrites.products import matrix_and_small
 from foretell.optimizer.rewrites.rule import Match, is_product, is_transpose, rule
 
-_MOST_CELLS_SUMMED_EXACTLY = 2**25
+_MOST_ELEMENTS_SUMMED_EXACTLY = 2**25
 """Both factors must be in memory."""
 _LEAST_SAVING = 16
 
@@ -58,11 +58,11 @@ def exact_sum_of_product(here: Match, product: Hop) -> Hop | None:
     if not is_product(product) or any(x.info.sparse or x.info.spread for x in product.inputs):
         return None
     left, right = product.inputs
-    factors = left.info.cells + right.info.cells
-    if factors > _MOST_CELLS_SUMMED_EXACTLY or product.info.cells < _LEAST_SAVING * factors:
+    factors = left.info.elements + right.info.elements
+    if factors > _MOST_ELEMENTS_SUMMED_EXACTLY or product.info.elements < _LEAST_SAVING * factors:
         return None
     total = here("<product-sum>", left, here.transposed(right))
-    return total if here.hop.op == "sum" else here("/", total, float(product.info.cells))
+    return total if here.hop.op == "sum" else here("/", total, float(product.info.elements))
 
 
 @rule(
@@ -73,13 +73,13 @@ def exact_sum_of_product(here: Match, product: Hop) -> Hop | None:
     checked=True,
     gives="a sum over the stored entries, with a share for the zeros",
 )
-def shift_outside_aggregate(here: Match, cells: Hop) -> Hop | None:
+def shift_outside_aggregate(here: Match, elements: Hop) -> Hop | None:
     """sum((S - colMeans(S)) ^ 2) is a sum over the entries of a sparse S, plus its zeros' share.
 
     The shifted matrix may be scaled too, along the same lines.
     """
-    function = cells.op if cells.op in ("<square>", "abs") else None
-    scaled = cells.inputs[0] if function else cells
+    function = elements.op if elements.op in ("<square>", "abs") else None
+    scaled = elements.inputs[0] if function else elements
     is_scaled = scaled.op in ("*", *DIVISIONS)
     shifted, *scale = (is_scaled and matrix_and_small(scaled, scaled.op == "*")) or (scaled,)
     parts = matrix_and_small(shifted, shifted.op == "+") if shifted.op in ("+", "-") else None
@@ -158,9 +158,9 @@ def _part_of(here: Match, product: Hop, part: Hop) -> Hop:
 @rule(
     "index-of-cells", "<index>", by_cost=True, gives="the indexing first, and then less arithmetic"
 )
-def index_of_cells(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
-    """(X * Y)[i, ] is X[i, ] * Y[i, ], for any cellwise operator."""
-    if not _is_cellwise(whole) or here.is_pinned(whole):
+def index_of_elements(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
+    """(X * Y)[i, ] is X[i, ] * Y[i, ], for any elementwise operator."""
+    if not _is_elementwise(whole) or here.is_pinned(whole):
         return None
     operands = [
         _slice(
@@ -183,10 +183,13 @@ def index_of_cells(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
     by_cost=True,
     gives="the diagonal first, and then less arithmetic",
 )
-def diagonal_of_cells(here: Match, whole: Hop) -> Hop | None:
-    """diag(K - t(V) %*% V) is diag(K) - diag(t(V) %*% V), for any cellwise operator."""
+def diagonal_of_elements(here: Match, whole: Hop) -> Hop | None:
+    """diag(K - t(V) %*% V) is diag(K) - diag(t(V) %*% V), for any elementwise operator."""
     is_ridge = whole.op == "<plus-diagonal>"
-    if not (is_ridge or _is_cellwise(whole)) or not whole.info.max_rows == whole.info.max_cols > 1:
+    if (
+        not (is_ridge or _is_elementwise(whole))
+        or not whole.info.max_rows == whole.info.max_cols > 1
+    ):
         return None
     if here.hop.op == "diag" and here.is_pinned(whole):
         return None
@@ -200,9 +203,9 @@ def diagonal_of_cells(here: Match, whole: Hop) -> Hop | None:
     return here("sum", diagonal) if here.hop.op == "trace" else diagonal
 
 
-def _is_cellwise(hop: Hop) -> bool:
+def _is_elementwise(hop: Hop) -> bool:
     """On numbers, and on matrices of known shapes."""
-    if hop.op in LEAVES or not isinstance(catalog.operator(hop.op).fusion, Cell):
+    if hop.op in LEAVES or not isinstance(catalog.operator(hop.op).fusion, Elementwise):
         return False
     return all(x.info.is_number or (x.info.is_matrix and x.info.shape) for x in hop.inputs)
 
@@ -217,7 +220,7 @@ def index_of_transpose(here: Match, whole: Hop, *ranges: Hop) -> Hop | None:
 
 
 @rule("cell-as-scalar", "as.scalar", gives="one element, read directly")
-def cell_as_scalar(here: Match, operand: Hop) -> Hop | None:
+def element_as_scalar(here: Match, operand: Hop) -> Hop | None:
     """as.scalar(X[i, j]) needs no 1 x 1 matrix."""
     if operand.op != "<index>" or not operand.info.is_matrix:
         return None

@@ -23,7 +23,7 @@ class Match(NamedTuple):
     is_shared: Callable[[Hop], bool]
     """Whether a hop has more than one consumer, and so is computed in any case."""
     is_pinned: Callable[[Hop], bool]
-    """Whether cells of a hop must be read from its one result, and not be computed apart."""
+    """Whether elements of a hop must be read from its one result, and not be computed apart."""
     seconds: Callable[[Hop], float]
     """Of one hop, without its inputs."""
     checked: Callable[[Check, Hop], Hop]
@@ -59,7 +59,7 @@ class Rule(NamedTuple):
     reassociates: bool = False
     """It may change rounding, or where NaN and Inf end up, so `--strict-math` turns it off."""
     by_cost: bool = False
-    """It is tried only on known shapes with cells, and kept only if it is clearly cheaper."""
+    """It is tried only on known shapes with elements, and kept only if it is clearly cheaper."""
     checked: bool = False
     """It could lose the answer, so it calls `Match.checked`, and a fallback runs without it."""
     for_kernels: bool = False
@@ -98,5 +98,7 @@ def is_product(hop: Hop) -> bool:
 def _scales_sparse(scale: Hop, matrix: Hop) -> bool:
     """As in diag(1 / rowSums(S)) %*% S, where Inf must meet only the zeros that are not stored."""
     info = scale.info
-    one_a_row = info.sparse and info.rows == info.cols and info.stored_cells <= info.max_rows + 0.5
+    one_a_row = (
+        info.sparse and info.rows == info.cols and info.stored_elements <= info.max_rows + 0.5
+    )
     return matrix.info.sparse and (scale.op == "diag" or one_a_row)

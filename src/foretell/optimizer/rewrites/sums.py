@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from foretell.ir.hops import Hop
 from foretell.ir.spans import Origin
-from foretell.ops.matrices.cellwise import DIVISIONS
+from foretell.ops.matrices.elementwise import DIVISIONS
 from foretell.optimizer.rewrites.accuracy import (
     SUMS_AND_MEANS,
     keeps_digits,
@@ -57,7 +57,7 @@ def product_of_sum(here: Match, left: Hop, right: Hop) -> Hop | None:
     """(A - t(H) %*% H) %*% x is A %*% x - t(H) %*% (H %*% x), and likewise on the left."""
 
     def distributed(side: Side, factor: Hop) -> Hop | None:
-        shrinks = here.hop.info.cells < factor.info.cells
+        shrinks = here.hop.info.elements < factor.info.elements
         return _term_by_term(here, factor, side.product) if shrinks else None
 
     is_final = isinstance(here.hop.origin, _Final)

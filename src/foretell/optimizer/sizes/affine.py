@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from foretell.ir.hops import Hop
-from foretell.ir.info import Element
+from foretell.ir.info import ElementType
 from foretell.ir.sizes import Size
 
 _DEEPEST = 12
@@ -16,7 +16,7 @@ Terms = Counter[object]
 
 def terms_of(hop: Hop, depth: int = _DEEPEST) -> Terms | None:
     """Only for integers, whose arithmetic is exact."""
-    if hop.info.element is not Element.INT64:
+    if hop.info.element_type is not ElementType.INT64:
         return None
     if hop.info.value is not None:
         return Counter({None: hop.info.value})

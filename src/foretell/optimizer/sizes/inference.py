@@ -8,10 +8,10 @@ from foretell import catalog
 from foretell.errors import ScriptError
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import DEFINED, LEAVES, LITERAL, VARIABLE, Hop
-from foretell.ir.info import ANY_NUMBER, BOOLEAN, INTEGER, UNKNOWN, Element, Info, matrix_info
+from foretell.ir.info import ANY_NUMBER, BOOLEAN, INTEGER, UNKNOWN, ElementType, Info, matrix_info
 from foretell.ir.spans import Origin
 from foretell.ops.diagnosis import located
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.optimizer.sizes.affine import range_size
 
 
@@ -31,7 +31,7 @@ def _info_of(op: str, inputs: tuple[Hop, ...]) -> Info:
         )
         return matrix_info(rows, cols, nnz=info.nnz, density=info.density, sparse=info.sparse)
     if op in ("%%", "%/%") and info == ANY_NUMBER and inputs[1].info.value:
-        return INTEGER if all(x.info.element is Element.INT64 for x in inputs) else info
+        return INTEGER if all(x.info.element_type is ElementType.INT64 for x in inputs) else info
     return info
 
 
@@ -47,7 +47,7 @@ def _for_sites(info: Info, op: str, inputs: tuple[Hop, ...]) -> Info:
     if not (info.is_matrix and (info.uniform or all(x.uniform for x in matrices))):
         return info
     operator = catalog.operator(op)
-    keeps = op == "t" or operator.ignores_cells or isinstance(operator.fusion, Cell)
+    keeps = op == "t" or operator.ignores_elements or isinstance(operator.fusion, Elementwise)
     is_fill = op in ("<matrix>", "matrix") and inputs[0].info.is_number
     return info._replace(uniform=is_fill or (keeps and bool(matrices)))
 
@@ -58,7 +58,7 @@ def _with_pattern(info: Info, op: str, inputs: tuple[Hop, ...], origin: Origin) 
         return info
     thin = [x.info for x in inputs if x.info.sparse]
     is_shared = len({x.pattern for x in thin}) == 1 and thin[0].pattern is not None
-    if not (is_shared and isinstance(catalog.operator(op).fusion, Cell)):
+    if not (is_shared and isinstance(catalog.operator(op).fusion, Elementwise)):
         return info._replace(pattern=origin.span.focus)
     density = min(info.density, max(x.density for x in thin))
     return info._replace(pattern=thin[0].pattern, density=density)

@@ -10,13 +10,13 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from foretell.errors import ForetellError, ScriptError
-from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Trips, While, all_blocks
+from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Iterations, While, all_blocks
 from foretell.ir.hops import Hop
-from foretell.ir.info import ANY_MATRIX, ANY_NUMBER, INTEGER, UNKNOWN, Element, Info, array_info
+from foretell.ir.info import ANY_MATRIX, ANY_NUMBER, INTEGER, UNKNOWN, ElementType, Info, array_info
 from foretell.ir.program import Function, Program
 from foretell.optimizer.sizes.files import FileSizes
 from foretell.optimizer.sizes.inference import infer_block
-from foretell.optimizer.sizes.trips import consecutive_values, for_trips, while_trips
+from foretell.optimizer.sizes.iterations import consecutive_values, for_iterations, while_iterations
 from foretell.support.recursion import recursive
 
 Variables = dict[str, Info]
@@ -81,7 +81,9 @@ class Copies:
         """Only their types, but for the matrices that a recursion passes on unchanged."""
         pairs = zip(arguments, dict(self._active).get(key, arguments), strict=True)
         recurses = key in dict(self._active)
-        return tuple(x if recurses and x.has_cells and x == y else _type_only(x) for x, y in pairs)
+        return tuple(
+            x if recurses and x.has_elements and x == y else _type_only(x) for x, y in pairs
+        )
 
     def _may_copy(self, key: str) -> bool:
         if key not in self._left:
@@ -98,7 +100,7 @@ def _type_only(info: Info) -> Info:
         return ANY_MATRIX._replace(sparse=info.sparse, density=density, spread=info.spread)
     if info.dims is not None:
         return array_info([None] * len(info.dims), info.dtype)
-    return Info(info.kind, info.element)
+    return Info(info.kind, info.element_type)
 
 
 def _join(a: Info | None, b: Info | None) -> Info | None:
@@ -183,26 +185,26 @@ class Walker:
         test = self.body(loop.test)
         first_test = self._variables[loop.condition].value
         if first_test is False:
-            return loop.replace(test=test, trips=Trips(0), never_runs=True)
+            return loop.replace(test=test, iterations=Iterations(0), never_runs=True)
         certain = self.certain
         self.certain &= first_test is True
         before = self._save(loop.usage.writes)
         body, _ = self._settle(loop, (loop.body, loop.test), {})
         self._merge(before)
-        # The test must hold for the state before the first trip too.
+        # The test must hold for the state before the first iteration too.
         loop = loop.with_bodies(self.body(loop.test), body)
         self.certain = certain
-        return loop.replace(trips=while_trips(loop, entry))
+        return loop.replace(iterations=while_iterations(loop, entry))
 
     def _for(self, loop: For) -> For:
         bounds = [self._variables[name] for name in loop.bounds]
         try:
-            trips = for_trips(bounds)
+            iterations = for_iterations(bounds)
         except ScriptError as error:
             self._fail(ScriptError(error.message, loop.span.location()))
-            trips = Trips()
-        always_runs = len(bounds) == 2 or bool(trips.times)
-        whole_steps = len(bounds) == 2 or bounds[2].element is Element.INT64
+            iterations = Iterations()
+        always_runs = len(bounds) == 2 or bool(iterations.times)
+        whole_steps = len(bounds) == 2 or bounds[2].element_type is ElementType.INT64
         certain = self.certain
         self.certain &= always_runs
         before = self._save(loop.usage.writes)
@@ -214,28 +216,32 @@ class Walker:
         self._variables.pop(loop.counter, None)
         self.certain = certain
         return loop.replace(
-            body=body, trips=trips, counts=consecutive_values(bounds) if trips.times else None
+            body=body,
+            iterations=iterations,
+            counts=consecutive_values(bounds) if iterations.times else None,
         )
 
-    def _settle(self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables) -> list[Body]:
-        """Walk a loop until what is known at its head holds for every trip."""
-        carried = loop.usage.reads & loop.usage.writes - each_trip.keys()
+    def _settle(
+        self, loop: Block, bodies: tuple[Body, ...], each_iteration: Variables
+    ) -> list[Body]:
+        """Walk a loop until what is known at its head holds for every iteration."""
+        carried = loop.usage.reads & loop.usage.writes - each_iteration.keys()
         # Starting from the last visit's result keeps nested loops from taking exponential time.
         head = self._loop_heads.get(loop, {})
         self._widen(head, carried)
         while True:
-            self._variables.update(head | each_trip)
+            self._variables.update(head | each_iteration)
             written = self._copies.files.written
             walked = [self.body(body) for body in bodies]
             self.certain = False
             if (
-                not self._widen(head, carried, first_trip=False)
+                not self._widen(head, carried, first_iteration=False)
                 and written == self._copies.files.written
             ):
                 self._loop_heads[loop] = head
                 return walked
 
-    def _widen(self, head: Variables, carried: Iterable[str], first_trip: bool = True) -> bool:
+    def _widen(self, head: Variables, carried: Iterable[str], first_iteration: bool = True) -> bool:
         """Make `head` hold for the current point too. Tells whether that changed it."""
         changed = False
         for name in carried:
@@ -246,7 +252,7 @@ class Walker:
                 old.widen(current)
                 if old
                 else current
-                if first_trip
+                if first_iteration
                 else current._replace(value=None)
             )
             changed |= new != old

@@ -128,7 +128,7 @@ class Tracing:
 
 
 def _lies_at_sites(value: Info) -> bool:
-    """Then it gets no fingerprint, for which its cells would have to come here."""
+    """Then it gets no fingerprint, for which its elements would have to come here."""
     return value.spread is not None or any(map(_lies_at_sites, value.items or ()))
 
 

@@ -1,4 +1,4 @@
-"""Which values have a history. A scalar that owes nothing to cells is recorded by its value."""
+"""Which values have a history. A scalar that owes nothing to elements is recorded by its value."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from foretell.ir.blocks import Body, Call, For, If, While
 from foretell.ir.info import UNKNOWN, Info
 from foretell.ir.program import Function, Program
 from foretell.ops.language.lists import EVAL, EVAL_LIST
-from foretell.optimizer.frequencies import GUESSED_TRIPS, MOST_RUNS
+from foretell.optimizer.frequencies import GUESSED_ITERATIONS, MOST_RUNS
 from foretell.planner.live_values import LiveValues
 from foretell.runtime.allocations import is_indifferent
 from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
@@ -46,7 +46,7 @@ class Join(NamedTuple):
 
     values: tuple[int, int]
     runs: float
-    ends_a_trip: bool = False
+    ends_an_iteration: bool = False
 
 
 class Repeats(NamedTuple):
@@ -102,7 +102,7 @@ class Flow(LiveValues[int]):
         names = {
             name: self._new(info, 1.0 if name in repeats.steady else repeats.runs)
             for name, info in inputs.items()
-            if info.has_cells
+            if info.has_elements
         }
         steady = {name: value for name, value in names.items() if name in repeats.steady}
         self._carried = frozenset(steady.values())
@@ -110,7 +110,7 @@ class Flow(LiveValues[int]):
         self.stored.update(names.values())
         self._body(plan.main.body, names)
         for name, first in steady.items():
-            self._join(Join((first, names.get(name, first)), repeats.runs, ends_a_trip=True))
+            self._join(Join((first, names.get(name, first)), repeats.runs, ends_an_iteration=True))
         self.outputs = {names[x] for x in plan.main.results if x in names}
         for value in self.outputs:
             self._read(value)
@@ -131,7 +131,11 @@ class Flow(LiveValues[int]):
             self._read(self.viewed[value])
 
     def _value_of(self, operand: Operand, names: _Names) -> int | None:
-        if operand.place is Place.VARIABLE and operand.name not in names and operand.info.has_cells:
+        if (
+            operand.place is Place.VARIABLE
+            and operand.name not in names
+            and operand.info.has_elements
+        ):
             names[operand.name] = self._new(operand.info, self._runs)
             self.stored.add(names[operand.name])
         return super()._value_of(operand, names)
@@ -161,7 +165,8 @@ class Flow(LiveValues[int]):
         for value in {*read, *[self.viewed.get(x, x) for x in read]}:
             self.runs_of_readers[value] += self._runs * (not is_view)
         results = tuple(
-            self._new(x.info, self._runs) if x.info.has_cells else None for x in instruction.results
+            self._new(x.info, self._runs) if x.info.has_elements else None
+            for x in instruction.results
         )
         for result, made in zip(instruction.results, results, strict=True):
             self._bind(names, result.name, made)
@@ -196,8 +201,10 @@ class Flow(LiveValues[int]):
                 self._join(Join((names.setdefault(name, value), value), self._runs * share))
 
     def _loop(self, loop: For | While, names: _Names) -> None:
-        trips = GUESSED_TRIPS if loop.trips.times is None else max(1, loop.trips.times)
-        changed, runs = changed_by(loop), min(self._runs * trips, MOST_RUNS)
+        iterations = (
+            GUESSED_ITERATIONS if loop.iterations.times is None else max(1, loop.iterations.times)
+        )
+        changed, runs = changed_by(loop), min(self._runs * iterations, MOST_RUNS)
         carried = {name: value for name, value in names.items() if name in changed}
         self._loops.append((len(self.events), outer := set[int]()))
         around, self._carried = self._carried, self._carried.union(carried.values())
@@ -205,12 +212,12 @@ class Flow(LiveValues[int]):
             self._repeated(body, names, runs)
         self._carried = around
         self._loops.pop()
-        for value in outer - set(carried.values()):  # the next trip needs it too
+        for value in outer - set(carried.values()):  # the next iteration needs it too
             self._read(value)
         for name, first in carried.items():
             if first in outer and name in names:
                 self._read(names[name])
-                self._join(Join((first, names[name]), runs, ends_a_trip=True))
+                self._join(Join((first, names[name]), runs, ends_an_iteration=True))
 
     def _repeated(self, body: Body, names: _Names, runs: float) -> None:
         outside, self._runs = self._runs, runs

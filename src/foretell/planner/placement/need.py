@@ -46,7 +46,7 @@ def is_federated(plan: Program) -> bool:
 
 def _may_gain(plan: Program, inputs: Mapping[str, Info], machine: Machine) -> bool:
     results = [x.info for step in instructions_of(plan) for x in step.results]
-    total = sum(x.bytes for x in (*results, *inputs.values()) if x.has_cells)
+    total = sum(x.bytes for x in (*results, *inputs.values()) if x.has_elements)
     if total < NOTABLE_BYTES or machine.cluster or machine.gpu:
         return total >= NOTABLE_BYTES
     from foretell.cost.capacity import room

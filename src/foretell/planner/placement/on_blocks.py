@@ -55,7 +55,8 @@ class BlockPlatform:
         result is fetched."""
         most = self.pricing.capacity.block_bytes
         remote = [
-            x.has_cells and (not x.is_bounded or x.bytes > most) for x in question.operation.results
+            x.has_elements and (not x.is_bounded or x.bytes > most)
+            for x in question.operation.results
         ]
         price = Price(question.estimate.seconds if question.estimate else 0.0)
         least = price.seconds * _HANDICAP_OF_STREAMING

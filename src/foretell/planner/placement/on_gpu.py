@@ -47,7 +47,7 @@ class GpuPlatform:
             return None
         option = Option(
             Home.GPU,
-            tuple(Home.GPU if x.has_cells else Home.LOCAL for x in operation.results),
+            tuple(Home.GPU if x.has_elements else Home.LOCAL for x in operation.results),
             Price(estimate.seconds),
             (None,) * len(operation.results),
             added_on_gpu=estimate.added,
@@ -121,7 +121,7 @@ class Traffic:
         """The seconds to move a variable's new matrix to where its old one was needed."""
         first, second = join.values
         needed: Iterable[Home] = (x for value, x in state.wanted if value == first)
-        if not join.ends_a_trip:
+        if not join.ends_an_iteration:
             needed = state.sides_of(first) if first not in state.mirrored else ()
         missing = _SIDES.intersection(needed) - state.sides_of(second)
         return sum(self._price(second, side).seconds for side in missing)

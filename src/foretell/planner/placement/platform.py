@@ -98,4 +98,4 @@ class Platform(Protocol):
 
 
 def has_open_sizes(operation: Operation) -> bool:
-    return not all(x.shape or not x.has_cells for x in operation.operands)
+    return not all(x.shape or not x.has_elements for x in operation.operands)

@@ -95,7 +95,7 @@ class Contents:
 
     def is_missed(self, line: Line) -> bool:
         """Where either ended early, the run is no test of the forecast."""
-        if not self.is_measured or self.failure or self.forecast.stop or line.counted.per_trip:
+        if not self.is_measured or self.failure or self.forecast.stop or line.counted.per_iteration:
             return False
         return line.seconds is not None and is_far_off(line.seconds, self.weight(line))
 
@@ -114,8 +114,8 @@ class Contents:
             "how": self.how(line),
         }
         if line.is_forecast:
-            _, runs, at_most, per_trip = line.counted
-            row["runs"] = "≤ " * at_most + f"{runs:,.0f}" + "/iter" * per_trip
+            _, runs, at_most, per_iteration = line.counted
+            row["runs"] = "≤ " * at_most + f"{runs:,.0f}" + "/iter" * per_iteration
         if line.operations:
             mark = _MARKS.get(line.basis or Basis.MODELLED, "")
             row["time"] = "?" if line.seconds is None else mark + duration(line.seconds)
@@ -164,6 +164,6 @@ class Contents:
             for operation in line.operations.values():
                 if operation.seconds is None:
                     yield Remark(place, f"{operation.name} has no cost model")
-            if line.counted.per_trip:
+            if line.counted.per_iteration:
                 yield Remark(place, "it is in a loop of unknown length")
         yield Remark("", "a part of it is unknown")

@@ -77,7 +77,7 @@ def _node(step: NodeSubject, name: str, node_id: int) -> Node:
     operation, count = step.operation, step.line.counted
     is_measured = step.actual_seconds is not None
     cost = microseconds((step.actual_seconds if is_measured else operation.seconds) or 0)
-    is_assumed = operation.seconds is None or count.at_most or count.per_trip
+    is_assumed = operation.seconds is None or count.at_most or count.per_iteration
     # One with no result of its own still needs a port, for those that read its view.
     view = OutputInfo(0, 0 if operation.inputs else -1, Shape(unknown_rank=True))
     return Node(

@@ -61,7 +61,7 @@ def _line(contents: Contents, line: Line) -> Json:
     entry = place_json(line.place) | {
         "code": line.counted.code,
         "runs": line.counted.runs,
-        "per_trip": line.counted.per_trip,
+        "per_trip": line.counted.per_iteration,
         "seconds": line.seconds,
         "basis": line.basis and line.basis.value,
         "bytes": round(line.largest.bytes) if line.largest else 0,
@@ -112,8 +112,8 @@ def _actual(measured: Measured) -> Json:
 
 def _facts(measured: Measured) -> Iterator[Json]:
     """What `--learn-from` reads. It finds a line by its text, if the file can still be read."""
-    for place, trips in measured.trips.items():
-        fact = place_json(place) | {"key": "trips", "value": trips}
+    for place, iterations in measured.iterations.items():
+        fact = place_json(place) | {"key": "trips", "value": iterations}
         linecache.checkcache(place.file)
         if 0 < place.line <= len(lines := linecache.getlines(place.file)):
             fact["code"], fact["repeat"] = code_at(Source(place.file, "".join(lines)), place.line)

@@ -79,7 +79,7 @@ def _node(contents: Contents, step: NodeSubject) -> PageNode:
         [*operation.scope, *around, operation.name],
         operation.runs,
         operation.seconds,
-        line.counted.per_trip,
+        line.counted.per_iteration,
         actual_seconds,
         line.actual.calls if line.actual else None,
     )

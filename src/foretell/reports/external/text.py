@@ -84,12 +84,14 @@ def _rows(contents: Contents) -> list[Row]:
     peak = max(forecast.peak.bytes - forecast.startup_bytes, 1)
     ends = {x.place for x in (forecast.stop, contents.failure) if x and x.place and x.place.line}
     made = {x.place: x.bytes for x in reversed(forecast.peak.arrays) if x.place and x.place.line}
-    trip = sum(contents.weight(line) for line in lines if line.counted.per_trip)
+    iteration = sum(contents.weight(line) for line in lines if line.counted.per_iteration)
 
     def importance(line: Line) -> float:
         """A score. A line is important if it is 1 or more."""
-        # One trip of a loop of unknown length says nothing of its share of the whole.
-        whole = trip if line.counted.per_trip and not contents.is_measured else contents.work
+        # One iteration of a loop of unknown length says nothing of its share of the whole.
+        whole = (
+            iteration if line.counted.per_iteration and not contents.is_measured else contents.work
+        )
         size = max(line.largest.bytes if line.largest else 0, made.get(line.place, 0))
         is_open = contents.is_missed(line) or line.seconds is None
         return max(

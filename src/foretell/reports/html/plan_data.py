@@ -28,7 +28,7 @@ class PageNode(NamedTuple):
     """The scopes that it folds into, and then its own label."""
     runs: float
     seconds: float | None
-    per_trip: bool
+    per_iteration: bool
     actual_seconds: float | None
     actual_calls: int | None
 
@@ -56,13 +56,13 @@ def plan_page(
     data["nodes"] |= {
         "seconds": [node.seconds for node in nodes],
         "runs": [node.runs for node in nodes],
-        "per_trip": [int(node.per_trip) for node in nodes],
+        "per_trip": [int(node.per_iteration) for node in nodes],
         "line": [position(node.rows) for node in nodes],
     }
     if is_measured := any(node.actual_seconds is not None for node in nodes):
         data["nodes"]["actual"] = [node.actual_seconds or 0 for node in nodes]
         data["nodes"]["calls"] = [node.actual_calls or 0 for node in nodes]
-    is_open = any(node.per_trip or node.seconds is None for node in nodes)
+    is_open = any(node.per_iteration or node.seconds is None for node in nodes)
     notes = [
         {"label": label, "place": x.place, "line": position(x.rows), "text": x.text, "gain": x.gain}
         for label in remarks

@@ -46,7 +46,7 @@ def program_page(summary: Summary, plan_graph: PlanGraph) -> str:
             _path(x),
             x.runs,
             x.seconds,
-            x.per_trip,
+            x.per_iteration,
             x.actual_seconds,
             x.actual_calls,
         )

@@ -49,8 +49,8 @@ class EarlierRun:
         )
 
     def measured(self, informed: Forecast) -> tuple[Profile, Expected]:
-        """The file counts the runs of a line, and not its operations or their cells. The forecast
-        tells how many of those go to a run."""
+        """The file counts the runs of a line, and not its operations or their elements. The
+        forecast tells how many of those go to a run."""
         full, runs = expected_of(informed, {}).lines, defaultdict[Place, float](float)
         for (source, line, _), time in informed.times.items():
             runs[Place(source.name, line)] += time.runs
@@ -59,14 +59,16 @@ class EarlierRun:
             wanted, calls = full.get(place), entry["actual"]["calls"]
             seconds = entry["actual"]["seconds"] or 0.0
             if wanted is None or math.isnan(wanted.seconds):
-                cells = (entry["actual"]["rows"] or 0) * (entry["actual"]["cols"] or 0)
+                elements = (entry["actual"]["rows"] or 0) * (entry["actual"]["cols"] or 0)
                 if calls and informed.seconds is None:
-                    measured[place] = Work(calls, seconds, calls * cells)
+                    measured[place] = Work(calls, seconds, calls * elements)
                 elif wanted is not None:
                     expected[place] = Work()
             elif calls and entry["seconds"] and entry["runs"] and runs[place] and wanted.calls:
                 share, usual = calls / runs[place], entry["seconds"] * calls / entry["runs"]
-                work = Work(wanted.calls * share, usual, wanted.cells * share * self.profile.size)
+                work = Work(
+                    wanted.calls * share, usual, wanted.elements * share * self.profile.size
+                )
                 if abs(seconds - usual) > _LOADING_SECONDS and "native" not in entry["how"]:
                     seconds -= math.copysign(_LOADING_SECONDS, seconds - usual)
                     expected[place], measured[place] = work, work._replace(seconds=seconds)
@@ -84,7 +86,7 @@ class EarlierRun:
             if is_sized_by_data(step.instruction.opcode) and step.instruction.opcode != "read":
                 break  # from here on, the forecast's sizes may be only bounds
             shapes = earlier[place_of(span), opcode_label(step.instruction.opcode), span.text(80)]
-            if shapes and info.has_cells and info.shape and all(info.shape):
+            if shapes and info.has_elements and info.shape and all(info.shape):
                 ratios = [_ratio(shape, info.shape) for shape in shapes]
                 if _distance(ratio := min(ratios, key=_distance)) > _ABOUT_THE_SAME:
                     return ratio

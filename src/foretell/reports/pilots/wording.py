@@ -54,7 +54,7 @@ def worded(assumption: Assumption, profiles: Sequence[Profile], source: str) -> 
     )
     seen = []
     if assumption.key == "trips":
-        seen = [round(x.trips[place].mean) for x in profiles if place in x.trips]
+        seen = [round(x.iterations[place].mean) for x in profiles if place in x.iterations]
     elif assumption.key in ("rows", "cols"):
         seen = [getattr(x.shapes[place], assumption.key) for x in profiles if place in x.shapes]
     if all(x == assumption.value for x in seen):

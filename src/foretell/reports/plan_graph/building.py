@@ -49,7 +49,7 @@ class PlanStep(NamedTuple):
     seconds: float | None
     actual_seconds: float | None
     actual_calls: int | None
-    per_trip: bool = False
+    per_iteration: bool = False
     """It lies in a loop of unknown length, so `runs` and `seconds` are those of one iteration."""
     joins_line: int | None = None
     """For the head of a loop or branch, or a later call: the line that its scope leaves out."""
@@ -157,7 +157,7 @@ class _Builder:
             timing.seconds,
             timing.actual_seconds if is_measured else None,
             timing.actual_calls if is_measured else None,
-            timing.per_trip,
+            timing.per_iteration,
             joins_line,
             self._summary.calls.caller_of(entry.subject),
         )

@@ -26,7 +26,7 @@ def process_curve(
     unseen = peak - max((size for _, size in held), default=peak)
     lift = max(0, min(unseen, floor - interpreter))
     curve = [(0.0, floor), *((time, min(max(size + lift, floor), peak)) for time, size in held)]
-    # The peak also counts the last trip of a loop in which values grow.
+    # The peak also counts the last iteration of a loop in which values grow.
     top = max(range(len(curve)), key=lambda at: curve[at][1])
     curve[top] = curve[top][0], peak
     return [*curve, (clock[-1], curve[-1][1])]

@@ -8,15 +8,15 @@ from foretell.costgraph.model import (
     OutputInfo,
     Shape,
 )
-from foretell.ir.info import Element, Info
+from foretell.ir.info import ElementType, Info
 from foretell.runtime.instructions import Instruction
 
 _LARGEST_INT64 = 2**63 - 1
 _TYPES = {
-    Element.FP64: DataType.DOUBLE,
-    Element.INT64: DataType.INT64,
-    Element.BOOLEAN: DataType.BOOL,
-    Element.STRING: DataType.STRING,
+    ElementType.FP64: DataType.DOUBLE,
+    ElementType.INT64: DataType.INT64,
+    ElementType.BOOLEAN: DataType.BOOL,
+    ElementType.STRING: DataType.STRING,
 }
 _TYPES_OF_FLOATS = {"float16": "half", "float32": "float", "float64": "double"}
 """TensorFlow has NumPy's names for the others."""
@@ -26,9 +26,9 @@ def aliases(instruction: Instruction, estimate: Estimate, overwrites: bool) -> d
     """By result, the operand whose memory it takes or shares."""
     names = [operand.name for operand in instruction.operands]
     reused = reused_operands(instruction) if overwrites else {}
-    if reused or estimate.allocates or not instruction.results[0].info.has_cells:
+    if reused or estimate.allocates or not instruction.results[0].info.has_elements:
         return {result: names.index(name) for result, name in reused.items()}
-    matrices = [at for at, operand in enumerate(instruction.operands) if operand.info.has_cells]
+    matrices = [at for at, operand in enumerate(instruction.operands) if operand.info.has_elements]
     return {0: matrices[0]} if matrices else {}
 
 
@@ -37,7 +37,7 @@ def is_guessed(info: Info) -> bool:
 
 
 def output_of(info: Info) -> OutputInfo:
-    dtype = _TYPES.get(info.element, DataType.VARIANT)
+    dtype = _TYPES.get(info.element_type, DataType.VARIANT)
     if info.dtype:
         dtype = data_type(info.dtype)
     if info.axes is not None:

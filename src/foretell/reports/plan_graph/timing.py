@@ -20,7 +20,7 @@ class Timing:
         self.seconds: float | None = 0.0
         self.assumed = False
         """Its number of runs is a limit, or that of one iteration."""
-        self.per_trip = False
+        self.per_iteration = False
         """It lies in a loop of unknown length, and so is timed for one iteration."""
         self.actual_seconds = 0.0
         self.actual_calls = 0
@@ -37,12 +37,14 @@ def forecast_timings(entries: Sequence[Entry], forecast: Forecast) -> list[Timin
         is_known = step.seconds is not None and timing.seconds is not None
         timing.seconds = (step.seconds or 0) + (timing.seconds or 0) if is_known else None
         timing.assumed |= step.at_most or step.open_loop is not None
-        timing.per_trip |= step.open_loop is not None
+        timing.per_iteration |= step.open_loop is not None
     open_loops = {step.open_loop for step in forecast.steps}
     for entry, timing in zip(entries, timings, strict=True):
         if not timing.runs:  # a head, or a step that is not expected to run
-            timing.per_trip |= isinstance(entry.subject, For | While) and entry.span in open_loops
-            timing.per_trip |= entry.parent is not None and timings[entry.parent].per_trip
+            timing.per_iteration |= (
+                isinstance(entry.subject, For | While) and entry.span in open_loops
+            )
+            timing.per_iteration |= entry.parent is not None and timings[entry.parent].per_iteration
     return timings
 
 

@@ -13,7 +13,7 @@ from foretell.forecast.program import Forecast
 from foretell.io.format_table import FORMATS
 from foretell.ir.info import constant
 from foretell.ir.spans import Source, Span
-from foretell.ops.fusion_roles import Cell, Reduce
+from foretell.ops.fusion_roles import Elementwise, Reduce
 from foretell.reports.gains import OVER_BUDGET
 from foretell.reports.units import duration, memory
 from foretell.runtime.instructions import Instruction, Place
@@ -24,7 +24,7 @@ _NOTABLE_SECONDS = 0.05
 _NOTABLE_BYTES = 5e7
 _NOTABLE_GROWTH = 5
 _FEWEST_COPIES = 5
-_TEXT_FORMATS = [entry.name for entry in FORMATS if entry.numbers_per_cell]
+_TEXT_FORMATS = [entry.name for entry in FORMATS if entry.numbers_per_element]
 
 
 class Advice(NamedTuple):
@@ -82,7 +82,9 @@ def _obstacle(instruction: Instruction, machine: Machine) -> str | None:
 
 
 def _densifying(instruction: Instruction, seconds: float, held: float) -> Iterator[Advice]:
-    for result in (x.info for x in instruction.results if x.info.has_cells and not x.info.sparse):
+    for result in (
+        x.info for x in instruction.results if x.info.has_elements and not x.info.sparse
+    ):
         for operand in (x.info for x in instruction.operands if x.info.sparse):
             grows = result.bytes >= max(_NOTABLE_BYTES, _NOTABLE_GROWTH * operand.bytes)
             if grows and (operand.rows, operand.cols) == (result.rows, result.cols):
@@ -141,7 +143,7 @@ def _declined(forecast: Forecast, notable: float) -> Iterator[Advice]:
     for step in forecast.steps:
         span = step.instruction.origin.span
         operator = catalog.find_operator(step.instruction.opcode)
-        if operator and isinstance(operator.fusion, Cell | Reduce) and not step.native:
+        if operator and isinstance(operator.fusion, Elementwise | Reduce) and not step.native:
             unfused[span.source, span.line] += step.seconds or 0
     for firing in forecast.firings:
         if firing.declined and unfused.pop((firing.span.source, firing.span.line), 0) >= notable:

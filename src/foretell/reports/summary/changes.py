@@ -50,7 +50,7 @@ def changes_of(
     found: dict[tuple[str, Span], Change] = {}
     for firing in firings:
         name, span, each = firing.name, firing.span, firing.saving
-        if firing.rewrite is not None and any(x.info.has_cells for x in firing.rewrite.removed):
+        if firing.rewrite is not None and any(x.info.has_elements for x in firing.rewrite.removed):
             after = _Writer(firing.rewrite).text(firing.rewrite.result)
             in_words = firing.rewrite.in_words
             if not _shows_the_change(after, span, firing.rewrite.result):

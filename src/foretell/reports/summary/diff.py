@@ -103,8 +103,8 @@ def _rows(old: Json, new: Json) -> list[dict[str, str]]:
 
 
 def _time(line: Json) -> str:
-    per_trip = bool(line.get("per_trip")) and line["seconds"] is not None
-    return _shown(line["seconds"], duration) + "/iter" * per_trip
+    per_iteration = bool(line.get("per_trip")) and line["seconds"] is not None
+    return _shown(line["seconds"], duration) + "/iter" * per_iteration
 
 
 def _differs(a: float | None, b: float | None, least: float) -> bool:

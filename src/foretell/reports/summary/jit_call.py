@@ -23,7 +23,7 @@ class UncapturedLoop(NamedTuple):
     cause: Span | None = None
     """Where that reason lies."""
     runs: float = 0.0
-    trips: float = 0.0
+    iterations: float = 0.0
     """In all runs. These two are 0 for a loop of the plan, which the forecast counts."""
 
 

@@ -118,7 +118,7 @@ class _Judge:
         least = _NOTABLE_SHARE * (line.seconds or 0)
         working = sorted(filter(_does_work, own), key=lambda x: -(x.seconds or 0))
         notable = [x for x in working if (x.seconds or 0) >= least] or working[:1]
-        if any(x.native for x in own) or (line.native_trips and not own):
+        if any(x.native for x in own) or (line.native_iterations and not own):
             called = [_library(x.instruction) for x in notable if self._is_called(x.instruction)]
             return Verdict(
                 "native", _listed("native", *[f"calls {x}" for x in called], _result(own))
@@ -145,7 +145,7 @@ class _Judge:
         self, line: Line, counts: Sequence[LoopCount], others: Sequence[UncapturedLoop]
     ) -> Verdict:
         runs = sum(x.runs for x in counts) + sum(x.runs for x in others)
-        trips, text = _trips(counts, others, runs)
+        iterations, text = _iterations(counts, others, runs)
         if others:
             loop = next((x for x in others if x.is_pythons), others[0])
             is_elsewhere = loop.cause is not None and _place(loop.cause) != _place(loop.span)
@@ -156,16 +156,16 @@ class _Judge:
             )
             if loop.is_pythons or self._call.is_all_in_numpy:
                 why = f"Python runs the loop{cause}: {loop.reason}" if loop.is_pythons else None
-                return Verdict("python", f"{text}, Python", why, runs, trips)
+                return Verdict("python", f"{text}, Python", why, runs, iterations)
             why = f"the loop is unrolled{cause}: {loop.reason}"
-            return Verdict("unrolled", f"{text}, unrolled", why, runs, trips)
+            return Verdict("unrolled", f"{text}, unrolled", why, runs, iterations)
         if self._call.leaves_to_numpy(counts[0].loop.span):
             why = None if self._call.is_all_in_numpy else NO_GAIN
-            return Verdict("python", f"{text}, Python", why, runs, trips)
+            return Verdict("python", f"{text}, Python", why, runs, iterations)
         if all(x.native for x in counts):
-            return Verdict("native", f"{text}, native", None, runs, trips)
+            return Verdict("native", f"{text}, native", None, runs, iterations)
         why = self._why_not_native(next(x.loop for x in counts if not x.native))
-        return Verdict("planned", f"{text}, in the plan", f"not native: {why}", runs, trips)
+        return Verdict("planned", f"{text}, in the plan", f"not native: {why}", runs, iterations)
 
     def _why_not_native(self, loop: For | While) -> str:
         if declined := self._declined.get((*_place(loop.span), True)):
@@ -185,19 +185,21 @@ class _Judge:
         return "it would take too long to compile, or the settings forbid it"
 
 
-def _trips(
+def _iterations(
     counts: Sequence[LoopCount], others: Sequence[UncapturedLoop], runs: float
 ) -> tuple[float | None, str]:
     """The iterations of one run of the loop, and the words for them."""
-    known = [x.loop.trips for x in counts]
+    known = [x.loop.iterations for x in counts]
     if any(x.times is None for x in known):
         return None, "? iterations"
-    total = sum(x.runs * (x.loop.trips.times or 0) for x in counts) + sum(x.trips for x in others)
-    lengths = {x.times for x in known} | {x.trips / x.runs for x in others if x.runs}
-    trips = total / runs if runs else 0.0
+    total = sum(x.runs * (x.loop.iterations.times or 0) for x in counts) + sum(
+        x.iterations for x in others
+    )
+    lengths = {x.times for x in known} | {x.iterations / x.runs for x in others if x.runs}
+    iterations = total / runs if runs else 0.0
     is_average = len(lengths) > 1 or any(x.is_average for x in known)
-    text = f"{'≤ ' * any(x.is_limit for x in known)}{counted(round(trips), 'iteration')}"
-    return trips, text + " on average" * is_average
+    text = f"{'≤ ' * any(x.is_limit for x in known)}{counted(round(iterations), 'iteration')}"
+    return iterations, text + " on average" * is_average
 
 
 def _instructions(loop: For | While) -> Iterator[Instruction]:

@@ -68,7 +68,9 @@ def _notable_reasons(lines: Sequence[Line]) -> Iterator[Note]:
     least = _LEAST_SHARE_OF_THE_TIME * sum(x.seconds or 0 for x in lines)
     for line in lines:
         if (verdict := line.verdict) and verdict.why and verdict.runs_as != "python":
-            is_notable = verdict.trips != 1 if verdict.is_loop else (line.seconds or 0) >= least
+            is_notable = (
+                verdict.iterations != 1 if verdict.is_loop else (line.seconds or 0) >= least
+            )
             yield from [(line.span, verdict.why)] * is_notable
 
 

@@ -182,7 +182,7 @@ def _figures(line: Line, measured: bool) -> Json:
         "how": line.how,
     }
     if (verdict := line.verdict) is not None:
-        entry |= {"runs_as": verdict.runs_as, "why": verdict.why, "trips": verdict.trips}
+        entry |= {"runs_as": verdict.runs_as, "why": verdict.why, "trips": verdict.iterations}
     if not measured:
         return entry
     calls, seconds, result = line.actual
@@ -200,8 +200,8 @@ def _operator(operation: Operation) -> Json:
         "lines": [place_json(place) for place in places_of(operation.spans)],
         "runs": operation.runs,
         "seconds": operation.seconds,
-        "rows": result.rows.high if result.has_cells else None,
-        "cols": result.cols.high if result.has_cells else None,
+        "rows": result.rows.high if result.has_elements else None,
+        "cols": result.cols.high if result.has_elements else None,
         "shape": None if result.axes is None else [x.high for x in result.axes],
         "dtype": result.dtype or ("float64" if result.is_matrix else None),
         "sparse": result.sparse,
@@ -260,7 +260,7 @@ def _facts(actual: Measurement) -> Iterator[Json]:
     facts = {key: count / runs for key, (count, runs) in totals.items()}
     for (span, _), operation in actual.profiler.operations.items():
         instruction, shape = operation.instruction, operation.shape and operation.rows_and_cols
-        known_operands = all(x.info.shape or not x.info.has_cells for x in instruction.operands)
+        known_operands = all(x.info.shape or not x.info.has_elements for x in instruction.operands)
         if (
             shape
             and known_operands

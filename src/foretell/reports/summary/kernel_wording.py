@@ -7,16 +7,16 @@ from collections.abc import Iterable, Sequence
 from foretell.forecast.external import Place
 from foretell.ir.spans import Span
 from foretell.kernels.cplan import ArrayPlan, KernelPlan
-from foretell.kernels.shapes import is_cellwise
+from foretell.kernels.shapes import is_elementwise
 from foretell.reports.places import label_of
 from foretell.runtime.instructions import Operand
 
 
 def scanned(plan: KernelPlan, operands: Sequence[Operand]) -> str:
     if isinstance(plan, ArrayPlan):
-        return max((node.info for node in plan.nodes), key=lambda info: info.cells).outline
+        return max((node.info for node in plan.nodes), key=lambda info: info.elements).outline
     largest = max(operands, key=lambda operand: operand.info.bytes).info
-    unit = "entries" if plan.sparse else "elements" if is_cellwise(plan) else "rows"
+    unit = "entries" if plan.sparse else "elements" if is_elementwise(plan) else "rows"
     return f"{unit} of {largest.outline}"
 
 

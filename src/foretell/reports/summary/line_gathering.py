@@ -42,7 +42,7 @@ class Lines:
             whole = Share(profile.count, profile.own_seconds)
             for caller, share in self._shares(whole, profile.by_caller).items():
                 lines = self._lines_at(self._heads[span], caller)
-                lines[-1].native_trips += share.runs * is_outermost
+                lines[-1].native_iterations += share.runs * is_outermost
                 for line in lines:
                     line.native_seconds += share.seconds
         if not gathers:
@@ -56,7 +56,7 @@ class Lines:
             known = step.seconds is not None and operation.seconds is not None
             operation.seconds = (step.seconds or 0) + (operation.seconds or 0) if known else None
             operation.at_most |= step.at_most
-            operation.per_trip |= step.open_loop is not None
+            operation.per_iteration |= step.open_loop is not None
             operation.memory_bound |= step.memory_bound
             operation.native |= step.native
             if (placement := step.instruction.placement) is not None:

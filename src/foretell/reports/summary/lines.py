@@ -32,7 +32,7 @@ class Operation:
         self.runs_outside = 0.0
         """How many of `runs` are outside all loops of unknown length."""
         self.seconds: float | None = 0.0
-        self.at_most = self.per_trip = self.memory_bound = self.native = False
+        self.at_most = self.per_iteration = self.memory_bound = self.native = False
         self.actual: OperationProfile | None = None
 
     @property
@@ -77,7 +77,7 @@ class Verdict(NamedTuple):
     why: str | None = None
     runs: float | None = None
     """Where its own operations do not tell."""
-    trips: float | None = None
+    iterations: float | None = None
     """For a loop, the iterations of each run."""
     is_loop: bool = False
 
@@ -95,7 +95,7 @@ class Line:
         """For the call of a library function, the library's own lines."""
         self.sharing: set[Span] = set()
         """The calls that it is charged for, as their arguments have the same sizes."""
-        self.native_trips = 0
+        self.native_iterations = 0
         self.native_seconds = 0.0
         """Measured, for the line that heads a native loop."""
 
@@ -225,7 +225,7 @@ class Line:
         calls = int(self._count(lambda x: x.actual.calls if x.actual else 0))
         seconds = self.native_seconds + sum(profile.seconds for profile in profiles)
         largest = max((x for x in profiles if x.shape), key=lambda x: x.bytes, default=None)
-        return Actual(self.native_trips or calls, seconds, largest)
+        return Actual(self.native_iterations or calls, seconds, largest)
 
     @property
     def is_missed(self) -> bool:
@@ -254,7 +254,7 @@ class Line:
             first,
             (counted(len(more), "more kernel") + further.removeprefix(",")) * bool(more),
             "memory-bound" * bool(dearest and dearest.memory_bound and dearest.instruction.fusion),
-            "native loop" * (self.has("native") or bool(self.native_trips)),
+            "native loop" * (self.has("native") or bool(self.native_iterations)),
         ]
         return ", ".join(filter(None, parts))
 

@@ -15,7 +15,7 @@ class SiteSummary(NamedTuple):
     expected: Traffic
     measured: Traffic | None
     data_sets: list[Label]
-    per_trip: bool
+    per_iteration: bool
     """It counts one iteration of a loop whose iterations are unknown."""
 
 
@@ -47,8 +47,8 @@ def site_summaries(summary: Summary) -> list[SiteSummary]:
 
 def site_lines(summary: Summary) -> Iterable[str]:
     sites = site_summaries(summary)
-    for expected, measured, data_sets, per_trip in sites:
-        note = " (counting one iteration of an unbounded loop)" * per_trip
+    for expected, measured, data_sets, per_iteration in sites:
+        note = " (counting one iteration of an unbounded loop)" * per_iteration
         names = ", ".join(f"{printable(x.data_set)} ({level_name(x)})" for x in data_sets)
         yield f"site {expected.site}: {_figures(expected)}{note}" + f"; {names}" * bool(names)
         if measured is not None:
@@ -75,7 +75,7 @@ def sites_json(summary: Summary) -> list[dict[str, Any]]:
                 {"name": y.data_set, "level": y.level.value, "min_rows": y.min_rows}
                 for y in x.data_sets
             ],
-            "per_trip": x.per_trip,
+            "per_trip": x.per_iteration,
             **_traffic_json(x.expected),
             **({"actual": _traffic_json(x.measured)} if x.measured else {}),
         }

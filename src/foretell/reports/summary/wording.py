@@ -119,7 +119,7 @@ class Rows:
         self._summary = summary
         self._measured = summary.actual is not None
         self._work = sum(map(self.weight, summary.lines))
-        self._trip = sum(x.seconds or 0 for x in summary.lines if x.has("per_trip"))
+        self._iteration = sum(x.seconds or 0 for x in summary.lines if x.has("per_trip"))
         actual, startup = summary.actual, summary.forecast.startup
         self.rest = max(0.0, actual.seconds - self._work) if actual else startup.seconds
         """The seconds that belong to no line, and so count as start-up."""
@@ -154,8 +154,8 @@ class Rows:
             MOST_LINES_OF_A_FUNCTION if line.verdict else MOST_LINES // 2
         )
         open_question = line.is_missed if self._measured else line.seconds is None
-        # One trip of a loop of unknown length says nothing of its share of the whole.
-        whole = self._trip if line.has("per_trip") and not self._measured else self._work
+        # One iteration of a loop of unknown length says nothing of its share of the whole.
+        whole = self._iteration if line.has("per_trip") and not self._measured else self._work
         is_costly = self.weight(line) >= _LEAST_SHARE * whole
         return few or open_question or is_costly or self.bears_on_failure(line)
 
@@ -169,13 +169,15 @@ class Rows:
     def row(self, line: Line) -> dict[str, str]:
         largest, runs = line.largest, line.runs
         is_limit = line.has("at_most") and not (line.verdict and line.verdict.is_loop)
-        per_trip = "/iter" * line.has("per_trip")
+        per_iteration = "/iter" * line.has("per_trip")
         row = {
             "line": line_label(line.source, line.number, self._summary.main),
             "code": "  " * len(line.heads if line.verdict else ())
             + (printable(line.code) or "(no source)"),
             "runs": "" if runs is None else "≤ " * is_limit + _runs_text(line, runs),
-            "time": "?" if line.seconds is None else duration(line.seconds) + per_trip * (not runs),
+            "time": "?"
+            if line.seconds is None
+            else duration(line.seconds) + per_iteration * (not runs),
             "bar": self._bar(self.weight(line)),
             "how": line.how,
         }

@@ -203,7 +203,7 @@ def _node_label(node: CNode | ArrayNode) -> str:
 def value_view(info: Info) -> ValueView:
     rows, cols, nnz = info.rows.exact, info.cols.exact, info.nnz.exact
     description = f"{info}{', sparse' * info.sparse}"
-    element = info.dtype.upper() or info.element.name
+    element = info.dtype.upper() or info.element_type.name
     shape = None if info.axes is None else tuple(x.exact for x in info.axes)
     return ValueView(info.kind.name, element, rows, cols, nnz, _bytes(info), description, shape)
 

@@ -182,7 +182,10 @@ class _ProgramViewer:
         if isinstance(block, If):
             return fields | {"kind": "IF", "reads": (block.condition,)}, ("body", "otherwise")
         assert isinstance(block, For | While)
-        fields["trips"], fields["trips_are_a_limit"] = block.trips.times, block.trips.is_limit
+        fields["trips"], fields["trips_are_a_limit"] = (
+            block.iterations.times,
+            block.iterations.is_limit,
+        )
         fields["in_place"] = _updated_in_place(block)
         if block.native:
             fields["native"] = "when hot" if block.native.due else "true"

@@ -13,7 +13,15 @@ from weakref import ref
 from xxhash import xxh3_128_digest
 
 from foretell.lineage import fingerprints
-from foretell.ops.values import Dense, ListValue, Value, holds_cells, is_array, is_dense, is_scalar
+from foretell.ops.values import (
+    Dense,
+    ListValue,
+    Value,
+    holds_elements,
+    is_array,
+    is_dense,
+    is_scalar,
+)
 from foretell.runtime.reuse.joined import Joined
 
 SMALL_BYTES = 2**15
@@ -54,7 +62,9 @@ class Keys:
             return digest(value.names, *map(self.of, value.items))
         if type(value) is Joined:
             return value.key
-        key = bytes.fromhex(fingerprints.of_value(value)) if holds_cells(value) else os.urandom(16)
+        key = (
+            bytes.fromhex(fingerprints.of_value(value)) if holds_elements(value) else os.urandom(16)
+        )
         if is_array(value):  # whose strides decide the order of a sum
             key = digest(key, value.array.strides)
         self.note(value, key)

@@ -62,8 +62,8 @@ class _WatchedLoop:
         return self.native.accepts(variables, counted)
 
     def __call__(
-        self, variables: dict[str, Value], counted: LoopRange | None, trip: int
+        self, variables: dict[str, Value], counted: LoopRange | None, iteration: int
     ) -> Outcome:
         for name in self._changed:
             self._keys.forget(variables.get(name))
-        return self.native(variables, counted, trip)
+        return self.native(variables, counted, iteration)

@@ -117,13 +117,13 @@ class Memo:
             return value
         return self._own(value) if is_dense(value) else value.copy()
 
-    def _own(self, cells: Dense) -> Dense:
-        base = owner(cells)
-        is_whole = is_dense(base) and base.base is None and base.nbytes == cells.nbytes
-        if not is_whole or any(np.may_share_memory(cells, x) for x in self._callers_arrays):
-            cells = base = cells.copy("K")
+    def _own(self, elements: Dense) -> Dense:
+        base = owner(elements)
+        is_whole = is_dense(base) and base.base is None and base.nbytes == elements.nbytes
+        if not is_whole or any(np.may_share_memory(elements, x) for x in self._callers_arrays):
+            elements = base = elements.copy("K")
         _ever_kept[id(base)] = base
-        return cells
+        return elements
 
 
 def unshared(value: Value) -> Value:

@@ -9,7 +9,7 @@ from foretell.ops.values import Dense, Value, is_dense
 from foretell.runtime.reuse.joined import COLUMNS, ROWS, Parts
 from foretell.support.lazy import np
 
-_CELLS_ADDED_AT_ONCE = 2**15
+_ELEMENTS_ADDED_AT_ONCE = 2**15
 """So that no second result is made, on fresh pages."""
 
 Reusing = Callable[..., Dense]
@@ -52,7 +52,7 @@ def _product(_: Reusing, left: Value, right: Value) -> Dense | None:
     first, *others = left.matrices
     start = first.shape[1]
     total = _times(first, right[:start])
-    at_once = max(1, _CELLS_ADDED_AT_ONCE // max(1, right.shape[1]))
+    at_once = max(1, _ELEMENTS_ADDED_AT_ONCE // max(1, right.shape[1]))
     for part in others:
         beside = right[start : (start := start + part.shape[1])]
         for top in range(0, len(total), at_once):

@@ -28,7 +28,7 @@ class Copies:
         context: Context,
         gather: Callable[[Sequence[Thunk]], list[Matrix]],
     ) -> list[Matrix] | None:
-        """Of tasks that only pick cells. None if the blocks that they read are not small."""
+        """Of tasks that only pick elements. None if the blocks that they read are not small."""
         read = (y.handle for x in tasks for y in leaves(x) if isinstance(y, Stored))
         handles = {_name(x): x for x in read}
         if not 0 < sum(x.bytes for x in handles.values()) <= LIGHT_BYTES:

@@ -13,7 +13,7 @@ import cloudpickle
 from foretell.backends.blocks.dask.holding import size_of
 from foretell.backends.blocks.strategies.by_partition import BlockOperation
 from foretell.blocked.thunks import Shared, Slice, Thunk, to_send
-from foretell.ops.values import Matrix, holds_cells, is_frame
+from foretell.ops.values import Matrix, holds_elements, is_frame
 from foretell.support.lazy import np
 
 _LARGEST_EMBEDDED_BYTES = 2**15
@@ -79,7 +79,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def _is_large(value: Any, rows: slice) -> bool:
     if is_frame(value):  # only a parcel leaves behind what a slice does not show
         return True
-    has_rows = holds_cells(value) and bool(value.shape)
+    has_rows = holds_elements(value) and bool(value.shape)
     return has_rows and size_of_rows(value, rows) > _LARGEST_EMBEDDED_BYTES
 
 

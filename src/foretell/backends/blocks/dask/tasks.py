@@ -22,7 +22,15 @@ from foretell.blocked.store import GATHER, KEEP
 from foretell.blocked.thunks import compact, evaluate, to_send
 from foretell.errors import ForetellError, InternalError
 from foretell.ops.operator import Kernel
-from foretell.ops.values import ListValue, Matrix, Value, holds_cells, is_array, is_dense, is_sparse
+from foretell.ops.values import (
+    ListValue,
+    Matrix,
+    Value,
+    holds_elements,
+    is_array,
+    is_dense,
+    is_sparse,
+)
 from foretell.runtime.parfor_plan import held_output
 from foretell.settings import Settings
 
@@ -65,7 +73,7 @@ class Outcome:
         spill it. A block on disk must weigh on the first and not on the second."""
         to_move = threading.get_ident() == self._maker
         kept = (x.size if to_move else x.resident_bytes for x in self.values if type(x) is Kept)
-        return sum(kept) + sum(size_of(x) for x in self.values if holds_cells(x))
+        return sum(kept) + sum(size_of(x) for x in self.values if holds_elements(x))
 
 
 class DenseOutcome(Outcome):
@@ -202,8 +210,8 @@ def usable(value: Value) -> Value:
     """An array that came in a message may be read-only, or lie at any address."""
     if is_sparse(value):
         return value.copy()
-    cells = value.array if is_array(value) else value
-    is_odd = is_dense(cells) and not (cells.flags.aligned and cells.flags.writeable)
+    elements = value.array if is_array(value) else value
+    is_odd = is_dense(elements) and not (elements.flags.aligned and elements.flags.writeable)
     return value.copy() if is_odd else value
 
 

@@ -1,4 +1,4 @@
-"""A pass that gives only small totals, as each trip of an iterative method does.
+"""A pass that gives only small totals, as each iteration of an iterative method does.
 
 Its time is mostly the scheduler's. So blocks that lie on one worker share a task, and the driver
 joins the totals. It does so in the blocks' order, so the bits do not depend on where they lie.

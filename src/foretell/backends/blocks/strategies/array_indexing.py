@@ -85,8 +85,8 @@ def _fetched(job: Job, array: Blocked, pattern: str, *entries: Value) -> list[Va
     """For a key that starts with a position or with a new axis."""
     first, *rest = [x for x in _key(pattern, entries) if x is not None and x is not ...]
     first = slice(first, first + 1 or None) if isinstance(first, int) else first
-    cells = _of_range(array, (first, *rest)).collected().array
-    return [ArrayValue(cells.reshape(job.operation.results[0].lengths))]
+    elements = _of_range(array, (first, *rest)).collected().array
+    return [ArrayValue(elements.reshape(job.operation.results[0].lengths))]
 
 
 @offers(Role.VIEW)
@@ -105,7 +105,7 @@ def view(operation: Operation) -> Iterator[Strategy]:
         is_cheap = 2 * result.max_cols >= array.max_cols * abs(stride or 1)
         share = min(1.0, abs(stride or 1) * result.max_rows / max(1, array.max_rows))
         yield Strategy("", split, (True,), of_range, True, is_cheap=is_cheap, passes=share)
-    elif (rest := pattern.lstrip(keys.NEW_AXIS + keys.GAP)) and result.cells:
+    elif (rest := pattern.lstrip(keys.NEW_AXIS + keys.GAP)) and result.elements:
         is_one_row = rest[0] == keys.POSITION
         if is_one_row or pattern[0] == keys.NEW_AXIS:
             yield Strategy("fetch", split, (False,), _fetched, passes=float(not is_one_row))
@@ -123,8 +123,8 @@ def update(operation: Operation) -> Iterator[Strategy]:
                 return array.rows(start, stop)
             own, end = rows[low] - start, rows[high - 1] - start + (1 if rows.step > 0 else -1)
             place = slice(own, None if end < 0 else end, rows.step) if is_range else own
-            cells = new.rows(low, high) if isinstance(new, Blocked) else shared
-            return Call(_assigned, array.rows(start, stop), cells, (place, *rest))
+            elements = new.rows(low, high) if isinstance(new, Blocked) else shared
+            return Call(_assigned, array.rows(start, stop), elements, (place, *rest))
 
         sources = [x for x in (array, new) if isinstance(x, Blocked)]
         return [Blocked(job.store, array.info, block, sources=sources, cuts=array.cuts)]
@@ -180,7 +180,7 @@ def _index_bytes(pattern: Info, entries: Sequence[Info]) -> float | None:
     arrays = [x for x in entries if x.is_array]
     if pattern.value[:1] not in (keys.POSITIONS, keys.MASK) or not all(x.dims for x in arrays):
         return None
-    shapes = [(x.cells,) if x.dtype == "bool" else x.lengths or () for x in arrays]
+    shapes = [(x.elements,) if x.dtype == "bool" else x.lengths or () for x in arrays]
     count = math.prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))
     axes = sum(len(dims_of(x)) if x.dtype == "bool" else 1 for x in arrays)
     return float(_INDEX_BYTES * count * (2 * axes + _INDEXES_TO_SORT_ONE))
@@ -200,7 +200,7 @@ def _gathered(job: Job, array: Blocked, pattern: str, *entries: Value) -> list[V
     if not count:
         return [ArrayValue(np.empty((*points.shape, *rest), info.dtype))]
     most = store.capacity.rows_in_a_block(
-        count, info.cell_bytes * math.prod(rest) + 2 * _INDEX_BYTES
+        count, info.element_bytes * math.prod(rest) + 2 * _INDEX_BYTES
     )
     ranges = array.ranges()
     homes = np.searchsorted([x.stop for x in ranges], points.key[0], side="right")
@@ -253,7 +253,7 @@ def _scattered(
     region = VIEW.rule(array.info, *job.operation.operands[2:])
     rest = [x.low for x in dims_of(region)[len(points.shape) :]]
     try:
-        cells = np.broadcast_to(new.array, (*points.shape, *rest))
+        elements = np.broadcast_to(new.array, (*points.shape, *rest))
     except ValueError:
         shapes = f"from shape {new.shape} into shape {(*points.shape, *rest)}"
         raise ShapeError(f"could not broadcast {shapes}") from None
@@ -262,7 +262,7 @@ def _scattered(
 
     def call(own: range) -> Call:
         which = order[slice(*np.searchsorted(rows, [own.start, own.stop]))]
-        values = Shared(ArrayValue(cells[np.unravel_index(which, points.shape)]))
+        values = Shared(ArrayValue(elements[np.unravel_index(which, points.shape)]))
         return Call(_assigned, rows_of(array, own), values, points.some(which, own.start))
 
     ranges, wave = array.ranges(), job.store.capacity.slots

@@ -27,15 +27,15 @@ def _continued(
 ) -> Value:
     """The total so far, with the reduced axes as one of length 1."""
     reduced = axes_in(axes)
-    cells = np.moveaxis(block.array, sorted(reduced), range(len(reduced)))
-    cells = cells.reshape(-1, *cells.shape[len(reduced) :])
+    elements = np.moveaxis(block.array, sorted(reduced), range(len(reduced)))
+    elements = elements.reshape(-1, *elements.shape[len(reduced) :])
     if carry is not None:
-        cells = np.concatenate([carry.array, cells], dtype=dtype, casting="unsafe")
-    return catalog.operator(opcode).kernel(ArrayValue(cells), function, "0", dtype, True)
+        elements = np.concatenate([carry.array, elements], dtype=dtype, casting="unsafe")
+    return catalog.operator(opcode).kernel(ArrayValue(elements), function, "0", dtype, True)
 
 
-def _as_result(job: Job, cells: Any) -> list[Value]:
-    return [ArrayValue(cells.reshape(job.operation.results[0].lengths))]
+def _as_result(job: Job, elements: Any) -> list[Value]:
+    return [ArrayValue(elements.reshape(job.operation.results[0].lengths))]
 
 
 @offers(Role.REDUCE)
@@ -45,7 +45,7 @@ def in_turn(operation: Operation) -> Iterator[Strategy]:
 
     def run(job: Job, array: Blocked, *_: Value) -> list[Value]:
         carry: Value = None
-        for rows in ranges_for([array], operation.results[0].cell_bytes * array.info.max_cols):
+        for rows in ranges_for([array], operation.results[0].element_bytes * array.info.max_cols):
             (carry,) = run_each(job.store, [Call(onward, carry, rows_of(array, rows))], GATHER)
         return _as_result(job, carry.array)
 
@@ -53,9 +53,9 @@ def in_turn(operation: Operation) -> Iterator[Strategy]:
         yield Strategy("", (True, *[False] * 4), (False,), run)
 
 
-def _located(opcode: str, cells: Any) -> _Found:
-    positions = catalog.operator(opcode).kernel(ArrayValue(cells), 0, True).array
-    return np.take_along_axis(cells, positions, 0), positions
+def _located(opcode: str, elements: Any) -> _Found:
+    positions = catalog.operator(opcode).kernel(ArrayValue(elements), 0, True).array
+    return np.take_along_axis(elements, positions, 0), positions
 
 
 def _in_block(rows: range, opcode: str, block: ArrayValue) -> _Found:

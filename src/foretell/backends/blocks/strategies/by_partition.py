@@ -19,7 +19,7 @@ from foretell.backends.local import LocalBackend
 from foretell.blocked.matrix import Blocked, of_pieces, ranges_for, row_bytes, weight
 from foretell.blocked.store import KEEP
 from foretell.blocked.thunks import Call, Given, Shared, compact
-from foretell.ir.info import CELL_BYTES, Kind
+from foretell.ir.info import ELEMENT_BYTES, Kind
 from foretell.kernels.cplan import INPUT, ArrayPlan, CPlan, Layout
 from foretell.kernels.partition import across_rows, cplan_partition
 from foretell.ops.core.partitions import partition_by_role
@@ -28,7 +28,7 @@ from foretell.ops.matrices.reorg import TRANSPOSE
 from foretell.ops.operator import Context, Kernel
 from foretell.ops.partition import STACK, Partition
 from foretell.ops.roles import Role
-from foretell.ops.values import Value, holds_cells, is_dense
+from foretell.ops.values import Value, holds_elements, is_dense
 
 _ONLY_VIEWS = (Role.VIEW, Role.TRANSPOSE, Role.BROADCAST, Role.SAME)
 
@@ -117,7 +117,7 @@ def _partition(operation: Operation) -> Partition | None:
 
 def _height(operation: Operation, partition: Partition) -> int | None:
     split = [x for x, is_split in zip(operation.operands, partition.split, strict=True) if is_split]
-    heights = {x.rows.exact if x.has_cells else None for x in split or operation.results}
+    heights = {x.rows.exact if x.has_elements else None for x in split or operation.results}
     return heights.pop() if len(heights) == 1 else None
 
 
@@ -125,7 +125,7 @@ def _height(operation: Operation, partition: Partition) -> int | None:
 @offers(ANY_OPERATOR, on=Kind.ARRAY)
 @offers(ANY_OPERATOR, on=Kind.FRAME)
 def by_partition(operation: Operation) -> Iterator[Strategy]:
-    if not any(x.has_cells for x in (*operation.operands, *operation.results)):
+    if not any(x.has_elements for x in (*operation.operands, *operation.results)):
         return
     across = _across(operation)
     operation = _with_turned(operation, across)
@@ -147,12 +147,12 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
 
 
 def _is_cheap(operation: Operation) -> bool:
-    """Whether it only shows its operand's cells, and most of them."""
+    """Whether it only shows its operand's elements, and most of them."""
     if operation.role is None:
         return False
     given, result = operation.operands[0], operation.results[0]
-    keeps_cells = operation.role is Role.CONVERSION and "float64" in (given.dtype, result.dtype)
-    return (keeps_cells or operation.role in _ONLY_VIEWS) and 2 * result.bytes >= given.bytes
+    keeps_elements = operation.role is Role.CONVERSION and "float64" in (given.dtype, result.dtype)
+    return (keeps_elements or operation.role in _ONLY_VIEWS) and 2 * result.bytes >= given.bytes
 
 
 def _is_safe(operation: Operation, partition: Partition) -> bool:
@@ -180,7 +180,11 @@ def totals_bytes(operation: Operation) -> float:
     """As if dense. Infinite unless it is `totalling`."""
     if totalling(operation) is None:
         return math.inf
-    return sum(x.cells * max(x.cell_bytes, CELL_BYTES) for x in operation.results if x.has_cells)
+    return sum(
+        x.elements * max(x.element_bytes, ELEMENT_BYTES)
+        for x in operation.results
+        if x.has_elements
+    )
 
 
 def _name(operation: Operation, stacked: tuple[bool, ...]) -> str:
@@ -211,7 +215,7 @@ def mapped(
 ) -> Sequence[Value]:
     step, results = BlockOperation(job.operation), job.operation.results
     sources = [x for x in operands if isinstance(x, Blocked)]
-    parts = [Shared(compact(x)) if holds_cells(x) else x for x in operands]
+    parts = [Shared(compact(x)) if holds_elements(x) else x for x in operands]
 
     def task(function: Any, start: int, stop: int) -> Call:
         block = [x.rows(start, stop) if isinstance(x, Blocked) else x for x in parts]

@@ -31,10 +31,10 @@ def _of_matrix(opcode: str, carry: Matrix | None, block: Matrix) -> Matrix:
     kernel = catalog.operator(opcode).kernel
     if carry is None:
         return kernel(block)
-    cells = np.zeros((block.shape[0] + 1, block.shape[1]))
-    cells[:1, : carry.shape[1]] = carry  # which leaves the first weight of cumsumprod zero
-    cells[1:] = dense(block)
-    return kernel(cells)[1:]
+    elements = np.zeros((block.shape[0] + 1, block.shape[1]))
+    elements[:1, : carry.shape[1]] = carry  # which leaves the first weight of cumsumprod zero
+    elements[1:] = dense(block)
+    return kernel(elements)[1:]
 
 
 def _of_array(
@@ -43,8 +43,8 @@ def _of_array(
     kernel = catalog.operator(opcode).kernel
     if carry is None:
         return kernel(block, *attributes)
-    cells = np.concatenate([carry.array, block.array], dtype=carry.dtype, casting="unsafe")
-    return kernel(ArrayValue(cells), *attributes)[1:]
+    elements = np.concatenate([carry.array, block.array], dtype=carry.dtype, casting="unsafe")
+    return kernel(ArrayValue(elements), *attributes)[1:]
 
 
 def _last(scan: _Scan, carry: Value, block: Value) -> Value:
@@ -67,7 +67,7 @@ def _carries(
 
 
 def _scanned(job: Job, matrix: Blocked, scan: _Scan, regroups: bool) -> list[Value]:
-    store, row = job.store, job.operation.results[0].cell_bytes * matrix.info.max_cols
+    store, row = job.store, job.operation.results[0].element_bytes * matrix.info.max_cols
     regroups &= not job.context.settings.strict_math
     blocks = [rows_of(matrix, x) for x in ranges_for([matrix], row)]
     wave = max(1, int(store.capacity.block_bytes / row))  # so that the carries fit in a block

@@ -20,7 +20,7 @@ def _read(job: Job, *operands: Value) -> list[Value]:
 @offers("read", on=Kind.ARRAY)
 def reading(operation: Operation) -> Iterator[Strategy]:
     name = stored_format(*operation.operands)
-    if name is None or not operation.results[0].has_cells:
+    if name is None or not operation.results[0].has_elements:
         return
     file_format, split = format_named(name), (False,) * len(operation.operands)
     if file_format.is_plain:

@@ -19,7 +19,7 @@ from foretell.blocked.thunks import Call, Thunk
 from foretell.ir.info import Kind
 from foretell.ops.frame_columns import Frame, common_type, converted, make_frame
 from foretell.ops.frame_schema import type_names
-from foretell.ops.frames.cellwise import REPLACE
+from foretell.ops.frames.elementwise import REPLACE
 from foretell.ops.frames.indexing import SELECT, block_of
 from foretell.ops.frames.reorg import RBIND, REV
 from foretell.ops.values import Value, frame_info
@@ -28,14 +28,14 @@ _on_frames = partial(offers, on=Kind.FRAME)
 
 
 def _rows_within(frame: Blocked, rows: range) -> Blocked:
-    cell_bytes = frame.info.cell_bytes
+    element_bytes = frame.info.element_bytes
     if frame.pieces:  # strings may be longer in these rows than on average
         met = [(frame.pieces[at], x) for at, x in overlaps(frame.cuts, rows.start, rows.stop)]
         size = sum(piece.bytes * (x.stop - x.start) / piece.shape[0] for piece, x in met)
-        cell_bytes = size / (len(rows) * frame.shape[1])
+        element_bytes = size / (len(rows) * frame.shape[1])
     return Blocked(
         frame.store,
-        frame_info(len(rows), frame.shape[1], cell_bytes=cell_bytes),
+        frame_info(len(rows), frame.shape[1], element_bytes=element_bytes),
         lambda start, stop: frame.rows(rows.start + start, rows.start + stop),
         sources=[frame],
         cuts=cuts_within(frame, slice(rows.start, rows.stop)),

@@ -9,7 +9,7 @@ from foretell.backends.blocks.strategies.strategy import Job, Operation, Strateg
 from foretell.backends.blocks.strategies.tasks import block_calls, in_bands, rows_of, run_each
 from foretell.blocked.matrix import Blocked, row_bytes
 from foretell.blocked.thunks import Call, Thunk
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.matrices.group_summaries import Slots, dense_slots
 from foretell.ops.matrices.grouping import ORDERS, TABLE, survey, survey_groups
 from foretell.ops.matrices.reductions import GREATEST, LEAST
@@ -21,7 +21,7 @@ _VECTORS_OF_SCRATCH = 4
 _COPIES_OF_A_BAND = 4
 
 
-def _cells(operand: Value) -> Any:
+def _elements(operand: Value) -> Any:
     return np.full((1, 1), float(operand)) if is_scalar(operand) else dense(operand)
 
 
@@ -35,13 +35,13 @@ def _survey_table(
     """The sizes that a block needs, and 1 unless its first labels are its own row numbers."""
     a = dense(a)
     height, _ = survey("table", a, 0, sizes[0], rows.start, turned[0])
-    width, _ = survey("table", _cells(b), 1, sizes[1], rows.start, turned[1])
+    width, _ = survey("table", _elements(b), 1, sizes[1], rows.start, turned[1])
     counts_up = np.array_equal(a.ravel(), np.arange(rows.start, rows.stop) + 1)
     return height, width, int(not counts_up)
 
 
 def _table_band(_: Any, band: range, width: int, as_sparse: bool, *observations: Value) -> Matrix:
-    a, b, weights = np.broadcast_arrays(*map(_cells, observations))
+    a, b, weights = np.broadcast_arrays(*map(_elements, observations))
     inside = (a >= band.start + 1) & (a < band.stop + 1)
     a, b, weights = (x[inside].reshape(-1, 1) for x in (a, b, weights))
     block = TABLE.kernel(a - band.start, b, weights, len(band), width, True)
@@ -49,13 +49,13 @@ def _table_band(_: Any, band: range, width: int, as_sparse: bool, *observations:
 
 
 def _table(job: Job, a: Blocked, b: Value, weights: Value, *options: Value) -> list[Value]:
-    store, scratch = job.store, _VECTORS_OF_SCRATCH * CELL_BYTES * a.shape[1]
+    store, scratch = job.store, _VECTORS_OF_SCRATCH * ELEMENT_BYTES * a.shape[1]
     turned = [_is_a_row(x) for x in job.operation.operands[:2]]
     tasks = block_calls(_survey_table, a, b, turned, *options[:2], widest=scratch)
     height, width, is_scattered = map(int, store.run(tasks, ["pmax"] * 3))
     if not (height and width):
         return [np.zeros((height, width))]
-    info = created_info(height, width, nnz=min(a.info.cells, height * width))
+    info = created_info(height, width, nnz=min(a.info.elements, height * width))
     if is_scattered or height != a.shape[0]:
 
         def band(rows: range) -> Matrix:

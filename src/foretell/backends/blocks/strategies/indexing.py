@@ -72,7 +72,7 @@ def select(operation: Operation) -> Iterator[Strategy]:
 
 
 @offers("<cell>")
-def cell(_: Operation) -> Iterator[Strategy]:
+def element(_: Operation) -> Iterator[Strategy]:
     def run(_: Job, matrix: Blocked, row: Value, col: Value) -> list[Value]:
         if matrix.transpose_of is not None:
             matrix, row, col = matrix.transpose_of, col, row
@@ -109,8 +109,8 @@ def assign(operation: Operation) -> Iterator[Strategy]:
             first, last = max(start, rows.start), min(stop, rows.stop)
             if first >= last:
                 return matrix.rows(start, stop)
-            cells = new if is_scalar(new) else new.rows(first - rows.start, last - rows.start)
-            changed = Call(_assigned, matrix.rows(first, last), cells, *ranges[2:], info.sparse)
+            elements = new if is_scalar(new) else new.rows(first - rows.start, last - rows.start)
+            changed = Call(_assigned, matrix.rows(first, last), elements, *ranges[2:], info.sparse)
             above = [matrix.rows(start, first)] if start < first else []
             return joined([*above, changed, *([matrix.rows(last, stop)] if last < stop else [])])
 

@@ -20,7 +20,7 @@ from foretell.blocked.matrix import Blocked
 from foretell.ir.info import Info, Kind, array_info
 from foretell.ops.core import keys
 from foretell.ops.core.family import axes_in, dims_of
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.roles import Role
 from foretell.ops.values import ArrayValue, Value
 
@@ -107,7 +107,7 @@ def _has_two_axes(value: Info) -> bool:
 def _goes_by_elements(operation: Operation) -> bool:
     """Whether it gives the transposed result for transposed operands."""
     if operation.role not in (Role.ELEMENTWISE, Role.CAST, Role.SAME):
-        return isinstance(catalog.operator(operation.opcode).fusion, Cell)
+        return isinstance(catalog.operator(operation.opcode).fusion, Elementwise)
     return len({len(dims_of(x)) for x in operation.operands if x.is_array} - {0}) == 1
 
 

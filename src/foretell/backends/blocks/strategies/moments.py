@@ -41,10 +41,10 @@ def spread(operation: Operation) -> Iterator[Strategy]:
 
 
 def _centred(vector: Matrix, shifts: Sequence[float]) -> Any:
-    cells = dense(vector).ravel()
+    elements = dense(vector).ravel()
     for shift in shifts:
-        cells = cells - shift
-    return cells
+        elements = elements - shift
+    return elements
 
 
 def _totals(_: range, shifts: Any, weights: Matrix | None, *vectors: Matrix) -> tuple[float, ...]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from foretell.backends.blocks.strategies.tasks import block_calls, run_each
 from foretell.blocked.matrix import Blocked
 from foretell.blocked.store import GATHER, Store
-from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ops.sparse.product_entries import cuts_by_entries, pattern
 from foretell.ops.storage import entries_in_lines, sparse_bytes
 from foretell.ops.values import Dense, Matrix
@@ -26,7 +26,7 @@ class Counted(NamedTuple):
 
 def may_overflow(result: Info, store: Store) -> bool:
     """Whether a product that is expected to be sparse could be larger than a block."""
-    return result.sparse and result.cells * CELL_BYTES > store.capacity.block_bytes
+    return result.sparse and result.elements * ELEMENT_BYTES > store.capacity.block_bytes
 
 
 def entries_in_columns(matrix: Blocked) -> Dense:

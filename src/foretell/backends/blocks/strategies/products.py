@@ -25,7 +25,7 @@ from foretell.backends.blocks.strategies.tasks import (
 from foretell.blocked.matrix import Blocked, joined, overlaps, row_bytes
 from foretell.blocked.store import KEEP
 from foretell.blocked.thunks import Given, Shared, Stored, Thunk, compact
-from foretell.ir.info import CELL_BYTES, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, matrix_info
 from foretell.ops.fusion_roles import Product
 from foretell.ops.linalg.products import LEFT_TRANSPOSED
 from foretell.ops.operator import Context
@@ -41,7 +41,7 @@ def _mapped(job: Job, tall: Blocked, small: Matrix, is_transposed: bool) -> list
     cuts = None
     if may_overflow(info, job.store):
         counted = by_left_rows(tall, as_column(entries_in_lines(small, is_transposed)), width)
-        density, cuts = counted.entries / info.cells, [0, *[x.stop for x in counted.ranges]]
+        density, cuts = counted.entries / info.elements, [0, *[x.stop for x in counted.ranges]]
         info = info._replace(density=density, sparse=stays_sparse(density))
 
     def rows(start: int, stop: int) -> Thunk:
@@ -57,7 +57,7 @@ def _share(_: range, context: Context, band: range, left: Matrix, right: Matrix 
 
 
 def _summed(job: Job, band: range, left: Blocked, right: Blocked | None) -> Matrix:
-    size = CELL_BYTES * len(band) * (left if right is None else right).shape[1]
+    size = ELEMENT_BYTES * len(band) * (left if right is None else right).shape[1]
     return run_each(job.store, block_calls(_share, Given.CONTEXT, band, left, right), "+", size)
 
 
@@ -95,7 +95,7 @@ def _tiled(job: Job, left: Blocked, right: Blocked) -> list[Value]:
     def rows(start: int, stop: int) -> Thunk:
         return joined([band(*x) for x in overlaps(cuts, start, stop)])
 
-    density = sum(x.stored_cells for x in tiles) / result.cells
+    density = sum(x.stored_elements for x in tiles) / result.elements
     info = matrix_info(result.rows, result.cols, density=density, sparse=stays_sparse(density))
     return [Blocked(store, info, rows, cuts=cuts, is_stored=True)]
 

@@ -43,7 +43,7 @@ def rbind(operation: Operation) -> Iterator[Strategy]:
         return [one_below_another(job.operation.results[0], filled)]
 
     if stacks_rows(operation) and (operation.role or all(x.is_matrix for x in operation.operands)):
-        split = tuple(x.has_cells and x.max_rows > 0 for x in operation.operands)
+        split = tuple(x.has_elements and x.max_rows > 0 for x in operation.operands)
         yield Strategy("", split, (True,), run, defers=True)
 
 
@@ -115,13 +115,13 @@ def _refilled(block: Value, skipped: int, shape: tuple[int, ...]) -> Value:
 
 
 def reshaped(source: Blocked, info: Info) -> Blocked:
-    """The same cells, in row order."""
+    """The same elements, in row order."""
     cols, old = info.max_cols, source.info.max_cols
 
     def block(start: int, stop: int) -> Thunk:
         first, skipped = divmod(start * cols, old)
-        cells = rows_of(source, range(first, -(-stop * cols // old)))
-        return Call(_refilled, cells, skipped, (stop - start, *rest))
+        elements = rows_of(source, range(first, -(-stop * cols // old)))
+        return Call(_refilled, elements, skipped, (stop - start, *rest))
 
     assert info.lengths is not None
     rest = info.lengths[1:]

@@ -106,6 +106,6 @@ def shown(operation: Operation) -> Iterator[Strategy]:
             return [TO_STRING.kernel(_shown(operands[0], TextStyle(*operands[1:])), *operands[1:])]
         return [PRINT.kernel(job.context, *[_shown(x, TextStyle()) for x in operands])]
 
-    split = tuple(x.has_cells for x in operation.operands)
+    split = tuple(x.has_elements for x in operation.operands)
     if any(split):
         yield Strategy("", split, (False,), run, passes=0, reads_either_way=True)

@@ -13,7 +13,7 @@ from foretell.blocked.store import Capacity, Store
 from foretell.blocked.thunks import Call, Given, Shared, compact
 from foretell.ops.operator import Context
 from foretell.ops.partition import Partition
-from foretell.ops.values import Value, holds_cells
+from foretell.ops.values import Value, holds_elements
 
 MOST_MATRICES = 3
 """A task holds a block of each at once."""
@@ -22,7 +22,7 @@ Member = tuple[Operation, Sequence[Value]]
 
 
 def partition_to_share(operation: Operation) -> Partition | None:
-    """None unless it gives only totals, in one pass over rows, and can refuse no cell."""
+    """None unless it gives only totals, in one pass over rows, and can refuse no element."""
     return None if operation.turned else totalling(operation)
 
 
@@ -52,7 +52,7 @@ def run_together(store: Store, members: Sequence[Member]) -> list[list[Value]]:
                 places.append(list(sources).index(id(operand)))
             else:
                 whole = operand.collected() if isinstance(operand, Blocked) else operand
-                wholes.append(Shared(compact(whole)) if holds_cells(whole) else whole)
+                wholes.append(Shared(compact(whole)) if holds_elements(whole) else whole)
                 places.append(-len(wholes))
         steps.append((BlockOperation(operation), tuple(places)))
         outputs += partition.combine

@@ -154,7 +154,7 @@ def offers(*opcodes: str | Role, on: Kind = Kind.MATRIX) -> Callable[[_Offer], _
 def strategies(operation: Operation) -> list[Strategy]:
     """The one from the partition rule comes last, and yields to another of its name.
 
-    Only matrices, arrays and frames with rows and cells have blocks.
+    Only matrices, arrays and frames with rows and elements have blocks.
     """
     load_modules(__package__, _FAMILIES)
     values = (*operation.operands, *operation.results)
@@ -178,7 +178,7 @@ def strategies(operation: Operation) -> list[Strategy]:
 
 
 def _is_empty(value: Info) -> bool:
-    return value.has_cells and (value.dims == () or 0 in (value.rows.high, value.cols.high))
+    return value.has_elements and (value.dims == () or 0 in (value.rows.high, value.cols.high))
 
 
 def fitting(

@@ -25,7 +25,7 @@ def rows_of(matrix: Blocked, rows: range) -> Call:
 def rearranged(
     source: Blocked, info: Info, function: Callable[..., Value], *options: Any
 ) -> Blocked:
-    """The same cells in the same rows. `function` takes a block and the options."""
+    """The same elements in the same rows. `function` takes a block and the options."""
 
     def rows(start: int, stop: int) -> Thunk:
         return Call(function, source.rows(start, stop), *options)

@@ -104,9 +104,9 @@ def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
     with in_parts(code, each, axes, tile[0] if by_rows else tile[1] * lanes) as (start, length):
         top, first = (start, 0) if by_rows else (0, start)
         factors = (
-            a.from_cell(code, top, 0),
-            b.from_cell(code, 0, first),
-            c.from_cell(code, top, first),
+            a.from_element(code, top, 0),
+            b.from_element(code, 0, first),
+            c.from_element(code, top, first),
         )
         sides = (length, depth.size, cols.size) if by_rows else (rows.size, depth.size, length)
         job = products.Multiplication(left.dtype, *factors, *sides)
@@ -119,7 +119,7 @@ def _in_bands(target: Target, job: products.Multiplication, tile: tuple[int, int
     code = target.code
     with code.loop("bands", 0, code.add(job.depth, _ROWS_IN_A_BAND - 1), _ROWS_IN_A_BAND) as top:
         depth = code.minimum(code.value(f"sub i64 {job.depth}, {top}"), _ROWS_IN_A_BAND)
-        left, right = job.left.from_cell(code, 0, top), job.right.from_cell(code, top, 0)
+        left, right = job.left.from_element(code, 0, top), job.right.from_element(code, top, 0)
         band = job._replace(left=left, right=right, depth=depth, accumulates=True)
         products.write_product(target, band, tile)
 

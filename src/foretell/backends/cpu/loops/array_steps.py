@@ -18,7 +18,7 @@ from foretell.backends.cpu.loops.sweeps import copied
 from foretell.ir.info import EXACT_INTEGERS
 from foretell.ops.roles import Role
 from foretell.runtime.native_loops import (
-    MOST_CELLS,
+    MOST_ELEMENTS,
     is_in_the_core,
     is_update,
     may_be_called,
@@ -136,7 +136,7 @@ def _require_small(*values: object) -> None:
     """The plan took matrices of unknown size to be small. Fused kernels do better on large ones."""
     for matrix in values:
         is_sized = isinstance(matrix, Array) and all(x.is_fixed or x.pin for x in matrix.shape)
-        if is_sized and matrix.most > MOST_CELLS:  # type: ignore[attr-defined]
+        if is_sized and matrix.most > MOST_ELEMENTS:  # type: ignore[attr-defined]
             raise UnsupportedError
 
 

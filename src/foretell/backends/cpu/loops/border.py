@@ -50,8 +50,9 @@ class Border:
         self.changed = changed_by(root)
         """The variables whose arrays may be overwritten."""
         self.under_way: list[tuple[For | While, Sequence[Number]]] = []
-        """The loops around the code being written: each with its trip, and its range if any."""
-        self.trip_work = 0.0
+        """The loops around the code being written: each with its iteration, and its range if
+        any."""
+        self.iteration_work = 0.0
         """Of the root, as `LoopCode.work` counts it."""
         self._inputs, self._polls = ["ptr"], 0
         self._given: dict[str, Type | Home | None] = {}
@@ -100,8 +101,8 @@ class Border:
 
     def _binding(self, name: str, entry: Entry, planned: Info | None) -> Binding:
         actual = entry.info
-        if actual.is_scalar and actual.element.value in _ELEMENTS:
-            return Binding(self.number(_ELEMENTS[actual.element.value](actual.value or 0)))
+        if actual.is_scalar and actual.element_type.value in _ELEMENTS:
+            return Binding(self.number(_ELEMENTS[actual.element_type.value](actual.value or 0)))
         if (home := home_for(name, actual)) is None:
             return Binding(None)
         if not home.shape:
@@ -208,6 +209,6 @@ class Border:
             tuple(code.signatures),
             tuple(code.calls),
             1 if code.calls or not code.functions else code.most_parts,  # BLAS needs the cores
-            self.trip_work,
+            self.iteration_work,
             tuple(code.layouts),
         )

@@ -74,7 +74,7 @@ class NestWriter:
 
     def write(self, entry: Mapping[str, Entry], counted: LoopRange | None) -> NativeSource:
         border = self._border
-        is_planned = counted is not None and counted.trips == self._root.trips.times
+        is_planned = counted is not None and counted.iterations == self._root.iterations.times
         counting = counted and self._counting(counted, is_planned=is_planned)
         start = border.input("i64") if counted else "0"
         # One function then serves the first entry and those after a side exit.
@@ -87,18 +87,18 @@ class NestWriter:
     def _counting(self, counted: LoopRange, *, is_planned: bool) -> Counting:
         """Of the root. A range that the plan knows bounds the counter, and so spares its checks."""
         first, step = (self._border.number(x) for x in (counted.first, counted.step))
-        trips, ends = self._border.input("i64"), (-2 * LARGEST_BOUND, 2 * LARGEST_BOUND)
+        iterations, ends = self._border.input("i64"), (-2 * LARGEST_BOUND, 2 * LARGEST_BOUND)
         if is_planned:
             first, step = numbers.constant(counted.first), numbers.constant(counted.step)
-            last = counted.first + counted.step * (counted.trips - 1)
+            last = counted.first + counted.step * (counted.iterations - 1)
             ends = int(min(counted.first, last)), int(max(counted.first, last))
-            self._code.assume_at_most(trips, counted.trips)
-        return Counting(first, step, trips, ends if first.type is Type.INTEGER else None)
+            self._code.assume_at_most(iterations, counted.iterations)
+        return Counting(first, step, iterations, ends if first.type is Type.INTEGER else None)
 
     def write_once(self, bindings: Bindings) -> NativeSource:
         """The root's body, with no loop around it."""
         after = self._body(self._root.body, bindings | _FULL_TANK)
-        self._border.trip_work = self._code.work
+        self._border.iteration_work = self._code.work
         return self._finish(after)
 
     def _finish(self, after: Bindings | None) -> NativeSource:

@@ -63,7 +63,7 @@ def as_number(code: LoopCode, array: Array) -> Number:
     return Number(kind, (register,), numbers.varying(code))
 
 
-def only_cell(code: LoopCode, matrix: Array) -> Number:
+def only_element(code: LoopCode, matrix: Array) -> Number:
     """Its zero has no sign."""
     return as_number(code, applied(code, "add", reshaped(code, matrix, ()), 0.0))
 
@@ -117,7 +117,7 @@ def count_of(code: LoopCode, *extents: Extent) -> Number:
 
 
 def extent_of(code: LoopCode, length: Number) -> Extent:
-    """For an axis to create. Its length is the same in every trip, or else gets a limit."""
+    """For an axis to create. Its length is the same in every iteration, or else gets a limit."""
     is_steady = length.is_constant or (code.may_guess and len({*length.samples}) == 1)
     if length.type is Type.INTEGER and not is_steady:
         size = length.register

@@ -19,24 +19,24 @@ class Counting(NamedTuple):
     first: Number
     step: Number
     """Of the same type as `first`."""
-    trips: Index
+    iterations: Index
     ends: tuple[Index, Index] | None
     """No value of an integer counter lies outside these."""
 
     @property
     def state(self) -> tuple[Number, ...]:
         """The fields of a LoopRange."""
-        return self.first, self.step, numbers.whole(self.trips, (0, 0))
+        return self.first, self.step, numbers.whole(self.iterations, (0, 0))
 
-    def counter(self, code: LoopCode, trip: str) -> Number:
+    def counter(self, code: LoopCode, iteration: str) -> Number:
         first, step = self.first, self.step
         if self.ends:
             # It gets a register of its own, whose bounds are then the loop's.
-            moved = code.multiply(trip, numbers.integer(code, step))
+            moved = code.multiply(iteration, numbers.integer(code, step))
             register = code.value(f"add i64 {first.register}, {moved}")
             code.between(register, *self.ends)
         else:
-            count = code.value(f"sitofp i64 {trip} to double")
+            count = code.value(f"sitofp i64 {iteration} to double")
             moved = code.value(f"fmul double {count}, {step.register}")
             register = code.value(f"fadd double {first.register}, {moved}")
         later = first.samples[1] + step.samples[1] * code.fresh_offset()
@@ -61,15 +61,17 @@ def counting_of(code: LoopCode, bounds: Sequence[Number]) -> Counting:
     if isinstance(step, int):
         ends = (first, last) if step > 0 else (last, first)
         span = code.add(code.subtract(*ends[::-1]), abs(step))
-        trips = code.quotient(code.maximum(span, 0), abs(step))
+        iterations = code.quotient(code.maximum(span, 0), abs(step))
     else:
         ends = min(code.least(first), code.least(last)), max(code.most(first), code.most(last))
-        # One step more keeps the dividend's sign that of the step, unless there are no trips.
+        # One step more keeps the dividend's sign that of the step, unless there are no iterations.
         span = code.add(code.subtract(last, first), step)
-        trips = code.value(f"{'sdiv' if given else 'mul'} i64 {span}, {step}")
-        code.assume_at_most(trips, code.most(ends[1]) - code.least(ends[0]) + 1)
+        iterations = code.value(f"{'sdiv' if given else 'mul'} i64 {span}, {step}")
+        code.assume_at_most(iterations, code.most(ends[1]) - code.least(ends[0]) + 1)
     step_samples = bounds[2].samples if given else (1, 1)
-    return Counting(_integer(first, bounds[0].samples), _integer(step, step_samples), trips, ends)
+    return Counting(
+        _integer(first, bounds[0].samples), _integer(step, step_samples), iterations, ends
+    )
 
 
 def _bound(code: LoopCode, bound: Number) -> Index:

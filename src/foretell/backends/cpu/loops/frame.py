@@ -42,7 +42,7 @@ class Exit(NamedTuple):
     block: Block | None
     """The block to go on with; None if the loop has ended."""
     counting: tuple[tuple[For | While, int], ...]
-    """The loops under way that report their trips, and how many slots each fills."""
+    """The loops under way that report their iterations, and how many slots each fills."""
     forms: Mapping[str, Form]
     """Of the variables that the loop may change and that may have a value."""
     types: tuple[str, ...]
@@ -63,8 +63,8 @@ class NativeSource(NamedTuple):
     calls: tuple[Any, ...]
     threads: int
     """That can share some of its work."""
-    trip_work: float
-    """About the most nanoseconds of a trip."""
+    iteration_work: float
+    """About the most nanoseconds of an iteration."""
     layouts: tuple[Any, ...]
     """Of the steps of lineage that it records."""
     counted: LoopRange | None = None

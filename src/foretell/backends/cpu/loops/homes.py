@@ -73,7 +73,7 @@ class Homes:
 
     def loaded(self, home: Home, pointer: str) -> Binding:
         """For one with no dimensions."""
-        numbers = memory.load(memory.Trip(self._code), home.dtype, pointer)
+        numbers = memory.load(memory.Iteration(self._code), home.dtype, pointer)
         return Binding(home, held=tuple([x.register for x in numbers.parts]))
 
     def read(self, home: Home, held: tuple[str, ...]) -> Array:

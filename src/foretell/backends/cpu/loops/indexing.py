@@ -10,7 +10,7 @@ from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.loops import numbers
 from foretell.backends.cpu.loops.arrays import Array, Axis, pinned, viewed, window
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.loops.conversions import only_cell
+from foretell.backends.cpu.loops.conversions import only_element
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.backends.cpu.loops.picking import Picked, picked, true_positions
 from foretell.backends.cpu.loops.sweeps import in_memory
@@ -136,7 +136,7 @@ def _range(code: LoopCode, extent: Extent, first: Bound, last: Bound) -> tuple[I
 
 def _bound(code: LoopCode, index: Number | Array) -> Number:
     if not isinstance(index, Number):
-        return only_cell(code, pinned(code, index))
+        return only_element(code, pinned(code, index))
     if index.type is Type.BOOLEAN:
         raise UnsupportedError
     return index

@@ -28,7 +28,7 @@ from foretell.backends.cpu.loops.frame import (
 )
 from foretell.backends.cpu.loops.numbers import TYPE_OF, Type
 from foretell.ir.blocks import For, While
-from foretell.ir.info import INTEGER, Element, Info
+from foretell.ir.info import INTEGER, ElementType, Info
 from foretell.ops.claims import NOTABLE_BYTES, has_room
 from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Context
@@ -51,7 +51,7 @@ _LEAST_WORK_FOR_A_TEAM = 200_000
 
 def load_compiler(loop: For | While) -> None:
     jit.vector_width()
-    if any(info.has_cells for info in read_by(loop).values()):
+    if any(info.has_elements for info in read_by(loop).values()):
         import_module("foretell.backends.cpu.loops.array_steps")
 
 
@@ -81,8 +81,8 @@ def threads_in(context: Context) -> int:
     return context.settings.thread_count if os.name == "posix" else 1
 
 
-def wants_a_team(native: NativeSource, trips: float) -> bool:
-    return native.threads > 1 and native.trip_work * trips >= _LEAST_WORK_FOR_A_TEAM
+def wants_a_team(native: NativeSource, iterations: float) -> bool:
+    return native.threads > 1 and native.iteration_work * iterations >= _LEAST_WORK_FOR_A_TEAM
 
 
 def _entry_of(value: Value) -> Entry:
@@ -127,7 +127,7 @@ def loop_source(loop: For | While) -> str | None:
     entry: dict[str, Info] = read_by(loop)
     counted = LoopRange(1, 1, 1) if isinstance(loop, For) else None
     for name, info in entry.items():
-        if info.is_scalar and info.element is Element.UNKNOWN:
+        if info.is_scalar and info.element_type is ElementType.UNKNOWN:
             entry[name] = INTEGER
     native = generate(loop, {x: Entry(y) for x, y in entry.items()}, counted, jit.vector_width())
     return native and native.source.text
@@ -165,7 +165,7 @@ class Launcher:
         if counted:
             if self._native.counted not in (None, counted):
                 return False
-            extent = abs(counted.first) + max(abs(counted.step), 1) * counted.trips
+            extent = abs(counted.first) + max(abs(counted.step), 1) * counted.iterations
             if type(counted.first) is not self._counter_type or extent > LARGEST_BOUND:
                 return False
         for name, content in self._native.given.items():
@@ -191,11 +191,11 @@ class Launcher:
         return size < NOTABLE_BYTES or has_room(size)
 
     def __call__(
-        self, variables: dict[str, Value], counted: LoopRange | None, trip: int
+        self, variables: dict[str, Value], counted: LoopRange | None, iteration: int
     ) -> Outcome:
         native = self._native
         inputs: list[Any] = [*self._table.slots]
-        inputs += (*counted, trip) if counted else ()
+        inputs += (*counted, iteration) if counted else ()
         lent: dict[int, Value] = {}
         for name, content in native.given.items():
             if isinstance(content, Home):
@@ -214,7 +214,7 @@ class Launcher:
         frame = self._frame_type()
         self._inputs.pack_into(frame, 0, *inputs)
         homes = _aligned(native.home_bytes)
-        self._run(frame, homes[1], counted.trips - trip if counted else math.inf)
+        self._run(frame, homes[1], counted.iterations - iteration if counted else math.inf)
 
         way_out = native.exits[frame[0]]
         slots = iter(self._outputs[frame[0]].unpack_from(frame)[1:])
@@ -235,9 +235,9 @@ class Launcher:
                 variables[name] = _value_of(form.content, held[name], lent, *homes)
         return Outcome(way_out.block, progress)
 
-    def _run(self, frame: Any, homes: int, trips: float) -> None:
+    def _run(self, frame: Any, homes: int, iterations: float) -> None:
         _kept_alive, scratch = _aligned(self._native.scratch_bytes)
-        if not wants_a_team(self._native, trips):
+        if not wants_a_team(self._native, iterations):
             self._function(frame, homes, scratch)
             return
         from foretell.backends.cpu.loops.team import with_team

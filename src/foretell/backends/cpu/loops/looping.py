@@ -1,4 +1,4 @@
-"""One loop: its trips in order, all at once as vectors, or shared among threads."""
+"""One loop: its iterations in order, all at once as vectors, or shared among threads."""
 
 from __future__ import annotations
 
@@ -28,10 +28,10 @@ from foretell.runtime.native_loops import changed_by
 
 FUEL = "<fuel>"
 """The work that may still be done before signals are checked."""
-_LEAST_WORK_OF_SHARED_TRIPS = 30_000
-_TRIPS_FOR_A_THREAD = 4
+_LEAST_WORK_OF_SHARED_ITERATIONS = 30_000
+_ITERATIONS_FOR_A_THREAD = 4
 _TANKS_IN_A_BATCH = 8
-"""Of shared trips, between which signals are checked."""
+"""Of shared iterations, between which signals are checked."""
 
 
 class Learned(NamedTuple):
@@ -39,17 +39,17 @@ class Learned(NamedTuple):
 
     forms: dict[tuple[Block, str], Form]
     moving: dict[Block, list[Home]]
-    """The homes that have other memory in some trips."""
+    """The homes that have other memory in some iterations."""
 
 
 class WidenedError(Exception):
-    """A loop's head allows less than a trip leaves, so the function must be written again."""
+    """A loop's head allows less than an iteration leaves, so the function must be written again."""
 
 
-class _Trip(NamedTuple):
+class _Iteration(NamedTuple):
     work: float
     ways_out: int
-    """Of the function, by the end of the trip."""
+    """Of the function, by the end of the iteration."""
 
 
 class LoopWriter:
@@ -64,7 +64,7 @@ class LoopWriter:
         self._root, self._learned, self._code, self._border = root, learned, code, border
         self._body = write_body
         self._counters: dict[Block, Number] = {}
-        self._trips: dict[Block, _Trip] = {}
+        self._iterations: dict[Block, _Iteration] = {}
 
     def write(
         self, loop: For | While, bindings: Bindings, counting: Counting | None, start: str = "0"
@@ -78,16 +78,16 @@ class LoopWriter:
         mark, ways_out = code.mark(), self._border.ways_out
         after = self._in_order(loop, bindings, counting, start)
         is_unchanged = after is not None and without(after, FUEL) == without(bindings, FUEL)
-        trip = self._trips.pop(loop, None)
-        if not (code.team and is_unchanged and trip and trip.ways_out == ways_out):
+        iteration = self._iterations.pop(loop, None)
+        if not (code.team and is_unchanged and iteration and iteration.ways_out == ways_out):
             return after
         if self._learned.moving[loop] or not (
-            distance := self._distance(loop, counting, mark, trip)
+            distance := self._distance(loop, counting, mark, iteration)
         ):
             return after
         touches = code.touches[mark.touches :]
         code.rewind(mark)
-        after = self._shared(loop, bindings, counting, start, trip.work, distance)
+        after = self._shared(loop, bindings, counting, start, iteration.work, distance)
         code.touches += touches
         return after
 
@@ -97,20 +97,23 @@ class LoopWriter:
             return False
         if not (block.stores and all(operand.info.dims for _, operand in block.stores)):
             return False
-        from foretell.backends.cpu.loops.all_trips import written_at_once
+        from foretell.backends.cpu.loops.all_iterations import written_at_once
 
         return written_at_once(self._code, self._border, block, loop.counter, counting, bindings)
 
-    def _distance(self, loop: For, counting: Counting, start: Mark, trip: _Trip) -> int:
-        """Between what its trips write; 0 unless threads can share them, and that pays."""
-        code, most = self._code, self._code.most(counting.trips)
+    def _distance(self, loop: For, counting: Counting, start: Mark, iteration: _Iteration) -> int:
+        """Between what its iterations write; 0 unless threads can share them, and that pays."""
+        code, most = self._code, self._code.most(counting.iterations)
         has_shared_nests = len(code.functions) > start.functions
-        fewest = _TRIPS_FOR_A_THREAD * code.threads if has_shared_nests else 2
-        is_long = fewest <= most < FULL_TANK**2 and most * trip.work >= _LEAST_WORK_OF_SHARED_TRIPS
+        fewest = _ITERATIONS_FOR_A_THREAD * code.threads if has_shared_nests else 2
+        is_long = (
+            fewest <= most < FULL_TANK**2
+            and most * iteration.work >= _LEAST_WORK_OF_SHARED_ITERATIONS
+        )
         touches = code.touches[start.touches :]
         if not (is_long and counting.ends and counting.step.is_constant and touches):
             return 0
-        from foretell.backends.cpu.loops.shared_trips import least_distance
+        from foretell.backends.cpu.loops.shared_iterations import least_distance
 
         step = int(counting.step.samples[0])
         return least_distance(touches, self._counters[loop].register, step, most)
@@ -124,16 +127,18 @@ class LoopWriter:
         work: float,
         distance: int,
     ) -> Bindings:
-        from foretell.backends.cpu.loops.shared_trips import shared_trip
+        from foretell.backends.cpu.loops.shared_iterations import shared_iteration
 
         code, border, before = self._code, self._border, self._code.mark().work
-        most, ways_out = code.most(counting.trips), border.ways_out
+        most, ways_out = code.most(counting.iterations), border.ways_out
         batch = min(most, int(_TANKS_IN_A_BATCH * FULL_TANK / work) + code.threads)
         fuel = Variable("i64", scalar_in(bindings, FUEL).register)
-        with code.loop("batch", start, code.add(counting.trips, batch - 1), batch, [fuel]) as first:
-            count = Extent(code.minimum(code.subtract(counting.trips, first), batch), batch)
-            with shared_trip(code, first, count, work, distance) as trip:
-                self._trip(loop, bindings, counting, trip)
+        with code.loop(
+            "batch", start, code.add(counting.iterations, batch - 1), batch, [fuel]
+        ) as first:
+            count = Extent(code.minimum(code.subtract(counting.iterations, first), batch), batch)
+            with shared_iteration(code, first, count, work, distance) as iteration:
+                self._iteration(loop, bindings, counting, iteration)
             if border.ways_out != ways_out:
                 raise UnsupportedError
             code.work, code.metered_work = before[0] + most * work, before[1]
@@ -162,7 +167,7 @@ class LoopWriter:
         before, (head, body, end) = code.block, code.labels("loop", "trip", "endloop")
         code.jump(head)
         code.start_block(head)
-        trip, close_trip = code.open_phi("i64", start, before)
+        iteration, close_iteration = code.open_phi("i64", start, before)
         closers, at_head = {}, dict(bindings)
         for name, form in forms.items():
             phis = [code.open_phi(*x, before) for x in zip(form.types, firsts[name], strict=True)]
@@ -175,7 +180,10 @@ class LoopWriter:
         code.places = code.places | {home: phi for home, (phi, _) in moving.items()}
         at_start = code.mark()
 
-        progress = [Number(Type.INTEGER, (trip,), (0, 0)), *(counting.state if counting else ())]
+        progress = [
+            Number(Type.INTEGER, (iteration,), (0, 0)),
+            *(counting.state if counting else ()),
+        ]
         self._border.under_way.append((loop, progress))
         if isinstance(loop, While):
             tested = self._body(loop.test, at_head)
@@ -185,17 +193,17 @@ class LoopWriter:
             at_head, goes_on = tested, numbers.boolean(code, scalar_in(tested, loop.condition))
         else:
             assert counting is not None
-            goes_on = code.value(f"icmp slt i64 {trip}, {counting.trips}")
+            goes_on = code.value(f"icmp slt i64 {iteration}, {counting.iterations}")
         code.branch(goes_on, body, end)
         code.start_block(body)
         places_at_end = code.places
         with code.scope():
-            if after := self._trip(loop, at_head, counting, trip):
+            if after := self._iteration(loop, at_head, counting, iteration):
                 wanted = joined_forms(carried, lambda x: (forms.get(x), form_of(after.get(x))))
                 self._require_settled(loop, forms, wanted, at_start.places)
                 after[FUEL] = self._fuel_after(loop, counting, scalar_in(after, FUEL), at_start)
                 lasts = {name: x.registers(code, after.get(name)) for name, x in forms.items()}
-                close_trip(code.next_index(trip))
+                close_iteration(code.next_index(iteration))
                 for name, registers in lasts.items():
                     for close, register in zip(closers[name], registers, strict=True):
                         close(register)
@@ -204,17 +212,17 @@ class LoopWriter:
                 code.jump(head)
         code.start_block(end)
         code.places = places_at_end
-        if loop is not self._root:  # whose trips are reported at its end too
+        if loop is not self._root:  # whose iterations are reported at its end too
             self._border.under_way.pop()
         return at_head
 
-    def _trip(
-        self, loop: For | While, bindings: Bindings, counting: Counting | None, trip: str
+    def _iteration(
+        self, loop: For | While, bindings: Bindings, counting: Counting | None, iteration: str
     ) -> Bindings | None:
         if isinstance(loop, While):
             return self._body(loop.body, without(bindings, loop.condition))
         assert counting is not None
-        self._counters[loop] = counting.counter(self._code, trip)
+        self._counters[loop] = counting.counter(self._code, iteration)
         counter = Binding(self._counters[loop])
         after = self._body(loop.body, bindings | {loop.counter: counter})
         return after and without(after, loop.counter)
@@ -236,13 +244,16 @@ class LoopWriter:
     ) -> Binding:
         """A loop that is certain to be brief leaves it to the one around it to count its work."""
         code, (work, metered) = self._code, start.work
-        trip, measured = code.work - work + 1, code.metered_work - metered
-        self._trips[loop] = _Trip(trip, self._border.ways_out)
+        iteration, measured = code.work - work + 1, code.metered_work - metered
+        self._iterations[loop] = _Iteration(iteration, self._border.ways_out)
         if loop is self._root:
-            self._border.trip_work = trip
-        trips = max(1, code.most(counting.trips)) if counting else FULL_TANK
-        if trips * trip < FULL_TANK:
-            code.work, code.metered_work = work + trips * trip, metered + trips * measured
+            self._border.iteration_work = iteration
+        iterations = max(1, code.most(counting.iterations)) if counting else FULL_TANK
+        if iterations * iteration < FULL_TANK:
+            code.work, code.metered_work = (
+                work + iterations * iteration,
+                metered + iterations * measured,
+            )
             return Binding(fuel)
         code.work, code.metered_work = work + FULL_TANK, metered + FULL_TANK
-        return self._border.burn(fuel, trip - measured)
+        return self._border.burn(fuel, iteration - measured)

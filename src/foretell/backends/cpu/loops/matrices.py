@@ -10,14 +10,19 @@ from foretell import catalog
 from foretell.backends.cpu.loops import algebra, conversions, indexing, numbers, scalars
 from foretell.backends.cpu.loops.arrays import Array, Axis, literal, pinned, transposed, viewed
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
-from foretell.backends.cpu.loops.conversions import count_of, number_as_array, only_cell, reshaped
+from foretell.backends.cpu.loops.conversions import (
+    count_of,
+    number_as_array,
+    only_element,
+    reshaped,
+)
 from foretell.backends.cpu.loops.core import Builder, Value
 from foretell.backends.cpu.loops.elementwise import broadcast, together
 from foretell.backends.cpu.loops.folds import require_elements, total
 from foretell.backends.cpu.loops.numbers import Number
 from foretell.backends.cpu.loops.sweeps import copied, store
 from foretell.ops.core.expansion import expanded
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.matrices.in_core import EXPANSIONS
 from foretell.ops.operator import Operator
 
@@ -27,7 +32,7 @@ def apply(code: LoopCode, operator: Operator, operands: Sequence[Any]) -> Value:
     result = _applied(code, operator, operands)
     if isinstance(result, Number):
         return result
-    return result._replace(is_matrix=True) if result.shape else only_cell(code, result)
+    return result._replace(is_matrix=True) if result.shape else only_element(code, result)
 
 
 def _applied(code: LoopCode, operator: Operator, operands: Sequence[Any]) -> Value:
@@ -37,7 +42,7 @@ def _applied(code: LoopCode, operator: Operator, operands: Sequence[Any]) -> Val
     given = [pinned(code, matrix_in(x)) if isinstance(x, Array) else x for x in operands]
     if name in ON_ANY_VALUES:
         return ON_ANY_VALUES[name](code, *given)
-    if isinstance(operator.fusion, Cell):
+    if isinstance(operator.fusion, Elementwise):
         given = [number_as_array(code, x) if isinstance(x, Number) else x for x in given]
         given = together(code, given)
     else:
@@ -59,7 +64,9 @@ def matrix_in(operand: object) -> Array:
 
 FOR_ANY_SHAPE: dict[str, Callable[..., Value]] = {
     "<index>": indexing.block_of,
-    "<cell>": lambda code, x, i, j: only_cell(code, indexing.block_of(code, x, i, None, j, None)),
+    "<cell>": lambda code, x, i, j: only_element(
+        code, indexing.block_of(code, x, i, None, j, None)
+    ),
     "nrow": lambda code, x: count_of(code, x.shape[0]),
     "ncol": lambda code, x: count_of(code, x.shape[1]),
     "length": lambda code, x: count_of(code, *x.shape),
@@ -120,7 +127,7 @@ def _diag(code: LoopCode, matrix: Array) -> Array:
 
 
 def _cast(name: str, code: LoopCode, matrix: Array) -> Number:
-    return scalars.apply(code, catalog.operator(name), [only_cell(code, matrix)])
+    return scalars.apply(code, catalog.operator(name), [only_element(code, matrix)])
 
 
 ON_MATRICES: dict[str, Callable[..., Value]] = {
@@ -128,6 +135,6 @@ ON_MATRICES: dict[str, Callable[..., Value]] = {
     "det": algebra.determinant,
     "diag": _diag,
     "trace": lambda code, x: total(code, _diagonal(code, x)),
-    "as.scalar": only_cell,
+    "as.scalar": only_element,
     **{name: partial(_cast, name) for name in ("as.double", "as.integer", "as.logical")},
 }

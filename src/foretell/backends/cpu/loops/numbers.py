@@ -32,8 +32,8 @@ class Number(NamedTuple):
     type: Type
     registers: tuple[str, ...]
     samples: Samples
-    """What it might be in two different trips. A size on which they agree is taken to be fixed,
-    under a guard; so `X[i:(i + k), ]` has a fixed height, whatever `k` is."""
+    """What it might be in two different iterations. A size on which they agree is taken to be
+    fixed, under a guard; so `X[i:(i + k), ]` has a fixed height, whatever `k` is."""
     is_constant: bool = False
 
     @property
@@ -89,7 +89,7 @@ def integer(code: LoopCode, x: Number) -> Index:
 
 
 def steady(code: LoopCode, x: Number) -> int:
-    """A whole number that must be the same in every trip."""
+    """A whole number that must be the same in every iteration."""
     first, second = x.samples
     if (
         x.type is Type.BOOLEAN

@@ -92,10 +92,12 @@ def scatter(code: LoopCode, base: str, places: Array, values: Array, function: s
     """One by one, so that the last value for a place stays, or the function joins them all."""
     with _each_position(code, places.shape) as at:
         offset = numbers_of(code, _element(code, places, at)).parts[0].first()
-        cell = Array(Element(Form.LOAD, values.dtype, access=Access(base, offset, ())), ())
+        element = Array(Element(Form.LOAD, values.dtype, access=Access(base, offset, ())), ())
         value = _element(code, values, at)
         store(
-            code, cell, applied(code, function, settled(code, cell), value) if function else value
+            code,
+            element,
+            applied(code, function, settled(code, element), value) if function else value,
         )
 
 

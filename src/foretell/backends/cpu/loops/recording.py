@@ -68,11 +68,11 @@ class RecordingLoop:
             del variables[PAGE]
 
     def __call__(
-        self, variables: dict[str, Value], counted: LoopRange | None, trip: int
+        self, variables: dict[str, Value], counted: LoopRange | None, iteration: int
     ) -> Outcome:
         with self._context.lineage.tracer.page_for(self._layouts) as page:
             variables[PAGE] = page.address
             try:
-                return self._loop(variables, counted, trip)
+                return self._loop(variables, counted, iteration)
             finally:
                 del variables[PAGE]

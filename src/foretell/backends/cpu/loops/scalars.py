@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from foretell.backends.cpu.assembly import Index
-from foretell.backends.cpu.cell_math import VectorMath
+from foretell.backends.cpu.element_math import VectorMath
 from foretell.backends.cpu.lanes import Lanes
 from foretell.backends.cpu.libm import through_libm
 from foretell.backends.cpu.loops import numbers
@@ -15,8 +15,8 @@ from foretell.backends.cpu.loops.code import LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.linear import LEAST, MOST
 from foretell.backends.cpu.loops.numbers import Number, Type
 from foretell.errors import ScriptError
-from foretell.ir.info import DOUBLE, EXACT_INTEGERS, Element
-from foretell.ops.fusion_roles import Cell
+from foretell.ir.info import DOUBLE, EXACT_INTEGERS, ElementType
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.operator import Operator
 
 Result = tuple[Type, tuple[str, ...]]
@@ -25,7 +25,7 @@ _EXACT_AS_DOUBLES_BELOW = float(EXACT_INTEGERS)
 
 
 def takes(operator: Operator, operands: Sequence[object]) -> bool:
-    is_known = operator.name in FORMS or isinstance(operator.fusion, Cell)
+    is_known = operator.name in FORMS or isinstance(operator.fusion, Elementwise)
     return is_known and all(isinstance(x, Number) for x in operands)
 
 
@@ -38,7 +38,7 @@ def apply(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Num
         kind, registers = _on_doubles(code, operator, operands)
     if kind is Type.INTEGER and registers[0][0] != "%":
         return numbers.constant(int(registers[0]))
-    code.work += operator.fusion.flops if isinstance(operator.fusion, Cell) else 1
+    code.work += operator.fusion.flops if isinstance(operator.fusion, Elementwise) else 1
     try:
         first, second = (operator.kernel(*[x.samples[at] for x in operands]) for at in (0, 1))
     except ScriptError:
@@ -58,7 +58,8 @@ class _ScalarMath(VectorMath):
         return through_libm(function, *map(self.lanes, arguments))
 
 
-# A scalar's zero has a sign, which a cell's has not. These differ from their Cell only in that.
+# A scalar's zero has a sign, which an element's has not. These differ from their elementwise form
+# only in that.
 _UNSIGNED_ZERO = frozenset({"floor", "ceil", "round", "sign", "%/%"})
 _EXPRESSIONS: dict[str, Callable[..., Lanes]] = {
     "/": lambda m, x, y: x / y,
@@ -77,13 +78,13 @@ def _as_lane(code: LoopCode, x: Number) -> Lanes:
 
 
 def _on_doubles(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Result:
-    if not isinstance(operator.fusion, Cell):
+    if not isinstance(operator.fusion, Elementwise):
         raise UnsupportedError
     expression = _EXPRESSIONS.get(operator.name) or operator.fusion.expression
     lane = expression(_ScalarMath(code, 1), *[_as_lane(code, x) for x in operands])
     lane = lane + 0.0 if operator.name in _UNSIGNED_ZERO else lane
     result = Number(Type.DOUBLE, (code.value(f"bitcast {lane.typed} to double"),), (0, 0))
-    if operator.infer([DOUBLE] * len(operands)).element is Element.BOOLEAN:
+    if operator.infer([DOUBLE] * len(operands)).element_type is ElementType.BOOLEAN:
         return Type.BOOLEAN, (numbers.boolean(code, result),)
     return Type.DOUBLE, result.registers
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foretell import catalog
 from foretell.backends.cpu.loops.code import UnsupportedError
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.operator import Operator
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import CodeBlock, Operand, Place
@@ -78,7 +78,7 @@ def _same(some: Sequence[Operand], others: Sequence[Operand]) -> bool:
 
 
 def _writes_last(steps: Sequence[OperatorCall]) -> list[OperatorCall]:
-    """Each assignment as late as it can be, so that readers of the old cells need no copy."""
+    """Each assignment as late as it can be, so that readers of the old elements need no copy."""
     rounds: dict[Key, int] = {}
     ranked = []
     for step in steps:
@@ -104,9 +104,11 @@ def results_of(steps: Sequence[OperatorCall], stored: Sequence[Operand]) -> Resu
         key, operator = key_of(step.result), step.operator
         if key in kept and (is_update(operator) or operator.role is Role.SAME):
             kept.add(key_of(step.operands[0]))
-        is_cellwise = operator.role is Role.ELEMENTWISE or isinstance(operator.fusion, Cell)
+        is_elementwise = operator.role is Role.ELEMENTWISE or isinstance(
+            operator.fusion, Elementwise
+        )
         own = next(iter(nests[key])) if len(nests[key]) == 1 else key
         for at, operand in enumerate(step.reads * (operator.name not in LENGTHS)):
-            is_inlined = is_cellwise and operand.info.axes == step.result.info.axes
+            is_inlined = is_elementwise and operand.info.axes == step.result.info.axes
             nests[key_of(operand)].add(own if is_inlined else (key, at))
     return Results({key for key, readers in nests.items() if len(readers) > 1}, kept)

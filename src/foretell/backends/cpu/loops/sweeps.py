@@ -34,7 +34,7 @@ from foretell.kernels.loops.scheduling import NEAR_STEPS, Pricing, nested
 _FLOPS_PER_NANOSECOND = 40
 _USUAL_LENGTH = 16
 """For choosing vectors, where only the run knows a length. Wider ones lose in their remainders."""
-_ENOUGH_TRIPS_TO_SHARE = 8
+_ENOUGH_ITERATIONS_TO_SHARE = 8
 
 
 def target_of(code: LoopCode) -> Target:
@@ -48,7 +48,7 @@ def target_of(code: LoopCode) -> Target:
 
 
 def note_touch(code: LoopCode, access: Access, dtype: str, shape: Shape, *, writes: bool) -> None:
-    """For the question whether threads can share the trips of a loop."""
+    """For the question whether threads can share the iterations of a loop."""
     if code.team and access.base and not code.is_scratch(access.base):
         lasts = [code.linear(extent.size).shifted(-1) for extent in shape]
         reaches = [
@@ -194,7 +194,7 @@ class _Sweep:
             for x in self._elements
         ]
         steps = [self._steps(access, size, NEAR_STEPS) for (access, _), size in self._sizes.items()]
-        # The store stays inside a loop that has one trip or none, although it does not move.
+        # The store stays inside a loop that has one iteration or none, although it does not move.
         stored = self._steps(self._stored, DTYPE_BYTES[self._root.dtype], (1,))
         steps.append(tuple([x or None if at < self._rank else 0 for at, x in enumerate(stored)]))
         root = places[self._root]
@@ -223,12 +223,14 @@ class _Sweep:
         loops = [x for x in statements_in(nest.body) if isinstance(x, Loop) and not x.scans]
         return max(
             (x for x in loops if x.counter < self._rank),
-            key=lambda x: min(self._loops[x.counter][1].most // x.lanes, _ENOUGH_TRIPS_TO_SHARE),
+            key=lambda x: min(
+                self._loops[x.counter][1].most // x.lanes, _ENOUGH_ITERATIONS_TO_SHARE
+            ),
             default=None,
         )
 
     def _part(self, sizes: Sizes, counter: int, start: Index, length: Index) -> Sizes:
-        """Some of the trips of one loop."""
+        """Some of the iterations of one loop."""
         code, places = self._code, dict[int, str]()
         for number, place in sizes.places.items():
             skipped = code.multiply(start, sizes.strides[number, counter])

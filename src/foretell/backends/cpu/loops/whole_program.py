@@ -1,6 +1,6 @@
 """A whole program on small dense inputs as one native function, with little Python around it.
 
-The function is given NumPy's array objects and finds their cells itself, as asking Python for an
+The function is given NumPy's array objects and finds their elements itself, as asking Python for an
 address takes longer than most such programs. It has no effects and writes to no input, so after a
 side exit the caller can run the program from its start in the ordinary way.
 """
@@ -34,7 +34,7 @@ from foretell.ir.info import Info
 from foretell.ir.program import Function
 from foretell.ops.operator import Context
 from foretell.runtime.instructions import CodeBlock
-from foretell.runtime.native_loops import MOST_CELLS, changed_by
+from foretell.runtime.native_loops import MOST_ELEMENTS, changed_by
 from foretell.settings import visible_cpus
 from foretell.support.lazy import np
 
@@ -44,7 +44,7 @@ check that each array has the planned dtype and number of elements."""
 
 _ENTRY_NAME = "program"
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, ctypes.py_object)
-_CELLS_OFFSET = object.__basicsize__
+_ELEMENTS_OFFSET = object.__basicsize__
 """Of the pointer that `PyArray_DATA` reads, which is part of NumPy's binary interface."""
 _MOST_PROGRAMS_CACHED = 128
 
@@ -92,7 +92,9 @@ class _ProgramBorder(Border):
         return super().number(sample)._replace(samples=numbers.varying(self._code))
 
     def _address(self) -> str:
-        field = self._code.value(f"getelementptr i8, ptr {self.input('ptr')}, i64 {_CELLS_OFFSET}")
+        field = self._code.value(
+            f"getelementptr i8, ptr {self.input('ptr')}, i64 {_ELEMENTS_OFFSET}"
+        )
         return self._code.value(f"load ptr, ptr {field}")
 
     def _extents(self, home: Home, planned: Info | None) -> tuple[Extent, ...]:
@@ -144,7 +146,7 @@ def _on_a_team(function: Any, threads: int, memory: Any) -> None:
 
 
 def _in_row_order(name: str, home: Home) -> str:
-    if math.prod(home.shape) <= MOST_CELLS:
+    if math.prod(home.shape) <= MOST_ELEMENTS:
         return f"{name} = contiguous({name})"
     return f"if not {name}.flags.c_contiguous: return None"
 
@@ -172,7 +174,7 @@ def _with_entry(native: NativeSource, slots: int) -> Source:
     """Adds a function that divides one array into the frame, the homes and the scratch."""
     entry = f"""
 define void @{_ENTRY_NAME}(ptr %array) nounwind {{
-  %field = getelementptr i8, ptr %array, i64 {_CELLS_OFFSET}
+  %field = getelementptr i8, ptr %array, i64 {_ELEMENTS_OFFSET}
   %frame = load ptr, ptr %field
   %start = ptrtoint ptr %frame to i64
   %past = add i64 %start, {8 * slots + LINE_BYTES - 1}
@@ -194,4 +196,6 @@ def _compiled(source: Source) -> Any:
 @cache
 def _arrays_are_laid_out_as_expected() -> bool:
     probe = np.empty(3)[1:]
-    return bool(ctypes.c_void_p.from_address(id(probe) + _CELLS_OFFSET).value == probe.ctypes.data)
+    return bool(
+        ctypes.c_void_p.from_address(id(probe) + _ELEMENTS_OFFSET).value == probe.ctypes.data
+    )

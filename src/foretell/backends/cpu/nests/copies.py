@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from foretell.backends.cpu.assembly import Assembly, Index
 from foretell.backends.cpu.nests import memory
-from foretell.backends.cpu.nests.memory import Trip, advanced
+from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.vectors import Vector, concatenated
 
 _MOVED_AS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
@@ -55,7 +55,9 @@ def _one_by_one(
     extents: Sequence[Index],
 ) -> None:
     if not extents:
-        memory.store(Trip(code), [memory.load(Trip(code), dtype, source.pointer)], target.pointer)
+        memory.store(
+            Iteration(code), [memory.load(Iteration(code), dtype, source.pointer)], target.pointer
+        )
         return
     with code.loop("copy", start, extents[0], 1) as index:
         inner = [Strided(x.moved(code, index).pointer, x.strides[1:]) for x in (source, target)]
@@ -68,10 +70,12 @@ def _squares(code: Assembly, size: int, side: int, source: Strided, target: Stri
 
     def loaded(count: int, row: int, column: int) -> Vector:
         pointer = source.moved(code, row, column).pointer
-        return memory.load(Trip(code, count), _MOVED_AS[size], pointer).parts[0]
+        return memory.load(Iteration(code, count), _MOVED_AS[size], pointer).parts[0]
 
     def store(vector: Vector, row: int, column: int) -> None:
-        memory.store(Trip(code, vector.count), [vector], target.moved(code, row, column).pointer)
+        memory.store(
+            Iteration(code, vector.count), [vector], target.moved(code, row, column).pointer
+        )
 
     if source.strides[1] == size == target.strides[0]:
         rows = [loaded(side, row, 0) for row in range(height)]

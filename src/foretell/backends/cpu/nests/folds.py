@@ -25,7 +25,7 @@ from foretell.kernels.loops.nest import Summing, Value
 
 Join = Callable[[Numbers, Numbers], Numbers]
 
-TRIPS_IN_A_RUN = 16
+ITERATIONS_IN_A_RUN = 16
 """A sum of floats takes so many terms as they come, as NumPy's does."""
 _FRACTION_BITS = 52
 _LARGEST_FACTOR = 2.0**1020
@@ -101,7 +101,7 @@ class Sum(Fold):
         return zip(state[:parts], state[parts:-parts], state[-parts:], strict=True)
 
     def end_run(self, *, is_only: bool = False) -> None:
-        """Called after each TRIPS_IN_A_RUN trips at the most."""
+        """Called after each ITERATIONS_IN_A_RUN iterations at the most."""
         self._has_one_run = is_only
         if is_only:
             return

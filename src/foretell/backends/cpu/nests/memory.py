@@ -26,7 +26,7 @@ _NARROWEST_MASKED_BYTES = {8: 1, 4: 4}
 """By the width of the vectors: AVX-512 masks any element, and AVX only the wide ones."""
 
 
-class Trip(NamedTuple):
+class Iteration(NamedTuple):
     """Of a vector loop."""
 
     code: Assembly
@@ -93,26 +93,29 @@ def _for_memory(values: Sequence[Numbers]) -> list[Vector]:
     return [x.converted("zext", "uint8") if x.dtype == "bool" else x for x in parts]
 
 
-def load(trip: Trip, dtype: str, pointer: str, step: int = 1) -> Numbers:
+def load(iteration: Iteration, dtype: str, pointer: str, step: int = 1) -> Numbers:
     """Elements that lie a few apart, with all that is between them. `step` is -1 or positive."""
-    if isinstance(trip.active, int):
-        exact, last = load(Trip(trip.code, trip.active), dtype, pointer, step), trip.active - 1
-        return from_parts(
-            [x.shuffled(min(at, last) for at in range(trip.lanes)) for x in exact.parts]
+    if isinstance(iteration.active, int):
+        exact, last = (
+            load(Iteration(iteration.code, iteration.active), dtype, pointer, step),
+            iteration.active - 1,
         )
-    code, lanes, (stored, width) = trip.code, trip.lanes, _stored_as(dtype)
+        return from_parts(
+            [x.shuffled(min(at, last) for at in range(iteration.lanes)) for x in exact.parts]
+        )
+    code, lanes, (stored, width) = iteration.code, iteration.lanes, _stored_as(dtype)
     size, reach = DTYPE_BYTES[dtype], (lanes - 1) * abs(step) + 1
     first = (reach - 1) * (step < 0)
     pointer, places = (
         advanced(code, pointer, -first * size),
         range(first, first + lanes * step, step),
     )
-    if trip.active is not None and trip.masks(stored):
+    if iteration.active is not None and iteration.masks(stored):
         owners = [-(-at // abs(step)) for at in range(reach)][:: 1 if step > 0 else -1]
-        whole = _masked_load(trip, stored, pointer, [x for x in owners for _ in range(width)])
+        whole = _masked_load(iteration, stored, pointer, [x for x in owners for _ in range(width)])
         found = [*places]
     else:
-        pointer = pointer if trip.active is None else _staged(trip, pointer, size, step)
+        pointer = pointer if iteration.active is None else _staged(iteration, pointer, size, step)
         # The last piece overlaps the one before, and so ends at the last element.
         starts = [min(at, reach - lanes) for at in range(0, reach, lanes)]
         model = Vector(code, stored, lanes * width, "")
@@ -123,23 +126,23 @@ def load(trip: Trip, dtype: str, pointer: str, step: int = 1) -> Numbers:
     return _from_memory(dtype, parts)
 
 
-def _masked_load(trip: Trip, dtype: str, pointer: str, owners: Sequence[int]) -> Vector:
-    mask = trip.mask_for(trip.filling_registers(owners, dtype))
-    zero = Vector.constant(trip.code, dtype, mask.count, 0)
+def _masked_load(iteration: Iteration, dtype: str, pointer: str, owners: Sequence[int]) -> Vector:
+    mask = iteration.mask_for(iteration.filling_registers(owners, dtype))
+    zero = Vector.constant(iteration.code, dtype, mask.count, 0)
     others = ("i32", 1), (mask.type, mask.register), (zero.type, zero.register)
     function = f"llvm.masked.load.{zero.suffix}.p0"
-    return zero.named(trip.code.call(zero.type, function, ("ptr", pointer), *others))
+    return zero.named(iteration.code.call(zero.type, function, ("ptr", pointer), *others))
 
 
-def _staged(trip: Trip, pointer: str, size: int, step: int) -> str:
+def _staged(iteration: Iteration, pointer: str, size: int, step: int) -> str:
     """A copy of what the remainder reaches, with zeros for the other lanes."""
-    code, most = trip.code, trip.lanes * abs(step) * size
-    assert trip.active is not None
-    code.do(f"store <{most} x i8> zeroinitializer, ptr {trip.stage}, align 1")
-    count = code.add(code.multiply(trip.active, abs(step) * size), (1 - abs(step)) * size)
+    code, most = iteration.code, iteration.lanes * abs(step) * size
+    assert iteration.active is not None
+    code.do(f"store <{most} x i8> zeroinitializer, ptr {iteration.stage}, align 1")
+    count = code.add(code.multiply(iteration.active, abs(step) * size), (1 - abs(step)) * size)
     skipped = code.value(f"sub i64 {most}, {count}") if step < 0 else 0
-    _copy(code, advanced(code, trip.stage, skipped), advanced(code, pointer, skipped), count)
-    return trip.stage
+    _copy(code, advanced(code, iteration.stage, skipped), advanced(code, pointer, skipped), count)
+    return iteration.stage
 
 
 def _copy(code: Assembly, target: str, source: str, count: Index) -> None:
@@ -147,25 +150,25 @@ def _copy(code: Assembly, target: str, source: str, count: Index) -> None:
     code.call("void", "llvm.memcpy.p0.p0.i64", *arguments)
 
 
-def store(trip: Trip, values: Sequence[Numbers], pointer: str) -> None:
+def store(iteration: Iteration, values: Sequence[Numbers], pointer: str) -> None:
     """Each lane's values side by side, with no gap between lanes."""
-    code, parts = trip.code, _for_memory(values)
-    if isinstance(trip.active, int):
-        parts = [x.shuffled(range(trip.active)) for x in parts]
+    code, parts = iteration.code, _for_memory(values)
+    if isinstance(iteration.active, int):
+        parts = [x.shuffled(range(iteration.active)) for x in parts]
     whole = interleaved(parts)
-    if not isinstance(trip.active, str):
+    if not isinstance(iteration.active, str):
         code.do(f"store {whole.typed}, ptr {pointer}, align 1")
-    elif trip.masks(whole.dtype):
-        owners = [lane for lane in range(trip.lanes) for _ in parts]
-        mask = trip.mask_for(trip.filling_registers(owners, whole.dtype))
+    elif iteration.masks(whole.dtype):
+        owners = [lane for lane in range(iteration.lanes) for _ in parts]
+        mask = iteration.mask_for(iteration.filling_registers(owners, whole.dtype))
         whole = whole.shuffled([min(at, whole.count - 1) for at in range(mask.count)])
         arguments = (whole.type, whole.register), ("ptr", pointer), ("i32", 1)
         function = f"llvm.masked.store.{whole.suffix}.p0"
         code.call("void", function, *arguments, (mask.type, mask.register))
     else:
-        code.do(f"store {whole.typed}, ptr {trip.stage}, align 1")
-        count = code.multiply(trip.active, len(parts) * DTYPE_BYTES[whole.dtype])
-        _copy(code, pointer, trip.stage, count)
+        code.do(f"store {whole.typed}, ptr {iteration.stage}, align 1")
+        count = code.multiply(iteration.active, len(parts) * DTYPE_BYTES[whole.dtype])
+        _copy(code, pointer, iteration.stage, count)
 
 
 def _pointers(pointer: str, offsets: Vector, shift: int) -> tuple[str, str]:
@@ -174,22 +177,22 @@ def _pointers(pointer: str, offsets: Vector, shift: int) -> tuple[str, str]:
     return f"<{offsets.count} x ptr>", each
 
 
-def gather(trip: Trip, dtype: str, pointer: str, offsets: Vector) -> Numbers:
+def gather(iteration: Iteration, dtype: str, pointer: str, offsets: Vector) -> Numbers:
     """`offsets` are in bytes. The lanes beyond the end read the element at `pointer`."""
     stored, width = _stored_as(dtype)
-    offsets = offsets if trip.active is None else trip.mask().select(offsets, 0)
-    zero = Vector.constant(trip.code, stored, trip.lanes, 0)
+    offsets = offsets if iteration.active is None else iteration.mask().select(offsets, 0)
+    zero = Vector.constant(iteration.code, stored, iteration.lanes, 0)
     places = [_pointers(pointer, offsets, part * DTYPE_BYTES[stored]) for part in range(width)]
     return _from_memory(dtype, [_one_by_one(zero, x) for x in places])
 
 
-def strided(trip: Trip, dtype: str, pointer: str, stride: Index) -> Numbers:
+def strided(iteration: Iteration, dtype: str, pointer: str, stride: Index) -> Numbers:
     """Elements that lie `stride` bytes apart."""
-    if trip.active is not None:
-        return gather(trip, dtype, pointer, trip.multiples(stride))
-    code, (stored, width) = trip.code, _stored_as(dtype)
-    parts = [Vector.constant(code, stored, trip.lanes, 0)] * width
-    for lane in range(trip.lanes):
+    if iteration.active is not None:
+        return gather(iteration, dtype, pointer, iteration.multiples(stride))
+    code, (stored, width) = iteration.code, _stored_as(dtype)
+    parts = [Vector.constant(code, stored, iteration.lanes, 0)] * width
+    for lane in range(iteration.lanes):
         places = [advanced(code, pointer, at * DTYPE_BYTES[stored]) for at in range(width)]
         parts = [_with_lane(x, lane, place) for x, place in zip(parts, places, strict=True)]
         pointer = advanced(code, pointer, stride)
@@ -210,10 +213,10 @@ def _with_lane(vector: Vector, lane: int, pointer: str) -> Vector:
     return vector.derive(f"insertelement {vector.typed}, {kind} {element}, i32 {lane}")
 
 
-def scatter(trip: Trip, values: Sequence[Numbers], pointer: str, offsets: Vector) -> None:
-    mask = trip.mask()
+def scatter(iteration: Iteration, values: Sequence[Numbers], pointer: str, offsets: Vector) -> None:
+    mask = iteration.mask()
     for at, part in enumerate(_for_memory(values)):
         pointers = _pointers(pointer, offsets, at * DTYPE_BYTES[part.dtype])
-        function = f"llvm.masked.scatter.{part.suffix}.v{trip.lanes}p0"
+        function = f"llvm.masked.scatter.{part.suffix}.v{iteration.lanes}p0"
         others = ("i32", 1), (mask.type, mask.register)
-        trip.code.call("void", function, (part.type, part.register), pointers, *others)
+        iteration.code.call("void", function, (part.type, part.register), pointers, *others)

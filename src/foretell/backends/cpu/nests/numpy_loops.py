@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Container, Iterable, Sequence
 
 from foretell.backends.cpu.assembly import Assembly
-from foretell.backends.cpu.nests.memory import Trip, advanced, load, store
+from foretell.backends.cpu.nests.memory import Iteration, advanced, load, store
 from foretell.backends.cpu.nests.vectors import Numbers, Vector, chosen, from_parts
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.nest import UnfitError
@@ -76,21 +76,21 @@ class NumpyLoops:
         """The operands at `fixed` are scalars to NumPy too, which has short cuts for some."""
         code, dtypes = self._code, (*[x.dtype for x in operands], dtype)
         number = self.signatures.setdefault((function, *dtypes), len(self.signatures))
-        trip = Trip(code, operands[0].count)
+        iteration = Iteration(code, operands[0].count)
         # NumPy takes a slower way for arrays that touch.
         buffers = [advanced(code, self._buffers, at * _BUFFER_BYTES) for at in range(len(dtypes))]
         for operand, buffer in zip(operands, buffers, strict=False):
-            store(trip, [operand], buffer)
+            store(iteration, [operand], buffer)
         steps = [0 if at in fixed else DTYPE_BYTES[x] for at, x in enumerate(dtypes)]
         words = [f"ptr {x}" for x in buffers] + [f"i64 {x}" for x in steps]
         places = [advanced(code, self._words, at * _WORD) for at in range(len(words) + 1)]
-        for word, place in zip([*words, f"i64 {trip.lanes}"], places, strict=True):
+        for word, place in zip([*words, f"i64 {iteration.lanes}"], places, strict=True):
             code.do(f"store {word}, ptr {place}")
         entry = [advanced(code, self._table, (2 * number + at) * _WORD) for at in range(2)]
         loop, data = (code.value(f"load ptr, ptr {x}") for x in entry)
         arguments = places[0], places[-1], places[len(dtypes)], data
         code.do(f"call void {loop}({', '.join(f'ptr {x}' for x in arguments)})")
-        return load(trip, dtype, buffers[-1])
+        return load(iteration, dtype, buffers[-1])
 
     def unless(self, valid: Vector, quick: Numbers, function: str, *operands: Numbers) -> Numbers:
         """`quick` in the lanes where it is valid, so that no lane depends on its neighbours."""

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from foretell.backends.cpu.assembly import Assembly, Index, Variable
 from foretell.backends.cpu.nests import memory
-from foretell.backends.cpu.nests.memory import Trip, advanced
+from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.vectors import Vector
 from foretell.backends.cpu.nests.writer import Target
-from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.ir.info import DTYPE_BYTES, ELEMENT_BYTES
 
 
 class Factor(NamedTuple):
@@ -20,7 +20,7 @@ class Factor(NamedTuple):
     row_stride: Index
     column_stride: Index
 
-    def from_cell(self, code: Assembly, row: Index, column: Index) -> Factor:
+    def from_element(self, code: Assembly, row: Index, column: Index) -> Factor:
         down, along = code.multiply(row, self.row_stride), code.multiply(column, self.column_stride)
         return self._replace(pointer=advanced(code, self.pointer, code.add(down, along)))
 
@@ -46,14 +46,14 @@ class Multiplication(NamedTuple):
 
 
 def lanes_in_a_register(target: Target, dtype: str) -> int:
-    return target.vector_width * CELL_BYTES // DTYPE_BYTES[dtype]
+    return target.vector_width * ELEMENT_BYTES // DTYPE_BYTES[dtype]
 
 
 def write_product(target: Target, job: Multiplication, tile: tuple[int, int]) -> None:
     """`tile` gives its rows and its vectors."""
-    for column, trips in _strips(target, job, tile[1]):
+    for column, iterations in _strips(target, job, tile[1]):
         for row, height in _pieces(target.code, job.rows, tile[0]):
-            _tile(target.code, job, row, height, column, trips)
+            _tile(target.code, job, row, height, column, iterations)
 
 
 def _pieces(code: Assembly, total: Index, size: int) -> Iterator[tuple[Index, int]]:
@@ -75,45 +75,54 @@ def _pieces(code: Assembly, total: Index, size: int) -> Iterator[tuple[Index, in
 
 def _strips(
     target: Target, job: Multiplication, vectors: int
-) -> Iterator[tuple[Index, list[Trip]]]:
+) -> Iterator[tuple[Index, list[Iteration]]]:
     code, lanes = target.code, lanes_in_a_register(target, job.dtype)
     if isinstance(job.columns, int):
         for start, count in _pieces(code, job.columns, vectors * lanes):
-            yield start, [Trip(code, min(lanes, count - at)) for at in range(0, count, lanes)]
+            yield start, [Iteration(code, min(lanes, count - at)) for at in range(0, count, lanes)]
         return
     with code.loop("strips", 0, job.columns, vectors * lanes) as first:
-        yield first, [Trip(code, lanes)] * vectors
+        yield first, [Iteration(code, lanes)] * vectors
     with code.loop("rest", first, code.add(job.columns, lanes - 1), lanes) as first:
         active = code.minimum(code.value(f"sub i64 {job.columns}, {first}"), lanes)
         yield first, [target.remainder(lanes, active)]
 
 
 def _tile(
-    code: Assembly, job: Multiplication, top: Index, height: int, column: Index, trips: list[Trip]
+    code: Assembly,
+    job: Multiplication,
+    top: Index,
+    height: int,
+    column: Index,
+    iterations: list[Iteration],
 ) -> None:
-    left, right = job.left.from_cell(code, top, 0), job.right.from_cell(code, 0, column)
-    zeros = [Vector.constant(code, job.dtype, x.lanes, 0) for x in trips]
+    left, right = job.left.from_element(code, top, 0), job.right.from_element(code, 0, column)
+    zeros = [Vector.constant(code, job.dtype, x.lanes, 0) for x in iterations]
     sums = [[Variable(x.type, x.register) for x in zeros] for _ in range(height)]
-    starts = [at * trips[0].lanes for at in range(len(trips))]
+    starts = [at * iterations[0].lanes for at in range(len(iterations))]
 
-    def loaded(trip: Trip, factor: Factor, row: Index, column: Index) -> Vector:
-        return memory.load(trip, job.dtype, factor.from_cell(code, row, column).pointer).parts[0]
+    def loaded(iteration: Iteration, factor: Factor, row: Index, column: Index) -> Vector:
+        return memory.load(
+            iteration, job.dtype, factor.from_element(code, row, column).pointer
+        ).parts[0]
 
     with code.loop("depth", 0, job.depth, 1, [x for row in sums for x in row]) as step:
         if job.each_term:
             job.each_term(top, column, step)
-        weights, line = left.from_cell(code, 0, step), right.from_cell(code, step, 0)
+        weights, line = left.from_element(code, 0, step), right.from_element(code, step, 0)
         line = line._replace(column_stride=DTYPE_BYTES[job.dtype])
-        vectors = [loaded(trip, line, 0, at) for trip, at in zip(trips, starts, strict=True)]
+        vectors = [
+            loaded(iteration, line, 0, at) for iteration, at in zip(iterations, starts, strict=True)
+        ]
         for row, totals in enumerate(sums):
-            weight = loaded(Trip(code), weights, row, 0).spread(trips[0].lanes)
+            weight = loaded(Iteration(code), weights, row, 0).spread(iterations[0].lanes)
             for vector, total in zip(vectors, totals, strict=True):
                 each = weight.shuffled(range(vector.count))
                 total.register = each.multiply_add(vector, vector.named(total.register)).register
-    result = job.result.from_cell(code, top, column)
+    result = job.result.from_element(code, top, column)
     for row, totals in enumerate(sums):
-        for trip, at, zero, total in zip(trips, starts, zeros, totals, strict=True):
+        for iteration, at, zero, total in zip(iterations, starts, zeros, totals, strict=True):
             value = zero.named(total.register)
             if job.accumulates:
-                value += loaded(trip, result, row, at)
-            memory.store(trip, [value], result.from_cell(code, row, at).pointer)
+                value += loaded(iteration, result, row, at)
+            memory.store(iteration, [value], result.from_element(code, row, at).pointer)

@@ -11,7 +11,7 @@ from foretell.backends.cpu.assembly import Index
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.codegen import Generated, KernelWriter
 from foretell.backends.cpu.nests.copies import Strided, write_copy
-from foretell.backends.cpu.nests.memory import Trip, advanced
+from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.products import Factor, Multiplication, write_product
 from foretell.backends.cpu.nests.vectors import Vector
 from foretell.backends.cpu.nests.writer import Sizes, write_nest
@@ -112,15 +112,15 @@ class _RowWriter:
     def _clear(self, total: Total) -> None:
         """It takes whole cache lines."""
         code, size = self._code, DTYPE_BYTES[total.dtype]
-        trip, start = Trip(code, CACHE_LINE_BYTES // size), self._address(total.place)
+        iteration, start = Iteration(code, CACHE_LINE_BYTES // size), self._address(total.place)
         line = Vector.constant(
-            code, total.dtype, trip.lanes, identity_of(total.function, total.dtype)
+            code, total.dtype, iteration.lanes, identity_of(total.function, total.dtype)
         )
         if (length := math.prod(total.shape) * size) <= CACHE_LINE_BYTES:
-            memory.store(trip, [line], start)
+            memory.store(iteration, [line], start)
             return
         with code.loop("clear", 0, length + CACHE_LINE_BYTES - 1, CACHE_LINE_BYTES) as offset:
-            memory.store(trip, [line], advanced(code, start, offset))
+            memory.store(iteration, [line], advanced(code, start, offset))
 
     def _address(self, place: Place) -> str:
         code = self._code

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from foretell.backends.cpu.assembly import Assembly, Index, Variable
 from foretell.backends.cpu.nests import memory
 from foretell.backends.cpu.nests.elementwise import cast, spelled
-from foretell.backends.cpu.nests.folds import TRIPS_IN_A_RUN, Fold, Join, Scan, Sum, fold_for
-from foretell.backends.cpu.nests.memory import Trip, advanced
+from foretell.backends.cpu.nests.folds import ITERATIONS_IN_A_RUN, Fold, Join, Scan, Sum, fold_for
+from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
 from foretell.backends.cpu.nests.vectors import Numbers, Vector, constant
 from foretell.kernels.loops.functions import is_spelled
@@ -24,13 +24,13 @@ class Target(NamedTuple):
     vector_width: int
     """The doubles in one of the CPU's vectors."""
     stage: str
-    """As in a Trip."""
+    """As in an Iteration."""
     loops: NumpyLoops
     check_index: Callable[[str], None]
     """Takes an i1 that says whether all positions lay within their axes."""
 
-    def remainder(self, lanes: int, active: Index) -> Trip:
-        return Trip(self.code, lanes, active, self.stage, self.vector_width)
+    def remainder(self, lanes: int, active: Index) -> Iteration:
+        return Iteration(self.code, lanes, active, self.stage, self.vector_width)
 
 
 class Sizes(NamedTuple):
@@ -53,14 +53,14 @@ class _Scope(NamedTuple):
     values: dict[int, Numbers]
     places: dict[int, str]
     """By access, its address for the counters so far. For a position, a number."""
-    trip: Trip
+    iteration: Iteration
     vector: int | None = None
     """The counter of the vector loop that is around."""
 
 
 def write_nest(target: Target, nest: Nest, sizes: Sizes) -> Mapping[int, Numbers]:
     """Gives the values that it computes outside all loops."""
-    scope = _Scope({}, dict(sizes.places), Trip(target.code))
+    scope = _Scope({}, dict(sizes.places), Iteration(target.code))
     _Writer(target, nest, sizes).run(nest.body, scope)
     return scope.values
 
@@ -88,8 +88,8 @@ class _Writer:
                 memory.prefetch(self._code, scope.places[value.access], int(value.number))
             else:
                 changes = scope.vector in self._counters[statement]
-                trip = scope.trip if changes else Trip(self._code)
-                scope.values[statement] = self._value(statement, scope, trip)
+                iteration = scope.iteration if changes else Iteration(self._code)
+                scope.values[statement] = self._value(statement, scope, iteration)
 
     # Loops
 
@@ -101,51 +101,57 @@ class _Writer:
             for at in loop.totals
         }
         for at in loop.totals:
-            count = scope.trip.lanes if scope.vector in self._counters[at] else lanes[at]
+            count = scope.iteration.lanes if scope.vector in self._counters[at] else lanes[at]
             dtype = values[values[at].inputs[0]].dtype
             self._folds[at] = fold_for(code, values[at], dtype, count, self._joining(at))
         for at in loop.scans:
-            count = scope.trip.lanes if scope.vector in self._counters[at] else 1
+            count = scope.iteration.lanes if scope.vector in self._counters[at] else 1
             self._scans[at] = Scan(code, values[at].dtype, count, self._joining(at))
         running = [at for x in loops for at in x.adds if loop.counter in values[at].counters]
         carried = [
             variable for at in dict.fromkeys(running) for variable in self._folds[at].variables
         ]
         carried += [variable for at in loop.scans for variable in self._scans[at].variables]
-        extent, run = self._extents[loop.counter], TRIPS_IN_A_RUN * loop.lanes
+        extent, run = self._extents[loop.counter], ITERATIONS_IN_A_RUN * loop.lanes
         sums = {at: fold for at in loop.adds if isinstance(fold := self._folds[at], Sum)}
         longest = self._longest[loop.counter]
         if not sums:
-            self._trips(loop, scope, 0, extent, carried)
+            self._iterations(loop, scope, 0, extent, carried)
         elif isinstance(longest, int) and longest <= run:
-            self._trips(loop, scope, 0, extent, carried)
+            self._iterations(loop, scope, 0, extent, carried)
             for at, fold in sums.items():
                 fold.end_run(is_only=at in loop.totals)
         else:
             with code.loop("run", 0, code.add(extent, run - 1), run, carried) as start:
-                self._trips(loop, scope, start, code.minimum(code.add(start, run), extent), carried)
+                self._iterations(
+                    loop, scope, start, code.minimum(code.add(start, run), extent), carried
+                )
                 for fold in sums.values():
                     fold.end_run()
         for at in loop.totals:
             scope.values[at] = self._folds[at].result(joins_lanes=lanes[at] > 1)
 
-    def _trips(
+    def _iterations(
         self, loop: Loop, scope: _Scope, start: Index, stop: Index, carried: Sequence[Variable]
     ) -> None:
         lanes = loop.lanes
         if lanes > 1:
-            scope = scope._replace(trip=Trip(self._code, lanes), vector=loop.counter)
+            scope = scope._replace(iteration=Iteration(self._code, lanes), vector=loop.counter)
         is_rare = self._has_rare_remainders and isinstance(self._extents[loop.counter], str)
         for index, active in self._steps(start, stop, lanes, carried, by_elements=is_rare):
-            trip = scope.trip if active is None else self._remainder(lanes, active)
-            self._trip(loop, scope._replace(trip=trip), index)
+            iteration = scope.iteration if active is None else self._remainder(lanes, active)
+            self._iteration(loop, scope._replace(iteration=iteration), index)
 
-    def _remainder(self, lanes: int, active: Index) -> Trip:
+    def _remainder(self, lanes: int, active: Index) -> Iteration:
         """A known one has no more lanes than it needs."""
         if isinstance(active, str):
             return self._target.remainder(lanes, active)
         lanes = 1 << (active - 1).bit_length()
-        return Trip(self._code, lanes) if lanes == active else self._target.remainder(lanes, active)
+        return (
+            Iteration(self._code, lanes)
+            if lanes == active
+            else self._target.remainder(lanes, active)
+        )
 
     def _steps(
         self,
@@ -177,7 +183,7 @@ class _Writer:
             with code.loop("rest", index, code.add(stop, lanes - 1), lanes, carried) as last:
                 yield last, code.value(f"sub i64 {stop}, {last}")
 
-    def _trip(self, loop: Loop, scope: _Scope, index: Index) -> None:
+    def _iteration(self, loop: Loop, scope: _Scope, index: Index) -> None:
         code, values, places = self._code, self._nest.values, dict(scope.places)
         inside = [x for x in statements_in(loop.body) if not isinstance(x, Loop)]
         used = [x.access if isinstance(x, Store) else values[x].access for x in inside]
@@ -193,9 +199,11 @@ class _Writer:
         self.run(loop.body, scope)
         for at in loop.adds:
             fold, inputs = self._folds[at], [scope.values[x] for x in values[at].inputs]
-            active = scope.trip.lanes if scope.trip.active is None else scope.trip.active
+            active = (
+                scope.iteration.lanes if scope.iteration.active is None else scope.iteration.active
+            )
             is_partial = scope.vector in values[at].counters and active != fold.lanes
-            fold.add(inputs, Trip(code, fold.lanes, active).mask() if is_partial else None)
+            fold.add(inputs, Iteration(code, fold.lanes, active).mask() if is_partial else None)
 
     # Values
 
@@ -205,38 +213,38 @@ class _Writer:
             return lambda *pair: spelled(value.function, pair, self._loops)
         return lambda *pair: self._loops.call(value.function, pair, value.dtype)
 
-    def _value(self, number: int, scope: _Scope, trip: Trip) -> Numbers:
+    def _value(self, number: int, scope: _Scope, iteration: Iteration) -> Numbers:
         value = self._nest.values[number]
         if value.form is Form.GIVEN:
             return self._given[number]
         if value.form is Form.LITERAL:
             return constant(self._code, value.dtype, 1, value.number)
         if value.form is Form.KEEP and value.access is not None:
-            self._store(Store(value.access, value.inputs), scope._replace(trip=trip))
+            self._store(Store(value.access, value.inputs), scope._replace(iteration=iteration))
             return scope.values[value.inputs[0]]
         if value.access is not None:
-            return self._accessed(value, value.access, scope, trip)
-        inputs = [scope.values[at].spread(trip.lanes) for at in value.inputs]
+            return self._accessed(value, value.access, scope, iteration)
+        inputs = [scope.values[at].spread(iteration.lanes) for at in value.inputs]
         if value.form is Form.CAST:
             return cast(inputs[0], value.dtype)
         if value.form is Form.SCAN:
             return self._scans[number].advanced(inputs[0], inputs[1].parts[0])
         if value.form is Form.INDEX:
-            return self._checked(trip, *[x.parts[0] for x in inputs])
+            return self._checked(iteration, *[x.parts[0] for x in inputs])
         if is_spelled(value.function, [self._nest.values[at] for at in value.inputs]):
             return spelled(value.function, inputs, self._loops)
         fixed = [at for at, x in enumerate(value.inputs) if not self._counters[x]]
         return self._loops.call(value.function, inputs, value.dtype, fixed)
 
-    def _accessed(self, value: Value, access: int, scope: _Scope, trip: Trip) -> Numbers:
+    def _accessed(self, value: Value, access: int, scope: _Scope, iteration: Iteration) -> Numbers:
         code, place, step = self._code, scope.places[access], None
         stride: Index = 0
         if scope.vector is not None:
             step = self._nest.accesses[access][scope.vector]
             stride = self._strides[access, scope.vector]
         if value.form is Form.POSITION:
-            first = Vector.of_scalar(code, "int64", place).spread(trip.lanes)
-            return first if trip.lanes == 1 else first + trip.multiples(stride)
+            first = Vector.of_scalar(code, "int64", place).spread(iteration.lanes)
+            return first if iteration.lanes == 1 else first + iteration.multiples(stride)
         picked = []
         for offset in (
             scope.values[at].parts[0] for at in value.inputs * (value.form is Form.LOAD)
@@ -246,27 +254,31 @@ class _Writer:
             else:
                 picked.append(offset)
         if picked:
-            return memory.gather(trip, value.dtype, place, sum(picked, trip.multiples(stride)))
-        if trip.lanes == 1 or step:
-            return memory.load(trip, value.dtype, place, (trip.lanes > 1 and step) or 1)
-        return memory.strided(trip, value.dtype, place, stride)
+            return memory.gather(
+                iteration, value.dtype, place, sum(picked, iteration.multiples(stride))
+            )
+        if iteration.lanes == 1 or step:
+            return memory.load(iteration, value.dtype, place, (iteration.lanes > 1 and step) or 1)
+        return memory.strided(iteration, value.dtype, place, stride)
 
-    def _checked(self, trip: Trip, position: Vector, length: Vector, stride: Vector) -> Numbers:
+    def _checked(
+        self, iteration: Iteration, position: Vector, length: Vector, stride: Vector
+    ) -> Numbers:
         position = (position < 0).select(position + length, position)
         is_within = position.viewed("uint64") < length.viewed("uint64")
-        self._target.check_index((is_within | ~trip.mask()).all())
+        self._target.check_index((is_within | ~iteration.mask()).all())
         offset: Vector = is_within.select(position * stride, 0)
         return offset
 
     def _store(self, store: Store, scope: _Scope) -> None:
-        trip, place = scope.trip, scope.places[store.access]
-        values = [scope.values[at].spread(trip.lanes) for at in store.values]
+        iteration, place = scope.iteration, scope.places[store.access]
+        values = [scope.values[at].spread(iteration.lanes) for at in store.values]
         if (
             scope.vector is None
-            or trip.lanes == 1
+            or iteration.lanes == 1
             or self._nest.accesses[store.access][scope.vector] == len(values)
         ):
-            memory.store(trip, values, place)
+            memory.store(iteration, values, place)
         else:
-            offsets = trip.multiples(self._strides[store.access, scope.vector])
-            memory.scatter(trip, values, place, offsets)
+            offsets = iteration.multiples(self._strides[store.access, scope.vector])
+            memory.scatter(iteration, values, place, offsets)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
-from foretell.backends.cpu.assembly import CELL, Assembly, Index
+from foretell.backends.cpu.assembly import DOUBLE, Assembly, Index
 from foretell.backends.cpu.lanes import Lanes, Mask, bits_of
 
-CELLS_IN_A_LINE = 8
+ELEMENTS_IN_A_LINE = 8
 """Of the cache."""
 
 _Result = TypeVar("_Result", Lanes, None)
@@ -65,7 +65,7 @@ class Block(NamedTuple):
     zeros: str
     """Points at a tile of them."""
     pointers: Mapping[int, str]
-    """For each step that lives in memory, its first cell in this block."""
+    """For each step that lives in memory, its first element in this block."""
 
     @contextmanager
     def each_row(self) -> Iterator[Row]:
@@ -81,11 +81,11 @@ def difference(code: Assembly, a: Index, b: Index) -> str:
 
 def lanes_below(code: Assembly, count: int, limit: Index) -> Mask:
     """Compares doubles, as not every CPU can compare vectors of long integers."""
-    number = code.value(f"sitofp i64 {limit} to {CELL}")
+    number = code.value(f"sitofp i64 {limit} to {DOUBLE}")
     single = Lanes(
-        code, 1, code.value(f"insertelement <1 x {CELL}> poison, {CELL} {number}, i32 0")
+        code, 1, code.value(f"insertelement <1 x {DOUBLE}> poison, {DOUBLE} {number}, i32 0")
     )
-    numbers = ", ".join(f"{CELL} 0x{bits_of(lane):016X}" for lane in range(count))
+    numbers = ", ".join(f"{DOUBLE} 0x{bits_of(lane):016X}" for lane in range(count))
     mask: Mask = Lanes(code, count, f"<{numbers}>") < single.shuffled([0] * count)
     return mask
 

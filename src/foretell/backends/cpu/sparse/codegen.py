@@ -24,12 +24,12 @@ TOTAL_STRIDE = 8
 """The chunks' totals lie a cache line apart."""
 
 _MOST_ROWS_IN_A_BLOCK = 128
-_MOST_ROW_CELLS_IN_A_BLOCK = 2048
+_MOST_ROW_ELEMENTS_IN_A_BLOCK = 2048
 _ENTRIES_IN_A_NARROW_BLOCK = 2048
 _ENTRIES_IN_A_WIDE_BLOCK = 256
 """So that a later loop still finds in the cache the dense rows that these entries pick."""
 _PADDING = 32
-"""Loops over scratch work in whole vectors, and so run past its last cell."""
+"""Loops over scratch work in whole vectors, and so run past its last element."""
 
 
 class Target(NamedTuple):
@@ -64,14 +64,14 @@ def argument_block(schedule: Schedule) -> struct.Struct:
 
 
 def scratch_stride(schedule: Schedule, longest_row: int) -> int:
-    """The cells for each value in scratch. A block has at least one row, however long."""
-    row_cells = _block_rows(schedule) * schedule.widest
-    cells = max(longest_row, _block_entries(schedule), row_cells) + _PADDING
-    return cells + -cells % TOTAL_STRIDE
+    """The elements for each value in scratch. A block has at least one row, however long."""
+    row_elements = _block_rows(schedule) * schedule.widest
+    elements = max(longest_row, _block_entries(schedule), row_elements) + _PADDING
+    return elements + -elements % TOTAL_STRIDE
 
 
 def _block_rows(schedule: Schedule) -> int:
-    return max(1, min(_MOST_ROWS_IN_A_BLOCK, _MOST_ROW_CELLS_IN_A_BLOCK // schedule.widest))
+    return max(1, min(_MOST_ROWS_IN_A_BLOCK, _MOST_ROW_ELEMENTS_IN_A_BLOCK // schedule.widest))
 
 
 def _block_entries(schedule: Schedule) -> int:
@@ -106,9 +106,9 @@ def generate(schedule: Schedule, target: Target) -> Source:
         if node.layout is Layout.TOTAL:
             pointers[at] = code.advance(pointers[at], code.multiply(chunk, TOTAL_STRIDE))
         elif node.layout is COLUMNS:
-            cells = code.multiply(header.columns, node.width)
-            pointers[at] = code.advance(pointers[at], code.multiply(chunk, cells))
-            _clear(code, pointers[at], cells)
+            elements = code.multiply(header.columns, node.width)
+            pointers[at] = code.advance(pointers[at], code.multiply(chunk, elements))
+            _clear(code, pointers[at], elements)
     bounds = Pattern(code, "i64", str(header.chunk_starts), "")
     start, stop = bounds.start_of(chunk), bounds.start_of(code.add(chunk, 1))
     pattern = Pattern(
@@ -121,10 +121,10 @@ def generate(schedule: Schedule, target: Target) -> Source:
     return code.source(KERNEL_NAME, "ptr %arguments, ptr %scratch", _heading(schedule))
 
 
-def _clear(code: Assembly, pointer: str, cells: Index) -> None:
+def _clear(code: Assembly, pointer: str, elements: Index) -> None:
     start: Index = 0
     for count in (TOTAL_STRIDE, 1):
-        with code.loop("clear", start, cells, count) as start:
+        with code.loop("clear", start, elements, count) as start:
             Lanes.constant(code, count, 0.0).store(code.advance(pointer, start))
 
 
@@ -173,8 +173,10 @@ class _Blocks(NamedTuple):
         for at in schedule.operands + schedule.outputs:
             node = schedule.steps[at].node
             if node.layout in (ENTRIES, ROWS):
-                cells = first_entry if node.layout is ENTRIES else code.multiply(first, node.width)
-                pointers[at] = code.advance(pointers[at], cells)
+                elements = (
+                    first_entry if node.layout is ENTRIES else code.multiply(first, node.width)
+                )
+                pointers[at] = code.advance(pointers[at], elements)
         last_entry = code.add(difference(code, self.header.entries, first_entry), -1)
         moved, zeros = self.pattern.moved(first, first_entry), str(self.header.zeros)
         return Block(moved, rows, entries, first_entry, last_entry, zeros, pointers)

@@ -16,19 +16,19 @@ from foretell.backends.cpu.sparse.operands import Operands, transpose
 from foretell.backends.cpu.sparse.row_loops import VECTORS_IN_A_TILE
 from foretell.backends.cpu.sparse.steps import Schedule, schedule_of
 from foretell.backends.reference import evaluate
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.kernels.cplan import CNode, CPlan
 from foretell.kernels.partition import averages, fold_of
 from foretell.kernels.sparse_chunks import chunk_count, chunk_starts
 from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, transposed_nodes
 from foretell.kernels.sparse_zeros import Backgrounds
 from foretell.ops.operator import Context
-from foretell.ops.sparse.cells import with_entries
+from foretell.ops.sparse.elements import with_entries
 from foretell.ops.values import Dense, Sparse, Value
 from foretell.support.lazy import np
 
 _MOST_KERNELS_CACHED = 512
-_LINE_BYTES = codegen.TOTAL_STRIDE * CELL_BYTES
+_LINE_BYTES = codegen.TOTAL_STRIDE * ELEMENT_BYTES
 
 _Masks = tuple[tuple[int, int], ...]
 
@@ -86,7 +86,9 @@ class SparseLauncher:
         self._run(driver, self._backgrounds.masks(backgrounds), chunks, slots)
         with np.errstate(all="ignore"):
             pairs = zip(cplan.outputs, written, strict=True)
-            return tuple([self._finished(at, cells, driver, backgrounds) for at, cells in pairs])
+            return tuple(
+                [self._finished(at, elements, driver, backgrounds) for at, elements in pairs]
+            )
 
     def _variant(self, target: codegen.Target, masks: _Masks) -> _Variant:
         if (target, masks) not in self._variants:
@@ -137,18 +139,18 @@ class SparseLauncher:
             POOL.run(job, threads)
 
     def _finished(
-        self, at: int, cells: Dense, driver: Sparse, backgrounds: Mapping[int, float]
+        self, at: int, elements: Dense, driver: Sparse, backgrounds: Mapping[int, float]
     ) -> Value:
         node = self._cplan.nodes[at]
         if node.layout is ENTRIES:
-            return with_entries(driver, cells)
+            return with_entries(driver, elements)
         if node.layout is COLUMNS:
-            cells = _sum_of(cells)
+            elements = _sum_of(elements)
         if node.layout in (ROWS, COLUMNS):
-            return transpose(cells) if at in self._transposed else cells
+            return transpose(elements) if at in self._transposed else elements
 
         fold, _ = fold_of(node)
-        parts = cells[:, 0].tolist()
+        parts = elements[:, 0].tolist()
         (source,) = node.inputs
         rows, columns = map(int, driver.shape)
         count = rows * self._cplan.nodes[source].width

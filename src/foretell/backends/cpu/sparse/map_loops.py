@@ -1,4 +1,4 @@
-"""The loop that takes a block's entries, or the cells of its rows, through MAPPED steps.
+"""The loop that takes a block's entries, or the elements of its rows, through MAPPED steps.
 
 The last vector is masked rather than left to a scalar loop, which would double the code.
 """
@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from foretell.backends.cpu.assembly import CELL, Index
-from foretell.backends.cpu.cell_math import VectorMath
+from foretell.backends.cpu.assembly import DOUBLE, Index
+from foretell.backends.cpu.element_math import VectorMath
 from foretell.backends.cpu.lanes import Lanes, Mask
 from foretell.backends.cpu.sparse.block import (
-    CELLS_IN_A_LINE,
+    ELEMENTS_IN_A_LINE,
     Block,
     difference,
     either,
@@ -22,7 +22,7 @@ from foretell.backends.cpu.sparse.totals import Total
 from foretell.kernels.cplan import CONSTANT
 from foretell.kernels.shapes import role_of
 from foretell.kernels.sparse_shapes import COLUMNS, ENTRIES, NUMBERS
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 
 _ALIGNMENT = ("i32", 8)
 _ENTRIES_PREFETCHED_AHEAD = 512
@@ -37,7 +37,7 @@ class MapLoop:
         self._block = block
         self._lanes = lanes
         over = mapped_over(steps, loop[0])
-        self._cells = (
+        self._elements = (
             block.entries if over.layout is ENTRIES else code.multiply(block.rows, over.width)
         )
         self._totals = {
@@ -60,9 +60,9 @@ class MapLoop:
             elif node.layout is not COLUMNS:
                 streamed.append(at)
 
-        stop = code.add(self._cells, lanes - 1)
+        stop = code.add(self._elements, lanes - 1)
         with code.loop("cells", 0, stop, lanes, self._totals.values()) as first:
-            vector = _Vector(self._block, lanes, first, difference(code, self._cells, first))
+            vector = _Vector(self._block, lanes, first, difference(code, self._elements, first))
             for at in streamed:
                 values[at] = vector.load(pointers[at])
                 if at in self._schedule.operands:
@@ -89,12 +89,13 @@ class MapLoop:
             kept: Mask = inputs[0] != 0
             return kept.select(inputs[1], 0.0)
         role, math = role_of(node), VectorMath(self._code, self._lanes)
-        assert isinstance(role, Cell)
+        assert isinstance(role, Elementwise)
         return math.lanes(role.expression(math, *inputs))
 
 
 class _Vector:
-    """The cells of one trip. Scratch is padded, but other memory may end within the last trip."""
+    """The elements of one iteration. Scratch is padded, but other memory may end within the last
+    iteration."""
 
     def __init__(self, block: Block, lanes: int, first: str, remaining: str) -> None:
         self._code = code = block.pattern.code
@@ -120,7 +121,7 @@ class _Vector:
 
     def prefetch(self, array: str) -> None:
         """The CPU's own prefetcher falls behind among random reads and between a block's loops."""
-        for lane in range(0, self._lanes, CELLS_IN_A_LINE):
+        for lane in range(0, self._lanes, ELEMENTS_IN_A_LINE):
             self._code.prefetch(self._code.advance(array, self._ahead(lane)))
 
     def _ahead(self, lane: int) -> Index:
@@ -132,8 +133,8 @@ class _Vector:
 
         def masked() -> None:
             function = f"llvm.masked.store.v{self._lanes}f64.p0"
-            cells, mask = (value.type, value.register), (self.wanted.type, self.wanted.register)
-            code.call("void", function, cells, ("ptr", pointer), _ALIGNMENT, mask)
+            elements, mask = (value.type, value.register), (self.wanted.type, self.wanted.register)
+            code.call("void", function, elements, ("ptr", pointer), _ALIGNMENT, mask)
 
         if padded:
             value.store(pointer)
@@ -152,8 +153,10 @@ class _Vector:
                 column = block.pattern.column_of(
                     entry if last is None else code.minimum(entry, last)
                 )
-                cell = code.value(f"load {CELL}, ptr {code.advance(vector, column)}")
-                result = result.derive(f"insertelement {result.typed}, {CELL} {cell}, i32 {lane}")
+                element = code.value(f"load {DOUBLE}, ptr {code.advance(vector, column)}")
+                result = result.derive(
+                    f"insertelement {result.typed}, {DOUBLE} {element}, i32 {lane}"
+                )
             return result
 
         return either(code, self._whole, lambda: picked(None), lambda: picked(block.last_entry))

@@ -8,7 +8,7 @@ from foretell import catalog
 from foretell.errors import InternalError
 from foretell.kernels.cplan import INPUT, CPlan, Layout, Template
 from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, NUMBERS, ROWS
-from foretell.ops.sparse.cells import sampled
+from foretell.ops.sparse.elements import sampled
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Value, is_matrix, is_sparse
 from foretell.support.lazy import np

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from foretell.backends.cpu.assembly import Index, Variable
 from foretell.backends.cpu.lanes import Lanes
 from foretell.backends.cpu.sparse.block import (
-    CELLS_IN_A_LINE,
+    ELEMENTS_IN_A_LINE,
     Block,
     Row,
     difference,
@@ -18,8 +18,8 @@ from foretell.backends.cpu.sparse.block import (
 from foretell.backends.cpu.sparse.steps import Action, Schedule
 from foretell.kernels.sparse_shapes import DRIVER
 
-CELLS_IN_A_TRIP = 16
-"""Along a row's entries. Most rows then take one trip, which the CPU predicts."""
+ELEMENTS_IN_AN_ITERATION = 16
+"""Along a row's entries. Most rows then take one iteration, which the CPU predicts."""
 VECTORS_IN_A_TILE = 8
 """As much of a dense row as stays in registers."""
 
@@ -54,25 +54,31 @@ class RowLoops:
     def _spread(self, result: int, vector: int) -> None:
         """What it writes beyond a row, the next row overwrites."""
         with self._block.each_row() as row:
-            value = Lanes.broadcast(self._code, CELLS_IN_A_TRIP, self._at(vector, row.number))
-            with self._trips(row) as entry:
+            value = Lanes.broadcast(
+                self._code, ELEMENTS_IN_AN_ITERATION, self._at(vector, row.number)
+            )
+            with self._iterations(row) as entry:
                 value.store(self._at(result, entry))
 
     def _row_sums(self, result: int, entries: int) -> None:
         code = self._code
         with self._block.each_row() as row:
             total = _Sum(Lanes.constant(code, self._lanes, 0.0))
-            with self._trips(row, total) as entry:
-                wanted = lanes_below(code, CELLS_IN_A_TRIP, difference(code, row.stop, entry))
-                cells = Lanes.load(code, CELLS_IN_A_TRIP, self._at(entries, entry))
-                total.value += _folded(wanted.select(cells, 0.0), self._lanes)
+            with self._iterations(row, total) as entry:
+                wanted = lanes_below(
+                    code, ELEMENTS_IN_AN_ITERATION, difference(code, row.stop, entry)
+                )
+                elements = Lanes.load(code, ELEMENTS_IN_AN_ITERATION, self._at(entries, entry))
+                total.value += _folded(wanted.select(elements, 0.0), self._lanes)
             _folded(total.value, 1).store(self._at(result, row.number))
 
     def _column_sums(self, result: int, entries: int) -> None:
         code = self._code
         with code.loop("entries", 0, self._block.entries, 1) as entry:
-            cell = self._at(result, self._block.pattern.column_of(entry))
-            (Lanes.load(code, 1, cell) + Lanes.load(code, 1, self._at(entries, entry))).store(cell)
+            element = self._at(result, self._block.pattern.column_of(entry))
+            (Lanes.load(code, 1, element) + Lanes.load(code, 1, self._at(entries, entry))).store(
+                element
+            )
 
     def _sample(self, result: int, left: int, right: int) -> None:
         code, width = self._code, self._steps[left].node.width
@@ -111,8 +117,8 @@ class RowLoops:
                 if _may_be_zero(entries):
                     zeros = self._block.zeros
                     source = code.value(f"select i1 {_is_zero(weight)}, ptr {zeros}, ptr {source}")
-                for total, cells in zip(sums, self._loaded(source, pieces), strict=True):
-                    total.value = cells.multiply_add(weight.first(cells.count), total.value)
+                for total, elements in zip(sums, self._loaded(source, pieces), strict=True):
+                    total.value = elements.multiply_add(weight.first(elements.count), total.value)
             target = code.advance(self._at(result, row.number), first)
             for total, (offset, _) in zip(sums, pieces, strict=True):
                 total.value.store(code.advance(target, offset))
@@ -129,10 +135,10 @@ class RowLoops:
                 target = code.advance(picked(entry), first)
 
                 def add() -> None:
-                    for cells, (offset, count) in zip(held, pieces, strict=True):
+                    for elements, (offset, count) in zip(held, pieces, strict=True):
                         pointer = code.advance(target, offset)
                         before = Lanes.load(code, count, pointer)
-                        cells.multiply_add(weight.first(count), before).store(pointer)
+                        elements.multiply_add(weight.first(count), before).store(pointer)
 
                 if _may_be_zero(entries):
                     either(code, _is_zero(weight), lambda: None, add)
@@ -164,14 +170,16 @@ class RowLoops:
         return [Lanes.load(code, count, code.advance(pointer, offset)) for offset, count in pieces]
 
     @contextmanager
-    def _trips(self, row: Row, *carried: Variable) -> Iterator[str]:
-        stop = self._code.add(row.stop, CELLS_IN_A_TRIP - 1)
-        with self._code.loop("entries", row.start, stop, CELLS_IN_A_TRIP, carried) as entry:
+    def _iterations(self, row: Row, *carried: Variable) -> Iterator[str]:
+        stop = self._code.add(row.stop, ELEMENTS_IN_AN_ITERATION - 1)
+        with self._code.loop(
+            "entries", row.start, stop, ELEMENTS_IN_AN_ITERATION, carried
+        ) as entry:
             yield entry
 
     def _at(self, step: int, position: Index) -> str:
-        cells = self._code.multiply(position, self._steps[step].node.width)
-        return self._code.advance(self._block.pointers[step], cells)
+        elements = self._code.multiply(position, self._steps[step].node.width)
+        return self._code.advance(self._block.pointers[step], elements)
 
     def _by_column(self, step: int) -> Callable[[Index], str]:
         """Gives the address of the row of a COLUMNS matrix that an entry picks. The first loop to
@@ -180,7 +188,7 @@ class RowLoops:
         if step in self._prefetched or width > _WIDEST_PREFETCHED:
             return lambda entry: self._at(step, block.pattern.column_of(entry))
         self._prefetched.add(step)
-        offsets = [*range(0, width - 1, CELLS_IN_A_LINE), width - 1]
+        offsets = [*range(0, width - 1, ELEMENTS_IN_A_LINE), width - 1]
         following = code.add(difference(code, block.last_entry, block.entries), 1)
         distance = min(_MOST_ENTRIES_AHEAD, _LINES_PREFETCHED_AHEAD // len(offsets))
         later = block.pattern.moved(0, code.minimum(following, distance))

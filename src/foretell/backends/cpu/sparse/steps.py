@@ -12,7 +12,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
-from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, is_cellwise
+from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, is_elementwise
 
 
 class Action(Enum):
@@ -23,10 +23,10 @@ class Action(Enum):
     MASK = "mask"
     """The second input, but zero wherever the first is."""
     PICK = "pick"
-    """For each entry, the cell of a vector at its column."""
+    """For each entry, the element of a vector at its column."""
     TOTAL = "total"
     SPREAD = "spread"
-    """For each entry, the cell of a vector at its row."""
+    """For each entry, the element of a vector at its row."""
     ROW_SUMS = "row sums"
     COLUMN_SUMS = "column sums"
     SAMPLE = "sample"
@@ -38,7 +38,7 @@ class Action(Enum):
 
 
 MAPPED = frozenset({Action.CELL, Action.COPY, Action.MASK, Action.PICK, Action.TOTAL})
-"""These can share a loop over entries, or over the cells of rows."""
+"""These can share a loop over entries, or over the elements of rows."""
 
 
 class NodeAction(NamedTuple):
@@ -96,7 +96,7 @@ class _Lowering:
             return self.add(Action.GIVEN, node, ())
         if node.layout is Layout.TOTAL:
             return self.add(Action.TOTAL, node, node.inputs)
-        if is_cellwise(node):
+        if is_elementwise(node):
             inputs = map(self._at_entries, node.inputs) if node.layout is ENTRIES else node.inputs
             return self.add(Action.CELL, node, tuple(inputs))
         if node.layout is ENTRIES:
@@ -142,7 +142,7 @@ class _Lowering:
 
 
 def mapped_over(steps: tuple[NodeAction, ...], at: int) -> CNode:
-    """The node whose layout and width say which cells a MAPPED step visits."""
+    """The node whose layout and width say which elements a MAPPED step visits."""
     action, node = steps[at]
     return steps[node.inputs[0]].node if action is Action.TOTAL else node
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from foretell import catalog
 from foretell.backends.cpu.assembly import Assembly, Variable
-from foretell.backends.cpu.cell_math import VectorMath
+from foretell.backends.cpu.element_math import VectorMath
 from foretell.backends.cpu.lanes import Lanes, Mask
 from foretell.errors import InternalError
 from foretell.kernels.cplan import CNode
 from foretell.kernels.partition import fold_of
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 
 
 class Total(Variable):
@@ -18,8 +18,8 @@ class Total(Variable):
     def __init__(self, code: Assembly, node: CNode, count: int) -> None:
         name, identity = fold_of(node)
         role = catalog.operator(name).fusion
-        if not isinstance(role, Cell):
-            raise InternalError(f"{node.op} folds with {name}, which is not cellwise")
+        if not isinstance(role, Elementwise):
+            raise InternalError(f"{node.op} folds with {name}, which is not elementwise")
         self._expression = role.expression
         self._identity = Lanes.constant(code, count, identity)
         super().__init__(self._identity.type, self._identity.register)

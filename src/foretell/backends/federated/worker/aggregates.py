@@ -1,8 +1,8 @@
 """Refuses an aggregate of protected rows that rests on too few of them.
 
-`privacy` settles what shapes can tell. This looks at the cells, so only a site can apply it. Each
-operator that folds rows has a check here, and one without a check is refused. A NaN or an infinity
-may leave, so that a program can test its input: it shows no cell.
+`privacy` settles what shapes can tell. This looks at the elements, so only a site can apply it.
+Each operator that folds rows has a check here, and one without a check is refused. A NaN or an
+infinity may leave, so that a program can test its input: it shows no element.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _FEW_WEIGH = (
 )
 _FEW_DIFFER = "this would set a few of its rows apart from all the others"
 _FEW_SHARE = "too few of its rows share this value, so it would reveal their data"
-_EXTREMES = {x.cellwise: x for x in (LEAST, GREATEST)}
+_EXTREMES = {x.elementwise: x for x in (LEAST, GREATEST)}
 _EVERY_ROW = slice(None)
 
 
@@ -49,17 +49,17 @@ class _Aggregate(NamedTuple):
         return not is_matrix(self.result) or tuple(self.result.shape) == (1, 1)
 
     def shown(self) -> tuple[Vector, Vector]:
-        """The rows and the columns of the result's cells that are finite and not zero."""
+        """The rows and the columns of the result's elements that are finite and not zero."""
         if is_sparse(self.result):
             entries = self.result.tocoo()
             is_finite = np.isfinite(entries.data)
             return entries.row[is_finite], entries.col[is_finite]
-        cells = np.atleast_2d(self.result)
-        rows, columns = np.nonzero(np.isfinite(cells) & (cells != 0))
+        elements = np.atleast_2d(self.result)
+        rows, columns = np.nonzero(np.isfinite(elements) & (elements != 0))
         return rows, columns
 
     def shown_columns(self) -> Vector:
-        """Of a result that has a cell for each column of the operand, or one for all."""
+        """Of a result that has an element for each column of the operand, or one for all."""
         return self.shown()[1 - (self.label.axis or 0)]
 
 
@@ -86,20 +86,20 @@ def _sum(aggregate: _Aggregate) -> str | None:
     return _sum_of(aggregate, aggregate.folded, aggregate.shown_columns())
 
 
-def _sum_of(aggregate: _Aggregate, cells: Columns, columns: Vector) -> str | None:
-    terms = cells.each_row(SUM) if aggregate.is_one_number else cells
+def _sum_of(aggregate: _Aggregate, elements: Columns, columns: Vector) -> str | None:
+    terms = elements.each_row(SUM) if aggregate.is_one_number else elements
     cause = _unevenness(aggregate.weighing, terms, columns)
     if cause == _FEW_DIFFER and aggregate.is_one_number:
-        return None if _only_counts(aggregate.weighing, cells, terms) else cause
+        return None if _only_counts(aggregate.weighing, elements, terms) else cause
     return cause
 
 
-def _only_counts(weighing: Weighing, cells: Columns, terms: Columns) -> bool:
+def _only_counts(weighing: Weighing, elements: Columns, terms: Columns) -> bool:
     """One large count, such as that of right predictions, is no row even if it is nearly all."""
-    if cells.are_zero_or_one(np.arange(cells.width)).all():
+    if elements.are_zero_or_one(np.arange(elements.width)).all():
         return True
     first = np.arange(1)
-    counted = terms.cells(_EVERY_ROW, first)
+    counted = terms.elements(_EVERY_ROW, first)
     return not (
         weighing.is_stored_but_for_few(terms, first)
         or weighing.is_even_but_for_few(Columns(counted[counted[:, 0] != 0]), first)
@@ -116,15 +116,15 @@ def _unevenness(weighing: Weighing, terms: Columns, columns: Vector) -> str | No
     return None
 
 
-def _product_of_cells(aggregate: _Aggregate) -> str | None:
+def _product_of_elements(aggregate: _Aggregate) -> str | None:
     """It is a sum of logarithms."""
     factors, shown = aggregate.folded, aggregate.shown_columns()
     if not shown.size:
         return None
-    cells = factors.cells(
+    elements = factors.elements(
         _EVERY_ROW, np.arange(factors.width) if aggregate.is_one_number else shown
     )
-    logarithms = Columns(np.log(abs(cells)) + np.pi * (cells < 0))
+    logarithms = Columns(np.log(abs(elements)) + np.pi * (elements < 0))
     return _sum_of(aggregate, logarithms, np.arange(len(shown)))
 
 
@@ -135,7 +135,7 @@ def _matrix_product(aggregate: _Aggregate) -> str | None:
     left, right = (x.columns(axis) for x, axis in zip(factors, folded_axes(role), strict=True))
     i, j = aggregate.shown()
     if aggregate.is_one_number and i.size:
-        terms = Columns(left.cells(_EVERY_ROW, i) * right.cells(_EVERY_ROW, j))
+        terms = Columns(left.elements(_EVERY_ROW, i) * right.elements(_EVERY_ROW, j))
         return _sum_of(aggregate, terms, i)
     weighing = aggregate.weighing
     if weighing.product_rests_on_few(left, right, i, j):
@@ -180,31 +180,33 @@ def _members(aggregate: _Aggregate) -> Columns:
 def _extreme(aggregate: _Aggregate) -> str | None:
     role = role_of(aggregate.name)
     assert isinstance(role, Reduce)
-    cells = aggregate.folded
-    cells = cells.each_row(_EXTREMES[role.fold]) if aggregate.is_one_number else cells
+    elements = aggregate.folded
+    elements = elements.each_row(_EXTREMES[role.fold]) if aggregate.is_one_number else elements
     extremes = dense(aggregate.result).ravel()
     shown = np.flatnonzero(np.isfinite(extremes))
     enough = aggregate.label.min_rows
-    counts = cells.count(lambda values, columns: values == extremes[columns], shown, enough)
+    counts = elements.count(lambda values, columns: values == extremes[columns], shown, enough)
     return _FEW_SHARE if (counts < enough).any() else None
 
 
 def _search(aggregate: _Aggregate) -> str | None:
-    cells, pattern = aggregate.folded, aggregate.operands[1].value
+    elements, pattern = aggregate.folded, aggregate.operands[1].value
     if not aggregate.result or not (is_matrix(pattern) or np.isfinite(pattern)):
         return None
     wanted, join = (dense(pattern), np.all) if is_matrix(pattern) else (pattern, np.any)
 
     def matches(rows: slice, _: Vector) -> Mask:
-        return join(cells.cells(rows, np.arange(cells.width)) == wanted, axis=1, keepdims=True)
+        return join(
+            elements.elements(rows, np.arange(elements.width)) == wanted, axis=1, keepdims=True
+        )
 
     enough = aggregate.label.min_rows
-    return _FEW_SHARE if count_rows(matches, cells.rows, 1, enough)[0] < enough else None
+    return _FEW_SHARE if count_rows(matches, elements.rows, 1, enough)[0] < enough else None
 
 
 _CHECKS = {
-    "prod": _product_of_cells,
-    "colProds": _product_of_cells,
+    "prod": _product_of_elements,
+    "colProds": _product_of_elements,
     "contains": _search,
     "<group count>": _group_counts,
     "<group sum>": _group_sums,

@@ -14,12 +14,12 @@ from foretell.support.lazy import cached_property, np
 Vector: TypeAlias = Any
 """A flat array, with an entry for each column or case."""
 Mask: TypeAlias = Any
-CellTest: TypeAlias = Callable[[Any, Vector], Mask]
-"""Takes some cells and the numbers of their columns, which broadcast against them."""
+ElementTest: TypeAlias = Callable[[Any, Vector], Mask]
+"""Takes some elements and the numbers of their columns, which broadcast against them."""
 
 ROUNDING = 2.0**-46
 """A difference below this share of a number may be an error of rounding."""
-_MOST_CELLS = 2**18
+_MOST_ELEMENTS = 2**18
 _FIRST_ROWS = 64
 
 
@@ -36,13 +36,13 @@ class Columns:
             return self.matrix
         return self.matrix.T.tocsr() if is_sparse(self.matrix) else self.matrix.T
 
-    def cells(self, rows: slice | Vector, columns: Vector) -> Dense:
+    def elements(self, rows: slice | Vector, columns: Vector) -> Dense:
         if is_sparse(self.matrix) or isinstance(rows, slice):
             return dense(self.upright[rows][:, columns])
         return dense(self.upright[np.ix_(rows, columns)])
 
     def each_row(self, fold: Fold) -> Columns:
-        """One column, into which the cells of each row are folded."""
+        """One column, into which the elements of each row are folded."""
         if self.width == 1:
             return self
         lines = fold_lines(fold, self.matrix, Axis.COLUMNS if self.axis else Axis.ROWS)
@@ -54,21 +54,21 @@ class Columns:
         return fold_lines(LEAST, self.matrix, axis), fold_lines(GREATEST, self.matrix, axis)
 
     def farthest_from(self, centres: Vector | float) -> Vector:
-        """The largest distance of a cell, in each column."""
+        """The largest distance of an element, in each column."""
         low, high = self._bounds
         return np.maximum(high - centres, centres - low)
 
     def typical(self, outliers: int) -> Vector:
         """For each column, the value that it holds in all rows but so many, if there is one."""
         spaced = slice(None, None, max(self.rows // (2 * outliers + 1), 1))
-        sample = np.sort(self.cells(spaced, np.arange(self.width)), axis=0)
+        sample = np.sort(self.elements(spaced, np.arange(self.width)), axis=0)
         return sample[len(sample) // 2]
 
-    def count(self, test: CellTest, columns: Vector, enough: int) -> Vector:
-        """For each of these columns, how many cells pass. It may stop at `enough`."""
+    def count(self, test: ElementTest, columns: Vector, enough: int) -> Vector:
+        """For each of these columns, how many elements pass. It may stop at `enough`."""
         if not (is_sparse(self.matrix) and len(columns)):
             return count_rows(
-                lambda rows, cases: test(self.cells(rows, columns[cases]), columns[cases]),
+                lambda rows, cases: test(self.elements(rows, columns[cases]), columns[cases]),
                 self.rows,
                 len(columns),
                 enough,
@@ -79,10 +79,10 @@ class Columns:
         return passed[columns] + zeros[columns] * test(np.zeros(len(columns)), columns)
 
     def are_zero_or_one(self, columns: Vector) -> Vector:
-        return self.count(lambda cells, _: (cells != 0) & (cells != 1), columns, 1) == 0
+        return self.count(lambda elements, _: (elements != 0) & (elements != 1), columns, 1) == 0
 
-    def marked(self, test: CellTest, rows: slice) -> Matrix:
-        """One for each cell of these rows that passes a test which no zero passes."""
+    def marked(self, test: ElementTest, rows: slice) -> Matrix:
+        """One for each element of these rows that passes a test which no zero passes."""
         block = self.upright[rows]
         if not is_sparse(block):
             return test(block, np.arange(self.width)).astype(np.float32)
@@ -91,7 +91,7 @@ class Columns:
         return marks
 
     @property
-    def cells_in_a_row(self) -> float:
+    def elements_in_a_row(self) -> float:
         return self.matrix.nnz / self.rows if is_sparse(self.matrix) else self.width
 
 
@@ -109,13 +109,13 @@ def count_rows(test: Callable[[slice, Vector], Mask], rows: int, cases: int, eno
     return counts
 
 
-def growing_blocks(rows: int, cells_in_a_row: float) -> Iterator[slice]:
-    start, tallest = 0, max(int(_MOST_CELLS / max(cells_in_a_row, 1)), _FIRST_ROWS)
+def growing_blocks(rows: int, elements_in_a_row: float) -> Iterator[slice]:
+    start, tallest = 0, max(int(_MOST_ELEMENTS / max(elements_in_a_row, 1)), _FIRST_ROWS)
     while start < rows:
         yield slice(start, start := start + min(max(start, _FIRST_ROWS), tallest))
 
 
 def batches(cases: Vector, rows: int) -> Iterator[Vector]:
     """Each is small enough to be read in so many rows at once."""
-    size = max(_MOST_CELLS // max(rows, 1), 1)
+    size = max(_MOST_ELEMENTS // max(rows, 1), 1)
     return (cases[start : start + size] for start in range(0, len(cases), size))

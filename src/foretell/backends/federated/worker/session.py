@@ -23,7 +23,7 @@ from foretell.backends.federated.worker.kept import Kept, Source
 from foretell.backends.local import LocalBackend
 from foretell.backends.reference import by_nodes
 from foretell.errors import ScriptError
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ir.spread import Level
 from foretell.kernels.cplan import CPlan
 from foretell.kernels.shapes import OperandCheck
@@ -48,7 +48,7 @@ class Answer:
         self.released: list[Json] = []
 
     def add(self, what: str, kept: Kept) -> None:
-        """The only way by which a cell leaves the site."""
+        """The only way by which an element leaves the site."""
         require_release(kept.label)
         self.values.append(wire.encoded(kept.value, self.body))
         shape = [int(x) for x in getattr(kept.value, "shape", ())]
@@ -138,12 +138,12 @@ class Session:
     ) -> list[Kept]:
         values = [x.value for x in operands]
         infos = [describe(x) for x in values]
-        # Without their counts of non-zeros, so that no refusal depends on protected cells.
+        # Without their counts of non-zeros, so that no refusal depends on protected elements.
         shapes = [matrix_info(x.rows, x.cols) if x.is_matrix else x for x in infos]
         expected = _checked_results(work, values, shapes)
         labels = labels_of(work, [Held(x, y.label) for x, y in zip(shapes, operands, strict=True)])
         if labels[0].level is Level.PRIVATE:
-            # Nobody will see its cells, and computing them could show through errors or time.
+            # Nobody will see its elements, and computing them could show through errors or time.
             blanks = [np.broadcast_to(0.0, x.shape or (1, 1)) for x in expected]
             return [Kept(x, labels[0]) for x in blanks]
         is_protected = not all(x.label.is_public for x in operands)
@@ -184,7 +184,7 @@ class Session:
                 return self._named(name)
             case {"fill": [rows, cols, float(number)]}:
                 shape = wire.count(rows, "rows"), wire.count(cols, "columns")
-                self._require_room(taken + (size := shape[0] * shape[1] * CELL_BYTES))
+                self._require_room(taken + (size := shape[0] * shape[1] * ELEMENT_BYTES))
                 return Kept(np.full(shape, number), UNIFORM, size)
         return Kept(request.value(entry), SENT)
 
@@ -236,7 +236,7 @@ def _needed_bytes(work: Work, operands: Sequence[Info], is_taken_apart: bool) ->
         return result.bytes + operator.cost(result, *operator.admit(operands)).scratch
     if is_taken_apart or any(x.sparse for x in operands):  # then each node is a matrix
         work = work._replace(outputs=tuple(at for at, x in enumerate(work.nodes) if x.inputs))
-    scratch = _COPIES_OF_A_NODE * CELL_BYTES * sum(x.width for x in work.nodes)
+    scratch = _COPIES_OF_A_NODE * ELEMENT_BYTES * sum(x.width for x in work.nodes)
     return scratch + sum(x.bytes for x in results_of(work, operands))
 
 

@@ -37,24 +37,24 @@ def fewest_changes(
 
 
 def _is_comparable(stored: Columns, columns: Vector, enough: int) -> Vector:
-    """Not one with missing cells, which may be filled in, or one that is nearly all 0 and 1, which
-    its own square differs from in a few rows."""
+    """Not one with missing elements, which may be filled in, or one that is nearly all 0 and 1,
+    which its own square differs from in a few rows."""
     columns, places = np.unique(columns, return_inverse=True)
-    others = stored.count(lambda cells, _: (cells != 0) & (cells != 1), columns, enough)
+    others = stored.count(lambda elements, _: (elements != 0) & (elements != 1), columns, enough)
     is_whole = np.isfinite(stored.farthest_from(0.0)[columns])
     return (is_whole & ((others == 0) | (others >= enough)))[places]
 
 
 def _changes(terms: Columns, mine: Vector, stored: Columns, theirs: Vector, enough: int) -> Vector:
     spaced = slice(None, None, max(terms.rows // _SAMPLED_ROWS, 1))
-    sample = terms.cells(spaced, mine)
-    slopes, offsets = _lines(sample, stored.cells(spaced, theirs))
+    sample = terms.elements(spaced, mine)
+    slopes, offsets = _lines(sample, stored.elements(spaced, theirs))
     centres = np.median(sample, axis=0)
     spreads = np.median(abs(sample - centres), axis=0)
 
     def differs(rows: slice, cases: Vector) -> Mask:
-        found = terms.cells(rows, mine[cases])
-        scaled = slopes[cases] * stored.cells(rows, theirs[cases])
+        found = terms.elements(rows, mine[cases])
+        scaled = slopes[cases] * stored.elements(rows, theirs[cases])
         slack = _TOLERANCE * (spreads[cases] + abs(found - centres[cases]))
         slack += ROUNDING * (abs(found) + abs(scaled))
         return ~(abs(found - scaled - offsets[cases]) <= slack)

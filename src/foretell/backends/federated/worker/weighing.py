@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 
 from foretell.backends.federated.worker.columns import (
     ROUNDING,
-    CellTest,
     Columns,
+    ElementTest,
     Vector,
     batches,
     growing_blocks,
@@ -55,7 +55,7 @@ class Weighing:
         return bool(self.are_few(changes, terms.rows).any())
 
     def product_rests_on_few(self, left: Columns, right: Columns, i: Vector, j: Vector) -> bool:
-        """Whether a few rows make up one of the cells (i, j) of `t(left) %*% right`."""
+        """Whether a few rows make up one of the elements (i, j) of `t(left) %*% right`."""
         for share in self._shares():
             is_doubtful = _large_in_both(left, right, i, j, share, self.min_rows) < self.min_rows
             i, j = i[is_doubtful], j[is_doubtful]
@@ -66,11 +66,12 @@ class Weighing:
         return any(self.rests_on_few(x, np.arange(x.width)) for x in _terms(left, right, i, j))
 
     def _are_cross_counts(self, left: Columns, right: Columns, i: Vector, j: Vector) -> Vector:
-        """A cell that counts the ones of a stored 0/1 column in a group rests on its zeros too."""
+        """An element that counts the ones of a stored 0/1 column in a group rests on its zeros
+        too."""
         stored = [x.columns for x in self._sources]
         are_binary, is_stored = np.ones(len(i), bool), np.zeros(len(i), bool)
-        for factor, cells in ((left, i), (right, j)):
-            columns, places = np.unique(cells, return_inverse=True)
+        for factor, elements in ((left, i), (right, j)):
+            columns, places = np.unique(elements, return_inverse=True)
             are_binary &= factor.are_zero_or_one(columns)[places]
             is_stored |= (fewest_changes(factor, columns, stored, 1) == 0)[places]
         return are_binary & is_stored
@@ -99,13 +100,13 @@ class Weighing:
         return min(shares, default=1.0) ** 2 / _BEYOND_OWN_SKEW
 
 
-def _is_far(terms: Columns, centres: Vector, share: float) -> CellTest:
+def _is_far(terms: Columns, centres: Vector, share: float) -> ElementTest:
     limits = share * terms.farthest_from(centres)
-    return lambda cells, columns: abs(cells - centres[columns]) > limits[columns]
+    return lambda elements, columns: abs(elements - centres[columns]) > limits[columns]
 
 
 def _evenness(stored: Columns, centres: Vector, rows: int) -> float:
-    """The share of its largest cell that so many rows reach, in the most skewed column.
+    """The share of its largest element that so many rows reach, in the most skewed column.
 
     One whose plain sum may not leave is left out, so that an outlier excuses nothing.
     """
@@ -119,26 +120,27 @@ def _evenness(stored: Columns, centres: Vector, rows: int) -> float:
 def _large_in_both(
     left: Columns, right: Columns, i: Vector, j: Vector, share: float, enough: int
 ) -> Vector:
-    """For each cell of a product, a count of rows that are sure to weigh. It takes one product."""
+    """For each element of a product, a count of rows that are sure to weigh. It takes one
+    product."""
     tests = [_is_far(x, np.zeros(x.width), share**0.5) for x in (left, right)]
-    blocks = growing_blocks(left.rows, left.cells_in_a_row + right.cells_in_a_row)
+    blocks = growing_blocks(left.rows, left.elements_in_a_row + right.elements_in_a_row)
     counts = np.zeros(len(i))
     for rows in [slice(None)] if is_sparse(left.matrix) and is_sparse(right.matrix) else blocks:
         if (counts >= enough).all():
             break
         both = left.marked(tests[0], rows).T @ right.marked(tests[1], rows)
-        # Without sorted indices, SciPy would scan a whole row for each cell.
+        # Without sorted indices, SciPy would scan a whole row for each element.
         counts += (both if isinstance(both, np.ndarray) else both.tocsr().sorted_indices())[i, j]
     return counts
 
 
 def _terms(left: Columns, right: Columns, i: Vector, j: Vector) -> Iterator[Columns]:
-    """A column for each of these cells of a product, less the rows in which `left` is zero."""
+    """A column for each of these elements of a product, less the rows in which `left` is zero."""
     order = np.argsort(i, kind="stable")
     columns, starts = np.unique(i[order], return_index=True)
     for column, partners in zip(columns, np.split(j[order], starts)[1:], strict=True):
-        factor = left.cells(slice(None), [column])
+        factor = left.elements(slice(None), [column])
         rows = np.flatnonzero(factor)
         for batch in batches(partners, len(rows)):
-            cells = right.cells(rows, batch)
-            yield Columns(np.where(cells == 0, 0.0, factor[rows] * cells))
+            elements = right.elements(rows, batch)
+            yield Columns(np.where(elements == 0, 0.0, factor[rows] * elements))

@@ -109,7 +109,7 @@ def product_of(integers: Sequence[Term]) -> Term:
     return reduce(lambda a, b: apply(np.multiply, a, b), integers)
 
 
-def cell_count(term: Term, axes: Sequence[int] | None = None) -> Term:
+def element_count(term: Term, axes: Sequence[int] | None = None) -> Term:
     return product_of(lengths(term) if axes is None else [length(term, x) for x in axes])
 
 
@@ -151,7 +151,7 @@ def permuted(term: Term, order: Sequence[int]) -> Term:
 
 
 def rearranged(term: Term, sides: Sequence[Term], *, by_row: bool = True) -> Term:
-    """The same cells with other lengths, whose product must be the same."""
+    """The same elements with other lengths, whose product must be the same."""
     if not by_row:
         backwards = rearranged(permuted(term, range(term.ndim)[::-1]), sides[::-1])
         return permuted(backwards, range(len(sides))[::-1])
@@ -162,7 +162,7 @@ def rearranged(term: Term, sides: Sequence[Term], *, by_row: bool = True) -> Ter
 
 
 def flat(term: Term) -> Term:
-    return term if term.ndim == 1 else rearranged(term, [cell_count(term)])
+    return term if term.ndim == 1 else rearranged(term, [element_count(term)])
 
 
 def along(term: Term, axis: int, index: Any) -> Term:
@@ -200,7 +200,7 @@ def lengths_left(term: Term, reduced: Sequence[int], keepdims: bool) -> list[Ter
 def as_lines(term: Term, chosen: Sequence[int]) -> Term:
     """The chosen axes become one, which comes last."""
     order = [*[at for at in range(term.ndim) if at not in chosen], *chosen]
-    sides = [*lengths_left(term, chosen, False), cell_count(term, chosen)]
+    sides = [*lengths_left(term, chosen, False), element_count(term, chosen)]
     return permuted(term, order) if len(chosen) == 1 else rearranged(permuted(term, order), sides)
 
 

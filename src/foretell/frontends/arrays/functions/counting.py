@@ -69,7 +69,7 @@ def _values_of(term: Term) -> Term:
         return term
     stored = select(term, parse_key(term, nonzero(term)))
     with_zero = concatenate([stored, np.zeros(1, term.dtype)])
-    return along(with_zero, 0, slice(axes.cell_count(term)))
+    return along(with_zero, 0, slice(axes.element_count(term)))
 
 
 @implements(np.isin)

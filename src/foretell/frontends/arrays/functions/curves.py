@@ -13,7 +13,7 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast, converted, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import along, array_of, fault, flat, floating
-from foretell.frontends.arrays.functions.cellwise import clip
+from foretell.frontends.arrays.functions.elementwise import clip
 from foretell.frontends.arrays.functions.filling import broadcast_to
 from foretell.frontends.arrays.functions.joining import concatenate
 from foretell.frontends.arrays.functions.padding import pad

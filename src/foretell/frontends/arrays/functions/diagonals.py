@@ -42,9 +42,9 @@ def _shorter(term: Term) -> Term:
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Term:
     square = _square_from(a, offset, axis1, axis2)
     steps = positions(length(square, square.ndim - 1))
-    cells = select(square, parse_key(square, (..., steps, steps)))
+    elements = select(square, parse_key(square, (..., steps, steps)))
     strides = layouts.strides_of(square)
-    return cells._replace(strides=strides and (*strides[:-2], sum(strides[-2:])))
+    return elements._replace(strides=strides and (*strides[:-2], sum(strides[-2:])))
 
 
 @implements(np.trace)

@@ -86,7 +86,7 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C")
 
 
 def by_diagonal(comparison: Any, sides: Sequence[Term], k: Any) -> Term:
-    """A matrix of booleans: how the diagonal that each cell lies on compares with number `k`."""
+    """A matrix of booleans: how the diagonal that each element lies on compares with number `k`."""
     rows, cols = map(axes.positions, sides)
     rows = rows if type(k) is int and k == 0 else apply(np.add, rows, k)
     return apply(comparison, cols, axes.as_column(rows))

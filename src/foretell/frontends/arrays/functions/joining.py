@@ -32,7 +32,7 @@ from foretell.frontends.arrays.functions.shapes import (
 )
 from foretell.frontends.arrays.graph import Graph
 from foretell.frontends.arrays.implementations import implements
-from foretell.frontends.arrays.index_keys import known_cells
+from foretell.frontends.arrays.index_keys import known_elements
 from foretell.frontends.arrays.terms import (
     INT,
     Term,
@@ -224,16 +224,18 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Term:
     (term, at), counts = axes.lines_along(a, axis), array_of(repeats)
     if counts.ndim > 1 or (counts.shape != (0,) and not np.can_cast(counts.dtype, INT)):
         raise fault("the repeats must be one integer, or a vector of them")
-    cells = known_cells(counts)
+    elements = known_elements(counts)
     if counts.shape in ((), (1,)):
-        count = term_of(int(cells.item())) if cells is not None else axes.rearranged(counts, [])
+        count = (
+            term_of(int(elements.item())) if elements is not None else axes.rearranged(counts, [])
+        )
         return _each_times(term, {at: cast(count, INT)}, together=True)
     counts = axes.widened(cast(counts, INT), [axes.length(term, at)])
     counts = axes.provided(counts, least(counts, initial=0), ">=", 0, "repeats may not be negative")
     count = (
         total(counts)
-        if cells is None or cells.size != term.shape[at]
-        else term_of(max(int(cells.sum()), 0))
+        if elements is None or elements.size != term.shape[at]
+        else term_of(max(int(elements.sum()), 0))
     )
     ends = cumsum(counts)
     return along(term, at, searchsorted(ends, positions(count), "right"))

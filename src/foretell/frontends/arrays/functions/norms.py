@@ -24,7 +24,7 @@ def _squared_sizes(term: Term) -> Term:
     return apply(np.add, *[apply(np.square, x) for x in (real_part(term), imaginary_part(term))])
 
 
-def _of_cells(term: Term, order: Any, chosen: tuple[int, ...]) -> Term:
+def _of_elements(term: Term, order: Any, chosen: tuple[int, ...]) -> Term:
     if isinstance(order, str):
         raise fault(f"invalid norm order {order!r} for vectors")
     if order in (None, 2):
@@ -41,7 +41,7 @@ def _of_cells(term: Term, order: Any, chosen: tuple[int, ...]) -> Term:
 
 def _of_matrices(term: Term, order: Any, rows: int, cols: int) -> Term:
     if order in (None, "fro", "f"):
-        return _of_cells(term, 2, (rows, cols))
+        return _of_elements(term, 2, (rows, cols))
     if order in ("nuc", 2, -2):
         stack = [at for at in range(term.ndim) if at not in (rows, cols)]
         lines, axis = svdvals(axes.permuted(term, [*stack, *sorted((rows, cols))])), -1
@@ -68,7 +68,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
         rows, cols = chosen if axis is None else (at % term.ndim for at in axis)
         result = _of_matrices(term, ord, rows, cols)
     elif len(chosen) == 1 or (ord is None and axis is None):
-        result = _of_cells(term, ord, chosen)
+        result = _of_elements(term, ord, chosen)
     else:
         raise fault("improper number of dimensions to norm")
     return _with_axes(result, term, chosen) if keepdims else result
@@ -77,7 +77,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Term:
     term = floating(x)
-    result = _of_cells(term, ord, chosen := axes.some_axes(axis, term.ndim))
+    result = _of_elements(term, ord, chosen := axes.some_axes(axis, term.ndim))
     return _with_axes(result, term, chosen) if keepdims else result
 
 

@@ -10,7 +10,7 @@ from foretell.frontends.arrays.conversion import term_of
 from foretell.frontends.arrays.elementwise import apply, cast, where
 from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import array_of, fault, flat, floating, lengths_left
-from foretell.frontends.arrays.functions.cellwise import clip
+from foretell.frontends.arrays.functions.elementwise import clip
 from foretell.frontends.arrays.functions.ordering import sort
 from foretell.frontends.arrays.functions.padding import pad
 from foretell.frontends.arrays.functions.reductions import all_true, total
@@ -83,7 +83,7 @@ def quantile(
 ) -> Term:
     term, shares = array_of(a), term_of(q)
     dtype = _quantile_dtype(term, shares, method)
-    count = axes.cell_count(term, axes.some_axes(axis, term.ndim))
+    count = axes.element_count(term, axes.some_axes(axis, term.ndim))
     term = axes.provided(term, count, ">", 0, "an empty array has no quantiles")
     return _quantiles(term, shares, axis, method, keepdims, dtype)
 

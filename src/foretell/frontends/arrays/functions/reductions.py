@@ -12,7 +12,7 @@ from foretell.frontends.arrays.elementwise import apply, cast
 from foretell.frontends.arrays.functions.axes import (
     array_of,
     as_lines,
-    cell_count,
+    element_count,
     fault,
     filled,
     is_sequence,
@@ -79,7 +79,7 @@ def _only(where: Any, term: Term, instead: Any) -> Term:
 
 def count_where(where: Any, term: Term, axes: tuple[int, ...], keepdims: bool) -> Term:
     if where is True:
-        return cell_count(term, axes)
+        return element_count(term, axes)
     return total(_mask(where, term), axes, FLOAT, keepdims=keepdims)
 
 
@@ -144,7 +144,7 @@ def _from_initial(
 ) -> Term:
     if initial is None:
         return _reduced(ufunc.__name__, term, axes, dtype, keepdims)
-    if cell_count(term, axes).constant and ufunc.__name__ in _IN_ANY_ORDER:
+    if element_count(term, axes).constant and ufunc.__name__ in _IN_ANY_ORDER:
         return _after(ufunc, initial, _reduced(ufunc.__name__, term, axes, dtype, keepdims))
     # It goes before the elements, which may be none.
     lines = cast(as_lines(term, axes), dtype)

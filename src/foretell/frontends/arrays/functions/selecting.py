@@ -1,4 +1,4 @@
-"""Functions that choose among cells, to read them or to change them."""
+"""Functions that choose among elements, to read them or to change them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from foretell.frontends.arrays.functions.axes import (
     flat,
     lines_along,
 )
-from foretell.frontends.arrays.functions.cellwise import clip
+from foretell.frontends.arrays.functions.elementwise import clip
 from foretell.frontends.arrays.functions.joining import column_stack, concatenate
 from foretell.frontends.arrays.functions.reductions import all_true
 from foretell.frontends.arrays.functions.searching import flatnonzero, nonzero
@@ -118,7 +118,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Term:
         result = along(term, at, assign(kept, key, False))
     if size is not None and type(place) is int:
         result = result._replace(shape=(*term.shape[:at], size - 1, *term.shape[at + 1 :]))
-    is_many = any(x.dtype == BOOL or axes.cell_count(x).constant != 1 for x in key.arrays)
+    is_many = any(x.dtype == BOOL or axes.element_count(x).constant != 1 for x in key.arrays)
     return result if is_many else layouts.as_asked(result, term, "A")
 
 

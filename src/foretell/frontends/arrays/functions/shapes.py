@@ -1,4 +1,4 @@
-"""Functions that give the same cells another shape. Most of them give views."""
+"""Functions that give the same elements another shape. Most of them give views."""
 
 from __future__ import annotations
 
@@ -138,7 +138,7 @@ def _reshape_back(base: Term, view: Term, shape: Any, order: str = "C") -> Term:
 def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     term, sides = array_of(a), axes.requested_lengths(shape)
     order = order if order == "K" else _settled(term, order)
-    asked, count = tuple([x.constant for x in sides]), axes.cell_count(term)
+    asked, count = tuple([x.constant for x in sides]), axes.element_count(term)
     message = f"cannot reshape an array of shape {shape_text(term.shape)} into {shape_text(asked)}"
     free = [at for at, x in enumerate(asked) if x is not None and x < 0]
     if len(free) > 1:
@@ -146,14 +146,14 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Term:
     if free:
         rest = axes.product_of([x for at, x in enumerate(sides) if at != free[0]])
         term = axes.provided(term, rest, ">", 0, message)
-        cells, others = count.constant, rest.constant
+        elements, others = count.constant, rest.constant
         if others == 1:
             sides[free[0]] = count
             return _reshaped(term, sides, order)
-        if cells is None or others is None:
+        if elements is None or others is None:
             sides[free[0]] = elementwise.apply(np.floor_divide, count, rest)
         else:
-            sides[free[0]] = term_of(cells // others)
+            sides[free[0]] = term_of(elements // others)
     term = axes.provided(term, count, "==", axes.product_of(sides), message)
     return _reshaped(term, sides, order)
 

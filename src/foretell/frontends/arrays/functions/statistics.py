@@ -14,13 +14,13 @@ from foretell.frontends.arrays.functions import axes
 from foretell.frontends.arrays.functions.axes import (
     along,
     array_of,
-    cell_count,
+    element_count,
     fault,
     floating,
     some_axes,
 )
-from foretell.frontends.arrays.functions.cellwise import by_parts, clip
 from foretell.frontends.arrays.functions.diagonals import diagonal
+from foretell.frontends.arrays.functions.elementwise import by_parts, clip
 from foretell.frontends.arrays.functions.joining import concatenate
 from foretell.frontends.arrays.functions.products import matmul
 from foretell.frontends.arrays.functions.reductions import (
@@ -124,8 +124,8 @@ def average(
     chosen = some_axes(axis, (term := array_of(a)).ndim)
     if weights is None:
         result = mean(term, axis, keepdims=keepdims)
-        result = axes.provided(result, cell_count(result), ">", 0, "there is nothing to average")
-        scale = cast(cell_count(term, chosen), result.dtype)
+        result = axes.provided(result, element_count(result), ">", 0, "there is nothing to average")
+        scale = cast(element_count(term, chosen), result.dtype)
     else:
         dtype = np.result_type(floating(term).dtype, array_of(weights).dtype)
         term, shares = cast(term, dtype), cast(_weights_for(term, array_of(weights), axis), dtype)

@@ -58,11 +58,11 @@ def _contiguous_copies(base: Term, view: Term, dtype: Any = None) -> bool | None
     return None if is_contiguous is None else not is_contiguous
 
 
-def _same_cells(base: Term, view: Term, dtype: Any = None) -> Term:
+def _same_elements(base: Term, view: Term, dtype: Any = None) -> Term:
     return axes.rearranged(view, axes.lengths(base))
 
 
-@implements(np.ascontiguousarray, view=Viewing(_same_cells, _contiguous_copies))
+@implements(np.ascontiguousarray, view=Viewing(_same_elements, _contiguous_copies))
 def ascontiguousarray(a: Any, dtype: Any = None) -> Term:
     term: Term = atleast_1d(a)
     return (term if dtype is None else elementwise.converted(term, dtype))._replace(strides=PACKED)

@@ -106,11 +106,11 @@ def _quoted(span: Span) -> str:
 def _iterations(loop: syntax.For) -> Iterations:
     first, last, *steps = [interval_of(bound, {}, ()) for bound in loop.bounds]
     step = steps[0] if steps else Interval.point(1)
-    trips = None
+    iterations = None
     if first and last and step and step.low.constant:
         distance = (last.low - first.low).constant
-        trips = None if distance is None else abs(distance // step.low.constant) + 1
-    return Iterations(loop.counter.name, first, step.low if step else None, trips)
+        iterations = None if distance is None else abs(distance // step.low.constant) + 1
+    return Iterations(loop.counter.name, first, step.low if step else None, iterations)
 
 
 def _whole_option(loop: syntax.For, name: str, arguments: Mapping[str, Scalar]) -> int | None:

@@ -1,4 +1,4 @@
-"""Whether two indexed accesses, made by different iterations, can touch the same cell."""
+"""Whether two indexed accesses, made by different iterations, can touch the same element."""
 
 from __future__ import annotations
 
@@ -38,11 +38,11 @@ class Iterations(NamedTuple):
     first: Interval | None
     step: Polynomial | None
     """None if it is not a polynomial. Its sign does not matter."""
-    trips: int | None
+    iterations: int | None
 
 
 def overlap(a: Access, b: Access, loop: Iterations) -> Overlap:
-    farthest = min(1 if loop.trips is None else loop.trips - 1, _FARTHEST_DISTANCE)
+    farthest = min(1 if loop.iterations is None else loop.iterations - 1, _FARTHEST_DISTANCE)
     if farthest < 1:
         return Overlap.NEVER
     shared: set[int] | None = {*range(-farthest, 0), *range(1, farthest + 1)}
@@ -92,7 +92,7 @@ def _distances(a: Axis, b: Axis, loop: Iterations, farthest: int) -> Overlap | s
     if meeting.start == ahead.constant and ahead.constant % stride.constant:
         return Overlap.NEVER
     found = {d for d in range(-farthest, farthest + 1) if d and d * stride.constant in meeting}
-    return found if found or farthest + 1 != loop.trips else Overlap.NEVER
+    return found if found or farthest + 1 != loop.iterations else Overlap.NEVER
 
 
 def _against_fixed(a: Interval, b: Interval, loop: Iterations) -> Overlap:

@@ -41,7 +41,7 @@ class TwoArms:
         self._trace, self._holds, self._objects = trace, holds, [*objects]
         self._before = _dear_steps(trace)
         self._last_cheap_step = trace.steps + _MOST_STEPS_OF_BOTH_ARMS
-        self._regions = [Region(trace, self._objects, trips=None)]
+        self._regions = [Region(trace, self._objects, iterations=None)]
         self._values: list[Sequence[Any]] = []
         self._paths: list[list[Path]] = []
 
@@ -53,7 +53,7 @@ class TwoArms:
     def second(self, values: Sequence[Any]) -> None:
         """`values` are what the first arm leaves."""
         self._end_arm(values)
-        self._regions.append(Region(self._trace, self._objects, trips=None))
+        self._regions.append(Region(self._trace, self._objects, iterations=None))
 
     def joined(self, values: Sequence[Any], names: Sequence[str]) -> list[Any]:
         self._end_arm(values)

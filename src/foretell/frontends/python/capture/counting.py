@@ -90,18 +90,18 @@ def _plain(source: Any) -> Any:
     )
 
 
-def _at(source: Counted, trip: Any) -> Any:
+def _at(source: Counted, iteration: Any) -> Any:
     is_plain = source.start == 0 and source.step == 1
-    return source.item(trip if is_plain else source.start + trip * source.step)
+    return source.item(iteration if is_plain else source.start + iteration * source.step)
 
 
 def _all_pairs(ranges: list[Counted]) -> Counted:
     """The last changes fastest."""
     lengths = [len(x.known or ()) for x in ranges]
 
-    def item(trip: Any) -> tuple[Any, ...]:
+    def item(iteration: Any) -> tuple[Any, ...]:
         spans = [math.prod(lengths[at + 1 :]) for at in range(len(ranges))]
-        places = (trip // span % length for span, length in zip(spans, lengths, strict=True))
+        places = (iteration // span % length for span, length in zip(spans, lengths, strict=True))
         return tuple(map(_at, ranges, places))
 
     return Counted(0, math.prod(lengths), 1, item)
@@ -110,8 +110,10 @@ def _all_pairs(ranges: list[Counted]) -> Counted:
 def _enumerated(source: Counted, start: Any = 0) -> Counted:
     def item(counter: Any) -> Any:
         is_plain = type(source.start) is type(start) is int and source.step == 1
-        trip = counter if is_plain and not source.start else (counter - source.start) // source.step
-        return trip if is_plain and not start else trip + int(start), source.item(counter)
+        iteration = (
+            counter if is_plain and not source.start else (counter - source.start) // source.step
+        )
+        return iteration if is_plain and not start else iteration + int(start), source.item(counter)
 
     return replace(source, item=item)
 

@@ -61,8 +61,8 @@ class GrowingList(Simulated):
         ):
             trace.stop("a loop appends something other than a number or an array of known shape")
         regions = trace.regions[self._outer_regions :]
-        self._most += math.prod(x.most_trips for x in regions)
-        self._is_exact &= all(x.has_exact_trips for x in regions)
+        self._most += math.prod(x.most_iterations for x in regions)
+        self._is_exact &= all(x.has_exact_iterations for x in regions)
         self._make_room(path.type)
         trace.keep_as_it_is(path.owner)
         count = self._count._foretell_term._replace(limits=(0, self._room - 1))

@@ -75,7 +75,7 @@ class LoopState:
             if leaf.owner is not None:
                 leaf.owner._scope = scope
 
-    def end_trip(self, body: Region) -> None:
+    def end_iteration(self, body: Region) -> None:
         trace, names = self._trace, self._variables.names
         values = dict(zip(names, self._variables.read(), strict=True))
         self._learn_of_arrays(values)

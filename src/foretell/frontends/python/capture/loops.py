@@ -36,13 +36,13 @@ from foretell.frontends.python.source.control_flow import STOPS
 from foretell.frontends.python.trace import NEEDS_A_VALUE, OpenLoop, Trace
 from foretell.ir.hops import LITERAL
 
-_GUESSED_TRIPS = 100
-_TRIPS_IN_A_STEP = 16
-_MOST_TRIPS_ON_A_LIST = 32
+_GUESSED_ITERATIONS = 100
+_ITERATIONS_IN_A_STEP = 16
+_MOST_ITERATIONS_ON_A_LIST = 32
 """A short list stays Python's, which any code can use."""
-_MOST_TRIPS_ON_CONSTANTS = 4096
+_MOST_ITERATIONS_ON_CONSTANTS = 4096
 """Python runs these while tracing, so that what they give can be a length or a key."""
-_MOST_TRIPS_UNROLLED, _MOST_STEPS_UNROLLED, _LEAST_CELLS_UNROLLED = 8, 160, 4096
+_MOST_ITERATIONS_UNROLLED, _MOST_STEPS_UNROLLED, _LEAST_ELEMENTS_UNROLLED = 8, 160, 4096
 """The iterations of a short loop over large arrays can then be fused into one pass."""
 
 
@@ -60,14 +60,14 @@ class Loop:
         if not self._is_captured:
             self.values = self._variables.read()
 
-    def _begin(self, trips: float, *, by_default: bool = True) -> None:
+    def _begin(self, iterations: float, *, by_default: bool = True) -> None:
         trace = self._trace
         self._is_captured = trace.hints.captures_any and trace.hints.captured.get(
             self._key, by_default
         )
         is_while = isinstance(self, WhileLoop)
         trace.open_loops.append(
-            OpenLoop(self._key, self._is_captured, trips, trace.steps, is_while)
+            OpenLoop(self._key, self._is_captured, iterations, trace.steps, is_while)
         )
 
     def _is_on_constants(self, state: LoopState, body: Region) -> bool:
@@ -91,7 +91,7 @@ class Loop:
     def _in_python(self, items: Iterable[Any]) -> Iterator[Any]:
         """An iteration is not asked for once the loop is certain to have ended."""
         for item in items:
-            self._trace.count_trip()
+            self._trace.count_iteration()
             self.values = self._variables.read()
             yield item
             if (
@@ -111,17 +111,17 @@ class ForLoop(Loop):
         super().__init__(trace, variables, key)
         self._source, self._counted = source, as_counted(source)
 
-    def trips(self) -> Iterator[Any]:
+    def iterations(self) -> Iterator[Any]:
         known = self._counted.known if self._counted else None
         if self._counted is None or (known is not None and len(known) < 2):
             self._trace.open_loops.append(OpenLoop(None, False, 0, 0))
             return self._in_python(self._source)
-        is_short = known is not None and len(known) <= _MOST_TRIPS_ON_A_LIST
+        is_short = known is not None and len(known) <= _MOST_ITERATIONS_ON_A_LIST
         is_on_lists = any(type(x) is list for x in self._variables.growing().values())
         self._begin(len(known) if known else math.inf, by_default=not (is_short and is_on_lists))
         if self._is_captured:
             return self._captured(self._counted)
-        self._trace.count_step(len(known or ()) // _TRIPS_IN_A_STEP)
+        self._trace.count_step(len(known or ()) // _ITERATIONS_IN_A_STEP)
         return self._in_python(self._counted)
 
     def _captured(self, counted: Counted) -> Iterator[Any]:
@@ -151,23 +151,23 @@ class ForLoop(Loop):
         counter = counter._replace(line=Line(counter.node, 1, 0))
 
         span = counter.bounds[1] - counter.bounds[0]
-        trips = len(whole) if whole else min(span / abs(2 * step) + 1, _GUESSED_TRIPS)
-        cells_before, controls_before, weight = trace.cells, len(trace.controls), trace.weight
+        iterations = len(whole) if whole else min(span / abs(2 * step) + 1, _GUESSED_ITERATIONS)
+        elements_before, controls_before, weight = trace.elements, len(trace.controls), trace.weight
         state = LoopState(trace, self._variables, self._key, may_swap=bool(known) and period == 1)
-        body = Region(trace, state.mentioned, trips=trips)
-        body.most_trips = len(whole) if whole else span // abs(step) + 1
-        body.has_exact_trips = bool(whole) and STOPS not in self._variables.names
+        body = Region(trace, state.mentioned, iterations=iterations)
+        body.most_iterations = len(whole) if whole else span // abs(step) + 1
+        body.has_exact_iterations = bool(whole) and STOPS not in self._variables.names
         self.values = state.at_the_head()
-        for trip in range(period):
-            number = apply(np.add, counter, trip * counted.step) if trip else counter
+        for iteration in range(period):
+            number = apply(np.add, counter, iteration * counted.step) if iteration else counter
             yield counted.item(trace.traced(Array(number), int))
             self.values = self._variables.read()
-        state.end_trip(body)
+        state.end_iteration(body)
 
         if known and len(trace.controls) == controls_before:
             steps = max(1, trace.steps - self._steps_before)
-            cells = (trace.cells - cells_before) / (weight * trips * steps)
-            if _is_better_unrolled(len(known), steps, cells, self._is_on_constants(state, body)):
+            elements = (trace.elements - elements_before) / (weight * iterations * steps)
+            if _is_better_unrolled(len(known), steps, elements, self._is_on_constants(state, body)):
                 self._prefer_python()
 
         if state.stopped is None:
@@ -192,12 +192,16 @@ class ForLoop(Loop):
         return path.term
 
 
-def _is_better_unrolled(trips: int, steps: int, cells: float, is_on_constants: bool) -> bool:
-    """`steps` are those of an iteration, and `cells` those of a step."""
+def _is_better_unrolled(
+    iterations: int, steps: int, elements: float, is_on_constants: bool
+) -> bool:
+    """`steps` are those of an iteration, and `elements` those of a step."""
     if is_on_constants:
-        return trips <= _MOST_TRIPS_ON_CONSTANTS
-    is_short = trips <= _MOST_TRIPS_UNROLLED and trips * steps <= _MOST_STEPS_UNROLLED
-    return is_short and cells >= _LEAST_CELLS_UNROLLED
+        return iterations <= _MOST_ITERATIONS_ON_CONSTANTS
+    is_short = (
+        iterations <= _MOST_ITERATIONS_UNROLLED and iterations * steps <= _MOST_STEPS_UNROLLED
+    )
+    return is_short and elements >= _LEAST_ELEMENTS_UNROLLED
 
 
 def _until_stopped(body: Region, state: LoopState, counter: Term, last: Term, step: int) -> Control:
@@ -216,13 +220,15 @@ def _until_stopped(body: Region, state: LoopState, counter: Term, last: Term, st
 
 
 class WhileLoop(Loop):
-    def trips(self) -> Iterator[None]:
-        self._begin(_MOST_TRIPS_UNROLLED)
-        return self._captured() if self._is_captured else self._in_python(self._counted_trips())
+    def iterations(self) -> Iterator[None]:
+        self._begin(_MOST_ITERATIONS_UNROLLED)
+        return (
+            self._captured() if self._is_captured else self._in_python(self._counted_iterations())
+        )
 
-    def _counted_trips(self) -> Iterator[None]:
-        for trip in count(1):
-            self._trace.count_step(trip % _TRIPS_IN_A_STEP == 0)
+    def _counted_iterations(self) -> Iterator[None]:
+        for iteration in count(1):
+            self._trace.count_step(iteration % _ITERATIONS_IN_A_STEP == 0)
             yield None
 
     def holds(self, test: Any) -> bool:
@@ -244,11 +250,11 @@ class WhileLoop(Loop):
 
     def _captured(self) -> Iterator[None]:
         state = self._state = LoopState(self._trace, self._variables, self._key, may_swap=False)
-        body = self._body = Region(self._trace, state.mentioned, trips=_GUESSED_TRIPS)
+        body = self._body = Region(self._trace, state.mentioned, iterations=_GUESSED_ITERATIONS)
         body.is_a_test = True
         self.values = state.at_the_head()
         yield None
-        state.end_trip(body)
+        state.end_iteration(body)
         if self._is_on_constants(state, body):
             self._prefer_python()
         with opened(body.scopes[0]):

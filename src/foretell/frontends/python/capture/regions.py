@@ -30,10 +30,14 @@ class Adopted(NamedTuple):
 
 
 class Region:
-    def __init__(self, trace: Trace, objects: Iterable[Any], *, trips: float | None) -> None:
-        """`objects` are those that its code names. `trips` are expected, or None for a branch."""
-        self.most_trips, self.has_exact_trips = 1 if trips is None else math.inf, False
-        self._trace, self._repeats = trace, trips is not None
+    def __init__(self, trace: Trace, objects: Iterable[Any], *, iterations: float | None) -> None:
+        """`objects` are those that its code names. `iterations` are expected, or None for a
+        branch."""
+        self.most_iterations, self.has_exact_iterations = (
+            1 if iterations is None else math.inf,
+            False,
+        )
+        self._trace, self._repeats = trace, iterations is not None
         self._contents: list[tuple[Any, list[Any]]] = []
         self.watch([*objects, *trace.watched])
         self._outer, self._weight = current_scope(), trace.weight
@@ -44,7 +48,7 @@ class Region:
         """Once it has ended, the last terms of those adopted arrays that it has changed."""
         self.scopes: list[Scope] = []
         trace.regions.append(self)
-        trace.weight *= 1 if trips is None else trips
+        trace.weight *= 1 if iterations is None else iterations
         self.next_scope()
 
     def watch(self, objects: Iterable[Any]) -> None:

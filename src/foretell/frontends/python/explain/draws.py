@@ -40,13 +40,13 @@ def drawn(trace: Trace, call: Call) -> Array | None:
     if not is_plain or any(x.lazy.ndim for x in arrays_in((args, kwargs))):
         return None
     rows, cols = int(shape[0]) if shape else 1, int(prod(shape[1:]))
-    cells = node(
+    elements = node(
         "rand", rows, cols, 0.0, 1.0, 1.0, "normal" if "n" in name[-6:] else "uniform", 1, 1.0
     )
     term = rearranged(
-        Term(standing_for(cells, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
+        Term(standing_for(elements, 2, FLOAT), (rows, cols)), [term_of(int(x)) for x in shape]
     )
     dtype = kwargs.get("dtype", INT if "int" in name else FLOAT)
     dtype = dtype if record_of(dtype) is None else record_of(dtype).value
-    trace.unsettled.add(cells)
+    trace.unsettled.add(elements)
     return Array(cast(term, dtype))

@@ -31,4 +31,4 @@ def forget(trace: Trace, container: Any, parts: list[Any], owner: TracedObject |
 def bytes_of(values: Any) -> int:
     """But for views and scalars."""
     arrays = [x for x in arrays_in(values) if x.lazy.ndim and x.base is None]
-    return sum(x.cells * x.lazy.itemsize for x in arrays)
+    return sum(x.elements * x.lazy.itemsize for x in arrays)

@@ -181,7 +181,7 @@ def _followed_loops(trace: Watcher, outline: Outline) -> list[UncapturedLoop]:
             _of_a_loop(x.why.text),
             of(x.why.called_at),
             x.runs,
-            x.runs * x.trips,
+            x.runs * x.iterations,
         )
         for x in trace.followed
     ]

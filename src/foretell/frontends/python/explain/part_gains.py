@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from foretell.errors import ScriptError
 from foretell.execution.executable import Executable
-from foretell.forecast.middle_trips import MiddleTrips
+from foretell.forecast.middle_iterations import MiddleIterations
 from foretell.frontends.python.gain import NoGain, prepared_if_quicker
 from foretell.ir.blocks import BasicBlock, Block, Body, For, While, all_blocks, usage_of
 from foretell.ir.hops import LEAVES, VARIABLE, Hop
@@ -28,7 +28,7 @@ class Gains(NamedTuple):
 def gains_of(whole: Executable, inputs: Mapping[str, Info]) -> Gains:
     """Each part is judged as a call judges it, in the middle iteration of the loops around it."""
     program = whole.program
-    sized = MiddleTrips(program).propagate(inputs)
+    sized = MiddleIterations(program).propagate(inputs)
     uses = Counter(_reads(program.main.body)) + Counter(program.main.results)
     planned, in_numpy, calls = set[Span](), set[Span](), dict[object, int]()
     for part, sized_part in _parts(program.main.body, sized.main.body):

@@ -81,7 +81,7 @@ class Explainer(Watcher):
         self.note_names()
         self._note_statements()
         is_lazy = self._frames and self._frames[-1].f_code.co_flags & CO_GENERATOR
-        self.steps += min(count, 1) if is_lazy else count  # few of its trips may be asked for
+        self.steps += min(count, 1) if is_lazy else count  # few of its iterations may be asked for
         if self.steps - self._steps_at_the_last > MOST_STEPS or self.steps > _MOST_STEPS_FOLLOWED:
             self._try_shorter()
             if self.steps > _MOST_STEPS_FOLLOWED:
@@ -198,8 +198,8 @@ class Explainer(Watcher):
             attempts.refusals.setdefault(
                 loop, Reason(self.position(), "it goes through an iterator")
             )
-            trips = as_python(cast(Term(self._hand_over(()), (), BOOL), INT))
-            return Counted(0, self.traced(Array(trips), int), 1, lambda _: items[0])
+            iterations = as_python(cast(Term(self._hand_over(()), (), BOOL), INT))
+            return Counted(0, self.traced(Array(iterations), int), 1, lambda _: items[0])
         is_long = type(source) in (list, tuple) and len(source) > _MOST_ITEMS_FOLLOWED
         if is_long and attempts.shortens_lists:
             counted = Counted(0, len(source), 1, source.__getitem__)
@@ -229,9 +229,9 @@ class Explainer(Watcher):
         super().end_loop()
         self._first_steps.pop(depth, None)
 
-    def why_followed(self, loop: OpenLoop, trips: int) -> tuple[Reason, bool]:
+    def why_followed(self, loop: OpenLoop, iterations: int) -> tuple[Reason, bool]:
         reason = self._first_steps.get(len(self.open_loops) - 1)
-        return (reason, True) if reason else super().why_followed(loop, trips)
+        return (reason, True) if reason else super().why_followed(loop, iterations)
 
     def stop(self, reason: str, *, is_final: bool = False) -> NoReturn:
         self.leave_captured_code(Reason(self.position(), reason))
@@ -277,7 +277,7 @@ class Explainer(Watcher):
             x.key
             for depth, x in enumerate(self.open_loops)
             if x.is_captured and depth not in self._first_steps
-            if prod(y.trips for y in self.open_loops[depth:]) * (self.steps - x.steps_before)
+            if prod(y.iterations for y in self.open_loops[depth:]) * (self.steps - x.steps_before)
             <= MOST_STEPS
         ]
         keys[:0] = self.ended_loops * (text == NEEDS_A_VALUE)
@@ -302,7 +302,9 @@ class Explainer(Watcher):
             raise Retrace
         depths = [at for at, x in enumerate(self.open_loops) if x.key is None]
         long = {
-            self._loop_keys[x] for x in depths if self._trips.get(x + 1, 0) > _MOST_ITEMS_FOLLOWED
+            self._loop_keys[x]
+            for x in depths
+            if self._iterations.get(x + 1, 0) > _MOST_ITEMS_FOLLOWED
         }
         if long - attempts.uncounted:
             attempts.uncounted |= long

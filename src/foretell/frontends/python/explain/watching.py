@@ -40,7 +40,7 @@ class FollowedLoop(NamedTuple):
 
     called_at: CodePosition
     runs: float
-    trips: int
+    iterations: int
     why: Reason
     is_pythons: bool
 
@@ -65,7 +65,7 @@ class Watcher(Tracer):
         self.followed: list[FollowedLoop] = []
         self.placeholders: set[Node] = set()
         self.has_lazy_arguments = False
-        self._trips: dict[int, int] = {}
+        self._iterations: dict[int, int] = {}
         """By depth, those of the open loops so far."""
         self._frames: list[FrameType] = []
         """Those that were open at the last step. One that has ended keeps its variables."""
@@ -139,37 +139,43 @@ class Watcher(Tracer):
             self.findings.refusals.setdefault(key, Reason(self.position_of(failure), str(failure)))
         return may_try
 
-    def count_trip(self) -> None:
+    def count_iteration(self) -> None:
         depth = len(self.open_loops)
-        self._trips[depth] = self._trips.get(depth, 0) + 1
+        self._iterations[depth] = self._iterations.get(depth, 0) + 1
 
     def end_loop(self) -> None:
         self.note_names()
-        loop, trips = self.open_loops[-1], self._trips.pop(len(self.open_loops), 0)
+        loop, iterations = self.open_loops[-1], self._iterations.pop(len(self.open_loops), 0)
         if not loop.is_captured:
-            why, is_pythons = self.why_followed(loop, trips)
-            self.followed.append(FollowedLoop(self.position(), self.weight, trips, why, is_pythons))
+            why, is_pythons = self.why_followed(loop, iterations)
+            self.followed.append(
+                FollowedLoop(self.position(), self.weight, iterations, why, is_pythons)
+            )
         super().end_loop()
 
-    def why_followed(self, loop: OpenLoop, trips: int) -> tuple[Reason, bool]:
+    def why_followed(self, loop: OpenLoop, iterations: int) -> tuple[Reason, bool]:
         """And whether Python runs it."""
         refusals = self.findings.refusals
         if loop.key is None:
-            text = "its items are Python objects" if trips > 1 else "it does not repeat"
+            text = "its items are Python objects" if iterations > 1 else "it does not repeat"
         elif refusal := refusals.get(loop.key) or refusals.get(None):
             return refusal, False
         else:
             text = (
                 "it is short, and its iterations may be fused"
-                if trips <= _SHORT
+                if iterations <= _SHORT
                 else "it computes only constants"
             )
         return Reason(self.position(), text), False
 
     def _lazy_array(self, value: Array, variable: str) -> StandIn:
-        """A placeholder counts as an array of NumPy's or SciPy's, whose cells nothing reads."""
+        """A placeholder counts as an array of NumPy's or SciPy's, whose elements nothing reads."""
         term = value._foretell_term
-        if term.node.op == PARAMETER and term.shape and (like := _without_cells(value)) is not None:
+        if (
+            term.node.op == PARAMETER
+            and term.shape
+            and (like := _without_elements(value)) is not None
+        ):
             node = self._parameter(variable, term.node.payload.info)
             node.typed, node.is_converted = term.node.typed, term.node.is_converted
             with opened(self.scope):
@@ -182,7 +188,7 @@ class Watcher(Tracer):
         return super()._lazy_array(value, variable)
 
 
-def _without_cells(placeholder: Array) -> Any:
+def _without_elements(placeholder: Array) -> Any:
     """None for a shape that is too large for NumPy."""
     if placeholder._term.sparse:
         return sp.csr_array((1, 1), dtype=placeholder.dtype)

@@ -205,7 +205,7 @@ class _Function:
         added_to = {x.target for x in nodes if isinstance(x, ast.AugAssign)}
         carried = liveness.before[loop.body[0]].difference(assigned(head)) | reads(head)
         replaced = Names(assigned(*[x for x in nodes if type(x) is ast.Name and x not in added_to]))
-        live = liveness.jumps[loop.body[0]].next_trip | self._live_after(loop)
+        live = liveness.jumps[loop.body[0]].next_iteration | self._live_after(loop)
         number, point = self._point(
             [head, *loop.body],
             live,
@@ -229,7 +229,7 @@ class _Function:
             start, place, source = f"{name} = {HOOKS}.while_loop({number})", head, head
         lines = [
             start,
-            f"for {_ITEM} in {name}.trips():",
+            f"for {_ITEM} in {name}.iterations():",
             *[f" {line}" for line in _reloading(name, point.assigned)],
             " BODY",
             f"{name}.end()",

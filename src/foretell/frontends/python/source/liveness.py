@@ -49,7 +49,7 @@ class Jumps(NamedTuple):
     """What is live where `break` and `continue` lead."""
 
     after_loop: Names = _NONE
-    next_trip: Names = _NONE
+    next_iteration: Names = _NONE
 
 
 class Liveness:
@@ -85,7 +85,7 @@ class Liveness:
             case ast.Break():
                 return jumps.after_loop
             case ast.Continue():
-                return jumps.next_trip
+                return jumps.next_iteration
             case ast.Return() | ast.Raise():
                 return reads(statement)
             case ast.Assign(targets):

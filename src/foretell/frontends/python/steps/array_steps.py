@@ -52,7 +52,7 @@ from foretell.support.silencing import ignoring_warnings
 _PLAIN_ARRAYS = (np.ndarray, np.memmap)
 _SCALINGS = {"mul": False, "multiply": False, "truediv": True, "divide": True}
 """Whether each divides."""
-_CELLS_FOR_A_STEP, _CELLS_FOR_A_NUMBER = 1024, 64
+_ELEMENTS_FOR_A_STEP, _ELEMENTS_FOR_A_NUMBER = 1024, 64
 """What a step of NumPy's, and one of Python's, costs at the least. It counts in a loop."""
 _DEEPEST_CHANGED_VIEW = 12
 """A change is recorded again for each view between it and its owner."""
@@ -192,7 +192,7 @@ def _python_step(trace: Trace, call: Call, form: Callable[..., Term]) -> Any:
     if not risks.is_counting(call.function, given):
         _note_risks(trace, [term], [], risks.may_raise(None, (), given, [term], since))
     trace.has_joined |= term.dtype == bool
-    trace.cells += trace.weight * _CELLS_FOR_A_NUMBER * bool(trace.regions)
+    trace.elements += trace.weight * _ELEMENTS_FOR_A_NUMBER * bool(trace.regions)
     return trace.traced(Array(term), KIND_OF[term.dtype])
 
 
@@ -403,11 +403,11 @@ def _account(
     is_view = all(x.origin is not None and x.origin[0] is call for x in results)
     if operands and results and (not is_view or (is_indexing and operands[0].owner.value is None)):
         touched = operands[1:] if call.function is operator.setitem else results
-        cells = max(
-            (x.cells for x in (touched if is_indexing else [*results, *operands])), default=1
+        elements = max(
+            (x.elements for x in (touched if is_indexing else [*results, *operands])), default=1
         )
-        trace.cells += trace.weight * cells
-    trace.cells += trace.weight * _CELLS_FOR_A_STEP * bool(trace.regions)
+        trace.elements += trace.weight * elements
+    trace.elements += trace.weight * _ELEMENTS_FOR_A_STEP * bool(trace.regions)
     whole = results if call.function is operator.getitem else [*results, *operands]
     trace.array_steps += any(x.lazy.ndim for x in whole)
     if _name(call) in _MAKING_DIAGONALS:
@@ -420,8 +420,8 @@ def _account(
     name, sparse = _name(call), [x for x in operands if is_sparse_class(x.kind)]
     if name in _SCALINGS and sparse:
         _keep_zeros(trace, call, results)
-    is_cellwise = name in _KEEPING_PATTERN or type(call.function) is np.ufunc
-    if len(sparse) == 1 and is_cellwise and terms[0].shape == sparse[0].lazy._term.shape:
+    is_elementwise = name in _KEEPING_PATTERN or type(call.function) is np.ufunc
+    if len(sparse) == 1 and is_elementwise and terms[0].shape == sparse[0].lazy._term.shape:
         results[0].pattern = sparse[0].pattern
     if name == "bincount" and has_open_length:  # NumPy gives integers for no weights
         trace.assume(term_of(np.ones_like(operands[0].lazy, bool).any()))
@@ -432,7 +432,7 @@ def _account(
 
 
 def _keep_zeros(trace: Trace, call: Call, results: list[TracedArray]) -> None:
-    """SciPy scales only the stored cells, and a plan would make NaN of a zero times Inf."""
+    """SciPy scales only the stored elements, and a plan would make NaN of a zero times Inf."""
     factors = [x for x in call.args if not is_sparse_class(_kind(x))]
     if not factors:
         return
@@ -461,8 +461,8 @@ def subscript(trace: Trace, array: TracedArray, target: StandIn, key: Any) -> An
     trace.count_step()
     part = array.value[mapped(classes.sample, key)]
     variable = trace.guards.compute(f"{array.variable}[{spelled(trace, key)}]")
-    is_cell = isinstance(part, np.number)
-    admitted = trace.number(part, variable) if is_cell else trace.admit(part, variable)
+    is_element = isinstance(part, np.number)
+    admitted = trace.number(part, variable) if is_element else trace.admit(part, variable)
     trace.cut.update([array, *arrays_in(admitted)])
     return admitted
 

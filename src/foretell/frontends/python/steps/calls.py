@@ -60,7 +60,7 @@ _THROUGH_OPERATORS = (
 _OPERATORS = frozenset(
     x for name in operator.__all__ if (x := vars(operator).get(f"__{name.strip('_')}__"))
 )
-_TRIPS_IN_A_STEP = 16
+_ITERATIONS_IN_A_STEP = 16
 _DEEPEST_RECURSION = 2
 """Through loops and branches of the plan, where a trace would never come to an end."""
 _MOST_RECURSIVE_CALLS = 64
@@ -241,7 +241,7 @@ def _directly(trace: Trace, call: Call) -> Any:
             return trace.give_up(NEEDS_A_VALUE, args, takes_time=False)
     result = function(*args, **kwargs)
     if function is range:  # a refusal after a long loop would have Python run it twice
-        trace.count_step(len(result) // _TRIPS_IN_A_STEP)
+        trace.count_step(len(result) // _ITERATIONS_IN_A_STEP)
     return result
 
 

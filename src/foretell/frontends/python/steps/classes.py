@@ -18,17 +18,17 @@ def sample_of(array: TracedArray, longest: int = 2) -> Any:
     if not term.shape and array.kind is not np.ndarray:
         return array.kind(1)
     order: Any = order_of(array) or "C"
-    cells = np.ones(
+    elements = np.ones(
         [longest if x is None else min(x, longest) for x in term.shape], term.dtype, order
     )
     if order_of(array) is None and (long_axes := layouts.axis_order(term)):
         axes = [at for at in range(term.ndim) if at not in long_axes] + long_axes
-        cells = cells.transpose(axes).copy().transpose(np.argsort(axes))
-    if cells.ndim >= 2 and term.dtype.kind in "fc":
-        cells += np.eye(*cells.shape[-2:], dtype=term.dtype)  # so that it can be inverted
+        elements = elements.transpose(axes).copy().transpose(np.argsort(axes))
+    if elements.ndim >= 2 and term.dtype.kind in "fc":
+        elements += np.eye(*elements.shape[-2:], dtype=term.dtype)  # so that it can be inverted
     if issubclass(array.kind, np.ndarray):
-        return cells.view(np.matrix) if array.kind is np.matrix else cells
-    return array.kind(cells)
+        return elements.view(np.matrix) if array.kind is np.matrix else elements
+    return array.kind(elements)
 
 
 def has_its_order(array: TracedArray) -> bool:

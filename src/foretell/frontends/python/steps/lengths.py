@@ -49,13 +49,13 @@ def of_result(call: Call, key: Any) -> Lengths | None:
         (*rows, inner), (other, *columns) = operands
         if inner == other:
             return (*rows, *columns)
-    elif _is_cellwise(function, len(operands)):
+    elif _is_elementwise(function, len(operands)):
         is_in_place = call.function in WITHOUT_ASSIGNMENT and operands[0]
         return _into(operands[0], _broadcast(operands)) if is_in_place else _broadcast(operands)
     raise MayDifferError
 
 
-def _is_cellwise(function: Any, operands: int) -> bool:
+def _is_elementwise(function: Any, operands: int) -> bool:
     if type(function) is np.ufunc:
         return not function.signature and operands == function.nin
     if getattr(function, "__module__", None) == "_operator":

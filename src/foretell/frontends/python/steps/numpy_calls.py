@@ -14,7 +14,7 @@ import numpy as np
 from foretell.errors import UnsupportedError
 from foretell.frontends.arrays import control, creation, layouts
 from foretell.frontends.arrays.array import Array
-from foretell.frontends.arrays.conversion import MOST_COPIED_CELLS, term_of
+from foretell.frontends.arrays.conversion import MOST_COPIED_ELEMENTS, term_of
 from foretell.frontends.arrays.elementwise import cast
 from foretell.frontends.arrays.protocols import call_function
 from foretell.frontends.python.capture.lists import growing_list_in
@@ -35,7 +35,7 @@ from foretell.frontends.python.steps.array_steps import Method, obstacle_in, rec
 from foretell.frontends.python.steps.operators import on_numbers
 from foretell.frontends.python.trace import IMMUTABLE, NEEDS_A_VALUE, Trace, is_number
 
-_MOST_CELLS_MADE_AT_ONCE = 4096
+_MOST_ELEMENTS_MADE_AT_ONCE = 4096
 _CREATING = (np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.arange, np.linspace)
 _CONVERTING = (np.array, np.asarray, np.asanyarray)
 _DESCRIBING = (np.isscalar, np.iscomplexobj, np.isrealobj, np.ndim, np.result_type)
@@ -94,10 +94,10 @@ def call_numpy(trace: Trace, call: Call) -> Any:
     if function in _CREATING and "like" in kwargs:
         call = call._replace(kwargs={k: x for k, x in kwargs.items() if k != "like"})
         kinds = {type(x) for x in records_in((args, call.kwargs))}
-    is_cellwise = (type(function) is np.ufunc or isinstance(function, type)) and not kwargs
+    is_elementwise = (type(function) is np.ufunc or isinstance(function, type)) and not kwargs
     if (
         kinds == {TracedNumber}
-        and is_cellwise
+        and is_elementwise
         and all(type(x) is StandIn or is_number(x) for x in args)
     ):
         return on_numbers(trace, function, args)
@@ -187,7 +187,7 @@ def _constant(trace: Trace, call: Call) -> Any:
     if not all(isinstance(x, (*IMMUTABLE, np.ndarray)) for x in leaves(result)):
         return trace.give_up(f"foretell does not support np.{call.function.__name__}")
     arrays = [x for x in leaves(result) if isinstance(x, np.ndarray)]
-    if any(x.size > MOST_COPIED_CELLS for x in arrays):
+    if any(x.size > MOST_COPIED_ELEMENTS for x in arrays):
         trace.refuse(f"np.{call.function.__name__} makes a large array")
     return record_step(trace, Call(call.function, (), {}), lambda: result) if arrays else result
 
@@ -196,10 +196,10 @@ def _is_large(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -
     """It tells without making the array, also where a plan could not hold it."""
     if function in (np.zeros, np.ones, np.empty, np.full):
         shape: Any = args[0] if args else kwargs.get("shape", ())
-        return bool(np.prod(shape, dtype=float) > _MOST_CELLS_MADE_AT_ONCE)
+        return bool(np.prod(shape, dtype=float) > _MOST_ELEMENTS_MADE_AT_ONCE)
     with suppress(UnsupportedError):
         shape = term_of(call_function(Array, function, args, kwargs)).shape
-        return None not in shape and bool(np.prod(shape, dtype=float) > _MOST_CELLS_MADE_AT_ONCE)
+        return None not in shape and bool(np.prod(shape, dtype=float) > _MOST_ELEMENTS_MADE_AT_ONCE)
     return False
 
 

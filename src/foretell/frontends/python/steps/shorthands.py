@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foretell.frontends.arrays.conversion import MOST_COPIED_CELLS
+from foretell.frontends.arrays.conversion import MOST_COPIED_ELEMENTS
 from foretell.frontends.python.stand_ins import (
     Call,
     TracedArray,
@@ -61,7 +61,7 @@ def _lines(trace: Trace, key: Any) -> list[Any]:
 
 
 def _constant(trace: Trace, array: Any) -> Any:
-    if array.size > MOST_COPIED_CELLS:
+    if array.size > MOST_COPIED_ELEMENTS:
         trace.stop("a slice makes a large array")
     return trace.constant(np.array)(array)
 

@@ -1,1 +1,1 @@
-"""Runs a script in a child process, in which large arrays have no cells."""
+"""Runs a script in a child process, in which large arrays have no elements."""

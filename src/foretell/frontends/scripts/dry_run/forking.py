@@ -23,7 +23,7 @@ from foretell.frontends.scripts.dry_run.child import Child
 from foretell.frontends.scripts.dry_run.confinement import confined
 from foretell.frontends.scripts.dry_run.job import MOST_BYTES, Job
 from foretell.frontends.scripts.dry_run.source.code_swapping import codes_of, has_source, swap
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
@@ -102,7 +102,7 @@ def _rewrite_functions(child: Child, call: Call) -> None:
 
 
 def _argument(child: Child, value: Any) -> Any:
-    """A large array loses its cells. A small placeholder gets some."""
+    """A large array loses its elements. A small placeholder gets some."""
     if type(value) is np.ndarray and value.nbytes > child.run.largest_real:
         return child.following.faked(value)
     if type(value) is not Array:
@@ -110,13 +110,13 @@ def _argument(child: Child, value: Any) -> Any:
     shape, dtype = value.shape, value.dtype
     if value._term.sparse:
         raise UsageError("explain_call takes no sparse placeholder; pass the SciPy matrix itself")
-    spread = cells.shuffled((np.arange(cells.COUNT) + 0.5) / cells.COUNT, 1)
+    spread = elements.shuffled((np.arange(elements.COUNT) + 0.5) / elements.COUNT, 1)
     values = (
         spread < 0.5
         if dtype.kind == "b"
         else spread * (_TYPICAL_CLASSES if dtype.kind in "iu" else 1)
     )
-    outline = Outline(shape, dtype, cells=values.astype(dtype))
+    outline = Outline(shape, dtype, elements=values.astype(dtype))
     buffer = child.run.memory.new_buffer(Result(shape, dtype.name, outline.bytes))
-    buffer.cells, buffer.place = outline.cells, None
+    buffer.elements, buffer.place = outline.elements, None
     return FakeArray(outline, buffer)

@@ -50,7 +50,7 @@ class Run:
         self.unknown: dict[Place, str] = {}
         self.matched: set[Assumption] = set()
         self.twins: dict[int, Absent] = {}
-        """By the id of a real array or object: what it would be, had it got the real cells."""
+        """By the id of a real array or object: what it would be, had it got the real elements."""
         self.largest_real: float = _LARGEST_REAL_ARRAY
         self.import_seconds = self.library_bytes = 0.0
         self.importing_since: float | None = None

@@ -133,7 +133,7 @@ def _lines(run: Run, entries: Sequence[Entry]) -> dict[Place, LineCount]:
                 )
             ),
             any(x.at_most for x in group),
-            any(x.per_trip for x in group),
+            any(x.per_iteration for x in group),
         )
         for place, group in by_place.items()
     }

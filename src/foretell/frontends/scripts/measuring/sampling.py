@@ -80,7 +80,7 @@ class Sampler:
         }
         calls = self._calls([x for _, x in statements.values()], 0 if peak else board.now[0])
         (seconds,) = next(board.notes("seconds"), (seconds,))
-        lines, trips = self._by_place([*statements.values()], calls)
+        lines, iterations = self._by_place([*statements.values()], calls)
         last = statements[board.now[0]][0] if board.now[0] in statements else None
         peak = max(peak, self._highest)
         # A fork lacks the pages of its parent's libraries until it touches them.
@@ -88,7 +88,7 @@ class Sampler:
         lines = {
             x: line._replace(peak_bytes=line.peak_bytes + lacking) for x, line in lines.items()
         }
-        return Measured(seconds, peak + lacking, lines, trips, _failure(board, status, last))
+        return Measured(seconds, peak + lacking, lines, iterations, _failure(board, status, last))
 
     def _calls(self, statements: list[Statement], unfinished: int) -> dict[int, int]:
         """`unfinished` was running when the process ended abruptly."""
@@ -109,7 +109,7 @@ class Sampler:
         for path in {place.file for place, _ in statements}:
             linecache.checkcache(path)
         lines: dict[Place, MeasuredLine] = {}
-        trips: dict[Place, float] = {}
+        iterations: dict[Place, float] = {}
         for place, statement in statements:
             if runs := calls[statement.number]:
                 line = lines.get(place, MeasuredLine(linecache.getline(*place).strip(), runs, 0, 0))
@@ -118,8 +118,8 @@ class Sampler:
                     peak_bytes=max(line.peak_bytes, self._peaks[statement.number]),
                 )
                 if statement.body:
-                    trips[place] = calls[statement.body] / runs
-        return lines, trips
+                    iterations[place] = calls[statement.body] / runs
+        return lines, iterations
 
 
 def _failure(board: Board, status: int, last: Place | None) -> Stop | None:

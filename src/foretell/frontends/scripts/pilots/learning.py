@@ -48,8 +48,8 @@ def informed(
 
 
 def _profile_of(run: Measured, size: float) -> Profile:
-    trips = {place: Count(1, x) for place, x in run.trips.items()}
-    return Profile(size, trips, dict(_branches({k: x.calls for k, x in run.lines.items()})))
+    iterations = {place: Count(1, x) for place, x in run.iterations.items()}
+    return Profile(size, iterations, dict(_branches({k: x.calls for k, x in run.lines.items()})))
 
 
 def _stored_profile(path: str, main: str) -> Profile:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foretell.blocked.matrix import Blocked, cut_up
 from foretell.blocked.store import Store
 from foretell.blocked.thunks import Call
-from foretell.io.blockwise.listing import BYTES_FOR_A_CELL, Listing
+from foretell.io.blockwise.listing import BYTES_FOR_AN_ELEMENT, Listing
 from foretell.io.blockwise.tasks import gathered, runs, share_of
 from foretell.io.formats.binary.matrix import (
     Block,
@@ -17,13 +17,13 @@ from foretell.io.formats.binary.matrix import (
     corner,
     grid,
     part_blocks,
-    placed_cells,
+    placed_elements,
     without_repeats,
 )
 from foretell.io.formats.binary.sequence_file import Cursor, read_at_most
-from foretell.io.matrices import Cells, join_cells
+from foretell.io.matrices import Elements, join_elements
 from foretell.io.source import Part, Source
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.values import Matrix
 
 
@@ -45,7 +45,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     by_part = gathered(store, [Call(_find, part) for part in source.parts])
     blocks = list(without_repeats(x.block for found in by_part for x in found))
     shape, edges = grid(source, blocks)
-    growth = BYTES_FOR_A_CELL / CELL_BYTES
+    growth = BYTES_FOR_AN_ELEMENT / ELEMENT_BYTES
     most = share_of(store, sum(x.size for found in by_part for x in found) * growth) / growth
     tasks = []
     for part, found in zip(source.parts, by_part, strict=True):
@@ -59,7 +59,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
             )
             shares += [_Share(x, place, rows) for rows in cut]
             sizes += [x.size * len(rows) / height for rows in cut]
-        tasks += [Call(_cells, part, shares[run]) for run in runs(sizes, most)]
+        tasks += [Call(_elements, part, shares[run]) for run in runs(sizes, most)]
     return Listing(store, tasks).matrix(source, *shape)
 
 
@@ -74,16 +74,18 @@ def _find(part: Part) -> list[_Found]:
     return found
 
 
-def _cells(part: Part, shares: Sequence[_Share]) -> Cells:
+def _elements(part: Part, shares: Sequence[_Share]) -> Elements:
     pieces = []
     with part.open() as stream:
         for (block, size), (top, left), rows in shares:
             stream.seek(block.body.offset)
             body = Cursor(part, block.body.offset, read_at_most(stream, size))
             content = content_of(block._replace(body=body))
-            if isinstance(content, Cells):
+            if isinstance(content, Elements):
                 chosen = (content.rows >= rows.start) & (content.rows < rows.stop)
-                pieces.append(placed_cells(Cells(*[x[chosen] for x in content]), top, left))
+                pieces.append(placed_elements(Elements(*[x[chosen] for x in content]), top, left))
             elif content is not None:
-                pieces.append(placed_cells(content[rows.start : rows.stop], top + rows.start, left))
-    return join_cells(pieces)
+                pieces.append(
+                    placed_elements(content[rows.start : rows.stop], top + rows.start, left)
+                )
+    return join_elements(pieces)

@@ -26,7 +26,7 @@ from foretell.io.frames import frame_of_matrix, require_frame_room
 from foretell.io.room import require_memory
 from foretell.io.sink import Entries, Sink
 from foretell.io.source import Part, Source
-from foretell.ir.info import ANY_MATRIX, CELL_BYTES, Info, Kind
+from foretell.ir.info import ANY_MATRIX, ELEMENT_BYTES, Info, Kind
 from foretell.ops.frame_schema import (
     NO_NOTES,
     ColumnNotes,
@@ -103,7 +103,7 @@ def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
         next_row += rows
     shared, places = source.for_tasks(), [place for place, _ in found]
     schema = next(_blocks_at(shared, places[:1])).schema
-    sizes = [max(x.size, rows * len(schema) * CELL_BYTES) for x, rows in found]
+    sizes = [max(x.size, rows * len(schema) * ELEMENT_BYTES) for x, rows in found]
     return [partial(_table, shared, places[run], schema) for run in runs(sizes, most_bytes)]
 
 

@@ -11,12 +11,12 @@ from foretell.errors import ScriptError
 from foretell.io.costs import BYTES_TO_REGROUP_AN_ENTRY
 from foretell.io.formats.binary.sequence_file import Classes, Cursor, part_records, write_records
 from foretell.io.matrices import (
-    Cells,
+    Elements,
     as_indexes,
     count_non_zeros,
-    join_cells,
-    matrix_of_cells,
-    non_zero_cells,
+    join_elements,
+    matrix_of_elements,
+    non_zero_elements,
     zeros,
 )
 from foretell.io.options import LARGEST_COUNT
@@ -96,7 +96,7 @@ def grid(source: Source, blocks: Iterable[Block]) -> tuple[Pair, Pair]:
 
 def read_matrix(source: Source) -> Matrix:
     shape, edges = grid(source, _blocks(source))
-    # A dense cell takes 8 bytes in the file and a sparse one 12, which gives an estimate.
+    # A dense element takes 8 bytes in the file and a sparse one 12, which gives an estimate.
     nnz = source.expected_bytes / 12 if source.options.nnz is None else source.options.nnz
     whole = None if prefers_sparse(*shape, nnz) else zeros(source, *shape)
     pieces = []
@@ -105,25 +105,25 @@ def read_matrix(source: Source) -> Matrix:
         if (content := content_of(block)) is None:
             continue
         if whole is None:
-            pieces.append(placed_cells(content, top, left))
-        elif isinstance(content, Cells):
+            pieces.append(placed_elements(content, top, left))
+        elif isinstance(content, Elements):
             whole[top:, left:][content.rows, content.cols] = content.values
         else:
             whole[top : top + block.shape[0], left : left + block.shape[1]] = content
-    return matrix_of_cells(source, join_cells(pieces), *shape) if whole is None else whole
+    return matrix_of_elements(source, join_elements(pieces), *shape) if whole is None else whole
 
 
-def content_of(block: Block) -> Dense | Cells | None:
+def content_of(block: Block) -> Dense | Elements | None:
     read = _dense_body if block.kind == _DENSE else _listed_body
     content = None if block.is_empty else read(block)
     block.body.finish()
     return content
 
 
-def placed_cells(content: Dense | Cells, top: int, left: int) -> Cells:
-    rows, cols, values = content if isinstance(content, Cells) else non_zero_cells(content)
+def placed_elements(content: Dense | Elements, top: int, left: int) -> Elements:
+    rows, cols, values = content if isinstance(content, Elements) else non_zero_elements(content)
     places = [as_indexes(x.astype(np.int64) + at) for x, at in ((rows, top), (cols, left))]
-    return Cells(places[0], places[1], values.astype(np.float64))
+    return Elements(places[0], places[1], values.astype(np.float64))
 
 
 def corner(source: Source, block: Block, shape: Pair, edges: Pair) -> Pair:
@@ -145,24 +145,24 @@ def _dense_body(block: Block) -> Dense:
     return values.reshape(block.shape)
 
 
-def _listed_body(block: Block) -> Cells:
+def _listed_body(block: Block) -> Elements:
     body, (rows, cols) = block.body, block.shape
     (count,) = body.numbers("q" if block.kind == _SPARSE and rows * cols >= 2**31 else "i")
     if block.kind == _SPARSE:
-        cells = _sparse_rows(body, rows, count)
+        elements = _sparse_rows(body, rows, count)
     elif cols == 1:
         entries = body.array(_INDEX_VALUE, count)
-        cells = Cells(entries["index"], np.zeros(count, np.int32), entries["value"])
+        elements = Elements(entries["index"], np.zeros(count, np.int32), entries["value"])
     else:
         entries = body.array(_ROW_COL_VALUE, count)
-        cells = Cells(entries["row"], entries["col"], entries["value"])
-    for indexes, limit in ((cells.rows, rows), (cells.cols, cols)):
+        elements = Elements(entries["row"], entries["col"], entries["value"])
+    for indexes, limit in ((elements.rows, rows), (elements.cols, cols)):
         if count and not 0 <= indexes.min() <= indexes.max() < limit:
             raise body.fault(f"block {block.place} has an element outside its {rows} x {cols}")
-    return cells
+    return elements
 
 
-def _sparse_rows(body: Cursor, rows: int, count: int) -> Cells:
+def _sparse_rows(body: Cursor, rows: int, count: int) -> Elements:
     """In 4-byte words, each row is its length and then three words for each entry."""
     if count < 0:
         raise body.fault(f"expected a count of entries, found {count}")
@@ -174,7 +174,9 @@ def _sparse_rows(body: Cursor, rows: int, count: int) -> Cells:
     if (len(length_at), at) != (rows, len(words)):
         raise body.fault(f"the rows of a sparse block do not add up to its {count:,} entries")
     entries = np.delete(words, length_at).view(_INDEX_VALUE)
-    return Cells(np.repeat(np.arange(rows), words[length_at]), entries["index"], entries["value"])
+    return Elements(
+        np.repeat(np.arange(rows), words[length_at]), entries["index"], entries["value"]
+    )
 
 
 def write_matrix(matrix: Rows, sink: Sink) -> Entries:
@@ -213,14 +215,14 @@ def _dense_band(band: Dense, edge: int) -> Iterator[tuple[int, bytes]]:
         if _is_dense_enough(shape, count_non_zeros(block)):
             yield _DENSE, (block + 0.0).astype(">f8").tobytes()
         else:
-            yield _listed(non_zero_cells(block), shape)
+            yield _listed(non_zero_elements(block), shape)
 
 
 def _sparse_band(band: Matrix, edge: int) -> Iterator[tuple[int, bytes]]:
     claim(band.nnz * BYTES_TO_REGROUP_AN_ENTRY)
-    cells = non_zero_cells(band)
-    order = np.argsort(cells.cols // edge, kind="stable")
-    rows, cols, values = [vector[order] for vector in cells]
+    elements = non_zero_elements(band)
+    order = np.argsort(elements.cols // edge, kind="stable")
+    rows, cols, values = [vector[order] for vector in elements]
     lefts = range(0, band.shape[1], edge)
     bounds = np.searchsorted(cols // edge, np.arange(len(lefts) + 1)).tolist()
     for left, start, end in zip(lefts, bounds, bounds[1:], strict=False):
@@ -228,21 +230,25 @@ def _sparse_band(band: Matrix, edge: int) -> Iterator[tuple[int, bytes]]:
         if _is_dense_enough(shape, end - start):
             yield from _dense_band(dense(band[:, left : left + edge]), edge)
         else:
-            yield _listed(Cells(rows[start:end], cols[start:end] - left, values[start:end]), shape)
+            yield _listed(
+                Elements(rows[start:end], cols[start:end] - left, values[start:end]), shape
+            )
 
 
-def _listed(cells: Cells, shape: Pair) -> tuple[int, bytes]:
-    """The kind and body of a block, given its cells row by row."""
-    count = len(cells.values)
+def _listed(elements: Elements, shape: Pair) -> tuple[int, bytes]:
+    """The kind and body of a block, given its elements row by row."""
+    count = len(elements.values)
     if count == 0:
         return _EMPTY, b""
     prefix = struct.pack(">i", count)
     if count < shape[0]:
         if shape[1] == 1:
-            return _ULTRA_SPARSE, prefix + _packed(_INDEX_VALUE, cells.rows, cells.values).tobytes()
-        return _ULTRA_SPARSE, prefix + _packed(_ROW_COL_VALUE, *cells).tobytes()
-    words = _packed(_INDEX_VALUE, cells.cols, cells.values).view(">u4")
-    lengths = np.bincount(cells.rows, minlength=shape[0])
+            return _ULTRA_SPARSE, prefix + _packed(
+                _INDEX_VALUE, elements.rows, elements.values
+            ).tobytes()
+        return _ULTRA_SPARSE, prefix + _packed(_ROW_COL_VALUE, *elements).tobytes()
+    words = _packed(_INDEX_VALUE, elements.cols, elements.values).view(">u4")
+    lengths = np.bincount(elements.rows, minlength=shape[0])
     return _SPARSE, prefix + np.insert(words, 3 * (np.cumsum(lengths) - lengths), lengths).tobytes()
 
 

@@ -40,7 +40,7 @@ from foretell.support.lazy import np, pa, pc
 
 _OFFSET_BYTES = 4
 _TASK_BYTES = 2**24
-_TASK_BYTES_FOR_A_COLUMN = 2**12  # so that a column's cells outweigh what Arrow keeps about them
+_TASK_BYTES_FOR_A_COLUMN = 2**12  # so that a column's elements outweigh what Arrow keeps about them
 _BYTES_FOR_A_COLUMN = 1100
 _MOST_COLUMNS_FOR_ARROW = 1000  # it takes 10 kB for each
 
@@ -94,7 +94,7 @@ class _Reader(NamedTuple):
         claim(COPIES_TO_PARSE_A_FRAME * (len(text) + offsets) + layout.width * BYTES_FOR_A_COLUMN)
         columns = self._columns(piece, text) if piece else [strings([])] * len(layout.chosen)
         kinds: Sequence[str | None] = self.types or [None] * len(columns)
-        columns = [self._cells(*x) for x in zip(columns, layout.chosen, kinds, strict=True)]
+        columns = [self._elements(*x) for x in zip(columns, layout.chosen, kinds, strict=True)]
         frame = pa.Table.from_arrays(columns, [layout.names[at] for at in self.positions])
 
         def place(col: int, row: int) -> str:
@@ -193,12 +193,14 @@ class _Reader(NamedTuple):
         width, sep = self.layout.width, re.escape(mark)
         gap = rb"(?<![^\n])(?![ \t%s]{%d}[\r\n])[ \t%s]*+\r?\n" % (sep, width - 1, sep)
         field = rb"(?:%s)*+(%s|[^%s\r\n]*+)(?:%s|\r?\n)" % (gap, QUOTED, sep, sep)
-        (cells,) = self._parse(re.sub(field, rb"\1\n", text.rstrip(b"\r\n") + b"\n"), mark, 1)
-        rows = len(cells) // width
-        cells = cells.take(from_numpy(np.arange(rows * width).reshape(rows, width).T.reshape(-1)))
-        return [cells.slice(at * rows, rows) for at in range(width)]
+        (elements,) = self._parse(re.sub(field, rb"\1\n", text.rstrip(b"\r\n") + b"\n"), mark, 1)
+        rows = len(elements) // width
+        elements = elements.take(
+            from_numpy(np.arange(rows * width).reshape(rows, width).T.reshape(-1))
+        )
+        return [elements.slice(at * rows, rows) for at in range(width)]
 
-    def _cells(self, column: Any, at: int, kind: str | None) -> Any:
+    def _elements(self, column: Any, at: int, kind: str | None) -> Any:
         """With null for what is missing, and numbers in their plain spelling."""
         layout, missing = self.layout, list(self.na_strings or ())
         if layout.is_exact:
@@ -214,7 +216,7 @@ class _Reader(NamedTuple):
 
 
 def _holds(column: Any, marks: bytes, *, or_others_than_ascii: bool = False) -> bool:
-    """A search of its bytes takes a fraction of the time of any work on its cells."""
+    """A search of its bytes takes a fraction of the time of any work on its elements."""
     content = bytes_of(column)
     return any(x in content for x in marks) or (or_others_than_ascii and not content.isascii())
 

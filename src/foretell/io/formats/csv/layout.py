@@ -24,7 +24,7 @@ from foretell.ir.info import Kind
 from foretell.ops.frame_schema import ColumnNotes, default_names, filled_names
 from foretell.ops.spellings import decimal_hint, plain_number
 
-_ROWS_JUDGED, _CELLS_JUDGED = 64, 20_000
+_ROWS_JUDGED, _ELEMENTS_JUDGED = 64, 20_000
 
 
 class Layout(NamedTuple):
@@ -87,7 +87,7 @@ def find_layout(source: Source) -> Layout:
         raise part.fault(BROKEN_QUOTES, broken.line)
     width = _width(source, names, rows, for_frame=for_frame)
     rows = [x for x in rows if any(x.fields) and len(x.fields) == width]
-    columns = columns_of(rows[: max(2, min(_ROWS_JUDGED, _CELLS_JUDGED // max(1, width)))])
+    columns = columns_of(rows[: max(2, min(_ROWS_JUDGED, _ELEMENTS_JUDGED // max(1, width)))])
     if not is_exact:
         _report_heading(source, sample[: start - len(noted) * for_frame], top)
         if options.sep is None and sep == "," and options.cols is None:
@@ -148,7 +148,7 @@ def _width(source: Source, names: list[str], rows: Sequence[Record], *, for_fram
 
 def _is_heading(source: Source, record: Record, width: int) -> bool:
     """A title has one word or phrase, and could be a row with gaps."""
-    words = sum(look(source, x) is Look.TEXT for x in record.fields[:_CELLS_JUDGED])
+    words = sum(look(source, x) is Look.TEXT for x in record.fields[:_ELEMENTS_JUDGED])
     return len(record.fields) == width and words > 0 and any(record.fields[width > 1 :])
 
 

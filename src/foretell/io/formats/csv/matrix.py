@@ -15,7 +15,7 @@ from foretell.io.blockwise.tasks import (
     stored_as_part,
     task_source,
 )
-from foretell.io.formats.csv.cells import Guesses, Parser
+from foretell.io.formats.csv.elements import Guesses, Parser
 from foretell.io.formats.csv.head import WIDE_LINE
 from foretell.io.formats.csv.layout import find_layout
 from foretell.io.formats.csv.pieces import Piece, pieces_of, record_spans
@@ -24,7 +24,7 @@ from foretell.io.matrices import stack_rows
 from foretell.io.source import Source
 from foretell.io.text.fields import parse_chunks
 from foretell.io.text.spans import spans_of
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
@@ -53,7 +53,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     if len(layout.chosen) < len(layout.data) or layout.data.start:  # text may hold line breaks
         spans = record_spans(source, layout, share_of(store, source.expected_bytes))
     else:
-        spans = spans_of(source, store, per_line=len(layout.chosen) * CELL_BYTES)
+        spans = spans_of(source, store, per_line=len(layout.chosen) * ELEMENT_BYTES)
     pieces = pieces_of(source, layout, spans)
     line_count = sum(len(x.lines) for x in pieces)
     shared = task_source(source, store), Parser(source, layout, line_count), line_count
@@ -74,7 +74,7 @@ def _rows(source: Source, parser: Parser, pieces: list[Piece], guesses: Guesses)
     """Adds to `guesses`."""
     layout = parser.layout
     chunks = (x for piece in pieces for x in whole_records(piece.chunks(), layout.sep))
-    if layout.width * CELL_BYTES > WIDE_LINE:  # threads would each hold several lines
+    if layout.width * ELEMENT_BYTES > WIDE_LINE:  # threads would each hold several lines
         source = source.for_tasks()
     for values, made in parse_chunks(source, chunks, parser.parse):
         guesses |= {guess: place for guess, place in made.items() if guess not in guesses}

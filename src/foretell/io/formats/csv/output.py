@@ -17,7 +17,7 @@ from foretell.ops.storage import dense
 from foretell.ops.values import Matrix, Value
 from foretell.support.lazy import np, pc
 
-_CELLS_AT_ONCE = 2**16
+_ELEMENTS_AT_ONCE = 2**16
 _FEWEST_ROWS_AT_ONCE = 256
 
 
@@ -33,8 +33,8 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     sep, cols = _separator(sink), matrix.shape[1]
     has_header = bool(sink.options.header and cols)
     if has_header:
-        for start in range(0, cols, _CELLS_AT_ONCE):
-            stop = min(cols, start + _CELLS_AT_ONCE)
+        for start in range(0, cols, _ELEMENTS_AT_ONCE):
+            stop = min(cols, start + _ELEMENTS_AT_ONCE)
             names = sep.join([f"C{at + 1}" for at in range(start, stop)])
             sink.stream.write((names + (sep if stop < cols else "\n")).encode())
     matrix.write(write_rows, sink)
@@ -51,7 +51,7 @@ def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
         ends_line[(cols - 1 - first_row * block.shape[1]) % cols :: cols] = 1
         return Numbers(values, np.where(values == 0, zero_style, DOUBLE), ends_line, (sep, "\n"))
 
-    if cols > _CELLS_AT_ONCE:  # as a column, a row is written a stretch at a time
+    if cols > _ELEMENTS_AT_ONCE:  # as a column, a row is written a stretch at a time
         for at in range(rows):
             write_numbers(dense(matrix[at : at + 1]).T, sink, lay_out, with_zeros=True)
     elif cols:
@@ -76,7 +76,7 @@ def write_frame(frame: Value, sink: Sink) -> Entries:
 
 def write_frame_rows(frame: Value, first_row: int, sink: Sink) -> None:
     sep = _separator(sink)
-    at_once = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(1, frame.num_columns))
+    at_once = max(_FEWEST_ROWS_AT_ONCE, _ELEMENTS_AT_ONCE // max(1, frame.num_columns))
     for start in range(0, frame.num_rows if frame.num_columns else 0, at_once):
         columns = [x.combine_chunks() for x in frame.slice(start, at_once).columns]
         fields = [_as_fields(spell_column(column), sep) for column in columns]

@@ -15,7 +15,7 @@ from foretell.io.source import Part, Source
 from foretell.io.text import lines
 from foretell.io.text.lines import Chunk, part_chunks, within
 from foretell.io.text.spans import Span, spans_in_order
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 
 _FEWEST_BYTES_READ = 16
 _BLANK_LINE = re.compile(rb"\n[ \t]*\n")
@@ -39,10 +39,11 @@ class Piece(NamedTuple):
 
 
 def record_spans(source: Source, layout: Layout, most_bytes: float) -> list[Span]:
-    """They never end inside quotes. Each one's text and cells take about `most_bytes` at most."""
-    at_once = int(min(lines.CHUNK_BYTES, max(_FEWEST_BYTES_READ, most_bytes / (2 * CELL_BYTES))))
+    """They never end inside quotes. Each one's text and elements take about `most_bytes` at
+    most."""
+    at_once = int(min(lines.CHUNK_BYTES, max(_FEWEST_BYTES_READ, most_bytes / (2 * ELEMENT_BYTES))))
     chunker = partial(_record_chunks, layout.sep, at_once)
-    return spans_in_order(source, chunker, layout.width * CELL_BYTES, most_bytes)
+    return spans_in_order(source, chunker, layout.width * ELEMENT_BYTES, most_bytes)
 
 
 def _record_chunks(

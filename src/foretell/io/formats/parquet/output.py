@@ -18,7 +18,7 @@ from foretell.io.formats.parquet.files import KIND_KEY
 from foretell.io.room import require_memory
 from foretell.io.rows import Rows
 from foretell.io.sink import Entries, Sink
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
 from foretell.ops.frame_schema import default_names
 from foretell.ops.storage import dense
@@ -41,7 +41,7 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
     options = {"use_dictionary": False, "store_schema": False}
     with pyarrow.parquet.ParquetWriter(sink.stream, schema, **options) as writer:
         for band in matrix.bands(parquet_group_rows(rows, cols), admit) if rows else ():
-            column = band.shape[0] * CELL_BYTES
+            column = band.shape[0] * ELEMENT_BYTES
             claim(column * cols * (1 + is_sparse(band)) + parquet_encoder_bytes(column))
             columns = np.add(dense(band).T, 0.0, order="C")
             del band

@@ -26,7 +26,7 @@ from foretell.io.frames import require_frame_room
 from foretell.io.matrices import require_room, stack_rows
 from foretell.io.room import require_memory
 from foretell.io.source import Source, quoted
-from foretell.ir.info import CELL_BYTES, Info, matrix_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.frame_schema import BYTES_FOR_A_COLUMN, filled_names, notes_of, with_notes
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix, Value, frame_info
@@ -99,7 +99,7 @@ def _as_rows(batch: Batch) -> Dense:
 
 def read_matrix(source: Source) -> Matrix:
     rows, cols = outline_of(source).shape
-    height = max(_BYTES_PER_BATCH // CELL_BYTES // max(cols, 1), _FEWEST_ROWS)
+    height = max(_BYTES_PER_BATCH // ELEMENT_BYTES // max(cols, 1), _FEWEST_ROWS)
     decoders = _matrix_decoders(source)
     batches = (y for x in decoders for y in x.batches(range(len(x.file.heights)), height))
     return stack_rows(source, map(_as_rows, batches), rows, cols)
@@ -109,11 +109,13 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
     rows, cols = outline_of(source).shape
     if not (rows and cols):
         return read_matrix(source)
-    most = share_of(store, rows * cols * CELL_BYTES)
+    most = share_of(store, rows * cols * ELEMENT_BYTES)
     tasks = [
         Call(_block, stretch, rows, cols)
         for x in _matrix_decoders(source)
-        for stretch in _stretches(x, [Extent(y, cols * CELL_BYTES) for y in x.file.heights], most)
+        for stretch in _stretches(
+            x, [Extent(y, cols * ELEMENT_BYTES) for y in x.file.heights], most
+        )
     ]
     return matrix_of(store, run_in_order(store, tasks)[0], cols)
 
@@ -135,7 +137,7 @@ def _frame_sizes(source: Source, outline: Outline, *, is_exact: bool) -> list[li
             )
     texts = [x for x, y in zip(outline.keys, outline.schema.types, strict=True) if y == pa.string()]
     dates = sum(map(pa.types.is_temporal, outline.stored_types))
-    row = CELL_BYTES * len(outline.keys) + _BYTES_FOR_A_DATE * dates
+    row = ELEMENT_BYTES * len(outline.keys) + _BYTES_FOR_A_DATE * dates
 
     def sizes(file: File) -> list[Extent]:
         if names := [x[0] for x in texts if x not in file.constants]:
@@ -158,8 +160,8 @@ def sample_frame(source: Source) -> Info:
     outline = outline_of(source)
     some = outline._replace(files=outline.files[:: 1 + len(outline.files) // _FILES_SAMPLED])
     sizes = _frame_sizes(source, some, is_exact=False)
-    cell_bytes = sum(y.total for x in sizes for y in x) / max(1, math.prod(some.shape))
-    return frame_info(*outline.shape, cell_bytes=max(CELL_BYTES, round(cell_bytes)))
+    element_bytes = sum(y.total for x in sizes for y in x) / max(1, math.prod(some.shape))
+    return frame_info(*outline.shape, element_bytes=max(ELEMENT_BYTES, round(element_bytes)))
 
 
 def frame_tasks(source: Source, most_bytes: float) -> list[Callable[[], Value]]:
@@ -172,7 +174,7 @@ def read_frame(source: Source) -> Value:
     total = round(sum(y.total for x in sizes for y in x))
     require_room(source, *outline.shape, total)
     require_memory(total, source.room, f"{source.path}: the whole frame")
-    most = max(_BYTES_PER_BATCH, _FEWEST_ROWS * CELL_BYTES * len(outline.keys))
+    most = max(_BYTES_PER_BATCH, _FEWEST_ROWS * ELEMENT_BYTES * len(outline.keys))
     return pa.concat_tables([task() for task in _frame_tasks(source, sizes, most)])
 
 

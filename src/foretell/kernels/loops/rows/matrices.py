@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from foretell.errors import InternalError
-from foretell.ir.info import CELL_BYTES, Element, Info
+from foretell.ir.info import ELEMENT_BYTES, ElementType, Info
 from foretell.kernels.cplan import CNode, CPlan, Layout
 from foretell.kernels.loops.launches import packed_strides
 from foretell.kernels.loops.matrix_plans import array_plan
@@ -23,8 +23,8 @@ def computed_outputs(cplan: CPlan) -> list[int]:
 
 def matrix_launch(cplan: CPlan, vector_width: int) -> RowLaunch:
     """Its results are the computed outputs. For a mean over the rows, it gives the sum."""
-    if cplan.element is not Element.FP64:
-        raise InternalError(f"there are no kernels for cells of type {cplan.element.value}")
+    if cplan.element_type is not ElementType.FP64:
+        raise InternalError(f"there are no kernels for elements of type {cplan.element_type.value}")
     check_cplan(cplan)
     cplan = cplan._replace(outputs=tuple(computed_outputs(cplan)))
     plan, results = array_plan(cplan, _ROWS), [cplan.nodes[at] for at in cplan.outputs]
@@ -39,4 +39,4 @@ def matrix_launch(cplan: CPlan, vector_width: int) -> RowLaunch:
 
 
 def _strides(node: CNode, array: Info) -> tuple[int, ...]:
-    return (node.stride * CELL_BYTES, CELL_BYTES) if node.stride else packed_strides(array)
+    return (node.stride * ELEMENT_BYTES, ELEMENT_BYTES) if node.stride else packed_strides(array)

@@ -43,7 +43,7 @@ class Memory:
         return place
 
     def item_bytes(self, at: int) -> int:
-        return int(self.staging.plan.nodes[at].info.cell_bytes)
+        return int(self.staging.plan.nodes[at].info.element_bytes)
 
     def is_short(self, at: int) -> bool:
         return 1 < self.staging.width(at) <= self.widest_in_planes

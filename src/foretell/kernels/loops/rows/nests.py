@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.ir.info import DTYPE_BYTES, ELEMENT_BYTES
 from foretell.kernels.loops.arranging import collapsed, common_steps, tabled
 from foretell.kernels.loops.functions import element_flops
 from foretell.kernels.loops.nest import (
@@ -111,11 +111,13 @@ def _innermost_work(nest: Nest, counter: int) -> tuple[float, int]:
     used = [nest.values[at] for at in {*inside, *loop.adds}]
     widest = max(DTYPE_BYTES[x.dtype] for x in used)
     applied = [(x.function, nest.values[x.inputs[-1]].dtype) for x in used if x.form is Form.APPLY]
-    return sum(element_flops(*x) for x in applied) * CELL_BYTES / widest, widest
+    return sum(element_flops(*x) for x in applied) * ELEMENT_BYTES / widest, widest
 
 
-def _summed(value: Value, trips: Sequence[int]) -> Value:
-    is_short = math.prod(trips[x] for x in value.counters) <= _MOST_PLAIN_TERMS.get(value.dtype, 0)
+def _summed(value: Value, iterations: Sequence[int]) -> Value:
+    is_short = math.prod(iterations[x] for x in value.counters) <= _MOST_PLAIN_TERMS.get(
+        value.dtype, 0
+    )
     is_plain = value.form is Form.FOLD and value.summing is Summing.COMPENSATED and is_short
     return value._replace(summing=Summing.PLAIN) if is_plain else value
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import lru_cache
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops.arranging import Strides
 from foretell.kernels.loops.launches import packed_strides
@@ -51,10 +51,10 @@ def expected_row_launch(plan: ArrayPlan, vector_width: int = _USUAL_VECTOR_WIDTH
 def row_launch(plan: ArrayPlan, strides: Strides, vector_width: int) -> RowLaunch:
     """`strides` are those of the operands and then of the results, and `vector_width` is the
     number of doubles in a register. Raises UnfitError."""
-    staging, register_bytes = Staging(plan), vector_width * CELL_BYTES
+    staging, register_bytes = Staging(plan), vector_width * ELEMENT_BYTES
     streamed = {at for at in staging.order if plan.nodes[at].op == INPUT}.union(plan.outputs)
     largest = max(streamed, key=lambda at: _row_bytes(staging, at))
-    lanes = register_bytes // max(4, int(plan.nodes[largest].info.cell_bytes))
+    lanes = register_bytes // max(4, int(plan.nodes[largest].info.element_bytes))
     flops, widest_in_planes = best_layout([*staging.steps()], lanes)
     row_bytes = sum(_row_bytes(staging, at) for at in streamed | staging.passed)
     block_rows = _block_rows(staging, row_bytes, lanes, in_planes=widest_in_planes > 1)
@@ -99,7 +99,7 @@ def _has_rows_first(staging: Staging, streamed: Collection[int]) -> bool:
 
 
 def _row_bytes(staging: Staging, at: int) -> int:
-    return staging.width(at) * int(staging.plan.nodes[at].info.cell_bytes)
+    return staging.width(at) * int(staging.plan.nodes[at].info.element_bytes)
 
 
 def _block_rows(staging: Staging, row_bytes: int, lanes: int, *, in_planes: bool) -> int:
@@ -111,7 +111,7 @@ def _block_rows(staging: Staging, row_bytes: int, lanes: int, *, in_planes: bool
         return _ELEMENTS_IN_A_LONE_STAGE
     else:
         widest = max(map(staging.width, staging.order))
-        fitting = _BLOCK_BYTES // max(row_bytes, widest * CELL_BYTES)
+        fitting = _BLOCK_BYTES // max(row_bytes, widest * ELEMENT_BYTES)
         has_total = any(map(staging.is_product, staging.totals))
         # Values for each row want whole vectors, unless rows are so long that they hardly count.
         unit = _FEWEST_ROWS_IN_A_TOTAL_PRODUCT if has_total else _FEWEST_ROWS

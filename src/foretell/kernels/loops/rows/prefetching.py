@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from foretell.ir.info import CELL_BYTES, DTYPE_BYTES
+from foretell.ir.info import DTYPE_BYTES, ELEMENT_BYTES
 from foretell.kernels.loops.nest import (
     CACHE_LINE_BYTES,
     Form,
@@ -66,12 +66,12 @@ def _work(stage: Stage, height: int) -> float:
     if isinstance(stage, NestStage):
         return Pricing(stage.nest, lengths).flops(stage.nest.body)
     if isinstance(stage, ProductStage):
-        return math.prod(lengths) * DTYPE_BYTES[stage.dtype] / CELL_BYTES
+        return math.prod(lengths) * DTYPE_BYTES[stage.dtype] / ELEMENT_BYTES
     return 0
 
 
 def _spread(size: int, loops: Sequence[tuple[int, int]]) -> tuple[list[int], int]:
-    """The strides along loops with these lengths and steps, and the lines for each trip."""
+    """The strides along loops with these lengths and steps, and the lines for each iteration."""
     strides = []
     for length, step in loops:
         strides.append(math.ceil(size / math.ceil(length / step) / step))
@@ -94,7 +94,7 @@ def _product_fetching(
 
 
 def _nest_fetching(stage: NestStage, runs: Sequence[_Run], height: int) -> NestStage:
-    """Each run goes in the outermost loop whose trips then fetch few lines."""
+    """Each run goes in the outermost loop whose iterations then fetch few lines."""
     nest, places = stage.nest, stage.places
     found = {x.counter: x for x in statements_in(nest.body) if isinstance(x, Loop)}
     loops = []

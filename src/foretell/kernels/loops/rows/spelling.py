@@ -33,7 +33,7 @@ class StageWriter(BoxWriter):
     _most_values = math.inf
 
     def __init__(self, memory: Memory, number: int, tile_rows: int) -> None:
-        """Each trip takes `tile_rows` rows."""
+        """Each iteration takes `tile_rows` rows."""
         self.memory, self._staging, self._number = memory, memory.staging, number
         self._group, self._rows = self._staging.groups[number], self._staging.rows
         plan, loops = self._staging.plan, self._group.loops

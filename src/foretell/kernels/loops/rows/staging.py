@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import element_flops, kind_of
@@ -129,7 +129,9 @@ class Staging:
     def summed_log(self, total: int) -> int | None:
         """The logarithm that it sums, if that may be taken as the logarithm of a product."""
         node = self.plan.nodes[total]
-        if not (self.plan.reassociates and role_of(node) is Role.REDUCE and node.info.cells == 1):
+        if not (
+            self.plan.reassociates and role_of(node) is Role.REDUCE and node.info.elements == 1
+        ):
             return None
         term = self.plan.nodes[log := node.inputs[0]]
         if role_of(term) is not Role.ELEMENTWISE or log in self.homes:
@@ -157,14 +159,14 @@ class Staging:
         return reached
 
     def flops(self, at: int) -> float:
-        """For each trip of its loops."""
+        """For each iteration of its loops."""
         node = self.plan.nodes[at]
         if role_of(node) is Role.ELEMENTWISE:
             dtype = self.plan.nodes[node.inputs[-1]].info.dtype
             return element_flops(catalog.operator(node.op).function, dtype)
         is_free = not node.inputs or role_of(node) in MOVING_NOTHING
         each = 0 if is_free else _FLOPS_OF_A_FOLD if self.folded(at) else 1
-        return each * node.info.cell_bytes / CELL_BYTES
+        return each * node.info.element_bytes / ELEMENT_BYTES
 
     # Groups
 
@@ -204,7 +206,7 @@ class Staging:
             node, loops = self.plan.nodes[at], self.loops_of(at)
             if self.rows not in loops:
                 continue
-            width, share = math.prod(loops) // self.rows, node.info.cell_bytes / CELL_BYTES
+            width, share = math.prod(loops) // self.rows, node.info.element_bytes / ELEMENT_BYTES
             if node.op == INPUT or at in self.plan.outputs:
                 yield NodeWork(Action.MOVE, self.width(at), share)
             if self.is_product(at):

@@ -57,7 +57,7 @@ def _list_as_fields(text: str, separator: str) -> str:
 
 
 def _words(row: list[Any]) -> list[str]:
-    return " ".join(text_of(cell) for cell in row if cell is not None).lower().split()
+    return " ".join(text_of(element) for element in row if element is not None).lower().split()
 
 
 def _on_texts(function: Callable[[list[str | None]], Any]) -> Overloads:

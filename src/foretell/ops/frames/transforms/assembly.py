@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
 from foretell.ops.storage import prefers_sparse, settle
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np, sp
 
-_CELLS_AT_A_TIME = 2**16
+_ELEMENTS_AT_A_TIME = 2**16
 """Columns are turned into rows in pieces that stay in the cache."""
 
 
@@ -24,7 +24,7 @@ class OneHot(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Columns in which each cell counts how often it is listed."""
+    """Columns in which each element counts how often it is listed."""
 
     width: int
     rows: Any
@@ -45,7 +45,7 @@ def _entry_count(part: Part) -> int:
 
 
 def _pieces(height: int, width: int) -> list[slice]:
-    at_once = max(256, _CELLS_AT_A_TIME // max(1, width))
+    at_once = max(256, _ELEMENTS_AT_A_TIME // max(1, width))
     return [slice(start, min(height, start + at_once)) for start in range(0, height, at_once)]
 
 
@@ -68,7 +68,7 @@ def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matr
     regular = [(part, start) for part, start in placed if not isinstance(part, Counts)]
     most = sum(_entry_count(part) for part, _ in regular)
     index_type = np.int32 if max(most, width) < 2**31 else np.int64
-    claim(most * (CELL_BYTES + np.dtype(index_type).itemsize))
+    claim(most * (ELEMENT_BYTES + np.dtype(index_type).itemsize))
     data, indices = np.empty(most), np.empty(most, index_type)
     starts = np.zeros(height + 1, index_type)
     places = most // height
@@ -95,7 +95,7 @@ def _as_csr(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Matr
 
 
 def _as_dense(placed: Sequence[tuple[Part, int]], height: int, width: int) -> Dense:
-    claim(height * width * CELL_BYTES)
+    claim(height * width * ELEMENT_BYTES)
     matrix = np.zeros((height, width))
     for rows in _pieces(height, width):
         own = matrix[rows]

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from foretell.errors import ScriptError, suggestion
-from foretell.ir.info import CELL_BYTES, Info
+from foretell.ir.info import ELEMENT_BYTES, Info
 from foretell.ops.claims import claim
 from foretell.ops.frame_columns import (
     Column,
@@ -22,7 +22,7 @@ from foretell.ops.frame_columns import (
 from foretell.ops.frame_schema import default_names
 from foretell.ops.frames.java_hash import hash_codes
 from foretell.ops.frames.transforms.assembly import Counts, OneHot, Part, side_by_side
-from foretell.ops.frames.transforms.cells import imputed, prepared, words
+from foretell.ops.frames.transforms.elements import imputed, prepared, words
 from foretell.ops.frames.transforms.fitting import Scan, fit
 from foretell.ops.frames.transforms.metadata import Codebook
 from foretell.ops.frames.transforms.spec import Coding, Treatment, parse_spec, treatments
@@ -94,7 +94,7 @@ def _embedded(column: Column, book: Codebook, embedding: Matrix | None) -> Dense
             f"but has {embedding.shape[0]:,}"
         )
     rows, places = _known(_category_codes(column, book), np.arange(len(column)))
-    claim(2 * len(column) * embedding.shape[1] * CELL_BYTES)
+    claim(2 * len(column) * embedding.shape[1] * ELEMENT_BYTES)
     vectors = np.zeros((len(column), embedding.shape[1]))
     vectors[rows] = dense(embedding[places])
     return vectors
@@ -160,7 +160,7 @@ def encode(frame: Frame, spec: str, embedding: Matrix | None) -> tuple[Matrix, F
 
 
 def words_in_a_row(frame: Info) -> float:
-    return frame.cell_bytes * frame.max_cols / _BYTES_OF_A_WORD
+    return frame.element_bytes * frame.max_cols / _BYTES_OF_A_WORD
 
 
 def encoded_info(frame: Info, names: list[str], spec: str, meta: Frame, embedding: Info) -> Info:

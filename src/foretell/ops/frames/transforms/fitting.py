@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from foretell.errors import ResourceError, ScriptError
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
 from foretell.ops.frame_columns import (
     Column,
@@ -18,7 +18,7 @@ from foretell.ops.frame_columns import (
     concatenated,
     distinct_bytes,
 )
-from foretell.ops.frames.transforms.cells import prepared, present, with_replacement, words
+from foretell.ops.frames.transforms.elements import prepared, present, with_replacement, words
 from foretell.ops.frames.transforms.metadata import (
     Entries,
     bin_entries,
@@ -153,7 +153,9 @@ class _Fitter(NamedTuple):
         brackets = Brackets.around(ranks, summary.sample, self.stride, summary.blocks)
         if not brackets.most_inside:
             return brackets.lows
-        size = min(brackets.most_inside, summary.present) * CELL_BYTES * _COPIES_OF_RANKED_NUMBERS
+        size = (
+            min(brackets.most_inside, summary.present) * ELEMENT_BYTES * _COPIES_OF_RANKED_NUMBERS
+        )
         self.scan.require_room(size, f"the {count:,} bins of column {name}", "use fewer bins")
         search = partial(_searched, brackets, position, treatment)
         return brackets.numbers(self.scan.each_block(search))
@@ -162,7 +164,7 @@ class _Fitter(NamedTuple):
 def fit(scan: Scan, treatments: list[Treatment]) -> Frame:
     """Rows that will be omitted count too."""
     wanted = {at: x for at, x in enumerate(treatments) if needs_summary(x)}
-    ranked_bytes = scan.rows * CELL_BYTES * sum(x.is_ranked for x in treatments)
+    ranked_bytes = scan.rows * ELEMENT_BYTES * sum(x.is_ranked for x in treatments)
     stride = max(1, math.ceil(ranked_bytes * _COPIES_OF_A_SUMMARY / scan.room))
     summaries = dict(zip(wanted, _summaries(scan, wanted, stride), strict=True)) if wanted else {}
     fitter = _Fitter(scan, stride)

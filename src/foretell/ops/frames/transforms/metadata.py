@@ -1,6 +1,6 @@
 """The metadata frame, in SystemDS's layout: a column of strings for each column that was encoded.
 
-A cell is `token·code`, `low·high` for a bin, or the number of hash buckets.
+An element is `token·code`, `low·high` for a bin, or the number of hash buckets.
 """
 
 from __future__ import annotations
@@ -36,22 +36,22 @@ _LARGEST_CODE = 2**31 - 1
 class Entries(NamedTuple):
     """One column of the metadata frame, to be written."""
 
-    cells: Column
+    elements: Column
     code_count: int | None = None
     replacement: str | None = None
 
 
 def token_entries(tokens: Column, codes: Any) -> Entries:
     claim(2 * tokens.nbytes)
-    cells = pc.binary_join_element_wise(tokens, as_texts(pa.array(codes)), _SEPARATOR)
-    return Entries(cells, len(tokens))
+    elements = pc.binary_join_element_wise(tokens, as_texts(pa.array(codes)), _SEPARATOR)
+    return Entries(elements, len(tokens))
 
 
 def bin_entries(edges: Dense) -> Entries:
     claim(len(edges) * 4 * BYTES_FOR_AN_OBJECT)
     texts = [format_double(edge) for edge in edges.tolist()]
-    cells = text_column(map(_SEPARATOR.join, pairwise(texts)))
-    return Entries(cells, len(cells))
+    elements = text_column(map(_SEPARATOR.join, pairwise(texts)))
+    return Entries(elements, len(elements))
 
 
 def plain_entries(*texts: str) -> Entries:
@@ -61,8 +61,10 @@ def plain_entries(*texts: str) -> Entries:
 def metadata_frame(names: Sequence[str], columns: Sequence[Entries]) -> Frame:
     if not columns:
         return make_frame([], 0)
-    rows = max(len(entries.cells) for entries in columns)
-    padded = [concatenated([x.cells, pa.nulls(rows - len(x.cells), pa.string())]) for x in columns]
+    rows = max(len(entries.elements) for entries in columns)
+    padded = [
+        concatenated([x.elements, pa.nulls(rows - len(x.elements), pa.string())]) for x in columns
+    ]
     notes = [ColumnNotes(entries.code_count, entries.replacement) for entries in columns]
     return with_notes(pa.Table.from_arrays(padded, list(names)), notes)
 
@@ -80,18 +82,18 @@ class Codebook:
             f"the metadata for column {self.treatment.name} {problem}; was it made with this spec?"
         )
 
-    def _cells(self) -> Column:
+    def _elements(self) -> Column:
         if self._position >= self._meta.num_columns:
             raise self._fault("is missing")
-        cells = concatenated([as_texts(self._meta.column(self._position))])
-        return cells.filter(pc.not_equal(cells, ""))
+        elements = concatenated([as_texts(self._meta.column(self._position))])
+        return elements.filter(pc.not_equal(elements, ""))
 
     def _pairs(self, layout: str) -> tuple[Column, Column]:
-        cells = self._cells()
-        claim(_COPIES_TO_SPLIT * cells.nbytes)
+        elements = self._elements()
+        claim(_COPIES_TO_SPLIT * elements.nbytes)
         # From the right, since a token may hold the separator.
-        parts = pc.split_pattern(cells, _SEPARATOR, max_splits=1, reverse=True)
-        if len(broken := cells.filter(pc.less(pc.list_value_length(parts), 2))):
+        parts = pc.split_pattern(elements, _SEPARATOR, max_splits=1, reverse=True)
+        if len(broken := elements.filter(pc.less(pc.list_value_length(parts), 2))):
             raise self._fault(f"needs values like {layout}, but has {quoted(broken[0].as_py())}")
         return pc.list_element(parts, 0), pc.list_element(parts, 1)
 
@@ -117,9 +119,9 @@ class Codebook:
         return lows, highs
 
     def buckets(self) -> int:
-        cells, stated = self._cells(), self.treatment.directives["hash"].code_count
-        if len(cells):
-            return int(self._codes(cells[:1])[0])
+        elements, stated = self._elements(), self.treatment.directives["hash"].code_count
+        if len(elements):
+            return int(self._codes(elements[:1])[0])
         if stated is None:
             raise self._fault("lacks the number of hash buckets")
         return stated

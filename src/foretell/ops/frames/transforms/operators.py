@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from foretell.ir.info import CELL_BYTES, Info, matrix_info, results_info
+from foretell.ir.info import ELEMENT_BYTES, Info, matrix_info, results_info
 from foretell.ir.sizes import UNKNOWN_SIZE
-from foretell.ops.frame_columns import BYTES_TO_CONVERT_A_CELL, COPIES_OF_TAKEN_TEXT
-from foretell.ops.frame_family import per_cell
+from foretell.ops.frame_columns import BYTES_TO_CONVERT_AN_ELEMENT, COPIES_OF_TAKEN_TEXT
+from foretell.ops.frame_family import per_element
 from foretell.ops.frames.transforms import decoding, encoding
 from foretell.ops.frames.transforms.metadata_folder import read_metadata
 from foretell.ops.frames.transforms.spec import MOST_BINS, Spec, parse_spec
@@ -38,8 +38,8 @@ def _keeps_width(spec: Info) -> bool:
 def _apply_rule(frame: Info, spec: Info, *_: Info) -> Info:
     known = _known(spec)
     rows = frame.rows if known and not known.has("omit") else frame.rows.or_fewer()
-    one_for_a_cell = known and not known.has("bag_of_words", "word_embedding")
-    nnz = rows.times(frame.cols).or_fewer() if one_for_a_cell else None
+    one_for_an_element = known and not known.has("bag_of_words", "word_embedding")
+    nnz = rows.times(frame.cols).or_fewer() if one_for_an_element else None
     return matrix_info(rows, frame.cols if _keeps_width(spec) else None, nnz=nnz)
 
 
@@ -57,9 +57,9 @@ def _encode_rule(frame: Info, spec: Info, embedding: Info) -> Info:
         )
     # Its limit is a row for each row of the frame, but far fewer are to be expected.
     filled = min(1.0, _USUAL_CATEGORIES / (entries.high or 1))
-    meta = frame_info(entries, frame.cols, cell_bytes=frame.cell_bytes * filled)
+    meta = frame_info(entries, frame.cols, element_bytes=frame.element_bytes * filled)
     if spec.value is not None and meta.is_bounded and frame.most_text is not None:
-        text = frame.most_text + _LONGEST_ENTRY * meta.cells + len(spec.value.encode())
+        text = frame.most_text + _LONGEST_ENTRY * meta.elements + len(spec.value.encode())
         meta = meta._replace(most_text=text)
     return results_info(_apply_rule(frame, spec), meta)
 
@@ -78,30 +78,31 @@ def _largest_encoded(frame: Info, spec: Info, embedding: Info) -> Info:
 def _expected_encoding(frame: Info, spec: Info, embedding: Info) -> Info:
     meta = (_encode_rule(frame, spec, embedding).items or ())[1]
     if not meta.is_bounded:
-        meta = frame_info(_USUAL_CATEGORIES, frame.cols, cell_bytes=frame.cell_bytes)
+        meta = frame_info(_USUAL_CATEGORIES, frame.cols, element_bytes=frame.element_bytes)
     return results_info(_largest_encoded(frame, spec, embedding), meta)
 
 
 def _longest_imputed(spec: Info) -> int:
-    """Of the constants that the spec puts in the place of missing cells."""
+    """Of the constants that the spec puts in the place of missing elements."""
     known = _known(spec)
     return max((len(x.value.encode()) for x in known.directives), default=0) if known else 0
 
 
 def _encoding_cost(passes: int) -> CostRule:
-    """Each pass parses or looks up every cell, and all columns are held until they are joined."""
+    """Each pass parses or looks up every element, and all columns are held until they are
+    joined."""
 
     def cost(result: Info, frame: Info, *others: Info) -> Work:
         column = frame.bytes / max(1, frame.max_cols)
-        scratch = frame.cells * CELL_BYTES + _COPIES_OF_A_COLUMN * column
+        scratch = frame.elements * ELEMENT_BYTES + _COPIES_OF_A_COLUMN * column
         traffic = result.bytes + passes * frame.bytes + 2 * scratch + sum(x.bytes for x in others)
         # Hash tables and lists of words are this large only where most values are distinct.
         tables = _COPIES_IF_DISTINCT * (frame.bytes + sum(x.bytes for x in others))
-        work = Work(passes * frame.cells, traffic, scratch, Pace.PARSE, rare_scratch=tables)
+        work = Work(passes * frame.elements, traffic, scratch, Pace.PARSE, rare_scratch=tables)
         # A number that is a category is spelled out for the metadata, and again to find its code.
-        for_a_cell = passes * BYTES_TO_CONVERT_A_CELL
-        for_a_cell += COPIES_OF_TAKEN_TEXT * _longest_imputed(others[0])
-        return work._replace(claimed_scratch=tables + frame.cells * for_a_cell)
+        for_an_element = passes * BYTES_TO_CONVERT_AN_ELEMENT
+        for_an_element += COPIES_OF_TAKEN_TEXT * _longest_imputed(others[0])
+        return work._replace(claimed_scratch=tables + frame.elements * for_an_element)
 
     return cost
 
@@ -147,7 +148,7 @@ DECODE = Operator(
     parameters=(Parameter("target", MATRIX), _SPEC, _META),
     rule=_decode_rule,
     kernel=decoding.decode,
-    cost=per_cell(5),
+    cost=per_element(5),
     partition=by_first_operand(),
     shown_as=("TRANSFORMDECODE", "transformdecode"),
 )
@@ -156,7 +157,7 @@ COLUMN_MAP = Operator(
     parameters=(_TARGET, _SPEC),
     rule=_column_map_rule,
     kernel=decoding.column_map,
-    cost=per_cell(pace=Pace.PARSE),
+    cost=per_element(pace=Pace.PARSE),
     shown_as=("TRANSFORMCOLMAP", "transformcolmap"),
 )
 CATEGORICAL_MASK = Operator(
@@ -164,7 +165,7 @@ CATEGORICAL_MASK = Operator(
     parameters=(_META, _SPEC),
     rule=lambda meta, spec: matrix_info(1, meta.cols if _keeps_width(spec) else None),
     kernel=decoding.categorical_mask,
-    cost=per_cell(pace=Pace.PARSE),
+    cost=per_element(pace=Pace.PARSE),
     sized_by_data=True,
     shown_as=("b(get_categorical_mask)", "get_categorical_mask"),
 )
@@ -173,7 +174,7 @@ READ_METADATA = Operator(
     parameters=(_SPEC, Parameter("transformPath", TEXT), Parameter("sep", TEXT, ",")),
     rule=lambda *_: frame_info(None, None),
     kernel=read_metadata,
-    cost=per_cell(pace=Pace.PARSE),
+    cost=per_element(pace=Pace.PARSE),
     effect=Effect.OBSERVES,
     sized_by_data=True,
     shown_as=("TRANSFORMMETA", "transformmeta"),

@@ -33,7 +33,7 @@ class Coding(Enum):
 
 
 _LISTS = (*[coding.value for coding in Coding], "dummycode", "impute", "omit")
-_ONE_CODE_FOR_A_CELL = (Coding.RECODE, Coding.BIN, Coding.HASH)
+_ONE_CODE_FOR_AN_ELEMENT = (Coding.RECODE, Coding.BIN, Coding.HASH)
 
 
 class Directive(NamedTuple):
@@ -73,7 +73,7 @@ class Treatment(NamedTuple):
 
     @property
     def is_categorical(self) -> bool:
-        return self.coding in _ONE_CODE_FOR_A_CELL
+        return self.coding in _ONE_CODE_FOR_AN_ELEMENT
 
     @property
     def is_dummy_coded(self) -> bool:

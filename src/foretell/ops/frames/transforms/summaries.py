@@ -18,7 +18,7 @@ from foretell.ops.frame_columns import (
     concatenated,
     distinct_bytes,
 )
-from foretell.ops.frames.transforms.cells import prepared, present, words
+from foretell.ops.frames.transforms.elements import prepared, present, words
 from foretell.ops.frames.transforms.spec import Coding, Treatment
 from foretell.ops.values import Dense
 from foretell.support.lazy import np, pc
@@ -83,7 +83,7 @@ class Summary(NamedTuple):
     categories: Tally
     words: Tally
     present: int
-    """Cells that are not missing."""
+    """Elements that are not missing."""
     total: Total
     low: float
     high: float

@@ -89,7 +89,7 @@ def _is_a_constant(hop: Hop) -> bool:
         return False
     if kind_of(dtype) not in "iu":
         return True
-    bits = 8 * int(hop.info.cell_bytes) - (kind_of(dtype) == "i")
+    bits = 8 * int(hop.info.element_bytes) - (kind_of(dtype) == "i")
     return bool(-(2**bits) * (kind_of(dtype) == "i") <= number < 2**bits)
 
 
@@ -116,7 +116,7 @@ def is_small_product(hop: Hop) -> bool:
 def _fills_a_large_box(arguments: list[Info]) -> bool:
     target = arguments[0]
     taken = [x for x in indexes.selection(shape_of(target), arguments[2:]) if isinstance(x, range)]
-    is_large = math.prod(map(len, taken)) >= _SMALLEST_UPDATED_SHARE * target.cells
+    is_large = math.prod(map(len, taken)) >= _SMALLEST_UPDATED_SHARE * target.elements
     return is_large and all(x.step == 1 for x in taken)
 
 

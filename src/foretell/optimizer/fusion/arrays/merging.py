@@ -57,7 +57,7 @@ def _is_read_elsewhere(results: Container[Hop], members: Sequence[Hop]) -> bool:
     for hop in members:
         if any(x in results or x in following for x in hop.inputs):
             following.add(hop)
-            if role_of(hop) is Role.VIEW and hop.info.cells < hop.inputs[0].info.cells:
+            if role_of(hop) is Role.VIEW and hop.info.elements < hop.inputs[0].info.elements:
                 return True
     return any(role_of(x) is Role.GATHER and x.inputs[0] in members for x in members)
 

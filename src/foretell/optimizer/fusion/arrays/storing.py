@@ -1,7 +1,7 @@
 """Decides which arrays are stored. A kernel computes every other one wherever it reads that.
 
 It goes from the results back, with the very indexes that the kernels will use. So it knows how
-often each array would be computed, and weighs that against a trip through memory.
+often each array would be computed, and weighs that against an iteration through memory.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from foretell.cost.array_kernels import flops_to_store
 from foretell.cost.machine import Machine
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import element_flops
 from foretell.kernels.loops.indexes import Counter, Index, Read
@@ -63,7 +63,7 @@ class _Storing:
         self._needed = {statement.hop for statement in block.statements}
         self._needed.update(x for hop in block.hops if hop not in candidates for x in hop.inputs)
         self._uses: defaultdict[Hop, dict[_Use, float]] = defaultdict(dict)
-        """With the share of its loops' trips in which each is reached."""
+        """With the share of its loops' iterations in which each is reached."""
         self._steps: Tally[Hop] = Tally()
         self._stages: dict[Hop, int] = {}
         self._flops: dict[Hop, float] = {}
@@ -76,14 +76,14 @@ class _Storing:
         """For an element, with all behind it. What is dearer than storing would be stored."""
         role, arrays = role_of(hop), [x for x in dict.fromkeys(hop.inputs) if x.info.is_array]
         terms = indexes.fold_length(role, arguments_of(hop)) if role in indexes.FOLDING else 1
-        flops = terms * hop.info.cell_bytes / CELL_BYTES * (not is_free(hop))
+        flops = terms * hop.info.element_bytes / ELEMENT_BYTES * (not is_free(hop))
         if role is Role.ELEMENTWISE:
             flops = element_flops(catalog.operator(hop.op).function, hop.inputs[-1].info.dtype)
         for x in arrays:
-            each = x.info.cell_bytes / CELL_BYTES
+            each = x.info.element_bytes / ELEMENT_BYTES
             if x in self._flops and x not in self._needed:
-                each = min(self._flops[x], flops_to_store(self._machine, x.info) / x.info.cells)
-            flops += each * min(terms, x.info.cells / hop.info.cells)
+                each = min(self._flops[x], flops_to_store(self._machine, x.info) / x.info.elements)
+            flops += each * min(terms, x.info.elements / hop.info.elements)
         return flops + _FLOPS_TO_GATHER * (role is Role.GATHER)
 
     def decided(self, forced: Collection[Hop]) -> set[Hop]:
@@ -117,7 +117,7 @@ class _Storing:
         if role in indexes.FOLDING and _is_best_in_parts(hop):
             return True
         times = sum(uses[use] * math.prod(x.extent for x in use.loops) for use in _computed(uses))
-        repeated = (times - hop.info.cells) * self._flops[hop]
+        repeated = (times - hop.info.elements) * self._flops[hop]
         return repeated > flops_to_store(self._machine, hop.info)
 
     def _pass_on(self, hop: Hop, use: _Use, share: float) -> None:
@@ -178,7 +178,7 @@ def _reads_all(hop: Hop, uses: dict[_Use, float]) -> bool:
         if share == 1 and use.choice is None and all(len(x.terms) <= 1 for x in use.at):
             moving = tuple([x if x.terms else None for x in use.at])
             reached[use.kernel, use.loops, moving] += math.prod(x.extent for x in {*counters})
-    return hop.info.cells in reached.values()
+    return hop.info.elements in reached.values()
 
 
 def _has_no_vectors(hop: Hop) -> bool:
@@ -192,7 +192,7 @@ def _is_best_in_parts(fold: Hop) -> bool:
     """Only a kernel's result can be folded in parts: by threads, or a few rows at a time."""
     role, arguments = role_of(fold), arguments_of(fold)
     length, shape = indexes.fold_length(role, arguments), shape_of(arguments[0])
-    if length < _SHORTEST_FOLD_TO_SPLIT or arguments[0].cells < _FEWEST_ELEMENTS_TO_SPLIT:
+    if length < _SHORTEST_FOLD_TO_SPLIT or arguments[0].elements < _FEWEST_ELEMENTS_TO_SPLIT:
         return False
     after = math.prod(shape[indexes.folded_axes(role, arguments)[-1] + 1 :])
-    return fold.info.cells < _FEWEST_LINES_FOR_THREADS or after > indexes.LONGEST_UNROLLED_FOLD
+    return fold.info.elements < _FEWEST_LINES_FOR_THREADS or after > indexes.LONGEST_UNROLLED_FOLD

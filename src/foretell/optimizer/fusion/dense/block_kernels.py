@@ -10,8 +10,8 @@ from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import Hop
 from foretell.kernels.cplan import Layout
 from foretell.kernels.rounding import rounds_alike
-from foretell.kernels.shapes import is_cellwise
-from foretell.ops.fusion_roles import Cell
+from foretell.kernels.shapes import is_elementwise
+from foretell.ops.fusion_roles import Elementwise
 from foretell.optimizer.comparisons import compared_with_themselves
 from foretell.optimizer.fusion.dense.candidates import Candidate, is_matrix_product, keeps_one_shape
 from foretell.optimizer.fusion.dense.construction import FusedGroup, construct
@@ -56,7 +56,7 @@ class BlockKernels:
         self.groups = [part for group in self.groups for part in self._best_parts(group)]
 
     def _best_parts(self, group: FusedGroup) -> list[FusedGroup]:
-        if is_cellwise(group.fusion.on_matrices) or not self._pricing.can_pay(group.members):
+        if is_elementwise(group.fusion.on_matrices) or not self._pricing.can_pay(group.members):
             return [group]
         options = [[group], *[[*map(self._built, x)] for x in self._splits(group.members)]]
         best = max(options, key=lambda parts: sum(max(self._pricing.gain(x), 0) for x in parts))
@@ -157,4 +157,4 @@ class BlockKernels:
 
 def _rounds_alike(hop: Hop) -> bool:
     role = catalog.operator(hop.op).fusion
-    return isinstance(role, Cell) and rounds_alike(role, len(hop.inputs))
+    return isinstance(role, Elementwise) and rounds_alike(role, len(hop.inputs))

@@ -8,13 +8,13 @@ from foretell import catalog
 from foretell.ir.hops import FUSED, LEAVES, Hop
 from foretell.ir.info import Info
 from foretell.kernels.cplan import Layout
-from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, Product, Reduce
 from foretell.optimizer.fusion.dense.expansions import ROW_INDICES
 
 _WIDEST_SKINNY_SIDE = 64
 """With both sides of the small matrix longer, a product has work enough to hide its traffic."""
-_MOST_CELLS_IN_A_FACTOR = 2**18
-_MOST_CELLS_IN_A_TOTAL = 2**15
+_MOST_ELEMENTS_IN_A_FACTOR = 2**18
+_MOST_ELEMENTS_IN_A_TOTAL = 2**15
 """Each block of rows reads the small matrix again, so it must stay in the cache."""
 
 
@@ -33,12 +33,14 @@ def candidate(hop: Hop) -> Candidate | None:
         role = catalog.operator(ROW_INDICES[hop.op][0]).fusion
     if role is None or not any(x.is_matrix for x in operands):
         return None
-    if isinstance(role, Cell) and any(x.shape == hop.info.shape and not x.sparse for x in operands):
+    if isinstance(role, Elementwise) and any(
+        x.shape == hop.info.shape and not x.sparse for x in operands
+    ):
         # Beside a dense matrix of the result's size, as labels are, CSR may as well be expanded.
         operands = [x._replace(sparse=False) for x in operands]
     if not all(map(_is_plain, [hop.info, *operands])):
         return None
-    if isinstance(role, Cell):
+    if isinstance(role, Elementwise):
         rows = hop.info.max_rows
         return Candidate(rows, Layout.ROWS, tuple(_broadcast_layout(x, rows) for x in operands))
     rows = operands[0].max_rows
@@ -57,7 +59,7 @@ def candidate(hop: Hop) -> Candidate | None:
 
 def is_skinny(rows: int, cols: int, *, is_total: bool) -> bool:
     """Of the small matrix of a product: its right side, or its result if that is a total."""
-    most = _MOST_CELLS_IN_A_TOTAL if is_total else _MOST_CELLS_IN_A_FACTOR
+    most = _MOST_ELEMENTS_IN_A_TOTAL if is_total else _MOST_ELEMENTS_IN_A_FACTOR
     return rows * cols <= most and min(rows, cols) <= _WIDEST_SKINNY_SIDE
 
 
@@ -74,13 +76,13 @@ def keeps_one_shape(hop: Hop) -> bool:
     role = catalog.operator(hop.op).fusion
     shapes = {value.info.shape for value in (hop, *hop.inputs) if value.info.is_matrix}
     return len(shapes) == 1 and (
-        isinstance(role, Cell) or (isinstance(role, Reduce) and role.axis is Axis.ALL)
+        isinstance(role, Elementwise) or (isinstance(role, Reduce) and role.axis is Axis.ALL)
     )
 
 
 def _is_plain(info: Info) -> bool:
     return info.is_scalar or (
-        info.is_matrix and bool(info.shape and info.cells) and not info.sparse
+        info.is_matrix and bool(info.shape and info.elements) and not info.sparse
     )
 
 

@@ -44,7 +44,7 @@ def construct(
     def add(hop: Hop, op: str, layout: Layout, inputs: tuple[int, ...] = ()) -> None:
         whole = layout is not Layout.ROWS
         width = (
-            1 if template is not Template.ROW else hop.info.cells if whole else hop.info.max_cols
+            1 if template is not Template.ROW else hop.info.elements if whole else hop.info.max_cols
         )
         positions[hop, layout] = len(nodes)
         value = float(hop.payload) if op == CONSTANT else 0.0

@@ -37,7 +37,7 @@ def _margins(block: Hop, user: Hop) -> Margins | None:
     if user.op != "<assign>" or user.inputs[1] is not block or not user.info.is_matrix:
         return None
     target, _, *ranges = [x.info for x in user.inputs]
-    if not target.shape or target.sparse or block.info.cells < _LEAST_SHARE * target.cells:
+    if not target.shape or target.sparse or block.info.elements < _LEAST_SHARE * target.elements:
         return None
     starts: Sequence[float | None] = [1 if x.is_absent else x.value for x in ranges[::2]]
     if starts[0] is None or starts[1] is None:

@@ -10,7 +10,7 @@ from foretell.cost.machine import Machine
 from foretell.errors import InternalError
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import FUSED, Hop, literal
-from foretell.ir.info import Element, results_info
+from foretell.ir.info import ElementType, results_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
 from foretell.kernels.cplan import CPlan
@@ -107,20 +107,20 @@ def _main_output(group: FusedGroup) -> Hop:
     """The one that most of the kernel's work is for. Reports charge the kernel to its line."""
     inner = set(group.members) - set(group.outputs)
 
-    def cells_read(output: Hop) -> float:
+    def elements_read(output: Hop) -> float:
         steps = {output}
         for hop in reversed(group.members):
             if hop in steps:
                 steps.update(inner.intersection(hop.inputs))
-        return sum(x.info.cells for hop in steps for x in hop.inputs if x.info.has_cells)
+        return sum(x.info.elements for hop in steps for x in hop.inputs if x.info.has_elements)
 
-    return max(reversed(group.outputs), key=cells_read)
+    return max(reversed(group.outputs), key=elements_read)
 
 
 def _kernel_results(group: FusedGroup, operands: Sequence[Hop]) -> dict[Hop, Hop]:
     checked = tuple(
         make("<number>", (x,), Origin(x.span, (x.span,)))
-        if x.info.element is Element.UNKNOWN and not x.info.is_array
+        if x.info.element_type is ElementType.UNKNOWN and not x.info.is_array
         else x
         for x in operands
     )

@@ -11,13 +11,13 @@ from foretell.ir.info import Info
 from foretell.kernels.cplan import Layout
 from foretell.kernels.sparse_shapes import COLUMNS, ENTRIES, PRODUCTS, ROWS, signature
 from foretell.kernels.sparse_zeros import mask_position
-from foretell.ops.fusion_roles import Axis, Cell, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, Reduce
 
 _MOST_OPERATORS = 48
 _MOST_OPERATORS_OF_LOW_RANK = 400
 """Far more, as cutting such an expression short would make its dense product."""
 _STAND_INS = (0.75, 1.5)
-"""For the cells of a vector. The first also stands for a number that is not known."""
+"""For the elements of a vector. The first also stands for a number that is not known."""
 
 
 class Form(NamedTuple):
@@ -48,7 +48,7 @@ def forms_of(order: Iterable[Hop], *, strict_math: bool) -> dict[Hop, Form]:
         if not all(_has_shape(x.info) for x in (hop, *hop.inputs)):
             continue
         role, form = catalog.operator(hop.op).fusion, None
-        if isinstance(role, Cell):
+        if isinstance(role, Elementwise):
             form = _along_rows(hop, forms) or _at_entries(hop, forms)
         elif isinstance(role, Reduce):
             form = _reduction(hop, role, forms)
@@ -57,7 +57,7 @@ def forms_of(order: Iterable[Hop], *, strict_math: bool) -> dict[Hop, Form]:
         if form is not None:
             inside = [forms[x] for x, use in _uses(hop, form) if may_inline(forms.get(x), use)]
             form = form._replace(operators=1 + sum(x.operators for x in inside))
-            chained = isinstance(role, Cell)
+            chained = isinstance(role, Elementwise)
             most = _MOST_OPERATORS_OF_LOW_RANK if form.low_rank else _MOST_OPERATORS
             if form.operators <= most or not chained:
                 forms[hop] = form
@@ -75,7 +75,7 @@ def _uses(hop: Hop, form: Form) -> Iterable[tuple[Hop, Layout]]:
 
 
 def _has_shape(info: Info) -> bool:
-    return info.is_scalar or (info.is_matrix and bool(info.shape and info.cells))
+    return info.is_scalar or (info.is_matrix and bool(info.shape and info.elements))
 
 
 def _as_entries(hop: Hop, forms: Mapping[Hop, Form]) -> Form:
@@ -100,7 +100,8 @@ def _broadcast_uses(hop: Hop, full: Layout) -> tuple[Layout, ...]:
 
 
 def _along_rows(hop: Hop, forms: Mapping[Hop, Form]) -> Form | None:
-    """Cellwise work on the result of a product, which has a short dense row for each sparse one."""
+    """Elementwise work on the result of a product, which has a short dense row for each sparse
+    one."""
     wide = [x for x in hop.inputs if x.info.is_matrix and x.info.shape != (1, 1)]
     if any(x.info.sparse or x.info.shape != hop.info.shape for x in wide):
         return None
@@ -134,18 +135,20 @@ def _at_entries(hop: Hop, forms: Mapping[Hop, Form]) -> Form:
 
 
 def _background(hop: Hop, inputs: Sequence[Form | None]) -> float | None:
-    """None if it seems to depend on the cell."""
+    """None if it seems to depend on the element."""
 
-    def cell(operand: Info, form: Form | None, stand_in: float) -> float:
+    def element(operand: Info, form: Form | None, stand_in: float) -> float:
         if form is not None and form.background is not None:
             return form.background
-        if operand.is_matrix and operand.cells > 1:
+        if operand.is_matrix and operand.elements > 1:
             return stand_in
         return _STAND_INS[0] if operand.value is None else float(operand.value)
 
     kernel = catalog.operator(hop.op).kernel
     first, second = (
-        float(kernel(*[cell(x.info, form, at) for x, form in zip(hop.inputs, inputs, strict=True)]))
+        float(
+            kernel(*[element(x.info, form, at) for x, form in zip(hop.inputs, inputs, strict=True)])
+        )
         for at in _STAND_INS
     )
     return first if first == second else None

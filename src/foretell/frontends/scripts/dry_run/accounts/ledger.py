@@ -40,7 +40,7 @@ class Entry:
         self.inputs: set[int] = set()
         self.price: Callable[[Machine], float] | None = None
         """Of its largest run, on any machine."""
-        self.at_most = self.per_trip = False
+        self.at_most = self.per_iteration = False
 
     @property
     def result_bytes(self) -> float:
@@ -57,7 +57,7 @@ class Ledger:
         self.hook_counts: list[int] = []
         self.hook_seconds = 0.0
         """What one hook adds to the time of a statement."""
-        self.loop_seconds = self.trip_seconds = self.call_seconds = self.array_seconds = 0.0
+        self.loop_seconds = self.iteration_seconds = self.call_seconds = self.array_seconds = 0.0
         """What the hooks add to a loop, a batch of iterations, a call into a library, and an
         operator or an index on a real array."""
         self.hooks_run = 0.0

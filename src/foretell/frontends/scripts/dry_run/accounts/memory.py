@@ -1,4 +1,4 @@
-"""The memory that the script would hold: what it really holds, and its arrays with no cells."""
+"""The memory that the script would hold: what it really holds, and its arrays with no elements."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Buffer:
     """The memory of an array and its views. It is freed when the last of them is."""
 
     __slots__ = (
-        "__weakref__", "_memory", "cells", "entry", "holds", "is_mapped", "label", "place",
+        "__weakref__", "_memory", "elements", "entry", "holds", "is_mapped", "label", "place",
         "result", "touched",
     )  # fmt: skip
 
@@ -40,7 +40,7 @@ class Buffer:
         self._memory, self.result, self.place = memory, result, place
         self.label, self.touched = Label(), 0.0
         """Pages that were never written take no memory."""
-        self.cells: Any = None
+        self.elements: Any = None
         self.entry: int | None = None
         """Of the operation that last wrote it."""
         self.holds: Sequence[object] = ()

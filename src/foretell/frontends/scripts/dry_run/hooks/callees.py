@@ -127,10 +127,10 @@ class Callees:
         """Whether its operators and indexing may make something large."""
         if kind not in self._are_arrays:
             package = self._package(kind.__module__ or "")
-            has_cells = hasattr(kind, "shape") or package in _INDEXERS
+            has_elements = hasattr(kind, "shape") or package in _INDEXERS
             self._are_arrays[kind] = (
                 package is not None
-                and has_cells
+                and has_elements
                 and not issubclass(kind, np.flatiter | np.dtype | np.nditer)
             )
         return self._are_arrays[kind]
@@ -207,6 +207,8 @@ def _of_types(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     def shell(value: Any) -> Any:
         if type(value) is not FakeArray:
             return value
-        return np.broadcast_to(value.cells[0], value.shape) if value.shape else value.typical_value
+        return (
+            np.broadcast_to(value.elements[0], value.shape) if value.shape else value.typical_value
+        )
 
     return function(*map(shell, args), **kwargs)

@@ -1,4 +1,4 @@
-"""Large arrays in HDF5 files, whose data sets have a shape without holding any cells."""
+"""Large arrays in HDF5 files, whose data sets have a shape without holding any elements."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from foretell.forecast.external import Basis
 from foretell.frontends.scripts.dry_run.operations.files import read_member
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call
 from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent, FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
@@ -26,12 +26,14 @@ def read(run: Run, data: Any, key: Any) -> Any:
     outline = Outline(shape, data.dtype)
     if outline.bytes <= run.largest_real:
         return data[key]
-    corner = data[(slice(round(cells.COUNT ** (1 / data.ndim)) + 1),) * data.ndim]
-    return Absent.follower.follow(read_member, outline._replace(cells=cells.sample_of(corner)), 0.0)
+    corner = data[(slice(round(elements.COUNT ** (1 / data.ndim)) + 1),) * data.ndim]
+    return Absent.follower.follow(
+        read_member, outline._replace(elements=elements.sample_of(corner)), 0.0
+    )
 
 
 def written(run: Run, call: Call) -> Any:
-    """Of a call with arrays that have no cells."""
+    """Of a call with arrays that have no elements."""
     arrays = [x for x in call.leaves() if type(x) is FakeArray and x.nbytes > run.largest_real]
     seconds = sum(x.nbytes for x in arrays) / run.machine.rate(Pace.WRITE)
     run.ledger.charge("h5py", Basis.MODELLED, seconds)

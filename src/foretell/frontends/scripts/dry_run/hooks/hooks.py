@@ -134,11 +134,11 @@ class Hooks:
         if left.size * right.size * 16 <= run.largest_real:
             return False
         if name != "matmul":
-            cells = prod(np.broadcast_shapes(left.shape, right.shape))
+            elements = prod(np.broadcast_shapes(left.shape, right.shape))
         else:
             stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-            cells = prod((*stack, *left.shape[-2:-1], *right.shape[1:][-1:]))
-        return bool(cells * max(left.itemsize, right.itemsize) > run.largest_real)
+            elements = prod((*stack, *left.shape[-2:-1], *right.shape[1:][-1:]))
+        return bool(elements * max(left.itemsize, right.itemsize) > run.largest_real)
 
     def indexed(self, value: Any) -> Any:
         kind = type(value)
@@ -179,7 +179,7 @@ class Hooks:
                 limit = loop.limits.setdefault(test, Limit(name in _INCLUSIVE[bool(leaf.wanted)]))
                 limit.is_estimated = FakeArray in (type(left), type(right))
                 limit.is_clock = any(x in self._run.program.counters for x in leaf.names)
-                limit.add(loop.trip, float(sides[0]), float(sides[1]))
+                limit.add(loop.iteration, float(sides[0]), float(sides[1]))
             self._ledger.resume()
         return self.truth(test, self.operate(name, (), [left, right]))
 
@@ -188,7 +188,7 @@ class Hooks:
     ) -> bool:
         if self._loops and all(type(x) in (int, np.int64) for x in (dividend, period, remainder)):
             loop = self._loops[-1]
-            loop.periods.add(test, loop.trip, int(dividend - remainder), int(period))
+            loop.periods.add(test, loop.iteration, int(dividend - remainder), int(period))
             return bool((dividend % period == remainder) == is_equality)
         value = self.operate("mod", (), [dividend, period])
         return self.truth(test, self.operate("eq" if is_equality else "ne", (), [value, remainder]))
@@ -215,14 +215,14 @@ class Hooks:
             return self._folded(index, iterable, items)
         made: list[Any] = []
         caller = self._ledger.current
-        with self.loop(index, iterable, [Variable("made here", {}, "", made)]) as trips:
-            made.extend(items(trips))
+        with self.loop(index, iterable, [Variable("made here", {}, "", made)]) as iterations:
+            made.extend(items(iterations))
         self._ledger.return_to(caller)
         return made
 
     def _folded(self, index: int, iterable: Any, items: Callable[[Any], Any]) -> Iterator[Any]:
-        with self.loop(index, iterable) as trips:
-            yield from items(trips)
+        with self.loop(index, iterable) as iterations:
+            yield from items(iterations)
 
 
 class _Driving:

@@ -10,7 +10,7 @@ from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.source.syntax import PLAIN_LOOP
 
 _ROUNDS, _REPEATS = 3, 12
-_TRIPS = 6
+_ITERATIONS = 6
 
 
 def time_hooks(run: Run) -> None:
@@ -37,13 +37,13 @@ def time_hooks(run: Run) -> None:
         hooks.operate("add", (), [1, hooks.indexed(numbers)[0]])
 
     def loop(count: int) -> None:
-        with hooks.loop(0, range(count)) as trips:
-            for _ in trips:
+        with hooks.loop(0, range(count)) as iterations:
+            for _ in iterations:
                 pass
 
     ledger.hook_seconds = added(statement, lambda: 1 + numbers[0]) / 3
     ledger.array_seconds = added(lambda: hooks.indexed(array)[0], lambda: array[0], 1)
     ledger.call_seconds = added(lambda: hooks.callee(np.abs)(array), lambda: np.abs(array), 1)
-    ledger.trip_seconds = added(lambda: loop(_TRIPS), lambda: loop(0)) / _TRIPS
+    ledger.iteration_seconds = added(lambda: loop(_ITERATIONS), lambda: loop(0)) / _ITERATIONS
     ledger.loop_seconds = added(lambda: loop(0), lambda: [*range(0)])
     ledger.seconds[:], ledger.runs[:] = totals

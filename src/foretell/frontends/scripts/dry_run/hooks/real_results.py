@@ -20,7 +20,7 @@ class RealResults:
         self._run, self._following = run, following
 
     def noted(self, result: Any) -> Any:
-        """They are shown at their line, and a large one loses its cells."""
+        """They are shown at their line, and a large one loses its elements."""
         arrays = [*filter(_is_new_array, result if type(result) is tuple else [result])]
         if (size := sum(x.nbytes for x in arrays)) < _LEAST_NOTED_BYTES:
             return result

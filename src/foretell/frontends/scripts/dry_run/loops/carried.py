@@ -15,7 +15,7 @@ import numpy as np
 
 from foretell.forecast.external import Result
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.scripts.dry_run.values.variables import Variable, variables
@@ -140,10 +140,12 @@ def _bytes_of(item: Any, seen: set[int], depth: int = 2) -> float:
 def _grown(run: Run, array: Any, more: Sequence[int]) -> Any:
     shape = tuple(x + y for x, y in zip(array.shape, more, strict=True))
     is_fake = type(array) is FakeArray
-    outline = Outline(shape, array.dtype, cells=array.cells if is_fake else cells.sample_of(array))
+    outline = Outline(
+        shape, array.dtype, elements=array.elements if is_fake else elements.sample_of(array)
+    )
     if not is_fake and outline.bytes <= run.largest_real:
         run.memory.count_as_the_scripts(outline.bytes - array.nbytes)
         return np.resize(array, shape).copy()
     buffer = run.memory.new_buffer(Result(shape, array.dtype.name, outline.bytes))
-    buffer.cells = outline.cells
+    buffer.elements = outline.elements
     return FakeArray(outline, buffer)

@@ -10,8 +10,8 @@ import numpy as np
 from foretell.frontends.scripts.dry_run.accounts.ledger import widened
 
 
-class TripCosts(NamedTuple):
-    trips: float = 0.0
+class IterationCosts(NamedTuple):
+    iterations: float = 0.0
     amounts: Any = np.zeros((2, 0))
     """The ledger's seconds and runs."""
     growth: Mapping[Any, float] = {}
@@ -20,23 +20,23 @@ class TripCosts(NamedTuple):
     real_seconds: float = 0.0
     """What following them took."""
 
-    def plus(self, other: TripCosts) -> TripCosts:
+    def plus(self, other: IterationCosts) -> IterationCosts:
         width = max(self.amounts.shape[1], other.amounts.shape[1])
         keys = {*self.growth, *other.growth}
-        return TripCosts(
-            self.trips + other.trips,
+        return IterationCosts(
+            self.iterations + other.iterations,
             widened(self.amounts, width) + widened(other.amounts, width),
             {k: self.growth.get(k, 0) + other.growth.get(k, 0) for k in keys},
             self.doubtful_seconds + other.doubtful_seconds,
             self.real_seconds + other.real_seconds,
         )
 
-    def for_trips(self, count: float) -> TripCosts:
-        factor = count / self.trips
-        return TripCosts(
+    def for_iterations(self, count: float) -> IterationCosts:
+        factor = count / self.iterations
+        return IterationCosts(
             count,
             self.amounts * factor,
-            {k: x * count / self.trips for k, x in self.growth.items()},
+            {k: x * count / self.iterations for k, x in self.growth.items()},
             self.doubtful_seconds * factor,
             self.real_seconds * factor,
         )

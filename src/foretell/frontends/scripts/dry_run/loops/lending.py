@@ -1,7 +1,7 @@
 """While a loop's original code runs, real arrays stand in the variables that hold fake ones.
 
 A loop that only picks elements or rows then runs at its true speed. Each such array has the full
-shape, and strides that lay it over a few cells.
+shape, and strides that lay it over a few elements.
 """
 
 from __future__ import annotations
@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.scripts.dry_run.values.variables import variables
 
-_LONGEST_AXIS_WITH_CELLS = 2**16
+_LONGEST_AXIS_WITH_ELEMENTS = 2**16
 
 Loans = dict[int, tuple[Any, FakeArray]]
 """By the id of the real array."""
@@ -42,7 +42,7 @@ def take_back(run: Run, loans: Loans) -> None:
 def _overlapping(fake: FakeArray) -> Any:
     if not fake.shape:
         return fake.typical_value
-    steps = [x <= _LONGEST_AXIS_WITH_CELLS for x in fake.shape]
+    steps = [x <= _LONGEST_AXIS_WITH_ELEMENTS for x in fake.shape]
     length = 1 + sum(x * step for x, step in zip(fake.shape, steps, strict=True))
     strides = [step * fake.dtype.itemsize for step in steps]
-    return np.ndarray(fake.shape, fake.dtype, cells.filled(fake.cells, [length]), 0, strides)
+    return np.ndarray(fake.shape, fake.dtype, elements.filled(fake.elements, [length]), 0, strides)

@@ -16,53 +16,60 @@ class Limit:
         """The loop goes on while the two sides are equal."""
         self._points: list[tuple[int, float, float]] = []
         self.is_estimated = False
-        """A side depends on cells that are not there."""
+        """A side depends on elements that are not there."""
         self.is_clock = False
         """A side steps on from its own value."""
 
-    def add(self, trip: int, left: float, right: float) -> None:
-        if math.isfinite(left - right) and not (self._points and self._points[-1][0] == trip):
+    def add(self, iteration: int, left: float, right: float) -> None:
+        if math.isfinite(left - right) and not (self._points and self._points[-1][0] == iteration):
             if len(self._points) == _MOST_POINTS:
                 del self._points[1::2]
-            self._points.append((trip, left, right))
+            self._points.append((iteration, left, right))
 
-    def last_trip(self) -> int | None:
+    def last_iteration(self) -> int | None:
         """The one in which it will end the loop: for a counter, a clock, or a steady decay."""
         if len(self._points) < 2 + self.is_estimated:
             return None
-        trips, lefts, rights = zip(*self._points, strict=True)
+        iterations, lefts, rights = zip(*self._points, strict=True)
         gaps = [x - y for x, y in zip(lefts, rights, strict=True)]
-        if _is_exactly_even(trips, gaps):
-            return self._reaching_zero(trips, gaps)
+        if _is_exactly_even(iterations, gaps):
+            return self._reaching_zero(iterations, gaps)
         if self.is_estimated and self.is_clock and abs(gaps[1]) < abs(gaps[0]):
-            return self._reaching_zero(trips[:2], gaps[:2])  # typical values drift as it goes on
+            return self._reaching_zero(
+                iterations[:2], gaps[:2]
+            )  # typical values drift as it goes on
         falling, bound = (lefts, rights) if lefts[-1] > rights[-1] else (rights, lefts)
         if bound[0] == bound[-1] and min(*falling, bound[0]) > 0 and falling[-1] < falling[0]:
             if self.is_estimated:
                 return None
             gaps = [math.log(x / bound[0]) for x in falling]
-        is_even = _is_exactly_even(trips, gaps)
-        is_steady = len(gaps) >= _FEWEST_UNEVEN_POINTS and _is_steady(trips, gaps, _STEADY_RATIO)
-        return self._reaching_zero(trips, gaps) if is_even or is_steady else None
+        is_even = _is_exactly_even(iterations, gaps)
+        is_steady = len(gaps) >= _FEWEST_UNEVEN_POINTS and _is_steady(
+            iterations, gaps, _STEADY_RATIO
+        )
+        return self._reaching_zero(iterations, gaps) if is_even or is_steady else None
 
-    def _reaching_zero(self, trips: Sequence[int], gaps: Sequence[float]) -> int | None:
-        step = (gaps[-1] - gaps[0]) / (trips[-1] - trips[0])
+    def _reaching_zero(self, iterations: Sequence[int], gaps: Sequence[float]) -> int | None:
+        step = (gaps[-1] - gaps[0]) / (iterations[-1] - iterations[0])
         if not step or (more := -gaps[-1] / step) < 0 or more > 2**62:
             return None
-        return trips[-1] + (
+        return iterations[-1] + (
             math.floor(more + 1e-9) + 1 if self._is_inclusive else math.ceil(more - 1e-9)
         )
 
 
-def _is_exactly_even(trips: Sequence[int], gaps: Sequence[float]) -> bool:
+def _is_exactly_even(iterations: Sequence[int], gaps: Sequence[float]) -> bool:
     if len(gaps) == 2:
         return all(x.is_integer() for x in gaps)
-    return _is_steady(trips, gaps, 1 + 1e-6)
+    return _is_steady(iterations, gaps, 1 + 1e-6)
 
 
-def _is_steady(trips: Sequence[int], gaps: Sequence[float], ratio: float) -> bool:
+def _is_steady(iterations: Sequence[int], gaps: Sequence[float], ratio: float) -> bool:
     """Whether both halves of the iterations moved at much the same rate."""
-    middle = min(range(1, len(trips) - 1), key=lambda at: abs(2 * trips[at] - trips[0] - trips[-1]))
-    early = (gaps[middle] - gaps[0]) / (trips[middle] - trips[0])
-    late = (gaps[-1] - gaps[middle]) / (trips[-1] - trips[middle])
+    middle = min(
+        range(1, len(iterations) - 1),
+        key=lambda at: abs(2 * iterations[at] - iterations[0] - iterations[-1]),
+    )
+    early = (gaps[middle] - gaps[0]) / (iterations[middle] - iterations[0])
+    late = (gaps[-1] - gaps[middle]) / (iterations[-1] - iterations[middle])
     return bool(early) and 1 / ratio <= late / early <= ratio

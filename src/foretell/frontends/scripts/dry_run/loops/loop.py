@@ -14,10 +14,14 @@ from itertools import chain
 from time import perf_counter
 from typing import Any
 
-from foretell.frontends.scripts.dry_run.loops.costs import TripCosts
+from foretell.frontends.scripts.dry_run.loops.costs import IterationCosts
+from foretell.frontends.scripts.dry_run.loops.iterations import (
+    Batches,
+    Iterations,
+    NoMoreIterationsError,
+)
 from foretell.frontends.scripts.dry_run.loops.limits import Limit
 from foretell.frontends.scripts.dry_run.loops.periods import Kind, Periods
-from foretell.frontends.scripts.dry_run.loops.trips import Batches, NoMoreTripsError, Trips
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.source.syntax import Leaf
 from foretell.frontends.scripts.dry_run.values.variables import Variable
@@ -27,9 +31,9 @@ _STRETCHES_IN_A_BUDGET = 12
 _MOST_GAPS = 5
 _SHARE_OF_THE_SPARE_TIME = 0.3
 _SHARE_FOR_ANY_LOOP = 0.02
-_TRIPS_OF_A_SHORT_LOOP = 64
+_ITERATIONS_OF_A_SHORT_LOOP = 64
 _LEAST_BUDGET = 2e-3
-_TRIPS_TO_FIND_A_LIMIT = 12
+_ITERATIONS_TO_FIND_A_LIMIT = 12
 _SHARE_OF_A_LIMIT_CERTAIN = 0.1
 
 
@@ -46,30 +50,32 @@ class Loop:
     ) -> None:
         self._run, self._running, self.index = run, running, index
         self._statement = run.ledger.entries[index].statement
-        self._trips = Trips(run, index, source, collected)
-        self._needs_each_trip = run.tensors and run.tensors.watch(source)
+        self._iterations = Iterations(run, index, source, collected)
+        self._needs_each_iteration = run.tensors and run.tensors.watch(source)
         self.periods, self.limits = Periods(), dict[int, Limit]()
         self.is_over = False
         """A `while` has ended by its test."""
         self._exits: dict[int, bool] = {}
-        """The tests that may end it, and whether each depends on cells that are not there."""
+        """The tests that may end it, and whether each depends on elements that are not there."""
         self._end: int | None = None
         """Its iterations, once they are given, or some have been skipped."""
         self._ending_test: int | None = None
         self._is_open = self._is_given = False
-        self._usual: TripCosts | None = None
-        self._rare: dict[Kind, TripCosts] = {}
+        self._usual: IterationCosts | None = None
+        self._rare: dict[Kind, IterationCosts] = {}
 
     @property
-    def trip(self) -> int:
-        return self._trips.started - 1
+    def iteration(self) -> int:
+        return self._iterations.started - 1
 
     def __enter__(self) -> Loop:
         run = self._run
         run.ledger.pause()
         self._budget = max(run.seconds_to_spare() * _SHARE_OF_THE_SPARE_TIME, 10 * _LEAST_BUDGET)
         if self._running:
-            self._budget = max(min(self._budget, self._running[-1]._for_a_trip()), _LEAST_BUDGET)
+            self._budget = max(
+                min(self._budget, self._running[-1]._for_an_iteration()), _LEAST_BUDGET
+            )
         self._running.append(self)
         self._totals, self._doubt = run.ledger.totals(), run.ledger.doubtful_seconds
         if run.job.assumptions and (given := run.given("trips", self._statement)) is not None:
@@ -78,15 +84,16 @@ class Loop:
         run.ledger.resume()
         return self
 
-    def _for_a_trip(self) -> float:
-        left = self._trips.left()
+    def _for_an_iteration(self) -> float:
+        left = self._iterations.left()
         return self._budget / min(_STRETCHES_IN_A_BUDGET, math.inf if left is None else left + 1.5)
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self._batches())
 
     def answer(self, test: int, leaf: Leaf, value: bool | None) -> bool:
-        """To a test that may end it. `value` is None if it depends on cells that are not there."""
+        """To a test that may end it. `value` is None if it depends on elements that are not
+        there."""
         self._exits[test] = value is None
         wanted = bool(leaf.wanted)
         if value is not None and (self._end is None or value != wanted):
@@ -101,21 +108,23 @@ class Loop:
         """After the iteration that has started. The test of a `while` starts one more, as iteration
         -1."""
         if self._end is not None:
-            return self._end - self._trips.started
-        lasts = {k: x.last_trip() for k, x in self.limits.items()}
+            return self._end - self._iterations.started
+        lasts = {k: x.last_iteration() for k, x in self.limits.items()}
         leaves = self._run.program.leaves
-        counts: dict[int | None, int | None] = {None: self._trips.left()}
-        counts |= {k: x - leaves[k].is_head - self.trip for k, x in lasts.items() if x is not None}
+        counts: dict[int | None, int | None] = {None: self._iterations.left()}
+        counts |= {
+            k: x - leaves[k].is_head - self.iteration for k, x in lasts.items() if x is not None
+        }
         known = {k: x for k, x in counts.items() if x is not None}
         self._ending_test = min(known, key=known.__getitem__, default=None)
         return known.get(self._ending_test)
 
     def _batches(self) -> Batches[None]:
         self._run.ledger.pause()
-        with suppress(NoMoreTripsError):
+        with suppress(NoMoreIterationsError):
             if self._end != 0:
                 yield from self._followed()
-                if self._exits or self._trips.left() is None:
+                if self._exits or self._iterations.left() is None:
                     yield from self._to_its_exit()
             self._run.ledger.resume()
         self._run.ledger.return_to(self.index)
@@ -124,52 +133,62 @@ class Loop:
     def _to_its_exit(self) -> Batches[None]:
         """One more test, so that the script leaves the loop by its own way."""
         if any(self._run.program.leaves[x].is_head for x in self._exits):
-            yield from self._trips.batch()
+            yield from self._iterations.batch()
 
     def _followed(self) -> Batches[None]:
-        trips, start = self._trips, perf_counter()
-        while not trips.started or (perf_counter() - start < _SECONDS_UNMEASURED and not self._end):
-            yield from trips.batch()
+        iterations, start = self._iterations, perf_counter()
+        while not iterations.started or (
+            perf_counter() - start < _SECONDS_UNMEASURED and not self._end
+        ):
+            yield from iterations.batch()
         deadline, gaps = perf_counter() + self._budget, 0
-        gap: tuple[TripCosts, float] | None = None
+        gap: tuple[IterationCosts, float] | None = None
         while (left := self._left()) is None or left > 0 or self._end is None:
             if left is not None and left <= 1:
-                yield from trips.batch()  # the last trip often does more
+                yield from iterations.batch()  # the last iteration often does more
                 continue
             usual = yield from self._stretch()
             if usual is None:
                 continue
             if gap is not None:
-                trips.charge(usual.for_trips(gap[1] / 2).plus(gap[0].for_trips(-gap[1] / 2)))
+                iterations.charge(
+                    usual.for_iterations(gap[1] / 2).plus(gap[0].for_iterations(-gap[1] / 2))
+                )
             gap, left, spare = None, self._left(), deadline - perf_counter()
             if self._is_part_of_a_network(left):
                 continue
             if left is None:
-                is_blind = any(self._exits.values()) and trips.started >= _TRIPS_TO_FIND_A_LIMIT
+                is_blind = (
+                    any(self._exits.values()) and iterations.started >= _ITERATIONS_TO_FIND_A_LIMIT
+                )
                 if spare < 0 or is_blind:
-                    self._end, self._is_open = trips.started + 1, True
-                    yield from trips.batch()
+                    self._end, self._is_open = iterations.started + 1, True
+                    yield from iterations.batch()
             elif left > 2 and self._for(left).real_seconds > max(
                 spare, self._seconds_worth_running(left)
             ):
                 if spare > 0 and self._may_end_by_values():
                     continue
                 count = self._gap(left, spare, _MOST_GAPS - gaps)
-                self._end, gaps, gap = trips.started + left, gaps + 1, (usual, count)
-                trips.skip(self._for(count))
+                self._end, gaps, gap = iterations.started + left, gaps + 1, (usual, count)
+                iterations.skip(self._for(count))
 
     def _is_part_of_a_network(self, left: int | None) -> bool:
-        if not self._needs_each_trip or (left is None and any(self._exits.values())):
+        if not self._needs_each_iteration or (left is None and any(self._exits.values())):
             return False
-        return bool(self._needs_each_trip(self._trips.followed, self._trips.started + (left or 0)))
+        return bool(
+            self._needs_each_iteration(
+                self._iterations.followed, self._iterations.started + (left or 0)
+            )
+        )
 
     def _seconds_worth_running(self, left: int) -> float:
         """Seconds that are better spent than skipped. The few iterations of a short loop, as over
         the layers of a network, are often unlike, and what follows depends on each."""
-        if self._trips.followed < self._trips.started:
+        if self._iterations.followed < self._iterations.started:
             return 0.0
         spare = self._run.seconds_to_spare()
-        if self._trips.started + left <= _TRIPS_OF_A_SHORT_LOOP:
+        if self._iterations.started + left <= _ITERATIONS_OF_A_SHORT_LOOP:
             return max(spare * _SHARE_OF_THE_SPARE_TIME, 10 * _LEAST_BUDGET)
         return spare * _SHARE_FOR_ANY_LOOP
 
@@ -177,62 +196,62 @@ class Loop:
         """Then it is run in order for as long as there is time, as it may just end."""
         return any(not blind and x != self._ending_test for x, blind in self._exits.items())
 
-    def _stretch(self) -> Batches[TripCosts | None]:
+    def _stretch(self) -> Batches[IterationCosts | None]:
         """Of usual iterations. The rare ones among them are measured by themselves."""
-        trips, costs = self._trips, TripCosts()
+        iterations, costs = self._iterations, IterationCosts()
         seconds = self._budget / _STRETCHES_IN_A_BUDGET
         while costs.real_seconds < seconds * 0.8 and ((left := self._left()) is None or left > 1):
-            if kind := self.periods.kind_of(trips.started):
-                self._rare[kind] = yield from trips.measured(0, 1, may_be_plain=False)
+            if kind := self.periods.kind_of(iterations.started):
+                self._rare[kind] = yield from iterations.measured(0, 1, may_be_plain=False)
                 continue
-            most = self.periods.next_picked(trips.started) - trips.started
-            most = min(most, max(trips.started, 2) if left is None else left - 1)
+            most = self.periods.next_picked(iterations.started) - iterations.started
+            most = min(most, max(iterations.started, 2) if left is None else left - 1)
             is_sure = not any(self._exits.values())
-            more = yield from trips.measured(
+            more = yield from iterations.measured(
                 seconds - costs.real_seconds, most, may_be_plain=is_sure
             )
             costs = costs.plus(more)
-            self.periods.shortest = seconds / 4 * more.trips / more.real_seconds
+            self.periods.shortest = seconds / 4 * more.iterations / more.real_seconds
             if left is None and not is_sure:
                 break
-        if not costs.trips:
+        if not costs.iterations:
             return None
         self._usual = costs
         return costs
 
-    def _for(self, count: int) -> TripCosts:
+    def _for(self, count: int) -> IterationCosts:
         """Of the next iterations."""
         assert self._usual is not None
-        costs, start = TripCosts(), self._trips.started
+        costs, start = IterationCosts(), self._iterations.started
         for kind, (_, times) in self.periods.kinds_between(start, start + count).items():
             if known := [x for x in self._rare if x <= kind]:
-                costs = costs.plus(self._rare[max(known, key=len)].for_trips(times))
-        return costs.plus(self._usual.for_trips(count - costs.trips))
+                costs = costs.plus(self._rare[max(known, key=len)].for_iterations(times))
+        return costs.plus(self._usual.for_iterations(count - costs.iterations))
 
     def _gap(self, left: int, spare: float, most_gaps: int) -> int:
         """How many iterations to skip. It stops short of a kind of rare iteration that has not been
         seen."""
         assert self._usual is not None
-        start, usual = self._trips.started, self._usual
+        start, usual = self._iterations.started, self._usual
         gaps = min(most_gaps, int(spare / usual.real_seconds) - 1)
-        stretch = max(1, int(usual.trips)) + 1
+        stretch = max(1, int(usual.iterations)) + 1
         count = (left - gaps * stretch) // gaps if gaps > 0 else left - 1
-        if gaps <= 0 and usual.real_seconds > usual.trips * self._budget:
-            count = left  # not even one more trip is affordable
+        if gaps <= 0 and usual.real_seconds > usual.iterations * self._budget:
+            count = left  # not even one more iteration is affordable
         kinds = self.periods.kinds_between(start, start + count)
         unseen = [first - start for x, (first, _) in kinds.items() if x not in self._rare]
         return max(0, min([count, *unseen]))
 
     def __exit__(self, kind: type[BaseException] | None, error: Any, _: object) -> bool:
-        run, trips = self._run, self._trips
+        run, iterations = self._run, self._iterations
         run.ledger.pause()
         self._running.remove(self)
-        trips.end_plain()
-        has_skipped = trips.followed < trips.started
-        # Skipped trips leave values false, which later trips may stumble over.
+        iterations.end_plain()
+        has_skipped = iterations.followed < iterations.started
+        # Skipped iterations leave values false, which later iterations may stumble over.
         is_forgiven = has_skipped and isinstance(error, ArithmeticError | LookupError | ValueError)
         if is_forgiven and (left := self._left() or 0) > 0:
-            trips.skip(self._for(left))
+            iterations.skip(self._for(left))
         self.is_over |= is_forgiven
         if has_skipped or self._is_open or any(self._exits.values()):
             self._note(has_skipped)
@@ -246,13 +265,13 @@ class Loop:
         ledger.irregular_steps += 1
         if self._is_open and self._usual is not None:
             ledger.add(-ledger.added_since(self._totals))
-            self._trips.charge(self._usual.for_trips(1))
+            self._iterations.charge(self._usual.for_iterations(1))
             run.has_false_values = True
             run.unknown[place] = f"the number of iterations of this loop; {remedy}"
             for entry in inside:
-                entry.per_trip = True
+                entry.per_iteration = True
             return
-        count = min(self._end or math.inf, self._trips.started)
+        count = min(self._end or math.inf, self._iterations.started)
         ending = self.limits.get(-1 if self._ending_test is None else self._ending_test)
         others = [x for x in self._exits if x != self._ending_test]
         if self._is_given:
@@ -267,6 +286,6 @@ class Loop:
                 entry.at_most = True
             text = f"the loop runs to its limit of {count:,} iterations; {remedy}"
         else:
-            sampled = self._trips.followed
+            sampled = self._iterations.followed
             text = f"all {count:,} iterations of the loop behave like the {sampled:,} sampled"
         run.assume("trips", text, place)

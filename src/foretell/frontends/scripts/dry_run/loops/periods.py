@@ -20,21 +20,23 @@ class Periods:
         self.shortest = 2.0
         """A shorter period comes round often enough to count as part of the usual iteration."""
 
-    def add(self, test: int, trip: int, dividend: int, period: int) -> None:
-        found = (period, (trip - dividend) % period) if period > 0 else None
+    def add(self, test: int, iteration: int, dividend: int, period: int) -> None:
+        found = (period, (iteration - dividend) % period) if period > 0 else None
         if self._tests.setdefault(test, found) != found:
             self._tests[test] = None
 
     def _rare(self) -> dict[int, tuple[int, int]]:
         return {k: x for k, x in self._tests.items() if x and x[0] >= max(self.shortest, 2)}
 
-    def kind_of(self, trip: int) -> Kind:
-        return frozenset(k for k, (period, first) in self._rare().items() if trip % period == first)
+    def kind_of(self, iteration: int) -> Kind:
+        return frozenset(
+            k for k, (period, first) in self._rare().items() if iteration % period == first
+        )
 
-    def next_picked(self, trip: int) -> float:
+    def next_picked(self, iteration: int) -> float:
         """From that one on."""
-        waits = ((first - trip) % period for period, first in self._rare().values())
-        return trip + min(waits, default=math.inf)
+        waits = ((first - iteration) % period for period, first in self._rare().values())
+        return iteration + min(waits, default=math.inf)
 
     def kinds_between(self, start: int, end: int) -> dict[Kind, tuple[int, float]]:
         """For each, its first iteration and its number of iterations."""
@@ -44,7 +46,9 @@ class Periods:
         cycle = math.lcm(*[period for period, _ in rare])
         length = min(end - start, max(cycle, 1000 * min(rare)[0]), _LONGEST_CYCLE * min(rare)[0])
         length -= length % cycle if cycle <= length < end - start else 0
-        trips = {x for p, at in rare for x in range(start + (at - start) % p, start + length, p)}
-        kinds = {x: self.kind_of(x) for x in sorted(trips, reverse=True)}
+        iterations = {
+            x for p, at in rare for x in range(start + (at - start) % p, start + length, p)
+        }
+        kinds = {x: self.kind_of(x) for x in sorted(iterations, reverse=True)}
         firsts, counts = {kind: x for x, kind in kinds.items()}, Counter(kinds.values())
         return {x: (firsts[x], count * (end - start) / length) for x, count in counts.items()}

@@ -12,7 +12,7 @@ from foretell.forecast.external import Basis, Result
 from foretell.frontends.scripts.dry_run.accounts.memory import Buffer
 from foretell.frontends.scripts.dry_run.loops.iterators import Counted
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import (
     Call,
     NewArray,
@@ -87,7 +87,7 @@ class Booking:
             return self._repeated(mapped(self._value, leaf.items), leaf.length)
         if type(leaf) is NewArray:
             buffer = self._reused or self._run.memory.new_buffer(leaf.outline.result, leaf.touched)
-            buffer.cells, buffer.place = leaf.outline.cells, self._run.place
+            buffer.elements, buffer.place = leaf.outline.elements, self._run.place
             buffer.is_mapped = leaf.is_mapped
             self._made.append(buffer)
             return FakeArray(leaf.outline, buffer)
@@ -103,11 +103,13 @@ class Booking:
         # It may show a real array, a part of a library's object, or a field of records.
         if type(base) is not FakeArray or (base.dtype.names and not outline.dtype.names):
             buffer = self._run.memory.new_buffer(outline.result._replace(bytes=0))
-            buffer.cells = cells.sample_of(base) if outline.cells is None else outline.cells
+            buffer.elements = (
+                elements.sample_of(base) if outline.elements is None else outline.elements
+            )
             buffer.holds = [base.buffer] if type(base) in ABSENT else [base]
             return FakeArray(outline, buffer)
-        keeps_cells = outline.shape == base.shape or len(outline.shape) == base.ndim == 1
-        return FakeArray(outline, base.buffer, (base.turn or 0) if keeps_cells else next(_turns))
+        keeps_elements = outline.shape == base.shape or len(outline.shape) == base.ndim == 1
+        return FakeArray(outline, base.buffer, (base.turn or 0) if keeps_elements else next(_turns))
 
     def _repeated(self, items: list[Any], length: int) -> Any:
         repeated = islice(cycle(items), length)
@@ -131,13 +133,13 @@ class Booking:
             vars(receiver).update(attributes)
 
     def _writable(self, array: Any) -> FakeArray:
-        """A real array that gets cells that are not there has a twin from then on."""
+        """A real array that gets elements that are not there has a twin from then on."""
         if type(array) is FakeArray:
             return array
         owner = array.base if type(array.base) is np.ndarray else array
         outline = Outline.of(owner)
         buffer = self._run.memory.new_buffer(outline.result._replace(bytes=0))
-        buffer.cells = outline.cells
+        buffer.elements = outline.elements
         self._run.pair(owner, twin := FakeArray(outline, buffer))
         return twin
 
@@ -145,8 +147,10 @@ class Booking:
         """It gives the bytes of the pages that are touched for the first time."""
         buffer, before = target.buffer, target.buffer.touched
         share = part.bytes / max(buffer.result.bytes or target.nbytes, 1)
-        new = cells.converted(part.cells, buffer.cells.dtype)
-        buffer.cells = new if share >= 0.9 else cells.mixed(buffer.cells, new, share, next(_turns))
+        new = elements.converted(part.elements, buffer.elements.dtype)
+        buffer.elements = (
+            new if share >= 0.9 else elements.mixed(buffer.elements, new, share, next(_turns))
+        )
         if before < buffer.result.bytes:
             buffer.touch(_bytes_of_pages(part, _HUGE_PAGE if self._run.has_huge_pages else _PAGE))
         return buffer.touched - before
@@ -161,7 +165,7 @@ def _reusable(outcome: Outcome, temporaries: Sequence[FakeArray]) -> FakeArray |
 
 
 def _bytes_of_pages(part: Outline, page: int) -> float:
-    """One run of cells counts as just its bytes, as the next iteration of a loop writes beside
+    """One run of elements counts as just its bytes, as the next iteration of a loop writes beside
     it."""
     span, runs = float(part.dtype.itemsize), 1.0
     for stride, length in sorted(zip(map(abs, part.steps), part.shape, strict=True)):

@@ -14,7 +14,7 @@ import numpy as np
 
 from foretell.frontends.arrays import layouts
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call, NewArray, Outcome
 from foretell.frontends.scripts.dry_run.values.fake_arrays import Absent
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
@@ -68,7 +68,7 @@ class Files:
         if options["mode"] not in ("w+", "write"):
             return self._mapped(_of_mapped(call.function(**options | {"mode": "r"})))
         shape, dtype = np.atleast_1d(options["shape"]).tolist(), np.dtype(options["dtype"])
-        return self._mapped(Outline((*shape,), dtype, cells=np.zeros(cells.COUNT, dtype)))
+        return self._mapped(Outline((*shape,), dtype, elements=np.zeros(elements.COUNT, dtype)))
 
     def _loaded(self, path: str, mmap_mode: str | None = None, **options: Any) -> Outcome | None:
         found = self._saved.get(path)
@@ -119,10 +119,10 @@ def _outline(value: Any) -> Outline:
 
 
 def _of_mapped(array: Any) -> Outline:
-    """A few runs of cells, so that few pages are read."""
-    flat, each = array.reshape(-1, order="A"), cells.COUNT // _PIECES
+    """A few runs of elements, so that few pages are read."""
+    flat, each = array.reshape(-1, order="A"), elements.COUNT // _PIECES
     starts = [at * max(len(flat) - each, 0) // (_PIECES - 1) for at in range(_PIECES)]
-    sample = cells.sample_of(np.concatenate([np.asarray(flat[x : x + each]) for x in starts]))
+    sample = elements.sample_of(np.concatenate([np.asarray(flat[x : x + each]) for x in starts]))
     order = "C" if array.flags.c_contiguous else "F"
     return Outline(array.shape, array.dtype, layouts.packed(array.shape, order), sample)
 
@@ -141,7 +141,7 @@ def _of_member(file: Any) -> tuple[Outline, float]:
     head = np.frombuffer(file.read(count * dtype.itemsize), dtype)
     pace = (perf_counter() - start) / head.nbytes
     strides = layouts.packed(shape, "F" if is_by_column else "C")
-    return Outline(shape, dtype, strides, cells.sample_of(head)), pace
+    return Outline(shape, dtype, strides, elements.sample_of(head)), pace
 
 
 class Archive(Mapping[str, Any]):

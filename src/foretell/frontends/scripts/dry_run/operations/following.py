@@ -12,7 +12,7 @@ from foretell.frontends.scripts.dry_run.operations.booking import SMALL_BYTES, B
 from foretell.frontends.scripts.dry_run.operations.outcomes import Outcomes
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call, CallError, every_item, mapped
 from foretell.frontends.scripts.dry_run.values.fake_arrays import (
     Absent,
@@ -69,7 +69,7 @@ class Following:
         """In place of a real array that is about to be freed."""
         outline = Outline.of(array)
         buffer = self._run.memory.new_buffer(outline.result)
-        buffer.cells = outline.cells
+        buffer.elements = outline.elements
         return FakeArray(outline, buffer)
 
     def set_item(self, array: FakeArray, key: Any, value: Any) -> None:
@@ -99,7 +99,7 @@ class Following:
             self._run.stop("a library needs the values of a large array, and the dry run has none")
         with self._run.own_work():
             self._run.has_false_values = True
-            return cells.filled(value.cells, value.shape)
+            return elements.filled(value.elements, value.shape)
 
     def attribute(self, owner: FakeObject, name: str) -> Any:
         names = tuple(name.split("."))
@@ -120,4 +120,4 @@ class Following:
 def _made_real(value: Any) -> Any:
     if type(value) is not FakeArray or value.nbytes > SMALL_BYTES:
         return value
-    return cells.filled(value.cells, value.shape) if value.shape else value.typical_value
+    return elements.filled(value.elements, value.shape) if value.shape else value.typical_value

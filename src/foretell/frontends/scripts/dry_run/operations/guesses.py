@@ -1,4 +1,4 @@
-"""What is taken for true, or for a length, where that depends on cells that are not there."""
+"""What is taken for true, or for a length, where that depends on elements that are not there."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from foretell.frontends.scripts.dry_run.run import Run
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 
 
@@ -48,7 +48,7 @@ class Guesses:
         if type(mask) is not FakeArray:
             return int(np.count_nonzero(mask))
         size = prod(mask.shape)
-        guess = cells.true_count(mask.cells, size)
+        guess = elements.true_count(mask.elements, size)
         return min(size, self._length(guess, f"the mask selects {{:,}} of {size:,} elements"))
 
     def _length(self, guess: int, text: str) -> int:

@@ -139,8 +139,8 @@ class Modeller:
         ]
         if not steps and new and new[0].shape:
             steps = [copying(x.shape, x.dtype.name, reads=call.function not in FILLS) for x in new]
-        largest = max((x.cells for x in steps), default=0)
-        main = [x for x in steps if x.cells >= largest * _LEAST_SHARE_OF_A_MAIN_STEP]
+        largest = max((x.elements for x in steps), default=0)
+        main = [x for x in steps if x.elements >= largest * _LEAST_SHARE_OF_A_MAIN_STEP]
         main = [x for x in main if x.operator.role is not Role.CAST] or main[:1]
         role = main[0].operator.role if main else None
         is_priced = not main or (len(main) == 1 and role in _AS_IN_NUMPY)

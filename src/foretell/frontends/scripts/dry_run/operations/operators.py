@@ -31,7 +31,7 @@ def lazy_array(outline: Outline) -> Array:
 
 
 def outline_of(array: Array, open_length: int | None) -> Outline | None:
-    """`open_length` stands for one that depends on the cells."""
+    """`open_length` stands for one that depends on the elements."""
     term = array._foretell_term
     if None in term.shape and (open_length is None or term.shape.count(None) > 1):
         return None
@@ -57,7 +57,7 @@ def steps_for(terms: Sequence[Term], open_length: int | None) -> list[NumpyStep]
             operator = catalog.operator(node.op)
             operands = [infos[graph.aliases.get(x, x)] for x in node.inputs]
             infos[node] = result = _settled(operator.infer(operands), open_length)
-            is_large = any(x.is_array and x.cells > 1 for x in (result, *operands))
+            is_large = any(x.is_array and x.elements > 1 for x in (result, *operands))
             if is_large and operator.role not in _FREE and node.op != "<result>":
                 steps.append(NumpyStep(operator, result, operands))
     return steps

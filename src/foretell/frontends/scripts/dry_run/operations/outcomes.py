@@ -19,13 +19,13 @@ from foretell.frontends.scripts.dry_run.operations.files import (
 )
 from foretell.frontends.scripts.dry_run.operations.guesses import Guesses
 from foretell.frontends.scripts.dry_run.operations.modelling import FILLS, Model, Modeller
-from foretell.frontends.scripts.dry_run.operations.typical import cells_made
+from foretell.frontends.scripts.dry_run.operations.typical import elements_made
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.sampling.callbacks import with_their_variables
 from foretell.frontends.scripts.dry_run.sampling.sampler import Sampler
 from foretell.frontends.scripts.dry_run.sampling.size_sweep import NoStandInsError
 from foretell.frontends.scripts.dry_run.sampling.stand_ins import table_for
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import (
     Call,
     NewArray,
@@ -37,7 +37,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
 from foretell.frontends.scripts.dry_run.values.fake_arrays import ABSENT, FakeArray, FakeObject
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
 
-_FEWEST_OUTLINED_CELLS = 65
+_FEWEST_OUTLINED_ELEMENTS = 65
 """A smaller real array may hold lengths or axes, so the lazy arrays get its values."""
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _INDEXING = (operator.getitem, operator.setitem)
@@ -80,7 +80,7 @@ class Outcomes:
         def leaf(value: Any) -> Any:
             if not isinstance(value, _NUMBERS) or (array := np.asarray(value)).dtype.kind == "O":
                 return value
-            outline = Outline((), array.dtype, cells=np.full(cells.COUNT, array))
+            outline = Outline((), array.dtype, elements=np.full(elements.COUNT, array))
             return NewArray(outline._replace(is_weak=not isinstance(value, np.generic)))
 
         return Outcome(mapped(leaf, result), scalar_seconds(self._run.machine))
@@ -113,28 +113,28 @@ class Outcomes:
         model = self._modeller.model(outlined, self._open_length(call))
         if model is None or not model.is_priced:
             return model
-        return model._replace(outcome=self._with_cells(model, outlined))
+        return model._replace(outcome=self._with_elements(model, outlined))
 
-    def _with_cells(self, model: Model, call: Call) -> Outcome:
+    def _with_elements(self, model: Model, call: Call) -> Outcome:
         def leaf(value: Any) -> Any:
             if type(value) is not NewArray:
                 return value
-            values = cells_made(call, model.role, value.outline)
+            values = elements_made(call, model.role, value.outline)
             if not value.outline.shape and call.function is operator.getitem:
                 self._draws += 1
                 (array, key), is_vector = call.args, len(call.args[0].shape) == 1
                 place = key / array.shape[0] % 1 if is_vector and type(key) is int else None
                 values = np.full(
-                    cells.COUNT, cells.element(values, place, self._draws), values.dtype
+                    elements.COUNT, elements.element(values, place, self._draws), values.dtype
                 )
-            return value._replace(outline=value.outline._replace(cells=values))
+            return value._replace(outline=value.outline._replace(elements=values))
 
         outcome = model.outcome._replace(result=mapped(leaf, model.outcome.result))
         if outcome.written is None:
             return outcome
         operand, part = outcome.written
         return outcome._replace(
-            written=(operand, part._replace(cells=cells_made(call, model.role, part)))
+            written=(operand, part._replace(elements=elements_made(call, model.role, part)))
         )
 
     def _open_length(self, call: Call) -> int | None:
@@ -150,7 +150,7 @@ class Outcomes:
         mask: Any = masks[0]
         is_fill = call.function is operator.setitem and _is_number(call.args[2])
         if is_fill and type(mask) is FakeArray:  # no size depends on it
-            return cells.true_count(mask.cells, mask.size)
+            return elements.true_count(mask.elements, mask.size)
         return self.guesses.kept_by(mask)
 
     def _sampled(self, call: Call) -> Outcome:
@@ -218,7 +218,7 @@ def _outlined(value: Any, is_first: bool) -> Any:
     if type(value) is FakeArray:
         return value.outline if value.shape else value.typical_value
     is_large = type(value) is np.ndarray and (
-        value.size >= _FEWEST_OUTLINED_CELLS or (is_first and value.ndim)
+        value.size >= _FEWEST_OUTLINED_ELEMENTS or (is_first and value.ndim)
     )
     return Outline.of(value) if is_large else value
 

@@ -32,7 +32,7 @@ from foretell.frontends.scripts.dry_run.values.calls import (
     leaves,
     mapped,
 )
-from foretell.frontends.scripts.dry_run.values.cells import sample_of
+from foretell.frontends.scripts.dry_run.values.elements import sample_of
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 
 _ITEMS_KEPT = 4
@@ -112,10 +112,10 @@ def measured(source: Source, sizing: Sizing, stand_ins: StandIns, run: Run) -> P
         stand_ins.keep(source, sizing, Ran(result, receiver), retained + operand_bytes)
     first = call.args[0] if call.args else None
     is_in_place = result is None or (result is first and may_change_receiver(call))
-    cells = sample_of(first) if type(first) is np.ndarray and is_in_place else None
+    elements = sample_of(first) if type(first) is np.ndarray and is_in_place else None
     others = timing.peak - peak, timing.retained - retained
     return Point(
-        completed, seconds, running, peak, retained, *others, operand_bytes, tree, changed, cells
+        completed, seconds, running, peak, retained, *others, operand_bytes, tree, changed, elements
     )
 
 

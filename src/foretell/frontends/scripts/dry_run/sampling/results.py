@@ -62,7 +62,7 @@ def outcome_of(source: Source, fit: Fit, pace: float) -> Outcome:
     scratch = max(0.0, peak - in_arrays - rest)
     written = None
     if fit.base.overwritten is not None and type(target := source.call.args[0]) is Outline:
-        written = 0, target._replace(cells=fit.base.overwritten)
+        written = 0, target._replace(elements=fit.base.overwritten)
     return Outcome(tree, fit.seconds() * pace, basis, scratch, written=written, changed=changed)
 
 
@@ -127,14 +127,14 @@ class _Results:
         order = sorted(
             range(len(shape)), key=lambda at: -abs((first.strides or [0] * len(shape))[at])
         )
-        values = first.cells
+        values = first.elements
         if first.dtype.kind in "iu":
             values = (values * self._growth_of_integers(outlines)).astype(first.dtype)
         return Outline(shape, first.dtype, layouts.in_order(shape, order) or (), values)
 
     def _growth_of_integers(self, outlines: Sequence[Outline]) -> float:
         """Positions and counts grow with the lengths."""
-        tops, sizing = [int(x.cells.max()) + 1 for x in outlines], self._fit.base.sizing
+        tops, sizing = [int(x.elements.max()) + 1 for x in outlines], self._fit.base.sizing
         for full, length in sorted(sizing.items()):
             if length < full and 0.9 * length <= tops[0] <= length + 1:
                 return full / length if full <= np.iinfo(outlines[0].dtype).max else 1.0

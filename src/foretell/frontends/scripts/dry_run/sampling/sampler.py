@@ -29,7 +29,7 @@ from foretell.frontends.scripts.dry_run.sampling.stand_ins import (
 from foretell.frontends.scripts.dry_run.values.calls import Call, Outcome
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 
-_MOST_CELLS_DRAWN = 2**19
+_MOST_ELEMENTS_DRAWN = 2**19
 
 
 class Sampler:
@@ -62,7 +62,7 @@ class Sampler:
         source = Source(call.mapped(lambda x: 0 if type(x) is int else x))
         level = (groups := Groups(source.lengths)).first_level
         while groups.sizes_at(level) != groups.full:
-            if source.cells_at(groups.sizing(groups.sizes_at(2 * level))) > _MOST_CELLS_DRAWN:
+            if source.elements_at(groups.sizing(groups.sizes_at(2 * level))) > _MOST_ELEMENTS_DRAWN:
                 break
             level *= 2
         made, _ = self._stand_ins.call_at(

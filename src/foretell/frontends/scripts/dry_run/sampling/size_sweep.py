@@ -17,14 +17,14 @@ from foretell.frontends.scripts.dry_run.values.calls import Call, CallError
 LEAST_BYTES, MOST_BYTES = 25e6, 200e6
 """That one point may take, when memory is short and when it is not."""
 _STEPS = (4.0, 2.0, 1.5)
-_CELLS_THAT_SHOW_GROWTH = 30_000
-_CELLS_BEYOND_A_BLOCK = 250_000
+_ELEMENTS_THAT_SHOW_GROWTH = 30_000
+_ELEMENTS_BEYOND_A_BLOCK = 250_000
 """Some functions work in blocks, so that their scratch space stops growing."""
 _LEAST_SECONDS, _SECONDS_OF_A_QUICK_POINT = 0.02, 0.05
 _SECONDS_FOR_A_POINT = 3e-3
 _SHARE_OF_THE_SPARE_TIME, _SHARE_FOR_A_MAIN_CALL = 0.12, 0.3
 _LEAST_RATIO_OF_A_PROBE = 3
-_MOST_FAILED_CELLS = 2**23
+_MOST_FAILED_ELEMENTS = 2**23
 _SECONDS_THAT_SHOW_A_LINE, _BYTES_BEYOND_THE_CACHE = 0.04, 40e6
 _EXPONENTS = (
     (r"scipy\.linalg.*(triangular|banded|_solve|norm|toeplitz|circulant|hankel|diag|kron)", 1.0),
@@ -59,18 +59,20 @@ class SizeSweep:
 
     def _fixed_seconds(self) -> float:
         """Only a point with little data shows what a call costs by itself."""
-        small = (x for at, x in self._points.items() if self._cells(at) < _CELLS_THAT_SHOW_GROWTH)
+        small = (
+            x for at, x in self._points.items() if self._elements(at) < _ELEMENTS_THAT_SHOW_GROWTH
+        )
         return min((x.seconds for x in small), default=0.0)
 
-    def _cells(self, sizes: Sizes) -> float:
-        return self._source.cells_at(self._groups.sizing(sizes))
+    def _elements(self, sizes: Sizes) -> float:
+        return self._source.elements_at(self._groups.sizing(sizes))
 
     def _probe(self, sizes: Sizes, group: int) -> Probe:
         """The nearest point with a third of the data or less, or else a new one."""
         groups, base = self._groups, self._points[sizes]
 
         def is_apart(other: Sizes) -> bool:
-            ratios = [sizes[group] / other[group], self._cells(sizes) / self._cells(other)]
+            ratios = [sizes[group] / other[group], self._elements(sizes) / self._elements(other)]
             if other in self._points:
                 ratios.append(base.bytes / max(self._points[other].bytes, 1))
             return max(ratios) >= _LEAST_RATIO_OF_A_PROBE
@@ -116,7 +118,10 @@ class SizeSweep:
             if sizes == groups.full and not isinstance(self._error, MemoryError):
                 raise CallError(self._error)
             level *= 2
-            if sizes == groups.full or self._cells(groups.sizes_at(level)) > _MOST_FAILED_CELLS:
+            if (
+                sizes == groups.full
+                or self._elements(groups.sizes_at(level)) > _MOST_FAILED_ELEMENTS
+            ):
                 raise NoStandInsError(self._error)
         self._source.smallest = groups.sizing(sizes)
         return level
@@ -139,7 +144,10 @@ class SizeSweep:
 
     def _affords(self, before: Sizes | None, sizes: Sizes, higher: Sizes) -> bool:
         run, share, point = self._run, self._groups.share, self._points[sizes]
-        growth, in_data = share(higher) / share(sizes), self._cells(higher) / self._cells(sizes)
+        growth, in_data = (
+            share(higher) / share(sizes),
+            self._elements(higher) / self._elements(sizes),
+        )
         if growth <= 1 or (sizes[-1] < higher[-1] < 2 * sizes[-1] - 2 and in_data < 3):
             return False  # too small a step to be worth its time
         in_time = in_memory = max(in_data, growth)
@@ -159,14 +167,14 @@ class SizeSweep:
         room = max(min(MOST_BYTES, run.bytes_to_spare() / 1.3), LEAST_BYTES)
         if point.bytes * in_memory > room:
             return False
-        fixed, is_small = self._fixed_seconds(), self._cells(sizes) < _CELLS_THAT_SHOW_GROWTH
+        fixed, is_small = self._fixed_seconds(), self._elements(sizes) < _ELEMENTS_THAT_SHOW_GROWTH
         if is_constant and not is_small and point.seconds < _SECONDS_FOR_A_POINT:
             return False
         if is_small and point.seconds < 2 * fixed and in_data <= 2 * _STEPS[0] ** 2:
             return True  # its fixed cost hides its growth
         is_quick = point.seconds * in_time < _SECONDS_OF_A_QUICK_POINT
         is_worth_building = self._building * in_data < 4 * _SECONDS_OF_A_QUICK_POINT
-        if self._cells(sizes) < _CELLS_BEYOND_A_BLOCK and is_quick and is_worth_building:
+        if self._elements(sizes) < _ELEMENTS_BEYOND_A_BLOCK and is_quick and is_worth_building:
             return True
         work = max(point.seconds - fixed, point.seconds / 10)
         full = work / share(sizes) ** min(math.log(in_time) / math.log(growth), 3)

@@ -20,7 +20,7 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.sampling.sizing import LONGEST_KEPT, Sizing
 from foretell.frontends.scripts.dry_run.text_files import line_count
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.calls import Call, leaves, mapped
 from foretell.frontends.scripts.dry_run.values.fake_arrays import BINARY
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline
@@ -55,7 +55,7 @@ class Source:
         self.smallest: Sizing = {}
         """At which the call has worked."""
 
-    def cells_at(self, sizing: Sizing) -> float:
+    def elements_at(self, sizing: Sizing) -> float:
         """Of its largest operand."""
         dense = (
             x
@@ -236,12 +236,14 @@ class StandIns:
     def _array(self, outline: Outline, sizing: Sizing, seed: int) -> Any:
         shape = [sizing.get(x, x) for x in outline.shape]
         if not shape:
-            value = outline.cells[cells.COUNT // 2]
+            value = outline.elements[elements.COUNT // 2]
             return value.item() if outline.is_weak else value
         order = np.argsort(
             [-abs(x) for x in outline.strides or ()] or range(len(shape)), kind="stable"
         )
-        array = cells.filled(_within(outline.cells, sizing), [shape[at] for at in order], seed)
+        array = elements.filled(
+            _within(outline.elements, sizing), [shape[at] for at in order], seed
+        )
         array = array.transpose(np.argsort(order))
         if (
             self.are_definite

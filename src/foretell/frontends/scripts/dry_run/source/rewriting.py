@@ -124,14 +124,16 @@ class _Rewriter:
                 [_ended_unless(test, name), *body],
             )
         self._loops.pop()
-        trips, orelse = ast.Name(name, ast.Load()), self.block(node.orelse)
+        iterations, orelse = ast.Name(name, ast.Load()), self.block(node.orelse)
         if isinstance(node, ast.For):
             opening = hook("loop", index, self._expression(node.iter))
-            loop, after = ast.For(node.target, trips, [_either(plain, body)], orelse), []
+            loop, after = ast.For(node.target, iterations, [_either(plain, body)], orelse), []
         else:
             opening = hook("loop", index)
-            loop = ast.For(ast.Name(_LOOP, ast.Store()), trips, [_either(plain, body)], [])
-            after = [ast.If(ast.Attribute(trips, "is_over", ast.Load()), orelse, [])] * bool(orelse)
+            loop = ast.For(ast.Name(_LOOP, ast.Store()), iterations, [_either(plain, body)], [])
+            after = [ast.If(ast.Attribute(iterations, "is_over", ast.Load()), orelse, [])] * bool(
+                orelse
+            )
         return [ast.With([ast.withitem(opening, ast.Name(name, ast.Store()))], [loop]), *after]
 
     def _test(self, node: ast.expr, leaf: Leaf) -> ast.expr:

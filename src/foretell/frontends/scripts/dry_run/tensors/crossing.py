@@ -20,13 +20,13 @@ from foretell.frontends.scripts.dry_run.tensors.fakes import replaced
 from foretell.frontends.scripts.dry_run.tensors.mode import Mode, typical_value
 from foretell.frontends.scripts.dry_run.tensors.patching import wrap
 from foretell.frontends.scripts.dry_run.tensors.storages import Storages, is_dense
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 
 _IN_PLACE = ("__iadd__", "__isub__", "__imul__", "__itruediv__")
 _LONGEST_LIST = 10**7
 _ITEMS_LOOKED_AT = 4
-_MOST_CELLS_CLEARED = 2**20
+_MOST_ELEMENTS_CLEARED = 2**20
 
 
 class Crossing:
@@ -126,7 +126,7 @@ class Crossing:
             record.entry = array.buffer.entry
             if type(tensor) is not FakeTensor:
                 with torch._C._DisableTorchDispatch():
-                    tensor.copy_(_FROM_NUMPY(cells.filled(array.cells, array.shape)))
+                    tensor.copy_(_FROM_NUMPY(elements.filled(array.elements, array.shape)))
             return tensor
         finally:
             ledger.resume()
@@ -166,7 +166,7 @@ class Crossing:
                 return original(tensor, force=force)
         with self._run.own_work(), torch._C._DisableTorchDispatch():
             dtype = original(torch.empty(0, dtype=tensor.dtype, device="cpu")).dtype
-            spread = cells.shuffled((np.arange(cells.COUNT) + 0.5) / cells.COUNT, 1)
+            spread = elements.shuffled((np.arange(elements.COUNT) + 0.5) / elements.COUNT, 1)
             typical = spread if dtype.kind in "fc" else spread < 0.5
             if type(tensor) is not FakeTensor and tensor.numel() == 1:
                 typical = original(tensor, force=True).ravel()
@@ -226,7 +226,7 @@ _FROM_NUMPY = torch.from_numpy
 
 
 def _untouched_like(shape: Any, dtype: Any) -> Any:
-    small = prod(shape) <= _MOST_CELLS_CLEARED
+    small = prod(shape) <= _MOST_ELEMENTS_CLEARED
     return (torch.zeros if small else torch.empty)(shape, dtype=dtype, device="cpu")
 
 

@@ -13,7 +13,7 @@ from foretell.frontends.scripts.dry_run.operations.guesses import Guesses
 from foretell.frontends.scripts.dry_run.run import Run
 from foretell.frontends.scripts.dry_run.tensors.fakes import Fakes, Outcome, replaced
 from foretell.frontends.scripts.dry_run.tensors.storages import Storages
-from foretell.frontends.scripts.dry_run.values import cells
+from foretell.frontends.scripts.dry_run.values import elements
 from foretell.frontends.scripts.dry_run.values.fake_arrays import FakeArray
 from foretell.frontends.scripts.dry_run.values.outlines import Outline
 from foretell.frontends.torch.tasks import bytes_of, tensors_in
@@ -25,10 +25,10 @@ _MASKS = (torch.bool, torch.uint8)
 
 def fake_array(run: Run, shape: Any, typical: Any, *, is_weak: bool = False) -> FakeArray:
     """An array or a number that is not there, and takes no memory."""
-    typical = np.resize(typical, cells.COUNT)
-    outline = Outline(tuple(shape), typical.dtype, cells=typical, is_weak=is_weak)
+    typical = np.resize(typical, elements.COUNT)
+    outline = Outline(tuple(shape), typical.dtype, elements=typical, is_weak=is_weak)
     buffer = run.memory.new_buffer(outline.result._replace(bytes=0))
-    buffer.cells = typical
+    buffer.elements = typical
     return FakeArray(outline, buffer)
 
 

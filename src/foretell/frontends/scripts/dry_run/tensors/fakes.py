@@ -60,8 +60,10 @@ class Fakes:
         self._known: dict[Any, Outcome] = {}
 
     def new(self, layout: Layout) -> Any:
-        cells = torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=META)
-        return FakeTensor(self.mode, cells, CPU)
+        elements = torch.empty_strided(
+            layout.shape, layout.strides, dtype=layout.dtype, device=META
+        )
+        return FakeTensor(self.mode, elements, CPU)
 
     def shaped(self, *shape: int, dtype: Any) -> Any:
         return FakeTensor(self.mode, torch.empty(shape, dtype=dtype, device=META), CPU)

@@ -107,13 +107,13 @@ class Session:
 
         before = counts()
 
-        def needs_each_trip(done: int, trips: int) -> bool:
+        def needs_each_iteration(done: int, iterations: int) -> bool:
             parameters, nodes, backward, held = map(operator.sub, counts(), before)
-            is_layered = is_in_a_module and trips <= _MOST_LAYERS
+            is_layered = is_in_a_module and iterations <= _MOST_LAYERS
             is_growing = not backward and (parameters >= done or min(nodes, held) >= done > 1)
-            return is_over_parts or is_layered or (is_growing and trips <= _MOST_UNROLLED)
+            return is_over_parts or is_layered or (is_growing and iterations <= _MOST_UNROLLED)
 
-        return needs_each_trip
+        return needs_each_iteration
 
     def completed(self, forecast: ExternalForecast) -> ExternalForecast:
         peak = self._charging.storages.host_peak(forecast.peak)

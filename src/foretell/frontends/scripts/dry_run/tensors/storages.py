@@ -190,7 +190,7 @@ class Storages:
             if peak > before * LEAST_GROWTH_LISTED or self._host_bytes > held:
                 self._listed, self._at_host_peak = (peak, self._host_bytes), [*self._on_host]
 
-    def _bytes_of_skipped_trips(self, items: Any) -> float:
+    def _bytes_of_skipped_iterations(self, items: Any) -> float:
         """A list has repeats in place of what a loop's skipped iterations would have added."""
         last = tensors_in(items[-1:]) if type(items) is list else []
         if not (size := sum(bytes_on_card(x.nbytes) for x in last if self.is_on_card(x))):
@@ -201,7 +201,7 @@ class Storages:
 
     def observe_card(self) -> None:
         self._memory._drop_unused_padding()
-        skipped = sum(self._bytes_of_skipped_trips(x) for x, _ in self._memory.padded.values())
+        skipped = sum(self._bytes_of_skipped_iterations(x) for x, _ in self._memory.padded.values())
         if (total := self.card_bytes + skipped) > self.card_peak:
             self.card_peak, self._at_card_peak = total, [*self._on_card]
             self._card_peak_place, self._skipped_at_peak = self._run.place, skipped

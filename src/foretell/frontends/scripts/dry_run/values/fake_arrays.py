@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from foretell.frontends.scripts.dry_run.accounts.memory import Buffer
-from foretell.frontends.scripts.dry_run.values import cells as typical
+from foretell.frontends.scripts.dry_run.values import elements as typical
 from foretell.frontends.scripts.dry_run.values.outlines import Access, Outline, method
 
 BINARY = (
@@ -92,7 +92,8 @@ for _name in BINARY:
 
 
 class FakeArray(Absent):
-    """An array with a shape and a dtype but no cells. With no dimensions it is a NumPy scalar."""
+    """An array with a shape and a dtype but no elements. With no dimensions it is a NumPy
+    scalar."""
 
     __slots__ = ("_shape", "dtype", "is_weak", "layout", "turn")
 
@@ -127,16 +128,16 @@ class FakeArray(Absent):
         """Of a mapped file."""
 
     @property
-    def cells(self) -> Any:
-        return typical.shuffled(typical.converted(self.buffer.cells, self.dtype), self.turn or 0)
+    def elements(self) -> Any:
+        return typical.shuffled(typical.converted(self.buffer.elements, self.dtype), self.turn or 0)
 
     @property
     def outline(self) -> Outline:
-        return Outline(self._shape, self.dtype, self.layout, self.cells, self.is_weak)
+        return Outline(self._shape, self.dtype, self.layout, self.elements, self.is_weak)
 
     @property
     def typical_value(self) -> Any:
-        value = self.cells[typical.COUNT // 2]
+        value = self.elements[typical.COUNT // 2]
         return value.item() if self.is_weak else value
 
     @property

@@ -1,4 +1,5 @@
-"""An array with no cells, and a way into an object, as plain data that can be compared and kept."""
+"""An array with no elements, and a way into an object, as plain data that can be compared and
+kept."""
 
 from __future__ import annotations
 
@@ -13,7 +14,7 @@ import numpy as np
 from foretell.forecast.external import Result
 from foretell.frontends.arrays import layouts
 from foretell.frontends.arrays.terms import PACKED, Strides, Term
-from foretell.frontends.scripts.dry_run.values import cells as typical
+from foretell.frontends.scripts.dry_run.values import elements as typical
 
 
 class Access(NamedTuple):
@@ -34,12 +35,12 @@ def method(name: str) -> Access:
 
 
 class Outline(NamedTuple):
-    """All that is known of an array with no cells."""
+    """All that is known of an array with no elements."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     strides: Strides = PACKED
-    cells: Any = None
+    elements: Any = None
     is_weak: bool = False
     """It is a Python number, which yields to the dtype of an array."""
 
@@ -61,7 +62,7 @@ class Outline(NamedTuple):
 
     @property
     def steps(self) -> tuple[int, ...]:
-        """Its strides in cells. Those that cannot be told are taken to be as in row order."""
+        """Its strides in elements. Those that cannot be told are taken to be as in row order."""
         return layouts.strides_of(self._replace(strides=self.strides or PACKED)._term) or ()
 
     @property

@@ -1,4 +1,4 @@
-"""What is read from the cells of a column, both to fit an encoding and to apply it."""
+"""What is read from the elements of a column, both to fit an encoding and to apply it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from foretell.ops.frame_columns import (
     is_missing,
     text_column,
     unless,
-    with_cell_where,
+    with_element_where,
 )
 from foretell.ops.frame_schema import type_name
 from foretell.ops.frames.transforms.spec import Treatment
@@ -57,7 +57,7 @@ def with_replacement(column: Column, text: str, name: str) -> tuple[Column, Colu
 
 def imputed(column: Column, text: str, name: str) -> Column:
     column, replacement = with_replacement(column, text, name)
-    return with_cell_where(is_missing(column), replacement, column)
+    return with_element_where(is_missing(column), replacement, column)
 
 
 def words(texts: Column) -> tuple[Column, Any]:

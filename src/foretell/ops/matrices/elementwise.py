@@ -1,4 +1,4 @@
-"""Arithmetic, on scalars and on each cell of a matrix."""
+"""Arithmetic, on scalars and on each element of a matrix."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from functools import reduce
 from typing import Any
 
 from foretell.ir.hops import Hop
-from foretell.ir.info import Element, Scalar
+from foretell.ir.info import ElementType, Scalar
 from foretell.ops.claims import SMALLEST_CLAIM
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.matrices import scalar_math
-from foretell.ops.matrices.cellwise_family import (
+from foretell.ops.matrices.elementwise_family import (
     WITH_STRINGS,
     ScalarForm,
     ScalarForms,
-    cellwise,
+    elementwise,
     from_numpy,
     on_doubles,
 )
@@ -31,7 +31,7 @@ from foretell.support.lazy import np
 def _arithmetic(
     doubles: Callable[..., float],
     integers: Callable[..., Any],
-    integer_result: Element = Element.INT64,
+    integer_result: ElementType = ElementType.INT64,
 ) -> ScalarForms:
     """Integers stay integral. A boolean counts as an integer beside one, and else as a double."""
     double_forms = on_doubles(doubles)
@@ -57,7 +57,7 @@ def _join(x: Scalar, y: Scalar) -> str:
 
 def _add_or_join(*types: type) -> ScalarForm | None:
     if str in types:
-        return _join, Element.STRING
+        return _join, ElementType.STRING
     return _exact(operator.add)(*types)
 
 
@@ -65,57 +65,62 @@ def _dividing(doubles: Callable[..., float], integers: Callable[..., int]) -> Sc
     """With a divisor of zero, two integers give a double: NaN or an infinity."""
     checked = in_64_bits(integers)
     return _arithmetic(
-        doubles, lambda x, y: checked(x, y) if y else doubles(float(x), 0.0), Element.UNKNOWN
+        doubles, lambda x, y: checked(x, y) if y else doubles(float(x), 0.0), ElementType.UNKNOWN
     )
 
 
-def _divide_cells(x: Any, y: Any) -> Any:
+def _divide_elements(x: Any, y: Any) -> Any:
     unsigned = y + 0.0
     reusable = np.shape(unsigned) == np.shape(x) or type(x) is float
     return np.divide(x, unsigned, out=unsigned if reusable else None)
 
 
-def _power_cells(x: Any, y: Any) -> Any:
+def _power_elements(x: Any, y: Any) -> Any:
     if type(y) is float and y == 0.5:
         # NumPy may take a square root here, which differs from pow at minus infinity.
         return np.where(x == -math.inf, math.inf, np.sqrt(x))
     return np.power(x if type(y) is float and y >= 0 else x + 0.0, y)
 
 
-ADD = cellwise(
+ADD = elementwise(
     "+",
     _add_or_join,
     operator.add,
-    Cell(lambda m, x, y: x + y),
+    Elementwise(lambda m, x, y: x + y),
     ufunc="add",
     arity=2,
     accepts=WITH_STRINGS,
 )
-SUBTRACT = cellwise(
-    "-", _exact(operator.sub), operator.sub, Cell(lambda m, x, y: x - y), ufunc="subtract", arity=2
+SUBTRACT = elementwise(
+    "-",
+    _exact(operator.sub),
+    operator.sub,
+    Elementwise(lambda m, x, y: x - y),
+    ufunc="subtract",
+    arity=2,
 )
-MULTIPLY = cellwise(
+MULTIPLY = elementwise(
     "*",
     _exact(operator.mul),
     operator.mul,
-    Cell(lambda m, x, y: x * y),
+    Elementwise(lambda m, x, y: x * y),
     ufunc="multiply",
     arity=2,
     annihilated_by_zero=(0, 1),
 )
-DIVIDE = cellwise(
+DIVIDE = elementwise(
     "/",
     on_doubles(scalar_math.divide),
-    _divide_cells,
-    Cell(lambda m, x, y: x / (y + 0.0), 8),
+    _divide_elements,
+    Elementwise(lambda m, x, y: x / (y + 0.0), 8),
     arity=2,
     flops=3,
 )
-SIGNED_DIVIDE = cellwise(
+SIGNED_DIVIDE = elementwise(
     "<divide>",
     on_doubles(scalar_math.divide),
     operator.truediv,
-    Cell(lambda m, x, y: x / y, 8),
+    Elementwise(lambda m, x, y: x / y, 8),
     ufunc="divide",
     arity=2,
     flops=3,
@@ -124,64 +129,64 @@ SIGNED_DIVIDE = cellwise(
 )
 """As in NumPy, a divisor of -0.0 turns the sign of the infinity."""
 DIVISIONS = (DIVIDE.name, SIGNED_DIVIDE.name)
-POWER = cellwise(
+POWER = elementwise(
     "^",
     on_doubles(scalar_math.power),
-    _power_cells,
-    Cell(lambda m, x, y: m.call("pow", x + 0.0, y), 90),
+    _power_elements,
+    Elementwise(lambda m, x, y: m.call("pow", x + 0.0, y), 90),
     arity=2,
     flops=35,
 )
-REMAINDER = cellwise(
+REMAINDER = elementwise(
     "%%",
     _dividing(scalar_math.remainder, scalar_math.integer_remainder),
     from_numpy("fmod"),
-    Cell(lambda m, x, y: m.call("fmod", x, y), 12),
+    Elementwise(lambda m, x, y: m.call("fmod", x, y), 12),
     arity=2,
     flops=60,
 )
-QUOTIENT = cellwise(
+QUOTIENT = elementwise(
     "%/%",
     _dividing(scalar_math.quotient, scalar_math.integer_quotient),
-    lambda x, y: np.trunc(_divide_cells(x, y)),
-    Cell(lambda m, x, y: m.call("trunc", x / (y + 0.0)), 9),
+    lambda x, y: np.trunc(_divide_elements(x, y)),
+    Elementwise(lambda m, x, y: m.call("trunc", x / (y + 0.0)), 9),
     arity=2,
     flops=5,
 )
-NEGATE = cellwise(
+NEGATE = elementwise(
     "<minus>",
     _exact(operator.neg),
     operator.neg,
-    Cell(lambda m, x: -x),
+    Elementwise(lambda m, x: -x),
     ufunc="negative",
     internal=True,
     shown_as=("b(-)", "-"),
     spelled="-{0}",
 )
-SQUARE = cellwise(
+SQUARE = elementwise(
     "<square>",
     on_doubles(lambda x: x * x),
     from_numpy("square"),
-    Cell(lambda m, x: x * x),
+    Elementwise(lambda m, x: x * x),
     ufunc="square",
     internal=True,
     shown_as=("u(^2)", "^2"),
     spelled="{0} ^ 2",
 )
-CELL_MIN = cellwise(
+ELEMENT_MIN = elementwise(
     "pmin",
     _arithmetic(scalar_math.minimum, min),
     from_numpy("minimum"),
-    Cell(lambda m, x, y: m.select((x < y) | (x != x), x, y), 3),
+    Elementwise(lambda m, x, y: m.select((x < y) | (x != x), x, y), 3),
     ufunc="minimum",
     arity=2,
     shown_as=("b(min)", "min"),
 )
-CELL_MAX = cellwise(
+ELEMENT_MAX = elementwise(
     "pmax",
     _arithmetic(scalar_math.maximum, max),
     from_numpy("maximum"),
-    Cell(lambda m, x, y: m.select((x > y) | (x != x), x, y), 3),
+    Elementwise(lambda m, x, y: m.select((x > y) | (x != x), x, y), 3),
     ufunc="maximum",
     arity=2,
     shown_as=("b(max)", "max"),
@@ -189,7 +194,7 @@ CELL_MAX = cellwise(
 
 
 def _extreme(name: str) -> Macro:
-    """`min` and `max` aggregate one argument, and compare several cell by cell."""
+    """`min` and `max` aggregate one argument, and compare several element by element."""
 
     def expand(build: Builder, first: Hop, *others: Hop) -> Hop:
         if not others:

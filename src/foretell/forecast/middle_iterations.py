@@ -25,12 +25,12 @@ from foretell.support.lazy import np
 _ON_SCALARS = (Role.ELEMENTWISE, Role.CAST, Role.CONVERSION)
 
 
-class MiddleTrips(Copies):
+class MiddleIterations(Copies):
     """Its tables are keyed by the loops of the given program, and by `key_of` its hops."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program, FileSizes())
-        self.trips: dict[Block, int] = {}
+        self.iterations: dict[Block, int] = {}
         self.sizes: dict[object, Info] = {}
         """Of the arrays whose shape changes from iteration to iteration."""
 
@@ -44,29 +44,31 @@ class MiddleTrips(Copies):
 
 
 class _Walker(Walker):
-    def __init__(self, found: MiddleTrips, variables: Variables) -> None:
+    def __init__(self, found: MiddleIterations, variables: Variables) -> None:
         super().__init__(found, variables, certain=False)
         self._found = found
-        self._trips = 0
+        self._iterations = 0
         """The iterations of the innermost loop; 0 if there is none, or if they are unknown."""
         self._scalars: dict[object, Value] = {}
         """The values of the arrays with no dimensions that follow from counters."""
 
     def _for(self, loop: For) -> For:
         walked = super()._for(loop)
-        if walked.trips.times is not None:
-            self._found.trips[loop] = walked.trips.times
+        if walked.iterations.times is not None:
+            self._found.iterations[loop] = walked.iterations.times
         return walked
 
-    def _settle(self, loop: Block, bodies: tuple[Body, ...], each_trip: Variables) -> list[Body]:
-        outer, self._trips = self._trips, 0
+    def _settle(
+        self, loop: Block, bodies: tuple[Body, ...], each_iteration: Variables
+    ) -> list[Body]:
+        outer, self._iterations = self._iterations, 0
         if isinstance(loop, For):
             bounds = [self._variables[name].value for name in loop.bounds]
             if all(type(x) is int for x in bounds) and 0 not in bounds[2:]:
-                first, step, self._trips = loop_range(*bounds)
-                each_trip = {loop.counter: constant(first + self._trips // 2 * step)}
-        walked = super()._settle(loop, bodies, each_trip)
-        self._trips = outer
+                first, step, self._iterations = loop_range(*bounds)
+                each_iteration = {loop.counter: constant(first + self._iterations // 2 * step)}
+        walked = super()._settle(loop, bodies, each_iteration)
+        self._iterations = outer
         return walked
 
     def _if(self, branch: If) -> If:
@@ -83,17 +85,17 @@ class _Walker(Walker):
             return self._computed(hop, info)
         if not info.is_array or hop.info.shape:
             return info
-        if self._trips and not info.shape:
-            info = segment_of(hop, info, self._trips) or info
+        if self._iterations and not info.shape:
+            info = segment_of(hop, info, self._iterations) or info
         if info.shape:
-            self._found.sizes[MiddleTrips.key_of(hop)] = info
+            self._found.sizes[MiddleIterations.key_of(hop)] = info
         return info
 
     def _computed(self, hop: Hop, info: Info) -> Info:
         """The compiler follows no arithmetic on NumPy's scalars, such as `2**i`."""
-        self._scalars.pop(key := MiddleTrips.key_of(hop), None)
-        operands = [self._scalars.get(MiddleTrips.key_of(x), x.info.value) for x in hop.inputs]
-        if self._trips and (value := computed_scalar(hop.op, operands)) is not None:
+        self._scalars.pop(key := MiddleIterations.key_of(hop), None)
+        operands = [self._scalars.get(MiddleIterations.key_of(x), x.info.value) for x in hop.inputs]
+        if self._iterations and (value := computed_scalar(hop.op, operands)) is not None:
             if info.is_scalar:
                 return constant(value)
             self._scalars[key] = value
@@ -110,7 +112,7 @@ def computed_scalar(op: str, operands: Sequence[Value]) -> Value:
     return None
 
 
-def segment_of(hop: Hop, info: Info, trips: int) -> Info | None:
+def segment_of(hop: Hop, info: Info, iterations: int) -> Info | None:
     """The expected size of a slice whose ends depend on data. The iterations are assumed to share
     the axis equally."""
     if hop.op in LEAVES or catalog.operator(hop.op).role is not Role.VIEW or not info.is_bounded:
@@ -121,5 +123,5 @@ def segment_of(hop: Hop, info: Info, trips: int) -> Info | None:
     is_between = any(all(x.value is None and not x.is_absent for x in ends) for ends in slices)
     if not is_between or sum(x.exact is None for x in dims) != 1:
         return None
-    lengths = [x if x.exact is not None else Size.of(-(-(x.high or 0) // trips)) for x in dims]
+    lengths = [x if x.exact is not None else Size.of(-(-(x.high or 0) // iterations)) for x in dims]
     return array_info(lengths, info.dtype, packed=info.packed)

@@ -1,4 +1,5 @@
-"""What all cellwise operators share: broadcasting, sparsity, cost and dispatch on operand types."""
+"""What all elementwise operators share: broadcasting, sparsity, cost and dispatch on operand
+types."""
 
 from __future__ import annotations
 
@@ -10,42 +11,42 @@ from typing import Any
 from foretell.ir.info import (
     ANY_NUMBER,
     ANY_SCALAR,
-    CELL_BYTES,
-    ELEMENT_OF,
+    ELEMENT_BYTES,
+    ELEMENT_TYPE_OF,
     UNKNOWN,
-    Element,
+    ElementType,
     Info,
     Kind,
     matrix_info,
 )
 from foretell.ir.sizes import ONE, UNKNOWN_SIZE, Size
 from foretell.ops.claims import SMALLEST_CLAIM, claim
-from foretell.ops.fusion_roles import Cell
+from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import NUMERIC, Accepts, OperandError, Parameter
 from foretell.ops.partition import by_aligned_rows
-from foretell.ops.sparse.cells import apply_to_sparse, merged
+from foretell.ops.sparse.elements import apply_to_sparse, merged
 from foretell.ops.storage import stays_sparse
 from foretell.ops.values import Dense, Value, is_dense, is_sparse
 from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
-ScalarForm = tuple[Kernel, Element]
+ScalarForm = tuple[Kernel, ElementType]
 """The function for some types of scalar, and the type that it returns."""
 ScalarForms = Callable[..., ScalarForm | None]
 """Takes the operands' Python types. None means that the operator does not apply to them."""
 
 WITH_STRINGS = Accepts("a scalar or a matrix", frozenset({Kind.SCALAR, Kind.MATRIX}))
 
-_TYPE_OF = {element: python for python, element in ELEMENT_OF.items()}
-_FEWEST_CELLS_REUSED = 4096
+_TYPE_OF = {element: python for python, element in ELEMENT_TYPE_OF.items()}
+_FEWEST_ELEMENTS_REUSED = 4096
 _NUMBER_TYPES = (float, int, bool)
 _SPARSE_STEPS = 4
 _BYTES_FOR_A_MERGED_ENTRY = 32
-_CELLS_IN_A_STEP = 6
-_TYPICAL_CELLS = (0.75, -1.5)
-STRIP_CELLS = 2**15
-MOST_CELLS_AT_ONCE = 2 * STRIP_CELLS
+_ELEMENTS_IN_A_STEP = 6
+_TYPICAL_ELEMENTS = (0.75, -1.5)
+STRIP_ELEMENTS = 2**15
+MOST_ELEMENTS_AT_ONCE = 2 * STRIP_ELEMENTS
 
 
 def from_numpy(function: str) -> Callable[..., Any]:
@@ -53,7 +54,7 @@ def from_numpy(function: str) -> Callable[..., Any]:
     return lambda *operands: getattr(np, function)(*operands)
 
 
-def on_doubles(function: Callable[..., Any], result: Element = Element.FP64) -> ScalarForms:
+def on_doubles(function: Callable[..., Any], result: ElementType = ElementType.FP64) -> ScalarForms:
     """The forms of an operator that takes any numbers as doubles."""
 
     def converting(*numbers: float) -> Any:
@@ -72,11 +73,11 @@ def on_doubles(function: Callable[..., Any], result: Element = Element.FP64) -> 
     return forms
 
 
-def cellwise(
+def elementwise(
     name: str,
     scalars: ScalarForms,
     arrays: Callable[..., Any],
-    cell: Cell | None,
+    element: Elementwise | None,
     *,
     arity: int | tuple[str, ...] = 1,
     flops: float = 1,
@@ -85,11 +86,12 @@ def cellwise(
     ufunc: str | None = None,
     **details: Any,
 ) -> Operator:
-    """An operator on scalars and on the cells of matrices, which broadcast as in NumPy.
+    """An operator on scalars and on the elements of matrices, which broadcast as in NumPy.
 
     `arrays` gets float64 arrays and floats, and returns a new array. `flops` is its cost for one
-    cell. A zero at a position in `annihilated_by_zero` usually gives zero, whatever the others are.
-    `ufunc` names NumPy's function for it, if there is one, which can write over a spent operand.
+    element. A zero at a position in `annihilated_by_zero` usually gives zero, whatever the others
+    are. `ufunc` names NumPy's function for it, if there is one, which can write over a spent
+    operand.
     """
     names = ("x", "y", "z")[:arity] if isinstance(arity, int) else arity
     forms: dict[tuple[type, ...], ScalarForm | None] = {}
@@ -107,7 +109,7 @@ def cellwise(
         return (kernels.get(types) or kernel_for(types))(*operands)
 
     def kernel_for(types: tuple[type, ...]) -> Kernel:
-        if all(map(ELEMENT_OF.__contains__, types)):
+        if all(map(ELEMENT_TYPE_OF.__contains__, types)):
             form = form_for(types)
             if form is None:
                 raise TypeError(name)
@@ -133,15 +135,15 @@ def cellwise(
         return as_doubles(*numbers)
 
     def specialize(*operands: Info) -> Kernel | None:
-        if not all(x.is_scalar and x.element is not Element.UNKNOWN for x in operands):
+        if not all(x.is_scalar and x.element_type is not ElementType.UNKNOWN for x in operands):
             return None
-        form = form_for(tuple(_TYPE_OF[x.element] for x in operands))
+        form = form_for(tuple(_TYPE_OF[x.element_type] for x in operands))
         return form[0] if form else None
 
     def rule(*operands: Info) -> Info:
         if any(x.is_matrix for x in operands):
             for position, operand in enumerate(operands):
-                if operand.element is Element.STRING:
+                if operand.element_type is ElementType.STRING:
                     raise OperandError(
                         f"{name} cannot combine the string {{{position}}} with a matrix; "
                         "toString gives a matrix as text"
@@ -154,7 +156,7 @@ def cellwise(
         if not elements:
             listed = " and ".join(f"{{{at}}}" for at in range(len(operands)))
             raise OperandError(f"{name} does not apply to {listed}")
-        if len(elements) == 1 and Element.UNKNOWN not in elements:
+        if len(elements) == 1 and ElementType.UNKNOWN not in elements:
             return Info(Kind.SCALAR, elements.pop())
         # Only an operator that takes strings can give one.
         numeric = accepts is NUMERIC or all(x.is_number for x in operands)
@@ -162,21 +164,21 @@ def cellwise(
 
     def cost(result: Info, *operands: Info) -> Work:
         traffic = result.bytes + sum(x.bytes for x in operands)
-        entries = sum(x.stored_cells for x in operands if x.sparse)
+        entries = sum(x.stored_elements for x in operands if x.sparse)
         if result.sparse:
-            # What zeros give is worked out, and scanned, for each cell of a dense operand.
-            beside = max((x.cells for x in operands if not x.sparse), default=0)
+            # What zeros give is worked out, and scanned, for each element of a dense operand.
+            beside = max((x.elements for x in operands if not x.sparse), default=0)
             thin = [x for x in (result, *operands) if x.sparse]
             merges = len({x.density if x.pattern is None else x.pattern for x in thin}) > 1
             steps = entries * (_SPARSE_STEPS * (2.5 if merges else 1) + flops / 2)
-            steps += beside * (flops + 2) / _CELLS_IN_A_STEP
-            scratch = result.bytes * (1.8 if merges else 0.3) + beside * CELL_BYTES
+            steps += beside * (flops + 2) / _ELEMENTS_IN_A_STEP
+            scratch = result.bytes * (1.8 if merges else 0.3) + beside * ELEMENT_BYTES
             # NaN or infinity in a dense operand may fill whole lines.
             rare = result.bytes * (3 if beside > 1 else 1.5)
             return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=rare, claims=True)
-        steps = result.cells * flops + entries * 2 * _SPARSE_STEPS
+        steps = result.elements * flops + entries * 2 * _SPARSE_STEPS
         # With no single NumPy function for it, there are masks, and at times a second result.
-        temporary = 0 if ufunc else min(result.bytes, MOST_CELLS_AT_ONCE * CELL_BYTES)
+        temporary = 0 if ufunc else min(result.bytes, MOST_ELEMENTS_AT_ONCE * ELEMENT_BYTES)
         rare = 3 * temporary + entries * _BYTES_FOR_A_MERGED_ENTRY
         return Work(steps, traffic, temporary / 8, rare_scratch=rare, claims=entries > 0)
 
@@ -186,7 +188,7 @@ def cellwise(
         fits = all(
             type(x) in _NUMBER_TYPES or (is_dense(x) and x.shape == first.shape) for x in others
         )
-        if not (ufunc and fits and first.size >= _FEWEST_CELLS_REUSED):
+        if not (ufunc and fits and first.size >= _FEWEST_ELEMENTS_REUSED):
             claim(first.nbytes)
             return kernel(first, *others)
         return getattr(np, ufunc)(first, *others, out=first)
@@ -199,7 +201,7 @@ def cellwise(
         kernel=kernel,
         cost=cost,
         partition=by_aligned_rows,
-        fusion=cell,
+        fusion=element,
         self_checking=True,
         specialize=specialize,
         sized_by=lambda *_: (),
@@ -209,9 +211,9 @@ def cellwise(
 
 
 def _possible_types(scalar: Info) -> tuple[type, ...]:
-    if scalar.element is Element.UNKNOWN:
-        return _NUMBER_TYPES if scalar.numeric else tuple(ELEMENT_OF)
-    return (_TYPE_OF[scalar.element],)
+    if scalar.element_type is ElementType.UNKNOWN:
+        return _NUMBER_TYPES if scalar.numeric else tuple(ELEMENT_TYPE_OF)
+    return (_TYPE_OF[scalar.element_type],)
 
 
 def _broadcast(a: Size, b: Size) -> Size | None:
@@ -246,7 +248,7 @@ def _matrix_result(
         density = 1 - math.prod(1 - x.density for x in full)
         if all(x.value is not None or (x in full and x.shape) for x in operands):
             nnz = Size(0, sum(x.nnz.high or 0 for x in full))
-    elif (thin := [x for x in full if x.sparse]) and _hides_dense_cells(operands, thin, kernel):
+    elif (thin := [x for x in full if x.sparse]) and _hides_dense_elements(operands, thin, kernel):
         density = 1 - math.prod(1 - x.density for x in thin)
     # Only an estimate: 0 * NaN is NaN.
     masks = [operands[at].density for at in annihilated_by_zero if operands[at] in full]
@@ -259,18 +261,18 @@ def _keeps_zeros(operands: Sequence[Info], full: Sequence[Info], kernel: Kernel)
     """Whether zeros in all full-size matrices give zero, taking any unknown operand to be 1."""
     if all(x.density == 1 for x in full):
         return False
-    cells = [0.0 if x in full else 1.0 if x.value is None else x.value + 0.0 for x in operands]
-    return bool(kernel(*cells) == 0)
+    elements = [0.0 if x in full else 1.0 if x.value is None else x.value + 0.0 for x in operands]
+    return bool(kernel(*elements) == 0)
 
 
-def _hides_dense_cells(operands: Sequence[Info], thin: Sequence[Info], kernel: Kernel) -> bool:
+def _hides_dense_elements(operands: Sequence[Info], thin: Sequence[Info], kernel: Kernel) -> bool:
     """Whether zeros in the sparse matrices seem to give zero whatever the others hold: `S / D`."""
     return all(
         kernel(
-            *[0.0 if x in thin else cell if x.value is None else x.value + 0.0 for x in operands]
+            *[0.0 if x in thin else element if x.value is None else x.value + 0.0 for x in operands]
         )
         == 0
-        for cell in _TYPICAL_CELLS
+        for element in _TYPICAL_ELEMENTS
     )
 
 
@@ -279,17 +281,20 @@ def in_strips(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     most = 1
     for operand in operands:
         most *= getattr(operand, "size", 1)
-    if most <= MOST_CELLS_AT_ONCE or (whole := np.broadcast(*operands)).size <= MOST_CELLS_AT_ONCE:
+    if (
+        most <= MOST_ELEMENTS_AT_ONCE
+        or (whole := np.broadcast(*operands)).size <= MOST_ELEMENTS_AT_ONCE
+    ):
         result = function(*operands)
         return result if result.dtype == np.float64 else result.astype(np.float64)
     result = np.empty(whole.shape)
-    cells = np.atleast_2d(result)
+    elements = np.atleast_2d(result)
     arrays = [np.atleast_2d(x) if np.ndim(x) else x for x in operands]
-    rows, cols = cells.shape
-    height = max(1, STRIP_CELLS // cols)
-    for top, left in product(range(0, rows, height), range(0, cols, STRIP_CELLS)):
-        strip = slice(top, top + height), slice(left, left + STRIP_CELLS)
-        cells[strip] = function(*[_part(x, *strip) for x in arrays])
+    rows, cols = elements.shape
+    height = max(1, STRIP_ELEMENTS // cols)
+    for top, left in product(range(0, rows, height), range(0, cols, STRIP_ELEMENTS)):
+        strip = slice(top, top + height), slice(left, left + STRIP_ELEMENTS)
+        elements[strip] = function(*[_part(x, *strip) for x in arrays])
     return result
 
 

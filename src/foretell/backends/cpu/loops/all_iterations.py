@@ -1,8 +1,9 @@
-"""Runs all trips of a loop over single elements at once, as `B[i, j] = f(A[i, j + 1])` over `j`.
+"""Runs all iterations of a loop over single elements at once, as `B[i, j] = f(A[i, j + 1])` over
+`j`.
 
-The block is written once, for the first trip. The counter's factor in each address then gives the
-stride of a line of elements. That is only done where no check is needed, and where no trip reads
-or writes an element that another writes.
+The block is written once, for the first iteration. The counter's factor in each address then gives
+the stride of a line of elements. That is only done where no check is needed, and where no iteration
+reads or writes an element that another writes.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ from foretell.ops.core.conversions import AS_ARRAY
 from foretell.ops.roles import Role
 from foretell.runtime.instructions import CodeBlock, Place
 
-_FEWEST_TRIPS = 8
+_FEWEST_ITERATIONS = 8
 _LINEAR = ("+", "-", "*", "<minus>")
 
 
@@ -38,17 +39,17 @@ def written_at_once(
     code: LoopCode, border: Border, block: CodeBlock, counter: str, counting: Counting, at: Bindings
 ) -> bool:
     """If not, it has written nothing. The loop changes no binding."""
-    most, step = code.most(counting.trips), counting.step
-    if not (counting.ends and step.is_constant and _FEWEST_TRIPS <= most < code.room):
+    most, step = code.most(counting.iterations), counting.step
+    if not (counting.ends and step.is_constant and _FEWEST_ITERATIONS <= most < code.room):
         return False
     mark, (run, end) = code.mark(), code.labels("trips", "endtrips")
     code.begin_step(lambda: None)
     try:
-        code.branch(code.value(f"icmp sgt i64 {counting.trips}, 0"), run, end)
+        code.branch(code.value(f"icmp sgt i64 {counting.iterations}, 0"), run, end)
         code.start_block(run)
         with code.scope():
             first = counting.counter(code, "0")
-            line = Extent(code.between(counting.trips, 1, most), most)
+            line = Extent(code.between(counting.iterations, 1, most), most)
             writer = _Writer(code, border, block, at | {counter: Binding(first)})
             writer.write_lines(first, int(step.samples[0]), line)
     except UnsupportedError:
@@ -121,7 +122,7 @@ class _Writer(BlockWriter):
         return [result]
 
     def _stride(self, index: Any) -> int:
-        """What each trip adds."""
+        """What each iteration adds."""
         return dict(self._code.linear(index).terms).get(self._counter, 0) * self._step
 
     def _counted(self, stride: int, first: Number, _: Number, dtype: str) -> Array:

@@ -1,4 +1,4 @@
-"""The sample of a result's cells, from the samples of the operands."""
+"""The sample of a result's elements, from the samples of the operands."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.forecast.sketches import made_cells, moved_cells
+from foretell.forecast.sketches import made_elements, moved_elements
 from foretell.forecast.sketches.sketch import (
     SAMPLE_SIDE,
     Doubt,
@@ -21,7 +21,7 @@ from foretell.forecast.sketches.sketch import (
     sample_shape,
 )
 from foretell.ir.info import Info
-from foretell.ops.fusion_roles import Axis, Cell, Product, Reduce
+from foretell.ops.fusion_roles import Axis, Elementwise, Product, Reduce
 from foretell.ops.operator import BareContext, Kernel
 from foretell.ops.storage import dense
 from foretell.ops.values import is_matrix
@@ -29,7 +29,7 @@ from foretell.optimizer.comparisons import COMPARISONS
 from foretell.settings import Settings
 from foretell.support.lazy import np
 
-_CELL_BY_CELL = {
+_ELEMENT_BY_ELEMENT = {
     *("outer", "<outer>", "ppred", "t", "rev", "as.scalar", "as.double", "as.integer"),
     *("as.logical", "<dense>", "<widen>", "compress", "decompress"),
 }
@@ -43,7 +43,7 @@ _ON_WHOLE_MATRICES = {
 _GIVE_FLAGS = {*COMPARISONS, "!", "&", "|", "xor", "is.nan", "is.infinite"}
 
 
-def found_cells(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Found | None:
+def found_elements(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Found | None:
     """`info` is the result's, with its size settled. `seed` is for what is random or guessed."""
     try:
         with np.errstate(all="ignore"):
@@ -63,7 +63,7 @@ def found_cells(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> F
 
 
 def on_samples(op: str, operands: Sequence[Sketch]) -> Any:
-    result = _kernel(op)(*[x.value if x.cells is None else x.cells for x in operands])
+    result = _kernel(op)(*[x.value if x.elements is None else x.elements for x in operands])
     return dense(result) if is_matrix(result) else result
 
 
@@ -81,24 +81,24 @@ def _kernel(op: str) -> Kernel:
 
 def _is_known(operand: Sketch) -> bool:
     if operand.info.is_matrix:
-        return operand.cells is not None
+        return operand.elements is not None
     return operand.value is not None or operand.info.is_absent
 
 
 def _computed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Found | None:
     if op in _GIVE_FLAGS and info.is_matrix and doubt_of(operands) is Doubt.GUESSED:
         return None
-    if op in made_cells.RULES:
-        if made := made_cells.RULES[op](operands, info, seed):
+    if op in made_elements.RULES:
+        if made := made_elements.RULES[op](operands, info, seed):
             return made
-    elif op in moved_cells.RULES:
-        return moved_cells.RULES[op](operands, info)
+    elif op in moved_elements.RULES:
+        return moved_elements.RULES[op](operands, info)
     if op == "ifelse" and operands[0].value is not None:
         chosen = operands[1 if operands[0].value else 2]
         if chosen.info.shape == info.shape:
-            return None if chosen.cells is None else (chosen.cells, Doubt.NONE)
+            return None if chosen.elements is None else (chosen.elements, Doubt.NONE)
     if op == "%*%" and not (operands[0].is_whole_along(1) and operands[0].doubt < Doubt.GUESSED):
-        return moved_cells.picked_rows(operands, info)
+        return moved_elements.picked_rows(operands, info)
     if not all(map(_is_known, operands)):
         return None
     role, first = catalog.operator(op).fusion, operands[0]
@@ -106,33 +106,35 @@ def _computed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Fou
         return _reduced(op, role, first)
     is_small = max(info.max_rows, info.max_cols) <= SAMPLE_SIDE
     if (
-        isinstance(role, Cell)
-        or op in _CELL_BY_CELL
+        isinstance(role, Elementwise)
+        or op in _ELEMENT_BY_ELEMENT
         or (isinstance(role, Product) and first.is_whole_along(not role.left_transposed))
         or (op in _ALONG_ROWS and first.is_whole_along(1) and first.doubt < Doubt.GUESSED)
         or (op == "order" and first.is_whole_along(1) and operands[3].value is False)
         or (is_small and is_computable(op, operands))
     ):
         return on_samples(op, operands), Doubt.NONE
-    if op == "cumsum" and _are_flags(first.cells):
+    if op == "cumsum" and _are_flags(first.elements):
         ranks = positions(info.max_rows)[:, None] + 1.0
-        shares = 1 if first.doubt is Doubt.GUESSED else first.cells.mean(axis=0)
-        return np.ceil(ranks * shares) * np.ones_like(first.cells), Doubt.SAMPLED
+        shares = 1 if first.doubt is Doubt.GUESSED else first.elements.mean(axis=0)
+        return np.ceil(ranks * shares) * np.ones_like(first.elements), Doubt.SAMPLED
     if op == "rowIndexMax" and first.doubt < Doubt.GUESSED:
-        return positions(first.info.max_cols)[first.cells.argmax(axis=1), None] + 1.0, Doubt.SAMPLED
-    return made_cells.counted(operands, info) if op == "table" else None
+        return positions(first.info.max_cols)[
+            first.elements.argmax(axis=1), None
+        ] + 1.0, Doubt.SAMPLED
+    return made_elements.counted(operands, info) if op == "table" else None
 
 
 def _reduced(op: str, role: Reduce, operand: Sketch) -> Found:
     axes = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}[role.axis]
     if operand.doubt is Doubt.GUESSED and role.fold in ("min", "max"):
         fold = np.fmin if role.fold == "min" else np.fmax
-        value = fold.reduce(operand.cells, axis=axes, keepdims=True)
+        value = fold.reduce(operand.elements, axis=axes, keepdims=True)
         return (value.item() if role.axis is Axis.ALL else value), Doubt.GUESSED
     value = on_samples(op, [operand])
-    scale = math.prod(extents(operand)[x] / max(1, operand.cells.shape[x]) for x in axes)
+    scale = math.prod(extents(operand)[x] / max(1, operand.elements.shape[x]) for x in axes)
     is_total = role.fold == "+" and not role.averages
-    if is_total and operand.doubt is Doubt.GUESSED and _are_flags(operand.cells):
+    if is_total and operand.doubt is Doubt.GUESSED and _are_flags(operand.elements):
         return value * 0 + math.prod(extents(operand)[x] for x in axes), Doubt.GUESSED
     if all(map(operand.is_whole_along, axes)):
         return value, Doubt.NONE
@@ -144,13 +146,13 @@ def _reduced(op: str, role: Reduce, operand: Sketch) -> Found:
     return (value if np.ndim(value) else float(value)), doubt
 
 
-def _are_flags(cells: Any) -> bool:
-    return bool(((cells == 0) | (cells == 1)).all())
+def _are_flags(elements: Any) -> bool:
+    return bool(((elements == 0) | (elements == 1)).all())
 
 
 def _guessed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Found | None:
     """Some operators give flags or positions, whatever their operands hold."""
-    if not info.is_matrix or not info.cells:
+    if not info.is_matrix or not info.elements:
         return None
     if op in _GIVE_FLAGS or op == "sign":
         least, most = -1 if op == "sign" else 0, 1
@@ -160,4 +162,4 @@ def _guessed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Foun
         least, most = 1, info.max_rows
     else:
         return None
-    return made_cells.whole_numbers(least, most, sample_shape(info), seed), Doubt.GUESSED
+    return made_elements.whole_numbers(least, most, sample_shape(info), seed), Doubt.GUESSED

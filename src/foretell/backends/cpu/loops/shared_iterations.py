@@ -1,4 +1,4 @@
-"""Shares the trips of a loop among threads, where each works on elements of its own."""
+"""Shares the iterations of a loop among threads, where each works on elements of its own."""
 
 from __future__ import annotations
 
@@ -13,30 +13,32 @@ from foretell.backends.cpu.loops.linear import Linear
 from foretell.backends.cpu.loops.sharing import shared
 
 _RUNS_FOR_A_PART = 8
-"""Parts take turns with runs of trips, since trips often grow or shrink, as in a triangle."""
+"""Parts take turns with runs of iterations, since iterations often grow or shrink, as in a
+triangle."""
 _FEWEST_BYTES_IN_A_RUN = 1024
 """Threads that write next to each other take the cache line from each other."""
 
 
-def least_distance(touches: Sequence[Touch], counter: str, step: int, trips: int) -> int:
-    """The bytes between what two trips write, or 0 unless each has elements of its own."""
+def least_distance(touches: Sequence[Touch], counter: str, step: int, iterations: int) -> int:
+    """The bytes between what two iterations write, or 0 unless each has elements of its own."""
     by_base = defaultdict[str, list[Touch]](list)
     for touch in touches:
         by_base[touch.base].append(touch)
     written = [x for x in by_base.values() if any(touch.writes for touch in x)]
-    return min((_distance(x, int(counter[2:]), step, trips) for x in written), default=0)
+    return min((_distance(x, int(counter[2:]), step, iterations) for x in written), default=0)
 
 
-def _distance(touches: Sequence[Touch], counter: int, step: int, trips: int) -> int:
-    """All that a trip touches lies in a band, which the next trip moves by its width or more. For
-    the trips along an inner axis, that holds of the addresses modulo some outer stride."""
+def _distance(touches: Sequence[Touch], counter: int, step: int, iterations: int) -> int:
+    """All that an iteration touches lies in a band, which the next iteration moves by its width or
+    more. For the iterations along an inner axis, that holds of the addresses modulo some outer
+    stride."""
     factors = {dict(x.offset.terms).get(counter, 0) for x in touches}
     moved = abs(step * min(factors))
     if len(factors) > 1 or not moved or any(x.reaches is None for x in touches):
         return 0
     periods = {abs(stride) for x in touches for stride, _ in x.reaches or ()}
     periods |= {abs(factor) for x in touches for _, factor in x.offset.terms}
-    for period in (0, *[x for x in periods if x >= moved * trips]):
+    for period in (0, *[x for x in periods if x >= moved * iterations]):
         bands = [_band(x, counter, period, touches[0].offset.constant) for x in touches]
         fixed, lows, highs = zip(*bands, strict=True)
         if len({*fixed}) == 1 and max(highs) - min(lows) <= moved:
@@ -45,7 +47,8 @@ def _distance(touches: Sequence[Touch], counter: int, step: int, trips: int) -> 
 
 
 def _band(touch: Touch, counter: int, period: int, origin: int) -> tuple[object, int, int]:
-    """The terms that are the same in all trips, and the range of the bytes that the others give."""
+    """The terms that are the same in all iterations, and the range of the bytes that the others
+    give."""
     terms = [x for x in touch.offset.terms if not period or x[1] % period]
     constant = touch.offset.constant - origin
     constant -= period and (constant + period // 2) // period * period
@@ -58,10 +61,10 @@ def _band(touch: Touch, counter: int, period: int, origin: int) -> tuple[object,
 
 
 @contextmanager
-def shared_trip(
+def shared_iteration(
     code: LoopCode, first: Index, count: Extent, nanoseconds: float, distance: int
 ) -> Iterator[str]:
-    """Gives the number of each of these trips."""
+    """Gives the number of each of these iterations."""
     turns = max(1, min(_RUNS_FOR_A_PART, count.most * distance // _FEWEST_BYTES_IN_A_RUN // 2))
     with shared(code, nanoseconds, count) as (part, parts):
         runs = code.multiply(parts, turns)
@@ -69,5 +72,5 @@ def shared_trip(
             run = code.add(code.multiply(turn, parts), part)
             shares = [code.multiply(count.size, code.add(run, after)) for after in (0, 1)]
             start, stop = (code.add(first, code.value(f"udiv i64 {x}, {runs}")) for x in shares)
-            with code.loop("trips", start, stop, 1) as trip:
-                yield trip
+            with code.loop("trips", start, stop, 1) as iteration:
+                yield iteration

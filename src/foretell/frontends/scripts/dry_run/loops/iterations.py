@@ -11,7 +11,7 @@ import numpy as np
 
 from foretell.frontends.scripts.dry_run.accounts.ledger import Totals, widened
 from foretell.frontends.scripts.dry_run.loops import carried
-from foretell.frontends.scripts.dry_run.loops.costs import TripCosts
+from foretell.frontends.scripts.dry_run.loops.costs import IterationCosts
 from foretell.frontends.scripts.dry_run.loops.iterators import items_left, passed_over
 from foretell.frontends.scripts.dry_run.loops.lending import Loans, lend, take_back
 from foretell.frontends.scripts.dry_run.run import Run
@@ -23,23 +23,23 @@ Batches = Generator[Iterator[Any], None, _Result]
 
 _SECONDS_BEFORE_PLAIN = 1e-3
 _LEAST_SHARE_OF_HOOKS = 0.04
-_FEWEST_PLAIN_TRIPS = 12
+_FEWEST_PLAIN_ITERATIONS = 12
 """Each iteration of a shorter loop may be of quite another size."""
 
 
-class NoMoreTripsError(Exception):
+class NoMoreIterationsError(Exception):
     """The ledger is running when this is raised."""
 
 
 class _Mark(NamedTuple):
-    trips: int
+    iterations: int
     totals: Totals
     state: carried.Amounts
     doubtful_seconds: float
     time: float
 
 
-class Trips:
+class Iterations:
     def __init__(self, run: Run, index: int, source: Any, collected: Sequence[Variable]) -> None:
         self._run, self._index, self._source = run, index, source
         self._reset, self._collected = run.program.loops[index].reset, collected
@@ -58,22 +58,24 @@ class Trips:
         ledger = self._run.ledger
         ledger.resume()
         ledger.return_to(self._index)
-        ledger.discount(ledger.trip_seconds)
+        ledger.discount(ledger.iteration_seconds)
         first = [*islice(self._source, 1)]
         if not first:
-            raise NoMoreTripsError
+            raise NoMoreIterationsError
         self.started += count
         self.followed += count
         yield chain(map(list.pop, [first]), islice(self._source, count - 1))
         ledger.pause()
 
-    def measured(self, seconds: float, most: float, *, may_be_plain: bool) -> Batches[TripCosts]:
+    def measured(
+        self, seconds: float, most: float, *, may_be_plain: bool
+    ) -> Batches[IterationCosts]:
         """At least one iteration, and for about that long."""
         ledger = self._run.ledger
         mark, hooks, irregular = self._mark(), ledger.hooks_run, ledger.irregular_steps
-        may_be_plain &= most >= _FEWEST_PLAIN_TRIPS
+        may_be_plain &= most >= _FEWEST_PLAIN_ITERATIONS
         yield from self.batch()
-        while (done := self.started - mark.trips) < most:
+        while (done := self.started - mark.iterations) < most:
             if (spent := perf_counter() - mark.time) >= seconds:
                 break
             if may_be_plain and spent > _SECONDS_BEFORE_PLAIN:
@@ -82,8 +84,10 @@ class Trips:
                 is_slowed = in_hooks > _LEAST_SHARE_OF_HOOKS * hooked.amounts[0].sum()
                 if is_slowed and ledger.irregular_steps == irregular:
                     plain = yield from self._plainly(seconds, most - done, hooked)
-                    ledger.add(plain.for_trips(done).plus(hooked.for_trips(-done)).amounts)
-                    return plain.for_trips(done + plain.trips)
+                    ledger.add(
+                        plain.for_iterations(done).plus(hooked.for_iterations(-done)).amounts
+                    )
+                    return plain.for_iterations(done + plain.iterations)
             yield from self.batch()
         return self._since(mark)
 
@@ -91,33 +95,38 @@ class Trips:
         ledger, state = self._run.ledger, carried.survey(self._run, self._reset, self._collected)
         return _Mark(self.started, ledger.totals(), state, ledger.doubtful_seconds, perf_counter())
 
-    def _since(self, mark: _Mark) -> TripCosts:
+    def _since(self, mark: _Mark) -> IterationCosts:
         ledger, spent = self._run.ledger, perf_counter() - mark.time
         grown = carried.growth(mark.state, carried.survey(self._run, self._reset, self._collected))
         doubt = ledger.doubtful_seconds - mark.doubtful_seconds
-        return TripCosts(
-            self.started - mark.trips, ledger.added_since(mark.totals), grown, doubt, spent
+        return IterationCosts(
+            self.started - mark.iterations, ledger.added_since(mark.totals), grown, doubt, spent
         )
 
-    def _plainly(self, seconds: float, most: float, hooked: TripCosts) -> Batches[TripCosts]:
+    def _plainly(
+        self, seconds: float, most: float, hooked: IterationCosts
+    ) -> Batches[IterationCosts]:
         """The original code tells the time, and the hooked iterations how its lines share that."""
         run, count = self._run, 1
         with run.own_work():
             loans = lend(run)
         mark = self._mark()
-        self._plain, run.hooks.is_plain = (mark.totals, hooked.for_trips(1).amounts, loans), True
+        self._plain, run.hooks.is_plain = (
+            (mark.totals, hooked.for_iterations(1).amounts, loans),
+            True,
+        )
         while count >= 1:
             yield from self.batch(count)
-            done, spent = self.started - mark.trips, perf_counter() - mark.time
+            done, spent = self.started - mark.iterations, perf_counter() - mark.time
             count = int(min(4 * done, most - done, (seconds - spent) * done / spent))
         self.end_plain(done)
-        pages = {k: x for k, x in hooked.for_trips(done).growth.items() if k[0] == "pages"}
+        pages = {k: x for k, x in hooked.for_iterations(done).growth.items() if k[0] == "pages"}
         carried.touch_pages(run, pages)
         costs = self._since(mark)
         return costs._replace(real_seconds=spent)
 
-    def end_plain(self, trips: float | None = None) -> None:
-        """Without `trips`, the loop was left in the middle of a batch."""
+    def end_plain(self, iterations: float | None = None) -> None:
+        """Without `iterations`, the loop was left in the middle of a batch."""
         if self._plain is None:
             return
         (totals, hooked, loans), ledger = self._plain, self._run.ledger
@@ -128,12 +137,12 @@ class Trips:
         hooking = hooked[1] * ledger.hook_counts * ledger.hook_seconds
         weights = np.maximum(hooked[0], hooking / 10) + 1e-15 * (hooked[1] > 0)
         weights[self._index] += 1e-15
-        trips = seconds / weights.sum() if trips is None else trips
-        shared = np.array([weights * seconds / weights.sum(), hooked[1] * trips])
+        iterations = seconds / weights.sum() if iterations is None else iterations
+        shared = np.array([weights * seconds / weights.sum(), hooked[1] * iterations])
         ledger.add(shared - charged)
 
-    def skip(self, costs: TripCosts) -> None:
-        run, count = self._run, round(costs.trips)
+    def skip(self, costs: IterationCosts) -> None:
+        run, count = self._run, round(costs.iterations)
         self.charge(costs)
         run.ledger.irregular_steps += 1
         run.has_false_values = True
@@ -143,6 +152,6 @@ class Trips:
             carried.advance(run, costs.growth, self._collected)
             run.memory.observe()
 
-    def charge(self, costs: TripCosts) -> None:
+    def charge(self, costs: IterationCosts) -> None:
         self._run.ledger.add(costs.amounts)
         self._run.ledger.doubtful_seconds += costs.doubtful_seconds

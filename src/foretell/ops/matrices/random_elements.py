@@ -1,7 +1,7 @@
 """The random stream behind `rand`.
 
-Cells are numbered row by row and cut into segments whose length depends only on the sparsity.
-Philox's key is the seed and its counter starts from the segment's number, so any range of cells
+Elements are numbered row by row and cut into segments whose length depends only on the sparsity.
+Philox's key is the seed and its counter starts from the segment's number, so any range of elements
 can be made without those before it, and comes out the same in any order and in either format.
 """
 
@@ -21,7 +21,7 @@ ENTRIES_IN_SEGMENT = 2**16
 _LONGEST_SEGMENT = 2**44
 """Keeps the sum of a segment's gaps within 64 bits."""
 _MOST_THREADS = 64
-_FEWEST_CELLS_FOR_THREADS = 2**17
+_FEWEST_ELEMENTS_FOR_THREADS = 2**17
 
 
 class Purpose(IntEnum):
@@ -37,8 +37,8 @@ def generator(seed: int, purpose: Purpose, segment: int = 0) -> np.random.Genera
     return np.random.Generator(np.random.Philox(key=seed % 2**64, counter=counter))
 
 
-class RandomCells(NamedTuple):
-    """An endless run of random cells."""
+class RandomElements(NamedTuple):
+    """An endless run of random elements."""
 
     low: float
     high: float
@@ -50,20 +50,20 @@ class RandomCells(NamedTuple):
     def dense(self, rows: range, cols: int) -> Dense:
         first = rows.start * cols
         matrix = np.zeros((len(rows), cols))  # no view, so that an operator may write over it
-        cells = matrix.reshape(-1)
+        elements = matrix.reshape(-1)
 
         def fill(part: tuple[int, range]) -> None:
             segment, wanted = part
-            out = cells[wanted.start - first : wanted.stop - first]
+            out = elements[wanted.start - first : wanted.stop - first]
             if self.sparsity < 1:
                 positions, values = self._entries(segment, wanted)
-                cells[positions - first] = values
+                elements[positions - first] = values
             elif skipped := wanted.start % self._segment_length:
                 out[:] = self._draw(segment, np.empty(skipped + len(out)))[skipped:]
             else:
                 self._draw(segment, out)
 
-        threads = _MOST_THREADS if cells.size >= _FEWEST_CELLS_FOR_THREADS else 1
+        threads = _MOST_THREADS if elements.size >= _FEWEST_ELEMENTS_FOR_THREADS else 1
         share_out(fill, [*self._segments(rows, cols)], most_threads=threads)
         return matrix
 
@@ -91,7 +91,7 @@ class RandomCells(NamedTuple):
         return int(min(ENTRIES_IN_SEGMENT / self.sparsity, _LONGEST_SEGMENT))
 
     def _segments(self, rows: range, cols: int) -> Iterator[tuple[int, range]]:
-        """Each segment that holds cells of these rows, and which cells."""
+        """Each segment that holds elements of these rows, and which elements."""
         first, end = rows.start * cols, rows.stop * cols
         if self.sparsity == 0 or first == end:
             return
@@ -118,7 +118,7 @@ class RandomCells(NamedTuple):
         return out
 
     def _entries(self, segment: int, wanted: range) -> tuple[Any, Dense]:
-        """The chosen cells and their values. The gaps between cells are geometric."""
+        """The chosen elements and their values. The gaps between elements are geometric."""
         source = generator(self.seed, Purpose.POSITIONS, segment)
         length, rate = self._segment_length, -math.log1p(-self.sparsity)
         latest = segment * length - 1

@@ -1,4 +1,4 @@
-"""Samples of the results of operators that only move cells."""
+"""Samples of the results of operators that only move elements."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def _indexed(operands: Sequence[Sketch], axis: int) -> range | None:
 
 
 def _position(index: Sketch) -> int | None:
-    number = index.cells.item() if index.is_whole and index.cells.size == 1 else index.number
+    number = index.elements.item() if index.is_whole and index.elements.size == 1 else index.number
     return None if number is None else int(number)
 
 
@@ -68,7 +68,7 @@ def _is_sampled_well(target: Sketch, axis: int, chosen: range) -> bool:
 
 def _selected(operands: Sequence[Sketch], info: Info) -> Found | None:
     target, doubt, places = operands[0], Doubt.NONE, []
-    if target.cells is None or not target.cells.size:
+    if target.elements is None or not target.elements.size:
         return None
     for axis, length in enumerate((info.max_rows, info.max_cols)):
         extent = extents(target)[axis]
@@ -77,19 +77,19 @@ def _selected(operands: Sequence[Sketch], info: Info) -> Found | None:
             # Any part may be meant, so the largest values stand for it.
             doubt, chosen = Doubt.GUESSED, range(extent)
             if length == 1 and target.info.is_matrix:
-                places.append([np.nan_to_num(target.cells).max(axis=1 - axis).argmax()])
+                places.append([np.nan_to_num(target.elements).max(axis=1 - axis).argmax()])
                 continue
         elif len(chosen) < extent and not target.is_whole_along(axis):
             # A sample holds no neighbours, so it cannot tell a matrix from a shifted copy.
             is_shifted = 0 < chosen.start * SAMPLE_SIDE < extent
             doubt = max(doubt, Doubt.GUESSED if is_shifted else Doubt.SAMPLED)
-        count = max(SAMPLE_SIDE, target.cells.shape[axis])
+        count = max(SAMPLE_SIDE, target.elements.shape[axis])
         wanted = chosen.start + positions(length, count) * (len(chosen) / length)
         places.append(nearest(target, axis, wanted.astype(np.int64)))
-    return target.cells[np.ix_(*places)], doubt
+    return target.elements[np.ix_(*places)], doubt
 
 
-def _cell(operands: Sequence[Sketch], info: Info) -> Found | None:
+def _element(operands: Sequence[Sketch], info: Info) -> Found | None:
     target, row, col = operands
     found = _selected((target, row, row, col, col), info)
     return found and (float(found[0].item()), found[1])
@@ -97,35 +97,37 @@ def _cell(operands: Sequence[Sketch], info: Info) -> Found | None:
 
 def _assigned(operands: Sequence[Sketch], _: Info) -> Found | None:
     target, new, into, taken = operands[0], operands[1], [], []
-    values = new.value if new.cells is None else new.cells
+    values = new.value if new.elements is None else new.elements
     is_told = _both_known(target, values) or _are_labels(values, extents(target))
     if not target.info.is_matrix or not (target.is_whole or is_told):
         return None
-    doubt = Doubt.GUESSED if values is None or target.cells is None else Doubt.NONE
+    doubt = Doubt.GUESSED if values is None or target.elements is None else Doubt.NONE
     for axis, extent in enumerate(extents(target)):
         chosen, own = (
             _range(operands[2 + 2 * axis], operands[3 + 2 * axis], extent),
             positions(extent),
         )
         if chosen is None:
-            chosen, doubt = range(1 if new.cells is None else extents(new)[axis]), Doubt.GUESSED
+            chosen, doubt = range(1 if new.elements is None else extents(new)[axis]), Doubt.GUESSED
         elif extent > SAMPLE_SIDE and len(chosen) < _LEAST_SHARE_SAMPLED * extent:
             doubt = Doubt.GUESSED
         first, stop = np.searchsorted(own, (chosen.start, chosen.stop))
         into.append(np.arange(first, max(stop, first + 1)))
-        if new.cells is not None:
+        if new.elements is not None:
             taken.append(nearest(new, axis, np.minimum(own[into[-1]], chosen[-1]) - chosen.start))
-    cells = (
-        np.full(sample_shape(target.info), np.nan) if target.cells is None else target.cells.copy()
+    elements = (
+        np.full(sample_shape(target.info), np.nan)
+        if target.elements is None
+        else target.elements.copy()
     )
-    cells[np.ix_(*into)] = (
-        new.cells[np.ix_(*taken)] if taken else np.nan if values is None else values
+    elements[np.ix_(*into)] = (
+        new.elements[np.ix_(*taken)] if taken else np.nan if values is None else values
     )
-    return cells, doubt
+    return elements, doubt
 
 
 def _both_known(target: Sketch, values: Any) -> bool:
-    return target.cells is not None and values is not None
+    return target.elements is not None and values is not None
 
 
 def _are_labels(values: Any, sides: tuple[int, int]) -> bool:
@@ -135,13 +137,13 @@ def _are_labels(values: Any, sides: tuple[int, int]) -> bool:
 
 
 def _joined(axis: int, operands: Sequence[Sketch], info: Info) -> Found | None:
-    if any(x.cells is None for x in operands):
+    if any(x.elements is None for x in operands):
         return None
     wanted, start, parts = positions((info.max_rows, info.max_cols)[axis]), 0, []
     for operand in operands:
         stop = start + extents(operand)[axis]
         own = wanted[(wanted >= start) & (wanted < stop)] - start
-        parts.append(operand.cells.take(nearest(operand, axis, own), axis))
+        parts.append(operand.elements.take(nearest(operand, axis, own), axis))
         start = stop
     return np.concatenate(parts, axis), Doubt.NONE
 
@@ -151,15 +153,20 @@ def picked_rows(operands: Sequence[Sketch], info: Info) -> Found | None:
     it."""
     left, right = operands
     entries = left.info.nnz.high
-    if right.cells is None or not right.cells.size or entries is None or entries > info.max_rows:
+    if (
+        right.elements is None
+        or not right.elements.size
+        or entries is None
+        or entries > info.max_rows
+    ):
         return None
-    return with_extremes(right.cells, sample_shape(info)), Doubt.SAMPLED
+    return with_extremes(right.elements, sample_shape(info)), Doubt.SAMPLED
 
 
 def _as_matrix(operands: Sequence[Sketch], info: Info) -> Found | None:
     source = operands[0]
-    if source.cells is not None:
-        return as_numbers(resampled(source.cells, sample_shape(info))), Doubt.NONE
+    if source.elements is not None:
+        return as_numbers(resampled(source.elements, sample_shape(info))), Doubt.NONE
     entries = source.items if source.is_list else (source,)
     if all(x.value is None for x in entries):
         return None
@@ -167,31 +174,33 @@ def _as_matrix(operands: Sequence[Sketch], info: Info) -> Found | None:
     return as_numbers(np.array([[x.value] for x in entries], object)), doubt
 
 
-def as_numbers(cells: Any) -> Any:
+def as_numbers(elements: Any) -> Any:
     """The sample of a frame may hold text."""
-    if cells.dtype != object:
-        return cells
-    numbers = [parse_double(x) if isinstance(x, str) else x for x in cells.flat]
-    return np.array([np.nan if x is None else x for x in numbers], float).reshape(cells.shape)
+    if elements.dtype != object:
+        return elements
+    numbers = [parse_double(x) if isinstance(x, str) else x for x in elements.flat]
+    return np.array([np.nan if x is None else x for x in numbers], float).reshape(elements.shape)
 
 
 def _some_of(operands: Sequence[Sketch], info: Info) -> Found | None:
     """Which rows or columns stay is unknown, but their values keep their range."""
     target = operands[0]
-    if target.cells is None or not (target.info.is_matrix and target.cells.size and info.cells):
+    if target.elements is None or not (
+        target.info.is_matrix and target.elements.size and info.elements
+    ):
         return None
-    doubt = Doubt.GUESSED if np.any(target.cells) else Doubt.LONGEST
-    return with_extremes(target.cells, sample_shape(info)), doubt
+    doubt = Doubt.GUESSED if np.any(target.elements) else Doubt.LONGEST
+    return with_extremes(target.elements, sample_shape(info)), doubt
 
 
 def _unchanged(operands: Sequence[Sketch], _: Info) -> Found | None:
-    return None if operands[0].cells is None else (operands[0].cells, Doubt.NONE)
+    return None if operands[0].elements is None else (operands[0].elements, Doubt.NONE)
 
 
 RULES: dict[str, Callable[[Sequence[Sketch], Info], Found | None]] = {
     "<index>": _selected,
     "<view>": _selected,
-    "<cell>": _cell,
+    "<cell>": _element,
     "<assign>": _assigned,
     "<surround>": _assigned,
     "rbind": partial(_joined, 0),

@@ -1,4 +1,4 @@
-"""The functions that a Cell expression may call."""
+"""The functions that an Elementwise expression may call."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _INTRINSICS = frozenset({"fabs", "floor", "ceil", "trunc", "rint", "sqrt", "copy
 
 
 class VectorMath:
-    """The CellMath for vectors of one length."""
+    """The ElementMath for vectors of one length."""
 
     def __init__(self, code: Assembly, count: int) -> None:
         self._zero = Lanes.constant(code, count, 0.0)

@@ -1,4 +1,5 @@
-"""Any cellwise function on operands of which some are CSR, with the result that dense ones give."""
+"""Any elementwise function on operands of which some are CSR, with the result that dense ones
+give."""
 
 from __future__ import annotations
 
@@ -7,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from foretell.ir.info import CELL_BYTES
+from foretell.ir.info import ELEMENT_BYTES
 from foretell.ops.claims import claim
 from foretell.ops.storage import compressed, dense, row_of_each_entry, sparse_bytes, stays_sparse
 from foretell.ops.values import Dense, Matrix, Sparse, Value, is_scalar, is_sparse
@@ -47,7 +48,7 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
     values = function(*[_at_entries(x, union, marks.get(id(x), 0)) for x in operands])
     if keep_sparse:
         return with_entries(union, values)
-    claim(CELL_BYTES * (rows * cols * (background.shape != shape) + 2 * union.nnz))
+    claim(ELEMENT_BYTES * (rows * cols * (background.shape != shape) + 2 * union.nnz))
     result = background if background.shape == shape else np.broadcast_to(background, shape).copy()
     result[row_of_each_entry(union), union.indices] = values
     return result
@@ -71,7 +72,7 @@ def _beside_scalars(operands: Sequence[Value], values: Dense) -> list[Value]:
 
 
 def _dense_bytes(shape: tuple[int, ...]) -> float:
-    return CELL_BYTES * math.prod(map(int, shape))
+    return ELEMENT_BYTES * math.prod(map(int, shape))
 
 
 def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> float:
@@ -80,7 +81,7 @@ def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> f
     added = sum(x.nnz for x in others if x.indices is not first.indices) + spread
     entries = min(first.nnz + added, math.prod(map(int, first.shape)))
     merging = _BYTES_TO_MERGE * bool(added)
-    return float(entries * (CELL_BYTES * (operands + 1) + merging) + spread * _BYTES_TO_SPREAD)
+    return float(entries * (ELEMENT_BYTES * (operands + 1) + merging) + spread * _BYTES_TO_SPREAD)
 
 
 def with_entries(pattern: Sparse, values: Dense) -> Matrix:

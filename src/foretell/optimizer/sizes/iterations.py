@@ -1,11 +1,11 @@
-"""How many trips a loop makes."""
+"""How many iterations a loop makes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from foretell.ir.blocks import BasicBlock, Body, Trips, While
+from foretell.ir.blocks import BasicBlock, Body, Iterations, While
 from foretell.ir.hops import VARIABLE, Hop
 from foretell.ir.info import UNKNOWN, Info
 from foretell.ops.language.loops import loop_range
@@ -13,24 +13,24 @@ from foretell.ops.language.loops import loop_range
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
 
 
-def for_trips(bounds: Sequence[Info]) -> Trips:
+def for_iterations(bounds: Sequence[Info]) -> Iterations:
     """Raises for bounds that are certain to be wrong."""
     if any(bound.value is None for bound in bounds):
-        return Trips()
-    return Trips(loop_range(*[bound.value for bound in bounds]).trips)
+        return Iterations()
+    return Iterations(loop_range(*[bound.value for bound in bounds]).iterations)
 
 
 def consecutive_values(bounds: Sequence[Info]) -> range | None:
     """For bounds that are known and valid."""
-    first, step, trips = loop_range(*[bound.value for bound in bounds])
-    return range(int(first), int(first) + trips) if step == 1 else None
+    first, step, iterations = loop_range(*[bound.value for bound in bounds])
+    return range(int(first), int(first) + iterations) if step == 1 else None
 
 
-def while_trips(loop: While, entry: Mapping[str, Info]) -> Trips:
+def while_iterations(loop: While, entry: Mapping[str, Info]) -> Iterations:
     """The limit that a counter sets, as in `while (i < maxi & ...)` with `i = i + 1` inside."""
     terms = list(conjuncts_of(loop))
     limits = [limit for term in terms if (limit := _limit(term, loop.body, entry)) is not None]
-    return Trips(min(limits), is_limit=len(terms) > 1) if limits else Trips()
+    return Iterations(min(limits), is_limit=len(terms) > 1) if limits else Iterations()
 
 
 def conjuncts_of(loop: While) -> Iterator[Hop]:
@@ -70,7 +70,7 @@ def _limit(term: Hop, body: Body, entry: Mapping[str, Info]) -> int | None:
 
 
 def _step(counter: str, body: Body) -> float | None:
-    """What each trip adds to a variable, if that is a constant."""
+    """What each iteration adds to a variable, if that is a constant."""
     update, before = _only_value(counter, body)
     if update and update.op == VARIABLE and update.payload != counter:
         source, earlier = _only_value(update.payload, body)
@@ -87,7 +87,7 @@ def _step(counter: str, body: Body) -> float | None:
 
 
 def _only_value(variable: str, body: Body) -> tuple[Hop | None, int]:
-    """What each trip assigns to it, and the position of the block that does."""
+    """What each iteration assigns to it, and the position of the block that does."""
     writers = [at for at, block in enumerate(body) if variable in block.usage.writes]
     if len(writers) != 1 or not isinstance(block := body[writers[0]], BasicBlock):
         return None, 0

@@ -178,9 +178,9 @@ class Parser:
             hint = '; for one column with decimal commas, pass decimal=","' * may_be_decimal
             hint += "; if the last column has gaps, pass cols" * (len(fields) == layout.width)
             raise ScriptError(ragged(layout.data.stop, len(fields)) + hint)
-        return [self._cell(fields[at], at, record, guesses) for at in layout.chosen]
+        return [self._element(fields[at], at, record, guesses) for at in layout.chosen]
 
-    def _cell(self, text: str, at: int, record: Record, guesses: list[str]) -> float:
+    def _element(self, text: str, at: int, record: Record, guesses: list[str]) -> float:
         layout = self.layout
         if text in (self.na_strings or ()):
             return math.nan

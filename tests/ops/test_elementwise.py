@@ -7,18 +7,18 @@ import scipy.sparse as sp
 
 from foretell import catalog
 from foretell.errors import ScriptError
-from foretell.ops.matrices import bits, cellwise, logic, math_functions
+from foretell.ops.matrices import bits, elementwise, logic, math_functions
 from foretell.ops.operator import Operator
 from foretell.ops.values import is_sparse
 from tests.support.operators import assert_same, csr, matrix, run, run_in_both_formats
 
 NUMBERS = [0.0, 1.0, -1.0, 0.5, -2.5, 2.0, 3.0, 800.0, -800.0, math.inf, -math.inf, math.nan]
-FAMILIES = (cellwise, logic, math_functions, bits)
+FAMILIES = (elementwise, logic, math_functions, bits)
 OPERATORS = [x for family in FAMILIES for x in vars(family).values() if isinstance(x, Operator)]
 
 
 @pytest.mark.parametrize("operator", OPERATORS, ids=lambda x: x.name)
-def test_scalars_dense_cells_and_sparse_cells_agree(operator):
+def test_scalars_dense_elements_and_sparse_elements_agree(operator):
     combinations = list(itertools.product(NUMBERS, repeat=len(operator.parameters)))
     kernel = catalog.operator(operator.name).kernel
     expected = matrix([float(kernel(*numbers)) for numbers in combinations])
@@ -28,24 +28,26 @@ def test_scalars_dense_cells_and_sparse_cells_agree(operator):
 
 @pytest.mark.parametrize("operator", [x for x in OPERATORS if x.in_place], ids=lambda x: x.name)
 def test_writing_over_the_first_operand_gives_the_same(operator):
-    cells = np.resize(NUMBERS, (99, 99))
-    for other in (cells.T.copy(), cells[:1], csr(cells), 3, True):
+    elements = np.resize(NUMBERS, (99, 99))
+    for other in (elements.T.copy(), elements[:1], csr(elements), 3, True):
         others = [other] * (len(operator.parameters) - 1)
         with np.errstate(all="ignore"):
             assert_same(
-                operator.in_place(cells.copy(), *others), run(operator.name, cells, *others), 0
+                operator.in_place(elements.copy(), *others),
+                run(operator.name, elements, *others),
+                0,
             )
 
 
 @pytest.mark.parametrize("name", ["+", "*", "/", "^", "%%", "pmax", "!=", "&"])
 def test_sparse_operands_broadcast(name):
-    cells = np.zeros((6, 5))
-    cells[0, 1], cells[4, 4], cells[2, 0] = 2, np.inf, -3
+    elements = np.zeros((6, 5))
+    elements[0, 1], elements[4, 4], elements[2, 0] = 2, np.inf, -3
     column, row = matrix([1, 0, 2, np.nan, 3, 4]).T.copy(), matrix([1, 2, 3, np.inf, 5])
-    for other in (cells[::-1].copy(), column, row, matrix(0), *NUMBERS):
-        for operands in ((cells, other), (other, cells)):
+    for other in (elements[::-1].copy(), column, row, matrix(0), *NUMBERS):
+        for operands in ((elements, other), (other, elements)):
             expected = run_in_both_formats(name, *operands)
-            assert_same(run(name, *[csr(x) if x is cells else x for x in operands]), expected)
+            assert_same(run(name, *[csr(x) if x is elements else x for x in operands]), expected)
 
 
 def test_a_few_special_rows_do_not_densify_a_sparse_matrix():
@@ -56,7 +58,7 @@ def test_a_few_special_rows_do_not_densify_a_sparse_matrix():
     assert np.isnan(result.data).sum() == 1_999
 
 
-def test_a_zero_cell_has_no_sign():
+def test_a_zero_element_has_no_sign():
     negated = run("<minus>", matrix([0.0]))
     assert_same(run("/", 1, negated), matrix(np.inf))
     assert_same(run("^", negated, -1), matrix(np.inf))

@@ -8,16 +8,16 @@ from foretell.ir.info import Info, Kind, Scalar
 from foretell.ops.frame_columns import (
     Column,
     Frame,
-    cell_as,
     converted,
+    element_as,
     in_common_type,
     is_missing,
     make_frame,
     parse_number,
     repeated,
     scalar_column,
-    with_cell_where,
     with_columns,
+    with_element_where,
 )
 from foretell.ops.frame_family import X, by_rows_of_each_frame, form_of, without_text
 from foretell.ops.frame_schema import type_name
@@ -35,7 +35,7 @@ def _comparison(operator: Operator, arrow_function: str) -> Operator:
     """Columns compare as numbers, unless either holds strings."""
 
     def rule(x: Info, y: Info) -> Info:
-        if y.has_cells and (x.rows.differs(y.rows) or x.cols.differs(y.cols)):
+        if y.has_elements and (x.rows.differs(y.rows) or x.cols.differs(y.cols)):
             raise OperandError(
                 f"{operator.name} needs frames of one shape, but got {{0}} and {{1}}"
             )
@@ -43,7 +43,7 @@ def _comparison(operator: Operator, arrow_function: str) -> Operator:
 
     def compare(x: Column, y: Column) -> Column:
         known = pc.call_function(arrow_function, in_common_type([x, y]))
-        # A missing cell equals only another, and is neither less nor greater than a value.
+        # A missing element equals only another, and is neither less nor greater than a value.
         both_missing = pc.and_(pc.is_null(x), pc.is_null(y))
         if arrow_function == "not_equal":
             return pc.coalesce(known, pc.invert(both_missing))
@@ -77,7 +77,7 @@ IS_NA = form_of(
 
 
 def _matches(column: Column, pattern: str) -> Column | None:
-    """None if no cell of this type can match. Booleans and numbers do not match each other."""
+    """None if no element of this type can match. Booleans and numbers do not match each other."""
     column_type = type_name(column.type)
     if column_type == "STRING":
         return pc.equal(column, pattern)
@@ -88,7 +88,7 @@ def _matches(column: Column, pattern: str) -> Column | None:
     if number is None or is_boolean != (column_type == "BOOLEAN") or pattern.upper() in ("T", "F"):
         return None
     try:
-        return pc.equal(column, pa.scalar(cell_as(number, column_type), column.type))
+        return pc.equal(column, pa.scalar(element_as(number, column_type), column.type))
     except ValueError:
         return None
 
@@ -101,12 +101,12 @@ def _replaced(column: Column, pattern: str, replacement: str) -> Column:
     own_type = type_name(column.type)
     new_type = next(x for x in (own_type, "FP64", "STRING") if _holds(x, replacement))
     new = converted(scalar_column(replacement), new_type)
-    return with_cell_where(matches, new, converted(column, new_type))
+    return with_element_where(matches, new, converted(column, new_type))
 
 
 def _holds(column_type: str, text: str) -> bool:
     try:
-        return column_type == "STRING" or cell_as(text, column_type) is not None
+        return column_type == "STRING" or element_as(text, column_type) is not None
     except ValueError:
         return False
 

@@ -11,8 +11,8 @@ import pytest
 
 from foretell.backends.reference import evaluate
 from foretell.kernels.cplan import Template
-from tests.backends.generated_plans import CELL_OPERATORS
-from tests.backends.plans import Plan, cell_kernel, prepare
+from tests.backends.generated_plans import ELEMENT_OPERATORS
+from tests.backends.plans import Plan, element_kernel, prepare
 from tests.support.operators import RecordingContext
 
 POSITIVE_EDGES = [0.0, 5e-324, sys.float_info.min, 0.1, 0.5, 1.0, 2.0, 2.5, 3.0, 709.78, 709.79]
@@ -37,8 +37,8 @@ def worst_ulps(function, inputs, outputs):
         return max(float(abs(x - y) / math.ulp(float(x))) for x, y in pairs)
 
 
-@pytest.mark.parametrize(("op", "arity"), CELL_OPERATORS.items())
-def test_every_cell_operator_on_edge_values(op, arity):
+@pytest.mark.parametrize(("op", "arity"), ELEMENT_OPERATORS.items())
+def test_every_element_operator_on_edge_values(op, arity):
     columns = np.array([*itertools.product(EDGES, repeat=arity)]).T.copy()
     plan = Plan(Template.CELL)
     cplan = plan.giving(plan(op, *[plan.rows() for _ in range(arity)]))
@@ -56,7 +56,7 @@ def test_exp_is_within_one_ulp():
     rng = np.random.default_rng(1)
     ranges = [(-745.2, 709.78), (-745.2, -707), (709, 709.78), (-2, 2), (-1e-9, 1e-9)]
     x = np.concatenate([rng.uniform(*bounds, 4000) for bounds in ranges])
-    assert worst_ulps(mpmath.exp, x, cell_kernel("exp")(x)) < 1
+    assert worst_ulps(mpmath.exp, x, element_kernel("exp")(x)) < 1
 
 
 def test_log_is_within_one_ulp():
@@ -64,20 +64,20 @@ def test_log_is_within_one_ulp():
     ranges = [(0, 4), (0.69, 0.72), (1.4, 1.43), (1 - 1e-6, 1 + 1e-6), (0, 1e-308), (0, 1e-318)]
     x = np.concatenate([abs(any_doubles(rng, 5000)), *[rng.uniform(*r, 3000) for r in ranges]])
     x = x[np.isfinite(x) & (x > 0)]
-    assert worst_ulps(mpmath.log, x, cell_kernel("log")(x)) < 1
+    assert worst_ulps(mpmath.log, x, element_kernel("log")(x)) < 1
 
 
 def test_exact_values_of_exp_and_log():
-    assert cell_kernel("exp")(np.array([0.0, 1.0, -math.inf])).tolist() == [1.0, math.e, 0.0]
-    assert cell_kernel("log")(np.array([1.0, math.e, -0.0])).tolist() == [0.0, 1.0, -math.inf]
+    assert element_kernel("exp")(np.array([0.0, 1.0, -math.inf])).tolist() == [1.0, math.e, 0.0]
+    assert element_kernel("log")(np.array([1.0, math.e, -0.0])).tolist() == [0.0, 1.0, -math.inf]
 
 
 @pytest.mark.parametrize("op", ["exp", "log"])
-def test_a_cell_does_not_depend_on_its_lane_or_the_vector_width(op):
+def test_an_element_does_not_depend_on_its_lane_or_the_vector_width(op):
     x = np.concatenate([EDGES, np.random.default_rng(3).uniform(-5, 50, 1000)])
-    one_by_one = [cell_kernel(op)(x[at : at + 1])[0] for at in range(len(x))]
+    one_by_one = [element_kernel(op)(x[at : at + 1])[0] for at in range(len(x))]
     for vector_width in (2, 4, 8):
-        np.testing.assert_array_equal(cell_kernel(op, 1, vector_width)(x), one_by_one)
+        np.testing.assert_array_equal(element_kernel(op, 1, vector_width)(x), one_by_one)
 
 
 @pytest.mark.parametrize("vector_width", [2, 4, 8])
@@ -87,7 +87,7 @@ def test_remainder_is_exact(vector_width):
     multiples = divisors * np.floor(2 ** rng.uniform(0, 54, count))
     dividends = [multiples, np.nextafter(multiples, 0), np.nextafter(multiples, math.inf)]
     dividends += [divisors * rng.uniform(-99, 99, count), any_doubles(rng, count)]
-    kernel = cell_kernel("%%", 2, vector_width)
+    kernel = element_kernel("%%", 2, vector_width)
     with np.errstate(all="ignore"):
         for x in dividends:
             np.testing.assert_array_equal(kernel(x, divisors), np.fmod(x, divisors))

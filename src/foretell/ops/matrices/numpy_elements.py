@@ -1,4 +1,5 @@
-"""NumPy's functions on the cells of matrices, in any dtype, and checks that its meaning needs."""
+"""NumPy's functions on the elements of matrices, in any dtype, and checks that its meaning
+needs."""
 
 from __future__ import annotations
 
@@ -10,8 +11,8 @@ from typing import Any
 from foretell.errors import ScriptError, ShapeError
 from foretell.ir.info import DTYPE_BYTES, EXACT_INTEGERS, Info
 from foretell.ops.core.elementwise import FUNCTIONS, loop_of
-from foretell.ops.fusion_roles import Cell
-from foretell.ops.matrices.cellwise_family import cellwise, on_doubles
+from foretell.ops.fusion_roles import Elementwise
+from foretell.ops.matrices.elementwise_family import elementwise, on_doubles
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import FLAG, NUMERIC, TEXT, Parameter
 from foretell.ops.partition import by_aligned_rows
@@ -41,19 +42,19 @@ def derived_name(function: str, *dtypes: str) -> str:
 
 
 def derived(name: str) -> Operator | None:
-    """The operator with such a name. It runs NumPy's own loop, on the stored cells alone."""
+    """The operator with such a name. It runs NumPy's own loop, on the stored elements alone."""
     function, *dtypes = name[1:-1].split(" ")
     if not all(x in _REAL_DTYPES for x in dtypes):
         return None
     if function == CONVERSION and len(dtypes) == 2:
-        return _on_cells(name, function, (dtypes[0],), dtypes[1])
+        return _on_elements(name, function, (dtypes[0],), dtypes[1])
     if function not in FUNCTIONS or len(dtypes) != FUNCTIONS[function].arity:
         return None
     try:
         *loop, result = loop_of(function, *dtypes)
     except ScriptError:
         return None
-    return _on_cells(name, function, tuple(dtypes), result) if loop == dtypes else None
+    return _on_elements(name, function, tuple(dtypes), result) if loop == dtypes else None
 
 
 def derived_operators() -> Iterator[Operator]:
@@ -66,7 +67,7 @@ def derived_operators() -> Iterator[Operator]:
     return filter(None, map(derived, names))
 
 
-def may_refuse_cells(operator: Operator) -> bool:
+def may_refuse_elements(operator: Operator) -> bool:
     """Whether it is a derived one that fails on some values, as on integers beyond 2^53."""
     function, *dtypes = operator.name[1:-1].split(" ")
     if not (dtypes and all(x in _REAL_DTYPES for x in dtypes)) or dtypes[-1][0] in "fb":
@@ -78,7 +79,7 @@ def may_refuse_cells(operator: Operator) -> bool:
 
 
 @cache
-def _on_cells(name: str, function: str, dtypes: tuple[str, ...], wanted: str) -> Operator:
+def _on_elements(name: str, function: str, dtypes: tuple[str, ...], wanted: str) -> Operator:
     def on_arrays(*operands: Any) -> Any:
         given = [np.asarray(x).astype(y, copy=False) for x, y in zip(operands, dtypes, strict=True)]
         if function == CONVERSION:
@@ -98,11 +99,11 @@ def _on_cells(name: str, function: str, dtypes: tuple[str, ...], wanted: str) ->
 
     is_double = {*dtypes, wanted} == {"float64"} and function != CONVERSION
     is_fused = is_double and function in _IN_C
-    return cellwise(
+    return elementwise(
         name,
         on_doubles(on_numbers),
         on_arrays,
-        Cell(lambda m, *x: m.call(function, *x), _IN_C[function]) if is_fused else None,
+        Elementwise(lambda m, *x: m.call(function, *x), _IN_C[function]) if is_fused else None,
         arity=len(dtypes),
         flops=(FUNCTIONS[function].flops if function in FUNCTIONS else 0) + 4 * (not is_double),
         ufunc=function if is_double and not FUNCTIONS[function].is_special else None,
@@ -113,8 +114,8 @@ def _on_cells(name: str, function: str, dtypes: tuple[str, ...], wanted: str) ->
 
 
 def _require_exact(value: Value, step: str) -> None:
-    cells = value.data if is_sparse(value) else value
-    least, most = float(np.min(cells, initial=0)), float(np.max(cells, initial=0))
+    elements = value.data if is_sparse(value) else value
+    least, most = float(np.min(elements, initial=0)), float(np.max(elements, initial=0))
     if not -EXACT_INTEGERS < least <= most < EXACT_INTEGERS:
         found = "NaN, which is not an integer" if least != least else "integers beyond 2^53"
         raise ScriptError(
@@ -139,7 +140,7 @@ EXACT_SUM = Operator(
     parameters=(Parameter("x", NUMERIC), Parameter("magnitudes", NUMERIC), Parameter("step", TEXT)),
     rule=_unfolded,
     kernel=_exact_sum,
-    cost=lambda result, *_: Work(2 * result.stored_cells, 2 * result.bytes, allocates=False),
+    cost=lambda result, *_: Work(2 * result.stored_elements, 2 * result.bytes, allocates=False),
     partition=by_aligned_rows,
     self_checking=True,
     shown_as=("u(exact sum)", "exactsum"),

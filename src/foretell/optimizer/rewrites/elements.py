@@ -1,9 +1,9 @@
-"""Rules on cellwise operators."""
+"""Rules on elementwise operators."""
 
 from __future__ import annotations
 
 from foretell.ir.hops import Hop
-from foretell.ops.matrices.cellwise import DIVISIONS
+from foretell.ops.matrices.elementwise import DIVISIONS
 from foretell.optimizer.comparisons import COMPARISONS
 from foretell.optimizer.rewrites.rule import Match, is_product, rule
 

@@ -1,0 +1,102 @@
+"""Typical values of an array that has no elements.
+
+They tell roughly what share a mask keeps or how many classes there are, and they fill stand-ins.
+Those of two arrays pair up by position, so `x > 0` and `x < 0` still exclude each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+COUNT = 1024
+_POSITIONS = np.arange(COUNT)
+_LONGEST_DRAWS = (65537, 65521, 65519, 65497, 65479, 65449, 65447)
+"""A larger stand-in repeats so many elements. They are primes, so that no two rows are alike, nor
+two pairs of elements from two stand-ins."""
+_PLACES = (_POSITIONS + (_POSITIONS * 0.618034) % 1) / COUNT
+"""Of the elements in their array, from 0 to 1. They are uneven, so as to meet every column."""
+_SCATTERING_STEP = 389
+
+
+def sample_of(array: Any) -> Any:
+    """In the order of the array, if it has one dimension."""
+    if array.size == 0:
+        return np.zeros(COUNT, array.dtype)
+    spread = _PLACES * array.size
+    return np.asarray(array).flat[np.minimum(spread.astype(np.intp), array.size - 1)]
+
+
+def element(elements: Any, place: float | None, draw: int) -> Any:
+    """One element. On a grid such as `linspace` makes, it is that at its place, from 0 to 1."""
+    if place is not None and elements.dtype.kind == "f" and (elements[1:] > elements[:-1]).all():
+        return np.interp(place, _PLACES, elements)
+    return elements[draw * _SCATTERING_STEP % COUNT]
+
+
+def shuffled(elements: Any, turn: int) -> Any:
+    """So that two views of one array do not pair each element with itself."""
+    return elements[(_POSITIONS * _SCATTERING_STEP + turn * 97) % COUNT] if turn else elements
+
+
+def mixed(old: Any, new: Any, share: float, turn: int) -> Any:
+    """After that share of the elements has been overwritten."""
+    chosen = shuffled(_POSITIONS, turn + 1)[: max(1, round(share * COUNT))]
+    elements = old.copy()
+    elements[chosen] = converted(new, old.dtype)[chosen]
+    return elements
+
+
+def converted(elements: Any, dtype: Any) -> Any:
+    if elements.dtype == dtype:
+        return elements
+    if elements.dtype.kind not in "biufc" or dtype.kind not in "biufc":
+        return np.ones(COUNT, dtype)
+    return (elements if dtype.kind == "c" else elements.real).astype(dtype)
+
+
+def true_count(elements: Any, size: int) -> int:
+    """A share too small to show in the sample is taken for half of the least that does."""
+    return round(size * max(int(np.count_nonzero(elements)), 0.5) / COUNT)
+
+
+def total_of(elements: Any, terms: float) -> Any:
+    """Of sums of so many independent elements."""
+    mean = elements.mean()
+    return mean * terms + (elements - mean) * terms**0.5
+
+
+def filled(elements: Any, shape: Sequence[int], seed: int = 0) -> Any:
+    """A real array whose values are spread as the elements are."""
+    size = prod(shape)
+    if elements.dtype.kind in "fc" and np.isinf(elements).any():
+        elements = np.where(np.isinf(elements), 1, elements)
+    if size <= 1:
+        return np.full(shape, elements[COUNT // 2], elements.dtype)
+    is_real = elements.dtype.kind in "iuf"
+    if (
+        is_real
+        and len(shape) == 1
+        and elements[0] < elements[-1]
+        and (elements[1:] >= elements[:-1]).all()
+    ):
+        return _between(elements, np.linspace(0, COUNT - 1, size))
+    places = np.random.default_rng(seed).random(
+        min(size, _LONGEST_DRAWS[seed % len(_LONGEST_DRAWS)])
+    ) * (COUNT - 1)
+    if not is_real or len(np.unique(elements)) <= COUNT // 2:
+        return np.resize(elements[places.round().astype(np.intp)], shape)
+    drawn, copies = _between(np.sort(elements), places), -(-size // len(places))
+    # Each copy is shifted a little, so that distinct values stay distinct.
+    spacing = float(np.nanmedian(np.diff(np.sort(elements)))) * COUNT / len(places)
+    shifts = (np.arange(copies) * (spacing / copies)).astype(elements.dtype)
+    made = np.empty(copies * len(drawn), elements.dtype)
+    np.add(shifts[:, None], drawn, out=made.reshape(copies, -1))
+    return made[:size].reshape(shape)
+
+
+def _between(ordered: Any, places: Any) -> Any:
+    return np.interp(places, _POSITIONS, ordered).astype(ordered.dtype, copy=False)
