@@ -90,7 +90,7 @@ class Listing:
         if line is None:
             return {"time": table.taken_in(Place(key.source.name, key.line))}
         cells: Json = dict(table.row(line))
-        if line.has("per_trip") and cells["time"] and line.seconds and not line.runs_outside:
+        if line.has("per_iteration") and cells["time"] and line.seconds and not line.runs_outside:
             cells["time"] = f"{duration(line.seconds)}/iter"  # a narrow page hides the runs
         is_missed = cells.get("actual", "").startswith(MISSED)
         return cells | {"seconds": line.seconds, "weight": table.weight(line), "missed": is_missed}

@@ -176,7 +176,7 @@ def _figures(line: Line, measured: bool) -> Json:
         "line": line.number,
         "code": line.code,
         "runs": line.runs,
-        "per_trip": line.has("per_trip"),
+        "per_trip": line.has("per_iteration"),
         "seconds": line.seconds,
         "bytes": whole_bytes(largest.bytes) if largest and largest.is_bounded else None,
         "how": line.how,

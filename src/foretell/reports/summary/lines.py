@@ -230,7 +230,7 @@ class Line:
     @property
     def is_missed(self) -> bool:
         """Whether the forecast was far off."""
-        if self.seconds is None or self.has("per_trip") or not self.may_miss:
+        if self.seconds is None or self.has("per_iteration") or not self.may_miss:
             return False
         return is_far_off(self.seconds, self.actual.seconds)
 

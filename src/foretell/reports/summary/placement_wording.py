@@ -44,7 +44,7 @@ def store_description(summary: Summary) -> str | None:
     """The remote budget and parallelism, and what passes through the cluster or the disk."""
     cluster, (moved, tasks) = summary.machine.cluster, moved_and_tasks(summary)
     is_used = bool(homes_of(summary) - {Home.GPU, Home.SITES})
-    per_iteration = any(x.has("per_trip") and x.tasks for x in summary.lines)
+    per_iteration = any(x.has("per_iteration") and x.tasks for x in summary.lines)
     work = (
         counted(round(tasks), "task")
         + " (counting one iteration of an unbounded loop)" * per_iteration

@@ -102,7 +102,7 @@ def notable_changes(summary: Summary) -> list[Note]:
 
 
 def _runs_text(line: Line, runs: float) -> str:
-    if not line.has("per_trip") or (line.verdict and line.verdict.is_loop):
+    if not line.has("per_iteration") or (line.verdict and line.verdict.is_loop):
         return f"{runs:,.0f}"
     outside = line.runs_outside
     return (
@@ -119,7 +119,7 @@ class Rows:
         self._summary = summary
         self._measured = summary.actual is not None
         self._work = sum(map(self.weight, summary.lines))
-        self._iteration = sum(x.seconds or 0 for x in summary.lines if x.has("per_trip"))
+        self._iteration = sum(x.seconds or 0 for x in summary.lines if x.has("per_iteration"))
         actual, startup = summary.actual, summary.forecast.startup
         self.rest = max(0.0, actual.seconds - self._work) if actual else startup.seconds
         """The seconds that belong to no line, and so count as start-up."""
@@ -155,7 +155,7 @@ class Rows:
         )
         open_question = line.is_missed if self._measured else line.seconds is None
         # One iteration of a loop of unknown length says nothing of its share of the whole.
-        whole = self._iteration if line.has("per_trip") and not self._measured else self._work
+        whole = self._iteration if line.has("per_iteration") and not self._measured else self._work
         is_costly = self.weight(line) >= _LEAST_SHARE * whole
         return few or open_question or is_costly or self.bears_on_failure(line)
 
@@ -169,7 +169,7 @@ class Rows:
     def row(self, line: Line) -> dict[str, str]:
         largest, runs = line.largest, line.runs
         is_limit = line.has("at_most") and not (line.verdict and line.verdict.is_loop)
-        per_iteration = "/iter" * line.has("per_trip")
+        per_iteration = "/iter" * line.has("per_iteration")
         row = {
             "line": line_label(line.source, line.number, self._summary.main),
             "code": "  " * len(line.heads if line.verdict else ())
