@@ -16,7 +16,7 @@ _BY_ROWS = (Layout.ROWS, Layout.ENTRIES)
 def fold_of(node: CNode) -> tuple[str, float]:
     """The elementwise operator that joins the terms of a Reduce or Product, and its identity."""
     role = role_of(node)
-    return (role.fold, role.identity) if isinstance(role, Reduce) else _SUM_OF_PRODUCTS
+    return (role.combine, role.identity) if isinstance(role, Reduce) else _SUM_OF_PRODUCTS
 
 
 def averages(node: CNode) -> bool:

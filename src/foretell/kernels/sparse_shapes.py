@@ -59,7 +59,7 @@ def signature(op: str, layout: Layout, inputs: Sequence[Layout]) -> Signature | 
     elif isinstance(role, Reduce):
         if role.axis is Axis.ALL and [*inputs] in ([ENTRIES], [ROWS]):
             found = Signature(Layout.TOTAL, (False,))
-        elif [*inputs] == [ENTRIES] and role.fold == "+" and not role.averages:
+        elif [*inputs] == [ENTRIES] and role.combine == "+" and not role.averages:
             found = _LINE_SUMS[role.axis]
     elif len(inputs) == 2:
         found = PRODUCTS.get((op, inputs[0], inputs[1]))

@@ -39,12 +39,12 @@ class Axis(Enum):
 
 
 class Reduce(NamedTuple):
-    fold: str
+    combine: str
     """The elementwise operator that joins two values: +, min or max."""
     identity: float
     axis: Axis
     averages: bool = False
-    """Divide by the number of values folded."""
+    """Divide by the number of values reduced."""
 
 
 class Product(NamedTuple):

@@ -127,7 +127,7 @@ class Operator(Builtin):
     role: Role | None = None
     """Of an operator on arrays."""
     function: str = ""
-    """Of an operator on arrays: what a kernel computes its elements with, or folds them with."""
+    """Of an operator on arrays: what a kernel computes its elements with, or reduces them with."""
     effect: Effect = Effect.NONE
     self_checking: bool = False
     """For hot operators: the kernel gets unconverted operands, and raises something for any that

@@ -35,7 +35,7 @@ def with_extremes_taken(block: BasicBlock) -> set[Hop]:
 
 def _sums(hop: Hop) -> bool:
     role = _role(hop)
-    is_total = isinstance(role, Reduce) and role.fold == "+"
+    is_total = isinstance(role, Reduce) and role.combine == "+"
     return is_total or isinstance(role, Product) or hop.op == "trace"
 
 

@@ -127,13 +127,13 @@ def _computed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Fou
 
 def _reduced(op: str, role: Reduce, operand: Sketch) -> Found:
     axes = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}[role.axis]
-    if operand.doubt is Doubt.GUESSED and role.fold in ("min", "max"):
-        fold = np.fmin if role.fold == "min" else np.fmax
+    if operand.doubt is Doubt.GUESSED and role.combine in ("min", "max"):
+        fold = np.fmin if role.combine == "min" else np.fmax
         value = fold.reduce(operand.elements, axis=axes, keepdims=True)
         return (value.item() if role.axis is Axis.ALL else value), Doubt.GUESSED
     value = on_samples(op, [operand])
     scale = math.prod(extents(operand)[x] / max(1, operand.elements.shape[x]) for x in axes)
-    is_total = role.fold == "+" and not role.averages
+    is_total = role.combine == "+" and not role.averages
     if is_total and operand.doubt is Doubt.GUESSED and _are_flags(operand.elements):
         return value * 0 + math.prod(extents(operand)[x] for x in axes), Doubt.GUESSED
     if all(map(operand.is_whole_along, axes)):
@@ -142,7 +142,7 @@ def _reduced(op: str, role: Reduce, operand: Sketch) -> Found:
         is_count = np.array_equal(value, np.round(value))
         value = np.round(value * scale) if is_count else value * scale
     # What is rare may be missing from a sample.
-    doubt = Doubt.SAMPLED if role.fold == "min" or np.any(value) else Doubt.GUESSED
+    doubt = Doubt.SAMPLED if role.combine == "min" or np.any(value) else Doubt.GUESSED
     return (value if np.ndim(value) else float(value)), doubt
 
 

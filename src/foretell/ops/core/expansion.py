@@ -16,7 +16,7 @@ from foretell.ops.core.shapes import TRANSPOSE
 from foretell.ops.fusion_roles import Axis, Elementwise, FusionRole, Product, Reduce
 from foretell.ops.operator import Operator
 
-FOLDED_AXES = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
+REDUCED_AXES = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}
 _JOINS = {"+": "add", "pmin": "minimum", "pmax": "maximum"}
 _IN_NUMPY = {
     "pow": "float_power",
@@ -44,9 +44,11 @@ def expanded(role: FusionRole, build: CoreBuilder, *operands: Any) -> Any:
             math = CoreMath(build)
             return math.array(role.expression(math, *[Elements(math, x) for x in operands]))
         case Reduce():
-            (matrix,), axes = operands, FOLDED_AXES[role.axis]
+            (matrix,), axes = operands, REDUCED_AXES[role.axis]
             keeps_axes = role.axis is not Axis.ALL
-            total = build(REDUCE, matrix, _JOINS[role.fold], axes_text(axes), "float64", keeps_axes)
+            total = build(
+                REDUCE, matrix, _JOINS[role.combine], axes_text(axes), "float64", keeps_axes
+            )
             if role.averages:
                 return build(UFUNCS["divide"], total, build.count(matrix, axes))
             return total

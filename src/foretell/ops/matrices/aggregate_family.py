@@ -8,7 +8,7 @@ from typing import Any
 from foretell.ir.info import DOUBLE, ELEMENT_BYTES, Info, matrix_info
 from foretell.ops.fusion_roles import Axis, Reduce
 from foretell.ops.matrices import reductions
-from foretell.ops.matrices.reductions import Fold, fold_lines, line_length
+from foretell.ops.matrices.reductions import Reducer, line_length, reduce_lines
 from foretell.ops.operator import Kernel, Operator
 from foretell.ops.parameters import MATRIX, Parameter
 from foretell.ops.partition import Partition, by_first_operand, unsplittable
@@ -113,9 +113,11 @@ def aggregate(
     return Operator(name=name, kernel=kernel, cost=cost, **(defaults | details))
 
 
-def folding(name: str, axis: Axis, fold: Fold, *, averages: bool = False) -> Operator:
+def simple_reduction(
+    name: str, axis: Axis, reducer: Reducer, *, averages: bool = False
+) -> Operator:
     """A sum, mean or extreme. These sit in hot loops, and code generators know them."""
-    numpy_axis, identity, ufunc = reductions.NUMPY_AXIS[axis], fold.identity, fold.ufunc
+    numpy_axis, identity, ufunc = reductions.NUMPY_AXIS[axis], reducer.identity, reducer.ufunc
     # Spelled out so that a small dense matrix costs a single NumPy call.
     few_rows = math.inf if axis is Axis.ALL else reductions.FEWEST_REARRANGED_ROWS
     keepdims = axis is not Axis.ALL
@@ -129,7 +131,7 @@ def folding(name: str, axis: Axis, fold: Fold, *, averages: bool = False) -> Ope
                 return result if keepdims else float(result) + 0.0
         elif not is_sparse(matrix):
             raise TypeError(name)
-        return shaped(fold_lines(fold, matrix, axis), axis)
+        return shaped(reduce_lines(reducer, matrix, axis), axis)
 
     def mean(matrix: Matrix) -> Value:
         result = total(matrix)
@@ -143,7 +145,7 @@ def folding(name: str, axis: Axis, fold: Fold, *, averages: bool = False) -> Ope
     details: dict[str, Any] = {}
     if averages and axis is not Axis.ROWS:
         details["partition"] = lambda _: Partition((True,), ("+",), share_of_mean)
-    symbol = "mean" if averages else fold.elementwise.removeprefix("p")
+    symbol = "mean" if averages else reducer.elementwise.removeprefix("p")
     return aggregate(
         name,
         axis,
@@ -151,8 +153,8 @@ def folding(name: str, axis: Axis, fold: Fold, *, averages: bool = False) -> Ope
         scanning(1),
         symbol=symbol,
         opcode="k+" if symbol == "+" else symbol,
-        combine=fold.elementwise,
-        fusion=Reduce(fold.elementwise, identity, axis, averages),
+        combine=reducer.elementwise,
+        fusion=Reduce(reducer.elementwise, identity, axis, averages),
         self_checking=True,
         **details,
     )

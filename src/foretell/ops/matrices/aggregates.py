@@ -11,10 +11,10 @@ from foretell.ops.fusion_roles import Axis
 from foretell.ops.matrices import reductions, searches
 from foretell.ops.matrices.aggregate_family import (
     aggregate,
-    folding,
     result_along,
     scanning,
     shaped,
+    simple_reduction,
     sorting,
 )
 from foretell.ops.operator import Builder, Macro, Operator
@@ -23,18 +23,18 @@ from foretell.ops.partition import Partition, by_first_operand
 from foretell.ops.values import Matrix, Value
 from foretell.ops.work import Pace, Work
 
-SUM = folding("sum", Axis.ALL, reductions.SUM)
-ROW_SUMS = folding("rowSums", Axis.ROWS, reductions.SUM)
-COL_SUMS = folding("colSums", Axis.COLUMNS, reductions.SUM)
-MEAN = folding("mean", Axis.ALL, reductions.SUM, averages=True)
-ROW_MEANS = folding("rowMeans", Axis.ROWS, reductions.SUM, averages=True)
-COL_MEANS = folding("colMeans", Axis.COLUMNS, reductions.SUM, averages=True)
-MIN = folding("min", Axis.ALL, reductions.LEAST)
-ROW_MINS = folding("rowMins", Axis.ROWS, reductions.LEAST)
-COL_MINS = folding("colMins", Axis.COLUMNS, reductions.LEAST)
-MAX = folding("max", Axis.ALL, reductions.GREATEST)
-ROW_MAXS = folding("rowMaxs", Axis.ROWS, reductions.GREATEST)
-COL_MAXS = folding("colMaxs", Axis.COLUMNS, reductions.GREATEST)
+SUM = simple_reduction("sum", Axis.ALL, reductions.SUM)
+ROW_SUMS = simple_reduction("rowSums", Axis.ROWS, reductions.SUM)
+COL_SUMS = simple_reduction("colSums", Axis.COLUMNS, reductions.SUM)
+MEAN = simple_reduction("mean", Axis.ALL, reductions.SUM, averages=True)
+ROW_MEANS = simple_reduction("rowMeans", Axis.ROWS, reductions.SUM, averages=True)
+COL_MEANS = simple_reduction("colMeans", Axis.COLUMNS, reductions.SUM, averages=True)
+MIN = simple_reduction("min", Axis.ALL, reductions.LEAST)
+ROW_MINS = simple_reduction("rowMins", Axis.ROWS, reductions.LEAST)
+COL_MINS = simple_reduction("colMins", Axis.COLUMNS, reductions.LEAST)
+MAX = simple_reduction("max", Axis.ALL, reductions.GREATEST)
+ROW_MAXS = simple_reduction("rowMaxs", Axis.ROWS, reductions.GREATEST)
+COL_MAXS = simple_reduction("colMaxs", Axis.COLUMNS, reductions.GREATEST)
 
 
 def _plain_or_weighted_mean(build: Builder, x: Hop, weights: Hop) -> Hop:

@@ -6,7 +6,7 @@ from typing import Any
 
 from foretell.ir.info import Info, matrix_info
 from foretell.ops.matrices import reductions
-from foretell.ops.matrices.reductions import BLOCK_ELEMENTS, Fold
+from foretell.ops.matrices.reductions import BLOCK_ELEMENTS, Reducer
 from foretell.ops.operator import Operator
 from foretell.ops.parameters import MATRIX, OperandError, Parameter
 from foretell.ops.partition import by_first_operand
@@ -25,17 +25,17 @@ def _cost(result: Info, matrix: Info) -> Work:
     return Work(result.elements * _STEPS_FOR_A_DEPENDENT_ELEMENT, traffic)
 
 
-def _running(name: str, fold: Fold, opcode: str, *, by_row: bool = False) -> Operator:
+def _running(name: str, reducer: Reducer, opcode: str, *, by_row: bool = False) -> Operator:
     def in_place(elements: Dense) -> Value:
-        return accumulate(getattr(np, fold.ufunc), elements, int(by_row), elements)
+        return accumulate(getattr(np, reducer.ufunc), elements, int(by_row), elements)
 
     def kernel(matrix: Matrix) -> Value:
         if is_sparse(matrix):
             return in_place(dense(matrix))
-        return accumulate(getattr(np, fold.ufunc), matrix, int(by_row), np.empty(matrix.shape))
+        return accumulate(getattr(np, reducer.ufunc), matrix, int(by_row), np.empty(matrix.shape))
 
     details: dict[str, Any] = (
-        {"partition": by_first_operand()} if by_row else {"accumulates": fold.ufunc}
+        {"partition": by_first_operand()} if by_row else {"accumulates": reducer.ufunc}
     )
     return Operator(
         name=name,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from foretell.ops.matrices.reductions import GREATEST, LEAST, Fold
+from foretell.ops.matrices.reductions import GREATEST, LEAST, Reducer
 from foretell.ops.storage import dense, prefers_sparse, row_of_each_entry, settle
 from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix, Sparse, is_sparse
@@ -60,10 +60,10 @@ class Slots(NamedTuple):
         means += self.per_mass(self.deviation_sums(means, 1))
         return self.deviation_sums(means, order)
 
-    def extremes(self, fold: Fold) -> Any:
+    def extremes(self, reducer: Reducer) -> Any:
         meets_zero = (self.unstored_zeros() > 0) | (self.members == 0)
-        extremes = np.where(meets_zero, 0.0, fold.identity)
-        getattr(np, fold.ufunc).at(extremes, self.slot, self.values)
+        extremes = np.where(meets_zero, 0.0, reducer.identity)
+        getattr(np, reducer.ufunc).at(extremes, self.slot, self.values)
         return extremes
 
 

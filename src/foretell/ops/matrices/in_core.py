@@ -11,7 +11,7 @@ from typing import Any
 
 from foretell.ops.core import keys
 from foretell.ops.core.conversions import LENGTH
-from foretell.ops.core.expansion import FOLDED_AXES, CoreBuilder, CoreMath, Elements, expanded
+from foretell.ops.core.expansion import REDUCED_AXES, CoreBuilder, CoreMath, Elements, expanded
 from foretell.ops.core.indexing import VIEW
 from foretell.ops.core.reductions import REDUCE, SCAN
 from foretell.ops.core.shapes import CONCATENATE, POSITIONS, TRANSPOSE
@@ -40,7 +40,7 @@ def _spread(axis: Axis, build: CoreBuilder, matrix: Any, *, is_root: bool) -> An
 
     elements, length = (
         Elements(math, matrix),
-        Elements(math, build.count(matrix, FOLDED_AXES[axis])),
+        Elements(math, build.count(matrix, REDUCED_AXES[axis])),
     )
     deviations = elements - total(elements) / length
     drift = total(deviations)

@@ -21,17 +21,17 @@ _NARROW = 20
 _WIDE = 64
 
 
-class Fold(NamedTuple):
+class Reducer(NamedTuple):
     ufunc: str
     identity: float
     elementwise: str
     """The operator that joins two partial results."""
 
 
-SUM = Fold("add", 0.0, "+")
-PRODUCT = Fold("multiply", 1.0, "*")
-LEAST = Fold("minimum", math.inf, "pmin")
-GREATEST = Fold("maximum", -math.inf, "pmax")
+SUM = Reducer("add", 0.0, "+")
+PRODUCT = Reducer("multiply", 1.0, "*")
+LEAST = Reducer("minimum", math.inf, "pmin")
+GREATEST = Reducer("maximum", -math.inf, "pmax")
 
 
 def line_length(matrix: Matrix, axis: Axis) -> int:
@@ -53,43 +53,43 @@ def spread_to_entries(lines: Any, matrix: Sparse, axis: Axis) -> Any:
     return np.repeat(lines, entry_counts(matrix, axis))
 
 
-def fold_entries(fold: Fold, values: Any, matrix: Sparse, axis: Axis) -> Any:
-    """Folds `values`, which stand in for the matrix's entries. Its zeros take no part."""
-    ufunc = getattr(np, fold.ufunc)
+def reduce_entries(reducer: Reducer, values: Any, matrix: Sparse, axis: Axis) -> Any:
+    """Reduces `values`, which stand in for the matrix's entries. Its zeros take no part."""
+    ufunc = getattr(np, reducer.ufunc)
     if axis is Axis.ALL:
-        return ufunc.reduce(values, initial=fold.identity, keepdims=True)
+        return ufunc.reduce(values, initial=reducer.identity, keepdims=True)
     if axis is Axis.COLUMNS:
-        lines = np.full(matrix.shape[1], fold.identity)
+        lines = np.full(matrix.shape[1], reducer.identity)
         ufunc.at(lines, matrix.indices, values)
         return lines
-    lines = np.full(matrix.shape[0], fold.identity)
+    lines = np.full(matrix.shape[0], reducer.identity)
     starts = matrix.indptr[:-1]
     filled = starts != matrix.indptr[1:]
     lines[filled] = ufunc.reduceat(values, starts[filled])
     return lines
 
 
-def fold_lines(fold: Fold, matrix: Matrix, axis: Axis) -> Any:
-    ufunc = getattr(np, fold.ufunc)
+def reduce_lines(reducer: Reducer, matrix: Matrix, axis: Axis) -> Any:
+    ufunc = getattr(np, reducer.ufunc)
     if is_sparse(matrix):
-        lines = fold_entries(fold, matrix.data, matrix, axis)
-        if fold.identity != 0:
+        lines = reduce_entries(reducer, matrix.data, matrix, axis)
+        if reducer.identity != 0:
             has_zeros = entry_counts(matrix, axis) < line_length(matrix, axis)
             ufunc(lines, 0.0, out=lines, where=has_zeros)
         return lines
     rows, cols = matrix.shape
     # Regrouping a product could move where it overflows.
-    if rows >= FEWEST_REARRANGED_ROWS and 1 < cols < _WIDE and fold is not PRODUCT:
+    if rows >= FEWEST_REARRANGED_ROWS and 1 < cols < _WIDE and reducer is not PRODUCT:
         if axis is Axis.COLUMNS:
-            return _fold_narrow_columns(ufunc, matrix)
-        if axis is Axis.ROWS and fold is SUM and cols > 4:
+            return _reduce_narrow_columns(ufunc, matrix)
+        if axis is Axis.ROWS and reducer is SUM and cols > 4:
             return np.einsum("ij->i", matrix)
         if axis is Axis.ROWS and cols < _NARROW:
-            return _fold_narrow_rows(ufunc, matrix)
-    return ufunc.reduce(matrix, NUMPY_AXIS[axis], initial=fold.identity, keepdims=True).ravel()
+            return _reduce_narrow_rows(ufunc, matrix)
+    return ufunc.reduce(matrix, NUMPY_AXIS[axis], initial=reducer.identity, keepdims=True).ravel()
 
 
-def _fold_narrow_columns(ufunc: Any, matrix: Dense) -> Any:
+def _reduce_narrow_columns(ufunc: Any, matrix: Dense) -> Any:
     """Lays several rows side by side, to make one long row of them."""
     rows, cols = matrix.shape
     side_by_side = FEWEST_REARRANGED_ROWS // cols
@@ -98,7 +98,7 @@ def _fold_narrow_columns(ufunc: Any, matrix: Dense) -> Any:
     return ufunc.reduce(np.vstack([partial.reshape(-1, cols), matrix[whole:]]), 0)
 
 
-def _fold_narrow_rows(ufunc: Any, matrix: Dense) -> Any:
+def _reduce_narrow_rows(ufunc: Any, matrix: Dense) -> Any:
     """Transposes blocks that fit in the cache."""
     rows, cols = matrix.shape
     lines = np.empty(rows)
@@ -110,19 +110,19 @@ def _fold_narrow_rows(ufunc: Any, matrix: Dense) -> Any:
 
 
 def products(matrix: Matrix, axis: Axis) -> Any:
-    lines = fold_lines(PRODUCT, matrix, axis)
+    lines = reduce_lines(PRODUCT, matrix, axis)
     undefined = np.isnan(lines)
     if undefined.any():
         # Among finite elements, this is an overflow that met a zero. The true product is zero, and
         # the result must not depend on whether the zero came first or, as for CSR, last.
-        lines[undefined & np.isfinite(fold_lines(GREATEST, abs(matrix), axis))] = 0.0
+        lines[undefined & np.isfinite(reduce_lines(GREATEST, abs(matrix), axis))] = 0.0
     return lines
 
 
 def variances(matrix: Matrix, axis: Axis) -> Any:
     """The corrected two-pass algorithm, which gives exactly zero for a constant line."""
     length = line_length(matrix, axis)
-    means = fold_lines(SUM, matrix, axis) / length
+    means = reduce_lines(SUM, matrix, axis) / length
     return variances_from(*deviation_sums(matrix, axis, means), length)
 
 
@@ -132,14 +132,14 @@ def deviation_sums(matrix: Matrix, axis: Axis, means: Any) -> tuple[Any, Any]:
     if is_sparse(matrix):
         deviations = matrix.data - spread_to_entries(means, matrix, axis)
         from_zeros = (length - entry_counts(matrix, axis)) * means
-        drift = fold_entries(SUM, deviations, matrix, axis) - from_zeros
+        drift = reduce_entries(SUM, deviations, matrix, axis) - from_zeros
         deviations *= deviations
-        squares = fold_entries(SUM, deviations, matrix, axis) + from_zeros * means
+        squares = reduce_entries(SUM, deviations, matrix, axis) + from_zeros * means
     else:
         deviations = matrix - (means[:, None] if axis is Axis.ROWS else means)
-        drift = fold_lines(SUM, deviations, axis)
+        drift = reduce_lines(SUM, deviations, axis)
         deviations *= deviations
-        squares = fold_lines(SUM, deviations, axis)
+        squares = reduce_lines(SUM, deviations, axis)
     return drift, squares
 
 

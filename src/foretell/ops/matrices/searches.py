@@ -11,10 +11,10 @@ from foretell.ops.matrices.reductions import (
     GREATEST,
     NUMPY_AXIS,
     SUM,
-    Fold,
+    Reducer,
     entry_counts,
-    fold_entries,
     line_length,
+    reduce_entries,
     spread_to_entries,
 )
 from foretell.ops.operator import MOST_ELEMENTS_BY_SHORTCUT
@@ -43,7 +43,7 @@ def _contains_row(target: Matrix, row: Any) -> bool:
         return bool(_same(target, row).all(axis=1).any())
     matching = _same(target.data, row[target.indices]).astype(np.float64)
     needed = np.count_nonzero(row)
-    complete = fold_entries(SUM, matching, target, Axis.ROWS) == needed
+    complete = reduce_entries(SUM, matching, target, Axis.ROWS) == needed
     return bool((complete & (entry_counts(target, Axis.ROWS) == needed)).any())
 
 
@@ -73,7 +73,7 @@ def extreme_columns(matrix: Matrix, *, largest: bool) -> Any:
     rows, cols = matrix.shape
     if cols <= 1:
         return np.full(rows, float(cols))
-    ignoring_nan = Fold("fmax" if largest else "fmin", math.nan, "")
+    ignoring_nan = Reducer("fmax" if largest else "fmin", math.nan, "")
     if is_sparse(matrix):
         return _extreme_entries(matrix, ignoring_nan)
     found = np.empty(rows)
@@ -104,14 +104,14 @@ def extreme_columns_if_small(largest: bool, matrix: Value) -> Dense | None:
     return found
 
 
-def _extreme_entries(matrix: Sparse, fold: Fold) -> Any:
+def _extreme_entries(matrix: Sparse, reducer: Reducer) -> Any:
     cols = matrix.shape[1]
-    best = fold_entries(fold, matrix.data, matrix, Axis.ROWS)
-    getattr(np, fold.ufunc)(best, 0.0, out=best, where=entry_counts(matrix, Axis.ROWS) < cols)
+    best = reduce_entries(reducer, matrix.data, matrix, Axis.ROWS)
+    getattr(np, reducer.ufunc)(best, 0.0, out=best, where=entry_counts(matrix, Axis.ROWS) < cols)
     is_best = matrix.data == spread_to_entries(best, matrix, Axis.ROWS)
-    last_best = fold_entries(GREATEST, (matrix.indices + 1.0) * is_best, matrix, Axis.ROWS)
+    last_best = reduce_entries(GREATEST, (matrix.indices + 1.0) * is_best, matrix, Axis.ROWS)
     # A row's last zero comes just before the unbroken run of entries that ends the row.
     entries_left = spread_to_entries(matrix.indptr[1:], matrix, Axis.ROWS) - np.arange(matrix.nnz)
     in_run = (matrix.indices + entries_left == cols).astype(np.float64)
-    last_zero = cols - fold_entries(SUM, in_run, matrix, Axis.ROWS)
+    last_zero = cols - reduce_entries(SUM, in_run, matrix, Axis.ROWS)
     return np.where(best == 0, last_zero, np.maximum(last_best, 1.0))

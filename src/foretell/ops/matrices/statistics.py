@@ -258,8 +258,8 @@ INTER_QUANTILE = Operator(
 
 
 def _range(x: Matrix) -> Dense:
-    folds = (reductions.LEAST, reductions.GREATEST)
-    return np.column_stack([reductions.fold_lines(fold, x, Axis.ALL) for fold in folds])
+    reducers = (reductions.LEAST, reductions.GREATEST)
+    return np.column_stack([reductions.reduce_lines(reducer, x, Axis.ALL) for reducer in reducers])
 
 
 RANGE = Operator(

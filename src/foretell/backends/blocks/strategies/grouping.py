@@ -93,8 +93,8 @@ def _summed(slots: Slots) -> tuple[Any, ...]:
 
 
 def _extremes(slots: Slots, is_least: bool) -> tuple[Any, ...]:
-    fold = LEAST if is_least else GREATEST
-    return slots.members, np.where(slots.members == 0, fold.identity, slots.extremes(fold))
+    reducer = LEAST if is_least else GREATEST
+    return slots.members, np.where(slots.members == 0, reducer.identity, slots.extremes(reducer))
 
 
 def _deviations(slots: Slots, means: Matrix, order: int) -> tuple[Any, ...]:

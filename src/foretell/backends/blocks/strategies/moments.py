@@ -19,7 +19,7 @@ from foretell.support.lazy import np
 
 
 def _sums(_: range, block: Matrix, axis: Axis) -> Matrix:
-    return reductions.fold_lines(reductions.SUM, block, axis)[None, :]
+    return reductions.reduce_lines(reductions.SUM, block, axis)[None, :]
 
 
 def _deviations(_: range, block: Matrix, axis: Axis, means: Matrix) -> Matrix:

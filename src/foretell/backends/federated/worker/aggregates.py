@@ -73,8 +73,8 @@ def require_enough_rows(name: str, operands: Sequence[Kept], result: Value) -> N
 
 def _check_of(name: str) -> Callable[[_Aggregate], str | None]:
     match role_of(name):
-        case Reduce(fold=fold):
-            return _extreme if fold in _EXTREMES else _sum
+        case Reduce(combine=combine):
+            return _extreme if combine in _EXTREMES else _sum
         case Product():
             return _matrix_product
     return _CHECKS.get(
@@ -181,7 +181,7 @@ def _extreme(aggregate: _Aggregate) -> str | None:
     role = role_of(aggregate.name)
     assert isinstance(role, Reduce)
     elements = aggregate.folded
-    elements = elements.each_row(_EXTREMES[role.fold]) if aggregate.is_one_number else elements
+    elements = elements.each_row(_EXTREMES[role.combine]) if aggregate.is_one_number else elements
     extremes = dense(aggregate.result).ravel()
     shown = np.flatnonzero(np.isfinite(extremes))
     enough = aggregate.label.min_rows

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from foretell.ops.fusion_roles import Axis
-from foretell.ops.matrices.reductions import GREATEST, LEAST, Fold, fold_lines
+from foretell.ops.matrices.reductions import GREATEST, LEAST, Reducer, reduce_lines
 from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix, is_sparse
 from foretell.support.lazy import cached_property, np
@@ -41,17 +41,17 @@ class Columns:
             return dense(self.upright[rows][:, columns])
         return dense(self.upright[np.ix_(rows, columns)])
 
-    def each_row(self, fold: Fold) -> Columns:
-        """One column, into which the elements of each row are folded."""
+    def each_row(self, reducer: Reducer) -> Columns:
+        """One column, into which the elements of each row are reduced."""
         if self.width == 1:
             return self
-        lines = fold_lines(fold, self.matrix, Axis.COLUMNS if self.axis else Axis.ROWS)
+        lines = reduce_lines(reducer, self.matrix, Axis.COLUMNS if self.axis else Axis.ROWS)
         return Columns(lines[:, None])
 
     @cached_property
     def _bounds(self) -> tuple[Vector, Vector]:
         axis = Axis.ROWS if self.axis else Axis.COLUMNS
-        return fold_lines(LEAST, self.matrix, axis), fold_lines(GREATEST, self.matrix, axis)
+        return reduce_lines(LEAST, self.matrix, axis), reduce_lines(GREATEST, self.matrix, axis)
 
     def farthest_from(self, centres: Vector | float) -> Vector:
         """The largest distance of an element, in each column."""
