@@ -87,7 +87,7 @@ def _code_of_nest(nest: Nest) -> float:
 def _code_of(nest: Nest, value: Value) -> float:
     operands = [nest.values[at] for at in value.inputs]
     if value.form is not Form.APPLY:
-        return {Form.FOLD: _CODE_OF_A_FOLD, Form.LOAD: _CODE_OF_AN_ACCESS}.get(value.form, 1)
+        return {Form.REDUCE: _CODE_OF_A_FOLD, Form.LOAD: _CODE_OF_AN_ACCESS}.get(value.form, 1)
     if not is_spelled(value.function, operands):
         return _CODE_OF_A_CALL / 2
     return min(max(1.0, element_flops(value.function, operands[-1].dtype)), _CODE_OF_A_CALL)

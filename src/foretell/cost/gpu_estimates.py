@@ -105,8 +105,10 @@ def _seconds_to_compute(gpu: Gpu, kernel: Kernel, loops: Loops) -> float:
     values, wide = loops.boxes.body.values, 0.0
     narrow = float(_INSTRUCTIONS_OF_AN_ACCESS * len(loops.sources))
     narrow += _INSTRUCTIONS_OF_A_DIVISION * sum(len(x) - 1 for x in loops.terms)
-    for value in (x for x in values if x.form in (Form.APPLY, Form.FOLD, Form.SCAN)):
-        dtype = accumulated_as(value) if value.form is Form.FOLD else values[value.inputs[-1]].dtype
+    for value in (x for x in values if x.form in (Form.APPLY, Form.REDUCE, Form.SCAN)):
+        dtype = (
+            accumulated_as(value) if value.form is Form.REDUCE else values[value.inputs[-1]].dtype
+        )
         count = element_flops(value.function, "float64") * (1 + 2 * (kind_of(dtype) == "c"))
         wide, narrow = (wide + count, narrow) if dtype in _WIDE else (wide, narrow + count)
     points, terms = loops.point_counts.astype(float), loops.term_counts

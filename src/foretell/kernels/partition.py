@@ -13,7 +13,7 @@ _SUM_OF_PRODUCTS = ("+", 0.0)
 _BY_ROWS = (Layout.ROWS, Layout.ENTRIES)
 
 
-def fold_of(node: CNode) -> tuple[str, float]:
+def reduction_of(node: CNode) -> tuple[str, float]:
     """The elementwise operator that joins the terms of a Reduce or Product, and its identity."""
     role = role_of(node)
     return (role.combine, role.identity) if isinstance(role, Reduce) else _SUM_OF_PRODUCTS
@@ -44,6 +44,6 @@ def cplan_partition(cplan: CPlan, kernel: FusedKernel) -> Partition:
 
     return Partition(
         split=tuple(operand.layout in _BY_ROWS for operand in cplan.operands),
-        combine=tuple(STACK if x.layout in _BY_ROWS else fold_of(x)[0] for x in outputs),
+        combine=tuple(STACK if x.layout in _BY_ROWS else reduction_of(x)[0] for x in outputs),
         block_kernel=with_shares if any(is_mean) else None,
     )

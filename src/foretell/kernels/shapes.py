@@ -22,7 +22,7 @@ def role_of(node: CNode) -> FusionRole | None:
 
 
 def multiplies_matrices(cplan: CPlan, node: CNode) -> bool:
-    """Whether a node is a product that is more than a fold, as neither side is a column."""
+    """Whether a node is a product that is more than a reduction, as neither side is a column."""
     if not isinstance(role_of(node), Product):
         return False
     if node.layout is Layout.TOTAL:

@@ -12,7 +12,7 @@ from foretell.kernels.cplan import INPUT, CNode, CPlan, Layout
 from foretell.kernels.shapes import multiplies_matrices, role_of
 from foretell.ops.fusion_roles import Elementwise
 
-_FLOPS_OF_A_FOLD = 2
+_FLOPS_OF_A_REDUCTION = 2
 _FLOPS_ACROSS_LANES = 16
 _FLOPS_TO_SEARCH_LANES = 300
 _FLOPS_OF_A_MULTIPLY_ADD = 1.1
@@ -34,8 +34,8 @@ WIDEST_IN_PLANES = 128
 
 class Action(Enum):
     CELL = "cell"
-    """An elementwise function, or a fold into a total."""
-    ROW_FOLD = "row fold"
+    """An elementwise function, or a reduction into a total."""
+    ROW_REDUCTION = "row reduction"
     SEARCH = "search"
     """For the position of a row's extreme."""
     PRODUCT = "product"
@@ -85,7 +85,7 @@ def _flops(step: NodeWork, widest_in_planes: int, lanes: int) -> float:
         return flops * (_FLOPS_OF_A_MULTIPLY_ADD * depth * padded + transposing)
     if in_planes:
         return flops * width
-    across = {Action.ROW_FOLD: _FLOPS_ACROSS_LANES, Action.SEARCH: _FLOPS_TO_SEARCH_LANES}.get(
+    across = {Action.ROW_REDUCTION: _FLOPS_ACROSS_LANES, Action.SEARCH: _FLOPS_TO_SEARCH_LANES}.get(
         action, 0
     )
     waiting = _ELEMENTS_OF_LATENCY * (flops >= _FEWEST_FLOPS_OF_A_CHAIN)
@@ -100,7 +100,7 @@ def flops_per_row(cplan: CPlan) -> float:
 
 def flops_of(node: CNode) -> float:
     role = role_of(node)
-    return role.flops if isinstance(role, Elementwise) else _FLOPS_OF_A_FOLD
+    return role.flops if isinstance(role, Elementwise) else _FLOPS_OF_A_REDUCTION
 
 
 def _steps_of(cplan: CPlan) -> Iterator[NodeWork]:
@@ -116,7 +116,7 @@ def _steps_of(cplan: CPlan) -> Iterator[NodeWork]:
         elif multiplies_matrices(cplan, node) and widths[0] > 1:
             yield NodeWork(Action.PRODUCT, node.width, depth=widths[0])
         else:
-            action = Action.ROW_FOLD if has_rows and node.width < max(widths) else Action.CELL
+            action = Action.ROW_REDUCTION if has_rows and node.width < max(widths) else Action.CELL
             yield NodeWork(
                 action, max(widths), FLOPS_OF_A_SUMMED_LOG if at in logs else flops_of(node)
             )

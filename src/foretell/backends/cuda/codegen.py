@@ -108,9 +108,9 @@ class _StageWriter:
         self._parameters, self._size = parameters, parameters.size
         self._boxes, self._body = loops.boxes, loops.boxes.body
         self._carried = {
-            at: accumulated_as(x) if x.form is Form.FOLD else x.dtype
+            at: accumulated_as(x) if x.form is Form.REDUCE else x.dtype
             for at, x in enumerate(self._body.values)
-            if x.form in (Form.FOLD, Form.SCAN)
+            if x.form in (Form.REDUCE, Form.SCAN)
         }
         """The dtype of each value that one term hands to the next."""
 
@@ -163,7 +163,7 @@ class _StageWriter:
         lines = []
         for at, dtype in self._carried.items():
             value = self._body.values[at]
-            start = identity_of(value.function, dtype) if value.form is Form.FOLD else 0
+            start = identity_of(value.function, dtype) if value.form is Form.REDUCE else 0
             joined = applied(value.function, ["x", "y"], [dtype, dtype], dtype)
             lines.append(f"{dtype} v{at} = {literal(start, dtype)};")
             lines.append(f"const auto join{at} = []({dtype} x, {dtype} y) {{ return {joined}; }};")
@@ -179,7 +179,7 @@ class _StageWriter:
 
     def _statement(self, at: int, value: Value) -> str:
         names = [f"v{x}" for x in value.inputs]
-        if value.form is Form.FOLD:
+        if value.form is Form.REDUCE:
             return f"v{at} = join{at}(v{at}, {cast(names[0], value.dtype, self._carried[at])});"
         if value.form is Form.SCAN:
             return f"v{at} = {names[1]} == 0 ? {names[0]} : join{at}(v{at}, {names[0]});"

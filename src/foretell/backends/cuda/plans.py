@@ -9,10 +9,10 @@ from foretell import catalog
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.ir.info import Info, array_info, constant
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan, CPlan, Layout
-from foretell.kernels.loops.functions import can_fold, can_scan
+from foretell.kernels.loops.functions import can_reduce, can_scan
 from foretell.kernels.loops.matrix_plans import PlanBuilder, array_plan
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.kernels.loops.spelling import fold_function
+from foretell.kernels.loops.spelling import reduction_function
 from foretell.ops.core import keys
 from foretell.ops.core.conversions import AS_ARRAY, CAST
 from foretell.ops.core.elementwise import UFUNCS, WHERE
@@ -58,9 +58,9 @@ def _has_loops(operation: Operation) -> bool:
     if any(x.is_scalar and x.value is None for x in operands):
         return False
     if role is Role.REDUCE:
-        return can_fold(fold_function(operation.opcode, operands), dtype)
+        return can_reduce(reduction_function(operation.opcode, operands), dtype)
     if role is Role.SCAN:
-        return can_scan(fold_function(operation.opcode, operands), dtype)
+        return can_scan(reduction_function(operation.opcode, operands), dtype)
     if role is Role.GATHER:
         picks = [x.dtype for x in operands[2:]]
         return keys.MASK not in operands[1].value and "uint64" not in picks

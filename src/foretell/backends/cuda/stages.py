@@ -13,7 +13,7 @@ from foretell.kernels.loops.functions import element_flops, kind_of
 from foretell.kernels.loops.lowering import Lowered, long_axes, lowered
 from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import is_constant, role_of, shape_of
-from foretell.kernels.loops.spelling import fold_function
+from foretell.kernels.loops.spelling import reduction_function
 from foretell.ops.core.family import axes_in
 from foretell.ops.roles import Role
 
@@ -62,17 +62,22 @@ def stages_of(plan: ArrayPlan) -> list[Stage | LibraryCall]:
 def _fold_lengths(plan: ArrayPlan, node: ArrayNode) -> tuple[int, ...]:
     """Of its loops. A short fold has none, as it is written out."""
     role, arguments = role_of(node), plan.infos_for(node)
-    if role not in indexes.FOLDING:
+    if role not in indexes.REDUCING:
         return ()
-    lengths = [shape_of(arguments[0])[axis] for axis in indexes.folded_axes(role, arguments)]
-    return tuple(x for x in lengths if x > 1) * (math.prod(lengths) > indexes.LONGEST_UNROLLED_FOLD)
+    lengths = [shape_of(arguments[0])[axis] for axis in indexes.reduced_axes(role, arguments)]
+    return tuple(x for x in lengths if x > 1) * (
+        math.prod(lengths) > indexes.LONGEST_UNROLLED_REDUCTION
+    )
 
 
 def _is_for_cupy(plan: ArrayPlan, node: ArrayNode) -> bool:
     arguments, dtype = plan.infos_for(node), node.info.dtype
     if role_of(node) is Role.SCAN:
         length = shape_of(node.info)[arguments[2].value]
-        is_sum = fold_function(node.op, arguments) == "add" and dtype not in ("bool", "float16")
+        is_sum = reduction_function(node.op, arguments) == "add" and dtype not in (
+            "bool",
+            "float16",
+        )
         is_long = length > max(_LONGEST_SCAN_FOR_A_THREAD, node.info.elements // length)
         return is_sum and is_long and arguments[0].dtype == dtype
     if role_of(node) is not Role.MATMUL or kind_of(dtype) not in "fc":
@@ -85,7 +90,7 @@ def _is_for_cupy(plan: ArrayPlan, node: ArrayNode) -> bool:
     if is_alone and max(rows, inner, cols) < _SHORTEST_SIDE_FOR_OUR_PRODUCT:
         return True
     is_thin = min(rows * inner, inner * cols, rows * cols) <= _LARGEST_THIN_FACTOR
-    return not (is_thin or min(rows, cols) == 1) and inner > indexes.LONGEST_UNROLLED_FOLD
+    return not (is_thin or min(rows, cols) == 1) and inner > indexes.LONGEST_UNROLLED_REDUCTION
 
 
 def _worth_storing(plan: ArrayPlan) -> set[int]:
@@ -93,7 +98,9 @@ def _worth_storing(plan: ArrayPlan) -> set[int]:
     nodes, stored, flops = plan.nodes, set(plan.outputs), list[float]()
     for at, node in enumerate(nodes):
         role, own = role_of(node), 1.0
-        terms = indexes.fold_length(role, plan.infos_for(node)) if role in indexes.FOLDING else 1
+        terms = (
+            indexes.reduction_length(role, plan.infos_for(node)) if role in indexes.REDUCING else 1
+        )
         if role is None or role is Role.SCAN or _fold_lengths(plan, node):
             stored.add(at)
         if _is_for_cupy(plan, node):

@@ -94,9 +94,9 @@ def collapsed(boxes: Boxes) -> Boxes:
     boxes = boxes._replace(
         extents=boxes.extents.copy(), strides=boxes.strides.copy(), starts=boxes.starts.copy()
     )
-    folds = {x.counters for x in boxes.body.values if x.counters}
-    sharing = {x for x in folds if x[0] in boxes.loops}
-    joined = {x: _joined(boxes, by_falling_stride(boxes, x)) for x in sorted(folds - sharing)}
+    reductions = {x.counters for x in boxes.body.values if x.counters}
+    sharing = {x for x in reductions if x[0] in boxes.loops}
+    joined = {x: _joined(boxes, by_falling_stride(boxes, x)) for x in sorted(reductions - sharing)}
     loops = _joined(boxes, boxes.loops, {x[0] for x in sharing})
     kept = [*loops, *[counter for x in joined.values() for counter in x]]
     joined |= {x: [counter for counter in x if counter in loops] for x in sharing}

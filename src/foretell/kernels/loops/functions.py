@@ -1,4 +1,4 @@
-"""The functions and folds that a back end spells itself, and what they cost.
+"""The functions and reductions that a back end spells itself, and what they cost.
 
 Any other elementwise function is fused too, as a call of NumPy's or SciPy's own loop.
 """
@@ -54,7 +54,7 @@ _ONLY_FLOAT = {
     **dict.fromkeys(("fmod", "arctan", "sinh", "cosh", "log1p", "float_power"), "float64"),
 }
 """Of the floats, these have code for just one."""
-_FOLDS = {
+_REDUCTIONS = {
     "add": "biufc",
     # The order of a product of floats decides whether it overflows.
     **dict.fromkeys(("multiply", "bitwise_and", "bitwise_or", "bitwise_xor"), "biu"),
@@ -87,16 +87,16 @@ def holds(dtype: str, constant: Any) -> bool:
     return bool(constant.astype(dtype).item() == constant.item())
 
 
-def can_fold(function: str, dtype: str) -> bool:
-    if function in _FOLDS:
-        return kind_of(dtype) in _FOLDS[function]
+def can_reduce(function: str, dtype: str) -> bool:
+    if function in _REDUCTIONS:
+        return kind_of(dtype) in _REDUCTIONS[function]
     has_identity = function in FUNCTIONS and FUNCTIONS[function].ufunc.identity is not None
     is_real = kind_of(dtype) != "c"
     return has_identity and is_real and can_scan(function, dtype) and may_regroup(function, dtype)
 
 
 def identity_of(function: str, dtype: str) -> float:
-    """What a fold starts from. The greatest unsigned integer is given as -1."""
+    """What a reduction starts from. The greatest unsigned integer is given as -1."""
     kind, bits = kind_of(dtype), 8 * DTYPE_BYTES[dtype]
     if kind == "f" and function in ("fmin", "fmax"):
         return math.nan
@@ -176,7 +176,7 @@ def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
     """Of any value but a load."""
     width = max(DTYPE_BYTES[x.dtype] for x in (value, *operands)) / ELEMENT_BYTES
     paid = max(lanes * width, _FEWEST_LANES_PAID_FOR)
-    if value.form in (Form.FOLD, Form.SCAN) and value.function in FUNCTIONS:
+    if value.form in (Form.REDUCE, Form.SCAN) and value.function in FUNCTIONS:
         value, operands = value._replace(form=Form.APPLY), [operands[0]] * 2
     if value.form is not Form.APPLY:
         return {Form.LITERAL: 0, Form.GIVEN: 0, Form.INDEX: 6}.get(value.form, 1) * paid

@@ -14,11 +14,11 @@ from foretell.ops.core import keys
 from foretell.ops.core.family import axes_in
 from foretell.ops.roles import Role
 
-LONGEST_UNROLLED_FOLD = 7
+LONGEST_UNROLLED_REDUCTION = 7
 """NumPy too adds so few terms one after the other."""
 _LONGEST_UNROLLED_AXIS = 4
 _MOST_UNROLLED_ELEMENTS = 16
-FOLDING = (Role.REDUCE, Role.LOCATE, Role.MATMUL)
+REDUCING = (Role.REDUCE, Role.LOCATE, Role.MATMUL)
 CHOOSING = (Role.CONCATENATE, Role.UPDATE)
 
 
@@ -27,8 +27,8 @@ class Counter(NamedTuple):
 
     number: int
     extent: int
-    fold: tuple[int, ...] = ()
-    """The stage and the extents of the folds that it belongs to, unless it is the result's."""
+    reduction: tuple[int, ...] = ()
+    """The stage and the extents of the reductions that it belongs to, unless it is the result's."""
 
 
 class Affine(NamedTuple):
@@ -103,7 +103,7 @@ def result_indexes(shape: Sequence[int], looped: Sequence[Affine]) -> list[Index
 
 
 def reads(role: Role | None, arguments: Sequence[Info], result: Info, at: Index) -> list[Read]:
-    """For an operator that does not fold."""
+    """For an operator that does not reduce."""
     shape = shape_of(result)
     if role is Role.TRANSPOSE:
         order = axes_in(arguments[1].value)
@@ -190,26 +190,26 @@ def _new_values(arguments: Sequence[Info], at: Index) -> Read:
     return Read(1, broadcast(shape_of(arguments[1]), shape, within), tuple(windows))
 
 
-def folded_axes(role: Role | None, arguments: Sequence[Info]) -> tuple[int, ...]:
+def reduced_axes(role: Role | None, arguments: Sequence[Info]) -> tuple[int, ...]:
     """Of the first operand."""
     if role is Role.REDUCE:
         return tuple(sorted(axes_in(arguments[2].value)))
     return (arguments[1].value if role is Role.LOCATE else len(shape_of(arguments[0])) - 1,)
 
 
-def fold_length(role: Role | None, arguments: Sequence[Info]) -> int:
-    return math.prod(shape_of(arguments[0])[axis] for axis in folded_axes(role, arguments))
+def reduction_length(role: Role | None, arguments: Sequence[Info]) -> int:
+    return math.prod(shape_of(arguments[0])[axis] for axis in reduced_axes(role, arguments))
 
 
-def terms_of_fold(
+def terms_of_reduction(
     role: Role | None, arguments: Sequence[Info], result: Info, at: Index, stage: int
 ) -> tuple[tuple[Counter, ...], list[list[Read]]]:
-    """Its loops and the reads of an iteration. A short fold has no loop, and reads for each
+    """Its loops and the reads of an iteration. A short reduction has no loop, and reads for each
     term."""
-    shape, axes = shape_of(arguments[0]), folded_axes(role, arguments)
+    shape, axes = shape_of(arguments[0]), reduced_axes(role, arguments)
     lengths = [shape[axis] for axis in axes]
     extents = [x for x in lengths if x > 1]
-    is_short = math.prod(extents) <= (1 if role is Role.LOCATE else LONGEST_UNROLLED_FOLD)
+    is_short = math.prod(extents) <= (1 if role is Role.LOCATE else LONGEST_UNROLLED_REDUCTION)
     counters = [Counter(k, x, (stage, *extents)) for k, x in enumerate(extents) if not is_short]
     places = result_indexes(lengths, [*map(counting, counters)])
     return tuple(counters), [reads_of_term(role, arguments, result, at, x) for x in places]
@@ -218,23 +218,25 @@ def terms_of_fold(
 def reads_of_term(
     role: Role | None, arguments: Sequence[Info], result: Info, at: Index, along: Index
 ) -> list[Read]:
-    """`along` has the position on each folded axis."""
+    """`along` has the position on each reduced axis."""
     if role is Role.MATMUL:
         stack = shape_of(result)[:-2]
         left, right = (broadcast(shape_of(x)[:-2], stack, at[:-2]) for x in arguments)
         return [Read(0, (*left, at[-2], *along)), Read(1, (*right, *along, at[-1]))]
-    rank, axes = len(shape_of(arguments[0])), folded_axes(role, arguments)
+    rank, axes = len(shape_of(arguments[0])), reduced_axes(role, arguments)
     kept = iter([x for k, x in enumerate(at) if len(at) < rank or k not in axes])
     return [
         Read(0, tuple([along[axes.index(k)] if k in axes else next(kept) for k in range(rank)]))
     ]
 
 
-def fold_stages(plan: ArrayPlan) -> list[int]:
-    """By node, how many folds follow each other up to it."""
+def reduction_stages(plan: ArrayPlan) -> list[int]:
+    """By node, how many reductions follow each other up to it."""
     stages: list[int] = []
     for node in plan.nodes:
-        stages.append(max([stages[x] for x in node.inputs], default=0) + (role_of(node) in FOLDING))
+        stages.append(
+            max([stages[x] for x in node.inputs], default=0) + (role_of(node) in REDUCING)
+        )
     return stages
 
 

@@ -1,4 +1,4 @@
-"""Keeps a line of dear values that a fold computes, for the loop that would compute them again."""
+"""Keeps a row of expensive values that a reduction computes, for a later loop to reuse."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ _KEPT_LENGTHS = range(8, 2**15 + 1)
 
 
 def on_the_results_line(at: Index, line: Counter) -> tuple[Index, Counter] | None:
-    """The index with `line` in place of its one counter of a fold, if they run alike."""
+    """The index with `line` in place of its one counter of a reduction, if they run alike."""
     counters = {counter for position in at for counter, _ in position.terms}
-    folding = [x for x in counters if x.fold]
-    if len(folding) != 1 or line in counters or folding[0].fold[1:] != (line.extent,):
+    reducing = [x for x in counters if x.reduction]
+    if len(reducing) != 1 or line in counters or reducing[0].reduction[1:] != (line.extent,):
         return None
     if line.extent not in _KEPT_LENGTHS:
         return None
-    terms = [tuple([(line if x.fold else x, k) for x, k in position.terms]) for position in at]
-    return tuple([Affine(x.offset, y) for x, y in zip(at, terms, strict=True)]), folding[0]
+    terms = [tuple([(line if x.reduction else x, k) for x, k in position.terms]) for position in at]
+    return tuple([Affine(x.offset, y) for x, y in zip(at, terms, strict=True)]), reducing[0]
 
 
 def _behind(values: Sequence[Value], starts: Sequence[int], ends: Mapping[int, object]) -> set[int]:
@@ -41,18 +41,22 @@ def with_lines_kept(
     line: Counter,
     scratch: int,
 ) -> tuple[Body, tuple[Element, ...]]:
-    """`twins` has, for a value along `line`, the same in a fold, and that fold's counter."""
+    """`twins` maps a value along `line` to its copy in a reduction, and that one's counter."""
     values, stored = body.values, [at for store in body.stores for at in store.values]
-    outside = {at: None for at, value in enumerate(values) if value.form is Form.FOLD}
-    recalled: dict[int, int] = {}  # with the fold that keeps each
-    in_folds = _behind(values, [*outside], {})
+    outside = {at: None for at, value in enumerate(values) if value.form is Form.REDUCE}
+    recalled: dict[int, int] = {}  # with the reduction that keeps each
+    in_reductions = _behind(values, [*outside], {})
     for at, (twin, counter) in twins.items():
-        own = () if at in in_folds else _behind(values, [at], outside) - _behind(values, [twin], {})
+        own = (
+            ()
+            if at in in_reductions
+            else _behind(values, [at], outside) - _behind(values, [twin], {})
+        )
         if any(values[x].form is Form.APPLY and is_dear(values[x].function) for x in own):
-            alike = (x for x in outside if values[x].stage == counter.fold[0])
+            alike = (x for x in outside if values[x].stage == counter.reduction[0])
             recalled[at] = next(x for x in alike if twin in _behind(values, [x], {}))
     needed = _behind(values, stored, recalled)
-    recalled = {at: fold for at, fold in recalled.items() if at in needed}
+    recalled = {at: reduction for at, reduction in recalled.items() if at in needed}
     if not recalled:
         return body, tuple(elements)
     return _Rewriting(values, elements, twins, recalled, line, scratch).of(body.stores)
@@ -97,8 +101,8 @@ class _Rewriting:
             return self._moved[at]
         old = self._old[at]
         if at in self._recalled:
-            fold = self._value(self._recalled[at])
-            new = Value(Form.RECALL, old.dtype, (fold,), access=self._access(self._reads[at]))
+            reduction = self._value(self._recalled[at])
+            new = Value(Form.RECALL, old.dtype, (reduction,), access=self._access(self._reads[at]))
         else:
             new = old._replace(inputs=tuple(map(self._value, old.inputs)))
             if old.access is not None:

@@ -46,7 +46,7 @@ def lowered(plan: ArrayPlan, unrolled: int) -> Lowered:
         raise UnfitError
     shared = min(len(long_axes(x)) for x in plan.results)
     constants: dict[object, tuple[int, Any]] = {}
-    stages = indexes.fold_stages(plan)
+    stages = indexes.reduction_stages(plan)
     pending = [tuple(map(range, domain[: len(domain) - unrolled] or [1]))]
     boxes, chooser = [], None
     while pending:

@@ -37,18 +37,18 @@ class Form(Enum):
     KEEP = "keep"
     """Its input, which it also writes at its access, in the thread's own scratch."""
     RECALL = "recall"
-    """What was kept at its access, by the fold that is its input."""
+    """What was kept at its access, by the reduction that is its input."""
     SCAN = "scan"
     """Joins its input with its own last value. The second input is the position on the line,
     whose loop is the innermost of the results'."""
-    FOLD = "fold"
-    """Joins its input over its loops. An arg-fold has the position as a second input."""
+    REDUCE = "reduce"
+    """Joins its input over its loops. An arg-reduction has the position as a second input."""
     PREFETCH = "prefetch"
     """A hint that `number` cache lines from its access on will be needed. It has no value."""
 
 
 class Summing(Enum):
-    """How a FOLD adds floats."""
+    """How a REDUCE adds floats."""
 
     COMPENSATED = "compensated"
     PLAIN = "plain"
@@ -67,10 +67,10 @@ class Value(NamedTuple):
     number: float = 0
     """Of a LITERAL."""
     counters: tuple[int, ...] = ()
-    """A FOLD's loops, outermost first. Folds that have the same ones run together. They are
+    """A REDUCE's loops, outermost first. Reductions that have the same ones run together. They are
     its own, or the last of the results' loops."""
     stage: int = 0
-    """A FOLD's is above that of each fold that it needs."""
+    """A REDUCE's is above that of each reduction that it needs."""
     summing: Summing = Summing.COMPENSATED
 
 
@@ -97,9 +97,9 @@ class Loop(NamedTuple):
     lanes: int = 1
     """Iterations that run at once. A loop inside one with several has one."""
     totals: tuple[int, ...] = ()
-    """The folds that start before it and are known after it."""
+    """The reductions that start before it and are known after it."""
     adds: tuple[int, ...] = ()
-    """The folds that take in their input at the end of each iteration."""
+    """The reductions that take in their input at the end of each iteration."""
     scans: tuple[int, ...] = ()
     """The values that each iteration hands to the next."""
 

@@ -26,7 +26,7 @@ _VECTOR_BYTES = 128
 _MOST_LANES = 64
 _FEWEST_LANES = 4
 _MOST_SINGLE_MOVES = 128
-_MOST_VALUES_IN_A_SMALL_FOLD = 8
+_MOST_VALUES_IN_A_SMALL_REDUCTION = 8
 _FLOPS_OF_AN_INSTRUCTION = 5
 _FLOPS_TO_GATHER_AN_ELEMENT = 12
 _FLOPS_TO_START_A_LOOP = 40
@@ -56,7 +56,7 @@ class _Nesting:
         self._counters = counters_of(values, accesses)
         self._stages: list[int] = []
         self._sharing = [at for at, x in enumerate(values) if x.counters and x.counters[0] in loops]
-        """The folds that run in the results' loops."""
+        """The reductions that run in the results' loops."""
         self._late = set(self._sharing)
         for at, value in enumerate(values):
             self._stages.append(max([value.stage, *[self._stages[x] for x in value.inputs]]))
@@ -103,24 +103,26 @@ class _Nesting:
         for (_, _, counters), members in groupby(ready, turn):
             group = tuple(members)
             if counters:
-                body.append(self._folding(group, counters, opened, done)._replace(totals=group))
+                body.append(self._reducing(group, counters, opened, done)._replace(totals=group))
             else:
                 body += group
             done = done.union(group)
         return body, done
 
-    def _folding(
+    def _reducing(
         self,
-        folds: tuple[int, ...],
+        reductions: tuple[int, ...],
         loops: Sequence[int],
         outer: frozenset[int],
         done: frozenset[int],
     ) -> Loop:
         opened = outer | {loops[0]}
-        body, done = self._ready([x for at in folds for x in self._values[at].inputs], opened, done)
+        body, done = self._ready(
+            [x for at in reductions for x in self._values[at].inputs], opened, done
+        )
         if len(loops) == 1:
-            return Loop(loops[0], tuple(body), adds=folds)
-        return Loop(loops[0], (*body, self._folding(folds, loops[1:], opened, done)))
+            return Loop(loops[0], tuple(body), adds=reductions)
+        return Loop(loops[0], (*body, self._reducing(reductions, loops[1:], opened, done)))
 
 
 def nested(
@@ -160,8 +162,10 @@ class Pricing:
         used += [at for x in inside if isinstance(x, Store) for at in x.values]
         changing = [at for at in used if loop.counter in self._counters[at]] or used
         widest = max(min(DTYPE_BYTES[values[at].dtype], ELEMENT_BYTES) for at in changing)
-        # Each step of a fold waits for the one before, unless there is other work to do.
-        waits = len(used) <= _MOST_VALUES_IN_A_SMALL_FOLD and any(values[x].counters for x in used)
+        # A reduction waits for its last step, unless there is other work to do.
+        waits = len(used) <= _MOST_VALUES_IN_A_SMALL_REDUCTION and any(
+            values[x].counters for x in used
+        )
         lanes = min(_MOST_LANES, _VECTOR_BYTES * (1 + waits) // widest)
         while lanes > _FEWEST_LANES and lanes * self._one_by_one(loop) > _MOST_SINGLE_MOVES:
             lanes //= 2

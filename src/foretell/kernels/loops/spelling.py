@@ -119,8 +119,8 @@ class BoxWriter:
         if is_constant(self._plan, number):
             return self._constant(number, number_in(self._plan, number), dtype)
         arguments = self._plan.infos_for(node)
-        if role in indexes.FOLDING:
-            return self._folded(number, arguments, at, choice)
+        if role in indexes.REDUCING:
+            return self._reduced(number, arguments, at, choice)
         if role is Role.SCAN:
             return self._running(number, arguments, at, choice)
         if role is Role.GATHER:
@@ -183,12 +183,14 @@ class BoxWriter:
         self, number: int, arguments: Sequence[Info], at: Index
     ) -> tuple[tuple[Counter, ...], list[list[Read]]]:
         node = self._plan.nodes[number]
-        return indexes.terms_of_fold(role_of(node), arguments, node.info, at, self._stages[number])
+        return indexes.terms_of_reduction(
+            role_of(node), arguments, node.info, at, self._stages[number]
+        )
 
-    def _folded(self, number: int, arguments: Sequence[Info], at: Index, choice: object) -> int:
+    def _reduced(self, number: int, arguments: Sequence[Info], at: Index, choice: object) -> int:
         node, stage = self._plan.nodes[number], self._stages[number]
         role, dtype = role_of(node), node.info.dtype
-        function = fold_function(node.op, arguments)
+        function = reduction_function(node.op, arguments)
         counters, terms = self._terms(number, arguments, at)
         loops = tuple([self._counters.setdefault(x, len(self._counters)) for x in counters])
         if role is Role.LOCATE:
@@ -197,7 +199,9 @@ class BoxWriter:
             compared = "uint8" if arguments[0].dtype == "bool" else arguments[0].dtype
             element = self._read(node, terms[0][0], choice, compared)
             inputs = element, self._position(indexes.counting(counters[0]))
-            return self._add(Value(Form.FOLD, dtype, inputs, function, counters=loops, stage=stage))
+            return self._add(
+                Value(Form.REDUCE, dtype, inputs, function, counters=loops, stage=stage)
+            )
 
         def joined(name: str, values: Sequence[int]) -> int:
             return reduce(lambda a, b: self._add(Value(Form.APPLY, dtype, (a, b), name)), values)
@@ -205,7 +209,7 @@ class BoxWriter:
         parts = [joined("multiply", [self._read(node, x, choice, dtype) for x in y]) for y in terms]
         if counters:
             term = (joined(function, parts),)
-            return self._add(Value(Form.FOLD, dtype, term, function, counters=loops, stage=stage))
+            return self._add(Value(Form.REDUCE, dtype, term, function, counters=loops, stage=stage))
         # NumPy starts from the identity, so a sum of negative zeros is positive.
         identity = FUNCTIONS[function].ufunc.identity
         if identity is not None and (kind_of(dtype) in "fc" or len(parts) == 1):
@@ -222,9 +226,9 @@ class BoxWriter:
         if along is None or along.extent < length or counters.count(along) > 1:
             raise UnfitError(number)
         is_alone = choice is None and self._scanned in (None, along.number)
-        if any(x.fold for x in counters) or not is_alone:
+        if any(x.reduction for x in counters) or not is_alone:
             raise UnfitError(number)
-        self._scanned, function = along.number, fold_function(node.op, arguments)
+        self._scanned, function = along.number, reduction_function(node.op, arguments)
         inputs = element, self._position(at[axis])
         return self._add(Value(Form.SCAN, node.info.dtype, inputs, function))
 
@@ -262,7 +266,7 @@ class BoxWriter:
 
     def _cut(self, number: int, window: Window) -> None:
         moving = [(counter, k) for counter, k in window.position.terms if counter.extent > 1]
-        if len(moving) > 1 or moving[0][0].fold:
+        if len(moving) > 1 or moving[0][0].reduction:
             raise UnfitError(number)
         ((counter, step),) = moving
         self.chooser = number if self.chooser is None else self.chooser
@@ -273,7 +277,7 @@ class BoxWriter:
                 self.cuts.setdefault(counter.number, set()).add(first_beyond)
 
 
-def fold_function(op: str, arguments: Sequence[Info]) -> str:
+def reduction_function(op: str, arguments: Sequence[Info]) -> str:
     operator = catalog.operator(op)
     return (
         str(arguments[1].value) if operator.role in (Role.REDUCE, Role.SCAN) else operator.function

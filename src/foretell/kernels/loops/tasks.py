@@ -27,7 +27,7 @@ _WIDTH_OF_A_STRIP = 64
 _ELEMENTS_BETWEEN_CUTS = 64
 """Along a vector loop, so that only its last task has a remainder."""
 _ROWS_IN_A_PART = 32
-"""A fold down columns comes back to each row, which must then still be near."""
+"""A reduction down columns comes back to each row, which must then still be near."""
 _MOST_PARTIAL_ELEMENTS = 2**19
 
 
@@ -40,7 +40,7 @@ def threads_worth(flops: float) -> int:
 
 
 def free_loops(nest: Nest) -> list[Loop]:
-    """The outer loops that hold all stores and folds. Their iterations may run in any order."""
+    """The outer loops around all stores and reductions. Their iterations may run in any order."""
     loops, body = [], nest.body
     while len(rest := [x for x in body if not isinstance(x, int)]) == 1:
         if isinstance(rest[0], Store) or rest[0].totals or rest[0].scans:
@@ -97,8 +97,8 @@ def _cut(boxes: Boxes, counter: int, starts: Any, length: int) -> tuple[Boxes, A
     return cut, pieces
 
 
-def final_fold(nest: Nest) -> Loop | None:
-    """The loop of the folds that are all that is stored, if parts of it can be joined later."""
+def final_reduction(nest: Nest) -> Loop | None:
+    """The loop of the reductions that are all that is stored, if it can be run in parts."""
     inside = [*statements_in(nest.body)]
     stored = {at for x in inside if isinstance(x, Store) for at in x.values}
     loops = [x for x in inside if isinstance(x, Loop) and x.totals]
@@ -110,21 +110,21 @@ def final_fold(nest: Nest) -> Loop | None:
 
 
 def in_parts(nest: Nest, boxes: Boxes, count: int, elements: int) -> tuple[Boxes, Any] | None:
-    """One box with its final fold cut up, where that helps, and the part of each task."""
-    if (fold := final_fold(nest)) is None:
+    """One box with its final reduction cut up, where that helps, and the part of each task."""
+    if (reduction := final_reduction(nest)) is None:
         return None
     is_down_columns = any(x.lanes > 1 for x in free_loops(nest))
     lanes = max([x.lanes for x in free_loops(nest)], default=1)
     iterations = math.ceil(boxes.sizes[0] / lanes)
     wanted = count if iterations < min(count, _ENOUGH_TASKS) else 1
     if is_down_columns and iterations > 1:
-        wanted = max(wanted, int(boxes.extents[0, fold.counter]) // _ROWS_IN_A_PART)
+        wanted = max(wanted, int(boxes.extents[0, reduction.counter]) // _ROWS_IN_A_PART)
     wanted = min(wanted, _MOST_PARTIAL_ELEMENTS // elements, _MOST_TASKS * 16)
     if wanted < 2:
         return None
     parts = np.zeros(1, np.int64)
-    loops = {x.counter: x for x in statements_in((fold,)) if isinstance(x, Loop)}
-    for counter in nest.values[fold.totals[0]].counters:
+    loops = {x.counter: x for x in statements_in((reduction,)) if isinstance(x, Loop)}
+    for counter in nest.values[reduction.totals[0]].counters:
         whole = int(boxes.extents[0, counter])
         length = math.ceil(whole / wanted)
         length += -length % loops[counter].lanes
@@ -175,10 +175,10 @@ def may_share_memory(nest: Nest, boxes: Boxes, operand: int, store: Store, is_wh
 
 def _loads(nest: Nest, body: Sequence[Statement], depth: int) -> Iterator[tuple[int, int]]:
     """The access of each, and how many of the results' loops are around it."""
-    folding = {counter for value in nest.values for counter in value.counters}
+    reducing = {counter for value in nest.values for counter in value.counters}
     for statement in body:
         if isinstance(statement, Loop):
-            yield from _loads(nest, statement.body, depth + (statement.counter not in folding))
+            yield from _loads(nest, statement.body, depth + (statement.counter not in reducing))
         elif isinstance(statement, int):
             value = nest.values[statement]
             if value.form is Form.LOAD and value.access is not None:

@@ -8,7 +8,7 @@ from foretell.backends.cpu.loops.arrays import Array, Axis, positions, transpose
 from foretell.backends.cpu.loops.code import ONE, Extent, LoopCode, UnsupportedError
 from foretell.backends.cpu.loops.elementwise import applied, cast
 from foretell.backends.cpu.loops.sweeps import folded, numbers_of, scanned, settled
-from foretell.kernels.loops.functions import can_fold, can_scan, kind_of
+from foretell.kernels.loops.functions import can_reduce, can_scan, kind_of
 from foretell.ops.core.elementwise import FUNCTIONS
 
 _FEWEST_ELEMENTS_IN_PARTS = 2**16
@@ -19,7 +19,7 @@ def reduced(
     code: LoopCode, array: Array, function: str, axes: Sequence[int], *, keeps_axes: bool = False
 ) -> Array:
     """In its own dtype."""
-    if not can_fold(function, array.dtype):
+    if not can_reduce(function, array.dtype):
         result = _in_order(code, array, function, axes)
         return _with_axes_kept(code, result, axes) if keeps_axes else result
     identity = FUNCTIONS[function].ufunc.identity
@@ -74,7 +74,7 @@ def require_all(code: LoopCode, truths: Array) -> None:
 
 
 def located(code: LoopCode, array: Array, function: str, axis: int, *, keeps_axis: bool) -> Array:
-    if not can_fold(function, array.dtype):
+    if not can_reduce(function, array.dtype):
         raise UnsupportedError
     require_elements(code, [array.shape[axis]])
     compared = cast(code, array, "uint8") if array.dtype == "bool" else array

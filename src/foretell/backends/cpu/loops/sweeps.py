@@ -108,7 +108,7 @@ def store(code: LoopCode, target: Array, array: Array) -> None:
 
 def folded(code: LoopCode, function: str, dtype: str, rank: int, *inputs: Array) -> Array:
     """Over all axes but the first `rank`, of which one at least is not fixed at length 1."""
-    fold = Element(Form.FOLD, dtype, tuple([x.element for x in inputs]), function)
+    fold = Element(Form.REDUCE, dtype, tuple([x.element for x in inputs]), function)
     return _computed(code, Array(fold, inputs[0].shape), rank)
 
 
@@ -189,7 +189,7 @@ class _Sweep:
                 x.function,
                 keys[_key(x)] if x.access else None,
                 x.number if x.form is Form.LITERAL else 0,
-                *((counters, 1) if x.form is Form.FOLD else ()),
+                *((counters, 1) if x.form is Form.REDUCE else ()),
             )
             for x in self._elements
         ]

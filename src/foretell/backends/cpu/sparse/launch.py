@@ -18,7 +18,7 @@ from foretell.backends.cpu.sparse.steps import Schedule, schedule_of
 from foretell.backends.reference import evaluate
 from foretell.ir.info import ELEMENT_BYTES
 from foretell.kernels.cplan import CNode, CPlan
-from foretell.kernels.partition import averages, fold_of
+from foretell.kernels.partition import averages, reduction_of
 from foretell.kernels.sparse_chunks import chunk_count, chunk_starts
 from foretell.kernels.sparse_shapes import COLUMNS, DRIVER, ENTRIES, ROWS, transposed_nodes
 from foretell.kernels.sparse_zeros import Backgrounds
@@ -149,7 +149,7 @@ class SparseLauncher:
         if node.layout in (ROWS, COLUMNS):
             return transpose(elements) if at in self._transposed else elements
 
-        fold, _ = fold_of(node)
+        fold, _ = reduction_of(node)
         parts = elements[:, 0].tolist()
         (source,) = node.inputs
         rows, columns = map(int, driver.shape)
@@ -169,7 +169,9 @@ def _output_array(node: CNode, driver: Sparse, chunks: int) -> Dense:
         ROWS: (rows, node.width),
         COLUMNS: (chunks, columns, node.width),
     }.get(node.layout)
-    return np.empty(shape) if shape else np.full((chunks, codegen.TOTAL_STRIDE), fold_of(node)[1])
+    return (
+        np.empty(shape) if shape else np.full((chunks, codegen.TOTAL_STRIDE), reduction_of(node)[1])
+    )
 
 
 def _sum_of(parts: Dense) -> Dense:

@@ -8,7 +8,7 @@ from foretell.backends.cpu.element_math import VectorMath
 from foretell.backends.cpu.lanes import Lanes, Mask
 from foretell.errors import InternalError
 from foretell.kernels.cplan import CNode
-from foretell.kernels.partition import fold_of
+from foretell.kernels.partition import reduction_of
 from foretell.ops.fusion_roles import Elementwise
 
 
@@ -16,7 +16,7 @@ class Total(Variable):
     """In progress, lane by lane, in registers."""
 
     def __init__(self, code: Assembly, node: CNode, count: int) -> None:
-        name, identity = fold_of(node)
+        name, identity = reduction_of(node)
         role = catalog.operator(name).fusion
         if not isinstance(role, Elementwise):
             raise InternalError(f"{node.op} folds with {name}, which is not elementwise")

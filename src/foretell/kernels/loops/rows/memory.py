@@ -1,6 +1,6 @@
 """Where each array lies while a block goes through its stages, and the copies that this takes.
 
-Short rows would waste lanes, and pay for a fold across lanes in every row. So they are kept in
+Short rows would waste lanes, and pay for a reduction across lanes in every row. So they are kept in
 *planes*, one for each column, where vectors run down the rows.
 """
 

@@ -56,7 +56,7 @@ def _gains_from_tiles(memory: Memory, number: int) -> bool:
     is_long |= len(members) > 1 and any(map(staging.goes_row_by_row, members))
     computed = [x for x in staging.behind(*members) if staging.homes.get(x, number) == number]
     is_light = sum(map(staging.flops, computed)) <= _MOST_FLOPS_IN_A_TILE
-    return is_long and is_light and any(map(staging.is_fold, members))
+    return is_long and is_light and any(map(staging.is_reduction, members))
 
 
 def _arranged(writer: StageWriter, register_bytes: int, most_registers: int) -> NestStage:
@@ -69,7 +69,7 @@ def _arranged(writer: StageWriter, register_bytes: int, most_registers: int) -> 
         accessed(arrays[element.array], *others)
         for element, *others in zip(box.elements, *[x.tolist() for x in tables], strict=True)
     ]
-    if row:  # then it is where the folds begin
+    if row:  # then it is where the reductions begin
         row = min(x.counters[0] for x in boxes.body.values if x.counters)
     extents: list[Extent] = boxes.extents[0].tolist()
     extents[row] = PerRow(int(boxes.extents[0, row]) // rows)
@@ -118,7 +118,7 @@ def _summed(value: Value, iterations: Sequence[int]) -> Value:
     is_short = math.prod(iterations[x] for x in value.counters) <= _MOST_PLAIN_TERMS.get(
         value.dtype, 0
     )
-    is_plain = value.form is Form.FOLD and value.summing is Summing.COMPENSATED and is_short
+    is_plain = value.form is Form.REDUCE and value.summing is Summing.COMPENSATED and is_short
     return value._replace(summing=Summing.PLAIN) if is_plain else value
 
 

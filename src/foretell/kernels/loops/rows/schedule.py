@@ -86,7 +86,7 @@ Stage = NestStage | ProductStage | CopyStage
 
 
 class Total(NamedTuple):
-    """A result that is folded over all rows."""
+    """A result that is reduced over all rows."""
 
     result: int
     function: str

@@ -1,4 +1,4 @@
-"""The body of one stage, whose results and folds run in the same loops."""
+"""The body of one stage, whose results and reductions run in the same loops."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from foretell.kernels.loops.nest import Body, Form, Store, Summing, Value
 from foretell.kernels.loops.plans import role_of
 from foretell.kernels.loops.rows.memory import Memory
 from foretell.kernels.loops.rows.schedule import Place
-from foretell.kernels.loops.spelling import AxisFact, Box, BoxWriter, fold_function
+from foretell.kernels.loops.spelling import AxisFact, Box, BoxWriter, reduction_function
 from foretell.ops.roles import Role
 
 _WIDEST_READ_IN_PLACE = 2
@@ -37,7 +37,7 @@ class StageWriter(BoxWriter):
         self.memory, self._staging, self._number = memory, memory.staging, number
         self._group, self._rows = self._staging.groups[number], self._staging.rows
         plan, loops = self._staging.plan, self._group.loops
-        super().__init__(plan, indexes.fold_stages(plan), [*map(range, loops)], {})
+        super().__init__(plan, indexes.reduction_stages(plan), [*map(range, loops)], {})
         self._loops = [*self._counters]
         self.row = self._loops[loops.index(self._rows)]
         self.tile = [counting(self.row).scaled(tile_rows, x) for x in range(tile_rows)]
@@ -96,9 +96,9 @@ class StageWriter(BoxWriter):
     def _terms(
         self, number: int, arguments: Sequence[Info], at: Index
     ) -> tuple[tuple[Counter, ...], list[list[Read]]]:
-        if number not in self._group.members or not self._staging.is_fold(number):
+        if number not in self._group.members or not self._staging.is_reduction(number):
             return super()._terms(number, arguments, at)
-        node, lengths = self._plan.nodes[number], self._staging.folded(number)
+        node, lengths = self._plan.nodes[number], self._staging.reduced(number)
         count = 0 if self._staging.goes_row_by_row(number) else sum(x > 1 for x in lengths)
         counters = self._loops[len(self._loops) - count :]
         return tuple(counters), [
@@ -109,13 +109,13 @@ class StageWriter(BoxWriter):
     def _accumulating(self, number: int, at: Index, share: int) -> Store:
         """Joins a share of a total to the chunk's, which is a float64 for any sum of floats."""
         node = self._plan.nodes[number]
-        function, dtype = fold_function(node.op, self._plan.infos_for(node)), node.info.dtype
+        function, dtype = reduction_function(node.op, self._plan.infos_for(node)), node.info.dtype
         if (function, dtype) == ("add", "float32"):
             share, dtype = self._add(Value(Form.CAST, "float64", (share,))), "float64"
         elif self._staging.summed_log(number) is not None and len(self.tile) == 1:
-            fold = self._values[share]
-            factor = self._values[fold.inputs[0]].inputs
-            self._values[share] = fold._replace(inputs=factor, summing=Summing.LOGS)
+            reduction = self._values[share]
+            factor = self._values[reduction.inputs[0]].inputs
+            self._values[share] = reduction._replace(inputs=factor, summing=Summing.LOGS)
         strides = packed_strides(node.info._replace(dtype=dtype))
         place = self.memory.new_total(number, function, dtype, strides)
         before = self._add(Value(Form.LOAD, dtype, access=self._reaching(place, at)))

@@ -18,7 +18,7 @@ from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import element_flops, kind_of
 from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.kernels.loops.spelling import fold_function
+from foretell.kernels.loops.spelling import reduction_function
 from foretell.kernels.work import FLOPS_OF_A_SUMMED_LOG, WIDEST_IN_PLANES, Action, NodeWork
 from foretell.ops.roles import Role
 
@@ -26,7 +26,7 @@ MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.
 NEEDING_OTHER_ROWS = (Role.SCAN, *indexes.CHOOSING)
 _MOST_FLOPS_RECOMPUTED = 4
 _MOST_FLOPS_REPEATED_ALONG_A_ROW = 1
-_FLOPS_OF_A_FOLD = 2
+_FLOPS_OF_A_REDUCTION = 2
 _FLOPS_OF_A_SEARCH = 5
 
 
@@ -46,7 +46,7 @@ class Staging:
         self.plan, self.rows = plan, plan.rows
         self.order = sorted(self.behind(*plan.outputs, whole=True))
         self._check()
-        self.totals = [at for at in plan.outputs if self.rows in self.folded(at)]
+        self.totals = [at for at in plan.outputs if self.rows in self.reduced(at)]
         self.groups: list[Group] = []
         self.homes: dict[int, int] = {}
         """The group that computes a node. Any other node is computed wherever it is read."""
@@ -70,12 +70,12 @@ class Staging:
     def _check(self) -> None:
         nodes = self.plan.nodes
         for at in self.order:
-            is_total = self.rows in self.folded(at)
+            is_total = self.rows in self.reduced(at)
             is_unfit = (
                 role_of(nodes[at]) in NEEDING_OTHER_ROWS
                 or kind_of(nodes[at].info.dtype) == "c"
                 or self.loops_of(at).count(self.rows) > 1
-                or any(self.rows in self.folded(x) for x in nodes[at].inputs)
+                or any(self.rows in self.reduced(x) for x in nodes[at].inputs)
                 or (is_total and role_of(nodes[at]) is Role.LOCATE)
                 or (at in self.plan.outputs and self.rows not in self.loops_of(at))
             )
@@ -91,32 +91,32 @@ class Staging:
         """Its elements in each row, or 0 if it has no rows."""
         return math.prod(self.shape(at)) // self.rows * (self.rows in self.shape(at))
 
-    def folded(self, at: int) -> tuple[int, ...]:
-        """The lengths of the axes that it folds."""
+    def reduced(self, at: int) -> tuple[int, ...]:
+        """The lengths of the axes that it reduces."""
         node = self.plan.nodes[at]
-        if role_of(node) not in indexes.FOLDING:
+        if role_of(node) not in indexes.REDUCING:
             return ()
-        axes = indexes.folded_axes(role_of(node), self.plan.infos_for(node))
+        axes = indexes.reduced_axes(role_of(node), self.plan.infos_for(node))
         return tuple([self.shape(node.inputs[0])[axis] for axis in axes])
 
-    def is_fold(self, at: int) -> bool:
-        """A fold of one term is none."""
-        return math.prod(self.folded(at)) > 1
+    def is_reduction(self, at: int) -> bool:
+        """A reduction of one term is none."""
+        return math.prod(self.reduced(at)) > 1
 
     def goes_row_by_row(self, at: int) -> bool:
         """Of a total so wide that its loops had better follow the rows in memory."""
         lengths = [x for x in self.shape(at) if x > 1]
         is_long = len(lengths) == 1 and lengths[0] > WIDEST_IN_PLANES
-        return is_long and self.folded(at) == (self.rows,)
+        return is_long and self.reduced(at) == (self.rows,)
 
     def loops_of(self, at: int) -> tuple[int, ...]:
-        """Those of its result and then those of its fold, each with the rows first."""
-        parts = [[x for x in lengths if x > 1] for lengths in (self.shape(at), self.folded(at))]
+        """Those of its result and then those of its reduction, each with the rows first."""
+        parts = [[x for x in lengths if x > 1] for lengths in (self.shape(at), self.reduced(at))]
         parts = parts[::-1] if self.goes_row_by_row(at) else parts
         return tuple([x for part in parts for x in sorted(part, key=lambda x: x != self.rows)])
 
     def is_product(self, at: int) -> bool:
-        """Of two matrices of floats. With a vector, it is only a fold."""
+        """Of two matrices of floats. With a vector, it is only a reduction."""
         node = self.plan.nodes[at]
         if role_of(node) is not Role.MATMUL or kind_of(node.info.dtype) != "f":
             return False
@@ -137,7 +137,7 @@ class Staging:
         if role_of(term) is not Role.ELEMENTWISE or log in self.homes:
             return None
         functions = (
-            fold_function(node.op, self.plan.infos_for(node)),
+            reduction_function(node.op, self.plan.infos_for(node)),
             catalog.operator(term.op).function,
         )
         is_wide = node.info.dtype == term.info.dtype == "float64"
@@ -165,7 +165,7 @@ class Staging:
             dtype = self.plan.nodes[node.inputs[-1]].info.dtype
             return element_flops(catalog.operator(node.op).function, dtype)
         is_free = not node.inputs or role_of(node) in MOVING_NOTHING
-        each = 0 if is_free else _FLOPS_OF_A_FOLD if self.folded(at) else 1
+        each = 0 if is_free else _FLOPS_OF_A_REDUCTION if self.reduced(at) else 1
         return each * node.info.element_bytes / ELEMENT_BYTES
 
     # Groups
@@ -176,7 +176,7 @@ class Staging:
             return True
         if node.op == INPUT or role_of(node) in MOVING_NOTHING or self.rows not in loops:
             return False
-        if self.is_fold(at) or self._picks(at) or any(map(self.is_product, readers)):
+        if self.is_reduction(at) or self._picks(at) or any(map(self.is_product, readers)):
             return True
         is_repeated = any(math.prod(self.loops_of(x)) > math.prod(loops) for x in readers)
         if not is_repeated and len(readers) == 1:
@@ -188,7 +188,7 @@ class Staging:
         """In the first group that has its loops, and that follows all that it needs."""
         own = Group(self.loops_of(at), [], self.is_product(at))
         needed = [x for x in self.behind(at) if x in self.homes]
-        first = max([self.homes[x] + self.is_fold(x) for x in needed], default=0)
+        first = max([self.homes[x] + self.is_reduction(x) for x in needed], default=0)
         fitting = (
             number
             for number, group in enumerate(self.groups[first:], first)
@@ -218,5 +218,5 @@ class Staging:
             elif role_of(node) is Role.LOCATE:
                 yield NodeWork(Action.SEARCH, width, _FLOPS_OF_A_SEARCH)
             elif flops := self.flops(at):
-                folds_a_row = self.is_fold(at) and at not in self.totals
-                yield NodeWork(Action.ROW_FOLD if folds_a_row else Action.CELL, width, flops)
+                reduces_a_row = self.is_reduction(at) and at not in self.totals
+                yield NodeWork(Action.ROW_REDUCTION if reduces_a_row else Action.CELL, width, flops)

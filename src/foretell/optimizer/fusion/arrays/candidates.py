@@ -9,14 +9,14 @@ from foretell.ir.hops import FUSED, LEAVES, Hop
 from foretell.ir.info import Info
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.functions import (
-    can_fold,
+    can_reduce,
     can_scan,
     is_spelled_power,
     kind_of,
     rounds_as_numpy,
 )
 from foretell.kernels.loops.plans import shape_of
-from foretell.kernels.loops.spelling import fold_function
+from foretell.kernels.loops.spelling import reduction_function
 from foretell.ops.core import keys
 from foretell.ops.core.elementwise import operand_dtypes
 from foretell.ops.roles import Role
@@ -49,11 +49,11 @@ def is_candidate(hop: Hop) -> bool:
     if role is Role.ELEMENTWISE:
         return _has_a_loop(hop)
     if role is Role.REDUCE:
-        return can_fold(fold_function(hop.op, arguments), dtype)
+        return can_reduce(reduction_function(hop.op, arguments), dtype)
     if role is Role.SCAN:
-        return can_scan(fold_function(hop.op, arguments), dtype)
+        return can_scan(reduction_function(hop.op, arguments), dtype)
     if role is Role.LOCATE:
-        return can_fold(fold_function(hop.op, arguments), arguments[0].dtype)
+        return can_reduce(reduction_function(hop.op, arguments), arguments[0].dtype)
     if role is Role.MATMUL:  # BLAS has no products of integers
         return is_small_product(hop) or kind_of(dtype) in "biu"
     if role is Role.RESHAPE:
@@ -131,7 +131,10 @@ def rounds_alike(hop: Hop) -> bool:
     if role not in (Role.REDUCE, Role.MATMUL) or kind_of(hop.info.dtype) not in "fc":
         return True
     arguments = arguments_of(hop)
-    if fold_function(hop.op, arguments) in ("minimum", "maximum", "fmin", "fmax"):
+    if reduction_function(hop.op, arguments) in ("minimum", "maximum", "fmin", "fmax"):
         return True
-    is_in_order = role is Role.REDUCE and len(indexes.folded_axes(role, arguments)) == 1
-    return is_in_order and indexes.fold_length(role, arguments) <= indexes.LONGEST_UNROLLED_FOLD
+    is_in_order = role is Role.REDUCE and len(indexes.reduced_axes(role, arguments)) == 1
+    return (
+        is_in_order
+        and indexes.reduction_length(role, arguments) <= indexes.LONGEST_UNROLLED_REDUCTION
+    )

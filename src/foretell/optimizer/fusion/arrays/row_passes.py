@@ -108,10 +108,10 @@ class RowPasses:
 
 
 def _folded_lengths(hop: Hop) -> list[int]:
-    if (role := role_of(hop)) not in indexes.FOLDING:
+    if (role := role_of(hop)) not in indexes.REDUCING:
         return []
     shape = shape_of(hop.inputs[0].info)
-    return [shape[axis] for axis in indexes.folded_axes(role, arguments_of(hop))]
+    return [shape[axis] for axis in indexes.reduced_axes(role, arguments_of(hop))]
 
 
 def _rows_to_try(hop: Hop) -> int:

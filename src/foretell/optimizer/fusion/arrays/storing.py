@@ -69,13 +69,13 @@ class _Storing:
         self._flops: dict[Hop, float] = {}
         for hop in self._order:
             below = max([self._stages.get(x, 0) for x in hop.inputs], default=0)
-            self._stages[hop] = below + (role_of(hop) in indexes.FOLDING)
+            self._stages[hop] = below + (role_of(hop) in indexes.REDUCING)
             self._flops[hop] = self._flops_to_repeat(hop)
 
     def _flops_to_repeat(self, hop: Hop) -> float:
         """For an element, with all behind it. What is dearer than storing would be stored."""
         role, arrays = role_of(hop), [x for x in dict.fromkeys(hop.inputs) if x.info.is_array]
-        terms = indexes.fold_length(role, arguments_of(hop)) if role in indexes.FOLDING else 1
+        terms = indexes.reduction_length(role, arguments_of(hop)) if role in indexes.REDUCING else 1
         flops = terms * hop.info.element_bytes / ELEMENT_BYTES * (not is_free(hop))
         if role is Role.ELEMENTWISE:
             flops = element_flops(catalog.operator(hop.op).function, hop.inputs[-1].info.dtype)
@@ -109,12 +109,12 @@ class _Storing:
         if any(self._steps[x] + count > _MOST_STEPS_IN_A_KERNEL for x, count in kernels.items()):
             return True
         # Two ways to compute it may round apart, and `x == x.max()` might then be false everywhere.
-        ways = len({x.loops for x in uses}) if role in indexes.FOLDING else 1
+        ways = len({x.loops for x in uses}) if role in indexes.REDUCING else 1
         if max(len(kernels), ways) > 1 and not rounds_alike(hop):
             return True
         if role is Role.GATHER and not _reads_all(hop, uses):
             return True  # any of its indices may be an error
-        if role in indexes.FOLDING and _is_best_in_parts(hop):
+        if role in indexes.REDUCING and _is_best_in_parts(hop):
             return True
         times = sum(uses[use] * math.prod(x.extent for x in use.loops) for use in _computed(uses))
         repeated = (times - hop.info.elements) * self._flops[hop]
@@ -132,9 +132,9 @@ class _Storing:
     def _reads(self, hop: Hop, use: _Use) -> Iterator[tuple[Read, tuple[Counter, ...], float]]:
         """Each with the loops around it, and the share of the elements that it serves."""
         role, arguments = role_of(hop), arguments_of(hop)
-        if role in indexes.FOLDING:
+        if role in indexes.REDUCING:
             stage = self._stages[hop]
-            counters, terms = indexes.terms_of_fold(role, arguments, hop.info, use.at, stage)
+            counters, terms = indexes.terms_of_reduction(role, arguments, hop.info, use.at, stage)
             yield from ((read, use.loops + counters, 1.0) for term in terms for read in term)
         elif role is Role.GATHER:
             picks = indexes.gathered(arguments, hop.info, use.at)[1]
@@ -191,8 +191,10 @@ def _has_no_vectors(hop: Hop) -> bool:
 def _is_best_in_parts(fold: Hop) -> bool:
     """Only a kernel's result can be folded in parts: by threads, or a few rows at a time."""
     role, arguments = role_of(fold), arguments_of(fold)
-    length, shape = indexes.fold_length(role, arguments), shape_of(arguments[0])
+    length, shape = indexes.reduction_length(role, arguments), shape_of(arguments[0])
     if length < _SHORTEST_FOLD_TO_SPLIT or arguments[0].elements < _FEWEST_ELEMENTS_TO_SPLIT:
         return False
-    after = math.prod(shape[indexes.folded_axes(role, arguments)[-1] + 1 :])
-    return fold.info.elements < _FEWEST_LINES_FOR_THREADS or after > indexes.LONGEST_UNROLLED_FOLD
+    after = math.prod(shape[indexes.reduced_axes(role, arguments)[-1] + 1 :])
+    return (
+        fold.info.elements < _FEWEST_LINES_FOR_THREADS or after > indexes.LONGEST_UNROLLED_REDUCTION
+    )
