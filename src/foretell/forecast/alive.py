@@ -10,7 +10,7 @@ from foretell.ir.spans import Span, is_variable
 from foretell.planner.heap import Buffer, Heap
 
 SCRATCH = "scratch space"
-"""The name of the entry for what the step at the peak holds beside its operands and results."""
+"""The name under which the scratch space of the step at the peak is listed."""
 
 _TARGET = re.compile(r"(?:^|[;{)]|\belse)\s*([A-Za-z][\w.]*)\s*(?:=|<-)\s*$")
 _END_OF_STATEMENT = re.compile(r"[ \t]*(?:[;#}\r\n]|else\b|$)")

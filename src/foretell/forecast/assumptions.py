@@ -1,4 +1,4 @@
-"""What a user, or an earlier run, says of things that the compiler cannot know."""
+"""Parses and looks up assumptions: what a user or an earlier run says the compiler cannot know."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _TARGETS = re.compile(r"(?:^|[;{)])\s*(?:([A-Za-z][\w.]*)|\[([^\]]*)\])\s*(?:=(?!=)|<-)")
 
 Notes = dict[tuple[Span, str], None]
-"""Texts with their places, in order and each once."""
+"""An ordered set of notes, each with its source position."""
 
 
 class Assumption(NamedTuple):
@@ -43,9 +43,11 @@ class Assumption(NamedTuple):
     key: str
     value: float
     learned: bool = False
-    """It comes from an earlier run, so it may match nothing, and what is certain overrides it."""
+    """Whether it was learned from an earlier run. If so, it may match nothing, and known facts
+    override it."""
     code: tuple[str, int] | None = None
-    """As `code_at` gives it. If known, it stands in for `line`, which an edit above changes."""
+    """The result of `code_at`. If known, it is used instead of `line`, which an edit above would
+    shift."""
 
     def __str__(self) -> str:
         place = self.variable or (f"{self.file}:{self.line}" if self.file else self.line)
@@ -66,7 +68,7 @@ class Assumption(NamedTuple):
 
 
 def parse_assumption(text: str) -> Assumption:
-    """From `PLACE:KEY=VALUE`, where PLACE is `LINE`, `FILE:LINE` or a variable."""
+    """Parses `PLACE:KEY=VALUE`, where PLACE is `LINE`, `FILE:LINE` or a variable."""
     form = _FORM.fullmatch(str(text).strip())
     if form is None:
         raise UsageError(
@@ -90,23 +92,23 @@ def parse_assumption(text: str) -> Assumption:
 
 
 def place_of(span: Span, main: Source) -> str:
-    """As it is written in an assumption."""
+    """The PLACE by which an assumption refers to `span`."""
     if span.source is main:
         return str(span.line)
     return f"{os.path.basename(span.source.name)}:{span.line}"
 
 
 def code_at(source: Source, line: int) -> tuple[str, int]:
-    """The text of a line, and how many lines above it have the same."""
+    """The text of a line, and the number of identical lines above it."""
     text = source.lines[line - 1].strip()
     return text, sum(above.strip() == text for above in source.lines[: line - 1])
 
 
 class Assumptions:
-    """Finds the assumptions for a place, and remembers which were of use."""
+    """Finds the assumptions for a place, and records which ones matched."""
 
     def __init__(self, given: Iterable[Assumption], main: Source) -> None:
-        # The user's word goes before what was learned, and a later word before an earlier.
+        # The user's assumptions override learned ones, and later ones override earlier ones.
         self._given = sorted(given, key=lambda assumption: not assumption.learned)[::-1]
         self._main = main
         self._asked: dict[str, dict[str, None]] = {key: {} for key in _SUBJECTS}
@@ -129,8 +131,8 @@ class Assumptions:
         return found[0] if found else None
 
     def match_unreached(self, program: Program, reached: Container[Hop]) -> None:
-        """One assumption may keep the forecast from reaching the place of another, which is not an
-        error."""
+        """Matches the assumptions for code that the forecast did not reach. One assumption may make
+        the place of another unreachable, which is not an error."""
         for block in program.blocks() if self._given else ():
             if isinstance(block, For | While):
                 self.find("trips", block.span)

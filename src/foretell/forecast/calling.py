@@ -16,7 +16,8 @@ class Calling(NamedTuple):
     lent: Collection[str] = ()
     """The inputs that the function updates in place."""
     price: Callable[[Instruction], float | None] = lambda _: None
-    """The seconds for one run of an instruction that only stands for a step of NumPy's."""
+    """Gives the seconds of one run of an instruction that NumPy runs instead, and None for any
+    other."""
 
 
 ONE_RUN = Calling()

@@ -29,7 +29,7 @@ _RAND_SPARSITY = 4
 
 
 class CertainSizes(Copies):
-    """A growing matrix gets a range that holds all its sizes."""
+    """Size propagation in which a growing matrix gets a range that covers all its sizes."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program, FileSizes())
@@ -42,7 +42,8 @@ class CertainSizes(Copies):
 
 
 class _Sizer:
-    """Adds only what can be relied on: limits from the lengths of files, and from chance."""
+    """Refines sizes with reliable limits only: those from file lengths and from probability
+    bounds."""
 
     def __init__(self) -> None:
         self._samples: dict[tuple[Info, ...], Sample | None] = {}
@@ -108,7 +109,7 @@ class _Walker(Walker):
         assert isinstance(loop, For | While)
         if not (iterations := loop.iterations.times):
             return super()._settle(loop, bodies, each_iteration)
-        # An iteration to spare, as a fractional increment may round its way into one more.
+        # Allow one extra iteration, as rounding in a fractional increment may add one.
         ranges = self._ranges(loop, bodies, each_iteration, iterations + isinstance(loop, While))
         walked = super()._settle(loop, bodies, each_iteration | ranges)
         self._variables.update(ranges)
@@ -133,7 +134,8 @@ class _Walker(Walker):
     def _tried(
         self, loop: Block, bodies: tuple[Body, ...], each_iteration: Variables, iterations: int
     ) -> dict[str, list[Info]]:
-        """The matrices that the compiler could not size, at entry and after each iteration."""
+        """The infos of the matrices that the compiler could not size, at entry and after each
+        iteration."""
         names = set(_unsized_variables(loop)) & loop.usage.reads & loop.usage.writes
         sizes = {x: [self._variables[x]] for x in names if self._variables.get(x, UNKNOWN).shape}
         if not sizes or self._flow.trials >= _DEEPEST_TRIAL:
@@ -174,7 +176,7 @@ def _drawn(mean: float) -> Size:
 
 
 def _extent(count: Hop) -> Size:
-    """What is known of a scalar such as `nrow(X)`."""
+    """The range of a scalar that is `nrow(X)` or `ncol(X)`."""
     if count.op not in ("nrow", "ncol") or not (source := count.inputs[0].info).has_elements:
         return UNKNOWN_SIZE
     return source.rows if count.op == "nrow" else source.cols

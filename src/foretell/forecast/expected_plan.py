@@ -140,8 +140,8 @@ class ExpectedPlan:
 
 
 def _at(span: Span, call: Program) -> Program:
-    """The steps that `eval` puts around a function have no source text, so they get the place of
-    the `eval`."""
+    """Moves a call to `span`, as the steps that `eval` puts around a function have no source text
+    of their own."""
 
     def moved(hop: Hop) -> Hop:
         return Hop(hop.op, hop.inputs, Origin(span), hop.info, hop.payload)

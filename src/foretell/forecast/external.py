@@ -34,13 +34,13 @@ class Basis(Enum):
     """Where a time comes from."""
 
     MODELLED = "modelled"
-    """The cost model priced it."""
+    """The cost model estimated it."""
     TIMED = "timed"
-    """It really ran, though perhaps for only some iterations of a loop."""
+    """The operation really ran, though perhaps for only some iterations of a loop."""
     EXTRAPOLATED = "extrapolated"
-    """It was timed on smaller operands."""
+    """The operation was timed on smaller operands."""
     COMPILED = "compiled"
-    """It is the forecast of a function under `jit`."""
+    """The time is the forecast of a function under `jit`."""
 
 
 class Result(NamedTuple):
@@ -69,7 +69,7 @@ class Operation(NamedTuple):
     """The positions of the earlier operations whose results it reads."""
     flops: float = 0.0
     traffic: float = 0.0
-    """Bytes read and written. These two are of all its runs, and 0 where they are not known."""
+    """Bytes read and written. Like `flops`, it is a total over all runs, and 0 if unknown."""
     is_on_gpu: bool = False
 
 
@@ -77,9 +77,9 @@ class LineCount(NamedTuple):
     code: str
     runs: float
     at_most: bool = False
-    """It lies in a loop that may end before its limit."""
+    """Whether the line is in a loop that may end before its limit."""
     per_iteration: bool = False
-    """It lies in a loop of unknown length, of which one iteration is counted."""
+    """Whether the line is in a loop of unknown length, of which one iteration is counted."""
 
 
 class LiveArray(NamedTuple):
@@ -90,9 +90,9 @@ class LiveArray(NamedTuple):
     shape: tuple[int, ...] | None
     dtype: str
     bytes: float
-    """Of all `copies` together."""
+    """The total size of all `copies`."""
     place: Place | None
-    """Where it was made."""
+    """Where the array was created."""
     copies: int = 1
 
 
@@ -105,11 +105,12 @@ class Peak(NamedTuple):
     arrays: Sequence[LiveArray]
     """The largest first."""
     shares: Sequence[tuple[str, float]] = ()
-    """All its bytes by purpose, where that is known, as for the training of a network."""
+    """The peak's bytes broken down by purpose, if known, as for the training of a network."""
 
 
 class OnGpu(NamedTuple):
-    """The part of a program that a card would run. Its times are from the card's figures."""
+    """The part of a program that a GPU would run. Its times follow from the GPU's
+    specifications."""
 
     peak: Peak
     seconds: float
@@ -126,7 +127,7 @@ class Stop(NamedTuple):
     reason: str
     is_scripts_error: bool = False
     traceback: str = ""
-    """Of the script's error, as Python would print it."""
+    """The traceback of the script's error, as Python would print it."""
 
 
 class MeasuredLine(NamedTuple):
@@ -162,7 +163,7 @@ class ExternalForecast(NamedTuple):
     """If there is a `stop`, the peak of the part before it."""
     startup_seconds: float
     startup_bytes: float
-    """These two are for the interpreter and its imports."""
+    """The start-up time and memory are those of the interpreter and its imports."""
     operations: Sequence[Operation]
     """In the order of their first runs."""
     lines: Mapping[Place, LineCount]

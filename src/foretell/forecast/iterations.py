@@ -1,4 +1,4 @@
-"""The cost of one iteration of a parfor, by which it gets its threads or goes to a cluster."""
+"""Estimates one iteration of a parfor, to choose its threads or send it to a cluster."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from foretell.runtime.parfor_plan import IterationCost
 
 
 def iteration_cost(plan: Program, loop: For, machine: Machine) -> IterationCost | None:
-    """None where sizes are unknown."""
+    """None if sizes are unknown."""
     plan = plan._replace(main=plan.main._replace(body=loop.body))
     times = Timeline(plan, machine).times.values()
     peak = peak_bytes(plan, {}, machine)

@@ -1,4 +1,4 @@
-"""A peak that no run exceeds. It trusts no estimate: only sizes that are certain."""
+"""An upper bound on peak memory that no run exceeds. It uses only sizes that are certain."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
     has_kernels = any(x.fusion for x in instructions_of(compiled.plan))
     if is_replanned or has_kernels or any(x.opcode == FALLBACK.name for x in steps):
         heap.load([Library.KERNEL_COMPILER])
-    # Small blocks may split a hole in the allocator's pool, so that a middling one no longer fits.
+    # Small blocks may split a hole in the allocator's pool, so that a medium one no longer fits.
     middling = max((x.bytes for x in results if x.bytes <= machine.recycled_bytes), default=0)
     values = min(
         heap.peak_with_holes + middling, heap.peak_in_use + _POOLS_OF_IDLE_MEMORY * middling
@@ -114,7 +114,7 @@ def _most_added(step: Instruction, machine: Machine) -> float:
 
 
 def _bytes_as_written(fallback: Instruction, machine: Machine) -> float:
-    """The peak of the expression that a rewrite falls back on, beside its operands."""
+    """The peak memory of the expression that a rewrite falls back on, without its operands."""
     _, _, *operands, formula = fallback.operands
     program = formula_program(formula.info.value, len(operands), fallback.origin.span)
     inputs = dict(zip(program.main.parameters, [x.info for x in operands], strict=True))

@@ -1,5 +1,5 @@
-"""Takes each counting loop at its middle iteration, where what follows the counter has its
-average."""
+"""Sizes each counting loop at its middle iteration, where values that depend on the counter are
+about average."""
 
 from __future__ import annotations
 
@@ -26,13 +26,14 @@ _ON_SCALARS = (Role.ELEMENTWISE, Role.CAST, Role.CONVERSION)
 
 
 class MiddleIterations(Copies):
-    """Its tables are keyed by the loops of the given program, and by `key_of` its hops."""
+    """Size propagation that records iterations by the given program's loops, and sizes by `key_of`
+    its hops."""
 
     def __init__(self, program: Program) -> None:
         super().__init__(program, FileSizes())
         self.iterations: dict[Block, int] = {}
         self.sizes: dict[object, Info] = {}
-        """Of the arrays whose shape changes from iteration to iteration."""
+        """The infos of the arrays whose shape changes from iteration to iteration."""
 
     @staticmethod
     def key_of(hop: Hop) -> object:
@@ -72,7 +73,7 @@ class _Walker(Walker):
         return walked
 
     def _if(self, branch: If) -> If:
-        """What holds in the middle iteration says little of the others."""
+        """Leaves the branch undecided, as the middle iteration says little about the others."""
         condition = self._variables[branch.condition]
         self._variables[branch.condition] = condition._replace(value=None)
         return super()._if(branch)
@@ -92,7 +93,8 @@ class _Walker(Walker):
         return info
 
     def _computed(self, hop: Hop, info: Info) -> Info:
-        """The compiler follows no arithmetic on NumPy's scalars, such as `2**i`."""
+        """Evaluates arithmetic on NumPy's scalars, such as `2**i`, which the compiler does not
+        follow."""
         self._scalars.pop(key := MiddleIterations.key_of(hop), None)
         operands = [self._scalars.get(MiddleIterations.key_of(x), x.info.value) for x in hop.inputs]
         if self._iterations and (value := computed_scalar(hop.op, operands)) is not None:

@@ -1,7 +1,7 @@
-"""What one call of NumPy takes, by the cost rules of the operators that it comes to.
+"""Estimates one NumPy call, from the cost rules of the operators that it translates to.
 
-The rules know shapes and dtypes. Here they get the lines that NumPy's iterator would make of the
-operands' strides.
+The rules know only shapes and dtypes. This module adds the cost of strides, by finding the inner
+loops ("lines") that NumPy's iterator would run.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _STEPS_WITHOUT_VECTORS, _STEPS_ACROSS_CACHE_LINES = 1, 4
 """The extra cost for each element of a strided operand, and of one that is read across its rows."""
 _IN_LINES = (Role.ELEMENTWISE, Role.CAST, Role.UPDATE)
 _ON_WHOLE_COPIES = (Role.MATMUL, Role.BY_MATRIX)
-"""These convert an operand whole, where a ufunc converts it piece by piece."""
+"""These roles convert a whole operand at once, whereas a ufunc converts it in buffered pieces."""
 
 
 class NumpyStep(NamedTuple):
@@ -62,7 +62,7 @@ def numpy_estimate(
     *,
     in_place: bool,
 ) -> Estimate:
-    """`layouts` are those of the arrays of the call, most of whose work is the `main` step."""
+    """`layouts` describes the call's arrays, and `main` is the step that does most of its work."""
     if main is None:
         return Estimate(calls_of(Role.VIEW, constant(0), ()) * machine.matrix_call_seconds)
     role = main.operator.role
@@ -90,7 +90,8 @@ def numpy_estimate(
 
 
 def _as_one_line(step: NumpyStep) -> NumpyStep:
-    """So that its rule adds nothing for lines. An operand that is broadcast stays in the cache."""
+    """Flattens the operands, so that the cost rule adds nothing for inner loops. A broadcast
+    operand stays in the cache."""
     role = step.operator.role
     if role not in (Role.ELEMENTWISE, Role.CAST):
         is_packed = role is not Role.SCAN  # for which foretell's own kernel has a quicker way
@@ -108,7 +109,8 @@ def _as_one_line(step: NumpyStep) -> NumpyStep:
 
 
 def _for_strides(machine: Machine, layouts: Sequence[Layout]) -> float:
-    """NumPy goes through the axes in the order of the largest operand's memory."""
+    """The extra seconds that strides cost. NumPy iterates in the memory order of the largest
+    operand."""
     rank = max(len(x.shape) for x in layouts)
     shapes = [(1,) * (rank - len(x.shape)) + x.shape for x in layouts]
     strides = [

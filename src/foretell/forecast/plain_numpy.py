@@ -30,7 +30,7 @@ _CALLS_BY_ROLE = {
 }
 _CALLS_OF_OTHERS = 2.0
 _CALLS_FOR_A_SPARSE_OPERAND, _CALLS_FOR_A_SPARSE_RESULT = 10.0, 80.0
-"""All these are in units of `Machine.matrix_call_seconds`."""
+"""The constants above are in units of `Machine.matrix_call_seconds`."""
 _SCALAR_CALLS_OF_A_NUMPY_SCALAR = 3.0
 _FEWEST_THREADED_PRODUCTS = 2**19
 
@@ -74,7 +74,7 @@ def iterations_of(loop: For | While, guesses: Mapping[Span, float]) -> float:
 def with_runs(
     body: Body, guesses: Mapping[Span, float], runs: float = 1.0
 ) -> Iterator[tuple[Block, float]]:
-    """Each block that may run, before those inside it, with how often it is expected to."""
+    """Yields each block that may run, outer blocks first, with its expected number of runs."""
     for block in body:
         yield block, runs
         shares = [1.0] * len(block.bodies)
@@ -110,7 +110,7 @@ def step_seconds(machine: Machine, hop: Hop) -> float:
 
 
 def at_least(value: Info) -> Info:
-    """An array's lengths that have no bound are taken to be as short as they can be."""
+    """The info with each unbounded length replaced by its lower bound."""
     if value.dims is None or value.is_bounded:
         return value
     dims = [x if x.high is not None else max(x.low, 1) for x in value.dims]
@@ -124,9 +124,9 @@ def scalar_seconds(machine: Machine) -> float:
 def one_call(
     machine: Machine, role: Role | None, result: Info, operands: Sequence[Info]
 ) -> Machine:
-    """The machine as one NumPy call sees it, without the cost of starting. NumPy has only the
-    threads of BLAS, which takes a stack one matrix at a time, and uses threads only for a large
-    one."""
+    """The machine as one NumPy call sees it, without call overhead. NumPy's only threads are those
+    of BLAS, which multiplies a stack one matrix at a time, and uses threads only for a large
+    matrix."""
     is_threaded = role is Role.BY_MATRIX or not result.is_array
     if role is Role.MATMUL:
         sides = [x.high or 1 for x in (*(result.dims or ())[-2:], (operands[0].dims or ())[-1])]
@@ -136,7 +136,7 @@ def one_call(
 
 
 def calls_of(role: Role | None, result: Info, operands: Sequence[Info]) -> float:
-    """What NumPy or SciPy takes to start a step, in units of `Machine.matrix_call_seconds`."""
+    """NumPy's or SciPy's overhead for a step, in units of `Machine.matrix_call_seconds`."""
     if result.sparse:
         return _CALLS_FOR_A_SPARSE_RESULT
     if any(x.sparse for x in operands):

@@ -40,13 +40,15 @@ from foretell.settings import Settings
 __all__ = ["ExpectedRun", "Forecast", "forecast"]
 
 _SHARE_COMPILED_UNNOTICED = 0.5
-"""In the background. The rest takes a core, or Python's lock, from the run."""
+"""The share of background compilation that costs the run nothing. The rest competes for a core or
+the GIL."""
 _CHARACTERS_IN_A_HOP = 60
 """Parsing this many characters takes as long as planning one hop."""
 _BYTES_FOR_A_KERNEL = 5e5
 PEAK_MARGIN = 1.15
 _MOST_FOR_IDLE_MEMORY = 0.15
-"""Of the time. A run may meet none, and the range must hold that run too."""
+"""The largest share of the time that is charged for growing into idle memory. A run may pay none,
+and the range must cover that run too."""
 _FASTEST, _SLOWEST = 0.78, 1.55
 """Nine runs in ten take between these shares of the time that the model gives them."""
 
@@ -65,10 +67,11 @@ class Forecast(NamedTuple):
     assumptions: Sequence[tuple[Span, str]]
     unknowns: Sequence[tuple[Span, str]]
     seconds_low: float | None
-    """With the cheaper branches, and one iteration of each loop that may end before its limit."""
+    """The time with the cheaper branches, and one iteration of each loop that may end before its
+    limit."""
     seconds_high: float | None
     peak_bytes_bound: float | None
-    """Never exceeded; None if there is no bound."""
+    """An upper bound that no run exceeds; None if there is none."""
     peak_span: Span | None
     firings: Sequence[Firing]
     """The rewrites that fired: the compiler's, and then those in blocks that will be recompiled."""
@@ -78,7 +81,7 @@ class Forecast(NamedTuple):
     inputs: Mapping[str, Info]
     copying: Container[int]
     resident: Mapping[int, float]
-    """These two as in `Footprint`, the second without the interpreter."""
+    """As `Footprint.copying` and `Footprint.resident`. `resident` excludes the interpreter."""
     gpu_peak_bytes: float = 0.0
     loops: Sequence[LoopCount] = ()
     alive_at_peak: Sequence[LiveArray] = ()
@@ -86,7 +89,7 @@ class Forecast(NamedTuple):
     peak_bytes_high: float | None = None
     """The upper end of the range in which the peak is expected."""
     is_native: bool = False
-    """The whole program runs as one native function."""
+    """Whether the whole program runs as one native function."""
 
 
 def forecast(
@@ -134,7 +137,7 @@ def forecast(
         )
         startup = startup._replace(seconds=startup.seconds + growing)
     on_gpu = [x.placement.gpu_bytes for x in instructions if x.placement and is_on_gpu(x)]
-    # With values elsewhere or a cache, it is the runtime that holds to the budget.
+    # With placed steps, a GPU or the reuse cache, the runtime enforces the budget.
     is_guarded = any(x.placement for x in instructions) or machine.gpu or settings.reuse
     bound = machine.budget() if is_guarded else memory_bound(compiled, machine)
     bound = bound if compiled.patches is None else None  # a trace grows with each iteration
@@ -174,15 +177,16 @@ def forecast(
 
 
 def _highest(peak: float, heap: Heap, expected_plan: ExpectedPlan, machine: Machine) -> float:
-    """The allocator may keep more than it is expected to, and a block that is planned again in
-    the run may get a kernel."""
+    """The upper end of the expected peak. The allocator may keep more than expected, and a
+    recompiled block may load the kernel compiler."""
     highest = peak * PEAK_MARGIN + min(heap.peak_in_use / 2, machine.recycled_bytes)
     may_compile = expected_plan.replanned_hops and Library.KERNEL_COMPILER not in heap.loaded
     return highest + machine.kernel_compiler.bytes * bool(may_compile)
 
 
 def _timed(machine: Machine, calling: Calling) -> Machine:
-    """A jitted function's calls are priced as the choice to compile it prices them."""
+    """The machine to estimate times with. A jitted function uses the same one as the decision to
+    compile it."""
     return machine.as_interpreted() if calling is ONE_RUN else machine
 
 
@@ -193,7 +197,8 @@ def _is_a_detail(note: tuple[Span, str]) -> bool:
 
 
 def _unsized(steps: Sequence[ExpectedRun]) -> list[tuple[Span, str]]:
-    """For a value that no step has made, such as a result that a function leaves unset."""
+    """A note on the first operand of unknown size that no step computes, such as a result that a
+    function leaves unset."""
     operands = (x for step in steps if step.seconds is None for x in step.instruction.operands)
     spans = [x.origin.span for x in operands if not x.info.is_bounded]
     return [(span, f"what {span.text()} holds") for span in spans[:1]]
@@ -220,7 +225,8 @@ def _simulated(
     calling: Calling,
     scales: Mapping[Block, Scale],
 ) -> tuple[Timeline, Footprint]:
-    """Memory shows which overwrites become copies, and time shows which loops are compiled."""
+    """Simulates time and memory. Memory shows which overwrites become copies, and time shows which
+    loops are compiled."""
     workers: dict[Block, int] = {}
 
     @cache
@@ -262,7 +268,7 @@ def _worker_count(plan: Program, loop: For, machine: Machine) -> int:
 
 
 def _engines(instructions: Sequence[Instruction], machine: Machine) -> list[Startup]:
-    """What it takes this process to reach federated sites, a cluster and a GPU."""
+    """The start-up costs of connecting to federated sites, a cluster and a GPU."""
     homes = {x.placement.runs_at for x in instructions if x.placement}
     engines = []
     if Home.SITES in homes or any(x.opcode == "federated" for x in instructions):
@@ -310,7 +316,8 @@ def _startup(
     seconds += sum(compiling.values()) - _SHARE_COMPILED_UNNOTICED * sum(later) * in_background
     for loop in native_loops:
         assert loop.native is not None
-        # Unless one entry is known to pay, a loop runs in the ordinary way until its entries have.
+        # Unless a single entry is known to repay compiling, a loop is interpreted until its entries
+        # add up to that.
         gain, compiling_loop, due = loop.native
         is_foreseen = isinstance(loop, For) and (loop.iterations.times or math.inf) * gain >= due
         seconds += compiling_loop + due * (not is_foreseen)

@@ -1,4 +1,4 @@
-"""Marks, in the plan that a forecast follows, each parfor that is expected to go to the workers."""
+"""Marks each parfor in a forecast's plan that is expected to run on the cluster."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ def with_remote_loops(
     machine: Machine,
     threads: Callable[[For], int],
 ) -> tuple[Program, dict[Block, float]]:
-    """Also gives, for each such loop, its time on the cluster as a share of its sequential time
-    here."""
+    """The marked plan, and each marked loop's time on the cluster as a share of its sequential
+    local time."""
     assert machine.cluster is not None
     capacity = cluster_capacity(machine, machine.cluster, settings)
     first = {x.span: x for x in compiled.plan.blocks() if isinstance(x, For)}
@@ -91,8 +91,8 @@ def _variable_bytes(loop: For) -> float:
 
 
 def _marked(loop: For, machine: Machine, reason: Reason, tasks: float, moved: float) -> Body:
-    """One instruction of the body is charged with an iteration's share of the tasks and the
-    bytes."""
+    """The loop's body, placed on the cluster. One instruction is charged with an iteration's share
+    of the tasks and the moved bytes."""
     every_iteration = [y for x in loop.body if isinstance(x, CodeBlock) for y in x.instructions]
     bearer = every_iteration[-1] if every_iteration else None
 

@@ -1,4 +1,4 @@
-"""Changes the sizes in an info, and keeps the rest of it in step."""
+"""Changes the sizes in an info, and keeps its other fields consistent."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ def resized(info: Info, rows: Size, cols: Size) -> Info:
 
 
 def _resized_array(info: Info, rows: Size, cols: Size) -> Info:
-    """The first open axis after the first takes up `cols`. Any others are at their bounds."""
+    """The first unknown axis after axis 0 is sized to give `cols`. Any others are set to their
+    bounds."""
     if not info.dims:
         return info
     rest = [*info.dims[1:]]
@@ -35,7 +36,8 @@ def _resized_array(info: Info, rows: Size, cols: Size) -> Info:
 
 
 def narrowed(new: Info, known: Info) -> Info:
-    """The optimizer may have removed what the known sizes were once inferred from."""
+    """Combines a newly inferred info with the known one, whose sizes may come from code that the
+    optimizer has since removed."""
     if new.kind is Kind.UNKNOWN or (new.items is None and known.items is not None):
         return known
     if not (new.has_elements and new.kind is known.kind):

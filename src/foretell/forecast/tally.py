@@ -1,4 +1,4 @@
-"""What a stretch of a program runs, how often, and for how long."""
+"""Totals for a part of a program: which instructions run, how often, and for how long."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ class ExpectedRun(NamedTuple):
     instruction: Instruction
     runs: float
     seconds: float | None
-    """For all its runs; None where a size is unknown."""
+    """The time of all its runs; None if a size is unknown."""
     at_most: bool = False
-    """It may run less often."""
+    """Whether `runs` is only an upper bound."""
     open_loop: Span | None = None
     """The innermost loop around it whose iterations are unknown. Its figures are then for one
     iteration."""
@@ -37,7 +37,7 @@ class Scale(NamedTuple):
 class LoopCount(NamedTuple):
     loop: For | While
     runs: float
-    """How often it starts. A loop around it whose iterations are unknown counts for one."""
+    """How often the loop starts. An enclosing loop of unknown length counts as one iteration."""
     native: bool
 
 
@@ -83,7 +83,8 @@ class Tally:
         self.is_complete &= seconds is not None
 
     def add(self, other: Tally, *, again: bool) -> None:
-        """`again` tells further runs of a line from other parts of the same runs."""
+        """`again` means that `other` holds further runs of its lines, not other steps of the same
+        runs."""
         for step in other.steps.values():
             self._count(step)
         for line, runs in other._line_runs.items():
@@ -93,7 +94,7 @@ class Tally:
         self.is_complete &= other.is_complete
 
     def repeated(self, count: float, *, at_most: bool = False, pace: float = 1.0) -> Tally:
-        """`pace` is the share of its time that each run takes, where runs overlap."""
+        """The tally of `count` runs. `pace` scales the time of each, for runs that overlap."""
         made, factor = Tally(), count * pace
         if count == 0:
             return made
@@ -121,7 +122,7 @@ class Tally:
         return made
 
     def uncounted(self) -> Tally:
-        """For steps whose number of runs is unknown."""
+        """The same steps, with an unknown number of runs."""
         made = Tally()
         for step in self.steps.values():
             made._count(step._replace(runs=0, seconds=None, at_most=False))

@@ -1,4 +1,4 @@
-"""The most memory that a program's strings can take. An info does not hold a string's length."""
+"""An upper bound on the memory of a program's strings, whose lengths infos do not record."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _COPIES_IN_PASSING = 3
 """How many copies of the longest string exist while it is joined, printed or written."""
 _BYTES_FOR_A_WIDE_CHARACTER = 4
 _PROBE = 1e13
-"""A length beside which all constants are small."""
+"""A length so large that all constants are small in comparison."""
 
 
 def text_bytes(plan: Program, inputs: dict[str, Info]) -> float:
@@ -132,8 +132,9 @@ class _Walk:
     def _after_all_iterations(
         self, loop: For | While, iteration: Body, lengths: _Lengths, changed: list[str]
     ) -> _Lengths:
-        """An iteration from very long strings shows which are made anew, and what is added to the
-        rest. One that comes out twice as long may double on each iteration."""
+        """Bounds the lengths after a loop. One iteration on very long strings shows which are
+        replaced, and how much is appended to the rest. A string that comes out twice as long may
+        double in each iteration."""
         probed, reached = lengths | dict.fromkeys(changed, _PROBE), (self.most_held, self.longest)
         self.body(iteration, probed)
         self.most_held, self.longest = reached
@@ -148,7 +149,7 @@ class _Walk:
 
 
 def _made(instruction: Instruction, lengths: list[float]) -> float:
-    """The most characters in its result, or in the text that it makes in passing."""
+    """The most characters in an instruction's result, or in its temporary text."""
     if instruction.fusion is not None:
         return 0
     operator = catalog.operator(instruction.opcode)

@@ -25,10 +25,10 @@ COSTLIER_BRANCH = "the slower branch is taken"
 _NOTABLE_SECONDS = 1e-4
 _CALLS_IN_A_BLOCK = 3
 _CALLS_TO_FIND_A_PLAN = 20
-"""These two are scalar calls."""
+"""The two constants above are in units of `Machine.scalar_call_seconds`."""
 _CALLS_FOR_SCIPY = 16
 _WORTH_OF_A_FURTHER_WORKER = 0.7
-"""What each further worker adds. It is less than 1, as workers share Python's global lock."""
+"""The speed-up that each further worker adds. It is less than 1, as workers share the GIL."""
 
 
 class Timeline:
@@ -42,8 +42,9 @@ class Timeline:
         calling: Calling = ONE_RUN,
         scales: Mapping[Block, Scale] = MappingProxyType({}),
     ) -> None:
-        """`copying` has the ids of the instructions that find the operand to overwrite shared,
-        and `paces` the share of its time that each loop on a cluster takes."""
+        """`copying` has the ids of the instructions that must copy a shared operand before they
+        overwrite it. `paces` has the time of each loop on a cluster, as a share of its local
+        time."""
         self._plan = plan
         self._machine = machine
         self._copying = copying
@@ -54,7 +55,8 @@ class Timeline:
         self._scales = scales
         self._calling = calling
         self._runs = self._share = 1.0
-        """The second is of those, after the branches around the present block."""
+        """The runs of the current block by its loops, and the share of those that its branches let
+        through."""
         self._in_native_loop = calling.native_compiling is not None
         self.loops: list[LoopCount] = []
         self.assumptions: Notes = {}
@@ -155,12 +157,13 @@ class Timeline:
         return tally
 
     def _is_hot(self, loop: For | While) -> bool:
-        # With unknown iterations, the figure for an iteration is that of a long run.
+        # If the iterations are unknown, the time of one iteration is that in a long run.
         native, is_open = loop.native, loop.iterations.times is None
         runs = self._runs * self._calling.calls
         if native is None or not (is_open or runs * native.gain >= native.due):
             return False
-        # It was marked on the chance that sizes which were then unknown would be small.
+        # The loop was marked as native in the hope that sizes unknown at compile time would be
+        # small.
         blocks = [x for body in loop.bodies for x in body if isinstance(x, CodeBlock)]
         return all(
             self._native_seconds(x) is not None for block in blocks for x in block.instructions

@@ -32,8 +32,8 @@ def numpy_tally(
     machine: Machine,
     assumptions: Iterable[Assumption],
 ) -> Tally:
-    """`program` is as it was translated. Its iterations, branches and sizes are settled as those of
-    a plan are, so that the two can be compared."""
+    """`program` is as the front end translated it. Its iterations, branches and sizes are estimated
+    like a plan's, so that the two can be compared."""
     program = propagate_sizes(program, inputs, FileSizes())
     if any(x.sparse for x in inputs.values()):
         from foretell.optimizer.matrices.selection import with_matrices
@@ -60,7 +60,8 @@ def numpy_tally(
 
 
 def shared_out(tally: Tally, plan: Program) -> dict[Span, float]:
-    """By place, NumPy's seconds for one run, in equal shares for the plan's instructions there."""
+    """NumPy's seconds for one run at each source position, divided equally among the plan's
+    instructions there."""
     counts = Counter(x.origin.span for x in instructions_of(plan) if x.opcode != PYTHON_STEP.name)
     shares = dict.fromkeys(counts, 0.0)
     for step in tally.steps.values():

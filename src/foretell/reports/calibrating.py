@@ -1,4 +1,4 @@
-"""Times this machine before the first forecast that is asked for from Python."""
+"""Calibrates this machine before the first forecast that is requested from Python."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from foretell.support.forks import new_lock
 _LONGEST_SECONDS = 120
 _lock = new_lock()
 _tried: set[str] = set()
-"""Cache folders. One that cannot keep a profile must not cost seconds on each call."""
+"""The cache folders already tried, so that one that cannot store a profile does not cost seconds on
+each call."""
 
 
 def calibrated(program: Executable) -> Executable:

@@ -26,7 +26,7 @@ class Comparison(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[dict[str, str]]
     notes: Sequence[tuple[str, str]]
-    """Each with its label."""
+    """Pairs of a label and a text."""
 
 
 def from_to(old: str, new: str) -> str:

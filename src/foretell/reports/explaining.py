@@ -48,7 +48,7 @@ def explain(
     pilot: Pilot | None = None,
     call: JitCall | None = None,
 ) -> Plan:
-    """`values` matter only if the program is run. A jitted function's has a `call`."""
+    """`values` are needed only if the program is run. `call` is given for a jitted function."""
     if level not in get_args(Level):
         raise UsageError(f"the level must be one of {', '.join(get_args(Level))}, not {level!r}")
     assumptions = [parse_assumption(x) for x in ([assume] if isinstance(assume, str) else assume)]
@@ -146,7 +146,7 @@ def _without_gpu(
 
 
 def _after_start_up(machine: Machine) -> Machine:
-    """What this process has loaded takes memory still, but no more time."""
+    """The machine with no loading time for the libraries that this process has already imported."""
     loaded = {"interpreter": "sys", "dense_library": "numpy", "sparse_library": "scipy.sparse"}
     loaded |= {"file_library": "pyarrow.csv", "kernel_compiler": "llvmlite.binding"}
     for name in (name for name, module in loaded.items() if module in sys.modules):

@@ -1,4 +1,4 @@
-"""What a piece of advice would gain, as a share of the whole."""
+"""What a piece of advice would save, as shares of the total time and peak."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ A = TypeVar("A", bound=Advised)
 
 
 class Gain(NamedTuple):
-    """A share is None where the whole is unknown."""
+    """A share is None if its total is unknown."""
 
     share_of_time: float | None
     share_of_peak: float | None
@@ -46,7 +46,7 @@ def gain_of(advice: Advised, totals: Totals) -> Gain:
 
 
 def ranked(advice: Iterable[A], totals: Totals) -> list[A]:
-    """The greatest share first, after any word that the program does not fit at all."""
+    """Sorts advice by the share that it saves, after any warning that the program does not fit."""
 
     def worth(x: Advised) -> tuple[bool, float, float, float]:
         share = max(part or 0 for part in gain_of(x, totals))

@@ -1,4 +1,4 @@
-"""What the Graphviz reports share: their look, heat colours and quoting."""
+"""What the Graphviz reports share: their style, heat colours and quoting."""
 
 from __future__ import annotations
 
@@ -19,5 +19,6 @@ def heat(share: float) -> str:
 
 
 def quoted(*lines: str) -> str:
-    """Graphviz acts on backslashes and on HTML entities, even between quotes."""
+    """A quoted DOT label. Graphviz interprets backslashes and HTML entities, even between
+    quotes."""
     return '"' + "\\n".join(printable(line).translate(_ESCAPES) for line in lines) + '"'

@@ -21,11 +21,12 @@ from foretell.runtime.instructions import Instruction
 
 _CALLS_TO_ENTER_NATIVE_CODE = 6
 _HOPS_IN_A_TRACED_STEP = 2
-"""Tracing one takes as long as planning so many."""
+"""Tracing one step takes as long as planning this many hops."""
 
 
 def as_it_runs(program: Executable, call: JitCall) -> Executable:
-    """A native function has no kernels, and all its loops are native."""
+    """The program with the settings that the call really uses. A native function has no fused
+    kernels, and all its loops are native."""
     settings = program.settings
     if call.is_all_in_numpy:
         settings = settings.replace(optimize=False)

@@ -36,13 +36,14 @@ def opcode_label(opcode: str) -> str:
 
 
 def physical_label(instruction: Instruction) -> str:
-    """Its strategy on blocks, if that has a name."""
+    """The name of an instruction's strategy on blocks, if it has one, or else of its opcode."""
     placement = instruction.placement
     return (placement and placement.strategy) or opcode_label(instruction.opcode)
 
 
 def is_typed_number(instruction: Instruction) -> bool:
-    """Whether it only gives a literal a dtype. Reports show that literal in its place."""
+    """Whether an instruction only gives a literal a dtype. Reports show the literal in its
+    place."""
     if instruction.fusion is not None or not instruction.operands or instruction.placement:
         return False
     is_literal = instruction.operands[0].place is Place.LITERAL
@@ -54,12 +55,12 @@ def role_of(instruction: Instruction) -> Role | None:
 
 
 def only_divides(instruction: Instruction) -> bool:
-    """Whether it only keeps two parts of a jitted function apart."""
+    """Whether an instruction only separates two parts of a jitted function."""
     return instruction.opcode == PYTHON_STEP.name and not instruction.operands
 
 
 def only_converts(instruction: Instruction) -> bool:
-    """Whether it gives the same elements as a matrix or as an array, in no more memory."""
+    """Whether an instruction only converts between matrix and array, without using more memory."""
     if instruction.fusion is not None or not instruction.operands:
         return False
     is_conversion = catalog.operator(instruction.opcode).role is Role.CONVERSION

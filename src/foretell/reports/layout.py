@@ -10,7 +10,7 @@ from foretell.reports.tables import table, table_width
 from foretell.reports.units import printable, shortened
 
 Row = dict[str, str]
-"""Its cells, by column."""
+"""A table row's cells, by column."""
 
 MOST_LINES = 15
 MISSED = "! "
@@ -36,10 +36,10 @@ class Remark(NamedTuple):
     """A note, as it is shown."""
 
     place: str
-    """Such as `line 7`. Empty if it has none."""
+    """Such as `line 7`, or empty."""
     text: str
     rows: Sequence[Hashable] = ()
-    """Keys for its line on the HTML page. The first that is there counts."""
+    """Candidate keys for the note's row on the HTML page. The first that exists is used."""
     gain: str = ""
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class Remark(NamedTuple):
 
 
 Remarks = Mapping[str, Sequence[Remark]]
-"""By label, such as `advice`."""
+"""Notes by label, such as `advice`."""
 
 
 def report_text(
@@ -77,7 +77,7 @@ def note_lines(remarks: Remarks, hint: str) -> Iterator[str]:
 
 
 def at_most(notes: Sequence[Remark], most: int, hint: str) -> list[Remark]:
-    """Each once. The last one counts those that are left out."""
+    """At most `most` distinct notes. If there are more, the last says how many are left out."""
     distinct = list({str(note): note for note in notes}.values())
     if len(distinct) > most:
         distinct[most - 1 :] = [Remark("", f"{len(distinct) - most + 1} more, with {hint}")]
@@ -113,7 +113,8 @@ def _with_short_code(rows: Sequence[Row], width: int) -> list[Row]:
 
 
 def _fitted(columns: Sequence[str], rows: Sequence[Row], width: int) -> list[str]:
-    """No figure is cut: a result moves below its row, and then whole columns go."""
+    """Fits the table to `width` without cutting a figure. Results move below their rows, and then
+    whole columns are dropped."""
 
     def excess(shown: Sequence[str], code_width: int) -> int:
         cut = _with_short_code(rows, code_width)

@@ -1,4 +1,4 @@
-"""Runs a program to measure it, or to see what it plans again."""
+"""Runs a program to measure it, or to see which blocks it recompiles."""
 
 from __future__ import annotations
 
@@ -44,8 +44,8 @@ def measured_call(
     values: Sequence[Value],
     on_recompile: Callable[[Any], None] | None,
 ) -> Measurement:
-    """Of a jitted function. A short run is made twice: the total is that of the first, and the
-    lines have their times from the second, which compiles nothing."""
+    """Measures a call of a jitted function. A short call is run twice: the total comes from the
+    first run, and the lines' times from the second, which compiles nothing."""
     is_small = sum(x.bytes for x in compiled.inputs.values()) <= _MOST_BYTES_RUN_TWICE
     spare = [Loan(np.array(x)) if type(x) is Loan else x for x in values] if is_small else []
     profiler, start, seconds, failure = Profiler(), perf_counter(), 0.0, None

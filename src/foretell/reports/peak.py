@@ -23,7 +23,7 @@ def array_name(array: LiveArray) -> str:
 
 
 def peak_lines(peak: Peak | None, place_name: PlaceName) -> Iterator[str]:
-    """Arrays that are nothing beside the process itself are not worth a word."""
+    """Describes the peak in words, leaving out arrays that are negligible next to the process."""
     if peak is None:
         return
     if (total := sum(array.bytes for array in peak.arrays)) >= _LEAST_BYTES:

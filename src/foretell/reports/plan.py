@@ -49,15 +49,17 @@ class Plan(ABC):
         return self._text(width)
 
     def to_json(self) -> str:
-        """By the schema in `foretell/reports/json_plan.schema.json`."""
+        """The report as JSON, following the schema in `foretell/reports/json_plan.schema.json`."""
         return json.dumps(self._json(), indent=1, allow_nan=False)
 
     @abstractmethod
     def to_dot(self) -> str:
-        """For Graphviz, coloured by measured time if there is one, and else by the forecast."""
+        """The graph for Graphviz, coloured by measured time if there is one, and else by the
+        forecast."""
 
     def cost_graph(self) -> CostGraph:
-        """As TensorFlow's `CostGraphDef`: measured if the plan was analysed, and else forecast."""
+        """The plan as TensorFlow's `CostGraphDef`: measured if it was analysed, and else
+        forecast."""
         return self._recording().graph
 
     @abstractmethod
@@ -91,7 +93,7 @@ class Plan(ABC):
         write_atomically(name, data)
 
     def _repr_html_(self) -> str | None:
-        """The frame keeps the page's scripts and styles out of the notebook's own."""
+        """The page in an iframe, which keeps its scripts and styles apart from the notebook's."""
         from html import escape
 
         page = escape(self.to_html())
@@ -113,7 +115,7 @@ class Plan(ABC):
         return printer() if printer else self.cost_graph().to_bytes(format_name)
 
     def _compared_with(self, old: dict[str, Any], format_name: str) -> str:
-        """What has changed since the plan with that JSON, as "text" or "html"."""
+        """The changes since the plan whose JSON is `old`, as "text" or "html"."""
         from foretell.reports.html.difference_page import difference_page
         from foretell.reports.summary.diff import compared_plans, diff_text
 

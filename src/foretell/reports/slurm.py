@@ -29,11 +29,11 @@ class Job(NamedTuple):
     machine: Machine
     seconds_at: SecondsAt
     obstacle: str
-    """Why it has no total, if it has none."""
+    """Why the forecast has no total, if it has none."""
     measured: Totals = Totals()
     uses_gpu: bool = False
     on_gpu: Sequence[str] = ()
-    """What it needs of the card, which no line can ask for."""
+    """Comments on what the job needs of the GPU, which no `#SBATCH` line can request."""
 
 
 def slurm_text(job: Job, totals: Totals) -> str:
@@ -71,7 +71,8 @@ def slurm_text(job: Job, totals: Totals) -> str:
 
 
 def _memory(peak: float, machine: Machine, seconds_at: SecondsAt) -> tuple[int, str]:
-    """In Slurm's megabytes, with the reason. A run plans for the memory that its job is given."""
+    """The memory to request, in Slurm's megabytes, and the reason. Less memory may give a slower
+    plan."""
     budget, size = machine.budget(), peak * (1 + _MEMORY_MARGIN)
     why = f"plus {_MEMORY_MARGIN:.0%}"
     if peak > budget:

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 _GAP = 2
 
 Rows = Sequence[Mapping[str, str]]
-"""Each has its cells by column, and may leave some out."""
+"""Each row maps columns to cells, and may leave some columns out."""
 
 
 def table(
@@ -28,7 +28,7 @@ def table(
         grid.add_row(*[Text(row.get(x, "")) for x in widths])  # a Text is never read as markup
     text = io.StringIO()
     width = table_width(columns, rows, unnamed=unnamed)
-    # Given in full, so that neither the environment nor a notebook has a say.
+    # Set everything, so that neither the environment nor a notebook affects the output.
     console = Console(
         file=text,
         width=width,
@@ -42,7 +42,7 @@ def table(
 
 
 def table_width(columns: Sequence[str], rows: Rows, *, unnamed: Container[str] = ()) -> int:
-    """How many columns of a terminal `table` takes. This is much quicker than to lay it out."""
+    """The width of `table` in terminal columns, which is much quicker to find than its layout."""
     return sum(width + _GAP for width in _widths(columns, rows, unnamed).values()) - _GAP
 
 

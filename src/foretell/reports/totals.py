@@ -1,4 +1,4 @@
-"""The figures of a whole forecast, whatever it is of."""
+"""The totals of a forecast, for any kind of program."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Totals(NamedTuple):
 
     @property
     def time_range(self) -> str:
-        """Empty if there is none, or if its ends read alike."""
+        """The range as text. Empty if there is none, or if both ends print the same."""
         if self.seconds_low is None or self.seconds_high is None:
             return ""
         low, high = duration(self.seconds_low), duration(self.seconds_high)

@@ -1,4 +1,4 @@
-"""Figures as people read them."""
+"""Formats figures for people to read."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Source text, with nothing in it that a terminal would act on."""
+    """Replaces the characters that a terminal would act on with spaces."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 

@@ -16,7 +16,8 @@ _GROWTH_TO_ALLOW_FOR = 1.5
 
 
 class Numbers(Generic[_Name]):
-    """The arguments in which a pilot differs from the job. They move together, on a log scale."""
+    """The numeric arguments in which a pilot differs from the job. They are scaled together, on a
+    log scale."""
 
     def __init__(self, full: Mapping[_Name, object], small: Mapping[_Name, object]) -> None:
         self._pairs = {

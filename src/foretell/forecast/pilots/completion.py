@@ -87,7 +87,8 @@ def completed(forecast: ExternalForecast, runs: _Runs, pace: float) -> ExternalF
 def _is_gap(
     forecast: ExternalForecast, place: Place, operations: Sequence[Operation], seen: _Lines
 ) -> bool:
-    """A library that the dry run timed on stand-ins has now been timed on real data."""
+    """Whether the pilot should replace the forecast of a line. That includes a library call that
+    the dry run timed only on generated samples."""
     is_telling = len(seen) > 1 and seen[-1][1].seconds > _TELLING_SECONDS
     if is_telling and any(x.basis is Basis.EXTRAPOLATED for x in operations):
         return True
@@ -116,7 +117,7 @@ def _seconds(seen: _Lines) -> float:
 
 
 def _peak_bytes(runs: _Runs, place: Place) -> float:
-    """Python and its libraries do not grow."""
+    """Extrapolates a line's peak. The memory of Python and its libraries does not grow."""
     points, fixed = [], 0.0
     for size, run in (x for x in runs if place in x[1].lines):
         imports = (x.peak_bytes for x in run.lines.values() if _IMPORT.match(x.code))

@@ -1,4 +1,4 @@
-"""Corrects a forecast by what small runs took, and completes it where the plan is no guide."""
+"""Corrects a forecast with the times of pilot runs, and extrapolates where the plan is no guide."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Corrected(NamedTuple):
     forecast: Forecast
     times: Mapping[Place, Timed]
     modelled_seconds: float
-    """What the model alone gives the lines that are not extrapolated."""
+    """The model's own estimate for the lines that are not extrapolated."""
     is_peak_extrapolated: bool
 
 

@@ -42,7 +42,7 @@ def place_of(span: Span) -> Place:
 
 
 def line_of(place: Place, native_loops: Mapping[Place, int]) -> Place:
-    """The head of the outermost native loop around it, or else the place itself."""
+    """The first line of the outermost native loop around `place`, or else `place` itself."""
     heads = (x for x, last in native_loops.items() if x.file == place.file and place.line <= last)
     return min((x for x in heads if x.line <= place.line), default=place)
 

@@ -1,4 +1,4 @@
-"""Carries a figure from one or two small runs to the full size, which is 1."""
+"""Extrapolates a figure from one or two small runs to the full size, which is 1."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def grown_seconds(points: Points) -> float:
 
 
 def doubt_of(size: float, runs: int) -> float:
-    """The factor by which a figure may be off that is extrapolated from that size."""
+    """The factor by which a figure that is extrapolated from `size` may be wrong."""
     return math.exp(abs(math.log(size)) * _DOUBT_OF_A_POWER * (1 if runs > 1 else 3))
 
 

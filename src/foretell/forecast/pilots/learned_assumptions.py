@@ -18,7 +18,7 @@ _MOSTLY_DISTINCT = 0.5
 
 
 class OpenQuestions:
-    """What a forecast without learned assumptions does not know, including all code that it does
+    """What a forecast without learned assumptions leaves unknown, including all code that it does
     not reach."""
 
     def __init__(self, plain: Forecast | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Each line's time at full size, from what it took in the small runs."""
+"""Estimates each line's time at full size from its time in the small runs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ class Timed(NamedTuple):
     seconds: float
     calls: float
     is_extrapolated: bool = False
-    """The plan does not show what the line really does."""
+    """Whether the time is extrapolated, because the plan does not show what the line really
+    does."""
 
 
 def line_times(
@@ -36,8 +37,8 @@ def line_times(
     full: Mapping[Place, Work],
     pace: float,
 ) -> dict[Place, Timed]:
-    """`small` and `full` are forecast for the largest run and for the job. `pace` is the time
-    that the job's machine needs for what took a second."""
+    """`small` is the forecast for the largest pilot run, and `full` that for the job. `pace` is the
+    time on the job's machine for each measured second."""
     last, times = profiles[-1], dict[Place, Timed]()
     for place, measured in last.lines.items():
         expected, wanted = small.get(place, Work()), full.get(place, Work())
@@ -93,13 +94,15 @@ def _share_for_elements(work: Work) -> float:
 
 
 def _factor(expected: Work, seconds: float, noise: float) -> float:
-    """A large excess is more often a pause than a fault of the model, so it counts for less."""
+    """The ratio of measured to expected time, damped: a large excess is more often a pause than an
+    error in the model."""
     excess = seconds - expected.seconds
     return 1 + excess / (expected.seconds + noise + max(0.0, excess) / _LARGEST_FACTOR)
 
 
 def _corrected(wanted: Work, expected: Work, measured: Work) -> Timed:
-    """What the model missed grows in part with the work, and in part only with the calls."""
+    """Corrects a line's forecast. Part of the model's error grows with the work, and part only with
+    the calls."""
     more_calls = measured.calls / expected.calls
     excess = measured.seconds / more_calls - expected.seconds
     of_calls = max(0.0, excess) * (1 - _share_for_elements(measured))
@@ -109,8 +112,8 @@ def _corrected(wanted: Work, expected: Work, measured: Work) -> Timed:
 
 
 def _seconds_of_a_call(runs: Sequence[tuple[float, Work]], most_elements: float) -> float:
-    """The elements of a call are extrapolated, as they are free of noise, and its time with
-    them."""
+    """The time of one call at full size. It follows from the extrapolated elements of a call, which
+    are free of noise."""
     last = runs[-1][1]
     if not last.elements:
         return sum(x.seconds for _, x in runs) / sum(x.calls for _, x in runs)

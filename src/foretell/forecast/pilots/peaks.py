@@ -1,4 +1,4 @@
-"""The peak memory at full size, from that of the small runs."""
+"""Estimates the peak memory at full size from the peaks of the small runs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from foretell.forecast.pilots.profile import Profile
 from foretell.forecast.program import PEAK_MARGIN, Forecast
 
 _WITHIN, _GIVE_OR_TAKE = 1.35, 3e6
-"""How far the data at a small run's peak may lie from their forecast."""
+"""The factor and the bytes by which the data at a small run's peak may differ from their
+forecast."""
 _BYTES_FOR_PLANS = 30e6
 """The most that a run holds for its syntax trees, plans and kernels, which do not grow."""
 _UNSEEN_SHARE, _LARGEST_UNSEEN_SHARE = 0.15, 1.5
@@ -30,7 +31,7 @@ class PeakRange(NamedTuple):
     bytes: float | None
     high: float | None
     place: Place | None = None
-    """Where it lies, if it is extrapolated."""
+    """The line of the peak, if the peak is extrapolated."""
 
 
 def peak_of(
@@ -47,7 +48,8 @@ def peak_of(
         share = (sum(_data_bytes(last)) / 2 + _TELLING_BYTES) / (before + _TELLING_BYTES)
         share = math.sqrt(share) if share < _NOTABLY_LESS else 1.0
         planned = (after - before) * share
-        # A larger plan often fuses temporaries away, so the live values count only for the top.
+        # A larger plan often fuses temporaries away, so the live values count only for the upper
+        # end.
         most = max(planned, min(growth, planned * _LARGEST_DISAGREEMENT))
         growth, top, place = planned, max((planned + most) / 2, after - before), None
         least = full.startup.bytes + after * share
@@ -62,7 +64,8 @@ def peak_of(
 
 
 def _extrapolated(profiles: Sequence[Profile]) -> tuple[float, Place | None]:
-    """What the peak grows by, judging by each line's live values, and where it will lie."""
+    """The growth of the peak, extrapolated from each line's live values, and the line where it will
+    be."""
     by_line = {
         place: grown_amount([(x.size, x.lines[place].held_bytes) for x in seen], 1.0)
         for place in profiles[-1].lines
@@ -82,7 +85,7 @@ def _beyond_startup(run: Profile) -> float:
 
 
 def _data_bytes(run: Profile) -> tuple[float, float]:
-    """The least and the most that its data may have taken at the peak."""
+    """The least and the most bytes that a run's data may have taken at its peak."""
     held, beyond = _held(run), _beyond_startup(run)
     return max(min(held, beyond), beyond - _BYTES_FOR_PLANS), max(held, beyond)
 

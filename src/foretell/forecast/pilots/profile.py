@@ -21,7 +21,7 @@ class Work(NamedTuple):
     held_bytes: float = 0.0
     """The largest total size of the live values after one of its operations."""
     is_native: bool = False
-    """It is forecast to run in a compiled loop."""
+    """Whether the line is forecast to run in a native loop."""
 
     @property
     def elements_of_a_call(self) -> float:
@@ -67,13 +67,14 @@ class Profile(NamedTuple):
     native_loops: Mapping[Place, int] = {}
     """The last line of each native loop, by its first. All its work counts at the first."""
     startup: Startup | None = None
-    """Starting, loading libraries, planning and compiling. None if those were not told apart."""
+    """The cost of starting, loading libraries, planning and compiling. None if it was not measured
+    separately."""
     peak_bytes: float = 0.0
     """The peak of a process that made only this run."""
     seconds: float = 0.0
-    """Of the whole run."""
+    """The time of the whole run."""
     has_every_line: bool = True
-    """False if the program may have lines that it lacked then."""
+    """False if the program may have gained lines since the run."""
     has_compiled: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Estimates from the labels in a sample."""
+"""Estimates the number of distinct labels, and their skew, from a sample."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ def distinct(sample: Iterable[Hashable], population: int) -> int:
 
 
 def labels_in(sample: Any, population: int, doubt: Doubt) -> int:
-    """If the sample's elements are guessed, only their range means anything."""
+    """The estimated number of distinct labels. If the sample is guessed, only its range means
+    anything."""
     if doubt < Doubt.GUESSED:
         return distinct(sample.flat, population)
     if sample.dtype == object or not sample.size or np.any(sample % 1 != 0):
@@ -37,7 +38,7 @@ def labels_in(sample: Any, population: int, doubt: Doubt) -> int:
 
 
 def skew(sample: Iterable[Hashable], extent: int) -> float:
-    """As in `Sketch.skew`, from the rows or the columns of some non-zeros."""
+    """Estimates one axis of `Sketch.skew`, from the row or column indexes of some non-zeros."""
     counts = Counter(sample)
     drawn, matches = counts.total(), sum(x * (x - 1) for x in counts.values())
     if matches < 2 * _FEWEST_MATCHES:

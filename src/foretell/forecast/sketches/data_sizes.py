@@ -30,7 +30,7 @@ _FEWEST_KEPT = 3
 
 
 def sized_by_data(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
-    """`info` is what the rule gives. None if the samples tell no more."""
+    """`info` is from the size rule. None if the samples add nothing to it."""
     return _RULES[op](op, operands, info) if op in _RULES else None
 
 
@@ -44,7 +44,8 @@ def _largest_label(labels: Sketch) -> Info | None:
 def _by_labels(
     op: str, operands: Sequence[Sketch], sizes_at: dict[int, int], info: Info
 ) -> Sketch | None:
-    """`sizes_at` has, for the position of each size that may be left out, that of its labels."""
+    """Sizes a result by its largest labels. `sizes_at` maps the position of each optional size
+    operand to that of its labels."""
     infos, used = [x.info for x in operands], []
     for at, labels in sizes_at.items():
         is_open = infos[at].value is None or infos[at].value < 0
@@ -128,7 +129,8 @@ def _remove_empty(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | No
 
 
 def with_skew(op: str, operands: Sequence[Sketch], result: Sketch) -> Sketch:
-    """Non-zeros that crowd into a few rows or columns meet more often in a product."""
+    """Propagates skew. Non-zeros that crowd into a few rows or columns meet more often in a
+    product."""
     skewed = [x for x in operands if x.skew != (1.0, 1.0)]
     if not (skewed and result.info.sparse):
         return result

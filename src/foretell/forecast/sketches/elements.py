@@ -68,7 +68,7 @@ def on_samples(op: str, operands: Sequence[Sketch]) -> Any:
 
 
 def is_computable(op: str, operands: Sequence[Sketch]) -> bool:
-    """Whether the operands are so small and well known that the operation may really be done."""
+    """Whether the operands are small enough, and known well enough, to really run the operation."""
     return op in _ON_WHOLE_MATRICES and all(
         x.is_whole if x.info.is_matrix else _is_known(x) for x in operands
     )
@@ -151,7 +151,8 @@ def _are_flags(elements: Any) -> bool:
 
 
 def _guessed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Found | None:
-    """Some operators give flags or positions, whatever their operands hold."""
+    """A guessed sample for the operators that give flags or positions, whatever their operands
+    hold."""
     if not info.is_matrix or not info.elements:
         return None
     if op in _GIVE_FLAGS or op == "sign":

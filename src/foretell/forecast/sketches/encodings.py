@@ -70,7 +70,8 @@ def applied(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
 def _part(
     treatment: Treatment, column: Any, frame: Sketch, embedding: Info
 ) -> tuple[int, int, float] | None:
-    """The codes of one column, the columns that it becomes, and their non-zeros in a row."""
+    """For one column: its number of codes, the number of columns that it becomes, and their
+    non-zeros in a row."""
     from foretell.ops.frames.transforms.spec import Coding
 
     coding, rows = treatment.coding, frame.info.max_rows
@@ -94,7 +95,7 @@ def _part(
 
 
 def _coded(treatment: Treatment, column: Any, codes: int) -> Any:
-    """Bins and hashes get codes in the right range, and no more."""
+    """The sample of an encoded column. Binned and hashed codes are only in the right range."""
     if treatment.coding is None:
         return as_numbers(column)
     labels, found = np.unique(column.astype(str), return_inverse=True)

@@ -35,7 +35,8 @@ class Files:
     def read(
         self, operands: Sequence[Sketch], info: Info, *, is_on_disk: bool
     ) -> tuple[Sketch, str | None]:
-        """With a note, if its size rests on a sample. `info` is what is known without one."""
+        """The sketch of a file, and a note if its size comes from a sample. `info` is what is known
+        without one."""
         path = operands[0].value
         written = self._written.get(os.path.normpath(path)) if isinstance(path, str) else None
         if written is not None and info.kind in (Kind.UNKNOWN, written.info.kind):
@@ -83,7 +84,8 @@ def _with_elements(operands: Sequence[Info], info: Info) -> Sketch:
 
 
 def _skew(labels: Sequence[int], extent: int) -> float:
-    """Along the axis that a file is sorted by, a sample holds a few whole lines."""
+    """Estimates an axis's skew. If the file is sorted by that axis, the sample holds a few whole
+    rows or columns."""
     rising = sum(a <= b for a, b in pairwise(labels))
     is_sorted = rising >= _SORTED_SHARE * len(labels) and len(set(labels)) < len(labels) / 2
     return counting.skew(labels, len(set(labels)) if is_sorted else extent)

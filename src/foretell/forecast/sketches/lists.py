@@ -18,7 +18,7 @@ _CASTS = ("as.scalar", "as.matrix", "as.frame", "as.double", "as.integer", "as.l
 
 
 def list_result(op: str, operands: Sequence[Sketch]) -> Sketch | None:
-    """None if the operation makes no list, or if its rule must tell."""
+    """None if the operation makes no list, or if its size rule must decide."""
     first, *rest = operands
     if op == "<list>":
         items = [x for x in rest if not x.info.is_absent]
@@ -42,7 +42,7 @@ def list_result(op: str, operands: Sequence[Sketch]) -> Sketch | None:
 
 
 def unwrapped(op: str, operands: Sequence[Sketch]) -> Sequence[Sketch]:
-    """The operands as an operator on elements finds them, with entries in place of lists."""
+    """The operands as a cast or a concatenation sees them, with lists replaced by their entries."""
     if op in _CASTS and operands[0].is_list:
         entry = operands[0]
         while (inner := _only_entry(entry)) is not entry:
@@ -58,7 +58,8 @@ def _only_entry(sketch: Sketch) -> Sketch:
 
 
 def _position(entries: Sketch, index: Sketch) -> int | None:
-    """From 0. One past the end is taken as the last, as the length may be a guess."""
+    """The 0-based position of an index. An index past the end means the last entry, as the length
+    may be a guess."""
     if isinstance(index.value, str):
         names = entries.names or ()
         return names.index(index.value) if index.value in names else None

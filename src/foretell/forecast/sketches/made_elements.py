@@ -21,7 +21,7 @@ from foretell.support.lazy import np
 
 
 def whole_numbers(least: int, most: int, shape: tuple[int, int], seed: int) -> Any:
-    """Random ones, with both ends of their range."""
+    """Random whole numbers that include both ends of their range."""
     elements = np.floor(least + _uniform(shape, seed) * (most - least + 1))
     elements.flat[0], elements.flat[-1] = least, most
     return elements
@@ -82,7 +82,8 @@ def _filled(operands: Sequence[Sketch], info: Info, _: int) -> Found | None:
 
 
 def counted(operands: Sequence[Sketch], info: Info) -> Found | None:
-    """Of `table`, for labels of all rows in order, or for a result that is small or a vector."""
+    """The sample of `table`, if the labels number all rows in order, or the result is small or a
+    vector."""
     a, b, weights = operands[:3]
     if weights.value != 1 or (info.max_cols > SAMPLE_SIDE) or a.elements.shape[1] > 1:
         return None

@@ -74,7 +74,7 @@ def _selected(operands: Sequence[Sketch], info: Info) -> Found | None:
         extent = extents(target)[axis]
         chosen = _indexed(operands, axis)
         if chosen is None or not _is_sampled_well(target, axis, chosen):
-            # Any part may be meant, so the largest values stand for it.
+            # Any part may be selected, so the largest values represent it.
             doubt, chosen = Doubt.GUESSED, range(extent)
             if length == 1 and target.info.is_matrix:
                 places.append([np.nan_to_num(target.elements).max(axis=1 - axis).argmax()])
@@ -131,7 +131,7 @@ def _both_known(target: Sketch, values: Any) -> bool:
 
 
 def _are_labels(values: Any, sides: tuple[int, int]) -> bool:
-    """Flags in a large matrix are not worth the effort."""
+    """Whether the values look like labels. Flags in a large matrix are not worth following."""
     least = 1 if max(sides) <= SAMPLE_SIDE else 2
     return values is not None and bool(np.any(values >= least)) and not np.any(values % 1 > 0)
 
@@ -175,7 +175,7 @@ def _as_matrix(operands: Sequence[Sketch], info: Info) -> Found | None:
 
 
 def as_numbers(elements: Any) -> Any:
-    """The sample of a frame may hold text."""
+    """Converts a sample to floats, as the sample of a frame may hold text."""
     if elements.dtype != object:
         return elements
     numbers = [parse_double(x) if isinstance(x, str) else x for x in elements.flat]
@@ -183,7 +183,8 @@ def as_numbers(elements: Any) -> Any:
 
 
 def _some_of(operands: Sequence[Sketch], info: Info) -> Found | None:
-    """Which rows or columns stay is unknown, but their values keep their range."""
+    """The sample of `removeEmpty`. Which rows or columns stay is unknown, but the values keep their
+    range."""
     target = operands[0]
     if target.elements is None or not (
         target.info.is_matrix and target.elements.size and info.elements

@@ -1,4 +1,4 @@
-"""Sketches of scalars, where an operator's rule alone would say too little or too much."""
+"""Sketches of scalars, where an operator's size rule alone would say too little or too much."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _SETTLED_BY = {"&": False, "|": True}
 
 
 def scalar_result(op: str, operands: Sequence[Sketch], info: Info) -> Sketch:
-    """`info` is from the rule, and has a value if all operands have one."""
+    """`info` is from the size rule, and has a value if all operands have one."""
     if op in _SETTLED_BY:
         settling = [x for x in operands if x.value is not None and bool(x.value) is _SETTLED_BY[op]]
         if settling:
@@ -40,7 +40,7 @@ def decision(condition: Sketch) -> bool | None:
 
 
 def has_a_guessed_limit(op: str, operands: Sequence[Sketch]) -> bool:
-    """As in `i <= depth`, where a depth is guessed to be as large as it can be."""
+    """Whether a counter is compared with a limit that may be a guess, as in `i <= depth`."""
     if op not in ("<", "<=", ">", ">="):
         return False
     counter, limit = operands[:: 1 if op[0] == "<" else -1]
@@ -53,7 +53,8 @@ def has_a_guessed_limit(op: str, operands: Sequence[Sketch]) -> bool:
 
 
 def _is_comparable(operand: Sketch) -> bool:
-    """A sample tells counts and labels well enough, but not whether a residual is small."""
+    """Whether an operand may decide a comparison. A sample gives counts and labels well enough, but
+    not whether a residual is small."""
     if operand.doubt in (Doubt.SAMPLED, Doubt.LONGEST) and type(operand.value) is float:
         return operand.value.is_integer()
     return operand.doubt < Doubt.GUESSED

@@ -1,4 +1,4 @@
-"""A sketch stands in for a value while a program is followed. No result may rest on one."""
+"""A sketch stands in for a value during the walk of a program. No result may depend on one."""
 
 from __future__ import annotations
 
@@ -14,36 +14,37 @@ from foretell.ir.sizes import Size
 from foretell.support.lazy import np
 
 SAMPLE_SIDE = 256
-"""A sample holds so many rows and columns of a matrix, or all of them if there are no more."""
+"""The most rows, and the most columns, in the sample of a matrix."""
 MOST_ITEMS = 500
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Doubt(IntEnum):
+    """How unreliable a sketch's value or sample is, from least to most."""
+
     NONE = 0
     SAMPLED = 1
-    """It follows from a sample."""
+    """The value follows from a sample."""
     LONGEST = 2
-    """It holds if sizes are at their bounds, and no loop ends before its limit."""
+    """The value holds if sizes are at their bounds, and no loop ends before its limit."""
     GUESSED = 3
-    """It is of the right kind and range. It may set a size, but decides no branch."""
+    """The value is only of the right kind and range. It may set a size, but decides no branch."""
 
 
 Found = tuple[Any, Doubt]
-"""A scalar or a sample, and the doubt that the operation which gave it adds."""
+"""A scalar or a sample, and the doubt that its operation adds."""
 
 
 @dataclass(eq=False, slots=True)
 class Sketch:
     info: Info
-    """With the expected size. A scalar's value is here too."""
+    """The expected size, and a scalar's value."""
     elements: Any = None
     """The sample, as a dense array whose rows and columns lie at `positions`. None if unknown.
     Where they are guessed, NaN stands for an element that is unknown."""
     doubt: Doubt = Doubt.NONE
-    """How reliable the value or the sample is."""
     at_bound: bool = False
-    """Its size is the largest that it can be."""
+    """Whether the size is an upper bound instead of an estimate."""
     items: tuple[Sketch, ...] = ()
     """The first `MOST_ITEMS` entries of a list. The metadata of an encoding holds the encoded
     matrix."""
@@ -55,7 +56,7 @@ class Sketch:
     element: Any = None
     """The value of an array with no dimensions."""
     is_noted: bool = False
-    """It is unknown for a reason that has a note already."""
+    """Whether the value is unknown for a reason that has already been reported."""
 
     @property
     def value(self) -> Any:
@@ -111,7 +112,7 @@ def sketch_of(info: Info) -> Sketch:
 def list_of(
     items: Sequence[Sketch], names: Sequence[str] | None = None, length: int | None = None
 ) -> Sketch:
-    """The last of the `items` stands for all further ones, up to `length`."""
+    """The sketch of a list. The last of `items` is repeated up to `length`."""
     length = len(items) if length is None else length
     kept = (*items[:MOST_ITEMS], *list(items[-1:]) * (min(length, MOST_ITEMS) - len(items)))[
         :length
@@ -147,7 +148,7 @@ def positions(extent: int, count: int = SAMPLE_SIDE) -> Any:
 
 
 def nearest(sketch: Sketch, axis: int, wanted: Any) -> Any:
-    """For positions along an axis of a matrix, the places in its sample that stand for them."""
+    """Maps positions along an axis of a matrix to the nearest indexes in its sample."""
     if sketch.is_whole_along(axis):
         return wanted
     count = sketch.elements.shape[axis]
@@ -155,7 +156,7 @@ def nearest(sketch: Sketch, axis: int, wanted: Any) -> Any:
 
 
 def resampled(elements: Any, shape: tuple[int, int]) -> Any:
-    """With rows and columns left out or repeated, evenly."""
+    """Resizes a sample to `shape`, by dropping or repeating rows and columns evenly."""
     picks = [
         np.arange(new) * old // max(1, new) for old, new in zip(elements.shape, shape, strict=True)
     ]
@@ -163,7 +164,7 @@ def resampled(elements: Any, shape: tuple[int, int]) -> Any:
 
 
 def with_extremes(elements: Any, shape: tuple[int, int]) -> Any:
-    """Resampled, but the largest and the smallest value of each column stay."""
+    """Like `resampled`, but keeps the largest and the smallest value of each column."""
     elements = resampled(elements, (len(elements), shape[1]))
     made, columns = resampled(elements, shape), np.arange(shape[1])
     for pick, missing in ((np.argmin, np.inf), (np.argmax, -np.inf)):
@@ -226,7 +227,8 @@ def _bulk(sketch: Sketch) -> tuple[bool, int, int, float]:
 
 
 def _larger_elements(a: Sketch, b: Sketch) -> Any:
-    """Element by element, so that labels which one branch shifts keep their range."""
+    """The elementwise maximum of two samples, so that labels which one branch shifts keep their
+    range."""
     if a.elements is None or b.elements is None or a.elements.shape != b.elements.shape:
         return None
     return np.fmax(a.elements, b.elements) if a.info.is_matrix and b.info.is_matrix else None

@@ -1,4 +1,4 @@
-"""Gives each hop the sketch that it is expected to have, and says what that rests on."""
+"""Computes the sketch of each hop, and notes the assumptions behind it."""
 
 from __future__ import annotations
 
@@ -104,7 +104,8 @@ class Sketcher:
         return made
 
     def _like_before(self, hop: Hop, operands: Sequence[Sketch], made: Sketch) -> Sketch:
-        """A size that was known in an earlier run, and no longer is, is taken to stay."""
+        """Assumes that a size which was known at an earlier visit, and no longer is, stays the
+        same."""
         is_open = (
             hop.op == "max"
             if made.info.is_scalar
@@ -126,7 +127,7 @@ class Sketcher:
         return made
 
     def _inferred(self, hop: Hop, operands: Sequence[Sketch], counts: bool = True) -> Info:
-        """Where estimates contradict each other, they are taken as upper bounds."""
+        """Applies the size rule. Estimates that contradict each other are taken as upper bounds."""
         if isinstance(hop.payload, Info):
             return hop.payload
         infos = [x.info for x in operands]
@@ -192,7 +193,7 @@ class Sketcher:
         return self._stated.with_sparsity(hop, read, is_assigned=True) if self._given else read
 
     def _settled(self, hop: Hop, made: Sketch, operands: Sequence[Sketch]) -> Sketch:
-        """A size that is still open is taken at its bound, or else noted as unknown."""
+        """Sets a size that is still unknown to its upper bound, or else reports it as unknown."""
         info = made.info
         if not made.at_bound:
             self._longest = max(self._longest, *extents(made)) if info.shape else self._longest
@@ -254,7 +255,8 @@ def _if_certain(operand: Sketch) -> Sketch:
 
 
 def _like_its_operands(hop: Hop, operands: Sequence[Sketch], info: Info) -> Sketch:
-    """A size that follows from a bound is one too."""
+    """The sketch for `info`, marked as an upper bound if its size comes from an operand's upper
+    bound."""
     made = sketch_of(info)
     if hop.info.shape:
         return made

@@ -1,4 +1,4 @@
-"""Applies what a user, or an earlier run, says of a size. Their word goes before a sample's."""
+"""Applies the sizes that a user or an earlier run has stated. They override sizes from samples."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class StatedSizes:
     def __init__(self, given: Assumptions, notes: Notes) -> None:
         self._given, self._notes = given, notes
         self.estimates: dict[Span, tuple[Span, str]] = {}
-        """The notes on sizes from samples, each of which goes if a size is stated there."""
+        """The notes on sizes from samples. A note is removed if a size is stated at its place."""
 
     def applied(self, hop: Hop, made: Sketch, certain: Info, is_assigned: bool) -> Sketch:
         """`certain` is what holds without samples and guesses."""

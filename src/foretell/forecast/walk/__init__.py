@@ -1,1 +1,1 @@
-"""Follows a program on sketches, to find its sizes, iterations and branches."""
+"""The walk: interprets a program on sketches, to find its sizes, iterations and branches."""

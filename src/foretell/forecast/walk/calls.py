@@ -1,4 +1,4 @@
-"""Finds the frame that a call is recorded in, and keeps a recursion from going on for ever."""
+"""Finds the frame that records a call, and cuts off endless recursions."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MOST_FRAMES_BY_VALUE = 200
 class Callee(NamedTuple):
     frame: Frame
     is_walked: bool
-    """It has been walked for such arguments, or is being walked."""
+    """Whether the function has been walked, or is being walked, for such arguments."""
 
 
 class Callees:
@@ -28,13 +28,13 @@ class Callees:
         self._walk = walk
         self._recursions: dict[Frame, dict[object, Frame]] = {}
         self._endless: set[Frame] = set()
-        """These two by the outermost call."""
+        """Both tables are keyed by the frame of a recursion's outermost call."""
         self._arguments: dict[Frame, object] = {}
 
     def find(
         self, caller: Block, program: Program, function: Function, arguments: Sequence[Sketch]
     ) -> Callee | None:
-        """None for a call that is deeper than a recursion was said to go."""
+        """None for a call that is deeper than the assumed depth of its recursion."""
         walk, sizes = self._walk, tuple([outline(x.info) for x in arguments])
         active = [x for x in walk.stack[1:] if x.function.span == function.span]
         if active:

@@ -21,7 +21,7 @@ _BITS_IN_A_NUMBER = 64
 
 
 def expected_iterations(loop: While, limit: int, scope: Scope) -> Iterations:
-    """Its test must be the last block that `scope` has walked."""
+    """The loop's test must be the last block that `scope` has walked."""
     test = scope.sketches
     open_terms = [x for x in conjuncts_of(loop) if x in test and decision(test[x]) is None]
     follows_a_bound = not open_terms and any(x.at_bound for x in test.values())
@@ -38,7 +38,8 @@ def expected_iterations(loop: While, limit: int, scope: Scope) -> Iterations:
 
 
 def usual_limit(loop: While, scope: Scope) -> Iterations:
-    """For a loop that sets itself none. In a library, one on scalars takes a number apart."""
+    """The iterations of a loop with no limit. A library's loop on scalars is assumed to go through
+    the digits or bits of a number."""
     reads_elements = any(x.info.has_elements for seen in _seen(loop, scope) for x in seen.values())
     if loop.span.source.in_library and not reads_elements and _is_on_single_elements(loop, scope):
         return Iterations(_FEWEST_ITERATIONS, most=_BITS_IN_A_NUMBER)
@@ -66,7 +67,8 @@ def _picks(hop: Hop) -> bool:
 
 
 def _guards_against_zero(term: Hop, test: Mapping[Hop, Sketch]) -> bool:
-    """A count of changes comes down to zero, but a norm hardly ever does."""
+    """Whether a term tests a non-integer against zero. A count of changes reaches zero, but a norm
+    hardly ever does."""
     if term.op not in (">", "!=") or term.inputs[1].info.value != 0:
         return False
     tested = test[term.inputs[0]].number

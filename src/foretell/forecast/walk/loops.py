@@ -1,5 +1,5 @@
-"""Walks a loop: its first iterations, those around each change of course, and one for each stretch
-in between."""
+"""Walks a loop: its first iterations, those around each change of a comparison's outcome, and one
+or two for each stretch in between."""
 
 from __future__ import annotations
 
@@ -21,9 +21,11 @@ from foretell.ir.info import ANY_NUMBER, INTEGER, UNKNOWN
 from foretell.ops.language.loops import LoopRange, loop_range
 
 _EFFORT_FOR_ALL_ITERATIONS = 12_000
-"""A loop that computes or looks up something known is walked in full if that takes no more."""
+"""A loop that computes or looks up known values is walked in full, if that takes at most this
+effort."""
 _FEW_ITERATIONS, _FAVOUR_FOR_FEW_ITERATIONS = 32, 10
-"""Such a loop goes over layers or kinds of column, each of which may be unlike the others."""
+"""A short loop with lookups goes over layers or kinds of column, each of which may differ, so it is
+allowed this many times the effort."""
 _MOST_ITERATIONS_WALKED = 600
 _ITERATIONS_TO_FIND_A_LIMIT = 6
 _TURNS_FOLLOWED = 2
@@ -113,7 +115,7 @@ class _Loop:
                 self._is_limit = doubt_of(bounds) >= Doubt.LONGEST
 
     def _run(self) -> bool:
-        """False if no end was found."""
+        """Walks the loop. False if no end was found."""
         self._remember()
         iterations: int | None = 0
         while self._goes_on():
@@ -252,6 +254,6 @@ class _Loop:
         self._done = iteration
 
     def _doubt_results(self) -> None:
-        """The loop may have ended in any iteration."""
+        """Marks what the loop writes as guessed, since it may have ended in any iteration."""
         for name in self._loop.usage.writes & self._variables.keys():
             self._variables[name] = self._variables[name].doubted(Doubt.GUESSED)

@@ -1,4 +1,4 @@
-"""How often a condition holds that goes by a counter's remainder: `if (i %% 100 == 0)`."""
+"""How often a condition on a counter's remainder holds, as in `if (i %% 100 == 0)`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,5 @@
-"""What a walk saw at each block. Weights are runs, as one walked iteration may stand for many."""
+"""What a walk saw at each block. A weight is a number of runs, as one walked iteration may stand
+for many."""
 
 from __future__ import annotations
 
@@ -21,7 +22,7 @@ class Visit:
 
     sketches: dict[Hop, Sketch]
     fits: bool
-    """Its sizes agree with each other."""
+    """Whether its sizes are consistent with each other."""
     weight: float = 0.0
 
 
@@ -41,7 +42,7 @@ class Entries:
     weight: float = 0.0
     iterations: float = 0.0
     most: float = 0.0
-    """These two are of all its runs."""
+    """`iterations` and `most` are totals over all runs."""
     last: Iterations | None = None
     count: int = 0
     """How often the loop was walked."""
@@ -78,10 +79,10 @@ class Frame:
     callees: defaultdict[Block, defaultdict[Frame, float]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(float))
     )
-    """By the call, or by the basic block that holds an `eval`."""
+    """The weight of each callee, by the call or the basic block that holds an `eval`."""
     results: Sequence[Sketch] = ()
     stops: bool = False
-    """These two are of its last walk."""
+    """`results` and `stops` are from the frame's last walk."""
 
     @cached_property
     def loop_flags(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Makes a program of what a walk saw: each block with the sizes of one of its runs."""
+"""Builds a program from what a walk saw, in which each block has the sizes of one of its runs."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Choice(NamedTuple):
 
     visit: Visit
     scale: float = 1.0
-    """How much longer than it the average run takes."""
+    """The time of the average run, relative to this one."""
     seconds: float = 0.0
     """The time of the average run, summed over its steps; 0 if all runs are alike."""
     sizes: int = 1
@@ -111,7 +111,7 @@ class SizedProgram:
         plan: Planner,
         unwalked: Callable[[BasicBlock], Block] = lambda block: block,
     ) -> None:
-        """`plan` gives what takes the place of a basic block, and `unwalked` that of one which the
+        """`plan` gives the replacement for a basic block, and `unwalked` that for a block which the
         walk did not reach."""
         self._main, self._choose, self._plan, self._unwalked = main, choose, plan, unwalked
         self._keys: dict[Frame, str] = {}
@@ -155,7 +155,8 @@ class SizedProgram:
         return [block_made]
 
     def _calls(self, call: Call, callees: Mapping[Frame, float]) -> Body:
-        """One for each frame, in branches that have their shares."""
+        """One call for each callee's frame, nested in branches that are taken in proportion to the
+        weights."""
         made: Body = ()
         total = 0.0
         for frame, weight in callees.items():
@@ -174,7 +175,7 @@ class SizedProgram:
 
 
 def _merged(program: Program) -> Program:
-    """With one copy of each function that several chains of calls find alike."""
+    """Merges the copies of a function that behave alike in several chains of calls."""
     first_with: dict[object, str] = {}
     keys: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""What all parts of one walk share."""
+"""The state that all parts of one walk share."""
 
 from __future__ import annotations
 
@@ -33,15 +33,15 @@ class Walk:
         """The number of runs that the present block stands for."""
         self.effort = 0
         self.most_effort: float = MOST_EFFORT
-        """When it is reached, the present loop walks no more iterations than it must."""
+        """The effort after which the current loop walks no more iterations than it must."""
         self.stops = False
-        """The present path ends in an error."""
+        """Whether the current path ends in an error."""
         self.doubts = 0
         """The number of undecided branches around the present block."""
         self.open_loops = 0
-        """The `while` loops around the present block that may end before their limits."""
+        """The number of enclosing `while` loops that may end before their limits."""
         self.margins: dict[Hop, float] = {}
-        """The difference of the two numbers that each comparison last met."""
+        """For each comparison, the last difference between its two operands."""
         self.lookups = 0
         """How often a known entry or element was taken by its position."""
         self.novelties = 0
@@ -57,9 +57,10 @@ class Scope(Protocol):
     frame: Frame
     variables: dict[str, Sketch]
     sketches: dict[Hop, Sketch]
-    """Of the last basic block."""
+    """The sketches of the last basic block."""
     flags: dict[str, Sketch]
-    """What the tests of the `while` loops around it read, as it was when they last passed."""
+    """The variables that the enclosing `while` loops test, with their values when the tests last
+    passed."""
     stretches: list[Stretch]
 
     def body(self, body: Body) -> None: ...

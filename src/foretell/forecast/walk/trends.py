@@ -40,11 +40,11 @@ class Trend:
             or before.info.kind is not last.info.kind
             or _fills(before.info, last.info)
         )
-        """Later iterations may have other sizes, in a way that cannot be extrapolated."""
+        """Whether later iterations may have other sizes, in a way that cannot be extrapolated."""
         is_known = last.doubt < Doubt.GUESSED and (last.value is not None or last.is_whole)
         is_plain_count = self.is_even and last.info.is_scalar and bool(self.step)
         self.computes = self.changes and (last.is_list or (is_known and not is_plain_count))
-        """Skipping iterations would lose what is known of its value."""
+        """Whether skipping iterations would lose what is known of the value."""
 
     def after(self, sketch: Sketch, iterations: int) -> Sketch:
         figures = _figures(sketch)
@@ -97,8 +97,8 @@ def _fills(before: Info, after: Info) -> bool:
 
 
 def turning_points(margins: Sequence[Mapping[Hop, float]]) -> dict[Hop, int]:
-    """For each comparison whose two sides near each other evenly, the iterations until they meet.
-    `margins` has the differences of the sides in each of the last few iterations."""
+    """For each comparison whose operands converge at a constant rate, the iterations until they
+    meet. `margins` has their differences in each of the last few iterations."""
     found = {}
     for hop, last in margins[-1].items():
         if all(hop in x for x in margins):

@@ -1,4 +1,4 @@
-"""Follows a program in the order of a run, with sketches in place of values."""
+"""Interprets a program in the order of a run, with sketches in place of values."""
 
 from __future__ import annotations
 
@@ -127,7 +127,7 @@ class _Scope:
         elif hop.op in ("<index>", "<cell>"):
             source = operands[0]
             walk.lookups += source.is_list or (source.is_whole and source.doubt < Doubt.GUESSED)
-        # The same object spares the hops that read it.
+        # Reuse an equal sketch, so that the hops which read it need not be sketched again.
         if (
             last
             and made.elements is None
@@ -162,7 +162,8 @@ class _Scope:
             shares.otherwise += weight * (1 - share)
 
     def _share(self, branch: If, is_certain: bool) -> float | None:
-        """Of its runs in which the condition holds, if that is given or goes by a counter."""
+        """The share of runs in which the condition holds, if it is assumed or follows from a
+        counter."""
         if branch.known is not None:
             return None
         stated = self.walk.given.find("taken", branch.span)
@@ -177,7 +178,8 @@ class _Scope:
         return None
 
     def _both(self, branch: If, share: float | None, holds: bool | None) -> float | None:
-        """Goes on from the arm that `holds` names, or else from both."""
+        """Walks both arms, and continues from the one that `holds` names, or else from their
+        join."""
         walk, before, weight = self.walk, self._saved(branch), self.walk.weight
         ends, stops = [], []
         walk.doubts += 1
@@ -204,7 +206,8 @@ class _Scope:
         return share
 
     def _joined(self, name: str, first: Sketch, second: Sketch, before: Sketch | None) -> Sketch:
-        """A flag or a counter that ends a loop keeps the value with which the loop goes on."""
+        """Joins a variable's sketches from two arms. A flag or counter that ends a loop keeps the
+        value with which the loop continues."""
         if first.info.uniform != second.info.uniform and before not in (first, second):
             made = second if first.info.uniform else first
             if made.info.shape and first.info.shape != second.info.shape:
@@ -275,7 +278,7 @@ class _Scope:
 
 
 def _first_result(results: Sketch) -> Sketch:
-    """As `eval` gives it: a number or a frame becomes a matrix."""
+    """The first result as `eval` returns it: a number or a frame becomes a matrix."""
     first = results.items[0] if results.items else Sketch(matrix_info(0, 0))
     if first.info.is_number:
         return Sketch(matrix_info(1, 1))

@@ -17,7 +17,7 @@ _KINDS = {
 
 
 def lengths_of(output: OutputInfo) -> list[int | None] | None:
-    """None for what the file does not say."""
+    """An output's shape, with None for whatever the file does not state."""
     if output.shape is None or output.shape.unknown_rank:
         return None
     return [dim.size if dim.size >= 0 else None for dim in output.shape.dims]
@@ -34,7 +34,8 @@ def output_outline(output: OutputInfo) -> str:
 
 
 def output_in(buffer: Buffer, analysis: Analysis) -> OutputInfo:
-    """An empty one for scratch memory. A constant's storage is its only output."""
+    """The output that a buffer holds; empty for scratch memory. A constant's storage counts as its
+    only output."""
     outputs = analysis.nodes[buffer.node].output_info
     if buffer.port >= 0:
         return outputs[buffer.port] if buffer.port < len(outputs) else OutputInfo()
@@ -43,6 +44,6 @@ def output_in(buffer: Buffer, analysis: Analysis) -> OutputInfo:
 
 
 def described(buffer: Buffer, analysis: Analysis) -> str:
-    """Its shape and type, and what it is for unless it is a plain output."""
+    """A buffer's shape and dtype, and its purpose unless it is a plain output."""
     parts = output_outline(output_in(buffer, analysis)), _KINDS[buffer.kind]
     return ", ".join(filter(None, parts))

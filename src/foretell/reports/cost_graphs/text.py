@@ -130,7 +130,8 @@ def _notes(notes: Iterable[tuple[str, str]], width: int | None) -> str:
 def _fitted(
     columns: list[str], rows: Sequence[dict[str, str]], left: Container[str], width: int | None
 ) -> str:
-    """No figure is cut: names lose their middle, and then the last columns go."""
+    """Fits a table to `width` without cutting a figure. Names are abridged, and then the last
+    columns are dropped."""
 
     if not rows:
         return ""
@@ -144,7 +145,7 @@ def _fitted(
 
 
 def _abridged(name: str, width: int) -> str:
-    """A name's end tells it from its neighbours in the same scope."""
+    """Cuts the middle out of a name, as its end distinguishes it within its scope."""
     tail = width // 2
     return name if len(name) <= width else shortened(name, width - tail) + name[-tail:]
 

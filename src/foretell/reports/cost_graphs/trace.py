@@ -28,7 +28,7 @@ def origin_us(analysis: Analysis) -> int:
 
 
 def in_lanes(executions: Iterable[Execution]) -> Iterator[tuple[Execution, int]]:
-    """In order of time, each with the lowest lane in which it overlaps nothing."""
+    """The executions in order of time, each with the lowest lane in which it overlaps no other."""
     busy: list[tuple[int, int]] = []
     free: list[int] = []
     for execution in sorted(executions, key=lambda x: (x.start_us, x.duration_us)):
@@ -45,7 +45,8 @@ def retimed(curve: Iterable[Point], clock: Sequence[float], times: Sequence[floa
 
 
 def memory_curves(analysis: Analysis) -> dict[str, list[Point]]:
-    """By device, (µs, bytes). A recorded graph's changes fall where its nodes first started."""
+    """Each device's curve of (µs, bytes). In a recorded graph, changes fall where the nodes first
+    started."""
     if analysis.timeline_is_simulated:
         return {device: list(held.curve) for device, held in analysis.memory.items()}
     origin, order = origin_us(analysis), analysis.memory_order
@@ -119,7 +120,8 @@ class _Trace:
                 yield flow | phase | {key: slices[node][key] for key in ("pid", "tid", "ts")}
 
     def _crossings(self) -> Iterator[tuple[int, int, int]]:
-        """A Send or Recv often leaves no record, and then its neighbours stand in for it."""
+        """The source, target and bytes of each edge between devices. A Send or Recv often leaves no
+        record, and its neighbours then stand in for it."""
         structure, slices = self._analysis.structure, self._first_slices
         for edge in structure.edges:
             sources, targets = [edge.source], [edge.target]

@@ -1,4 +1,4 @@
-"""All that the reports say of an external forecast."""
+"""The contents that all reports of an external forecast share."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Contents:
             self.lines = [_with_its_operations_times(x, self.measured) for x in self.lines]
         self.has_lines = any(line.place.line for line in self.lines)
         self.is_measured = any(line.actual for line in self.lines)
-        """Line by line, and not only as a whole."""
+        """Whether the run was measured line by line, and not only as a whole."""
         self.work = sum(map(self.weight, self.lines))
         self.rest = forecast.startup_seconds
         """The seconds that belong to no line, and so count as start-up."""
@@ -94,7 +94,8 @@ class Contents:
         return sum(operation.seconds or 0 for operation in line.operations.values())
 
     def is_missed(self, line: Line) -> bool:
-        """Where either ended early, the run is no test of the forecast."""
+        """Whether a line's forecast was far off. That cannot be judged if the run or the forecast
+        ended early."""
         if not self.is_measured or self.failure or self.forecast.stop or line.counted.per_iteration:
             return False
         return line.seconds is not None and is_far_off(line.seconds, self.weight(line))

@@ -1,4 +1,4 @@
-"""What the reports say of the part that a card would run."""
+"""What the reports of an external forecast say about the GPU."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from foretell.reports.units import duration, memory
 
 
 def _parts(contents: Contents) -> Iterator[tuple[OnGpu, Gpu]]:
-    """One, or none."""
+    """Yields the GPU's forecast and its description, or nothing if no GPU is used."""
     if contents.forecast.gpu is not None and contents.machine.gpu is not None:
         yield contents.forecast.gpu, contents.machine.gpu
 
 
 def _budget(card: Gpu) -> float:
-    """The peak has the CUDA context in it."""
+    """The whole budget or memory of the GPU, as the peak includes the CUDA context."""
     return card.budget or card.memory
 
 

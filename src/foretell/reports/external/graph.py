@@ -31,9 +31,11 @@ class NodeSubject(NamedTuple):
 
 
 def steps_of(contents: Contents) -> list[NodeSubject]:
-    """In the forecast's order, and then one for each line that ran with no operation foreseen.
+    """The nodes' subjects in the forecast's order, and then one for each line that ran but was not
+    forecast.
 
-    A line is measured as a whole, so its operations share that time as they share the forecast.
+    A line is measured as a whole, so its time is split among its operations in proportion to their
+    forecasts.
     """
     steps: dict[int, NodeSubject] = {}
     unforeseen = []
@@ -78,7 +80,7 @@ def _node(step: NodeSubject, name: str, node_id: int) -> Node:
     is_measured = step.actual_seconds is not None
     cost = microseconds((step.actual_seconds if is_measured else operation.seconds) or 0)
     is_assumed = operation.seconds is None or count.at_most or count.per_iteration
-    # One with no result of its own still needs a port, for those that read its view.
+    # An operation with no result of its own still needs a port, for those that read its view.
     view = OutputInfo(0, 0 if operation.inputs else -1, Shape(unknown_rank=True))
     return Node(
         name=name,

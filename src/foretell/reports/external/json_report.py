@@ -1,4 +1,4 @@
-"""An external forecast as JSON, by the schema of all plans."""
+"""An external forecast as JSON, in the same schema as other plans."""
 
 from __future__ import annotations
 
@@ -111,7 +111,8 @@ def _actual(measured: Measured) -> Json:
 
 
 def _facts(measured: Measured) -> Iterator[Json]:
-    """What `--learn-from` reads. It finds a line by its text, if the file can still be read."""
+    """The facts that `--learn-from` reads. Each has the text of its line, if the file is still
+    readable."""
     for place, iterations in measured.iterations.items():
         fact = place_json(place) | {"key": "trips", "value": iterations}
         linecache.checkcache(place.file)

@@ -22,12 +22,12 @@ _NUMBER = re.compile(r"\d+")
 
 
 class Line(NamedTuple):
-    """A row of the report. With line 0, it stands for operations that are alike."""
+    """A row of the report. With line 0, it stands for a group of similar operations."""
 
     place: Place
     counted: LineCount
     operations: dict[int, Operation]
-    """By position in the forecast."""
+    """The operations by their positions in the forecast."""
     peak_bytes: float | None = None
     actual: MeasuredLine | None = None
 
@@ -51,7 +51,8 @@ class Line(NamedTuple):
 
     @property
     def basis(self) -> Basis | None:
-        """One that the reader must be told of, or else that of its costliest operation."""
+        """The basis to show: extrapolated or compiled if any operation is, or else that of the
+        costliest."""
 
         def weight(operation: Operation) -> tuple[bool, bool, float]:
             basis = operation.basis
@@ -61,7 +62,7 @@ class Line(NamedTuple):
 
 
 def lines_of(forecast: ExternalForecast) -> list[Line]:
-    """The main file's come first."""
+    """The rows of the report, with the main file's first."""
     by_place: defaultdict[Place, dict[int, Operation]] = defaultdict(dict)
     for position, operation in enumerate(forecast.operations):
         by_place[operation.place][position] = operation
@@ -80,7 +81,8 @@ def lines_of(forecast: ExternalForecast) -> list[Line]:
 
 
 def _by_scope(place: Place, operations: dict[int, Operation]) -> Iterator[Line]:
-    """Of a large model, the layers that differ only in their numbers share a row."""
+    """Groups operations by scope and name. In a large model, layers that differ only in their
+    numbers share a row."""
     is_large = len({(x.scope, x.name) for x in operations.values()}) > MOST_LINES
     groups: defaultdict[tuple[str, str], dict[int, Operation]] = defaultdict(dict)
     for position, operation in operations.items():

@@ -26,7 +26,8 @@ def device_name(device: str) -> str:
 
 
 def graph_columns(analysis: Analysis, memory: list[Json]) -> Json:
-    """Nodes and edges go column by column, which keeps a large graph's page small."""
+    """The page's data for a graph. Nodes and edges are stored by column, which keeps a large page
+    small."""
     nodes, structure = analysis.nodes, analysis.structure
     devices: dict[str, int] = {}
     shapes: dict[str, int] = {}

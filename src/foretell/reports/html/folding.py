@@ -1,4 +1,4 @@
-"""The tree along which the page folds a graph. No group is too wide to lay out at once."""
+"""The tree of groups that the page can collapse. No group is too wide to lay out at once."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class _Item:
     label: str
     node: int | None = None
     scope: str | None = None
-    """The full path, for a group that the names themselves make."""
+    """The full path, for a group that comes from a scope in the nodes' names."""
     children: list[_Item] = field(default_factory=list)
     ends: tuple[str, str] | None = None
 
@@ -31,8 +31,8 @@ class _Item:
 def folding_tree(paths: Iterable[Sequence[str]], join: Callable[[str, str], str]) -> Json:
     """Each node has a path of scopes that ends in its own label.
 
-    The result lists the nodes, then the root, then each group after its parent. A scope that
-    holds one thing gives way to it, and `join` makes one label of their two.
+    The result lists the nodes, then the root, then each group after its parent. A scope with one
+    child is replaced by that child, and `join` combines their labels.
     """
     root, count = _nested(paths)
     root.children = _narrowed([_tidied(child, join) for child in root.children])
@@ -94,7 +94,7 @@ def _narrowed(items: list[_Item]) -> list[_Item]:
 
 
 def _in_runs(items: list[_Item]) -> list[_Item]:
-    """Neighbours in the file tend to be neighbours in the graph."""
+    """Groups consecutive items, as neighbours in the file tend to be neighbours in the graph."""
     while len(items) > MOST_CHILDREN:
         items = [_run(items[start : start + _RUN]) for start in range(0, len(items), _RUN)]
     return items

@@ -13,7 +13,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-# They share one scope, and each uses at load only what those before it define.
+# The scripts share one scope, and at load time each uses only what earlier ones define.
 _SCRIPTS = (
     "dom",
     "model",
@@ -41,7 +41,7 @@ def page(data: Json) -> str:
 
 
 def document(title: str, body: str, scripts: Sequence[str] = ()) -> str:
-    """`body` is markup, in which only these scripts may run."""
+    """A whole page around the markup `body`, in which only `scripts` may run."""
     style = _read("assets/page.css")
     allowed = " ".join(map(_digest, scripts)) or "'none'"
     policy = (

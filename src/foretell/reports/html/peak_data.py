@@ -20,7 +20,7 @@ class Held(NamedTuple):
     place: str = ""
     line: int | None = None
     node: int | None = None
-    """These two are the positions of what a click selects."""
+    """`line` and `node` are the positions of what a click selects."""
 
 
 def held_list(caption: str, held: Sequence[Held], rest: Sequence[Held] = ()) -> Json:

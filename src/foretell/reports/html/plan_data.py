@@ -23,9 +23,9 @@ _LONGEST_LABEL = 120
 
 class PageNode(NamedTuple):
     rows: Sequence[Hashable]
-    """Keys for its line. The first that is there counts."""
+    """Candidate keys for the node's source row. The first that exists is used."""
     path: Sequence[str]
-    """The scopes that it folds into, and then its own label."""
+    """The node's enclosing scopes, and then its own label."""
     runs: float
     seconds: float | None
     per_iteration: bool

@@ -19,7 +19,8 @@ _LONGEST_LINE = 2000
 
 
 class Listing:
-    """Start-up is line 0 of the main file. The costliest lines of a library follow its call."""
+    """The source rows of the page. Start-up is line 0 of the main file, and the costliest lines of
+    a library function follow its call."""
 
     def __init__(self, summary: Summary) -> None:
         self._summary, self._table = summary, Rows(summary)
@@ -54,7 +55,8 @@ class Listing:
                 self._add_inside(line, key)
 
     def _numbers(self, source: Source) -> set[int]:
-        """A script is shown whole. A Python file holds much else, and perhaps secrets."""
+        """The line numbers to show: all of a DML script, but only the relevant ones of a Python
+        file, which may hold secrets."""
         is_dml = not self._summary.is_from_python or source.name.endswith((".dml", "<script>"))
         if is_dml and not source.in_library:
             return set(range(1, len(source.lines) + bool(source.lines[-1])))

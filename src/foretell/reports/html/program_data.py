@@ -67,7 +67,7 @@ def program_page(summary: Summary, plan_graph: PlanGraph) -> str:
 
 
 def _path(step: PlanStep) -> list[str]:
-    """A line is known by its number and its text."""
+    """A step's scopes and label. A line's scope is named by its number and its text."""
     scope, span = list(step.scope), step.span
     if step.joins_line is not None:
         scope.append(f"line {step.joins_line}")

@@ -40,6 +40,6 @@ class ExplainCounts(NamedTuple):
     federated: int = 0
     gpu: int = 0
     reblocks: int = 0
-    """The distributed ones that cut their input into tiles."""
+    """The distributed instructions that cut their input into tiles."""
     checkpoints: int = 0
-    """The distributed ones that cache their input."""
+    """The distributed instructions that cache their input."""

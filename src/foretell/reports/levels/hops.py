@@ -45,7 +45,7 @@ def hop_line(hop: HopView) -> str:
 
 
 def mebibytes(size: float | None) -> str:
-    """With two digits below 10, so that nothing is rounded to 0."""
+    """A size in MiB, with two significant digits below 10, so that nothing is rounded to 0."""
     if size is None:
         return "-"
     size /= _MEBIBYTE
@@ -67,7 +67,7 @@ def is_federated(hop: HopView) -> bool:
 
 
 def candidate_lines(hop: HopView) -> Iterator[str]:
-    """From the memo table of the placement pass: their costs, and why they lost."""
+    """A hop's candidates from the placement pass, with their costs and why they lost."""
     names = [" ".join(filter(None, (x.backend, x.strategy, *x.outputs))) for x in hop.candidates]
     for name, x in zip(names, hop.candidates, strict=True):
         costs = f"compute {duration(x.compute_seconds)}, transfer {duration(x.transfer_seconds)}"

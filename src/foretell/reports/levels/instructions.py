@@ -13,7 +13,7 @@ from foretell.reports.views.parts import InstructionView, OperandView, ProgramBl
 
 
 def counts_of(instructions: Iterable[tuple[str, str]]) -> ExplainCounts:
-    """Each is given by its back end and label. What is streamed runs on this machine."""
+    """Counts instructions, each given as its back end and label. Streamed ones count as local."""
     listed = list(instructions)
     backends = Counter(backend for backend, _ in listed)
     remote = [label for backend, label in listed if backend == "SPARK"]

@@ -29,13 +29,13 @@ def generated_code(blocks: Sequence[ProgramBlockView]) -> list[str]:
 
 
 def _code_of(uses: Sequence[CPlanView]) -> str:
-    """For each processor that runs it."""
+    """A kernel's generated code, for each kind of processor that runs it."""
     writers = {x.cuda_source is None: x.cuda_source or x.llvm_ir for x in uses}
     return "\n".join(write().strip() for write in writers.values())
 
 
 def cplan_lines(uses: Sequence[CPlanView]) -> Iterator[Line]:
-    """One kernel, in the names of the first of the places that call it."""
+    """The lines of one kernel, with the variable names of its first use."""
     cplan = uses[0]
     places = ", ".join(dict.fromkeys(f"{x.source.file}:{x.source.line}" for x in uses))
     yield _RULE

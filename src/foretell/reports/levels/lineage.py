@@ -29,7 +29,7 @@ def explain_lineage_items(items: Iterable[LineageItem], level: int = 0) -> str:
 
 
 def lineage_dot(item: LineageItem) -> str:
-    """For Graphviz. Literals stand in the node of their operator."""
+    """A lineage graph for Graphviz. Literals are shown in the node of their operator."""
     items, lines = item._items, list(DEFAULTS)
     for number in items.ancestry([item._number]):
         node, inputs = items.nodes[number], items.inputs[number]

@@ -15,7 +15,7 @@ _Node = TypeVar("_Node", HopView, CNodeView)
 
 
 def indentation(level: int) -> str:
-    """What starts a line at this depth."""
+    """The prefix of a line at this depth."""
     return "--" * level
 
 

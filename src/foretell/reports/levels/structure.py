@@ -34,7 +34,8 @@ def program_lines(
 
 
 def call_graph_lines(program: RuntimeProgramView, root: str | None = None) -> Iterator[Line]:
-    """Each function is expanded once, as the number of paths can grow exponentially."""
+    """The call graph as a tree. Each function is expanded once, as the number of paths can grow
+    exponentially."""
     if root is None:
         yield 0, "MAIN PROGRAM"
     pending = (

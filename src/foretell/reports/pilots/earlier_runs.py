@@ -14,14 +14,14 @@ from foretell.reports.labels import opcode_label
 from foretell.reports.pilots.stored_runs import StoredRun
 
 _LOADING_SECONDS = 0.75
-"""A line's time may include so much for importing and compiling."""
+"""A line's measured time may include this much for importing and compiling."""
 _ABOUT_THE_SAME = 0.03
-"""The size of a text file is an estimate."""
+"""Sizes this close count as equal, since the size of a text file is only estimated."""
 
 
 class EarlierRun:
     def __init__(self, path: str, plain: Forecast, size: float | None) -> None:
-        """Without `size`, the sizes of its results tell it."""
+        """Without `size`, the run's size is judged from the sizes of its results."""
         spans = (
             *(x.span for x in plain.plan.blocks()),
             *(x.origin.span for x in plain.instructions),
@@ -49,8 +49,8 @@ class EarlierRun:
         )
 
     def measured(self, informed: Forecast) -> tuple[Profile, Expected]:
-        """The file counts the runs of a line, and not its operations or their elements. The
-        forecast tells how many of those go to a run."""
+        """The run's profile, and what was expected of it. The file counts a line's runs, but not
+        its operations or elements, so those come from the forecast."""
         full, runs = expected_of(informed, {}).lines, defaultdict[Place, float](float)
         for (source, line, _), time in informed.times.items():
             runs[Place(source.name, line)] += time.runs

@@ -1,4 +1,4 @@
-"""What a pilot or an earlier run tells one forecast."""
+"""Collects what a pilot or an earlier run shows, and applies it to a forecast."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 class Evidence(NamedTuple):
     learned: Sequence[Assumption]
     measured: Callable[[Forecast], tuple[Sequence[Profile], Expected]]
-    """Given the forecast that has learned them: the runs, and what was expected of the last."""
+    """Takes the forecast with the `learned` assumptions. Returns the runs' profiles, and what was
+    expected of the last."""
     pace: float = 1.0
     runs: Sequence[PilotRun] = ()
     setbacks: Sequence[str] = ()
@@ -63,7 +64,8 @@ def evidence_from_pilot(
     machine: Machine,
     plain: Callable[[], Forecast],
 ) -> Evidence:
-    """The pilot goes first, so that its process inherits nothing that only a forecast loads."""
+    """Runs the pilot before any forecast, so that its process inherits nothing that only a forecast
+    loads."""
     from foretell.execution.pilots.running import run_pilot
 
     with tempfile.TemporaryDirectory(prefix="foretell-", ignore_cleanup_errors=True) as folder:
@@ -91,7 +93,8 @@ def evidence_from_pilot(
 
 
 def _as_if_alone(run: Run, needed: Startup, is_call: bool) -> Profile:
-    """Its process had libraries that the job may not need, and that a call need not load."""
+    """A run's profile without the inherited libraries that the job does not need, or that a call
+    need not load."""
     profile, spare = run.profile, max(0.0, run.inherited.bytes - needed.bytes)
     assert profile.startup is not None
     seconds = profile.startup.seconds - run.inherited.seconds * is_call

@@ -23,7 +23,7 @@ class PilotedPlan(Plan):
         runs: Sequence[PilotRun],
         setbacks: Sequence[str] = (),
     ) -> None:
-        """`assuming` makes the plan, with those notes before its assumptions."""
+        """`assuming` builds the plan, with the given notes before its assumptions."""
         self._assuming, self._plan = assuming, assuming(())
         self._runs, self._setbacks = runs, setbacks
         super().__init__(self._plan._totals)

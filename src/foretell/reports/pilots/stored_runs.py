@@ -1,4 +1,4 @@
-"""Finds the lines of an analysed run in the program as it is now."""
+"""Maps the lines of a stored, analysed run to the program's current lines."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class StoredRun:
     def __init__(
         self, path: str, main: Source | None, source_of: Callable[[str], Source | None]
     ) -> None:
-        """The main script may have another name by now."""
+        """The main script may have been renamed since the run."""
         self.document = document = read_analysis(path)
         self._source_of = cache(
             lambda name: main if name == document["script"] else source_of(name)
@@ -37,13 +37,14 @@ class StoredRun:
         """Whether the stored run reached its end, through the same loops and branches."""
         entries = (x for line in document["lines"] for x in line["inside"] or [line])
         self.lines = [(place, x) for x in entries if (place := self.place_of(x))]
-        """With a library's own lines in place of its call."""
+        """The stored lines, with a library's own lines in place of its call."""
 
     def counts(self, key: str) -> dict[Place, Count]:
         return {place: Count(1, x[key]) for place, x in self.facts.items() if key in x}
 
     def place_of(self, entry: Json) -> Place | None:
-        """A line is known by its text, so that others may be added around it."""
+        """An entry's current place. Lines are matched by text, so that others may be added around
+        them."""
         source = self._source_of(entry["file"])
         if source is None or "code" not in entry:
             return Place(source.name if source else entry["file"], entry["line"])

@@ -22,17 +22,17 @@ _Job = TypeVar("_Job")
 
 
 class AnalysedRuns(NamedTuple):
-    """It stands in for the path of an earlier run."""
+    """Analysed pilot runs, which can be passed wherever the path of an earlier run is expected."""
 
     runs: Sequence[tuple[PilotRun, str]]
-    """With the paths of their plans."""
+    """Each run, with the path of its plan."""
 
     def __fspath__(self) -> str:
         return self.runs[-1][1]
 
 
 class AsGiven:
-    """The sizes of a pilot that cannot be made at any other."""
+    """The sizes of a pilot that can run only at its given size."""
 
     size = 1.0
 

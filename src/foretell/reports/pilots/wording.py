@@ -32,7 +32,7 @@ def runs_json(runs: Sequence[PilotRun], setbacks: Sequence[str]) -> dict[str, An
 def notes_on(
     made: Corrected, learned: Sequence[Assumption], profiles: Sequence[Profile], *, is_pilot: bool
 ) -> list[tuple[Span, str]]:
-    """In place of the forecast's assumptions. What bears most on the time comes first."""
+    """The notes that replace the forecast's assumptions, those that affect the time most first."""
     source = "the pilot" if is_pilot else "the earlier run"
     by_text = {(Place(x.file or "", x.line or 0), x.described()): x for x in learned}
     from_runs, others = [], []

@@ -44,13 +44,14 @@ class PlanStep(NamedTuple):
     """None for start-up and inputs."""
     code: str
     scope: tuple[str, ...]
-    """The functions, loops and branches around it, and then its line."""
+    """The enclosing functions, loops and branches, and then the step's line."""
     runs: float
     seconds: float | None
     actual_seconds: float | None
     actual_calls: int | None
     per_iteration: bool = False
-    """It lies in a loop of unknown length, so `runs` and `seconds` are those of one iteration."""
+    """Whether it is in a loop of unknown length, so that `runs` and `seconds` are for one
+    iteration."""
     joins_line: int | None = None
     """For the head of a loop or branch, or a later call: the line that its scope leaves out."""
     caller: Span | None = None
@@ -59,10 +60,11 @@ class PlanStep(NamedTuple):
 
 class PlanGraph(NamedTuple):
     recording: Recording
-    """Its costs are measured, if there is a measurement. The first node is start-up."""
+    """The graph, with measured costs if there are any. Its first node is start-up."""
     steps: list[PlanStep]
     memory: list[tuple[float, float]]
-    """The forecast resident bytes from each time on. A loop shows as one iteration, stretched."""
+    """The forecast curve of (seconds, resident bytes). A loop appears as one stretched
+    iteration."""
     gpu_memory: list[tuple[float, float]]
 
 
@@ -173,7 +175,8 @@ class _Builder:
             input_info=[InputInfo(at + 1, port) for _, (at, port) in inputs],
             compute_cost=microseconds(seconds),
         )
-        # What reads only values from before its loop or branch must still wait for that.
+        # A step that reads only values from before its loop or branch must still wait for that
+        # head.
         gate = -1 if entry.parent is None else entry.parent
         if not any(gate <= at < position for _, (at, _) in inputs):
             node.control_input.append(gate + 1)

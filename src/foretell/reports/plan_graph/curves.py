@@ -22,7 +22,7 @@ def process_curve(
         for step, time in zip(steps, clock, strict=False)
         if (size := forecast.resident.get(id(step))) is not None
     ]
-    # Kernels and a GPU's libraries stay from start-up on, and are in no step's figure.
+    # Kernels and a GPU's libraries stay loaded from start-up, and are in no step's figure.
     unseen = peak - max((size for _, size in held), default=peak)
     lift = max(0, min(unseen, floor - interpreter))
     curve = [(0.0, floor), *((time, min(max(size + lift, floor), peak)) for time, size in held)]

@@ -1,4 +1,5 @@
-"""Which steps' values each step of a function may read, through registers and variables."""
+"""Data flow in a function: which steps' results each step may read, through registers and
+variables."""
 
 from __future__ import annotations
 
@@ -15,14 +16,14 @@ _MOST_CHOICES_REPEATED = 16
 
 
 class Slot(NamedTuple):
-    """An instruction."""
+    """An instruction, identified by its position in a block."""
 
     block: CodeBlock
     position: int
 
 
 class Assignment(NamedTuple):
-    """A variable gets a value that no instruction computes, such as a literal."""
+    """The assignment of a value that no instruction computes, such as a literal."""
 
     block: CodeBlock
     variable: str
@@ -53,7 +54,8 @@ class _Result(NamedTuple):
 
 
 class _Choice:
-    """A value that comes from one of several paths. A loop's is completed after its body."""
+    """A value that comes from one of several paths. In a loop, the last option is added after the
+    body."""
 
     def __init__(self, *options: _Result | _Choice | None) -> None:
         self.options = list(options)
@@ -139,9 +141,11 @@ class _Flow:
 
 
 def _origins(value: _Result | _Choice, linked: set[_Choice]) -> Iterator[_Result]:
-    """All that no earlier reader was `linked` to, and of the others only the nearest.
+    """The results that a value may come from. Of the choices that earlier readers were `linked` to,
+    only the nearest are followed.
 
-    Otherwise a run of branches that each may change a variable would give each an edge to each.
+    Otherwise a series of branches that may each change a variable would get quadratically many
+    edges.
     """
     pending: list[_Result | _Choice | None] = [value]
     seen: set[_Choice] = set()

@@ -143,7 +143,8 @@ class _Graph:
         is_named = edge.variable is not None and not edge.variable.startswith("_")
         attributes = [f"label={quoted(f' {edge.variable}')}"] * is_named
         if self._positions[edge.producer] >= self._positions[edge.consumer]:
-            # To a loop's next iteration. Drawn in reverse, so that the layout follows the program.
+            # An edge to a loop's next iteration is drawn in reverse, so that the layout follows the
+            # program.
             self._edge(edge.consumer, edge.producer, [*attributes, 'style="dashed"', 'dir="back"'])
         else:
             self._edge(edge.producer, edge.consumer, attributes)

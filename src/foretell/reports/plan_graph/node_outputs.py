@@ -19,11 +19,11 @@ _TYPES = {
     ElementType.STRING: DataType.STRING,
 }
 _TYPES_OF_FLOATS = {"float16": "half", "float32": "float", "float64": "double"}
-"""TensorFlow has NumPy's names for the others."""
+"""TensorFlow uses NumPy's names for the other dtypes."""
 
 
 def aliases(instruction: Instruction, estimate: Estimate, overwrites: bool) -> dict[int, int]:
-    """By result, the operand whose memory it takes or shares."""
+    """Maps each result to the operand whose memory it reuses or shares."""
     names = [operand.name for operand in instruction.operands]
     reused = reused_operands(instruction) if overwrites else {}
     if reused or estimate.allocates or not instruction.results[0].info.has_elements:

@@ -24,7 +24,7 @@ class Names:
 
 
 def without_slashes(name: str) -> str:
-    """A slash would start a further scope."""
+    """Replaces slashes, as each would start a new scope."""
     return name.replace("/", "÷")
 
 

@@ -47,7 +47,8 @@ class Outline:
         self._steps = {position: step for step, position in self._positions.items()}
 
     def inputs(self, position: int) -> list[tuple[int, Port]]:
-        """Each operand with each result that it may be. Values pass straight through calls."""
+        """Pairs each operand of a step with each result that it may read. Values pass straight
+        through calls."""
         step = self._steps.get(position)
         reads = () if isinstance(step, Call) else self._reads.get(step, ())
         found = ((at, x) for at, source, result in reads for x in self._ports(source, result))
@@ -58,7 +59,7 @@ class Outline:
         return {at for _, step, result in reads for at, _ in self._ports(step, result)}
 
     def predecessors(self) -> Iterator[tuple[int, int]]:
-        """Pairs of steps whose order shows, such as two that print."""
+        """Pairs of steps whose order is visible, such as two that print."""
         ordered = [
             position
             for position, (subject, *_) in enumerate(self.entries)

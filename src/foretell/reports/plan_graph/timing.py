@@ -19,9 +19,9 @@ class Timing:
         self.runs = 0.0
         self.seconds: float | None = 0.0
         self.assumed = False
-        """Its number of runs is a limit, or that of one iteration."""
+        """Whether `runs` is an upper bound, or the count for one iteration."""
         self.per_iteration = False
-        """It lies in a loop of unknown length, and so is timed for one iteration."""
+        """Whether the step is in a loop of unknown length, and so is timed for one iteration."""
         self.actual_seconds = 0.0
         self.actual_calls = 0
         self.profile: OperationProfile | None = None
@@ -49,7 +49,8 @@ def forecast_timings(entries: Sequence[Entry], forecast: Forecast) -> list[Timin
 
 
 def add_measurements(entries: list[Entry], timings: list[Timing], profiler: Profiler) -> None:
-    """What ran and was not planned, and replaces nothing that was, gets an entry at the end."""
+    """Adds the measured times. A step that ran, but neither was planned nor replaces a planned one,
+    gets a new entry at the end."""
     places: defaultdict[object, list[Timing]] = defaultdict(list)
     last_at: dict[Span, Timing] = {}
     for (subject, span, *_), timing in zip(entries, timings, strict=True):

@@ -22,10 +22,11 @@ def worker_device(number: int) -> str:
 
 
 class WorkerGraph:
-    """A distributed node becomes one on each worker, and one on the driver that awaits those.
+    """A graph in which each distributed node becomes one per worker, and one on the driver that
+    waits for them.
 
-    Where it cuts up a value of the driver's, a node that does so comes first. The order is kept,
-    since it tells which edges lead back to the start of a loop.
+    If the node splits a value that is on the driver, a node that does so comes first. The order is
+    kept, since it shows which edges lead back to the start of a loop.
     """
 
     def __init__(
@@ -155,7 +156,8 @@ def _ports(node: Node) -> list[_Port]:
 
 
 def one_after_another(nodes: list[Node]) -> list[Execution]:
-    """The workers run side by side, and the driver's next node waits for them."""
+    """The nodes' executions in sequence. Workers run in parallel, and the driver's next node waits
+    for them."""
     clock, waited, executions = 0, 0, []
     for index, node in enumerate(nodes):
         is_here = node.device in (LOCAL_DEVICE, GPU_DEVICE)

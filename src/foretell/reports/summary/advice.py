@@ -64,7 +64,7 @@ def _over_budget(forecast: Forecast, machine: Machine) -> Iterator[Advice]:
 
 
 def _collecting(instruction: Instruction, machine: Machine, held: float) -> Iterator[Advice]:
-    """`held` is what its line has made of the peak."""
+    """`held` is the bytes at the peak that the instruction's line allocated."""
     placement = instruction.placement
     if placement is None or placement.reason is not Reason.NO_FORM:
         return
@@ -138,7 +138,7 @@ def _parsing(
 
 
 def _declined(forecast: Forecast, notable: float) -> Iterator[Advice]:
-    """Where operators that a kernel could take are a large share of the time."""
+    """Advice on lines where fusion was declined, if the unfused operators take much of the time."""
     unfused: defaultdict[tuple[Source, int], float] = defaultdict(float)
     for step in forecast.steps:
         span = step.instruction.origin.span

@@ -18,7 +18,7 @@ from foretell.optimizer.prices import alone_seconds, work_seconds
 _WIDTH = 60
 _LONGEST_READABLE_CODE = 200
 _TAKEN_FOR_GRANTED = ("square", "cell-as-scalar", "type-as-declared")
-"""Rules that are no news to a reader, unless their result reads differently."""
+"""Rules that are reported only if their result reads differently from the source."""
 _AFTER_A_PASS = {
     "fusion": "one pass, in a compiled kernel",
     "sparse-fusion": "a compiled kernel over the stored entries",
@@ -38,7 +38,7 @@ class Change(NamedTuple):
     before: str
     after: str
     seconds_saved: float | None
-    """Over the whole run; None if unknown."""
+    """The time saved over the whole run; None if unknown."""
     in_words: str
     """`after` with no DML in it."""
 
@@ -46,7 +46,8 @@ class Change(NamedTuple):
 def changes_of(
     firings: Sequence[Firing], runs: Mapping[Span, float], machine: Machine
 ) -> list[Change]:
-    """Those that a reader would notice, the most valuable first. `runs` is by operation."""
+    """The changes that a reader would notice, the most valuable first. `runs` counts each
+    operation's runs."""
     found: dict[tuple[str, Span], Change] = {}
     for firing in firings:
         name, span, each = firing.name, firing.span, firing.saving
@@ -69,7 +70,7 @@ def changes_of(
 
 
 def _over_all_calls(changes: Iterable[Change]) -> Iterable[Change]:
-    """Each inlined copy of a function has had its own."""
+    """Merges the changes in all inlined copies of a function."""
     merged: dict[object, Change] = {}
     for change in changes:
         key = change.rule, change.span.source, change.span.start, change.span.end, change.after
@@ -81,7 +82,8 @@ def _over_all_calls(changes: Iterable[Change]) -> Iterable[Change]:
 
 
 def _shows_the_change(code: str, span: Span, result: Hop) -> bool:
-    """Either side may be cut short, and the difference must not lie only in what was cut."""
+    """Whether the new code visibly differs from the source. Either may be truncated, and a
+    difference in the truncated part does not count."""
     if len(code) > _LONGEST_READABLE_CODE:
         return False
     if _spelling(result):  # DML can only write an internal operator as what it replaces
@@ -108,7 +110,8 @@ class _Writer:
         }
 
     def text(self, hop: Hop) -> str:
-        """Cut short once it is past reading, as shared hops may double it at each step."""
+        """A hop's DML, truncated once it is too long to read, as shared hops may double it at each
+        step."""
         if hop not in self._texts:
             self._texts[hop] = self._spelled(hop)[: _LONGEST_READABLE_CODE + 1]
         return self._texts[hop]

@@ -1,4 +1,4 @@
-"""All that the default report says, for the text and JSON printers."""
+"""The contents of the default report, for the text and JSON printers."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Summary(NamedTuple):
     left_to_python: Sequence[Note] = ()
     """The lines of a jitted function that no plan runs, and why."""
     is_partial: bool = False
-    """The time and memory of some of those cannot be told."""
+    """Whether the time and memory of some of those lines are unknown."""
     reasons: Sequence[Note] = ()
     """Why a line of a jitted function is not fused, or a loop is unrolled or not native."""
     memory_notes: Sequence[Note] = ()
@@ -95,7 +95,7 @@ class Summary(NamedTuple):
         return name_of(place, self.main.name)
 
     def row_keys(self, span: Span, caller: Span | None = None) -> list[RowKey]:
-        """The most exact first."""
+        """The candidate rows for a source position, the most exact first."""
         shown = self.calls.shown_at(span, caller)
         call = RowKey(shown.source, shown.line)
         return [RowKey(span.source, span.line, call), call]
@@ -155,7 +155,7 @@ def summarize(
 
 
 def _qualified(change: Change, forecast: Forecast) -> Change:
-    """A loop that is marked for compiling may be expected to end before that pays."""
+    """Adds a caveat if a loop is marked as native, but is expected to end before compiling pays."""
     if change.rule != "native-loops":
         return change
     loop = change.span

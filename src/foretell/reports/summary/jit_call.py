@@ -1,4 +1,4 @@
-"""What a call of a jitted function does beside its plan, as its front end tells a report."""
+"""What the front end tells a report about a jitted function's call, apart from its plan."""
 
 from __future__ import annotations
 
@@ -12,33 +12,35 @@ class PythonStep(NamedTuple):
     span: Span
     reason: str
     is_unknown: bool = False
-    """Its time and memory cannot be told."""
+    """Whether the step's time and memory are unknown."""
 
 
 class UncapturedLoop(NamedTuple):
     span: Span
     is_pythons: bool
-    """Or else it is unrolled into a plan."""
+    """Whether Python runs the loop. Otherwise it is unrolled into a plan."""
     reason: str
     cause: Span | None = None
-    """Where that reason lies."""
+    """The source position of the reason."""
     runs: float = 0.0
     iterations: float = 0.0
-    """In all runs. These two are 0 for a loop of the plan, which the forecast counts."""
+    """The total over all runs. Like `runs`, it is 0 for a loop in the plan, which the forecast
+    counts."""
 
 
 class JitCall(NamedTuple):
     calls: int = 1
-    """How many the plan is made for."""
+    """The number of calls that the plan is made for."""
     is_native: bool = False
-    """All of it is one native function."""
+    """Whether the whole call is one native function."""
     lent: Collection[str] = ()
     copied: Sequence[str] = ()
-    """Of the arguments that it changes: those that it updates where they lie, and the others."""
+    """The arguments that the function changes are either `lent`, and updated in place, or
+    `copied`."""
     traced_steps: int = 0
     python_steps: Sequence[PythonStep] = ()
     in_numpy: Collection[Span] = ()
-    """The steps of the parts that are no plans."""
+    """The steps of the parts that are left to NumPy."""
     why_no_plan: str = ""
     """The reason, if NumPy runs the whole function."""
     loops: Sequence[UncapturedLoop] = ()

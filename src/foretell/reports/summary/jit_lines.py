@@ -32,7 +32,8 @@ _Place = tuple[Source, int]
 
 
 def judged_lines(summary: Summary, call: JitCall) -> list[Line]:
-    """With a line for each loop, and for each that a kernel on another line has taken in."""
+    """The summary's lines with their verdicts, plus a line for each loop and for each line that is
+    fused into another."""
     judge = _Judge(summary, call)
     judge.lines = {x: y for x, y in judge.lines.items() if y.operations or judge.explains(x)}
     for line in judge.lines.values():

@@ -64,7 +64,7 @@ def for_jit(summary: Summary, call: JitCall, without_jit: Tally) -> Summary:
 
 
 def _notable_reasons(lines: Sequence[Line]) -> Iterator[Note]:
-    """The JSON has the others too."""
+    """The reasons worth showing in the text. The JSON has all of them."""
     least = _LEAST_SHARE_OF_THE_TIME * sum(x.seconds or 0 for x in lines)
     for line in lines:
         if (verdict := line.verdict) and verdict.why and verdict.runs_as != "python":

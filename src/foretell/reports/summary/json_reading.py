@@ -15,7 +15,7 @@ _NUMBER = (int, float)
 _MAYBE_NUMBER = (*_NUMBER, type(None))
 _PLACE = {"file": str, "line": int}
 _LINE = {**_PLACE, "code": str, "seconds": _MAYBE_NUMBER, "bytes": _MAYBE_NUMBER, "how": str}
-# What its readers rely on.
+# The fields that readers of a plan rely on.
 _NEEDED = {
     "script": str,
     "forecast": {"seconds": _MAYBE_NUMBER, "peak_bytes": _MAYBE_NUMBER},
@@ -48,7 +48,7 @@ def read_plan(path: str) -> Json:
 
 
 def read_analysis(path: str) -> Json:
-    """A plan that was written with `--analyze`."""
+    """Reads a plan that was written with `--analyze`."""
     document = read_plan(path)
     if "actual" not in document:
         raise UsageError(f"{path} holds no measurements; write it with --analyze --format json")

@@ -1,4 +1,4 @@
-"""What a report says of a fused kernel: what it passes over, and which lines it does."""
+"""What a report says about a fused kernel: what it passes over, and which lines it covers."""
 
 from __future__ import annotations
 
@@ -25,6 +25,6 @@ def places_of(spans: Iterable[Span]) -> list[Place]:
 
 
 def with_lines(spans: Iterable[Span], own: Place) -> str:
-    """Such as `, with lines 3, 4`, for those that are not at `own`."""
+    """A suffix such as `, with lines 3, 4`, for the spans that are not at `own`."""
     others = [label_of(place, own.file) for place in places_of(spans) if place != own]
     return f", with line{'s' * (len(others) > 1)} {', '.join(others)}" * bool(others)

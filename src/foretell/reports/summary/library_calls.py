@@ -1,4 +1,4 @@
-"""Finds the user's line that a library's code is run for."""
+"""Finds the user's line on whose behalf a library's code runs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from foretell.runtime.instructions import CodeBlock
 
 
 class LibraryCalls:
-    """A function has a copy for each set of argument sizes. Its first caller is charged for it."""
+    """The callers of library code. A function has a copy for each set of argument sizes, which is
+    charged to its first caller."""
 
     def __init__(self, plan: Program) -> None:
         self._by_step: dict[int, Span] = {}

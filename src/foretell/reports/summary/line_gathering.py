@@ -1,4 +1,4 @@
-"""Gathers steps and measurements by source line. A library's lines lie inside their call."""
+"""Groups steps and measurements by source line. A library's lines are nested inside their call."""
 
 from __future__ import annotations
 
@@ -72,7 +72,8 @@ class Lines:
             _judge_together(placed, cluster.connect_seconds if cluster else 0.0)
 
     def mark_failure(self, place: Location | None) -> None:
-        """A run that ended early is no test of the forecast."""
+        """Marks the failing line, and flags none as missed, since a run that ended early is no test
+        of the forecast."""
         for line in self._lines.values():
             line.may_miss = False
             if place is not None and (place.file, place.line) == (line.source.name, line.number):
@@ -83,7 +84,7 @@ class Lines:
         return sorted(lines, key=lambda x: (x.source is not main, x.source.name, x.number))
 
     def _shares(self, whole: Share, by_caller: Mapping[Span, Share]) -> dict[Span | None, Share]:
-        """Calls are told apart as far as the forecast tells them apart."""
+        """Splits a measurement by caller, as far as the forecast distinguishes callers."""
         counts: defaultdict[Span | None, int] = defaultdict(int)
         seconds: defaultdict[Span | None, float] = defaultdict(float)
         for call, share in by_caller.items():
@@ -127,7 +128,8 @@ def _is_deferred(line: Line) -> bool:
 
 
 def _judge_together(lines: list[Line], connecting: float) -> None:
-    """A deferred operator is measured at its reader's line, and connecting at the first one."""
+    """Judges the forecast of placed lines as a whole, since a deferred operator is measured at its
+    reader's line, and connecting at the first line."""
     expected = connecting + sum(x.seconds or 0 for x in lines)
     is_off = is_far_off(expected, sum(x.actual.seconds for x in lines))
     for line in lines:

@@ -45,7 +45,8 @@ class Operation:
 
     @property
     def spans(self) -> set[Span]:
-        """Of all the code that it does. A kernel that is recompiled may take in more."""
+        """The spans of all the code that the operation covers. A recompiled kernel may cover
+        more."""
         fusion = self.instruction.fusion
         origins = [self.instruction.origin, *(fusion.operator_origins if fusion else ())]
         return {x.span for x in origins} | (self.actual.fused_spans if self.actual else set())
@@ -76,7 +77,7 @@ class Verdict(NamedTuple):
     how: str
     why: str | None = None
     runs: float | None = None
-    """Where its own operations do not tell."""
+    """The line's runs, where they do not follow from its own operations."""
     iterations: float | None = None
     """For a loop, the iterations of each run."""
     is_loop: bool = False
@@ -94,10 +95,10 @@ class Line:
         self.inside: dict[tuple[Source, int], Line] = {}
         """For the call of a library function, the library's own lines."""
         self.sharing: set[Span] = set()
-        """The calls that it is charged for, as their arguments have the same sizes."""
+        """The calls that are charged to this line, as their arguments have the same sizes."""
         self.native_iterations = 0
         self.native_seconds = 0.0
-        """Measured, for the line that heads a native loop."""
+        """The measured time of the native loop that this line heads."""
 
     @property
     def place(self) -> Place:
@@ -109,7 +110,7 @@ class Line:
 
     @property
     def heads(self) -> list[int]:
-        """In Python, the lines of the loops and branches around it."""
+        """In Python code, the line numbers of the enclosing loops and branches."""
         lines, found = self.source.lines, []
         indent = _indent(lines[self.number - 1])
         for number in range(self.number - 1, 0, -1):
@@ -141,7 +142,8 @@ class Line:
         return self._count(lambda operation: operation.runs_outside)
 
     def _count(self, count_of: Callable[[Operation], float]) -> float:
-        """A rewrite may use an operator twice for one expression, so the least count is its own."""
+        """Counts the line's runs. A rewrite may use an operator twice for one expression, so each
+        expression takes its least count."""
         by_expression: dict[Span, float] = {}
         own = [x for x in self._own if x.instruction.opcode not in _MOVES]
         own = [x for x in own if not only_converts(x.instruction)] or own
@@ -187,7 +189,7 @@ class Line:
 
     @property
     def decisive(self) -> Operation | None:
-        """The one whose placement says most about the line's."""
+        """The operation whose placement best explains the line's."""
 
         def weight(operation: Operation) -> tuple[bool, bool, float]:
             placement = operation.instruction.placement
@@ -263,7 +265,7 @@ class Line:
         return f"{info.outline}{', sparse' * info.sparse}" if info and info.axes else ""
 
     def kernels(self) -> Iterator[str]:
-        """The costliest first."""
+        """Describes the line's fused kernels, the costliest first."""
         for operation in sorted(self._own, key=lambda x: -x.weight):
             if (fusion := operation.instruction.fusion) is not None:
                 text = f"fused over {scanned(fusion.cplan, operation.instruction.operands)}"

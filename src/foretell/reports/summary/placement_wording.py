@@ -61,7 +61,7 @@ def store_description(summary: Summary) -> str | None:
 
 
 def placement_notes(summary: Summary) -> list[Note]:
-    """One for each line that is not simply local. Reads come first, and then by their time."""
+    """One note for each line that is not simply local: reads first, and then the others by time."""
     chosen = [
         (line, step.instruction.origin.span, step.instruction.placement)
         for line in summary.lines

@@ -1,4 +1,4 @@
-"""A summary for a reader in Python: keywords for flags, and for NumPy code, no DML."""
+"""Rewords a summary for Python users: keywords instead of flags, and no DML for NumPy code."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _DML_ADVICE = {"in one call of table": "at once with SciPy"}
 
 
 def with_keywords(text: str) -> str:
-    """`--assume 3:trips=N` as `assume=["3:trips=N"]`."""
+    """Rewrites `--assume 3:trips=N` as `assume=["3:trips=N"]`."""
 
     def keyword(flags: re.Match[str]) -> str:
         quoted = [f'"{assumption}"' for assumption in flags[0].split()[1::2]]

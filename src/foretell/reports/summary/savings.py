@@ -21,7 +21,7 @@ class Reused(NamedTuple):
 
 
 def savings_of(summary: Summary) -> list[Reused]:
-    """The greatest comes first."""
+    """What the run reused, the greatest saving first."""
     savings = summary.actual.profiler.savings if summary.actual else {}
     found = [
         Reused(summary.calls.shown_at(span), span.text(_LONGEST_CODE), kind, *saving)

@@ -16,7 +16,7 @@ class SiteSummary(NamedTuple):
     measured: Traffic | None
     data_sets: list[Label]
     per_iteration: bool
-    """It counts one iteration of a loop whose iterations are unknown."""
+    """Whether the figures count one iteration of a loop of unknown length."""
 
 
 def site_summaries(summary: Summary) -> list[SiteSummary]:

@@ -60,7 +60,7 @@ def forecast_time(summary: Summary) -> str:
 
 
 def jit_times(summary: Summary) -> tuple[str, str] | None:
-    """Of a jitted function: the time of a call after the first, and of one without `jit`."""
+    """For a jitted function, the time of a call after the first, and of a call without `jit`."""
     if summary.without_jit is None:
         return None
     later, plain = summary.seconds_of_later_calls, summary.seconds_without_jit
@@ -160,7 +160,8 @@ class Rows:
         return few or open_question or is_costly or self.bears_on_failure(line)
 
     def bears_on_failure(self, line: Line) -> bool:
-        """A run that is out of memory may have spent no time on the lines that took it."""
+        """Whether a line may explain a failure. A run that is out of memory may have spent no time
+        on the lines that used the memory."""
         if not self._most_bytes:
             return line.has_failed
         result = line.actual.largest

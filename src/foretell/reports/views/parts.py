@@ -16,7 +16,7 @@ class SourceView(NamedTuple):
     file: str
     line: int
     lines: tuple[int, int]
-    """The first and the last."""
+    """The first and the last line."""
     code: str
     """Its text on one line, shortened."""
     in_script: bool
@@ -54,8 +54,8 @@ class OperandView(NamedTuple):
     """An input or output of an instruction."""
 
     kind: Literal["literal", "variable", "defined", "register", "omitted"]
-    """A register holds an earlier result of the block, `defined` asks if a variable exists, and
-    an omitted operand has its default."""
+    """A register holds an earlier result of the block, `defined` tests whether a variable exists,
+    and an omitted operand has its default."""
     name: str
     value: ValueView
     literal: bool | int | float | str | None = None
@@ -92,7 +92,7 @@ class CPlanView:
     sparse: bool
     inputs: tuple[str, ...]
     nodes: tuple[CNodeView, ...]
-    """Inputs first."""
+    """The nodes, each after its inputs."""
     outputs: tuple[CNodeView, ...]
     source: SourceView
     llvm_ir: Callable[[], str]
@@ -131,14 +131,14 @@ class HopView:
     output_bytes: float | None
     backend: str
     source: SourceView
-    """For a `TWrite`, that of the value written."""
+    """For a `TWrite`, the source of the value that is written."""
     cplan: CPlanView | None = None
     flow: tuple[str, ...] = ()
-    """With "rblk" if its result is cut into blocks, and "chkpt" if those are kept."""
+    """Has "rblk" if the result is cut into blocks, and "chkpt" if those are cached."""
     candidates: tuple[CandidateView, ...] = ()
-    """What placement weighed, unless the hop plainly runs in this process."""
+    """The options that placement compared. Empty if the hop clearly runs in this process."""
     privacy: str | None = None
-    """Of a federated result: "public", "aggregates" or "private"."""
+    """For a federated result: "public", "aggregates" or "private"."""
 
     def __repr__(self) -> str:
         return f"<Hop ({self.id}) {self.op} at {self.source}>"
@@ -157,7 +157,7 @@ class InstructionView:
     releases: tuple[str, ...]
     """The variables and registers that are last used here, apart from scalars."""
     in_place: bool
-    """It may overwrite its first input."""
+    """Whether it may overwrite its first input."""
     source: SourceView
     cplan: CPlanView | None
     reason: str | None = None
@@ -175,7 +175,7 @@ class BlockView:
     kind: BlockKind
     source: SourceView
     recompile: bool = False
-    """It may be planned again at run time."""
+    """Whether the block may be recompiled at run time."""
     predicate: str | None = None
     """The condition of an IF or WHILE, or the range of a FOR, as the user wrote it."""
     reads: tuple[str, ...] = ()
@@ -205,7 +205,7 @@ class StatementBlockView(BlockView):
     """Control flow, or a DAG of hops."""
 
     hops: tuple[HopView, ...] = ()
-    """Inputs first."""
+    """The hops, each after its inputs."""
     roots: tuple[HopView, ...] = ()
     """The hops that no other hop reads."""
 
@@ -220,7 +220,7 @@ class ProgramBlockView(BlockView):
     releases: tuple[str, ...] = ()
     """The variables that are dropped after a branch or a loop, apart from scalars."""
     llvm_ir: Callable[[], str | None] | None = None
-    """For a native loop. It gives None if the code depends on sizes found at run time."""
+    """For a native loop, gives its LLVM IR, or None if that depends on sizes found at run time."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -255,7 +255,7 @@ class RuntimeProgramView:
 
     @property
     def instructions(self) -> tuple[InstructionView, ...]:
-        """Those of `blocks`, in order."""
+        """The instructions of `blocks`, in order."""
         return tuple(x for block in self.blocks for x in block.instructions)
 
     @property

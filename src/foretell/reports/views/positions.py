@@ -15,7 +15,8 @@ _PIECE = re.compile(
 
 
 def predicate_text(span: Span) -> str | None:
-    """What stands in the brackets after `if`, `while` or `for`. None for a block that we added."""
+    """The text in the parentheses after `if`, `while` or `for`. None for a block that the compiler
+    added."""
     pieces = (
         " " if match["comment"] else match[0]
         for match in _PIECE.finditer(span.source.text, span.start, span.end)
@@ -33,7 +34,7 @@ def predicate_text(span: Span) -> str | None:
 
 
 def narrowed_span(block: BasicBlock) -> Span:
-    """The stretch that a block's own work covers, once it is cut from a larger block or a loop."""
+    """The span of a block's own work, for a block that was cut from a larger one or from a loop."""
     whole = block.span
     work = [hop for hop in block.hops if hop.op not in LEAVES]
     work += [hop for hop in block.assigned.values() if hop.op == LITERAL]

@@ -69,12 +69,12 @@ class ProgramView:
 
     @property
     def threads(self) -> int:
-        """How many the program is planned for."""
+        """The number of threads that the program is planned for."""
         return self._machine.threads
 
     @property
     def memory_budget(self) -> float:
-        """In bytes."""
+        """The memory budget in bytes."""
         return self._machine.budget()
 
     @property
@@ -85,7 +85,7 @@ class ProgramView:
 
     @property
     def remote_budget(self) -> tuple[float, float, float] | None:
-        """Bytes for the blocks that workers keep, of all their memory, and for one task."""
+        """The bytes for the workers' cached blocks, for all their memory, and for one task."""
         if (cluster := self._machine.cluster) is None:
             return None
         from foretell.cost.capacity import cluster_capacity
@@ -102,7 +102,7 @@ class ProgramView:
 
 
 class HasView(Protocol):
-    """Such as `foretell.Program`."""
+    """An object with a `view`, such as `foretell.Program`."""
 
     @property
     def view(self) -> ProgramView: ...
