@@ -1,4 +1,4 @@
-"""What a fused kernel on arrays takes: its loop nests know dtypes, strides and vectors."""
+"""Estimates a fused kernel on arrays from its loop nests, which know dtypes and strides."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _CODE_OF_AN_ACCESS = 4
 _CODE_OF_A_NEST = 20
 _CODE_OF_A_PRODUCT = 70
 _SHARE_WITHOUT_MASKS = 0.7
-"""A stage has single elements, and no second vector loop, for its remainder."""
+"""A stage has less code than a nest: its remainder loop is scalar, not a masked vector loop."""
 
 
 class NestWork(NamedTuple):
@@ -53,7 +53,7 @@ def _work_on_rows(machine: Machine, plan: ArrayPlan) -> NestWork:
 
 
 def flops_to_store(machine: Machine, array: Info) -> float:
-    """What kernels could compute while one more writes the array, and another reads it."""
+    """The cost in flops of storing an array: one more kernel writes it, and another reads it."""
     seconds = 2 * array.bytes / machine.bandwidth(2 * array.bytes, threaded=True)
     if array.bytes > machine.recycled_bytes:
         seconds += array.bytes / machine.fresh_page_bandwidth / machine.threads
@@ -61,14 +61,14 @@ def flops_to_store(machine: Machine, array: Info) -> float:
 
 
 def nest_code(plan: ArrayPlan) -> Hashable:
-    """Plans that have the same one are compiled once."""
+    """A key for a plan's code. Plans with the same key are compiled once."""
     return (
         expected_row_launch(plan).schedule if plan.rows else frozenset(expected_launch(plan).nests)
     )
 
 
 def nest_code_size(plan: ArrayPlan) -> float:
-    """In the unit of `Machine.compile_seconds_per_flop`."""
+    """The size of a plan's code, in the unit of `Machine.compile_seconds_per_flop`."""
     if plan.rows:
         return sum(map(_code_of_stage, expected_row_launch(plan).schedule.stages))
     return sum(map(_code_of_nest, expected_launch(plan).nests))

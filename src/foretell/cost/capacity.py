@@ -12,7 +12,7 @@ from foretell.settings import Settings
 
 BYTES_FOR_A_THREAD = 4e6
 _USABLE_SHARE = 0.9
-"""Of what the libraries leave. The allocator wastes the rest."""
+"""The share of what the libraries leave that values can use. The allocator wastes the rest."""
 _LEAST_ROOM = 8e6
 _LEAST_ROOM_BESIDE_THE_COMPILER = 48e6
 _LARGEST_STREAMED_BLOCK = 24e6
@@ -23,11 +23,11 @@ _SHARE_OF_A_WORKER = 0.7
 _SHARE_FOR_TASKS = 0.5
 _ROUNDS_IN_A_BATCH = 8
 _PLACE_OF_THE_PATH = {"read": 0, "write": 1}
-"""Among the operands. The format follows it."""
+"""The position of the path among the operands. The format follows it."""
 
 
 def library_bytes(machine: Machine, threads: int) -> float:
-    """Without the kernel compiler."""
+    """The memory of the interpreter and the libraries, without the kernel compiler."""
     parts = (machine.interpreter, machine.dense_library, machine.sparse_library)
     fixed = sum(x.bytes for x in (*parts, machine.random_library))
     return fixed + machine.file_library_bytes + threads * BYTES_FOR_A_THREAD
@@ -52,7 +52,7 @@ def affords_compiler(machine: Machine) -> bool:
 
 
 def room(machine: Machine) -> float:
-    """For this process's values and scratch."""
+    """The bytes of the budget that are left for this process's values and scratch."""
     loaded = library_bytes(machine, machine.threads)
     loaded += machine.kernel_compiler.bytes * affords_compiler(machine)
     loaded += BYTES_FOR_DASK * (machine.cluster is not None)

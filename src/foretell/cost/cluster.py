@@ -12,25 +12,25 @@ _SECONDS_TO_START_WORKERS = 2.0
 
 
 class Cluster(NamedTuple):
-    """Each worker is taken to compute as fast as the machine that the profile is of."""
+    """Each worker is assumed to compute as fast as the machine that the profile describes."""
 
     workers: int
     threads: int
     memory: float
-    """These two are of each worker."""
+    """The threads and the memory are those of each worker."""
     network_bandwidth: float = 3e8
     """Bytes a second, for each worker and for the driver."""
     task_seconds: float = 3e-3
     """What each task adds to a pass, whatever its work."""
     round_trip_seconds: float = 0.02
     connect_seconds: float = 1.0
-    """To load Dask and reach the workers, and for them to load their libraries."""
+    """The time to load Dask and reach the workers, and for them to load their libraries."""
     shares_machine: bool = False
-    """The workers run on the driver's machine."""
+    """Whether the workers run on the driver's machine."""
 
 
 def cluster_for(described: Cluster | None, threads: int, settings: Settings) -> Cluster:
-    """A profile's word comes first, so that a plan needs no live cluster."""
+    """The cluster to plan for. A profile's comes first, so that a plan needs no live cluster."""
     cluster = described
     if cluster is None and settings.cluster in (None, "local"):
         workers = settings.workers or threads

@@ -27,7 +27,7 @@ class RatesFile:
         self._made_for = {**versions, **here, "profile": profile and profile.memory_bandwidth}
 
     def read(self, parse: Callable[[dict[str, Any]], _Rates]) -> _Rates | None:
-        """None if it is missing or damaged, or was made for something else."""
+        """None if the file is missing or damaged, or is for another machine or version."""
         faults = OSError, ValueError, TypeError, KeyError, AttributeError
         with suppress(*faults), open(self._path) as file:
             fields = json.load(file)
@@ -36,7 +36,7 @@ class RatesFile:
         return None
 
     def write(self, fields: Mapping[str, Any]) -> None:
-        """If the cache folder cannot take it, it is not kept."""
+        """Does nothing if the cache folder cannot be written."""
         content = json.dumps({**self._made_for, **fields}, indent=1)
         if os.path.isabs(self._path):
             with suppress(OSError, ScriptError):

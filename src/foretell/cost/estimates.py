@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
     memory_bound: bool = False
     loads: tuple[Library, ...] = ()
     untouched: bool = False
-    """The result is zeros, whose pages take no memory until they are written."""
+    """Whether the result is zeros, whose pages take no memory until they are written."""
     rare_scratch: float = 0.0
     kept: float = 0.0
     flops: float = 0.0
@@ -114,8 +114,8 @@ def kernel_estimate(
     reusing: Container[int] = (),
     iterations: int = 1,
 ) -> Estimate:
-    """The results at the positions in `reusing` need no fresh memory. It is the share of one call,
-    where those of several `iterations` make one pass over the operands."""
+    """The results at the positions in `reusing` need no fresh memory. If several `iterations` share
+    one pass over the operands, the estimate is for one of them."""
     made = [result.bytes for at, result in enumerate(results) if at not in reusing]
     if isinstance(cplan, ArrayPlan):
         from foretell.cost.array_kernels import nest_work
@@ -176,7 +176,7 @@ def compile_seconds(machine: Machine, cplan: KernelPlan) -> float:
 
 
 def code_of(cplan: KernelPlan) -> Hashable:
-    """Plans that have the same one are compiled once."""
+    """A key for a plan's code. Plans with the same key are compiled once."""
     if isinstance(cplan, CPlan):
         return cplan
     from foretell.cost.array_kernels import nest_code
@@ -253,7 +253,7 @@ def _fresh_page_seconds(machine: Machine, blocks: Sequence[float]) -> float:
 def long_row_bytes(cplan: CPlan, rows: int) -> float:
     """The bytes of one block that wait between stages, where rows are long enough to matter.
 
-    A value waits if a product makes or reads it, or while a fold runs along its row.
+    A value waits if a product makes or reads it, or while a reduction runs along its row.
     """
     nodes, waiting = cplan.nodes, set()
     for at, node in enumerate(nodes):
@@ -269,7 +269,7 @@ def long_row_bytes(cplan: CPlan, rows: int) -> float:
 
 
 def code_size(cplan: KernelPlan) -> float:
-    """A dear function is little more code than a call, and a fold is much code for few flops."""
+    """A plan's code size. A costly function is just a call, and a reduction is much code."""
     if isinstance(cplan, ArrayPlan):
         from foretell.cost.array_kernels import nest_code_size
 

@@ -9,7 +9,7 @@ from foretell.settings import Settings
 DATA_SHEET, DRIVER, CALIBRATED = "data sheet", "driver", "calibrated"
 
 _SHARE_OF_PEAK = 0.85
-"""What kernels are taken to reach of a figure that was not measured."""
+"""The share of an unmeasured peak rate that kernels are assumed to reach."""
 _USABLE_SHARE = 0.95
 _BYTES_OF_A_CONTEXT = 6e8
 _FP32_LANES = 128
@@ -22,28 +22,28 @@ class Gpu(NamedTuple):
     bandwidth: float
     flops: float
     blas_flops: float
-    """These two are of float64 a second: in kernels, and in large products."""
+    """The float64 flops a second, in kernels (`flops`) and in large products."""
     float32_flops: float
-    """In both. Integers are priced by it too."""
+    """The rate in both kernels and products. It is used for integers too."""
     upload_bandwidth: float = 1e10
     download_bandwidth: float = 4e9
-    """Into fresh pages."""
+    """The rate of a download into fresh pages."""
     launch_seconds: float = 4e-5
-    """What this process spends on an instruction."""
+    """The host's time for each instruction."""
     wait_seconds: float = 3e-5
-    """To pass a small value either way."""
+    """The time to pass a small value either way."""
     compile_seconds: float = 0.1
     start_seconds: float = 1.5
     host_bytes: float = 5e8
-    """These two are to load CuPy and CUDA."""
+    """The time and the host memory to load CuPy and CUDA."""
     origin: str = "profile"
     budget: float | None = None
-    """For matrices and arrays; None for all that the card can spare."""
+    """The bytes allowed for matrices and arrays; None for all that the card can spare."""
     tf32_flops: float | None = None
     float16_flops: float | None = None
     bfloat16_flops: float | None = None
-    """These three are of dense products on tensor cores, summed in float32. None if the card has
-    no such cores, or they are not known."""
+    """The last three are the rates of dense products on tensor cores, summed in float32. Each is
+    None if the card has no such cores, or the rate is unknown."""
 
     def product_flops(self, dtype: str, *, may_use_tf32: bool = False) -> float:
         """The rate of large products and convolutions, by the name of their operands' type."""
@@ -101,7 +101,7 @@ _USUAL_CARD = "a100"
 
 
 def gpu_for(described: Gpu | None, settings: Settings) -> Gpu:
-    """A card's name comes first, then a profile's word, then the card that is present."""
+    """The GPU to plan for: a named card, or else the profile's, or else the one that is present."""
     gpu = CARDS.get(str(settings.gpu), described)
     if gpu is None and settings.machine is None:
         gpu = present_gpu()

@@ -52,7 +52,7 @@ class GpuEstimate(NamedTuple):
     added: float
     """Bytes on the device, with its results."""
     kernels: int = 0
-    """Of ours, which NVRTC compiles."""
+    """The number of generated kernels, which NVRTC compiles."""
 
 
 def gpu_estimate(gpu: Gpu, operation: Operation) -> GpuEstimate:
@@ -62,7 +62,7 @@ def gpu_estimate(gpu: Gpu, operation: Operation) -> GpuEstimate:
 
 
 def compiling_seconds(gpu: Gpu, operations: Iterable[Operation]) -> float:
-    """With no kernel on disk yet."""
+    """The time to compile the operations' kernels, if none is cached on disk."""
     return gpu.compile_seconds * len({x for operation in operations for x in sources_of(operation)})
 
 

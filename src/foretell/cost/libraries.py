@@ -36,6 +36,6 @@ def is_on_gpu(instruction: Instruction) -> bool:
 
 
 def libraries_here(instruction: Instruction, estimate: Estimate | None) -> set[Library]:
-    """Those that this process loads. Workers compile their own kernels."""
+    """The libraries that this process loads. Workers compile their own kernels."""
     libraries = set(libraries_for(instruction, estimate))
     return libraries - {Library.KERNEL_COMPILER} if is_on_workers(instruction) else libraries

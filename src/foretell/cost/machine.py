@@ -12,7 +12,7 @@ from foretell.ops.work import Library, Pace
 from foretell.runtime.resources import usable_bytes
 
 SHARE_OF_IDLE_MEMORY = 0.5
-"""Of what a process takes. The rest has just been freed by others."""
+"""The share of a process's new pages that were idle. Other processes just freed the rest."""
 _SHARE_CACHING_FILES = 0.7
 _MOST_THREADS = {
     Pace.BLAS: 256,
@@ -64,9 +64,9 @@ class Machine(NamedTuple):
         Pace.READ: 3e9,
         Pace.WRITE: 6e8,
     }
-    """Of `Work.flops` a second, on one thread."""
+    """`Work.flops` a second at each pace, on one thread."""
     fused_rate: float = 2.0e10
-    """Of `Elementwise.flops` a second, on one thread."""
+    """`Elementwise.flops` a second, on one thread."""
     cache_bytes: float = 16e6
     cache_bandwidth: float = 4e10
     thread_bandwidth: float = 1.7e10
@@ -74,7 +74,7 @@ class Machine(NamedTuple):
     """The most that all threads reach together."""
     fresh_page_bandwidth: float = 6e9
     idle_page_bandwidth: float = 1e12
-    """Of pages that no process has used lately. A virtual machine may have given them away."""
+    """For pages that no process has used lately. A virtual machine may have given them away."""
     recycled_bytes: float = 32e6
     """Smaller blocks come back from the allocator with their pages mapped."""
     scalar_call_seconds: float = 1e-7
@@ -82,12 +82,12 @@ class Machine(NamedTuple):
     checked_call_seconds: float = 2.5e-5
     kernel_call_seconds: float = 1e-5
     step_seconds: float = 2e-6
-    """For one of DML's operators on a tiny matrix, with all its checks."""
+    """The time of one DML operator on a tiny matrix, with all its checks."""
     compile_seconds: float = 0.012
-    """For the smallest kernel."""
+    """The time to compile the smallest kernel."""
     compile_seconds_per_flop: float = 2e-4
     planning_seconds: float = 2e-4
-    """To parse and optimize, for each hop."""
+    """The time to parse and optimize, for each hop."""
     interpreter: Startup = Startup(0.09, 15e6)
     dense_library: Startup = Startup(0.11, 16e6)
     sparse_library: Startup = Startup(0.11, 10e6)
@@ -95,27 +95,27 @@ class Machine(NamedTuple):
     random_library: Startup = Startup(0.03, 7e6)
     function_library: Startup = Startup(0.08, 5e6)
     text_writer: Startup = Startup(0.25, 34e6)
-    """Beyond the file library: for frames, Arrow loads pandas, where that is installed."""
+    """Added to the file library's: for frames, Arrow loads pandas if that is installed."""
     kernel_compiler: Startup = Startup(0.09, 73e6)
 
     disk_bandwidth: float = 5e8
-    """For what the system has not cached. It is not calibrated."""
+    """The rate for data that the system has not cached. It is not calibrated."""
     installed_memory: float | None = None
-    """The system caches files in what processes leave of it. None for this machine's."""
+    """The RAM, whose unused part caches files. None for this machine's."""
     file_library_bytes: float = 0.0
-    """What the program at hand may load for its files and frames."""
+    """The libraries that the current program may load for its files and frames."""
     cluster: Cluster | None = None
     gpu: Gpu | None = None
     memory: float | None = None
     """The budget in bytes; None for whatever this process may use."""
     origin: str = "built-in"
-    """Or "calibrated", or the name of the file that it came from."""
+    """"built-in", "calibrated", or the name of the file that the profile came from."""
 
     def budget(self) -> float:
         return usable_bytes() if self.memory is None else self.memory
 
     def seconds_to_grow(self, size: float) -> float:
-        """For a process to raise its peak by so much, beyond what fresh pages always cost."""
+        """The time to raise a process's peak by `size`, beyond what fresh pages always cost."""
         slower = 1 / self.idle_page_bandwidth - 1 / self.fresh_page_bandwidth
         return SHARE_OF_IDLE_MEMORY * size * max(slower, 0.0)
 
@@ -123,7 +123,7 @@ class Machine(NamedTuple):
         return _SHARE_CACHING_FILES * (self.installed_memory or usable_bytes())
 
     def shared_by(self, workers: int) -> Machine:
-        """As each of that many workers finds it."""
+        """The machine as each of this many workers sees it."""
         bandwidth = self.memory_bandwidth / workers
         return self._replace(
             threads=max(1, self.threads // workers),
@@ -133,7 +133,7 @@ class Machine(NamedTuple):
         )
 
     def as_interpreted(self) -> Machine:
-        """With the time of whole steps, where the figures for calls are of NumPy's part alone."""
+        """The profile with call times that cover whole interpreted steps, not just NumPy's part."""
         whole: dict[str, Any] = {
             name: max(getattr(self, name), x * self.step_seconds) for name, x in _IN_STEPS.items()
         }

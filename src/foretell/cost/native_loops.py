@@ -1,4 +1,4 @@
-"""What an operator costs inside a native loop, and whether it may stand there."""
+"""What an operator costs inside a native loop, and whether it can run there."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from foretell.ops.roles import Role
 from foretell.runtime import native_loops as native
 
 COMPILE_SECONDS = 0.02
-"""For the smallest loop, with loading the code generator."""
+"""The time to compile the smallest loop, including loading the code generator."""
 _SCALAR_SECONDS = 5e-10
 _SCALAR_COMPILE_SECONDS = 2e-4
 _MATRIX_SECONDS = 2e-9
@@ -48,7 +48,7 @@ class NativeCost(NamedTuple):
 def native_cost(
     machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
 ) -> NativeCost | None:
-    """None if native code cannot run it. A size with no bound is taken to be small."""
+    """None if native code cannot run the operator. An unbounded size is assumed to be small."""
     if operator.name == native.RECORDING:
         seconds = _SCALAR_SECONDS * len(operands)
         return NativeCost(seconds, _SCALAR_COMPILE_SECONDS * len(operands), seconds)
@@ -59,7 +59,7 @@ def native_cost(
 def _cost_of_a_call(
     machine: Machine, operator: Operator, result: Info, operands: Sequence[Info]
 ) -> NativeCost | None:
-    """Of its reference kernel, whose results are then copied."""
+    """The cost of calling the operator's reference kernel, and of copying its results."""
     results = result.items or (result,)
     arrays = [*results, *[x for x in operands if not (x.is_scalar or x.is_absent)]]
     if not native.may_be_called(operator) or not all(_can_be_passed(machine, x) for x in arrays):
@@ -143,7 +143,7 @@ def _own_cost(
 
 
 def _most_elements(machine: Machine, value: Info) -> float:
-    """Larger ones may be better off in blocks, on the GPU or in the kernels for rows."""
+    """The size limit. Larger values may do better in blocks, on the GPU or in row kernels."""
     if not value.is_array or machine.gpu or machine.cluster:
         return native.MOST_ELEMENTS
     return max(
@@ -219,13 +219,13 @@ def _usual_elements(value: Info) -> float:
 class _Multiplications(NamedTuple):
     usual: float
     fewest: float
-    """Of one product of two matrices, neither of which is a vector."""
+    """The fewest multiplications in one product of two matrices, neither of which is a vector."""
 
 
 def _multiplications(
     operator: Operator, result: Info, operands: Sequence[Info]
 ) -> _Multiplications | None:
-    """None if it is no product."""
+    """None if the operator is not a product."""
     if operator.role is Role.MATMUL and result.dims and operands[0].dims:
         depth, sides = operands[0].dims[-1], result.dims[-2:]
         fewest = 0 if ONE in (depth, *sides) else math.prod(x.low for x in (depth, *sides))

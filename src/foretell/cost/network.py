@@ -9,10 +9,10 @@ from foretell.backends.federated.access import is_loopback
 from foretell.runtime.placement import Traffic
 
 SECONDS_FOR_A_STEP = 3e-4
-"""To check, send and take apart one step, for each site."""
+"""The time to check, send and decode one step, for each site."""
 SECONDS_TO_CONNECT = 0.25
 BYTES_FOR_FLIGHT = 60e6
-"""These two are mostly for loading the library."""
+"""The time to connect and the memory for Arrow Flight are mostly for loading that library."""
 
 
 class Network(NamedTuple):
@@ -26,7 +26,7 @@ BETWEEN_SITES = Network(12.5e6, 0.02)
 
 
 def transfer_seconds(traffic: Sequence[Traffic]) -> float:
-    """The sites are asked at the same time."""
+    """The time for some traffic. The sites are asked at the same time."""
     waiting = sending = 0.0
     for site, sent, received, requests in traffic:
         network = LOOPBACK if is_loopback(site.rpartition(":")[0]) else BETWEEN_SITES

@@ -33,14 +33,14 @@ _USUAL_CALLS_IN_A_PROBE = 3.3
 
 class Probe(NamedTuple):
     amount: float
-    """In the units of its rate."""
+    """The amount of work, in the units of its rate."""
     run: Callable[[], object]
     beside: Serial | None = None
     """The work that it does at another pace."""
 
 
 def probes(threads: int, folder: str | None) -> dict[str, Probe]:
-    """By name; those for a `Pace` are named by its value. `folder` is for files."""
+    """The probes by name; one for a `Pace` is named by its value. `folder` is for files."""
     context = BareContext(Settings(threads=threads))
     found = _memory_probes(context) | _operator_probes(context)
     return found if folder is None else found | _file_probes(context, folder)
@@ -49,8 +49,8 @@ def probes(threads: int, folder: str | None) -> dict[str, Probe]:
 def _operator(
     context: BareContext, name: str, *given: Value, times: int = 1, serial: bool = False
 ) -> Probe:
-    """Measured in the flops of the operator's own cost rule, or in its serial steps, so that the
-    two cannot drift apart."""
+    """A probe of one operator. Its work is counted by the operator's own cost rule, in flops or in
+    serial steps, so that the two cannot drift apart."""
     operator = catalog.operator(name)
     operands = [*given, *[x.default for x in operator.parameters[len(given) :]]]
     kernel = operator.bind(context)
@@ -160,7 +160,7 @@ def _file_probes(context: BareContext, folder: str) -> dict[str, Probe]:
 
 
 def idle_page_bandwidth() -> float:
-    """It takes new memory piece by piece, until it has met a few slow pieces or has enough."""
+    """Allocates memory piece by piece, up to a limit on size and time, and times the slowest."""
     held, times = list[object](), [0.0]
     most = min(_MOST_PIECES, usable_bytes() / 8 / _PIECE_BYTES)
     while len(held) < max(most, _SLOW_PIECES) and sum(times) < _SECONDS_FOR_PIECES:

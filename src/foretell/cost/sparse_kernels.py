@@ -14,11 +14,11 @@ from foretell.ops.fusion_roles import Elementwise
 from foretell.ops.work import Pace
 
 _CALLS_IN_A_LAUNCH = 8
-"""Checking operands, cutting chunks and joining results take as long as this many dense calls."""
+"""Checking operands, cutting chunks and merging results take as long as this many dense calls."""
 _STEPS_FOR_AN_ENTRY = 0.6
 _STEPS_FOR_A_PICKED_ELEMENT = 0.2
 _STEPS_FOR_A_ROW = 1.0
-"""These three are at `Pace.IRREGULAR`, for each node that follows rows or columns."""
+"""All three are steps at `Pace.IRREGULAR`, for each node that follows rows or columns."""
 _STEPS_TO_SAMPLE_AN_ENTRY = 4
 
 

@@ -65,7 +65,7 @@ class Executable:
                 self.settings = settings.replace(fusion="never")
         self.in_process = in_process
         self.setup_seconds = 0.0
-        """Spent before the run, and counted in a measurement of it."""
+        """Time that was spent before the run, and that a measurement of the run includes."""
         self.translate_call = translate_call
         self._lock = new_lock()
         self._compiled: dict[tuple[object, ...], Compiled] = {}

@@ -35,7 +35,7 @@ _NOT_GROWING = frozenset(Role) - {
     *(Role.MATMUL, Role.BROADCAST, Role.POSITIONS, Role.REINTERPRET, Role.CONVERSION),
     *(Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX),
 }
-"""Unless their operands broadcast, they need a few times the memory of those at the most."""
+"""Roles that need at most a few times their operands' memory, unless those broadcast."""
 _MOST_BYTES_FOR_AN_ELEMENT = 64
 _MODEST_SHARE_OF_THE_MACHINE = 1 / 256
 _LONGEST_SMALL_SIDE = 256
@@ -52,7 +52,7 @@ _MODULES = {
 
 
 class Needs:
-    """Of one instruction. The plan's figure serves while the operands are as it expected."""
+    """One instruction's memory need. The plan's figure serves while the operands are as planned."""
 
     def __init__(self, instruction: Instruction, machine: Machine, is_promised: bool) -> None:
         """`is_promised` says that the user set the budget. Otherwise it is the whole machine's, and
@@ -112,7 +112,7 @@ class Needs:
         return need
 
     def _is_modest(self, operands: Sequence[Value]) -> bool:
-        """Whether its arrays are so small that an estimate would take longer than the step."""
+        """Whether the arrays are so small that an estimate would take longer than the step."""
         if self._role not in _NOT_GROWING:
             return False
         arrays = [x.array for x in operands if type(x) is ArrayValue]
@@ -153,8 +153,8 @@ class Needs:
 
 
 def _rough_sizes(operands: Sequence[Value], setters: Container[int]) -> tuple[object, ...] | None:
-    """The same for scalars that are equal, and for matrices whose sizes differ by less than a
-    factor of two. None for other values."""
+    """A key that is equal for equal scalars, and for matrices whose sizes have the same bit length.
+    None for other values."""
     sizes: list[object] = []
     for x in operands:
         kind = type(x)

@@ -1,6 +1,6 @@
-"""A program that is made ready once and called many times, on inputs of the same sizes.
+"""A program that is prepared once and called many times, on inputs of the same sizes.
 
-It is planned for one call, and again as its calls add up. No choice here rests on the clock.
+It is planned for one call, and again as its calls add up. No choice here depends on the clock.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _GROWTH_BETWEEN_REVIEWS = 4
 _MOST_SECONDS_TO_COMPILE_AT_ONCE = 0.5
 _MOST_SIDE_EXITS = 32
 CALL_SECONDS = 2e-5
-"""To enter the executor and to hand its results out."""
+"""The time to enter the executor and to return its results."""
 _PLANNING_SECONDS_PER_HOP = 2e-4
 
 
@@ -43,9 +43,9 @@ class Prepared:
         self._executable = executable
         self._infos = infos
         self.native: NativeProgram | None = None
-        """The whole program as one function, once that has come to pay."""
+        """The whole program as one function, once compiling that pays."""
         self.expected_calls = calls
-        """What the present plan assumes."""
+        """The number of calls that the current plan assumes."""
         self._calls = self._side_exits = 0
         self._next_review: float = 2
         self._next_plan = self._native_due = math.inf
@@ -85,13 +85,13 @@ class Prepared:
         return [outputs[name] for name in main.results]
 
     def is_small(self) -> bool:
-        """Whether it can be one native function, and that is soon compiled."""
+        """Whether the program can be one native function that is quick to compile."""
         self._price()
         seconds = self._native_price and self._native_price.compile_seconds
         return bool(seconds and seconds <= _MOST_SECONDS_TO_COMPILE_AT_ONCE)
 
     def expect_many_calls(self) -> None:
-        """Compile a small program now, and not when its calls have shown that to pay."""
+        """Compiles a small program now, without waiting for its calls to show that this pays."""
         if self.is_small():
             self._compile_natively()
 
@@ -143,7 +143,7 @@ class Prepared:
 
 
 def _fits(value: Value, planned: Info) -> bool:
-    """Native code reads memory unchecked."""
+    """Whether a value has the planned shape and dtype. Native code reads memory unchecked."""
     if not planned.has_elements:
         return True
     if not (is_array(value) if planned.is_array else is_dense(value)):
@@ -153,7 +153,7 @@ def _fits(value: Value, planned: Info) -> bool:
 
 
 def call_seconds(compiled: Compiled, machine: Machine) -> float:
-    """Of a program that was planned for one call."""
+    """The estimated seconds of one call, for a program that was planned for one call."""
     code = [block for block in compiled.plan.blocks() if isinstance(block, CodeBlock)]
     seconds = CALL_SECONDS
     for block, planned in zip(code, compiled.blocks, strict=True):

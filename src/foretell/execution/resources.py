@@ -36,7 +36,7 @@ class MachineResources:
 
     @cached_property
     def _here(self) -> Machine:
-        """A profile of another machine may guide the plan, but this one has to run it."""
+        """The profile with this process's budget, as the plan's may describe another machine."""
         return self._machine._replace(memory=self.budget)
 
     @cached_property
@@ -61,7 +61,8 @@ class MachineResources:
         return self._machine.file_library_bytes * ("pyarrow" not in sys.modules)
 
     def others_bytes(self) -> float:
-        """A caller in Python may hold far more than the budget that it gives to one run."""
+        """The caller's own memory, which may be far more than the budget that it gives to one
+        run."""
         if self._context.settings.memory is None:
             return 0.0
         from foretell.cost.capacity import affords_compiler, library_bytes
@@ -72,7 +73,7 @@ class MachineResources:
         return max(0.0, resident_bytes() - own)
 
     def allocator(self) -> Allocator | None:
-        """It is not worth loading the compiler for, and it relies on the GIL."""
+        """The recycling allocator. It needs the GIL, and is not worth loading the compiler for."""
         if not _has_compiler() or "t" in getattr(sys, "abiflags", ""):
             return None
         from foretell.backends.cpu.allocator import allocator
@@ -116,5 +117,5 @@ class MachineResources:
 
 
 def _has_compiler() -> bool:
-    """Whether the process has loaded it."""
+    """Whether the process has loaded the kernel compiler."""
     return "llvmlite.binding" in sys.modules

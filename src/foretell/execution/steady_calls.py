@@ -1,4 +1,4 @@
-"""What a call of a plan takes from Python once all is compiled, to be held against NumPy."""
+"""Estimates one call of a fully compiled plan from Python, for comparison with NumPy."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _SHARE_LEFT_BY_LATER_FUSION = 0.5
 def steady_seconds(
     compiled: Compiled, machine: Machine, plain: NumpyTime, *, is_native: bool
 ) -> float:
-    """Iterations and sizes that the compiler could not tell are as in `plain`. `is_native` says
+    """Iterations and sizes that the compiler does not know are taken from `plain`. `is_native` says
     that the whole program is one function."""
     code = [x for x in compiled.plan.blocks() if isinstance(x, CodeBlock)]
     planned = [x for x in compiled.hops.blocks() if isinstance(x, BasicBlock)]
@@ -57,13 +57,13 @@ def steady_seconds(
 
 
 def compiling_seconds(compiled: Compiled, machine: Machine) -> float:
-    """Of its kernels."""
+    """The time to compile the plan's kernels."""
     plans = [x.fusion.cplan for x in instructions_of(compiled.plan) if x.fusion]
     return sum({code_of(x): compile_seconds(machine, x) for x in plans}.values())
 
 
 def _shrinks(block: CodeBlock, compiled: Compiled) -> bool:
-    """A loop that picks again and again from large arrays starts too large for native code."""
+    """Whether a block keeps filtering large arrays, and so starts too large for native code."""
     steps = [x for x in block.instructions if x.fusion is None and x.operands]
     picks = [x for x in steps if catalog.operator(x.opcode).sized_by_data]
     is_large = any(x.elements > _MOST_ELEMENTS_TO_SHRINK for x in compiled.inputs.values())

@@ -26,7 +26,7 @@ class Template(Enum):
     OUTER = "outer"
     """A function of `U %*% t(V)`, at the stored entries of a sparse matrix."""
     NEST = "nest"
-    """Loops over arrays of any rank and dtype. It is an ArrayPlan's, and no CPlan's."""
+    """Loops over arrays of any rank and dtype. Only an ArrayPlan has this template."""
 
 
 class Layout(Enum):
@@ -59,7 +59,7 @@ class CNode(NamedTuple):
 
     Each operator node has at least one ROWS input, and is one of:
 
-    - Element: ROWS, from any mix of SCALAR, SHARED and ROWS.
+    - Elementwise: ROWS, from any mix of SCALAR, SHARED and ROWS.
     - Reduce of ROWS: ROWS of width 1 along `Axis.ROWS`, else TOTAL.
     - Product: ROWS of width k, from ROWS of width m and SHARED of width m k.
     - Product with `left_transposed`: TOTAL of width m k, from ROWS of widths m and k.
@@ -71,11 +71,11 @@ class CNode(NamedTuple):
     inputs: tuple[int, ...] = ()
     """Positions of earlier nodes."""
     value: float = 0.0
-    """Of a CONSTANT."""
+    """A CONSTANT's value."""
     stride: int = 0
-    """Of a ROWS operand or output that is a range of a matrix's columns: that matrix's width."""
+    """For a ROWS operand or output that is a range of a matrix's columns: that matrix's width."""
     margins: Margins | None = None
-    """Of a ROWS output, a hint: it is best given as a view of a new matrix with these margins."""
+    """A hint that a ROWS output is best stored as a view of a new matrix with these margins."""
 
     @property
     def pitch(self) -> int:
@@ -84,7 +84,8 @@ class CNode(NamedTuple):
 
 
 class CPlan(NamedTuple):
-    """It does not depend on the number of rows, so one kernel serves blocks of any height.
+    """The operator graph of a fused kernel on matrices. It does not depend on the number of rows,
+    so one kernel serves blocks of any height.
 
     The INPUT nodes are the operands, in order. Each output has the value and shape that the
     reference kernels give.
@@ -95,9 +96,9 @@ class CPlan(NamedTuple):
     outputs: tuple[int, ...]
     element_type: ElementType = ElementType.FP64
     sparse: bool = False
-    """A CSR operand drives it; `kernels.sparse_shapes` says which nodes it may have."""
+    """Whether the kernel loops over a CSR operand's entries. See `kernels.sparse_shapes`."""
     reassociates: bool = False
-    """It may take a sum of logarithms as the logarithm of a product."""
+    """Whether a sum of logarithms may be computed as the logarithm of a product."""
 
     @property
     def operands(self) -> list[CNode]:
@@ -118,12 +119,12 @@ class ArrayNode(NamedTuple):
 
 
 class ArrayPlan(NamedTuple):
-    """The same for arrays, with exact sizes. `kernels.loops` turns it into loop nests."""
+    """The operator graph of a fused kernel on arrays, with exact sizes. See `kernels.loops`."""
 
     nodes: tuple[ArrayNode, ...]
     outputs: tuple[int, ...]
     rows: int = 0
-    """Unless 0, it is one pass over the axes of this length, of which an array has at most one."""
+    """If not 0, the kernel is one pass over the axes of this length. An array has at most one."""
     reassociates: bool = False
     """As in a CPlan. Only a pass over rows makes use of it."""
 
@@ -144,7 +145,7 @@ class ArrayPlan(NamedTuple):
         return [self.nodes[at].info for at in self.outputs]
 
     def infos_for(self, node: ArrayNode) -> list[Info]:
-        """Of all its arguments."""
+        """The info of each of the node's arguments."""
         return [self.nodes[x].info if isinstance(x, int) else x for x in node.arguments]
 
 
@@ -164,11 +165,11 @@ class Tiling(NamedTuple):
 
     iterations: int
     variables: tuple[str, ...]
-    """By output, the one that it updates: in place, or inside the output's margins."""
+    """The variable that each output updates, in place or inside the output's margins."""
     views: tuple[int, ...]
     """The operands that are those variables, or ranges of them."""
     radius: int
-    """The most rows between one of an output and one that it is computed from."""
+    """The greatest distance between an output row and a row that it is computed from."""
 
 
 class Fusion(NamedTuple):
@@ -182,7 +183,7 @@ class Fusion(NamedTuple):
 
     @property
     def iterations(self) -> int:
-        """Those of a loop that share one pass."""
+        """How many iterations of a loop share one pass."""
         sharing = self.batch or self.tiling
         return sharing.iterations if sharing else 1
 
@@ -192,6 +193,6 @@ class Fusion(NamedTuple):
 
     @property
     def on_matrices(self) -> CPlan:
-        """For code that meets no other kind."""
+        """The plan, for code that only ever sees CPlans."""
         assert isinstance(self.cplan, CPlan)
         return self.cplan

@@ -1,4 +1,4 @@
-"""Tells the element expressions that give the same bits on every back end."""
+"""Finds the elementwise expressions that give the same bits on every back end."""
 
 from __future__ import annotations
 

@@ -125,7 +125,7 @@ class OperandCheck:
 
 
 def shared_shapes(cplan: CPlan, at: int) -> set[tuple[int, int]]:
-    """What each product takes a SHARED operand for, and if there is none, a row."""
+    """The shapes in which products read a SHARED operand. If none does, it is a row."""
     shapes = set()
     for node in cplan.nodes:
         if isinstance(role := role_of(node), Product) and node.inputs[1] == at:

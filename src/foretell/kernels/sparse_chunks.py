@@ -1,5 +1,5 @@
-"""How a sparse CPlan's rows are shared out. Only sizes and the pattern decide, so the order of a
-sum is the same on any number of threads."""
+"""Splits a sparse CPlan's rows into chunks for threads. The split depends only on the sizes and the
+sparsity pattern, so the order of a sum is the same on any number of threads."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _ENTRIES_FOR_A_PARTIAL_ROW = 16
 """Each chunk clears a whole copy of a COLUMNS result, and the copies are added up afterwards."""
 _ENTRIES_FOR_A_ROW_OF_TWO_PARTIALS = 4
 _MOST_PARTIAL_ELEMENTS = 2**22
-"""Beyond two copies, unless the entries themselves are more."""
+"""The limit on more than two copies, unless the number of entries is greater."""
 
 
 def partial_width(cplan: CPlan) -> int:
@@ -25,7 +25,7 @@ def partial_width(cplan: CPlan) -> int:
 
 
 def chunk_count(cplan: CPlan, rows: int, columns: int, entries: float) -> int:
-    """A power of two, which most numbers of threads divide."""
+    """The number of chunks: a power of two, which most thread counts divide."""
     widest = max(node.width for node in cplan.nodes)
     steps = (int(rows) + int(entries)) * (1 + widest / _WIDTH_OF_A_STEP)
     most = min(steps / _FEWEST_STEPS_IN_A_CHUNK, _MOST_CHUNKS, rows)

@@ -4,8 +4,8 @@ Node 0 is the driver: an n x m CSR operand. ENTRIES nodes are n x m, and are com
 driver has an entry. ROWS nodes are n x width and COLUMNS nodes m x width, unless the operator that
 reads or makes them has them transposed. A SHARED operand is 1 x 1. An operator node is one of:
 
-- Element: ENTRIES, from ENTRIES, numbers, and ROWS or COLUMNS operands of width 1.
-- Element: ROWS, from ROWS of one width and numbers.
+- Elementwise: ENTRIES, from ENTRIES, numbers, and ROWS or COLUMNS operands of width 1.
+- Elementwise: ROWS, from ROWS of one width and numbers.
 - Reduce: TOTAL, of all ENTRIES or ROWS; or the row or column sums of ENTRIES.
 - A product in `PRODUCTS`.
 """
@@ -49,7 +49,7 @@ _LINE_SUMS = {
 
 
 def signature(op: str, layout: Layout, inputs: Sequence[Layout]) -> Signature | None:
-    """Of an operator that gives `layout` from `inputs`; None if no kernel has such a node."""
+    """The signature of `op` giving `layout` from `inputs`, or None if no kernel supports that."""
     role = role_of(CNode(op, layout))
     found = None
     if isinstance(role, Elementwise):
@@ -75,7 +75,7 @@ def is_product(node: CNode) -> bool:
 
 
 def transposed_nodes(cplan: CPlan) -> frozenset[int]:
-    """The nodes whose values are transposed. Generated code trusts a plan that passes here."""
+    """Checks the plan, which generated code trusts, and returns its transposed nodes."""
     nodes = cplan.nodes
     if nodes[DRIVER] != CNode(INPUT, ENTRIES):
         raise InternalError("a sparse CPlan does not start with its driver")

@@ -45,7 +45,8 @@ class Backgrounds:
                 needs.update(at for at in node.inputs if nodes[at].layout is ENTRIES)
 
     def of(self, operands: Mapping[int, Value]) -> dict[int, float] | None:
-        """None if visiting the entries is not enough. Numbers and vectors are floats and arrays."""
+        """The background of each node, or None if visiting the stored entries is not enough. In
+        `operands`, numbers are floats and vectors are arrays."""
         known = {DRIVER: 0.0}
         with np.errstate(all="ignore"):
             for at in self._kernels:

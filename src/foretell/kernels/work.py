@@ -1,5 +1,4 @@
-"""How much a dense kernel computes, in the units of `Elementwise.flops`, and so how it holds its
-rows."""
+"""Estimates a dense kernel's work, in `Elementwise.flops`, and picks the layout of its rows."""
 
 from __future__ import annotations
 
@@ -17,10 +16,10 @@ _FLOPS_ACROSS_LANES = 16
 _FLOPS_TO_SEARCH_LANES = 300
 _FLOPS_OF_A_MULTIPLY_ADD = 1.1
 _FLOPS_INTO_A_LONG_TOTAL = 2.5
-"""A tile then reads a few elements from each of many pages."""
+"""Higher, because a tile then reads a few elements from each of many pages."""
 _FLOPS_TO_TRANSPOSE = 3
 _FLOPS_OF_A_TRANSPOSED_ROW = 24
-"""Besides its elements."""
+"""The overhead for each row, besides the cost of its elements."""
 FLOPS_OF_A_SUMMED_LOG = 6
 _FEWEST_FLOPS_OF_A_CHAIN = 20
 _ELEMENTS_OF_LATENCY = 6
@@ -37,11 +36,11 @@ class Action(Enum):
     """An elementwise function, or a reduction into a total."""
     ROW_REDUCTION = "row reduction"
     SEARCH = "search"
-    """For the position of a row's extreme."""
+    """A search for the position of a row's minimum or maximum."""
     PRODUCT = "product"
     TOTAL_PRODUCT = "total product"
     MOVE = "move"
-    """An operand or a result, which lies in rows."""
+    """Reading an operand or writing a result, which are stored by rows."""
 
 
 class NodeWork(NamedTuple):
@@ -50,9 +49,9 @@ class NodeWork(NamedTuple):
     action: Action
     width: int
     flops: float = 1
-    """For each element. Of a product or a move, the share of a float64 that an element is."""
+    """Flops for each element. For a product or a move: an element's size relative to a float64."""
     depth: int = 1
-    """A product's other side."""
+    """The other dimension of a product's small matrix."""
 
 
 def best_layout(steps: Sequence[NodeWork], lanes: int = _LANES) -> tuple[float, int]:
@@ -94,7 +93,7 @@ def _flops(step: NodeWork, widest_in_planes: int, lanes: int) -> float:
 
 @lru_cache(_MOST_PLANS_CACHED)
 def flops_per_row(cplan: CPlan) -> float:
-    """It is the price of `kernels.loops.rows`, without the time to spell the plan."""
+    """The estimate of `kernels.loops.rows`, found without the cost of lowering the plan."""
     return best_layout([*_steps_of(cplan)])[0]
 
 

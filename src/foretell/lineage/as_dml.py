@@ -1,4 +1,4 @@
-"""A history as DML, with the program's own names."""
+"""Prints a value's history as DML, with the program's own names."""
 
 from __future__ import annotations
 

@@ -12,8 +12,8 @@ from foretell.ops.operator import Effect
 
 
 def divergence_text(first: LineageItem, second: LineageItem) -> str:
-    """It follows the earliest operand that differs, while the operators agree, so what it names is
-    the first cause and not a consequence."""
+    """Follows the earliest operand that differs, as long as the operators agree, to name the first
+    cause and not a consequence."""
     both = Items()
     merged: list[dict[int, int]] = [{}, {}]
     for numbers, item in zip(merged, (first, second), strict=True):

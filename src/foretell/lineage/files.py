@@ -49,7 +49,7 @@ class Records:
         return records
 
     def line_for(self, patch: Patch, arguments: Iterable[str]) -> str:
-        """It adds the patch, if that is new."""
+        """The line for a step. First adds a line for the patch, if that is new."""
         if patch not in self._numbers:
             number = self._numbers[patch] = len(self._numbers)
             nodes = [x._replace(value=_spelled(x.value)) for x in patch.nodes]
@@ -65,7 +65,7 @@ class Records:
 
 
 def argument_text(value: Output | Scalar) -> str:
-    """With the comma before it. JSON's encoder takes microseconds to start."""
+    """An argument as JSON, after a comma. Numbers skip the encoder, which is slow to start."""
     if type(value) is int or (type(value) is float and math.isfinite(value)):
         return f",{value!r}"
     return (
@@ -88,7 +88,7 @@ def _spelled(value: Any) -> Any:
 
 
 def save(path: str, trace: Records, *, of_last_write: bool = False) -> None:
-    """Beside a result, it is no more readable than that.
+    """Writes a trace. Beside a result, its permissions are no wider than the result's.
 
     The trace of this thread's last write is dropped if another writer has replaced the result.
     """
@@ -107,7 +107,7 @@ def save(path: str, trace: Records, *, of_last_write: bool = False) -> None:
 
 
 def save_beside(written: str, trace: Records) -> None:
-    """A pipe or a URL gets none."""
+    """Writes the trace beside a written file or folder. A pipe or a URL gets none."""
     path = without_file_scheme(written)
     if not path.startswith(("/dev/", "/proc/")) and (os.path.isfile(path) or os.path.isdir(path)):
         save(lineage_path(path), trace, of_last_write=True)
@@ -133,7 +133,7 @@ def load(path: str) -> Trace:
 
 
 def _limited_lines(text: Any) -> Iterator[str]:
-    """So that a large file of another kind is refused at once."""
+    """The lines, within limits, so that a large file of another kind is refused at once."""
     yield text.readline(_LONGEST_HEADER)
     left = TRACE_BYTES
     while line := text.readline(left + 1):

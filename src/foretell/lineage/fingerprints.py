@@ -1,4 +1,4 @@
-"""Digests of contents. They tell an accidental change, and are no defence against a forger."""
+"""Digests of contents. They detect accidental changes, and are no defence against forgery."""
 
 from __future__ import annotations
 
@@ -50,19 +50,19 @@ def _parts(value: Value) -> Iterator[Value]:
 
 
 def local_path(path: str) -> str:
-    """As `read` and `write` take it, from any folder."""
+    """The absolute path of the file that `read` and `write` would use."""
     return paths.absolute(without_file_scheme(path))
 
 
 class Files:
-    """For one run. Longer than that, a file's times prove nothing: one that is mapped into memory
-    can change without them."""
+    """Caches files' digests for one run. Beyond that, timestamps prove nothing: a memory-mapped
+    file can change without them."""
 
     def __init__(self) -> None:
         self._known: dict[object, bytes] = {}
 
     def of(self, path: str) -> str:
-        """Of a file or a folder, with its `.mtd`. Empty for a pipe, a URL or a fault."""
+        """The digest of a file or folder and its `.mtd`. Empty for a pipe, a URL or an error."""
         if paths.is_url(path := local_path(path)):
             return ""
         names = {"": path}

@@ -23,7 +23,7 @@ class LineageItem:
         self._number = number
         self._trace = trace
         self._arrays: Mapping[str, Any] = {}
-        """Those that it starts from, where they are at hand."""
+        """The input arrays that it starts from, if they are available."""
 
     @staticmethod
     def _of(trace: Trace) -> LineageItem:
@@ -32,11 +32,11 @@ class LineageItem:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> LineageItem:
-        """From a `.lineage` file, or from the one beside a result."""
+        """Loads a `.lineage` file, or the one beside a result."""
         return LineageItem._of(files.load(os.fspath(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As a `.lineage` file."""
+        """Saves the history as a `.lineage` file."""
         files.save(os.fspath(path), files.Records.of(self._trace or self._as_trace()))
 
     def _as_trace(self) -> Trace:
@@ -63,12 +63,12 @@ class LineageItem:
 
     @property
     def value(self) -> Scalar | None:
-        """Of a literal."""
+        """A literal's value."""
         return self._items.nodes[self._number].value
 
     @property
     def fingerprint(self) -> str | None:
-        """Of the contents of a file or an array."""
+        """The digest of a file's or an input array's contents."""
         source = self._items.source_of(self._number)
         return source and source[1]
 
@@ -79,7 +79,7 @@ class LineageItem:
         return (node.file, node.line) if node.line else None
 
     def to_dml(self) -> str:
-        """As a script with no loops or branches."""
+        """The history as a DML script with no loops or branches."""
         return dml_text(self._items, self._number)
 
     def __eq__(self, other: object) -> bool:

@@ -18,7 +18,8 @@ class Items:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        """Their own `inputs` refer to a patch, and mean nothing here."""
+        """The node of each item. A node's own `inputs` refer to its patch, and mean nothing
+        here."""
         self.inputs: list[tuple[int, ...]] = []
         self._numbers: dict[object, int] = {}
 
@@ -41,7 +42,7 @@ class Items:
         return outputs[trace.result.step][trace.result.position]
 
     def adopt(self, other: Items, number: int, numbers: dict[int, int] | None = None) -> int:
-        """The number here of an item of `other`. Those of its ancestors go into `numbers`."""
+        """Copies an item of `other`, and returns its number here. `numbers` maps its ancestors'."""
         if other is self:
             return number
         numbers = {} if numbers is None else numbers

@@ -1,4 +1,4 @@
-"""Spells the operators that earlier releases wrote into traces with those of today."""
+"""Translates the operators that earlier releases wrote into traces to the current ones."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class _Stored(NamedTuple):
 
 
 def _array(x: Any, rank: int = 2, dtype: str = "float64") -> _Formula:
-    """Of a matrix, or of a scalar as one element."""
+    """Converts a matrix to an array, or a scalar to an array of one element."""
     return "<as array>", ("as.matrix", x), rank, dtype
 
 
@@ -108,7 +108,7 @@ _RETIRED: dict[str, Callable[..., _Formula]] = {
     "<lstsq>": lambda x, y, cutoff: _lapack("lstsq", x, _array(y), cutoff),
 }
 _SCALAR_RESULTS = {("<slogdet>", 0), ("<slogdet>", 1), ("<lstsq>", 2)}
-"""Of those with several results. The others are matrices."""
+"""The scalar results of operators with several. The other results are matrices."""
 
 
 _ADDED_TO_READ = ("footer", "labels", "columns", "zero_based")

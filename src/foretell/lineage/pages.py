@@ -20,11 +20,11 @@ NUMBER = "dq?7x"
 
 
 class Layout(NamedTuple):
-    """Of a step in a page: a word with the number of its layout, and then its arguments."""
+    """The layout of a step in a page: a word with the layout's number, and then the arguments."""
 
     patch: str
     formats: tuple[str, ...]
-    """For each argument, as `struct` spells it. A constant takes no words, and has ""."""
+    """The `struct` format of each argument. A constant takes no words, and has ""."""
     constants: tuple[Scalar | None, ...]
 
 

@@ -35,7 +35,7 @@ class Patch:
         self.outputs = tuple(outputs)
         arguments = sorted((x.value, x.op == ITEM) for x in nodes if x.op in (ITEM, VALUE))
         self.takes_item = tuple(is_item for _, is_item in arguments)
-        """For each argument."""
+        """For each argument, whether it is an item and not a scalar."""
         self.name = blake2b(ascii((self.nodes, self.outputs)).encode(), digest_size=12).hexdigest()
 
 

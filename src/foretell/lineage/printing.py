@@ -22,7 +22,7 @@ def trace_text(trace: Trace) -> str:
 
 
 def item_lines(items: Items, roots: Sequence[int]) -> Iterator[str]:
-    """A creation has its literals in its own line, and an operand that was left out shows as -."""
+    """A line for each item. A creation includes its literals, and an omitted operand shows as -."""
     order, shown = items.ancestry(roots), set(roots)
     created = {x for x in order if _is_creation(items, x)}
     shown.update(y for x in order if x not in created for y in items.inputs[x])

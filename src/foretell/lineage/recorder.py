@@ -21,7 +21,7 @@ _SMALL_INTEGERS = range(-(2**61), 2**61)
 _FEWEST_WORDS_IN_A_PAGE = 2**15
 _PAGES_REMEMBERED = 16
 _LINK = -1
-"""In place of a patch: the next element holds the item that this one stands for."""
+"""In place of a patch: the next word holds the item that this one stands for."""
 
 
 class Tracer:
@@ -67,7 +67,7 @@ class Tracer:
 
     @contextmanager
     def page_for(self, layouts: tuple[Layout, ...]) -> Iterator[Page]:
-        """One that has room for steps with these layouts, and that no other thread writes to."""
+        """A page with room for steps with these layouts, which no other thread writes to."""
         with self._lock:
             open_pages = self._open_pages.setdefault(layouts, [])
             page = open_pages.pop() if open_pages else self._new_page(layouts)
@@ -77,7 +77,7 @@ class Tracer:
             open_pages += [page] * (not page.is_full)
 
     def _new_page(self, layouts: tuple[Layout, ...]) -> Page:
-        """Each is about as large as all that are full together, so a long loop needs few."""
+        """A new page, about as large as all full ones together, so that a long loop needs few."""
         full = sum(x.is_full for x in self._pages[-_PAGES_REMEMBERED:])
         words = min(_FEWEST_WORDS_IN_A_PAGE << full, MOST_WORDS)
         self._pages.append(Page(layouts, words, -MOST_WORDS * (len(self._pages) + 1)))

@@ -12,7 +12,7 @@ from foretell.lineage.patches import Patch
 class Output(NamedTuple):
     step: int
     position: int
-    """Among the outputs of that step's patch."""
+    """The position among the outputs of that step's patch."""
 
 
 class Application(NamedTuple):
@@ -22,5 +22,5 @@ class Application(NamedTuple):
 
 class Trace(NamedTuple):
     steps: Sequence[Application]
-    """Each after those that it reads, in an order that depends only on the program's own."""
+    """The steps, each after those that it reads, in an order that depends only on the program."""
     result: Output

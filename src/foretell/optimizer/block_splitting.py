@@ -1,4 +1,4 @@
-"""Ends a block after an operation whose size no plan for the whole block could know.
+"""Ends a block after an operation whose result's size is known only at run time.
 
 What follows is then recompiled by shape. So a loop over batches, `X[first:last, ]`, gets one plan
 for each batch size, and not one for each batch.
@@ -40,7 +40,7 @@ def run(program: Program, context: PassContext) -> Program:
 
 
 def _pieces(block: BasicBlock, changing: Container[str], names: Iterator[str]) -> list[BasicBlock]:
-    """Each hop goes to the last piece that it can, so that it stays with its consumers."""
+    """Splits a block. Each hop goes into the last piece that it can, to stay with its consumers."""
     earliest: dict[Hop, int] = {}
     opens: set[Hop] = set()
     unsteady: set[Hop] = set()
@@ -76,7 +76,7 @@ def _pieces(block: BasicBlock, changing: Container[str], names: Iterator[str]) -
 
 
 def _is_unsteady(hop: Hop, changing: Container[str], unsteady: Container[Hop]) -> bool:
-    """Whether it is a scalar that depends on data, or changes from iteration to iteration."""
+    """Whether a hop is a scalar that depends on data, or changes between iterations."""
     if (
         hop.info.has_elements
         or hop.info.value is not None
@@ -98,7 +98,7 @@ def _opens_a_size(hop: Hop, unsteady: Container[Hop]) -> bool:
 def _cut(
     block: BasicBlock, piece: dict[Hop, int], final: int, names: Iterator[str]
 ) -> list[BasicBlock]:
-    """Values pass on in temporaries. The block's own variables still change only at its end."""
+    """Cuts a block into pieces joined by temporaries. Its own variables change only in the last."""
     for hop in block.hops:
         if hop.op == "<result>":
             piece[hop] = piece[hop.inputs[0]]

@@ -1,6 +1,7 @@
-"""Finds the values that must be computed only once, because they meet themselves in a comparison.
+"""Finds the values that must be computed only once, because they are compared with themselves.
 
-Two ways to compute D may round apart, and `diag(D) == rowMaxs(D)` would then be false everywhere.
+Two ways to compute D may round differently, and `diag(D) == rowMaxs(D)` would then be false
+everywhere.
 """
 
 from __future__ import annotations
@@ -16,8 +17,7 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 def compared_with_themselves(block: BasicBlock) -> set[Hop]:
-    """The hops whose elements reach comparisons by two ways, on neither of which they are
-    summed."""
+    """The hops whose elements reach comparisons by two paths, neither of which sums them."""
     ways: Counter[Hop] = Counter()
     for hop in reversed(block.hops):
         through = 1 if hop.op in COMPARISONS else min(ways[hop], 2)
@@ -27,7 +27,7 @@ def compared_with_themselves(block: BasicBlock) -> set[Hop]:
 
 
 def with_extremes_taken(block: BasicBlock) -> set[Hop]:
-    """A later block may compare an extreme with an element."""
+    """The operands of minima and maxima. A later block may compare an extreme with an element."""
     return {
         hop.inputs[0] for hop in block.hops if isinstance(_role(hop), Reduce) and not _sums(hop)
     }

@@ -13,7 +13,8 @@ from foretell.optimizer.driver import Pass, PassContext
 
 
 def _deferred(name: str, module: str, applies: Callable[[Program], bool]) -> Pass:
-    """The module has a function `run`, with a pass's signature."""
+    """A pass that imports `module` and calls its `run`, but only for programs that it applies
+    to."""
 
     def run(program: Program, context: PassContext) -> Program:
         if not applies(program):
@@ -25,7 +26,7 @@ def _deferred(name: str, module: str, applies: Callable[[Program], bool]) -> Pas
 
 
 def _outside_native_loops(step: Pass) -> Pass:
-    """The pass sees the blocks of a native loop as empty, since that is compiled as a whole."""
+    """Hides the blocks of native loops from a pass, since those are compiled as a whole."""
 
     def run(program: Program, context: PassContext) -> Program:
         inside = [x for x in program.blocks() if isinstance(x, BasicBlock) and x.native]

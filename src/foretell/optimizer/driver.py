@@ -21,15 +21,15 @@ class Rewrite(NamedTuple):
 
 
 class Firing(NamedTuple):
-    """One change to the program, or with `declined`, one that was weighed and not made."""
+    """One change to the program. With `declined`, one that was considered and not made."""
 
     name: str
     span: Span
     declined: str | None = None
     saving: float | None = None
-    """Seconds in each run of that place, where the pass has weighed them."""
+    """The seconds saved each time that this code runs, if the pass estimated them."""
     rewrite: Rewrite | None = None
-    """Left out for a rule that fired as part of another's result."""
+    """None for a rule that fired within another rule's result."""
 
 
 class PassContext(NamedTuple):

@@ -51,7 +51,7 @@ def _annotate(program: Program, context: PassContext) -> Program:
 
 
 def _repetition(loop: For, timed: Callable[[], Container[str]]) -> Repetition | None:
-    """A loop that times its iterations must do the work of each in its turn."""
+    """None if iterations may not share work. A loop that times them must run each in its turn."""
     changing = usage_of(loop.body).writes
     if loop.parallel or loop.counter in changing or reads_the_clock(loop, timed()):
         return None

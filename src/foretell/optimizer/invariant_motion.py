@@ -1,4 +1,4 @@
-"""Computes before a loop what would be the same on every iteration."""
+"""Loop-invariant code motion: computes before a loop what is the same in every iteration."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from foretell.optimizer.effects import effect_of, functions_that_read_the_clock,
 from foretell.optimizer.prices import work_seconds
 
 _WORTH_KEEPING = 4
-"""How much dearer it must be to compute a value again than to read it."""
+"""How many times more it must cost to recompute a value than to read it."""
 _ALWAYS_AFFORDABLE_BYTES = 8e6
 
 
@@ -51,7 +51,7 @@ def run(program: Program, context: PassContext) -> Program:
 
 
 def _can_precede(loop: For | While) -> bool:
-    """Whether it can be told beforehand that the loop runs at all."""
+    """Whether code before the loop can tell that the loop will run, and hoisting can pay."""
     if loop.iterations.times is not None and loop.iterations.times < 2:
         return False
     if isinstance(loop, For):
@@ -74,7 +74,7 @@ def _has_effects(block: BasicBlock) -> bool:
 
 
 class _Mover:
-    """Takes the blocks of one loop's body in order."""
+    """Hoists invariant hops from the blocks of one loop's body, which it must be given in order."""
 
     def __init__(self, changing: Container[str], machine: Machine, names: Iterator[str]) -> None:
         self._changing = changing

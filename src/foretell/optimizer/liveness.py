@@ -1,4 +1,4 @@
-"""Finds where each variable is last needed, and removes work whose result never is."""
+"""Finds where each variable is last needed, and removes work whose result is never needed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class _BackwardWalk:
 
     @recursive
     def _body(self, body: Body, live: set[str]) -> Body:
-        """`live` goes in as the variables needed after the body, and comes out as those before."""
+        """Updates `live` from the variables needed after the body to those needed before it."""
         walked = [self._block(block, live) for block in reversed(body)]
         return tuple(block for block in reversed(walked) if block is not None)
 

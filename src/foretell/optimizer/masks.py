@@ -1,4 +1,4 @@
-"""Works on whole arrays in place of what a mask picks, so that no size depends on data.
+"""Replaces indexing by a mask with work on whole arrays, so that no size depends on data.
 
 `x[m] = f(x[m], y[m])` becomes `where(m, f(x, y), x)`, and `y[m].sum()` a sum of `where(m, y, 0)`.
 """
@@ -29,7 +29,7 @@ from foretell.support.lazy import np
 
 _IDENTITIES = {"add": 0, "logical_or": 0, "logical_and": 1}
 _LONGEST_ROW = 16
-"""Of a mask that picks rows. Longer ones are quicker to skip than to read."""
+"""The longest row that a mask may select. Longer ones are quicker to skip than to read."""
 _FEWEST_ELEMENTS_FOR_A_KERNEL = 2**14
 
 
@@ -48,7 +48,7 @@ def run(program: Program, context: PassContext) -> Program:
 
 
 def _mask_of(array: Hop, pattern: Hop, *key: Hop) -> Hop | None:
-    """If the key is one mask, with the known shape of the array or of its first axes."""
+    """The key, if it is one mask with the known shape of the array or of its first axes."""
     if str(pattern.payload).rstrip(keys.WHOLE_AXIS) != keys.MASK:
         return None
     whole, own = array.info.lengths, key[0].info.lengths
@@ -58,7 +58,7 @@ def _mask_of(array: Hop, pattern: Hop, *key: Hop) -> Hop | None:
 
 
 def _is_alike_for_all(value: Hop, rank: int) -> bool:
-    """Whether it broadcasts along the first axis of picked elements of that rank."""
+    """Whether a value broadcasts along the first axis of a selection with this rank."""
     lengths = value.info.lengths
     return lengths is not None and (len(lengths) < rank or (len(lengths), lengths[0]) == (rank, 1))
 
@@ -76,9 +76,9 @@ class _Rewriter:
     def __init__(self, context: PassContext, in_loop: bool) -> None:
         self._context, self._in_loop = context, in_loop
         self._wholes: dict[Hop, tuple[Hop, Hop]] = {}
-        """For a hop on picked elements: the mask, and the same on all elements."""
+        """For a hop on selected elements: the mask, and the same operation on all elements."""
         self._counts: dict[Hop, Hop] = {}
-        """For a mask, the scalar that says how many it picks."""
+        """For a mask, the scalar that counts its true elements."""
 
     def hop(self, hop: Hop) -> Hop:
         self._origin, role = Origin(hop.span), role_of(hop)
@@ -112,7 +112,7 @@ class _Rewriter:
             self._wholes[hop] = masks.pop(), make(hop.op, tuple(wholes), hop.origin)
 
     def _keeps_its_shape(self, broadcast: Hop) -> bool:
-        """As in `x[m] += y[m]`."""
+        """Whether a selection is broadcast to its own shape, as in `x[m] += y[m]`."""
         picked, length = broadcast.inputs[:2]
         is_counted = picked in self._wholes and self._counts.get(self._wholes[picked][0]) is length
         return is_counted and dims_of(picked.info)[1:] == dims_of(broadcast.info)[1:]
@@ -129,7 +129,7 @@ class _Rewriter:
         return self._chosen(mask, whole, target, like=target) if fits else None
 
     def _joins_a_kernel(self, mask: Hop) -> bool:
-        """Otherwise one value is best assigned in place, which takes no new array."""
+        """Whether the mask will be fused. If not, one value is best assigned in place."""
         is_large = mask.info.elements >= _FEWEST_ELEMENTS_FOR_A_KERNEL
         may_fuse = self._context.settings.fusion != "never"
         return is_large and may_fuse and role_of(mask) is Role.ELEMENTWISE
@@ -158,7 +158,7 @@ class _Rewriter:
         return self._made(PROVIDED.name, folded, self._made(">", self._count(mask), 0), message)
 
     def _neutral(self, picked: Hop, function: str, dtype: str) -> Scalar | None:
-        """What may stand for the elements that are not picked."""
+        """A value for the unselected elements that leaves the reduction unchanged."""
         if function in ("minimum", "maximum"):
             # Computed a second time, the elements might no longer equal their extreme.
             is_as_given = role_of(picked) is Role.GATHER and picked.info.dtype == dtype
@@ -174,7 +174,7 @@ class _Rewriter:
         return self._counts[mask]
 
     def _chosen(self, mask: Hop, picked: Hop, others: Hop, like: Hop) -> Hop:
-        """The mask lies along the first axes of `like`."""
+        """`where(mask, picked, others)`, with the mask along the first axes of `like`."""
         if spare := len(dims_of(like.info)) - len(dims_of(mask.info)):
             mask = self._made(RESHAPE.name, mask, *mask.info.lengths or (), *[1] * spare)
         return self._made(WHERE.name, mask, picked, others)

@@ -21,7 +21,7 @@ _MOST_COMPILE_SECONDS = 2.0
 _BLOCK_SECONDS = 4e-7
 _SCALAR_CALLS_PER_OPERATOR = 2
 _CALLS_FOR_A_STEP = 10
-"""A step on arrays takes this many times as long to start as a bare call of NumPy."""
+"""The overhead of a step on arrays, as a multiple of that of a bare NumPy call."""
 _BETTER_ON_THREADS = "its steps are large, and run faster as kernels on all threads"
 _NOT_WORTH_COMPILING = "compiling would cost more than it saves"
 
@@ -31,7 +31,7 @@ class Price(NamedTuple):
     """Seconds saved each time that the code runs."""
     compile_seconds: float = 0.0
     guessed: bool = False
-    """The gain rests on iterations or sizes that are unknown."""
+    """Whether the gain depends on iteration counts or sizes that are unknown."""
     lead: float = 0.0
     """The seconds saved over fused kernels and BLAS on all threads, had those been compiled."""
 
@@ -55,7 +55,7 @@ def run(program: Program, context: PassContext) -> Program:
 
 
 def price_as_a_whole(body: Body, context: PassContext) -> Price | None:
-    """Of a program's body as one native function; None if it cannot be one."""
+    """The price of a program's body as one native function, or None if it cannot be one."""
     hops = (x for block in all_blocks(body) if isinstance(block, BasicBlock) for x in block.hops)
     if any(map(_makes_a_large_array, hops)):  # which it would have to copy
         return None

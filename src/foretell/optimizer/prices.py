@@ -9,12 +9,12 @@ from foretell.ir.hops import Hop
 
 
 def work_seconds(machine: Machine, hop: Hop) -> float:
-    """A transpose is free here, since it mostly ends as a flag of a product."""
+    """A hop's seconds, with transposes free, since most of them end up as flags of products."""
     return 0.0 if hop.op == "t" else alone_seconds(machine, hop)
 
 
 def alone_seconds(machine: Machine, hop: Hop) -> float:
-    """Without the overhead of a call, which a kernel or a native loop may spare."""
+    """A hop's seconds without the overhead of a call, which a kernel or a native loop may avoid."""
     values = [hop.info, *[operand.info for operand in hop.inputs]]
     if not hop.inputs or not any(x.has_elements for x in values):
         return 0.0

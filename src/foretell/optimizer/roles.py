@@ -1,4 +1,4 @@
-"""The kind of work that a hop on arrays does."""
+"""The kind of work that a hop does."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from foretell.optimizer.effects import effect_of
 
 
 def check_program(program: Program, after: str, checked: set[BasicBlock | Hop]) -> None:
-    """Blocks and hops never change, so those in `checked` are passed over, and new ones added."""
+    """Skips the blocks and hops in `checked`, since they are immutable, and adds the new ones."""
     for block in program.blocks():
         faults = []
         if isinstance(block, BasicBlock) and block not in checked:

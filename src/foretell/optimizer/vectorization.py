@@ -74,7 +74,7 @@ def _may_show_the_sign_of_zero(hop: Hop) -> bool:
 
 
 def _may_round_an_integer(hop: Hop, counter: str, values: range) -> bool:
-    """Scalars compare exactly past 2^53, where an element would hold a neighbouring number."""
+    """Whether a comparison may have an integer over 2^53, which a matrix element would round."""
     if hop.op not in COMPARISONS:
         return False
     is_small = max(abs(values[0]), abs(values[-1])) < EXACT_INTEGERS
@@ -88,7 +88,8 @@ def _may_round_an_integer(hop: Hop, counter: str, values: range) -> bool:
 
 
 class _Lifter:
-    """Maps each hop that changes with the counter to a matrix with one line for each iteration."""
+    """Maps each hop that depends on the counter to a matrix with one row or column per
+    iteration."""
 
     def __init__(self, loop: For, body: BasicBlock, values: range, by_row: bool) -> None:
         self._counter, self._values, self._by_row = loop.counter, values, by_row
@@ -139,7 +140,7 @@ class _Lifter:
         return made
 
     def _all_lines(self, ranges: list[Hop]) -> tuple[int, list[Hop]]:
-        """The ranges that one line's ranges cover over the whole loop, and the counter's offset."""
+        """The counter's offset, and the index ranges that the whole loop covers."""
         (line, last), across = (
             (ranges[:2], ranges[2:]) if self._by_row else (ranges[2:], ranges[:2])
         )

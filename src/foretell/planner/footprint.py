@@ -32,7 +32,7 @@ _DEEPEST_SECOND_ITERATION = 2
 _MOST_WALKS_OF_A_FUNCTION = 4
 _BLAS_PANEL_BYTES = 2.5e6
 _BLAS_BUFFER_BYTES, _BLAS_PACKED_ROW_BYTES = 2**25, 3072
-"""For each thread."""
+"""These sizes are for each BLAS thread."""
 
 
 def peak_bytes(plan: Program, inputs: Mapping[str, Info], machine: Machine) -> float | None:
@@ -121,8 +121,7 @@ class Footprint(LiveValues[_Held]):
                 buffer.name = buffer.name or _as_written(name)
 
     def _resize(self, block: CodeBlock, values: _Values) -> None:
-        """A block is planned with the sizes of one iteration. This resizes the values that another
-        iteration has left."""
+        """Resizes the values that another iteration left, as a block is planned for one's sizes."""
         for operand in (x for x in block.operands if x.place is Place.VARIABLE):
             held, info = values.get(operand.name, ()), operand.info
             if len(held) == 1 and info.is_matrix and info.shape and held[0].info.is_matrix:
@@ -306,8 +305,9 @@ def _as_written(variable: str) -> str:
 
 
 def _never_stored(block: CodeBlock) -> set[int]:
-    """The ids of the steps on arrays whose elements native code hands on one by one. What is
-    assigned to an array that the block also reads is stored first, as the two may overlap."""
+    """The ids of the steps on arrays whose results native code computes in passing and never
+    stores. What is assigned to an array that the block also reads is stored first, as the two may
+    overlap."""
     roles = [(x, None if x.fusion else catalog.operator(x.opcode).role) for x in block.instructions]
     viewed = {x.operands[0].name for x, role in roles if role is Role.VIEW}
     stored = {x.name for _, x in block.stores}

@@ -1,4 +1,4 @@
-"""A model of a process's resident memory, as matrices come and go."""
+"""A model of a process's resident memory, as matrices are allocated and freed."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ class Buffer:
         """Its position in the order in which buffers were first held."""
         self.is_recycled = False
         self.is_viewed = False
-        """It is viewed by a value of another size."""
+        """Whether a value of another size is a view of it."""
         self.is_lent = False
-        """It is part of the caller's memory, which is counted separately."""
+        """Whether it is part of the caller's memory, which is counted separately."""
 
 
 class Peak(NamedTuple):
@@ -42,8 +42,8 @@ class Peak(NamedTuple):
 
 
 class Heap:
-    """Like glibc: a large block goes back to the system when it is freed. Once one of middling
-    size has been freed, blocks up to that size come from a pool, which is slow to shrink."""
+    """Behaves like glibc: a large block goes back to the system when it is freed. Once one of
+    medium size has been freed, blocks up to that size come from a pool, which is slow to shrink."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
@@ -112,7 +112,7 @@ class Heap:
 
     def share_out(self, one: Peak, since: int, workers: int) -> None:
         """Describes the peak of several workers from that of one. Each has its own copy of the
-        buffers from turn `since` on."""
+        buffers from the serial number `since` on."""
         self.peak_span, self.scratch_at_peak = one.span, one.scratch * workers
         self.at_peak = [x for x in one.held for _ in range(workers if x[0].turn >= since else 1)]
 

@@ -26,24 +26,24 @@ class LiveValues(ABC, Generic[Value]):
 
     @abstractmethod
     def _instruction(self, instruction: Instruction, live: dict[str, Value]) -> None:
-        """Bind its results. Its operands are released afterwards."""
+        """Binds the instruction's results. Its operands are released afterwards."""
 
     @abstractmethod
     def _branch(self, branch: If, live: dict[str, Value]) -> None:
-        """Follow a branch whose condition is unknown."""
+        """Follows a branch whose condition is unknown."""
 
     @abstractmethod
     def _loop(self, loop: For | While, live: dict[str, Value]) -> None: ...
 
     @abstractmethod
     def _function(self, call: Call, function: Function, live: dict[str, Value]) -> None:
-        """`live` comes with the parameters, and must be left with the results."""
+        """`live` holds the parameters on entry, and must hold the results on return."""
 
     def _referenced(self, value: Value) -> None:
-        """One more name refers to it."""
+        """Called when one more name refers to the value."""
 
     def _dereferenced(self, value: Value) -> None:
-        """One name fewer refers to it."""
+        """Called when one name fewer refers to the value."""
 
     @recursive
     def _body(self, body: Body, live: dict[str, Value]) -> None:

@@ -20,9 +20,9 @@ class BlockIds(NamedTuple):
     """The numbers by which reports and measurements refer to a block's steps."""
 
     hops: Mapping[Hop, int]
-    """Of all but the literals and the hops that pick a kernel's only result."""
+    """The id of each hop, except literals and the hops that pick a kernel's only result."""
     writes: Mapping[str, int]
-    """By variable."""
+    """The id of the write to each variable."""
 
 
 def numbered(block: BasicBlock, free: Iterator[int], planned: BlockIds | None = None) -> BlockIds:

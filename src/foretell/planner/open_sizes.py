@@ -14,7 +14,7 @@ _FEWEST_ELEMENTS_WORTH_A_REVIEW = 10_000
 
 
 def open_sizes(block: BasicBlock, number: int) -> Recompilation | None:
-    """None if the block's plan cannot get better with known sizes, or a known count of runs."""
+    """None unless knowing sizes, or the number of runs, could improve the block's plan."""
     operations = [
         hop for hop in block.hops if hop.op not in LEAVES and effect_of(hop) is Effect.NONE
     ]

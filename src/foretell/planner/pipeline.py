@@ -59,7 +59,7 @@ PROGRAM_PASSES = (
 )
 _BLOCK_PASSES = (NATIVE_LOOPS, SPARSE_FUSION, FUSION, ARRAY_FUSION, ITERATION_BATCHING)
 KERNEL_PASSES = (*_BLOCK_PASSES, TIME_TILING)
-"""They keep the blocks as they are, one for one."""
+"""These passes keep the blocks as they are, one for one."""
 RECOMPILE_PASSES = (CONSTANT_FOLDING, REWRITES, COMMON_SUBEXPRESSIONS, *_BLOCK_PASSES)
 
 
@@ -72,11 +72,11 @@ class Compiled(NamedTuple):
     blocks: list[BasicBlock]
     """Each block as it was before KERNEL_PASSES, by `Recompilation.block`."""
     ids: Mapping[BasicBlock, BlockIds]
-    """For the blocks of `hops`."""
+    """The ids of the steps in each block of `hops`."""
     free_id: int
     """No step has this id or a later one."""
     patches: Sequence[object] | None = None
-    """If it is traced: those that the plan names, which must live as long as it does."""
+    """If lineage is recorded: the patches that the plan names, which must live as long as it."""
 
 
 def check_disabled_names(settings: Settings) -> None:
@@ -147,7 +147,7 @@ def _with_matrices(
     settings: Settings,
     is_traced: bool,
 ) -> Program:
-    """It comes before the tracing, so that a trace reads as DML wherever it can."""
+    """Converts arrays to matrices. It runs before lineage is added, so that traces read as DML."""
     hops = [hop for block in _basic_blocks(program) for hop in block.hops]
     if not any(_may_lead_to_matrices(hop, is_traced) for hop in hops):
         return program
@@ -160,7 +160,7 @@ def _with_matrices(
 
 
 def _may_lead_to_matrices(hop: Hop, is_traced: bool) -> bool:
-    """By names, since asking for roles would load operators that a script may never reach."""
+    """Goes by names, since asking for roles would load operators that a script may never reach."""
     if hop.op == "<as array>":
         return bool(hop.inputs[1].payload)
     return hop.op in ("np.matmul", "np.linalg.solve", "np.linalg.inv") or (
@@ -174,7 +174,7 @@ def _asks_for_lineage(program: Program) -> bool:
 
 
 def optimize_block(block: BasicBlock, context: PassContext) -> BasicBlock:
-    """Plan a block again, once its infos have been renewed."""
+    """Plans a block again, once its infos have been renewed."""
     program = Program(Function("", (), (), (block,), block.span), {})
     (optimized,) = _basic_blocks(run_passes(program, RECOMPILE_PASSES, context))
     return optimized

@@ -1,4 +1,4 @@
-"""One block's plans, by the sizes of its inputs. No choice here rests on the clock."""
+"""One block's plans, by the sizes of its inputs. No choice here depends on the clock."""
 
 from __future__ import annotations
 
@@ -36,11 +36,11 @@ class Cause(NamedTuple):
     """Why a block is planned again."""
 
     changes: tuple[SizeChange, ...]
-    """Since its last plan."""
+    """The sizes that changed since its last plan."""
     runs: int
     """If its loop outlasted the guess, how often it has run; else 0."""
     expected_runs: float
-    """What the new plan assumes."""
+    """The number of runs that the new plan assumes."""
     remote: Mapping[str, Home] = MappingProxyType({})
     """The variables that lie outside this process."""
 
@@ -152,7 +152,7 @@ class PlanCache:
 
 
 def is_worth_planning_again(seconds: float, block: BasicBlock) -> bool:
-    """For a block that keeps meeting new sizes, and takes so long in each run."""
+    """Whether a block that keeps meeting new sizes, and takes `seconds` a run, needs new plans."""
     return seconds > 20 * _SECONDS_PER_HOP * len(block.hops)
 
 
@@ -170,7 +170,7 @@ def _size_key(value: Value) -> object:
 
 
 def _without_values(info: Info) -> Info:
-    """Only what `_size_key` pins down may be certain."""
+    """An info with only the facts that `_size_key` distinguishes."""
     if info.is_matrix and not info.sparse and info.nnz == (0, info.elements) and not info.uniform:
         return info
     if info.is_matrix:

@@ -41,7 +41,7 @@ class RecompileEvent(NamedTuple):
 
 
 class Recompiler:
-    """It calls `on_recompile` on the thread that needs the plan, which may be a parfor's worker."""
+    """Calls `on_recompile` on the thread that needs the plan, which may be a parfor's worker."""
 
     def __init__(
         self,

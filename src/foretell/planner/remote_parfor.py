@@ -1,4 +1,4 @@
-"""Whether a parfor runs on the cluster. The run and the forecast both ask here."""
+"""Decides whether a parfor runs on the cluster, for both the run and the forecast."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from foretell.runtime.parfor_plan import IterationCost
 from foretell.support.lazy import cached_property
 
 _COPIES_OF_THE_VARIABLES = 3
-"""As they were, as the iterations change them, and the changes."""
+"""One copy of the originals, one that the iterations change, and one for the changes."""
 _LEAST_GAIN = 1.25
 _STAYS_HERE = frozenset({EVAL.name, EVAL_LIST.name, "read", "write", "time"})
-"""They need this process's sources, files or clock."""
+"""These operators need this process's sources, files or clock."""
 _TASKS_IN_A_SLOT = 4
 
 
@@ -118,7 +118,7 @@ class RemoteParfor:
         return size * (1 + self._cluster.workers)
 
     def seconds(self, iterations: int, iteration: IterationCost, size: float) -> float:
-        """On the workers, once they have been reached."""
+        """The loop's time on the workers, not counting the time to connect."""
         cluster, slots, tasks = self._cluster, self._capacity.slots, self.tasks(iterations)
         cores = self._machine.threads if cluster.shares_machine else slots
         overhead = cluster.round_trip_seconds + tasks * cluster.task_seconds
@@ -128,13 +128,14 @@ class RemoteParfor:
     def gains(
         self, iterations: int, iteration: IterationCost | None, threads: int, size: float
     ) -> bool:
-        """Against so many threads here."""
+        """Whether the cluster beats this many local threads."""
         if iteration is None or iteration.peak_bytes > self._capacity.task_bytes:
             return False
         here = min(iteration.seconds * iterations, self._work(iterations, iteration) / threads)
         return here / _LEAST_GAIN > self.start_seconds + self.seconds(iterations, iteration, size)
 
     def _work(self, iterations: int, iteration: IterationCost) -> float:
-        """Long kernels were timed on all of this machine's threads, and a slot has one."""
+        """The loop's seconds on one slot. Long kernels were timed on all threads, and a slot has
+        one."""
         threads = self._machine.threads if iteration.pays_for_threads(iterations) else 1
         return iteration.seconds * iterations * threads

@@ -1,4 +1,4 @@
-"""Which instructions need a look at the budget, and what they are certain to allocate."""
+"""Which instructions need a check of the budget, and what they are certain to allocate."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ from foretell.ops.roles import Role
 from foretell.runtime.instructions import Instruction
 
 NEGLIGIBLE_BYTES = NOTABLE_BYTES / 4
-"""A need that is still not notable when the sides of all operands double."""
+"""So little memory that it stays below NOTABLE_BYTES if all the operands' sides double."""
 
 
 class Need(NamedTuple):
     """The bytes that an instruction adds to the process while it runs."""
 
     wanted: float
-    """Other values are spilled for this much, or else it runs on blocks."""
+    """To free this much, other values are spilled, or else the instruction runs on blocks."""
     required: float
-    """It is refused without this much."""
+    """The instruction fails without this much."""
     claims: bool = False
-    """Its kernel may claim more, once it has seen the elements."""
+    """Whether its kernel may claim more, once it has seen the elements."""
 
 
 def may_be_large(instruction: Instruction) -> bool:
-    """A block whose sizes are open is recompiled, so its plan knows most large results."""
+    """A block with unknown sizes is recompiled, so its plan knows most large results."""
     results = [x.info for x in instruction.results]
     operands = [x.info for x in instruction.operands]
     if instruction.fusion is None and _takes_no_memory(catalog.operator(instruction.opcode)):
@@ -70,7 +70,8 @@ def _most_scratch(operator: Operator, results: list[Info], operands: list[Info])
 
 
 def is_indifferent(instruction: Instruction, first: Kind | None = None) -> bool:
-    """To where its operands lie. `first` is the kind of the first, if the plan does not know it."""
+    """Whether an instruction runs the same wherever its operands lie. `first` is the kind of its
+    first operand, if the plan does not know that."""
     if instruction.fusion is not None or not instruction.operands:
         return False
     kind = first or instruction.operands[0].info.kind
@@ -78,7 +79,7 @@ def is_indifferent(instruction: Instruction, first: Kind | None = None) -> bool:
 
 
 def may_run_large_program(instruction: Instruction) -> bool:
-    """Whether it runs steps that the plan does not show, and that may need others' room."""
+    """Whether an instruction runs steps that the plan does not show, and that may need spilling."""
     if instruction.fusion is not None or not catalog.operator(instruction.opcode).runs_program:
         return False
     operands = [x.info for x in instruction.operands if not x.info.is_scalar]
@@ -89,7 +90,7 @@ def may_run_large_program(instruction: Instruction) -> bool:
 
 
 def size_setters(instruction: Instruction) -> Container[int]:
-    """Positions. Of any other number, it matters only whether it is zero."""
+    """The positions of the operands that set sizes. For other numbers, only zero or not matters."""
     if instruction.fusion is not None:
         return ()
     infos, sized_by = (
@@ -100,7 +101,7 @@ def size_setters(instruction: Instruction) -> Container[int]:
 
 
 def is_repeatable(instruction: Instruction) -> bool:
-    """Whether it can start again after a failure."""
+    """Whether an instruction can be restarted after a failure."""
     if instruction.fusion is not None:
         return False
     operator = catalog.operator(instruction.opcode)
@@ -108,7 +109,7 @@ def is_repeatable(instruction: Instruction) -> bool:
 
 
 def dense_bytes(instruction: Instruction) -> float:
-    """Of its results, where dense operands are certain to give dense ones with each page in use."""
+    """The bytes of the results, if they are certain to be dense and to touch every page; else 0."""
     results = [x.info for x in instruction.results if x.info.is_matrix or x.info.is_array]
     if not results or any(x.sparse or x.shape is None for x in results):
         return 0.0

@@ -19,7 +19,7 @@ from foretell.runtime.parfor_plan import IterationCost
 
 @runtime_checkable
 class OverwritingKernel(Protocol):
-    """What a FusedKernel may offer besides."""
+    """An optional ability of a FusedKernel: to write its results over its operands."""
 
     def overwriting(self, operands: Sequence[Value], spent: Collection[int]) -> tuple[Value, ...]:
         """Results may take the memory of the operands at the positions in `spent`."""
@@ -31,13 +31,13 @@ Update = tuple[Sequence[Value], Sequence[Value]]
 
 @runtime_checkable
 class BatchedKernel(Protocol):
-    """What a FusedKernel may offer besides."""
+    """An optional ability of a FusedKernel: to run several iterations in one pass."""
 
     def __call__(self, *operands: Value) -> tuple[Value, ...]: ...
 
     def in_one_pass(self, calls: Sequence[Sequence[Value]]) -> list[tuple[Value, ...]]:
         """The outputs of the first of these calls, and of as many after it as can share its pass.
-        They differ only in small operands."""
+        The calls differ only in small operands."""
 
     def in_tiles(self, calls: Sequence[Update], radius: int) -> bool:
         """Makes all these calls, or none. Each may read what the one before writes, within
@@ -54,7 +54,7 @@ class Outcome(NamedTuple):
 
 
 class NativeLoop(Protocol):
-    """`counted` is None for a `while` loop."""
+    """A compiled loop. `counted` is None for a `while` loop."""
 
     def accepts(self, variables: Mapping[str, Value], counted: LoopRange | None) -> bool: ...
 
@@ -64,7 +64,7 @@ class NativeLoop(Protocol):
 
 
 TieredRun = Callable[[dict[str, Value], LoopRange | None], int]
-"""Runs a loop that may become native, and gives its iterations."""
+"""Runs a loop that may become native, and returns its number of iterations."""
 
 
 class Blocks(Protocol):
@@ -79,10 +79,10 @@ class Device(Protocol):
     """Runs instructions on the GPU."""
 
     def forms_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], Kernel | None]:
-        """From the real operands, to a kernel that gives NotImplemented if the CPU must run it."""
+        """Maps real operands to a kernel, which returns NotImplemented if the CPU must run it."""
 
     def mirrored(self, value: Value) -> Value:
-        """Of a matrix or an array, which is sent when a kernel first needs it."""
+        """Wraps a matrix or an array so that it is uploaded when a kernel first needs it."""
 
     def uploaded(self, value: Value) -> Value:
         """The same value, sent now if it is mirrored and there is room."""
@@ -99,14 +99,14 @@ class Sites(Protocol):
     def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None: ...
 
     def finish(self, waits: bool) -> None:
-        """Sends the steps that were put off."""
+        """Sends the deferred steps."""
 
 
 RemoteLoop = Callable[
     [LoopRange, dict[str, Value], Callable[[], IterationCost | None], int, Sequence[object]], bool
 ]
-"""Runs a parfor on the cluster and says so, if that beats the given number of threads here.
-It also takes the run's observers."""
+"""Runs a parfor on the cluster if that beats the given number of local threads, and returns whether
+it did. The last argument is the run's observers."""
 
 
 class Allocator(Protocol):
@@ -115,13 +115,13 @@ class Allocator(Protocol):
     def start(self) -> None: ...
 
     def release(self) -> None:
-        """Gives what it keeps back to the system."""
+        """Returns the kept memory to the system."""
 
     def stop(self) -> None: ...
 
 
 class Resources(Protocol):
-    """All in bytes."""
+    """The memory budget and the other back ends of a run. Sizes are in bytes."""
 
     @property
     def budget(self) -> float: ...
@@ -131,13 +131,13 @@ class Resources(Protocol):
         """What this process usually holds while it streams."""
 
     def reserve(self) -> float:
-        """To leave free, for libraries that are yet to load and for what no estimate covers."""
+        """The bytes to leave free, for libraries not yet loaded and for what no estimate covers."""
 
     def others_bytes(self) -> float:
         """What the process holds before a run that the budget does not count."""
 
     def need_of(self, instruction: Instruction) -> Callable[[Sequence[Value]], Need]:
-        """From its operands, were it to run in this process."""
+        """Maps an instruction's operands to the memory that it would need in this process."""
 
     def allocator(self) -> Allocator | None: ...
 
@@ -148,7 +148,7 @@ class Resources(Protocol):
     def sites(self) -> Sites: ...
 
     def hold(self, inputs: Sequence[Value]) -> None:
-        """These matrices stay as they are until the next call."""
+        """Promises that these matrices do not change until the next call."""
 
     def remote_loop(self, loop: For, recompiler: object) -> RemoteLoop | None: ...
 
@@ -177,10 +177,10 @@ class Backend(Protocol):
     def by_nodes(
         self, cplan: CPlan, operands: Sequence[Value], kernel_of: Callable[[str], Kernel]
     ) -> tuple[Value, ...]:
-        """Its outputs, from a kernel for each of its operators."""
+        """A CPlan's outputs, computed with one kernel for each of its operators."""
 
     def expect_loop(self, loop: For | While) -> None:
-        """Load, with the run's other libraries, what `prepare_loop` is certain to need."""
+        """Loads, with the run's other libraries, what `prepare_loop` is certain to need."""
 
     def prepare_loop(
         self,

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def compiles_in_background(settings: Settings) -> bool:
-    """A budget counts the compiler's memory between steps, and not during them."""
+    """Not under a budget, which counts the compiler's memory only between steps."""
     return settings.thread_count > 1 and settings.memory is None and not settings.gpu
 
 
@@ -81,7 +81,7 @@ def _kernels_of(block: CodeBlock) -> list[tuple[CPlan, bool]]:
 
 
 def _certain_blocks(body: Body, plan: Program, called: set[str]) -> Iterator[CodeBlock]:
-    """In order, those that no branch skips and that will not be planned again."""
+    """In order, the blocks that no branch skips and that will not be recompiled."""
     for block in body:
         if isinstance(block, CodeBlock) and block.recompile is None:
             yield block

@@ -20,10 +20,10 @@ class RunningLoop:
         self.loop, self.counted, self.variables = loop, counted, variables
         self.iteration = 0
         self.results: dict[tuple[object, int], tuple[Value, ...]] = {}
-        """By kernel and iteration, those that were computed ahead of time."""
+        """The results that were computed ahead of time, by kernel and iteration."""
 
     def run(self, body: Action, until: int | None = None) -> None:
-        """The iterations that are left, or those before `until`."""
+        """Runs the remaining iterations, or those before `until`."""
         variables, counter, token = self.variables, self.loop.counter, _innermost.set(self)
         try:
             for value in self.counted.values(self.iteration, until):
@@ -43,8 +43,8 @@ def kernel_in(
     kernel_for: Callable[[Instruction], Kernel],
     instruction: Instruction,
 ) -> Kernel:
-    """That of `kernel_for`, which runs in batches if the plan says so. `planned` is the block as
-    it stands in the program, before any recompilation."""
+    """The kernel from `kernel_for`, made to run in batches if the plan says so. `planned` is the
+    block as it stands in the program, before any recompilation."""
     kernel, batch = kernel_for(instruction), instruction.fusion and instruction.fusion.batch
     if not (batch and isinstance(kernel, BatchedKernel)):
         return kernel

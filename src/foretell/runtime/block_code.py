@@ -21,7 +21,7 @@ Variables = dict[str, Value]
 Action = Callable[[Variables], object]
 
 callers: ContextVar[tuple[Variables, ...]] = ContextVar("callers", default=())
-"""The variables of the functions that wait for this one, outermost first."""
+"""The variables of the calling functions, outermost first."""
 
 _ROLES = "__roles__"
 _REGISTERS = "registers"
@@ -127,7 +127,7 @@ class _Writer:
                     self._emit(f"del {local}")
 
     def _sharing(self, instruction: Instruction, callee: str) -> str:
-        """The callee of an instruction that has companions, or that is one."""
+        """The callee of an instruction that shares its pass with others (`runtime.shared_pass`)."""
         assert instruction.placement is not None
         if instruction.results[0].name in self._companions:
             name = self._global(instruction.results[0].name)
@@ -147,7 +147,8 @@ class _Writer:
         return f"{self._global(sharing_pass)}({callee}, [{', '.join(given)}], ahead)"
 
     def _peek(self, operand: Operand) -> str:
-        """A variable with no value is an error only in its reader's own turn."""
+        """Reads an operand early. An unset variable is an error only when its reader really
+        runs."""
         if operand.place is Place.VARIABLE and (operand.place, operand.name) not in self._locals:
             return f"variables.get({self._global(operand.name)})"
         return self._read(operand)

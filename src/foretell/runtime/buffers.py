@@ -35,8 +35,7 @@ _ONLY_THE_CALLER = _references_to_a_local()
 
 
 def is_exclusive(value: Value) -> bool:
-    """Whether the caller's local variable is all that refers to a dense value or to its
-    elements."""
+    """Whether only the caller's local variable refers to a dense value or to its elements."""
     return getrefcount(value) == _ONLY_THE_CALLER and _owns_its_elements(value)
 
 
@@ -61,7 +60,7 @@ def _references_to_the_base(view: Any) -> int:
 
 
 def _is_only_view(view: Any) -> bool:
-    """Of all the elements of an array that nothing else refers to, as after a reshape."""
+    """Whether a view covers an array that nothing else refers to, as after a reshape."""
     # An attribute of NumPy's counts just as a slot does.
     if _references_to_the_base(view) != _ONLY_THE_WRAPPER or not _owns_its_elements(view.base):
         return False

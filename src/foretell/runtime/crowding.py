@@ -21,9 +21,9 @@ FEWEST_ELEMENTS_FOR_BLAS_THREADS = 2**12
 _SECONDS_BETWEEN_SAMPLES = 0.1
 """Linux counts a core's time in hundredths of a second."""
 _LEAST_SHARE_OF_A_CROWD = 0.4
-"""Of the cores. Below it the threads stay as they are, and so do the last bits of the results."""
+"""The share of the cores in use by others below which threads, and so rounding, stay unchanged."""
 _BUSY_COLUMNS = (1, 2, 3)
-"""Of /proc/stat: user, nice and system."""
+"""The columns user, nice and system of /proc/stat."""
 
 
 class _Sample(NamedTuple):
@@ -54,7 +54,7 @@ class Crowd:
         self._free: int | None = None
 
     def free_cores(self) -> int | None:
-        """Those that other processes have lately left, and at least one; None if they took few."""
+        """The cores that other processes left free lately, at least one; None if they took few."""
         last = self._last
         if last and time.monotonic() > last.taken_at + _SECONDS_BETWEEN_SAMPLES:
             self._last = now = _sample() or last
@@ -71,7 +71,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def on_free_cores(operator: Operator, kernel: Kernel, settings: Settings) -> Kernel:
-    """The reference path is left as it is, so that its results never depend on the load."""
+    """Limits a BLAS kernel to the free cores. The reference path never depends on the load."""
     calls_blas = operator.calls_blas or operator.role is Role.MATMUL
     if not (calls_blas and settings.thread_count > 1):
         return kernel

@@ -34,14 +34,14 @@ BlockPlans = Callable[[Mapping[str, Value]], CodeBlock]
 """Gives the plan of one block for the current variables."""
 
 CountingAction = Callable[[Variables], int]
-"""Gives a loop's iterations, or whether a condition was true."""
+"""An action that returns a loop's number of iterations, or whether a condition was true."""
 
 
 _DEEP_RECURSION = 32
 _LEVELS_PER_STACK_CHECK = 8
-"""Of calls, or of nested bodies. To check at each would slow every loop."""
+"""Levels of calls, or of nested bodies. A check at every level would slow every loop."""
 _MOST_FUNCTIONS = 64
-"""Of one block, for as many sets of sizes."""
+"""The most generated functions that one block keeps, one for each set of sizes."""
 
 
 class Recompiler(Protocol):
@@ -109,7 +109,7 @@ class Executor:
         return run
 
     def _action(self, block: Block) -> Action:
-        """Kept, since a native loop may hand back to any block inside it."""
+        """Actions are cached, since a native loop may exit to any block inside it."""
         if block not in self._actions:
             self._actions[block] = self._new_action(block)
         return self._actions[block]

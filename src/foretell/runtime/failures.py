@@ -36,7 +36,7 @@ def explained(error: Exception) -> Exception:
 
 
 def release_values(error: BaseException | None, outer: BaseException | None) -> None:
-    """A traceback's frames hold the run's matrices. `outer` is what the caller was handling."""
+    """Frees the run's matrices from a traceback's frames. `outer` is the caller's own error."""
     import traceback
 
     while error is not None and error is not outer:

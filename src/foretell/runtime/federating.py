@@ -1,4 +1,4 @@
-"""Settles, before an instruction, whether it runs at federated sites."""
+"""Decides, before an instruction, whether it runs at federated sites."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Federator:
         return instruction.opcode == "federated"
 
     def ready_for(self, instruction: Instruction, here: Ready) -> Ready:
-        """`here` is the guard's word on running it anywhere else."""
+        """`here` is the guard's decision for an instruction that does not run at the sites."""
         opens = self.watches(instruction)
         passes_lists = is_indifferent(instruction, Kind.LIST)
 

@@ -1,7 +1,8 @@
 """Keeps a run within its budget, whatever the plan expected.
 
-Before an instruction that is large, or that meets blocks, it settles where that runs. The plan's
-choice stands if it can. Otherwise other values are spilled, or the instruction runs on blocks.
+Before an instruction that is large, or that has blocked operands, it decides where that runs. The
+plan's choice stands if it can. Otherwise other values are spilled, or the instruction runs on
+blocks.
 """
 
 from __future__ import annotations
@@ -72,9 +73,9 @@ class Guard:
         self._settings = settings
         self._resources = resources
         self.is_dispersed = bool(settings.gpu)
-        """Values may lie elsewhere. Until then, a block of small instructions is not watched."""
+        """Whether values may lie outside this process. Until then, small blocks are not watched."""
         self.steps_run = 0
-        """Rough, as threads add to it with no lock. It tells a parfor how long steps take."""
+        """A rough count, as threads add to it with no lock. A parfor uses it to time its steps."""
         self._recycler = Recycler(resources)
         self._federator = Federator(self._at_sites)
         self._offloader = self._on_gpu() if settings.gpu else None
@@ -164,7 +165,7 @@ class Guard:
         may_leave = is_remote or self._federator.watches(instruction)
 
         def ready(frames: Frames, keys: Sequence[str]) -> Kernel | None:
-            """Settles the usual case in few steps: all values are here, and little is needed."""
+            """The fast path for the usual case: all values are local, and little is needed."""
             if may_leave or self.is_dispersed:
                 return anywhere(frames, keys)
             if not is_large:
@@ -220,7 +221,7 @@ class Guard:
     def _with_room_for_claims(
         self, instruction: Instruction, kernel: Kernel, frames: Frames, *operands: Value
     ) -> Value:
-        """Where a claim fails, it starts again: with other values spilled, or on blocks."""
+        """Runs a kernel. If a claim fails, restarts it with other values spilled, or on blocks."""
         while True:
             try:
                 return kernel(*operands)
@@ -234,7 +235,7 @@ class Guard:
         return remote(*operands)
 
     def done_for(self, instruction: Instruction) -> Callable[[Sequence[Value]], None] | None:
-        """What to call with its results."""
+        """A function to call with the instruction's results, if any."""
         return None
 
     def around(self, call: Call, function: Function, plan: Program, body: Body) -> Body:
@@ -253,7 +254,7 @@ class Guard:
         return as_promised(instruction, kernel)
 
     def _came_back(self, frames: Frames, keys: Sequence[str]) -> bool:
-        """Brings back the operands that were spilled, if all that are in blocks were, and fit."""
+        """Reloads the blocked operands, if all of them were spilled and they fit."""
         operands = [frames[-1][x] for x in keys]
         spilled = {id(x): x for x in operands if lies_elsewhere(x)}
         if not all(is_blocked(x) and x.was_spilled for x in spilled.values()):
@@ -272,7 +273,7 @@ class Guard:
             raise ResourceError(over_budget(needed, held, self._resources.budget, cause))
 
     def delivered(self, value: Value, frames: Frames) -> Value:
-        """An output of the program, in this process."""
+        """An output of the program, brought into this process."""
         if not (self.is_dispersed and lies_elsewhere(value)) or is_federated(value):
             return value  # whoever takes a federated one collects it, if its sites allow that
         if lies_at_sites(value):

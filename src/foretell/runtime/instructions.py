@@ -30,7 +30,7 @@ class Operand(NamedTuple):
     info: Info
     origin: Origin
     value: Scalar | None = None
-    """Of a literal."""
+    """A literal's value."""
 
 
 class Instruction(NamedTuple):
@@ -42,12 +42,12 @@ class Instruction(NamedTuple):
     releases: tuple[str, ...] = ()
     """The variables and registers that are last used here."""
     in_place: bool = False
-    """It may overwrite its first operand, if nothing else refers to that."""
+    """Whether it may overwrite its first operand, if nothing else refers to that."""
     promised: bool = False
-    """The plan relies on its result's kind and shape, which came from a file's metadata."""
+    """Whether the plan relies on its result's kind and shape, read from a file's metadata."""
     fusion: Fusion | None = None
     id: int = 0
-    """That of its hop. After recompilation, that of the hop in the first plan that it replaces."""
+    """The id of its hop. After recompilation, the id of the first plan's hop that it replaces."""
     placement: Placement | None = None
 
     def name_of(self, result: int) -> str:

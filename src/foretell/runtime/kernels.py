@@ -67,7 +67,7 @@ def _is_large_stack(result: Info) -> bool:
 
 
 def _claiming_a_copy(operator: Operator, kernel: Kernel) -> Kernel:
-    """For when the operand that the plan meant to overwrite turns out to be shared."""
+    """Claims memory for a copy, for when the operand to be overwritten turns out to be shared."""
 
     def claiming(first: Value, *others: Value) -> Value:
         claim(size := getattr(first, "nbytes", 0))
@@ -84,7 +84,7 @@ def overwriting_kernel_for(instruction: Instruction, context: Context) -> Kernel
 
 
 def _is_worth_overwriting(instruction: Instruction) -> bool:
-    """To see whether a small array may be overwritten takes longer than to make another."""
+    """Checking whether a small array may be overwritten takes longer than allocating another."""
     if not instruction.in_place:
         return False
     result = instruction.results[0].info
@@ -115,7 +115,7 @@ def _reusing_operands(instruction: Instruction, kernel: FusedKernel) -> Kernel:
 
 
 def as_promised(instruction: Instruction, kernel: Kernel) -> Kernel:
-    """Where the plan relies on the size of a file, the result is held against that."""
+    """If the plan relies on the size of a file, checks the result against that size."""
     if not instruction.promised:
         return kernel
     promise = instruction.results[0].info

@@ -10,20 +10,20 @@ from foretell.runtime.instructions import CodeBlock, Place
 
 # Beyond these, a call from Python costs little beside the work, and row kernels and BLAS do better.
 MOST_ELEMENTS = 2**16 + 2**12
-"""That one operator on matrices computes. A matrix of any size can be indexed."""
+"""The most that one operator on matrices may compute. A matrix of any size can be indexed."""
 MOST_MULTIPLICATIONS = 2**22
-"""Of one product in which neither factor is a vector."""
+"""The limit for one product in which neither factor is a vector."""
 LARGEST_SYSTEM = 24
-"""Of equations."""
+"""The most equations in a linear system."""
 LONGEST_SORT = 32
 
 CALL_SECONDS = 8e-6
-"""To move variables into native code and out again."""
+"""The time to move variables into native code and out again."""
 LEAST_SHARED_SECONDS = 3e-6
-"""Of a nest that threads share."""
+"""The shortest nest that is worth sharing among threads."""
 
 CHECKS = frozenset({"<declared>", "<exact sum>", "<provided>", "<fallback>"})
-"""They give their first operand. The last words an error, names a type or spells a formula."""
+"""Checks that return their first operand. The last is a message, a type's name or a formula."""
 SYSTEMS = frozenset().union(
     ("solve", "inv", "det", "<solve>", "<solve transposed>", "<inv>"),
     ("np.linalg.solve", "np.linalg.inv", "np.linalg.det"),
@@ -36,7 +36,7 @@ OTHER_OPERATORS = frozenset().union(
     ("<condition>", "<number>", "<widen>"),
     ("bitwAnd", "bitwOr", "bitwXor", "bitwShiftL", "bitwShiftR"),
 )
-"""DML's that have neither a role in fusion nor a macro over the core."""
+"""The supported DML operators that have neither a fusion role nor a form in `ops.core`."""
 COMBINING = "np.ufunc.at"
 RECORDING = "<lineage step>"
 ROLES = frozenset(Role) - {Role.REINTERPRET, Role.ALONG_AXIS, Role.ALONG_AXES, Role.BY_MATRIX}
@@ -47,7 +47,7 @@ def is_in_the_core(operator: Operator) -> bool:
 
 
 def may_be_called(operator: Operator) -> bool:
-    """Whether native code may leave it to its reference kernel."""
+    """Whether native code may call the operator's reference kernel."""
     is_known = operator.name.startswith("np.") or operator.name in SYSTEMS
     return is_known and operator.effect is Effect.NONE and not only_indexes(operator)
 
@@ -57,7 +57,7 @@ def is_update(operator: Operator) -> bool:
 
 
 def only_indexes(operator: Operator) -> bool:
-    """Whether its work does not depend on the size of its first operand."""
+    """Whether an operator's work does not depend on the size of its first operand."""
     is_indexing = operator.indexes or operator.role in (Role.VIEW, Role.GATHER)
     return is_indexing or is_update(operator) or operator.name in LENGTHS
 

@@ -15,19 +15,19 @@ from foretell.runtime.verification import contradiction
 
 
 class Observer(Protocol):
-    """It must not keep the values, or they can be neither freed nor updated in place."""
+    """An observer must not keep the values, or they can be neither freed nor updated in place."""
 
     watches_native_loops: bool
-    """It must see each instruction, so no loop may run natively."""
+    """Whether it must see each instruction, so that no loop may run natively."""
 
     def entering(self, block: Block) -> None:
-        """For a loop or an `if`."""
+        """Called before a loop or an `if`."""
 
     def leaving(self, block: Block, count: int, natively: bool) -> None:
         """`count` is a loop's iterations, or whether the condition was true."""
 
     def calling(self, call: Span) -> None:
-        """For a function that is not inlined."""
+        """Called before a function that is not inlined."""
 
     def before(self, instruction: Instruction, operands: Sequence[Value]) -> None: ...
 
@@ -35,7 +35,7 @@ class Observer(Protocol):
 
 
 class SizeVerifier:
-    """Holds every inferred type, size and constant against the real value."""
+    """Checks every inferred type, size and constant against the real value."""
 
     watches_native_loops = True
 
@@ -72,5 +72,5 @@ class SizeVerifier:
 
 
 def _compacted(values: Sequence[Value]) -> list[Value]:
-    """Only a slice on its way to or from a fused kernel may have rows that lie apart."""
+    """Only a slice on its way to or from a fused kernel may be non-contiguous."""
     return [dense(x) if is_dense(x) and not x.flags.c_contiguous else x for x in values]

@@ -1,4 +1,4 @@
-"""Settles, before an instruction, whether it runs on the GPU.
+"""Decides, before an instruction, whether it runs on the GPU.
 
 A matrix or an array that is sent there is replaced, wherever the program holds it, by a value that
 has both copies. So it is sent only once, and an instruction on the CPU finds it at no cost.
@@ -38,7 +38,7 @@ class Offloader:
     def ready_for(
         self, instruction: Instruction, kernel: Kernel, here: Ready | None
     ) -> Ready | None:
-        """`here` is the guard's word on running it anywhere else."""
+        """`here` is the guard's decision for an instruction that does not run on the GPU."""
         if _reads_the_clock(instruction):
             return lambda *_: self.device.wait()
         if here is None:
@@ -107,7 +107,7 @@ class Offloader:
         return _downloaded
 
     def lending_to(self, loop: For | While, run: TieredRun) -> TieredRun:
-        """Gives a native loop this side's copies. If its sizes are open, large ones stay away."""
+        """Gives a native loop the host's copies. If its sizes are unknown, only of small values."""
         blocks = [x for x in all_blocks((loop,)) if isinstance(x, CodeBlock)]
         is_sized = not any(x.recompile and x.recompile.sized for x in blocks)
         names = {x.name for block in blocks for x in block.operands if x.place is Place.VARIABLE}
@@ -128,7 +128,7 @@ class Offloader:
 
 
 def _reads_the_clock(instruction: Instruction) -> bool:
-    """Kernels run while this process goes on, so it must wait for them first."""
+    """GPU kernels run asynchronously, so reading the clock must first wait for them."""
     is_bare = instruction.fusion is None and not instruction.operands
     return is_bare and catalog.operator(instruction.opcode).isolated
 

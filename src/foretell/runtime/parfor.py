@@ -50,7 +50,7 @@ class Turns:
         self._changed = Condition()
 
     def wait(self, worker: int) -> None:
-        """Between tasks. Worker 0 never waits."""
+        """Called between tasks. Worker 0 never waits."""
         with self._changed:
             steps, seconds = self._steps_run(), process_time()
             if seconds - self._seconds >= _SHORTEST_SAMPLE_SECONDS:

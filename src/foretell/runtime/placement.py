@@ -22,21 +22,21 @@ IN_BLOCKS = (Home.DISK, Home.CLUSTER)
 class Reason(Enum):
     FORCED = "forced"
     MEMORY = "memory"
-    """It would not fit in this process."""
+    """The step would not fit in this process."""
     INPUT = "input"
     """An operand is there already."""
     COST = "cost"
     PRIVACY = "privacy"
     """An operand may not leave its sites."""
     NO_FORM = "no form"
-    """It runs in this process, since it cannot run on blocks."""
+    """The step runs in this process, since it cannot run on blocks."""
     NO_GPU_FORM = "no gpu form"
     GPU_MEMORY = "gpu memory"
-    """It would not fit on the GPU."""
+    """The step would not fit on the GPU."""
 
 
 class Traffic(NamedTuple):
-    """Between this process and one federated site: whole messages, in bytes."""
+    """The bytes of the whole messages between this process and one federated site."""
 
     site: str
     sent: float = 0.0
@@ -52,39 +52,39 @@ class Candidate(NamedTuple):
     homes: tuple[Home, ...]
     compute_seconds: float
     transfer_seconds: float
-    """These two are for all its runs."""
+    """Both times cover all runs of the instruction."""
     rejection: str | None = None
 
 
 class Placement(NamedTuple):
-    """An instruction with none runs in this process, on values that are expected there."""
+    """Where an instruction runs. One with no placement runs in this process, on local values."""
 
     runs_at: Home
     strategy: str
     homes: tuple[Home, ...]
-    """Of its results."""
+    """Where each of its results lies."""
     reason: Reason
     seconds: float = 0.0
     """For one run, transfers included."""
     driver_bytes: float = 0.0
-    """What this process holds while it runs, beside its values that lie there."""
+    """What this process holds while the instruction runs, besides its local values."""
     moved_bytes: float = 0.0
-    """Over the network, or to and from the disk or the GPU."""
+    """The bytes moved over the network, or to and from the disk or the GPU."""
     tasks: float = 0
     defers: bool = False
-    """Its result is computed by the instruction that reads it, which may be a checkpoint."""
+    """Whether its result is only computed by its reader, which may be a checkpoint."""
     collects: bool = False
-    """Its blocks are gathered in this process."""
+    """Whether its blocks are gathered in this process."""
     needed_bytes: float = 0.0
-    """What it would take to run in this process."""
+    """The memory that it would need to run in this process."""
     candidates: tuple[Candidate, ...] = ()
     split: tuple[bool, ...] = ()
     """For each operand, whether it is read in blocks. Empty in this process."""
     gpu_bytes: float = 0.0
     """What the GPU holds while it runs there, or would hold."""
     is_once: bool = False
-    """For a move: only its first run finds anything to do."""
+    """For a transfer: whether only its first run has anything to do."""
     traffic: tuple[Traffic, ...] = ()
-    """For one run."""
+    """The messages of one run."""
     companions: tuple[str, ...] = ()
     """Later instructions of its block that share its pass, each by the name of its first result."""

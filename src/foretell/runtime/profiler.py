@@ -19,7 +19,7 @@ _MOST_ELEMENTS_COUNTED = 2**15
 
 
 class Share(NamedTuple):
-    """Of a library's step, the part that ran for one of the user's calls."""
+    """The part of a library function's step that ran for one of the user's calls."""
 
     runs: int = 0
     """For a loop, its iterations."""
@@ -35,14 +35,14 @@ class OperationProfile:
         self.seconds = 0.0
         self.shape: tuple[int, ...] | None = None
         self.dtype = ""
-        """Of an array."""
+        """Empty unless the result is an array."""
         self.nnz: int | None = None
         self.nnz_sampled = False
         self.bytes = 0
         self.gpu_seconds = 0.0
-        """Between two events on the device."""
+        """Measured between two events on the device."""
         self.fused_spans: set[Span] = set()
-        """Of a kernel: all the code that it did, in any of its versions."""
+        """For a kernel: the source positions that it covered, in any of its versions."""
         self.by_caller: dict[Span, Share] = {}
 
     @property
@@ -76,14 +76,14 @@ class BlockProfile:
         self.count = 0
         """A loop's iterations, or how often a condition was true."""
         self.own_seconds = 0.0
-        """Outside the instructions and blocks within it. For a native loop, nearly all."""
+        """The time outside the instructions and blocks within it. For a native loop, nearly all."""
         self.by_caller: dict[Span, Share] = {}
 
 
 class Saving(NamedTuple):
     times: int = 0
     seconds: float = 0.0
-    """What the work took when it was done."""
+    """The time that the reused work took when it was first done."""
 
 
 class _Timers(StackLocal):
@@ -118,7 +118,7 @@ class Profiler:
         self.operations: dict[tuple[Span, str], OperationProfile] = {}
         self.blocks: dict[tuple[Span, type], BlockProfile] = {}
         self.gpu_peak_bytes = 0
-        """The most that matrices took between instructions."""
+        """The most GPU memory that matrices took between instructions."""
         self.savings: dict[tuple[Span, str], Saving] = {}
         """By place, and by what was reused there: a "result", a "call" or "parts"."""
         self._kernels: dict[tuple[Span, str], object] = {}
@@ -180,7 +180,7 @@ class Profiler:
             self.savings[span, kind] = Saving(before.times + 1, before.seconds + seconds)
 
     def _share(self, shares: dict[Span, Share], span: Span, count: int, seconds: float) -> None:
-        """The workers of a library's parfor have made no call of their own."""
+        """Charges a library's step to its caller. A parfor's workers use the latest caller."""
         if span.source.in_library and (caller := self._timers.caller or self._latest_caller):
             before = shares.get(caller, Share())
             shares[caller] = Share(before.runs + count, before.seconds + seconds)

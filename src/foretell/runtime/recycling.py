@@ -1,4 +1,4 @@
-"""Says when a run keeps the memory of large arrays that have died, for its next results."""
+"""Decides when a run keeps the memory of large dead arrays, to reuse it for its next results."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Recycler:
         self._allocator, self._seen = None, set()
 
     def before(self, instruction: Instruction) -> None:
-        """A step that needs much memory. One that runs a second time shows a loop."""
+        """Called before a step that needs much memory. Recycling starts when one runs again."""
         if (seen := self._seen) is None:
             return
         if not _allocates_through_numpy(instruction):
@@ -47,8 +47,8 @@ class Recycler:
 
 
 def _allocates_through_numpy(instruction: Instruction) -> bool:
-    """LAPACK, Arrow, SciPy's sparse routines and the FFT take memory by other means, on top of
-    all that is kept."""
+    """LAPACK, Arrow, SciPy's sparse routines and the FFT allocate by other means, so they cannot
+    use recycled memory."""
     if any(x.info.is_frame or x.info.sparse for x in (*instruction.operands, *instruction.results)):
         return False
     if instruction.fusion is not None:

@@ -35,7 +35,7 @@ _LONGEST_WRITE = 2**18
 _nested_evals: ContextVar[int] = ContextVar("nested_evals", default=0)
 
 _Main = Callable[[Variables], Variables]
-"""From a program's inputs to its outputs."""
+"""Maps a program's inputs to its outputs."""
 
 
 class RunContext:

@@ -19,7 +19,7 @@ class SharingKernel(Protocol):
     def with_companions(
         self, companions: Sequence[Companion], ahead: Ahead, *operands: Value
     ) -> Value:
-        """It may leave any of them to run in their own turn."""
+        """Runs the instruction. It may leave any of the companions to run by themselves."""
 
 
 def sharing_pass(kernel: Kernel, companions: Sequence[Companion], ahead: Ahead) -> Kernel:

@@ -1,4 +1,4 @@
-"""Spares the guard its estimate where an instruction's operands are known to be small."""
+"""Lets the guard skip its estimate where an instruction's operands are known to be small."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class SmallOperands:
         return bool(limits)
 
     def note(self, keys: Sequence[str], operands: Sequence[Value]) -> None:
-        """These need little, and so would operands with sides that are less than twice as long."""
+        """Notes operands that need little memory, as would any with sides under twice as long."""
         limits = []
         for at in self._varying:
             if not is_dense(operands[at]):

@@ -64,13 +64,13 @@ class Memory:
         self.given: set[int] = set()
         """The ids of the run's inputs, which the caller holds on to."""
         self.release: Callable[[float], None] | None = None
-        """Lets go of so many bytes that are only kept in case they are needed."""
+        """Frees this many bytes of values that are only cached."""
         self.others_bytes = 0.0
         """What the process held before the run, and the budget does not count."""
         self._unchecked_bytes = 0.0
 
     def grant(self, size: float) -> None:
-        """A kernel's claim. Small ones are added up, so that few of them cost a look."""
+        """Checks a kernel's claim. Small claims are added up, so that few of them cost a check."""
         self._unchecked_bytes += size
         if self._unchecked_bytes < NOTABLE_BYTES:
             return
@@ -88,7 +88,8 @@ class Memory:
         return resident_bytes() - self.others_bytes
 
     def made_room(self, needed: float, frames: Frames, spared: Sequence[Value]) -> bool:
-        """It spills nothing if that would not be enough."""
+        """Whether there is room, after spilling if need be. Spills nothing if that cannot
+        suffice."""
         if self.release_for(needed):
             return True
         self._return_free_memory()
@@ -96,14 +97,14 @@ class Memory:
         return self._shortfall(needed) <= spillable and self.spill(needed, frames, spared)
 
     def spilled_to_reach(self, resident: float, frames: Frames, spared: Sequence[Value]) -> bool:
-        """Whether spilling made room for a kernel that would have held so much with its claim."""
+        """Whether spilling made room for a kernel that needed `resident` bytes with its claim."""
         count = len(self._spillable(frames, spared))
         self._return_free_memory()
         has_room = bool(count) and self.made_room(resident - self.held(), frames, spared)
         return has_room and len(self._spillable(frames, spared)) < count
 
     def release_for(self, needed: float) -> bool:
-        """Tells whether there is room. Some of what goes may be in use, and so free nothing."""
+        """Frees cached values, and returns whether there is room. Those in use free nothing."""
         for factor in (1, 4, inf):
             if (shortfall := self._shortfall(needed)) <= 0 or self.release is None:
                 return shortfall <= 0
@@ -134,7 +135,8 @@ class Memory:
         return self.held() + needed + self._resources.reserve() - self._resources.budget
 
     def _spillable(self, frames: Frames, spared: Sequence[Value]) -> list[Matrix]:
-        """The largest comes last. The workers of a parfor share their values, so they have none."""
+        """The values that can be spilled, largest last. None in a parfor, whose workers share
+        them."""
         if held_output.get() is not None:
             return []
         outer, in_use = _outer.get()
@@ -163,7 +165,7 @@ def _is_deferred(value: Value) -> bool:
 
 
 def _is_broadcast(value: Value) -> bool:
-    """It takes less memory than it would take of the disk."""
+    """Whether an array takes less memory than it would take on disk."""
     return is_array(value) and getattr(owner(value), "nbytes", 0) < value.nbytes
 
 

@@ -1,6 +1,6 @@
 """Runs a loop natively where that pays and is possible, and else in the ordinary way.
 
-No choice here rests on the clock: seconds are the optimizer's estimates, times the iterations
+No choice here depends on the clock: seconds are the optimizer's estimates, times the iterations
 counted.
 """
 
@@ -22,7 +22,8 @@ _NEVER = Native(gain=1.0, compiling=0.0, due=math.inf)
 
 
 class TieredLoop:
-    """Workers of a parfor share it. If they race, the worst outcome is a needless compilation."""
+    """A loop that may be compiled. A parfor's workers share it: a race only wastes a
+    compilation."""
 
     def __init__(
         self,
@@ -51,8 +52,8 @@ class TieredLoop:
             backend.expect_loop(loop)
 
     def run(self, variables: Variables, counted: LoopRange | None, iteration: int = 0) -> int:
-        """From `iteration` on, and gives the iterations in all. `counted` is None for a `while`
-        loop. Dead variables are left."""
+        """Runs from `iteration` on, and returns the total number of iterations. `counted` is None
+        for a `while` loop. Dead variables are not removed."""
         ended = False
         while not (ended or (counted and iteration >= counted.iterations)):
             left = math.inf if counted is None else counted.iterations - iteration
@@ -83,7 +84,8 @@ class TieredLoop:
         return bool(self._versions)
 
     def finish_iteration(self, variables: Variables, outcome: Outcome) -> bool:
-        """Go on from where native code left. Tells whether a `while` loop has ended."""
+        """Finishes the iteration that native code left. Returns whether a `while` loop has
+        ended."""
         loop = self._loop
         if isinstance(loop, While) and self._resume(loop.test, variables, outcome):
             if not variables[loop.condition]:
@@ -146,7 +148,7 @@ class TieredLoop:
         return made
 
     def _account(self, version: NativeLoop, iterations: int, outcome: Outcome) -> None:
-        """Code that keeps leaving before it has saved anything is given up."""
+        """Drops code that keeps exiting before it has saved any time."""
         calls = 1 if outcome.block is None else 2
         saved = iterations * self._gain - calls * CALL_SECONDS
         self._profit = min(self._profit + saved, self._compiling)
@@ -162,10 +164,10 @@ class TieredLoop:
         if self._setbacks > _MOST_SETBACKS:
             self._due = math.inf
 
-    # Going on in the middle of a nest
+    # Resuming in the middle of a nest
 
     def _resume(self, body: Body, variables: Variables, outcome: Outcome) -> bool:
-        """Run the rest of `body`, if native code left somewhere in it."""
+        """Runs the rest of `body`, if native code exited somewhere in it."""
         for at, block in enumerate(body):
             if any(inner is outcome.block for inner in all_blocks((block,))):
                 self._resume_block(block, variables, outcome)

@@ -53,7 +53,7 @@ class TiledLoop:
         self._small_steps = generate(small_steps, kernel_for, lambda _: None, ())
 
     def run(self, running: RunningLoop) -> None:
-        """As many of its iterations as it can."""
+        """Runs as many of the loop's iterations as it can."""
         kernel, variables, counted = self._kernel, running.variables, running.counted
         if not (
             isinstance(kernel, BatchedKernel) and all(_owns(variables, x) for x in self._margins)

@@ -1,4 +1,4 @@
-"""Holds what the compiler inferred against the real value."""
+"""Checks what the compiler inferred against the real value."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Runs a program small, in a process of its own, and records what it does."""
+"""Runs a program on small inputs, in a process of its own, and records what it does."""

@@ -45,7 +45,8 @@ def at_two_sizes(
     run: Callable[[_Job, float], tuple[float, float, _Result]],
     time_limit: float | None,
 ) -> list[tuple[PilotRun, _Result]]:
-    """In the order of their sizes. `run` takes a deadline, and gives seconds and bytes first."""
+    """The runs in order of size. `run` takes a deadline, and returns seconds, bytes and a
+    result."""
     deadline = time.monotonic() + (limit := limit_of(time_limit))
 
     def made(attempt: Attempt[_Job]) -> tuple[PilotRun, _Result]:

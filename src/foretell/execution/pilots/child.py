@@ -1,4 +1,4 @@
-"""Does some work in a fork, which is ended at a deadline."""
+"""Runs a function in a forked process, which is killed at a deadline."""
 
 from __future__ import annotations
 

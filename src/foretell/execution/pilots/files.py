@@ -51,7 +51,7 @@ def input_files(compiled: Compiled) -> list[InputFile]:
 def write_samples(
     files: Sequence[InputFile], rows: Rows, share: float, folder: str
 ) -> dict[InputFile, str]:
-    """Each in its own format, with a `.mtd` that says all that a reader needs."""
+    """Writes each sample in its file's format, with a `.mtd` that says all that a reader needs."""
     paths = {}
     for number, file in enumerate(files):
         if any(rows.axes(file.expected.shape or ())):
@@ -107,7 +107,7 @@ def _thinned(source: Source, share: float, path: str) -> bool:
 
 
 def reading_samples(program: Program, paths: Mapping[InputFile, str]) -> Program:
-    """A function may read several files in one place, so the choice goes by the path."""
+    """Redirects reads to the samples. It goes by path, as one `read` may open several files."""
     names = [x.name for x in catalog.operator("read").parameters]
 
     def redirected(hop: Hop) -> Hop:

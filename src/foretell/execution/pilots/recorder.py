@@ -152,7 +152,8 @@ class Recorder:
         return before != self._modules
 
     def _less_loading(self, seconds: float, step: _InstructionRecord) -> float:
-        """The model prices a call that has also imported or compiled."""
+        """A call's seconds without importing and compiling, which the cost model helps to
+        separate."""
         has_imported = self._has_imported()
         if not (has_imported or (step.instruction.fusion and not step.has_run)):
             return seconds

@@ -18,7 +18,7 @@ _FEWEST_ROWS, _MOST_ROWS, _ENOUGH_ELEMENTS = 200, 200_000, 5e6
 _ABOUT_AS_LONG = 1.25
 """The height of a text file is an estimate."""
 _SHORTEST_SAMPLED = 0.05
-"""A shorter input is not sampled. It is a share of the tallest input's rows."""
+"""An input with a smaller share of the tallest input's rows is not sampled."""
 _DRAWN_AT_ONCE = 2**16
 
 
@@ -26,7 +26,7 @@ class Rows:
     """Which axes of some inputs count their records. A vector of weights, say, must stay whole."""
 
     def __init__(self, inputs: Iterable[Sequence[int]]) -> None:
-        """Takes their shapes."""
+        """`inputs` are the shapes of the inputs."""
         shapes = [(x[0], math.prod(x[1:])) for x in inputs]
         self._tallest, width = max(shapes, default=(0, 1))
         self._widths = {cols for _, cols in shapes}
@@ -35,7 +35,7 @@ class Rows:
         self.usual_share = min(1.0, max(rows, _FEWEST_ROWS) / max(1, self._tallest))
 
     def axes(self, shape: Sequence[int]) -> tuple[bool, bool]:
-        """Whether its rows are sampled, and whether its columns are, as those of a graph."""
+        """Whether an input's rows are sampled, and whether its columns are, as a graph's are."""
         rows, cols = (*shape, 1, 1)[:2]
         has_records = rows >= self._tallest * _SHORTEST_SAMPLED and rows not in self._widths
         is_as_wide = cols == self._tallest or (cols == rows and self._is_tallest(rows))
@@ -53,8 +53,7 @@ def shapes_in(infos: Iterable[Info]) -> Iterator[tuple[int, int]]:
 
 
 def _choices(share: float) -> Iterator[Any]:
-    """Without end, arrays that say for each row whether it is kept. A larger share keeps those
-    rows too."""
+    """An endless series of masks that say which rows are kept. A larger share keeps a superset."""
     for start in itertools.count(0, _DRAWN_AT_ONCE):
         yield np.arange(start, start + _DRAWN_AT_ONCE) * _GOLDEN_RATIO % 1 < share
 

@@ -31,19 +31,19 @@ _MODULES = {
     Library.KERNEL_COMPILER: "llvmlite.binding",
 }
 _MOST_BYTES_FOR_THE_SCRIPT = 15e6
-"""What the parent took to parse and plan it, as against what else that process may hold."""
+"""The most of the parent's memory that counts as parsing and planning the script."""
 
 
 class Run(NamedTuple):
     trial: Trial
     profile: Profile
     inherited: Startup
-    """The share of its start-up for what its process had loaded before."""
+    """The part of its start-up cost for libraries that the parent process had already loaded."""
 
 
 class Outcome(NamedTuple):
     runs: list[Run]
-    """In the order of their sizes."""
+    """The runs, in order of size."""
     setbacks: list[str]
     """What went wrong at other sizes."""
 

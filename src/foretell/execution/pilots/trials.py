@@ -23,11 +23,11 @@ Confine = Callable[[str, Sequence[int]], object]
 
 
 class Pilot(NamedTuple):
-    """A program's inputs go by their names, and a script's arguments by theirs, after a `$`."""
+    """What to run. The keys are the names of inputs, and of a script's arguments after a `$`."""
 
     full: Mapping[str, Info]
     small: Mapping[str, Value]
-    """What the user has made smaller. If that is nothing, the rows of all inputs are sampled."""
+    """The values that the user made smaller. If there are none, all inputs' rows are sampled."""
     others: Mapping[str, Value]
     program_for: Callable[[Mapping[str, Value]], Executable]
     confine: Confine
@@ -73,7 +73,7 @@ class Trials:
             self.size, self._given_size = self._rows.usual_share, 1.0
 
     def at(self, size: float, deadline: float) -> Trial | None:
-        """None if that needs more rows than the pilot was given."""
+        """The trial of this size, or None if it needs more rows than the pilot was given."""
         values, share = dict(self._values), size / self._given_size
         if share > 1 and not self._rows.is_empty:
             return None
@@ -100,7 +100,7 @@ class Trials:
         )
 
     def _files_of(self, trial: Trial) -> list[InputFile]:
-        """Each translation of a script has places of its own."""
+        """The trial's input files. Each translation of a script has its own source positions."""
         paths = {x.path for x in self._files}
         return [x for x in input_files(trial.program.compiled_for(trial.infos)) if x.path in paths]
 

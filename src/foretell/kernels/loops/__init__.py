@@ -1,5 +1,5 @@
-"""Typed loop nests: the IR, and the way to it from operators on arrays.
+"""Typed loop nests: their IR, and the lowering of operators on arrays to it.
 
-`lowering` spells an ArrayPlan element by element, `arranging` orders and joins its loops for the
-real strides, `scheduling` nests them and picks the vector loops, and `tasks` cuts up the work.
+`lowering` expresses an ArrayPlan element by element, `arranging` orders and merges its loops for
+the real strides, `scheduling` nests them and picks the vector loops, and `tasks` cuts up the work.
 """

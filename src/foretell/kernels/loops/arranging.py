@@ -1,4 +1,4 @@
-"""Gives boxes with one body their strides, orders and joins their loops, and finds their nests."""
+"""Orders and merges the loops of boxes for their real strides, and builds their nests."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LARGEST_MINOR_SHARE = 0.1
 
 
 class Boxes(NamedTuple):
-    """Boxes that have one body. Each table has a row for each."""
+    """Boxes that share a body. Each table has one row for each box."""
 
     body: Body
     loops: tuple[int, ...]
@@ -27,7 +27,7 @@ class Boxes(NamedTuple):
     extents: Any
     """By counter."""
     starts: Any
-    """Along the outermost loop."""
+    """Where each box starts along the outermost loop."""
     arrays: Any
     """By access, as are the offsets."""
     offsets: Any
@@ -43,7 +43,7 @@ class Boxes(NamedTuple):
 
     @property
     def item_bytes(self) -> list[int]:
-        """By access. A position counts in ones."""
+        """The size of an element, by access. A POSITION's is 1."""
         values, found = self.body.values, [1] * self.arrays.shape[1]
         for value in values:
             if value.form is not Form.POSITION and value.access is not None:
@@ -54,7 +54,7 @@ class Boxes(NamedTuple):
 
 
 def tabled(boxes: Sequence[Box], strides: Strides, order: Sequence[int]) -> Boxes:
-    """`order` is that of the results' loops."""
+    """Collects boxes with one body into tables. `order` is the order of the results' loops."""
     offsets, steps = [], []
     for box in boxes:
         numbers = {counter: at for at, counter in enumerate(box.counters)}
@@ -79,7 +79,7 @@ def tabled(boxes: Sequence[Box], strides: Strides, order: Sequence[int]) -> Boxe
 
 
 def by_falling_stride(boxes: Boxes, counters: Sequence[int]) -> list[int]:
-    """The order in which the loads that move with all of them lie in memory."""
+    """The counters, outermost first, in the memory order of the loads that depend on them all."""
     loads = [x.access for x in boxes.body.values if x.form is Form.LOAD]
     strides = abs(boxes.strides[boxes.sizes.argmax()][loads][:, counters])
     strides = strides[strides.all(axis=1)]
@@ -90,7 +90,7 @@ def by_falling_stride(boxes: Boxes, counters: Sequence[int]) -> list[int]:
 
 
 def collapsed(boxes: Boxes) -> Boxes:
-    """Two loops become one where each access runs on from one into the other."""
+    """Merges two loops wherever every access is contiguous across them."""
     boxes = boxes._replace(
         extents=boxes.extents.copy(), strides=boxes.strides.copy(), starts=boxes.starts.copy()
     )
@@ -113,7 +113,7 @@ def collapsed(boxes: Boxes) -> Boxes:
 
 
 def _joined(boxes: Boxes, counters: Sequence[int], apart: Container[int] = ()) -> list[int]:
-    """Those that are left, among them all in `apart`. It changes the tables."""
+    """Merges loops in place, except those in `apart`, and returns the counters that remain."""
     extents, strides, kept = boxes.extents, boxes.strides, [counters[0]]
     for inner in counters[1:]:
         outer, length = kept[-1], extents[:, inner]
@@ -129,7 +129,7 @@ def _joined(boxes: Boxes, counters: Sequence[int], apart: Container[int] = ()) -
 
 
 def variants(boxes: Boxes) -> Iterator[tuple[Nest, Boxes]]:
-    """Code for the largest box and all that it fits, and so on. The last few share theirs."""
+    """A nest for the largest box and all others that it fits, and so on. Minor boxes share one."""
     total = boxes.sizes.sum()
     while len(boxes.extents):
         is_minor = boxes.sizes.sum() < _LARGEST_MINOR_SHARE * total
@@ -141,7 +141,7 @@ def variants(boxes: Boxes) -> Iterator[tuple[Nest, Boxes]]:
 
 
 def common_steps(boxes: Boxes) -> list[Steps]:
-    """Those that all the boxes have."""
+    """For each access, the steps that all the boxes have in common."""
     widths = {store.access: len(store.values) for store in boxes.body.stores}
     found = []
     for access, size in enumerate(boxes.item_bytes):

@@ -1,4 +1,4 @@
-"""The functions and reductions that a back end spells itself, and what they cost.
+"""The functions and reductions that a back end has its own code for, and what they cost.
 
 Any other elementwise function is fused too, as a call of NumPy's or SciPy's own loop.
 """
@@ -24,7 +24,7 @@ class _Spelled(NamedTuple):
     """NumPy's letters for the dtypes that it takes."""
     flops: float
     is_exact: bool
-    """For real numbers, it gives the very bits that NumPy does."""
+    """Whether it gives the same bits as NumPy on real numbers."""
 
 
 def _each(names: str, kinds: str, flops: float, *, is_exact: bool = True) -> dict[str, _Spelled]:
@@ -53,7 +53,7 @@ _ONLY_FLOAT = {
     "erf": "float32",
     **dict.fromkeys(("fmod", "arctan", "sinh", "cosh", "log1p", "float_power"), "float64"),
 }
-"""Of the floats, these have code for just one."""
+"""These functions have code for just one float dtype."""
 _REDUCTIONS = {
     "add": "biufc",
     # The order of a product of floats decides whether it overflows.
@@ -81,7 +81,7 @@ def kind_of(dtype: str) -> str:
 
 
 def holds(dtype: str, constant: Any) -> bool:
-    """Whether both are of integers, and the constant is in the dtype's range."""
+    """Whether the dtype and the constant are both integers, and the constant is in range."""
     if kind_of(dtype) not in "iu" or constant.dtype.kind not in "iu":
         return False
     return bool(constant.astype(dtype).item() == constant.item())
@@ -111,7 +111,7 @@ def identity_of(function: str, dtype: str) -> float:
 
 
 def can_scan(function: str, dtype: str) -> bool:
-    """A power of integers may be an error."""
+    """`power` is excluded, because a power of integers may raise an error."""
     try:
         return function != "power" and loop_of(function, dtype, dtype) == (dtype,) * 3
     except ScriptError:
@@ -156,7 +156,7 @@ def rounds_as_numpy(function: str, dtype: str) -> bool:
 
 @cache
 def element_flops(function: str, dtype: str) -> float:
-    """For one lane of a full vector, where adding two float64 is 1."""
+    """The cost of one lane of a full vector, where adding two float64 is 1."""
     width = DTYPE_BYTES[dtype] / ELEMENT_BYTES
     if _has_code(function, dtype):
         factor = _COMPLEX_FACTOR.get(function, 1) if kind_of(dtype) == "c" else 1
@@ -167,13 +167,13 @@ def element_flops(function: str, dtype: str) -> float:
 
 
 def is_dear(function: str) -> bool:
-    """Whether it takes far longer than to write its result to the cache and read that."""
+    """Whether computing the function takes far longer than storing and reloading its result."""
     is_cheap = function in _SPELLED and _SPELLED[function].flops < _FEWEST_DEAR_FLOPS
     return not is_cheap
 
 
 def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
-    """Of any value but a load."""
+    """The cost of any value but a load."""
     width = max(DTYPE_BYTES[x.dtype] for x in (value, *operands)) / ELEMENT_BYTES
     paid = max(lanes * width, _FEWEST_LANES_PAID_FOR)
     if value.form in (Form.REDUCE, Form.SCAN) and value.function in FUNCTIONS:

@@ -15,7 +15,7 @@ from foretell.ops.core.family import axes_in
 from foretell.ops.roles import Role
 
 LONGEST_UNROLLED_REDUCTION = 7
-"""NumPy too adds so few terms one after the other."""
+"""NumPy also adds this few terms sequentially, not pairwise."""
 _LONGEST_UNROLLED_AXIS = 4
 _MOST_UNROLLED_ELEMENTS = 16
 REDUCING = (Role.REDUCE, Role.LOCATE, Role.MATMUL)
@@ -28,7 +28,7 @@ class Counter(NamedTuple):
     number: int
     extent: int
     reduction: tuple[int, ...] = ()
-    """The stage and the extents of the reductions that it belongs to, unless it is the result's."""
+    """The stage and the extents of its reduction. Empty for a loop over the result."""
 
 
 class Affine(NamedTuple):
@@ -52,7 +52,7 @@ ZERO = Affine()
 
 
 class Element(NamedTuple):
-    """What an access reaches."""
+    """The array element that an access reads or writes."""
 
     array: int
     """The operands come first, then the results, the constants and the thread's scratch."""
@@ -68,7 +68,7 @@ class Window(NamedTuple):
 
     @property
     def share(self) -> float:
-        """About how often it holds; exactly 1 if always, and 0 only if never."""
+        """About how often the condition holds: exactly 1 if always, and 0 only if never."""
         least, most = self.position.ends
         return max(0, min(most + 1, self.stop) - max(least, self.start)) / (most + 1 - least)
 
@@ -77,7 +77,7 @@ class Read(NamedTuple):
     argument: int
     at: Index
     windows: tuple[Window, ...] = ()
-    """An operator that chooses takes the first read whose windows all hold."""
+    """A concatenation or an update takes the first read whose windows all hold."""
 
 
 def counting(counter: Counter, start: int = 0) -> Affine:
@@ -85,7 +85,7 @@ def counting(counter: Counter, start: int = 0) -> Affine:
 
 
 def unrolled_axes(lengths: Sequence[int]) -> int:
-    """How many of these last axes are short enough to be written out element by element."""
+    """How many of these last axes are short enough to be unrolled."""
     count = 0
     while count < len(lengths) - 1 and lengths[-count - 1] <= _LONGEST_UNROLLED_AXIS:
         if math.prod(lengths[-count - 1 :]) > _MOST_UNROLLED_ELEMENTS:
@@ -95,7 +95,8 @@ def unrolled_axes(lengths: Sequence[int]) -> int:
 
 
 def result_indexes(shape: Sequence[int], looped: Sequence[Affine]) -> list[Index]:
-    """`looped` is for the first axes that are longer than 1. The others are written out."""
+    """The indexes of one iteration. `looped` has the first axes over 1 long; others are
+    unrolled."""
     unread = iter(looped)
     found = [next(unread, None) if length > 1 else ZERO for length in shape]
     pairs = zip(found, shape, strict=True)
@@ -103,7 +104,7 @@ def result_indexes(shape: Sequence[int], looped: Sequence[Affine]) -> list[Index
 
 
 def reads(role: Role | None, arguments: Sequence[Info], result: Info, at: Index) -> list[Read]:
-    """For an operator that does not reduce."""
+    """The operand elements behind the result's element `at`, for any operator but a reduction."""
     shape = shape_of(result)
     if role is Role.TRANSPOSE:
         order = axes_in(arguments[1].value)
@@ -176,7 +177,7 @@ def _parts(arguments: Sequence[Info], at: Index) -> list[Read]:
 
 
 def _new_values(arguments: Sequence[Info], at: Index) -> Read:
-    """Each slice of the key has the step 1."""
+    """The read of an update's new values. Each slice of the key has the step 1."""
     unread, windows, region = iter(at), [], list[tuple[int, Affine]]()
     for taken in selection(shape_of(arguments[0]), arguments[2:]):
         if isinstance(taken, int):
@@ -191,7 +192,7 @@ def _new_values(arguments: Sequence[Info], at: Index) -> Read:
 
 
 def reduced_axes(role: Role | None, arguments: Sequence[Info]) -> tuple[int, ...]:
-    """Of the first operand."""
+    """The axes of the first operand that are reduced."""
     if role is Role.REDUCE:
         return tuple(sorted(axes_in(arguments[2].value)))
     return (arguments[1].value if role is Role.LOCATE else len(shape_of(arguments[0])) - 1,)
@@ -204,8 +205,8 @@ def reduction_length(role: Role | None, arguments: Sequence[Info]) -> int:
 def terms_of_reduction(
     role: Role | None, arguments: Sequence[Info], result: Info, at: Index, stage: int
 ) -> tuple[tuple[Counter, ...], list[list[Read]]]:
-    """Its loops and the reads of an iteration. A short reduction has no loop, and reads for each
-    term."""
+    """A reduction's counters, and the reads of each term in one iteration. A short reduction is
+    unrolled: it has no counters, and all its terms."""
     shape, axes = shape_of(arguments[0]), reduced_axes(role, arguments)
     lengths = [shape[axis] for axis in axes]
     extents = [x for x in lengths if x > 1]
@@ -231,7 +232,7 @@ def reads_of_term(
 
 
 def reduction_stages(plan: ArrayPlan) -> list[int]:
-    """By node, how many reductions follow each other up to it."""
+    """For each node, the length of the longest chain of reductions up to it."""
     stages: list[int] = []
     for node in plan.nodes:
         stages.append(

@@ -10,11 +10,11 @@ from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, coun
 from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Body, Form, Store, Value
 
 _KEPT_LENGTHS = range(8, 2**15 + 1)
-"""A line must stay in the cache."""
+"""A kept row must fit in the cache."""
 
 
 def on_the_results_line(at: Index, line: Counter) -> tuple[Index, Counter] | None:
-    """The index with `line` in place of its one counter of a reduction, if they run alike."""
+    """The index with its one reduction counter replaced by `line`, if their extents are equal."""
     counters = {counter for position in at for counter, _ in position.terms}
     reducing = [x for x in counters if x.reduction]
     if len(reducing) != 1 or line in counters or reducing[0].reduction[1:] != (line.extent,):

@@ -42,15 +42,15 @@ class Sweep(NamedTuple):
 class Launch(NamedTuple):
     sweeps: list[Sweep]
     constants: Any
-    """The bytes of the table."""
+    """The table of constants, as bytes."""
     strides: list[tuple[int, ...]]
     """By result."""
     overwritable: list[list[int]]
-    """By result, the operands whose memory it may take."""
+    """By result, the operands that it may overwrite."""
     parts: int
-    """If over 1, each result is written so many times end to end, and those must be joined."""
+    """If over 1, each result is written as this many partial results, which must be combined."""
     joins: list[str]
-    """By result, the function that joins its parts."""
+    """By result, the function that combines its parts."""
     traffic: float
     """The bytes read and written."""
     scratch: int
@@ -66,7 +66,7 @@ class Launch(NamedTuple):
 
 
 def taken_operands(overwritable: Sequence[Sequence[int]], spent: Container[int]) -> dict[int, int]:
-    """By result, the spent operand whose memory it takes."""
+    """By result, the operand that it overwrites. Those in `spent` are no longer needed."""
     taken: dict[int, int] = {}
     for at, fitting in enumerate(overwritable):
         if free := [x for x in fitting if x in spent and x not in taken.values()]:
@@ -75,7 +75,7 @@ def taken_operands(overwritable: Sequence[Sequence[int]], spent: Container[int])
 
 
 def packed_strides(array: Info, order: Sequence[int] = ()) -> tuple[int, ...]:
-    """`order` rearranges the first of the axes that are longer than 1, outermost first."""
+    """Contiguous strides. `order` permutes the first axes that are over 1 long, outermost first."""
     shape = shape_of(array)
     axes = [*range(len(shape))]
     long = [axis for axis in axes if shape[axis] > 1]
@@ -88,13 +88,13 @@ def packed_strides(array: Info, order: Sequence[int] = ()) -> tuple[int, ...]:
 
 
 def expected_launch(plan: ArrayPlan) -> Launch:
-    """For operands that lie in row order."""
+    """The launch for row-major operands."""
     return launch_of(plan, tuple([packed_strides(x.info) for x in plan.operands]))
 
 
 @lru_cache(_MOST_PLANS_CACHED)
 def launch_of(plan: ArrayPlan, strides: tuple[tuple[int, ...], ...]) -> Launch:
-    """Raises UnfitError, also if any access would leave its array."""
+    """Raises UnfitError if the plan cannot be one kernel, or an access would be out of bounds."""
     if any(0 in shape_of(node.info) for node in plan.nodes):
         raise UnfitError
     options, refusal = [], UnfitError()
@@ -143,7 +143,7 @@ class _Planner:
         return [*self._given, *results, (_CONSTANT_BYTES,), (1,)]
 
     def _loop_order(self) -> list[int]:
-        """Results follow their operands' order in memory, as in NumPy, where rows would be slow."""
+        """Results follow their operands' order in memory, as in NumPy, where row-major is slow."""
         box = max(self._lowered.boxes, key=lambda x: np.prod([float(y.extent) for y in x.counters]))
         plain, results = [*range(len(box.starts))], self._plan.results
         if len(box.counters) > len(plain) or len(plain) == 1 or any(x.packed for x in results):
@@ -192,7 +192,7 @@ class _Planner:
 
     @cached_property
     def _scratch(self) -> int:
-        """Bytes for each thread, from the last of the arrays."""
+        """The bytes of scratch that each thread needs. Scratch is the last of the arrays."""
         most = 0
         for _, boxes, _ in self._variants:
             _, after = reaches(boxes, range(boxes.extents.shape[1]))
@@ -215,7 +215,7 @@ class _Planner:
         )
 
     def _bytes_read(self) -> float:
-        """Whole cache lines, and each once, as the reads of a stencil lie close together."""
+        """Counts whole cache lines, and each only once, as a stencil's reads lie close together."""
         read = np.zeros(len(self._operands))
         for _, boxes, _ in self._variants:
             first, after = reaches(boxes, range(boxes.extents.shape[1]))

@@ -1,4 +1,4 @@
-"""Turns an array plan into bodies of values. It knows shapes, and not yet strides.
+"""Lowers an array plan to loop bodies. This step uses shapes, but not yet strides.
 
 Where an operator chooses between operands by position, the result is cut into *boxes* in each of
 which the choice is settled. So no loop tests for an edge.
@@ -25,7 +25,7 @@ _MOST_BODIES = 5
 class Lowered(NamedTuple):
     boxes: list[Box]
     constants: list[Any]
-    """Each is an array with no dimensions, a whole number or an AxisFact."""
+    """Each is an array with no dimensions, a whole number or an OperandStride."""
 
 
 def long_axes(array: Info) -> list[int]:
@@ -33,7 +33,7 @@ def long_axes(array: Info) -> list[int]:
 
 
 def domain_of(results: Sequence[Info]) -> list[int] | None:
-    """The lengths that a kernel loops over. Those of each result must be the first of them."""
+    """The lengths that a kernel loops over. Each result's must be a prefix of them."""
     shapes = [*map(long_axes, results)]
     longest = max(shapes, key=len)
     return longest if all(x == longest[: len(x)] and (x or not longest) for x in shapes) else None

@@ -1,4 +1,4 @@
-"""Spells a dense CPlan as an array plan, so that back ends generate code for one kind of plan."""
+"""Translates a dense CPlan to an array plan, so that back ends compile only one kind of plan."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _DTYPE = "float64"
 
 
 def array_plan(cplan: CPlan, rows: int) -> ArrayPlan:
-    """It has the same operands and outputs: matrices with two dimensions, and numbers with none.
+    """The equivalent array plan, in which matrices have two dimensions and numbers have none.
 
     A row of a cell template is one element, so its matrices become columns.
     """
@@ -43,7 +43,7 @@ def operand_shape(cplan: CPlan, at: int, rows: int) -> tuple[int, ...]:
 
 
 class _Array(int):
-    """The position of a node, which an attribute must not be taken for."""
+    """The position of a node. Its type distinguishes it from an integer attribute."""
 
 
 class PlanBuilder:

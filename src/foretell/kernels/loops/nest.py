@@ -14,7 +14,7 @@ CACHE_LINE_BYTES = 64
 
 
 class UnfitError(Exception):
-    """The plan cannot be one kernel. It might, were the result of `node` an operand."""
+    """The plan cannot be one kernel. It might be, if `node` were computed separately."""
 
     def __init__(self, node: int | None = None) -> None:
         self.node = node
@@ -32,17 +32,17 @@ class Form(Enum):
     APPLY = "apply"
     """An elementwise function, of inputs that have the dtypes which NumPy's loop for it takes."""
     INDEX = "index"
-    """Bytes along an axis, from a position that may count from the end, the axis's length and
-    its stride. A position outside the axis gives 0, and the launch fails."""
+    """A byte offset along an axis. Its inputs are an index, which may be negative, the axis's
+    length and its stride. An index out of bounds gives 0, and the launch fails."""
     KEEP = "keep"
-    """Its input, which it also writes at its access, in the thread's own scratch."""
+    """Passes its input on, and also stores it at its access, in the thread's scratch."""
     RECALL = "recall"
-    """What was kept at its access, by the reduction that is its input."""
+    """Loads what a KEEP stored at its access. Its input is the reduction that did so."""
     SCAN = "scan"
-    """Joins its input with its own last value. The second input is the position on the line,
-    whose loop is the innermost of the results'."""
+    """Combines its input with its own previous value. The second input is the position along the
+    scanned axis, whose loop is the innermost of the results' loops."""
     REDUCE = "reduce"
-    """Joins its input over its loops. An arg-reduction has the position as a second input."""
+    """Reduces its input over its loops. argmin and argmax have the position as a second input."""
     PREFETCH = "prefetch"
     """A hint that `number` cache lines from its access on will be needed. It has no value."""
 
@@ -52,9 +52,9 @@ class Summing(Enum):
 
     COMPENSATED = "compensated"
     PLAIN = "plain"
-    """It has so few terms that their rounding errors do not matter."""
+    """For sums of so few terms that their rounding errors do not matter."""
     LOGS = "logs"
-    """It adds the logarithms of its input, and may take them of a product."""
+    """Sums the logarithms of its input, possibly as the logarithm of a product."""
 
 
 class Value(NamedTuple):
@@ -65,23 +65,23 @@ class Value(NamedTuple):
     function: str = ""
     access: int | None = None
     number: float = 0
-    """Of a LITERAL."""
+    """A LITERAL's value, or a PREFETCH's number of cache lines."""
     counters: tuple[int, ...] = ()
     """A REDUCE's loops, outermost first. Reductions that have the same ones run together. They are
     its own, or the last of the results' loops."""
     stage: int = 0
-    """A REDUCE's is above that of each reduction that it needs."""
+    """A REDUCE's stage is higher than that of each reduction that it depends on."""
     summing: Summing = Summing.COMPENSATED
 
 
 Steps = tuple[int | None, ...]
-"""Of one access, by counter: its stride in elements, or None where the task gives it in bytes."""
+"""One access's stride along each counter, in elements; None where the task gives it in bytes."""
 
 
 class Store(NamedTuple):
     access: int
     values: tuple[int, ...]
-    """They lie side by side."""
+    """The values, which are stored in adjacent elements."""
 
 
 class Body(NamedTuple):
@@ -95,11 +95,11 @@ class Loop(NamedTuple):
     counter: int
     body: tuple[Statement, ...]
     lanes: int = 1
-    """Iterations that run at once. A loop inside one with several has one."""
+    """The vector width. Loops inside a vector loop have a width of 1."""
     totals: tuple[int, ...] = ()
-    """The reductions that start before it and are known after it."""
+    """The reductions that start before the loop and are complete after it."""
     adds: tuple[int, ...] = ()
-    """The reductions that take in their input at the end of each iteration."""
+    """The reductions that accumulate their input at the end of each iteration."""
     scans: tuple[int, ...] = ()
     """The values that each iteration hands to the next."""
 
@@ -123,12 +123,12 @@ class Nest(NamedTuple):
         return self.access_word(len(self.accesses))
 
     def access_word(self, access: int) -> int:
-        """Where its array's number lies in a task. Its offset and its strides follow."""
+        """Where the access's array number lies in a task. Its offset and its strides follow."""
         return self.counters + access * (2 + self.counters)
 
 
 def statements_in(body: tuple[Statement, ...]) -> Iterator[Statement]:
-    """At any depth."""
+    """All statements, including those in nested loops."""
     for statement in body:
         yield statement
         if isinstance(statement, Loop):

@@ -12,7 +12,7 @@ from foretell.ops.partition import STACK, Partition
 
 
 def array_partition(plan: ArrayPlan) -> Partition | None:
-    """None unless each node is either split, with the same rows as the others, or whole."""
+    """None unless each node is either split by the same rows as the others, or is not split."""
     if plan.rows:
         return _of_a_pass(plan)
     is_split = dict.fromkeys(plan.outputs, True)
@@ -39,7 +39,7 @@ def array_partition(plan: ArrayPlan) -> Partition | None:
 
 
 def _of_a_pass(plan: ArrayPlan) -> Partition | None:
-    """Blocks are to it what its chunks are."""
+    """The partition of a pass over rows, which treats blocks as it does its own chunks."""
     launch = expected_row_launch(plan)
     split = tuple([plan.rows in shape_of(x.info) for x in plan.operands])
     joins = {x.result: UFUNCS[x.function].name for x in launch.schedule.totals}

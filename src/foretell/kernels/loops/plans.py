@@ -1,4 +1,4 @@
-"""What the sizes and the operators of an array plan come to."""
+"""Helpers for array plans: shapes, roles, constants, and changes of size."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def is_constant(plan: ArrayPlan, at: int) -> bool:
 
 
 def number_in(plan: ArrayPlan, at: int) -> Any:
-    """Of a constant, as an array with no dimensions."""
+    """The value of a constant node, as an array with no dimensions."""
     node = plan.nodes[at]
     given = [
         ArrayValue(number_in(plan, x)) if isinstance(x, int) else x.value for x in node.arguments
@@ -39,7 +39,7 @@ def number_in(plan: ArrayPlan, at: int) -> Any:
 
 
 def with_rows_of(plan: ArrayPlan, shapes: Sequence[Sequence[int]]) -> ArrayPlan:
-    """A pass over rows for a block of them, given its operands' shapes. Its infos stay."""
+    """Adapts a pass over rows to a block with these operand shapes. The infos are not updated."""
     pairs = zip(plan.operands, shapes, strict=True)
     heights = (x[0] for node, x in pairs if x and shape_of(node.info)[:1] == (plan.rows,))
     if not plan.rows or (rows := next(heights, plan.rows)) == plan.rows:

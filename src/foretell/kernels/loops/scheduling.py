@@ -20,7 +20,7 @@ from foretell.kernels.loops.nest import (
 )
 
 NEAR_STEPS = (-1, 1, 2, 3, 4)
-"""Elements that lie so far apart are loaded together and then shuffled."""
+"""Elements at these strides are loaded together and then shuffled."""
 _VECTOR_BYTES = 128
 """Two registers or more, so that one's work hides the other's latency."""
 _MOST_LANES = 64
@@ -88,7 +88,7 @@ class _Nesting:
     def _ready(
         self, wanted: Iterable[int], opened: frozenset[int], done: frozenset[int]
     ) -> tuple[list[Statement], frozenset[int]]:
-        """Computes all that is behind `wanted` and needs no further loop."""
+        """The statements for everything that `wanted` depends on and that needs no further loop."""
         behind, pending = set(), list(wanted)
         while pending:
             if (at := pending.pop()) not in behind and at not in done:
@@ -172,8 +172,8 @@ class Pricing:
         return lanes
 
     def _one_by_one(self, loop: Loop) -> int:
-        """The elements of an iteration that take an instruction each, and so are slow to
-        compile."""
+        """Counts the elements of an iteration that take an instruction each, and so compile
+        slowly."""
         count = 0
         for statement in statements_in(loop.body):
             if isinstance(statement, Store):
@@ -227,7 +227,7 @@ class Pricing:
 
 
 def with_general_strides(nest: Nest) -> Nest:
-    """Only along a vector loop does the code gain from knowing a stride."""
+    """Leaves strides to the task, except along vector loops, where constants make faster code."""
     inside = statements_in(nest.body)
     vectors = {x.counter for x in inside if isinstance(x, Loop) and x.lanes > 1}
     accesses = [

@@ -1,4 +1,4 @@
-"""Spells the operators of an array plan as values of single elements, for one box."""
+"""Writes the loop body of one box: an array plan's operators as values of single elements."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from foretell.support.recursion import recursive
 class Box(NamedTuple):
     body: Body
     counters: tuple[Counter, ...]
-    """Those of the results come first."""
+    """The results' counters come first."""
     starts: tuple[int, ...]
     """Where each of the results' counters starts on its axis."""
     elements: tuple[Element, ...]
@@ -65,7 +65,8 @@ class BoxWriter:
         self._elements: list[Element] = []
         self._known: dict[tuple[int, Index, object], int] = {}
         self.cuts: dict[int, set[int]] = {}
-        """By counter, where a choice changes. If there are any, the box is of no use."""
+        """By counter, the positions where a choice changes. If there are any, the box must be
+        cut."""
         self.chooser: int | None = None
         self._scanned: int | None = None
 
@@ -142,7 +143,7 @@ class BoxWriter:
         return self._add(Value(Form.POSITION, "int64", access=self._access(-1, (position,))))
 
     def _constant(self, key: object, constant: Any, dtype: str) -> int:
-        """It is loaded, so that the code serves other numbers too."""
+        """Loads a constant from the table, so that the code serves other numbers too."""
         slot, _ = self._constants.setdefault(key, (len(self._constants), constant))
         access = self._access(self._table, (Affine(slot),))
         return self._add(Value(Form.LOAD, dtype, access=access))
@@ -162,7 +163,7 @@ class BoxWriter:
     def _narrowly_compared(
         self, node: ArrayNode, found: Sequence[Read], choice: object
     ) -> tuple[int, ...]:
-        """Integers and a constant that their dtype holds, which comes as an int64."""
+        """The inputs that compare integers with a constant in their own dtype, if it fits that."""
         number, dtype = node.inputs[1], self._plan.nodes[node.inputs[0]].info.dtype
         if not (
             is_constant(self._plan, number)

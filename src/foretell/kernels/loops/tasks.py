@@ -25,9 +25,9 @@ _ENOUGH_TASKS = 32
 _MOST_STRIPS = 2**12
 _WIDTH_OF_A_STRIP = 64
 _ELEMENTS_BETWEEN_CUTS = 64
-"""Along a vector loop, so that only its last task has a remainder."""
+"""Cuts along a vector loop are this far apart, so that only its last task has a remainder."""
 _ROWS_IN_A_PART = 32
-"""A reduction down columns comes back to each row, which must then still be near."""
+"""A reduction down columns comes back to each row, which must then still be in the cache."""
 _MOST_PARTIAL_ELEMENTS = 2**19
 
 
@@ -51,7 +51,8 @@ def free_loops(nest: Nest) -> list[Loop]:
 
 
 def shared_out(nest: Nest, boxes: Boxes, count: int) -> Boxes:
-    """About `count` tasks. Those of neighbouring boxes follow each other, and so share a cache."""
+    """Cuts boxes into about `count` tasks. Those of adjacent boxes are adjacent, to share a
+    cache."""
     for loop in free_loops(nest):
         extents = boxes.extents[:, loop.counter]
         starts = boxes.starts if loop.counter == 0 else np.zeros_like(extents)
@@ -67,7 +68,7 @@ def shared_out(nest: Nest, boxes: Boxes, count: int) -> Boxes:
 
 
 def in_strips(nest: Nest, boxes: Boxes) -> Boxes | None:
-    """If vectors run across a transposed operand: tasks that use up each cache line they read."""
+    """Cuts strips that use whole cache lines, if vectors run across a transposed operand."""
     loops = free_loops(nest)
     if len(loops) < 2 or loops[-1].lanes == 1:
         return None
@@ -83,7 +84,8 @@ def in_strips(nest: Nest, boxes: Boxes) -> Boxes | None:
 
 
 def _cut(boxes: Boxes, counter: int, starts: Any, length: int) -> tuple[Boxes, Any]:
-    """At the multiples of `length`. It also gives the multiple that each piece follows."""
+    """Cuts a loop at the multiples of `length`. Also returns the multiple that each piece
+    follows."""
     stops = starts + boxes.extents[:, counter]
     counts = (stops - 1) // length - starts // length + 1
     rows = np.repeat(np.arange(len(counts)), counts)
@@ -110,7 +112,7 @@ def final_reduction(nest: Nest) -> Loop | None:
 
 
 def in_parts(nest: Nest, boxes: Boxes, count: int, elements: int) -> tuple[Boxes, Any] | None:
-    """One box with its final reduction cut up, where that helps, and the part of each task."""
+    """Splits one box's final reduction, if that helps. Also returns each task's part number."""
     if (reduction := final_reduction(nest)) is None:
         return None
     is_down_columns = any(x.lanes > 1 for x in free_loops(nest))
@@ -174,7 +176,7 @@ def may_share_memory(nest: Nest, boxes: Boxes, operand: int, store: Store, is_wh
 
 
 def _loads(nest: Nest, body: Sequence[Statement], depth: int) -> Iterator[tuple[int, int]]:
-    """The access of each, and how many of the results' loops are around it."""
+    """The access of each load, and how many of the results' loops are around it."""
     reducing = {counter for value in nest.values for counter in value.counters}
     for statement in body:
         if isinstance(statement, Loop):

@@ -9,7 +9,7 @@ _ACCUMULATORS_AT_PEAK = 8
 
 
 def best_tile(rows: int, columns: int, lanes: int) -> tuple[int, int]:
-    """Rows and vectors. A tile of too few accumulators waits for their latency."""
+    """The tile's rows and vectors. One with too few accumulators would wait for their latency."""
 
     def parts(total: int, size: int) -> list[tuple[int, int]]:
         return [(total // size, size), (total % size > 0, total % size)]

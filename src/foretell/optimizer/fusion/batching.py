@@ -18,7 +18,7 @@ from foretell.optimizer.effects import effect_of
 from foretell.optimizer.fusion.shared_passes import is_cheap, iterations_in_a_pass, with_fusions
 
 _MOST_TOTALS_IN_A_BATCH = 4096
-"""In numbers. Each chunk of rows has its own copy of them."""
+"""Counted in elements. Each chunk of rows has its own copy of them."""
 
 
 def run(program: Program, context: PassContext) -> Program:
@@ -30,7 +30,7 @@ def run(program: Program, context: PassContext) -> Program:
 def _with_batches(block: BasicBlock, loop: Repetition, context: PassContext) -> BasicBlock:
     fixed: set[Hop] = set()
     foreseeable: set[Hop] = set()
-    """Those that are cheap to compute for a later iteration."""
+    """The hops that are cheap to compute for a later iteration."""
     batches: dict[Hop, Batch] = {}
     for hop in block.hops:
         if hop.op == FUSED and (batch := _batch_for(hop, loop, fixed, foreseeable, context)):

@@ -1,4 +1,4 @@
-"""What both ways for iterations of a loop to share a pass need: batches, and time tiles."""
+"""Code common to iteration batching and time tiling, in which iterations share a pass."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MOST_SECONDS_FOR_A_SMALL_VALUE = 2e-5
 def iterations_in_a_pass(
     name: str, kernel: Hop, loop: Repetition, most: int, context: PassContext
 ) -> int:
-    """1 unless more would pay, and then it records that the pass of this name has fired."""
+    """How many iterations should share a pass. If over 1, records that the pass `name` fired."""
     results, operands = kernel.info.items, [x.info for x in kernel.inputs]
     iterations = min(most, _MOST_ITERATIONS)
     if iterations and loop.iterations:  # as many in each pass
@@ -43,7 +43,7 @@ def iterations_in_a_pass(
 
 
 def with_fusions(block: BasicBlock, fusions: Mapping[Hop, Fusion]) -> BasicBlock:
-    """These kernels get new payloads."""
+    """The block with new payloads for these kernels."""
     payloads = map(fusions.get, block.hops)
 
     def changed(hop: Hop) -> Hop:
@@ -54,7 +54,7 @@ def with_fusions(block: BasicBlock, fusions: Mapping[Hop, Fusion]) -> BasicBlock
 
 
 def is_cheap(hop: Hop, context: PassContext) -> bool:
-    """Whether it may be computed ahead of time, with no regard for the budget."""
+    """Whether a hop is so small and quick that it may be computed early, ignoring the budget."""
     if hop.op == FUSED:
         return all(map(_is_small, [*[x.info for x in hop.inputs], *(hop.info.items or [hop.info])]))
     return _is_small(hop.info) and (

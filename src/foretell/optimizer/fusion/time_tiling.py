@@ -23,7 +23,7 @@ from foretell.optimizer.effects import effect_of
 from foretell.optimizer.fusion.shared_passes import is_cheap, iterations_in_a_pass, with_fusions
 
 _FEWEST_ITERATIONS = 8
-"""The first one runs by itself, and a stencil's matrix is copied once."""
+"""The first iteration runs by itself, and a stencil's matrix is copied once."""
 _CACHE_BYTES_OF_A_THREAD = 2**20
 _RANGES = ("<view>", "<index>")
 
@@ -90,8 +90,8 @@ def _users_in(block: BasicBlock) -> _Users:
 def _update_by(
     result: Hop, node: CNode, kernel: Hop, users: _Users
 ) -> tuple[str, dict[Hop, int]] | None:
-    """The variable that it updates, if nothing else reads the old value or the new. With it come
-    the kernel's operands from that variable, and how many rows below the result's they start."""
+    """The variable that a result updates, if nothing else reads the old value or the new. Also
+    returns the kernel's operands from that variable, each with its row offset from the result."""
     new, top = result, node.margins.top if node.margins else 0
     if node.margins and len(users[result]) == 1 and isinstance(only := users[result][0], Hop):
         new = only

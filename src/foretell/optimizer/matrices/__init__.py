@@ -1,1 +1,1 @@
-"""Picks operators on matrices for steps on arrays."""
+"""Converts operators on arrays to operators on matrices."""

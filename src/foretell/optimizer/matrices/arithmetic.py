@@ -1,6 +1,6 @@
 """Elementwise functions, reductions and products, as operators on matrices.
 
-A matrix holds float64. So a result of another dtype is rounded, or checked and wrapped round.
+A matrix holds float64. So a result of another dtype is rounded, or checked and wrapped around.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ _BY_DTYPE: dict[str, dict[str, Spelling]] = {
         "expit": lambda pick, x: pick("/", 1.0, pick("+", 1.0, pick("exp", pick("<minus>", x)))),
     },
 }
-"""What DML has a word for. The operator for any other function and dtype is derived from NumPy."""
+"""The functions that DML has. An operator for any other function or dtype is derived from NumPy."""
 _FOLDS = {
     **dict.fromkeys(("add", "logical_or", "logical_and"), ("sum", "Sums")),
     **dict.fromkeys(("minimum", "fmin"), ("min", "Mins")),
@@ -75,7 +75,7 @@ _GROWTH: dict[str | None, Callable[[list[int]], int]] = {
     "multiply": math.prod,
     "square": lambda sizes: sizes[0] ** 2,
 }
-"""From bounds on the magnitudes of the operands to one on the result's."""
+"""A bound on a result's magnitude, from bounds on the operands' magnitudes."""
 _DEEPEST_BOUND = 6
 _MOST_TERMS = 2**40
 
@@ -125,14 +125,14 @@ def _cast(pick: Picker, value: Hop, given: str, wanted: str) -> Hop:
 
 
 def _stored_as(pick: Picker, value: Hop, dtype: str) -> Hop:
-    """A result that is exact, or that was computed in float64."""
+    """Rounds or wraps a result, which is exact or was computed in float64, to `dtype`."""
     if dtype in ("float64", "int64", "uint64") or (dtype[0] == "f" and not is_pinned(value.info)):
         return value
     return _cast(pick, value, "float64" if dtype[0] == "f" else "int64", dtype)
 
 
 def _largest(hop: Hop, depth: int = _DEEPEST_BOUND) -> int:
-    """A bound on the magnitudes of its integers."""
+    """A bound on the magnitudes of a hop's integers."""
     role, function = role_of(hop), patterns.function_of(hop)
     most: int = 1 if hop.info.dtype == "bool" else 2 ** (8 * int(hop.info.element_bytes))
     if (number := patterns.constant_of(hop)) is not None and isinstance(number, int):
@@ -157,7 +157,7 @@ def _largest_sum(hop: Hop, depth: int = _DEEPEST_BOUND) -> int:
 
 
 def _summed(pick: Picker, hop: Hop, total: Callable[..., Hop], *operands: Hop) -> Hop:
-    """A partial sum of integers may be rounded though the total is small. The magnitudes tell."""
+    """A sum. For integers, the sum of magnitudes is checked, as a partial sum may be rounded."""
     result = total(*operands)
     if hop.info.dtype[0] in "iu" and _largest_sum(hop) >= EXACT_INTEGERS:
         magnitudes = total(*[pick("abs", x) for x in operands])
@@ -200,7 +200,7 @@ def reduction(pick: Picker, hop: Hop) -> Form | None:
 
 
 def running_sum(pick: Picker, hop: Hop) -> Form | None:
-    """Sites can add along their rows. Any other scan needs the elements here, and fills them in."""
+    """Converts only a sum along rows, which sites can run. Other scans need local, dense data."""
     array, *attributes = hop.inputs
     is_by_row = [x.info.value for x in attributes] == ["add", 1, "float64"]
     return Form(pick("rowcumsum", pick.matrix(array))) if is_by_row else None
@@ -235,7 +235,7 @@ def _factor(pick: Picker, factor: Hop) -> Hop:
 
 
 def fitted(pick: Picker, hop: Hop, line: Hop, is_row: bool) -> Form | None:
-    """A row or a column, with the dimensions of the hop, of which at most one is long."""
+    """Gives a row or a column the hop's dimensions, of which at most one is over 1."""
     if rank_of(hop) == 1:
         return line_of(line, is_row)
     if rank_of(hop) == 2:

@@ -22,7 +22,8 @@ _LEAST_SHRINKING = 4
 
 
 def is_worth_it(region: Collection[Hop], readers: _Readers) -> bool:
-    """Whether a rewrite may spare a whole table, or else it has a product and cuts no kernel."""
+    """Whether a rewrite may avoid a whole matrix, or the region has a product and cuts no
+    kernel."""
     algebra = [x for x in region if _is_algebra(x)]
     if any(_may_be_spared(x, readers) for x in algebra):
         return True
@@ -119,8 +120,8 @@ def readers_in(hops: Sequence[Hop]) -> dict[Hop, list[Hop]]:
 def narrow_products(
     hops: Sequence[Hop], readers: _Readers, assigned: Mapping[str, Hop]
 ) -> set[Hop]:
-    """Large products of float32 of which one step takes little, with that step. As matrices, they
-    are open to the rewrites that never compute them whole."""
+    """Large products of float32 whose only reader uses a small part, with that reader. As matrices,
+    they can use the rewrites that never compute them whole."""
     chosen, stored = set[Hop](), {*assigned.values()}
     for hop in reversed(hops):
         if role_of(hop) is not Role.MATMUL or hop.info.dtype != "float32" or hop in stored:

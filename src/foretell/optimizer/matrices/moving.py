@@ -59,14 +59,14 @@ def concatenation(pick: Picker, hop: Hop) -> Form:
 
 
 def _entries(form: Form, array: Hop, pattern: Hop, *operands: Hop) -> list[_Entry]:
-    """One for each axis of the matrix. A mask of both is followed by a whole axis."""
+    """A key's entry for each axis of the matrix. A mask of both is followed by a whole axis."""
     given = keys.entries(pattern.info.value, operands)
     entries = [x for x in given if x[0] not in (keys.NEW_AXIS, keys.GAP)]
     return [*[_WHOLE] * (rank_of(array) == 1 and form.is_row), *entries, _WHOLE, _WHOLE][:2]
 
 
 def _ranges(pick: Picker, matrix: Hop, entries: Sequence[_Entry], rank: int) -> list[Hop | None]:
-    """From 1, with their ends included."""
+    """The key's ranges as DML writes them: counted from 1, with their ends included."""
     ends: list[Hop | None] = []
     for axis, (letter, given) in enumerate(entries):
         numbers = [pick.plain(x) for x in given if x.info.is_scalar]
@@ -114,7 +114,7 @@ def _flattened(pick: Picker, matrix: Hop) -> Hop:
 
 
 def _elements(pick: Picker, hop: Hop, matrix: Hop, entries: Sequence[_Entry]) -> Form | None:
-    """By coordinates that broadcast."""
+    """Selects single elements, by coordinates that broadcast."""
     is_table = any(rank_of(x) == 2 for _, given in entries for x in given if x.info.is_array)
     coordinates: list[Hop | int] = []
     for letter, given in entries:
@@ -129,7 +129,7 @@ def _elements(pick: Picker, hop: Hop, matrix: Hop, entries: Sequence[_Entry]) ->
 
 
 def assignment(pick: Picker, hop: Hop) -> Form | None:
-    """Any other than these would fill the matrix in."""
+    """Converts assignments by ranges or by a mask. Any other kind makes the matrix dense."""
     array, new, pattern, *operands = hop.inputs
     letters = pattern.info.value
     if not pick.is_pinned(array):

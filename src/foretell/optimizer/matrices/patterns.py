@@ -1,4 +1,4 @@
-"""Recognizes what the core spells with positions and broadcasts, and matrices have words for."""
+"""Recognizes diagonals, triangles and filled matrices in the array operators that build them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def function_of(hop: Hop) -> str | None:
 
 
 class _Mask(NamedTuple):
-    """It compares each element's column with its row plus a number."""
+    """A mask that compares each element's column with its row plus a number."""
 
     comparison: str | None
     shift: float | None
@@ -69,7 +69,7 @@ def _masked(hop: Hop) -> Hop | None:
 
 
 def is_diagonal(hop: Hop) -> bool:
-    """As `np.eye` and `np.diag` make one."""
+    """Whether a hop is a diagonal matrix as `np.eye` and `np.diag` build one."""
     is_cast = role_of(hop) is Role.CAST
     mask = _by_diagonal(hop.inputs[0] if is_cast else _masked(hop))
     if mask is None or mask[:2] != ("equal", 0) or hop.info.dims is None:
@@ -102,7 +102,7 @@ def structured(pick: Picker, hop: Hop) -> Form | None:
 
 
 def triangle(pick: Picker, hop: Hop) -> Form | None:
-    """As `np.tril` and `np.triu` cut one."""
+    """Converts a triangle, as `np.tril` and `np.triu` build one."""
     mask, array = _by_diagonal(_masked(hop)), hop.inputs[-2:][0]
     if mask is None or mask[:2] not in _TRIANGLES or rank_of(array) != 2:
         return None

@@ -28,7 +28,7 @@ class Form(NamedTuple):
 
 
 def is_pinned(matrix: Info) -> bool:
-    """As an array, it would be made dense or be collected from its sites."""
+    """Whether a matrix is sparse or federated, so that an array would densify or collect it."""
     return matrix.sparse or matrix.spread is not None
 
 
@@ -45,13 +45,13 @@ def line_of(matrix: Hop, is_row: bool) -> Form:
 
 
 class Picker:
-    """It is asked for the block's hops as they were, and gives new ones."""
+    """Maps a block's original hops to new ones, as arrays or as matrices."""
 
     def __init__(self, span: Span) -> None:
         self.span = span
-        """Of the step at hand."""
+        """The source position of the step that is being converted."""
         self.forms: dict[Hop, Form] = {}
-        """Of the hops for which an operator on matrices was picked."""
+        """The matrix form of each hop that was converted."""
         self.unchanged: dict[Hop, Hop] = {}
         self._converted: dict[Hop, Form] = {}
 
@@ -68,7 +68,7 @@ class Picker:
         return matrix.inputs[0] if matrix.op == "t" else self("t", matrix)
 
     def plain(self, hop: Hop) -> Hop:
-        """With the kind of value that it had."""
+        """A hop's replacement, with the kind of value that it had: an array stays an array."""
         if hop not in self.unchanged:
             self.unchanged[hop] = self.array(self.forms[hop].hop, hop.info, Origin(hop.span))
         return self.unchanged[hop]
@@ -84,7 +84,7 @@ class Picker:
         return self._converted[hop]
 
     def matrix(self, hop: Hop, *, as_row: bool = False, rounds: bool = False) -> Hop:
-        """A vector lies as asked. An array with no dimensions gives a scalar."""
+        """A hop as a matrix, with a vector as a row or a column. No dimensions give a scalar."""
         value, is_row = self._rounded(hop) if rounds else self.form(hop)
         return self.transposed(value) if rank_of(hop) == 1 and is_row != as_row else value
 
@@ -101,7 +101,8 @@ class Picker:
         return Form(self(AS_MATRIX.name, self.plain(hop)))
 
     def _rounded(self, hop: Hop) -> Form:
-        """For a step that takes integers as floats, and so does not need them exact."""
+        """A hop's form for a step that takes integers as floats, and so does not need them
+        exact."""
         if hop.info.dtype not in WIDE_INTEGERS or hop in self.forms:
             return self.form(hop)
         if hop.op == AS_ARRAY.name and hop.inputs[0].info.element_type is ElementType.INT64:

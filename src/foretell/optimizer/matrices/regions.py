@@ -1,6 +1,6 @@
 """The steps on dense arrays that can become operators on matrices too.
 
-They form regions, which are joined through steps whose operators give NumPy's very results.
+They form regions, which are joined through steps whose operators give exactly NumPy's results.
 """
 
 from __future__ import annotations
@@ -57,12 +57,12 @@ def joined(hops: Sequence[Hop], sources: Container[Hop], *, thin: bool) -> Itera
 
 
 def _changes_size(hop: Hop) -> bool:
-    """As a slice of a triangle does. No rewrite could be priced, and a matrix would be a copy."""
+    """Whether a size is bounded but varies. No rewrite can be priced, and a matrix needs a copy."""
     return any(x.info.dims and x.info.is_bounded and not x.info.shape for x in (hop, *hop.inputs))
 
 
 def _is_generated(hop: Hop, generated: Container[Hop]) -> bool:
-    """From positions and numbers alone."""
+    """Whether a hop is computed from positions and numbers alone."""
     role = role_of(hop)
     if role is Role.POSITIONS or patterns.is_filled(hop):
         return True
@@ -108,7 +108,7 @@ def _is_exact(hop: Hop, members: Container[Hop], sources: Container[Hop]) -> boo
 
 
 def _has_gaps(hop: Hop, sources: Container[Hop]) -> bool:
-    """Whether it is a variable, or a view of one, that would be copied to make a matrix."""
+    """Whether a hop is a variable, or a view of one, that would be copied to make a matrix."""
     while role_of(hop) in (Role.TRANSPOSE, Role.VIEW):
         hop = hop.inputs[0]
     is_plain = hop.info.packed or hop in sources or is_line(hop.info)
@@ -116,7 +116,7 @@ def _has_gaps(hop: Hop, sources: Container[Hop]) -> bool:
 
 
 def is_exact_function(hop: Hop) -> bool:
-    """Whether its operator can join a kernel, and keeps the sign of a zero."""
+    """Whether a hop's matrix operator can be fused, and keeps the sign of a zero."""
     function, spelling = patterns.function_of(hop), spelling_of(hop)
     if spelling is None or not {hop.info.dtype, *loop_of(hop)} <= {*DOUBLES}:
         return False
@@ -129,7 +129,7 @@ def is_exact_function(hop: Hop) -> bool:
 
 
 def _is_exact_reduction(hop: Hop) -> bool:
-    """The extreme of a whole matrix is never -0.0."""
+    """Whether DML's reduction equals NumPy's. DML's extreme of a whole matrix is never -0.0."""
     array, function, axes = hop.inputs[:3]
     folded = [dims_of(array.info)[at] for at in axes_in(axes.info.value)]
     if function.info.value == "add":

@@ -1,4 +1,4 @@
-"""The pass that picks operators on matrices for steps on arrays.
+"""The pass that converts steps on arrays to operators on matrices.
 
 Sparse storage, federated sites and the algebraic rewrites take only matrices. So a step on sparse
 or federated data always becomes one, in float64 whatever its dtype. Dense steps do where they gain.
@@ -65,8 +65,9 @@ class _Held(NamedTuple):
 
 
 def with_matrices(program: Program, *, optimizes: bool, everywhere: bool) -> Program:
-    """The program has its infos, and needs new ones afterwards. A result that is
-    sparse or federated stays a matrix. With `everywhere`, all exact operators are picked."""
+    """The program must have its infos, and needs new ones afterwards. A result that is sparse or
+    federated stays a matrix. With `everywhere`, every step with an exact matrix form is
+    converted."""
     selection = _Selection(program, optimizes, everywhere)
     while True:  # until the state of each loop has one form
         selection.is_settled = True
@@ -105,7 +106,7 @@ class _Selection:
         return block.replace(statements=tuple([self._statement(pick, *x) for x in kept]))
 
     def _source(self, hop: Hop) -> Info | None:
-        """The matrix or the scalar that it stands for, if it is known to before any is picked."""
+        """The matrix or scalar that a hop stands for, if that is known before any conversion."""
         if hop.op == AS_ARRAY.name and hop.info.dims:
             given = hop.inputs[0].info
             return given if is_pinned(given) or hop.info.dtype == "float64" else None
@@ -131,7 +132,8 @@ class _Selection:
             pick.forms[hop] = Form(value, held.is_row)
 
     def _chosen(self, block: BasicBlock, sources: dict[Hop, Info]) -> tuple[set[Hop], set[Hop]]:
-        """The dense steps to pick, and those among them that are joined to pinned ones."""
+        """The dense steps to convert, and those of them that connect to sparse or federated
+        ones."""
         hops, thin = block.hops, set[Hop]()
         pinned = {x for x, info in sources.items() if is_pinned(info)}
         for name, hop in block.assigned.items():  # what reads it lies in another block
@@ -219,7 +221,7 @@ def _form_of(pick: Picker, hop: Hop, is_chosen: bool, is_thin: bool) -> Form | N
 
 
 def _follows(forms: Container[Hop], hop: Hop, role: Role | None) -> bool:
-    """Whether it is free, or arithmetic on scalars, after a step that was picked."""
+    """Whether a hop is a plain copy, or arithmetic on scalars, after a converted step."""
     if role is Role.SAME:
         return hop.inputs[0] in forms and hop.info.dtype in DOUBLES
     is_on_scalars = role is Role.ELEMENTWISE and not hop.info.dims
@@ -227,7 +229,8 @@ def _follows(forms: Container[Hop], hop: Hop, role: Role | None) -> bool:
 
 
 def _listed_form(pick: Picker, hop: Hop) -> Form | None:
-    """Such an operator takes the first operands of its own, with a vector as a column."""
+    """Converts by `MATRIX_FORMS`. The operator takes the first operands, with vectors as
+    columns."""
     operator, role, first = MATRIX_FORMS[hop.op], role_of(hop), hop.inputs[0]
     given = hop.inputs[: len(operator.parameters)]
     if role is not Role.BY_MATRIX and not pick.is_pinned(first):
@@ -244,7 +247,7 @@ def _listed_form(pick: Picker, hop: Hop) -> Form | None:
 
 
 def _converted(pick: Picker, hop: Hop) -> Hop | None:
-    """For a step that gives no array, whose operand is a matrix or a scalar now."""
+    """Converts a step that gives no array, and whose operand is now a matrix or a scalar."""
     array = hop.inputs[0]
     value, is_row = pick.forms[array]
     if hop.op == LENGTH.name:

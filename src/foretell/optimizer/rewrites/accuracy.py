@@ -19,7 +19,7 @@ SUMS_AND_MEANS = ("sum", "rowSums", "colSums", "mean", "rowMeans", "colMeans")
 _SOLVES = ("solve", "<solve>", "<solve transposed>")
 _SMALLEST_NORMAL = sys.float_info.min
 _MOST_CANCELLATION = 2.0**14
-"""Of the largest term to the largest result. It costs about four of sixteen digits."""
+"""The greatest ratio of the largest term to the largest result. It costs about 4 of 16 digits."""
 _MOST_MAGNIFICATION = 2.0**64
 
 
@@ -28,7 +28,7 @@ def is_finite(here: Match, value: Hop) -> Hop:
 
 
 def has_no_infinite_operand(here: Match, value: Hop) -> Hop:
-    """NaN passes. Sparse operands are left out."""
+    """No dense operand has an infinity. NaN passes, and sparse operands are not checked."""
     dense = [x for x in value.inputs if not x.info.sparse]
     counts = [_total(here, here("is.infinite", _untransposed(x))) for x in dense]
     return here.all_of([here("==", count, 0) for count in counts])
@@ -53,7 +53,7 @@ def keeps_digits(here: Match, value: Hop) -> Hop:
 
 
 def _terms_are_within(here: Match, left: Hop, right: Hop, allowed: Hop) -> Hop:
-    """Underflow errs as much as rounding the smallest normal number, so nothing counts for less."""
+    """Underflow errs like rounding the smallest normal number, so no term counts as less."""
     across = _line_magnitudes(here, left, "col")
     down = here.transposed(_line_magnitudes(here, right, "row"))
     terms = here("*", here("+", across, _SMALLEST_NORMAL), here("+", down, _SMALLEST_NORMAL))
@@ -72,7 +72,7 @@ def terms_do_not_cancel(here: Match, total: Hop) -> Hop:
 
 
 def _is_clear_of_underflow(here: Match, solution: Hop) -> Hop:
-    """It is finite, and neither it nor any equation is so small that underflow could matter."""
+    """The solution is finite, and neither it nor any equation is small enough to underflow."""
     matrix, sides = solution.inputs
     size, faintest = _magnitude(here, solution), here("min", _line_magnitudes(here, matrix, "row"))
     least = here("*", size, here("pmin", faintest, 1.0))

@@ -19,14 +19,14 @@ from foretell.optimizer.rewrites.rule import is_transpose
 from foretell.support.recursion import recursive
 
 _LEAST_GROWTH = 4
-"""Of the dense matrix over the sparse one, in bytes."""
+"""The least ratio of the dense matrix's bytes to the sparse one's."""
 _MOST_STEPS = 10
 
 _Shapes = Collection[tuple[int, ...]]
 
 
 def with_definitions(program: Program) -> tuple[Program, _Shapes]:
-    """Also gives the sorted shape of each matrix that an expression has replaced."""
+    """The program with such variables expanded, and the sorted shape of each of them."""
     blocks = [x for x in program.blocks() if isinstance(x, BasicBlock)]
     if not any(steps_from_sparse(hop) for block in blocks for hop in block.assigned.values()):
         return program, ()
@@ -87,7 +87,8 @@ class _Substitution:
         return block.rewritten(expanded)
 
     def _with_parts_stored(self, block: BasicBlock, known: dict[str, Hop]) -> BasicBlock:
-        """It adds the block's own definitions to `known`."""
+        """Stores the operands of the block's own definitions, and adds the definitions to
+        `known`."""
         stores: list[Statement] = []
 
         def stored(part: Hop) -> Hop:
@@ -108,7 +109,7 @@ class _Substitution:
 
 
 def steps_from_sparse(dense: Hop) -> list[Hop]:
-    """A sparse matrix and each shift, scaling and transpose up to the hop, if it is made so."""
+    """The sparse matrix and the shifts, scalings and transposes that make `dense`, if any do."""
     steps = [dense]
     while len(steps) <= _MOST_STEPS and (hop := steps[0]).info.shape and not hop.info.sparse:
         is_step = hop.op in ("+", "-", "*", *DIVISIONS)

@@ -18,7 +18,7 @@ _Identity = tuple[Hop, bool]
 
 
 class _Ordered(Origin):
-    """Marks this rule's products. To order each again would be exponential in a long chain."""
+    """Marks this rule's products, as reordering each again would take exponential time."""
 
     __slots__ = ()
 
@@ -36,7 +36,7 @@ class _Order(NamedTuple):
 class _Plan(NamedTuple):
     seconds: float
     factors: list[Hop]
-    """One that occurs several times may be a product of the chain's own factors."""
+    """A factor that occurs several times may be a product of the original factors."""
     orders: dict[tuple[int, int], _Order]
 
 
@@ -94,8 +94,8 @@ def _best_plan(here: Match, factors: list[Hop], products: set[Hop]) -> _Plan:
 def _with_a_shared_pair(
     here: Match, factors: list[Hop], at_hand: Mapping[tuple[_Identity, ...], Hop]
 ) -> Iterator[tuple[Hop, list[Hop]]]:
-    """Each product of two neighbours that occurs twice, plain or transposed, and the chain that has
-    it for a factor. One that is `at_hand` needs no further check."""
+    """Each product of two neighbours that occurs twice, plain or transposed, and the chain with it
+    as one factor. A product that is `at_hand` needs no further check."""
     pairs: list[tuple[_Identity, ...]] = [*pairwise(map(_identity, factors))]
     for first, pair in enumerate(pairs):
         turned = tuple([(hop, not is_turned) for hop, is_turned in pair[::-1]])
@@ -116,7 +116,7 @@ def _identity(factor: Hop) -> _Identity:
 
 
 def _orders(here: Match, factors: list[Hop]) -> dict[tuple[int, int], _Order]:
-    """For each range of factors, by its first and its last."""
+    """The best order for each range of factors, keyed by its first and last position."""
     best = {(at, at): _Order(0.0, factor) for at, factor in enumerate(factors)}
     priced: dict[object, _Order] = {}
     for length in range(1, len(factors)):
@@ -136,7 +136,7 @@ def _orders(here: Match, factors: list[Hop]) -> dict[tuple[int, int], _Order]:
 
 
 def _chain(here: Match) -> tuple[list[Hop], set[Hop]]:
-    """The factors, and the products that join them. One that is needed elsewhere is a factor."""
+    """The factors, and the products that join them. A product needed elsewhere is a factor."""
     factors: list[Hop] = []
     products = {here.hop}
     pending = list(here.hop.inputs[::-1])

@@ -40,7 +40,7 @@ _MOST_NESTED_TRIALS = 5
 
 
 def rules_on_arrays() -> tuple[Rule, ...]:
-    """Beside RULES. A program on matrices does not wait for their operators to load."""
+    """The rules besides RULES. They load late, so programs on matrices skip their operators."""
     from foretell.optimizer.rewrites import arrays
 
     return rules_in(arrays)
@@ -90,7 +90,7 @@ class _Rewriter:
         self._rules = rules
         self._context = context
         self._consumers: Counter[Hop] = Counter()
-        """For each hop that is in the rewritten DAG."""
+        """The number of consumers of each hop in the rewritten DAG."""
         self._stored: set[Hop] = set()
         self._pinned: set[Hop] = set()
         self._checks: dict[Hop, list[Check]] = {}
@@ -118,7 +118,8 @@ class _Rewriter:
         return with_fallbacks(block, replaced, self._checks, self._match)
 
     def _settled(self, hop: Hop, firings: list[Firing], trials: int, done: dict[Hop, Hop]) -> Hop:
-        """Rewrite a hop, and those below it that are new, inside `trials` tentative rewrites.
+        """Rewrites a hop and the new hops below it. `trials` counts the tentative rewrites around
+        it.
 
         `done` keeps a new hop that has several consumers from becoming two.
         """
@@ -227,7 +228,8 @@ class _Rewriter:
 
 
 def _strands_federated(old: Hop, new: Hop, added: set[Hop], is_checked: bool) -> bool:
-    """A check would ask the sites for values that the program does not ask for."""
+    """Whether a rewrite is unfit for federated data. A check would fetch values the program does
+    not."""
     if not any(x.info.spread for hop in (old, *added) for x in (hop, *hop.inputs)):
         return False
     from foretell.optimizer.sizes.spreads import may_replace
@@ -236,7 +238,7 @@ def _strands_federated(old: Hop, new: Hop, added: set[Hop], is_checked: bool) ->
 
 
 def _is_sized(hop: Hop) -> bool:
-    """And not empty: there is nothing to save then, and a size of 0 would pass for a vector's 1."""
+    """Whether all shapes are known and non-empty. A size of 0 would pass for a vector's 1."""
     infos = [x.info for x in (hop, *hop.inputs) if not (x.info.is_scalar or x.info.is_absent)]
     return bool(infos) and all(x.shape and 0 not in x.shape for x in infos)
 

@@ -1,4 +1,4 @@
-"""Gives each rewritten expression that has checks a way back to the form as written.
+"""Gives each rewritten expression that has checks a fallback to the form as written.
 
 This waits until all rules have fired, so that one rule can build on the result of another.
 """
@@ -52,8 +52,7 @@ def with_fallbacks(
 
 
 def _computed_in_passing(block: BasicBlock) -> Container[Hop]:
-    """Transposes and elementwise results, which would have to be stored only to be operands
-    here."""
+    """Transposes and elementwise results, which would be stored only for a fallback to read."""
     readers = Counter(x for hop in block.hops for x in hop.inputs)
     readers.update(statement.hop for statement in block.statements)
 

@@ -1,4 +1,4 @@
-"""Rules that read a transpose where it lies. They run last, as all others seek plain products."""
+"""Rules that read a transpose without a copy. They run last: other rules match plain products."""
 
 from __future__ import annotations
 

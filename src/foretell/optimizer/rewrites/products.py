@@ -1,4 +1,4 @@
-"""Rules that make a product cheaper by what its factors are."""
+"""Rules that use the structure of a product's factors."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def product_with_ones(here: Match, left: Hop, right: Hop) -> Hop | None:
 
 
 def from_either_side(here: Match, left: Hop, right: Hop, form: SideRule) -> Hop | None:
-    """Try a rule for the left factor of a product on each factor, transposed or not."""
+    """Tries a rule for a product's left factor on each factor, transposed or not."""
     if not is_product(here.hop):
         return None
     for factor, on_left in ((left, True), (right, False)):
@@ -156,8 +156,8 @@ def _shift_outside(side: Side, factor: Hop) -> Hop | None:
 def _without_close_lines(here: Match, matrix: Hop, shift: Hop, subtracts: bool) -> tuple[Hop, Hop]:
     """A sparse Z and a vector c, such that Z - c is the shifted matrix and c cancels none of Z.
 
-    A line whose entries lie close to the shift, as timestamps do, is shifted as written. One that
-    is mostly zeros fills in, so those are shifted only if the matrix can afford them.
+    A row or column whose entries are close to the shift, as timestamps are, is shifted as written.
+    One that is mostly zeros fills in, so those are shifted only if the matrix can afford them.
     """
     shift = here("*", shift, 1.0 if subtracts else -1.0)
     by_row = shift.info.max_rows > 1

@@ -151,7 +151,8 @@ def index_of_product(here: Match, product: Hop, *ranges: Hop) -> Hop | None:
 
 
 def _part_of(here: Match, product: Hop, part: Hop) -> Hop:
-    """It has the product's own terms. But a zero that was not stored may now meet NaN or Inf."""
+    """Checks a part of a sparse product, where a zero that was not stored may now meet NaN or
+    Inf."""
     return here.checked(is_finite, part) if any(x.info.sparse for x in product.inputs) else part
 
 
@@ -204,7 +205,7 @@ def diagonal_of_elements(here: Match, whole: Hop) -> Hop | None:
 
 
 def _is_elementwise(hop: Hop) -> bool:
-    """On numbers, and on matrices of known shapes."""
+    """Whether a hop is elementwise on numbers and on matrices of known shapes."""
     if hop.op in LEAVES or not isinstance(catalog.operator(hop.op).fusion, Elementwise):
         return False
     return all(x.info.is_number or (x.info.is_matrix and x.info.shape) for x in hop.inputs)
@@ -240,7 +241,7 @@ def element_as_scalar(here: Match, operand: Hop) -> Hop | None:
 def _slice(
     here: Match, whole: Hop, position: int, ranges: tuple[Hop, ...], *, rows: bool, cols: bool
 ) -> Hop:
-    """An operand of `whole`, cut as the here cuts the rows or columns of `whole`."""
+    """An operand of `whole`, sliced as the matched hop slices the rows or columns of `whole`."""
     operand = whole.inputs[position]
     kept = [
         x if wanted else None for x, wanted in zip(ranges, (rows, rows, cols, cols), strict=True)

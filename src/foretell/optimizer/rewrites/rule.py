@@ -23,11 +23,12 @@ class Match(NamedTuple):
     is_shared: Callable[[Hop], bool]
     """Whether a hop has more than one consumer, and so is computed in any case."""
     is_pinned: Callable[[Hop], bool]
-    """Whether elements of a hop must be read from its one result, and not be computed apart."""
+    """Whether a hop's elements must all come from its one result, and not be computed
+    separately."""
     seconds: Callable[[Hop], float]
-    """Of one hop, without its inputs."""
+    """The seconds of one hop, without its inputs."""
     checked: Callable[[Check, Hop], Hop]
-    """Gives the new hop back. Where its check fails at run time, the form as written runs."""
+    """Attaches a check to a new hop, and returns the hop. If the check fails, the original runs."""
 
     def __call__(
         self, op: str, *operands: Hop | Scalar | None, origin: Origin | None = None
@@ -44,7 +45,7 @@ class Match(NamedTuple):
 
 
 Check = Callable[[Match, Hop], Hop]
-"""From a hop to the condition under which its value can be trusted."""
+"""Builds the condition under which a hop's value can be trusted."""
 Replacement = Callable[..., Hop | None]
 
 
@@ -55,13 +56,13 @@ class Rule(NamedTuple):
     apply: Replacement
     """Takes a Match and then the hop's inputs. None means that the precondition does not hold."""
     gives: str
-    """What it leaves, in words for a reader who knows no DML."""
+    """What the rule produces, in words for a reader who knows no DML."""
     reassociates: bool = False
     """It may change rounding, or where NaN and Inf end up, so `--strict-math` turns it off."""
     by_cost: bool = False
     """It is tried only on known shapes with elements, and kept only if it is clearly cheaper."""
     checked: bool = False
-    """It could lose the answer, so it calls `Match.checked`, and a fallback runs without it."""
+    """It could lose accuracy, so it calls `Match.checked`, and a fallback runs without it."""
     for_kernels: bool = False
     """Its result gains only as a kernel, so `--fusion never` turns it off."""
 
@@ -81,7 +82,7 @@ def rule(
 
 
 def rules_in(*modules: ModuleType) -> tuple[Rule, ...]:
-    """In the order of their definitions, which is the order in which they are tried."""
+    """The modules' rules, in the order of their definitions, in which they are also tried."""
     return tuple(x for module in modules for x in vars(module).values() if isinstance(x, Rule))
 
 
@@ -90,7 +91,7 @@ def is_transpose(hop: Hop) -> bool:
 
 
 def is_product(hop: Hop) -> bool:
-    """Of known shapes, so that no error that names its factors is left to come."""
+    """Whether a hop is a product of known shapes, so that no error can still name its factors."""
     sized = hop.op == "%*%" and all(x.info.shape for x in (hop, *hop.inputs))
     return sized and not _scales_sparse(*hop.inputs) and not _scales_sparse(*hop.inputs[::-1])
 

@@ -62,7 +62,7 @@ def _solve_times(here: Match, solve: Hop, factor: Hop, *, turned: bool) -> Hop:
 
 
 def _solve_like(here: Match, original: Hop, sides: Hop, *, turned: bool) -> Hop:
-    """With the matrix of an inverse or of a solve, or with its transpose."""
+    """Solves for `sides` with the matrix of an inverse or of a solve, or with its transpose."""
     op, matrix = _SOLVE_FOR.get(original.op, original.op), original.inputs[0]
     if turned:
         op, matrix = _TRANSPOSED[op], here.transposed(matrix)
@@ -70,7 +70,7 @@ def _solve_like(here: Match, original: Hop, sides: Hop, *, turned: bool) -> Hop:
 
 
 def _lone(here: Match, factor: Hop) -> Hop:
-    """The factor without its transpose. One that is needed elsewhere gives the product itself."""
+    """The factor without its transpose, or the matched product if the factor is shared."""
     inner = factor.inputs[0] if is_transpose(factor) else factor
     return here.hop if here.is_shared(factor) or here.is_shared(inner) else inner
 
@@ -84,5 +84,5 @@ def _is_solve(hop: Hop) -> bool:
 
 
 def _is_square(matrix: Hop) -> bool:
-    """For certain, as DML's solve accepts others too."""
+    """Whether a matrix is known to be square. DML's solve accepts others too."""
     return bool(matrix.info.shape) and matrix.info.rows == matrix.info.cols

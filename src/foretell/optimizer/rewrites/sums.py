@@ -78,7 +78,7 @@ def aggregate_of_sum(here: Match, matrix: Hop) -> Hop | None:
 
 
 def _term_by_term(here: Match, whole: Hop, linear: Callable[[Hop], Hop]) -> Hop | None:
-    """A linear function of the whole, if that is made of terms of which one is a product."""
+    """Applies a linear function to each term of a sum, if one of the terms is a product."""
     if not (_parts(whole) and _holds_product(whole, _DEEPEST_TERM)):
         return None
 
@@ -99,7 +99,7 @@ def _term_by_term(here: Match, whole: Hop, linear: Callable[[Hop], Hop]) -> Hop 
 
 
 def _parts(hop: Hop) -> tuple[Hop, ...]:
-    """The full-size matrices of which it is a sum, a difference or a multiple."""
+    """The full-size matrices of which a hop is a sum, a difference or a multiple."""
     if not (hop.info.is_matrix and hop.info.shape):
         return ()
     if hop.op in ("+", "-"):

@@ -15,7 +15,7 @@ Terms = Counter[object]
 
 
 def terms_of(hop: Hop, depth: int = _DEEPEST) -> Terms | None:
-    """Only for integers, whose arithmetic is exact."""
+    """A hop as a linear combination. Only for integers, whose arithmetic is exact."""
     if hop.info.element_type is not ElementType.INT64:
         return None
     if hop.info.value is not None:

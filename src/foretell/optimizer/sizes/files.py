@@ -35,7 +35,7 @@ class FileSizes:
         self._settings = settings
         self.facts: dict[tuple[Info, ...], FileFact] = {}
         self.written: frozenset[str | None] = frozenset() if trusted else frozenset({None})
-        """None stands for any file."""
+        """The paths that may have been written. None stands for any file."""
 
     def visit(self, hop: Hop) -> Hop:
         if hop.op == "read":
@@ -99,7 +99,7 @@ def _peek(operands: tuple[Info, ...], budget: float | None = None) -> Info | Non
 
 
 def _ask_sites(operands: tuple[Info, ...], settings: Settings) -> Info | None:
-    """There is no plan without their answer, so a site that fails is an error now."""
+    """The info from a federated matrix's sites. No plan can do without it, so failures raise."""
     from foretell.backends.federated.access import Access
     from foretell.backends.federated.matrix import opened
     from foretell.backends.federated.traffic import metered
@@ -111,7 +111,7 @@ def _ask_sites(operands: tuple[Info, ...], settings: Settings) -> Info | None:
 
 
 def _with_format(hop: Hop) -> tuple[Hop, ...]:
-    """The cost of a read depends on a format that the script may leave unsaid."""
+    """A read's inputs with the file's format filled in, since its cost depends on that."""
     from foretell.io.operators import stored_format
 
     read = catalog.operator("read")

@@ -36,7 +36,7 @@ def _info_of(op: str, inputs: tuple[Hop, ...]) -> Info:
 
 
 def _for_sites(info: Info, op: str, inputs: tuple[Hop, ...]) -> Info:
-    """Where a result of federated operands lies, and whether another can be sent as one number."""
+    """Adds where a result of federated operands lies, or whether a local matrix is constant."""
     if info.is_scalar or op in LEAVES:
         return info
     matrices = [x.info for x in inputs if x.info.is_matrix]

@@ -34,7 +34,7 @@ def while_iterations(loop: While, entry: Mapping[str, Info]) -> Iterations:
 
 
 def conjuncts_of(loop: While) -> Iterator[Hop]:
-    """The terms that must all hold for it to go on."""
+    """The terms that must all hold for the loop to continue."""
     test = loop.test[-1]
     assert isinstance(test, BasicBlock)
     condition = test.assigned[loop.condition]
@@ -87,7 +87,7 @@ def _step(counter: str, body: Body) -> float | None:
 
 
 def _only_value(variable: str, body: Body) -> tuple[Hop | None, int]:
-    """What each iteration assigns to it, and the position of the block that does."""
+    """What each iteration assigns to a variable, and the position of the block that does."""
     writers = [at for at, block in enumerate(body) if variable in block.usage.writes]
     if len(writers) != 1 or not isinstance(block := body[writers[0]], BasicBlock):
         return None, 0

@@ -78,7 +78,7 @@ class Copies:
         return self._made[signature]
 
     def _generalized(self, key: str, arguments: tuple[Info, ...]) -> tuple[Info, ...]:
-        """Only their types, but for the matrices that a recursion passes on unchanged."""
+        """The arguments' types alone, except for matrices that a recursion passes on unchanged."""
         pairs = zip(arguments, dict(self._active).get(key, arguments), strict=True)
         recurses = key in dict(self._active)
         return tuple(
@@ -224,7 +224,7 @@ class Walker:
     def _settle(
         self, loop: Block, bodies: tuple[Body, ...], each_iteration: Variables
     ) -> list[Body]:
-        """Walk a loop until what is known at its head holds for every iteration."""
+        """Walks a loop until what is known at its head holds for every iteration."""
         carried = loop.usage.reads & loop.usage.writes - each_iteration.keys()
         # Starting from the last visit's result keeps nested loops from taking exponential time.
         head = self._loop_heads.get(loop, {})
@@ -242,7 +242,7 @@ class Walker:
                 return walked
 
     def _widen(self, head: Variables, carried: Iterable[str], first_iteration: bool = True) -> bool:
-        """Make `head` hold for the current point too. Tells whether that changed it."""
+        """Widens `head` to hold at the current point too, and returns whether that changed it."""
         changed = False
         for name in carried:
             current, old = self._variables.get(name), head.get(name)

@@ -1,4 +1,5 @@
-"""Follows federated matrices through hops, and keeps rewrites and fusion from stranding them."""
+"""Follows federated matrices through hops, and rejects rewrites and kernels that sites cannot
+run."""
 
 from __future__ import annotations
 
@@ -15,7 +16,7 @@ from foretell.kernels.cplan import CPlan
 
 
 def with_spread(info: Info, op: str, inputs: Sequence[Hop]) -> Info:
-    """For an operator that has a federated operand."""
+    """Adds where the result lies, for an operator that has a federated operand."""
     if catalog.operator(op).is_indifferent(inputs[0].info.kind, len(inputs)):
         return info
     if info.kind is Kind.RESULTS:

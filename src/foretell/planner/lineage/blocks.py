@@ -1,4 +1,4 @@
-"""Adds the lineage of one basic block to it."""
+"""Adds the steps that record lineage to one basic block."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class BlockTracer:
     def __init__(
         self, block: BasicBlock, variables: Collection[str], patches: list[Patch], saves: bool
     ) -> None:
-        """It adds to `patches`. With `saves`, each `write` leaves a trace beside its file."""
+        """New patches are added to `patches`. With `saves`, each `write` also saves a trace."""
         self._block = block
         self._variables = variables
         self._patches = patches
@@ -42,7 +42,7 @@ class BlockTracer:
         self._names = {hop: name for name, hop in reversed(block.statements) if name}
         self._new: dict[Hop, Hop] = {}
         self._items: dict[Hop, Hop] = {}
-        """Of variables, and of the results of eval."""
+        """The hops that give the items of variables, and of the results of `eval`."""
         self._before: dict[Hop, Hop] = {}
         """An effect that must come just ahead of a statement's."""
 
@@ -88,7 +88,8 @@ class BlockTracer:
         return hop.with_inputs(inputs)
 
     def _step(self, roots: Sequence[Hop], span: Span) -> list[Hop]:
-        """The hops that give the items of the roots. One that is only passed on needs no step."""
+        """The hops that give the items of the roots. A root that is only passed on needs no
+        step."""
         made = list(dict.fromkeys(x for x in roots if x not in self._items))
         if not made:
             return [self._items[x] for x in roots]

@@ -22,8 +22,8 @@ class Tracing:
     def __init__(
         self, program: Program, inputs: Mapping[str, Info], *, saves: bool, is_called: bool
     ) -> None:
-        """If it `is_called` by a traced program, it takes an item for each input after the inputs,
-        and gives one for each output after the outputs."""
+        """A program that `is_called` by a traced one takes an item for each input after its inputs,
+        and returns one for each output after its outputs."""
         self.patches: list[Patch] = []
         self._saves = saves
         self._temporaries = count()
@@ -128,12 +128,12 @@ class Tracing:
 
 
 def _lies_at_sites(value: Info) -> bool:
-    """Then it gets no fingerprint, for which its elements would have to come here."""
+    """Whether a value is federated. It then gets no fingerprint, which would need its elements."""
     return value.spread is not None or any(map(_lies_at_sites, value.items or ()))
 
 
 def _shared(loop: For) -> Sequence[str]:
-    """What iterations on several threads may fill in."""
+    """The variables that a parfor's iterations may fill in from several threads."""
     parallel = loop.parallel
     return () if not parallel or parallel.in_order_because else (*parallel.merged, *parallel.summed)
 

@@ -1,4 +1,4 @@
-"""Which values have a history. A scalar that owes nothing to elements is recorded by its value."""
+"""Finds the values that have a history. Scalars that depend on no matrix are recorded by value."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _KEEPING_SCALARS = frozenset({"<declared>", "<widen>"})
 _STEERING = ("_pred", "_bound")
 
 Variable = tuple[str | None, str]
-"""The key of its function, or None in the main one, and its name."""
+"""A variable's function key, which is None in the main program, and its name."""
 
 
 def traced_hops(block: BasicBlock, variables: Collection[str]) -> set[Hop]:
@@ -40,7 +40,7 @@ def _is_kept_by_value(op: str) -> bool:
 
 @cache
 def _gives_scalar(op: str, absent: tuple[bool, ...]) -> bool:
-    """From scalars, and with nothing else to depend on."""
+    """Whether an operator gives a scalar from scalars, and depends on nothing else."""
     operator = catalog.operator(op)
     if op in _KEEPING_SCALARS or operator.effect is not Effect.NONE:
         return op in _KEEPING_SCALARS
@@ -53,7 +53,7 @@ def _gives_scalar(op: str, absent: tuple[bool, ...]) -> bool:
 
 
 def traced_variables(program: Program, inputs: Iterable[str]) -> dict[str | None, set[str]]:
-    """By function. A name counts if any value that it ever holds has a history."""
+    """Each function's traced variables. A name counts if any of its values has a history."""
     followers: defaultdict[Variable, list[Variable]] = defaultdict(list)
     readers: defaultdict[Variable, list[BasicBlock]] = defaultdict(list)
     pending: list[Variable] = [(None, name) for name in inputs]

@@ -57,7 +57,7 @@ class SitePlatform:
     def restricted(
         self, question: StepToPlace, homes: Homes, offered: list[Option]
     ) -> list[Option]:
-        """The options of other platforms say what they would fetch, or why they may not."""
+        """Adds to other platforms' options what they would fetch, or why they may not."""
         is_pinned = any(x.runs_at is self.home for x in offered)
         is_pinned &= not self._pinned.isdisjoint(question.step.results)
         return [y for x in offered for y in self._restricted(question, homes, x, is_pinned)]
@@ -163,7 +163,8 @@ def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
 
 
 def _pinned(flow: Flow) -> set[int | None]:
-    """Public matrices that may go into protected ones. Sent back, they count as the client's."""
+    """Public matrices that may flow into protected ones, and so must stay at their sites. If they
+    were fetched and sent back, they would count as the client's."""
     unseen = flow.hidden | (set() if flow.repeats.delivers else flow.outputs)
     pinned: set[int | None] = {x for x in unseen if flow.infos[x].spread}
     while True:

@@ -1,4 +1,4 @@
-"""Tells, cheaply, the plans that need no placement: nearly all of those on one machine."""
+"""Cheaply skips placement for the plans that need none, as nearly all on one machine do."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ than once."""
 class GpuPlatform:
     home = Home.GPU
     start_seconds = 0.0
-    """A run that asks for the GPU starts it, used or not."""
+    """Zero, because a run that asks for the GPU starts it whether or not it is used."""
 
     def __init__(self, gpu: Gpu, strict_math: bool) -> None:
         self._gpu = gpu
@@ -107,7 +107,7 @@ class Traffic:
         )
 
     def held(self, state: State, live: set[int]) -> float:
-        """Bytes on the device."""
+        """The bytes that live values take on the device."""
         made_there = {x for x, home in state.away if home is Home.GPU}
         owners = {*map(self._owner, made_there & live), *(state.mirrored & live)}
         return sum(self._flow.infos[x].bytes for x in owners if x not in self._flow.viewed)

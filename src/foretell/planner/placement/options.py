@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Platforms:
-    """All that a run may use besides this process."""
+    """The platforms that a run may use besides this process."""
 
     def __init__(self, machine: Machine, settings: Settings) -> None:
         self.machine = machine
@@ -57,8 +57,7 @@ class Options:
         self._question = StepToPlace(step, flow, operation, estimate)
         self._known: dict[Homes, list[Option]] = {}
         self.is_open = has_open_sizes(operation)
-        """Its sizes are unknown, so it is placed when its block is recompiled, or else as it
-        runs."""
+        """Whether its sizes are unknown. It is then placed on recompilation, or else as it runs."""
         answers = {home: platform.answer(self._question) for home, platform in platforms.at.items()}
         self.answers = {home: answer for home, answer in answers.items() if answer}
         """For each platform that can run the step, the function that lists its options."""

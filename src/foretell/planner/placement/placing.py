@@ -1,4 +1,4 @@
-"""The pass itself: from a runtime program to one whose instructions say where they run."""
+"""The placement pass: gives each instruction of a runtime program the place where it runs."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class _Placer:
         self._has_gpu = platforms.gpu is not None
 
     def instructions(self, choice: Choice) -> Iterator[Instruction]:
-        """Its transfers, the instruction, and any reblocks or checkpoints of its results."""
+        """A step's transfers, its instruction, and any reblocks or checkpoints of its results."""
         option = choice.way.option
         transfers, instruction = with_transfers(choice.options.step, choice.way.moves)
         yield from transfers

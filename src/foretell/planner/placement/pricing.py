@@ -23,7 +23,7 @@ from foretell.settings import Settings
 _CALLS_IN_A_STREAMED_TASK = 8
 _CALLS_TO_CHOOSE_A_STRATEGY = 10
 _SPEED_OF_A_MAPPING = 3
-"""Of a memory-mapped file, relative to a read, which copies."""
+"""The speed of a memory-mapped file, relative to a read, which copies."""
 _TASKS_TO_SHUFFLE_A_BLOCK = 4
 _ROUNDS_IN_A_SHUFFLE = 3
 _SHARE_OF_BLOCKS_HELD = 0.5

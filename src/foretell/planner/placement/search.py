@@ -1,7 +1,7 @@
 """The cheapest options for a whole flow, by dynamic programming.
 
-After each event, the memo holds the best way to each state: where the live matrices lie. That is
-exact as long as the states are few enough to keep them all.
+After each event, the memo holds the best path to each state, which says where the live matrices
+lie. That is exact as long as the states are few enough to keep them all.
 """
 
 from __future__ import annotations

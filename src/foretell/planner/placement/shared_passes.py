@@ -1,4 +1,4 @@
-"""Finds totals of the same blocks that one pass can give, as in the normal equations."""
+"""Finds reductions over the same blocks that can share one pass, as in the normal equations."""
 
 from __future__ import annotations
 

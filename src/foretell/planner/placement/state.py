@@ -13,7 +13,7 @@ class State(NamedTuple):
     """The matrices that are not in this process."""
     started: frozenset[Home] = frozenset()
     mirrored: frozenset[int] = frozenset()
-    """Those that are both here and on the GPU. A move between the two leaves a copy behind."""
+    """The matrices that are both here and on the GPU. A move between the two leaves a copy."""
     wanted: frozenset[tuple[int, Home]] = frozenset()
     """For each matrix that a loop replaces in every iteration, whether the loop reads it on the CPU
     or on the GPU."""
@@ -34,7 +34,7 @@ class State(NamedTuple):
         )
 
     def sides_of(self, value: int) -> set[Home]:
-        """All the homes that hold it."""
+        """All the homes that hold a matrix."""
         if value in self.mirrored:
             return {Home.LOCAL, Home.GPU}
         return {home for x, home in self.away if x == value} or {Home.LOCAL}

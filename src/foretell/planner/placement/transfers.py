@@ -1,4 +1,4 @@
-"""Makes the moves that a chosen way needs into instructions of their own."""
+"""Turns the moves that a chosen option needs into instructions of their own."""
 
 from __future__ import annotations
 

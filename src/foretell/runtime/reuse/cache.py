@@ -20,16 +20,16 @@ class Entry:
     ) -> None:
         self.values = values
         self.name = name
-        """What later steps know the values by; None if by their contents."""
+        """The key by which later steps know the values; None if they use the contents."""
         self.bytes = size + _BYTES_FOR_AN_ENTRY
         self.seconds = seconds
-        """What it took to compute, with nothing reused."""
+        """The time to compute the values with nothing reused."""
         self.worth = 0.0
 
 
 class Cache:
-    """It evicts by seconds saved for each byte. Each eviction raises the worth of what is used
-    from then on, so that a dear entry which is never used again goes in the end."""
+    """Evicts the entries that save the fewest seconds per byte. Each eviction raises the worth of
+    later uses, so an expensive entry that is never used again is evicted in the end."""
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, Entry] = {}
@@ -45,7 +45,7 @@ class Cache:
         return entry
 
     def has_met(self, key: Hashable) -> bool:
-        """Whether it was asked this lately."""
+        """Notes a key, and returns whether it was seen recently."""
         newer, older = self._met
         if key in newer or key in older:
             return True
@@ -64,7 +64,8 @@ class Cache:
         self.shrink(most_bytes)
 
     def shrink(self, most_bytes: float) -> None:
-        """Many small entries go at once, so that a full cache is not searched for each new one."""
+        """Evicts many small entries at once, so that a full cache is not searched for each new
+        one."""
         with self._lock:
             while self._entries and (self.bytes > most_bytes or len(self._entries) > _MOST_ENTRIES):
                 count = 1 + int(len(self._entries) * _SHARE_EVICTED_AT_ONCE)

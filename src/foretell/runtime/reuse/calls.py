@@ -1,4 +1,4 @@
-"""Calls of functions: one is cached if it turns out to have had no effect."""
+"""Caches the results of function calls that turn out to have no side effects."""
 
 from __future__ import annotations
 

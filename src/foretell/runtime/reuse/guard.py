@@ -34,11 +34,11 @@ _FAILING_OR_IDLE = ("stop", "assert")
 class _Lookup(NamedTuple):
     key: bytes
     name: bytes | None
-    """For the results. It covers all that could change their bits; None if that is too much."""
+    """The results' key. It covers all that could change their bits; None if it cannot."""
     start: Start | None
-    """None if they were found."""
+    """None if the results were found in the cache."""
     file: tuple[str, str] | None = None
-    """Of a read: the path, and its fingerprint beforehand."""
+    """For a read: the path, and the file's fingerprint before the read."""
 
 
 class _Pending(local):
@@ -74,7 +74,7 @@ class ReusingGuard(Guard):
             self._memo.beware_of(value)
 
     def remote_loop(self, loop: For, recompiler: object) -> None:
-        """The cache is in this process."""
+        """No loop runs remotely, since the cache is in this process."""
 
     def watches(self, block: CodeBlock) -> bool:
         return any(map(_matters, block.instructions)) or super().watches(block)

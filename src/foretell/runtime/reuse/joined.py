@@ -1,4 +1,4 @@
-"""A `cbind` or `rbind` that has not been copied together, so that products can go by its parts."""
+"""A deferred `cbind` or `rbind`, whose products can be computed from its parts."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Joined(Elsewhere):
 
     def __init__(self, parts: Parts, key: bytes) -> None:
         self.content: Parts | Dense = parts
-        """Once it is collected, it lets go of the parts."""
+        """The parts, until the matrix is collected."""
         self.key = key
         self.uses = 0
         extents = list(parts.matrices[0].shape)
@@ -44,7 +44,7 @@ class Joined(Elsewhere):
         return content
 
     def by_columns(self) -> Dense | None:
-        """In column order, if that is how its parts lie. It is quicker to make and to multiply."""
+        """The matrix in column order, if its parts are. That is quicker to make and to multiply."""
         content = self.content
         if not isinstance(content, Parts) or content.axis != COLUMNS:
             return None

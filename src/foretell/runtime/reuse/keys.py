@@ -29,15 +29,15 @@ SMALL_BYTES = 2**15
 
 
 def digest(*parts: object) -> bytes:
-    """Of scalars, bytes and tuples of them. Later versions of marshal also record identity."""
+    """Hashes scalars, bytes and tuples. marshal's versions after 2 would also record identity."""
     return xxh3_128_digest(marshal.dumps(parts, 2))  # type: ignore[arg-type]
 
 
 class Growth(NamedTuple):
-    """Of a matrix that is an earlier one with a few more columns."""
+    """Describes a matrix as an earlier one with a few more columns."""
 
     earlier: object
-    """The key of that one, which may be gone."""
+    """The key of the earlier matrix, which may have been freed."""
     added: Dense
 
 
@@ -48,7 +48,7 @@ class _Known(NamedTuple):
 
 
 class Keys:
-    """They hold for one run, since its caller may change an input before the next."""
+    """The keys of live values. They last one run, as the caller may then change an input."""
 
     def __init__(self) -> None:
         self._known: dict[int, _Known] = {}
@@ -71,7 +71,7 @@ class Keys:
         return key
 
     def note(self, value: Value, key: bytes, growth: Growth | None = None) -> bool:
-        """Tells whether it is large enough to be known by its key. One that has a key keeps it."""
+        """Gives a value a key, unless it has one. Returns whether it is large enough for that."""
         is_small = (is_dense(value) or is_array(value)) and value.nbytes < SMALL_BYTES
         if is_small or not hasattr(value, "shape"):
             return False
@@ -85,5 +85,5 @@ class Keys:
         return known.growth if known else None
 
     def forget(self, value: Value) -> None:
-        """It may be overwritten."""
+        """Drops the key of a value that may be overwritten."""
         self._known.pop(id(value), None)

@@ -30,7 +30,7 @@ from foretell.runtime.spilling import Memory, owner
 from foretell.support.lazy import np, pa
 
 LEAST_SECONDS = 5e-5
-"""What takes less is not worth a look in the cache."""
+"""Work that takes less is not worth a cache lookup."""
 # A kept matrix costs fresh pages, and cannot be overwritten. These are the most bytes to keep for
 # each second that they took, when they are first computed and when they are computed again.
 BYTES_A_SECOND_AT_FIRST = 1e8
@@ -62,7 +62,7 @@ class Memo:
         self._callers_arrays: list[Value] = []
 
     def beware_of(self, value: Value) -> None:
-        """An input, which the caller may change after the run."""
+        """Notes an input, which the caller may change after the run."""
         if type(value) is ListValue:
             for item in value.items:
                 self.beware_of(item)
@@ -83,7 +83,7 @@ class Memo:
     def offer(
         self, key: bytes, values: Sequence[Value], start: Start, name: bytes | None = None
     ) -> bool:
-        """Tells whether the work was long enough to be worth looking up."""
+        """Caches the values if that pays. Returns whether the work was long enough to look up."""
         seconds = perf_counter() - start.clock + self._saved.seconds - start.saved
         if seconds < LEAST_SECONDS:
             return False
@@ -100,11 +100,12 @@ class Memo:
         return True
 
     def name(self, name: bytes, values: Sequence[Value]) -> bool:
-        """Tells whether any is known by that from now on."""
+        """Derives the values' keys from `name`, and returns whether any was large enough for
+        one."""
         return sum(self.keys.note(x, digest(name, at)) for at, x in enumerate(values)) > 0
 
     def _detached(self, value: Value) -> Value:
-        """From the inputs, and from a larger matrix that it would keep alive."""
+        """The value, copied if it shares memory with an input or keeps a larger matrix alive."""
         if type(value) is ListValue:
             return ListValue(tuple(map(self._detached, value.items)), value.names)
         if is_frame(value):
@@ -127,7 +128,7 @@ class Memo:
 
 
 def unshared(value: Value) -> Value:
-    """For the caller, who may write to it."""
+    """A value that the caller may write to without changing the cache."""
     if type(value) is ListValue:
         return ListValue(tuple(map(unshared, value.items)), value.names)
     if is_array(value) and id(owner(value)) in _ever_kept:

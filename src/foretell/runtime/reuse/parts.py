@@ -1,4 +1,4 @@
-"""Partial reuse: a large `cbind` or `rbind` is put off, and products with it go by its parts."""
+"""Partial reuse: a large `cbind` or `rbind` is deferred, and products with it use its parts."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class ByParts:
         self._is_off = forces_blocks(settings) or settings.gpu or settings.strict_math
 
     def name_of(self, instruction: Instruction) -> bytes:
-        """Of its operation, for a key."""
+        """A digest of the instruction's operation, for use in a key."""
         fusion = instruction.fusion
         return self._named(repr(fusion.cplan) if fusion else instruction.opcode)
 

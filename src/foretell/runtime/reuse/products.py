@@ -1,4 +1,4 @@
-"""Products with a matrix that was bound from parts, out of products with those parts."""
+"""Computes products with a `cbind` or `rbind` from products with its parts."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from foretell.runtime.reuse.joined import COLUMNS, ROWS, Parts
 from foretell.support.lazy import np
 
 _ELEMENTS_ADDED_AT_ONCE = 2**15
-"""So that no second result is made, on fresh pages."""
+"""Terms are added in pieces of this size, so that no second result is allocated."""
 
 Reusing = Callable[..., Dense]
 """Takes an operator's name and operands, and gives its result, from the cache if it is there."""
@@ -44,7 +44,7 @@ def _transposed_product(run: Reusing, left: Value, right: Value) -> Dense | None
 
 
 def _product(_: Reusing, left: Value, right: Value) -> Dense | None:
-    """Little of it repeats, but it spares the copy."""
+    """Little of this product is reused, but it avoids copying the parts together."""
     if type(left) is not Parts or not is_dense(right):
         return None
     if left.axis == ROWS:

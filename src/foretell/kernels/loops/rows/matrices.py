@@ -13,16 +13,16 @@ from foretell.kernels.partition import averages
 from foretell.kernels.shapes import check_cplan
 
 _ROWS = 2**31 - 1
-"""It stands for any number, and is longer than any row."""
+"""A placeholder for the number of rows, which is greater than any row's width."""
 
 
 def computed_outputs(cplan: CPlan) -> list[int]:
-    """Each once, and none that is an operand."""
+    """The outputs without duplicates, and without those that are just operands."""
     return sorted({at for at in cplan.outputs if cplan.nodes[at].inputs})
 
 
 def matrix_launch(cplan: CPlan, vector_width: int) -> RowLaunch:
-    """Its results are the computed outputs. For a mean over the rows, it gives the sum."""
+    """A launch whose results are the computed outputs. For a mean over rows, it gives the sum."""
     if cplan.element_type is not ElementType.FP64:
         raise InternalError(f"there are no kernels for elements of type {cplan.element_type.value}")
     check_cplan(cplan)

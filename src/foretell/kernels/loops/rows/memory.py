@@ -33,7 +33,7 @@ class Memory:
         self.totals: dict[int, Total] = {}
         self.used = {Area.SCRATCH: 0, Area.PARTIALS: 0}
         self.read_elsewhere: set[int] = set()
-        """The operands of which a row of the plan reads more than that row."""
+        """The operands that are also read outside the row that is being computed."""
         self._results = dict(zip(plan.outputs, self.given[len(self.operands) :], strict=True))
         self._forms = {at: [x] for at, x in zip(self.operands, self.given, strict=False)}
 
@@ -51,7 +51,7 @@ class Memory:
     # Reading
 
     def holding(self, at: int, index: Index, tile: Sequence[Affine], *, in_planes: bool) -> Place:
-        """Of an operand or of an earlier stage's node. If need be, it is first transposed.
+        """The place of an operand or of an earlier stage's node, which is transposed if need be.
 
         `tile` has the positions of the rows that are being computed.
         """
@@ -79,7 +79,7 @@ class Memory:
     # Writing
 
     def new(self, at: int, *, in_planes: bool, is_strict: bool = False) -> Place:
-        """For a stage to write a node. With `is_strict`, it must have that form."""
+        """A place for a stage to write a node. With `is_strict`, `in_planes` must be honoured."""
         if at in self._forms:
             return self._forms[at][0]
         place = self._results.get(at)
@@ -121,7 +121,7 @@ class Memory:
         return self.take(size, strides)
 
     def _as_a_matrix(self, at: int, place: Place) -> Place | None:
-        """With one stride down the rows and one along them, if its other axes run on."""
+        """The place with one stride down the rows and one along them, if its other axes merge."""
         rows, axes = self._row_axis(at), [*zip(self.staging.shape(at), place.strides, strict=True)]
         down = axes.pop(rows)[1]
         axes = [x for x in axes if x[0] > 1] or [(1, self.item_bytes(at))]

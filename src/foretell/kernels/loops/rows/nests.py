@@ -1,4 +1,4 @@
-"""Gives the body of a stage its loops: it joins them, and picks the vector loop and its lanes."""
+"""Gives the body of a stage its loops: it merges them, and picks the vector loop and its lanes."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ from foretell.kernels.loops.scheduling import nested
 _MOST_LANES = 64
 _MOST_REGISTERS = 4
 _MOST_PLAIN_TERMS = {"float32": 16, "float64": 256}
-"""In each lane. Blocks and chunks keep the chains of additions short."""
+"""The most terms in each lane of a plain sum. Blocks and chunks keep sums short."""
 _FEWEST_FLOPS_WAITING = 20
-"""So long a chain of operations waits for its latencies, unless four registers run side by side."""
+"""A chain of this many flops waits for its latencies, unless four registers are interleaved."""
 _MOST_FLOPS_INTERLEAVED = 150
 _MOST_FLOPS_DOWN_COLUMNS = 6
 _SHORTEST_LONG_LOOP = 1024
@@ -37,7 +37,7 @@ _MOST_FLOPS_IN_A_TILE = 16
 
 
 def nest_stage(memory: Memory, number: int, register_bytes: int) -> NestStage:
-    """For the group with this number."""
+    """The stage for the group with this number."""
     if not _gains_from_tiles(memory, number):
         return _arranged(StageWriter(memory, number, 1), register_bytes, _MOST_REGISTERS)
     # Both have the same lanes, so that equal rows give equal bits.
@@ -98,7 +98,7 @@ def _arranged(writer: StageWriter, register_bytes: int, most_registers: int) -> 
 
 
 def _stays_in_scratch(nest: Nest, places: Sequence[Place]) -> bool:
-    """Then it may run over the padding of a short block, and needs no code for a remainder."""
+    """Whether the nest may run over a short block's padding, and so needs no remainder loop."""
     picks = any(x.form is Form.INDEX for x in nest.values)
     return not picks and all(x.array is not Area.PARTIALS and not x.pitch for x in places)
 

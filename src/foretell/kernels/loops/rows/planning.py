@@ -34,7 +34,7 @@ _BLOCK_BYTES_IN_PLANES = 12288
 _ROWS_IN_PLANES = range(32, 129)
 _FEWEST_ROWS = 4
 _FEWEST_ROWS_IN_A_TOTAL_PRODUCT = 16
-"""They share one pass over the small matrix."""
+"""These rows share one pass over the small matrix."""
 _ELEMENTS_IN_A_LONE_STAGE = 4096
 """Nothing is read twice, and blocks only keep the chains of additions short."""
 _USUAL_VECTOR_WIDTH = 4
@@ -43,7 +43,7 @@ _MOST_PLANS_CACHED = 256
 
 @lru_cache(_MOST_PLANS_CACHED)
 def expected_row_launch(plan: ArrayPlan, vector_width: int = _USUAL_VECTOR_WIDTH) -> RowLaunch:
-    """For operands that lie in row order."""
+    """The launch for row-major operands."""
     arrays = [*[x.info for x in plan.operands], *plan.results]
     return row_launch(plan, [*map(packed_strides, arrays)], vector_width)
 
@@ -120,7 +120,7 @@ def _block_rows(staging: Staging, row_bytes: int, lanes: int, *, in_planes: bool
 
 
 def _overwritable(memory: Memory, result: int) -> list[int]:
-    """The operands of its layout whose elements are no longer needed when it is written."""
+    """The operands of the result's layout that are no longer needed when it is written."""
     plan, target = memory.staging.plan, len(memory.operands) + result
     info, shape = plan.results[result], memory.staging.shape(plan.outputs[result])
     if plan.outputs[result] in memory.staging.totals:

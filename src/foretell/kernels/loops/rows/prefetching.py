@@ -1,4 +1,4 @@
-"""Lets the stages fetch the operands' next block at an even pace, each a part to suit its work.
+"""Spreads the prefetching of the operands' next block over the stages, by their share of work.
 
 The CPU's own prefetcher loses track of interleaved rows, and idles while stages work in the cache.
 """
@@ -22,12 +22,12 @@ from foretell.kernels.loops.rows.schedule import NestStage, Place, ProductStage,
 from foretell.kernels.loops.scheduling import Pricing
 
 _WIDEST_ROW_BYTES = 8192
-"""The CPU follows longer rows by itself, and their next block would not stay in the cache."""
+"""The CPU prefetches longer rows by itself, and their next block would not stay in the cache."""
 _MOST_LINES_AT_ONCE = 4
 _LEAST_SHARE_OF_THE_WORK = 0.1
 
 _Run = tuple[Place, int]
-"""Where it starts, and its bytes."""
+"""A contiguous range to prefetch: its start, and its length in bytes."""
 
 
 def with_prefetches(memory: Memory, register_bytes: int) -> Iterator[Stage]:
@@ -117,7 +117,7 @@ def _nest_fetching(stage: NestStage, runs: Sequence[_Run], height: int) -> NestS
 
 
 def _beginning_with(body: Sequence[Statement], counter: int, value: int) -> tuple[Statement, ...]:
-    """The value comes first in the counter's loop."""
+    """Inserts the value at the start of the counter's loop."""
     return tuple(
         x._replace(
             body=(value, *x.body)

@@ -33,7 +33,7 @@ class ProductWriter:
         arguments, along = staging.plan.infos_for(node), (indexes.counting(self._loops[2]),)
         reads = indexes.reads_of_term(Role.MATMUL, arguments, node.info, self._index, along)
         self._factors = [self._followed(node.inputs[x.argument], x) for x in reads]
-        """Each is a node and an index into it."""
+        """Each factor is a node and an index into it."""
 
     def _followed(self, at: int, read: Read) -> tuple[int, Index]:
         plan, index = self._staging.plan, read.at
@@ -70,7 +70,8 @@ class ProductWriter:
         )
 
     def _down_planes(self, planes: Place, small: Place) -> ProductStage:
-        """Planes in scratch have their full length, which spares the code for a remainder."""
+        """A product on planes. Those in scratch have their full length, and need no remainder
+        loop."""
         (_, column, depth), height = self._loops, self._memory.block_rows
         result = self._memory.new(self._at, in_planes=True, is_strict=True)
         rows = height if planes.array is result.array is Area.SCRATCH else PerRow()
@@ -81,7 +82,8 @@ class ProductWriter:
         )
 
     def _into_a_total(self) -> ProductStage:
-        """Vectors run along the wider side, so the parts may hold the result transposed."""
+        """A product summed over all rows. Vectors run along the wider side, so the partial results
+        may be transposed."""
         order = 1 if self._loops[0].extent <= self._loops[1].extent else -1
         (narrow, wide), (first, second) = self._factors[::order], self._loops[:2][::order]
         right, strides = (
@@ -105,7 +107,7 @@ class ProductWriter:
         )
 
     def _in_panels(self, small: Place, width: int) -> Place:
-        """A copy in which each tile reads one run of memory."""
+        """Packs the small matrix so that each tile reads one contiguous range."""
         _, column, depth = (x.extent for x in self._loops)
         (down, along), line = small.strides, width * self._size
         whole, rest = divmod(column, width)

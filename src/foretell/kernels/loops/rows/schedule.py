@@ -18,20 +18,20 @@ _MOST_CHUNKS = 256
 _MOST_PARTIAL_BYTES = 2**23
 _CHUNKS_ALWAYS_ALLOWED = 8
 _FLOPS_FOR_A_PARTIAL_BYTE = 64
-"""So that clearing and joining a chunk's totals is a small part of its work."""
+"""So that clearing and combining a chunk's totals is a small part of its work."""
 
 
 class Area(Enum):
     SCRATCH = "scratch"
-    """The thread's own."""
+    """Memory that belongs to one thread."""
     PARTIALS = "partials"
-    """The chunk's own."""
+    """The partial totals of one chunk."""
     NONE = "none"
-    """The place of a position is just a number."""
+    """No memory: a POSITION uses its place only as a number."""
 
 
 class Place(NamedTuple):
-    """Of an array, with a stride for each axis; or of an access, with one for each loop."""
+    """Where an array lies, with a stride for each axis; or an access, with one for each loop."""
 
     array: int | Area
     """The operands come first, and then the results."""
@@ -56,7 +56,7 @@ class NestStage(NamedTuple):
     places: tuple[Place, ...]
     """By access."""
     for_a_short_block: NestStage | None = None
-    """If there is one, this stage serves only whole blocks."""
+    """The stage for a block with fewer rows. If it is set, this one serves only whole blocks."""
 
 
 class ProductStage(NamedTuple):
@@ -72,7 +72,7 @@ class ProductStage(NamedTuple):
     """The rows and the vectors that stay in registers."""
     accumulates: bool = False
     prefetches: tuple[tuple[Place, int], ...] = ()
-    """So many cache lines for each term. The strides are along the extents."""
+    """Places, each with the cache lines to fetch for each term. Strides are along the extents."""
 
 
 class CopyStage(NamedTuple):
@@ -91,7 +91,7 @@ class Total(NamedTuple):
     result: int
     function: str
     dtype: str
-    """Of its parts."""
+    """The dtype of the partial results."""
     shape: tuple[int, ...]
     place: Place
 
@@ -99,7 +99,7 @@ class Total(NamedTuple):
 class Schedule(NamedTuple):
     block_rows: int
     prologue: tuple[Stage, ...]
-    """Each thread runs it once."""
+    """Stages that each thread runs once."""
     stages: tuple[Stage, ...]
     totals: tuple[Total, ...]
     arrays: int
@@ -113,15 +113,15 @@ class Schedule(NamedTuple):
 class RowLaunch(NamedTuple):
     schedule: Schedule
     overwritable: list[list[int]]
-    """By result, the operands whose memory it may take."""
+    """By result, the operands that it may overwrite."""
     takes_any_rows: bool
-    """It can run on any part of the first axis of its operands and results."""
+    """Whether it can run on any range of the first axis of its operands and results."""
     flops_per_row: float
     bytes_per_row: int
-    """Of the operands and the results."""
+    """Counts the operands and the results."""
 
     def rows_in_a_chunk(self, rows: int) -> int:
-        """It depends on sizes alone, so sums have one order on any number of threads."""
+        """Depends on sizes alone, so that sums have one order on any number of threads."""
         partial_bytes, block_rows = self.schedule.partial_bytes, self.schedule.block_rows
         fewest_flops = _FEWEST_FLOPS_IN_A_CHUNK + partial_bytes * _FLOPS_FOR_A_PARTIAL_BYTE
         worthwhile = (

@@ -18,7 +18,7 @@ from foretell.kernels.loops.spelling import AxisFact, Box, BoxWriter, reduction_
 from foretell.ops.roles import Role
 
 _WIDEST_READ_IN_PLACE = 2
-"""Vectors down such rows take one shuffle, which is quicker than planes."""
+"""A column of rows this narrow loads with one shuffle, which is quicker than planes."""
 
 
 def index_in(shape: Sequence[int], counters: Sequence[Counter], rows: int, row: Affine) -> Index:
@@ -28,7 +28,7 @@ def index_in(shape: Sequence[int], counters: Sequence[Counter], rows: int, row: 
 
 
 class StageWriter(BoxWriter):
-    """Spells one group, and loads what earlier ones have made."""
+    """Writes the body of one group, which loads what earlier groups have computed."""
 
     _most_values = math.inf
 
@@ -43,7 +43,7 @@ class StageWriter(BoxWriter):
         self.tile = [counting(self.row).scaled(tile_rows, x) for x in range(tile_rows)]
         self.in_planes = math.prod(loops) // self._rows <= memory.widest_in_planes
         self.places = [*memory.given]
-        """By the array of an element."""
+        """Indexed by an Element's `array`."""
 
     def box(self) -> Box:
         staging, members = self._staging, self._group.members
@@ -107,7 +107,8 @@ class StageWriter(BoxWriter):
         ]
 
     def _accumulating(self, number: int, at: Index, share: int) -> Store:
-        """Joins a share of a total to the chunk's, which is a float64 for any sum of floats."""
+        """Combines a value with the chunk's partial total, which is float64 for any sum of
+        floats."""
         node = self._plan.nodes[number]
         function, dtype = reduction_function(node.op, self._plan.infos_for(node)), node.info.dtype
         if (function, dtype) == ("add", "float32"):

@@ -34,13 +34,13 @@ class Group(NamedTuple):
     """The nodes that one stage computes for others to read."""
 
     loops: tuple[int, ...]
-    """Their lengths, outermost first."""
+    """The lengths of the stage's loops, outermost first."""
     members: list[int]
     is_product: bool
 
 
 class Staging:
-    """Raises UnfitError."""
+    """Assigns a plan's nodes to stages. Raises UnfitError if it cannot be a pass over rows."""
 
     def __init__(self, plan: ArrayPlan) -> None:
         self.plan, self.rows = plan, plan.rows
@@ -88,11 +88,11 @@ class Staging:
         return shape_of(self.plan.nodes[at].info)
 
     def width(self, at: int) -> int:
-        """Its elements in each row, or 0 if it has no rows."""
+        """A node's elements in each row, or 0 if it has no rows."""
         return math.prod(self.shape(at)) // self.rows * (self.rows in self.shape(at))
 
     def reduced(self, at: int) -> tuple[int, ...]:
-        """The lengths of the axes that it reduces."""
+        """The lengths of the axes that a node reduces."""
         node = self.plan.nodes[at]
         if role_of(node) not in indexes.REDUCING:
             return ()
@@ -100,34 +100,36 @@ class Staging:
         return tuple([self.shape(node.inputs[0])[axis] for axis in axes])
 
     def is_reduction(self, at: int) -> bool:
-        """A reduction of one term is none."""
+        """Whether a node reduces more than one term."""
         return math.prod(self.reduced(at)) > 1
 
     def goes_row_by_row(self, at: int) -> bool:
-        """Of a total so wide that its loops had better follow the rows in memory."""
+        """Whether a total is so wide that its loops should follow the rows in memory."""
         lengths = [x for x in self.shape(at) if x > 1]
         is_long = len(lengths) == 1 and lengths[0] > WIDEST_IN_PLANES
         return is_long and self.reduced(at) == (self.rows,)
 
     def loops_of(self, at: int) -> tuple[int, ...]:
-        """Those of its result and then those of its reduction, each with the rows first."""
+        """The loop lengths of a node's result and then of its reduction, each with the rows
+        first."""
         parts = [[x for x in lengths if x > 1] for lengths in (self.shape(at), self.reduced(at))]
         parts = parts[::-1] if self.goes_row_by_row(at) else parts
         return tuple([x for part in parts for x in sorted(part, key=lambda x: x != self.rows)])
 
     def is_product(self, at: int) -> bool:
-        """Of two matrices of floats. With a vector, it is only a reduction."""
+        """Whether a node multiplies two matrices of floats. With a vector, it is only a
+        reduction."""
         node = self.plan.nodes[at]
         if role_of(node) is not Role.MATMUL or kind_of(node.info.dtype) != "f":
             return False
         return len(self.shape(at)) == 2 and len(self.loops_of(at)) == 3
 
     def _picks(self, at: int) -> bool:
-        """All of it must be computed, as any of its indices may be an error."""
+        """Whether a node is a gather. All of it must be computed, as any index may be an error."""
         return role_of(self.plan.nodes[at]) is Role.GATHER
 
     def summed_log(self, total: int) -> int | None:
-        """The logarithm that it sums, if that may be taken as the logarithm of a product."""
+        """The `log` node that a total sums, if that may be computed as the log of a product."""
         node = self.plan.nodes[total]
         if not (
             self.plan.reassociates and role_of(node) is Role.REDUCE and node.info.elements == 1
@@ -144,13 +146,13 @@ class Staging:
         return log if is_wide and functions == ("add", "log") else None
 
     def source_of(self, at: int) -> int:
-        """The node whose elements it has."""
+        """The node that this one is a view of, or else this one."""
         while role_of(self.plan.nodes[at]) in MOVING_NOTHING:
             at = self.plan.nodes[at].inputs[0]
         return at
 
     def behind(self, *roots: int, whole: bool = False) -> set[int]:
-        """The roots and what they need. Unless `whole`, that ends at nodes that have a home."""
+        """The roots and their dependencies. Unless `whole`, it stops at nodes that have a group."""
         reached, pending = {*roots}, [x for at in roots for x in self.plan.nodes[at].inputs]
         while pending:
             if (at := pending.pop()) not in reached:
@@ -159,7 +161,7 @@ class Staging:
         return reached
 
     def flops(self, at: int) -> float:
-        """For each iteration of its loops."""
+        """A node's flops in each iteration of its loops."""
         node = self.plan.nodes[at]
         if role_of(node) is Role.ELEMENTWISE:
             dtype = self.plan.nodes[node.inputs[-1]].info.dtype
@@ -185,7 +187,7 @@ class Staging:
         return flops > (_MOST_FLOPS_REPEATED_ALONG_A_ROW if is_repeated else _MOST_FLOPS_RECOMPUTED)
 
     def _place(self, at: int) -> None:
-        """In the first group that has its loops, and that follows all that it needs."""
+        """Puts a node in the first group that has its loops and follows all its dependencies."""
         own = Group(self.loops_of(at), [], self.is_product(at))
         needed = [x for x in self.behind(at) if x in self.homes]
         first = max([self.homes[x] + self.is_reduction(x) for x in needed], default=0)

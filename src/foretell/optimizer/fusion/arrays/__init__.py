@@ -1,1 +1,1 @@
-"""Fusion of operators on arrays into loop nests. It asks for their roles, and never their names."""
+"""Fusion of operators on arrays into loop nests, by their roles and never by their names."""

@@ -37,7 +37,7 @@ def arguments_of(hop: Hop) -> list[Info]:
 
 
 def is_free(hop: Hop) -> bool:
-    """Of a candidate: by itself, it moves no element."""
+    """Whether a candidate moves no elements by itself, as a view does."""
     return role_of(hop) in _FREE or (role_of(hop) is Role.SAME and hop.inputs[0].info.packed)
 
 
@@ -69,21 +69,21 @@ def is_candidate(hop: Hop) -> bool:
 
 
 def is_product_for_blas(hop: Hop) -> bool:
-    """Of two real matrices. It is no candidate, but a pass over rows may hold it."""
+    """Whether a hop multiplies two real matrices. Only a pass over rows can fuse that."""
     if role_of(hop) is not Role.MATMUL or not all(map(_is_settled, (hop.info, *arguments_of(hop)))):
         return False
     return hop.info.is_array and len(shape_of(hop.info)) == 2 and kind_of(hop.info.dtype) == "f"
 
 
 def _is_settled(info: Info) -> bool:
-    """An attribute is known, and an array has elements, a known shape and a dtype with vectors."""
+    """Whether an attribute is known, or an array has a known, non-empty shape and no float16."""
     if not info.is_array:
         return info.is_absent or (info.is_scalar and info.value is not None)
     return info.dims is not None and all(x.exact for x in info.dims) and info.dtype != "float16"
 
 
 def _is_a_constant(hop: Hop) -> bool:
-    """One that its dtype can hold."""
+    """Whether a conversion gives a constant that its dtype can hold."""
     number, dtype = hop.inputs[0].info.value, hop.info.dtype
     if number is None or hop.info.dims:
         return False
@@ -105,7 +105,7 @@ def _has_a_loop(hop: Hop) -> bool:
 
 
 def is_small_product(hop: Hop) -> bool:
-    """It does so little for each element that it reads, that BLAS would only wait for memory."""
+    """Whether a product does so little for each element that BLAS would only wait for memory."""
     *stack, rows, cols = shape_of(hop.info)
     if math.prod(stack) > 1 and min(rows, cols) == 1:
         return True
@@ -121,7 +121,7 @@ def _fills_a_large_box(arguments: list[Info]) -> bool:
 
 
 def rounds_alike(hop: Hop) -> bool:
-    """Of a candidate: whether every kernel, and NumPy too, gives the same bits for it."""
+    """Whether every kernel, and NumPy too, gives the same bits for a candidate."""
     role = role_of(hop)
     if role is Role.ELEMENTWISE:
         function = catalog.operator(hop.op).function

@@ -10,7 +10,7 @@ from foretell.optimizer.fusion.dense.construction import FusedGroup
 
 
 def behind(result: Hop, inlined: Container[Hop]) -> set[Hop]:
-    """The hops that its kernel computes."""
+    """The hops that the result's kernel computes."""
     members, pending = {result}, list(result.inputs)
     while pending:
         if (hop := pending.pop()) in inlined and hop not in members:
@@ -25,7 +25,7 @@ def needed_by(
     ends: Container[Hop] = (),
     beyond: Sequence[Hop] = (),
 ) -> set[Hop]:
-    """A kernel's result needs all its operands. The hops in `ends` need only `beyond`."""
+    """All that `starts` depend on. A kernel needs all its operands, and `ends` only `beyond`."""
     reached, pending = set(), list(starts)
     while pending:
         if (hop := pending.pop()) not in reached:

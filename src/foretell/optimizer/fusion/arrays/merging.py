@@ -1,4 +1,4 @@
-"""Joins kernels that loop alike over the same arrays into one with several results."""
+"""Merges kernels with the same loops over the same arrays into one with several results."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from foretell.optimizer.fusion.dense.pricing import Pricing
 _KERNELS_LOOKED_BACK_ON = 6
 _MOST_MEMBERS = 120
 _MOST_ADDED_WORK = 1.15
-"""Beyond this, one reads the other's result at other positions, and computes it again."""
+"""More work than this means that one kernel recomputes the other's result at other positions."""
 
 
 def merged(
@@ -52,7 +52,7 @@ def _is_quicker(both: FusedGroup, apart: Sequence[FusedGroup], pricing: Pricing)
 
 
 def _is_read_elsewhere(results: Container[Hop], members: Sequence[Hop]) -> bool:
-    """Whether one of them shifts or picks from a result, which it would have to compute again."""
+    """Whether a member shifts or gathers from a result, which it would have to recompute."""
     following: set[Hop] = set()
     for hop in members:
         if any(x in results or x in following for x in hop.inputs):

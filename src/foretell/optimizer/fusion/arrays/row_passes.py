@@ -37,7 +37,7 @@ from foretell.optimizer.fusion.dense.grouping import groups
 from foretell.optimizer.fusion.dense.pricing import Pricing
 
 _FEWEST_ROWS = 65
-"""More than a skinny side has."""
+"""More than the short side of a skinny matrix."""
 _MOST_SHARE_OF_ONE_KERNEL = 0.9
 """Where prices are this close, the kernel whose code serves other shapes too is kept."""
 
@@ -65,7 +65,7 @@ class RowPasses:
     def quicker_than(
         self, kernels: Sequence[FusedGroup], pricing: Pricing, fits: Callable[[FusedGroup], bool]
     ) -> list[FusedGroup]:
-        """Those that beat BLAS and the `kernels` that would do their work."""
+        """The passes over rows that beat BLAS and the `kernels` that would do their work."""
         if not (heights := {*map(_rows_to_try, self._order)} - {0}):
             return []
         chosen: list[FusedGroup] = []
@@ -87,7 +87,8 @@ class RowPasses:
         return chosen
 
     def _built(self, grouped: Sequence[Hop], rows: int) -> FusedGroup | None:
-        """Views and constants join in for nothing, and stay where others need them."""
+        """The pass for a group. Views and constants are free to include, and stay for other
+        readers."""
         working = [x for x in grouped if not is_free(x)]
         is_a_total = any(role_of(x) is Role.MATMUL and rows in _folded_lengths(x) for x in working)
         if (len(working) < 2 and not is_a_total) or rows not in map(_rows_to_try, working):
@@ -115,7 +116,7 @@ def _folded_lengths(hop: Hop) -> list[int]:
 
 
 def _rows_to_try(hop: Hop) -> int:
-    """Those of a product, of a total or of a fold along short rows, or else 0."""
+    """The number of rows of a product, a total or a reduction along short rows, or else 0."""
     if not (folded := _folded_lengths(hop)):
         return 0
     if role_of(hop) is Role.MATMUL:
@@ -165,7 +166,8 @@ def _can_run(group: FusedGroup) -> bool:
 
 
 def _seconds(kernels: Sequence[FusedGroup], pricing: Pricing) -> list[float]:
-    """Those with the same code, as in a loop that Python ran, share the time to compile it."""
+    """Each kernel's seconds. Those with the same code, as in an unrolled loop, share compile
+    time."""
     codes = [code_of(plan_of(x)) for x in kernels]
     sharing = Counter(codes)
     pairs = zip(kernels, codes, strict=True)
@@ -175,7 +177,7 @@ def _seconds(kernels: Sequence[FusedGroup], pricing: Pricing) -> list[float]:
 def _seconds_otherwise(
     group: FusedGroup, kernels: Sequence[tuple[FusedGroup, float]], pricing: Pricing
 ) -> Iterator[float]:
-    """Of each step that it would replace. Each kernel comes with its seconds."""
+    """The seconds of each step that the group would replace. Each kernel comes with its seconds."""
     working = {x for x in group.members if not is_free(x)}
     for kernel, seconds in kernels:
         if working.issuperset(kernel.outputs):

@@ -52,7 +52,8 @@ def _offers_in(block: BasicBlock, context: PassContext) -> list[Offer]:
 def _kernels(
     block: BasicBlock, candidates: set[Hop], positions: Mapping[Hop, int], context: PassContext
 ) -> list[FusedGroup]:
-    """One for each stored array. Where one cannot be built, more is stored, or less is fused."""
+    """A kernel for each stored array. Where one cannot be built, more is stored or less is
+    fused."""
     forced: set[Hop] = set()
     while True:
         stored = stored_hops(block, candidates, forced, context.machine)
@@ -70,7 +71,7 @@ def _kernels(
 
 
 def _obstacle(kernel: FusedGroup) -> Hop | None:
-    """The member that it must do without, which is its result if no other would help."""
+    """The member that keeps a kernel from being built: its result, if no other would help."""
     try:
         expected_launch(plan_of(kernel))
     except UnfitError as error:
@@ -87,7 +88,7 @@ def _obstacle(kernel: FusedGroup) -> Hop | None:
 
 
 def _can_be_placed(kernel: FusedGroup, context: PassContext) -> bool:
-    """Where its arrays may lie in blocks, a kernel must be able to run on those."""
+    """If a kernel's arrays may be split into blocks, it must be able to run on those."""
     size = sum(x.info.bytes for x in (*kernel.operands, *kernel.outputs))
     is_small = size <= _MOST_SHARE_OF_THE_BUDGET * room(context.machine)
     if is_small and not (forces_blocks(context.settings) or context.machine.cluster):

@@ -1,7 +1,7 @@
-"""Decides which arrays are stored. A kernel computes every other one wherever it reads that.
+"""Decides which arrays are stored. A kernel recomputes any other wherever it reads it.
 
-It goes from the results back, with the very indexes that the kernels will use. So it knows how
-often each array would be computed, and weighs that against an iteration through memory.
+It works backwards from the results, with the same indexes that the kernels will use. So it knows
+how often each array would be computed, and weighs that against storing and reloading it.
 """
 
 from __future__ import annotations
@@ -44,15 +44,15 @@ class _Use(NamedTuple):
     kernel: Hop
     at: Index
     loops: tuple[Counter, ...]
-    """Those around it, outermost first."""
+    """The loops around the use, outermost first."""
     choice: object = None
 
 
 def stored_hops(
     block: BasicBlock, candidates: Collection[Hop], forced: Collection[Hop], machine: Machine
 ) -> set[Hop]:
-    """Of the candidates, those that kernels take as operands. Each is the result of a kernel,
-    unless it is free. A free one that is not among them may still be needed outside."""
+    """The candidates that kernels take as operands. Each is the result of a kernel, unless it is
+    free. A free candidate that is not among them may still be needed outside the kernels."""
     return _Storing(block, candidates, machine).decided(forced)
 
 
@@ -63,7 +63,7 @@ class _Storing:
         self._needed = {statement.hop for statement in block.statements}
         self._needed.update(x for hop in block.hops if hop not in candidates for x in hop.inputs)
         self._uses: defaultdict[Hop, dict[_Use, float]] = defaultdict(dict)
-        """With the share of its loops' iterations in which each is reached."""
+        """Each hop's uses, with the share of their loops' iterations that reach them."""
         self._steps: Tally[Hop] = Tally()
         self._stages: dict[Hop, int] = {}
         self._flops: dict[Hop, float] = {}
@@ -73,7 +73,8 @@ class _Storing:
             self._flops[hop] = self._flops_to_repeat(hop)
 
     def _flops_to_repeat(self, hop: Hop) -> float:
-        """For an element, with all behind it. What is dearer than storing would be stored."""
+        """The cost of recomputing an element, with its inputs, or their loads if those are
+        cheaper."""
         role, arrays = role_of(hop), [x for x in dict.fromkeys(hop.inputs) if x.info.is_array]
         terms = indexes.reduction_length(role, arguments_of(hop)) if role in indexes.REDUCING else 1
         flops = terms * hop.info.element_bytes / ELEMENT_BYTES * (not is_free(hop))
@@ -108,7 +109,7 @@ class _Storing:
         role, kernels = role_of(hop), Tally(use.kernel for use in uses)
         if any(self._steps[x] + count > _MOST_STEPS_IN_A_KERNEL for x, count in kernels.items()):
             return True
-        # Two ways to compute it may round apart, and `x == x.max()` might then be false everywhere.
+        # If two copies round differently, `x == x.max()` might be false everywhere.
         ways = len({x.loops for x in uses}) if role in indexes.REDUCING else 1
         if max(len(kernels), ways) > 1 and not rounds_alike(hop):
             return True
@@ -130,7 +131,7 @@ class _Storing:
             uses[found] = max(uses.get(found, 0.0), share * part)
 
     def _reads(self, hop: Hop, use: _Use) -> Iterator[tuple[Read, tuple[Counter, ...], float]]:
-        """Each with the loops around it, and the share of the elements that it serves."""
+        """Each read, with the loops around it and the share of the elements that it serves."""
         role, arguments = role_of(hop), arguments_of(hop)
         if role in indexes.REDUCING:
             stage = self._stages[hop]
@@ -161,7 +162,7 @@ def _as_a_result(hop: Hop) -> dict[_Use, float]:
 
 
 def _computed(uses: Collection[_Use]) -> set[_Use]:
-    """Those that cannot recall the line which a fold has kept."""
+    """The uses that cannot reuse a row that a reduction has kept."""
     kept = set()
     for use in uses:
         line = _loops_of(use.kernel)[-1:] if use.choice is None else ()
@@ -189,7 +190,7 @@ def _has_no_vectors(hop: Hop) -> bool:
 
 
 def _is_best_in_parts(fold: Hop) -> bool:
-    """Only a kernel's result can be folded in parts: by threads, or a few rows at a time."""
+    """Whether to split a reduction over threads or rows, which only a kernel's result allows."""
     role, arguments = role_of(fold), arguments_of(fold)
     length, shape = indexes.reduction_length(role, arguments), shape_of(arguments[0])
     if length < _SHORTEST_FOLD_TO_SPLIT or arguments[0].elements < _FEWEST_ELEMENTS_TO_SPLIT:

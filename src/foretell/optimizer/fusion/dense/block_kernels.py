@@ -65,7 +65,8 @@ class BlockKernels:
         return best
 
     def _splits(self, members: _Members) -> Iterator[list[list[Hop]]]:
-        """Without merging scans, with products left to BLAS, and with only cell templates."""
+        """Ways to split a group: unmerged readers, products left to BLAS, or only cell
+        templates."""
         every = {hop: self._candidates[hop] for hop in members}
         if len(chains := groups(members, every, merges_scans=False)) > 1:
             yield chains

@@ -12,7 +12,7 @@ from foretell.ops.fusion_roles import Axis, Elementwise, Product, Reduce
 from foretell.optimizer.fusion.dense.expansions import ROW_INDICES
 
 _WIDEST_SKINNY_SIDE = 64
-"""With both sides of the small matrix longer, a product has work enough to hide its traffic."""
+"""If both sides of the small matrix are longer, the product's work hides its memory traffic."""
 _MOST_ELEMENTS_IN_A_FACTOR = 2**18
 _MOST_ELEMENTS_IN_A_TOTAL = 2**15
 """Each block of rows reads the small matrix again, so it must stay in the cache."""
@@ -58,13 +58,13 @@ def candidate(hop: Hop) -> Candidate | None:
 
 
 def is_skinny(rows: int, cols: int, *, is_total: bool) -> bool:
-    """Of the small matrix of a product: its right side, or its result if that is a total."""
+    """Whether a product's small matrix (its right side, or its result if a total) can be fused."""
     most = _MOST_ELEMENTS_IN_A_TOTAL if is_total else _MOST_ELEMENTS_IN_A_FACTOR
     return rows * cols <= most and min(rows, cols) <= _WIDEST_SKINNY_SIDE
 
 
 def is_matrix_product(hop: Hop) -> bool:
-    """Whether an operator is a product that is more than a fold, as neither side is a column."""
+    """Whether a hop is a product of two matrices, and not just a reduction with a vector."""
     role = catalog.operator(hop.op).fusion
     if not isinstance(role, Product):
         return False

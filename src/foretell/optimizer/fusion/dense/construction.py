@@ -21,7 +21,7 @@ class FusedGroup(NamedTuple):
     slices: tuple[Hop, ...] = ()
     """The indexing hops whose copies it saves."""
     assignments: tuple[Hop, ...] = ()
-    """Those that need only fill the margins of its outputs."""
+    """The assignments that need only fill the margins of its outputs."""
 
 
 def construct(

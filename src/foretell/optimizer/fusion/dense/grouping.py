@@ -55,7 +55,7 @@ def groups(
         if any(stage[user] == latest and not waits for user, waits in uses[hop]):
             stage[hop] = latest
 
-    # Hops in one stage join if one feeds the other, or if both scan the same operand.
+    # Hops in one stage join if one feeds the other, or if both read the same operand.
     sets = _DisjointSets()
     for hop, found in candidates.items():
         place = (period[hop], stage[hop])

@@ -104,7 +104,7 @@ def _with_kernels(block: BasicBlock, chosen: Sequence[FusedGroup]) -> BasicBlock
 
 
 def _main_output(group: FusedGroup) -> Hop:
-    """The one that most of the kernel's work is for. Reports charge the kernel to its line."""
+    """The output that most of the kernel's work is for. Reports charge the kernel to its line."""
     inner = set(group.members) - set(group.outputs)
 
     def elements_read(output: Hop) -> float:

@@ -43,7 +43,7 @@ class Pricing:
         return compile_seconds(self._machine, group.fusion.cplan) * self._charges_compiling
 
     def saving(self, group: FusedGroup) -> float:
-        """Before compiling."""
+        """The seconds saved, not counting compile time."""
         return self.apart([*group.members, *group.slices, *group.assignments]) - self.fused(group)
 
     def gain(self, group: FusedGroup) -> float:

@@ -15,9 +15,9 @@ from foretell.ops.fusion_roles import Axis, Elementwise, Reduce
 
 _MOST_OPERATORS = 48
 _MOST_OPERATORS_OF_LOW_RANK = 400
-"""Far more, as cutting such an expression short would make its dense product."""
+"""Far higher, because cutting such an expression short would materialize its dense product."""
 _STAND_INS = (0.75, 1.5)
-"""For the elements of a vector. The first also stands for a number that is not known."""
+"""Sample values for a vector's elements. The first also stands for an unknown number."""
 
 
 class Form(NamedTuple):
@@ -27,12 +27,12 @@ class Form(NamedTuple):
     driver: Hop | None = None
     """None for ENTRIES that can be computed at any matrix's entries, once one masks them."""
     background: float | None = None
-    """Of ENTRIES with a driver: their expected value where it has none. The kernel checks it."""
+    """For ENTRIES with a driver: the expected value at unstored elements. The kernel checks it."""
     low_rank: bool = False
-    """Of ENTRIES: whether they depend on a product of two dense factors."""
+    """For ENTRIES: whether they depend on a product of two dense factors."""
     transposed: bool = False
     operators: int = 1
-    """In its expression, taken as a tree."""
+    """The number of operators in its expression, counted as a tree."""
 
     @property
     def can_be_output(self) -> bool:
@@ -40,7 +40,7 @@ class Form(NamedTuple):
 
 
 def forms_of(order: Iterable[Hop], *, strict_math: bool) -> dict[Hop, Form]:
-    """Under strict math, zeros must meet NaN and Inf in products, so none is taken."""
+    """Under strict math, no product gets a form, since its zeros must meet NaN and Inf."""
     forms: dict[Hop, Form] = {}
     for hop in order:
         if hop.op in (*LEAVES, FUSED) or not any(x.info.is_matrix for x in hop.inputs):
@@ -79,7 +79,7 @@ def _has_shape(info: Info) -> bool:
 
 
 def _as_entries(hop: Hop, forms: Mapping[Hop, Form]) -> Form:
-    """Any other sparse matrix is its own driver."""
+    """A hop's form as ENTRIES. A sparse matrix with no such form is its own driver."""
     form = forms.get(hop)
     if form is not None and form.layout is ENTRIES and (form.driver or form.low_rank):
         return form
@@ -100,8 +100,7 @@ def _broadcast_uses(hop: Hop, full: Layout) -> tuple[Layout, ...]:
 
 
 def _along_rows(hop: Hop, forms: Mapping[Hop, Form]) -> Form | None:
-    """Elementwise work on the result of a product, which has a short dense row for each sparse
-    one."""
+    """The form of elementwise work on a product, which has a short dense row per sparse row."""
     wide = [x for x in hop.inputs if x.info.is_matrix and x.info.shape != (1, 1)]
     if any(x.info.sparse or x.info.shape != hop.info.shape for x in wide):
         return None
@@ -135,7 +134,7 @@ def _at_entries(hop: Hop, forms: Mapping[Hop, Form]) -> Form:
 
 
 def _background(hop: Hop, inputs: Sequence[Form | None]) -> float | None:
-    """None if it seems to depend on the element."""
+    """The hop's value at unstored elements, or None if that seems to vary."""
 
     def element(operand: Info, form: Form | None, stand_in: float) -> float:
         if form is not None and form.background is not None:
