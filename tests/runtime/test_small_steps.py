@@ -14,7 +14,7 @@ from foretell.ir.info import ANY_MATRIX, DOUBLE, INTEGER
 from foretell.ops.claims import NOTABLE_BYTES
 from foretell.ops.values import ListValue, is_dense
 from foretell.runtime.instructions import instructions_of
-from foretell.runtime.parfor import Turns
+from foretell.runtime.parfor import Throttle
 from foretell.runtime.small_operands import SmallOperands
 from tests.support.operators import RecordingContext, assert_same, csr
 from tests.support.scripts import compiled, failure
@@ -126,11 +126,11 @@ def test_a_tiny_step_makes_a_large_sequence():
 
 def test_a_worker_pauses_while_steps_are_short_and_goes_on_at_the_end(monkeypatch):
     monkeypatch.setattr("foretell.runtime.parfor.process_time", count().__next__)
-    turns = Turns(2, count(step=10**6).__next__)
-    second = Thread(target=turns.wait, args=(1,))
+    throttle = Throttle(2, count(step=10**6).__next__)
+    second = Thread(target=throttle.wait, args=(1,))
     second.start()
-    turns.wait(0)
+    throttle.wait(0)
     second.join(0.05)
     assert second.is_alive()
-    turns.end()
+    throttle.end()
     second.join()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foretell.cost.machine import Machine
 from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan
-from foretell.kernels.loops.functions import element_flops, is_spelled
+from foretell.kernels.loops.functions import element_flops, is_inlined
 from foretell.kernels.loops.launches import expected_launch
 from foretell.kernels.loops.nest import Form, Nest, Value
 from foretell.kernels.loops.rows.planning import expected_row_launch
@@ -16,7 +16,7 @@ from foretell.kernels.loops.rows.schedule import NestStage, ProductStage, Stage,
 from foretell.kernels.loops.tasks import threads_worth
 
 _CODE_OF_A_CALL = 30
-_CODE_OF_A_FOLD = 25
+_CODE_OF_A_REDUCTION = 25
 _CODE_OF_AN_ACCESS = 4
 _CODE_OF_A_NEST = 20
 _CODE_OF_A_PRODUCT = 70
@@ -87,7 +87,7 @@ def _code_of_nest(nest: Nest) -> float:
 def _code_of(nest: Nest, value: Value) -> float:
     operands = [nest.values[at] for at in value.inputs]
     if value.form is not Form.APPLY:
-        return {Form.REDUCE: _CODE_OF_A_FOLD, Form.LOAD: _CODE_OF_AN_ACCESS}.get(value.form, 1)
-    if not is_spelled(value.function, operands):
+        return {Form.REDUCE: _CODE_OF_A_REDUCTION, Form.LOAD: _CODE_OF_AN_ACCESS}.get(value.form, 1)
+    if not is_inlined(value.function, operands):
         return _CODE_OF_A_CALL / 2
     return min(max(1.0, element_flops(value.function, operands[-1].dtype)), _CODE_OF_A_CALL)

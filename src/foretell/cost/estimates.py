@@ -25,7 +25,7 @@ _FEWEST_ROWS_FOR_A_THREAD = 12
 _ROWS_IN_A_BLOCK = 4
 _SHORTEST_LONG_ROW = 4096
 _CODE_OF_A_CALL = 30
-_CODE_OF_A_FOLD = 20
+_CODE_OF_A_REDUCTION = 20
 _CODE_OF_A_PRODUCT = 70
 
 
@@ -278,6 +278,6 @@ def code_size(cplan: KernelPlan) -> float:
     def size(node: CNode) -> float:
         if isinstance(role_of(node), Elementwise):
             return min(flops_of(node), _CODE_OF_A_CALL)
-        return _CODE_OF_A_PRODUCT if multiplies_matrices(cplan, node) else _CODE_OF_A_FOLD
+        return _CODE_OF_A_PRODUCT if multiplies_matrices(cplan, node) else _CODE_OF_A_REDUCTION
 
     return sum(size(node) for node in cplan.nodes if node.inputs)

@@ -25,8 +25,8 @@ _COMPILE_SECONDS_PER_FLOP = 1e-4
 _SPEED_OF_THE_NEAREST_CACHE = 3
 _BYTES_OF_THE_NEAREST_CACHE = 2**19
 _FLOPS_TO_PICK = 50
-_FLOPS_TO_FOLD = 3
-_FLOPS_TO_END_A_FOLD = 60
+_FLOPS_TO_REDUCE = 3
+_FLOPS_TO_END_A_REDUCTION = 60
 _CALLS_TO_CALL_BACK = 12
 _STEPS_IN_A_NEST = 4
 _LEAST_PART_SECONDS = native.LEAST_SHARED_SECONDS / 2
@@ -125,7 +125,7 @@ def _own_cost(
             return None
         work, flops = work * length * _FLOPS_TO_PICK * 2, 40
     elif operator.role in (Role.REDUCE, Role.LOCATE):
-        work = work * _FLOPS_TO_FOLD + _usual_elements(result) * _FLOPS_TO_END_A_FOLD
+        work = work * _FLOPS_TO_REDUCE + _usual_elements(result) * _FLOPS_TO_END_A_REDUCTION
     elif operator.role in _PICKING or operator.name == native.COMBINING:
         work, flops = work * _FLOPS_TO_PICK, 40
     compiling = _MATRIX_COMPILE_SECONDS + _COMPILE_SECONDS_PER_FLOP * min(flops, 100)

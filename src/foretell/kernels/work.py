@@ -32,7 +32,7 @@ WIDEST_IN_PLANES = 128
 
 
 class Action(Enum):
-    CELL = "cell"
+    ELEMENTWISE = "elementwise"
     """An elementwise function, or a reduction into a total."""
     ROW_REDUCTION = "row reduction"
     SEARCH = "search"
@@ -115,7 +115,11 @@ def _steps_of(cplan: CPlan) -> Iterator[NodeWork]:
         elif multiplies_matrices(cplan, node) and widths[0] > 1:
             yield NodeWork(Action.PRODUCT, node.width, depth=widths[0])
         else:
-            action = Action.ROW_REDUCTION if has_rows and node.width < max(widths) else Action.CELL
+            action = (
+                Action.ROW_REDUCTION
+                if has_rows and node.width < max(widths)
+                else Action.ELEMENTWISE
+            )
             yield NodeWork(
                 action, max(widths), FLOPS_OF_A_SUMMED_LOG if at in logs else flops_of(node)
             )

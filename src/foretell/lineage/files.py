@@ -52,7 +52,7 @@ class Records:
         """The line for a step. First adds a line for the patch, if that is new."""
         if patch not in self._numbers:
             number = self._numbers[patch] = len(self._numbers)
-            nodes = [x._replace(value=_spelled(x.value)) for x in patch.nodes]
+            nodes = [x._replace(value=_as_json(x.value)) for x in patch.nodes]
             self._lines.append(_dumps({"patch": number, "nodes": nodes, "outputs": patch.outputs}))
         return f"[{self._numbers[patch]}{''.join(arguments)}]"
 
@@ -71,7 +71,7 @@ def argument_text(value: Output | Scalar) -> str:
     return (
         f",[{value.step},{value.position}]"
         if isinstance(value, Output)
-        else f",{_dumps(_spelled(value))}"
+        else f",{_dumps(_as_json(value))}"
     )
 
 
@@ -83,7 +83,7 @@ def _sealed(lines: Iterable[str]) -> Iterator[str]:
     yield _dumps({"checksum": digest.hexdigest()}) + "\n"
 
 
-def _spelled(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     return {"double": repr(value)} if type(value) is float and not math.isfinite(value) else value
 
 

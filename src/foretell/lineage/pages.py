@@ -1,4 +1,4 @@
-"""The memory in which a native loop records its steps. Unlike the tracer's own, it never moves."""
+"""The memory in which a native loop records its steps. Unlike the recorder's, it never moves."""
 
 from __future__ import annotations
 

@@ -24,14 +24,14 @@ _LINK = -1
 """In place of a patch: the next word holds the item that this one stands for."""
 
 
-class Tracer:
+class Recorder:
     """An item is the offset of its step times OUTPUTS_OF_A_STEP, plus its position among the
     outputs. A step takes eight bytes for its patch and for each argument. The steps of native
     loops lie in pages, and have negative offsets."""
 
     def __init__(self, *, merges_repeats: bool = False) -> None:
         """With `merges_repeats`, equal steps give equal items, at several times the memory."""
-        self._elements = array("q")
+        self._words = array("q")
         self._patches: list[Patch] = []
         self._numbers: dict[str, int] = {}
         self._scalars: list[Scalar] = []
@@ -55,13 +55,13 @@ class Tracer:
         if number is None:
             number = self._numbers[patch_name] = len(self._patches)
             self._patches.append(patch_named(patch_name))
-        elements, offset = self._elements, len(self._elements)
-        elements.append(number)
+        words, offset = self._words, len(self._words)
+        words.append(number)
         for argument in arguments:
             if type(argument) is int and argument in _SMALL_INTEGERS:
-                elements.append(2 * argument)
+                words.append(2 * argument)
             else:
-                elements.append(2 * len(self._scalars) + 1)
+                words.append(2 * len(self._scalars) + 1)
                 self._scalars.append(argument)
         return offset * OUTPUTS_OF_A_STEP
 
@@ -92,8 +92,8 @@ class Tracer:
     def link(self, meanwhile: int) -> int:
         """An item that will stand for another."""
         with self._lock:
-            self._elements.extend((_LINK, meanwhile))
-            return (len(self._elements) - 2) * OUTPUTS_OF_A_STEP
+            self._words.extend((_LINK, meanwhile))
+            return (len(self._words) - 2) * OUTPUTS_OF_A_STEP
 
     def note_iteration(self, loop: int, counter: float, link: int, item: int) -> None:
         with self._lock:
@@ -102,7 +102,7 @@ class Tracer:
     def chained(self, loop: int, before: int, falls: bool) -> int:
         with self._lock:
             for _, link, item in sorted(self._iterations.pop(loop, []), reverse=falls):
-                self._elements[link // OUTPUTS_OF_A_STEP + 1], before = before, item
+                self._words[link // OUTPUTS_OF_A_STEP + 1], before = before, item
             return before
 
     def records(self, item: int) -> Records:
@@ -138,13 +138,13 @@ class Tracer:
         if offset < 0:
             page, position = divmod(offset, MOST_WORDS)
             return self._pages[~page].step_at(position)
-        patch = self._patches[self._elements[offset]]
-        elements = self._elements[offset + 1 : offset + 1 + len(patch.takes_item)]
-        return patch, [self._scalars[x // 2] if x % 2 else x // 2 for x in elements]
+        patch = self._patches[self._words[offset]]
+        words = self._words[offset + 1 : offset + 1 + len(patch.takes_item)]
+        return patch, [self._scalars[x // 2] if x % 2 else x // 2 for x in words]
 
     def _resolved(self, item: int) -> int:
-        while item >= 0 and self._elements[offset := item // OUTPUTS_OF_A_STEP] == _LINK:
-            item = self._elements[offset + 1]
+        while item >= 0 and self._words[offset := item // OUTPUTS_OF_A_STEP] == _LINK:
+            item = self._words[offset + 1]
         return item
 
 

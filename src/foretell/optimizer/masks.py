@@ -91,7 +91,7 @@ class _Rewriter:
         elif role is Role.BROADCAST and self._keeps_its_shape(hop):
             return hop.inputs[0]
         elif (
-            new := self._assigned(hop) if role is Role.SCATTER else self._folded(hop)
+            new := self._assigned(hop) if role is Role.SCATTER else self._reduced(hop)
         ) is not None:
             self._context.record(MASKS.name, hop.span)
             return new
@@ -134,7 +134,7 @@ class _Rewriter:
         may_fuse = self._context.settings.fusion != "never"
         return is_large and may_fuse and role_of(mask) is Role.ELEMENTWISE
 
-    def _folded(self, hop: Hop) -> Hop | None:
+    def _reduced(self, hop: Hop) -> Hop | None:
         picked, *options = hop.inputs
         if picked not in self._wholes:
             return None
@@ -149,13 +149,13 @@ class _Rewriter:
         filling = self._made(AS_ARRAY.name, nothing, 0, whole.info.dtype)
         terms, rank = self._chosen(mask, whole, filling, like=whole), len(dims_of(mask.info))
         axes = axes_text([*range(rank), *[at + rank - 1 for at in axes_in(axes) if at]])
-        folded = self._made(REDUCE.name, terms, function, axes, dtype, False)
-        if folded.info.lengths != hop.info.lengths:
-            folded = self._made(RESHAPE.name, folded, *hop.info.lengths)
+        reduced = self._made(REDUCE.name, terms, function, axes, dtype, False)
+        if reduced.info.lengths != hop.info.lengths:
+            reduced = self._made(RESHAPE.name, reduced, *hop.info.lengths)
         if function in _IDENTITIES:
-            return folded
+            return reduced
         message = f"zero-size array to reduction operation {function} which has no identity"
-        return self._made(PROVIDED.name, folded, self._made(">", self._count(mask), 0), message)
+        return self._made(PROVIDED.name, reduced, self._made(">", self._count(mask), 0), message)
 
     def _neutral(self, picked: Hop, function: str, dtype: str) -> Scalar | None:
         """A value for the unselected elements that leaves the reduction unchanged."""

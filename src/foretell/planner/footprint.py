@@ -224,7 +224,7 @@ class Footprint(LiveValues[_Held]):
         for name, buffers in kept.items():
             self._bind(values, f"{name} {self._depth}", buffers)
         start, before = self.heap.in_use, dict(values)
-        turn, outside = self.heap.turns, self.heap.at_peak
+        serial, outside = self.heap.next_serial, self.heap.at_peak
         self._depth += 1
         was_native, self._is_native = self._is_native, self._is_native or loop in self._native_loops
         rise = self._rise(lambda: self._body(iteration, values))
@@ -237,7 +237,7 @@ class Footprint(LiveValues[_Held]):
             one = self.heap.described_peak()
             self._reach(start - self.heap.in_use + workers * rise, loop)
             if one.held is not outside and one.held is not self.heap.at_peak:
-                self.heap.share_out(one, turn, workers)
+                self.heap.share_out(one, serial, workers)
         if self._at_worst and not (isinstance(loop, For) and loop.iterations.times):
             self._become(values, _larger_of(values, {k: before[k] for k in before.keys() & values}))
         self._release(values, [f"{name} {self._depth}" for name in kept])

@@ -26,7 +26,7 @@ class Buffer:
         self.resident = resident
         """Zeros take no memory until they are written."""
         self.references = 0
-        self.turn = 0
+        self.serial = 0
         """Its position in the order in which buffers were first held."""
         self.is_recycled = False
         self.is_viewed = False
@@ -50,7 +50,7 @@ class Heap:
         self._largest_recycled: float = _SMALLEST_MAPPED_BYTES
         self._pools: dict[str, float] = {}
         self.in_use = 0.0
-        self.turns = 1
+        self.next_serial = 1
         self.idle = 0.0
         self.fixed = 0.0
         """The bytes of loaded libraries and of their own buffers."""
@@ -66,9 +66,9 @@ class Heap:
         self.scratch_at_peak = 0.0
         self._held: dict[Buffer, None] = {}
         self._at_peak_span = 0.0
-        self._middling = self._most_middling = 0.0
+        self._medium = self._most_medium = 0.0
 
-    def _is_middling(self, size: float) -> bool:
+    def _is_medium(self, size: float) -> bool:
         return size <= self._machine.recycled_bytes
 
     def load(self, libraries: Iterable[Library]) -> None:
@@ -86,11 +86,11 @@ class Heap:
         buffer.references += 1
         if buffer.references == 1:
             self._held[buffer] = None
-            buffer.turn = buffer.turn or self.turns
-            self.turns += 1
+            buffer.serial = buffer.serial or self.next_serial
+            self.next_serial += 1
             buffer.is_recycled = buffer.size <= self._largest_recycled
             self.in_use += buffer.resident
-            self._middling += buffer.size * self._is_middling(buffer.size)
+            self._medium += buffer.size * self._is_medium(buffer.size)
             self.idle = max(0.0, self.idle - buffer.resident * buffer.is_recycled)
 
     def release(self, buffer: Buffer) -> None:
@@ -99,7 +99,7 @@ class Heap:
             return
         del self._held[buffer]
         self.in_use -= buffer.resident
-        self._middling -= buffer.size * self._is_middling(buffer.size)
+        self._medium -= buffer.size * self._is_medium(buffer.size)
         if buffer.is_recycled:
             self.idle = min(self.idle + buffer.resident, 2 * self._largest_recycled)
         elif buffer.size <= self._machine.recycled_bytes:
@@ -114,7 +114,7 @@ class Heap:
         """Describes the peak of several workers from that of one. Each has its own copy of the
         buffers from the serial number `since` on."""
         self.peak_span, self.scratch_at_peak = one.span, one.scratch * workers
-        self.at_peak = [x for x in one.held for _ in range(workers if x[0].turn >= since else 1)]
+        self.at_peak = [x for x in one.held for _ in range(workers if x[0].serial >= since else 1)]
 
     def described_peak(self) -> Peak:
         return Peak(self.peak_span, self.at_peak, self.scratch_at_peak)
@@ -133,10 +133,10 @@ class Heap:
                 self._at_peak_span, self.peak_span = self.peak_in_use, span
                 self.at_peak = [(copy(x), x.resident) for x in self._held]
                 self.scratch_at_peak = scratch
-        self._most_middling = max(
-            self._most_middling, self._middling + scratch * self._is_middling(scratch)
+        self._most_medium = max(
+            self._most_medium, self._medium + scratch * self._is_medium(scratch)
         )
-        unused = self._most_middling - self._middling - scratch * self._is_middling(scratch)
+        unused = self._most_medium - self._medium - scratch * self._is_medium(scratch)
         self.peak_with_holes = max(self.peak_with_holes, self.in_use + scratch + unused)
         resident = self.fixed + self.in_use + extra
         self.peak = max(self.peak, resident)

@@ -106,12 +106,12 @@ def compile_program(
     context = PassContext(settings, machine, [], runs)
     is_traced = takes_items or settings.lineage or _asks_for_lineage(program)
     files = FileSizes(trusted=trust_files, settings=settings)
-    program, tracing = _with_matrices(program, inputs, files, settings, is_traced), None
+    program, instrumented = _with_matrices(program, inputs, files, settings, is_traced), None
     if is_traced:
-        from foretell.planner.lineage.program import Tracing
+        from foretell.planner.lineage.program import Instrumented
 
-        tracing = Tracing(program, inputs, saves=settings.lineage, is_called=takes_items)
-        program, inputs = tracing.program, tracing.inputs
+        instrumented = Instrumented(program, inputs, saves=settings.lineage, is_called=takes_items)
+        program, inputs = instrumented.program, instrumented.inputs
     program = run_passes(program, [INLINING], context)
     general = run_passes(propagate_sizes(program, inputs, files), PROGRAM_PASSES, context)
     optimized = run_passes(general, KERNEL_PASSES, context)
@@ -137,7 +137,7 @@ def compile_program(
     compiled = Compiled(
         inputs, optimized, plan, context.firings, facts, blocks, ids, next(free_ids)
     )
-    return compiled._replace(patches=tracing.patches) if tracing else compiled
+    return compiled._replace(patches=instrumented.patches) if instrumented else compiled
 
 
 def _with_matrices(

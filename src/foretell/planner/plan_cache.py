@@ -20,7 +20,7 @@ from foretell.settings import Settings
 _SECONDS_PER_HOP = 1e-4
 FREE_PLANS = 4
 _MOST_PLANS = 32
-_RUNS_BETWEEN_LOOKS = 31
+_RUNS_BETWEEN_LOOKUPS = 31
 _LARGEST_TRIVIAL_EXTENT = 256
 _SECONDS_BEFORE_REVIEW = 0.1
 _GROWTH_BETWEEN_REVIEWS = 4
@@ -92,7 +92,7 @@ class PlanCache:
     def plan(self, variables: Mapping[str, Value]) -> CodeBlock:
         if self._misses > _MOST_PLANS:  # sizes keep changing, and none has been worth a plan
             self._misses += 1
-            if self._misses % _RUNS_BETWEEN_LOOKS:
+            if self._misses % _RUNS_BETWEEN_LOOKUPS:
                 return self._generic.plan
         sized, valued = self._keys.sized, self._keys.valued
         try:
@@ -107,7 +107,7 @@ class PlanCache:
                 self._entries = {}  # not one by one, as the workers of a parfor share it
             entry = self._entries[key] = self._first_entry(variables)
         self._misses = self._misses + 1 if entry.plan is self._generic.plan and key else 0
-        entry.runs += _RUNS_BETWEEN_LOOKS if self._misses > _MOST_PLANS else 1
+        entry.runs += _RUNS_BETWEEN_LOOKUPS if self._misses > _MOST_PLANS else 1
         if entry.runs > entry.review_at:
             # A loop that has gone on this long is likely to go on for longer.
             expected = _GROWTH_BETWEEN_REVIEWS * entry.runs

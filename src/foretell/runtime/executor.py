@@ -237,10 +237,10 @@ class Executor:
             if workers and ran_remotely(counted, variables, workers):
                 pass
             elif workers and workers > 1 and not self._guard.is_dispersed:
-                from foretell.runtime.parfor import Turns, run_in_parallel
+                from foretell.runtime.parfor import Throttle, run_in_parallel
 
-                turns = Turns(workers, lambda: self._guard.steps_run)
-                run_in_parallel(loop, counted, body, variables, turns, self._context)
+                throttle = Throttle(workers, lambda: self._guard.steps_run)
+                run_in_parallel(loop, counted, body, variables, throttle, self._context)
             elif tiered:
                 tiered(variables, counted)
             else:

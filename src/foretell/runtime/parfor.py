@@ -36,7 +36,7 @@ class _Task:
         self.done = Event()
 
 
-class Turns:
+class Throttle:
     """Pauses workers while steps are so short that they would only queue for Python's lock.
 
     It changes which worker runs an iteration, and nothing that the iteration computes.
@@ -72,12 +72,12 @@ def run_in_parallel(
     counted: LoopRange,
     body: Action,
     variables: Variables,
-    turns: Turns,
+    throttle: Throttle,
     context: Context,
 ) -> None:
     """Output and errors come in the order of the iterations."""
     assert loop.parallel is not None
-    workers = turns.workers
+    workers = throttle.workers
     count = min(counted.iterations, workers * _TASKS_PER_WORKER)
     tasks = [
         _Task(*ends) for ends in pairwise(counted.iterations * k // count for k in range(count + 1))
@@ -91,7 +91,7 @@ def run_in_parallel(
         try:
             run_tasks(worker, frames[worker])
         finally:
-            turns.end()
+            throttle.end()
 
     def run_tasks(worker: int, frame: Variables) -> None:
         while not cancelled.is_set():
@@ -111,7 +111,7 @@ def run_in_parallel(
                 return
             finally:
                 task.done.set()
-            turns.wait(worker)
+            throttle.wait(worker)
 
     summed = [name for name in loop.parallel.summed if name in loop.outputs]
     frames = [variables | {x: np.zeros_like(variables[x]) for x in summed} for _ in range(workers)]

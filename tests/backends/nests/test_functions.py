@@ -84,7 +84,7 @@ def test_each_loop_of_each_function_can_be_called():
             except ft.ScriptError:
                 continue
             operands = [Value(Form.LOAD, x) for x in loop[:-1]]
-            if "float16" not in loop and not functions.is_spelled(name, operands):
+            if "float16" not in loop and not functions.is_inlined(name, operands):
                 assert addresses_of((name, *loop))[0], (name, loop)
 
 

@@ -9,10 +9,10 @@ from foretell import catalog
 from foretell.backends.blocks.strategies.strategy import Operation
 from foretell.ir.info import Info, array_info, constant
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan, CPlan, Layout
+from foretell.kernels.loops.bodies import reduction_function
 from foretell.kernels.loops.functions import can_reduce, can_scan
 from foretell.kernels.loops.matrix_plans import PlanBuilder, array_plan
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.kernels.loops.spelling import reduction_function
 from foretell.ops.core import keys
 from foretell.ops.core.conversions import AS_ARRAY, CAST
 from foretell.ops.core.elementwise import UFUNCS, WHERE

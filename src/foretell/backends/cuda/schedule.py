@@ -24,12 +24,12 @@ from foretell.backends.cuda.stages import LibraryCall, Stage, stage_of, stages_o
 from foretell.ir.info import Info, array_info
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
 from foretell.kernels.loops.arranging import Boxes, collapsed
+from foretell.kernels.loops.bodies import Box, OperandStride
 from foretell.kernels.loops.functions import kind_of
 from foretell.kernels.loops.launches import packed_strides
 from foretell.kernels.loops.matrix_plans import PlanBuilder
 from foretell.kernels.loops.nest import Form, Value
 from foretell.kernels.loops.plans import shape_of
-from foretell.kernels.loops.spelling import AxisFact, Box
 from foretell.ops.core.reductions import REDUCE
 from foretell.support.lazy import np
 
@@ -179,7 +179,7 @@ class _Scheduler:
                 yield Loops(boxes, sources, boxes.loops[:-1], [boxes.loops[-1:]], is_total)
 
     def _constant(self, stage: Stage, constant: Any) -> Any:
-        if isinstance(constant, AxisFact):
+        if isinstance(constant, OperandStride):
             constant = self._strides[stage.inputs[constant.operand]][constant.axis]
         return np.int64(constant) if isinstance(constant, int) else constant[()]
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from foretell.backends.cuda.stages import LibraryCall, Stage
 from foretell.kernels.loops.arranging import Boxes, by_falling_stride, tabled
+from foretell.kernels.loops.bodies import Box
 from foretell.kernels.loops.indexes import Counter, counting
 from foretell.kernels.loops.nest import Body
-from foretell.kernels.loops.spelling import Box
 
 Strides = Mapping[int, Sequence[int]]
 """In bytes, by array and axis."""

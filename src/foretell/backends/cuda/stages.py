@@ -9,11 +9,11 @@ from typing import NamedTuple
 from foretell import catalog
 from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan
 from foretell.kernels.loops import indexes
+from foretell.kernels.loops.bodies import reduction_function
 from foretell.kernels.loops.functions import element_flops, kind_of
 from foretell.kernels.loops.lowering import Lowered, long_axes, lowered
 from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import is_constant, role_of, shape_of
-from foretell.kernels.loops.spelling import reduction_function
 from foretell.ops.core.family import axes_in
 from foretell.ops.roles import Role
 

@@ -6,9 +6,9 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from foretell.ir.info import DTYPE_BYTES
+from foretell.kernels.loops.bodies import Box
 from foretell.kernels.loops.nest import Body, Form, Nest, Steps
-from foretell.kernels.loops.scheduling import NEAR_STEPS, Pricing, nested, with_general_strides
-from foretell.kernels.loops.spelling import Box
+from foretell.kernels.loops.scheduling import NEAR_STEPS, NestPricing, nested, with_general_strides
 from foretell.support.lazy import np
 
 Strides = Sequence[Sequence[int]]
@@ -156,7 +156,7 @@ def common_steps(boxes: Boxes) -> list[Steps]:
 
 def _nest(largest: Boxes, accesses: Sequence[Steps]) -> Nest:
     nest = nested(largest.body.values, largest.body.stores, accesses, largest.loops)
-    body = Pricing(nest, largest.extents[0].tolist()).vectorized(nest.body)
+    body = NestPricing(nest, largest.extents[0].tolist()).vectorized(nest.body)
     return with_general_strides(nest._replace(body=body))
 
 

@@ -19,7 +19,7 @@ from foretell.ops.core.partitions import may_regroup
 from foretell.ops.work import Pace
 
 
-class _Spelled(NamedTuple):
+class _Inlined(NamedTuple):
     kinds: str
     """NumPy's letters for the dtypes that it takes."""
     flops: float
@@ -27,11 +27,11 @@ class _Spelled(NamedTuple):
     """Whether it gives the same bits as NumPy on real numbers."""
 
 
-def _each(names: str, kinds: str, flops: float, *, is_exact: bool = True) -> dict[str, _Spelled]:
-    return dict.fromkeys(names.split(), _Spelled(kinds, flops, is_exact))
+def _each(names: str, kinds: str, flops: float, *, is_exact: bool = True) -> dict[str, _Inlined]:
+    return dict.fromkeys(names.split(), _Inlined(kinds, flops, is_exact))
 
 
-_SPELLED = {
+_INLINED = {
     **_each("add subtract multiply square negative positive conjugate", "biufc", 1),
     **_each("equal not_equal where real imag absolute", "biufc", 1),
     **_each("less less_equal greater greater_equal", "biuf", 1),
@@ -68,7 +68,7 @@ _OF_INTEGERS = ("left_shift", "right_shift", "floor_divide", "remainder", "fmod"
 WITH_A_LITERAL = (*_OF_INTEGERS, "power", "float_power")
 """Code for these is much quicker if it knows the second operand."""
 
-_FEWEST_DEAR_FLOPS = 8
+_FEWEST_EXPENSIVE_FLOPS = 8
 _FLOPS_FOR_A_STEP_OF_NUMPY = {Pace.VECTOR: 4, Pace.FUNCTION: 2}
 _FLOPS_TO_CALL_NUMPY = 200
 _FEWEST_LANES_PAID_FOR = 5
@@ -118,7 +118,7 @@ def can_scan(function: str, dtype: str) -> bool:
         return False
 
 
-def is_spelled_power(dtype: str, exponent: complex) -> bool:
+def is_inlined_power(dtype: str, exponent: complex) -> bool:
     if kind_of(dtype) in "iu":
         return exponent.real >= 0
     return exponent in _FLOAT_EXPONENTS if kind_of(dtype) == "f" else exponent == 2
@@ -127,7 +127,7 @@ def is_spelled_power(dtype: str, exponent: complex) -> bool:
 def gains_from_literal(function: str, dtype: str, number: complex) -> bool:
     """Whether a known second operand of this dtype should be part of the code."""
     if function == "power":
-        return is_spelled_power(dtype, number)
+        return is_inlined_power(dtype, number)
     if function == "float_power":
         return dtype == "float64" and number in _FLOAT_POWER_EXPONENTS
     return function in _OF_INTEGERS and kind_of(dtype) in "iu"
@@ -136,13 +136,13 @@ def gains_from_literal(function: str, dtype: str, number: complex) -> bool:
 def _has_code(function: str, dtype: str) -> bool:
     if kind_of(dtype) == "f" and _ONLY_FLOAT.get(function, dtype) != dtype:
         return False
-    return function in _SPELLED and kind_of(dtype) in _SPELLED[function].kinds
+    return function in _INLINED and kind_of(dtype) in _INLINED[function].kinds
 
 
-def is_spelled(function: str, operands: Sequence[Value]) -> bool:
+def is_inlined(function: str, operands: Sequence[Value]) -> bool:
     dtype = operands[-1].dtype
     if function == "power":
-        return operands[1].form is Form.LITERAL and is_spelled_power(dtype, operands[1].number)
+        return operands[1].form is Form.LITERAL and is_inlined_power(dtype, operands[1].number)
     is_mixed = function != "where" and operands[0].dtype != dtype
     return _has_code(function, dtype) and not is_mixed
 
@@ -150,7 +150,7 @@ def is_spelled(function: str, operands: Sequence[Value]) -> bool:
 def rounds_as_numpy(function: str, dtype: str) -> bool:
     if kind_of(dtype) == "c":
         return function not in (*_COMPLEX_FACTOR, "power")
-    is_exact = _SPELLED[function].is_exact if _has_code(function, dtype) else function != "power"
+    is_exact = _INLINED[function].is_exact if _has_code(function, dtype) else function != "power"
     return is_exact or kind_of(dtype) != "f"
 
 
@@ -160,15 +160,15 @@ def element_flops(function: str, dtype: str) -> float:
     width = DTYPE_BYTES[dtype] / ELEMENT_BYTES
     if _has_code(function, dtype):
         factor = _COMPLEX_FACTOR.get(function, 1) if kind_of(dtype) == "c" else 1
-        return _SPELLED[function].flops * factor * width
+        return _INLINED[function].flops * factor * width
     element = array_info((), dtype)
     work = function_work(function, FUNCTIONS[function].flops, element, [element])
     return work.flops * _FLOPS_FOR_A_STEP_OF_NUMPY[work.pace]
 
 
-def is_dear(function: str) -> bool:
+def is_expensive(function: str) -> bool:
     """Whether computing the function takes far longer than storing and reloading its result."""
-    is_cheap = function in _SPELLED and _SPELLED[function].flops < _FEWEST_DEAR_FLOPS
+    is_cheap = function in _INLINED and _INLINED[function].flops < _FEWEST_EXPENSIVE_FLOPS
     return not is_cheap
 
 
@@ -181,7 +181,7 @@ def flops_of(value: Value, operands: Sequence[Value], lanes: int) -> float:
     if value.form is not Form.APPLY:
         return {Form.LITERAL: 0, Form.GIVEN: 0, Form.INDEX: 6}.get(value.form, 1) * paid
     each = element_flops(value.function, operands[-1].dtype)
-    if not is_spelled(value.function, operands):
+    if not is_inlined(value.function, operands):
         return _FLOPS_TO_CALL_NUMPY + each * lanes
     last = operands[-1]
     if last.form is Form.LITERAL and gains_from_literal(value.function, last.dtype, last.number):

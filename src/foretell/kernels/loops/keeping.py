@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from foretell.ir.info import DTYPE_BYTES
-from foretell.kernels.loops.functions import is_dear
+from foretell.kernels.loops.functions import is_expensive
 from foretell.kernels.loops.indexes import Affine, Counter, Element, Index, counting
 from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Body, Form, Store, Value
 
@@ -52,7 +52,7 @@ def with_lines_kept(
             if at in in_reductions
             else _behind(values, [at], outside) - _behind(values, [twin], {})
         )
-        if any(values[x].form is Form.APPLY and is_dear(values[x].function) for x in own):
+        if any(values[x].form is Form.APPLY and is_expensive(values[x].function) for x in own):
             alike = (x for x in outside if values[x].stage == counter.reduction[0])
             recalled[at] = next(x for x in alike if twin in _behind(values, [x], {}))
     needed = _behind(values, stored, recalled)

@@ -17,12 +17,12 @@ from foretell.kernels.loops.arranging import (
     tabled,
     variants,
 )
+from foretell.kernels.loops.bodies import Box, OperandStride
 from foretell.kernels.loops.indexes import unrolled_axes
 from foretell.kernels.loops.lowering import Lowered, domain_of, long_axes, lowered
 from foretell.kernels.loops.nest import CACHE_LINE_BYTES, Form, Nest, UnfitError
 from foretell.kernels.loops.plans import shape_of
-from foretell.kernels.loops.scheduling import Pricing
-from foretell.kernels.loops.spelling import AxisFact, Box
+from foretell.kernels.loops.scheduling import NestPricing
 from foretell.support.lazy import cached_property, np
 
 _CONSTANT_BYTES = 16
@@ -128,7 +128,10 @@ class _Planner:
             )
         ]
         self.flops = [
-            sum(Pricing(nest, x).flops(nest.body) * count for x, count in _counted(boxes.extents))
+            sum(
+                NestPricing(nest, x).flops(nest.body) * count
+                for x, count in _counted(boxes.extents)
+            )
             for nest, boxes, _ in self._variants
         ]
 
@@ -234,7 +237,7 @@ class _Planner:
     def _constants(self) -> Any:
         table = np.zeros((len(self._lowered.constants) + 1, _CONSTANT_BYTES), np.uint8)
         for row, constant in zip(table, self._lowered.constants, strict=False):
-            if isinstance(constant, AxisFact):
+            if isinstance(constant, OperandStride):
                 constant = self._given[constant.operand][constant.axis]
             content = (np.int64(constant) if isinstance(constant, int) else constant).tobytes()
             row[: len(content)] = np.frombuffer(content, np.uint8)

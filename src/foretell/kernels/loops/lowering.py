@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from foretell.ir.info import Info
 from foretell.kernels.cplan import ArrayPlan
 from foretell.kernels.loops import indexes
+from foretell.kernels.loops.bodies import Box, BoxWriter
 from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import shape_of
-from foretell.kernels.loops.spelling import Box, BoxWriter
 
 _MOST_BOXES = 350
 _MOST_BODIES = 5

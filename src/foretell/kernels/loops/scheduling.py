@@ -136,7 +136,7 @@ def nested(
     return Nest(tuple(values), tuple(accesses), body)
 
 
-class Pricing:
+class NestPricing:
     """The flops of one nest for some extents, where adding two float64 in a vector is 1."""
 
     def __init__(self, nest: Nest, extents: Sequence[int]) -> None:

@@ -72,7 +72,7 @@ CHAINED = _on_the_run("chained", INTEGER, Effect.ACTS)
 def _traced_eval(
     context: Traced, name: str, arguments: ListValue, scope: str, item: int, gives_first: bool
 ) -> tuple[Value, int]:
-    derived = context.lineage.tracer.derived
+    derived = context.lineage.recorder.derived
     if spreads(arguments):
         arguments, item = arguments.items[0], derived(ENTRY.name, item, 0)
     items = [derived(ENTRY.name, item, at) for at in range(len(arguments.items))]

@@ -16,13 +16,13 @@ from foretell.ops.core.family import axes_in, dims_of
 from foretell.ops.matrices.numpy_elements import CONVERSION, derived_name
 from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
-from foretell.optimizer.matrices.picker import Form, Picker, is_pinned, line_of, rank_of
+from foretell.optimizer.matrices.picker import Form, Picker, is_matrix_only, line_of, rank_of
 from foretell.optimizer.roles import role_of
 from foretell.support.lazy import np
 
-Spelling = str | Callable[..., Hop]
+Translation = str | Callable[..., Hop]
 
-_IN_ANY_DTYPE: dict[str, Spelling] = {
+_IN_ANY_DTYPE: dict[str, Translation] = {
     **COMPARISON_SYMBOLS,
     "minimum": "pmin",
     "maximum": "pmax",
@@ -35,7 +35,7 @@ _IN_ANY_DTYPE: dict[str, Spelling] = {
     "where": "ifelse",
     "isfinite": lambda pick, x: pick("<", pick("abs", x), math.inf),
 }
-_BY_DTYPE: dict[str, dict[str, Spelling]] = {
+_BY_DTYPE: dict[str, dict[str, Translation]] = {
     "bool": {
         "add": "|",
         "bitwise_or": "|",
@@ -62,7 +62,7 @@ _BY_DTYPE: dict[str, dict[str, Spelling]] = {
     },
 }
 """The functions that DML has. An operator for any other function or dtype is derived from NumPy."""
-_FOLDS = {
+_REDUCTIONS = {
     **dict.fromkeys(("add", "logical_or", "logical_and"), ("sum", "Sums")),
     **dict.fromkeys(("minimum", "fmin"), ("min", "Mins")),
     **dict.fromkeys(("maximum", "fmax"), ("max", "Maxs")),
@@ -84,16 +84,16 @@ def loop_of(hop: Hop) -> tuple[str, ...]:
     return operand_dtypes(catalog.operator(hop.op).function, *[x.info.dtype for x in hop.inputs])
 
 
-def spelling_of(hop: Hop) -> Spelling | None:
+def translation_of(hop: Hop) -> Translation | None:
     function, loop = catalog.operator(hop.op).function, loop_of(hop)
     is_small = loop[0] == "int64" and function in _GROWTH and _largest(hop) < EXACT_INTEGERS
     by_dtype = _BY_DTYPE.get("float64" if is_small else loop[0], {})
-    spelling = _IN_ANY_DTYPE.get(function) or by_dtype.get(function)
-    return spelling or (derived_name(function, *loop) if function in FUNCTIONS else None)
+    translation = _IN_ANY_DTYPE.get(function) or by_dtype.get(function)
+    return translation or (derived_name(function, *loop) if function in FUNCTIONS else None)
 
 
 def elementwise(pick: Picker, hop: Hop) -> Form | None:
-    if (spelling := spelling_of(hop)) is None:
+    if (translation := translation_of(hop)) is None:
         return None
     if (part := patterns.triangle(pick, hop)) is not None:
         return part
@@ -103,11 +103,11 @@ def elementwise(pick: Picker, hop: Hop) -> Form | None:
         pick.matrix(x, as_row=is_row or rank_of(hop) == 2, rounds=dtype[0] in "fb")
         for x, dtype in zip(hop.inputs, loop_of(hop), strict=True)
     ]
-    if spelling == "<divide>" and patterns.constant_of(hop.inputs[1]):
-        spelling = "/"  # which differs only for a divisor of -0.0
-    if isinstance(spelling, str):
-        return Form(pick(spelling, *operands, origin=hop.origin), is_row)
-    return Form(spelling(pick, *operands), is_row)
+    if translation == "<divide>" and patterns.constant_of(hop.inputs[1]):
+        translation = "/"  # which differs only for a divisor of -0.0
+    if isinstance(translation, str):
+        return Form(pick(translation, *operands, origin=hop.origin), is_row)
+    return Form(translation(pick, *operands), is_row)
 
 
 def cast(pick: Picker, hop: Hop) -> Form:
@@ -126,7 +126,9 @@ def _cast(pick: Picker, value: Hop, given: str, wanted: str) -> Hop:
 
 def _stored_as(pick: Picker, value: Hop, dtype: str) -> Hop:
     """Rounds or wraps a result, which is exact or was computed in float64, to `dtype`."""
-    if dtype in ("float64", "int64", "uint64") or (dtype[0] == "f" and not is_pinned(value.info)):
+    if dtype in ("float64", "int64", "uint64") or (
+        dtype[0] == "f" and not is_matrix_only(value.info)
+    ):
         return value
     return _cast(pick, value, "float64" if dtype[0] == "f" else "int64", dtype)
 
@@ -170,10 +172,12 @@ def reduction(pick: Picker, hop: Hop) -> Form | None:
     axes = axes_in(axes_text)
     if not axes:
         return cast(pick, hop)
-    if function not in _FOLDS:
+    if function not in _REDUCTIONS:
         return None
     is_whole = len(axes) == rank_of(array)
-    op = _FOLDS[function][0] if is_whole else ("col", "row")[axes[0]] + _FOLDS[function][1]
+    op = (
+        _REDUCTIONS[function][0] if is_whole else ("col", "row")[axes[0]] + _REDUCTIONS[function][1]
+    )
     elements, total = pick.form(array).hop, "sum" if is_whole else ("colSums", "rowSums")[axes[0]]
     count = pick("length" if is_whole else ("nrow", "ncol")[axes[0]], elements)
     if function in ("fmin", "fmax"):
@@ -244,7 +248,7 @@ def fitted(pick: Picker, hop: Hop, line: Hop, is_row: bool) -> Form | None:
         return Form(line if fits else pick.transposed(line))
     if line.op == "as.matrix":
         return Form(line.inputs[0])
-    if is_pinned(line.info):
+    if is_matrix_only(line.info):
         return Form(pick("as.scalar", line))
     element = pick(
         "<as array>", line, 1, hop.info.dtype

@@ -132,7 +132,7 @@ def assignment(pick: Picker, hop: Hop) -> Form | None:
     """Converts assignments by ranges or by a mask. Any other kind makes the matrix dense."""
     array, new, pattern, *operands = hop.inputs
     letters = pattern.info.value
-    if not pick.is_pinned(array):
+    if not pick.is_matrix_only(array):
         return None
     form = pick.form(array)
     if letters == keys.MASK and not rank_of(new) and rank_of(operands[0]) == rank_of(array):

@@ -27,7 +27,7 @@ class Form(NamedTuple):
     """A vector is a row or a column, whichever arose, so that no transpose gets between kernels."""
 
 
-def is_pinned(matrix: Info) -> bool:
+def is_matrix_only(matrix: Info) -> bool:
     """Whether a matrix is sparse or federated, so that an array would densify or collect it."""
     return matrix.sparse or matrix.spread is not None
 
@@ -61,8 +61,8 @@ class Picker:
         inputs = tuple(x if isinstance(x, Hop) else literal(x, self.span) for x in operands)
         return make(op, inputs, origin or Origin(self.span))
 
-    def is_pinned(self, hop: Hop) -> bool:
-        return hop in self.forms and is_pinned(self.forms[hop].hop.info)
+    def is_matrix_only(self, hop: Hop) -> bool:
+        return hop in self.forms and is_matrix_only(self.forms[hop].hop.info)
 
     def transposed(self, matrix: Hop) -> Hop:
         return matrix.inputs[0] if matrix.op == "t" else self("t", matrix)

@@ -14,7 +14,7 @@ from foretell.ops.core.family import axes_in, dims_of
 from foretell.ops.planning.matrix_forms import MATRIX_FORMS
 from foretell.ops.roles import Role
 from foretell.optimizer.matrices import patterns
-from foretell.optimizer.matrices.arithmetic import loop_of, spelling_of
+from foretell.optimizer.matrices.arithmetic import loop_of, translation_of
 from foretell.optimizer.matrices.moving import RANGES, is_line
 from foretell.optimizer.matrices.picker import DOUBLES, may_be_a_matrix, rank_of
 from foretell.optimizer.roles import role_of
@@ -117,24 +117,24 @@ def _has_gaps(hop: Hop, sources: Container[Hop]) -> bool:
 
 def is_exact_function(hop: Hop) -> bool:
     """Whether a hop's matrix operator can be fused, and keeps the sign of a zero."""
-    function, spelling = patterns.function_of(hop), spelling_of(hop)
-    if spelling is None or not {hop.info.dtype, *loop_of(hop)} <= {*DOUBLES}:
+    function, translation = patterns.function_of(hop), translation_of(hop)
+    if translation is None or not {hop.info.dtype, *loop_of(hop)} <= {*DOUBLES}:
         return False
     numbers = [patterns.constant_of(x) for x in hop.inputs]
     if function == "power":
         return numbers[1] is not None and numbers[1] % 2 != 1 and numbers[1] != 0.5
     if (function == "add" and 0 in numbers) or (function in ("floor", "ceil") and not rank_of(hop)):
         return False
-    return not isinstance(spelling, str) or catalog.operator(spelling).fusion is not None
+    return not isinstance(translation, str) or catalog.operator(translation).fusion is not None
 
 
 def _is_exact_reduction(hop: Hop) -> bool:
     """Whether DML's reduction equals NumPy's. DML's extreme of a whole matrix is never -0.0."""
     array, function, axes = hop.inputs[:3]
-    folded = [dims_of(array.info)[at] for at in axes_in(axes.info.value)]
+    reduced = [dims_of(array.info)[at] for at in axes_in(axes.info.value)]
     if function.info.value == "add":
-        return bool(folded) and hop.info.dtype in ("float64", "int64")
-    is_by_line = len(folded) == 1 and rank_of(array) == 2 and folded[0].low > 0
+        return bool(reduced) and hop.info.dtype in ("float64", "int64")
+    is_by_line = len(reduced) == 1 and rank_of(array) == 2 and reduced[0].low > 0
     return function.info.value in ("minimum", "maximum") and is_by_line
 
 

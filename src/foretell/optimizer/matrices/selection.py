@@ -25,7 +25,7 @@ from foretell.optimizer.matrices.picker import (
     DOUBLES,
     Form,
     Picker,
-    is_pinned,
+    is_matrix_only,
     may_be_a_matrix,
     rank_of,
 )
@@ -89,7 +89,7 @@ class _Selection:
         hops = [hop for block in blocks for hop in block.hops]
         others = [x for hop in hops if role_of(hop) is not Role.MATMUL for x in hop.inputs]
         self._beside_products = {*self._results, *[x.payload for x in others if x.op == VARIABLE]}
-        self._has_pinned = any(is_pinned(x.info) for x in hops)
+        self._has_matrix_only = any(is_matrix_only(x.info) for x in hops)
 
     def block(self, block: BasicBlock) -> BasicBlock:
         # The front end stores each step, and some are about to lose all their readers.
@@ -109,7 +109,7 @@ class _Selection:
         """The matrix or scalar that a hop stands for, if that is known before any conversion."""
         if hop.op == AS_ARRAY.name and hop.info.dims:
             given = hop.inputs[0].info
-            return given if is_pinned(given) or hop.info.dtype == "float64" else None
+            return given if is_matrix_only(given) or hop.info.dtype == "float64" else None
         if hop.op != VARIABLE or (held := self._held.get(hop.payload)) is None:
             return None
         if self._assignments[hop.payload] == 1 or not hop.info.dims:
@@ -135,14 +135,14 @@ class _Selection:
         """The dense steps to convert, and those of them that connect to sparse or federated
         ones."""
         hops, thin = block.hops, set[Hop]()
-        pinned = {x for x, info in sources.items() if is_pinned(info)}
+        matrix_only = {x for x, info in sources.items() if is_matrix_only(info)}
         for name, hop in block.assigned.items():  # what reads it lies in another block
             is_a_factor = self._optimizes and name not in self._beside_products
-            is_wanted = hop.info.dtype == "float64" and (is_a_factor or self._has_pinned)
+            is_wanted = hop.info.dtype == "float64" and (is_a_factor or self._has_matrix_only)
             if is_wanted and patterns.is_diagonal(hop):
-                pinned.add(hop)
-        if pinned:
-            thin.update(*[x for x in regions.joined(hops, sources, thin=True) if x & pinned])
+                matrix_only.add(hop)
+        if matrix_only:
+            thin.update(*[x for x in regions.joined(hops, sources, thin=True) if x & matrix_only])
         if not (self._optimizes or self._everywhere):
             return thin, thin
         readers = gains.readers_in(hops)
@@ -166,7 +166,7 @@ class _Selection:
                 _converted(pick, hop) if hop.inputs and hop.inputs[0] in pick.forms else None
             )
             pick.unchanged[hop] = converted or hop.with_inputs(tuple(map(pick.plain, hop.inputs)))
-        if form and not (is_chosen or hop.info.dtype in DOUBLES or is_pinned(form.hop.info)):
+        if form and not (is_chosen or hop.info.dtype in DOUBLES or is_matrix_only(form.hop.info)):
             pick.plain(hop)  # from here on it is an array, which holds its dtype exactly
             del pick.forms[hop]
 
@@ -175,13 +175,14 @@ class _Selection:
             return Statement(name, pick.plain(hop))
         form, is_state = pick.forms.get(hop), self._assignments[name] > 1
         is_kept = form is not None and (
-            is_pinned(form.hop.info) or (hop.info.dtype in DOUBLES and name not in self._results)
+            is_matrix_only(form.hop.info)
+            or (hop.info.dtype in DOUBLES and name not in self._results)
         )
         if not is_state:
             self._held.pop(name, None)
         if form is not None and is_kept:
             before = self._held.get(name)
-            if before is None or is_pinned(form.hop.info) > is_pinned(before.matrix):
+            if before is None or is_matrix_only(form.hop.info) > is_matrix_only(before.matrix):
                 matrix = pick.matrix(hop).info._replace(value=None) if is_state else form.hop.info
                 self._held[name] = _Held(hop.info, matrix, form.is_row and not is_state)
                 self.is_settled &= not is_state
@@ -192,7 +193,11 @@ class _Selection:
             op = AS_MATRIX.name if held.array.dims else AS_SCALAR.name
             return Statement(name, Hop(op, (pick.plain(hop),), Origin(hop.span)))
         whole = hop.inputs[0] if role_of(hop) is Role.SAME else hop
-        if form is None and is_pinned(held.matrix) and (form := patterns.structured(pick, whole)):
+        if (
+            form is None
+            and is_matrix_only(held.matrix)
+            and (form := patterns.structured(pick, whole))
+        ):
             return Statement(name, form.hop)
         return Statement(name, pick.matrix(hop, as_row=held.is_row))
 
@@ -209,7 +214,7 @@ def _form_of(pick: Picker, hop: Hop, is_chosen: bool, is_thin: bool) -> Form | N
         )
     if is_thin and (form := patterns.structured(pick, hop)) is not None:
         return form
-    if any(map(pick.is_pinned, arrays)):
+    if any(map(pick.is_matrix_only, arrays)):
         for operand in (x for x in arrays if x not in pick.forms):
             if (form := patterns.structured(pick, operand)) is not None:
                 pick.forms[operand] = form
@@ -233,7 +238,7 @@ def _listed_form(pick: Picker, hop: Hop) -> Form | None:
     columns."""
     operator, role, first = MATRIX_FORMS[hop.op], role_of(hop), hop.inputs[0]
     given = hop.inputs[: len(operator.parameters)]
-    if role is not Role.BY_MATRIX and not pick.is_pinned(first):
+    if role is not Role.BY_MATRIX and not pick.is_matrix_only(first):
         return None
     if not all(x.info.dims for x in given if x.info.is_array):
         return None
@@ -252,7 +257,7 @@ def _converted(pick: Picker, hop: Hop) -> Hop | None:
     value, is_row = pick.forms[array]
     if hop.op == LENGTH.name:
         return pick("ncol" if hop.inputs[1].info.value or is_row else "nrow", value)
-    if array.info.dtype not in DOUBLES and not is_pinned(value.info):
+    if array.info.dtype not in DOUBLES and not is_matrix_only(value.info):
         return None
     if hop.op == AS_MATRIX.name:
         return pick.matrix(array) if array.info.dims else pick("as.matrix", value)

@@ -29,7 +29,7 @@ def variable(name: str, span: Span) -> Hop:
     return Hop(VARIABLE, (), Origin(span), payload=name)
 
 
-class BlockTracer:
+class BlockInstrumenter:
     def __init__(
         self, block: BasicBlock, variables: Collection[str], patches: list[Patch], saves: bool
     ) -> None:

@@ -12,13 +12,13 @@ from foretell.ir.program import Function, Program
 from foretell.ir.spans import Span
 from foretell.lineage.patches import ARRAY, VALUE, Node, Patch, registered
 from foretell.optimizer.liveness import with_liveness
-from foretell.planner.lineage.blocks import BlockTracer, item_of, operation, variable
+from foretell.planner.lineage.blocks import BlockInstrumenter, item_of, operation, variable
 from foretell.planner.lineage.taint import traced_variables
 
 _BY_VALUE = registered(Patch([Node(VALUE, value=0)], [0]))
 
 
-class Tracing:
+class Instrumented:
     def __init__(
         self, program: Program, inputs: Mapping[str, Info], *, saves: bool, is_called: bool
     ) -> None:
@@ -77,7 +77,7 @@ class Tracing:
 
         def change(block: Block) -> Iterator[Block]:
             if isinstance(block, BasicBlock):
-                block = BlockTracer(block, traced, self.patches, self._saves).block()
+                block = BlockInstrumenter(block, traced, self.patches, self._saves).block()
             elif isinstance(block, Call):
                 block = self._call(block)
             block = block.replace(dead=frozenset())  # liveness is found again

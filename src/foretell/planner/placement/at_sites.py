@@ -49,32 +49,30 @@ class SitePlatform:
     def buffer_bytes(self, info: Info) -> float:
         return info.bytes if info.spread else 0.0
 
-    def answer(self, question: StepToPlace) -> OptionLister | None:
-        instruction = question.step.instruction
-        has_form = outcome_of(instruction, question.operation.operands).results
-        return partial(self._options, question) if has_form else None
+    def lister_for(self, request: StepToPlace) -> OptionLister | None:
+        instruction = request.step.instruction
+        has_form = outcome_of(instruction, request.operation.operands).results
+        return partial(self._options, request) if has_form else None
 
-    def restricted(
-        self, question: StepToPlace, homes: Homes, offered: list[Option]
-    ) -> list[Option]:
+    def restricted(self, request: StepToPlace, homes: Homes, offered: list[Option]) -> list[Option]:
         """Adds to other platforms' options what they would fetch, or why they may not."""
         is_pinned = any(x.runs_at is self.home for x in offered)
-        is_pinned &= not self._pinned.isdisjoint(question.step.results)
-        return [y for x in offered for y in self._restricted(question, homes, x, is_pinned)]
+        is_pinned &= not self._pinned.isdisjoint(request.step.results)
+        return [y for x in offered for y in self._restricted(request, homes, x, is_pinned)]
 
     def _restricted(
-        self, question: StepToPlace, homes: Homes, option: Option, is_pinned: bool
+        self, request: StepToPlace, homes: Homes, option: Option, is_pinned: bool
     ) -> Iterator[Option]:
-        step = question.step
+        step = request.step
         if option.runs_at is self.home:
             yield option
             return
-        fetched = question.distinct(x is self.home for x in homes)
+        fetched = request.distinct(x is self.home for x in homes)
         traffic = summed(x for info in fetched for x in simulation.collecting(info))
         option = option._replace(traffic=traffic)
         if step.instruction.opcode == FEDERATED.name and step.instruction.results[0].info.spread:
             return
-        if refusal := refusal_to_collect(question.operation.operands):
+        if refusal := refusal_to_collect(request.operation.operands):
             yield from [option._replace(rejection=refusal.brief)] * (option.runs_at is Home.LOCAL)
         elif is_pinned and fetched:
             yield option._replace(rejection=_MEETS_PROTECTED_ROWS)
@@ -85,16 +83,16 @@ class SitePlatform:
         else:
             yield option
 
-    def _options(self, question: StepToPlace, homes: Homes) -> Iterator[Option]:
-        step, estimate = question.step, question.estimate
+    def _options(self, request: StepToPlace, homes: Homes) -> Iterator[Option]:
+        step, estimate = request.step, request.estimate
         operands = [
             _as_it_lies(x, home is self.home)
-            for x, home in zip(question.operation.operands, homes, strict=True)
+            for x, home in zip(request.operation.operands, homes, strict=True)
         ]
         outcome = outcome_of(step.instruction, operands)
         if not outcome.results:
             return
-        planned = question.operation.results
+        planned = request.operation.results
         pairs = zip(planned, outcome.results, strict=True)
         results = [x._replace(spread=y.spread) for x, y in pairs]
         compute = (estimate.seconds if estimate else 0.0) * outcome.largest_share

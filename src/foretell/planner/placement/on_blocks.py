@@ -21,7 +21,7 @@ from foretell.planner.placement.platform import (
     StepToPlace,
     has_open_sizes,
 )
-from foretell.planner.placement.pricing import Price, Pricing
+from foretell.planner.placement.pricing import BlockPricing, Price
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 from foretell.settings import Settings
@@ -34,7 +34,7 @@ _HANDICAP_OF_STREAMING = 1.1
 
 
 class BlockPlatform:
-    def __init__(self, pricing: Pricing, room: float) -> None:
+    def __init__(self, pricing: BlockPricing, room: float) -> None:
         self.pricing = pricing
         self._room = room
         self.home = pricing.home
@@ -45,32 +45,32 @@ class BlockPlatform:
     def buffer_bytes(self, info: Info) -> float:
         return self.pricing.driver_bytes(0.0, info.bytes, collects=True)
 
-    def answer(self, question: StepToPlace) -> OptionLister | None:
-        operation = question.operation
+    def lister_for(self, request: StepToPlace) -> OptionLister | None:
+        operation = request.operation
         usable = fitting(offered_for(operation), operation, self.pricing.capacity)
-        return partial(self._options, question, usable) if usable else None
+        return partial(self._options, request, usable) if usable else None
 
-    def following(self, question: StepToPlace) -> Option:
+    def following(self, request: StepToPlace) -> Option:
         """The option for a step of unknown sizes: it runs where its operands are, and only a small
         result is fetched."""
         most = self.pricing.capacity.block_bytes
         remote = [
             x.has_elements and (not x.is_bounded or x.bytes > most)
-            for x in question.operation.results
+            for x in request.operation.results
         ]
-        price = Price(question.estimate.seconds if question.estimate else 0.0)
+        price = Price(request.estimate.seconds if request.estimate else 0.0)
         least = price.seconds * _HANDICAP_OF_STREAMING
         return Option(
             Home.LOCAL, self._homes(remote), price, (None,) * len(remote), least_seconds=least
         )
 
-    def with_reblocks(self, question: StepToPlace, local: Option) -> Iterator[Option]:
+    def with_reblocks(self, request: StepToPlace, local: Option) -> Iterator[Option]:
         """An option in this process, and the same with results that are then moved to blocks."""
-        results, capacity = question.operation.results, self.pricing.capacity
+        results, capacity = request.operation.results, self.pricing.capacity
         least = min(self._room * _SMALLEST_SPILLED_SHARE, 1e5 if capacity.slots > 1 else self._room)
         movable = [
             value is not None and x.shape is not None and x.bytes >= least
-            for value, x in zip(question.step.results, results, strict=True)
+            for value, x in zip(request.step.results, results, strict=True)
         ]
         for remote in _choices(movable):
             pairs = zip(results, remote, strict=True)
@@ -81,38 +81,38 @@ class BlockPlatform:
         return tuple(self.home if x else Home.LOCAL for x in remote)
 
     def _options(
-        self, question: StepToPlace, usable: Sequence[Strategy], homes: Homes
+        self, request: StepToPlace, usable: Sequence[Strategy], homes: Homes
     ) -> Iterator[Option]:
         if {*homes} <= {Home.LOCAL, self.home}:
             for strategy in usable:
-                yield from self._by(strategy, question, [x is self.home for x in homes])
+                yield from self._by(strategy, request, [x is self.home for x in homes])
 
     def _by(
-        self, strategy: Strategy, question: StepToPlace, in_blocks: Sequence[bool]
+        self, strategy: Strategy, request: StepToPlace, in_blocks: Sequence[bool]
     ) -> Iterator[Option]:
-        pricing, (step, flow, operation, estimate) = self.pricing, question
+        pricing, (step, flow, operation, estimate) = self.pricing, request
         price = pricing.running(step.instruction, operation, strategy)
         pairs = list(zip(in_blocks, strategy.split, strict=True))
-        fetched = question.distinct(there and not split for there, split in pairs)
-        sent = question.distinct(split and not there for there, split in pairs)
-        read = question.distinct(
+        fetched = request.distinct(there and not split for there, split in pairs)
+        sent = request.distinct(split and not there for there, split in pairs)
+        read = request.distinct(
             all(x) and not _is_piped(flow, y) for x, y in zip(pairs, step.operands, strict=True)
         )
         is_deferred = strategy.is_cheap and not _is_piped(flow, step.results[0])
         price = price.plus(*map(pricing.collecting, fetched), *map(pricing.slicing, sent))
-        price = price.plus(*self._shuffles(strategy, question, in_blocks))
+        price = price.plus(*self._shuffles(strategy, request, in_blocks))
         reading = Price().plus(*[pricing.reading(x, strategy.passes) for x in read])
         largest = max(x.bytes for x in (*operation.operands, *operation.results))
         scratch = pricing.driver_bytes(strategy.whole_bytes(operation), largest)
         alone = estimate.seconds if estimate else 0.0
         least = alone * _HANDICAP_OF_STREAMING * (self.home is Home.DISK)
-        fresh = _share_to_store(question, in_blocks)
+        fresh = _share_to_store(request, in_blocks)
         for remote in _choices(strategy.stacked)[::-1]:
             extra, keeping, local = Price(), [], 0.0
             for at, (info, stacked) in enumerate(
                 zip(operation.results, strategy.stacked, strict=True)
             ):
-                checkpoint = self._checkpoint(strategy, question, at) if remote[at] else None
+                checkpoint = self._checkpoint(strategy, request, at) if remote[at] else None
                 keeping.append(checkpoint and checkpoint.times(fresh))
                 if stacked and not strategy.defers:
                     extra = extra.plus(pricing.keeping(info))
@@ -121,13 +121,13 @@ class BlockPlatform:
                     local += info.bytes
             is_idle = strategy.defers and all(remote) and not any(keeping)
             is_free = is_idle and is_deferred
-            own = self._deferred(question, price) if is_free else price.plus(reading, extra)
+            own = self._deferred(request, price) if is_free else price.plus(reading, extra)
             held, homes = 0.0 if is_idle else scratch, self._homes(remote)
             yield Option(self.home, homes, own, tuple(keeping), held, held + local, least, strategy)
 
-    def _checkpoint(self, strategy: Strategy, question: StepToPlace, position: int) -> Price | None:
+    def _checkpoint(self, strategy: Strategy, request: StepToPlace, position: int) -> Price | None:
         """None where the result is stored already, or goes straight into its only reader."""
-        step, flow, operation, _ = question
+        step, flow, operation, _ = request
         if not strategy.defers or _is_piped(flow, step.results[position]):
             return None
         result = operation.results[position]
@@ -142,13 +142,13 @@ class BlockPlatform:
         loading = self.pricing.loading(result, not is_url(str(path)))
         is_known = step.results[0] not in (*flow.outputs, *flow.hidden)
         may_change = any(x.value is None or _may_be_same(x.value, path) for x in flow.written)
-        is_left = self._deferred(question, Price()).seconds <= loading.seconds
+        is_left = self._deferred(request, Price()).seconds <= loading.seconds
         return None if is_left and is_known and not may_change else loading
 
-    def _deferred(self, question: StepToPlace, price: Price) -> Price:
+    def _deferred(self, request: StepToPlace, price: Price) -> Price:
         """A deferred result is computed again by each reader, which pays for the tasks and the
         disk."""
-        step, flow, operation, _ = question
+        step, flow, operation, _ = request
         value, result = step.results[0], operation.results[0]
         again = 0.0 if value is None else flow.runs_of_readers[value] / step.runs
         if operation.opcode == "read" and result.bytes <= self.pricing.capacity.cache_bytes:
@@ -157,11 +157,11 @@ class BlockPlatform:
         return Price(price.compute * again)
 
     def _shuffles(
-        self, strategy: Strategy, question: StepToPlace, in_blocks: Sequence[bool]
+        self, strategy: Strategy, request: StepToPlace, in_blocks: Sequence[bool]
     ) -> Iterator[Price]:
         """The price of the deferred transposes that the step reads by rows. Each is shuffled
         once."""
-        step, flow, operation, _ = question
+        step, flow, operation, _ = request
         for at in strategy.across(operation):
             value, info = step.operands[at], operation.operands[at]
             if value is not None and in_blocks[at]:
@@ -169,10 +169,10 @@ class BlockPlatform:
                 yield self.pricing.transposing(info).times(share)
 
 
-def _share_to_store(question: StepToPlace, in_blocks: Sequence[bool]) -> float:
+def _share_to_store(request: StepToPlace, in_blocks: Sequence[bool]) -> float:
     """The share of the result that must be stored anew. `rbind` reuses its operands' stored
     blocks."""
-    step, flow, operation, _ = question
+    step, flow, operation, _ = request
     if not stacks_rows(operation):
         return 1.0
     parts = zip(step.operands, operation.operands, in_blocks, strict=True)
@@ -212,7 +212,7 @@ def obstacle(instruction: Instruction, machine: Machine) -> str | None:
     if not (offered := offered_for(operation)):
         name = f"`{instruction.opcode}`" if instruction.opcode.isidentifier() else "this operation"
         return f"{name} cannot be streamed: its input and result must fit in memory"
-    capacity = Pricing(machine, Settings()).capacity
+    capacity = BlockPricing(machine, Settings()).capacity
     if any(x.fits(operation, capacity) for x in offered):
         return None
     return "even if it is streamed, one row or a value that every block needs is too large"

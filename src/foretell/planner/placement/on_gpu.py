@@ -37,8 +37,8 @@ class GpuPlatform:
         self._strict_math = strict_math
         self.room = gpu.room()
 
-    def answer(self, question: StepToPlace) -> OptionLister | None:
-        operation = question.operation
+    def lister_for(self, request: StepToPlace) -> OptionLister | None:
+        operation = request.operation
         try:
             if form_for(operation, strict_math=self._strict_math) is None:
                 return None
@@ -76,7 +76,7 @@ class Move(NamedTuple):
     """How often the move happens."""
 
 
-class Traffic:
+class Transfers:
     def __init__(self, flow: Flow, platform: GpuPlatform) -> None:
         self._flow = flow
         self._platform = platform

@@ -11,7 +11,7 @@ from foretell.cost.machine import Machine
 from foretell.planner.placement.flow import Flow, FlowNode, operation_for
 from foretell.planner.placement.on_blocks import BlockPlatform
 from foretell.planner.placement.platform import Homes, Option, Platform, StepToPlace, has_open_sizes
-from foretell.planner.placement.pricing import Price, Pricing
+from foretell.planner.placement.pricing import BlockPricing, Price
 from foretell.runtime.placement import Home
 from foretell.settings import Settings, forces_blocks
 
@@ -27,7 +27,7 @@ class Platforms:
         self.machine = machine
         self.room = room(machine)
         """The bytes that matrices may take in this process."""
-        self.blocks = BlockPlatform(Pricing(machine, settings), self.room)
+        self.blocks = BlockPlatform(BlockPricing(machine, settings), self.room)
         self.at: dict[Home, Platform] = {self.blocks.home: self.blocks}
         self.forced = [self.blocks.home] * forces_blocks(settings)
         """A step that can run on one of these platforms must, on the first one that it can."""
@@ -54,32 +54,34 @@ class Options:
         transposed = tuple(at for at, x in enumerate(step.operands) if x in flow.transposed)
         operation = operation_for(step.instruction)._replace(turned=transposed)
         estimate = instruction_estimate(platforms.machine, step.instruction)
-        self._question = StepToPlace(step, flow, operation, estimate)
+        self._request = StepToPlace(step, flow, operation, estimate)
         self._known: dict[Homes, list[Option]] = {}
         self.is_open = has_open_sizes(operation)
         """Whether its sizes are unknown. It is then placed on recompilation, or else as it runs."""
-        answers = {home: platform.answer(self._question) for home, platform in platforms.at.items()}
-        self.answers = {home: answer for home, answer in answers.items() if answer}
+        listers = {
+            home: platform.lister_for(self._request) for home, platform in platforms.at.items()
+        }
+        self.listers = {home: lister for home, lister in listers.items() if lister}
         """For each platform that can run the step, the function that lists its options."""
 
     def given(self, homes: Homes) -> list[Option]:
         """`homes` tells where each operand lies. The first option is wholly in this process."""
-        if self.is_open and self._platforms.blocks.home in homes and Home.SITES not in self.answers:
-            return [self._platforms.blocks.following(self._question)]
+        if self.is_open and self._platforms.blocks.home in homes and Home.SITES not in self.listers:
+            return [self._platforms.blocks.following(self._request)]
         if homes not in self._known:
-            elsewhere = (x for answer in self.answers.values() for x in answer(homes))
+            elsewhere = (x for lister in self.listers.values() for x in lister(homes))
             self._known[homes] = [*self._local(homes), *elsewhere]
             if sites := self._platforms.sites:
-                self._known[homes] = sites.restricted(self._question, homes, self._known[homes])
+                self._known[homes] = sites.restricted(self._request, homes, self._known[homes])
         return self._known[homes]
 
     def _local(self, homes: Homes) -> Iterator[Option]:
-        question = self._question
-        estimate, results = question.estimate, question.operation.results
+        request = self._request
+        estimate, results = request.estimate, request.operation.results
         fetched = [
             (platform, info)
             for home, platform in self._platforms.at.items()
-            for info in question.distinct(x is home for x in homes)
+            for info in request.distinct(x is home for x in homes)
         ]
         price = Price(estimate.seconds if estimate else 0.0)
         price = price.plus(*[platform.collecting(x) for platform, x in fetched])
@@ -90,4 +92,4 @@ class Options:
         added = scratch + fresh * (estimate is None or estimate.allocates)
         here = (Home.LOCAL,) * len(results)
         local = Option(Home.LOCAL, here, price, (None,) * len(results), scratch, added)
-        return self._platforms.blocks.with_reblocks(question, local)
+        return self._platforms.blocks.with_reblocks(request, local)

@@ -160,12 +160,12 @@ class _Placer:
     def _reason(self, choice: Choice, needed: float) -> Reason:
         home = choice.way.option.runs_at
         if home is Home.LOCAL and self._has_gpu and _is_local(choice):
-            if Home.GPU not in choice.options.answers:
+            if Home.GPU not in choice.options.listers:
                 return Reason.NO_GPU_FORM
             is_barred = any(x.option.rejection for x in choice.offered if x.gpu_bytes)
             return Reason.GPU_MEMORY if is_barred else Reason.COST
         if home is Home.LOCAL:
-            return Reason.COST if choice.options.answers else Reason.NO_FORM
+            return Reason.COST if choice.options.listers else Reason.NO_FORM
         if home is Home.SITES:
             is_bound = choice.offered[0].option.rejection is not None
             return Reason.PRIVACY if is_bound else Reason.INPUT

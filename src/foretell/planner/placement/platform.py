@@ -85,7 +85,7 @@ class Platform(Protocol):
     def start_seconds(self) -> float:
         """The start-up time, which the first step on this platform pays."""
 
-    def answer(self, question: StepToPlace) -> OptionLister | None:
+    def lister_for(self, request: StepToPlace) -> OptionLister | None:
         """None if this platform cannot run the step."""
 
     def collecting(self, info: Info) -> Price:

@@ -46,7 +46,7 @@ class Price(NamedTuple):
         return Price(*[x * factor for x in self])
 
 
-class Pricing:
+class BlockPricing:
     """Prices work on the run's store of blocks: the cluster if there is one, and else the disk."""
 
     def __init__(self, machine: Machine, settings: Settings) -> None:

@@ -17,7 +17,7 @@ from foretell.planner.placement.state import State
 from foretell.runtime.placement import Home
 
 if TYPE_CHECKING:
-    from foretell.planner.placement.on_gpu import Move, Traffic
+    from foretell.planner.placement.on_gpu import Move, Transfers
 
 MOST_STATES = 64
 TOO_LARGE_FOR_THE_GPU = "over the GPU's budget"
@@ -66,11 +66,11 @@ class Search:
         self._platforms = platforms
         self._sizes = [info.bytes for info in flow.infos]
         self._live: set[int] = set()
-        self._traffic: Traffic | None = None
+        self._transfers: Transfers | None = None
         if platforms.gpu is not None:
             from foretell.planner.placement import on_gpu
 
-            self._traffic = on_gpu.Traffic(flow, platforms.gpu)
+            self._transfers = on_gpu.Transfers(flow, platforms.gpu)
         self.options = [
             Options(x, flow, platforms) if isinstance(x, FlowNode) and x.has_matrices else None
             for x in flow.events
@@ -120,8 +120,8 @@ class Search:
         for way in self._allowed(offered):
             option, after = way.option, state
             seconds = path.seconds + way.seconds(event.runs)
-            if self._traffic is not None and not options.is_open:
-                after = self._traffic.after(state, event, option.runs_at, way.moves)
+            if self._transfers is not None and not options.is_open:
+                after = self._transfers.after(state, event, option.runs_at, way.moves)
             after = after.with_results(event.results, option.homes)
             if starting := {option.runs_at, *option.homes} - state.started - {Home.LOCAL}:
                 seconds += sum(self._platforms.at[x].start_seconds for x in starting)
@@ -133,15 +133,16 @@ class Search:
 
     def _ways(self, options: Options, state: State, homes: Homes) -> list[OptionWithMoves]:
         offered = options.given(tuple(Home.LOCAL if x is Home.GPU else x for x in homes))
-        if self._traffic is None or self._platforms.gpu is None or options.is_open:
+        if self._transfers is None or self._platforms.gpu is None or options.is_open:
             return [OptionWithMoves(option) for option in offered]
         ways = [
-            OptionWithMoves(x, self._traffic.moves(state, options.step, x.runs_at)) for x in offered
+            OptionWithMoves(x, self._transfers.moves(state, options.step, x.runs_at))
+            for x in offered
         ]
         for at, way in enumerate(ways):
             if way.option.runs_at is Home.GPU:
                 needed = way.option.added_on_gpu + way.moved_to(Home.GPU)
-                needed += self._traffic.held(state, self._live)
+                needed += self._transfers.held(state, self._live)
                 rejection = TOO_LARGE_FOR_THE_GPU if needed > self._platforms.gpu.room else None
                 ways[at] = OptionWithMoves(
                     way.option._replace(rejection=rejection), way.moves, needed
@@ -160,7 +161,7 @@ class Search:
         info = self._flow.infos[join.values[1]]
         homes = (first ^ second) - {Home.LOCAL, Home.GPU}
         seconds = sum(self._platforms.at[x].scattering(info).seconds for x in homes)
-        return seconds + (self._traffic.joining(join, state) if self._traffic else 0.0)
+        return seconds + (self._transfers.joining(join, state) if self._transfers else 0.0)
 
     def _pruned(self, paths: dict[State, Path]) -> dict[State, Path]:
         """Keeps the cheapest states, and also those that hold least in this process, which may be

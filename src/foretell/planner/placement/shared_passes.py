@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from foretell.backends.blocks.strategies.shared_pass import MOST_MATRICES, fit_together
 from foretell.planner.placement.flow import operation_for
-from foretell.planner.placement.pricing import Pricing
+from foretell.planner.placement.pricing import BlockPricing
 from foretell.runtime.instructions import Instruction, Operand, Place
 from foretell.runtime.placement import Home
 
@@ -14,7 +14,9 @@ _FARTHEST_COMPANION = 64
 _BARRIERS = ("time", "stop")
 
 
-def with_shared_passes(instructions: Sequence[Instruction], pricing: Pricing) -> list[Instruction]:
+def with_shared_passes(
+    instructions: Sequence[Instruction], pricing: BlockPricing
+) -> list[Instruction]:
     steps, joined = list(instructions), set[int]()
     for first, leader in enumerate(instructions):
         if first in joined or not (scanned := _scanned(leader, pricing.home)):
@@ -58,7 +60,7 @@ def _scanned(instruction: Instruction, home: Home) -> dict[tuple[Place, str], Op
 
 
 def _in_shared_pass(
-    instruction: Instruction, shared: Sequence[Operand], pricing: Pricing
+    instruction: Instruction, shared: Sequence[Operand], pricing: BlockPricing
 ) -> Instruction:
     placement = instruction.placement
     assert placement is not None

@@ -33,7 +33,7 @@ class Cache:
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, Entry] = {}
-        self._met: tuple[set[Hashable], set[Hashable]] = set(), set()
+        self._seen: tuple[set[Hashable], set[Hashable]] = set(), set()
         self._lock = new_lock()
         self._floor = 0.0
         self.bytes = 0.0
@@ -44,14 +44,14 @@ class Cache:
             entry.worth = self._floor + entry.seconds / entry.bytes
         return entry
 
-    def has_met(self, key: Hashable) -> bool:
+    def has_seen(self, key: Hashable) -> bool:
         """Notes a key, and returns whether it was seen recently."""
-        newer, older = self._met
+        newer, older = self._seen
         if key in newer or key in older:
             return True
         newer.add(key)
         if len(newer) > _MOST_ENTRIES:
-            self._met = set(), newer
+            self._seen = set(), newer
         return False
 
     def put(self, key: Hashable, entry: Entry, most_bytes: float) -> None:

@@ -89,7 +89,7 @@ class Memo:
             return False
         size = sum(map(_bytes, values))
         if size < min(seconds * BYTES_A_SECOND_ON_A_REPEAT, self.most_bytes) and (
-            size < seconds * BYTES_A_SECOND_AT_FIRST or CACHE.has_met(key)
+            size < seconds * BYTES_A_SECOND_AT_FIRST or CACHE.has_seen(key)
         ):
             kept = [*map(self._detached, values)]
             CACHE.put(key, Entry(kept, name, size, seconds), self.most_bytes)

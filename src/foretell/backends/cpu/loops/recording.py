@@ -1,4 +1,4 @@
-"""Records the lineage of a native loop, in a page that the tracer lends it.
+"""Records the lineage of a native loop, in a page that the recorder lends it.
 
 A full page is a side exit. The steps that a block recorded before it left are never referred to.
 """
@@ -70,7 +70,7 @@ class RecordingLoop:
     def __call__(
         self, variables: dict[str, Value], counted: LoopRange | None, iteration: int
     ) -> Outcome:
-        with self._context.lineage.tracer.page_for(self._layouts) as page:
+        with self._context.lineage.recorder.page_for(self._layouts) as page:
             variables[PAGE] = page.address
             try:
                 return self._loop(variables, counted, iteration)

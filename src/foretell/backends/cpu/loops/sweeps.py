@@ -29,7 +29,7 @@ from foretell.backends.cpu.nests.vectors import Numbers
 from foretell.backends.cpu.nests.writer import Sizes, Target, write_nest
 from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.nest import Form, Loop, Nest, Steps, Store, Value, statements_in
-from foretell.kernels.loops.scheduling import NEAR_STEPS, Pricing, nested
+from foretell.kernels.loops.scheduling import NEAR_STEPS, NestPricing, nested
 
 _FLOPS_PER_NANOSECOND = 40
 _USUAL_LENGTH = 16
@@ -205,8 +205,8 @@ class _Sweep:
         if self._loops:
             extents = [extent for _, extent in self._loops]
             usual = [x.most if x.is_fixed else min(x.most, _USUAL_LENGTH) for x in extents]
-            nest = nest._replace(body=Pricing(nest, usual).vectorized(nest.body))
-            flops = Pricing(nest, sizes.longest).flops(nest.body)
+            nest = nest._replace(body=NestPricing(nest, usual).vectorized(nest.body))
+            flops = NestPricing(nest, sizes.longest).flops(nest.body)
             each = flops / max(1, math.prod(sizes.longest)) / _FLOPS_PER_NANOSECOND
             code.spend(each, *extents)
             if (loop := self._loop_to_share(nest)) is not None:

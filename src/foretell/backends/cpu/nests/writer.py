@@ -12,7 +12,7 @@ from foretell.backends.cpu.nests.folds import ITERATIONS_IN_A_RUN, Fold, Join, S
 from foretell.backends.cpu.nests.memory import Iteration, advanced
 from foretell.backends.cpu.nests.numpy_loops import NumpyLoops
 from foretell.backends.cpu.nests.vectors import Numbers, Vector, constant
-from foretell.kernels.loops.functions import is_spelled
+from foretell.kernels.loops.functions import is_inlined
 from foretell.kernels.loops.nest import Form, Loop, Nest, Statement, Store, Value, statements_in
 from foretell.kernels.loops.scheduling import counters_of
 
@@ -209,7 +209,7 @@ class _Writer:
 
     def _joining(self, number: int) -> Join:
         value = self._nest.values[number]
-        if is_spelled(value.function, [value, value]):
+        if is_inlined(value.function, [value, value]):
             return lambda *pair: spelled(value.function, pair, self._loops)
         return lambda *pair: self._loops.call(value.function, pair, value.dtype)
 
@@ -231,7 +231,7 @@ class _Writer:
             return self._scans[number].advanced(inputs[0], inputs[1].parts[0])
         if value.form is Form.INDEX:
             return self._checked(iteration, *[x.parts[0] for x in inputs])
-        if is_spelled(value.function, [self._nest.values[at] for at in value.inputs]):
+        if is_inlined(value.function, [self._nest.values[at] for at in value.inputs]):
             return spelled(value.function, inputs, self._loops)
         fixed = [at for at, x in enumerate(value.inputs) if not self._counters[x]]
         return self._loops.call(value.function, inputs, value.dtype, fixed)

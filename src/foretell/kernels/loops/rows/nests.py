@@ -18,9 +18,9 @@ from foretell.kernels.loops.nest import (
     Value,
     statements_in,
 )
+from foretell.kernels.loops.rows.bodies import StageWriter
 from foretell.kernels.loops.rows.memory import Memory, accessed
 from foretell.kernels.loops.rows.schedule import Area, Extent, NestStage, PerRow, Place, most_of
-from foretell.kernels.loops.rows.spelling import StageWriter
 from foretell.kernels.loops.scheduling import nested
 
 _MOST_LANES = 64
@@ -54,7 +54,9 @@ def _gains_from_tiles(memory: Memory, number: int) -> bool:
     staging, (loops, members, _) = memory.staging, memory.staging.groups[number]
     is_long = len(loops) == 2 and loops[0] == staging.rows and loops[1] > _SHORTEST_LONG_LOOP
     is_long |= len(members) > 1 and any(map(staging.goes_row_by_row, members))
-    computed = [x for x in staging.behind(*members) if staging.homes.get(x, number) == number]
+    computed = [
+        x for x in staging.dependencies(*members) if staging.group_of.get(x, number) == number
+    ]
     is_light = sum(map(staging.flops, computed)) <= _MOST_FLOPS_IN_A_TILE
     return is_long and is_light and any(map(staging.is_reduction, members))
 

@@ -19,7 +19,7 @@ from foretell.kernels.loops.nest import (
 )
 from foretell.kernels.loops.rows.memory import Memory
 from foretell.kernels.loops.rows.schedule import NestStage, Place, ProductStage, Stage, most_of
-from foretell.kernels.loops.scheduling import Pricing
+from foretell.kernels.loops.scheduling import NestPricing
 
 _WIDEST_ROW_BYTES = 8192
 """The CPU prefetches longer rows by itself, and their next block would not stay in the cache."""
@@ -64,7 +64,7 @@ def _runs(memory: Memory) -> Iterator[_Run]:
 def _work(stage: Stage, height: int) -> float:
     lengths = [most_of(x, height) for x in stage.extents]
     if isinstance(stage, NestStage):
-        return Pricing(stage.nest, lengths).flops(stage.nest.body)
+        return NestPricing(stage.nest, lengths).flops(stage.nest.body)
     if isinstance(stage, ProductStage):
         return math.prod(lengths) * DTYPE_BYTES[stage.dtype] / ELEMENT_BYTES
     return 0

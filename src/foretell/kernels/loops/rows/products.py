@@ -8,10 +8,10 @@ from foretell.kernels.loops import indexes
 from foretell.kernels.loops.indexes import Counter, Index, Read
 from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import role_of
+from foretell.kernels.loops.rows.bodies import index_in
 from foretell.kernels.loops.rows.memory import Memory, accessed
 from foretell.kernels.loops.rows.schedule import Area, CopyStage, PerRow, Place, ProductStage
-from foretell.kernels.loops.rows.spelling import index_in
-from foretell.kernels.loops.rows.staging import MOVING_NOTHING
+from foretell.kernels.loops.rows.staging import VIEW_ROLES
 from foretell.kernels.loops.tiles import best_tile
 from foretell.ops.roles import Role
 
@@ -37,10 +37,10 @@ class ProductWriter:
 
     def _followed(self, at: int, read: Read) -> tuple[int, Index]:
         plan, index = self._staging.plan, read.at
-        while role_of(node := plan.nodes[at]) in MOVING_NOTHING and at not in self._staging.homes:
+        while role_of(node := plan.nodes[at]) in VIEW_ROLES and at not in self._staging.group_of:
             (read,) = indexes.reads(role_of(node), plan.infos_for(node), node.info, index)
             at, index = node.inputs[0], read.at
-        if at not in self._staging.homes and at not in self._memory.operands:
+        if at not in self._staging.group_of and at not in self._memory.operands:
             raise UnfitError(at)
         return at, index
 

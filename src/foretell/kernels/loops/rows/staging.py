@@ -15,14 +15,14 @@ from foretell import catalog
 from foretell.ir.info import ELEMENT_BYTES
 from foretell.kernels.cplan import INPUT, ArrayPlan
 from foretell.kernels.loops import indexes
+from foretell.kernels.loops.bodies import reduction_function
 from foretell.kernels.loops.functions import element_flops, kind_of
 from foretell.kernels.loops.nest import UnfitError
 from foretell.kernels.loops.plans import role_of, shape_of
-from foretell.kernels.loops.spelling import reduction_function
 from foretell.kernels.work import FLOPS_OF_A_SUMMED_LOG, WIDEST_IN_PLANES, Action, NodeWork
 from foretell.ops.roles import Role
 
-MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.SAME)
+VIEW_ROLES = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.SAME)
 NEEDING_OTHER_ROWS = (Role.SCAN, *indexes.CHOOSING)
 _MOST_FLOPS_RECOMPUTED = 4
 _MOST_FLOPS_REPEATED_ALONG_A_ROW = 1
@@ -44,28 +44,28 @@ class Staging:
 
     def __init__(self, plan: ArrayPlan) -> None:
         self.plan, self.rows = plan, plan.rows
-        self.order = sorted(self.behind(*plan.outputs, whole=True))
+        self.order = sorted(self.dependencies(*plan.outputs, whole=True))
         self._check()
         self.totals = [at for at in plan.outputs if self.rows in self.reduced(at)]
         self.groups: list[Group] = []
-        self.homes: dict[int, int] = {}
+        self.group_of: dict[int, int] = {}
         """The group that computes a node. Any other node is computed wherever it is read."""
         readers = defaultdict[int, list[int]](list)
         for at in self.order:
-            if role_of(plan.nodes[at]) not in MOVING_NOTHING:
+            if role_of(plan.nodes[at]) not in VIEW_ROLES:
                 for source in {*map(self.source_of, plan.nodes[at].inputs)}:
                     readers[source].append(at)
         for at in self.order:
-            if self._needs_a_home(at, readers[at]):
+            if self._needs_a_group(at, readers[at]):
                 self._place(at)
         self.passed = {
             source
-            for at, home in self.homes.items()
-            for source in self.behind(at)
-            if self.homes.get(source, home) != home
+            for at, home in self.group_of.items()
+            for source in self.dependencies(at)
+            if self.group_of.get(source, home) != home
         }
         """The nodes that a later stage reads from memory."""
-        self.passed.update(filter(self._picks, self.homes))
+        self.passed.update(filter(self._picks, self.group_of))
 
     def _check(self) -> None:
         nodes = self.plan.nodes
@@ -136,7 +136,7 @@ class Staging:
         ):
             return None
         term = self.plan.nodes[log := node.inputs[0]]
-        if role_of(term) is not Role.ELEMENTWISE or log in self.homes:
+        if role_of(term) is not Role.ELEMENTWISE or log in self.group_of:
             return None
         functions = (
             reduction_function(node.op, self.plan.infos_for(node)),
@@ -147,17 +147,17 @@ class Staging:
 
     def source_of(self, at: int) -> int:
         """The node that this one is a view of, or else this one."""
-        while role_of(self.plan.nodes[at]) in MOVING_NOTHING:
+        while role_of(self.plan.nodes[at]) in VIEW_ROLES:
             at = self.plan.nodes[at].inputs[0]
         return at
 
-    def behind(self, *roots: int, whole: bool = False) -> set[int]:
+    def dependencies(self, *roots: int, whole: bool = False) -> set[int]:
         """The roots and their dependencies. Unless `whole`, it stops at nodes that have a group."""
         reached, pending = {*roots}, [x for at in roots for x in self.plan.nodes[at].inputs]
         while pending:
             if (at := pending.pop()) not in reached:
                 reached.add(at)
-                pending += self.plan.nodes[at].inputs if whole or at not in self.homes else ()
+                pending += self.plan.nodes[at].inputs if whole or at not in self.group_of else ()
         return reached
 
     def flops(self, at: int) -> float:
@@ -166,40 +166,40 @@ class Staging:
         if role_of(node) is Role.ELEMENTWISE:
             dtype = self.plan.nodes[node.inputs[-1]].info.dtype
             return element_flops(catalog.operator(node.op).function, dtype)
-        is_free = not node.inputs or role_of(node) in MOVING_NOTHING
+        is_free = not node.inputs or role_of(node) in VIEW_ROLES
         each = 0 if is_free else _FLOPS_OF_A_REDUCTION if self.reduced(at) else 1
         return each * node.info.element_bytes / ELEMENT_BYTES
 
     # Groups
 
-    def _needs_a_home(self, at: int, readers: list[int]) -> bool:
+    def _needs_a_group(self, at: int, readers: list[int]) -> bool:
         node, loops = self.plan.nodes[at], self.loops_of(at)
         if at in self.plan.outputs:
             return True
-        if node.op == INPUT or role_of(node) in MOVING_NOTHING or self.rows not in loops:
+        if node.op == INPUT or role_of(node) in VIEW_ROLES or self.rows not in loops:
             return False
         if self.is_reduction(at) or self._picks(at) or any(map(self.is_product, readers)):
             return True
         is_repeated = any(math.prod(self.loops_of(x)) > math.prod(loops) for x in readers)
         if not is_repeated and len(readers) == 1:
             return False
-        flops = sum(self.flops(x) for x in self.behind(at) if x not in self.homes)
+        flops = sum(self.flops(x) for x in self.dependencies(at) if x not in self.group_of)
         return flops > (_MOST_FLOPS_REPEATED_ALONG_A_ROW if is_repeated else _MOST_FLOPS_RECOMPUTED)
 
     def _place(self, at: int) -> None:
         """Puts a node in the first group that has its loops and follows all its dependencies."""
         own = Group(self.loops_of(at), [], self.is_product(at))
-        needed = [x for x in self.behind(at) if x in self.homes]
-        first = max([self.homes[x] + self.is_reduction(x) for x in needed], default=0)
+        needed = [x for x in self.dependencies(at) if x in self.group_of]
+        first = max([self.group_of[x] + self.is_reduction(x) for x in needed], default=0)
         fitting = (
             number
             for number, group in enumerate(self.groups[first:], first)
             if group.loops == own.loops and not (group.is_product or own.is_product)
         )
-        self.homes[at] = next(fitting, len(self.groups))
-        if self.homes[at] == len(self.groups):
+        self.group_of[at] = next(fitting, len(self.groups))
+        if self.group_of[at] == len(self.groups):
             self.groups.append(own)
-        self.groups[self.homes[at]].members.append(at)
+        self.groups[self.group_of[at]].members.append(at)
 
     def steps(self) -> Iterator[NodeWork]:
         """The work for each row."""
@@ -216,9 +216,11 @@ class Staging:
                 action = Action.TOTAL_PRODUCT if at in self.totals else Action.PRODUCT
                 yield NodeWork(action, sides[0], share, sides[1])
             elif at in logs:
-                yield NodeWork(Action.CELL, width, FLOPS_OF_A_SUMMED_LOG)
+                yield NodeWork(Action.ELEMENTWISE, width, FLOPS_OF_A_SUMMED_LOG)
             elif role_of(node) is Role.LOCATE:
                 yield NodeWork(Action.SEARCH, width, _FLOPS_OF_A_SEARCH)
             elif flops := self.flops(at):
                 reduces_a_row = self.is_reduction(at) and at not in self.totals
-                yield NodeWork(Action.ROW_REDUCTION if reduces_a_row else Action.CELL, width, flops)
+                yield NodeWork(
+                    Action.ROW_REDUCTION if reduces_a_row else Action.ELEMENTWISE, width, flops
+                )

@@ -8,15 +8,15 @@ from foretell import catalog
 from foretell.ir.hops import FUSED, LEAVES, Hop
 from foretell.ir.info import Info
 from foretell.kernels.loops import indexes
+from foretell.kernels.loops.bodies import reduction_function
 from foretell.kernels.loops.functions import (
     can_reduce,
     can_scan,
-    is_spelled_power,
+    is_inlined_power,
     kind_of,
     rounds_as_numpy,
 )
 from foretell.kernels.loops.plans import shape_of
-from foretell.kernels.loops.spelling import reduction_function
 from foretell.ops.core import keys
 from foretell.ops.core.elementwise import operand_dtypes
 from foretell.ops.roles import Role
@@ -100,7 +100,7 @@ def _has_a_loop(hop: Hop) -> bool:
     if function == "power" and kind_of(dtypes[1]) == "i":  # a negative exponent is an error
         exponent = hop.inputs[1]
         is_known = role_of(exponent) is Role.CONVERSION and is_candidate(exponent)
-        return is_known and is_spelled_power(dtypes[1], exponent.inputs[0].info.value)
+        return is_known and is_inlined_power(dtypes[1], exponent.inputs[0].info.value)
     return "float16" not in dtypes
 
 

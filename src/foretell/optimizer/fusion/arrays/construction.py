@@ -9,7 +9,7 @@ from foretell.kernels.cplan import INPUT, ArrayNode, ArrayPlan, Fusion
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 
 
-def behind(result: Hop, inlined: Container[Hop]) -> set[Hop]:
+def members_of(result: Hop, inlined: Container[Hop]) -> set[Hop]:
     """The hops that the result's kernel computes."""
     members, pending = {result}, list(result.inputs)
     while pending:

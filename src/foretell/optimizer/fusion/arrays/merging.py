@@ -13,7 +13,7 @@ from foretell.ops.roles import Role
 from foretell.optimizer.fusion.arrays.candidates import role_of
 from foretell.optimizer.fusion.arrays.construction import construct, needed_by, plan_of
 from foretell.optimizer.fusion.dense.construction import FusedGroup
-from foretell.optimizer.fusion.dense.pricing import Pricing
+from foretell.optimizer.fusion.dense.pricing import FusionPricing
 
 _KERNELS_LOOKED_BACK_ON = 6
 _MOST_MEMBERS = 120
@@ -25,7 +25,7 @@ def merged(
     kernels: Sequence[FusedGroup],
     block: BasicBlock,
     positions: Mapping[Hop, int],
-    pricing: Pricing,
+    pricing: FusionPricing,
     others: Sequence[FusedGroup] = (),
 ) -> list[FusedGroup]:
     """`kernels` are in the order of their results. The `others` of the block stay as they are."""
@@ -39,7 +39,7 @@ def merged(
     return [*filter(None, merging.kernels)]
 
 
-def _is_quicker(both: FusedGroup, apart: Sequence[FusedGroup], pricing: Pricing) -> bool:
+def _is_quicker(both: FusedGroup, apart: Sequence[FusedGroup], pricing: FusionPricing) -> bool:
     try:
         joined, *own = (expected_launch(plan_of(x)) for x in (both, *apart))
     except UnfitError:

@@ -30,11 +30,11 @@ from foretell.optimizer.fusion.arrays.candidates import (
     is_product_for_blas,
     role_of,
 )
-from foretell.optimizer.fusion.arrays.construction import behind, construct, needed_by, plan_of
+from foretell.optimizer.fusion.arrays.construction import construct, members_of, needed_by, plan_of
 from foretell.optimizer.fusion.dense.candidates import Candidate, is_skinny
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.fusion.dense.grouping import groups
-from foretell.optimizer.fusion.dense.pricing import Pricing
+from foretell.optimizer.fusion.dense.pricing import FusionPricing
 
 _FEWEST_ROWS = 65
 """More than the short side of a skinny matrix."""
@@ -63,7 +63,10 @@ class RowPasses:
                 self._users[operand].append(hop)
 
     def quicker_than(
-        self, kernels: Sequence[FusedGroup], pricing: Pricing, fits: Callable[[FusedGroup], bool]
+        self,
+        kernels: Sequence[FusedGroup],
+        pricing: FusionPricing,
+        fits: Callable[[FusedGroup], bool],
     ) -> list[FusedGroup]:
         """The passes over rows that beat BLAS and the `kernels` that would do their work."""
         if not (heights := {*map(_rows_to_try, self._order)} - {0}):
@@ -90,11 +93,11 @@ class RowPasses:
         """The pass for a group. Views and constants are free to include, and stay for other
         readers."""
         working = [x for x in grouped if not is_free(x)]
-        is_a_total = any(role_of(x) is Role.MATMUL and rows in _folded_lengths(x) for x in working)
+        is_a_total = any(role_of(x) is Role.MATMUL and rows in _reduced_lengths(x) for x in working)
         if (len(working) < 2 and not is_a_total) or rows not in map(_rows_to_try, working):
             return None
         inside = set(working)
-        members = {x for hop in working for x in behind(hop, self._free)}
+        members = {x for hop in working for x in members_of(hop, self._free)}
         results = {x for x in working if self._is_needed(x, inside)}
         group = construct(members, results, self._positions)
         plan = plan_of(group)._replace(rows=rows, reassociates=self._reassociates)
@@ -108,7 +111,7 @@ class RowPasses:
         )
 
 
-def _folded_lengths(hop: Hop) -> list[int]:
+def _reduced_lengths(hop: Hop) -> list[int]:
     if (role := role_of(hop)) not in indexes.REDUCING:
         return []
     shape = shape_of(hop.inputs[0].info)
@@ -117,19 +120,19 @@ def _folded_lengths(hop: Hop) -> list[int]:
 
 def _rows_to_try(hop: Hop) -> int:
     """The number of rows of a product, a total or a reduction along short rows, or else 0."""
-    if not (folded := _folded_lengths(hop)):
+    if not (reduced := _reduced_lengths(hop)):
         return 0
     if role_of(hop) is Role.MATMUL:
-        rows = max(*folded, *shape_of(hop.info))
+        rows = max(*reduced, *shape_of(hop.info))
     else:
         rows, *others = long_axes(hop.inputs[0].info) or [0]
-        rows *= rows == folded[0] or math.prod(others) <= WIDEST_IN_PLANES
+        rows *= rows == reduced[0] or math.prod(others) <= WIDEST_IN_PLANES
     return rows * (rows >= _FEWEST_ROWS)
 
 
 def _candidate(hop: Hop, rows: int) -> Candidate | None:
     role, shapes = role_of(hop), [shape_of(x.info) for x in (hop, *hop.inputs)]
-    is_total = rows in _folded_lengths(hop)
+    is_total = rows in _reduced_lengths(hop)
     if role in NEEDING_OTHER_ROWS or any(x.count(rows) > 1 for x in shapes):
         return None
     if role is Role.SAME and not _lies_in_rows(hop.inputs[0].info, rows) and _is_turned(hop):
@@ -165,7 +168,7 @@ def _can_run(group: FusedGroup) -> bool:
     return True
 
 
-def _seconds(kernels: Sequence[FusedGroup], pricing: Pricing) -> list[float]:
+def _seconds(kernels: Sequence[FusedGroup], pricing: FusionPricing) -> list[float]:
     """Each kernel's seconds. Those with the same code, as in an unrolled loop, share compile
     time."""
     codes = [code_of(plan_of(x)) for x in kernels]
@@ -175,7 +178,7 @@ def _seconds(kernels: Sequence[FusedGroup], pricing: Pricing) -> list[float]:
 
 
 def _seconds_otherwise(
-    group: FusedGroup, kernels: Sequence[tuple[FusedGroup, float]], pricing: Pricing
+    group: FusedGroup, kernels: Sequence[tuple[FusedGroup, float]], pricing: FusionPricing
 ) -> Iterator[float]:
     """The seconds of each step that the group would replace. Each kernel comes with its seconds."""
     working = {x for x in group.members if not is_free(x)}

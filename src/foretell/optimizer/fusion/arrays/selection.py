@@ -15,13 +15,13 @@ from foretell.kernels.loops.partition import array_partition
 from foretell.optimizer.deferred import ARRAY_FUSION
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.fusion.arrays.candidates import is_candidate, is_free, is_product_for_blas
-from foretell.optimizer.fusion.arrays.construction import behind, construct, plan_of
+from foretell.optimizer.fusion.arrays.construction import construct, members_of, plan_of
 from foretell.optimizer.fusion.arrays.merging import merged
 from foretell.optimizer.fusion.arrays.row_passes import RowPasses
 from foretell.optimizer.fusion.arrays.storing import stored_hops
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.fusion.dense.offers import Offer, take_best
-from foretell.optimizer.fusion.dense.pricing import Pricing
+from foretell.optimizer.fusion.dense.pricing import FusionPricing
 from foretell.settings import forces_blocks
 
 _MOST_SHARE_OF_THE_BUDGET = 1 / 2
@@ -33,7 +33,7 @@ def run(program: Program, context: PassContext) -> Program:
 
 def _offers_in(block: BasicBlock, context: PassContext) -> list[Offer]:
     candidates = {hop for hop in block.hops if is_candidate(hop)}
-    pricing = Pricing(
+    pricing = FusionPricing(
         context.machine, block.runs, charges_compiling=context.settings.fusion == "auto"
     )
     if not pricing.can_pay(candidates.union(filter(is_product_for_blas, block.hops))):
@@ -59,7 +59,7 @@ def _kernels(
         stored = stored_hops(block, candidates, forced, context.machine)
         results = [x for x in block.hops if x in stored and x in candidates and not is_free(x)]
         inlined = candidates - stored
-        kernels = [construct(behind(x, inlined), [x], positions) for x in results]
+        kernels = [construct(members_of(x, inlined), [x], positions) for x in results]
         obstacles = [(kernel, _obstacle(kernel)) for kernel in kernels]
         if not any(obstacle for _, obstacle in obstacles):
             return kernels

@@ -34,7 +34,7 @@ from foretell.optimizer.fusion.arrays.candidates import (
 
 _MOST_STEPS_IN_A_KERNEL = 200
 _FEWEST_LINES_FOR_THREADS = 32
-_SHORTEST_FOLD_TO_SPLIT = 256
+_SHORTEST_REDUCTION_TO_SPLIT = 256
 _FEWEST_ELEMENTS_TO_SPLIT = 2**16
 _FLOPS_TO_GATHER = 12
 _MOST_FLOPS_IN_A_SCAN = 4
@@ -189,13 +189,14 @@ def _has_no_vectors(hop: Hop) -> bool:
     return math.prod(shape_of(hop.info)[hop.inputs[2].info.value + 1 :]) == 1
 
 
-def _is_best_in_parts(fold: Hop) -> bool:
+def _is_best_in_parts(reduction: Hop) -> bool:
     """Whether to split a reduction over threads or rows, which only a kernel's result allows."""
-    role, arguments = role_of(fold), arguments_of(fold)
+    role, arguments = role_of(reduction), arguments_of(reduction)
     length, shape = indexes.reduction_length(role, arguments), shape_of(arguments[0])
-    if length < _SHORTEST_FOLD_TO_SPLIT or arguments[0].elements < _FEWEST_ELEMENTS_TO_SPLIT:
+    if length < _SHORTEST_REDUCTION_TO_SPLIT or arguments[0].elements < _FEWEST_ELEMENTS_TO_SPLIT:
         return False
     after = math.prod(shape[indexes.reduced_axes(role, arguments)[-1] + 1 :])
     return (
-        fold.info.elements < _FEWEST_LINES_FOR_THREADS or after > indexes.LONGEST_UNROLLED_REDUCTION
+        reduction.info.elements < _FEWEST_LINES_FOR_THREADS
+        or after > indexes.LONGEST_UNROLLED_REDUCTION
     )

@@ -17,7 +17,7 @@ from foretell.optimizer.fusion.dense.candidates import Candidate, is_matrix_prod
 from foretell.optimizer.fusion.dense.construction import FusedGroup, construct
 from foretell.optimizer.fusion.dense.grouping import MOST_OPERATORS, groups
 from foretell.optimizer.fusion.dense.margins import with_margins
-from foretell.optimizer.fusion.dense.pricing import Pricing
+from foretell.optimizer.fusion.dense.pricing import FusionPricing
 
 _Members = Sequence[Hop]
 
@@ -27,7 +27,7 @@ class BlockKernels:
         self,
         block: BasicBlock,
         candidates: Mapping[Hop, Candidate],
-        pricing: Pricing,
+        pricing: FusionPricing,
         *,
         reassociates: bool,
     ) -> None:
@@ -68,7 +68,7 @@ class BlockKernels:
         """Ways to split a group: unmerged readers, products left to BLAS, or only cell
         templates."""
         every = {hop: self._candidates[hop] for hop in members}
-        if len(chains := groups(members, every, merges_scans=False)) > 1:
+        if len(chains := groups(members, every, merges_readers=False)) > 1:
             yield chains
         for stays in (lambda hop: not is_matrix_product(hop), keeps_one_shape):
             kept = {hop: found for hop, found in every.items() if stays(hop)}

@@ -19,7 +19,7 @@ MOST_OPERATORS = 40
 
 
 def groups(
-    order: Sequence[Hop], candidates: Mapping[Hop, Candidate], *, merges_scans: bool = True
+    order: Sequence[Hop], candidates: Mapping[Hop, Candidate], *, merges_readers: bool = True
 ) -> list[list[Hop]]:
     """`candidates` is in `order`, and so are the members of each group.
 
@@ -60,7 +60,7 @@ def groups(
     for hop, found in candidates.items():
         place = (period[hop], stage[hop])
         for operand, layout in zip(hop.inputs, found.operand_layouts, strict=True):
-            if layout is Layout.ROWS and (merges_scans or operand in candidates):
+            if layout is Layout.ROWS and (merges_readers or operand in candidates):
                 sets.join((hop, place), (operand, place))
     members: defaultdict[object, list[Hop]] = defaultdict(list)
     for hop in candidates:

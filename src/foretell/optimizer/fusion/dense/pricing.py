@@ -11,7 +11,7 @@ from foretell.ir.hops import Hop
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 
 
-class Pricing:
+class FusionPricing:
     """Seconds over the whole run, for the groups of one block."""
 
     def __init__(self, machine: Machine, runs: float, *, charges_compiling: bool = True) -> None:

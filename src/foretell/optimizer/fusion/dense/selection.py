@@ -9,7 +9,7 @@ from foretell.optimizer.driver import PassContext
 from foretell.optimizer.fusion.dense.block_kernels import BlockKernels
 from foretell.optimizer.fusion.dense.candidates import candidate
 from foretell.optimizer.fusion.dense.offers import Offer, take_best
-from foretell.optimizer.fusion.dense.pricing import Pricing
+from foretell.optimizer.fusion.dense.pricing import FusionPricing
 
 _QUICKER_IN_PARTS = "one kernel would be slower than its parts"
 
@@ -23,7 +23,7 @@ def _offers_in(block: BasicBlock, context: PassContext) -> list[Offer]:
     if not candidates:
         return []
     by_cost = context.settings.fusion == "auto"
-    pricing = Pricing(context.machine, block.runs, charges_compiling=by_cost)
+    pricing = FusionPricing(context.machine, block.runs, charges_compiling=by_cost)
     kernels = BlockKernels(
         block, candidates, pricing, reassociates=not context.settings.strict_math
     )

@@ -8,13 +8,13 @@ from typing import Any
 
 from foretell.ir.info import Info
 from foretell.kernels.loops import indexes
+from foretell.kernels.loops.bodies import Box, BoxWriter, OperandStride, reduction_function
 from foretell.kernels.loops.indexes import ZERO, Affine, Counter, Index, Read, counting
 from foretell.kernels.loops.launches import packed_strides
 from foretell.kernels.loops.nest import Body, Form, Store, Summing, Value
 from foretell.kernels.loops.plans import role_of
 from foretell.kernels.loops.rows.memory import Memory
 from foretell.kernels.loops.rows.schedule import Place
-from foretell.kernels.loops.spelling import AxisFact, Box, BoxWriter, reduction_function
 from foretell.ops.roles import Role
 
 _WIDEST_READ_IN_PLACE = 2
@@ -49,7 +49,7 @@ class StageWriter(BoxWriter):
         staging, members = self._staging, self._group.members
         by_rows = self._rows, *[x for x in self._group.loops if x != self._rows]
         # From the operands on, so that a long chain does not make the recursion deep.
-        for at in sorted(staging.behind(*members).difference(staging.homes)):
+        for at in sorted(staging.dependencies(*members).difference(staging.group_of)):
             if (
                 role_of(self._plan.nodes[at]) is Role.ELEMENTWISE
                 and staging.loops_of(at) == by_rows
@@ -76,7 +76,7 @@ class StageWriter(BoxWriter):
         return self._access(len(self.places) - 1, at)
 
     def _constant(self, key: object, constant: Any, dtype: str) -> int:
-        if isinstance(constant, AxisFact):
+        if isinstance(constant, OperandStride):
             constant = self.memory.given[constant.operand].strides[constant.axis]
         number = constant if isinstance(constant, int) else constant.item()
         if number == 0 and math.copysign(1, number) < 0:  # or its nest would equal that with 0.0
@@ -85,10 +85,10 @@ class StageWriter(BoxWriter):
         number = math.nan if math.isnan(number) else number  # which equals itself in a tuple
         return self._add(Value(Form.LITERAL, dtype, number=number))
 
-    def _spelled(self, number: int, at: Index, choice: object) -> int:
-        is_made_here = self._staging.homes.get(number, self._number) == self._number
+    def _new_value(self, number: int, at: Index, choice: object) -> int:
+        is_made_here = self._staging.group_of.get(number, self._number) == self._number
         if is_made_here and number not in self._operands:
-            return super()._spelled(number, at, choice)
+            return super()._new_value(number, at, choice)
         in_planes = self.in_planes and self._staging.width(number) > _WIDEST_READ_IN_PLACE
         access = self._reaching(self.memory.holding(number, at, self.tile, in_planes=in_planes), at)
         return self._add(Value(Form.LOAD, self._plan.nodes[number].info.dtype, access=access))

@@ -38,7 +38,7 @@ class Box(NamedTuple):
     """The counter that its scans run along."""
 
 
-class AxisFact(NamedTuple):
+class OperandStride(NamedTuple):
     """A constant that only the launch knows: the stride of an operand's axis."""
 
     operand: int
@@ -105,11 +105,11 @@ class BoxWriter:
         """Nothing is shared across a `choice`, so that boxes mostly have the same body."""
         key = number, at, choice
         if key not in self._known:
-            self._known[key] = self._spelled(number, at, choice)
+            self._known[key] = self._new_value(number, at, choice)
         return self._known[key]
 
     @recursive
-    def _spelled(self, number: int, at: Index, choice: object) -> int:
+    def _new_value(self, number: int, at: Index, choice: object) -> int:
         node = self._plan.nodes[number]
         role, dtype = role_of(node), node.info.dtype
         if role is None:
@@ -240,11 +240,14 @@ class BoxWriter:
         index, picks = indexes.gathered(arguments, node.info, at)
         offsets = []
         for axis, read in picks.items():
-            fact, length = AxisFact(self._operands[source], axis), shape_of(arguments[0])[axis]
+            stride, length = (
+                OperandStride(self._operands[source], axis),
+                shape_of(arguments[0])[axis],
+            )
             inputs = (
                 self._read(node, read, choice, "int64"),
                 self._constant(("length", length), length, "int64"),
-                self._constant(fact, fact, "int64"),
+                self._constant(stride, stride, "int64"),
             )
             offsets.append(self._add(Value(Form.INDEX, "int64", inputs)))
         access = self._access(self._operands[source], index)
