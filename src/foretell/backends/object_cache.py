@@ -73,7 +73,7 @@ def _read(path: str, name: bytes) -> bytes | None:
     if digest != _digest(name + code):
         return None
     with suppress(OSError):
-        os.utime(path)  # trimming drops what was used longest ago
+        os.utime(path)  # trimming drops the least recently used
     return code
 
 

@@ -1,4 +1,4 @@
-"""A CPlan through its operators' reference kernels: the oracle, and the fallback for CSR."""
+"""Runs a fused plan with its operators' reference kernels: the oracle, and the fallback."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def evaluate_arrays(
 
 
 def _claiming(operator: Operator, context: Context) -> Kernel:
-    """The plan left no room for results that a fused kernel would not have stored."""
+    """The kernel, claiming its memory first: the plan left no room for a fused intermediate."""
     kernel = operator.bind(context)
 
     def claiming(*operands: Value) -> Value:
@@ -78,7 +78,7 @@ def by_nodes(
 
 
 def results_of(instruction: Instruction, operands: Sequence[Info]) -> Sequence[Info]:
-    """To make room for, from the infos of its real operands."""
+    """The infos of an instruction's results, given its real operands, for reserving memory."""
     if instruction.fusion is not None:
         return result_infos(instruction.fusion.cplan, operands)
     operator = catalog.operator(instruction.opcode)

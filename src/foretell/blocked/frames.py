@@ -1,4 +1,4 @@
-"""What a store does to a block that is a frame, and so an Arrow table."""
+"""Copies and serializes the blocks of a frame, which are Arrow tables."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from foretell.support.lazy import pa
 
 
 def standalone(frame: Value) -> Value:
-    """A copy. A slice would keep its whole source alive, and take all of that into a pickle."""
+    """A copy of a frame. A slice keeps its whole source alive, and pickles all of it."""
     columns = [pa.concat_arrays(x.chunks) if x.num_chunks else x for x in frame.columns]
     return pa.Table.from_arrays(columns, schema=frame.schema) if columns else frame
 
@@ -29,11 +29,11 @@ class _Outlet(io.RawIOBase):
 
 
 def serialize(frame: Value, write: Callable[[Any], object]) -> None:
-    """In Arrow's IPC format. `write` gets the frame's own buffers, with no copy."""
+    """Writes a frame in Arrow's IPC format. `write` gets the frame's own buffers, uncopied."""
     with pa.ipc.new_stream(pa.PythonFile(_Outlet(write), "w"), frame.schema) as writer:
         writer.write_table(frame)
 
 
 def deserialized(content: Any) -> Value:
-    """The frame's elements stay where they lie in `content`."""
+    """The frame that `serialize` wrote, as a view of `content`."""
     return pa.ipc.open_stream(pa.py_buffer(content)).read_all()

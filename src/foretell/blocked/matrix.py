@@ -20,11 +20,11 @@ from foretell.ops.values import ArrayValue, Elsewhere, Matrix, Value, describe, 
 from foretell.support.lazy import cached_property, np, sp
 
 _SLACK_IN_A_BLOCK = 1.5
-"""A stored block may be so much larger than is wanted before it is cut."""
+"""A stored block is split only if it is over this many times the wanted size."""
 
 
 class Blocked(Elsewhere):
-    """Unless it `is_stored`, its rows are computed anew each time that they are needed."""
+    """A value in blocks of rows. Unless it `is_stored`, rows are recomputed at each read."""
 
     def __init__(
         self,
@@ -38,8 +38,9 @@ class Blocked(Elsewhere):
         is_cheap: bool = False,
         transpose_of: Blocked | None = None,
     ) -> None:
-        """`rows` takes a range that is not empty. `sources` are the matrices that it reads, and
-        `cuts` the rows at which stored blocks start, and then the height: by default, a source's.
+        """`rows` gives the thunk for a non-empty range of rows, and `sources` are what it reads.
+
+        `cuts` are the first row of each stored block, then the height. They default to a source's.
         """
         assert info.lengths
         self.store = store
@@ -54,24 +55,24 @@ class Blocked(Elsewhere):
         self.rows = rows
         self.is_stored = is_stored
         self.is_cheap = is_cheap
-        """Such as a file: it is worth keeping in the workers' memory, but not on a disk."""
+        """Cheap to recompute, as a file is: worth caching in workers' memory, but not on disk."""
         self.row_bytes: float = max([row_bytes(info), *[x.row_bytes for x in sources]])
-        """Of the widest matrix that is made on the way to it."""
+        """The bytes in a row of the widest matrix in its pipeline."""
         self.depth: int = 0 if is_stored else 1 + max((x.depth for x in sources), default=0)
         self.cuts = _leading_cuts(sources, self.shape[0]) if cuts is None else cuts
         self.was_spilled = False
         self.holds: Sequence[Value] = [*{id(y): y for x in sources for y in x.holds}.values()]
-        """The values of this process that its rows are computed from, which it keeps alive."""
+        """The values in this process that its rows are computed from, and that it keeps alive."""
         self.transpose_of = transpose_of
-        """The same with its first two axes swapped. The first call of `rows` starts a shuffle."""
+        """Its source, if it is a deferred transpose. The first call of `rows` starts a shuffle."""
         self.pieces: Sequence[Piece] = ()
-        """Its stored blocks, if they are all that it consists of."""
+        """Its stored blocks, if it consists of nothing else."""
         self.ready: Sequence[tuple[int, Piece]] = ()
-        """Stored blocks that it has whole, each with its first row."""
+        """The stored blocks that it contains whole, each with its first row."""
 
     @staticmethod
     def of_pieces(store: Store, pieces: Sequence[Piece]) -> Blocked:
-        """Pieces with no rows are left out, but there must be one with some."""
+        """Stacks stored blocks. Those without rows are skipped, but at least one must have rows."""
         pieces = [x for x in pieces if x.shape[0]]
         cuts = list(accumulate((x.shape[0] for x in pieces), initial=0))
         info = _info_of(pieces, cuts[-1])
@@ -86,7 +87,7 @@ class Blocked(Elsewhere):
 
     @staticmethod
     def of(store: Store, matrix: Blocked | Matrix) -> Blocked:
-        """A matrix in this process stays there until its rows are needed."""
+        """`matrix` as blocks of `store`. An in-memory matrix is sent only as its rows are read."""
         if isinstance(matrix, Blocked):
             if matrix.store is store:
                 return matrix
@@ -98,25 +99,25 @@ class Blocked(Elsewhere):
         return cut
 
     def top(self, count: int) -> Value:
-        """So many of its first rows, in this process. There must be at least one."""
+        """The first `count` rows, as a value in this process. `count` must be at least 1."""
         tasks = self._tasks([range(min(count, self.shape[0]))])
         store = self.store
         return copied((store.fetch(tasks) if self.is_stored else store.run(tasks, [GATHER])[0])[0])
 
     @cached_property
     def first_row(self) -> Value:
-        """Of a frame, it tells the columns' names and types."""
+        """The first row, which gives a frame's column names and types."""
         return self.top(1)
 
     def ranges(self) -> list[range]:
         return ranges_for([self])
 
     def kept(self) -> Blocked:
-        """Computed once, and stored."""
+        """The same value, with every block computed and stored."""
         if self.is_stored:
             return self
         most = self.store.capacity.rows_in_a_block(self.shape[0], self.row_bytes)
-        # Short ones are joined, or appending rows in a loop would leave a block for each.
+        # Short blocks are merged, or appending rows in a loop would leave a block for each.
         pieces = {first: x for first, x in self.ready if 2 * x.shape[0] > most}
         ranges = _beside(pieces, self.ranges(), most) if self.ready else self.ranges()
         (made,) = self.store.run(self._tasks(ranges), [KEEP])
@@ -124,11 +125,11 @@ class Blocked(Elsewhere):
         return Blocked.of_pieces(self.store, [pieces[x] for x in sorted(pieces)])
 
     def blocks(self) -> Iterator[Matrix]:
-        """In order, with only a few in this process at a time."""
+        """Yields the blocks in order, with only a few in this process at a time."""
         ranges, store, capacity, done = self.ranges(), self.store, self.store.capacity, 0
         is_large = self.info.bytes > capacity.block_bytes * capacity.slots
         while left := len(ranges) - done:
-            # A reader that keeps them has less and less room for copies on their way.
+            # A reader that keeps the blocks has less and less room for copies in transit.
             most = max(1, left // COPIES_OF_AN_ARRIVING_BLOCK) if is_large else left
             batch = self._tasks(ranges[done : done + min(most, capacity.batch)])
             yield from store.fetch(batch) if self.is_stored else store.run(batch, [GATHER])[0]
@@ -142,7 +143,7 @@ class Blocked(Elsewhere):
         )
 
     def collected(self) -> Matrix:
-        """As a new value in this process."""
+        """The whole value, as a new one in this process."""
         if self.info.is_frame:
             return stacked(*map(_claimed_copy, self.blocks()))
         source = self.transpose_of or self
@@ -178,7 +179,7 @@ def _info_of(pieces: Sequence[Piece], height: int) -> Info:
 
 
 def of_pieces(store: Store, pieces: Sequence[Piece]) -> Value:
-    """A stacked result, which may have turned out empty."""
+    """Stacks stored blocks into a Blocked, or into an ordinary value if it has no elements."""
     shape = sum(x.shape[0] for x in pieces), *pieces[0].shape[1:]
     if 0 not in shape:
         return Blocked.of_pieces(store, pieces)
@@ -188,13 +189,13 @@ def of_pieces(store: Store, pieces: Sequence[Piece]) -> Value:
 
 
 def _claimed_copy(block: Value) -> Value:
-    """Each block of a frame keeps objects of its own for each column."""
+    """Copies a frame's block, after claiming its bytes and the overhead of each column."""
     claim(block.nbytes + block.num_columns * BYTES_FOR_A_COLUMN)
     return copied(block)
 
 
 def empty_frame(store: Store, pieces: Sequence[Piece]) -> Value:
-    """From pieces with no elements, which still tell the columns or the number of rows."""
+    """A frame without elements. Its pieces still give the columns or the number of rows."""
     tasks = [Shaped(Stored(x.handle, slice(0, x.shape[0])), x.shape) for x in pieces]
     return copied(stacked(*store.fetch(tasks)))
 
@@ -204,7 +205,7 @@ def row_bytes(info: Info) -> float:
 
 
 def weight(rows: range, matrices: Sequence[Blocked], widest_result: float = 0.0) -> float:
-    """Of a task over those rows of each."""
+    """The `Call.weight` of a task that reads `rows` of each matrix."""
     return len(rows) * max(widest_result, *[x.row_bytes for x in matrices])
 
 
@@ -213,13 +214,13 @@ def joined(parts: Sequence[Thunk]) -> Thunk:
 
 
 def overlaps(cuts: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, slice]]:
-    """The blocks that a range of rows meets, each with its own rows that lie in the range."""
+    """For each block that overlaps the rows: its index, and the overlap as a slice of the block."""
     for at in range(bisect_right(cuts, start) - 1, bisect_left(cuts, stop)):
         yield at, slice(max(start, cuts[at]) - cuts[at], min(stop, cuts[at + 1]) - cuts[at])
 
 
 def ranges_for(matrices: Sequence[Blocked], widest_result: float = 0.0) -> list[range]:
-    """For tasks over the same rows of each. They keep to stored blocks, so that those stay put."""
+    """The rows of each task over `matrices`. They follow the stored blocks, so none moves."""
     height, capacity = matrices[0].shape[0], matrices[0].store.capacity
     most = capacity.rows_in_a_block(height, max(widest_result, *[x.row_bytes for x in matrices]))
     return cut_up(_leading_cuts(matrices, height) or (0, height), most, capacity.block_rows is None)
@@ -236,7 +237,7 @@ def cut_up(cuts: Sequence[int], most_rows: int, has_slack: bool = False) -> list
 
 
 def _beside(pieces: Mapping[int, Piece], ranges: Sequence[range], most_rows: int) -> list[range]:
-    """The ranges outside the pieces, which are given by first row, with short neighbours joined."""
+    """The ranges that `pieces` (keyed by first row) do not cover, with short neighbours merged."""
     left, covered = list[range](), 0
     for rows in ranges:
         if rows.start in pieces:

@@ -1,4 +1,4 @@
-"""Blocks on the local disk. The files have no names, so none is left behind, come what may."""
+"""Blocks on the local disk. The files have no names, so even a crash leaves none behind."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def mapped(descriptor: int, offset: int, dtype: Any, count: int) -> Any:
 
 
 class ScratchFile:
-    """Its space is freed when the last block in it goes."""
+    """An append-only file of blocks. Its space is freed when its last block is released."""
 
     def __init__(self, folder: str | None = None) -> None:
         self._folder = folder
@@ -66,7 +66,7 @@ class ScratchFile:
         return self._append(lambda write: write(content))[0]
 
     def _append(self, produce: Callable[[Callable[[Any], None]], None]) -> tuple[int, int]:
-        """`produce` takes a function that writes bytes. Gives where those start and end."""
+        """Appends what `produce` passes to its `write` argument. Returns the start and the end."""
         with self._lock:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(  # noqa: SIM115
@@ -94,7 +94,7 @@ class OnDisk(NamedTuple):
     parts: list[tuple[int, Any]]
     """The offset and dtype of the elements, or of the three arrays of CSR."""
     frame_bytes: int | None = None
-    """The length of its one part, if it is a frame."""
+    """For a frame, the length in bytes of its only part."""
     is_array: bool = False
 
     def rows(self, rows: slice) -> Value:

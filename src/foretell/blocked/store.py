@@ -1,4 +1,4 @@
-"""What a transport offers: somewhere to run tasks, and to keep their results."""
+"""The interface of a store, which runs tasks and keeps their results as blocks."""
 
 from __future__ import annotations
 
@@ -14,23 +14,23 @@ KEEP = "<keep>"
 GATHER = "<gather>"
 
 BLOCKS_IN_A_TASK = 8
-"""A task has room for so many of the usual size: operands, results, scratch and stray copies."""
+"""A task has room for this many typical blocks: operands, results, scratch and stray copies."""
 COPIES_OF_AN_ARRIVING_BLOCK = 3
 LIGHT_BYTES = 2**17
-"""So much takes less time to move between workers than a task takes to schedule."""
+"""Moving this many bytes between workers takes less time than scheduling a task."""
 
 
 class Piece(NamedTuple):
-    """A block that was kept. The store lets it go once nothing refers to the handle."""
+    """A stored block. The store frees it once nothing refers to the handle."""
 
     handle: Any
     shape: tuple[int, ...]
     sparse_entries: int | None
-    """None if it is dense."""
+    """The number of stored entries, or None if the block is dense."""
     frame_bytes: int | None = None
     """None unless it is a frame."""
     dtype: str = ""
-    """Of an array."""
+    """Empty unless the block is an array."""
 
     @property
     def is_dense(self) -> bool:
@@ -42,7 +42,7 @@ class Piece(NamedTuple):
 
     @property
     def bytes(self) -> int:
-        """Roughly: a sparse one has an index for each element and each row."""
+        """The approximate size. A sparse block has an index for each entry and each row."""
         if self.frame_bytes is not None:
             return self.frame_bytes
         indices = 0 if self.sparse_entries is None else self.sparse_entries + self.shape[0]
@@ -60,23 +60,23 @@ class Piece(NamedTuple):
 
 class Capacity(NamedTuple):
     task_bytes: float
-    """The most that one task may hold."""
+    """The most memory that one task may hold."""
     block_bytes: float
     block_rows: int | None = None
     """The user's own choice, which overrides `block_bytes`."""
     slots: int = 1
-    """Tasks that run at once."""
+    """The number of tasks that run at once."""
     cache_bytes: float = 0.0
-    """Kept blocks beyond this lie on disk."""
+    """The memory for stored blocks. The rest go to disk."""
     workers: int = 1
-    """The processes that share the slots and the cache."""
+    """The number of processes that share the slots and the cache."""
     worker_bytes: float = 0.0
-    """The limit of each, if they are remote."""
+    """The memory limit of each remote worker."""
     batch: int = 1
-    """Blocks that the driver may take at a time."""
+    """The number of blocks that the driver may fetch at a time."""
 
     def rows_in_a_block(self, rows: int, row_bytes: float) -> int:
-        """So that each slot gets as many blocks."""
+        """The height of a block, chosen so that all slots get equally many blocks."""
         fitting = max(1, int(self.block_bytes / max(row_bytes, 1.0)))
         rounds = max(1, -(-rows // (fitting * self.slots)))
         return self.block_rows or max(1, -(-rows // (rounds * self.slots)))
@@ -88,15 +88,15 @@ class Store(Protocol):
 
     @property
     def is_remote(self) -> bool:
-        """Its tasks run in other processes."""
+        """Whether its tasks run in other processes."""
 
     def run(self, tasks: Sequence[Thunk], outputs: Sequence[str]) -> list[Any]:
-        """Each task gives a tuple with an entry for each output, and this a result for each.
+        """Runs tasks that each give one value per output, and returns one result per output.
 
         For KEEP that is a list of Pieces, and for GATHER a list of the values. Any other output
-        names the operator that combines the tasks' values, in their order, into one.
-        The first task to fail has its error raised.
+        names the operator that combines the tasks' values, in their order, into one. The first task
+        to fail has its error raised.
         """
 
     def fetch(self, tasks: Sequence[Thunk]) -> list[Matrix]:
-        """As GATHER, for tasks that compute nothing: each picks elements of kept blocks."""
+        """Like `run` with GATHER, for tasks that only select elements of stored blocks."""

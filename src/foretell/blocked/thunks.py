@@ -26,19 +26,19 @@ class Given(Enum):
 
 
 class Call:
-    """Its function must be importable, and may change none of its arguments."""
+    """A deferred call. Its function must be importable, and must not change its arguments."""
 
     weight = math.inf
     """The bytes of the widest block that it reads or makes, if that is known."""
     totals_bytes = math.inf
-    """Known only if it gives just totals and can refuse no element, so that any order will do."""
+    """The size of its results, if it only reduces and cannot fail, and so may run in any order."""
 
     def __init__(self, function: Callable[..., Value], *arguments: Thunk) -> None:
         self.function = function
         self.arguments = arguments
 
     def weighing(self, weight: float, totals_bytes: float = math.inf) -> Self:
-        """So that a store may run tasks together."""
+        """Sets the sizes that let a store run several tasks together."""
         self.weight, self.totals_bytes = weight, totals_bytes
         return self
 
@@ -53,7 +53,7 @@ class Shaped(Call):
 
 
 class Fold:
-    """Joins its parts from the left, with only one of them in memory at a time."""
+    """Combines its parts from left to right, with only one of them in memory at a time."""
 
     def __init__(self, function: Callable[[Value, Value], Value], parts: Sequence[Thunk]) -> None:
         self.function = function
@@ -76,7 +76,7 @@ class Shared:
 
 
 class Slice:
-    """Rows of a matrix, array or frame in this process. Only those travel."""
+    """Rows of a matrix, array or frame in this process. Only those rows are sent to a worker."""
 
     def __init__(self, matrix: Matrix, rows: slice) -> None:
         self.matrix = matrix
@@ -135,7 +135,7 @@ def stacked(*blocks: Matrix) -> Matrix:
 
 
 def to_send(value: Value) -> Value:
-    """As a value that takes only its own elements into a pickle."""
+    """The value in a form that pickles only its own elements."""
     return standalone(value) if is_frame(value) else value
 
 
@@ -144,5 +144,5 @@ def copied(block: Value) -> Value:
 
 
 def compact(value: Value) -> Value:
-    """A kernel's result may be a view with gaps, which only another kernel can read."""
+    """Makes a dense matrix contiguous. Only another kernel can read a kernel's strided view."""
     return dense(value) if is_dense(value) else value

@@ -1,4 +1,4 @@
-"""What to say of a file that holds no cost graph."""
+"""Error messages for a file that holds no cost graph."""
 
 from __future__ import annotations
 

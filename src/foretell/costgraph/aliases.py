@@ -9,7 +9,7 @@ _FIRST_REFERENCE_TYPE = 101
 
 
 def aliased_input(structure: Structure, node: int, port: int) -> Edge | None:
-    """The edge whose buffer this output reuses. A claim holds only if the sizes agree."""
+    """The edge whose buffer this output reuses. The file is believed only if the sizes agree."""
     record = structure.nodes[node]
     output = record.output_info[port]
     slot = output.alias_input_port

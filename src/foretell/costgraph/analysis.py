@@ -62,7 +62,7 @@ class Analysis:
         return costs
 
     def costliest(self, count: int) -> list[int]:
-        """Dearest first, and ties in file order."""
+        """The `count` costliest nodes, costliest first, with ties in file order."""
         return heapq.nlargest(count, range(len(self.nodes)), key=self.costs.__getitem__)
 
     @cached_property
@@ -95,7 +95,7 @@ class Analysis:
 
     @cached_property
     def time_by_op(self) -> dict[str, int]:
-        """Dearest first. It holds only the nodes whose op type is known."""
+        """The time of each op type, costliest first. Nodes of unknown type are left out."""
         return _totals((op, self.costs[node]) for node, op in self.recording.ops.items())
 
     @cached_property
@@ -103,13 +103,13 @@ class Analysis:
         return rolled_up(self.nodes, self.costs)
 
     def flops(self, node: int) -> int | None:
-        """Of all its recorded runs, if it is a product or convolution whose shapes are known."""
+        """The FLOPs of all a node's runs, if it is a product or convolution with known shapes."""
         flops = flops_of(self.structure, node)
         return flops and flops * max(self.runs[node], 1)
 
     @cached_property
     def time_by_device(self) -> dict[str, int]:
-        """Dearest first, without the pseudo-devices that stand for links."""
+        """Each device's time, costliest first, without the pseudo-devices that stand for links."""
         devices, is_channel = self.structure.devices, self.structure.is_channel
         return _totals((devices[x], cost) for x, cost in enumerate(self.costs) if not is_channel(x))
 
@@ -129,7 +129,7 @@ class Analysis:
                 if origin != destination and origin and destination:
                     route = by_channel if is_channel else moved
                     route[sent.source, sent.port, destination] = sent.bytes
-        # An analytical Send names port 0 whichever it sends, so consumers are the better witness.
+        # An analytical Send always names port 0, so the consumers' edges are more reliable.
         direct = {(source, destination) for source, _, destination in moved}
         moved |= {key: size for key, size in by_channel.items() if (key[0], key[2]) not in direct}
         pairs: Counter[tuple[str, str]] = Counter()
@@ -150,7 +150,7 @@ class Analysis:
 
     @cached_property
     def memory(self) -> dict[str, DeviceMemory]:
-        """For each device that holds any bytes."""
+        """The memory of each device that holds any bytes."""
         return device_memory(self.structure, self.memory_order, self.costs)
 
     @property
@@ -159,7 +159,7 @@ class Analysis:
 
     @cached_property
     def timeline(self) -> list[Execution]:
-        """As recorded, or else with each device running one node at a time and free transfers."""
+        """The recorded executions, or simulated ones: one at a time per device, free transfers."""
         if self.costs_are_recorded:
             return self.recording.executions
         structure, executions = self.structure, []

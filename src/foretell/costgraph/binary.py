@@ -86,7 +86,7 @@ def fits(graph: Proto) -> bool:
 
 
 def _is_model(graph: Proto | None) -> bool:
-    """Where a cost graph's node has its device, a GraphDef's has its op type."""
+    """Whether it is a GraphDef, which has an op type where a cost graph has a device."""
     if graph is None or not graph.node:
         return False
     return all(_OP_TYPE.fullmatch(node.op) or node.attr for node in graph.node) and any(

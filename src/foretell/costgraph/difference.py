@@ -48,7 +48,7 @@ class NodeChange:
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """Each list has the largest change of time first."""
+    """The changes between two cost graphs. Each list has the largest change of time first."""
 
     old_file: str
     new_file: str

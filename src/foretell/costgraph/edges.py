@@ -17,7 +17,7 @@ _REPEATED = -1
 
 @dataclass(slots=True)
 class Edge:
-    """From one node to another, both by index. A transfer joins a Send to its Recv."""
+    """An edge between two nodes, by their indexes. A transfer joins a Send to its Recv."""
 
     source: int
     target: int
@@ -68,7 +68,7 @@ def listed_edges(nodes: Sequence[Node], partition: range) -> list[Edge]:
 
 
 def transfers_by_name(nodes: Sequence[Node], partitions: Sequence[range]) -> list[tuple[int, int]]:
-    """TensorFlow's habit is that Send `P/_4` feeds Recv `P/_5` in another partition."""
+    """Pairs by TensorFlow's naming, in which Send `P/_4` feeds Recv `P/_5` in another partition."""
     if len(partitions) < 2:
         return []
     receivers: defaultdict[str, list[tuple[int, range]]] = defaultdict(list)

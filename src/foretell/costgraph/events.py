@@ -21,7 +21,7 @@ _PLUGINS = ("graph_run_metadata", "graph_run_metadata_graph")
 
 
 def is_event_file(head: bytes) -> bool:
-    """By its first checksum or, if that is damaged, by the version in its first event."""
+    """Judges by the first checksum or, if that is damaged, by the version in the first event."""
     return _length(head[: HEADER.size]) is not None or head[23:].startswith(_FIRST_EVENT)
 
 

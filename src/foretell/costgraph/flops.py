@@ -23,7 +23,7 @@ _NUMBERED = re.compile(r"_[0-9]+$")
 
 
 def flops_of(structure: Structure, node: int) -> int | None:
-    """Of one run, with 2 for a multiply-add. Without op types, a name that ends in one counts."""
+    """The FLOPs of one run, with 2 per multiply-add. Without op types, the node's name is used."""
     name = structure.nodes[node].name
     op = structure.recording.ops.get(node) or _NUMBERED.sub("", name.rpartition("/")[2])
     if op not in _CONVOLUTIONS and not _PRODUCTS.fullmatch(op):
@@ -41,7 +41,7 @@ def flops_of(structure: Structure, node: int) -> int | None:
 
 
 def _of_product(left: list[int], right: list[int], result: list[int]) -> int | None:
-    """Either factor may be transposed, and one of them is enough."""
+    """Either factor may be transposed, and the shape of one is enough."""
     for factor, axis in ((left, -2), (right, -1)):
         if min(len(factor), len(result)) >= 2 and result[axis] in factor[-2:]:
             return 2 * math.prod(result) * (factor[-2] * factor[-1] // result[axis])
@@ -49,7 +49,7 @@ def _of_product(left: list[int], right: list[int], result: list[int]) -> int | N
 
 
 def _lengths(structure: Structure, node: int, port: int) -> list[int]:
-    """None at all, unless each is known."""
+    """An output's shape, or an empty list unless every length is known."""
     outputs = structure.nodes[node].output_info
     shape = outputs[port].shape if port < len(outputs) else None
     return [dim.size for dim in shape.dims] if shape and shape.elements else []

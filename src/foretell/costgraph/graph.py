@@ -24,16 +24,16 @@ class CostGraph(GraphFields):
 
     @staticmethod
     def read(path: str | os.PathLike[str], tag: str | None = None) -> CostGraph:
-        """The graph alone, where `foretell.costgraph.read` gives all that the file says of it."""
+        """Reads only the graph. `foretell.costgraph.read` also gives what else is recorded."""
         return graph_of(chosen_run(path, tag))
 
     @staticmethod
     def parse(data: bytes | str) -> CostGraph:
-        """As `read`, from what a file would hold."""
+        """Like `read`, but from a file's contents."""
         return graph_of(parsed_run(data))
 
     def write(self, path: str | os.PathLike[str], format: str | None = None) -> None:
-        """As "pb", "pbtxt" or "pbjson": by default what the suffix suggests, or else binary."""
+        """Writes "pb", "pbtxt" or "pbjson": by default what the suffix suggests, or else binary."""
         write(self, path, format)
 
     def to_bytes(self, format: str = "pb") -> bytes:

@@ -13,7 +13,7 @@ from foretell.costgraph.structure import MARKERS
 
 _COPY_NUMBER = re.compile(r"(?<=\D)[_.:-][0-9]+$")
 _NUMBER = re.compile(r"(?<![0-9])[0-9]+(?![0-9]|[dD]\b|[dD][A-Z_])")
-"""That of Conv2D is part of the name."""
+"""A number in a name, but not one such as the 2 of Conv2D."""
 
 
 class Group(NamedTuple):
@@ -25,12 +25,12 @@ class Group(NamedTuple):
 class Rollup(NamedTuple):
     by: Literal["scope", "name"]
     groups: list[Group]
-    """Dearest first."""
+    """Costliest first."""
 
 
 def rolled_up(nodes: Sequence[Node], costs: Sequence[int]) -> Rollup:
-    """By the outermost scope in which the names differ, or if most have none, by the names
-    themselves. Those that differ only in their numbers are one group."""
+    """Groups nodes by the outermost scope in which their names differ, or by name if most have no
+    scope. Names that differ only in their numbers are one group."""
     kept = [at for at, node in enumerate(nodes) if node.name not in MARKERS]
     paths = [nodes[at].name.strip("/").split("/") for at in kept]
     levels = zip(*(path[:-1] for path in paths), strict=False)

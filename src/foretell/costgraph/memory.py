@@ -1,4 +1,4 @@
-"""Peak memory of each device, if nodes run one at a time and a buffer goes at its last use."""
+"""Peak memory of each device, if nodes run one at a time and buffers are freed after last use."""
 
 from __future__ import annotations
 
@@ -113,7 +113,7 @@ class _Lifetimes:
         self._write(node, inputs)
 
     def _loop_around(self, node: int) -> tuple[int, int]:
-        """First and last turn. A node off the cycle is inside if it hangs off a running loop."""
+        """The first and last turn of a node's loop. A reader of a running loop is inside it."""
         turn = self._turns[node]
         if self._inside and node not in self._inside:
             loops = (self._inside.get(edge.source) for edge in self._structure.inputs[node])

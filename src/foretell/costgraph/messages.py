@@ -47,7 +47,7 @@ def to_message(graph: GraphFields) -> Proto:
 
 
 def has_unknown_fields(message: Proto) -> bool:
-    """At any depth. Nearly no file has, so this spares a slow walk."""
+    """Whether it has any, at any depth. Few files do, so this check saves a slow walk."""
     known = type(message)()
     known.CopyFrom(message)
     known.DiscardUnknownFields()

@@ -90,7 +90,7 @@ class Dim(_Message):
 
 @dataclass(slots=True)
 class Shape(_Message):
-    """Axes, outermost first. With none, and a known rank, it is a scalar's."""
+    """A tensor's axes, outermost first. With none, and a known rank, it is a scalar's shape."""
 
     dims: list[Dim] = field(default_factory=list)
     unknown_rank: bool = False

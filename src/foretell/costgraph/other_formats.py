@@ -46,12 +46,12 @@ def by_head(head: bytes) -> str | None:
 
 
 def is_chrome_trace(json_text: str) -> bool:
-    """By its look, since such a file may be huge, and need not close its brackets."""
+    """Judges by a pattern, since such a file may be huge, and need not close its brackets."""
     return bool(_LIST_OF_EVENTS.match(json_text) or _TRACE_EVENTS.search(json_text))
 
 
 def profile_in(data: bytes) -> str | None:
-    """Of those that are binary protobuf too."""
+    """Describes the data, if it is another tool's profile that is also binary protobuf."""
     if (space := parsed("XSpace", data)) and any(_PLANE.match(x.name) for x in space.planes):
         return XSPACE
     if (ops := parsed("ProfileProto", data)) and any(_OP.fullmatch(x.value.op) for x in ops.nodes):

@@ -34,7 +34,7 @@ def tails(structure: Structure, costs: Sequence[int]) -> list[int]:
 
 
 def longest_path(structure: Structure, costs: Sequence[int], starts: Sequence[int]) -> list[int]:
-    """First node first. Of paths that tie it prefers data edges, which say more to a reader."""
+    """The critical path, in order. On a tie it prefers data edges, which say more to a reader."""
     if not costs:
         return []
     path = [max(structure.order, key=lambda node: starts[node] + costs[node])]

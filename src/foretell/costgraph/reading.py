@@ -27,12 +27,12 @@ class Run(NamedTuple):
 
     @property
     def is_bare(self) -> bool:
-        """Whether it is a `CostGraphDef`, and no `RunMetadata` around one."""
+        """Whether it is a `CostGraphDef`, rather than a `RunMetadata` around one."""
         return bool(self.message.DESCRIPTOR.name == "CostGraphDef")
 
 
 def chosen_run(path: str | os.PathLike[str], tag: str | None) -> Run:
-    """The last one with that tag, or the last of all."""
+    """The file's last run with that tag, or its last run of all."""
     runs = runs_at(path)
     return deque(runs if tag is None else _tagged(runs, tag, display_name(path)), 1)[0]
 
@@ -91,7 +91,7 @@ def runs_at(path: str | os.PathLike[str]) -> Iterator[Run]:
 
 
 def _runs_below(folder: Path) -> Iterator[Run]:
-    """As TensorBoard does. A file's name starts with the time, so the latest comes last."""
+    """The runs in all event files below a folder, oldest first, as names start with the time."""
     files = [path for path in folder.rglob("*tfevents*") if path.is_file()]
     if not files and any(folder.glob("saved_model.pb*")):
         raise advice.model_without_costs(str(folder), advice.SAVED_MODEL)

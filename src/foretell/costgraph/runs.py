@@ -21,17 +21,17 @@ from foretell.costgraph.step_stats import (
 
 
 def read(path: str | os.PathLike[str], tag: str | None = None) -> Recording:
-    """Read a file, a folder of event files, or "-". Of several runs, `tag` or else the last."""
+    """Reads a file, a folder of event files, or "-". It takes the run with `tag`, or the last."""
     return _recording(chosen_run(path, tag), display_name(path))
 
 
 def read_all(path: str | os.PathLike[str]) -> list[Recording]:
-    """As `read`, but every run in the order written. There is at least one."""
+    """Like `read`, but returns every run, in the order written. There is at least one."""
     return [_recording(run, display_name(path)) for run in runs_at(path)]
 
 
 def parse(data: bytes | str, file: str = "<data>") -> Recording:
-    """As `read`, from memory."""
+    """Like `read`, but from a file's contents."""
     return _recording(parsed_run(data, file), file)
 
 

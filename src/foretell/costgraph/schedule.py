@@ -1,4 +1,4 @@
-"""What more devices would buy: a simulated schedule, and the placement behind it."""
+"""The gain from more devices: a simulated schedule, and the placement behind it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Schedule:
 
     @property
     def speedup(self) -> float:
-        """Over one device."""
+        """The speedup over one device."""
         return self.work_us / self.makespan_us if self.makespan_us else 1.0
 
     def placed_graph(self) -> CostGraph:
@@ -49,7 +49,7 @@ def schedule(
     link_bytes_per_second: float,
     latency_us: float = 0,
 ) -> Schedule:
-    """List scheduling: the node with the longest way to go next, where it would finish first.
+    """List scheduling: the node with the longest path ahead goes next, where it ends first.
 
     A device runs one node at a time. A transfer occupies no device, and links do not contend.
     """
@@ -96,7 +96,7 @@ def _bytes_moved(structure: Structure, placement: list[int]) -> int:
 
 
 def _groups(structure: Structure) -> list[int]:
-    """For each node, the one that stands for all that must share its device."""
+    """For each node, the representative of the group that must share its device."""
     leaders = list(range(len(structure.nodes)))
 
     def leader(node: int) -> int:
@@ -170,7 +170,7 @@ class _Planner:
         return placement, progress.ends
 
     def _delay(self, edge: Edge) -> int:
-        """What the edge takes if it crosses devices. Past the total work, more changes nothing."""
+        """The edge's time if it crosses devices. Past the total work, more changes nothing."""
         structure = self._structure
         if self._groups[edge.source] == self._groups[edge.target]:
             return 0

@@ -18,7 +18,7 @@ SENDS, RECEIVES = ("_Send", "_HostSend"), ("_Recv", "_HostRecv")
 _NO_WORK = ("_SOURCE", "_SINK", "RecvTensor")
 _PERSISTENT = ("Const", "HostConst", "Variable", "VariableV2")
 _PASSING_ON = ("Identity", "Reshape", "Squeeze", "ExpandDims", "Enter", "Switch", "Exit")
-"""Their outputs are aliases, where no address says so."""
+"""Ops whose outputs are taken to be aliases, where the trace has no address to tell."""
 _INPUT = re.compile(r"(\^?)(.*?)(?::([0-9]{1,4}))?", re.DOTALL)
 _RECEIVED = re.compile(r"(/_|_S|_G)[0-9]+$")
 _MOST_OUTPUTS = 10_000
@@ -39,7 +39,7 @@ def canonical(device: str) -> str:
 
 
 def is_stream(device: str) -> bool:
-    """A GPU's streams repeat the ops that its device has listed."""
+    """Whether it is a GPU's stream, which repeats the ops that its device has listed."""
     return "/stream:" in device or device.endswith("/memcpy")
 
 
@@ -49,7 +49,7 @@ def rendezvous(node: Proto) -> tuple[bytes, ...]:
 
 
 def add_traced_graph(recording: Recording, run: Proto) -> None:
-    """A node for each op that ran, in the order of their starts. Edges pass over Send and Recv."""
+    """Adds a node for each op that ran, in order of start. Edges skip Send and Recv."""
     definitions = _Definitions(run.partition_graphs)
     records, nodes = _records(run.step_stats), recording.graph.nodes
     kernels = _kernel_times(run.step_stats)
@@ -81,7 +81,7 @@ def _records(step_stats: Proto) -> dict[_Key, list[Proto]]:
 
 
 def _kernel_times(step_stats: Proto) -> Counter[str]:
-    """By node. A kernel is recorded as NAME:OP, on its own stream and any one for all."""
+    """Each node's GPU time. A kernel is recorded as NAME:OP, on its stream and in `stream:all`."""
     times, streams = Counter[str](), [x for x in step_stats.dev_stats if "/stream:" in x.device]
     for stats in [x for x in streams if x.device.endswith("/stream:all")] or streams:
         for record in stats.node_stats:
@@ -90,7 +90,7 @@ def _kernel_times(step_stats: Proto) -> Counter[str]:
 
 
 def _node(device: str, name: str, index: int, op: str, runs: list[Proto]) -> Node:
-    """With the largest sizes of all its runs."""
+    """The node for an op, with the largest sizes of all its runs."""
     node = Node(name, device, index)
     for output in (x for run in runs for x in run.output if 0 <= x.slot < _MOST_OUTPUTS):
         node.output_info += [OutputInfo() for _ in range(len(node.output_info), output.slot + 1)]

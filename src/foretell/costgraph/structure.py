@@ -1,4 +1,4 @@
-"""How the nodes of a cost graph hang together: edges, loops, devices and an order to run in."""
+"""The structure of a cost graph: its edges, loops, devices and an order to run in."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class Structure:
         return sizes[port] if 0 <= port < len(sizes) else 0
 
     def data_inputs(self, node: int) -> list[Edge]:
-        """In the order of `input_info`."""
+        """A node's data edges, in the order of `input_info`."""
         return self.inputs[node][: len(self.nodes[node].input_info)]
 
     def is_marker(self, node: int) -> bool:

@@ -66,7 +66,7 @@ def parse_textual(text: str, file: str) -> Proto:
 
 
 def _folded(field: str) -> str:
-    """The same for snake_case and camelCase."""
+    """A field's name, in a form that is the same for snake_case and camelCase."""
     return field.replace("_", "").lower()
 
 

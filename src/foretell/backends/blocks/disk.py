@@ -1,6 +1,6 @@
-"""The store of one machine: tasks run one after another, and kept blocks lie on disk.
+"""The store on this machine: tasks run one after another, and stored blocks go to disk.
 
-The system's page cache holds as much of them as it has room for, outside the budget.
+The system's page cache holds as many blocks as it has room for, outside the budget.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class StreamingStore:
         self._latest: Callable[[], ScratchFile | None] = lambda: None
 
     def _open_file(self) -> ScratchFile:
-        """Small results share one, or a loop that keeps many would run out of descriptors."""
+        """Small results share a file, or a loop that keeps many would run out of descriptors."""
         file = self._latest()
         if file is None or file.size > _LARGEST_SHARED_FILE:
             file = ScratchFile()

@@ -1,4 +1,4 @@
-"""Runs one instruction on blocks, in whichever way its real operands allow."""
+"""Runs one instruction on blocks, with the best strategy for its real operands."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _DEEPEST_PIPELINE = 24
 
 
 class Engine:
-    """Its cluster is reached only when an instruction first needs it."""
+    """Runs instructions on blocks. It connects to its cluster only when one first needs it."""
 
     def __init__(
         self, context: Context, on_disk: Capacity, connect: Callable[[], Store] | None
@@ -59,12 +59,12 @@ class Engine:
         return kept
 
     def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None:
-        """None if it has no form that fits. Operands that the operator refuses are an error."""
+        """A kernel that runs on blocks, or None if no strategy fits. Invalid operands raise."""
         operation = _operation_on(instruction, operands)
         planned = instruction.placement and instruction.placement.strategy
 
         def burden(x: Strategy) -> tuple[float, ...]:
-            """The plan stands, unless it would start a shuffle that another way avoids."""
+            """Prefers the planned strategy, unless it needs a shuffle that another avoids."""
             moved = sum(operation.operands[at].bytes for at in x.across(operation))
             moved += x.shuffled * (x.name != planned)
             return moved, x.name != planned, x.passes, x.whole_bytes(operation)
@@ -117,7 +117,7 @@ class _Leader:
         try:
             operations = [self.operation, *[_operation_on(*x) for x in companions]]
             is_shared = fit_together(operations, self.store.capacity)
-        except ScriptError:  # which that companion raises in its own turn
+        except ScriptError:  # the companion raises it again when its turn comes
             is_shared = False
         if not is_shared:
             return self.alone(*operands)
@@ -129,8 +129,8 @@ class _Leader:
 
 
 def _was_sized(instruction: Instruction, position: int, result: Blocked) -> bool:
-    """Whether the plan left room for it. It may not have known how long strings are, or how many
-    columns their categories become."""
+    """Whether the plan left room for the result. With frames, it may not have known the lengths of
+    strings, or how many columns their categories become."""
     if not any(x.info.is_frame for x in (*instruction.operands, *instruction.results)):
         return True
     return result.info.bytes <= instruction.results[position].info.bytes
@@ -150,7 +150,7 @@ def turned_among(operands: Sequence[Value]) -> tuple[int, ...]:
 
 
 def follow(strategy: Strategy, job: Job, operands: Sequence[Value]) -> list[Value]:
-    """The results, from operands that may lie anywhere."""
+    """Runs a strategy, after moving and transposing the operands as it requires."""
     given = [_operand(job.store, x, at, strategy) for at, x in enumerate(operands)]
     if job.operation.cplan is None:
         operator = catalog.operator(job.operation.opcode)

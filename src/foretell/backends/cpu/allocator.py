@@ -23,17 +23,17 @@ _MOST_BLOCKS_KEPT = 16
 _MOST_GROWTH_OF_SMALL_ARRAYS = 2**22
 
 _CONTEXT, _MALLOC, _CALLOC, _REALLOC, _FREE, _IS_KEEPING, _GROWTH, _COUNT, _BLOCKS = range(9)
-"""The words of the state: NumPy's own allocator, and last an address and a size for each block."""
+"""The words of the state: first NumPy's own allocator, last each block's address and size."""
 
 
 def _word(name: str, kind: str, at: int) -> str:
-    """Loads it into %name, and leaves its address in %name.at."""
+    """IR that loads a word of the state into %name, and leaves its address in %name.at."""
     return f"""%{name}.at = getelementptr i64, ptr %state, i64 {at}
   %{name} = load {kind}, ptr %{name}.at"""
 
 
 def _block(name: str, number: str) -> str:
-    """The places of its address and its size."""
+    """IR for pointers to a kept block's address and size."""
     return f"""%{name}.address = getelementptr [2 x i64], ptr %blocks, i64 {number}
   %{name}.size = getelementptr i64, ptr %{name}.address, i64 1"""
 
@@ -178,7 +178,7 @@ class RecyclingAllocator:
         self._capsule = numpy_memory.capsule_of(handler, self._state, code)
 
     def start(self) -> None:
-        """For the current context, unless the caller has an allocator of their own."""
+        """Starts recycling in the current context, unless the caller has their own allocator."""
         self._state[_IS_KEEPING] = 1
         if numpy_memory.installed() is numpy_memory.DEFAULT:
             numpy_memory.install(self._capsule)

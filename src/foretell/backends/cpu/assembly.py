@@ -123,7 +123,7 @@ class Assembly:
     def loop(
         self, name: str, start: Index, stop: Index, step: int, carried: Iterable[Variable] = ()
     ) -> Iterator[str]:
-        """Runs while a whole step fits. Afterwards, the index is where the remainder starts."""
+        """A loop that runs while a whole step fits. Afterwards, its index starts the remainder."""
         head, body, end = self.labels(name, f"{name}.body", f"{name}.end")
         last = self.add(stop, -step)
         before = self.block

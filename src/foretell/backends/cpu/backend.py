@@ -25,7 +25,7 @@ class LlvmBackend:
         from foretell.kernels.loops.nest import UnfitError
 
         if not _computes_nothing(cplan):
-            with suppress(UnfitError):  # a loop of NumPy's cannot be found
+            with suppress(UnfitError):  # one of NumPy's inner loops cannot be found
                 return MatrixLauncher(
                     cplan, self._vector_width or jit.vector_width(), self._context, batched
                 )

@@ -69,7 +69,7 @@ class Mask(_Vector):
 
 
 class Bits(_Vector):
-    """The elements' representations, as unsigned integers that wrap around."""
+    """The bit patterns of doubles, as unsigned integers that wrap around."""
 
     ELEMENT = "i64"
     __add__ = _binary("add")
@@ -141,7 +141,7 @@ class Lanes(_Vector):
         return self.intrinsic("fmuladd", factor, addend)
 
     def shuffled(self, picks: Iterable[int], following: Lanes | float | None = None) -> Lanes:
-        """The lanes at `picks`, counting through these and then `following`."""
+        """The lanes at `picks`, which index this vector and then `following`."""
         indices = [f"i32 {pick}" for pick in picks]
         second = "poison" if following is None else self.like(following).register
         mask = f"<{len(indices)} x i32> <{', '.join(indices)}>"

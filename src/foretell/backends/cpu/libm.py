@@ -20,7 +20,7 @@ def through_libm(function: str, *arguments: Lanes) -> Lanes:
 
 
 def or_libm(valid: Mask, quick: Lanes, function: str, *arguments: Lanes) -> Lanes:
-    """`quick` in the lanes where it is valid, so that no lane depends on its neighbours."""
+    """`quick` in the lanes where it is `valid`, and libm's result in the others."""
     code = quick.code
     before = code.block
     fallback, end = code.labels(f"{function}.libm", f"{function}.end")

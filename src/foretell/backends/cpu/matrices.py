@@ -34,7 +34,7 @@ def matrix_source(cplan: CPlan, vector_width: int) -> str:
 def _kernel(
     cplan: CPlan, _constants: tuple[str, ...], vector_width: int, batched: bool
 ) -> RowKernel:
-    """In a CPlan, 0.0 and -0.0 are equal, so the constants are also given as text."""
+    """`_constants` is only a cache key: in a CPlan, 0.0 and -0.0 compare equal."""
     return RowKernel(matrix_launch(cplan, vector_width), vector_width, batched)
 
 
@@ -63,7 +63,7 @@ class MatrixLauncher:
             for node, fitting in zip(self._results, self._kernel.launch.overwritable, strict=True)
         ]
         self._totals = []
-        """Each with how many of a row's values go into a mean, or with 0."""
+        """For each total, its position, and how many values of a row it averages (0 if none)."""
         for total in self._kernel.launch.schedule.totals:
             node = self._results[total.result]
             averaged = nodes[node.inputs[0]].width // node.width * averages(node)
@@ -92,7 +92,7 @@ class MatrixLauncher:
         return self._with_totals(values, totals[0], rows)
 
     def in_one_pass(self, calls: Sequence[Sequence[Value]]) -> list[tuple[Value, ...]]:
-        """The kernel must be batched, and have no outputs but totals."""
+        """Runs several calls in one pass. The kernel must be batched, and give only totals."""
         ((height, columns),) = set(map(self._check.rows_and_columns, calls))
         rows, unset = height * columns, [0] * len(self._results)
         plain = [[*slots, *unset] for slots in takewhile(bool, map(self._slots, calls))]
@@ -104,7 +104,7 @@ class MatrixLauncher:
         ]
 
     def in_tiles(self, calls: Sequence[Update], radius: int) -> bool:
-        """The kernel must be batched, and have no totals."""
+        """Runs updates with time tiling, if it can. The kernel must be batched, with no totals."""
         height, columns = self._check.rows_and_columns(calls[0][0])
         slots = [*map(self._slots_to_update, calls)]
         if not (all(slots) and self._kernel.launch.takes_any_rows) or self._kernel.may_raise():
@@ -140,7 +140,7 @@ class MatrixLauncher:
         return slots
 
     def _slots(self, operands: Sequence[Value]) -> list[Any]:
-        """The address or the number of each; none if the code cannot read one of them."""
+        """Each operand's address or number. Empty if the code cannot read one of them."""
         slots = [*operands]
         for at, stride in self._matrices:
             if not _is_plain_array(operands[at], stride):

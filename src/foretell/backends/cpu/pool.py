@@ -19,7 +19,7 @@ itself refer to all memory that it uses, which then outlives a caller that was i
 
 
 class _Invitation:
-    """Whoever takes the lock first decides: a worker joins in, or the caller withdraws it."""
+    """An offer of a job to one worker. Under the lock, a worker accepts or the caller withdraws."""
 
     def __init__(self, job: Job, number: int, delay: float) -> None:
         self._job: Job | None = job
@@ -47,13 +47,13 @@ class _Pool:
         self._growing = threading.Lock()
         self._workers = 0
         self._wary_seconds = 0.0
-        """For so much more work, the caller does short jobs alone."""
+        """For this many more seconds of work, the caller does short jobs alone."""
 
     def run(self, job: Job, threads: int) -> None:
-        """Workers that are busy elsewhere are not waited for: the caller does their part.
+        """Runs `job` on up to `threads` threads. The caller does the part of any busy worker.
 
-        On a crowded machine a worker may lose its core in the middle of a piece of work. Short
-        jobs then take longer with its help than without, so for a while workers join in late.
+        On a crowded machine a worker may lose its core in the middle of a piece of work. Short jobs
+        then take longer with its help than without, so for a while workers join in late.
         """
         began, is_wary = perf_counter(), self._wary_seconds > 0
         invitations = self._invitations_to(job, threads, _SHORT_JOB_SECONDS * is_wary)
@@ -70,7 +70,7 @@ class _Pool:
             self._wary_seconds = min(_TIMES_THE_LOSS * lost, _MOST_WARY_SECONDS)
 
     def start(self, job: Job, threads: int) -> None:
-        """On all but the calling thread, which does not wait for it."""
+        """Starts `job` on the workers only, and does not wait for it."""
         for invitation in self._invitations_to(job, threads):
             self._invitations.put(invitation)
 

@@ -1,6 +1,6 @@
-"""Shares the lines of a sort, or the elements of a search, out among the threads.
+"""Splits the lines of a sort, or the elements of a search, among the threads.
 
-NumPy takes one thread for these, but lets go of Python's lock.
+NumPy uses one thread for these, but releases the GIL.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from foretell.support.lazy import np
 
 
 def in_pieces(plain: Kernel, axis: int, whole: Info, result: Info, threads: int) -> Kernel:
-    """The first operand and the result are cut along the axis. `plain` gives the errors."""
+    """A kernel that splits the first operand and the result along `axis`. `plain` raises errors."""
     length = (whole.lengths or ())[axis]
     step = ELEMENTS_IN_A_PIECE // (whole.elements // length)
     keys = [(*[slice(None)] * axis, slice(at, at + step)) for at in range(0, length, step)]

@@ -1,4 +1,4 @@
-"""Runs the parts of an operator on the pool's threads. NumPy lets go of Python's lock in a loop."""
+"""Runs the parts of an operator on the pool's threads. NumPy releases the GIL in its loops."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from foretell.support.lazy import np
 def run_parts(
     work: Callable[[Any], object], parts: Sequence[Any], threads: int, calls_blas: bool
 ) -> None:
-    """Raises the first failure. The workers of a parfor each get their share of the threads."""
+    """Calls `work` on each part, and raises the first failure. A parfor's workers share threads."""
     threads = min(threads, len(parts), BLAS_THREADS.limit or threads)
     waiting, failures = deque(parts), list[Exception]()
 

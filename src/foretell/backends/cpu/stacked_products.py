@@ -1,6 +1,6 @@
-"""Shares a stack of matrix products out among the threads, each of which calls BLAS by itself.
+"""Splits a stack of matrix products among the threads, each of which calls BLAS by itself.
 
-BLAS takes one matrix at a time. It leaves a small one to one thread, and for a middling one its
+BLAS takes one matrix at a time. It uses one thread for a small one, and for a medium one its
 threads mostly wait for each other.
 """
 
@@ -23,7 +23,7 @@ _MOST_THREADS = 32
 
 
 def on_threads(plain: Kernel, threads: int) -> Kernel:
-    """`plain` serves all that is not worth sharing out, and gives the errors."""
+    """A threaded product. `plain` handles operands not worth splitting, and raises errors."""
     threads = min(threads, _MOST_THREADS)
 
     def kernel(x: Value, y: Value) -> Value:

@@ -1,9 +1,9 @@
 """Takes the rows of matrices through several iterations of a kernel, a block at a time.
 
 A stencil reads one buffer and writes the other in turn. Each iteration trails the one before by the
-stencil's radius, so the rows that it reads are ready, and those that it overwrites are spent. Each
-thread has a band of rows, of which each iteration leaves out `radius` more rows at either end. The
-wedges that this leaves between the bands are computed afterwards.
+stencil's radius, so the rows that it reads are ready, and those that it overwrites are no longer
+needed. Each thread has a band of rows, of which each iteration leaves out `radius` more rows at
+either end. The wedges that this leaves between the bands are computed afterwards.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ def _update(operation: Operation) -> Run | None:
 
 @offers(Role.CONVERSION)
 def _conversion(operation: Operation) -> Run | None:
-    """Between a matrix and an array of float64, it is a view."""
+    """A view between a matrix and an array of float64, and otherwise a cast."""
     given, (wanted,) = operation.operands[0], operation.results
     if not (given.has_elements and wanted.has_elements):
         return None
@@ -54,7 +54,7 @@ def _if_exact(cast: Run, integers: DeviceValue) -> DeviceValue:
 
 @offers(Role.ALONG_AXIS)
 def _sort(operation: Operation) -> Run | None:
-    """CuPy's sorts are stable, and put NaN last. It selects in no other way that NumPy has."""
+    """CuPy's sorts are stable, and put NaN last. The role's other operators stay on the CPU."""
     name = {SORT.name: "sort", ARGSORT.name: "argsort"}.get(operation.opcode)
     if name is None or operation.operands[0].dtype[0] not in "iuf":
         return None
@@ -63,7 +63,7 @@ def _sort(operation: Operation) -> Run | None:
 
 @offers(Role.ALONG_AXES)
 def _transform(operation: Operation) -> Run:
-    """Axis by axis. The one of real numbers comes first, or on the way back, last."""
+    """An FFT, axis by axis. The real axis comes first, or last in an inverse transform."""
     is_backward = operation.opcode in (BACKWARD.name, TO_REAL.name)
     is_halved = operation.opcode in (FROM_REAL.name, TO_REAL.name)
 

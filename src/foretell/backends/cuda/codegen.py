@@ -24,17 +24,17 @@ from foretell.support.lazy import np
 
 KERNEL_NAME = "fused"
 FAILURE_FLAG = -1
-"""Among the numbers of arrays: an int32 that a kernel sets where NumPy would raise an error."""
+"""The array number of an int32 that a kernel sets where NumPy would raise an error."""
 
 _LARGEST_SIZE_IN_THE_CODE = 16
 _MOST_PARAMETERS = 2000
-"""CUDA allows them 32 kB."""
+"""CUDA allows a kernel 32 kB of parameters."""
 
 
 class Code(NamedTuple):
     source: str
     arguments: list[tuple[Any, ...]]
-    """By box. A Python integer stands for the array or the operand with that number."""
+    """The arguments for each box. A Python int stands for the array or operand with that number."""
     may_fail: bool
 
 
@@ -65,13 +65,13 @@ def _block(head: str, *lines: str) -> list[str]:
 
 
 class _Parameters:
-    """Each has a value for each box. Those that always have the same values are one."""
+    """A kernel's parameters, with a value for each box. Those with equal values are merged."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._names: dict[object, str] = {}
         self.columns: dict[str, list[Any]] = {}
-        """By declaration."""
+        """Each parameter's values, by its declaration."""
 
     def add(self, kind: str, values: Sequence[Any], name: str) -> str:
         self.columns[f"{kind} {name}"] = [*values] * (len(self._kernel.rows) // len(values))
@@ -112,7 +112,7 @@ class _StageWriter:
             for at, x in enumerate(self._body.values)
             if x.form in (Form.REDUCE, Form.SCAN)
         }
-        """The dtype of each value that one term hands to the next."""
+        """The dtype of each value that is carried from one term to the next."""
 
     def lines(self) -> list[str]:
         loops, lanes, groups = self._loops, self._loops.lanes, THREADS // self._loops.lanes
@@ -131,7 +131,7 @@ class _StageWriter:
         if not loops.lanes_are_adjacent:
             group, lane = f"threadIdx.x % {groups}", f"threadIdx.x / {groups}"
         bits = f"1, {lanes}" if loops.lanes_are_adjacent else f"{groups}, THREADS"
-        # Every thread makes every iteration, as lanes exchange values.
+        # Every thread runs every iteration, as lanes exchange values.
         return _block(
             f"for (int64 base = {start}; base < {stop}; base += {groups})",
             f"const int64 point = base + {group}, lane = {lane};",
@@ -149,7 +149,7 @@ class _StageWriter:
         return _times("first", each), _times("last", each)
 
     def _counters(self, flat: str, counters: Sequence[int]) -> list[str]:
-        """From their position in row order."""
+        """Lines that compute the counters from their flat, row-major position."""
         lines = []
         for counter in counters[:0:-1]:
             extent, rest = self._size(self._boxes.extents[:, counter]), f"above{counter}"

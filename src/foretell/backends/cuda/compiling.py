@@ -23,7 +23,7 @@ def prelude() -> str:
 
 
 def compiled(source: str, name: str) -> DeviceValue:
-    """A function of the grid, the block and the arguments, for the current device."""
+    """The compiled kernel for the current device. It takes a grid, a block and arguments."""
     return _compiled(source, name, cp.cuda.runtime.getDevice())
 
 

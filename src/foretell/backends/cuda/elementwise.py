@@ -112,7 +112,7 @@ _BY_KIND = {
 
 
 def applied(function: str, operands: Sequence[str], dtypes: Sequence[str], result: str) -> str:
-    """The operands are names of variables. Raises UnfitError for a function that has no code."""
+    """C code for a function of the named variables. Raises UnfitError if there is none."""
     dtype = dtypes[-1]
     if function == "where":
         return "{} ? {} : {}".format(*operands)

@@ -66,7 +66,7 @@ class Engine:
     def _kernel(self, instruction: Instruction, operands: Sequence[Value]) -> Run | None:
         try:
             operation = operation_of(instruction, [describe(x) for x in operands])
-        except ScriptError:  # which the CPU's kernel words
+        except ScriptError:  # the CPU's kernel reports it
             return None
         run = form_for(operation, strict_math=self._strict_math)
         if run is None:
@@ -109,7 +109,7 @@ class Engine:
 
     @reporting_failures()
     def _attempt(self, run: Run, *operands: Value) -> Value:
-        """Gives NotImplemented if the CPU is to run it instead."""
+        """The result of `run`, or NotImplemented if the CPU must run it instead."""
         while True:
             try:
                 with cp.cuda.using_allocator(self._pool.malloc):
@@ -117,7 +117,7 @@ class Engine:
             except DeclinedError:
                 return NotImplemented
             except cp.cuda.memory.OutOfMemoryError:
-                pass  # so that the traceback lets go of what the attempt had made
+                pass  # leave the handler, so that the traceback frees the attempt's arrays
             except RuntimeError as error:
                 if is_from_math_library(error):
                     return NotImplemented
@@ -147,7 +147,7 @@ class Engine:
 
 
 def _signature(value: Value, is_attribute: bool) -> object:
-    """All that a form depends on."""
+    """All that a form depends on in an operand, as a cache key."""
     if isinstance(value, OnDevice):
         return value.shape, value.info.dtype, value.info.sparse
     if is_scalar(value):

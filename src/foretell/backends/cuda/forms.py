@@ -1,4 +1,4 @@
-"""Which operations have a form on the GPU. The planner and the runtime both ask here."""
+"""Which operations have a form (an implementation) on the GPU, for the planner and the runtime."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def form_of(*opcodes: str | Role, sparse: bool = False) -> Callable[[_Function],
 
 
 def form_for(operation: Operation, *, strict_math: bool = False) -> Run | None:
-    """In a plan, shapes must be exact, but a scalar's value may be unknown."""
+    """The operation's form, or None. Shapes must be exact, but a scalar's value may be unknown."""
     load_modules(__package__, _FAMILIES)
     values = (*operation.operands, *operation.results)
     large = [x for x in values if x.is_matrix or x.is_array]

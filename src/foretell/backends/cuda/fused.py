@@ -66,7 +66,7 @@ def _fused(operation: Operation) -> Run | None:
 
 
 def parts_of(operation: Operation) -> list[Operation]:
-    """Itself, unless it runs as other operators."""
+    """The operations that it runs as, which is usually just itself."""
     cplan = operation.cplan
     if operation.opcode == "<gram>":
         return [Operation("t%*%", [*operation.operands] * 2, operation.results)]
@@ -81,19 +81,19 @@ def parts_of(operation: Operation) -> list[Operation]:
 
 
 def written_for(part: Operation) -> Written | None:
-    """None if it runs as no array plan."""
+    """The operation's generated kernels, or None if it does not run as an array plan."""
     plan = plan_for(part)
     return None if plan is None else expected(plan)
 
 
 def sources_of(operation: Operation) -> list[str]:
-    """Of the kernels that it launches, as far as they are generated."""
+    """The CUDA C of the generated kernels that an operation launches."""
     found = filter(None, map(written_for, parts_of(operation)))
     return [*dict.fromkeys(source for x in found for source in x.sources)]
 
 
 def applied(opcode: str, *operands: DeviceValue) -> DeviceValue:
-    """An operator on matrices."""
+    """Runs an operator on matrices that are on the GPU."""
     infos = [info_of(x) for x in operands]
     run = form_for(Operation(opcode, infos, [catalog.operator(opcode).infer(infos)]))
     if run is None:
@@ -102,14 +102,14 @@ def applied(opcode: str, *operands: DeviceValue) -> DeviceValue:
 
 
 def cast(array: DeviceValue, dtype: str) -> DeviceValue:
-    """CuPy's own would lose the subnormal numbers of float32."""
+    """A cast by our own kernel, as CuPy's would lose the subnormal numbers of float32."""
     if array.dtype == dtype:
         return array
     return Launcher(cast_plan(array.shape, array.dtype.name, dtype))(array)[0]
 
 
 def _row_index(extreme: str, loser: float, matrix: DeviceValue) -> DeviceValue:
-    """The last column that holds it. NaN is passed over, and a row of nothing else gives 1."""
+    """The last column with each row's extreme. NaN is ignored, and a row of only NaN gives 1."""
     best = applied(extreme, applied("replace", matrix, math.nan, loser))
     columns = cp.arange(1.0, matrix.shape[1] + 1).reshape(1, -1)
     return applied("rowMaxs", applied("ifelse", applied("==", matrix, best), columns, 1.0))

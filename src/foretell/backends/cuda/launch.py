@@ -25,7 +25,7 @@ _MOST_LAYOUTS_KEPT = 16
 class Written(NamedTuple):
     schedule: Schedule
     codes: dict[int, Code]
-    """By the position of each kernel among the calls."""
+    """Each kernel's code, by its position among the calls."""
 
     @property
     def sources(self) -> list[str]:
@@ -34,7 +34,7 @@ class Written(NamedTuple):
 
 @lru_cache(_MOST_PLANS_CACHED)
 def written(plan: ArrayPlan, layouts: Layouts) -> Written | None:
-    """None if the GPU cannot run it."""
+    """A plan's schedule and code, or None if the GPU cannot run it."""
     try:
         schedule = schedule_of(plan, layouts)
         kernels = {at: x for at, x in enumerate(schedule.calls) if isinstance(x, Kernel)}
@@ -44,7 +44,7 @@ def written(plan: ArrayPlan, layouts: Layouts) -> Written | None:
 
 
 def expected(plan: ArrayPlan) -> Written | None:
-    """For operands that lie in row order, and numbers that come from this process."""
+    """The code for row-major operands, and numbers that come from this process."""
     return written(plan, tuple([packed_strides(x.info) or None for x in plan.operands]))
 
 
@@ -53,7 +53,7 @@ def layouts_of(operands: Sequence[DeviceValue]) -> Layouts:
 
 
 class Launcher:
-    """Its operands must have the plan's shapes and dtypes."""
+    """Runs one array plan. The operands must have the plan's shapes and dtypes."""
 
     def __init__(self, plan: ArrayPlan) -> None:
         self._plan = plan
@@ -95,7 +95,7 @@ class Launcher:
 
 def _launch(schedule: Schedule, kernel: Kernel, code: Code, arrays: dict[int, DeviceValue]) -> None:
     for at in kernel.outputs:
-        if at not in arrays:  # which the kernel of another box may have begun
+        if at not in arrays:  # another box's kernel may have allocated it
             arrays[at] = cp.empty(shape_of(schedule.arrays[at]), schedule.arrays[at].dtype)
     if code.may_fail and FAILURE_FLAG not in arrays:
         arrays[FAILURE_FLAG] = cp.zeros((), "int32")

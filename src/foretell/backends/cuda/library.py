@@ -20,13 +20,13 @@ DeviceValue: TypeAlias = Any
 
 _NO_DEVICE = 100
 _OLDEST_CUPY = 14, 1
-"""Before it, a product of a sparse matrix and a dense one of over a million rows may be zeros."""
+"""In older ones, a sparse matrix times a dense one of over a million rows may give zeros."""
 _PACKAGES = ("cupy.", "cupy_backends.", "cuda.")
 _MATH_LIBRARIES = ("cublas", "cufft", "cusolver", "cusparse")
 
 
 class DeclinedError(Exception):
-    """The CPU is to run this call instead, and so gives its usual result or error."""
+    """The CPU must run this call instead, and gives its usual result or error."""
 
 
 @cache
@@ -70,7 +70,7 @@ def require_gpu() -> None:
 
 
 def is_from_math_library(error: Exception) -> bool:
-    """cuBLAS, cuFFT, cuSOLVER or cuSPARSE refused a call, for a size or for lack of memory.
+    """Whether cuBLAS, cuFFT, cuSOLVER or cuSPARSE refused a call, for its size or its memory.
 
     It goes by the module's name, since to import the class would load that whole library.
     """
@@ -79,7 +79,7 @@ def is_from_math_library(error: Exception) -> bool:
 
 @contextmanager
 def reporting_failures() -> Iterator[None]:
-    """For any call that waits for the device, as that is when an earlier kernel's fault shows."""
+    """Wraps any call that waits for the device, as that is when an earlier kernel's fault shows."""
     try:
         yield
     except Exception as error:

@@ -104,12 +104,12 @@ _FACTORIZATIONS: dict[str, Run] = {
     core.EIGVALSH.name: lambda x: cp.linalg.eigvalsh(x),
     core.SVDVALS.name: lambda x: cp.linalg.svd(x, compute_uv=False),
 }
-"""The others leave signs or an order open, in which cuSOLVER may differ from LAPACK."""
+"""The other factorizations leave signs or an order open, so cuSOLVER may differ from LAPACK."""
 
 
 @offers(Role.BY_MATRIX)
 def _factorization(operation: Operation) -> Run | None:
-    """In double precision, as on the CPU."""
+    """A factorization in double precision, as on the CPU."""
     if (function := _FACTORIZATIONS.get(operation.opcode)) is None:
         return None
 
@@ -135,6 +135,6 @@ def _checked(function: Run, *operands: DeviceValue) -> DeviceValue:
 
 
 def _require(conditions: DeviceValue) -> None:
-    """NaN fails each of them."""
+    """Leaves the call to the CPU unless all conditions hold. A comparison with NaN does not."""
     if not conditions.get().all():
         raise DeclinedError

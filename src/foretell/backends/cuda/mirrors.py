@@ -26,12 +26,12 @@ def packed(array: DeviceValue) -> DeviceValue:
 
 
 def sent(value: DeviceValue) -> DeviceValue:
-    """For whatever cannot take a number by value."""
+    """The value as a CuPy array, for code that cannot take a number by value."""
     return value if is_dense(value) else _copy_of(np.asarray(value))
 
 
 def info_of(value: DeviceValue) -> Info:
-    """Of a scalar or a matrix."""
+    """The info of a scalar or a matrix."""
     if value is None or is_scalar(value):
         return describe(value)
     rows, cols = value.shape
@@ -41,7 +41,7 @@ def info_of(value: DeviceValue) -> Info:
 
 
 class OnDevice(Mirrored):
-    """Each side's copy is made when it is first needed, and neither ever changes."""
+    """A value on the host (`here`), the GPU (`there`) or both. Copies are lazy and never change."""
 
     backend = "GPU"
 
@@ -59,7 +59,7 @@ class OnDevice(Mirrored):
             self.info, self.shape = info_of(there), there.shape
 
     def on_device(self) -> DeviceValue:
-        """An array with no dimensions is not sent, as a kernel takes it by value."""
+        """The copy on the GPU. A 0-d array is not sent, as a kernel takes it by value."""
         there = self.there  # which another thread may evict
         if there is None and not self.shape:
             return self.collected().array[()]
@@ -91,7 +91,7 @@ def _uploaded(value: Value) -> DeviceValue:
 
 
 def _in_order_of_memory(array: Value) -> DeviceValue:
-    """So that this process need not transpose it."""
+    """Uploads an array in its own memory order, so that this process need not transpose it."""
     order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
     if array.flags.c_contiguous or not array.transpose(order).flags.c_contiguous:
         return _copy_of(array)
@@ -99,7 +99,7 @@ def _in_order_of_memory(array: Value) -> DeviceValue:
 
 
 def _copy_of(array: Value) -> DeviceValue:
-    """`cupy.asarray` would first make a second, pinned copy in this process."""
+    """Uploads an array. `cupy.asarray` would first make a second, pinned copy in this process."""
     made = cp.empty(array.shape, array.dtype.name)
     made.set(np.asarray(array, array.dtype.name, "C"))
     return made

@@ -26,9 +26,9 @@ _ALWAYS = (Role.CAST, Role.LOCATE, Role.MATMUL, Role.POSITIONS)
 
 
 def plan_for(operation: Operation) -> ArrayPlan | None:
-    """Its operands and results have the operation's elements, though perhaps in other shapes.
+    """A plan whose operands and results are the operation's, though perhaps reshaped.
 
-    Scalars that are an operator's attributes are part of the plan, and no operands of it.
+    Scalars that are an operator's attributes are part of the plan, and not its operands.
     """
     operands, cplan = operation.operands, operation.cplan
     if any(x.sparse for x in operands):
@@ -78,7 +78,7 @@ def _of_one(opcode: str, operands: Sequence[Info]) -> ArrayPlan:
 
 
 def _conversion(given: Info, wanted: Info) -> ArrayPlan | None:
-    """Between a matrix and an array of another dtype."""
+    """The plan that converts between a matrix and an array of another dtype."""
     before, after = (x.dtype or "float64" for x in (given, wanted))
     if before == after or given.lengths is None or not wanted.has_elements:
         return None
@@ -90,7 +90,7 @@ def cast_plan(shape: Sequence[int], before: str, after: str) -> ArrayPlan:
 
 
 def with_plain_folds(plan: ArrayPlan) -> ArrayPlan:
-    """The position of an extreme becomes the least of the positions that hold it."""
+    """Rewrites each argmin and argmax as the minimum of the positions that hold the extreme."""
     if not any(role_of(node) is Role.LOCATE for node in plan.nodes):
         return plan
     build, made = PlanBuilder(), list[Any]()

@@ -211,7 +211,7 @@ DEVICE Complex<T> complex_exp(Complex<T> x) {
   return {cos(x.imag) * size * again, sin(x.imag) * size * again};
 }
 
-// Folds
+// Reductions
 
 template <class T>
 DEVICE T exchanged(T value, int distance) {

@@ -17,7 +17,7 @@ def _block(matrix: DeviceValue, *ranges: DeviceValue) -> tuple[slice, slice]:
 
 
 def _by_numbers(run: Run, first_index: int, operation: Operation) -> Run | None:
-    """An index that is a matrix of one element is checked only as the CPU reads it."""
+    """`run`, unless an index is a 1 x 1 matrix, which only the CPU checks."""
     return None if any(x.is_matrix for x in operation.operands[first_index:]) else run
 
 

@@ -1,9 +1,9 @@
-"""Gives the stages of a plan to kernels, their rows to blocks, and their loops to threads.
+"""Assigns the stages of a plan to kernels, their rows to blocks, and their loops to threads.
 
-A stage is a loop over *points*, the elements of its results, around one over the *terms* of a fold
-or a scan. A block takes a *tile* of rows at a time, which bounds one of the two loops. A group of
-*lanes* shares the terms of a point. Each block adds to its own *part* of a total, and a later
-kernel joins the parts. None of this depends on the card, so the order of a sum never changes.
+A stage is a loop over *points*, the elements of its results, around one over the *terms* of a
+reduction or a scan. A block takes a *tile* of rows at a time, which bounds one of the two loops. A
+group of *lanes* shares the terms of a point. Each block adds to its own *part* of a total, and a
+later kernel joins the parts. None of this depends on the card, so the order of a sum never changes.
 """
 
 from __future__ import annotations
@@ -34,22 +34,22 @@ from foretell.ops.core.reductions import REDUCE
 from foretell.support.lazy import np
 
 THREADS = 256
-"""In a block, as in `prelude.cuh`."""
+"""The threads in a block, as in `prelude.cuh`."""
 SHARED_BYTES = 8192
-"""For a tile's share of the arrays that only its kernel reads."""
+"""The shared memory for a tile's rows of the arrays that only its kernel reads."""
 SECTOR_BYTES = 32
-"""What the card reads at once."""
+"""The bytes that the card reads at once."""
 
 _WARP = 32
 _ALIGNMENT = 16
 _ELEMENTS_IN_A_TILE = 4096
-"""Of the largest operand. They are still in the cache when the next stage reads them."""
+"""Counted in the largest operand. This many are still cached when the next stage reads them."""
 _ENOUGH_BLOCKS = 1024
 _MOST_BLOCKS = 2**20
 _MOST_PARTIAL_ELEMENTS = 2**21
 
 Layouts = tuple[tuple[int, ...] | None, ...]
-"""By operand, its strides in bytes. None stands for a number, which is passed by value."""
+"""Each operand's strides in bytes. None stands for a number, which is passed by value."""
 
 
 class Loops(NamedTuple):
@@ -60,11 +60,11 @@ class Loops(NamedTuple):
     """By access and box: the number of an array, a constant, or None for a position."""
     points: tuple[int, ...]
     terms: list[tuple[int, ...]]
-    """The counters of each fold, or that of a scan."""
+    """The counters of each reduction, or the counter of a scan."""
     is_total: bool
     lanes: int = 1
     lanes_are_adjacent: bool = True
-    """Otherwise the next thread has the next point."""
+    """Whether neighbouring threads share a point. Otherwise they have neighbouring points."""
 
     @property
     def is_scan(self) -> bool:
@@ -72,7 +72,7 @@ class Loops(NamedTuple):
 
     @property
     def point_counts(self) -> Any:
-        """By box, as is the next."""
+        """The number of points in each box."""
         return self.boxes.extents[:, list(self.points)].prod(axis=1)
 
     @property
@@ -81,7 +81,7 @@ class Loops(NamedTuple):
 
     @property
     def touched(self) -> Any:
-        """By box and access, the elements that it reaches."""
+        """The number of elements reached, by box and access."""
         boxes = self.boxes
         counts = np.where(boxes.strides, boxes.extents[:, None, :], 1).prod(axis=2, dtype=float)
         picked = [x.access for x in boxes.body.values if x.form is Form.LOAD and x.inputs]
@@ -90,15 +90,15 @@ class Loops(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """It is launched once for each box. With several stages, each has one box."""
+    """A kernel, launched once for each box. If it has several stages, each has one box."""
 
     stages: list[Loops]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    """In the device's memory. For a total, that is the array of its parts."""
+    """The arrays that it writes in the device's memory. For a total, that is its array of parts."""
     rows: Any
     blocks: Any
-    """These two are by box."""
+    """`rows` and `blocks` have an entry for each box."""
     tile: int
     shared: dict[int, int]
     """By array, where a tile's share of it starts in shared memory."""
@@ -116,13 +116,13 @@ class Schedule(NamedTuple):
 
 
 def accumulated_as(fold: Value) -> str:
-    """A lane adds its terms one after the other, which would lose the digits of a narrow float."""
+    """The dtype to reduce in. Adding terms one by one would lose a narrow float's digits."""
     wider = {"f": "float64", "c": "complex128"} if fold.function == "add" else {}
     return wider.get(kind_of(fold.dtype), fold.dtype)
 
 
 def schedule_of(plan: ArrayPlan, layouts: Layouts) -> Schedule:
-    """Results lie in row order. Raises UnfitError."""
+    """The schedule of a plan, with row-major results. May raise UnfitError."""
     return _Scheduler(plan, layouts).schedule()
 
 
@@ -240,13 +240,14 @@ class _Scheduler:
 
 
 def _tile(stages: Sequence[Loops], rows: int, most_blocks: int) -> int:
-    """Few enough rows for the cache, and for all of the card to get some."""
+    """The rows in a tile: few enough for the cache, and for the whole card to get work."""
     elements = max(x.touched.max() for x in stages) / rows
     work = max((x.point_counts * x.term_counts).max() for x in stages) / rows
     tile = min(
         _ELEMENTS_IN_A_TILE / elements, max(rows / _ENOUGH_BLOCKS, _ELEMENTS_IN_A_TILE / work)
     )
-    if len(stages) == 1 and stages[0].is_total:  # nothing is read again, so a block needs but one
+    # Nothing is read again, so one tile per block will do.
+    if len(stages) == 1 and stages[0].is_total:
         tile = max(tile, _WARP, rows / most_blocks)
     for loops in (x for x in stages if x.terms and not (x.is_total or _runs_along_terms(x))):
         points = THREADS if loops.is_scan else _WARP  # for the threads that lie side by side
@@ -270,7 +271,7 @@ def _runs_along_terms(loops: Loops) -> bool:
 
 
 def _with_lanes(loops: Loops, share: float) -> Loops:
-    """A tile is that share of the rows. The lanes use up the threads that its points leave."""
+    """Gives lanes the threads that a tile's points leave. A tile is `share` of all rows."""
     if loops.is_scan or not loops.terms:
         return loops._replace(lanes_are_adjacent=False)
     points, terms = int(loops.point_counts.max()), int(loops.term_counts.max())

@@ -1,8 +1,8 @@
 """Which stages share a kernel, and so one pass over their operands.
 
-They must have *rows* in common: first axes of their results, or for a *total*, of its fold. A block
-of threads takes a few rows through all the stages, so a stage may read only the same row of what
-an earlier one has made, and no total.
+They must have *rows* in common: first axes of their results, or for a *total*, of its reduction. A
+block of threads takes a few rows through all the stages, so a stage may read only the same row of
+what an earlier one has made, and no total.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ Strides = Mapping[int, Sequence[int]]
 """In bytes, by array and axis."""
 
 _LARGEST_TOTAL = 4096
-"""Elements. Each block has a part for each."""
+"""In elements. Each block keeps a partial result for each."""
 MOST_PARTS = 2048
 _FEWEST_ROWS = 128
 _MOST_TERMS_FOR_ONE_BLOCK = 2**15
@@ -30,18 +30,18 @@ _MOST_TERMS_FOR_ONE_BLOCK = 2**15
 class Pass(NamedTuple):
     stages: list[Stage]
     totals: list[bool]
-    """By stage, whether it is one."""
+    """For each stage, whether it is a total."""
     rows: int | None = None
     """None for a stage by itself. Each element of its results, or each term, is then a row."""
 
 
 def folds_in(body: Body) -> list[tuple[int, ...]]:
-    """The counters of each."""
+    """The counters of each reduction in a body."""
     return sorted({x.counters for x in body.values if x.counters})
 
 
 def tabled_for(stage: Stage, boxes: Sequence[Box], strides: Strides) -> Boxes:
-    """A constant's offset is its number, and the loop of a scan comes last."""
+    """The boxes as a table. A constant's offset is its number, and a scan's loop comes last."""
     order = sorted(range(len(boxes[0].starts)), key=lambda x: x == boxes[0].scanned)
     return tabled(boxes, [*[strides[x] for x in (*stage.inputs, *stage.outputs)], (1,)], order)
 
@@ -85,7 +85,7 @@ def _count(counters: Sequence[Counter]) -> int:
 
 
 def _joined(stages: Sequence[Stage], strides: Strides) -> Pass | None:
-    """With as many rows as it can have."""
+    """One pass for these stages, with as many rows as possible, or None."""
     boxes = [box for stage in stages for box in stage.lowered.boxes]
     if len(boxes) > len(stages) or any(box.scanned is not None for box in boxes):
         return None
@@ -96,7 +96,7 @@ def _joined(stages: Sequence[Stage], strides: Strides) -> Pass | None:
         rows = math.prod(lengths)
         is_spread = rows >= _FEWEST_ROWS or work <= rows * _MOST_TERMS_FOR_ONE_BLOCK
         if is_spread and (totals := _totals(stages, lengths, strides)):
-            # A long fold with few results has too few rows of its own to keep the card busy.
+            # A long reduction with few results has too few rows of its own to keep the card busy.
             is_starved = any(alone(x).totals[0] > y for x, y in zip(stages, totals, strict=True))
             if not is_starved or work <= _MOST_TERMS_FOR_ONE_BLOCK:
                 return Pass(list(stages), totals, rows)
@@ -134,7 +134,7 @@ def _goes_by_rows(
 
 
 def _can_total(stage: Stage, strides: Strides) -> bool:
-    """The loops of a fold are put in the order of memory, and its rows must stay first."""
+    """Whether a stage can be a total. Its rows must stay first in memory order."""
     (box,) = stage.lowered.boxes
     table = tabled_for(stage, [box], strides)
     keeps_order = all(by_falling_stride(table, x) == [*x] for x in folds_in(box.body))

@@ -1,4 +1,4 @@
-"""Cuts an array plan into stages. Each fold and each scan ends one, and its result is stored."""
+"""Cuts an array plan into stages. Each reduction or scan ends one, and its result is stored."""
 
 from __future__ import annotations
 
@@ -21,21 +21,21 @@ _MOVING_NOTHING = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW)
 _REPEATING = (Role.ELEMENTWISE, Role.BROADCAST, Role.MATMUL)
 _FEWEST_FLOPS_TO_STORE = 8
 _LARGEST_THIN_FACTOR = 2048
-"""Elements. If both factors and the result have more, cuBLAS is quicker."""
+"""In elements. If both factors and the result have more, cuBLAS is quicker."""
 _SHORTEST_SIDE_FOR_OUR_PRODUCT = 2**15
 """cuBLAS is slow at tall and thin products, but needs no compiling."""
 _LONGEST_SCAN_FOR_A_THREAD = 1024
 
 
 class Stage(NamedTuple):
-    """Its results have one shape. Either all are folds of equal lengths, or none is."""
+    """Results of one shape. Either all are reductions of equal lengths, or none is."""
 
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    """These two are nodes of the whole plan."""
+    """Inputs and outputs are nodes of the whole plan."""
     lowered: Lowered
     shapes: tuple[tuple[int, ...], ...]
-    """By input."""
+    """The shape of each input."""
 
 
 class LibraryCall(NamedTuple):
@@ -48,7 +48,7 @@ class LibraryCall(NamedTuple):
 
 
 def stages_of(plan: ArrayPlan) -> list[Stage | LibraryCall]:
-    """Each follows those that it reads. Raises UnfitError."""
+    """The stages of a plan, each after those that it reads. May raise UnfitError."""
     stored = _worth_storing(plan)
     while True:
         try:
@@ -60,7 +60,7 @@ def stages_of(plan: ArrayPlan) -> list[Stage | LibraryCall]:
 
 
 def _fold_lengths(plan: ArrayPlan, node: ArrayNode) -> tuple[int, ...]:
-    """Of its loops. A short fold has none, as it is written out."""
+    """The lengths of a reduction's loops. A short one has none, as it is unrolled."""
     role, arguments = role_of(node), plan.infos_for(node)
     if role not in indexes.REDUCING:
         return ()
@@ -94,7 +94,7 @@ def _is_for_cupy(plan: ArrayPlan, node: ArrayNode) -> bool:
 
 
 def _worth_storing(plan: ArrayPlan) -> set[int]:
-    """Besides folds and scans, what is dear and would be computed again for each broadcast."""
+    """The nodes to store: reductions, scans, and costly values that a broadcast would recompute."""
     nodes, stored, flops = plan.nodes, set(plan.outputs), list[float]()
     for at, node in enumerate(nodes):
         role, own = role_of(node), 1.0
@@ -128,7 +128,7 @@ def _beneath(plan: ArrayPlan, at: int, roles: Collection[Role], most: int) -> in
 
 
 def _behind(plan: ArrayPlan, results: Sequence[int], stored: Collection[int]) -> list[int]:
-    """All that is read or computed for them, in the plan's order."""
+    """All nodes that are read or computed for `results`, in the plan's order."""
     found, pending = set[int](), [x for at in results for x in plan.nodes[at].inputs]
     while pending:
         if (at := pending.pop()) not in found:
@@ -138,7 +138,7 @@ def _behind(plan: ArrayPlan, results: Sequence[int], stored: Collection[int]) ->
 
 
 def _groups(plan: ArrayPlan, stored: Collection[int]) -> list[list[int]]:
-    """Stored nodes that have the same loops, and of which none needs another."""
+    """Groups of stored nodes that have the same loops, and of which none needs another."""
     levels, groups = list[int](), dict[tuple[int, object], list[int]]()
     needed = {*plan.outputs, *_behind(plan, plan.outputs, ())}
     for at, node in enumerate(plan.nodes):
@@ -153,7 +153,7 @@ def _groups(plan: ArrayPlan, stored: Collection[int]) -> list[list[int]]:
 def _staged(
     plan: ArrayPlan, results: Sequence[int], stored: Collection[int]
 ) -> list[Stage | LibraryCall]:
-    """Its UnfitError names a node that should be stored too, if there is any left."""
+    """The stages for `results`. An UnfitError names another node to store, if any is left."""
     if _is_for_cupy(plan, plan.nodes[results[0]]):
         return [_library_call(plan, results[0])]
     behind = _behind(plan, results, stored)

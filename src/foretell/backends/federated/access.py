@@ -26,7 +26,7 @@ class Access(NamedTuple):
         return Access(*files, settings.site_timeout)
 
     def client_options(self, site: str) -> dict[str, Any]:
-        """For `FlightClient`. Nothing goes to another machine in the clear."""
+        """The options for `FlightClient`. Nothing goes to another machine unencrypted."""
         is_here = is_loopback(site.rpartition(":")[0])
         direct = [("grpc.enable_http_proxy", 0)] * is_here
         # Or else a site that has just come back would wait out the last failure's back-off.
@@ -56,7 +56,7 @@ class Access(NamedTuple):
 
 
 def is_loopback(host: str) -> bool:
-    """No name is looked up, as the answer could change."""
+    """Judges by the text alone, as the answer of a name lookup could change."""
     try:
         return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -64,7 +64,7 @@ def is_loopback(host: str) -> bool:
 
 
 def token_in(file: GivenFile, site: str | None = None) -> str | None:
-    """A file holds one token. A client's may instead hold a line `HOST:PORT TOKEN` for each."""
+    """The file's one token. A client's file may instead have a line `HOST:PORT TOKEN` per site."""
     text = file.read().decode(errors="replace")
     lines = [line.split() for line in text.splitlines() if line.strip()]
     if all(re.fullmatch("[!-~]+", word) for line in lines for word in line):

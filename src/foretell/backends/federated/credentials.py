@@ -86,7 +86,7 @@ def _presenting(certificate: GivenFile, key: GivenFile) -> ssl.SSLContext:
 
 
 def _require_in_date(file: GivenFile, presenter: ssl.SSLContext, verifier: ssl.SSLContext) -> None:
-    """`ssl` reads a certificate's dates only in a handshake, so it has one in memory."""
+    """`ssl` reads a certificate's dates only in a handshake, so this runs one in memory."""
     there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
     client, server = verifier.wrap_bio(back, there), presenter.wrap_bio(there, back, True)
     for side in (client, server, client):

@@ -34,14 +34,14 @@ class Engine:
         self._links: set[Link] = set()
 
     def finish(self, waits: bool) -> None:
-        """Sends the steps that still wait, or their errors would reach the next program."""
+        """Sends the deferred steps, or their errors would reach the next program."""
         links, self._links = self._links, set()
         asked = [x for link in links if (x := link.flush())]
         if waits and asked:
             replies(asked)
 
     def kernel_for(self, instruction: Instruction, operands: Sequence[Value]) -> Kernel | None:
-        """None if the operands are to be collected. What a site would refuse is an error now."""
+        """A kernel, or None if the operands must be collected. Raises what a site would refuse."""
         if instruction.opcode == FEDERATED.name:
             return partial(self._open, instruction)
         work = instruction.fusion.on_matrices if instruction.fusion else instruction.opcode
@@ -54,7 +54,7 @@ class Engine:
             return partial(self._run, instruction, work, routes.results)
         if isinstance(work, CPlan) and outcome.refusal:
             return partial(self._run, instruction, work, routes.unfused)
-        results_of(work, [describe(x) for x in operands])  # the operator's own complaint is first
+        results_of(work, [describe(x) for x in operands])  # the operator's own error comes first
         if outcome.refusal:
             raise outcome.refusal.at(outcome.refusal.site)
         return None
@@ -70,7 +70,7 @@ class Engine:
         self._links.update([y.link for x in given if isinstance(x, Federated) for y in x.pieces])
         try:
             results = route(_Run(self._context, instruction.origin.span), work, given)
-        except NoFormError:  # of one operator in a kernel
+        except NoFormError:  # for one operator in a fused kernel
             refusal = refusal_to_collect([describe(x) for x in operands], work)
             assert isinstance(refusal, PrivacyError)
             raise refusal from None
@@ -157,7 +157,7 @@ class _Run:
     def _joined(
         self, way: Way, totals: Sequence[int], answers: Sequence[wire.Message]
     ) -> dict[int, Value]:
-        """Always in the order of the sites, so that the bits do not depend on who answers first."""
+        """Combines partial results in site order, so who answers first cannot affect rounding."""
         expected = [way.results[at] for at in totals]
         parts = [values_in(x, y.site, expected) for x, y in zip(answers, way.shares, strict=True)]
         rows, is_mean = sum(x.size for x in way.shares), means_among(way.work)

@@ -1,6 +1,6 @@
 """The client's connection to one site: a Flight exchange, served by a thread of its own.
 
-Steps that need no answer wait, and go with the next one that does.
+Steps that need no answer are deferred, and sent with the next one that does.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ class Request(NamedTuple):
     json: Json
     body: Body
     span: Span | None = None
-    """Of a deferred one, whose error comes when the program has moved on."""
+    """The source position of a deferred request, whose error arrives later."""
 
 
 class Asked(NamedTuple):
@@ -56,7 +56,7 @@ class Asked(NamedTuple):
 
 
 class Piece:
-    """The name of a matrix at a site, which drops the matrix when nothing here refers to it."""
+    """A handle to a matrix at a site. The site drops the matrix when the handle is freed."""
 
     __slots__ = ("link", "name")
 
@@ -105,12 +105,12 @@ class Link:
         return name
 
     def release(self, name: int) -> None:
-        """It takes no lock, as the collector may call it at any point."""
+        """Queues the drop of a value. It takes no lock, as the garbage collector may call it."""
         self._deferred.append(name)
         self._live.discard(name)
 
     def defer(self, step: Request) -> Asked | None:
-        """If too much has piled up, it is sent after all."""
+        """Queues a step, and sends the queue if it has grown too large."""
         self.require_open()
         self._deferred.append(step._replace(body=[x.copy() for x in step.body]))
         self._deferred_bytes += sum(map(len, step.body))
@@ -118,7 +118,7 @@ class Link:
         return self.ask() if is_full or self._deferred_bytes > _MOST_DEFERRED_BYTES else None
 
     def flush(self) -> Asked | None:
-        """Sends the steps that wait, if there are any."""
+        """Sends the deferred steps, if there are any."""
         has_steps = any(isinstance(x, Request) for x in self._deferred.copy())
         return self.ask() if has_steps and self.is_open else None
 
@@ -132,7 +132,7 @@ class Link:
         return Asked(self, reply)
 
     def check_alive(self) -> None:
-        """A long computation is no fault, so a silent site is asked for a sign of life."""
+        """Pings a silent site, as silence may only mean a long computation."""
         options = self._flight.FlightCallOptions(headers=self._headers, timeout=self._timeout)
         try:
             list(self._client.do_action("ping", options))
@@ -229,7 +229,7 @@ class Link:
 
 
 _pool: dict[tuple[str, Access], Link] = {}
-"""Matrices can meet at a site only if they came through one link."""
+"""One link for each site and settings: matrices can be combined only if they share a link."""
 _pool_lock = new_lock()
 
 
@@ -242,7 +242,7 @@ def piece_at(site: str, access: Access) -> Piece:
 
 
 def replies(asked: Sequence[Asked]) -> list[Message]:
-    """All of them, or the first error, as soon as there is one."""
+    """Waits for all replies, but raises the first error as soon as there is one."""
     while True:
         done, waiting = wait([x.reply for x in asked], _SECONDS_BETWEEN_LOOKS, FIRST_EXCEPTION)
         if not waiting or any(x.exception() for x in done):

@@ -60,7 +60,7 @@ class Federated(Elsewhere):
 
 
 def values_in(reply: Message, site: str, expected: Sequence[Info]) -> list[Value]:
-    """Kernels trust their operands' shapes, and a site is another party's machine."""
+    """A reply's values, checked: kernels trust their operands, and a site is another's machine."""
     try:
         values = [reply.value(x) for x in reply.header["values"]]
         for info, value in zip(expected, map(describe, values), strict=True):
@@ -72,7 +72,7 @@ def values_in(reply: Message, site: str, expected: Sequence[Info]) -> list[Value
 
 
 def opened(federation: Federation, access: Access) -> Federated:
-    """Only each data set's shape and level leave its site."""
+    """Opens a federated matrix. Only each data set's shape, level and rough density are sent."""
     for _ in federation.parts:
         with suppress(LostError):  # an old connection, to a site that may be back
             return _opened(federation, access)

@@ -1,9 +1,9 @@
-"""What may leave a site, as far as shapes tell. The worker enforces it, and plans go by it.
+"""What may leave a site, as far as shapes tell. The worker enforces it, and plans follow it.
 
-It sees the shapes and labels of one site's operands, and never an element. A value that comes from
-an aggregates-only data set keeps that set's rows apart along one axis, until an operator folds all
+The rule sees the shapes and labels of one site's operands, and never an element. A value from an
+aggregates-only data set keeps that set's rows apart along one axis, until an operator reduces all
 of them. Whatever would tell the rows apart by position, or make few look like many, is refused.
-Whether enough rows weigh in a fold depends on the elements, and `worker.aggregates` decides that.
+Whether enough rows contribute depends on the elements, so `worker.aggregates` decides that.
 """
 
 from __future__ import annotations
@@ -66,7 +66,7 @@ class Held(NamedTuple):
     label: Label = SENT
 
     def size(self, axis: int) -> int:
-        """A plan may not know it yet, and then hopes that the operand broadcasts."""
+        """The length of an axis. If a plan does not know it yet, it is assumed to broadcast."""
         size = _extent(self.info, axis).exact if self.info.is_matrix else 1
         return 1 if size is None else size
 
@@ -79,12 +79,12 @@ def require_release(label: Label) -> None:
 
 
 def folded_axes(product: Product) -> tuple[int, int]:
-    """Of its left and its right factor."""
+    """The axis of the left factor and that of the right one that a product sums over."""
     return int(not product.left_transposed), int(product.right_transposed)
 
 
 def labels_of(work: Work, operands: Sequence[Held]) -> list[Label]:
-    """Of the results. Raises PrivacyError if the work may not be done at all."""
+    """The label of each result. Raises PrivacyError if the work is not allowed at all."""
     if private := next((x.label for x in operands if x.label.level is Level.PRIVATE), None):
         return [private] * (len(work.outputs) if isinstance(work, CPlan) else 1)
     if not isinstance(work, CPlan):
@@ -153,7 +153,7 @@ def _followed(name: str, operands: Sequence[Held], lead: int) -> Label:
 
 
 def _by_partition(name: str, operands: Sequence[Held], lead: int) -> Label:
-    """An operator that runs on any block of rows treats each row alone, or folds them."""
+    """An operator that runs on any block of rows treats each row alone, or reduces them."""
     label, rows = operands[lead].label, operands[lead].size(0)
     partition = partition_of(name, [x.info for x in operands])
     if partition is None or label.axis != 0 or not partition.split[lead]:

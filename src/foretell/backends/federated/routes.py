@@ -22,21 +22,21 @@ from foretell.ops.fusion_roles import Elementwise, Product
 from foretell.ops.partition import by_aligned_rows
 
 _MIRRORS = {"rbind": "cbind", "cbind": "rbind", "<dense>": "<dense>"}
-"""Beside those that operators name themselves, which blocks can use too."""
+"""The operator to run on a transpose, besides those that `Operator.mirror` names."""
 _IN_PLACE_FORMS = {"<view>": "<index>", "<surround>": "<assign>"}
 _SPREADS = {"var": ("mean", "sum"), "colVars": ("colMeans", "colSums")}
 _ROOTS = {"sd": "var", "colSds": "colVars"}
 
 
 def results(run: Runner, work: Work, operands: Sequence[Any]) -> list[Any]:
-    """Raises NoFormError or PrivacyError."""
+    """Runs an operator or a kernel on federated operands. May raise NoFormError or PrivacyError."""
     if not isinstance(work, CPlan):
         return [applied(run, _IN_PLACE_FORMS.get(work, work), *operands)]
     return by_rows(run, work, operands)
 
 
 def unfused(run: Runner, cplan: CPlan, operands: Sequence[Any]) -> list[Any]:
-    """For a kernel that was planned before it was known how its operands lie."""
+    """Runs a kernel by its operators, if it was planned before its operands' split was known."""
     unread, values = iter(operands), list[Any]()
     for node in cplan.nodes:
         if node.op in (INPUT, CONSTANT):
@@ -75,7 +75,7 @@ def _mirrored(run: Runner, name: str, operands: Sequence[Any]) -> Any:
     elif not (isinstance(operator.fusion, Elementwise) or operator.partition is by_aligned_rows):
         raise NoFormError
     if name in ("rowVars", "rowSds") and not spread_of(run, operands[0]).is_public:
-        # The privacy rule knows no fold along a row but the plain ones.
+        # The privacy rule knows only the plain reductions along a row.
         variance = _variance(run, "rowMeans", "rowSums", run.turned(operands[0]))
         return run.turned(applied(run, "sqrt", variance) if name == "rowSds" else variance)
     return turned_if(run, applied(run, name, *[turned_if(run, x) for x in operands]))
@@ -86,7 +86,7 @@ def _product(run: Runner, name: str, role: Product, operands: Sequence[Any], lea
         return by_rows(run, name, operands)[0]
     (left, right), (left_flag, right_flag) = operands, role
     is_cut_by_rows = spread_of(run, operands[lead]).by_columns == role[lead]
-    if is_cut_by_rows == (lead == 1):  # along the side that the product folds
+    if is_cut_by_rows == (lead == 1):  # along the axis that the product sums over
         factors = turned_if(run, left, not left_flag), turned_if(run, right, right_flag)
         return by_rows(run, "t%*%", factors)[0]
     if lead == 0:

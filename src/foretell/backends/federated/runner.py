@@ -1,4 +1,4 @@
-"""What routes are made of. A runner takes them on values or, for a plan, on infos."""
+"""The primitive steps of routes. A runner executes them on values or, for a plan, on infos."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Runner(Protocol):
     def info(self, operand: Any) -> Info: ...
 
     def here(self, name: str, *operands: Any) -> Any:
-        """An operator on operands that are not federated."""
+        """Runs an operator in this process, on operands that are not federated."""
 
     def turned(self, matrix: Any) -> Any: ...
 
@@ -35,7 +35,7 @@ class Runner(Protocol):
     def mapped(self, way: Way, operands: Sequence[Any]) -> list[Any]: ...
 
     def regrouped(self, info: Info, pieces: Sequence[tuple[Any, int]]) -> Any:
-        """A matrix of pieces that others have, each given by its position there."""
+        """A matrix made of other matrices' pieces, each given as a matrix and a position."""
 
 
 def spread_of(run: Runner, matrix: Any) -> Spread:
@@ -46,7 +46,7 @@ def spread_of(run: Runner, matrix: Any) -> Spread:
 
 
 def by_rows(run: Runner, work: Work, operands: Sequence[Any]) -> list[Any]:
-    """An operand that lies in another way is collected, and sent like one of this process."""
+    """Runs work on each site's rows. An operand that is split differently is collected and sent."""
     infos = [run.info(x) for x in operands]
     lead = lead_among(infos)
     if lead is None or (spread := spread_of(run, operands[lead])).by_columns:
@@ -62,8 +62,7 @@ def by_rows(run: Runner, work: Work, operands: Sequence[Any]) -> list[Any]:
 
 
 def general(work: Work, operand: Info) -> Info:
-    """Without a number that changes from iteration to iteration and sets no size, for the sake of
-    caches."""
+    """The info without a scalar's value, if that sets no size, so that iterations share caches."""
     is_idle = operand.is_scalar and (
         isinstance(work, CPlan) or isinstance(role_of(work), Elementwise)
     )

@@ -30,13 +30,13 @@ class Outcome(NamedTuple):
     results: tuple[Info, ...] = ()
     traffic: tuple[Traffic, ...] = ()
     largest_share: float = 0.0
-    """Of the work, at any one site."""
+    """The largest fraction of the work that one site does."""
     refusal: PrivacyError | None = None
-    """With neither this nor results, the sites cannot do it, and the operands may be collected."""
+    """If there are no results and no refusal, the sites cannot do it, but collecting is allowed."""
 
 
 class Simulation:
-    """Its matrices are infos. Its scalars are infos or values."""
+    """A `Runner` on infos. Its scalars may also be values."""
 
     def __init__(self, expected: Info | None = None) -> None:
         self.expected = expected
@@ -102,7 +102,7 @@ def simulated(work: Work, operands: tuple[Info, ...], expected: Info | None = No
 
 
 def refusal_to_collect(operands: Sequence[Info], work: Work | None = None) -> PrivacyError | None:
-    """With `work`, it says that the sites have no other way to do that."""
+    """Why the operands may not be collected, if so. `work` is what the sites cannot run."""
     shows_elements = work is None or work in _SHOWING_ELEMENTS
     for operand in operands:
         try:
@@ -116,7 +116,7 @@ def refusal_to_collect(operands: Sequence[Info], work: Work | None = None) -> Pr
 
 @lru_cache(1024)
 def collecting(matrix: Info) -> tuple[Traffic, ...]:
-    """What it would take, whether or not that is allowed."""
+    """The traffic of collecting a matrix, whether or not that is allowed."""
     if matrix.spread is None:
         return ()
     shares = tuple(x._replace(label=type(x.label)()) for x in matrix.spread.shares)
@@ -146,7 +146,7 @@ def _rows_of(matrix: Info, rows: int) -> Info:
 
 
 def _entry(value: Info) -> object:
-    """As long as what will be sent for it."""
+    """JSON about as long as what will be sent for the value."""
     if value.spread:
         return {"ref": _SOME_NAME}
     if value.is_matrix:

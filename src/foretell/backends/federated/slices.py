@@ -51,9 +51,9 @@ def indexed(run: Runner, matrix: Any, *ranges: Any) -> Any:
 
 
 def _some_rows(run: Runner, matrix: Any, by_columns: bool, is_one: bool) -> Any:
-    """Where a plan does not know which, it takes them for the first of the first site.
+    """A slice whose rows a plan does not know. It assumes the first rows of the first site.
 
-    Of protected rows only whole pieces may be taken, so it hopes for those if the size fits.
+    Protected rows may be taken only as whole pieces, so it assumes those if the size fits.
     """
     info, spread, expected = run.info(matrix), spread_of(run, matrix), run.expected or NOTHING
     size = 1 if is_one else (expected.cols if by_columns else expected.rows).exact

@@ -29,7 +29,7 @@ from foretell.ops.partition import STACK, Partition
 
 
 class NoFormError(Exception):
-    """The sites cannot do it, so its operands would have to be collected."""
+    """The sites cannot run an operation, so its operands would have to be collected."""
 
 
 class Way(NamedTuple):
@@ -37,11 +37,11 @@ class Way(NamedTuple):
     partition: Partition
     shares: tuple[Share, ...]
     results: tuple[Info, ...]
-    """Those that stay at the sites have a spread. The client joins the parts of the others."""
+    """Results that stay at the sites have a spread. The client combines the parts of the others."""
 
 
 def lead_among(operands: Sequence[Info]) -> int | None:
-    """The federated operand that the others come to: one that may not move, or else the largest."""
+    """The position of the federated operand that stays put: protected, or else the largest."""
     spread = [
         (not x.spread.is_public, x.elements, -at) for at, x in enumerate(operands) if x.spread
     ]
@@ -49,7 +49,7 @@ def lead_among(operands: Sequence[Info]) -> int | None:
 
 
 def partition_along(work: Work, operands: Sequence[Info], lead: int) -> Partition:
-    """A plan may not know a size yet, and then hopes that the operand broadcasts."""
+    """The partition that splits `lead`. An unknown size in a plan is assumed to broadcast."""
     sized = [
         x._replace(rows=Size.of(_height(x)), cols=Size.of(x.cols.exact or 1)) if x.is_matrix else x
         for x in operands
@@ -68,7 +68,7 @@ def _height(matrix: Info) -> int:
 
 @lru_cache(1024)
 def way_for(work: Work, operands: tuple[Info, ...], partition: Partition) -> Way:
-    """Each federated operand must be split, and lie like the others."""
+    """How the sites run the work. All federated operands must be split, and in the same way."""
     shares = next(x.spread.shares for x in operands if x.spread)
     labels = []
     for at, share in enumerate(shares):
@@ -107,7 +107,7 @@ def require_collectable(matrix: Info, cause: str | None = None) -> None:
 
 
 def run_step(work: Work, operands: list[object], names: list[int | None], strict: bool) -> Json:
-    """A result without a name is sent back."""
+    """The JSON of a step that runs `work`. A result without a name is sent back."""
     step: Json = {"run": work_json(work), "in": operands, "as": names}
     if constants := constants_of(work):
         step["constants"] = constants

@@ -58,7 +58,7 @@ def buffers_of(header: Json, body: Body) -> Iterator[Any]:
 
 
 class Message:
-    """One that has been received. `value` takes its arrays in order."""
+    """A received message. `value` takes its arrays in order."""
 
     def __init__(self, first: Any, following: Callable[[], Any], most_bytes: float) -> None:
         """`following` gives the next buffer, and is not called for a body over `most_bytes`."""

@@ -33,8 +33,8 @@ def role_of(name: str) -> FusionRole | None:
 
 
 def is_permitted(operator: Operator) -> bool:
-    """It runs on blocks, has no effect, interprets no text, and needs nothing but settings. An
-    error that depends on the elements would tell of them."""
+    """Whether a site runs the operator. It must run on blocks, have no effect, interpret no text,
+    need only settings, and raise no error that depends on the elements, which would reveal them."""
     return (
         operator.effect is Effect.NONE
         and operator.results == 1
@@ -65,9 +65,9 @@ def results_of(work: Work, operands: Sequence[Info]) -> list[Info]:
 
 
 def partition_of(work: Work, operands: Sequence[Info]) -> Partition | None:
-    """None unless each site can run the plain kernel on its piece, not knowing where that lies.
+    """The partition, if each site can run the plain kernel without knowing its rows' positions.
 
-    Means are no exception: the client weighs them.
+    That includes means, as the client weights them.
     """
     if not all(x.is_number or x.kind in (Kind.MATRIX, Kind.NOTHING) for x in operands):
         return None
@@ -98,7 +98,7 @@ def means_among(work: Work) -> tuple[bool, ...]:
 
 @lru_cache(256)
 def work_json(work: Work) -> str | Json:
-    """A site's pieces are compact, so strides and margins are left out."""
+    """The JSON for work. A site's pieces are contiguous, so strides and margins are left out."""
     if not isinstance(work, CPlan):
         return work
     nodes = [[x.op, x.layout.value, x.width, x.inputs] for x in work.nodes]
@@ -116,7 +116,7 @@ def constants_of(work: Work) -> list[float]:
 
 
 def require_operands(name: str, given: int) -> None:
-    """A rule may not mind a further one, which NumPy could take for where to write its result."""
+    """Checks the count. A rule may ignore an extra operand, which NumPy could take as `out`."""
     operator = permitted()[name]
     if given != len(operator.parameters) and not (operator.variadic and given):
         raise MalformedError(f"{name} takes {len(operator.parameters)} operands, not {given}")

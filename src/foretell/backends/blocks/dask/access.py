@@ -1,4 +1,4 @@
-"""Reaches a cluster. Dask itself is imported only then."""
+"""Connects to a cluster. Dask itself is imported only then."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def survey(settings: Settings) -> Survey:
-    """Of a cluster that the settings name, and that is already running."""
+    """The workers, threads and memory of the running cluster that the settings name."""
     _require_dask()
     from foretell.backends.blocks.dask.connection import link_for
 
@@ -29,7 +29,7 @@ def connect(
     capacity: Capacity,
     inputs: Callable[[], Sequence[Matrix]] = tuple,
 ) -> DaskStore:
-    """`inputs` gives matrices that do not change for as long as it gives the same sequence."""
+    """A store on the cluster. `inputs` gives the same sequence until its matrices change."""
     _require_dask()
     cluster, local = context.settings.cluster, None
     if cluster in (None, "local"):  # first, so that it starts while this process loads Dask

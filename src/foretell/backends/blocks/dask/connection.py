@@ -1,4 +1,4 @@
-"""Reaches the cluster that the settings name. Connections are kept until the process ends."""
+"""Connects to the cluster that the settings name. Connections last until the process ends."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ from foretell.support.forks import new_lock
 _TIMEOUT_SETTING = "distributed.comm.timeouts.connect"
 _TIMEOUT_SECONDS = 5.0
 _LOCAL_TIMEOUT_SECONDS = 60.0
-"""Our own scheduler is known to be there, and replaces its workers."""
+"""Longer, as our own scheduler is known to exist, and replaces dead workers."""
 _CLOSING_SECONDS = 2
 _GRACE_SECONDS = 1
-"""For Dask to give its own reason first."""
+"""Extra time, so that Dask's own error comes first."""
 _BATCHING_SECONDS = 0.0005
 """Dask would hold a graph back for 10 ms after the release of the last one's futures."""
 
 _lock = new_lock()
 _links: dict[tuple[int, str], Link] = {}
 
-# Our clients' failures are raised, so their log would only repeat them. Each client logs on a
-# thread of its own, and those of the host are still heard.
+# Our clients' failures are raised, so their log would only repeat them. Each client logs on its own
+# thread, so the host program's clients still log.
 _thread = threading.local()
 logging.getLogger("distributed.client").addFilter(lambda _: not hasattr(_thread, "is_ours"))
 
@@ -59,11 +59,11 @@ class _Client(Client):  # type: ignore[misc]
             with suppress(Exception):
                 self.close(timeout=_CLOSING_SECONDS)
             with suppress(Exception):
-                self._loop_runner.stop()  # one that never connected would keep its thread
+                self._loop_runner.stop()  # a client that never connected would keep its thread
 
 
 def link_for(cluster: Any, credentials: Mapping[str, str] | None = None) -> Link:
-    """`credentials` are those of our own local cluster. For any other, Dask's settings apply."""
+    """A link to `cluster`. Only our local cluster has `credentials`; others use Dask's settings."""
     if isinstance(cluster, Client):
         if cluster.asynchronous:
             raise UsageError("cluster cannot be an asynchronous Client")
@@ -82,7 +82,7 @@ def link_for(cluster: Any, credentials: Mapping[str, str] | None = None) -> Link
 
 
 def _timeout() -> float:
-    """Dask's own default is for clusters that are still starting. A user's choice stands."""
+    """The user's timeout, or else a short one: Dask's default is for clusters still starting."""
     chosen = dask.config.get(_TIMEOUT_SETTING)
     is_default = chosen == dask.config.get(
         _TIMEOUT_SETTING, config=dask.config.merge(*dask.config.defaults)
@@ -91,7 +91,7 @@ def _timeout() -> float:
 
 
 def _client(address: str, timeout: float, security: Any) -> Any:
-    # One that fails half-way must be closed too: its finalizer could deadlock the next to start.
+    # A client that fails half-way must be closed too: its finalizer could deadlock the next one.
     client: Any = _Client.__new__(_Client)
     atexit.register(client.close_quietly, os.getpid())
     try:

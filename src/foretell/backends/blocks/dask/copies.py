@@ -1,4 +1,4 @@
-"""Small kept blocks that the driver has fetched, so that reading one again needs no round trip."""
+"""The driver's cache of small stored blocks, so that reading one again needs no round trip."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _BYTES_FOR_AN_ENTRY = 2**9
 
 
 class Copies:
-    """A kept block never changes. No future is held here, so workers still let go of theirs."""
+    """Stored blocks never change. No future is held here, so workers still free their blocks."""
 
     def __init__(self) -> None:
         self._blocks: dict[tuple[Any, int], Matrix] = {}
@@ -28,7 +28,7 @@ class Copies:
         context: Context,
         gather: Callable[[Sequence[Thunk]], list[Matrix]],
     ) -> list[Matrix] | None:
-        """Of tasks that only pick elements. None if the blocks that they read are not small."""
+        """The results of tasks that only select elements. None if their blocks are not small."""
         read = (y.handle for x in tasks for y in leaves(x) if isinstance(y, Stored))
         handles = {_name(x): x for x in read}
         if not 0 < sum(x.bytes for x in handles.values()) <= LIGHT_BYTES:

@@ -1,4 +1,4 @@
-"""Where each task enters a worker. Every version must keep this, to be told from another."""
+"""The entry point of each task on a worker. It checks versions, so every version must keep it."""
 
 from __future__ import annotations
 

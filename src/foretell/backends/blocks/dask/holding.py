@@ -1,4 +1,4 @@
-"""A worker's kept blocks: in memory up to its share, and beyond that on its own disk."""
+"""A worker's stored blocks: in memory up to its share, and beyond that on its own disk."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BYTES_IN_A_FILE = 2**28
 
 class _Shelf:
     def __init__(self) -> None:
-        self._lock = threading.RLock()  # a block may be collected while it is held
+        self._lock = threading.RLock()  # garbage collection may free a block under the lock
         self._held = 0
         self._file: weakref.ref[ScratchFile] | None = None
         self._filled = 0
@@ -74,7 +74,7 @@ class Kept:
 
 
 def _arrived(block: Matrix, room: float) -> Kept | Exception:
-    """Dask would ask for the block for ever if this raised. The task that reads it does so."""
+    """Stores an unpickled block. Dask would retry for ever on an error, so its reader raises it."""
     try:
         return Kept(block, room)
     except Exception as error:
@@ -86,7 +86,7 @@ def size_of(matrix: Matrix) -> int:
 
 
 def _owns_its_memory(block: Matrix) -> bool:
-    """A frame's buffers do not tell what they are part of."""
+    """False for a frame, whose buffers do not tell whether they are part of larger ones."""
     return not is_frame(block) and all(map(_is_its_own, _arrays(block)))
 
 

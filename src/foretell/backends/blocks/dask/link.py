@@ -1,4 +1,4 @@
-"""A client of a cluster that never waits for ever, and that says what went wrong."""
+"""A client of a cluster that never waits for ever, and explains its failures."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Survey(NamedTuple):
     workers: int
     threads: int
     memory: float
-    """These two are of the worker that has least."""
+    """The threads and the memory are each the least of any worker."""
     is_here: bool
 
 
@@ -49,7 +49,7 @@ class Link:
         return list(self.client.get(graph, keys, sync=False))
 
     def wait(self, work: Coroutine[Any, Any, _T]) -> _T:
-        """Runs it on the client's loop, where the client's methods give awaitables."""
+        """Runs `work` on the client's event loop, where the client's methods give awaitables."""
         try:
             return self._watched(work)
         except KilledWorker:
@@ -58,11 +58,11 @@ class Link:
                 "they may have too little memory"
             ) from None
         except (ImportError, AttributeError):
-            self.check_workers()  # one may have joined since the last look
+            self.check_workers()  # a worker may have joined since the last check
             raise
 
     def holders(self, futures: Sequence[Any]) -> Mapping[Any, Sequence[str]]:
-        """The addresses of the workers that have each one's result, by its key."""
+        """By each future's key, the addresses of the workers that hold its result."""
 
         async def ask() -> Any:
             return await self.client.who_has(futures)
@@ -94,7 +94,7 @@ class Link:
         return asyncio.run_coroutine_threadsafe(work, self.client.loop.asyncio_loop)
 
     async def _worker_count(self) -> int:
-        """It also checks those that have joined, as one with another Dask may never answer."""
+        """Counts the workers, and checks new ones, as one with another Dask may never answer."""
         addresses = await self.client.nthreads()
         if joined := addresses.keys() - self._checked:
             self._checked.update(await check_worker_versions(self.client.scheduler, joined))
@@ -104,7 +104,7 @@ class Link:
         return ResourceError(f"the connection to {self._name} was lost")
 
     def check_workers(self) -> Sequence[Any]:
-        """Gives each one's threads, memory and host."""
+        """Checks each worker's versions, and returns its threads, memory limits and host."""
 
         def look(dask_worker: Any) -> Any:  # nested, and so sent as code
             import importlib.metadata

@@ -29,7 +29,7 @@ _clusters: dict[tuple[int, int, int, int], LocalCluster] = {}
 
 
 class LocalCluster:
-    """It ends when its pipe closes, and so with this process, even if that is killed."""
+    """A scheduler and workers. They end when a pipe from this process closes, even on a kill."""
 
     def __init__(self, workers: int, threads: int, memory: int) -> None:
         self._owner = os.getpid()
@@ -86,7 +86,7 @@ class LocalCluster:
         assert self._process.stdin is not None
         assert self._process.stdout is not None
         if os.getpid() == self._owner and not self._process.stdin.closed:
-            with suppress(OSError):  # said outright, as a forked child may hold the pipe open
+            with suppress(OSError):  # sent explicitly, as a forked child may hold the pipe open
                 os.write(self._process.stdin.fileno(), b"\n")
             self._process.stdin.close()
             with suppress(subprocess.TimeoutExpired):

@@ -1,7 +1,7 @@
-"""The processes of a local cluster. The scheduler's starts the workers, and replaces any that die.
+"""The processes of a local cluster. The scheduler starts the workers, and replaces any that die.
 
-Each ends when its standard input does. Each has one port, on the loopback interface, and admits
-only holders of a TLS key that the scheduler makes. Pipes take that to the workers and the driver.
+Each process ends when its standard input closes. It has one port, on the loopback interface, and
+admits only holders of a TLS key that the scheduler makes and sends through pipes.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Thunks as bytes, so that the scheduler needs neither foretell nor time to read them."""
+"""Pickles thunks, so that the scheduler needs neither foretell nor time to read them."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from foretell.ops.values import Matrix, holds_elements, is_frame
 from foretell.support.lazy import np
 
 _LARGEST_EMBEDDED_BYTES = 2**15
-"""Less than this costs less to repeat in each task than to fetch from another worker."""
+"""A smaller value is cheaper to repeat in each task than to fetch from another worker."""
 
 Parcel = tuple[bytes, list[Any]]
 """A pickle, and its arrays' memory, which Dask sends with no copy."""
 
 
 class Handle(NamedTuple):
-    """Of a kept block: a task's future, and which of its results is meant."""
+    """Refers to a stored block by a task's future and the position among its results."""
 
     future: Any
     position: int
@@ -32,14 +32,14 @@ class Handle(NamedTuple):
 
 
 class Packer:
-    """For the tasks of one graph. `send` puts rows of a matrix into the graph, and gives a key."""
+    """Pickles the tasks of one graph. `send` adds a matrix's rows to the graph, and gives a key."""
 
     def __init__(self, send: Callable[[Matrix, slice], Any]) -> None:
         self._send = send
         self._steps: dict[BlockOperation, bytes] = {}
 
     def packed(self, thunks: Sequence[Thunk]) -> tuple[bytes, list[Any]]:
-        """Also the keys of what they need."""
+        """The pickled thunks, and the keys of the Dask tasks that they depend on."""
         needs: dict[Any, int] = {}
 
         def need(key: Any) -> int:
@@ -77,14 +77,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _is_large(value: Any, rows: slice) -> bool:
-    if is_frame(value):  # only a parcel leaves behind what a slice does not show
+    if is_frame(value):  # only a parcel leaves out the rest of a sliced frame
         return True
     has_rows = holds_elements(value) and bool(value.shape)
     return has_rows and size_of_rows(value, rows) > _LARGEST_EMBEDDED_BYTES
 
 
 def size_of_rows(matrix: Matrix, rows: slice) -> float:
-    """If all rows take the same."""
+    """The bytes in `rows`, assuming that all rows are the same size."""
     height = int(matrix.shape[0])
     return size_of(matrix) * len(range(height)[rows]) / max(height, 1)
 
@@ -102,8 +102,8 @@ def _opened(sent: Parcel) -> Matrix:
 
 
 class Unpacker(pickle.Unpickler):
-    """A Stored's handle becomes a task's outcome and a position. Steps are kept for each `owner`,
-    as they hold kernels that were made for its settings."""
+    """Unpickles thunks. A Stored's handle becomes a task's outcome and a position. Steps are cached
+    for each `owner`, as their kernels depend on its settings."""
 
     def __init__(self, payload: bytes, needs: Sequence[Any], owner: object) -> None:
         super().__init__(io.BytesIO(payload))

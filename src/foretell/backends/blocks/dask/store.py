@@ -29,20 +29,20 @@ from foretell.support.silencing import ignoring_warnings
 
 _ENTRY = "foretell.backends.blocks.dask.entry:enter"
 _PARTS_IN_A_TOTAL = 5
-"""A task has room for six totals."""
+"""A task has room for six partial results."""
 _PAUSE_FOR_LOST_BLOCKS = 0.1
 _ROUNDS_UNQUEUED = 2
-"""Dask queues no group with fewer tasks for each thread."""
+"""Dask does not queue a group that has fewer tasks than this for each thread."""
 
 Key = tuple[str, str, int]
 _Rows = tuple[int, int, int]
-"""A matrix's id, and a range."""
+"""A matrix's id, and the start and stop of its rows."""
 _LEAST_WEIGHT = 2**9
-"""That of the thunk itself."""
+"""The bytes of a thunk itself."""
 
 
 class _Graph:
-    """Its tasks name only the standard library, so a worker without foretell can say so."""
+    """A Dask graph. It names only the standard library, so a worker lacking foretell says so."""
 
     def __init__(self, known: dict[_Rows, Any], is_small: bool) -> None:
         self.name = uuid.uuid4().hex
@@ -64,7 +64,7 @@ class _Graph:
         return key
 
     def send(self, matrix: Matrix, rows: slice) -> Any:
-        """As part of the graph, and not scattered, so that the scheduler can send it again."""
+        """Adds rows to the graph. Unlike scattered data, the scheduler can send them again."""
         start, stop, _ = rows.indices(matrix.shape[0])
         which = id(matrix), start, stop
         if which in self._known:
@@ -222,9 +222,9 @@ class DaskStore:
 
 
 def bundled(thunks: Sequence[Thunk], slots: int) -> Iterator[list[Thunk]]:
-    """Light thunks share a Dask task, which costs the scheduler more than they cost a worker.
+    """Bundles light thunks into Dask tasks, as a task would cost more to schedule than to run.
 
-    They are neighbours, in order, and leave work for every slot. Their blocks will move together.
+    A bundle holds consecutive thunks, whose blocks will move together. Every slot still gets work.
     """
     most = max(1, -(-len(thunks) // slots))
     bundle, load = list[Thunk](), 0.0

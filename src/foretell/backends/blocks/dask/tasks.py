@@ -38,7 +38,7 @@ _FAILED_RUNS_REMEMBERED = 64
 
 _warnings: ContextVar[list[str]] = ContextVar("warnings")
 _failures: dict[str, tuple[int, Exception]] = {}
-"""For a run, the first of its tasks that failed here. Those after it need not be computed."""
+"""For each run, its first task that failed on this worker. Later ones need not be computed."""
 
 
 class Orders(NamedTuple):
@@ -48,11 +48,11 @@ class Orders(NamedTuple):
     settings: bytes
     outputs: Sequence[str]
     room: float
-    """For the kept blocks of one worker."""
+    """The memory for one worker's stored blocks."""
 
 
 class Outcome:
-    """The values of each thunk in a bundle, in turn. The first thunk has the bundle's totals.
+    """The values of each thunk in a bundle, in order. The first has the bundle's reductions.
 
     Errors travel as values, so that the first in order is the one that is raised.
     """
@@ -69,19 +69,19 @@ class Outcome:
         return vars(self) | {"_maker": None}
 
     def __sizeof__(self) -> int:
-        """Dask asks on the task's thread for the cost of moving it, and on another whether to
-        spill it. A block on disk must weigh on the first and not on the second."""
+        """Dask asks on the task's thread for the cost of moving it, and on another whether to spill
+        it. A block on disk counts for the first, but not for the second."""
         to_move = threading.get_ident() == self._maker
         kept = (x.size if to_move else x.resident_bytes for x in self.values if type(x) is Kept)
         return sum(kept) + sum(size_of(x) for x in self.values if holds_elements(x))
 
 
 class DenseOutcome(Outcome):
-    """Dense blocks were kept, with no warning. Dask tells the driver a result's type unasked."""
+    """Only dense blocks were stored, with no warning. Dask sends the driver this type for free."""
 
 
 class WorkerContext:
-    """One serves all tasks with the same settings, so that they can share kernels."""
+    """The context of all tasks with the same settings, so that they can share kernels."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -100,7 +100,7 @@ class WorkerContext:
 
 @lru_cache(maxsize=16)
 def _context(settings: bytes) -> WorkerContext:
-    # Dask runs a task on each of the worker's threads, so each task has one.
+    # Dask runs a task on each of the worker's threads, so each task gets one thread.
     return WorkerContext(pickle.loads(settings).replace(threads=1))
 
 
@@ -122,7 +122,7 @@ def _attempt(work: Callable[[], Sequence[Any]]) -> Outcome:
 
 
 def _portable(error: Exception) -> Exception:
-    """A copy, with no traceback to hold blocks in memory."""
+    """A picklable copy of the error, without a traceback that would keep blocks in memory."""
     try:
         copy: Exception = pickle.loads(pickle.dumps(error))
     except Exception:
@@ -135,7 +135,7 @@ def _portable(error: Exception) -> Exception:
 def _fetch(handle: tuple[Outcome, int], rows: slice) -> Matrix:
     outcome, position = handle
     kept = outcome.error or outcome.values[position]
-    if isinstance(kept, Exception):  # it was lost or moved, and could not be kept again
+    if isinstance(kept, Exception):  # the block was lost or moved, and storing it again failed
         raise _portable(kept)
     return kept.rows(rows)
 
@@ -181,7 +181,7 @@ def _combiner(output: str, orders: Orders) -> Kernel:
 
 
 def picked(wanted: Sequence[bool], outcome: Outcome) -> Outcome:
-    """`wanted` has an entry for each output."""
+    """The outcome with only some of its values. `wanted` has an entry for each output."""
     values = [x if is_wanted else None for x, is_wanted in zip(outcome.values, cycle(wanted))]
     return Outcome(values, outcome.warnings, outcome.error)
 
@@ -207,7 +207,7 @@ def combined(packed_orders: bytes, *parts: Outcome) -> Outcome:
 
 
 def usable(value: Value) -> Value:
-    """An array that came in a message may be read-only, or lie at any address."""
+    """The value, or a copy: an array from a message may be read-only or misaligned."""
     if is_sparse(value):
         return value.copy()
     elements = value.array if is_array(value) else value
@@ -216,7 +216,7 @@ def usable(value: Value) -> Value:
 
 
 def reports(keys: Sequence[Any], dask_worker: Any) -> dict[Any, Outcome]:
-    """For the outcomes that this worker holds: each kept block's Piece, with no handle."""
+    """For the outcomes on this worker: the Piece of each stored block, without a handle."""
 
     def report(outcome: Outcome) -> Outcome:
         sizes = [x.piece if type(x) is Kept else None for x in outcome.values]

@@ -1,7 +1,7 @@
-"""A pass that gives only small totals, as each iteration of an iterative method does.
+"""Passes that give only small reductions, as each iteration of an iterative method does.
 
-Its time is mostly the scheduler's. So blocks that lie on one worker share a task, and the driver
-joins the totals. It does so in the blocks' order, so the bits do not depend on where they lie.
+Their time is mostly the scheduler's. So the blocks on one worker share a task, and the driver
+combines the results. It does so in block order, so rounding does not depend on where blocks are.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ def are_small(tasks: Sequence[Thunk]) -> bool:
 
 
 def main_inputs(tasks: Sequence[Thunk]) -> list[Any] | None:
-    """The future of the largest kept block that each reads, if they can share tasks."""
+    """The future of each task's largest stored block, or None if the tasks cannot be grouped."""
     futures = []
     for task in tasks:
         parts = list(leaves(task))
@@ -43,7 +43,7 @@ def main_inputs(tasks: Sequence[Thunk]) -> list[Any] | None:
 def grouped_by_holder(
     keys: Sequence[Any], holders: Mapping[Any, Sequence[str]], threads: int
 ) -> list[list[int]]:
-    """Positions in `keys`, with work for each thread of a worker. A lost block stays alone."""
+    """Groups of positions in `keys`, at least one per thread of a worker. A lost block is alone."""
     at_worker: defaultdict[str, list[int]] = defaultdict(list)
     for at, key in enumerate(keys):
         homes = holders.get(key) or [f"nowhere {at}"]

@@ -15,12 +15,12 @@ from foretell.errors import ResourceError
 
 
 async def check_scheduler_versions(scheduler: Any) -> None:
-    """`scheduler` is Dask's handle for remote calls to it."""
+    """`scheduler` is Dask's handle for remote calls to the scheduler."""
     _compare(f"the scheduler at {scheduler.address}", await scheduler.versions())
 
 
 async def check_worker_versions(scheduler: Any, addresses: Iterable[str]) -> list[str]:
-    """Gives the addresses of those that answered."""
+    """Returns the addresses of the workers that answered."""
     answers = await scheduler.broadcast(
         msg={"op": "versions"}, workers=list(addresses), on_error="ignore"
     )

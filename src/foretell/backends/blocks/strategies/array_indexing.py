@@ -1,4 +1,4 @@
-"""Keys that pick from an array's first axis: a position, a slice, or arrays of positions."""
+"""Indexing along an array's first axis, by a position, a slice or arrays of positions."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from foretell.ops.values import ArrayValue, Value, is_array
 from foretell.support.lazy import np
 
 _Key = tuple[Any, ...]
-"""As NumPy takes it."""
+"""An index, as NumPy takes it."""
 
 _INDEX_BYTES = 8
 _INDEXES_TO_SORT_ONE = 4
@@ -38,7 +38,7 @@ def _key(pattern: str, entries: Sequence[Value]) -> _Key:
 
 
 def _whole(operation: Operation, *leading: bool) -> tuple[bool, ...]:
-    """All operands but the leading ones are needed whole."""
+    """A strategy's `split`: as given for the leading operands, and False for the rest."""
     return (*leading, *[False] * (len(operation.operands) - len(leading)))
 
 
@@ -62,12 +62,12 @@ def _covering(rows: range) -> range:
 
 
 def _before(rows: range, cut: int) -> int:
-    """How many of the rows come before their order crosses a cut."""
+    """How many of `rows` come before the range crosses `cut`, in its own direction."""
     return bisect_left(rows, cut) if rows.step > 0 else len(rows) - bisect_left(rows[::-1], cut)
 
 
 def _of_range(array: Blocked, key: _Key, is_cheap: bool = False) -> Blocked:
-    """The key starts with a slice, and picks something."""
+    """`array[key]`, for a key that starts with a slice and selects at least one element."""
     rows = _rows_at(key[0], array)
     own = (slice(None, None, rows.step), *key[1:])
 
@@ -82,7 +82,7 @@ def _of_range(array: Blocked, key: _Key, is_cheap: bool = False) -> Blocked:
 
 
 def _fetched(job: Job, array: Blocked, pattern: str, *entries: Value) -> list[Value]:
-    """For a key that starts with a position or with a new axis."""
+    """Indexes with a key that starts with a position or a new axis, and collects the result."""
     first, *rest = [x for x in _key(pattern, entries) if x is not None and x is not ...]
     first = slice(first, first + 1 or None) if isinstance(first, int) else first
     elements = _of_range(array, (first, *rest)).collected().array
@@ -141,7 +141,7 @@ class _Points(NamedTuple):
 
     key: _Key
     shape: tuple[int, ...]
-    """That of its arrays together."""
+    """The broadcast shape of its arrays."""
 
     @staticmethod
     def of(key: _Key, lengths: Sequence[int]) -> _Points:
@@ -158,7 +158,7 @@ class _Points(NamedTuple):
         return _Points(tuple(flat), shape)
 
     def some(self, which: Any, first_row: int) -> _Key:
-        """For a block that starts at that row."""
+        """The key of the points `which`, within a block that starts at `first_row`."""
         first, *rest = (x[which] if isinstance(x, np.ndarray) else x for x in self.key)
         return (first - first_row, *rest)
 
@@ -176,7 +176,7 @@ def _within(positions: Any, axis: int, length: int) -> Any:
 
 
 def _index_bytes(pattern: Info, entries: Sequence[Info]) -> float | None:
-    """What `_Points` and their sorting take. None unless the key starts with an array."""
+    """The memory for `_Points` and for sorting them. None unless the key starts with an array."""
     arrays = [x for x in entries if x.is_array]
     if pattern.value[:1] not in (keys.POSITIONS, keys.MASK) or not all(x.dims for x in arrays):
         return None
@@ -191,8 +191,8 @@ def _in_order(places: Sequence[Any], *stretches: ArrayValue) -> ArrayValue:
 
 
 def _gathered(job: Job, array: Blocked, pattern: str, *entries: Value) -> list[Value]:
-    """Each block gives up the rows that are wanted of it, in the result's order. So each block of
-    the result is made of one stretch from each of those."""
+    """Gathers by a shuffle. Each source block gives its wanted rows in the result's order, so each
+    block of the result is made of one run of rows from each source block."""
     store, info = job.store, job.operation.results[0]
     points = _Points.of(_key(pattern, entries), array.shape)
     count = len(points.key[0])

@@ -1,4 +1,4 @@
-"""Reductions along an array's first axis for which the totals of blocks cannot simply be joined."""
+"""Reductions along an array's first axis whose partial results cannot simply be combined."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _Found = tuple[Any, Any]
 def _continued(
     opcode: str, function: str, axes: str, dtype: str, carry: ArrayValue | None, block: ArrayValue
 ) -> Value:
-    """The total so far, with the reduced axes as one of length 1."""
+    """Reduces `block`, continuing from `carry`. The reduced axes become one axis of length 1."""
     reduced = axes_in(axes)
     elements = np.moveaxis(block.array, sorted(reduced), range(len(reduced)))
     elements = elements.reshape(-1, *elements.shape[len(reduced) :])
@@ -64,7 +64,7 @@ def _in_block(rows: range, opcode: str, block: ArrayValue) -> _Found:
 
 
 def _better(opcode: str, earlier: _Found, later: _Found) -> _Found:
-    """The operator itself decides, so ties and NaN go as they do in memory."""
+    """Merges two candidates with the operator itself, so ties and NaN behave as in memory."""
     best, is_later = _located(opcode, np.concatenate([earlier[0], later[0]]))
     return best, np.where(is_later, later[1], earlier[1])
 

@@ -34,7 +34,7 @@ _ONLY_VIEWS = (Role.VIEW, Role.TRANSPOSE, Role.BROADCAST, Role.SAME)
 
 
 class BlockOperation:
-    """An operation on one block, as data. Each process makes the kernel for itself."""
+    """A picklable operation on one block. Each process builds its own kernel."""
 
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
@@ -82,7 +82,7 @@ def _stride(operand: Value) -> int:
 
 
 def _for_block(cplan: CPlan, strides: Sequence[int]) -> CPlan:
-    """A slice that the plan read where it lay may have been copied on its way to a block."""
+    """The plan with a block's real strides, as a strided view may be copied on its way there."""
     unread = iter(strides)
     nodes = (
         x._replace(stride=next(unread) if x.op == INPUT else 0, margins=None) for x in cplan.nodes
@@ -147,7 +147,7 @@ def by_partition(operation: Operation) -> Iterator[Strategy]:
 
 
 def _is_cheap(operation: Operation) -> bool:
-    """Whether it only shows its operand's elements, and most of them."""
+    """Whether the result is only a view of the operand, and of at least half of it."""
     if operation.role is None:
         return False
     given, result = operation.operands[0], operation.results[0]
@@ -156,7 +156,8 @@ def _is_cheap(operation: Operation) -> bool:
 
 
 def _is_safe(operation: Operation, partition: Partition) -> bool:
-    """What may refuse its data must run in its own turn, so that the error names its line."""
+    """Whether no data can make it fail. Only then may it be deferred, or run early, without an
+    error naming the wrong line."""
     if partition.may_refuse or any(x.is_frame for x in operation.operands):
         return False
     return bool(
@@ -167,7 +168,7 @@ def _is_safe(operation: Operation, partition: Partition) -> bool:
 
 
 def totalling(operation: Operation) -> Partition | None:
-    """Its partition, if that combines all results and may run ahead of its turn."""
+    """The operation's partition, if all its results are reductions and it may run early."""
     if _across(operation):
         return None
     partition = _partition(operation)
@@ -177,7 +178,7 @@ def totalling(operation: Operation) -> Partition | None:
 
 
 def totals_bytes(operation: Operation) -> float:
-    """As if dense. Infinite unless it is `totalling`."""
+    """The size of a reduction's results, as if dense. Infinite if `totalling` gives None."""
     if totalling(operation) is None:
         return math.inf
     return sum(

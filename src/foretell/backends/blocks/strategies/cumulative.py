@@ -1,4 +1,4 @@
-"""Running totals down the columns: a pass for what each block carries over, and one to apply it."""
+"""Scans down the columns: one pass finds each block's carry, and another applies it."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _last(scan: _Scan, carry: Value, block: Value) -> Value:
 def _carries(
     store: Store, scan: _Scan, regroups: bool, carry: Value, blocks: Sequence[Call]
 ) -> list[Value]:
-    """Into each block, and out of the last."""
+    """The carry into each block, and the one out of the last."""
     carries = [carry]
     if regroups:
         tasks = [Call(_last, scan, None, x).weighing(x.weight) for x in blocks]

@@ -70,7 +70,7 @@ def _conformed(block: Frame, names: list[str], types: list[str]) -> Frame:
 
 
 def _conforming(frame: Blocked, names: list[str], types: list[str]) -> Blocked:
-    """Each type must be as wide as that of the column in any block."""
+    """The frame with these names and types. Each type must hold its column in every block."""
 
     def rows(start: int, stop: int) -> Thunk:
         return Call(_conformed, frame.rows(start, stop), names, types)

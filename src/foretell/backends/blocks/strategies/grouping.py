@@ -32,7 +32,7 @@ def _is_a_row(operand: Info) -> bool:
 def _survey_table(
     rows: range, a: Matrix, b: Value, turned: list[bool], *sizes: int | None
 ) -> tuple[int, int, int]:
-    """The sizes that a block needs, and 1 unless its first labels are its own row numbers."""
+    """The height and width that a block needs, and 1 unless `a` holds its own row numbers."""
     a = dense(a)
     height, _ = survey("table", a, 0, sizes[0], rows.start, turned[0])
     width, _ = survey("table", _elements(b), 1, sizes[1], rows.start, turned[1])

@@ -83,13 +83,13 @@ def element(_: Operation) -> Iterator[Strategy]:
 
 
 def _assigned(block: Matrix, new: Value, first: Value, last: Value, stays_sparse: bool) -> Matrix:
-    # Left to itself, the kernel would take the block for a matrix that is small enough to be dense.
+    # The usual kernel would treat the block as a whole matrix, and make a small one dense.
     kernel = assign_to_sparse if stays_sparse and is_sparse(block) else ASSIGN.kernel
     return kernel(compact(block), compact(new), None, None, first, last)
 
 
 def _patched(old: Blocked, new: Blocked, rows: slice) -> Blocked:
-    """Where few of the stored blocks change, the rest are shared."""
+    """`new`, reusing the stored blocks of `old` if `rows` touches at most half of them."""
     touched = [at for at, _ in overlaps(old.cuts, rows.start, rows.stop)] if old.pieces else []
     if not touched or 2 * len(touched) > len(old.pieces):
         return new

@@ -1,4 +1,4 @@
-"""Transposes, and operators that can work on the source of a transpose that was put off."""
+"""Transposes, and operators that can work on the source of a deferred transpose."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def transpose(operation: Operation) -> Iterator[Strategy]:
 
 
 def is_deferred(operation: Operation) -> bool:
-    """Whether its result on blocks is a transpose that is put off, unless its operand is one."""
+    """Whether the result on blocks is a deferred transpose, given an operand that is not."""
     if operation.role is Role.TRANSPOSE:
         order = axes_in(operation.operands[1].value)
         return order == (1, 0, *range(2, len(order)))
@@ -60,7 +60,7 @@ def transpose_array(operation: Operation) -> Iterator[Strategy]:
     order = axes_in(operation.operands[1].value)
 
     def run(_: Job, array: Blocked, __: str) -> list[Value]:
-        """The axis that is to come first goes to the second place, and the two are swapped."""
+        """Moves the new first axis to the second place, and then swaps the first two axes."""
         rest = [at for at in order[1:] if at]
         turned = transposed(_within_rows(array, [0, order[0], *rest]))
         return [_within_rows(turned, [[order[0], 0, *rest].index(at) for at in order])]

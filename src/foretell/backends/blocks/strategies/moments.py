@@ -1,4 +1,4 @@
-"""Spreads and moments. As in memory, the means come first, so that no large sums cancel."""
+"""Variances and moments. As in memory, the means come first, so that no large sums cancel."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _products(_: range, shifts: Any, order: int, weights: Matrix | None, *vector
 def _shifts(
     job: Job, rounds: int, weights: Blocked | None, *vectors: Blocked
 ) -> tuple[float, list[tuple[float, ...]]]:
-    """The total weight, and each vector's mean. A second round adds that one's rounding error."""
+    """The total weight, and each vector's mean. A second round corrects the mean's rounding."""
     shifts: list[tuple[float, ...]] = [()] * len(vectors)
     for _ in range(rounds):
         tasks = block_calls(_totals, tuple(shifts), weights, *vectors)

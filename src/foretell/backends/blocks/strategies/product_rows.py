@@ -1,6 +1,6 @@
-"""Cuts a product of sparse matrices into blocks by the entries that its rows can really have.
+"""Splits a sparse product into blocks by the number of entries that each row can have.
 
-The plan takes entries to be spread evenly, and one full column makes that wrong by any factor.
+The plan assumes evenly spread entries, and one full column can make that wrong by any factor.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from foretell.support.lazy import np
 class Counted(NamedTuple):
     ranges: list[range]
     entries: float
-    """The product has no more."""
+    """An upper bound on the product's entries."""
 
 
 def may_overflow(result: Info, store: Store) -> bool:
@@ -35,7 +35,7 @@ def entries_in_columns(matrix: Blocked) -> Dense:
 
 
 def by_left_rows(left: Blocked, lengths: Dense, width: int) -> Counted:
-    """Of `left %*% right`. `lengths` is a column with the entries in each row of `right`."""
+    """Splits `left %*% right`. `lengths` is a column that counts the entries in `right`'s rows."""
     calls = block_calls(_cut_block, left, lengths, width, _most_entries(left.store))
     found = np.concatenate(run_each(left.store, calls, GATHER))
     cuts = [*map(int, found[:, 0]), left.shape[0]]
@@ -43,7 +43,7 @@ def by_left_rows(left: Blocked, lengths: Dense, width: int) -> Counted:
 
 
 def by_left_columns(left: Blocked, right: Blocked | None) -> Counted:
-    """Of `t(left) %*% right`, or of `t(left) %*% left`."""
+    """Splits `t(left) %*% right`, or `t(left) %*% left`."""
     terms = run_each(left.store, block_calls(_terms_in_rows, left, right), "+")
     entries = np.minimum(terms.ravel(), (right or left).shape[1])
     cuts = cuts_by_entries(entries, _most_entries(left.store))

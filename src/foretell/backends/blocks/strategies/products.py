@@ -1,4 +1,4 @@
-"""Products. Each strategy reads a factor by rows or by columns, whichever way it was written."""
+"""Matrix products. A strategy reads a factor by rows or by columns, transposed or not."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _mapped(job: Job, tall: Blocked, small: Matrix, is_transposed: bool) -> list
 
 
 def _share(_: range, context: Context, band: range, left: Matrix, right: Matrix | None) -> Matrix:
-    """Some rows of `t(left) %*% right`, or of `t(left) %*% left`."""
+    """One block's contribution to the rows `band` of `t(left) %*% right` or `t(left) %*% left`."""
     columns = left if len(band) == left.shape[1] else left[:, band.start : band.stop]
     return LEFT_TRANSPOSED.kernel(context, columns, left if right is None else right)
 
@@ -139,7 +139,7 @@ def multiply(operation: Operation) -> Iterator[Strategy]:
 
 @offers("<gram>")
 def gram(operation: Operation) -> Iterator[Strategy]:
-    """Beside that of its partition rule. Neither can use the symmetry."""
+    """Strategies besides that of the partition rule. `rmm` and `tsmm-bands` ignore the symmetry."""
     if operation.turned:
 
         def run(job: Job, columns: Blocked) -> list[Value]:

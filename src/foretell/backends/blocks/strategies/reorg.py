@@ -1,4 +1,4 @@
-"""Moving rows about. Each result is a rule for where its rows come from, and costs nothing yet."""
+"""Operators that rearrange rows. Each result is deferred: it only says where its rows come from."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ def _refilled(block: Value, skipped: int, shape: tuple[int, ...]) -> Value:
 
 
 def reshaped(source: Blocked, info: Info) -> Blocked:
-    """The same elements, in row order."""
+    """`source` reshaped in row-major order."""
     cols, old = info.max_cols, source.info.max_cols
 
     def block(start: int, stop: int) -> Thunk:
@@ -128,7 +128,7 @@ def reshaped(source: Blocked, info: Info) -> Blocked:
     cuts = sorted({x * old // cols for x in source.cuts}) if info.is_array else None
     is_cheap = info.is_array and is_at_hand(source)
     result = Blocked(source.store, info, block, sources=[source], cuts=cuts, is_cheap=is_cheap)
-    # One of its rows needs so many of the source's, with all that is made on the way to them.
+    # Each row needs `cols / old` rows of the source, with all their intermediates.
     result.row_bytes = max(1.0, row_bytes(info), source.row_bytes * cols / old)
     return result
 

@@ -1,4 +1,4 @@
-"""Products of all elements or of each column. The blocks go in turn, as the rows do in memory.
+"""Products of all elements or of each column. Blocks are multiplied in order, as in memory.
 
 A block's own product may overflow where the running one does not.
 """

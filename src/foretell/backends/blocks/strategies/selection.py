@@ -83,7 +83,7 @@ def remove_empty(operation: Operation) -> Iterator[Strategy]:
 
 
 def _shown(value: Value, style: TextStyle) -> Value:
-    """In this process, and with the same text as the value."""
+    """A small value in this process that prints as `value` does."""
     if not isinstance(value, Blocked):
         return value
     if value.info.is_frame:

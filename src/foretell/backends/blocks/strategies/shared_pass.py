@@ -1,4 +1,4 @@
-"""Totals of several operations from one pass over the blocks that they share."""
+"""Computes several reductions in one pass over the blocks that they share."""
 
 from __future__ import annotations
 
@@ -16,18 +16,19 @@ from foretell.ops.partition import Partition
 from foretell.ops.values import Value, holds_elements
 
 MOST_MATRICES = 3
-"""A task holds a block of each at once."""
+"""A task holds a block of each matrix at once."""
 
 Member = tuple[Operation, Sequence[Value]]
 
 
 def partition_to_share(operation: Operation) -> Partition | None:
-    """None unless it gives only totals, in one pass over rows, and can refuse no element."""
+    """The operation's partition, if it only reduces, in one pass over rows, and cannot fail."""
     return None if operation.turned else totalling(operation)
 
 
 def fit_together(operations: Sequence[Operation], capacity: Capacity) -> bool:
-    """What they hold beside their blocks must be small, as no plan has left room for it."""
+    """Whether the operations can share a pass. Their whole operands and results must be small, as
+    no plan has left room for them."""
     held = 0.0
     for operation in operations:
         if (partition := partition_to_share(operation)) is None:
@@ -38,7 +39,7 @@ def fit_together(operations: Sequence[Operation], capacity: Capacity) -> bool:
 
 
 def run_together(store: Store, members: Sequence[Member]) -> list[list[Value]]:
-    """The results of each. Their split operands must all be of one height."""
+    """The results of each member. All split operands must have the same height."""
     sources: dict[int, Blocked] = {}
     steps, wholes, outputs = [], [], list[str]()
     for operation, operands in members:

@@ -1,4 +1,4 @@
-"""Strategies that only change where a matrix lies."""
+"""Strategies that only change where a matrix is stored."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A way to run an instruction on blocks, as the planner weighs it and the runtime follows it."""
+"""A strategy is a way to run an instruction on blocks, for both the planner and the runtime."""
 
 from __future__ import annotations
 
@@ -29,15 +29,14 @@ _PLAIN_KINDS = (Kind.MATRIX, Kind.ARRAY, Kind.FRAME, Kind.SCALAR, Kind.NOTHING)
 
 
 class Operation(NamedTuple):
-    """In a run its infos come from the operands, and so have exact shapes and scalars' values.
-    In a plan, shapes are exact but a scalar's value may be unknown."""
+    """An instruction with exact shapes. In a plan, unlike a run, a scalar may be unknown."""
 
     opcode: str
     operands: Sequence[Info]
     results: Sequence[Info]
     cplan: KernelPlan | None = None
     turned: tuple[int, ...] = ()
-    """The operands that are transposes which were put off, and so lie in blocks of columns."""
+    """The operands that are deferred transposes, and so are stored in blocks of columns."""
 
     @property
     def role(self) -> Role | None:
@@ -60,36 +59,36 @@ class Strategy(NamedTuple):
     stacked: tuple[bool, ...]
     """For each result, whether it comes in blocks."""
     run: Callable[..., Sequence[Value]]
-    """Takes a Job and the operands, and gives the results. A stacked one may be an ordinary value
-    after all, as it must be if it is empty."""
+    """Takes a Job and the operands, and returns the results. A stacked result may be an ordinary
+    value after all, and must be one if it is empty."""
     defers: bool = False
-    """It runs no task: its result's rows are computed when they are read."""
+    """Whether it runs no task, so that its result's rows are computed when they are read."""
     work: float = 1.0
-    """As a multiple of the operator's own."""
+    """Its work, as a multiple of the operator's own."""
     is_cheap: bool = False
-    """From stored operands, its deferred result costs less to compute again than to put on disk."""
+    """Whether its deferred result is cheaper to recompute from stored operands than to write."""
     passes: float = 1.0
-    """How often the split operands are read. For more than once, they are stored first."""
+    """How often the split operands are read. If more than once, they are stored first."""
     shuffled: float = 0.0
-    """Bytes that are stored for a while, and that pass between workers."""
+    """The bytes that are stored temporarily and sent between workers."""
     by_columns: tuple[int, ...] = ()
-    """Positions among the operands and then the results. `run` gets and gives those transposed."""
+    """The positions, among the operands and then the results, that `run` sees transposed."""
     repeated_for: float = 0.0
-    """Its passes are made once for each block that so many bytes fill, which each worker sees."""
+    """Its passes repeat for each block that this many bytes fill. Every worker reads those."""
     reads_either_way: bool = False
-    """It takes a turned operand as it lies."""
+    """Whether it reads a deferred transpose without a shuffle."""
     scratch: float = 0.0
     """Bytes that it holds beside its operands, its results and their blocks."""
 
     def on(self, operation: Operation, capacity: Capacity) -> Strategy:
-        """With the passes and the shuffles that follow from the store and the operands."""
+        """This strategy, with its passes and shuffled bytes worked out for a store and operands."""
         repeats = max(1, math.ceil(self.repeated_for / capacity.block_bytes))
         replicated = self.repeated_for * min(repeats, capacity.slots)
         shuffled = self.shuffled + sum(x.bytes for x in self.turning(operation)) + replicated
         return self._replace(passes=self.passes * repeats, shuffled=shuffled, repeated_for=0.0)
 
     def turning(self, operation: Operation) -> list[Info]:
-        """The operands that lie in rows and that it makes into columns."""
+        """The operands that are stored by rows, but that it reads by columns."""
         return [
             x
             for at, x in enumerate(operation.operands)
@@ -97,14 +96,14 @@ class Strategy(NamedTuple):
         ]
 
     def across(self, operation: Operation) -> list[int]:
-        """The turned operands that it makes into rows."""
+        """The positions of the operands that are stored by columns, but that it reads by rows."""
         turned = () if self.reads_either_way else operation.turned
         return [at for at in turned if self.split[at] and at not in self.by_columns]
 
     def fits(self, operation: Operation, capacity: Capacity) -> bool:
         values, rows = (*operation.operands, *operation.results), 0.0
         for at, in_blocks in enumerate((*self.split, *self.stacked)):
-            # A shuffle holds lines of both kinds: as the operand lies, and as it is read.
+            # A shuffle holds both rows and columns: the operand as stored, and as it is read.
             by_columns = {at in operation.turned} if at < len(self.split) else set()
             if not self.reads_either_way:
                 by_columns.add(at in self.by_columns)
@@ -116,7 +115,7 @@ class Strategy(NamedTuple):
         return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * rows + columns) <= room
 
     def whole_bytes(self, operation: Operation) -> float:
-        """What a task holds beside its blocks."""
+        """The bytes that a task holds besides its blocks."""
         shared = sum(x.bytes for x, y in zip(operation.operands, self.split, strict=True) if not y)
         totals = sum(x.bytes for x, y in zip(operation.results, self.stacked, strict=True) if not y)
         return shared + _COPIES_OF_A_TOTAL * totals + self.scratch
@@ -152,14 +151,14 @@ def offers(*opcodes: str | Role, on: Kind = Kind.MATRIX) -> Callable[[_Offer], _
 
 
 def strategies(operation: Operation) -> list[Strategy]:
-    """The one from the partition rule comes last, and yields to another of its name.
+    """The strategies for an operation. The partition rule's comes last, unless its name is taken.
 
-    Only matrices, arrays and frames with rows and elements have blocks.
+    Only non-empty matrices, arrays and frames have blocks.
     """
     load_modules(__package__, _FAMILIES)
     values = (*operation.operands, *operation.results)
     kind = next((x.kind for x in values if x.is_frame or x.is_array), Kind.MATRIX)
-    # What lists an operator on frames takes are of names or options.
+    # An operator on frames takes lists only for names or options.
     is_plain = all(x.kind in (*_PLAIN_KINDS, *[Kind.LIST] * (kind is Kind.FRAME)) for x in values)
     if not (is_plain or operation.opcode == "read"):
         return []
@@ -185,6 +184,6 @@ def fitting(
     offered: Iterable[Strategy], operation: Operation, capacity: Capacity
 ) -> list[Strategy]:
     usable = [x for x in offered if x.fits(operation, capacity)]
-    # With nothing to repeat for, a strategy is only a detour to a plainer one.
+    # A repeating strategy that would not repeat is only a slower form of a plainer one.
     plain = [x for x in usable if not 0 < x.repeated_for <= capacity.block_bytes]
     return [x.on(operation, capacity) for x in plain or usable]

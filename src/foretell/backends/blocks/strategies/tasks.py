@@ -1,4 +1,4 @@
-"""The shapes of work that strategies share."""
+"""Helpers that build and run the tasks of strategies."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ _FEWEST_COARSE_RANGES = 4
 
 
 def rows_of(matrix: Blocked, rows: range) -> Call:
-    """As any kernel may read them."""
+    """A thunk for contiguous rows, which any kernel can read."""
     return Call(compact, matrix.rows(rows.start, rows.stop)).weighing(weight(rows, [matrix]))
 
 
 def rearranged(
     source: Blocked, info: Info, function: Callable[..., Value], *options: Any
 ) -> Blocked:
-    """The same elements in the same rows. `function` takes a block and the options."""
+    """Rearranges the elements within each row, by `function(block, *options)`."""
 
     def rows(start: int, stop: int) -> Thunk:
         return Call(function, source.rows(start, stop), *options)
@@ -34,7 +34,7 @@ def rearranged(
 
 
 def is_at_hand(source: Blocked) -> bool:
-    """Whether a view of it costs less to take again than to store."""
+    """Whether a view of `source` is cheaper to recompute than to store."""
     return source.is_stored or source.is_cheap
 
 
@@ -44,12 +44,12 @@ def _apply(context: Context, opcode: str, *operands: Value) -> Value:
 
 
 def applied(opcode: str, *operands: Thunk) -> Call:
-    """By name, since few kernels can be pickled."""
+    """A thunk that applies an operator by its name, since few kernels can be pickled."""
     return Call(_apply, Given.CONTEXT, opcode, *operands)
 
 
 def block_calls(function: Callable[..., Value], *operands: Any, widest: float = 0.0) -> list[Call]:
-    """A call for each block. It gets the block's range, and its own rows of each Blocked."""
+    """A call for each block. `function` gets the range of rows, and those rows of each Blocked."""
     whole = [Shared(x) if is_matrix(x) or is_array(x) else x for x in operands]
     split = [x for x in operands if isinstance(x, Blocked)]
 
@@ -63,13 +63,13 @@ def block_calls(function: Callable[..., Value], *operands: Any, widest: float = 
 def run_each(
     store: Store, calls: Sequence[Call], output: str, totals_bytes: float = math.inf
 ) -> Any:
-    """For calls with one result each."""
+    """Runs calls that have one result each. `output` is as for `Store.run`."""
     tasks = [Call(one_result, x).weighing(x.weight, totals_bytes) for x in calls]
     return store.run(tasks, [output])[0]
 
 
 def coarse_ranges(store: Store, height: int, row_bytes: float) -> list[range]:
-    """For work that pairs each range with each block: a few, unless memory needs more."""
+    """As few ranges as memory allows, for work that pairs each range with each block."""
     capacity = store.capacity
     most = int(capacity.block_bytes / max(row_bytes, 1.0))
     if capacity.block_rows:
@@ -78,7 +78,7 @@ def coarse_ranges(store: Store, height: int, row_bytes: float) -> list[range]:
 
 
 def in_bands(store: Store, height: int, row_bytes: float, band: Callable[[range], Matrix]) -> Value:
-    """A total that may be too large for one task. This process holds one band of it at a time."""
+    """A reduction too large for one task, computed one band of rows at a time in this process."""
     return of_bands(store, coarse_ranges(store, height, row_bytes), band)
 
 

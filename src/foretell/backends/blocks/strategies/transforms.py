@@ -22,7 +22,7 @@ from foretell.ops.values import Matrix, Value, describe
 
 
 def _each_block(frame: Blocked, function: Callable[[Frame], Any]) -> Iterator[Any]:
-    """This process holds the results of only a few at a time."""
+    """Yields `function` of each block, holding only a few results in this process at a time."""
     blocks, batch = [rows_of(frame, x) for x in frame.ranges()], frame.store.capacity.batch
     for start in range(0, len(blocks), batch):
         calls = [Call(function, x).weighing(x.weight) for x in blocks[start : start + batch]]
@@ -32,7 +32,7 @@ def _each_block(frame: Blocked, function: Callable[[Frame], Any]) -> Iterator[An
 def _apply(
     job: Job, frame: Blocked, spec: str, meta: Frame, embedding: Matrix | None
 ) -> list[Value]:
-    """By the partition rule, once the metadata has told how large the rows of the result are."""
+    """Encodes by the partition rule, once the metadata gives the size of the result's rows."""
     operands = frame, spec, meta, embedding
     infos = list(map(describe, operands))
     result = encoded_info(frame.info, frame.first_row.column_names, spec, meta, infos[-1])

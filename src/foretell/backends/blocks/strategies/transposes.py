@@ -1,6 +1,6 @@
-"""A transpose is put off. Readers that go by columns take its source, and any other shuffles it.
+"""Deferred transposes. Reading one by columns reads its source, and by rows starts a shuffle.
 
-Of an array, it swaps the first two axes.
+The transpose of an array swaps its first two axes.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ def swapped(value: Value) -> Value:
 
 
 def turned(store: Store, matrix: Blocked | Matrix) -> Blocked:
-    """The transpose, without moving anything yet."""
+    """The transpose as blocks of `store`. Nothing moves until it is read."""
     if isinstance(matrix, Blocked):
         return transposed(Blocked.of(store, matrix))
     if is_array(matrix):
@@ -69,7 +69,7 @@ def transposed(source: Blocked) -> Blocked:
 
 
 class _Band(NamedTuple):
-    """Rows of the result, from the first of its cuts to the last, as pieces side by side."""
+    """The result's rows from `cuts[0]` to `cuts[-1]`, as pieces side by side."""
 
     cuts: Sequence[int]
     pieces: list[Piece]
@@ -127,13 +127,13 @@ def _whole(piece: Piece) -> Call:
 
 
 def _apart(store: Store, outputs: list[list[Piece]]) -> list[list[Piece]]:
-    """The results of one task travel together, and a reader is to fetch only its own."""
+    """Stores each piece separately, or a reader would fetch all the results of its task."""
     copies = iter(run_each(store, [_whole(x) for y in outputs for x in y if x.shape[0]], KEEP))
     return [[next(copies) if x.shape[0] else x for x in pieces] for pieces in outputs]
 
 
 def _groups(store: Store, pieces: Sequence[Piece]) -> Iterator[list[Call]]:
-    """Each of about a block's size, but of at least two pieces, so that the rounds end."""
+    """Groups of about a block's size, but of at least two pieces, so that the rounds end."""
     group, size, room = list[Call](), 0.0, store.capacity.block_bytes
     for piece in pieces:
         if len(group) == _FAN or (len(group) > 1 and size + piece.bytes > room):

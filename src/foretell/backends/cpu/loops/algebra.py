@@ -1,4 +1,4 @@
-"""Products, solutions and inverses of small matrices."""
+"""Matrix products, linear systems, inverses and determinants of small matrices."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _LARGEST_PRODUCT = 1e300
 
 
 def product(code: LoopCode, left: Array, right: Array) -> Array:
-    """Of two stacks of matrices with one dtype."""
+    """The product of two stacks of matrices that have the same dtype."""
     depth = code.agreed(left.shape[-1], right.shape[-2])
     left = left._replace(shape=(*left.shape[:-1], depth))
     right = right._replace(shape=(*right.shape[:-2], depth, right.shape[-1]))
@@ -115,7 +115,7 @@ def _in_tiles(code: LoopCode, left: Array, right: Array) -> Array:
 
 
 def _in_bands(target: Target, job: products.Multiplication, tile: tuple[int, int]) -> None:
-    """A few rows of the right side at a time, which the CPU can then fetch ahead."""
+    """Multiplies a few rows of the right side at a time, which the CPU can then prefetch."""
     code = target.code
     with code.loop("bands", 0, code.add(job.depth, _ROWS_IN_A_BAND - 1), _ROWS_IN_A_BAND) as top:
         depth = code.minimum(code.value(f"sub i64 {job.depth}, {top}"), _ROWS_IN_A_BAND)
@@ -125,7 +125,7 @@ def _in_bands(target: Target, job: products.Multiplication, tile: tuple[int, int
 
 
 def solve(code: LoopCode, matrix: Array, right: Array | None = None) -> Array:
-    """With no right side, the inverse."""
+    """Solves a linear system, or inverts the matrix if there is no right side."""
     return cast(code, _gauss_jordan(code, matrix, right)[0], matrix.dtype)
 
 
@@ -187,7 +187,7 @@ def _element(code: LoopCode, array: Array, *at: Index) -> Vector:
 
 
 def _eliminate(code: LoopCode, table: Array, step: Index, pivots: Array) -> None:
-    """Make column `step` that of the identity. Its pivot is noted, negated if rows swap."""
+    """Turns column `step` into that of the identity. Records its pivot, negated if rows swap."""
     best, largest = Variable("i64", str(step)), Variable("double", "0.0")
     with code.loop("pivot", step, table.shape[0].size, 1, [best, largest]) as candidate:
         size = abs(_element(code, table, candidate, step)).first()

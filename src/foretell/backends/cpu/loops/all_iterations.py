@@ -1,5 +1,4 @@
-"""Runs all iterations of a loop over single elements at once, as `B[i, j] = f(A[i, j + 1])` over
-`j`.
+"""Vectorizes a loop over single elements, such as `B[i, j] = f(A[i, j + 1])` over `j`.
 
 The block is written once, for the first iteration. The counter's factor in each address then gives
 the stride of a line of elements. That is only done where no check is needed, and where no iteration
@@ -38,7 +37,7 @@ _LINEAR = ("+", "-", "*", "<minus>")
 def written_at_once(
     code: LoopCode, border: Border, block: CodeBlock, counter: str, counting: Counting, at: Bindings
 ) -> bool:
-    """If not, it has written nothing. The loop changes no binding."""
+    """Writes the vectorized loop, which changes no binding. If it cannot, it writes nothing."""
     most, step = code.most(counting.iterations), counting.step
     if not (counting.ends and step.is_constant and _FEWEST_ITERATIONS <= most < code.room):
         return False
@@ -56,14 +55,14 @@ def written_at_once(
         code.rewind(mark)
         return False
     _start_at_first(code, mark.touches, first, counting)
-    code.metered_work = mark.work[1]  # what it measured is not known after the branch
+    code.metered_work = mark.work[1]  # its measurements are not visible after the branch
     code.jump(end)
     code.start_block(end)
     return True
 
 
 def _start_at_first(code: LoopCode, start: int, counter: Number, counting: Counting) -> None:
-    """In the touches of the lines, the counter has its first value, and not the loop's bounds."""
+    """Rebases the new touches on the counter's first value, in place of the loop's bounds."""
     own = code.linear(counter.register)
     back = code.linear(counting.first.register).plus(own, -1)
     for at, touch in enumerate(code.touches[start:], start):
@@ -85,7 +84,7 @@ class _Writer(BlockWriter):
             raise UnsupportedError
 
     def _written(self, saves: int) -> Bindings:
-        """Each variable that it sets is its own result of updates."""
+        """Requires that each variable that the block sets is only an update of itself."""
         origins = {key_of(x.result): key_of(x.operands[0]) for x in self._steps if _assigns(x)}
         for name, operand in zip(dict(self._block.stores), self._stored, strict=True):
             key = key_of(operand)
@@ -122,7 +121,7 @@ class _Writer(BlockWriter):
         return [result]
 
     def _stride(self, index: Any) -> int:
-        """What each iteration adds."""
+        """How much each iteration adds to `index`."""
         return dict(self._code.linear(index).terms).get(self._counter, 0) * self._step
 
     def _counted(self, stride: int, first: Number, _: Number, dtype: str) -> Array:

@@ -14,10 +14,10 @@ TRUE, FALSE = "true", "false"
 
 
 class Known(NamedTuple):
-    """What holds at a point in the code, and wherever only that point leads."""
+    """What is known at a point in the code, and at every point that it dominates."""
 
     registers: dict[Linear | str, str]
-    """By what they hold: a sum, or else an instruction."""
+    """The register that holds each linear sum, or each other instruction's result."""
     facts: dict[int, tuple[Linear, ...]]
 
     def copy(self) -> Known:
@@ -25,7 +25,7 @@ class Known(NamedTuple):
 
 
 class IndexCode(Assembly):
-    """Indexes that are certain to be equal are one register."""
+    """Code in which indexes that are provably equal share one register."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class IndexCode(Assembly):
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """For code that may not run."""
+        """Encloses code that may not run, so that what it proves is forgotten afterwards."""
         outer, self.known = self.known, self.known.copy()
         try:
             yield
@@ -74,7 +74,7 @@ class IndexCode(Assembly):
             facts[last] = (*[x for x in facts.get(last, ()) if x.terms != fact.terms], fact)
 
     def between(self, index: Index, least: Index, most: Index) -> Index:
-        """The same index, which is certain to lie there."""
+        """Records that `index` is within these bounds, and returns it."""
         self.assume_at_most(least, index)
         self.assume_at_most(index, most)
         return index
@@ -85,13 +85,13 @@ class IndexCode(Assembly):
     # Instructions
 
     def once(self, instruction: str) -> str:
-        """One that depends on its operands alone."""
+        """Writes an instruction that depends only on its operands, or reuses its result."""
         if instruction not in self.known.registers:
             self.known.registers[instruction] = self.value(instruction)
         return self.known.registers[instruction]
 
     def exactly(self, total: Linear, instruction: str) -> Index:
-        """The instruction gives that sum, and does not wrap around."""
+        """The register for an instruction that computes `total` without wrapping around."""
         if not total.terms:
             return total.constant
         if not total.constant and len(total.terms) == 1 and total.terms[0][1] == 1:
@@ -110,17 +110,17 @@ class IndexCode(Assembly):
         return self._computed(self.linear(a).plus(self.linear(b)), f"add i64 {a}, {b}")
 
     def subtract(self, a: Index, b: Index) -> Index:
-        """It may wrap around, and then fails the check that follows."""
+        """The difference may wrap around, and then fails the check that follows."""
         total = self.linear(a).plus(self.linear(b), -1)
         return a if b == 0 else self._computed(total, f"sub i64 {a}, {b}")
 
     def product(self, a: Index, b: Index) -> Linear | None:
-        """None unless one of them is a constant."""
+        """The product as a linear sum. None unless one factor is a constant."""
         x, y = sorted((self.linear(a), self.linear(b)), key=lambda form: bool(form.terms))
         return None if x.terms else y.times(x.constant)
 
     def corners(self, a: Index, b: Index) -> list[int]:
-        """The least and the most of a product are among these."""
+        """The products of the factors' bounds, which include the product's own bounds."""
         return [x * y for x in (self.least(a), self.most(a)) for y in (self.least(b), self.most(b))]
 
     def multiply(self, a: Index, factor: Index) -> Index:
@@ -134,7 +134,7 @@ class IndexCode(Assembly):
         return self.between(register, min(corners), max(corners)) if fits else register
 
     def quotient(self, a: Index, divisor: int) -> Index:
-        """Of numbers that are not negative."""
+        """Integer division of non-negative numbers."""
         if isinstance(a, int) or divisor == 1:
             return a // divisor if isinstance(a, int) else a
         least, most = max(self.least(a), 0) // divisor, self.most(a) // divisor

@@ -30,7 +30,7 @@ _SCRATCH_NOT_WORTH_REUSING = 2**13
 
 
 class ArraySteps:
-    """It shares the values, and the counts of their remaining uses, with the block's writer."""
+    """Writes a block's array steps. It shares `values` and `uses_left` with the BlockWriter."""
 
     def __init__(
         self,
@@ -42,8 +42,7 @@ class ArraySteps:
         leaving: Iterable[Key],
         saves: int,
     ) -> None:
-        """`leaving` are the variables that may be overwritten. The first `saves` writes to those
-        can be undone."""
+        """The variables in `leaving` may be overwritten. The first `saves` writes can be undone."""
         self._code, self._homes, self._values, self._uses_left = code, homes, values, uses_left
         self._shared, self._kept = results
         self._overwritable = set(leaving)

@@ -16,7 +16,7 @@ Shape = tuple[Extent, ...]
 
 
 class Access(NamedTuple):
-    """In bytes. A position has no base, and counts in ones."""
+    """Where elements are, in bytes. A position has no base, and counts in ones."""
 
     base: str
     """The register that points to its memory. Accesses with different bases never overlap."""
@@ -34,7 +34,7 @@ class Element(NamedTuple):
     function: str = ""
     access: Access | None = None
     number: Any = 0
-    """Of a LITERAL, or the Numbers of a GIVEN one."""
+    """The value of a LITERAL, or the Numbers of a GIVEN element."""
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -44,12 +44,12 @@ class Element(NamedTuple):
 
 
 class Array(NamedTuple):
-    """One with no dimensions is a LITERAL or is GIVEN, so a change to memory cannot reach it."""
+    """An array in generated code. A 0-d one is LITERAL or GIVEN, so no write can change it."""
 
     element: Element
     shape: Shape
     is_matrix: bool = False
-    """It is DML's."""
+    """Whether it is a DML matrix."""
 
     @property
     def dtype(self) -> str:
@@ -57,7 +57,7 @@ class Array(NamedTuple):
 
     @property
     def most(self) -> int:
-        """Of its elements."""
+        """An upper bound on its number of elements."""
         return reduce(lambda count, extent: count * extent.most, self.shape, 1)
 
     @property
@@ -70,7 +70,7 @@ class Array(NamedTuple):
 
     @property
     def access(self) -> Access:
-        """Of one in memory."""
+        """The array must be in memory."""
         assert self.element.access is not None
         return self.element.access
 
@@ -80,16 +80,16 @@ class Array(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """Of a view."""
+    """One axis of a view."""
 
     extent: Extent
     sources: tuple[int, ...] = ()
-    """The axes that it runs along: none if it repeats, and several for a diagonal."""
+    """The source axes that it runs along: none if it is broadcast, several for a diagonal."""
     step: Index = 1
 
 
 def elements_of(roots: Iterable[Element]) -> list[Element]:
-    """Each once, after its inputs."""
+    """All elements that the roots depend on, each once and after its inputs."""
     found: dict[Element, None] = {}
 
     @recursive
@@ -110,7 +110,7 @@ def in_memory_at(base: str, dtype: str, shape: Shape, strides: Sequence[Index]) 
 
 
 def packed(code: LoopCode, base: str, dtype: str, shape: Shape) -> Array:
-    """In row order. A length that changes while the code runs gets the room for its most."""
+    """A row-major array at `base`. A length that varies at run time gets room for its maximum."""
     strides: list[Index] = [DTYPE_BYTES[dtype]]
     for extent in reversed(shape[1:]):
         strides.insert(0, code.multiply(strides[0], extent.size if extent.pin else extent.most))
@@ -118,7 +118,7 @@ def packed(code: LoopCode, base: str, dtype: str, shape: Shape) -> Array:
 
 
 def pinned(code: LoopCode, array: Array, axes: Iterable[int] | None = None) -> Array:
-    """A variable, with these of its lengths as constants, and any that have been pinned before."""
+    """A variable's array, with constant lengths along `axes` and any axes pinned before."""
     if not any(extent.pin for extent in array.shape):
         return array
     for axis in range(len(array.shape)) if axes is None else axes:
@@ -136,7 +136,7 @@ def given(numbers: Any) -> Array:
 
 
 def positions(shape: Shape, axis: int) -> Array:
-    """Of each element along that axis."""
+    """Each element's position along `axis`."""
     strides = tuple([int(at == axis and x != ONE) for at, x in enumerate(shape)])
     return Array(Element(Form.POSITION, "int64", access=Access("", 0, strides)), shape)
 
@@ -144,7 +144,7 @@ def positions(shape: Shape, axis: int) -> Array:
 def viewed(
     code: LoopCode, array: Array, axes: Sequence[Axis], starts: Mapping[int, Index] | None = None
 ) -> Array:
-    """`starts` are positions on its axes. With no `axes`, the result is yet to be evaluated."""
+    """A view that begins at `starts`, by source axis. With no `axes`, it needs `settled`."""
 
     def moved(access: Access) -> Access:
         skipped = [code.multiply(x, access.strides[at]) for at, x in (starts or {}).items()]
@@ -162,7 +162,7 @@ def transposed(code: LoopCode, array: Array, order: Sequence[int] = (1, 0)) -> A
 
 
 def window(code: LoopCode, array: Array, *ranges: tuple[Index, Extent] | None) -> Array:
-    """A start and a length for each axis, or None for all of it."""
+    """A slice. Each range is a start and a length, or None for the whole axis."""
     pairs = enumerate(zip(ranges, array.shape, strict=True))
     axes = [Axis(part[1] if part else whole, (at,)) for at, (part, whole) in pairs]
     return viewed(code, array, axes, {at: part[0] for at, part in enumerate(ranges) if part})

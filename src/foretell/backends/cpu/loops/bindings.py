@@ -14,16 +14,16 @@ from foretell.ir.info import DTYPE_BYTES
 
 
 class Home(NamedTuple):
-    """The memory that a variable has whenever it holds such an array. Nothing else shares it."""
+    """The buffer that a variable uses whenever it holds such an array. Nothing else shares it."""
 
     name: str
     shape: tuple[int, ...]
     dtype: str
     is_matrix: bool
     open_axes: tuple[int, ...] = ()
-    """Their lengths are in registers, and the shape gives the most."""
+    """The axes whose lengths are in registers. For those, `shape` gives the maximum."""
     strides: tuple[int, ...] = ()
-    """Of an array from before the loop that is only read, unless it lies in row order."""
+    """The strides of a read-only array from before the loop, unless it is row-major."""
 
     @property
     def bytes(self) -> int:
@@ -31,12 +31,12 @@ class Home(NamedTuple):
 
     @property
     def memory(self) -> Home:
-        """Stands for all homes that differ only in which lengths are open. They are one place."""
+        """The key of its buffer, which homes share if they differ only in their open axes."""
         return self._replace(open_axes=())
 
     @property
     def types(self) -> tuple[str, ...]:
-        """Of its registers. With no dimensions it is held in those, until the function returns."""
+        """Its registers' types. A 0-d array stays in registers until the function returns."""
         if self.shape:
             return ("i64",) * len(self.open_axes)
         from foretell.backends.cpu.nests.vectors import PART_OF, element_type
@@ -49,7 +49,7 @@ class Binding(NamedTuple):
     value: Number | Home | None
     """None for a value from before the loop that native code cannot use, such as a string."""
     defined: str = TRUE
-    """An i1."""
+    """An i1 that says whether the variable has a value."""
     held: tuple[str, ...] = ()
     """The registers of a Home."""
 
@@ -58,7 +58,7 @@ Bindings = dict[str, Binding]
 
 
 class Form(NamedTuple):
-    """What is settled about a binding when the code is written. The rest is in registers."""
+    """The part of a binding that is fixed at compile time. The rest is in registers."""
 
     content: Type | Home | None
     optional: bool
@@ -71,8 +71,8 @@ class Form(NamedTuple):
 
     @property
     def slots(self) -> int:
-        """Those that it fills in the frame, when the function returns. An array's first slot says
-        where it lies, and one with no dimensions has been put there."""
+        """The number of slots that it fills in the frame on return. An array's first slot is its
+        address, and a 0-d array has been stored there."""
         if not isinstance(self.content, Home):
             return len(self.types)
         return 1 + len(self.content.open_axes) + self.optional
@@ -91,7 +91,7 @@ class Form(NamedTuple):
         return (*held, *[binding.defined] * self.optional)
 
     def bound(self, code: LoopCode, registers: Sequence[str], like: Binding | None) -> Binding:
-        """`like` is one of the values that it may have."""
+        """The binding held in `registers`. `like` is one of the values that it may have."""
         defined = registers[-1] if self.optional else TRUE
         if not isinstance(self.content, Type):
             return Binding(
@@ -110,7 +110,7 @@ def form_of(binding: Binding | None) -> Form | None:
 
 
 def joined(a: Form | None, b: Form | None) -> Form | None:
-    """None is a variable with no value."""
+    """The form that can hold both. None stands for a variable with no value."""
     if a is None or b is None:
         either = a or b
         return either and either._replace(optional=True)
@@ -139,7 +139,7 @@ def without(bindings: Bindings, *names: str) -> Bindings:
 
 
 def scalar_in(bindings: Bindings, name: str) -> Number:
-    """A condition or a bound, which the block before has set."""
+    """The number in a condition or a loop bound, which the previous block has set."""
     binding = bindings.get(name)
     if binding is None or binding.defined != TRUE or not isinstance(binding.value, Number):
         raise UnsupportedError

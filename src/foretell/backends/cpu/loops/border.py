@@ -1,6 +1,6 @@
-"""Where `void loop(ptr frame, ptr homes, ptr scratch)` meets Python.
+"""The entry and the exits of `void loop(ptr frame, ptr homes, ptr scratch)`.
 
-It is called with the GIL, gives it up, and takes it back now and then to let signals be handled.
+The function is called with the GIL, releases it, and takes it back at intervals to handle signals.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _ELEMENTS = {"boolean": bool, "integer": int, "double": float}
 
 
 def home_for(name: str, info: Info) -> Home | None:
-    """None if native code cannot hold such a value."""
+    """The home for a variable, or None if native code cannot hold such a value."""
     shape, is_dense = info.lengths, info.is_array or (info.is_matrix and not info.sparse)
     if not is_dense or shape is None or (info.is_matrix and 0 in shape) or info.dtype == "float16":
         return None
@@ -41,19 +41,18 @@ def home_for(name: str, info: Info) -> Home | None:
 
 class Border:
     resumes = True
-    """After a side exit the program goes on, and does not start again."""
+    """Whether the program continues after a side exit, rather than starting again."""
 
     def __init__(self, code: LoopCode, root: For | While, *, calls: bool = True) -> None:
-        """With `calls`, it may call reference kernels."""
+        """`calls` says whether the code may call reference kernels."""
         self._code = code
         self._root = root
         self.changed = changed_by(root)
         """The variables whose arrays may be overwritten."""
         self.under_way: list[tuple[For | While, Sequence[Number]]] = []
-        """The loops around the code being written: each with its iteration, and its range if
-        any."""
+        """The enclosing loops, each with its iteration number and any range."""
         self.iteration_work = 0.0
-        """Of the root, as `LoopCode.work` counts it."""
+        """The work of one iteration of the root loop, as `LoopCode.work` counts it."""
         self._inputs, self._polls = ["ptr"], 0
         self._given: dict[str, Type | Home | None] = {}
         self._exits: list[Exit] = []
@@ -71,7 +70,7 @@ class Border:
         return Homes(self._code)
 
     def enter(self, entry: Mapping[str, Entry], either: Container[str]) -> Bindings:
-        """The scalars in `either` may come as integers or as doubles."""
+        """The bindings at entry. The scalars in `either` may be integers or doubles."""
         planned = read_by(self._root)
         bindings = {
             name: self._either(x.info)
@@ -116,7 +115,7 @@ class Border:
         return self.input("ptr")
 
     def _extents(self, home: Home, planned: Info | None) -> tuple[Extent, ...]:
-        """Those that the plan leaves open are pinned only once an operator needs them."""
+        """A home's lengths. Those that the plan leaves open are pinned only when needed."""
         extents = [Extent(self.input("i64"), x, (home.name, at)) for at, x in enumerate(home.shape)]
         sizes = dict(enumerate((planned and planned.axes) or ()))
         return tuple(
@@ -149,7 +148,7 @@ class Border:
         code.jump("return")
 
     def burn(self, fuel: Number, work: float) -> Binding:
-        """If a signal's handler raises, the function returns with the exception set."""
+        """Deducts `work`, and checks for signals at zero. The code returns if a handler raises."""
         code = self._code
         self._polls += 1
         left = code.value(f"sub i64 {fuel.register}, {int(work) + 1}")
@@ -168,7 +167,7 @@ class Border:
 
     @property
     def ways_out(self) -> int:
-        """The side exits and the checks for signals so far."""
+        """The number of side exits and checks for signals so far."""
         return len(self._exits) + self._polls
 
     def _call_python(self, number: int, words: str) -> None:

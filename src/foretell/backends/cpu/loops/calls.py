@@ -1,7 +1,7 @@
 """Operators that native code leaves to their reference kernels, such as a long sort or an FFT.
 
-It takes the GIL and calls Python with a row of words: whether the call succeeded, the operands, and
-for each result an address and the lengths that Python fills in.
+The code takes the GIL and calls Python with a row of words: whether the call succeeded, the
+operands, and for each result an address and the lengths that Python fills in.
 """
 
 from __future__ import annotations
@@ -29,11 +29,11 @@ from foretell.support.lazy import np
 _NANOSECONDS_OF_A_CALL = 5000
 _NANOSECONDS_FOR_AN_ELEMENT = 20
 _Memory: Any = ctypes.c_char * (sys.maxsize // 2)
-"""All that follows an address."""
+"""A ctypes type for all the memory that follows an address."""
 
 
 class _Layout(NamedTuple):
-    """Of an array. As an operand it has an address, its lengths and its strides."""
+    """An array's type. As an operand, it is passed as an address, lengths and strides."""
 
     dtype: str
     most: tuple[int, ...]
@@ -113,7 +113,7 @@ def _passed(code: LoopCode, operand: Any, words: list[tuple[str, Index]]) -> Any
 
 
 def answer(calls: Sequence[Call], kernels: Sequence[Kernel], number: int, row: int) -> None:
-    """A call that fails becomes a side exit, so the executor words its error."""
+    """Runs a kernel for native code. A failure becomes a side exit, so the executor reports it."""
     kernel, (_, forms, layouts, packing) = kernels[number], calls[number]
     words = (ctypes.c_int64 * (packing.size // 8)).from_address(row)
     unread = iter(packing.unpack_from(words)[1:])

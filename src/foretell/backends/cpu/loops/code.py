@@ -32,8 +32,8 @@ class Extent(NamedTuple):
     size: Index
     most: int
     pin: tuple[str, int] | None = None
-    """For a variable's extent that is read at entry: its name and axis. `most` is then the value
-    that it had when the loop was compiled, which holds only once `LoopCode.pinned` says so."""
+    """The variable and axis, for a length that is read at entry. `most` is then its value at
+    compile time, which can be relied on only after `LoopCode.pinned`."""
 
     @staticmethod
     def of(size: int) -> Extent:
@@ -48,7 +48,7 @@ ONE = Extent.of(1)
 
 
 class Touch(NamedTuple):
-    """Of memory that outlasts its block. All is in bytes."""
+    """An access to memory that outlives its block. All quantities are in bytes."""
 
     base: str
     offset: Linear
@@ -73,40 +73,40 @@ class LoopCode(IndexCode):
     def __init__(self, width: int, may_guess: bool, threads: int) -> None:
         super().__init__()
         self.width = width
-        """The doubles in a vector register."""
+        """The number of doubles in a vector register."""
         self.may_guess = may_guess
         """Whether a slice's size may be taken from samples."""
         self.work = 0.0
-        """About the most nanoseconds that the code so far takes, if each part runs once."""
+        """A rough bound on the nanoseconds of the code so far, if each part runs once."""
         self.metered_work = 0.0
-        """The part of that which the code measures as it runs."""
+        """The part of `work` that the code counts as it runs."""
         self.meters: list[Index] = []
-        """The nanoseconds that the current step has measured."""
+        """The nanoseconds that the current step counts as it runs."""
         self.pins: set[tuple[str, int]] = set()
         self.target: Target | None = None
-        """Once it has a nest."""
+        """What nests are written into, from the first nest on."""
         self.team = ""
         """The register that points to the threads' team, if they may share work."""
         self.threads, self.most_parts = threads, 1
         self.touches: list[Touch] = []
         self.signatures: dict[tuple[str, ...], int] = {}
-        """Of the loops of NumPy that it calls."""
+        """The NumPy loops that it calls, each with its place in the table."""
         self.functions: list[str] = []
-        """Those that it calls, as text."""
+        """The IR of the functions that it calls."""
         self.true_positions: dict[Any, list[Any]] = {}
-        """Of the masks of the current step, since its last write."""
+        """The true positions of each mask that the current step has used since its last write."""
         self.spares: list[str] = []
         """The memory of the spare homes that the current step has filled."""
         self.calls: list[Any] = []
-        """Of reference kernels."""
+        """Its calls of reference kernels."""
         self.layouts: list[Any] = []
-        """Of the steps of lineage that it records."""
+        """The layouts of the lineage steps that it records."""
         self.call_python: Callable[[int, str], None] | None = None
-        """Takes the number of one of those, and the register that points to its words."""
+        """Writes a call of a reference kernel, given its number and a pointer to its words."""
         self.places: dict[Any, str] = {}
-        """The memory of the homes that have exchanged theirs. It is replaced, and never changed."""
+        """The buffers of homes that have swapped theirs. The dict is replaced, never mutated."""
         self.room = _LEAST_ROOM
-        """The most bytes for one array whose lengths only the run knows."""
+        """The most bytes for one array whose lengths are known only at run time."""
         self.scratch_bytes = 0
         self._temporaries: dict[str, range] = {}
         self._ways_out: list[tuple[str, Callable[[], None], Mark]] = []
@@ -114,7 +114,7 @@ class LoopCode(IndexCode):
         self._offsets = count(1)
 
     def spend(self, nanoseconds: float, *extents: Extent) -> None:
-        """So long for each element. Where their most says little, the code counts them."""
+        """Adds `nanoseconds` of work per element. Large, varying extents count at run time."""
         most = nanoseconds * math.prod(x.most for x in extents)
         self.work += most
         if most > _MOST_WORK_UNMEASURED and not all(x.is_fixed for x in extents):
@@ -127,7 +127,7 @@ class LoopCode(IndexCode):
         return Extent(size, math.prod(x.most for x in extents))
 
     def fresh_offset(self) -> int:
-        """Sets the samples of a number that varies apart from those of all others."""
+        """A new offset, so that a varying number's samples differ from all others'."""
         return next(self._offsets)
 
     # Extents
@@ -139,7 +139,7 @@ class LoopCode(IndexCode):
         return Extent.of(extent.most)
 
     def agreed(self, a: Extent, b: Extent) -> Extent:
-        """The better known of two extents that must be equal."""
+        """Guards that two extents are equal, and returns the one that is better known."""
         if a.size != b.size:
             if self.is_at_most(a.size, b.size, 1) or self.is_at_most(b.size, a.size, 1):
                 raise UnsupportedError
@@ -151,7 +151,7 @@ class LoopCode(IndexCode):
     # Memory
 
     def temporary(self, size: int) -> str:
-        """Bytes of scratch that last until the block ends, or until they are released."""
+        """Allocates bytes of scratch, which last until the block ends or they are released."""
         offset, size = 0, in_whole_lines(size)
         for taken in sorted(self._temporaries.values(), key=lambda x: x.start):
             offset = offset if offset + size <= taken.start else max(offset, taken.stop)
@@ -178,7 +178,7 @@ class LoopCode(IndexCode):
 
     @contextmanager
     def at_entry(self) -> Iterator[None]:
-        """What is written here runs at the start of the function, and so is known everywhere."""
+        """Code written here moves to the function's start, so its values are visible everywhere."""
         first = len(self._lines)
         yield
         self._lines[0] = "\n".join([self._lines[0], *self._lines[first:]])
@@ -186,7 +186,7 @@ class LoopCode(IndexCode):
 
     @contextmanager
     def apart(self) -> Iterator[tuple[list[str], list[int]]]:
-        """For the body of another function. It gives the lines, and then the bytes of scratch."""
+        """Writes another function's body. Yields lists that get its lines and its scratch size."""
         outer = self._lines, self.block, self.target, self.team, self.scratch_bytes
         self._lines, self.target, self.team, self.scratch_bytes = [""], None, "", 0
         scratch: list[int] = []
@@ -220,12 +220,12 @@ class LoopCode(IndexCode):
 
     @property
     def writes(self) -> int:
-        """The calls of `on_failure` in this step."""
+        """The number of calls of `on_failure` in this step."""
         return len(self._ways_out) - 1
 
     @property
     def guarded_writes(self) -> int:
-        """Of those, how many a guard has followed."""
+        """How many of the `writes` are followed by a guard."""
         return max(0, self._deepest_taken - 1)
 
     def guard(self, condition: str, only_if: str = TRUE) -> None:
@@ -238,7 +238,7 @@ class LoopCode(IndexCode):
             self.start_block(passed)
 
     def require_below(self, index: Index, limit: Index) -> None:
-        """That it lies from 0 up to a limit which is not negative."""
+        """Guards that `0 <= index < limit`. The limit must not be negative."""
         if self.is_at_most(0, index) and self.is_at_most(index, limit, 1):
             return
         if self.is_at_most(index, -1) or self.is_at_most(limit, index):
@@ -287,7 +287,7 @@ class LoopCode(IndexCode):
         self.work, self.metered_work = mark.work
 
     def open_phi(self, kind: str, first: str, source: str) -> tuple[str, Callable[[str], None]]:
-        """Its register, and a function that adds the value from the block then being written."""
+        """A phi's register, and a function that adds a value from the block then being written."""
         line = len(self._lines)
 
         def close(value: str) -> None:

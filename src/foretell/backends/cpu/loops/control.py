@@ -85,7 +85,7 @@ class NestWriter:
         return native._replace(counted=counted if is_planned else None)
 
     def _counting(self, counted: LoopRange, *, is_planned: bool) -> Counting:
-        """Of the root. A range that the plan knows bounds the counter, and so spares its checks."""
+        """The root's range. One that the plan knows bounds the counter, which saves checks."""
         first, step = (self._border.number(x) for x in (counted.first, counted.step))
         iterations, ends = self._border.input("i64"), (-2 * LARGEST_BOUND, 2 * LARGEST_BOUND)
         if is_planned:
@@ -107,7 +107,7 @@ class NestWriter:
         self._border.leave(None, after)
         return self._border.finish()
 
-    # Blocks. Each gives the bindings after it, or None if every path through it has left.
+    # Blocks. Each returns the bindings after it, or None if every path through it exits.
 
     @recursive
     def _body(self, body: Body, bindings: Bindings) -> Bindings | None:

@@ -1,4 +1,4 @@
-"""Between scalars, matrices and arrays, and between scalars and the lengths of axes."""
+"""Conversions between scalars, matrices and arrays, and between scalars and lengths of axes."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def index_as_array(code: LoopCode, index: Index) -> Array:
 
 
 def as_number(code: LoopCode, array: Array) -> Number:
-    """Of one with one element."""
+    """The only element of an array, as a scalar."""
     if (kind := _TYPES.get(kind_of(array.dtype))) is None:
         raise UnsupportedError
     element = reshaped(code, array, ())
@@ -64,7 +64,7 @@ def as_number(code: LoopCode, array: Array) -> Number:
 
 
 def only_element(code: LoopCode, matrix: Array) -> Number:
-    """Its zero has no sign."""
+    """The only element of a matrix, as a scalar. A zero loses its sign."""
     return as_number(code, applied(code, "add", reshaped(code, matrix, ()), 0.0))
 
 
@@ -117,7 +117,7 @@ def count_of(code: LoopCode, *extents: Extent) -> Number:
 
 
 def extent_of(code: LoopCode, length: Number) -> Extent:
-    """For an axis to create. Its length is the same in every iteration, or else gets a limit."""
+    """The extent of a new axis. It is the same in every iteration, or else gets a limit."""
     is_steady = length.is_constant or (code.may_guess and len({*length.samples}) == 1)
     if length.type is Type.INTEGER and not is_steady:
         size = length.register

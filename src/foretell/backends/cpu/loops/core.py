@@ -1,4 +1,4 @@
-"""The operators of the core, by their roles. An update depends on its block, and is not here."""
+"""The operators of `ops/core/`, by role. Updates depend on their block, and are in `updates`."""
 
 from __future__ import annotations
 

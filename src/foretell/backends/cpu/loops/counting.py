@@ -44,7 +44,7 @@ class Counting(NamedTuple):
 
 
 def counting_of(code: LoopCode, bounds: Sequence[Number]) -> Counting:
-    """For a loop inside the nest, whose step must be whole."""
+    """The range of an inner loop, whose step must be an integer."""
     first, last, *given = [_bound(code, bound) for bound in bounds]
     if given:
         (step,) = given

@@ -23,11 +23,11 @@ from foretell.ops.core.family import REAL_OF
 from foretell.support.lazy import np
 
 _MOST_ELEMENTS_IN_A_FORMULA = 48
-"""Its values then mostly stay in registers."""
+"""A formula this small mostly stays in registers."""
 
 
 def common_shape(code: LoopCode, shapes: Sequence[Shape]) -> Shape:
-    """A length that only the run knows must equal the others, and may not be a 1 that repeats."""
+    """The broadcast shape. A length known only at run time must match: it is not broadcast."""
     lengths = []
     for axis in range(-max(map(len, shapes)), 0):
         found = [x[axis] for x in shapes if len(x) >= -axis and x[axis] != ONE]
@@ -53,7 +53,7 @@ def broadcast(code: LoopCode, array: Array, shape: Shape) -> Array:
 
 
 def together(code: LoopCode, arrays: Sequence[Array]) -> list[Array]:
-    """With one shape, but for those that have no dimensions."""
+    """The arrays broadcast to one shape. Those with no dimensions are left as they are."""
     shape = common_shape(code, [x.shape for x in arrays])
     return [broadcast(code, x, shape) if x.shape else x for x in arrays]
 
@@ -72,7 +72,7 @@ def cast(code: LoopCode, array: Array, dtype: str) -> Array:
 
 
 def applied(code: LoopCode, function: str, *operands: Array | float) -> Array:
-    """A plain number takes the dtype of the first array."""
+    """Applies an elementwise function. A plain number takes the dtype of the first array."""
     model = next(x for x in operands if isinstance(x, Array))
     arrays = [x if isinstance(x, Array) else literal(x, model.dtype) for x in operands]
     try:

@@ -18,7 +18,7 @@ _PARTS = 16
 def reduced(
     code: LoopCode, array: Array, function: str, axes: Sequence[int], *, keeps_axes: bool = False
 ) -> Array:
-    """In its own dtype."""
+    """Reduces an array along `axes`, in its own dtype."""
     if not can_reduce(function, array.dtype):
         result = _in_order(code, array, function, axes)
         return _with_axes_kept(code, result, axes) if keeps_axes else result
@@ -42,7 +42,7 @@ def reduced(
 
 
 def _in_parts(code: LoopCode, array: Array, function: str) -> Array:
-    """A total from parts that threads can share, and that depend only on the sizes."""
+    """Reduces all elements, in parts that threads can share and that depend only on the sizes."""
     axis = next(at for at, x in enumerate(array.shape) if x.most ** len(array.shape) >= array.most)
     length, rest = divmod(array.shape[axis].most, count := min(_PARTS, array.shape[axis].most))
     axes = [Axis(Extent.of(length) if at == axis else x, (at,)) for at, x in enumerate(array.shape)]
@@ -55,7 +55,7 @@ def _in_parts(code: LoopCode, array: Array, function: str) -> Array:
 
 
 def _in_order(code: LoopCode, array: Array, function: str, axes: Sequence[int]) -> Array:
-    """The end of a scan, for a function whose order matters."""
+    """Reduces by a function whose order matters, as the last element of a scan."""
     if len(axes) != 1 or not can_scan(function, array.dtype):
         raise UnsupportedError
     (axis,) = axes
@@ -100,7 +100,7 @@ def _with_axes_last(code: LoopCode, array: Array, axes: Sequence[int]) -> Array:
 
 
 def _first_axes(code: LoopCode, array: Array, rank: int) -> Array:
-    """The others have length 1."""
+    """Drops all axes but the first `rank`. The dropped ones have length 1."""
     return settled(code, viewed(code, array, [Axis(array.shape[at], (at,)) for at in range(rank)]))
 
 

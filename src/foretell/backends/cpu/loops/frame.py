@@ -20,8 +20,8 @@ PYTHON_FUNCTIONS = (
     "PyObject_CallFunction",
     "Py_DecRef",
 )
-"""The first slots have the addresses of the table of NumPy's loops, of a team, of the function
-that answers calls, and of these."""
+"""The frame starts with the addresses of the table of NumPy's loops, the team, the function that
+answers calls, and these."""
 TEAM_SLOT = 1
 PAGE = "<page>"
 """The variable that has the address at which a traced loop records its lineage."""
@@ -33,18 +33,18 @@ class Entry(NamedTuple):
 
     info: Info
     strides: tuple[int, ...] = ()
-    """Of an array, unless it lies in row order."""
+    """An array's strides, unless it is row-major."""
 
 
 class Exit(NamedTuple):
-    """A way out of the function. It leaves its number in the first slot, and then its values."""
+    """An exit of the function. It puts its number in the first slot, and then its values."""
 
     block: Block | None
-    """The block to go on with; None if the loop has ended."""
+    """The block to continue with, or None if the loop has ended."""
     counting: tuple[tuple[For | While, int], ...]
-    """The loops under way that report their iterations, and how many slots each fills."""
+    """The enclosing loops that report their iterations, and how many slots each fills."""
     forms: Mapping[str, Form]
-    """Of the variables that the loop may change and that may have a value."""
+    """The form of each variable that the loop may change and that may have a value."""
     types: tuple[str, ...]
 
 
@@ -59,13 +59,13 @@ class NativeSource(NamedTuple):
     home_bytes: int
     scratch_bytes: int
     signatures: tuple[tuple[str, ...], ...]
-    """Of the loops of NumPy that it expects in its table."""
+    """The NumPy loops that it expects in its table."""
     calls: tuple[Any, ...]
     threads: int
-    """That can share some of its work."""
+    """The number of threads that can share some of its work."""
     iteration_work: float
-    """About the most nanoseconds of an iteration."""
+    """A rough bound on the nanoseconds of an iteration."""
     layouts: tuple[Any, ...]
-    """Of the steps of lineage that it records."""
+    """The layouts of the lineage steps that it records."""
     counted: LoopRange | None = None
-    """If it serves only this range."""
+    """The only range that it is valid for, if it is specialized on one."""

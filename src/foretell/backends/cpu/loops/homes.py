@@ -19,8 +19,8 @@ _FEWEST_SPARE_BYTES = 2**16
 
 
 class Homes:
-    """Each has one piece of memory at a time. Two of the same kind may exchange theirs, which is
-    how an array passes from one variable to another."""
+    """Each home has one buffer at a time. Two of the same kind may swap buffers, which is how an
+    array passes from one variable to another."""
 
     def __init__(self, code: LoopCode) -> None:
         self._code = code
@@ -29,13 +29,13 @@ class Homes:
         self._fixed: set[Home] = set()
 
     def provide(self, home: Home, base: str, shape: Shape, *, may_move: bool) -> None:
-        """With memory from outside."""
+        """Gives a home a buffer from the caller."""
         self._shapes[home], self._first_places[home] = shape, base
         self._fixed.update([] if may_move else [home])
         self._code.room = max(self._code.room, home.bytes)
 
     def place(self, home: Home, places: Mapping[Home, str]) -> str:
-        """`places` has those that have moved."""
+        """The register that points to a home's buffer. `places` has those that have moved."""
         if (own := home.memory) not in self._first_places:
             if home.open_axes and home.bytes > self._code.room:
                 raise UnsupportedError
@@ -46,7 +46,7 @@ class Homes:
         return places.get(own) or self._first_places[own]
 
     def lay_out(self) -> int:
-        """Gives memory to those that the code needs, and returns its bytes."""
+        """Allocates the homes that the code uses, and returns their total bytes."""
         code, size = self._code, 0
         mentioned = {*re.findall(r"%home\d+", code.text())}
         with code.at_entry():
@@ -57,7 +57,7 @@ class Homes:
         return size
 
     def spare(self, value: Array) -> Array | None:
-        """A copy, in memory that a variable can take over. A small one is as well copied twice."""
+        """A copy in a buffer that a variable can take over. None if small enough to copy twice."""
         value = pinned(self._code, value)
         if (copy := self.spare_like(value)) is not None:
             store(self._code, copy, value)
@@ -72,7 +72,7 @@ class Homes:
         return spare
 
     def loaded(self, home: Home, pointer: str) -> Binding:
-        """For one with no dimensions."""
+        """Loads a 0-d array into registers."""
         numbers = memory.load(memory.Iteration(self._code), home.dtype, pointer)
         return Binding(home, held=tuple([x.register for x in numbers.parts]))
 
@@ -87,7 +87,7 @@ class Homes:
         return array._replace(shape=tuple(shape))
 
     def leave(self, home: Home, held: tuple[str, ...]) -> None:
-        """Puts one with no dimensions into its memory."""
+        """Stores a 0-d array from its registers into its home."""
         store(self._code, self._memory(home), self.read(home, held))
 
     def _memory(self, home: Home) -> Array:
@@ -99,7 +99,7 @@ class Homes:
         return pinned(code, array, ())
 
     def set_together(self, stored: Mapping[str, Array], staying: Collection[Home]) -> Bindings:
-        """`staying` are the homes of the variables that keep their values."""
+        """Assigns all these variables at once. `staying` are the homes of unchanged variables."""
         code, bindings = self._code, Bindings()
         values: dict[Home, Array] = {}
         for name, value in stored.items():
@@ -133,7 +133,7 @@ class Homes:
         return bindings
 
     def _is_in_the_way(self, home: Home, value: Array) -> bool:
-        """Whether most of the value reads other elements of the memory that it goes to."""
+        """Whether the value reads other elements of its own target, other than by broadcasting."""
         code = self._code
         loads = in_the_way(code, pinned(code, self._memory(home)), pinned(code, value))
         return any(x.access and 0 not in x.access.strides for x in loads)
@@ -144,7 +144,7 @@ class Homes:
         return pinned(self._code, value, ()).access == self._memory(home).access
 
     def _source(self, home: Home, value: Array) -> Home | None:
-        """The other home whose memory it could take, as the value is all of that."""
+        """Another home whose buffer `home` could take, because the value is all of it."""
         for other in [*self._first_places]:
             if other[1:] == home[1:] and other.name != home.name and self._is_all_of(other, value):
                 return other if self._fixed.isdisjoint((home, other)) else None
@@ -159,7 +159,7 @@ class Homes:
 
 
 def _in_safe_order(code: LoopCode, pending: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
-    """Of targets and their values. No target is written while another of the values reads it."""
+    """Orders targets with their values, so that none is written while another value reads it."""
 
     def is_free(at: int) -> bool:
         others = pending[:at] + pending[at + 1 :]

@@ -19,11 +19,11 @@ from foretell.ops.core import keys
 Bound = Number | Array | None
 _LARGEST_STEP = 2**31
 
-# NumPy's
+# NumPy's keys
 
 
 def selected(code: LoopCode, array: Array, pattern: str, *operands: Any) -> Array:
-    """A view, unless the key has arrays. One with no dimensions is yet to be evaluated."""
+    """`array[key]`: a view, unless the key has arrays. A 0-d result needs `settled`."""
     chosen = selection(code, array, pattern, *operands)
     return chosen.gathered(code) if isinstance(chosen, Picked) else chosen
 
@@ -71,7 +71,7 @@ def _from_the_start(code: LoopCode, index: Index, extent: Extent) -> Index:
 def _part(
     code: LoopCode, letter: str, given: Sequence[Any], extent: Extent
 ) -> tuple[Index, Extent, Index]:
-    """Its start, its length and its step."""
+    """The start, length and step of a slice of one axis."""
     if letter == keys.WHOLE_AXIS:
         return 0, extent, 1
     if letter == keys.WINDOW:
@@ -102,7 +102,7 @@ def _part(
 
 
 def _in_steps(code: LoopCode, given: Sequence[Any], extent: Extent) -> tuple[Index, Extent, Index]:
-    """For a step that changes, and must be positive."""
+    """A slice whose step varies between iterations, and must be positive."""
     step = numbers.integer(code, given[2])
     code.require_below(code.subtract(step, 1), _LARGEST_STEP)
     start, span, _ = _part(code, keys.SLICE, [*given[:2], None], extent)
@@ -110,7 +110,7 @@ def _in_steps(code: LoopCode, given: Sequence[Any], extent: Extent) -> tuple[Ind
     return start, Extent(code.between(count, 0, span.most), span.most), step
 
 
-# DML's
+# DML's ranges
 
 
 def block_of(code: LoopCode, matrix: Array, *bounds: Bound) -> Array:
@@ -142,7 +142,7 @@ def _bound(code: LoopCode, index: Number | Array) -> Number:
     return index
 
 
-# Both
+# Keys and ranges
 
 
 def _differences(first: Number, last: Number) -> list[int]:
@@ -151,7 +151,7 @@ def _differences(first: Number, last: Number) -> list[int]:
 
 
 def _length(code: LoopCode, count: Index, samples: Sequence[float], whole: Extent) -> Extent:
-    """Of a part of `whole`. It is taken to be fixed, under a guard, if the samples agree."""
+    """The extent of a part of `whole`. If the samples agree, it is fixed, under a guard."""
     if isinstance(count, int):
         return Extent.of(count)
     guess, other = samples

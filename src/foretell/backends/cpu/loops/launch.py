@@ -46,7 +46,7 @@ _PYTHON_ADDRESSES = [
 ]
 _MOST_LOOPS_CACHED = 128
 _LEAST_WORK_FOR_A_TEAM = 200_000
-"""In nanoseconds. It takes some of those to wake the threads, and to see them off."""
+"""In nanoseconds. Waking the threads and stopping them again takes part of that."""
 
 
 def load_compiler(loop: For | While) -> None:
@@ -77,7 +77,7 @@ def compile_loop(
 
 
 def threads_in(context: Context) -> int:
-    """A team waits by calls that only POSIX has."""
+    """The threads that native code may use. A team waits with calls that only POSIX has."""
     return context.settings.thread_count if os.name == "posix" else 1
 
 
@@ -92,15 +92,15 @@ def _entry_of(value: Value) -> Entry:
 
 
 class Table(NamedTuple):
-    """What a function calls."""
+    """The addresses of what a native function calls."""
 
     slots: tuple[int | None, ...]
-    """The first ones of its frame."""
+    """The first slots of its frame."""
     kept_alive: Any = None
 
 
 def table_for(native: NativeSource, context: Context) -> Table | None:
-    """None if NumPy lacks one of its loops, or SciPy would raise where Python cannot see it."""
+    """The table, or None if NumPy lacks a loop or SciPy would raise where Python cannot see."""
     loops = answer = None
     if native.signatures:
         from foretell.backends.cpu.nests.numpy_loops import addresses_of, may_raise
@@ -139,7 +139,7 @@ def _compiled(source: Source) -> Any:
 
 
 class Launcher:
-    """It keeps nothing of a call, so threads may share it."""
+    """Calls a native loop. It keeps no state between calls, so threads may share it."""
 
     def __init__(
         self,
@@ -226,7 +226,7 @@ class Launcher:
         for name in native.changed:
             if name not in held or way_out.forms[name].content is not None:
                 variables.pop(name, None)
-        # What no variable has any more is freed before the others are copied out.
+        # Buffers that no variable has any more are freed before the others are copied out.
         lent = {x[0]: lent[x[0]] for x in held.values() if x and x[0] in lent}
         for name, form in way_out.forms.items():
             if form.optional and not held[name][-1]:
@@ -271,7 +271,7 @@ def _array_in(value: Value) -> Any:
 
 
 def _suits(value: Value, home: Home, *, is_copied: bool) -> bool:
-    """But for its lengths. One that `is_copied` will lie in row order."""
+    """Whether a value fits a home, lengths aside. One that `is_copied` becomes row-major."""
     if home.is_matrix:
         return is_dense(value) and value.size > 0
     if not is_array(value):
@@ -297,7 +297,7 @@ def _address(array: Any) -> int:
 
 
 def _aligned(size: int) -> tuple[Any, int]:
-    """Bytes that start on a cache line, and their address. Scalar code needs none, nor NumPy."""
+    """Bytes aligned to a cache line, and their address. For none, NumPy is not imported."""
     if not size:
         return None, 0
     memory = np.empty(size + LINE_BYTES, np.uint8)

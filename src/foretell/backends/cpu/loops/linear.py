@@ -1,4 +1,4 @@
-"""Sums of multiples of registers, and the bounds that follow from what is known of those."""
+"""Linear sums of registers, and the bounds that follow from what is known of the registers."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 LEAST, MOST = -(2**63), 2**63 - 1
 _MOST_STEPS = 200
-"""Of one search for a bound, which then settles for what it has."""
+"""The limit for one search for a bound, which then returns the best so far."""
 
 
 class Linear(NamedTuple):
-    """An exact number, which never wraps around."""
+    """A constant plus multiples of registers. It is exact, and never wraps around."""
 
     constant: int = 0
     terms: tuple[tuple[int, int], ...] = ()
@@ -36,7 +36,7 @@ Facts = Mapping[int, tuple[Linear, ...]]
 
 
 def least(total: Linear, facts: Facts) -> int:
-    """It replaces each register by its bounds, from the last one on."""
+    """A lower bound, found by replacing each register by its bounds, the last one first."""
     steps = 0
 
     def bound(form: Linear) -> int:

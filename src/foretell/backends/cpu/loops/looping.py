@@ -31,25 +31,25 @@ FUEL = "<fuel>"
 _LEAST_WORK_OF_SHARED_ITERATIONS = 30_000
 _ITERATIONS_FOR_A_THREAD = 4
 _TANKS_IN_A_BATCH = 8
-"""Of shared iterations, between which signals are checked."""
+"""A batch of shared iterations does this many times the usual work between checks for signals."""
 
 
 class Learned(NamedTuple):
-    """What the heads of loops must allow."""
+    """What the head of each loop must allow for, as learned from earlier attempts."""
 
     forms: dict[tuple[Block, str], Form]
     moving: dict[Block, list[Home]]
-    """The homes that have other memory in some iterations."""
+    """For each loop, the homes whose buffers change between iterations."""
 
 
 class WidenedError(Exception):
-    """A loop's head allows less than an iteration leaves, so the function must be written again."""
+    """An iteration leaves a form that its loop's head lacks, so the code must be written again."""
 
 
 class _Iteration(NamedTuple):
     work: float
     ways_out: int
-    """Of the function, by the end of the iteration."""
+    """The function's count of exits at the end of the iteration."""
 
 
 class LoopWriter:
@@ -69,7 +69,7 @@ class LoopWriter:
     def write(
         self, loop: For | While, bindings: Bindings, counting: Counting | None, start: str = "0"
     ) -> Bindings | None:
-        """Gives the bindings after it, or None if every path through it has left."""
+        """Returns the bindings after the loop, or None if every path through it exits."""
         if not (isinstance(loop, For) and counting):
             return self._in_order(loop, bindings, counting, start)
         code, bindings = self._code, without(bindings, loop.counter)
@@ -102,7 +102,7 @@ class LoopWriter:
         return written_at_once(self._code, self._border, block, loop.counter, counting, bindings)
 
     def _distance(self, loop: For, counting: Counting, start: Mark, iteration: _Iteration) -> int:
-        """Between what its iterations write; 0 unless threads can share them, and that pays."""
+        """The bytes between two iterations' writes. 0 unless threads can share them with gain."""
         code, most = self._code, self._code.most(counting.iterations)
         has_shared_nests = len(code.functions) > start.functions
         fewest = _ITERATIONS_FOR_A_THREAD * code.threads if has_shared_nests else 2
@@ -242,7 +242,7 @@ class LoopWriter:
     def _fuel_after(
         self, loop: Block, counting: Counting | None, fuel: Number, start: Mark
     ) -> Binding:
-        """A loop that is certain to be brief leaves it to the one around it to count its work."""
+        """The fuel after an iteration. A provably short loop is counted by the loop around it."""
         code, (work, metered) = self._code, start.work
         iteration, measured = code.work - work + 1, code.metered_work - metered
         self._iterations[loop] = _Iteration(iteration, self._border.ways_out)

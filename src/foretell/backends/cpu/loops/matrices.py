@@ -1,4 +1,4 @@
-"""DML's operators that take or give a matrix, on the core. `<assign>` depends on its block."""
+"""DML's operators on matrices, built from those of `core`. `<assign>` is in `updates`."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ FOR_ANY_SHAPE: dict[str, Callable[..., Value]] = {
     "ncol": lambda code, x: count_of(code, x.shape[1]),
     "length": lambda code, x: count_of(code, *x.shape),
 }
-"""They need not pin the shape of their first operand."""
+"""The operators that need not pin the shape of their first operand."""
 
 
 def _side(code: LoopCode, length: object) -> Extent:

@@ -1,4 +1,4 @@
-"""Joins blocks that follow each other, which were cut apart only to be planned at run time."""
+"""Merges consecutive blocks that were split only so that they could be planned at run time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from foretell.runtime.instructions import CodeBlock, Operand, Place
 
 
 def merged_runs(body: Body) -> Iterator[tuple[Block, Block]]:
-    """Each run of blocks as its first block, and one that stands for them all."""
+    """For each run of blocks, its first block and the merged block."""
     runs: list[list[Block]] = []
     for block in body:
         if runs and _can_merge(runs[-1][-1]) and _can_merge(block):

@@ -15,7 +15,7 @@ Samples = tuple[float, float]
 
 
 class Type(Enum):
-    """Each is a list of registers, by their LLVM types."""
+    """A scalar's type, as the LLVM types of its registers."""
 
     BOOLEAN = ("i1",)
     INTEGER = ("i64",)
@@ -32,7 +32,7 @@ class Number(NamedTuple):
     type: Type
     registers: tuple[str, ...]
     samples: Samples
-    """What it might be in two different iterations. A size on which they agree is taken to be
+    """Its likely values in two different iterations. A size on which they agree is taken to be
     fixed, under a guard; so `X[i:(i + k), ]` has a fixed height, whatever `k` is."""
     is_constant: bool = False
 
@@ -42,7 +42,7 @@ class Number(NamedTuple):
 
     @property
     def is_integer(self) -> str:
-        """An i1."""
+        """An i1 that says whether it is an integer."""
         if self.type is Type.EITHER:
             return self.registers[2]
         return TRUE if self.type is Type.INTEGER else FALSE
@@ -75,7 +75,7 @@ def double(code: LoopCode, x: Number) -> str:
 
 
 def integer(code: LoopCode, x: Number) -> Index:
-    """Truncated. NaN gives 0, and what is too large gives the nearest integer."""
+    """Truncates to an integer. NaN gives 0, and a number out of range saturates."""
     if x.is_constant and abs(x.samples[0]) < 2**63:
         return int(x.samples[0])
     if x.type is Type.BOOLEAN:
@@ -89,7 +89,7 @@ def integer(code: LoopCode, x: Number) -> Index:
 
 
 def steady(code: LoopCode, x: Number) -> int:
-    """A whole number that must be the same in every iteration."""
+    """The number's value, which must be an integer and the same in every iteration."""
     first, second = x.samples
     if (
         x.type is Type.BOOLEAN
@@ -114,7 +114,7 @@ def boolean(code: LoopCode, x: Number) -> str:
 
 
 def is_below(code: LoopCode, register: str, bound: float) -> str:
-    """Whether a double's magnitude is. NaN is not."""
+    """An i1 that says whether a double's magnitude is below `bound`. It is false for NaN."""
     size = code.call("double", "llvm.fabs.f64", ("double", register))
     return code.value(f"fcmp olt double {size}, {constant(float(bound)).register}")
 
@@ -126,7 +126,7 @@ def common_type(a: Type, b: Type) -> Type:
 
 
 def registers_as(code: LoopCode, x: Number, kind: Type) -> tuple[str, ...]:
-    """`kind` is its own type, or EITHER."""
+    """The registers of `x` as a `kind`, which is its own type or EITHER."""
     if x.type is kind:
         return x.registers
     return double(code, x), x.register if x.type is Type.INTEGER else "0", x.is_integer

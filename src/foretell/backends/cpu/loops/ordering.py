@@ -14,7 +14,7 @@ from foretell.runtime.native_loops import LONGEST_SORT
 
 
 def sort(code: LoopCode, array: Array, axis: int) -> Array:
-    """By insertion, with no branch. It is stable, and NaN comes last."""
+    """An insertion sort without branches. It is stable, and NaN comes last."""
     length = array.shape[axis]
     if length.most > LONGEST_SORT or kind_of(array.dtype) not in "iuf":
         raise UnsupportedError
@@ -36,7 +36,7 @@ def sort(code: LoopCode, array: Array, axis: int) -> Array:
 
 
 def median(code: LoopCode, array: Array, axis: int, dtype: str) -> Array:
-    """The axis stays, with length 1."""
+    """The median along an axis, which is kept with length 1."""
     require_elements(code, [length := array.shape[axis]])
     lines, last = sort(code, array, axis), code.subtract(length.size, 1)
     middles = code.quotient(last, 2), code.quotient(length.size, 2), last

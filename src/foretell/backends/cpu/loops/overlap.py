@@ -19,13 +19,13 @@ def disturbed(code: LoopCode, target: Array, array: Array) -> list[Element]:
 
 
 def in_the_way(code: LoopCode, target: Array, array: Array) -> list[Element]:
-    """Of those, the ones that read an element for anything but to compute that same element."""
+    """The `disturbed` loads, except those that read just the element being computed."""
     return [x for x in disturbed(code, target, array) if x.access != target.access]
 
 
 def _apart(code: LoopCode, size: int, *pair: tuple[Access, Shape]) -> bool:
-    """Their distance is never near a multiple of some stride, as for two columns, or never near 0,
-    as for two rows."""
+    """Whether two accesses provably do not overlap: their distance is never near a multiple of some
+    stride, as for two columns, or never near 0, as for two rows."""
     steps = [
         (sign * stride, code.linear(extent.size).shifted(-1))
         for sign, (access, shape) in zip((1, -1), pair, strict=True)

@@ -26,20 +26,20 @@ from foretell.ops.core import keys
 
 
 class Picked(NamedTuple):
-    """Elements of an array in memory."""
+    """The elements that a key with arrays selects from an array in memory."""
 
     source: Array
-    """With the shape of the selection, as if each array of the key held zeros."""
+    """The selection, as if each array of the key held zeros."""
     offsets: tuple[Element, ...]
-    """The bytes that each of those adds."""
+    """The offset in bytes that each array of the key adds."""
 
     def gathered(self, code: LoopCode) -> Array:
-        """Into memory at once, as no guard may fail once a block has begun to set its variables."""
+        """Copies the elements now, as no guard may fail once a block begins to set variables."""
         source = self.source
         return copied(code, source._replace(element=source.element._replace(inputs=self.offsets)))
 
     def places(self, code: LoopCode) -> Array:
-        """From the base of the memory. Every index is checked here, before anything is written."""
+        """Each element's offset from the base. All indexes are checked here, before any write."""
         shape, access = self.source.shape, self.source.access._replace(base="")
         total = Array(Element(Form.POSITION, "int64", access=access), shape)
         for offset in self.offsets:
@@ -73,7 +73,7 @@ def picked(
 
 
 def true_positions(code: LoopCode, mask: Array) -> list[Array]:
-    """Along each of its axes. Each position is written, and counts only if the mask is true."""
+    """`np.nonzero(mask)`, without branches: each position is written, but only true ones count."""
     if not mask.shape:
         raise UnsupportedError
     mask, count = copied(code, mask) if mask.is_formula else mask, Variable("i64", "0")
@@ -89,7 +89,7 @@ def true_positions(code: LoopCode, mask: Array) -> list[Array]:
 
 
 def scatter(code: LoopCode, base: str, places: Array, values: Array, function: str = "") -> None:
-    """One by one, so that the last value for a place stays, or the function joins them all."""
+    """Writes values one by one, so the last for a place wins, or `function` combines them."""
     with _each_position(code, places.shape) as at:
         offset = numbers_of(code, _element(code, places, at)).parts[0].first()
         element = Array(Element(Form.LOAD, values.dtype, access=Access(base, offset, ())), ())

@@ -1,6 +1,6 @@
 """Records the lineage of a native loop, in a page that the recorder lends it.
 
-A full page is a side exit. The steps that a block recorded before it left are never referred to.
+A full page is a side exit. The steps that a block recorded before it exited are never referred to.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _LOWEST_ITEM = -(2**61)
 
 
 def recorded(code: LoopCode, page_address: Number, patch: str, *arguments: Any) -> Number:
-    """Gives the item of the step's first output. An argument is a Number or a constant."""
+    """Records a step, and returns its first output's item. Arguments are Numbers or constants."""
     varying = [x for x in arguments if isinstance(x, Number)]
     constants = tuple([x for x in arguments if not isinstance(x, Number)])
     words = [("i64", str(len(code.layouts)))]

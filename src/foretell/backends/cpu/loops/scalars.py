@@ -50,7 +50,7 @@ def apply(code: LoopCode, operator: Operator, operands: Sequence[Number]) -> Num
 
 
 class _ScalarMath(VectorMath):
-    """Python's `math` calls libm too, so a recurrence gives the same bits in either tier."""
+    """Python's `math` calls libm too, so a recurrence gives the same bits compiled or not."""
 
     def call(self, function: str, *arguments: Lanes | float) -> Lanes:
         if function in _EXACT_IN_ANY_FORM:

@@ -1,4 +1,4 @@
-"""Shares the iterations of a loop among threads, where each works on elements of its own."""
+"""Shares the iterations of a loop among threads, if each works on its own elements."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from foretell.backends.cpu.loops.linear import Linear
 from foretell.backends.cpu.loops.sharing import shared
 
 _RUNS_FOR_A_PART = 8
-"""Parts take turns with runs of iterations, since iterations often grow or shrink, as in a
+"""Parts take runs of iterations in turn, since iterations often grow or shrink, as in a
 triangle."""
 _FEWEST_BYTES_IN_A_RUN = 1024
-"""Threads that write next to each other take the cache line from each other."""
+"""Threads that write next to each other contend for a cache line."""
 
 
 def least_distance(touches: Sequence[Touch], counter: str, step: int, iterations: int) -> int:
@@ -29,9 +29,11 @@ def least_distance(touches: Sequence[Touch], counter: str, step: int, iterations
 
 
 def _distance(touches: Sequence[Touch], counter: int, step: int, iterations: int) -> int:
-    """All that an iteration touches lies in a band, which the next iteration moves by its width or
-    more. For the iterations along an inner axis, that holds of the addresses modulo some outer
-    stride."""
+    """`least_distance` for one buffer.
+
+    All that an iteration touches must lie in a band, which the next iteration moves by its width or
+    more. For iterations along an inner axis, that holds for addresses modulo some outer stride.
+    """
     factors = {dict(x.offset.terms).get(counter, 0) for x in touches}
     moved = abs(step * min(factors))
     if len(factors) > 1 or not moved or any(x.reaches is None for x in touches):
@@ -47,8 +49,7 @@ def _distance(touches: Sequence[Touch], counter: int, step: int, iterations: int
 
 
 def _band(touch: Touch, counter: int, period: int, origin: int) -> tuple[object, int, int]:
-    """The terms that are the same in all iterations, and the range of the bytes that the others
-    give."""
+    """The terms that are the same in all iterations, and the range of bytes that the rest give."""
     terms = [x for x in touch.offset.terms if not period or x[1] % period]
     constant = touch.offset.constant - origin
     constant -= period and (constant + period // 2) // period * period
@@ -64,7 +65,7 @@ def _band(touch: Touch, counter: int, period: int, origin: int) -> tuple[object,
 def shared_iteration(
     code: LoopCode, first: Index, count: Extent, nanoseconds: float, distance: int
 ) -> Iterator[str]:
-    """Gives the number of each of these iterations."""
+    """Opens a loop whose iterations threads share, and yields the iteration's number."""
     turns = max(1, min(_RUNS_FOR_A_PART, count.most * distance // _FEWEST_BYTES_IN_A_RUN // 2))
     with shared(code, nanoseconds, count) as (part, parts):
         runs = code.multiply(parts, turns)

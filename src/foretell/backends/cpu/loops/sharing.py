@@ -1,5 +1,7 @@
-"""Lets a team of threads share some work of a native function. Each element is computed by one of
-them, in the same way, so results do not depend on their number."""
+"""Lets a team of threads share some work of a native function.
+
+One thread computes each element, in the same way, so results do not depend on the thread count.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +24,8 @@ _TYPES_AND_REGISTERS = (
 def in_parts(
     code: LoopCode, nanoseconds: float, axes: list[Extent], granule: int
 ) -> Iterator[tuple[Index, Index]]:
-    """Gives the start and the length of a part of the first axis, which is cut at multiples of the
-    granule. Each element of the axes takes so long."""
+    """Splits the first axis among threads, at multiples of `granule`, and yields the start and the
+    length of a part. Each element takes `nanoseconds`."""
     elements, whole = code.elements(*axes), axes[0].size
     if not is_worth_sharing(code, nanoseconds, elements) or axes[0].most < 2 * granule:
         yield 0, whole
@@ -41,8 +43,10 @@ def is_worth_sharing(code: LoopCode, nanoseconds: float, elements: Extent) -> bo
 
 @contextmanager
 def shared(code: LoopCode, nanoseconds: float, elements: Extent) -> Iterator[tuple[str, str]]:
-    """What is written here becomes a function, which runs once for each part, with scratch of its
-    own. It gives the number of the part and that of all. No guard may stand in it."""
+    """Code written here becomes a function that runs once for each part, with its own scratch.
+
+    It yields the part's number and the number of parts. The code must have no guards.
+    """
     with code.apart() as (lines, scratch):
         yield code.value("add i64 %part, 0"), code.value("add i64 %parts, 0")
     body = "\n".join(lines).replace("ptr %scratch", "ptr %own")
@@ -67,7 +71,7 @@ def shared(code: LoopCode, nanoseconds: float, elements: Extent) -> Iterator[tup
 
 
 def _free_registers(text: str) -> dict[str, str]:
-    """Those that it uses and does not set, with their types: the last that stands before a use."""
+    """The registers that `text` uses but does not set, each with the type named last before it."""
     own, found, kind = {*re.findall(r"(%v\d+) = ", text)}, {}, ""
     for named, register in re.findall(_TYPES_AND_REGISTERS, re.sub(_CONSTANTS, "", text)):
         kind = named or kind

@@ -24,7 +24,7 @@ class OperatorCall(NamedTuple):
     operands: tuple[Operand, ...]
     results: tuple[Operand, ...]
     views: tuple[tuple[Operand, ...], ...] = ()
-    """Of an update: the keys that lead from its first operand to the part that it works on."""
+    """For an update, the keys that lead from its first operand to the part that it changes."""
 
     @property
     def result(self) -> Operand:
@@ -32,7 +32,7 @@ class OperatorCall(NamedTuple):
 
     @property
     def reads(self) -> list[Operand]:
-        # Of a check only the evidence matters, as a form as written runs after a side exit.
+        # A check reads only its evidence, as the original expression runs after a side exit.
         own = self.operands[1:2] if self.operator.name in _PASSING_ON else self.operands
         return [*own, *[x for key in self.views for x in key]]
 
@@ -42,7 +42,7 @@ def key_of(operand: Operand) -> Key:
 
 
 def steps_of(block: CodeBlock) -> tuple[list[OperatorCall], list[Operand]]:
-    """Also the values that it stores. What a check passes on is read from where it came."""
+    """A block's steps, and the operands that it stores. Readers of a check read its operand."""
     if any(x.fusion for x in block.instructions):
         raise UnsupportedError
     steps, passed = list[OperatorCall](), dict[Key, Operand]()
@@ -59,7 +59,7 @@ def steps_of(block: CodeBlock) -> tuple[list[OperatorCall], list[Operand]]:
 
 
 def _through_views(steps: Sequence[OperatorCall], uses: Counter[Key]) -> list[OperatorCall]:
-    """`A[i][j] = x` comes as an update of `A[i]`, and one that puts that back. They become one."""
+    """Merges the two steps of `A[i][j] = x`: an update of `A[i]`, and one that puts that back."""
     made: dict[Key, OperatorCall] = {}
     for step in steps:
         inner = made.get(key_of(step.operands[1])) if step.operator.role is Role.UPDATE else None
@@ -91,9 +91,9 @@ def _writes_last(steps: Sequence[OperatorCall]) -> list[OperatorCall]:
 
 class Results(NamedTuple):
     shared: set[Key]
-    """Several nests would read them. Within one nest, a formula is computed only once."""
+    """The values that several nests would read. Within one nest, a formula is computed once."""
     kept: set[Key]
-    """A variable gets their memory, perhaps after updates."""
+    """The values whose memory a variable gets, perhaps after updates."""
 
 
 def results_of(steps: Sequence[OperatorCall], stored: Sequence[Operand]) -> Results:

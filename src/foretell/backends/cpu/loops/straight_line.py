@@ -36,7 +36,7 @@ _CASTS = {"double": "as.double", "integer": "as.integer", "boolean": "as.logical
 
 
 class BlockWriter:
-    """It loads the code for arrays only for a block that has some."""
+    """Writes one block. It imports the code for arrays only if the block has some."""
 
     def __init__(self, code: LoopCode, border: Border, block: CodeBlock, before: Bindings) -> None:
         self._code = code
@@ -46,7 +46,7 @@ class BlockWriter:
         self._steps, self._stored = steps_of(block)
 
     def write(self) -> Bindings:
-        """Gives the bindings after the block. Only the writes that a guard follows are saved."""
+        """Returns the bindings after the block. Only writes that a guard follows can be undone."""
         code, mark = self._code, self._code.mark()
         after = self._written(saves=0)
         if (saves := code.guarded_writes) and self._border.resumes:

@@ -1,4 +1,4 @@
-"""Nests of the loop IR inside a native function. They store, fold or scan all of an array."""
+"""Loop nests inside a native function. Each stores, reduces or scans a whole array."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from foretell.kernels.loops.scheduling import NEAR_STEPS, NestPricing, nested
 
 _FLOPS_PER_NANOSECOND = 40
 _USUAL_LENGTH = 16
-"""For choosing vectors, where only the run knows a length. Wider ones lose in their remainders."""
+"""The length assumed for choosing vectors, if unknown. Wider vectors lose in their remainders."""
 _ENOUGH_ITERATIONS_TO_SHARE = 8
 
 
@@ -48,7 +48,7 @@ def target_of(code: LoopCode) -> Target:
 
 
 def note_touch(code: LoopCode, access: Access, dtype: str, shape: Shape, *, writes: bool) -> None:
-    """For the question whether threads can share the iterations of a loop."""
+    """Records an access, for deciding whether threads can share the iterations of a loop."""
     if code.team and access.base and not code.is_scratch(access.base):
         lasts = [code.linear(extent.size).shifted(-1) for extent in shape]
         reaches = [
@@ -78,7 +78,7 @@ def strides_with_no_gaps(code: LoopCode, dtype: str, shape: Shape) -> tuple[Inde
 
 
 def copied(code: LoopCode, array: Array) -> Array:
-    """Into new memory, in row order, or into a register if it has no dimensions."""
+    """Evaluates an array into new row-major memory, or into a register if it is 0-d."""
     return _computed(code, array, len(array.shape))._replace(is_matrix=array.is_matrix)
 
 
@@ -87,13 +87,13 @@ def in_memory(code: LoopCode, array: Array) -> Array:
 
 
 def settled(code: LoopCode, array: Array) -> Array:
-    """One with no dimensions is evaluated at once."""
+    """The array, evaluated now if it is 0-d."""
     is_known = array.element.form in (Form.LITERAL, Form.GIVEN)
     return array if array.shape or is_known else copied(code, array)
 
 
 def numbers_of(code: LoopCode, array: Array) -> Numbers:
-    """Of one with no dimensions."""
+    """The registers that hold a 0-d array."""
     return _Sweep(code, array, 0, None).write()
 
 
@@ -102,12 +102,12 @@ def address_of(code: LoopCode, array: Array) -> str:
 
 
 def store(code: LoopCode, target: Array, array: Array) -> None:
-    """They have one shape and one dtype."""
+    """Writes `array` into `target`, which has the same shape and dtype."""
     _Sweep(code, array._replace(shape=target.shape), len(target.shape), target.access).write()
 
 
 def folded(code: LoopCode, function: str, dtype: str, rank: int, *inputs: Array) -> Array:
-    """Over all axes but the first `rank`, of which one at least is not fixed at length 1."""
+    """Reduces all axes but the first `rank`. At least one must not be fixed at length 1."""
     fold = Element(Form.REDUCE, dtype, tuple([x.element for x in inputs]), function)
     return _computed(code, Array(fold, inputs[0].shape), rank)
 
@@ -132,7 +132,7 @@ def _computed(code: LoopCode, array: Array, rank: int) -> Array:
 
 
 class _Sweep:
-    """The first `rank` axes are the result's, and any others belong to a fold at the root."""
+    """Writes one nest. The first `rank` axes are the result's, and the root reduces any others."""
 
     def __init__(
         self, code: LoopCode, array: Array, rank: int, target: Access | None, last: int = -1
@@ -152,13 +152,13 @@ class _Sweep:
         self._loops += self._joined(array.shape, sorted({*axes} - {*own}, key=self._nearness))
 
     def _nearness(self, axis: int) -> tuple[float, int]:
-        """Higher for an axis whose elements lie closer in the result, or else in the operands."""
+        """A sort key that is higher for a smaller stride in the result, or else in the operands."""
         strides = [x.strides[axis] for x in reversed(self._accesses) if x.base]
         first = next(filter(None, strides), 0)
         return -abs(first) if isinstance(first, int) else -float("inf"), axis
 
     def _joined(self, shape: Shape, axes: Sequence[int]) -> list[tuple[int, Extent]]:
-        """Each loop's axis and extent. Two become one where each access runs on from the inner."""
+        """Each loop's axis and extent. Two merge if every access is contiguous across them."""
         loops = [(axis, shape[axis]) for axis in axes[:1]]
         for outer, inner in pairwise(axes):
             length, strides = shape[inner].size, [x.strides for x in self._accesses]
@@ -177,7 +177,7 @@ class _Sweep:
         return tuple([steps.get(x) if isinstance(x, int) else None for x in strides])
 
     def write(self) -> Numbers:
-        """Gives the root's value, where there is no target."""
+        """Writes the nest. If there is no target, it returns the root's value."""
         code, keys = self._code, {key: at for at, key in enumerate(self._sizes)}
         places = {element: at for at, element in enumerate(self._elements)}
         counters = tuple(range(self._rank, len(self._loops)))
@@ -194,7 +194,7 @@ class _Sweep:
             for x in self._elements
         ]
         steps = [self._steps(access, size, NEAR_STEPS) for (access, _), size in self._sizes.items()]
-        # The store stays inside a loop that has one iteration or none, although it does not move.
+        # The store stays inside a loop of at most one iteration, although its address is fixed.
         stored = self._steps(self._stored, DTYPE_BYTES[self._root.dtype], (1,))
         steps.append(tuple([x or None if at < self._rank else 0 for at, x in enumerate(stored)]))
         root = places[self._root]
@@ -217,7 +217,7 @@ class _Sweep:
         return write_nest(target_of(code), nest, sizes).get(root)  # type: ignore[return-value]
 
     def _loop_to_share(self, nest: Nest) -> Loop | None:
-        """One of the results' loops, the outermost that is long enough."""
+        """The outermost loop over the result that is long enough to share among threads."""
         if any(x.form is Form.INDEX for x in nest.values):
             return None
         loops = [x for x in statements_in(nest.body) if isinstance(x, Loop) and not x.scans]
@@ -230,7 +230,7 @@ class _Sweep:
         )
 
     def _part(self, sizes: Sizes, counter: int, start: Index, length: Index) -> Sizes:
-        """Some of the iterations of one loop."""
+        """The sizes for only some of the iterations of one loop."""
         code, places = self._code, dict[int, str]()
         for number, place in sizes.places.items():
             skipped = code.multiply(start, sizes.strides[number, counter])

@@ -1,9 +1,10 @@
 """Threads that wait, without the GIL, for parts of the nests of one call of a native function.
 
-A team is a row of desks, one for each part: its state, a function, that function's values and the
-number of parts. The caller takes back a part that its helper has not begun, so it never waits for a
-thread that is busy elsewhere. On a crowded machine a helper may lose its core in the middle of a
-part. The caller then does small nests alone for a while, and counts those down at its own desk.
+A team is an array of mailboxes, one for each part: its state, a function, that function's values
+and the number of parts. The caller takes back a part that its helper has not begun, so it never
+waits for a thread that is busy elsewhere. On a crowded machine a helper may lose its core in the
+middle of a part. The caller then does small nests alone for a while, and counts those down in its
+own mailbox.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _TURNS_BEFORE_SLEEPING = 4000
 _CALLER_SPIN_FACTOR = 8
 _TURNS_FOR_THE_LEAST_PART = 64
 _SIZE_DONE_ALONE = 10_000
-"""After a helper was late. The unit is the least work that makes a part."""
+"""The work that the caller does alone after a helper was late, in units of the smallest part."""
 _MICROSECONDS_OF_SLEEP = 100
 _PAUSES = platform.machine() == "x86_64"
 
@@ -158,7 +159,7 @@ end:
 
 
 def with_sharing(source: Source, parts: list[str]) -> Source:
-    """Adds these functions, and `share`, which runs one of them on a team or else alone."""
+    """Adds the functions `parts`, and `share`, which runs one of them on a team or else alone."""
     return Source("".join([source.text, *parts, _SHARE, _REST]), source.libm_functions | _CALLED)
 
 
@@ -169,7 +170,7 @@ def _helping() -> Any:
 
 
 def with_team(threads: int, frame: Any, call: Callable[[], None]) -> None:
-    """Makes the call of a native function, with a team in its frame."""
+    """Calls a native function, with a team in its frame."""
     words, help_out = (ctypes.c_int64 * (_DESK_WORDS * (threads + 1)))(), _helping()
     first = -ctypes.addressof(words) // 8 % _DESK_WORDS
     frame[TEAM_SLOT] = address = ctypes.addressof(words) + 8 * first

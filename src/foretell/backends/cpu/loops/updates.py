@@ -23,17 +23,17 @@ from foretell.support.lazy import np
 
 
 class Write(NamedTuple):
-    """One whose checks have all been made."""
+    """An update that has passed all its checks, and is ready to run."""
 
     part: Array
-    """It changes no other elements."""
+    """The write changes no elements outside this."""
     run: Callable[[], None]
     save: Callable[[], tuple[Array, ...]]
-    """Keeps the old elements in these arrays, and puts them back if a later guard fails."""
+    """Saves the old elements, to restore if a later guard fails. Returns the arrays it uses."""
 
 
 def replacement(code: LoopCode, operator: Operator, operands: Sequence[Any]) -> Array | None:
-    """The result of one that overwrites every element."""
+    """The result of an update that overwrites every element, or None for any other."""
     target, new, pattern, *_ = operands
     if operator.role is not Role.UPDATE or pattern.strip(keys.WHOLE_AXIS + keys.GAP):
         return None
@@ -43,8 +43,8 @@ def replacement(code: LoopCode, operator: Operator, operands: Sequence[Any]) -> 
 def moved(
     code: LoopCode, operands: Sequence[Any], spare_like: Callable[[Array], Array | None]
 ) -> Array | None:
-    """The result in other memory, if most of the array changes and its old elements are in the way,
-    as in `p[1:-1] = f(p)`. Then only the rim is copied."""
+    """The result in a spare buffer, if most of the array changes and the new elements read the old,
+    as in `p[1:-1] = f(p)`. Then only the border is copied."""
     target, new, pattern, *key = operands
     is_window = len(pattern) == len(target.shape) and {*pattern} <= {keys.WHOLE_AXIS, keys.WINDOW}
     if not (is_window and target.is_in_memory and all(x.is_constant for x in key)):
@@ -101,7 +101,7 @@ def prepared(
 
 
 def out_of_the_way(code: LoopCode, part: Array, new: Array) -> Array:
-    """The same values, which can be written there. What repeats in them is quicker to copy."""
+    """`new`, with any loads that overlap `part` copied first. Broadcast ones are quick to copy."""
     lines = {}
     for load in in_the_way(code, part, new):
         assert load.access is not None

@@ -45,7 +45,7 @@ check that each array has the planned dtype and number of elements."""
 _ENTRY_NAME = "program"
 _PROTOTYPE = ctypes.PYFUNCTYPE(None, ctypes.py_object)
 _ELEMENTS_OFFSET = object.__basicsize__
-"""Of the pointer that `PyArray_DATA` reads, which is part of NumPy's binary interface."""
+"""The offset of the pointer that `PyArray_DATA` reads, which is part of NumPy's ABI."""
 _MOST_PROGRAMS_CACHED = 128
 
 
@@ -75,7 +75,7 @@ def _result_homes(main: Function) -> list[Home]:
 
 
 class _ProgramBorder(Border):
-    """Shapes are fixed, and an array's slot holds its object."""
+    """The entry and exits of a whole program: shapes are fixed, and slots hold array objects."""
 
     resumes = False
 
@@ -104,7 +104,7 @@ class _ProgramBorder(Border):
 def _launcher(
     native: NativeSource, main: Function, homes: list[Home], context: Context
 ) -> NativeProgram | None:
-    """Each call has memory of its own, so threads may share it."""
+    """Generates the Python caller. Each call has its own memory, so threads may share it."""
     results, table = _result_expressions(native, main, homes), table_for(native, context)
     if results is None or table is None:
         return None

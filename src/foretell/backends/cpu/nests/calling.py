@@ -1,4 +1,4 @@
-"""What all launches of generated nests share."""
+"""What all launches of generated nests have in common."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def compiled(generated: Generated) -> Compiled:
 
 
 def join_into_first_row(join: Any, parts: Any) -> None:
-    """In pairs while there are many, which keeps a sum's error low."""
+    """Reduces partial results into `parts[0]`: pairwise while many, to keep a sum's error low."""
     count = len(parts)
     with np.errstate(all="ignore"):
         while count > _MOST_PARTS_JOINED_AT_ONCE:
@@ -44,8 +44,8 @@ def join_into_first_row(join: Any, parts: Any) -> None:
 
 @cache
 def address_reader() -> Callable[[Any], int]:
-    """NumPy's C API puts an array's data pointer right after the object header, and reading it
-    there is several times quicker than `.ctypes.data`."""
+    """A function that gives an array's address. NumPy's C API puts it right after the object
+    header, and reading it there is several times quicker than `.ctypes.data`."""
     header, read = object.__basicsize__, ctypes.c_size_t.from_address
 
     def from_header(array: Any) -> int:

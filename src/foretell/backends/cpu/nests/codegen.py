@@ -22,11 +22,11 @@ _FIRST_ARRAY = 3
 class Generated(NamedTuple):
     source: Source
     signatures: tuple[Signature, ...]
-    """Of the loops of NumPy that it expects in its table."""
+    """The NumPy loops that the code expects in its table."""
 
 
 class KernelWriter:
-    """The function that a launch calls, with the arguments that all of them begin with."""
+    """Writes the function that a launch calls, with the arguments common to all kernels."""
 
     def __init__(self, vector_width: int) -> None:
         """`vector_width` is the number of doubles in one of the CPU's vectors."""

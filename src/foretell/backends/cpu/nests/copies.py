@@ -1,4 +1,4 @@
-"""Copies between arrays with known strides. Between rows and planes, it transposes in registers."""
+"""Copies between arrays with known strides. A transposing copy shuffles squares in registers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from foretell.backends.cpu.nests.vectors import Vector, concatenated
 
 _MOVED_AS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
 _SIDE_OF_A_SQUARE = {8: 2}
-"""By the bytes of an element, else 4. Then no shuffle crosses a 128-bit lane, which is slow."""
+"""By element size in bytes, or else 4. No shuffle then crosses a 128-bit lane, which is slow."""
 _SQUARES_AT_ONCE = 4
 
 
@@ -65,7 +65,7 @@ def _one_by_one(
 
 
 def _squares(code: Assembly, size: int, side: int, source: Strided, target: Strided) -> None:
-    """Some squares below each other. A vector holds one row, or one column, of each."""
+    """Transposes several squares, one below another. A vector holds a row, or a column, of each."""
     height = side * _SQUARES_AT_ONCE
 
     def loaded(count: int, row: int, column: int) -> Vector:

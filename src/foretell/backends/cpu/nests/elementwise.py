@@ -43,7 +43,7 @@ def _real_cast(x: Vector, dtype: str) -> Vector:
 
 
 def _truncated(x: Vector, dtype: str) -> Vector:
-    """NumPy leaves open what a number out of range gives. This is what it gives on x86."""
+    """Casts floats to integers. Out of range is undefined in NumPy; this matches it on x86."""
     if dtype == "uint64":
         small = _truncated(x, "int64").viewed(dtype)
         large = (x < 2.0**64).select(x.converted("fptoui", dtype), 0)
@@ -73,7 +73,7 @@ def _shift(x: Vector, by: Vector, *, is_left: bool) -> Any:
 
 
 def _divided(x: Vector, y: Vector, *, floors: bool) -> tuple[Any, Any]:
-    """The quotient and the rest. A divisor of 0 gives zeros, and one of -1 may wrap around."""
+    """The quotient and the remainder. A divisor of 0 gives zeros, and one of -1 may wrap around."""
     if y.known is not None and y.known > 0:
         quotient = x / y
         rest = x - quotient * y
@@ -93,7 +93,7 @@ def _fmod(x: Vector, y: Vector) -> Any:
 
 
 def _power(x: Vector, y: Vector) -> Any:
-    """For a known exponent: whole, or half of a small number."""
+    """`x ** y` for a constant exponent that is an integer, or half of a small one."""
     exponent = y.known
     assert exponent is not None
     if exponent == 0.5:
@@ -214,7 +214,7 @@ def _size(x: Pair) -> tuple[Vector, Numbers]:
 
 
 def _quotient(x: Pair, y: Pair) -> tuple[Vector, Numbers]:
-    """Smith's method, as in NumPy."""
+    """Complex division by Smith's method, as in NumPy."""
     is_flat = abs(y.real) >= abs(y.imag)
     large, small = is_flat.select(y.real, y.imag), is_flat.select(y.imag, y.real)
     ratio = small / large
@@ -240,11 +240,11 @@ _MOSTLY: dict[str, Callable[..., tuple[Vector, Numbers]]] = {
     "divide": _quotient,
     "exp": _exponential,
 }
-"""Functions of complex numbers, each with the lanes for which it holds."""
+"""Functions of complex numbers. Each also gives the lanes in which its result is valid."""
 
 
 def spelled(function: str, operands: Sequence[Numbers], loops: NumpyLoops) -> Numbers:
-    """One of those that `kernels.loops.functions` lists."""
+    """Vector code for one of the functions that `kernels.loops.functions` lists."""
     first = operands[0]
     if function == "where":
         return chosen(first.parts[0], *operands[1:])

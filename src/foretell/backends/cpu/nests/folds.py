@@ -1,4 +1,4 @@
-"""The running state of a fold or a scan, with a value for each lane."""
+"""The running state of a reduction or a scan, with a value for each lane."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from foretell.kernels.loops.nest import Summing, Value
 Join = Callable[[Numbers, Numbers], Numbers]
 
 ITERATIONS_IN_A_RUN = 16
-"""A sum of floats takes so many terms as they come, as NumPy's does."""
+"""A sum of floats adds this many terms without compensation, as NumPy's does."""
 _FRACTION_BITS = 52
 _LARGEST_FACTOR = 2.0**1020
 """Its product with a fraction is a normal number, and so is that of its reciprocal."""
@@ -35,7 +35,7 @@ _LANES_TESTED = 8
 
 
 class Fold:
-    """By a function that gives the same in any order."""
+    """A reduction by an associative and commutative function."""
 
     def __init__(self, code: Assembly, function: str, dtype: str, lanes: int, join: Join) -> None:
         self._function, self._join, self.lanes = function, join, lanes
@@ -61,7 +61,7 @@ class Fold:
         return [*self._join(from_parts(old[: self._parts]), from_parts(new)).parts]
 
     def add(self, inputs: Sequence[Numbers], mask: Vector | None) -> None:
-        """The inputs may have fewer lanes: one for all, or those that the mask has on."""
+        """Adds an iteration. Inputs may have fewer lanes: one to broadcast, or the mask's."""
         old = self._state
         new = self._joined(old, [self._widened(part) for x in inputs for part in x.parts])
         self._set(new if mask is None else [*map(mask.select, new, old)])
@@ -89,7 +89,7 @@ class Fold:
 
 
 class Sum(Fold):
-    """Of floats. It keeps the sum of a run, that of all runs, and what rounding lost from that."""
+    """A compensated sum of floats. It keeps this run's sum, the total, and the rounding error."""
 
     _has_one_run = False
 
@@ -101,7 +101,7 @@ class Sum(Fold):
         return zip(state[:parts], state[parts:-parts], state[-parts:], strict=True)
 
     def end_run(self, *, is_only: bool = False) -> None:
-        """Called after each ITERATIONS_IN_A_RUN iterations at the most."""
+        """Adds the run to the total. Called at least every ITERATIONS_IN_A_RUN iterations."""
         self._has_one_run = is_only
         if is_only:
             return
@@ -121,7 +121,7 @@ class Sum(Fold):
 
 
 class SumOfLogs(Fold):
-    """Of float64, as the logarithm of a product, which takes a sixth of the work.
+    """A sum of float64 logarithms, as the logarithm of a product: a sixth of the work.
 
     It keeps the product as a fraction and an exponent, so that it cannot overflow. Each
     multiplication rounds once, which would swamp the logarithm of a number near 1, so vectors that
@@ -162,7 +162,7 @@ class SumOfLogs(Fold):
 
 
 class Locating(Fold):
-    """The first position of the extreme, or of a NaN."""
+    """An argmin or argmax: the first position of the extreme, or of a NaN."""
 
     def _starting(self, identity: Vector, parts: int) -> list[Vector]:
         return [identity, Vector.constant(identity.code, "int64", identity.count, 0)]
@@ -175,7 +175,7 @@ class Locating(Fold):
         return [*map(self._beats(new[0], old[0]).select, new, old)]
 
     def result(self, *, joins_lanes: bool) -> Numbers:
-        """Of lanes, it finds the extreme first, and then the least position that has it."""
+        """Across lanes, it finds the extreme first, and then the least position that has it."""
         extremes, positions = self._state
         if not joins_lanes:
             return positions
@@ -186,7 +186,7 @@ class Locating(Fold):
 
 
 def _across(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
-    """Each step keeps the whole vector, as masks of few lanes are slow."""
+    """Reduces across lanes. Each step keeps the whole vector, as masks of few lanes are slow."""
     half = x.count
     while half := half // 2:
         x = join(x, x.shuffled([lane ^ half for lane in range(x.count)]))
@@ -194,7 +194,7 @@ def _across(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
 
 
 class Scan:
-    """The last value of each line."""
+    """The state of a scan: the latest value of each line."""
 
     def __init__(self, code: Assembly, dtype: str, lanes: int, join: Join) -> None:
         self._join = join
@@ -210,7 +210,7 @@ class Scan:
 
 
 def fold_for(code: Assembly, value: Value, dtype: str, lanes: int, join: Join) -> Fold:
-    """`dtype` is that of its input."""
+    """The reduction that computes `value` from an input of `dtype`."""
     kind = Locating if value.function in ("argmin", "argmax") else Fold
     if value.function == "add" and kind_of(dtype) in "fc":
         kind = {Summing.COMPENSATED: Sum, Summing.LOGS: SumOfLogs}.get(value.summing, Fold)

@@ -51,7 +51,7 @@ def _compiled(nest: Nest) -> Compiled:
 
 
 def nest_source(plan: ArrayPlan) -> str:
-    """The LLVM IR for operands that lie in row order."""
+    """The LLVM IR for row-major operands."""
     nests = expected_launch(plan).nests
     return "\n".join(generate(nest, jit.vector_width()).source.text for nest in nests)
 
@@ -59,9 +59,9 @@ def nest_source(plan: ArrayPlan) -> str:
 class _Ready(NamedTuple):
     launch: Launch
     results: list[tuple[tuple[int, ...], Any, tuple[int, ...]]]
-    """The shape, the dtype and the strides of each."""
+    """The shape, the dtype and the strides of each result."""
     compiled: list[Compiled]
-    """By sweep."""
+    """The code of each sweep."""
 
 
 class ArrayLauncher(ABC, Generic[Ready]):
@@ -115,11 +115,11 @@ class ArrayLauncher(ABC, Generic[Ready]):
 
     @abstractmethod
     def _prepared(self, plan: ArrayPlan, strides: tuple[tuple[int, ...], ...]) -> Ready:
-        """`plan` has the operands' sizes. Raises UnfitError."""
+        """Compiles for these strides. `plan` has the operands' sizes. May raise UnfitError."""
 
     @abstractmethod
     def _run(self, ready: Ready, arrays: list[Any], spent: Collection[int]) -> list[Any] | None:
-        """None if the reference kernels must run instead."""
+        """The results, or None if the reference kernels must run instead."""
 
 
 class NestLauncher(ArrayLauncher[_Ready]):
@@ -155,7 +155,7 @@ class NestLauncher(ArrayLauncher[_Ready]):
         return [parts[0, ...].copy() for parts in results]
 
     def _sweep(self, sweep: Sweep, code: Compiled, arrays: list[Any], own: int) -> bool:
-        """Whether every index was within bounds. Each thread gets `own` bytes of scratch."""
+        """Runs a sweep, with `own` bytes of scratch per thread. False on an out-of-bounds index."""
         tables = [code.loops, sweep.tasks, *arrays]
         words, shared = [len(sweep.tasks), *map(self._address, tables)], Shared()
         threads, first = min(self._threads, len(sweep.tasks), threads_worth(sweep.flops)), 0
@@ -174,7 +174,7 @@ class NestLauncher(ArrayLauncher[_Ready]):
 
 
 def claim_for(results: Sequence[Any]) -> None:
-    """They are new, and no page of them is in use yet."""
+    """Claims memory for results that were just allocated, and so have no resident pages yet."""
     if (size := sum([x.nbytes for x in results])) >= NOTABLE_BYTES:
         claim(size)
 

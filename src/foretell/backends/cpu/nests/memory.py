@@ -20,23 +20,23 @@ from foretell.ir.info import DTYPE_BYTES
 from foretell.kernels.loops.nest import CACHE_LINE_BYTES
 
 STAGE_BYTES = 64 * 16 * 16
-"""The lanes of the widest vector loop, for the most values that one store has."""
+"""Room for the widest vector loop's lanes, times the most values that one store has."""
 _NARROWEST_REGISTER_BYTES = 16
 _NARROWEST_MASKED_BYTES = {8: 1, 4: 4}
 """By the width of the vectors: AVX-512 masks any element, and AVX only the wide ones."""
 
 
 class Iteration(NamedTuple):
-    """Of a vector loop."""
+    """One iteration of a vector loop."""
 
     code: Assembly
     lanes: int = 1
     active: Index | None = None
-    """In the remainder: how many of the lanes count."""
+    """In the remainder of a loop, how many of the lanes are active."""
     stage: str = ""
     """STAGE_BYTES on the stack, for the elements that the CPU has no masks for."""
     vector_width: int = 0
-    """The doubles in a register."""
+    """The number of doubles in a register."""
 
     def masks(self, dtype: str) -> bool:
         return DTYPE_BYTES[dtype] >= _NARROWEST_MASKED_BYTES.get(self.vector_width, math.inf)
@@ -45,7 +45,7 @@ class Iteration(NamedTuple):
         return self.mask_for(range(self.lanes))
 
     def mask_for(self, owners: Sequence[int]) -> Vector:
-        """Each lane is on if that lane of the loop counts. Their number is a power of two."""
+        """A mask that is on for each active lane in `owners`, whose length is a power of two."""
         count = self.active if isinstance(self.active, int) else self.lanes
         possible = Vector.listing(self.code, "bool", [int(x < count) for x in owners])
         if not isinstance(self.active, str):
@@ -56,8 +56,8 @@ class Iteration(NamedTuple):
         return (Vector.listing(self.code, dtype, owners) < active.spread(len(owners))) & possible
 
     def filling_registers(self, owners: Sequence[int], dtype: str) -> list[int]:
-        """With lanes that are never on. When LLVM widens a masked access itself, it may turn the
-        new lanes on."""
+        """`owners`, padded to whole registers with lanes that are never on. When LLVM widens a
+        masked access itself, it may turn the new lanes on."""
         count = max(len(owners), _NARROWEST_REGISTER_BYTES // DTYPE_BYTES[dtype])
         return [*owners, *[self.lanes] * ((1 << (count - 1).bit_length()) - len(owners))]
 
@@ -80,7 +80,7 @@ def prefetch(code: Assembly, pointer: str, lines: int) -> None:
 
 
 def _stored_as(dtype: str) -> tuple[str, int]:
-    """The dtype of its parts in memory, and their number."""
+    """The dtype of an element's parts in memory, and the number of parts."""
     return ("uint8", 1) if dtype == "bool" else (PART_OF.get(dtype, dtype), 1 + (dtype in PART_OF))
 
 
@@ -94,7 +94,7 @@ def _for_memory(values: Sequence[Numbers]) -> list[Vector]:
 
 
 def load(iteration: Iteration, dtype: str, pointer: str, step: int = 1) -> Numbers:
-    """Elements that lie a few apart, with all that is between them. `step` is -1 or positive."""
+    """Loads every `step`th element, by reading the gaps too. `step` is -1 or positive."""
     if isinstance(iteration.active, int):
         exact, last = (
             load(Iteration(iteration.code, iteration.active), dtype, pointer, step),
@@ -135,7 +135,7 @@ def _masked_load(iteration: Iteration, dtype: str, pointer: str, owners: Sequenc
 
 
 def _staged(iteration: Iteration, pointer: str, size: int, step: int) -> str:
-    """A copy of what the remainder reaches, with zeros for the other lanes."""
+    """The address of a copy of the remainder's elements, with zeros for the other lanes."""
     code, most = iteration.code, iteration.lanes * abs(step) * size
     assert iteration.active is not None
     code.do(f"store <{most} x i8> zeroinitializer, ptr {iteration.stage}, align 1")
@@ -151,7 +151,7 @@ def _copy(code: Assembly, target: str, source: str, count: Index) -> None:
 
 
 def store(iteration: Iteration, values: Sequence[Numbers], pointer: str) -> None:
-    """Each lane's values side by side, with no gap between lanes."""
+    """Stores each lane's values side by side, with no gap between lanes."""
     code, parts = iteration.code, _for_memory(values)
     if isinstance(iteration.active, int):
         parts = [x.shuffled(range(iteration.active)) for x in parts]
@@ -178,7 +178,7 @@ def _pointers(pointer: str, offsets: Vector, shift: int) -> tuple[str, str]:
 
 
 def gather(iteration: Iteration, dtype: str, pointer: str, offsets: Vector) -> Numbers:
-    """`offsets` are in bytes. The lanes beyond the end read the element at `pointer`."""
+    """Loads from `offsets`, which are in bytes. Inactive lanes read the element at `pointer`."""
     stored, width = _stored_as(dtype)
     offsets = offsets if iteration.active is None else iteration.mask().select(offsets, 0)
     zero = Vector.constant(iteration.code, stored, iteration.lanes, 0)
@@ -187,7 +187,7 @@ def gather(iteration: Iteration, dtype: str, pointer: str, offsets: Vector) -> N
 
 
 def strided(iteration: Iteration, dtype: str, pointer: str, stride: Index) -> Numbers:
-    """Elements that lie `stride` bytes apart."""
+    """Loads elements that are `stride` bytes apart."""
     if iteration.active is not None:
         return gather(iteration, dtype, pointer, iteration.multiples(stride))
     code, (stored, width) = iteration.code, _stored_as(dtype)
@@ -200,7 +200,7 @@ def strided(iteration: Iteration, dtype: str, pointer: str, stride: Index) -> Nu
 
 
 def _one_by_one(vector: Vector, pointers: tuple[str, str]) -> Vector:
-    """On most CPUs this is as quick as their instruction for it, and on some far quicker."""
+    """Gathers by scalar loads: as quick as the instruction on most CPUs, far quicker on some."""
     for lane in range(vector.count):
         pointer = vector.code.value(f"extractelement {' '.join(pointers)}, i32 {lane}")
         vector = _with_lane(vector, lane, pointer)

@@ -37,7 +37,7 @@ class _Ufunc(ctypes.Structure):
 
 
 def addresses_of(signature: Signature) -> tuple[int, int]:
-    """Of the loop, and of the data that it takes."""
+    """The addresses of a ufunc's inner loop, and of the data that it takes."""
     name, *dtypes = signature
     ufunc = FUNCTIONS[name].ufunc
     if not isinstance(ufunc, np.ufunc):
@@ -60,10 +60,10 @@ def may_raise(signatures: Iterable[Signature]) -> bool:
 
 
 class NumpyLoops:
-    """Of one kernel. It finds their addresses in a table, so its code holds none."""
+    """The NumPy loops that one kernel calls. Their addresses are in a table, not in the code."""
 
     def __init__(self, code: Assembly, table: str) -> None:
-        """It must be made in the entry block."""
+        """Must be called in the entry block."""
         self._code = code
         self._table = table
         self._buffers = code.value(f"alloca [{_MOST_ARRAYS * _BUFFER_BYTES} x i8], align 64")
@@ -73,11 +73,11 @@ class NumpyLoops:
     def call(
         self, function: str, operands: Sequence[Numbers], dtype: str, fixed: Container[int] = ()
     ) -> Numbers:
-        """The operands at `fixed` are scalars to NumPy too, which has short cuts for some."""
+        """Calls a loop. The operands at `fixed` are passed as scalars, for NumPy's fast paths."""
         code, dtypes = self._code, (*[x.dtype for x in operands], dtype)
         number = self.signatures.setdefault((function, *dtypes), len(self.signatures))
         iteration = Iteration(code, operands[0].count)
-        # NumPy takes a slower way for arrays that touch.
+        # NumPy takes a slower path for buffers that are adjacent.
         buffers = [advanced(code, self._buffers, at * _BUFFER_BYTES) for at in range(len(dtypes))]
         for operand, buffer in zip(operands, buffers, strict=False):
             store(iteration, [operand], buffer)
@@ -93,7 +93,7 @@ class NumpyLoops:
         return load(iteration, dtype, buffers[-1])
 
     def unless(self, valid: Vector, quick: Numbers, function: str, *operands: Numbers) -> Numbers:
-        """`quick` in the lanes where it is valid, so that no lane depends on its neighbours."""
+        """`quick` in the lanes where it is `valid`, and NumPy's result in the others."""
         code = self._code
         is_done = valid.all()
         before, (slowly, end) = code.block, code.labels(f"{function}.numpy", f"{function}.end")

@@ -26,13 +26,14 @@ class Factor(NamedTuple):
 
 
 class Multiplication(NamedTuple):
-    """Elements of `left` are broadcast. Those in a row of `right` or `result` lie side by side.
+    """A product to write. Elements of `left` are broadcast; other rows must be contiguous.
 
-    For `right` that need only hold within a tile, so it may lie in panels of the tile's width.
+    For `right` that need only hold within a tile, so it may be stored in panels of the tile's
+    width.
     """
 
     dtype: str
-    """Of real numbers."""
+    """A real dtype."""
     left: Factor
     right: Factor
     result: Factor
@@ -40,7 +41,7 @@ class Multiplication(NamedTuple):
     depth: Index
     columns: Index
     accumulates: bool = False
-    """It adds to the result."""
+    """Whether the product is added to `result`."""
     each_term: Callable[[Index, Index, Index], None] | None = None
     """Writes more code into the innermost loop, given a tile's row and column and the depth."""
 
@@ -50,14 +51,14 @@ def lanes_in_a_register(target: Target, dtype: str) -> int:
 
 
 def write_product(target: Target, job: Multiplication, tile: tuple[int, int]) -> None:
-    """`tile` gives its rows and its vectors."""
+    """`tile` is the number of rows and of vectors in a tile."""
     for column, iterations in _strips(target, job, tile[1]):
         for row, height in _pieces(target.code, job.rows, tile[0]):
             _tile(target.code, job, row, height, column, iterations)
 
 
 def _pieces(code: Assembly, total: Index, size: int) -> Iterator[tuple[Index, int]]:
-    """The start and the size of each kind of piece, given while its loop is open."""
+    """Yields the start and the size of each kind of piece, while its loop is being written."""
     if isinstance(total, str):
         start: Index = 0
         for step in dict.fromkeys((size, 1)):

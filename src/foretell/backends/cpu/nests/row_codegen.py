@@ -1,4 +1,4 @@
-"""A schedule over blocks of rows as a function. Its tasks are the chunks."""
+"""Writes a schedule over blocks of rows as a function, whose tasks are the chunks."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class _RowWriter:
         self._arrays: dict[int | Area, str] = {}
         self._first: Index = 0
         self._rows: Index = 0
-        """Of the block."""
+        """The block's first row, and its number of rows."""
 
     def written(self) -> Generated:
         code, kernel, schedule = self._code, self._kernel, self._schedule
@@ -110,7 +110,7 @@ class _RowWriter:
                 self._arrays[at] = pointer(_FIRST_ARRAY + at)
 
     def _clear(self, total: Total) -> None:
-        """It takes whole cache lines."""
+        """Fills a partial total with its identity. A total occupies whole cache lines."""
         code, size = self._code, DTYPE_BYTES[total.dtype]
         iteration, start = Iteration(code, CACHE_LINE_BYTES // size), self._address(total.place)
         line = Vector.constant(
@@ -127,7 +127,7 @@ class _RowWriter:
         offset = code.add(code.multiply(self._first, place.pitch), place.offset)
         if place.array is Area.NONE:
             return str(offset)
-        # To LLVM it is then just an address, which saves much time in its analysis of loops.
+        # Freezing hides how the address was computed, which saves LLVM much time on loops.
         return code.value(f"freeze ptr {advanced(code, self._arrays[place.array], offset)}")
 
     def _stage(self, stage: Stage) -> None:

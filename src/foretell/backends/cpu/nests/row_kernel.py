@@ -49,7 +49,7 @@ class RowKernel:
         ]
 
     def may_raise(self) -> bool:
-        """Whether one of the libraries' loops that it calls would raise where Python cannot see."""
+        """Whether a SciPy loop that it calls would report an error where Python cannot see it."""
         return bool(self._code.signatures) and may_raise(self._code.signatures)
 
     def run(
@@ -57,8 +57,8 @@ class RowKernel:
     ) -> list[list[Any]] | None:
         """For each call, a view of each total; or None if the reference kernels must run instead.
 
-        A call has the address or the number of each operand and result, and anything for a total.
-        Only a batched kernel takes several. `arrays` refers to all that the addresses point into.
+        A call lists the address or number of each operand and result; a total's entry is ignored.
+        Only a batched kernel takes several. `arrays` keeps alive all that the addresses point into.
         """
         launch, native, pack, loops = self.launch, self._code.native, self._pack, self._loops
         if self.may_raise():

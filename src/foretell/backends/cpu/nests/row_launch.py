@@ -21,7 +21,7 @@ _MOST_PLANS_CACHED = 256
 
 
 def row_source(plan: ArrayPlan) -> str:
-    """The LLVM IR for operands that lie in row order."""
+    """The LLVM IR for row-major operands."""
     width = jit.vector_width()
     return generate(expected_row_launch(plan, width).schedule, width).source.text
 
@@ -36,7 +36,7 @@ class _Ready(NamedTuple):
     kernel: RowKernel
     rows: int
     results: list[tuple[tuple[int, ...], Any] | None]
-    """The shape and the dtype of each that is no total."""
+    """The shape and the dtype of each result, or None for a total."""
 
 
 class RowLauncher(ArrayLauncher[_Ready]):
@@ -79,7 +79,7 @@ def _new_result(shape: Sequence[int], dtype: Any) -> Any:
 
 
 def _is_a_block(actual: ArrayPlan, planned: ArrayPlan) -> bool:
-    """Whether it differs in nothing but the number of rows."""
+    """Whether `actual` differs from `planned` only in the number of rows."""
     return actual.rows > 0 and all(
         shape_of(new.info)
         == tuple([actual.rows if x == planned.rows else x for x in shape_of(old.info)])

@@ -16,7 +16,7 @@ _ROUNDER = 1.5 * 2.0**_FRACTION_BITS
 _SMALLEST_NORMAL = 2.0**-126
 _SUBNORMAL_SHIFT = 25
 _LN2_HIGH = 355 / 512
-"""It has so few bits that its product with an exponent is exact."""
+"""So few bits that its product with an exponent is exact."""
 _LN2_LOW = math.log(2) - _LN2_HIGH
 _EXP_IS_ZERO_AT = -104.0
 _EXP_IS_INFINITE_AT = 89.0
@@ -67,7 +67,7 @@ def _parts_of_pi() -> tuple[float, float, float]:
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """Lowest power first."""
+    """The coefficients are in order of increasing power."""
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total.multiply_add(x, coefficient)
@@ -130,7 +130,7 @@ def log(x: Vector) -> Vector:
 
 
 def sin(x: Vector) -> Vector:
-    """Up to LARGEST_ANGLE, as is `cos`."""
+    """Valid up to LARGEST_ANGLE, as is `cos`."""
     shifted = abs(x).multiply_add(1 / math.pi, _ROUNDER)
     sine = _sine_past(abs(x), shifted - _ROUNDER, shifted)
     result: Vector = sine * x.like(1.0).intrinsic("copysign", x)

@@ -33,7 +33,7 @@ def _binary(
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    """Of real numbers or truth values. Integers wrap around, and divide towards zero."""
+    """A vector of real numbers or booleans. Integers wrap around, and divide towards zero."""
 
     code: Assembly
     dtype: str
@@ -95,7 +95,7 @@ class Vector:
 
     @property
     def suffix(self) -> str:
-        """Of an intrinsic's name."""
+        """The type, as it ends the name of an intrinsic."""
         return f"v{self.count}{'f' if self.kind == 'f' else 'i'}{self.bits}"
 
     @property
@@ -135,11 +135,11 @@ class Vector:
         return self.derive(f"{opcode} {self.typed} to {self.named('', dtype).type}", dtype)
 
     def viewed(self, dtype: str) -> Vector:
-        """The same bits."""
+        """The same bits, as another dtype."""
         return self.converted("bitcast", dtype)
 
     def select(self, yes: Vector | float, no: Vector | float) -> Vector:
-        """Of truth values. One of the two choices is a vector."""
+        """Chooses by this boolean vector. At least one of the choices must be a vector."""
         model = yes if isinstance(yes, Vector) else no
         assert isinstance(model, Vector)
         return model.derive(f"select {self.typed}, {model.like(yes).typed}, {model.like(no).typed}")
@@ -149,7 +149,7 @@ class Vector:
         return self.code.call("i1", function, (self.type, self.register))
 
     def first(self) -> str:
-        """As a scalar."""
+        """The first lane, as a scalar."""
         return self.code.value(f"extractelement {self.typed}, i32 0")
 
     def intrinsic(self, name: str, *others: Vector | float) -> Vector:
@@ -161,7 +161,7 @@ class Vector:
         return self.intrinsic("fmuladd", factor, addend)
 
     def shuffled(self, picks: Iterable[int], following: Vector | None = None) -> Vector:
-        """The lanes at `picks`, counting through these and then `following`."""
+        """The lanes at `picks`, which index this vector and then `following`."""
         if (listed := [*picks]) == [*range(self.count)]:
             return self
         order = self.listing(self.code, "int32", listed)
@@ -170,20 +170,20 @@ class Vector:
         return order.derive(instruction, self.dtype)
 
     def spread(self, count: int) -> Vector:
-        """One lane becomes `count` of them."""
+        """Broadcasts one lane to `count` lanes."""
         if self.known is not None:
             return self.constant(self.code, self.dtype, count, self.known)
         return self if count == self.count else self.shuffled([0] * count)
 
     def through(self, function: Callable[..., Lanes], *others: Vector) -> Vector:
-        """A function of float64."""
+        """Applies a function of `Lanes` to float64 vectors."""
         operands = [Lanes(x.code, x.count, x.register, x.known) for x in (self, *others)]
         return self.named(function(*operands).register)
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Complex numbers."""
+    """A vector of complex numbers."""
 
     real: Vector
     imag: Vector
@@ -222,7 +222,7 @@ def chosen(condition: Vector, yes: Numbers, no: Numbers) -> Numbers:
 
 
 def concatenated(vectors: Sequence[Vector]) -> Vector:
-    """They have one length. More lanes may follow theirs."""
+    """Concatenates vectors of equal length. The result may have extra lanes at its end."""
     joined = [*vectors]
     while len(joined) > 1:
         joined += joined[-1:] * (len(joined) % 2)

@@ -22,7 +22,7 @@ class Target(NamedTuple):
 
     code: Assembly
     vector_width: int
-    """The doubles in one of the CPU's vectors."""
+    """The number of doubles in one of the CPU's vectors."""
     stage: str
     """As in an Iteration."""
     loops: NumpyLoops
@@ -38,28 +38,28 @@ class Sizes(NamedTuple):
 
     extents: Sequence[Index]
     places: Mapping[int, str]
-    """By access, its first address. For a position, a number."""
+    """The first address of each access, or the first number if it is a position."""
     strides: Mapping[tuple[int, int], Index]
-    """By access and counter, in bytes."""
+    """The stride in bytes, by access and counter."""
     given: Mapping[int, Numbers]
     """Each GIVEN value."""
     longest: Sequence[int] = ()
-    """The most that each extent can be, if that is known."""
+    """An upper bound on each extent, if known."""
     has_rare_remainders: bool = False
-    """Vector loops of unknown extent then end with single elements, which compile quickly."""
+    """Whether loops of unknown extent end with single elements, which compile quickly."""
 
 
 class _Scope(NamedTuple):
     values: dict[int, Numbers]
     places: dict[int, str]
-    """By access, its address for the counters so far. For a position, a number."""
+    """Each access's address at the current counters, or its number if it is a position."""
     iteration: Iteration
     vector: int | None = None
-    """The counter of the vector loop that is around."""
+    """The counter of the enclosing vector loop."""
 
 
 def write_nest(target: Target, nest: Nest, sizes: Sizes) -> Mapping[int, Numbers]:
-    """Gives the values that it computes outside all loops."""
+    """Writes the nest, and returns the values that it computes outside all loops."""
     scope = _Scope({}, dict(sizes.places), Iteration(target.code))
     _Writer(target, nest, sizes).run(nest.body, scope)
     return scope.values
@@ -143,7 +143,7 @@ class _Writer:
             self._iteration(loop, scope._replace(iteration=iteration), index)
 
     def _remainder(self, lanes: int, active: Index) -> Iteration:
-        """A known one has no more lanes than it needs."""
+        """The last, partial iteration. With a constant `active`, it has no needless lanes."""
         if isinstance(active, str):
             return self._target.remainder(lanes, active)
         lanes = 1 << (active - 1).bit_length()
@@ -162,7 +162,7 @@ class _Writer:
         *,
         by_elements: bool,
     ) -> Iterator[tuple[Index, Index | None]]:
-        """The whole vectors and then the remainder with its lanes, each while its loop is open."""
+        """Opens the vector loop and then the remainder's, and yields index and active lanes."""
         code = self._code
         if isinstance(start, int) and isinstance(stop, int):
             whole, rest = divmod(stop - start, lanes)

@@ -1,4 +1,4 @@
-"""One block of rows of the driver, as generated code sees it."""
+"""One block of rows of the driver (the CSR matrix that a kernel loops over), in generated code."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from foretell.backends.cpu.assembly import DOUBLE, Assembly, Index
 from foretell.backends.cpu.lanes import Lanes, Mask, bits_of
 
 ELEMENTS_IN_A_LINE = 8
-"""Of the cache."""
 
 _Result = TypeVar("_Result", Lanes, None)
 
@@ -61,9 +60,9 @@ class Block(NamedTuple):
     first_entry: str
     """Counted from the start of the matrix."""
     last_entry: Index
-    """Of the whole matrix: as far as a look ahead may go."""
+    """The whole matrix's last entry, which is as far as prefetching may look ahead."""
     zeros: str
-    """Points at a tile of them."""
+    """A pointer to a tile of zeros."""
     pointers: Mapping[int, str]
     """For each step that lives in memory, its first element in this block."""
 
@@ -80,7 +79,7 @@ def difference(code: Assembly, a: Index, b: Index) -> str:
 
 
 def lanes_below(code: Assembly, count: int, limit: Index) -> Mask:
-    """Compares doubles, as not every CPU can compare vectors of long integers."""
+    """Masks the lanes below `limit`, as doubles: some CPUs cannot compare vectors of int64."""
     number = code.value(f"sitofp i64 {limit} to {DOUBLE}")
     single = Lanes(
         code, 1, code.value(f"insertelement <1 x {DOUBLE}> poison, {DOUBLE} {number}, i32 0")
@@ -93,7 +92,7 @@ def lanes_below(code: Assembly, count: int, limit: Index) -> Mask:
 def either(
     code: Assembly, condition: str, usual: Callable[[], _Result], rare: Callable[[], _Result]
 ) -> _Result:
-    """Runs one of two pieces of code, and gives its value if it has one."""
+    """Writes a branch between two pieces of code, and returns their value if they have one."""
     *labels, end = code.labels("usual", "rare", "joined")
     code.branch(condition, *labels)
     arrivals = []

@@ -33,7 +33,7 @@ _PADDING = 32
 
 
 class Target(NamedTuple):
-    """What a kernel's code depends on, beside its schedule."""
+    """What a kernel's code depends on, besides its schedule."""
 
     vector_width: int
     index_bits: int = 32
@@ -44,7 +44,7 @@ class Header(NamedTuple):
 
     chunks: Index
     chunk_starts: Index
-    """The address of each chunk's first row, and then the number of rows."""
+    """Points to an array with each chunk's first row, and then the number of rows."""
     next_chunk: Index
     row_starts: Index
     entry_columns: Index
@@ -64,7 +64,7 @@ def argument_block(schedule: Schedule) -> struct.Struct:
 
 
 def scratch_stride(schedule: Schedule, longest_row: int) -> int:
-    """The elements for each value in scratch. A block has at least one row, however long."""
+    """The elements of scratch for each value. A block has at least one row, however long."""
     row_elements = _block_rows(schedule) * schedule.widest
     elements = max(longest_row, _block_entries(schedule), row_elements) + _PADDING
     return elements + -elements % TOTAL_STRIDE
@@ -153,7 +153,7 @@ class _Blocks(NamedTuple):
         code.start_block(end)
 
     def _block(self, first: str, stop: str) -> Block:
-        """Halves the rows until their entries are few enough, or one row is left."""
+        """The next block. Its rows are halved until their entries fit, or one row is left."""
         code, schedule = self.pattern.code, self.schedule
         first_entry = self.pattern.start_of(first)
         most = code.minimum(difference(code, stop, first), _block_rows(schedule))

@@ -48,7 +48,7 @@ def compile_for_usual_operands(cplan: CPlan) -> None:
 
 
 def _usual_source(cplan: CPlan, vector_width: int) -> Source:
-    """For 32-bit indices and no computed masks."""
+    """The IR for the usual operands: 32-bit indices and no computed masks."""
     transposed_nodes(cplan)
     return codegen.generate(schedule_of(cplan, {}), codegen.Target(vector_width))
 
@@ -175,7 +175,7 @@ def _output_array(node: CNode, driver: Sparse, chunks: int) -> Dense:
 
 
 def _sum_of(parts: Dense) -> Dense:
-    """In order, which NumPy's own sum does not promise."""
+    """Adds the parts in order, which NumPy's own sum does not promise."""
     total: Dense = parts[0] if len(parts) == 1 else parts[0] + parts[1]
     for part in parts[2:]:
         total += part

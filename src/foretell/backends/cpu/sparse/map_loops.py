@@ -107,7 +107,7 @@ class _Vector:
         self.wanted = lanes_below(code, lanes, remaining)
 
     def load(self, array: str) -> Lanes:
-        """Spare lanes get zeros, as what is left in scratch could steer a function's branches."""
+        """Spare lanes get zeros, as stale scratch could change which branch a function takes."""
         code, zero = self._code, self._zero
         pointer = code.advance(array, self._first)
 
@@ -142,7 +142,7 @@ class _Vector:
             either(code, self._whole, lambda: value.store(pointer), masked)
 
     def pick(self, vector: str) -> Lanes:
-        """By single loads, which many CPUs do faster than their own gather instruction."""
+        """Gathers by scalar loads, which many CPUs do faster than their gather instruction."""
         code, block = self._code, self._block
         block.pattern.prefetch_column(self._ahead(0))
 

@@ -21,8 +21,8 @@ class Operands:
         self._is_outer = cplan.template is Template.OUTER
 
     def checked(self, operands: Sequence[Value]) -> dict[int, Value] | None:
-        """By node, with floats for numbers and arrays for ROWS and COLUMNS. None if their formats
-        are better left to the reference kernels."""
+        """The operands by node, with floats for numbers and arrays for ROWS and COLUMNS. None if
+        their formats are better left to the reference kernels."""
         if len(operands) != len(self._nodes) or not is_matrix(operands[DRIVER]):
             raise InternalError(f"a kernel needs a matrix and {len(self._nodes) - 1} more operands")
         values = dict(zip(self._nodes, operands, strict=True))

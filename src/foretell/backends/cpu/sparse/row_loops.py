@@ -19,7 +19,7 @@ from foretell.backends.cpu.sparse.steps import Action, Schedule
 from foretell.kernels.sparse_shapes import DRIVER
 
 ELEMENTS_IN_AN_ITERATION = 16
-"""Along a row's entries. Most rows then take one iteration, which the CPU predicts."""
+"""The entries of a row taken at once. Most rows then need one iteration, which the CPU predicts."""
 VECTORS_IN_A_TILE = 8
 """As much of a dense row as stays in registers."""
 
@@ -52,7 +52,7 @@ class RowLoops:
         writers[action](at, *node.inputs)
 
     def _spread(self, result: int, vector: int) -> None:
-        """What it writes beyond a row, the next row overwrites."""
+        """Repeats each row's value for its entries. The next row overwrites any overrun."""
         with self._block.each_row() as row:
             value = Lanes.broadcast(
                 self._code, ELEMENTS_IN_AN_ITERATION, self._at(vector, row.number)
@@ -100,7 +100,7 @@ class RowLoops:
                         )
                         running.value = u.multiply_add(v, running.value)
                     total = running.value
-                # Pieces get shorter, so the sum is folded on the way.
+                # Pieces get shorter, so the sum is narrowed along the way.
                 for u, v in zip(held, self._loaded(other, pieces), strict=True):
                     total = u * v if total is None else u.multiply_add(v, _folded(total, u.count))
                 assert total is not None
@@ -182,8 +182,8 @@ class RowLoops:
         return self._code.advance(self._block.pointers[step], elements)
 
     def _by_column(self, step: int) -> Callable[[Index], str]:
-        """Gives the address of the row of a COLUMNS matrix that an entry picks. The first loop to
-        do so also fetches the rows that later entries pick."""
+        """A function from an entry to the address of the row of a COLUMNS matrix that it picks. The
+        first loop to ask also prefetches the rows that later entries pick."""
         code, block, width = self._code, self._block, self._steps[step].node.width
         if step in self._prefetched or width > _WIDEST_PREFETCHED:
             return lambda entry: self._at(step, block.pattern.column_of(entry))
@@ -203,7 +203,7 @@ class RowLoops:
 
 
 class _Sum(Variable):
-    """Lanes that a loop carries."""
+    """A vector sum that a loop carries."""
 
     def __init__(self, start: Lanes) -> None:
         super().__init__(start.type, start.register)

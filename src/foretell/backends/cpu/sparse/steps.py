@@ -118,7 +118,7 @@ class _Lowering:
         return self.add(Action.ROW_SUMS, node, (first,))
 
     def _terms(self, entries: int, vector: int) -> int:
-        """Of `S %*% v`. In one loop across rows, many of its random reads are under way at once."""
+        """The terms of `S %*% v`. One loop across rows keeps many random reads in flight."""
         terms = self.add(Action.CELL, CNode("*", ENTRIES), (entries, self._at_entries(vector)))
         if entries == DRIVER:
             return terms

@@ -13,7 +13,7 @@ from foretell.ops.fusion_roles import Elementwise
 
 
 class Total(Variable):
-    """In progress, lane by lane, in registers."""
+    """A running reduction, with a value for each lane, held in registers."""
 
     def __init__(self, code: Assembly, node: CNode, count: int) -> None:
         name, identity = reduction_of(node)

@@ -1,7 +1,7 @@
 """Refuses an aggregate of protected rows that rests on too few of them.
 
-`privacy` settles what shapes can tell. This looks at the elements, so only a site can apply it.
-Each operator that folds rows has a check here, and one without a check is refused. A NaN or an
+`privacy` decides what shapes can tell. This looks at the elements, so only a site can apply it.
+Each operator that reduces rows has a check here, and one without a check is refused. A NaN or an
 infinity may leave, so that a program can test its input: it shows no element.
 """
 
@@ -37,7 +37,7 @@ class _Aggregate(NamedTuple):
     operands: Sequence[Kept]
     result: Value
     label: Label
-    """The strictest of the operands'."""
+    """The strictest label among the operands."""
     weighing: Weighing
 
     @property
@@ -59,12 +59,12 @@ class _Aggregate(NamedTuple):
         return rows, columns
 
     def shown_columns(self) -> Vector:
-        """Of a result that has an element for each column of the operand, or one for all."""
+        """The operand's columns whose result is `shown`. Each has a result, or all share one."""
         return self.shown()[1 - (self.label.axis or 0)]
 
 
 def require_enough_rows(name: str, operands: Sequence[Kept], result: Value) -> None:
-    """For an operator that has made a public result of protected operands."""
+    """Checks an operator that has made a public result from protected operands."""
     label = max((x.label for x in operands), key=lambda x: x.strictness)
     weighing = Weighing(label.min_rows, {source for x in operands for source in x.sources})
     if cause := _check_of(name)(_Aggregate(name, operands, result, label, weighing)):
@@ -95,7 +95,7 @@ def _sum_of(aggregate: _Aggregate, elements: Columns, columns: Vector) -> str | 
 
 
 def _only_counts(weighing: Weighing, elements: Columns, terms: Columns) -> bool:
-    """One large count, such as that of right predictions, is no row even if it is nearly all."""
+    """Whether the sum is just a large count, as of right predictions, and so reveals no row."""
     if elements.are_zero_or_one(np.arange(elements.width)).all():
         return True
     first = np.arange(1)
@@ -117,7 +117,7 @@ def _unevenness(weighing: Weighing, terms: Columns, columns: Vector) -> str | No
 
 
 def _product_of_elements(aggregate: _Aggregate) -> str | None:
-    """It is a sum of logarithms."""
+    """Checks a product as a sum of logarithms."""
     factors, shown = aggregate.folded, aggregate.shown_columns()
     if not shown.size:
         return None
@@ -211,4 +211,4 @@ _CHECKS = {
     "<group count>": _group_counts,
     "<group sum>": _group_sums,
 }
-"""Of the operators that fold rows and have no role in fusion."""
+"""The checks of operators that reduce rows and have no role in fusion."""

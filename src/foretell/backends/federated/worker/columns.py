@@ -24,7 +24,7 @@ _FIRST_ROWS = 64
 
 
 class Columns:
-    """A matrix, dense or CSR, as its data set's rows see it: they run along `axis`."""
+    """A dense or CSR matrix, in which the rows of its data set run along `axis`."""
 
     def __init__(self, matrix: Matrix, axis: int = 0) -> None:
         self.matrix, self.axis = matrix, axis
@@ -42,7 +42,7 @@ class Columns:
         return dense(self.upright[np.ix_(rows, columns)])
 
     def each_row(self, reducer: Reducer) -> Columns:
-        """One column, into which the elements of each row are reduced."""
+        """The reduction of each row, as one column."""
         if self.width == 1:
             return self
         lines = reduce_lines(reducer, self.matrix, Axis.COLUMNS if self.axis else Axis.ROWS)
@@ -54,12 +54,12 @@ class Columns:
         return reduce_lines(LEAST, self.matrix, axis), reduce_lines(GREATEST, self.matrix, axis)
 
     def farthest_from(self, centres: Vector | float) -> Vector:
-        """The largest distance of an element, in each column."""
+        """For each column, the largest distance of an element from its centre."""
         low, high = self._bounds
         return np.maximum(high - centres, centres - low)
 
     def typical(self, outliers: int) -> Vector:
-        """For each column, the value that it holds in all rows but so many, if there is one."""
+        """For each column, the value that it holds in all rows but `outliers`, if there is one."""
         spaced = slice(None, None, max(self.rows // (2 * outliers + 1), 1))
         sample = np.sort(self.elements(spaced, np.arange(self.width)), axis=0)
         return sample[len(sample) // 2]
@@ -82,7 +82,7 @@ class Columns:
         return self.count(lambda elements, _: (elements != 0) & (elements != 1), columns, 1) == 0
 
     def marked(self, test: ElementTest, rows: slice) -> Matrix:
-        """One for each element of these rows that passes a test which no zero passes."""
+        """1 for each element of these rows that passes `test`, else 0. Zeros must not pass."""
         block = self.upright[rows]
         if not is_sparse(block):
             return test(block, np.arange(self.width)).astype(np.float32)
@@ -116,6 +116,6 @@ def growing_blocks(rows: int, elements_in_a_row: float) -> Iterator[slice]:
 
 
 def batches(cases: Vector, rows: int) -> Iterator[Vector]:
-    """Each is small enough to be read in so many rows at once."""
+    """Splits the cases into batches that are small enough to read in `rows` rows at once."""
     size = max(_MOST_ELEMENTS // max(rows, 1), 1)
     return (cases[start : start + size] for start in range(0, len(cases), size))

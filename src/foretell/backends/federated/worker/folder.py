@@ -22,7 +22,7 @@ _LONGEST_NAME = 4096
 
 
 class UnreadableError(ScriptError):
-    """`detail` may quote the file, so it is only for the owner's log."""
+    """A data set cannot be read. `detail` may quote the file, so it is only for the owner's log."""
 
     def __init__(self, name: str, detail: str) -> None:
         super().__init__(f"{name} cannot be read as a matrix; the site's log says why")
@@ -52,7 +52,7 @@ class Folder:
         described = sorted(x for x in map(metadata_path, names) if os.path.lexists(x))
         for metadata in described:
             self._resolved(metadata, name)
-        # As `read` takes a link, unless only its target says how it is to be read.
+        # Read through the link, as `read` would, unless only its target has metadata.
         source = next((x for x in (spelled, path) if metadata_path(x) in described), spelled)
         try:
             if any("=" in os.path.basename(x) and os.path.isdir(x) for x in entries):
@@ -70,7 +70,7 @@ class Folder:
         return DataSet(matrix, label._replace(axis=int(turned), data_set=shown))
 
     def _spelled(self, name: str, path: str) -> str:
-        """With its links, since a folder around one or a `.mtd` beside it may tighten the level."""
+        """The path with links unresolved: a link's folder or `.mtd` may tighten the level."""
         spelled = os.path.normpath(os.path.join(self._root, name))
         is_inside = spelled.startswith(os.path.join(self._root, ""))
         return spelled if is_inside and os.path.realpath(spelled) == path else path

@@ -23,6 +23,6 @@ class Kept(NamedTuple):
     sources: frozenset[Source] = frozenset()
 
     def columns(self, axis: int) -> Columns:
-        """A data set's own are used again, with what they have found out."""
+        """The value as Columns. A data set's own are reused, with their cached statistics."""
         own = (x.columns for x in self.sources if x.columns.matrix is self.value)
         return next((x for x in own if x.axis == axis), None) or Columns(self.value, axis)

@@ -21,7 +21,7 @@ _SYSTEMDS_LEVELS = {"none": Level.PUBLIC, "privateaggregation": Level.AGGREGATES
 
 
 class Policy:
-    """It is read once, so a file that is being edited cannot open a data set for a moment."""
+    """The levels are read once, so a half-edited file cannot open a data set for a moment."""
 
     def __init__(self, folder: str, level: Level | None, min_rows: int | None = None) -> None:
         """`folder` is a real path. `level` is for the data sets that the policy file leaves out."""
@@ -36,7 +36,7 @@ class Policy:
     def label_of(
         self, files: Iterable[str], aliases: Iterable[str], stated: Iterable[object]
     ) -> Label:
-        """The strictest for the real paths, for links to them, and of SystemDS's `.mtd` files."""
+        """The strictest label among the real paths, links to them, and SystemDS's `.mtd` files."""
         named = [(_identity(os.path.join(self._folder, k)), x) for k, x in self.listed.items()]
 
         def listed_for(path: str) -> list[Label]:
@@ -97,7 +97,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _identity(path: str) -> tuple[int, int] | None:
-    """The same for each link to a file, and each spelling of its name."""
+    """A key that is the same for each link to a file, and each spelling of its name."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

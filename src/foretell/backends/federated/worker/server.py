@@ -93,7 +93,7 @@ class Worker(flight.FlightServerBase):  # type: ignore[misc]
         Thread(target=self._expire_idle_clients, daemon=True).start()
 
     def do_action(self, context: Any, action: Any) -> Iterator[bytes]:
-        """Only a sign of life, for a client that waits."""
+        """Answers the ping of a client that is waiting."""
         return iter(())
 
     def do_exchange(self, context: Any, descriptor: Any, reader: Any, writer: Any) -> None:
@@ -167,7 +167,7 @@ class Worker(flight.FlightServerBase):  # type: ignore[misc]
             client.heard_at = time.monotonic()
 
     def _answer(self, client: _Client, request: Message) -> tuple[Json, wire.Body]:
-        """The log has its entry before anything is sent. A request that fails lets nothing out."""
+        """Runs a request, and logs it before anything is sent. One that fails releases nothing."""
         answer, at = Answer(), 0
         steps = wire.listed(request.header.get("steps"), "the steps", _MOST_STEPS)
         entry: Json = {"client": client.number, "bytes_in": request.size, "steps": answer.done}
@@ -189,7 +189,7 @@ class Worker(flight.FlightServerBase):  # type: ignore[misc]
 
 
 def _wording(error: Exception) -> tuple[str, str]:
-    """For the client, and for the owner."""
+    """An error's text for the client, and its text for the owner's log."""
     if isinstance(error, UnreadableError):
         return error.message, error.detail
     if isinstance(error, ScriptError):

@@ -39,7 +39,7 @@ _COPIES_OF_A_NODE = 16
 
 
 class Answer:
-    """To one request, with what the owner's log says of it."""
+    """The answer to one request, with what the owner's log says of it."""
 
     def __init__(self) -> None:
         self.values: list[object] = []
@@ -74,7 +74,7 @@ class Session:
         self._values, self._held = {}, 0.0
 
     def take_drops(self, steps: Sequence[object]) -> None:
-        """Of a request that has failed, as its client will not ask again."""
+        """Runs only the drops of a failed request, as its client will not send them again."""
         for step in steps:
             if (
                 isinstance(step, dict)
@@ -241,6 +241,6 @@ def _needed_bytes(work: Work, operands: Sequence[Info], is_taken_apart: bool) ->
 
 
 def _on_its_own(value: Value) -> Value:
-    """A view would keep memory alive that the cap does not see."""
+    """Copies a view, which would keep memory alive that the cap does not count."""
     is_part = is_dense(value) and getattr(value.base, "nbytes", 0) > value.nbytes
     return value.copy() if is_part else value

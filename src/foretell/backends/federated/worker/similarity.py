@@ -9,7 +9,7 @@ from foretell.ops.values import Dense, is_sparse
 from foretell.support.lazy import np
 
 _MOST_PAIRS = 2**14
-"""Beyond it, a column is compared only with the one in the same place."""
+"""With more pairs than this, a column is compared only with the one in the same place."""
 _SAMPLED_ROWS = 128
 _TOLERANCE = 1e-9
 
@@ -37,8 +37,8 @@ def fewest_changes(
 
 
 def _is_comparable(stored: Columns, columns: Vector, enough: int) -> Vector:
-    """Not one with missing elements, which may be filled in, or one that is nearly all 0 and 1,
-    which its own square differs from in a few rows."""
+    """Which stored columns can be compared. Those with missing elements may be filled in, and one
+    that is nearly all 0 and 1 differs from its own square in a few rows, so both are left out."""
     columns, places = np.unique(columns, return_inverse=True)
     others = stored.count(lambda elements, _: (elements != 0) & (elements != 1), columns, enough)
     is_whole = np.isfinite(stored.farthest_from(0.0)[columns])

@@ -40,7 +40,7 @@ class Service(NamedTuple):
 
 
 def start(service: Service) -> str:
-    """Serves on other threads from now on, and says what and where."""
+    """Starts serving on other threads, and returns a line that says what and where."""
     check_exposure(service)
     for flag, limit in (("--idle-timeout", service.idle_timeout), ("--memory", service.memory)):
         if limit is not None and limit <= 0:

@@ -1,7 +1,7 @@
-"""Whether enough rows weigh in a sum, given the term that each row adds to it.
+"""Whether enough rows contribute to a sum, given the term that each row adds to it.
 
-A row weighs if its term is at least some share of the largest term. So a mask, a one-hot vector, a
-sparse column and a steep weight all come to the same thing.
+A row contributes if its term is at least some share of the largest term. So a mask, a one-hot
+vector, a sparse column and a steep weight all come to the same thing.
 """
 
 from __future__ import annotations
@@ -28,13 +28,13 @@ _BEYOND_OWN_SKEW = 50
 
 
 class Weighing:
-    """Of the operands of one operator, which come from `sources`."""
+    """The checks for the operands of one operator, which come from `sources`."""
 
     def __init__(self, min_rows: int, sources: Iterable[Source]) -> None:
         self.min_rows, self._sources = min_rows, list(sources)
 
     def are_few(self, counts: Vector, rows: int) -> Vector:
-        """Whether so many of the rows, which differ from the others, are a small minority."""
+        """Whether each count of rows that differ from the others is a small minority."""
         return (counts > 0) & (counts < min(self.min_rows, rows // 2))
 
     def rests_on_few(self, terms: Columns, columns: Vector) -> bool:
@@ -42,14 +42,14 @@ class Weighing:
         return self._has_few_far(terms, columns, np.zeros(terms.width), self.min_rows)
 
     def is_even_but_for_few(self, terms: Columns, columns: Vector) -> bool:
-        """Whether one of them is the same in all but a few rows, which subtracting would show."""
+        """Whether a column is constant but for a few rows, which subtracting would reveal."""
         centres = terms.typical(self.min_rows)
         varies = ~(terms.farthest_from(centres) <= ROUNDING * abs(centres))
         enough = min(self.min_rows, terms.rows // 2)
         return self._has_few_far(terms, columns[varies[columns]], centres, enough)
 
     def is_stored_but_for_few(self, terms: Columns, columns: Vector) -> bool:
-        """Whether one of them is a protected column, scaled or shifted, in all but a few rows."""
+        """Whether a column is a protected one, scaled or shifted, in all but a few rows."""
         protected = [x.columns for x in self._sources if not x.label.is_public]
         changes = fewest_changes(terms, columns, protected, self.min_rows)
         return bool(self.are_few(changes, terms.rows).any())
@@ -66,8 +66,7 @@ class Weighing:
         return any(self.rests_on_few(x, np.arange(x.width)) for x in _terms(left, right, i, j))
 
     def _are_cross_counts(self, left: Columns, right: Columns, i: Vector, j: Vector) -> Vector:
-        """An element that counts the ones of a stored 0/1 column in a group rests on its zeros
-        too."""
+        """Which elements count the ones of a stored 0/1 column in a group. Zeros contribute too."""
         stored = [x.columns for x in self._sources]
         are_binary, is_stored = np.ones(len(i), bool), np.zeros(len(i), bool)
         for factor, elements in ((left, i), (right, j)):
@@ -84,14 +83,14 @@ class Weighing:
         return True
 
     def _shares(self) -> Iterator[float]:
-        """The second takes a look at the data sets, which most sums can do without."""
+        """The shares to try. The second needs a scan of the data sets, which most sums can skip."""
         yield _USUAL_SHARE
         if self._share_for_skewed_data < _USUAL_SHARE:
             yield self._share_for_skewed_data
 
     @cached_property
     def _share_for_skewed_data(self) -> float:
-        """Such data has uneven sums of squares, whatever the program does."""
+        """A lower share, as skewed data has uneven sums of squares whatever the program does."""
         shares = [
             _evenness(stored, centres, self.min_rows)
             for _, stored in self._sources
@@ -106,9 +105,9 @@ def _is_far(terms: Columns, centres: Vector, share: float) -> ElementTest:
 
 
 def _evenness(stored: Columns, centres: Vector, rows: int) -> float:
-    """The share of its largest element that so many rows reach, in the most skewed column.
+    """The share of its largest element that `rows` rows reach, in the most skewed column.
 
-    One whose plain sum may not leave is left out, so that an outlier excuses nothing.
+    A column whose plain sum may not leave is left out, so that an outlier excuses nothing.
     """
     columns, least = np.flatnonzero(stored.farthest_from(centres) > 0), 1.0
     for share in _SHARES_TRIED:
@@ -120,8 +119,7 @@ def _evenness(stored: Columns, centres: Vector, rows: int) -> float:
 def _large_in_both(
     left: Columns, right: Columns, i: Vector, j: Vector, share: float, enough: int
 ) -> Vector:
-    """For each element of a product, a count of rows that are sure to weigh. It takes one
-    product."""
+    """For each element of a product, a lower bound on its contributing rows, by one product."""
     tests = [_is_far(x, np.zeros(x.width), share**0.5) for x in (left, right)]
     blocks = growing_blocks(left.rows, left.elements_in_a_row + right.elements_in_a_row)
     counts = np.zeros(len(i))
