@@ -37,7 +37,7 @@ def explain(request: Request, script: Script) -> None:
     assert options is not None
 
     def plan() -> Plan:
-        program = script.compiled()  # a fault in the script does not wait for calibration
+        program = script.compiled()  # so that an error does not wait for calibration
         startup = time.process_time()
         if program._executable.machine.origin == "built-in" and request.settings.machine is None:
             program = script.compiled(_calibrated(request.settings, options.analyze))
@@ -56,14 +56,14 @@ def explain(request: Request, script: Script) -> None:
 
 
 def _pilot_arguments(words: Sequence[str]) -> dict[str, Scalar]:
-    """A word such as 1=500 is for $1."""
+    """Parses the arguments of `--pilot`. A word such as 1=500 sets $1."""
     numbered = [x.partition("=") for x in words if re.match("[0-9]+=", x)]
     named = script_arguments([x for x in words if not re.match("[0-9]+=", x)], (), "explain")
     return named | {number: argument_value(text) for number, _, text in numbered}
 
 
 def report_on(options: Explanation, make_plan: Callable[[], Plan]) -> None:
-    """Deliver the report, and hold the top of each range against its limit."""
+    """Writes the report, and checks the top of each range against its limit."""
     refuse_binary_on_terminal(options.format, options.output)
     old = None
     if options.diff is not None:
@@ -90,7 +90,8 @@ def report_on(options: Explanation, make_plan: Callable[[], Plan]) -> None:
 
 
 def _require_writable(path: str) -> None:
-    """Before a run whose measurements would otherwise be lost. An old report is left as it is."""
+    """Fails before a run whose measurements would otherwise be lost. An old report is left as it
+    is."""
     if os.path.isfile(path) or os.path.isdir(path):
         open(path, "a").close()
     elif not os.path.lexists(path):

@@ -60,7 +60,8 @@ def _check(request: Graphing) -> None:
 
 
 def _recordings(request: Graphing) -> list[Recording]:
-    """The one to report comes last. A log may have thousands, so the others only if needed."""
+    """The recordings, with the one to report last. A log may have thousands, so the others are read
+    only if needed."""
     if request.tag is not None:
         return [read(request.file, request.tag)]
     if request.format != "json" and (os.path.isfile(request.file) or os.path.isdir(request.file)):

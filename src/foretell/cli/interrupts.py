@@ -1,4 +1,4 @@
-"""Sees to it that Ctrl-C ends a command, wherever it lands."""
+"""Makes sure that Ctrl-C ends a command, wherever it arrives."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ _SECONDS_BEFORE_REPEATING = 0.05
 
 @contextmanager
 def keeping_interrupts() -> Iterator[None]:
-    """C code may turn one into an error, as NumPy's import does, and a finalizer drops it."""
+    """Restores a KeyboardInterrupt that C code turns into an error, as NumPy's import does, or that
+    a finalizer drops."""
     is_interrupted, usual_hook = False, sys.unraisablehook
 
     def interrupt(*_: object) -> None:
@@ -45,7 +46,8 @@ def keeping_interrupts() -> Iterator[None]:
 
 
 def _took_over(handler: Callable[..., None]) -> bool:
-    """Only from Python's own handler, and only the main thread can."""
+    """Installs a SIGINT handler, if this is the main thread and Python's own handler is in
+    place."""
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         return False
     try:

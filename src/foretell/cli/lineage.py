@@ -104,7 +104,8 @@ def _replay(options: argparse.Namespace) -> None:
 
 
 def _given(item: LineageItem, words: Iterable[str], settings: Settings) -> dict[str, Any]:
-    """An array of Python's is read from the file that is given for it."""
+    """The replacements that `--input` gives: a path for a file, and the loaded value for an array
+    that came from Python."""
     from foretell.io.options import Options
     from foretell.io.reading import peek_format, read_value
     from foretell.ir.info import Kind

@@ -27,7 +27,8 @@ def seconds(text: str) -> float:
 
 
 def speed(text: str) -> int:
-    """Networks are sold in bits a second, and buses in bytes."""
+    """A speed in bytes a second. Networks are rated in bits, and buses in bytes, so both are
+    accepted."""
     match = re.fullmatch(r"(.*?)(?:(bps|bit(?:/s)?|b/s|(?<=[kKMGT])b)|Bps|/s)?", text, re.DOTALL)
     assert match is not None
     try:

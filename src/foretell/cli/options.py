@@ -115,14 +115,14 @@ def _explanation(options: argparse.Namespace) -> Explanation:
 
 
 def _split_at_dashes(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """What follows `SCRIPT ... --` is the script's, though it may look like foretell's options."""
+    """Splits off the script's arguments after `--`, which may look like foretell's options."""
     at = argv.index("--") if "--" in argv[2:] and argv[0] == "explain" else len(argv)
     return [*argv[:at]], [*argv[at + 1 :]]
 
 
 def _split_pilot(argv: list[str]) -> tuple[list[str], list[str] | None]:
-    """The pilot's arguments end at the next of foretell's own options. Those of a Python script
-    that look like one go in quotes, as in --pilot="--threads 2"."""
+    """Splits off the pilot's arguments, which end at foretell's next option. A Python script's
+    arguments that look like one go in quotes, as in --pilot="--threads 2"."""
     at = next((at for at, x in enumerate(argv) if x.partition("=")[0] == "--pilot"), None)
     if at is None or argv[0] != "explain":
         return argv, None
@@ -177,7 +177,8 @@ def _split_positional(argv: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _with_gpu_settled(argv: Sequence[str]) -> list[str]:
-    """--gpu may stand alone, so it must not take a script, or NAME=VALUE, for its value."""
+    """Marks a `--gpu` that has no value, so that it does not take the script, or NAME=VALUE, for
+    one."""
     return [
         "--gpu=" if word == "--gpu" and not following.isalnum() else word
         for word, following in zip(argv, [*argv[1:], ""], strict=False)
@@ -192,7 +193,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def _parser(command: str) -> argparse.ArgumentParser:
-    """With the options of this one command, as building them all would slow each start."""
+    """A parser with only this command's options, as building them all would slow each start."""
     parser = Parser(
         prog="foretell",
         description="Forecast the time and memory of a Python or DML script, and run DML.",

@@ -85,7 +85,7 @@ class _Bar:
                     self._shown.update(line, refresh=True)
 
     def clear(self) -> None:
-        """Call it with the lock held."""
+        """Erases the bar. The caller must hold the lock."""
         if self._shown is not None:
             self._shown.stop()
             self._shown = None
@@ -97,7 +97,7 @@ class _Bar:
 
 
 class _Clearing(io.TextIOBase):
-    """Takes the bar away before other text is written."""
+    """A stream that erases the bar before other text is written."""
 
     def __init__(self, stream: TextIO, bar: _Bar) -> None:
         self._stream = stream

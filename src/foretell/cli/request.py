@@ -1,4 +1,4 @@
-"""What a command line asks for, in either dialect."""
+"""What a command line asks for, in foretell's or SystemDS's syntax."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Explanation(NamedTuple):
     time_limit: float | None
     unguarded: bool
     pilot: list[str] | None
-    """Its arguments."""
+    """The pilot's arguments."""
 
 
 class Request(NamedTuple):
@@ -36,9 +36,9 @@ class Request(NamedTuple):
     settings: Settings
     inline: bool = False
     explain: Explanation | None = None
-    """In place of a run."""
+    """If given, the script is explained instead of run."""
     systemds_level: str | None = None
-    """Of the plan to show beside a run."""
+    """The level of the plan that `-explain` prints with a run."""
     heavy_hitters: int | None = None
 
 
@@ -70,13 +70,13 @@ class Calibration(NamedTuple):
 
 class Serving(NamedTuple):
     options: dict[str, Any]
-    """Those of `foretell worker` that were given."""
+    """The options of `foretell worker` that were given."""
 
 
 class Retracing(NamedTuple):
     action: str
     options: Namespace
-    """Those of `foretell lineage ACTION`."""
+    """The options of `foretell lineage ACTION`."""
 
 
 class Graphing(NamedTuple):
@@ -107,5 +107,5 @@ def script_arguments(
 
 
 def is_option(word: str) -> bool:
-    """A negative number is not."""
+    """Whether a word is an option, and not a value such as a negative number."""
     return word.startswith("-") and word.lstrip("-")[:1].isalpha() and not word.startswith("-Inf")

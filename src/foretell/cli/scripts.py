@@ -13,7 +13,7 @@ from foretell.frontends.dml.sources import read_source, text_source
 
 
 class Script:
-    """It is read once, as it may come through a pipe."""
+    """A request's DML script. It is read only once, as it may come through a pipe."""
 
     def __init__(self, request: Request) -> None:
         self._request, script = request, request.script

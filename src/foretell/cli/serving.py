@@ -13,7 +13,7 @@ from foretell.cli.request import Serving
 
 
 def serve(request: Serving) -> NoReturn:
-    """Until it is interrupted or terminated."""
+    """Serves until the process is interrupted or terminated."""
     line = start(Service(**request.options))
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _stop)

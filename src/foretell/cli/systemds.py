@@ -122,7 +122,8 @@ def _choice(flags: dict[str, list[Any]], flag: str, choices: list[str]) -> str |
 
 
 def _lineage(flags: dict[str, list[Any]]) -> dict[str, Any]:
-    """Loop bodies are always stored once, and there is one kind of reuse, which does all three."""
+    """The settings for `-lineage`. Loop bodies are always deduplicated, and foretell's one kind of
+    reuse covers all of SystemDS's."""
     words = [word.lower() for word in flags.get("-lineage", ())]
     for word in words:
         if word in _IDLE_LINEAGE_WORDS:

@@ -11,7 +11,7 @@ from foretell.reports.measuring import fragment_writer, measured
 
 
 def run_for_systemds(program: Program, level: str | None, heavy_hitters: int | None) -> None:
-    """As SystemDS does: plans, the script's output and statistics, all on standard output."""
+    """Prints plans, the script's output and statistics on standard output, as SystemDS does."""
     executable, on_recompile = program._executable, None
     if level is not None:
         print(display(program, ExplainType(level)))

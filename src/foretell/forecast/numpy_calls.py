@@ -94,7 +94,7 @@ def _as_one_line(step: NumpyStep) -> NumpyStep:
     operand stays in the cache."""
     role = step.operator.role
     if role not in (Role.ELEMENTWISE, Role.CAST):
-        is_packed = role is not Role.SCAN  # for which foretell's own kernel has a quicker way
+        is_packed = role is not Role.SCAN  # foretell's packed scans are faster than NumPy's
         return step._replace(
             operands=[x._replace(packed=is_packed) if x.is_array else x for x in step.operands]
         )

@@ -42,7 +42,7 @@ def with_remote_loops(
         size, iteration = _variable_bytes(whole), iteration_cost(plan, whole, machine)
         if iteration is None or not parfor.fits(size):
             return [loop]
-        if not is_forced:  # the run knows only what the first plan did
+        if not is_forced:  # the run decides from the first plan's sizes
             known = iteration_cost(compiled.plan, first[loop.span], machine)
             if _meets_blocks(loop) or not parfor.gains(iterations, known, threads(loop), size):
                 return [loop]

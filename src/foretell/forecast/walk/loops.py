@@ -190,9 +190,8 @@ class _Loop:
             ahead = min(self._total - self._done, *fresh.values(), self._total)
             rest = self._total - self._done
         elif turns and (fresh or may_go_on):
-            ahead = rest = (
-                min((fresh or turns).values()) - 1
-            )  # as its test comes before an iteration
+            # One fewer, as the loop's test comes before an iteration.
+            ahead = rest = min((fresh or turns).values()) - 1
         else:
             computes = any(x.computes or x.is_unsettled for x in trends.values())
             is_early = self._walked < _ITERATIONS_TO_FIND_A_LIMIT and not self._entries.is_unknown

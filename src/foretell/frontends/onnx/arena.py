@@ -16,20 +16,21 @@ from foretell.frontends.onnx.layout import summand
 
 _FIRST_REGION = 2**20
 _MOST_BYTES_WASTED = 2**27
-"""A free chunk is split if it is twice as large as is needed, or larger by this."""
+"""A free chunk is split if it is twice as large as needed, or larger by this many bytes."""
 _IN_PLACE = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Clip", "HardSigmoid", "Elu", "Selu")
 
 
 @dataclass(eq=False)
 class Buffer:
     name: str
-    """Of the first tensor in it."""
+    """The name of the first tensor in the buffer."""
     bytes: float
     first: int
     last: int
-    """These two are positions of nodes."""
+    """`first` and `last` are the positions of the nodes between which the buffer is live."""
     is_planned: bool = True
-    """It lies in the one block. A model's output and a kernel's scratch do not."""
+    """Whether it is part of the single block of later runs. A model's output and a kernel's scratch
+    are not."""
 
 
 class _Chunk(NamedTuple):
@@ -39,7 +40,7 @@ class _Chunk(NamedTuple):
 
 
 def buffers_of(graph: Graph, tasks: Mapping[Node, Task | None]) -> list[Buffer]:
-    """Each lives from its first tensor to the last use of any view of it."""
+    """The buffers of a run. Each lives from its first tensor to the last use of any view of it."""
     last_read = {name: at for at, node in enumerate(graph.nodes) for name in node.inputs}
     last_read |= dict.fromkeys(graph.outputs, len(graph.nodes))
     homes: dict[str, Buffer] = {}
@@ -73,7 +74,8 @@ def arena_bytes(graph: Graph, buffers: Sequence[Buffer]) -> float:
 
 
 def _with_reuse(graph: Graph, buffers: Sequence[Buffer]) -> list[Buffer]:
-    """A tensor takes the buffer of a dead one of the same shape, which so is held in between."""
+    """Lets a tensor reuse the buffer of a dead one of the same shape, which is therefore held in
+    between."""
     kept: list[Buffer] = []
     by_shape: dict[object, list[Buffer]] = {}
     for buffer in buffers:
@@ -87,7 +89,7 @@ def _with_reuse(graph: Graph, buffers: Sequence[Buffer]) -> list[Buffer]:
 
 
 def _with_the_dead(buffers: Sequence[Buffer]) -> Iterator[tuple[Buffer, list[Buffer]]]:
-    """Each in turn, with those that have died since the one before."""
+    """Yields each buffer with those that have died since the previous one."""
     alive: list[Buffer] = []
     for buffer in buffers:
         yield buffer, [x for x in alive if x.last < buffer.first]
@@ -95,7 +97,8 @@ def _with_the_dead(buffers: Sequence[Buffer]) -> Iterator[tuple[Buffer, list[Buf
 
 
 def _block_bytes(buffers: Sequence[Buffer]) -> float:
-    """Each buffer goes into the smallest gap that holds it, or else at the end."""
+    """The size of the single block. Each buffer goes into the smallest gap that holds it, or else
+    at the end."""
     starts: dict[Buffer, float] = {}
     size = 0.0
     for buffer, dead in _with_the_dead(buffers):
@@ -114,7 +117,7 @@ def _block_bytes(buffers: Sequence[Buffer]) -> float:
 class _Arena:
     def __init__(self) -> None:
         self.written: list[float] = []
-        """Of each region."""
+        """The bytes that have been written in each region."""
         self._free: list[_Chunk] = []
         self._next_region = _FIRST_REGION
 

@@ -22,10 +22,10 @@ from foretell.frontends.onnx.shapes import inferred_graph
 _OPSET, _IR_VERSION = 20, 9
 _SECONDS_A_PROBE = 0.01
 _ROUNDS = 4
-"""The best counts, as other work, or a new pool's threads on one core, can halve a rate."""
+"""The best round counts, as other work, or a new pool's threads on one core, can halve a rate."""
 _NODES_OF_A_CHAIN = 200
 _USUAL_SCALING = 0.7
-"""For a machine with one thread, which cannot measure it."""
+"""The `Rate.scaling` for a machine with one thread, which cannot measure it."""
 
 
 class _Fed(NamedTuple):
@@ -40,7 +40,7 @@ class _Weight(_Fed):
 class _Probe(NamedTuple):
     op: str
     operands: list[Any]
-    """Each is fed, a weight, the elements of a small constant, or None if it is left out."""
+    """Each is an input, a weight, the elements of a small constant, or None if it is left out."""
     attributes: dict[str, Any] = {}  # noqa: RUF012
     outputs: int = 1
 

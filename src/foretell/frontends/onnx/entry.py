@@ -1,4 +1,4 @@
-"""The entry from Python. It imports no ONNX until it is called, and says what to install."""
+"""The Python entry point. It imports ONNX only when called, and says what to install."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From a model's file to its plan."""
+"""Turns a model's file into its `Plan`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def explain_model(
     if settings.gpu:
         raise UsageError("a model's forecast is for ONNX Runtime on the CPU, and takes no --gpu")
     machine = machine_for(settings, may_calibrate=False)
-    graph = inferred_graph(read_model(path), shapes, path)  # a fault does not wait for calibration
+    graph = inferred_graph(read_model(path), shapes, path)  # errors come before calibration
     if analyze and graph.is_resized:
         raise UsageError(
             f"{path} has fixed shapes that differ from those given, so it cannot be measured"

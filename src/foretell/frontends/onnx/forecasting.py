@@ -27,7 +27,7 @@ from foretell.reports.units import counted
 _TIME_RANGE = 0.75, 1.4
 _MEMORY_RANGE = 1.25
 _BYTES_OF_A_NODE = 12e3
-"""What a session holds for each node of the file, beside its weights."""
+"""The memory that a session holds for each node of the file, apart from weights."""
 _MOST_ARRAYS = 10
 _SIZED_BY_DATA = ("NonZero", "NonMaxSuppression", "Unique", "Compress", "Loop", "If")
 _TOTALS = (
@@ -154,6 +154,7 @@ def _alive_at_fullest(buffers: Sequence[Buffer], nodes: int) -> list[Buffer]:
 
 
 def _scope(name: str) -> tuple[str, ...]:
-    """Exporters end a path with the operator. A name that is no path is kept, to find the node."""
+    """The scopes in a node's name. Exporters end a path with the operator, which is dropped. A name
+    that is not a path is kept, to identify the node."""
     parts = [part for part in name.split("/") if part]
     return tuple(parts[:-1] if "/" in name else parts)

@@ -28,7 +28,7 @@ class Tensor(NamedTuple):
         return self.elements * self.element_bytes
 
     def info(self, *lengths: int) -> Info:
-        """For the core's cost rules, with other lengths if any are given."""
+        """An info for the core's cost rules, with `lengths` as its shape if any are given."""
         dtype = self.dtype if self.dtype in DTYPE_BYTES else "uint8"
         return array_info(lengths or self.shape, dtype, packed=True)
 
@@ -36,10 +36,10 @@ class Tensor(NamedTuple):
 @dataclass(eq=False)
 class Node:
     op: str
-    """With its domain in front, unless it is ONNX's own."""
+    """The operator, prefixed with its domain unless that is ONNX's own."""
     name: str
     inputs: list[str]
-    """An optional one that is left out is ""."""
+    """An optional input that is left out is ""."""
     outputs: list[str]
     attributes: dict[str, Any] = field(default_factory=dict)
     flops: float = 0.0
@@ -48,9 +48,9 @@ class Node:
     label: str = ""
     """What reports call it, if not its operator."""
     is_blocked: bool = False
-    """It works on channels in blocks (the layout NCHWc)."""
+    """Whether it works on channels in blocks (the NCHWc layout)."""
     folds: int = 0
-    """How often its weights were rewritten to take in another node."""
+    """How often its weights were rewritten to absorb another node."""
 
 
 @dataclass
@@ -60,20 +60,20 @@ class Graph:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     tensors: dict[str, Tensor] = field(default_factory=dict)
-    """Those whose shapes are known."""
+    """The tensors whose shapes are known."""
     values: dict[str, Any] = field(default_factory=dict)
     """The elements of small tensors that follow from shapes and constants."""
     weights: set[str] = field(default_factory=set)
-    """What is there before a run: initializers, and what is folded from them."""
+    """The tensors that exist before a run: initializers, and constants folded from them."""
     replaceable: set[str] = field(default_factory=set)
-    """Weights that a caller may also feed, and which the optimizer so leaves alone."""
+    """Weights that a caller may also feed, so the optimizer leaves them alone."""
     embedded: set[str] = field(default_factory=set)
     external: set[str] = field(default_factory=set)
-    """These two are of weights in the model's own file, and in another."""
+    """`embedded` weights are stored in the model's own file, and `external` ones in another."""
     opset: int = 0
     has_open_dimensions: bool = False
     is_resized: bool = False
-    """An input was given another shape than the one that the model fixes."""
+    """Whether an input was given another shape than the one that the model fixes."""
     assumptions: list[str] = field(default_factory=list)
 
     def is_constant(self, name: str) -> bool:
@@ -83,7 +83,8 @@ class Graph:
         return all(name in self.tensors for name in (*node.inputs, *node.outputs) if name)
 
     def computes_shapes(self) -> bool:
-        """If a run does, ONNX Runtime cannot tell beforehand which shapes agree."""
+        """Whether a run computes shapes. If so, ONNX Runtime cannot tell beforehand which shapes
+        agree."""
         return any(x.op == "Reshape" and not self.is_constant(x.inputs[-1]) for x in self.nodes)
 
     def bytes_of(self, names: Iterable[str]) -> float:

@@ -1,4 +1,4 @@
-"""Settles the shapes of a model's inputs, from what it declares and what the user gives."""
+"""Resolves the shapes of a model's inputs, from what it declares and what the user gives."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ Declared = tuple[int | str, ...] | None
 class Inputs(NamedTuple):
     shapes: dict[str, Shape]
     dimensions: dict[str, int]
-    """The lengths of those that have names."""
+    """The lengths of the named dimensions."""
     overridden: dict[str, Declared]
-    """What the model declares, where it was given another fixed length."""
+    """The declared shapes of the inputs that were given another fixed length."""
     were_open: bool
 
 
 def parsed_shapes(words: Iterable[str]) -> dict[str, Shape]:
-    """Of --shape."""
+    """Parses the values of `--shape`."""
     shapes = {}
     for word in words:
         name, _, lengths = word.rpartition("=")
@@ -74,7 +74,7 @@ def settled_inputs(
 def _dimensions(
     declared: Mapping[str, Declared], given: Mapping[str, Shape], file: str
 ) -> dict[str, int]:
-    """An input's shape also settles its named dimensions, for the other inputs."""
+    """The lengths of named dimensions. One input's shape also sets them for the other inputs."""
     names = [x for lengths in declared.values() for x in lengths or () if isinstance(x, str) and x]
     found: dict[str, int] = {}
     for name, shape in given.items():

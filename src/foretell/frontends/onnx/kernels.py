@@ -58,9 +58,9 @@ _OPERATORS = {
 _KERNELS = {op: kernel for kernel, ops in _OPERATORS.items() for op in ops.split()}
 _SECOND_FACTOR = {"QLinearMatMul": 3, "QLinearConv": 3}
 _OPSET_OF_DILATED_POOLS = 19
-"""From it on, an average pool has a kernel of its own, which is much slower."""
+"""From this opset on, an average pool has a kernel of its own, which is much slower."""
 _SHORTEST_COPY = 8
-"""A transpose that keeps lines of this length whole copies them."""
+"""A transpose that keeps runs of at least this many elements together copies them."""
 _STEPS_TO_START_A_COPY = 32
 _COLUMNS_FOR_A_ROW = 2.0
 """What the edges of a row of an image cost a blocked kernel, as if it were that much longer."""
@@ -80,7 +80,7 @@ class Task(NamedTuple):
 
 
 class Product(NamedTuple):
-    """Of a stack of matrices with another."""
+    """A product of two stacks of matrices."""
 
     pairs: int
     rows: int
@@ -108,7 +108,7 @@ def second_factor(node: Node) -> str:
 
 
 def packed_weights(graph: Graph, node: Node) -> list[str]:
-    """Those that ONNX Runtime lays out anew for its products, as it loads the model."""
+    """The weights that ONNX Runtime repacks for its products when it loads the model."""
     if node.op in ("MatMul", "Gemm", "MatMulInteger", "QLinearMatMul", "QLinearConv"):
         names = [second_factor(node)]
     else:
@@ -118,7 +118,8 @@ def packed_weights(graph: Graph, node: Node) -> list[str]:
 
 
 def product_of(graph: Graph, node: Node) -> Product | None:
-    """What a product or convolution amounts to. Its FLOPs are those that PyTorch counts."""
+    """The matrix product that a product or convolution amounts to. Its FLOPs are those that PyTorch
+    counts."""
     kernel = _KERNELS.get(node.op, "")
     if not kernel.endswith(("product", "convolution", "recurrence")) or len(node.inputs) < 2:
         return None
@@ -278,4 +279,4 @@ _RULES: dict[str, Callable[[Graph, Node, str, float], tuple[str, float]]] = {
     "batch norm": _batch_norm,
     "resize": _resize,
 }
-"""These choose among kernels by the node's operands, and correct the steps of one pass."""
+"""Rules that choose a kernel by the node's operands, and correct the steps of one pass."""

@@ -1,6 +1,7 @@
-"""ONNX Runtime keeps images with their channels in blocks (NCHWc), where its kernels allow.
+"""Models ONNX Runtime's layout for images with their channels in blocks (NCHWc).
 
-It reorders a tensor on the way into such a stretch of the graph, and on the way out.
+It is used where the kernels allow. A tensor is reordered on entering and on leaving such a part of
+the graph.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ _GLOBAL_POOLS = ("GlobalMaxPool", "GlobalAveragePool")
 
 
 def block_channels(graph: Graph, block: int) -> None:
-    """`block` is how many channels make one on this processor, or 1 if it has no such kernels."""
+    """`block` is the channels in a block on this processor, or 1 if it has no blocked kernels."""
     if block == 1:
         return
     blocked: set[str] = set()
@@ -32,7 +33,8 @@ def block_channels(graph: Graph, block: int) -> None:
 
 
 def reads_plain_images(graph: Graph, node: Node, block: int) -> bool:
-    """As the first convolution of a network does, with its three channels."""
+    """Whether a convolution reads unblocked images, as a network's first does with its three
+    channels."""
     is_whole = node.op == "Conv" and node.attributes.get("group", 1) == 1
     return is_whole and graph.tensors[node.inputs[1]].shape[1] < block
 
@@ -73,7 +75,7 @@ def _has_blocked_kernel(graph: Graph, node: Node, block: int) -> bool:
 
 
 def _ends_a_convolution(graph: Graph, node: Node, reader: Node) -> bool:
-    """It can add its result to another tensor, and then apply an activation."""
+    """Whether a blocked convolution can absorb its reader: an addition, and then an activation."""
     is_convolution = node.op in ("Conv", "BatchNormalization") and node.is_blocked
     if not is_convolution or not reader.is_blocked or is_activated(node):
         return False

@@ -12,18 +12,19 @@ from foretell.frontends.onnx.graph import Graph
 from foretell.frontends.onnx.kernels import packed_weights
 
 _COPIES_BY_REWRITES = (0.0, 2.0, 2.7, 3.1)
-"""Of a convolution's filters, beyond the first, when the optimizer ends."""
+"""The extra copies of a convolution's filters when the optimizer ends, by the number of
+rewrites."""
 _SHARE_KEPT_EMBEDDED, _SHARE_KEPT_OTHERWISE = 0.9, 0.55
-"""Of those copies."""
+"""The share of those copies that the process keeps."""
 _KEPT_OF_PACKING = 0.55
-"""Of an embedded matrix, once it has been packed."""
+"""The share of an embedded matrix that the process keeps after packing it."""
 _LEAST_BYTES_GIVEN_BACK = 2**25
 _LEAST_BYTES_COPIED_IN_PARSING = 50e6
 
 
 class Loading(NamedTuple):
     weights: float
-    """What the session needs."""
+    """The bytes that the session needs."""
     left_over: float
     """What the process holds beyond that, once the model is loaded."""
     peak: float

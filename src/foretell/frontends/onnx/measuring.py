@@ -25,7 +25,8 @@ _OPS_WHEN_FUSED = {
 
 
 def measure(path: str, graph: Graph, threads: int) -> tuple[Run, list[float]]:
-    """A run without the profiler, which costs time and memory; and each node's part of it."""
+    """A run without the profiler, which would cost time and memory, and each node's part of its
+    time."""
     job = Job(path, inputs_of(graph), threads, _SECONDS)
     plain, profiled = run_jobs([job, job._replace(is_profiled=True)])
     times = _by_node(graph.nodes, profiled.kernels)
@@ -34,8 +35,8 @@ def measure(path: str, graph: Graph, threads: int) -> tuple[Run, list[float]]:
 
 
 def _by_node(nodes: Sequence[Node], kernels: Sequence[KernelTime]) -> list[float]:
-    """A kernel is found by its name, or else it is the next of its kind. One that the forecast
-    does not have is charged to the node before it."""
+    """Each node's measured time. A kernel is matched by name, or else to the next node of its kind.
+    An unmatched one is charged to the node before it."""
     positions = {
         name: at
         for at, node in enumerate(nodes)

@@ -9,9 +9,10 @@ from foretell.frontends.onnx.graph import BIAS_GELU, RANDOM, SKIP_LAYER_NORM, Gr
 ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "LeakyRelu", "Clip", "HardSigmoid")
 _NOT_FOLDED = (*RANDOM, "DequantizeLinear", "Loop", "Scan", "If")
 _MOST_ELEMENTS_SHARED = 8
-"""Constants up to this size are one if their elements agree."""
+"""Constants up to this size are merged if their elements are equal."""
 
-# Exporters spell these out. Each operator reads the result of the one before.
+# Chains that exporters write in place of one operator. Each step reads the result of the one
+# before.
 _SPELLINGS = [
     ("LayerNormalization", "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add"),
     ("RMSNormalization", "Pow ReduceMean Add Sqrt Div Mul Mul"),
@@ -39,7 +40,7 @@ def optimize(graph: Graph) -> None:
 
 
 def fuse_pairs(graph: Graph, may_fuse: Callable[[Graph, Node, Node], bool]) -> None:
-    """Each node takes in its only reader, for as long as it may."""
+    """Fuses each node with its only reader, for as long as `may_fuse` allows."""
     readers, gone = graph.readers(), set[Node]()
     order = {node: at for at, node in enumerate(graph.nodes)}
     for node in graph.nodes:
@@ -76,7 +77,7 @@ def _widen_float16(graph: Graph) -> None:
 
 
 def _drop_repeats(graph: Graph) -> None:
-    """Nodes that change nothing go, and those that do what an earlier one does."""
+    """Drops the nodes that change nothing, and those that repeat an earlier one."""
     same: dict[str, str] = {}
     seen: dict[Hashable, Node] = {}
     kept = []
@@ -111,7 +112,8 @@ def _changes_nothing(graph: Graph, node: Node) -> bool:
 
 
 def _fold_constants(graph: Graph) -> None:
-    """Arithmetic on shapes goes too, but what it makes is constant only if the inputs are fixed."""
+    """Folds constants and arithmetic on shapes. The latter's results become weights only if the
+    input shapes are fixed."""
     kept = []
     for node in graph.nodes:
         outputs = [name for name in node.outputs if name]
@@ -126,7 +128,7 @@ def _fold_constants(graph: Graph) -> None:
 
 
 def _drop_unread(graph: Graph) -> None:
-    """Of a Dropout that went, the mask has no maker, and nothing reads it."""
+    """Drops the outputs that have no shape and no reader, such as a Dropout's mask."""
     read = {*graph.outputs, *(name for node in graph.nodes for name in node.inputs)}
     for node in graph.nodes:
         first, *others = node.outputs
@@ -153,7 +155,7 @@ def _fuse_spelling(graph: Graph, op: str, spelling: Sequence[str]) -> None:
 
 
 def has_one_value_a_channel(graph: Graph, node: Node, images: str) -> bool:
-    """Whether the other operands are constants of that kind."""
+    """Whether the operands other than `images` are constants with one value for each channel."""
     others, tensor = [name for name in node.inputs if name != images], graph.tensors[images]
     if not others or len(tensor.shape) < 3 or not all(map(graph.is_constant, others)):
         return False

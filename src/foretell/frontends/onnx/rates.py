@@ -9,32 +9,33 @@ from foretell.cost.machine import overlapped
 from foretell.frontends.onnx.kernels import VIEW, Task
 
 MEMORY, WEIGHTS = "memory", "weights"
-"""Their rates are of bytes beyond the cache: in a pass, and as the weights of a product."""
+"""The rates in bytes from beyond the cache: for a pass over data, and for the weights of a
+product."""
 
 _CACHE_BYTES = 16e6
 _SLOWER_IN_A_GRAPH = 1.15
-"""Than a probe, whose one node finds its operands where it left them in the cache."""
+"""How much slower a node is than its probe, which finds its operands in the cache."""
 _SECONDS_FOR_A_THREAD = 1e-5
-"""Work is shared out among only as many threads as each get this much."""
+"""Work is split among only as many threads as each get this much."""
 
 
 class Rate(NamedTuple):
     steps: float
-    """A second, on one thread."""
+    """Steps a second, on one thread."""
     scaling: float
-    """With n threads, it is n to this power times as fast."""
+    """With n threads, the kernel is n to this power times as fast."""
 
 
 class Rates(NamedTuple):
     threads: int
-    """The most that were measured."""
+    """The most threads that were measured."""
     block: int
-    """How many channels make one, or 1 where ONNX Runtime has no blocked kernels."""
+    """The channels in a block, or 1 if ONNX Runtime has no blocked kernels."""
     process_bytes: float
-    """Python, NumPy and an empty session."""
+    """The memory of Python, NumPy and an empty session."""
     run_seconds: float
     node_seconds: float
-    """These two are spent whatever the work."""
+    """The fixed overheads of a run and of a node."""
     kernels: Mapping[str, Rate]
 
     def seconds(self, task: Task, weight_bytes: float, all_weights: float, threads: int) -> float:
@@ -48,7 +49,7 @@ class Rates(NamedTuple):
             (self.kernels[MEMORY], traffic * _share_beyond_cache(traffic)),
             (self.kernels[WEIGHTS], weight_bytes * _share_beyond_cache(all_weights)),
         )
-        # More threads than were measured are not taken to get more from memory.
+        # More threads than were measured are assumed to get no more memory bandwidth.
         readers = min(sharing, self.threads)
         memory = sum(
             size / x.steps / readers ** min(x.scaling, rate.scaling) for x, size in streams
@@ -58,7 +59,7 @@ class Rates(NamedTuple):
         return float(self.node_seconds + (overlapped if is_product else max)(compute, memory))
 
     def scaled(self, compute: float, memory: float) -> Rates:
-        """For a machine that is that many times as fast at each."""
+        """The rates for a machine whose arithmetic and memory are faster by these factors."""
         kernels = {
             name: x._replace(steps=x.steps * (memory if name in (MEMORY, WEIGHTS) else compute))
             for name, x in self.kernels.items()

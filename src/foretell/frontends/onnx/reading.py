@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError, Message
 from foretell.errors import ScriptError
 
 _MOST_BYTES_OF_A_TENSOR = 2048
-"""Smaller ones are read, as they may hold shapes."""
+"""Smaller tensors are read, as they may hold shapes."""
 _ELEMENTS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
 _VARINT, _WITH_LENGTH = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}

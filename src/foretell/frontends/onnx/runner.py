@@ -38,7 +38,8 @@ def _peak_bytes() -> float:
 
 
 def _filled(shape: list[int], dtype: str) -> Any:
-    """Ones are valid as positions, masks and lengths alike."""
+    """An input with no zeros. Integers are all 1, which is valid as a position, a mask and a
+    length."""
     elements = np.ones(shape, dtype)
     if elements.dtype.kind == "f":
         line = elements.reshape(-1)
@@ -85,7 +86,7 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
 if __name__ == "__main__":
     try:
         answer: Any = [_run(job) for job in json.load(sys.stdin)]
-    except Exception as error:  # ONNX Runtime's have no base class of their own
+    except Exception as error:  # ONNX Runtime's errors have no base class of their own
         answer = str(error) or type(error).__name__
     with open(sys.argv[1], "w") as answers:
         json.dump(answer, answers)

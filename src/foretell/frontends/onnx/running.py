@@ -1,4 +1,4 @@
-"""Has ONNX Runtime really run models, in another process."""
+"""Runs models in ONNX Runtime, in another process."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Job(NamedTuple):
     inputs: dict[str, tuple[tuple[int, ...], str]]
     threads: int
     seconds: float
-    """It is run again until this much time is spent."""
+    """The model is run repeatedly until this much time is spent."""
     is_profiled: bool = False
     optimized: str | None = None
     """Where to save the model as the optimizer leaves it."""
@@ -37,7 +37,7 @@ class Run(NamedTuple):
     seconds: float
     """The median of the warm runs."""
     peak_bytes: float
-    """Of the process so far."""
+    """The peak of the process so far."""
     kernels: list[KernelTime]
 
 
@@ -46,7 +46,7 @@ def inputs_of(graph: Graph) -> dict[str, tuple[tuple[int, ...], str]]:
 
 
 def run_jobs(jobs: Sequence[Job]) -> list[Run]:
-    """One after another, in one process."""
+    """Runs the jobs one after another, in one process."""
     with tempfile.TemporaryDirectory(prefix="foretell-") as folder:
         answers = os.path.join(folder, "answers.json")
         asked = [

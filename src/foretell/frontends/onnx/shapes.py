@@ -30,7 +30,7 @@ _KEEPING_THE_SHAPE = (
     *(f"com.microsoft.{op}" for op in ("Gelu", "FastGelu", "QuickGelu")),
     *(BIAS_GELU, SKIP_LAYER_NORM),
 )
-"""Their results have the shape of their first input, which ONNX does not always infer."""
+"""Operators whose results have the shape of their first input, which ONNX does not always infer."""
 
 
 def inferred_graph(model: onnx.ModelProto, given: Mapping[str, Shape], file: str) -> Graph:
@@ -183,7 +183,8 @@ class _Inference:
         return dict(infer(schema, source, types, data, opset_imports=imports))
 
     def _settle(self, name: str, found: onnx.TypeProto) -> None:
-        """Where inference gives no shape, the model may declare one."""
+        """Records a tensor's inferred type. If inference gives no shape, the model may declare
+        one."""
         self.types[name] = found
         options = [onnx.ValueInfoProto(type=found)]
         if name in self.declared and not self.inputs.overridden:
@@ -197,7 +198,8 @@ class _Inference:
                 return
 
     def _with_new_batch(self, source: onnx.NodeProto, node: Node) -> onnx.NodeProto:
-        """A model that fixes its batch has it in the shapes of its Reshapes too."""
+        """Rewrites a Reshape for a new batch size, as a model that fixes its batch has it in those
+        shapes too."""
         graph = self.graph
         if len(node.inputs) != 2 or not graph.is_constant(node.inputs[1]):
             return source
@@ -223,9 +225,9 @@ class _Inference:
             feeds = {x: np.broadcast_to(False, graph.tensors[x].shape) for x in names}
         if len(feeds) < len({*names}):
             return
-        # The reference operators raise errors of any kind, and a value is only ever a help.
+        # The reference operators raise errors of any kind, and the values are optional.
         with suppress(Exception), ignoring_warnings():
-            # A lone node would be taken as of the latest operator set.
+            # A bare node would be evaluated with the latest operator set.
             ends = ([onnx.ValueInfoProto(name=x) for x in side] for side in (feeds, node.outputs))
             alone = onnx.GraphProto(node=[source], input=next(ends), output=next(ends))
             values: Any = ReferenceEvaluator(alone, opsets=self.versions).run(None, feeds)
@@ -247,7 +249,7 @@ def _called(node: onnx.NodeProto) -> str:
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:
-    """With all that its branches and bodies read."""
+    """The names that a node reads, including those in its branches and bodies."""
     yield from node.input
     for attribute in node.attribute:
         for inner in attribute.g.node:

@@ -12,11 +12,11 @@ from foretell.frontends.onnx.calibration import calibrate, kernels_probed
 from foretell.frontends.onnx.rates import Rate, Rates
 
 _VERSION = 1
-"""It rises whenever a probe or a cost rule changes, as a rate is of the rule's steps."""
+"""Increase this whenever a probe or a cost rule changes, as rates count the rule's steps."""
 
 
 def rates_here() -> Rates:
-    """They are measured if the file is missing or damaged, or was made for something else."""
+    """This machine's rates. They are measured if the file is missing, damaged or out of date."""
     names = ("onnxruntime", "onnxruntime-gpu")
     versions = [x.version for name in names for x in metadata.distributions(name=name)]
     file = RatesFile("onnxruntime.json", {"foretell_onnx_rates": _VERSION, "onnxruntime": versions})

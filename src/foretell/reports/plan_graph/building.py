@@ -215,7 +215,7 @@ class _Builder:
             if operand in operands:
                 node.output_info[result].alias_input_port = operands.index(operand)
         node.temporary_memory_size = whole(estimate.scratch)
-        waiting = estimate.memory_seconds / (estimate.seconds or 1)  # one that is put off has 0
+        waiting = estimate.memory_seconds / (estimate.seconds or 1)  # a deferred step takes 0 s
         node.memory_time = whole(node.compute_cost * waiting)
         runs = timing.actual_calls or timing.runs
         self._flops += runs * estimate.flops

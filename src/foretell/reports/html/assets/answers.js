@@ -40,7 +40,7 @@ function showPeak() {
   byId("held").append(...(data.peaks.length ? data.peaks.map(heldTable) : [hint(UNKNOWN_PEAK)]));
 }
 
-// A call gives way to the lines inside it.
+// A call is replaced by the lines inside it.
 function costliestLines() {
   const lines = [...(data.source?.keys() ?? [])];
   const isCostly = (i) => data.source[i].weight > 0 && !linesInside[i].length;

@@ -33,7 +33,7 @@ edges.source.forEach((source, edge) => {
   edgesWithin.get(group).push(edge);
 });
 
-// One link stands for all the edges from one child to another. The most telling come first.
+// One link stands for all the edges from one child to another. The most important come first.
 function linksWithin(group) {
   const links = new Map();
   for (const edge of edgesWithin.get(group) ?? []) {
@@ -60,7 +60,7 @@ function boxOf(item) {
   return { item, width, height: inner.height + FRAME.top + FRAME.side };
 }
 
-// Left to itself, dagre would break a loop anywhere, and not where its next trip starts.
+// Left to itself, dagre would break a loop anywhere, and not where its next iteration starts.
 const downwards = ({ from, to, kind }) => (kind === "back" ? [to, from] : [from, to]).map(String);
 
 function ranked(boxes, links) {

@@ -182,7 +182,7 @@ function showTables(shown) {
 
 const visibleRows = () => shownRows.filter((row) => !row.element.hidden);
 
-// Start-up is no line of the user's, and an unfolded call gives way to its own lines.
+// Start-up is not one of the user's lines, and an unfolded call is replaced by its own lines.
 function costliestRow(rows) {
   const isLine = (row) => row.line > 0 && !openCalls.has(row.line);
   const byShare = [...rows].sort((a, b) => b.share - a.share);

@@ -55,7 +55,7 @@ const largest = gathered(nodes.bytes, Math.max);
 
 const perTrip = gathered(nodes.per_trip ?? []);
 
-// One trip of a loop of unknown length must not read as the loop's whole time.
+// One iteration of a loop of unknown length must not read as the loop's whole time.
 function forecastText(seconds, count, unknownCount, perTripCount) {
   if (unknownCount) return "?";
   if (!perTripCount) return duration(seconds);
