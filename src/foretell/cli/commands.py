@@ -13,17 +13,19 @@ from foretell.cli.output import warn
 from foretell.cli.request import (
     Calibration,
     DryRun,
-    Graphing,
+    GraphCommand,
+    LineageCommand,
     ModelForecast,
     Request,
-    Retracing,
-    Serving,
+    WorkerCommand,
 )
 from foretell.cli.scripts import Script
 from foretell.errors import ForetellError, UsageError
 
-_FAULT, _WRONG_USAGE, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
-_Command = Request | DryRun | ModelForecast | Calibration | Graphing | Retracing | Serving
+_FAILED, _WRONG_USAGE, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+_Command = (
+    Request | DryRun | ModelForecast | Calibration | GraphCommand | LineageCommand | WorkerCommand
+)
 
 
 def run_command(argv: Sequence[str] | None = None) -> int:
@@ -35,7 +37,7 @@ def run_command(argv: Sequence[str] | None = None) -> int:
                 _execute(request)
     except ForetellError as error:
         print(error if error.location else f"foretell: {error}", file=sys.stderr)
-        return _WRONG_USAGE if isinstance(error, UsageError) else _FAULT
+        return _WRONG_USAGE if isinstance(error, UsageError) else _FAILED
     except KeyboardInterrupt:
         print("foretell: interrupted", file=sys.stderr)
         return _INTERRUPTED
@@ -44,7 +46,7 @@ def run_command(argv: Sequence[str] | None = None) -> int:
         return _PIPE_CLOSED
     except OSError as error:
         print(f"foretell: error: {error.filename or 'output'}: {error.strerror}", file=sys.stderr)
-        return _FAULT
+        return _FAILED
     return 0
 
 
@@ -66,14 +68,14 @@ def _parse(argv: Sequence[str]) -> _Command | None:
 
 
 def _execute(request: _Command) -> None:
-    if isinstance(request, Serving):
+    if isinstance(request, WorkerCommand):
         from foretell.cli.serving import serve
 
         serve(request)
-    elif isinstance(request, Retracing):
-        from foretell.cli.lineage import retrace
+    elif isinstance(request, LineageCommand):
+        from foretell.cli.lineage import run_lineage
 
-        retrace(request)
+        run_lineage(request)
     elif isinstance(request, DryRun):
         from foretell.cli.python_scripts import explain_python
 
@@ -82,7 +84,7 @@ def _execute(request: _Command) -> None:
         from foretell.cli.models import explain_model_file
 
         explain_model_file(request)
-    elif isinstance(request, Graphing):
+    elif isinstance(request, GraphCommand):
         from foretell.cli.graphing import graph
 
         graph(request)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from foretell.cli.output import deliver, refuse_binary_on_terminal
-from foretell.cli.request import Calibration, Explanation, Request, script_arguments
+from foretell.cli.request import Calibration, ExplainOptions, Request, script_arguments
 from foretell.cli.scripts import Script
 from foretell.cost.machine import Machine
 from foretell.cost.profiles import machine_for, save_profile
@@ -62,7 +62,7 @@ def _pilot_arguments(words: Sequence[str]) -> dict[str, Scalar]:
     return named | {number: argument_value(text) for number, _, text in numbered}
 
 
-def report_on(options: Explanation, make_plan: Callable[[], Plan]) -> None:
+def report_on(options: ExplainOptions, make_plan: Callable[[], Plan]) -> None:
     """Writes the report, and checks the top of each range against its limit."""
     refuse_binary_on_terminal(options.format, options.output)
     old = None
@@ -108,7 +108,7 @@ def _calibrated(settings: Settings, will_measure: bool) -> Machine:
     return machine_for(settings, may_calibrate=not will_measure)
 
 
-def _report(plan: Plan, options: Explanation, old: dict[str, Any] | None) -> str | bytes:
+def _report(plan: Plan, options: ExplainOptions, old: dict[str, Any] | None) -> str | bytes:
     if old is not None:
         return plan._compared_with(old, options.format)
     if options.format != "text":

@@ -8,7 +8,7 @@ import shutil
 import sys
 
 from foretell.cli.output import deliver, refuse_binary_on_terminal, warn
-from foretell.cli.request import Graphing
+from foretell.cli.request import GraphCommand
 from foretell.costgraph import Recording, Schedule, difference, read, read_all, schedule
 from foretell.costgraph.advice import HOW_TO_RECORD
 from foretell.costgraph.graph import FORMATS
@@ -21,7 +21,7 @@ from foretell.reports.cost_graphs.text import compared_graphs, difference_text, 
 _DIFF_FORMATS = ("text", "json", "html")
 
 
-def graph(request: Graphing) -> None:
+def graph(request: GraphCommand) -> None:
     on_terminal = request.output is None and sys.stdout.isatty()
     _check(request)
     recordings = _recordings(request)
@@ -39,7 +39,7 @@ def graph(request: Graphing) -> None:
     deliver(report, request.format, request.output)
 
 
-def _check(request: Graphing) -> None:
+def _check(request: GraphCommand) -> None:
     refuse_binary_on_terminal(request.format, request.output)
     if request.format == "slurm":
         raise UsageError("--format slurm works only with foretell explain")
@@ -59,7 +59,7 @@ def _check(request: Graphing) -> None:
         raise UsageError("--memory works only with --format html, which draws it as a line")
 
 
-def _recordings(request: Graphing) -> list[Recording]:
+def _recordings(request: GraphCommand) -> list[Recording]:
     """The recordings, with the one to report last. A log may have thousands, so the others are read
     only if needed."""
     if request.tag is not None:
@@ -82,18 +82,18 @@ def _lack_of_graph(recordings: list[Recording]) -> str | None:
     return f"{said}. {HOW_TO_RECORD}"
 
 
-def _simulated(recording: Recording, request: Graphing) -> Schedule | None:
+def _simulated(recording: Recording, request: GraphCommand) -> Schedule | None:
     if request.devices is None or request.link_speed is None:
         return None
     return schedule(recording, request.devices, request.link_speed, (request.latency or 0) * 1e6)
 
 
-def _converted(recording: Recording, request: Graphing) -> bytes:
+def _converted(recording: Recording, request: GraphCommand) -> bytes:
     simulated = _simulated(recording, request)
     return (simulated.placed_graph() if simulated else recording.graph).to_bytes(request.format)
 
 
-def _compared(other: str, recording: Recording, request: Graphing, width: int | None) -> str:
+def _compared(other: str, recording: Recording, request: GraphCommand, width: int | None) -> str:
     old = read(other)
     if complaint := _lack_of_graph([old]):
         raise ScriptError(complaint)
@@ -107,7 +107,7 @@ def _compared(other: str, recording: Recording, request: Graphing, width: int | 
     return difference_text(changes, top=request.top, width=width)
 
 
-def _report(recordings: list[Recording], request: Graphing, width: int | None) -> str:
+def _report(recordings: list[Recording], request: GraphCommand, width: int | None) -> str:
     recording = recordings[-1]
     simulated = _simulated(recording, request)
     match request.format:

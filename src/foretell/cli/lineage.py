@@ -9,7 +9,7 @@ from typing import Any
 
 from foretell.cli.options import Parser
 from foretell.cli.output import deliver, warn
-from foretell.cli.request import Retracing
+from foretell.cli.request import LineageCommand
 from foretell.errors import ScriptError, UsageError
 from foretell.io.metadata import lineage_path
 from foretell.lineage import files
@@ -19,7 +19,7 @@ from foretell.lineage.printing import deduplicated_lines
 from foretell.settings import Settings
 
 
-def parse_lineage_line(argv: Sequence[str]) -> Retracing:
+def parse_lineage_line(argv: Sequence[str]) -> LineageCommand:
     parser = Parser(
         prog="foretell lineage", description="Show, compare or replay how a result was computed."
     )
@@ -49,10 +49,10 @@ def parse_lineage_line(argv: Sequence[str]) -> Retracing:
     add("--no-optimize", action="store_true", help="run each operator as written")
     add("--strict-math", action="store_true", help="keep the order of arithmetic, and NaN and Inf")
     options = parser.parse_args(argv)
-    return Retracing(options.command, options)
+    return LineageCommand(options.command, options)
 
 
-def retrace(request: Retracing) -> None:
+def run_lineage(request: LineageCommand) -> None:
     {"show": _show, "diff": _diff, "replay": _replay}[request.action](request.options)
 
 

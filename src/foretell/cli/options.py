@@ -11,11 +11,11 @@ from foretell.cli.option_values import byte_count, count, port_number, seconds, 
 from foretell.cli.request import (
     Calibration,
     DryRun,
-    Explanation,
-    Graphing,
+    ExplainOptions,
+    GraphCommand,
     ModelForecast,
     Request,
-    Serving,
+    WorkerCommand,
     is_option,
     script_arguments,
 )
@@ -31,7 +31,7 @@ _SYSTEMDS_HELP = """SystemDS's command line works too:
 
 def parse_command_line(
     argv: Sequence[str],
-) -> Request | DryRun | ModelForecast | Calibration | Graphing | Serving:
+) -> Request | DryRun | ModelForecast | Calibration | GraphCommand | WorkerCommand:
     argv, passed_on = _split_at_dashes(argv)
     argv, pilot = _split_pilot(argv)
     rest, positional = _split_positional(argv)
@@ -54,10 +54,10 @@ def parse_command_line(
         return Calibration(options.threads, options.output)
     if options.command == "graph":
         parser.parse_args(argv)
-        return Graphing(*[vars(options)[x] for x in Graphing._fields])
+        return GraphCommand(*[vars(options)[x] for x in GraphCommand._fields])
     if options.command == "worker":
         given = vars(parser.parse_args(argv)).items()
-        return Serving(
+        return WorkerCommand(
             {k: x for k, x in given if x is not None and k not in ("command", "version")}
         )
     settings = Settings(
@@ -106,12 +106,12 @@ def parse_command_line(
     return request if options.command == "run" else request._replace(explain=_explanation(options))
 
 
-def _explanation(options: argparse.Namespace) -> Explanation:
+def _explanation(options: argparse.Namespace) -> ExplainOptions:
     if options.diff is not None and (
         options.format not in ("text", "html") or options.level != "plan"
     ):
         raise UsageError("--diff writes only text or HTML, and cannot be combined with --level")
-    return Explanation(*[vars(options)[x] for x in Explanation._fields])
+    return ExplainOptions(*[vars(options)[x] for x in ExplainOptions._fields])
 
 
 def _split_at_dashes(argv: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -13,7 +13,7 @@ from foretell.ir.info import Scalar
 from foretell.settings import Settings
 
 
-class Explanation(NamedTuple):
+class ExplainOptions(NamedTuple):
     level: str
     format: str
     output: str | None
@@ -35,7 +35,7 @@ class Request(NamedTuple):
     arguments: dict[str, Scalar]
     settings: Settings
     inline: bool = False
-    explain: Explanation | None = None
+    explain: ExplainOptions | None = None
     """If given, the script is explained instead of run."""
     systemds_level: str | None = None
     """The level of the plan that `-explain` prints with a run."""
@@ -50,7 +50,7 @@ class DryRun(NamedTuple):
     is_module: bool
     followed: list[str]
     settings: Settings
-    explain: Explanation
+    explain: ExplainOptions
 
 
 class ModelForecast(NamedTuple):
@@ -60,7 +60,7 @@ class ModelForecast(NamedTuple):
     shapes: list[str]
     """Each as NAME=8x3x224x224."""
     settings: Settings
-    explain: Explanation
+    explain: ExplainOptions
 
 
 class Calibration(NamedTuple):
@@ -68,18 +68,18 @@ class Calibration(NamedTuple):
     output: str | None
 
 
-class Serving(NamedTuple):
+class WorkerCommand(NamedTuple):
     options: dict[str, Any]
     """The options of `foretell worker` that were given."""
 
 
-class Retracing(NamedTuple):
+class LineageCommand(NamedTuple):
     action: str
     options: Namespace
     """The options of `foretell lineage ACTION`."""
 
 
-class Graphing(NamedTuple):
+class GraphCommand(NamedTuple):
     file: str
     format: str
     output: str | None

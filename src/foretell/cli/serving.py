@@ -9,10 +9,10 @@ import time
 from typing import NoReturn
 
 from foretell.backends.federated.worker.starting import Service, start
-from foretell.cli.request import Serving
+from foretell.cli.request import WorkerCommand
 
 
-def serve(request: Serving) -> NoReturn:
+def serve(request: WorkerCommand) -> NoReturn:
     """Serves until the process is interrupted or terminated."""
     line = start(Service(**request.options))
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 from foretell.cli.output import warn
-from foretell.cli.request import Request, Serving, is_option, script_arguments
+from foretell.cli.request import Request, WorkerCommand, is_option, script_arguments
 from foretell.errors import UsageError, suggestion
 from foretell.settings import Execution, Level, Settings
 
@@ -40,13 +40,13 @@ _LINEAGE_WORDS = (
     *("dedup", "none", "policy_costnsize", "reuse"),
     *("reuse_full", "reuse_partial", "reuse_multilevel", "reuse_hybrid"),
 )
-_IDLE_LINEAGE_WORDS = ("policy_lru", "policy_dagheight", "estimate", "debugger")
+_IGNORED_LINEAGE_WORDS = ("policy_lru", "policy_dagheight", "estimate", "debugger")
 _DEFAULT_CONFIG = "SystemDS-config.xml"
 _DEFAULT_HEAVY_HITTERS = 10
 _DEFAULT_PORT = 4040
 
 
-def parse_systemds_line(argv: Sequence[str]) -> Request | Serving | None:
+def parse_systemds_line(argv: Sequence[str]) -> Request | WorkerCommand | None:
     """None if there is nothing to do."""
     flags = _flags(argv if is_option(argv[0]) else ["-f", *argv])
     for flag in flags.keys() & _SERVERS.keys():
@@ -83,14 +83,14 @@ def parse_systemds_line(argv: Sequence[str]) -> Request | Serving | None:
     )
 
 
-def _serving(flags: dict[str, list[Any]]) -> Serving:
+def _serving(flags: dict[str, list[Any]]) -> WorkerCommand:
     (port,) = flags["-w"] or [str(_DEFAULT_PORT)]
     if not (port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) < 2**16):
         raise UsageError(f"-w takes a port from 0 to 65535, not {port}")
     # A configuration may ask for TLS, which must not be dropped with a mere warning.
     for flag in sorted(flags.keys() - {"-w"} - _IGNORED.keys()):
         raise UsageError(f"{flag} does not go with -w; see foretell worker --help")
-    return Serving({"data": os.curdir, "port": int(port)})
+    return WorkerCommand({"data": os.curdir, "port": int(port)})
 
 
 def _flags(argv: Sequence[str]) -> dict[str, list[Any]]:
@@ -126,7 +126,7 @@ def _lineage(flags: dict[str, list[Any]]) -> dict[str, Any]:
     reuse covers all of SystemDS's."""
     words = [word.lower() for word in flags.get("-lineage", ())]
     for word in words:
-        if word in _IDLE_LINEAGE_WORDS:
+        if word in _IGNORED_LINEAGE_WORDS:
             warn(f"-lineage {word} has no effect in foretell")
         elif word not in _LINEAGE_WORDS:
             raise UsageError(f"-lineage does not take {word}{suggestion(word, _LINEAGE_WORDS)}")

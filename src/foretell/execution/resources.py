@@ -106,7 +106,7 @@ class MachineResources:
         return None
 
     def iteration_cost(self, plan: Program, loop: For) -> IterationCost | None:
-        from foretell.forecast.iterations import iteration_cost
+        from foretell.forecast.parfor_iteration import iteration_cost
 
         return iteration_cost(plan, loop, self._machine)
 

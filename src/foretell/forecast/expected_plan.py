@@ -156,7 +156,7 @@ def _at(span: Span, call: Program) -> Program:
     )
 
 
-def limiting_plan(compiled: Compiled) -> Program:
+def plan_for_the_bound(compiled: Compiled) -> Program:
     """The plan with sizes that are certain, for the memory bound. Blocks are not recompiled, as
     that only saves memory."""
     if _is_settled(compiled):

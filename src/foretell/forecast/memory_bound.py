@@ -9,7 +9,7 @@ from functools import partial
 from foretell.cost.capacity import BYTES_FOR_A_THREAD
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
-from foretell.forecast.expected_plan import limiting_plan
+from foretell.forecast.expected_plan import plan_for_the_bound
 from foretell.forecast.text_bound import text_bytes
 from foretell.ir.blocks import For
 from foretell.ir.formulas import formula_program
@@ -32,7 +32,7 @@ _MOST_TEMPORARIES = 3
 
 
 def memory_bound(compiled: Compiled, machine: Machine) -> float | None:
-    plan = limiting_plan(compiled)
+    plan = plan_for_the_bound(compiled)
     steps = list(instructions_of(plan))
     results = [x.info for step in steps for x in step.results]
     if any(map(_has_open_text, (*results, *compiled.inputs.values()))):

@@ -12,12 +12,12 @@ from foretell.cost.estimates import code_of, compile_seconds, instruction_estima
 from foretell.cost.libraries import is_on_gpu, libraries_for, libraries_here
 from foretell.cost.machine import Machine, Startup
 from foretell.cost.network import BYTES_FOR_FLIGHT, SECONDS_TO_CONNECT
-from foretell.forecast.alive import alive_at_peak
 from foretell.forecast.assumptions import Assumption, Assumptions
 from foretell.forecast.calling import ONE_RUN, Calling
 from foretell.forecast.expected_plan import ExpectedPlan
 from foretell.forecast.external import LiveArray
 from foretell.forecast.memory_bound import memory_bound
+from foretell.forecast.peak_values import alive_at_peak
 from foretell.forecast.tally import ExpectedRun, LoopCount, Scale, Times
 from foretell.forecast.timeline import Timeline
 from foretell.ir.blocks import Block, For, While

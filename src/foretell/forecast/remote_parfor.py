@@ -7,7 +7,7 @@ from collections.abc import Callable
 from foretell.cost.capacity import cluster_capacity
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
-from foretell.forecast.iterations import iteration_cost
+from foretell.forecast.parfor_iteration import iteration_cost
 from foretell.ir.blocks import Block, Body, For, all_blocks, map_blocks
 from foretell.ir.program import Program
 from foretell.planner.pipeline import Compiled
@@ -94,7 +94,7 @@ def _marked(loop: For, machine: Machine, reason: Reason, tasks: float, moved: fl
     """The loop's body, placed on the cluster. One instruction is charged with an iteration's share
     of the tasks and the moved bytes."""
     every_iteration = [y for x in loop.body if isinstance(x, CodeBlock) for y in x.instructions]
-    bearer = every_iteration[-1] if every_iteration else None
+    charged = every_iteration[-1] if every_iteration else None
 
     def marked(step: Instruction, returned: set[str]) -> Instruction:
         estimate = instruction_estimate(machine, step)
@@ -102,8 +102,8 @@ def _marked(loop: For, machine: Machine, reason: Reason, tasks: float, moved: fl
         placement = Placement(Home.CLUSTER, "parfor", homes, reason)._replace(
             seconds=estimate.seconds if estimate else 0.0,
             split=(False,) * len(step.operands),
-            tasks=tasks * (step is bearer),
-            moved_bytes=moved * (step is bearer),
+            tasks=tasks * (step is charged),
+            moved_bytes=moved * (step is charged),
         )
         return step._replace(placement=placement)
 

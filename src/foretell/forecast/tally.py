@@ -41,7 +41,7 @@ class LoopCount(NamedTuple):
     native: bool
 
 
-class Place(NamedTuple):
+class LineKey(NamedTuple):
     source: Source
     line: int
     open_loop: Span | None = None
@@ -56,8 +56,8 @@ class LineTime(NamedTuple):
     native: bool = False
 
 
-Times = dict[Place, LineTime]
-_LineCopy = tuple[Place, tuple[tuple[str, Span], ...]]
+Times = dict[LineKey, LineTime]
+_LineCopy = tuple[LineKey, tuple[tuple[str, Span], ...]]
 
 
 class Tally:
@@ -78,7 +78,7 @@ class Tally:
         if fusion := instruction.fusion:
             origins += fusion.operator_origins
         for span in (origin.span for origin in origins):
-            self._line_runs[Place(span.source, span.line), span.calls] = 1
+            self._line_runs[LineKey(span.source, span.line), span.calls] = 1
         self._add_seconds(seconds or 0.0, (seconds or 0.0) * least, seconds)
         self.is_complete &= seconds is not None
 
@@ -130,13 +130,13 @@ class Tally:
         return made
 
     def times(self) -> Times:
-        runs: defaultdict[Place, float] = defaultdict(float)
+        runs: defaultdict[LineKey, float] = defaultdict(float)
         for (place, _), count in self._line_runs.items():
             runs[place] += count
         times: Times = {}
         for step in self.steps.values():
             span = step.instruction.origin.span
-            place = Place(span.source, span.line, step.open_loop)
+            place = LineKey(span.source, span.line, step.open_loop)
             time = times.get(place, LineTime(runs[place], 0.0))
             times[place] = LineTime(
                 time.runs,

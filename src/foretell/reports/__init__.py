@@ -68,7 +68,7 @@ __all__ = [
 ]
 
 # Loaded at first use, so that a run that needs one report does not import them all.
-_HOMES = (
+_MODULES = (
     "levels.explain_types",
     "levels.lines",
     "views.parts",
@@ -83,8 +83,8 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'foretell.reports' has no attribute {name!r}")
     from importlib import import_module
 
-    homes = (vars(import_module(f"{__name__}.{home}")) for home in _HOMES)
-    return next(home[name] for home in homes if name in home)
+    modules = (vars(import_module(f"{__name__}.{module}")) for module in _MODULES)
+    return next(module[name] for module in modules if name in module)
 
 
 def __dir__() -> list[str]:

@@ -22,9 +22,9 @@ from foretell.reports import ProgramView
 from foretell.reports.calibrating import calibrated
 from foretell.reports.jit_forecast import as_it_runs, with_and_without_jit
 from foretell.reports.measuring import attempt, fragment_writer, measured, measured_call
+from foretell.reports.other_resources import time_with_resources
 from foretell.reports.plan import Plan
 from foretell.reports.program_plan import ProgramPlan
-from foretell.reports.resizing import resizer
 from foretell.reports.summary.contents import summarize
 from foretell.reports.summary.jit_call import JitCall
 from foretell.reports.summary.jit_wording import for_jit
@@ -104,7 +104,7 @@ def explain(
         summary = for_python(summary, is_numpy=program.translate_call is no_calls)
     if call is not None and plain is not None:
         summary = for_jit(summary, call, plain)
-    seconds_at = resizer(program, machine, infos, assumptions, call)
+    seconds_at = time_with_resources(program, machine, infos, assumptions, call)
     view = ProgramView(compiled, machine)
 
     def assuming(first: Sequence[str] = ()) -> Plan:

@@ -54,7 +54,7 @@ def role_of(instruction: Instruction) -> Role | None:
     return None if instruction.fusion else catalog.operator(instruction.opcode).role
 
 
-def only_divides(instruction: Instruction) -> bool:
+def is_separator(instruction: Instruction) -> bool:
     """Whether an instruction only separates two parts of a jitted function."""
     return instruction.opcode == PYTHON_STEP.name and not instruction.operands
 

@@ -22,7 +22,7 @@ _MEANINGS = {
     COMPILED: "compiled: the forecast of a function under jit",
     MISSED: "the forecast was off by more than a factor of three",
 }
-BAR_WIDTH = 6
+_BAR_WIDTH = 6
 _MOST_NOTES = 5
 _MOST_NOTES_OF = {"python": MOST_LINES, "why": MOST_LINES}
 CODE_WIDTH = 44
@@ -94,7 +94,7 @@ def sentences(notes: Iterable[Remark]) -> list[str]:
 
 
 def bar(seconds: float, total: float) -> str:
-    return "█" * round(BAR_WIDTH * seconds / (total or 1))
+    return "█" * round(_BAR_WIDTH * seconds / (total or 1))
 
 
 def _wrapped(lines: Iterable[str], width: int | None, indent: int) -> str:

@@ -2,7 +2,11 @@ import pytest
 
 from foretell.forecast.external import Place
 from foretell.forecast.pilots.arguments import Numbers, second_sizes
-from foretell.forecast.pilots.growth import grown_amount, grown_count, grown_seconds
+from foretell.forecast.pilots.growth import (
+    extrapolated_amount,
+    extrapolated_count,
+    extrapolated_seconds,
+)
 from foretell.forecast.pilots.line_times import line_times
 from foretell.forecast.pilots.profile import Profile, Work
 
@@ -12,16 +16,16 @@ LINE = Place("s.dml", 1)
 @pytest.mark.parametrize(
     ("grown", "small", "large", "full"),
     [
-        (grown_count, 12, 12, 12),
-        (grown_count, 13, 12, 12.5),
-        (grown_count, 100, 205, 1025),
-        (grown_count, 100, 400, 10_000),
-        (grown_amount, 1100, 1200, 2000),
-        (grown_amount, 100, 400, 10_000),
-        (grown_seconds, 1.0, 1.05, 1.05),
-        (grown_seconds, 1.0, 2.2, 11),
-        (grown_seconds, 1.0, 7.5, 7.5 * 125),
-        (grown_seconds, 0.001, 0.005, 0.025),
+        (extrapolated_count, 12, 12, 12),
+        (extrapolated_count, 13, 12, 12.5),
+        (extrapolated_count, 100, 205, 1025),
+        (extrapolated_count, 100, 400, 10_000),
+        (extrapolated_amount, 1100, 1200, 2000),
+        (extrapolated_amount, 100, 400, 10_000),
+        (extrapolated_seconds, 1.0, 1.05, 1.05),
+        (extrapolated_seconds, 1.0, 2.2, 11),
+        (extrapolated_seconds, 1.0, 7.5, 7.5 * 125),
+        (extrapolated_seconds, 0.001, 0.005, 0.025),
     ],
 )
 def test_a_figure_at_a_tenth_and_a_fifth_of_the_size(grown, small, large, full):
@@ -29,7 +33,7 @@ def test_a_figure_at_a_tenth_and_a_fifth_of_the_size(grown, small, large, full):
 
 
 def test_a_few_more_iterations_are_mostly_chance():
-    assert 11 < grown_count([(0.001, 10), (0.002, 11)]) < 15
+    assert 11 < extrapolated_count([(0.001, 10), (0.002, 11)]) < 15
 
 
 def test_arguments_move_together_and_stay_whole():

@@ -19,12 +19,12 @@ from foretell.forecast.external import (
 )
 from foretell.forecast.pilots.correction import FASTEST, SLOWEST
 from foretell.forecast.pilots.growth import (
-    doubt_of,
-    grown_amount,
-    grown_count,
-    grown_seconds,
-    in_a_line,
-    power_of,
+    error_factor,
+    extrapolated_amount,
+    extrapolated_count,
+    extrapolated_seconds,
+    growth_exponent,
+    linear_extrapolation,
 )
 from foretell.forecast.program import PEAK_MARGIN
 
@@ -63,7 +63,7 @@ def completed(forecast: ExternalForecast, runs: _Runs, pace: float) -> ExternalF
         for x in forecast.operations
     ]
     known = forecast.startup_seconds + sum(x.seconds or 0 for x in operations)
-    doubtful, doubt = sum(x.seconds or 0 for x in added), doubt_of(size, len(runs))
+    doubtful, doubt = sum(x.seconds or 0 for x in added), error_factor(size, len(runs))
     low, high = FASTEST, SLOWEST
     if forecast.seconds and forecast.seconds_low and forecast.seconds_high:
         low, high = (x / forecast.seconds for x in (forecast.seconds_low, forecast.seconds_high))
@@ -103,15 +103,15 @@ def _is_gap(
 
 
 def _calls(seen: _Lines) -> float:
-    return grown_count([(size, x.calls) for size, x in seen])
+    return extrapolated_count([(size, x.calls) for size, x in seen])
 
 
 def _seconds(seen: _Lines) -> float:
     last = seen[-1][1]
     if _IMPORT.match(last.code):
         return min(x.seconds for _, x in seen)
-    seconds = grown_seconds([(size, x.seconds) for size, x in seen])
-    if (power_of([(size, x.calls) for size, x in seen]) or 0) > _MORE_THAN_LINEAR:
+    seconds = extrapolated_seconds([(size, x.seconds) for size, x in seen])
+    if (growth_exponent([(size, x.calls) for size, x in seen]) or 0) > _MORE_THAN_LINEAR:
         return max(seconds, last.seconds * _calls(seen) / last.calls)
     return seconds
 
@@ -124,13 +124,15 @@ def _peak_bytes(runs: _Runs, place: Place) -> float:
         least = min((x.peak_bytes for x in run.lines.values() if x.peak_bytes > 0), default=0)
         fixed = min(max(imports, default=least), run.lines[place].peak_bytes)
         points.append((size, run.lines[place].peak_bytes - fixed + _NOISE_BYTES))
-    power = power_of(points) or 1.0
+    power = growth_exponent(points) or 1.0
     if points[0][1] < _TELLING_BYTES or abs(power - round(power)) > _NEAR_A_WHOLE_POWER:
         # The resident size is sampled, so a short line's may seem to leap.
         return (
-            fixed + (in_a_line(points) if len(points) > 1 else points[0][1] / size) - _NOISE_BYTES
+            fixed
+            + (linear_extrapolation(points) if len(points) > 1 else points[0][1] / size)
+            - _NOISE_BYTES
         )
-    return fixed + grown_amount(points, 1.0) - _NOISE_BYTES
+    return fixed + extrapolated_amount(points, 1.0) - _NOISE_BYTES
 
 
 def _peak(known: Peak, peaks: Mapping[Place, float], measured: float, doubt: float) -> Peak:

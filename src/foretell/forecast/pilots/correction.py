@@ -10,7 +10,7 @@ from typing import NamedTuple
 from foretell.cost.machine import Startup
 from foretell.forecast.external import Place
 from foretell.forecast.pilots.expected import Expected, expected_of, line_of, place_of
-from foretell.forecast.pilots.growth import doubt_of
+from foretell.forecast.pilots.growth import error_factor
 from foretell.forecast.pilots.line_times import Timed, line_times
 from foretell.forecast.pilots.peaks import peak_of
 from foretell.forecast.pilots.profile import Profile
@@ -48,7 +48,7 @@ def corrected(
                 x / forecast.seconds for x in (forecast.seconds_low, forecast.seconds_high)
             )
     doubtful = sum(x.seconds for x in times.values() if x.is_extrapolated)
-    doubt = doubt_of(profiles[-1].size, len(profiles))
+    doubt = error_factor(profiles[-1].size, len(profiles))
     peak = peak_of(forecast, full, small, profiles)
     is_complete = last.has_every_line or (
         full.lines.keys() <= times.keys() and (forecast.seconds is not None or doubtful > 0)
@@ -95,10 +95,10 @@ def _steps(
     for step in steps:
         by_line[line_of(place_of(step.instruction.origin.span), last.native_loops)].append(step)
     seconds: defaultdict[Place | None, float] = defaultdict(float)
-    bearer = next(iter(by_line), None)
+    charged = next(iter(by_line), None)
     for place, timed in times.items():
-        bearer = place if place in by_line else bearer
-        seconds[bearer] += timed.seconds
+        charged = place if place in by_line else charged
+        seconds[charged] += timed.seconds
     made = []
     for place, own in by_line.items():
         if place not in times and not last.has_every_line:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from foretell.forecast.assumptions import Assumption
 from foretell.forecast.external import Place
 from foretell.forecast.pilots.expected import place_of
-from foretell.forecast.pilots.growth import grown_amount, grown_count
+from foretell.forecast.pilots.growth import extrapolated_amount, extrapolated_count
 from foretell.forecast.pilots.profile import Count, Profile, Shape
 from foretell.forecast.program import Forecast
 from foretell.ir.blocks import If
@@ -56,7 +56,7 @@ def _learned(
 ) -> Iterator[tuple[Place, str, float]]:
     last = profiles[-1]
     for place in last.iterations:
-        iterations = grown_count(
+        iterations = extrapolated_count(
             [(x.size, x.iterations[place].mean) for x in profiles if place in x.iterations]
         )
         most = max(questions.limits.get(place, iterations), last.iterations[place].mean)
@@ -67,7 +67,7 @@ def _learned(
         shapes = [(x.size, x.shapes[place]) for x in profiles if place in x.shapes]
         for key in ("rows", "cols"):
             points = [(size, getattr(x, key)) for size, x in shapes]
-            yield place, key, round(grown_amount(points, _usual_power(shape, key)))
+            yield place, key, round(extrapolated_amount(points, _usual_power(shape, key)))
         if shape.sparsity is not None and shape.operator not in ("table", "aggregate"):
             yield place, "sparsity", shape.sparsity
 

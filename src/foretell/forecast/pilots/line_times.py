@@ -7,7 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from foretell.forecast.external import Place
-from foretell.forecast.pilots.growth import grown_amount, grown_count, grown_seconds, power_of
+from foretell.forecast.pilots.growth import (
+    extrapolated_amount,
+    extrapolated_count,
+    extrapolated_seconds,
+    growth_exponent,
+)
 from foretell.forecast.pilots.profile import Profile, Work
 
 _CLOSE_ENOUGH = 1.5
@@ -44,13 +49,13 @@ def line_times(
         expected, wanted = small.get(place, Work()), full.get(place, Work())
         runs = [(x.size, x.lines[place]) for x in profiles if place in x.lines]
         is_planned = bool(expected.calls) and not math.isnan(expected.seconds + wanted.seconds)
-        calls = grown_count([(size, x.calls) for size, x in runs])
+        calls = extrapolated_count([(size, x.calls) for size, x in runs])
         if place in last.native_loops and is_planned:
             seconds = wanted.seconds * _factor(expected, measured.seconds, _TELLING_SECONDS)
             times[place] = Timed(seconds, wanted.calls)
         elif place in last.native_loops:
             native = (x for x in profiles if place in x.native_loops and place in x.lines)
-            seconds = grown_seconds([(x.size, x.lines[place].seconds) for x in native])
+            seconds = extrapolated_seconds([(x.size, x.lines[place].seconds) for x in native])
             times[place] = Timed(seconds * pace, calls, is_extrapolated=True)
         elif is_planned and wanted.is_native:  # so its time in the small run tells nothing
             times[place] = Timed(wanted.seconds, wanted.calls)
@@ -119,9 +124,9 @@ def _seconds_of_a_call(runs: Sequence[tuple[float, Work]], most_elements: float)
         return sum(x.seconds for _, x in runs) / sum(x.calls for _, x in runs)
     seen = [(x.elements_of_a_call, x.seconds / x.calls) for _, x in runs]
     (fewer, less), (elements, seconds) = seen[0], seen[-1]
-    grown = grown_amount([(size, x.elements_of_a_call) for size, x in runs], 1.0)
+    grown = extrapolated_amount([(size, x.elements_of_a_call) for size, x in runs], 1.0)
     growth, share = min(grown, most_elements) / elements, _share_for_elements(last)
-    if elements > _NOTABLE_GROWTH * fewer and (power := power_of(seen)) is not None:
+    if elements > _NOTABLE_GROWTH * fewer and (power := growth_exponent(seen)) is not None:
         trust = last.seconds / (last.seconds + _TELLING_SECONDS)
         if power > _NEARLY_LINEAR and seconds > _TELLING_SECONDS:
             power = 1 + trust * (min(power, _STEEPEST_POWER_OF_ELEMENTS) - 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foretell.forecast.external import Place
 from foretell.forecast.pilots.expected import Expected
-from foretell.forecast.pilots.growth import doubt_of, grown_amount
+from foretell.forecast.pilots.growth import error_factor, extrapolated_amount
 from foretell.forecast.pilots.profile import Profile
 from foretell.forecast.program import PEAK_MARGIN, Forecast
 
@@ -42,7 +42,7 @@ def peak_of(
         return PeakRange(forecast.peak_bytes, forecast.peak_bytes_high)
     loading = max(0.0, full.startup.bytes - max(small.startup.bytes, last.startup.bytes))
     growth, place = _extrapolated(profiles)
-    base, least, doubt = last.peak_bytes + loading, 0.0, doubt_of(last.size, len(profiles))
+    base, least, doubt = last.peak_bytes + loading, 0.0, error_factor(last.size, len(profiles))
     before, after = small.data_bytes, full.data_bytes
     if before is not None and after is not None and _is_like(before, after, last):
         share = (sum(_data_bytes(last)) / 2 + _TELLING_BYTES) / (before + _TELLING_BYTES)
@@ -67,7 +67,7 @@ def _extrapolated(profiles: Sequence[Profile]) -> tuple[float, Place | None]:
     """The growth of the peak, extrapolated from each line's live values, and the line where it will
     be."""
     by_line = {
-        place: grown_amount([(x.size, x.lines[place].held_bytes) for x in seen], 1.0)
+        place: extrapolated_amount([(x.size, x.lines[place].held_bytes) for x in seen], 1.0)
         for place in profiles[-1].lines
         if (seen := [x for x in profiles if place in x.lines])
     }

@@ -35,9 +35,9 @@ def sized_by_data(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | N
 
 
 def _largest_label(labels: Sketch) -> Info | None:
-    if labels.elements is None and labels.number is None:
+    if labels.sample is None and labels.number is None:
         return None
-    largest = labels.number if labels.elements is None else np.nanmax(labels.elements, initial=0)
+    largest = labels.number if labels.sample is None else np.nanmax(labels.sample, initial=0)
     return constant(int(largest)) if largest and 1 <= largest < EXACT_INTEGERS else None
 
 
@@ -62,9 +62,7 @@ def _table(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
     if made is None or not (made.info.sparse and made.info.shape):
         return made
     rows, cols = (
-        1.0
-        if x.elements is None or x.doubt > Doubt.SAMPLED
-        else counting.skew(x.elements.flat, extent)
+        1.0 if x.sample is None or x.doubt > Doubt.SAMPLED else counting.skew(x.sample.flat, extent)
         for x, extent in zip(operands, made.info.shape, strict=False)
     )
     return replace(made, skew=(rows, cols))
@@ -78,11 +76,11 @@ def _unique(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
     data, direction = operands
     if is_computable(op, operands) and data.doubt < Doubt.GUESSED:
         return Sketch(matrix_info(*on_samples(op, operands).shape))
-    if data.elements is None or not data.info.is_matrix or direction.value != "rc":
+    if data.sample is None or not data.info.is_matrix or direction.value != "rc":
         return None
     count, seen = (
-        counting.labels_in(data.elements, data.info.elements, data.doubt),
-        np.unique(data.elements),
+        counting.labels_in(data.sample, data.info.elements, data.doubt),
+        np.unique(data.sample),
     )
     sized = matrix_info(count, 1)
     elements = resampled(seen[:, None], sample_shape(sized))
@@ -92,9 +90,9 @@ def _unique(op: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
 
 def _count_distinct(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
     data = operands[0]
-    if data.elements is None or data.is_whole or not info.is_scalar:
+    if data.sample is None or data.is_whole or not info.is_scalar:
         return None
-    count = counting.labels_in(data.elements, data.info.elements, data.doubt)
+    count = counting.labels_in(data.sample, data.info.elements, data.doubt)
     return Sketch(constant(count), doubt=max(data.doubt, Doubt.SAMPLED))
 
 
@@ -103,13 +101,11 @@ def _remove_empty(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | No
     judged = target if select.info.is_absent else select
     if margin.value is None or not target.info.shape or not judged.info.is_matrix:
         return None
-    if judged.elements is None or judged.doubt is Doubt.GUESSED:
+    if judged.sample is None or judged.doubt is Doubt.GUESSED:
         return None
     axis = int(margin.value == "cols")
     kept = (
-        (judged.elements != 0).any(axis=1 - axis)
-        if judged is target
-        else judged.elements.ravel() != 0
+        (judged.sample != 0).any(axis=1 - axis) if judged is target else judged.sample.ravel() != 0
     )
     extent, hits = extents(target)[axis], int(kept.sum())
     if len(kept) != min(extent, SAMPLE_SIDE) or not extent:
@@ -121,11 +117,11 @@ def _remove_empty(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | No
     sides = [info.rows, info.cols]
     sides[axis] = Size.of(max(count, sides[axis].low))
     made = Sketch(resized(info, *sides), at_bound=is_rare or target.at_bound, names=target.names)
-    if target.elements is None or not hits or target.elements.shape[axis] != len(kept):
+    if target.sample is None or not hits or target.sample.shape[axis] != len(kept):
         return made
-    elements = resampled(target.elements.compress(kept, axis), sample_shape(made.info))
+    elements = resampled(target.sample.compress(kept, axis), sample_shape(made.info))
     doubt = max(doubt_of(operands), Doubt.NONE if extent <= SAMPLE_SIDE else Doubt.SAMPLED)
-    return replace(made, elements=elements, doubt=doubt)
+    return replace(made, sample=elements, doubt=doubt)
 
 
 def with_skew(op: str, operands: Sequence[Sketch], result: Sketch) -> Sketch:

@@ -63,7 +63,7 @@ def found_elements(op: str, operands: Sequence[Sketch], info: Info, seed: int) -
 
 
 def on_samples(op: str, operands: Sequence[Sketch]) -> Any:
-    result = _kernel(op)(*[x.value if x.elements is None else x.elements for x in operands])
+    result = _kernel(op)(*[x.value if x.sample is None else x.sample for x in operands])
     return dense(result) if is_matrix(result) else result
 
 
@@ -81,7 +81,7 @@ def _kernel(op: str) -> Kernel:
 
 def _is_known(operand: Sketch) -> bool:
     if operand.info.is_matrix:
-        return operand.elements is not None
+        return operand.sample is not None
     return operand.value is not None or operand.info.is_absent
 
 
@@ -96,7 +96,7 @@ def _computed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Fou
     if op == "ifelse" and operands[0].value is not None:
         chosen = operands[1 if operands[0].value else 2]
         if chosen.info.shape == info.shape:
-            return None if chosen.elements is None else (chosen.elements, Doubt.NONE)
+            return None if chosen.sample is None else (chosen.sample, Doubt.NONE)
     if op == "%*%" and not (operands[0].is_whole_along(1) and operands[0].doubt < Doubt.GUESSED):
         return moved_elements.picked_rows(operands, info)
     if not all(map(_is_known, operands)):
@@ -114,13 +114,13 @@ def _computed(op: str, operands: Sequence[Sketch], info: Info, seed: int) -> Fou
         or (is_small and is_computable(op, operands))
     ):
         return on_samples(op, operands), Doubt.NONE
-    if op == "cumsum" and _are_flags(first.elements):
+    if op == "cumsum" and _are_flags(first.sample):
         ranks = positions(info.max_rows)[:, None] + 1.0
-        shares = 1 if first.doubt is Doubt.GUESSED else first.elements.mean(axis=0)
-        return np.ceil(ranks * shares) * np.ones_like(first.elements), Doubt.SAMPLED
+        shares = 1 if first.doubt is Doubt.GUESSED else first.sample.mean(axis=0)
+        return np.ceil(ranks * shares) * np.ones_like(first.sample), Doubt.SAMPLED
     if op == "rowIndexMax" and first.doubt < Doubt.GUESSED:
         return positions(first.info.max_cols)[
-            first.elements.argmax(axis=1), None
+            first.sample.argmax(axis=1), None
         ] + 1.0, Doubt.SAMPLED
     return made_elements.counted(operands, info) if op == "table" else None
 
@@ -129,12 +129,12 @@ def _reduced(op: str, role: Reduce, operand: Sketch) -> Found:
     axes = {Axis.ALL: (0, 1), Axis.ROWS: (1,), Axis.COLUMNS: (0,)}[role.axis]
     if operand.doubt is Doubt.GUESSED and role.combine in ("min", "max"):
         fold = np.fmin if role.combine == "min" else np.fmax
-        value = fold.reduce(operand.elements, axis=axes, keepdims=True)
+        value = fold.reduce(operand.sample, axis=axes, keepdims=True)
         return (value.item() if role.axis is Axis.ALL else value), Doubt.GUESSED
     value = on_samples(op, [operand])
-    scale = math.prod(extents(operand)[x] / max(1, operand.elements.shape[x]) for x in axes)
+    scale = math.prod(extents(operand)[x] / max(1, operand.sample.shape[x]) for x in axes)
     is_total = role.combine == "+" and not role.averages
-    if is_total and operand.doubt is Doubt.GUESSED and _are_flags(operand.elements):
+    if is_total and operand.doubt is Doubt.GUESSED and _are_flags(operand.sample):
         return value * 0 + math.prod(extents(operand)[x] for x in axes), Doubt.GUESSED
     if all(map(operand.is_whole_along, axes)):
         return value, Doubt.NONE

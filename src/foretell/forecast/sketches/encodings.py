@@ -35,7 +35,7 @@ def encoded(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
         return None
     rows, cols = frame.info.shape
     planned = treatments(parse_spec(spec.value), frame.names or default_names(cols))
-    columns = list(frame.elements.T) if frame.is_whole_along(1) else [None] * cols
+    columns = list(frame.sample.T) if frame.is_whole_along(1) else [None] * cols
     parts = [_part(*x, frame, embedding.info) for x in zip(planned, columns, strict=True)]
     if None in parts:
         return None
@@ -63,8 +63,8 @@ def applied(_: str, operands: Sequence[Sketch], info: Info) -> Sketch | None:
         return None
     like = meta.items[0]
     matrix = created_info(frame.info.rows, like.info.cols, density=like.info.density)
-    elements = None if like.elements is None else resampled(like.elements, sample_shape(matrix))
-    return replace(like, info=matrix, elements=elements, at_bound=frame.at_bound)
+    elements = None if like.sample is None else resampled(like.sample, sample_shape(matrix))
+    return replace(like, info=matrix, sample=elements, at_bound=frame.at_bound)
 
 
 def _part(

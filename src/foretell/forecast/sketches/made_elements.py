@@ -71,24 +71,24 @@ def _filled(operands: Sequence[Sketch], info: Info, _: int) -> Found | None:
     data = operands[0]
     if type(data.value) in (bool, int, float):
         return np.full(sample_shape(info), float(data.value)), Doubt.NONE
-    if data.elements is None or not data.info.is_matrix or data.is_whole:
+    if data.sample is None or not data.info.is_matrix or data.is_whole:
         return None
     rows, cols = positions(info.max_rows)[:, None], positions(info.max_cols)
     if len(operands) > 3 and operands[3].value is False:
         from_col, from_row = np.divmod(cols * info.max_rows + rows, extents(data)[0])
     else:
         from_row, from_col = np.divmod(rows * info.max_cols + cols, extents(data)[1])
-    return data.elements[nearest(data, 0, from_row), nearest(data, 1, from_col)], Doubt.SAMPLED
+    return data.sample[nearest(data, 0, from_row), nearest(data, 1, from_col)], Doubt.SAMPLED
 
 
 def counted(operands: Sequence[Sketch], info: Info) -> Found | None:
     """The sample of `table`, if the labels number all rows in order, or the result is small or a
     vector."""
     a, b, weights = operands[:3]
-    if weights.value != 1 or (info.max_cols > SAMPLE_SIDE) or a.elements.shape[1] > 1:
+    if weights.value != 1 or (info.max_cols > SAMPLE_SIDE) or a.sample.shape[1] > 1:
         return None
-    rows = a.elements.ravel() - 1
-    cols = np.broadcast_to((b.value if b.elements is None else b.elements.ravel()) - 1, rows.shape)
+    rows = a.sample.ravel() - 1
+    cols = np.broadcast_to((b.value if b.sample is None else b.sample.ravel()) - 1, rows.shape)
     kept = (rows >= 0) & (rows < info.max_rows) & (cols >= 0) & (cols < info.max_cols)
     elements = np.zeros(sample_shape(info))
     if np.array_equal(rows, positions(info.max_rows)):

@@ -57,7 +57,7 @@ def _indexed(operands: Sequence[Sketch], axis: int) -> range | None:
 
 
 def _position(index: Sketch) -> int | None:
-    number = index.elements.item() if index.is_whole and index.elements.size == 1 else index.number
+    number = index.sample.item() if index.is_whole and index.sample.size == 1 else index.number
     return None if number is None else int(number)
 
 
@@ -68,7 +68,7 @@ def _is_sampled_well(target: Sketch, axis: int, chosen: range) -> bool:
 
 def _selected(operands: Sequence[Sketch], info: Info) -> Found | None:
     target, doubt, places = operands[0], Doubt.NONE, []
-    if target.elements is None or not target.elements.size:
+    if target.sample is None or not target.sample.size:
         return None
     for axis, length in enumerate((info.max_rows, info.max_cols)):
         extent = extents(target)[axis]
@@ -77,16 +77,16 @@ def _selected(operands: Sequence[Sketch], info: Info) -> Found | None:
             # Any part may be selected, so the largest values represent it.
             doubt, chosen = Doubt.GUESSED, range(extent)
             if length == 1 and target.info.is_matrix:
-                places.append([np.nan_to_num(target.elements).max(axis=1 - axis).argmax()])
+                places.append([np.nan_to_num(target.sample).max(axis=1 - axis).argmax()])
                 continue
         elif len(chosen) < extent and not target.is_whole_along(axis):
             # A sample holds no neighbours, so it cannot tell a matrix from a shifted copy.
             is_shifted = 0 < chosen.start * SAMPLE_SIDE < extent
             doubt = max(doubt, Doubt.GUESSED if is_shifted else Doubt.SAMPLED)
-        count = max(SAMPLE_SIDE, target.elements.shape[axis])
+        count = max(SAMPLE_SIDE, target.sample.shape[axis])
         wanted = chosen.start + positions(length, count) * (len(chosen) / length)
         places.append(nearest(target, axis, wanted.astype(np.int64)))
-    return target.elements[np.ix_(*places)], doubt
+    return target.sample[np.ix_(*places)], doubt
 
 
 def _element(operands: Sequence[Sketch], info: Info) -> Found | None:
@@ -97,37 +97,37 @@ def _element(operands: Sequence[Sketch], info: Info) -> Found | None:
 
 def _assigned(operands: Sequence[Sketch], _: Info) -> Found | None:
     target, new, into, taken = operands[0], operands[1], [], []
-    values = new.value if new.elements is None else new.elements
-    is_told = _both_known(target, values) or _are_labels(values, extents(target))
-    if not target.info.is_matrix or not (target.is_whole or is_told):
+    values = new.value if new.sample is None else new.sample
+    is_known = _both_known(target, values) or _are_labels(values, extents(target))
+    if not target.info.is_matrix or not (target.is_whole or is_known):
         return None
-    doubt = Doubt.GUESSED if values is None or target.elements is None else Doubt.NONE
+    doubt = Doubt.GUESSED if values is None or target.sample is None else Doubt.NONE
     for axis, extent in enumerate(extents(target)):
         chosen, own = (
             _range(operands[2 + 2 * axis], operands[3 + 2 * axis], extent),
             positions(extent),
         )
         if chosen is None:
-            chosen, doubt = range(1 if new.elements is None else extents(new)[axis]), Doubt.GUESSED
+            chosen, doubt = range(1 if new.sample is None else extents(new)[axis]), Doubt.GUESSED
         elif extent > SAMPLE_SIDE and len(chosen) < _LEAST_SHARE_SAMPLED * extent:
             doubt = Doubt.GUESSED
         first, stop = np.searchsorted(own, (chosen.start, chosen.stop))
         into.append(np.arange(first, max(stop, first + 1)))
-        if new.elements is not None:
+        if new.sample is not None:
             taken.append(nearest(new, axis, np.minimum(own[into[-1]], chosen[-1]) - chosen.start))
     elements = (
         np.full(sample_shape(target.info), np.nan)
-        if target.elements is None
-        else target.elements.copy()
+        if target.sample is None
+        else target.sample.copy()
     )
     elements[np.ix_(*into)] = (
-        new.elements[np.ix_(*taken)] if taken else np.nan if values is None else values
+        new.sample[np.ix_(*taken)] if taken else np.nan if values is None else values
     )
     return elements, doubt
 
 
 def _both_known(target: Sketch, values: Any) -> bool:
-    return target.elements is not None and values is not None
+    return target.sample is not None and values is not None
 
 
 def _are_labels(values: Any, sides: tuple[int, int]) -> bool:
@@ -137,13 +137,13 @@ def _are_labels(values: Any, sides: tuple[int, int]) -> bool:
 
 
 def _joined(axis: int, operands: Sequence[Sketch], info: Info) -> Found | None:
-    if any(x.elements is None for x in operands):
+    if any(x.sample is None for x in operands):
         return None
     wanted, start, parts = positions((info.max_rows, info.max_cols)[axis]), 0, []
     for operand in operands:
         stop = start + extents(operand)[axis]
         own = wanted[(wanted >= start) & (wanted < stop)] - start
-        parts.append(operand.elements.take(nearest(operand, axis, own), axis))
+        parts.append(operand.sample.take(nearest(operand, axis, own), axis))
         start = stop
     return np.concatenate(parts, axis), Doubt.NONE
 
@@ -153,20 +153,15 @@ def picked_rows(operands: Sequence[Sketch], info: Info) -> Found | None:
     it."""
     left, right = operands
     entries = left.info.nnz.high
-    if (
-        right.elements is None
-        or not right.elements.size
-        or entries is None
-        or entries > info.max_rows
-    ):
+    if right.sample is None or not right.sample.size or entries is None or entries > info.max_rows:
         return None
-    return with_extremes(right.elements, sample_shape(info)), Doubt.SAMPLED
+    return with_extremes(right.sample, sample_shape(info)), Doubt.SAMPLED
 
 
 def _as_matrix(operands: Sequence[Sketch], info: Info) -> Found | None:
     source = operands[0]
-    if source.elements is not None:
-        return as_numbers(resampled(source.elements, sample_shape(info))), Doubt.NONE
+    if source.sample is not None:
+        return as_numbers(resampled(source.sample, sample_shape(info))), Doubt.NONE
     entries = source.items if source.is_list else (source,)
     if all(x.value is None for x in entries):
         return None
@@ -186,16 +181,16 @@ def _some_of(operands: Sequence[Sketch], info: Info) -> Found | None:
     """The sample of `removeEmpty`. Which rows or columns stay is unknown, but the values keep their
     range."""
     target = operands[0]
-    if target.elements is None or not (
-        target.info.is_matrix and target.elements.size and info.elements
+    if target.sample is None or not (
+        target.info.is_matrix and target.sample.size and info.elements
     ):
         return None
-    doubt = Doubt.GUESSED if np.any(target.elements) else Doubt.LONGEST
-    return with_extremes(target.elements, sample_shape(info)), doubt
+    doubt = Doubt.GUESSED if np.any(target.sample) else Doubt.LONGEST
+    return with_extremes(target.sample, sample_shape(info)), doubt
 
 
 def _unchanged(operands: Sequence[Sketch], _: Info) -> Found | None:
-    return None if operands[0].elements is None else (operands[0].elements, Doubt.NONE)
+    return None if operands[0].sample is None else (operands[0].sample, Doubt.NONE)
 
 
 RULES: dict[str, Callable[[Sequence[Sketch], Info], Found | None]] = {

@@ -39,8 +39,8 @@ Found = tuple[Any, Doubt]
 class Sketch:
     info: Info
     """The expected size, and a scalar's value."""
-    elements: Any = None
-    """The sample, as a dense array whose rows and columns lie at `positions`. None if unknown.
+    sample: Any = None
+    """A dense array of the elements whose rows and columns lie at `positions`. None if unknown.
     Where they are guessed, NaN stands for an element that is unknown."""
     doubt: Doubt = Doubt.NONE
     at_bound: bool = False
@@ -53,7 +53,7 @@ class Sketch:
     skew: tuple[float, float] = (1.0, 1.0)
     """For the rows and the columns, how much likelier two non-zeros are to share one than if
     they were spread evenly."""
-    element: Any = None
+    array_scalar: Any = None
     """The value of an array with no dimensions."""
     is_noted: bool = False
     """Whether the value is unknown for a reason that has already been reported."""
@@ -73,7 +73,7 @@ class Sketch:
 
     def is_whole_along(self, axis: int) -> bool:
         """Whether the sample has all rows (axis 0) or all columns (axis 1)."""
-        return self.elements is not None and self.elements.shape[axis] == extents(self)[axis]
+        return self.sample is not None and self.sample.shape[axis] == extents(self)[axis]
 
     @property
     def is_whole(self) -> bool:
@@ -83,10 +83,14 @@ class Sketch:
         return self if doubt <= self.doubt else replace(self, doubt=doubt)
 
     def without_contents(self) -> Sketch:
-        if self.elements is None and self.value is None and self.element is None:
+        if self.sample is None and self.value is None and self.array_scalar is None:
             return self
         return replace(
-            self, info=self.info._replace(value=None), elements=None, element=None, doubt=Doubt.NONE
+            self,
+            info=self.info._replace(value=None),
+            sample=None,
+            array_scalar=None,
+            doubt=Doubt.NONE,
         )
 
 
@@ -151,7 +155,7 @@ def nearest(sketch: Sketch, axis: int, wanted: Any) -> Any:
     """Maps positions along an axis of a matrix to the nearest indexes in its sample."""
     if sketch.is_whole_along(axis):
         return wanted
-    count = sketch.elements.shape[axis]
+    count = sketch.sample.shape[axis]
     return np.minimum((wanted * (count / extents(sketch)[axis])).astype(np.int64), count - 1)
 
 
@@ -179,14 +183,14 @@ def is_same(a: Sketch, b: Sketch) -> bool:
     if (a.info, a.doubt, a.at_bound, a.names) != (b.info, b.doubt, b.at_bound, b.names):
         return False
     if (
-        a.element is not b.element
+        a.array_scalar is not b.array_scalar
         or len(a.items) != len(b.items)
         or not all(map(is_same, a.items, b.items))
     ):
         return False
-    if a.elements is None or b.elements is None or a.elements is b.elements:
-        return a.elements is b.elements
-    return a.info.is_matrix and np.array_equal(a.elements, b.elements, equal_nan=True)
+    if a.sample is None or b.sample is None or a.sample is b.sample:
+        return a.sample is b.sample
+    return a.info.is_matrix and np.array_equal(a.sample, b.sample, equal_nan=True)
 
 
 def either(a: Sketch, b: Sketch) -> Sketch:
@@ -212,8 +216,8 @@ def either(a: Sketch, b: Sketch) -> Sketch:
     return replace(
         larger,
         info=info,
-        elements=elements,
-        element=None,
+        sample=elements,
+        array_scalar=None,
         doubt=doubt,
         at_bound=a.at_bound or b.at_bound,
     )
@@ -229,6 +233,6 @@ def _bulk(sketch: Sketch) -> tuple[bool, int, int, float]:
 def _larger_elements(a: Sketch, b: Sketch) -> Any:
     """The elementwise maximum of two samples, so that labels which one branch shifts keep their
     range."""
-    if a.elements is None or b.elements is None or a.elements.shape != b.elements.shape:
+    if a.sample is None or b.sample is None or a.sample.shape != b.sample.shape:
         return None
-    return np.fmax(a.elements, b.elements) if a.info.is_matrix and b.info.is_matrix else None
+    return np.fmax(a.sample, b.sample) if a.info.is_matrix and b.info.is_matrix else None

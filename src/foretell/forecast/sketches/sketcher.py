@@ -52,7 +52,7 @@ class Sketcher:
         """The iterations of the innermost counting loop; 0 if they are unknown."""
         self._given = given
         self._longest = _LEAST_LONGEST_SIDE
-        self._told: dict[Hop, Sketch] = {}
+        self._known_sizes: dict[Hop, Sketch] = {}
         self._stated = StatedSizes(given, self.notes)
 
     def of_variable(self, hop: Hop, held: Sketch | None) -> Sketch:
@@ -96,9 +96,9 @@ class Sketcher:
         if made.info.kind is Kind.RESULTS:
             return results_of(*[self._settled(hop, x, operands) for x in made.items])
         made = with_skew(op, operands, self._settled(hop, made, operands))
-        if made.elements is None and made.info.shape and not made.info.is_array:
+        if made.sample is None and made.info.shape and not made.info.is_array:
             if found := found_elements(op, operands, made.info, hop.span.focus):
-                made = replace(made, elements=found[0], doubt=found[1])
+                made = replace(made, sample=found[0], doubt=found[1])
             if made.info.is_frame and made.names is None:
                 made = replace(made, names=column_names(op, operands))
         return made
@@ -114,13 +114,13 @@ class Sketcher:
         if not is_open or any(x.is_noted for x in operands):
             return made
         if made.info.is_scalar:
-            is_told = made.number is not None and made.number % 1 == 0
+            is_known = made.number is not None and made.number % 1 == 0
         else:
-            is_told = made.info.is_bounded
-        if is_told:
-            self._told[hop] = made
-        elif hop in self._told and made.value is None:
-            earlier = self._told[hop]
+            is_known = made.info.is_bounded
+        if is_known:
+            self._known_sizes[hop] = made
+        elif hop in self._known_sizes and made.value is None:
+            earlier = self._known_sizes[hop]
             if made.info.is_scalar:
                 return earlier.doubted(Doubt.GUESSED)
             return replace(sketch_of(narrowed(earlier.info, made.info)), at_bound=True)
@@ -141,14 +141,14 @@ class Sketcher:
 
     def _scalar(self, hop: Hop, operands: Sequence[Sketch], info: Info) -> Sketch:
         if info.value is None and (info.is_array or any(x.info.is_array for x in operands)):
-            values = [x.element or x.value for x in operands]
+            values = [x.array_scalar or x.value for x in operands]
             value = computed_scalar(hop.op, values)
             if info.is_array or value is not None:
                 known = info if info.is_array else constant(value)
                 return Sketch(
-                    known, doubt=doubt_of(operands), element=value if info.is_array else None
+                    known, doubt=doubt_of(operands), array_scalar=value if info.is_array else None
                 )
-        elif info.value is None and any(x.elements is not None for x in operands):
+        elif info.value is None and any(x.sample is not None for x in operands):
             if counted := sized_by_data(hop.op, operands, info):
                 return counted
             if found := found_elements(hop.op, operands, info, hop.span.focus):
@@ -202,7 +202,7 @@ class Sketcher:
         ):
             sides = [UNKNOWN_SIZE if x > self._longest else Size.of(x) for x in extents(made)]
             info = resized(info, *sides)
-            made = replace(made, info=info, elements=None)
+            made = replace(made, info=info, sample=None)
         if not info.is_bounded:
             if not (made.is_noted or any(x.is_noted for x in operands)):
                 self.unknowns[hop.span, self._unknown_size(hop, operands, info)] = None

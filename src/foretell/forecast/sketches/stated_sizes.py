@@ -49,8 +49,8 @@ class StatedSizes:
                 for key, size in (("rows", info.rows), ("cols", info.cols))
             )
             info = resized(info, rows, cols)
-            keeps = made.elements is not None and made.elements.size and info.shape
-            elements = resampled(made.elements, sample_shape(info)) if keeps else None
+            keeps = made.sample is not None and made.sample.size and info.shape
+            elements = resampled(made.sample, sample_shape(info)) if keeps else None
             made = Sketch(info, elements, made.doubt, names=made.names, skew=made.skew)
         return self.with_sparsity(hop, made, is_assigned)
 

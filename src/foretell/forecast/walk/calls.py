@@ -38,7 +38,7 @@ class Callees:
         walk, sizes = self._walk, tuple([outline(x.info) for x in arguments])
         active = [x for x in walk.stack[1:] if x.function.span == function.span]
         if active:
-            return self._deeper(caller, Frame(program, function), arguments, sizes, active)
+            return self._deeper(Frame(program, function), arguments, sizes, active)
         earlier = (x for x in walk.stack[-1].callees.get(caller, ()) if x.function is function)
         frame = next(earlier, None) or Frame(program, function)
         is_walked = walk.effort > walk.most_effort and self._arguments.get(frame) == sizes
@@ -47,7 +47,6 @@ class Callees:
 
     def _deeper(
         self,
-        caller: Block,
         new: Frame,
         arguments: Sequence[Sketch],
         sizes: object,
@@ -66,7 +65,7 @@ class Callees:
         if found := frames.get(by_value) or (frames.get(by_depth) if is_many else None):
             self._endless.update([outermost] * (found in active))
             return Callee(found, is_walked=True)
-        deepest = _DEEPEST_IN_DOUBT if walk.doubts >= depth else DEEPEST_RECURSION
+        deepest = _DEEPEST_IN_DOUBT if walk.undecided_branches >= depth else DEEPEST_RECURSION
         if not stated and (depth >= deepest or outermost in self._endless):
             self._endless.add(outermost)
             return Callee(active[-1], is_walked=True)

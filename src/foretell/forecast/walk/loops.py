@@ -36,7 +36,7 @@ _GAUSS_POINT = 0.2113
 
 
 def walk_loop(scope: Scope, loop: For | While) -> None:
-    walk, entries = scope.walk, scope.frame.loops[loop]
+    walk, runs = scope.walk, scope.frame.loops[loop]
     outer = walk.most_effort, walk.sketcher.iterations, scope.flags
     walk.most_effort = walk.effort + (walk.most_effort - walk.effort) * _SHARE_OF_THE_EFFORT
     is_open = isinstance(loop, While) and (
@@ -46,14 +46,14 @@ def walk_loop(scope: Scope, loop: For | While) -> None:
     iterations = _Loop(scope, loop).walked()
     walk.open_loops -= is_open
     walk.most_effort, walk.sketcher.iterations, scope.flags = outer
-    walk.novelties += entries.last is not None and entries.last != iterations
-    entries.add(iterations, walk.weight)
+    walk.size_changes += runs.last is not None and runs.last != iterations
+    runs.add(iterations, walk.weight)
 
 
 class _Loop:
     def __init__(self, scope: Scope, loop: For | While) -> None:
         self._scope, self._walk, self._loop = scope, scope.walk, loop
-        self._entries = scope.frame.loops[loop]
+        self._runs = scope.frame.loops[loop]
         self._variables = scope.variables
         carried = loop.usage.reads & loop.usage.writes
         if isinstance(loop, While):
@@ -81,7 +81,7 @@ class _Loop:
         elif is_certain:
             self._total, self._is_limit = loop.iterations.times, False
         self._walk.sketcher.iterations = self._total or 0 if isinstance(loop, For) else 0
-        earlier = self._entries.last
+        earlier = self._runs.last
         if self._total is None and earlier and (earlier.times is None or self._is_out_of_effort):
             self._total = earlier.most or earlier.times
             self._run()
@@ -107,7 +107,7 @@ class _Loop:
 
     def _count(self, loop: For) -> None:
         bounds = [self._variables.get(name, Sketch(UNKNOWN)) for name in loop.bounds]
-        values = [x.elements if x.is_whole else x.value for x in bounds]
+        values = [x.sample if x.is_whole else x.value for x in bounds]
         if all(x is not None for x in values):
             with suppress(ScriptError):
                 self._counted = loop_range(*values)
@@ -154,9 +154,9 @@ class _Loop:
         else:
             read = usage_of(loop.test).reads & self._variables.keys()
             self._scope.flags = self._scope.flags | {x: self._variables[x] for x in read}
-        before = walk.novelties, walk.lookups
+        before = walk.size_changes, walk.lookups
         self._scope.body(loop.body)
-        self._varies = walk.novelties > before[0] or (self._varies and self._walked > 1)
+        self._varies = walk.size_changes > before[0] or (self._varies and self._walked > 1)
         self._looks_up = walk.lookups > before[1]
         self._done, self._walked = self._done + 1, self._walked + 1
         self._margins = [*self._margins[-2:], dict(walk.margins)]
@@ -194,7 +194,7 @@ class _Loop:
             ahead = rest = min((fresh or turns).values()) - 1
         else:
             computes = any(x.computes or x.is_unsettled for x in trends.values())
-            is_early = self._walked < _ITERATIONS_TO_FIND_A_LIMIT and not self._entries.is_unknown
+            is_early = self._walked < _ITERATIONS_TO_FIND_A_LIMIT and not self._runs.is_unknown
             is_decided = isinstance(self._loop, While) and self._is_decided(self._loop)
             return (
                 0
@@ -206,9 +206,7 @@ class _Loop:
         effort = (self._walk.effort - self._started) / self._walked * rest
         if self._looks_up and rest <= _FEW_ITERATIONS:
             effort /= _FAVOUR_FOR_FEW_ITERATIONS
-        is_cheap = (
-            may_go_on and effort * (1 + self._entries.count) ** 2 <= _EFFORT_FOR_ALL_ITERATIONS
-        )
+        is_cheap = may_go_on and effort * (1 + self._runs.count) ** 2 <= _EFFORT_FOR_ALL_ITERATIONS
         if is_cheap and (self._looks_up or any(x.computes for x in trends.values())):
             return 0
         if ahead > 2:

@@ -27,7 +27,7 @@ class Visit:
 
 
 @dataclass
-class Shares:
+class BranchRuns:
     """The runs of a branch."""
 
     then: float = 0.0
@@ -36,7 +36,7 @@ class Shares:
 
 
 @dataclass
-class Entries:
+class LoopRuns:
     """The runs of a loop."""
 
     weight: float = 0.0
@@ -74,8 +74,8 @@ class Frame:
     visits: defaultdict[BasicBlock, dict[object, Visit]] = field(
         default_factory=lambda: defaultdict(dict)
     )
-    branches: defaultdict[If, Shares] = field(default_factory=lambda: defaultdict(Shares))
-    loops: defaultdict[Block, Entries] = field(default_factory=lambda: defaultdict(Entries))
+    branches: defaultdict[If, BranchRuns] = field(default_factory=lambda: defaultdict(BranchRuns))
+    loops: defaultdict[Block, LoopRuns] = field(default_factory=lambda: defaultdict(LoopRuns))
     callees: defaultdict[Block, defaultdict[Frame, float]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(float))
     )

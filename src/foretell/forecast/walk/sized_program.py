@@ -10,7 +10,7 @@ from foretell import catalog
 from foretell.cost.estimates import operator_estimate
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
-from foretell.forecast.walk.records import Frame, Shares, Visit
+from foretell.forecast.walk.records import BranchRuns, Frame, Visit
 from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Iterations, While, all_blocks
 from foretell.ir.hops import LEAVES, LITERAL, VARIABLE, Hop
 from foretell.ir.info import Info
@@ -195,7 +195,7 @@ def _merged(program: Program) -> Program:
     return renamed.pruned()
 
 
-def _outcome(shares: Shares) -> dict[str, object]:
+def _outcome(shares: BranchRuns) -> dict[str, object]:
     decided = shares.then + shares.otherwise
     if shares.undecided > _NEGLIGIBLE_SHARE * decided or not decided:
         return {}

@@ -36,7 +36,7 @@ class Walk:
         """The effort after which the current loop walks no more iterations than it must."""
         self.stops = False
         """Whether the current path ends in an error."""
-        self.doubts = 0
+        self.undecided_branches = 0
         """The number of undecided branches around the present block."""
         self.open_loops = 0
         """The number of enclosing `while` loops that may end before their limits."""
@@ -44,7 +44,7 @@ class Walk:
         """For each comparison, the last difference between its two operands."""
         self.lookups = 0
         """How often a known entry or element was taken by its position."""
-        self.novelties = 0
+        self.size_changes = 0
         """How often a block met new sizes, or a loop made another number of iterations."""
         self.last: dict[Hop, tuple[Sequence[Sketch], Sketch, bool]] = {}
         """For each hop, its last operands, its last result, and whether their sizes fitted."""

@@ -82,7 +82,7 @@ class Trend:
 
 def _with_sides(sketch: Sketch, rows: Size, cols: Size) -> Sketch:
     info = resized(sketch.info._replace(nnz=UNKNOWN.nnz), rows, cols)
-    return replace(sketch, info=info, elements=None, doubt=Doubt.NONE)
+    return replace(sketch, info=info, sample=None, doubt=Doubt.NONE)
 
 
 def _figures(sketch: Sketch) -> tuple[float, ...]:

@@ -97,7 +97,7 @@ class _Scope:
         visits = self.frame.visits[block]
         sizes = tuple([outline(x.info) for x in sketches.values() if not x.info.is_scalar])
         if sizes not in visits:
-            walk.novelties += bool(visits)
+            walk.size_changes += bool(visits)
             visits[sizes] = Visit(sketches, fits)
         visits[sizes].weight += walk.weight
 
@@ -115,7 +115,7 @@ class _Scope:
         is_assigned = bool(walk.given) and hop in block.assigned.values()
         made = sketcher.of_operation(hop, operands, is_assigned)
         elements = max(
-            (x.elements.size for x in (made, *operands) if x.elements is not None), default=0
+            (x.sample.size for x in (made, *operands) if x.sample is not None), default=0
         )
         walk.effort += _EFFORT_FOR_A_RULE + (
             elements and _EFFORT_FOR_A_RULE + elements // _ELEMENTS_IN_AN_EFFORT
@@ -128,12 +128,7 @@ class _Scope:
             source = operands[0]
             walk.lookups += source.is_list or (source.is_whole and source.doubt < Doubt.GUESSED)
         # Reuse an equal sketch, so that the hops which read it need not be sketched again.
-        if (
-            last
-            and made.elements is None
-            and made.is_noted == last.is_noted
-            and is_same(made, last)
-        ):
+        if last and made.sample is None and made.is_noted == last.is_noted and is_same(made, last):
             made = last
         return operands, made, sketcher.misfits == misfits
 
@@ -182,7 +177,7 @@ class _Scope:
         join."""
         walk, before, weight = self.walk, self._saved(branch), self.walk.weight
         ends, stops = [], []
-        walk.doubts += 1
+        walk.undecided_branches += 1
         for body, part in zip(
             branch.bodies, (share, None if share is None else 1 - share), strict=True
         ):
@@ -190,7 +185,7 @@ class _Scope:
             walk.weight = weight * (1 if part is None else part)
             stops.append(self._stops_in(body))
             ends.append(self._saved(branch))
-        walk.doubts -= 1
+        walk.undecided_branches -= 1
         walk.weight, walk.stops = weight, all(stops)
         if stops[0] != stops[1]:
             holds, share = stops[1], float(stops[1])
@@ -283,5 +278,5 @@ def _first_result(results: Sketch) -> Sketch:
     if first.info.is_number:
         return Sketch(matrix_info(1, 1))
     if first.info.is_frame:
-        return replace(first, info=matrix_info(first.info.rows, first.info.cols), elements=None)
+        return replace(first, info=matrix_info(first.info.rows, first.info.cols), sample=None)
     return first if first.info != UNKNOWN else NOTED

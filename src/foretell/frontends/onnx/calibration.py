@@ -28,12 +28,12 @@ _USUAL_SCALING = 0.7
 """The `Rate.scaling` for a machine with one thread, which cannot measure it."""
 
 
-class _Fed(NamedTuple):
+class _Input(NamedTuple):
     shape: Shape
     dtype: str = "float32"
 
 
-class _Weight(_Fed):
+class _Weight(_Input):
     pass
 
 
@@ -46,13 +46,17 @@ class _Probe(NamedTuple):
 
 
 def _convolution(channels: int, filters: int, side: int, window: int, group: int = 1) -> _Probe:
-    images = _Fed((1, channels, side, side))
+    images = _Input((1, channels, side, side))
     weights = _Weight((filters, channels // group, window, window))
     return _Probe("Conv", [images, weights], {"group": group, "pads": [window // 2] * 4})
 
 
-_ROWS, _IMAGES, _ODD_IMAGES = _Fed((4, 256, 512)), _Fed((1, 64, 80, 80)), _Fed((1, 60, 60, 60))
-_HEADS, _SCALE = _Fed((8, 128, 8, 48)), np.float32(0.1)
+_ROWS, _IMAGES, _ODD_IMAGES = (
+    _Input((4, 256, 512)),
+    _Input((1, 64, 80, 80)),
+    _Input((1, 60, 60, 60)),
+)
+_HEADS, _SCALE = _Input((8, 128, 8, 48)), np.float32(0.1)
 _WINDOW = {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [2, 2]}
 _PROBES = {
     "arithmetic": _Probe("Add", [_ROWS, _ROWS]),
@@ -61,52 +65,52 @@ _PROBES = {
     "sigmoid": _Probe("Sigmoid", [_ROWS]),
     "gelu": _Probe("Gelu", [_ROWS]),
     "bias gelu": _Probe(BIAS_GELU, [_ROWS, _Weight((512,))]),
-    "power": _Probe("Pow", [_Fed((256, 512)), np.float32(1.5)]),
-    "where": _Probe("Where", [_Fed(_ROWS.shape, "bool"), _ROWS, _ROWS]),
+    "power": _Probe("Pow", [_Input((256, 512)), np.float32(1.5)]),
+    "where": _Probe("Where", [_Input(_ROWS.shape, "bool"), _ROWS, _ROWS]),
     "copy": _Probe("Concat", [_IMAGES, _IMAGES], {"axis": 1}),
-    "slice": _Probe("Slice", [_Fed((1024, 1024)), *np.array([[0], [256], [1]])]),
-    "gather": _Probe("Gather", [_Weight((1000, 512)), _Fed((1024,), "int64")]),
-    "pick": _Probe("GatherElements", [_Fed((256, 512)), _Fed((256, 512), "int64")]),
+    "slice": _Probe("Slice", [_Input((1024, 1024)), *np.array([[0], [256], [1]])]),
+    "gather": _Probe("Gather", [_Weight((1000, 512)), _Input((1024,), "int64")]),
+    "pick": _Probe("GatherElements", [_Input((256, 512)), _Input((256, 512), "int64")]),
     "transpose": _Probe("Transpose", [_HEADS], {"perm": [0, 2, 3, 1]}),
     "transpose of lines": _Probe("Transpose", [_HEADS], {"perm": [0, 2, 1, 3]}),
     "reduce": _Probe("ReduceMean", [_ROWS, np.array([-1])]),
-    "softmax": _Probe("Softmax", [_Fed((16, 160, 160))]),
+    "softmax": _Probe("Softmax", [_Input((16, 160, 160))]),
     "layer norm": _Probe("LayerNormalization", [_ROWS, *[_Weight((512,))] * 2]),
     "skip layer norm": _Probe(SKIP_LAYER_NORM, [_ROWS, _ROWS, *[_Weight((512,))] * 3]),
     "batch norm": _Probe("BatchNormalization", [_IMAGES, *[_Weight((64,))] * 4]),
     "instance norm": _Probe("InstanceNormalization", [_IMAGES, *[_Weight((64,))] * 2]),
-    "response norm": _Probe("LRN", [_Fed((1, 64, 40, 40))], {"size": 5}),
+    "response norm": _Probe("LRN", [_Input((1, 64, 40, 40))], {"size": 5}),
     "resize": _Probe(
         "Resize",
-        [_Fed((1, 30, 50, 50)), None, np.array([1, 1, 2, 2], "float32")],
+        [_Input((1, 30, 50, 50)), None, np.array([1, 1, 2, 2], "float32")],
         {"mode": "linear"},
     ),
-    "top k": _Probe("TopK", [_Fed((128, 1000)), np.array([10])], outputs=2),
-    "random": _Probe("RandomUniformLike", [_Fed((256, 512))]),
+    "top k": _Probe("TopK", [_Input((128, 1000)), np.array([10])], outputs=2),
+    "random": _Probe("RandomUniformLike", [_Input((256, 512))]),
     "quantize": _Probe("DynamicQuantizeLinear", [_ROWS], outputs=3),
-    "dequantize": _Probe("DequantizeLinear", [_Fed(_ROWS.shape, "uint8"), _SCALE]),
+    "dequantize": _Probe("DequantizeLinear", [_Input(_ROWS.shape, "uint8"), _SCALE]),
     "max pool": _Probe("MaxPool", [_ODD_IMAGES], _WINDOW),
     "average pool": _Probe("AveragePool", [_ODD_IMAGES], _WINDOW),
-    "product": _Probe("MatMul", [_Fed((16, 160, 64)), _Fed((16, 64, 160))]),
-    "packed product": _Probe("MatMul", [_Fed((256, 640)), _Weight((640, 640))]),
+    "product": _Probe("MatMul", [_Input((16, 160, 64)), _Input((16, 64, 160))]),
+    "packed product": _Probe("MatMul", [_Input((256, 640)), _Weight((640, 640))]),
     "integer product": _Probe(
-        "MatMulInteger", [_Fed((256, 640), "uint8"), _Weight((640, 640), "int8")]
+        "MatMulInteger", [_Input((256, 640), "uint8"), _Weight((640, 640), "int8")]
     ),
     "unsigned product": _Probe(
-        "MatMulInteger", [_Fed((256, 640), "uint8"), _Weight((640, 640), "uint8")]
+        "MatMulInteger", [_Input((256, 640), "uint8"), _Weight((640, 640), "uint8")]
     ),
     "convolution": _convolution(60, 60, 40, 3, group=2),
     "integer convolution": _Probe(
-        "ConvInteger", [_Fed((1, 32, 40, 40), "uint8"), _Weight((64, 32, 3, 3), "uint8")]
+        "ConvInteger", [_Input((1, 32, 40, 40), "uint8"), _Weight((64, 32, 3, 3), "uint8")]
     ),
     "transposed convolution": _Probe(
-        "ConvTranspose", [_Fed((1, 96, 32, 32)), _Weight((96, 64, 4, 4))], {"strides": [2, 2]}
+        "ConvTranspose", [_Input((1, 96, 32, 32)), _Weight((96, 64, 4, 4))], {"strides": [2, 2]}
     ),
     "recurrence": _Probe(
-        "LSTM", [_Fed((20, 8, 256)), *[_Weight((1, 1024, 256))] * 2], {"hidden_size": 256}
+        "LSTM", [_Input((20, 8, 256)), *[_Weight((1, 1024, 256))] * 2], {"hidden_size": 256}
     ),
-    MEMORY: _Probe("Add", [_Fed((12_000_000,))] * 2),
-    WEIGHTS: _Probe("MatMul", [_Fed((1, 5000)), _Weight((5000, 5000))]),
+    MEMORY: _Probe("Add", [_Input((12_000_000,))] * 2),
+    WEIGHTS: _Probe("MatMul", [_Input((1, 5000)), _Weight((5000, 5000))]),
 }
 _BLOCKED_PROBES = {
     "blocked convolution": _convolution(128, 128, 30, 3),
@@ -146,12 +150,12 @@ def calibrate(threads: int) -> Rates:
 def _basics(folder: str, threads: int) -> tuple[int, float, float, float]:
     """The channels in a block, the size of the process, and the time of a run and of a node."""
     optimized = os.path.join(folder, "optimized.onnx")
-    chain = _model(_Probe("Neg", [_Fed((4,))]))
+    chain = _model(_Probe("Neg", [_Input((4,))]))
     for at in range(_NODES_OF_A_CHAIN):
         last = chain.graph.output[0]
         chain.graph.node.append(helper.make_node("Abs", [last.name], [f"link {at}"]))
         last.name = f"link {at}"
-    models = [_model(_Probe("Neg", [_Fed((4,))])), chain, _model(_convolution(3, 1, 4, 1))]
+    models = [_model(_Probe("Neg", [_Input((4,))])), chain, _model(_convolution(3, 1, 4, 1))]
     saved = [_saved(x, os.path.join(folder, str(at))) for at, x in enumerate(models)]
     jobs = [Job(path, inputs_of(graph), threads, _SECONDS_A_PROBE) for path, graph in saved]
     lone, long, _ = run_jobs([*jobs[:2], jobs[2]._replace(optimized=optimized)])
@@ -169,7 +173,7 @@ def _model(probe: _Probe) -> onnx.ModelProto:
             fill = numpy_helper.from_array(np.ones(1, operand.dtype))
             constants.append(numpy_helper.from_array(np.array(operand.shape), f"shape {at}"))
             nodes.append(helper.make_node("ConstantOfShape", [f"shape {at}"], [name], value=fill))
-        elif isinstance(operand, _Fed):
+        elif isinstance(operand, _Input):
             code = helper.np_dtype_to_tensor_dtype(np.dtype(operand.dtype))
             inputs.append(helper.make_tensor_value_info(name, code, operand.shape))
         elif operand is not None:

@@ -13,7 +13,7 @@ _MOST_ELEMENTS_SHARED = 8
 
 # Chains that exporters write in place of one operator. Each step reads the result of the one
 # before.
-_SPELLINGS = [
+_CHAINS = [
     ("LayerNormalization", "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add"),
     ("RMSNormalization", "Pow ReduceMean Add Sqrt Div Mul Mul"),
     ("RMSNormalization", "Pow ReduceMean Add Sqrt Div Mul"),
@@ -30,8 +30,8 @@ def optimize(graph: Graph) -> None:
     _drop_repeats(graph)
     _fold_constants(graph)
     _drop_unread(graph)
-    for op, spelling in _SPELLINGS:
-        _fuse_spelling(graph, op, spelling.split())
+    for op, pattern in _CHAINS:
+        _fuse_chain(graph, op, pattern.split())
     for may_fuse in (_folds_into_weights, _ends_a_product, _adds_bias_for_gelu):
         fuse_pairs(graph, may_fuse)
     if not graph.computes_shapes():
@@ -135,11 +135,11 @@ def _drop_unread(graph: Graph) -> None:
         node.outputs = [first, *(x for x in others if x in read or x in graph.tensors)]
 
 
-def _fuse_spelling(graph: Graph, op: str, spelling: Sequence[str]) -> None:
+def _fuse_chain(graph: Graph, op: str, pattern: Sequence[str]) -> None:
     readers, replaced = graph.readers(), dict[Node, Node | None]()
-    for first in (x for x in graph.nodes if x.op == spelling[0] and not x.absorbed):
+    for first in (x for x in graph.nodes if x.op == pattern[0] and not x.absorbed):
         chain = [first]
-        for wanted in spelling[1:]:
+        for wanted in pattern[1:]:
             following = [x for x in readers[chain[-1].outputs[0]] if x.op == wanted]
             if not following:
                 break
@@ -147,7 +147,7 @@ def _fuse_spelling(graph: Graph, op: str, spelling: Sequence[str]) -> None:
         inner = [node.outputs[0] for node in chain[:-1]]
         is_closed = all(x not in graph.outputs and {*readers[x]} <= {*chain} for x in inner)
         is_free = all(graph.has_shapes(x) and x not in replaced for x in chain)
-        if len(chain) == len(spelling) and is_closed and is_free:
+        if len(chain) == len(pattern) and is_closed and is_free:
             replaced |= dict.fromkeys(chain) | {chain[-1]: first}
             _absorb(first, chain[1:])
             first.op = op

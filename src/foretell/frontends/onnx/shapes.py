@@ -24,7 +24,7 @@ from foretell.support.silencing import ignoring_warnings
 _NOT_EVALUATED = (*RANDOM, "Bernoulli", "Multinomial", "Dropout", "Loop", "Scan", "If")
 _MOST_ELEMENTS_EVALUATED = 64
 _MOST_BYTES = 2**62
-_FAULTS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
+_INFERENCE_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
 _KEEPING_THE_SHAPE = (
     *("Dropout", "GroupNormalization", "MeanVarianceNormalization"),
     *(f"com.microsoft.{op}" for op in ("Gelu", "FastGelu", "QuickGelu")),
@@ -151,7 +151,7 @@ class _Inference:
             if op == "Reshape":
                 source = self._with_new_batch(source, node)
             found = self._types_of(source, node)
-        except _FAULTS as error:
+        except _INFERENCE_ERRORS as error:
             raise self._misfit(source, node, str(error).rpartition("] ")[2].strip()) from None
         for name in filter(None, node.outputs):
             self._settle(name, found.get(name, onnx.TypeProto()))

@@ -14,7 +14,7 @@ from foretell.costgraph.memory import Buffer
 from foretell.costgraph.schedule import Schedule
 from foretell.reports.comparison import Compared, Comparison
 from foretell.reports.cost_graphs.buffers import described, output_outline
-from foretell.reports.layout import BAR_WIDTH
+from foretell.reports.layout import bar
 from foretell.reports.tables import table, table_width
 from foretell.reports.units import counted, duration, memory, printable, shortened
 
@@ -169,8 +169,7 @@ def _headline(analysis: Analysis) -> str:
 def _costliest(analysis: Analysis, top: int, width: int | None) -> str:
     def row(name: str, cost: int) -> dict[str, str]:
         share = cost / (analysis.work_us or 1)
-        bar = "█" * round(BAR_WIDTH * share)
-        return {"node": name, "time": _time(cost), "share": f"{share:.0%}", "bar": bar}
+        return {"node": name, "time": _time(cost), "share": f"{share:.0%}", "bar": bar(share, 1)}
 
     shown, short = analysis.costliest(top), _short_names(analysis)
     rows = [

@@ -90,7 +90,7 @@ class Listing:
     def _figures(self, key: RowKey, line: Line | None) -> Json:
         table = self._table
         if line is None:
-            return {"time": table.taken_in(Place(key.source.name, key.line))}
+            return {"time": table.counted_at(Place(key.source.name, key.line))}
         cells: Json = dict(table.row(line))
         if line.has("per_iteration") and cells["time"] and line.seconds and not line.runs_outside:
             cells["time"] = f"{duration(line.seconds)}/iter"  # a narrow page hides the runs

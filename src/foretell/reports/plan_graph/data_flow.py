@@ -29,7 +29,7 @@ class Assignment(NamedTuple):
     variable: str
 
 
-class Border(NamedTuple):
+class FunctionEnd(NamedTuple):
     """Where a function takes its parameters, or gives its results."""
 
     function: str | None
@@ -38,7 +38,7 @@ class Border(NamedTuple):
 
 
 class Edge(NamedTuple):
-    """Each end is a control block, a `Slot`, an `Assignment` or a `Border`."""
+    """Each end is a control block, a `Slot`, an `Assignment` or a `FunctionEnd`."""
 
     producer: Hashable
     result: int
@@ -65,9 +65,9 @@ _Variables = dict[str, _Result | _Choice]
 
 
 def data_edges(function: Function, key: str | None) -> list[Edge]:
-    flow, variables = _Flow(), _results_of(Border(key), function.parameters)
+    flow, variables = _Flow(), _results_of(FunctionEnd(key), function.parameters)
     flow.body(function.body, variables)
-    flow.read(function.results, Border(key, is_exit=True), variables)
+    flow.read(function.results, FunctionEnd(key, is_exit=True), variables)
     linked: set[_Choice] = set()
     edges = (
         Edge(producer, result, consumer, operand, variable)

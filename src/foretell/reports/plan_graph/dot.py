@@ -10,7 +10,7 @@ from foretell.ir.program import Function
 from foretell.reports.graphviz import DEFAULTS, heat, quoted
 from foretell.reports.labels import is_typed_number, literal_text
 from foretell.reports.levels.structure import line_range
-from foretell.reports.plan_graph.data_flow import Assignment, Border, Edge, Slot, data_edges
+from foretell.reports.plan_graph.data_flow import Assignment, Edge, FunctionEnd, Slot, data_edges
 from foretell.reports.units import duration
 from foretell.reports.views.parts import FunctionView, InstructionView, ProgramBlockView
 from foretell.reports.views.program import HasView, ProgramView, view_of
@@ -58,10 +58,10 @@ class _Graph:
         self._open("MAIN PROGRAM" if is_main else f"FUNCTION {function.name}")
         if function.parameters or not is_main:
             name = "inputs " if is_main else function.name
-            self._control(Border(key), f"{name}({', '.join(function.parameters)})")
+            self._control(FunctionEnd(key), f"{name}({', '.join(function.parameters)})")
         self._body(function.program_blocks)
         if function.results:
-            self._control(Border(key, is_exit=True), f"return {', '.join(function.results)}")
+            self._control(FunctionEnd(key, is_exit=True), f"return {', '.join(function.results)}")
         self._close()
         for edge in dict.fromkeys(
             x._replace(result=0, operand=0) for x in data_edges(lowered, key)
@@ -70,7 +70,7 @@ class _Graph:
                 self._data_edge(edge)
 
     def call(self, block: Call) -> None:
-        self._edge(block, Border(block.function), ['style="dotted"'])
+        self._edge(block, FunctionEnd(block.function), ['style="dotted"'])
 
     @recursive
     def _body(self, blocks: Sequence[ProgramBlockView]) -> None:

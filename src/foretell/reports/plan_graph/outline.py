@@ -13,7 +13,7 @@ from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.ops.operator import Effect
 from foretell.reports.labels import function_names, is_typed_number
-from foretell.reports.plan_graph.data_flow import Border, Slot, data_edges
+from foretell.reports.plan_graph.data_flow import FunctionEnd, Slot, data_edges
 from foretell.runtime.instructions import CodeBlock, Instruction
 from foretell.support.recursion import recursive
 
@@ -55,7 +55,7 @@ class Outline:
         return list(dict.fromkeys(found))
 
     def outputs(self) -> set[int]:
-        reads = self._reads.get(Border(None, is_exit=True), ())
+        reads = self._reads.get(FunctionEnd(None, is_exit=True), ())
         return {at for _, step, result in reads for at, _ in self._ports(step, result)}
 
     def predecessors(self) -> Iterator[tuple[int, int]]:
@@ -75,12 +75,14 @@ class Outline:
             if value in seen:
                 continue
             seen.add(value)
-            if isinstance(step, Border) and step.function is None:
+            if isinstance(step, FunctionEnd) and step.function is None:
                 yield at, 0
-            elif isinstance(step, Border | Call):
+            elif isinstance(step, FunctionEnd | Call):
                 assert step.function is not None
                 is_result = isinstance(step, Call)
-                givers = [Border(step.function, True)] if is_result else self._calls[step.function]
+                givers = (
+                    [FunctionEnd(step.function, True)] if is_result else self._calls[step.function]
+                )
                 reads = (x for giver in givers for x in self._reads.get(giver, ()))
                 pending += [(source, port) for operand, source, port in reads if operand == at]
             elif step in self._positions:

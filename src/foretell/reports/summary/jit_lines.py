@@ -93,7 +93,7 @@ class _Judge:
     def verdict(self, line: Line) -> Verdict:
         place = line.source, line.number
         if place in self._counts or place in self._uncaptured:
-            verdict = self._of_a_loop(line, self._counts[place], self._uncaptured[place])
+            verdict = self._of_a_loop(self._counts[place], self._uncaptured[place])
             return verdict._replace(is_loop=True)
         steps = [x for x in line.operations.values() if x.instruction.opcode == PYTHON_STEP.name]
         own = [x for x in line.operations.values() if x not in steps]
@@ -142,9 +142,7 @@ class _Judge:
         )
         return bool(cost and cost.calls_back)
 
-    def _of_a_loop(
-        self, line: Line, counts: Sequence[LoopCount], others: Sequence[UncapturedLoop]
-    ) -> Verdict:
+    def _of_a_loop(self, counts: Sequence[LoopCount], others: Sequence[UncapturedLoop]) -> Verdict:
         runs = sum(x.runs for x in counts) + sum(x.runs for x in others)
         iterations, text = _iterations(counts, others, runs)
         if others:

@@ -11,7 +11,7 @@ from foretell.errors import Location
 from foretell.forecast.program import Forecast
 from foretell.ir.blocks import Block, all_blocks
 from foretell.ir.spans import Source, Span
-from foretell.reports.labels import only_divides
+from foretell.reports.labels import is_separator
 from foretell.reports.summary.library_calls import LibraryCalls
 from foretell.reports.summary.lines import Line, Operation, is_far_off
 from foretell.runtime.instructions import CodeBlock, Instruction
@@ -49,7 +49,7 @@ class Lines:
             for span in self._heads:
                 self._line(span).may_miss = False
             self._heads = {}
-        for step in (x for x in forecast.steps if not only_divides(x.instruction)):
+        for step in (x for x in forecast.steps if not is_separator(x.instruction)):
             operation = self._operation(step.instruction, self.calls.caller_of(step.instruction))
             operation.runs += step.runs
             operation.runs_outside += step.runs * (step.open_loop is None)
@@ -63,7 +63,7 @@ class Lines:
                 operation.moved_bytes += placement.moved_bytes * step.runs
                 operation.tasks += placement.tasks * step.runs
         for measured in profiler.operations.values() if profiler else ():
-            if not only_divides(measured.instruction):
+            if not is_separator(measured.instruction):
                 self._add_measured(measured)
         for call, first in self.calls.charged_to.items():
             if charged := self._lines.get((first.source, first.line)):

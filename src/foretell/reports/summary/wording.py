@@ -135,7 +135,7 @@ class Rows:
             if place != line.place
         }
 
-    def taken_in(self, place: Place) -> str:
+    def counted_at(self, place: Place) -> str:
         """For a line whose work another line's kernel does: where its time is counted."""
         kernel = self._kernel_lines.get(place)
         return "" if kernel is None else f"in {name_of(kernel, place.file)}"
@@ -195,7 +195,7 @@ class Rows:
             if line.has_failed:
                 row["actual"] = f"{duration(seconds)}, failed" if seconds else "failed"
             elif not (calls or seconds):
-                said = self.taken_in(line.place) or MISSED * line.is_missed + "not run"
+                said = self.counted_at(line.place) or MISSED * line.is_missed + "not run"
                 row["actual"] = "" if self._summary.failure or line.verdict else said
             if result is not None and result.shape is not None:
                 nnz = f", {'~' * result.nnz_sampled}{result.nnz or 0:,} nnz" * (

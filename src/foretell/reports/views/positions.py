@@ -7,6 +7,7 @@ import re
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.hops import LEAVES, LITERAL
 from foretell.ir.spans import Span
+from foretell.reports.units import shortened
 
 _LONGEST_PREDICATE = 80
 _PIECE = re.compile(
@@ -30,7 +31,7 @@ def predicate_text(span: Span) -> str | None:
             break
         inside.append(piece)
     text = " ".join("".join(inside).partition("(")[2].split())
-    return text if len(text) <= _LONGEST_PREDICATE else text[: _LONGEST_PREDICATE - 3] + "..."
+    return shortened(text, _LONGEST_PREDICATE)
 
 
 def narrowed_span(block: BasicBlock) -> Span:

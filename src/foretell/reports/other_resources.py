@@ -15,7 +15,7 @@ from foretell.reports.slurm import SecondsAt
 from foretell.reports.summary.jit_call import JitCall
 
 
-def resizer(
+def time_with_resources(
     program: Executable,
     machine: Machine,
     infos: Sequence[Info],
