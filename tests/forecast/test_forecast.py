@@ -3,6 +3,9 @@ import json
 import pytest
 
 import foretell as ft
+from foretell.forecast.assumptions import Assumptions
+from foretell.forecast.walk.state import MOST_EFFORT
+from foretell.forecast.walk.walker import walked
 
 GIGABYTE = "X = rand(rows=1250000, cols=100)\n"
 
@@ -127,3 +130,25 @@ def test_the_bound_counts_the_compiler_of_a_sparse_kernel():
     plan = plan_of(text)
     assert "compiles 1 kernel" in str(plan)
     assert plan.peak_bytes_bound > 1.1 * plan.peak_bytes
+
+
+def nest_of(head, levels):
+    heads = "".join(head.format(k=k) + "\n" for k in range(levels))
+    return f"x = time()\n{heads}x = x + 1\n{'}' * levels}\nprint(x)"
+
+
+@pytest.mark.parametrize(
+    ("head", "runs"),
+    [
+        ("i{k} = 0\nwhile (i{k} < 2) {{\ni{k} = i{k} + 1", 2**12),
+        ("for (i{k} in 1:3) {{", 3**12),
+        ("while (x < time() + {k}) {{", 1),
+    ],
+)
+def test_a_deep_nest_is_forecast_with_little_effort(head, runs):
+    program = ft.compile(nest_of(head, 12), settings=ft.Settings(optimize=False))
+    compiled = program._executable.compiled_for([])
+    _, walk = walked(compiled.hops, {}, Assumptions((), compiled.plan.main.span.source))
+    assert walk.effort < MOST_EFFORT / 10
+    lines = json.loads(program.explain().to_json())["lines"]
+    assert [x["runs"] for x in lines if x["code"] == "x = x + 1"] == [runs]

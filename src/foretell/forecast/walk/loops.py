@@ -31,6 +31,8 @@ _ITERATIONS_TO_FIND_A_LIMIT = 6
 _TURNS_FOLLOWED = 2
 _SHARE_OF_THE_EFFORT = 0.7
 """The share of the remaining effort that one run of a loop may use."""
+_EFFORT_FOR_A_DEEP_NEST = 20_000
+"""Each level multiplies the work, so a deep nest would use up the walk's whole budget."""
 _GAUSS_POINT = 0.2113
 """Two iterations this far from the ends of a stretch have the mean of any cubic in the counter."""
 
@@ -38,7 +40,10 @@ _GAUSS_POINT = 0.2113
 def walk_loop(scope: Scope, loop: For | While) -> None:
     walk, runs = scope.walk, scope.frame.loops[loop]
     outer = walk.most_effort, walk.sketcher.iterations, scope.flags
-    walk.most_effort = walk.effort + (walk.most_effort - walk.effort) * _SHARE_OF_THE_EFFORT
+    allowed = (walk.most_effort - walk.effort) * _SHARE_OF_THE_EFFORT
+    if loop in scope.frame.deep_nests:
+        allowed = min(allowed, _EFFORT_FOR_A_DEEP_NEST)
+    walk.most_effort = walk.effort + allowed
     is_open = isinstance(loop, While) and (
         loop.iterations.times is None or loop.iterations.is_limit
     )
@@ -117,7 +122,9 @@ class _Loop:
     def _run(self) -> bool:
         """Walks the loop. False if no end was found."""
         self._remember()
-        iterations: int | None = 0
+        # Out of effort, a loop that had no end before is not searched for one again.
+        is_hopeless = self._total is None and self._runs.is_unknown and self._is_out_of_effort
+        iterations: int | None = None if is_hopeless else 0
         while self._goes_on():
             if iterations is None:
                 for name, trend in self._trends().items():

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from foretell.forecast.sketches.sketch import Sketch
-from foretell.ir.blocks import BasicBlock, Block, If, Iterations, While, all_blocks, usage_of
+from foretell.ir.blocks import BasicBlock, Block, For, If, Iterations, While, all_blocks, usage_of
 from foretell.ir.hops import Hop
 from foretell.ir.info import Info
 from foretell.ir.program import Function, Program
 from foretell.support.lazy import cached_property
+
+_MOST_USUAL_LEVELS = 7
 
 
 @dataclass(eq=False)
@@ -89,6 +91,16 @@ class Frame:
         """The variables that some `while` loop both sets and tests."""
         loops = [x for x in all_blocks(self.function.body) if isinstance(x, While)]
         return {name for x in loops for name in usage_of(x.test).reads & x.usage.writes}
+
+    @cached_property
+    def deep_nests(self) -> set[Block]:
+        """The loops that head a nest of more than `_MOST_USUAL_LEVELS` levels."""
+        loops: set[Block] = {
+            x for x in all_blocks(self.function.body) if isinstance(x, For | While)
+        }
+        for _ in range(_MOST_USUAL_LEVELS):
+            loops = {x for x in loops if any(y in loops and y is not x for y in all_blocks((x,)))}
+        return loops
 
 
 def outline(info: Info) -> object:
