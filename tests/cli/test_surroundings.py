@@ -99,3 +99,13 @@ def test_ctrl_c_that_a_finalizer_drops_still_ends_the_run(script, tmp_path):
     )
     process = started("run", script, folder=tmp_path, PYTHONPATH=str(tmp_path))
     assert process.communicate(timeout=20)[1] == b"foretell: interrupted\n"
+
+
+@pytest.mark.slow
+def test_calibration_imports_nothing_from_the_working_folder(script, tmp_path):
+    (tmp_path / "foretell.py").write_text("open('imported', 'w')")
+    argv = [sys.executable, "-P", "-m", "foretell", "explain", "--analyze", script]
+    env = os.environ | {"FORETELL_CACHE_DIR": str(tmp_path / "cache")}
+    done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, check=True)
+    assert b"this machine" in done.stdout
+    assert not (tmp_path / "imported").exists()

@@ -102,7 +102,7 @@ def _require_writable(path: str) -> None:
 def _calibrated(settings: Settings, will_measure: bool) -> Machine:
     if will_measure:
         # In a process of its own, so that its memory and imports do not count as the script's.
-        argv = [sys.executable, "-m", "foretell", "explain", os.devnull]
+        argv = [sys.executable, "-P", "-m", "foretell", "explain", os.devnull]
         argv += ["--gpu"] * bool(settings.gpu)
         subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
     return machine_for(settings, may_calibrate=not will_measure)
