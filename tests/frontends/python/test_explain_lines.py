@@ -125,7 +125,9 @@ def leaving(x):
     return -1
 
 
-@pytest.mark.parametrize(("function", "line", "trips"), [(limited, 2, 24), (leaving, 1, 500_000)])
+@pytest.mark.parametrize(
+    ("function", "line", "iterations"), [(limited, 2, 24), (leaving, 1, 500_000)]
+)
 def test_a_loop_with_a_limit_says_so(function, line, iterations):
     assert lines_of(function, LARGE)[line]["trips"] == iterations
     (hint,) = re.findall(r'of at most .* assume=\["(.*)=N"\]', str(ft.jit(function).explain(LARGE)))
