@@ -156,3 +156,20 @@ def test_arrays_are_spilled_for_a_step_with_no_form_on_blocks():
     done = python("-c", SPILLING)
     assert done.numbers == [5999, 1]
     assert done.peak_bytes <= 290e6
+
+
+WIDE_ROWS = """
+import sys, numpy as np, foretell as ft
+V = ft.read(sys.argv[1])
+for result in (V[1:] - V[:-1]).sum(), V[::2].max(), (V - V.mean(0)).max(), V[V > 97].mean():
+    print(result.compute(memory="80MB", threads=2))
+"""
+
+
+def test_rows_that_each_nearly_fill_a_block_are_streamed(tmp_path):
+    elements = np.lib.format.open_memmap(tmp_path / "v.npy", "w+", "f4", (100, 400, 400))
+    elements[:] = np.arange(100)[:, None, None]
+    elements.flush()
+    done = python("-c", WIDE_ROWS, tmp_path / "v.npy")
+    assert done.numbers == pytest.approx([99 * 400 * 400, 98, 49.5, 98.5], rel=1e-5)
+    assert done.peak_bytes < 80e6

@@ -71,3 +71,12 @@ def test_a_file_larger_than_the_budget_is_streamed_each_time(tmp_path, dtype):
     for _ in range(2):
         gradient = (X.T @ (X @ np.ones(50))).compute(memory="110MB", threads=1)
         assert gradient.tolist() == [600 * 2 * 100] * 50
+
+
+@pytest.mark.parametrize(("execution", "is_cached"), [("hybrid", True), ("streamed", False)])
+def test_a_file_is_not_cached_if_the_settings_ask_for_blocks(tmp_path, execution, is_cached):
+    np.save(tmp_path / "x.npy", np.ones((6, 3, 2), "f4"))
+    X = ft.read(tmp_path / "x.npy")
+    for _ in range(3):
+        assert X.sum().compute(execution=execution) == 36
+    assert ("format='npy'" not in str(X.sum().explain(level="runtime"))) == is_cached

@@ -16,7 +16,7 @@ from foretell.frontends.arrays.positions import current_position, here
 from foretell.frontends.exchange import unshared
 from foretell.ir.hops import LITERAL
 from foretell.ops.values import Value
-from foretell.settings import Settings
+from foretell.settings import Settings, forces_blocks
 
 if TYPE_CHECKING:
     from foretell.execution.executable import Executable
@@ -101,6 +101,8 @@ def evaluate(roots: Sequence[Node], settings: Settings, *, cutting: bool = False
         roots = (graph := _collecting(graph)).roots
     graph.require_unchanged_operands()
     kept = [] if settings.lineage else still_needed(graph) if cutting else worth_keeping(graph)
+    if forces_blocks(settings):  # a cached file would lie in this process
+        kept = [x for x in kept if x.op != "read"]
     if further := [x for x in kept if x not in roots]:
         graph = Graph([*roots, *further])
     try:

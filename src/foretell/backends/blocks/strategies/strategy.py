@@ -101,18 +101,19 @@ class Strategy(NamedTuple):
         return [at for at in turned if self.split[at] and at not in self.by_columns]
 
     def fits(self, operation: Operation, capacity: Capacity) -> bool:
-        values, rows = (*operation.operands, *operation.results), 0.0
+        """A task has room for several blocks, so it is enough that each row fits in one."""
+        values, widest = (*operation.operands, *operation.results), 0.0
         for at, in_blocks in enumerate((*self.split, *self.stacked)):
             # A shuffle holds both rows and columns: the operand as stored, and as it is read.
             by_columns = {at in operation.turned} if at < len(self.split) else set()
             if not self.reads_either_way:
                 by_columns.add(at in self.by_columns)
             lines = [_lines(values[at], x) for x in by_columns if in_blocks]
-            rows += in_blocks * values[at].bytes / max(1, min(lines, default=1))
+            widest = max(widest, in_blocks * values[at].bytes / max(1, min(lines, default=1)))
         room = capacity.task_bytes * _SHARE_FOR_WHOLE_VALUES
         # However few its rows, a block of a frame has an object for each column.
         columns = sum(x.max_cols for x in values if x.is_frame) * BYTES_FOR_A_COLUMN
-        return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * rows + columns) <= room
+        return max(self.whole_bytes(operation), _COPIES_OF_A_ROW * widest + columns) <= room
 
     def whole_bytes(self, operation: Operation) -> float:
         """The bytes that a task holds besides its blocks."""
