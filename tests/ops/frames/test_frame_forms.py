@@ -2,6 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import foretell as ft
 from foretell.errors import ScriptError
 from foretell.ops.frame_schema import type_names
 from tests.support.operators import matrix, run
@@ -116,3 +117,23 @@ def test_rules_hold_at_any_size(shape):
 def test_errors(result, script, message):
     with pytest.raises(ScriptError, match=message):
         result(script)
+
+
+@pytest.mark.parametrize("execution", ["hybrid", "streamed"])
+@pytest.mark.parametrize(
+    ("expression", "warns"),
+    [
+        ('F[, "price"] > 10', True),
+        ('F[, "count"] <= F[, "price"]', True),
+        ("order(target=F, by=2)", True),
+        ('F[, "price"] > "10"', False),
+        ('F[, "price"] == 9', False),
+        ('F[, "count"] > 10', False),
+        ("order(target=F, by=1)", False),
+    ],
+)
+def test_numbers_that_are_ordered_as_text_get_a_warning(expression, warns, execution, capsys):
+    table = pa.table({"name": ["a", "7", "b"], "price": ["9", None, "10.5"], "count": [1, 2, 3]})
+    program = ft.compile(f"R = {expression}", inputs={"F": table}, outputs=["R"])
+    program.run(execution=execution, block_rows=2)
+    assert capsys.readouterr().err.count('"price" holds numbers as text') == warns

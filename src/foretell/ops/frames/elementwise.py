@@ -19,11 +19,17 @@ from foretell.ops.frame_columns import (
     with_columns,
     with_element_where,
 )
-from foretell.ops.frame_family import X, by_rows_of_each_frame, form_of, without_text
+from foretell.ops.frame_family import (
+    X,
+    by_rows_of_each_frame,
+    form_of,
+    warn_of_text_order,
+    without_text,
+)
 from foretell.ops.frame_schema import type_name
 from foretell.ops.matrices import logic
 from foretell.ops.number_text import format_scalar
-from foretell.ops.operator import Operator
+from foretell.ops.operator import Context, Operator
 from foretell.ops.parameters import FRAME, SCALAR, Accepts, OperandError, Parameter
 from foretell.ops.values import Value, is_scalar
 from foretell.support.lazy import pa, pc
@@ -49,14 +55,22 @@ def _comparison(operator: Operator, arrow_function: str) -> Operator:
             return pc.coalesce(known, pc.invert(both_missing))
         return pc.coalesce(known, both_missing if "equal" in arrow_function else False)
 
-    def kernel(x: Frame, y: Value) -> Frame:
+    def kernel(context: Context, x: Frame, y: Value) -> Frame:
         rows, cols = x.shape
+        if arrow_function not in ("equal", "not_equal") and not isinstance(y, str):
+            for frame in [x] if is_scalar(y) else [x, y]:
+                warn_of_text_order(context, frame, range(cols))
         others = [repeated(scalar_column(y), rows)] * cols if is_scalar(y) else y.columns
         return make_frame(list(map(compare, x.columns, others)), rows)
 
     parameters = (X, Parameter("y", _FRAME_OR_SCALAR))
     return form_of(
-        operator, parameters=parameters, rule=rule, kernel=kernel, partition=by_rows_of_each_frame
+        operator,
+        parameters=parameters,
+        rule=rule,
+        kernel=kernel,
+        partition=by_rows_of_each_frame,
+        needs_context=True,
     )
 
 

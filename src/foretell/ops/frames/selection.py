@@ -6,8 +6,15 @@ from typing import Any
 
 from foretell.ir.info import UNKNOWN, Info, matrix_info
 from foretell.ops.frame_columns import Column, Frame, make_frame
-from foretell.ops.frame_family import form_of, part_of, per_element, same_elements
+from foretell.ops.frame_family import (
+    form_of,
+    part_of,
+    per_element,
+    same_elements,
+    warn_of_text_order,
+)
 from foretell.ops.matrices import selection
+from foretell.ops.operator import Context
 from foretell.ops.values import Matrix, Value
 from foretell.support.lazy import np, pa, pc
 
@@ -28,10 +35,13 @@ def _order_rule(target: Info, by: Info, decreasing: Info, index_return: Info) ->
     return result if index_return.value else same_elements(target)
 
 
-def _order(target: Frame, by: Value, decreasing: bool, index_return: bool) -> Value:
+def _order(
+    context: Context, target: Frame, by: Value, decreasing: bool, index_return: bool
+) -> Value:
     """Missing elements come last in either direction."""
-    columns = [target.column(at) for at in selection.key_columns(by, target.num_columns)]
-    keys = make_frame(columns, target.num_rows)
+    key_columns = selection.key_columns(by, target.num_columns)
+    warn_of_text_order(context, target, key_columns)
+    keys = make_frame([target.column(at) for at in key_columns], target.num_rows)
     direction = "descending" if decreasing else "ascending"
     positions = pc.sort_indices(keys, sort_keys=[(name, direction) for name in keys.column_names])
     if index_return:
@@ -39,7 +49,9 @@ def _order(target: Frame, by: Value, decreasing: bool, index_return: bool) -> Va
     return _rows_at(target, positions)
 
 
-ORDER = form_of(selection.ORDER, rule=_order_rule, kernel=_order, cost=per_element(10))
+ORDER = form_of(
+    selection.ORDER, rule=_order_rule, kernel=_order, cost=per_element(10), needs_context=True
+)
 
 
 def _is_occupied(column: Column) -> Any:
