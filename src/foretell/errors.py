@@ -67,7 +67,8 @@ class ForetellError(Exception):
     def __str__(self) -> str:
         if (shown := self.shown_at) is None:
             return f"error: {self.message}"
-        lines = [f"{shown}: error: {self.message}", shown.excerpt()]
+        lines = [f"{shown}: error: {self.message}"]
+        lines += [shown.excerpt()] * bool(shown.text)
         lines += [f"  at {self.location}"] * (shown is not self.location)
         calls = [f"  in {name}(), called from {place}" for name, place in self._stack]
         if len(calls) > _CALLS_SHOWN:

@@ -65,6 +65,8 @@ def test_wrong_usage_exits_with_2(foretell, argv):
         ("run s.dml --X=x.csv", "write X=x.csv"),
         ("explain analyze s.dml", "foretell explain s.dml"),
         ("run job.py", "@foretell.jit"),
+        ("run job.py data.csv", "@foretell.jit"),
+        ("explain python job.py", "foretell explain job.py"),
         ("job.py", "foretell explain job.py"),
         ("explain job.py --grid 20", "foretell explain job.py -- --grid"),
         ("s.dml n=1", "foretell run SCRIPT"),

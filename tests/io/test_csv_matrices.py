@@ -49,11 +49,11 @@ def test_forms_that_need_no_guess(file, content):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ("a,b,c\n" + CLEAN, "skipped line 1 as a header"),
+        ("a,b,c\n" + CLEAN, "took line 1 as a header"),
         ('"a\nb",c,"d, e"\n' + CLEAN, "as a header"),
-        ("größe,b,c\n".encode("cp1252") + CLEAN.encode(), "skipped line 1"),
-        ("Sales, by year\n\na,b,c\ncm,kg,s\n" + CLEAN, "skipped lines 1 to 4"),
-        ("Sales,,\n,,\n" + CLEAN, "skipped line 1"),
+        ("größe,b,c\n".encode("cp1252") + CLEAN.encode(), "took line 1"),
+        ("Sales, by year\n\na,b,c\ncm,kg,s\n" + CLEAN, "took lines 1 to 4"),
+        ("Sales,,\n,,\n" + CLEAN, "took line 1"),
         ("1.5,-2,3000\n# checked\n4,5.25,6\n", "line 2: lines that start with #"),
         ("1,5;-2;3000\n4;5,25;6\n", "decimal comma"),
         ('"1,5",-2,3000\n4,"5,25",6\n', "decimal comma"),
@@ -72,8 +72,8 @@ def test_forms_that_need_no_guess(file, content):
         (CLEAN + "Total,3.25,3006\n\n", "footer=2"),
         (CLEAN + "\nSource: the survey of 2020\n", "footer=1"),
         (CLEAN.replace("\n", "\n,,\n"), "line 2: lines without values"),
-        ("Run 7\n2 rows follow\n\n" + CLEAN.replace(",", " "), "skipped lines 1 to 2"),
-        ("Rows:,2,\n2020 survey,,\na,b,c\n" + CLEAN, "skipped lines 1 to 3"),
+        ("Run 7\n2 rows follow\n\n" + CLEAN.replace(",", " "), "took lines 1 to 2"),
+        ("Rows:,2,\n2020 survey,,\na,b,c\n" + CLEAN, "took lines 1 to 3"),
         (CLEAN.replace("\n", ",\n"), "the separator that ends each line"),
     ],
 )

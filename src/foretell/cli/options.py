@@ -95,8 +95,10 @@ def parse_command_line(
             raise UsageError("--level is for programs that foretell runs, not for plain Python")
         asked = _explanation(options)
         return DryRun(options.script, passed_on, options.module, options.follow, settings, asked)
+    if options.script.endswith(".py"):  # which is refused as no DML, whatever its arguments
+        return Request(options.script, {}, settings)
     if not options.script.endswith(".dml"):
-        for word in (x for x in options.named if x.endswith(".dml") and "=" not in x):
+        for word in (x for x in options.named if x.endswith((".dml", ".py")) and "=" not in x):
             raise UsageError(f"the script comes first: foretell {options.command} {word} ...")
     arguments = script_arguments(
         [*options.named, *passed_on, *options.nvargs, *extra], positional, options.command

@@ -46,11 +46,21 @@ def axis_size(first: Info, last: Info, size: Size, noun: str, position: int) -> 
     return Size(1, None if end is None else max(1, end - (start or 1) + 1))
 
 
+def _hint(index: Info, noun: str) -> str:
+    """For the indexes that R and NumPy have, and DML lacks."""
+    margin, binding = ("rows", "rbind") if noun == "row" else ("cols", "cbind")
+    if index.has_elements:
+        return f'; to filter, use removeEmpty(target=X, margin="{margin}", select=MASK)'
+    return f"; take each {noun} by itself, and join them with {binding}" * (index.kind is Kind.LIST)
+
+
 def _known_position(index: Info, size: Size, noun: str, position: int) -> int | None:
     one_element = index.is_matrix and index.rows.allows(1) and index.cols.allows(1)
     number = index.is_scalar and index.element_type not in (ElementType.STRING, ElementType.BOOLEAN)
     if not (one_element or number or index.kind is Kind.UNKNOWN):
-        raise OperandError(f"a {noun} index must be a number, but got {{{position}}}")
+        raise OperandError(
+            f"a {noun} index must be a number, but got {{{position}}}{_hint(index, noun)}"
+        )
     if index.value is None:
         return None
     if not math.isfinite(index.value) or index.value < 1:

@@ -91,6 +91,9 @@ class Parameter(NamedTuple):
             return constant(accepts.convert(operand.value)) if known else accepts.assumed
         except ValueError:
             role = f" for {self.name}" if len(self.name) > 1 else ""
+            hint = "; convert it with as.matrix" * (
+                operand.is_frame and Kind.MATRIX in accepts.kinds
+            )
             raise OperandError(
-                f"{owner} needs {accepts.description}{role}, but got {{{position}}}"
+                f"{owner} needs {accepts.description}{role}, but got {{{position}}}{hint}"
             ) from None

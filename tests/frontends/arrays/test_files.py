@@ -80,3 +80,19 @@ def test_a_file_is_not_cached_if_the_settings_ask_for_blocks(tmp_path, execution
     for _ in range(3):
         assert X.sum().compute(execution=execution) == 36
     assert ("format='npy'" not in str(X.sum().explain(level="runtime"))) == is_cached
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"usecols": ["b"]}, "did you mean columns"), ({"data_type": "frame"}, "numeric columns")],
+)
+def test_a_table_that_is_read_as_in_pandas_is_set_right(tmp_path, options, message):
+    (tmp_path / "x.csv").write_text("a,b\nx,1\ny,2\n")
+    with pytest.raises(ft.UsageError, match=message):
+        ft.read(tmp_path / "x.csv", **options)
+
+
+def test_an_error_in_code_with_no_source_shows_no_empty_line():
+    with pytest.raises(ft.ScriptError) as caught:
+        eval("ft.read('absent.csv')")
+    assert str(caught.value).splitlines()[1:] == []

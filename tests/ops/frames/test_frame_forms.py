@@ -108,6 +108,10 @@ def test_rules_hold_at_any_size(shape):
         ("R = cbind(F, F[1, ])", "same number of rows"),
         ("R = cbind(F, matrix(1, 3, 1))", "needs a frame"),
         ("R = F + 1", r"\+ needs a scalar or a matrix"),
+        ('R = mean(F[, "height"])', "convert it with as.matrix"),
+        ('R = F[F[, "leaves"] > 9, ]', 'to filter, use removeEmpty.*margin="rows"'),
+        ('R = F[, ["kind", "height"]]', "join them with cbind"),
+        ("R = F$height", r'F\[, "height"\] for a frame'),
         ("R = F == F[1, ]", "frames of one shape"),
         ("R = frame(data=[1, 2, 3], rows=2, cols=2)", "needs 1, 2 or 4 values"),
         ('R = frame(1, 1, 1, "REAL")', "not a column type"),
@@ -134,6 +138,6 @@ def test_errors(result, script, message):
 )
 def test_numbers_that_are_ordered_as_text_get_a_warning(expression, warns, execution, capsys):
     table = pa.table({"name": ["a", "7", "b"], "price": ["9", None, "10.5"], "count": [1, 2, 3]})
-    program = ft.compile(f"R = {expression}", inputs={"F": table}, outputs=["R"])
-    program.run(execution=execution, block_rows=2)
+    settings = ft.Settings(execution=execution, block_rows=2)
+    ft.compile(f"R = {expression}", inputs={"F": table}, outputs=["R"], settings=settings).run()
     assert capsys.readouterr().err.count('"price" holds numbers as text') == warns

@@ -106,9 +106,11 @@ def explain(
     """Say what `compute` would do for these arrays. The options are those of `Program.explain`,
     but `pilot` has the arrays that the same code gives for smaller data."""
     if any(map(callable, arrays)):
-        raise here(UsageError("to explain a function, write ft.explain_call(function, arguments)"))
+        ways = "ft.explain_call(function, arguments), or for a jitted one its own .explain"
+        raise here(UsageError(f"to explain a function, write {ways}"))
     if any(isinstance(x, str | os.PathLike) for x in arrays):
-        raise here(UsageError("to explain a script, write ft.compile(script).explain()"))
+        ways = "ft.compile(script).explain() for DML, or run `foretell explain SCRIPT.py`"
+        raise here(UsageError(f"to explain a script, write {ways}"))
     roots = [delivered(term_of(x)) for x in trees.flatten(arrays)[1] if isinstance(x, Array)]
     options: dict[str, Any] = {"analyze": analyze, "assume": assume, "learn_from": learn_from}
     small = [delivered(term_of(x)) for x in trees.flatten([pilot])[1] if isinstance(x, Array)]

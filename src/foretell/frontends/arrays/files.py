@@ -30,6 +30,15 @@ from foretell.ops.operator import Operator
 from foretell.ops.values import list_info
 from foretell.settings import Settings, configured
 
+_PANDAS_OPTIONS = {
+    "delimiter": "sep",
+    "index_col": "labels",
+    "na_values": "naStrings",
+    "skipfooter": "footer",
+    "skiprows": "skip",
+    "usecols": "columns",
+}
+
 
 def read(path: str | os.PathLike[str], **options: Any) -> Array:
     """The array in a file. It is read when a result needs it.
@@ -51,6 +60,9 @@ def read(path: str | os.PathLike[str], **options: Any) -> Array:
         raise here(error) from None
     if not (paths.exists(path) or info.shape):
         raise here(ScriptError(f"cannot read {path}: there is no such file"))
+    if info.is_frame:
+        message = "an array cannot hold a frame; pick the numeric columns with columns=[...]"
+        raise here(UnsupportedError(f"{message}, or read it with pandas or DML"))
     if not (info.is_matrix or info.is_array):
         raise unsupported(f"a {info.kind.value} as an array")
     cols = info.cols.exact
@@ -105,7 +117,8 @@ def _operands(operator: Operator, leading: list[Any], options: dict[str, Any]) -
     names = [x.name for x in operator.parameters[len(leading) :]]
     for name, value in options.items():
         if name not in names:
-            raise here(UsageError(f"{operator.name} has no option {name}{suggestion(name, names)}"))
+            hint = suggestion(_PANDAS_OPTIONS.get(name, name), names)
+            raise here(UsageError(f"{operator.name} has no option {name}{hint}"))
         entries = value if operator is READ and _is_list(value) else [value]
         if not all(isinstance(x, str | int | float) for x in entries):
             kinds = "a string, a number or a boolean, or a list of them"

@@ -54,5 +54,6 @@ def token_hint(previous: str, found: str, following: str) -> str:
     if found == following == "/":
         return "; a comment starts with #"
     if found.startswith("$") and previous[:1].isalpha():
-        return f'; take an entry of a list as {previous}["{found[1:]}"]'
+        name = f'"{found[1:]}"'
+        return f"; write {previous}[{name}] for a list, or {previous}[, {name}] for a frame"
     return _as_hint(_TOKENS.get((previous, found)) or _TOKENS.get(("", found)))

@@ -161,7 +161,7 @@ def _report_heading(source: Source, heading: Sequence[Record], top: Record | Non
         # A skip past the names would lose them, or make a header of the first row.
         remedy = f"; pass {option} to confirm" * (top is None or top.line >= last)
         source.warn(
-            f"{source.parts[0].name}: skipped {where} as a header or title "
+            f"{source.parts[0].name}: took {where} as a header or title "
             f"({quoted(' '.join(guessed[0].fields[:20]).strip())}){remedy}"
         )
 
