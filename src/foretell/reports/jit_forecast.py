@@ -45,10 +45,12 @@ def with_and_without_jit(
 ) -> tuple[Forecast, Tally]:
     plain = numpy_tally(program.program, compiled.inputs, machine, assumptions)
     prices = shared_out(plain, compiled.plan)
+    # If no plan runs, Python's steps may be all of the time, so they must count as without `jit`.
+    is_plain = call.is_all_in_numpy and not any(x.is_unknown for x in call.python_steps)
 
     def price(step: Instruction) -> float | None:
         if step.opcode == PYTHON_STEP.name:
-            return 0.0
+            return machine.scalar_call_seconds * is_plain
         span = step.origin.span
         return prices.get(span) if call.leaves_to_numpy(span) else None
 

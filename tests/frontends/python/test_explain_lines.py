@@ -357,3 +357,27 @@ def test_a_long_generator_gets_a_time_per_iteration():
 def test_a_placeholder_cannot_be_measured():
     with pytest.raises(ft.NoValueError, match="placeholder"):
         ft.jit(chain).explain(SQUARE, analyze=True)
+
+
+def test_a_line_runs_once_an_iteration_though_it_uses_an_operator_twice():
+    def smallest_neighbours(A):
+        for i in range(1, len(A)):
+            for j in range(1, len(A)):
+                A[i, j] += min(A[i - 1, j], A[i, j - 1], A[i - 1, j - 1])
+
+    assert lines_of(smallest_neighbours, SQUARE)[3]["runs"] == 399 * 399
+
+
+def test_a_loop_that_python_runs_gains_nothing():
+    def stretches(x):
+        found, start = [], None
+        for i in range(len(x)):
+            if x[i] > 1 and start is None:
+                start = i
+            elif x[i] <= 1 and start is not None:
+                found.append((start, i))
+                start = None
+        return found
+
+    plan = ft.jit(stretches).explain(LARGE)
+    assert plan.seconds_of_later_calls == pytest.approx(plan.seconds_without_jit, rel=0.5)

@@ -39,7 +39,7 @@ MOST_VALUES = 4096
 _MOST_ENTRIES = 1024
 MOST_STEPS = 1500
 """A longer trace takes longer to plan than it is likely to save."""
-TOO_LONG = "it is too long for one plan, so Python runs its loops"
+TOO_LONG = f"it has over {MOST_STEPS:,} steps, once the loops that cannot be compiled are unrolled"
 CHANGES_AN_ITEM = "it changes an array that a list holds"
 NEEDS_A_VALUE = "Python needs the value of an array"
 _SINGLETONS = (NoneType, bool, EllipsisType, np.bool_)

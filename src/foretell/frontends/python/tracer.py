@@ -57,9 +57,7 @@ class Tracer(Trace):
             ):
                 continue
             if results[0].node.scope not in (None, self.scope):
-                self.refuse(
-                    "a loop or a branch has a step that may fail and whose result is unused"
-                )
+                self.refuse("a loop or a branch has an unused step that may raise an error")
                 continue
             further.append(results[0].node)
             needed.add(further[-1:])

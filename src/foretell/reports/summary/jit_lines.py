@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from foretell import catalog
 from foretell.cost.native_loops import native_cost
@@ -25,6 +25,7 @@ from foretell.reports.units import counted
 from foretell.runtime.instructions import CodeBlock, Instruction
 
 _LIBRARIES = {Pace.BLAS: "BLAS", Pace.LAPACK: "LAPACK", Pace.FOURIER: "FFT"}
+_LOOP_WORDS = ("for ", "while ")
 _NOTABLE_SHARE = 0.1
 NO_GAIN = "a plan would not be quicker"
 
@@ -39,6 +40,8 @@ def judged_lines(summary: Summary, call: JitCall) -> list[Line]:
     for line in judge.lines.values():
         line.verdict = judge.verdict(line)
         line.may_miss &= line.verdict.runs_as != "python"
+    for line in judge.lines.values():
+        _limit_runs(line, judge.lines)
     start = summary.forecast.plan.main.span  # where arguments and results are converted
     first = judge.lines.get(_place(start))
     if (
@@ -50,6 +53,17 @@ def judged_lines(summary: Summary, call: JitCall) -> list[Line]:
     return sorted(
         judge.lines.values(), key=lambda x: (x.source is not summary.main, x.source.name, x.number)
     )
+
+
+def _limit_runs(line: Line, lines: Mapping[_Place, Line]) -> None:
+    """A line runs at most once in each iteration of its loop. Its operations may count more, as
+    `min(a, b, c)` uses one operator twice."""
+    loops = (x for x in line.heads if line.source.lines[x - 1].lstrip().startswith(_LOOP_WORDS))
+    head = lines.get((line.source, next(loops, 0)))
+    if head and (loop := head.verdict) and loop.runs and loop.iterations and line.verdict:
+        most = loop.runs * loop.iterations
+        if not line.verdict.is_loop and (line.runs or 0) > most:
+            line.verdict = line.verdict._replace(runs=most)
 
 
 def _place(span: Span) -> _Place:

@@ -81,9 +81,9 @@ def obstacle_in(operands: Any) -> str | None:
     for leaf in leaves(operands):
         record = record_of(leaf)
         if type(record) is TracedObject and not isinstance(record.value, type):
-            return f"foretell does not take {described(record.value)}"
+            return f"a plan cannot use {described(record.value)}"
         if record is None and not isinstance(leaf, (*IMMUTABLE, type, np.ndarray)):
-            return f"foretell does not take {described(leaf)}"
+            return f"a plan cannot use {described(leaf)}"
     return None
 
 

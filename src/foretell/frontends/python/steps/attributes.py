@@ -107,7 +107,7 @@ def _of_object(trace: Trace, target: StandIn, record: TracedObject, name: str) -
     if name.startswith("__array") or name == "__numpy_dtype__":  # NumPy asks, in `dtype == float`
         if isinstance(value, type):
             raise AttributeError(name)
-        trace.stop(f"foretell does not take {described(value)}")
+        trace.stop(f"a plan cannot use {described(value)}")
     if isinstance(value, GrowingList):
         return value.append if name == "append" else trace.stop(NEEDS_A_VALUE)
     if record.variable is None:
@@ -119,7 +119,7 @@ def _of_object(trace: Trace, target: StandIn, record: TracedObject, name: str) -
             return trace.admit(found.fget, guards.attribute(guards.attribute(owner, name), "fget"))(
                 target
             )
-        return trace.give_up(f"foretell does not follow .{name} of {described(value)}")
+        return trace.give_up(f"a plan cannot read .{name} of {described(value)}")
     if (found := getattr(value, name, _ABSENT)) is _ABSENT:
         guards.miss_if(f"hasattr({record.variable}, {name!r})")
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
@@ -167,5 +167,5 @@ def _of_new_instance(trace: Trace, target: StandIn, kind: type, name: str) -> An
     if found is _ABSENT or type(found) is MemberDescriptorType:
         return trace.give_up(f"the attribute {name} has not been set")
     if not _is_plain_member(found):
-        return trace.give_up(f"foretell does not follow .{name} of {kind.__name__}")
+        return trace.give_up(f"a plan cannot read .{name} of {kind.__name__}")
     return getattr(trace.constant(kind), name)

@@ -298,7 +298,7 @@ def _isinstance(trace: Trace, call: Call) -> Any:
     records = records_in(wanted)
     is_plain = all(type(x) is TracedObject and type(x.value) in (type, ABCMeta) for x in records)
     if not is_plain or any(getattr(x.value, "_is_protocol", False) for x in records):
-        return trace.give_up(f"foretell does not follow this {call.function.__name__}")
+        return trace.give_up(f"a plan cannot include this {call.function.__name__}")
     return issubclass(kind, mapped(classes.sample, wanted))
 
 
@@ -321,7 +321,7 @@ def _super(trace: Trace, call: Call) -> Any:
     names = ("__class__", *frame.f_code.co_varnames[:1])
     kind, instance = map(record_of, call.args or [frame.f_locals.get(x) for x in names])
     if type(instance) is not TracedObject or instance.variable is None or instance.attributes:
-        return trace.give_up("foretell does not follow this super()")
+        return trace.give_up("a plan cannot include this super()")
     variable = trace.guards.read(f"super({kind.variable}, {instance.variable})")
     return trace.admit(super(kind.value, instance.value), variable)
 

@@ -67,7 +67,7 @@ def operate(trace: Trace, operation: Callable[..., Any], *operands: Any) -> Any:
     if kinds.isdisjoint((TracedArray, Unknown)):
         objects = [x.value for x in records_in(operands) if type(x) is TracedObject]
         if operation is not operator.or_ or any(type(x) is not type for x in objects):
-            return trace.give_up(f"foretell does not take {described(objects[0])}")
+            return trace.give_up(f"a plan cannot use {described(objects[0])}")
     return record_step(trace, Call(operation, operands, {}))
 
 
@@ -141,7 +141,7 @@ def _converted_object(trace: Trace, operation: Callable[..., Any], target: Trace
         return hash(value)
     if operation is len and kind in (np.ndarray, list, tuple, dict):
         return trace.admit(len(value), trace.guards.read(f"len({target.variable})")).__index__()
-    return trace.stop(f"foretell does not take {described(value)}")
+    return trace.stop(f"a plan cannot use {described(value)}")
 
 
 def _compared(trace: Trace, operation: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -154,6 +154,6 @@ def _compared(trace: Trace, operation: Callable[..., Any], operands: Sequence[An
         equality: Any = type(record.value).__eq__
         is_known = record.is_constant and type(equality) is not FunctionType
         if not (is_known or equality is object.__eq__):
-            return trace.give_up(f"foretell does not take {described(record.value)}", operands)
+            return trace.give_up(f"a plan cannot use {described(record.value)}", operands)
         trace.compares_identity |= not record.is_constant
     return operation(*values)

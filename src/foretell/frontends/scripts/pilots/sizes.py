@@ -72,7 +72,7 @@ class CommandSizes:
         label = f"with {shlex.join(words)}"
         for key, path in self._files.items() if share != 1 else ():
             words[self._places[key][0]] = self._places[key][1] + self._sample_of(path, share)
-            note = f" and on {share * 100:.2g}% of the rows"
+            note = f" on {share * 100:.2g}% of the rows"
         return Attempt(self._command._replace(arguments=words), size, label + note)
 
     def _sample_of(self, path: str, share: float) -> str:
