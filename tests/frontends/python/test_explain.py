@@ -149,7 +149,7 @@ def test_what_python_holds_between_two_plans_counts_towards_the_peak():
     assert quiet.peak_bytes < 1e9 < 3.2e9 < verbose.peak_bytes < 4e9
 
 
-@pytest.mark.parametrize("cells", [np.ones((4, 3, 2)), np.ones((4, 3), complex)])
+@pytest.mark.parametrize("elements", [np.ones((4, 3, 2)), np.ones((4, 3), complex)])
 def test_an_array_of_any_type_may_be_handed_to_python(elements):
     def noisy(x):
         doubled = x * 2
