@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 
 from foretell.ir.blocks import For
@@ -11,8 +11,9 @@ from foretell.ops.language.loops import LoopRange
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Value, lies_elsewhere
 from foretell.runtime.backend import BatchedKernel
-from foretell.runtime.block_code import Action, Variables, generate
-from foretell.runtime.instructions import CodeBlock, Instruction, Place
+from foretell.runtime.block_code import Action, Variables
+from foretell.runtime.instructions import CodeBlock, Instruction, Operand, Place
+from foretell.runtime.lookahead import Lookahead
 
 
 class RunningLoop:
@@ -48,32 +49,23 @@ def kernel_in(
     kernel, batch = kernel_for(instruction), instruction.fusion and instruction.fusion.batch
     if not (batch and isinstance(kernel, BatchedKernel)):
         return kernel
-    part = _part_that_computes(batch.varying, instruction, block)
-    return _in_batches(kernel, batch, planned, part, kernel_for)
+    varying = {at: instruction.operands[at] for at in batch.varying}
+    lookahead = Lookahead(_part_that_computes(varying.values(), block), varying, kernel_for)
+    return _in_batches(kernel, batch, planned, lookahead)
 
 
 def _in_batches(
-    kernel: BatchedKernel,
-    batch: Batch,
-    planned: CodeBlock,
-    part: CodeBlock,
-    kernel_for: Callable[[Instruction], Kernel],
+    kernel: BatchedKernel, batch: Batch, planned: CodeBlock, lookahead: Lookahead
 ) -> Kernel:
-    compute = generate(part, kernel_for, lambda _: None, ())
-    names = {x.name for x in part.operands if x.place is Place.VARIABLE}
-
     def later_calls(running: RunningLoop, operands: Sequence[Value]) -> Iterator[list[Value]]:
         first, counted = running.iteration, running.counted
-        given = {x: running.variables[x] for x in names if x in running.variables}
+        given = {x: running.variables[x] for x in lookahead.reads if x in running.variables}
         if any(map(lies_elsewhere, given.values())):
             return
         for value in counted.values(first + 1, min(first + batch.iterations, counted.iterations)):
-            variables = given | {running.loop.counter: value}
-            try:
-                compute(variables)
-            except Exception:  # the iteration raises it in its own turn
+            if (later := lookahead.operands(given | {running.loop.counter: value})) is None:
                 return
-            yield [variables.get(operand_variable(at), x) for at, x in enumerate(operands)]
+            yield [later.get(at, x) for at, x in enumerate(operands)]
 
     def batched(*operands: Value) -> Value:
         running = _innermost.get()
@@ -87,22 +79,11 @@ def _in_batches(
     return batched
 
 
-def _part_that_computes(
-    positions: Sequence[int], instruction: Instruction, block: CodeBlock
-) -> CodeBlock:
-    """A block that stores these operands of the instruction, and changes nothing else."""
-    stores = tuple([(operand_variable(at), instruction.operands[at]) for at in positions])
-    needed, part = {x.name for _, x in stores if x.place is Place.REGISTER}, []
+def _part_that_computes(operands: Iterable[Operand], block: CodeBlock) -> CodeBlock:
+    """The instructions that these operands depend on, as a block that changes no variable."""
+    needed, part = {x.name for x in operands if x.place is Place.REGISTER}, []
     for earlier in reversed(block.instructions):
         if any(x.name in needed for x in earlier.results):
             needed.update(x.name for x in earlier.operands if x.place is Place.REGISTER)
-            fusion = earlier.fusion and earlier.fusion._replace(batch=None, tiling=None)
-            part.append(
-                earlier._replace(releases=(), in_place=False, placement=None, fusion=fusion)
-            )
-    return CodeBlock(span=block.span, instructions=tuple(reversed(part)), stores=stores)
-
-
-def operand_variable(position: int) -> str:
-    """Where a block that runs ahead of time stores one of a kernel's operands."""
-    return f"<operand {position}>"
+            part.append(earlier)
+    return CodeBlock(span=block.span, instructions=tuple(reversed(part)), stores=())

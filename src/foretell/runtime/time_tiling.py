@@ -13,10 +13,11 @@ from foretell.kernels.cplan import Margins
 from foretell.ops.operator import Kernel
 from foretell.ops.values import Value, is_dense
 from foretell.runtime.backend import Backend, BatchedKernel, Update
-from foretell.runtime.batching import RunningLoop, operand_variable
-from foretell.runtime.block_code import Variables, generate
+from foretell.runtime.batching import RunningLoop
+from foretell.runtime.block_code import Variables
 from foretell.runtime.buffers import is_exclusive
 from foretell.runtime.instructions import CodeBlock, Instruction
+from foretell.runtime.lookahead import Lookahead
 from foretell.runtime.observers import Observer
 from foretell.support.lazy import np
 
@@ -37,20 +38,16 @@ class TiledLoop:
         self._kernel = backend.prepare(cplan, batched=True)
         margins = [cplan.nodes[at].margins for at in cplan.outputs]
         self._margins = dict(zip(self._tiling.variables, margins, strict=True))
-        self._operands = [*map(operand_variable, range(len(update.operands)))]
         results = {x.name for x in update.results}
         small_steps = block.replace(
             instructions=tuple(
-                x._replace(releases=(), in_place=False)
+                x
                 for x in block.instructions
                 if x is not update and results.isdisjoint(operand.name for operand in x.operands)
             ),
-            stores=(
-                *zip(self._operands, update.operands, strict=True),
-                *[x for x in block.stores if x[0] not in self._margins],
-            ),
+            stores=tuple(x for x in block.stores if x[0] not in self._margins),
         )
-        self._small_steps = generate(small_steps, kernel_for, lambda _: None, ())
+        self._lookahead = Lookahead(small_steps, dict(enumerate(update.operands)), kernel_for)
 
     def run(self, running: RunningLoop) -> None:
         """Runs as many of the loop's iterations as it can."""
@@ -82,11 +79,9 @@ class TiledLoop:
             running.iteration += len(calls)
 
     def _next_call(self, variables: Variables, spares: Variables) -> Update | None:
-        try:
-            self._small_steps(variables)
-        except Exception:  # the iteration raises it in its own turn
+        if (found := self._lookahead.operands(variables)) is None:
             return None
-        operands = [variables.pop(x) for x in self._operands]
+        operands = [*found.values()]
         for view in (operands[at] for at in self._tiling.views):
             buffers = (variables[x] for x in self._margins)
             if not (is_dense(view) and any(np.may_share_memory(view, x) for x in buffers)):
