@@ -18,6 +18,7 @@ from foretell.ops.values import Value
 from foretell.planner.admission import admit
 from foretell.planner.pipeline import Compiled, check_disabled_names, compile_program
 from foretell.planner.recompiler import CallTranslator, Recompiler
+from foretell.runtime.crowding import CROWD
 from foretell.runtime.observers import Observer, SizeVerifier
 from foretell.runtime.run_context import RunContext
 from foretell.settings import Settings, uses_cluster
@@ -54,6 +55,7 @@ class Executable:
     ) -> None:
         """With `in_process`, a forecast is for a call, in a process that has NumPy loaded."""
         check_disabled_names(settings)
+        CROWD.watch()  # before compiling, so that the first large product knows the load
         self.program = program
         self.settings = settings
         self.machine = machine or machine_for(settings, may_calibrate=False)

@@ -50,11 +50,18 @@ class Crowd:
         self.forget()
 
     def forget(self) -> None:
-        self._last = _sample()
+        self._is_watching = False
+        self._last: _Sample | None = None
         self._free: int | None = None
+
+    def watch(self) -> None:
+        """Takes the first sample. The sooner that is, the sooner a run can notice a crowd."""
+        if not self._is_watching:
+            self._is_watching, self._last = True, _sample()
 
     def free_cores(self) -> int | None:
         """The cores that other processes left free lately, at least one; None if they took few."""
+        self.watch()
         last = self._last
         if last and time.monotonic() > last.taken_at + _SECONDS_BETWEEN_SAMPLES:
             self._last = now = _sample() or last
