@@ -7,6 +7,7 @@ from collections.abc import Callable, Container
 from functools import cache
 
 from foretell.ir.blocks import BasicBlock, Block, Body, Call, For, If, Repetition, While, usage_of
+from foretell.ir.info import Kind
 from foretell.ir.program import Program
 from foretell.optimizer.driver import Pass, PassContext
 from foretell.optimizer.effects import functions_that_read_the_clock, reads_the_clock
@@ -52,6 +53,10 @@ def _annotate(program: Program, context: PassContext) -> Program:
 
 def _repetition(loop: For, timed: Callable[[], Container[str]]) -> Repetition | None:
     """None if iterations may not share work. A loop that times them must run each in its turn."""
+    blocks = (x for x in loop.body if isinstance(x, BasicBlock))
+    infos = (hop.info for block in blocks for hop in block.hops)
+    if not any(x.is_matrix or x.kind is Kind.UNKNOWN for x in infos):
+        return None  # only kernels on matrices share a pass
     changing = usage_of(loop.body).writes
     if loop.parallel or loop.counter in changing or reads_the_clock(loop, timed()):
         return None
