@@ -9,6 +9,16 @@ from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home
 from foretell.support.lazy import arrow_loads_pandas
 
+MODULES = {
+    Library.DENSE: "numpy",
+    Library.RANDOM: "numpy.random",
+    Library.SPARSE: "scipy.sparse",
+    Library.SPECIAL_FUNCTIONS: "scipy.special",
+    Library.FILES: "pyarrow",
+    Library.KERNEL_COMPILER: "llvmlite.binding",
+}
+"""For a library, a module whose presence shows that the process has loaded it."""
+
 
 def libraries_for(instruction: Instruction, estimate: Estimate | None) -> set[Library]:
     needed = set(estimate.loads if estimate and not is_on_gpu(instruction) else ())

@@ -10,7 +10,7 @@ from typing import Any
 from foretell import catalog
 from foretell.backends.reference import results_of
 from foretell.cost.estimates import instruction_estimate
-from foretell.cost.libraries import libraries_for
+from foretell.cost.libraries import MODULES, libraries_for
 from foretell.cost.machine import Machine
 from foretell.errors import ScriptError
 from foretell.ir.info import Info
@@ -43,12 +43,6 @@ _MOST_ELEMENTS_OF_A_SMALL_ARRAY = 32
 _SLACK_IN_ENTRIES = 1.5
 _MOST_REMEMBERED = 128
 _magnitude = int.bit_length
-_MODULES = {
-    Library.RANDOM: "numpy.random",
-    Library.SPARSE: "scipy.sparse",
-    Library.SPECIAL_FUNCTIONS: "scipy.special",
-    Library.FILES: "pyarrow",
-}
 
 
 class Needs:
@@ -187,7 +181,9 @@ def _most_picked(arrays: Sequence[Any], *, is_assigned: bool) -> int:
 
 
 def _is_loaded(library: Library) -> bool:
-    return library not in _MODULES or _MODULES[library] in sys.modules
+    if library is Library.KERNEL_COMPILER:  # `Resources.reserve` leaves room for it
+        return True
+    return library not in MODULES or MODULES[library] in sys.modules
 
 
 def _looks_outside(instruction: Instruction) -> bool:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from foretell.cost.estimates import instruction_estimate
 from foretell.cost.machine import Machine
 from foretell.execution.executable import Executable
+from foretell.execution.resources import has_compiler
 from foretell.ir.blocks import BasicBlock
 from foretell.ir.info import Info
 from foretell.ops.values import ArrayValue, Value, is_array, is_dense
@@ -107,7 +108,7 @@ class Prepared:
         machine, settings = executable.machine, executable.settings
         self._native_price = price = native_price(compiled, settings, machine)
         if price:
-            loading = machine.kernel_compiler.seconds * ("llvmlite.binding" not in sys.modules)
+            loading = machine.kernel_compiler.seconds * (not has_compiler())
             self._native_due = (price.compile_seconds + loading) / price.gain
         self._call_seconds = seconds = call_seconds(compiled, machine)
         if settings.optimize and settings.fusion == "auto":

@@ -53,7 +53,7 @@ class MachineResources:
         may_compile = (
             settings.optimize and settings.fusion != "never" and affords_compiler(self._here)
         )
-        is_pending = may_compile and not _has_compiler()
+        is_pending = may_compile and not has_compiler()
         pending = self._machine.kernel_compiler.bytes * is_pending + self._pending_file_bytes()
         return self.budget * _MARGIN + pending
 
@@ -68,13 +68,13 @@ class MachineResources:
         from foretell.cost.capacity import affords_compiler, library_bytes
 
         own = library_bytes(self._machine, 0) - self._pending_file_bytes()
-        if _has_compiler() and affords_compiler(self._here):
+        if has_compiler() and affords_compiler(self._here):
             own += self._machine.kernel_compiler.bytes  # or else an earlier run has loaded it
         return max(0.0, resident_bytes() - own)
 
     def allocator(self) -> Allocator | None:
         """The recycling allocator. It needs the GIL, and is not worth loading the compiler for."""
-        if not _has_compiler() or "t" in getattr(sys, "abiflags", ""):
+        if not has_compiler() or "t" in getattr(sys, "abiflags", ""):
             return None
         from foretell.backends.cpu.allocator import allocator
 
@@ -116,6 +116,6 @@ class MachineResources:
         return Needs(instruction, self._machine, self._context.settings.memory is not None)
 
 
-def _has_compiler() -> bool:
+def has_compiler() -> bool:
     """Whether the process has loaded the kernel compiler."""
     return "llvmlite.binding" in sys.modules

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections import Counter
 
-from foretell import catalog
 from foretell.ir.blocks import BasicBlock
-from foretell.ir.hops import FUSED, LEAVES, Hop
+from foretell.ir.hops import Hop
 from foretell.ops.fusion_roles import Product, Reduce
+from foretell.optimizer.roles import fusion_role_of
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
@@ -29,15 +29,13 @@ def compared_with_themselves(block: BasicBlock) -> set[Hop]:
 def with_extremes_taken(block: BasicBlock) -> set[Hop]:
     """The operands of minima and maxima. A later block may compare an extreme with an element."""
     return {
-        hop.inputs[0] for hop in block.hops if isinstance(_role(hop), Reduce) and not _sums(hop)
+        hop.inputs[0]
+        for hop in block.hops
+        if isinstance(fusion_role_of(hop), Reduce) and not _sums(hop)
     }
 
 
 def _sums(hop: Hop) -> bool:
-    role = _role(hop)
+    role = fusion_role_of(hop)
     is_total = isinstance(role, Reduce) and role.combine == "+"
     return is_total or isinstance(role, Product) or hop.op == "trace"
-
-
-def _role(hop: Hop) -> object:
-    return None if hop.op in LEAVES or hop.op == FUSED else catalog.operator(hop.op).fusion

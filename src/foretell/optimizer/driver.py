@@ -12,6 +12,8 @@ from foretell.ir.program import Program
 from foretell.ir.spans import Span
 from foretell.settings import Settings
 
+NOT_WORTH_COMPILING = "compiling would cost more than it saves"
+
 
 class Rewrite(NamedTuple):
     result: Hop

@@ -12,12 +12,13 @@ from foretell.ir.hops import DEFINED, LEAVES, VARIABLE, Hop, literal, walk
 from foretell.ir.info import Kind
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
-from foretell.ops.fusion_roles import Elementwise, FusionRole, Product
+from foretell.ops.fusion_roles import Elementwise, Product
 from foretell.ops.operator import Effect
 from foretell.optimizer.deferred import INVARIANT_MOTION
 from foretell.optimizer.driver import PassContext
 from foretell.optimizer.effects import effect_of, functions_that_read_the_clock, reads_the_clock
 from foretell.optimizer.prices import work_seconds
+from foretell.optimizer.roles import fusion_role_of
 
 _WORTH_KEEPING = 4
 """How many times more it must cost to recompute a value than to read it."""
@@ -98,7 +99,7 @@ class _Mover:
         factors = {
             operand
             for hop in block.hops
-            if isinstance(_role_of(hop), Product)
+            if isinstance(fusion_role_of(hop), Product)
             for operand in hop.inputs
         }
         moved: dict[Hop, Hop] = {}
@@ -131,7 +132,7 @@ class _Mover:
         return cannot_fail or not self._after_effects
 
     def _seconds(self, hop: Hop) -> float:
-        role = _role_of(hop)
+        role = fusion_role_of(hop)
         if isinstance(role, Elementwise) and hop.info.is_matrix and not hop.info.sparse:
             # Inside a kernel, only its arithmetic counts.
             return (
@@ -157,7 +158,3 @@ class _Mover:
         sources = sum(x.info.bytes for x in walk([hop]) if x.op == VARIABLE)
         affordable = info.bytes <= max(sources, _ALWAYS_AFFORDABLE_BYTES)
         return affordable and saving > _WORTH_KEEPING * self._read_seconds(hop)
-
-
-def _role_of(hop: Hop) -> FusionRole | None:
-    return None if hop.op in LEAVES else catalog.operator(hop.op).fusion

@@ -11,7 +11,7 @@ from foretell.ir.blocks import BasicBlock, Block, Body, For, If, Native, While, 
 from foretell.ir.hops import LEAVES, Hop
 from foretell.ir.program import Program
 from foretell.optimizer.deferred import NATIVE_LOOPS
-from foretell.optimizer.driver import PassContext
+from foretell.optimizer.driver import NOT_WORTH_COMPILING, PassContext
 from foretell.optimizer.frequencies import GUESSED_ITERATIONS
 from foretell.runtime.native_loops import CALL_SECONDS, MOST_ELEMENTS, is_update, only_indexes
 from foretell.support.recursion import recursive
@@ -23,7 +23,6 @@ _SCALAR_CALLS_PER_OPERATOR = 2
 _CALLS_FOR_A_STEP = 10
 """The overhead of a step on arrays, as a multiple of that of a bare NumPy call."""
 _BETTER_ON_THREADS = "its steps are large, and run faster as kernels on all threads"
-_NOT_WORTH_COMPILING = "compiling would cost more than it saves"
 
 
 class Price(NamedTuple):
@@ -110,7 +109,7 @@ class _Marker:
         gain = price.gain - CALL_SECONDS / (loop.iterations.times or GUESSED_ITERATIONS)
         pays = iterations is not None and iterations * gain > starting
         if not (always or pays or inside or iterations is None or price.guessed):
-            self._context.record(NATIVE_LOOPS.name, loop.span, _NOT_WORTH_COMPILING)
+            self._context.record(NATIVE_LOOPS.name, loop.span, NOT_WORTH_COMPILING)
             return None
         if not inside:
             self._context.record(NATIVE_LOOPS.name, loop.span)

@@ -87,9 +87,8 @@ class Executor:
 
     def _generate(self, block: CodeBlock, planned: CodeBlock, guard: Guard | None) -> Action:
         kernels = partial(kernel_in, block, planned, self._kernel_for)
-        overwriting = partial(overwriting_kernel_for, context=self._context)
         return self._compiler.after(
-            block, lambda: generate(block, kernels, overwriting, self._observers, guard)
+            block, lambda: generate(block, kernels, overwriting_kernel_for, self._observers, guard)
         )
 
     @recursive

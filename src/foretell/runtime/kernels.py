@@ -78,7 +78,7 @@ def _claiming_a_copy(operator: Operator, kernel: Kernel) -> Kernel:
     return claiming
 
 
-def overwriting_kernel_for(instruction: Instruction, context: Context) -> Kernel | None:
+def overwriting_kernel_for(instruction: Instruction) -> Kernel | None:
     is_worth_it = _is_worth_overwriting(instruction)
     return catalog.operator(instruction.opcode).in_place if is_worth_it else None
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from foretell.cost.libraries import MODULES
 from foretell.cost.machine import Machine, Startup
 from foretell.errors import ForetellError, ScriptError
 from foretell.execution.executable import Executable
@@ -22,14 +23,6 @@ from foretell.ir.info import Info
 from foretell.ops.work import Library
 from foretell.runtime.resources import available_bytes
 
-_MODULES = {
-    Library.DENSE: "numpy",
-    Library.RANDOM: "numpy.random",
-    Library.SPARSE: "scipy.sparse",
-    Library.SPECIAL_FUNCTIONS: "scipy.special",
-    Library.FILES: "pyarrow",
-    Library.KERNEL_COMPILER: "llvmlite.binding",
-}
 _MOST_BYTES_FOR_THE_SCRIPT = 15e6
 """The most of the parent's memory that counts as parsing and planning the script."""
 
@@ -125,12 +118,12 @@ def _recorded(
         ),
         peak_bytes=loaded.bytes + held + max(0.0, after.peak - before.peak - again),
         seconds=seconds,
-        has_compiled=_MODULES[Library.KERNEL_COMPILER] in sys.modules,
+        has_compiled=MODULES[Library.KERNEL_COMPILER] in sys.modules,
     )
 
 
 def _loaded(machine: Machine) -> Startup:
-    libraries = [machine.startup(x) for x, module in _MODULES.items() if module in sys.modules]
+    libraries = [machine.startup(x) for x, module in MODULES.items() if module in sys.modules]
     return Startup(*map(sum, zip(machine.interpreter, *libraries, strict=True)))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import product
 
 from foretell.backends.federated import simulation
 from foretell.backends.federated.simulation import Outcome, refusal_to_collect, simulated
@@ -13,12 +12,17 @@ from foretell.cost.network import SECONDS_TO_CONNECT, transfer_seconds
 from foretell.ir.info import Info
 from foretell.ops.planning.federated import FEDERATED
 from foretell.planner.placement.flow import Flow, FlowNode, Join
-from foretell.planner.placement.platform import Homes, Option, OptionLister, StepToPlace
+from foretell.planner.placement.platform import (
+    Homes,
+    Option,
+    OptionLister,
+    StepToPlace,
+    choices_of_results,
+)
 from foretell.planner.placement.pricing import Price
 from foretell.runtime.instructions import Instruction
 from foretell.runtime.placement import Home, Traffic
 
-_MOST_RESULTS_WEIGHED = 3
 _MEETS_PROTECTED_ROWS = "once downloaded, it could not be combined with protected rows"
 
 
@@ -98,7 +102,7 @@ class SitePlatform:
         compute = (estimate.seconds if estimate else 0.0) * outcome.largest_share
         # Later steps were planned for a result that lies as its info says.
         free = [bool(x.spread and y.spread) for x, y in zip(results, planned, strict=True)]
-        for stays in _choices(free):
+        for stays in choices_of_results(free)[::-1]:
             yield self._option(step, results, stays, compute, outcome.traffic)
 
     def _option(
@@ -151,13 +155,6 @@ def _as_it_lies(operand: Info, is_there: bool) -> Info:
 
 def _price(compute: float, traffic: Sequence[Traffic]) -> Price:
     return Price(compute, transfer_seconds(traffic), sum(x.sent + x.received for x in traffic))
-
-
-def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
-    """The options for which results stay at the sites, from all that can to none."""
-    if sum(free) > _MOST_RESULTS_WEIGHED:
-        return [tuple(free), (False,) * len(free)]
-    return list(product(*[(True, False) if x else (False,) for x in free]))
 
 
 def _pinned(flow: Flow) -> set[int | None]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import product
 
 from foretell.backends.blocks.strategies.reorg import stacks_rows
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy, fitting, strategies
@@ -19,6 +18,7 @@ from foretell.planner.placement.platform import (
     Option,
     OptionLister,
     StepToPlace,
+    choices_of_results,
     has_open_sizes,
 )
 from foretell.planner.placement.pricing import BlockPricing, Price
@@ -28,7 +28,6 @@ from foretell.settings import Settings
 
 _SMALLEST_SPILLED_SHARE = 0.02
 _LEAST_SHARE_STORED = 0.05
-_MOST_RESULTS_WEIGHED = 3
 _HANDICAP_OF_STREAMING = 1.1
 """A penalty, so that a step is streamed only to save memory, and never for speed."""
 
@@ -72,7 +71,7 @@ class BlockPlatform:
             value is not None and x.shape is not None and x.bytes >= least
             for value, x in zip(request.step.results, results, strict=True)
         ]
-        for remote in _choices(movable):
+        for remote in choices_of_results(movable):
             pairs = zip(results, remote, strict=True)
             keeping = tuple(self.scattering(x) if y else None for x, y in pairs)
             yield local._replace(homes=self._homes(remote), keeping=keeping)
@@ -107,7 +106,7 @@ class BlockPlatform:
         alone = estimate.seconds if estimate else 0.0
         least = alone * _HANDICAP_OF_STREAMING * (self.home is Home.DISK)
         fresh = _share_to_store(request, in_blocks)
-        for remote in _choices(strategy.stacked)[::-1]:
+        for remote in choices_of_results(strategy.stacked)[::-1]:
             extra, keeping, local = Price(), [], 0.0
             for at, (info, stacked) in enumerate(
                 zip(operation.results, strategy.stacked, strict=True)
@@ -195,13 +194,6 @@ def offered_for(operation: Operation) -> list[Strategy]:
         return strategies(operation)
     except ScriptError:  # in a branch that fails if it is ever taken
         return []
-
-
-def _choices(free: Sequence[bool]) -> list[tuple[bool, ...]]:
-    """The options for which results end up in blocks, from none to all that can."""
-    if sum(free) > _MOST_RESULTS_WEIGHED:
-        return [(False,) * len(free), tuple(free)]
-    return list(product(*[(False, True) if x else (False,) for x in free]))
 
 
 def obstacle(instruction: Instruction, machine: Machine) -> str | None:

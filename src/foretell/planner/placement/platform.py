@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from typing import NamedTuple, Protocol
 
 from foretell.backends.blocks.strategies.strategy import Operation, Strategy
@@ -13,6 +14,7 @@ from foretell.planner.placement.pricing import Price
 from foretell.runtime.placement import Home, Traffic
 
 Homes = tuple[Home, ...]
+_MOST_RESULTS_WEIGHED = 3
 
 
 class Option(NamedTuple):
@@ -99,3 +101,10 @@ class Platform(Protocol):
 
 def has_open_sizes(operation: Operation) -> bool:
     return not all(x.shape or not x.has_elements for x in operation.operands)
+
+
+def choices_of_results(free: Sequence[bool]) -> list[tuple[bool, ...]]:
+    """The choices of which results stay on a platform, from none to all that are `free` to."""
+    if sum(free) > _MOST_RESULTS_WEIGHED:
+        return [(False,) * len(free), tuple(free)]
+    return list(product(*[(False, True) if x else (False,) for x in free]))

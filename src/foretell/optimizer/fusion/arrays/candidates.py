@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from foretell import catalog
-from foretell.ir.hops import FUSED, LEAVES, Hop
+from foretell.ir.hops import Hop
 from foretell.ir.info import Info
 from foretell.kernels.loops import indexes
 from foretell.kernels.loops.bodies import reduction_function
@@ -20,16 +20,13 @@ from foretell.kernels.loops.plans import shape_of
 from foretell.ops.core import keys
 from foretell.ops.core.elementwise import operand_dtypes
 from foretell.ops.roles import Role
+from foretell.optimizer.roles import role_of
 
 _FREE = (Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.VIEW, Role.CONVERSION)
 _ALWAYS = (Role.CAST, Role.TRANSPOSE, Role.BROADCAST, Role.VIEW, Role.POSITIONS, Role.CONCATENATE)
 _LONGEST_SIDE_OF_A_SMALL_PRODUCT = 16
 _SMALLEST_UPDATED_SHARE = 1 / 8
 """NumPy writes a smaller part in place at little cost, where a kernel may have to copy the rest."""
-
-
-def role_of(hop: Hop) -> Role | None:
-    return None if hop.op in (*LEAVES, FUSED) else catalog.operator(hop.op).role
 
 
 def arguments_of(hop: Hop) -> list[Info]:

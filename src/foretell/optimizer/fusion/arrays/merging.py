@@ -10,10 +10,10 @@ from foretell.kernels.loops.launches import expected_launch
 from foretell.kernels.loops.lowering import domain_of
 from foretell.kernels.loops.nest import UnfitError
 from foretell.ops.roles import Role
-from foretell.optimizer.fusion.arrays.candidates import role_of
 from foretell.optimizer.fusion.arrays.construction import construct, needed_by, plan_of
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.fusion.dense.pricing import FusionPricing
+from foretell.optimizer.roles import role_of
 
 _KERNELS_LOOKED_BACK_ON = 6
 _MOST_MEMBERS = 120

@@ -24,17 +24,13 @@ from foretell.kernels.loops.rows.planning import expected_row_launch
 from foretell.kernels.loops.rows.staging import NEEDING_OTHER_ROWS
 from foretell.kernels.work import WIDEST_IN_PLANES
 from foretell.ops.roles import Role
-from foretell.optimizer.fusion.arrays.candidates import (
-    arguments_of,
-    is_free,
-    is_product_for_blas,
-    role_of,
-)
+from foretell.optimizer.fusion.arrays.candidates import arguments_of, is_free, is_product_for_blas
 from foretell.optimizer.fusion.arrays.construction import construct, members_of, needed_by, plan_of
 from foretell.optimizer.fusion.dense.candidates import Candidate, is_skinny
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.fusion.dense.grouping import groups
 from foretell.optimizer.fusion.dense.pricing import FusionPricing
+from foretell.optimizer.roles import role_of
 
 _FEWEST_ROWS = 65
 """More than the short side of a skinny matrix."""

@@ -25,12 +25,8 @@ from foretell.kernels.loops.keeping import on_the_results_line
 from foretell.kernels.loops.lowering import long_axes
 from foretell.kernels.loops.plans import shape_of
 from foretell.ops.roles import Role
-from foretell.optimizer.fusion.arrays.candidates import (
-    arguments_of,
-    is_free,
-    role_of,
-    rounds_alike,
-)
+from foretell.optimizer.fusion.arrays.candidates import arguments_of, is_free, rounds_alike
+from foretell.optimizer.roles import role_of
 
 _MOST_STEPS_IN_A_KERNEL = 200
 _FEWEST_LINES_FOR_THREADS = 32

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from foretell import catalog
-from foretell.ir.hops import FUSED, LEAVES, Hop
+from foretell.ir.hops import Hop
 from foretell.ir.info import Info
 from foretell.kernels.cplan import Layout
 from foretell.ops.fusion_roles import Axis, Elementwise, Product, Reduce
 from foretell.optimizer.fusion.dense.expansions import ROW_INDICES
+from foretell.optimizer.roles import fusion_role_of
 
 _WIDEST_SKINNY_SIDE = 64
 """If both sides of the small matrix are longer, the product's work hides its memory traffic."""
@@ -27,7 +28,7 @@ class Candidate(NamedTuple):
 
 def candidate(hop: Hop) -> Candidate | None:
     """Fusion needs dense, non-empty matrices of known shape."""
-    role = None if hop.op in (*LEAVES, FUSED) else catalog.operator(hop.op).fusion
+    role = fusion_role_of(hop)
     operands = [operand.info for operand in hop.inputs]
     if hop.op in ROW_INDICES:
         role = catalog.operator(ROW_INDICES[hop.op][0]).fusion

@@ -14,12 +14,11 @@ from foretell.ir.info import ElementType, results_info
 from foretell.ir.program import Program
 from foretell.ir.spans import Origin
 from foretell.kernels.cplan import CPlan
-from foretell.optimizer.driver import PassContext
+from foretell.optimizer.driver import NOT_WORTH_COMPILING, PassContext
 from foretell.optimizer.fusion.dense.construction import FusedGroup
 from foretell.optimizer.sizes.inference import make
 
 _NO_QUICKER = "the separate operators are as quick as one kernel"
-_NOT_WORTH_COMPILING = "compiling would cost more than it saves"
 
 
 class Offer(NamedTuple):
@@ -50,7 +49,7 @@ def take_best(program: Program, context: PassContext, name: str, offers_in: Offe
             context.record(name, span, saving=saving / (block.runs or 1))
         elif len(group.members) > 1 or group.fusion.cplan.sparse:
             too_small = saving > -context.machine.kernel_call_seconds * block.runs
-            context.record(name, span, _NOT_WORTH_COMPILING if too_small else _NO_QUICKER)
+            context.record(name, span, NOT_WORTH_COMPILING if too_small else _NO_QUICKER)
     return program.map_basic_blocks(lambda b: _with_kernels(b, chosen[b]) if b in chosen else b)
 
 
