@@ -56,8 +56,7 @@ class _RemoteLoop:
         threads: int,
         observers: Sequence[object],
     ) -> bool:
-        """Runs the loop on the cluster if that beats `threads` local ones. Returns whether it
-        did."""
+        """Runs the loop on the cluster if that beats local `threads`. Returns whether it did."""
         parfor, is_forced = self._parfor, forces_blocks(self._context.settings)
         if not (is_forced or parfor.gains(counted.iterations, cost(), threads, 0.0)):
             return False

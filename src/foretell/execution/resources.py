@@ -61,8 +61,7 @@ class MachineResources:
         return self._machine.file_library_bytes * ("pyarrow" not in sys.modules)
 
     def others_bytes(self) -> float:
-        """The caller's own memory, which may be far more than the budget that it gives to one
-        run."""
+        """The caller's own memory, which may far exceed the budget that it gives to one run."""
         if self._context.settings.memory is None:
             return 0.0
         from foretell.cost.capacity import affords_compiler, library_bytes

@@ -177,7 +177,7 @@ class Fusion(NamedTuple):
 
     cplan: KernelPlan
     origins: tuple[Origin, ...]
-    """One for each node."""
+    """The source position of each node."""
     batch: Batch | None = None
     tiling: Tiling | None = None
 

@@ -18,8 +18,7 @@ class Items:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        """The node of each item. A node's own `inputs` refer to its patch, and mean nothing
-        here."""
+        """Each item's node. A node's own `inputs` refer to its patch, and mean nothing here."""
         self.inputs: list[tuple[int, ...]] = []
         self._numbers: dict[object, int] = {}
 

@@ -13,8 +13,7 @@ from foretell.optimizer.driver import Pass, PassContext
 
 
 def _deferred(name: str, module: str, applies: Callable[[Program], bool]) -> Pass:
-    """A pass that imports `module` and calls its `run`, but only for programs that it applies
-    to."""
+    """A pass that imports `module` and calls its `run`, only for programs that it applies to."""
 
     def run(program: Program, context: PassContext) -> Program:
         if not applies(program):

@@ -88,8 +88,7 @@ def _may_round_an_integer(hop: Hop, counter: str, values: range) -> bool:
 
 
 class _Lifter:
-    """Maps each hop that depends on the counter to a matrix with one row or column per
-    iteration."""
+    """Maps each hop that depends on the counter to a matrix with a row or column per iteration."""
 
     def __init__(self, loop: For, body: BasicBlock, values: range, by_row: bool) -> None:
         self._counter, self._values, self._by_row = loop.counter, values, by_row

@@ -135,7 +135,6 @@ class RemoteParfor:
         return here / _LEAST_GAIN > self.start_seconds + self.seconds(iterations, iteration, size)
 
     def _work(self, iterations: int, iteration: IterationCost) -> float:
-        """The loop's seconds on one slot. Long kernels were timed on all threads, and a slot has
-        one."""
+        """The loop's seconds on one thread. Long kernels were timed on all of them."""
         threads = self._machine.threads if iteration.pays_for_threads(iterations) else 1
         return iteration.seconds * iterations * threads

@@ -147,8 +147,7 @@ class _Writer:
         return f"{self._global(sharing_pass)}({callee}, [{', '.join(given)}], ahead)"
 
     def _peek(self, operand: Operand) -> str:
-        """Reads an operand early. An unset variable is an error only when its reader really
-        runs."""
+        """Reads an operand early. An unset variable fails only when its reader really runs."""
         if operand.place is Place.VARIABLE and (operand.place, operand.name) not in self._locals:
             return f"variables.get({self._global(operand.name)})"
         return self._read(operand)

@@ -88,8 +88,7 @@ class Memory:
         return resident_bytes() - self.others_bytes
 
     def made_room(self, needed: float, frames: Frames, spared: Sequence[Value]) -> bool:
-        """Whether there is room, after spilling if need be. Spills nothing if that cannot
-        suffice."""
+        """Whether there is room after spilling. Spills nothing if that cannot suffice."""
         if self.release_for(needed):
             return True
         self._return_free_memory()
@@ -135,8 +134,7 @@ class Memory:
         return self.held() + needed + self._resources.reserve() - self._resources.budget
 
     def _spillable(self, frames: Frames, spared: Sequence[Value]) -> list[Matrix]:
-        """The values that can be spilled, largest last. None in a parfor, whose workers share
-        them."""
+        """The values that can be spilled, largest last. In a parfor, values are shared and stay."""
         if held_output.get() is not None:
             return []
         outer, in_use = _outer.get()

@@ -22,8 +22,7 @@ _NEVER = Native(gain=1.0, compiling=0.0, due=math.inf)
 
 
 class TieredLoop:
-    """A loop that may be compiled. A parfor's workers share it: a race only wastes a
-    compilation."""
+    """A loop that may be compiled. If a parfor's workers race, they only waste a compilation."""
 
     def __init__(
         self,
@@ -84,8 +83,7 @@ class TieredLoop:
         return bool(self._versions)
 
     def finish_iteration(self, variables: Variables, outcome: Outcome) -> bool:
-        """Finishes the iteration that native code left. Returns whether a `while` loop has
-        ended."""
+        """Finishes the iteration that native code left. Returns whether a `while` loop ended."""
         loop = self._loop
         if isinstance(loop, While) and self._resume(loop.test, variables, outcome):
             if not variables[loop.condition]:

@@ -45,8 +45,7 @@ def at_two_sizes(
     run: Callable[[_Job, float], tuple[float, float, _Result]],
     time_limit: float | None,
 ) -> list[tuple[PilotRun, _Result]]:
-    """The runs in order of size. `run` takes a deadline, and returns seconds, bytes and a
-    result."""
+    """The runs, by size. `run` takes a deadline, and returns seconds, bytes and a result."""
     deadline = time.monotonic() + (limit := limit_of(time_limit))
 
     def made(attempt: Attempt[_Job]) -> tuple[PilotRun, _Result]:

@@ -152,8 +152,7 @@ class Recorder:
         return before != self._modules
 
     def _less_loading(self, seconds: float, step: _InstructionRecord) -> float:
-        """A call's seconds without importing and compiling, which the cost model helps to
-        separate."""
+        """A call's seconds without importing and compiling, as told apart by the cost model."""
         has_imported = self._has_imported()
         if not (has_imported or (step.instruction.fusion and not step.has_run)):
             return seconds

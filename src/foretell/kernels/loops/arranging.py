@@ -12,7 +12,7 @@ from foretell.kernels.loops.scheduling import NEAR_STEPS, NestPricing, nested, w
 from foretell.support.lazy import np
 
 Strides = Sequence[Sequence[int]]
-"""In bytes, by array and axis."""
+"""Strides in bytes, by array and axis."""
 
 _LARGEST_MINOR_SHARE = 0.1
 """Boxes with less of the work than this do not get code of their own."""

@@ -65,8 +65,7 @@ class BoxWriter:
         self._elements: list[Element] = []
         self._known: dict[tuple[int, Index, object], int] = {}
         self.cuts: dict[int, set[int]] = {}
-        """By counter, the positions where a choice changes. If there are any, the box must be
-        cut."""
+        """By counter, the positions where a choice changes. The box must be cut at each."""
         self.chooser: int | None = None
         self._scanned: int | None = None
 

@@ -95,8 +95,7 @@ def unrolled_axes(lengths: Sequence[int]) -> int:
 
 
 def result_indexes(shape: Sequence[int], looped: Sequence[Affine]) -> list[Index]:
-    """The indexes of one iteration. `looped` has the first axes over 1 long; others are
-    unrolled."""
+    """One iteration's indexes. `looped` has the first axes longer than 1; the rest are unrolled."""
     unread = iter(looped)
     found = [next(unread, None) if length > 1 else ZERO for length in shape]
     pairs = zip(found, shape, strict=True)

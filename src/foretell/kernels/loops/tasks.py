@@ -51,8 +51,7 @@ def free_loops(nest: Nest) -> list[Loop]:
 
 
 def shared_out(nest: Nest, boxes: Boxes, count: int) -> Boxes:
-    """Cuts boxes into about `count` tasks. Those of adjacent boxes are adjacent, to share a
-    cache."""
+    """Cuts boxes into about `count` tasks, in an order that lets neighbours share a cache."""
     for loop in free_loops(nest):
         extents = boxes.extents[:, loop.counter]
         starts = boxes.starts if loop.counter == 0 else np.zeros_like(extents)
@@ -84,8 +83,7 @@ def in_strips(nest: Nest, boxes: Boxes) -> Boxes | None:
 
 
 def _cut(boxes: Boxes, counter: int, starts: Any, length: int) -> tuple[Boxes, Any]:
-    """Cuts a loop at the multiples of `length`. Also returns the multiple that each piece
-    follows."""
+    """Cuts a loop at the multiples of `length`. Also returns each piece's number."""
     stops = starts + boxes.extents[:, counter]
     counts = (stops - 1) // length - starts // length + 1
     rows = np.repeat(np.arange(len(counts)), counts)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 _MOST_ACCUMULATORS = 12
-"""With the factors, they fill 16 registers."""
+"""The accumulators and the factors together fill 16 registers."""
 _ACCUMULATORS_AT_PEAK = 8
 """Two units, each with four multiply-adds in flight."""
 

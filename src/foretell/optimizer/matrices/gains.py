@@ -22,8 +22,7 @@ _LEAST_SHRINKING = 4
 
 
 def is_worth_it(region: Collection[Hop], readers: _Readers) -> bool:
-    """Whether a rewrite may avoid a whole matrix, or the region has a product and cuts no
-    kernel."""
+    """Whether a rewrite may avoid a matrix, or the region has a product and cuts no kernel."""
     algebra = [x for x in region if _is_algebra(x)]
     if any(_may_be_spared(x, readers) for x in algebra):
         return True

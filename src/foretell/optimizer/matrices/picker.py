@@ -101,8 +101,7 @@ class Picker:
         return Form(self(AS_MATRIX.name, self.plain(hop)))
 
     def _rounded(self, hop: Hop) -> Form:
-        """A hop's form for a step that takes integers as floats, and so does not need them
-        exact."""
+        """A hop's form for a step that takes integers as floats, so that they may be rounded."""
         if hop.info.dtype not in WIDE_INTEGERS or hop in self.forms:
             return self.form(hop)
         if hop.op == AS_ARRAY.name and hop.inputs[0].info.element_type is ElementType.INT64:

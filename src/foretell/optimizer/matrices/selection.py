@@ -132,8 +132,7 @@ class _Selection:
             pick.forms[hop] = Form(value, held.is_row)
 
     def _chosen(self, block: BasicBlock, sources: dict[Hop, Info]) -> tuple[set[Hop], set[Hop]]:
-        """The dense steps to convert, and those of them that connect to sparse or federated
-        ones."""
+        """The dense steps to convert, and those that connect to sparse or federated ones."""
         hops, thin = block.hops, set[Hop]()
         matrix_only = {x for x, info in sources.items() if is_matrix_only(info)}
         for name, hop in block.assigned.items():  # what reads it lies in another block
@@ -234,8 +233,7 @@ def _follows(forms: Container[Hop], hop: Hop, role: Role | None) -> bool:
 
 
 def _listed_form(pick: Picker, hop: Hop) -> Form | None:
-    """Converts by `MATRIX_FORMS`. The operator takes the first operands, with vectors as
-    columns."""
+    """Converts by `MATRIX_FORMS`, passing the first operands, with vectors as columns."""
     operator, role, first = MATRIX_FORMS[hop.op], role_of(hop), hop.inputs[0]
     given = hop.inputs[: len(operator.parameters)]
     if role is not Role.BY_MATRIX and not pick.is_matrix_only(first):

@@ -87,8 +87,7 @@ class _Substitution:
         return block.rewritten(expanded)
 
     def _with_parts_stored(self, block: BasicBlock, known: dict[str, Hop]) -> BasicBlock:
-        """Stores the operands of the block's own definitions, and adds the definitions to
-        `known`."""
+        """Adds the block's own definitions to `known`, and stores their operands."""
         stores: list[Statement] = []
 
         def stored(part: Hop) -> Hop:

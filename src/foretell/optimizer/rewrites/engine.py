@@ -228,8 +228,7 @@ class _Rewriter:
 
 
 def _strands_federated(old: Hop, new: Hop, added: set[Hop], is_checked: bool) -> bool:
-    """Whether a rewrite is unfit for federated data. A check would fetch values the program does
-    not."""
+    """Whether a rewrite is unfit for federated data, as a check that fetches values is."""
     if not any(x.info.spread for hop in (old, *added) for x in (hop, *hop.inputs)):
         return False
     from foretell.optimizer.sizes.spreads import may_replace

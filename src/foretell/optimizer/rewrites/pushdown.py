@@ -151,8 +151,7 @@ def index_of_product(here: Match, product: Hop, *ranges: Hop) -> Hop | None:
 
 
 def _part_of(here: Match, product: Hop, part: Hop) -> Hop:
-    """Checks a part of a sparse product, where a zero that was not stored may now meet NaN or
-    Inf."""
+    """Checks part of a sparse product, where an unstored zero may now meet NaN or Inf."""
     return here.checked(is_finite, part) if any(x.info.sparse for x in product.inputs) else part
 
 

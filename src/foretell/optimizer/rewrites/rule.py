@@ -23,8 +23,7 @@ class Match(NamedTuple):
     is_shared: Callable[[Hop], bool]
     """Whether a hop has more than one consumer, and so is computed in any case."""
     is_pinned: Callable[[Hop], bool]
-    """Whether a hop's elements must all come from its one result, and not be computed
-    separately."""
+    """Whether a hop's elements must come from its one result, and not be computed separately."""
     seconds: Callable[[Hop], float]
     """The seconds of one hop, without its inputs."""
     checked: Callable[[Check, Hop], Hop]

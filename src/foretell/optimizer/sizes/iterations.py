@@ -21,7 +21,7 @@ def for_iterations(bounds: Sequence[Info]) -> Iterations:
 
 
 def consecutive_values(bounds: Sequence[Info]) -> range | None:
-    """For bounds that are known and valid."""
+    """The counter's values if its step is 1, for bounds that are known and valid."""
     first, step, iterations = loop_range(*[bound.value for bound in bounds])
     return range(int(first), int(first) + iterations) if step == 1 else None
 

@@ -1,5 +1,4 @@
-"""Follows federated matrices through hops, and rejects rewrites and kernels that sites cannot
-run."""
+"""Tracks federated matrices, and rejects the rewrites and kernels that sites cannot run."""
 
 from __future__ import annotations
 

@@ -88,8 +88,7 @@ class BlockInstrumenter:
         return hop.with_inputs(inputs)
 
     def _step(self, roots: Sequence[Hop], span: Span) -> list[Hop]:
-        """The hops that give the items of the roots. A root that is only passed on needs no
-        step."""
+        """The hops that give the roots' items. A root that is only passed on needs no step."""
         made = list(dict.fromkeys(x for x in roots if x not in self._items))
         if not made:
             return [self._items[x] for x in roots]

@@ -64,8 +64,7 @@ class Cache:
         self.shrink(most_bytes)
 
     def shrink(self, most_bytes: float) -> None:
-        """Evicts many small entries at once, so that a full cache is not searched for each new
-        one."""
+        """Evicts many small entries at once, to avoid searching a full cache for each new one."""
         with self._lock:
             while self._entries and (self.bytes > most_bytes or len(self._entries) > _MOST_ENTRIES):
                 count = 1 + int(len(self._entries) * _SHARE_EVICTED_AT_ONCE)

@@ -100,8 +100,7 @@ class Memo:
         return True
 
     def name(self, name: bytes, values: Sequence[Value]) -> bool:
-        """Derives the values' keys from `name`, and returns whether any was large enough for
-        one."""
+        """Derives the values' keys from `name`. Returns whether any was large enough for one."""
         return sum(self.keys.note(x, digest(name, at)) for at, x in enumerate(values)) > 0
 
     def _detached(self, value: Value) -> Value:

@@ -107,8 +107,7 @@ class StageWriter(BoxWriter):
         ]
 
     def _accumulating(self, number: int, at: Index, share: int) -> Store:
-        """Combines a value with the chunk's partial total, which is float64 for any sum of
-        floats."""
+        """Combines a value with the chunk's partial total, which is float64 for sums of floats."""
         node = self._plan.nodes[number]
         function, dtype = reduction_function(node.op, self._plan.infos_for(node)), node.info.dtype
         if (function, dtype) == ("add", "float32"):

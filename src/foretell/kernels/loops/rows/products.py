@@ -70,8 +70,7 @@ class ProductWriter:
         )
 
     def _down_planes(self, planes: Place, small: Place) -> ProductStage:
-        """A product on planes. Those in scratch have their full length, and need no remainder
-        loop."""
+        """A product on planes. Those in scratch are full length, and need no remainder loop."""
         (_, column, depth), height = self._loops, self._memory.block_rows
         result = self._memory.new(self._at, in_planes=True, is_strict=True)
         rows = height if planes.array is result.array is Area.SCRATCH else PerRow()

@@ -110,15 +110,13 @@ class Staging:
         return is_long and self.reduced(at) == (self.rows,)
 
     def loops_of(self, at: int) -> tuple[int, ...]:
-        """The loop lengths of a node's result and then of its reduction, each with the rows
-        first."""
+        """The loop lengths of a node's result and then its reduction, each with the rows first."""
         parts = [[x for x in lengths if x > 1] for lengths in (self.shape(at), self.reduced(at))]
         parts = parts[::-1] if self.goes_row_by_row(at) else parts
         return tuple([x for part in parts for x in sorted(part, key=lambda x: x != self.rows)])
 
     def is_product(self, at: int) -> bool:
-        """Whether a node multiplies two matrices of floats. With a vector, it is only a
-        reduction."""
+        """Whether a node multiplies two float matrices. With a vector, it is only a reduction."""
         node = self.plan.nodes[at]
         if role_of(node) is not Role.MATMUL or kind_of(node.info.dtype) != "f":
             return False

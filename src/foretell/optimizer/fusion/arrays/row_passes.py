@@ -86,8 +86,7 @@ class RowPasses:
         return chosen
 
     def _built(self, grouped: Sequence[Hop], rows: int) -> FusedGroup | None:
-        """The pass for a group. Views and constants are free to include, and stay for other
-        readers."""
+        """The pass for a group. Views and constants join for free, and stay for other readers."""
         working = [x for x in grouped if not is_free(x)]
         is_a_total = any(role_of(x) is Role.MATMUL and rows in _reduced_lengths(x) for x in working)
         if (len(working) < 2 and not is_a_total) or rows not in map(_rows_to_try, working):
@@ -165,8 +164,7 @@ def _can_run(group: FusedGroup) -> bool:
 
 
 def _seconds(kernels: Sequence[FusedGroup], pricing: FusionPricing) -> list[float]:
-    """Each kernel's seconds. Those with the same code, as in an unrolled loop, share compile
-    time."""
+    """Each kernel's seconds. Equal code, as in an unrolled loop, shares its compile time."""
     codes = [code_of(plan_of(x)) for x in kernels]
     sharing = Counter(codes)
     pairs = zip(kernels, codes, strict=True)

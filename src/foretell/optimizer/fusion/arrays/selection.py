@@ -52,8 +52,7 @@ def _offers_in(block: BasicBlock, context: PassContext) -> list[Offer]:
 def _kernels(
     block: BasicBlock, candidates: set[Hop], positions: Mapping[Hop, int], context: PassContext
 ) -> list[FusedGroup]:
-    """A kernel for each stored array. Where one cannot be built, more is stored or less is
-    fused."""
+    """A kernel for each stored array. If one cannot be built, it stores more or fuses less."""
     forced: set[Hop] = set()
     while True:
         stored = stored_hops(block, candidates, forced, context.machine)

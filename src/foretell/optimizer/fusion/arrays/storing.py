@@ -69,8 +69,7 @@ class _Storing:
             self._flops[hop] = self._flops_to_repeat(hop)
 
     def _flops_to_repeat(self, hop: Hop) -> float:
-        """The cost of recomputing an element, with its inputs, or their loads if those are
-        cheaper."""
+        """The cost of recomputing an element. Inputs are recomputed or loaded, as is cheaper."""
         role, arrays = role_of(hop), [x for x in dict.fromkeys(hop.inputs) if x.info.is_array]
         terms = indexes.reduction_length(role, arguments_of(hop)) if role in indexes.REDUCING else 1
         flops = terms * hop.info.element_bytes / ELEMENT_BYTES * (not is_free(hop))

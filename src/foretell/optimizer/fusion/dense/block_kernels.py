@@ -65,8 +65,7 @@ class BlockKernels:
         return best
 
     def _splits(self, members: _Members) -> Iterator[list[list[Hop]]]:
-        """Ways to split a group: unmerged readers, products left to BLAS, or only cell
-        templates."""
+        """Ways to split a group: separate readers, products in BLAS, or only cell templates."""
         every = {hop: self._candidates[hop] for hop in members}
         if len(chains := groups(members, every, merges_readers=False)) > 1:
             yield chains
