@@ -1,4 +1,4 @@
-"""How a kernel asks for memory whose amount only the data can tell, before it allocates that."""
+"""Lets a kernel reserve memory just before it allocates, when only the data tells how much."""
 
 from __future__ import annotations
 
@@ -8,28 +8,28 @@ from contextvars import ContextVar
 from foretell.errors import ResourceError
 
 NOTABLE_BYTES = 2**21
-"""Less than this is not worth a look at the budget."""
+"""Smaller allocations are not worth checking against the budget."""
 SMALLEST_CLAIM = 2**14
 """Smaller claims are ignored, so that a small step pays only for the call."""
 
 granting: ContextVar[Callable[[float], None] | None] = ContextVar("granting", default=None)
-"""The guard of the running program, which raises NoRoomError. Outside a run there is none."""
+"""The running program's memory guard, which may raise NoRoomError. None outside a run."""
 
 
 class NoRoomError(ResourceError):
     resident_bytes = 0.0
-    """What the process would have held with the claim."""
+    """The resident size that the process would have reached with the claim."""
 
 
 def claim(size: float) -> None:
-    """Raises NoRoomError if so many more bytes do not fit in the budget. Nothing is given back:
-    each claim is held against what the process holds at that time."""
+    """Raises NoRoomError if `size` more bytes do not fit in the budget. A claim is never released:
+    each is checked against the resident size at that time."""
     if size >= SMALLEST_CLAIM and (grant := granting.get()) is not None:
         grant(size)
 
 
 def has_room(size: float) -> bool:
-    """For an upper bound, which a kernel can then replace with a dearer count."""
+    """Whether a claim would succeed. A kernel can try a cheap upper bound before an exact count."""
     try:
         claim(size)
     except NoRoomError:

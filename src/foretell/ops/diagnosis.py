@@ -1,4 +1,4 @@
-"""Words an operator's error in the user's own terms."""
+"""Rewrites an operator's error so that it names the user's source line and expressions."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _LONGEST_VALUE = 40
 
 
 def located(error: ForetellError, origin: Origin, operands: Sequence[Info]) -> ForetellError:
-    """The error with its place, and with its operands named."""
+    """The error with its source location, and with {0}, {1}... replaced by the operands."""
     if error.location is not None:
         return error
     if isinstance(error, OperandError):

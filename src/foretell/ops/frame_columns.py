@@ -29,7 +29,7 @@ _SCALAR_TYPES = {bool: "BOOLEAN", int: "INT64", float: "FP64", str: "STRING"}
 _LONGEST_QUOTE = 40
 _ELEMENTS_IN_A_BATCH = 2**13
 _BYTES_FOR_A_SLOT = 130
-"""In Arrow's hash table, which is at most half full and grows fourfold."""
+"""Bytes per value in Arrow's hash table, which is at most half full and grows fourfold."""
 COPIES_OF_TAKEN_TEXT = 3
 """Arrow doubles its buffer as that fills, and holds the old one beside the new."""
 BYTES_FOR_AN_OBJECT = 80
@@ -43,7 +43,7 @@ def make_frame(columns: Sequence[Column], rows: int, names: Sequence[str] | None
 
 
 def with_columns(frame: Frame, columns: Sequence[Column]) -> Frame:
-    """A frame of the same shape and names."""
+    """A frame with the same shape and column names, and new columns."""
     return make_frame(columns, frame.num_rows, frame.column_names)
 
 
@@ -54,13 +54,13 @@ def python_elements(column: Column) -> list[Any]:
 
 
 def python_batches(column: Column) -> Iterator[list[Any]]:
-    """As Python objects, elements take ten times the memory."""
+    """The elements in batches, since Python objects take ten times the memory."""
     for start in range(0, len(column), _ELEMENTS_IN_A_BATCH):
         yield python_elements(column.slice(start, _ELEMENTS_IN_A_BATCH))
 
 
 def taken(column: Column, positions: Column) -> Column:
-    """Positions may repeat the longest string."""
+    """`column.take(positions)`. The text is measured first, as a long string may be repeated."""
     claim(len(positions) * (ELEMENT_BYTES + 1))
     if pa.types.is_string(column.type):
         claim(
@@ -70,7 +70,7 @@ def taken(column: Column, positions: Column) -> Column:
 
 
 def distinct_bytes(column: Column) -> float:
-    """The most that Arrow takes to find its distinct values."""
+    """An upper bound on the memory that Arrow needs to find a column's distinct values."""
     return float(len(column) * _BYTES_FOR_A_SLOT + 3 * column.nbytes)
 
 
@@ -170,7 +170,7 @@ def in_common_type(columns: Sequence[Column]) -> list[Column]:
 
 
 def as_texts(column: Column) -> Column:
-    """The elements as Java spells them."""
+    """The elements as text, formatted as in Java."""
     if pa.types.is_floating(column.type):
         return map_distinct(_widened(column), format_double, "STRING")
     claim(2 * LONGEST_NUMBER * len(column) * (column.type != pa.string()))
@@ -178,7 +178,7 @@ def as_texts(column: Column) -> Column:
 
 
 def _widened(column: Column) -> Column:
-    """FP32 goes by way of its shortest digits, so that 0.1 stays 0.1."""
+    """The column as float64. FP32 is converted through its shortest text, so that 0.1 stays 0.1."""
     if column.type == pa.float32():
         claim(2 * LONGEST_NUMBER * len(column))
         column = pc.cast(column, pa.string())
@@ -196,7 +196,7 @@ def parse_number(text: str) -> int | float | None:
 
 
 def element_as(value: Scalar, column_type: str) -> Scalar | None:
-    """A value in a type other than STRING. Raises ValueError if that would change it."""
+    """Converts a value to a type other than STRING. Raises ValueError if that would change it."""
     if isinstance(value, str) and (not value.strip() or value.strip() in NA_SPELLINGS):
         return None
     number = parse_number(value) if isinstance(value, str) else value
@@ -216,7 +216,7 @@ def element_as(value: Scalar, column_type: str) -> Scalar | None:
 
 
 def converted(column: Column, column_type: str, name: str = "") -> Column:
-    """Raises for an element that the type cannot hold. `name` is the column's, for that message."""
+    """Casts a column. If an element does not fit the type, the error names the column `name`."""
     source = type_name(column.type)
     if source == column_type:
         return column
@@ -246,7 +246,7 @@ def converted(column: Column, column_type: str, name: str = "") -> Column:
 
 
 def as_doubles(column: Column, name: str = "") -> Dense:
-    """With NaN for a missing element."""
+    """The column as a float64 array, with NaN for a missing element."""
     numbers = pc.fill_null(converted(column, "FP64", name), math.nan)
     return np.asarray(numbers, np.float64)
 
@@ -259,7 +259,7 @@ def as_matrix(frame: Frame) -> Dense:
 
 
 def first_value(column: Column) -> Scalar:
-    """A missing string is "null", as it prints, and any other missing value is NaN."""
+    """The first element. A missing string gives "null", as it prints; other missing values, NaN."""
     value: Scalar | None = (_widened(column) if column.type == pa.float32() else column)[0].as_py()
     if value is None:
         return "null" if pa.types.is_string(column.type) else math.nan

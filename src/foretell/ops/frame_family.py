@@ -22,7 +22,7 @@ _ROWS_JUDGED = 20
 
 
 def form_of(operator: Operator, **changes: Any) -> Operator:
-    """An operator with the same name and parameters, but for a frame in first place."""
+    """The variant of a matrix operator for when its first operand is a frame."""
     first, *others = operator.parameters
     shared: dict[str, Any] = {
         "parameters": (first._replace(accepts=FRAME), *others),
@@ -36,7 +36,7 @@ def form_of(operator: Operator, **changes: Any) -> Operator:
 
 
 def by_rows_of_each_frame(*operands: Info) -> Partition:
-    """For frames of one height."""
+    """The partition rule that splits every frame operand. The frames must have the same height."""
     return Partition(tuple(x.is_frame for x in operands))
 
 
@@ -45,7 +45,7 @@ def same_shape(frame: Info, *_: Info) -> Info:
 
 
 def part_of(frame: Info, rows: Size, cols: Size) -> Info:
-    """A frame that holds some of another's elements, each at most once."""
+    """The info of a frame that holds some of another's elements, each at most once."""
     return frame_info(rows, cols, element_bytes=frame.element_bytes, most_text=frame.most_text)
 
 
@@ -54,13 +54,13 @@ def same_elements(frame: Info, *_: Info) -> Info:
 
 
 def without_text(value: Info, *_: Info) -> Info:
-    """A frame of numbers or booleans, in the value's shape."""
+    """The info of a frame of numbers or booleans that has the shape of `value`."""
     return frame_info(value.rows, value.cols, most_text=0)
 
 
 def per_element(steps: float = 1, pace: Pace = Pace.IRREGULAR) -> CostRule:
-    """`steps` for each element of the largest value. Kernels work a column at a time, and claim
-    what it takes to turn one into text or into numbers."""
+    """A cost rule of `steps` for each element of the largest value. Kernels work on one column at a
+    time, and claim the memory to convert it to text or to numbers."""
 
     def cost(*values: Info) -> Work:
         elements = max(value.elements for value in values)

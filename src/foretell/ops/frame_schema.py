@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from foretell.errors import ScriptError, suggestion
 
 BYTES_FOR_A_COLUMN = 2000
-"""Arrow's and Python's objects for it, while a frame is made."""
+"""The overhead of Arrow's and Python's objects for one column, while a frame is built."""
 MOST_COLUMNS = 1_000_000
 
 _ARROW_ALIASES = {

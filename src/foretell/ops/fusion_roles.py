@@ -44,7 +44,7 @@ class Reduce(NamedTuple):
     identity: float
     axis: Axis
     averages: bool = False
-    """Divide by the number of values reduced."""
+    """Whether the result is divided by the number of values, as in a mean."""
 
 
 class Product(NamedTuple):

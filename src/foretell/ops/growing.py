@@ -1,4 +1,4 @@
-"""A sequence that never changes, and that can be made one longer without a copy."""
+"""Immutable sequences that can be appended to without a copy."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _COPIED_UP_TO = 64
 
 
 class _Start(Sequence[Any]):
-    """The first entries of a list that longer sequences share. It stands in for a tuple."""
+    """A prefix of a list that longer sequences share. It behaves like a tuple."""
 
     __slots__ = ("length", "shared")
 
@@ -45,13 +45,13 @@ class _Start(Sequence[Any]):
 
 
 def appended(entries: Sequence[Entry], added: Entry) -> Sequence[Entry]:
-    """Only the first to append to a sequence shares its entries. Any other copies them."""
+    """A sequence with one more entry. Only the first append to `entries` avoids a copy."""
     length = len(entries)
     if length < _COPIED_UP_TO:
         return (*entries, added)
     if isinstance(entries, _Start):
         if len(entries.shared) == length:
             entries.shared.append(added)
-        if entries.shared[length] is added:  # another thread may have come between
+        if entries.shared[length] is added:  # another thread may have appended first
             return _Start(entries.shared, length + 1)
     return _Start([*entries, added], length + 1)

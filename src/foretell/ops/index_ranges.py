@@ -11,7 +11,7 @@ from foretell.ops.values import Value, is_matrix
 
 
 def axis_slice(first: Value, last: Value, size: int) -> slice:
-    """Raises IndexError or the like for a bad index; `axis_size` words the message."""
+    """Raises IndexError or TypeError for a bad index. `axis_size` gives the user's message."""
     if first is None:
         return slice(0, size)
     start = first if type(first) is int else _position(first)
@@ -30,7 +30,7 @@ def _position(index: Value) -> int:
 
 
 def axis_size(first: Info, last: Info, size: Size, noun: str, position: int) -> Size:
-    """How many of operand 0's rows, columns or entries the operands from `position` select."""
+    """The number of rows, columns or entries selected. `first` is operand number `position`."""
     if first.is_absent:
         return size
     start = _known_position(first, size, noun, position)

@@ -1,4 +1,4 @@
-"""The work of LAPACK's routines, for factorizations of both matrices and arrays."""
+"""The cost of LAPACK's routines, for factorizations of both matrices and arrays."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ _SLOWDOWN_PER_DOUBLING, _MOST_SLOWDOWN = 0.5, 1.7
 
 
 class Routine(NamedTuple):
-    """Large blocks go at nearly the rate of a product. The panels between them take one thread,
-    and are most of the time of a small or narrow matrix."""
+    """The cost model of one routine. Its large blocks run at nearly the rate of a matrix product.
+    The panels between them use one thread, and dominate for a small or narrow matrix."""
 
     square_flops: float
-    """Times the cube of the shorter side."""
+    """The coefficient of the cube of the shorter side."""
     square_steps: float
-    """In panels, times the square of the shorter side."""
+    """Steps in panels: the coefficient of the square of the shorter side."""
     tall_flops: float = 0
     tall_steps: float = 0
-    """These two are the same, with the longer side for one factor."""
+    """The `tall_` coefficients are the same, with one factor replaced by the longer side."""
     sweeps: bool = False
-    """It reads what is left of the matrix for each column, so it slows down beyond the cache."""
+    """Whether each column rereads the rest of the matrix, which is slow beyond the cache."""
 
     def flops(self, rows: int, cols: int) -> float:
         side = min(rows, cols)
@@ -32,7 +32,7 @@ class Routine(NamedTuple):
         return flops * min(1 + _SLOWDOWN_PER_DOUBLING * doublings, _MOST_SLOWDOWN)
 
     def panels(self, rows: int, cols: int, times: float = 1, passes: float = 0) -> Serial:
-        """`passes` are further steps for each element, for the checks around the routine."""
+        """The serial work. `passes` adds steps per element, for the checks around the routine."""
         steps = (self.tall_steps + passes) * rows * cols + self.square_steps * min(rows, cols) ** 2
         return Serial(times * steps, Pace.PANELS)
 

@@ -1,4 +1,4 @@
-"""The error of a matrix that has no inverse or no factors. It is apart, as it needs NumPy."""
+"""The error for a matrix that cannot be inverted or factorized. Its module imports NumPy."""
 
 from numpy.linalg import LinAlgError
 
@@ -6,4 +6,4 @@ from foretell.ops.parameters import OperandError
 
 
 class LinearAlgebraError(OperandError, LinAlgError):
-    """Code that was written for NumPy catches it too."""
+    """Also a LinAlgError, so that code written for NumPy catches it."""

@@ -37,7 +37,7 @@ def select(entries: ListValue, first: Value, last: Value) -> ListValue:
 
 
 def assign(entries: ListValue, new: Value, first: Value, last: Value) -> ListValue:
-    """A list as long as the range is spread over it; anything else fills a single entry."""
+    """A list as long as the range replaces it entry by entry. Any other value fills one entry."""
     chosen = _slice(entries, first, last)
     count = chosen.stop - chosen.start
     spread = isinstance(new, ListValue) and len(new.items) == count
@@ -65,7 +65,7 @@ def _position(entries: ListValue, name: str) -> int:
 
 
 def claim_entry(entry: Value) -> None:
-    """Values that are each too small to be checked add up in a list. So as it takes one, it claims
-    room for another like it."""
+    """Claims room for another entry like this one. Values that are each too small for the memory
+    guard to check can add up in a list."""
     size = len(entry) if type(entry) is str else describe(entry).bytes
     claim(min(max(size, SMALLEST_CLAIM), NOTABLE_BYTES))

@@ -1,4 +1,4 @@
-"""Scalars as text, spelled as Java spells them."""
+"""Converts scalars to and from text, in Java's format."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ _DOUBLE = re.compile(
 )
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 LONGEST_NUMBER = 26
-"""In characters, as any scalar but a string is spelled."""
+"""The most characters in the text of a number or a boolean."""
 NA_SPELLINGS = frozenset(
     {"NA", "N/A", "n/a", "na", "N.A.", "n.a.", "#N/A", "<NA>", "NULL", "null", "None", "?", "\\N"}
 )
-"""Read as missing, with a warning, unless `naStrings` is given."""
+"""Texts that are read as missing, with a warning, unless `naStrings` is given."""
 
 
 def format_double(number: float) -> str:
@@ -46,7 +46,7 @@ def format_scalar(value: Scalar) -> str:
 
 
 def format_element(value: Scalar) -> str:
-    """As Java spells it in a frame or a file."""
+    """A scalar as Java writes it in a frame or a file, where booleans are in lower case."""
     return str(value).lower() if type(value) is bool else format_scalar(value)
 
 
@@ -62,7 +62,7 @@ def parse_integer(text: str) -> int | None:
 
 
 def joined_text(parts: Sequence[str], separator: str = "") -> str:
-    """It claims the result first. One character beyond ASCII may widen all the others."""
+    """`separator.join(parts)`, claimed first. One non-ASCII character may widen all the others."""
     length = sum(map(len, parts)) + len(separator) * len(parts)
     if length >= SMALLEST_CLAIM:
         claim(length * (1 if separator.isascii() and all(map(str.isascii, parts)) else 4))

@@ -1,4 +1,4 @@
-"""The definition of an operator: all that foretell knows about it, in one place."""
+"""`Operator`, which holds everything that foretell knows about one operation."""
 
 from __future__ import annotations
 
@@ -36,9 +36,9 @@ _MOST_OUTLINES = 512
 class Effect(Enum):
     NONE = "none"
     OBSERVES = "observes"
-    """Depends on the outside: it keeps its order and is never shared, but may go if unused."""
+    """Reads outside state. It keeps its order and is never shared, but is removed if unused."""
     ACTS = "acts"
-    """Changes the outside: it keeps its order and always runs."""
+    """Changes outside state. It keeps its order and always runs."""
 
 
 class Context(Protocol):
@@ -54,11 +54,12 @@ class Context(Protocol):
         """Tell the user something, once, apart from the script's output."""
 
     def call(self, scope: str, name: str, arguments: ListValue) -> Value:
-        """The list of results of the function that `name` means in the source file `scope`."""
+        """Calls the function `name`, as seen from the source file `scope`, and lists its
+        results."""
 
 
 class BareContext:
-    """For kernels that run outside any program, and so have no effect but a warning."""
+    """The context of a kernel that runs outside any program. It can only warn."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -80,11 +81,11 @@ class Builtin(Record):
     parameters: tuple[Parameter, ...]
     aliases: tuple[str, ...] = ()
     internal: bool = False
-    """Scripts cannot call it by this name."""
+    """Whether it is hidden from scripts."""
     variadic: bool = False
     """The last parameter takes any number of arguments; at least one, unless it has a default."""
     forms: Mapping[int, tuple[str, ...]] = MappingProxyType({})
-    """For some numbers of positional arguments, the parameters meant, if not the first ones."""
+    """By number of positional arguments, the parameters that they fill, if not the first ones."""
     results: int = 1
     """With more than one, the kernel returns a tuple and the rule a `results_info`."""
 
@@ -98,7 +99,7 @@ class Builder(Protocol):
 
 
 class Macro(Builtin):
-    """A builtin that stands for other operators. For DML, it hides an operator of the same name."""
+    """A builtin that expands to other operators. In DML it hides an operator of the same name."""
 
     expand: Callable[..., Hop]
     """Takes a Builder and then a hop for each parameter. Sizes and types are not yet known."""
@@ -109,7 +110,7 @@ def _is_foldable(value: Scalar | None) -> bool:
 
 
 def _may_lead_to_much(operand: Value) -> bool:
-    """As a side of a result, or as a factor of an outer product."""
+    """Whether an operand could make a result large: as a length, or in an outer product."""
     if type(operand) is int:
         return operand >= _SHORTEST_LONG_SIDE
     return max(getattr(operand, "shape", ()), default=0) >= _SHORTEST_LONG_SIDE
@@ -117,70 +118,71 @@ def _may_lead_to_much(operand: Value) -> bool:
 
 class Operator(Builtin):
     rule: Callable[..., Info]
-    """From the operands' infos to the result's. It raises for operands that are certain to be
-    wrong, and is the one place for such checks: it also runs on the real operands."""
+    """The size rule, from the operands' infos to the result's. It raises for operands that are
+    certainly wrong, and is the only place for such checks: it also runs on the real operands."""
     kernel: Kernel
     """The reference kernel. It may assume that the rule accepted its operands."""
     cost: CostRule
     partition: PartitionRule = unsplittable
     fusion: FusionRole | None = None
     role: Role | None = None
-    """Of an operator on arrays."""
+    """The kind of work that an operator on arrays does."""
     function: str = ""
-    """Of an operator on arrays: what a kernel computes its elements with, or reduces them with."""
+    """For an operator on arrays, the elementwise function that it applies or reduces with."""
     effect: Effect = Effect.NONE
     self_checking: bool = False
-    """For hot operators: the kernel gets unconverted operands, and raises something for any that
-    the rule would refuse. The rule then runs only to word the error."""
+    """For hot operators: the kernel gets unconverted operands, and raises some exception for any
+    that the rule would reject. The rule then runs only to give the message."""
     shortcut: Kernel | None = None
-    """Tried first in an optimized run, on unchecked operands. It gives None unless they are of a
-    usual kind that the rule is certain to accept."""
+    """A fast path that an optimized run tries first, on unchecked operands. It returns None unless
+    they are of a common kind that the rule certainly accepts."""
     specialize: Callable[..., Kernel | None] | None = None
-    """Given the operands' infos, perhaps a quicker kernel that holds for all such operands."""
+    """Given the operands' infos, returns a faster kernel for all such operands, or None."""
     shared_axis: Callable[..., int | None] | None = None
-    """Given the operands' infos, an axis along which threads may cut the first and the result."""
+    """Given the operands' infos, an axis along which threads may split operand 0 and the result."""
     in_place: Kernel | None = None
-    """The kernel for when the first operand is dense, and nothing else refers to it."""
+    """A kernel that overwrites the first operand, if that is dense and nothing else refers to
+    it."""
     needs_context: bool = False
     """The kernel takes a Context before its operands."""
     runs_program: bool = False
     """The kernel may run other operators through `Context.call`, which keep to the budget."""
     fills_dense: bool | Callable[..., bool] = False
-    """From dense operands it is certain to make a new dense matrix, and to write every page.
-    A function tells that from the operands' infos."""
+    """Whether dense operands always give a new dense matrix, with every page written. It may be a
+    function of the operands' infos."""
     indexes: bool = False
-    """It reads or writes a range of its first operand, and claims the copies that it makes."""
+    """Whether it reads or writes a range of its first operand. It claims any copies itself."""
     text_length: Callable[..., float] | None = None
-    """The most characters that it makes, from a list of the most that each operand holds and then
-    their infos. By default, a result that may hold strings has all of theirs together."""
+    """Bounds the characters in the result, given a list of such bounds for the operands and then
+    their infos. By default, a result that may hold strings is bounded by their sum."""
     ignores_elements: bool = False
-    """It only passes matrices on or asks their size, so they may lie anywhere."""
+    """Whether it only passes matrices on or asks their size, so that they may be anywhere."""
     measures: bool = False
-    """It gives a length of its operand."""
+    """Whether it returns a length of its operand, as `nrow` does."""
     moves_entries: bool = False
-    """The same, but only if the first operand is a list."""
+    """Like `ignores_elements`, but only when the first operand is a list."""
     mirror: str | None = None
     """The operator that gives the transposed result from the transposed operand."""
     accumulates: str | None = None
     """For a scan down the columns of a matrix: the elementwise function that joins two rows."""
     calls_blas: bool = False
-    """It makes BLAS set up the buffers that its threads then keep."""
+    """Whether it calls BLAS, which allocates buffers that its threads then keep."""
     sized_by_data: bool = False
     """The result's shape may depend on element values, so what follows is planned after it runs."""
     sized_by: Callable[..., Sequence[int]] | None = None
     """Given the operands' infos, the positions of the scalars that may set the result's shape.
     By default, any may."""
     expected: Callable[..., Info] | None = None
-    """Where the rule leaves sizes open: from the real operands' infos, those to make room for."""
+    """If the rule leaves sizes unknown: from the real operands' infos, the result to expect."""
     isolated: bool = False
-    """No work may move across it."""
+    """Whether it is a barrier, across which no work may be moved."""
     shown_as: tuple[str, str] | None = None
     """SystemDS's names for its hop and its instruction."""
     spelled: str | None = None
-    """For an internal one: how a report or a trace shows it, with {0} for an operand."""
+    """How reports and traces show an internal operator, with {0}, {1}... for its operands."""
     frame_form: str | None = None
-    """The operator that stands in for this one when the first operand is a frame, as
-    "module.NAME" under `ops.frames`. It is loaded when a frame first turns up."""
+    """The operator that replaces this one when the first operand is a frame, as "module.NAME" under
+    `ops.frames`. It is imported on first use."""
 
     def __post_init__(self) -> None:
         if self.frame_form is not None:
@@ -204,7 +206,7 @@ class Operator(Builtin):
         object.__setattr__(self, rule_name, either)
 
     def _form_for(self, operands: Sequence[Info]) -> Operator | None:
-        """None if it depends on a first operand of which nothing is known."""
+        """This operator or its frame form, or None if the first operand's kind is unknown."""
         if self.frame_form is None:
             return self
         if operands[0].kind is Kind.UNKNOWN:
@@ -212,14 +214,14 @@ class Operator(Builtin):
         return self.on_frames if operands[0].kind is Kind.FRAME else self
 
     def is_indifferent(self, first: Kind, operands: int) -> bool:
-        """Whether it leaves all elements alone. A variadic one joins those of a lone list."""
+        """Whether a call reads no elements. A variadic operator does read those of a lone list."""
         joins_elements = self.variadic and operands == 1
         return self.ignores_elements or (
             self.moves_entries and first is Kind.LIST and not joins_elements
         )
 
     def size_setters(self, operands: Sequence[Hop]) -> Sequence[Hop]:
-        """Those whose values the result's shape may depend on."""
+        """The operands whose values may determine the result's shape."""
         if self.sized_by is None:
             return operands
         return [operands[at] for at in self.sized_by(*[x.info for x in operands])]
@@ -249,8 +251,8 @@ class Operator(Builtin):
         return result
 
     def bind(self, context: Context, first: Kind = Kind.UNKNOWN) -> Kernel:
-        """The reference kernel, ready to take any operands. Telling it the kind of the first
-        operand saves a test at each call."""
+        """The reference kernel, with its operand checks. Passing the kind of the first operand
+        saves a test on each call."""
         own = self._checked_kernel(context)
         if self.frame_form is None or first not in (Kind.FRAME, Kind.UNKNOWN):
             return own
@@ -294,7 +296,7 @@ class Operator(Builtin):
         return checked
 
     def claim_room(self, *operands: Value) -> None:
-        """For a kernel that runs this one's inside it, where the guard does not see that."""
+        """Claims this operator's memory, for a kernel that calls it out of the guard's sight."""
         if any(map(_may_lead_to_much, operands)):
             infos = [describe(x) for x in operands]
             work = self.cost(result := self.infer(infos), *self.admit(infos))

@@ -1,4 +1,4 @@
-"""Tells whether a size rule has seen operands like these before."""
+"""A cache key for operands, so that a size rule need not check similar ones again."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ _LONGEST_STRING = 1000
 
 
 def outline_of(operands: Sequence[Value]) -> tuple[object, ...] | None:
-    """All that a rule can see of matrices and scalars, or None for any other operands."""
+    """All that a size rule can see of matrices and scalars, or None for any other operands."""
     outline: list[object] = []
     for x in operands:
         kind = type(x)
         if kind is int or x is None:
             outline.append(x)
         elif kind is float or kind is bool:
-            outline.append(repr(x))  # tells 1 from 1.0 and True
+            outline.append(repr(x))  # distinguishes 1 from 1.0 and True
         elif kind is str:
             if len(x) > _LONGEST_STRING:
                 return None

@@ -37,7 +37,7 @@ class Accepts(NamedTuple):
     description: str
     kinds: frozenset[Kind]
     assumed: Info = UNKNOWN
-    """What a rule is told about an operand of which nothing is known."""
+    """The info that a rule gets for an operand of unknown kind."""
     element_types: frozenset[ElementType] = frozenset(ElementType)
     convert: Callable[[Any], Value] | None = None
     """Applied to a scalar before the rule and the kernel see it."""
@@ -69,7 +69,7 @@ class Parameter(NamedTuple):
     name: str
     accepts: Accepts = ANY
     default: Any = REQUIRED
-    """With a default of None, a kernel gets None and a rule gets `NOTHING` when it is left out."""
+    """If the default is None, an omitted argument is None to a kernel and `NOTHING` to a rule."""
 
     def admit(self, operand: Info, position: int, owner: str) -> Info:
         """The operand as a rule sees it: checked, converted, and with its kind filled in."""

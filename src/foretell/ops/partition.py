@@ -1,7 +1,7 @@
-"""The one way to split work: how an operator or a CPlan runs on blocks of rows.
+"""Partition rules: how an operator or a CPlan runs on blocks of rows.
 
-An array's rows are the positions of its first axis.
-Threads, files, workers and sites are transports under this rule.
+An array's rows are the positions of its first axis. Threads, streaming, Dask workers and federated
+sites all use the same rule.
 """
 
 from __future__ import annotations
@@ -17,14 +17,14 @@ STACK = "rbind"
 
 class Partition(NamedTuple):
     split: tuple[bool, ...]
-    """For each operand, whether a block gets its own rows of it, or all of it."""
+    """For each operand, True if a block gets only its own rows, and False if it gets all."""
     combine: tuple[str, ...] = (STACK,)
     """For each result, the binary operator that joins the results of two blocks."""
     block_kernel: Callable[..., Value] | None = None
-    """Runs in place of the kernel where position matters. It takes the block's range of rows, the
-    number of rows of the whole, and the operands."""
+    """Replaces the kernel if a block's position matters. It takes the block's range of rows, the
+    total number of rows, and the operands."""
     may_refuse: bool = False
-    """Some elements make it fail, so it must run in its own turn."""
+    """Whether some element values make it fail, so that it must not be deferred."""
 
 
 PartitionRule = Callable[..., Partition | None]
@@ -45,7 +45,7 @@ def by_first_operand(combine: str = STACK) -> PartitionRule:
 
 
 def by_first_operand_if(holds: Callable[..., object]) -> PartitionRule:
-    """`holds` takes the operands' infos."""
+    """Like `by_first_operand`, but only where `holds` is true of the operands' infos."""
     return lambda *operands: by_first_operand()(*operands) if holds(*operands) else None
 
 

@@ -1,4 +1,4 @@
-"""Checks on operands that the rules of several families share."""
+"""Checks on operands, shared by the size rules of several families."""
 
 from __future__ import annotations
 

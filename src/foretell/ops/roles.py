@@ -1,6 +1,6 @@
-"""What kind of work an operator on arrays does. Fusion and blocks ask this, and never its name.
+"""The kinds of work that operators on arrays do. Fusion and blocks go by role, never by name.
 
-Attributes are literal operands, and follow the arrays unless the role says otherwise.
+Each role's docstring lists the operands. Attributes, such as axes, are literal operands.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ class Role(Enum):
     """An array, the elementwise function that joins two elements, the axes, the dtype, and
     whether the axes stay with length 1."""
     LOCATE = "locate"
-    """An array, an axis, and whether that stays with length 1. It gives a position on the axis."""
+    """An array, an axis, and whether that stays with length 1. Gives positions, as in `argmax`."""
     SCAN = "scan"
     """An array, the elementwise function that joins two elements, the axis and the dtype."""
     MATMUL = "matmul"
@@ -37,23 +37,23 @@ class Role(Enum):
     SCATTER = "scatter"
     """An array, the new values, and a key with arrays."""
     REINTERPRET = "reinterpret"
-    """An array, and how else to read its memory: in windows that overlap, or as another dtype."""
+    """An array, and a new way to read its memory: as overlapping windows, or as another dtype."""
     CONCATENATE = "concatenate"
     """The axis, and then arrays of one dtype."""
     POSITIONS = "positions"
-    """A length. It gives 0, 1, 2 and so on."""
+    """A length. Gives 0, 1, 2 and so on, as in `arange`."""
     SAME = "same"
-    """Its result has the elements and the shape of its first operand."""
+    """The result has the elements and the shape of the first operand."""
     CONVERSION = "conversion"
-    """Between an array and a matrix or a scalar."""
+    """A conversion between an array and a matrix or a scalar."""
     ALONG_AXIS = "along an axis"
-    """An array, and an axis. Each line along that is worked on by itself, as in a sort. Any further
+    """An array, and an axis. Each line along the axis is independent, as in a sort. Any further
     array is the same for all lines."""
     BY_MATRIX = "by matrix"
-    """Each matrix in the last two axes is worked on by itself, as in a factorization."""
+    """Each matrix in the last two axes is independent, as in a factorization."""
     ALONG_AXES = "along axes"
-    """An array, and axes. What lies along those is worked on by itself, as in an FFT."""
+    """An array, and axes. Each subarray along those axes is independent, as in an FFT."""
 
 
 VIEWING = (Role.VIEW, Role.TRANSPOSE, Role.RESHAPE, Role.BROADCAST, Role.REINTERPRET)
-"""The result may show its operand's memory."""
+"""The roles whose result may share its operand's memory."""

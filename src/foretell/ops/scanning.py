@@ -1,4 +1,4 @@
-"""The one kernel for running totals, of matrices and of arrays."""
+"""The kernel for scans such as `cumsum`, on both matrices and arrays."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 from foretell.support.lazy import np
 
 WIDE = 256
-"""From so many elements at each position of the axis, a Python loop over the positions beats
-NumPy's strided walk along each line."""
+"""With this many elements at each position of the axis, a Python loop over the positions is faster
+than NumPy's strided walk along each line."""
 _ELEMENTS_IN_A_BLOCK = 2**15
 
 
 def accumulate(ufunc: Any, array: Any, axis: int, result: Any) -> Any:
-    """Into `result`, which has the array's shape and dtype, and may be the array itself."""
+    """Scans into `result`, which has the array's shape and dtype, and may be the array itself."""
     width = math.prod(array.shape[axis + 1 :])
     if width <= 1 or array.size <= _ELEMENTS_IN_A_BLOCK or not array.flags.c_contiguous:
         return ufunc.accumulate(array, axis, result.dtype, result)
@@ -28,7 +28,7 @@ def accumulate(ufunc: Any, array: Any, axis: int, result: Any) -> Any:
         return ufunc.accumulate(array, axis, result.dtype, result)
     step = _ELEMENTS_IN_A_BLOCK // width
     for start in range(0, len(rows), step):
-        block = rows[start : start + step].copy()  # in which each line stays in the cache
+        block = rows[start : start + step].copy()  # a block's lines stay in the cache
         if start:
             ufunc(totals[start - 1], block[0], out=block[0])
         ufunc.accumulate(block, 0, result.dtype, totals[start : start + step])

@@ -1,7 +1,7 @@
-"""The one reading of numbers that people and programs spell, in a file or in a frame's text.
+"""Parses numbers in files and frames, with thousands separators and either decimal mark.
 
-`decimal` is the decimal mark. None stands for a point of which nothing is proven, so that 1,234
-has no reading.
+`decimal` is the decimal mark. None means a point that is only assumed, so that 1,234 is ambiguous
+and is not parsed.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _BOOLEANS = {"true": True, "false": False, "t": True, "f": False}
 
 
 def plain_number(text: str, decimal: str | None = None) -> str | None:
-    """The same digits as a program would write them, such as 1234.5 for 1.234,5."""
+    """The number in plain notation, such as 1234.5 for 1.234,5, or None if it is not one."""
     text = text.replace("\N{MINUS SIGN}", "-")
     if grouped := _GROUPED[decimal or "."].fullmatch(text):
         if decimal is None and text.count(",") == 1 and "." not in text:
@@ -42,13 +42,13 @@ def plain_number(text: str, decimal: str | None = None) -> str | None:
 
 
 def parse_number(text: str, decimal: str | None = None) -> float | None:
-    """The nearest double."""
+    """The nearest double, or None if the text is not a number."""
     plain = plain_number(text, decimal)
     return None if plain is None else float(plain)
 
 
 def parse_whole(text: str) -> int | None:
-    """Exactly, also with a fraction of zeros."""
+    """The exact integer, which may be written with a fraction of zeros, or None."""
     whole, _, fraction = (plain_number(text) or "").partition(".")
     return None if fraction.strip("0") else parse_integer(whole)
 
@@ -59,7 +59,7 @@ def parse_boolean(text: str) -> bool | None:
 
 
 def decimal_hint(text: str) -> str:
-    """The end of a message on text that some decimal mark would make a number."""
+    """A hint to append to an error, if another decimal mark would make the text a number."""
     marks = [f'decimal="{mark}"' for mark in ",." if plain_number(text, mark)]
     if len(marks) == 2:
         return f"; it may have a decimal mark or a thousands separator: pass {' or '.join(marks)}"

@@ -18,7 +18,7 @@ from foretell.support.lazy import np, sp
 
 # Below this size, importing SciPy and its cost for each call outweigh any saving.
 _FEWEST_SPARSE_ELEMENTS = 2**18
-# One-hot labels of a few classes gain little from CSR, and dense they join the kernels around them.
+# One-hot labels of a few classes gain little from CSR, and fuse with other operators if dense.
 _WIDEST_KEPT_DENSE = 16
 _MOST_NARROW_ELEMENTS = 2**26
 _START_SPARSE_BELOW = 0.15
@@ -52,7 +52,7 @@ def sparse_bytes(entries: float, rows: int) -> float:
 
 
 def densified_bytes(*matrices: Info) -> float:
-    """What `dense` allocates for them."""
+    """The bytes that `dense` allocates for these matrices."""
     return float(sum(x.elements * ELEMENT_BYTES for x in matrices if x.sparse))
 
 
@@ -65,14 +65,14 @@ def dense(matrix: Matrix) -> Dense:
 
 
 def bytes_in_row_order(array: Any) -> Iterator[Any]:
-    """Of an array in any layout, a stretch at a time, so that it is never copied whole."""
+    """The bytes of an array in any layout, in pieces, so that it is never copied whole."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     for stretch in np.nditer(array, flags, order="C", buffersize=_ELEMENTS_IN_A_STRETCH):
         yield np.ascontiguousarray(stretch).view(np.uint8).data
 
 
 def settle(result: Any) -> Matrix:
-    """Make a valid value of a new SciPy sparse or NumPy result, which may be tidied in place."""
+    """Turns a new SciPy or NumPy result into a valid matrix, dense or CSR. May modify `result`."""
     if isinstance(result, np.ndarray):
         return dense(result)
     matrix: Sparse = sp.csr_array(result, dtype=np.float64)
@@ -86,7 +86,7 @@ def settle(result: Any) -> Matrix:
 
 
 def compressed(values: Dense, columns: Any, starts: Any, shape: tuple[int, int]) -> Matrix:
-    """Like `settle`, and far quicker, for entries that are in order and have no duplicates."""
+    """Like `settle`, but far faster, for CSR arrays that are sorted and have no duplicates."""
     matrix = sp.csr_array((values, columns, starts), shape=shape)
     elements = int(shape[0]) * int(shape[1])
     if not (elements and stays_sparse(values.size / elements) and values.all()):
@@ -96,8 +96,10 @@ def compressed(values: Dense, columns: Any, starts: Any, shape: tuple[int, int])
 
 
 def from_entries(values: Dense, rows: Any, cols: Any, shape: tuple[int, int]) -> Matrix:
-    """Repeats add up. Encodings, selection matrices and reshapes list their entries in order, and
-    then need no sorting. The result may keep `values` and `cols`."""
+    """A matrix from coordinates, with duplicates summed. It may keep `values` and `cols`.
+
+    Encodings, selection matrices and reshapes list their entries in order, and skip the sort.
+    """
     follows = rows[1:] > rows[:-1]
     if len(rows) == shape[0] and follows.all():
         return compressed(values, cols, np.arange(shape[0] + 1, dtype=cols.dtype), shape)
@@ -112,13 +114,13 @@ def from_entries(values: Dense, rows: Any, cols: Any, shape: tuple[int, int]) ->
 
 
 def index_type(*sizes: int) -> Any:
-    """For a sparse matrix with these sides and this many entries."""
+    """The index dtype for a sparse matrix with these lengths and this many entries."""
     return np.int32 if max(sizes) < 2**31 else np.int64
 
 
 def narrowed(matrix: Sparse) -> Sparse:
-    """With indices of four bytes, as plans count them, if those will do. SciPy passes wider ones on
-    to every result."""
+    """The matrix with 32-bit indices, as plans assume, if those suffice. SciPy would pass wider
+    ones on to every result."""
     if matrix.indices.itemsize == 4 or max(matrix.nnz, *matrix.shape) >= 2**31:
         return matrix
     places = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
@@ -131,7 +133,7 @@ def row_of_each_entry(matrix: Sparse) -> Any:
 
 
 def entries_in_lines(matrix: Matrix, axis: int) -> Any:
-    """Of each row for axis 0, and of each column for 1."""
+    """The number of non-zeros in each row (axis 0) or in each column (axis 1)."""
     if not is_sparse(matrix):
         return np.count_nonzero(matrix, axis=1 - axis)
     return (

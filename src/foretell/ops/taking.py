@@ -13,7 +13,7 @@ from foretell.support.lazy import np
 
 
 def take(matrix: Matrix, positions: Any, axis: int) -> Matrix:
-    """The positions are in range, and negative ones count from the end."""
+    """Positions must be in range. Negative ones count from the end."""
     if is_sparse(matrix):
         # The positions may repeat the fullest line.
         claim(ELEMENT_BYTES * (3 * len(positions) + matrix.shape[axis] + matrix.nnz * axis))

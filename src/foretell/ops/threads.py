@@ -1,4 +1,4 @@
-"""How an operator's kernel shares its work out among the threads of the running program.
+"""Lets an operator's kernel split its work among the threads of the running program.
 
 The parts must depend only on the operands, so that the result is the same on any number of threads.
 """
@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 MOST_THREADS = 8
-"""NumPy holds Python's lock between its loops, so more threads would mostly wait."""
+"""NumPy holds the GIL between its loops, so more threads would mostly wait."""
 _ELEMENTS_IN_A_BAND = 2**16
 _FEWEST_ELEMENTS_IN_BANDS = 2**19
 
@@ -19,7 +19,7 @@ Sharer = Callable[[Callable[[Any], object], Sequence[Any], int, bool], None]
 """Takes the arguments of `share_out`."""
 
 sharer: ContextVar[Sharer | None] = ContextVar("sharer", default=None)
-"""The back end's. Outside a run there is none, and one thread does all."""
+"""The back end's implementation of `share_out`. None outside a run, where one thread is used."""
 
 
 def share_out(
@@ -29,7 +29,7 @@ def share_out(
     most_threads: int = MOST_THREADS,
     calls_blas: bool = False,
 ) -> None:
-    """Calls `work` on each part, in any order. Claims count only on the calling thread."""
+    """Calls `work` on each part, in any order. Only the calling thread can claim memory."""
     if len(parts) > 1 and most_threads > 1 and (share := sharer.get()) is not None:
         share(work, parts, most_threads, calls_blas)
     else:
@@ -46,7 +46,7 @@ def is_banded(rows: int, cols: int) -> bool:
 
 
 def in_bands(work: Callable[[slice], object], rows: int, cols: int) -> None:
-    """Shares a large matrix's rows out in bands that fit in the cache. Others are one band."""
+    """Splits a large matrix's rows among threads, in cache-sized bands. A small one is one band."""
     if is_banded(rows, cols):
         share_out(work, slices(rows, max(1, _ELEMENTS_IN_A_BAND // cols)))
     else:

@@ -57,7 +57,7 @@ class ListValue:
 
 
 class ArrayValue:
-    """A NumPy array of any rank, dtype and strides. The wrapper tells it from a matrix."""
+    """A NumPy array of any rank, dtype and strides. The wrapper distinguishes it from a matrix."""
 
     __slots__ = ("__weakref__", "array")
 
@@ -86,21 +86,21 @@ class ArrayValue:
 
 @cache
 def _dtype_name(dtype: Any) -> str:
-    """NumPy spells it anew each time."""
+    """Cached, as NumPy builds the name on each access."""
     return str(dtype.name)
 
 
 class Elsewhere:
-    """A matrix, array or frame outside this process. No kernel that reads elements is handed
-    one."""
+    """A matrix, array or frame outside this process's memory. It is never passed to a kernel that
+    reads elements."""
 
     info: Info
     shape: tuple[int, ...]
     backend: str
-    """Where it lies, as the value of a `Home`."""
+    """Where it is stored, as the value of a `Home`."""
 
     def bytes_to_collect(self) -> float:
-        """With the buffers that it passes through."""
+        """The memory needed to fetch it, including any buffers on the way."""
         return self.info.bytes
 
     def collected(self) -> Matrix:
@@ -108,7 +108,7 @@ class Elsewhere:
 
 
 class Mirrored(Elsewhere):
-    """One on the GPU. Either copy may be missing, but not both."""
+    """A value that is mirrored on the GPU. Either copy may be missing, but not both."""
 
     here: Value | None
     there: Any
@@ -156,7 +156,7 @@ def is_matrix(value: Value) -> bool:
 
 
 def holds_elements(value: Value) -> bool:
-    """A matrix, an array or a frame in this process."""
+    """Whether the value is a matrix, an array or a frame in this process."""
     return is_array(value) or is_frame(value) or is_matrix(value)
 
 
@@ -174,7 +174,7 @@ def frame_info(
 
 
 def _element_bytes(frame: Value) -> float:
-    """In round figures, so that like frames share their plans."""
+    """The mean bytes per element, rounded up so that similar frames share a plan."""
     elements = max(1, frame.num_rows * frame.num_columns)
     # The size of its buffers is far quicker to get, but too large for a slice of another frame.
     size = frame.get_total_buffer_size()
@@ -193,7 +193,7 @@ def _depth(items: tuple[Info, ...] | None) -> int:
 
 
 def describe(value: Value, depth: int = 0) -> Info:
-    """What can be said of a value without reading its elements."""
+    """The info of a real value, found without reading its elements."""
     if value is None:
         return NOTHING
     if is_scalar(value):
@@ -218,7 +218,7 @@ def describe(value: Value, depth: int = 0) -> Info:
 
 @lru_cache(maxsize=1024)
 def _matrix_info(shape: tuple[int, int], entries: int | None) -> Info:
-    """`entries` is None for a dense one."""
+    """`entries` is None for a dense matrix."""
     rows, cols = map(int, shape)
     if entries is None:
         return matrix_info(rows, cols)
@@ -226,7 +226,7 @@ def _matrix_info(shape: tuple[int, int], entries: int | None) -> Info:
 
 
 def lies_elsewhere(value: Value) -> bool:
-    """Whether it, or an entry of a list, lies outside this process."""
+    """Whether the value, or any entry of a list, is outside this process's memory."""
     return (
         any(map(lies_elsewhere, value.items)) if type(value) is ListValue else is_elsewhere(value)
     )

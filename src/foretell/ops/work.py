@@ -1,4 +1,4 @@
-"""What an operator costs, in terms that hold on any machine."""
+"""The cost of an operator, in units that do not depend on the machine."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ class Pace(Enum):
     VECTOR = "vector"
     """Steps of a NumPy loop on one thread; an addition is one step."""
     FUNCTION = "function"
-    """The same steps, in functions such as exp, which NumPy vectorizes only on some processors."""
+    """Like VECTOR, for functions such as exp, which NumPy vectorizes only on some processors."""
     FOURIER = "fourier"
-    """The same steps, in Fourier transforms whose lines the threads share out."""
+    """Like VECTOR, for Fourier transforms whose lines are split among threads."""
     BLAS = "blas"
     LAPACK = "lapack"
     PANELS = "panels"
@@ -27,7 +27,7 @@ class Pace(Enum):
     IRREGULAR = "irregular"
     """Sparse entries visited, gathers, and comparisons in a sort."""
     IRREGULAR_PIECES = "irregular pieces"
-    """The same steps, in pieces that the threads share out."""
+    """Like IRREGULAR, in pieces that are split among threads."""
     PARSE = "parse"
     """Numbers read from text."""
     FORMAT = "format"
@@ -40,7 +40,7 @@ class Pace(Enum):
 
 
 class Library(Enum):
-    """What a process loads when it first needs it. The values name fields of a machine profile."""
+    """Code that a process loads on first use. The values are fields of the machine profile."""
 
     DENSE = "dense_library"
     RANDOM = "random_library"
@@ -59,30 +59,30 @@ class Serial(NamedTuple):
 class Work(NamedTuple):
     flops: float
     bytes: float
-    """Read and written."""
+    """Bytes read and written."""
     scratch: float = 0.0
-    """Bytes held for a while, beside the operands and the result."""
+    """Temporary bytes, besides the operands and the result."""
     pace: Pace = Pace.VECTOR
     allocates: bool = True
     """False where the result shares an operand's memory."""
     loads: tuple[Library, ...] = ()
-    """Beyond those that its operands and its result imply."""
+    """Libraries that it loads, beyond those that its operands and result imply."""
     rare_scratch: float = 0.0
     """Further bytes that only unusual data needs. They count towards a bound and a budget."""
     kept: float = 0.0
-    """Bytes that stay with the process, in the pools of its threads, for the next such call."""
+    """Bytes that stay in the threads' pools after the call, for the next such call."""
     claimed_scratch: float = 0.0
     """Like `rare_scratch`, but the kernel claims it (`ops.claims`), so only a bound counts it."""
     claims: bool = False
-    """All these sizes are estimates, and the kernel claims all that it really takes."""
+    """Whether these sizes are only estimates, and the kernel claims all that it really uses."""
     shared: bool = False
-    """Threads share all of it out (`ops.threads`), though one thread works at its pace."""
+    """Whether all the work is split among threads (`ops.threads`). `pace` is still per thread."""
     serial: Serial | None = None
-    """What it does at another pace, before or between the `flops`."""
+    """Work at another pace, before or between the `flops`."""
 
 
 CostRule = Callable[..., Work]
-"""Takes the result's info and then each operand's. All of them are bounded."""
+"""Takes the result's info and then each operand's. All their sizes have upper bounds."""
 
 
 def no_work(*_: Info) -> Work:
@@ -90,7 +90,8 @@ def no_work(*_: Info) -> Work:
 
 
 def one_pass(flops: float = 1, copies: float = 0) -> CostRule:
-    """`flops` for each stored element of the largest value, and scratch for `copies` of it."""
+    """A cost rule: `flops` per stored element of the largest value, and scratch for `copies` of
+    it."""
 
     def cost(*values: Info) -> Work:
         largest = max(values, key=lambda value: value.bytes)

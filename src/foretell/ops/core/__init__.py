@@ -1,1 +1,1 @@
-"""Operators with NumPy's meaning, on arrays of any rank and dtype."""
+"""The core: operators with NumPy's semantics, on arrays of any rank and dtype."""

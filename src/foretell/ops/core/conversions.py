@@ -1,4 +1,4 @@
-"""Between dtypes, and between arrays and the scalars and matrices that DML's operators take."""
+"""Conversions between dtypes, and between arrays and DML's scalars and matrices."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _as_array(value: Value, rank: int, dtype: str) -> Any:
         is_whole = type(value) is int and np.dtype(dtype).kind in "iu"
         return np.array(value, dtype) if is_whole else np.array(value).astype(dtype)
     elements = dense(value)
-    # Always a view or a copy, so that the matrix is never taken for an array to overwrite.
+    # Always a view or a copy, so that the matrix is never mistaken for an array to overwrite.
     return elements.reshape(elements.shape if rank == 2 else -1).astype(dtype, copy=False)
 
 
@@ -73,7 +73,7 @@ AS_ARRAY = array_operator(
     _as_array,
     _conversion_cost,
 )
-"""A scalar gives no dimensions, and a row or a column gives one."""
+"""A scalar becomes an array of rank 0, and a row or a column may become one of rank 1."""
 
 
 def _as_matrix(value: ArrayValue) -> Value:
@@ -101,7 +101,7 @@ AS_MATRIX = Operator(
     self_checking=True,
     shown_as=("asmatrix", "asmatrix"),
 )
-"""Of a real array with up to two dimensions. A vector gives a column."""
+"""Takes a real array with up to two dimensions. A vector becomes a column."""
 
 
 def _as_scalar(array: Any) -> Value:
@@ -119,7 +119,7 @@ AS_SCALAR = array_operator(
     _as_scalar,
     no_work,
 )
-"""Of a real array with one element."""
+"""Takes a real array with one element."""
 
 
 def _length_rule(x: Info, axis: Info) -> Info:
@@ -157,4 +157,4 @@ PACKED = array_operator(
     _packed,
     _packing_cost,
 )
-"""In row order with no gaps, and holding on to no far larger array."""
+"""Makes an array C-contiguous, and copies a view that keeps a far larger array alive."""

@@ -17,14 +17,14 @@ from foretell.support.lazy import np, special
 
 
 class Function(NamedTuple):
-    """A function of elements, by its name in NumPy or `scipy.special`."""
+    """An elementwise function, by its name in NumPy or `scipy.special`."""
 
     name: str
     arity: int = 1
     flops: float = 1
-    """Of NumPy's loop for float64, where an addition is 1."""
+    """The cost per element of NumPy's float64 loop, where an addition is 1."""
     is_special: bool = False
-    """It is SciPy's."""
+    """Whether it is in `scipy.special`."""
 
     @property
     def ufunc(self) -> Any:
@@ -43,7 +43,7 @@ COMPARISON_SYMBOLS = {
     "equal": "==",
     "not_equal": "!=",
 }
-"""By NumPy's name, as DML and C write them."""
+"""The symbol in DML and C for each of NumPy's comparisons."""
 
 FUNCTIONS = {
     function.name: function
@@ -79,7 +79,7 @@ def loop_of(name: str, *dtypes: str) -> tuple[str, ...]:
 
 
 def operand_dtypes(function: str, *dtypes: str) -> tuple[str, ...]:
-    """Those that the function of any elementwise operator converts its operands to."""
+    """The dtypes that an elementwise operator's function converts its operands to."""
     if function == WHERE.function:
         return "bool", *[np.result_type(*dtypes[1:]).name] * 2
     return loop_of(function, *dtypes)[:-1] if function in FUNCTIONS else dtypes
@@ -132,7 +132,7 @@ WHERE = array_operator(
 
 
 def _part(name: str) -> Operator:
-    """Of a complex array."""
+    """The operator for the real or the imaginary part of a complex array."""
 
     def rule(x: Info) -> Info:
         return array_info(dims_of(x), np.finfo(x.dtype).dtype.name, packed=x.packed)

@@ -1,6 +1,6 @@
-"""Spells an operator on matrices in the core, so that generated code knows only NumPy's meaning.
+"""Expands an operator on matrices into core operators, so that code generators need only those.
 
-There a matrix is an array of float64 with two dimensions, and a number is one with none.
+In the core, a matrix is a two-dimensional float64 array, and a number is one of rank 0.
 """
 
 from __future__ import annotations
@@ -22,20 +22,20 @@ _IN_NUMPY = {
     "pow": "float_power",
     **{f"a{x}": f"arc{x}" for x in ("sin", "cos", "tan")},
 }
-"""C's functions that NumPy names otherwise."""
+"""NumPy's names for the C functions that it names differently."""
 
 
 class CoreBuilder(Protocol):
-    """Makes arrays, in whatever form its owner keeps them."""
+    """Builds arrays from core operators, in whatever form the caller represents them."""
 
     def __call__(self, operator: Operator, *operands: Any) -> Any:
-        """An operator of the core, on arrays of this builder and on plain attributes."""
+        """Applies a core operator to arrays of this builder and to plain attributes."""
 
     def number(self, value: float) -> Any:
         """A float64 with no dimensions."""
 
     def count(self, array: Any, axes: tuple[int, ...]) -> Any:
-        """The product of its lengths along these axes, likewise."""
+        """The product of the array's lengths along these axes, as such a number."""
 
 
 def expanded(role: FusionRole, build: CoreBuilder, *operands: Any) -> Any:
@@ -68,7 +68,7 @@ def _ufunc(name: str, *, reflected: bool = False) -> Callable[..., Any]:
 
 
 class Elements:
-    """Stands for Lanes or a Mask in the expression of an Elementwise."""
+    """An array that acts as Lanes or a Mask in the expression of an Elementwise."""
 
     def __init__(self, math: CoreMath, array: Any) -> None:
         self.math = math

@@ -33,16 +33,17 @@ from foretell.support.lazy import np
 
 _FULL, _CUTOFF = Parameter("full", FLAG), Parameter("cutoff", NUMBER)
 _LARGEST_SMALL_SIDE = 48
-"""Up to here, LAPACK takes one thread and does not reach its rate."""
+"""Up to this size, LAPACK uses one thread and does not reach its full rate."""
 _STEPS_FOR_A_SMALL_ELEMENT = 40
 
 
 class _Needs(NamedTuple):
     routine: Routine
     flops: float
-    """For a stack of small matrices: times the longer side and the square of the shorter."""
+    """For stacks of small matrices: the coefficient of the longer side times the shorter
+    squared."""
     copies: float = 1
-    """Of one matrix, beside one of each of its results and right sides."""
+    """Temporary copies of one matrix, besides one of each result and right-hand side."""
     squares: float = 0
     """LAPACK's workspace, in squares of the shorter side."""
     stacks: float = 0
@@ -107,7 +108,7 @@ def _fail(message: str) -> NoReturn:
 
 
 def _finite(x: Any) -> Any:
-    """LAPACK is spared infinities, on which its SVD may never return."""
+    """Rejects NaN and infinity, on which LAPACK's SVD may never return."""
     parts = (x.real, x.imag) if x.dtype.kind == "c" else (x,)
     if x.size and not np.isfinite([(y.min(), y.max()) for y in parts]).all():
         _fail("SVD did not converge: the matrix holds NaN or infinity")
@@ -115,7 +116,7 @@ def _finite(x: Any) -> Any:
 
 
 def _sides(x: Info) -> tuple[Dims, Size, Size, Size]:
-    """The stack, the rows, the columns, and the fewer of those two."""
+    """The stack's dimensions, the rows, the columns, and the smaller of those two."""
     if len(dims := dims_of(x)) < 2:
         _fail(f"this needs at least two dimensions, not shape {dims_text(dims)}")
     rows, cols = dims[-2:]
@@ -130,7 +131,7 @@ def _square_dims(x: Info) -> Dims:
 
 
 def _made(x: Info, dims: Dims, dtypes: dict[str, str] | None = None) -> Info:
-    """A stack takes its order from the operand's."""
+    """The info of a result. A stack of matrices inherits the operand's memory order."""
     packed = x.packed or len(dims_of(x)) == 2
     return array_info(dims, (dtypes or {}).get(x.dtype, x.dtype), packed=packed)
 
@@ -154,7 +155,7 @@ def _solve_rule(x: Info, y: Info) -> Info:
 
 
 SOLVE = _lapack("solve", _solve_rule, systems.solve, _Needs(lapack_work.LU, 1.1), Y)
-"""Both have one dtype, and at least two dimensions."""
+"""Both operands have the same dtype, and at least two dimensions."""
 INVERSE = _lapack("inv", _same_rule, systems.invert, _Needs(lapack_work.INVERSE, 8 / 3))
 DET = _lapack(
     "det",
@@ -195,7 +196,7 @@ EIGVALSH = _lapack(
     _Needs(lapack_work.SYMMETRIC_VALUES, 3),
 )
 EIGH, EIGH_UPPER = _eigh("eigh", "L"), _eigh("eigh_upper", "U")
-"""The signs of the vectors depend on the half that is read."""
+"""The signs of the eigenvectors depend on which triangle is read."""
 
 
 def _as_complex(x: Any) -> Any:
@@ -215,7 +216,7 @@ EIG = _lapack(
     _Needs(lapack_work.GENERAL_VECTORS, 45, 2, stacks=2),
     results=2,
 )
-"""Both are always complex, so that the dtype does not depend on the values."""
+"""Both results are always complex, so that the dtype does not depend on the values."""
 
 
 def _basis(side: Size, shorter: Size, full: Info) -> Size:

@@ -24,7 +24,7 @@ COMPLEX_OF = {"float32": "complex64", "float64": "complex128"}
 REAL_OF = {whole: part for part, whole in COMPLEX_OF.items()}
 
 _STEPS_TO_START_A_LINE = 25
-"""NumPy calls its inner loop once for each line that it cannot join to the next."""
+"""NumPy calls its inner loop once for each line that it cannot merge with the next."""
 
 
 def array_operator(
@@ -38,8 +38,8 @@ def array_operator(
     in_place: Callable[..., Any] | None = None,
     **others: Any,
 ) -> Operator:
-    """Its kernels take and give NumPy's arrays, and may let NumPy raise for bad operands. The rule
-    sees only arrays whose rank and dtype are known."""
+    """Defines a core operator. Its kernels take and return NumPy arrays, and may let NumPy raise
+    for bad operands. Its rule sees only arrays whose rank and dtype are known."""
     results = others.get("results", 1)
 
     def known_rule(*operands: Info) -> Info:
@@ -95,7 +95,7 @@ def _in_own_terms(error: Exception) -> Exception:
 
 @cache
 def axes_in(text: str) -> tuple[int, ...]:
-    """An attribute that lists axes, such as "0,2"."""
+    """Parses an attribute that lists axes, such as "0,2"."""
     return tuple(map(int, text.split(","))) if text else ()
 
 
@@ -109,13 +109,13 @@ def dims_of(array: Info) -> Dims:
 
 
 def dims_text(dims: Dims) -> str:
-    """As NumPy writes a shape."""
+    """The shape as NumPy prints it, with ? for an unknown length."""
     lengths = ["?" if x.exact is None else str(x.exact) for x in dims]
     return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
 
 
 def requested_dims(lengths: Sequence[Info]) -> Dims:
-    """From scalar operands. A lone absent one stands for no dimensions."""
+    """The dimensions that scalar operands ask for. A single absent operand means rank 0."""
     if any(x.value is not None and x.value < 0 for x in lengths):
         raise ShapeError("negative dimensions are not allowed")
     known = (x.value for x in lengths if not x.is_absent)
@@ -154,12 +154,12 @@ def require_broadcasts_into(given: Dims, wanted: Dims) -> None:
 
 
 def width_of(array: Info) -> float:
-    """Its share of a float64 in a vector instruction. NumPy computes float16 one by one."""
+    """An element's cost in a vector loop, relative to float64. NumPy does not vectorize float16."""
     return 8.0 if array.dtype == "float16" else array.element_bytes / ELEMENT_BYTES
 
 
 def line_steps(largest: Info, operands: Sequence[Info]) -> float:
-    """What starting the lines costs, unless all operands can be taken as one line."""
+    """The cost of starting NumPy's inner loops, or 0 if one loop covers all operands."""
     if all(x.elements == 1 or (x.packed and x.dims == largest.dims) for x in operands):
         return 0.0
     lengths = [x.high or 1 for x in dims_of(largest) if x != ONE]
@@ -167,7 +167,7 @@ def line_steps(largest: Info, operands: Sequence[Info]) -> float:
 
 
 def one_pass(flops: float = 1, pace: Pace = Pace.VECTOR) -> CostRule:
-    """`flops` for each element of the largest array, were it of float64."""
+    """A cost rule of `flops` per element of the largest array, scaled by the dtype's width."""
 
     def cost(result: Info, *operands: Info) -> Work:
         arrays = [x for x in (*operands, result) if x.is_array]

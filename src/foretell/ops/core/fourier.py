@@ -24,15 +24,15 @@ from foretell.ops.work import Library, Pace, Work
 from foretell.support.lazy import fft
 
 _STEPS_FOR_AN_ELEMENT = 2.0
-"""Of complex128, for each doubling of the length."""
+"""Steps per complex128 element, for each doubling of the length."""
 _FEWEST_THREADED_ELEMENTS = 2**15
 _MOST_THREADS = 16
 _VECTOR_BYTES = 16
-"""SciPy transforms as many lines together as a vector of this size has numbers."""
+"""SciPy transforms one line for each number that fits in a vector of this size."""
 
 
 def _has_large_factor(length: int) -> bool:
-    """SciPy may then convolve at twice the length, by Bluestein's method."""
+    """Whether SciPy may use Bluestein's method, which convolves at twice the length."""
     rest, factor = length, 2
     while factor * factor <= rest and factor < 2**16:
         rest, factor = (rest, factor + 1) if rest % factor else (rest // factor, factor)
@@ -115,4 +115,4 @@ def _transform(name: str) -> Operator:
 
 FORWARD, BACKWARD = _transform("fftn"), _transform("ifftn")
 FROM_REAL, TO_REAL = _transform("rfftn"), _transform("irfftn")
-"""Their spectrum has only the first half of the last of the axes."""
+"""The spectrum of a real transform has only the first half of the last of the axes."""

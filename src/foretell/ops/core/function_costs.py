@@ -1,4 +1,4 @@
-"""What NumPy's loop for an elementwise function takes, by the dtype that it computes in."""
+"""The cost of NumPy's loop for an elementwise function, by the dtype that it computes in."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ _VECTORIZED = frozenset((
 ))  # fmt: skip
 _VECTORIZED_FOR_FLOAT32 = _VECTORIZED | {"sin", "cos"}
 _LEAST_STEPS_OF_A_CALL = 15
-"""A function as dear as this is called for each element, so a narrow dtype gains nothing."""
+"""A function this costly is called once per element, so a narrow dtype gains nothing."""
 _MOST_VECTORIZED_STEPS = 25
 _STEPS_ON_COMPLEX = {"add": 1, "subtract": 1, "multiply": 2, "divide": 25, "sqrt": 120}
 _TIMES_AS_DEAR_ON_COMPLEX = 7
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 _STEPS_OF_AN_INTEGER_DIVISION = 10
 _STEPS_OF_A_CHOICE = 12
-"""`where` branches for each element. This lies between a regular pattern and a random one."""
+"""`where` branches on each element. This is between the costs of a regular and a random mask."""
 
 
 def function_work(name: str, flops: float, result: Info, operands: Sequence[Info]) -> Work:
-    """`flops` are those for float64."""
+    """`flops` is the function's cost for float64."""
     widest = max((result, *operands), key=lambda x: (x.dtype[0] == "c", x.element_bytes))
     lines, elements = one_pass(0)(result, *operands), result.elements
     if name == "floor_divide" and "int" in widest.dtype and operands[1].elements == 1:

@@ -25,7 +25,7 @@ _VALUE = Parameter("value", ARRAY)
 _INDEX_BYTES = 8
 _CACHED_BYTES = 16e6
 _STEPS_OF_A_MISS, _STEPS_OF_A_KEPT_ELEMENT = 5, 5
-"""These lie between positions in order and at random, and between a smooth mask and a noisy one."""
+"""Both are between the best and worst cases: sorted or random positions, smooth or noisy masks."""
 _STEPS_OF_A_ROW = 10
 
 
@@ -42,7 +42,8 @@ def _select(x: Any, pattern: str, *operands: Any) -> Any:
 
 
 def _picking_cost(source: Info, picked: Info, pattern: Info, operands: tuple[Info, ...]) -> Work:
-    """NumPy turns indices into 64-bit integers first, and so a mask that is not the whole key."""
+    """NumPy first converts indices to 64-bit integers, and also a mask that is not the whole
+    key."""
     arrays = [x for x in operands if x.is_array]
     is_lone_mask = pattern.value == keys.MASK and len(dims_of(picked)) == 1
     converted = (x for x in arrays if x.dtype != "int64" and not is_lone_mask)
@@ -73,7 +74,7 @@ def _gathering(name: str, **others: Any) -> Operator:
 VIEW = array_operator("np.view", Role.VIEW, (X, *_KEY), _selected, _select, no_work, variadic=True)
 GATHER = _gathering("np.take")
 COMPRESS = _gathering("np.compress", sized_by_data=True)
-"""For a key with a mask."""
+"""A gather whose key has a mask."""
 
 
 def _assigned(x: Info, value: Info, pattern: Info, *operands: Info) -> Info:
@@ -141,4 +142,4 @@ COMBINE = array_operator(
     variadic=True,
     fills_dense=True,
 )
-"""A scatter that applies an elementwise function, once for each time that a position is named."""
+"""A scatter that applies an elementwise function once for each occurrence of a position."""

@@ -1,6 +1,6 @@
-"""What stands between the brackets of `x[...]`, as operands.
+"""Keys: the index in `x[...]`, encoded as operands.
 
-The first is a pattern, with one letter for each entry. The operands of the entries follow it.
+The first operand is a pattern, with one letter for each entry. The entries' operands follow it.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from foretell.ops.core.family import broadcast, count_of, dims_of, dims_text
 WHOLE_AXIS = ":"
 NEW_AXIS = "n"
 GAP = "."
-"""An ellipsis that stands for no axis. It still parts the arrays on its two sides."""
+"""An ellipsis that covers no axis. It still separates the index arrays on its two sides."""
 POSITION = "i"
 SLICE = "s"
-"""Its start, stop and step, any of which may be absent."""
+"""Takes a start, a stop and a step, any of which may be absent."""
 WINDOW = "w"
-"""A slice by its start and its length, which are certain to lie within the axis."""
+"""A slice given by its start and its length, and known to lie within the axis."""
 POSITIONS = "a"
 MASK = "m"
 
@@ -51,7 +51,7 @@ def entries(pattern: str, operands: Sequence[_Operand]) -> Iterator[tuple[str, S
 
 
 def is_sound(pattern: object, operands: Sequence[Info], rank: int | None) -> bool:
-    """Whether a key that comes from outside is one that a front end could have made."""
+    """Whether an untrusted key is one that a front end could have made."""
     letters = {*_OPERANDS, POSITION, POSITIONS, MASK}
     if type(pattern) is not str or not {*pattern} <= letters or pattern.count(GAP) > 1:
         return False
@@ -68,13 +68,13 @@ def is_sound(pattern: object, operands: Sequence[Info], rank: int | None) -> boo
 
 
 def numpy_key(pattern: str, operands: Sequence[Any]) -> tuple[Any, ...]:
-    """It gives an array, and never a scalar."""
+    """The key as NumPy takes it. Indexing with it always gives an array, never a scalar."""
     return _key_maker(pattern)(*operands)
 
 
 @lru_cache(_MOST_PATTERNS_CACHED)
 def _key_maker(pattern: str) -> Callable[..., tuple[Any, ...]]:
-    """As one expression, since a loop over the pattern would take longer than the indexing."""
+    """Compiles the key to one expression, as a loop would take longer than the indexing."""
     names = [f"x{at}" for at in range(sum(_OPERANDS.get(letter, 1) for letter in pattern))]
     key = [_SPELLINGS[letter].format(*given) for letter, given in entries(pattern, names)]
     # Beside an ellipsis, NumPy would first turn a mask of all axes into positions.
@@ -84,7 +84,8 @@ def _key_maker(pattern: str) -> Callable[..., tuple[Any, ...]]:
 
 
 def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:
-    """Where there are arrays, their broadcast shape takes their place, or else comes first."""
+    """The dimensions of `x[key]`. Index arrays' broadcast shape takes their place or comes
+    first."""
     has_arrays = POSITIONS in pattern or MASK in pattern
     kept: list[Size] = []
     picked: list[Dims] = []
@@ -110,13 +111,14 @@ def selected_dims(dims: Dims, pattern: str, operands: Sequence[Info]) -> Dims:
 
 
 def start_of_picked(pattern: str) -> int:
-    """The first of the result's axes that the key's arrays give."""
+    """The first axis of the result that comes from the key's index arrays."""
     before = takewhile(lambda letter: letter not in (POSITION, POSITIONS, MASK), pattern)
     return 0 if are_apart(pattern) else sum(letter != GAP for letter in before)
 
 
 def are_apart(pattern: str) -> bool:
-    """Whether it has arrays whose shape comes first in the result, wherever they stand."""
+    """Whether the key's index arrays are separated, so that their shape comes first in the
+    result."""
     marks = "".join("x" if x in (POSITION, POSITIONS, MASK) else " " for x in pattern)
     return (POSITIONS in pattern or MASK in pattern) and len(marks.split()) > 1
 

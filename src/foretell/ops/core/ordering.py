@@ -23,8 +23,8 @@ _STEPS_TO_START_A_LINE = 8
 
 
 def sorting_steps(x: Info, length: float, *, is_stable: bool = False) -> float:
-    """NumPy's default sort compares several real numbers at a time. Its stable one does not, but
-    takes narrow integers a byte at a time."""
+    """NumPy's default sort is vectorized for real numbers. Its stable sort is not, but uses a radix
+    sort for narrow integers."""
     if is_stable and x.element_bytes <= 2 and x.dtype != "float16":
         return x.elements * x.element_bytes
     is_one_by_one = is_stable or x.dtype.startswith("complex") or x.element_bytes == 1
@@ -47,7 +47,7 @@ def _ordering(name: str, option: Parameter, kernel: Any) -> Operator:
         return array_info(dims_of(x), dtype, packed=x.packed)
 
     def cost(result: Info, x: Info, axis: Info, given: Info) -> Work:
-        """A line with gaps is worked on in a buffer, and a stable sort needs one more."""
+        """A strided line is copied to a buffer, and a stable sort needs a second buffer."""
         length, is_stable = _line_length(x, axis), given.value is True
         has_gaps = not x.packed or length * x.element_bytes < x.bytes
         line = length * (x.element_bytes + POSITION_BYTES * gives_positions)
@@ -107,7 +107,7 @@ def _quantiles(x: Any, axis: int, shares: Any, method: Any, is_weak: bool, dtype
     shape = (*x.shape[:axis], shares.size, *x.shape[axis + 1 :])
     if not (x.size and shares.size):  # NumPy would warn
         return np.full(shape, np.nan if np.dtype(dtype).kind in "fc" else 0, dtype)
-    if method == "median":  # which, unlike an interpolation, is right beside infinities
+    if method == "median":  # unlike an interpolation, it is right next to infinities
         found = np.median(x, axis)
     else:
         found = np.quantile(x, shares.item() if is_weak else shares, axis, method=method)
@@ -139,5 +139,5 @@ QUANTILES = array_operator(
     _quantiles_cost,
     shared_axis=_across_lines,
 )
-"""The axis gets one element for each share. A weak share is a Python number, which widens no
-dtype. The method is one of NumPy's, or "median"."""
+"""The axis gets one element for each of `shares`, which are the probabilities. `weak` marks a
+Python number, which widens no dtype. The method is one of NumPy's, or "median"."""

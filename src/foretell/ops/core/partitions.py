@@ -41,8 +41,8 @@ def partition_by_role(
 
 @cache
 def may_regroup(function: str, dtype: str) -> bool:
-    """Whether the totals of blocks can be joined. A block's own product of floats may overflow
-    where the running one does not."""
+    """Whether a reduction may be computed by blocks. A product of floats may not, as one block's
+    product can overflow where the running product does not."""
     ufunc = FUNCTIONS[function].ufunc
     try:  # NumPy takes several axes only where the order does not matter
         ufunc.reduce(np.ones((1, 1), dtype), (0, 1), dtype)
@@ -52,7 +52,7 @@ def may_regroup(function: str, dtype: str) -> bool:
 
 
 def spanning(operands: Sequence[Info], whole: Info) -> list[bool]:
-    """Which of them reach along the first axis of what they broadcast to."""
+    """For each operand, whether it spans the first axis of `whole` without broadcasting."""
     dims = dims_of(whole)
     return [bool(x.dims) and len(dims_of(x)) == len(dims) and x.rows == dims[0] for x in operands]
 
@@ -78,7 +78,7 @@ def _reduce(step: _OperatorCall) -> Partition | None:
 
 
 def _along_another_axis(place: int, *, may_refuse: bool = False) -> _Rule:
-    """`place` is that of the axis among the operands."""
+    """`place` is the position of the axis among the operands."""
 
     def rule(step: _OperatorCall) -> Partition | None:
         is_another = step.operands[place].value > 0
@@ -130,7 +130,7 @@ def _positions(_: _OperatorCall) -> Partition:
 
 
 def _keeps_first_axis(pattern: str) -> bool:
-    """Whether a key takes all of it, and leaves it first."""
+    """Whether a key selects the whole first axis, and leaves it first."""
     return pattern.lstrip(keys.GAP)[:1] in ("", keys.WHOLE_AXIS) and not keys.are_apart(pattern)
 
 

@@ -12,10 +12,10 @@ from foretell.ops.work import Pace, Work
 BLAS_DTYPES = ("float32", "float64", "complex64", "complex128")
 _FLOPS_TO_CALL_BLAS = 4000
 _FLOPS_TO_PACK, _FLOPS_TO_READ_AGAIN = 24, 6
-"""For each element of the factors: of matrices, and of a stack of products with vectors."""
+"""Cost per element of the factors: in matrix products, and in stacks of matrix-vector products."""
 _DEPTH_OF_A_PANEL = 384
 _MOST_ROWS_IN_PANELS = 60_000
-"""BLAS copies columns of the left factor into panels, which stay with its threads."""
+"""BLAS copies columns of the left factor into panels, which its threads keep."""
 
 
 def _rule(x: Info, y: Info) -> Info:
@@ -57,4 +57,4 @@ MATMUL = array_operator(
     function="add",
     fills_dense=True,
 )
-"""Both have one dtype, and at least two dimensions."""
+"""Both operands have the same dtype, and at least two dimensions."""

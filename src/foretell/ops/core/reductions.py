@@ -22,13 +22,13 @@ _FUNCTION = Parameter("function", TEXT)
 _AXIS, _KEEPS_AXES = Parameter("axis", WHOLE), Parameter("keepdims", FLAG)
 _STEPS_TO_START_A_LINE = 60
 _STEPS_TO_START_A_LINE_OF_EXTREMES = 150
-"""Of floats, for which NumPy sets up vectors that look out for NaN."""
+"""For minima and maxima of floats, NumPy first sets up vectors that check for NaN."""
 _EXTREMES = ("minimum", "maximum", "fmin", "fmax")
 _STEPS_OF_A_RUNNING_TOTAL = 3
 _STEPS_OF_A_RUNNING_FLOAT = 14
-"""Each waits for the one before."""
+"""Each step of a scan must wait for the previous one."""
 _STEPS_ACROSS_LONG_LINES = 12
-"""NumPy follows one line at a time, and each of its elements is then in another cache line."""
+"""NumPy scans one line at a time, so each element is in a different cache line."""
 _CACHE_LINE_BYTES = 64
 
 
@@ -110,7 +110,7 @@ def _locating(name: str) -> Operator:
         return array_info(_reduced(dims_of(x), [axis.value], keepdims.value), "int64", packed=True)
 
     def cost(result: Info, x: Info, axis: Info, _: Info) -> Work:
-        """NumPy first copies the array so that the axis comes last, and one that is read-only."""
+        """NumPy first copies the array if the axis is not last, or if the array is read-only."""
         copied = x.bytes * (not x.packed or axis.value < len(dims_of(x)) - 1)
         steps = x.elements * (5 if copied else 1) + result.elements * _STEPS_TO_START_A_LINE
         return Work(

@@ -33,7 +33,7 @@ WINDOWS = array_operator(
     no_work,
     partition=by_first_operand_if(lambda _, axis, __: axis.value),
 )
-"""Each run of that length along the axis, on a new last axis."""
+"""Sliding windows of that length along the axis, on a new last axis."""
 
 
 def _view_as_rule(x: Info, dtype: Info) -> Info:
@@ -72,4 +72,4 @@ VIEW_AS = array_operator(
     _view_as_cost,
     partition=by_first_operand_if(_keeps_rows),
 )
-"""The same bytes as another dtype. The last axis makes up for a difference in size."""
+"""Views the same bytes as another dtype. The last axis absorbs any difference in size."""

@@ -22,16 +22,16 @@ TABLE = Parameter("table", ARRAY)
 _STEPS_TO_FIND_AN_EVEN_BIN = 6
 _COUNTED_AT_ONCE = 2**16
 _IF_THE_TABLE_IS_SHORT = by_first_operand_if(lambda _, table, *__: table.elements <= 2**15)
-"""Each block may sort or convert it again, for which a block has little room."""
+"""Each block may sort or convert the table again, and has little memory for that."""
 
 
 def _copied_bytes(x: Info, dtype: str) -> float:
-    """NumPy first makes it an array of that dtype with no gaps."""
+    """The bytes that NumPy copies to make the array contiguous and of that dtype."""
     return 0.0 if x.packed and x.dtype == dtype else x.elements * DTYPE_BYTES[dtype]
 
 
 def _across_the_sought(sought: Info, table: Info, *_: Info) -> int | None:
-    """Unless each piece would convert a long table again."""
+    """The axis to split among threads, or None if each piece would convert a long table again."""
     copied = _copied_bytes(table, np.promote_types(sought.dtype, table.dtype).name)
     return axis_to_share(sought) if copied <= ELEMENTS_IN_A_PIECE else None
 
@@ -59,7 +59,7 @@ SEARCHSORTED = array_operator(
 
 def _membership_cost(result: Info, sought: Info, table: Info) -> Work:
     """NumPy compares with each entry of a short table. Otherwise it sorts both arrays together,
-    unless they are integers in a range that flags can cover."""
+    unless they are integers in a range small enough for a lookup table."""
     elements, size = (
         sought.elements + table.elements,
         np.promote_types(sought.dtype, table.dtype).itemsize,
@@ -108,11 +108,11 @@ def _nonzero_cost(result: Info, x: Info) -> Work:
 NONZERO = array_operator(
     "np.nonzero", None, (X,), _nonzero_rule, _nonzero, _nonzero_cost, sized_by_data=True
 )
-"""Of an array with dimensions. It gives a row of positions for each axis."""
+"""Takes an array of rank 1 or more, and gives a row of positions for each axis."""
 
 
 def _distinct(name: str, *extras: str) -> Operator:
-    """Among the elements of a vector, or else among the slices along the first axis."""
+    """A form of `np.unique`, on the elements of a vector or on the slices along the first axis."""
 
     def rule(x: Info, _: Info) -> Info:
         count, *others = dims_of(x)
@@ -153,7 +153,7 @@ def _bincount_rule(bins: Info, weights: Info, length: Info) -> Info:
 
 
 def _bincount(bins: Any, weights: Any, length: int) -> Any:
-    """A piece at a time, which is then checked and converted within the cache."""
+    """Counts in pieces, so that each is checked and converted while it is in the cache."""
     if weights is not None and len(weights) != len(bins):
         raise ShapeError("bincount needs as many weights as values")
     counts = np.zeros(int(length), np.int64 if weights is None else np.float64)
@@ -190,10 +190,10 @@ BINCOUNT = array_operator(
 def _histogram(x: Any, weights: Any, edges: Any, is_even: bool) -> Any:
     evenly = len(edges) - 1, (edges[0], edges[-1])
     if is_even and np.array_equal(np.histogram_bin_edges(x[:0], *evenly), edges):
-        return np.histogram(x, *evenly, weights=weights)[0]  # which needs no search
+        return np.histogram(x, *evenly, weights=weights)[0]  # even bins need no search
     if weights is None or not is_even:
         return np.histogram(x, edges, weights=weights)[0]
-    # For edges of its own, NumPy adds up each bin by itself, and not as a running total.
+    # With even bins, NumPy sums each bin separately, and not from a running total. So does this.
     sums = np.zeros(len(edges) + 1)
     for start in range(0, len(x), _COUNTED_AT_ONCE):
         part = slice(start, start + _COUNTED_AT_ONCE)
@@ -209,7 +209,7 @@ def _histogram_rule(x: Info, weights: Info, edges: Info, _: Info) -> Info:
 
 
 def _histogram_cost(result: Info, x: Info, weights: Info, edges: Info, is_even: Info) -> Work:
-    """For uneven bins NumPy sorts a piece at a time, after it has closed any gaps."""
+    """For uneven bins, NumPy makes the arrays contiguous, and sorts them in pieces."""
     arrays, piece = [y for y in (x, weights) if y.is_array], min(x.elements, _COUNTED_AT_ONCE)
     steps = sorting_steps(x, piece) * (1 if weights.is_absent else 4)
     steps = _STEPS_TO_FIND_AN_EVEN_BIN * x.elements if is_even.value else steps
@@ -228,4 +228,4 @@ HISTOGRAM = array_operator(
         (True, weights.is_array, False, False), (UFUNCS["add"].name,), may_refuse=True
     ),
 )
-"""Of vectors. The last bin includes its upper edge."""
+"""Takes vectors. The last bin includes its upper edge."""

@@ -1,4 +1,4 @@
-"""When threads share out an operator that works on each line, or on each element, by itself."""
+"""Decides when to split an operator among threads, if its lines or elements are independent."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _FEWEST_PIECES = 4
 
 
 def axis_to_share(x: Info, along: int | None = None) -> int | None:
-    """The first along which it can be cut into pieces that each fit in the cache."""
+    """The first axis, other than `along`, that splits the array into cache-sized pieces."""
     if not (x.lengths and x.elements >= _FEWEST_PIECES * ELEMENTS_IN_A_PIECE):
         return None
     fitting = (
@@ -21,7 +21,8 @@ def axis_to_share(x: Info, along: int | None = None) -> int | None:
 
 
 def shared_if(axis: int | None, work: Work) -> Work:
-    """Each thread holds the result for a piece, and a copy of that piece."""
+    """Adjusts `work` for a split along `axis`. Each thread holds a copy of a piece, and its
+    result."""
     if axis is None:
         return work
     pieces = 2 * MOST_THREADS * ELEMENTS_IN_A_PIECE * ELEMENT_BYTES

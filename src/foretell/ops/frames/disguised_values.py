@@ -35,7 +35,7 @@ def _collapsed(pattern: str) -> str:
     return "".join(character for character, _ in groupby(pattern))
 
 
-# Each level takes the pattern of the one before, and forgets more of it.
+# Each level takes the pattern from the previous level, and generalizes it further.
 _LEVELS: tuple[Callable[[str], str], ...] = (
     lambda text: "".join(map(_character_class, text)),
     _collapsed,
@@ -70,7 +70,7 @@ def _cleaned(column: Column, threshold: float, replacement: str) -> Column:
 
 
 def replace_outliers(frame: Frame, arguments: str) -> Frame:
-    """The arguments are the share of a column that its pattern must exceed, and the new text."""
+    """`arguments` has the share that a column's dominant pattern must exceed, and the new text."""
     share, comma, replacement = arguments.partition(",")
     threshold = parse_double(share)
     if threshold is None or not comma:

@@ -1,4 +1,4 @@
-"""`F[a:b, c:d]`, as a value and as the target of an assignment. A column may go by its name."""
+"""`F[a:b, c:d]`, as a value and as the target of an assignment. A column may be given by name."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _column_number(frame: Frame, index: Value) -> Value:
 
 
 def block_of(frame: Frame, height: int, ranges: Sequence[Value]) -> tuple[range, range]:
-    """`frame` need only have the columns."""
+    """The rows and columns that `ranges` select. Only the column names of `frame` are used."""
     first, last = (_column_number(frame, index) for index in ranges[2:])
     try:
         rows = axis_slice(ranges[0], ranges[1], height)

@@ -18,7 +18,7 @@ def _utf16(text: str) -> bytes:
 
 
 def string_hashes(texts: Sequence[str]) -> Any:
-    """A polynomial in 31 over the UTF-16 units of each, wrapping at 32 bits."""
+    """Each text's hash: a polynomial in 31 over its UTF-16 units, wrapping at 32 bits."""
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     claim(int(lengths.sum()) * _BYTES_TO_HASH_A_CHARACTER)
     units = np.frombuffer(_utf16("".join(texts)), "<u2")
@@ -35,7 +35,7 @@ def string_hashes(texts: Sequence[str]) -> Any:
 
 
 def _number_hashes(numbers: Any) -> Any:
-    """The bits of a number, with the two halves of a wide one folded together."""
+    """The bits of each number, with the two halves of a 64-bit one combined by xor."""
     if numbers.dtype == bool:
         return numbers.astype(np.uint32)
     if numbers.dtype.kind == "f":
@@ -47,7 +47,7 @@ def _number_hashes(numbers: Any) -> Any:
 
 
 def hash_codes(values: Column) -> Any:
-    """Signed integers, for a column without missing elements."""
+    """The signed hash of each element. The column must have no missing elements."""
     if pa.types.is_string(values.type):
         batches = map(string_hashes, python_batches(values))
         hashes = np.concatenate([np.empty(0, np.int32), *batches])

@@ -1,4 +1,4 @@
-"""JSON as specs spell it: quotes are optional, and spare commas are ignored."""
+"""A parser for the lenient JSON of specs: quotes are optional, and extra commas are ignored."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _unescaped(text: str) -> str:
         code = escape[1]
         return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code, escape[0])
 
-    # A character beyond 16 bits is escaped as two halves.
+    # A character beyond 16 bits is escaped as a surrogate pair.
     halves = _ESCAPE.sub(character, text).encode("utf-16-le", "surrogatepass")
     return halves.decode("utf-16-le", "replace")
 

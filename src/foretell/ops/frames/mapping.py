@@ -33,7 +33,7 @@ _PROCEDURES = {
     "syntacticalPatternDiscovery": disguised_values.replace_outliers,
     "exponentialMovingAverageImputation": smoothing.smooth,
 }
-"""Written in place of a lambda. Each takes the whole frame and the text between its brackets."""
+"""Calls that may replace the lambda. Each takes the whole frame and its arguments as text."""
 
 
 def _procedure(source: str) -> re.Match[str] | None:
@@ -55,7 +55,7 @@ def parameter_count(source: str) -> int:
 
 
 def keeps_to_a_row(source: str, margin: int) -> bool:
-    """Whether each row of the result follows from that of the frame alone."""
+    """Whether each row of the result depends only on the same row of the frame."""
     return margin in (_ELEMENTS, _ROWS) and not _procedure(source) and parameter_count(source) == 1
 
 
@@ -112,7 +112,7 @@ def _text(function: Lambda, *arguments: str) -> str | None:
         raise
     except (ScriptError, ArithmeticError) as error:
         raise _failure(arguments, error) from None
-    if text and len(text) > _LONGEST_UNCLAIMED:  # for the next, as a batch of them is held
+    if text and len(text) > _LONGEST_UNCLAIMED:  # for the next text, as a whole batch is held
         claim(max(len(text), SMALLEST_CLAIM))
     return text
 

@@ -48,7 +48,7 @@ class TokenSpec(NamedTuple):
 
 
 def _options(text: str) -> dict[str, Node]:
-    """With `algo_params` and `out_params` spread among the rest."""
+    """The spec's options, with `algo_params` and `out_params` flattened into the rest."""
     options = parse_object(text, _SUBJECT)
     for key in ("algo_params", "out_params"):
         if not isinstance(group := options.get(key, {}), dict):
@@ -84,7 +84,7 @@ def _checked(key: str, node: Node) -> Any:
 
 @lru_cache(maxsize=64)
 def parse_spec(text: str) -> TokenSpec:
-    """Keys that mean nothing are ignored, as in SystemDS."""
+    """Unknown keys are ignored, as in SystemDS."""
     options = _options(text)
     for key in _REQUIRED:
         if key not in options:

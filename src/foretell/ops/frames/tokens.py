@@ -26,7 +26,7 @@ from foretell.ops.frames.token_spec import TokenSpec
 from foretell.support.lazy import pa
 
 Token = tuple[int, str]
-"""Where it starts in its document, from 1, and its text."""
+"""A token's start in its document, counted from 1, and its text."""
 
 _BYTES_FOR_A_TOKEN = 250
 _ROWS_IN_A_BATCH = 2**12
@@ -34,7 +34,7 @@ _PADDING: dict[str, tuple[Any, Any]] = {"position": (-1, ""), "count": ("", -1),
 
 
 def _claimed(tokens: Iterator[Token]) -> Iterator[Token]:
-    """For a reader that may keep them all."""
+    """Claims memory for the tokens as they pass, since the caller may keep them all."""
     size = 0
     for token in tokens:
         size += _BYTES_FOR_A_TOKEN + 2 * len(token[1])
@@ -113,7 +113,7 @@ def _wide_columns(
 def _long_columns(
     documents: Iterable[Iterator[Token]], spec: TokenSpec, limit: int
 ) -> list[Column]:
-    """Each row's document, and its two values. Only a batch of rows is ever Python objects."""
+    """Columns for each row's document and two values. Python objects are made a batch at a time."""
     types = [pa.int64(), *[pa.scalar(padding).type for padding in _PADDING[spec.out]]]
     parts: list[list[Column]] = [[] for _ in types]
     rows = (

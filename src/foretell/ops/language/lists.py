@@ -105,7 +105,7 @@ RESULT = Operator(
 
 
 def spreads(arguments: ListValue) -> bool:
-    """Whether eval passes the entries of a lone list in its place."""
+    """Whether `eval` unpacks its only argument, a list, into several arguments."""
     items = arguments.items
     return len(items) == 1 and isinstance(items[0], ListValue) and not arguments.names
 
@@ -119,7 +119,7 @@ def _eval(context: Context, name: str, arguments: ListValue, scope: str) -> Valu
 
 
 def first_result(results: ListValue) -> Value:
-    """Numbers and frames become matrices, and no result an empty one."""
+    """The result of `eval`. Numbers and frames become matrices, and no result an empty matrix."""
     first = results.items[0] if results.items else None
     if first is None:
         return np.zeros((0, 0))

@@ -19,7 +19,7 @@ class LoopRange(NamedTuple):
     iterations: int
 
     def values(self, start: int = 0, stop: int | None = None) -> Iterable[float]:
-        """The counter in these iterations, counted from 0."""
+        """The counter's values in these iterations, which are numbered from 0."""
         first, step, stop = self.first, self.step, self.iterations if stop is None else stop
         if isinstance(first, int) and isinstance(step, int):
             return range(first + start * step, first + stop * step, step)

@@ -39,7 +39,7 @@ def _printed_length(lengths: Sequence[float], *operands: Info) -> float:
 
 
 def _shown_length(lengths: Sequence[float], target: Info, *options: Info) -> float:
-    """An option that only the run knows is taken at its largest."""
+    """Bounds the length of `toString`. An option that is not yet known is taken at its largest."""
     largest: Sequence[Any] = (math.inf, math.inf, _MOST_DECIMALS, True, None, None)
     style = TextStyle(
         *[y if x.value is None else x.value for x, y in zip(options, largest, strict=True)]

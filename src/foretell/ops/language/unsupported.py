@@ -17,7 +17,7 @@ LEFT_OUT = {
     "sql": "export the table as CSV or Parquet, and read that",
     "tensor": "use a matrix or a frame",
 }
-"""With what to do in place of each."""
+"""Each name with the advice that its error gives."""
 
 
 def _refuse(name: str) -> NoReturn:

@@ -16,7 +16,7 @@ from foretell.ops.values import ListValue, Matrix, Value, is_frame, is_matrix, i
 
 _DOUBLE_DIGITS = 15
 _LONGEST_WHOLE_PART = 311
-"""Of the largest double, with its sign and the point."""
+"""The characters in the largest double's whole part, with its sign and the point."""
 _ELEMENTS_IN_A_PIECE = 2**13
 _BYTES_FOR_A_SHOWN_ELEMENT = 150
 
@@ -69,7 +69,7 @@ def _lines(lines: Iterable[Sequence[str]], style: TextStyle, end: str | None = N
 
 
 def _matrix_pieces(matrix: Matrix, style: TextStyle) -> Iterator[str]:
-    """A few elements at a time, as each takes a Python object on the way."""
+    """The text in small pieces, as each element becomes a Python object on the way."""
     rows, cols = min(matrix.shape[0], style.rows), min(matrix.shape[1], style.cols)
     width = max(1, cols if style.sparse and is_sparse(matrix) else min(cols, _ELEMENTS_IN_A_PIECE))
     height = max(1, _ELEMENTS_IN_A_PIECE // width)
@@ -105,7 +105,7 @@ def _frame_pieces(frame: Value, all_rows: int, style: TextStyle) -> Iterator[str
 
 
 def most_characters(value: Info, strings: float, style: TextStyle) -> float:
-    """Of its text. `strings` is the most that its own strings have."""
+    """Bounds the length of a value's text. `strings` bounds that of the strings in it."""
     if value.is_frame:
         return math.inf  # its columns' names may have any length
     if value.items is not None:

@@ -27,7 +27,7 @@ from foretell.support.lazy import np
 
 _FORMULA = re.compile(r"([a-zA-Z]{1,2}(?:,[a-zA-Z]{1,2})*)->([a-zA-Z]{0,2})")
 _UNIT = "1"
-"""Labels an axis of length one."""
+"""The label of an axis of length 1."""
 
 
 class _Factor(NamedTuple):
@@ -176,13 +176,13 @@ def _cost(result: Info, formula: Info, *operands: Info) -> Work:
     steps = _plan(terms, output, lengths) or ["".join(lengths)]
     density = min(x.density if x.sparse else 1.0 for x in operands)
     flops = 2 * density * sum(math.prod(lengths[index] for index in step) for step in steps)
-    # Beside the result of each step, the elementwise products that feed it.
+    # Each step needs its result, and the elementwise products that feed it.
     scratch = sum(x.bytes for x in operands) if len(operands) > 1 else 0.0
     scratch += ELEMENT_BYTES * sum(lengths[step[0]] * lengths[step[-1]] for step in steps[:-1])
     traffic = result.bytes + sum(x.bytes for x in operands) + scratch
     if not any(x.sparse for x in operands):
         return Work(flops, traffic, scratch, Pace.BLAS)
-    # Any step may be a sparse product that fills.
+    # Any step may be a sparse product that fills in.
     filled = max(lengths[step[0]] * lengths[step[-1]] for step in steps)
     rare = 2 * sparse_bytes(filled, 0) + 2 * sum(x.bytes for x in operands if x.sparse)
     return Work(flops, traffic, scratch, Pace.IRREGULAR, claimed_scratch=rare, claims=True)

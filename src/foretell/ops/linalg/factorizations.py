@@ -21,17 +21,17 @@ from foretell.ops.work import CostRule, Pace, Work
 from foretell.support.lazy import np
 
 _A = Parameter("A", MATRIX)
-# Shares of the largest value, below which a fault is put down to rounding.
+# Tolerances relative to the largest value. A smaller error is attributed to rounding.
 _ASYMMETRY = 1e-10
 _EIGENVALUE_NOISE = 1e-8
 _MOST_DIAGONALS_ASSUMED = 3
-"""A sparse system with no more entries than so many diagonals have is taken to be a band."""
+"""A sparse system with no more entries than this many diagonals is assumed to be banded."""
 _PASSES_OVER_A_TRIANGLE = 10
-"""To find it, to solve, and to test the solution; most are on one thread."""
+"""The passes to detect a triangle, solve, and check the solution. Most are on one thread."""
 
 
 def _cost(routine: Routine, copies: float, passes: float = 1) -> CostRule:
-    """It holds so many dense `copies`, and its checks take `passes` steps for each element."""
+    """A cost rule with scratch for dense `copies`, and `passes` steps per element for checks."""
 
     def cost(result: Info, matrix: Info) -> Work:
         sides = matrix.max_rows, matrix.max_cols
@@ -175,11 +175,11 @@ def _require_symmetric(owner: str, matrix: Dense) -> None:
 
 
 def _signs(vectors: Dense) -> Any:
-    """What makes each column's largest entry positive, so that LAPACK's choice does not show."""
+    """The signs that make each column's largest entry positive, whichever signs LAPACK chose."""
     if vectors.size == 0:
         return 1.0
     sizes = abs(vectors)
-    # The first of those that are equal but for rounding.
+    # The first of the entries that are equal up to rounding.
     leading = (sizes >= sizes.max(axis=0) * (1 - _EIGENVALUE_NOISE)).argmax(axis=0)
     return np.sign(vectors[leading, np.arange(vectors.shape[1])])
 
@@ -239,7 +239,7 @@ def _qr(matrix: Dense) -> tuple[Dense, Dense]:
     """The Householder vectors, scaled as in SystemDS, and R."""
     packed, scales = np.linalg.qr(matrix, mode="raw")
     reflectors, triangular = np.tril(packed.T, -1), np.triu(packed.T)
-    # LAPACK skips a column that is already in shape, which no vector can express: reflect it too.
+    # LAPACK skips a column that is already reduced. No vector can express that, so reflect it too.
     skipped = np.flatnonzero(scales == 0)
     scales[skipped] = 2
     triangular[skipped] *= -1

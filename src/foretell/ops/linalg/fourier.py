@@ -72,7 +72,7 @@ IFFT_BY_ROW = _transform("ifft_linearized", "ifft", by_row=True)
 
 
 def _window_count(cols: int, window: int, overlap: int) -> int:
-    """Enough to reach the last column; the last window is padded with zeros."""
+    """The number of windows needed to reach the last column. The last is padded with zeros."""
     return max(0, -((overlap - cols) // (window - overlap)))
 
 

@@ -17,7 +17,7 @@ def _gram(context: Context, matrix: Matrix) -> Matrix:
 
 
 def _cost(result: Info, matrix: Info) -> Work:
-    matrix = matrix._replace(triangular=False)  # which spares no more than the symmetry does
+    matrix = matrix._replace(triangular=False)  # it saves no more than symmetry does
     full = products.LEFT_TRANSPOSED.cost(result, matrix, matrix)
     return (
         full

@@ -13,7 +13,7 @@ from foretell.ops.work import Work
 from foretell.support.lazy import np
 
 _TILE_SIDE = 256
-"""The right factor's cache lines and pages then last from one column to the next."""
+"""At this size, the right factor's cache lines and pages stay cached from column to column."""
 _COST_OF_A_STRIDED_READ = 3
 
 

@@ -21,7 +21,7 @@ from foretell.support.lazy import np
 _ROW_BITS = 11
 _TILE_ROWS, _TILE_COLUMNS = 2**_ROW_BITS, 64
 _LARGEST_SAFE = 2.0**400
-"""No sum of products of such numbers overflows."""
+"""No sum of products of numbers below this can overflow."""
 _STEPS_FOR_AN_ELEMENT = 20
 
 
@@ -41,8 +41,8 @@ def _magnitude(elements: Dense) -> float:
 
 
 def _column_sums(matrix: Dense) -> list[Fraction]:
-    """Adding a large power of two rounds elements to a grid, on which they add up exactly. What
-    that cuts off is left for the next round."""
+    """The exact column sums. Adding a large power of two rounds the elements to a grid, on which
+    they add up exactly. The remainders are left for the next round."""
     sums = [Fraction()] * matrix.shape[1]
     for rows in slices(len(matrix), _TILE_ROWS):
         rest = matrix[rows].copy()
@@ -56,7 +56,7 @@ def _column_sums(matrix: Dense) -> list[Fraction]:
 
 
 def _as_written(left: Dense, right: Dense) -> float:
-    """A tile at a time, where it depends on the products whether the sum is NaN or infinite."""
+    """Multiplies tile by tile, for when only the products tell if the sum is NaN or infinite."""
     tall, wide = slices(len(left), _TILE_COLUMNS), slices(len(right), _TILE_ROWS)
     return sum(float((left[a] @ right[b].T).sum()) for a in tall for b in wide) + 0.0
 

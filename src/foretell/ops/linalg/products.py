@@ -61,7 +61,7 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
         return Work(2 * products + packing, traffic, pace=Pace.BLAS)
     products *= math.prod(x.density for x in (left, right) if x.sparse)
     if left.sparse and right.sparse:
-        # It is made as a sparse matrix, even if it is full, and may then be put in another order.
+        # The result is built as a sparse matrix even if it is full, and may then be reordered.
         entries = min(result.stored_elements, left.stored_elements * right.stored_elements)
         made = sparse_bytes(entries, result.max_rows + result.max_cols)
         rare = made * left_turned + 2 * (left.bytes + right.bytes)
@@ -74,7 +74,7 @@ def _cost(result: Info, left: Info, right: Info, left_turned: bool, right_turned
             work = Work(2 * left.elements * cols, traffic, result.bytes + bands, Pace.BLAS)
             work, rare = work._replace(serial=filling), rare + scratch
         return work._replace(rare_scratch=rare, claims=True)
-    # SciPy wants the dense factor on the right and in rows, and transposes to get it there.
+    # SciPy needs the dense factor on the right and row-major, and transposes it if it is not.
     is_copied = right_turned if left.sparse else not left_turned
     factor = right if left.sparse else left
     copies = result.bytes * right.sparse
@@ -122,7 +122,7 @@ def _product(
             claim_product(left, right, left_transposed, right_transposed)
             made = multiply(left, right)
             if not stays_sparse(made.nnz / max(math.prod(map(int, made.shape)), 1)):
-                return made.toarray("C")  # which spares sorting its entries
+                return made.toarray("C")  # avoids sorting its entries
             return settle(made)
         if is_sparse(left) and is_dense(right) and not left_transposed:
             return sparse_by_dense(left, right.T if right_transposed else right)

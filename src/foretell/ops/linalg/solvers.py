@@ -1,4 +1,4 @@
-"""The kernels that solve, invert and take determinants, and when they call a matrix singular."""
+"""Kernels for `solve`, `inv` and `det`, and their tests for a singular matrix."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from foretell.ops.values import Dense, Matrix, is_finite, is_sparse
 from foretell.support.lazy import linalg, np
 
 LARGEST_SIDE_MADE_DENSE = 2**13
-"""Up to here, LAPACK is a safer bet than a sparse factorization, whose fill-in is not known."""
+"""Up to this size, LAPACK is safer than a sparse factorization, whose fill-in is unknown."""
 
 # Rounding seldom leaves a pivot of exactly zero, so singularity is judged by cancellation: how much
 # larger the terms of `A %*% x` are than their sum.
 _TOTAL_CANCELLATION = 1e15
 _SEVERE_CANCELLATION = 1e13
 _SMALLEST_PIVOT = 1e-11
-"""SystemDS refuses any smaller pivot, and library scripts rely on its accepting the others."""
+"""SystemDS rejects any smaller pivot, and library scripts rely on larger ones being accepted."""
 _UNEVEN_ROWS = 1e3
 _LARGEST_SIDE_WITHOUT_SCIPY = 400
 _ELEMENTS_IN_A_STRIP = 2**15
@@ -34,7 +34,7 @@ def _singular(owner: str) -> OperandError:
 
 
 def _largest_terms(matrix: Matrix, sizes: Dense) -> Any:
-    """By strips that stay in the cache, where copying the matrix would be most of the work."""
+    """The column maxima of `abs(matrix) @ sizes`, by strips, as a full copy would dominate."""
     if is_sparse(matrix) or matrix.size <= _ELEMENTS_IN_A_STRIP or sizes.shape[1] > _FEW_COLUMNS:
         return (abs(matrix) @ sizes).max(axis=0)
     height = max(1, _ELEMENTS_IN_A_STRIP // len(matrix))
@@ -43,7 +43,7 @@ def _largest_terms(matrix: Matrix, sizes: Dense) -> Any:
 
 
 def solve_like_numpy(matrix: Matrix, right: Dense) -> Dense:
-    """It fails only on a pivot that is exactly zero."""
+    """Solves a system, and like NumPy fails only on a pivot that is exactly zero."""
     if is_sparse(matrix):
         if (found := systems.solution(matrix, right)) is not None:
             return found
@@ -142,7 +142,7 @@ def determinant(matrix: Matrix) -> float:
     if (abs(pivots) <= cancelled / _TOTAL_CANCELLATION).any():
         return 0.0
     flips = np.count_nonzero(swaps != np.arange(len(swaps))) + np.count_nonzero(pivots < 0)
-    # The exponent is kept apart, so that only the result can overflow.
+    # The exponent is kept separately, so that only the result can overflow.
     fraction, exponent = (-1.0) ** int(flips), 0
     for pivot in abs(pivots).tolist():
         fraction, shift = math.frexp(fraction * pivot)

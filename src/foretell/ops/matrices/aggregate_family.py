@@ -41,8 +41,8 @@ _STEPS_FOR_A_LINE = 20
 
 
 def scanning(flops: float, copies: float = 0, vectors: float = 0) -> CostRule:
-    """`flops` for each stored element; scratch for `copies` of them and `vectors` like the
-    result."""
+    """A cost rule of `flops` per stored element, with scratch for `copies` of the matrix and for
+    `vectors` of the result's size."""
 
     def cost(result: Info, matrix: Info, *_: Info) -> Work:
         scratch = copies * matrix.stored_elements * ELEMENT_BYTES + vectors * result.bytes
@@ -61,7 +61,7 @@ def scanning(flops: float, copies: float = 0, vectors: float = 0) -> CostRule:
 
 
 def sorting(copies: float) -> CostRule:
-    """Sorts the stored elements of the first operand, with scratch for `copies` of them."""
+    """The cost rule of sorting the first operand's stored elements, with scratch for `copies`."""
 
     def cost(result: Info, matrix: Info, *others: Info) -> Work:
         elements = matrix.stored_elements
@@ -116,9 +116,9 @@ def aggregate(
 def simple_reduction(
     name: str, axis: Axis, reducer: Reducer, *, averages: bool = False
 ) -> Operator:
-    """A sum, mean or extreme. These sit in hot loops, and code generators know them."""
+    """A sum, mean, minimum or maximum. These are common in hot loops, and can be fused."""
     numpy_axis, identity, ufunc = reductions.NUMPY_AXIS[axis], reducer.identity, reducer.ufunc
-    # Spelled out so that a small dense matrix costs a single NumPy call.
+    # Precomputed, so that a small dense matrix costs a single NumPy call.
     few_rows = math.inf if axis is Axis.ALL else reductions.FEWEST_REARRANGED_ROWS
     keepdims = axis is not Axis.ALL
 

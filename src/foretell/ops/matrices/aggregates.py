@@ -181,7 +181,7 @@ def _count_distinct(matrix: Matrix, axis: Axis) -> Value:
 
 
 def _distinct_cost(result: Info, matrix: Info, *_: Info) -> Work:
-    two_keys = matrix.sparse and result.is_matrix  # by line and value, which is not vectorized
+    two_keys = matrix.sparse and result.is_matrix  # a sort by line and value is not vectorized
     work = sorting(3.5 if two_keys else 1.5)(result, matrix)
     flops = work.flops * (12 if two_keys else 1)
     return work._replace(flops=flops, scratch=work.scratch + 3 * result.bytes)

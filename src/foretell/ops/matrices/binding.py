@@ -54,7 +54,7 @@ def mismatch(axis: int, first: str, second: str) -> str:
 
 
 def _joined_info(axis: int, parts: Sequence[tuple[str, Info]]) -> Info:
-    """Each part comes with the words that name it in an error."""
+    """Each part is paired with the text that names it in an error."""
     shared, shared_by = Size(0, None), ""
     for words, part in parts:
         if part.kind not in (Kind.MATRIX, Kind.UNKNOWN):
@@ -123,7 +123,7 @@ def _longer_list(entries: ListValue, added: Value) -> ListValue:
 
 
 def _matrices_in(axis: int, operands: Sequence[Value]) -> list[Matrix]:
-    """The operands with each list spread, and checked, since a rule sees only into short lists."""
+    """The operands with lists flattened. They are checked here, as a rule sees only short lists."""
     parts = [x for y in operands for x in (y.items if isinstance(y, ListValue) else (y,))]
     for part in parts:
         if not is_matrix(part):
@@ -183,7 +183,7 @@ def _kernel(axis: int, operands: Sequence[Value]) -> Value:
 
 
 def _two_operands(axis: int) -> Kernel:
-    """The usual cases in a loop, where each call has new sizes."""
+    """The shortcut for the common cases in a loop, where each call has new sizes."""
 
     def shortcut(first: Value, second: Value = None, *others: Value) -> Value:
         if others or second is None or is_scalar(first):

@@ -1,4 +1,4 @@
-"""Casts between kinds and types of value, and questions about a value's size."""
+"""Casts between kinds and types of value, and `nrow`, `ncol` and `length`."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ def _as_matrix_rule(value: Info) -> Info:
 
 
 def _as_matrix(value: Value) -> Matrix:
-    if is_elsewhere(value):  # a frame only as the entry of a list
+    if is_elsewhere(value):  # a frame gets here only as an entry of a list
         return value if value.info.is_matrix else _as_matrix(value.collected())
     if is_matrix(value):
         return value
@@ -285,7 +285,7 @@ WIDEN = _cast(
     internal=True,
     ignores_elements=True,
 )
-"""For a result that is declared as a double."""
+"""Converts an integer result that is declared as a double."""
 
 
 # Sizes

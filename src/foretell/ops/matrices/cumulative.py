@@ -1,4 +1,4 @@
-"""Running sums, products and extremes. One value reaches all that follow, so results are dense."""
+"""Scans: running sums, products and extremes. Their results are always dense."""
 
 from __future__ import annotations
 

@@ -27,9 +27,9 @@ class _Distribution(NamedTuple):
     probability: Callable[..., Any]
     quantile: Callable[..., Any]
     flops: float
-    """For one probability."""
+    """The cost of one probability."""
     from_zero: bool = True
-    """It has no negative values, so that both functions take zero to zero in the lower tail."""
+    """Whether it has no negative values, so that in the lower tail both functions map 0 to 0."""
 
 
 def _signed(x: Any, lower: bool) -> Any:
@@ -129,7 +129,7 @@ def _check_settings(owner: str, dist: str, names: Sequence[str], operands: Seque
 
 
 def _function(name: str, fixed: str | None = None, *, inverse: bool = False) -> Operator:
-    """A function of the distribution `fixed`, or else of the one that its `dist` names."""
+    """The operator for the distribution `fixed`, or else for the one that its `dist` names."""
     if fixed:
         middle = [Parameter(p, NUMBER, d) for p, d in _DISTRIBUTIONS[fixed].defaults.items()]
     else:

@@ -33,7 +33,8 @@ def _arithmetic(
     integers: Callable[..., Any],
     integer_result: ElementType = ElementType.INT64,
 ) -> ScalarForms:
-    """Integers stay integral. A boolean counts as an integer beside one, and else as a double."""
+    """Two integers give an integer. A boolean counts as an integer next to one, else as a
+    double."""
     double_forms = on_doubles(doubles)
 
     def forms(*types: type) -> ScalarForm | None:
@@ -127,7 +128,7 @@ SIGNED_DIVIDE = elementwise(
     internal=True,
     shown_as=DIVIDE.shown_as,
 )
-"""As in NumPy, a divisor of -0.0 turns the sign of the infinity."""
+"""Division as in NumPy, where a divisor of -0.0 flips the sign of the infinity."""
 DIVISIONS = (DIVIDE.name, SIGNED_DIVIDE.name)
 POWER = elementwise(
     "^",

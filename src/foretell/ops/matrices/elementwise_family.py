@@ -1,5 +1,4 @@
-"""What all elementwise operators share: broadcasting, sparsity, cost and dispatch on operand
-types."""
+"""What elementwise operators share: broadcasting, sparsity, cost and dispatch on operand types."""
 
 from __future__ import annotations
 
@@ -32,7 +31,7 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 ScalarForm = tuple[Kernel, ElementType]
-"""The function for some types of scalar, and the type that it returns."""
+"""The function for one combination of scalar types, and the type that it returns."""
 ScalarForms = Callable[..., ScalarForm | None]
 """Takes the operands' Python types. None means that the operator does not apply to them."""
 
@@ -50,12 +49,13 @@ MOST_ELEMENTS_AT_ONCE = 2 * STRIP_ELEMENTS
 
 
 def from_numpy(function: str) -> Callable[..., Any]:
-    """Looked up at each call, as NumPy may not be loaded yet."""
+    """NumPy's function of that name. It is looked up at each call, as NumPy may not be loaded
+    yet."""
     return lambda *operands: getattr(np, function)(*operands)
 
 
 def on_doubles(function: Callable[..., Any], result: ElementType = ElementType.FP64) -> ScalarForms:
-    """The forms of an operator that takes any numbers as doubles."""
+    """The scalar forms of an operator that converts all numbers to doubles."""
 
     def converting(*numbers: float) -> Any:
         return function(*map(float, numbers))
@@ -86,11 +86,11 @@ def elementwise(
     ufunc: str | None = None,
     **details: Any,
 ) -> Operator:
-    """An operator on scalars and on the elements of matrices, which broadcast as in NumPy.
+    """Defines an operator on scalars and on the elements of matrices, which broadcast as in NumPy.
 
-    `arrays` gets float64 arrays and floats, and returns a new array. `flops` is its cost for one
-    element. A zero at a position in `annihilated_by_zero` usually gives zero, whatever the others
-    are. `ufunc` names NumPy's function for it, if there is one, which can write over a spent
+    `arrays` takes float64 arrays and floats, and returns a new array. `flops` is its cost per
+    element. A zero at a position in `annihilated_by_zero` usually gives zero, whatever the other
+    operands are. `ufunc` names the matching NumPy function, if any, which can overwrite a dead
     operand.
     """
     names = ("x", "y", "z")[:arity] if isinstance(arity, int) else arity
@@ -166,7 +166,7 @@ def elementwise(
         traffic = result.bytes + sum(x.bytes for x in operands)
         entries = sum(x.stored_elements for x in operands if x.sparse)
         if result.sparse:
-            # What zeros give is worked out, and scanned, for each element of a dense operand.
+            # The result for a zero is computed, and scanned, for each element of a dense operand.
             beside = max((x.elements for x in operands if not x.sparse), default=0)
             thin = [x for x in (result, *operands) if x.sparse]
             merges = len({x.density if x.pattern is None else x.pattern for x in thin}) > 1
@@ -177,7 +177,7 @@ def elementwise(
             rare = result.bytes * (3 if beside > 1 else 1.5)
             return Work(steps, traffic, scratch, Pace.IRREGULAR, rare_scratch=rare, claims=True)
         steps = result.elements * flops + entries * 2 * _SPARSE_STEPS
-        # With no single NumPy function for it, there are masks, and at times a second result.
+        # Without a ufunc, the kernel needs masks, and sometimes a second result.
         temporary = 0 if ufunc else min(result.bytes, MOST_ELEMENTS_AT_ONCE * ELEMENT_BYTES)
         rare = 3 * temporary + entries * _BYTES_FOR_A_MERGED_ENTRY
         return Work(steps, traffic, temporary / 8, rare_scratch=rare, claims=entries > 0)
@@ -266,7 +266,7 @@ def _keeps_zeros(operands: Sequence[Info], full: Sequence[Info], kernel: Kernel)
 
 
 def _hides_dense_elements(operands: Sequence[Info], thin: Sequence[Info], kernel: Kernel) -> bool:
-    """Whether zeros in the sparse matrices seem to give zero whatever the others hold: `S / D`."""
+    """Whether zeros in the sparse operands seem to give zero for any dense ones, as in `S / D`."""
     return all(
         kernel(
             *[0.0 if x in thin else element if x.value is None else x.value + 0.0 for x in operands]
@@ -277,7 +277,7 @@ def _hides_dense_elements(operands: Sequence[Info], thin: Sequence[Info], kernel
 
 
 def in_strips(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-    """The operands are floats, and arrays that broadcast. The result is a new array of doubles."""
+    """Applies `function` in cache-sized strips to floats and arrays. Gives a new float64 array."""
     most = 1
     for operand in operands:
         most *= getattr(operand, "size", 1)

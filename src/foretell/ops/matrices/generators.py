@@ -60,7 +60,7 @@ def _fill_rule(number: Info, rows: Info, cols: Info) -> Info:
 
 
 def _fill_block(block: range, rows: int, number: float, _: int, cols: int, *__: Value) -> Matrix:
-    """In the format of the whole."""
+    """A block of rows, in the storage format that the whole matrix would have."""
     shape = len(block), cols
     if number != 0:
         return np.full(shape, float(number))
@@ -72,7 +72,7 @@ def _fill(number: float, rows: int, cols: int) -> Matrix:
 
 
 def _small_fill(number: Value, rows: Value, cols: Value, *options: Value) -> Dense | None:
-    """In a loop, the number is often new each time."""
+    """The shortcut for a small matrix. In a loop, the number often differs on each call."""
     if type(number) not in (float, int) or type(rows) is not int or type(cols) is not int:
         return None
     if rows < 1 or not 0 < rows * cols <= MOST_ELEMENTS_BY_SHORTCUT:
@@ -263,7 +263,7 @@ def _seq(first: float, last: float, step: float | None) -> Dense:
 
 
 def _short_seq(first: Value, last: Value, step: Value) -> Dense | None:
-    """Of whole numbers that count up."""
+    """The shortcut for a short ascending sequence of whole numbers."""
     if not {type(first), type(last)} <= {int, float} or not (
         step is None or (type(step) is int and step == 1)
     ):

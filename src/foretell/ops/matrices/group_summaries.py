@@ -19,18 +19,18 @@ _MADE_OF_SUMS = ("sum", "mean", "variance", "centralmoment")
 
 
 class Slots(NamedTuple):
-    """Stored elements, each assigned to a slot: the element of the result for its group and
-    column."""
+    """The stored elements of a matrix, each assigned to a slot. A slot is the element of the result
+    for one group and column."""
 
     values: Any
-    """Or whole rows, if each slot is a row of the result. The last two fields are then columns."""
+    """The elements, or whole rows if each slot is a row. `members` and `mass` are then columns."""
     weights: Any
-    """For each value; None if all are 1."""
+    """The weight of each value, or None if all are 1."""
     slot: Any
     members: Any
-    """For each slot, the rows in its group."""
+    """The number of rows in each slot's group."""
     mass: Any
-    """For each slot, the weight of those rows."""
+    """The total weight of those rows."""
 
     def sums(self, values: Any) -> Any:
         if values.ndim == 2:
@@ -79,7 +79,7 @@ SUMMARIES: dict[str, Callable[[Slots, int], Any]] = {
 
 
 def _by_group(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> Slots:
-    """With members and mass still for each group, and not for each slot."""
+    """Slots whose `members` and `mass` are still per group, not per slot."""
     cols = int(target.shape[1])
     members = np.bincount(group_of_row, minlength=groups).astype(np.float64)
     mass = members
@@ -94,19 +94,20 @@ def _by_group(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> S
 
 
 def dense_slots(target: Matrix, group_of_row: Any, groups: int, weights: Any) -> Slots:
-    """One for each element of the result."""
+    """One slot for each element of the result."""
     slots, cols = _by_group(target, group_of_row, groups, weights), target.shape[1]
     return slots._replace(members=np.repeat(slots.members, cols), mass=np.repeat(slots.mass, cols))
 
 
 def is_summed_by_product(summary: str | None, rows: int, cols: int) -> bool:
-    """With a sparse matrix of members, which needs no index for each element, but does need
-    SciPy."""
+    """Whether to sum through a product with a sparse membership matrix. That needs no index for
+    each element, but does import SciPy."""
     return summary in _MADE_OF_SUMS and cols > 1 and rows * cols >= _FEWEST_ELEMENTS_FOR_A_PRODUCT
 
 
 def part_count(rows: int, cols: int, groups: int) -> int:
-    """For threads. Each part has a result of its own, which must be far smaller than the part."""
+    """The number of parts for threads. Each has its own result, which must be far smaller than
+    it."""
     most = min(
         rows * cols // _FEWEST_ELEMENTS_IN_A_PART, rows // (_ROWS_FOR_A_GROUP * max(groups, 1))
     )
@@ -137,7 +138,7 @@ def _sums_by_product(target: Dense, group_of_row: Any, groups: int) -> Dense:
 def summarize(
     summary: str, target: Matrix, group_of_row: Any, groups: int, weights: Any, order: int
 ) -> Matrix:
-    """A row for each group, of zeros if it has no members. Weights need a dense column."""
+    """One row for each group, of zeros if the group is empty. Weights need a dense column."""
     cols = int(target.shape[1])
     # Any summary of zeros but their count is zero, so only slots with an entry need exist.
     if is_sparse(target) and summary != "count" and prefers_sparse(groups, cols, target.nnz):

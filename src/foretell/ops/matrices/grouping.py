@@ -37,7 +37,7 @@ from foretell.support.lazy import np
 
 
 def _is_given(size: int | None) -> bool:
-    """A negative size, like none, leaves it to the labels."""
+    """A negative size, like None, means that the labels determine the size."""
     return size is not None and size >= 0
 
 
@@ -48,7 +48,8 @@ def _extent(size: Info) -> Size:
 def survey(
     owner: str, labels: Dense, position: int, size: int | None, first_row: int, turned: bool = False
 ) -> tuple[int, Any]:
-    """The size that the labels index, and a mask of those that fit it, or True if all do."""
+    """Checks labels. Returns the table's length, and a mask of those that fit, or True if all
+    do."""
     least, greatest = labels.min(initial=math.inf), labels.max(initial=0.0)
     place = position, first_row, turned
     if not least >= 1:
@@ -62,7 +63,7 @@ def survey(
 
 
 def _summing_blocks(kernel: Kernel, operands: Sequence[Info]) -> Partition | None:
-    """Each block gives a whole result. It is told its first row, for the position in an error."""
+    """Sums the blocks' whole results. The kernel gets its block's first row, for error messages."""
     if len({x.rows for x in operands if x.is_matrix}) > 1:
         return None
     split = tuple(x.is_matrix for x in operands)
@@ -95,7 +96,7 @@ def _table(
     a, b = dense(a), np.array([[b + 0.0]]) if is_scalar(b) else dense(b)
     rows, row_fits = survey("table", a, 0, odim1, first_row)
     cols, col_fits = survey("table", b, 1, odim2, first_row)
-    if not (_is_given(odim1) and _is_given(odim2)):  # or the guard has seen the size
+    if not (_is_given(odim1) and _is_given(odim2)):  # otherwise the guard has seen the size
         TABLE.claim_room(*given, rows, cols, True)
     weights = np.array([weights + 0.0]) if is_scalar(weights) else dense(weights).ravel()
     missing = np.isnan(weights)
@@ -199,7 +200,7 @@ def _aggregate(
 ) -> Matrix:
     labels = dense(groups)
     count, kept = survey_groups(labels, ngroups, first_row)
-    if not _is_given(ngroups):  # or the guard has seen the size
+    if not _is_given(ngroups):  # otherwise the guard has seen the size
         AGGREGATE.claim_room(target, groups, fn, weights, count, order)
     if weights is not None or target.shape[0] != len(labels):
         target = dense(target).reshape(len(labels), 1)
@@ -262,7 +263,7 @@ AGGREGATE = Operator(
 
 
 def _by_group(summary: str) -> Operator:
-    """`aggregate` with its function in its name, for a federated site, which takes no text."""
+    """`aggregate` with a fixed function, for federated sites, which accept no strings."""
     fn, parameters = constant(summary), AGGREGATE.parameters
 
     def partition(target: Info, groups: Info, count: Info) -> Partition | None:

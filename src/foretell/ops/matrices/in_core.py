@@ -1,6 +1,6 @@
-"""DML's operators on dense matrices that have no role in fusion, as macros over the core.
+"""Expands DML's dense operators that have no role in fusion into core operators.
 
-Each takes a CoreBuilder and its matrices. They have at least one element.
+Each expansion takes a CoreBuilder and the matrices, which have at least one element.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ _ELEMENTS_IN_A_CACHE_LINE = 8
 
 
 def _is_view(rows: int, cols: int, of_rows: int, of_cols: int) -> bool:
-    """A view keeps the whole matrix alive, so only a large share of the rows is not copied."""
+    """Whether to return a view. It keeps the whole matrix alive, so it must cover half the rows."""
     return cols == of_cols and 2 * rows >= of_rows
 
 
@@ -73,7 +73,7 @@ def _select(target: Value, row: Value, last_row: Value, col: Value, last_col: Va
 
 
 def _elements_read(cols: int, of_cols: int) -> int:
-    """For each row. Memory comes in whole cache lines."""
+    """The elements read for each row, given that memory is read in whole cache lines."""
     return max(cols, min(_ELEMENTS_IN_A_CACHE_LINE, of_cols))
 
 
@@ -92,7 +92,7 @@ def _select_cost(result: Info, target: Info, *_: Info) -> Work:
 
 
 def _ends_of_ranges(target: Info, *ranges: Info) -> list[int]:
-    """A single index picks one row or column, whichever it is. The entries of a list differ."""
+    """The operands that set the result's size. A single index does so only in a list."""
     ranged = [at for at in (2, 4) if not (target.has_elements and ranges[at - 1].is_absent)]
     return [end for at in ranged for end in (at - 1, at)]
 
@@ -125,7 +125,7 @@ def _view(target: Value, *ranges: Value) -> Value:
     return target[axis_slice(ranges[0], ranges[1], rows), axis_slice(ranges[2], ranges[3], cols)]
 
 
-# Its rows may lie apart in memory, so only a fused kernel may read the result.
+# The result's rows may not be contiguous, so only a fused kernel may read it.
 VIEW = Operator(
     name="<view>",
     internal=True,
@@ -267,8 +267,8 @@ def _surround(target: Value, new: Value, *ranges: Value) -> Value:
     return whole
 
 
-# An assignment of a kernel's result that nothing else reads. If the kernel left margins around
-# that, they are filled from the target, and the block is not copied.
+# Assigns a fused kernel's result that nothing else reads. If the kernel left margins around that
+# result, they are filled from the target, and the block is not copied.
 SURROUND = Operator(
     name="<surround>",
     internal=True,

@@ -49,8 +49,8 @@ def _cost(result: Info, x: Info, y: Info, name: Info) -> Work:
 
 
 def _may_be_alike(x: Info, y: Info) -> bool:
-    """SystemDS combines two matrices of one shape element by element. Two such vectors are a
-    mistake."""
+    """Whether `outer` may have two matrices of one shape, which SystemDS combines elementwise. Two
+    vectors of one shape are an error."""
     same = not x.rows.differs(y.rows) and not x.cols.differs(y.cols)
     return same and 1 not in (x.rows.exact, x.cols.exact, y.rows.exact, y.cols.exact)
 

@@ -1,5 +1,4 @@
-"""NumPy's functions on the elements of matrices, in any dtype, and checks that its meaning
-needs."""
+"""NumPy's elementwise functions in any dtype on matrices, with checks that keep them exact."""
 
 from __future__ import annotations
 
@@ -27,22 +26,22 @@ _IN_C = {
     "log1p": 50,
     **dict.fromkeys(("expm1", "log2", "log10", "exp2", "cbrt", "hypot", "erf", "erfc"), 300),
 }
-"""Kernels can call these for float64, at so many flops."""
+"""The functions that fused kernels can call for float64, with their flops."""
 _NEVER_GROWING = frozenset(
     "positive conjugate absolute sign floor ceil trunc fmin fmax floor_divide remainder fmod gcd "  # noqa: SIM905
     "bitwise_and bitwise_or bitwise_xor right_shift".split()
 )
-"""Of integers that float64 holds, they give such integers."""
+"""Functions that map integers that are exact in float64 to other such integers."""
 _REAL_DTYPES = [x for x in DTYPE_BYTES if not x.startswith("complex")]
 
 
 def derived_name(function: str, *dtypes: str) -> str:
-    """`dtypes` are those of NumPy's loop for the operands, or those before and after a cast."""
+    """`dtypes` are the operand dtypes of NumPy's loop, or the source and target of a cast."""
     return f"<{' '.join((function, *dtypes))}>"
 
 
 def derived(name: str) -> Operator | None:
-    """The operator with such a name. It runs NumPy's own loop, on the stored elements alone."""
+    """The operator for a `derived_name`. It runs NumPy's own loop, on the stored elements only."""
     function, *dtypes = name[1:-1].split(" ")
     if not all(x in _REAL_DTYPES for x in dtypes):
         return None
@@ -68,7 +67,7 @@ def derived_operators() -> Iterator[Operator]:
 
 
 def may_refuse_elements(operator: Operator) -> bool:
-    """Whether it is a derived one that fails on some values, as on integers beyond 2^53."""
+    """Whether this is a derived operator that fails on some values, such as integers over 2^53."""
     function, *dtypes = operator.name[1:-1].split(" ")
     if not (dtypes and all(x in _REAL_DTYPES for x in dtypes)) or dtypes[-1][0] in "fb":
         return False
@@ -125,7 +124,7 @@ def _require_exact(value: Value, step: str) -> None:
 
 
 def _unfolded(value: Info, *_: Info) -> Info:
-    """If a constant came straight through, the check would never run."""
+    """Hides a constant's value, as constant folding would otherwise remove the check."""
     return value._replace(value=None)
 
 
@@ -145,7 +144,7 @@ EXACT_SUM = Operator(
     self_checking=True,
     shown_as=("u(exact sum)", "exactsum"),
 )
-"""It gives its first operand. The sum of the magnitudes shows if a partial sum was rounded."""
+"""Returns its first operand. Fails if the sum of magnitudes shows that it may have been rounded."""
 
 
 def _provided(value: Value, holds: bool, message: str) -> Value:
@@ -154,7 +153,7 @@ def _provided(value: Value, holds: bool, message: str) -> Value:
     return value
 
 
-# For what NumPy requires of lengths that only the run knows.
+# Returns its first operand, or fails: for NumPy's checks on lengths known only at run time.
 PROVIDED = Operator(
     name="<provided>",
     internal=True,

@@ -119,7 +119,7 @@ def _coordinates(matrix: Matrix, rows: Value, cols: Value) -> Any:
         )
     except ValueError:
         raise IndexingError("the index arrays have lengths that do not match") from None
-    if pair[0].size:  # the arrays as they were given are shorter
+    if pair[0].size:  # check them before broadcasting, when they are smaller
         pair = [_checked(x, matrix.shape[axis], axis) for axis, x in enumerate((rows, cols))]
     return np.broadcast_arrays(*map(np.atleast_2d, pair))
 

@@ -1,5 +1,4 @@
-"""Checks shared by the operators that take several matrices with an element for each
-observation."""
+"""Checks for operators whose operands each have one element per observation."""
 
 from __future__ import annotations
 
@@ -21,7 +20,7 @@ def require_vector(owner: str, matrix: Info, position: int) -> None:
 
 
 def require_paired(owner: str, first: Info, other: Info, position: int) -> None:
-    """A matrix `other` has the shape of the first operand, or both are vectors of one length."""
+    """Requires a matrix `other` to have the shape of `first`, or to be a vector of its length."""
     if not other.is_matrix:
         return
     unlike = first.rows.differs(other.rows) or first.cols.differs(other.cols)
@@ -33,7 +32,7 @@ def require_paired(owner: str, first: Info, other: Info, position: int) -> None:
 def refuse_elements(
     need: str, elements: Dense, faulty: Any, position: int, first_row: int = 0, turned: bool = False
 ) -> None:
-    """Reports the first element that `faulty` marks, if any. If `turned`, the operand is a row."""
+    """Raises for the first element that `faulty` marks. If `turned`, the operand is a row."""
     if faulty.any():
         row, col = divmod(int(faulty.argmax()), elements.shape[1])
         value = format_double(float(elements[row, col]) + 0.0)

@@ -42,7 +42,7 @@ _STEPS_FOR_A_POSITION = 70
 # NumPy shuffles the whole range once a sample takes more than this share of it.
 _SHARE_THAT_SHUFFLES = 1 / 50
 _SLOTS_FOR_A_DRAW = 2.4
-"""At most, in the hash table that NumPy uses otherwise."""
+"""The most slots per draw in the hash table that NumPy uses for smaller samples."""
 
 
 def _seed(seed: int | None) -> int:

@@ -25,7 +25,7 @@ _FEWEST_ELEMENTS_FOR_THREADS = 2**17
 
 
 class Purpose(IntEnum):
-    """Each has a stream of its own under the same seed."""
+    """What random numbers are drawn for. Each purpose has its own stream under the same seed."""
 
     VALUES = 0
     POSITIONS = 1
@@ -38,7 +38,7 @@ def generator(seed: int, purpose: Purpose, segment: int = 0) -> np.random.Genera
 
 
 class RandomElements(NamedTuple):
-    """An endless run of random elements."""
+    """An endless stream of random elements."""
 
     low: float
     high: float
@@ -49,7 +49,7 @@ class RandomElements(NamedTuple):
 
     def dense(self, rows: range, cols: int) -> Dense:
         first = rows.start * cols
-        matrix = np.zeros((len(rows), cols))  # no view, so that an operator may write over it
+        matrix = np.zeros((len(rows), cols))  # not a view, so that an operator may overwrite it
         elements = matrix.reshape(-1)
 
         def fill(part: tuple[int, range]) -> None:
@@ -118,7 +118,8 @@ class RandomElements(NamedTuple):
         return out
 
     def _entries(self, segment: int, wanted: range) -> tuple[Any, Dense]:
-        """The chosen elements and their values. The gaps between elements are geometric."""
+        """The positions and values of a segment's non-zeros. The gaps between them are
+        geometric."""
         source = generator(self.seed, Purpose.POSITIONS, segment)
         length, rate = self._segment_length, -math.log1p(-self.sparsity)
         latest = segment * length - 1

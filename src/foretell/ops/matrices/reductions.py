@@ -47,14 +47,14 @@ def entry_counts(matrix: Sparse, axis: Axis) -> Any:
 
 
 def spread_to_entries(lines: Any, matrix: Sparse, axis: Axis) -> Any:
-    """For each entry, the value that `lines` has for its line."""
+    """Gives each stored entry the value that `lines` has for its line."""
     if axis is Axis.COLUMNS:
         return lines[matrix.indices]
     return np.repeat(lines, entry_counts(matrix, axis))
 
 
 def reduce_entries(reducer: Reducer, values: Any, matrix: Sparse, axis: Axis) -> Any:
-    """Reduces `values`, which stand in for the matrix's entries. Its zeros take no part."""
+    """Reduces `values`, one for each stored entry of the matrix. Unstored zeros are left out."""
     ufunc = getattr(np, reducer.ufunc)
     if axis is Axis.ALL:
         return ufunc.reduce(values, initial=reducer.identity, keepdims=True)
@@ -127,7 +127,7 @@ def variances(matrix: Matrix, axis: Axis) -> Any:
 
 
 def deviation_sums(matrix: Matrix, axis: Axis, means: Any) -> tuple[Any, Any]:
-    """Of the deviations from the means, and of their squares."""
+    """The sums of the deviations from the means, and the sums of their squares."""
     length = line_length(matrix, axis)
     if is_sparse(matrix):
         deviations = matrix.data - spread_to_entries(means, matrix, axis)

@@ -22,7 +22,7 @@ def in_64_bits(exact: Callable[..., int]) -> Callable[..., int]:
 
 
 def total(function: Callable[[float], float], *, odd: bool = False) -> Callable[[float], float]:
-    """A function of `math`, with NaN outside its domain and infinity where it overflows."""
+    """Wraps a function of `math` to give NaN outside its domain, and infinity on overflow."""
 
     def never_raising(x: float) -> float:
         try:

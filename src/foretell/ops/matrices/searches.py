@@ -90,13 +90,14 @@ def extreme_columns(matrix: Matrix, *, largest: bool) -> Any:
 
 
 def extreme_columns_if_small(largest: bool, matrix: Value) -> Dense | None:
-    """The same as a column, for a small dense matrix with no NaN."""
+    """The shortcut for `extreme_columns` of a small dense matrix with no NaN. Gives a column."""
     if type(matrix) is not np.ndarray or not 0 < matrix.size <= MOST_ELEMENTS_BY_SHORTCUT:
         return None
     rows, cols = matrix.shape
     backwards = matrix[:, ::-1]
     if rows == 1:
-        at = int(backwards.argmax() if largest else backwards.argmin())  # NaN's, if there is one
+        # The position of a NaN, if there is one.
+        at = int(backwards.argmax() if largest else backwards.argmin())
         return None if math.isnan(backwards.item(at)) else np.array([[float(cols - at)]])
     if np.isnan(matrix).any():
         return None

@@ -219,7 +219,8 @@ def _unique_rule(data: Info, direction: Info) -> Info:
 
 
 def _sorted_elements(matrix: Matrix) -> tuple[Any, Dense]:
-    """Row numbers and values, by row and then by value. One zero stands for a row's unstored."""
+    """Row numbers and values, sorted by row and then by value. A row's unstored zeros count
+    once."""
     rows, cols = matrix.shape
     if not is_sparse(matrix):
         return np.repeat(np.arange(rows), cols), np.sort(matrix, axis=1).ravel()

@@ -1,4 +1,4 @@
-"""`S - c` for a sparse `S` and a vector that is mostly zeros. Only the lines that move fill in."""
+"""`S - c` for a sparse `S` and a vector that is mostly zeros. Only the shifted lines fill in."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _rule(matrix: Info, shift: Info) -> Info:
 
 
 def _cost(result: Info, matrix: Info, shift: Info) -> Work:
-    """As a rule no line moves."""
+    """Usually the shift is all zeros."""
     return Work(shift.elements, shift.bytes, pace=Pace.IRREGULAR, rare_scratch=4 * matrix.bytes)
 
 

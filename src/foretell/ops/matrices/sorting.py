@@ -1,4 +1,4 @@
-"""A stable sort from NumPy's unstable one, which has vector code and is several times quicker."""
+"""A stable sort built on NumPy's unstable one, which is vectorized and several times faster."""
 
 from __future__ import annotations
 

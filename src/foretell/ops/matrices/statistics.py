@@ -212,7 +212,7 @@ def _inter_quantile_rule(x: Info, p: Info, weights: Info) -> Info:
 
 def _inter_quantile(x: Matrix, p: float, weights: Matrix | None) -> Value:
     """The sorted values after the rank of quantile p, up to that of quantile 1 - p."""
-    if weights is not None:  # which leave the result's size open, and so the guard's figure too
+    if weights is not None:  # the result's size is then unknown to the guard
         claim(_COPIES_TO_RANK_WITH_WEIGHTS * ELEMENT_BYTES * math.prod(x.shape))
     ranking = _Ranking("interQuantile", x, weights, 2)
     below, last = math.ceil(p * ranking.count), math.ceil((1 - p) * ranking.count)

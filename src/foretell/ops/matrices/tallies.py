@@ -1,4 +1,4 @@
-"""Kernels that add weights up in the elements that pairs of labels name."""
+"""Kernels for `table`, which add each weight to the element that a pair of labels names."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def from_zero(labels: Any, dtype: Any) -> Any:
 
 
 def tallied(a: Dense, b: Dense, weights: Dense, shape: tuple[int, int]) -> Matrix:
-    """The arrays are flat, and the labels fit. A lone label in `b`, or weight, holds for all."""
+    """The arrays are flat, and the labels are in range. A single `b` or weight is broadcast."""
     rows, cols = shape
     if prefers_sparse(rows, cols, len(a)):
         index = index_type(rows, cols, len(a))
@@ -36,7 +36,7 @@ def tallied(a: Dense, b: Dense, weights: Dense, shape: tuple[int, int]) -> Matri
 def small_counts(
     labels: Value, column: Value, weight: Value, rows: Value, cols: Value, flag: Value
 ) -> Dense | None:
-    """`table(labels, 1)` of a few labels."""
+    """The shortcut for `table(labels, 1)` on a few labels."""
     if not (rows is cols is None and type(flag) is bool and type(labels) is np.ndarray):
         return None
     if not {type(column), type(weight)} <= {int, float} or column != 1 or weight != 1:

@@ -1,4 +1,4 @@
-"""Work with one value for each channel of an image: biases and batch normalization."""
+"""Operators with one value for each channel of an image: biases and batch normalization."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ def gradients(
     mean: Matrix,
     inverse_deviation: Matrix,
 ) -> tuple[Dense, Dense, Dense]:
-    """For the images, the scale and the shift. `inverse_deviation` already holds `epsilon`."""
+    """The gradients of the images, scale and shift. `inverse_deviation` includes `epsilon`."""
     channels, inverse_deviation = scale.shape[0], dense(inverse_deviation)
     upstream = _by_channel(gradient, channels)
     count = upstream.shape[0] * upstream.shape[2]

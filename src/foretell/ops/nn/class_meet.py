@@ -43,7 +43,7 @@ def _refine(left: Dense, right: Dense, labels: Dense, sizes: Dense) -> None:
     opens = np.ones(len(rows), dtype=bool)
     opens[1:] = (keys[:, 1:] != keys[:, :-1]).any(axis=0)
     classes = np.cumsum(opens) - 1
-    # The sort is stable, so a class opens with its leftmost member. Number those along each row.
+    # The sort is stable, so a class starts with its leftmost member. Number those along each row.
     leaders = rows[order[opens]], cols[order[opens]]
     is_leader = np.zeros(left.shape, dtype=bool)
     is_leader[leaders] = True

@@ -27,7 +27,7 @@ def _patches(geometry: Geometry, images: Matrix) -> Dense:
 
 
 def _swapped(weights: Dense, outer: int) -> Dense:
-    """Each row holds a matrix with `outer` rows, which is transposed."""
+    """Transposes the matrix, of `outer` rows, that each row of the weights holds."""
     rows, cols = weights.shape
     return dense(weights.reshape(rows, outer, cols // outer).swapaxes(1, 2)).reshape(rows, cols)
 
@@ -57,7 +57,7 @@ def convolve(geometry: Geometry, images: Matrix, filters: Matrix) -> Dense:
 
 
 def partial_sum_count(filter_elements: int) -> int:
-    """For the filters' gradient. It does not depend on the threads, so neither does the result."""
+    """Partial sums of the filters' gradient. Their number, like the result, ignores the threads."""
     return max(1, min(MOST_THREADS, _MOST_ELEMENTS_IN_PARTIAL_SUMS // max(filter_elements, 1)))
 
 
@@ -84,7 +84,7 @@ def image_gradient(geometry: Geometry, filters: Matrix, gradient: Matrix) -> Den
     weights, last = dense(filters), geometry.has_many_channels
     maps, (channels, down, across) = len(weights), geometry
     taps, positions = (down.window, across.window), (down.positions, across.positions)
-    if last:  # a matrix for each tap, so that its share of the gradient lies as an image does
+    if last:  # a matrix for each tap, so that its part of the gradient is laid out like an image
         weights = dense(weights.reshape(maps, channels, geometry.taps).transpose(2, 0, 1))
     result = np.empty((gradient.shape[0], geometry.image_elements))
 

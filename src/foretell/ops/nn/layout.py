@@ -20,12 +20,12 @@ _ENTRIES = {
     "pool_size": ("height", "width"),
 }
 _DEFAULTS = {"stride": 1, "padding": 0}
-# The operands settle these two, and scripts often give a placeholder.
+# The operands determine these two, and scripts often give a placeholder.
 _IGNORED = {("input_shape", "images"), ("filter_shape", "channels")}
 
 
 class Layout(NamedTuple):
-    """The widths that the lists give to each matrix. None stands for unknown."""
+    """The widths that the lists imply for each matrix. None means unknown."""
 
     image_elements: int | None
     filters: int | None
@@ -113,7 +113,7 @@ def geometry_of(owner: str, window_name: str, *lists: ListValue | None) -> Geome
 
 
 def fitted(owner: str, position: int, size: Size, wanted: Size | int | None, what: str) -> Size:
-    """A side of an operand, which must be `wanted`. `what` names the side, and says why."""
+    """Requires a side of an operand to be `wanted`. `what` names the side and gives the reason."""
     if size.differs(Size.of(wanted)):
         raise OperandError(f"{owner} needs {Size.of(wanted)} {what}, but got {{{position}}}")
     return size.meet(Size.of(wanted))

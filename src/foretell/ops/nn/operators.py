@@ -39,7 +39,7 @@ def _matrices(*names: str) -> tuple[Parameter, ...]:
 
 
 def _dense_passes(passes: int, blocks: int = 0) -> CostRule:
-    """So many passes over the images as dense elements, and scratch for so many blocks of them."""
+    """A cost rule of `passes` over the images as dense elements, with scratch for `blocks`."""
 
     def cost(result: Info, images: Info, *others: Info) -> Work:
         scratch = sum(x.elements * ELEMENT_BYTES for x in (images, *others) if x.sparse)

@@ -11,7 +11,7 @@ from foretell.ops.storage import dense
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
-# NumPy's argmax restarts for each window, which only larger ones make up for.
+# NumPy's argmax restarts for each window, which pays off only for larger windows.
 _MOST_TAPS_COMPARED_IN_TURN = 16
 
 
@@ -73,7 +73,8 @@ def maxima_gradient(geometry: Geometry, images: Matrix, gradient: Matrix) -> Den
 
     def work(block: slice) -> None:
         canvas = dense(images[block])
-        if down.padding or across.padding:  # against which an element of minus infinity must win
+        # An element of minus infinity must win against the padding.
+        if down.padding or across.padding:
             canvas = np.maximum(canvas, -sys.float_info.max)
         canvas = geometry.padded(canvas, -math.inf)
         winners = _first_maxima(geometry.windows(canvas), geometry.taps)

@@ -19,7 +19,7 @@ from foretell.ops.work import Pace, Work
 from foretell.support.lazy import np
 
 _GATES = 4
-# The squashing and mixing of one gate's value, in the time that BLAS takes for a FLOP.
+# The cost of activating and mixing one gate's value, in BLAS flops.
 _FLOPS_FOR_GATE = 150
 
 

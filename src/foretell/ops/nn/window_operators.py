@@ -103,8 +103,8 @@ def window_operator(
     opcode: str,
     steps: float = 1,
 ) -> Operator:
-    """`compute` takes a Geometry, and then a matrix for each of `roles`. It takes so many `steps`
-    for each element under a window."""
+    """`compute` takes a Geometry, and then a matrix for each of `roles`. `steps` is its cost for
+    each element under a window."""
     window = "filter_shape" if Role.FILTERS in (*roles, result) else "pool_size"
     sizes, count = size_parameters(window), len(roles)
 

@@ -12,7 +12,7 @@ from foretell.ops.threads import MOST_THREADS, share_out, slices
 from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np
 
-# Enough for BLAS to reach its pace, and little enough to be reused from the cache.
+# Large enough for BLAS to reach its full rate, and small enough to stay in the cache.
 _BLOCK_ELEMENTS = 2**19
 _MOST_ELEMENTS_ON_ALL_THREADS = 2**23
 
@@ -37,7 +37,10 @@ class Axis(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    """Its arrays of windows have the axes image, channel, position (two) and tap (two)."""
+    """The sizes of images and windows. A tap is one element of a window.
+
+    An array of windows has the axes image, channel, position (two) and tap (two).
+    """
 
     channels: int
     down: Axis
@@ -61,12 +64,12 @@ class Geometry(NamedTuple):
         return self.channels > 1 and self.channels * self.across.window > self.across.positions
 
     def working_elements(self, maps: int) -> int:
-        """For one image: its padded copy, all its windows, and `maps` values for each position."""
+        """The elements for one image: its padded copy, its windows, and `maps` per position."""
         padded = self.channels * self.down.padded * self.across.padded
         return padded + (self.channels * self.taps + maps) * self.positions
 
     def canvas(self, images: int, fill: float = 0.0, *, channels_last: bool = False) -> Dense:
-        """`channels_last` orders its memory, and not its axes."""
+        """Blank padded images. `channels_last` changes the memory order, but not the axes."""
         plane = self.down.padded, self.across.padded
         if channels_last:
             return np.full((images, *plane, self.channels), fill).transpose(0, 3, 1, 2)
@@ -99,7 +102,7 @@ class Geometry(NamedTuple):
         """The images in which each element is the sum over the windows that cover it."""
         canvas = self.canvas(len(windows), channels_last=channels_last)
         targets = self.windows(canvas, writeable=True)
-        # With either the tap or the position fixed, no element is met twice.
+        # With either the tap or the position fixed, no element occurs twice.
         if self.taps <= self.positions:
             keys: list[Any] = [*product([...], *map(range, windows.shape[4:]))]
         else:
@@ -119,7 +122,7 @@ def row_blocks(rows: int, elements_per_row: float) -> list[slice]:
 
 
 def threads_for(elements_per_row: float) -> int:
-    """The most that may each hold a block."""
+    """The most threads that may each hold a block."""
     return max(1, min(MOST_THREADS, int(_MOST_ELEMENTS_ON_ALL_THREADS // max(elements_per_row, 1))))
 
 

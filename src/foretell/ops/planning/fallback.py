@@ -13,7 +13,7 @@ AS_WRITTEN = "<as written>"
 
 
 def _rule(rewritten: Info, *_: Info) -> Info:
-    """What is certain of the rewritten form's elements need not hold for the written one."""
+    """Facts about the rewritten result's elements need not hold for the expression as written."""
     if not rewritten.is_matrix:
         return rewritten._replace(value=None)
     return rewritten._replace(nnz=matrix_info(rewritten.rows, rewritten.cols).nnz)

@@ -22,7 +22,7 @@ class Part(NamedTuple):
     site: str
     path: str
     shape: tuple[int, int] | None = None
-    """What the script claims."""
+    """The shape that the script's ranges give."""
 
 
 class Federation(NamedTuple):
@@ -143,4 +143,4 @@ COLLECTED = Operator(
     self_checking=True,
     shown_as=("u(collect)", "collect"),
 )
-"""The same value. No site runs it, so a plan must bring its operand to this process."""
+"""Returns its operand. No site can run it, so a plan must bring the operand to this process."""

@@ -1,4 +1,4 @@
-"""`lineage`, and the operators that a traced program keeps its items with."""
+"""`lineage`, and the operators with which a program records its lineage items."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from foretell.ops.values import ListValue, Value
 from foretell.ops.work import no_work
 
 OUTPUTS_OF_A_STEP = 2**20
-"""The items of one step's outputs are consecutive, from a multiple of this."""
+"""The items for one step's outputs are consecutive, and start at a multiple of this."""
 
 
 class Traced(Protocol):
-    """What a run offers these operators, beside being a Context."""
+    """What these operators need of a run, in addition to a Context."""
 
     @property
     def lineage(self) -> Any:
@@ -26,11 +26,11 @@ class Traced(Protocol):
     def call_with_items(
         self, scope: str, name: str, arguments: ListValue, items: Sequence[int]
     ) -> Sequence[Value]:
-        """As `Context.call`, but it gives the item of the results too."""
+        """Like `Context.call`, but also returns the lineage item of the results."""
 
 
 def _on_the_run(name: str, result: Info, effect: Effect = Effect.NONE) -> Operator:
-    """It calls the method of its name."""
+    """An operator that calls the RunLineage method of the same name."""
     method = name.replace(" ", "_")
 
     def kernel(context: Traced, *operands: Value) -> Value:
@@ -118,4 +118,4 @@ LINEAGE = Operator(
     needs_context=True,
 )
 LINEAGE_AS_DATA = LINEAGE.replace(name="<lineage>", internal=True)
-"""It gives the trace in the format of its file."""
+"""Gives the trace in the format of a `.lineage` file."""

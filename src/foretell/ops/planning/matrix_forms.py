@@ -1,8 +1,8 @@
-"""Operators of the core, for matrices that must not become arrays.
+"""Matrix forms of core operators, for matrices that must not become arrays.
 
-An array is dense and lies in this process. These forms leave a sparse matrix sparse and a federated
-one at its sites, and keep a linear system open to the rewrites and the GPU. Each takes the first
-operands of its operator, with a vector as a column, and gives its result as a matrix.
+An array is dense and in this process. These forms leave a sparse matrix sparse and a federated one
+at its sites, and keep a linear system open to the rewrites and the GPU. Each takes the first
+operands of its core operator, with a vector as a column, and returns a matrix.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from foretell.support.lazy import np
 
 
 def _form(core: Operator, *fixed: Scalar, **details: Any) -> Operator:
-    """`fixed` are the last operands of `core`."""
+    """The matrix form of `core`, whose last operands are set to `fixed`."""
     name = core.name.rpartition(".")[2]
     parameters = core.parameters[: len(core.parameters) - len(fixed)]
     are_vectors = [x is searching.TABLE for x in parameters]
@@ -131,7 +131,7 @@ def _solving() -> Operator:
 
 
 def _solve_transposed(transposed: Matrix, right: Matrix) -> Value:
-    """Whether a pivot is exactly zero depends on the side that is eliminated."""
+    """Falls back on the inverse, as a pivot may be exactly zero in only the transpose."""
     try:
         if is_finite(transposed):
             return solvers.solve(transposed, right)
@@ -152,7 +152,7 @@ SOLVE_TRANSPOSED = _solving().replace(
     cost=_transposed_cost,
     spelled="solve({0}, {1})",
 )
-"""It fails just where the inverse of its first operand's transpose does."""
+"""A solve that fails only where inverting its first operand's transpose would."""
 
 MATRIX_FORMS = {
     lapack.SOLVE.name: _solving(),
@@ -165,4 +165,4 @@ MATRIX_FORMS = {
     searching.SEARCHSORTED.name: _form(searching.SEARCHSORTED, partition=by_first_operand()),
     searching.ISIN.name: _form(searching.ISIN, partition=searching.ISIN.partition),
 }
-"""By the name of the operator on arrays."""
+"""The matrix forms, by the name of the core operator."""

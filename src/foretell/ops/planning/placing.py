@@ -1,4 +1,4 @@
-"""Instructions that change where a matrix lies, and not its value. Placement inserts them."""
+"""Instructions that move a matrix without changing its value. Placement inserts them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _moving(name: str, opcode: str) -> Operator:
 
 
 REBLOCK = _moving("<reblock>", "rblk")
-"""Cuts a matrix of this process into blocks, on disk or on the workers."""
+"""Splits a matrix in this process into blocks, on disk or on the workers."""
 CHECKPOINT = _moving("<checkpoint>", "chkpoint")
 """Computes the blocks of a pipeline, and keeps them."""
 UPLOAD = _moving("<upload>", "h2d")

@@ -1,4 +1,4 @@
-"""In the plan that `explain` shows for a jitted function, the places where Python takes over."""
+"""Marks where Python takes over, in the plan that `explain` shows for a jitted function."""
 
 from __future__ import annotations
 
@@ -20,4 +20,4 @@ PYTHON_STEP = Operator(
     self_checking=True,
     shown_as=("u(python)", "python"),
 )
-"""It takes the values that Python gets. Its result stands for what Python decides by them."""
+"""Takes the values that Python gets. Its result stands for what Python decides from them."""

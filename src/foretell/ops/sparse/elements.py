@@ -1,5 +1,4 @@
-"""Any elementwise function on operands of which some are CSR, with the result that dense ones
-give."""
+"""Applies any elementwise function to CSR operands, with the same result as on dense ones."""
 
 from __future__ import annotations
 
@@ -37,7 +36,7 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
     claim(_dense_bytes(np.broadcast_shapes((1, 1), *beside)))
     # What the function gives wherever no sparse operand has an entry.
     background = function(*[np.zeros((1, 1)) if is_sparse(x) else x for x in operands])
-    filled = np.count_nonzero(background != 0)  # far quicker on a mask
+    filled = np.count_nonzero(background != 0)  # far faster on a mask
     keep_sparse = stays_sparse(filled / max(background.size, 1))
     spread = keep_sparse * filled * (rows * cols // max(background.size, 1))
     claim(_bytes_to_merge(patterns, spread, len(operands)))
@@ -55,7 +54,7 @@ def apply_to_sparse(function: Callable[..., Dense], operands: Sequence[Value]) -
 
 
 def merged(ufunc: str | None, operands: Sequence[Value]) -> Matrix | None:
-    """By SciPy's own single pass, for two patterns and a function in which it agrees with NumPy."""
+    """Uses SciPy's one-pass merge of two patterns where that agrees with NumPy, or gives None."""
     if ufunc not in _MERGED_BY_SCIPY or not all(map(is_sparse, operands)):
         return None
     a, b = operands
@@ -67,7 +66,7 @@ def merged(ufunc: str | None, operands: Sequence[Value]) -> Matrix | None:
 
 
 def _beside_scalars(operands: Sequence[Value], values: Dense) -> list[Value]:
-    """With `values` in place of the one matrix."""
+    """The operands, with `values` in place of the only matrix."""
     return [x if is_scalar(x) else values for x in operands]
 
 
@@ -76,7 +75,7 @@ def _dense_bytes(shape: tuple[int, ...]) -> float:
 
 
 def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> float:
-    """`spread` entries join the patterns. Operands and result get a value for each entry."""
+    """The memory to merge the patterns and `spread` more entries, with values for each entry."""
     first, *others = patterns
     added = sum(x.nnz for x in others if x.indices is not first.indices) + spread
     entries = min(first.nnz + added, math.prod(map(int, first.shape)))
@@ -85,7 +84,7 @@ def _bytes_to_merge(patterns: Sequence[Sparse], spread: int, operands: int) -> f
 
 
 def with_entries(pattern: Sparse, values: Dense) -> Matrix:
-    """The matrix that has these values, which may be zero, where a valid one has its entries."""
+    """A matrix with the sparsity pattern of `pattern` and these values, which may include zeros."""
     return compressed(values, pattern.indices, pattern.indptr, pattern.shape)
 
 
@@ -123,7 +122,7 @@ def _marked(matrix: Sparse, mark: int) -> Sparse:
 
 
 def _union(patterns: Sequence[Sparse]) -> tuple[Sparse, dict[int, int]]:
-    """Where patterns differ, each has a bit in the union's values, given here by its id."""
+    """The union of patterns, and by id the bit that marks each pattern in the union's values."""
     first, *others = patterns
     union, marks = first, {id(first): 1}
     for at, other in enumerate(others, 1):

@@ -1,7 +1,7 @@
-"""Counts the entries of a product of two sparse matrices, without holding it.
+"""Counts the entries of a product of two sparse matrices, without storing the product.
 
-No estimate from densities will do: one full column on the left and one full row on the right fill
-the whole product.
+An estimate from densities is not enough: one full column on the left and one full row on the right
+fill the whole product.
 """
 
 from __future__ import annotations
@@ -22,21 +22,21 @@ _BYTES_FOR_A_COLUMN = 16
 
 
 def pattern(matrix: Matrix) -> Any:
-    """One for each entry."""
+    """The matrix with each entry replaced by 1."""
     if not is_sparse(matrix):
         return matrix != 0
     return sp.csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def cuts_by_entries(entries: Any, most: float) -> list[int]:
-    """Where bands of rows start, and then the height. Beside its first row, a band has no more
-    than `most` entries."""
+    """The first row of each band, and then the height. Apart from its first row, a band has at most
+    `most` entries."""
     bands = np.cumsum(entries) // max(most, 1)
     return [0, *(np.flatnonzero(np.diff(bands)) + 1).tolist(), len(entries)]
 
 
 def claim_product(left: Sparse, right: Sparse, left_turned: bool, right_turned: bool) -> None:
-    """A factor that is turned takes part as its transpose."""
+    """Claims the memory of a sparse product. A turned factor takes part as its transpose."""
     rows, cols = int(left.shape[left_turned]), int(right.shape[not right_turned])
     index_bytes = max(left.indices.itemsize, right.indices.itemsize)
 
@@ -58,7 +58,7 @@ def claim_product(left: Sparse, right: Sparse, left_turned: bool, right_turned: 
     most = np.minimum((pattern(left).T if left_turned else pattern(left)) @ lengths, cols)
     if has_room(peak(most.sum())):
         return
-    # Terms may fall on the same entry, which only multiplying can tell.
+    # Several terms may fall on the same entry, which only multiplying can show.
     factors = (
         sp.csr_array(x.T) if y else x for x, y in ((left, left_turned), (right, right_turned))
     )

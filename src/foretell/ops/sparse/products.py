@@ -1,4 +1,4 @@
-"""Quicker ways than SciPy's for some products with sparse factors."""
+"""Faster kernels than SciPy's for some products with sparse factors."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _STEPS_FOR_AN_ENTRY = 2
 _FEWEST_ELEMENTS_PICKED = 2**12
 COPIES_TO_CUT = 3
 _LEAST_CUT = 4
-"""The rows of the dense factor, to those in use."""
+"""The least ratio of all the dense factor's rows to those in use, for a cut to pay off."""
 _NARROWEST_CUT, _FEWEST_ENTRIES_CUT = 6, 2**15
 _DENSE_TERMS_FOR_ONE = 400
 _FEWEST_TERMS = 2**17
@@ -26,7 +26,7 @@ _FEWEST_DENSE_ROWS, _ELEMENTS_MADE_DENSE = 256, 2**19
 
 
 def band_height(rows: int, entries: float, width: int) -> int | None:
-    """Of the bands that the threads share out, if there is enough work for several."""
+    """The rows in each band for threads, or None if there is too little work to split."""
     bands = entries * (width + _STEPS_FOR_AN_ENTRY) // _FEWEST_STEPS_IN_A_BAND
     if min(bands, rows) < 2 or width > _MOST_ELEMENTS_IN_A_BAND:
         return None
@@ -36,14 +36,14 @@ def band_height(rows: int, entries: float, width: int) -> int | None:
 
 
 def bands_bytes(rows: int, entries: float, width: int) -> float:
-    """What the threads hold: each the result of a band, and where its rows start."""
+    """The memory that the threads hold: each has one band's result and row pointers."""
     if band_height(rows, entries, width) is None:
         return 0.0
     return (min(rows * width, MOST_THREADS * _MOST_ELEMENTS_IN_A_BAND) + rows) * ELEMENT_BYTES
 
 
 def sparse_by_dense(left: Sparse, right: Dense) -> Dense:
-    """The right factor may lie in any order."""
+    """The right factor may have any memory order."""
     (rows, inner), width = left.shape, right.shape[1]
     if inner != len(right):
         raise ValueError(right.shape)
@@ -81,7 +81,7 @@ def _span_in_use(left: Sparse, right: Dense) -> slice | None:
 
 
 def is_better_dense(rows: int, inner: int, cols: int, terms: float) -> bool:
-    """Whether BLAS beats SciPy at `t(A) %*% B`, for sparse factors that give so many terms."""
+    """Whether BLAS beats SciPy at `t(A) %*% B`, for sparse factors that give this many terms."""
     return terms >= max(2 * rows * cols, rows * inner * cols / _DENSE_TERMS_FOR_ONE, _FEWEST_TERMS)
 
 
@@ -90,13 +90,13 @@ def dense_band_height(rows: int, cols: int) -> int:
 
 
 def by_dense_bands(left: Sparse, right: Sparse) -> Dense | None:
-    """`t(left) %*% right`, if that is quicker with a band of both factors dense at a time."""
+    """`t(left) %*% right` by densifying one band at a time, or None if that is not faster."""
     (inner, rows), cols = map(int, left.shape), int(right.shape[1])
     terms = float(left.nnz) * right.nnz / max(inner, 1)
     if inner != right.shape[0] or not is_better_dense(rows, inner, cols, terms):
         return None
     height = dense_band_height(rows, cols)
-    if not np.isfinite(left.data.sum() + right.data.sum()):  # which must not meet a zero
+    if not np.isfinite(left.data.sum() + right.data.sum()):  # a zero times infinity would be NaN
         return None
     if not has_room(ELEMENT_BYTES * (2 * rows * cols + 2 * height * (rows + cols))):
         return None
@@ -108,12 +108,12 @@ def by_dense_bands(left: Sparse, right: Sparse) -> Dense | None:
 
 
 def _only_picks(matrix: Sparse) -> bool:
-    """Whether each row has a single one, as from `table(seq(1, n), rows)`."""
+    """Whether each row has a single 1, as from `table(seq(1, n), rows)`."""
     return bool((matrix.data == 1).all() and (matrix.indptr[1:] != matrix.indptr[:-1]).all())
 
 
 def _view(matrix: Sparse, rows: slice) -> Sparse:
-    """SciPy would copy the entries, both in a slice and in its constructor."""
+    """A view of some rows. SciPy would copy the entries, both in a slice and in its constructor."""
     starts = matrix.indptr[rows.start : rows.stop + 1]
     view, entries = sp.csr_array((len(starts) - 1, matrix.shape[1])), slice(starts[0], starts[-1])
     view.data, view.indices = matrix.data[entries], matrix.indices[entries]

@@ -25,7 +25,7 @@ def select_entries(target: Sparse, down: slice, across: slice) -> Matrix:
 
 
 def replace_entries(target: Sparse, new: Value, rows: slice, cols: slice) -> Matrix:
-    """Only the rows in the range are rebuilt, and the others are copied as they are."""
+    """Replaces a block. Only its rows are rebuilt, and the others are copied unchanged."""
     height, width = rows.stop - rows.start, cols.stop - cols.start
     is_matrix = is_dense(new) or is_sparse(new)
     new_entries = new.size if is_matrix else height * width * bool(new)

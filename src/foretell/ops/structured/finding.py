@@ -1,4 +1,4 @@
-"""Tests for the structure of a square matrix. A matrix that has none fails them at once."""
+"""Detects the structure of a square matrix. The tests stop early if there is none."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from foretell.support.lazy import np
 
 SMALLEST_SYSTEM = 128
 SMALLEST_FACTOR, FEWEST_COLUMNS = 256, 128
-"""Below these sizes, the tests and the calls take most of what structure would save."""
+"""Below these sizes, the tests and calls cost most of what the structure would save."""
 _SYSTEMS = ("np.linalg.solve", "np.linalg.inv", "<solve>", "<solve transposed>", "<inv>")
 _PRODUCTS = ("np.matmul", "%*%", "t%*%", "%*%t")
 _ROWS_IN_A_STRIP = 64
 _SIDE_OF_A_TILE = 128
 _WIDEST_SHARE = 1 / 8
-"""Of a narrow band on either side of the diagonal, to the length of that."""
+"""The most that a narrow band may extend on either side of the diagonal, relative to the size."""
 
 
 class Band(NamedTuple):
@@ -48,7 +48,7 @@ def may_find_structure(opcode: str, operands: Sequence[Info]) -> bool:
 
 
 def has_structure(value: Any, opcode: str) -> bool:
-    """Of a kind that this step could use. A broadcast, such as a placeholder, is not read."""
+    """Whether the value has a structure that `opcode` can use. A broadcast array is not read."""
     if not (isinstance(value, np.ndarray) and is_a_system(value) and all(value.strides)):
         return False
     band = band_of(value)
@@ -63,7 +63,7 @@ def is_a_system(matrix: Matrix) -> bool:
 
 
 def band_of(matrix: Matrix) -> Band:
-    """It is exact if it is narrow or a triangle. NaN counts as a non-zero."""
+    """The bandwidths, which are exact for a narrow band or a triangle. NaN counts as a non-zero."""
     if is_sparse(matrix):
         offsets = matrix.indices - row_of_each_entry(matrix)
         return Band(-int(offsets.min(initial=0)), int(offsets.max(initial=0)))
@@ -97,7 +97,7 @@ def _reach(is_used: Any, *, backwards: bool = False) -> int:
 
 
 def is_symmetric(matrix: Dense) -> bool:
-    """Exactly. Tiles keep the reading of the transpose within the cache."""
+    """Tests for exact symmetry, in tiles so that the transpose is read within the cache."""
     if matrix[-1, 0] != matrix[0, -1]:
         return False
     tiles = [slice(at, at + _SIDE_OF_A_TILE) for at in range(0, len(matrix), _SIDE_OF_A_TILE)]
@@ -106,7 +106,7 @@ def is_symmetric(matrix: Dense) -> bool:
 
 
 def in_row_order(triangle: Dense, band: Band, dtype: Any) -> tuple[Dense, str, bool]:
-    """An array, the half that LAPACK is to read, and whether the array is the transpose."""
+    """A row-major array, the triangle that LAPACK must read, and whether it is the transpose."""
     is_turned = triangle.flags.f_contiguous
     array = np.require(triangle.T if is_turned else triangle, dtype, ["C", "A"])
     return array, "U" if bool(band.below) != is_turned else "L", is_turned

@@ -35,7 +35,7 @@ def _product_by(factor: Dense, other: Dense, *, on_left: bool) -> Dense | None:
         return None
     band = band_of(factor)
     is_narrow = band.is_narrow(side)
-    # NumPy's product of a matrix and its transpose is as quick, and is exactly symmetric.
+    # NumPy's product of a matrix and its transpose is as fast, and is exactly symmetric.
     if not (is_narrow or band.is_triangle) or _are_transposes(factor, other):
         return None
     if not np.isfinite([other.min(), other.max()]).all():  # a zero times these is NaN

@@ -1,7 +1,7 @@
-"""Calls the routines of BLAS and LAPACK that NumPy links to but does not offer.
+"""Calls the BLAS and LAPACK routines that NumPy links to but does not expose.
 
 SciPy's wheels bring a second BLAS. It takes a quarter of a second to load, and its waiting threads
-slow down NumPy's, so it serves only where NumPy's own routines cannot be found.
+slow down NumPy's, so it is used only where NumPy's own routines cannot be found.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from foretell.support.lazy import np
 
 PREFIXES = {"float32": "s", "float64": "d"}
-"""Of the names of the routines for each dtype."""
+"""The first letter of a routine's name, by dtype."""
 _BLAS = ("trmm", "trsm", "trsv")
 
 
@@ -25,13 +25,13 @@ class Routine(NamedTuple):
     """The ctypes type of its integers."""
 
     def __call__(self, *arguments: Any) -> None:
-        """Each is an integer, a letter, or an array, which the routine sees in column order."""
+        """Takes integers, letters and arrays. The routine reads an array as column-major."""
         pointers = [self._pointer(x) for x in arguments]
         letters = [ctypes.c_size_t(1) for x in arguments if isinstance(x, str)]  # for Fortran
         self.function(*pointers, *letters)
 
     def succeeds(self, *arguments: Any) -> bool:
-        """For a routine whose last argument, which is left out, gives its status."""
+        """Calls a routine whose last argument is a status, which the caller leaves out."""
         status = np.zeros(1, self.integer)
         self(*arguments, status)
         return not status[0]
@@ -50,7 +50,7 @@ def routine(name: str) -> Routine:
 
 
 def of_numpy(name: str) -> Routine | None:
-    """By the name that it has in the OpenBLAS of NumPy's wheels."""
+    """Finds a routine by its name in the OpenBLAS of NumPy's wheels."""
     library = ctypes.CDLL(import_module("numpy.linalg._umath_linalg").__file__)
     function = getattr(library, f"scipy_{name}_64_", None)
     return None if function is None else Routine(function, ctypes.c_int64)

@@ -1,7 +1,7 @@
-"""Solves and inverses that use a matrix's structure, where they find some.
+"""Solves systems and inverts matrices faster where they have structure.
 
-They leave a matrix that may be singular or that holds NaN to the general routine, so that they fail
-just where that does. LAPACK takes an array in row order for its transpose.
+A matrix that may be singular or that holds NaN is left to the general routine, so that these fail
+exactly where it does. LAPACK sees a row-major array as its transpose.
 """
 
 from __future__ import annotations
@@ -22,13 +22,13 @@ from foretell.ops.values import Dense, Matrix, is_finite, is_sparse
 from foretell.support.lazy import np
 
 _SMALLEST_SOUND_PIVOT = 1e-10
-"""To the size of the elements that it comes from."""
+"""Relative to the size of the elements that the pivot comes from."""
 _MOST_BAND_FOR_AN_ENTRY = 8
 _MOST_SIDES_ONE_BY_ONE = 4
 
 
 def solve(matrix: Any, right: Any) -> Any:
-    """As `np.linalg.solve`."""
+    """Like `np.linalg.solve`."""
     found = solution(matrix, right)
     return (
         np.linalg.solve(matrix, right) if found is None else found.astype(right.dtype, copy=False)
@@ -36,13 +36,13 @@ def solve(matrix: Any, right: Any) -> Any:
 
 
 def invert(matrix: Any) -> Any:
-    """As `np.linalg.inv`."""
+    """Like `np.linalg.inv`."""
     found = inverse(matrix)
     return np.linalg.inv(matrix) if found is None else found.astype(matrix.dtype, copy=False)
 
 
 def solution(matrix: Matrix, right: Dense) -> Dense | None:
-    """Of a square system of real numbers, in float64; None leaves it to the general routine."""
+    """Solves a square real system in float64, or gives None to leave it to the general routine."""
     side = matrix.shape[0]
     if not (is_a_system(matrix) and right.ndim == 2 and len(right) == side and right.size):
         return None
@@ -62,7 +62,7 @@ def solution(matrix: Matrix, right: Dense) -> Dense | None:
 
 
 def inverse(matrix: Dense) -> Dense | None:
-    """As `solution`."""
+    """Inverts in float64, or gives None to leave it to the general routine."""
     if not is_a_system(matrix):
         return None
     side, band = len(matrix), band_of(matrix)
@@ -81,7 +81,7 @@ def inverse(matrix: Dense) -> Dense | None:
 
 
 def _is_banded(matrix: Matrix, band: Band) -> bool:
-    """A sparse matrix must not take much more memory as a band."""
+    """Whether to solve as a band. A sparse matrix must not take much more memory as one."""
     side = matrix.shape[0]
     fits = not is_sparse(matrix) or (sum(band) + 1) * side <= _MOST_BAND_FOR_AN_ENTRY * matrix.nnz
     return fits and band.is_narrow(side)
@@ -114,7 +114,8 @@ def _solve_banded(matrix: Matrix, band: Band, right: Dense) -> Dense | None:
 
 
 def _band_storage(matrix: Matrix, band: Band) -> Dense:
-    """LAPACK's: the band of each column, after room for the diagonals that pivoting fills."""
+    """LAPACK's band format: each column's band, after room for the diagonals that pivoting
+    fills."""
     side, middle = matrix.shape[0], sum(band)
     columns = np.zeros((side, middle + band.below + 1))
     if is_sparse(matrix):
@@ -126,7 +127,7 @@ def _band_storage(matrix: Matrix, band: Band) -> Dense:
 
 
 def _solve_triangular(matrix: Dense, band: Band, sides: Dense) -> Dense | None:
-    """It overwrites `sides`."""
+    """Overwrites the right-hand sides with the solution."""
     if not _has_pivots(matrix):
         return None
     side, count = sides.shape
@@ -141,7 +142,8 @@ def _solve_triangular(matrix: Dense, band: Band, sides: Dense) -> Dense | None:
 
 
 def _cholesky_factor(matrix: Dense) -> Dense | None:
-    """In the upper triangle, if the matrix is symmetric and clearly positive definite."""
+    """The factor, in the upper triangle, if the matrix is symmetric and clearly positive
+    definite."""
     side, diagonal = len(matrix), matrix.diagonal()
     if not ((diagonal > 0).all() and is_symmetric(matrix)):
         return None

@@ -1,1 +1,1 @@
-"""The Java expressions that `map` takes. They reach only what the tables here list."""
+"""An interpreter for the Java lambdas of `map`. They can call only what the tables here list."""

@@ -51,7 +51,7 @@ def truth(value: Any) -> bool:
 
 
 def promotion(*numbers: Any) -> Callable[[Any], Any]:
-    """The cast to the type in which Java computes with these."""
+    """The cast to the type that Java promotes these numbers to."""
     widest = min(numbers, key=lambda number: NUMBER_TYPES.index(type(number)))
     convert: Callable[[Any], Any] = CASTS[type_name(widest).replace("char", "int")]
     return convert

@@ -1,4 +1,4 @@
-"""Turns a parsed lambda into a Python function, out of closures."""
+"""Compiles a parsed lambda to nested Python closures."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _compiled(node: Node) -> Evaluate:
 
 
 def _function(kind: str, name: str) -> Callable[..., Any]:
-    """What a node does with the values of all its operands."""
+    """The function that a node applies to the values of its operands."""
     match kind:
         case "method" | "static":
             overloads = _member(name, METHODS if kind == "method" else STATICS, "method")

@@ -88,7 +88,7 @@ def _sum(stream: list[Any]) -> Any:
 
 
 def _optional(summary: Callable[[list[Any]], Any]) -> Overloads:
-    """An optional is its value, or null."""
+    """A method of streams that gives an Optional, which is represented as its value or null."""
 
     def apply(stream: list[Any]) -> Any:
         if any(math.isnan(entry) for entry in _numbers(stream)):
@@ -141,7 +141,7 @@ METHODS: dict[str, Overloads] = {
     "intValue": {"n": to_int},
     "longValue": {"n": to_long},
     "doubleValue": {"d": float},
-    # A StringBuilder is a string that these two give a new value.
+    # A StringBuilder is represented as a string, so these two return a new one.
     "append": {"so": lambda s, other: binary("+", s, other)},
     "reverse": {"s": lambda s: s[::-1]},
     # A stream is an array.

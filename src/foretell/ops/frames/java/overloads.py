@@ -8,7 +8,7 @@ from typing import Any
 from foretell.ops.frames.java.values import NUMBER_TYPES, Char, JavaError, Long, type_name
 
 Overloads = Mapping[str, Callable[..., Any]]
-"""By signature, which has a letter for each argument. A final * takes any further ones."""
+"""A method's functions by signature, with one letter per argument. A final * takes any more."""
 
 _ACCEPTED: dict[str, tuple[type, ...]] = {
     "s": (str,),
@@ -22,7 +22,7 @@ _ACCEPTED: dict[str, tuple[type, ...]] = {
     "o": (*NUMBER_TYPES, str, bool, list, type(None)),
 }
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"c": chr, "i": int, "l": int, "d": float}
-"""A char arrives as a string. An "n" is a number that keeps its type."""
+"""A char is passed as a string. An "n" is a number that keeps its type."""
 
 
 def call(name: str, overloads: Overloads, arguments: Sequence[Any]) -> Any:

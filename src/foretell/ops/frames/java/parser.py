@@ -8,9 +8,9 @@ from foretell.ops.frames.java.lexer import END, LITERAL, NAME, Token, tokens_of
 from foretell.ops.frames.java.values import CASTS, JavaError
 
 NESTING = 64
-"""Brackets, arguments and prefix operators inside each other."""
+"""The deepest nesting of brackets, arguments and prefix operators."""
 HEIGHT = 200
-"""Operations that each take the result of the one before."""
+"""The longest chain of operations that each take the result of the one before."""
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >> >>>", "+ -", "* / %")
 _PRECEDENCE = {symbol: at for at, level in enumerate(_LEVELS) for symbol in level.split()}
@@ -163,7 +163,7 @@ class _Parser:
     def _static_member(self, owner: str) -> Node:
         if self._peek().kind != ".":
             raise JavaError(f"{owner} is not a parameter")
-        # A package in front of the class means nothing.
+        # A package before the class name is ignored.
         while owner[0].islower() and self._peek(2).kind == "." and self._skip("."):
             owner = self._expect(NAME, "a class").text
         self._expect(".")

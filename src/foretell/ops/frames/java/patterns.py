@@ -117,7 +117,7 @@ def _class(opener: str, pieces: Iterator[str], depth: int) -> str:
 
 
 def pieces_between(text: str, pattern: str, limit: int = 0) -> Iterator[tuple[int, str]]:
-    """What lies between the matches, and where each such piece starts."""
+    """The start and the text of each piece between the matches."""
     start, count = 0, 1
     for match in compiled(pattern).finditer(text):
         if 0 < limit <= count:

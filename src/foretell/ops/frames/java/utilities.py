@@ -15,7 +15,7 @@ _CODE_SEPARATOR = "\N{MIDDLE DOT}"
 
 
 def _jaccard(x: str, y: str) -> float:
-    """Of the two sets of characters."""
+    """The Jaccard similarity of the two sets of characters."""
     either = set(x) | set(y)
     # In this order, so that a threshold cuts where it does in SystemDS.
     return 1 / len(either) * len(set(x) & set(y)) if either else 1.0
@@ -31,7 +31,7 @@ def _edit_distance(x: Sequence[str], y: Sequence[str]) -> int:
 
 
 def _word_error_rate(reference: str, hypothesis: str) -> float:
-    """Relative to the longer of the two."""
+    """The edit distance in words, relative to the longer of the two texts."""
     x, y = split(reference, " "), split(hypothesis, " ")
     return _edit_distance(x, y) / max(len(x), len(y), 1)
 
@@ -48,7 +48,7 @@ def _unquoted(text: str) -> str:
 
 
 def _list_as_fields(text: str, separator: str) -> str:
-    """From a list as Python prints it, in double quotes."""
+    """Joins the entries of a list that Python has printed, in double quotes."""
     inner = text.removeprefix('"[').removesuffix(']"')
     if "'" not in inner:
         return separator.join(split(inner, ","))

@@ -33,7 +33,7 @@ class Single(float):
 
 
 NUMBER_TYPES = (float, Single, Long, int, Char)
-"""Widest first."""
+"""The number types, widest first."""
 _TYPE_NAMES = {
     type(None): "null",
     bool: "boolean",

@@ -1,4 +1,4 @@
-"""Sets the encoded columns side by side, as a dense matrix or as CSR."""
+"""Assembles the encoded columns into one dense or CSR matrix."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from foretell.ops.values import Dense, Matrix
 from foretell.support.lazy import np, sp
 
 _ELEMENTS_AT_A_TIME = 2**16
-"""Columns are turned into rows in pieces that stay in the cache."""
+"""Columns are transposed into rows in pieces that stay in the cache."""
 
 
 class OneHot(NamedTuple):
@@ -24,7 +24,7 @@ class OneHot(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Columns in which each element counts how often it is listed."""
+    """Columns in which each element counts how often its coordinates are listed."""
 
     width: int
     rows: Any
@@ -52,7 +52,8 @@ def _pieces(height: int, width: int) -> list[slice]:
 def _fill(
     placed: Sequence[tuple[Dense | OneHot, int]], rows: slice, values: Any, cols: Any
 ) -> None:
-    """Both tables have a place for each entry that a row may have. One that it lacks gets 0."""
+    """Fills a slot of `values` and `cols` for each entry that a row may have, with 0 if it is
+    absent."""
     at = 0
     for part, start in placed:
         if isinstance(part, OneHot):
@@ -112,7 +113,7 @@ def _as_dense(placed: Sequence[tuple[Part, int]], height: int, width: int) -> De
 
 
 def side_by_side(parts: Sequence[Part], height: int, all_rows: int) -> Matrix:
-    """Dense or sparse, as suits a matrix of `all_rows` such rows."""
+    """Joins the parts, in the format (dense or CSR) that suits a matrix of `all_rows` such rows."""
     *starts, width = accumulate(map(_width, parts), initial=0)
     stored = sum(map(_entry_count, parts)) * all_rows / max(1, height)
     assemble = _as_csr if height and prefers_sparse(all_rows, width, stored) else _as_dense

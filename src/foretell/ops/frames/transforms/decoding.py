@@ -1,4 +1,4 @@
-"""From the columns of an encoded matrix back to those of the frame."""
+"""Decodes the columns of an encoded matrix back to those of the frame."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _books(meta: Frame, spec: str) -> list[Codebook]:
 
 
 def column_map(meta: Frame, spec: str) -> Dense:
-    """For each column of the frame: its number, and its first and last in the matrix."""
+    """For each column of the frame: its number, and its first and last columns in the matrix."""
     widths = np.array([book.width() for book in _books(meta, spec)], dtype=np.float64)
     ends = np.cumsum(widths)
     return dense(np.column_stack([np.arange(len(ends)) + 1, ends - widths + 1, ends]))
@@ -44,7 +44,7 @@ def _categories(codes: Dense, book: Codebook) -> Column:
 
 
 def _bin_centres(codes: Dense, book: Codebook) -> Column:
-    """A code that is not whole moves from the centre by that share of the bin's width."""
+    """A fractional code is offset from the centre by that fraction of the bin's width."""
     lows, highs = book.bins()
     nearest = np.floor(codes + 0.5)
     valid = (nearest >= 1) & (nearest <= len(lows))

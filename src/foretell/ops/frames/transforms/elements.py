@@ -1,4 +1,4 @@
-"""What is read from the elements of a column, both to fit an encoding and to apply it."""
+"""Prepares the elements of a column, both for fitting an encoding and for applying it."""
 
 from __future__ import annotations
 
@@ -21,23 +21,24 @@ from foretell.ops.frames.transforms.spec import Treatment
 from foretell.support.lazy import np, pa, pc
 
 _BYTES_FOR_A_WORD = 80
-"""Its row and its code, in their several forms until they are counted."""
+"""Memory for a word's row and code, in their several forms until they are counted."""
 
 
 def prepared(column: Column, treatment: Treatment) -> Column:
-    """In one chunk, as numbers if it is to be read so, and with null for an empty string."""
+    """The column in one chunk, as numbers if it is numeric, and with null for an empty string."""
     column = column.chunk(0) if column.num_chunks == 1 else concatenated([column])
     if pa.types.is_string(column.type):
         if pc.min(pc.binary_length(column)).as_py() == 0:
             column = unless(pc.equal(column, ""), column)
     elif pa.types.is_floating(column.type):
-        column = pc.add(column, pa.scalar(0, column.type))  # so that -0.0 is no category
+        # So that -0.0 is not a category of its own.
+        column = pc.add(column, pa.scalar(0, column.type))
     if not treatment.is_numeric:
         return column
     try:
         return pa.array(as_doubles(column, treatment.name))
     except ScriptError as error:
-        if not error.message.endswith("is not a number"):  # it has a likelier cure
+        if not error.message.endswith("is not a number"):  # the message already has a better hint
             raise
         raise ScriptError(f"{error.message}; if it is a category, recode the column") from None
 
