@@ -1,4 +1,4 @@
-"""NumPy arrays and strings as Arrow sees them."""
+"""Converts NumPy arrays and Python strings to Arrow, without importing pandas."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def strings(texts: Sequence[str]) -> Any:
 
 
 def joined(*texts: Any) -> Any:
-    """Arrays of strings and single strings, end to end in each row."""
+    """Concatenates arrays of strings and single strings, row by row."""
     pieces = [string(x) if isinstance(x, str) else x for x in texts]
     return pc.binary_join_element_wise(*pieces, string(""))
 

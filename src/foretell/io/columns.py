@@ -9,7 +9,7 @@ from foretell.io.source import Source, quoted
 
 
 def chosen_columns(source: Source, names: Sequence[str]) -> Sequence[int]:
-    """Positions in `names`, the columns of data that the file has, in the order asked for."""
+    """The positions in `names`, the file's data columns, of the columns asked for, in order."""
     wanted = source.options.columns
     if wanted is None:
         return range(len(names))

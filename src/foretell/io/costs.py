@@ -13,7 +13,7 @@ _TEXT_BYTES_PER_NUMBER = 12
 ARROW_FROM_BYTES = 2**22
 """Python parses a smaller file in less time than Arrow takes to import."""
 ARROW_FROM_ELEMENTS = 100_000
-"""Python writes fewer in less time than Arrow takes to import."""
+"""Python writes fewer elements in less time than Arrow takes to import."""
 _SLOWER_BY_PYTHON = 5
 _SLOWER_IF_ENCODED = 4
 _SLOWER_IF_LISTED = 1.8
@@ -32,9 +32,9 @@ BYTES_TO_REGROUP_AN_ENTRY = 120
 
 PARQUET_BYTES_FOR_A_COLUMN = 5000
 PARQUET_BYTES_FOR_A_CHUNK = 1400
-"""For the footer's note on one column of one row group."""
+"""Memory for the footer's entry on one column of one row group."""
 PARQUET_DECODER_BYTES = 64e6
-"""Under a budget, the columns that are decoded at the same time hold no more."""
+"""Under a budget, the most memory for the columns that are decoded at the same time."""
 _PARQUET_PAGE_BYTES = 6e6
 _ELEMENTS_PER_ROW_GROUP = 2**20
 _FEWEST_ROWS_IN_A_GROUP = 128
@@ -44,7 +44,7 @@ _MOST_ENCODER_BYTES = 40e6
 
 
 def parquet_group_rows(rows: float, cols: float) -> int:
-    """A writer holds one row group, and a note on each column of each. This keeps the sum low."""
+    """The rows per row group that balance the memory for one group and for the footer."""
     balanced = math.sqrt(rows * PARQUET_BYTES_FOR_A_CHUNK / ELEMENT_BYTES / _COPIES_OF_A_ROW_GROUP)
     return int(max(1, _ELEMENTS_PER_ROW_GROUP // max(cols, 1), balanced, _FEWEST_ROWS_IN_A_GROUP))
 
@@ -58,12 +58,12 @@ def parquet_writer_bytes(rows: float, cols: float) -> float:
 
 
 def parquet_encoder_bytes(size: float) -> float:
-    """For the dictionary and the pages of one column, which is at most so large."""
+    """The memory for the dictionary and the pages of a column of at most `size` bytes."""
     return min(_COPIES_TO_ENCODE * size, _MOST_ENCODER_BYTES)
 
 
 def _with_parquet_columns(work: Work, value: Info, *, reads: bool) -> Work:
-    """Each column has buffers and notes of its own, which in a wide file outweigh the elements."""
+    """Each column has its own buffers and metadata, which in a wide file outweigh the elements."""
     rows, cols = value.max_rows, value.max_cols
     if not reads:
         held = parquet_writer_bytes(rows, cols)
@@ -75,13 +75,13 @@ def _with_parquet_columns(work: Work, value: Info, *, reads: bool) -> Work:
 
 
 def _with_long_lines(work: Work, cols: float) -> Work:
-    """A line of CSV is held whole, beside its values and the line before it."""
+    """A line of CSV is held whole, along with its values and the line before it."""
     held = cols * (_LINES_HELD * _LONGEST_NUMBER + 2 * ELEMENT_BYTES)
     return work._replace(scratch=work.scratch + held) if held > _CHUNK_BYTES else work
 
 
 def _with_long_rows(work: Work, value: Info, file_format: Format) -> Work:
-    """Writers take whole rows, as does the reader of LIBSVM, and claim the room for them."""
+    """Writers, and the LIBSVM reader, handle whole rows and claim the memory for them."""
     if file_format.is_plain:
         row: float = 2 * ELEMENT_BYTES * value.max_cols
     else:

@@ -1,4 +1,4 @@
-"""Puts an output in place, whole or not at all."""
+"""Replaces an output file or folder atomically."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ _PART_NAME = re.compile(r"part-(?:[mr]-)?\d+.*|\d+-m-\d+|_SUCCESS|\..*\.crc")
 _LIST_ENTRY_NAME = re.compile(r"\d+_.*", re.DOTALL)
 
 _drafts: dict[str, int] = {}
-"""By folder, the process that made it. Ctrl-C may come before or during the clean-up of one."""
+"""The process that made each draft folder. Ctrl-C may come before or during a clean-up."""
 _written = threading.local()
 
 
 def open_if_stream(path: str) -> BinaryIO | None:
-    """Open a pipe, a device or a file descriptor: things to write into, and never to replace."""
+    """Opens a pipe, a device or a file descriptor, which are written into and never replaced."""
     try:
         status = os.stat(path)
     except FileNotFoundError:
@@ -74,7 +74,7 @@ class Replacement(ExitStack):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
 
     def _draft_for(self, target: str) -> str:
-        """A free name that only this user can reach, from which a rename can put it in place."""
+        """A private temporary path, from which a rename can move the file to `target`."""
         parent = os.path.dirname(target)
         os.makedirs(parent, exist_ok=True)
         folder = os.path.join(parent, f".foretell-{os.urandom(8).hex()}")
@@ -84,15 +84,16 @@ class Replacement(ExitStack):
         return os.path.join(folder, "new")
 
     def commit(self, metadata: bytes | None, *, describes: str | None = None) -> None:
-        """The old `.mtd` goes first and the new one comes last: none describes the wrong data.
+        """Puts the draft in place. The old `.mtd` is removed first and the new one is added last,
+        so that neither describes the wrong data.
 
-        `describes` is an existing file or folder whose readers alone may read this one.
+        If `describes` names an existing file or folder, only its readers may read the new file.
         """
         with turn_at(self._target if describes is None else os.path.realpath(describes)):
             self._commit(metadata, describes)
 
     def commit_beside_own(self, result: str) -> None:
-        """Beside what this thread wrote last, unless another writer has replaced that since."""
+        """Commits next to `result`, unless another writer has replaced it since this thread did."""
         target = os.path.realpath(result)
         with turn_at(target):
             own_target, stamp = getattr(_written, "last", (None, None))
@@ -140,13 +141,13 @@ def _stamp(path: str) -> tuple[int, ...]:
 
 
 def _limit_readers(draft: str, target: str, result: str, result_target: str) -> None:
-    """To those of `result`. Each target is the real path that the file will have."""
+    """Limits a draft's readers to those of `result`. Each target is the file's final real path."""
     access = within_folders(access_to(result), result_target, apart_from=target)
     grant(draft, access._replace(mode=(access.mode | 0o600) & access_to(draft).mode))
 
 
 def _remove_trace(path: str) -> None:
-    """It told of the old contents."""
+    """Removes the lineage file, which described the old contents."""
     trace = lineage_path(path)
     with suppress(OSError):
         if os.path.isfile(trace):
@@ -157,7 +158,7 @@ def _remove_trace(path: str) -> None:
 
 
 def _discard(folder: str) -> None:
-    """Renamed first, so that no worker can add a part while it is emptied."""
+    """Removes a draft folder. It is renamed first, so that no worker can add a part meanwhile."""
     with suppress(OSError):
         os.rename(folder, folder + ".old")
     for name in (folder + ".old", folder):
@@ -173,7 +174,7 @@ def _discard_the_rest() -> None:
 
 
 def _remove_checksum(path: str) -> None:
-    """Hadoop refuses a file that differs from the checksum it once left beside it."""
+    """Hadoop rejects a file that differs from the checksum that it once left next to it."""
     folder, name = os.path.split(path)
     checksum = os.path.join(folder, f".{name}.crc")
     if os.path.isfile(checksum):
@@ -181,7 +182,7 @@ def _remove_checksum(path: str) -> None:
 
 
 def _holds_only_output(folder: str) -> bool:
-    """Whether it holds nothing but parts, or the entries of a list."""
+    """Whether the folder holds nothing but parts, or the entries of a list."""
     for name in os.listdir(folder):
         path = os.path.join(folder, name)
         if _LIST_ENTRY_NAME.fullmatch(name):
@@ -196,9 +197,9 @@ def _holds_only_output(folder: str) -> bool:
 
 @contextmanager
 def turn_at(target: str) -> Iterator[None]:
-    """Lets the writers of one path take turns, across threads and processes.
+    """A lock for the writers of one path, across threads and processes.
 
-    Where the system offers no lock, nobody waits. A killed process gives up its turn.
+    Where the system offers no lock, nobody waits. A killed process releases the lock.
     """
     folder, name = os.path.split(target)
     lock = os.path.join(folder, f".foretell-{zlib.crc32(os.fsencode(name)):08x}.lock")
@@ -226,7 +227,7 @@ def _locked(lock: str) -> int | None:
             return None
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            with suppress(FileNotFoundError):  # whoever had the turn removes the file
+            with suppress(FileNotFoundError):  # the previous holder removes the file
                 if os.path.samestat(os.fstat(descriptor), os.lstat(lock)):
                     return descriptor
         except BaseException as error:

@@ -1,4 +1,4 @@
-"""Which format a file is in."""
+"""Detects a file's format."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _UNSUPPORTED = {
 
 
 def detect_format(source: Source) -> Format:
-    """By the options, else by the file's signature, its extension or its first lines."""
+    """The format from the options, or else the file's signature, extension or first lines."""
     options = source.options
     if options.format is not None:
         return format_named(options.format)
@@ -44,7 +44,7 @@ def detect_format(source: Source) -> Format:
 def _format_of_lines(source: Source) -> str:
     lines = [line for line in source.parts[0].head.splitlines() if line.strip()]
     if any(b"matrixmarket" in line.lower() for line in lines[:2]):
-        return "mm"  # with a damaged banner, and it would pass for a table under a title
+        return "mm"  # its banner is damaged, and it would pass for a table under a title
     if source.options.index_sep or any(_LIBSVM_LINE.match(line) for line in lines):
         return "libsvm"
     whole_lines = lines[:-1] or lines

@@ -17,7 +17,7 @@ _latest_start: tuple[object, bytes] = None, b""
 
 
 def start_of(url: str, version: tuple[Any, ...], check: Callable[[], None]) -> bytes:
-    """Most looks at a file need no more, and planning takes several in a row."""
+    """The file's first bytes, cached. They are enough for most of the reads that planning makes."""
     global _latest_start
     key, start = _latest_start
     if key != (url, version) or not paths.names_contents(version):
@@ -28,7 +28,7 @@ def start_of(url: str, version: tuple[Any, ...], check: Callable[[], None]) -> b
 
 
 class Download(io.RawIOBase):
-    """Each request that goes on from the last asks for more, and a jump starts small again."""
+    """A remote file with read-ahead, which grows on sequential reads and is reset by a seek."""
 
     def __init__(self, url: str, size: int, start: bytes, check: Callable[[], None]) -> None:
         """`start` is what is known of the file's first bytes. `check` runs before any request."""
@@ -68,7 +68,8 @@ class Download(io.RawIOBase):
                 self._file = system.open(name, "rb", cache_type="none")
         self._held, self._held_from = b"", self._position
         with paths.as_os_errors():
-            self._file.seek(self._position)  # each time, as memory:// gives all readers one object
+            # On every read, as memory:// gives all readers one object.
+            self._file.seek(self._position)
             count = min(max(wanted, ahead, _FEWEST_BYTES), self._size - self._position)
             self._held = self._file.read(count)
 

@@ -1,4 +1,4 @@
-"""What is certain of a file's value before its data is read."""
+"""What is known for certain about a file's value before its data is read."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from foretell.ops.values import frame_info
 
 
 def stated_info(options: Options, file_format: Format | None) -> Info:
-    """What the options claim. The format is None while it is not known."""
+    """The info that the options state. The format is None while it is not known."""
     kind = options.kind or Kind.MATRIX
     if kind is Kind.SCALAR:
         return Info(kind, options.element_type or ElementType.FP64)
@@ -33,7 +33,7 @@ def stated_info(options: Options, file_format: Format | None) -> Info:
 
 
 def with_header(stated: Info, header: Info, options: Options) -> Info:
-    """Add what a file's header says. Where they differ the claim stands, and reading will fail."""
+    """Adds what a file's header says. In a conflict the options win, and reading will fail."""
     if header.is_array:
         return header
 

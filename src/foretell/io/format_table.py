@@ -39,14 +39,14 @@ class Format(NamedTuple):
     module_name: str
     extensions: tuple[str, ...]
     magic: bytes = b""
-    """How every such file starts, in lower case."""
+    """The signature that every such file starts with, in lower case."""
     numbers_per_element: int = 0
-    """For text: how many numbers are spelled out for each element that is stored."""
+    """For a text format, how many numbers are written for each stored element."""
     stores_zeros: bool = False
     is_plain: bool = False
-    """Whether the elements lie as they do in memory, and so are read in place."""
+    """Whether the elements are laid out as in memory, and so are read in place."""
     selects_columns: bool = False
-    """Whether its readers heed `columns`, by way of `foretell.io.columns`."""
+    """Whether its readers support the `columns` option, through `foretell.io.columns`."""
     needs_arrow: bool = False
     needs_metadata: bool = True
     passes_to_write: int = 1

@@ -1,4 +1,4 @@
-"""Gives a frame's columns their types, and spells them out for text formats."""
+"""Gives a frame's columns their types, and converts them to text for text formats."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def frame_of_matrix(matrix: Matrix, source: Source) -> Value:
 
 
 def stated_types(source: Source, cols: int) -> tuple[str, ...] | None:
-    """The call's schema is of the chosen columns. A `.mtd`'s is of all, and left to the format."""
+    """The types of the chosen columns. A `.mtd`'s schema covers all, and is left to the format."""
     options = source.options
     schema = None if options.columns and "schema" in options.stored else options.schema
     if schema is None or len(schema) == cols:
@@ -68,7 +68,7 @@ def with_schema(frame: Value, source: Source, first_row: int = 0) -> Value:
 def with_types(
     frame: Value, types: Sequence[str] | None, place: Callable[[int, int], str]
 ) -> Value:
-    """`place` names a column and a row, for a message."""
+    """Casts the columns. `place` describes a column and a row for an error message."""
     if not types or list(types) == type_names(frame):
         return frame
     columns = [
@@ -99,16 +99,16 @@ def _converted(column: Any, name: str, place: Callable[[int], str]) -> Any:
 
 
 def _may_mislead_arrow(texts: Any) -> bool:
-    """It takes nan(anything), and hexadecimal integers, with 0xFFFFFFFF as -1."""
+    """Whether Arrow might accept bad text: nan(anything), or 0xFFFFFFFF, which it reads as -1."""
     contents = (bytes_of(chunk) for chunk in texts.chunks if len(chunk))
     return any(mark in content for content in contents for mark in b"xX(")
 
 
 def spell_column(column: Any) -> Any:
-    """Strings as Java would spell the values, with null for a missing one."""
+    """The values as strings in Java's format, with null for a missing value."""
     if not pa.types.is_floating(column.type):
         return pc.cast(column, pa.string())
-    if column.type == pa.float32():  # by way of its own shortest digits
+    if column.type == pa.float32():  # through its own shortest text
         column = pc.cast(pc.cast(column, pa.string()), pa.float64())
     texts = spell_doubles(np.asarray(column.fill_null(0)))
     return pc.if_else(pc.is_valid(column), texts, string(None))

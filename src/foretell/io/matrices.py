@@ -17,7 +17,7 @@ _ELEMENTS_AT_ONCE = 2**16
 
 
 class Elements(NamedTuple):
-    """Three vectors of equal length. Indexes start at 0."""
+    """Matrix elements as three vectors of equal length (COO). Indexes start at 0."""
 
     rows: Any
     cols: Any
@@ -27,7 +27,7 @@ class Elements(NamedTuple):
 def require_room(
     source: Source, rows: int, cols: int, needed_bytes: int, row_bytes: int = ELEMENT_BYTES
 ) -> None:
-    """Refuse a size that no allocation could meet, or that the budget cannot, before trying."""
+    """Claims the memory for a matrix, and fails early if the machine or the budget is too small."""
     memory = 2**47
     if hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -68,7 +68,7 @@ def in_preferred_storage(matrix: Matrix) -> Matrix:
 
 
 def stack_rows(source: Source, blocks: Iterable[Dense], most_rows: int, cols: int) -> Matrix:
-    """Join blocks of rows with no second copy. They are held as CSR for as long as that suits."""
+    """Joins blocks of rows with no second copy. They are held as CSR while they stay sparse."""
     sparse_blocks: list[Sparse] = []
     whole: Dense | None = None
     rows = nnz = 0
@@ -117,9 +117,10 @@ def matrix_of_elements(
     first_row: int = 0,
     sparse: bool | None = None,
 ) -> Matrix:
-    """The indexes must be in range. An element given twice is an error, unless repeats add up.
+    """Builds a matrix. The indexes must be in range. A repeated element is an error, unless
+    `add_repeats` is set.
 
-    A block of a larger matrix has a `first_row`, for messages, and is `sparse` if that is.
+    For a block of a larger matrix, `first_row` is for messages, and `sparse` is the whole's format.
     """
     count = len(elements.values)
     if prefers_sparse(rows, cols, count) if sparse is None else sparse:
@@ -158,7 +159,7 @@ def _first_repeat(elements: Elements) -> tuple[int, int]:
 
 
 def row_ranges(matrix: Matrix, *, with_zeros: bool) -> Iterator[slice]:
-    """Runs of rows that each make a small piece of work for a writer."""
+    """Ranges of rows that are each a small piece of work for a writer."""
     rows, cols = matrix.shape
     per_row = matrix.nnz / max(rows, 1) if is_sparse(matrix) and not with_zeros else cols
     at_once = max(1, int(_ELEMENTS_AT_ONCE / max(per_row, 1)))
@@ -166,7 +167,7 @@ def row_ranges(matrix: Matrix, *, with_zeros: bool) -> Iterator[slice]:
 
 
 def non_zero_elements(block: Matrix) -> Elements:
-    """Row by row."""
+    """The non-zeros, in row order."""
     if is_sparse(block):
         listed = block.tocoo(copy=False)
         return Elements(listed.row, listed.col, listed.data)

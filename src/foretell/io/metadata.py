@@ -16,8 +16,8 @@ from foretell.ir.info import Kind
 from foretell.support.limits import METADATA_BYTES, read_limited
 
 AUTHOR = "foretell"
-"""The only mark of our own files: SystemDS refuses a `.mtd` with a key that it does not know.
-So the checksum that ties a `.mtd` to its data is a part of this free text."""
+"""The only mark of our own files, as SystemDS rejects a `.mtd` with an unknown key. So the checksum
+that ties a `.mtd` to its data is part of this free text too."""
 
 _BEFORE_CHECKSUM = f"{AUTHOR}, for data whose start has the checksum "
 _BYTES_IN_THE_CHECKSUM = 2000
@@ -26,7 +26,7 @@ LINEAGE_KEY = "foretell_lineage"
 
 
 def checksum_of(head: bytes) -> str:
-    """Of a file's first bytes, apart from what Git and editors change in passing."""
+    """The checksum of a file's first bytes, ignoring what Git and editors may change."""
     text = head.removeprefix(codecs.BOM_UTF8).replace(b"\r", b"")
     start = text[:_BYTES_IN_THE_CHECKSUM].rstrip(b"\n")
     return f"{zlib.crc32(start):08x}"
@@ -42,7 +42,7 @@ def metadata_path(path: str) -> str:
 
 
 def load_metadata(path: str) -> Options:
-    """What the `.mtd` of `path` says; nothing if there is none."""
+    """The options in the `.mtd` of `path`, which are empty if there is none."""
     options = parse_options(metadata_entries(path), f"{metadata_path(path)}: ")
     if options.kind is Kind.ARRAY:
         raise ScriptError(f'{metadata_path(path)}: data_type must be "matrix" for a .npy file')
@@ -71,7 +71,7 @@ def metadata_entries(path: str) -> dict[str, Any]:
 
 
 def metadata_bytes(entries: dict[str, Any], head: bytes | None = None) -> bytes:
-    """Given the start of the data, the `.mtd` is refused beside any other."""
+    """The contents of a `.mtd`. Given the start of the data, it is valid only for that data."""
     stated = {key: value for key, value in entries.items() if value is not None}
     author = AUTHOR if head is None else _BEFORE_CHECKSUM + checksum_of(head)
     return (json.dumps({**stated, "author": author}, indent=4) + "\n").encode()

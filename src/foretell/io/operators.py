@@ -48,7 +48,7 @@ _WRITE_OPTIONS = (
     *_optional(FLAG, "header", "sparse"),
     *_optional(WHOLE, "rows_in_block", "cols_in_block"),
 )
-# SystemDS takes these too, though the value itself settles them.
+# SystemDS accepts these too, though the value itself determines them.
 _IDLE_WRITE_OPTIONS = _optional(ANY, "data_type", "value_type", "schema", "rows", "cols", "nnz")
 
 
@@ -112,7 +112,7 @@ def _room(context: Context) -> float:
 
 
 def _threads(context: Context) -> int:
-    """Each holds pieces of text, and scratch that its allocator keeps."""
+    """The threads that the budget allows. Each holds pieces of text, and scratch memory."""
     threads, budget = context.settings.thread_count, context.settings.memory
     return threads if budget is None else max(1, min(threads, int(budget / _BUDGET_FOR_A_THREAD)))
 
@@ -172,7 +172,7 @@ def _constant_call(operands: Sequence[Info]) -> tuple[str, Options] | None:
 
 
 def peek(*operands: Info, budget: float | None = None) -> Info:
-    """What is certain of a read's result, if its files stay as they are. It reads no data."""
+    """What is certain about a read's result, if its files do not change. No data is read."""
     from foretell.io.reading import peek_value
 
     call = _constant_call(operands)
@@ -181,7 +181,7 @@ def peek(*operands: Info, budget: float | None = None) -> Info:
 
 
 def sample(*operands: Info) -> Sample | None:
-    """What a look at some lines of a text file suggests of a read's result."""
+    """An estimate of a read's result, from a sample of the file."""
     from foretell.io.sampling import sample_file
 
     call = _constant_call(operands)
@@ -201,7 +201,7 @@ def expected(*operands: Info) -> Info:
     sampled = None if certain.shape and not certain.is_frame else sample(*operands)
     if sampled is None:
         return certain
-    if certain.shape:  # which does not tell how long a frame's strings are
+    if certain.shape:  # the shape does not tell how long a frame's strings are
         return certain._replace(element_bytes=sampled.expected.element_bytes)
     return sampled.expected
 

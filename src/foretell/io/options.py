@@ -20,7 +20,7 @@ AS_ARRAY = "<array>"
 
 
 class Options(NamedTuple):
-    """None stands for "not stated", which leaves a reader free to guess."""
+    """The options of a read or a write. None means "not stated", so a reader may guess."""
 
     format: str | None = None
     kind: Kind | None = None
@@ -43,13 +43,13 @@ class Options(NamedTuple):
     footer: int | None = None
     labels: int | None = None
     columns: tuple[str | int, ...] | None = None
-    """Names, or numbers from 1. `cols` still counts all that the file has."""
+    """Column names, or numbers from 1. `cols` still counts all the columns in the file."""
     zero_based: bool | None = None
     sparse: bool | None = None
     description: str | None = None
     author: str | None = None
     checksum: str | None = None
-    """Of the start of the data that the `.mtd` was written for."""
+    """The checksum of the start of the data that the `.mtd` was written for."""
     stored: frozenset[str] = frozenset()
     """The fields that came from the `.mtd` file."""
 
@@ -204,13 +204,13 @@ def parse_options(given: Mapping[str, Any], where: str = "") -> Options:
 
 
 def combine(arguments: Options, stored: Options) -> Options:
-    """The arguments, with the `.mtd` file's word on what they leave out."""
+    """The arguments, with what they leave out filled in from the `.mtd` file."""
     inherited = {
         field: value
         for field, value in stored._asdict().items()
         if value is not None and getattr(arguments, field) is None
     }
-    # Programs that describe a matrix so fully may leave its zeros empty.
+    # A program that writes nnz into the `.mtd` may leave its zeros empty.
     if arguments.fill is stored.fill is None and stored.nnz is not None:
         inherited["fill"] = True
     # The stored count does not hold for a file whose gaps or columns are read in another way.

@@ -18,9 +18,9 @@ _SCRATCH_BYTES = 2**23
 
 
 def keep_scratch_memory() -> None:
-    """Once it has freed a block this large, glibc keeps the memory of one piece for the next.
+    """Frees a large block, after which glibc keeps the memory of one piece for the next.
 
-    Otherwise it hands that back to the system each time, and page faults take a third of the time.
+    Otherwise it returns that to the system each time, and page faults take a third of the time.
     """
     np.empty(_SCRATCH_BYTES, np.uint8)
 
@@ -28,7 +28,8 @@ def keep_scratch_memory() -> None:
 def ordered_map(
     function: Callable[[Piece], Result], pieces: Iterable[Piece], threads: int
 ) -> Iterator[Result]:
-    """Unlike `Executor.map`, this holds only a few pieces at a time, and their claims count."""
+    """A parallel map. Unlike `Executor.map`, it holds few pieces at a time, and passes claims
+    on."""
     if threads <= 1:
         yield from map(function, pieces)
         return

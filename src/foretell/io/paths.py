@@ -1,4 +1,4 @@
-"""Looks at a local path, or through fsspec at a URL such as s3://bucket/key."""
+"""File operations on a local path, or through fsspec on a URL such as s3://bucket/key."""
 
 from __future__ import annotations
 
@@ -21,24 +21,24 @@ def is_url(path: str) -> bool:
 
 
 def split_query(path: str) -> tuple[str, str]:
-    """A URL may end in a query, such as ?token=1, which is no part of the file's name."""
+    """Splits off a URL's query, such as ?token=1, which is not part of the file's name."""
     found = _QUERY.fullmatch(path) if is_url(path) else None
     return (found[1], found[2]) if found else (path, "")
 
 
 def is_in_bucket(name: str) -> bool:
-    """Given fsspec's name for a URL. Stores of objects have BUCKET/KEY, and no real folders."""
+    """Whether fsspec's name for a URL is BUCKET/KEY. Object stores have no real folders."""
     return not (name.startswith("/") or os.path.isabs(name))
 
 
 def absolute(path: str) -> str:
-    """Not tidied, since `link/..` is not where it seems to be."""
+    """The absolute path. It is not normalized, as that would be wrong for `link/..`."""
     return path if is_url(path) or os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 @contextmanager
 def file_system(url: str) -> Iterator[tuple[Any, str]]:
-    """fsspec's file system, and its name for the URL. Whatever that raises becomes an OSError."""
+    """fsspec's file system, and its name for the URL. Its exceptions become OSError."""
     try:
         import fsspec
     except ImportError:
@@ -85,11 +85,11 @@ def is_folder(path: str) -> bool:
 class Status(NamedTuple):
     is_folder: bool
     version: tuple[Any, ...] | None
-    """Only a file has one, and a pipe has none."""
+    """None for a folder or a pipe."""
 
 
 def status(path: str) -> Status | None:
-    """None if nothing is there. It looks only once, as each look at a URL is a request."""
+    """What is at a path, or None. It checks only once, as each check of a URL is a request."""
     if not is_url(path):
         own = version(path) if os.path.isfile(path) else None
         return Status(os.path.isdir(path), own) if os.path.exists(path) else None
@@ -113,7 +113,7 @@ def inside(folder: str, name: str) -> str:
 
 
 def version(file: str | int) -> tuple[Any, ...]:
-    """Of a path or a descriptor: its size, and then whatever else shows a change."""
+    """The size of a file, by path or descriptor, followed by whatever else shows a change."""
     if isinstance(file, str) and is_url(file):
         if not (details := _details(file)):
             raise FileNotFoundError(file)
@@ -123,12 +123,13 @@ def version(file: str | int) -> tuple[Any, ...]:
 
 
 def names_contents(version: tuple[Any, ...]) -> bool:
-    """Whether a URL's version has a tag, which unlike a time changes with every write."""
+    """Whether a URL's version has a tag, which unlike a timestamp changes with every write."""
     return any(version[1:4])
 
 
 def stamp(status: os.stat_result) -> tuple[int, ...]:
-    """Unlike a `version`, it differs for a copy that kept the size and the time of a local file."""
+    """Identifies a local file. Unlike `version`, it differs for a copy of the same size and
+    time."""
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -185,13 +186,14 @@ class _RemoteFile(io.RawIOBase):
         if not self.closed:
             super().close()
             with as_os_errors():
-                self._file.__exit__(None, None, None)  # for some, only this ends an upload
+                # For some protocols, only this ends an upload.
+                self._file.__exit__(None, None, None)
 
 
 def make_folder(path: str) -> None:
     if is_url(path):
         with file_system(path) as (system, name):
-            if not is_in_bucket(name):  # where it would only create a mistyped bucket
+            if not is_in_bucket(name):  # in a bucket, it would only create a mistyped bucket
                 system.makedirs(name, exist_ok=True)
     else:
         os.mkdir(path)

@@ -1,4 +1,4 @@
-"""Reads a value in any format, and holds it against what was claimed of it."""
+"""Reads a value in any format, and checks it against the options and the `.mtd`."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def read_value(
     store: Store | None = None,
     room: float = math.inf,
 ) -> Value:
-    """Given a store, elements come in blocks, unless there are none or they come from a pipe."""
+    """With a store, a matrix, array or frame is read in blocks, unless it is empty or piped."""
     source = Source(path, combine(arguments, load_metadata(path)), warn, threads, room)
     try:
         source.require_existence()
@@ -61,7 +61,7 @@ def peek_value(path: str, arguments: Options, room: float = math.inf) -> Info:
             return _expected(source, _actual_format(source))
         if options.stored or options.kind or options.rows is not None:
             return stated_info(options, detect_format(source) if options.format else None)
-    except ResourceError:  # even its header is too large, so nothing may look at it again
+    except ResourceError:  # even its header is too large, so it must not be read again
         raise
     except (ScriptError, OSError):
         pass
@@ -82,7 +82,7 @@ def _actual_format(source: Source) -> Format:
     if signed is stated or not (signed or stated.magic):
         return stated
     if signed is None:
-        if stated.name == "parquet":  # one without rows starts in another way
+        if stated.name == "parquet":  # a file without rows starts differently
             return stated
         raise source.fault(f'expected format "{stated.name}", but it does not start as one does')
     if (stated.name, signed.name) == ("text", "mm"):  # as in SystemDS
@@ -127,7 +127,7 @@ def _read_elements(source: Source, store: Store | None) -> Value:
 
 def _check_claims(source: Source, file_format: Format, expected: Info, value: Value) -> None:
     options, (rows, *others) = source.options, value.shape or (1,)
-    if expected.is_array:  # whose header alone settled that
+    if expected.is_array:  # its info came from the header alone
         expected = matrix_info(options.rows, options.cols)
         options = options._replace(nnz=None)
     claims = [
@@ -143,7 +143,7 @@ def _check_claims(source: Source, file_format: Format, expected: Info, value: Va
     count = non_zeros_of if isinstance(value, Blocked) else count_non_zeros
     if counted and (found := count(value)) != options.nnz:
         detail = f"{options.nnz:,} non-zeros, found {found:,}"
-        # Such a file has its size from the .mtd alone, and the elements that it lacks are zeros.
+        # Such a file gets its size only from the .mtd, and any missing elements are zeros.
         if "nnz" in options.stored and file_format.needs_metadata and not file_format.stores_zeros:
             remedy = "if the rest of the .mtd is right, remove its nnz"
             raise source.fault(f"{_contradiction(source, 'nnz', detail)}; {remedy}")
@@ -159,7 +159,7 @@ def _contradiction(source: Source, field: str, detail: str) -> str:
 
 
 def _require_own_metadata(source: Source) -> None:
-    """Refuses a `.mtd` that was left from another file."""
+    """Rejects a `.mtd` that is left over from another file."""
     options, name = source.options, metadata_path(source.path)
     if options.checksum is not None:
         if options.checksum != checksum_of(source.parts[0].head):
@@ -178,7 +178,7 @@ def _require_own_metadata(source: Source) -> None:
 
 
 def _read_frame_blocks(source: Source, file_format: Format, store: Store) -> Value:
-    """One with no elements is an ordinary frame."""
+    """Reads a frame in blocks. An empty frame is returned as an ordinary one."""
     tasks = file_format.module.frame_tasks(source, share_of(store, source.expected_bytes))
     pieces, types = run_in_order(store, [Call(_block, x) for x in tasks])
     if not any(rows * cols for rows, cols in (x.shape for x in pieces)):

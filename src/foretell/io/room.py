@@ -1,4 +1,4 @@
-"""The memory that a reader or writer may take for what it cannot cut into blocks."""
+"""The memory that a reader or writer may use for work that cannot be split into blocks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A matrix, array or frame as a writer sees it: blocks of rows, in order, as often as it asks."""
+"""A matrix, array or frame as a writer sees it: blocks of rows that can be iterated repeatedly."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ class Rows:
     ) -> None:
         self.shape = shape
         self.columns = columns
-        """For a frame, one like it with no rows."""
+        """For a frame, a table with its columns and no rows."""
         self.dtype = dtype
-        """Of an array, whose non-zeros are not counted."""
+        """The dtype if it is an array, whose non-zeros are not counted."""
         self._blocks = blocks
         self._nnz = nnz
 
@@ -51,15 +51,16 @@ class Rows:
 
     @property
     def nnz(self) -> int:
-        """It takes a pass, unless there has been one."""
+        """The number of non-zeros. Counting takes a pass, unless there has been one."""
         if self._nnz is None:
             self._nnz = sum(map(count_non_zeros, self._blocks()))
         return self._nnz
 
     def bands(self, height: int, admit: Callable[[float], None]) -> Iterator[Matrix]:
-        """Blocks of this height, but for the last. A matrix with no rows is one band.
+        """Blocks of this height, except the last. A matrix with no rows is one band.
 
-        Before a band is gathered from several blocks, `admit` is told the bytes that this takes.
+        Before a band is gathered from several blocks, `admit` is called with the bytes that it
+        needs.
         """
         held: list[Matrix] = []
         rows = 0

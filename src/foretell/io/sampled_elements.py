@@ -1,4 +1,4 @@
-"""Reads some elements of a file, for a forecast to count labels by. No result may rest on them."""
+"""Samples a file's elements, so that a forecast can count labels. No result may depend on them."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _MOST_ELEMENTS = 100_000
 
 class SampledElements(NamedTuple):
     table: Any = None
-    """Rows and columns from all over the file, in their order. Those of a text file hold text."""
+    """Rows and columns from all over the file, in order. From a text file they are strings."""
     names: Sequence[str] = ()
     places: tuple[Sequence[int], Sequence[int]] = ((), ())
     """For a sparse format, the rows and the columns of some of its entries."""
 
 
 def sample_elements(path: str, arguments: Options, side: int) -> SampledElements:
-    """It takes at most `side` columns, and at least so many rows where it sees them."""
+    """Samples at most `side` columns, and at least `side` rows if it finds that many."""
     with suppress(ScriptError, OSError, ValueError, csv.Error, zlib.error):
         if source := source_to_sample(path, arguments):
             name = detect_format(source).name

@@ -1,4 +1,4 @@
-"""Estimates the size of a file's value from a small part of it. No result may rest on it."""
+"""Estimates the size of a file's value from a small part of it. No result may depend on it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _ZERO = re.compile(r'\s*+"?[-+]?0*+[.,]?0*(?:[eE][-+]?\d+)?"?\s*')
 class Sample(NamedTuple):
     expected: Info
     limit: Info
-    """What the length of the file makes certain."""
+    """The bounds that follow from the length of the file."""
 
 
 class _Lines(NamedTuple):
@@ -81,7 +81,7 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
         x for line in data[::stride] for x in line.split(layout.sep, most_fields)[:most_fields]
     ]
     zeros = sum(bool(_ZERO.fullmatch(x) and (x.strip() or options.fill)) for x in fields)
-    # Even an empty field takes a byte, for what ends it.
+    # Even an empty field takes a byte, for its separator.
     is_packed = any(part.is_gzipped for part in source.parts)
     most = None if is_packed else (source.expected_bytes + len(source.parts)) // max(1, cols)
     density = 1 - zeros / max(1, len(fields))
@@ -89,7 +89,8 @@ def _table(source: Source, lines: _Lines) -> Sample | None:
 
 
 def _element_bytes(source: Source, lines: _Lines, cols: int) -> float:
-    """Of a frame. A field stays text, with an offset, unless a schema makes it a number."""
+    """Bytes per element of a frame. A field stays text, with an offset, unless a schema converts
+    it."""
     field = sum(len(x.encode()) for x in lines.seen) / max(1, len(lines.seen) * cols)
     is_text = "STRING" in (source.options.schema or ("STRING",))
     return max(ELEMENT_BYTES, round(field + _OFFSET_BYTES) * is_text)
@@ -118,7 +119,7 @@ _SAMPLERS = {"csv": _table, "text": _triples, "libsvm": _labelled_rows}
 
 
 def sampled_lines(source: Source) -> _Lines:
-    """Of the first part, which stands for all."""
+    """Samples the lines of the first part, which stands for all the parts."""
     part = source.parts[0]
     pieces, share = _unpacked_start(part) if part.is_gzipped else _spread_pieces(part)
     ends = [x.count(b"\n") or x.count(b"\r") for x in pieces]
@@ -131,7 +132,8 @@ def sampled_lines(source: Source) -> _Lines:
 
 
 def _spread_pieces(part: Part) -> tuple[list[bytes], float]:
-    """Pieces from all along a file, and their share of it. Wide rows get longer pieces."""
+    """Pieces from all over a file, and the fraction that they cover. Wide rows get longer
+    pieces."""
     size, length = part.stored_bytes, _PROBE_BYTES
     with part.open() as stream:
         length = max(length, 4 * len(stream.read(_MOST_UNPACKED_BYTES // 4).partition(b"\n")[0]))

@@ -1,4 +1,4 @@
-"""All that a writer is given."""
+"""Where a writer's bytes go, along with its options."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ Entries = dict[str, Any]
 class Sink(NamedTuple):
     path: str
     stream: BinaryIO
-    """It may be unable to seek."""
+    """It may not be seekable."""
     options: Options
     threads: int
     room: float = math.inf
-    """Bytes: see `foretell.io.room`."""
+    """The bytes of memory that the writer may use: see `foretell.io.room`."""

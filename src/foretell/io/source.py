@@ -33,12 +33,12 @@ class Part:
     ) -> None:
         self.name = name
         self.partition = partition
-        """The folders named COLUMN=VALUE that it lies in, below the path that is read."""
+        """The folders named COLUMN=VALUE that contain it, below the path that is read."""
         self._location = paths.absolute(name)
         self._piped: bytes | None = None
         self._is_away = False
         self._version = version or (None,)
-        if self._version[0] is None:  # a server too may not say how much it will send
+        if self._version[0] is None:  # a pipe, or a server that does not say how much it will send
             with paths.open_file(name) as pipe:
                 self._piped = pipe.read()
 
@@ -66,7 +66,7 @@ class Part:
             ) from None
 
     def _require_same(self) -> None:
-        if not self._is_away:  # a worker has just looked
+        if not self._is_away:  # a worker has just checked
             self.require_unchanged(self._location)
 
     @cached_property
@@ -117,7 +117,7 @@ class Part:
 
 
 class _Unpacked(io.RawIOBase):
-    """Refuses gzip data as soon as it has grown out of all proportion."""
+    """Decompresses gzip data, and stops as soon as it has expanded implausibly."""
 
     def __init__(self, part: Part, packed: BinaryIO, unpacked: io.BufferedIOBase) -> None:
         self._part, self._packed, self._unpacked = part, packed, unpacked
@@ -146,7 +146,7 @@ def _ignore(warning: str) -> None:
 
 
 class Source:
-    """All that a reader is given."""
+    """Where a reader's bytes come from, along with its options."""
 
     def __init__(
         self,
@@ -161,10 +161,10 @@ class Source:
         self.warn = warn
         self.threads = threads
         self.room = room
-        """Bytes: see `foretell.io.room`."""
+        """The bytes of memory that the reader may use: see `foretell.io.room`."""
 
     def for_tasks(self, threads: int = 1) -> Source:
-        """A copy that can be pickled. It has no parts, and keeps its warnings to itself."""
+        """A copy that can be pickled. It does not carry the parts, and drops its warnings."""
         copy = Source(self.path, self.options, threads=threads, room=self.room)
         copy.expected_bytes = self.expected_bytes
         return copy
@@ -175,12 +175,13 @@ class Source:
 
     @property
     def is_on_disk(self) -> bool:
-        """Whether looking into it is possible, and takes nothing from a later reader."""
+        """Whether it is a file or folder, which unlike a pipe can be inspected before it is
+        read."""
         return self._status is not None and (self._status.is_folder or bool(self._status.version))
 
     @cached_property
     def parts(self) -> list[Part]:
-        """At least one. Empty files are left out of a folder that has others."""
+        """The files to read: at least one. Empty files are left out if a folder has others."""
         self.require_existence()
         if self._status is not None and not self._status.is_folder:
             return [Part(self.path, self._status.version)]
@@ -236,7 +237,7 @@ def _numbers_in_order(name: str) -> list[str]:
 
 
 def quoted(text: str | bytes, width: int = 40) -> str:
-    """A piece of a file, fit for a message."""
+    """A piece of a file, quoted and shortened for a message."""
     shown = text[: width + 1].decode(errors="replace") if isinstance(text, bytes) else text
     shown = shown if len(shown) <= width else shown[:width] + "..."
     return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in shown) + '"'

@@ -14,11 +14,11 @@ from foretell.ops.values import Sparse
 from foretell.support.lazy import np, sp
 
 _LONGEST_AS_A_LIST = 64
-"""Python looks through so few indices sooner than NumPy starts."""
+"""Python checks this few indices in less time than a NumPy call takes."""
 
 
 def check_sparse(matrix: Any) -> None:
-    """Raises a ValueError that names the fault. It reads each index once, and changes nothing.
+    """Raises a ValueError that says what is wrong. It reads each index once, and changes nothing.
 
     Unsorted and repeated entries are valid.
     """
@@ -55,7 +55,7 @@ def check_sparse(matrix: Any) -> None:
 
 
 def canonical_csr(matrix: Any) -> Sparse:
-    """A checked matrix as kernels take it. It shares the arrays that are already in that form."""
+    """A checked matrix in the form that kernels take. Arrays already in that form are shared."""
     given = matrix.tocsr()
     arrays = [
         np.require(x, requirements=("C", "A")) for x in (given.data, given.indices, given.indptr)

@@ -1,4 +1,4 @@
-"""Puts an output in place at a URL, as `destination` does on a disk."""
+"""Replaces an output at a URL, as `destination` does on a disk."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Upload(ExitStack):
             self.callback(_discard, folder)
 
     def commit(self, metadata: bytes | None) -> None:
-        """The old `.mtd` goes first and the new one comes last: none describes the wrong data."""
+        """The old `.mtd` is removed first and the new one added last, so neither is ever wrong."""
         beside, is_list = metadata_path(self._url), paths.is_folder(self.draft)
         if is_list and paths.exists(self._url):
             raise ScriptError(f"cannot write a list to {self._url}: a file is there; remove it")
@@ -48,7 +48,7 @@ class Upload(ExitStack):
                     undo.callback(_put, beside, stream.read())
                 try:
                     paths.remove(beside)
-                except PermissionError:  # leave to write is not always leave to delete
+                except PermissionError:  # permission to write does not imply permission to delete
                     _put(beside, metadata_bytes({}))
             self._move(is_list)
             undo.pop_all()

@@ -1,4 +1,4 @@
-"""A file from which ranges are read for as long as a matrix lives."""
+"""A file that a blocked matrix reads its rows from, for as long as the matrix lives."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from foretell.support.lazy import np
 
 
 class HeldFile:
-    """Here it stays open, so that it outlasts a `write` to its path. A worker opens it anew."""
+    """Stays open in this process, so that it survives a `write` to its path. A worker reopens
+    it."""
 
     def __init__(self, part: Part, keeps_open: bool = True) -> None:
         self._part = part
@@ -27,7 +28,7 @@ class HeldFile:
         return HeldFile, (self._part, False)
 
     def arrays(self, dtype: Any, offsets: range, count: int) -> Any:
-        """A row of `count` numbers from each offset. It may be read-only."""
+        """A row of `count` numbers from each offset. The result may be read-only."""
         if self._descriptor is not None:
             self._part.require_unchanged(self._descriptor)
             return _from_disk(self._descriptor, dtype, offsets, count)
@@ -46,7 +47,7 @@ def _from_disk(descriptor: int, dtype: Any, offsets: range, count: int) -> Any:
         return mapped(descriptor, offsets[0], dtype, count)[None]
     table = np.empty((len(offsets), count), dtype)
     for row, offset in zip(table, offsets, strict=True):
-        # A mapping for each short stretch costs more than a copy.
+        # A memory map for each short range costs more than a copy.
         if not (hasattr(os, "preadv") and os.preadv(descriptor, [row], offset) == row.nbytes):
             row[:] = mapped(descriptor, offset, dtype, count)
     return table

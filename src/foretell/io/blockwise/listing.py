@@ -1,6 +1,6 @@
-"""Turns elements in any order into blocks of rows, with only a share of them in memory at a time.
+"""Turns elements in any order into blocks of rows, with only some of them in memory at a time.
 
-Each task sorts its elements by row and keeps them. A block then takes a stretch from each of those.
+Each task sorts its elements by row and stores them. A block then takes a slice from each table.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Summary(NamedTuple):
     elements: int
     last_col: int
     sampled_rows: Any
-    """Evenly spread, and ending with the last."""
+    """The rows of evenly spaced elements, ending with the last."""
 
 
 class Assembly(NamedTuple):
@@ -47,7 +47,7 @@ class Assembly(NamedTuple):
     prepare: Callable[[Source, Elements], Elements] | None = None
 
     def block(self, rows: range, *tables: Dense) -> tuple[Matrix, list[str]]:
-        """With its warnings."""
+        """The block for these rows, and its warnings."""
         warnings: list[str] = []
         source = Source(self.source.path, self.source.options, warnings.append)
         elements = join_elements([elements_of(x) for x in tables])
@@ -65,7 +65,7 @@ class Assembly(NamedTuple):
 
 
 def table_of(elements: Elements) -> Dense:
-    """A line for each element, in order of rows. Doubles hold the indexes exactly."""
+    """A table of row, column and value, sorted by row. Doubles hold the indexes exactly."""
     table = np.empty((len(elements.values), 3))
     is_sorted = not (elements.rows[1:] < elements.rows[:-1]).any()
     order = slice(None) if is_sorted else np.argsort(elements.rows, kind="stable")
@@ -86,7 +86,7 @@ def _listed(produce: Callable[..., Elements], *arguments: Any) -> tuple[Dense, S
 
 
 class Listing:
-    """All the elements of a file. A negative column marks one that `prepare` is to deal with."""
+    """All the elements of a file. A negative column marks one that `prepare` must handle."""
 
     def __init__(self, store: Store, tasks: Sequence[Call]) -> None:
         """Each task gives Elements."""
@@ -97,7 +97,7 @@ class Listing:
         ]
         summaries = [x for _, x in self._tables]
         self.count = sum(x.elements for x in summaries)
-        """Of the elements that are not marked."""
+        """The number of elements that are not marked."""
         self.last_row = max((int(x.sampled_rows[-1]) for x in summaries), default=-1)
         self.last_col = max((x.last_col for x in summaries), default=-1)
 
@@ -127,7 +127,7 @@ class Listing:
         return matrix_of(self._store, pieces, cols)
 
     def _cuts(self, rows: int, row_bytes: int, count: int) -> list[int]:
-        """So that no block has too many rows, or too many elements."""
+        """The block boundaries, such that no block has too many rows or too many elements."""
         cuts = {0, rows}
         if self._tables:
             sampled = np.concatenate([x.sampled_rows for _, x in self._tables])
@@ -141,7 +141,7 @@ class Listing:
         return [0, *[x.stop for x in cut_up(sorted(cuts), most_rows)]]
 
     def _stretches(self, cuts: Sequence[int]) -> list[list[Thunk]]:
-        """For each block, its share of each table that has some."""
+        """For each block, its slice of each table that has elements for it."""
         store, edges = self._store, np.array(cuts)
         found = gathered(store, [Call(_shares, whole(x), edges) for x, _ in self._tables])
         shares = [
@@ -151,7 +151,7 @@ class Listing:
         ]
         thunks = [x for _, x in shares]
         if store.is_remote and len(shares) > 2 * (len(cuts) + len(found)):
-            # Cut apart where they lie, or each block's worker would fetch every whole table.
+            # Slice the tables where they are, or each block's worker would fetch every whole table.
             (cut,) = store.run([Call(one_result, Call(np.array, x)) for x in thunks], [KEEP])
             thunks = [whole(x) for x in cut]
         stretches: list[list[Thunk]] = [[] for _ in cuts[1:]]
@@ -167,7 +167,8 @@ def _shares(table: Dense, cuts: Any) -> Any:
 
 
 def column_by_column(vector: Blocked, place: Callable[[Dense, int], Elements]) -> Listing:
-    """`place` takes some of the values, and the position of the first."""
+    """Lists the values of a column-major file. `place` takes some, and the position of the
+    first."""
     most = share_of(vector.store, vector.shape[0] * BYTES_FOR_AN_ELEMENT) // BYTES_FOR_AN_ELEMENT
     ranges = cut_up(vector.cuts, max(1, int(most)))
     return Listing(

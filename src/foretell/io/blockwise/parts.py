@@ -1,4 +1,4 @@
-"""Writing on a cluster: each task leaves a part beside the draft, and one task joins them."""
+"""Writing on a cluster: each task writes a part next to the draft, and one task joins them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class _Parts(NamedTuple):
     draft: str
     options: Options
     write_rows: RowWriter | None
-    """Without one, a part holds the block's arrays."""
+    """If None, a part holds the block's raw arrays."""
 
     def name(self, first_row: int) -> str:
         return f"{self.draft}.{first_row}"
@@ -46,7 +46,7 @@ class _Parts(NamedTuple):
                     "each worker must be able to write there"
                 )
             yield
-            if not paths.exists(self.marker):  # the write was given up meanwhile
+            if not paths.exists(self.marker):  # the write was abandoned meanwhile
                 paths.remove(name)
         except OSError as error:
             reason = error.strerror or error

@@ -1,4 +1,4 @@
-"""Runs the tasks of a reader, so that they report what one pass through the file would."""
+"""Runs a reader's tasks so that they report the same errors as one pass through the file."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ _TASKS_IF_FORCED = 6
 
 
 def run_in_order(store: Store, tasks: Sequence[Call]) -> tuple[list[Piece], list[Any]]:
-    """Each task gives a block to keep and a note. Of several faults, the first is raised."""
+    """Each task gives a block to store and a note to return. The earliest task's error is
+    raised."""
     if not tasks:
         return [], []
     if store.is_remote:
@@ -55,7 +56,7 @@ def matrix_of(store: Store, pieces: Sequence[Piece], cols: int) -> Blocked | Mat
 
 
 def stored_as_part(block: Matrix, all_rows: int) -> Matrix:
-    """Dense or sparse, as suits a matrix of `all_rows` such rows."""
+    """The block in the format (dense or CSR) that suits a matrix of `all_rows` such rows."""
     nnz = count_non_zeros(block) * all_rows / max(1, block.shape[0])
     return sp.csr_array(block) if prefers_sparse(all_rows, block.shape[1], nnz) else dense(block)
 
@@ -66,19 +67,19 @@ def non_zeros_of(matrix: Blocked) -> int:
 
 
 def share_of(store: Store, total_bytes: float) -> float:
-    """What one task takes. Where the user asks for blocks, even a small file is cut up."""
+    """The bytes for one task. If the user asks for blocks, even a small file is split."""
     capacity = store.capacity
     fewest = max(capacity.slots, _TASKS_IF_FORCED if capacity.block_rows else 1)
     return min(capacity.block_bytes, total_bytes / fewest + 1)
 
 
 def task_source(source: Source, store: Store) -> Source:
-    """A worker's threads are busy with other tasks."""
+    """The source to give a task. On a worker it gets one thread, as the others run other tasks."""
     return source.for_tasks(1 if store.is_remote else source.threads)
 
 
 def runs(weights: Iterable[float], most: float) -> Iterator[slice]:
-    """Cuts a sequence where a run would weigh too much. An item is never cut."""
+    """Splits a sequence into runs that weigh at most `most`. A heavier item is a run by itself."""
     start, stop, total = 0, 0, 0.0
     for weight in weights:
         if stop > start and total + weight > most:
@@ -90,9 +91,10 @@ def runs(weights: Iterable[float], most: float) -> Iterator[slice]:
 
 
 class Resumable(Generic[Item]):
-    """Items that can be had only from the start, as from gzip.
+    """Items that can only be read from the start, as from gzip.
 
-    In one process each task goes on from where the last stopped. A worker starts anew.
+    In one process, each task continues where the last one stopped. A worker starts from the
+    beginning.
     """
 
     def __init__(self, produce: Callable[..., Iterator[Item]], *arguments: Any) -> None:

@@ -44,7 +44,7 @@ from foretell.support.lazy import np
 _COLON = ord(":")
 _QUERY = re.compile(rb"^([ \t]*[^\s:]+)[ \t]+qid:-?\d+(?!\S)", re.MULTILINE)
 _BYTES_TO_PARSE_A_CHARACTER = 8
-_BYTES_FOR_A_CHARACTER = 4  # an element takes about six at the least
+_BYTES_FOR_A_CHARACTER = 4  # an element takes at least about six characters
 
 
 class _Rows(NamedTuple):
@@ -80,7 +80,7 @@ def read_matrix(source: Source) -> Matrix:
 
 
 def _parsed(source: Source, chunks: Iterator[Chunk]) -> tuple[Elements, _Extent]:
-    """The elements end with the labels, in column -1."""
+    """Parses the chunks. The labels come last among the elements, in column -1."""
     pieces, labels, rows = [], [np.zeros(0)], 0
     for block in parse_chunks(source, map(_claimed, chunks), partial(_parse, source.options)):
         pieces.append(block.features._replace(rows=as_indexes(block.features.rows + rows)))
@@ -163,7 +163,7 @@ def _parse(options: Options, chunk: Chunk, with_arrow: bool) -> _Rows:
     is_standard = options.sep in (None, " ") and options.index_sep in (None, ":")
     if not is_standard or b"," in text or b"#" in text:
         text = _in_standard_form(text, options)
-    if b"qid:" in text:  # the query that a row belongs to is no feature
+    if b"qid:" in text:  # the query that a row belongs to is not a feature
         text = _QUERY.sub(rb"\1", text)
     fields = split_words(text, b":")
     counts = fields.per_line()

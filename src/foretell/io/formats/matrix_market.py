@@ -46,8 +46,7 @@ class _Header(NamedTuple):
     is_array: bool
     has_values: bool
     mirror_sign: int
-    """What an element is multiplied by on the other side of the diagonal; 0 if it is not
-    mirrored."""
+    """The factor for an element's mirror image across the diagonal, or 0 if there is none."""
     rows: int
     cols: int
     entries: int
@@ -123,7 +122,7 @@ def read_matrix(source: Source) -> Matrix:
 
 
 def _with_mirrors(header: _Header, elements: Elements) -> Elements:
-    """A mirror image is marked by the complement of its column."""
+    """Adds the elements' mirror images, each marked by the complement of its column."""
     if not header.mirror_sign:
         return elements
     rows, cols, values = elements
@@ -135,7 +134,7 @@ def _with_mirrors(header: _Header, elements: Elements) -> Elements:
 
 
 def _without_marks(source: Source, elements: Elements) -> Elements:
-    """Mirroring an element that is there already would double it, so that is refused."""
+    """Unmarks the mirror images. One that is also listed would be doubled, so that is an error."""
     claim(sum(x.nbytes for x in elements))
     is_image = elements.cols < 0
     rows, cols = elements.rows, np.where(is_image, ~elements.cols, elements.cols)

@@ -34,7 +34,7 @@ class ArrayHeader(NamedTuple):
 
 
 def array_header(source: Source, stream: Any, kinds: str = "biuf") -> ArrayHeader:
-    """`kinds` are the NumPy kinds of type to accept, where a matrix is wanted."""
+    """Reads and checks a header. `kinds` are the dtype kinds to accept for a matrix."""
     formats = np.lib.format
     try:
         is_first_version = formats.read_magic(stream) == (1, 0)
@@ -67,13 +67,13 @@ def _checked_for_array(source: Source, header: ArrayHeader) -> ArrayHeader:
 
 
 def is_matrix(header: ArrayHeader) -> bool:
-    """Whether lazy arrays read it as one. A longer float than float64 is rounded to that."""
+    """Whether lazy arrays read it as a matrix. A float longer than float64 is rounded."""
     is_double = header.dtype.kind == "f" and header.dtype.itemsize >= ELEMENT_BYTES
     return is_double and len(header.shape) <= 2
 
 
 def matrix_shape(header: ArrayHeader) -> tuple[int, int]:
-    """Its first axis, and the rest. A vector is a column."""
+    """The length of the first axis, and the product of the others. A vector is a column."""
     rows, *others = header.shape or (1,)
     return rows, math.prod(others)
 
@@ -87,7 +87,7 @@ def value_info(source: Source, header: ArrayHeader) -> Info:
 
 
 def as_block(elements: Any, info: Info) -> Value:
-    """Rows of the value with that info, from their elements as the file has them."""
+    """A block of the value with that info, from its elements as the file stores them."""
     if info.lengths and info.is_array:
         return ArrayValue(np.require(elements, info.dtype, "A").reshape(-1, *info.lengths[1:]))
     with np.errstate(all="ignore"):
@@ -125,5 +125,5 @@ def array_as_matrix(source: Source, stream: Any) -> Dense:
     header = array_header(source, stream)
     with np.errstate(all="ignore"):
         values = dense(array_values(source, stream, header))
-    # No needless view, so that an operator may write over it.
+    # Avoid a needless view, so that an operator may overwrite the result.
     return values if len(header.shape) == 2 else values.reshape(matrix_shape(header))

@@ -47,7 +47,7 @@ def stretch(values: Resumable[Any], at: int) -> Any:
 
 
 def streamed_array(source: Source, store: Store, opener: Opener) -> Value:
-    """It must not be empty, and only a matrix may be in Fortran order."""
+    """Reads an array in blocks. It must not be empty, and only a matrix may be in Fortran order."""
     with opener() as stream:
         header = array_header(source, stream)
     rows, cols = matrix_shape(header)
@@ -57,7 +57,7 @@ def streamed_array(source: Source, store: Store, opener: Opener) -> Value:
     values = Resumable(stretches, source.for_tasks(), opener, "biuf", at_once)
     pieces: list[Any] = []
     count, batch = -(-rows * cols // at_once), 64
-    # In growing batches, so that a damaged header cannot ask for tasks without end.
+    # In growing batches, so that a damaged header cannot ask for unlimited tasks.
     while len(pieces) < count:
         more = range(len(pieces), min(count, 2 * len(pieces) + batch))
         pieces += run_in_order(store, [Call(_rows, values, at, info) for at in more])[0]

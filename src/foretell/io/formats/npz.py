@@ -53,7 +53,7 @@ class _Archive:
             raise source.fault(f"expected a zip of one array or sparse matrix, found {found:.80}")
 
     def require_room_for(self, members: Iterable[str]) -> None:
-        """With a copy, as the entries are checked or put in order."""
+        """Requires room for the members and a copy, as the entries are checked or sorted."""
         size = sum(self.files.getinfo(x).file_size for x in members)
         require_memory(2 * size, self.source.room, f"{self.source.path}: unpacking it")
 
@@ -140,7 +140,7 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
         is_plain &= starts.shape == (shape[axis] + 1,) and (starts[0], starts[-1]) == (0, count)
         is_plain = is_plain and not (starts[1:] < starts[:-1]).any()
     if not (names and is_plain and count and width == 1):
-        return read_matrix(source)  # which knows the rare forms, and says what is damaged
+        return read_matrix(source)  # it handles the rare forms, and reports damage
     at_once = max(1, int(share_of(store, count * BYTES_FOR_AN_ELEMENT) / BYTES_FOR_AN_ELEMENT))
     vectors = [
         Resumable(stretches, shared, partial(member, f"{name}.npy"), kinds, at_once)
@@ -154,7 +154,8 @@ def read_blocks(source: Source, store: Store) -> Blocked | Matrix:
 
 
 def _lines_of(starts: Any, first: int, stop: int) -> tuple[int, Any]:
-    """The row or column of entry `first`, and how many of these entries it and the next have."""
+    """The row or column of entry `first`, and how many of these entries each line from there
+    has."""
     low, high = np.searchsorted(starts, [first, stop - 1], side="right") - 1
     return int(low), np.diff(np.clip(starts[low : high + 2].astype(np.int64), first, stop))
 

@@ -46,8 +46,8 @@ def write_matrix(matrix: Rows, sink: Sink) -> Entries:
 
 
 def _pieces(matrix: Rows) -> Iterator[Sparse]:
-    """SciPy converts dense elements by way of their coordinates, so it gets a few rows at a
-    time."""
+    """The matrix as CSR blocks. SciPy converts dense rows through coordinates, so it gets few at
+    once."""
     for block in matrix.blocks():
         if is_sparse(block):
             yield block

@@ -1,1 +1,1 @@
-"""What the text formats share: lines, fields and the spelling of numbers."""
+"""What the text formats share: lines, fields and the formatting of numbers."""

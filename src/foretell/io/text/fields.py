@@ -18,7 +18,7 @@ Parsed = TypeVar("Parsed")
 
 
 _FIELDS_AT_ONCE = 2**11
-"""As Python's objects, a field takes about 150 bytes, far more than its characters claim."""
+"""As a Python object, a field takes about 150 bytes, far more than is claimed for its text."""
 
 NEWLINE = ord("\n")
 
@@ -44,11 +44,11 @@ class Fields(NamedTuple):
         return np.diff(np.searchsorted(self.starts, line_ends, side="right"), prepend=0)
 
     def line_of(self, position: int) -> int:
-        """Counted from 0."""
+        """The line of a field, counted from 0."""
         return self.text.count(b"\n", 0, self.starts[position])
 
     def unpadded(self) -> Fields | None:
-        """Without blanks at either end, and then a pair of quotes. None if other quotes remain."""
+        """The fields without surrounding blanks and quotes, or None if other quotes remain."""
         codes, starts, ends = self.codes, self.starts.copy(), self.ends.copy()
         for edges, inward, inside in ((starts, 1, 0), (ends, -1, -1)):
             padded = np.arange(len(starts))
@@ -76,7 +76,7 @@ class Fields(NamedTuple):
         return found
 
     def numbers(self, with_arrow: bool) -> Dense | None:
-        """None unless every field is a plain number."""
+        """The fields as numbers, or None unless every field is a plain number."""
         with_arrow = with_arrow and b"(" not in self.text  # Arrow takes nan(anything)
         with suppress(ValueError):
             return self._by_arrow() if with_arrow and len(self.starts) else self._by_python()
@@ -107,7 +107,7 @@ class Fields(NamedTuple):
 
 
 def split_at(text: bytes, separator: int) -> Fields:
-    """Each separator and each line end closes a field, which may be empty."""
+    """Splits text at each separator and each line end. A field may be empty."""
     codes = np.frombuffer(text, np.uint8)
     closes = codes == separator
     closes |= codes == NEWLINE
@@ -119,7 +119,7 @@ def split_at(text: bytes, separator: int) -> Fields:
 
 
 def split_words(text: bytes, separators: bytes = b"") -> Fields:
-    """Runs of anything but blanks, line ends and these separators."""
+    """Splits text at runs of blanks, line ends and these separators."""
     codes = np.frombuffer(text, np.uint8)
     is_gap = np.ones(len(codes) + 1, bool)
     np.equal(codes, NEWLINE, out=is_gap[1:])
@@ -131,7 +131,7 @@ def split_words(text: bytes, separators: bytes = b"") -> Fields:
 
 
 def slices_of_line(line: bytes, separator: bytes) -> Iterator[bytes]:
-    """A long line as short ones, each of which ends where a separator was."""
+    """Splits a long line at separators into shorter lines."""
     start = 0
     while (stop := line.find(separator, start + CHUNK_BYTES)) >= 0:
         yield line[start:stop] + b"\n"

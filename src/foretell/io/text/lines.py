@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
     line_count: int
     text: bytes
     raw: bytes
-    """With the line ends that the file has."""
+    """The same lines with the file's own line ends."""
 
     def lines(self) -> list[str]:
         return self.text.decode(errors="replace").split("\n")[:-1]
@@ -116,7 +116,7 @@ def within(chunks: Iterable[Chunk], start: int, stop: int = sys.maxsize) -> Iter
 def part_chunks(
     part: Part, encoding: str | None, skip: int = 0, at_once: int | None = None
 ) -> Iterator[Chunk]:
-    """From after the first `skip` lines."""
+    """The chunks of a part, after its first `skip` lines."""
     return within(numbered_chunks(part, utf8_blocks(part, encoding, at_once), 1), skip + 1)
 
 

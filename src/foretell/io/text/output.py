@@ -1,4 +1,4 @@
-"""Many numbers as text at once, spelled as `print` spells them."""
+"""Formats many numbers as text at once, as `print` formats them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SMALLEST_EXPONENT = -324
 
 
 class Numbers(NamedTuple):
-    """A stretch of a file: each value in its style, followed by its ending."""
+    """A piece of a file to write: each value in its style, followed by its ending."""
 
     values: Dense
     styles: Any

@@ -1,4 +1,4 @@
-"""Text as runs of lines that tasks can parse apart. A first pass numbers the lines."""
+"""Splits text into runs of lines that tasks can parse separately. A first pass counts the lines."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class _Mark(NamedTuple):
 
     start: int
     stop: int
-    """In bytes if the part can be entered anywhere, and otherwise in chunks."""
+    """Offsets in bytes if the part is seekable, and otherwise in chunks."""
     line_count: int
     size: int
 
@@ -65,7 +65,8 @@ class Span(NamedTuple):
 def spans_of(
     source: Source, store: Store, *, per_line: float = 0, per_byte: float = 0
 ) -> list[Span]:
-    """Each fills about a block, given the bytes that parsing makes of a line or of a byte."""
+    """Spans that each fill about a block, given the bytes that parsing makes per line or per
+    byte."""
     encoding, total = source.options.encoding, source.expected_bytes
     stride = max(_FEWEST_BYTES_COUNTED, total // store.capacity.slots + 1)
     if store.capacity.block_rows:
@@ -89,7 +90,7 @@ def spans_of(
 
 
 def spans_in_order(source: Source, chunker: Chunker, per_line: float, most: float) -> list[Span]:
-    """By one pass in this process. They end only where the chunks of `chunker` do."""
+    """Finds spans in one pass in this process. They end only where the chunks of `chunker` do."""
     marks = {x: _marks_in_order(x, source.options.encoding, chunker) for x in source.parts}
     weights = {part: [x.line_count * per_line + x.size for x in marks[part]] for part in marks}
     return _spans(source, marks, weights, most, chunker)
@@ -129,7 +130,7 @@ def _marks_in_order(part: Part, encoding: str | None, chunker: Chunker) -> list[
 
 
 def _marks(part: Part, start: int, stop: int, at_once: int) -> list[_Mark]:
-    """Of the lines that start in a range of bytes."""
+    """The marks of the lines that start in a range of bytes."""
     size, marks = part.stored_bytes, []
     with part.open() as stream:
         if start:

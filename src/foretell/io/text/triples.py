@@ -45,7 +45,7 @@ def lines_of_numbers(chunk: Chunk, width: int, with_arrow: bool) -> tuple[Dense,
     """A row for each line that is not blank or a comment."""
     text = chunk.text
     text = _COMMENT_LINE.sub(b"", text) if b"%" in text or b"#" in text else text
-    with suppress(ScriptError):  # which is rare, so the usual file is not searched for them
+    with suppress(ScriptError):  # Fortran's exponents are rare, so try without first
         return _table(chunk, split_words(text), width, with_arrow)
     plain = _FORTRAN_EXPONENT.sub(rb"\1e", _BLANK_FOR_PLUS.sub(rb"\1+", text))
     return _table(chunk, split_words(plain), width, with_arrow)

@@ -29,12 +29,12 @@ from foretell.ops.values import Matrix
 
 class _Found(NamedTuple):
     block: Block
-    """Its body holds no bytes, and tells only where they are."""
+    """The block's body holds no bytes, only their offset."""
     size: int
 
 
 class _Share(NamedTuple):
-    """Some rows of a block, which as a whole may be too much for a task."""
+    """Some rows of a block, as the whole block may be too large for a task."""
 
     found: _Found
     corner: Pair
@@ -68,7 +68,7 @@ def _find(part: Part) -> list[_Found]:
     for block in part_blocks(part):
         body = block.body
         if block.is_empty == bool(body.left):
-            content_of(block)  # which says what is wrong
+            content_of(block)  # raises the right error
         place = Cursor(part, body.offset + body.at, b"")
         found.append(_Found(block._replace(body=place), body.left))
     return found

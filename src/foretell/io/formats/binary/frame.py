@@ -180,7 +180,7 @@ def _column(record: Cursor, rows: int, *, is_nested: bool = False) -> Any:
 
 
 def _string(record: Cursor) -> str:
-    """In Java's modified UTF-8: two bytes for NUL, and surrogate pairs."""
+    """Reads a string in Java's modified UTF-8: two bytes for NUL, and surrogate pairs."""
     content = record.take(*record.numbers("H"))
     if content.isascii():
         return content.decode()
@@ -214,7 +214,7 @@ def write_frame_blocks(tables: Iterable[Value], sink: Sink) -> Entries:
 
 
 def _in_full_blocks(tables: Iterable[Value]) -> Iterator[Value]:
-    """But for the last. A frame with no rows is one block."""
+    """Regroups the tables into full blocks, except the last. A frame with no rows is one block."""
     rest, is_first = None, True
     for table in tables:
         rest = table if rest is None else pa.concat_tables([rest, table])

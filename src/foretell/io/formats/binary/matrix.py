@@ -44,7 +44,7 @@ Pair = tuple[int, int]
 
 class Block(NamedTuple):
     place: Pair
-    """In the grid, from 1."""
+    """The block's row and column in the grid, from 1."""
     shape: Pair
     kind: int
     body: Cursor
@@ -78,7 +78,7 @@ def _blocks(source: Source) -> Iterator[Block]:
 
 
 def grid(source: Source, blocks: Iterable[Block]) -> tuple[Pair, Pair]:
-    """The matrix's shape and that of a full block. If not stated, they take a pass of their own."""
+    """The shapes of the matrix and of a full block. Unless stated, they take an extra pass."""
     options = source.options
     edges = options.rows_in_block or _BLOCK_EDGE, options.cols_in_block or _BLOCK_EDGE
     if options.rows is not None and options.cols is not None:

@@ -26,7 +26,7 @@ class Classes(NamedTuple):
 
 
 class Cursor:
-    """Takes values from some bytes of a file, and refuses to pass their end."""
+    """Reads values from some bytes of a file, and raises an error at their end."""
 
     def __init__(self, part: Part, offset: int, content: bytes) -> None:
         self.part = part
@@ -81,7 +81,7 @@ def read_file_header(part: Part) -> tuple[Classes, bytes, int]:
 
 
 def read_records(source: Source, classes: Classes) -> Iterator[Cursor]:
-    """Each holds a key and then its value."""
+    """The records of all parts. Each holds a key and then its value."""
     for part in source.parts:
         yield from part_records(part, classes)
 
@@ -109,7 +109,7 @@ def part_records(part: Part, classes: Classes) -> Iterator[Cursor]:
 
 
 def read_at_most(stream: BinaryIO, count: int) -> bytes:
-    """In pieces, so that a damaged length allocates no more than the file holds."""
+    """Reads in pieces, so that a damaged length allocates no more than the file holds."""
     pieces = []
     while count > 0 and (piece := stream.read(min(count, _LARGEST_READ))):
         pieces.append(piece)

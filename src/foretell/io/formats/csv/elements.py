@@ -25,7 +25,7 @@ from foretell.ops.values import Dense
 from foretell.support.lazy import np
 
 Guesses = dict[str, str]
-"""Each with the place where it was first made."""
+"""The warning for each guess, with the place where it was first made."""
 
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
@@ -36,7 +36,7 @@ _NO_VALUES = "lines without values are skipped; to keep them, pass rows or fill=
 
 
 class Parser:
-    """Takes a chunk all at once if it can, and otherwise field by field, with the same result."""
+    """Parses a chunk all at once if it can, and otherwise field by field, with the same result."""
 
     def __init__(self, source: Source, layout: Layout, line_count: int) -> None:
         options = source.options
@@ -82,7 +82,7 @@ class Parser:
         return None if values is None else values.reshape(chunk.line_count, -1)
 
     def _split(self, text: bytes, width: int | None = None) -> Fields | None:
-        """None if a line has the wrong number of fields, or quotes may hide a separator."""
+        """The fields, or None if a line has the wrong number or quotes may hide a separator."""
         if self.layout.sep is None:
             fields = split_words(text)
         else:
@@ -93,7 +93,7 @@ class Parser:
         return fields.unpadded() if b" " in text or b'"' in text else fields
 
     def _in_slices(self, chunk: Chunk, with_arrow: bool, guesses: Guesses) -> Dense | None:
-        """For lines so long that their offsets would take more memory than the matrix."""
+        """Parses lines so long that their offsets would take more memory than the matrix."""
         layout = self.layout
         rows = np.empty((chunk.line_count, len(layout.data)))
         lines = chunk.text.splitlines(keepends=True) if chunk.line_count > 1 else [chunk.text]
@@ -161,7 +161,7 @@ class Parser:
         return np.array(values, np.float64).reshape(-1, len(self.layout.chosen)), guesses
 
     def _row(self, record: Record, guesses: list[str]) -> list[float]:
-        """The values of a line; none for one that is skipped."""
+        """The values of a line, or an empty list if it is skipped."""
         layout, fields = self.layout, record.fields or [""]
         if record.is_blank and layout.width > 1:
             return []

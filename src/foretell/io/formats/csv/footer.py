@@ -23,7 +23,7 @@ _MAYBE_TOTAL = re.compile(r"|all|overall|(?:grand )?totals?\b.*", re.IGNORECASE)
 
 
 def footer_lines(source: Source, layout: Layout) -> int:
-    """How many lines at the end of the last part are no data."""
+    """How many lines at the end of the last part are not data."""
     options, part = source.options, source.parts[-1]
     is_plain_column = layout.width < 2 and not layout.refuses_blank_lines
     if options.footer is not None or options.rows is not None or is_plain_column:
@@ -44,7 +44,7 @@ def footer_lines(source: Source, layout: Layout) -> int:
     named = [(x[1], row) for row in rows if (x := _label(source, row.fields))]
     named = [(label, row) for label, row in named if _TOTAL.fullmatch(label)]
     for label, row in named:
-        if len(named) == 1 or label.lower().startswith(("sub", "grand")):  # it is no category
+        if len(named) == 1 or label.lower().startswith(("sub", "grand")):  # it is not a category
             raise _undecided(source, row.fields)
     if count := len(lines) - cut:
         source.warn(
@@ -55,7 +55,7 @@ def footer_lines(source: Source, layout: Layout) -> int:
 
 
 def _tail(part: Part, encoding: str | None) -> tuple[list[bytes], bool]:
-    """The last lines, and whether they are all."""
+    """The last lines, and whether they are the whole file."""
     if can_enter(part, encoding) and part.stored_bytes >= _TAIL_BYTES:
         with part.open() as stream:
             stream.seek(part.stored_bytes - _TAIL_BYTES)
@@ -93,7 +93,7 @@ def _label(source: Source, fields: Sequence[str]) -> tuple[int, str] | None:
 
 
 def _is_total(source: Source, layout: Layout, fields: Sequence[str], above: list[bytes]) -> bool:
-    """Only in a small file are the lines `above` the row there to add up."""
+    """Whether a row is a total. The lines `above` it are given to add up only in a small file."""
     at, label = _label(source, fields) or (0, None)
     if label is None or not (_TOTAL.fullmatch(label) or _MAYBE_TOTAL.fullmatch(label)):
         return False

@@ -64,7 +64,7 @@ def frame_tasks(source: Source, most_bytes: float | None) -> list[Callable[[], V
     pieces = pieces_of(source, layout, record_spans(source, layout, most_bytes))
     positions = [at - layout.data.start for at in layout.chosen]
     types = stated_types(source, len(positions))
-    if types is None and options.schema:  # that of a `.mtd`, which is of all the columns
+    if types is None and options.schema:  # the schema of a `.mtd` covers all the columns
         of_all = stated_types(Source(source.path, options._replace(columns=None)), len(layout.data))
         types = tuple([(of_all or ())[at] for at in positions])
     keeps = layout.is_exact or options.rows is not None
@@ -79,7 +79,7 @@ def frame_tasks(source: Source, most_bytes: float | None) -> list[Callable[[], V
 class _Reader(NamedTuple):
     layout: Layout
     positions: Sequence[int]
-    """Of the chosen fields, among the columns of data."""
+    """The positions of the chosen fields among the data columns."""
     types: Sequence[str] | None
     na_strings: Sequence[str] | None
     points: PointWatch
@@ -108,7 +108,7 @@ class _Reader(NamedTuple):
         return with_types(frame, self.types, place)
 
     def _records(self, piece: Piece, text: bytes) -> Iterator[Record]:
-        """It raises at the first line that has a fault."""
+        """The records of a piece. Raises at the first bad line."""
         layout, part = self.layout, piece.span.part
         for record in records(text, layout.sep, piece.lines.start):
             if record.is_broken:
@@ -133,7 +133,7 @@ class _Reader(NamedTuple):
         text, mark = with_one_byte(original, sep)
         quotes = paired_quotes(text, mark.decode())
         is_wide = layout.width > _MOST_COLUMNS_FOR_ARROW
-        if quotes is None or len(quotes) % 2 or is_wide:  # Arrow would pass over a fault
+        if quotes is None or len(quotes) % 2 or is_wide:  # Arrow would miss an error
             self._check(piece, original)
             text = unpadded(text, mark) if quotes is None else text
         try:
@@ -189,7 +189,7 @@ class _Reader(NamedTuple):
         return [x.chunk(0) if x.num_chunks == 1 else x.combine_chunks() for x in table.columns]
 
     def _parse_wide(self, text: bytes, mark: bytes) -> list[Any]:
-        """As a single column, with each field on a line of its own."""
+        """Parses a wide table as a single column, with each field on its own line."""
         width, sep = self.layout.width, re.escape(mark)
         gap = rb"(?<![^\n])(?![ \t%s]{%d}[\r\n])[ \t%s]*+\r?\n" % (sep, width - 1, sep)
         field = rb"(?:%s)*+(%s|[^%s\r\n]*+)(?:%s|\r?\n)" % (gap, QUOTED, sep, sep)
@@ -201,7 +201,7 @@ class _Reader(NamedTuple):
         return [elements.slice(at * rows, rows) for at in range(width)]
 
     def _elements(self, column: Any, at: int, kind: str | None) -> Any:
-        """With null for what is missing, and numbers in their plain spelling."""
+        """A column with null for missing values, and with its numbers in plain notation."""
         layout, missing = self.layout, list(self.na_strings or ())
         if layout.is_exact:
             return _without(column, missing)
@@ -216,7 +216,8 @@ class _Reader(NamedTuple):
 
 
 def _holds(column: Any, marks: bytes, *, or_others_than_ascii: bool = False) -> bool:
-    """A search of its bytes takes a fraction of the time of any work on its elements."""
+    """Whether a column has any of these bytes. Searching its buffer is far faster than its
+    elements."""
     content = bytes_of(column)
     return any(x in content for x in marks) or (or_others_than_ascii and not content.isascii())
 
@@ -235,7 +236,8 @@ def _is_empty(column: Any) -> Any:
 
 
 def _without_row(columns: list[Any], fields: Sequence[str]) -> list[Any]:
-    """Files that were joined end to end may each have brought a byte order mark."""
+    """Drops the rows that repeat a header. In concatenated files, each may have a byte order
+    mark."""
     is_same = None
     for column, field in zip(columns, fields, strict=False):
         if field.encode() not in bytes_of(column):

@@ -24,13 +24,13 @@ from foretell.ops.number_text import NA_SPELLINGS
 from foretell.ops.spellings import TRUTH_VALUES, plain_number
 
 WIDE_LINE = 2**20
-"""Bytes from which a matrix's line is not split all at once."""
+"""The length in bytes from which a matrix's line is not split all at once."""
 
 _FEWEST_LINES, _MOST_LINES = 8, 200
 _BYTES_READ = 2**15
 FIELDS_JUDGED = 32
 _FIELDS_KEPT = 1000
-_SEPARATORS = ("\t", ";", "|", ",")  # of two that fit as well, the rarer in text comes first
+_SEPARATORS = ("\t", ";", "|", ",")  # in a tie, the one that is rarer in text comes first
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\d"\r\n])"?\s*', re.IGNORECASE)
 _STARTS_WITH_A_DIGIT = re.compile(r"\W*\d")
 
@@ -56,13 +56,13 @@ def are_numbers(source: Source, fields: Sequence[str]) -> bool:
 
 
 def usual_width(sample: Iterable[Record]) -> int:
-    """The commonest number of fields, or of several, the largest."""
+    """The commonest number of fields. In a tie, the largest."""
     widths = Counter(len(record.fields) for record in sample)
     return max(widths, key=lambda x: (widths[x], x), default=0)
 
 
 def _first_lines(source: Source, skip: int, sep: str | None) -> Iterator[bytes]:
-    """With their ends. Given a separator, they do not stop inside quotes."""
+    """The first lines, with their ends. Given a separator, they do not stop inside quotes."""
     filled = size = quotes = 0
     chunks = part_chunks(source.parts[0], source.options.encoding, skip, _BYTES_READ)
     for chunk in whole_records(chunks, sep):
@@ -77,7 +77,8 @@ def _first_lines(source: Source, skip: int, sep: str | None) -> Iterator[bytes]:
 
 
 def find_separator(source: Source, skip: int, *, for_frame: bool) -> tuple[str | None, int]:
-    """None stands for any run of blanks. Also the lines to skip, with Excel's `sep=;`."""
+    """The separator (None for any run of blanks), and the lines to skip, counting Excel's
+    `sep=;`."""
     lines = list(islice((x[:WIDE_LINE] for x in _first_lines(source, skip, None)), 9999))
     if lines and source.options.encoding is None and b"\0" in lines[0][:4]:
         raise not_text(source.parts[0], "utf-8", None)

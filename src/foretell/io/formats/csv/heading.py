@@ -1,4 +1,4 @@
-"""Tells the notes and the header above a table from its rows."""
+"""Distinguishes the notes and the header above a table from its rows."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ROWS_AS_PROOF = 20
 
 class Heading(NamedTuple):
     start: int
-    """The position of the first record that is below it."""
+    """The position of the first record below the heading."""
     names: Record | None = None
 
 
@@ -34,7 +34,7 @@ def mostly(source: Source, fields: Sequence[str], *wanted: Look) -> bool:
 
 
 def matrix_heading(source: Source, sample: Sequence[Record], sep: str | None) -> Heading:
-    """All that is above the first line that may be a row, even a damaged one."""
+    """A matrix's heading: everything above the first line that may be a row, even a damaged one."""
     options = source.options
     filled = [x for x in sample if any(x.fields) and not x.is_comment]
     if options.header is False or not filled:
@@ -53,7 +53,7 @@ def matrix_heading(source: Source, sample: Sequence[Record], sep: str | None) ->
         top = above.pop()  # a label whose numbers are all missing
     fitting = [x for x in above if width - 1 <= len(x.fields) and not _is_note(x, width)]
     if width == 1 and len(above) > 1 and above[-2].line == above[-1].line - 1:
-        top = above.pop()  # nothing tells a second line of header from a bad first value
+        top = above.pop()  # a second header line cannot be told from a bad first value
     if not fitting and (
         (options.header and not above) or _numbers_are_names(source, top, rows[1:])
     ):
@@ -61,13 +61,14 @@ def matrix_heading(source: Source, sample: Sequence[Record], sep: str | None) ->
     if not above:
         return Heading(0)
     names = [x for x in fitting if x.line > notes_end - 1] or above[-1:]
-    # Empty rows under a header may be rows of zeros. Under a title, they only set it off.
+    # Empty rows under a header may be rows of zeros. Under a title, they are only spacing.
     start = sample.index(above[-1]) + 1 if fitting else sample.index(top)
     return Heading(start, names[0 if width > 1 else -1])
 
 
 def _end_of_notes(source: Source, sample: Sequence[Record], clean: Record, sep: str | None) -> int:
-    """Prose may hold numbers. It ends at the last gap or header above the first clean row."""
+    """The line where the notes, which may hold numbers, end: the last gap or header above
+    `clean`."""
     end, width, in_header = 0, len(clean.fields), False
     for record in sample[: sample.index(clean)] if clean.fields[0] else ():
         looks = [look(source, x) for x in record.fields if x]
@@ -101,7 +102,7 @@ def _may_be_a_row(source: Source, record: Record, width: int) -> bool:
 
 
 def _numbers_are_names(source: Source, top: Record, rows: Sequence[Record]) -> bool:
-    """pandas numbers the columns from 0, and people name them by years."""
+    """Whether a row of numbers is a header: pandas numbers columns from 0, and people use years."""
     options, columns = source.options, columns_of(rows)
     if len(columns) != len(top.fields) or options.fill or options.default is not None:
         return False
@@ -159,7 +160,7 @@ def frame_heading(source: Source, sample: Sequence[Record]) -> Heading:
 
 
 def _is_second_line(source: Source, rows: Sequence[Record]) -> bool:
-    """Of a header, such as units: different words above the columns of numbers."""
+    """Whether a header has a second line, such as units: distinct words above numeric columns."""
     if len(rows) < 2 or source.options.rows is not None:
         return False
     pairs = zip(rows[0].fields[:FIELDS_JUDGED], columns_of(rows[1:9]), strict=False)
@@ -195,7 +196,7 @@ def _is_header(
     names = top.fields[not top.fields[0] :]
     if not rows or len(set(names)) < len(names) or not all(map(_NAME.fullmatch, names)):
         return False
-    # In a column of a few categories, a word that never comes again is a name.
+    # In a column of a few categories, a word that never recurs is a name.
     if any(len(x) >= _ROWS_AS_PROOF and min(Counter(x).values()) > 2 for _, x in pairs if any(x)):
         return True
     if not (options.stored or options.format or options.rows is not None):

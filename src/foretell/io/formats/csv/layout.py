@@ -1,7 +1,7 @@
-"""Works out, from its first lines, how a CSV file holds a matrix or a frame.
+"""Infers from its first lines how a CSV file holds a matrix or a frame.
 
-A guess is made only about what the options leave open. One that drops a line or changes a number
-is reported, and where two readings are both plausible, there is an error instead.
+Only what the options leave open is guessed. A guess that drops a line or changes a number gives a
+warning, and where two readings are both plausible, there is an error instead.
 """
 
 from __future__ import annotations
@@ -31,32 +31,32 @@ class Layout(NamedTuple):
     sep: str | None
     """None stands for any run of blanks."""
     decimal: str | None
-    """None while nothing tells 1,234 from its other reading."""
+    """The decimal mark, or None while 1,234 is ambiguous."""
     skip: int
-    """The lines before the data."""
+    """The number of lines before the data."""
     header: bytes
-    """The last of them that is not empty, which later parts may repeat."""
+    """The last of those lines that is not empty. Later parts may repeat it."""
     width: int
-    """The fields in a line."""
+    """The number of fields in a line."""
     data: range
-    """Those that are neither row labels nor empty because each line ends in a separator."""
+    """The data fields: all but row labels, and an empty field after a trailing separator."""
     chosen: Sequence[int]
-    """Those that are read, in order."""
+    """The fields that are read, in order."""
     numeric: frozenset[int]
-    """Those that hold numbers in the first rows."""
+    """The fields that hold numbers in the first rows."""
     is_exact: bool = False
     """Whether foretell wrote the file, so that each character counts."""
     is_from_r: bool = False
     """Whether all text is in quotes, so that NA without them is missing."""
     refuses_blank_lines: bool = False
-    """In a single column of numbers, nothing in the file tells one from a missing value."""
+    """Set for a single column of numbers, where a blank line might be a missing value."""
     open_to_groups: Sequence[int] = ()
-    """The fields in which 1.234 has two readings, as the first rows show no decimal mark."""
+    """The fields in which 1.234 is ambiguous, as the first rows show no decimal mark."""
     headings: Sequence[list[str]] = ()
-    """The lines of the header that cannot be rows where they come again."""
+    """The header lines that cannot be rows, and so are dropped where they recur."""
     names: Sequence[str] = ()
     notes: Sequence[ColumnNotes] = ()
-    """Of a frame's data."""
+    """The names and notes of a frame's data columns."""
 
 
 def find_layout(source: Source) -> Layout:
@@ -111,7 +111,7 @@ def find_layout(source: Source) -> Layout:
     decimal = _find_decimal(source, rows[:_ROWS_JUDGED], judged, points_may_group)
     can_tell = top and not is_exact and (width > 1 or numeric)
     headings = [x.fields for x in sample[:start] if can_tell and _is_heading(source, x, width)]
-    if for_frame and decimal == ",":  # such a column has numbers of its own kind
+    if for_frame and decimal == ",":  # a column with decimal points stays as it is
         numeric -= {x for x in numeric if any(only_with(y, ".") for y in columns[x])}
     header = next((x.strip() for x in reversed(above) if x.strip()), b"")
     data = range(data.start, data.stop + left_out)
@@ -147,7 +147,8 @@ def _width(source: Source, names: list[str], rows: Sequence[Record], *, for_fram
 
 
 def _is_heading(source: Source, record: Record, width: int) -> bool:
-    """A title has one word or phrase, and could be a row with gaps."""
+    """Whether a line cannot be a row. A title, with only one field filled, could be a row with
+    gaps."""
     words = sum(look(source, x) is Look.TEXT for x in record.fields[:_ELEMENTS_JUDGED])
     return len(record.fields) == width and words > 0 and any(record.fields[width > 1 :])
 
@@ -208,7 +209,7 @@ def _data_fields(
 
 
 def _count_labels(source: Source, top: Record, rows: Sequence[Record], width: int) -> int:
-    """pandas leaves their names empty, and R may leave them out."""
+    """The number of columns of row labels. pandas leaves their names empty, and R may omit them."""
     names = top.fields
     if len(names) >= width:
         return next((at for at, x in enumerate(names) if x not in ("", f"Unnamed: {at}")), 0)

@@ -71,7 +71,7 @@ def _block(source: Source, parser: Parser, all_rows: int, piece: Piece) -> tuple
 
 
 def _rows(source: Source, parser: Parser, pieces: list[Piece], guesses: Guesses) -> Iterator[Dense]:
-    """Adds to `guesses`."""
+    """The parsed rows, chunk by chunk. Guesses are added to `guesses`."""
     layout = parser.layout
     chunks = (x for piece in pieces for x in whole_records(piece.chunks(), layout.sep))
     if layout.width * ELEMENT_BYTES > WIDE_LINE:  # threads would each hold several lines

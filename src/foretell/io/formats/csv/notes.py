@@ -1,4 +1,4 @@
-"""What is kept about a frame's columns beside their elements.
+"""What a CSV file and its `.mtd` store about a frame's columns, besides their elements.
 
 A transform's metadata has two lines above its rows, as in SystemDS. Names that no header holds go
 into the description in the `.mtd`, as SystemDS refuses a key that it does not know.

@@ -51,7 +51,7 @@ def write_rows(matrix: Matrix, top: int, sink: Sink) -> None:
         ends_line[(cols - 1 - first_row * block.shape[1]) % cols :: cols] = 1
         return Numbers(values, np.where(values == 0, zero_style, DOUBLE), ends_line, (sep, "\n"))
 
-    if cols > _ELEMENTS_AT_ONCE:  # as a column, a row is written a stretch at a time
+    if cols > _ELEMENTS_AT_ONCE:  # a long row is written as a column, in pieces
         for at in range(rows):
             write_numbers(dense(matrix[at : at + 1]).T, sink, lay_out, with_zeros=True)
     elif cols:
@@ -85,7 +85,7 @@ def write_frame_rows(frame: Value, first_row: int, sink: Sink) -> None:
 
 
 def _as_fields(texts: Any, sep: str) -> Any:
-    """Quoted only where a reader could mistake them, because SystemDS keeps the quotes."""
+    """Quotes texts only where a reader could misread them, because SystemDS keeps the quotes."""
     marks = "".join(f"\\x{{{ord(mark):x}}}" for mark in sep)
     pattern = rf'[{marks}"\x00-\x1f]|^($| |\x{{feff}}|#Meta|%%|sep=)| $'
     needs_quotes = pc.match_substring_regex(texts, pattern)

@@ -1,4 +1,4 @@
-"""The rows of a CSV file, in pieces that can be parsed apart."""
+"""The rows of a CSV file, in pieces that can be parsed separately."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _BLANK_LINE = re.compile(rb"\n[ \t]*\n")
 class Piece(NamedTuple):
     span: Span
     lines: range
-    """Those of the span that are rows."""
+    """The lines of the span that are rows."""
     refuses_blank_lines: bool
 
     def chunks(self) -> Iterator[Chunk]:
@@ -39,8 +39,7 @@ class Piece(NamedTuple):
 
 
 def record_spans(source: Source, layout: Layout, most_bytes: float) -> list[Span]:
-    """They never end inside quotes. Each one's text and elements take about `most_bytes` at
-    most."""
+    """Spans that never end inside quotes. Each takes at most about `most_bytes`, once parsed."""
     at_once = int(min(lines.CHUNK_BYTES, max(_FEWEST_BYTES_READ, most_bytes / (2 * ELEMENT_BYTES))))
     chunker = partial(_record_chunks, layout.sep, at_once)
     return spans_in_order(source, chunker, layout.width * ELEMENT_BYTES, most_bytes)
@@ -53,7 +52,7 @@ def _record_chunks(
 
 
 def pieces_of(source: Source, layout: Layout, spans: list[Span]) -> list[Piece]:
-    """Without what is above and below the table."""
+    """The spans, without the lines above and below the table."""
     skips = {part: _repeated_heading(source, layout, part) for part in source.parts[1:]}
     stops = {x.part: x.first_line + x.line_count for x in spans}
     stops[source.parts[-1]] = stops.get(source.parts[-1], 0) - footer_lines(source, layout)
@@ -66,7 +65,7 @@ def pieces_of(source: Source, layout: Layout, spans: list[Span]) -> list[Piece]:
 
 
 def _repeated_heading(source: Source, layout: Layout, part: Part) -> int:
-    """How many lines of a later part repeat what is above the first."""
+    """How many lines of a later part repeat the heading of the first part."""
     chunks = part_chunks(part, source.options.encoding) if layout.header else ()
     top = [x.strip() for x in islice((x for y in chunks for x in y.raw.splitlines()), layout.skip)]
     return top.index(layout.header) + 1 if layout.header in top else 0

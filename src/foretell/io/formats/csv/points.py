@@ -1,4 +1,4 @@
-"""Watches for 1.234 in a file whose first rows leave open whether a point groups digits."""
+"""Checks for an ambiguous 1.234, if the first rows do not show whether a point groups digits."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _MAY_GROUP = re.compile(rb"\.\d{3}(?!\d)")
 
 
 class PointWatch:
-    """Any number such as 1.5 settles it, wherever it is, so blocks and threads agree."""
+    """A number such as 1.5 anywhere in the file settles it, so that blocks and threads agree."""
 
     def __init__(self, source: Source, layout: Layout) -> None:
         self._source, self._layout = source.for_tasks(), layout

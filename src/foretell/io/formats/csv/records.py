@@ -1,4 +1,4 @@
-"""Lines as records of fields. Python's `csv` splits them: slowly, but it knows each one's line."""
+"""Splits lines into records with Python's `csv`, which is slow but reports line numbers."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _STAND_INS = [bytes([code]) for code in (*range(1, 9), *range(14, 32))]
 class Record(NamedTuple):
     line: int
     fields: list[str]
-    """Without quotes and padding. A blank line has none."""
+    """The fields without quotes and padding. A blank line has none."""
     is_broken: bool = False
     is_open: bool = False
     """Whether it is broken only because the text ends inside its quotes."""
@@ -48,7 +48,7 @@ def with_one_byte(text: bytes, sep: str) -> tuple[bytes, bytes]:
 
 
 def unpadded(text: bytes, mark: bytes) -> bytes:
-    """Without blanks around quoted fields, which no parser allows."""
+    """Removes the blanks around quoted fields, which no parser allows."""
     blanks, ends = rb"[%s]*+" % b" \t".replace(mark, b""), rb"[^%s\r\n]" % re.escape(mark)
     return re.sub(rb"(?<!%s)%s(%s)%s(?!%s)" % (ends, blanks, QUOTED, blanks, ends), rb"\1", text)
 
@@ -87,7 +87,7 @@ def require_room_to_split(part: Part, size: int, fields: int, room: float) -> No
 
 
 def paired_quotes(text: bytes, sep: str) -> Any:
-    """Where the quotes are, if each opens a field, closes one or is doubled. Otherwise None."""
+    """The positions of the quotes, or None unless each opens a field, closes one or is doubled."""
     codes = np.frombuffer(text, np.uint8)
     quotes = np.flatnonzero(codes == ord('"')) if b'"' in text else np.zeros(0, int)
     may_be_beside = np.zeros(256, bool)
@@ -127,7 +127,7 @@ def joined(chunks: list[Chunk]) -> Chunk:
 
 
 def _open_record(chunk: Chunk, sep: str) -> int | None:
-    """The line on which a record starts whose quotes are still open at the end."""
+    """The first line of a record whose quotes are still open at the end of the chunk."""
     quotes = paired_quotes(chunk.text, sep)
     if quotes is not None and len(quotes) % 2 == 0:
         return None

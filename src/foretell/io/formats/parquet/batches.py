@@ -33,17 +33,17 @@ class Batch(NamedTuple):
 
 
 class Decoder(NamedTuple):
-    """For one file. It can be pickled."""
+    """Decodes one file. It can be pickled."""
 
     file: File
     keys: list[Key]
     schema: Any
-    """Of the batches that it gives."""
+    """The schema of the batches that it gives."""
     rounds: bool
     room: float
 
     def batches(self, groups: Iterable[int], height: int) -> Iterator[Batch]:
-        """Each has this height, but for the last of each group."""
+        """Batches of this height, except the last of each row group."""
         part, constants = self.file.part, self.file.constants
         types = dict(zip(self.keys, self.schema.types, strict=True))
         names = list(dict.fromkeys(x[0] for x in self.keys if x not in constants))
@@ -101,7 +101,8 @@ class Decoder(NamedTuple):
 
 
 def _side_by_side(readers: Sequence[Iterator[Any]]) -> Iterator[list[Any]]:
-    """A batch from each. Only one reader runs at a time, so the others' batches wait on disk."""
+    """Zips the readers' batches. Only one reader runs at a time, so the others' batches wait on
+    disk."""
     if len(readers) == 1:
         yield from ([batch] for batch in readers[0])
         return

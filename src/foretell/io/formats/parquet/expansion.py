@@ -28,18 +28,18 @@ class Extent(NamedTuple):
 
     height: int
     even: float
-    """What each row has alike."""
+    """The bytes that every row has."""
     bands: Any = None
-    """The text beyond that, in each band of rows."""
+    """The further bytes of text in each band of rows."""
     longest: float = 0
-    """No row has more of that text."""
+    """The most such text in any one row."""
 
     @property
     def total(self) -> float:
         return self.height * self.even + (float(self.bands.sum()) if self.longest else 0)
 
     def batches(self, at_once: int) -> Any:
-        """At most the bytes of each batch of this height."""
+        """An upper bound on the bytes of each batch of this height."""
         starts = np.arange(0, self.height, at_once)
         stops = np.minimum(starts + at_once, self.height)
         even = (stops - starts) * self.even
@@ -56,7 +56,7 @@ def _chunks(group: Any, names: Collection[str]) -> Iterator[Any]:
 
 
 def decoder_bytes(group: Any, names: Collection[str], stream: BinaryIO) -> dict[str, float]:
-    """What each column holds while it is being read: its dictionary and its largest page."""
+    """The memory for each column while it is read: its dictionary and its largest page."""
     needs = dict.fromkeys(names, 0.0)
     for chunk in _chunks(group, needs):
         held = chunk.total_uncompressed_size
@@ -75,8 +75,8 @@ def _held_bytes(pages: Sequence[Page]) -> int:
 def extents(
     part: Part, names: Collection[str], row_bytes: float, room: float, *, is_exact: bool
 ) -> list[Extent]:
-    """Of each row group, with these columns of text. Dictionaries and shared prefixes hide how
-    much there is, so they are read. Text that is stored plainly is read only if `is_exact`."""
+    """The extent of each row group, with these text columns. Dictionaries and shared prefixes hide
+    the amount of text, so they are decoded. Plain text is decoded only if `is_exact`."""
     found, names = [], set(names)
     with (
         opened(part, room, read_dictionary=list(names)) as (coded, _),
@@ -114,14 +114,14 @@ def require_page_room(part: Part, name: str, needed: float, room: float) -> None
 
 
 def _longest_entry(coded: Any, group: int, name: str) -> int:
-    """Of a column's dictionary, all of which comes with its first row."""
+    """The length of the longest entry in a column's dictionary, which comes with its first row."""
     batches = islice(coded.iter_batches(1, [group], [name], use_threads=False), 1)
     entries = (getattr(y, "dictionary", y) for x in batches for y in x.columns)
     return max((int(_lengths(x).max(initial=0)) for x in entries), default=0)
 
 
 def _add_text(bands: Any, batches: Iterator[Any]) -> int:
-    """Returns the most that a row has."""
+    """Adds the batches' bytes of text to `bands`, and returns the most in any row."""
     start = longest = 0
     for batch in batches:
         lengths = sum(map(_lengths, batch.columns), np.zeros(batch.num_rows))

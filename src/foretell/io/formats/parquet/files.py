@@ -18,7 +18,7 @@ _FOOTER_GROWTH = 25
 
 
 def footer_bytes(stream: BinaryIO) -> int:
-    """Once it is parsed. It describes each column of each row group."""
+    """The size of the footer once it is parsed. It describes each column of each row group."""
     end = stream.seek(0, os.SEEK_END)
     stream.seek(max(0, end - 8))
     tail = stream.read(8)

@@ -31,7 +31,7 @@ Key = tuple[str, int]
 class File(NamedTuple):
     part: Part
     heights: list[int]
-    """Of its row groups."""
+    """The heights of its row groups."""
     constants: dict[Key, str | None]
     """The columns that only the names of its folders hold."""
 
@@ -40,7 +40,7 @@ class Outline(NamedTuple):
     files: list[File]
     keys: list[Key]
     schema: Any
-    """Of the chosen columns, in the types that a frame holds."""
+    """The schema of the chosen columns, in the types that a frame holds."""
     stored_types: list[Any]
     was_frame: bool
 
@@ -109,7 +109,7 @@ def _footer(part: Part, room: float) -> tuple[File, Any]:
 
 
 def _columns(schema: Any, files: Sequence[File]) -> dict[Key, Any]:
-    """Those of the folders come last, as in Spark and pandas."""
+    """The fields by key. Partition columns from folder names come last, as in Spark and pandas."""
     columns = dict(zip(keys_of(schema.names), schema, strict=True))
     for key in files[0].constants:
         texts = {text for x in files if (text := x.constants[key]) is not None}
@@ -119,7 +119,7 @@ def _columns(schema: Any, files: Sequence[File]) -> dict[Key, Any]:
 
 
 def _data_keys(columns: Iterable[Key], schema: Any) -> list[Key]:
-    """Without the row labels of pandas and Dask."""
+    """The columns other than the row labels of pandas and Dask."""
     try:
         stated = json.loads(schema.metadata[b"pandas"])["index_columns"]
         index = {x for x in stated if isinstance(x, str)}
@@ -129,14 +129,14 @@ def _data_keys(columns: Iterable[Key], schema: Any) -> list[Key]:
 
 
 def _chosen(source: Source, data: list[Key], columns: dict[Key, Any]) -> list[Key]:
-    """Row labels can be asked for by name."""
+    """The columns to read. Row labels can be asked for by name."""
     named = set(source.options.columns or ())
     offered = list(dict.fromkeys([*data, *[x for x in columns if x[0] in named]]))
     return [offered[at] for at in chosen_columns(source, [name for name, _ in offered])]
 
 
 def _unified(source: Source, fields: Sequence[Any]) -> Any:
-    """A part may have integers where another has doubles, or no type as all values are missing."""
+    """One field for all parts, which may mix integers, doubles, and no type if all are missing."""
     name = fields[0].name
     types = {frame_type(x.type) for x in fields if not pa.types.is_null(x.type)} or {pa.float64()}
     held = next(iter(types))

@@ -1,4 +1,4 @@
-"""The sizes of a column's pages. Arrow does not tell them, so their Thrift headers are read."""
+"""The sizes of a column's pages. Arrow does not report them, so their Thrift headers are read."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ _DEEPEST = 4
 
 class Page(NamedTuple):
     size: int
-    """In bytes, unpacked."""
+    """The uncompressed size in bytes."""
     rows: int
-    """A dictionary has none."""
+    """0 for a dictionary page."""
 
 
 def pages_of(chunk: Any, stream: BinaryIO) -> Iterator[Page]:
-    """It stops at a header that it cannot read, and leaves that to Arrow."""
+    """The pages of a column chunk. It stops at a header that it cannot read, and leaves that to
+    Arrow."""
     at = min({chunk.data_page_offset, chunk.dictionary_page_offset} - {None, 0}, default=0)
     end = at + chunk.total_compressed_size
     while at < end:

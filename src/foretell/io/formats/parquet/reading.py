@@ -51,7 +51,7 @@ def read_header(source: Source) -> Info:
 
 
 def _stretches(decoder: Decoder, groups: Sequence[Extent], most: float) -> Iterator[Stretch]:
-    """Each is some small row groups, or a part of a large one."""
+    """Splits a file into tasks, each of some small row groups or a part of a large one."""
     for run in runs([x.total for x in groups], most):
         if height := sum(x.height for x in groups[run]):
             at_once, cuts = height, [slice(0, 1)]
@@ -63,7 +63,7 @@ def _stretches(decoder: Decoder, groups: Sequence[Extent], most: float) -> Itera
 
 
 def _cut(group: Extent, most: float, cols: int) -> tuple[int, list[slice]]:
-    """A height at which batches fit even where the text is longest, and the runs of them."""
+    """A batch height that fits even where the text is longest, and the runs of such batches."""
     at_once = -(-group.height // max(1, math.ceil(group.total / most)))
     while (
         at_once > 1 and group.batches(at_once).max() > _LEEWAY * most + group.longest + group.even
@@ -127,7 +127,7 @@ def _block(stretch: Stretch, all_rows: int, cols: int) -> tuple[Matrix, None]:
 
 
 def _frame_sizes(source: Source, outline: Outline, *, is_exact: bool) -> list[list[Extent]]:
-    """Of each row group of each file, as a frame."""
+    """The extent of each row group of each file, when it is read as a frame."""
     require_frame_room(source, 0, len(outline.keys))
     for field, stored in zip(outline.schema, outline.stored_types, strict=True):
         if pa.types.is_nested(stored):

@@ -22,7 +22,7 @@ def frame_type(stored: Any) -> Any:
 
 
 def converted(column: Any, held: Any, *, rounds: bool = False) -> Any:
-    """Unless it `rounds`, an integer that the new type cannot hold is an error."""
+    """Casts a column. Unless `rounds` is set, an integer that does not fit is an error."""
     if column.type == held:
         return column
     if pa.types.is_decimal(column.type):  # Arrow's direct cast is often one digit off

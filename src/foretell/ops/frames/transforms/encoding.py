@@ -34,7 +34,7 @@ _BYTES_OF_A_WORD = 4
 
 
 def _picked(values: Any, positions: Column) -> Dense:
-    """With NaN for a missing position."""
+    """The values at these positions, with NaN for a missing position."""
     picked: Dense = np.append(values, math.nan)[np.asarray(pc.fill_null(positions, len(values)))]
     return picked
 
@@ -46,7 +46,7 @@ def _category_codes(column: Column, book: Codebook) -> Dense:
     claim(distinct_bytes(tokens))
     positions = pc.index_in(texts, tokens)
     if positions.null_count and not pa.types.is_string(column.type):
-        # The metadata may be from a column of another type, in which 1.0 was spelled 1 or true.
+        # The metadata may be from a column of another type, in which 1.0 was written as 1 or true.
         known = {parse_number(token): at for at, token in enumerate(tokens.to_pylist())}
         equal = pa.array([known.get(parse_number(text)) for text in texts.to_pylist()], pa.int32())
         positions = pc.coalesce(positions, equal)
@@ -79,7 +79,7 @@ _CODES: dict[Coding | None, Callable[[Column, Codebook], Dense]] = {
 
 
 def _known(codes: Dense, rows: Any) -> tuple[Any, Any]:
-    """The rows that have a code, and those codes from 0."""
+    """The rows that have a code, and those codes counted from 0."""
     known = ~np.isnan(codes)
     return rows[known], codes[known].astype(np.int64) - 1
 
@@ -164,7 +164,7 @@ def words_in_a_row(frame: Info) -> float:
 
 
 def encoded_info(frame: Info, names: list[str], spec: str, meta: Frame, embedding: Info) -> Info:
-    """What `apply` is expected to give, were no row omitted."""
+    """The info that `apply` is expected to give if no row is omitted."""
     width = entries = 0.0
     for book in _books(names, spec, meta):
         coding = book.treatment.coding

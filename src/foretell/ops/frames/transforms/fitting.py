@@ -1,4 +1,4 @@
-"""Learns the metadata of an encoding, from a frame that it sees a block of rows at a time."""
+"""Fits the metadata of an encoding, reading the frame one block of rows at a time."""
 
 from __future__ import annotations
 
@@ -34,18 +34,18 @@ from foretell.ops.values import Dense
 from foretell.support.lazy import np, pc
 
 _COPIES_OF_A_SUMMARY = 8
-"""Parts that wait, the hash table that merges them, and then the metadata and its parsed form."""
+"""For the unmerged parts, the hash table that merges them, the metadata and its parsed form."""
 _COPIES_OF_RANKED_NUMBERS = 3
 
 
 class Scan(NamedTuple):
-    """A frame, as fitting sees it. One in memory is a single block."""
+    """A frame as a sequence of blocks. A frame in memory is a single block."""
 
     rows: int
     each_block: Callable[[Callable[[Frame], Any]], Iterable[Any]]
-    """Makes a pass: it gives a function's result for each block, in order."""
+    """Makes one pass, and gives a function's result for each block, in order."""
     room: float = math.inf
-    """Bytes for what is gathered."""
+    """The bytes that the summaries may take."""
 
     def require_room(self, size: float, what: str, cure: str) -> None:
         if size > self.room:
@@ -61,7 +61,7 @@ def _summaries(scan: Scan, wanted: dict[int, Treatment], stride: int) -> list[Su
     for own in scan.each_block(partial(summaries_of, wanted, stride)):
         held.append(own)
         waiting_bytes += sum(x.bytes for x in own)
-        # Merging for each block would take quadratic time where most values are distinct.
+        # Merging after every block would take quadratic time where most values are distinct.
         if waiting_bytes >= merged_bytes:
             held = [_merged(scan, wanted, held)]
             merged_bytes, waiting_bytes = sum(x.bytes for x in held[0]), 0
@@ -98,7 +98,7 @@ def _numbered(tokens: Column) -> Entries:
 
 
 def _tokens(summary: Summary, treatment: Treatment, replacement: str | None) -> Column:
-    """An imputed value comes last, so that imputing changes no other category's code."""
+    """The categories or words. An imputed value comes last, so that it changes no other code."""
     values, imputed = summary.categories.values, summary.categories.values[:0]
     if replacement is not None:
         values, imputed = with_replacement(values, replacement, treatment.name)
@@ -129,7 +129,7 @@ def _searched(brackets: Brackets, position: int, treatment: Treatment, block: Fr
 class _Fitter(NamedTuple):
     scan: Scan
     stride: int
-    """Of the samples for bins of equal height."""
+    """The sampling stride for bins of equal height."""
 
     def entries(self, position: int, treatment: Treatment, summary: Summary | None) -> Entries:
         replacement = _replacement(summary, treatment) if "impute" in treatment.directives else None
@@ -162,7 +162,7 @@ class _Fitter(NamedTuple):
 
 
 def fit(scan: Scan, treatments: list[Treatment]) -> Frame:
-    """Rows that will be omitted count too."""
+    """The metadata frame. Rows that will be omitted count too."""
     wanted = {at: x for at, x in enumerate(treatments) if needs_summary(x)}
     ranked_bytes = scan.rows * ELEMENT_BYTES * sum(x.is_ranked for x in treatments)
     stride = max(1, math.ceil(ranked_bytes * _COPIES_OF_A_SUMMARY / scan.room))

@@ -112,7 +112,7 @@ class Codebook:
         return tokens, self._codes(codes)
 
     def bins(self) -> tuple[Dense, Dense]:
-        """The low edge of each, and the high edge."""
+        """The low edges of the bins, and their high edges."""
         lows, highs = map(self._numbers, self._pairs(f"low{_SEPARATOR}high"))
         if not len(lows) or not (lows <= highs).all() or not (highs[:-1] <= highs[1:]).all():
             raise self._fault("needs bins in ascending order")

@@ -39,7 +39,7 @@ def _records(path: Path, layout: str) -> list[list[str]]:
 
 
 def _number(path: Path, text: str, most: int | None = None) -> float:
-    """With `most`, a whole number from 1 to that."""
+    """Parses a number. With `most`, it must be a whole number from 1 to that."""
     number = parse_double(text)
     if number is None or (most and not (1 <= number <= most and number.is_integer())):
         wanted = f"a whole number from 1 to {most:,}" if most else "a number"

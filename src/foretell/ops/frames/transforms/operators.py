@@ -20,7 +20,7 @@ _USUAL_CATEGORIES = 1000
 _COPIES_OF_A_COLUMN = 4
 _COPIES_IF_DISTINCT = 10
 _LONGEST_ENTRY = 54
-"""Of the metadata, beside any text from the frame or the spec: two numbers and a separator."""
+"""Bytes in a metadata entry besides text from the frame or spec: two numbers and a separator."""
 
 _TARGET, _META = Parameter("target", FRAME), Parameter("meta", FRAME)
 _SPEC, _EMBEDDING = Parameter("spec", TEXT), Parameter("embedding", MATRIX, None)
@@ -65,7 +65,7 @@ def _encode_rule(frame: Info, spec: Info, embedding: Info) -> Info:
 
 
 def _largest_encoded(frame: Info, spec: Info, embedding: Info) -> Info:
-    """Before the categories are known. With more columns than this it would be sparse."""
+    """The widest dense result, before the categories are known. A wider one would be sparse."""
     known = _known(spec)
     if known is None or not known.widens:
         return matrix_info(frame.rows, frame.cols)
@@ -83,7 +83,7 @@ def _expected_encoding(frame: Info, spec: Info, embedding: Info) -> Info:
 
 
 def _longest_imputed(spec: Info) -> int:
-    """Of the constants that the spec puts in the place of missing elements."""
+    """The length of the longest constant that the spec imputes."""
     known = _known(spec)
     return max((len(x.value.encode()) for x in known.directives), default=0) if known else 0
 
@@ -99,7 +99,7 @@ def _encoding_cost(passes: int) -> CostRule:
         # Hash tables and lists of words are this large only where most values are distinct.
         tables = _COPIES_IF_DISTINCT * (frame.bytes + sum(x.bytes for x in others))
         work = Work(passes * frame.elements, traffic, scratch, Pace.PARSE, rare_scratch=tables)
-        # A number that is a category is spelled out for the metadata, and again to find its code.
+        # A numeric category is converted to text for the metadata, and again to find its code.
         for_an_element = passes * BYTES_TO_CONVERT_AN_ELEMENT
         for_an_element += COPIES_OF_TAKEN_TEXT * _longest_imputed(others[0])
         return work._replace(claimed_scratch=tables + frame.elements * for_an_element)

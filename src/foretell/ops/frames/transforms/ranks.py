@@ -1,7 +1,8 @@
-"""The numbers at given ranks in a column, exactly, without holding the column.
+"""Finds the numbers at given ranks in a column exactly, without holding the column.
 
-Every so many of each block's sorted numbers confine each rank to a bracket. A second pass counts
-what lies below each bracket and gathers what lies within, as in Munro and Paterson's selection.
+A regular sample of each block's sorted numbers confines each rank to a bracket. A second pass
+counts what lies below each bracket and gathers what lies within, as in Munro and Paterson's
+selection.
 """
 
 from __future__ import annotations
@@ -17,13 +18,13 @@ from foretell.support.lazy import np
 class Found(NamedTuple):
     up_to_low: Any
     below_high: Any
-    """These two count the numbers for each bracket."""
+    """For each bracket, the counts of numbers up to its low end and below its high end."""
     inside: Dense
-    """Those that lie strictly within any."""
+    """The numbers that lie strictly within any bracket."""
 
 
 class Brackets(NamedTuple):
-    """The number at each rank, counted from 1, is certain to lie from its low to its high."""
+    """For each rank, counted from 1, a low and a high bound on the number at that rank."""
 
     ranks: Any
     lows: Dense
@@ -34,7 +35,7 @@ class Brackets(NamedTuple):
     def around(ranks: Any, sample: Dense, stride: int, blocks: int) -> Brackets:
         ends = np.concatenate([[-math.inf], sample, [math.inf]])
         ends.sort()
-        # Beside those that its samples stand for, each block may have so many below a number.
+        # Besides those that its samples stand for, each block may have `stride - 1` below a number.
         unseen = blocks * (stride - 1)
         firsts = np.clip((ranks - 1 - unseen) // stride + 1, 0, len(sample))
         lasts = np.minimum(-(-ranks // stride), len(sample) + 1)
@@ -51,7 +52,7 @@ class Brackets(NamedTuple):
         return Found(starts, stops, numbers[np.cumsum(depth[:-1]) > 0])
 
     def numbers(self, found: Iterable[Found]) -> Dense:
-        """From the search of each block."""
+        """The number at each rank, given the result of `search` for each block."""
         up_to_low, below_high = np.zeros((2, len(self.ranks)), np.int64)
         parts = [np.array([math.inf])]
         for own in found:

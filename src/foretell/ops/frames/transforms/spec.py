@@ -23,7 +23,7 @@ _LEFT_OUT = {
 
 
 class Coding(Enum):
-    """By its key in a specification. A column has at most one."""
+    """An encoding, by its key in a specification. A column has at most one."""
 
     RECODE = "recode"
     BIN = "bin"
@@ -41,10 +41,10 @@ class Directive(NamedTuple):
 
     key: str
     column: int | str
-    """Its number, from 1, or its name."""
+    """The column's number, from 1, or its name."""
     method: str = ""
     code_count: int | None = None
-    """Of bins, or of hash buckets. Metadata has it too, so only encoding needs it."""
+    """The number of bins or hash buckets. The metadata has it too, so only fitting needs it."""
     value: str = ""
 
 
@@ -61,7 +61,7 @@ class Spec(NamedTuple):
 
 
 class Treatment(NamedTuple):
-    """All that is done with one column."""
+    """Everything that the spec asks for one column."""
 
     name: str
     coding: Coding | None
@@ -81,7 +81,7 @@ class Treatment(NamedTuple):
 
     @property
     def is_ranked(self) -> bool:
-        """Its bins are of equal height."""
+        """Whether its bins are of equal height."""
         return self.method_of("bin") not in ("", "equi-width")
 
     def method_of(self, key: str) -> str:
@@ -204,7 +204,7 @@ def _treatment(name: str, directives: dict[str, Directive]) -> Treatment:
 
 
 def treatments(spec: Spec, names: Sequence[str]) -> list[Treatment]:
-    """One for each column of a frame with these names."""
+    """The treatment of each column of a frame with these names."""
     positions = {name: at for at, name in reversed(list(enumerate(names)))}
     directives: list[dict[str, Directive]] = [{} for _ in names]
     for directive in spec.directives:

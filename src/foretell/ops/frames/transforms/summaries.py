@@ -1,6 +1,6 @@
-"""What fitting needs to know of a column, in a form that merges from one block of rows to the next.
+"""Summaries of a column for fitting, which can be merged across blocks of rows.
 
-However the rows are cut up, the merged summary gives the same metadata.
+However the rows are split, the merged summary gives the same metadata.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from foretell.support.lazy import np, pc
 _DIGITS = 53
 _LOWEST_EXPONENT = -1073
 _DIGITS_AT_A_TIME = 18
-"""Sums of 2^35 such pieces are still exact as doubles."""
+"""Sums of up to 2^35 pieces of this many bits are exact as doubles."""
 
 
 class Tally(NamedTuple):
@@ -58,7 +58,7 @@ class Total(NamedTuple):
     """A sum that is never rounded."""
 
     units: int = 0
-    """Of the finite numbers, as a multiple of 2 ^ (_LOWEST_EXPONENT - _DIGITS)."""
+    """The sum of the finite numbers, as a multiple of 2 ^ (_LOWEST_EXPONENT - _DIGITS)."""
     not_finite: float = 0.0
 
     @staticmethod
@@ -67,7 +67,7 @@ class Total(NamedTuple):
         fractions, exponents = np.frexp(numbers[is_finite])
         digits, units = np.ldexp(fractions, _DIGITS).astype(np.int64), 0
         for shift in range(0, _DIGITS, _DIGITS_AT_A_TIME):
-            is_last = shift + _DIGITS_AT_A_TIME >= _DIGITS  # which has the sign
+            is_last = shift + _DIGITS_AT_A_TIME >= _DIGITS  # the last piece has the sign
             pieces = digits >> shift if is_last else (digits >> shift) & (2**_DIGITS_AT_A_TIME - 1)
             sums = np.bincount(exponents - _LOWEST_EXPONENT, pieces)
             units += sum(int(sums[at]) << (at + shift) for at in np.flatnonzero(sums).tolist())
@@ -78,17 +78,17 @@ class Total(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """A part that the column's treatment does not need is empty."""
+    """The summary of one column. Fields that its treatment does not need are empty."""
 
     categories: Tally
     words: Tally
     present: int
-    """Elements that are not missing."""
+    """The number of elements that are not missing."""
     total: Total
     low: float
     high: float
     sample: Dense
-    """Of each block's numbers in ascending order, every so many."""
+    """A regular sample of each block's sorted numbers."""
     blocks: int = 1
 
     @staticmethod
@@ -112,7 +112,7 @@ class Summary(NamedTuple):
 
     @staticmethod
     def merged(parts: Sequence[Summary]) -> Summary:
-        """They must come in the order of their rows."""
+        """The parts must come in the order of their rows."""
         if len(parts) == 1:
             return parts[0]
         return Summary(
